@@ -1,0 +1,45 @@
+/*
+ * How failures and remarks travel up to the program, which alone prints.
+ *
+ * A function that can fail returns 0 or a negative errno. The one that knows the context also
+ * writes the message: the cause, then the way out on lines indented by two spaces. A function
+ * that can only run out of memory takes no struct error, and its -ENOMEM speaks for itself.
+ */
+#pragma once
+
+#include <errno.h>
+#include <stdbool.h>
+
+struct error {
+	bool usage; /* the command line is at fault, so the exit status is 2 */
+	char text[4096];
+};
+
+/* Both keep errno. */
+void error_write(struct error *error, bool usage, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+void error_append(struct error *error, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+
+/* The failure that a system call has just left in errno. Never 0. */
+static inline int error_from_errno(void)
+{
+	int code = -errno;
+
+	return code < 0 ? code : -EIO;
+}
+
+/* These write the message and yield the code, as in "return error_set(...)". */
+#define error_set(error, code, ...) (error_write(error, false, __VA_ARGS__), (code))
+#define error_system(error, ...) (error_write(error, false, __VA_ARGS__), error_from_errno())
+#define error_usage(error, ...) (error_write(error, true, __VA_ARGS__), -EINVAL)
+
+/* Where to send what the user should know although the work goes on. */
+struct notes {
+	void (*say)(void *context, const char *text);
+	void *context;
+};
+
+/* Says one remark, without a final newline. NULL notes are silent. */
+void notes_say(const struct notes *notes, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));

@@ -1,0 +1,47 @@
+/* Formats error messages and notes. */
+#include "error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static __attribute__((format(printf, 3, 0))) void write_at(struct error *error, size_t start,
+							   const char *format, va_list arguments)
+{
+	int saved = errno;
+
+	vsnprintf(error->text + start, sizeof(error->text) - start, format, arguments);
+	errno = saved;
+}
+
+void error_write(struct error *error, bool usage, const char *format, ...)
+{
+	va_list arguments;
+
+	error->usage = usage;
+	va_start(arguments, format);
+	write_at(error, 0, format, arguments);
+	va_end(arguments);
+}
+
+void error_append(struct error *error, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	write_at(error, strlen(error->text), format, arguments);
+	va_end(arguments);
+}
+
+void notes_say(const struct notes *notes, const char *format, ...)
+{
+	struct error note;
+	va_list arguments;
+
+	if (!notes)
+		return;
+	va_start(arguments, format);
+	write_at(&note, 0, format, arguments);
+	va_end(arguments);
+	notes->say(notes->context, note.text);
+}

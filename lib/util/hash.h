@@ -1,0 +1,20 @@
+/* Hashing, for tables. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* One to one: equal hashes mean equal numbers. */
+static inline uint64_t hash_number(uint64_t number)
+{
+	number *= UINT64_C(0x9e3779b97f4a7c15);
+	return number ^ number >> 32;
+}
+
+/* Folds one more number into a hash. */
+static inline uint64_t hash_mix(uint64_t hash, uint64_t number)
+{
+	return hash_number(hash_number(hash) ^ number);
+}
+
+uint64_t hash_bytes(const void *bytes, size_t size, uint64_t seed);

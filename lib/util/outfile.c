@@ -1,0 +1,139 @@
+/* Writes files by rename. */
+#include "util/outfile.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "util/base.h"
+#include "util/clock.h"
+#include "util/units.h"
+
+/* The descriptor of ours that the path stands for, or -1. */
+static int named_descriptor(const char *path)
+{
+	static const char *const folders[] = { "/dev/fd/", "/proc/self/fd/" };
+	uint64_t number;
+
+	if (!strcmp(path, "-") || !strcmp(path, "/dev/stdout"))
+		return STDOUT_FILENO;
+	if (!strcmp(path, "/dev/stderr"))
+		return STDERR_FILENO;
+	for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
+		size_t length = strlen(folders[i]);
+
+		if (!strncmp(path, folders[i], length) &&
+		    !units_parse_number(path + length, &number) && number <= INT_MAX)
+			return (int)number;
+	}
+	return -1;
+}
+
+static int fail(const char *path, struct error *error)
+{
+	int err = error_system(error, "cannot write %s: %m", strcmp(path, "-") ? path : "stdout");
+
+	if (err == -ENOSPC || err == -EDQUOT || err == -EFBIG)
+		error_append(error, "\n  make room, or write somewhere else");
+	else if (err == -ENOENT)
+		error_append(error, "\n  make its folder first");
+	return err;
+}
+
+static int open_temporary(struct outfile *file, enum outfile_access access)
+{
+	const char *slash = strrchr(file->path, '/');
+	int folder = slash ? (int)(slash - file->path) + 1 : 0;
+	int fd;
+
+	if (asprintf(&file->temporary, "%.*s.perf-prof-%d-%" PRIx64, folder, file->path, gettid(),
+		     clock_now()) < 0) {
+		file->temporary = NULL;
+		return -1;
+	}
+	fd = open(file->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+		  access == OUTFILE_PRIVATE ? 0600 : 0666);
+	if (fd < 0) {
+		free(file->temporary);
+		file->temporary = NULL;
+	}
+	return fd;
+}
+
+int outfile_open(struct outfile *file, const char *path, enum outfile_access access,
+		 struct error *error)
+{
+	int fd = named_descriptor(path), err;
+	struct stat old;
+
+	*file = (struct outfile){ .path = path };
+	if (!*path)
+		return error_usage(error, "the name of an output file is empty");
+	if (fd >= 0)
+		fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	else if (lstat(path, &old) || S_ISREG(old.st_mode))
+		fd = open_temporary(file, access);
+	else if (S_ISLNK(old.st_mode))
+		return error_set(error, -ELOOP,
+				 "%s is a symbolic link, and outputs never follow one\n"
+				 "  remove it, or name the file that it points to",
+				 path);
+	else
+		fd = open(path, O_WRONLY | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC);
+
+	file->stream = fd < 0 ? NULL : fdopen(fd, "w");
+	if (file->stream)
+		return 0;
+	err = fail(path, error);
+	if (fd >= 0)
+		close(fd);
+	outfile_abandon(file);
+	return err;
+}
+
+int outfile_check(const char *path, struct error *error)
+{
+	struct outfile file;
+	struct stat old;
+	int err;
+
+	/* Opening a pipe would wait for its reader, and closing it would send that reader away. */
+	if (!lstat(path, &old) && S_ISFIFO(old.st_mode))
+		return 0;
+	err = outfile_open(&file, path, OUTFILE_PRIVATE, error);
+	outfile_abandon(&file);
+	return err;
+}
+
+int outfile_publish(struct outfile *file, struct error *error)
+{
+	if (fflush(file->stream) || ferror(file->stream))
+		return fail(file->path, error);
+	if (file->temporary && (fsync(fileno(file->stream)) || rename(file->temporary, file->path)))
+		return fail(file->path, error);
+	free(file->temporary);
+	file->temporary = NULL;
+	return 0;
+}
+
+int outfile_commit(struct outfile *file, struct error *error)
+{
+	int err = outfile_publish(file, error);
+
+	outfile_abandon(file);
+	return err;
+}
+
+void outfile_abandon(struct outfile *file)
+{
+	if (file->stream)
+		fclose(file->stream);
+	if (file->temporary)
+		unlink(file->temporary);
+	free(file->temporary);
+	*file = (struct outfile){ .path = file->path };
+}

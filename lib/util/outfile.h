@@ -1,0 +1,34 @@
+/*
+ * Files that appear whole or not at all: written under a temporary name, then renamed.
+ *
+ * "-" is stdout. Devices, pipes and /dev/fd/N are written in place. A symbolic link is refused,
+ * because we often run as root in folders that others can write to.
+ */
+#pragma once
+
+#include <stdio.h>
+
+#include "error.h"
+
+enum outfile_access {
+	OUTFILE_SHARED, /* as the umask allows */
+	OUTFILE_PRIVATE, /* it holds addresses: for its owner only */
+};
+
+struct outfile {
+	FILE *stream;
+	const char *path; /* borrowed */
+	char *temporary; /* NULL if written in place */
+};
+
+/* Fails now if outfile_open() would fail later, so that hours of tracing are not wasted. */
+int outfile_check(const char *path, struct error *error);
+
+int outfile_open(struct outfile *file, const char *path, enum outfile_access access,
+		 struct error *error);
+/* Gives the file its name now, and leaves it open: for a stream that must outlast a crash. */
+int outfile_publish(struct outfile *file, struct error *error);
+/* Notices every earlier write error, publishes and closes. A failure leaves the old file. */
+int outfile_commit(struct outfile *file, struct error *error);
+/* Closes, and throws away what is not published. Harmless on a closed or zeroed outfile. */
+void outfile_abandon(struct outfile *file);

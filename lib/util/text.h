@@ -1,0 +1,20 @@
+/* Text that came from outside: names of threads, files and functions, or a user's typo. */
+#pragma once
+
+#include <stddef.h>
+#include <stdio.h>
+
+/* The length of the valid UTF-8 character that `text` starts with, or 0 if there is none. */
+size_t text_utf8_length(const char *text);
+
+/* Prints text that a terminal must not obey: control characters and broken UTF-8 become \xNN. */
+void text_print(FILE *out, const char *text);
+
+/* Finds the candidate that a mistyped word most likely meant. Start with { .word = word }. */
+struct text_guess {
+	const char *word;
+	const char *best; /* NULL while none is close enough */
+	size_t distance;
+};
+
+void text_guess_offer(struct text_guess *guess, const char *candidate);

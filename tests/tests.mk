@@ -1,0 +1,78 @@
+# The targets that test, measure and lint. Each installs what it needs first.
+
+programs = $(patsubst %.c,$(BUILD)/%,$(wildcard $(1)))
+UNIT_TESTS := $(call programs,tests/unit/*.c)
+FUZZERS := $(call programs,tests/fuzz/*.c)
+BENCH_PROGRAMS := $(call programs,tests/bench/*.c)
+SUPPORT := $(BUILD)/tests/libsupport.a
+
+SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
+PYTEST := PERF_PROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest -c tests/pytest.ini \
+	$(if $(ONLY),-k '$(ONLY)')
+REMAKE = -s $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS)) LIBPERF_DIR=$(LIBPERF_DIR)
+
+.PHONY: setup demo test test-guest bench lint format units sanitized fuzzers fuzz-programs \
+	bench-programs
+
+$(BUILD)/tests/%.o: FILE_CFLAGS := -iquote tests
+
+$(SUPPORT): $(call objects,tests/support/*.c)
+	@mkdir -p $(@D)
+	$(call say,AR) rm -f $@ && $(AR) rcs $@ $^
+
+$(UNIT_TESTS): TEST_LIBS := -lcmocka
+$(FUZZERS): TEST_LIBS := -fsanitize=fuzzer
+$(UNIT_TESTS) $(FUZZERS) $(BENCH_PROGRAMS): %: %.o $(SUPPORT) $(ARCHIVE) $(LIBPERF)
+	$(call say,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(TEST_LIBS) $(LIBS)
+
+units: $(UNIT_TESTS)
+fuzz-programs: $(FUZZERS)
+bench-programs: $(BENCH_PROGRAMS)
+
+sanitized: $(LIBPERF)
+	@$(MAKE) $(REMAKE) BUILD=$(BUILD)/sanitized CFLAGS='$(SANITIZE)' units
+
+fuzzers: $(LIBPERF)
+	@$(MAKE) $(REMAKE) BUILD=$(BUILD)/fuzz CC=clang \
+		CFLAGS='$(SANITIZE) -fsanitize=fuzzer-no-link' fuzz-programs
+
+setup:
+	@tests/setup build
+
+demo: setup
+	@$(MAKE) $(REMAKE) all
+	@tests/demo $(BUILD)
+
+test:
+	@tests/setup build test
+	@$(MAKE) $(REMAKE) all units
+	@$(MAKE) $(REMAKE) sanitized
+	@$(MAKE) $(REMAKE) fuzzers
+	@$(PYTEST) tests --ignore tests/guest
+
+test-guest:
+	@tests/setup build test guest
+	@$(MAKE) $(REMAKE) all
+	@$(PYTEST) tests/guest
+
+bench:
+	@tests/setup build test bench
+	@$(MAKE) $(REMAKE) all bench-programs
+	@PERF_PROF_BUILD=$(abspath $(BUILD)) PEER='$(PEER)' $(PYTHON) -B tests/bench/run.py $(ONLY)
+
+FILES ?= $(shell find include lib monitors src tests -name '*.[ch]' -o -name '*.cc')
+SCRIPTS = $(shell grep -rlE '^\#!/bin/(ba)?sh' .ci lib src tests)
+# The kernel module builds only against a guest's headers.
+TIDY_FILES = $(filter-out tests/workloads/leaky/%,$(filter %.c,$(FILES)))
+
+format:
+	clang-format -i $(FILES)
+
+lint:
+	@tests/setup build test lint
+	@$(MAKE) $(REMAKE) $(BUILD)/checked $(LIBPERF)
+	@clang-format --dry-run --Werror $(FILES)
+	@shellcheck $(SCRIPTS)
+	@$(PYTHON) -m flake8 tests
+	@printf '%s\n' $(TIDY_FILES) | xargs -r -P$(JOBS) -I{} clang-tidy --quiet {} -- \
+		$(PROJECT_CFLAGS) $(LIBPERF_CFLAGS) -iquote tests -fno-caret-diagnostics

@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Allocations with a known fate, for checking leak tracers. Load it in a throwaway guest only.
+ *
+ *   insmod leaky.ko leak=100 listed=100 ...
+ *
+ *   echo 1 >/sys/module/leaky/parameters/run
+ *
+ * Each parameter is a count for the function leaky_<parameter>. Writing to `run` calls them all.
+ */
+#include <linux/mm.h>
+#include <linux/module.h>
+#include <linux/percpu.h>
+#include <linux/slab.h>
+#include <linux/vmalloc.h>
+#include <linux/workqueue.h>
+
+struct block {
+	union {
+		struct {
+			char first[32];
+			union {
+				struct list_head link;
+				struct rcu_head rcu;
+				struct work_struct work;
+			};
+		};
+		char bytes[200];
+	};
+};
+
+static LIST_HEAD(kept);
+static struct kmem_cache *cache;
+
+/* The barrier keeps the call out of tail position, so the function shows in the stack. */
+#define SCENARIO(name, help, ...)                         \
+	static unsigned int name;                         \
+	module_param(name, uint, 0444);                   \
+	MODULE_PARM_DESC(name, help);                     \
+	static noinline void leaky_##name(void)           \
+	{                                                 \
+		for (unsigned int i = 0; i < name; i++) { \
+			__VA_ARGS__;                      \
+			barrier();                        \
+		}                                         \
+	}
+#define NEW_BLOCK() ((struct block *)kzalloc(sizeof(struct block), GFP_KERNEL | __GFP_NOFAIL))
+#define DROP(pointer) asm volatile("" : : "r"(pointer))
+
+static void free_later(struct work_struct *item)
+{
+	kfree(container_of(item, struct block, work));
+}
+
+SCENARIO(leak, "200-byte blocks, leaked", DROP(NEW_BLOCK()))
+SCENARIO(listed, "200-byte blocks, on a global list until rmmod",
+	 list_add(&NEW_BLOCK()->link, &kept))
+SCENARIO(by_rcu, "200-byte blocks, freed by kfree_rcu", struct block *block = NEW_BLOCK();
+	 kfree_rcu(block, rcu))
+SCENARIO(by_bulk, "200-byte blocks, freed by kfree_bulk", void *block = NEW_BLOCK();
+	 kfree_bulk(1, &block))
+SCENARIO(by_cache_bulk, "cache objects, freed by kmem_cache_free_bulk",
+	 void *block = kmem_cache_alloc(cache, GFP_KERNEL | __GFP_NOFAIL);
+	 kmem_cache_free_bulk(cache, 1, &block))
+SCENARIO(by_work, "200-byte blocks, freed from a workqueue", struct block *block = NEW_BLOCK();
+	 INIT_WORK(&block->work, free_later); schedule_work(&block->work))
+SCENARIO(large, "20,000-byte kmallocs, leaked", size_t size = 20000; OPTIMIZER_HIDE_VAR(size);
+	 DROP(kzalloc(size, GFP_KERNEL)))
+SCENARIO(large_freed, "20,000-byte kmallocs, freed", size_t size = 20000; OPTIMIZER_HIDE_VAR(size);
+	 kfree(kzalloc(size, GFP_KERNEL)))
+SCENARIO(virt, "64 KiB vmallocs, leaked", DROP(vzalloc(64 << 10)))
+SCENARIO(pages, "order-2 pages, leaked", DROP(alloc_pages(GFP_KERNEL | __GFP_ZERO, 2)))
+SCENARIO(per_cpu, "64-byte percpu areas, leaked", DROP(__alloc_percpu(64, 8)))
+
+/* Whole batches, so that no address is reused before the last one is freed. */
+static unsigned int by_batch;
+module_param(by_batch, uint, 0444);
+MODULE_PARM_DESC(by_batch, "200-byte blocks, freed by one kfree_bulk");
+
+static noinline void leaky_by_batch(void)
+{
+	void **blocks = kcalloc(by_batch, sizeof(*blocks), GFP_KERNEL);
+
+	if (!blocks)
+		return;
+	for (unsigned int i = 0; i < by_batch; i++)
+		blocks[i] = NEW_BLOCK();
+	kfree_bulk(by_batch, blocks);
+	kfree(blocks);
+}
+
+/* A cache with a constructor is never merged with another. */
+static void construct(void *object)
+{
+}
+
+static int leaky_run(const char *value, const struct kernel_param *parameter)
+{
+	if (!cache)
+		return -EAGAIN;
+	leaky_leak();
+	leaky_listed();
+	leaky_large();
+	leaky_large_freed();
+	leaky_virt();
+	leaky_pages();
+	leaky_per_cpu();
+	leaky_by_work();
+	leaky_by_rcu();
+	leaky_by_bulk();
+	leaky_by_cache_bulk();
+	leaky_by_batch();
+	return 0;
+}
+module_param_call(run, leaky_run, NULL, NULL, 0200);
+
+static int leaky_init(void)
+{
+	cache = kmem_cache_create("leaky", sizeof(struct block), 0, 0, construct);
+	return cache ? 0 : -ENOMEM;
+}
+
+static void leaky_exit(void)
+{
+	struct block *block, *next;
+
+	list_for_each_entry_safe(block, next, &kept, link) kfree(block);
+	kmem_cache_destroy(cache);
+}
+
+module_init(leaky_init);
+module_exit(leaky_exit);
+MODULE_DESCRIPTION("Allocations with a known fate");
+MODULE_LICENSE("GPL");
