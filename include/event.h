@@ -1,0 +1,66 @@
+/*
+ * Events: what every source of allocations is boiled down to.
+ *
+ * Times are nanoseconds of CLOCK_MONOTONIC, and are never changed. A log without times numbers
+ * its records instead. Mappings and thread names stay inside the source, which has already used
+ * them to make the stack and the comm.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "stack.h"
+
+/* Recordings hold these numbers: add new kinds at the end. */
+enum event_kind {
+	EVENT_ALLOC, /* an object of `size` bytes is born at `address`; never a failed allocation */
+	EVENT_FREE, /* `time` is when the free began; `size` counts only in a space of ranges */
+	EVENT_GAP, /* events were lost, from `time` on; see `gap` */
+	EVENT_EXEC, /* `space` is gone, and its objects with it */
+	EVENT_EXIT, /* the process of `space` ended: what is live there stays in the report */
+	EVENT_RSS, /* the targets' resident size is now `size` bytes */
+	EVENT_SCAN, /* `space` has been scanned: forget what was unreachable there before */
+	EVENT_UNREACHABLE, /* that scan found no way to the object at `address` */
+	EVENT_KINDS
+};
+
+enum event_flag {
+	EVENT_RESTATED = 1 << 0, /* alloc: a better account of the object just born there */
+	EVENT_INDIRECT = 1 << 1, /* unreachable: other unreachable objects point to it */
+	EVENT_UNTRACEABLE = 1 << 2, /* gap: no ring was full; the kernel had no way to show them */
+};
+
+struct event {
+	uint64_t time;
+	uint8_t kind;
+	uint8_t flags;
+	uint16_t cpu; /* or any number that tells one ring from another */
+	uint32_t space; /* from space_id(); a gap concerns every space */
+	union {
+		struct {
+			uint64_t address;
+			uint64_t size;
+			const struct stack *stack; /* alloc: never NULL, and of the space's kind */
+			const struct comm *comm; /* alloc: or NULL */
+		};
+		struct {
+			uint64_t until; /* when events were complete again */
+			uint64_t allocations; /* lost; what cannot be told apart counts as frees */
+			uint64_t frees;
+		} gap;
+	};
+	uint32_t pid, tid;
+	const void *payload; /* alloc: the source's own record, borrowed for the call; or NULL */
+	uint32_t payload_size;
+};
+
+/* Takes events in time order, but for the odd late one. A failure ends the stream. */
+struct sink {
+	int (*take)(void *context, const struct event *event);
+	void *context;
+};
+
+static inline int sink_take(const struct sink *sink, const struct event *event)
+{
+	return sink->take(sink->context, event);
+}

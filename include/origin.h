@@ -1,0 +1,37 @@
+/* Where evidence comes from, and so which questions it can answer. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+
+/* Recordings hold these bits: add new ones at the end. */
+enum origin_trait {
+	ORIGIN_SIZES = 1 << 0, /* without it, every byte count is 0 and objects are the weight */
+	ORIGIN_COUNTS = 1 << 1, /* without it, every object count is 0 */
+	ORIGIN_OBJECTS = 1 << 2, /* single allocations and frees in order, so there is a peak */
+	ORIGIN_TIMES = 1 << 3, /* event times are elapsed real time */
+	ORIGIN_COMMS = 1 << 4,
+	ORIGIN_RSS = 1 << 5, /* there are EVENT_RSS gauges */
+	ORIGIN_SCANS = 1 << 6, /* there is a pointer scan behind the verdicts */
+	ORIGIN_VERDICTS = 1 << 7, /* reports show verdicts, source lines and inlined calls */
+	ORIGIN_STATS = 1 << 8, /* the text report opens with KMEMLEAK STATS */
+	ORIGIN_RUNTIME_BLOCKS = 1 << 9, /* a process: its runtimes' own blocks are suppressed */
+	ORIGIN_CPU_TIMES = 1 << 10, /* event times are CPU time that the process has used */
+};
+
+/* Its strings are borrowed: literals, arguments, or strings of the stack table. */
+struct origin {
+	const char *tool; /* "kmemleak", "heap", "memlog", ... */
+	const char *host; /* or NULL */
+	const char *target; /* what was traced, in words; or NULL */
+	uint32_t traits;
+	uint32_t spaces; /* a bit for each enum space_kind that was watched */
+	uint64_t sample_interval; /* mean bytes between samples; if not 0, totals are estimates */
+	uint64_t started; /* the event time at which watching began */
+	int64_t wall_offset; /* event time + this = nanoseconds since 1970; 0 if unknown */
+
+	/* Prints an object's payload as one line, without its end. NULL if there are none. */
+	void (*print_payload)(void *context, const void *payload, size_t size, FILE *out);
+	void *context;
+};

@@ -1,0 +1,115 @@
+/*
+ * The stack table: interned frames, stacks and thread names, each with a dense id.
+ *
+ * What the table hands out never moves, and lives as long as the table, so equal things are equal
+ * pointers. One thread interns. Names are looked up late, by stack_name(), on one thread at a
+ * time, which may be another: interning never reads what naming writes.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "space.h"
+
+#define STACK_MAX_DEPTH 4096
+
+struct frame;
+struct stack_table;
+
+/* A file of code: a program, a library, the kernel or one of its modules. */
+struct module {
+	const char *path; /* as users know it: "/usr/lib/libc.so.6", "[kernel.kallsyms]" */
+	const char *build_id; /* in hex, or NULL */
+	/* Fills in a frame's names, which must live as long as the module. NULL if it has none. */
+	void (*name_frame)(struct module *module, struct frame *frame);
+};
+
+/* A place in the source. */
+struct line {
+	const char *function; /* demangled, or NULL */
+	const char *file; /* or NULL */
+	uint32_t number; /* or 0 */
+};
+
+struct frame {
+	struct module *module; /* or NULL */
+	uint64_t offset; /* within the module, so the same in every run */
+	uint64_t address; /* where it was first seen, or 0 */
+	uint32_t id;
+
+	/* The rest is valid after stack_name(). */
+	bool named;
+	uint32_t line_count; /* 0 if nothing is known */
+	const struct line *lines; /* inlined calls, innermost first, then the real function */
+	uint64_t displacement; /* from the start of the real function */
+};
+
+/* Recordings hold these numbers: add new ones at the end. */
+enum stack_detail {
+	STACK_FULL,
+	STACK_SITE_ONLY, /* no stack was taken: one frame names the call site, or the event */
+	STACK_ADAPTIVE, /* the same, because --stacks adaptive had switched the site's stacks off */
+	STACK_OVERFLOW, /* stands for every stack that no longer fitted in memory */
+};
+
+struct stack {
+	struct frame *const *frames; /* innermost first */
+	struct frame *site; /* the allocator's caller, where the source tells; or NULL */
+	uint32_t depth;
+	uint32_t id;
+	enum space_kind space;
+	enum stack_detail detail;
+};
+
+/* The name of a thread. Ids start at 1. */
+struct comm {
+	uint32_t id;
+	char name[];
+};
+
+/* A frame as a file spells it out. Any part may be missing. */
+struct frame_text {
+	const char *module;
+	const char *build_id;
+	uint64_t offset;
+	uint64_t address;
+	uint64_t displacement;
+	const struct line *lines;
+	uint32_t line_count;
+};
+
+/* Past max_memory bytes (0: no limit), every new stack is its space's STACK_OVERFLOW stack. */
+struct stack_table *stack_table_new(size_t max_memory);
+void stack_table_free(struct stack_table *table);
+size_t stack_table_memory(const struct stack_table *table);
+
+/* Each of these returns NULL only when memory runs out. */
+
+/* A frame to be named later. The module must outlive every use of the frame. */
+struct frame *stack_table_frame(struct stack_table *table, struct module *module, uint64_t offset,
+				uint64_t address);
+/* A frame that comes with its names, which are copied. Its address is no part of its identity,
+ * unless nothing else tells it from others. */
+struct frame *stack_table_import(struct stack_table *table, const struct frame_text *text);
+/* An imported frame that is nothing but a function name. */
+struct frame *stack_table_label(struct stack_table *table, const char *name);
+/* Interns a copy of the model, whose id is ignored. */
+const struct stack *stack_table_intern(struct stack_table *table, const struct stack *model);
+const struct comm *stack_table_comm(struct stack_table *table, const char *name);
+/* Interns length bytes, and ends them with a NUL. */
+const char *stack_table_string(struct stack_table *table, const char *text, size_t length);
+
+/* For the thread that interns. An id that was never given out yields NULL. */
+const struct stack *stack_table_find(const struct stack_table *table, uint32_t id);
+const struct comm *stack_table_find_comm(const struct stack_table *table, uint32_t id);
+
+/* Looks up the names of those frames that have not been named yet. */
+void stack_name(const struct stack *stack);
+
+/* The function whose code the frame lies in, or NULL. */
+static inline const char *frame_function(const struct frame *frame)
+{
+	return frame->line_count ? frame->lines[frame->line_count - 1].function : NULL;
+}

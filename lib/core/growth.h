@@ -1,0 +1,23 @@
+/*
+ * The history of each stack, in bounded memory, and the verdict that it supports.
+ * The matcher tells it of every birth and death, so both must be cheap.
+ */
+#pragma once
+
+#include "profile.h"
+
+struct growth;
+
+/* `started` is the event time at which watching began. */
+struct growth *growth_new(uint64_t started);
+void growth_free(struct growth *growth);
+size_t growth_memory(const struct growth *growth);
+
+/* `stack` is a stack's id. */
+int growth_born(struct growth *growth, uint32_t stack, uint64_t time, struct tally tally);
+/* When a range is cut, bytes die and the count of objects may even rise. */
+void growth_died(struct growth *growth, uint32_t stack, uint64_t born, uint64_t time,
+		 struct tally tally);
+
+/* Gives every row its verdict as of the profile's time, with the evidence and the series. */
+int growth_judge(const struct growth *growth, struct profile *profile);

@@ -1,0 +1,20 @@
+/* Source lines for kernel frames, where the debug info of the kernel or a module is at hand. */
+#pragma once
+
+#include "symbols/mappings.h"
+
+/* The debug info of the running kernel, or of one of its modules. */
+struct kernel_lines;
+
+/*
+ * `module` is NULL for the kernel itself. Only a file with this build id (in hex) is accepted.
+ * NULL if there is none. The binaries own the result. For the thread that names frames.
+ */
+struct kernel_lines *kernel_lines_open(struct binaries *binaries, const char *module,
+				       const char *build_id);
+
+/*
+ * Adds files, lines and inlined calls to a frame that kallsyms has named: a return address at
+ * frame->displacement into frame_function(frame). Leaves it alone where that is ambiguous.
+ */
+void kernel_lines_refine(struct kernel_lines *lines, struct frame *frame);

@@ -1,0 +1,19 @@
+/* All that goes to stderr: messages, and the status line beneath them. Any thread may speak. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdio.h>
+
+#include "error.h"
+
+/* Prints "perf-prof: TEXT", with control characters escaped. */
+extern const struct notes console_notes;
+
+/* Prints the text alone: for the lines that old scripts look for. */
+void console_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Replaces the status line if stderr is a terminal. An empty text removes it. */
+void console_status(const char *text);
+
+/* Whether the stream is a terminal, and NO_COLOR allows colour. */
+bool console_has_colour(FILE *stream);

@@ -1,0 +1,118 @@
+/* The dispatcher: finds the command, parses its options, and turns its result into a status. */
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "command.h"
+#include "console.h"
+#include "util/text.h"
+#include "version.h"
+
+static void print_overview(FILE *out)
+{
+	struct command command;
+
+	fputs("usage: perf-prof COMMAND [OPTIONS]\n\n"
+	      "Finds the call stack that leaks memory, in the kernel or in a program.\n\n",
+	      out);
+	for (size_t i = 0; command_at(i, &command); i++)
+		fprintf(out, "  %-12s%s\n", command.name, command.summary);
+	fputs("\n\"perf-prof COMMAND --help\" lists a command's options.\n", out);
+}
+
+static int run_command(const struct command *command, int argc, char **argv, struct error *error)
+{
+	struct arguments arguments;
+	int result = arguments_parse(&arguments, command->groups, command->monitor != NULL, argc,
+				     argv, error);
+
+	if (!result && arguments.help) {
+		printf("usage: perf-prof %s %s\n\n%s\n", command->name, command->usage,
+		       command->summary);
+		options_print_help(command->groups, stdout);
+	} else if (!result && arguments.version) {
+		puts("perf-prof " VERSION);
+	} else if (!result) {
+		result = command->run(command, &arguments, error);
+	}
+	arguments_release(&arguments);
+	return result;
+}
+
+static int dispatch(int argc, char **argv, struct error *error)
+{
+	struct text_guess guess = { .word = argv[0] };
+	struct command command;
+
+	if (argc < 1) {
+		print_overview(stderr);
+		return EXIT_USAGE;
+	}
+	if (!strcmp(argv[0], "-h") || !strcmp(argv[0], "--help") || !strcmp(argv[0], "help")) {
+		print_overview(stdout);
+		return EXIT_OK;
+	}
+	if (!strcmp(argv[0], "-V") || !strcmp(argv[0], "--version")) {
+		puts("perf-prof " VERSION);
+		return EXIT_OK;
+	}
+	for (size_t i = 0; command_at(i, &command); i++) {
+		if (!strcmp(argv[0], command.name))
+			return run_command(&command, argc, argv, error);
+		text_guess_offer(&guess, command.name);
+	}
+	error_write(error, true, "there is no command \"%s\"", argv[0]);
+	if (guess.best)
+		error_append(error, "\n  did you mean %s?", guess.best);
+	error_append(error, "\n  the commands:");
+	for (size_t i = 0; command_at(i, &command); i++)
+		error_append(error, " %s", command.name);
+	return -EINVAL;
+}
+
+/*
+ * Otherwise the next file that we open would become stdout, and get the report. The stand-ins
+ * fail every write, and a launched command finds the descriptors closed, as we did.
+ */
+static void fill_closed_descriptors(void)
+{
+	int fd;
+
+	do
+		fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
+	while (fd >= 0 && fd <= STDERR_FILENO);
+	if (fd >= 0)
+		close(fd);
+}
+
+/* A closed pipe or a limit on file size then is a write error like any other. */
+static void block_write_signals(void)
+{
+	sigset_t signals;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGPIPE);
+	sigaddset(&signals, SIGXFSZ);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+}
+
+int main(int argc, char **argv)
+{
+	struct error error = { 0 };
+	int result;
+
+	fill_closed_descriptors();
+	block_write_signals();
+	setvbuf(stderr, NULL, _IOLBF, 0);
+	result = dispatch(argc - 1, argv + 1, &error);
+	if (result >= 0 && (fflush(stdout) || ferror(stdout)))
+		result = error_system(&error, "cannot write stdout: %m");
+	if (result >= 0)
+		return result;
+	if (!error.text[0] && result == -ENOMEM)
+		error_write(&error, false,
+			    "out of memory\n  raise \"ulimit -v\", or trace less at a time");
+	notes_say(&console_notes, "%s", error.text[0] ? error.text : strerror(-result));
+	return error.usage ? EXIT_USAGE : EXIT_FAILED;
+}
