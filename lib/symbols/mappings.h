@@ -15,9 +15,16 @@
 struct binaries;
 struct mappings;
 
+/* The folders and the notes are borrowed. */
 struct binaries *binaries_new(const char *const *debug_dirs, size_t debug_dir_count,
 			      const struct notes *notes);
 void binaries_free(struct binaries *binaries);
+
+/*
+ * The module of a file on this machine, for stack_table_frame(): an offset in it is the ELF address
+ * that a call returns to. NULL if it is no ELF file, or lacks the build id, if one is given.
+ */
+struct module *binaries_module(struct binaries *binaries, const char *path, const char *build_id);
 
 /* One executable mapping, as /proc/PID/maps or PERF_RECORD_MMAP2 gives it. */
 struct mapping {
@@ -25,6 +32,7 @@ struct mapping {
 	uint64_t file_offset;
 	const char *path; /* as the process sees it */
 	uint64_t device, inode; /* to check that we open the same file; 0 if unknown */
+	const char *build_id; /* in hex: a better check; or NULL */
 };
 
 struct mappings *mappings_new(struct binaries *binaries, pid_t pid);
@@ -40,6 +48,16 @@ int mappings_load(struct mappings *mappings);
  * differ: a key for caches of raw stacks. */
 uint64_t mappings_generation(const struct mappings *mappings);
 bool mappings_contain(const struct mappings *mappings, uint64_t address);
+
+/* The file behind an address, for whoever reads it with a libelf handle of their own. */
+struct mapped_code {
+	struct module *module;
+	int fd; /* borrowed from the binaries */
+	uint64_t bias; /* an address less this is the ELF address */
+};
+
+/* False if no file that we could open is mapped there. */
+bool mappings_code(const struct mappings *mappings, uint64_t address, struct mapped_code *code);
 
 /* The frame of a return address; one in no mapping has no module. NULL if memory runs out. */
 struct frame *mappings_frame(struct mappings *mappings, struct stack_table *stacks,

@@ -1,0 +1,149 @@
+/*
+ * The runtimes' own blocks, as data.
+ *
+ * A rule must never hide a leak of the user's. So it names a function that keeps what it allocates,
+ * and holds only if nothing but the runtime stands between that function and the allocator. What a
+ * runtime hands to its caller (strdup, fopen, getline, an unjoined thread) has no rule.
+ */
+#include "core/runtime_blocks.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+#include "util/base.h"
+
+#define PATTERNS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
+struct rule {
+	const char *what;
+	const char *const *keepers; /* patterns of functions */
+};
+
+static const char *const *const libc_files = PATTERNS("libc.so*", "libc-2.*", "ld-linux*", "ld-2.*",
+						      "libpthread*", "libdl*", "libnss_*");
+static const char *const *const loader_files = PATTERNS("ld-linux*", "ld-2.*", "ld-musl*");
+
+static const struct rule rules[] = {
+	/* A stream that is never closed still shows, by the block from fopen(). */
+	{ "libc: stdio buffers", PATTERNS("_IO_file_doallocate", "_IO_wfile_doallocate") },
+	{ "libc: locale data",
+	  PATTERNS("setlocale", "textdomain", "bindtextdomain", "bind_textdomain_codeset",
+		   "dcgettext", "__dcgettext", "dcngettext", "_nl_load_locale*", "_nl_find_locale",
+		   "__gconv_load_conf", "__wcsmbs_load_conv") },
+	{ "libc: time zone data", PATTERNS("tzset", "tzset_internal", "__tz_convert", "localtime",
+					   "localtime_r", "gmtime", "gmtime_r", "mktime") },
+	{ "libc: name service tables",
+	  PATTERNS("getpwnam", "getpwuid", "getgrnam", "getgrgid", "getpwnam_r", "getpwuid_r",
+		   "getgrnam_r", "getgrgid_r", "__nss_database_get", "__nss_module_allocate",
+		   "__nss_action_allocate", "__resolv_conf_load") },
+	{ "libc: exit handlers",
+	  PATTERNS("__cxa_atexit", "on_exit", "__register_atfork", "__cxa_thread_atexit_impl") },
+	/* Threads that have been joined leave theirs with the cached stacks. */
+	{ "libc: thread-local storage", PATTERNS("_dl_allocate_tls", "_dl_allocate_tls_init",
+						 "__tls_get_addr", "pthread_setspecific") },
+	{ "libc: the dynamic loader",
+	  PATTERNS("dlopen", "dlmopen", "dlclose", "dlsym", "dlvsym", "dlerror", "_dl_open",
+		   "__libc_dlopen_mode", "_dl_catch_exception") },
+};
+
+static bool matches(const char *const *patterns, const char *text)
+{
+	for (; text && patterns && *patterns; patterns++) {
+		if (!fnmatch(*patterns, text, 0))
+			return true;
+	}
+	return false;
+}
+
+static bool lies_in(const struct frame *frame, const char *const *files)
+{
+	const char *path = frame->module ? frame->module->path : NULL;
+	const char *slash = path ? strrchr(path, '/') : NULL;
+
+	return matches(files, slash ? slash + 1 : path);
+}
+
+static bool runs(const struct frame *frame, const char *const *functions)
+{
+	for (uint32_t i = 0; i < frame->line_count; i++) {
+		if (matches(functions, frame->lines[i].function))
+			return true;
+	}
+	return false;
+}
+
+static const char *libc_block(struct frame *const *frames, uint32_t depth)
+{
+	for (uint32_t i = 0; i < depth && lies_in(frames[i], libc_files); i++) {
+		for (size_t r = 0; r < ARRAY_SIZE(rules); r++) {
+			if (runs(frames[i], rules[r].keepers))
+				return rules[r].what;
+		}
+	}
+	return NULL;
+}
+
+/* What these libraries allocate in their constructors, which have no names once stripped. */
+static const char *start_up_block(struct frame *const *frames, uint32_t depth)
+{
+	const struct {
+		const char *what;
+		const char *const *files;
+	} libraries[] = {
+		{ "libstdc++: the emergency pool for exceptions", PATTERNS("libstdc++.so*") },
+		{ "the allocator's own start-up",
+		  PATTERNS("libtcmalloc*", "libjemalloc*", "libmimalloc*") },
+	};
+
+	for (size_t l = 0; l < ARRAY_SIZE(libraries); l++) {
+		uint32_t i = 0;
+
+		while (i < depth && lies_in(frames[i], libraries[l].files))
+			i++;
+		if (i && i < depth && lies_in(frames[i], loader_files))
+			return libraries[l].what;
+	}
+	return NULL;
+}
+
+/* Rust's is linked into the program, so only names tell it apart. */
+static const char *rust_block(struct frame *const *frames, uint32_t depth)
+{
+	const char *const *runtime =
+		PATTERNS("std::*", "core::*", "alloc::*", "<std::*", "<core::*", "<alloc::*",
+			 "<T as alloc::*", "__r[du]*_*alloc*");
+	const char *const *keepers = PATTERNS("std::rt::init", "std::io::stdio::std*",
+					      "std::io::stdio::cleanup*", "std::rt::cleanup*");
+
+	for (uint32_t i = 0; i < depth; i++) {
+		for (uint32_t l = 0; l < frames[i]->line_count; l++) {
+			const char *function = frames[i]->lines[l].function;
+
+			if (matches(keepers, function))
+				return "Rust: the standard library's start-up";
+			if (!matches(runtime, function))
+				return NULL;
+		}
+		if (!frames[i]->line_count)
+			return NULL;
+	}
+	return NULL;
+}
+
+bool runtime_block(const struct stack *named_stack, const char **what)
+{
+	struct frame *const *frames = named_stack->frames;
+	uint32_t depth = named_stack->depth;
+
+	if (named_stack->space != SPACE_HEAP || !depth)
+		return false;
+	/* The label of the function that was called. */
+	if (!frames[0]->module) {
+		frames++;
+		depth--;
+	}
+	*what = libc_block(frames, depth)	      ?:
+			start_up_block(frames, depth) ?:
+							rust_block(frames, depth);
+	return *what != NULL;
+}

@@ -1,0 +1,7 @@
+/* The blocks that language runtimes allocate for themselves, and keep until the process ends. */
+#pragma once
+
+#include "stack.h"
+
+/* Whether a stack, which has been named, allocates such a block. `what` then says whose it is. */
+bool runtime_block(const struct stack *named_stack, const char **what);

@@ -1,0 +1,19 @@
+/* From an address to its source line and the calls that were inlined there, by DWARF. */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "stack.h"
+
+struct source_lines;
+
+/* Borrows the DWARF. NULL if memory runs out. */
+struct source_lines *source_lines_new(Dwarf *dwarf);
+void source_lines_free(struct source_lines *index);
+
+/*
+ * Fills in up to `room` lines, innermost first, and yields how many; the last is the real
+ * function's. Names are still mangled, and belong to the DWARF.
+ */
+size_t source_lines_find(struct source_lines *index, uint64_t address, struct line *lines,
+			 size_t room);
