@@ -2,17 +2,25 @@
 import re
 from dataclasses import dataclass, field
 
-HEADING = re.compile(r"(Leak of|Possibly freed:) (?:about )?(-?\d+) bytes in (-?\d+) objects")
+HEADING = re.compile(r"(Leak of|Possibly freed:|Change of|Uncertain change of) (?:about )?"
+                     r"(?:([-+]?\d+) bytes(?: in)? )?(?:([-+]?\d+) objects )?allocated from:")
+SPACE = re.compile(r"SPACE (\w+): ")
 NOTE = re.compile(r"    ([a-z]+): (.*)")
 
 
 @dataclass
 class Leak:
+    """One block. In a difference the numbers are the change; those left out of it are 0."""
     certain: bool
     bytes: int
     objects: int
+    space: str = None  # named only where several were watched
     notes: dict = field(default_factory=dict)
     frames: list = field(default_factory=list)
+
+    @property
+    def verdict(self):
+        return self.notes.get("verdict", "").partition(",")[0] or None
 
     def through(self, function):
         pattern = re.compile(rf"(?<!\S){re.escape(function)}(?![\w:])")
@@ -21,13 +29,16 @@ class Leak:
 
 def parse(text):
     """Every block of the report, in order."""
-    leaks, current = [], None
+    leaks, current, space = [], None, None
     for line in text.splitlines():
         if heading := HEADING.match(line):
-            current = Leak(heading[1] == "Leak of", int(heading[2]), int(heading[3]))
+            current = Leak(heading[1] in ("Leak of", "Change of"), int(heading[2] or 0),
+                           int(heading[3] or 0), space)
             leaks.append(current)
         elif not line.startswith("    "):
             current = None
+            if named := SPACE.match(line):
+                space = named[1]
         elif current and (note := NOTE.match(line)):
             current.notes[note[1]] = note[2]
         elif current:
@@ -35,13 +46,14 @@ def parse(text):
     return leaks
 
 
-def find(text, function=None, certain=True):
+def find(text, function=None, certain=True, space=None):
     """The blocks whose stack passes through a function. certain=None takes both reports."""
     return [leak for leak in parse(text)
-            if certain in (None, leak.certain) and (not function or leak.through(function))]
+            if certain in (None, leak.certain) and space in (None, leak.space)
+            and (not function or leak.through(function))]
 
 
-def total(text, function=None, certain=True):
+def total(text, function=None, certain=True, space=None):
     """Their (bytes, objects)."""
-    found = find(text, function, certain)
+    found = find(text, function, certain, space)
     return sum(leak.bytes for leak in found), sum(leak.objects for leak in found)

@@ -1,0 +1,32 @@
+/* What a profile adds up to. Each space has totals of its own, and they are never added. */
+#pragma once
+
+#include "profile.h"
+
+struct space_total {
+	enum space_kind kind;
+	struct tally certain, uncertain;
+	struct tally before; /* in a difference: of the certain rows */
+	/* The space's rows in a finished profile: the certain ones, then the uncertain ones. */
+	const struct row *rows;
+	size_t certain_rows, row_count;
+};
+
+/* The spaces that were watched or have rows, in their order. There is at least one. */
+struct totals {
+	struct space_total spaces[SPACE_KINDS];
+	size_t count;
+};
+
+struct totals profile_totals(const struct profile *finished);
+
+/* The strongest verdict of a row. One that has none counts as retained. */
+static inline enum verdict row_verdict(const struct row *row)
+{
+	return row->verdicts & VERDICT_UNREACHABLE ? VERDICT_UNREACHABLE :
+	       row->verdicts & VERDICT_GROWING	   ? VERDICT_GROWING :
+						     VERDICT_RETAINED;
+}
+
+/* Whether the evidence holds no trace of any allocation or free, so that it proves nothing. */
+bool profile_is_blind(const struct profile *profile);

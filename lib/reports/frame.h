@@ -1,0 +1,24 @@
+/* Frames and stacks as text. They must have been named, by stack_name() or profile_finish(). */
+#pragma once
+
+#include <stdio.h>
+
+#include "profile.h"
+
+/* Whether reports of this profile show source lines and inlined calls. */
+static inline bool profile_shows_source(const struct profile *profile)
+{
+	return (profile->origin.traits & (ORIGIN_VERDICTS | ORIGIN_STATS)) != ORIGIN_STATS;
+}
+
+/*
+ * One line, indented by four spaces and safe for a terminal. What is unknown is left out:
+ *
+ *     ffffffff8185e275 do_eventfd+0x35 ([kernel.kallsyms])
+ *     000055d0c1a0c2f4 [unknown] (/usr/bin/server+0x2f4)
+ *
+ * With `source`, " at FILE:LINE" follows, and each inlined call has a line of its own before.
+ */
+void frame_print(FILE *out, const struct frame *frame, bool source);
+/* Every frame, innermost first. */
+void stack_print(FILE *out, const struct stack *stack, bool source);

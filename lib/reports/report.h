@@ -1,0 +1,37 @@
+/*
+ * The views of a finished profile. Each is a function of its arguments, with a deterministic
+ * order. Each yields 0 or -ENOMEM, and leaves write errors in the stream.
+ */
+#pragma once
+
+#include <stdio.h>
+
+#include "option.h"
+#include "profile.h"
+
+enum grouping {
+	BY_STACK,
+	BY_OWNER,
+	BY_LIBRARY,
+	BY_COMM,
+};
+
+enum style {
+	STYLE_LEAK,
+	STYLE_SIZE_COUNT,
+};
+
+/* How to show a profile. A zeroed view is the plain report. */
+struct view {
+	enum grouping by;
+	enum style style;
+	uint64_t top; /* entries in each list of the text; 0 for its default */
+	uint64_t copies; /* of the workload, to divide by; or 0 */
+	struct option_list allocators; /* patterns beyond the built-in ones */
+	bool comms;
+	bool list_objects;
+};
+
+typedef int report_fn(const struct profile *profile, const struct view *view, FILE *out);
+
+report_fn report_text;

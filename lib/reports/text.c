@@ -1,0 +1,292 @@
+/*
+ * The text report. Scripts read it, so the shape of its lines is fixed: a heading in the first
+ * column, then "    word: " notes, then frames.
+ */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "core/totals.h"
+#include "reports/explain.h"
+#include "reports/frame.h"
+#include "reports/report.h"
+#include "util/clock.h"
+#include "util/text.h"
+#include "util/units.h"
+
+struct page {
+	const struct profile *profile;
+	const struct view *view;
+	FILE *out;
+};
+
+static void print_opening(const struct page *page)
+{
+	const struct profile *profile = page->profile;
+	struct phrase moment = explain_moment(profile);
+
+	if (profile->origin.traits & ORIGIN_STATS && !profile->difference) {
+		uint64_t wall = profile->time + (uint64_t)profile->origin.wall_offset;
+
+		if (profile->origin.wall_offset)
+			fprintf(page->out, "%s \n", units_date(wall).text);
+		fprintf(page->out, "KMEMLEAK STATS:\nTOTAL alloc %" PRIu64 " free %" PRIu64 "\n\n",
+			profile->counts.allocations, profile->counts.frees);
+	}
+	if (moment.text[0])
+		fprintf(page->out, "What was live %s:\n\n", moment.text);
+}
+
+static int print_object(const struct page *page, const struct object *object)
+{
+	const struct origin *origin = &page->profile->origin;
+	char *text = NULL;
+	size_t length;
+	FILE *line;
+	int err;
+
+	if (!origin->print_payload || !object->payload) {
+		text_print(page->out, object->comm ? object->comm->name : "<...>");
+		fprintf(page->out,
+			" %" PRIu32 " %" PRIu64 ".%06" PRIu64 ": ptr=0x%" PRIx64 " size=%" PRIu64
+			"\n",
+			object->tid, object->time / SECOND, object->time % SECOND / MICROSECOND,
+			object->address, object->size);
+		return 0;
+	}
+	/* A payload holds names that the traced programs chose. */
+	line = open_memstream(&text, &length);
+	if (!line)
+		return -ENOMEM;
+	origin->print_payload(origin->context, object->payload, object->payload_size, line);
+	err = fclose(line) ? -ENOMEM : 0;
+	if (!err)
+		text_print(page->out, text);
+	fputc('\n', page->out);
+	free(text);
+	return err;
+}
+
+static bool is_listed(const struct object *object, enum space_kind kind, bool certain)
+{
+	return object->stack->space == kind && !object->doubt == certain;
+}
+
+static int print_objects(const struct page *page, enum space_kind kind, bool certain)
+{
+	const struct profile *profile = page->profile;
+	size_t count = 0, shown = 0;
+
+	for (size_t i = 0; i < profile->object_count; i++)
+		count += is_listed(&profile->objects[i], kind, certain);
+	if (!count)
+		return 0;
+	fprintf(page->out, "%s REPORT: %zu\n", certain ? "KMEMLEAK" : "UNCERTAIN", count);
+	for (size_t i = 0; i < profile->object_count; i++) {
+		const struct object *object = &profile->objects[i];
+
+		if (!is_listed(object, kind, certain))
+			continue;
+		if (page->view->top && shown == page->view->top) {
+			fprintf(page->out, "... and %zu younger objects\n", count - shown);
+			break;
+		}
+		shown++;
+		if (print_object(page, object))
+			return -ENOMEM;
+		if (!certain)
+			fprintf(page->out, "    reason: %s\n",
+				explain_doubt(object->doubt, NULL).text);
+		if (object->stack->detail != STACK_SITE_ONLY)
+			stack_print(page->out, object->stack, profile_shows_source(profile));
+	}
+	fputc('\n', page->out);
+	return 0;
+}
+
+static void print_shares(const struct page *page, const struct row *row)
+{
+	fputs("    comms:", page->out);
+	for (size_t i = 0; i < row->share_count; i++) {
+		const struct share *share = &row->shares[i];
+
+		fputc(' ', page->out);
+		text_print(page->out, share->comm ? share->comm : "<...>");
+		fprintf(page->out, "(%" PRId64 "/%" PRId64 ")", share->live.bytes,
+			share->live.objects);
+	}
+	fputc('\n', page->out);
+}
+
+static void print_heading(const struct page *page, const struct row *row)
+{
+	const struct profile *profile = page->profile;
+	struct tally after = row->before;
+
+	if (page->view->style == STYLE_SIZE_COUNT) {
+		fprintf(page->out, "size:  %" PRId64 "  count:  %" PRId64 "\n", row->live.bytes,
+			row->live.objects);
+	} else if (profile->difference) {
+		tally_add(&after, row->live);
+		fprintf(page->out, "%s %s allocated from:\n",
+			row->doubt ? "Uncertain change of" : "Change of",
+			explain_change(profile, row->live).text);
+		fprintf(page->out, "    before: %s\n", explain_tally(profile, row->before).text);
+		fprintf(page->out, "    after: %s\n", explain_tally(profile, after).text);
+	} else {
+		fprintf(page->out, "%s %s allocated from:\n",
+			row->doubt ? "Possibly freed:" : "Leak of",
+			explain_tally(profile, row->live).text);
+	}
+}
+
+static void print_row(const struct page *page, const struct row *row)
+{
+	const struct profile *profile = page->profile;
+	const char *detail = explain_detail(row->stack->detail);
+	FILE *out = page->out;
+
+	print_heading(page, row);
+	if (row_has_verdict(profile, row) && page->view->style == STYLE_LEAK)
+		fprintf(out, "    verdict: %s, %s\n", verdict_name(row_verdict(row)),
+			explain_evidence(profile, row).text);
+	if (row->doubt)
+		fprintf(out, "    reason: %s\n", explain_doubt(row->doubt, &row->evidence).text);
+	if (page->view->copies)
+		fprintf(out, "    each: %s per copy (count %" PRIu64 ")\n",
+			explain_weight(profile, profile_weight(profile, row->live) /
+							(int64_t)page->view->copies)
+				.text,
+			page->view->copies);
+	if (page->view->comms && row->share_count)
+		print_shares(page, row);
+	if (detail)
+		fprintf(out, "    note: %s\n", detail);
+	else if (!row->stack->depth)
+		fputs("    note: the stack is unknown\n", out);
+	stack_print(out, row->stack, profile_shows_source(profile));
+	fputc('\n', out);
+}
+
+/* `doubts` has a bit for each enum doubt to show. */
+static void print_rows(const struct page *page, const struct space_total *space, const char *title,
+		       uint32_t doubts)
+{
+	struct tally rest = { 0 };
+	size_t count = 0;
+
+	for (size_t i = 0; i < space->row_count; i++) {
+		const struct row *row = &space->rows[i];
+
+		if (tally_empty(row->live) || !(doubts & 1U << row->doubt))
+			continue;
+		if (!count++ && title)
+			fprintf(page->out, "%s REPORT:\n", title);
+		if (page->view->top && count > page->view->top)
+			tally_add(&rest, row->live);
+		else
+			print_row(page, row);
+	}
+	if (page->view->top && count > page->view->top)
+		fprintf(page->out, "... and %s from %" PRIu64 " more stacks\n\n",
+			explain_tally(page->profile, rest).text, count - page->view->top);
+}
+
+static void print_total(const struct page *page, const struct space_total *space)
+{
+	const struct profile *profile = page->profile;
+	struct phrase (*explain)(const struct profile *, struct tally) =
+		profile->difference ? explain_change : explain_tally;
+
+	fprintf(page->out, "%s %s", explain(profile, space->certain).text,
+		profile->difference ? "in all" : "live");
+	if (!tally_empty(space->uncertain))
+		fprintf(page->out, ", and %s possibly freed",
+			explain(profile, space->uncertain).text);
+	fputc('\n', page->out);
+}
+
+static bool has_live_rows(const struct space_total *space)
+{
+	for (size_t i = 0; i < space->row_count; i++) {
+		if (!tally_empty(space->rows[i].live))
+			return true;
+	}
+	return false;
+}
+
+static int print_space(const struct page *page, const struct space_total *space)
+{
+	const struct profile *profile = page->profile;
+	const struct view *view = page->view;
+	const uint32_t certain = 1U << DOUBT_NONE;
+	bool listed = view->list_objects && profile->object_count;
+
+	if (listed &&
+	    (print_objects(page, space->kind, true) || print_objects(page, space->kind, false)))
+		return -ENOMEM;
+	if (listed && !(profile->origin.traits & (ORIGIN_SIZES | ORIGIN_VERDICTS))) {
+		/* These have no objects left to list. */
+		print_rows(page, space, "UNCERTAIN", 1U << DOUBT_EVICTED);
+		return 0;
+	}
+	print_rows(page, space,
+		   view->style == STYLE_SIZE_COUNT ? NULL :
+		   profile->difference		   ? "DIFFERENCE" :
+						     "LEAKED BYTES",
+		   certain);
+	print_rows(page, space, "UNCERTAIN", ~certain);
+	return 0;
+}
+
+static void print_suppressed(const struct page *page)
+{
+	const struct profile *profile = page->profile;
+
+	if (profile->suppressed_count)
+		fputs("SUPPRESSED:\n", page->out);
+	for (size_t i = 0; i < profile->suppressed_count; i++) {
+		const struct suppressed *entry = &profile->suppressed[i];
+
+		fprintf(page->out, "  %s  %s", explain_tally(profile, entry->matched).text,
+			entry->built_in ? "built in: " : "leak:");
+		text_print(page->out, entry->pattern);
+		fputc('\n', page->out);
+	}
+}
+
+int report_text(const struct profile *profile, const struct view *view, FILE *out)
+{
+	const struct page page = { profile, view, out };
+	struct caveats caveats = explain_caveats(profile);
+	struct totals totals = profile_totals(profile);
+	bool anything = false;
+
+	print_opening(&page);
+	for (size_t i = 0; i < totals.count; i++) {
+		const struct space_total *space = &totals.spaces[i];
+
+		if (totals.count > 1) {
+			fprintf(out, "SPACE %s: ", space_traits[space->kind].name);
+			print_total(&page, space);
+			fputc('\n', out);
+		}
+		if (!has_live_rows(space))
+			continue;
+		anything = true;
+		if (print_space(&page, space))
+			return -ENOMEM;
+	}
+	if (!anything) {
+		fputs(profile->difference ? "Nothing changed.\n" : "Nothing is left allocated.\n",
+		      out);
+	} else if (totals.count == 1 && view->by == BY_STACK && view->style == STYLE_LEAK &&
+		   (profile->difference || profile_shows_source(profile))) {
+		fputs("SUMMARY: ", out);
+		print_total(&page, &totals.spaces[0]);
+	}
+	print_suppressed(&page);
+	for (size_t i = 0; i < caveats.count; i++)
+		fprintf(out, "NOTE: %s\n", caveats.items[i].text);
+	return 0;
+}

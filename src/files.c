@@ -1,0 +1,190 @@
+/* The table of output files. A new format is one line in it, and one option. */
+#include "files.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "console.h"
+#include "output.h"
+#include "util/base.h"
+#include "util/outfile.h"
+
+struct files_options {
+	const char *text, *flame_graph, *json, *html, *pprof, *call_graph, *csv;
+};
+
+#define FIELD(name) offsetof(struct files_options, name)
+
+static const struct option_spec specs[] = {
+	{ "output", 'o', OPTION_TEXT, FIELD(text), "FILE", "write the text here, not to stdout" },
+	{ "flame-graph", 0, OPTION_TEXT, FIELD(flame_graph), "NAME",
+	  "write NAME.folded and NAME.svg" },
+	{ "json", 0, OPTION_TEXT, FIELD(json), "FILE", "write a snapshot" },
+	{ "html", 0, OPTION_TEXT, FIELD(html), "FILE", "write a page that works offline" },
+	{ "pprof", 0, OPTION_TEXT, FIELD(pprof), "FILE", "write a heap profile for pprof" },
+	{ "call-graph-file", 0, OPTION_TEXT, FIELD(call_graph), "FILE",
+	  "draw a call graph: .dot, .svg, .ps or .pdf" },
+	{ "csv", 0, OPTION_TEXT, FIELD(csv), "FILE", "list each live object with its time" },
+	{ 0 },
+};
+
+const struct option_group output_files_group = { "Files (- is stdout, in place of the text)", specs,
+						 sizeof(struct files_options) };
+
+static const struct writer {
+	size_t option; /* the offset of its path */
+	const char *suffix; /* added to that path */
+	report_fn *write;
+	enum outfile_access access;
+} writers[] = {
+	{ FIELD(flame_graph), ".folded", NULL, OUTFILE_SHARED },
+	{ FIELD(json), "", NULL, OUTFILE_PRIVATE },
+	{ FIELD(html), "", NULL, OUTFILE_PRIVATE },
+	{ FIELD(pprof), "", NULL, OUTFILE_PRIVATE },
+	{ FIELD(call_graph), "", NULL, OUTFILE_SHARED },
+	{ FIELD(csv), "", NULL, OUTFILE_PRIVATE },
+};
+
+struct files {
+	struct files_options options;
+	char *paths[ARRAY_SIZE(writers)]; /* NULL where not asked for */
+	struct outfile text; /* closed if a file has taken its place on stdout */
+};
+
+static bool is_stdout(const char *path)
+{
+	return !strcmp(path, "-") || !strcmp(path, "/dev/stdout");
+}
+
+static bool is_taken(const struct files *files, const char *path)
+{
+	for (size_t i = 0; strcmp(path, "/dev/null") != 0 && i < ARRAY_SIZE(writers); i++) {
+		const char *other = files->paths[i];
+
+		if (other && (!strcmp(other, path) || (is_stdout(other) && is_stdout(path))))
+			return true;
+	}
+	return false;
+}
+
+static int refuse_twice(const char *path, struct error *error)
+{
+	return error_usage(error, "two reports would both go to %s\n  give each a file of its own",
+			   is_stdout(path) ? "stdout" : path);
+}
+
+static int add_path(struct files *files, size_t index, struct error *error)
+{
+	const struct writer *writer = &writers[index];
+	const char *name = *(const char **)(void *)((char *)&files->options + writer->option);
+	char *path;
+	int err;
+
+	/* Of an option with two files, stdout gets the first. */
+	if (!name || (is_stdout(name) && index && writer[-1].option == writer->option))
+		return 0;
+	if (!writer->write)
+		return error_usage(error, "the writer of %s is not built yet", name);
+	if (asprintf(&path, "%s%s", name, is_stdout(name) || !*name ? "" : writer->suffix) < 0)
+		return -ENOMEM;
+	err = is_taken(files, path) ? refuse_twice(path, error) : outfile_check(path, error);
+	files->paths[index] = path;
+	return err;
+}
+
+int files_open(struct files **result, const struct arguments *arguments, struct error *error)
+{
+	const struct files_options *options = arguments_of(arguments, &output_files_group);
+	struct files *files = calloc(1, sizeof(*files));
+	const char *text;
+	int err = 0;
+
+	*result = files;
+	if (!files)
+		return -ENOMEM;
+	if (options)
+		files->options = *options;
+	for (size_t i = 0; !err && i < ARRAY_SIZE(writers); i++)
+		err = add_path(files, i, error);
+	if (err)
+		return err;
+	text = files->options.text ? files->options.text : "-";
+	if (is_taken(files, text))
+		return files->options.text ? refuse_twice(text, error) : 0;
+	return outfile_open(&files->text, text, OUTFILE_PRIVATE, error);
+}
+
+void files_close(struct files *files)
+{
+	if (!files)
+		return;
+	outfile_abandon(&files->text);
+	for (size_t i = 0; i < ARRAY_SIZE(writers); i++)
+		free(files->paths[i]);
+	free(files);
+}
+
+bool files_need_objects(const struct files *files)
+{
+	return files->options.csv != NULL;
+}
+
+bool files_need_stacks(const struct files *files)
+{
+	return files->options.flame_graph || files->options.call_graph;
+}
+
+FILE *files_stream(struct files *files)
+{
+	struct error ignored;
+
+	if (!files->text.stream)
+		return stderr;
+	/* If this fails, so does the final report, which says why. */
+	outfile_publish(&files->text, &ignored);
+	return files->text.stream;
+}
+
+int files_write_text(struct files *files, const struct profile *profile, const struct view *view,
+		     struct error *error)
+{
+	int err = report_text(profile, view, files->text.stream ? files->text.stream : stderr);
+
+	return err || !files->text.stream ? err : outfile_publish(&files->text, error);
+}
+
+static int write_file(const struct writer *writer, const char *path, const struct profile *profile,
+		      const struct view *view, struct error *error)
+{
+	struct outfile file;
+	int err = outfile_open(&file, path, writer->access, error);
+
+	if (!err)
+		err = writer->write(profile, view, file.stream);
+	if (!err)
+		return outfile_commit(&file, error);
+	outfile_abandon(&file);
+	return err;
+}
+
+int files_write(struct files *files, const struct profile *profile, const struct view *view,
+		struct error *error)
+{
+	int first = files->text.stream ? files_write_text(files, profile, view, error) : 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(writers); i++) {
+		struct error later = { 0 };
+		int err;
+
+		if (!files->paths[i])
+			continue;
+		err = write_file(&writers[i], files->paths[i], profile, view,
+				 first ? &later : error);
+		if (first && err)
+			notes_say(&console_notes, "%s",
+				  later.text[0] ? later.text : strerror(-err));
+		if (!first)
+			first = err;
+	}
+	return first;
+}

@@ -1,0 +1,23 @@
+/* Where reports go: the text's stream, and the files of the Files options. */
+#pragma once
+
+#include "options.h"
+#include "reports/report.h"
+
+struct files;
+
+/* Tries every path now, and leaves existing files as they are. Close even after a failure. */
+int files_open(struct files **files, const struct arguments *arguments, struct error *error);
+void files_close(struct files *files);
+
+bool files_need_objects(const struct files *files);
+bool files_need_stacks(const struct files *files);
+
+/* The text's stream, for early words. From now on the file of -o can be followed as it grows. */
+FILE *files_stream(struct files *files);
+int files_write_text(struct files *files, const struct profile *profile, const struct view *view,
+		     struct error *error);
+
+/* The text and every file. The first failure is returned, and later ones are said on stderr. */
+int files_write(struct files *files, const struct profile *profile, const struct view *view,
+		struct error *error);
