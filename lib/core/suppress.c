@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "core/pattern.h"
+#include "core/runtime_blocks.h"
 #include "util/arena.h"
 #include "util/array.h"
 #include "util/table.h"
@@ -144,6 +145,7 @@ static int sift_row(struct sieve *sieve, const struct row *row)
 {
 	const struct stack *stack = row->stack;
 	size_t first = sieve->list->count;
+	const char *what;
 	int err = 0;
 
 	for (uint32_t i = 0; !err && first && i < stack->depth; i++)
@@ -154,6 +156,9 @@ static int sift_row(struct sieve *sieve, const struct row *row)
 		return err;
 	if (first < sieve->list->count)
 		err = count(sieve, sieve->list->patterns[first], false, row->live);
+	else if (sieve->profile->origin.traits & ORIGIN_RUNTIME_BLOCKS &&
+		 runtime_block(stack, &what))
+		err = count(sieve, what, true, row->live);
 	else
 		return 0;
 	if (!err)
