@@ -27,7 +27,7 @@ enum event_kind {
 enum event_flag {
 	EVENT_RESTATED = 1 << 0, /* alloc: a better account of the object just born there */
 	EVENT_INDIRECT = 1 << 1, /* unreachable: other unreachable objects point to it */
-	EVENT_UNTRACEABLE = 1 << 2, /* gap: no ring was full; the kernel had no way to show them */
+	EVENT_UNTRACEABLE = 1 << 2, /* free: one of a batch whose rest could not be shown */
 };
 
 struct event {

@@ -25,7 +25,7 @@ struct tally {
 enum doubt {
 	DOUBT_NONE,
 	DOUBT_LOSS, /* they were live while frees were lost */
-	DOUBT_UNTRACEABLE, /* they were live during frees that the kernel could not show */
+	DOUBT_UNTRACEABLE, /* their call site's objects were freed in batches too long to show */
 	DOUBT_UNSEEN, /* their call site's addresses come back with no free in between */
 	DOUBT_EVICTED, /* they were folded into totals at the memory cap, and match no more */
 	DOUBTS
@@ -133,8 +133,10 @@ struct profile {
 	struct arena *arena; /* owns shares, series, payloads and `suppressed` */
 };
 
-/* What a report needs beyond the rows. Each of these costs a walk over all objects. */
+/* What a report needs beyond the rows of what is live. */
 struct profile_request {
+	bool dead_stacks; /* rows for stacks with nothing live, for the sake of `allocated` */
+	/* Each of these costs a walk over all objects. */
 	bool shares;
 	bool objects;
 	uint64_t min_age; /* leave out younger objects */

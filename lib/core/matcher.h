@@ -45,7 +45,7 @@ struct sink matcher_sink(struct matcher *matcher);
 /* Forgets every object, as --on-loss reclaim does after its early report. */
 void matcher_forget(struct matcher *matcher);
 
-void matcher_stats(const struct matcher *matcher, struct matcher_stats *stats);
+void matcher_stats(struct matcher *matcher, struct matcher_stats *stats);
 
 /* A visitor returns 0 to go on; anything else ends the walk, and is its result. */
 int matcher_visit_sites(const struct matcher *matcher,

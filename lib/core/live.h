@@ -1,0 +1,102 @@
+/*
+ * Live objects, keyed by (address space, address). Private to the matcher.
+ *
+ * A direct-mapped table of recently used keys stands in front of a red-black tree. A slot that
+ * holds a key has the last word on it: the object is in the slot or nowhere. Allocators hand the
+ * same few addresses out again and again, so a short life touches one slot and never the tree.
+ */
+#pragma once
+
+#include <bsd/sys/tree.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "util/hash.h"
+
+#define YOUNG_SLOT_BITS 13
+#define NODE_MAX_SIZE ((UINT64_C(1) << 48) - 1)
+#define NODE_MAX_COMM ((1U << 20) - 1)
+
+struct payload {
+	uint32_t size;
+	char bytes[];
+};
+
+/* One cache line. The link is RB_ENTRY without its padding. */
+struct node {
+	struct __attribute__((packed)) {
+		struct node *rbe_left, *rbe_right, *rbe_parent;
+		uint8_t rbe_color;
+	} link;
+	uint8_t marks;
+	uint64_t size : 48;
+	uint64_t address;
+	uint64_t time;
+	uint32_t space;
+	uint32_t stack;
+	uint64_t pid : 22, tid : 22, comm : 20;
+	struct payload *payload[]; /* one, if the set keeps payloads */
+};
+
+struct young_slot {
+	uint64_t address;
+	uint64_t space; /* NO_SPACE while the slot speaks for no key */
+	struct node *node;
+};
+
+struct live_set {
+	RB_HEAD(node_tree, node) tree;
+	struct young_slot *young;
+	struct node *spare; /* chained by their left links */
+	struct chunk *chunks;
+	size_t node_size;
+	size_t memory;
+	bool payloads;
+};
+
+int live_init(struct live_set *set, bool payloads);
+void live_release(struct live_set *set);
+
+/* Adds spare nodes. */
+int live_grow(struct live_set *set);
+
+/* Takes a spare node, of which there must be one. */
+static inline struct node *live_new_node(struct live_set *set)
+{
+	struct node *node = set->spare;
+
+	set->spare = node->link.rbe_left;
+	return node;
+}
+
+/* Takes back a node that is in neither a slot nor the tree. */
+void live_recycle(struct live_set *set, struct node *node);
+/* Copies a payload into a node that has none. */
+int live_attach(struct live_set *set, struct node *node, const void *bytes, uint32_t size);
+
+void live_retarget(struct live_set *set, struct young_slot *slot, uint32_t space, uint64_t address);
+
+/* The place that holds the object at a key, or NULL. The caller may fill it or empty it. */
+static inline struct node **live_claim(struct live_set *set, uint32_t space, uint64_t address)
+{
+	struct young_slot *slot =
+		&set->young[hash_number(address ^ (uint64_t)space << 20) >> (64 - YOUNG_SLOT_BITS)];
+
+	if (slot->address != address || slot->space != space)
+		live_retarget(set, slot, space, address);
+	return &slot->node;
+}
+
+/*
+ * The rest works on the tree alone. Ranges live only there; to reach the other objects, first
+ * settle the young ones.
+ */
+void live_settle(struct live_set *set);
+void live_insert(struct live_set *set, struct node *node);
+void live_remove(struct live_set *set, struct node *node);
+/* The first node at or after a key, whatever its space. */
+struct node *live_seek(struct live_set *set, uint32_t space, uint64_t address);
+/* The first range that ends after an address, whatever its space. */
+struct node *live_seek_range(struct live_set *set, uint32_t space, uint64_t address);
+struct node *live_next(struct node *node);
