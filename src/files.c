@@ -42,7 +42,7 @@ static const struct writer {
 	{ FIELD(html), "", NULL, OUTFILE_PRIVATE },
 	{ FIELD(pprof), "", NULL, OUTFILE_PRIVATE },
 	{ FIELD(call_graph), "", NULL, OUTFILE_SHARED },
-	{ FIELD(csv), "", NULL, OUTFILE_PRIVATE },
+	{ FIELD(csv), "", report_csv, OUTFILE_PRIVATE },
 };
 
 struct files {

@@ -38,5 +38,7 @@ bool profile_is_blind(const struct profile *profile)
 		if (!tally_empty(profile->suppressed[i].matched))
 			return false;
 	}
-	return !profile->counts.allocations && !profile->counts.frees && !profile->row_count;
+	/* A difference with a blind side is marked incomplete instead. */
+	return !profile->difference && !profile->counts.allocations && !profile->counts.frees &&
+	       !profile->row_count;
 }

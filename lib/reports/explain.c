@@ -5,7 +5,7 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "core/totals.h"
+#include "util/base.h"
 #include "util/units.h"
 
 void phrase_add(struct phrase *phrase, const char *format, ...)
@@ -53,6 +53,38 @@ struct phrase explain_weight(const struct profile *profile, int64_t weight)
 		phrase_add(&phrase, "%s", units_size(weight).text);
 	else
 		phrase_add(&phrase, "%" PRId64 " objects", weight);
+	return phrase;
+}
+
+struct phrase explain_each(const struct profile *profile, struct tally tally, uint64_t copies)
+{
+	int64_t weight = profile_weight(profile, tally), divisor = (int64_t)MAX(copies, 1);
+	struct phrase phrase = { "" };
+
+	if (profile->difference && weight > 0)
+		phrase_add(&phrase, "+");
+	/* A small leak must not be rounded down to nothing. */
+	if (weight % divisor && weight / divisor < (int64_t)KIB && weight / divisor > -(int64_t)KIB)
+		phrase_add(&phrase, "%.4g %s", (double)weight / (double)divisor,
+			   profile->origin.traits & ORIGIN_SIZES ? "B" : "objects");
+	else
+		phrase_add(&phrase, "%s", explain_weight(profile, weight / divisor).text);
+	return phrase;
+}
+
+struct phrase explain_space(const struct profile *profile, const struct space_total *space,
+			    bool named)
+{
+	struct phrase phrase = { "" };
+
+	if (named)
+		phrase_add(&phrase, "%s: ", space_traits[space->kind].name);
+	phrase_add(&phrase, "%s%s %s", profile->origin.sample_interval ? "about " : "",
+		   explain_each(profile, space->certain, 0).text,
+		   profile->difference ? "in all" : "live");
+	if (!tally_empty(space->uncertain))
+		phrase_add(&phrase, ", %s possibly freed",
+			   explain_each(profile, space->uncertain, 0).text);
 	return phrase;
 }
 

@@ -1,7 +1,7 @@
 /* The words that every view shares. They hold no text from outside, so they need no escaping. */
 #pragma once
 
-#include "profile.h"
+#include "core/totals.h"
 
 /* Returned by value, so that it can be an argument of printf(). Empty if there is nothing to say.
  */
@@ -18,6 +18,11 @@ struct phrase explain_tally(const struct profile *profile, struct tally tally);
 struct phrase explain_change(const struct profile *profile, struct tally tally);
 /* A weight for the eye: "6.2 KB", or "100 objects" where there are no sizes. */
 struct phrase explain_weight(const struct profile *profile, int64_t weight);
+/* The same for one of so many copies, where 0 is as 1. In a difference it has its sign. */
+struct phrase explain_each(const struct profile *profile, struct tally tally, uint64_t copies);
+/* "slab: 6.2 KB live, 128 B possibly freed"; the name only if `named`. */
+struct phrase explain_space(const struct profile *profile, const struct space_total *space,
+			    bool named);
 
 const char *verdict_name(enum verdict verdict);
 /* Whether reports give this row a verdict. */

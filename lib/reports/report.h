@@ -6,15 +6,7 @@
 
 #include <stdio.h>
 
-#include "option.h"
-#include "profile.h"
-
-enum grouping {
-	BY_STACK,
-	BY_OWNER,
-	BY_LIBRARY,
-	BY_COMM,
-};
+#include "core/group.h"
 
 enum style {
 	STYLE_LEAK,
@@ -35,3 +27,13 @@ struct view {
 typedef int report_fn(const struct profile *profile, const struct view *view, FILE *out);
 
 report_fn report_text;
+report_fn report_folded;
+report_fn report_flame_graph;
+report_fn report_call_graph; /* in Graphviz's DOT */
+report_fn report_pprof;
+report_fn report_html;
+report_fn report_csv;
+
+/* The part of the text that --by owner, library or comm prints for one space. */
+int report_groups(const struct profile *profile, const struct space_total *space,
+		  const struct view *view, FILE *out);

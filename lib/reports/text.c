@@ -154,9 +154,7 @@ static void print_row(const struct page *page, const struct row *row)
 		fprintf(out, "    reason: %s\n", explain_doubt(row->doubt, &row->evidence).text);
 	if (page->view->copies)
 		fprintf(out, "    each: %s per copy (count %" PRIu64 ")\n",
-			explain_weight(profile, profile_weight(profile, row->live) /
-							(int64_t)page->view->copies)
-				.text,
+			explain_each(profile, row->live, page->view->copies).text,
 			page->view->copies);
 	if (page->view->comms && row->share_count)
 		print_shares(page, row);
@@ -222,6 +220,8 @@ static int print_space(const struct page *page, const struct space_total *space)
 	const uint32_t certain = 1U << DOUBT_NONE;
 	bool listed = view->list_objects && profile->object_count;
 
+	if (view->by != BY_STACK)
+		return report_groups(profile, space, view, page->out);
 	if (listed &&
 	    (print_objects(page, space->kind, true) || print_objects(page, space->kind, false)))
 		return -ENOMEM;

@@ -1,0 +1,22 @@
+/*
+ * Decides which stacks of several profiles are the same, as finely as the evidence allows.
+ *
+ * Where one tool saw one build of a module, frames are compared by offset. Elsewhere they are
+ * compared by function, which outlives a rebuild and is all that some files have. The choice is
+ * made once for each module, never for a pair of stacks, so likeness is transitive.
+ */
+#pragma once
+
+#include "profile.h"
+
+struct likeness;
+
+/* Names the frames of the profiles, which must outlive the result. NULL if memory runs out. */
+struct likeness *likeness_new(const struct profile *const *profiles, size_t count);
+void likeness_free(struct likeness *likeness);
+
+/* A stack that is the same pointer for all that are alike, with their space. Or NULL. */
+const struct stack *likeness_key(struct likeness *likeness, const struct stack *stack);
+
+/* The space that a kind is counted in: a file that names none takes that of the others. */
+enum space_kind likeness_space(const struct likeness *likeness, enum space_kind kind);

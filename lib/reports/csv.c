@@ -1,0 +1,83 @@
+/* The live objects, oldest first, as a table that a spreadsheet opens without running anything. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "core/calls.h"
+#include "reports/escape.h"
+#include "reports/explain.h"
+#include "reports/report.h"
+#include "util/base.h"
+#include "util/clock.h"
+
+/* A spreadsheet takes a cell that starts with one of these for a formula or a number. */
+#define NOT_TEXT "=+-@.' 0123456789"
+
+static void begin_text(FILE *out, const char *text)
+{
+	fputs(*text && strchr(NOT_TEXT, *text) ? "\"'" : "\"", out);
+}
+
+static void print_wall_time(FILE *out, uint64_t wall_time)
+{
+	time_t seconds = (time_t)(wall_time / SECOND);
+	struct tm parts;
+	char date[32];
+
+	if (gmtime_r(&seconds, &parts) && strftime(date, sizeof(date), "%FT%T", &parts))
+		fprintf(out, "%s.%06" PRIu64 "Z", date, wall_time % SECOND / MICROSECOND);
+}
+
+static void print_stack(FILE *out, const struct stack *stack)
+{
+	bool first = true;
+	struct label room;
+
+	for (struct call call = { stack }; call_next(&call); first = false) {
+		const char *name = call_name(&call, &room);
+
+		if (first)
+			begin_text(out, name);
+		else
+			fputs(" < ", out);
+		escape_print(out, SYNTAX_CSV, name);
+		if (call.line && call.line->file) {
+			fputs(" (", out);
+			escape_print(out, SYNTAX_CSV, path_base(call.line->file));
+			fprintf(out, ":%" PRIu32 ")", call.line->number);
+		}
+	}
+	if (!first)
+		fputc('"', out);
+}
+
+static void print_object(FILE *out, const struct profile *profile, const struct object *object)
+{
+	const struct origin *origin = &profile->origin;
+	uint64_t age = profile->time > object->time ? profile->time - object->time : 0;
+
+	if (origin->traits & ORIGIN_TIMES && origin->wall_offset)
+		print_wall_time(out, object->time + (uint64_t)origin->wall_offset);
+	fputc(',', out);
+	if (origin->traits & (ORIGIN_TIMES | ORIGIN_CPU_TIMES))
+		fprintf(out, "%" PRIu64 ".%06" PRIu64, age / SECOND, age % SECOND / MICROSECOND);
+	fprintf(out, ",0x%" PRIx64 ",", object->address);
+	if (origin->traits & ORIGIN_SIZES)
+		fprintf(out, "%" PRIu64, object->size);
+	fprintf(out, ",%" PRIu32 ",%" PRIu32 ",", object->pid, object->tid);
+	if (object->comm) {
+		begin_text(out, object->comm->name);
+		escape_print(out, SYNTAX_CSV, object->comm->name);
+		fputc('"', out);
+	}
+	fprintf(out, ",%s,%s,", space_traits[object->stack->space].name, doubt_name(object->doubt));
+	print_stack(out, object->stack);
+	fputc('\n', out);
+}
+
+int report_csv(const struct profile *profile, const struct view *view UNUSED, FILE *out)
+{
+	fputs("time,age_seconds,address,size,pid,tid,thread,space,doubt,stack\n", out);
+	for (size_t i = 0; i < profile->object_count && !ferror(out); i++)
+		print_object(out, profile, &profile->objects[i]);
+	return 0;
+}

@@ -1,0 +1,81 @@
+/* One loop for every syntax, and a table of what each has to replace. */
+#include "reports/escape.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "util/text.h"
+
+#define ASCII 128
+#define ELLIPSIS "\xe2\x80\xa6"
+
+/* clang-format off */
+static const char *const replacements[SYNTAXES][ASCII] = {
+	[SYNTAX_XML] = { ['&'] = "&amp;", ['<'] = "&lt;", ['>'] = "&gt;", ['"'] = "&quot;",
+			 ['\''] = "&#39;" },
+	[SYNTAX_JSON] = { ['"'] = "\\\"", ['\\'] = "\\\\", ['<'] = "\\u003c", ['>'] = "\\u003e",
+			  ['&'] = "\\u0026" },
+	[SYNTAX_DOT] = { ['"'] = "\\\"", ['\\'] = "\\\\", ['&'] = "&amp;" },
+	[SYNTAX_CSV] = { ['"'] = "\"\"" },
+	[SYNTAX_FOLDED] = { [';'] = ":" },
+	[SYNTAX_METRICS] = { ['"'] = "\\\"", ['\\'] = "\\\\" },
+};
+/* clang-format on */
+
+/* The length of the character at `text` if it may be shown, or 0. XML forbids U+FFFE and U+FFFF. */
+static size_t shown_length(const char *text)
+{
+	const unsigned char *bytes = (const unsigned char *)text;
+	size_t length = text_utf8_length(text);
+	bool control = bytes[0] < ' ' || bytes[0] == 0x7f || (bytes[0] == 0xc2 && bytes[1] < 0xa0);
+
+	if (control || (length == 3 && !memcmp(text, "\xef\xbf", 2) && bytes[2] >= 0xbe))
+		return 0;
+	return length;
+}
+
+static void print_byte(FILE *out, enum syntax syntax, unsigned char byte)
+{
+	const char *replacement = byte < ASCII ? replacements[syntax][byte] : NULL;
+
+	if (replacement)
+		fputs(replacement, out);
+	else
+		putc_unlocked(byte, out);
+}
+
+void escape_print_clipped(FILE *out, enum syntax syntax, const char *text, size_t limit)
+{
+	flockfile(out);
+	for (; *text && limit; limit--) {
+		size_t length = shown_length(text);
+
+		if (limit == 1 && text[length ? length : 1]) {
+			fputs(ELLIPSIS, out);
+		} else if (!length) {
+			print_byte(out, syntax, '\\');
+			fprintf(out, "x%02x", (unsigned char)*text++);
+		} else {
+			while (length--)
+				print_byte(out, syntax, (unsigned char)*text++);
+		}
+	}
+	funlockfile(out);
+}
+
+void escape_print(FILE *out, enum syntax syntax, const char *text)
+{
+	escape_print_clipped(out, syntax, text, SIZE_MAX);
+}
+
+void escape_print_json(FILE *out, const char *text)
+{
+	if (!text) {
+		fputs("null", out);
+		return;
+	}
+	fputc('"', out);
+	escape_print(out, SYNTAX_JSON, text);
+	fputc('"', out);
+}

@@ -1,0 +1,22 @@
+/* Writes text from outside so that it stays text, whatever file it goes into. */
+#pragma once
+
+#include <stdio.h>
+
+enum syntax {
+	SYNTAX_PLAIN,
+	SYNTAX_XML, /* HTML too; between tags or in quotes */
+	SYNTAX_JSON, /* in a string, which may be inside a script of a page */
+	SYNTAX_DOT, /* in a quoted label */
+	SYNTAX_CSV, /* in a quoted cell */
+	SYNTAX_FOLDED,
+	SYNTAX_METRICS, /* in a label's value */
+	SYNTAXES
+};
+
+/* Control characters and broken UTF-8 are shown as \xNN, as they are in the text report. */
+void escape_print(FILE *out, enum syntax syntax, const char *text);
+/* The same, cut to at most `limit` characters, of which the last then is an ellipsis. */
+void escape_print_clipped(FILE *out, enum syntax syntax, const char *text, size_t limit);
+/* A JSON string with its quotes, or null. */
+void escape_print_json(FILE *out, const char *text);
