@@ -1,0 +1,131 @@
+/* Version 1 of the snapshot. A name here may never change or go, and a new one is not required. */
+#include "formats/snapshot_fields.h"
+
+#include "profile.h"
+#include "util/base.h"
+
+#define REQUIRED true
+
+/* In the order of their bits or numbers. */
+static const char *const traits[] = { "sizes",	   "counts", "objects",	 "times", "comms",
+				      "rss",	   "scans",  "verdicts", "stats", "runtime_blocks",
+				      "cpu_times", NULL };
+static const char *const spaces[] = { "custom",	 "slab", "pages", "percpu",
+				      "vmalloc", "heap", "mmap",  NULL };
+static const char *const moments[] = { "end", "peak", "peak-rss", "time", NULL };
+static const char *const details[] = { "full", "site-only", "adaptive", "overflow", NULL };
+static const char *const doubts[] = { "none", "loss", "untraceable", "unseen", "evicted", NULL };
+static const char *const verdicts[] = { "retained", "growing", "unreachable", NULL };
+
+_Static_assert(ARRAY_SIZE(spaces) == SPACE_KINDS + 1, "every space needs a name in snapshots");
+_Static_assert(ARRAY_SIZE(doubts) == DOUBTS + 1, "every doubt needs a name in snapshots");
+_Static_assert(sizeof(enum doubt) == sizeof(uint32_t), "FIELD_CHOICE takes enums for 32 bits");
+
+#define AT(type, member) offsetof(struct type, member)
+
+static const struct field tally_fields[] = {
+	{ "bytes", FIELD_SIGNED, AT(tally, bytes), REQUIRED },
+	{ "objects", FIELD_SIGNED, AT(tally, objects), REQUIRED },
+	{ 0 },
+};
+
+static const struct field origin_fields[] = {
+	{ "tool", FIELD_TEXT, AT(origin, tool), REQUIRED },
+	{ "host", FIELD_TEXT, AT(origin, host) },
+	{ "target", FIELD_TEXT, AT(origin, target) },
+	{ "traits", FIELD_FLAGS, AT(origin, traits), REQUIRED, traits },
+	{ "spaces", FIELD_FLAGS, AT(origin, spaces), REQUIRED, spaces },
+	{ "sample_interval", FIELD_UNSIGNED, AT(origin, sample_interval) },
+	{ "started_ns", FIELD_CLOCK, AT(origin, started) },
+	{ "wall_offset_ns", FIELD_CLOCK, AT(origin, wall_offset) },
+	{ 0 },
+};
+
+static const struct field counts_fields[] = {
+	{ "allocations", FIELD_UNSIGNED, AT(counts, allocations), REQUIRED },
+	{ "freed", FIELD_UNSIGNED, AT(counts, freed), REQUIRED },
+	{ "replaced", FIELD_UNSIGNED, AT(counts, replaced), REQUIRED },
+	{ "evicted", FIELD_UNSIGNED, AT(counts, evicted), REQUIRED },
+	{ "ended", FIELD_UNSIGNED, AT(counts, ended), REQUIRED },
+	{ "live", FIELD_UNSIGNED, AT(counts, live), REQUIRED },
+	{ "frees", FIELD_UNSIGNED, AT(counts, frees), REQUIRED },
+	{ "unmatched_frees", FIELD_UNSIGNED, AT(counts, unmatched_frees), REQUIRED },
+	{ "lost_allocations", FIELD_UNSIGNED, AT(counts, lost_allocations), REQUIRED },
+	{ "lost_frees", FIELD_UNSIGNED, AT(counts, lost_frees), REQUIRED },
+	{ 0 },
+};
+
+const struct field profile_fields[] = {
+	{ "origin", FIELD_OBJECT, AT(profile, origin), REQUIRED, .fields = origin_fields },
+	{ "moment", FIELD_CHOICE, AT(profile, moment), REQUIRED, moments },
+	{ "time_ns", FIELD_CLOCK, AT(profile, time) },
+	{ "peak_rss", FIELD_UNSIGNED, AT(profile, rss) },
+	{ "counts", FIELD_OBJECT, AT(profile, counts), REQUIRED, .fields = counts_fields },
+	{ "difference", FIELD_BOOL, AT(profile, difference) },
+	{ "incomplete", FIELD_BOOL, AT(profile, incomplete) },
+	{ "series_step_ns", FIELD_UNSIGNED, AT(profile, series_step) },
+	{ 0 },
+};
+
+const struct field module_fields[] = {
+	{ "path", FIELD_TEXT, AT(module, path), REQUIRED },
+	{ "build_id", FIELD_TEXT, AT(module, build_id) },
+	{ 0 },
+};
+
+const struct field frame_fields[] = {
+	{ "offset", FIELD_ADDRESS, AT(frame, offset) },
+	{ "address", FIELD_ADDRESS, AT(frame, address) },
+	{ "displacement", FIELD_ADDRESS, AT(frame, displacement) },
+	{ 0 },
+};
+
+const struct field line_fields[] = {
+	{ "function", FIELD_TEXT, AT(line, function) },
+	{ "file", FIELD_TEXT, AT(line, file) },
+	{ "line", FIELD_SMALL, AT(line, number) },
+	{ 0 },
+};
+
+const struct field stack_fields[] = {
+	{ "space", FIELD_CHOICE, AT(stack, space), REQUIRED, spaces },
+	{ "detail", FIELD_CHOICE, AT(stack, detail), .names = details },
+	{ 0 },
+};
+
+static const struct field evidence_fields[] = {
+	{ "per_hour", FIELD_OBJECT, AT(evidence, per_hour), .fields = tally_fields },
+	{ "span_ns", FIELD_UNSIGNED, AT(evidence, span) },
+	{ "usual_lifetime_ns", FIELD_UNSIGNED, AT(evidence, usual_lifetime) },
+	{ "oldest_age_ns", FIELD_UNSIGNED, AT(evidence, oldest_age) },
+	{ "indirect", FIELD_OBJECT, AT(evidence, indirect), .fields = tally_fields },
+	{ "site_allocations", FIELD_UNSIGNED, AT(evidence, site_allocations) },
+	{ "site_unseen", FIELD_UNSIGNED, AT(evidence, site_unseen) },
+	{ 0 },
+};
+
+const struct field row_fields[] = {
+	{ "bytes", FIELD_SIGNED, AT(row, live.bytes), REQUIRED },
+	{ "objects", FIELD_SIGNED, AT(row, live.objects), REQUIRED },
+	{ "verdicts", FIELD_FLAGS, AT(row, verdicts), REQUIRED, verdicts },
+	{ "doubt", FIELD_CHOICE, AT(row, doubt), .names = doubts },
+	{ "before", FIELD_OBJECT, AT(row, before), .fields = tally_fields },
+	{ "allocated", FIELD_OBJECT, AT(row, allocated), .fields = tally_fields },
+	{ "evidence", FIELD_OBJECT, AT(row, evidence), .fields = evidence_fields },
+	{ 0 },
+};
+
+const struct field share_fields[] = {
+	{ "comm", FIELD_TEXT, AT(share, comm), REQUIRED },
+	{ "bytes", FIELD_SIGNED, AT(share, live.bytes), REQUIRED },
+	{ "objects", FIELD_SIGNED, AT(share, live.objects), REQUIRED },
+	{ 0 },
+};
+
+const struct field suppressed_fields[] = {
+	{ "pattern", FIELD_TEXT, AT(suppressed, pattern), REQUIRED },
+	{ "built_in", FIELD_BOOL, AT(suppressed, built_in) },
+	{ "bytes", FIELD_SIGNED, AT(suppressed, matched.bytes), REQUIRED },
+	{ "objects", FIELD_SIGNED, AT(suppressed, matched.objects), REQUIRED },
+	{ 0 },
+};

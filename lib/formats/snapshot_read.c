@@ -1,0 +1,507 @@
+/*
+ * Reads a snapshot. Members and flags that this release does not know are passed over, since a
+ * later one may add them to the same version. Anything else that is amiss is an error which
+ * names its place: a guess could hide a leak.
+ */
+#include <ctype.h>
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "formats/snapshot.h"
+#include "formats/snapshot_fields.h"
+#include "util/arena.h"
+#include "util/base.h"
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define ESCAPE_LENGTH 3 /* of a character that stands for a byte, in UTF-8 */
+
+struct parser {
+	struct reading *reading;
+	struct profile *profile;
+	struct error *error;
+	struct arena *scratch;
+	struct module *modules;
+	struct frame **frames;
+	size_t module_count, frame_count;
+	const char *list; /* the top-level array being read, for messages; or NULL */
+	size_t index;
+};
+
+typedef int item_fn(struct parser *parser, const json_t *item);
+
+static int reject(struct parser *parser, const char *name, const char *fault)
+{
+	error_write(parser->error, false, "%s is not a valid snapshot: ", parser->reading->name);
+	if (parser->list)
+		error_append(parser->error, "in %s[%zu], ", parser->list, parser->index);
+	error_append(parser->error, "\"%s\" %s\n  it was edited or damaged: take another copy",
+		     name, fault);
+	return -EINVAL;
+}
+
+/* Null counts as absent, which is what jq and others make of a missing member. */
+static const json_t *member(const json_t *object, const char *name)
+{
+	const json_t *value = json_object_get(object, name);
+
+	return json_is_null(value) ? NULL : value;
+}
+
+static bool parse_digits(const char *text, bool is_signed, uint64_t *number)
+{
+	char *end;
+
+	if (!isdigit((unsigned char)text[is_signed && *text == '-']))
+		return false;
+	errno = 0;
+	*number = is_signed ? (uint64_t)strtoll(text, &end, 10) : strtoull(text, &end, 10);
+	return !errno && !*end;
+}
+
+static bool parse_number(const json_t *value, bool is_signed, uint64_t *number)
+{
+	int64_t whole = json_integer_value(value);
+
+	if (json_is_string(value))
+		return parse_digits(json_string_value(value), is_signed, number);
+	if (json_is_real(value)) {
+		double real = json_real_value(value);
+
+		if (real < (double)-SNAPSHOT_MAX_EXACT || real > (double)SNAPSHOT_MAX_EXACT)
+			return false;
+		whole = (int64_t)real;
+		if ((double)whole != real)
+			return false;
+	}
+	*number = (uint64_t)whole;
+	return json_is_number(value) && (is_signed || whole >= 0);
+}
+
+static bool parse_address(const json_t *value, uint64_t *address)
+{
+	const char *text = json_string_value(value);
+	size_t digits;
+
+	if (!text || strncmp(text, "0x", 2) != 0)
+		return false;
+	digits = strspn(text + 2, "0123456789abcdefABCDEF");
+	*address = strtoull(text, NULL, 16);
+	return digits && digits <= 2 * sizeof(*address) && !text[2 + digits];
+}
+
+static int find_name(const char *const *names, const json_t *value)
+{
+	for (int i = 0; json_is_string(value) && names[i]; i++) {
+		if (!strcmp(names[i], json_string_value(value)))
+			return i;
+	}
+	return -1;
+}
+
+static bool parse_flags(const json_t *array, const char *const *names, uint32_t *flags)
+{
+	for (size_t i = 0; i < json_array_size(array); i++) {
+		int bit = find_name(names, json_array_get(array, i));
+
+		if (!json_is_string(json_array_get(array, i)))
+			return false;
+		if (bit >= 0)
+			*flags |= 1U << bit;
+	}
+	return json_is_array(array);
+}
+
+static int get_text(struct parser *parser, const char *from, const char **text)
+{
+	char *bytes = malloc(strlen(from) + 1);
+	size_t length = 0;
+
+	if (!bytes)
+		return -ENOMEM;
+	while (*from) {
+		char escaped = (char)snapshot_escaped_byte(from);
+
+		bytes[length++] = escaped ? escaped : *from;
+		from += escaped ? ESCAPE_LENGTH : 1;
+	}
+	bytes[length] = '\0';
+	*text = stack_table_string(parser->reading->stacks, bytes, length);
+	free(bytes);
+	return *text ? 0 : -ENOMEM;
+}
+
+static int get_fields(struct parser *parser, const json_t *object, const struct field *fields,
+		      void *holder);
+
+static int get_field(struct parser *parser, const json_t *value, const struct field *field,
+		     void *target)
+{
+	const char *fault = "is not a whole number in its range";
+	uint64_t number = 0;
+	bool good = false;
+	int choice;
+
+	switch (field->type) {
+	case FIELD_BOOL:
+		*(bool *)target = json_is_true(value);
+		good = json_is_boolean(value);
+		fault = "is neither true nor false";
+		break;
+	case FIELD_SMALL:
+		good = parse_number(value, false, &number) && number <= UINT32_MAX;
+		*(uint32_t *)target = (uint32_t)number;
+		break;
+	case FIELD_UNSIGNED:
+	case FIELD_SIGNED:
+	case FIELD_CLOCK:
+		good = parse_number(value, field->type != FIELD_UNSIGNED, target);
+		break;
+	case FIELD_ADDRESS:
+		good = parse_address(value, target);
+		fault = "is not a string such as \"0x7f00\"";
+		break;
+	case FIELD_TEXT:
+		if (json_is_string(value))
+			return get_text(parser, json_string_value(value), target);
+		fault = "is not a string";
+		break;
+	case FIELD_CHOICE:
+		choice = find_name(field->names, value);
+		*(uint32_t *)target = (uint32_t)MAX(choice, 0);
+		good = choice >= 0;
+		fault = "is none of the words that it may be";
+		break;
+	case FIELD_FLAGS:
+		good = parse_flags(value, field->names, target);
+		fault = "is not an array of words";
+		break;
+	case FIELD_OBJECT:
+		if (json_is_object(value))
+			return get_fields(parser, value, field->fields, target);
+		fault = "is not an object";
+		break;
+	}
+	return good ? 0 : reject(parser, field->name, fault);
+}
+
+static int get_fields(struct parser *parser, const json_t *object, const struct field *fields,
+		      void *holder)
+{
+	int err = 0;
+
+	for (const struct field *field = fields; !err && field->name; field++) {
+		const json_t *value = member(object, field->name);
+
+		if (value)
+			err = get_field(parser, value, field, (char *)holder + field->offset);
+		else if (field->required)
+			err = reject(parser, field->name, "is missing");
+	}
+	return err;
+}
+
+/* An optional array of structs, into `arena`. */
+static int get_objects(struct parser *parser, const json_t *object, const char *name,
+		       const struct field *fields, struct arena *arena, size_t size, void **items,
+		       size_t *count)
+{
+	const json_t *array = member(object, name);
+	int err = 0;
+
+	*items = NULL;
+	*count = 0;
+	if (array && !json_is_array(array))
+		return reject(parser, name, "is not an array");
+	if (!json_array_size(array))
+		return 0;
+	*items = arena_alloc(arena, json_array_size(array), size);
+	if (!*items)
+		return -ENOMEM;
+	for (size_t i = 0; !err && i < json_array_size(array); i++) {
+		const json_t *item = json_array_get(array, i);
+
+		err = json_is_object(item) ?
+			      get_fields(parser, item, fields, (char *)*items + i * size) :
+			      reject(parser, name, "holds something that is not an object");
+	}
+	*count = err ? 0 : json_array_size(array);
+	return err;
+}
+
+static int get_index(struct parser *parser, const json_t *value, const char *name, size_t count,
+		     size_t *index)
+{
+	uint64_t number;
+
+	if (!parse_number(value, false, &number) || number >= count)
+		return reject(parser, name, "refers to something that the file does not list");
+	*index = (size_t)number;
+	return 0;
+}
+
+static int get_frame(struct parser *parser, const json_t *item)
+{
+	const json_t *module = member(item, "module");
+	struct frame_text text = { 0 };
+	struct frame frame = { 0 };
+	size_t line_count, index = 0;
+	void *lines;
+	int err = get_objects(parser, item, "lines", line_fields, parser->scratch,
+			      sizeof(struct line), &lines, &line_count);
+
+	if (!err)
+		err = get_fields(parser, item, frame_fields, &frame);
+	if (!err && module)
+		err = get_index(parser, module, "module", parser->module_count, &index);
+	if (err)
+		return err;
+	if (module) {
+		text.module = parser->modules[index].path;
+		text.build_id = parser->modules[index].build_id;
+	}
+	text.offset = frame.offset;
+	text.address = frame.address;
+	text.displacement = frame.displacement;
+	text.lines = lines;
+	text.line_count = (uint32_t)line_count;
+	parser->frames[parser->frame_count] = stack_table_import(parser->reading->stacks, &text);
+	return parser->frames[parser->frame_count++] ? 0 : -ENOMEM;
+}
+
+static int get_reference(struct parser *parser, const json_t *value, const char *name,
+			 struct frame **frame)
+{
+	size_t index = 0;
+	int err = get_index(parser, value, name, parser->frame_count, &index);
+
+	if (!err)
+		*frame = parser->frames[index];
+	return err;
+}
+
+static int get_stack(struct parser *parser, const json_t *item, const struct stack **stack)
+{
+	const json_t *indexes = member(item, "stack"), *site = member(item, "site");
+	struct frame *frames[STACK_MAX_DEPTH];
+	struct stack model = { .frames = frames };
+	int err = get_fields(parser, item, stack_fields, &model);
+
+	if (!err && !json_is_array(indexes))
+		err = reject(parser, "stack", indexes ? "is not an array" : "is missing");
+	if (!err && json_array_size(indexes) > STACK_MAX_DEPTH)
+		err = reject(parser, "stack", "is deeper than a stack can be");
+	for (; !err && model.depth < json_array_size(indexes); model.depth++)
+		err = get_reference(parser, json_array_get(indexes, model.depth), "stack",
+				    &frames[model.depth]);
+	if (!err && site)
+		err = get_reference(parser, site, "site", &model.site);
+	if (err)
+		return err;
+	*stack = stack_table_intern(parser->reading->stacks, &model);
+	return *stack ? 0 : -ENOMEM;
+}
+
+static int get_series(struct parser *parser, const json_t *array, struct row *row)
+{
+	size_t length = parser->profile->series_length;
+	uint64_t *points;
+
+	if (!length || json_array_size(array) != length)
+		return reject(parser, "series", "does not have \"series_length\" points");
+	points = arena_alloc(parser->profile->arena, length, sizeof(*points));
+	if (!points)
+		return -ENOMEM;
+	for (size_t i = 0; i < length; i++) {
+		if (!parse_number(json_array_get(array, i), true, &points[i]))
+			return reject(parser, "series",
+				      "holds something that is not a whole number");
+	}
+	row->series = (const int64_t *)points;
+	return 0;
+}
+
+static int get_row(struct parser *parser, const json_t *item)
+{
+	const json_t *series = member(item, "series");
+	const struct stack *stack;
+	struct row *row;
+	void *shares;
+	int err = get_stack(parser, item, &stack);
+
+	if (err)
+		return err;
+	row = profile_add_row(parser->profile, stack);
+	if (!row)
+		return -ENOMEM;
+	err = get_objects(parser, item, "comms", share_fields, parser->profile->arena,
+			  sizeof(struct share), &shares, &row->share_count);
+	row->shares = shares;
+	if (!err)
+		err = get_fields(parser, item, row_fields, row);
+	if (!err && !parser->profile->difference && (row->live.bytes < 0 || row->live.objects < 0))
+		err = reject(parser, row->live.bytes < 0 ? "bytes" : "objects",
+			     "is negative, which only a difference allows");
+	return !err && series ? get_series(parser, series, row) : err;
+}
+
+static int get_list(struct parser *parser, const json_t *root, const char *name, item_fn *get_item)
+{
+	const json_t *array = member(root, name);
+	int err = 0;
+
+	if (!json_is_array(array))
+		return reject(parser, name, array ? "is not an array" : "is missing");
+	for (size_t i = 0; !err && i < json_array_size(array); i++) {
+		const json_t *item = json_array_get(array, i);
+
+		if (!json_is_object(item))
+			return reject(parser, name, "holds something that is not an object");
+		parser->list = name;
+		parser->index = i;
+		err = get_item(parser, item);
+		parser->list = NULL;
+	}
+	return err;
+}
+
+static int check_version(struct parser *parser, const json_t *root)
+{
+	const char *format = json_string_value(member(root, "format"));
+	const char *writer = json_string_value(member(root, "writer"));
+	uint64_t version;
+
+	if (!format || strcmp(format, SNAPSHOT_FORMAT) != 0)
+		return error_set(parser->error, -EINVAL,
+				 "%s is JSON, but not a snapshot: its \"format\" is not \"%s\"\n"
+				 "  snapshots come from --json and --snapshot-dir",
+				 parser->reading->name, SNAPSHOT_FORMAT);
+	if (!parse_number(member(root, "version"), false, &version) || !version)
+		return reject(parser, "version", "is missing, or is not a number from 1 up");
+	if (version > SNAPSHOT_VERSION)
+		return error_set(parser->error, -ENOTSUP,
+				 "%s is a snapshot of version %" PRIu64
+				 ", and this release reads up to version %d\n"
+				 "  open it with the release that wrote it (%.40s), or a later one",
+				 parser->reading->name, version, SNAPSHOT_VERSION,
+				 writer ? writer : "unknown");
+	return 0;
+}
+
+static int get_head(struct parser *parser, const json_t *root)
+{
+	const json_t *length = member(root, "series_length");
+	struct profile *profile = parser->profile;
+	void *suppressed;
+	uint64_t points = 0;
+	int err = get_objects(parser, root, "suppressed", suppressed_fields, profile->arena,
+			      sizeof(struct suppressed), &suppressed, &profile->suppressed_count);
+
+	profile->suppressed = suppressed;
+	if (err)
+		return err;
+	if (length && (!parse_number(length, false, &points) || points > SNAPSHOT_MAX_SERIES))
+		return reject(parser, "series_length", "is not a whole number in its range");
+	profile->series_length = (size_t)points;
+	return get_fields(parser, root, profile_fields, profile);
+}
+
+static int get_profile(struct parser *parser, const json_t *root)
+{
+	void *modules;
+	int err = check_version(parser, root);
+
+	if (!err)
+		err = get_head(parser, root);
+	if (!err)
+		err = get_objects(parser, root, "modules", module_fields, parser->scratch,
+				  sizeof(struct module), &modules, &parser->module_count);
+	if (err)
+		return err;
+	parser->modules = modules;
+	parser->frames = arena_alloc(parser->scratch, json_array_size(member(root, "frames")) + 1,
+				     sizeof(*parser->frames));
+	if (!parser->frames)
+		return -ENOMEM;
+	err = get_list(parser, root, "frames", get_frame);
+	return err ? err : get_list(parser, root, "rows", get_row);
+}
+
+static size_t mark_length(const char *head, size_t size)
+{
+	size_t length = strlen(BYTE_ORDER_MARK);
+
+	return size >= length && !memcmp(head, BYTE_ORDER_MARK, length) ? length : 0;
+}
+
+struct feed {
+	FILE *in;
+	bool begun;
+};
+
+/* Hands jansson the file, less the byte order mark that an editor may have given it. */
+static size_t feed_read(void *buffer, size_t size, void *context)
+{
+	struct feed *feed = context;
+	size_t got = fread(buffer, 1, size, feed->in);
+
+	if (!feed->begun)
+		memset(buffer, ' ', mark_length(buffer, got));
+	feed->begun = true;
+	return got;
+}
+
+static int reject_syntax(FILE *in, const char *name, const json_error_t *syntax,
+			 struct error *error)
+{
+	if (ferror(in))
+		return error_system(error, "cannot read %s: %m", name);
+	if (json_error_code(syntax) == json_error_out_of_memory)
+		return -ENOMEM;
+	if (json_error_code(syntax) == json_error_premature_end_of_input)
+		return error_set(error, -EINVAL,
+				 "%s ends at line %d, before the snapshot does\n"
+				 "  snapshots are written whole, so copy it again",
+				 name, syntax->line);
+	return error_set(error, -EINVAL,
+			 "%s is not valid JSON: line %d, column %d: %s\n"
+			 "  it was edited or damaged: take another copy",
+			 name, syntax->line, syntax->column, syntax->text);
+}
+
+static int snapshot_read(FILE *in, struct reading *reading, struct error *error)
+{
+	struct parser parser = { .reading = reading, .error = error };
+	struct feed feed = { in };
+	json_error_t syntax;
+	json_t *root = json_load_callback(feed_read, &feed, JSON_REJECT_DUPLICATES, &syntax);
+	int err;
+
+	if (!root)
+		return reject_syntax(in, reading->name, &syntax, error);
+	parser.profile = reading->profile = profile_new(&(struct origin){ .tool = "snapshot" });
+	parser.scratch = arena_new();
+	err = parser.profile && parser.scratch ? get_profile(&parser, root) : -ENOMEM;
+	arena_free(parser.scratch);
+	json_decref(root);
+	return err;
+}
+
+/* The member need not come first, as it does not once a JSON tool has sorted the keys. */
+static bool snapshot_recognise(const char *head, size_t size)
+{
+	static const char mark[] = "\"" SNAPSHOT_FORMAT "\"";
+	size_t start = mark_length(head, size);
+
+	while (start < size && isspace((unsigned char)head[start]))
+		start++;
+	return start < size && head[start] == '{' && memmem(head, size, mark, sizeof(mark) - 1);
+}
+
+const struct reader snapshot_reader = {
+	.name = "snapshot",
+	.summary = "a snapshot or a --json report of perf-prof",
+	.recognise = snapshot_recognise,
+	.read = snapshot_read,
+};

@@ -1,0 +1,344 @@
+/*
+ * Writes a snapshot as a stream, since a tree of JSON values would be several times the size of
+ * the profile. Each row, frame and module takes one line, and the same profile gives the same text.
+ */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "formats/snapshot.h"
+#include "formats/snapshot_fields.h"
+#include "util/array.h"
+#include "util/base.h"
+#include "util/clock.h"
+#include "util/table.h"
+#include "util/text.h"
+#include "version.h"
+
+#define TOP_LEVEL_DEPTH 1
+#define LISTED_DEPTH 2
+
+/* Things in the order of their first use, which gives each its index in the file. */
+struct numbering {
+	struct table numbers; /* from a thing's address to its index plus one */
+	const void **items;
+	size_t count, capacity;
+};
+
+struct writer {
+	FILE *out;
+	struct numbering frames, modules;
+	unsigned int depth;
+	bool has_items; /* the innermost open object or array */
+	bool listing; /* inside a top-level array */
+};
+
+static int numbering_add(struct numbering *numbering, const void *item)
+{
+	if (!item || table_get(&numbering->numbers, (uintptr_t)item))
+		return 0;
+	if (ARRAY_RESERVE(numbering->items, numbering->capacity, numbering->count + 1))
+		return -ENOMEM;
+	numbering->items[numbering->count++] = item;
+	return table_put(&numbering->numbers, (uintptr_t)item, (void *)(uintptr_t)numbering->count);
+}
+
+static size_t numbering_index(const struct numbering *numbering, const void *item)
+{
+	return (uintptr_t)table_get(&numbering->numbers, (uintptr_t)item) - 1;
+}
+
+static void numbering_release(struct numbering *numbering)
+{
+	table_clear(&numbering->numbers, NULL);
+	free(numbering->items);
+}
+
+static int number_everything(struct writer *writer, const struct profile *profile)
+{
+	int err = 0;
+
+	for (size_t i = 0; !err && i < profile->row_count; i++) {
+		const struct stack *stack = profile->rows[i].stack;
+
+		for (uint32_t j = 0; !err && j < stack->depth; j++)
+			err = numbering_add(&writer->frames, stack->frames[j]);
+		if (!err)
+			err = numbering_add(&writer->frames, stack->site);
+	}
+	for (size_t i = 0; !err && i < writer->frames.count; i++) {
+		const struct frame *frame = writer->frames.items[i];
+
+		err = numbering_add(&writer->modules, frame->module);
+	}
+	return err;
+}
+
+/* Starts a member of an object, or with no name an item of an array. */
+static void put_name(struct writer *writer, const char *name)
+{
+	if (writer->has_items)
+		fputc(',', writer->out);
+	if (writer->depth == (writer->listing ? LISTED_DEPTH : TOP_LEVEL_DEPTH))
+		fputc('\n', writer->out);
+	if (name)
+		fprintf(writer->out, "\"%s\":", name);
+	writer->has_items = true;
+}
+
+static void put_open(struct writer *writer, const char *name, char bracket)
+{
+	put_name(writer, name);
+	fputc(bracket, writer->out);
+	writer->listing |= bracket == '[' && writer->depth == TOP_LEVEL_DEPTH;
+	writer->depth++;
+	writer->has_items = false;
+}
+
+static void put_close(struct writer *writer, char bracket)
+{
+	if (--writer->depth == TOP_LEVEL_DEPTH)
+		writer->listing = false;
+	fputc(bracket, writer->out);
+	writer->has_items = true;
+}
+
+/* The file may be shown on a terminal, so DEL and C1 are escaped although JSON allows them. */
+static void put_text(struct writer *writer, const char *name, const char *text)
+{
+	FILE *out = writer->out;
+
+	put_name(writer, name);
+	fputc('"', out);
+	while (text && *text) {
+		const unsigned char *bytes = (const unsigned char *)text;
+		size_t length = text_utf8_length(text);
+
+		if (!length || snapshot_escaped_byte(text)) {
+			fprintf(out, "\\u%04x", SNAPSHOT_BYTE_BASE + bytes[0]);
+			length = 1;
+		} else if (bytes[0] < 0x20 || bytes[0] == 0x7f) {
+			fprintf(out, "\\u%04x", bytes[0]);
+		} else if (bytes[0] == 0xc2 && bytes[1] < 0xa0) {
+			fprintf(out, "\\u%04x", bytes[1]);
+		} else {
+			if (*text == '"' || *text == '\\')
+				fputc('\\', out);
+			fwrite(text, 1, length, out);
+		}
+		text += length;
+	}
+	fputc('"', out);
+}
+
+static void put_unsigned(struct writer *writer, const char *name, uint64_t number)
+{
+	put_name(writer, name);
+	fprintf(writer->out, number > SNAPSHOT_MAX_EXACT ? "\"%" PRIu64 "\"" : "%" PRIu64, number);
+}
+
+static void put_signed(struct writer *writer, const char *name, int64_t number)
+{
+	bool exact = number >= -SNAPSHOT_MAX_EXACT && number <= SNAPSHOT_MAX_EXACT;
+
+	put_name(writer, name);
+	fprintf(writer->out, exact ? "%" PRId64 : "\"%" PRId64 "\"", number);
+}
+
+static bool is_zero(const struct field *field, const void *holder)
+{
+	const void *value = (const char *)holder + field->offset;
+
+	switch (field->type) {
+	case FIELD_BOOL:
+		return !*(const bool *)value;
+	case FIELD_SMALL:
+	case FIELD_CHOICE:
+	case FIELD_FLAGS:
+		return !*(const uint32_t *)value;
+	case FIELD_TEXT:
+		return !*(const char *const *)value;
+	case FIELD_OBJECT:
+		for (const struct field *part = field->fields; part->name; part++) {
+			if (!is_zero(part, value))
+				return false;
+		}
+		return true;
+	default:
+		return !*(const uint64_t *)value;
+	}
+}
+
+static void put_flags(struct writer *writer, const struct field *field, uint32_t flags)
+{
+	put_open(writer, field->name, '[');
+	for (unsigned int bit = 0; field->names[bit]; bit++) {
+		if (flags & 1U << bit)
+			put_text(writer, NULL, field->names[bit]);
+	}
+	put_close(writer, ']');
+}
+
+static void put_fields(struct writer *writer, const struct field *fields, const void *holder);
+
+static void put_object(struct writer *writer, const char *name, const struct field *fields,
+		       const void *holder)
+{
+	put_open(writer, name, '{');
+	put_fields(writer, fields, holder);
+	put_close(writer, '}');
+}
+
+static void put_field(struct writer *writer, const struct field *field, const void *value)
+{
+	switch (field->type) {
+	case FIELD_BOOL:
+		put_name(writer, field->name);
+		fputs(*(const bool *)value ? "true" : "false", writer->out);
+		break;
+	case FIELD_SMALL:
+		put_unsigned(writer, field->name, *(const uint32_t *)value);
+		break;
+	case FIELD_UNSIGNED:
+		put_unsigned(writer, field->name, *(const uint64_t *)value);
+		break;
+	case FIELD_SIGNED:
+		put_signed(writer, field->name, *(const int64_t *)value);
+		break;
+	case FIELD_CLOCK:
+		put_name(writer, field->name);
+		fprintf(writer->out, "\"%" PRId64 "\"", *(const int64_t *)value);
+		break;
+	case FIELD_ADDRESS:
+		put_name(writer, field->name);
+		fprintf(writer->out, "\"0x%" PRIx64 "\"", *(const uint64_t *)value);
+		break;
+	case FIELD_TEXT:
+		put_text(writer, field->name, *(const char *const *)value);
+		break;
+	case FIELD_CHOICE:
+		put_text(writer, field->name, field->names[*(const uint32_t *)value]);
+		break;
+	case FIELD_FLAGS:
+		put_flags(writer, field, *(const uint32_t *)value);
+		break;
+	case FIELD_OBJECT:
+		put_object(writer, field->name, field->fields, value);
+		break;
+	}
+}
+
+static void put_fields(struct writer *writer, const struct field *fields, const void *holder)
+{
+	for (const struct field *field = fields; field->name; field++) {
+		if (field->required || !is_zero(field, holder))
+			put_field(writer, field, (const char *)holder + field->offset);
+	}
+}
+
+/* An array of structs, unless it is empty. */
+static void put_objects(struct writer *writer, const char *name, const struct field *fields,
+			const void *items, size_t count, size_t size)
+{
+	if (!count)
+		return;
+	put_open(writer, name, '[');
+	for (size_t i = 0; i < count; i++)
+		put_object(writer, NULL, fields, (const char *)items + i * size);
+	put_close(writer, ']');
+}
+
+static void put_date(struct writer *writer, const struct profile *profile)
+{
+	uint64_t wall = profile->time + (uint64_t)profile->origin.wall_offset;
+	time_t seconds = (time_t)(wall / SECOND);
+	char text[40];
+	struct tm parts;
+	size_t length;
+
+	if (!profile->origin.wall_offset || !gmtime_r(&seconds, &parts))
+		return;
+	length = strftime(text, sizeof(text), "%FT%T", &parts);
+	snprintf(text + length, sizeof(text) - length, ".%06" PRIu64 "Z",
+		 wall % SECOND / MICROSECOND);
+	put_text(writer, "date", text);
+}
+
+static void put_row(struct writer *writer, const struct row *row, size_t series_length)
+{
+	const struct stack *stack = row->stack;
+
+	put_open(writer, NULL, '{');
+	put_fields(writer, row_fields, row);
+	put_fields(writer, stack_fields, stack);
+	put_open(writer, "stack", '[');
+	for (uint32_t i = 0; i < stack->depth; i++)
+		put_unsigned(writer, NULL, numbering_index(&writer->frames, stack->frames[i]));
+	put_close(writer, ']');
+	if (stack->site)
+		put_unsigned(writer, "site", numbering_index(&writer->frames, stack->site));
+	put_objects(writer, "comms", share_fields, row->shares, row->share_count,
+		    sizeof(*row->shares));
+	if (row->series && series_length) {
+		put_open(writer, "series", '[');
+		for (size_t i = 0; i < series_length; i++)
+			put_signed(writer, NULL, row->series[i]);
+		put_close(writer, ']');
+	}
+	put_close(writer, '}');
+}
+
+static void put_frame(struct writer *writer, const struct frame *frame)
+{
+	put_open(writer, NULL, '{');
+	put_objects(writer, "lines", line_fields, frame->lines, frame->line_count,
+		    sizeof(*frame->lines));
+	if (frame->module)
+		put_unsigned(writer, "module", numbering_index(&writer->modules, frame->module));
+	put_fields(writer, frame_fields, frame);
+	put_close(writer, '}');
+}
+
+static void put_profile(struct writer *writer, const struct profile *profile)
+{
+	size_t series_length = MIN(profile->series_length, SNAPSHOT_MAX_SERIES);
+
+	put_open(writer, NULL, '{');
+	put_text(writer, "format", SNAPSHOT_FORMAT);
+	put_unsigned(writer, "version", SNAPSHOT_VERSION);
+	put_text(writer, "writer", "perf-prof " VERSION);
+	put_date(writer, profile);
+	put_fields(writer, profile_fields, profile);
+	if (series_length)
+		put_unsigned(writer, "series_length", series_length);
+	put_objects(writer, "suppressed", suppressed_fields, profile->suppressed,
+		    profile->suppressed_count, sizeof(*profile->suppressed));
+
+	put_open(writer, "rows", '[');
+	for (size_t i = 0; i < profile->row_count; i++)
+		put_row(writer, &profile->rows[i], series_length);
+	put_close(writer, ']');
+
+	put_open(writer, "frames", '[');
+	for (size_t i = 0; i < writer->frames.count; i++)
+		put_frame(writer, writer->frames.items[i]);
+	put_close(writer, ']');
+
+	put_open(writer, "modules", '[');
+	for (size_t i = 0; i < writer->modules.count; i++)
+		put_object(writer, NULL, module_fields, writer->modules.items[i]);
+	put_close(writer, ']');
+	fputs("\n}\n", writer->out);
+}
+
+int snapshot_write(const struct profile *profile, FILE *out)
+{
+	struct writer writer = { .out = out };
+	int err = number_everything(&writer, profile);
+
+	if (!err)
+		put_profile(&writer, profile);
+	numbering_release(&writer.frames);
+	numbering_release(&writer.modules);
+	return err;
+}
