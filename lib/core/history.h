@@ -1,0 +1,73 @@
+/*
+ * What growth.c remembers and growth_judge.c reads. Nothing else includes this.
+ *
+ * Times here count from growth.started. Every scale is a power of two that doubles when the run
+ * outgrows it, which is what bounds the memory.
+ */
+#pragma once
+
+#include "profile.h"
+#include "util/clock.h"
+
+#define HISTORY_BUCKETS 64 /* the bits of history.used */
+#define LIFETIME_CLASSES 38
+#define LIFETIME_SHIFT 16 /* class n > 0 starts at 2 to the power of this plus n - 1 */
+#define ACTIVITY_CELLS 8192
+
+/* How long after the work has ended a report may come, and still be judged as of that end. */
+#define GRACE (3 * SECOND)
+
+struct bucket {
+	struct tally survivors; /* born in it, and still live */
+	int64_t peak; /* the highest level during it */
+	int64_t close; /* the level at its end; not valid in the last one */
+};
+
+/* Only the buckets in which something happened take room. */
+struct history {
+	uint64_t base; /* the start of bucket 0 */
+	uint64_t made; /* whatever was born before this counts in bucket 0 */
+	uint64_t used; /* a bit for each of `buckets` */
+	uint8_t shift; /* of a bucket's width */
+	uint8_t last; /* the highest bit of `used` */
+	uint8_t count, capacity;
+	uint32_t deaths[LIFETIME_CLASSES]; /* by lifetime; they stop at their maximum */
+	struct bucket buckets[];
+};
+
+/* Every stack has this much. It gets a history once it has held objects for a while. */
+struct ledger {
+	struct tally live;
+	uint64_t since; /* without a history: when it was last found empty */
+	uint64_t last_birth;
+	uint64_t deaths;
+	double lifetimes; /* of all those together */
+	uint64_t last_death; /* without a history */
+	struct history *history;
+};
+
+enum activity {
+	ACTIVITY_BIRTH = 1 << 0,
+	ACTIVITY_DEATH = 1 << 1,
+};
+
+struct growth {
+	uint64_t started;
+	uint64_t last_birth;
+	struct ledger *ledgers; /* by stack id */
+	size_t capacity;
+	size_t history_memory;
+	uint8_t shift; /* of a cell's width */
+	uint8_t cells[ACTIVITY_CELLS]; /* enum activity, of all stacks together */
+};
+
+/* Bytes, or objects for an origin that has no sizes. */
+static inline int64_t level_of(struct tally tally)
+{
+	return tally.bytes ? tally.bytes : tally.objects;
+}
+
+static inline uint64_t elapsed(uint64_t from, uint64_t to)
+{
+	return to > from ? to - from : 0;
+}

@@ -1,0 +1,530 @@
+/*
+ * Verdicts on synthetic histories, whose shapes and labels are model-made.
+ * GROWTH_SEED=N and GROWTH_RUNS=N measure them on other seeds.
+ */
+#include "core/growth.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "support/unit.h"
+#include "util/array.h"
+#include "util/clock.h"
+#include "util/units.h"
+
+#define STARTED (1000 * SECOND)
+#define FOREVER 1e9
+#define RUNS 20
+#define SUBJECT 0
+#define BACKGROUND 1
+#define STACKS 4
+
+struct happening {
+	uint64_t time, born;
+	int64_t bytes;
+	uint32_t stack;
+	bool death;
+};
+
+/* Times given to a world are parts of its run: 0 to 1. */
+struct world {
+	uint64_t seed;
+	uint64_t length;
+	uint64_t lateness; /* of the report */
+	uint32_t stack;
+	int64_t bytes;
+	bool sizeless;
+	struct happening *happenings;
+	size_t count, capacity;
+	struct stack stacks[STACKS];
+};
+
+static double between(struct world *world, double low, double high)
+{
+	return low + (high - low) * (double)(random_next(&world->seed) >> 11) * 0x1p-53;
+}
+
+static double log_between(struct world *world, double low, double high)
+{
+	return exp(between(world, log(low), log(high)));
+}
+
+static double exponential(struct world *world, double mean)
+{
+	return -mean * log(1 - between(world, 0, 1));
+}
+
+static void happen(struct world *world, double at, double born, bool death)
+{
+	struct happening *happening;
+
+	if (at > 1)
+		return;
+	happening = ARRAY_APPEND(world->happenings, world->count, world->capacity);
+	require(happening);
+	*happening = (struct happening){ STARTED + (uint64_t)(at * (double)world->length),
+					 STARTED + (uint64_t)(born * (double)world->length),
+					 world->sizeless ? 0 : world->bytes, world->stack, death };
+}
+
+static void live(struct world *world, double born, double lifetime)
+{
+	happen(world, born, born, false);
+	happen(world, born + lifetime, born, true);
+}
+
+/* About `count` objects that are born at random, with exponential lifetimes. */
+static void stream(struct world *world, double from, double to, double count, double lifetime)
+{
+	double at = from;
+
+	while ((at += exponential(world, (to - from) / count)) < to)
+		live(world, at, lifetime == FOREVER ? FOREVER : exponential(world, lifetime));
+}
+
+static void steady_leak(struct world *world)
+{
+	stream(world, 0, 1, log_between(world, 20, 5000), FOREVER);
+}
+
+static void leak_amid_churn(struct world *world)
+{
+	stream(world, 0, 1, 10000, log_between(world, 1e-5, 1e-2));
+	stream(world, 0, 1, log_between(world, 25, 500), FOREVER);
+}
+
+static void warm_up(struct world *world)
+{
+	double from = between(world, 0, 0.1);
+
+	stream(world, from, from + log_between(world, 0.001, 0.5), log_between(world, 10, 5000),
+	       FOREVER);
+}
+
+static void leak_after_warm_up(struct world *world)
+{
+	stream(world, 0, log_between(world, 0.001, 0.2), 3000, FOREVER);
+	stream(world, 0, 1, log_between(world, 30, 1000), FOREVER);
+}
+
+static void late_leak(struct world *world)
+{
+	stream(world, 0, 0.01, between(world, 1, 100), FOREVER);
+	stream(world, between(world, 0.3, 0.7), 1, log_between(world, 30, 1000), FOREVER);
+}
+
+static void steps(struct world *world, double pause, double width, double count)
+{
+	double at = between(world, 0, pause);
+
+	while (at < 1) {
+		live(world, at, FOREVER);
+		stream(world, at, at + width, count * between(world, 0.5, 1.5), FOREVER);
+		at += pause * between(world, 0.6, 1.4);
+	}
+}
+
+static void rare_steps(struct world *world)
+{
+	steps(world, 1 / between(world, 5, 15), log_between(world, 1e-6, 0.02),
+	      log_between(world, 0.1, 300));
+}
+
+static void rare_steps_amid_churn(struct world *world)
+{
+	rare_steps(world);
+	stream(world, 0, 1, 5000, log_between(world, 1e-5, 3e-3));
+}
+
+static void sawtooth(struct world *world)
+{
+	double period = log_between(world, 0.005, 0.45), count = log_between(world, 300, 8000);
+	double jitter = between(world, 0, 0.3), flush = period * between(world, 0.3, 1), at = 0;
+
+	while ((at += exponential(world, 1 / count)) < 1) {
+		while (flush < at)
+			flush += period * between(world, 1 - jitter, 1 + jitter);
+		live(world, at, flush - at);
+	}
+}
+
+static void leak_under_sawtooth(struct world *world)
+{
+	double period = log_between(world, 0.005, 0.1), at = 0;
+
+	while ((at += exponential(world, 1 / 5000.0)) < 1)
+		live(world, at, period - fmod(at, period));
+	stream(world, 0, 1, log_between(world, 50, 1000), FOREVER);
+}
+
+/* Ever more keys, each of whose values is replaced again and again. */
+static void growing_store(struct world *world)
+{
+	double lifetime = log_between(world, 0.02, 0.5), key = 0;
+
+	while ((key += exponential(world, 1 / 400.0)) < 1) {
+		double at = key;
+
+		while (at < 1) {
+			double span = exponential(world, lifetime);
+
+			live(world, at, span);
+			at += span;
+		}
+	}
+}
+
+static void growing_buffer(struct world *world)
+{
+	int count = (int)log_between(world, 20, 2000);
+
+	for (int i = 0; i < count; i++) {
+		world->bytes += 4096;
+		live(world, (double)i / count, i + 1 < count ? 0.999 / count : FOREVER);
+	}
+}
+
+static void fifo_cache(struct world *world)
+{
+	double lifetime = log_between(world, 0.01, 0.6), count = log_between(world, 200, 8000);
+
+	for (int i = 0; i < (int)count; i++)
+		live(world, i / count, lifetime);
+}
+
+static void random_cache(struct world *world)
+{
+	stream(world, 0, 1, log_between(world, 500, 10000), log_between(world, 0.01, 0.25));
+}
+
+/* Each of a fixed set of keys is cached on its first use, so new ones get ever rarer. */
+static void filling_cache(struct world *world)
+{
+	double usual = log_between(world, 0.02, 0.25);
+
+	for (int keys = (int)log_between(world, 30, 5000); keys; keys--)
+		live(world, exponential(world, usual), FOREVER);
+}
+
+static void churn(struct world *world)
+{
+	stream(world, 0, 1, log_between(world, 500, 10000), log_between(world, 1e-3, 0.02));
+}
+
+static void long_tailed_churn(struct world *world)
+{
+	double shortest = log_between(world, 1e-4, 1e-2), power = between(world, 1.1, 2);
+
+	for (int i = 0; i < 8000; i++)
+		live(world, i / 8000.0, shortest * pow(1 - between(world, 0, 1), -1 / power));
+}
+
+static void warm_up_then_sawtooth(struct world *world)
+{
+	stream(world, 0, between(world, 0.01, 0.2), 3000, FOREVER);
+	sawtooth(world);
+}
+
+static void late_warm_up(struct world *world)
+{
+	double from = between(world, 0.2, 0.8);
+
+	stream(world, 0, 0.01, between(world, 1, 100), FOREVER);
+	stream(world, from, from + log_between(world, 0.001, 0.1), log_between(world, 10, 3000),
+	       FOREVER);
+}
+
+static void swelling_load(struct world *world)
+{
+	double waves = between(world, 2, 8), phase = between(world, 0, 2 * M_PI);
+
+	for (int i = 0; i < 10000; i++) {
+		if (between(world, -1.2, 1) < sin(phase + 2 * M_PI * waves * i / 10000))
+			live(world, i / 10000.0, exponential(world, 0.02));
+	}
+}
+
+static const struct {
+	const char *name;
+	void (*make)(struct world *world);
+	bool leak;
+} shapes[] = {
+#define SHAPE(name, leak)         \
+	{                         \
+#name, name, leak \
+	}
+	SHAPE(steady_leak, true),
+	SHAPE(leak_amid_churn, true),
+	SHAPE(leak_after_warm_up, true),
+	SHAPE(late_leak, true),
+	SHAPE(rare_steps, true),
+	SHAPE(rare_steps_amid_churn, true),
+	SHAPE(leak_under_sawtooth, true),
+	SHAPE(growing_store, true),
+	SHAPE(growing_buffer, true),
+	SHAPE(warm_up, false),
+	SHAPE(late_warm_up, false),
+	SHAPE(fifo_cache, false),
+	SHAPE(random_cache, false),
+	SHAPE(filling_cache, false),
+	SHAPE(sawtooth, false),
+	SHAPE(warm_up_then_sawtooth, false),
+	SHAPE(churn, false),
+	SHAPE(long_tailed_churn, false),
+	SHAPE(swelling_load, false),
+};
+
+static int compare_happenings(const void *left, const void *right)
+{
+	const struct happening *a = left, *b = right;
+
+	return a->time != b->time ? COMPARE(a->time, b->time) : COMPARE(a->death, b->death);
+}
+
+/* Row n is that of stack n. */
+static struct profile *judge(struct world *world)
+{
+	struct origin origin = { .traits = world->sizeless ? 0 : ORIGIN_SIZES, .started = STARTED };
+	struct profile *profile = profile_new(&origin);
+	struct growth *growth = growth_new(STARTED);
+
+	require(profile && growth && world->happenings);
+	for (uint32_t i = 0; i < STACKS; i++) {
+		world->stacks[i].id = i;
+		require(profile_add_row(profile, &world->stacks[i]));
+	}
+	qsort(world->happenings, world->count, sizeof(*world->happenings), compare_happenings);
+	for (size_t i = 0; i < world->count; i++) {
+		const struct happening *event = &world->happenings[i];
+		struct tally tally = { event->bytes, 1 };
+
+		if (event->death) {
+			growth_died(growth, event->stack, event->born, event->time, tally);
+			tally_subtract(&profile->rows[event->stack].live, tally);
+		} else {
+			require(!growth_born(growth, event->stack, event->time, tally));
+			tally_add(&profile->rows[event->stack].live, tally);
+		}
+	}
+	profile->time = STARTED + world->length + world->lateness;
+	assert_int_equal(growth_judge(growth, profile), 0);
+	growth_free(growth);
+	free(world->happenings);
+	return profile;
+}
+
+static uint32_t verdicts_of(struct world *world)
+{
+	struct profile *profile = judge(world);
+	uint32_t verdicts = profile->rows[SUBJECT].verdicts;
+
+	profile_free(profile);
+	return verdicts;
+}
+
+static uint64_t setting(const char *name, uint64_t otherwise)
+{
+	const char *text = getenv(name);
+
+	return text ? strtoull(text, NULL, 10) : otherwise;
+}
+
+static bool shape_grows(size_t shape, uint64_t run)
+{
+	struct world world = { .seed = random_seed(run * ARRAY_SIZE(shapes) + shape), .bytes = 64 };
+
+	world.length = (uint64_t)log_between(&world, SECOND, 48.0 * HOUR);
+	world.lateness = (uint64_t)between(&world, 0, 2.0 * SECOND);
+	world.sizeless = run % 4 == 0 && shapes[shape].make != growing_buffer;
+	world.stack = BACKGROUND;
+	stream(&world, 0, 1, 2000, 1e-4);
+	world.stack = SUBJECT;
+	shapes[shape].make(&world);
+	return verdicts_of(&world) == VERDICT_GROWING;
+}
+
+TEST(leaks_are_growing_and_the_rest_are_not)
+{
+	uint64_t first = setting("GROWTH_SEED", 0), runs = setting("GROWTH_RUNS", RUNS);
+	unsigned long growing[2] = { 0 }, total[2] = { 0 };
+
+	for (size_t shape = 0; shape < ARRAY_SIZE(shapes); shape++) {
+		unsigned long count = 0;
+
+		for (uint64_t run = first; run < first + runs; run++)
+			count += shape_grows(shape, run);
+		print_message("%-24s %lu of %lu growing\n", shapes[shape].name, count,
+			      (unsigned long)runs);
+		growing[shapes[shape].leak] += count;
+		total[shapes[shape].leak] += runs;
+	}
+	print_message("leaks: %lu of %lu; others: %lu of %lu\n", growing[true], total[true],
+		      growing[false], total[false]);
+	assert_true(100 * growing[true] >= 95 * total[true]);
+	assert_true(100 * growing[false] <= 2 * total[false]);
+}
+
+/* It has 17 MB, and loses under 512 KB every hour or two, while it talks to its sensors. */
+TEST(twelve_hours_of_the_device_show_the_leak_and_its_rate)
+{
+	for (uint64_t run = 0; run < RUNS; run++) {
+		struct world world = { random_seed(run), 12 * HOUR, .stack = 2, .bytes = 4 * KIB };
+		double at = between(&world, 0, 1.5) / 12;
+		struct profile *profile;
+		const struct row *leak;
+
+		stream(&world, 0, 0.002, 3500, FOREVER);
+		world.stack = BACKGROUND;
+		stream(&world, 0, 1, 10000, 0.05);
+		world.stack = SUBJECT;
+		world.bytes = 256;
+		while (at < 1) {
+			double until = at + between(&world, 2, 20) / 60 / 12;
+
+			stream(&world, at, until, between(&world, 1000, 1900), FOREVER);
+			stream(&world, at, until, 1000, 1e-5);
+			at += between(&world, 1, 2) / 12;
+		}
+		profile = judge(&world);
+		leak = &profile->rows[SUBJECT];
+		assert_int_equal(leak->verdicts, VERDICT_GROWING);
+		assert_in_range(leak->evidence.per_hour.bytes, leak->live.bytes / 12 * 2 / 3,
+				leak->live.bytes / 12 * 3 / 2);
+		assert_in_range(leak->evidence.span, 7 * HOUR, 12 * HOUR);
+		assert_int_equal(profile->rows[BACKGROUND].verdicts, VERDICT_RETAINED);
+		assert_int_equal(profile->rows[2].verdicts, VERDICT_RETAINED);
+		profile_free(profile);
+	}
+}
+
+/* 20 ms of work, after a slow start, cut in two by the scheduler, and reported a second late. */
+TEST(a_short_run_is_judged_by_the_time_that_it_worked)
+{
+	struct world world = {
+		.length = 200 * MILLISECOND, .lateness = SECOND, .stack = 2, .bytes = 8
+	};
+	struct profile *profile;
+
+	stream(&world, 0.6, 0.62, 1000, FOREVER);
+	for (int i = 0; i < 10000; i++) {
+		double at = 0.62 + i * 1e-5 + (i >= 5000) * 0.25;
+
+		world.stack = i % 100 ? BACKGROUND : SUBJECT;
+		live(&world, at, i % 100 && i < 9936 ? 64e-5 : FOREVER);
+	}
+	profile = judge(&world);
+	assert_int_equal(profile->rows[SUBJECT].verdicts, VERDICT_GROWING);
+	assert_int_equal(profile->rows[BACKGROUND].verdicts, VERDICT_RETAINED);
+	assert_int_equal(profile->rows[2].verdicts, VERDICT_RETAINED);
+	assert_int_equal(profile->rows[3].verdicts, 0);
+	profile_free(profile);
+}
+
+TEST(one_quick_loop_that_fills_a_table_is_not_growth)
+{
+	struct world world = { .length = 20 * MILLISECOND, .bytes = 8 };
+
+	stream(&world, 0, 1, 5000, FOREVER);
+	assert_int_equal(verdicts_of(&world), VERDICT_RETAINED);
+}
+
+TEST(a_warm_up_and_then_a_long_silence_is_not_growth)
+{
+	struct world world = { .length = 10 * SECOND, .lateness = MINUTE, .bytes = 8 };
+
+	stream(&world, 0, 1, 5000, FOREVER);
+	stream(&world, 0, 1, 5000, 1e-5);
+	assert_int_equal(verdicts_of(&world), VERDICT_RETAINED);
+}
+
+TEST(a_steady_leak_has_its_rate_lifetime_age_and_series)
+{
+	struct world world = { .length = 2 * HOUR, .bytes = 100 };
+	struct profile *profile;
+	const struct row *row;
+
+	for (int i = 0; i < 7200; i++) {
+		live(&world, i / 7200.0, FOREVER);
+		live(&world, i / 7200.0, 0.5 / 7200);
+	}
+	profile = judge(&world);
+	row = &profile->rows[SUBJECT];
+	assert_in_range(row->evidence.per_hour.objects, 3590, 3610);
+	assert_in_range(row->evidence.per_hour.bytes, 359000, 361000);
+	assert_in_range(row->evidence.usual_lifetime, 499 * MILLISECOND, 501 * MILLISECOND);
+	assert_in_range(row->evidence.oldest_age, 119 * MINUTE, 2 * HOUR);
+	require(row->series);
+	for (size_t i = 0; i < profile->series_length; i++) {
+		int64_t expected = (int64_t)((i + 1) * profile->series_step / SECOND * 100);
+
+		assert_true(llabs(row->series[i] - expected) <= 720000 / 32);
+	}
+	profile_free(profile);
+}
+
+TEST(rows_of_one_stack_share_its_growth_but_lost_frees_convict_no_certain_row)
+{
+	struct profile *profile = profile_new(&(struct origin){ .traits = ORIGIN_SIZES });
+	struct growth *growth = growth_new(STARTED);
+	struct tally one = { 10, 1 };
+	struct stack stack = { 0 };
+	struct row *rows;
+
+	require(profile && growth);
+	for (uint64_t time = STARTED - SECOND; time < STARTED + 999 * SECOND; time += SECOND) {
+		require(!growth_born(growth, 0, time, one) && !growth_born(growth, 0, time, one));
+		growth_died(growth, 0, time, time + 1, one);
+	}
+	for (int i = 0; i < 3; i++)
+		require(profile_add_row(profile, &stack));
+	rows = profile->rows;
+	rows[0].live = (struct tally){ 1000, 100 };
+	rows[1] = (struct row){ &stack, { 3000, 300 }, .verdicts = VERDICT_UNREACHABLE };
+	rows[2] = (struct row){ &stack, { 6000, 600 }, .doubt = DOUBT_LOSS };
+	profile->time = STARTED + 999 * SECOND;
+	assert_int_equal(growth_judge(growth, profile), 0);
+	assert_int_equal(rows[0].verdicts, VERDICT_RETAINED);
+	assert_int_equal(rows[1].verdicts, VERDICT_UNREACHABLE | VERDICT_GROWING);
+	assert_int_equal(rows[2].verdicts, VERDICT_GROWING);
+	assert_in_range(rows[2].evidence.per_hour.objects, 2100, 2200);
+	assert_true(!rows[0].series && !rows[1].series && rows[2].series);
+	growth_free(growth);
+	profile_free(profile);
+}
+
+TEST(memory_is_small_for_short_lived_stacks_and_bounded_for_the_others)
+{
+	struct growth *growth = growth_new(0);
+	struct tally one = { 10, 1 };
+	size_t before;
+
+	require(growth);
+	for (uint64_t time = 0; time < 1000000; time++) {
+		require(!growth_born(growth, time % 100000, time * SECOND, one));
+		growth_died(growth, time % 100000, time * SECOND, time * SECOND + MILLISECOND, one);
+	}
+	before = growth_memory(growth);
+	assert_true(before < 100 * 100000);
+	for (uint64_t time = 1000000; time < 1000000000; time += 1000)
+		require(!growth_born(growth, 0, (time - time % 3 * 999) * SECOND, one));
+	assert_in_range(growth_memory(growth) - before, 1, 2300);
+	growth_free(growth);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(leaks_are_growing_and_the_rest_are_not),
+		cmocka_unit_test(twelve_hours_of_the_device_show_the_leak_and_its_rate),
+		cmocka_unit_test(a_short_run_is_judged_by_the_time_that_it_worked),
+		cmocka_unit_test(one_quick_loop_that_fills_a_table_is_not_growth),
+		cmocka_unit_test(a_warm_up_and_then_a_long_silence_is_not_growth),
+		cmocka_unit_test(a_steady_leak_has_its_rate_lifetime_age_and_series),
+		cmocka_unit_test(
+			rows_of_one_stack_share_its_growth_but_lost_frees_convict_no_certain_row),
+		cmocka_unit_test(memory_is_small_for_short_lived_stacks_and_bounded_for_the_others),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
