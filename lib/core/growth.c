@@ -34,14 +34,14 @@ void growth_free(struct growth *growth)
 	if (!growth)
 		return;
 	for (size_t i = 0; i < growth->capacity; i++)
-		free(growth->ledgers[i].history);
-	free(growth->ledgers);
+		free(growth->summaries[i].history);
+	free(growth->summaries);
 	free(growth);
 }
 
 size_t growth_memory(const struct growth *growth)
 {
-	return sizeof(*growth) + growth->capacity * sizeof(*growth->ledgers) +
+	return sizeof(*growth) + growth->capacity * sizeof(*growth->summaries) +
 	       growth->history_memory;
 }
 
@@ -67,20 +67,20 @@ static size_t history_size(size_t capacity)
 }
 
 /* All that is live was born soon after `since`, or there would have been a history by now. */
-static COLD int history_begin(struct growth *growth, struct ledger *ledger, uint64_t time)
+static COLD int history_begin(struct growth *growth, struct summary *summary, uint64_t time)
 {
 	struct history *history = calloc(1, history_size(FIRST_CAPACITY));
 
 	if (!history)
 		return -ENOMEM;
-	history->base = ledger->since;
+	history->base = summary->since;
 	history->made = time;
 	history->used = 1;
 	history->shift = FIRST_SHIFT;
 	history->count = 1;
 	history->capacity = FIRST_CAPACITY;
-	history->buckets[0] = (struct bucket){ ledger->live, level_of(ledger->live) };
-	ledger->history = history;
+	history->buckets[0] = (struct bucket){ summary->live, level_of(summary->live) };
+	summary->history = history;
 	growth->history_memory += history_size(FIRST_CAPACITY);
 	return 0;
 }
@@ -121,10 +121,10 @@ static inline size_t history_rank(const struct history *history, uint64_t index)
 }
 
 /* Makes sure that there is a bucket for `time`, which for a late event is not the last. */
-static COLD int history_open(struct growth *growth, struct ledger *ledger, uint64_t time)
+static COLD int history_open(struct growth *growth, struct summary *summary, uint64_t time)
 {
-	struct history *history = ledger->history;
-	int64_t level = level_of(ledger->live);
+	struct history *history = summary->history;
+	int64_t level = level_of(summary->live);
 	uint64_t index;
 	size_t rank;
 
@@ -138,7 +138,7 @@ static COLD int history_open(struct growth *growth, struct ledger *ledger, uint6
 			return -ENOMEM;
 		growth->history_memory += history->capacity * sizeof(struct bucket);
 		history->capacity *= 2;
-		ledger->history = history;
+		summary->history = history;
 	}
 	rank = history_rank(history, index);
 	if (rank == history->count) {
@@ -166,52 +166,52 @@ static inline struct bucket *history_cradle(struct history *history, uint64_t bo
 }
 
 /* Whether the stack has held objects for a stretch that a history of the whole run would show. */
-static inline bool has_lasted(const struct ledger *ledger, uint64_t time)
+static inline bool has_lasted(const struct summary *summary, uint64_t time)
 {
-	return elapsed(ledger->since, time) > time / HISTORY_BUCKETS;
+	return elapsed(summary->since, time) > time / HISTORY_BUCKETS;
 }
 
 /* An empty stack starts afresh, unless it is empty only for an instant, as within a realloc. */
-static inline bool wants_history(struct ledger *ledger, uint64_t time)
+static inline bool wants_history(struct summary *summary, uint64_t time)
 {
-	if (tally_empty(ledger->live) &&
-	    elapsed(ledger->last_death, time) >=
-		    elapsed(ledger->last_birth, ledger->last_death) / 4)
-		ledger->since = time;
-	ledger->last_birth = MAX(ledger->last_birth, time);
-	return has_lasted(ledger, time);
+	if (tally_empty(summary->live) &&
+	    elapsed(summary->last_death, time) >=
+		    elapsed(summary->last_birth, summary->last_death) / 4)
+		summary->since = time;
+	summary->last_birth = MAX(summary->last_birth, time);
+	return has_lasted(summary, time);
 }
 
 int growth_born(struct growth *growth, uint32_t stack, uint64_t time, struct tally tally)
 {
 	struct history *history;
-	struct ledger *ledger;
+	struct summary *summary;
 	struct bucket *last;
 
-	if (unlikely(ARRAY_RESERVE(growth->ledgers, growth->capacity, (size_t)stack + 1)))
+	if (unlikely(ARRAY_RESERVE(growth->summaries, growth->capacity, (size_t)stack + 1)))
 		return -ENOMEM;
-	ledger = &growth->ledgers[stack];
+	summary = &growth->summaries[stack];
 	time = elapsed(growth->started, time);
 	cells_mark(growth, time, ACTIVITY_BIRTH);
 	growth->last_birth = MAX(growth->last_birth, time);
 
-	if (!ledger->history) {
-		if (!wants_history(ledger, time)) {
-			tally_add(&ledger->live, tally);
+	if (!summary->history) {
+		if (!wants_history(summary, time)) {
+			tally_add(&summary->live, tally);
 			return 0;
 		}
-		if (history_begin(growth, ledger, time))
+		if (history_begin(growth, summary, time))
 			return -ENOMEM;
 	}
-	if (unlikely(history_index(ledger->history, time) != ledger->history->last) &&
-	    history_open(growth, ledger, time))
+	if (unlikely(history_index(summary->history, time) != summary->history->last) &&
+	    history_open(growth, summary, time))
 		return -ENOMEM;
-	history = ledger->history;
-	ledger->last_birth = MAX(ledger->last_birth, time);
+	history = summary->history;
+	summary->last_birth = MAX(summary->last_birth, time);
 	tally_add(&history_cradle(history, time)->survivors, tally);
-	tally_add(&ledger->live, tally);
+	tally_add(&summary->live, tally);
 	last = &history->buckets[history->count - 1];
-	last->peak = MAX(last->peak, level_of(ledger->live));
+	last->peak = MAX(last->peak, level_of(summary->live));
 	return 0;
 }
 
@@ -224,41 +224,41 @@ static inline void count_death(struct history *history, uint64_t lifetime, uint6
 }
 
 /* Frees that trail a short run must not make its buckets too coarse to judge. */
-static COLD void history_follow_death(struct growth *growth, struct ledger *ledger, uint64_t time)
+static COLD void history_follow_death(struct growth *growth, struct summary *summary, uint64_t time)
 {
-	uint64_t index = history_index(ledger->history, time);
+	uint64_t index = history_index(summary->history, time);
 
 	/* With no memory for a bucket, only the picture of the level suffers. */
-	if (index < HISTORY_BUCKETS || elapsed(ledger->last_birth, time) > GRACE)
-		(void)history_open(growth, ledger, time);
+	if (index < HISTORY_BUCKETS || elapsed(summary->last_birth, time) > GRACE)
+		(void)history_open(growth, summary, time);
 }
 
 void growth_died(struct growth *growth, uint32_t stack, uint64_t born, uint64_t time,
 		 struct tally tally)
 {
 	uint64_t lifetime = elapsed(born, time), objects = (uint64_t)MAX(tally.objects, 0);
-	struct ledger *ledger;
+	struct summary *summary;
 
 	if (unlikely(stack >= growth->capacity))
 		return;
-	ledger = &growth->ledgers[stack];
+	summary = &growth->summaries[stack];
 	time = elapsed(growth->started, time);
 	cells_mark(growth, time, ACTIVITY_DEATH);
-	ledger->deaths += objects;
-	ledger->lifetimes += (double)(int64_t)lifetime * (double)(int64_t)objects;
+	summary->deaths += objects;
+	summary->lifetimes += (double)(int64_t)lifetime * (double)(int64_t)objects;
 
-	if (!ledger->history) {
-		ledger->last_death = time;
-		if (ledger->live.objects == tally.objects || !has_lasted(ledger, time) ||
-		    history_begin(growth, ledger, time)) {
-			tally_subtract(&ledger->live, tally);
+	if (!summary->history) {
+		summary->last_death = time;
+		if (summary->live.objects == tally.objects || !has_lasted(summary, time) ||
+		    history_begin(growth, summary, time)) {
+			tally_subtract(&summary->live, tally);
 			return;
 		}
 	}
-	if (unlikely(history_index(ledger->history, time) > ledger->history->last))
-		history_follow_death(growth, ledger, time);
-	tally_subtract(&history_cradle(ledger->history, elapsed(growth->started, born))->survivors,
+	if (unlikely(history_index(summary->history, time) > summary->history->last))
+		history_follow_death(growth, summary, time);
+	tally_subtract(&history_cradle(summary->history, elapsed(growth->started, born))->survivors,
 		       tally);
-	tally_subtract(&ledger->live, tally);
-	count_death(ledger->history, lifetime, objects);
+	tally_subtract(&summary->live, tally);
+	count_death(summary->history, lifetime, objects);
 }

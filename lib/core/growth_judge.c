@@ -56,7 +56,7 @@ struct timeline {
 struct party {
 	int64_t weight, doubtful_weight;
 	struct row *heaviest;
-	const struct ledger *ledger;
+	const struct summary *summary;
 	struct evidence evidence;
 	bool growing;
 };
@@ -108,7 +108,7 @@ static int64_t to_count(double value)
 static void take_rate(struct party *party, const struct timeline *gains, const struct rise *rise)
 {
 	/* What a busy stack held when it stopped has not leaked. */
-	size_t count = gains->count - (rise->ends_in_outlier && party->ledger->deaths);
+	size_t count = gains->count - (rise->ends_in_outlier && party->summary->deaths);
 	const struct period *first = &gains->periods[rise->first];
 	double hours = (double)MAX(gains->periods[count - 1].to - first->to, 1) / (double)HOUR;
 	struct tally sum = { 0 };
@@ -117,7 +117,8 @@ static void take_rate(struct party *party, const struct timeline *gains, const s
 		tally_add(&sum, gains->periods[i].tally);
 	party->evidence.per_hour.bytes = to_count((double)sum.bytes / hours);
 	party->evidence.per_hour.objects = to_count((double)sum.objects / hours);
-	party->evidence.span = elapsed(gains->periods[rise->onset].from, party->ledger->last_birth);
+	party->evidence.span =
+		elapsed(gains->periods[rise->onset].from, party->summary->last_birth);
 }
 
 static bool keeps_rising(const struct court *court, struct party *party,
@@ -153,9 +154,9 @@ static double survivors_by(const struct timeline *life, uint64_t time)
 }
 
 /* The latest birth time of old survivors; 0 if the stack's objects die at every age it has. */
-static uint64_t old_until(const struct ledger *ledger, const struct timeline *life)
+static uint64_t old_until(const struct summary *summary, const struct timeline *life)
 {
-	const struct history *history = ledger->history;
+	const struct history *history = summary->history;
 	double deaths = 0;
 
 	for (size_t i = 0; i < LIFETIME_CLASSES; i++)
@@ -167,7 +168,7 @@ static uint64_t old_until(const struct ledger *ledger, const struct timeline *li
 		/* A cache that lies idle evicts nothing, so long lifetimes run only while it is
 		 * used. */
 		uint64_t until =
-			elapsed(age, age >> history->shift ? ledger->last_birth : life->end);
+			elapsed(age, age >> history->shift ? summary->last_birth : life->end);
 
 		if (age > (life->end - life->begin) / 2)
 			break;
@@ -181,13 +182,13 @@ static uint64_t old_until(const struct ledger *ledger, const struct timeline *li
 static bool survivors_grow(const struct court *court, struct party *party,
 			   const struct timeline *life)
 {
-	uint64_t until = old_until(party->ledger, life);
+	uint64_t until = old_until(party->summary, life);
 	struct timeline gains;
 
 	gains.count = 0;
 	gains.begin = life->begin;
 	/* The young are left out, but not the time for which the stack has been silent. */
-	gains.end = until + elapsed(MAX(until, party->ledger->last_birth), life->end);
+	gains.end = until + elapsed(MAX(until, party->summary->last_birth), life->end);
 	for (size_t i = 0; i < life->count && life->periods[i].to <= until; i++) {
 		if (life->periods[i].tally.objects > 0)
 			gains.periods[gains.count++] = life->periods[i];
@@ -198,7 +199,7 @@ static bool survivors_grow(const struct court *court, struct party *party,
 /* Built on peaks, which neither a realloc nor a fast sawtooth can make dip. */
 static bool floor_grows(const struct court *court, struct party *party, const struct timeline *life)
 {
-	struct tally live = party->ledger->live;
+	struct tally live = party->summary->live;
 	uint64_t warm = life->begin + (life->end - life->begin) / 4;
 	int64_t floors[HISTORY_BUCKETS], level = level_of(live), lowest = level;
 	double risen = 0;
@@ -228,23 +229,23 @@ static bool floor_grows(const struct court *court, struct party *party, const st
 }
 
 static void timeline_fill(struct timeline *life, const struct court *court,
-			  const struct ledger *ledger)
+			  const struct summary *summary)
 {
-	const struct history *history = ledger->history;
+	const struct history *history = summary->history;
 	uint64_t width = UINT64_C(1) << history->shift;
 
 	life->count = 0;
 	life->begin = history->base;
-	life->end = MAX(court->horizon, MAX(ledger->last_birth, history->base));
+	life->end = MAX(court->horizon, MAX(summary->last_birth, history->base));
 	for (uint64_t rest = history->used; rest; rest &= rest - 1) {
 		const struct bucket *bucket = &history->buckets[life->count];
 		uint64_t from = history->base + (uint64_t)__builtin_ctzll(rest) * width;
 
-		if (from > ledger->last_birth)
+		if (from > summary->last_birth)
 			break;
 		life->periods[life->count++] = (struct period){
 			from,
-			from + MIN(width, ledger->last_birth - from),
+			from + MIN(width, summary->last_birth - from),
 			bucket->survivors,
 			bucket->peak,
 		};
@@ -253,17 +254,17 @@ static void timeline_fill(struct timeline *life, const struct court *court,
 
 static void judge_stack(const struct court *court, struct party *party)
 {
-	const struct ledger *ledger = party->ledger;
-	uint64_t oldest = ledger->last_birth;
+	const struct summary *summary = party->summary;
+	uint64_t oldest = summary->last_birth;
 	struct timeline life;
 
-	if (ledger->deaths)
+	if (summary->deaths)
 		party->evidence.usual_lifetime =
-			(uint64_t)MAX(to_count(ledger->lifetimes / (double)ledger->deaths), 1);
-	if (level_of(ledger->live) <= 0)
+			(uint64_t)MAX(to_count(summary->lifetimes / (double)summary->deaths), 1);
+	if (level_of(summary->live) <= 0)
 		return;
-	if (ledger->history) {
-		timeline_fill(&life, court, ledger);
+	if (summary->history) {
+		timeline_fill(&life, court, summary);
 		for (size_t i = life.count; i--;) {
 			if (life.periods[i].tally.objects > 0)
 				oldest = life.periods[i].from;
@@ -271,7 +272,7 @@ static void judge_stack(const struct court *court, struct party *party)
 		party->growing =
 			survivors_grow(court, party, &life) || floor_grows(court, party, &life);
 	} else {
-		oldest = ledger->since;
+		oldest = summary->since;
 	}
 	party->evidence.oldest_age = elapsed(oldest, court->now);
 }
@@ -281,7 +282,7 @@ static bool shares_growth(const struct party *party, const struct row *row)
 {
 	return party->growing &&
 	       (row->doubt != DOUBT_NONE || row->verdicts & VERDICT_UNREACHABLE ||
-		!party->ledger->deaths || party->doubtful_weight <= party->weight / 2);
+		!party->summary->deaths || party->doubtful_weight <= party->weight / 2);
 }
 
 static void judge_row(const struct profile *profile, const struct party *party, struct row *row)
@@ -305,16 +306,16 @@ static void judge_row(const struct profile *profile, const struct party *party, 
 	}
 }
 
-static int64_t level_at(const struct ledger *ledger, uint64_t time)
+static int64_t level_at(const struct summary *summary, uint64_t time)
 {
-	const struct history *history = ledger->history;
+	const struct history *history = summary->history;
 	uint64_t index;
 
-	if (time < (history ? history->base : ledger->since))
+	if (time < (history ? history->base : summary->since))
 		return 0;
 	index = history ? (time - history->base) >> history->shift : 0;
 	if (!history || index >= history->last)
-		return level_of(ledger->live);
+		return level_of(summary->live);
 	return history->buckets[__builtin_popcountll(history->used << (63 - index)) - 1].close;
 }
 
@@ -324,7 +325,7 @@ static bool outranks(const struct party *a, const struct party *b)
 	if (a->growing != b->growing)
 		return a->growing;
 	return a->weight != b->weight ? a->weight > b->weight :
-					a->ledger->last_birth < b->ledger->last_birth;
+					a->summary->last_birth < b->summary->last_birth;
 }
 
 static int draw_series(const struct court *court, struct profile *profile,
@@ -352,7 +353,7 @@ static int draw_series(const struct court *court, struct profile *profile,
 		if (!series)
 			return -ENOMEM;
 		for (size_t j = 0; j + 1 < SERIES_LENGTH; j++)
-			series[j] = level_at(top[i]->ledger, (j + 1) * profile->series_step);
+			series[j] = level_at(top[i]->summary, (j + 1) * profile->series_step);
 		series[SERIES_LENGTH - 1] = top[i]->weight;
 		top[i]->heaviest->series = series;
 	}
@@ -384,7 +385,7 @@ static void party_join(struct party *party, const struct profile *profile, struc
 static int judge_all(const struct growth *growth, struct profile *profile, struct party *parties,
 		     struct party **by_stack)
 {
-	static const struct ledger unknown;
+	static const struct summary unknown;
 	struct court court;
 	size_t count = 0;
 
@@ -396,8 +397,8 @@ static int judge_all(const struct growth *growth, struct profile *profile, struc
 			continue;
 		if (!by_stack[id]) {
 			by_stack[id] = &parties[count++];
-			by_stack[id]->ledger =
-				id < growth->capacity ? &growth->ledgers[id] : &unknown;
+			by_stack[id]->summary =
+				id < growth->capacity ? &growth->summaries[id] : &unknown;
 			judge_stack(&court, by_stack[id]);
 		}
 		party_join(by_stack[id], profile, row);

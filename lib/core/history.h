@@ -36,7 +36,7 @@ struct history {
 };
 
 /* Every stack has this much. It gets a history once it has held objects for a while. */
-struct ledger {
+struct summary {
 	struct tally live;
 	uint64_t since; /* without a history: when it was last found empty */
 	uint64_t last_birth;
@@ -54,7 +54,7 @@ enum activity {
 struct growth {
 	uint64_t started;
 	uint64_t last_birth;
-	struct ledger *ledgers; /* by stack id */
+	struct summary *summaries; /* by stack id */
 	size_t capacity;
 	size_t history_memory;
 	uint8_t shift; /* of a cell's width */

@@ -6,24 +6,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "formats/numbering.h"
 #include "formats/snapshot.h"
 #include "formats/snapshot_fields.h"
-#include "util/array.h"
 #include "util/base.h"
 #include "util/clock.h"
-#include "util/table.h"
 #include "util/text.h"
 #include "version.h"
 
 #define TOP_LEVEL_DEPTH 1
 #define LISTED_DEPTH 2
-
-/* Things in the order of their first use, which gives each its index in the file. */
-struct numbering {
-	struct table numbers; /* from a thing's address to its index plus one */
-	const void **items;
-	size_t count, capacity;
-};
 
 struct writer {
 	FILE *out;
@@ -33,25 +25,9 @@ struct writer {
 	bool listing; /* inside a top-level array */
 };
 
-static int numbering_add(struct numbering *numbering, const void *item)
-{
-	if (!item || table_get(&numbering->numbers, (uintptr_t)item))
-		return 0;
-	if (ARRAY_RESERVE(numbering->items, numbering->capacity, numbering->count + 1))
-		return -ENOMEM;
-	numbering->items[numbering->count++] = item;
-	return table_put(&numbering->numbers, (uintptr_t)item, (void *)(uintptr_t)numbering->count);
-}
-
 static size_t numbering_index(const struct numbering *numbering, const void *item)
 {
-	return (uintptr_t)table_get(&numbering->numbers, (uintptr_t)item) - 1;
-}
-
-static void numbering_release(struct numbering *numbering)
-{
-	table_clear(&numbering->numbers, NULL);
-	free(numbering->items);
+	return numbering_find(numbering, item) - 1;
 }
 
 static int number_everything(struct writer *writer, const struct profile *profile)

@@ -1,0 +1,19 @@
+/* What a recording's encoder hands to its writer. */
+#pragma once
+
+#include "formats/recording_wire.h"
+
+/* What the events of a batch are the first to use, in the order of their numbers. */
+struct newcomers {
+	const void **items;
+	size_t count;
+};
+
+struct recording_batch {
+	struct wire events; /* the content of a block */
+	struct wire payloads; /* each is a uint64_t size, then its bytes, padded to PAYLOAD_ALIGN */
+	struct newcomers stacks, comms;
+};
+
+/* A source may read its payload's fields in place. */
+#define PAYLOAD_ALIGN 8

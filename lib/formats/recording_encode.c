@@ -1,0 +1,168 @@
+/* Encodes events as they pass, each against the one before it in its batch. It reads no names. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "formats/numbering.h"
+#include "formats/recording.h"
+#include "formats/recording_batch.h"
+#include "util/base.h"
+
+#define EVENT_MAX_SIZE (1 + 10 * VARINT_MAX_SIZE)
+/* A payload counts as at least this much, which bounds the size of a batch's texts. */
+#define PAYLOAD_MIN_COST 64
+
+_Static_assert(EVENT_KINDS <= HEAD_KIND + 1, "the kind fits into an event's first byte");
+
+struct recording_encoder {
+	bool wants_payloads;
+	struct wire events, payloads;
+	size_t payload_cost;
+	struct event last;
+	struct numbering stacks, comms;
+	size_t stacks_taken, comms_taken;
+};
+
+struct recording_encoder *recording_encoder_new(bool payloads)
+{
+	struct recording_encoder *encoder = calloc(1, sizeof(*encoder));
+
+	if (encoder)
+		encoder->wants_payloads = payloads;
+	return encoder;
+}
+
+void recording_encoder_free(struct recording_encoder *encoder)
+{
+	if (!encoder)
+		return;
+	free(encoder->events.bytes);
+	free(encoder->payloads.bytes);
+	numbering_release(&encoder->stacks);
+	numbering_release(&encoder->comms);
+	free(encoder);
+}
+
+/* 0 for NULL, and if memory runs out. */
+static inline size_t number_of(struct numbering *numbering, const void *item)
+{
+	size_t number = numbering_find(numbering, item);
+
+	return number || !item || numbering_add(numbering, item) ? number : numbering->count;
+}
+
+static int keep_payload(struct recording_encoder *encoder, const struct event *event)
+{
+	static const char padding[PAYLOAD_ALIGN];
+	uint64_t size = event->payload_size;
+
+	wire_put(&encoder->payloads, &size, sizeof(size));
+	wire_put(&encoder->payloads, event->payload, size);
+	wire_put(&encoder->payloads, padding, roundup(size, PAYLOAD_ALIGN) - size);
+	encoder->payload_cost += MAX(size, PAYLOAD_MIN_COST);
+	return encoder->payloads.failed ? -ENOMEM : 0;
+}
+
+static inline uint8_t *store_place(uint8_t *at, struct event *last, const struct event *event)
+{
+	at = varint_store(at, last->cpu = event->cpu);
+	at = varint_store(at, last->space = event->space);
+	at = varint_store(at, last->pid = event->pid);
+	return varint_store(at, last->tid = event->tid);
+}
+
+int recording_encode(struct recording_encoder *encoder, const struct event *event)
+{
+	struct wire *events = &encoder->events;
+	struct event *last = &encoder->last;
+	uint8_t head = event->kind, *at;
+
+	if (events->size + EVENT_MAX_SIZE > events->capacity &&
+	    !wire_reserve(events, EVENT_MAX_SIZE))
+		return -ENOMEM;
+	at = varint_store(events->bytes + events->size + 1, zigzag(event->time - last->time));
+	last->time = event->time;
+	if (event->flags) {
+		head |= HEAD_FLAGS;
+		at = varint_store(at, event->flags);
+	}
+	if (event->cpu != last->cpu || event->space != last->space || event->pid != last->pid ||
+	    event->tid != last->tid) {
+		head |= HEAD_PLACE;
+		at = store_place(at, last, event);
+	}
+	if (event->kind == EVENT_GAP) {
+		at = varint_store(at, zigzag(event->gap.until - event->time));
+		at = varint_store(at, event->gap.allocations);
+		at = varint_store(at, event->gap.frees);
+	} else {
+		at = varint_store(at, zigzag(event->address - last->address));
+		at = varint_store(at, event->size);
+		last->address = event->address;
+	}
+	if (event->kind == EVENT_ALLOC) {
+		size_t stack = number_of(&encoder->stacks, event->stack);
+		size_t comm = number_of(&encoder->comms, event->comm);
+		bool text = encoder->wants_payloads && event->payload;
+
+		if (!stack || (event->comm && !comm) || (text && keep_payload(encoder, event)))
+			return -ENOMEM;
+		head |= text ? HEAD_TEXT : 0;
+		at = varint_store(varint_store(at, stack), comm);
+	}
+	events->bytes[events->size] = head;
+	events->size = (size_t)(at - events->bytes);
+	return 0;
+}
+
+size_t recording_pending(const struct recording_encoder *encoder)
+{
+	return encoder->events.size + encoder->payload_cost;
+}
+
+static bool newcomers_copy(struct newcomers *newcomers, const struct numbering *numbering,
+			   size_t taken)
+{
+	size_t size = (numbering->count - taken) * sizeof(*newcomers->items);
+
+	if (!size)
+		return true;
+	newcomers->items = malloc(size);
+	if (!newcomers->items)
+		return false;
+	memcpy(newcomers->items, numbering->items + taken, size);
+	newcomers->count = numbering->count - taken;
+	return true;
+}
+
+/* A copy is just as large as it must be, and lets the encoder go on in memory that is warm. */
+struct recording_batch *recording_take(struct recording_encoder *encoder)
+{
+	struct recording_batch *batch = calloc(1, sizeof(*batch));
+
+	if (!batch)
+		return NULL;
+	wire_put(&batch->events, encoder->events.bytes, encoder->events.size);
+	wire_put(&batch->payloads, encoder->payloads.bytes, encoder->payloads.size);
+	if (batch->events.failed || batch->payloads.failed ||
+	    !newcomers_copy(&batch->stacks, &encoder->stacks, encoder->stacks_taken) ||
+	    !newcomers_copy(&batch->comms, &encoder->comms, encoder->comms_taken)) {
+		recording_batch_free(batch);
+		return NULL;
+	}
+	encoder->stacks_taken = encoder->stacks.count;
+	encoder->comms_taken = encoder->comms.count;
+	encoder->events.size = encoder->payloads.size = encoder->payload_cost = 0;
+	encoder->last = (struct event){ 0 };
+	return batch;
+}
+
+void recording_batch_free(struct recording_batch *batch)
+{
+	if (!batch)
+		return;
+	free(batch->events.bytes);
+	free(batch->payloads.bytes);
+	free(batch->stacks.items);
+	free(batch->comms.items);
+	free(batch);
+}

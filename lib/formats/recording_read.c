@@ -1,0 +1,374 @@
+/*
+ * Replays a recording. It stops at the first block that is cut or damaged, even if whole ones
+ * follow: without the frees and the names in that block, they would tell of leaks that never were.
+ */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "formats/recording.h"
+#include "formats/recording_wire.h"
+#include "util/array.h"
+#include "util/base.h"
+#include "util/text.h"
+#include "util/units.h"
+
+#define ANY UINT64_MAX
+#define MAX_LINES 4096
+
+/* Things by their numbers, which start at 1. */
+struct defined {
+	const void **items;
+	size_t count, capacity;
+};
+
+struct replay {
+	struct reading *reading;
+	struct error *error;
+	struct blocks blocks;
+	struct sink sink;
+	bool begun, ended;
+	bool refused; /* a failure is the caller's own, and no fault of the file */
+	uint64_t started, latest;
+	struct defined paths, build_ids, frames, stacks, comms;
+	struct wire texts;
+	struct line *lines;
+	size_t line_capacity;
+};
+
+static int define(struct defined *defined, const void *item)
+{
+	if (ARRAY_RESERVE(defined->items, defined->capacity, defined->count + 1))
+		return -ENOMEM;
+	defined->items[defined->count++] = item;
+	return 0;
+}
+
+/* For what the stack table yields, where NULL means that memory ran out. */
+static int define_interned(struct defined *defined, const void *item)
+{
+	return item ? define(defined, item) : -ENOMEM;
+}
+
+static void *take_optional(struct unwire *from, const struct defined *defined)
+{
+	uint64_t number = unwire_number(from, defined->count);
+
+	return number ? (void *)defined->items[number - 1] : NULL;
+}
+
+static void *take_defined(struct unwire *from, const struct defined *defined)
+{
+	void *item = take_optional(from, defined);
+
+	from->failed |= !item;
+	return item;
+}
+
+/* A string that outlives the block, or NULL. */
+static int take_string(struct replay *replay, struct unwire *from, const char **string)
+{
+	const char *text = unwire_text(from);
+
+	*string = text ? stack_table_string(replay->reading->stacks, text, SIZE_MAX) : NULL;
+	return text && !*string ? -ENOMEM : 0;
+}
+
+/* In a replay a payload is its text, with the NUL. */
+static void print_text(void *context UNUSED, const void *payload, size_t size UNUSED, FILE *out)
+{
+	text_print(out, payload);
+}
+
+static int read_origin(struct replay *replay, struct unwire *from)
+{
+	struct origin origin = { 0 };
+	int err;
+
+	if (take_string(replay, from, &origin.tool) || take_string(replay, from, &origin.host) ||
+	    take_string(replay, from, &origin.target))
+		return -ENOMEM;
+	origin.traits = (uint32_t)unwire_number(from, UINT32_MAX);
+	origin.spaces = (uint32_t)unwire_number(from, (1U << SPACE_KINDS) - 1);
+	origin.sample_interval = unwire_number(from, INT64_MAX);
+	origin.started = replay->started = unwire_number(from, INT64_MAX);
+	origin.wall_offset = (int64_t)unzigzag(unwire_number(from, ANY));
+	origin.print_payload = unwire_number(from, 1) ? print_text : NULL;
+	if (from->failed || !origin.tool)
+		return -EBADMSG;
+	replay->begun = true;
+	err = replay->reading->begin(replay->reading, &origin, &replay->sink, replay->error);
+	replay->refused = err != 0;
+	return err;
+}
+
+static int read_module(struct replay *replay, struct unwire *from)
+{
+	const char *path, *build_id;
+
+	if (take_string(replay, from, &path) || take_string(replay, from, &build_id))
+		return -ENOMEM;
+	if (!path)
+		return -EBADMSG;
+	return define(&replay->build_ids, build_id) ? -ENOMEM : define(&replay->paths, path);
+}
+
+static int read_frame(struct replay *replay, struct unwire *from)
+{
+	uint64_t module = unwire_number(from, replay->paths.count);
+	struct frame_text text = { 0 };
+
+	if (module) {
+		text.module = replay->paths.items[module - 1];
+		text.build_id = replay->build_ids.items[module - 1];
+	}
+	text.offset = unwire_number(from, ANY);
+	text.address = unwire_number(from, ANY);
+	text.displacement = unwire_number(from, ANY);
+	text.line_count = (uint32_t)unwire_number(from, MAX_LINES);
+	if (ARRAY_RESERVE(replay->lines, replay->line_capacity, text.line_count))
+		return -ENOMEM;
+	text.lines = replay->lines;
+	for (uint32_t i = 0; i < text.line_count; i++) {
+		replay->lines[i].function = unwire_text(from);
+		replay->lines[i].file = unwire_text(from);
+		replay->lines[i].number = (uint32_t)unwire_number(from, UINT32_MAX);
+	}
+	if (from->failed)
+		return -EBADMSG;
+	return define_interned(&replay->frames, stack_table_import(replay->reading->stacks, &text));
+}
+
+static int read_stack(struct replay *replay, struct unwire *from)
+{
+	struct frame *frames[STACK_MAX_DEPTH];
+	struct stack model = { .frames = frames };
+
+	model.space = (enum space_kind)unwire_number(from, SPACE_KINDS - 1);
+	model.detail = (enum stack_detail)unwire_number(from, STACK_OVERFLOW);
+	model.site = take_optional(from, &replay->frames);
+	model.depth = (uint32_t)unwire_number(from, STACK_MAX_DEPTH);
+	for (uint32_t i = 0; i < model.depth; i++)
+		frames[i] = take_defined(from, &replay->frames);
+	if (from->failed)
+		return -EBADMSG;
+	return define_interned(&replay->stacks,
+			       stack_table_intern(replay->reading->stacks, &model));
+}
+
+static int read_comm(struct replay *replay, struct unwire *from)
+{
+	const char *name = unwire_text(from);
+
+	if (!name)
+		return -EBADMSG;
+	return define_interned(&replay->comms, stack_table_comm(replay->reading->stacks, name));
+}
+
+static int read_names(struct replay *replay, struct unwire *from)
+{
+	static int (*const readers[])(struct replay *, struct unwire *) = {
+		[NAME_MODULE] = read_module,
+		[NAME_FRAME] = read_frame,
+		[NAME_STACK] = read_stack,
+		[NAME_COMM] = read_comm,
+	};
+	int err = 0;
+
+	while (!err && unwire_more(from)) {
+		uint64_t kind = unwire_number(from, ARRAY_SIZE(readers) - 1);
+
+		err = kind ? readers[kind](replay, from) : -EBADMSG;
+	}
+	return err;
+}
+
+static void take_place(struct unwire *from, struct event *event)
+{
+	event->cpu = (uint16_t)unwire_number(from, UINT16_MAX);
+	event->space = (uint32_t)unwire_number(from, space_id(SPACE_KINDS, 0) - 1);
+	event->pid = (uint32_t)unwire_number(from, UINT32_MAX);
+	event->tid = (uint32_t)unwire_number(from, UINT32_MAX);
+}
+
+/* `last` holds the time, place and address that the next event is encoded against. */
+static void take_event(struct replay *replay, struct unwire *from, struct unwire *texts,
+		       struct event *last, struct event *event)
+{
+	uint64_t head = unwire_number(from, 2 * HEAD_TEXT - 1), flags;
+
+	last->time += unzigzag(unwire_number(from, ANY));
+	flags = head & HEAD_FLAGS ? unwire_number(from, UINT8_MAX) : 0;
+	if (head & HEAD_PLACE)
+		take_place(from, last);
+	*event = *last;
+	event->kind = head & HEAD_KIND;
+	event->flags = (uint8_t)flags;
+	from->failed |= event->kind >= EVENT_KINDS;
+	if (event->kind == EVENT_GAP) {
+		event->gap.until = event->time + unzigzag(unwire_number(from, ANY));
+		event->gap.allocations = unwire_number(from, ANY);
+		event->gap.frees = unwire_number(from, ANY);
+		return;
+	}
+	event->address = last->address += unzigzag(unwire_number(from, ANY));
+	event->size = unwire_number(from, ANY);
+	if (event->kind != EVENT_ALLOC)
+		return;
+	event->stack = take_defined(from, &replay->stacks);
+	event->comm = take_optional(from, &replay->comms);
+	from->failed |= event->stack && event->stack->space != space_kind_of(event->space);
+	if (head & HEAD_TEXT) {
+		event->payload = unwire_text(texts);
+		event->payload_size = event->payload ? (uint32_t)strlen(event->payload) + 1 : 0;
+		from->failed |= !event->payload;
+	}
+}
+
+static int read_events(struct replay *replay, struct unwire *from)
+{
+	struct unwire texts = { 0 };
+	struct event last = { 0 }, event;
+
+	if (replay->texts.size)
+		texts = (struct unwire){ replay->texts.bytes,
+					 replay->texts.bytes + replay->texts.size };
+	replay->texts.size = 0;
+	while (unwire_more(from)) {
+		int err;
+
+		take_event(replay, from, &texts, &last, &event);
+		if (from->failed)
+			break;
+		replay->latest = MAX(replay->latest, event.time);
+		err = sink_take(&replay->sink, &event);
+		if (err) {
+			replay->refused = true;
+			return err;
+		}
+	}
+	return 0;
+}
+
+static int read_content(struct replay *replay, uint32_t kind, struct unwire *from)
+{
+	if (replay->begun == (kind == BLOCK_ORIGIN))
+		return -EBADMSG;
+	switch (kind) {
+	case BLOCK_ORIGIN:
+		return read_origin(replay, from);
+	case BLOCK_NAMES:
+		return read_names(replay, from);
+	case BLOCK_TEXTS:
+		replay->texts.size = 0;
+		wire_put(&replay->texts, from->at, (size_t)(from->end - from->at));
+		return replay->texts.failed ? -ENOMEM : 0;
+	case BLOCK_EVENTS:
+		return read_events(replay, from);
+	case BLOCK_END:
+		replay->reading->end_time = unwire_number(from, ANY);
+		replay->ended = true;
+		return 0;
+	default: /* a later release may add kinds that an earlier one can do without */
+		return 0;
+	}
+}
+
+static int explain_failure(struct replay *replay, int err, uint64_t offset)
+{
+	struct reading *reading = replay->reading;
+	const char *fault = err == -ENODATA ? "cut short" : "damaged";
+
+	if (replay->refused || err == -ENOMEM)
+		return err;
+	if (err != -ENODATA && err != -EBADMSG)
+		return error_set(replay->error, err, "cannot read %s: %s", reading->name,
+				 strerror(-err));
+	if (!replay->begun)
+		return error_set(replay->error, err,
+				 "%s is %s, and holds no whole block of a recording\n"
+				 "  copy it again, or record again where there is room",
+				 reading->name, fault);
+	reading->incomplete = true;
+	notes_say(reading->notes,
+		  "%s is %s after %" PRIu64
+		  " good bytes, so the report covers only the first %s of the run",
+		  reading->name, fault, offset,
+		  units_time(MAX(replay->latest, replay->started) - replay->started).text);
+	return 0;
+}
+
+static int read_blocks(struct replay *replay)
+{
+	while (!replay->ended) {
+		uint64_t offset = replay->blocks.offset;
+		struct unwire content;
+		uint32_t kind;
+		int err = blocks_read(&replay->blocks, &kind, &content);
+
+		if (!err)
+			err = read_content(replay, kind, &content);
+		if (err || content.failed)
+			return explain_failure(replay, err ? err : -EBADMSG, offset);
+	}
+	if (fgetc(replay->blocks.file) != EOF)
+		notes_say(replay->reading->notes,
+			  "%s goes on after the end of its recording, and the rest is ignored\n"
+			  "  to merge recordings, name each as a file of its own",
+			  replay->reading->name);
+	return 0;
+}
+
+static int read_head(struct replay *replay)
+{
+	const char *name = replay->reading->name;
+	uint32_t version = 0;
+	int err = blocks_read_head(&replay->blocks, &version);
+
+	if (err == -EBADMSG || (!err && !version))
+		return error_set(
+			replay->error, -EBADMSG,
+			"%s does not begin as a recording does\n"
+			"  recordings come from --record, and must be copied as binary files",
+			name);
+	if (err)
+		return explain_failure(replay, err, 0);
+	if (version > RECORDING_VERSION)
+		return error_set(replay->error, -ENOTSUP,
+				 "%s is a recording of version %" PRIu32
+				 ", and this release reads up to version %d\n"
+				 "  open it with the release that wrote it, or a later one",
+				 name, version, RECORDING_VERSION);
+	return 0;
+}
+
+static int recording_read(FILE *in, struct reading *reading, struct error *error)
+{
+	struct replay replay = { .reading = reading, .error = error, .blocks.file = in };
+	int err = read_head(&replay);
+
+	if (!err)
+		err = read_blocks(&replay);
+	blocks_release(&replay.blocks);
+	free(replay.paths.items);
+	free(replay.build_ids.items);
+	free(replay.frames.items);
+	free(replay.stacks.items);
+	free(replay.comms.items);
+	free(replay.texts.bytes);
+	free(replay.lines);
+	return err;
+}
+
+/* What was cut or spoilt within its magic is still ours to explain. */
+static bool recording_recognise(const char *head, size_t size)
+{
+	return size && !memcmp(head, RECORDING_MAGIC, MIN(size, strcspn(RECORDING_MAGIC, "\r")));
+}
+
+const struct reader recording_reader = {
+	.name = "recording",
+	.summary = "what perf-prof wrote under --record",
+	.recognise = recording_recognise,
+	.read = recording_read,
+};

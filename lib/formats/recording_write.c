@@ -1,0 +1,187 @@
+/* Writes a recording. Whatever a block refers to has been defined in an earlier one. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "formats/numbering.h"
+#include "formats/recording.h"
+#include "formats/recording_batch.h"
+#include "util/base.h"
+
+#define NAMES_BLOCK_SIZE ((size_t)1024 * 1024)
+#define TEXT_MAX_SIZE 8192
+
+struct recording_writer {
+	struct blocks blocks;
+	struct origin origin;
+	struct wire content;
+	struct numbering modules, frames;
+};
+
+static int write_content(struct recording_writer *writer, enum block_kind kind)
+{
+	int err = 0;
+
+	if (writer->content.size || writer->content.failed)
+		err = blocks_write(&writer->blocks, kind, &writer->content);
+	writer->content.size = 0;
+	return err;
+}
+
+static int flush(struct recording_writer *writer, int err)
+{
+	return !err && fflush(writer->blocks.file) ? error_from_errno() : err;
+}
+
+int recording_begin(struct recording_writer **result, FILE *out, const struct origin *origin,
+		    bool payloads)
+{
+	struct recording_writer *writer = *result = calloc(1, sizeof(*writer));
+	struct wire *content;
+	int err;
+
+	if (!writer)
+		return -ENOMEM;
+	writer->blocks.file = out;
+	writer->origin = *origin;
+	content = &writer->content;
+	wire_put_text(content, origin->tool);
+	wire_put_text(content, origin->host);
+	wire_put_text(content, origin->target);
+	wire_put_number(content, origin->traits);
+	wire_put_number(content, origin->spaces);
+	wire_put_number(content, origin->sample_interval);
+	wire_put_number(content, origin->started);
+	wire_put_number(content, zigzag((uint64_t)origin->wall_offset));
+	wire_put_number(content, payloads);
+	err = blocks_write_head(&writer->blocks);
+	return flush(writer, err ? err : write_content(writer, BLOCK_ORIGIN));
+}
+
+/* Ends a definition. */
+static int limit_names(struct recording_writer *writer)
+{
+	return writer->content.size < NAMES_BLOCK_SIZE ? 0 : write_content(writer, BLOCK_NAMES);
+}
+
+static int define_module(struct recording_writer *writer, const struct module *module)
+{
+	if (!module || numbering_find(&writer->modules, module))
+		return 0;
+	wire_put_number(&writer->content, NAME_MODULE);
+	wire_put_text(&writer->content, module->path);
+	wire_put_text(&writer->content, module->build_id);
+	return numbering_add(&writer->modules, module);
+}
+
+static int define_frame(struct recording_writer *writer, const struct frame *frame)
+{
+	struct wire *content = &writer->content;
+
+	if (!frame || numbering_find(&writer->frames, frame))
+		return 0;
+	if (define_module(writer, frame->module) || numbering_add(&writer->frames, frame))
+		return -ENOMEM;
+	wire_put_number(content, NAME_FRAME);
+	wire_put_number(content, numbering_find(&writer->modules, frame->module));
+	wire_put_number(content, frame->offset);
+	wire_put_number(content, frame->address);
+	wire_put_number(content, frame->displacement);
+	wire_put_number(content, frame->line_count);
+	for (uint32_t i = 0; i < frame->line_count; i++) {
+		wire_put_text(content, frame->lines[i].function);
+		wire_put_text(content, frame->lines[i].file);
+		wire_put_number(content, frame->lines[i].number);
+	}
+	return limit_names(writer);
+}
+
+static int define_stack(struct recording_writer *writer, const struct stack *stack)
+{
+	struct wire *content = &writer->content;
+	int err;
+
+	stack_name(stack);
+	err = define_frame(writer, stack->site);
+	for (uint32_t i = 0; !err && i < stack->depth; i++)
+		err = define_frame(writer, stack->frames[i]);
+	if (err)
+		return err;
+	wire_put_number(content, NAME_STACK);
+	wire_put_number(content, stack->space);
+	wire_put_number(content, stack->detail);
+	wire_put_number(content, numbering_find(&writer->frames, stack->site));
+	wire_put_number(content, stack->depth);
+	for (uint32_t i = 0; i < stack->depth; i++)
+		wire_put_number(content, numbering_find(&writer->frames, stack->frames[i]));
+	return limit_names(writer);
+}
+
+static int write_names(struct recording_writer *writer, const struct recording_batch *batch)
+{
+	int err = 0;
+
+	for (size_t i = 0; i < batch->comms.count; i++) {
+		const struct comm *comm = batch->comms.items[i];
+
+		wire_put_number(&writer->content, NAME_COMM);
+		wire_put_text(&writer->content, comm->name);
+	}
+	for (size_t i = 0; !err && i < batch->stacks.count; i++)
+		err = define_stack(writer, batch->stacks.items[i]);
+	return err ? err : write_content(writer, BLOCK_NAMES);
+}
+
+static int write_texts(struct recording_writer *writer, const struct wire *payloads)
+{
+	char text[TEXT_MAX_SIZE];
+	FILE *stream;
+
+	if (!payloads->size)
+		return 0;
+	stream = fmemopen(text, sizeof(text), "w");
+	if (!stream)
+		return -ENOMEM;
+	for (size_t at = 0; at < payloads->size;) {
+		uint64_t size;
+
+		memcpy(&size, payloads->bytes + at, sizeof(size));
+		at += sizeof(size);
+		rewind(stream);
+		writer->origin.print_payload(writer->origin.context, payloads->bytes + at, size,
+					     stream);
+		fflush(stream);
+		text[MIN((size_t)ftell(stream), sizeof(text) - 1)] = '\0';
+		wire_put_text(&writer->content, text);
+		at += roundup(size, PAYLOAD_ALIGN);
+	}
+	fclose(stream);
+	return write_content(writer, BLOCK_TEXTS);
+}
+
+int recording_write(struct recording_writer *writer, const struct recording_batch *batch)
+{
+	int err = write_names(writer, batch);
+
+	if (!err)
+		err = write_texts(writer, &batch->payloads);
+	if (!err && batch->events.size)
+		err = blocks_write(&writer->blocks, BLOCK_EVENTS, &batch->events);
+	return flush(writer, err);
+}
+
+int recording_end(struct recording_writer *writer, uint64_t end_time)
+{
+	wire_put_number(&writer->content, end_time);
+	return flush(writer, write_content(writer, BLOCK_END));
+}
+
+void recording_writer_free(struct recording_writer *writer)
+{
+	if (!writer)
+		return;
+	blocks_release(&writer->blocks);
+	numbering_release(&writer->modules);
+	numbering_release(&writer->frames);
+	free(writer->content.bytes);
+	free(writer);
+}
