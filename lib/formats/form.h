@@ -1,0 +1,22 @@
+/*
+ * Matches text against small forms: like sscanf(), but strict about numbers, all or nothing,
+ * and fast enough for every line of a log.
+ *
+ *   a space  any blanks, or none          %d  digits
+ *   %u       a decimal uint64_t           %a  letters
+ *   %x       a hex one, 0x or not         %w  anything up to a blank
+ *   %p       the same, or "(nil)"         $   the end of the text
+ *
+ * Only %u, %x and %p take a pointer, through which even a failed match may write.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+/* What follows the match at the start of `text`, or NULL. NULL text matches nothing. */
+const char *form_match(const char *text, const char *form, ...);
+
+static inline bool form_is_blank(char c)
+{
+	return c == ' ' || c == '\t';
+}

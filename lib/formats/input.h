@@ -1,0 +1,30 @@
+/*
+ * The bytes of a capture, with compression, UTF-16 and a byte order mark taken off. All are told
+ * from the content, and nothing seeks, so a pipe is as good as a file.
+ */
+#pragma once
+
+#include <stdio.h>
+
+#include "error.h"
+#include "util/units.h"
+
+#define INPUT_HEAD_SIZE MIB
+#define INPUT_MAX_UNPACKED (256 * GIB)
+
+/* What errno is when the stream fails because packed data is corrupt or cut short. */
+#define INPUT_DAMAGED EBADMSG
+
+struct input;
+
+/* The file stays the caller's, and must outlive the input. */
+int input_open(struct input **input, FILE *file, const char *name, struct error *error);
+void input_close(struct input *input);
+
+/* Up to INPUT_HEAD_SIZE bytes from the start. Valid until the stream is read. */
+const char *input_head(const struct input *input, size_t *size);
+/* Yields every byte that could be had, and only then fails. */
+FILE *input_stream(const struct input *input);
+
+/* 0, or why the bytes ended early: a negative errno, and a clause for a message. */
+int input_failure(const struct input *input, const char **cause);

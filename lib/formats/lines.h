@@ -1,0 +1,58 @@
+/*
+ * The lines of a text capture, rid of what mail, system logs, terminals and Windows add to them.
+ * It also keeps account of the lines that a reader could not use, and tells the user.
+ */
+#pragma once
+
+#include "reader.h"
+#include "util/units.h"
+
+#define LINES_MAX_LENGTH (16 * MIB)
+/* So much text on end with nothing that the reader knows is no capture. */
+#define LINES_MAX_BARREN (64 * MIB)
+
+/* Lines of one sort that were left out. */
+struct left_out {
+	uint64_t count;
+	uint64_t first_number;
+	char first_text[100];
+};
+
+struct lines {
+	const char *text; /* never empty, and with no blanks at either end */
+	size_t length;
+	uint64_t number;
+	bool unended; /* it is the last, and has no newline: it may be whole, or not */
+
+	/* The rest is private. */
+	FILE *in;
+	char *buffer;
+	size_t start, end, capacity;
+	char newline;
+	bool drained, needs_scrubbing, skipped, cut;
+	int failure;
+	uint64_t barren;
+	struct left_out unknown, damaged;
+};
+
+void lines_open(struct lines *lines, FILE *in);
+/* False at the end, or after a failure that lines_close() reports. */
+bool lines_next(struct lines *lines);
+
+/* This line is none of the format's. */
+void lines_skip(struct lines *lines);
+/* The same, for an earlier line. */
+void lines_skip_earlier(struct lines *lines, uint64_t number, const char *text);
+/* This line was a record, and what it said is lost. */
+void lines_damaged(struct lines *lines);
+/* The text has ended in the middle of a record. */
+void lines_cut_short(struct lines *lines);
+
+/*
+ * Says what was left out, and returns the outcome of the whole reading. `err` is the reader's
+ * own; -E2BIG (too deep a stack) and -EOVERFLOW (too large a total) get their messages here.
+ */
+int lines_close(struct lines *lines, int err, struct reading *reading, struct error *error);
+
+/* Whether any of these lines is a record. */
+bool lines_contain(const char *head, size_t size, bool (*is_record)(const char *text));

@@ -1,0 +1,238 @@
+/*
+ * Reads the log of a SystemTap script that probes malloc() and free().
+ *
+ * A stack has no terminator, so an allocation is held back until the next record or the end. The
+ * log has no times: events are numbered.
+ */
+#include <inttypes.h>
+#include <string.h>
+
+#include "formats/backtrace.h"
+#include "formats/form.h"
+#include "formats/lines.h"
+#include "formats/readers.h"
+
+#define MALLOC_RECORD "malloc: %p , bytes: %u$"
+#define FREE_RECORD "free: %p$"
+#define SYMBOL_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.$@"
+
+struct log {
+	struct reading *reading;
+	struct lines lines;
+	struct import import;
+	struct sink sink;
+	uint64_t records, time;
+	bool has_frames;
+	uint64_t address, size; /* of the allocation that is held back; address 0 for none */
+	uint64_t lost; /* events that warnings have told of since the last record */
+	uint64_t first_loss_line;
+};
+
+static int emit(struct log *log, struct event *event)
+{
+	event->time = ++log->time;
+	event->space = space_id(SPACE_HEAP, 0);
+	return sink_take(&log->sink, event);
+}
+
+static int end_record(struct log *log)
+{
+	int err = 0;
+
+	if (log->address) {
+		struct event event = {
+			.kind = EVENT_ALLOC,
+			.address = log->address,
+			.size = log->size,
+			.stack = import_stack(&log->import),
+		};
+
+		err = event.stack ? emit(log, &event) : -ENOMEM;
+	}
+	if (!err && log->lost) {
+		struct event event = {
+			.kind = EVENT_GAP,
+			.gap = { .until = log->time + 1, .frees = log->lost },
+		};
+
+		err = emit(log, &event);
+	}
+	log->address = log->lost = log->import.depth = 0;
+	return err;
+}
+
+/* Fails with -EINVAL if the text is no record. */
+static int take_record(struct log *log, const char *text)
+{
+	uint64_t address, size = 0;
+	bool is_free = *text == 'f';
+	int err;
+
+	if (!form_match(text, is_free ? FREE_RECORD : MALLOC_RECORD, &address, &size) ||
+	    (address && size > IMPORT_MAX_SIZE))
+		return -EINVAL;
+	log->records++;
+	err = end_record(log);
+	if (err || !address)
+		return err;
+	if (is_free)
+		return emit(log, &(struct event){ .kind = EVENT_FREE, .address = address });
+	/* With neither a newline nor the usual stack behind it, the size may lack digits. */
+	if (log->lines.unended && log->has_frames) {
+		lines_damaged(&log->lines);
+		return 0;
+	}
+	log->address = address;
+	log->size = size;
+	return 0;
+}
+
+/* How many events a warning says were lost: at least 1 if it gives no number. */
+static uint64_t events_lost(const char *text)
+{
+	const char *skipped = strcasestr(text, "skipped probes:");
+	uint64_t count;
+
+	if (skipped && form_match(strchr(skipped, ':'), ": %u", &count))
+		return count;
+	if (!strcasestr(text, "transport failure") && !strcasestr(text, " lost") &&
+	    !(strcasestr(text, "skipped") && strcasestr(text, "probe")))
+		return 0;
+	return form_match(strpbrk(text, "0123456789"), "%u", &count) && count ? count : 1;
+}
+
+static void take_warning(struct log *log, const char *text)
+{
+	uint64_t lost = events_lost(text);
+
+	if (!lost) {
+		lines_skip(&log->lines);
+		return;
+	}
+	log->lost += lost < UINT32_MAX ? lost : UINT32_MAX;
+	if (!log->first_loss_line)
+		log->first_loss_line = log->lines.number;
+}
+
+/* sprint_ubacktrace() stops at a fixed length, anywhere in a frame. Keeps what is certain. */
+static int take_cut_frame(struct log *log, const char *text, size_t length)
+{
+	const char *bracket = memchr(text, '[', length);
+	size_t name = strspn(text, SYMBOL_LETTERS);
+
+	if (!log->import.depth || log->lines.unended)
+		return -EINVAL;
+	if (bracket && bracket > text && !memchr(text, ']', length))
+		return backtrace_push(&log->import, BACKTRACE_SYSTEMTAP, text,
+				      (size_t)(bracket - text - 1));
+	return name >= length || !strncmp(text + name, "+0x", length - name) ? 0 : -EINVAL;
+}
+
+/* A record behind a cut frame that took the newline with it, or behind a prefix of the script's. */
+static int take_buried_record(struct log *log, const char *text)
+{
+	const char *record = strstr(text, "malloc: 0x");
+
+	if (!record)
+		record = strstr(text, "free: 0x");
+	if (!record || record == text || (!log->import.depth && !form_is_blank(record[-1])))
+		return -EINVAL;
+	take_cut_frame(log, text, (size_t)(record - text));
+	return take_record(log, record);
+}
+
+static int take_odd_line(struct log *log, const char *text)
+{
+	int err;
+
+	if (form_match(text, "<no user backtrace"))
+		return 0;
+	if (form_match(text, "WARNING:") || form_match(text, "ERROR:")) {
+		take_warning(log, text);
+		return 0;
+	}
+	if (log->records && (form_match(text, "malloc:") || form_match(text, "free:"))) {
+		lines_damaged(&log->lines);
+		return end_record(log);
+	}
+	err = take_buried_record(log, text);
+	if (err == -EINVAL)
+		err = take_cut_frame(log, text, log->lines.length);
+	if (err != -EINVAL)
+		return err;
+	lines_skip(&log->lines);
+	return 0;
+}
+
+static int take_line(struct log *log)
+{
+	const char *text = log->lines.text;
+	int err = *text == 'm' || *text == 'f' ? take_record(log, text) : -EINVAL;
+
+	if (err != -EINVAL)
+		return err;
+	/* Frames that belong to no allocation are parsed only to be known for what they are. */
+	if (!log->address)
+		log->import.depth = 0;
+	err = backtrace_push(&log->import, BACKTRACE_SYSTEMTAP, text, log->lines.length);
+	if (err == -EINVAL)
+		return take_odd_line(log, text);
+	log->has_frames = true;
+	return err;
+}
+
+static int read_log(FILE *in, struct reading *reading, struct error *error)
+{
+	static const struct origin origin = {
+		.tool = "systemtap",
+		.traits = ORIGIN_SIZES | ORIGIN_COUNTS | ORIGIN_OBJECTS,
+		.spaces = 1 << SPACE_HEAP,
+	};
+	struct log log = { reading, .import = { reading->stacks, SPACE_HEAP } };
+	int err = reading->begin(reading, &origin, &log.sink, error);
+
+	lines_open(&log.lines, in);
+	while (!err && lines_next(&log.lines))
+		err = take_line(&log);
+	if (!err)
+		err = end_record(&log);
+	err = lines_close(&log.lines, err, reading, error);
+	import_release(&log.import);
+	if (!err && !log.records)
+		return error_set(
+			error, -ENODATA,
+			"%s has %s records of a SystemTap malloc log\n"
+			"  the script must print \"malloc: 0xADDRESS, bytes: N\" before each"
+			" stack, and \"free: 0xADDRESS\"",
+			reading->name, log.has_frames ? "frames, but no" : "no");
+	if (!err && log.first_loss_line)
+		notes_say(reading->notes,
+			  "%s: SystemTap lost events (line %" PRIu64
+			  "), so what was live then is uncertain\n"
+			  "  give it larger buffers with stap -s",
+			  reading->name, log.first_loss_line);
+	return err;
+}
+
+/* Frames alone are claimed too, so that the user is told what the script left out. */
+static bool is_record(const char *text)
+{
+	const char *record = strstr(text, "malloc:");
+	uint64_t number;
+
+	return form_match(record, MALLOC_RECORD, &number, &number) ||
+	       form_match(text, FREE_RECORD, &number) ||
+	       (form_match(text, "0x%x : %w", &number) && strstr(text, "/0x"));
+}
+
+static bool recognise(const char *head, size_t size)
+{
+	return lines_contain(head, size, is_record);
+}
+
+const struct reader systemtap_reader = {
+	.name = "systemtap",
+	.summary = "a SystemTap log of malloc: and free: records",
+	.recognise = recognise,
+	.read = read_log,
+};

@@ -1,0 +1,6 @@
+/* The diff command. */
+#pragma once
+
+#include "command.h"
+
+extern const struct command diff_command;

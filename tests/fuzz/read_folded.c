@@ -1,0 +1,8 @@
+/* Fuzzes the folded reader. */
+#include "formats/readers.h"
+#include "support/fuzz_reader.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	return fuzz_reader(&folded_reader, data, size);
+}
