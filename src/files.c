@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "console.h"
+#include "graphviz.h"
 #include "output.h"
 #include "util/base.h"
 #include "util/outfile.h"
@@ -34,15 +35,20 @@ const struct option_group output_files_group = { "Files (- is stdout, in place o
 static const struct writer {
 	size_t option; /* the offset of its path */
 	const char *suffix; /* added to that path */
+	bool addresses; /* it holds them even where every frame has a name */
 	report_fn *write;
-	enum outfile_access access;
+	/* For a format that hangs on the file's name, in place of `write`. */
+	int (*check)(const char *path, struct error *error);
+	int (*write_as)(const char *path, const struct profile *profile, const struct view *view,
+			FILE *out, struct error *error);
 } writers[] = {
-	{ FIELD(flame_graph), ".folded", NULL, OUTFILE_SHARED },
-	{ FIELD(json), "", NULL, OUTFILE_PRIVATE },
-	{ FIELD(html), "", NULL, OUTFILE_PRIVATE },
-	{ FIELD(pprof), "", NULL, OUTFILE_PRIVATE },
-	{ FIELD(call_graph), "", NULL, OUTFILE_SHARED },
-	{ FIELD(csv), "", report_csv, OUTFILE_PRIVATE },
+	{ FIELD(json), "", true, NULL },
+	{ FIELD(csv), "", true, report_csv },
+	{ FIELD(flame_graph), ".folded", false, report_folded },
+	{ FIELD(flame_graph), ".svg", false, report_flame_graph },
+	{ FIELD(html), "", false, report_html },
+	{ FIELD(pprof), "", false, report_pprof },
+	{ FIELD(call_graph), "", false, NULL, graphviz_check, graphviz_write },
 };
 
 struct files {
@@ -83,13 +89,13 @@ static int add_path(struct files *files, size_t index, struct error *error)
 	/* Of an option with two files, stdout gets the first. */
 	if (!name || (is_stdout(name) && index && writer[-1].option == writer->option))
 		return 0;
-	if (!writer->write)
+	if (!writer->write && !writer->write_as)
 		return error_usage(error, "the writer of %s is not built yet", name);
 	if (asprintf(&path, "%s%s", name, is_stdout(name) || !*name ? "" : writer->suffix) < 0)
 		return -ENOMEM;
 	err = is_taken(files, path) ? refuse_twice(path, error) : outfile_check(path, error);
 	files->paths[index] = path;
-	return err;
+	return err || !writer->check ? err : writer->check(path, error);
 }
 
 int files_open(struct files **result, const struct arguments *arguments, struct error *error)
@@ -124,14 +130,15 @@ void files_close(struct files *files)
 	free(files);
 }
 
-bool files_need_objects(const struct files *files)
+struct files_needs files_needs(const struct files *files)
 {
-	return files->options.csv != NULL;
-}
+	const struct files_options *options = &files->options;
 
-bool files_need_stacks(const struct files *files)
-{
-	return files->options.flame_graph || files->options.call_graph;
+	return (struct files_needs){
+		.objects = options->csv != NULL,
+		.stacks = options->flame_graph || options->call_graph,
+		.dead_stacks = options->pprof != NULL,
+	};
 }
 
 FILE *files_stream(struct files *files)
@@ -153,14 +160,33 @@ int files_write_text(struct files *files, const struct profile *profile, const s
 	return err || !files->text.stream ? err : outfile_publish(&files->text, error);
 }
 
+/* A frame that has no name and no offset is shown by its address. */
+static bool has_bare_addresses(const struct profile *profile)
+{
+	for (size_t i = 0; i < profile->row_count; i++) {
+		const struct stack *stack = profile->rows[i].stack;
+
+		for (uint32_t j = 0; j < stack->depth; j++) {
+			const struct frame *frame = stack->frames[j];
+
+			if (!frame_function(frame) && frame->address &&
+			    (!frame->module || !frame->offset || frame->offset == frame->address))
+				return true;
+		}
+	}
+	return false;
+}
+
 static int write_file(const struct writer *writer, const char *path, const struct profile *profile,
 		      const struct view *view, struct error *error)
 {
+	bool private = writer->addresses || has_bare_addresses(profile);
 	struct outfile file;
-	int err = outfile_open(&file, path, writer->access, error);
+	int err = outfile_open(&file, path, private ? OUTFILE_PRIVATE : OUTFILE_SHARED, error);
 
 	if (!err)
-		err = writer->write(profile, view, file.stream);
+		err = writer->write ? writer->write(profile, view, file.stream) :
+				      writer->write_as(path, profile, view, file.stream, error);
 	if (!err)
 		return outfile_commit(&file, error);
 	outfile_abandon(&file);

@@ -10,8 +10,11 @@ struct files;
 int files_open(struct files **files, const struct arguments *arguments, struct error *error);
 void files_close(struct files *files);
 
-bool files_need_objects(const struct files *files);
-bool files_need_stacks(const struct files *files);
+struct files_needs {
+	bool objects, stacks, dead_stacks;
+};
+
+struct files_needs files_needs(const struct files *files);
 
 /* The text's stream, for early words. From now on the file of -o can be followed as it grows. */
 FILE *files_stream(struct files *files);

@@ -86,11 +86,11 @@ static const char *object_option(const struct output *output)
 {
 	const struct show_options *show = &output->show;
 
-	return files_need_objects(output->files) ? "--csv" :
-	       show->than			 ? "--than" :
-	       show->view.comms			 ? "--comm" :
-	       show->view.by == BY_COMM		 ? "--by comm" :
-						   NULL;
+	return files_needs(output->files).objects ? "--csv" :
+	       show->than			  ? "--than" :
+	       show->view.comms			  ? "--comm" :
+	       show->view.by == BY_COMM		  ? "--by comm" :
+						    NULL;
 }
 
 static bool at_a_peak(const struct output_needs *needs)
@@ -104,9 +104,10 @@ static int work_out_needs(struct output *output, struct error *error)
 	struct output_needs *needs = &output->needs;
 
 	needs->request.shares = show->view.comms || show->view.by == BY_COMM;
-	needs->request.objects = files_need_objects(output->files);
+	needs->request.objects = files_needs(output->files).objects;
+	needs->request.dead_stacks = files_needs(output->files).dead_stacks;
 	needs->request.min_age = show->than;
-	needs->stacks = files_need_stacks(output->files) || show->view.by == BY_OWNER ||
+	needs->stacks = files_needs(output->files).stacks || show->view.by == BY_OWNER ||
 			show->view.by == BY_LIBRARY;
 	needs->comms = needs->request.shares || needs->request.objects;
 	needs->verdicts = show->verdict || gate_verdict(&output->gate) != VERDICT_RETAINED;

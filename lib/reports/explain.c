@@ -40,9 +40,9 @@ struct phrase explain_tally(const struct profile *profile, struct tally tally)
 	return spell_tally(profile, tally, false);
 }
 
-struct phrase explain_change(const struct profile *profile, struct tally tally)
+struct phrase explain_live(const struct profile *profile, struct tally tally)
 {
-	return spell_tally(profile, tally, true);
+	return spell_tally(profile, tally, profile->difference);
 }
 
 struct phrase explain_weight(const struct profile *profile, int64_t weight)
@@ -198,6 +198,19 @@ struct phrase explain_moment(const struct profile *profile)
 		phrase_add(&phrase, "%s%s %safter the start", phrase.text[0] ? ", " : "",
 			   units_time(profile->time - origin->started).text,
 			   origin->traits & ORIGIN_CPU_TIMES ? "of CPU time " : "");
+	return phrase;
+}
+
+struct phrase explain_title(const struct profile *profile)
+{
+	struct phrase moment = explain_moment(profile), phrase = { "" };
+
+	if (profile->difference)
+		phrase_add(&phrase, "Change in live memory");
+	else if (moment.text[0])
+		phrase_add(&phrase, "What was live %s", moment.text);
+	else
+		phrase_add(&phrase, "Memory that was not freed");
 	return phrase;
 }
 

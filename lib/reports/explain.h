@@ -14,8 +14,8 @@ void phrase_add(struct phrase *phrase, const char *format, ...)
 
 /* "6400 bytes in 100 objects", less what the origin does not know, and "about" if sampled. */
 struct phrase explain_tally(const struct profile *profile, struct tally tally);
-/* The same with signs: "+6400 bytes in +100 objects". */
-struct phrase explain_change(const struct profile *profile, struct tally tally);
+/* The same, with signs if the profile is a difference: "+6400 bytes in +100 objects". */
+struct phrase explain_live(const struct profile *profile, struct tally tally);
 /* A weight for the eye: "6.2 KB", or "100 objects" where there are no sizes. */
 struct phrase explain_weight(const struct profile *profile, int64_t weight);
 /* The same for one of so many copies, where 0 is as 1. In a difference it has its sign. */
@@ -39,6 +39,8 @@ const char *explain_detail(enum stack_detail detail);
 
 /* "at the peak of live memory, 1.2 s after the start"; empty for the end. */
 struct phrase explain_moment(const struct profile *profile);
+/* The heading of a picture. */
+struct phrase explain_title(const struct profile *profile);
 
 /* What limits the evidence as a whole. */
 struct caveats {

@@ -130,7 +130,7 @@ static void print_heading(const struct page *page, const struct row *row)
 		tally_add(&after, row->live);
 		fprintf(page->out, "%s %s allocated from:\n",
 			row->doubt ? "Uncertain change of" : "Change of",
-			explain_change(profile, row->live).text);
+			explain_live(profile, row->live).text);
 		fprintf(page->out, "    before: %s\n", explain_tally(profile, row->before).text);
 		fprintf(page->out, "    after: %s\n", explain_tally(profile, after).text);
 	} else {
@@ -187,20 +187,18 @@ static void print_rows(const struct page *page, const struct space_total *space,
 	}
 	if (page->view->top && count > page->view->top)
 		fprintf(page->out, "... and %s from %" PRIu64 " more stacks\n\n",
-			explain_tally(page->profile, rest).text, count - page->view->top);
+			explain_live(page->profile, rest).text, count - page->view->top);
 }
 
 static void print_total(const struct page *page, const struct space_total *space)
 {
 	const struct profile *profile = page->profile;
-	struct phrase (*explain)(const struct profile *, struct tally) =
-		profile->difference ? explain_change : explain_tally;
 
-	fprintf(page->out, "%s %s", explain(profile, space->certain).text,
+	fprintf(page->out, "%s %s", explain_live(profile, space->certain).text,
 		profile->difference ? "in all" : "live");
 	if (!tally_empty(space->uncertain))
 		fprintf(page->out, ", and %s possibly freed",
-			explain(profile, space->uncertain).text);
+			explain_live(profile, space->uncertain).text);
 	fputc('\n', page->out);
 }
 
@@ -248,7 +246,7 @@ static void print_suppressed(const struct page *page)
 	for (size_t i = 0; i < profile->suppressed_count; i++) {
 		const struct suppressed *entry = &profile->suppressed[i];
 
-		fprintf(page->out, "  %s  %s", explain_tally(profile, entry->matched).text,
+		fprintf(page->out, "  %s  %s", explain_live(profile, entry->matched).text,
 			entry->built_in ? "built in: " : "leak:");
 		text_print(page->out, entry->pattern);
 		fputc('\n', page->out);

@@ -1,0 +1,167 @@
+/* Lays out a flame graph in one sweep over the sorted paths, and colours it. */
+#include "reports/flame.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "reports/escape.h"
+#include "reports/explain.h"
+#include "util/array.h"
+#include "util/base.h"
+
+/* The boxes that the latest path runs through, by depth. */
+struct sweep {
+	size_t *open;
+	size_t capacity;
+	double position;
+};
+
+static int open_box(struct flame *flame, struct sweep *sweep, struct box box)
+{
+	if (ARRAY_RESERVE(sweep->open, sweep->capacity, box.depth + 1) ||
+	    ARRAY_RESERVE(flame->boxes, flame->capacity, flame->count + 1))
+		return -ENOMEM;
+	box.start = sweep->position;
+	sweep->open[box.depth] = flame->count;
+	flame->boxes[flame->count++] = box;
+	return 0;
+}
+
+static enum tone first_tone(const struct flame *flame, const struct path *path, uint32_t index)
+{
+	if (path->row->doubt && index + 1 >= path->roots)
+		return TONE_UNCERTAIN;
+	if (index < path->roots)
+		return TONE_ROOT;
+	return flame->profile->difference ? TONE_CHANGE : TONE_PLAIN;
+}
+
+static int add_path(struct flame *flame, struct sweep *sweep, const struct path *path,
+		    uint32_t common)
+{
+	bool suspect = row_has_verdict(flame->profile, path->row) &&
+		       row_verdict(path->row) != VERDICT_RETAINED;
+	double width = (double)MAX(path->before, path->after);
+
+	for (uint32_t i = common; i < path->length; i++) {
+		struct box box = { path->names[i], i + 1, first_tone(flame, path, i) };
+
+		if (open_box(flame, sweep, box))
+			return -ENOMEM;
+	}
+	for (uint32_t depth = 0; depth <= path->length; depth++) {
+		struct box *box = &flame->boxes[sweep->open[depth]];
+
+		box->width += width;
+		/* The figures of a root leave out the uncertain objects beneath it. */
+		if (path->row->doubt && box->tone != TONE_UNCERTAIN)
+			continue;
+		box->before += (double)path->before;
+		box->after += (double)path->after;
+		box->suspect += suspect ? width : 0;
+	}
+	sweep->position += width;
+	return 0;
+}
+
+int flame_make(struct flame *flame, const struct profile *profile)
+{
+	struct paths *paths = &flame->paths;
+	struct sweep sweep = { 0 };
+	struct box root = { .tone = TONE_ROOT };
+	int err;
+
+	*flame = (struct flame){ .profile = profile };
+	err = paths_make(paths, profile);
+	if (err || !paths->count)
+		return err;
+	root.name = numbering_text(&paths->names, "all");
+	err = paths->names.failed ? -ENOMEM : open_box(flame, &sweep, root);
+	for (size_t i = 0; !err && i < paths->count; i++)
+		err = add_path(flame, &sweep, &paths->items[i],
+			       i ? paths_common(&paths->items[i - 1], &paths->items[i]) : 0);
+	for (size_t i = 0; i < flame->count; i++) {
+		struct box *box = &flame->boxes[i];
+
+		if (box->tone == TONE_PLAIN && box->suspect * 2 >= box->width)
+			box->tone = TONE_SUSPECT;
+	}
+	free(sweep.open);
+	return err;
+}
+
+void flame_release(struct flame *flame)
+{
+	paths_release(&flame->paths);
+	free(flame->boxes);
+	*flame = (struct flame){ 0 };
+}
+
+static uint32_t blend(uint32_t from, uint32_t to, double part)
+{
+	uint32_t colour = 0;
+
+	for (int shift = 0; shift < 24; shift += 8) {
+		double a = from >> shift & 0xff, b = to >> shift & 0xff;
+
+		colour |= (uint32_t)lround(a + (b - a) * part) << shift;
+	}
+	return colour;
+}
+
+uint32_t flame_colour(const struct flame *flame, const struct box *box)
+{
+	static const uint32_t ranges[][2] = {
+		[TONE_ROOT] = { 0xe3e1dc, 0xe3e1dc },
+		[TONE_UNCERTAIN] = { 0xd3d8df, 0xb4bcc8 },
+		[TONE_PLAIN] = { 0xfbdf8e, 0xf5b05a },
+		[TONE_SUSPECT] = { 0xf7907c, 0xee6a5c },
+	};
+	static const uint32_t unchanged = 0xefeeec, grown = 0xf0604f, shrunk = 0x5b9bee;
+	const char *name = paths_name(&flame->paths, box->name);
+	double change = (box->after - box->before) / box->width;
+
+	/* The square root makes a small change visible. */
+	if (box->tone == TONE_CHANGE)
+		return blend(unchanged, change > 0 ? grown : shrunk, sqrt(fabs(change)));
+	return blend(ranges[box->tone][0], ranges[box->tone][1],
+		     (double)(hash_bytes(name, strlen(name), 0) % 256) / 255);
+}
+
+const char *flame_legend(const struct profile *profile)
+{
+	if (profile->difference)
+		return "Red grew, blue shrank, slate may have been freed. "
+		       "A stack is as wide as its larger side.";
+	if (profile->origin.traits & ORIGIN_VERDICTS)
+		return "Red is growing or unreachable, amber is retained, slate may have been freed.";
+	return "Amber is live, slate may have been freed.";
+}
+
+void flame_print_data(const struct flame *flame, FILE *out)
+{
+	const struct profile *profile = flame->profile;
+
+	fprintf(out, "{\"bytes\":%d,\"difference\":%d,\"spaces\":%zu,\"names\":[",
+		!!(profile->origin.traits & ORIGIN_SIZES), profile->difference,
+		flame->paths.totals.count);
+	for (uint32_t i = 0; i < flame->paths.names.count; i++) {
+		fputs(i ? "," : "", out);
+		escape_print_json(out, paths_name(&flame->paths, i));
+	}
+	fputs("],\n\"boxes\":[", out);
+	for (size_t i = 0; i < flame->count; i++) {
+		const struct box *box = &flame->boxes[i];
+
+		fprintf(out, "%s[%" PRIu32 ",%" PRIu32 ",%d,%" PRIu32 ",%.0f,%.0f", i ? ",\n" : "",
+			box->name, box->depth, (int)box->tone, flame_colour(flame, box), box->start,
+			box->width);
+		if (box->before > 0 || box->after < box->width)
+			fprintf(out, ",%.0f,%.0f", box->after, box->before);
+		fputc(']', out);
+	}
+	fputs("]}", out);
+}

@@ -1,0 +1,40 @@
+/* The boxes of a flame graph, for the SVG file and the HTML page, which share assets/flame.js. */
+#pragma once
+
+#include "reports/paths.h"
+
+/* What a colour means. flame.js knows these numbers. */
+enum tone {
+	TONE_ROOT,
+	TONE_UNCERTAIN,
+	TONE_PLAIN,
+	TONE_SUSPECT, /* mostly growing or unreachable */
+	TONE_CHANGE,
+};
+
+/* The numbers are weights. In a difference a stack is as wide as its larger side. */
+struct box {
+	uint32_t name, depth;
+	enum tone tone;
+	double start, width;
+	double before, after, suspect;
+};
+
+/* Each box comes before those that it calls, and the first, if there is any, is the root. */
+struct flame {
+	const struct profile *profile;
+	struct paths paths;
+	struct box *boxes;
+	size_t count, capacity;
+};
+
+/* Release the flame even after a failure. */
+int flame_make(struct flame *flame, const struct profile *profile);
+void flame_release(struct flame *flame);
+
+/* 0xRRGGBB */
+uint32_t flame_colour(const struct flame *flame, const struct box *box);
+/* One sentence on what the colours mean. */
+const char *flame_legend(const struct profile *profile);
+/* The JSON object that flame.js draws. */
+void flame_print_data(const struct flame *flame, FILE *out);

@@ -1,0 +1,111 @@
+/*
+ * The flame graph as an SVG file. It holds a still picture for viewers that run no scripts; in a
+ * browser, flame.js draws it anew from the data, with search and zoom.
+ */
+#include <inttypes.h>
+
+#include "reports/assets.h"
+#include "reports/escape.h"
+#include "reports/explain.h"
+#include "reports/flame.h"
+#include "reports/report.h"
+#include "util/base.h"
+
+/* In pixels. flame.js has the same row height and character width. */
+#define PAGE_WIDTH 1200
+#define MARGIN 12
+#define ROW_HEIGHT 18
+#define CHARACTER_WIDTH 7.3
+#define TEXT_INSET 4
+#define NARROWEST 0.5
+#define TITLE_HEIGHT 30
+
+#define SHORTEST_LABEL 3
+
+static double pixels(const struct flame *flame, double weight)
+{
+	return weight * (PAGE_WIDTH - 2 * MARGIN) / flame->boxes[0].width;
+}
+
+static void print_box(const struct flame *flame, const struct box *box, FILE *out)
+{
+	const char *name = paths_name(&flame->paths, box->name);
+	double x = MARGIN + pixels(flame, box->start), width = pixels(flame, box->width);
+	double room = (width - 2 * TEXT_INSET) / CHARACTER_WIDTH;
+	uint32_t y = box->depth * ROW_HEIGHT;
+
+	fprintf(out,
+		"<rect x=\"%.1f\" y=\"%" PRIu32 "\" width=\"%.1f\" height=\"%d\" fill=\"#%06" PRIx32
+		"\"/>\n",
+		x, y, width > 2 ? width - 1 : width, ROW_HEIGHT - 1, flame_colour(flame, box));
+	if (room < SHORTEST_LABEL)
+		return;
+	fprintf(out, "<text x=\"%.1f\" y=\"%" PRIu32 "\">", x + TEXT_INSET, y + ROW_HEIGHT - 5);
+	escape_print_clipped(out, SYNTAX_XML, name, (size_t)room);
+	fputs("</text>\n", out);
+}
+
+static void print_line(uint32_t *y, const char *text, FILE *out)
+{
+	*y += ROW_HEIGHT;
+	fprintf(out, "<text class=\"note\" x=\"%d\" y=\"%" PRIu32 "\">%s</text>\n", MARGIN, *y,
+		text);
+}
+
+static void print_heading(const struct flame *flame, const struct caveats *caveats, FILE *out)
+{
+	const struct profile *profile = flame->profile;
+	const struct totals *totals = &flame->paths.totals;
+	uint32_t y = TITLE_HEIGHT - 4;
+
+	fprintf(out, "<text class=\"title\" x=\"%d\" y=\"%" PRIu32 "\">%s</text>\n", MARGIN, y,
+		explain_title(profile).text);
+	y = TITLE_HEIGHT;
+	for (size_t i = 0; i < totals->count; i++)
+		print_line(&y, explain_space(profile, &totals->spaces[i], totals->count > 1).text,
+			   out);
+	for (size_t i = 0; i < caveats->count; i++)
+		print_line(&y, caveats->items[i].text, out);
+	print_line(&y, flame_legend(profile), out);
+}
+
+static void print_svg(const struct flame *flame, FILE *out)
+{
+	struct caveats caveats = explain_caveats(flame->profile);
+	/* Beneath the totals and the caveats: the legend, and a line for flame.js. */
+	size_t top = TITLE_HEIGHT + (flame->paths.totals.count + caveats.count + 2) * ROW_HEIGHT +
+		     MARGIN;
+	size_t rows = 0;
+
+	for (size_t i = 0; i < flame->count; i++) {
+		if (pixels(flame, flame->boxes[i].width) >= NARROWEST)
+			rows = MAX(rows, flame->boxes[i].depth + 1);
+	}
+	fprintf(out,
+		"<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
+		"<svg xmlns=\"http://www.w3.org/2000/svg\" class=\"flame\" width=\"%d\" height=\"%zu\">\n"
+		"<title>%s</title>\n<style><![CDATA[\n%s]]></style>\n"
+		"<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n",
+		PAGE_WIDTH, top + rows * ROW_HEIGHT + MARGIN, explain_title(flame->profile).text,
+		asset_flame_style);
+	print_heading(flame, &caveats, out);
+	fprintf(out, "<g id=\"boxes\" transform=\"translate(0 %zu)\">\n", top);
+	for (size_t i = 0; i < flame->count; i++) {
+		if (pixels(flame, flame->boxes[i].width) >= NARROWEST)
+			print_box(flame, &flame->boxes[i], out);
+	}
+	fprintf(out, "</g>\n<script><![CDATA[\n%s\nflameFile(%zu, ", asset_flame_script, top);
+	flame_print_data(flame, out);
+	fputs(");\n]]></script>\n</svg>\n", out);
+}
+
+int report_flame_graph(const struct profile *profile, const struct view *view UNUSED, FILE *out)
+{
+	struct flame flame;
+	int err = flame_make(&flame, profile);
+
+	if (!err)
+		print_svg(&flame, out);
+	flame_release(&flame);
+	return err;
+}

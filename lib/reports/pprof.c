@@ -1,0 +1,300 @@
+/*
+ * A heap profile in pprof's gzipped protobuf. Locations hold offsets within their modules rather
+ * than addresses. Uncertain objects have sample types of their own, so inuse_space never has them.
+ */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <zlib.h>
+
+#include "core/calls.h"
+#include "reports/escape.h"
+#include "reports/explain.h"
+#include "reports/numbering.h"
+#include "reports/report.h"
+#include "util/array.h"
+#include "util/base.h"
+
+#define GZIP_WINDOW (MAX_WBITS + 16)
+#define ZLIB_MEMORY_LEVEL 8
+
+/* clang-format off */
+enum { WIRE_VARINT = 0, WIRE_BYTES = 2 };
+/* The fields of profile.proto. */
+enum { PROFILE_SAMPLE_TYPE = 1, PROFILE_SAMPLE, PROFILE_MAPPING, PROFILE_LOCATION, PROFILE_FUNCTION,
+       PROFILE_STRING, PROFILE_TIME = 9, PROFILE_DURATION, PROFILE_PERIOD_TYPE, PROFILE_PERIOD,
+       PROFILE_COMMENT, PROFILE_DEFAULT_TYPE };
+enum { PAIR_FIRST = 1, PAIR_SECOND };
+enum { SAMPLE_LOCATION = 1, SAMPLE_VALUE, SAMPLE_LABEL };
+enum { MAPPING_ID = 1, MAPPING_LIMIT = 3, MAPPING_FILE = 5, MAPPING_BUILD_ID, MAPPING_HAS_FUNCTIONS };
+enum { LOCATION_ID = 1, LOCATION_MAPPING, LOCATION_ADDRESS, LOCATION_LINE };
+enum { LINE_FUNCTION = 1, LINE_NUMBER };
+enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_FILE = 4 };
+/* clang-format on */
+
+#define USUAL_TYPES 4
+static const char *const sample_types[][2] = {
+	{ "alloc_objects", "count" },	  { "alloc_space", "bytes" },
+	{ "inuse_objects", "count" },	  { "inuse_space", "bytes" },
+	{ "uncertain_objects", "count" }, { "uncertain_space", "bytes" },
+};
+
+struct message {
+	unsigned char *bytes;
+	size_t size, capacity;
+	bool failed; /* memory ran out */
+};
+
+struct encoder {
+	const struct profile *profile;
+	struct message whole;
+	struct numbering strings, frames, modules, functions;
+	size_t type_count;
+	bool several_spaces;
+};
+
+static void put_raw(struct message *message, const void *bytes, size_t size)
+{
+	if (ARRAY_RESERVE(message->bytes, message->capacity, message->size + size + 1)) {
+		message->failed = true;
+	} else if (size) {
+		memcpy(message->bytes + message->size, bytes, size);
+		message->size += size;
+	}
+}
+
+static void put_varint(struct message *message, uint64_t number)
+{
+	unsigned char bytes[10];
+	size_t size = 0;
+
+	for (; number >= 0x80; number >>= 7)
+		bytes[size++] = (unsigned char)(number | 0x80);
+	bytes[size++] = (unsigned char)number;
+	put_raw(message, bytes, size);
+}
+
+static void put_number(struct message *message, unsigned int field, uint64_t number)
+{
+	put_varint(message, field << 3 | WIRE_VARINT);
+	put_varint(message, number);
+}
+
+/* Uses the part up. */
+static void put_message(struct message *message, unsigned int field, struct message *part)
+{
+	put_varint(message, field << 3 | WIRE_BYTES);
+	put_varint(message, part->size);
+	put_raw(message, part->bytes, part->size);
+	message->failed |= part->failed;
+	free(part->bytes);
+	*part = (struct message){ 0 };
+}
+
+static void put_text(struct encoder *encoder, struct message *message, unsigned int field,
+		     const char *text)
+{
+	put_number(message, field, numbering_text(&encoder->strings, text ? text : ""));
+}
+
+/* A ValueType and a Label both are two strings. */
+static void put_pair(struct encoder *encoder, struct message *message, unsigned int field,
+		     const char *first, const char *second)
+{
+	struct message pair = { 0 };
+
+	put_text(encoder, &pair, PAIR_FIRST, first);
+	put_text(encoder, &pair, PAIR_SECOND, second);
+	put_message(message, field, &pair);
+}
+
+static uint64_t function_id(struct encoder *encoder, const char *name, const char *file)
+{
+	size_t known = encoder->functions.count;
+	struct message function = { 0 };
+	char key[24];
+	uint64_t id;
+
+	snprintf(key, sizeof(key), "%u %u", numbering_text(&encoder->strings, name),
+		 numbering_text(&encoder->strings, file ? file : ""));
+	id = (uint64_t)numbering_text(&encoder->functions, key) + 1;
+	if (id <= known)
+		return id;
+	put_number(&function, FUNCTION_ID, id);
+	put_text(encoder, &function, FUNCTION_NAME, name);
+	put_text(encoder, &function, FUNCTION_FILE, file);
+	put_message(&encoder->whole, PROFILE_FUNCTION, &function);
+	return id;
+}
+
+static uint64_t mapping_id(struct encoder *encoder, const struct module *module)
+{
+	size_t known = encoder->modules.count;
+	uint64_t id = (uint64_t)numbering_pointer(&encoder->modules, module) + 1;
+	struct message mapping = { 0 };
+
+	if (id <= known)
+		return id;
+	put_number(&mapping, MAPPING_ID, id);
+	put_number(&mapping, MAPPING_LIMIT, INT64_MAX);
+	put_text(encoder, &mapping, MAPPING_FILE, module->path);
+	put_text(encoder, &mapping, MAPPING_BUILD_ID, module->build_id);
+	put_number(&mapping, MAPPING_HAS_FUNCTIONS, true);
+	put_message(&encoder->whole, PROFILE_MAPPING, &mapping);
+	return id;
+}
+
+/* `identity` tells the frame from others, and outlives the encoder. */
+static uint64_t location_id(struct encoder *encoder, struct frame *frame, const void *identity)
+{
+	size_t known = encoder->frames.count;
+	uint64_t id = (uint64_t)numbering_pointer(&encoder->frames, identity) + 1;
+	const struct stack alone = { .frames = &frame, .depth = 1 };
+	struct message location = { 0 }, line = { 0 };
+	struct label room;
+
+	if (id <= known)
+		return id;
+	put_number(&location, LOCATION_ID, id);
+	if (frame->module) {
+		put_number(&location, LOCATION_MAPPING, mapping_id(encoder, frame->module));
+		put_number(&location, LOCATION_ADDRESS, frame->offset);
+	}
+	for (struct call call = { &alone }; call_next(&call);) {
+		put_number(&line, LINE_FUNCTION,
+			   function_id(encoder, call_name(&call, &room),
+				       call.line ? call.line->file : NULL));
+		put_number(&line, LINE_NUMBER, call.line ? call.line->number : 0);
+		put_message(&location, LOCATION_LINE, &line);
+	}
+	put_message(&encoder->whole, PROFILE_LOCATION, &location);
+	return id;
+}
+
+/* A root frame, so that pprof's graphs keep the spaces apart. */
+static uint64_t space_location_id(struct encoder *encoder, enum space_kind kind)
+{
+	struct label name;
+	struct line line = { .function = name.text };
+
+	snprintf(name.text, sizeof(name.text), "[%s]", space_traits[kind].name);
+	return location_id(encoder, &(struct frame){ .lines = &line, .line_count = 1 },
+			   &space_traits[kind]);
+}
+
+static void put_sample(struct encoder *encoder, const struct row *row)
+{
+	const struct tally none = { 0 };
+	const struct tally tallies[] = { row->allocated, row->doubt ? none : row->live,
+					 row->doubt ? row->live : none };
+	const struct stack *stack = row->stack;
+	struct message sample = { 0 }, packed = { 0 };
+
+	for (uint32_t i = 0; i < stack->depth; i++)
+		put_varint(&packed, location_id(encoder, stack->frames[i], stack->frames[i]));
+	if (encoder->several_spaces || !stack->depth)
+		put_varint(&packed, space_location_id(encoder, stack->space));
+	put_message(&sample, SAMPLE_LOCATION, &packed);
+	for (size_t i = 0; i < encoder->type_count / 2; i++) {
+		put_varint(&packed, (uint64_t)tallies[i].objects);
+		put_varint(&packed, (uint64_t)tallies[i].bytes);
+	}
+	put_message(&sample, SAMPLE_VALUE, &packed);
+	if (encoder->several_spaces)
+		put_pair(encoder, &sample, SAMPLE_LABEL, "space", space_traits[stack->space].name);
+	if (row_has_verdict(encoder->profile, row))
+		put_pair(encoder, &sample, SAMPLE_LABEL, "verdict", verdict_name(row_verdict(row)));
+	put_message(&encoder->whole, PROFILE_SAMPLE, &sample);
+}
+
+static void put_header(struct encoder *encoder)
+{
+	const struct profile *profile = encoder->profile;
+	const struct origin *origin = &profile->origin;
+	struct caveats caveats = explain_caveats(profile);
+	struct message *whole = &encoder->whole;
+
+	for (size_t i = 0; i < encoder->type_count; i++)
+		put_pair(encoder, whole, PROFILE_SAMPLE_TYPE, sample_types[i][0],
+			 sample_types[i][1]);
+	put_text(encoder, whole, PROFILE_DEFAULT_TYPE,
+		 origin->traits & ORIGIN_SIZES ? "inuse_space" : "inuse_objects");
+	put_pair(encoder, whole, PROFILE_PERIOD_TYPE, "space", "bytes");
+	put_number(whole, PROFILE_PERIOD, MAX(origin->sample_interval, 1));
+	if (origin->wall_offset)
+		put_number(whole, PROFILE_TIME, origin->started + (uint64_t)origin->wall_offset);
+	if (origin->traits & ORIGIN_TIMES && profile->time > origin->started)
+		put_number(whole, PROFILE_DURATION, profile->time - origin->started);
+	for (size_t i = 0; i < caveats.count; i++)
+		put_text(encoder, whole, PROFILE_COMMENT, caveats.items[i].text);
+}
+
+/* Protobuf wants valid UTF-8, and pprof prints names to a terminal as they are. */
+static void put_strings(struct encoder *encoder)
+{
+	for (size_t i = 0; i < encoder->strings.count; i++) {
+		struct message string = { .failed = true };
+		char *text = NULL;
+		FILE *stream = open_memstream(&text, &string.size);
+
+		if (stream) {
+			escape_print(stream, SYNTAX_PLAIN, encoder->strings.items[i]);
+			string.failed = fclose(stream) || !text;
+		}
+		string.bytes = (unsigned char *)text;
+		if (string.failed)
+			string.size = 0;
+		put_message(&encoder->whole, PROFILE_STRING, &string);
+	}
+}
+
+static int write_gzip(const struct message *message, FILE *out)
+{
+	z_stream zip = { .next_in = message->bytes, .avail_in = (uInt)message->size };
+	unsigned char block[1 << 14];
+	int result;
+
+	if (message->size > INT32_MAX)
+		return -EFBIG;
+	if (deflateInit2(&zip, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW, ZLIB_MEMORY_LEVEL,
+			 Z_DEFAULT_STRATEGY) != Z_OK)
+		return -ENOMEM;
+	do {
+		zip.next_out = block;
+		zip.avail_out = sizeof(block);
+		result = deflate(&zip, Z_FINISH);
+		fwrite(block, 1, sizeof(block) - zip.avail_out, out);
+	} while (result == Z_OK);
+	deflateEnd(&zip);
+	return result == Z_STREAM_END ? 0 : -ENOMEM;
+}
+
+int report_pprof(const struct profile *profile, const struct view *view UNUSED, FILE *out)
+{
+	struct encoder encoder = { profile, .type_count = USUAL_TYPES,
+				   .several_spaces = profile_totals(profile).count > 1 };
+	struct numbering *numberings[] = { &encoder.strings, &encoder.frames, &encoder.modules,
+					   &encoder.functions };
+	int err;
+
+	for (size_t i = 0; i < profile->row_count; i++) {
+		if (profile->rows[i].doubt)
+			encoder.type_count = ARRAY_SIZE(sample_types);
+	}
+	numbering_text(&encoder.strings, "");
+	put_header(&encoder);
+	for (size_t i = 0; i < profile->row_count; i++) {
+		const struct row *row = &profile->rows[i];
+
+		if (!tally_empty(row->live) || !tally_empty(row->allocated))
+			put_sample(&encoder, row);
+	}
+	put_strings(&encoder);
+	for (size_t i = 0; i < ARRAY_SIZE(numberings); i++) {
+		encoder.whole.failed |= numberings[i]->failed;
+		numbering_release(numberings[i]);
+	}
+	err = encoder.whole.failed ? -ENOMEM : write_gzip(&encoder.whole, out);
+	free(encoder.whole.bytes);
+	return err;
+}
