@@ -1,0 +1,199 @@
+/* A snapshot holds all of a profile, whatever its numbers and names. */
+#include "formats/snapshot.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "support/unit.h"
+#include "util/arena.h"
+
+#define SERIES_LENGTH 3
+
+struct maker {
+	uint64_t seed;
+	struct stack_table *stacks;
+	struct profile *profile;
+};
+
+/* Of any width, and often 0, which is left out of the file. */
+static uint64_t any_number(struct maker *maker)
+{
+	uint64_t dropped = random_below(&maker->seed, 80);
+
+	return dropped < 64 ? random_next(&maker->seed) >> dropped : 0;
+}
+
+static struct tally any_tally(struct maker *maker)
+{
+	return (struct tally){ (int64_t)any_number(maker), (int64_t)any_number(maker) };
+}
+
+static const char *any_text(struct maker *maker)
+{
+	static const char *const pieces[] = {
+		"a",	    "\"",	    "\\",
+		"\n",	    "\033[2J",	    "\x7f",
+		"\xc2\x9b", "\xc3\xa9",	    "\xff",
+		"\xc3",	    "\xee\xbe\x80", "\xee\xbf\xbf",
+		"\xee",	    "\xed\xa0\x80", "\xf0\x9f\x92\xa7",
+		"\\u0041",
+	};
+	char text[64] = "";
+	size_t length = 0;
+
+	for (uint64_t count = random_below(&maker->seed, 6); count; count--)
+		length += (size_t)snprintf(text + length, sizeof(text) - length, "%s",
+					   pieces[random_below(&maker->seed, ARRAY_SIZE(pieces))]);
+	return stack_table_string(maker->stacks, text, length);
+}
+
+static const char *maybe_text(struct maker *maker)
+{
+	return random_below(&maker->seed, 4) ? any_text(maker) : NULL;
+}
+
+static struct frame *any_frame(struct maker *maker)
+{
+	struct line lines[2];
+	struct frame_text text = {
+		maybe_text(maker),
+		maybe_text(maker),
+		any_number(maker),
+		any_number(maker),
+		any_number(maker),
+		lines,
+		(uint32_t)random_below(&maker->seed, 3),
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(lines); i++)
+		lines[i] = (struct line){ maybe_text(maker), maybe_text(maker),
+					  (uint32_t)any_number(maker) };
+	return stack_table_import(maker->stacks, &text);
+}
+
+static void add_any_row(struct maker *maker)
+{
+	struct frame *frames[] = { any_frame(maker), any_frame(maker), any_frame(maker) };
+	struct stack model = {
+		.frames = frames,
+		.site = random_below(&maker->seed, 2) ? any_frame(maker) : NULL,
+		.depth = (uint32_t)random_below(&maker->seed, 4),
+		.space = (enum space_kind)random_below(&maker->seed, SPACE_KINDS),
+		.detail = (enum stack_detail)random_below(&maker->seed, STACK_OVERFLOW + 1),
+	};
+	struct share share = { any_text(maker), any_tally(maker) };
+	int64_t series[SERIES_LENGTH] = { (int64_t)any_number(maker), 0, -1 };
+	struct row *row =
+		profile_add_row(maker->profile, stack_table_intern(maker->stacks, &model));
+
+	require(row);
+	row->live = any_tally(maker);
+	row->before = any_tally(maker);
+	row->allocated = any_tally(maker);
+	row->doubt = (enum doubt)random_below(&maker->seed, DOUBTS);
+	row->verdicts = (uint32_t)random_below(&maker->seed, 8);
+	for (size_t i = 0; i < sizeof(row->evidence) / sizeof(uint64_t); i++)
+		((uint64_t *)&row->evidence)[i] = any_number(maker);
+	row->share_count = random_below(&maker->seed, 2);
+	row->shares = arena_copy(maker->profile->arena, &share, sizeof(share));
+	if (random_below(&maker->seed, 2))
+		row->series = arena_copy(maker->profile->arena, series, sizeof(series));
+}
+
+static void make_any_profile(struct maker *maker)
+{
+	struct origin origin = {
+		any_text(maker),
+		maybe_text(maker),
+		maybe_text(maker),
+		(uint32_t)random_below(&maker->seed, 2 * ORIGIN_CPU_TIMES),
+		(uint32_t)random_below(&maker->seed, 1 << SPACE_KINDS),
+		any_number(maker),
+		any_number(maker),
+		(int64_t)any_number(maker),
+	};
+	struct suppressed rule = { any_text(maker), random_below(&maker->seed, 2),
+				   any_tally(maker) };
+	struct profile *profile = maker->profile = profile_new(&origin);
+
+	require(profile);
+	profile->moment = (enum moment)random_below(&maker->seed, MOMENT_TIME + 1);
+	profile->time = any_number(maker);
+	profile->rss = any_number(maker);
+	for (size_t i = 0; i < sizeof(profile->counts) / sizeof(uint64_t); i++)
+		((uint64_t *)&profile->counts)[i] = any_number(maker);
+	profile->difference = true;
+	profile->incomplete = random_below(&maker->seed, 2);
+	profile->suppressed = arena_copy(profile->arena, &rule, sizeof(rule));
+	profile->suppressed_count = 1;
+	profile->series_length = SERIES_LENGTH;
+	profile->series_step = any_number(maker);
+	for (uint64_t count = random_below(&maker->seed, 6); count; count--)
+		add_any_row(maker);
+}
+
+static void assert_same_row(const struct row *a, const struct row *b)
+{
+	assert_ptr_equal(a->stack, b->stack);
+	assert_memory_equal(&a->live, &b->live,
+			    offsetof(struct row, shares) - offsetof(struct row, live));
+	assert_int_equal(a->share_count, b->share_count);
+	assert_memory_equal(a->shares, b->shares, a->share_count * sizeof(*a->shares));
+	require(!a->series == !b->series);
+	if (a->series)
+		assert_memory_equal(a->series, b->series, SERIES_LENGTH * sizeof(*a->series));
+}
+
+/* Both are in one stack table, where equal names, frames and stacks are equal pointers. */
+static void assert_same_profile(const struct profile *a, const struct profile *b)
+{
+	assert_memory_equal(&a->origin, &b->origin, sizeof(a->origin));
+	assert_memory_equal(&a->counts, &b->counts, sizeof(a->counts));
+	assert_true(a->moment == b->moment && a->time == b->time && a->rss == b->rss);
+	assert_true(a->difference == b->difference && a->incomplete == b->incomplete);
+	assert_true(a->series_length == b->series_length && a->series_step == b->series_step);
+	assert_int_equal(b->suppressed_count, 1);
+	assert_ptr_equal(a->suppressed->pattern, b->suppressed->pattern);
+	assert_int_equal(a->suppressed->built_in, b->suppressed->built_in);
+	assert_memory_equal(&a->suppressed->matched, &b->suppressed->matched, sizeof(struct tally));
+	assert_int_equal(a->row_count, b->row_count);
+	for (size_t i = 0; i < a->row_count; i++)
+		assert_same_row(&a->rows[i], &b->rows[i]);
+}
+
+TEST(any_profile_comes_back_as_it_was_from_text_that_is_safe_for_a_terminal)
+{
+	for (uint64_t run = 0; run < 1000; run++) {
+		struct maker maker = { random_seed(run), stack_table_new(0) };
+		struct reading reading = { .name = "snapshot", .stacks = maker.stacks };
+		struct error error = { 0 };
+		size_t size;
+		char *text;
+		FILE *stream = open_memstream(&text, &size);
+
+		make_any_profile(&maker);
+		assert_int_equal(snapshot_write(maker.profile, stream), 0);
+		fclose(stream);
+		assert_true(snapshot_reader.recognise(text, size));
+		assert_true(!strpbrk(text, "\033\x7f\xff") && !strstr(text, "\xc2\x9b"));
+		stream = fmemopen(text, size, "r");
+		if (snapshot_reader.read(stream, &reading, &error))
+			fail_msg("%s\n%s", error.text, text);
+		assert_same_profile(maker.profile, reading.profile);
+		fclose(stream);
+		free(text);
+		profile_free(reading.profile);
+		profile_free(maker.profile);
+		stack_table_free(maker.stacks);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(
+			any_profile_comes_back_as_it_was_from_text_that_is_safe_for_a_terminal),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
