@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "console.h"
+#include "formats/snapshot.h"
 #include "graphviz.h"
 #include "output.h"
 #include "util/base.h"
@@ -32,6 +33,11 @@ static const struct option_spec specs[] = {
 const struct option_group output_files_group = { "Files (- is stdout, in place of the text)", specs,
 						 sizeof(struct files_options) };
 
+static int write_snapshot(const struct profile *profile, const struct view *view UNUSED, FILE *out)
+{
+	return snapshot_write(profile, out);
+}
+
 static const struct writer {
 	size_t option; /* the offset of its path */
 	const char *suffix; /* added to that path */
@@ -42,7 +48,7 @@ static const struct writer {
 	int (*write_as)(const char *path, const struct profile *profile, const struct view *view,
 			FILE *out, struct error *error);
 } writers[] = {
-	{ FIELD(json), "", true, NULL },
+	{ FIELD(json), "", true, write_snapshot },
 	{ FIELD(csv), "", true, report_csv },
 	{ FIELD(flame_graph), ".folded", false, report_folded },
 	{ FIELD(flame_graph), ".svg", false, report_flame_graph },
@@ -89,8 +95,6 @@ static int add_path(struct files *files, size_t index, struct error *error)
 	/* Of an option with two files, stdout gets the first. */
 	if (!name || (is_stdout(name) && index && writer[-1].option == writer->option))
 		return 0;
-	if (!writer->write && !writer->write_as)
-		return error_usage(error, "the writer of %s is not built yet", name);
 	if (asprintf(&path, "%s%s", name, is_stdout(name) || !*name ? "" : writer->suffix) < 0)
 		return -ENOMEM;
 	err = is_taken(files, path) ? refuse_twice(path, error) : outfile_check(path, error);
@@ -152,11 +156,20 @@ FILE *files_stream(struct files *files)
 	return files->text.stream;
 }
 
-int files_write_text(struct files *files, const struct profile *profile, const struct view *view,
-		     struct error *error)
+int files_write_text(struct files *files, const struct profile *profile,
+		     const struct profile *change, const struct view *view, struct error *error)
 {
-	int err = report_text(profile, view, files->text.stream ? files->text.stream : stderr);
+	FILE *out = files->text.stream ? files->text.stream : stderr;
+	int err = report_text(profile, view, out);
 
+	if (!err && change) {
+		struct view of_change = *view;
+
+		if (view->by == BY_COMM)
+			of_change.by = BY_STACK;
+		fputs("\nSINCE THE BASELINE:\n", out);
+		err = report_text(change, &of_change, out);
+	}
 	return err || !files->text.stream ? err : outfile_publish(&files->text, error);
 }
 
@@ -193,10 +206,10 @@ static int write_file(const struct writer *writer, const char *path, const struc
 	return err;
 }
 
-int files_write(struct files *files, const struct profile *profile, const struct view *view,
-		struct error *error)
+int files_write(struct files *files, const struct profile *profile, const struct profile *change,
+		const struct view *view, struct error *error)
 {
-	int first = files->text.stream ? files_write_text(files, profile, view, error) : 0;
+	int first = files->text.stream ? files_write_text(files, profile, change, view, error) : 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(writers); i++) {
 		struct error later = { 0 };

@@ -18,9 +18,10 @@ struct files_needs files_needs(const struct files *files);
 
 /* The text's stream, for early words. From now on the file of -o can be followed as it grows. */
 FILE *files_stream(struct files *files);
-int files_write_text(struct files *files, const struct profile *profile, const struct view *view,
-		     struct error *error);
+/* `change` is the difference from the baseline, which follows the text; or NULL. */
+int files_write_text(struct files *files, const struct profile *profile,
+		     const struct profile *change, const struct view *view, struct error *error);
 
 /* The text and every file. The first failure is returned, and later ones are said on stderr. */
-int files_write(struct files *files, const struct profile *profile, const struct view *view,
-		struct error *error);
+int files_write(struct files *files, const struct profile *profile, const struct profile *change,
+		const struct view *view, struct error *error);

@@ -11,6 +11,7 @@
 #include "output.h"
 #include "reports/explain.h"
 #include "util/base.h"
+#include "util/units.h"
 
 #define FIELD(name) offsetof(struct gate_options, name)
 
@@ -155,6 +156,12 @@ enum exit_status gate_judge(const struct gate_options *gate, const struct profil
 			status = EXIT_UNSETTLED;
 		}
 	}
+	if (status == EXIT_OK && !missing &&
+	    profile->origin.sample_interval > (uint64_t)limit(gate))
+		notes_say(
+			&console_notes,
+			"the gate held on estimates: a leak of less than %s may have gone unsampled",
+			units_size((int64_t)profile->origin.sample_interval).text);
 	if (status == EXIT_LEAKS || !missing)
 		return status;
 	notes_say(&console_notes, "the gate cannot be settled: %s", missing);

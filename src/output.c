@@ -4,13 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "console.h"
+#include "baseline.h"
 #include "core/suppress.h"
 #include "files.h"
 #include "gate.h"
 #include "util/base.h"
 #include "util/clock.h"
-#include "util/outfile.h"
 #include "util/units.h"
 
 struct show_options {
@@ -26,6 +25,7 @@ struct output {
 	struct gate_options gate;
 	struct output_needs needs;
 	struct suppressions suppressions;
+	struct baseline baseline;
 	struct files *files;
 };
 
@@ -164,7 +164,8 @@ int output_open(struct output **result, const struct arguments *arguments,
 	for (size_t i = 0; !err && i < output->show.suppress.count; i++)
 		err = read_suppressions(output, output->show.suppress.items[i], error);
 	if (!err && output->gate.baseline)
-		err = error_usage(error, "--baseline is not built yet");
+		err = baseline_open(&output->baseline, output->gate.baseline, &output->suppressions,
+				    error);
 	if (err)
 		output_close(output);
 	else
@@ -177,6 +178,7 @@ void output_close(struct output *output)
 	if (!output)
 		return;
 	files_close(output->files);
+	baseline_close(&output->baseline);
 	suppressions_release(&output->suppressions);
 	free(output);
 }
@@ -218,6 +220,8 @@ int output_admit(struct output *output, const struct origin *origin, bool list_o
 	view->list_objects = list_objects && origin->traits & ORIGIN_OBJECTS && !at_a_peak(needs) &&
 			     view->by == BY_STACK && view->style == STYLE_LEAK;
 	needs->request.objects |= view->list_objects;
+	if (output->gate.baseline && baseline_admit(&output->baseline, origin, error))
+		return -EINVAL;
 	return gate_admit(&output->gate, origin, error);
 }
 
@@ -234,13 +238,21 @@ FILE *output_stream(const struct output *output)
 
 int output_write_text(struct output *output, const struct profile *profile, struct error *error)
 {
-	return files_write_text(output->files, profile, &output->show.view, error);
+	return files_write_text(output->files, profile, NULL, &output->show.view, error);
 }
 
 int output_finish(struct output *output, const struct profile *profile, struct error *error)
 {
-	int err = files_write(output->files, profile, &output->show.view, error);
-	enum exit_status status = gate_judge(&output->gate, profile);
+	struct profile *change = NULL;
+	enum exit_status status;
+	int err = 0;
 
+	if (output->gate.baseline)
+		err = baseline_subtract(&output->baseline, profile, &change, error);
+	if (err)
+		return err;
+	err = files_write(output->files, profile, change, &output->show.view, error);
+	status = gate_judge(&output->gate, change ? change : profile);
+	profile_free(change);
 	return err ? err : (int)status;
 }

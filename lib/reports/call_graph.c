@@ -10,8 +10,8 @@
 #include "core/calls.h"
 #include "reports/escape.h"
 #include "reports/explain.h"
-#include "reports/numbering.h"
 #include "reports/report.h"
+#include "reports/roster.h"
 #include "util/array.h"
 #include "util/base.h"
 #include "util/units.h"
@@ -44,7 +44,7 @@ struct edge {
 struct graph {
 	const struct profile *profile;
 	const struct space_total *space;
-	struct numbering frames, pairs;
+	struct roster frames, pairs;
 	struct node *nodes; /* by the number of their frame */
 	struct edge *edges; /* by the number of their pair */
 	size_t node_capacity, edge_capacity;
@@ -80,7 +80,7 @@ static int add_nodes(struct graph *graph, const struct row *row)
 	for (uint32_t i = 0; i < stack->depth; i++)
 		any_known |= is_known(stack->frames[i]);
 	for (uint32_t i = 0; i < stack->depth; i++) {
-		uint32_t number = numbering_pointer(&graph->frames, stack->frames[i]);
+		uint32_t number = roster_pointer(&graph->frames, stack->frames[i]);
 
 		if (graph->frames.failed ||
 		    ARRAY_RESERVE(graph->nodes, graph->node_capacity, (size_t)number + 1))
@@ -103,12 +103,12 @@ static int by_node_size(const void *left, const void *right)
 
 static int choose_nodes(struct graph *graph)
 {
-	struct node **large = calloc(graph->frames.count + 1, sizeof(*large));
+	struct node **large = calloc(graph->frames.listed.count + 1, sizeof(*large));
 	size_t count = 0;
 
 	if (!large)
 		return -ENOMEM;
-	for (size_t i = 0; graph->nodes && i < graph->frames.count; i++) {
+	for (size_t i = 0; graph->nodes && i < graph->frames.listed.count; i++) {
 		double size = graph->nodes[i].flow.size;
 
 		if (size > 0 && size >= graph->size * SMALLEST_NODE)
@@ -124,12 +124,9 @@ static int choose_nodes(struct graph *graph)
 
 static int add_edge(struct graph *graph, const struct row *row, struct edge model)
 {
-	char pair[24];
-	uint32_t number;
+	uint32_t number = roster_pair(&graph->pairs, model.caller, model.callee);
 	struct edge *edge;
 
-	snprintf(pair, sizeof(pair), "%" PRIu32 " %" PRIu32, model.caller, model.callee);
-	number = numbering_text(&graph->pairs, pair);
 	if (graph->pairs.failed ||
 	    ARRAY_RESERVE(graph->edges, graph->edge_capacity, (size_t)number + 1))
 		return -ENOMEM;
@@ -147,7 +144,7 @@ static int add_edges(struct graph *graph, const struct row *row)
 	bool has_callee = false;
 
 	for (uint32_t i = 0; graph->nodes && i < row->stack->depth; i++) {
-		edge.caller = numbering_pointer(&graph->frames, row->stack->frames[i]);
+		edge.caller = roster_pointer(&graph->frames, row->stack->frames[i]);
 		if (!graph->nodes[edge.caller].shown) {
 			edge.direct = false;
 			continue;
@@ -187,8 +184,8 @@ static int build(struct graph *graph)
 	    for_live_rows(graph, add_edges))
 		return -ENOMEM;
 	if (graph->edges)
-		qsort(graph->edges, graph->pairs.count, sizeof(*graph->edges), by_edge_size);
-	graph->hidden += graph->pairs.count - MIN(graph->pairs.count, MAX_EDGES);
+		qsort(graph->edges, graph->pairs.listed.count, sizeof(*graph->edges), by_edge_size);
+	graph->hidden += graph->pairs.listed.count - MIN(graph->pairs.listed.count, MAX_EDGES);
 	return 0;
 }
 
@@ -231,11 +228,11 @@ static void print_graph(const struct graph *graph, bool clustered, FILE *out)
 	if (clustered)
 		fprintf(out, "subgraph cluster_%d {\nlabel=\"%s\";\n", kind,
 			space_traits[kind].name);
-	for (size_t i = 0; graph->nodes && i < graph->frames.count; i++) {
+	for (size_t i = 0; graph->nodes && i < graph->frames.listed.count; i++) {
 		if (graph->nodes[i].shown)
 			print_node(graph, i, out);
 	}
-	for (size_t i = 0; graph->edges && i < MIN(graph->pairs.count, MAX_EDGES); i++) {
+	for (size_t i = 0; graph->edges && i < MIN(graph->pairs.listed.count, MAX_EDGES); i++) {
 		const struct edge *edge = &graph->edges[i];
 
 		fprintf(out,
@@ -290,8 +287,8 @@ int report_call_graph(const struct profile *profile, const struct view *view UNU
 		if (!err)
 			print_graph(&graph, totals.count > 1, out);
 		hidden += graph.hidden;
-		numbering_release(&graph.frames);
-		numbering_release(&graph.pairs);
+		roster_release(&graph.frames);
+		roster_release(&graph.pairs);
 		free(graph.nodes);
 		free(graph.edges);
 	}

@@ -78,7 +78,7 @@ int flame_make(struct flame *flame, const struct profile *profile)
 	err = paths_make(paths, profile);
 	if (err || !paths->count)
 		return err;
-	root.name = numbering_text(&paths->names, "all");
+	root.name = roster_text(&paths->names, "all");
 	err = paths->names.failed ? -ENOMEM : open_box(flame, &sweep, root);
 	for (size_t i = 0; !err && i < paths->count; i++)
 		err = add_path(flame, &sweep, &paths->items[i],
@@ -148,7 +148,7 @@ void flame_print_data(const struct flame *flame, FILE *out)
 	fprintf(out, "{\"bytes\":%d,\"difference\":%d,\"spaces\":%zu,\"names\":[",
 		!!(profile->origin.traits & ORIGIN_SIZES), profile->difference,
 		flame->paths.totals.count);
-	for (uint32_t i = 0; i < flame->paths.names.count; i++) {
+	for (uint32_t i = 0; i < flame->paths.names.listed.count; i++) {
 		fputs(i ? "," : "", out);
 		escape_print_json(out, paths_name(&flame->paths, i));
 	}

@@ -23,7 +23,7 @@ struct page {
 	const struct profile *profile;
 	const struct view *view;
 	struct totals totals;
-	struct numbering calls;
+	struct roster calls;
 	FILE *out;
 };
 
@@ -101,9 +101,9 @@ static void print_limits(const struct page *page)
 }
 
 /* A call is known by its line, or by its frame where it has none. */
-static uint32_t number_call(struct numbering *calls, const struct call *call)
+static uint32_t number_call(struct roster *calls, const struct call *call)
 {
-	return numbering_pointer(calls, call->line ? (const void *)call->line : call->frame);
+	return roster_pointer(calls, call->line ? (const void *)call->line : call->frame);
 }
 
 static void print_call(FILE *out, const struct call *call)
@@ -133,7 +133,7 @@ static void print_calls(struct page *page)
 		const struct row *row = &page->profile->rows[i];
 
 		for (struct call call = { row->stack }; is_shown(row) && call_next(&call);) {
-			size_t known = page->calls.count;
+			size_t known = page->calls.listed.count;
 
 			if (number_call(&page->calls, &call) < known)
 				continue;
@@ -277,7 +277,7 @@ int report_html(const struct profile *profile, const struct view *view, FILE *ou
 			asset_flame_script, asset_page_script);
 		err = page.calls.failed ? -ENOMEM : 0;
 	}
-	numbering_release(&page.calls);
+	roster_release(&page.calls);
 	flame_release(&flame);
 	return err;
 }

@@ -28,15 +28,14 @@ static int fill_path(struct paths *paths, struct path *path)
 	if (paths->totals.count > 1) {
 		snprintf(room.text, sizeof(room.text), "[%s]",
 			 space_traits[row->stack->space].name);
-		names[path->roots++] = numbering_text(&paths->names, room.text);
+		names[path->roots++] = roster_text(&paths->names, room.text);
 	}
 	if (row->doubt)
-		names[path->roots++] = numbering_text(&paths->names, UNCERTAIN_ROOT);
+		names[path->roots++] = roster_text(&paths->names, UNCERTAIN_ROOT);
 	if (!calls)
-		names[path->roots] = numbering_text(&paths->names, "[unknown]");
+		names[path->roots] = roster_text(&paths->names, "[unknown]");
 	for (struct call call = { row->stack }; call_next(&call);)
-		names[path->roots + --calls] =
-			numbering_text(&paths->names, call_name(&call, &room));
+		names[path->roots + --calls] = roster_text(&paths->names, call_name(&call, &room));
 	return paths->names.failed ? -ENOMEM : 0;
 }
 
@@ -92,7 +91,7 @@ int paths_make(struct paths *paths, const struct profile *profile)
 
 void paths_release(struct paths *paths)
 {
-	numbering_release(&paths->names);
+	roster_release(&paths->names);
 	arena_free(paths->arena);
 	*paths = (struct paths){ 0 };
 }

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "core/totals.h"
-#include "reports/numbering.h"
+#include "reports/roster.h"
 
 #define UNCERTAIN_ROOT "[possibly freed]"
 
@@ -20,7 +20,7 @@ struct path {
 struct paths {
 	struct path *items;
 	size_t count;
-	struct numbering names;
+	struct roster names;
 	struct totals totals;
 	struct arena *arena;
 };
@@ -34,5 +34,5 @@ uint32_t paths_common(const struct path *a, const struct path *b);
 
 static inline const char *paths_name(const struct paths *paths, uint32_t name)
 {
-	return paths->names.items[name];
+	return paths->names.listed.items[name];
 }

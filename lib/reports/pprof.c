@@ -10,8 +10,8 @@
 #include "core/calls.h"
 #include "reports/escape.h"
 #include "reports/explain.h"
-#include "reports/numbering.h"
 #include "reports/report.h"
+#include "reports/roster.h"
 #include "util/array.h"
 #include "util/base.h"
 
@@ -48,7 +48,7 @@ struct message {
 struct encoder {
 	const struct profile *profile;
 	struct message whole;
-	struct numbering strings, frames, modules, functions;
+	struct roster strings, frames, modules, functions;
 	size_t type_count;
 	bool several_spaces;
 };
@@ -94,7 +94,7 @@ static void put_message(struct message *message, unsigned int field, struct mess
 static void put_text(struct encoder *encoder, struct message *message, unsigned int field,
 		     const char *text)
 {
-	put_number(message, field, numbering_text(&encoder->strings, text ? text : ""));
+	put_number(message, field, roster_text(&encoder->strings, text ? text : ""));
 }
 
 /* A ValueType and a Label both are two strings. */
@@ -110,14 +110,12 @@ static void put_pair(struct encoder *encoder, struct message *message, unsigned 
 
 static uint64_t function_id(struct encoder *encoder, const char *name, const char *file)
 {
-	size_t known = encoder->functions.count;
+	size_t known = encoder->functions.listed.count;
 	struct message function = { 0 };
-	char key[24];
-	uint64_t id;
+	uint32_t name_number = roster_text(&encoder->strings, name);
+	uint32_t file_number = roster_text(&encoder->strings, file ? file : "");
+	uint64_t id = (uint64_t)roster_pair(&encoder->functions, name_number, file_number) + 1;
 
-	snprintf(key, sizeof(key), "%u %u", numbering_text(&encoder->strings, name),
-		 numbering_text(&encoder->strings, file ? file : ""));
-	id = (uint64_t)numbering_text(&encoder->functions, key) + 1;
 	if (id <= known)
 		return id;
 	put_number(&function, FUNCTION_ID, id);
@@ -129,8 +127,8 @@ static uint64_t function_id(struct encoder *encoder, const char *name, const cha
 
 static uint64_t mapping_id(struct encoder *encoder, const struct module *module)
 {
-	size_t known = encoder->modules.count;
-	uint64_t id = (uint64_t)numbering_pointer(&encoder->modules, module) + 1;
+	size_t known = encoder->modules.listed.count;
+	uint64_t id = (uint64_t)roster_pointer(&encoder->modules, module) + 1;
 	struct message mapping = { 0 };
 
 	if (id <= known)
@@ -147,8 +145,8 @@ static uint64_t mapping_id(struct encoder *encoder, const struct module *module)
 /* `identity` tells the frame from others, and outlives the encoder. */
 static uint64_t location_id(struct encoder *encoder, struct frame *frame, const void *identity)
 {
-	size_t known = encoder->frames.count;
-	uint64_t id = (uint64_t)numbering_pointer(&encoder->frames, identity) + 1;
+	size_t known = encoder->frames.listed.count;
+	uint64_t id = (uint64_t)roster_pointer(&encoder->frames, identity) + 1;
 	const struct stack alone = { .frames = &frame, .depth = 1 };
 	struct message location = { 0 }, line = { 0 };
 	struct label room;
@@ -232,13 +230,13 @@ static void put_header(struct encoder *encoder)
 /* Protobuf wants valid UTF-8, and pprof prints names to a terminal as they are. */
 static void put_strings(struct encoder *encoder)
 {
-	for (size_t i = 0; i < encoder->strings.count; i++) {
+	for (size_t i = 0; i < encoder->strings.listed.count; i++) {
 		struct message string = { .failed = true };
 		char *text = NULL;
 		FILE *stream = open_memstream(&text, &string.size);
 
 		if (stream) {
-			escape_print(stream, SYNTAX_PLAIN, encoder->strings.items[i]);
+			escape_print(stream, SYNTAX_PLAIN, encoder->strings.listed.items[i]);
 			string.failed = fclose(stream) || !text;
 		}
 		string.bytes = (unsigned char *)text;
@@ -273,15 +271,15 @@ int report_pprof(const struct profile *profile, const struct view *view UNUSED, 
 {
 	struct encoder encoder = { profile, .type_count = USUAL_TYPES,
 				   .several_spaces = profile_totals(profile).count > 1 };
-	struct numbering *numberings[] = { &encoder.strings, &encoder.frames, &encoder.modules,
-					   &encoder.functions };
+	struct roster *rosters[] = { &encoder.strings, &encoder.frames, &encoder.modules,
+				     &encoder.functions };
 	int err;
 
 	for (size_t i = 0; i < profile->row_count; i++) {
 		if (profile->rows[i].doubt)
 			encoder.type_count = ARRAY_SIZE(sample_types);
 	}
-	numbering_text(&encoder.strings, "");
+	roster_text(&encoder.strings, "");
 	put_header(&encoder);
 	for (size_t i = 0; i < profile->row_count; i++) {
 		const struct row *row = &profile->rows[i];
@@ -290,9 +288,9 @@ int report_pprof(const struct profile *profile, const struct view *view UNUSED, 
 			put_sample(&encoder, row);
 	}
 	put_strings(&encoder);
-	for (size_t i = 0; i < ARRAY_SIZE(numberings); i++) {
-		encoder.whole.failed |= numberings[i]->failed;
-		numbering_release(numberings[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(rosters); i++) {
+		encoder.whole.failed |= rosters[i]->failed;
+		roster_release(rosters[i]);
 	}
 	err = encoder.whole.failed ? -ENOMEM : write_gzip(&encoder.whole, out);
 	free(encoder.whole.bytes);

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 HEADING = re.compile(r"(Leak of|Possibly freed:|Change of|Uncertain change of) (?:about )?"
                      r"(?:([-+]?\d+) bytes(?: in)? )?(?:([-+]?\d+) objects )?allocated from:")
+BASELINE = "\nSINCE THE BASELINE:\n"
 SPACE = re.compile(r"SPACE (\w+): ")
 NOTE = re.compile(r"    ([a-z]+): (.*)")
 
@@ -28,9 +29,9 @@ class Leak:
 
 
 def parse(text):
-    """Every block of the report, in order."""
+    """Every block of the report, in order. What --baseline appends is left to since_baseline()."""
     leaks, current, space = [], None, None
-    for line in text.splitlines():
+    for line in text.partition(BASELINE)[0].splitlines():
         if heading := HEADING.match(line):
             current = Leak(heading[1] in ("Leak of", "Change of"), int(heading[2] or 0),
                            int(heading[3] or 0), space)
@@ -44,6 +45,11 @@ def parse(text):
         elif current:
             current.frames.append(line.strip())
     return leaks
+
+
+def since_baseline(text):
+    """The text of the difference that --baseline appends."""
+    return text.partition(BASELINE)[2]
 
 
 def find(text, function=None, certain=True, space=None):
