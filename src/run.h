@@ -1,0 +1,35 @@
+/* One run of a monitor: what trace.c sets up, and loop.c drives. */
+#pragma once
+
+#include "child.h"
+#include "command.h"
+#include "output.h"
+#include "worker.h"
+
+struct run_options {
+	uint64_t duration;
+	uint64_t max_events;
+	uint64_t verbosity;
+	bool quiet;
+};
+
+struct run {
+	const struct monitor *monitor;
+	const struct run_options *options;
+	struct signals signals;
+	struct stack_table *stacks;
+	struct output *output;
+	struct monitor_plan plan;
+	struct matcher *matcher;
+	struct child child;
+	struct worker *worker;
+
+	uint64_t events; /* allocations and frees so far */
+	uint64_t skip_until; /* --on-loss reclaim: the end of the latest gap; else 0 */
+};
+
+/* Makes a command of a monitor. */
+void trace_command(const struct monitor *monitor, struct command *command);
+
+/* Feeds the matcher until the run is over, and then stops the source. */
+int loop_run(struct run *run, struct error *error);

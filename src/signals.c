@@ -1,0 +1,65 @@
+/* Turns signals into requests, through signalfd. */
+#include "signals.h"
+
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "util/base.h"
+
+static const struct {
+	int number;
+	enum signal_request request;
+} meanings[] = {
+	{ SIGINT, SIGNAL_END },		{ SIGTERM, SIGNAL_END },      { SIGHUP, SIGNAL_END },
+	{ SIGUSR1, SIGNAL_STATISTICS }, { SIGUSR2, SIGNAL_SNAPSHOT }, { SIGCHLD, SIGNAL_CHILD },
+};
+
+int signals_open(struct signals *signals, struct error *error)
+{
+	struct sigaction hangup, by_default = { .sa_handler = SIG_DFL };
+	sigset_t wanted;
+
+	sigemptyset(&wanted);
+	for (size_t i = 0; i < ARRAY_SIZE(meanings); i++)
+		sigaddset(&wanted, meanings[i].number);
+	/* A blocked signal is queued even if it is ignored, which would defeat nohup. */
+	if (!sigaction(SIGHUP, NULL, &hangup) && hangup.sa_handler == SIG_IGN)
+		sigdelset(&wanted, SIGHUP);
+	/* While SIGCHLD is ignored, children leave no status. */
+	sigaction(SIGCHLD, &by_default, &signals->inherited_child_action);
+	sigprocmask(SIG_BLOCK, &wanted, &signals->inherited_mask);
+	signals->fd = signalfd(-1, &wanted, SFD_NONBLOCK | SFD_CLOEXEC);
+	return signals->fd < 0 ? error_system(error, "cannot listen for signals: %m") : 0;
+}
+
+void signals_close(struct signals *signals)
+{
+	if (signals->fd >= 0)
+		close(signals->fd);
+}
+
+unsigned int signals_read(const struct signals *signals)
+{
+	struct signalfd_siginfo pending[ARRAY_SIZE(meanings)];
+	ssize_t size = read(signals->fd, pending, sizeof(pending));
+	unsigned int requests = 0;
+
+	for (ssize_t i = 0; i < size / (ssize_t)sizeof(*pending); i++) {
+		for (size_t j = 0; j < ARRAY_SIZE(meanings); j++) {
+			if ((int)pending[i].ssi_signo == meanings[j].number)
+				requests |= meanings[j].request;
+		}
+	}
+	return requests;
+}
+
+void signals_restore(const struct signals *signals)
+{
+	sigset_t mask = signals->inherited_mask;
+
+	/* main() blocked these two for our own writes. */
+	sigdelset(&mask, SIGPIPE);
+	sigdelset(&mask, SIGXFSZ);
+	sigaction(SIGCHLD, &signals->inherited_child_action, NULL);
+	sigprocmask(SIG_SETMASK, &mask, NULL);
+}

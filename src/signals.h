@@ -1,0 +1,29 @@
+/* The signals that a run listens to, as a descriptor. */
+#pragma once
+
+#include <signal.h>
+
+#include "error.h"
+
+/* What was asked for since the last look. A storm of one signal is one request. */
+enum signal_request {
+	SIGNAL_END = 1 << 0, /* SIGINT, SIGTERM, SIGHUP */
+	SIGNAL_STATISTICS = 1 << 1, /* SIGUSR1 */
+	SIGNAL_SNAPSHOT = 1 << 2, /* SIGUSR2 */
+	SIGNAL_CHILD = 1 << 3,
+};
+
+struct signals {
+	int fd;
+	sigset_t inherited_mask;
+	struct sigaction inherited_child_action;
+};
+
+/* Call this before any thread starts. The signals stay blocked, so none cuts the report short. */
+int signals_open(struct signals *signals, struct error *error);
+void signals_close(struct signals *signals);
+
+unsigned int signals_read(const struct signals *signals);
+
+/* In a launched command: puts back what we were started with. */
+void signals_restore(const struct signals *signals);

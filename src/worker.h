@@ -1,0 +1,22 @@
+/*
+ * The one background thread, which names frames and writes reports while tracing goes on.
+ * Jobs run in order. Until worker_finish(), no other thread may name a frame.
+ */
+#pragma once
+
+#include <stddef.h>
+
+#include "error.h"
+
+struct worker;
+
+/* It owns `data`, whatever its result. A failure is shown at once, and later jobs still run. */
+typedef int job_fn(void *data, struct error *error);
+
+int worker_start(struct worker **result, struct error *error);
+/* On failure the caller keeps `data`. */
+int worker_submit(struct worker *worker, job_fn *run, void *data);
+/* How many jobs of one kind are waiting or running, so that a storm need not pile them up. */
+size_t worker_backlog(struct worker *worker, job_fn *run);
+/* Runs what is left, and frees the worker, which may be NULL. False if any job failed. */
+bool worker_finish(struct worker *worker);
