@@ -56,3 +56,8 @@ static inline struct merge_entry merge_first(const struct merge *merge)
 {
 	return merge->tree[1];
 }
+
+static inline uint64_t merge_key_of(const struct merge *merge, size_t ring)
+{
+	return merge->tree[merge->leaves + ring].key;
+}

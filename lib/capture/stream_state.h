@@ -1,0 +1,86 @@
+/* What the halves of a stream share: opening events (stream.c) and reading them (drain.c). */
+#pragma once
+
+#include "capture/counter.h"
+#include "capture/ring.h"
+#include "capture/stream.h"
+#include "core/merge.h"
+#include "util/table.h"
+
+struct subscription {
+	struct subscription *next;
+	struct subscription_options options;
+	struct perf_event_attr attr;
+	struct sample_layout layout;
+	bool cancelled;
+};
+
+/* One counter of a subscription, writing to one lane. */
+struct feed {
+	struct counter *counter;
+	struct subscription *subscription;
+};
+
+struct losses {
+	uint64_t allocations, frees;
+};
+
+/* A tracepoint's latest hit in one interrupt context, to know its duplicates by. */
+struct hit {
+	uint64_t hash, first_id;
+};
+
+/* A CPU, and its ring. */
+struct lane {
+	uint16_t cpu;
+	struct counter *owner; /* of the ring; NULL while the CPU has never been online */
+	struct counter *heartbeat; /* stops, as all CPU-wide events do, if the CPU goes offline */
+	struct ring ring;
+	struct feed *feeds;
+	size_t feed_count, feed_capacity;
+
+	/* The next thing to deliver, if the merge has a key for this lane. */
+	const struct perf_event_header *record;
+	struct subscription *subscription;
+	struct sample sample;
+	struct event gap;
+
+	uint64_t last_time; /* of the last record delivered */
+	struct hit hits[4];
+
+	bool was_full; /* so records may have been lost that no PERF_RECORD_LOST has yet told of */
+	uint64_t told; /* what those records add up to */
+	struct losses of_closed; /* what counters that are now closed had lost */
+	struct losses delivered;
+	uint64_t alive_at; /* when the heartbeat was last seen */
+};
+
+struct stream {
+	struct stream_options options;
+	struct lane *lanes;
+	size_t lane_count;
+	struct merge merge;
+	int epoll_fd;
+	size_t ring_pages;
+	uint64_t largest_record;
+	uint64_t read_format;
+
+	struct subscription *subscriptions;
+	struct table by_id; /* subscriptions, by the ids of their counters */
+	struct table threads; /* those that are followed; each item is its tid */
+	bool started, allocating, at_exec;
+	bool may_duplicate; /* some hit may be reported by two counters */
+	uint64_t next_cpu_check;
+};
+
+/* What a lane's counters have lost so far. False if this kernel cannot tell. */
+bool lane_count_losses(const struct stream *stream, const struct lane *lane, struct losses *losses);
+
+/*
+ * Puts back the events of a CPU that has been offline. 1 if it did, so that events may have been
+ * missed since lane->alive_at; 0 if there was nothing to do; or a negative errno.
+ */
+int lane_revive(struct stream *stream, struct lane *lane);
+
+/* Keeps `threads` current. */
+int stream_follow(struct stream *stream, const struct task_record *task);
