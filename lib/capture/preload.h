@@ -1,0 +1,22 @@
+/* The preload engine: a launched command and its descendants report their own allocations. */
+#pragma once
+
+#include "option.h"
+#include "source.h"
+
+struct matcher;
+
+/* All that it points to outlives the source. */
+struct preload_options {
+	char *const *command;
+	const struct option_list *debug_dirs;
+	struct stack_table *stacks;
+	struct matcher *const *matcher; /* set before the source is started */
+	const struct notes *warnings;
+	uint64_t sample_interval; /* or 0 */
+	bool wants_mmap, wants_rss, wants_comms;
+};
+
+/* Refuses a command that is known not to load the library. */
+int preload_open(struct source **source, const struct preload_options *options,
+		 struct error *error);

@@ -1,0 +1,91 @@
+/* The heap monitor: what a process has from malloc. It picks the engine, which does the work. */
+#include "capture/preload.h"
+#include "monitor.h"
+
+enum engine {
+	ENGINE_PRELOAD,
+	ENGINES,
+	ENGINE_UNSET = ENGINES,
+};
+
+struct heap_options {
+	enum engine engine;
+	struct option_list pids;
+	uint64_t sample_interval;
+	bool mmap;
+};
+
+static const char *const engine_names[ENGINES + 1] = {
+	[ENGINE_PRELOAD] = "preload",
+};
+
+#define FIELD(name) offsetof(struct heap_options, name)
+
+static const struct option_spec specs[] = {
+	{ "pids", 'p', OPTION_LIST, FIELD(pids), "PID,...", "attach to these running processes" },
+	{ "engine", 0, OPTION_CHOICE, FIELD(engine), "ENGINE", "how to see the allocator's calls",
+	  .choices = engine_names },
+	{ "sample", 0, OPTION_SIZE, FIELD(sample_interval), "SIZE",
+	  "record one allocation in about this many bytes, and estimate", .min = 1 },
+	{ "mmap", 0, OPTION_FLAG, FIELD(mmap), .help = "also trace anonymous mappings" },
+	{ 0 },
+};
+
+static const struct heap_options defaults = { .engine = ENGINE_UNSET };
+static const struct option_group group = { "What to trace", specs, sizeof(defaults), &defaults };
+
+static int open_preload(const struct monitor_context *context, struct source **source,
+			struct error *error)
+{
+	const struct heap_options *heap = context->options;
+	struct preload_options options = {
+		.command = context->command,
+		.debug_dirs = context->debug_dirs,
+		.stacks = context->stacks,
+		.matcher = context->matcher,
+		.warnings = context->warnings,
+		.sample_interval = heap->sample_interval,
+		.wants_mmap = heap->mmap,
+		.wants_rss = context->wants_rss,
+		.wants_comms = context->wants_comms,
+	};
+
+	return preload_open(source, &options, error);
+}
+
+/* The default is the first that can reach the target. */
+static const struct {
+	bool attaches;
+	int (*open)(const struct monitor_context *context, struct source **source,
+		    struct error *error);
+} engines[ENGINES] = {
+	[ENGINE_PRELOAD] = { false, open_preload },
+};
+
+static int open_heap(const struct monitor_context *context, struct monitor_plan *plan,
+		     struct error *error)
+{
+	const struct heap_options *heap = context->options;
+	bool attaches = heap->pids.count > 0;
+
+	if (attaches == (context->command != NULL))
+		return error_usage(error,
+				   "heap traces either a command or running processes\n"
+				   "  perf-prof heap -- ./program, or perf-prof heap -p PID");
+	plan->list_objects = context->verbosity > 0;
+	for (enum engine engine = 0; engine < ENGINES; engine++) {
+		if ((heap->engine == ENGINE_UNSET || heap->engine == engine) &&
+		    (engines[engine].attaches || !attaches))
+			return engines[engine].open(context, &plan->source, error);
+	}
+	return error_usage(error, "a library can be preloaded only into a command that we launch\n"
+				  "  -p takes --engine uprobe");
+}
+
+const struct monitor heap_monitor = {
+	.name = "heap",
+	.summary = "find leaks in a program's malloc heap",
+	.usage = "(-p PID | -- COMMAND...) [OPTIONS]",
+	.options = &group,
+	.open = open_heap,
+};

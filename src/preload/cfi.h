@@ -1,0 +1,35 @@
+/* Reads .eh_frame, and boils a place in the code down to the way to its caller. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#pragma GCC visibility push(hidden)
+
+/* The CFA is the stack pointer of the caller. */
+enum base {
+	BASE_NONE,
+	BASE_CFA,
+	BASE_SP,
+	BASE_FP,
+};
+
+/* Fits in one word, so that it can be cached without a lock. All zero ends the stack. */
+union rule {
+	struct {
+		int64_t cfa_offset : 26; /* in bytes; the next two are in words */
+		int64_t pc_offset : 15;
+		int64_t fp_offset : 15;
+		uint64_t cfa_from_fp : 1;
+		uint64_t cfa_indirect : 1; /* the CFA is stored at that place */
+		uint64_t pc_base : 2;
+		uint64_t fp_base : 2; /* BASE_NONE: it has not been touched */
+		uint64_t signal : 1; /* the caller was interrupted, and made no call */
+	};
+	uint64_t word;
+};
+
+/* `index` is the module's .eh_frame_hdr. False if it does not cover the address. */
+bool cfi_find(const void *index, uintptr_t address, union rule *rule);
+
+#pragma GCC visibility pop

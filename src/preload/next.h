@@ -1,0 +1,58 @@
+/* The functions that the program would have called without us. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+#pragma GCC visibility push(hidden)
+
+/* Those that every libc has. */
+struct next {
+	_Atomic bool ready;
+	void *(*malloc)(size_t size);
+	void (*free)(void *block);
+	void *(*calloc)(size_t count, size_t size);
+	void *(*realloc)(void *block, size_t size);
+	void *(*reallocarray)(void *block, size_t count, size_t size);
+	int (*posix_memalign)(void **block, size_t alignment, size_t size);
+	void *(*aligned_alloc)(size_t alignment, size_t size);
+	void *(*memalign)(size_t alignment, size_t size);
+	void *(*valloc)(size_t size);
+	void *(*pvalloc)(size_t size);
+	void *(*mmap)(void *start, size_t size, int protection, int flags, int fd, off_t offset);
+	int (*munmap)(void *start, size_t size);
+	void *(*mremap)(void *start, size_t size, size_t new_size, int flags, ...);
+};
+
+extern struct next next;
+
+/* False if called from inside the look-up, which must then make do with early_alloc(). */
+bool next_resolve(void);
+
+/* Zeroed memory that is never given back. */
+extern unsigned char early_arena[4096];
+void *early_alloc(size_t size);
+
+/* These two leave dlerror() with nothing to say, and yield NULL if there is no such function. */
+void *next_symbol(const char *name);
+/* Also looks in the libraries that dlopen() has kept out of the global scope. */
+void *next_symbol_anywhere(const char *name);
+
+/* Each looks up its own functions, once. The constructor calls them, to spare later threads. */
+void new_resolve(void);
+void exec_resolve(void);
+
+#pragma GCC visibility pop
+
+static inline bool next_ready(void)
+{
+	return __builtin_expect(atomic_load_explicit(&next.ready, memory_order_acquire), true) ||
+	       next_resolve();
+}
+
+static inline bool is_early(const void *block)
+{
+	return (size_t)block - (size_t)early_arena < sizeof(early_arena);
+}

@@ -1,0 +1,15 @@
+# The library that is injected into other programs. It links to libc alone, and takes no sanitizer,
+# whose runtime would have to be loaded ahead of it.
+
+PRELOAD_CFLAGS = $(filter-out -fsanitize% -fno-sanitize% -flto%,$(CFLAGS))
+
+# Its own unwinder must be able to step through it.
+$(PRELOAD_OBJECTS): $(BUILD)/%.o: %.c Makefile src/preload/preload.mk | $(BUILD)/checked
+	@mkdir -p $(@D)
+	$(call say,CC) $(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(PRELOAD_CFLAGS) -fPIC -fno-plt \
+		-fvisibility=hidden -fasynchronous-unwind-tables -MMD -MP -c -o $@ $<
+
+$(PRELOAD): $(PRELOAD_OBJECTS)
+	$(call say,LINK) $(CC) $(PRELOAD_CFLAGS) \
+		$(filter-out -fsanitize% -static% -pie %-Bsymbolic-functions,$(LDFLAGS)) -shared \
+		-Wl,-z,now,-z,defs,-z,nodelete,--as-needed -o $@ $^ -ldl -pthread

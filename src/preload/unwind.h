@@ -1,0 +1,45 @@
+/* Call stacks of the running thread, from the unwind tables that exceptions use. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#pragma GCC visibility push(hidden)
+
+struct registers {
+	uintptr_t pc, sp, fp;
+};
+
+/* Pages of stack that a thread has found it safe to read. */
+struct readable_pages {
+	uintptr_t numbers[32];
+};
+
+/* Stores return addresses, innermost first and none of the library's, and yields how many. */
+size_t unwind(struct registers from, struct readable_pages *readable, uint64_t *addresses,
+	      size_t room);
+/* To be called when code has been unloaded. */
+void unwind_forget(void);
+
+#pragma GCC visibility pop
+
+/* Good for as long as the function that this is inlined in has not returned. */
+static inline __attribute__((always_inline)) struct registers registers_here(void)
+{
+	struct registers here;
+
+#if defined(__x86_64__)
+	__asm__ volatile("mov %%rbp, %2; mov %%rsp, %1; lea 0(%%rip), %0"
+			 : "=a"(here.pc), "=c"(here.sp), "=d"(here.fp)
+			 : "r"(__builtin_frame_address(0)));
+#elif defined(__aarch64__)
+	/* Asking for the frame puts this after the prologue, which saves the return address. */
+	__asm__ volatile("mov %2, x29; mov %1, sp; adr %0, . + 4"
+			 : "=&r"(here.pc), "=&r"(here.sp), "=&r"(here.fp)
+			 : "r"(__builtin_frame_address(0))
+			 : "x30");
+#else
+#error "the preloaded library knows the registers of x86-64 and arm64 only"
+#endif
+	return here;
+}
