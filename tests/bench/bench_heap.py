@@ -1,0 +1,60 @@
+"""What the preload engine costs a program, beside heaptrack."""
+import os
+import re
+import subprocess
+
+from support import harness, measure, redis
+
+PAIRS = 3000000
+REQUESTS = 400000
+
+
+def wrappers():
+    ours = [harness.perf_prof(), "heap", "-q", "-o", "report"]
+    return {"untraced": [], "heaptrack": ["heaptrack", "-o", "heaptrack"],
+            "ours": [*ours, "--"], "sampled": [*ours, "--sample", "512K", "--"]}
+
+
+def time_loop(wrapper):
+    run = subprocess.run([*wrapper, harness.workload("heap-loop.c"), str(PAIRS)], check=True,
+                         capture_output=True, text=True)
+    return float(re.search(r"([\d.]+) ns a pair", run.stdout)[1])
+
+
+def serve_redis(wrapper):
+    """Requests a second. They are pipelined, so that the server is busy and not the socket."""
+    server = harness.spawn(*wrapper, *redis.COMMAND, stdout=subprocess.DEVNULL,
+                           stderr=subprocess.DEVNULL)
+    try:
+        redis.await_ready()
+        rates = redis.benchmark(REQUESTS, "-P", "16", "-r", "100000")
+        redis.ask("shutdown", "nosave")
+        server.wait(harness.TIMEOUT)
+    finally:
+        harness.end_processes()
+    return len(rates) / sum(1 / rate for rate in rates)
+
+
+def compare(function):
+    return measure.interleave({name: lambda wrapper=wrapper: function(wrapper)
+                               for name, wrapper in wrappers().items()})
+
+
+def main():
+    os.chdir(harness.scratch_folder())
+    loop = compare(time_loop)
+    added = {name: [traced - alone for traced, alone in zip(times, loop["untraced"])]
+             for name, times in loop.items()}
+    measure.show("ns for a malloc/free pair, untraced", loop["untraced"])
+    measure.show("ns added by heaptrack", added["heaptrack"])
+    measure.show("ns added by us", added["ours"])
+    measure.show("ns added by us with --sample 512K", added["sampled"])
+    measure.ratio("time that we add / time that heaptrack adds", added["ours"], added["heaptrack"],
+                  at_most=0.5)
+
+    rates = compare(serve_redis)
+    measure.ratio("redis throughput, traced / untraced", rates["ours"], rates["untraced"])
+    measure.ratio("redis throughput, traced / under heaptrack", rates["ours"], rates["heaptrack"],
+                  at_least=1.4)
+    measure.ratio("redis throughput, with --sample 512K / untraced", rates["sampled"],
+                  rates["untraced"], at_least=0.95)

@@ -1,0 +1,83 @@
+"""Real programs behave under the preload engine as they do without it, and valgrind agrees."""
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import harness, leaks, redis
+from support.engines import PRELOAD as engine
+from support.harness import WORKLOADS, workload
+
+PYTHON = """
+import decimal, json, sqlite3, subprocess, sys, threading
+threads = [threading.Thread(target=lambda: json.dumps(list(range(9999)))) for _ in range(4)]
+[thread.start() for thread in threads], [thread.join() for thread in threads]
+print(sqlite3.connect(":memory:").execute("select 6 * 7").fetchall(), decimal.Decimal(1) / 7)
+print(subprocess.run(["echo", "child"], capture_output=True))
+sys.exit(3)
+"""
+
+GIT = """
+export GIT_AUTHOR_DATE='2020-01-01 00:00Z' GIT_COMMITTER_DATE='2020-01-01 00:00Z'
+rm -rf repository && git init -q -b main repository && cd repository && seq 9999 > numbers &&
+git add . && git -c user.name=test -c user.email=test@invalid commit -q -m first &&
+git gc -q && git log --stat && git grep -c 77 && git show no-such-commit
+"""
+
+PROGRAMS = {
+    "python3": lambda: [sys.executable, "-c", PYTHON],
+    "git": lambda: ["sh", "-c", GIT],
+    "g++": lambda: ["g++", "-O2", "-S", "-o", "-", WORKLOADS / "heap-new.cc"],
+    "rust": lambda: [workload("heap-rust.rs")],
+}
+
+
+def everything_live():
+    """The (bytes, objects) of report.json, with the runtimes' own blocks."""
+    report = json.loads(Path("report.json").read_text())
+    parts = [row["live"] for row in report["stacks"]] + report["suppressed"]
+    return sum(part["bytes"] for part in parts), sum(part["objects"] for part in parts)
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_output_and_status_are_the_same(name):
+    command = PROGRAMS[name]()
+    alone = subprocess.run(command, capture_output=True, text=True)
+    traced = engine.run("-q", "-o", "report", "--", *command, status=alone.returncode)
+    assert (traced.stdout, traced.stderr) == (alone.stdout, alone.stderr) and alone.stdout
+    assert leaks.find(Path("report").read_text())
+
+
+def test_redis_under_load():
+    run = engine.start("-o", "report", "--", *redis.COMMAND)
+    redis.await_ready()
+    assert len(redis.benchmark(20000)) == 2
+    redis.ask("debug", "leak", "x" * 5000)
+    assert redis.ask("get", "counter:__rand_int__") == ""
+    assert redis.ask("dbsize") == "1" and redis.ask("bgsave") == "Background saving started"
+    harness.wait_until(lambda: "rdb_bgsave_in_progress:0" in redis.ask("info", "persistence"))
+    assert "rdb_last_bgsave_status:ok" in redis.ask("info", "persistence")
+    redis.ask("shutdown", "nosave")
+    run.wait()
+    [leak] = leaks.find(Path("report").read_text(), "debugCommand")
+    assert leak.objects == 1 and 5000 < leak.bytes < 5100 and leak.through("main")
+
+
+@pytest.mark.parametrize("command", [
+    lambda: [sys.executable, "-S", "-c", "import json; print(json.dumps([1] * 99))"],
+    lambda: [shutil.which("git"), "hash-object", WORKLOADS / "planted.c"],
+    PROGRAMS["rust"]], ids=["python3", "git", "rust"])
+def test_valgrind_agrees(command):
+    settings = {"PYTHONHASHSEED": "0", "LC_ALL": "C", "DEBUGINFOD_URLS": ""}
+    valgrind = subprocess.run(["valgrind", "--run-libc-freeres=no", "--run-cxx-freeres=no",
+                               "--undef-value-errors=no", "--read-inline-info=no", *command()],
+                              capture_output=True, text=True, env={**os.environ, **settings})
+    figures = re.search(r"in use at exit: ([\d,]+) bytes in ([\d,]+) blocks", valgrind.stderr)
+    size, objects = (int(figure.replace(",", "")) for figure in figures.groups())
+    engine.run("--json", "report.json", "--", *command(), env=settings)
+    assert everything_live() == (size, objects)
