@@ -17,7 +17,7 @@ static int report_difference(struct loader *loader, char **paths, struct error *
 		difference = profile_difference(before, after, loader->stacks);
 	profile_free(before);
 	profile_free(after);
-	return err ? err : loader_report_combined(loader, difference, error);
+	return err ? err : loader_report(loader, difference, error);
 }
 
 static int run_diff(const struct command *command UNUSED, const struct arguments *arguments,

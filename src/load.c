@@ -137,34 +137,39 @@ static int end_replay(struct replay *replay)
 	return 0;
 }
 
-/* The option that a ready-made profile cannot serve, whatever the run behind it could; or NULL. */
-static const char *option_for_logs(const struct output_needs *needs, const struct profile *profile)
-{
-	if (needs->has_moment && (needs->moment != profile->moment || needs->moment == MOMENT_TIME))
-		return "--at";
-	if (needs->request.min_age)
-		return "--than";
-	return needs->request.objects && !profile->object_count ? "--csv" : NULL;
-}
-
+/* Whatever the run behind it could tell, it holds the totals of one moment. */
 static int admit_ready_made(const struct replay *replay, struct error *error)
 {
-	struct output *output = replay->loader->output;
+	const struct output_needs *needs = output_needs(replay->loader->output);
 	const struct profile *profile = replay->reading.profile;
-	const char *name = replay->reading.name;
-	const char *option = option_for_logs(output_needs(output), profile);
+	struct origin origin = profile->origin;
+	int err;
 
-	if (option)
-		return error_usage(
-			error,
-			"%s needs a log of events, and %s holds the totals of one moment\n"
-			"  leave the option out",
-			option, name);
-	if (profile->difference && !replay->alone)
+	origin.traits &= ~(ORIGIN_OBJECTS | ORIGIN_RSS);
+	err = output_admit(replay->loader->output, &origin, false, error);
+	if (!err && needs->has_moment && profile->moment != MOMENT_END)
+		return error_usage(error, "%s does not hold the end of its run\n  leave --at out",
+				   replay->reading.name);
+	return err;
+}
+
+static int admit_to_combine(struct loader *loader, const struct reading *reading,
+			    struct error *error)
+{
+	const struct profile *profile = reading->profile;
+
+	if (profile->difference)
 		return error_set(error, -EINVAL,
 				 "%s is a difference already\n  give it to \"report\" by itself",
-				 name);
-	return replay->alone ? output_admit(output, &profile->origin, false, error) : 0;
+				 reading->name);
+	*(profile->origin.traits & ORIGIN_SIZES ? &loader->sized : &loader->unsized) =
+		reading->name;
+	if (loader->sized && loader->unsized)
+		return error_set(error, -EINVAL,
+				 "%s counts bytes, and %s only objects\n"
+				 "  trace both with a size= on each allocation event, or neither",
+				 loader->sized, loader->unsized);
+	return 0;
 }
 
 static int read_file(struct replay *replay, FILE *file, struct error *error)
@@ -173,6 +178,8 @@ static int read_file(struct replay *replay, FILE *file, struct error *error)
 
 	if (!err)
 		err = replay->matcher ? end_replay(replay) : admit_ready_made(replay, error);
+	if (!err && !replay->alone)
+		err = admit_to_combine(replay->loader, &replay->reading, error);
 	if (!err && replay->reading.incomplete)
 		replay->reading.profile->incomplete = true;
 	matcher_free(replay->matcher);
@@ -197,6 +204,9 @@ int loader_read(struct loader *loader, const char *path, bool alone, struct prof
 	FILE *file;
 	int err;
 
+	if (!alone && output_needs(loader->output)->request.objects)
+		return error_usage(error, "--csv lists the objects of one capture\n"
+					  "  give \"report\" each file by itself");
 	if (is_stdin && loader->stdin_read)
 		return error_usage(error, "stdin can be read only once\n  save it in a file");
 	loader->stdin_read |= is_stdin;
@@ -214,20 +224,10 @@ int loader_read(struct loader *loader, const char *path, bool alone, struct prof
 
 int loader_report(struct loader *loader, struct profile *profile, struct error *error)
 {
-	int result = output_prepare(loader->output, profile);
+	int result = profile ? output_prepare(loader->output, profile) : -ENOMEM;
 
 	if (!result)
 		result = output_finish(loader->output, profile, error);
 	profile_free(profile);
 	return result;
-}
-
-int loader_report_combined(struct loader *loader, struct profile *profile, struct error *error)
-{
-	int err = profile ? output_admit(loader->output, &profile->origin, false, error) : -ENOMEM;
-
-	if (!err)
-		return loader_report(loader, profile, error);
-	profile_free(profile);
-	return err;
 }

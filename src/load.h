@@ -13,6 +13,7 @@ struct loader {
 	struct binaries *binaries;
 	const struct reader *format; /* NULL: the content of each file tells */
 	bool stdin_read;
+	const char *sized, *unsized; /* the name of a file with byte counts, and of one without */
 };
 
 /* Close it even after a failure, and only after its profiles are freed. */
@@ -26,7 +27,5 @@ void loader_close(struct loader *loader);
 int loader_read(struct loader *loader, const char *path, bool alone, struct profile **profile,
 		struct error *error);
 
-/* Both write the reports, free the profile, and return the exit status or a negative errno. */
+/* Writes the reports, frees the profile, and returns the exit status. NULL yields -ENOMEM. */
 int loader_report(struct loader *loader, struct profile *profile, struct error *error);
-/* For a profile made of others, whose origin is new. NULL stands for a lack of memory. */
-int loader_report_combined(struct loader *loader, struct profile *profile, struct error *error);

@@ -30,7 +30,7 @@ static int report_sum(struct loader *loader, char **paths, size_t count, struct 
 	for (size_t i = 0; i < count; i++)
 		profile_free(profiles[i]);
 	free(profiles);
-	return err ? err : loader_report_combined(loader, sum, error);
+	return err ? err : loader_report(loader, sum, error);
 }
 
 static int run_report(const struct command *command UNUSED, const struct arguments *arguments,

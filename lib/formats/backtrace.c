@@ -42,7 +42,7 @@ static void take_suffix(struct parts *parts, const char *suffix)
 {
 	size_t length = strlen(parts->rest), wanted = strlen(suffix);
 
-	if (length > wanted && !strcmp(parts->rest + length - wanted, suffix))
+	if (length >= wanted && !strcmp(parts->rest + length - wanted, suffix))
 		cut_at(parts, parts->rest + length - wanted);
 }
 

@@ -26,6 +26,7 @@ enum column {
 
 struct entry {
 	const struct stack *stack;
+	enum doubt doubt;
 	long double counts[COLUMNS]; /* whole numbers are exact up to 2^64 */
 	uint64_t first_line, line_count;
 	bool maybe_prose;
@@ -100,11 +101,28 @@ static int push_frame(struct import *import, const char *text, size_t length)
 	return import_remember(import, text, length, frame) ? -ENOMEM : import_push(import, frame);
 }
 
-static int parse_stack(struct import *import, const char *text, size_t length,
+/* Our own files put roots on a stack for its space, if there are several, and for a doubt. */
+static const char *take_roots(const char *text, enum space_kind *space, enum doubt *doubt)
+{
+	const char *rest;
+
+	*space = SPACE_CUSTOM;
+	for (enum space_kind kind = 0; *text == '[' && kind < SPACE_KINDS; kind++) {
+		rest = form_match(form_match(text + 1, space_traits[kind].name), "];");
+		if (rest) {
+			*space = kind;
+			text = rest;
+			break;
+		}
+	}
+	rest = form_match(text, "[possibly freed];");
+	*doubt = rest ? DOUBT_LOSS : DOUBT_NONE;
+	return rest ? rest : text;
+}
+
+static int parse_stack(struct import *import, const char *text, const char *end,
 		       const struct stack **stack)
 {
-	const char *end = text + length;
-
 	while (text < end) {
 		const char *next = memchr(text, ';', (size_t)(end - text));
 		int err;
@@ -121,9 +139,10 @@ static int parse_stack(struct import *import, const char *text, size_t length,
 	return *stack ? 0 : -ENOMEM;
 }
 
-static struct entry *sheet_entry(struct sheet *sheet, const struct stack *stack)
+static struct entry *sheet_entry(struct sheet *sheet, const struct stack *stack, enum doubt doubt)
 {
-	struct entry *entry = import_record(&sheet->by_stack, stack->id, sizeof(*entry));
+	uint64_t key = (uint64_t)stack->id * DOUBTS + doubt;
+	struct entry *entry = import_record(&sheet->by_stack, key, sizeof(*entry));
 	struct frame *root = stack->frames[stack->depth - 1];
 
 	if (!entry || entry->stack)
@@ -132,6 +151,7 @@ static struct entry *sheet_entry(struct sheet *sheet, const struct stack *stack)
 	    (stack->depth > 1 && table_put(&sheet->roots, root->id, root)))
 		return NULL;
 	entry->stack = stack;
+	entry->doubt = doubt;
 	sheet->entries[sheet->count++] = entry;
 	return entry;
 }
@@ -149,14 +169,16 @@ static int sheet_add(struct sheet *sheet, struct folded *folded, size_t length, 
 {
 	const struct stack *stack;
 	struct entry *entry;
-	int err = parse_stack(&folded->import, folded->lines.text, length, &stack);
+	enum doubt doubt;
+	const char *frames = take_roots(folded->lines.text, &folded->import.space, &doubt);
+	int err = parse_stack(&folded->import, frames, folded->lines.text + length, &stack);
 
 	if (err)
 		return err;
 	sheet->total += before + after;
 	if (sheet->total >= MAX_TOTAL - 1)
 		return -EOVERFLOW;
-	entry = sheet_entry(sheet, stack);
+	entry = sheet_entry(sheet, stack, doubt);
 	if (!entry)
 		return -ENOMEM;
 	if (!entry->line_count++) {
@@ -228,6 +250,8 @@ static int fill_profile(struct folded *folded, const struct sheet *sheet, struct
 		row = profile_add_row(reading->profile, entry->stack);
 		if (!row)
 			return -ENOMEM;
+		reading->profile->origin.spaces |= 1U << entry->stack->space;
+		row->doubt = entry->doubt;
 		row->before.bytes = round_on(&sums[BEFORE], entry->counts[BEFORE]);
 		row->live.bytes = round_on(&sums[AFTER], entry->counts[AFTER]) - row->before.bytes;
 		fractions |= fmodl(entry->counts[BEFORE], 1) + fmodl(entry->counts[AFTER], 1) > 0;
@@ -244,7 +268,6 @@ static int make_profile(struct folded *folded, struct reading *reading)
 	static const struct origin origin = {
 		.tool = "folded",
 		.traits = ORIGIN_SIZES,
-		.spaces = 1 << SPACE_CUSTOM,
 	};
 	bool differential = folded->two_count_lines && !folded->one_count_lines;
 

@@ -24,7 +24,6 @@ struct orphan {
 	uint64_t address, size; /* the address is 0 where the kernel hides it */
 	uint64_t jiffies;
 	const char *comm;
-	bool percpu;
 };
 
 struct report {
@@ -34,7 +33,6 @@ struct report {
 	struct table seen; /* a set of orphans, by their hashes */
 	enum section section;
 	struct orphan orphan;
-	uint32_t spaces;
 	bool has_objects;
 };
 
@@ -43,7 +41,7 @@ static bool parse_heading(const char *text, struct orphan *orphan)
 	const char *rest = form_match(strstr(text, HEADING), HEADING " ");
 	const char *percpu = form_match(rest, "(percpu) ");
 
-	*orphan = (struct orphan){ .percpu = percpu != NULL };
+	*orphan = (struct orphan){ 0 };
 	if (percpu)
 		rest = percpu;
 	if (!form_match(rest, "0x%x ", &orphan->address))
@@ -62,14 +60,12 @@ static int end_object(struct report *report)
 	if (report->section == OUTSIDE)
 		return 0;
 	report->section = OUTSIDE;
-	report->import.space = orphan->percpu ? SPACE_PERCPU : SPACE_CUSTOM;
 	stack = import_stack(&report->import);
 	identity = hash_mix(hash_mix(orphan->address, orphan->jiffies), orphan->size);
 	if (orphan->address && table_get(&report->seen, identity))
 		return 0;
 	if (table_put(&report->seen, identity, report))
 		return -ENOMEM;
-	report->spaces |= 1U << report->import.space;
 	return sums_add(&report->sums, stack, orphan->comm, tally, (struct tally){ 0 });
 }
 
@@ -146,11 +142,11 @@ static int take_line(struct report *report)
 
 static int make_profile(const struct report *report, struct reading *reading)
 {
-	const struct origin origin = {
+	static const struct origin origin = {
 		.tool = "linux-kmemleak",
 		.traits = ORIGIN_SIZES | ORIGIN_COUNTS | ORIGIN_COMMS | ORIGIN_SCANS |
 			  ORIGIN_VERDICTS,
-		.spaces = report->spaces,
+		.spaces = 1 << SPACE_CUSTOM,
 	};
 
 	reading->profile = sums_profile(&report->sums, &origin);
@@ -163,7 +159,7 @@ static int make_profile(const struct report *report, struct reading *reading)
 
 static int read_report(FILE *in, struct reading *reading, struct error *error)
 {
-	struct report report = { .import = { reading->stacks } };
+	struct report report = { .import = { reading->stacks, SPACE_CUSTOM } };
 	int err = 0;
 
 	lines_open(&report.lines, in);

@@ -109,7 +109,9 @@ static const char *skip_sender(const char *text)
 {
 	const char *tag = form_match(text, " %w "), *rest = form_match(tag, "%w");
 
-	return rest && rest[-1] == ':' && !form_match(text, " %a:") ? rest : text;
+	if (!form_match(tag, "%a") || rest[-1] != ':' || form_match(text, " %a:"))
+		return text;
+	return rest;
 }
 
 static const char *skip_iso_time(const char *text)
@@ -193,9 +195,8 @@ bool lines_next(struct lines *lines)
 {
 	char *end;
 
-	if (!lines->skipped)
+	if (lines->last_skipped != lines->number)
 		lines->barren = 0;
-	lines->skipped = false;
 	while ((end = find_end(lines))) {
 		char *start = lines->buffer + lines->start;
 
@@ -213,6 +214,18 @@ bool lines_next(struct lines *lines)
 	return false;
 }
 
+const char *lines_peek(const struct lines *lines, size_t *size)
+{
+	*size = lines->end - lines->start;
+	return lines->buffer + lines->start;
+}
+
+void lines_pass(struct lines *lines, size_t size, uint64_t count)
+{
+	lines->start += size;
+	lines->number += count;
+}
+
 static void leave_out(struct left_out *lines, uint64_t number, const char *text)
 {
 	const size_t room = sizeof(lines->first_text) - sizeof("...");
@@ -226,7 +239,7 @@ static void leave_out(struct left_out *lines, uint64_t number, const char *text)
 
 void lines_skip(struct lines *lines)
 {
-	lines->skipped = true;
+	lines->last_skipped = lines->number;
 	if (lines->unended)
 		lines->cut = true;
 	else

@@ -22,6 +22,7 @@ struct lines {
 	const char *text; /* never empty, and with no blanks at either end */
 	size_t length;
 	uint64_t number;
+	uint64_t last_skipped; /* the number of that line, or 0 */
 	bool unended; /* it is the last, and has no newline: it may be whole, or not */
 
 	/* The rest is private. */
@@ -29,7 +30,7 @@ struct lines {
 	char *buffer;
 	size_t start, end, capacity;
 	char newline;
-	bool drained, needs_scrubbing, skipped, cut;
+	bool drained, needs_scrubbing, cut;
 	int failure;
 	uint64_t barren;
 	struct left_out unknown, damaged;
@@ -38,6 +39,11 @@ struct lines {
 void lines_open(struct lines *lines, FILE *in);
 /* False at the end, or after a failure that lines_close() reports. */
 bool lines_next(struct lines *lines);
+
+/* The lines that follow, untidied, as far as they happen to be in memory. */
+const char *lines_peek(const struct lines *lines, size_t *size);
+/* Steps over the first `count` of those lines, which take `size` bytes. */
+void lines_pass(struct lines *lines, size_t size, uint64_t count);
 
 /* This line is none of the format's. */
 void lines_skip(struct lines *lines);

@@ -4,14 +4,23 @@
 #include <string.h>
 
 #include "formats/input.h"
+#include "formats/recording.h"
 #include "formats/snapshot.h"
 #include "util/base.h"
 
 /* The first to recognise a file gets it, so those that ask least of a file come last. */
+/* clang-format off */
 static const struct reader *const readers[] = {
-	&snapshot_reader, &heapprofd_reader, &memlog_reader, &kmemleak_reader,
-	&bcc_reader,	  &systemtap_reader, &folded_reader,
+	&recording_reader,
+	&snapshot_reader,
+	&heapprofd_reader,
+	&memlog_reader,
+	&kmemleak_reader,
+	&bcc_reader,
+	&systemtap_reader,
+	&folded_reader,
 };
+/* clang-format on */
 
 static void list_formats(struct error *error)
 {

@@ -3,9 +3,14 @@
  *
  * A stack has no terminator, so an allocation is held back until the next record or the end. The
  * log has no times: events are numbered.
+ *
+ * Nearly all of a log is stacks that it has printed before. Those are known by a hash of their
+ * whole text, and are stepped over unparsed.
  */
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
+#include <xxhash.h>
 
 #include "formats/backtrace.h"
 #include "formats/form.h"
@@ -16,6 +21,15 @@
 #define FREE_RECORD "free: %p$"
 #define SYMBOL_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.$@"
 
+#define MAX_KNOWN_STACKS 500000
+
+/* The lines between two records. With 128 bits of hash, the text need not be kept to compare. */
+struct passage {
+	XXH128_hash_t hash;
+	uint64_t line_count;
+	const struct stack *stack; /* NULL until it is known */
+};
+
 struct log {
 	struct reading *reading;
 	struct lines lines;
@@ -24,6 +38,10 @@ struct log {
 	uint64_t records, time;
 	bool has_frames;
 	uint64_t address, size; /* of the allocation that is held back; address 0 for none */
+	uint64_t record_line;
+	struct passage passage; /* that follows it; no lines if it could not be seen whole */
+	struct table passages;
+	uint64_t searched_to; /* the line up to which no record begins in the first column */
 	uint64_t lost; /* events that warnings have told of since the last record */
 	uint64_t first_loss_line;
 };
@@ -35,6 +53,69 @@ static int emit(struct log *log, struct event *event)
 	return sink_take(&log->sink, event);
 }
 
+static bool begins_record(const char *text, size_t size)
+{
+	return size >= strlen("malloc: ") && (!memcmp(text, "malloc: ", strlen("malloc: ")) ||
+					      !memcmp(text, "free: ", strlen("free: ")));
+}
+
+static bool same_passage(const void *item, const void *key)
+{
+	const struct passage *a = item, *b = key;
+
+	return a->hash.high64 == b->hash.high64;
+}
+
+static void pass_known_stack(struct log *log)
+{
+	struct passage *passage = &log->passage;
+	const struct passage *known;
+	size_t size;
+	const char *text = lines_peek(&log->lines, &size), *at = text, *end = text + size;
+	uint64_t count = 0;
+
+	if (log->lines.number < log->searched_to)
+		return;
+	for (; !begins_record(at, (size_t)(end - at)); at++, count++) {
+		at = memchr(at, '\n', (size_t)(end - at));
+		if (!at) {
+			log->searched_to = log->lines.number + count;
+			return;
+		}
+	}
+	*passage = (struct passage){ XXH3_128bits(text, (size_t)(at - text)), count };
+	known = table_find(&log->passages, passage->hash.low64, same_passage, passage);
+	if (known) {
+		passage->stack = known->stack;
+		lines_pass(&log->lines, (size_t)(at - text), count);
+	}
+}
+
+/* The stack of the allocation that is held back. NULL if memory runs out. */
+static const struct stack *end_stack(struct log *log)
+{
+	struct passage *passage = &log->passage, *copy;
+	/* A passage with a warning or a record in it must be read each time. */
+	bool only_frames = passage->line_count && !log->lost &&
+			   log->lines.number == log->record_line + passage->line_count + 1 &&
+			   log->lines.last_skipped < log->record_line;
+
+	if (passage->stack)
+		return passage->stack;
+	passage->stack = import_stack(&log->import);
+	if (!passage->stack || !only_frames)
+		return passage->stack;
+	if (log->passages.count == MAX_KNOWN_STACKS)
+		table_clear(&log->passages, free);
+	copy = malloc(sizeof(*copy));
+	if (!copy || table_insert(&log->passages, passage->hash.low64, copy)) {
+		free(copy);
+		return NULL;
+	}
+	*copy = *passage;
+	return passage->stack;
+}
+
 static int end_record(struct log *log)
 {
 	int err = 0;
@@ -44,7 +125,7 @@ static int end_record(struct log *log)
 			.kind = EVENT_ALLOC,
 			.address = log->address,
 			.size = log->size,
-			.stack = import_stack(&log->import),
+			.stack = end_stack(log),
 		};
 
 		err = event.stack ? emit(log, &event) : -ENOMEM;
@@ -58,6 +139,7 @@ static int end_record(struct log *log)
 		err = emit(log, &event);
 	}
 	log->address = log->lost = log->import.depth = 0;
+	log->passage = (struct passage){ 0 };
 	return err;
 }
 
@@ -84,6 +166,8 @@ static int take_record(struct log *log, const char *text)
 	}
 	log->address = address;
 	log->size = size;
+	log->record_line = log->lines.number;
+	pass_known_stack(log);
 	return 0;
 }
 
@@ -198,6 +282,7 @@ static int read_log(FILE *in, struct reading *reading, struct error *error)
 		err = end_record(&log);
 	err = lines_close(&log.lines, err, reading, error);
 	import_release(&log.import);
+	table_clear(&log.passages, free);
 	if (!err && !log.records)
 		return error_set(
 			error, -ENODATA,
