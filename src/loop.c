@@ -8,9 +8,11 @@
 #include "console.h"
 #include "core/matcher.h"
 #include "progress.h"
+#include "recorder.h"
 #include "run.h"
 #include "util/base.h"
 #include "util/clock.h"
+#include "watch.h"
 
 #define TICK (500 * MILLISECOND)
 
@@ -56,6 +58,8 @@ static int take(void *context, const struct event *event)
 	} else if (event->kind == EVENT_GAP && take_gap(run, event)) {
 		return -ENOMEM;
 	}
+	if (run->recorder && recorder_take(run->recorder, event))
+		return -ENOMEM;
 	return matcher_take(run->matcher, event);
 }
 
@@ -89,23 +93,37 @@ static unsigned int await_work(const struct loop *loop)
 		{ .fd = loop->source->fd, .events = POLLIN },
 	};
 	uint64_t now = clock_now();
-	uint64_t deadline = MIN(MIN(loop->end, loop->next_tick), now + loop->source->period);
+	uint64_t timers =
+		MIN(MIN(loop->end, loop->next_tick), watch_deadline(loop->run->watch, now));
+	uint64_t deadline = MIN(timers, now + loop->source->period);
 	struct timespec timeout = clock_timespec(deadline > now ? deadline - now : 0);
 
 	ppoll(fds, ARRAY_SIZE(fds), &timeout, NULL);
 	return fds[0].revents ? signals_read(&loop->run->signals) : 0;
 }
 
+static enum drain choose_drain(struct run *run, unsigned int requests)
+{
+	enum drain how;
+
+	if (requests & SIGNAL_SNAPSHOT)
+		watch_ask_for_snapshot(run->watch);
+	how = watch_plan(run->watch, clock_now());
+	return how == DRAIN_READY && requests & SIGNAL_STATISTICS ? DRAIN_SETTLED : how;
+}
+
 static int turn(struct loop *loop, struct error *error)
 {
 	unsigned int requests = await_work(loop);
-	enum drain how = requests & SIGNAL_STATISTICS ? DRAIN_SETTLED : DRAIN_READY;
 	struct run *run = loop->run;
+	enum drain how = choose_drain(run, requests);
 	int err = loop->source->ops->drain(loop->source, how, &loop->sink, error);
 	uint64_t now = clock_now();
 
 	if (!err && requests & SIGNAL_STATISTICS)
 		err = progress_print_statistics(run);
+	if (!err)
+		err = watch_act(run->watch);
 	if (now >= loop->next_tick)
 		tick(loop, now);
 	/* A command that the same Ctrl-C has ended has not failed. */

@@ -23,10 +23,18 @@ struct run {
 	struct matcher *matcher;
 	struct child child;
 	struct worker *worker;
+	struct watch *watch;
+	struct recorder *recorder; /* or NULL; the watch owns it */
 
 	uint64_t events; /* allocations and frees so far */
 	uint64_t skip_until; /* --on-loss reclaim: the end of the latest gap; else 0 */
 };
+
+/* Whether evidence is missing in a way that the counts do not show. */
+static inline bool run_is_incomplete(const struct run *run)
+{
+	return run->skip_until;
+}
 
 /* Makes a command of a monitor. */
 void trace_command(const struct monitor *monitor, struct command *command);

@@ -13,6 +13,7 @@
 #include "core/matcher.h"
 #include "run.h"
 #include "util/clock.h"
+#include "watch.h"
 
 #define FIELD(name) offsetof(struct run_options, name)
 
@@ -129,14 +130,19 @@ static int start(struct run *run, const struct monitor_context *context, struct 
 /* Returns the exit status, or a negative errno. */
 static int report(struct run *run, struct error *error)
 {
-	bool jobs_done = worker_finish(run->worker);
-	struct profile *profile =
-		matcher_profile_at(run->matcher, &output_needs(run->output)->request, clock_now());
-	int result = profile ? output_prepare(run->output, profile) : -ENOMEM;
+	uint64_t now = clock_now();
+	bool jobs_done = !watch_stop(run->watch, now);
+	struct profile *profile;
+	int result;
 
+	if (!jobs_done)
+		notes_say(&console_notes, "out of memory for the last snapshot, metrics or events");
+	jobs_done &= worker_finish(run->worker);
 	run->worker = NULL;
+	profile = matcher_profile_at(run->matcher, &output_needs(run->output)->request, now);
+	result = profile ? output_prepare(run->output, profile) : -ENOMEM;
 	if (!result) {
-		profile->incomplete |= run->skip_until != 0;
+		profile->incomplete |= run_is_incomplete(run);
 		result = output_finish(run->output, profile, error);
 	}
 	profile_free(profile);
@@ -164,7 +170,11 @@ static int run_monitor(struct run *run, const struct arguments *arguments, struc
 	}
 	result = open_source(run, &context, error);
 	if (!result)
+		result = watch_open(&run->watch, run, arguments, error);
+	if (!result)
 		result = start(run, &context, error);
+	if (!result)
+		result = watch_start(run->watch);
 	if (!result)
 		result = loop_run(run, error);
 	if (!result)
@@ -174,6 +184,7 @@ static int run_monitor(struct run *run, const struct arguments *arguments, struc
 			  context.command[0], run->child.pid);
 
 	worker_finish(run->worker);
+	watch_close(run->watch);
 	if (run->plan.source)
 		run->plan.source->ops->close(run->plan.source);
 	child_abandon(&run->child);
@@ -210,8 +221,8 @@ void trace_command(const struct monitor *monitor, struct command *command)
 		.name = monitor->name,
 		.summary = monitor->summary,
 		.usage = monitor->usage,
-		.groups = { monitor->options, &run_group, &budget_group, &output_show_group,
-			    &output_files_group, &output_gate_group },
+		.groups = { monitor->options, &run_group, &budget_group, &watch_group,
+			    &output_show_group, &output_files_group, &output_gate_group },
 		.monitor = monitor,
 		.run = trace,
 	};

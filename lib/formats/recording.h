@@ -39,7 +39,7 @@ int recording_begin(struct recording_writer **writer, FILE *out, const struct or
 		    bool payloads);
 int recording_write(struct recording_writer *writer, const struct recording_batch *batch);
 /* Without this a reader takes the recording for one that was cut short. */
-int recording_end(struct recording_writer *writer, uint64_t end_time);
+int recording_end(struct recording_writer *writer, uint64_t end_time, bool incomplete);
 void recording_writer_free(struct recording_writer *writer);
 
 /* The origin that it yields has print_payload only if payloads were recorded. */

@@ -267,6 +267,7 @@ static int read_content(struct replay *replay, uint32_t kind, struct unwire *fro
 		return read_events(replay, from);
 	case BLOCK_END:
 		replay->reading->end_time = unwire_number(from, ANY);
+		replay->reading->incomplete = unwire_number(from, 1);
 		replay->ended = true;
 		return 0;
 	default: /* a later release may add kinds that an earlier one can do without */

@@ -169,9 +169,10 @@ int recording_write(struct recording_writer *writer, const struct recording_batc
 	return flush(writer, err);
 }
 
-int recording_end(struct recording_writer *writer, uint64_t end_time)
+int recording_end(struct recording_writer *writer, uint64_t end_time, bool incomplete)
 {
 	wire_put_number(&writer->content, end_time);
+	wire_put_number(&writer->content, incomplete);
 	return flush(writer, write_content(writer, BLOCK_END));
 }
 

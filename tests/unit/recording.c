@@ -111,7 +111,7 @@ static struct tape *record(uint64_t run)
 		recording_batch_free(batch);
 		tape->batch_ends[i] = tape->size;
 	}
-	assert_int_equal(recording_end(writer, END_TIME), 0);
+	assert_int_equal(recording_end(writer, END_TIME, false), 0);
 	fclose(out);
 	recording_writer_free(writer);
 	recording_encoder_free(encoder);
