@@ -45,5 +45,6 @@ struct source {
 	int fd; /* readable when a drain is urgent; or -1 */
 	uint64_t period; /* the longest time between two drains */
 	bool finished; /* the targets are gone, or the source has given up */
+	bool incomplete; /* part of the target could not be traced, and a warning has said which */
 	char status[48]; /* a few words for the status line */
 };

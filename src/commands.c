@@ -1,11 +1,16 @@
 /* The table of commands. */
 #include "command.h"
 
+#include "diff.h"
+#include "list.h"
+#include "report.h"
 #include "run.h"
 #include "util/base.h"
 
 static const struct command *const tools[] = {
-	NULL,
+	&report_command,
+	&diff_command,
+	&list_command,
 };
 
 bool command_at(size_t index, struct command *command)
@@ -16,7 +21,7 @@ bool command_at(size_t index, struct command *command)
 		monitor_count++;
 	if (index < monitor_count)
 		trace_command(monitors[index], command);
-	else if (index - monitor_count < ARRAY_SIZE(tools) && tools[index - monitor_count])
+	else if (index - monitor_count < ARRAY_SIZE(tools))
 		*command = *tools[index - monitor_count];
 	else
 		return false;
