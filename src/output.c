@@ -188,6 +188,11 @@ const struct output_needs *output_needs(const struct output *output)
 	return &output->needs;
 }
 
+const struct view *output_view(const struct output *output)
+{
+	return &output->show.view;
+}
+
 int output_admit(struct output *output, const struct origin *origin, bool list_objects,
 		 struct error *error)
 {

@@ -8,6 +8,7 @@
 #include "profile.h"
 
 struct output;
+struct view;
 
 extern const struct option_group output_show_group; /* --at, --by, --than, --comm, ... */
 extern const struct option_group output_files_group; /* -o, --flame-graph, --json, ... */
@@ -31,6 +32,8 @@ int output_open(struct output **output, const struct arguments *arguments,
 void output_close(struct output *output);
 
 const struct output_needs *output_needs(const struct output *output);
+/* What --top, --allocator and the like have asked for. */
+const struct view *output_view(const struct output *output);
 
 /*
  * Refuses what evidence of this origin cannot serve. With `list_objects` the text report shows
