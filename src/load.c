@@ -195,6 +195,7 @@ int loader_read(struct loader *loader, const char *path, bool alone, struct prof
 			.name = is_stdin ? "stdin" : path,
 			.stacks = loader->stacks,
 			.notes = &console_notes,
+			.binaries = loader->binaries,
 			.begin = begin_replay,
 		},
 		.loader = loader,

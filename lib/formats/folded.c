@@ -71,12 +71,11 @@ static bool take_count(const char *text, size_t *length, long double *count)
 /* Comments and messages, even those that end in a number. */
 static bool is_remark(const char *text, size_t length)
 {
-	size_t root = strcspn(text, ";");
+	const char *semicolon = memchr(text, ';', length), *colon = form_match(text, "%a:");
 
-	if (root > length)
-		root = length;
-	return *text == '#' || text[length - 1] == ':' ||
-	       (form_match(text, "%a:") && memmem(text, root, ": ", 2));
+	if (*text == '#' || text[length - 1] == ':')
+		return true;
+	return colon && form_is_blank(*colon) && (!semicolon || form_is_blank(semicolon[1]));
 }
 
 /* A single frame of several words that looks like no function. */

@@ -165,10 +165,22 @@ static void layer_refill(struct input *input, struct layer *layer);
 
 static void layer_read_file(struct input *input, struct layer *layer, struct bytes *out)
 {
-	out->at += fread(out->at, 1, bytes_left(out), input->file);
+	size_t size = fread(out->at, 1, bytes_left(out), input->file);
+
+	out->at += size;
+	layer->produced += size;
 	layer->ended = out->at < out->end;
 	if (ferror(input->file))
 		layer_fail(input, layer, error_from_errno(), "%m");
+}
+
+static bool is_bomb(const struct input *input, const struct layer *layer)
+{
+	const struct layer *file = &input->layers[0];
+	uint64_t consumed = file->produced - bytes_left(&file->unread);
+
+	return layer->produced > INPUT_FREE_UNPACKED &&
+	       layer->produced / INPUT_MAX_RATIO > consumed;
 }
 
 static void layer_decode(struct input *input, struct layer *layer, struct bytes *out)
@@ -181,10 +193,11 @@ static void layer_decode(struct input *input, struct layer *layer, struct bytes 
 	layer->produced += (uint64_t)(out->at - out_before);
 	if (flaw)
 		layer_fail(input, layer, -INPUT_DAMAGED, "its %s data is corrupt (%s)", name, flaw);
-	else if (layer->produced > INPUT_MAX_UNPACKED)
+	else if (is_bomb(input, layer))
 		layer_fail(input, layer, -EFBIG,
-			   "it unpacks to more than %s\n  unpack it into a pipe, and read \"-\"",
-			   units_size(INPUT_MAX_UNPACKED).text);
+			   "it unpacks to over %s and over %d times its size, which is the limit\n"
+			   "  unpack it into a pipe, and read \"-\"",
+			   units_size(INPUT_FREE_UNPACKED).text, INPUT_MAX_RATIO);
 	else if (below->unread.at != in_before || out->at != out_before)
 		return;
 	else if (!below->ended)

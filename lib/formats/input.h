@@ -10,7 +10,9 @@
 #include "util/units.h"
 
 #define INPUT_HEAD_SIZE MIB
-#define INPUT_MAX_UNPACKED (256 * GIB)
+/* Past this size, data may unpack to only so many times its own. */
+#define INPUT_FREE_UNPACKED GIB
+#define INPUT_MAX_RATIO 2000
 
 /* What errno is when the stream fails because packed data is corrupt or cut short. */
 #define INPUT_DAMAGED EBADMSG

@@ -162,7 +162,9 @@ static const char *skip_prefix(const char *text)
 		break;
 	case 'k':
 		rest = form_match(text, "kmemleak:");
-		return rest ? rest : form_match(text, "kernel:");
+		if (!rest)
+			rest = form_match(text, "kernel:");
+		return rest && (!*rest || form_is_blank(*rest)) ? rest : NULL;
 	case '\xef':
 		return form_match(text, BYTE_ORDER_MARK);
 	default:

@@ -29,20 +29,19 @@ struct spelled {
 };
 
 /* A relative path starts from where the program ran, and that is where memlog puts the log. */
-static struct module *find_module(const struct memlog_frames *frames, const char *path)
+static struct module *find_module(const struct reading *reading, const char *path)
 {
-	const struct reading *reading = frames->reading;
 	const char *slash = strrchr(reading->name, '/');
 	struct module *module = NULL;
 	char beside[PATH_MAX];
 
-	if (!frames->binaries)
+	if (!reading->binaries)
 		return NULL;
 	if (slash && *path != '/' &&
 	    snprintf(beside, sizeof(beside), "%.*s/%s", (int)(slash - reading->name), reading->name,
 		     path) < PATH_MAX)
-		module = binaries_module(frames->binaries, beside, NULL);
-	return module ? module : binaries_module(frames->binaries, path, NULL);
+		module = binaries_module(reading->binaries, beside, NULL);
+	return module ? module : binaries_module(reading->binaries, path, NULL);
 }
 
 static struct file *find_file(struct memlog_frames *frames, const char *text, size_t length)
@@ -54,7 +53,7 @@ static struct file *find_file(struct memlog_frames *frames, const char *text, si
 	if (!file || file->path)
 		return file;
 	file->path = path;
-	file->module = find_module(frames, path);
+	file->module = find_module(frames->reading, path);
 	return file;
 }
 

@@ -8,7 +8,6 @@
 struct memlog_frames {
 	const struct reading *reading;
 	struct import import;
-	struct binaries *binaries; /* or NULL */
 	struct table files;
 };
 

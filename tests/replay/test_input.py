@@ -167,6 +167,12 @@ def test_a_bomb_is_refused_without_being_unpacked(filler, cause):
     assert cause in report(terabyte, status=1).stderr
 
 
+def test_a_bomb_of_real_records_is_refused_too():
+    record = b"free: 0x10" + b" " * 60000 + b"\n"
+    run = report(zstd(record * 1000) * 4000, status=1)
+    assert "over 1.0 GB and over 2000 times its size" in run.stderr
+
+
 def test_packing_upon_packing_is_refused():
     data = SERVER
     for _ in range(4):

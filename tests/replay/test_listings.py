@@ -19,6 +19,11 @@ def test_a_frame_may_end_in_a_number():
     assert (frames(run, "worker"), total(run)) == (["worker 1", "app"], (57, 0))
 
 
+def test_a_root_that_looks_like_a_prefix_or_a_message_is_kept():
+    run = report("kernel::main;f 1\ntmux: server;g 2\n")
+    assert (frames(run, "f")[1], frames(run, "g")[1]) == ("kernel::main", "tmux: server")
+
+
 def test_a_differential_file_with_a_stray_line_says_how_it_was_read():
     assert "but line 3 does not" in report("a;b 1 2\na;c 3 4\na;d 5\n").stderr
 
