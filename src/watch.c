@@ -101,7 +101,7 @@ static int write_growers(struct watch *watch, const struct profile *profile,
 
 	console_status("");
 	flockfile(watch->text);
-	err = report_growers(profile, &(struct view){ 0 }, watch->text);
+	err = report_growers(profile, output_view(watch->run->output), watch->text);
 	fflush(watch->text);
 	funlockfile(watch->text);
 	return err;

@@ -262,3 +262,15 @@ void growth_died(struct growth *growth, uint32_t stack, uint64_t born, uint64_t 
 	tally_subtract(&summary->live, tally);
 	count_death(summary->history, lifetime, objects);
 }
+
+void growth_left(struct growth *growth, uint32_t stack, uint64_t born, uint64_t time,
+		 struct tally tally)
+{
+	struct history *history =
+		stack < growth->capacity ? growth->summaries[stack].history : NULL;
+
+	if (!history)
+		return;
+	tally_add(&history->left, tally);
+	history->left_age = MAX(history->left_age, elapsed(born, time));
+}

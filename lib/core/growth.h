@@ -19,5 +19,9 @@ int growth_born(struct growth *growth, uint32_t stack, uint64_t time, struct tal
 void growth_died(struct growth *growth, uint32_t stack, uint64_t born, uint64_t time,
 		 struct tally tally);
 
+/* The object stays in the report, although its process has exited at `time`. */
+void growth_left(struct growth *growth, uint32_t stack, uint64_t born, uint64_t time,
+		 struct tally tally);
+
 /* Gives every row its verdict as of the profile's time, with the evidence and the series. */
 int growth_judge(const struct growth *growth, struct profile *profile);

@@ -23,6 +23,8 @@
 /* Anything shorter may be one loop that fills a table, so only other work meanwhile can tell. */
 #define SHORT_SPAN (100 * MILLISECOND)
 #define MIN_BUSY_CELLS 6
+/* Any start-up has stacks that allocate four or five times, so a few steps must take longer. */
+#define STEPS_SPAN (500 * MILLISECOND)
 
 /* Survivors are old at an age where they outnumber, by this, those freed at even half of it. */
 #define OLD_MAJORITY 4
@@ -126,13 +128,14 @@ static bool keeps_rising(const struct court *court, struct party *party,
 {
 	bool recent =
 		gains->count && elapsed(gains->periods[gains->count - 1].to, court->now) <= GRACE;
+	bool by_steps = !floor && elapsed(gains->begin, party->summary->last_birth) >= STEPS_SPAN;
 	struct trend trend;
 	struct rise rise;
 
 	for (int busy = 0; busy <= recent; busy++) {
 		trend_fill(&trend, court, gains, busy, !floor);
 		if (trend_is_steady(&trend, &rise) ? !floor || trend_is_even(&trend) :
-						     !floor && trend_is_stepwise(&trend, &rise)) {
+						     by_steps && trend_is_stepwise(&trend, &rise)) {
 			take_rate(party, gains, &rise);
 			return true;
 		}
@@ -252,6 +255,15 @@ static void timeline_fill(struct timeline *life, const struct court *court,
 	}
 }
 
+/* What a series of short processes each left at its exit piles up in the report, not in memory. */
+static bool only_piles_up(const struct party *party)
+{
+	const struct history *history = party->summary->history;
+
+	return level_of(history->left) > level_of(party->summary->live) / 2 &&
+	       history->left_age < party->evidence.span / 2;
+}
+
 static void judge_stack(const struct court *court, struct party *party)
 {
 	const struct summary *summary = party->summary;
@@ -271,6 +283,7 @@ static void judge_stack(const struct court *court, struct party *party)
 		}
 		party->growing =
 			survivors_grow(court, party, &life) || floor_grows(court, party, &life);
+		party->growing &= !only_piles_up(party);
 	} else {
 		oldest = summary->since;
 	}

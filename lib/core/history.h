@@ -28,6 +28,8 @@ struct history {
 	uint64_t base; /* the start of bucket 0 */
 	uint64_t made; /* whatever was born before this counts in bucket 0 */
 	uint64_t used; /* a bit for each of `buckets` */
+	struct tally left; /* the survivors whose processes have exited */
+	uint64_t left_age; /* the greatest that one of those had by then */
 	uint8_t shift; /* of a bucket's width */
 	uint8_t last; /* the highest bit of `used` */
 	uint8_t count, capacity;

@@ -493,6 +493,37 @@ TEST(rows_of_one_stack_share_its_growth_but_lost_frees_convict_no_certain_row)
 	profile_free(profile);
 }
 
+/* Each of so many processes, one after the other, keeps gaining objects until it exits. */
+static uint32_t verdicts_after_processes(uint64_t processes)
+{
+	struct profile *profile = profile_new(&(struct origin){ .traits = ORIGIN_SIZES });
+	uint64_t each = 1000 / processes;
+	struct growth *growth = growth_new(0);
+	struct tally one = { 10, 1 };
+	struct stack stack = { 0 };
+	uint32_t verdicts;
+
+	require(profile && growth && profile_add_row(profile, &stack));
+	for (uint64_t second = 1; second <= 1000; second++) {
+		require(!growth_born(growth, 0, second * SECOND, one));
+		for (uint64_t age = 0; second % each == 0 && age < each; age++)
+			growth_left(growth, 0, (second - age) * SECOND, second * SECOND, one);
+	}
+	profile->rows->live = (struct tally){ 10000, 1000 };
+	profile->time = 1000 * SECOND;
+	assert_int_equal(growth_judge(growth, profile), 0);
+	verdicts = profile->rows->verdicts;
+	growth_free(growth);
+	profile_free(profile);
+	return verdicts;
+}
+
+TEST(what_many_short_processes_leave_at_their_exits_is_not_growth)
+{
+	assert_int_equal(verdicts_after_processes(1), VERDICT_GROWING);
+	assert_int_equal(verdicts_after_processes(50), VERDICT_RETAINED);
+}
+
 TEST(memory_is_small_for_short_lived_stacks_and_bounded_for_the_others)
 {
 	struct growth *growth = growth_new(0);
@@ -523,6 +554,7 @@ int main(void)
 		cmocka_unit_test(a_steady_leak_has_its_rate_lifetime_age_and_series),
 		cmocka_unit_test(
 			rows_of_one_stack_share_its_growth_but_lost_frees_convict_no_certain_row),
+		cmocka_unit_test(what_many_short_processes_leave_at_their_exits_is_not_growth),
 		cmocka_unit_test(memory_is_small_for_short_lived_stacks_and_bounded_for_the_others),
 	};
 
