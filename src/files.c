@@ -160,15 +160,16 @@ int files_write_text(struct files *files, const struct profile *profile,
 		     const struct profile *change, const struct view *view, struct error *error)
 {
 	FILE *out = files->text.stream ? files->text.stream : stderr;
-	int err = report_text(profile, view, out);
+	struct view shown = *view;
+	int err;
 
+	shown.colour = console_has_colour(out);
+	err = report_text(profile, &shown, out);
 	if (!err && change) {
-		struct view of_change = *view;
-
-		if (view->by == BY_COMM)
-			of_change.by = BY_STACK;
+		if (shown.by == BY_COMM)
+			shown.by = BY_STACK;
 		fputs("\nSINCE THE BASELINE:\n", out);
-		err = report_text(change, &of_change, out);
+		err = report_text(change, &shown, out);
 	}
 	return err || !files->text.stream ? err : outfile_publish(&files->text, error);
 }

@@ -72,18 +72,27 @@ static void add_growth(int64_t *sum, int64_t part)
 		*sum = INT64_MAX;
 }
 
-/* The rows that count, either the certain ones or all. */
+static bool surely_counts(const struct gate_options *gate, const struct row *row)
+{
+	return !row->doubt && row_verdict(row) >= gate_verdict(gate);
+}
+
+/* Nothing vouches for a row that was never judged, or whose objects are no longer followed. */
+static bool may_count(const struct gate_options *gate, const struct row *row)
+{
+	return !row->verdicts || row->doubt == DOUBT_EVICTED ||
+	       row_verdict(row) >= gate_verdict(gate);
+}
+
 static struct tally measure(const struct gate_options *gate, const struct space_total *space,
-			    size_t row_count)
+			    bool (*counts)(const struct gate_options *, const struct row *))
 {
 	struct tally sum = { 0 };
 
-	for (size_t i = 0; i < row_count; i++) {
+	for (size_t i = 0; i < space->row_count; i++) {
 		const struct row *row = &space->rows[i];
-		/* Nothing vouches for an uncertain row that was never judged. */
-		bool unjudged = row->doubt && (!row->verdicts || row->doubt == DOUBT_EVICTED);
 
-		if ((unjudged || row_verdict(row) >= gate_verdict(gate)) && row->live.bytes >= 0) {
+		if (counts(gate, row) && row->live.bytes >= 0) {
 			add_growth(&sum.bytes, row->live.bytes);
 			add_growth(&sum.objects, row->live.objects);
 		}
@@ -135,7 +144,7 @@ enum exit_status gate_judge(const struct gate_options *gate, const struct profil
 		return EXIT_OK;
 	for (size_t i = 0; i < totals.count; i++) {
 		const struct space_total *space = &totals.spaces[i];
-		struct tally certain = measure(gate, space, space->certain_rows);
+		struct tally certain = measure(gate, space, surely_counts);
 
 		if (exceeds(gate, certain)) {
 			notes_say(&console_notes, "the gate found leaks: %s",
@@ -145,14 +154,13 @@ enum exit_status gate_judge(const struct gate_options *gate, const struct profil
 	}
 	for (size_t i = 0; status != EXIT_LEAKS && i < totals.count; i++) {
 		const struct space_total *space = &totals.spaces[i];
-		struct tally all = measure(gate, space, space->row_count);
+		struct tally all = measure(gate, space, may_count);
 
 		if (exceeds(gate, all)) {
-			notes_say(
-				&console_notes,
-				"the gate cannot be settled: with the uncertain objects there are %s\n"
-				"  the UNCERTAIN REPORT gives the reasons",
-				describe(gate, profile, space, all).text);
+			notes_say(&console_notes,
+				  "the gate cannot be settled: there may be %s\n"
+				  "  they are uncertain or unjudged; the report gives the reasons",
+				  describe(gate, profile, space, all).text);
 			status = EXIT_UNSETTLED;
 		}
 	}

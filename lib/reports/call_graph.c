@@ -19,7 +19,7 @@
 #define SMALLEST_NODE 0.01 /* of its space */
 /* Beyond these nobody can read the graph, and Graphviz takes minutes to lay it out. */
 #define MAX_NODES 150
-#define MAX_EDGES 300
+#define MAX_EDGES 120 /* besides the largest edge into and out of each node */
 #define MAX_LABEL 72
 
 /* What passes through a node or an edge. */
@@ -32,11 +32,12 @@ struct flow {
 struct node {
 	const struct frame *frame;
 	struct flow flow;
-	bool shown;
+	bool shown, has_caller, has_callee;
 };
 
 struct edge {
 	uint32_t caller, callee;
+	bool shown;
 	bool direct; /* somewhere with no hidden frame in between */
 	struct flow flow;
 };
@@ -167,6 +168,21 @@ static int by_edge_size(const void *left, const void *right)
 	return order ? order : COMPARE(a->callee, b->callee);
 }
 
+static void choose_edges(struct graph *graph)
+{
+	qsort(graph->edges, graph->pairs.listed.count, sizeof(*graph->edges), by_edge_size);
+	for (size_t i = 0; i < graph->pairs.listed.count; i++) {
+		struct edge *edge = &graph->edges[i];
+		struct node *caller = &graph->nodes[edge->caller];
+		struct node *callee = &graph->nodes[edge->callee];
+
+		edge->shown = i < MAX_EDGES || !caller->has_callee || !callee->has_caller;
+		graph->hidden += !edge->shown;
+		if (caller != callee)
+			caller->has_callee = callee->has_caller = true;
+	}
+}
+
 static int for_live_rows(struct graph *graph, int (*visit)(struct graph *, const struct row *))
 {
 	for (size_t i = 0; i < graph->space->certain_rows; i++) {
@@ -183,9 +199,8 @@ static int build(struct graph *graph)
 	if (for_live_rows(graph, add_nodes) || choose_nodes(graph) ||
 	    for_live_rows(graph, add_edges))
 		return -ENOMEM;
-	if (graph->edges)
-		qsort(graph->edges, graph->pairs.listed.count, sizeof(*graph->edges), by_edge_size);
-	graph->hidden += graph->pairs.listed.count - MIN(graph->pairs.listed.count, MAX_EDGES);
+	if (graph->nodes && graph->edges)
+		choose_edges(graph);
 	return 0;
 }
 
@@ -232,9 +247,11 @@ static void print_graph(const struct graph *graph, bool clustered, FILE *out)
 		if (graph->nodes[i].shown)
 			print_node(graph, i, out);
 	}
-	for (size_t i = 0; graph->edges && i < MIN(graph->pairs.listed.count, MAX_EDGES); i++) {
+	for (size_t i = 0; graph->edges && i < graph->pairs.listed.count; i++) {
 		const struct edge *edge = &graph->edges[i];
 
+		if (!edge->shown)
+			continue;
 		fprintf(out,
 			"n%d_%" PRIu32 " -> n%d_%" PRIu32 " [label=\" %s\", penwidth=%.2f%s];\n",
 			kind, edge->caller, kind, edge->callee,

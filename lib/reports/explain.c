@@ -97,6 +97,9 @@ const char *verdict_name(enum verdict verdict)
 
 bool row_has_verdict(const struct profile *profile, const struct row *row)
 {
+	/* "No sign of growth" within one run would contradict a change between two. */
+	if (profile->difference && row_verdict(row) == VERDICT_RETAINED)
+		return false;
 	return profile->origin.traits & ORIGIN_VERDICTS && row->verdicts && !row->doubt;
 }
 

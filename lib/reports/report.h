@@ -22,6 +22,7 @@ struct view {
 	struct option_list allocators; /* patterns beyond the built-in ones */
 	bool comms;
 	bool list_objects;
+	bool colour; /* the text goes to a terminal that takes it */
 };
 
 typedef int report_fn(const struct profile *profile, const struct view *view, FILE *out);

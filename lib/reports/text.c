@@ -14,11 +14,20 @@
 #include "util/text.h"
 #include "util/units.h"
 
+#define BOLD "\033[1m"
+#define RED "\033[31m"
+#define PLAIN "\033[m"
+
 struct page {
 	const struct profile *profile;
 	const struct view *view;
 	FILE *out;
 };
+
+static const char *paint(const struct page *page, const char *code)
+{
+	return page->view->colour ? code : "";
+}
 
 static void print_opening(const struct page *page)
 {
@@ -120,24 +129,32 @@ static void print_shares(const struct page *page, const struct row *row)
 
 static void print_heading(const struct page *page, const struct row *row)
 {
+	/* By whether it is a difference, then by whether the row is uncertain. */
+	static const char *const openings[2][2] = {
+		{ "Leak of", "Possibly freed:" },
+		{ "Change of", "Uncertain change of" },
+	};
 	const struct profile *profile = page->profile;
 	struct tally after = row->before;
 
 	if (page->view->style == STYLE_SIZE_COUNT) {
 		fprintf(page->out, "size:  %" PRId64 "  count:  %" PRId64 "\n", row->live.bytes,
 			row->live.objects);
-	} else if (profile->difference) {
-		tally_add(&after, row->live);
-		fprintf(page->out, "%s %s allocated from:\n",
-			row->doubt ? "Uncertain change of" : "Change of",
-			explain_live(profile, row->live).text);
-		fprintf(page->out, "    before: %s\n", explain_tally(profile, row->before).text);
-		fprintf(page->out, "    after: %s\n", explain_tally(profile, after).text);
-	} else {
-		fprintf(page->out, "%s %s allocated from:\n",
-			row->doubt ? "Possibly freed:" : "Leak of",
-			explain_tally(profile, row->live).text);
+		return;
 	}
+	fprintf(page->out, "%s%s %s allocated from:%s\n", paint(page, BOLD),
+		openings[profile->difference][row->doubt != DOUBT_NONE],
+		explain_live(profile, row->live).text, paint(page, PLAIN));
+	tally_add(&after, row->live);
+	if (profile->difference)
+		fprintf(page->out, "    before: %s\n    after: %s\n",
+			explain_tally(profile, row->before).text,
+			explain_tally(profile, after).text);
+	if (row_has_verdict(profile, row))
+		fprintf(page->out, "    verdict: %s%s%s, %s\n",
+			paint(page, row_verdict(row) == VERDICT_RETAINED ? "" : RED),
+			verdict_name(row_verdict(row)), paint(page, PLAIN),
+			explain_evidence(profile, row).text);
 }
 
 static void print_row(const struct page *page, const struct row *row)
@@ -147,9 +164,6 @@ static void print_row(const struct page *page, const struct row *row)
 	FILE *out = page->out;
 
 	print_heading(page, row);
-	if (row_has_verdict(profile, row) && page->view->style == STYLE_LEAK)
-		fprintf(out, "    verdict: %s, %s\n", verdict_name(row_verdict(row)),
-			explain_evidence(profile, row).text);
 	if (row->doubt)
 		fprintf(out, "    reason: %s\n", explain_doubt(row->doubt, &row->evidence).text);
 	if (page->view->copies)

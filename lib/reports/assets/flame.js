@@ -53,7 +53,9 @@ class Flame {
     });
     this.drawn = new WeakMap();
     group.addEventListener("click", (event) => this.click(event));
-    group.addEventListener("mouseover", (event) => host.say(this.drawn.get(event.target).text));
+    group.addEventListener("mouseover", (event) => {
+      host.say([this.summary, this.drawn.get(event.target)?.text].filter(Boolean).join(" | "));
+    });
     group.addEventListener("mouseleave", () => host.say(this.summary));
     window.addEventListener("resize", () => this.draw());
     this.zoom(this.boxes[0]);
@@ -84,12 +86,15 @@ class Flame {
   }
 
   click(event) {
-    const { box, crowd } = this.drawn.get(event.target);
-    if (!crowd) return this.zoom(box);
+    const { box, crowd } = this.drawn.get(event.target) ?? {};
+    if (!crowd) {
+      if (box) this.zoom(box);
+      return;
+    }
     const bounds = event.target.getBoundingClientRect();
     const width = Math.min(crowd.width, this.view.width / 10);
     const part = (event.clientX - bounds.left) / bounds.width;
-    return this.zoom(box, crowd.start + (crowd.width - width) * part, width);
+    this.zoom(box, crowd.start + (crowd.width - width) * part, width);
   }
 
   search(text) {

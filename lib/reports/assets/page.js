@@ -6,10 +6,19 @@ const LINE_COLOURS = ["#d9412f", "#2f7ad9", "#1f9d6b", "#a24bd1", "#d98e04", "#1
                       "#857d6f"];
 const byId = (id) => document.getElementById(id);
 
-function formatTime(seconds) {
-  const [scale, unit] = [[3600, "h"], [60, "min"], [1, "s"], [0.001, "ms"]]
-    .find(([size]) => seconds >= 2 * size) ?? [0.001, "ms"];
-  return seconds ? `${Number((seconds / scale).toFixed(1))} ${unit}` : "0";
+// In the unit that suits the whole span.
+function formatTime(seconds, span) {
+  const [scale, unit] = [[3600, "h"], [60, "min"], [1, "s"]]
+    .find(([size]) => span >= 2 * size) ?? [0.001, "ms"];
+  return `${Number((seconds / scale).toFixed(1))} ${unit}`;
+}
+
+const peak = (row) => Math.max(1, ...row.series);
+
+// The points of a polyline. `x` and `y` take parts of the whole.
+function trace(row, highest, x, y) {
+  return [0, ...row.series]
+    .map((bytes, i) => `${x(i / row.series.length)},${y(bytes / highest)}`).join(" ");
 }
 
 class Page {
@@ -70,6 +79,11 @@ class Page {
       make(card, "span", { class: "quiet" }, space.name === "custom" ? "total" : space.name);
       make(card, "strong", {}, space.weight);
       make(card, "p", { class: "quiet" }, space.tally);
+      for (const state of ["unreachable", "growing", "grew", "shrank"]) {
+        const rows = this.data.rows.filter((row) => row.space === space.name && row.state === state);
+        const sum = rows.reduce((total, row) => total + row.weight, 0);
+        if (rows.length) make(card, "span", { class: `badge ${state}` }, `${this.weight(sum)} ${state}`);
+      }
       if (space.uncertain) make(card, "p", { class: "quiet" }, `${space.uncertain} possibly freed`);
     }
     for (const caveat of caveats) make(byId("caveats"), "li", {}, caveat);
@@ -98,6 +112,11 @@ class Page {
       const summary = this.details(byId("findings"), row, { class: "card" }, false);
       this.badge(summary, row);
       make(summary, "span", { class: "code" }, row.name);
+      const spark = make(summary, "svg", { class: `spark ${row.state}` }, null, SVG);
+      if (row.series) {
+        make(spark, "polyline",
+             { points: trace(row, peak(row), (x) => 2 + 116 * x, (y) => 36 - 34 * y) });
+      }
       make(summary, "strong", {}, this.weight(row.weight));
       make(summary, "span", { class: "quiet" },
            [this.evidence(row), this.severalSpaces && row.space, row.library]
@@ -107,9 +126,8 @@ class Page {
 
   chart(space, rows) {
     const WIDTH = 1200, HEIGHT = 240, LEFT = 76, RIGHT = 30, TOP = 10, BOTTOM = 26, TICKS = 4;
-    const own = byId("own-scale").checked, points = rows[0].series.length;
-    const peak = (row) => Math.max(1, ...row.series);
-    const highest = Math.max(...rows.map(peak));
+    const own = byId("own-scale").checked, span = rows[0].series.length * this.data.step;
+    const highest = 2 ** Math.ceil(Math.log2(Math.max(TICKS, ...rows.map(peak))));
     const x = (part) => LEFT + part * (WIDTH - LEFT - RIGHT);
     const y = (part) => HEIGHT - BOTTOM - part * (HEIGHT - BOTTOM - TOP);
     const card = make(byId("charts"), "div", { class: "chart card" });
@@ -120,15 +138,14 @@ class Page {
       make(svg, "text", { x: LEFT - 8, y: y(part) + 4, "text-anchor": "end" },
            own ? `${part * 100}%` : formatWeight(highest * part, true));
       make(svg, "text", { x: x(part), y: HEIGHT - 6, "text-anchor": "middle" },
-           formatTime(part * points * this.data.step));
+           formatTime(part * span, span));
     }
     const legend = make(card, "ul", { class: "code" });
     rows.forEach((row, index) => {
       const colour = LINE_COLOURS[index % LINE_COLOURS.length];
       const label = `${row.name} (peak ${formatWeight(peak(row), true)})`;
-      const line = [0, ...row.series].map((bytes, i) =>
-        `${x(i / points)},${y(bytes / (own ? peak(row) : highest))}`);
-      make(make(svg, "polyline", { points: line.join(" "), stroke: colour }), "title", {}, label);
+      const points = trace(row, own ? peak(row) : highest, x, y);
+      make(make(svg, "polyline", { points, stroke: colour }), "title", {}, label);
       const item = make(legend, "li", { title: label });
       make(item, "i").style.background = colour;
       item.append(label);
