@@ -29,7 +29,7 @@ struct recorder {
 	/* Set before the job that reads them is submitted. */
 	const char *path;
 	struct origin origin;
-	bool payloads, incomplete;
+	bool lists_objects, incomplete;
 	uint64_t end_time;
 
 	/* The worker's. */
@@ -88,7 +88,7 @@ static int write_beginning(void *data, struct error *error)
 
 	if (!err)
 		err = recording_begin(&recorder->writer, recorder->file.stream, &recorder->origin,
-				      recorder->payloads);
+				      recorder->lists_objects);
 	return conclude(recorder, err ? err : outfile_publish(&recorder->file, error), error);
 }
 
@@ -115,12 +115,12 @@ static int write_end(void *data, struct error *error)
 }
 
 int recorder_start(struct recorder *recorder, struct worker *worker, const struct origin *origin,
-		   bool payloads)
+		   bool lists_objects)
 {
 	recorder->worker = worker;
 	recorder->origin = *origin;
-	recorder->payloads = payloads && origin->print_payload;
-	recorder->encoder = recording_encoder_new(recorder->payloads);
+	recorder->lists_objects = lists_objects;
+	recorder->encoder = recording_encoder_new(lists_objects && origin->print_payload);
 	return recorder->encoder ? worker_submit(worker, write_beginning, recorder) : -ENOMEM;
 }
 

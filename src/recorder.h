@@ -14,7 +14,7 @@ void recorder_close(struct recorder *recorder);
 
 /* A failure to write is the worker's to tell of, and ends only the recording. */
 int recorder_start(struct recorder *recorder, struct worker *worker, const struct origin *origin,
-		   bool payloads);
+		   bool lists_objects);
 int recorder_take(struct recorder *recorder, const struct event *event);
 /* Call this at least twice a second. */
 int recorder_tick(struct recorder *recorder, uint64_t now);

@@ -33,7 +33,7 @@ struct run {
 /* Whether evidence is missing in a way that the counts do not show. */
 static inline bool run_is_incomplete(const struct run *run)
 {
-	return run->skip_until;
+	return run->skip_until || run->plan.source->incomplete;
 }
 
 /* Makes a command of a monitor. */

@@ -190,6 +190,13 @@ static bool snapshots_by_itself(const struct watch_options *options)
 	return options->snapshot_every || options->snapshot_growth;
 }
 
+bool watch_records(const struct arguments *arguments)
+{
+	const struct watch_options *options = arguments_of(arguments, &watch_group);
+
+	return options->record != NULL;
+}
+
 int watch_open(struct watch **result, struct run *run, const struct arguments *arguments,
 	       struct error *error)
 {

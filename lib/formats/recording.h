@@ -33,14 +33,14 @@ void recording_batch_free(struct recording_batch *batch);
 
 /*
  * Each of these leaves whole blocks flushed, or yields a negative errno, after which only
- * recording_writer_free() may follow. `payloads` is as it was for the encoder.
+ * recording_writer_free() may follow. `lists_objects` tells a replay how to report.
  */
 int recording_begin(struct recording_writer **writer, FILE *out, const struct origin *origin,
-		    bool payloads);
+		    bool lists_objects);
 int recording_write(struct recording_writer *writer, const struct recording_batch *batch);
 /* Without this a reader takes the recording for one that was cut short. */
 int recording_end(struct recording_writer *writer, uint64_t end_time, bool incomplete);
 void recording_writer_free(struct recording_writer *writer);
 
-/* The origin that it yields has print_payload only if payloads were recorded. */
+/* The origin that it yields has print_payload just when the live run listed its objects. */
 extern const struct reader recording_reader;

@@ -33,7 +33,7 @@ static int flush(struct recording_writer *writer, int err)
 }
 
 int recording_begin(struct recording_writer **result, FILE *out, const struct origin *origin,
-		    bool payloads)
+		    bool lists_objects)
 {
 	struct recording_writer *writer = *result = calloc(1, sizeof(*writer));
 	struct wire *content;
@@ -52,7 +52,7 @@ int recording_begin(struct recording_writer **result, FILE *out, const struct or
 	wire_put_number(content, origin->sample_interval);
 	wire_put_number(content, origin->started);
 	wire_put_number(content, zigzag((uint64_t)origin->wall_offset));
-	wire_put_number(content, payloads);
+	wire_put_number(content, lists_objects);
 	err = blocks_write_head(&writer->blocks);
 	return flush(writer, err ? err : write_content(writer, BLOCK_ORIGIN));
 }
