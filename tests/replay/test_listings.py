@@ -20,8 +20,8 @@ def test_a_frame_may_end_in_a_number():
 
 
 def test_a_root_that_looks_like_a_prefix_or_a_message_is_kept():
-    run = report("kernel::main;f 1\ntmux: server;g 2\n")
-    assert (frames(run, "f")[1], frames(run, "g")[1]) == ("kernel::main", "tmux: server")
+    run = report("kernel::main;f 1\nXvfb: server;g 2\n")
+    assert (frames(run, "f")[1], frames(run, "g")[1]) == ("kernel::main", "Xvfb: server")
 
 
 def test_a_differential_file_with_a_stray_line_says_how_it_was_read():
