@@ -55,8 +55,8 @@ int gate_admit(const struct gate_options *gate, const struct origin *origin, str
 	if (gate_verdict(gate) == VERDICT_UNREACHABLE && !(origin->traits & ORIGIN_SCANS))
 		return error_usage(error, "--fail-on unreachable needs a scan for pointers\n"
 					  "  use \"perf-prof heap --scan\", or --fail-on growing");
-	if (gate_verdict(gate) == VERDICT_GROWING && !(origin->traits & ORIGIN_SCANS) &&
-	    !(origin->traits & ORIGIN_VERDICTS && origin->traits & ORIGIN_TIMES))
+	if (gate_verdict(gate) == VERDICT_GROWING &&
+	    !(origin->traits & (ORIGIN_SCANS | ORIGIN_TIMES)))
 		return error_usage(
 			error,
 			"--fail-on growing needs verdicts, and this %s capture has none\n"

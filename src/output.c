@@ -232,6 +232,9 @@ int output_admit(struct output *output, const struct origin *origin, bool list_o
 
 int output_prepare(const struct output *output, struct profile *profile)
 {
+	/* A snapshot holds verdicts even if its run did not show them. */
+	if (output->needs.verdicts && profile->origin.traits & ORIGIN_TIMES)
+		profile->origin.traits |= ORIGIN_VERDICTS;
 	profile_finish(profile);
 	return profile_suppress(profile, &output->suppressions);
 }

@@ -272,6 +272,7 @@ static struct origin shared_origin(const struct profile *const *profiles, size_t
 
 	origin.traits &= ~(uint32_t)UNSHARED_TRAITS;
 	origin.print_payload = NULL;
+	origin.started = profiles[0]->time; /* several runs have no one length */
 	origin.spaces = 0;
 	for (size_t i = 0; i < count; i++) {
 		const struct origin *other = &profiles[i]->origin;

@@ -275,8 +275,8 @@ static void print_title(const struct profile *profile, const struct totals *tota
 			explain_space(profile, &totals->spaces[i], totals->count > 1).text);
 	if (profile->rss)
 		fprintf(out, "maximum RSS: %s\\l", units_size((int64_t)profile->rss).text);
-	if (profile->moment == MOMENT_END && !profile->difference &&
-	    origin->traits & (ORIGIN_TIMES | ORIGIN_CPU_TIMES) && profile->time >= origin->started)
+	if (profile->moment == MOMENT_END && origin->traits & (ORIGIN_TIMES | ORIGIN_CPU_TIMES) &&
+	    profile->time > origin->started)
 		fprintf(out, "time: %s\\l", units_time(profile->time - origin->started).text);
 	for (size_t i = 0; i < caveats.count; i++)
 		fprintf(out, "%s\\l", caveats.items[i].text);

@@ -21,7 +21,7 @@ def test_every_view_of_one_run_agrees():
     text = heap("--comm", "--flame-graph", "out", "--csv", "out.csv", "--json", "out.json").stdout
     size, count = leaks.total(text)
     assert leaks.find(text, "grow_list")[0].notes["comms"] == "planted(2000/10)"
-    assert sum(int(line.split()[-1]) for line in Path("out.folded").read_text().splitlines()) == size
+    assert sum(map(int, re.findall(r"\d+$", Path("out.folded").read_text(), re.M))) == size
     assert harness.run("report", "out.json", "--comm").stdout == text
 
     objects = list(csv.DictReader(Path("out.csv").read_text().splitlines()))

@@ -28,6 +28,8 @@ CASES = {
     "growing but reachable": (0, ["--fail-on", "unreachable"], [row("a", 1, verdict="growing")],
                               SCANNED),
     "no scan": (2, ["--fail-on", "unreachable"], [row("a", 1)], {}),
+    "verdicts that were not shown": (23, GROWING, [row("a", 1, verdict="growing")],
+                                     {"traits": ["sizes", "times", "stats"]}),
     "no verdicts": (2, GROWING, [row("a", 1, verdict=None)], {"traits": ["sizes"]}),
     "doubt could tip it": (24, OVER_100, [row("a", 60), row("b", 41, doubt="loss")], {}),
     "doubt could not": (0, OVER_100, [row("a", 60), row("b", 40, doubt="unseen")], {}),

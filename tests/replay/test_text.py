@@ -149,7 +149,7 @@ def test_hostile_names_cannot_reach_the_terminal_or_forge_lines(options):
 
 def test_suppressions_match_function_file_and_module_and_are_counted():
     Path("s").write_bytes(b"\xef\xbb\xbf# ours\r\n\r\n leak:^init_*cache$ \r\nleak:vendor/\n"
-                          b"leak:libfoo\nleak:tiny\nleak:cache_x\nleak:never")
+                          b"leak:libfoo\rleak:tiny\nleak:cache_x\nleak:never")
     rows = [row("a < init_name_cache", 1), row("init_cache_x < init_cache", 2),
             row([frame("b", file="vendor/z.c")], 4), row([frame("c", "/lib/libfoo.so")], 8),
             row([frame("d", inlined=["tiny"])], 16, doubt="loss"), row("reinit_cache", 32)]
