@@ -66,6 +66,16 @@ static size_t history_size(size_t capacity)
 	return sizeof(struct history) + capacity * sizeof(struct bucket);
 }
 
+/* After any change to the buckets or to their place in memory. */
+static void history_point(struct history *history)
+{
+	uint64_t from = history->base + ((uint64_t)history->last << history->shift);
+
+	history->current = &history->buckets[history->count - 1];
+	history->current_from = MAX(from, history->made);
+	history->current_until = from + (UINT64_C(1) << history->shift);
+}
+
 /* All that is live was born soon after `since`, or there would have been a history by now. */
 static COLD int history_begin(struct growth *growth, struct summary *summary, uint64_t time)
 {
@@ -80,6 +90,7 @@ static COLD int history_begin(struct growth *growth, struct summary *summary, ui
 	history->count = 1;
 	history->capacity = FIRST_CAPACITY;
 	history->buckets[0] = (struct bucket){ summary->live, level_of(summary->live) };
+	history_point(history);
 	summary->history = history;
 	growth->history_memory += history_size(FIRST_CAPACITY);
 	return 0;
@@ -107,6 +118,7 @@ static void history_coarsen(struct history *history)
 	history->count = count;
 	history->last /= 2;
 	history->shift++;
+	history_point(history);
 }
 
 static inline uint64_t history_index(const struct history *history, uint64_t time)
@@ -150,19 +162,18 @@ static COLD int history_open(struct growth *growth, struct summary *summary, uin
 	level = history->buckets[rank - 1].close;
 	history->buckets[rank] = (struct bucket){ .peak = level, .close = level };
 	history->used |= UINT64_C(1) << index;
+	history_point(history);
 	return 0;
 }
 
 /* The bucket that counts what was born at this time. */
 static inline struct bucket *history_cradle(struct history *history, uint64_t born)
 {
-	uint64_t index = history_index(history, born);
-
+	if (born >= history->current_from)
+		return history->current;
 	if (born < history->made)
 		return history->buckets;
-	if (index >= history->last)
-		return &history->buckets[history->count - 1];
-	return &history->buckets[history_rank(history, index)];
+	return &history->buckets[history_rank(history, history_index(history, born))];
 }
 
 /* Whether the stack has held objects for a stretch that a history of the whole run would show. */
@@ -182,36 +193,48 @@ static inline bool wants_history(struct summary *summary, uint64_t time)
 	return has_lasted(summary, time);
 }
 
+static inline void count_birth(struct summary *summary, struct bucket *cradle, uint64_t time,
+			       struct tally tally)
+{
+	struct bucket *last = summary->history->current;
+
+	summary->last_birth = MAX(summary->last_birth, time);
+	tally_add(&summary->live, tally);
+	tally_add(&cradle->survivors, tally);
+	last->peak = MAX(last->peak, level_of(summary->live));
+}
+
+/* The first birth of a history or of a bucket, or a late one. */
+static COLD int count_rare_birth(struct growth *growth, struct summary *summary, uint64_t time,
+				 struct tally tally)
+{
+	if ((!summary->history && history_begin(growth, summary, time)) ||
+	    history_open(growth, summary, time))
+		return -ENOMEM;
+	count_birth(summary, history_cradle(summary->history, time), time, tally);
+	return 0;
+}
+
 int growth_born(struct growth *growth, uint32_t stack, uint64_t time, struct tally tally)
 {
 	struct history *history;
 	struct summary *summary;
-	struct bucket *last;
 
-	if (unlikely(ARRAY_RESERVE(growth->summaries, growth->capacity, (size_t)stack + 1)))
+	if (unlikely(stack >= growth->capacity) &&
+	    ARRAY_RESERVE(growth->summaries, growth->capacity, (size_t)stack + 1))
 		return -ENOMEM;
-	summary = &growth->summaries[stack];
 	time = elapsed(growth->started, time);
 	cells_mark(growth, time, ACTIVITY_BIRTH);
 	growth->last_birth = MAX(growth->last_birth, time);
 
-	if (!summary->history) {
-		if (!wants_history(summary, time)) {
-			tally_add(&summary->live, tally);
-			return 0;
-		}
-		if (history_begin(growth, summary, time))
-			return -ENOMEM;
-	}
-	if (unlikely(history_index(summary->history, time) != summary->history->last) &&
-	    history_open(growth, summary, time))
-		return -ENOMEM;
+	summary = &growth->summaries[stack];
 	history = summary->history;
-	summary->last_birth = MAX(summary->last_birth, time);
-	tally_add(&history_cradle(history, time)->survivors, tally);
-	tally_add(&summary->live, tally);
-	last = &history->buckets[history->count - 1];
-	last->peak = MAX(last->peak, level_of(summary->live));
+	if (history && time >= history->current_from && time < history->current_until)
+		count_birth(summary, history->current, time, tally);
+	else if (history || wants_history(summary, time))
+		return count_rare_birth(growth, summary, time, tally);
+	else
+		tally_add(&summary->live, tally);
 	return 0;
 }
 
@@ -255,7 +278,7 @@ void growth_died(struct growth *growth, uint32_t stack, uint64_t born, uint64_t 
 			return;
 		}
 	}
-	if (unlikely(history_index(summary->history, time) > summary->history->last))
+	if (unlikely(time >= summary->history->current_until))
 		history_follow_death(growth, summary, time);
 	tally_subtract(&history_cradle(summary->history, elapsed(growth->started, born))->survivors,
 		       tally);

@@ -25,6 +25,8 @@ struct bucket {
 
 /* Only the buckets in which something happened take room. */
 struct history {
+	struct bucket *current; /* the last one, which nearly every event falls in */
+	uint64_t current_from, current_until;
 	uint64_t base; /* the start of bucket 0 */
 	uint64_t made; /* whatever was born before this counts in bucket 0 */
 	uint64_t used; /* a bit for each of `buckets` */

@@ -131,6 +131,18 @@ static void rare_steps(struct world *world)
 	      log_between(world, 0.1, 300));
 }
 
+static void steps_at_random(struct world *world)
+{
+	double width = log_between(world, 1e-6, 0.01), size = log_between(world, 0.1, 300);
+
+	for (int count = (int)between(world, 6, 20); count; count--) {
+		double at = between(world, 0, 1);
+
+		live(world, at, FOREVER);
+		stream(world, at, at + width, size * between(world, 0.2, 1.8), FOREVER);
+	}
+}
+
 static void rare_steps_amid_churn(struct world *world)
 {
 	rare_steps(world);
@@ -207,6 +219,17 @@ static void filling_cache(struct world *world)
 		live(world, exponential(world, usual), FOREVER);
 }
 
+/* A pool that takes on a few more members whenever the load breaks its record. */
+static void high_water_pool(struct world *world)
+{
+	int record = 0;
+
+	for (int burst = 0; burst < 1000; burst++) {
+		for (int load = (int)exponential(world, 10); record < load; record++)
+			live(world, burst / 1000.0, FOREVER);
+	}
+}
+
 static void churn(struct world *world)
 {
 	stream(world, 0, 1, log_between(world, 500, 10000), log_between(world, 1e-3, 0.02));
@@ -259,6 +282,7 @@ static const struct {
 	SHAPE(leak_after_warm_up, true),
 	SHAPE(late_leak, true),
 	SHAPE(rare_steps, true),
+	SHAPE(steps_at_random, true),
 	SHAPE(rare_steps_amid_churn, true),
 	SHAPE(leak_under_sawtooth, true),
 	SHAPE(growing_store, true),
@@ -268,6 +292,7 @@ static const struct {
 	SHAPE(fifo_cache, false),
 	SHAPE(random_cache, false),
 	SHAPE(filling_cache, false),
+	SHAPE(high_water_pool, false),
 	SHAPE(sawtooth, false),
 	SHAPE(warm_up_then_sawtooth, false),
 	SHAPE(churn, false),
@@ -539,7 +564,7 @@ TEST(memory_is_small_for_short_lived_stacks_and_bounded_for_the_others)
 	assert_true(before < 100 * 100000);
 	for (uint64_t time = 1000000; time < 1000000000; time += 1000)
 		require(!growth_born(growth, 0, (time - time % 3 * 999) * SECOND, one));
-	assert_in_range(growth_memory(growth) - before, 1, 2300);
+	assert_in_range(growth_memory(growth) - before, 1, 2400);
 	growth_free(growth);
 }
 
