@@ -7,7 +7,7 @@
 struct files;
 
 /* Tries every path now, and leaves existing files as they are. Close even after a failure. */
-int files_open(struct files **files, const struct arguments *arguments, struct error *error);
+int files_open(struct files **result, const struct arguments *arguments, struct error *error);
 void files_close(struct files *files);
 
 struct files_needs {

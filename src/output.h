@@ -27,7 +27,7 @@ struct output_needs {
 };
 
 /* Checks the options, reads the suppressions and the baseline, and tries each output path. */
-int output_open(struct output **output, const struct arguments *arguments,
+int output_open(struct output **result, const struct arguments *arguments,
 		struct stack_table *stacks, struct error *error);
 void output_close(struct output *output);
 

@@ -227,7 +227,7 @@ static void print_node(const struct graph *graph, size_t number, FILE *out)
 	} else if (line && frame->displacement) {
 		fprintf(out, "+0x%" PRIx64, frame->displacement);
 	}
-	if (frame_library(frame) && frame_function(frame)) {
+	if (line && line->function && frame_library(frame)) {
 		fputs("\\n", out);
 		escape_print_clipped(out, SYNTAX_DOT, frame_library(frame), MAX_LABEL);
 	}

@@ -41,8 +41,9 @@ static void print_facts(const struct page *page)
 	const struct profile *profile = page->profile;
 	const struct origin *origin = &profile->origin;
 	struct phrase date = { "" }, span = { "" };
+	const char *writer = "perf-prof " VERSION;
 	const char *facts[] = { origin->tool, origin->target, origin->host,
-				date.text,    span.text,      "perf-prof " VERSION };
+				date.text,    span.text,      writer };
 
 	if (origin->wall_offset)
 		phrase_add(&date, "%.19s",

@@ -42,6 +42,11 @@ static void print_opening(const struct page *page)
 		fprintf(page->out, "KMEMLEAK STATS:\nTOTAL alloc %" PRIu64 " free %" PRIu64 "\n\n",
 			profile->counts.allocations, profile->counts.frees);
 	}
+	/* To the nanosecond, since a peak may be gone by the next event. */
+	if (moment.text[0] && profile->moment != MOMENT_TIME &&
+	    profile->origin.traits & ORIGIN_TIMES && profile->time >= profile->origin.started)
+		phrase_add(&moment, " (--at %" PRIu64 "ns)",
+			   profile->time - profile->origin.started);
 	if (moment.text[0])
 		fprintf(page->out, "What was live %s:\n\n", moment.text);
 }

@@ -31,6 +31,14 @@ def test_every_view_of_one_run_agrees():
     assert objects[0]["thread"] == "planted" and "fill_cache (planted.c:" in objects[0]["stack"]
 
 
+def test_the_time_of_a_peak_leads_to_its_objects():
+    text = heap("--at", "peak", "--record", "run.rec").stdout
+    moment = re.search(r"\(--at (\w+)\)", text)[1]
+    table = harness.run("report", "run.rec", "--at", moment, "--csv", "-").stdout
+    sizes = [int(item["size"]) for item in csv.DictReader(table.splitlines())]
+    assert 8 << 20 in sizes and (sum(sizes), len(sizes)) == leaks.total(text)
+
+
 def test_than_leaves_out_the_young():
     assert leaks.parse(heap("--than", "1h").stdout) == []
 

@@ -124,4 +124,4 @@ def test_the_table_sorts_and_filters(browser):
     assert owners()[0] == "maybe"
     browser.find("#filter").send_keys("serve")
     assert owners() == ["grow_list", "parse(char*)"]
-    assert browser.texts("#shown") == ["2 of 4 stacks: 2.0 KB for certain"]
+    assert browser.texts("#shown") == ["2 of 4 stacks: 2.0 KB"]

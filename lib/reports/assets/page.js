@@ -81,8 +81,8 @@ class Page {
       make(card, "p", { class: "quiet" }, space.tally);
       for (const state of ["unreachable", "growing", "grew", "shrank"]) {
         const rows = this.data.rows.filter((row) => row.space === space.name && row.state === state);
-        const sum = rows.reduce((total, row) => total + row.weight, 0);
-        if (rows.length) make(card, "span", { class: `badge ${state}` }, `${this.weight(sum)} ${state}`);
+        const sum = this.weight(rows.reduce((total, row) => total + row.weight, 0));
+        if (rows.length) make(card, "span", { class: `badge ${state}` }, `${sum} ${state}`);
       }
       if (space.uncertain) make(card, "p", { class: "quiet" }, `${space.uncertain} possibly freed`);
     }
@@ -104,7 +104,7 @@ class Page {
     byId("findings-title").textContent =
       difference ? "Largest changes" : judged ? "Verdicts" : "Largest stacks";
     byId("findings-note").textContent =
-      !certain.length ? (difference ? "Nothing changed for certain." : "Nothing is live for certain.") :
+      !certain.length ? (difference ? "No change is known." : "No leaks are known.") :
       judged ? `Growing or unreachable: ${suspects} of ${certain.length} stacks.` :
       difference ? "" : "This capture cannot tell a leak from memory that is still in use.";
     certain.sort((a, b) => rank(b) - rank(a) || b.weight - a.weight);
@@ -222,7 +222,8 @@ class Page {
         this.weight(rows.reduce((sum, row) =>
           sum + (row.space === name && !row.reason ? row.weight : 0), 0)));
       byId("shown").textContent =
-        `${rows.length} of ${this.data.rows.length} stacks: ${sums.join(", ")} for certain`;
+        `${rows.length} of ${this.data.rows.length} stacks: ${sums.join(", ")}` +
+        (rows.some((row) => row.reason) ? ", without the uncertain ones" : "");
       byId("more").hidden = rows.length <= limit;
     };
     for (const { key, title, kind } of columns) {
