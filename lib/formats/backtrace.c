@@ -23,6 +23,7 @@ struct parts {
 	char *rest;
 	struct frame_text frame;
 	struct line line;
+	char kernel_module[MAX_KERNEL_MODULE + sizeof("[]")];
 	bool has_address, has_displacement;
 };
 
@@ -188,14 +189,14 @@ static struct frame *intern(struct import *import, struct parts *parts,
 			    enum backtrace_dialect dialect)
 {
 	const char *module = parts->frame.module;
-	char bracketed[MAX_KERNEL_MODULE + sizeof("[]")];
 
 	if (dialect == BACKTRACE_BCC)
 		forget_unknowns(parts);
 	/* Kernel code is named as our own tracer names it. */
 	if (dialect == BACKTRACE_KERNEL && module) {
-		snprintf(bracketed, sizeof(bracketed), "[%.*s]", MAX_KERNEL_MODULE, module);
-		parts->frame.module = bracketed;
+		snprintf(parts->kernel_module, sizeof(parts->kernel_module), "[%.*s]",
+			 MAX_KERNEL_MODULE, module);
+		parts->frame.module = parts->kernel_module;
 	} else if (module ? !strcmp(module, "kernel") :
 			    dialect == BACKTRACE_KERNEL && parts->line.function) {
 		parts->frame.module = KERNEL_PATH;

@@ -20,7 +20,7 @@
 struct input;
 
 /* The file stays the caller's, and must outlive the input. */
-int input_open(struct input **input, FILE *file, const char *name, struct error *error);
+int input_open(struct input **result, FILE *file, const char *name, struct error *error);
 void input_close(struct input *input);
 
 /* Up to INPUT_HEAD_SIZE bytes from the start. Valid until the stream is read. */

@@ -50,7 +50,8 @@ def test_a_lone_frame_of_several_words_is_a_stack_if_it_is_code_or_a_root():
 
 
 def test_small_fractions_and_exponents_keep_their_total():
-    assert total(report("".join(f"a;f{i} 0.25\n" for i in range(100)) + "a;b 1e+06\n"))[0] == 1000025
+    quarters = "".join(f"a;f{i} 0.25\n" for i in range(100))
+    assert total(report(quarters + "a;b 1e+06\n"))[0] == 1000025
 
 
 def test_large_counts_are_exact_and_too_large_ones_refused():
