@@ -37,6 +37,19 @@ struct source_ops {
 	int (*stop)(struct source *source, const struct sink *sink, struct error *error);
 	/* Undoes all that open and start did, wherever they got to. */
 	void (*close)(struct source *source);
+
+	/*
+	 * For a scan, of a process that is stopped and drained: whether the thread may be inside
+	 * realloc() or its kin, whose new block has had no event yet. Sets `old` to the block that
+	 * the call was given, unless the thread is sure to hold a pointer to it.
+	 */
+	bool (*is_resizing)(struct source *source, uint32_t space, pid_t tid, uint64_t *old);
+	/*
+	 * Optional, for a scan: finds a process that waits at its exit, and the thread that does,
+	 * until it is dismissed. Without these, a launched command is followed with ptrace.
+	 */
+	bool (*find_leaver)(struct source *source, uint32_t *space, pid_t *tid);
+	void (*dismiss)(struct source *source, uint32_t space);
 };
 
 struct source {
