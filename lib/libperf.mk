@@ -9,19 +9,22 @@ ifneq ($(call pkg_config,--modversion libperf),)
 LIBPERF_CFLAGS := $(call pkg_config,--cflags libperf)
 LIBS += $(call pkg_config,--libs libperf)
 else
-LIBPERF := $(LIBPERF_DIR)/libperf.a
-LIBPERF_CFLAGS := -isystem $(LIBPERF_DIR)/source/tools/lib/perf/include
+LIBPERF_TREE := $(LIBPERF_DIR)/source/tools/lib
+LIBPERF := $(LIBPERF_TREE)/perf/libperf.a $(LIBPERF_TREE)/api/libapi.a
+LIBPERF_CFLAGS := -isystem $(LIBPERF_TREE)/perf/include
 
-$(LIBPERF): | $(BUILD)/checked
-	@rm -rf $(@D) && mkdir -p $(@D)/source
-	$(call say,UNPACK) tar -xf $(KERNEL_SOURCE) -C $(@D)/source --strip-components=1 \
+$(LIBPERF_TREE): | $(BUILD)/checked
+	@rm -rf $(LIBPERF_DIR) && mkdir -p $(LIBPERF_DIR)/unpacking
+	$(call say,UNPACK) tar -xf $(KERNEL_SOURCE) -C $(LIBPERF_DIR)/unpacking --strip-components=1 \
 		--wildcards --no-wildcards-match-slash '*/scripts' \
 		$(foreach part,lib include build scripts arch,'*/tools/$(part)')
-	$(call say,MAKE) env -u MAKEFLAGS -u MAKELEVEL -u CFLAGS -u LDFLAGS -u DESTDIR \
-		make -s -C $(@D)/source/tools/lib/perf CC='$(CC)' AR='$(AR)' \
-		$(if $(filter command environment,$(origin LD)),LD='$(LD)') \
-		EXTRA_CFLAGS='-O2 -g -fPIC -w' libperf.a >$(@D)/log
-	@cp $(@D)/source/tools/lib/perf/libperf.a $@
+	@mv $(LIBPERF_DIR)/unpacking $(LIBPERF_DIR)/source
+
+# The kernel's build system gets none of our flags. Its two runs share a tool, so they take turns.
+$(LIBPERF): | $(LIBPERF_TREE)
+	$(call say,MAKE) env -i PATH="$$PATH" make -s -C $(@D) $(@F) CC='$(CC)' AR='$(AR)' \
+		LD="$$($(CC) -print-prog-name=ld)" EXTRA_CFLAGS='-O2 -g -fPIC -w' >/dev/null
+$(lastword $(LIBPERF)): | $(firstword $(LIBPERF))
 endif
 
 $(BUILD)/lib/capture/counter.o: FILE_CFLAGS := $(LIBPERF_CFLAGS)

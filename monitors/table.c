@@ -1,9 +1,10 @@
 /* The table of monitors. */
 #include "monitor.h"
 
-extern const struct monitor heap_monitor;
+extern const struct monitor kmemleak_monitor, heap_monitor;
 
 const struct monitor *const monitors[] = {
+	&kmemleak_monitor,
 	&heap_monitor,
 	NULL,
 };

@@ -67,14 +67,17 @@ static int control(const struct counter *counter, unsigned long request, uintptr
 	return ioctl(counter_fd(counter), request, argument) ? error_from_errno() : 0;
 }
 
-static int open_in_cgroup(struct counter *counter, struct counter_place place)
+/* libperf passes no flags, so we open this one ourselves, and put it in its evsel's place. */
+static int move_to_cgroup(struct counter *counter, struct counter_place place)
 {
-	if (perf_evsel__alloc_fd(counter->evsel, 1, 1))
-		return -ENOMEM;
-	*descriptor_of(counter) =
-		(int)syscall(SYS_perf_event_open, perf_evsel__attr(counter->evsel), place.cgroup_fd,
-			     place.cpu, -1, PERF_FLAG_PID_CGROUP);
-	return counter_fd(counter) < 0 ? error_from_errno() : 0;
+	int fd = (int)syscall(SYS_perf_event_open, perf_evsel__attr(counter->evsel),
+			      place.cgroup_fd, place.cpu, -1, PERF_FLAG_PID_CGROUP);
+
+	if (fd < 0)
+		return error_from_errno();
+	close(counter_fd(counter));
+	*descriptor_of(counter) = fd;
+	return 0;
 }
 
 static int open_evsel(struct counter *counter, struct counter_place place)
@@ -105,8 +108,9 @@ int counter_open(struct counter **result, struct perf_event_attr *attr, struct c
 	if (counter)
 		counter->evsel = perf_evsel__new(attr);
 	if (counter && counter->evsel)
-		err = place.cgroup_fd >= 0 ? open_in_cgroup(counter, place) :
-					     open_evsel(counter, place);
+		err = open_evsel(counter, place);
+	if (!err && place.cgroup_fd >= 0)
+		err = move_to_cgroup(counter, place);
 	if (!err) {
 		fcntl(counter_fd(counter), F_SETFD, FD_CLOEXEC);
 		err = control(counter, PERF_EVENT_IOC_ID, (uintptr_t)&counter->id);

@@ -143,6 +143,17 @@ static int check_cpus(struct stream *stream, const struct stream_handler *handle
 	return err;
 }
 
+bool stream_has_records(const struct stream *stream)
+{
+	for (size_t i = 0; i < stream->lane_count; i++) {
+		const struct lane *lane = &stream->lanes[i];
+
+		if (lane->owner && ring_kernel_head(&lane->ring) != lane->ring.tail)
+			return true;
+	}
+	return false;
+}
+
 int stream_drain(struct stream *stream, bool settle, const struct stream_handler *handler)
 {
 	uint64_t now = clock_now(), horizon;

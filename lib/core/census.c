@@ -51,19 +51,22 @@ void matcher_stats(struct matcher *matcher, struct matcher_stats *stats)
 	}
 }
 
-int matcher_visit_sites(const struct matcher *matcher,
+int matcher_visit_sites(struct matcher *matcher,
 			int (*visit)(void *context, const struct site_stats *site), void *context)
 {
-	const struct site *site;
+	struct site *site;
+	int result = 0;
 
+	matcher->sites_visited = matcher->newest;
 	TABLE_FOREACH(site, &matcher->ledger.sites) {
-		struct site_stats stats = { site->frame, site->allocations, site->live };
-		int result = site->frame ? visit(context, &stats) : 0;
+		struct site_stats stats = { site->frame, site->allocations, site->live,
+					    site->live - site->newcomers };
 
-		if (result)
-			return result;
+		site->newcomers = 0;
+		if (site->frame && !result)
+			result = visit(context, &stats);
 	}
-	return 0;
+	return result;
 }
 
 static enum doubt doubt_of(const struct site *site, enum standing standing)

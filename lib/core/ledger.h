@@ -24,6 +24,7 @@ struct site {
 	const struct frame *frame; /* NULL where a stack stands in for its unknown site */
 	uint64_t allocations;
 	uint64_t live;
+	uint64_t newcomers; /* of those, born since the sites were last visited */
 	uint64_t unseen; /* objects whose address came back with no free and no gap */
 	bool truncated; /* some of its objects were freed in a batch too long to show */
 };

@@ -111,6 +111,7 @@ static inline struct site *retire(struct matcher *matcher, struct node *node, ui
 	struct site *site = write_off(matcher, node, node_tally(matcher, node), time)->site;
 
 	site->live--;
+	site->newcomers -= node->time > matcher->sites_visited;
 	matcher->counts.live--;
 	++*fate;
 	live_recycle(&matcher->live, node);
@@ -139,6 +140,7 @@ static inline int admit(struct matcher *matcher, const struct event *event, stru
 	tally_add(&account->now.allocated, tally);
 	account->site->allocations++;
 	account->site->live++;
+	account->site->newcomers += node->time > matcher->sites_visited;
 	matcher->counts.allocations++;
 	matcher->counts.live++;
 	if (matcher->growth && growth_born(matcher->growth, node->stack, node->time, tally))
@@ -244,6 +246,7 @@ static void cut_node(struct matcher *matcher, struct node *node, const struct cu
 		node->address = cut->end;
 		live_insert(&matcher->live, front);
 		site->live++;
+		site->newcomers += node->time > matcher->sites_visited;
 		matcher->counts.allocations++;
 		matcher->counts.live++;
 	} else if (tail) {
@@ -389,6 +392,9 @@ static void sweep_space(struct matcher *matcher, const struct event *event)
 
 			node_transfer(matcher, node, lossy ? STANDING_LEFT_LOSSY : STANDING_LEFT);
 			node->marks |= NODE_LEFT | (lossy ? NODE_LOSSY : 0);
+			if (matcher->growth)
+				growth_left(matcher->growth, node->stack, node->time, event->time,
+					    node_tally(matcher, node));
 		}
 	}
 }

@@ -29,11 +29,11 @@ struct matcher_stats {
 	uint64_t rss; /* the latest gauge */
 };
 
-/* Since tracing began. */
 struct site_stats {
 	const struct frame *site;
-	uint64_t allocations;
+	uint64_t allocations; /* since tracing began */
 	uint64_t live;
+	uint64_t survivors; /* those of them that were live at the previous visit too */
 };
 
 struct matcher *matcher_new(const struct matcher_options *options);
@@ -48,7 +48,7 @@ void matcher_forget(struct matcher *matcher);
 void matcher_stats(struct matcher *matcher, struct matcher_stats *stats);
 
 /* A visitor returns 0 to go on; anything else ends the walk, and is its result. */
-int matcher_visit_sites(const struct matcher *matcher,
+int matcher_visit_sites(struct matcher *matcher,
 			int (*visit)(void *context, const struct site_stats *site), void *context);
 /* Visits the objects of one space in order of address. The visitor must not feed the matcher. */
 int matcher_visit_space(struct matcher *matcher, uint32_t space,

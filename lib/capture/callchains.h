@@ -1,0 +1,21 @@
+/* Turns the kernel's callchains into interned stacks. One that has been seen costs one hash. */
+#pragma once
+
+#include "capture/modules.h"
+#include "capture/record.h"
+#include "capture/rules.h"
+#include "util/table.h"
+
+struct callchains {
+	struct stack_table *stacks;
+	struct kallsyms *kallsyms;
+	struct modules *modules;
+	bool adaptive;
+	struct table known; /* stacks, by the hash of all that made them */
+};
+
+void callchains_release(struct callchains *callchains);
+
+/* `mappings` is NULL where stacks end with the kernel. NULL if memory runs out. */
+const struct stack *callchains_intern(struct callchains *callchains, const struct rule *rule,
+				      const struct sample *sample, struct mappings *mappings);

@@ -1,0 +1,34 @@
+/* What the halves of the tracer share: its life (tracer.c) and its events (translate.c). */
+#pragma once
+
+#include "capture/adaptive.h"
+#include "capture/callchains.h"
+#include "capture/entries.h"
+#include "capture/printer.h"
+#include "capture/tasks.h"
+#include "capture/tracer.h"
+
+struct tracer {
+	struct source source;
+	struct tracer_options options;
+	struct rulebook *book;
+	struct target target;
+	struct stream *stream;
+	struct adaptive *adaptive; /* or NULL */
+
+	struct binaries *binaries;
+	struct tasks *tasks;
+	struct callchains callchains;
+	struct entries entries;
+	struct printer printer;
+	struct expr_lookups lookups;
+
+	const struct sink *sink; /* of the drain under way */
+	uint32_t own_pid;
+	uint64_t largest_slab; /* a larger kmalloc comes from the page allocator */
+	uint64_t next_look; /* at the target */
+};
+
+/* The handler that turns the stream into events for tracer->sink. */
+struct stream_handler translate_handler(struct tracer *tracer);
+struct expr_lookups translate_lookups(struct tracer *tracer);

@@ -1,0 +1,395 @@
+/*
+ * Kernel symbols. An image is the kernel or a module, and a load is one stay of an image in
+ * memory. Loads are only ever added, at the head of a list, so another thread can search it.
+ */
+#include "symbols/kallsyms.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "symbols/elf_file.h"
+#include "symbols/kallsyms_file.h"
+#include "symbols/kernel_lines.h"
+#include "util/arena.h"
+#include "util/array.h"
+#include "util/base.h"
+#include "util/slurp.h"
+#include "util/table.h"
+
+#define KERNEL_PATH "[kernel.kallsyms]"
+/* kallsyms gives no sizes, and a module's parts lie among those of others. */
+#define LONGEST_FUNCTION (64 << 10)
+#define DISPLACEMENT_BITS 20
+
+struct symbol {
+	uint64_t address;
+	const char *name; /* NULL for data, which only marks the end of the code before it */
+	size_t rank; /* among aliases, the first listed wins */
+};
+
+struct image {
+	struct module module;
+	struct image *next;
+	const char *name; /* NULL for the kernel */
+	struct table frames; /* by offset */
+	struct binaries *binaries;
+	struct kernel_lines *lines;
+	bool looked_for_lines;
+};
+
+struct load {
+	struct load *next; /* an older one */
+	const char *name;
+	struct image *image;
+	struct symbol *symbols;
+	size_t count, capacity;
+	uint64_t since;
+	_Atomic uint64_t until;
+	atomic_bool ready; /* its symbols have been read, and never change again */
+};
+
+struct kallsyms {
+	struct stack_table *stacks;
+	struct binaries *binaries;
+	const struct notes *notes;
+	struct arena *arena;
+	struct kallsyms_file file;
+	struct load core;
+	struct load *_Atomic modules;
+	struct load *filling; /* the one that the last line went to */
+	struct image *images;
+	uint64_t generation, generation_ends;
+};
+
+static struct build_id read_build_id(const char *module)
+{
+	size_t size = 0;
+	char *notes =
+		module ? slurp(AT_FDCWD, &size, "/sys/module/%s/notes/.note.gnu.build-id", module) :
+			 slurp(AT_FDCWD, &size, "/sys/kernel/notes");
+	struct build_id id = { "" };
+	Elf64_Nhdr note;
+
+	for (size_t at = 0; at + sizeof(note) <= size;) {
+		size_t name = at + sizeof(note), content;
+
+		memcpy(&note, notes + at, sizeof(note));
+		content = name + roundup((size_t)note.n_namesz, 4);
+		at = content + roundup((size_t)note.n_descsz, 4);
+		if (at <= size && note.n_type == NT_GNU_BUILD_ID && !strcmp(notes + name, "GNU"))
+			id = build_id_of(notes + content, note.n_descsz);
+	}
+	free(notes);
+	return id;
+}
+
+/* The frame has had its function's name since it was made. */
+static void add_lines(struct module *module, struct frame *frame)
+{
+	struct image *image = container_of(module, struct image, module);
+
+	if (!image->looked_for_lines && module->build_id)
+		image->lines = kernel_lines_open(image->binaries, image->name, module->build_id);
+	image->looked_for_lines = true;
+	if (image->lines && frame->line_count)
+		kernel_lines_refine(image->lines, frame);
+}
+
+static struct image *get_image(struct kallsyms *kallsyms, const char *name)
+{
+	struct build_id id = read_build_id(name);
+	char path[128] = KERNEL_PATH;
+	struct image *image;
+
+	if (name)
+		snprintf(path, sizeof(path), "[%s]", name);
+	for (image = kallsyms->images; image; image = image->next) {
+		if (!strcmp(image->module.path, path) &&
+		    !strcmp(image->module.build_id ? image->module.build_id : "", id.hex))
+			return image;
+	}
+	image = arena_alloc(kallsyms->arena, 1, sizeof(*image));
+	if (!image)
+		return NULL;
+	*image = (struct image){
+		.module = { arena_string(kallsyms->arena, path),
+			    *id.hex ? arena_string(kallsyms->arena, id.hex) : NULL, add_lines },
+		.next = kallsyms->images,
+		.name = name,
+		.binaries = kallsyms->binaries,
+	};
+	return image->module.path ? kallsyms->images = image : NULL;
+}
+
+static struct load *find_load(const struct kallsyms *kallsyms, const char *name)
+{
+	struct load *load = kallsyms->modules;
+
+	while (load && strcmp(load->name, name) != 0)
+		load = load->next;
+	return load && load->until == UINT64_MAX ? load : NULL;
+}
+
+void kallsyms_module_removed(struct kallsyms *kallsyms, const char *name, uint64_t time)
+{
+	struct load *load = find_load(kallsyms, name);
+
+	if (load)
+		load->until = time;
+}
+
+int kallsyms_module_loaded(struct kallsyms *kallsyms, const char *name, uint64_t time)
+{
+	struct load *load = arena_alloc(kallsyms->arena, 1, sizeof(*load));
+
+	if (!load || !(load->name = arena_string(kallsyms->arena, name)) ||
+	    !(load->image = get_image(kallsyms, load->name)))
+		return -ENOMEM;
+	kallsyms_module_removed(kallsyms, name, time);
+	load->since = time;
+	load->until = UINT64_MAX;
+	load->next = kallsyms->modules;
+	kallsyms->modules = load;
+	kallsyms->generation_ends = MIN(kallsyms->generation_ends, time);
+	return 0;
+}
+
+static int add_symbol(struct kallsyms *kallsyms, struct load *load,
+		      const struct kallsyms_line *line)
+{
+	/* "$x" and ".L0" mark places for the tools, and "__pfx_" is padding. */
+	bool is_code = strchr("tTwW", line->type) && strncmp(line->name, "__pfx_", 6) != 0;
+	struct symbol *symbol;
+
+	if (!line->address || *line->name == '$' || *line->name == '.' ||
+	    (!is_code && !line->module))
+		return 0;
+	symbol = ARRAY_APPEND(load->symbols, load->count, load->capacity);
+	if (!symbol)
+		return -ENOMEM;
+	*symbol = (struct symbol){ line->address,
+				   is_code ? arena_string(kallsyms->arena, line->name) : NULL,
+				   is_code ? load->count : SIZE_MAX };
+	return is_code && !symbol->name ? -ENOMEM : 0;
+}
+
+static int take_new_module_line(void *context, const struct kallsyms_line *line)
+{
+	struct kallsyms *kallsyms = context;
+	struct load *load = kallsyms->filling;
+
+	if (!line->module)
+		return 0;
+	if (!load || strcmp(load->name, line->module) != 0)
+		load = kallsyms->filling = find_load(kallsyms, line->module);
+	return load && !load->ready ? add_symbol(kallsyms, load, line) : 0;
+}
+
+static int take_first_line(void *context, const struct kallsyms_line *line)
+{
+	struct kallsyms *kallsyms = context;
+
+	if (!line->module)
+		return add_symbol(kallsyms, &kallsyms->core, line);
+	if (!find_load(kallsyms, line->module) && kallsyms_module_loaded(kallsyms, line->module, 0))
+		return -ENOMEM;
+	return take_new_module_line(kallsyms, line);
+}
+
+static int compare_symbols(const void *left, const void *right)
+{
+	const struct symbol *a = left, *b = right;
+
+	/* A search finds the last of equal addresses. */
+	return a->address != b->address ? COMPARE(a->address, b->address) :
+					  COMPARE(b->rank, a->rank);
+}
+
+static void finish_loads(struct kallsyms *kallsyms)
+{
+	for (struct load *load = kallsyms->modules; load && !load->ready; load = load->next) {
+		if (load->count)
+			qsort(load->symbols, load->count, sizeof(*load->symbols), compare_symbols);
+		else if (load->since && kallsyms->core.count)
+			notes_say(kallsyms->notes,
+				  "module %s was gone before its symbols could be read\n"
+				  "  to name its frames, pause briefly between insmod and rmmod",
+				  load->name);
+		load->ready = true;
+	}
+	kallsyms->filling = NULL;
+}
+
+int kallsyms_read_new_modules(struct kallsyms *kallsyms)
+{
+	const struct load *newest = kallsyms->modules;
+	int err;
+
+	if (!newest || newest->ready)
+		return 0;
+	err = kallsyms_file_read_modules(&kallsyms->file, take_new_module_line, kallsyms);
+	finish_loads(kallsyms);
+	return err == -ENOMEM ? err : 0;
+}
+
+void kallsyms_expect_modules(struct kallsyms *kallsyms, bool at_once)
+{
+	kallsyms_file_wind(&kallsyms->file, at_once);
+}
+
+int kallsyms_open(struct kallsyms **result, struct stack_table *stacks, struct binaries *binaries,
+		  const struct notes *notes)
+{
+	struct kallsyms *kallsyms = calloc(1, sizeof(*kallsyms));
+	struct arena *arena = arena_new();
+	struct load *core;
+	int err;
+
+	if (!kallsyms || !arena) {
+		free(kallsyms);
+		arena_free(arena);
+		return -ENOMEM;
+	}
+	*kallsyms = (struct kallsyms){ stacks, binaries, notes, arena };
+	core = &kallsyms->core;
+	err = kallsyms_file_read_all(&kallsyms->file, take_first_line, kallsyms);
+	core->image = get_image(kallsyms, NULL);
+	if (err == -ENOMEM || !core->image) {
+		kallsyms_close(kallsyms);
+		return -ENOMEM;
+	}
+	finish_loads(kallsyms);
+	if (core->count)
+		qsort(core->symbols, core->count, sizeof(*core->symbols), compare_symbols);
+	else
+		notes_say(notes, "/proc/kallsyms %s, so kernel frames have no names\n  %s",
+			  err ? "cannot be read" : "hides its addresses",
+			  err ? strerror(-err) : "as root: sysctl kernel.kptr_restrict=1");
+	*result = kallsyms;
+	return 0;
+}
+
+void kallsyms_close(struct kallsyms *kallsyms)
+{
+	if (!kallsyms)
+		return;
+	for (struct load *load = kallsyms->modules; load; load = load->next)
+		free(load->symbols);
+	for (struct image *image = kallsyms->images; image; image = image->next)
+		table_clear(&image->frames, NULL);
+	free(kallsyms->core.symbols);
+	kallsyms_file_close(&kallsyms->file);
+	arena_free(kallsyms->arena);
+	free(kallsyms);
+}
+
+static const struct symbol *search(const struct load *load, uint64_t address)
+{
+	size_t low = 0, high = load->count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (load->symbols[middle].address <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low && load->symbols[low - 1].name &&
+			       address - load->symbols[low - 1].address < LONGEST_FUNCTION ?
+		       &load->symbols[low - 1] :
+		       NULL;
+}
+
+bool kallsyms_is_core(const struct kallsyms *kallsyms, uint64_t address)
+{
+	const struct load *core = &kallsyms->core;
+
+	return core->count && address >= core->symbols[0].address &&
+	       address <= core->symbols[core->count - 1].address;
+}
+
+/*
+ * The nearest symbol of all wins. But the code that a module ran at its start is freed and used
+ * again, so a later module that begins nearby takes precedence.
+ */
+static const struct symbol *locate(const struct kallsyms *kallsyms, uint64_t address, uint64_t time,
+				   const struct load **home)
+{
+	const struct symbol *best = NULL;
+
+	*home = &kallsyms->core;
+	if (kallsyms_is_core(kallsyms, address))
+		return search(*home, address);
+	for (const struct load *load = kallsyms->modules; load; load = load->next) {
+		const struct symbol *symbol;
+
+		if (!load->ready || time < load->since || time > load->until)
+			continue;
+		symbol = search(load, address);
+		if (symbol && (!best || symbol->address / 4096 > best->address / 4096)) {
+			best = symbol;
+			*home = load;
+		}
+	}
+	return best;
+}
+
+bool kallsyms_find(const struct kallsyms *kallsyms, uint64_t address, uint64_t time,
+		   struct kernel_symbol *result)
+{
+	const struct load *load;
+	const struct symbol *symbol = locate(kallsyms, address, time, &load);
+
+	if (symbol)
+		*result = (struct kernel_symbol){ symbol->name, load->name, symbol->address };
+	return symbol != NULL;
+}
+
+struct frame *kallsyms_frame(struct kallsyms *kallsyms, uint64_t address, uint64_t time,
+			     bool returned_to)
+{
+	const struct load *load;
+	const struct symbol *symbol = locate(kallsyms, address - returned_to, time, &load);
+	struct frame *frame;
+	struct line *line;
+	uint64_t offset;
+
+	if (!symbol)
+		return stack_table_frame(kallsyms->stacks, NULL, address, address);
+	/* A module's sections land at different distances each time, so its names stand in. */
+	if (load->name)
+		offset = (hash_bytes(symbol->name, strlen(symbol->name), 0) >>
+			  32 << DISPLACEMENT_BITS) +
+			 address - symbol->address;
+	else
+		offset = address - load->symbols[0].address;
+	frame = table_get(&load->image->frames, offset);
+	if (frame)
+		return frame;
+
+	frame = stack_table_frame(kallsyms->stacks, &load->image->module, offset, address);
+	line = arena_alloc(kallsyms->arena, 1, sizeof(*line));
+	if (!frame || !line || table_put(&load->image->frames, offset, frame))
+		return NULL;
+	line->function = symbol->name;
+	frame->lines = line;
+	frame->line_count = 1;
+	frame->displacement = address - symbol->address;
+	return frame;
+}
+
+uint64_t kallsyms_generation(struct kallsyms *kallsyms, uint64_t time)
+{
+	if (time < kallsyms->generation_ends)
+		return kallsyms->generation;
+	kallsyms->generation_ends = UINT64_MAX;
+	for (const struct load *load = kallsyms->modules; load && load->since > time;
+	     load = load->next)
+		kallsyms->generation_ends = load->since;
+	return ++kallsyms->generation;
+}

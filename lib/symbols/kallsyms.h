@@ -1,0 +1,41 @@
+/*
+ * The names of kernel addresses, as of any moment of the run. A module keeps its names after it
+ * is removed, and has the same frames however often, and wherever, it is loaded again.
+ */
+#pragma once
+
+#include "error.h"
+#include "stack.h"
+
+struct binaries;
+struct kallsyms;
+
+struct kernel_symbol {
+	const char *name;
+	const char *module; /* NULL in the kernel itself */
+	uint64_t address;
+};
+
+/* Where the kernel hides its addresses there are no names, and a note says so. */
+int kallsyms_open(struct kallsyms **result, struct stack_table *stacks, struct binaries *binaries,
+		  const struct notes *notes);
+void kallsyms_close(struct kallsyms *kallsyms);
+
+/* False if the address has no name. Any thread may ask. */
+bool kallsyms_find(const struct kallsyms *kallsyms, uint64_t address, uint64_t time,
+		   struct kernel_symbol *result);
+bool kallsyms_is_core(const struct kallsyms *kallsyms, uint64_t address);
+
+/* `returned_to` is false for the one frame that is no return address. NULL if memory runs out. */
+struct frame *kallsyms_frame(struct kallsyms *kallsyms, uint64_t address, uint64_t time,
+			     bool returned_to);
+
+/* Tell of modules in time order, and then have the new ones read. */
+int kallsyms_module_loaded(struct kallsyms *kallsyms, const char *name, uint64_t time);
+void kallsyms_module_removed(struct kallsyms *kallsyms, const char *name, uint64_t time);
+int kallsyms_read_new_modules(struct kallsyms *kallsyms);
+/* Gets ready to do that quickly: at once, or a little with each call. */
+void kallsyms_expect_modules(struct kallsyms *kallsyms, bool at_once);
+
+/* Changes whenever an address may have changed its meaning: a key for caches. Times must rise. */
+uint64_t kallsyms_generation(struct kallsyms *kallsyms, uint64_t time);

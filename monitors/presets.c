@@ -1,0 +1,267 @@
+/*
+ * The presets, written in the same event syntax as a user's command line. Which of their events
+ * are used is settled by trying them on the running kernel, never by its version.
+ */
+#include "presets.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+
+#include "util/arena.h"
+#include "util/base.h"
+
+struct preset_event {
+	enum rule_role role;
+	const char *text;
+	bool optional;
+};
+
+struct preset {
+	enum space_kind space;
+	/* The first way whose events all exist is taken. Each ends with an event that has no text.
+	 */
+	const struct preset_event *ways[2];
+	const char *const *allocators;
+	const char *blind_spot;
+};
+
+static const struct preset_event slab_events[] = {
+	{ ROLE_ALLOC, "kmem:kmalloc" },
+	{ ROLE_ALLOC, "kmem:kmem_cache_alloc" },
+	{ ROLE_ALLOC, "kmem:kmalloc_node", true },
+	{ ROLE_ALLOC, "kmem:kmem_cache_alloc_node", true },
+	{ ROLE_FREE, "kmem:kfree" },
+	{ ROLE_FREE, "kmem:kmem_cache_free" },
+	{ 0 },
+};
+
+/* Before 6.3 the second argument is the offset of the rcu_head; since then, the pointer. */
+#define RCU_POINTER "//ptr=arg1 && arg2 < PAGE_SIZE ? arg1 - arg2 : arg2/"
+
+/* These free slab objects with no tracepoint. */
+static const struct preset_event slab_probes[] = {
+	{ ROLE_FREE, "kprobe:kvfree_call_rcu" RCU_POINTER },
+	{ ROLE_FREE, "kprobe:kfree_call_rcu_nolock//ptr=arg2/", true },
+	{ ROLE_BULK_FREE, "kprobe:kmem_cache_free_bulk" },
+	{ 0 },
+};
+
+static const struct preset_event page_events[] = {
+	{ ROLE_ALLOC,
+	  "kmem:mm_page_alloc//ptr=pfn == -1 ? 0 : pfn * PAGE_SIZE/size=PAGE_SIZE << order/" },
+	{ ROLE_FREE, "kmem:mm_page_free//ptr=pfn * PAGE_SIZE/size=PAGE_SIZE << order/" },
+	{ 0 },
+};
+
+static const struct preset_event percpu_events[] = {
+	{ ROLE_ALLOC, "percpu:percpu_alloc_percpu//size=bytes_alloc/" },
+	{ ROLE_FREE, "percpu:percpu_free_percpu" },
+	{ 0 },
+};
+
+static const struct preset_event old_percpu_events[] = {
+	{ ROLE_ALLOC, "percpu:percpu_alloc_percpu//size=size/" },
+	{ ROLE_FREE, "percpu:percpu_free_percpu" },
+	{ 0 },
+};
+
+/* An area ends with a guard page, which is no memory. */
+static const struct preset_event vmalloc_events[] = {
+	{ ROLE_ALLOC, "vmalloc:alloc_vmap_area//ptr=failed ? 0 : addr"
+		      "/size=size > PAGE_SIZE ? size - PAGE_SIZE : size/" },
+	{ ROLE_FREE, "vmalloc:free_vmap_area_noflush//ptr=va_start/" },
+	{ 0 },
+};
+
+static const struct preset_event vmalloc_probes[] = {
+	{ ROLE_ALLOC, "kretprobe:__vmalloc_node_range//ptr=retval"
+		      "/size=(arg1 + PAGE_SIZE - 1) & -PAGE_SIZE/" },
+	{ ROLE_FREE, "kprobe:vfree//ptr=arg1/" },
+	{ ROLE_FREE, "kprobe:vfree_atomic//ptr=arg1/", true },
+	{ 0 },
+};
+
+#define TRACING_FRAMES "perf_trace_*", "trace_*", "__traceiter_*"
+
+static const char *const slab_allocators[] = {
+	TRACING_FRAMES, "*kmalloc*", "*kvmalloc*", "*kmem_cache_alloc*", "*krealloc*", NULL,
+};
+
+static const char *const page_allocators[] = {
+	TRACING_FRAMES,
+	"__alloc_pages*",
+	"alloc_pages*",
+	"*alloc_frozen_pages*",
+	"*get_free_pages*",
+	"get_zeroed_page*",
+	"__folio_alloc*",
+	"folio_alloc*",
+	"vma_alloc_folio*",
+	"alloc_page_interleave",
+	NULL,
+};
+
+static const char *const percpu_allocators[] = {
+	TRACING_FRAMES,
+	"pcpu_alloc*",
+	"__alloc_percpu*",
+	NULL,
+};
+
+static const char *const vmalloc_allocators[] = {
+	TRACING_FRAMES, "alloc_vmap_area*", "*get_vm_area*", "__vmalloc*", "vmalloc*",
+	"vzalloc*",	"*vcalloc*",	    "*kvmalloc*",    NULL,
+};
+
+static const struct preset presets[] = {
+	{ SPACE_SLAB, { slab_events }, slab_allocators },
+	{ SPACE_PAGES,
+	  { page_events },
+	  page_allocators,
+	  "blind spot: a page that compaction moves looks freed, and bulk allocations are not seen" },
+	{ SPACE_PERCPU, { percpu_events, old_percpu_events }, percpu_allocators },
+	{ SPACE_VMALLOC, { vmalloc_events, vmalloc_probes }, vmalloc_allocators },
+};
+
+static int add_event(struct rulebook *book, const struct preset *preset,
+		     const struct preset_event *event, bool kprobes, struct error *error)
+{
+	struct rule_meaning meaning = { event->role, preset->space, true, preset->allocators };
+	struct event_specs specs = { 0 };
+	int err = event_specs_parse(&specs, event->text, book->arena, error);
+
+	if (!err && specs.items[0].source == SOURCE_KPROBE && !kprobes)
+		err = error_set(error, -ENOENT, "%s is ruled out by --no-kprobes",
+				specs.items[0].text);
+	if (!err)
+		err = rulebook_add(book, &specs.items[0], &meaning, error);
+	free(specs.items);
+	return err;
+}
+
+/* Adds all of a way, or none of it. */
+static int add_way(struct rulebook *book, const struct preset *preset,
+		   const struct preset_event *events, bool kprobes, struct error *error)
+{
+	struct rule **mark = book->last;
+
+	for (const struct preset_event *event = events; event->text; event++) {
+		int err;
+
+		*error = (struct error){ 0 };
+		err = add_event(book, preset, event, kprobes, error);
+		if (err && !(err == -ENOENT && event->optional)) {
+			rulebook_rewind(book, mark);
+			return err;
+		}
+	}
+	*error = (struct error){ 0 };
+	return 0;
+}
+
+static int watch_slab_blind_spots(struct rulebook *book, const struct preset_options *options)
+{
+	struct error why;
+	int err = add_way(book, &presets[0], slab_probes, options->kprobes, &why);
+
+	if (!err)
+		notes_say(options->notes, "blind spot: kmem_cache_alloc_bulk() is not seen");
+	else if (err != -ENOMEM)
+		notes_say(
+			options->notes,
+			"blind spots: without kprobes, kfree_rcu() and bulk frees and allocations are not seen\n"
+			"  a call site that is caught reusing live addresses is reported as uncertain");
+	return err == -ENOMEM ? err : 0;
+}
+
+static int add_preset(struct rulebook *book, const struct preset *preset,
+		      const struct preset_options *options, struct error *error)
+{
+	struct error why;
+	int err = -ENOENT;
+
+	for (size_t i = 0; i < ARRAY_SIZE(preset->ways) && preset->ways[i] && err && err != -ENOMEM;
+	     i++)
+		err = add_way(book, preset, preset->ways[i], options->kprobes, &why);
+	if (err)
+		return error_set(error, err, "the %s preset cannot be traced here: %s",
+				 space_traits[preset->space].name,
+				 *why.text ? why.text : strerror(-err));
+	if (preset->blind_spot)
+		notes_say(options->notes, "%s", preset->blind_spot);
+	return preset->space == SPACE_SLAB ? watch_slab_blind_spots(book, options) : 0;
+}
+
+static int choose_presets(const char *names, unsigned int *chosen, struct error *error)
+{
+	do {
+		size_t length = strcspn(names, ","), i = 0;
+
+		while (i < ARRAY_SIZE(presets) &&
+		       (strncmp(names, space_traits[presets[i].space].name, length) != 0 ||
+			space_traits[presets[i].space].name[length]))
+			i++;
+		if (i == ARRAY_SIZE(presets)) {
+			error_write(error, true,
+				    "there is no preset \"%.*s\"\n  the presets:", (int)length,
+				    names);
+			for (i = 0; i < ARRAY_SIZE(presets); i++)
+				error_append(error, " %s", space_traits[presets[i].space].name);
+			return -EINVAL;
+		}
+		*chosen |= 1U << i;
+		names += length;
+	} while (*names++);
+	return 0;
+}
+
+int presets_add(struct rulebook *book, const struct option_list *lists,
+		const struct preset_options *options, struct error *error)
+{
+	unsigned int chosen = 0;
+	int err = lists->count ? 0 : choose_presets("slab", &chosen, error);
+
+	for (size_t i = 0; i < lists->count && !err; i++)
+		err = choose_presets(lists->items[i], &chosen, error);
+	for (size_t i = 0; i < ARRAY_SIZE(presets) && !err; i++) {
+		if (chosen & 1U << i)
+			err = add_preset(book, &presets[i], options, error);
+	}
+	return err;
+}
+
+static const struct preset_event *find_slab_event(const char *glob)
+{
+	const struct preset_event *event = slab_events;
+
+	while (event->text && fnmatch(glob, event->text, 0))
+		event++;
+	return event->text ? event : NULL;
+}
+
+bool preset_is_slab_event(const struct event_spec *spec)
+{
+	return find_slab_event(spec->text) && (!spec->pointer || !strcmp(spec->pointer, "ptr"));
+}
+
+bool preset_is_retired_event(const struct event_spec *spec)
+{
+	const struct preset_event *event = find_slab_event(spec->text);
+
+	return event && event->optional;
+}
+
+int preset_complete_slab(struct rulebook *book, const struct preset_options *options)
+{
+	for (const struct preset_event *event = slab_events; event->text; event++) {
+		const struct rule *rule = book->first;
+
+		while (rule && strcmp(rule->event, event->text) != 0)
+			rule = rule->next;
+		if (!rule && event->role == ROLE_FREE)
+			notes_say(options->notes,
+				  "blind spot: %s can free these objects too, and is not in --free",
+				  event->text);
+	}
+	return watch_slab_blind_spots(book, options);
+}
