@@ -57,7 +57,15 @@ void baseline_close(struct baseline *baseline)
 int baseline_admit(const struct baseline *baseline, const struct origin *origin,
 		   struct error *error)
 {
-	if (!((baseline->profile->origin.traits ^ origin->traits) & ORIGIN_SIZES))
+	const struct origin *old = &baseline->profile->origin;
+
+	if (old->spaces && origin->spaces && !(old->spaces & origin->spaces) &&
+	    !((old->spaces | origin->spaces) & 1U << SPACE_CUSTOM))
+		return error_usage(error,
+				   "the baseline %s watched another kind of memory\n"
+				   "  take it again, with the same command and presets",
+				   baseline->path);
+	if (!((old->traits ^ origin->traits) & ORIGIN_SIZES))
 		return 0;
 	return error_usage(error,
 			   "the baseline %s has %s, so it cannot be compared\n"

@@ -1,6 +1,7 @@
 /* Takes a census of the modules and functions of some profiles, and boils stacks down by it. */
 #include "core/likeness.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +14,7 @@
 
 #define HEX_DIGITS "0123456789abcdef"
 #define PAGE_OFFSET_DIGITS 3 /* the part of an address that randomisation leaves alone */
+#define CLONE " [clone "
 #define RUST_HASH "::h"
 #define RUST_HASH_DIGITS 16
 
@@ -40,11 +42,24 @@ struct likeness {
 	size_t depth, capacity;
 };
 
+/* Whether a compiler or a linker added the rest of a name. Go and Java have dots of their own. */
+static bool is_suffix(const char *rest)
+{
+	static const char *const numbered[] = { ".isra.", ".constprop.", ".part.",
+						".cold.", ".llvm.",	 ".lto_priv." };
+
+	for (size_t i = 0; *rest == '.' && i < ARRAY_SIZE(numbered); i++) {
+		size_t length = strlen(numbered[i]);
+
+		if (!strncmp(rest, numbered[i], length) && isdigit((unsigned char)rest[length]))
+			return true;
+	}
+	return *rest == '@' || !strcmp(rest, ".cold") || !strncmp(rest, CLONE, strlen(CLONE));
+}
+
 /* Drops what changes from build to build or from run to run. */
 static const char *stable_name(struct likeness *likeness, const char *name)
 {
-	static const char *const clones[] = { ".isra.", ".constprop.", ".part.",   ".cold",
-					      ".llvm.", ".lto_priv.",  " [clone ", "@" };
 	const size_t rust_tail = strlen(RUST_HASH) + RUST_HASH_DIGITS;
 	size_t length = strlen(name);
 
@@ -52,11 +67,9 @@ static const char *stable_name(struct likeness *likeness, const char *name)
 	    strspn(name + 2, HEX_DIGITS) == length - 2)
 		return stack_table_string(likeness->keys, name + length - PAGE_OFFSET_DIGITS,
 					  PAGE_OFFSET_DIGITS);
-	for (size_t i = 0; i < ARRAY_SIZE(clones); i++) {
-		const char *found = memmem(name, length, clones[i], strlen(clones[i]));
-
-		if (found && found != name)
-			length = (size_t)(found - name);
+	for (size_t i = 1; i < length; i++) {
+		if (is_suffix(name + i))
+			length = i;
 	}
 	if (length > rust_tail &&
 	    !strncmp(name + length - rust_tail, RUST_HASH, strlen(RUST_HASH)) &&

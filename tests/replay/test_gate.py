@@ -89,9 +89,10 @@ def test_a_baseline_does_not_hide_missing_evidence():
 def test_a_baseline_that_cannot_serve_is_refused():
     write("new.json", [row("a", 1)])
     write("counts.json", [row("a", 0)], traits=["counts"])
+    write("slab.json", [row("a", 1, space="slab")])
     Path("log").write_text("malloc: 0x10, bytes: 4\n 0x1 : f+0x1/0x2 [/a]\n")
     for name, status, words in [("none", 1, "--json"), ("counts.json", 2, "no sizes"),
-                                ("log", 2, "log of events")]:
+                                ("log", 2, "log of events"), ("slab.json", 2, "another kind")]:
         assert words in harness.run("report", "new.json", "--baseline", name, status=status).stderr
 
 
@@ -130,6 +131,11 @@ def test_a_rebuild_is_compared_by_function():
              row([at("g::hfedcba9876543210", 0x420, "bb")], 5),
              row([at("out", 0x620, "bb", file="a.c", inlined=["in"])], 3)]
     assert changes(before, after) == [(30, "f+0x20 (/usr/bin/app) at a.c:9")]
+
+
+def test_dots_in_a_name_are_no_suffix():
+    assert len(changes([row("app.coldStart", 5), row("a.part.X", 6)],
+                       [row("app.coldStop", 5), row("a.part.Y", 6)])) == 4
 
 
 def test_call_sites_that_were_added_up_name_no_single_line():
