@@ -3,7 +3,7 @@
  *
  * A process finds the tracer's socket in its environment, says hello, and is handed two pieces of
  * shared memory: the control page, which all processes have in common, and an area of its own with
- * rings. From then on it holds no descriptor, and needs no system call but futex().
+ * rings. From then on it holds no descriptor, and waits only on futexes.
  *
  * A ring has one writer at a time. A thread keeps to one ring until it finds it taken, so busy
  * threads end up with one each. The target can write anywhere in both pieces, so the tracer copies
@@ -16,10 +16,7 @@
 
 #define WIRE_VERSION 1
 #define WIRE_LIBRARY "libperf-prof-preload.so"
-/* Holds the name of an abstract socket, which anyone can list, then a secret. */
 #define WIRE_VARIABLE "PERF_PROF_PRELOAD"
-#define WIRE_NAME_LENGTH 32
-#define WIRE_SECRET_LENGTH 32
 /* What /proc/PID/maps calls the shared memory. */
 #define WIRE_MEMORY_NAME "perf-prof-rings"
 
@@ -27,6 +24,13 @@
 #define WIRE_RING_SIZE (512U << 10)
 #define WIRE_MAX_DEPTH 256
 #define WIRE_LINE __attribute__((aligned(64)))
+
+/* The variable's value. Anyone can list the socket's name, and take it once the tracer has gone. */
+struct wire_setting {
+	char socket[32]; /* in the abstract namespace */
+	char password[32]; /* said by the library */
+	char countersign[32]; /* answered by the tracer */
+};
 
 enum wire_topic {
 	WIRE_HELLO, /* a new process or a new program; answered with two descriptors */
@@ -39,7 +43,7 @@ enum wire_topic {
 struct wire_message {
 	uint32_t version;
 	uint32_t topic;
-	char secret[WIRE_SECRET_LENGTH];
+	char password[32];
 	int32_t pid; /* as the sender's namespace has it */
 	int32_t other; /* hello: the serial of the process that it was forked from, or 0 */
 	uint64_t entry; /* hello: an address in the program's own code */

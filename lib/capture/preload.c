@@ -71,9 +71,11 @@ static int make_library_list(struct preload *preload, struct error *error)
 static void prepare_child(struct source *source)
 {
 	struct preload *preload = preload_of(source);
+	char setting[sizeof(preload->setting) + 1] = "";
 
+	memcpy(setting, &preload->setting, sizeof(preload->setting));
 	setenv("LD_PRELOAD", preload->library_list, true);
-	setenv(WIRE_VARIABLE, preload->setting, true);
+	setenv(WIRE_VARIABLE, setting, true);
 }
 
 static int start(struct source *source, pid_t child, struct error *error)
@@ -151,10 +153,6 @@ static int stop(struct source *source, const struct sink *sink, struct error *er
 	bell_stop(preload->bell);
 	if (!err)
 		err = images_conclude(preload, preload->drained, sink);
-	if (!err && preload->untraced)
-		err = sink_take(sink,
-				&(struct event){ preload->drained, EVENT_GAP,
-						 .gap = { preload->drained, preload->untraced } });
 	images_release(preload);
 	return err;
 }

@@ -42,18 +42,18 @@ static int watch(struct preload *preload, int fd)
 int images_listen(struct preload *preload, struct error *error)
 {
 	static const char prefix[] = "perf-prof-";
-	unsigned char random[(WIRE_NAME_LENGTH + WIRE_SECRET_LENGTH) / 2];
+	unsigned char random[sizeof(preload->setting) / 2];
 	struct sockaddr_un address = { AF_UNIX };
 
 	if (getrandom(random, sizeof(random), 0) != sizeof(random))
 		return error_system(error, "cannot get random bytes: %m");
-	memcpy(preload->setting, build_id_of(random, sizeof(random)).hex, 2 * sizeof(random));
-	memcpy(preload->setting, prefix, sizeof(prefix) - 1);
-	memcpy(address.sun_path + 1, preload->setting, WIRE_NAME_LENGTH);
+	memcpy(&preload->setting, build_id_of(random, sizeof(random)).hex, 2 * sizeof(random));
+	memcpy(preload->setting.socket, prefix, sizeof(prefix) - 1);
+	memcpy(address.sun_path + 1, preload->setting.socket, sizeof(preload->setting.socket));
 	preload->listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (preload->listener < 0 ||
 	    bind(preload->listener, (struct sockaddr *)&address,
-		 offsetof(struct sockaddr_un, sun_path) + 1 + WIRE_NAME_LENGTH) ||
+		 offsetof(struct sockaddr_un, sun_path) + 1 + sizeof(preload->setting.socket)) ||
 	    listen(preload->listener, SOMAXCONN) || watch(preload, preload->listener) ||
 	    watch(preload, bell_fd(preload->bell)))
 		return error_system(error, "cannot open a socket for the command to call: %m");
@@ -68,7 +68,7 @@ static bool is_first(struct preload *preload, struct table *seen, uint64_t key)
 
 static void warn_untraced(struct preload *preload, const char *path, const char *why)
 {
-	preload->untraced++;
+	preload->source.incomplete = true;
 	if (is_first(preload, &preload->warned, hash_bytes(path, strlen(path), 0)))
 		notes_say(preload->options.warnings, "%s was not traced: %s\n" PRELOAD_WAY_OUT,
 			  path, why);
@@ -167,7 +167,7 @@ static void check_allocator(struct preload *preload, const struct image *image, 
 	function = preload_own_allocator(program.fd);
 	if (!function)
 		return;
-	preload->untraced++;
+	preload->source.incomplete = true;
 	notes_say(
 		preload->options.warnings,
 		"%s has an allocator linked in (%s), whose blocks a preloaded library cannot see\n" PRELOAD_WAY_OUT,
@@ -258,7 +258,7 @@ static int hear(struct preload *preload, int connection)
 	if (length < 0 && errno == EAGAIN)
 		return -EAGAIN;
 	if (length == sizeof(message) && message.version == WIRE_VERSION &&
-	    !memcmp(message.secret, preload->setting + WIRE_NAME_LENGTH, WIRE_SECRET_LENGTH) &&
+	    !memcmp(message.password, preload->setting.password, sizeof(message.password)) &&
 	    !getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) && peer.pid > 0) {
 		message.path[sizeof(message.path) - 1] = '\0';
 		if (message.topic == WIRE_HELLO)
@@ -336,7 +336,8 @@ static void answer(struct preload *preload, struct image *image)
 		char space[CMSG_SPACE(sizeof(fds))];
 	} rights = { { CMSG_LEN(sizeof(fds)), SOL_SOCKET, SCM_RIGHTS } };
 	struct msghdr message = {
-		.msg_iov = &(struct iovec){ "", 1 },
+		.msg_iov = &(struct iovec){ preload->setting.countersign,
+					    sizeof(preload->setting.countersign) },
 		.msg_iovlen = 1,
 		.msg_control = &rights,
 		.msg_controllen = sizeof(rights),

@@ -14,6 +14,7 @@
 #include "util/base.h"
 #include "util/clock.h"
 
+#define PREFETCH_DISTANCE 1024
 #define STACK_CACHE_SIZE (1 << 17)
 /* A writer gets its room back in steps of this size, and need not wait for the whole drain. */
 #define RELEASE_EVERY (WIRE_RING_SIZE / 4)
@@ -222,6 +223,8 @@ static uint64_t peek(const struct preload *preload, struct cursor *cursor, uint6
 	if (*tail == cursor->head)
 		return MERGE_IDLE;
 	if (WIRE_RING_SIZE - *tail % WIRE_RING_SIZE >= WIRE_MAX_RECORD) {
+		__builtin_prefetch(cursor_place(cursor) + PREFETCH_DISTANCE);
+		__builtin_prefetch(cursor_place(cursor) + PREFETCH_DISTANCE + 64);
 		memcpy(record, cursor_place(cursor), sizeof(*record));
 		atomic_signal_fence(memory_order_seq_cst);
 		record->time -= (uint64_t)cursor->image->clock_offset;

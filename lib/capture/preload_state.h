@@ -46,7 +46,7 @@ struct preload {
 	struct source source;
 	struct preload_options options;
 	char *library_list; /* the command's LD_PRELOAD */
-	char setting[WIRE_NAME_LENGTH + WIRE_SECRET_LENGTH + 1];
+	struct wire_setting setting;
 	struct binaries *binaries;
 	struct bell *bell;
 
@@ -59,7 +59,6 @@ struct preload {
 	struct table inspected; /* the modules of programs */
 	struct table warned; /* by the hash of a path */
 	uint32_t serials;
-	uint64_t untraced; /* programs whose allocations we did not see */
 
 	struct merge merge;
 	struct cursor *cursors;

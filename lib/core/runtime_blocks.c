@@ -3,7 +3,7 @@
  *
  * A rule must never hide a leak of the user's. So it names a function that keeps what it allocates,
  * and holds only if nothing but the runtime stands between that function and the allocator. What a
- * runtime hands to its caller (strdup, fopen, getline, an unjoined thread) has no rule.
+ * runtime hands to its caller (strdup, fopen, getline, newlocale) has no rule.
  */
 #include "core/runtime_blocks.h"
 
@@ -17,6 +17,7 @@
 struct rule {
 	const char *what;
 	const char *const *keepers; /* patterns of functions */
+	bool callees_only; /* what the function allocates by itself is its result */
 };
 
 static const char *const *const libc_files = PATTERNS("libc.so*", "libc-2.*", "ld-linux*", "ld-2.*",
@@ -29,9 +30,13 @@ static const struct rule rules[] = {
 	{ "libc: locale data",
 	  PATTERNS("setlocale", "textdomain", "bindtextdomain", "bind_textdomain_codeset",
 		   "dcgettext", "__dcgettext", "dcngettext", "_nl_load_locale*", "_nl_find_locale",
-		   "__gconv_load_conf", "__wcsmbs_load_conv") },
-	{ "libc: time zone data", PATTERNS("tzset", "tzset_internal", "__tz_convert", "localtime",
-					   "localtime_r", "gmtime", "gmtime_r", "mktime") },
+		   "__gconv_load_conf", "__wcsmbs_load_conv", "__dcigettext", "strerror",
+		   "strerror_l", "strerror_r", "perror", "strsignal", "mb*towc*", "wc*tomb*",
+		   "btowc", "wctob", "mbrlen", "mblen", "fwide") },
+	{ "libc: locale data", PATTERNS("newlocale"), .callees_only = true },
+	{ "libc: time zone data",
+	  PATTERNS("tzset", "tzset_internal", "__tz_convert", "localtime", "localtime_r", "gmtime",
+		   "gmtime_r", "mktime", "strftime*", "__strftime*", "ctime", "ctime_r") },
 	{ "libc: name service tables",
 	  PATTERNS("getpwnam", "getpwuid", "getgrnam", "getgrgid", "getpwnam_r", "getpwuid_r",
 		   "getgrnam_r", "getgrgid_r", "__nss_database_get", "__nss_module_allocate",
@@ -74,9 +79,14 @@ static bool runs(const struct frame *frame, const char *const *functions)
 
 static const char *libc_block(struct frame *const *frames, uint32_t depth)
 {
+	/* A constructor that ends in a call to the allocator leaves no frame of its own. */
+	const char *const *constructing = PATTERNS("call_init*", "_dl_init", "_dl_call_fini");
+
 	for (uint32_t i = 0; i < depth && lies_in(frames[i], libc_files); i++) {
+		if (runs(frames[i], constructing))
+			break;
 		for (size_t r = 0; r < ARRAY_SIZE(rules); r++) {
-			if (runs(frames[i], rules[r].keepers))
+			if ((i || !rules[r].callees_only) && runs(frames[i], rules[r].keepers))
 				return rules[r].what;
 		}
 	}

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "error.h"
 #include "util/base.h"
@@ -89,6 +90,7 @@ int elf_file_summarise(int fd, struct elf_summary *summary)
 	elf_version(EV_CURRENT);
 	/* Unlike elf_begin(), this sees through a compressed kernel module. */
 	elf = dwelf_elf_begin(fd);
+	lseek(fd, 0, SEEK_SET); /* gzip has moved on, and the next reader would start there */
 	if (!elf || !gelf_getehdr(elf, &header)) {
 		elf_end(elf);
 		return -ENOEXEC;

@@ -309,6 +309,9 @@ static union rule rule_of(const struct machine *machine)
 	rule.pc_base = row->pc.base;
 	rule.fp_base = row->fp.base;
 	rule.signal = machine->signal;
+	rule.usual = !rule.signal && !rule.cfa_indirect && rule.pc_base == BASE_CFA &&
+		     rule.pc_offset < 0 &&
+		     (!rule.fp_base || (rule.fp_base == BASE_CFA && rule.fp_offset < 0));
 	if (rule.cfa_offset != row->cfa.offset || rule.pc_offset * WORD != row->pc.offset ||
 	    rule.fp_offset * WORD != row->fp.offset)
 		rule.word = 0;

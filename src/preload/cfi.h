@@ -17,14 +17,16 @@ enum base {
 /* Fits in one word, so that it can be cached without a lock. All zero ends the stack. */
 union rule {
 	struct {
-		int64_t cfa_offset : 26; /* in bytes; the next two are in words */
-		int64_t pc_offset : 15;
-		int64_t fp_offset : 15;
+		int64_t cfa_offset : 28; /* in bytes; the other offsets are in words */
+		uint64_t usual : 1; /* no more than a frame on the stack, with registers saved in it
+				     */
 		uint64_t cfa_from_fp : 1;
 		uint64_t cfa_indirect : 1; /* the CFA is stored at that place */
+		uint64_t signal : 1; /* the caller was interrupted, and made no call */
 		uint64_t pc_base : 2;
 		uint64_t fp_base : 2; /* BASE_NONE: it has not been touched */
-		uint64_t signal : 1; /* the caller was interrupted, and made no call */
+		int64_t pc_offset : 14;
+		int64_t fp_offset : 14;
 	};
 	uint64_t word;
 };

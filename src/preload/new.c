@@ -51,6 +51,10 @@ enum form {
 };
 static const char *const symbols[FORMS] = { NEW_FORMS(AS_SYMBOL) DELETE_FORMS(AS_SYMBOL) };
 
+/* Tells whether there is a C++ runtime. A dlsym() that fails would allocate in every C program. */
+extern void runtime_function(void) __asm__("_ZSt9terminatev")
+	__attribute__((weak, visibility("default")));
+
 static void *real[FORMS];
 static _Atomic bool resolved;
 
@@ -58,7 +62,7 @@ void new_resolve(void)
 {
 	if (atomic_load(&resolved))
 		return;
-	for (int form = 0; form < FORMS && (!form || real[0]); form++)
+	for (int form = 0; form < FORMS && runtime_function; form++)
 		real[form] = next_symbol(symbols[form]);
 	atomic_store(&resolved, true);
 }

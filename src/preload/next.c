@@ -49,6 +49,9 @@ bool next_resolve(void)
 	RESOLVE(mmap);
 	RESOLVE(munmap);
 	RESOLVE(mremap);
+	/* The version picks libc's own, past any library that fakes the time. */
+	next.clock_gettime =
+		(__typeof__(next.clock_gettime))dlvsym(RTLD_NEXT, "clock_gettime", "GLIBC_2.17");
 	modules_locate();
 	atomic_store(&next.ready, true);
 	self.resolving = false;

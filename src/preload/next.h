@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
+#include <time.h>
 
 #pragma GCC visibility push(hidden)
 
@@ -24,6 +25,7 @@ struct next {
 	void *(*mmap)(void *start, size_t size, int protection, int flags, int fd, off_t offset);
 	int (*munmap)(void *start, size_t size);
 	void *(*mremap)(void *start, size_t size, size_t new_size, int flags, ...);
+	int (*clock_gettime)(clockid_t clock, struct timespec *time);
 };
 
 extern struct next next;

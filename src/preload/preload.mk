@@ -1,13 +1,14 @@
 # The library that is injected into other programs. It links to libc alone, and takes no sanitizer,
 # whose runtime would have to be loaded ahead of it.
 
-PRELOAD_CFLAGS = $(filter-out -fsanitize% -fno-sanitize% -flto%,$(CFLAGS))
+PRELOAD_CFLAGS = $(filter-out -fsanitize% -fno-sanitize% -flto%,$(CFLAGS)) \
+	$(if $(findstring x86_64,$(shell $(CC) -dumpmachine)),-mprfchw)
 
-# Its own unwinder must be able to step through it.
+# Its own unwinder must be able to step through it, and is slower with vector registers.
 $(PRELOAD_OBJECTS): $(BUILD)/%.o: %.c Makefile src/preload/preload.mk | $(BUILD)/checked
 	@mkdir -p $(@D)
 	$(call say,CC) $(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(PRELOAD_CFLAGS) -fPIC -fno-plt \
-		-fvisibility=hidden -fasynchronous-unwind-tables -MMD -MP -c -o $@ $<
+		-fno-tree-vectorize -fvisibility=hidden -fasynchronous-unwind-tables -MMD -MP -c -o $@ $<
 
 $(PRELOAD): $(PRELOAD_OBJECTS)
 	$(call say,LINK) $(CC) $(PRELOAD_CFLAGS) \

@@ -11,12 +11,14 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "next.h"
 #include "preload.h"
 #include "tracer.h"
 #include "util/clock.h"
 
 /* The tracer is woken each time that this much has been written to a ring. */
 #define WAKE_EVERY (WIRE_RING_SIZE / 4)
+#define PREFETCH_DISTANCE 512
 /* Every ring may be taken by a thread that is suspended, and waits for this one. */
 #define CROWD_PAUSE (200 * MICROSECOND)
 #define CROWD_PATIENCE (5 * SECOND)
@@ -30,12 +32,12 @@ struct slot {
 	uint32_t head;
 };
 
-static uint64_t now(void)
+INLINE uint64_t now(void)
 {
 	struct timespec time;
 	uint64_t stamp;
 
-	read_clock(CLOCK_MONOTONIC, &time);
+	next.clock_gettime(CLOCK_MONOTONIC, &time);
 	stamp = (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
 	/* A thread's events keep their order on a coarse clock, even if it changes rings. */
 	return self.last_time = stamp > self.last_time ? stamp : self.last_time + 1;
@@ -50,7 +52,7 @@ static void use_ring(struct wire_area *area, uint32_t index)
 		;
 }
 
-static inline struct wire_area *enter(void)
+INLINE struct wire_area *enter(void)
 {
 	struct wire_area *area = tracer_area();
 
@@ -85,7 +87,7 @@ static int take_other_ring(struct wire_area *area)
 }
 
 /* Takes a ring with room for the longest record. False if the event has to be dropped. */
-static inline bool reserve(struct wire_area *area, struct slot *slot)
+INLINE bool reserve(struct wire_area *area, struct slot *slot)
 {
 	for (;;) {
 		int index = (int)self.ring;
@@ -108,7 +110,7 @@ static inline bool reserve(struct wire_area *area, struct slot *slot)
 	}
 }
 
-static inline uint16_t write_stack(const struct call *call, uint64_t *words)
+INLINE uint16_t write_stack(const struct call *call, unsigned int ring, uint64_t *words)
 {
 	size_t count = 0;
 
@@ -116,13 +118,11 @@ static inline uint16_t write_stack(const struct call *call, uint64_t *words)
 		syscall(SYS_prctl, PR_GET_NAME, words, 0, 0, 0);
 		count = WIRE_COMM_WORDS;
 	}
-	return (uint16_t)(count +
-			  unwind(call->registers, &self.readable, words + count, WIRE_MAX_DEPTH));
+	return (uint16_t)(count + unwind(&call->registers, ring, &self.readable, words + count));
 }
 
 /* With a call, the record has a stack. With no time, it is stamped now. */
-static inline void publish(struct wire_area *area, const struct call *call,
-			   struct wire_record record)
+INLINE void publish(struct wire_area *area, const struct call *call, struct wire_record record)
 {
 	int saved_errno = errno;
 	struct slot slot;
@@ -136,7 +136,8 @@ static inline void publish(struct wire_area *area, const struct call *call,
 	}
 	if (call) {
 		record.function = call->function;
-		record.word_count = write_stack(call, (uint64_t *)(slot.record + 1));
+		record.word_count = write_stack(call, (unsigned int)(slot.ring - area->rings),
+						(uint64_t *)(slot.record + 1));
 	}
 	record.tid = self.tid;
 	record.time = record.time ? record.time : now();
@@ -144,6 +145,12 @@ static inline void publish(struct wire_area *area, const struct call *call,
 	head = wire_advance(slot.head, record.word_count);
 	atomic_store_explicit(&slot.ring->head, head, memory_order_release);
 	atomic_store_explicit(&slot.ring->taken, 0, memory_order_release);
+	/* The tracer had these lines last, and taking the ring again would wait for them. */
+	__builtin_prefetch((char *)slot.record + PREFETCH_DISTANCE, true);
+	if (call) {
+		__builtin_prefetch((char *)slot.record + PREFETCH_DISTANCE + 64, true);
+		__builtin_prefetch((char *)slot.record + PREFETCH_DISTANCE + 128, true);
+	}
 	if (head / WAKE_EVERY != slot.head / WAKE_EVERY)
 		tracer_wake();
 	errno = saved_errno;
@@ -170,7 +177,7 @@ void record_rss(void)
 }
 
 /* Comes before an event, when the program has had its chance to touch the last new block. */
-static inline void watch_rss(size_t new_bytes)
+INLINE void watch_rss(size_t new_bytes)
 {
 	if (unlikely(control->wishes & WIRE_WANTS_RSS)) {
 		if (self.rss_bytes >= RSS_BYTES || now() - self.rss_time >= RSS_TIME)

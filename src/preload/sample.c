@@ -4,8 +4,8 @@
  */
 #include <math.h>
 
+#include "next.h"
 #include "preload.h"
-#include "tracer.h"
 #include "util/base.h"
 #include "util/hash.h"
 
@@ -43,7 +43,7 @@ bool sample_take(size_t size, uint64_t interval)
 	if (!self.random) {
 		struct timespec time;
 
-		read_clock(CLOCK_REALTIME, &time);
+		next.clock_gettime(CLOCK_REALTIME, &time);
 		self.random =
 			hash_mix(hash_mix((uint64_t)time.tv_sec, (uint64_t)time.tv_nsec), self.tid);
 		self.until_sample = draw(interval);

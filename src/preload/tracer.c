@@ -1,9 +1,7 @@
 /* Attaching to the tracer, at the start of a program and after each fork, and waiting for it. */
 #include "tracer.h"
 
-#include <dlfcn.h>
 #include <errno.h>
-#include <gnu/lib-names.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -25,33 +23,27 @@ enum {
 	FDS
 };
 
-static int read_clock_slowly(clockid_t clock, struct timespec *time)
-{
-	return (int)syscall(SYS_clock_gettime, clock, time);
-}
-
 static struct attachment no_attachment;
 /* A copy, since the program may clear its environment and then fork. */
-static char setting[WIRE_NAME_LENGTH + WIRE_SECRET_LENGTH];
+static struct wire_setting setting;
 static uint32_t last_serial;
 
 __thread struct thread self;
 _Atomic bool tracing_over;
 struct attachment *attachment = &no_attachment;
 struct wire_control *control;
-int (*read_clock)(clockid_t clock, struct timespec *time) = read_clock_slowly;
 
 /* Not by getenv(), which shells replace with one that does not work yet. */
 static bool read_setting(void)
 {
 	const size_t prefix = strlen(WIRE_VARIABLE "=");
 
-	for (char **entry = environ; !setting[0] && entry && *entry; entry++) {
+	for (char **entry = environ; !setting.socket[0] && entry && *entry; entry++) {
 		if (!strncmp(*entry, WIRE_VARIABLE "=", prefix) &&
 		    strlen(*entry) == prefix + sizeof(setting))
-			memcpy(setting, *entry + prefix, sizeof(setting));
+			memcpy(&setting, *entry + prefix, sizeof(setting));
 	}
-	return setting[0];
+	return setting.socket[0];
 }
 
 /* Yields the connection, or -1. */
@@ -69,12 +61,12 @@ static int send_message(enum wire_topic topic, int other, const char *path)
 
 	if (fd < 0)
 		return -1;
-	memcpy(address.sun_path + 1, setting, WIRE_NAME_LENGTH);
-	memcpy(message.secret, setting + WIRE_NAME_LENGTH, WIRE_SECRET_LENGTH);
+	memcpy(address.sun_path + 1, setting.socket, sizeof(setting.socket));
+	memcpy(message.password, setting.password, sizeof(message.password));
 	memcpy(message.path, path, strnlen(path, sizeof(message.path) - 1));
 	if (!TEMP_FAILURE_RETRY(
 		    syscall(SYS_connect, fd, &address,
-			    offsetof(struct sockaddr_un, sun_path) + 1 + WIRE_NAME_LENGTH)) &&
+			    offsetof(struct sockaddr_un, sun_path) + 1 + sizeof(setting.socket))) &&
 	    TEMP_FAILURE_RETRY(
 		    syscall(SYS_sendto, fd, &message, sizeof(message), MSG_NOSIGNAL, NULL, 0)) > 0)
 		return fd;
@@ -82,16 +74,16 @@ static int send_message(enum wire_topic topic, int other, const char *path)
 	return -1;
 }
 
-/* Leaves -1 for each descriptor that does not arrive. */
-static void receive_descriptors(int connection, int fds[FDS])
+/* Leaves -1 for each descriptor that does not arrive. False if the answer is not the tracer's. */
+static bool receive_descriptors(int connection, int fds[FDS])
 {
 	union {
 		struct cmsghdr header;
 		char space[CMSG_SPACE(FDS * sizeof(int))];
 	} rights = { 0 };
-	char byte;
+	char countersign[sizeof(setting.countersign)] = "";
 	struct msghdr answer = {
-		.msg_iov = &(struct iovec){ &byte, 1 },
+		.msg_iov = &(struct iovec){ countersign, sizeof(countersign) },
 		.msg_iovlen = 1,
 		.msg_control = &rights,
 		.msg_controllen = sizeof(rights),
@@ -100,6 +92,7 @@ static void receive_descriptors(int connection, int fds[FDS])
 	if (TEMP_FAILURE_RETRY(syscall(SYS_recvmsg, connection, &answer, MSG_CMSG_CLOEXEC)) > 0 &&
 	    answer.msg_controllen && rights.header.cmsg_type == SCM_RIGHTS)
 		memcpy(fds, CMSG_DATA(&rights.header), rights.header.cmsg_len - CMSG_LEN(0));
+	return !memcmp(countersign, setting.countersign, sizeof(countersign));
 }
 
 static void *map(size_t size, int flags, int fd, int advice)
@@ -119,14 +112,15 @@ static struct wire_area *say_hello(void)
 {
 	int connection = send_message(WIRE_HELLO, (int)last_serial, ""), fds[FDS] = { -1, -1 };
 	struct wire_area *area = NULL;
+	bool genuine;
 
 	if (connection < 0)
 		return NULL;
-	receive_descriptors(connection, fds);
+	genuine = receive_descriptors(connection, fds);
 	syscall(SYS_close, connection);
-	if (!control)
+	if (genuine && !control)
 		control = map(sizeof(*control), MAP_SHARED, fds[FD_CONTROL], MADV_NORMAL);
-	if (control)
+	if (genuine && control)
 		area = map(sizeof(*area), MAP_SHARED, fds[FD_AREA], MADV_DONTFORK);
 	for (int i = 0; i < FDS; i++) {
 		if (fds[i] >= 0)
@@ -198,7 +192,8 @@ struct wire_area *tracer_attach(void)
 void tracer_tell(enum wire_topic topic, int other, const char *path)
 {
 	int saved_errno = errno;
-	int connection = tracer_gone() || !setting[0] ? -1 : send_message(topic, other, path);
+	int connection =
+		tracer_gone() || !setting.socket[0] ? -1 : send_message(topic, other, path);
 
 	if (connection >= 0)
 		syscall(SYS_close, connection);
@@ -242,16 +237,6 @@ static void attach_child(void)
 	tracer_area();
 }
 
-/* libc's own, since a library such as libfaketime may stand in front of it. */
-static void find_clock(void)
-{
-	void *libc = dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
-	void *function = libc ? dlsym(libc, "clock_gettime") : NULL;
-
-	if (function)
-		read_clock = (__typeof__(read_clock))function;
-}
-
 __attribute__((constructor)) static void start(void)
 {
 	struct call call = call_begin(WIRE_MALLOC);
@@ -259,10 +244,8 @@ __attribute__((constructor)) static void start(void)
 
 	new_resolve();
 	exec_resolve();
-	if (tracer_area()) {
-		find_clock();
+	if (tracer_area())
 		pthread_atfork(NULL, NULL, attach_child);
-	}
 	errno = saved_errno;
 	call_end(&call);
 }

@@ -3,7 +3,6 @@
 
 #include <linux/futex.h>
 #include <stdbool.h>
-#include <time.h>
 
 #include "preload_wire.h"
 
@@ -17,7 +16,6 @@ struct attachment {
 
 extern struct attachment *attachment;
 extern struct wire_control *control;
-extern int (*read_clock)(clockid_t clock, struct timespec *time);
 
 /* The slow part of tracer_area(). */
 struct wire_area *tracer_attach(void);

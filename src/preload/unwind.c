@@ -1,5 +1,6 @@
 /*
- * The unwinder. A step is a look-up in a cache of rules and two loads.
+ * The unwinder. A step is a look-up in a cache of rules and two loads, and a stack that has just
+ * been seen is recognised with one load for each frame.
  *
  * libunwind would bring its own _Unwind_* functions into the program, hold a pipe whose descriptors
  * the program may close and reuse, and take the loader's lock, which a fork can leave held. This
@@ -14,10 +15,14 @@
 
 #include "cfi.h"
 #include "modules.h"
+#include "preload_wire.h"
 #include "util/base.h"
 #include "util/hash.h"
 
 #define CACHE_BITS 15
+#define WALK_WORDS 48
+#define WALK_WAYS 4
+#define WALK_SETS 32
 #define SMALLEST_PAGE_BITS 12
 #define WORD ((intptr_t)sizeof(uintptr_t))
 /* A frame pointer that leads further than this is taken to be something else. */
@@ -28,6 +33,28 @@ static struct entry {
 	_Atomic uint64_t check, rule;
 } cache[1 << CACHE_BITS];
 static _Atomic uint64_t epoch = 1;
+
+/* A walk is decided by where it starts and by the words that it reads, so it can be repeated. */
+struct walk {
+	struct registers from;
+	uint64_t epoch;
+	uint64_t frames; /* a bit for each word that is a return address to show */
+	uint32_t count;
+	uint16_t places[WALK_WORDS]; /* in words from the stack pointer */
+	uintptr_t values[WALK_WORDS];
+};
+
+/* Recent walks. Whoever has taken a ring has its walks too. */
+static struct walk_set {
+	unsigned int next;
+	struct walk ways[WALK_WAYS];
+} walks[WIRE_RINGS][WALK_SETS];
+
+struct walker {
+	struct registers at;
+	uintptr_t readable_end;
+	const uintptr_t *fp_place; /* where at.fp came from; or NULL */
+};
 
 /* For code without tables, such as a JIT compiler's. */
 static const union rule by_frame_pointer = { {
@@ -45,7 +72,7 @@ void unwind_forget(void)
 
 static uint64_t check_of(uintptr_t pc, uint64_t rule, uint64_t salt)
 {
-	return pc ^ hash_number(rule) ^ salt;
+	return pc ^ salt ^ rule * UINT64_C(0x9e3779b97f4a7c15);
 }
 
 static __attribute__((noinline)) union rule learn(struct entry *entry, uintptr_t pc, uint64_t salt)
@@ -54,7 +81,7 @@ static __attribute__((noinline)) union rule learn(struct entry *entry, uintptr_t
 	union rule rule;
 
 	if (!module_find(pc - 1, &module))
-		return by_frame_pointer;
+		return pc >> SMALLEST_PAGE_BITS ? by_frame_pointer : (union rule){ .word = 0 };
 	module_announce(&module);
 	/* makecontext() plants a return address at the very start of a function. */
 	if (!cfi_find(module.unwind_index, pc - 1, &rule))
@@ -66,7 +93,7 @@ static __attribute__((noinline)) union rule learn(struct entry *entry, uintptr_t
 
 static inline union rule rule_at(uintptr_t pc, uint64_t salt)
 {
-	struct entry *entry = &cache[(pc ^ pc >> CACHE_BITS) % ARRAY_SIZE(cache)];
+	struct entry *entry = &cache[pc % ARRAY_SIZE(cache)];
 	uint64_t check = atomic_load_explicit(&entry->check, memory_order_acquire);
 	union rule rule = { .word = atomic_load_explicit(&entry->rule, memory_order_relaxed) };
 
@@ -102,17 +129,24 @@ static inline uintptr_t without_signature(uintptr_t pc)
 	return pc;
 }
 
+/* The outermost frame may have a return address of 0. */
+static inline bool is_shown(uintptr_t pc)
+{
+	return pc >> SMALLEST_PAGE_BITS && !module_holds(&own_module, pc);
+}
+
 static inline uintptr_t base_value(enum base base, const struct registers *at, uintptr_t cfa)
 {
 	return base == BASE_CFA ? cfa : base == BASE_FP ? at->fp : at->sp;
 }
 
-static inline bool step(struct registers *at, union rule rule, struct readable_pages *readable)
+static __attribute__((noinline)) bool step(struct registers *at, union rule rule,
+					   struct readable_pages *readable)
 {
 	uintptr_t cfa = (rule.cfa_from_fp ? at->fp : at->sp) + (uintptr_t)(intptr_t)rule.cfa_offset;
 	uintptr_t pc, fp = at->fp;
 
-	if (!rule.pc_base || (rule.cfa_indirect && !load(readable, cfa, &cfa)))
+	if (rule.cfa_indirect && !load(readable, cfa, &cfa))
 		return false;
 	/* Only a signal handler may run on another stack than its caller. */
 	if (cfa <= at->sp && !rule.signal)
@@ -126,23 +160,126 @@ static inline bool step(struct registers *at, union rule rule, struct readable_p
 		return false;
 	/* Everyone looks up a return address less one, so an interrupted place gets one more. */
 	*at = (struct registers){ without_signature(pc) + rule.signal, cfa, fp };
-	return at->pc >> SMALLEST_PAGE_BITS;
+	return true;
 }
 
-size_t unwind(struct registers from, struct readable_pages *readable, uint64_t *addresses,
-	      size_t room)
+/* Notes a word that the walk has depended on. A walk that does not fit is not remembered. */
+static inline void depend_on(struct walk *walk, const uintptr_t *place, bool is_frame)
 {
-	uint64_t salt = atomic_load_explicit(&epoch, memory_order_relaxed);
+	uintptr_t index = ((uintptr_t)place - walk->from.sp) / WORD;
+
+	if (walk->count >= WALK_WORDS || index > UINT16_MAX) {
+		walk->count = WALK_WORDS + 1;
+		return;
+	}
+	walk->frames |= (uint64_t)is_frame << walk->count;
+	walk->places[walk->count] = (uint16_t)index;
+	walk->values[walk->count++] = *place;
+}
+
+/* A step through the usual kind of frame, within stack that is known to be readable. */
+static inline bool step_quickly(struct walker *walker, union rule rule, struct walk *walk)
+{
+	struct registers *at = &walker->at;
+	uintptr_t cfa = (rule.cfa_from_fp ? at->fp : at->sp) + (uintptr_t)(intptr_t)rule.cfa_offset;
+	const uintptr_t *saved = (const uintptr_t *)cfa;
+
+	if (!rule.usual || cfa > walker->readable_end || cfa <= at->sp || cfa % WORD ||
+	    cfa + MIN(rule.pc_offset, rule.fp_offset) * WORD < at->sp)
+		return false;
+	/* Most functions use the register for something else, which must not count. */
+	if (rule.cfa_from_fp && walker->fp_place)
+		depend_on(walk, walker->fp_place, false);
+	if (rule.fp_base) {
+		walker->fp_place = saved + rule.fp_offset;
+		at->fp = *walker->fp_place;
+	}
+	at->pc = without_signature(saved[rule.pc_offset]);
+	at->sp = cfa;
+	depend_on(walk, saved + rule.pc_offset, is_shown(at->pc));
+	return true;
+}
+
+/* The end of the known pages that follow one another from this address on. */
+static uintptr_t readable_end(const struct readable_pages *readable, uintptr_t address)
+{
+	uintptr_t page = address >> SMALLEST_PAGE_BITS;
+
+	while (readable->numbers[page % ARRAY_SIZE(readable->numbers)] == page)
+		page++;
+	return page << SMALLEST_PAGE_BITS;
+}
+
+static __attribute__((noinline)) size_t
+walk_stack(struct walk *walk, uint64_t salt, struct readable_pages *readable, uint64_t *addresses)
+{
+	struct walker walker = { walk->from, readable_end(readable, walk->from.sp) };
 	size_t depth = 0;
 
-	for (size_t steps = 0; depth < room && steps < 2 * room; steps++) {
+	for (size_t steps = 0; steps < 2 * WIRE_MAX_DEPTH && depth < WIRE_MAX_DEPTH; steps++) {
 		/* This comes first, since it also makes the module known to the tracer. */
-		union rule rule = rule_at(from.pc, salt);
+		union rule rule = rule_at(walker.at.pc, salt);
+		struct registers next = walker.at;
 
-		if (!module_holds(&own_module, from.pc))
-			addresses[depth++] = from.pc;
-		if (!step(&from, rule, readable))
+		if (is_shown(next.pc))
+			addresses[depth++] = next.pc;
+		if (step_quickly(&walker, rule, walk))
+			continue;
+		if (!rule.pc_base)
 			break;
+		walk->count = WALK_WORDS + 1;
+		if (!step(&next, rule, readable))
+			break;
+		walker.at = next;
+		walker.readable_end = readable_end(readable, next.sp);
+	}
+	return depth;
+}
+
+/* Reads just what the walk read, and stops where it would have gone another way. 0 if it does. */
+static inline size_t repeat(const struct walk *walk, uint64_t *addresses)
+{
+	const uintptr_t *stack = (const uintptr_t *)walk->from.sp;
+	uint64_t frames = walk->frames;
+	size_t depth = 0;
+
+	for (size_t i = 0, count = walk->count; i < count; i++, frames >>= 1) {
+		uintptr_t value = stack[walk->places[i]];
+
+		if (value != walk->values[i])
+			return 0;
+		addresses[depth] = without_signature(value);
+		depth += frames & 1;
+	}
+	return depth;
+}
+
+size_t unwind(const struct registers *from, unsigned int ring, struct readable_pages *readable,
+	      uint64_t *addresses)
+{
+	uint64_t now = atomic_load_explicit(&epoch, memory_order_relaxed);
+	struct walk_set *set = &walks[ring][hash_number(from->sp ^ from->pc << 16) % WALK_SETS];
+	struct walk *walk;
+	size_t depth;
+
+	for (walk = set->ways; walk < set->ways + WALK_WAYS; walk++) {
+		if (walk->from.sp == from->sp && walk->from.pc == from->pc &&
+		    walk->from.fp == from->fp && walk->epoch == now &&
+		    (depth = repeat(walk, addresses)))
+			return depth;
+	}
+	walk = &set->ways[set->next];
+	/* Should another thread fork meanwhile, the child finds a walk that matches nothing. */
+	walk->epoch = 0;
+	atomic_thread_fence(memory_order_release);
+	walk->from = *from;
+	walk->count = 0;
+	walk->frames = 0;
+	depth = walk_stack(walk, now, readable, addresses);
+	atomic_thread_fence(memory_order_release);
+	if (walk->count <= WALK_WORDS) {
+		walk->epoch = now;
+		set->next = (set->next + 1) % WALK_WAYS;
 	}
 	return depth;
 }

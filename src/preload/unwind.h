@@ -15,9 +15,12 @@ struct readable_pages {
 	uintptr_t numbers[32];
 };
 
-/* Stores return addresses, innermost first and none of the library's, and yields how many. */
-size_t unwind(struct registers from, struct readable_pages *readable, uint64_t *addresses,
-	      size_t room);
+/*
+ * Stores up to WIRE_MAX_DEPTH return addresses, innermost first and none of the library's, and
+ * yields how many. The caller has taken the ring.
+ */
+size_t unwind(const struct registers *from, unsigned int ring, struct readable_pages *readable,
+	      uint64_t *addresses);
 /* To be called when code has been unloaded. */
 void unwind_forget(void);
 

@@ -12,7 +12,7 @@ import pytest
 
 from support import leaks
 from support.engines import each_allocator, each_engine, linking, unprivileged
-from support.harness import WORKLOADS, scratch_folder, workload
+from support.harness import WORKLOADS, need, need_root, scratch_folder, workload
 
 pytestmark = each_engine
 PAGE = mmap.PAGESIZE
@@ -52,8 +52,6 @@ def test_the_three_odd_reallocs(engine):
 
 @each_allocator
 def test_each_function_is_seen_once_under_its_name(engine, allocator):
-    if allocator == "jemalloc":
-        pytest.skip("Debian's jemalloc leaves pvalloc to glibc")
     report = engine.run("--", workload("heap-cases.c", *linking(allocator)), "family").stdout
     found = sorted((leak.bytes, called(leak)) for leak in leaks.find(report, "family"))
     assert found == [(1, "malloc"), (20, "calloc"), (50, "posix_memalign"), (70, "memalign"),
@@ -133,6 +131,20 @@ def test_the_runtimes_blocks_are_suppressed_and_counted(engine):
     assert run.stdout.startswith("hello\n") and not leaks.parse(run.stdout)
     assert re.search(r"\d+ bytes.*stdio buffers", run.stdout)
     assert re.search(r"\d+ bytes.*emergency pool", run.stdout)
+
+
+@pytest.mark.parametrize("libc_symbols", [True, False])
+def test_libcs_own_blocks_are_told_from_what_it_hands_out(engine, libc_symbols):
+    wrapper = []
+    need(not libc_symbols or Path("/usr/lib/debug/.build-id").exists(), "libc6-dbg")
+    if not libc_symbols and Path("/usr/lib/debug").exists():
+        need_root()
+        wrapper = ["unshare", "-m", "sh", "-c", 'mount -t tmpfs none /usr/lib/debug && "$@"', "-"]
+    # localtime() ends in a jump to a function that only libc's debug symbols can name.
+    case = engine.case("uses_libc", *(["time"] if libc_symbols else []), wrapper=wrapper)
+    assert not leaks.parse(case.stdout)
+    report = engine.case("leaks_through_libc", wrapper=wrapper).stdout
+    assert leaks.total(report, "leaks_through_libc")[1] == 6
 
 
 @each_allocator

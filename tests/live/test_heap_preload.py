@@ -130,7 +130,7 @@ def test_a_full_ring_waits_for_the_tracer_but_not_for_a_dead_one():
 def test_a_target_that_overwrites_its_ring_loses_certainty():
     run, puppet = engine.puppet("--fail-over", "0")
     puppet.order("leak 1")
-    puppet.order("scribble")
+    puppet.order("scribble")  # so that the tracer has been shown every library on its stacks
     run.send(signal.SIGSTOP)
     wait_until(lambda: ") T" in Path(f"/proc/{run.process.pid}/stat").read_text())
     puppet.order("scribble")
@@ -139,7 +139,7 @@ def test_a_target_that_overwrites_its_ring_loses_certainty():
     assert "written over our rings" in run.wait(None).stderr and run.status in (23, 24)
 
 
-def test_callers_without_the_secret_get_nothing():
+def test_callers_without_the_password_get_nothing():
     run, puppet = engine.puppet()
     variables = Path(f"/proc/{puppet.pid}/environ").read_text().split("\0")
     name = dict(entry.split("=", 1) for entry in variables if entry)["PERF_PROF_PRELOAD"][:32]
@@ -153,6 +153,20 @@ def test_callers_without_the_secret_get_nothing():
         puppet.order("leak 2")
     run.stop()
     assert leaks.total(Path("report").read_text()) == (96, 2)
+
+
+def test_a_program_does_not_wait_for_a_stranger_on_the_tracers_socket():
+    name = f"perf-prof-test-{os.getpid():017}"
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+        listener.bind("\0" + name)
+        listener.listen()
+        variables = {"LD_PRELOAD": harness.BUILD / LIBRARY, "PERF_PROF_PRELOAD": name + "x" * 64}
+        puppet = harness.Puppet(workload("heap-puppet.c"), env=variables)
+        with listener.accept()[0] as caller, open(os.memfd_create("rings"), "wb") as memory:
+            memory.truncate(64 << 20)
+            caller.recv(4096)
+            socket.send_fds(caller, [b"y" * 32], [memory.fileno()] * 2)
+        assert int(puppet.order("churn 100000")) == puppet.pid
 
 
 def test_a_time_namespace():

@@ -40,8 +40,14 @@ PROGRAMS = {
 def everything_live():
     """The (bytes, objects) of report.json, with the runtimes' own blocks."""
     report = json.loads(Path("report.json").read_text())
-    parts = [row["live"] for row in report["stacks"]] + report["suppressed"]
+    parts = report["rows"] + report["suppressed"]
     return sum(part["bytes"] for part in parts), sum(part["objects"] for part in parts)
+
+
+def is_whole(leak):
+    """Whether the stack goes down to the start of its thread, or as deep as stacks are taken."""
+    return (len(leak.frames) > 256 or leak.through("__libc_start_main")
+            or re.search(r"/(ld-linux|libc\.so)", leak.frames[-1]))
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
@@ -50,7 +56,8 @@ def test_output_and_status_are_the_same(name):
     alone = subprocess.run(command, capture_output=True, text=True)
     traced = engine.run("-q", "-o", "report", "--", *command, status=alone.returncode)
     assert (traced.stdout, traced.stderr) == (alone.stdout, alone.stderr) and alone.stdout
-    assert leaks.find(Path("report").read_text())
+    found = leaks.parse(Path("report").read_text())
+    assert found and [leak.frames for leak in found if not is_whole(leak)] == []
 
 
 def test_redis_under_load():
@@ -68,16 +75,20 @@ def test_redis_under_load():
     assert leak.objects == 1 and 5000 < leak.bytes < 5100 and leak.through("main")
 
 
-@pytest.mark.parametrize("command", [
-    lambda: [sys.executable, "-S", "-c", "import json; print(json.dumps([1] * 99))"],
-    lambda: [shutil.which("git"), "hash-object", WORKLOADS / "planted.c"],
-    PROGRAMS["rust"]], ids=["python3", "git", "rust"])
-def test_valgrind_agrees(command):
+@pytest.mark.parametrize("command, threads", [
+    (lambda: [sys.executable, "-S", "-c", "import json; print(json.dumps([1] * 99))"], 0),
+    (lambda: [shutil.which("git"), "hash-object", WORKLOADS / "planted.c"], 0),
+    (PROGRAMS["rust"], 1)], ids=["python3", "git", "rust"])
+def test_valgrind_agrees(command, threads):
     settings = {"PYTHONHASHSEED": "0", "LC_ALL": "C", "DEBUGINFOD_URLS": ""}
+    # Either tool adds some of these, and setenv() copies the whole list.
+    settings |= {"GLIBCPP_FORCE_NEW": "1", "GLIBCXX_FORCE_NEW": "1", "LD_LIBRARY_PATH": "/none",
+                 "PERF_PROF_PRELOAD": ""}
     valgrind = subprocess.run(["valgrind", "--run-libc-freeres=no", "--run-cxx-freeres=no",
                                "--undef-value-errors=no", "--read-inline-info=no", *command()],
                               capture_output=True, text=True, env={**os.environ, **settings})
     figures = re.search(r"in use at exit: ([\d,]+) bytes in ([\d,]+) blocks", valgrind.stderr)
     size, objects = (int(figure.replace(",", "")) for figure in figures.groups())
-    engine.run("--json", "report.json", "--", *command(), env=settings)
-    assert everything_live() == (size, objects)
+    engine.run("--json", "report.json", "--", *command(), env=settings, stdout=subprocess.PIPE)
+    # The library's thread-local variables take one more slot in each new thread's table.
+    assert everything_live() == (size + 16 * threads, objects)

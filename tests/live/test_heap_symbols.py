@@ -117,7 +117,7 @@ def test_a_debug_file_of_another_build_is_refused(engine, flags):
     split(workload("planted.c", *flags), "linked.dbg", "--add-gnu-debuglink=linked.dbg")
     shutil.copy(workload("planted.c", "-O1", *flags), "linked.dbg")
     run = engine.run("--", "./program", "1")
-    assert leaks.total(run.stdout)[1] == 1067 and "fill_cache" not in run.stdout
+    assert leaks.total(run.stdout)[1] == 1066 and "fill_cache" not in run.stdout
     assert "linked.dbg is not used, since it belongs to another build" in run.stderr
 
 

@@ -5,10 +5,14 @@
  *
  * What a case leaves allocated, it allocates in a function that the tests look for by name.
  */
+#include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
+#include <grp.h>
+#include <locale.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <pwd.h>
 #include <sched.h>
 #include <signal.h>
 #include <spawn.h>
@@ -21,8 +25,10 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <ucontext.h>
 #include <unistd.h>
+#include <wchar.h>
 
 #include "site.h"
 
@@ -301,6 +307,49 @@ static void only_puts(void)
 	puts("hello");
 }
 
+static __thread char per_thread[100];
+
+static void *use_thread_storage(void *unused)
+{
+	keep(per_thread);
+	keep(strerror(ENOENT));
+	return unused;
+}
+
+static void nothing_at_exit(void)
+{
+}
+
+/* Nothing here is the program's to free. */
+static void uses_libc(void)
+{
+	char text[64] = "text";
+	time_t now = time(NULL);
+
+	check(setlocale(LC_ALL, "C.UTF-8"));
+	if (arguments[0])
+		strftime(text, sizeof(text), "%c", localtime(&now));
+	check(mbstowcs(NULL, text, 0) > 0 && getpwuid(0) && getgrnam("root"));
+	check(dlopen("libm.so.6", RTLD_NOW | RTLD_GLOBAL) && !dlopen("libnone.so", RTLD_NOW));
+	for (int i = 0; i < 100; i++)
+		atexit(nothing_at_exit);
+	run_threads(4, use_thread_storage);
+	check(getchar() == EOF && wprintf(L"wide\n") > 0);
+}
+
+/* All of this is. */
+static SITE void leaks_through_libc(void)
+{
+	char *text = NULL;
+	size_t size;
+
+	keep(strdup(arguments[-1]));
+	keep(opendir("/"));
+	keep(newlocale(LC_ALL_MASK, "C.UTF-8", NULL));
+	check(getline(&text, &size, fopen("/proc/self/stat", "r")) > 0);
+	check(asprintf(&text, "%zu", size) > 0);
+}
+
 static SITE void *tail_call(size_t size)
 {
 	return malloc(size);
@@ -473,6 +522,8 @@ static const struct {
 	CASE(leak_and_die),
 	CASE(mappings),
 	CASE(only_puts),
+	CASE(uses_libc),
+	CASE(leaks_through_libc),
 	CASE(last_calls),
 	CASE(plugins),
 	CASE(coroutines),
