@@ -293,6 +293,8 @@ int report_text(const struct profile *profile, const struct view *view, FILE *ou
 		anything = true;
 		if (print_space(&page, space))
 			return -ENOMEM;
+		if (view->by != BY_STACK && i + 1 < totals.count)
+			fputc('\n', out);
 	}
 	if (!anything) {
 		fputs(profile->difference ? "Nothing changed.\n" : "Nothing is left allocated.\n",
