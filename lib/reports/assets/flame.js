@@ -17,6 +17,8 @@ function formatWeight(weight, bytes, signed = false) {
   let value = Math.abs(weight), unit = 0;
   if (!bytes) return `${sign}${value.toLocaleString("en")} objects`;
   for (; value >= 1024 && unit + 1 < units.length; unit++) value /= 1024;
+  // As printf() rounds, so that 6400 bytes are 6.2 KB here too.
+  if (value % 1 === 0.25) value -= 0.01;
   return `${sign}${value.toFixed(unit ? 1 : 0)} ${units[unit]}`;
 }
 
