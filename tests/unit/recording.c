@@ -163,7 +163,7 @@ static int replay(struct tape *tape, size_t size)
 	int err;
 
 	require(in);
-	tape->reading = (struct reading){ "tape", tape->stacks, &notes, begin };
+	tape->reading = (struct reading){ "tape", tape->stacks, &notes, .begin = begin };
 	tape->replayed = tape->notes = 0;
 	tape->error.text[0] = '\0';
 	err = recording_reader.read(in, &tape->reading, &tape->error);
