@@ -61,8 +61,7 @@ struct wire_control {
 	_Atomic uint32_t tracer;
 	uint32_t wishes;
 	uint64_t sample_interval;
-
-	WIRE_LINE _Atomic uint32_t bell; /* a futex: set to 1 to have the rings drained now */
+	_Atomic uint32_t bell; /* a futex: set to 1 to have the rings drained now */
 	_Atomic uint32_t strays; /* forked processes that could not say hello */
 };
 

@@ -11,7 +11,7 @@
 
 struct bell;
 
-int bell_open(struct bell **bell, uint32_t wishes, uint64_t sample_interval, struct error *error);
+int bell_open(struct bell **result, uint32_t wishes, uint64_t sample_interval, struct error *error);
 int bell_start(struct bell *bell, struct error *error);
 /* From now on the targets run untraced. */
 void bell_stop(struct bell *bell);

@@ -104,7 +104,7 @@ void *rallocx(void *old, size_t size, int flags)
 	struct release release = resize_begin(&call, old);
 	void *block = REAL(rallocx)(old, size, flags);
 
-	resize_end(release, old, block != NULL);
+	resize_end(release, old, block != NULL); /* NOLINT(clang-analyzer-unix.Malloc): a number */
 	return call_allocated(&call, block, size);
 }
 

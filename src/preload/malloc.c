@@ -22,12 +22,12 @@ EXPORT void *malloc(size_t size)
 	return call_allocated(&call, next.malloc(size), size);
 }
 
-EXPORT void free(void *block)
+EXPORT void free(void *ptr)
 {
-	if (unlikely(is_early(block)) || !next_ready())
+	if (unlikely(is_early(ptr)) || !next_ready())
 		return;
-	count_free(block);
-	next.free(block);
+	count_free(ptr);
+	next.free(ptr);
 }
 
 EXPORT void *calloc(size_t count, size_t size)

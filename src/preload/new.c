@@ -62,7 +62,8 @@ void new_resolve(void)
 {
 	if (atomic_load(&resolved))
 		return;
-	for (int form = 0; form < FORMS && runtime_function; form++)
+	/* The runtime may be linked into the program, and so come before us. */
+	for (int form = 0; runtime_function && form < FORMS && (!form || real[0]); form++)
 		real[form] = next_symbol(symbols[form]);
 	atomic_store(&resolved, true);
 }

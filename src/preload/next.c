@@ -101,11 +101,13 @@ static void *look_up(const char *name, bool anywhere)
 	void *symbol;
 
 	next_ready();
+	self.resolving = true;
 	symbol = dlsym(RTLD_NEXT, name);
 	if (!symbol && anywhere)
 		symbol = search_libraries(name);
 	while (dlerror())
 		;
+	self.resolving = false;
 	errno = saved_errno;
 	call_end(&call);
 	return symbol;

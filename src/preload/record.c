@@ -14,6 +14,7 @@
 #include "next.h"
 #include "preload.h"
 #include "tracer.h"
+#include "util/base.h"
 #include "util/clock.h"
 
 /* The tracer is woken each time that this much has been written to a ring. */
@@ -209,7 +210,8 @@ void record_free(const void *block)
 {
 	struct wire_area *area = enter();
 
-	if (!area)
+	/* What a look-up of ours frees, it has allocated unseen. */
+	if (!area || self.resolving)
 		return;
 	watch_rss(0);
 	publish(area, NULL, (struct wire_record){ WIRE_FREE, .address = (uintptr_t)block });
@@ -237,7 +239,8 @@ struct release record_release_begin(void)
 	release.time = now();
 	/* Asks the tracer to hold later events back. If that fails, the matcher has a late free. */
 	for (uint32_t i = 0; i < WIRE_RINGS && !release.in_flight; i++) {
-		uint32_t index = (self.ring + i) % atomic_load(&area->rings_used);
+		uint32_t index =
+			(self.ring + i) % MAX(atomic_load(&area->rings_used), 1) % WIRE_RINGS;
 		uint64_t idle = 0;
 
 		if (atomic_compare_exchange_strong(&area->rings[index].in_flight, &idle,

@@ -1,4 +1,5 @@
 """What the preload engine costs a program, beside heaptrack."""
+import functools
 import os
 import re
 import subprocess
@@ -21,13 +22,13 @@ def time_loop(wrapper):
     return float(re.search(r"([\d.]+) ns a pair", run.stdout)[1])
 
 
-def serve_redis(wrapper):
+def serve_redis(wrapper, keys):
     """Requests a second. They are pipelined, so that the server is busy and not the socket."""
     server = harness.spawn(*wrapper, *redis.COMMAND, stdout=subprocess.DEVNULL,
                            stderr=subprocess.DEVNULL)
     try:
         redis.await_ready()
-        rates = redis.benchmark(REQUESTS, "-P", "16", "-r", "100000")
+        rates = redis.benchmark(REQUESTS, "-P", "16", "-r", str(keys))
         redis.ask("shutdown", "nosave")
         server.wait(harness.TIMEOUT)
     finally:
@@ -52,9 +53,11 @@ def main():
     measure.ratio("time that we add / time that heaptrack adds", added["ours"], added["heaptrack"],
                   at_most=0.5)
 
-    rates = compare(serve_redis)
-    measure.ratio("redis throughput, traced / untraced", rates["ours"], rates["untraced"])
-    measure.ratio("redis throughput, traced / under heaptrack", rates["ours"], rates["heaptrack"],
-                  at_least=1.4)
-    measure.ratio("redis throughput, with --sample 512K / untraced", rates["sampled"],
-                  rates["untraced"], at_least=0.95)
+    for keys, load in (1, "one key"), (100000, "100,000 keys"):
+        rates = compare(functools.partial(serve_redis, keys=keys))
+        title = f"redis throughput, {load}:"
+        measure.ratio(f"{title} traced / untraced", rates["ours"], rates["untraced"])
+        measure.ratio(f"{title} traced / under heaptrack", rates["ours"], rates["heaptrack"],
+                      at_least=1.4)
+        measure.ratio(f"{title} --sample 512K / untraced", rates["sampled"], rates["untraced"],
+                      at_least=0.95)

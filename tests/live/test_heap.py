@@ -199,6 +199,19 @@ def test_the_gate(engine):
     engine.case("no_such_case", options=["--fail-over", "0"], status=2)
 
 
+def test_a_baseline_lets_old_leaks_pass(engine):
+    program = workload("planted.c")
+    engine.run("--json", "main.json", "--", program, "3")
+    engine.run("--baseline", "main.json", "--fail-over", "0", "--", program, "3")
+    engine.run("--baseline", "main.json", "--fail-over", "0", "--", program, "4", status=23)
+
+
+def test_a_report_that_cannot_be_written(engine):
+    with open("/dev/full", "w") as full:
+        run = engine.case("leak_and_exit", stdout=full, status=1)
+    assert "No space left" in run.stderr
+
+
 def test_a_stopped_tracer_invents_no_leaks_and_hides_none(engine):
     run, puppet = engine.puppet()
     puppet.order("hold 300")

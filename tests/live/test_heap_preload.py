@@ -136,7 +136,8 @@ def test_a_target_that_overwrites_its_ring_loses_certainty():
     puppet.order("scribble")
     run.send(signal.SIGCONT)
     puppet.finish()
-    assert "written over our rings" in run.wait(None).stderr and run.status in (23, 24)
+    assert "written over our rings" in run.wait(24).stderr
+    assert leaks.total(Path("report").read_text(), "leak", certain=False) == (48, 1)
 
 
 def test_callers_without_the_password_get_nothing():

@@ -47,7 +47,7 @@ def test_new_shows_its_caller_once_with_inlined_calls(engine, compiler, flags):
     report = engine.run("--", workload("heap-new.cc", *flags, compiler=compiler)).stdout
     [leak] = leaks.find(report, "shop::make()")
     assert "operator new" in leak.frames[0]
-    assert "inlined" in leak.frames[1] and place("heap-new.cc", "the inlined call") in leak.frames[1]
+    assert re.search(f"inlined.*{place('heap-new.cc', 'the inlined call')}", leak.frames[1])
     assert has(leak.frames[2], "shop::make()", place("heap-new.cc", "its caller"))
     assert has(leak.frames[3], "main")
     assert "libperf-prof" not in report

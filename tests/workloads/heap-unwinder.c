@@ -1,0 +1,131 @@
+/*
+ * Built together with the preloaded library's unwinder. Wanders through frames of many shapes, and
+ * prints how many stacks came out as libgcc's unwinder has them; any other ends the program.
+ */
+#include <dlfcn.h>
+#include <execinfo.h>
+#include <pthread.h>
+#include <string.h>
+
+#include "../../src/preload/modules.h"
+#include "../../src/preload/unwind.h"
+#include "../support/random.h"
+#include "preload_wire.h"
+#include "site.h"
+
+struct loaded own_module;
+
+static __thread struct readable_pages readable;
+static uint64_t seed;
+static long agreed;
+
+bool module_find(uintptr_t address, struct loaded *module)
+{
+	struct dl_find_object found;
+
+	if (_dl_find_object((void *)address, &found))
+		return false;
+	*module = (struct loaded){ .unwind_index = found.dlfo_eh_frame };
+	return true;
+}
+
+void module_announce(const struct loaded *module)
+{
+	(void)module;
+}
+
+static SITE void compare(void)
+{
+	struct registers here = registers_here();
+	uint64_t ours[WIRE_MAX_DEPTH];
+	void *theirs[WIRE_MAX_DEPTH];
+	size_t depth;
+
+	/* As in the library, the first frame is left out. */
+	own_module = (struct loaded){ here.pc, 1 };
+	depth = unwind(&here, 0, &readable, ours);
+	check((size_t)backtrace(theirs, WIRE_MAX_DEPTH) == depth + 1);
+	check(!memcmp(ours, theirs + 1, depth * sizeof(*ours)));
+	agreed++;
+}
+
+static void wander(int steps);
+
+static SITE void plain(int steps)
+{
+	wander(steps);
+	keep(NULL);
+}
+
+static SITE void twin(int steps)
+{
+	wander(steps);
+	keep(&seed);
+}
+
+static SITE void large(int steps)
+{
+	char buffer[20000];
+
+	keep(buffer);
+	wander(steps);
+	keep(buffer);
+}
+
+static SITE void variable(int steps)
+{
+	void *buffer = keep(__builtin_alloca(16 * (1 + random_below(&seed, 3))));
+
+	wander(steps);
+	keep(buffer);
+}
+
+static SITE void realigned(int steps)
+{
+	char __attribute__((aligned(256))) buffer[8];
+
+	keep(__builtin_alloca((size_t)steps + 1));
+	wander(steps);
+	keep(buffer);
+}
+
+static int order(const void *a, const void *b)
+{
+	wander(*(const int *)a);
+	return a < b;
+}
+
+static SITE void through_libc(int steps)
+{
+	int both[] = { steps, steps };
+
+	qsort(both, 2, sizeof(*both), order);
+}
+
+static void wander(int steps)
+{
+	static void (*const shapes[])(
+		int) = { plain, twin, large, variable, realigned, through_libc };
+
+	if (steps)
+		shapes[random_below(&seed, sizeof(shapes) / sizeof(*shapes))](steps - 1);
+	else
+		compare();
+}
+
+static void *wander_often(void *unused)
+{
+	for (int i = 0; i < 10000; i++)
+		wander((int)random_below(&seed, i % 50 ? 5 : 40));
+	return unused;
+}
+
+int main(void)
+{
+	pthread_t thread;
+
+	wander_often(NULL);
+	check(!pthread_create(&thread, NULL, wander_often, NULL) && !pthread_join(thread, NULL));
+	printf("%ld\n", agreed);
+	return 0;
+}
