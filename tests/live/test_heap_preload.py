@@ -130,7 +130,7 @@ def test_a_full_ring_waits_for_the_tracer_but_not_for_a_dead_one():
 def test_a_target_that_overwrites_its_ring_loses_certainty():
     run, puppet = engine.puppet("--fail-over", "0")
     puppet.order("leak 1")
-    puppet.order("scribble")  # so that the tracer has been shown every library on its stacks
+    puppet.order("fork")  # the tracer reads the rings before it answers the child
     run.send(signal.SIGSTOP)
     wait_until(lambda: ") T" in Path(f"/proc/{run.process.pid}/stat").read_text())
     puppet.order("scribble")
