@@ -8,7 +8,7 @@
 struct recorder;
 
 /* Only checks the path, so that a run which fails to start spares an earlier recording. */
-int recorder_open(struct recorder **recorder, const char *path, struct error *error);
+int recorder_open(struct recorder **result, const char *path, struct error *error);
 /* After worker_finish(). */
 void recorder_close(struct recorder *recorder);
 

@@ -16,7 +16,7 @@ extern const struct option_group watch_group;
 bool watch_records(const struct arguments *arguments);
 
 /* Checks the options against the run's source, and tries each path. Close even after a failure. */
-int watch_open(struct watch **watch, struct run *run, const struct arguments *arguments,
+int watch_open(struct watch **result, struct run *run, const struct arguments *arguments,
 	       struct error *error);
 /* After worker_finish(). */
 void watch_close(struct watch *watch);

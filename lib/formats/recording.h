@@ -35,7 +35,7 @@ void recording_batch_free(struct recording_batch *batch);
  * Each of these leaves whole blocks flushed, or yields a negative errno, after which only
  * recording_writer_free() may follow. `lists_objects` tells a replay how to report.
  */
-int recording_begin(struct recording_writer **writer, FILE *out, const struct origin *origin,
+int recording_begin(struct recording_writer **result, FILE *out, const struct origin *origin,
 		    bool lists_objects);
 int recording_write(struct recording_writer *writer, const struct recording_batch *batch);
 /* Without this a reader takes the recording for one that was cut short. */

@@ -33,7 +33,7 @@ enum field_type {
 struct field {
 	const char *name;
 	enum field_type type;
-	size_t offset;
+	uint32_t offset;
 	bool required; /* any other is left out while it is zero */
 	const char *const *names; /* NULL-terminated */
 	const struct field *fields;
