@@ -32,7 +32,6 @@ static const struct option_group run_group = { "The run", specs, sizeof(struct r
 static struct monitor_context make_context(struct run *run, const struct arguments *arguments)
 {
 	const struct output_needs *needs = output_needs(run->output);
-	bool records = watch_records(arguments);
 
 	return (struct monitor_context){
 		.options = arguments_of(arguments, run->monitor->options),
@@ -45,8 +44,8 @@ static struct monitor_context make_context(struct run *run, const struct argumen
 		.verbosity = run->options->verbosity,
 		.max_memory = budget_of(arguments),
 		.wants_stacks = needs->stacks,
-		.wants_comms = needs->comms || run->options->verbosity || records,
-		.wants_rss = needs->moment == MOMENT_PEAK_RSS || records,
+		.wants_comms = needs->comms || run->options->verbosity,
+		.wants_rss = needs->moment == MOMENT_PEAK_RSS || watch_records(arguments),
 	};
 }
 

@@ -12,7 +12,7 @@ struct watch;
 
 extern const struct option_group watch_group;
 
-/* Whether the run is recorded, so that a replay may yet ask for what the live report does not. */
+/* Whether the run is recorded, so that a replay may ask for any --at. */
 bool watch_records(const struct arguments *arguments);
 
 /* Checks the options against the run's source, and tries each path. Close even after a failure. */
