@@ -1,9 +1,11 @@
 /* The heap monitor: what a process has from malloc. It picks the engine, which does the work. */
 #include "capture/preload.h"
+#include "capture/uprobe.h"
 #include "monitor.h"
 
 enum engine {
 	ENGINE_PRELOAD,
+	ENGINE_UPROBE,
 	ENGINES,
 	ENGINE_UNSET = ENGINES,
 };
@@ -12,11 +14,13 @@ struct heap_options {
 	enum engine engine;
 	struct option_list pids;
 	uint64_t sample_interval;
+	uint64_t max_overhead, stack_copy;
 	bool mmap;
 };
 
 static const char *const engine_names[ENGINES + 1] = {
 	[ENGINE_PRELOAD] = "preload",
+	[ENGINE_UPROBE] = "uprobe",
 };
 
 #define FIELD(name) offsetof(struct heap_options, name)
@@ -28,6 +32,10 @@ static const struct option_spec specs[] = {
 	{ "sample", 0, OPTION_SIZE, FIELD(sample_interval), "SIZE",
 	  "record one allocation in about this many bytes, and estimate", .min = 1 },
 	{ "mmap", 0, OPTION_FLAG, FIELD(mmap), .help = "also trace anonymous mappings" },
+	{ "max-overhead", 0, OPTION_PERCENT, FIELD(max_overhead), "PERCENT",
+	  "detach once uprobes take this share of a thread's time", .min = 1 },
+	{ "stack-copy", 0, OPTION_SIZE, FIELD(stack_copy), "SIZE",
+	  "how much stack uprobes copy for unwinding (8K)", .min = 256 },
 	{ 0 },
 };
 
@@ -50,7 +58,36 @@ static int open_preload(const struct monitor_context *context, struct source **s
 		.wants_comms = context->wants_comms,
 	};
 
+	if (heap->max_overhead || heap->stack_copy)
+		return error_usage(error, "--max-overhead and --stack-copy concern uprobes\n"
+					  "  use them with -p, or with --engine uprobe");
 	return preload_open(source, &options, error);
+}
+
+static int open_uprobe(const struct monitor_context *context, struct source **source,
+		       struct error *error)
+{
+	const struct heap_options *heap = context->options;
+	struct uprobe_options options = {
+		.command = context->command,
+		.pids = &heap->pids,
+		.debug_dirs = context->debug_dirs,
+		.stacks = context->stacks,
+		.matcher = context->matcher,
+		.notes = context->notes,
+		.warnings = context->warnings,
+		.stack_copy = heap->stack_copy,
+		.max_overhead = heap->max_overhead,
+		.wants_mmap = heap->mmap,
+		.wants_rss = context->wants_rss,
+		.wants_comms = context->wants_comms,
+	};
+
+	if (heap->sample_interval)
+		return error_usage(error,
+				   "--sample would save nothing with uprobes: every call must trap\n"
+				   "  limit the cost with --duration or --max-overhead, or launch the program");
+	return uprobe_open(source, &options, error);
 }
 
 /* The default is the first that can reach the target. */
@@ -60,6 +97,7 @@ static const struct {
 		    struct error *error);
 } engines[ENGINES] = {
 	[ENGINE_PRELOAD] = { false, open_preload },
+	[ENGINE_UPROBE] = { true, open_uprobe },
 };
 
 static int open_heap(const struct monitor_context *context, struct monitor_plan *plan,

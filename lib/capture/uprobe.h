@@ -1,0 +1,23 @@
+/* The uprobe engine: breakpoints in the allocator of a running process, or of a command. */
+#pragma once
+
+#include "option.h"
+#include "source.h"
+
+struct matcher;
+
+/* All that it points to outlives the source. */
+struct uprobe_options {
+	char *const *command; /* or NULL, with pids */
+	const struct option_list *pids;
+	const struct option_list *debug_dirs;
+	struct stack_table *stacks;
+	struct matcher *const *matcher; /* set before the source is started */
+	const struct notes *notes, *warnings;
+	uint64_t stack_copy; /* bytes; 0 for the usual */
+	uint64_t max_overhead; /* a percentage; 0 for no limit */
+	bool wants_mmap, wants_rss, wants_comms;
+};
+
+/* Refuses a target in which it finds no allocator. */
+int uprobe_open(struct source **source, const struct uprobe_options *options, struct error *error);

@@ -1,0 +1,174 @@
+/* Defines uprobes, and works around what kernels get wrong about them. */
+#include "capture/user_probes.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
+
+#include "capture/counter.h"
+#include "symbols/processor.h"
+#include "util/array.h"
+#include "util/base.h"
+#include "util/clock.h"
+#include "util/slurp.h"
+#include "util/table.h"
+
+#define RELEASE(major, minor, patch) ((major) * 1000000U + (minor) * 1000U + (patch))
+
+struct anchored {
+	pid_t pid;
+	struct counter **counters;
+	size_t count, capacity;
+};
+
+struct anchors {
+	struct table processes;
+	struct id_list tracepoints;
+};
+
+int user_probes_check(const struct tracefs *tracefs, struct error *error)
+{
+	int err = probes_available(tracefs, PROBE_USER);
+
+	if (!processor_native())
+		return error_set(error, -ENOTSUP, "uprobes are supported on x86-64 and arm64 only");
+	if (err == -ENOENT)
+		return error_set(error, err,
+				 "this kernel has no uprobes\n  it needs CONFIG_UPROBE_EVENTS");
+	if (err)
+		return error_set(error, err,
+				 "no right to make uprobes in tracefs\n"
+				 "  run as root, or with CAP_DAC_OVERRIDE and CAP_PERFMON");
+	return 0;
+}
+
+int user_probes_add(struct probes *probes, struct probe_name *event, bool on_return, int fd,
+		    uint64_t offset, const char *fetch)
+{
+	int group_length = (int)strcspn(event->text, ":"), err;
+	char place[64], *line;
+
+	/* No name of the file's could be trusted to lead to it, or to be free of spaces. */
+	snprintf(place, sizeof(place), "/proc/self/fd/%d:0x%" PRIx64, fd, offset);
+	if (!*event->text)
+		return probes_add(probes, PROBE_USER, on_return, place, fetch, event);
+	if (asprintf(&line, "%c:%.*s/%s %s %s", on_return ? 'r' : 'p', group_length, event->text,
+		     event->text + group_length + 1, place, fetch) < 0)
+		return -ENOMEM;
+	err = tracefs_append(probes->tracefs, "uprobe_events", line);
+	free(line);
+	return err;
+}
+
+static unsigned int kernel_release(void)
+{
+	unsigned int major = 0, minor = 0, patch = 0;
+	struct utsname names;
+
+	if (!uname(&names))
+		sscanf(names.release, "%u.%u.%u", &major, &minor, &patch);
+	return RELEASE(major, minor, MIN(patch, 999));
+}
+
+/* Neither fault can be tried out without a victim, so here the version has to tell. */
+const char *user_probes_return_hazard(pid_t pid)
+{
+	char *status = slurp(AT_FDCWD, NULL, "/proc/%d/status", pid);
+	const char *features = status ? strstr(status, "\nx86_Thread_features:") : NULL;
+	unsigned int release = kernel_release();
+	const char *hazard = NULL;
+
+	if (features && release < RELEASE(6, 11, 0) &&
+	    memmem(features, strcspn(features + 1, "\n"), "shstk", strlen("shstk")))
+		hazard = "has a shadow stack, which return probes break before Linux 6.11";
+	else if (status && processor_native() == &processor_x86_64 &&
+		 strstr(status, "\nSeccomp:") && !strstr(status, "\nSeccomp:\t0") &&
+		 ((release >= RELEASE(6, 11, 0) && release < RELEASE(6, 12, 14)) ||
+		  (release >= RELEASE(6, 13, 0) && release < RELEASE(6, 13, 3))))
+		hazard = "runs under seccomp, which on this kernel refuses a return probe's system call";
+	free(status);
+	return hazard;
+}
+
+struct anchors *anchors_new(void)
+{
+	return calloc(1, sizeof(struct anchors));
+}
+
+static void free_anchored(void *item)
+{
+	struct anchored *process = item;
+
+	for (size_t i = 0; i < process->count; i++)
+		counter_close(process->counters[i]);
+	free(process->counters);
+	free(process);
+}
+
+void anchors_free(struct anchors *anchors)
+{
+	if (!anchors)
+		return;
+	table_clear(&anchors->processes, free_anchored);
+	id_list_release(&anchors->tracepoints);
+	free(anchors);
+}
+
+/* The event is never enabled, and never inherited. */
+static int anchor(struct anchored *process, int tracepoint)
+{
+	struct perf_event_attr attr = {
+		.type = PERF_TYPE_TRACEPOINT,
+		.config = (uint64_t)tracepoint,
+		.disabled = 1,
+		.use_clockid = 1,
+		.clockid = CLOCK_MONOTONIC,
+	};
+	int err = ARRAY_RESERVE(process->counters, process->capacity, process->count + 1);
+
+	if (!err)
+		err = counter_open(&process->counters[process->count], &attr,
+				   (struct counter_place){ sched_getcpu(), process->pid, -1 });
+	process->count += !err;
+	return err == -ESRCH ? 0 : err;
+}
+
+int anchors_add_tracepoint(struct anchors *anchors, uint64_t tracepoint)
+{
+	int err = id_list_add(&anchors->tracepoints, (int)tracepoint);
+	struct anchored *process;
+
+	TABLE_FOREACH(process, &anchors->processes)
+		err = err ?: anchor(process, (int)tracepoint);
+	return err;
+}
+
+int anchors_add_process(struct anchors *anchors, pid_t pid)
+{
+	struct anchored *process;
+	int err = 0;
+
+	if (table_get(&anchors->processes, (uint64_t)pid))
+		return 0;
+	process = calloc(1, sizeof(*process));
+	if (!process || table_put(&anchors->processes, (uint64_t)pid, process)) {
+		free(process);
+		return -ENOMEM;
+	}
+	process->pid = pid;
+	for (size_t i = 0; i < anchors->tracepoints.count && !err; i++)
+		err = anchor(process, anchors->tracepoints.ids[i]);
+	return err;
+}
+
+void anchors_drop_process(struct anchors *anchors, pid_t pid)
+{
+	struct anchored *process = table_take(&anchors->processes, (uint64_t)pid);
+
+	if (process)
+		free_anchored(process);
+}

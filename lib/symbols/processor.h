@@ -1,0 +1,81 @@
+/*
+ * All that uprobes and unwinding need to know of a processor. Both tables are always compiled, so
+ * that either can be tested anywhere.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define PROCESSOR_REGISTERS 32
+#define PROCESSOR_ARGUMENTS 6
+#define PROCESSOR_LONGEST_CODE 16 /* that a decoder looks at */
+#define NO_REGISTER (-1)
+
+enum flow {
+	FLOW_NEXT,
+	FLOW_BRANCH, /* to `target`, or on */
+	FLOW_JUMP, /* to `target` */
+	FLOW_SLOT, /* to the address that is stored at `target` */
+	FLOW_COMPUTED, /* to who knows where */
+	FLOW_CALL,
+	FLOW_RETURN,
+	FLOW_TRAP,
+};
+
+/* Registers are numbered as instructions encode them. */
+struct instruction {
+	uint8_t length;
+	enum flow flow;
+	uint64_t target; /* with FLOW_NEXT, an address that it puts in a register; or 0 */
+	bool emulated; /* by every kernel, so that a probe on it needs no single step */
+	/* It changes the flags and `written` at most: no memory, stack pointer or link register. */
+	bool plain;
+	int8_t written;
+	int8_t copied; /* what `written` becomes an exact copy of */
+};
+
+/* The registers that a sample carries: enough to unwind, and to learn what a call returned. */
+enum role {
+	ROLE_SP,
+	ROLE_FP,
+	ROLE_BASE, /* the other register that frames are found by */
+	ROLE_LINK, /* where unwind tables keep the return address */
+	UNWOUND_ROLES,
+	ROLE_PC = UNWOUND_ROLES,
+	ROLE_RESULT,
+	ROLES
+};
+
+struct processor {
+	int machine; /* as ELF has it */
+	/* False if the bytes are no instruction that we know. */
+	bool (*decode)(const uint8_t *code, size_t size, uint64_t address,
+		       struct instruction *instruction);
+
+	/* In the syntax of probe definitions. */
+	const char *register_names[PROCESSOR_REGISTERS];
+	const char *stack_pointer, *result;
+	const char *return_address; /* on entry to a function */
+
+	int8_t arguments[PROCESSOR_ARGUMENTS];
+	uint8_t perf_numbers[ROLES];
+	uint8_t dwarf_numbers[UNWOUND_ROLES];
+	uint8_t pushed_by_call; /* bytes */
+	uint64_t code_mask; /* takes the signature off a return address */
+};
+
+extern const struct processor processor_x86_64, processor_arm64;
+
+/* NULL on a processor that has no table. */
+static inline const struct processor *processor_native(void)
+{
+#if defined(__x86_64__)
+	return &processor_x86_64;
+#elif defined(__aarch64__)
+	return &processor_arm64;
+#else
+	return NULL;
+#endif
+}
