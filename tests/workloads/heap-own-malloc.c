@@ -10,9 +10,9 @@ SITE void *malloc(size_t size)
 	return used < sizeof(arena) ? arena + sizeof(arena) - used : NULL;
 }
 
-SITE void free(void *block)
+SITE void free(void *ptr)
 {
-	keep(block);
+	keep(ptr);
 }
 
 static SITE void leak(void)
