@@ -2,6 +2,7 @@
 #include "command.h"
 
 #include "diff.h"
+#include "doctor.h"
 #include "list.h"
 #include "report.h"
 #include "run.h"
@@ -11,6 +12,7 @@ static const struct command *const tools[] = {
 	&report_command,
 	&diff_command,
 	&list_command,
+	&doctor_command,
 };
 
 bool command_at(size_t index, struct command *command)

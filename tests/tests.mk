@@ -6,6 +6,7 @@ FUZZERS := $(call programs,tests/fuzz/*.c)
 BENCH_PROGRAMS := $(call programs,tests/bench/*.c)
 SUPPORT := $(BUILD)/tests/libsupport.a
 
+GUESTS ?= 6.1 6.12
 SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 PYTEST := PERF_PROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest -c tests/pytest.ini \
 	$(if $(ONLY),-k '$(ONLY)')
@@ -53,7 +54,12 @@ test:
 test-guest:
 	@tests/setup build test guest
 	@$(MAKE) $(REMAKE) all
-	@$(PYTEST) tests/guest
+	@$(MAKE) $(REMAKE) -k --output-sync $(GUESTS:%=guest-%)
+
+guest-%:
+	@echo 'Linux $*:'
+	@PERF_PROF_BUILD=$(abspath $(BUILD)) tests/guest/boot $* env $(PYTEST) -m guest tests/guest \
+		$(shell grep -rl --include='test_*.py' mark.guest tests/live)
 
 bench:
 	@tests/setup build test bench

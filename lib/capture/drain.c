@@ -148,7 +148,7 @@ bool stream_has_records(const struct stream *stream)
 	for (size_t i = 0; i < stream->lane_count; i++) {
 		const struct lane *lane = &stream->lanes[i];
 
-		if (lane->owner && ring_kernel_head(&lane->ring) != lane->ring.tail)
+		if (lane->ring.control && ring_kernel_head(&lane->ring) != lane->ring.tail)
 			return true;
 	}
 	return false;
@@ -168,14 +168,14 @@ int stream_drain(struct stream *stream, bool settle, const struct stream_handler
 	horizon = merge_key(clock_now() - SLACK, false);
 
 	for (size_t i = 0; i < stream->lane_count; i++) {
-		if (stream->lanes[i].owner)
+		if (stream->lanes[i].ring.control)
 			ring_look(&stream->lanes[i].ring);
 	}
 	for (size_t i = 0; i < stream->lane_count; i++) {
 		struct lane *lane = &stream->lanes[i];
 
 		/* A lane that stopped at the last horizon has its next thing ready. */
-		if (lane->owner && merge_key_of(&stream->merge, i) == MERGE_IDLE)
+		if (lane->ring.control && merge_key_of(&stream->merge, i) == MERGE_IDLE)
 			merge_set(&stream->merge, i, load_next(stream, lane));
 	}
 	while (!err && (first = merge_first(&stream->merge)).key <= horizon) {
@@ -185,7 +185,7 @@ int stream_drain(struct stream *stream, bool settle, const struct stream_handler
 		merge_set(&stream->merge, first.ring, load_next(stream, lane));
 	}
 	for (size_t i = 0; i < stream->lane_count; i++) {
-		if (stream->lanes[i].owner)
+		if (stream->lanes[i].ring.control)
 			publish(stream, &stream->lanes[i]);
 	}
 	return err;

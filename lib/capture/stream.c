@@ -239,6 +239,11 @@ int stream_fd(const struct stream *stream)
 	return stream->epoll_fd;
 }
 
+size_t stream_ring_bytes(const struct stream *stream)
+{
+	return stream->ring_pages * (size_t)getpagesize();
+}
+
 int stream_try_filter(const char *name, uint64_t tracepoint, const char *filter,
 		      struct error *error)
 {

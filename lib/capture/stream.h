@@ -54,6 +54,7 @@ void stream_close(struct stream *stream);
 /* Readable when a ring has passed its watermark. */
 int stream_fd(const struct stream *stream);
 bool stream_has_records(const struct stream *stream);
+size_t stream_ring_bytes(const struct stream *stream);
 
 /* Whether the kernel takes this filter: 1 or 0, or a negative errno if the event cannot be had. */
 int stream_try_filter(const char *name, uint64_t tracepoint, const char *filter,

@@ -89,6 +89,35 @@ static noinline void leaky_by_batch(void)
 	kfree(blocks);
 }
 
+/* A driver's own allocator, which only probes can trace. It hands out numbered places. */
+#define OPAQUE noinline __attribute__((noipa))
+
+static OPAQUE void *leaky_pool_get(struct list_head *owner, size_t size)
+{
+	static unsigned long next = 1UL << 20;
+
+	return (void *)(next += size);
+}
+
+static OPAQUE void leaky_pool_put(struct list_head *owner, void *place)
+{
+}
+
+SCENARIO(pool, "24-byte places in the pool, of which every other one is given back",
+	 void *place = leaky_pool_get(&kept, 24);
+	 if (i % 2) leaky_pool_put(&kept, place))
+
+/* This code is freed as soon as the module has loaded. */
+static unsigned int at_init;
+module_param(at_init, uint, 0444);
+MODULE_PARM_DESC(at_init, "200-byte blocks, leaked while the module loads");
+
+static noinline void __init leaky_at_init(void)
+{
+	for (unsigned int i = 0; i < at_init; i++)
+		DROP(NEW_BLOCK());
+}
+
 /* A cache with a constructor is never merged with another. */
 static void construct(void *object)
 {
@@ -110,12 +139,14 @@ static int leaky_run(const char *value, const struct kernel_param *parameter)
 	leaky_by_bulk();
 	leaky_by_cache_bulk();
 	leaky_by_batch();
+	leaky_pool();
 	return 0;
 }
 module_param_call(run, leaky_run, NULL, NULL, 0200);
 
-static int leaky_init(void)
+static int __init leaky_init(void)
 {
+	leaky_at_init();
 	cache = kmem_cache_create("leaky", sizeof(struct block), 0, 0, construct);
 	return cache ? 0 : -ENOMEM;
 }

@@ -1,0 +1,28 @@
+/* Fuzzes the expression compiler, and runs what compiles on a good record and on a random one. */
+#include <stdlib.h>
+
+#include "support/event_format.h"
+#include "util/arena.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct sample_event event = sample_event_open((int)(size % EVENT_LAYOUTS));
+	char *text = strndup((const char *)data, size);
+	struct arena *arena = arena_new();
+	struct error error = { 0 };
+	const struct expr *expr;
+
+	if (!expr_compile(&expr, text, "size=", &event.scope, arena, &error)) {
+		expr_evaluate(expr, &event.input);
+		event.input.record = (struct raw_record){ (const char *)data, (uint32_t)size };
+		expr_evaluate(expr, &event.input);
+	} else if (!error.text[0]) {
+		abort();
+	}
+	arena_free(arena);
+	free(text);
+	sample_event_close(&event);
+	return 0;
+}

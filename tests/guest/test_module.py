@@ -1,0 +1,115 @@
+"""A real driver with known leaks, loaded after the tracer starts and removed before it ends."""
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import harness, kernel, leaks
+
+LEAKY = os.environ.get("LEAKY_KO", "")
+RUN = "echo 1 >/sys/module/leaky/parameters/run"
+FREED = ["listed", "by_rcu", "by_bulk", "by_cache_bulk", "by_work", "large_freed", "by_batch"]
+
+
+def exercise(**counts):
+    parameters = " ".join(f"{name}={count}" for name, count in counts.items())
+    return f"insmod {LEAKY} {parameters} && {RUN} && rmmod leaky"
+
+
+@pytest.fixture(scope="module")
+def everything():
+    script = exercise(leak=100, large=10, virt=10, pages=10, per_cpu=20, at_init=7,
+                      **dict.fromkeys(FREED, 100))
+    return harness.run("kmemleak", "--preset", "slab,pages,percpu,vmalloc",
+                       "--debug-dir", Path(LEAKY).parent, "--", "sh", "-c", script)
+
+
+def owned_by(text, function, space=None, certain=True):
+    """What a function allocated itself, without what the allocator needed on its behalf."""
+    found = [leak for leak in leaks.find(text, function, certain, space)
+             if "([leaky])" in leak.frames[0]]
+    return sum(leak.bytes for leak in found), sum(leak.objects for leak in found), len(found)
+
+
+@pytest.mark.parametrize("function, space, size, count", [
+    ("leaky_leak", "slab", 256, 100),
+    ("leaky_at_init", "slab", 256, 7),
+    ("leaky_large", "slab", 32768, 10),
+    ("leaky_virt", "vmalloc", 65536, 10),
+    ("leaky_pages", "pages", 16384, 10),
+])
+def test_each_leak_is_exact_and_has_one_stack(everything, function, space, size, count):
+    assert owned_by(everything.stdout, function, space) == (size * count, count, 1)
+
+
+def test_percpu_areas_count_for_every_cpu(everything):
+    size, count, stacks = owned_by(everything.stdout, "leaky_per_cpu", "percpu")
+    assert (size, count, stacks) == (20 * 64 * os.cpu_count(), 20, 1)
+
+
+@pytest.mark.parametrize("scenario", FREED)
+def test_what_was_freed_is_in_no_report(everything, scenario):
+    assert owned_by(everything.stdout, f"leaky_{scenario}", "slab", certain=None) == (0, 0, 0)
+
+
+def test_frames_of_a_module_have_source_lines(everything):
+    source = (harness.WORKLOADS / "leaky/leaky.c").read_text().splitlines()
+    line = next(i for i, text in enumerate(source, 1) if text.startswith("SCENARIO(leak,"))
+    frames = leaks.find(everything.stdout, "leaky_leak", space="slab")[0].frames
+    assert any(re.search(rf"leaky_leak\+0x.*leaky\.c:{line}$", frame) for frame in frames), frames
+
+
+def test_a_batch_too_long_to_show_is_uncertain_and_no_leak():
+    run = harness.run("kmemleak", "--", "sh", "-c", exercise(by_batch=1000, leak=5))
+    assert owned_by(run.stdout, "leaky_by_batch") == (0, 0, 0)
+    assert 0 < owned_by(run.stdout, "leaky_by_batch", certain=False)[1] <= 1000 - 128
+    assert owned_by(run.stdout, "leaky_leak") == (5 * 256, 5, 1)
+
+
+def test_a_module_loaded_three_times_has_one_stack():
+    script = " && ".join([exercise(leak=10)] * 3)
+    run = harness.run(*kernel.KMALLOC, "--", "sh", "-c", script)
+    assert leaks.total(run.stdout, "leaky_leak")[1] >= 30
+    own = [leak for leak in leaks.find(run.stdout, "leaky_leak") if "leaky_leak" in leak.frames[1]]
+    assert [leak.objects for leak in own] == [30]
+
+
+@pytest.fixture
+def loaded():
+    subprocess.run(["insmod", LEAKY, "pool=40"], check=True)
+    yield
+    subprocess.run(["rmmod", "leaky"], check=True)
+
+
+POOL = ["kmemleak", "--alloc", "kretprobe:leaky_pool_get//ptr=retval/size=arg2/stack/",
+        "--free", "kprobe:leaky_pool_put//ptr=arg2/"]
+
+
+def test_kprobes_trace_a_drivers_own_pool(loaded):
+    run = harness.run(*POOL, "--", "sh", "-c", RUN)
+    assert [(leak.bytes, leak.objects) for leak in leaks.parse(run.stdout)] == [(20 * 24, 20)]
+    assert "leaky_pool" in leaks.parse(run.stdout)[0].frames[0]
+    assert kernel.in_tracefs("cat kprobe_events") == ""
+
+
+def test_a_return_probe_filters_on_its_entrys_arguments(loaded):
+    words = [word.replace("get//", "get/arg2 != 24/") for word in POOL]
+    assert leaks.parse(harness.run(*words, "--", "sh", "-c", RUN).stdout) == []
+
+
+def test_the_next_run_removes_the_probes_of_a_killed_one():
+    killed = harness.start("kmemleak", "-p", kernel.puppet().pid)
+    killed.send(signal.SIGKILL)
+    killed.wait(-signal.SIGKILL)
+    assert "kvfree_call_rcu" in kernel.in_tracefs("cat kprobe_events")
+    harness.run("kmemleak", "--", "true")
+    assert kernel.in_tracefs("cat kprobe_events") == ""
+
+
+def test_a_function_that_does_not_exist_is_named():
+    run = harness.run("kmemleak", "--alloc", "kretprobe:no_such_thing//ptr=retval/",
+                      "--free", kernel.FREE, status=2)
+    assert "kretprobe:no_such_thing" in run.stderr and "/proc/kallsyms" in run.stderr

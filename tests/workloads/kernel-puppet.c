@@ -1,0 +1,111 @@
+/*
+ * Makes and frees kernel objects on command. Each eventfd is one kmalloc of 64 bytes.
+ * It reads lines of "ORDER COUNT", and answers each with "done".
+ */
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+static int kept[1 << 20];
+static long kept_count;
+
+static int must(int result)
+{
+	if (result < 0) {
+		perror("kernel-puppet");
+		exit(1);
+	}
+	return result;
+}
+
+static void keep(long count)
+{
+	while (count--)
+		kept[kept_count++] = must(eventfd(0, 0));
+}
+
+static void release(long count)
+{
+	while (count--)
+		close(kept[--kept_count]);
+}
+
+static void churn(long count)
+{
+	while (count--)
+		close(must(eventfd(0, 0)));
+}
+
+/* An epoll set is freed through RCU, which no tracepoint shows. One in ten stays open. */
+static void keep_epolls(long count)
+{
+	for (long i = 0; i < 10 * count; i++) {
+		int set = must(epoll_create1(0));
+
+		if (i % 10)
+			close(set);
+		else
+			usleep(200);
+	}
+}
+
+static void *keep_and_end(void *count)
+{
+	keep((long)count);
+	return NULL;
+}
+
+static void keep_in_thread(long count)
+{
+	pthread_t thread;
+
+	must(-pthread_create(&thread, NULL, keep_and_end, (void *)count));
+	pthread_join(thread, NULL);
+}
+
+static void keep_in_child(long count)
+{
+	int done[2];
+	char byte;
+
+	must(pipe(done));
+	if (!must(fork())) {
+		keep(count);
+		must(write(done[1], "", 1));
+		pause();
+	}
+	must(read(done[0], &byte, 1));
+}
+
+static const struct {
+	const char *name;
+	void (*run)(long count);
+} orders[] = {
+	{ "keep", keep },	   { "release", release },	 { "churn", churn },
+	{ "epolls", keep_epolls }, { "thread", keep_in_thread }, { "child", keep_in_child },
+};
+
+int main(void)
+{
+	struct rlimit files;
+	char line[64];
+
+	getrlimit(RLIMIT_NOFILE, &files);
+	files.rlim_cur = files.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &files);
+	while (fgets(line, sizeof(line), stdin)) {
+		size_t length = strcspn(line, " \n");
+
+		for (size_t i = 0; i < sizeof(orders) / sizeof(*orders); i++) {
+			if (!strncmp(line, orders[i].name, length))
+				orders[i].run(atol(line + length));
+		}
+		must(write(STDOUT_FILENO, "done\n", 5));
+	}
+	return 0;
+}
