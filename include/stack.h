@@ -78,6 +78,7 @@ struct frame_text {
 	uint64_t displacement;
 	const struct line *lines;
 	uint32_t line_count;
+	uint32_t instance; /* tells apart modules of one path and build id */
 };
 
 /* Past max_memory bytes (0: no limit), every new stack is its space's STACK_OVERFLOW stack. */

@@ -152,26 +152,34 @@ struct frame *stack_table_frame(struct stack_table *table, struct module *module
 	return frame ? frame : add_frame(table, &table->late_frames, hash, &model);
 }
 
+struct imported_module {
+	struct module module;
+	uint32_t instance;
+};
+
 static bool same_module(const void *item, const void *key)
 {
-	const struct module *a = item, *b = key;
+	const struct imported_module *a = item, *b = key;
 
-	return a->path == b->path && a->build_id == b->build_id;
+	return a->module.path == b->module.path && a->module.build_id == b->module.build_id &&
+	       a->instance == b->instance;
 }
 
 static struct module *import_module(struct stack_table *table, const struct frame_text *text)
 {
-	struct module model = { .path = text->module, .build_id = text->build_id }, *module;
+	struct imported_module model = { { text->module, text->build_id }, text->instance };
+	struct imported_module *found;
 	uint64_t hash;
 
-	if (!adopt(table, &model.path) || !adopt(table, &model.build_id))
+	if (!adopt(table, &model.module.path) || !adopt(table, &model.module.build_id))
 		return NULL;
-	hash = hash_mix((uintptr_t)model.path, (uintptr_t)model.build_id);
-	module = table_find(&table->modules, hash, same_module, &model);
-	if (module)
-		return module;
-	module = arena_copy(table->arena, &model, sizeof(model));
-	return module ? enter(&table->modules, hash, NULL, module) : NULL;
+	hash = hash_mix((uintptr_t)model.module.path, (uintptr_t)model.module.build_id);
+	hash = hash_mix(hash, model.instance);
+	found = table_find(&table->modules, hash, same_module, &model);
+	if (found)
+		return &found->module;
+	found = arena_copy(table->arena, &model, sizeof(model));
+	return found && enter(&table->modules, hash, NULL, found) ? &found->module : NULL;
 }
 
 static bool same_text(const char *a, const char *b)

@@ -10,6 +10,7 @@
 #include "formats/recording_wire.h"
 #include "util/array.h"
 #include "util/base.h"
+#include "util/table.h"
 #include "util/text.h"
 #include "util/units.h"
 
@@ -30,7 +31,10 @@ struct replay {
 	bool begun, ended;
 	bool refused; /* a failure is the caller's own, and no fault of the file */
 	uint64_t started, latest;
-	struct defined paths, build_ids, frames, stacks, comms;
+	struct frame_text *modules; /* with only the module's parts filled in */
+	size_t module_count, module_capacity;
+	struct table namesakes; /* how many modules have had each path and build id */
+	struct defined frames, stacks, comms;
 	struct wire texts;
 	struct line *lines;
 	size_t line_capacity;
@@ -102,26 +106,30 @@ static int read_origin(struct replay *replay, struct unwire *from)
 	return err;
 }
 
+/* A file that was replaced by a copy of itself was two modules in the run, and must stay two. */
 static int read_module(struct replay *replay, struct unwire *from)
 {
-	const char *path, *build_id;
+	struct frame_text *text =
+		ARRAY_APPEND(replay->modules, replay->module_count, replay->module_capacity);
+	uintptr_t count;
+	uint64_t key;
 
-	if (take_string(replay, from, &path) || take_string(replay, from, &build_id))
+	if (!text || take_string(replay, from, &text->module) ||
+	    take_string(replay, from, &text->build_id))
 		return -ENOMEM;
-	if (!path)
+	if (!text->module)
 		return -EBADMSG;
-	return define(&replay->build_ids, build_id) ? -ENOMEM : define(&replay->paths, path);
+	key = hash_mix((uintptr_t)text->module, (uintptr_t)text->build_id);
+	count = (uintptr_t)table_get(&replay->namesakes, key);
+	text->instance = (uint32_t)count;
+	return table_put(&replay->namesakes, key, (void *)(count + 1));
 }
 
 static int read_frame(struct replay *replay, struct unwire *from)
 {
-	uint64_t module = unwire_number(from, replay->paths.count);
-	struct frame_text text = { 0 };
+	uint64_t module = unwire_number(from, replay->module_count);
+	struct frame_text text = module ? replay->modules[module - 1] : (struct frame_text){ 0 };
 
-	if (module) {
-		text.module = replay->paths.items[module - 1];
-		text.build_id = replay->build_ids.items[module - 1];
-	}
 	text.offset = unwire_number(from, ANY);
 	text.address = unwire_number(from, ANY);
 	text.displacement = unwire_number(from, ANY);
@@ -351,8 +359,8 @@ static int recording_read(FILE *in, struct reading *reading, struct error *error
 	if (!err)
 		err = read_blocks(&replay);
 	blocks_release(&replay.blocks);
-	free(replay.paths.items);
-	free(replay.build_ids.items);
+	free(replay.modules);
+	table_clear(&replay.namesakes, NULL);
 	free(replay.frames.items);
 	free(replay.stacks.items);
 	free(replay.comms.items);

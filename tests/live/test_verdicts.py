@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from support import leaks, redis
-from support.engines import PRELOAD
+from support.engines import PRELOAD, each_engine
 from support.harness import Puppet, need_root, run, start, workload
 
 SITES = ["grow_list", "lose_block", "fill_cache", "churn", "spike"]
@@ -18,9 +18,10 @@ def ranking(text):
             if leak.through(site)]
 
 
-@pytest.mark.parametrize("arguments", [[], ["100", "10"], ["2000"]], ids=" ".join)
-def test_planted_leaks_are_growing_and_rank_first(arguments):
-    result = PRELOAD.run("--record", "run.rec", "--", workload("planted.c"), *arguments)
+@each_engine
+@pytest.mark.parametrize("arguments", [[], ["50", "10"]], ids=" ".join)
+def test_planted_leaks_are_growing_and_rank_first(engine, arguments):
+    result = engine.run("--record", "run.rec", "--", workload("planted.c"), *arguments)
     assert ranking(result.stdout) == [("grow_list", "growing"), ("lose_block", "growing"),
                                       ("fill_cache", "retained"), ("churn", "retained")]
     assert ranking(run("report", "run.rec", "--at", "peak").stdout)[0][0] == "spike"

@@ -155,6 +155,14 @@ def test_a_replay_of_many_processes_prints_what_the_live_run_printed():
     assert run("report", "run.rec").stdout == live.stdout
 
 
+def test_a_program_that_is_replaced_by_its_copy_stays_two_programs_in_the_replay():
+    script = f"for i in 1 2; do rm -f copy; cp {workload('planted.c')} copy; ./copy 5; done"
+    live = PRELOAD.run("--record", "run.rec", "--json", "live.json", "--", "sh", "-c", script)
+    assert run("report", "run.rec").stdout == live.stdout
+    change = run("diff", "live.json", "run.rec").stdout
+    assert not leaks.parse(change)
+
+
 def test_a_recording_outlasts_a_killed_tracer():
     tracer, puppet = PRELOAD.puppet("--record", "run.rec")
     puppet.order("leak 42")
