@@ -3,6 +3,7 @@
 # make test       sets the machine up, builds, and runs the tests; ONLY=WORD picks some
 # make test-guest runs the tests that need kprobes or modules, in QEMU
 # make bench      measures; ONLY=NAME picks a benchmark, PEER=PATH adds another perf-prof
+# make install    installs under PREFIX, in DESTDIR; uninstall, deb and dist are there too
 # make lint       runs the formatters and the linters; FILES=... picks C files
 
 BUILD ?= build
@@ -35,7 +36,7 @@ say = $(if $(V),,@printf '  %-6s %s\n' $(1) $@;)
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-all: $(BUILD)/perf-prof $(if $(PRELOAD_OBJECTS),$(PRELOAD))
+all: $(BUILD)/perf-prof $(PRELOAD)
 
 clean:
 	rm -rf $(BUILD)
@@ -62,7 +63,8 @@ $(ARCHIVE): $(LIB_OBJECTS)
 $(BUILD)/perf-prof: $(PROGRAM_OBJECTS) $(ARCHIVE) $(LIBPERF)
 	$(call say,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
--include src/preload/preload.mk
+include src/preload/preload.mk
+include src/package/package.mk
 include tests/tests.mk
 
 -include $(shell find $(BUILD)/lib $(BUILD)/src $(BUILD)/monitors $(BUILD)/tests -name '*.d' 2>/dev/null)

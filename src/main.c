@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "command.h"
+#include "complete.h"
 #include "console.h"
 #include "util/text.h"
 #include "version.h"
@@ -55,6 +56,10 @@ static int dispatch(int argc, char **argv, struct error *error)
 	}
 	if (!strcmp(argv[0], "-V") || !strcmp(argv[0], "--version")) {
 		puts("perf-prof " VERSION);
+		return EXIT_OK;
+	}
+	if (!strcmp(argv[0], "--complete")) {
+		complete(argc - 1, argv + 1);
 		return EXIT_OK;
 	}
 	for (size_t i = 0; command_at(i, &command); i++) {

@@ -166,6 +166,22 @@ static int subscribe_to_tasks(struct stream *stream)
 	return 0;
 }
 
+/*
+ * When a thread and its child have the same counters, the kernel swaps them between the two, and
+ * the child's then keep it in memory long after it has exited. One that is not inherited prevents
+ * that.
+ */
+static int subscribe_to_anchors(struct stream *stream)
+{
+	struct subscription *anchors =
+		add_subscription(stream, &(struct subscription_options){ .name = "a perf event" });
+
+	if (!anchors)
+		return -ENOMEM;
+	anchors->anchors = true;
+	return 0;
+}
+
 static int make_lanes(struct stream *stream, struct error *error)
 {
 	struct id_list cpus = { 0 };
@@ -199,6 +215,8 @@ int stream_open(struct stream **result, const struct stream_options *options, st
 		err = size_rings(stream, error);
 	if (!err && options->tasks)
 		err = subscribe_to_tasks(stream);
+	if (!err && target_has_tasks(options->target))
+		err = subscribe_to_anchors(stream);
 	if (err)
 		stream_close(stream);
 	*result = err ? NULL : stream;
@@ -274,6 +292,8 @@ static bool covers_cpu(const struct stream *stream, const struct subscription *s
 	const struct id_list *chosen = &stream->options.target->cpus,
 			     *own = subscription->options.cpus;
 
+	if (subscription->anchors)
+		return cpu == stream->lanes[0].cpu;
 	if (own && own->count && !id_list_has(own, cpu))
 		return false;
 	/* A thread may be renamed, or map its code, on any CPU. */
@@ -296,7 +316,7 @@ static int open_feed(struct stream *stream, struct lane *lane, struct subscripti
 	int err;
 
 	attr.disabled = 1;
-	attr.inherit = place.tid != 0;
+	attr.inherit = place.tid && !subscription->anchors;
 	attr.enable_on_exec = place.tid && stream->at_exec;
 	err = counter_open(&counter, &attr, place);
 	if (err)

@@ -12,6 +12,7 @@ struct subscription {
 	struct subscription_options options;
 	struct perf_event_attr attr;
 	struct sample_layout layout;
+	bool anchors; /* one silent counter for each thread, which its children do not inherit */
 	bool cancelled;
 };
 

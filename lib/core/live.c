@@ -8,8 +8,8 @@
 
 #include "util/base.h"
 
-#define YOUNG_SLOTS (1U << YOUNG_SLOT_BITS)
-#define NO_SPACE UINT64_MAX
+#define YOUNG_BUCKETS (1U << YOUNG_BUCKET_BITS)
+#define NO_SPACE UINT32_MAX
 #define CHUNK_BYTES (256U << 10)
 
 _Static_assert(sizeof(struct node) <= 64, "a node fits a cache line");
@@ -30,7 +30,7 @@ RB_GENERATE(node_tree, node, link, compare_nodes)
 int live_init(struct live_set *set, bool payloads)
 {
 	*set = (struct live_set){
-		.young = calloc(YOUNG_SLOTS, sizeof(*set->young)),
+		.young = calloc(YOUNG_BUCKETS, sizeof(*set->young)),
 		.node_size = sizeof(struct node) + (payloads ? sizeof(struct payload *) : 0),
 		.payloads = payloads,
 	};
@@ -98,23 +98,34 @@ int live_attach(struct live_set *set, struct node *node, const void *bytes, uint
 	return 0;
 }
 
-void live_retarget(struct live_set *set, struct young_slot *slot, uint32_t space, uint64_t address)
+/* Moves a key from the tree into a slot, and what the slot held into the tree. */
+struct node **live_fetch(struct live_set *set, struct young_bucket *bucket, uint32_t space,
+			 uint64_t address)
 {
 	struct node key = { .space = space, .address = address };
+	uint32_t slot = bucket->turn++ % YOUNG_WAYS;
+	struct node **place = &bucket->nodes[slot];
 
-	if (slot->node)
-		live_insert(set, slot->node);
-	*slot = (struct young_slot){ address, space, RB_FIND(node_tree, &set->tree, &key) };
-	if (slot->node)
-		live_remove(set, slot->node);
+	if (*place)
+		live_insert(set, *place);
+	bucket->addresses[slot] = address;
+	bucket->spaces[slot] = space;
+	*place = RB_FIND(node_tree, &set->tree, &key);
+	if (*place)
+		live_remove(set, *place);
+	return place;
 }
 
 void live_settle(struct live_set *set)
 {
-	for (struct young_slot *slot = set->young; slot < set->young + YOUNG_SLOTS; slot++) {
-		if (slot->node)
-			live_insert(set, slot->node);
-		*slot = (struct young_slot){ .space = NO_SPACE };
+	for (struct young_bucket *bucket = set->young; bucket < set->young + YOUNG_BUCKETS;
+	     bucket++) {
+		for (size_t i = 0; i < YOUNG_WAYS; i++) {
+			if (bucket->nodes[i])
+				live_insert(set, bucket->nodes[i]);
+			bucket->nodes[i] = NULL;
+			bucket->spaces[i] = NO_SPACE;
+		}
 	}
 }
 

@@ -1,7 +1,7 @@
 /*
  * Live objects, keyed by (address space, address). Private to the matcher.
  *
- * A direct-mapped table of recently used keys stands in front of a red-black tree. A slot that
+ * A small cache of recently used keys stands in front of a red-black tree. A slot that
  * holds a key has the last word on it: the object is in the slot or nowhere. Allocators hand the
  * same few addresses out again and again, so a short life touches one slot and never the tree.
  */
@@ -14,7 +14,8 @@
 
 #include "util/hash.h"
 
-#define YOUNG_SLOT_BITS 13
+#define YOUNG_BUCKET_BITS 12
+#define YOUNG_WAYS 4
 #define NODE_MAX_SIZE ((UINT64_C(1) << 48) - 1)
 #define NODE_MAX_COMM ((1U << 20) - 1)
 
@@ -39,15 +40,17 @@ struct node {
 	struct payload *payload[]; /* one, if the set keeps payloads */
 };
 
-struct young_slot {
-	uint64_t address;
-	uint64_t space; /* NO_SPACE while the slot speaks for no key */
-	struct node *node;
+/* The slots that one key may use. They are given up in turn. */
+struct young_bucket {
+	uint64_t addresses[YOUNG_WAYS];
+	uint32_t spaces[YOUNG_WAYS]; /* of no kind, while a slot speaks for no key */
+	struct node *nodes[YOUNG_WAYS];
+	uint32_t turn;
 };
 
 struct live_set {
 	RB_HEAD(node_tree, node) tree;
-	struct young_slot *young;
+	struct young_bucket *young;
 	struct node *spare; /* chained by their left links */
 	struct chunk *chunks;
 	size_t node_size;
@@ -75,17 +78,24 @@ void live_recycle(struct live_set *set, struct node *node);
 /* Copies a payload into a node that has none. */
 int live_attach(struct live_set *set, struct node *node, const void *bytes, uint32_t size);
 
-void live_retarget(struct live_set *set, struct young_slot *slot, uint32_t space, uint64_t address);
+struct node **live_fetch(struct live_set *set, struct young_bucket *bucket, uint32_t space,
+			 uint64_t address);
 
 /* The place that holds the object at a key, or NULL. The caller may fill it or empty it. */
 static inline struct node **live_claim(struct live_set *set, uint32_t space, uint64_t address)
 {
-	struct young_slot *slot =
-		&set->young[hash_number(address ^ (uint64_t)space << 20) >> (64 - YOUNG_SLOT_BITS)];
+	uint64_t hash = hash_number(address ^ (uint64_t)space << 20);
+	struct young_bucket *bucket = &set->young[hash >> (64 - YOUNG_BUCKET_BITS)];
+	unsigned int matches = 0;
 
-	if (slot->address != address || slot->space != space)
-		live_retarget(set, slot, space, address);
-	return &slot->node;
+	/* Which slot it is cannot be predicted, so all are compared without a branch. */
+#pragma GCC unroll 4
+	for (unsigned int i = 0; i < YOUNG_WAYS; i++)
+		matches |= (unsigned int)!((bucket->addresses[i] ^ address) |
+					   (bucket->spaces[i] ^ space))
+			   << i;
+	return matches ? &bucket->nodes[__builtin_ctz(matches)] :
+			 live_fetch(set, bucket, space, address);
 }
 
 /*

@@ -1,6 +1,10 @@
 /*
  * Kernel symbols. An image is the kernel or a module, and a load is one stay of an image in
  * memory. Loads are only ever added, at the head of a list, so another thread can search it.
+ *
+ * A module may be gone at any moment, and drops the symbols of its init code as soon as that has
+ * run. So its sections, which are quick to read, come first: they stand in for names that are
+ * missed, and they place the symbols of a module that has been loaded before.
  */
 #include "symbols/kallsyms.h"
 
@@ -14,8 +18,8 @@
 #include "symbols/elf_file.h"
 #include "symbols/kallsyms_file.h"
 #include "symbols/kernel_lines.h"
+#include "symbols/symtab.h"
 #include "util/arena.h"
-#include "util/array.h"
 #include "util/base.h"
 #include "util/slurp.h"
 #include "util/table.h"
@@ -25,16 +29,11 @@
 #define LONGEST_FUNCTION (64 << 10)
 #define DISPLACEMENT_BITS 20
 
-struct symbol {
-	uint64_t address;
-	const char *name; /* NULL for data, which only marks the end of the code before it */
-	size_t rank; /* among aliases, the first listed wins */
-};
-
 struct image {
 	struct module module;
 	struct image *next;
 	const char *name; /* NULL for the kernel */
+	const struct load *known; /* a load whose functions were read; or NULL */
 	struct table frames; /* by offset */
 	struct binaries *binaries;
 	struct kernel_lines *lines;
@@ -45,8 +44,9 @@ struct load {
 	struct load *next; /* an older one */
 	const char *name;
 	struct image *image;
-	struct symbol *symbols;
-	size_t count, capacity;
+	struct symtab symbols, sections;
+	bool unread; /* its symbols are still to come from /proc/kallsyms */
+	bool has_functions; /* they came */
 	uint64_t since;
 	_Atomic uint64_t until;
 	atomic_bool ready; /* its symbols have been read, and never change again */
@@ -142,9 +142,26 @@ void kallsyms_module_removed(struct kallsyms *kallsyms, const char *name, uint64
 		load->until = time;
 }
 
+static int place_symbols(struct load *load)
+{
+	const struct load *known = load->image->known;
+	int err = 0;
+
+	for (size_t i = 0; i < load->sections.count && !err; i++) {
+		const struct symtab_entry *section = &load->sections.entries[i];
+
+		err = symtab_add(&load->symbols, section->address, section->name, section->kind);
+	}
+	load->unread = !known || !load->sections.count;
+	if (err || load->unread)
+		return err;
+	return symtab_add_moved(&load->symbols, &load->sections, &known->symbols, &known->sections);
+}
+
 int kallsyms_module_loaded(struct kallsyms *kallsyms, const char *name, uint64_t time)
 {
 	struct load *load = arena_alloc(kallsyms->arena, 1, sizeof(*load));
+	int err;
 
 	if (!load || !(load->name = arena_string(kallsyms->arena, name)) ||
 	    !(load->image = get_image(kallsyms, load->name)))
@@ -155,7 +172,9 @@ int kallsyms_module_loaded(struct kallsyms *kallsyms, const char *name, uint64_t
 	load->next = kallsyms->modules;
 	kallsyms->modules = load;
 	kallsyms->generation_ends = MIN(kallsyms->generation_ends, time);
-	return 0;
+	/* Those that were there before us have all their symbols, and may be hundreds. */
+	err = time ? symtab_read_sections(&load->sections, name, kallsyms->arena) : 0;
+	return err ? err : place_symbols(load);
 }
 
 static int add_symbol(struct kallsyms *kallsyms, struct load *load,
@@ -163,18 +182,14 @@ static int add_symbol(struct kallsyms *kallsyms, struct load *load,
 {
 	/* "$x" and ".L0" mark places for the tools, and "__pfx_" is padding. */
 	bool is_code = strchr("tTwW", line->type) && strncmp(line->name, "__pfx_", 6) != 0;
-	struct symbol *symbol;
 
 	if (!line->address || *line->name == '$' || *line->name == '.' ||
 	    (!is_code && !line->module))
 		return 0;
-	symbol = ARRAY_APPEND(load->symbols, load->count, load->capacity);
-	if (!symbol)
-		return -ENOMEM;
-	*symbol = (struct symbol){ line->address,
-				   is_code ? arena_string(kallsyms->arena, line->name) : NULL,
-				   is_code ? load->count : SIZE_MAX };
-	return is_code && !symbol->name ? -ENOMEM : 0;
+	load->has_functions |= is_code;
+	return symtab_add(&load->symbols, line->address,
+			  is_code ? arena_string(kallsyms->arena, line->name) : "",
+			  is_code ? SYMBOL_FUNCTION : SYMBOL_DATA);
 }
 
 static int take_new_module_line(void *context, const struct kallsyms_line *line)
@@ -186,7 +201,7 @@ static int take_new_module_line(void *context, const struct kallsyms_line *line)
 		return 0;
 	if (!load || strcmp(load->name, line->module) != 0)
 		load = kallsyms->filling = find_load(kallsyms, line->module);
-	return load && !load->ready ? add_symbol(kallsyms, load, line) : 0;
+	return load && load->unread ? add_symbol(kallsyms, load, line) : 0;
 }
 
 static int take_first_line(void *context, const struct kallsyms_line *line)
@@ -200,25 +215,18 @@ static int take_first_line(void *context, const struct kallsyms_line *line)
 	return take_new_module_line(kallsyms, line);
 }
 
-static int compare_symbols(const void *left, const void *right)
-{
-	const struct symbol *a = left, *b = right;
-
-	/* A search finds the last of equal addresses. */
-	return a->address != b->address ? COMPARE(a->address, b->address) :
-					  COMPARE(b->rank, a->rank);
-}
-
 static void finish_loads(struct kallsyms *kallsyms)
 {
 	for (struct load *load = kallsyms->modules; load && !load->ready; load = load->next) {
-		if (load->count)
-			qsort(load->symbols, load->count, sizeof(*load->symbols), compare_symbols);
-		else if (load->since && kallsyms->core.count)
+		symtab_sort(&load->symbols);
+		if (load->has_functions && load->sections.count)
+			load->image->known = load;
+		if (!load->symbols.count && load->since && kallsyms->core.has_functions)
 			notes_say(kallsyms->notes,
 				  "module %s was gone before its symbols could be read\n"
 				  "  to name its frames, pause briefly between insmod and rmmod",
 				  load->name);
+		load->unread = false;
 		load->ready = true;
 	}
 	kallsyms->filling = NULL;
@@ -226,12 +234,13 @@ static void finish_loads(struct kallsyms *kallsyms)
 
 int kallsyms_read_new_modules(struct kallsyms *kallsyms)
 {
-	const struct load *newest = kallsyms->modules;
-	int err;
+	const struct load *load = kallsyms->modules;
+	int err = 0;
 
-	if (!newest || newest->ready)
-		return 0;
-	err = kallsyms_file_read_modules(&kallsyms->file, take_new_module_line, kallsyms);
+	while (load && !load->ready && !load->unread)
+		load = load->next;
+	if (load && load->unread)
+		err = kallsyms_file_read_modules(&kallsyms->file, take_new_module_line, kallsyms);
 	finish_loads(kallsyms);
 	return err == -ENOMEM ? err : 0;
 }
@@ -263,9 +272,8 @@ int kallsyms_open(struct kallsyms **result, struct stack_table *stacks, struct b
 		return -ENOMEM;
 	}
 	finish_loads(kallsyms);
-	if (core->count)
-		qsort(core->symbols, core->count, sizeof(*core->symbols), compare_symbols);
-	else
+	symtab_sort(&core->symbols);
+	if (!core->has_functions)
 		notes_say(notes, "/proc/kallsyms %s, so kernel frames have no names\n  %s",
 			  err ? "cannot be read" : "hides its addresses",
 			  err ? strerror(-err) : "as root: sysctl kernel.kptr_restrict=1");
@@ -277,56 +285,50 @@ void kallsyms_close(struct kallsyms *kallsyms)
 {
 	if (!kallsyms)
 		return;
-	for (struct load *load = kallsyms->modules; load; load = load->next)
-		free(load->symbols);
+	for (struct load *load = kallsyms->modules; load; load = load->next) {
+		symtab_release(&load->symbols);
+		symtab_release(&load->sections);
+	}
 	for (struct image *image = kallsyms->images; image; image = image->next)
 		table_clear(&image->frames, NULL);
-	free(kallsyms->core.symbols);
+	symtab_release(&kallsyms->core.symbols);
 	kallsyms_file_close(&kallsyms->file);
 	arena_free(kallsyms->arena);
 	free(kallsyms);
 }
 
-static const struct symbol *search(const struct load *load, uint64_t address)
+static const struct symtab_entry *search(const struct load *load, uint64_t address)
 {
-	size_t low = 0, high = load->count;
+	const struct symtab_entry *symbol = symtab_search(&load->symbols, address);
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (load->symbols[middle].address <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low && load->symbols[low - 1].name &&
-			       address - load->symbols[low - 1].address < LONGEST_FUNCTION ?
-		       &load->symbols[low - 1] :
+	return symbol && symbol->kind != SYMBOL_DATA &&
+			       address - symbol->address < LONGEST_FUNCTION ?
+		       symbol :
 		       NULL;
 }
 
 bool kallsyms_is_core(const struct kallsyms *kallsyms, uint64_t address)
 {
-	const struct load *core = &kallsyms->core;
+	const struct symtab *core = &kallsyms->core.symbols;
 
-	return core->count && address >= core->symbols[0].address &&
-	       address <= core->symbols[core->count - 1].address;
+	return core->count && address >= core->entries[0].address &&
+	       address <= core->entries[core->count - 1].address;
 }
 
 /*
  * The nearest symbol of all wins. But the code that a module ran at its start is freed and used
  * again, so a later module that begins nearby takes precedence.
  */
-static const struct symbol *locate(const struct kallsyms *kallsyms, uint64_t address, uint64_t time,
-				   const struct load **home)
+static const struct symtab_entry *locate(const struct kallsyms *kallsyms, uint64_t address,
+					 uint64_t time, const struct load **home)
 {
-	const struct symbol *best = NULL;
+	const struct symtab_entry *best = NULL;
 
 	*home = &kallsyms->core;
 	if (kallsyms_is_core(kallsyms, address))
 		return search(*home, address);
 	for (const struct load *load = kallsyms->modules; load; load = load->next) {
-		const struct symbol *symbol;
+		const struct symtab_entry *symbol;
 
 		if (!load->ready || time < load->since || time > load->until)
 			continue;
@@ -343,7 +345,7 @@ bool kallsyms_find(const struct kallsyms *kallsyms, uint64_t address, uint64_t t
 		   struct kernel_symbol *result)
 {
 	const struct load *load;
-	const struct symbol *symbol = locate(kallsyms, address, time, &load);
+	const struct symtab_entry *symbol = locate(kallsyms, address, time, &load);
 
 	if (symbol)
 		*result = (struct kernel_symbol){ symbol->name, load->name, symbol->address };
@@ -354,7 +356,7 @@ struct frame *kallsyms_frame(struct kallsyms *kallsyms, uint64_t address, uint64
 			     bool returned_to)
 {
 	const struct load *load;
-	const struct symbol *symbol = locate(kallsyms, address - returned_to, time, &load);
+	const struct symtab_entry *symbol = locate(kallsyms, address - returned_to, time, &load);
 	struct frame *frame;
 	struct line *line;
 	uint64_t offset;
@@ -367,7 +369,7 @@ struct frame *kallsyms_frame(struct kallsyms *kallsyms, uint64_t address, uint64
 			  32 << DISPLACEMENT_BITS) +
 			 address - symbol->address;
 	else
-		offset = address - load->symbols[0].address;
+		offset = address - load->symbols.entries[0].address;
 	frame = table_get(&load->image->frames, offset);
 	if (frame)
 		return frame;

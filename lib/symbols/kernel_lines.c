@@ -120,13 +120,17 @@ void kernel_lines_refine(struct kernel_lines *lines, struct frame *frame)
 	uint64_t start;
 
 	if (!names || !frame->displacement ||
-	    !names_find_function(names, function, frame->displacement, &start))
+	    !(*function == '.' ? names_find_section(names, function, &start) :
+				 names_find_function(names, function, frame->displacement, &start)))
 		return;
 	names_describe(names, start + frame->displacement, &refined);
 	if (!refined.line_count || !refined.lines[0].file)
 		return;
 	/* Of a function's aliases, keep the one that the rest of the report uses. */
-	((struct line *)refined.lines)[refined.line_count - 1].function = function;
+	if (*function != '.')
+		((struct line *)refined.lines)[refined.line_count - 1].function = function;
+	else
+		frame->displacement = refined.displacement;
 	frame->lines = refined.lines;
 	frame->line_count = refined.line_count;
 }

@@ -16,5 +16,6 @@ struct kernel_lines *kernel_lines_open(struct binaries *binaries, const char *mo
 /*
  * Adds files, lines and inlined calls to a frame that kallsyms has named: a return address at
  * frame->displacement into frame_function(frame). Leaves it alone where that is ambiguous.
+ * If that names a section, such as ".init.text", the frame gets its function too.
  */
 void kernel_lines_refine(struct kernel_lines *lines, struct frame *frame);

@@ -285,3 +285,24 @@ bool names_find_function(struct names *names, const char *name, uint64_t size, u
 		*address = found->start - names->bias;
 	return found != NULL;
 }
+
+bool names_find_section(struct names *names, const char *name, uint64_t *address)
+{
+	Dwarf_Addr bias;
+	Elf *elf = dwfl_module_getelf(names->module, &bias);
+	int count = dwfl_module_relocations(names->module);
+
+	for (int i = 0; i < count; i++) {
+		GElf_Word index;
+		const char *section =
+			dwfl_module_relocation_info(names->module, (unsigned int)i, &index);
+		GElf_Shdr header;
+
+		if (section && !strcmp(section, name) &&
+		    gelf_getshdr(elf_getscn(elf, index), &header)) {
+			*address = header.sh_addr;
+			return true;
+		}
+	}
+	return false;
+}

@@ -18,3 +18,5 @@ void names_describe(struct names *names, uint64_t return_address, struct frame *
 
 /* The ELF address of the function, if just one has this name and is at least `size` long. */
 bool names_find_function(struct names *names, const char *name, uint64_t size, uint64_t *address);
+/* The ELF address of a section of a kernel module. */
+bool names_find_section(struct names *names, const char *name, uint64_t *address);

@@ -30,7 +30,7 @@ def everything():
 def owned_by(text, function, space=None, certain=True):
     """What a function allocated itself, without what the allocator needed on its behalf."""
     found = [leak for leak in leaks.find(text, function, certain, space)
-             if "([leaky])" in leak.frames[0]]
+             if "([leaky])" in next(frame for frame in leak.frames if "(inlined)" not in frame)]
     return sum(leak.bytes for leak in found), sum(leak.objects for leak in found), len(found)
 
 
@@ -46,8 +46,10 @@ def test_each_leak_is_exact_and_has_one_stack(everything, function, space, size,
 
 
 def test_percpu_areas_count_for_every_cpu(everything):
+    """Newer kernels add their own bookkeeping to the size."""
     size, count, stacks = owned_by(everything.stdout, "leaky_per_cpu", "percpu")
-    assert (size, count, stacks) == (20 * 64 * os.cpu_count(), 20, 1)
+    assert (count, stacks) == (20, 1)
+    assert size - 20 * 64 * os.cpu_count() in (0, 20 * 128)
 
 
 @pytest.mark.parametrize("scenario", FREED)

@@ -1,0 +1,307 @@
+perf-prof(1)
+
+# NAME
+
+perf-prof - find the call stack that leaks memory, in the kernel or in a program
+
+# SYNOPSIS
+
+*perf-prof kmemleak* [*--alloc* _EVENTS_ *--free* _EVENTS_ | *--preset* _PRESETS_] [_OPTIONS_] [*--* _COMMAND_...]++
+*perf-prof heap* (*-p* _PID_ | *--* _COMMAND_...) [_OPTIONS_]++
+*perf-prof report* _FILE_... [_OPTIONS_]++
+*perf-prof diff* _BEFORE_ _AFTER_ [_OPTIONS_]++
+*perf-prof list* [_PATTERN_]++
+*perf-prof doctor*
+
+# DESCRIPTION
+
+perf-prof pairs each allocation with its free, and reports what is left by call
+stack. Objects that may have been freed unseen are reported apart, as uncertain.
+
+*kmemleak*
+	Traces the kernel's allocators, or any allocator that has tracepoints or
+	can be probed. It needs root. With no events it uses the slab preset. A
+	last word *help* prints the command with its optional parts, and the format
+	of each event.
+
+*heap*
+	Traces the malloc heap of a launched command, which needs no rights, or of
+	a running process, which needs root.
+
+*report*
+	Shows a recording, snapshots, or another tool's capture. Several files are
+	added up. The file *-* is stdin.
+
+*diff*
+	Shows what changed from one such file to another.
+
+*list*
+	Prints the tracepoints that match a glob or contain a word.
+
+*doctor*
+	Shows what this machine allows, and how to mend the rest. It exits with 1
+	if the kernel cannot be traced.
+
+Reports go to stdout, and all else to stderr. *kmemleak* and *heap* are the
+monitors. They print *tracing started* once no event can be missed, and end when
+their target does. A launched command is never signalled: if the run ends first,
+the command runs on.
+
+A _SIZE_ takes B, K, M or G, with or without B or iB, in powers of 1024. A _TIME_
+takes ns, us, ms, s, m, h or d; a bare number is seconds unless its option says
+otherwise. A list of numbers is written 1,4-6.
+
+An option means the same in every command that takes it. One that the source
+cannot serve is refused before tracing starts.
+
+# KMEMLEAK OPTIONS
+
+*--alloc* _EVENTS_, *--free* _EVENTS_
+	The events that allocate, and those that free. See *perf-prof-events*(7).
+
+*--preset* _PRESETS_
+	Any of *slab*, *pages*, *percpu* and *vmalloc*, joined by commas. Each has
+	its own totals. Presets take stacks, begin them at the allocator's caller,
+	and show verdicts.
+
+*-g*, *--call-graph*
+	Take a stack for every allocation. With a process as the target, stacks go
+	on into user space as far as its frame pointers lead.
+
+*--stacks* *all*|*adaptive*
+	With *adaptive*, a call site that allocates over 2,000 objects a second and
+	frees them all young stops paying for stacks, until it has survivors.
+	Counts stay exact. Objects without a stack are shown by call site.
+
+*--no-kprobes*
+	Do not add the kprobes that show kfree_rcu() and bulk frees.
+
+*-p*, *--pids* _PIDS_++
+*-t*, *--tids* _TIDS_++
+*--cgroups* _CGROUPS_++
+*-C*, *--cpus* _CPUS_
+	Count only these allocations; by default those of the whole system count.
+	Threads and children born later are followed. Frees are always watched
+	everywhere. A cgroup is a path, a name under the cgroup mount, or a regular
+	expression over such names.
+
+*--on-loss* *uncertain*|*reclaim*
+	When frees are lost, what was live becomes uncertain and goes on matching.
+	*reclaim* instead reports at once, forgets everything, and skips the gap.
+
+*-m*, *--mmap-pages* _PAGES_
+	The size of each CPU's ring, rounded up to a power of two. By default it is
+	16 MB, or less if the rings would take over 1/64 of RAM or cannot be locked.
+
+*--watermark* _PERCENT_
+	Wake up when a ring is this full. The default is 25.
+
+*--order*, *--order-mem* _SIZE_, *--monotonic*
+	Accepted, with no effect: events are always ordered, in place, by
+	CLOCK_MONOTONIC.
+
+These options of the original perf-prof are refused: *--tsc*, *--kvmclock*,
+*--clock-offset*, *--usage-self*, *--sampling-limit*, *--perfeval-cpus* and
+*--perfeval-pids*.
+
+# HEAP OPTIONS
+
+*-p*, *--pids* _PIDS_
+	Attach to these running processes.
+
+*--engine* *preload*|*uprobe*
+	A launched command gets a preloaded library by default. Uprobes are far
+	slower, need root, and also work on running and static programs.
+
+*--sample* _SIZE_
+	Record one allocation in about this many bytes, and estimate the totals.
+	For the preload engine.
+
+*--mmap*
+	Also trace anonymous mappings, in whole pages, as a space of their own.
+
+*--scan*
+	Look through the process for pointers, at each snapshot and at the end, and
+	call the blocks that nothing points to *unreachable*. The process is paused
+	while its memory is copied.
+
+*--max-overhead* _PERCENT_
+	Detach and report once uprobes take this share of a thread's time.
+
+*--stack-copy* _SIZE_
+	How much of the stack uprobes copy for unwinding. The default is 8K.
+
+# OPTIONS OF BOTH MONITORS
+
+*--duration* _TIME_
+	Stop after this long.
+
+*-N*, *--exit-N* _N_
+	Stop after this many allocations and frees.
+
+*-v*, *--verbose*
+	In *kmemleak*, list each object. Given twice, print each event.
+
+*-q*, *--quiet*
+	No status line and no remarks. Errors, losses and warnings remain.
+
+*--max-memory* _SIZE_
+	Past this, fold objects into their stacks' totals, where they are
+	uncertain. The default is a quarter of RAM, or of a lower cgroup limit or
+	ulimit. The rings and the symbol tables come on top. *report* and *diff*
+	take it too.
+
+*-i*, *--interval* _MS_
+	Print the top growers this often. A bare number is milliseconds.
+
+*--snapshot-dir* _DIR_
+	Where snapshots go. The default is the current folder.
+
+*--snapshot-every* _TIME_
+	Take a snapshot this often.
+
+*--snapshot-on-growth* _SIZE_
+	Take one when this much more is live than at any snapshot before.
+
+*--snapshot-keep* _N_
+	Keep only the first snapshot and the latest ones, N in all.
+
+*--record* _FILE_
+	Save every event, for *report* to replay anywhere.
+
+*--metrics* _FILE_
+	Keep a Prometheus textfile current.
+
+# WHAT TO SHOW
+
+*--input-format* _FORMAT_
+	For *report* and *diff*: one of *recording*, *snapshot*, *heapprofd*,
+	*memlog*, *kmemleak*, *bcc*, *systemtap* and *folded*. By default the
+	content tells.
+
+*--at* *end*|*peak*|*peak-rss*|_TIME_
+	The moment to report: the end, the most live bytes, the highest resident
+	size, or a time from the start. The default is *end*, and *peak-rss* for a
+	memlog log.
+
+*--by* *stack*|*owner*|*library*|*comm*
+	How to group the text. An owner is a stack's first call that is no
+	allocator.
+
+*--top* _K_
+	Print only the first K of each list. Files and the gate still see all.
+
+*--count* _N_
+	Also show sizes for one of N copies of the workload.
+
+*--than* _TIME_
+	Leave out younger objects. A bare number is nanoseconds.
+
+*--comm*
+	Name the threads that allocated each stack's objects.
+
+*--verdict*
+	Add verdicts and source lines to a run with *--alloc*.
+
+*--allocator* _PATTERN_
+	A function or library that allocates for its callers, and so owns nothing.
+
+*--suppress* _FILE_
+	Leave out, and count, the stacks that match its *leak:*_PATTERN_ lines.
+
+*--debug-dir* _DIR_
+	Look here too for debug files, vmlinux and kernel modules.
+
+*--style* *leak*|*size-count*
+	The heading of each stack.
+
+# FILES TO WRITE
+
+Each appears whole or not at all, and none is written through a symbolic link.
+The name *-* is stdout, in place of the text.
+
+*-o*, *--output* _FILE_
+	The text.
+
+*--flame-graph* _NAME_
+	_NAME_.folded and _NAME_.svg.
+
+*--json* _FILE_
+	A snapshot.
+
+*--html* _FILE_
+	One page that works offline.
+
+*--pprof* _FILE_
+	A heap profile for pprof.
+
+*--call-graph-file* _FILE_
+	A call graph: .dot, or through Graphviz .svg, .ps or .pdf.
+
+*--csv* _FILE_
+	Each live object, with its time.
+
+# THE GATE
+
+Any of these turns it on. Each space is judged by itself.
+
+*--fail-over* _SIZE_
+	More than this is a leak. The default, 0, is any object.
+
+*--fail-on* *retained*|*growing*|*unreachable*
+	Count only this verdict and the stronger ones. The default is *retained*.
+
+*--baseline* _FILE_
+	Count only what each stack has gained since this snapshot.
+
+# GENERAL OPTIONS
+
+*-h*, *--help*
+	Print the command's options.
+
+*-V*, *--version*
+	Print the version.
+
+# EXIT STATUS
+
+*0*
+	It ran, and any gate held.
+
+*1*
+	It failed, or a report could not be written.
+
+*2*
+	Wrong usage.
+
+*23*
+	The gate found leaks.
+
+*24*
+	A gate was asked for, and the evidence cannot settle it.
+
+If _COMMAND_ failed and the gate found no leaks, the status is its own, or 128 plus
+its signal.
+
+# SIGNALS
+
+*SIGINT*, *SIGTERM*, *SIGHUP*
+	End the run, with a full report.
+
+*SIGUSR1*
+	Print the statistics: live objects, frees that wait for a late allocation,
+	the bytes that each take in perf-prof, and all allocations and frees.
+
+*SIGUSR2*
+	Take a snapshot.
+
+# ENVIRONMENT
+
+*NO_COLOR*
+	Turns colour off.
+
+*DEBUGINFOD_URLS*
+	Servers to ask for debug files. Without it, perf-prof uses no network.
+
+# SEE ALSO
+
+*perf-prof-events*(7), and the task pages and formats in share/doc/perf-prof.

@@ -1,0 +1,47 @@
+# Installing and packaging.
+
+VERSION := $(shell sed -n 's/^\#define VERSION "\(.*\)"/\1/p' include/version.h)
+MANUALS := $(patsubst Documentation/%.scd,$(BUILD)/man/%,$(wildcard Documentation/*.scd))
+PAGES := README.md $(filter-out %.scd,$(wildcard Documentation/*))
+SOURCES := Makefile README.md LICENSE .ci .clang-format .clang-tidy .flake8 .gitignore \
+	Documentation include lib monitors src tests
+
+# Every file that is installed, as MODE:FROM:TO. The program looks for its library in
+# ../lib/perf-prof from where it is, so the whole tree can be moved.
+INSTALLED := 755:$(BUILD)/perf-prof:bin/perf-prof \
+	644:$(PRELOAD):lib/perf-prof/$(notdir $(PRELOAD)) \
+	644:src/package/completion.bash:share/bash-completion/completions/perf-prof \
+	644:src/package/completion.zsh:share/zsh/$(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)/_perf-prof \
+	$(foreach page,$(MANUALS),644:$(page):share/man/man$(subst .,,$(suffix $(page)))/$(notdir $(page))) \
+	$(foreach page,$(PAGES),644:$(page):share/doc/perf-prof/$(page))
+part = $(word $(1),$(subst :, ,$(2)))
+destination = '$(DESTDIR)$(PREFIX)/$(call part,3,$(1))'
+
+.PHONY: install uninstall deb dist
+
+$(BUILD)/man/%: Documentation/%.scd
+	@command -v scdoc >/dev/null || { echo 'the manual pages need the package scdoc' >&2; exit 1; }
+	@mkdir -p $(@D)
+	$(call say,SCDOC) scdoc <$< >$@
+
+install: all $(MANUALS)
+	@$(foreach file,$(INSTALLED),install -D -m $(call part,1,$(file)) $(call part,2,$(file)) \
+		$(call destination,$(file)) &&) echo 'Installed under $(DESTDIR)$(PREFIX)'
+
+uninstall:
+	@rm -f $(foreach file,$(INSTALLED),$(call destination,$(file)))
+	@for folder in lib/perf-prof share/doc/perf-prof/Documentation share/doc/perf-prof; do \
+		rmdir '$(DESTDIR)$(PREFIX)'/$$folder 2>/dev/null || true; \
+	done
+
+deb:
+	@tests/setup build package
+	@rm -rf $(BUILD)/deb
+	@$(MAKE) $(REMAKE) install PREFIX=/usr DESTDIR=$(BUILD)/deb/debian/perf-prof >/dev/null
+	@src/package/deb $(BUILD) $(VERSION)
+
+dist:
+	@mkdir -p $(BUILD)
+	@tar -caf $(BUILD)/perf-prof-$(VERSION).tar.gz --sort=name --owner=0 --group=0 \
+		--exclude=__pycache__ --transform 's|^|perf-prof-$(VERSION)/|S' $(SOURCES)
+	@echo $(BUILD)/perf-prof-$(VERSION).tar.gz
