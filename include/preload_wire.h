@@ -54,6 +54,7 @@ enum wire_wish {
 	WIRE_WANTS_MMAP = 1 << 0,
 	WIRE_WANTS_RSS = 1 << 1,
 	WIRE_WANTS_COMMS = 1 << 2,
+	WIRE_WANTS_SCAN = 1 << 3,
 };
 
 struct wire_control {
@@ -83,6 +84,10 @@ struct wire_area {
 	/* A process counts `asked` up, and waits on `served` until the tracer has handled all that
 	 * was written before, and has looked at its mappings again. */
 	_Atomic uint32_t asked, served;
+	/* Only for a scan. A futex: the thread that waits at the exit, until the tracer clears it.
+	 */
+	_Atomic uint32_t leaver;
+	WIRE_LINE _Atomic uint32_t resizing; /* threads that are inside realloc() or its kin */
 
 	struct wire_ring rings[WIRE_RINGS];
 	unsigned char data[WIRE_RINGS][WIRE_RING_SIZE] __attribute__((aligned(4096)));

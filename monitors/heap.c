@@ -1,5 +1,6 @@
 /* The heap monitor: what a process has from malloc. It picks the engine, which does the work. */
 #include "capture/preload.h"
+#include "capture/scan.h"
 #include "capture/uprobe.h"
 #include "monitor.h"
 
@@ -15,7 +16,7 @@ struct heap_options {
 	struct option_list pids;
 	uint64_t sample_interval;
 	uint64_t max_overhead, stack_copy;
-	bool mmap;
+	bool mmap, scan;
 };
 
 static const char *const engine_names[ENGINES + 1] = {
@@ -32,6 +33,8 @@ static const struct option_spec specs[] = {
 	{ "sample", 0, OPTION_SIZE, FIELD(sample_interval), "SIZE",
 	  "record one allocation in about this many bytes, and estimate", .min = 1 },
 	{ "mmap", 0, OPTION_FLAG, FIELD(mmap), .help = "also trace anonymous mappings" },
+	{ "scan", 0, OPTION_FLAG, FIELD(scan),
+	  .help = "prove leaks: pause the target, and look for pointers" },
 	{ "max-overhead", 0, OPTION_PERCENT, FIELD(max_overhead), "PERCENT",
 	  "detach once uprobes take this share of a thread's time", .min = 1 },
 	{ "stack-copy", 0, OPTION_SIZE, FIELD(stack_copy), "SIZE",
@@ -56,6 +59,7 @@ static int open_preload(const struct monitor_context *context, struct source **s
 		.wants_mmap = heap->mmap,
 		.wants_rss = context->wants_rss,
 		.wants_comms = context->wants_comms,
+		.wants_scan = heap->scan,
 	};
 
 	if (heap->max_overhead || heap->stack_copy)
@@ -84,9 +88,10 @@ static int open_uprobe(const struct monitor_context *context, struct source **so
 	};
 
 	if (heap->sample_interval)
-		return error_usage(error,
-				   "--sample would save nothing with uprobes: every call must trap\n"
-				   "  limit the cost with --duration or --max-overhead, or launch the program");
+		return error_usage(
+			error,
+			"--sample would save nothing with uprobes: every call must trap\n"
+			"  limit the cost with --duration or --max-overhead, or launch the program");
 	return uprobe_open(source, &options, error);
 }
 
@@ -100,6 +105,20 @@ static const struct {
 	[ENGINE_UPROBE] = { true, open_uprobe },
 };
 
+static int add_scan(const struct monitor_context *context, struct source **source)
+{
+	const struct heap_options *heap = context->options;
+	struct scan_options options = {
+		.matcher = context->matcher,
+		.notes = context->notes,
+		.warnings = context->warnings,
+		.max_memory = context->max_memory,
+		.verbose = context->verbosity > 0,
+	};
+
+	return heap->scan ? scan_wrap(source, &options) : 0;
+}
+
 static int open_heap(const struct monitor_context *context, struct monitor_plan *plan,
 		     struct error *error)
 {
@@ -110,11 +129,16 @@ static int open_heap(const struct monitor_context *context, struct monitor_plan 
 		return error_usage(error,
 				   "heap traces either a command or running processes\n"
 				   "  perf-prof heap -- ./program, or perf-prof heap -p PID");
+	if (heap->scan && heap->sample_interval)
+		return error_usage(error,
+				   "--scan must know every block, and --sample leaves most out\n"
+				   "  drop one of the two");
 	plan->list_objects = context->verbosity > 0;
 	for (enum engine engine = 0; engine < ENGINES; engine++) {
 		if ((heap->engine == ENGINE_UNSET || heap->engine == engine) &&
 		    (engines[engine].attaches || !attaches))
-			return engines[engine].open(context, &plan->source, error);
+			return engines[engine].open(context, &plan->source, error) ?:
+				       add_scan(context, &plan->source);
 	}
 	return error_usage(error, "a library can be preloaded only into a command that we launch\n"
 				  "  -p takes --engine uprobe");

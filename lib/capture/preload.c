@@ -175,12 +175,58 @@ static void close_source(struct source *source)
 	free(preload);
 }
 
+static struct wire_area *area_of(struct source *source, uint32_t space)
+{
+	struct image *image;
+
+	TAILQ_FOREACH(image, &preload_of(source)->images, link) {
+		if (space_id(SPACE_HEAP, image->serial) == space)
+			return image->area;
+	}
+	return NULL;
+}
+
+/* The library holds on to the old block until it has recorded its free. */
+static bool is_resizing(struct source *source, uint32_t space, pid_t tid UNUSED, uint64_t *old)
+{
+	struct wire_area *area = area_of(source, space);
+
+	*old = 0;
+	return area && atomic_load(&area->resizing);
+}
+
+static bool find_leaver(struct source *source, uint32_t *space, pid_t *tid)
+{
+	struct image *image;
+
+	TAILQ_FOREACH(image, &preload_of(source)->images, link) {
+		*space = space_id(SPACE_HEAP, image->serial);
+		*tid = (pid_t)atomic_load(&image->area->leaver);
+		if (*tid)
+			return true;
+	}
+	return false;
+}
+
+static void dismiss(struct source *source, uint32_t space)
+{
+	struct wire_area *area = area_of(source, space);
+
+	if (!area)
+		return;
+	atomic_store(&area->leaver, 0);
+	futex_wake_all(&area->leaver);
+}
+
 static const struct source_ops ops = {
 	.prepare_child = prepare_child,
 	.start = start,
 	.drain = drain,
 	.stop = stop,
 	.close = close_source,
+	.is_resizing = is_resizing,
+	.find_leaver = find_leaver,
+	.dismiss = dismiss,
 };
 
 static struct origin origin_of(const struct preload_options *options)
@@ -202,7 +248,8 @@ static int prepare(struct preload *preload, struct error *error)
 	const struct preload_options *options = &preload->options;
 	uint32_t wishes = (options->wants_mmap ? WIRE_WANTS_MMAP : 0) |
 			  (options->wants_rss ? WIRE_WANTS_RSS : 0) |
-			  (options->wants_comms ? WIRE_WANTS_COMMS : 0);
+			  (options->wants_comms ? WIRE_WANTS_COMMS : 0) |
+			  (options->wants_scan ? WIRE_WANTS_SCAN : 0);
 
 	preload->source.fd = epoll_create1(EPOLL_CLOEXEC);
 	if (preload->source.fd < 0)

@@ -14,7 +14,7 @@ struct preload_options {
 	struct matcher *const *matcher; /* set before the source is started */
 	const struct notes *warnings;
 	uint64_t sample_interval; /* or 0 */
-	bool wants_mmap, wants_rss, wants_comms;
+	bool wants_mmap, wants_rss, wants_comms, wants_scan;
 };
 
 /* Refuses a command that is known not to load the library. */

@@ -104,8 +104,8 @@ void *rallocx(void *old, size_t size, int flags)
 	struct release release = resize_begin(&call, old);
 	void *block = REAL(rallocx)(old, size, flags);
 
-	resize_end(release, old, block != NULL); /* NOLINT(clang-analyzer-unix.Malloc): a number */
-	return call_allocated(&call, block, size);
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the old block is only a number */
+	return resize_end(&call, release, old, block != NULL, block, size);
 }
 
 size_t xallocx(void *block, size_t size, size_t extra, int flags)
@@ -115,8 +115,8 @@ size_t xallocx(void *block, size_t size, size_t extra, int flags)
 	size_t usable = REAL(xallocx)(block, size, extra, flags);
 	bool resized = usable >= size;
 
-	resize_end(release, block, resized);
-	call_allocated(&call, resized ? block : NULL, size + MIN(extra, usable - size));
+	resize_end(&call, release, block, resized, resized ? block : NULL,
+		   size + MIN(extra, usable - size));
 	return usable;
 }
 

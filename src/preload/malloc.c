@@ -64,8 +64,7 @@ EXPORT void *realloc(void *old, size_t size)
 	call = call_begin(WIRE_REALLOC);
 	release = resize_begin(&call, old);
 	block = next.realloc(old, size);
-	resize_end(release, old, block || !size);
-	return call_allocated(&call, block, size);
+	return resize_end(&call, release, old, block || !size, block, size);
 }
 
 EXPORT void *reallocarray(void *old, size_t count, size_t size)
@@ -79,8 +78,7 @@ EXPORT void *reallocarray(void *old, size_t count, size_t size)
 	call = call_begin(WIRE_REALLOCARRAY);
 	release = resize_begin(&call, old);
 	block = next.reallocarray(old, count, size);
-	resize_end(release, old, block || !count || !size);
-	return call_allocated(&call, block, count * size);
+	return resize_end(&call, release, old, block || !count || !size, block, count * size);
 }
 
 EXPORT int posix_memalign(void **block, size_t alignment, size_t size)

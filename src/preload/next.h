@@ -45,6 +45,8 @@ void *next_symbol_anywhere(const char *name);
 /* Each looks up its own functions, once. The constructor calls them, to spare later threads. */
 void new_resolve(void);
 void exec_resolve(void);
+/* The same, and it has the process wait at its exit if it is to be scanned. */
+void exit_prepare(void);
 
 #pragma GCC visibility pop
 

@@ -83,7 +83,9 @@ void record_rss(void);
 
 /* For realloc() and its kin. */
 struct release resize_begin(const struct call *call, const void *old);
-void resize_end(struct release release, const void *old, bool freed);
+/* Ends the call too, and yields the block. */
+void *resize_end(const struct call *call, struct release release, const void *old, bool freed,
+		 void *block, size_t size);
 
 void new_served(const struct call *call, const void *block, size_t size);
 

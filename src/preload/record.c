@@ -262,16 +262,35 @@ void record_release_end(struct release release, enum wire_kind kind, const void 
 		atomic_store_explicit(release.in_flight, 0, memory_order_release);
 }
 
-struct release resize_begin(const struct call *call, const void *old)
+/* A scan must know while the program's pointers are in a block that has had no record yet. */
+static void count_resizing(int change)
 {
-	return !call->nested && is_watched(old) ? record_release_begin() : (struct release){ 0 };
+	struct wire_area *area = control->wishes & WIRE_WANTS_SCAN ? tracer_area() : NULL;
+
+	if (area)
+		atomic_fetch_add(&area->resizing, (uint32_t)change);
 }
 
-void resize_end(struct release release, const void *old, bool freed)
+struct release resize_begin(const struct call *call, const void *old)
+{
+	struct release release = { 0 };
+
+	if (!call->nested && is_watched(old))
+		release = record_release_begin();
+	if (release.time)
+		count_resizing(1);
+	return release;
+}
+
+void *resize_end(const struct call *call, struct release release, const void *old, bool freed,
+		 void *block, size_t size)
 {
 	if (!release.time)
-		return;
+		return call_allocated(call, block, size);
 	if (!freed && sampling)
 		sample_remember(old);
 	record_release_end(release, freed ? WIRE_FREE : WIRE_NOTHING, old, 0);
+	call_allocated(call, block, size);
+	count_resizing(-1);
+	return block;
 }

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
@@ -108,6 +109,16 @@ static void *map(size_t size, int flags, int fd, int advice)
 	return NULL;
 }
 
+/* Yama lets only ancestors use ptrace, and a daemon is about to lose the tracer as one. */
+static void admit_tracer(int connection)
+{
+	struct ucred peer;
+	socklen_t size = sizeof(peer);
+
+	if (!syscall(SYS_getsockopt, connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) && peer.pid)
+		syscall(SYS_prctl, PR_SET_PTRACER, (long)peer.pid, 0L, 0L, 0L);
+}
+
 static struct wire_area *say_hello(void)
 {
 	int connection = send_message(WIRE_HELLO, (int)last_serial, ""), fds[FDS] = { -1, -1 };
@@ -117,11 +128,13 @@ static struct wire_area *say_hello(void)
 	if (connection < 0)
 		return NULL;
 	genuine = receive_descriptors(connection, fds);
-	syscall(SYS_close, connection);
 	if (genuine && !control)
 		control = map(sizeof(*control), MAP_SHARED, fds[FD_CONTROL], MADV_NORMAL);
 	if (genuine && control)
 		area = map(sizeof(*area), MAP_SHARED, fds[FD_AREA], MADV_DONTFORK);
+	if (area && control->wishes & WIRE_WANTS_SCAN)
+		admit_tracer(connection);
+	syscall(SYS_close, connection);
 	for (int i = 0; i < FDS; i++) {
 		if (fds[i] >= 0)
 			syscall(SYS_close, fds[i]);
@@ -148,6 +161,7 @@ static void attach(void)
 	}
 	last_serial = area->serial;
 	sampling = control->sample_interval != 0;
+	attachment->pid = syscall(SYS_getpid);
 	atomic_store(&attachment->area, area);
 }
 
@@ -244,6 +258,7 @@ __attribute__((constructor)) static void start(void)
 
 	new_resolve();
 	exec_resolve();
+	exit_prepare();
 	if (tracer_area())
 		pthread_atfork(NULL, NULL, attach_child);
 	errno = saved_errno;

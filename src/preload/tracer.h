@@ -12,6 +12,7 @@
 struct attachment {
 	struct wire_area *_Atomic area;
 	_Atomic bool begun;
+	long pid;
 };
 
 extern struct attachment *attachment;

@@ -1,0 +1,218 @@
+/* What /proc and ptrace tell of a single thread. All that depends on the processor is here. */
+#include "capture/freeze_thread.h"
+
+#include <dirent.h>
+#include <elf.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/user.h>
+#include <unistd.h>
+
+#include "util/slurp.h"
+
+#define YAMA "/proc/sys/kernel/yama/ptrace_scope"
+/* In the flags of /proc/PID/stat. */
+#define PF_EXITING 4
+
+int threads_visit(pid_t pid, int (*visit)(void *context, pid_t tid), void *context)
+{
+	const struct dirent *entry;
+	char path[32];
+	int result = 0;
+	DIR *folder;
+
+	snprintf(path, sizeof(path), "/proc/%d/task", pid);
+	folder = opendir(path);
+	if (!folder)
+		return errno == ENOENT ? -ESRCH : error_from_errno();
+	while (!result && (entry = readdir(folder))) {
+		pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
+
+		if (tid)
+			result = visit(context, tid);
+	}
+	closedir(folder);
+	return result;
+}
+
+/* `name` is as in "\nTgid:". Yields 0 if the thread is gone. */
+static uint64_t status_field(pid_t tid, const char *name, int base)
+{
+	char *text = slurp(AT_FDCWD, NULL, "/proc/%d/status", tid);
+	const char *field = text ? strstr(text, name) : NULL;
+	uint64_t value = field ? strtoull(field + strlen(name), NULL, base) : 0;
+
+	free(text);
+	return value;
+}
+
+bool thread_has_ended(pid_t tid)
+{
+	char *text = slurp(AT_FDCWD, NULL, "/proc/%d/task/%d/stat", tid, tid);
+	const char *after_name = text ? strrchr(text, ')') : NULL;
+	unsigned int flags = PF_EXITING;
+
+	if (after_name)
+		sscanf(after_name, ") %*c %*d %*d %*d %*d %*d %u", &flags);
+	free(text);
+	return flags & PF_EXITING;
+}
+
+bool thread_ignores(pid_t tid, int signal)
+{
+	uint64_t bit = UINT64_C(1) << (signal - 1);
+
+	if (signal == SIGCHLD || signal == SIGWINCH || signal == SIGURG)
+		return !(status_field(tid, "\nSigCgt:", 16) & bit);
+	return status_field(tid, "\nSigIgn:", 16) & bit;
+}
+
+long thread_system_call(pid_t tid)
+{
+	char *text = slurp(AT_FDCWD, NULL, "/proc/%d/syscall", tid);
+	long number = -1;
+
+	if (text)
+		sscanf(text, "%ld", &number);
+	free(text);
+	return number;
+}
+
+static int is_another_alive(void *context, pid_t tid)
+{
+	return tid != *(pid_t *)context && !thread_has_ended(tid);
+}
+
+bool thread_leaves_alone(pid_t pid, pid_t tid)
+{
+	return thread_system_call(tid) == SYS_exit &&
+	       threads_visit(pid, is_another_alive, &tid) > 0;
+}
+
+int thread_explain_refusal(pid_t pid, int code, struct error *error)
+{
+	pid_t tracer = (pid_t)status_field(pid, "\nTracerPid:", 10);
+	int64_t scope = slurp_number(YAMA, 0);
+
+	if (code == -ETIMEDOUT)
+		return error_set(error, code,
+				 "one of its threads would not stop\n"
+				 "  it is in vfork(), frozen by its cgroup, or waits for a device");
+	if (code != -EPERM && code != -EACCES && code != -ENOSYS)
+		return error_set(error, code, "it could not be stopped: %s", strerror(-code));
+	if (tracer && tracer != getpid())
+		return error_set(error, code,
+				 "process %d is tracing it already\n"
+				 "  detach that debugger or tracer first",
+				 tracer);
+	if (scope > 2 || (scope == 2 && geteuid()))
+		return error_set(
+			error, code, "ptrace is denied, since kernel.yama.ptrace_scope is %d\n  %s",
+			(int)scope,
+			scope == 2 ? "run as root, or set it to 1" : "only a reboot can lower it");
+	return error_set(
+		error, code,
+		"ptrace is denied: it has changed user or is not dumpable, or a sandbox forbids it\n"
+		"  run as root; a container needs CAP_SYS_PTRACE");
+}
+
+/* Yields how many bytes there were, or 0. */
+static size_t read_set(pid_t tid, long set, void *bytes, size_t size)
+{
+	struct iovec room = { bytes, size };
+
+	return syscall(SYS_ptrace, PTRACE_GETREGSET, tid, set, &room) ? 0 : room.iov_len;
+}
+
+#if defined(__x86_64__)
+
+/* The kernel's own code for "restart, unless a signal handler runs". */
+#define ERESTARTNOHAND 514
+#ifndef SYS_epoll_pwait2
+#define SYS_epoll_pwait2 441
+#endif
+
+static bool waits_for_ever(const struct user_regs_struct *general)
+{
+	switch (general->orig_rax) {
+	case SYS_epoll_wait:
+	case SYS_epoll_pwait:
+		return (int)general->r10 < 0;
+	case SYS_epoll_pwait2:
+	case SYS_semtimedop:
+		return !general->r10;
+	case SYS_rt_sigtimedwait:
+		return !general->rdx;
+	case SYS_io_getevents:
+		return !general->r8;
+	default:
+		return general->orig_rax == SYS_semop;
+	}
+}
+
+void thread_restart_wait(pid_t tid)
+{
+	struct user_regs_struct general;
+
+	if (read_set(tid, NT_PRSTATUS, &general, sizeof(general)) == sizeof(general) &&
+	    (long long)general.rax == -EINTR && waits_for_ever(&general))
+		syscall(SYS_ptrace, PTRACE_POKEUSER, tid, offsetof(struct user, regs.rax),
+			(long)-ERESTARTNOHAND);
+}
+
+static void read_rest(pid_t tid, const struct user_regs_struct *general,
+		      struct registers *registers)
+{
+	unsigned char *rest = registers->bytes + registers->general_size;
+	size_t room = sizeof(registers->bytes) - registers->general_size;
+
+	registers->stack_pointer = general->rsp;
+	registers->thread_pointer = general->fs_base;
+	registers->size = registers->general_size + (read_set(tid, NT_X86_XSTATE, rest, room) ?:
+							     read_set(tid, NT_PRFPREG, rest, room));
+}
+
+#elif defined(__aarch64__)
+
+/* By the time of the stop, the result has overwritten the first argument. */
+void thread_restart_wait(pid_t tid)
+{
+	(void)tid;
+}
+
+/* Some vectors are saved across calls here, so all count as general. */
+static void read_rest(pid_t tid, const struct user_regs_struct *general,
+		      struct registers *registers)
+{
+	unsigned char *bytes = registers->bytes;
+	size_t size = registers->general_size;
+
+	registers->stack_pointer = general->sp;
+	size += read_set(tid, NT_ARM_TLS, bytes + size, sizeof(uint64_t));
+	memcpy(&registers->thread_pointer, bytes + registers->general_size, sizeof(uint64_t));
+	size += read_set(tid, NT_PRFPREG, bytes + size, sizeof(struct user_fpsimd_struct));
+	registers->general_size = registers->size = size;
+}
+
+#else
+#error "the scan does not know this processor's registers"
+#endif
+
+int thread_read_registers(pid_t tid, struct registers *registers)
+{
+	struct user_regs_struct general;
+	size_t size = read_set(tid, NT_PRSTATUS, &general, sizeof(general));
+
+	if (size != sizeof(general))
+		return size ? -ENOEXEC : -ESRCH;
+	*registers = (struct registers){ .general_size = size };
+	memcpy(registers->bytes, &general, size);
+	read_rest(tid, &general, registers);
+	return 0;
+}

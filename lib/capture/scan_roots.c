@@ -1,0 +1,264 @@
+/*
+ * Memory that is in no block is a root. The exceptions are places where stale pointers collect
+ * and would hide leaks: freed blocks, the dead end of a stack, and glibc's bins. Each is made only
+ * where there is evidence for it, since a root too many hides a leak but one too few invents one.
+ */
+#include "capture/scan_roots.h"
+
+#include <unistd.h>
+
+#include "util/base.h"
+#include "util/units.h"
+
+#define WORD sizeof(uint64_t)
+/* Code may keep this much below the stack pointer. */
+#define RED_ZONE 128
+/* libc puts a thread's own record at the very top of the stack that it makes for it. */
+#define THREAD_RECORD_SIZE (8 * KIB)
+
+/* The word before a block of glibc's is the size of its chunk, and flags. */
+#define CHUNK_FLAGS 7
+#define CHUNK_MAPPED 2
+#define CHUNK_OF_THREAD_ARENA 4
+#define CHUNK_MOST_SLACK 48
+/* A thread's arena starts with a pointer to its bins, which follow. */
+#define ARENA_OFFSET_LIMIT 64
+#define ARENA_SIZE 2200
+
+struct rooting {
+	struct copy *copy;
+	struct memory memory;
+	struct marker *marker;
+	const struct footprint *footprint;
+	uint64_t page;
+	bool has_jemalloc;
+};
+
+/* One region, and the blocks that start in it. */
+struct tenancy {
+	const struct region *region;
+	struct block *blocks;
+	size_t count;
+	bool kept; /* what has been freed in it is still the allocator's */
+};
+
+/* Yields the chunk's header, or 0 if the block has none that fits it. */
+static uint64_t glibc_header(const struct rooting *rooting, const struct block *block,
+			     uint32_t *slack)
+{
+	uint64_t header, usable;
+
+	if (block->address % (2 * WORD) ||
+	    !memory_word(&rooting->memory, block->address - WORD, &header))
+		return 0;
+	usable = (header & ~(uint64_t)CHUNK_FLAGS) - (header & CHUNK_MAPPED ? 2 * WORD : WORD);
+	*slack = (uint32_t)(usable - block->size);
+	return usable - block->size <
+			       CHUNK_MOST_SLACK + (header & CHUNK_MAPPED ? rooting->page : 0) ?
+		       header :
+		       0;
+}
+
+/* Size classes are up to a quarter apart, and a block may be rounded up to its alignment. */
+static uint32_t class_slack(const struct rooting *rooting, const struct block *block)
+{
+	uint64_t alignment = MIN(block->address & -block->address, rooting->page);
+	uint64_t usable = MAX(block->size + block->size / 4 + 2 * WORD, alignment);
+
+	return (uint32_t)MIN(usable - block->size, UINT32_MAX);
+}
+
+/*
+ * malloc_usable_size() invites a program to use more than it asked for. Yields the flags that all
+ * of the blocks have in their glibc headers; or 0 if any has none.
+ */
+static uint64_t set_slack(const struct rooting *rooting, const struct tenancy *tenancy)
+{
+	uint64_t common = CHUNK_FLAGS;
+	bool glibc = true;
+
+	for (size_t i = 0; glibc && i < tenancy->count; i++) {
+		struct block *block = &tenancy->blocks[i];
+		uint64_t header = glibc_header(rooting, block, &block->slack);
+
+		glibc = header || block->fate == FATE_REACHED;
+		common &= header ? header : CHUNK_FLAGS;
+	}
+	for (size_t i = 0; i < tenancy->count; i++) {
+		struct block *block = &tenancy->blocks[i];
+		uint64_t next = i + 1 < tenancy->count ? block[1].address : UINT64_MAX;
+
+		if (!glibc || block->fate == FATE_REACHED)
+			block->slack = class_slack(rooting, block);
+		block->slack = (uint32_t)MIN(block->slack, next - block->address - block->size);
+	}
+	return glibc ? common : 0;
+}
+
+/*
+ * Memory that an allocator has unmapped may have been mapped again by anyone, and the kernel joins
+ * such neighbours into one region. So this holds only for heaps that are never given back whole.
+ */
+static bool is_kept(const struct rooting *rooting, const struct tenancy *tenancy, uint64_t flags)
+{
+	uint32_t traits = tenancy->region->traits;
+
+	return traits & REGION_BREAK ||
+	       (traits & REGION_UNRESERVED && tenancy->count &&
+		(flags & CHUNK_OF_THREAD_ARENA || (!flags && rooting->has_jemalloc)));
+}
+
+static void add_unless_freed(struct rooting *rooting, uint64_t start, uint64_t end)
+{
+	struct stretch stretch;
+
+	while (start < end && rooting->memory.find(rooting->memory.context, start, &stretch) &&
+	       stretch.start < end) {
+		uint64_t until;
+
+		start = MAX(start, stretch.start);
+		if (!footprint_covers(rooting->footprint, start, MIN(end, stretch.end), &until))
+			marker_add_range(rooting->marker, start, until, ROOT_PLAIN);
+		start = until;
+	}
+}
+
+/* Memory between blocks. In any region, a page that has a live block in it is the allocator's. */
+static void add_gap(struct rooting *rooting, const struct tenancy *tenancy, uint64_t start,
+		    uint64_t end)
+{
+	uint64_t head = MIN(roundup(start, rooting->page), end);
+	uint64_t tail = MAX(end - end % rooting->page, head);
+
+	if (start >= end)
+		return;
+	if (tenancy->region->traits & REGION_LIBC) {
+		marker_add_range(rooting->marker, start, end, ROOT_BINS);
+	} else if (tenancy->kept) {
+		add_unless_freed(rooting, start, end);
+	} else if (!tenancy->count) {
+		marker_add_range(rooting->marker, start, end, ROOT_PLAIN);
+	} else {
+		add_unless_freed(rooting, start, head);
+		marker_add_range(rooting->marker, head, tail, ROOT_PLAIN);
+		add_unless_freed(rooting, tail, end);
+	}
+}
+
+static bool holds(const struct region *region, uint64_t address)
+{
+	return region->start <= address && address < region->end;
+}
+
+/* Where the live part starts, if the region is the stack of one thread and nothing else. */
+static uint64_t skip_dead_stack(const struct copy *copy, const struct region *region)
+{
+	const struct registers *owner = NULL;
+	bool guarded = region > copy->regions && region[-1].end == region->start &&
+		       region[-1].traits & REGION_GUARD;
+
+	if (!guarded && !(region->traits & REGION_STACK))
+		return region->start;
+	for (size_t i = 0; i < copy->thread_count; i++) {
+		const struct registers *thread = &copy->threads[i];
+
+		if (!holds(region, thread->stack_pointer) && !holds(region, thread->thread_pointer))
+			continue;
+		if (owner)
+			return region->start;
+		owner = thread;
+	}
+	if (!owner || !holds(region, owner->stack_pointer) ||
+	    !(region->traits & REGION_STACK ||
+	      region->end - owner->thread_pointer <= THREAD_RECORD_SIZE))
+		return region->start;
+	return MAX(region->start, (owner->stack_pointer - RED_ZONE) & -WORD);
+}
+
+/* Adds the bins of a thread's arena, and yields where they end. */
+static uint64_t add_bins(struct rooting *rooting, const struct tenancy *tenancy)
+{
+	uint64_t start = tenancy->region->start, arena;
+
+	if (!memory_word(&rooting->memory, start, &arena) || arena - start > ARENA_OFFSET_LIMIT)
+		return start;
+	marker_add_range(rooting->marker, start, arena + ARENA_SIZE, ROOT_BINS);
+	return arena + ARENA_SIZE;
+}
+
+/* `from` is where the last block ended, which may be in this region. So is the result. */
+static uint64_t add_region(struct rooting *rooting, struct tenancy *tenancy, uint64_t from)
+{
+	const struct region *region = tenancy->region;
+	uint64_t flags = set_slack(rooting, tenancy), start = region->start;
+
+	tenancy->kept = is_kept(rooting, tenancy, flags);
+	if (!tenancy->count)
+		start = skip_dead_stack(rooting->copy, region);
+	else if (flags & CHUNK_OF_THREAD_ARENA)
+		start = add_bins(rooting, tenancy);
+	from = MAX(from, start);
+	for (size_t i = 0; i < tenancy->count; i++) {
+		add_gap(rooting, tenancy, from, tenancy->blocks[i].address);
+		from = tenancy->blocks[i].address + tenancy->blocks[i].size;
+	}
+	add_gap(rooting, tenancy, from, region->end);
+	return from;
+}
+
+/* A block that is not mapped cannot be live, so its free or an exec has gone unseen. */
+static void excuse_unmapped(const struct copy *copy, struct block *blocks, size_t count)
+{
+	size_t region = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		while (region < copy->region_count &&
+		       copy->regions[region].end <= blocks[i].address)
+			region++;
+		if (region == copy->region_count || copy->regions[region].start > blocks[i].address)
+			blocks[i].fate = FATE_REACHED;
+	}
+}
+
+static void add_regions(struct rooting *rooting, struct block *blocks, size_t count)
+{
+	const struct copy *copy = rooting->copy;
+	uint64_t from = 0;
+	size_t next = 0;
+
+	for (size_t i = 0; i < copy->region_count; i++)
+		rooting->has_jemalloc |= (copy->regions[i].traits & REGION_JEMALLOC) != 0;
+	for (size_t i = 0; i < copy->region_count; i++) {
+		struct tenancy tenancy = { &copy->regions[i] };
+
+		while (next < count && blocks[next].address < tenancy.region->start)
+			next++;
+		tenancy.blocks = &blocks[next];
+		for (; next < count && blocks[next].address < tenancy.region->end; next++)
+			tenancy.count++;
+		from = add_region(rooting, &tenancy, from);
+	}
+}
+
+int roots_mark(struct copy *copy, struct block *blocks, size_t count,
+	       const struct footprint *footprint)
+{
+	struct rooting rooting = {
+		.copy = copy,
+		.memory = copy_memory(copy),
+		.footprint = footprint,
+		.page = (uint64_t)getpagesize(),
+	};
+
+	excuse_unmapped(copy, blocks, count);
+	rooting.marker = marker_new(blocks, count, &rooting.memory);
+	if (!rooting.marker)
+		return -ENOMEM;
+	add_regions(&rooting, blocks, count);
+	for (size_t i = 0; i < copy->thread_count; i++)
+		marker_add_bytes(rooting.marker, copy->threads[i].bytes, copy->threads[i].size);
+	marker_add_bytes(rooting.marker, copy->words, copy->word_count * sizeof(*copy->words));
+	marker_finish(rooting.marker);
+	marker_free(rooting.marker);
+	return 0;
+}

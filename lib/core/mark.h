@@ -1,0 +1,64 @@
+/*
+ * Conservative marking: which blocks can be reached from the roots?
+ *
+ * Any eight bytes, at any alignment and whatever their top bits, that point into a block keep it
+ * alive. The marker knows nothing of processes, and sees memory only through struct memory.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum fate {
+	FATE_LOST, /* nothing points to it */
+	FATE_INDIRECT, /* only other lost blocks do */
+	FATE_REACHED,
+};
+
+struct block {
+	uint64_t address, size;
+	uint64_t time; /* of its birth, for the caller's use */
+	uint32_t slack; /* bytes past its end that its owner may have used as well */
+	enum fate fate; /* a block that starts out as reached is a root */
+};
+
+/* Seven more bytes can be read after the last: those that follow in memory, or else anything. */
+struct stretch {
+	uint64_t start, end;
+	const unsigned char *bytes;
+};
+
+struct memory {
+	/*
+	 * Finds the first stretch that ends after `address`, which is valid until the next call.
+	 * What lies in no stretch holds no pointers.
+	 */
+	bool (*find)(void *context, uint64_t address, struct stretch *stretch);
+	void *context;
+};
+
+enum root {
+	ROOT_PLAIN,
+	/* glibc's bins point to chunk headers, which overlap the last word of the block before. */
+	ROOT_BINS,
+};
+
+struct marker;
+
+/* What a marker takes for each block, beyond the block itself. */
+#define MARKER_BYTES_PER_BLOCK (2 * sizeof(uint64_t))
+
+/* The blocks are in order of address, and do not overlap. NULL if memory runs out. */
+struct marker *marker_new(struct block *blocks, size_t count, const struct memory *memory);
+void marker_free(struct marker *marker);
+
+/* Roots: memory from `start` up to `end`, and bytes from elsewhere, such as registers. */
+void marker_add_range(struct marker *marker, uint64_t start, uint64_t end, enum root root);
+void marker_add_bytes(struct marker *marker, const void *bytes, size_t size);
+
+/* Settles the fate of every block. */
+void marker_finish(struct marker *marker);
+
+/* False if the word lies in no stretch. */
+bool memory_word(const struct memory *memory, uint64_t address, uint64_t *word);
