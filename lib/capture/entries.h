@@ -7,6 +7,7 @@
 struct entry {
 	const void *probe; /* tells the functions apart */
 	uint64_t time;
+	uint64_t frame; /* in user space, tells the calls apart; or 0 */
 	uint64_t arguments[EXPR_ARGUMENTS];
 };
 
@@ -18,6 +19,6 @@ struct entries {
 
 int entries_push(struct entries *entries, uint64_t thread, const struct entry *entry);
 /* Takes the thread's latest entry to that probe, and drops later ones, which never returned. */
-bool entries_pop(struct entries *entries, uint64_t thread, const void *probe, struct entry *entry);
+bool entries_pop(struct entries *entries, uint64_t thread, const void *probe, uint64_t frame, struct entry *entry);
 /* After a gap, no entry is known to belong to the next return. */
 void entries_clear(struct entries *entries);

@@ -231,20 +231,16 @@ static int reject_kprobe(const struct request *request, int failure)
 	return -ENOENT;
 }
 
-static int new_probe_rule(const struct request *request, bool on_return, const char *fetch,
+static int new_probe_rule(const struct request *request, struct probe_name name,
 			  struct rule **result)
 {
-	struct probe_name name;
 	struct rule *rule;
-	int err = probes_add(&request->book->probes, PROBE_KERNEL, on_return, request->spec->name,
-			     fetch, &name);
+	int err = new_rule(request, name.text, &rule);
 
-	if (err)
-		return err == -ENOMEM ? err : reject_kprobe(request, err);
-	err = new_rule(request, name.text, &rule);
 	if (err)
 		return err;
 	rule->probe = name;
+	field_find(&rule->stack_pointer, rule->format, "sp");
 	for (int i = 0; i < EXPR_ARGUMENTS; i++) {
 		snprintf(name.text, sizeof(name.text), "arg%d", i + 1);
 		field_find(&rule->arguments[i], rule->format, name.text);
@@ -255,6 +251,24 @@ static int new_probe_rule(const struct request *request, bool on_return, const c
 	}
 	*result = rule;
 	return 0;
+}
+
+static int new_kprobe_rule(const struct request *request, bool on_return, const char *fetch,
+			   struct rule **result)
+{
+	struct probe_name name;
+	int err = probes_add(&request->book->probes, PROBE_KERNEL, on_return, request->spec->name,
+			     fetch, &name);
+
+	if (err)
+		return err == -ENOMEM ? err : reject_kprobe(request, err);
+	return new_probe_rule(request, name, result);
+}
+
+static void pair_with_entry(struct rule *rule, struct rule *entry)
+{
+	entry->meaning = (struct rule_meaning){ ROLE_ENTRY, rule->meaning.space };
+	rule->entry = entry;
 }
 
 /* A free is dated by its entry, so it has one even if it reads no argument. */
@@ -272,18 +286,40 @@ static int add_probe(const struct request *request)
 		request->meaning->role == ROLE_BULK_FREE ? BULK_ARGUMENTS : KERNEL_ARGUMENTS;
 	bool on_return = request->spec->on_return;
 	struct rule *rule, *entry;
-	int err = new_probe_rule(request, on_return, on_return ? RETURN_VALUE : fetch, &rule);
+	int err = new_kprobe_rule(request, on_return, on_return ? RETURN_VALUE : fetch, &rule);
 
 	if (!err)
 		err = compile_rule(request, rule);
 	if (err || !needs_entry(rule))
 		return err;
-	err = new_probe_rule(request, false, fetch, &entry);
+	err = new_kprobe_rule(request, false, fetch, &entry);
+	if (!err)
+		pair_with_entry(rule, entry);
+	return err;
+}
+
+/* A return always has its entry, since other functions may leave by the same instruction. */
+static int add_uprobe(const struct request *request)
+{
+	struct rulebook *book = request->book;
+	bool on_return = request->spec->on_return;
+	struct user_event event;
+	struct rule *rule, *entry;
+	int err = user_event_make(&event, &book->probes, request->spec, &book->scope, request->error);
+
+	if (!err)
+		err = new_probe_rule(request, on_return ? event.exit : event.entry, &rule);
 	if (err)
 		return err;
-	entry->meaning = (struct rule_meaning){ ROLE_ENTRY, rule->meaning.space };
-	rule->entry = entry;
-	return 0;
+	book->has_uprobes = true;
+	rule->has_returned = event.has_returned;
+	err = compile_rule(request, rule);
+	if (err || !on_return)
+		return err;
+	err = new_probe_rule(request, event.entry, &entry);
+	if (!err)
+		pair_with_entry(rule, entry);
+	return err;
 }
 
 int rulebook_add(struct rulebook *book, const struct event_spec *spec,
@@ -292,7 +328,7 @@ int rulebook_add(struct rulebook *book, const struct event_spec *spec,
 	struct request request = { book, spec, meaning, error };
 
 	if (spec->source == SOURCE_UPROBE)
-		return error_usage(error, "%s: kmemleak traces only the kernel", spec->text);
+		return add_uprobe(&request);
 	return spec->source == SOURCE_TRACEPOINT ? add_tracepoints(&request) : add_probe(&request);
 }
 

@@ -6,6 +6,7 @@
 
 #include "capture/probes.h"
 #include "capture/target.h"
+#include "capture/user_events.h"
 #include "space.h"
 #include "spec/event_spec.h"
 #include "spec/expr.h"
@@ -45,6 +46,8 @@ struct rule {
 	struct field arguments[EXPR_ARGUMENTS]; /* of an entry probe */
 	struct field bulk[BULK_ARRAYS];
 	const struct rule *entry; /* of a return probe that needs one */
+	struct field stack_pointer; /* of a uprobe, to pair its entry and return by */
+	bool has_returned; /* of a uprobe: it fires after the return, and not at the instruction */
 	bool frees; /* it is a free, or the entry to one */
 };
 
@@ -54,6 +57,8 @@ struct rulebook {
 	struct tep_handle *parser;
 	struct arena *arena;
 	struct rule *first, **last;
+	struct user_scope scope; /* for the monitor to fill in, before it adds a uprobe */
+	bool has_uprobes;
 };
 
 int rulebook_open(struct rulebook *book, struct error *error);

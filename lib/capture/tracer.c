@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "capture/tracer_state.h"
+#include "capture/user_probes.h"
 #include "util/base.h"
 #include "util/clock.h"
 #include "util/slurp.h"
@@ -55,6 +56,8 @@ static int subscribe(struct tracer *tracer, struct rule *rule, struct error *err
 		.max_stack = rule->meaning.stack ? rule->spec.max_stack : 0,
 	};
 
+	if (tracer->user && tracer_user_subscribe(tracer->user, rule, &options))
+		return -ENOMEM;
 	if (tracer->adaptive && rule->meaning.stack && rule->call_site.size)
 		return adaptive_subscribe(tracer->adaptive, &options, error);
 	return stream_subscribe(tracer->stream, &options, NULL, error);
@@ -65,6 +68,7 @@ static int open_stream(struct tracer *tracer, struct error *error)
 	struct stream_options options = {
 		.target = &tracer->target,
 		.ring_pages = tracer->options.ring_pages,
+		.ring_bytes_wanted = tracer->user ? USER_RING_BYTES : 0,
 		.watermark = tracer->options.watermark,
 		.tasks = true,
 		.mappings = follows_user_stacks(tracer),
@@ -107,6 +111,8 @@ static int tracer_start(struct source *source, pid_t child, struct error *error)
 		err = open_stream(tracer, error);
 	if (!err)
 		err = join_descriptors(tracer, error);
+	if (!err && tracer->user)
+		err = tracer_user_start(tracer->user, &tracer->target, error);
 	if (!err)
 		err = stream_start(tracer->stream, child != 0, error);
 	if (!err && !child)
@@ -192,11 +198,27 @@ static void tell_of_missed_probes(struct tracer *tracer)
 	}
 }
 
+static void close_events(struct tracer *tracer)
+{
+	adaptive_free(tracer->adaptive);
+	stream_close(tracer->stream);
+	tracer_user_free(tracer->user);
+	tracer->adaptive = NULL;
+	tracer->stream = NULL;
+	tracer->user = NULL;
+}
+
 static int tracer_stop(struct source *source, const struct sink *sink, struct error *error UNUSED)
 {
 	struct tracer *tracer = tracer_of(source);
 	int err;
 
+	/* A process defers no frees, and a uprobe traps for as long as its event is open. */
+	if (tracer->user) {
+		err = drain_stream(tracer, true, sink);
+		close_events(tracer);
+		return err;
+	}
 	stream_stop_allocations(tracer->stream);
 	err = linger(tracer, sink);
 	stream_stop(tracer->stream);
@@ -210,8 +232,7 @@ static void tracer_close(struct source *source)
 
 	if (source->fd >= 0)
 		close(source->fd);
-	adaptive_free(tracer->adaptive);
-	stream_close(tracer->stream);
+	close_events(tracer);
 	modules_close(tracer->callchains.modules);
 	rulebook_close(tracer->book);
 	free(tracer->book);
@@ -263,6 +284,12 @@ static int open_symbols(struct tracer *tracer)
 		tasks_new(options->stacks, follows_user_stacks(tracer) ? tracer->binaries : NULL);
 	if (!tracer->tasks)
 		return -ENOMEM;
+	if (tracer->book->has_uprobes) {
+		tracer->source.period = USER_DRAIN_PERIOD;
+		tracer->user = tracer_user_new(options->stacks);
+		if (!tracer->user)
+			return -ENOMEM;
+	}
 	err = kallsyms_open(&tracer->callchains.kallsyms, options->stacks, tracer->binaries,
 			    options->warnings);
 	if (!err && options->alloc_payloads)

@@ -2,7 +2,8 @@
  * The source that traces by rules: tracepoints and probes in, events out.
  *
  * The target narrows the allocations and never the frees, which are watched on every CPU: a
- * worker or an interrupt may free what the target allocated.
+ * worker or an interrupt may free what the target allocated. With uprobes among the rules, the
+ * objects are a process's own, and so are the frees.
  */
 #pragma once
 

@@ -7,6 +7,7 @@
 #include "capture/printer.h"
 #include "capture/tasks.h"
 #include "capture/tracer.h"
+#include "capture/tracer_user.h"
 
 struct tracer {
 	struct source source;
@@ -15,6 +16,7 @@ struct tracer {
 	struct target target;
 	struct stream *stream;
 	struct adaptive *adaptive; /* or NULL */
+	struct tracer_user *user; /* NULL unless there are uprobes */
 
 	struct binaries *binaries;
 	struct tasks *tasks;

@@ -1,5 +1,6 @@
 /* Turns each sample into events, as its rule says. This is the hot path of kernel tracing. */
 #include "capture/tracer_state.h"
+#include "symbols/processor.h"
 #include "util/base.h"
 
 #define ZERO_SIZE_PTR 16
@@ -20,9 +21,16 @@ static uint64_t calling_thread(const struct sample *sample)
 	return tid ? tid : (uint64_t)(sample->cpu + 1) << 32;
 }
 
+/* The stack pointer as it was on entry to the function. */
+static uint64_t frame_of(const struct rule *rule, const struct sample *sample)
+{
+	return field_number(&rule->stack_pointer, sample->raw) -
+	       (rule->has_returned ? processor_native()->pushed_by_call : 0);
+}
+
 static int take_entry(struct tracer *tracer, const struct rule *rule, const struct sample *sample)
 {
-	struct entry entry = { rule, sample->time };
+	struct entry entry = { rule, sample->time, frame_of(rule, sample) };
 
 	for (size_t i = 0; i < EXPR_ARGUMENTS; i++)
 		entry.arguments[i] = field_number(&rule->arguments[i], sample->raw);
@@ -82,8 +90,10 @@ static int take_alloc(struct tracer *tracer, const struct rule *rule, const stru
 	}
 	event->kind = EVENT_ALLOC;
 	event->comm = thread->comm;
-	event->stack =
-		callchains_intern(&tracer->callchains, rule, sample, thread->process->mappings);
+	if (rule->spec.source == SOURCE_UPROBE)
+		event->stack = tracer_user_stack(tracer->user, rule, sample, thread->process->mappings);
+	else
+		event->stack = callchains_intern(&tracer->callchains, rule, sample, thread->process->mappings);
 	if (!event->stack)
 		return -ENOMEM;
 	if (!(tracer->source.origin.traits & ORIGIN_SIZES))
@@ -117,7 +127,7 @@ static int take_sample(void *context, void *tag, const struct sample *sample)
 	if (rule->meaning.role == ROLE_BULK_FREE)
 		return take_bulk_free(tracer, rule, sample, &event);
 	if (rule->entry) {
-		if (!entries_pop(&tracer->entries, calling_thread(sample), rule->entry, &entry))
+		if (!entries_pop(&tracer->entries, calling_thread(sample), rule->entry, frame_of(rule, sample), &entry))
 			return 0;
 		event.time = rule->frees ? entry.time : sample->time;
 	}
@@ -127,6 +137,13 @@ static int take_sample(void *context, void *tag, const struct sample *sample)
 	if (!is_object(rule, event.address))
 		return 0;
 	event.size = rule->size ? expr_evaluate(rule->size, &input) : 0;
+	if (tracer->user) {
+		const struct thread *thread = tasks_thread(tracer->tasks, sample->pid, sample->tid);
+
+		if (!thread)
+			return -ENOMEM;
+		event.space = space_id(rule->meaning.space, thread->process->serial);
+	}
 	return rule->frees ? take_free(tracer, rule, sample, &event) :
 			     take_alloc(tracer, rule, sample, &event);
 }
@@ -135,8 +152,9 @@ static int take_task(void *context, const struct task_record *task)
 {
 	const struct tracer *tracer = context;
 	uint32_t ended;
+	int err = tasks_take(tracer->tasks, task, &ended);
 
-	return tasks_take(tracer->tasks, task, &ended);
+	return err || !tracer->user ? err : tracer_user_follow(tracer->user, task, ended, tracer->sink);
 }
 
 static int take_gap(void *context, const struct event *gap)

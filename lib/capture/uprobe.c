@@ -8,7 +8,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "capture/counter.h"
@@ -18,14 +17,8 @@
 #include "util/slurp.h"
 #include "util/units.h"
 
-#define PERIOD (10 * MILLISECOND)
-#define USUAL_STACK_COPY (8 * KIB)
 #define LARGEST_STACK_COPY (63 * KIB) /* a record has 64 */
-/* A busy thread fills a gigabyte a second with copies of its stack. */
-#define RING_BYTES (64 * MIB)
 #define WATERMARK 5
-/* The target's threads must not crowd out the one that keeps up with them. */
-#define READER_NICENESS (-15)
 #define CUT_STACKS_WORTH_TELLING 10 /* percent */
 
 static struct uprobe *uprobe_of(struct source *source)
@@ -119,7 +112,7 @@ static int start(struct source *source, pid_t child, struct error *error)
 	const struct id_list *pids = &uprobe->target.pids;
 	int err = child ? id_list_add(&uprobe->target.pids, child) : 0;
 
-	setpriority(PRIO_PROCESS, (id_t)gettid(), READER_NICENESS);
+	user_probes_hurry();
 	for (size_t i = 0; i < pids->count && !err; i++)
 		err = follow(uprobe, (uint32_t)pids->ids[i]);
 	if (!err)
@@ -305,7 +298,7 @@ static int prepare(struct uprobe *uprobe, struct error *error)
 	struct debug_places places = { options->debug_dirs->items, options->debug_dirs->count };
 	struct stream_options stream = {
 		.target = &uprobe->target,
-		.ring_bytes_wanted = RING_BYTES,
+		.ring_bytes_wanted = USER_RING_BYTES,
 		.watermark = WATERMARK,
 		.tasks = true,
 		.mappings = true,
@@ -343,9 +336,9 @@ int uprobe_open(struct source **source, const struct uprobe_options *options, st
 	uprobe = calloc(1, sizeof(*uprobe));
 	if (!uprobe)
 		return -ENOMEM;
-	uprobe->source = (struct source){ .ops = &ops, .period = PERIOD };
+	uprobe->source = (struct source){ .ops = &ops, .period = USER_DRAIN_PERIOD };
 	uprobe->options = *options;
-	uprobe->options.stack_copy = roundup(options->stack_copy ?: USUAL_STACK_COPY, 8);
+	uprobe->options.stack_copy = roundup(options->stack_copy ?: USER_STACK_COPY, 8);
 	uprobe->processor = processor_native();
 	uprobe->tracefs.fd = -1;
 	err = prepare(uprobe, error);

@@ -193,12 +193,23 @@ int files_find(struct uprobe *uprobe, struct error *error)
 	return err;
 }
 
+static void warn_of_unread_program(struct uprobe *uprobe, pid_t pid)
+{
+	uprobe->source.incomplete = true;
+	if (is_first_word_on(uprobe, NULL))
+		notes_say(uprobe->options.warnings,
+			  "some allocations may not be traced: the program of process %d "
+			  "was gone before we could read it", pid);
+}
+
 int files_notice(struct uprobe *uprobe, const struct mappings *mappings, pid_t pid, uint64_t address, bool is_program)
 {
 	size_t known = uprobe->survey_count;
 	struct survey *survey;
 	int err = survey_address(uprobe, mappings, pid, address, &survey);
 
+	if (!err && !survey && is_program)
+		warn_of_unread_program(uprobe, pid);
 	if (err || !survey)
 		return err;
 	if (survey->flaw)

@@ -7,16 +7,18 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 #include "capture/counter.h"
 #include "symbols/processor.h"
 #include "util/array.h"
 #include "util/base.h"
-#include "util/clock.h"
 #include "util/slurp.h"
 #include "util/table.h"
 
+#define READER_NICENESS (-15)
 #define RELEASE(major, minor, patch) ((major) * 1000000U + (minor) * 1000U + (patch))
 
 struct anchored {
@@ -29,6 +31,11 @@ struct anchors {
 	struct table processes;
 	struct id_list tracepoints;
 };
+
+void user_probes_hurry(void)
+{
+	setpriority(PRIO_PROCESS, (id_t)gettid(), READER_NICENESS);
+}
 
 int user_probes_check(const struct tracefs *tracefs, struct error *error)
 {

@@ -3,6 +3,16 @@
 
 #include "capture/probes.h"
 #include "capture/target.h"
+#include "util/clock.h"
+#include "util/units.h"
+
+#define USER_STACK_COPY (8 * KIB)
+/* A busy thread fills a gigabyte a second with such copies. */
+#define USER_RING_BYTES (64 * MIB)
+#define USER_DRAIN_PERIOD (10 * MILLISECOND)
+
+/* Raises the calling thread's priority, so that the target's threads cannot crowd it out. */
+void user_probes_hurry(void);
 
 /* Fails, and says what to do, unless uprobes can be made here. */
 int user_probes_check(const struct tracefs *tracefs, struct error *error);
