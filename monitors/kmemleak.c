@@ -184,10 +184,11 @@ static bool uses_presets(const struct kmemleak_options *options)
 	return !options->allocs.count && !options->frees.count;
 }
 
-/* With `explaining`, a user's events need not be whole yet, and nothing is added to them. */
-static int make_rules(const struct monitor_context *context, struct rulebook *book, bool explaining,
-		      struct error *error)
+/* Without a target they are only explained: a user's need not be whole, and none is added. */
+static int make_rules(const struct monitor_context *context, struct rulebook *book,
+		      const struct target *target, struct error *error)
 {
+	bool explaining = !target;
 	const struct kmemleak_options *options = context->options;
 	struct preset_options presets = { !options->no_kprobes,
 					  explaining ? NULL : context->notes };
@@ -195,6 +196,7 @@ static int make_rules(const struct monitor_context *context, struct rulebook *bo
 
 	if (err)
 		return err;
+	book->scope = (struct user_scope){ target, context->command != NULL, context->debug_dirs };
 	if (!uses_presets(options))
 		return add_users_events(context, book, explaining ? NULL : &presets, error);
 	return presets_add(book, &options->presets, &presets, error);
@@ -272,7 +274,7 @@ static int kmemleak_open(const struct monitor_context *context, struct monitor_p
 	if (!err)
 		err = make_target(options, &target, error);
 	if (!err)
-		err = make_rules(context, book, false, error);
+		err = make_rules(context, book, &target, error);
 	if (!err)
 		return open_tracer(context, book, &target, plan);
 	if (book)
@@ -311,7 +313,7 @@ static int kmemleak_explain(const struct monitor_context *context, FILE *out, st
 	int err = check_options(context, error);
 
 	if (!err)
-		err = make_rules(context, &book, true, error);
+		err = make_rules(context, &book, NULL, error);
 	if (!err) {
 		fputs("perf-prof kmemleak", out);
 		explain_events(&book, ROLE_ALLOC, out);

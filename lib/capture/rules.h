@@ -57,7 +57,7 @@ struct rulebook {
 	struct tep_handle *parser;
 	struct arena *arena;
 	struct rule *first, **last;
-	struct user_scope scope; /* for the monitor to fill in, before it adds a uprobe */
+	struct user_scope scope; /* the monitor's, and valid only while it adds rules */
 	bool has_uprobes;
 };
 

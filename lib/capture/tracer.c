@@ -286,7 +286,7 @@ static int open_symbols(struct tracer *tracer)
 		return -ENOMEM;
 	if (tracer->book->has_uprobes) {
 		tracer->source.period = USER_DRAIN_PERIOD;
-		tracer->user = tracer_user_new(options->stacks);
+		tracer->user = tracer_user_new(options->stacks, options->warnings);
 		if (!tracer->user)
 			return -ENOMEM;
 	}

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "capture/counter.h"
+#include "capture/anchors.h"
 #include "capture/user_probes.h"
 #include "symbols/unwind.h"
 #include "util/base.h"
@@ -14,13 +14,13 @@ struct tracer_user {
 	struct unwinder *unwinder;
 };
 
-struct tracer_user *tracer_user_new(struct stack_table *stacks)
+struct tracer_user *tracer_user_new(struct stack_table *stacks, const struct notes *warnings)
 {
 	struct tracer_user *user = malloc(sizeof(*user));
 
 	if (!user)
 		return NULL;
-	*user = (struct tracer_user){ stacks, anchors_new(), unwinder_new(processor_native()) };
+	*user = (struct tracer_user){ stacks, anchors_new(warnings), unwinder_new(processor_native()) };
 	if (user->anchors && user->unwinder)
 		return user;
 	tracer_user_free(user);
@@ -54,12 +54,8 @@ int tracer_user_subscribe(struct tracer_user *user, const struct rule *rule,
 
 int tracer_user_start(struct tracer_user *user, const struct target *target, struct error *error)
 {
-	int err = 0;
-
 	user_probes_hurry();
-	for (size_t i = 0; i < target->pids.count && !err; i++)
-		err = anchors_add_process(user->anchors, target->pids.ids[i]);
-	return err ? counter_explain(err, "the uprobes", error) : 0;
+	return anchors_add_target(user->anchors, target, error);
 }
 
 int tracer_user_follow(struct tracer_user *user, const struct task_record *task, uint32_t ended,
@@ -72,12 +68,9 @@ int tracer_user_follow(struct tracer_user *user, const struct task_record *task,
 		.pid = task->pid,
 		.tid = task->tid,
 	};
+	int err = anchors_follow(user->anchors, task, ended, sink);
 
-	if (task->change == TASK_FORK)
-		return anchors_add_process(user->anchors, (pid_t)task->pid);
-	if (ended && task->change == TASK_EXIT)
-		anchors_drop_process(user->anchors, (pid_t)task->pid);
-	return ended ? sink_take(sink, &end) : 0;
+	return err || !ended ? err : sink_take(sink, &end);
 }
 
 static void unwind_callers(struct tracer_user *user, const struct rule *rule,

@@ -8,7 +8,7 @@
 struct tracer_user;
 
 /* NULL if memory runs out. */
-struct tracer_user *tracer_user_new(struct stack_table *stacks);
+struct tracer_user *tracer_user_new(struct stack_table *stacks, const struct notes *warnings);
 /* It must go before the probes and the binaries do. */
 void tracer_user_free(struct tracer_user *user);
 

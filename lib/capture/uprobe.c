@@ -33,8 +33,7 @@ static void *as_item(uint32_t pid)
 
 static int follow(struct uprobe *uprobe, uint32_t pid)
 {
-	return table_put(&uprobe->processes, pid, as_item(pid)) ?:
-		       anchors_add_process(uprobe->anchors, (pid_t)pid);
+	return table_put(&uprobe->processes, pid, as_item(pid));
 }
 
 static int end_spaces(struct uprobe *uprobe, const struct task_record *task, uint32_t serial)
@@ -52,10 +51,8 @@ static int end_spaces(struct uprobe *uprobe, const struct task_record *task, uin
 		if (uprobe->source.origin.spaces & 1U << kind)
 			err = sink_take(uprobe->sink, &event);
 	}
-	if (task->change == TASK_EXIT) {
+	if (task->change == TASK_EXIT)
 		table_take(&uprobe->processes, task->pid);
-		anchors_drop_process(uprobe->anchors, (pid_t)task->pid);
-	}
 	return err;
 }
 
@@ -77,6 +74,8 @@ static int take_task(void *context, const struct task_record *task)
 	uint32_t ended;
 	int err = tasks_take(uprobe->tasks, task, &ended);
 
+	if (!err)
+		err = anchors_follow(uprobe->anchors, task, ended, uprobe->sink);
 	if (!err && ended)
 		err = end_spaces(uprobe, task, ended);
 	if (err || task->change == TASK_RENAME)
@@ -115,6 +114,8 @@ static int start(struct source *source, pid_t child, struct error *error)
 	user_probes_hurry();
 	for (size_t i = 0; i < pids->count && !err; i++)
 		err = follow(uprobe, (uint32_t)pids->ids[i]);
+	if (!err)
+		err = anchors_add_target(uprobe->anchors, &uprobe->target, error);
 	if (!err)
 		err = channels_open(uprobe, error);
 	if (!err)
@@ -316,7 +317,7 @@ static int prepare(struct uprobe *uprobe, struct error *error)
 	uprobe->survey_options = (struct survey_options){ places, options->wants_mmap };
 	uprobe->binaries = binaries_new(places.dirs, places.dir_count, options->warnings);
 	uprobe->tasks = tasks_new(options->stacks, uprobe->binaries);
-	uprobe->anchors = anchors_new();
+	uprobe->anchors = anchors_new(options->warnings);
 	if (!uprobe->binaries || !uprobe->tasks || !uprobe->anchors || stacks_open(uprobe))
 		return -ENOMEM;
 	err = files_find(uprobe, error) ?: stream_open(&uprobe->stream, &stream, error);

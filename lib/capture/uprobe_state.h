@@ -1,6 +1,7 @@
 /* What the files of the uprobe engine share. All of it belongs to the thread that drains. */
 #pragma once
 
+#include "capture/anchors.h"
 #include "capture/overhead.h"
 #include "capture/stream.h"
 #include "capture/tasks.h"

@@ -3,7 +3,6 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,26 +10,12 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "capture/counter.h"
 #include "symbols/processor.h"
-#include "util/array.h"
 #include "util/base.h"
 #include "util/slurp.h"
-#include "util/table.h"
 
 #define READER_NICENESS (-15)
 #define RELEASE(major, minor, patch) ((major) * 1000000U + (minor) * 1000U + (patch))
-
-struct anchored {
-	pid_t pid;
-	struct counter **counters;
-	size_t count, capacity;
-};
-
-struct anchors {
-	struct table processes;
-	struct id_list tracepoints;
-};
 
 void user_probes_hurry(void)
 {
@@ -99,83 +84,4 @@ const char *user_probes_return_hazard(pid_t pid)
 		hazard = "runs under seccomp, which on this kernel refuses a return probe's system call";
 	free(status);
 	return hazard;
-}
-
-struct anchors *anchors_new(void)
-{
-	return calloc(1, sizeof(struct anchors));
-}
-
-static void free_anchored(void *item)
-{
-	struct anchored *process = item;
-
-	for (size_t i = 0; i < process->count; i++)
-		counter_close(process->counters[i]);
-	free(process->counters);
-	free(process);
-}
-
-void anchors_free(struct anchors *anchors)
-{
-	if (!anchors)
-		return;
-	table_clear(&anchors->processes, free_anchored);
-	id_list_release(&anchors->tracepoints);
-	free(anchors);
-}
-
-/* The event is never enabled, and never inherited. */
-static int anchor(struct anchored *process, int tracepoint)
-{
-	struct perf_event_attr attr = {
-		.type = PERF_TYPE_TRACEPOINT,
-		.config = (uint64_t)tracepoint,
-		.disabled = 1,
-		.use_clockid = 1,
-		.clockid = CLOCK_MONOTONIC,
-	};
-	int err = ARRAY_RESERVE(process->counters, process->capacity, process->count + 1);
-
-	if (!err)
-		err = counter_open(&process->counters[process->count], &attr,
-				   (struct counter_place){ sched_getcpu(), process->pid, -1 });
-	process->count += !err;
-	return err == -ESRCH ? 0 : err;
-}
-
-int anchors_add_tracepoint(struct anchors *anchors, uint64_t tracepoint)
-{
-	int err = id_list_add(&anchors->tracepoints, (int)tracepoint);
-	struct anchored *process;
-
-	TABLE_FOREACH(process, &anchors->processes)
-		err = err ?: anchor(process, (int)tracepoint);
-	return err;
-}
-
-int anchors_add_process(struct anchors *anchors, pid_t pid)
-{
-	struct anchored *process;
-	int err = 0;
-
-	if (table_get(&anchors->processes, (uint64_t)pid))
-		return 0;
-	process = calloc(1, sizeof(*process));
-	if (!process || table_put(&anchors->processes, (uint64_t)pid, process)) {
-		free(process);
-		return -ENOMEM;
-	}
-	process->pid = pid;
-	for (size_t i = 0; i < anchors->tracepoints.count && !err; i++)
-		err = anchor(process, anchors->tracepoints.ids[i]);
-	return err;
-}
-
-void anchors_drop_process(struct anchors *anchors, pid_t pid)
-{
-	struct anchored *process = table_take(&anchors->processes, (uint64_t)pid);
-
-	if (process)
-		free_anchored(process);
 }

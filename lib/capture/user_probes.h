@@ -1,8 +1,9 @@
 /* What every user of uprobes needs, whatever it probes. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "capture/probes.h"
-#include "capture/target.h"
 #include "util/clock.h"
 #include "util/units.h"
 
@@ -27,19 +28,3 @@ int user_probes_add(struct probes *probes, struct probe_name *event, bool on_ret
 
 /* Why a return probe would kill this process on this kernel, as in "it ..."; or NULL. */
 const char *user_probes_return_hazard(pid_t pid);
-
-/*
- * The kernel keeps a breakpoint in a process only while some event was opened for one of its
- * threads. But it swaps inherited events between a parent and its child, so that the child's exit
- * can take the parent's along, and the breakpoints with them. An anchor is an event of our own
- * that stays put.
- */
-struct anchors;
-
-/* NULL if memory runs out. */
-struct anchors *anchors_new(void);
-void anchors_free(struct anchors *anchors);
-/* Each process is anchored to each tracepoint, in whichever order they come. */
-int anchors_add_tracepoint(struct anchors *anchors, uint64_t tracepoint);
-int anchors_add_process(struct anchors *anchors, pid_t pid);
-void anchors_drop_process(struct anchors *anchors, pid_t pid);

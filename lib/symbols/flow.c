@@ -30,13 +30,16 @@ static bool is_inside(const struct walk *walk, uint64_t address)
 	return address - walk->function->address < walk->function->size;
 }
 
-static bool has_unwind_rule(struct code_file *file, uint64_t address)
+/* Where the unwind table's row for an address ends; 0 if it has none. */
+static uint64_t end_of_row(struct code_file *file, uint64_t address)
 {
 	Dwarf_Frame *frame = code_file_frame(file, address);
-	bool found = frame != NULL;
+	Dwarf_Addr end = 0;
 
+	if (frame)
+		dwarf_frame_info(frame, NULL, &end, NULL);
 	free(frame);
-	return found;
+	return end;
 }
 
 static void lose_track(struct walk *walk, uint64_t address)
@@ -63,10 +66,10 @@ static void open_path(struct walk *walk, uint64_t target)
 		lose_track(walk, walk->function->address);
 }
 
-/* What follows a call that never returns may be no code at all. */
+/* What follows a call that never returns may be another function, or no code at all. */
 static bool resumes_after_call(struct walk *walk, uint64_t call, uint64_t next)
 {
-	return is_inside(walk, call) ? is_inside(walk, next) : has_unwind_rule(walk->file, next);
+	return is_inside(walk, call) ? is_inside(walk, next) : next < end_of_row(walk->file, call);
 }
 
 /* Yields whether the path goes on to the next instruction. */
@@ -76,7 +79,7 @@ static bool step(struct walk *walk, uint64_t address, const struct instruction *
 
 	switch (instruction->flow) {
 	case FLOW_NEXT:
-		if (target && has_unwind_rule(walk->file, target))
+		if (target && end_of_row(walk->file, target))
 			note_place(walk, &walk->references, target);
 		return true;
 	case FLOW_CALL:

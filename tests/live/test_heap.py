@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from support import leaks
-from support.engines import each_allocator, each_engine, linking, unprivileged
+from support.engines import UPROBE, each_allocator, each_engine, linking, unprivileged
 from support.harness import WORKLOADS, need, need_root, scratch_folder, workload
 
 pytestmark = each_engine
@@ -54,7 +54,10 @@ def test_the_three_odd_reallocs(engine):
 def test_each_function_is_seen_once_under_its_name(engine, allocator):
     report = engine.run("--", workload("heap-cases.c", *linking(allocator)), "family").stdout
     found = sorted((leak.bytes, called(leak)) for leak in leaks.find(report, "family"))
-    assert found == [(1, "malloc"), (20, "calloc"), (50, "posix_memalign"), (70, "memalign"),
+    # A probe cannot tell apart two names of one address.
+    is_alias = engine is UPROBE and allocator in ("glibc", "tcmalloc")
+    memalign = "aligned_alloc" if is_alias and (70, "memalign") not in found else "memalign"
+    assert found == [(1, "malloc"), (20, "calloc"), (50, "posix_memalign"), (70, memalign),
                      (80, "valloc"), (300, "realloc"), (640, "aligned_alloc"),
                      (4000, "reallocarray"), (4096, "pvalloc")]
 
@@ -151,8 +154,13 @@ def test_libcs_own_blocks_are_told_from_what_it_hands_out(engine, libc_symbols):
 def test_every_form_of_new_and_delete(engine, allocator):
     report = engine.run("--", workload("heap-new.cc", *linking(allocator))).stdout
     found = sorted((leak.bytes, called(leak)) for leak in leaks.find(report, "leak_each_form"))
-    assert found == [*[(size, "operator new") for size in (1, 2, 4, 8)],
-                     *[(size, "operator new[]") for size in (16, 32, 65, 129)]]
+    expected = [*[(size, "operator new") for size in (1, 2, 4, 8)],
+                *[(size, "operator new[]") for size in (16, 32, 65, 129)]]
+    if engine is UPROBE and allocator in ("tcmalloc", "mimalloc"):
+        # These give some forms one address, and a probe sees only that.
+        found, expected = ([(size, name.rstrip("[]")) for size, name in each]
+                           for each in (found, expected))
+    assert found == expected
     assert leaks.total(report) == (261, 9)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from support import leaks
-from support.engines import each_engine, unprivileged
+from support.engines import UPROBE, each_engine, unprivileged
 from support.harness import WORKLOADS, need_root, workload
 
 pytestmark = each_engine
@@ -33,6 +33,11 @@ def split(program, debug_file, *stripping):
     Path(debug_file).parent.mkdir(parents=True, exist_ok=True)
     subprocess.run(["objcopy", "--only-keep-debug", program, debug_file], check=True)
     subprocess.run(["objcopy", "--strip-all", *stripping, program, "program"], check=True)
+
+
+def skip_unless_waited_for(engine):
+    if engine is UPROBE:
+        pytest.skip("the file is gone within a millisecond; test_uprobe.py has this case, slower")
 
 
 def build_id(program):
@@ -67,6 +72,7 @@ def test_realigned_frames_reach_main(engine):
 
 
 def test_libraries_that_were_unloaded_and_deleted_keep_their_names(engine):
+    skip_unless_waited_for(engine)
     rights = {} if engine.privileged else unprivileged()
     report = engine.case("plugins", plugin("leak_one", 100), plugin("leak_two", 101),
                          **rights).stdout
@@ -80,6 +86,7 @@ def test_a_constructors_leak_is_not_taken_for_the_loaders(engine):
 
 
 def test_a_mount_namespace_has_its_own_symbols(engine):
+    skip_unless_waited_for(engine)
     need_root()
     shutil.copy(workload("planted.c"), "program")
     script = f"mount --bind {workload('heap-cases.c')} program && exec ./program leak_and_exit"

@@ -51,7 +51,8 @@ class LaunchedPuppet(harness.Puppet):
 
 
 PRELOAD = Engine("preload", privileged=False)
-ENGINES = [PRELOAD]
+UPROBE = Engine("uprobe", privileged=True)
+ENGINES = [PRELOAD, UPROBE]
 
 each_engine = pytest.mark.parametrize("engine", ENGINES, ids=lambda engine: engine.name)
 

@@ -1,0 +1,98 @@
+/*
+ * The yardstick for uprobes: a probe on the first instruction of malloc() and of free(), and a
+ * return probe on malloc(), each an event of its own. Samples are taken as we take them, and
+ * thrown away unread.
+ *
+ *   plain_uprobes LIBRARY COMMAND...
+ */
+#include <event-parse.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "capture/stream.h"
+#include "capture/user_probes.h"
+#include "symbols/code_file.h"
+#include "symbols/unwind.h"
+
+struct yardstick {
+	struct code_file file;
+	struct tracefs tracefs;
+	struct probes probes;
+	struct stream *stream;
+	struct error error;
+};
+
+static int probe(struct yardstick *yardstick, uint64_t address, bool on_return)
+{
+	const struct processor *processor = yardstick->file.processor;
+	struct subscription_options options = { "a probe", .thread = true };
+	struct tep_handle *parser = tracefs_new_parser();
+	struct probe_name name = { "" };
+	struct tep_event *format;
+	uint64_t offset;
+	char fetch[32];
+
+	snprintf(fetch, sizeof(fetch), "value=%s",
+		 on_return ? processor->result : processor->register_names[processor->arguments[0]]);
+	if (!parser || !code_file_offset(&yardstick->file, address, &offset) ||
+	    user_probes_add(&yardstick->probes, &name, on_return, yardstick->file.fd, offset, fetch) ||
+	    tracefs_load_format(&yardstick->tracefs, parser, name.text, &format, &yardstick->error))
+		return -1;
+	options.tracepoint = (uint64_t)format->id;
+	options.user_registers = on_return ? unwind_register_mask(processor) : 0;
+	options.user_stack_bytes = on_return ? USER_STACK_COPY : 0;
+	tep_free(parser);
+	return stream_subscribe(yardstick->stream, &options, NULL, &yardstick->error);
+}
+
+static int consider(void *context, const char *name, const struct code_function *function)
+{
+	if (!strcmp(name, "malloc"))
+		return probe(context, function->address, false) ?: probe(context, function->address, true);
+	return strcmp(name, "free") != 0 ? 0 : probe(context, function->address, false);
+}
+
+static int discard(void *context, void *tag, const struct sample *sample)
+{
+	(void)context, (void)tag, (void)sample;
+	return 0;
+}
+
+int main(int argc, char **argv)
+{
+	struct target target = { 0 };
+	struct stream_options options = { &target, .ring_bytes_wanted = USER_RING_BYTES, .watermark = 5 };
+	static struct yardstick yardstick;
+	int gate[2], status;
+	pid_t child;
+	char go;
+
+	if (argc < 3 || pipe2(gate, O_CLOEXEC) || (child = fork()) < 0)
+		return 2;
+	if (!child) {
+		close(gate[1]);
+		_exit(read(gate[0], &go, 1) == 1 ? execvp(argv[2], argv + 2) : 1);
+	}
+	if (id_list_add(&target.pids, child) || tracefs_open(&yardstick.tracefs, &yardstick.error))
+		return 1;
+	probes_init(&yardstick.probes, &yardstick.tracefs);
+	if (code_file_open(&yardstick.file, open(argv[1], O_RDONLY), processor_native()) ||
+	    stream_open(&yardstick.stream, &options, &yardstick.error) ||
+	    code_file_visit(&yardstick.file, NULL, NULL, -1, consider, &yardstick) ||
+	    stream_start(yardstick.stream, true, &yardstick.error) || write(gate[1], "", 1) != 1) {
+		fprintf(stderr, "cannot probe %s: %s\n", argv[1], yardstick.error.text);
+		return 1;
+	}
+	while (!waitpid(child, &status, WNOHANG)) {
+		poll(&(struct pollfd){ stream_fd(yardstick.stream), POLLIN }, 1, 10);
+		stream_drain(yardstick.stream, false, &(struct stream_handler){ discard });
+	}
+	stream_close(yardstick.stream);
+	probes_remove(&yardstick.probes);
+	return status != 0;
+}

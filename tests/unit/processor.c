@@ -1,0 +1,203 @@
+/* The decoders and the placing of probes, on code whose answer is known. */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "support/unit.h"
+#include "symbols/flow.h"
+
+static struct instruction arm64(uint32_t first, uint32_t second)
+{
+	const uint32_t words[] = { first, second };
+	struct instruction instruction;
+
+	require(processor_arm64.decode((const uint8_t *)words, sizeof(words), 0x10000,
+				       &instruction));
+	return instruction;
+}
+
+TEST(arm64_branches_have_their_targets_and_are_emulated)
+{
+	static const struct {
+		uint32_t word;
+		enum flow flow;
+		uint64_t target;
+	} cases[] = {
+		{ 0xb4000080, FLOW_BRANCH, 0x10010 }, /* cbz x0 */
+		{ 0x54ffffc1, FLOW_BRANCH, 0xfff8 }, /* b.ne */
+		{ 0xb7f80040, FLOW_BRANCH, 0x10008 }, /* tbnz x0, 63 */
+		{ 0x17ffffff, FLOW_JUMP, 0xfffc },    { 0x94000100, FLOW_CALL, 0x10400 },
+		{ 0xd65f03c0, FLOW_RETURN, 0 },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct instruction instruction = arm64(cases[i].word, 0);
+
+		assert_int_equal(instruction.flow, cases[i].flow);
+		assert_int_equal(instruction.target, cases[i].target);
+		assert_true(instruction.emulated);
+	}
+	assert_int_equal(arm64(0xb0000010, 0xf9400a11).flow, FLOW_SLOT);
+	assert_int_equal(arm64(0xb0000010, 0xf9400a11).target, 0x11010);
+}
+
+TEST(arm64_probes_never_move_past_the_stack_or_the_link_register)
+{
+	assert_false(arm64(0xa9bd7bfd, 0).plain); /* stp x29, x30, [sp, -48]! */
+	assert_false(arm64(0xd10083ff, 0).plain); /* sub sp, sp, 32 */
+	assert_false(arm64(0xd503233f, 0).plain); /* paciasp */
+	assert_false(arm64(0xaa0003fe, 0).plain); /* mov x30, x0 */
+	assert_false(arm64(0xf9000020, 0).plain); /* str x0, [x1] */
+	assert_true(arm64(0xd503245f, 0).plain); /* bti c */
+	assert_true(arm64(0xf140041f, 0).plain); /* cmp x0, 4096 */
+	assert_int_equal(arm64(0xaa0003e1, 0).written, 1); /* mov x1, x0 */
+	assert_int_equal(arm64(0xaa0003e1, 0).copied, 0);
+}
+
+TEST(random_bytes_never_decode_past_their_end)
+{
+	uint64_t seed = random_seed(0);
+
+	for (int round = 0; round < 200000; round++) {
+		size_t size = 1 + random_below(&seed, PROCESSOR_LONGEST_CODE);
+		uint8_t *code = malloc(size);
+		struct instruction instruction;
+
+		require(code);
+		for (size_t i = 0; i < size; i++)
+			code[i] = (uint8_t)random_next(&seed);
+		if (processor_x86_64.decode(code, size, 0, &instruction))
+			assert_in_range(instruction.length, 1, size);
+		if (processor_arm64.decode(code, size, 0, &instruction))
+			assert_in_range(instruction.length, 1, size);
+		free(code);
+	}
+}
+
+#ifdef __x86_64__
+
+#define FUNCTION(name, body)                                                             \
+	__asm__(".pushsection .text\n.type " name ", @function\n" name ":\n.cfi_startproc\n" \
+		body "\n.cfi_endproc\n.size " name ", . - " name "\n.popsection")
+
+FUNCTION("tests_first", "endbr64; test %rdi, %rdi; je 1f; ret; 1: ret");
+FUNCTION("copies_first", "mov %rdi, %r10; mov $1, %edi; jmp tests_first");
+FUNCTION("loses_argument", "lea 8(%rdi), %rdi; push %rbx; pop %rbx; ret");
+FUNCTION("loops_back", "xor %eax, %eax; 1: cmp %rdi, %rax; jne 1b; ret");
+FUNCTION("moves_stack", "sub $8, %rsp; call tests_first; add $8, %rsp; ret");
+FUNCTION("stores_first", "mov %rdi, (%rsi); jmp tests_first");
+FUNCTION("switches", "test %rdi, %rdi; je 1f; jmp *%rsi; 1: ret");
+FUNCTION("never_returns", "test %rdi, %rdi; je 1f; ret; 1: call moves_stack");
+__asm__(".pushsection .text\n.byte 0xc3\n.popsection");
+
+struct wanted {
+	const char *name;
+	struct code_function function;
+};
+
+static int match(void *context, const char *name, const struct code_function *function)
+{
+	struct wanted *wanted = context;
+
+	wanted->function = *function;
+	return !strcmp(name, wanted->name);
+}
+
+static struct code_function own_function(struct code_file *file, const char *name)
+{
+	struct wanted wanted = { name };
+
+	require(!code_file_open(file, open("/proc/self/exe", O_RDONLY), &processor_x86_64));
+	require(code_file_visit(file, NULL, NULL, -1, match, &wanted));
+	return wanted.function;
+}
+
+TEST(a_probe_moves_only_where_the_bytes_prove_it_safe)
+{
+	static const struct {
+		const char *name;
+		uint64_t offset;
+		const char *first_argument;
+		size_t exits; /* 0 if they cannot all be found */
+	} cases[] = {
+		{ "tests_first", 7, "%di", 2 },	   { "copies_first", 8, "%r10", 2 },
+		{ "loses_argument", 0, "%di", 1 }, { "loops_back", 0, "%di", 1 },
+		{ "moves_stack", 0, "%di", 1 },	   { "stores_first", 0, "%di", 2 },
+		{ "switches", 0, "%di", 0 },	   { "never_returns", 3, "%di", 1 },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct code_file file;
+		struct code_function function = own_function(&file, cases[i].name);
+		struct flow_entry entry = flow_find_entry(&file, &function, 1);
+		struct flow_places exits;
+
+		assert_int_equal(entry.address - function.address, cases[i].offset);
+		assert_int_equal(entry.emulated, cases[i].offset != 0);
+		assert_string_equal(processor_x86_64.register_names[entry.arguments[0]],
+				    cases[i].first_argument);
+		assert_int_equal(flow_find_exits(&file, &function, &exits) ? exits.count : 0,
+				 cases[i].exits);
+		code_file_close(&file);
+		close(file.fd);
+	}
+}
+
+/* Yields whether the decoder knew the instruction on this line of a listing. */
+static bool agrees_with_listing(char *bytes, const char *text, uint64_t address)
+{
+	uint8_t code[PROCESSOR_LONGEST_CODE + 1] = { 0 };
+	const char *operand = text + strcspn(text, " ");
+	struct instruction instruction;
+	size_t length = 0;
+
+	for (char *end; length < sizeof(code); bytes = end, length++) {
+		code[length] = (uint8_t)strtoul(bytes, &end, 16);
+		if (end == bytes)
+			break;
+	}
+	if (!processor_x86_64.decode(code, PROCESSOR_LONGEST_CODE, address, &instruction))
+		return false;
+	if (instruction.length != length || (instruction.flow == FLOW_RETURN) != !!strstr(text, "ret\n") ||
+	    (*text == 'j' && !strchr(text, '*') && instruction.target != strtoull(operand, NULL, 16)))
+		fail_msg("%" PRIx64 ": %s", address, text);
+	return true;
+}
+
+TEST(objdump_agrees_on_every_instruction_of_the_c_library)
+{
+	FILE *listing = popen("objdump -dw --insn-width=15 -j .text $(cc -print-file-name=libc.so.6) | "
+			      "sed 's/ *$//'", "r");
+	size_t known = 0, all = 0;
+	char line[1024];
+
+	require(listing);
+	while (fgets(line, sizeof(line), listing)) {
+		char *rest = line, *address = strsep(&rest, "\t"), *bytes = strsep(&rest, "\t");
+
+		all += rest != NULL;
+		known += rest && agrees_with_listing(bytes, rest, strtoull(address, NULL, 16));
+	}
+	assert_int_equal(pclose(listing), 0);
+	assert_true(all > 100000 && known > all / 100 * 99);
+}
+
+#endif
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(arm64_branches_have_their_targets_and_are_emulated),
+		cmocka_unit_test(arm64_probes_never_move_past_the_stack_or_the_link_register),
+		cmocka_unit_test(random_bytes_never_decode_past_their_end),
+#ifdef __x86_64__
+		cmocka_unit_test(a_probe_moves_only_where_the_bytes_prove_it_safe),
+		cmocka_unit_test(objdump_agrees_on_every_instruction_of_the_c_library),
+#endif
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,176 @@
+/*
+ * A server that does as it is told, a line at a time, and answers each line with "ok".
+ * What an order leaves allocated, it allocates in the function of that name.
+ */
+#include <dlfcn.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "site.h"
+
+static const char *argument;
+static void *aligned_block;
+
+static SITE void leak(void)
+{
+	for (long i = atol(argument); i > 0; i--)
+		keep(malloc(48));
+}
+
+static SITE void *in_thread(void *unused)
+{
+	keep(malloc(300));
+	return unused;
+}
+
+static void thread(void)
+{
+	pthread_t id;
+
+	check(!pthread_create(&id, NULL, in_thread, NULL) && !pthread_join(id, NULL));
+}
+
+static void run_in_child(void (*function)(void))
+{
+	pid_t child = fork();
+	int status;
+
+	if (!child) {
+		function();
+		_exit(0);
+	}
+	check(waitpid(child, &status, 0) == child && !status);
+}
+
+static void child(void)
+{
+	run_in_child(leak);
+}
+
+static void yield(void)
+{
+	sched_yield();
+}
+
+/* On one CPU, the kernel switches straight from parent to child, and swaps their events. */
+static void outlive_children(void)
+{
+	cpu_set_t cpus;
+
+	CPU_ZERO(&cpus);
+	CPU_SET(sched_getcpu(), &cpus);
+	sched_setaffinity(0, sizeof(cpus), &cpus);
+	for (int i = 0; i < 20; i++) {
+		run_in_child(yield);
+		leak();
+	}
+}
+
+static void grandchildren(void)
+{
+	run_in_child(outlive_children);
+}
+
+static SITE void *churn(void *unused)
+{
+	for (;;) {
+		char *block = keep(calloc(1, 100));
+
+		check(!block[99]);
+		block[99] = 1;
+		block = keep(realloc(block, 5000));
+		check(block[99]);
+		free(block);
+	}
+	return unused;
+}
+
+static void busy(void)
+{
+	pthread_t id;
+
+	for (long i = atol(argument); i > 0; i--)
+		check(!pthread_create(&id, NULL, churn, NULL));
+}
+
+static SITE void align_off_stack(void)
+{
+	check(!posix_memalign(&aligned_block, 256, 1234));
+}
+
+static SITE void handler(int number)
+{
+	keep(malloc((size_t)number)); /* NOLINT(bugprone-signal-handler) */
+}
+
+static SITE void in_signal(void)
+{
+	signal(SIGUSR1, handler);
+	check(!raise(SIGUSR1));
+}
+
+static SITE void big_frame(void)
+{
+	char buffer[20000];
+
+	keep(memset(buffer, 1, sizeof(buffer)));
+	keep(malloc(20));
+	keep(buffer);
+}
+
+static void *library;
+
+static void load(void)
+{
+	check((library = dlopen(argument, RTLD_NOW)));
+	((void (*)(void))dlsym(library, "plugin_run"))();
+}
+
+static void unload(void)
+{
+	check(!dlclose(library) && !unlink(argument));
+}
+
+static void nothing(void)
+{
+}
+
+static const struct {
+	const char *name;
+	void (*run)(void);
+} orders[] = {
+	{ "leak", leak },
+	{ "thread", thread },
+	{ "child", child },
+	{ "grandchildren", grandchildren },
+	{ "busy", busy },
+	{ "align_off_stack", align_off_stack },
+	{ "in_signal", in_signal },
+	{ "big_frame", big_frame },
+	{ "load", load },
+	{ "unload", unload },
+	{ "hello", nothing },
+};
+
+int main(void)
+{
+	char line[512];
+
+	while (fgets(line, sizeof(line), stdin)) {
+		char *rest = line;
+		const char *name = strsep(&rest, " \n");
+		size_t i = 0;
+
+		argument = strsep(&rest, "\n");
+		while (strcmp(orders[i].name, name) != 0)
+			check(++i < sizeof(orders) / sizeof(orders[0]));
+		orders[i].run();
+		puts("ok");
+		fflush(stdout);
+	}
+	return 0;
+}
