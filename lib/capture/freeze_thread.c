@@ -12,6 +12,7 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/user.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include "util/slurp.h"
@@ -130,6 +131,14 @@ static size_t read_set(pid_t tid, long set, void *bytes, size_t size)
 	return syscall(SYS_ptrace, PTRACE_GETREGSET, tid, set, &room) ? 0 : room.iov_len;
 }
 
+static uint64_t word_at(const unsigned char *bytes, size_t offset)
+{
+	uint64_t word;
+
+	memcpy(&word, bytes + offset, sizeof(word));
+	return word;
+}
+
 #if defined(__x86_64__)
 
 /* The kernel's own code for "restart, unless a signal handler runs". */
@@ -178,7 +187,26 @@ static void read_rest(pid_t tid, const struct user_regs_struct *general,
 							     read_set(tid, NT_PRFPREG, rest, room));
 }
 
+/* It points to its own room for the floating-point state. */
+uint64_t context_stack_pointer(const unsigned char *bytes, uint64_t address)
+{
+	if (word_at(bytes, offsetof(ucontext_t, uc_mcontext.fpregs)) !=
+	    address + offsetof(ucontext_t, __fpregs_mem))
+		return 0;
+	return word_at(bytes, offsetof(ucontext_t, uc_mcontext.gregs[REG_RSP]));
+}
+
 #elif defined(__aarch64__)
+
+/* Its floating-point state opens with a magic number and a size. */
+uint64_t context_stack_pointer(const unsigned char *bytes, uint64_t address)
+{
+	(void)address;
+	if (word_at(bytes, offsetof(ucontext_t, uc_mcontext.__reserved)) !=
+	    (sizeof(struct fpsimd_context) << 32 | FPSIMD_MAGIC))
+		return 0;
+	return word_at(bytes, offsetof(ucontext_t, uc_mcontext.sp));
+}
 
 /* By the time of the stop, the result has overwritten the first argument. */
 void thread_restart_wait(pid_t tid)

@@ -22,6 +22,12 @@ bool thread_leaves_alone(pid_t pid, pid_t tid);
 /* Says why ptrace has refused this process with `code`, and what to do about it. */
 int thread_explain_refusal(pid_t pid, int code, struct error *error);
 
+/* How much of a ucontext_t is looked at. */
+#define CONTEXT_SIZE 512
+
+/* If these bytes from `address` are a context that libc has saved, its stack pointer; else 0. */
+uint64_t context_stack_pointer(const unsigned char *bytes, uint64_t address);
+
 /* The rest need a thread that is stopped. */
 
 /*

@@ -33,8 +33,8 @@
 #define WIDEST_SPAN (1024 * GIB)
 /* One system call moves less than 2 GB. */
 #define LONGEST_READ GIB
-/* For the words that start in the last bytes. */
-#define BUFFER_TAIL sizeof(uint64_t)
+/* For the words and the contexts that start in the last bytes. */
+#define BUFFER_TAIL CONTEXT_SIZE
 
 static const struct {
 	const char *pattern;
@@ -370,6 +370,18 @@ static bool find_stretch(void *context, uint64_t address, struct stretch *stretc
 	run = &copy->runs[copy->last_run];
 	*stretch = (struct stretch){ run->start, run->end, copy->buffer + run->offset };
 	return true;
+}
+
+void copy_blank(struct copy *copy, uint64_t start, uint64_t end)
+{
+	for (size_t i = run_ending_after(copy, start);
+	     i < copy->run_count && copy->runs[i].start < end; i++) {
+		const struct page_run *run = &copy->runs[i];
+		uint64_t from = MAX(start, run->start);
+
+		memset(copy->buffer + run->offset + (from - run->start), 0,
+		       MIN(end, run->end) - from);
+	}
 }
 
 struct memory copy_memory(struct copy *copy)

@@ -64,4 +64,6 @@ int copy_add_word(struct copy *copy, uint64_t word);
 void copy_restart(struct copy *copy);
 void copy_release(struct copy *copy);
 
+/* Zeroes what we have of this range. */
+void copy_blank(struct copy *copy, uint64_t start, uint64_t end);
 struct memory copy_memory(struct copy *copy);

@@ -137,7 +137,7 @@ static uint64_t other_memory(struct scan *scan, const struct process *process)
 		memory += footprint_memory(&process->footprint) +
 			  process->suspect_count * sizeof(struct block);
 	return memory + stats.object_memory + stats.early_free_memory +
-	       stats.counts.live * (sizeof(struct block) + MARKER_BYTES_PER_BLOCK);
+	       stats.counts.live * (2 * sizeof(struct block) + MARKER_BYTES_PER_BLOCK);
 }
 
 static void announce(struct look *look)

@@ -1,10 +1,12 @@
 /*
  * Memory that is in no block is a root. The exceptions are places where stale pointers collect
- * and would hide leaks: freed blocks, the dead end of a stack, and glibc's bins. Each is made only
- * where there is evidence for it, since a root too many hides a leak but one too few invents one.
+ * and would hide leaks: freed blocks, the dead end of a stack, glibc's bins and jemalloc's caches.
+ * Each is made only where there is evidence for it, since a root too many hides a leak but one too
+ * few invents one.
  */
 #include "capture/scan_roots.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "util/base.h"
@@ -24,6 +26,11 @@
 /* A thread's arena starts with a pointer to its bins, which follow. */
 #define ARENA_OFFSET_LIMIT 64
 #define ARENA_SIZE 2200
+
+/* jemalloc 5.3 keeps a row of these in each thread's storage, which is near its thread pointer. */
+#define CACHE_BIN_SIZE (3 * WORD)
+#define CACHE_BINS_LEAST 16
+#define THREAD_STORAGE_REACH (32 * KIB)
 
 struct rooting {
 	struct copy *copy;
@@ -74,7 +81,7 @@ static uint32_t class_slack(const struct rooting *rooting, const struct block *b
  */
 static uint64_t set_slack(const struct rooting *rooting, const struct tenancy *tenancy)
 {
-	uint64_t common = CHUNK_FLAGS;
+	uint64_t common = CHUNK_FLAGS, any = 0;
 	bool glibc = true;
 
 	for (size_t i = 0; glibc && i < tenancy->count; i++) {
@@ -83,6 +90,7 @@ static uint64_t set_slack(const struct rooting *rooting, const struct tenancy *t
 
 		glibc = header || block->fate == FATE_REACHED;
 		common &= header ? header : CHUNK_FLAGS;
+		any |= header;
 	}
 	for (size_t i = 0; i < tenancy->count; i++) {
 		struct block *block = &tenancy->blocks[i];
@@ -92,7 +100,7 @@ static uint64_t set_slack(const struct rooting *rooting, const struct tenancy *t
 			block->slack = class_slack(rooting, block);
 		block->slack = (uint32_t)MIN(block->slack, next - block->address - block->size);
 	}
-	return glibc ? common : 0;
+	return glibc ? common & any : 0;
 }
 
 /*
@@ -148,6 +156,50 @@ static void add_gap(struct rooting *rooting, const struct tenancy *tenancy, uint
 static bool holds(const struct region *region, uint64_t address)
 {
 	return region->start <= address && address < region->end;
+}
+
+static int compare_with_region(const void *address, const void *item)
+{
+	const struct region *region = item;
+
+	return holds(region, *(const uint64_t *)address) ?
+		       0 :
+		       COMPARE(*(const uint64_t *)address, region->start);
+}
+
+static const struct region *region_at(const struct copy *copy, uint64_t address)
+{
+	return bsearch(&address, copy->regions, copy->region_count, sizeof(*copy->regions),
+		       compare_with_region);
+}
+
+/*
+ * A coroutine's stack may be an array in a frame of the thread's own, and the frames below it are
+ * then suspended, not dead. So a stack counts as in use down to any context that is saved in it.
+ */
+static void lower_stack_pointers(struct copy *copy, uint64_t saved)
+{
+	const struct region *region = region_at(copy, saved);
+
+	for (size_t i = 0; region && i < copy->thread_count; i++) {
+		uint64_t *pointer = &copy->threads[i].stack_pointer;
+
+		if (holds(region, *pointer))
+			*pointer = MIN(*pointer, saved);
+	}
+}
+
+static void heed_contexts(struct copy *copy)
+{
+	for (const struct page_run *run = copy->runs; run < copy->runs + copy->run_count; run++) {
+		for (uint64_t at = 0; at < run->end - run->start; at += WORD) {
+			uint64_t saved = context_stack_pointer(copy->buffer + run->offset + at,
+							       run->start + at);
+
+			if (saved)
+				lower_stack_pointers(copy, saved);
+		}
+	}
 }
 
 /* Where the live part starts, if the region is the stack of one thread and nothing else. */
@@ -206,16 +258,49 @@ static uint64_t add_region(struct rooting *rooting, struct tenancy *tenancy, uin
 	return from;
 }
 
+/* A bin is the top of a stack of blocks, a counter, and the low 16 bits of that stack's bounds. */
+static bool read_cache_bin(const struct rooting *rooting, uint64_t bin, uint64_t *start,
+			   uint64_t *end)
+{
+	uint64_t top, bounds;
+
+	if (!memory_word(&rooting->memory, bin, &top) || !top || top % WORD ||
+	    !memory_word(&rooting->memory, bin + 2 * WORD, &bounds))
+		return false;
+	*start = top - (uint16_t)(top - (bounds >> 16));
+	*end = top + (uint16_t)((bounds >> 32) - top);
+	return *start < *end && *end - *start <= UINT16_MAX && (*start | *end) % WORD == 0;
+}
+
+/*
+ * The stacks still name blocks that were handed out long ago. They are known by lying end to end,
+ * one for each bin.
+ */
+static void blank_thread_cache(struct rooting *rooting, uint64_t thread_pointer)
+{
+	for (uint64_t first = (thread_pointer - THREAD_STORAGE_REACH) & -WORD;
+	     first < thread_pointer + THREAD_STORAGE_REACH; first += WORD) {
+		uint64_t start, end, next_start, next_end, count = 1;
+
+		if (!read_cache_bin(rooting, first, &start, &end))
+			continue;
+		for (; read_cache_bin(rooting, first + count * CACHE_BIN_SIZE, &next_start,
+				      &next_end) &&
+		       next_start == end;
+		     count++)
+			end = next_end;
+		if (count >= CACHE_BINS_LEAST) {
+			copy_blank(rooting->copy, start, end);
+			first += count * CACHE_BIN_SIZE;
+		}
+	}
+}
+
 /* A block that is not mapped cannot be live, so its free or an exec has gone unseen. */
 static void excuse_unmapped(const struct copy *copy, struct block *blocks, size_t count)
 {
-	size_t region = 0;
-
 	for (size_t i = 0; i < count; i++) {
-		while (region < copy->region_count &&
-		       copy->regions[region].end <= blocks[i].address)
-			region++;
-		if (region == copy->region_count || copy->regions[region].start > blocks[i].address)
+		if (!region_at(copy, blocks[i].address))
 			blocks[i].fate = FATE_REACHED;
 	}
 }
@@ -250,6 +335,9 @@ int roots_mark(struct copy *copy, struct block *blocks, size_t count,
 		.page = (uint64_t)getpagesize(),
 	};
 
+	for (size_t i = 0; i < copy->thread_count; i++)
+		blank_thread_cache(&rooting, copy->threads[i].thread_pointer);
+	heed_contexts(copy);
 	excuse_unmapped(copy, blocks, count);
 	rooting.marker = marker_new(blocks, count, &rooting.memory);
 	if (!rooting.marker)

@@ -196,9 +196,10 @@ void marker_finish(struct marker *marker)
 {
 	while (marker->work_count) {
 		const struct block *block = &marker->blocks[marker->work[--marker->work_count]];
+		uint64_t end = block->address + block->size;
 
-		marker_add_range(marker, block->address,
-				 block->address + block->size + block->slack, ROOT_PLAIN);
+		marker_add_range(marker, block->address, end, ROOT_PLAIN);
+		marker_add_range(marker, end, end + block->slack, ROOT_BINS);
 	}
 	for (size_t i = 0; i < marker->count; i++) {
 		const struct block *block = &marker->blocks[i];

@@ -1,0 +1,244 @@
+/* The marker and the footprint, against models that are too simple to be wrong. */
+#include "core/mark.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/footprint.h"
+#include "support/unit.h"
+
+#define PAGE 256
+#define PAGES 32
+#define SIZE (PAGES * PAGE)
+#define MOST_BLOCKS 100
+#define ROOTS_SIZE 512
+
+struct world {
+	uint64_t base;
+	unsigned char bytes[SIZE + 8];
+	bool absent[PAGES];
+	struct block blocks[MOST_BLOCKS];
+	size_t count;
+};
+
+static bool find(void *context, uint64_t address, struct stretch *stretch)
+{
+	struct world *world = context;
+
+	for (size_t page = 0; page < PAGES; page++) {
+		uint64_t start = world->base + page * PAGE;
+
+		*stretch = (struct stretch){ start, start + PAGE, &world->bytes[page * PAGE] };
+		if (!world->absent[page] && stretch->end > address)
+			return true;
+	}
+	return false;
+}
+
+static void put(struct world *world, uint64_t offset, uint64_t word)
+{
+	memcpy(&world->bytes[offset], &word, sizeof(word));
+}
+
+static void mark(struct world *world, enum root root, uint64_t in_register)
+{
+	struct marker *marker =
+		marker_new(world->blocks, world->count, &(struct memory){ find, world });
+
+	require(marker);
+	marker_add_range(marker, world->base, world->base + ROOTS_SIZE, root);
+	marker_add_bytes(marker, &in_register, sizeof(in_register));
+	marker_finish(marker);
+	marker_free(marker);
+}
+
+static bool points_to(const struct world *world, uint64_t start, uint64_t size,
+		      const struct block *block)
+{
+	uint64_t reach = block->size == 8 ? 9 : (MAX(block->size, 1) + 7) / 8 * 8;
+
+	for (uint64_t at = start - world->base; at < start - world->base + size; at++) {
+		uint64_t word;
+
+		memcpy(&word, &world->bytes[at], sizeof(word));
+		if (!world->absent[at / PAGE] &&
+		    word % (UINT64_C(1) << 47) - block->address < reach)
+			return true;
+	}
+	return false;
+}
+
+static void mark_naively(struct world *world)
+{
+	struct block *blocks = world->blocks, *end = blocks + world->count;
+
+	for (struct block *to = blocks; to < end; to++) {
+		if (points_to(world, world->base, ROOTS_SIZE, to))
+			to->fate = FATE_REACHED;
+	}
+	for (bool changed = true; changed;) {
+		changed = false;
+		for (struct block *from = blocks; from < end; from++) {
+			for (struct block *to = blocks; to < end; to++) {
+				enum fate fate =
+					from->fate == FATE_REACHED ? FATE_REACHED : FATE_INDIRECT;
+
+				if (from != to && to->fate < fate &&
+				    points_to(world, from->address, from->size, to)) {
+					to->fate = fate;
+					changed = true;
+				}
+			}
+		}
+	}
+}
+
+static void invent(struct world *world, uint64_t *seed)
+{
+	uint64_t offset = ROOTS_SIZE;
+
+	/* Across the border of two zones, as often as not. */
+	world->base =
+		((1 + random_below(seed, 1 << 22)) << 24) - random_below(seed, 2 * PAGES) * PAGE;
+	for (size_t page = 0; page < PAGES; page++)
+		world->absent[page] = !random_below(seed, 10);
+	for (size_t wanted = random_below(seed, MOST_BLOCKS);
+	     world->count < wanted && offset < SIZE - 200;) {
+		uint64_t size = random_below(seed, 3) ? random_below(seed, 130) : 8;
+
+		world->blocks[world->count++] =
+			(struct block){ world->base + offset, size,
+					.fate = random_below(seed, 30) ? FATE_LOST : FATE_REACHED };
+		offset += roundup(MAX(size, 1), 8) + 8 * random_below(seed, 3);
+	}
+	for (size_t pointers = random_below(seed, 400); pointers; pointers--)
+		put(world, random_below(seed, offset),
+		    (world->base + random_below(seed, offset + 16)) |
+			    (random_below(seed, 4) ? 0 : random_next(seed) << 47));
+}
+
+TEST(agrees_with_the_naive_way)
+{
+	size_t seen[FATE_REACHED + 1] = { 0 };
+
+	for (uint64_t run = 0; run < 200; run++) {
+		uint64_t seed = random_seed(run);
+		struct world world = { 0 }, model;
+
+		invent(&world, &seed);
+		model = world;
+		mark(&world, ROOT_PLAIN, 0);
+		mark_naively(&model);
+		for (size_t i = 0; i < world.count; i++) {
+			assert_int_equal(world.blocks[i].fate, model.blocks[i].fate);
+			seen[world.blocks[i].fate]++;
+		}
+	}
+	for (size_t fate = 0; fate < ARRAY_SIZE(seen); fate++)
+		assert_true(seen[fate] > 500);
+}
+
+/* Two blocks of 40 bytes, 48 apart, as glibc lays them out. */
+static struct world pair_at(uint64_t base)
+{
+	return (struct world){ base, .count = 2,
+			       .blocks = { { base + 1024, 40 }, { base + 1072, 40 } } };
+}
+
+TEST(a_chunk_header_is_no_pointer_only_in_the_bins)
+{
+	for (enum root root = ROOT_PLAIN; root <= ROOT_BINS; root++) {
+		struct world world = pair_at(0x10000);
+
+		put(&world, 0, world.blocks[0].address + 32);
+		put(&world, 8, world.blocks[1].address + 16);
+		mark(&world, root, 0);
+		assert_int_equal(world.blocks[0].fate,
+				 root == ROOT_BINS ? FATE_LOST : FATE_REACHED);
+		assert_int_equal(world.blocks[1].fate, FATE_REACHED);
+	}
+}
+
+TEST(slack_counts_once_its_block_is_reached)
+{
+	for (int reached = 0; reached <= 1; reached++) {
+		struct world world = pair_at(0x10000);
+
+		world.blocks[0].slack = 8;
+		put(&world, 1024 + 40, world.blocks[1].address);
+		mark(&world, ROOT_PLAIN, reached ? world.blocks[0].address : 0);
+		assert_int_equal(world.blocks[1].fate, reached ? FATE_REACHED : FATE_LOST);
+	}
+}
+
+TEST(the_top_bits_of_kernel_addresses_are_no_tag)
+{
+	struct world world = pair_at(0xffff888000000000);
+
+	put(&world, 0, world.blocks[0].address);
+	put(&world, 16, world.blocks[1].address << 16 >> 16);
+	mark(&world, ROOT_PLAIN, 0);
+	assert_int_equal(world.blocks[0].fate, FATE_REACHED);
+	assert_int_equal(world.blocks[1].fate, FATE_LOST);
+}
+
+#define FOOTPRINT_WORDS 200000
+
+TEST(a_footprint_covers_what_was_added_and_no_more)
+{
+	for (uint64_t run = 0; run < 20; run++) {
+		uint64_t seed = random_seed(run), base = random_below(&seed, UINT64_C(1) << 40) * 8;
+		uint64_t end = base + FOOTPRINT_WORDS * 8 - random_below(&seed, 8), until;
+		bool *model = calloc(FOOTPRINT_WORDS, sizeof(*model));
+		struct footprint footprint = { 0 }, copy = { 0 };
+
+		require(model);
+		for (int i = 0; i < 200; i++) {
+			uint64_t size = random_below(&seed, i % 100 ? 1200 : 600000);
+			uint64_t word = random_below(&seed, FOOTPRINT_WORDS - size / 8 - 1);
+
+			footprint_add(&footprint, base + word * 8, size, SIZE_MAX);
+			memset(&model[word], true, (size + 7) / 8);
+		}
+		assert_int_equal(footprint_copy(&copy, &footprint), 0);
+		footprint_clear(&footprint);
+		for (uint64_t at = base + random_below(&seed, 8); at < end; at = until) {
+			bool covered = footprint_covers(&copy, at, end, &until);
+
+			require(at < until && until <= end);
+			for (uint64_t word = (at - base) / 8; base + word * 8 < until; word++)
+				require(model[word] == covered);
+			require(until == end || model[(until - base) / 8] != covered);
+		}
+		footprint_clear(&copy);
+		free(model);
+	}
+}
+
+TEST(a_footprint_keeps_to_its_memory)
+{
+	struct footprint footprint = { 0 };
+	uint64_t until;
+
+	for (uint64_t i = 1; i < 1000; i++)
+		footprint_add(&footprint, i << 24, 64, 100000);
+	assert_in_range(footprint_memory(&footprint), 100000, 110000);
+	assert_true(footprint_covers(&footprint, 1 << 24, 2 << 24, &until));
+	assert_false(
+		footprint_covers(&footprint, UINT64_C(999) << 24, UINT64_C(1000) << 24, &until));
+	footprint_clear(&footprint);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(agrees_with_the_naive_way),
+		cmocka_unit_test(a_chunk_header_is_no_pointer_only_in_the_bins),
+		cmocka_unit_test(slack_counts_once_its_block_is_reached),
+		cmocka_unit_test(the_top_bits_of_kernel_addresses_are_no_tag),
+		cmocka_unit_test(a_footprint_covers_what_was_added_and_no_more),
+		cmocka_unit_test(a_footprint_keeps_to_its_memory),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
