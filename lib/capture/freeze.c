@@ -28,6 +28,7 @@
 #define PATIENCE SECOND
 #define SHORTEST_NAP (20 * MICROSECOND)
 #define LONGEST_NAP MILLISECOND
+#define SEIZE_TRIES 3
 #define REAPING_PERIOD (50 * MILLISECOND)
 
 #define FOLLOWING                                                                              \
@@ -219,10 +220,42 @@ int freezer_serve(struct freezer *freezer)
 	return err;
 }
 
-/* A leader that has ended before its threads never stops, and another's exec voids a number. */
-static bool is_any_running(struct freezer *freezer, pid_t pid, bool thorough)
+static void resume_all(struct freezer *freezer, pid_t pid, bool leaving)
 {
-	struct thread *thread;
+	struct thread *thread, *next;
+
+	LIST_FOREACH_SAFE(thread, &freezer->threads, link, next) {
+		if (thread->pid == pid && thread->state != STATE_RUNNING &&
+		    (thread->state == STATE_HELD_AT_EXIT) == leaving)
+			resume(freezer, thread);
+	}
+}
+
+static int is_in_exec(void *context UNUSED, pid_t tid)
+{
+	long call = thread_system_call(tid);
+
+	return call == SYS_execve || call == SYS_execveat;
+}
+
+/* An exec waits for the threads that it has killed, and takes over the number of the first. */
+static void make_way_for_exec(struct freezer *freezer, pid_t pid)
+{
+	struct thread *thread, *next;
+
+	if (pid && freezer->following && threads_visit(pid, is_in_exec, NULL) > 0)
+		resume_all(freezer, pid, true);
+	LIST_FOREACH_SAFE(thread, &freezer->threads, link, next) {
+		if ((!pid || thread->pid == pid) && thread->state == STATE_RUNNING &&
+		    trace(PTRACE_INTERRUPT, thread->tid, 0))
+			drop_thread(freezer, thread);
+	}
+}
+
+/* A leader that has ended before its threads never stops, but it is slow to find that out. */
+static bool is_any_running(const struct freezer *freezer, pid_t pid, bool thorough)
+{
+	const struct thread *thread;
 
 	LIST_FOREACH(thread, &freezer->threads, link) {
 		if ((!pid || thread->pid == pid) && thread->state == STATE_RUNNING &&
@@ -238,6 +271,8 @@ static int await_stops(struct freezer *freezer, pid_t pid, uint64_t deadline)
 	for (uint64_t nap = SHORTEST_NAP;; nap = MIN(2 * nap, LONGEST_NAP)) {
 		int err = freezer_serve(freezer);
 
+		if (nap == LONGEST_NAP)
+			make_way_for_exec(freezer, pid);
 		if (err || !is_any_running(freezer, pid, nap == LONGEST_NAP))
 			return err;
 		if (clock_now() > deadline)
@@ -281,22 +316,34 @@ struct sweep {
 	size_t caught;
 };
 
+/* A refusal may come from a leader that is dying, and whose number an exec is about to take. */
+static int interrupt(pid_t tid)
+{
+	for (int tries = 1;; tries++) {
+		/* It may be ours already, as is the new thread of a followed process. */
+		if (!trace(PTRACE_INTERRUPT, tid, 0))
+			return 0;
+		if (!trace(PTRACE_SEIZE, tid, 0)) {
+			trace(PTRACE_INTERRUPT, tid, 0);
+			return 0;
+		}
+		if (tries == SEIZE_TRIES)
+			return error_from_errno();
+	}
+}
+
 static int catch_thread(void *context, pid_t tid)
 {
 	struct sweep *sweep = context;
 	struct freezer *freezer = sweep->freezer;
 	struct thread *thread = table_get(&freezer->by_tid, (uint64_t)tid);
+	int err;
 
 	if (thread && (thread->state != STATE_RUNNING || thread_has_ended(tid)))
 		return 0;
-	/* This succeeds if it is ours already, as is the new thread of a followed process. */
-	if (trace(PTRACE_INTERRUPT, tid, 0)) {
-		int err = trace(PTRACE_SEIZE, tid, 0) ? error_from_errno() : 0;
-
-		if (err)
-			return thread_has_ended(tid) ? 0 : err;
-		trace(PTRACE_INTERRUPT, tid, 0);
-	}
+	err = interrupt(tid);
+	if (err)
+		return thread_has_ended(tid) ? 0 : err;
 	sweep->caught++;
 	return thread || add_thread(freezer, freezer->freezing, tid) ? 0 : -ENOMEM;
 }
@@ -344,17 +391,6 @@ int freezer_freeze(struct freezer *freezer, pid_t pid)
 	return err || freezer_visit_threads(freezer, pid, found, NULL) ? err : -ESRCH;
 }
 
-static void resume_all(struct freezer *freezer, pid_t pid, bool leaving)
-{
-	struct thread *thread, *next;
-
-	LIST_FOREACH_SAFE(thread, &freezer->threads, link, next) {
-		if (thread->pid == pid && thread->state != STATE_RUNNING &&
-		    (thread->state == STATE_HELD_AT_EXIT) == leaving)
-			resume(freezer, thread);
-	}
-}
-
 void freezer_thaw(struct freezer *freezer, pid_t pid)
 {
 	freezer->freezing = 0;
@@ -381,13 +417,6 @@ int freezer_follow(struct freezer *freezer, pid_t pid)
 		return error_from_errno();
 	freezer->following = true;
 	return add_thread(freezer, pid, pid) ? 0 : -ENOMEM;
-}
-
-static int is_in_exec(void *context UNUSED, pid_t tid)
-{
-	long call = thread_system_call(tid);
-
-	return call == SYS_execve || call == SYS_execveat;
 }
 
 static int is_staying(void *context, pid_t tid)

@@ -155,7 +155,7 @@ static void announce(struct look *look)
 		"scanning process %d%s: expect a pause of about %s%s, and %s of memory for a copy",
 		look->process->pid, look->leaving ? " at its exit" : "",
 		units_time(STOP_TIME + size / COPY_BYTES_PER_MICROSECOND * MICROSECOND).text,
-		look->leaving ? "" : " once or twice", units_size((int64_t)size).text);
+		look->leaving ? " or more" : " once or twice", units_size((int64_t)size).text);
 }
 
 static int explain_refusal(struct look *look, int err)

@@ -35,6 +35,16 @@ def lost(report):
     return counts
 
 
+def total_lost():
+    found = unreachable(Path("report").read_text())
+    return sum(leak.bytes for leak in found), sum(leak.objects for leak in found)
+
+
+def states(pid):
+    return {stat.read_text().rpartition(") ")[2][0]
+            for stat in Path(f"/proc/{pid}/task").glob("*/stat")}
+
+
 class Session:
     """A workload that has done its work under a scanning perf-prof, and waits."""
 
@@ -66,10 +76,6 @@ class Session:
 
     def is_alive(self):
         return int(self.puppet.order("still there?")) == self.pid
-
-    def states(self):
-        return {stat.read_text().rpartition(") ")[2][0]
-                for stat in Path(f"/proc/{self.pid}/task").glob("*/stat")}
 
 
 def assert_planted(report):
@@ -105,7 +111,6 @@ def test_needs_no_privilege():
 @pytest.mark.parametrize("allocator, least", [("glibc", 980), ("jemalloc", 900)])
 def test_finds_most_of_a_thousand(engine, allocator, least, size):
     found = lost(Session(engine, cases(allocator), "wait", "thousand", size).report())
-    print(found)
     assert list(found) == ["lose_block"] and least <= found["lose_block"] <= 1000
 
 
@@ -160,6 +165,12 @@ def test_busy_threads_are_neither_accused_nor_harmed(engine, case):
     assert "would not stop" not in session.run.stderr
 
 
+@each_engine
+def test_scans_may_race_with_execs(engine):
+    run = engine.run("--scan", *GATE, "--snapshot-every", "10ms", "--", cases(), "restless", 60)
+    assert "cannot scan" not in run.stderr
+
+
 PYTHON = """
 import asyncio, decimal, json, os, re, sqlite3, sys, threading
 def work():
@@ -180,7 +191,6 @@ def test_python_has_nothing_unreachable(engine, allocator):
     session = Session(engine, sys.executable, "-c", PYTHON,
                       env={**os.environ, "PYTHONMALLOC": allocator, "DEBUGINFOD_URLS": ""})
     report = session.report()
-    print(leaks.total(report))
     assert not lost(report) and leaks.total(report)[1] > 500
     assert "cannot scan" not in session.run.stderr
 
@@ -202,7 +212,6 @@ def test_redis_under_load(engine):
     run.stop()
     report = Path("report").read_text()
     found = unreachable(report)
-    print(sum(leak.objects for leak in found), leaks.total(report))
     assert [leak.frames for leak in found if not leak.through("debugCommand")] == []
     assert 900 <= sum(leak.objects for leak in found) <= 1000 and redis.ask("ping") == "PONG"
 
@@ -225,8 +234,30 @@ def test_leak_sanitizer_agrees(engine, source, arguments):
         indirect = re.search(r"(\d+) objects only from", leak.notes["verdict"])
         ours.update({"bytes": leak.bytes, "objects": leak.objects,
                      "indirect": int(indirect[1]) if indirect else 0})
-    print(ours)
     assert ours == expected
+
+
+@pytest.mark.parametrize("command", [["sort", __file__], ["git", "hash-object", __file__]],
+                         ids=lambda command: command[0])
+def test_leak_sanitizer_agrees_on_real_programs(command):
+    settings = {"LC_ALL": "C", "LSAN_OPTIONS": "use_stacks=0:log_path=lsan"}
+    subprocess.run(command, stdout=subprocess.DEVNULL,
+                   env={**os.environ, **settings, "LD_PRELOAD": "liblsan.so.0"})
+    theirs = "".join(log.read_text() for log in Path().glob("lsan.*"))
+    summary = re.search(r"(\d+) byte\(s\) leaked in (\d+) allocation", theirs)
+    assert summary or not theirs
+    PRELOAD.run("--scan", "-o", "report", "--", *command, env=settings)
+    assert total_lost() == (tuple(map(int, summary.groups())) if summary else (0, 0))
+
+
+def test_valgrind_agrees_on_perl():
+    command = ["perl", "-e", "1"]
+    theirs = subprocess.run(["valgrind", "--undef-value-errors=no", "--leak-check=summary",
+                             *command], capture_output=True, text=True,
+                            env={**os.environ, "DEBUGINFOD_URLS": ""}).stderr.replace(",", "")
+    direct, indirect = re.findall(r"(?:definitely|indirectly) lost: (\d+) bytes in (\d+)", theirs)
+    PRELOAD.run("--scan", "-o", "report", "--", *command)
+    assert total_lost() == tuple(int(a) + int(b) for a, b in zip(direct, indirect))
 
 
 @pytest.mark.guest
@@ -234,9 +265,9 @@ def test_leak_sanitizer_agrees(engine, source, arguments):
 def test_a_stopped_process_stays_stopped(engine):
     session = Session(engine, cases(), "wait", "threads")
     os.kill(session.pid, signal.SIGSTOP)
-    wait_until(lambda: session.states() == {"T"})
+    wait_until(lambda: states(session.pid) == {"T"})
     assert lost(session.snapshot()) == {"lose_block": 4}
-    wait_until(lambda: session.states() == {"T"})
+    wait_until(lambda: states(session.pid) == {"T"})
     os.kill(session.pid, signal.SIGCONT)
     assert session.is_alive()
 
@@ -248,7 +279,7 @@ def test_the_target_outlives_our_death_in_a_scan(engine):
     def caught_in_a_scan():
         session.run.send(signal.SIGSTOP)
         os.waitid(os.P_PID, session.run.process.pid, os.WSTOPPED)
-        return session.states() == {"t"} or session.run.send(signal.SIGCONT)
+        return states(session.pid) == {"t"} or session.run.send(signal.SIGCONT)
 
     wait_until(caught_in_a_scan)
     session.run.send(signal.SIGKILL)
@@ -261,12 +292,20 @@ def test_a_followed_command_keeps_its_signals_and_status():
     assert run.stdout == "caught\n143\n"
 
 
-def test_a_followed_command_is_let_go():
-    run = UPROBE.start("--scan", "-o", "report", "--", cases(), "wait", "touchy",
+@pytest.mark.parametrize("stopped", [False, True], ids=["running", "stopped"])
+def test_a_followed_command_is_let_go(stopped):
+    run = UPROBE.start("--scan", "-o", "report", "--", cases(), "wait",
+                       "threads" if stopped else "touchy",
                        stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
     puppet = engines.LaunchedPuppet(run.process)
     puppet.order("work"), puppet.order("wait for it")
+    if stopped:
+        os.kill(puppet.pid, signal.SIGSTOP)
+        wait_until(lambda: states(puppet.pid) == {"t"})
     run.stop()
+    if stopped:
+        wait_until(lambda: states(puppet.pid) == {"T"})
+        os.kill(puppet.pid, signal.SIGCONT)
     assert int(puppet.order("still there?")) == puppet.pid and "cannot scan" not in run.stderr
 
 

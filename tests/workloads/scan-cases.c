@@ -318,6 +318,34 @@ static void execing(void)
 		pause();
 }
 
+static void *idle(void *unused)
+{
+	(void)unused;
+	for (;;)
+		pause();
+}
+
+static void *exec_again(void *unused)
+{
+	char left[24];
+
+	snprintf(left, sizeof(left), "%ld", number - 1);
+	usleep(number % 10 * 300);
+	execl("/proc/self/exe", "scan-cases", "restless", left, NULL);
+	return unused;
+}
+
+/* Runs itself NUMBER times over, from the last of many threads. */
+static void restless(void)
+{
+	none();
+	if (!number)
+		return;
+	start_threads(idle, 30);
+	start_threads(exec_again, 1);
+	idle(NULL);
+}
+
 static void forking(void)
 {
 	none();
@@ -456,10 +484,11 @@ static const struct {
 	const char *name;
 	void (*run)(void);
 } cases[] = {
-	CASE(one),	CASE(none),	CASE(thousand), CASE(shapes),	 CASE(threads),
-	CASE(remapped), CASE(resizing), CASE(piping),	CASE(spawning),	 CASE(touchy),
-	CASE(headless), CASE(execing),	CASE(forking),	CASE(killed),	 CASE(secretive),
-	CASE(big),	CASE(timed),	CASE(debugged), CASE(coroutine), CASE(orphan),
+	CASE(one),	CASE(none),	CASE(thousand), CASE(shapes),	CASE(threads),
+	CASE(remapped), CASE(resizing), CASE(piping),	CASE(spawning), CASE(touchy),
+	CASE(headless), CASE(execing),	CASE(forking),	CASE(killed),	CASE(secretive),
+	CASE(big),	CASE(timed),	CASE(restless), CASE(debugged), CASE(coroutine),
+	CASE(orphan),
 };
 
 int main(int argc, char **argv)
