@@ -16,7 +16,7 @@ enum origin_trait {
 	ORIGIN_SCANS = 1 << 6, /* there is a pointer scan behind the verdicts */
 	ORIGIN_VERDICTS = 1 << 7, /* reports show verdicts, source lines and inlined calls */
 	ORIGIN_STATS = 1 << 8, /* the text report opens with KMEMLEAK STATS */
-	ORIGIN_RUNTIME_BLOCKS = 1 << 9, /* a process: its runtimes' own blocks are suppressed */
+	ORIGIN_RUNTIME_BLOCKS = 1 << 9, /* what runtimes and allocators keep is suppressed */
 	ORIGIN_CPU_TIMES = 1 << 10, /* event times are CPU time that the process has used */
 };
 

@@ -23,6 +23,7 @@ $(LIBPERF_TREE): | $(BUILD)/checked
 # The kernel's build system gets none of our flags. Its two runs share a tool, so they take turns.
 $(LIBPERF): | $(LIBPERF_TREE)
 	$(call say,MAKE) env -i PATH="$$PATH" make -s -C $(@D) $(@F) CC='$(CC)' AR='$(AR)' \
+		ARCH="$$($(CC) -dumpmachine | sed 's/-.*//; s/aarch64/arm64/')" \
 		LD="$$($(CC) -print-prog-name=ld)" EXTRA_CFLAGS='-O2 -g -fPIC -w' >/dev/null
 $(lastword $(LIBPERF)): | $(firstword $(LIBPERF))
 endif

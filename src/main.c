@@ -7,6 +7,7 @@
 #include "command.h"
 #include "complete.h"
 #include "console.h"
+#include "util/base.h"
 #include "util/text.h"
 #include "version.h"
 
@@ -102,6 +103,22 @@ static void block_write_signals(void)
 	sigprocmask(SIG_BLOCK, &signals, NULL);
 }
 
+/* A limit can strike anywhere, and the way out is the same wherever it does. */
+static void complain(struct error *error, int cause)
+{
+	static const char *const limits[] = {
+		[EMFILE] = "\"ulimit -n\"",
+		[ENOMEM] = "\"ulimit -v\", or lower --max-memory",
+		[EAGAIN] = "\"ulimit -u\" or \"ulimit -v\"",
+	};
+
+	if (!error->text[0])
+		error_write(error, false, "%s", strerror(cause));
+	if ((size_t)cause < ARRAY_SIZE(limits) && limits[cause] && !strstr(error->text, "\n  "))
+		error_append(error, "\n  raise %s", limits[cause]);
+	notes_say(&console_notes, "%s", error->text);
+}
+
 int main(int argc, char **argv)
 {
 	struct error error = { 0 };
@@ -115,9 +132,6 @@ int main(int argc, char **argv)
 		result = error_system(&error, "cannot write stdout: %m");
 	if (result >= 0)
 		return result;
-	if (!error.text[0] && result == -ENOMEM)
-		error_write(&error, false,
-			    "out of memory\n  raise \"ulimit -v\", or trace less at a time");
-	notes_say(&console_notes, "%s", error.text[0] ? error.text : strerror(-result));
+	complain(&error, -result);
 	return error.usage ? EXIT_USAGE : EXIT_FAILED;
 }

@@ -15,6 +15,8 @@
 #include "util/clock.h"
 #include "watch.h"
 
+#define SPARE_DESCRIPTORS 16
+
 #define FIELD(name) offsetof(struct run_options, name)
 
 static const struct option_spec specs[] = {
@@ -102,6 +104,20 @@ static void raise_descriptor_limit(void)
 	setrlimit(RLIMIT_NOFILE, &files);
 }
 
+/* Following the target, naming frames and writing the report all take a few more. */
+static int check_spare_descriptors(struct error *error)
+{
+	int spares[SPARE_DESCRIPTORS], count = 0, err = 0;
+
+	while (count < SPARE_DESCRIPTORS && (spares[count] = dup(STDERR_FILENO)) >= 0)
+		count++;
+	if (count < SPARE_DESCRIPTORS)
+		err = error_system(error, "tracing would leave too few descriptors for the report");
+	while (count)
+		close(spares[--count]);
+	return err;
+}
+
 /* The command is forked first, so that it inherits neither our limits nor half a thread. */
 static int start(struct run *run, const struct monitor_context *context, struct error *error)
 {
@@ -117,6 +133,8 @@ static int start(struct run *run, const struct monitor_context *context, struct 
 		err = open_matcher(run, context);
 	if (!err)
 		err = source->ops->start(source, run->child.pid, error);
+	if (!err)
+		err = check_spare_descriptors(error);
 	if (err)
 		return err;
 	notes_say(context->notes, "tracing started%s",

@@ -70,10 +70,7 @@ int worker_start(struct worker **result, struct error *error)
 	err = pthread_create(&worker->thread, NULL, work, worker);
 	if (err) {
 		free(worker);
-		return error_set(
-			error, -err,
-			"cannot start a thread: %s\n  raise \"ulimit -u\" or \"ulimit -v\"",
-			strerror(err));
+		return error_set(error, -err, "cannot start a thread: %s", strerror(err));
 	}
 	*result = worker;
 	return 0;

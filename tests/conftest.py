@@ -1,9 +1,11 @@
 """What every test gets: a folder of its own, and no process left behind."""
 import os
+from pathlib import Path
 
 import pytest
 
 from support import harness
+from support.harness import IN_GUEST
 
 
 @pytest.fixture(autouse=True)
@@ -13,6 +15,26 @@ def work_folder(monkeypatch):
     monkeypatch.chdir(folder)
     yield folder
     harness.end_processes()
+
+
+@pytest.fixture
+def second_cpu():
+    """The switch of CPU 1, which only a guest's test may touch."""
+    switch = Path("/sys/devices/system/cpu/cpu1/online")
+    assert IN_GUEST
+    yield switch
+    switch.write_text("1")
+
+
+def pytest_collection_modifyitems(config, items):
+    """What disturbs the kernel is left to make test-guest, and to a guest that can do it."""
+    def fits(item):
+        if "second_cpu" in item.fixturenames:
+            return IN_GUEST and os.cpu_count() > 1
+        return IN_GUEST or item.path.parent.name != "guest"
+
+    config.hook.pytest_deselected(items=[item for item in items if not fits(item)])
+    items[:] = filter(fits, items)
 
 
 def pytest_unconfigure(config):

@@ -13,7 +13,7 @@ PYTEST := PERF_PROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest -c tests/py
 REMAKE = -s $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS)) LIBPERF_DIR=$(LIBPERF_DIR)
 
 .PHONY: setup demo test test-guest bench lint format units sanitized fuzzers fuzz-programs \
-	bench-programs
+	bench-programs test-fresh arm64 coverage
 
 $(BUILD)/tests/%.o: FILE_CFLAGS := -iquote tests
 
@@ -49,7 +49,7 @@ test:
 	@$(MAKE) $(REMAKE) all units
 	@$(MAKE) $(REMAKE) sanitized
 	@$(MAKE) $(REMAKE) fuzzers
-	@$(PYTEST) tests --ignore tests/guest
+	@$(PYTEST) tests
 
 test-guest:
 	@tests/setup build test guest
@@ -82,3 +82,26 @@ lint:
 	@$(PYTHON) -m flake8 tests
 	@printf '%s\n' $(TIDY_FILES) | xargs -r -P$(JOBS) -I{} clang-tidy --quiet {} -- \
 		$(PROJECT_CFLAGS) $(LIBPERF_CFLAGS) -iquote tests -fno-caret-diagnostics
+
+test-fresh:
+	@tests/setup fresh
+	@tests/release/fresh
+
+ARM64_ROOT := $(abspath $(BUILD))/arm64-root
+ARM64_TOOLS := CC='aarch64-linux-gnu-gcc --sysroot=$(ARM64_ROOT)' AR=aarch64-linux-gnu-ar \
+	PKG_CONFIG='env PKG_CONFIG_SYSROOT_DIR=$(ARM64_ROOT) \
+		PKG_CONFIG_LIBDIR=$(ARM64_ROOT)/usr/lib/aarch64-linux-gnu/pkgconfig pkg-config'
+
+arm64:
+	@tests/setup build arm64
+	@test -f $(ARM64_ROOT)/ready || tests/release/arm64-sysroot $(ARM64_ROOT)
+	@$(MAKE) -s -j$(JOBS) BUILD=$(BUILD)/arm64 $(ARM64_TOOLS) all units
+
+# Every user's runs add to the counts, so all may write them.
+coverage: $(LIBPERF)
+	@tests/setup build test coverage
+	@$(MAKE) $(REMAKE) BUILD=$(BUILD)/coverage CFLAGS='-O1 -g --coverage' all units
+	@find $(BUILD)/coverage -name '*.gcno' | sed 's/gcno$$/gcda/' | xargs -n1 install -m 666 /dev/null
+	-@$(subst $(abspath $(BUILD)),$(abspath $(BUILD))/coverage,$(PYTEST)) tests/unit tests/live \
+		tests/replay -k 'not sanitized' --tb=no
+	@gcovr -j $(JOBS) --filter lib/ --filter monitors/ --fail-under-line 90 $(BUILD)/coverage

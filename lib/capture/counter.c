@@ -143,6 +143,8 @@ int counter_explain(int failure, const char *event, struct error *error)
 	else if (failure == -EMFILE || failure == -ENFILE)
 		error_append(error, "each event takes a descriptor for each CPU and thread: "
 				    "raise \"ulimit -n\", or use --cgroups");
+	else if (failure == -ENOMEM)
+		error_append(error, "raise \"ulimit -v\"");
 	else if (failure == -EOVERFLOW)
 		error_append(error, "lower max-stack, or raise kernel.perf_event_max_stack");
 	else

@@ -83,7 +83,7 @@ int cpus_list(struct id_list *cpus, const char *state, struct error *error)
 {
 	char *text = slurp(AT_FDCWD, NULL, "/sys/devices/system/cpu/%s", state);
 	int err = text ? id_list_parse(cpus, text, state, error) :
-			 error_system(error, "cannot list the CPUs: %m\n  mount sysfs on /sys");
+			 error_system(error, "cannot list the CPUs in /sys: %m");
 
 	free(text);
 	return err;

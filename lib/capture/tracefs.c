@@ -70,6 +70,8 @@ static void *mount_privately(void *result)
 
 static int refuse(int failure, bool mounted, struct error *error)
 {
+	if (failure == -EMFILE || failure == -ENOMEM)
+		return error_set(error, failure, "cannot open tracefs: %s", strerror(-failure));
 	if (failure != -EPERM && failure != -EACCES)
 		return error_set(error, failure,
 				 "cannot mount tracefs: %s\n"
@@ -96,10 +98,7 @@ int tracefs_open(struct tracefs *tracefs, struct error *error)
 	if (!mounted) {
 		err = pthread_create(&thread, NULL, mount_privately, &tracefs->fd);
 		if (err)
-			return error_set(
-				error, -err,
-				"cannot start a thread: %s\n  raise \"ulimit -u\" or \"ulimit -v\"",
-				strerror(err));
+			return error_set(error, -err, "cannot start a thread: %s", strerror(err));
 		pthread_join(thread, NULL);
 	}
 	err = tracefs->fd < 0 ? tracefs->fd : 0;

@@ -140,11 +140,31 @@ static const char *rust_block(struct frame *const *frames, uint32_t depth)
 	return NULL;
 }
 
+/*
+ * The kernel's allocators keep pools of their own, and charge them to whoever happened to find one
+ * empty. The object that the caller asked for still shows.
+ */
+static const char *kernel_block(struct frame *const *frames, uint32_t depth)
+{
+	if (runs(frames[0], PATTERNS("*alloc_empty_sheaf", "__pcs_replace_*", "alloc_slab_obj_exts",
+				     "memcg_alloc_slab_cgroups")))
+		return "Linux: the slab allocator's bookkeeping";
+	if (runs(frames[0], PATTERNS("alloc_vmap_area")))
+		return "Linux: vmalloc's map of addresses, which is purged lazily";
+	for (uint32_t i = 0; i < depth; i++) {
+		if (runs(frames[i], PATTERNS("perf_event_init_task")))
+			return "Linux: our own perf events, which a child has inherited";
+	}
+	return NULL;
+}
+
 bool runtime_block(const struct stack *named_stack, const char **what)
 {
 	struct frame *const *frames = named_stack->frames;
 	uint32_t depth = named_stack->depth;
 
+	if (named_stack->space == SPACE_SLAB && depth)
+		return (*what = kernel_block(frames, depth)) != NULL;
 	if (named_stack->space != SPACE_HEAP || !depth)
 		return false;
 	/* The label of the function that was called. */

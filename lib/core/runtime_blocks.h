@@ -1,4 +1,4 @@
-/* The blocks that language runtimes allocate for themselves, and keep until the process ends. */
+/* The blocks that language runtimes, and the kernel's allocators, keep for themselves. */
 #pragma once
 
 #include "stack.h"

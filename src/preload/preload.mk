@@ -1,7 +1,7 @@
 # The library that is injected into other programs. It links to libc alone, and takes no sanitizer,
 # whose runtime would have to be loaded ahead of it.
 
-PRELOAD_CFLAGS = $(filter-out -fsanitize% -fno-sanitize% -flto%,$(CFLAGS)) \
+PRELOAD_CFLAGS = $(filter-out -fsanitize% -fno-sanitize% -flto% --coverage,$(CFLAGS)) \
 	$(if $(findstring x86_64,$(shell $(CC) -dumpmachine)),-mprfchw)
 
 # Its own unwinder must be able to step through it, and is slower with vector registers.

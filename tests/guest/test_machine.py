@@ -6,6 +6,8 @@ import pytest
 
 from support import harness, kernel, leaks
 
+pytestmark = pytest.mark.guest
+
 
 def weight(run):
     return leaks.total(run.stdout, certain=None)[0]
@@ -46,15 +48,6 @@ def test_hidden_kernel_addresses_give_one_hint_and_the_right_total():
     assert run.stderr.count("kptr_restrict") == 1
     assert (6400, 100) in [(leak.bytes, leak.objects) for leak in leaks.find(run.stdout)]
     assert "sysctl kernel.kptr_restrict=1" in doctor.stdout
-
-
-@pytest.fixture
-def second_cpu():
-    switch = Path("/sys/devices/system/cpu/cpu1/online")
-    if not switch.exists():
-        pytest.skip("this guest has one CPU")
-    yield switch
-    switch.write_text("1")
 
 
 @pytest.mark.parametrize("online_at_start", [True, False])

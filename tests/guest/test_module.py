@@ -9,6 +9,8 @@ import pytest
 
 from support import harness, kernel, leaks
 
+pytestmark = pytest.mark.guest
+
 LEAKY = os.environ.get("LEAKY_KO", "")
 RUN = "echo 1 >/sys/module/leaky/parameters/run"
 FREED = ["listed", "by_rcu", "by_bulk", "by_cache_bulk", "by_work", "large_freed", "by_batch"]

@@ -316,7 +316,7 @@ def test_adaptive_stacks_count_exactly_and_return_for_survivors():
                 if leak.bytes == 64 * leak.objects}
 
     def site_is_quiet():
-        puppet.order("churn 20000" if "LEAKY_KO" in os.environ else "churn 300000")
+        puppet.order("churn 20000" if harness.IN_GUEST else "churn 300000")
         return False in survivors()
 
     harness.wait_until(site_is_quiet, "the site to lose its stacks")

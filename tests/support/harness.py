@@ -14,7 +14,8 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("PERF_PROF_BUILD", ROOT / "build"))
 FIXTURES = ROOT / "tests/fixtures"
 WORKLOADS = ROOT / "tests/workloads"
-TIMEOUT = 300
+IN_GUEST = "LEAKY_KO" in os.environ
+TIMEOUT = 600 if IN_GUEST else 150
 AS_NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 
 _processes = []

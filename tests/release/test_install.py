@@ -1,0 +1,119 @@
+"""What is installed and packaged works from outside the checkout."""
+import os
+import re
+import subprocess
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from support import harness, kernel, leaks
+
+
+def make(*words, folder=harness.ROOT):
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("MAKE")}
+    return subprocess.run(["make", "-s", f"-j{os.cpu_count()}", "-C", folder, *words], check=True,
+                          env=environment, stdout=subprocess.PIPE, text=True).stdout
+
+
+def files_under(folder):
+    return {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
+
+
+def finds_planted_leaks(program):
+    text = subprocess.check_output([program, "heap", "--", harness.workload("planted.c")], text=True)
+    assert leaks.total(text, "lose_block") == (4800, 100)
+    harness.need_root()
+    text = subprocess.check_output([program, *kernel.KMALLOC, "--", harness.workload("eventfds.c"),
+                                    "0", "100", "5"], text=True)
+    assert kernel.eventfds(text) == (6400, 100)
+
+
+@pytest.fixture(scope="module")
+def prefix():
+    folder = harness.scratch_folder()
+    make("install", f"BUILD={harness.BUILD}", f"DESTDIR={folder}", "PREFIX=/opt/tools")
+    return folder / "opt/tools"
+
+
+def test_the_installed_program_finds_its_library_and_its_leaks(prefix):
+    assert files_under(prefix) >= {
+        "bin/perf-prof", "lib/perf-prof/libperf-prof-preload.so", "share/man/man1/perf-prof.1",
+        "share/man/man7/perf-prof-events.7", "share/bash-completion/completions/perf-prof",
+        "share/zsh/site-functions/_perf-prof", "share/doc/perf-prof/Documentation/driver.md"}
+    finds_planted_leaks(prefix / "bin/perf-prof")
+
+
+def test_the_manual_pages_render_without_warnings(prefix):
+    for page in prefix.glob("share/man/*/*"):
+        shown = subprocess.run(["man", "--warnings", "-l", page], capture_output=True, text=True)
+        assert "kmemleak" in shown.stdout and shown.stderr == ""
+
+
+def test_uninstall_leaves_no_file():
+    places = [f"BUILD={harness.BUILD}", f"DESTDIR={Path.cwd()}/a b"]
+    make("install", *places)
+    assert "a b/usr/local/bin/perf-prof" in files_under(Path.cwd())
+    make("uninstall", *places)
+    assert files_under(Path.cwd()) == set()
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh"])
+@pytest.mark.parametrize("typed, completed", [
+    ("kmeml", "kmemleak"),
+    ("kmemleak --flame", "kmemleak --flame-graph"),
+    ("kmemleak --stacks ad", "kmemleak --stacks adaptive"),
+    ("kmemleak --free kmem:kf", "kmemleak --free kmem:kfree"),
+    ("report --top 3 capt", "report --top 3 capture.txt"),
+    ("heap -q -- whoam", "heap -q -- whoami"),
+])
+def test_the_shells_complete(prefix, shell, typed, completed):
+    """Types into a real shell, whose perf-prof is then made to print its words."""
+    if "kmem:" in typed:
+        harness.need_root()
+    Path("capture.txt").touch()
+    Path("share").symlink_to(prefix / "share")
+    start, setup = {
+        "bash": (["bash", "--norc"], ". /usr/share/bash-completion/bash_completion; "
+                 ". share/bash-completion/completions/perf-prof"),
+        "zsh": (["zsh", "-f"], "bindkey -e; fpath+=($PWD/share/zsh/site-functions); "
+                "autoload compinit; compinit -u -D"),
+    }[shell]
+    ours, theirs = os.openpty()
+    harness.spawn(*start, "-i", stdin=theirs, stdout=theirs, stderr=theirs,
+                  env={"PATH": f"{prefix}/bin:/usr/bin:/bin", "TERM": "xterm", "HOME": "."})
+    os.write(ours, f"{setup}; touch ready\n".encode())
+    harness.wait_until(Path("ready").exists)
+    os.write(ours, f"perf-prof {typed}\t\x01>part echo \x05; mv part line\n".encode())
+    harness.wait_until(Path("line").exists)
+    assert Path("line").read_text().split() == ["perf-prof", *completed.split()]
+    os.close(ours)
+    os.close(theirs)
+
+
+def test_the_debian_package_has_its_dependencies_and_works():
+    package = make("deb", f"BUILD={harness.BUILD}").split()[-1]
+    depends = subprocess.check_output(["dpkg-deb", "-f", package, "Depends"], text=True)
+    assert set(re.findall(r"(?:^|, )([\w.+-]+)", depends)) >= {
+        "libc6", "libdw1", "libelf1", "libjansson4", "libtraceevent1", "libzstd1", "zlib1g"}
+    subprocess.run(["dpkg-deb", "-x", package, "root"], check=True)
+    finds_planted_leaks(Path.cwd() / "root/usr/bin/perf-prof")
+
+
+def test_the_source_archive_builds_with_clang_and_the_users_flags():
+    with tarfile.open(make("dist", f"BUILD={harness.BUILD}").strip()) as archive:
+        archive.extractall()
+    [source] = Path.cwd().iterdir()
+    make("CC=clang", "CFLAGS=-O1 -Werror", "LDFLAGS=-Wl,-rpath,/from/ldflags",
+         f"LIBPERF_DIR={harness.BUILD}/libperf", folder=source)
+    program = (source / "build/perf-prof").read_bytes()
+    assert b"clang version" in program and b"/from/ldflags" in program
+    finds_planted_leaks(source / "build/perf-prof")
+
+
+def test_make_names_what_is_missing_and_installs_nothing():
+    built = subprocess.run(["make", "-C", harness.ROOT, f"BUILD={Path.cwd()}", "KERNEL_SOURCE="],
+                           env={"PATH": os.environ["PATH"], "PKG_CONFIG_LIBDIR": "/nowhere"},
+                           capture_output=True, text=True)
+    assert built.returncode and "libdw-dev" in built.stderr and "linux-source" in built.stderr
+    assert "make setup" in built.stderr
