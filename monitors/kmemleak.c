@@ -254,7 +254,9 @@ static int open_tracer(const struct monitor_context *context, struct rulebook *b
 	plan->reclaim_on_loss = options->on_loss == LOSS_RECLAIM;
 	plan->source->origin.tool = "kmemleak";
 	plan->source->origin.target = describe_target(context);
-	plan->source->origin.traits |= ORIGIN_STATS | (uses_presets(options) ? ORIGIN_VERDICTS : 0);
+	plan->source->origin.traits |=
+		ORIGIN_STATS |
+		(uses_presets(options) ? ORIGIN_VERDICTS | ORIGIN_RUNTIME_BLOCKS : 0);
 	return 0;
 }
 

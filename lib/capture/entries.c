@@ -28,12 +28,14 @@ int entries_push(struct entries *entries, uint64_t thread, const struct entry *e
 	return 0;
 }
 
-bool entries_pop(struct entries *entries, uint64_t thread, const void *probe, uint64_t frame, struct entry *entry)
+bool entries_pop(struct entries *entries, uint64_t thread, const void *probe, uint64_t frame,
+		 struct entry *entry)
 {
 	struct entry_stack *stack = table_get(&entries->threads, thread);
 	size_t depth = stack ? stack->depth : 0;
 
-	while (depth && (stack->entries[depth - 1].probe != probe || stack->entries[depth - 1].frame != frame))
+	while (depth && (stack->entries[depth - 1].probe != probe ||
+			 stack->entries[depth - 1].frame != frame))
 		depth--;
 	if (!depth)
 		return false;

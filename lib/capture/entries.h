@@ -19,6 +19,7 @@ struct entries {
 
 int entries_push(struct entries *entries, uint64_t thread, const struct entry *entry);
 /* Takes the thread's latest entry to that probe, and drops later ones, which never returned. */
-bool entries_pop(struct entries *entries, uint64_t thread, const void *probe, uint64_t frame, struct entry *entry);
+bool entries_pop(struct entries *entries, uint64_t thread, const void *probe, uint64_t frame,
+		 struct entry *entry);
 /* After a gap, no entry is known to belong to the next return. */
 void entries_clear(struct entries *entries);

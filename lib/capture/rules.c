@@ -305,7 +305,8 @@ static int add_uprobe(const struct request *request)
 	bool on_return = request->spec->on_return;
 	struct user_event event;
 	struct rule *rule, *entry;
-	int err = user_event_make(&event, &book->probes, request->spec, &book->scope, request->error);
+	int err =
+		user_event_make(&event, &book->probes, request->spec, &book->scope, request->error);
 
 	if (!err)
 		err = new_probe_rule(request, on_return ? event.exit : event.entry, &rule);

@@ -20,7 +20,8 @@ struct tracer_user *tracer_user_new(struct stack_table *stacks, const struct not
 
 	if (!user)
 		return NULL;
-	*user = (struct tracer_user){ stacks, anchors_new(warnings), unwinder_new(processor_native()) };
+	*user = (struct tracer_user){ stacks, anchors_new(warnings),
+				      unwinder_new(processor_native()) };
 	if (user->anchors && user->unwinder)
 		return user;
 	tracer_user_free(user);
@@ -77,8 +78,9 @@ static void unwind_callers(struct tracer_user *user, const struct rule *rule,
 			   const struct sample *sample, const struct mappings *mappings,
 			   struct unwound *callers)
 {
-	struct unwind_state state = unwind_state_of(processor_native(), sample->registers,
-						    sample->user_stack.bytes, sample->user_stack.size);
+	struct unwind_state state =
+		unwind_state_of(processor_native(), sample->registers, sample->user_stack.bytes,
+				sample->user_stack.size);
 
 	state.after_call = true;
 	if (rule->has_returned || unwind_state_return(processor_native(), &state))
@@ -99,8 +101,10 @@ const struct stack *tracer_user_stack(struct tracer_user *user, const struct rul
 		unwind_callers(user, rule, sample, mappings, &callers);
 	else
 		model.detail = STACK_SITE_ONLY;
-	frames[model.depth++] = stack_table_label(user->stacks, rule->spec.alias ?: rule->spec.name);
+	frames[model.depth++] =
+		stack_table_label(user->stacks, rule->spec.alias ?: rule->spec.name);
 	for (uint32_t i = 0; i < callers.depth && frames[model.depth - 1]; i++)
-		frames[model.depth++] = mappings_frame(mappings, user->stacks, callers.addresses[i]);
+		frames[model.depth++] =
+			mappings_frame(mappings, user->stacks, callers.addresses[i]);
 	return frames[model.depth - 1] ? stack_table_intern(user->stacks, &model) : NULL;
 }

@@ -91,9 +91,11 @@ static int take_alloc(struct tracer *tracer, const struct rule *rule, const stru
 	event->kind = EVENT_ALLOC;
 	event->comm = thread->comm;
 	if (rule->spec.source == SOURCE_UPROBE)
-		event->stack = tracer_user_stack(tracer->user, rule, sample, thread->process->mappings);
+		event->stack =
+			tracer_user_stack(tracer->user, rule, sample, thread->process->mappings);
 	else
-		event->stack = callchains_intern(&tracer->callchains, rule, sample, thread->process->mappings);
+		event->stack = callchains_intern(&tracer->callchains, rule, sample,
+						 thread->process->mappings);
 	if (!event->stack)
 		return -ENOMEM;
 	if (!(tracer->source.origin.traits & ORIGIN_SIZES))
@@ -127,7 +129,8 @@ static int take_sample(void *context, void *tag, const struct sample *sample)
 	if (rule->meaning.role == ROLE_BULK_FREE)
 		return take_bulk_free(tracer, rule, sample, &event);
 	if (rule->entry) {
-		if (!entries_pop(&tracer->entries, calling_thread(sample), rule->entry, frame_of(rule, sample), &entry))
+		if (!entries_pop(&tracer->entries, calling_thread(sample), rule->entry,
+				 frame_of(rule, sample), &entry))
 			return 0;
 		event.time = rule->frees ? entry.time : sample->time;
 	}
@@ -154,7 +157,8 @@ static int take_task(void *context, const struct task_record *task)
 	uint32_t ended;
 	int err = tasks_take(tracer->tasks, task, &ended);
 
-	return err || !tracer->user ? err : tracer_user_follow(tracer->user, task, ended, tracer->sink);
+	return err || !tracer->user ? err :
+				      tracer_user_follow(tracer->user, task, ended, tracer->sink);
 }
 
 static int take_gap(void *context, const struct event *gap)

@@ -270,8 +270,9 @@ static int describe(struct uprobe *uprobe)
 			 pids->count > 1 ? " and others" : "");
 	*origin = (struct origin){
 		.tool = "heap",
-		.target = options->command ? options->command[0] :
-					     stack_table_string(options->stacks, text, strlen(text)),
+		.target = options->command ?
+				  options->command[0] :
+				  stack_table_string(options->stacks, text, strlen(text)),
 		.traits = ORIGIN_SIZES | ORIGIN_COUNTS | ORIGIN_OBJECTS | ORIGIN_TIMES |
 			  ORIGIN_VERDICTS | ORIGIN_RUNTIME_BLOCKS,
 		.spaces = 1U << SPACE_HEAP | (unsigned int)options->wants_mmap << SPACE_MMAP,

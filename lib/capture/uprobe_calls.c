@@ -98,7 +98,8 @@ static uint64_t size_asked(const struct call_under_way *call)
 	const struct heap_function *function = call->site->function;
 	uint64_t size = call->arguments[function->size];
 
-	if (function->count && __builtin_mul_overflow(size, call->arguments[function->count], &size))
+	if (function->count &&
+	    __builtin_mul_overflow(size, call->arguments[function->count], &size))
 		return UINT64_MAX;
 	return size;
 }
@@ -149,12 +150,13 @@ static int take_entry(const struct hit *hit, const struct channel *channel)
 	struct uprobe *uprobe = hit->uprobe;
 	struct raw_record raw = hit->sample->raw;
 	const struct heap_function *function;
-	struct entry_fields fields;
+	struct entry_fields fields = { 0 };
 	struct call_under_way call;
 
-	if (raw.size < channel->fields + sizeof(fields))
+	if (raw.size <= channel->fields)
 		return 0;
-	memcpy(&fields, raw.bytes + channel->fields, sizeof(fields));
+	memcpy(&fields, raw.bytes + channel->fields,
+	       MIN(raw.size - channel->fields, sizeof(fields)));
 	if (fields.site >= uprobe->site_count)
 		return 0;
 	call = (struct call_under_way){
@@ -362,7 +364,8 @@ static int take_return(struct hit *hit, const struct channel *channel)
 	hit->state.after_call = true;
 	if (probed)
 		return leave(hit, RETURN_PROBED);
-	return unwind_state_return(uprobe->processor, &hit->state) ? leave(hit, RETURN_BY_EXITS) : 0;
+	return unwind_state_return(uprobe->processor, &hit->state) ? leave(hit, RETURN_BY_EXITS) :
+								     0;
 }
 
 static struct caller *caller_of(struct uprobe *uprobe, uint32_t tid)

@@ -3,6 +3,8 @@
  * other process gets a breakpoint.
  */
 #include <event-parse.h>
+#include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,8 +12,12 @@
 #include "capture/counter.h"
 #include "capture/uprobe_state.h"
 #include "util/array.h"
+#include "util/slurp.h"
 
 #define LONGEST_FETCH 256
+#define RELEASE_ARGUMENTS 2
+#define SHALLOW_STACK (2 * KIB)
+#define STAT_FIELDS_FROM_STATE_TO_STACK 26
 
 static const char *const channel_names[CHANNEL_KINDS] = {
 	[CHANNEL_RELEASES] = "the probes on frees",
@@ -25,12 +31,26 @@ static void write_fetch(const struct uprobe *uprobe, const struct probe_site *si
 			char fetch[LONGEST_FETCH])
 {
 	const struct processor *processor = uprobe->processor;
-	int length = snprintf(fetch, LONGEST_FETCH, "site=\\%zu sp=%s caller=%s", uprobe->site_count,
-			      processor->stack_pointer, processor->return_address);
+	bool releases = heap_function_releases(site->function);
+	size_t length = (size_t)snprintf(fetch, LONGEST_FETCH, "site=\\%zu", uprobe->site_count);
 
-	for (int i = 0; i < HEAP_ARGUMENTS; i++)
-		length += snprintf(fetch + length, LONGEST_FETCH - (size_t)length, " arg%d=%s", i + 1,
-				   processor->register_names[site->entry.arguments[i]]);
+	for (int i = 0; i < (releases ? RELEASE_ARGUMENTS : HEAP_ARGUMENTS); i++)
+		length +=
+			(size_t)snprintf(fetch + length, LONGEST_FETCH - length, " arg%d=%s", i + 1,
+					 processor->register_names[site->entry.arguments[i]]);
+	if (!releases)
+		snprintf(fetch + length, LONGEST_FETCH - length, " sp=%s caller=%s",
+			 processor->stack_pointer, processor->return_address);
+}
+
+static int probe_result(struct uprobe *uprobe, struct probe_name *events, enum channel_kind kind,
+			int fd, uint64_t offset)
+{
+	char fetch[LONGEST_FETCH];
+
+	snprintf(fetch, sizeof(fetch), "sp=%s", uprobe->processor->stack_pointer);
+	return user_probes_add(&uprobe->probes, &events[kind], kind == CHANNEL_RETURNS, fd, offset,
+			       fetch);
 }
 
 static int probe_site(struct uprobe *uprobe, struct probe_name *events, int fd,
@@ -48,8 +68,7 @@ static int probe_site(struct uprobe *uprobe, struct probe_name *events, int fd,
 	err = user_probes_add(&uprobe->probes, &events[kind], false, fd, site->offset, fetch);
 	if (err || site->returns != RETURN_PROBED)
 		return err;
-	return user_probes_add(&uprobe->probes, &events[CHANNEL_RETURNS], true, fd, site->offset,
-			       "");
+	return probe_result(uprobe, events, CHANNEL_RETURNS, fd, site->offset);
 }
 
 static int probe_file(struct uprobe *uprobe, struct probe_name *events, const struct survey *survey,
@@ -60,13 +79,13 @@ static int probe_file(struct uprobe *uprobe, struct probe_name *events, const st
 	for (size_t i = 0; i < survey->site_count && !err; i++)
 		err = probe_site(uprobe, events, survey->fd, &survey->sites[i]);
 	for (size_t i = 0; i < survey->exit_count && !err; i++)
-		err = user_probes_add(&uprobe->probes, &events[CHANNEL_EXITS], false, survey->fd,
-				      survey->exits[i], "");
+		err = probe_result(uprobe, events, CHANNEL_EXITS, survey->fd, survey->exits[i]);
 	if (err)
-		return error_set(error, err,
-				 "cannot put a probe in %s: %s\n"
-				 "  this needs Linux 5.5 or later; error_log in tracefs may say more",
-				 survey->path, strerror(-err));
+		return error_set(
+			error, err,
+			"cannot put a probe in %s: %s\n"
+			"  this needs Linux 5.5 or later; error_log in tracefs may say more",
+			survey->path, strerror(-err));
 	return 0;
 }
 
@@ -90,6 +109,45 @@ static int read_format(const struct uprobe *uprobe, struct channel *channel, uin
 	return err;
 }
 
+/* Where the frames of a running target's first thread begin; or 0. */
+static uint64_t top_of_main_stack(const struct uprobe *uprobe)
+{
+	char *stat = uprobe->options.command ?
+			     NULL :
+			     slurp(AT_FDCWD, NULL, "/proc/%d/stat", uprobe->target.pids.ids[0]);
+	const char *field = stat ? strrchr(stat, ')') : NULL;
+	uint64_t top;
+
+	for (int i = 0; field && i < STAT_FIELDS_FROM_STATE_TO_STACK; i++)
+		field = strchr(field + 1, ' ');
+	top = field ? strtoull(field, NULL, 10) : 0;
+	free(stat);
+	return top;
+}
+
+/*
+ * A copy that runs off the end of the stack takes page faults, which cost as much as a trap. So
+ * near the one top that is known beforehand, a filter hands the hit to an event that copies less.
+ */
+static int subscribe(struct uprobe *uprobe, struct subscription_options options,
+		     struct error *error)
+{
+	uint64_t top = options.user_stack_bytes > SHALLOW_STACK ? top_of_main_stack(uprobe) : 0;
+	char filter[96];
+	int err;
+
+	if (top < SHALLOW_STACK)
+		return stream_subscribe(uprobe->stream, &options, NULL, error);
+	options.filter = filter;
+	snprintf(filter, sizeof(filter), "sp < %" PRIu64 " || sp > %" PRIu64, top - SHALLOW_STACK,
+		 top);
+	err = stream_subscribe(uprobe->stream, &options, NULL, error);
+	snprintf(filter, sizeof(filter), "sp >= %" PRIu64 " && sp <= %" PRIu64, top - SHALLOW_STACK,
+		 top);
+	options.user_stack_bytes = SHALLOW_STACK;
+	return err ?: stream_subscribe(uprobe->stream, &options, NULL, error);
+}
+
 static int open_channel(struct uprobe *uprobe, enum channel_kind kind, struct probe_name event,
 			struct error *error)
 {
@@ -111,7 +169,7 @@ static int open_channel(struct uprobe *uprobe, enum channel_kind kind, struct pr
 	uprobe->channels = channel;
 	err = read_format(uprobe, channel, &options.tracepoint, error);
 	if (!err)
-		err = stream_subscribe(uprobe->stream, &options, NULL, error);
+		err = subscribe(uprobe, options, error);
 	if (err)
 		return err;
 	err = anchors_add_tracepoint(uprobe->anchors, options.tracepoint);

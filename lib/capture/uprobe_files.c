@@ -127,10 +127,11 @@ static int refuse_unless_allocating(const struct inventory *inventory, struct er
 	const struct survey *program = inventory->program;
 
 	if (!program && inventory->pid)
-		return error_set(error, -ENOEXEC,
-				 "cannot trace process %d: it has mapped no code that we can read\n"
-				 "  \"perf-prof kmemleak -p %d\" traces what it has from the kernel",
-				 inventory->pid, inventory->pid);
+		return error_set(
+			error, -ENOEXEC,
+			"cannot trace process %d: it has mapped no code that we can read\n"
+			"  \"perf-prof kmemleak -p %d\" traces what it has from the kernel",
+			inventory->pid, inventory->pid);
 	/* Of a command that is odd in other ways, the mappings will tell. */
 	if (!program || inventory->allocates ||
 	    (!inventory->pid && !program->flaw &&
@@ -199,10 +200,12 @@ static void warn_of_unread_program(struct uprobe *uprobe, pid_t pid)
 	if (is_first_word_on(uprobe, NULL))
 		notes_say(uprobe->options.warnings,
 			  "some allocations may not be traced: the program of process %d "
-			  "was gone before we could read it", pid);
+			  "was gone before we could read it",
+			  pid);
 }
 
-int files_notice(struct uprobe *uprobe, const struct mappings *mappings, pid_t pid, uint64_t address, bool is_program)
+int files_notice(struct uprobe *uprobe, const struct mappings *mappings, pid_t pid,
+		 uint64_t address, bool is_program)
 {
 	size_t known = uprobe->survey_count;
 	struct survey *survey;
@@ -218,7 +221,8 @@ int files_notice(struct uprobe *uprobe, const struct mappings *mappings, pid_t p
 		 !survey->allocator)
 		warn_of(uprobe, survey, lack_of_allocator(survey), NULL);
 	else if (survey->allocator && uprobe->survey_count > known)
-		warn_of(uprobe, survey, "brings an allocator that could be probed only after it began",
+		warn_of(uprobe, survey,
+			"brings an allocator that could be probed only after it began",
 			"  launch that program itself, or attach to it with -p once it runs");
 	return 0;
 }
@@ -228,7 +232,8 @@ static int notice_mapping(void *context, const struct mapping *mapping, const ch
 	const struct inventory *inventory = context;
 
 	return strchr(access, 'x') && *mapping->path == '/' ?
-		       files_notice(inventory->uprobe, inventory->mappings, inventory->pid, mapping->start, false) :
+		       files_notice(inventory->uprobe, inventory->mappings, inventory->pid,
+				    mapping->start, false) :
 		       0;
 }
 

@@ -40,7 +40,8 @@ const struct heap_function heap_functions[] = {
 	{ "_Znwm", HEAP_NEWS, .size = 1, .label = NEW },
 	{ "_ZnwmRKSt9nothrow_t", HEAP_NEWS, .size = 1, .label = NEW },
 	{ "_ZnwmSt11align_val_t", HEAP_NEWS, .size = 1, .alignment = 2, .label = NEW },
-	{ "_ZnwmSt11align_val_tRKSt9nothrow_t", HEAP_NEWS, .size = 1, .alignment = 2, .label = NEW },
+	{ "_ZnwmSt11align_val_tRKSt9nothrow_t", HEAP_NEWS, .size = 1, .alignment = 2,
+	  .label = NEW },
 	{ "_Znam", HEAP_NEWS, .size = 1, .label = NEW_ARRAY },
 	{ "_ZnamRKSt9nothrow_t", HEAP_NEWS, .size = 1, .label = NEW_ARRAY },
 	{ "_ZnamSt11align_val_t", HEAP_NEWS, .size = 1, .alignment = 2, .label = NEW_ARRAY },
@@ -70,11 +71,11 @@ static const struct {
 	const char *text, *allocator;
 	bool is_prefix;
 } signs[] = {
-	{ "je_", "jemalloc", true },	  { "_rjem_", "jemalloc", true },
-	{ "tc_", "tcmalloc", true },	  { "mi_", "mimalloc", true },
-	{ "mallocx", "jemalloc" },	  { "mallctl", "jemalloc" },
+	{ "je_", "jemalloc", true },	     { "_rjem_", "jemalloc", true },
+	{ "tc_", "tcmalloc", true },	     { "mi_", "mimalloc", true },
+	{ "mallocx", "jemalloc" },	     { "mallctl", "jemalloc" },
 	{ "gnu_get_libc_version", "glibc" }, { "_int_malloc", "glibc" },
-	{ "__libc_malloc_impl", "musl" }, { "__dls2b", "musl" },
+	{ "__libc_malloc_impl", "musl" },    { "__dls2b", "musl" },
 };
 
 static const struct heap_function *function_named(const char *name)

@@ -27,11 +27,11 @@ struct channel {
 	uint32_t fields; /* where struct entry_fields lies in a record */
 };
 
-/* What a probe on a function's entry fetches. */
+/* What a probe on a function's entry fetches. One on a free stops after two arguments. */
 struct entry_fields {
 	uint64_t site; /* an index */
-	uint64_t stack_pointer, return_address;
 	uint64_t arguments[HEAP_ARGUMENTS];
+	uint64_t stack_pointer, return_address;
 };
 
 struct known_stack;
@@ -75,8 +75,8 @@ struct uprobe {
 /* Surveys what the target has mapped or will start with, and refuses it if that is no use. */
 int files_find(struct uprobe *uprobe, struct error *error);
 /* Surveys what a process has mapped since, and warns of what has been missed. */
-int files_notice(struct uprobe *uprobe, const struct mappings *mappings, pid_t pid, uint64_t address,
-		 bool is_program);
+int files_notice(struct uprobe *uprobe, const struct mappings *mappings, pid_t pid,
+		 uint64_t address, bool is_program);
 int files_notice_all(struct uprobe *uprobe, const struct process *process);
 /* The survey of the code at an address, with the bias of its file; or NULL. */
 const struct survey *files_at(const struct uprobe *uprobe, const struct mappings *mappings,

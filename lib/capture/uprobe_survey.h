@@ -10,7 +10,8 @@
 enum site_return {
 	RETURN_UNSEEN,
 	RETURN_PROBED, /* the kernel swaps the return address, which no exception can pass */
-	RETURN_BY_EXITS, /* a breakpoint on each return instruction: slower, but nothing is swapped */
+	RETURN_BY_EXITS, /* a breakpoint on each return instruction: slower, but nothing is swapped
+			  */
 };
 
 /* A function that is to be probed. */
@@ -44,5 +45,6 @@ struct survey_options {
 };
 
 /* `pid` has the file mapped; or it is 0. NULL if memory runs out. */
-struct survey *survey_new(int fd, const char *path, pid_t pid, const struct survey_options *options);
+struct survey *survey_new(int fd, const char *path, pid_t pid,
+			  const struct survey_options *options);
 void survey_free(struct survey *survey);

@@ -54,9 +54,9 @@ static int open_if_named(void *context, const struct mapping *mapping, const cha
 	    !(is_named(mapping->path, maker->path) || is_named(mapping->path, maker->spec->file) ||
 	      is_named(basename(mapping->path), maker->spec->file)))
 		return 0;
-	maker->fd = elf_file_open(AT_FDCWD, "/proc/%d/map_files/%llx-%llx", maker->pid,
-				  (unsigned long long)mapping->start,
-				  (unsigned long long)mapping->end);
+	maker->fd =
+		elf_file_open(AT_FDCWD, "/proc/%d/map_files/%llx-%llx", maker->pid,
+			      (unsigned long long)mapping->start, (unsigned long long)mapping->end);
 	if (maker->fd < 0)
 		maker->fd = elf_file_open(AT_FDCWD, "/proc/%d/root/%s", maker->pid, mapping->path);
 	return maker->fd >= 0;
@@ -78,17 +78,18 @@ static int open_file(struct maker *maker)
 		maker->fd = elf_file_open(AT_FDCWD, "%s", name);
 	if (maker->fd < 0)
 		return error_usage(maker->error,
-				   "cannot open %s: %s (in %s)\n  name a program or a library", name,
-				   strerror(-maker->fd), maker->spec->text);
+				   "cannot open %s: %s (in %s)\n  name a program or a library",
+				   name, strerror(-maker->fd), maker->spec->text);
 	if (code_file_open(&maker->file, maker->fd, processor_native()))
 		return error_usage(maker->error,
 				   "%s is no 64-bit program or library for this processor (in %s)",
 				   name, maker->spec->text);
 	if (code_file_is_go(&maker->file))
-		return error_usage(maker->error,
-				   "cannot make %s: Go moves its stacks, and has its own calling convention\n"
-				   "  Go's own profiler, runtime/pprof, sees its heap",
-				   maker->spec->text);
+		return error_usage(
+			maker->error,
+			"cannot make %s: Go moves its stacks, and has its own calling convention\n"
+			"  Go's own profiler, runtime/pprof, sees its heap",
+			maker->spec->text);
 	return 0;
 }
 
@@ -130,8 +131,9 @@ static int find_functions(struct maker *maker)
 	if (maker->guess.best)
 		error_append(maker->error, "\n  did you mean %s?", maker->guess.best);
 	else
-		error_append(maker->error, "\n  it may be inlined or stripped; \"nm\" lists the names, "
-					   "and those of C++ are given mangled");
+		error_append(maker->error,
+			     "\n  it may be inlined or stripped; \"nm\" lists the names, "
+			     "and those of C++ are given mangled");
 	return err;
 }
 
@@ -139,14 +141,16 @@ static int add_probe(const struct maker *maker, struct probe_name *event, bool o
 		     uint64_t address, const char *fetch)
 {
 	uint64_t offset;
-	int err = code_file_offset(&maker->file, address, &offset) ?
-			  user_probes_add(maker->probes, event, on_return, maker->fd, offset, fetch) :
-			  -EFAULT;
+	int err =
+		code_file_offset(&maker->file, address, &offset) ?
+			user_probes_add(maker->probes, event, on_return, maker->fd, offset, fetch) :
+			-EFAULT;
 
 	/* Two functions may share a return instruction. */
 	if (!err || err == -EEXIST)
 		return 0;
-	return error_set(maker->error, err, "cannot make %s: %s\n  error_log in tracefs may say more",
+	return error_set(maker->error, err,
+			 "cannot make %s: %s\n  error_log in tracefs may say more",
 			 maker->spec->text, strerror(-err));
 }
 
@@ -175,12 +179,14 @@ static int add_exit_probes(struct maker *maker, struct user_event *event)
 	snprintf(fetch, sizeof(fetch), "retval=%s sp=%s", processor->result,
 		 processor->stack_pointer);
 	for (size_t i = 0; i < maker->count; i++)
-		event->has_returned |= !flow_find_exits(&maker->file, &maker->functions[i], &exits[i]);
+		event->has_returned |=
+			!flow_find_exits(&maker->file, &maker->functions[i], &exits[i]);
 	if (event->has_returned && (hazard = return_probe_hazard(maker)))
-		return error_usage(maker->error,
-				   "cannot make %s safely: not all of its returns can be found, and it %s\n"
-				   "  probe the function that it ends by calling, or its caller",
-				   maker->spec->text, hazard);
+		return error_usage(
+			maker->error,
+			"cannot make %s safely: not all of its returns can be found, and it %s\n"
+			"  probe the function that it ends by calling, or its caller",
+			maker->spec->text, hazard);
 	for (size_t i = 0; i < maker->count && !err; i++) {
 		if (event->has_returned)
 			exits[i] = (struct flow_places){
@@ -204,8 +210,8 @@ static int add_entry_probe(struct maker *maker, const struct code_function *func
 	size_t length = 0;
 
 	for (int i = 0; i < PROCESSOR_ARGUMENTS; i++)
-		length += (size_t)snprintf(fetch + length, sizeof(fetch) - length, "arg%d=%s ", i + 1,
-					   processor->register_names[entry.arguments[i]]);
+		length += (size_t)snprintf(fetch + length, sizeof(fetch) - length, "arg%d=%s ",
+					   i + 1, processor->register_names[entry.arguments[i]]);
 	snprintf(fetch + length, sizeof(fetch) - length, "sp=%s", processor->stack_pointer);
 	return add_probe(maker, event, false, entry.address, fetch);
 }
@@ -217,10 +223,11 @@ static int check_target(const struct maker *maker)
 
 	if (target && (target->cpus.count || target->tids.count ||
 		       !(target->pids.count || maker->scope->launches)))
-		return error_usage(maker->error,
-				   "%s is traced in whole processes, and only in those that you name\n"
-				   "  give -p PID or a command, and none of -t, -C and --cgroups",
-				   maker->spec->text);
+		return error_usage(
+			maker->error,
+			"%s is traced in whole processes, and only in those that you name\n"
+			"  give -p PID or a command, and none of -t, -C and --cgroups",
+			maker->spec->text);
 	return user_probes_check(maker->probes->tracefs, maker->error);
 }
 

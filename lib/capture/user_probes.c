@@ -15,7 +15,7 @@
 #include "util/slurp.h"
 
 #define READER_NICENESS (-15)
-#define RELEASE(major, minor, patch) ((major) * 1000000U + (minor) * 1000U + (patch))
+#define RELEASE(major, minor, patch) ((major)*1000000U + (minor)*1000U + (patch))
 
 void user_probes_hurry(void)
 {
@@ -81,7 +81,8 @@ const char *user_probes_return_hazard(pid_t pid)
 		 strstr(status, "\nSeccomp:") && !strstr(status, "\nSeccomp:\t0") &&
 		 ((release >= RELEASE(6, 11, 0) && release < RELEASE(6, 12, 14)) ||
 		  (release >= RELEASE(6, 13, 0) && release < RELEASE(6, 13, 3))))
-		hazard = "runs under seccomp, which on this kernel refuses a return probe's system call";
+		hazard =
+			"runs under seccomp, which on this kernel refuses a return probe's system call";
 	free(status);
 	return hazard;
 }

@@ -150,7 +150,8 @@ uint64_t code_file_slot(const struct code_file *file, uint64_t slot)
 		for (int i = 0; data && gelf_getrela(data, i, &relocation); i++) {
 			if (relocation.r_offset == slot && !relocation.r_addend &&
 			    gelf_getsym(symbols, (int)GELF_R_SYM(relocation.r_info), &symbol) &&
-			    symbol.st_shndx != SHN_UNDEF && GELF_ST_TYPE(symbol.st_info) == STT_FUNC)
+			    symbol.st_shndx != SHN_UNDEF &&
+			    GELF_ST_TYPE(symbol.st_info) == STT_FUNC)
 				return symbol.st_value;
 		}
 	}

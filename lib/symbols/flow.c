@@ -110,7 +110,8 @@ static void follow_path(struct walk *walk, uint64_t address)
 	struct instruction instruction;
 
 	for (; !table_get(&walk->seen, address); address += instruction.length) {
-		if (walk->seen.count == MOST_INSTRUCTIONS || table_put(&walk->seen, address, walk) ||
+		if (walk->seen.count == MOST_INSTRUCTIONS ||
+		    table_put(&walk->seen, address, walk) ||
 		    !code_file_decode(walk->file, address, &instruction)) {
 			lose_track(walk, address);
 			return;

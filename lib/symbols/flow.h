@@ -24,7 +24,8 @@ struct flow_places {
 struct flow_entry flow_find_entry(struct code_file *file, const struct code_function *function,
 				  unsigned int wanted);
 
-/* Its return instructions, and those of what it ends by jumping to. False if some may be missing. */
+/* Its return instructions, and those of what it ends by jumping to. False if some may be missing.
+ */
 bool flow_find_exits(struct code_file *file, const struct code_function *function,
 		     struct flow_places *exits);
 

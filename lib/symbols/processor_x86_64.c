@@ -14,7 +14,18 @@
 #define ESCAPED 0x100 /* added to an opcode for each step away from the first map */
 #define VECTOR 0x400
 
-enum { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9 };
+enum {
+	RAX,
+	RCX,
+	RDX,
+	RBX,
+	RSP,
+	RBP,
+	RSI,
+	RDI,
+	R8,
+	R9
+};
 
 /*
  * What follows each opcode:
@@ -250,7 +261,8 @@ static void describe(const struct parts *parts, uint64_t end, struct instruction
 	else if (flow == FLOW_SLOT || (parts->opcode == 0x8d && parts->relative))
 		instruction->target = end + (uint64_t)parts->displacement;
 	instruction->emulated = is_emulated(parts);
-	instruction->written = register_written(parts);
+	instruction->written =
+		(int8_t)(writes_only_flags(parts) ? NO_REGISTER : register_written(parts));
 	instruction->plain = writes_only_flags(parts) ||
 			     (instruction->written != NO_REGISTER && instruction->written != RSP);
 	if (parts->rex & REX_W && (parts->opcode == 0x89 || parts->opcode == 0x8b))
@@ -290,8 +302,12 @@ const struct processor processor_x86_64 = {
 	.result = "%ax",
 	.return_address = "+0(%sp)",
 	.arguments = { RDI, RSI, RDX, RCX, R8, R9 },
-	.perf_numbers = { [ROLE_SP] = 7, [ROLE_FP] = 6, [ROLE_BASE] = 1, [ROLE_LINK] = 8,
-			  [ROLE_PC] = 8, [ROLE_RESULT] = 0 },
+	.perf_numbers = { [ROLE_SP] = 7,
+			  [ROLE_FP] = 6,
+			  [ROLE_BASE] = 1,
+			  [ROLE_LINK] = 8,
+			  [ROLE_PC] = 8,
+			  [ROLE_RESULT] = 0 },
 	.dwarf_numbers = { [ROLE_SP] = 7, [ROLE_FP] = 6, [ROLE_BASE] = 3, [ROLE_LINK] = 16 },
 	.pushed_by_call = 8,
 	.code_mask = UINT64_MAX,

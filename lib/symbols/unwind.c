@@ -15,7 +15,10 @@
 #define CACHED_RULES (1 << 15)
 
 /* Besides the roles. The CFA is the stack pointer of the caller. */
-enum { BASE_CFA = UNWOUND_ROLES, BASE_UNKNOWN };
+enum {
+	BASE_CFA = UNWOUND_ROLES,
+	BASE_UNKNOWN
+};
 
 /* A register plus an offset, or what is stored there. */
 struct place {
@@ -161,7 +164,8 @@ static enum rule_kind boil_down(const struct processor *processor, Dwarf_Frame *
 	size_t count;
 	bool signal;
 
-	if (dwarf_frame_info(frame, NULL, NULL, &signal) < 0 || dwarf_frame_cfa(frame, &ops, &count))
+	if (dwarf_frame_info(frame, NULL, NULL, &signal) < 0 ||
+	    dwarf_frame_cfa(frame, &ops, &count))
 		return RULE_MISSING;
 	places[ROLE_SP] = place_of(processor, ops, count, false);
 	for (uint8_t role = ROLE_SP + 1; role < UNWOUND_ROLES; role++) {

@@ -1,21 +1,26 @@
 """What the uprobe engine costs a program, beside plain entry and return probes."""
 import json
 import os
-import re
 import subprocess
+import time
 from pathlib import Path
 
 from support import engines, harness, measure, redis
+from support.harness import Puppet
 
-PAIRS = 100000
+PAIRS = 50000
 REQUESTS = 50000
 LIBRARIES = {"glibc": "libc.so.6", "jemalloc": "libjemalloc.so.2"}
 
 
-def time_loop(allocator, *wrapper):
-    program = harness.workload("heap-loop.c", *engines.linking(allocator))
-    run = subprocess.run([*wrapper, program, str(PAIRS)], check=True, capture_output=True, text=True)
-    return float(re.search(r"([\d.]+) ns a pair", run.stdout)[1])
+def time_pairs(puppet):
+    puppet.order("churn 1000")
+    start = time.monotonic_ns()
+    puppet.order(f"churn {PAIRS}")
+    elapsed = time.monotonic_ns() - start
+    puppet.process.stdin.close()
+    puppet.process.wait(harness.TIMEOUT)
+    return elapsed / PAIRS
 
 
 def lost_events():
@@ -26,20 +31,32 @@ def lost_events():
 def compare_pairs(allocator):
     library = subprocess.run(["cc", f"-print-file-name={LIBRARIES[allocator]}"], check=True,
                              capture_output=True, text=True).stdout.strip()
+    program = harness.workload("heap-puppet.c", *engines.linking(allocator))
+    ours = ["heap", "--engine", "uprobe", "--json", "report.json", "-o", "report"]
     lost = []
 
-    def ours():
-        time = time_loop(allocator, harness.perf_prof(), "heap", "--engine", "uprobe", "-q",
-                         "--json", "report.json", "--")
-        lost.append(lost_events())
-        return time
+    def plain():
+        return time_pairs(Puppet(harness.BUILD / "tests/bench/plain_uprobes", library, program))
 
-    times = measure.interleave({
-        "ours": ours,
-        "plain": lambda: time_loop(allocator, harness.BUILD / "tests/bench/plain_uprobes", library)})
+    def launched():
+        result = time_pairs(Puppet(harness.perf_prof(), *ours, "-q", "--", program))
+        lost.append(lost_events())
+        return result
+
+    def attached():
+        puppet = Puppet(program)
+        puppet.order("hello")
+        run = harness.start(*ours, "-p", puppet.pid)
+        result = time_pairs(puppet)
+        run.wait()
+        lost.append(lost_events())
+        return result
+
+    times = measure.interleave({"plain": plain, "attached": attached, "launched": launched})
     measure.show(f"{allocator}: ns for a malloc/free pair, with plain probes", times["plain"])
-    measure.show(f"{allocator}: ns with ours", times["ours"])
-    measure.ratio(f"{allocator}: ours / plain", times["ours"], times["plain"], at_most=0.5)
+    for how in "attached", "launched":
+        measure.show(f"{allocator}: ns with ours, {how}", times[how])
+        measure.ratio(f"{allocator}: ours, {how} / plain", times[how], times["plain"], at_most=0.5)
     measure.show(f"{allocator}: events lost in all rounds", [sum(lost)], at_most=0)
 
 

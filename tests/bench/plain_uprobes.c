@@ -38,9 +38,11 @@ static int probe(struct yardstick *yardstick, uint64_t address, bool on_return)
 	char fetch[32];
 
 	snprintf(fetch, sizeof(fetch), "value=%s",
-		 on_return ? processor->result : processor->register_names[processor->arguments[0]]);
+		 on_return ? processor->result :
+			     processor->register_names[processor->arguments[0]]);
 	if (!parser || !code_file_offset(&yardstick->file, address, &offset) ||
-	    user_probes_add(&yardstick->probes, &name, on_return, yardstick->file.fd, offset, fetch) ||
+	    user_probes_add(&yardstick->probes, &name, on_return, yardstick->file.fd, offset,
+			    fetch) ||
 	    tracefs_load_format(&yardstick->tracefs, parser, name.text, &format, &yardstick->error))
 		return -1;
 	options.tracepoint = (uint64_t)format->id;
@@ -53,7 +55,8 @@ static int probe(struct yardstick *yardstick, uint64_t address, bool on_return)
 static int consider(void *context, const char *name, const struct code_function *function)
 {
 	if (!strcmp(name, "malloc"))
-		return probe(context, function->address, false) ?: probe(context, function->address, true);
+		return probe(context, function->address, false) ?:
+			       probe(context, function->address, true);
 	return strcmp(name, "free") != 0 ? 0 : probe(context, function->address, false);
 }
 
@@ -66,7 +69,8 @@ static int discard(void *context, void *tag, const struct sample *sample)
 int main(int argc, char **argv)
 {
 	struct target target = { 0 };
-	struct stream_options options = { &target, .ring_bytes_wanted = USER_RING_BYTES, .watermark = 5 };
+	struct stream_options options = { &target, .ring_bytes_wanted = USER_RING_BYTES,
+					  .watermark = 5 };
 	static struct yardstick yardstick;
 	int gate[2], status;
 	pid_t child;

@@ -79,11 +79,12 @@ TEST(random_bytes_never_decode_past_their_end)
 
 #ifdef __x86_64__
 
-#define FUNCTION(name, body)                                                             \
-	__asm__(".pushsection .text\n.type " name ", @function\n" name ":\n.cfi_startproc\n" \
-		body "\n.cfi_endproc\n.size " name ", . - " name "\n.popsection")
+#define FUNCTION(name, body)                                                                      \
+	__asm__(".pushsection .text\n.type " name ", @function\n" name ":\n.cfi_startproc\n" body \
+		"\n.cfi_endproc\n.size " name ", . - " name "\n.popsection")
 
 FUNCTION("tests_first", "endbr64; test %rdi, %rdi; je 1f; ret; 1: ret");
+FUNCTION("compares_first", "cmp $4096, %rdi; ja 1f; 1: ret");
 FUNCTION("copies_first", "mov %rdi, %r10; mov $1, %edi; jmp tests_first");
 FUNCTION("loses_argument", "lea 8(%rdi), %rdi; push %rbx; pop %rbx; ret");
 FUNCTION("loops_back", "xor %eax, %eax; 1: cmp %rdi, %rax; jne 1b; ret");
@@ -123,10 +124,11 @@ TEST(a_probe_moves_only_where_the_bytes_prove_it_safe)
 		const char *first_argument;
 		size_t exits; /* 0 if they cannot all be found */
 	} cases[] = {
-		{ "tests_first", 7, "%di", 2 },	   { "copies_first", 8, "%r10", 2 },
-		{ "loses_argument", 0, "%di", 1 }, { "loops_back", 0, "%di", 1 },
-		{ "moves_stack", 0, "%di", 1 },	   { "stores_first", 0, "%di", 2 },
-		{ "switches", 0, "%di", 0 },	   { "never_returns", 3, "%di", 1 },
+		{ "compares_first", 7, "%di", 1 }, { "tests_first", 7, "%di", 2 },
+		{ "copies_first", 8, "%r10", 2 },  { "loses_argument", 0, "%di", 1 },
+		{ "loops_back", 0, "%di", 1 },	   { "moves_stack", 0, "%di", 1 },
+		{ "stores_first", 0, "%di", 2 },   { "switches", 0, "%di", 0 },
+		{ "never_returns", 3, "%di", 1 },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -161,16 +163,20 @@ static bool agrees_with_listing(char *bytes, const char *text, uint64_t address)
 	}
 	if (!processor_x86_64.decode(code, PROCESSOR_LONGEST_CODE, address, &instruction))
 		return false;
-	if (instruction.length != length || (instruction.flow == FLOW_RETURN) != !!strstr(text, "ret\n") ||
-	    (*text == 'j' && !strchr(text, '*') && instruction.target != strtoull(operand, NULL, 16)))
+	if (instruction.length != length ||
+	    (instruction.flow == FLOW_RETURN) != !!strstr(text, "ret\n") ||
+	    (*text == 'j' && !strchr(text, '*') &&
+	     instruction.target != strtoull(operand, NULL, 16)))
 		fail_msg("%" PRIx64 ": %s", address, text);
 	return true;
 }
 
 TEST(objdump_agrees_on_every_instruction_of_the_c_library)
 {
-	FILE *listing = popen("objdump -dw --insn-width=15 -j .text $(cc -print-file-name=libc.so.6) | "
-			      "sed 's/ *$//'", "r");
+	FILE *listing =
+		popen("objdump -dw --insn-width=15 -j .text $(cc -print-file-name=libc.so.6) | "
+		      "sed 's/ *$//'",
+		      "r");
 	size_t known = 0, all = 0;
 	char line[1024];
 

@@ -143,16 +143,11 @@ static const struct {
 	const char *name;
 	void (*run)(void);
 } orders[] = {
-	{ "leak", leak },
-	{ "thread", thread },
-	{ "child", child },
-	{ "grandchildren", grandchildren },
-	{ "busy", busy },
-	{ "align_off_stack", align_off_stack },
-	{ "in_signal", in_signal },
-	{ "big_frame", big_frame },
-	{ "load", load },
-	{ "unload", unload },
+	{ "leak", leak },	    { "thread", thread },
+	{ "child", child },	    { "grandchildren", grandchildren },
+	{ "busy", busy },	    { "align_off_stack", align_off_stack },
+	{ "in_signal", in_signal }, { "big_frame", big_frame },
+	{ "load", load },	    { "unload", unload },
 	{ "hello", nothing },
 };
 

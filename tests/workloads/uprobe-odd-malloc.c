@@ -9,7 +9,10 @@
 
 #include "site.h"
 
-enum { JUMPS = 1001, WAITS };
+enum {
+	JUMPS = 1001,
+	WAITS
+};
 
 static char arena[1 << 20] __attribute__((aligned(16)));
 static size_t used;
