@@ -13,7 +13,7 @@ PYTEST := PERF_PROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest -c tests/py
 REMAKE = -s $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS)) LIBPERF_DIR=$(LIBPERF_DIR)
 
 .PHONY: setup demo test test-guest bench lint format units sanitized fuzzers fuzz-programs \
-	bench-programs test-fresh arm64 coverage
+	bench-programs test-fresh arm64 test-arm64 coverage
 
 $(BUILD)/tests/%.o: FILE_CFLAGS := -iquote tests
 
@@ -49,7 +49,7 @@ test:
 	@$(MAKE) $(REMAKE) all units
 	@$(MAKE) $(REMAKE) sanitized
 	@$(MAKE) $(REMAKE) fuzzers
-	@$(PYTEST) tests
+	@$(PYTEST) tests --ignore tests/arm64
 
 test-guest:
 	@tests/setup build test guest
@@ -94,8 +94,12 @@ ARM64_TOOLS := CC='aarch64-linux-gnu-gcc --sysroot=$(ARM64_ROOT)' AR=aarch64-lin
 
 arm64:
 	@tests/setup build arm64
-	@test -f $(ARM64_ROOT)/ready || tests/release/arm64-sysroot $(ARM64_ROOT)
+	@test -f $(ARM64_ROOT)/ready || tests/arm64/sysroot $(ARM64_ROOT)
 	@$(MAKE) -s -j$(JOBS) BUILD=$(BUILD)/arm64 $(ARM64_TOOLS) all units
+
+test-arm64: arm64
+	@tests/setup test guest arm64-guest
+	@$(PYTEST) tests/arm64
 
 # Every user's runs add to the counts, so all may write them.
 coverage: $(LIBPERF)
