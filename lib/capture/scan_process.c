@@ -242,7 +242,8 @@ static int pause_and_copy(struct look *look)
 		err = freezer_freeze(scan->freezer, pid);
 		err = err ? explain_refusal(look, err) : copy_frozen(look, tries < RESIZE_TRIES);
 		freezer_thaw(scan->freezer, pid);
-		look->pause = clock_now() - began;
+		look->process->resumed = clock_now();
+		look->pause = look->process->resumed - began;
 		if (err != -EAGAIN || tries == RESIZE_TRIES)
 			return err;
 		drain_until(scan, clock_now() + RESIZE_WAIT, -1);
@@ -325,6 +326,8 @@ static int judge(struct look *look)
 
 static int look_once(struct look *look)
 {
+	if (look->process->suspect_count)
+		drain_until(look->scan, look->process->resumed + BETWEEN_LOOKS, -1);
 	return take_copy(look) ?: take_blocks(look) ?: judge(look);
 }
 
@@ -430,7 +433,6 @@ void process_scan_running(struct scan *scan, struct process *process)
 
 	if (!err && has_new_suspects(&look)) {
 		keep_suspects(&look);
-		drain_until(scan, look.time + look.pause + BETWEEN_LOOKS, -1);
 		err = look_once(&look);
 	}
 	if (!err && look.time) {

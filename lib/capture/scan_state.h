@@ -17,6 +17,7 @@ struct process {
 
 	struct block *suspects; /* what the latest look found lost, in order */
 	size_t suspect_count;
+	uint64_t resumed; /* when that look let it go */
 	uint64_t announced; /* the size of copy that the user has been told of */
 	bool seen_off; /* it has had its last scan */
 	bool exited, replaced;

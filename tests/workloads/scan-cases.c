@@ -505,7 +505,8 @@ int main(int argc, char **argv)
 		answer();
 	}
 	cases[i].run();
-	while (waits)
+	if (!waits)
+		return 0;
+	for (;;)
 		answer();
-	return 0;
 }
