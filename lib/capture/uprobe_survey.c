@@ -107,20 +107,22 @@ static bool has_own_operators(const struct survey *survey)
 static int plan_return(struct search *search, struct probe_site *site)
 {
 	bool is_new = site->function->action == HEAP_NEWS;
+	struct survey *survey = search->survey;
 	struct flow_places exits;
 
-	if (heap_function_releases(site->function) ||
-	    (is_new && !has_own_operators(search->survey))) {
+	if (heap_function_releases(site->function) || (is_new && !has_own_operators(survey))) {
 		site->returns = RETURN_UNSEEN;
 		return 0;
 	}
 	if (site->returns == RETURN_PROBED && !search->options->avoids_return_probes)
 		return 0;
 	site->returns = RETURN_BY_EXITS;
-	if (!flow_find_exits(&search->file, &site->code, &exits))
-		search->survey->flaw =
-			is_new ? "has an operator new that cannot be probed safely" :
-				 "has a function whose return this kernel cannot probe safely";
+	if (!flow_find_exits(&search->file, &site->code, &exits)) {
+		snprintf(survey->flaw_text, sizeof(survey->flaw_text),
+			 "has returns of %s that cannot be probed safely",
+			 heap_function_label(site->function));
+		survey->flaw = survey->flaw_text;
+	}
 	return add_exits(search, &exits);
 }
 

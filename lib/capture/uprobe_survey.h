@@ -28,6 +28,7 @@ struct survey {
 	struct stat status;
 	const char *allocator; /* "jemalloc", ...; NULL if the file has none */
 	const char *flaw; /* why some of its allocations cannot be seen, as in "it ..."; or NULL */
+	char flaw_text[80];
 	bool is_go, is_loader, is_self_contained;
 	struct code_function plain_new; /* if that only calls malloc(), so that it needs no probe */
 

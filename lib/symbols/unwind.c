@@ -117,7 +117,7 @@ bool unwind_state_return(const struct processor *processor, struct unwind_state 
 
 static uint8_t role_of(const struct processor *processor, uint64_t dwarf_number)
 {
-	for (uint8_t role = 0; role < UNWOUND_ROLES; role++) {
+	for (enum role role = 0; role < UNWOUND_ROLES; role++) {
 		if (processor->dwarf_numbers[role] == dwarf_number)
 			return role;
 	}
@@ -168,7 +168,7 @@ static enum rule_kind boil_down(const struct processor *processor, Dwarf_Frame *
 	    dwarf_frame_cfa(frame, &ops, &count))
 		return RULE_MISSING;
 	places[ROLE_SP] = place_of(processor, ops, count, false);
-	for (uint8_t role = ROLE_SP + 1; role < UNWOUND_ROLES; role++) {
+	for (enum role role = ROLE_FP; role < UNWOUND_ROLES; role++) {
 		if (dwarf_frame_register(frame, processor->dwarf_numbers[role], room, &ops, &count))
 			return RULE_MISSING;
 		if (role == ROLE_LINK && !count && ops)

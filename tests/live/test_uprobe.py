@@ -51,10 +51,14 @@ def changed_code(pid):
     return 0 if mapped == stored else sum(a != b for a, b in zip(mapped, stored))
 
 
-def probes_of(pids):
+def definitions():
     script = "mount -t tracefs none /sys/kernel/tracing; cat /sys/kernel/tracing/uprobe_events"
-    text = subprocess.run(["unshare", "--mount", "sh", "-c", script], capture_output=True,
+    return subprocess.run(["unshare", "--mount", "sh", "-c", script], capture_output=True,
                           text=True, check=True).stdout
+
+
+def probes_of(pids):
+    text = definitions()
     return [pid for pid in pids if f"perf_prof_{pid}_" in text]
 
 
@@ -282,6 +286,22 @@ def test_a_call_that_is_under_way_returns_after_the_tracer_has_gone(number):
     run.send(number)
     run.wait(None)
     assert [puppet.order(""), puppet.order("")] == ["returned", "inside"]
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="only there is it a system call")
+@pytest.mark.parametrize("allocator", ["glibc", "jemalloc"])
+def test_where_a_return_probe_would_kill_the_return_instructions_are_probed(allocator):
+    puppet = server(*linking(allocator))
+    puppet.order("confine")
+    run = engine.start("-p", puppet.pid,
+                       env={"LD_PRELOAD": str(workload("uprobe-uname.c", "-shared", "-fPIC"))})
+    assert set(re.findall(rf"(.):perf_prof_{run.process.pid}_", definitions())) == {"p"}
+    for order in "leak 3", "resize", "align_off_stack":
+        puppet.order(order)
+    assert [(leak.bytes, leak.frames[0]) for leak in leaks.find(run.stop().stdout, "main")] == [
+        (200000, "realloc"), (1234, "posix_memalign"), (144, "malloc")]
+    # It ends with a jump to memset(), which is an ifunc.
+    assert set(re.findall(r"has returns of (\w+) that cannot", run.stderr)) <= {"calloc"}
 
 
 def test_attaching_to_busy_threads_invents_no_leaks():

@@ -3,10 +3,13 @@
  * What an order leaves allocated, it allocates in the function of that name.
  */
 #include <dlfcn.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -135,6 +138,19 @@ static void unload(void)
 	check(!dlclose(library) && !unlink(argument));
 }
 
+static void confine(void)
+{
+	struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+
+	check(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) &&
+	      !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ 1, &allow }));
+}
+
+static SITE void resize(void)
+{
+	keep(realloc(keep(realloc(keep(calloc(1, 10)), 100000)), 200000));
+}
+
 static void nothing(void)
 {
 }
@@ -148,6 +164,7 @@ static const struct {
 	{ "busy", busy },	    { "align_off_stack", align_off_stack },
 	{ "in_signal", in_signal }, { "big_frame", big_frame },
 	{ "load", load },	    { "unload", unload },
+	{ "confine", confine },	    { "resize", resize },
 	{ "hello", nothing },
 };
 

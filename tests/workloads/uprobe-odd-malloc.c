@@ -49,6 +49,7 @@ SITE void *malloc(size_t size)
 }
 #endif
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 SITE void free(void *block)
 {
 	keep(block);
