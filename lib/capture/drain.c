@@ -30,7 +30,7 @@ static bool find_gap(const struct stream *stream, struct lane *lane, bool unanno
 {
 	struct losses lost;
 
-	if (!lane_count_losses(stream, lane, &lost)) {
+	if (!feeds_count_losses(stream, lane, &lost)) {
 		/* All we know is that the ring was full: take the worst of it. */
 		lost.frees = MAX(lane->told, lane->delivered.frees + unannounced);
 		lost.allocations = 0;

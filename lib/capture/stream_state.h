@@ -1,4 +1,4 @@
-/* What the halves of a stream share: opening events (stream.c) and reading them (drain.c). */
+/* What the parts of a stream share: stream.c, lanes.c, feeds.c and drain.c. */
 #pragma once
 
 #include "capture/counter.h"
@@ -12,7 +12,7 @@ struct subscription {
 	struct subscription_options options;
 	struct perf_event_attr attr;
 	struct sample_layout layout;
-	bool anchors; /* one silent counter for each thread, which its children do not inherit */
+	bool pins; /* one silent counter for each thread, which its children do not inherit */
 	bool cancelled;
 };
 
@@ -74,8 +74,31 @@ struct stream {
 	uint64_t next_cpu_check;
 };
 
+/* In the order in which they are enabled. */
+enum feed_class {
+	FEED_TASKS,
+	FEED_FREES,
+	FEED_ALLOCATIONS
+};
+
+/* Whether a subscription has counters for each thread, and not for whole CPUs or cgroups. */
+bool feeds_follow_threads(const struct stream *stream, const struct subscription *subscription);
+/* Both open the counters of one thread; or, with tid 0, of all that the subscription watches. */
+int feeds_open(struct stream *stream, struct lane *lane, struct subscription *subscription,
+	       pid_t tid);
+int feeds_open_on_all_cpus(struct stream *stream, struct subscription *subscription, pid_t tid,
+			   struct error *error);
+void feeds_close(struct lane *lane, const struct subscription *subscription);
+int feeds_switch(struct stream *stream, enum feed_class class, bool on);
 /* What a lane's counters have lost so far. False if this kernel cannot tell. */
-bool lane_count_losses(const struct stream *stream, const struct lane *lane, struct losses *losses);
+bool feeds_count_losses(const struct stream *stream, const struct lane *lane,
+			struct losses *losses);
+
+/* What all events of a stream have in common. As it is, it describes a dummy. */
+struct perf_event_attr stream_base_attr(const struct stream *stream);
+
+int lanes_open(struct stream *stream, struct error *error);
+void lane_close_ring(struct lane *lane);
 
 /*
  * Puts back the events of a CPU that has been offline. 1 if it did, so that events may have been
