@@ -74,7 +74,7 @@ static int probe_site(struct uprobe *uprobe, struct probe_name *events, int fd,
 static int probe_file(struct uprobe *uprobe, struct probe_name *events, const struct survey *survey,
 		      struct error *error)
 {
-	int err = 0;
+	int err = survey->site_count && survey->fd < 0 ? -EMFILE : 0;
 
 	for (size_t i = 0; i < survey->site_count && !err; i++)
 		err = probe_site(uprobe, events, survey->fd, &survey->sites[i]);
@@ -82,10 +82,9 @@ static int probe_file(struct uprobe *uprobe, struct probe_name *events, const st
 		err = probe_result(uprobe, events, CHANNEL_EXITS, survey->fd, survey->exits[i]);
 	if (err)
 		return error_set(
-			error, err,
-			"cannot put a probe in %s: %s\n"
-			"  this needs Linux 5.5 or later; error_log in tracefs may say more",
-			survey->path, strerror(-err));
+			error, err, "cannot put a probe in %s: %s\n  %s", survey->path,
+			strerror(-err),
+			user_probes_advice(err, "this needs Linux 5.5; see error_log in tracefs"));
 	return 0;
 }
 

@@ -114,11 +114,18 @@ static int take_mapping(void *context, const struct mapping *mapping, const char
 {
 	struct inventory *inventory = context;
 	struct survey *survey = NULL;
-	int err = 0;
+	int err;
 
-	if (strchr(access, 'x') && *mapping->path == '/')
-		err = survey_address(inventory->uprobe, inventory->mappings, inventory->pid,
-				     mapping->start, &survey);
+	if (!strchr(access, 'x') || *mapping->path != '/')
+		return 0;
+	err = survey_address(inventory->uprobe, inventory->mappings, inventory->pid, mapping->start,
+			     &survey);
+	if (!err && !survey && strstr(basename(mapping->path), ".so")) {
+		inventory->uprobe->source.incomplete = true;
+		notes_say(inventory->uprobe->options.warnings,
+			  "cannot read %s, so an allocator in it would not be traced",
+			  mapping->path);
+	}
 	return err || !survey ? err : take_stock(inventory, survey);
 }
 
@@ -153,10 +160,9 @@ static int find_in_process(struct uprobe *uprobe, pid_t pid, struct error *error
 		err = maps_file_visit(pid, take_mapping, &inventory);
 	mappings_free(mappings);
 	if (err && err != -ENOMEM)
-		return error_set(error, err,
-				 "cannot read the mappings of process %d: %s\n"
-				 "  run as root, or with CAP_SYS_PTRACE",
-				 pid, strerror(-err));
+		return error_set(error, err, "cannot read the mappings of process %d: %s\n  %s",
+				 pid, strerror(-err),
+				 user_probes_advice(err, "run as root, or with CAP_SYS_PTRACE"));
 	return err ?: refuse_unless_allocating(&inventory, error);
 }
 

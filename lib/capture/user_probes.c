@@ -22,6 +22,11 @@ void user_probes_hurry(void)
 	setpriority(PRIO_PROCESS, (id_t)gettid(), READER_NICENESS);
 }
 
+const char *user_probes_advice(int failure, const char *otherwise)
+{
+	return failure == -EMFILE || failure == -ENFILE ? "raise \"ulimit -n\"" : otherwise;
+}
+
 int user_probes_check(const struct tracefs *tracefs, struct error *error)
 {
 	int err = probes_available(tracefs, PROBE_USER);
@@ -31,6 +36,9 @@ int user_probes_check(const struct tracefs *tracefs, struct error *error)
 	if (err == -ENOENT)
 		return error_set(error, err,
 				 "this kernel has no uprobes\n  it needs CONFIG_UPROBE_EVENTS");
+	if (err && errno == EMFILE)
+		return error_system(error, "cannot make uprobes: %m\n  %s",
+				    user_probes_advice(-EMFILE, NULL));
 	if (err)
 		return error_set(error, err,
 				 "no right to make uprobes in tracefs\n"

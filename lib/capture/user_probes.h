@@ -15,6 +15,9 @@
 /* Raises the calling thread's priority, so that the target's threads cannot crowd it out. */
 void user_probes_hurry(void);
 
+/* The way out of a failure: `otherwise`, unless descriptors have run out. */
+const char *user_probes_advice(int failure, const char *otherwise);
+
 /* Fails, and says what to do, unless uprobes can be made here. */
 int user_probes_check(const struct tracefs *tracefs, struct error *error);
 
