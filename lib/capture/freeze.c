@@ -66,9 +66,9 @@ struct freezer *freezer_new(pid_t child)
 	return freezer;
 }
 
-static long trace(int request, pid_t tid, long data)
+static long trace(long request, long tid, long data)
 {
-	return syscall(SYS_ptrace, request, tid, 0, data);
+	return syscall(SYS_ptrace, request, tid, 0L, data);
 }
 
 static struct thread *add_thread(struct freezer *freezer, pid_t pid, pid_t tid)
@@ -313,7 +313,8 @@ static void *stand_by(void *context)
 
 struct sweep {
 	struct freezer *freezer;
-	size_t caught;
+	bool may_seize;
+	size_t caught, put_off;
 };
 
 /* A refusal may come from a leader that is dying, and whose number an exec is about to take. */
@@ -341,6 +342,10 @@ static int catch_thread(void *context, pid_t tid)
 
 	if (thread && (thread->state != STATE_RUNNING || thread_has_ended(tid)))
 		return 0;
+	if (!sweep->may_seize && trace(PTRACE_INTERRUPT, tid, 0)) {
+		sweep->put_off += !thread_has_ended(tid);
+		return 0;
+	}
 	err = interrupt(tid);
 	if (err)
 		return thread_has_ended(tid) ? 0 : err;
@@ -348,19 +353,23 @@ static int catch_thread(void *context, pid_t tid)
 	return thread || add_thread(freezer, freezer->freezing, tid) ? 0 : -ENOMEM;
 }
 
-/* Threads may make more until the last of them has stopped. */
+/*
+ * Threads may make more until the last of them has stopped. An exec in a followed process waits for
+ * stops that no reaper can answer, so its few strangers, io_uring's workers, are seized last.
+ */
 static int catch_threads(struct freezer *freezer, pid_t pid)
 {
 	uint64_t deadline = clock_now() + PATIENCE;
-	struct sweep sweep;
+	struct sweep sweep = { 0 };
 	int err;
 
 	do {
-		sweep = (struct sweep){ freezer };
+		sweep = (struct sweep){ freezer,
+					!freezer->following || (sweep.put_off && !sweep.caught) };
 		err = threads_visit(pid, catch_thread, &sweep);
 		if (!err)
 			err = await_stops(freezer, pid, deadline);
-	} while (!err && sweep.caught);
+	} while (!err && (sweep.caught || sweep.put_off));
 	return err;
 }
 

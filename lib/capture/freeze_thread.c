@@ -128,7 +128,8 @@ static size_t read_set(pid_t tid, long set, void *bytes, size_t size)
 {
 	struct iovec room = { bytes, size };
 
-	return syscall(SYS_ptrace, PTRACE_GETREGSET, tid, set, &room) ? 0 : room.iov_len;
+	return syscall(SYS_ptrace, (long)PTRACE_GETREGSET, (long)tid, set, &room) ? 0 :
+										    room.iov_len;
 }
 
 static uint64_t word_at(const unsigned char *bytes, size_t offset)
@@ -171,8 +172,8 @@ void thread_restart_wait(pid_t tid)
 
 	if (read_set(tid, NT_PRSTATUS, &general, sizeof(general)) == sizeof(general) &&
 	    (long long)general.rax == -EINTR && waits_for_ever(&general))
-		syscall(SYS_ptrace, PTRACE_POKEUSER, tid, offsetof(struct user, regs.rax),
-			(long)-ERESTARTNOHAND);
+		syscall(SYS_ptrace, (long)PTRACE_POKEUSER, (long)tid,
+			offsetof(struct user, regs.rax), (long)-ERESTARTNOHAND);
 }
 
 static void read_rest(pid_t tid, const struct user_regs_struct *general,

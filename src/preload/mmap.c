@@ -37,7 +37,8 @@ EXPORT void *mmap(void *hint, size_t size, int protection, int flags, int fd, of
 	bool wanted;
 
 	if (!next_ready())
-		return (void *)syscall(SYS_mmap, hint, size, protection, flags, fd, offset);
+		return (void *)syscall(SYS_mmap, hint, size, (long)protection, (long)flags,
+				       (long)fd, offset);
 	call = call_begin(WIRE_MMAP);
 	wanted = is_wanted(&call, __builtin_return_address(0));
 	if (wanted && flags & MAP_FIXED)
@@ -94,7 +95,7 @@ EXPORT void *mremap(void *old, size_t old_size, size_t size, int flags, ...)
 		target = va_arg(arguments, void *);
 	va_end(arguments);
 	if (!next_ready())
-		return (void *)syscall(SYS_mremap, old, old_size, size, flags, target);
+		return (void *)syscall(SYS_mremap, old, old_size, size, (long)flags, target);
 	call = call_begin(WIRE_MREMAP);
 	if (is_wanted(&call, __builtin_return_address(0)))
 		release = record_release_begin();

@@ -116,7 +116,7 @@ INLINE uint16_t write_stack(const struct call *call, unsigned int ring, uint64_t
 	size_t count = 0;
 
 	if (control->wishes & WIRE_WANTS_COMMS) {
-		syscall(SYS_prctl, PR_GET_NAME, words, 0, 0, 0);
+		syscall(SYS_prctl, PR_GET_NAME, words, 0L, 0L, 0L);
 		count = WIRE_COMM_WORDS;
 	}
 	return (uint16_t)(count + unwind(&call->registers, ring, &self.readable, words + count));

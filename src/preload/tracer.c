@@ -69,7 +69,7 @@ static int send_message(enum wire_topic topic, int other, const char *path)
 		    syscall(SYS_connect, fd, &address,
 			    offsetof(struct sockaddr_un, sun_path) + 1 + sizeof(setting.socket))) &&
 	    TEMP_FAILURE_RETRY(
-		    syscall(SYS_sendto, fd, &message, sizeof(message), MSG_NOSIGNAL, NULL, 0)) > 0)
+		    syscall(SYS_sendto, fd, &message, sizeof(message), MSG_NOSIGNAL, NULL, 0L)) > 0)
 		return fd;
 	syscall(SYS_close, fd);
 	return -1;
@@ -98,7 +98,8 @@ static bool receive_descriptors(int connection, int fds[FDS])
 
 static void *map(size_t size, int flags, int fd, int advice)
 {
-	void *start = (void *)syscall(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, flags, fd, 0);
+	void *start = (void *)syscall(SYS_mmap, NULL, size, (long)(PROT_READ | PROT_WRITE),
+				      (long)flags, (long)fd, 0L);
 
 	if (start == MAP_FAILED)
 		return NULL;
@@ -217,7 +218,7 @@ void tracer_tell(enum wire_topic topic, int other, const char *path)
 void tracer_wake(void)
 {
 	if (!atomic_exchange(&control->bell, 1))
-		syscall(SYS_futex, &control->bell, FUTEX_WAKE, 1, NULL, NULL, 0);
+		syscall(SYS_futex, &control->bell, FUTEX_WAKE, 1L, NULL, NULL, 0L);
 }
 
 bool tracer_await(_Atomic uint32_t *futex, uint32_t value)
@@ -227,7 +228,7 @@ bool tracer_await(_Atomic uint32_t *futex, uint32_t value)
 	if (tracer_gone())
 		return false;
 	tracer_wake();
-	syscall(SYS_futex, futex, FUTEX_WAIT, value, &patience, NULL, 0);
+	syscall(SYS_futex, futex, FUTEX_WAIT, value, &patience, NULL, 0L);
 	return true;
 }
 
