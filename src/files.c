@@ -63,29 +63,16 @@ struct files {
 	struct outfile text; /* closed if a file has taken its place on stdout */
 };
 
-static bool is_stdout(const char *path)
+static bool takes_stdout(const struct files *files)
 {
-	return !strcmp(path, "-") || !strcmp(path, "/dev/stdout");
-}
-
-static bool is_taken(const struct files *files, const char *path)
-{
-	for (size_t i = 0; strcmp(path, "/dev/null") != 0 && i < ARRAY_SIZE(writers); i++) {
-		const char *other = files->paths[i];
-
-		if (other && (!strcmp(other, path) || (is_stdout(other) && is_stdout(path))))
+	for (size_t i = 0; i < ARRAY_SIZE(writers); i++) {
+		if (files->paths[i] && outfile_is_stdout(files->paths[i]))
 			return true;
 	}
 	return false;
 }
 
-static int refuse_twice(const char *path, struct error *error)
-{
-	return error_usage(error, "two reports would both go to %s\n  give each a file of its own",
-			   is_stdout(path) ? "stdout" : path);
-}
-
-static int add_path(struct files *files, size_t index, struct error *error)
+static int add_path(struct files *files, size_t index, struct claims *claims, struct error *error)
 {
 	const struct writer *writer = &writers[index];
 	const char *name = *(const char **)(void *)((char *)&files->options + writer->option);
@@ -93,16 +80,20 @@ static int add_path(struct files *files, size_t index, struct error *error)
 	int err;
 
 	/* Of an option with two files, stdout gets the first. */
-	if (!name || (is_stdout(name) && index && writer[-1].option == writer->option))
+	if (!name || (outfile_is_stdout(name) && index && writer[-1].option == writer->option))
 		return 0;
-	if (asprintf(&path, "%s%s", name, is_stdout(name) || !*name ? "" : writer->suffix) < 0)
+	if (asprintf(&path, "%s%s", name, outfile_is_stdout(name) || !*name ? "" : writer->suffix) <
+	    0)
 		return -ENOMEM;
-	err = is_taken(files, path) ? refuse_twice(path, error) : outfile_check(path, error);
 	files->paths[index] = path;
+	err = outfile_check(path, error);
+	if (!err)
+		err = claims_add(claims, path, CLAIM_WRITE, error);
 	return err || !writer->check ? err : writer->check(path, error);
 }
 
-int files_open(struct files **result, const struct arguments *arguments, struct error *error)
+int files_open(struct files **result, const struct arguments *arguments, struct claims *claims,
+	       struct error *error)
 {
 	const struct files_options *options = arguments_of(arguments, &output_files_group);
 	struct files *files = calloc(1, sizeof(*files));
@@ -115,13 +106,12 @@ int files_open(struct files **result, const struct arguments *arguments, struct 
 	if (options)
 		files->options = *options;
 	for (size_t i = 0; !err && i < ARRAY_SIZE(writers); i++)
-		err = add_path(files, i, error);
-	if (err)
+		err = add_path(files, i, claims, error);
+	if (err || (!files->options.text && takes_stdout(files)))
 		return err;
 	text = files->options.text ? files->options.text : "-";
-	if (is_taken(files, text))
-		return files->options.text ? refuse_twice(text, error) : 0;
-	return outfile_open(&files->text, text, OUTFILE_PRIVATE, error);
+	err = claims_add(claims, text, CLAIM_WRITE, error);
+	return err ? err : outfile_open(&files->text, text, OUTFILE_PRIVATE, error);
 }
 
 void files_close(struct files *files)

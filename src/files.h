@@ -1,13 +1,15 @@
 /* Where reports go: the text's stream, and the files of the Files options. */
 #pragma once
 
+#include "claims.h"
 #include "options.h"
 #include "reports/report.h"
 
 struct files;
 
 /* Tries every path now, and leaves existing files as they are. Close even after a failure. */
-int files_open(struct files **result, const struct arguments *arguments, struct error *error);
+int files_open(struct files **result, const struct arguments *arguments, struct claims *claims,
+	       struct error *error);
 void files_close(struct files *files);
 
 struct files_needs {

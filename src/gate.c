@@ -72,6 +72,8 @@ static void add_growth(int64_t *sum, int64_t part)
 		*sum = INT64_MAX;
 }
 
+typedef bool counts_fn(const struct gate_options *gate, const struct row *row);
+
 static bool surely_counts(const struct gate_options *gate, const struct row *row)
 {
 	return !row->doubt && row_verdict(row) >= gate_verdict(gate);
@@ -84,8 +86,14 @@ static bool may_count(const struct gate_options *gate, const struct row *row)
 	       row_verdict(row) >= gate_verdict(gate);
 }
 
+/* What a scan made of an uncertain object is not kept, so it may have been unreachable. */
+static bool may_count_if_scanned(const struct gate_options *gate, const struct row *row)
+{
+	return row->doubt || may_count(gate, row);
+}
+
 static struct tally measure(const struct gate_options *gate, const struct space_total *space,
-			    bool (*counts)(const struct gate_options *, const struct row *))
+			    counts_fn *counts)
 {
 	struct tally sum = { 0 };
 
@@ -124,7 +132,7 @@ static struct phrase describe(const struct gate_options *gate, const struct prof
 static const char *missing_evidence(const struct profile *profile)
 {
 	if (profile_is_blind(profile))
-		return "no allocation and no free was seen\n"
+		return "no allocation was seen\n"
 		       "  check that the right events and the right program were traced";
 	if (profile->counts.lost_allocations)
 		return "allocation events were lost, and a leak may be among them\n"
@@ -138,6 +146,8 @@ enum exit_status gate_judge(const struct gate_options *gate, const struct profil
 {
 	struct totals totals = profile_totals(profile);
 	const char *missing = missing_evidence(profile);
+	counts_fn *at_worst =
+		profile->origin.traits & ORIGIN_SCANS ? may_count_if_scanned : may_count;
 	enum exit_status status = EXIT_OK;
 
 	if (!gate_is_on(gate))
@@ -154,7 +164,7 @@ enum exit_status gate_judge(const struct gate_options *gate, const struct profil
 	}
 	for (size_t i = 0; status != EXIT_LEAKS && i < totals.count; i++) {
 		const struct space_total *space = &totals.spaces[i];
-		struct tally all = measure(gate, space, may_count);
+		struct tally all = measure(gate, space, at_worst);
 
 		if (exceeds(gate, all)) {
 			notes_say(&console_notes,

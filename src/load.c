@@ -50,7 +50,10 @@ int loader_open(struct loader *loader, const struct arguments *arguments, struct
 		return -ENOMEM;
 	err = options->format ? readers_find(options->format, &loader->format, error) : 0;
 	if (!err)
-		err = output_open(&loader->output, arguments, loader->stacks, error);
+		err = output_open(&loader->output, arguments, error);
+	for (char **path = arguments->operands; !err && *path; path++)
+		err = output_claim(loader->output, strcmp(*path, "-") ? *path : "/dev/stdin",
+				   CLAIM_READ, error);
 	if (err)
 		return err;
 	folders = output_needs(loader->output)->debug_dirs;

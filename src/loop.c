@@ -47,19 +47,21 @@ static int take(void *context, const struct event *event)
 {
 	struct run *run = context;
 
+	/* Past -N the frees still count, or they would leave false leaks. */
+	if (event->kind == EVENT_ALLOC && has_enough_events(run))
+		return 0;
+	/* A replay does not reclaim, so it needs the frees that we skip inside a gap. */
+	if (run->recorder && recorder_take(run->recorder, event))
+		return -ENOMEM;
 	if (event->kind == EVENT_ALLOC || event->kind == EVENT_FREE) {
-		/* Past -N the frees still count, or they would leave false leaks. */
-		if (event->time <= run->skip_until ||
-		    (event->kind == EVENT_ALLOC && has_enough_events(run)))
+		if (event->time <= run->skip_until)
 			return 0;
-		if (run->options->verbosity > 1 && !has_enough_events(run))
+		if (run->event_log && !has_enough_events(run))
 			progress_print_event(run, event);
 		run->events++;
 	} else if (event->kind == EVENT_GAP && take_gap(run, event)) {
 		return -ENOMEM;
 	}
-	if (run->recorder && recorder_take(run->recorder, event))
-		return -ENOMEM;
 	return matcher_take(run->matcher, event);
 }
 
@@ -147,6 +149,8 @@ int loop_run(struct run *run, struct error *error)
 	};
 	int err = 0;
 
+	if (run->options->verbosity > 1)
+		run->event_log = output_stream(run->output);
 	while (!err && !loop.over)
 		err = turn(&loop, error);
 	if (!err)

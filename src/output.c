@@ -27,6 +27,7 @@ struct output {
 	struct suppressions suppressions;
 	struct baseline baseline;
 	struct files *files;
+	struct claims claims;
 };
 
 #define FIELD(name) offsetof(struct show_options, name)
@@ -110,7 +111,8 @@ static int work_out_needs(struct output *output, struct error *error)
 	needs->stacks = files_needs(output->files).stacks || show->view.by == BY_OWNER ||
 			show->view.by == BY_LIBRARY;
 	needs->comms = needs->request.shares || needs->request.objects;
-	needs->verdicts = show->verdict || gate_verdict(&output->gate) != VERDICT_RETAINED;
+	needs->gates_on_verdicts = gate_verdict(&output->gate) != VERDICT_RETAINED;
+	needs->verdicts = show->verdict || needs->gates_on_verdicts;
 	needs->debug_dirs = &show->debug_dirs;
 	if (show->at && parse_moment(show->at, needs, error))
 		return -EINVAL;
@@ -119,6 +121,14 @@ static int work_out_needs(struct output *output, struct error *error)
 				   "%s needs single objects, and of a peak only totals are kept\n"
 				   "  record the run, and give \"report --at\" the peak's time",
 				   object_option(output));
+	if (at_a_peak(needs) && needs->gates_on_verdicts)
+		return error_usage(error,
+				   "--fail-on needs verdicts, and of a peak only totals are kept\n"
+				   "  leave --at out, or gate the peak with --fail-over alone");
+	if (needs->moment == MOMENT_TIME && gate_verdict(&output->gate) == VERDICT_UNREACHABLE)
+		return error_usage(
+			error, "--fail-on unreachable needs a scan, and there may be none by then\n"
+			       "  leave --at out, or gate a snapshot of that time");
 	if (show->view.by != BY_STACK && show->view.style != STYLE_LEAK)
 		return error_usage(error, "--style %s lists stacks, so it cannot go with --by %s",
 				   styles[show->view.style], groupings[show->view.by]);
@@ -127,9 +137,12 @@ static int work_out_needs(struct output *output, struct error *error)
 
 static int read_suppressions(struct output *output, const char *path, struct error *error)
 {
-	FILE *in = fopen(path, "re");
-	int err;
+	int err = output_claim(output, path, CLAIM_READ, error);
+	FILE *in;
 
+	if (err)
+		return err;
+	in = fopen(path, "re");
 	if (!in)
 		return error_system(error, "cannot read the suppressions in %s: %m", path);
 	err = suppressions_read(&output->suppressions, in, path, error);
@@ -147,8 +160,7 @@ static void take_options(const struct arguments *arguments, const struct option_
 		memcpy(options, values ? values : group->defaults, group->size);
 }
 
-int output_open(struct output **result, const struct arguments *arguments,
-		struct stack_table *stacks UNUSED, struct error *error)
+int output_open(struct output **result, const struct arguments *arguments, struct error *error)
 {
 	struct output *output = calloc(1, sizeof(*output));
 	int err;
@@ -158,11 +170,13 @@ int output_open(struct output **result, const struct arguments *arguments,
 		return -ENOMEM;
 	take_options(arguments, &output_show_group, &output->show);
 	take_options(arguments, &output_gate_group, &output->gate);
-	err = files_open(&output->files, arguments, error);
+	err = files_open(&output->files, arguments, &output->claims, error);
 	if (!err)
 		err = work_out_needs(output, error);
 	for (size_t i = 0; !err && i < output->show.suppress.count; i++)
 		err = read_suppressions(output, output->show.suppress.items[i], error);
+	if (!err && output->gate.baseline)
+		err = output_claim(output, output->gate.baseline, CLAIM_READ, error);
 	if (!err && output->gate.baseline)
 		err = baseline_open(&output->baseline, output->gate.baseline, &output->suppressions,
 				    error);
@@ -177,10 +191,16 @@ void output_close(struct output *output)
 {
 	if (!output)
 		return;
+	claims_release(&output->claims);
 	files_close(output->files);
 	baseline_close(&output->baseline);
 	suppressions_release(&output->suppressions);
 	free(output);
+}
+
+int output_claim(struct output *output, const char *path, enum claim_kind kind, struct error *error)
+{
+	return claims_add(&output->claims, path, kind, error);
 }
 
 const struct output_needs *output_needs(const struct output *output)

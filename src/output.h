@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "claims.h"
 #include "options.h"
 #include "profile.h"
 
@@ -22,14 +23,18 @@ struct output_needs {
 	uint64_t moment_time;
 	bool stacks; /* a picture of call stacks was asked for */
 	bool comms;
-	bool verdicts; /* --verdict, or a gate that hangs on one */
+	bool gates_on_verdicts; /* --fail-on growing or unreachable */
+	bool verdicts; /* that, or --verdict */
 	const struct option_list *debug_dirs;
 };
 
 /* Checks the options, reads the suppressions and the baseline, and tries each output path. */
-int output_open(struct output **result, const struct arguments *arguments,
-		struct stack_table *stacks, struct error *error);
+int output_open(struct output **result, const struct arguments *arguments, struct error *error);
 void output_close(struct output *output);
+
+/* Tells of another file that the command uses, and refuses it if it clashes with an output. */
+int output_claim(struct output *output, const char *path, enum claim_kind kind,
+		 struct error *error);
 
 const struct output_needs *output_needs(const struct output *output);
 /* What --top, --allocator and the like have asked for. */
@@ -45,7 +50,10 @@ int output_admit(struct output *output, const struct origin *origin, bool list_o
 /* Finishes a fresh profile, and applies the suppressions. All below take prepared profiles. */
 int output_prepare(const struct output *output, struct profile *profile);
 
-/* Where text goes: stdout or -o. For what a run prints before its final report. */
+/*
+ * Where text goes: stdout or -o. For what a run prints before its final report. This may wait for
+ * the stream, so once the worker has a job that prints, only the worker may ask.
+ */
 FILE *output_stream(const struct output *output);
 /* The text report alone, flushed. */
 int output_write_text(struct output *output, const struct profile *profile, struct error *error);

@@ -14,7 +14,7 @@
 #define MAX_WAITING_STATISTICS 64
 
 struct statistics_job {
-	FILE *out;
+	struct output *output;
 	uint64_t wall_time;
 	struct matcher_stats stats;
 };
@@ -67,9 +67,10 @@ static int write_statistics(void *data, struct error *error UNUSED)
 {
 	struct statistics_job *job = data;
 	const struct matcher_stats *stats = &job->stats;
+	FILE *out = output_stream(job->output);
 
 	console_status("");
-	fprintf(job->out,
+	fprintf(out,
 		"%s \nKMEMLEAK STATS:\n"
 		"ALLOC LIST num %" PRIu64 " mem %" PRIu64 "\n"
 		"FREE LIST  num %" PRIu64 " mem %" PRIu64 "\n"
@@ -77,7 +78,7 @@ static int write_statistics(void *data, struct error *error UNUSED)
 		units_date(job->wall_time).text, stats->counts.live, stats->object_memory,
 		stats->early_frees, stats->early_free_memory, stats->counts.allocations,
 		stats->counts.frees);
-	fflush(job->out);
+	fflush(out);
 	free(job);
 	return 0;
 }
@@ -91,7 +92,7 @@ int progress_print_statistics(const struct run *run)
 	job = malloc(sizeof(*job));
 	if (!job)
 		return -ENOMEM;
-	*job = (struct statistics_job){ output_stream(run->output), clock_read(CLOCK_REALTIME) };
+	*job = (struct statistics_job){ run->output, clock_read(CLOCK_REALTIME) };
 	matcher_stats(run->matcher, &job->stats);
 	if (!worker_submit(run->worker, write_statistics, job))
 		return 0;
@@ -102,7 +103,7 @@ int progress_print_statistics(const struct run *run)
 void progress_print_event(const struct run *run, const struct event *event)
 {
 	const struct origin *origin = &run->plan.source->origin;
-	FILE *out = output_stream(run->output);
+	FILE *out = run->event_log;
 
 	flockfile(out);
 	if (event->payload && origin->print_payload) {
@@ -115,6 +116,7 @@ void progress_print_event(const struct run *run, const struct event *event)
 			fprintf(out, " size=%" PRIu64, event->size);
 	}
 	fputc('\n', out);
+	fflush(out);
 	funlockfile(out);
 }
 

@@ -25,6 +25,7 @@ struct run {
 	struct worker *worker;
 	struct watch *watch;
 	struct recorder *recorder; /* or NULL; the watch owns it */
+	FILE *event_log; /* -vv: the text's stream; else NULL */
 
 	uint64_t events; /* allocations and frees so far */
 	uint64_t skip_until; /* --on-loss reclaim: the end of the latest gap; else 0 */

@@ -53,6 +53,18 @@ unsigned int signals_read(const struct signals *signals)
 	return requests;
 }
 
+bool signals_ask_to_end(void)
+{
+	sigset_t pending;
+
+	sigpending(&pending);
+	for (size_t i = 0; i < ARRAY_SIZE(meanings); i++) {
+		if (meanings[i].request == SIGNAL_END && sigismember(&pending, meanings[i].number))
+			return true;
+	}
+	return false;
+}
+
 void signals_restore(const struct signals *signals)
 {
 	sigset_t mask = signals->inherited_mask;

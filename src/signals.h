@@ -24,6 +24,8 @@ int signals_open(struct signals *signals, struct error *error);
 void signals_close(struct signals *signals);
 
 unsigned int signals_read(const struct signals *signals);
+/* Whether the next read would give SIGNAL_END. */
+bool signals_ask_to_end(void);
 
 /* In a launched command: puts back what we were started with. */
 void signals_restore(const struct signals *signals);

@@ -67,10 +67,11 @@ static int open_source(struct run *run, const struct monitor_context *context, s
 		origin->traits |= ORIGIN_VERDICTS;
 	err = output_admit(run->output, origin, run->plan.list_objects, error);
 	if (!err && needs->moment == MOMENT_TIME &&
-	    (needs->request.objects || needs->request.shares || needs->request.min_age))
+	    (needs->request.objects || needs->request.shares || needs->request.min_age ||
+	     needs->gates_on_verdicts))
 		return error_usage(
 			error,
-			"a live run keeps only totals for --at TIME, not single objects\n"
+			"a live run keeps only totals for --at TIME, not objects or verdicts\n"
 			"  end it then with --duration, or --record it and use \"report --at\"");
 	return err;
 }
@@ -137,6 +138,10 @@ static int start(struct run *run, const struct monitor_context *context, struct 
 		err = check_spare_descriptors(error);
 	if (err)
 		return err;
+	/* A Ctrl-C from before the fork has missed the command, which would run on untraced. */
+	if (context->command && signals_ask_to_end())
+		return error_set(error, -EINTR, "interrupted before %s was launched",
+				 context->command[0]);
 	notes_say(context->notes, "tracing started%s",
 		  context->command || run->options->duration ? "" : "; Ctrl-C gives the report");
 	if (!context->command)
@@ -180,13 +185,17 @@ static bool asks_for_explanation(const struct monitor *monitor, const struct arg
 static int run_monitor(struct run *run, const struct arguments *arguments, struct error *error)
 {
 	struct monitor_context context = make_context(run, arguments);
-	int result;
+	int result = 0;
 
 	if (asks_for_explanation(run->monitor, arguments)) {
 		context.command = NULL;
 		return run->monitor->explain(&context, stdout, error);
 	}
-	result = open_source(run, &context, error);
+	/* With no slash it is looked for in PATH, and is not the file of that name here. */
+	if (context.command && strchr(context.command[0], '/'))
+		result = output_claim(run->output, context.command[0], CLAIM_READ, error);
+	if (!result)
+		result = open_source(run, &context, error);
 	if (!result)
 		result = watch_open(&run->watch, run, arguments, error);
 	if (!result)
@@ -216,18 +225,17 @@ static int trace(const struct command *command, const struct arguments *argument
 	struct run run = {
 		.monitor = command->monitor,
 		.options = arguments_of(arguments, &run_group),
+		.signals.fd = -1,
+		.stacks = budget_stack_table(arguments),
 	};
-	int result = signals_open(&run.signals, error);
+	/* This may wait for the other end of a pipe, so Ctrl-C must still have its usual effect. */
+	int result = run.stacks ? output_open(&run.output, arguments, error) : -ENOMEM;
 
-	if (!result) {
-		run.stacks = budget_stack_table(arguments);
-		result = run.stacks ? output_open(&run.output, arguments, run.stacks, error) :
-				      -ENOMEM;
-	}
-	if (!result) {
+	if (!result)
+		result = signals_open(&run.signals, error);
+	if (!result)
 		result = run_monitor(&run, arguments, error);
-		output_close(run.output);
-	}
+	output_close(run.output);
 	stack_table_free(run.stacks);
 	signals_close(&run.signals);
 	return result;

@@ -38,7 +38,7 @@ static const struct option_spec specs[] = {
 	{ "interval", 'i', OPTION_TIME, FIELD(interval), "MS", "print the top growers this often",
 	  .unit = MILLISECOND },
 	{ "snapshot-dir", 0, OPTION_TEXT, FIELD(snapshot_dir), "DIR",
-	  "where snapshots go (default: here); SIGUSR2 takes one" },
+	  "where snapshots go (this folder); SIGUSR2 takes one" },
 	{ "snapshot-every", 0, OPTION_TIME, FIELD(snapshot_every), "TIME",
 	  "take a snapshot this often", .min = SHORTEST_PERIOD },
 	{ "snapshot-on-growth", 0, OPTION_SIZE, FIELD(snapshot_growth), "SIZE",
@@ -158,9 +158,15 @@ static int submit(struct chore *chore, uint64_t now)
 	return -ENOMEM;
 }
 
-static bool is_stdout(const char *path)
+static int claim_file(struct run *run, const char *option, const char *path, struct error *error)
 {
-	return path && (!strcmp(path, "-") || !strcmp(path, "/dev/stdout"));
+	if (path && outfile_is_stdout(path))
+		return error_usage(
+			error,
+			"--%s cannot share stdout with reports and the command\n"
+			"  name a file; or, for a pipe, /dev/fd/3 with \"3>&1 >report.txt\"",
+			option);
+	return path ? output_claim(run->output, path, CLAIM_WRITE, error) : 0;
 }
 
 static int check_options(const struct watch_options *options, const struct origin *origin,
@@ -172,16 +178,6 @@ static int check_options(const struct watch_options *options, const struct origi
 		return error_usage(error,
 				   "--snapshot-on-growth needs sizes, and these events have none\n"
 				   "  give each --alloc event a size=, or use --snapshot-every");
-	if (is_stdout(options->record) || is_stdout(options->metrics))
-		return error_usage(
-			error,
-			"--%s cannot share stdout with reports and the command\n"
-			"  name a file; or, for a pipe, /dev/fd/3 with \"3>&1 >report.txt\"",
-			is_stdout(options->record) ? "record" : "metrics");
-	if (options->record && options->metrics && !strcmp(options->record, options->metrics))
-		return error_usage(error,
-				   "--record and --metrics both name %s\n  give each its own file",
-				   options->record);
 	return 0;
 }
 
@@ -215,6 +211,10 @@ int watch_open(struct watch **result, struct run *run, const struct arguments *a
 	/* The folder comes first, since the other files may be in it. */
 	if (options->snapshot_dir || snapshots_by_itself(options))
 		err = album_open(watch->album, error);
+	if (!err)
+		err = claim_file(run, "metrics", options->metrics, error);
+	if (!err)
+		err = claim_file(run, "record", options->record, error);
 	if (!err && options->metrics)
 		err = outfile_check(options->metrics, error);
 	if (!err && options->record)
@@ -340,7 +340,8 @@ int watch_stop(struct watch *watch, uint64_t now)
 {
 	struct chore *snapshot = &watch->chores[CHORE_SNAPSHOT];
 	struct run *run = watch->run;
-	int err = run->recorder ? recorder_stop(run->recorder, now, run_is_incomplete(run)) : 0;
+	int err =
+		run->recorder ? recorder_stop(run->recorder, now, run->plan.source->incomplete) : 0;
 
 	if (!err && (snapshot->wanted || snapshots_by_itself(watch->options)))
 		err = submit(snapshot, now);

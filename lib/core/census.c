@@ -338,6 +338,7 @@ static int count_present(struct census *census)
 	return matcher->growth ? growth_judge(matcher->growth, census->profile) : 0;
 }
 
+/* Its rows get no verdict, since neither histories nor scans look back. */
 static int count_past(struct census *census)
 {
 	const struct matcher *matcher = census->matcher;
@@ -350,12 +351,7 @@ static int count_past(struct census *census)
 	/* What was lost afterwards may have hidden a higher peak. */
 	profile->incomplete = profile->moment != MOMENT_TIME &&
 			      matcher->counts.lost_allocations > profile->counts.lost_allocations;
-	if (count_accounts(census, true, profile->moment == MOMENT_TIME ? ~0U : running))
-		return -ENOMEM;
-	for (size_t i = 0; matcher->growth && i < profile->row_count; i++)
-		profile->rows[i].verdicts =
-			tally_empty(profile->rows[i].live) ? 0 : VERDICT_RETAINED;
-	return 0;
+	return count_accounts(census, true, profile->moment == MOMENT_TIME ? ~0U : running);
 }
 
 static struct profile *take_census(struct matcher *matcher, const struct profile_request *request,

@@ -28,5 +28,5 @@ static inline enum verdict row_verdict(const struct row *row)
 						     VERDICT_RETAINED;
 }
 
-/* Whether the evidence holds no trace of any allocation or free, so that it proves nothing. */
+/* Whether the evidence holds no trace of the target, so that it proves nothing. */
 bool profile_is_blind(const struct profile *profile);

@@ -33,6 +33,52 @@ static int named_descriptor(const char *path)
 	return -1;
 }
 
+bool outfile_is_stdout(const char *path)
+{
+	return named_descriptor(path) == STDOUT_FILENO;
+}
+
+/* The length of the folder that a path begins with, its last slash included. */
+static int folder_length(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash ? (int)(slash - path) + 1 : 0;
+}
+
+/* Finds the file, and yields ""; or else its folder, and yields its name there; or else NULL. */
+static const char *locate(const char *path, struct stat *found)
+{
+	int fd = named_descriptor(path), length = folder_length(path);
+	char folder[PATH_MAX];
+
+	if (fd >= 0)
+		return fstat(fd, found) ? NULL : "";
+	if (!stat(path, found))
+		return "";
+	snprintf(folder, sizeof(folder), "%.*s.", length, path);
+	return path[length] && !stat(folder, found) ? path + length : NULL;
+}
+
+bool outfile_replaces(const char *path, const char *other)
+{
+	struct stat ours, theirs;
+	const char *our_name = named_descriptor(path) < 0 ? locate(path, &ours) : NULL;
+	const char *their_name = our_name ? locate(other, &theirs) : NULL;
+
+	return their_name && (*our_name || S_ISREG(ours.st_mode)) && ours.st_dev == theirs.st_dev &&
+	       ours.st_ino == theirs.st_ino && !strcmp(our_name, their_name);
+}
+
+/* A descriptor that closes on exec was not handed to us: it is some file of our own. */
+static int copy_inherited(int fd)
+{
+	if (!fcntl(fd, F_GETFD))
+		return fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	errno = EBADF;
+	return -1;
+}
+
 static int fail(const char *path, struct error *error)
 {
 	int err = error_system(error, "cannot write %s: %m", strcmp(path, "-") ? path : "stdout");
@@ -46,9 +92,7 @@ static int fail(const char *path, struct error *error)
 
 static int open_temporary(struct outfile *file, enum outfile_access access)
 {
-	const char *slash = strrchr(file->path, '/');
-	int folder = slash ? (int)(slash - file->path) + 1 : 0;
-	int fd;
+	int folder = folder_length(file->path), fd;
 
 	if (asprintf(&file->temporary, "%.*s.perf-prof-%d-%" PRIx64, folder, file->path, gettid(),
 		     clock_now()) < 0) {
@@ -74,7 +118,7 @@ int outfile_open(struct outfile *file, const char *path, enum outfile_access acc
 	if (!*path)
 		return error_usage(error, "the name of an output file is empty");
 	if (fd >= 0)
-		fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+		fd = copy_inherited(fd);
 	else if (lstat(path, &old) || S_ISREG(old.st_mode))
 		fd = open_temporary(file, access);
 	else if (S_ISLNK(old.st_mode))

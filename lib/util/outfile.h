@@ -21,6 +21,10 @@ struct outfile {
 	char *temporary; /* NULL if written in place */
 };
 
+bool outfile_is_stdout(const char *path);
+/* Whether writing `path` would replace the file that `other` leads to, or will once written. */
+bool outfile_replaces(const char *path, const char *other);
+
 /* Fails now if outfile_open() would fail later, so that hours of tracing are not wasted. */
 int outfile_check(const char *path, struct error *error);
 

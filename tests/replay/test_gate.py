@@ -41,6 +41,10 @@ CASES = {
     "incomplete": (24, ANY, [], {"incomplete": True}),
     "saw nothing": (24, ANY, [], {"counts": {"allocations": 0}}),
     "saw only frees": (0, ANY, [], {"counts": {"allocations": 0, "frees": 1}}),
+    "saw only the system's frees": (24, ANY, [], {"counts": {"allocations": 0, "frees": 1},
+                                                  "traits": [*HEAP, "stats"]}),
+    "doubt hides the scan": (24, ["--fail-on", "unreachable"], [row("a", 1, doubt="loss")],
+                             SCANNED),
 }
 
 
@@ -57,6 +61,15 @@ def test_a_capture_whose_leaks_are_all_suppressed_is_clean():
     harness.run("report", "in", *ANY, status=23)
     harness.run("report", "in", *ANY, "--suppress", "s")
     harness.run("report", "in", "--baseline", "in", "--suppress", "s")
+
+
+def test_a_past_moment_has_no_verdict_for_a_gate_to_hold_on():
+    recording = harness.FIXTURES / "version-1/planted.rec"
+    harness.run("report", recording, *GROWING, status=23)
+    assert "only totals" in harness.run("report", recording, *GROWING, "--at", "peak",
+                                        status=2).stderr
+    harness.run("report", recording, "--at", "peak", "--json", "peak.json")
+    harness.run("report", "peak.json", *GROWING, status=24)
 
 
 def test_a_gate_that_holds_on_samples_says_so():
