@@ -17,7 +17,8 @@ Quotes and parentheses protect a slash or a comma, as in size=(bits/8).
 _sys_:_name_
 	A tracepoint, or a probe that you made in tracefs. It may hold wildcards.
 	kmem:kmalloc_node and kmem:kmem_cache_alloc_node are skipped, with a note,
-	on kernels that have merged them into their namesakes.
+	on kernels that have merged them into their namesakes, if you name those
+	too.
 
 *kprobe:*_function_, *kretprobe:*_function_
 	The entry to a kernel function, or the return from it.

@@ -121,9 +121,10 @@ These options of the original perf-prof are refused: *--tsc*, *--kvmclock*,
 	Also trace anonymous mappings, in whole pages, as a space of their own.
 
 *--scan*
-	Look through the process for pointers, at each snapshot and at the end, and
-	call the blocks that nothing points to *unreachable*. The process is paused
-	while its memory is copied.
+	Look through the process for pointers, and call the blocks that nothing
+	points to *unreachable*: at each snapshot, at the end, and at the exit of a
+	launched process. It is paused while its memory is copied. Not with
+	*--sample*.
 
 *--max-overhead* _PERCENT_
 	Detach and report once uprobes take this share of a thread's time.

@@ -2,6 +2,7 @@
  * The kmemleak monitor: pairs the events that the user names, or those of a preset.
  * Its command line is that of the original perf-prof, so that old scripts keep working.
  */
+#include <fnmatch.h>
 #include <stdlib.h>
 
 #include "capture/tracer.h"
@@ -10,6 +11,7 @@
 #include "util/base.h"
 
 #define USUAL_WATERMARK 25
+#define LONGEST_EVENT_NAME 64
 #define MOST_RING_PAGES (1 << 18)
 
 enum stack_policy {
@@ -90,7 +92,8 @@ static int check_options(const struct monitor_context *context, struct error *er
 					  "  give either it, or --alloc and --free");
 	if (tasks + (options->cgroups.count > 0) + (context->command != NULL) > 1)
 		return error_usage(error, "there is more than one kind of target\n"
-					  "  give only one of -p and -t, --cgroups, or a command");
+					  "  give only one of -p and -t, --cgroups, or a command\n"
+					  "  to stop after a time, use --duration");
 	if (options->watermark > 100)
 		return error_usage(error, "--watermark takes a percentage from 0 to 100");
 	if (options->ring_pages > MOST_RING_PAGES)
@@ -124,20 +127,32 @@ static int parse_events(const struct option_list *lists, struct event_specs *eve
 	return err;
 }
 
+/* Whether the event that has taken over from a retired NAME_node is traced too. */
+static bool names_heir(const struct event_specs *events, const struct event_spec *retired,
+		       char heir[LONGEST_EVENT_NAME])
+{
+	snprintf(heir, LONGEST_EVENT_NAME, "%.*s", (int)(strlen(retired->text) - strlen("_node")),
+		 retired->text);
+	for (size_t i = 0; i < events->count; i++) {
+		if (!fnmatch(events->items[i].text, heir, 0))
+			return true;
+	}
+	return false;
+}
+
 static int add_events(struct rulebook *book, const struct event_specs *events,
 		      const struct rule_meaning *meaning, const struct notes *notes,
 		      struct error *error)
 {
-	struct rule **mark = book->last;
-
 	for (size_t i = 0; i < events->count; i++) {
 		const struct event_spec *event = &events->items[i];
 		int err = rulebook_add(book, event, meaning, error);
+		char heir[LONGEST_EVENT_NAME];
 
 		if (err == -ENOENT && preset_is_retired_event(event) &&
-		    (*mark || i + 1 < events->count)) {
-			notes_say(notes, "skipping %s: this kernel reports it as %.*s", event->text,
-				  (int)(strrchr(event->text, '_') - event->text), event->text);
+		    names_heir(events, event, heir)) {
+			notes_say(notes, "skipping %s: this kernel reports it as %s", event->text,
+				  heir);
 			*error = (struct error){ 0 };
 		} else if (err) {
 			return err;
@@ -335,7 +350,7 @@ static int kmemleak_explain(const struct monitor_context *context, FILE *out, st
 
 const struct monitor kmemleak_monitor = {
 	.name = "kmemleak",
-	.summary = "Find leaks in the kernel, or in any allocator that has events.",
+	.summary = "find leaks in the kernel, or in any allocator that has events",
 	.usage = "[--alloc EVENTS --free EVENTS | --preset PRESETS] [OPTIONS] [-- COMMAND...]",
 	.options = &group,
 	.open = kmemleak_open,

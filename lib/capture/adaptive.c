@@ -17,11 +17,13 @@
 /* A site that had survivors keeps its stacks this long, and twice as long each further time. */
 #define FIRST_PROBATION (5 * SECOND)
 #define MOST_DOUBLINGS 12
+/* A site that has cooled down gets its stacks back, but not between two bursts. */
+#define COOLING_TIME (5 * SECOND)
 
 struct site_record {
 	uint64_t address;
 	uint64_t allocations, survivors; /* at the last look */
-	uint64_t probation_ends;
+	uint64_t probation_ends, last_hot;
 	unsigned int offences;
 	bool quiet;
 };
@@ -89,8 +91,10 @@ static bool should_be_quiet(const struct adaptive *adaptive, struct site_record 
 				adaptive->now + (FIRST_PROBATION << (record->offences - 1));
 		return false;
 	}
+	if (made >= hot)
+		record->last_hot = adaptive->now;
 	if (record->quiet)
-		return made >= hot / 4;
+		return adaptive->now - record->last_hot < COOLING_TIME;
 	return made >= hot && site->live - site->survivors <= made / ALLOCATIONS_PER_NEWCOMER &&
 	       adaptive->now >= record->probation_ends && adaptive->quiet_count < MOST_QUIET_SITES;
 }

@@ -33,7 +33,7 @@ static bool find_gap(const struct stream *stream, struct lane *lane, bool unanno
 	if (!feeds_count_losses(stream, lane, &lost)) {
 		/* All we know is that the ring was full: take the worst of it. */
 		lost.frees = MAX(lane->told, lane->delivered.frees + unannounced);
-		lost.allocations = 0;
+		lost.allocations = lost.frees != 0;
 	}
 	lane->gap = (struct event){
 		.kind = EVENT_GAP,
@@ -138,6 +138,7 @@ static int check_cpus(struct stream *stream, const struct stream_handler *handle
 			  "CPU %u has come online, and its first events were missed", lane->cpu);
 		gap.gap.until = clock_now();
 		gap.gap.frees = 1;
+		gap.gap.allocations = stream->allocating;
 		err = handler->gap ? handler->gap(handler->context, &gap) : 0;
 	}
 	return err;

@@ -164,9 +164,13 @@ static int take_task(void *context, const struct task_record *task)
 static int take_gap(void *context, const struct event *gap)
 {
 	struct tracer *tracer = context;
+	struct event wider = *gap;
 
+	/* The calls that were under way go with it. */
+	wider.gap.allocations += tracer->entries.threads.count;
+	wider.gap.frees += tracer->entries.threads.count;
 	entries_clear(&tracer->entries);
-	return sink_take(tracer->sink, gap);
+	return sink_take(tracer->sink, &wider);
 }
 
 struct stream_handler translate_handler(struct tracer *tracer)

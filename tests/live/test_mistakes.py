@@ -33,6 +33,7 @@ def alloc(text):
     (alloc("kmalloc"), 2, ["sys:name", "perf-prof list"]),
     (alloc("kmem:kmaloc"), 2, ["no event kmem:kmaloc", "did you mean kmem:kmalloc?"]),
     (alloc("slab:kmem_cache_alloc"), 2, ["did you mean kmem:kmem_cache_alloc?"]),
+    (alloc("kmem:kmalloc_node,kmem:kmem_cache_alloc"), 2, ["no event kmem:kmalloc_node"]),
     (alloc("kmem:nothing_like_any"), 2, ["that system has: kfree kmalloc"]),
     (alloc("kmem:kmalloc//size=bytes/"), 2,
      ['kmem:kmalloc has no field "bytes" (in size=bytes)\n  its fields: call_site ptr bytes_req']),
