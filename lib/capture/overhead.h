@@ -16,14 +16,18 @@ enum trap {
 	TRAP_KINDS
 };
 
-/* Both start zeroed. */
+/* Both start zeroed, but for the tid. */
 struct overhead {
 	uint64_t shortest[TRAP_KINDS];
 	uint64_t window; /* when it began */
 	uint64_t busiest; /* the most that one thread has spent in it */
+	uint32_t busiest_tid;
+	uint32_t watched_tid; /* the busiest of the window before; or 0 */
+	uint64_t watched_wait; /* how long that had waited for a CPU by then */
 };
 
 struct thread_overhead {
+	uint32_t tid; /* for its owner to set */
 	uint64_t last_time, window, spent;
 	enum trap last_trap;
 };

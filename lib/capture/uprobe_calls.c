@@ -375,8 +375,10 @@ static struct caller *caller_of(struct uprobe *uprobe, uint32_t tid)
 	if (caller)
 		return caller;
 	caller = calloc(1, sizeof(*caller));
-	if (caller && !table_put(&uprobe->callers, tid, caller))
+	if (caller && !table_put(&uprobe->callers, tid, caller)) {
+		caller->overhead.tid = tid;
 		return caller;
+	}
 	free(caller);
 	return NULL;
 }
