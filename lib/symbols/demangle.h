@@ -1,5 +1,7 @@
 /* C++ and Rust names as their authors wrote them. */
 #pragma once
 
-/* The readable name, which the caller frees; or NULL if `name` is not mangled. */
+#define DEMANGLE_MAX_LENGTH (64 * 1024)
+
+/* The readable name, which the caller frees; or NULL if `name` is not mangled, or spells more. */
 char *demangle(const char *name);
