@@ -14,7 +14,6 @@
 #include "util/arena.h"
 #include "util/base.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define ESCAPE_LENGTH 3 /* of a character that stands for a byte, in UTF-8 */
 
 struct parser {
@@ -407,6 +406,19 @@ static int get_head(struct parser *parser, const json_t *root)
 	return get_fields(parser, root, profile_fields, profile);
 }
 
+/* Whatever its source knew, a snapshot has the names of threads only if they were asked for. */
+static bool lacks_comms(const struct profile *profile)
+{
+	bool anything_live = false;
+
+	for (size_t i = 0; i < profile->row_count; i++) {
+		if (profile->rows[i].share_count)
+			return false;
+		anything_live |= !tally_empty(profile->rows[i].live);
+	}
+	return anything_live && !profile->difference;
+}
+
 static int get_profile(struct parser *parser, const json_t *root)
 {
 	void *modules;
@@ -425,31 +437,17 @@ static int get_profile(struct parser *parser, const json_t *root)
 	if (!parser->frames)
 		return -ENOMEM;
 	err = get_list(parser, root, "frames", get_frame);
-	return err ? err : get_list(parser, root, "rows", get_row);
+	if (!err)
+		err = get_list(parser, root, "rows", get_row);
+	if (!err && lacks_comms(parser->profile))
+		parser->profile->origin.traits &= ~(uint32_t)ORIGIN_COMMS;
+	return err;
 }
 
-static size_t mark_length(const char *head, size_t size)
+/* json_loadf() would fetch each byte by a call of its own. */
+static size_t read_chunk(void *buffer, size_t size, void *in)
 {
-	size_t length = strlen(BYTE_ORDER_MARK);
-
-	return size >= length && !memcmp(head, BYTE_ORDER_MARK, length) ? length : 0;
-}
-
-struct feed {
-	FILE *in;
-	bool begun;
-};
-
-/* Hands jansson the file, less the byte order mark that an editor may have given it. */
-static size_t feed_read(void *buffer, size_t size, void *context)
-{
-	struct feed *feed = context;
-	size_t got = fread(buffer, 1, size, feed->in);
-
-	if (!feed->begun)
-		memset(buffer, ' ', mark_length(buffer, got));
-	feed->begun = true;
-	return got;
+	return fread(buffer, 1, size, in);
 }
 
 static int reject_syntax(FILE *in, const char *name, const json_error_t *syntax,
@@ -473,9 +471,8 @@ static int reject_syntax(FILE *in, const char *name, const json_error_t *syntax,
 static int snapshot_read(FILE *in, struct reading *reading, struct error *error)
 {
 	struct parser parser = { .reading = reading, .error = error };
-	struct feed feed = { in };
 	json_error_t syntax;
-	json_t *root = json_load_callback(feed_read, &feed, JSON_REJECT_DUPLICATES, &syntax);
+	json_t *root = json_load_callback(read_chunk, in, JSON_REJECT_DUPLICATES, &syntax);
 	int err;
 
 	if (!root)
@@ -492,7 +489,7 @@ static int snapshot_read(FILE *in, struct reading *reading, struct error *error)
 static bool snapshot_recognise(const char *head, size_t size)
 {
 	static const char mark[] = "\"" SNAPSHOT_FORMAT "\"";
-	size_t start = mark_length(head, size);
+	size_t start = 0;
 
 	while (start < size && isspace((unsigned char)head[start]))
 		start++;

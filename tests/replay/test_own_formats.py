@@ -89,6 +89,13 @@ def test_a_faulty_snapshot_is_refused_with_the_place(change, complaint):
     assert complaint in result.stderr and not result.stdout
 
 
+@pytest.mark.parametrize("option", [["--comm"], ["--by", "comm"]], ids=" ".join)
+def test_a_snapshot_has_names_of_threads_only_if_it_was_written_with_them(option):
+    assert "needs names of threads" in run("report", SNAPSHOT, *option, status=2).stderr
+    direct = run("report", RECORDING, *option, "--json", "out.json").stdout
+    assert run("report", "out.json", *option).stdout == direct
+
+
 def test_a_cut_snapshot_is_refused():
     Path("cut.json").write_bytes(SNAPSHOT.read_bytes()[:2000])
     assert "before the snapshot does" in run("report", "cut.json", status=1).stderr
