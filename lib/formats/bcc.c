@@ -20,6 +20,7 @@ struct listing {
 	struct sums sums; /* of this interval */
 	uint64_t top, stack_count;
 	bool in_stack, has_headings;
+	bool awaits_stack; /* the latest line was the heading of one */
 	struct tally tally; /* of the stack being read */
 };
 
@@ -70,7 +71,8 @@ static int take_line(struct listing *listing)
 	uint64_t bytes, objects, top;
 	int err = -EINVAL;
 
-	if (form_match(text, STACK_HEADING, &bytes, &objects))
+	listing->awaits_stack = form_match(text, STACK_HEADING, &bytes, &objects);
+	if (listing->awaits_stack)
 		return begin_stack(listing, bytes, objects);
 	/* What a terminal echoed as the tool was stopped may stand in front of the last time. */
 	if (form_match(text, INTERVAL_HEADING, &top) ||
@@ -121,6 +123,8 @@ static int read_listing(FILE *in, struct reading *reading, struct error *error)
 	lines_open(&listing.lines, in);
 	while (!err && lines_next(&listing.lines))
 		err = take_line(&listing);
+	if (listing.awaits_stack)
+		lines_cut_short(&listing.lines);
 	if (!err)
 		err = end_stack(&listing);
 	if (!err)

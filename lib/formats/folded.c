@@ -68,14 +68,23 @@ static bool take_count(const char *text, size_t *length, long double *count)
 	return start > 0;
 }
 
+/* In prose a blank follows a semicolon. */
+static bool has_several_frames(const char *text, size_t length)
+{
+	const char *semicolon = memchr(text, ';', length);
+
+	return semicolon && semicolon > text && semicolon[1] && !form_is_blank(semicolon[1]);
+}
+
 /* Comments and messages, even those that end in a number. */
 static bool is_remark(const char *text, size_t length)
 {
-	const char *semicolon = memchr(text, ';', length), *colon = form_match(text, "%a:");
+	const char *colon = form_match(text, "%a:");
 
-	if (*text == '#' || text[length - 1] == ':')
+	if (*text == '#')
 		return true;
-	return colon && form_is_blank(*colon) && (!semicolon || form_is_blank(semicolon[1]));
+	return !has_several_frames(text, length) &&
+	       (text[length - 1] == ':' || (colon && form_is_blank(*colon)));
 }
 
 /* A single frame of several words that looks like no function. */
@@ -189,6 +198,15 @@ static int sheet_add(struct sheet *sheet, struct folded *folded, size_t length, 
 	return 0;
 }
 
+/* A stack whose count cannot be read, such as "1,024" or "12 KB", may be the one that leaks. */
+static void leave_line_out(struct lines *lines)
+{
+	if (*lines->text != '#' && has_several_frames(lines->text, lines->length))
+		lines_damaged(lines);
+	else
+		lines_skip(lines);
+}
+
 static int take_line(struct folded *folded)
 {
 	struct lines *lines = &folded->lines;
@@ -197,7 +215,7 @@ static int take_line(struct folded *folded)
 	int err = 0;
 
 	if (!take_count(lines->text, &length, &after) || is_remark(lines->text, length)) {
-		lines_skip(lines);
+		leave_line_out(lines);
 		return 0;
 	}
 	shorter = length;
@@ -317,9 +335,7 @@ static bool is_stack(const char *text)
 
 static bool is_deep_stack(const char *text)
 {
-	const char *semicolon = strchr(text, ';');
-
-	return semicolon && semicolon > text && !form_is_blank(semicolon[1]) && is_stack(text);
+	return has_several_frames(text, strlen(text)) && is_stack(text);
 }
 
 static bool is_no_stack(const char *text)

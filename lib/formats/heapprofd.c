@@ -68,10 +68,12 @@ static const struct mishap {
 	const char *text;
 	bool harmless;
 } mishaps[] = {
+	{ 4, "another session was profiling it\n  end that one, and record again" },
 	{ 6, "the process disconnected, as it does when it exits", true },
 	{ 7, "its buffer overran\n  record with a larger --shmem-size or --interval" },
 	{ 8, "its buffer was corrupted" },
 	{ 10, "heapprofd went over its own limit of memory or CPU" },
+	{ 14, "the profiler inside the process failed" },
 };
 
 struct counter {

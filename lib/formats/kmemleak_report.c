@@ -125,7 +125,7 @@ static int take_line(struct report *report)
 		report->has_objects = true;
 		return err;
 	}
-	if (form_match(text, HEADING " 0x")) {
+	if (form_match(text, HEADING " 0x") || form_match(text, HEADING " (percpu)")) {
 		lines_damaged(&report->lines);
 		return end_object(report);
 	}

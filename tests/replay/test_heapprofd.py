@@ -71,12 +71,14 @@ def test_sampled_bytes_are_not_scaled_again():
     (trace(dump(heap(sample(1, 999)), profile={6: 1})), "in the middle of a dump"),
     (trace(dump(heap(), profile={7: 5})), "lost packets"),
     (trace(dump(heap(more={7: 1}))), "buffer overran"),
+    (trace(dump(heap(more={4: 1}))), "another session"),
+    (trace(dump(heap(more={6: 1, 14: 1}))), "inside the process failed"),
     (trace(dump(heap(sample(1, 999))))[:-3], "where a packet is cut short"),
     (trace({10: 1, 37: {5: {2: b"\x08\x01\x10\xff"}}}), "where a packet is corrupt"),
     (trace({50: zlib.compress(trace(dump()))[:-6]}), "where a packet is corrupt"),
     (trace({50: zlib.compress(trace({50: zlib.compress(trace(dump()))}))}), "is corrupt"),
     (b"\n" + varint(1 << 40), "larger than the limit"),
-], ids=range(8))
+], ids=range(10))
 def test_missing_evidence_leaves_the_last_whole_dump_and_settles_no_gate(tail, cause):
     run = report(trace(START, dump(heap(sample(1, 100)))) + tail, "--fail-over", "1M", status=24)
     assert total(run) == (100, 1)

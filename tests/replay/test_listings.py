@@ -1,4 +1,6 @@
 """Captures that are ready-made lists of stacks: folded, Linux kmemleak and bcc memleak."""
+import string
+
 import pytest
 
 from support import leaks
@@ -115,3 +117,31 @@ def test_a_full_top_list_settles_no_gate():
     assert total(run) == (2064, 5)
     assert frames(run, "make_node")[1].endswith("main+0x30 at src/main.c:44")
     assert "only the top 2 stacks" in run.stderr
+
+
+@pytest.mark.parametrize("count", ["1,234,567", "12 KB", "-5", ""])
+def test_a_folded_stack_with_no_readable_count_settles_no_gate(count):
+    run = report(f"a;b 10\na;c {count}\na;d 1\n", "--fail-over", "1K", status=24)
+    assert total(run) == (11, 0)
+    assert "1 damaged record, line 2" in run.stderr
+
+
+def test_a_folded_frame_may_end_in_a_colon():
+    run = report("main;at:put: 700\nNote: slow; see page 3\n")
+    assert (total(run), frames(run, "at:put:")) == ((700, 0), ["at:put:", "main"])
+
+
+def test_a_name_that_demangles_to_gigabytes_stays_mangled():
+    digits = string.digits + string.ascii_uppercase
+    name = "_Z1f1A1BIS_S_E" + "".join(f"S0_IS{digit}_S{digit}_E" for digit in digits[1:])
+    assert frames(report(f"main;{name} 5\n"), "main") == [name, "main"]
+
+
+def test_a_damaged_heading_of_a_percpu_object_settles_no_gate():
+    damaged = "unreferenced object (percpu) 0x607fe9a0 (si\n"
+    assert "1 damaged record" in report(KMEMLEAK + damaged, "--fail-over", "1M", status=24).stderr
+
+
+def test_bcc_cut_before_a_stack_says_so():
+    cut = content("bcc/python.txt") + b"\t99 bytes in 1 allocations from stack\n"
+    assert "cut short" in report(cut, "--fail-over", "1M", status=24).stderr
