@@ -104,9 +104,9 @@ def test_an_empty_profile_says_that_it_proves_nothing(browser, page):
 def test_the_page_opens_with_verdicts_and_charts_their_history(browser):
     show_rows(browser, "out.html")
     first = browser.find("#findings summary")
-    assert re.search(r"growing\s+grow_list.*5.9 KB an hour", first.text, re.S)
+    assert re.search(r"growing\s+grow_list list.c:12 .*5.9 KB an hour", first.text, re.S)
     first.click()
-    harness.wait_until(lambda: "list.c:12" in browser.find("#findings").text)
+    harness.wait_until(lambda: "list.c:12" in "".join(browser.texts("#findings .stack")))
     assert browser.texts(".chart li") == ["grow_list (peak 1000 B)", "fill_cache (peak 5.9 KB)"]
     assert not re.search(r"(src|href)=|@import|url\(", Path("out.html").read_text())
 

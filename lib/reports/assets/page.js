@@ -2,8 +2,11 @@
 "use strict";
 
 const FINDINGS = 8, PAGE_ROWS = 50, CALLERS = 3;
-const LINE_COLOURS = ["#d9412f", "#2f7ad9", "#1f9d6b", "#a24bd1", "#d98e04", "#12a3b4", "#d1479b",
-                      "#857d6f"];
+// In a chart, the first stack of each verdict has the colour of its badge.
+const VERDICT_COLOURS = { unreachable: "#a24bd1", growing: "#d9412f", retained: "#d98e04" };
+const OTHER_COLOURS = ["#2f7ad9", "#1f9d6b", "#12a3b4", "#d1479b", "#857d6f", "#7a8c1a", "#5a54c9",
+                       "#96552a"];
+
 const byId = (id) => document.getElementById(id);
 
 // In the unit that suits the whole span.
@@ -11,6 +14,11 @@ function formatTime(seconds, span) {
   const [scale, unit] = [[3600, "h"], [60, "min"], [1, "s"]]
     .find(([size]) => span >= 2 * size) ?? [0.001, "ms"];
   return `${Number((seconds / scale).toFixed(1))} ${unit}`;
+}
+
+function whereabouts({ inlined, file, line, library }) {
+  return [inlined && "inlined", file && file + (line ? `:${line}` : ""), library]
+    .filter(Boolean).join(" · ");
 }
 
 const peak = (row) => Math.max(1, ...row.series);
@@ -28,7 +36,6 @@ class Page {
       row.weight = data.sizes ? row.bytes : row.objects;
       row.calls = row.calls.map((index) => data.calls[index]);
       row.name = row.calls[row.owner]?.name ?? "[unknown]";
-      row.library = row.calls[row.owner]?.library ?? "";
       row.change = row.weight > 0 ? "grew" : row.weight < 0 ? "shrank" : "same";
       row.state = row.reason ? "uncertain" : data.difference ? row.change : row.verdict ?? "live";
     }
@@ -62,9 +69,7 @@ class Page {
       const list = make(details, "ol", { class: "stack code" });
       row.calls.forEach((call, index) => {
         const item = make(list, "li", index === row.owner ? { class: "owner" } : {}, call.name);
-        const where = [call.inlined && "inlined", call.file && call.file +
-                       (call.line ? `:${call.line}` : ""), call.library];
-        make(item, "span", {}, ` ${where.filter(Boolean).join(" · ")}`);
+        make(item, "span", {}, ` ${whereabouts(call)}`);
       });
     }, { once: true });
     return summary;
@@ -111,21 +116,22 @@ class Page {
     for (const row of certain.slice(0, Math.min(FINDINGS, Math.max(suspects, FINDINGS / 2)))) {
       const summary = this.details(byId("findings"), row, { class: "card" }, false);
       this.badge(summary, row);
-      make(summary, "span", { class: "code" }, row.name);
+      const name = make(summary, "span", { class: "code" }, row.name);
+      const owner = row.calls[row.owner] ?? {};
+      make(name, "span", {}, ` ${whereabouts({ ...owner, file: owner.file?.split("/").pop() })}`);
       const spark = make(summary, "svg", { class: `spark ${row.state}` }, null, SVG);
       if (row.series) {
         make(spark, "polyline",
-             { points: trace(row, peak(row), (x) => 2 + 116 * x, (y) => 36 - 34 * y) });
+             { points: trace(row, peak(row), (x) => 2 + 92 * x, (y) => 36 - 34 * y) });
       }
       make(summary, "strong", {}, this.weight(row.weight));
       make(summary, "span", { class: "quiet" },
-           [this.evidence(row), this.severalSpaces && row.space, row.library]
-             .filter(Boolean).join(" · "));
+           [this.evidence(row), this.severalSpaces && row.space].filter(Boolean).join(" · "));
     }
   }
 
   chart(space, rows) {
-    const WIDTH = 1200, HEIGHT = 240, LEFT = 76, RIGHT = 30, TOP = 10, BOTTOM = 26, TICKS = 4;
+    const WIDTH = 1200, HEIGHT = 220, LEFT = 76, RIGHT = 30, TOP = 10, BOTTOM = 26, TICKS = 4;
     const own = byId("own-scale").checked, span = rows[0].series.length * this.data.step;
     const highest = 2 ** Math.ceil(Math.log2(Math.max(TICKS, ...rows.map(peak))));
     const x = (part) => LEFT + part * (WIDTH - LEFT - RIGHT);
@@ -141,8 +147,10 @@ class Page {
            formatTime(part * span, span));
     }
     const legend = make(card, "ul", { class: "code" });
+    const others = [...OTHER_COLOURS];
     rows.forEach((row, index) => {
-      const colour = LINE_COLOURS[index % LINE_COLOURS.length];
+      const first = rows.findIndex(({ state }) => state === row.state) === index;
+      const colour = (first && VERDICT_COLOURS[row.state]) || others.shift();
       const label = `${row.name} (peak ${formatWeight(peak(row), true)})`;
       const points = trace(row, own ? peak(row) : highest, x, y);
       make(make(svg, "polyline", { points, stroke: colour }), "title", {}, label);
