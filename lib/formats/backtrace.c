@@ -1,8 +1,8 @@
 /*
  * Parses a frame of the form
  *
- *     [INDEX] ["[<ADDRESS>]"] [0xADDRESS [:]] [SYMBOL[+0xOFFSET[/0xSIZE]]] [PLACE] ["[MODULE]"]
- * [PLACE]
+ *     [INDEX] ["[<ADDRESS>]"] [0xADDRESS [:]] [SYMBOL[+0xOFFSET[/0xSIZE]]] [PLACE]
+ *             ["[MODULE]"] [PLACE]
  *
  * Symbols and paths may hold anything, so the parts are taken off both ends of a copy, and the
  * symbol is what remains. Nearly all is optional: the dialect decides what is enough for a frame.

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "formats/folded.h"
 #include "formats/form.h"
 #include "formats/import.h"
 #include "formats/lines.h"
@@ -123,7 +124,7 @@ static const char *take_roots(const char *text, enum space_kind *space, enum dou
 			break;
 		}
 	}
-	rest = form_match(text, "[possibly freed];");
+	rest = form_match(text, FOLDED_UNCERTAIN_ROOT ";");
 	*doubt = rest ? DOUBT_LOSS : DOUBT_NONE;
 	return rest ? rest : text;
 }

@@ -6,14 +6,13 @@
 
 #include <errno.h>
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "symbols/demangle.h"
+#include "symbols/elf_file.h"
 #include "util/base.h"
 
-#define MAX_BUILD_ID 64
 #define MAX_INLINED 256
 
 /* Field numbers. */
@@ -69,10 +68,6 @@ struct definition {
 	bool malformed;
 	size_t size;
 	uint8_t bytes[];
-};
-
-struct build_id_text {
-	char hex[2 * MAX_BUILD_ID + 1];
 };
 
 static int define(struct table *space, struct wire message)
@@ -168,13 +163,9 @@ static bool intern_string(struct import *import, struct wire bytes, const char *
 	return *string != NULL;
 }
 
-static struct build_id_text spell_build_id(struct wire bytes)
+static struct build_id spell_build_id(struct wire bytes)
 {
-	struct build_id_text text = { "" };
-
-	for (size_t i = 0; i < MIN(wire_size(bytes), MAX_BUILD_ID); i++)
-		snprintf(text.hex + 2 * i, sizeof("ff"), "%02x", bytes.at[i]);
-	return text;
+	return build_id_of(bytes.at, wire_size(bytes));
 }
 
 static void spell_path(const struct dictionary *dictionary, struct wire mapping,
@@ -201,7 +192,7 @@ static struct frame *make_frame(const struct dictionary *dictionary, struct impo
 {
 	struct wire mapping =
 		message_of(look_up(dictionary, IDS_MAPPINGS, wire_value(frame, FRAME_MAPPING)));
-	struct build_id_text build_id = spell_build_id(
+	struct build_id build_id = spell_build_id(
 		string_of(dictionary, IDS_BUILD_IDS, wire_value(mapping, MAPPING_BUILD_ID)));
 	struct wire function =
 		string_of(dictionary, IDS_FUNCTIONS, wire_value(frame, FRAME_FUNCTION));
@@ -303,7 +294,7 @@ static int add_address(struct table *symbols, struct import *import, struct fram
 
 int module_symbols_add(struct table *symbols, struct import *import, struct wire module_symbols)
 {
-	struct build_id_text build_id = spell_build_id(wire_bytes(module_symbols, MODULE_BUILD_ID));
+	struct build_id build_id = spell_build_id(wire_bytes(module_symbols, MODULE_BUILD_ID));
 	struct frame_text text = { .build_id = build_id.hex[0] ? build_id.hex : NULL };
 	struct wire address;
 	int err = 0;

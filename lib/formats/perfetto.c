@@ -40,7 +40,7 @@ static int walk_stream(struct walk *walk, struct stream *stream);
 /* What is wrong with the header, or NULL. The tag has been read. */
 static const char *read_header(FILE *in, uint64_t *size, size_t *header_size)
 {
-	uint8_t bytes[WIRE_MAX_VARINT];
+	uint8_t bytes[VARINT_MAX_SIZE];
 	bool malformed = false;
 	size_t count = 0;
 	int byte;

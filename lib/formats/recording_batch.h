@@ -1,7 +1,7 @@
 /* What a recording's encoder hands to its writer. */
 #pragma once
 
-#include "formats/recording_wire.h"
+#include "formats/recording_blocks.h"
 
 /* What the events of a batch are the first to use, in the order of their numbers. */
 struct newcomers {
@@ -10,8 +10,9 @@ struct newcomers {
 };
 
 struct recording_batch {
-	struct wire events; /* the content of a block */
-	struct wire payloads; /* each is a uint64_t size, then its bytes, padded to PAYLOAD_ALIGN */
+	struct buffer events; /* the content of a block */
+	struct buffer
+		payloads; /* each is a uint64_t size, then its bytes, padded to PAYLOAD_ALIGN */
 	struct newcomers stacks, comms;
 };
 

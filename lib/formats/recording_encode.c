@@ -15,7 +15,7 @@ _Static_assert(EVENT_KINDS <= HEAD_KIND + 1, "the kind fits into an event's firs
 
 struct recording_encoder {
 	bool wants_payloads;
-	struct wire events, payloads;
+	struct buffer events, payloads;
 	size_t payload_cost;
 	struct event last;
 	struct numbering stacks, comms;
@@ -55,9 +55,9 @@ static int keep_payload(struct recording_encoder *encoder, const struct event *e
 	static const char padding[PAYLOAD_ALIGN];
 	uint64_t size = event->payload_size;
 
-	wire_put(&encoder->payloads, &size, sizeof(size));
-	wire_put(&encoder->payloads, event->payload, size);
-	wire_put(&encoder->payloads, padding, roundup(size, PAYLOAD_ALIGN) - size);
+	buffer_put(&encoder->payloads, &size, sizeof(size));
+	buffer_put(&encoder->payloads, event->payload, size);
+	buffer_put(&encoder->payloads, padding, roundup(size, PAYLOAD_ALIGN) - size);
 	encoder->payload_cost += MAX(size, PAYLOAD_MIN_COST);
 	return encoder->payloads.failed ? -ENOMEM : 0;
 }
@@ -72,12 +72,12 @@ static inline uint8_t *store_place(uint8_t *at, struct event *last, const struct
 
 int recording_encode(struct recording_encoder *encoder, const struct event *event)
 {
-	struct wire *events = &encoder->events;
+	struct buffer *events = &encoder->events;
 	struct event *last = &encoder->last;
 	uint8_t head = event->kind, *at;
 
 	if (events->size + EVENT_MAX_SIZE > events->capacity &&
-	    !wire_reserve(events, EVENT_MAX_SIZE))
+	    !buffer_reserve(events, EVENT_MAX_SIZE))
 		return -ENOMEM;
 	at = varint_store(events->bytes + events->size + 1, zigzag(event->time - last->time));
 	last->time = event->time;
@@ -141,8 +141,8 @@ struct recording_batch *recording_take(struct recording_encoder *encoder)
 
 	if (!batch)
 		return NULL;
-	wire_put(&batch->events, encoder->events.bytes, encoder->events.size);
-	wire_put(&batch->payloads, encoder->payloads.bytes, encoder->payloads.size);
+	buffer_put(&batch->events, encoder->events.bytes, encoder->events.size);
+	buffer_put(&batch->payloads, encoder->payloads.bytes, encoder->payloads.size);
 	if (batch->events.failed || batch->payloads.failed ||
 	    !newcomers_copy(&batch->stacks, &encoder->stacks, encoder->stacks_taken) ||
 	    !newcomers_copy(&batch->comms, &encoder->comms, encoder->comms_taken)) {

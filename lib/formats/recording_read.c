@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "formats/recording.h"
-#include "formats/recording_wire.h"
+#include "formats/recording_blocks.h"
 #include "util/array.h"
 #include "util/base.h"
 #include "util/table.h"
@@ -35,7 +35,7 @@ struct replay {
 	size_t module_count, module_capacity;
 	struct table namesakes; /* how many modules have had each path and build id */
 	struct defined frames, stacks, comms;
-	struct wire texts;
+	struct buffer texts;
 	struct line *lines;
 	size_t line_capacity;
 };
@@ -54,14 +54,14 @@ static int define_interned(struct defined *defined, const void *item)
 	return item ? define(defined, item) : -ENOMEM;
 }
 
-static void *take_optional(struct unwire *from, const struct defined *defined)
+static void *take_optional(struct intake *from, const struct defined *defined)
 {
-	uint64_t number = unwire_number(from, defined->count);
+	uint64_t number = intake_number(from, defined->count);
 
 	return number ? (void *)defined->items[number - 1] : NULL;
 }
 
-static void *take_defined(struct unwire *from, const struct defined *defined)
+static void *take_defined(struct intake *from, const struct defined *defined)
 {
 	void *item = take_optional(from, defined);
 
@@ -70,9 +70,9 @@ static void *take_defined(struct unwire *from, const struct defined *defined)
 }
 
 /* A string that outlives the block, or NULL. */
-static int take_string(struct replay *replay, struct unwire *from, const char **string)
+static int take_string(struct replay *replay, struct intake *from, const char **string)
 {
-	const char *text = unwire_text(from);
+	const char *text = intake_text(from);
 
 	*string = text ? stack_table_string(replay->reading->stacks, text, SIZE_MAX) : NULL;
 	return text && !*string ? -ENOMEM : 0;
@@ -84,7 +84,7 @@ static void print_text(void *context UNUSED, const void *payload, size_t size UN
 	text_print(out, payload);
 }
 
-static int read_origin(struct replay *replay, struct unwire *from)
+static int read_origin(struct replay *replay, struct intake *from)
 {
 	struct origin origin = { 0 };
 	int err;
@@ -92,12 +92,12 @@ static int read_origin(struct replay *replay, struct unwire *from)
 	if (take_string(replay, from, &origin.tool) || take_string(replay, from, &origin.host) ||
 	    take_string(replay, from, &origin.target))
 		return -ENOMEM;
-	origin.traits = (uint32_t)unwire_number(from, UINT32_MAX);
-	origin.spaces = (uint32_t)unwire_number(from, (1U << SPACE_KINDS) - 1);
-	origin.sample_interval = unwire_number(from, INT64_MAX);
-	origin.started = replay->started = unwire_number(from, INT64_MAX);
-	origin.wall_offset = (int64_t)unzigzag(unwire_number(from, ANY));
-	origin.print_payload = unwire_number(from, 1) ? print_text : NULL;
+	origin.traits = (uint32_t)intake_number(from, UINT32_MAX);
+	origin.spaces = (uint32_t)intake_number(from, (1U << SPACE_KINDS) - 1);
+	origin.sample_interval = intake_number(from, INT64_MAX);
+	origin.started = replay->started = intake_number(from, INT64_MAX);
+	origin.wall_offset = (int64_t)unzigzag(intake_number(from, ANY));
+	origin.print_payload = intake_number(from, 1) ? print_text : NULL;
 	if (from->failed || !origin.tool)
 		return -EBADMSG;
 	replay->begun = true;
@@ -107,7 +107,7 @@ static int read_origin(struct replay *replay, struct unwire *from)
 }
 
 /* A file that was replaced by a copy of itself was two modules in the run, and must stay two. */
-static int read_module(struct replay *replay, struct unwire *from)
+static int read_module(struct replay *replay, struct intake *from)
 {
 	struct frame_text *text =
 		ARRAY_APPEND(replay->modules, replay->module_count, replay->module_capacity);
@@ -125,37 +125,37 @@ static int read_module(struct replay *replay, struct unwire *from)
 	return table_put(&replay->namesakes, key, (void *)(count + 1));
 }
 
-static int read_frame(struct replay *replay, struct unwire *from)
+static int read_frame(struct replay *replay, struct intake *from)
 {
-	uint64_t module = unwire_number(from, replay->module_count);
+	uint64_t module = intake_number(from, replay->module_count);
 	struct frame_text text = module ? replay->modules[module - 1] : (struct frame_text){ 0 };
 
-	text.offset = unwire_number(from, ANY);
-	text.address = unwire_number(from, ANY);
-	text.displacement = unwire_number(from, ANY);
-	text.line_count = (uint32_t)unwire_number(from, MAX_LINES);
+	text.offset = intake_number(from, ANY);
+	text.address = intake_number(from, ANY);
+	text.displacement = intake_number(from, ANY);
+	text.line_count = (uint32_t)intake_number(from, MAX_LINES);
 	if (ARRAY_RESERVE(replay->lines, replay->line_capacity, text.line_count))
 		return -ENOMEM;
 	text.lines = replay->lines;
 	for (uint32_t i = 0; i < text.line_count; i++) {
-		replay->lines[i].function = unwire_text(from);
-		replay->lines[i].file = unwire_text(from);
-		replay->lines[i].number = (uint32_t)unwire_number(from, UINT32_MAX);
+		replay->lines[i].function = intake_text(from);
+		replay->lines[i].file = intake_text(from);
+		replay->lines[i].number = (uint32_t)intake_number(from, UINT32_MAX);
 	}
 	if (from->failed)
 		return -EBADMSG;
 	return define_interned(&replay->frames, stack_table_import(replay->reading->stacks, &text));
 }
 
-static int read_stack(struct replay *replay, struct unwire *from)
+static int read_stack(struct replay *replay, struct intake *from)
 {
 	struct frame *frames[STACK_MAX_DEPTH];
 	struct stack model = { .frames = frames };
 
-	model.space = (enum space_kind)unwire_number(from, SPACE_KINDS - 1);
-	model.detail = (enum stack_detail)unwire_number(from, STACK_OVERFLOW);
+	model.space = (enum space_kind)intake_number(from, SPACE_KINDS - 1);
+	model.detail = (enum stack_detail)intake_number(from, STACK_OVERFLOW);
 	model.site = take_optional(from, &replay->frames);
-	model.depth = (uint32_t)unwire_number(from, STACK_MAX_DEPTH);
+	model.depth = (uint32_t)intake_number(from, STACK_MAX_DEPTH);
 	for (uint32_t i = 0; i < model.depth; i++)
 		frames[i] = take_defined(from, &replay->frames);
 	if (from->failed)
@@ -164,18 +164,18 @@ static int read_stack(struct replay *replay, struct unwire *from)
 			       stack_table_intern(replay->reading->stacks, &model));
 }
 
-static int read_comm(struct replay *replay, struct unwire *from)
+static int read_comm(struct replay *replay, struct intake *from)
 {
-	const char *name = unwire_text(from);
+	const char *name = intake_text(from);
 
 	if (!name)
 		return -EBADMSG;
 	return define_interned(&replay->comms, stack_table_comm(replay->reading->stacks, name));
 }
 
-static int read_names(struct replay *replay, struct unwire *from)
+static int read_names(struct replay *replay, struct intake *from)
 {
-	static int (*const readers[])(struct replay *, struct unwire *) = {
+	static int (*const readers[])(struct replay *, struct intake *) = {
 		[NAME_MODULE] = read_module,
 		[NAME_FRAME] = read_frame,
 		[NAME_STACK] = read_stack,
@@ -183,30 +183,30 @@ static int read_names(struct replay *replay, struct unwire *from)
 	};
 	int err = 0;
 
-	while (!err && unwire_more(from)) {
-		uint64_t kind = unwire_number(from, ARRAY_SIZE(readers) - 1);
+	while (!err && intake_more(from)) {
+		uint64_t kind = intake_number(from, ARRAY_SIZE(readers) - 1);
 
 		err = kind ? readers[kind](replay, from) : -EBADMSG;
 	}
 	return err;
 }
 
-static void take_place(struct unwire *from, struct event *event)
+static void take_place(struct intake *from, struct event *event)
 {
-	event->cpu = (uint16_t)unwire_number(from, UINT16_MAX);
-	event->space = (uint32_t)unwire_number(from, space_id(SPACE_KINDS, 0) - 1);
-	event->pid = (uint32_t)unwire_number(from, UINT32_MAX);
-	event->tid = (uint32_t)unwire_number(from, UINT32_MAX);
+	event->cpu = (uint16_t)intake_number(from, UINT16_MAX);
+	event->space = (uint32_t)intake_number(from, space_id(SPACE_KINDS, 0) - 1);
+	event->pid = (uint32_t)intake_number(from, UINT32_MAX);
+	event->tid = (uint32_t)intake_number(from, UINT32_MAX);
 }
 
 /* `last` holds the time, place and address that the next event is encoded against. */
-static void take_event(struct replay *replay, struct unwire *from, struct unwire *texts,
+static void take_event(struct replay *replay, struct intake *from, struct intake *texts,
 		       struct event *last, struct event *event)
 {
-	uint64_t head = unwire_number(from, 2 * HEAD_TEXT - 1), flags;
+	uint64_t head = intake_number(from, 2 * HEAD_TEXT - 1), flags;
 
-	last->time += unzigzag(unwire_number(from, ANY));
-	flags = head & HEAD_FLAGS ? unwire_number(from, UINT8_MAX) : 0;
+	last->time += unzigzag(intake_number(from, ANY));
+	flags = head & HEAD_FLAGS ? intake_number(from, UINT8_MAX) : 0;
 	if (head & HEAD_PLACE)
 		take_place(from, last);
 	*event = *last;
@@ -214,35 +214,35 @@ static void take_event(struct replay *replay, struct unwire *from, struct unwire
 	event->flags = (uint8_t)flags;
 	from->failed |= event->kind >= EVENT_KINDS;
 	if (event->kind == EVENT_GAP) {
-		event->gap.until = event->time + unzigzag(unwire_number(from, ANY));
-		event->gap.allocations = unwire_number(from, ANY);
-		event->gap.frees = unwire_number(from, ANY);
+		event->gap.until = event->time + unzigzag(intake_number(from, ANY));
+		event->gap.allocations = intake_number(from, ANY);
+		event->gap.frees = intake_number(from, ANY);
 		return;
 	}
-	event->address = last->address += unzigzag(unwire_number(from, ANY));
-	event->size = unwire_number(from, ANY);
+	event->address = last->address += unzigzag(intake_number(from, ANY));
+	event->size = intake_number(from, ANY);
 	if (event->kind != EVENT_ALLOC)
 		return;
 	event->stack = take_defined(from, &replay->stacks);
 	event->comm = take_optional(from, &replay->comms);
 	from->failed |= event->stack && event->stack->space != space_kind_of(event->space);
 	if (head & HEAD_TEXT) {
-		event->payload = unwire_text(texts);
+		event->payload = intake_text(texts);
 		event->payload_size = event->payload ? (uint32_t)strlen(event->payload) + 1 : 0;
 		from->failed |= !event->payload;
 	}
 }
 
-static int read_events(struct replay *replay, struct unwire *from)
+static int read_events(struct replay *replay, struct intake *from)
 {
-	struct unwire texts = { 0 };
+	struct intake texts = { 0 };
 	struct event last = { 0 }, event;
 
 	if (replay->texts.size)
-		texts = (struct unwire){ replay->texts.bytes,
+		texts = (struct intake){ replay->texts.bytes,
 					 replay->texts.bytes + replay->texts.size };
 	replay->texts.size = 0;
-	while (unwire_more(from)) {
+	while (intake_more(from)) {
 		int err;
 
 		take_event(replay, from, &texts, &last, &event);
@@ -258,7 +258,7 @@ static int read_events(struct replay *replay, struct unwire *from)
 	return 0;
 }
 
-static int read_content(struct replay *replay, uint32_t kind, struct unwire *from)
+static int read_content(struct replay *replay, uint32_t kind, struct intake *from)
 {
 	if (replay->begun == (kind == BLOCK_ORIGIN))
 		return -EBADMSG;
@@ -269,13 +269,13 @@ static int read_content(struct replay *replay, uint32_t kind, struct unwire *fro
 		return read_names(replay, from);
 	case BLOCK_TEXTS:
 		replay->texts.size = 0;
-		wire_put(&replay->texts, from->at, (size_t)(from->end - from->at));
+		buffer_put(&replay->texts, from->at, (size_t)(from->end - from->at));
 		return replay->texts.failed ? -ENOMEM : 0;
 	case BLOCK_EVENTS:
 		return read_events(replay, from);
 	case BLOCK_END:
-		replay->reading->end_time = unwire_number(from, ANY);
-		replay->reading->incomplete = unwire_number(from, 1);
+		replay->reading->end_time = intake_number(from, ANY);
+		replay->reading->incomplete = intake_number(from, 1);
 		replay->ended = true;
 		return 0;
 	default: /* a later release may add kinds that an earlier one can do without */
@@ -311,7 +311,7 @@ static int read_blocks(struct replay *replay)
 {
 	while (!replay->ended) {
 		uint64_t offset = replay->blocks.offset;
-		struct unwire content;
+		struct intake content;
 		uint32_t kind;
 		int err = blocks_read(&replay->blocks, &kind, &content);
 

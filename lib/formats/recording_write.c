@@ -13,7 +13,7 @@
 struct recording_writer {
 	struct blocks blocks;
 	struct origin origin;
-	struct wire content;
+	struct buffer content;
 	struct numbering modules, frames;
 };
 
@@ -36,7 +36,7 @@ int recording_begin(struct recording_writer **result, FILE *out, const struct or
 		    bool lists_objects)
 {
 	struct recording_writer *writer = *result = calloc(1, sizeof(*writer));
-	struct wire *content;
+	struct buffer *content;
 	int err;
 
 	if (!writer)
@@ -44,15 +44,15 @@ int recording_begin(struct recording_writer **result, FILE *out, const struct or
 	writer->blocks.file = out;
 	writer->origin = *origin;
 	content = &writer->content;
-	wire_put_text(content, origin->tool);
-	wire_put_text(content, origin->host);
-	wire_put_text(content, origin->target);
-	wire_put_number(content, origin->traits);
-	wire_put_number(content, origin->spaces);
-	wire_put_number(content, origin->sample_interval);
-	wire_put_number(content, origin->started);
-	wire_put_number(content, zigzag((uint64_t)origin->wall_offset));
-	wire_put_number(content, lists_objects);
+	block_put_text(content, origin->tool);
+	block_put_text(content, origin->host);
+	block_put_text(content, origin->target);
+	buffer_put_varint(content, origin->traits);
+	buffer_put_varint(content, origin->spaces);
+	buffer_put_varint(content, origin->sample_interval);
+	buffer_put_varint(content, origin->started);
+	buffer_put_varint(content, zigzag((uint64_t)origin->wall_offset));
+	buffer_put_varint(content, lists_objects);
 	err = blocks_write_head(&writer->blocks);
 	return flush(writer, err ? err : write_content(writer, BLOCK_ORIGIN));
 }
@@ -67,37 +67,37 @@ static int define_module(struct recording_writer *writer, const struct module *m
 {
 	if (!module || numbering_find(&writer->modules, module))
 		return 0;
-	wire_put_number(&writer->content, NAME_MODULE);
-	wire_put_text(&writer->content, module->path);
-	wire_put_text(&writer->content, module->build_id);
+	buffer_put_varint(&writer->content, NAME_MODULE);
+	block_put_text(&writer->content, module->path);
+	block_put_text(&writer->content, module->build_id);
 	return numbering_add(&writer->modules, module);
 }
 
 static int define_frame(struct recording_writer *writer, const struct frame *frame)
 {
-	struct wire *content = &writer->content;
+	struct buffer *content = &writer->content;
 
 	if (!frame || numbering_find(&writer->frames, frame))
 		return 0;
 	if (define_module(writer, frame->module) || numbering_add(&writer->frames, frame))
 		return -ENOMEM;
-	wire_put_number(content, NAME_FRAME);
-	wire_put_number(content, numbering_find(&writer->modules, frame->module));
-	wire_put_number(content, frame->offset);
-	wire_put_number(content, frame->address);
-	wire_put_number(content, frame->displacement);
-	wire_put_number(content, frame->line_count);
+	buffer_put_varint(content, NAME_FRAME);
+	buffer_put_varint(content, numbering_find(&writer->modules, frame->module));
+	buffer_put_varint(content, frame->offset);
+	buffer_put_varint(content, frame->address);
+	buffer_put_varint(content, frame->displacement);
+	buffer_put_varint(content, frame->line_count);
 	for (uint32_t i = 0; i < frame->line_count; i++) {
-		wire_put_text(content, frame->lines[i].function);
-		wire_put_text(content, frame->lines[i].file);
-		wire_put_number(content, frame->lines[i].number);
+		block_put_text(content, frame->lines[i].function);
+		block_put_text(content, frame->lines[i].file);
+		buffer_put_varint(content, frame->lines[i].number);
 	}
 	return limit_names(writer);
 }
 
 static int define_stack(struct recording_writer *writer, const struct stack *stack)
 {
-	struct wire *content = &writer->content;
+	struct buffer *content = &writer->content;
 	int err;
 
 	stack_name(stack);
@@ -106,13 +106,13 @@ static int define_stack(struct recording_writer *writer, const struct stack *sta
 		err = define_frame(writer, stack->frames[i]);
 	if (err)
 		return err;
-	wire_put_number(content, NAME_STACK);
-	wire_put_number(content, stack->space);
-	wire_put_number(content, stack->detail);
-	wire_put_number(content, numbering_find(&writer->frames, stack->site));
-	wire_put_number(content, stack->depth);
+	buffer_put_varint(content, NAME_STACK);
+	buffer_put_varint(content, stack->space);
+	buffer_put_varint(content, stack->detail);
+	buffer_put_varint(content, numbering_find(&writer->frames, stack->site));
+	buffer_put_varint(content, stack->depth);
 	for (uint32_t i = 0; i < stack->depth; i++)
-		wire_put_number(content, numbering_find(&writer->frames, stack->frames[i]));
+		buffer_put_varint(content, numbering_find(&writer->frames, stack->frames[i]));
 	return limit_names(writer);
 }
 
@@ -123,15 +123,15 @@ static int write_names(struct recording_writer *writer, const struct recording_b
 	for (size_t i = 0; i < batch->comms.count; i++) {
 		const struct comm *comm = batch->comms.items[i];
 
-		wire_put_number(&writer->content, NAME_COMM);
-		wire_put_text(&writer->content, comm->name);
+		buffer_put_varint(&writer->content, NAME_COMM);
+		block_put_text(&writer->content, comm->name);
 	}
 	for (size_t i = 0; !err && i < batch->stacks.count; i++)
 		err = define_stack(writer, batch->stacks.items[i]);
 	return err ? err : write_content(writer, BLOCK_NAMES);
 }
 
-static int write_texts(struct recording_writer *writer, const struct wire *payloads)
+static int write_texts(struct recording_writer *writer, const struct buffer *payloads)
 {
 	char text[TEXT_MAX_SIZE];
 	FILE *stream;
@@ -151,7 +151,7 @@ static int write_texts(struct recording_writer *writer, const struct wire *paylo
 					     stream);
 		fflush(stream);
 		text[MIN((size_t)ftell(stream), sizeof(text) - 1)] = '\0';
-		wire_put_text(&writer->content, text);
+		block_put_text(&writer->content, text);
 		at += roundup(size, PAYLOAD_ALIGN);
 	}
 	fclose(stream);
@@ -171,8 +171,8 @@ int recording_write(struct recording_writer *writer, const struct recording_batc
 
 int recording_end(struct recording_writer *writer, uint64_t end_time, bool incomplete)
 {
-	wire_put_number(&writer->content, end_time);
-	wire_put_number(&writer->content, incomplete);
+	buffer_put_varint(&writer->content, end_time);
+	buffer_put_varint(&writer->content, incomplete);
 	return flush(writer, write_content(writer, BLOCK_END));
 }
 

@@ -10,8 +10,7 @@ struct sums {
 	struct tally sum;
 };
 
-/* Equal stacks add. `comm` is interned, or NULL. Fails with -EOVERFLOW, and -ENOMEM for no stack.
- */
+/* Equal stacks add. `comm` is interned, or NULL. Fails with -EOVERFLOW; for no stack, -ENOMEM. */
 int sums_add(struct sums *sums, const struct stack *stack, const char *comm, struct tally live,
 	     struct tally allocated);
 

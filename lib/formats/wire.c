@@ -1,13 +1,6 @@
 /* The wire format of Protocol Buffers. Groups, long deprecated, count as malformed. */
 #include "formats/wire.h"
 
-enum wire_type {
-	WIRE_VARINT = 0,
-	WIRE_FIXED64 = 1,
-	WIRE_BYTES = 2,
-	WIRE_FIXED32 = 5
-};
-
 static bool give_up(struct wire *wire)
 {
 	*wire->malformed = true;
@@ -17,15 +10,7 @@ static bool give_up(struct wire *wire)
 
 bool wire_varint(struct wire *wire, uint64_t *value)
 {
-	*value = 0;
-	for (int i = 0; i < WIRE_MAX_VARINT && wire_size(*wire); i++) {
-		uint8_t byte = *wire->at++;
-
-		*value |= (uint64_t)(byte & 0x7f) << 7 * i;
-		if (byte < 0x80)
-			return true;
-	}
-	return give_up(wire);
+	return varint_load(&wire->at, wire->end, value) || give_up(wire);
 }
 
 static bool skip(struct wire *wire, uint64_t size)

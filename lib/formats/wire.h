@@ -5,10 +5,16 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define WIRE_MAX_VARINT 10
+#include "formats/varint.h"
 
-/* What is left of a message. A malformed one ends early, and sets the flag that all its parts
- * share. */
+enum wire_type {
+	WIRE_VARINT = 0,
+	WIRE_FIXED64 = 1,
+	WIRE_BYTES = 2,
+	WIRE_FIXED32 = 5
+};
+
+/* What is left of a message. A malformed one ends early, and sets a flag that its parts share. */
 struct wire {
 	const uint8_t *at, *end; /* both NULL if it is absent */
 	bool *malformed;

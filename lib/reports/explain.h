@@ -3,8 +3,7 @@
 
 #include "core/totals.h"
 
-/* Returned by value, so that it can be an argument of printf(). Empty if there is nothing to say.
- */
+/* Returned by value, to be an argument of printf(). Empty if there is nothing to say. */
 struct phrase {
 	char text[320];
 };

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "core/calls.h"
+#include "formats/folded.h"
 #include "reports/escape.h"
 #include "reports/report.h"
 #include "util/arena.h"
@@ -31,7 +32,7 @@ static int fill_path(struct paths *paths, struct path *path)
 		names[path->roots++] = roster_text(&paths->names, room.text);
 	}
 	if (row->doubt)
-		names[path->roots++] = roster_text(&paths->names, UNCERTAIN_ROOT);
+		names[path->roots++] = roster_text(&paths->names, FOLDED_UNCERTAIN_ROOT);
 	if (!calls)
 		names[path->roots] = roster_text(&paths->names, "[unknown]");
 	for (struct call call = { row->stack }; call_next(&call);)

@@ -7,8 +7,6 @@
 #include "core/totals.h"
 #include "reports/roster.h"
 
-#define UNCERTAIN_ROOT "[possibly freed]"
-
 struct path {
 	const struct row *row;
 	const uint32_t *names; /* outermost first */

@@ -4,22 +4,21 @@
  */
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 #include <zlib.h>
 
 #include "core/calls.h"
+#include "formats/buffer.h"
+#include "formats/wire.h"
 #include "reports/escape.h"
 #include "reports/explain.h"
 #include "reports/report.h"
 #include "reports/roster.h"
-#include "util/array.h"
 #include "util/base.h"
 
 #define GZIP_WINDOW (MAX_WBITS + 16)
 #define ZLIB_MEMORY_LEVEL 8
 
 /* clang-format off */
-enum { WIRE_VARINT = 0, WIRE_BYTES = 2 };
 /* The fields of profile.proto. */
 enum { PROFILE_SAMPLE_TYPE = 1, PROFILE_SAMPLE, PROFILE_MAPPING, PROFILE_LOCATION, PROFILE_FUNCTION,
        PROFILE_STRING, PROFILE_TIME = 9, PROFILE_DURATION, PROFILE_PERIOD_TYPE, PROFILE_PERIOD,
@@ -39,69 +38,42 @@ static const char *const sample_types[][2] = {
 	{ "uncertain_objects", "count" }, { "uncertain_space", "bytes" },
 };
 
-struct message {
-	unsigned char *bytes;
-	size_t size, capacity;
-	bool failed; /* memory ran out */
-};
-
 struct encoder {
 	const struct profile *profile;
-	struct message whole;
+	struct buffer whole;
 	struct roster strings, frames, modules, functions;
 	size_t type_count;
 	bool several_spaces;
 };
 
-static void put_raw(struct message *message, const void *bytes, size_t size)
+static void put_number(struct buffer *message, unsigned int field, uint64_t number)
 {
-	if (ARRAY_RESERVE(message->bytes, message->capacity, message->size + size + 1)) {
-		message->failed = true;
-	} else if (size) {
-		memcpy(message->bytes + message->size, bytes, size);
-		message->size += size;
-	}
-}
-
-static void put_varint(struct message *message, uint64_t number)
-{
-	unsigned char bytes[10];
-	size_t size = 0;
-
-	for (; number >= 0x80; number >>= 7)
-		bytes[size++] = (unsigned char)(number | 0x80);
-	bytes[size++] = (unsigned char)number;
-	put_raw(message, bytes, size);
-}
-
-static void put_number(struct message *message, unsigned int field, uint64_t number)
-{
-	put_varint(message, field << 3 | WIRE_VARINT);
-	put_varint(message, number);
+	buffer_put_varint(message, field << 3 | WIRE_VARINT);
+	buffer_put_varint(message, number);
 }
 
 /* Uses the part up. */
-static void put_message(struct message *message, unsigned int field, struct message *part)
+static void put_message(struct buffer *message, unsigned int field, struct buffer *part)
 {
-	put_varint(message, field << 3 | WIRE_BYTES);
-	put_varint(message, part->size);
-	put_raw(message, part->bytes, part->size);
+	buffer_put_varint(message, field << 3 | WIRE_BYTES);
+	buffer_put_varint(message, part->size);
+	buffer_put(message, part->bytes, part->size);
 	message->failed |= part->failed;
 	free(part->bytes);
-	*part = (struct message){ 0 };
+	*part = (struct buffer){ 0 };
 }
 
-static void put_text(struct encoder *encoder, struct message *message, unsigned int field,
+static void put_text(struct encoder *encoder, struct buffer *message, unsigned int field,
 		     const char *text)
 {
 	put_number(message, field, roster_text(&encoder->strings, text ? text : ""));
 }
 
 /* A ValueType and a Label both are two strings. */
-static void put_pair(struct encoder *encoder, struct message *message, unsigned int field,
+static void put_pair(struct encoder *encoder, struct buffer *message, unsigned int field,
 		     const char *first, const char *second)
 {
-	struct message pair = { 0 };
+	struct buffer pair = { 0 };
 
 	put_text(encoder, &pair, PAIR_FIRST, first);
 	put_text(encoder, &pair, PAIR_SECOND, second);
@@ -111,7 +83,7 @@ static void put_pair(struct encoder *encoder, struct message *message, unsigned 
 static uint64_t function_id(struct encoder *encoder, const char *name, const char *file)
 {
 	size_t known = encoder->functions.listed.count;
-	struct message function = { 0 };
+	struct buffer function = { 0 };
 	uint32_t name_number = roster_text(&encoder->strings, name);
 	uint32_t file_number = roster_text(&encoder->strings, file ? file : "");
 	uint64_t id = (uint64_t)roster_pair(&encoder->functions, name_number, file_number) + 1;
@@ -129,7 +101,7 @@ static uint64_t mapping_id(struct encoder *encoder, const struct module *module)
 {
 	size_t known = encoder->modules.listed.count;
 	uint64_t id = (uint64_t)roster_pointer(&encoder->modules, module) + 1;
-	struct message mapping = { 0 };
+	struct buffer mapping = { 0 };
 
 	if (id <= known)
 		return id;
@@ -148,7 +120,7 @@ static uint64_t location_id(struct encoder *encoder, struct frame *frame, const 
 	size_t known = encoder->frames.listed.count;
 	uint64_t id = (uint64_t)roster_pointer(&encoder->frames, identity) + 1;
 	const struct stack alone = { .frames = &frame, .depth = 1 };
-	struct message location = { 0 }, line = { 0 };
+	struct buffer location = { 0 }, line = { 0 };
 	struct label room;
 
 	if (id <= known)
@@ -186,16 +158,17 @@ static void put_sample(struct encoder *encoder, const struct row *row)
 	const struct tally tallies[] = { row->allocated, row->doubt ? none : row->live,
 					 row->doubt ? row->live : none };
 	const struct stack *stack = row->stack;
-	struct message sample = { 0 }, packed = { 0 };
+	struct buffer sample = { 0 }, packed = { 0 };
 
 	for (uint32_t i = 0; i < stack->depth; i++)
-		put_varint(&packed, location_id(encoder, stack->frames[i], stack->frames[i]));
+		buffer_put_varint(&packed,
+				  location_id(encoder, stack->frames[i], stack->frames[i]));
 	if (encoder->several_spaces || !stack->depth)
-		put_varint(&packed, space_location_id(encoder, stack->space));
+		buffer_put_varint(&packed, space_location_id(encoder, stack->space));
 	put_message(&sample, SAMPLE_LOCATION, &packed);
 	for (size_t i = 0; i < encoder->type_count / 2; i++) {
-		put_varint(&packed, (uint64_t)tallies[i].objects);
-		put_varint(&packed, (uint64_t)tallies[i].bytes);
+		buffer_put_varint(&packed, (uint64_t)tallies[i].objects);
+		buffer_put_varint(&packed, (uint64_t)tallies[i].bytes);
 	}
 	put_message(&sample, SAMPLE_VALUE, &packed);
 	if (encoder->several_spaces)
@@ -210,7 +183,7 @@ static void put_header(struct encoder *encoder)
 	const struct profile *profile = encoder->profile;
 	const struct origin *origin = &profile->origin;
 	struct caveats caveats = explain_caveats(profile);
-	struct message *whole = &encoder->whole;
+	struct buffer *whole = &encoder->whole;
 
 	for (size_t i = 0; i < encoder->type_count; i++)
 		put_pair(encoder, whole, PROFILE_SAMPLE_TYPE, sample_types[i][0],
@@ -231,7 +204,7 @@ static void put_header(struct encoder *encoder)
 static void put_strings(struct encoder *encoder)
 {
 	for (size_t i = 0; i < encoder->strings.listed.count; i++) {
-		struct message string = { .failed = true };
+		struct buffer string = { .failed = true };
 		char *text = NULL;
 		FILE *stream = open_memstream(&text, &string.size);
 
@@ -246,7 +219,7 @@ static void put_strings(struct encoder *encoder)
 	}
 }
 
-static int write_gzip(const struct message *message, FILE *out)
+static int write_gzip(const struct buffer *message, FILE *out)
 {
 	z_stream zip = { .next_in = message->bytes, .avail_in = (uInt)message->size };
 	unsigned char block[1 << 14];

@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-#include "formats/recording_wire.h"
+#include "formats/recording_blocks.h"
 #include "support/fuzz_reader.h"
 #include "util/base.h"
 
@@ -21,9 +21,9 @@ static void fuzz_contents(const uint8_t *data, size_t size)
 	if (!blocks.file || blocks_write_head(&blocks))
 		abort();
 	while (size >= CONTENT_HEAD) {
-		struct wire content = { (uint8_t *)data + CONTENT_HEAD,
-					MIN((size_t)(data[1] | data[2] << 8),
-					    size - CONTENT_HEAD) };
+		struct buffer content = { (uint8_t *)data + CONTENT_HEAD,
+					  MIN((size_t)(data[1] | data[2] << 8),
+					      size - CONTENT_HEAD) };
 
 		if (blocks_write(&blocks, data[0], &content))
 			abort();

@@ -1,5 +1,5 @@
 /* Frames a recording's blocks. Nothing is decompressed before its checksum has been verified. */
-#include "formats/recording_wire.h"
+#include "formats/recording_blocks.h"
 
 #include <endian.h>
 #include <stdlib.h>
@@ -8,7 +8,6 @@
 #include <zstd.h>
 
 #include "error.h"
-#include "util/array.h"
 
 #define COMPRESSION_LEVEL 1
 
@@ -19,40 +18,18 @@ struct block_head {
 
 _Static_assert(sizeof(RECORDING_MAGIC) == RECORDING_MAGIC_SIZE + 1, "the magic has its size");
 
-bool wire_reserve(struct wire *wire, size_t more)
+void block_put_text(struct buffer *buffer, const char *text)
 {
-	if (ARRAY_RESERVE(wire->bytes, wire->capacity, wire->size + more))
-		wire->failed = true;
-	return !wire->failed;
-}
-
-void wire_put(struct wire *wire, const void *bytes, size_t size)
-{
-	if (!size || !wire_reserve(wire, size))
-		return;
-	memcpy(wire->bytes + wire->size, bytes, size);
-	wire->size += size;
-}
-
-void wire_put_number(struct wire *wire, uint64_t number)
-{
-	uint8_t bytes[VARINT_MAX_SIZE];
-
-	wire_put(wire, bytes, (size_t)(varint_store(bytes, number) - bytes));
-}
-
-void wire_put_text(struct wire *wire, const char *text)
-{
-	wire_put_number(wire, text != NULL);
+	buffer_put_varint(buffer, text != NULL);
 	if (text)
-		wire_put(wire, text, strlen(text) + 1);
+		buffer_put(buffer, text, strlen(text) + 1);
 }
 
-const char *unwire_text(struct unwire *from)
+const char *intake_text(struct intake *from)
 {
 	const uint8_t *text, *end;
 
-	if (!unwire_number(from, 1))
+	if (!intake_number(from, 1))
 		return NULL;
 	text = from->at;
 	end = memchr(text, '\0', (size_t)(from->end - text));
@@ -85,7 +62,7 @@ int blocks_write_head(struct blocks *blocks)
 	return err ? err : write_all(blocks, &version, sizeof(version));
 }
 
-int blocks_write(struct blocks *blocks, enum block_kind kind, const struct wire *content)
+int blocks_write(struct blocks *blocks, enum block_kind kind, const struct buffer *content)
 {
 	size_t room = ZSTD_compressBound(content->size), size;
 	struct block_head head;
@@ -95,7 +72,7 @@ int blocks_write(struct blocks *blocks, enum block_kind kind, const struct wire 
 	if (!blocks->compressor)
 		blocks->compressor = ZSTD_createCCtx();
 	if (content->failed || !blocks->compressor ||
-	    !wire_reserve(&blocks->stored, sizeof(head) + room + sizeof(checksum)))
+	    !buffer_reserve(&blocks->stored, sizeof(head) + room + sizeof(checksum)))
 		return -ENOMEM;
 	if (content->size > BLOCK_MAX_SIZE)
 		return -EMSGSIZE;
@@ -137,20 +114,20 @@ int blocks_read_head(struct blocks *blocks, uint32_t *version)
 }
 
 static int decompress(struct blocks *blocks, const uint8_t *stored, size_t stored_size, size_t size,
-		      struct unwire *content)
+		      struct intake *content)
 {
 	if (!blocks->decompressor)
 		blocks->decompressor = ZSTD_createDCtx();
-	if (!blocks->decompressor || !wire_reserve(&blocks->content, size))
+	if (!blocks->decompressor || !buffer_reserve(&blocks->content, size))
 		return -ENOMEM;
 	if (ZSTD_decompressDCtx(blocks->decompressor, blocks->content.bytes, size, stored,
 				stored_size) != size)
 		return -EBADMSG;
-	*content = (struct unwire){ blocks->content.bytes, blocks->content.bytes + size };
+	*content = (struct intake){ blocks->content.bytes, blocks->content.bytes + size };
 	return 0;
 }
 
-int blocks_read(struct blocks *blocks, uint32_t *kind, struct unwire *content)
+int blocks_read(struct blocks *blocks, uint32_t *kind, struct intake *content)
 {
 	struct block_head head;
 	uint64_t checksum;
@@ -164,7 +141,7 @@ int blocks_read(struct blocks *blocks, uint32_t *kind, struct unwire *content)
 	if (size > ZSTD_compressBound(BLOCK_MAX_SIZE) ||
 	    le32toh(head.content_size) > BLOCK_MAX_SIZE)
 		return -EBADMSG;
-	if (!wire_reserve(&blocks->stored, sizeof(head) + size + sizeof(checksum)))
+	if (!buffer_reserve(&blocks->stored, sizeof(head) + size + sizeof(checksum)))
 		return -ENOMEM;
 	bytes = blocks->stored.bytes;
 	memcpy(bytes, &head, sizeof(head));
