@@ -202,7 +202,10 @@ static int sheet_add(struct sheet *sheet, struct folded *folded, size_t length, 
 /* A stack whose count cannot be read, such as "1,024" or "12 KB", may be the one that leaks. */
 static void leave_line_out(struct lines *lines)
 {
-	if (*lines->text != '#' && has_several_frames(lines->text, lines->length))
+	/* The escape sequences of terminals have semicolons too. */
+	bool other = *lines->text == '#' || strchr(lines->text, '\033');
+
+	if (!other && has_several_frames(lines->text, lines->length))
 		lines_damaged(lines);
 	else
 		lines_skip(lines);
