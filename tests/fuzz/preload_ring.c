@@ -1,0 +1,107 @@
+/* The tracer's side of the preload rings, which a target may have filled with anything. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "capture/preload_state.h"
+#include "core/matcher.h"
+#include "util/base.h"
+#include "util/clock.h"
+
+#define RINGS 2
+
+/* The input is a series of these, each followed by its bytes, and then drained. */
+struct scribble {
+	uint8_t ring, patient;
+	uint16_t size;
+	uint32_t head_error; /* the head goes this far past the bytes */
+	uint32_t rings_used, lost_frees;
+	uint64_t in_flight;
+};
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void require(bool condition)
+{
+	if (!condition)
+		abort();
+}
+
+/* Whatever a target writes, it can speak only of its own memory, and never of the future. */
+static int take(void *context, const struct event *event)
+{
+	const struct preload *preload = context;
+	enum space_kind kind = space_kind_of(event->space);
+
+	if (event->kind == EVENT_ALLOC || event->kind == EVENT_FREE)
+		require((kind == SPACE_HEAP || kind == SPACE_MMAP) &&
+			event->space == space_id(kind, 1) && event->time <= clock_now());
+	else
+		require(event->kind == EVENT_GAP || event->kind == EVENT_RSS);
+	require(event->kind != EVENT_ALLOC || event->stack->space == kind);
+	return matcher_take(*preload->options.matcher, event);
+}
+
+static void write_ring(struct image *image, const struct scribble *scribble, const uint8_t *bytes)
+{
+	uint32_t ring = scribble->ring % RINGS, tail = image->tails[ring];
+
+	for (uint32_t i = 0; i < scribble->size; i++)
+		image->area->data[ring][(tail + i) % WIRE_RING_SIZE] = bytes[i];
+	image->area->rings[ring].head = tail + scribble->size + scribble->head_error;
+	image->area->rings[ring].in_flight = scribble->in_flight;
+	image->area->rings_used = scribble->rings_used;
+	image->area->lost_frees = scribble->lost_frees;
+}
+
+static void play(struct preload *preload, struct image *image, const uint8_t *data, size_t size)
+{
+	struct scribble scribble;
+
+	/* The second ring is about to wrap around, and so is its count. */
+	image->tails[1] = -(uint32_t)WIRE_MAX_RECORD - 128;
+	image->area->rings[1].head = image->tails[1];
+	while (size >= sizeof(scribble)) {
+		memcpy(&scribble, data, sizeof(scribble));
+		data += sizeof(scribble);
+		size -= sizeof(scribble);
+		scribble.size = (uint16_t)MIN(scribble.size, size);
+		write_ring(image, &scribble, data);
+		data += scribble.size;
+		size -= scribble.size;
+		require(!rings_drain(preload, scribble.patient & 1,
+				     &(struct sink){ take, preload }));
+	}
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct stack_table *stacks = stack_table_new(0);
+	struct matcher *matcher = matcher_new(&(struct matcher_options){ stacks });
+	struct preload preload = {
+		.options = { .stacks = stacks, .matcher = &matcher, .wants_comms = size % 2 },
+		.binaries = binaries_new(NULL, 0, NULL),
+	};
+	struct image image = {
+		.serial = 1,
+		.mappings = mappings_new(preload.binaries, 0),
+		.area = mmap(NULL, sizeof(*image.area), PROT_READ | PROT_WRITE,
+			     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+	};
+
+	require(stacks && matcher && image.mappings && image.area != MAP_FAILED &&
+		!rings_open(&preload));
+	TAILQ_INIT(&preload.images);
+	TAILQ_INSERT_TAIL(&preload.images, &image, link);
+	play(&preload, &image, data, size);
+
+	rings_close(&preload);
+	table_clear(&preload.warned, NULL);
+	table_clear(&image.moving, NULL);
+	munmap(image.area, sizeof(*image.area));
+	matcher_free(matcher);
+	stack_table_free(stacks);
+	mappings_free(image.mappings);
+	binaries_free(preload.binaries);
+	return 0;
+}
