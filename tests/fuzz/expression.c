@@ -6,9 +6,19 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
+/* Parsing a format takes far longer than an expression. */
+static struct sample_event event_of(size_t layout)
+{
+	static struct sample_event events[EVENT_LAYOUTS];
+
+	if (!events[layout].parser)
+		events[layout] = sample_event_open((int)layout);
+	return events[layout];
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct sample_event event = sample_event_open((int)(size % EVENT_LAYOUTS));
+	struct sample_event event = event_of(size % EVENT_LAYOUTS);
 	char *text = strndup((const char *)data, size);
 	struct arena *arena = arena_new();
 	struct error error = { 0 };
@@ -23,6 +33,5 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	}
 	arena_free(arena);
 	free(text);
-	sample_event_close(&event);
 	return 0;
 }
