@@ -36,7 +36,7 @@ struct monitor_plan {
 
 struct monitor {
 	const char *name;
-	const char *summary;
+	const char *summary; /* in lower case, with no full stop */
 	const char *usage; /* what follows the name */
 	const struct option_group *options;
 	int (*open)(const struct monitor_context *context, struct monitor_plan *plan,

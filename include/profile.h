@@ -154,6 +154,9 @@ struct row *profile_add_row(struct profile *profile, const struct stack *stack);
  */
 void profile_finish(struct profile *profile);
 
+/* The order of a row's shares, for qsort(). */
+int share_compare(const void *left, const void *right);
+
 /* What rows are ranked and drawn by: bytes, or objects if there are no sizes. */
 static inline int64_t profile_weight(const struct profile *profile, struct tally tally)
 {

@@ -18,8 +18,7 @@ struct preset_event {
 
 struct preset {
 	enum space_kind space;
-	/* The first way whose events all exist is taken. Each ends with an event that has no text.
-	 */
+	/* The first way whose events all exist is taken. An event with no text ends a way. */
 	const struct preset_event *ways[2];
 	const char *const *allocators;
 	const char *blind_spot;

@@ -13,7 +13,6 @@ void album_free(struct album *album);
 /* Makes the folder, and fails now if it cannot be written to. */
 int album_open(struct album *album, struct error *error);
 
-/* Writes a prepared profile, names the file in a note, and drops a snapshot if there are too many.
- */
+/* Writes a prepared profile, names the file in a note, and drops one if there are too many. */
 int album_add(struct album *album, const struct profile *profile, const struct notes *notes,
 	      struct error *error);

@@ -1,5 +1,4 @@
-/* The snapshot of --baseline. It has a stack table of its own, so it takes nothing from the run's.
- */
+/* The snapshot of --baseline. Its stack table is its own, and takes nothing from the run's. */
 #pragma once
 
 #include "core/suppress.h"

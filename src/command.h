@@ -14,7 +14,7 @@ enum exit_status {
 
 struct command {
 	const char *name;
-	const char *summary;
+	const char *summary; /* in lower case, with no full stop */
 	const char *usage; /* what follows the name */
 	const struct option_group *groups[MAX_OPTION_GROUPS + 1];
 	const struct monitor *monitor; /* or NULL */

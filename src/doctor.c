@@ -202,7 +202,7 @@ static int doctor(const struct command *command UNUSED, const struct arguments *
 
 const struct command doctor_command = {
 	.name = "doctor",
-	.summary = "Show what this machine allows, and how to mend the rest.",
+	.summary = "show what this machine allows, and how to mend the rest",
 	.usage = "",
 	.run = doctor,
 };

@@ -53,7 +53,7 @@ static int list(const struct command *command UNUSED, const struct arguments *ar
 
 const struct command list_command = {
 	.name = "list",
-	.summary = "List the tracepoints that match a glob or contain a word.",
+	.summary = "list the tracepoints that match a glob or contain a word",
 	.usage = "[PATTERN]",
 	.run = list,
 };

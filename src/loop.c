@@ -128,8 +128,8 @@ static int turn(struct loop *loop, struct error *error)
 		err = watch_act(run->watch);
 	if (now >= loop->next_tick)
 		tick(loop, now);
-	/* A command that the same Ctrl-C has ended has not failed. */
-	if (!(requests & SIGNAL_END))
+	/* A command that the same Ctrl-C has ended, even during the drain, has not failed. */
+	if (!(requests & SIGNAL_END) && !signals_ask_to_end())
 		child_poll(&run->child);
 	loop->over = requests & SIGNAL_END || now >= loop->end || has_enough_events(run) ||
 		     run->child.exited || loop->source->finished;

@@ -1,4 +1,5 @@
 /* The dispatcher: finds the command, parses its options, and turns its result into a status. */
+#include <ctype.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
@@ -23,6 +24,13 @@ static void print_overview(FILE *out)
 	fputs("\n\"perf-prof COMMAND --help\" lists a command's options.\n", out);
 }
 
+static void print_help(const struct command *command)
+{
+	printf("usage: perf-prof %s%s%s\n\n%c%s.\n", command->name, *command->usage ? " " : "",
+	       command->usage, toupper((unsigned char)*command->summary), command->summary + 1);
+	options_print_help(command->groups, stdout);
+}
+
 static int run_command(const struct command *command, int argc, char **argv, struct error *error)
 {
 	struct arguments arguments;
@@ -30,9 +38,7 @@ static int run_command(const struct command *command, int argc, char **argv, str
 				     argv, error);
 
 	if (!result && arguments.help) {
-		printf("usage: perf-prof %s %s\n\n%s\n", command->name, command->usage,
-		       command->summary);
-		options_print_help(command->groups, stdout);
+		print_help(command);
 	} else if (!result && arguments.version) {
 		puts("perf-prof " VERSION);
 	} else if (!result) {

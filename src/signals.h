@@ -10,7 +10,7 @@ enum signal_request {
 	SIGNAL_END = 1 << 0, /* SIGINT, SIGTERM, SIGHUP */
 	SIGNAL_STATISTICS = 1 << 1, /* SIGUSR1 */
 	SIGNAL_SNAPSHOT = 1 << 2, /* SIGUSR2 */
-	SIGNAL_CHILD = 1 << 3,
+	SIGNAL_CHILD = 1 << 3, /* SIGCHLD, which only has to wake the loop */
 };
 
 struct signals {

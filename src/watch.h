@@ -29,8 +29,7 @@ void watch_ask_for_snapshot(struct watch *watch);
 
 /* When the next turn should come at the latest. */
 uint64_t watch_deadline(const struct watch *watch, uint64_t now);
-/* Each turn of the loop asks how to drain, drains at least so deeply, and then calls watch_act().
- */
+/* Each turn asks how to drain, drains at least so deeply, and then calls watch_act(). */
 enum drain watch_plan(struct watch *watch, uint64_t now);
 int watch_act(struct watch *watch);
 

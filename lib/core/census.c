@@ -6,7 +6,6 @@
  */
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "core/growth.h"
 #include "core/matcher_state.h"
@@ -43,7 +42,6 @@ void matcher_stats(struct matcher *matcher, struct matcher_stats *stats)
 					 matcher->counts.live * matcher->live.node_size,
 		.early_frees = matcher->early.count,
 		.early_free_memory = matcher->early.count * sizeof(struct early_free),
-		.rss = matcher->rss,
 	};
 	for (enum space_kind space = 0; space < SPACE_KINDS; space++) {
 		stats->live[space] = matcher->ledger.running[space];
@@ -188,13 +186,7 @@ static int compare_shares(const void *left, const void *right)
 {
 	const struct tagged_share *a = left, *b = right;
 
-	if (a->row != b->row)
-		return COMPARE(a->row, b->row);
-	if (a->share.live.bytes != b->share.live.bytes)
-		return COMPARE(b->share.live.bytes, a->share.live.bytes);
-	if (a->share.live.objects != b->share.live.objects)
-		return COMPARE(b->share.live.objects, a->share.live.objects);
-	return strcmp(a->share.comm, b->share.comm);
+	return a->row != b->row ? COMPARE(a->row, b->row) : share_compare(&a->share, &b->share);
 }
 
 static int deal_shares(struct census *census)

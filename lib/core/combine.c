@@ -13,6 +13,7 @@
 #include "util/arena.h"
 #include "util/base.h"
 #include "util/table.h"
+#include "util/text.h"
 
 /* What only a single run has. */
 #define UNSHARED_TRAITS (ORIGIN_OBJECTS | ORIGIN_RSS | ORIGIN_STATS)
@@ -36,15 +37,10 @@ struct combiner {
 	bool scanned; /* every profile tells unreachable objects from others */
 };
 
-static bool same_text(const char *a, const char *b)
-{
-	return a && b ? !strcmp(a, b) : a == b;
-}
-
 static bool same_spot(const struct frame *a, const struct frame *b)
 {
 	return a->offset == b->offset && a->displacement == b->displacement &&
-	       same_text(frame_function(a), frame_function(b)) &&
+	       text_equal(frame_function(a), frame_function(b)) &&
 	       (!a->line_count || !b->line_count || a->lines[0].number == b->lines[0].number);
 }
 
@@ -130,16 +126,6 @@ static struct row *row_for(struct combiner *combiner, const struct row *part, bo
 	return &result->rows[*slot - 1];
 }
 
-static int by_share(const void *left, const void *right)
-{
-	const struct share *a = left, *b = right;
-	int order = COMPARE(b->live.bytes, a->live.bytes);
-
-	if (!order)
-		order = COMPARE(b->live.objects, a->live.objects);
-	return order ? order : strcmp(a->comm, b->comm);
-}
-
 static int add_shares(struct arena *arena, struct row *row, const struct row *part)
 {
 	struct share *shares =
@@ -162,7 +148,7 @@ static int add_shares(struct arena *arena, struct row *row, const struct row *pa
 			return -ENOMEM;
 		tally_add(&shares[j].live, part->shares[i].live);
 	}
-	qsort(shares, count, sizeof(*shares), by_share);
+	qsort(shares, count, sizeof(*shares), share_compare);
 	row->shares = shares;
 	row->share_count = count;
 	return 0;
@@ -280,9 +266,9 @@ static struct origin shared_origin(const struct profile *const *profiles, size_t
 		origin.traits &= other->traits | ORIGIN_RUNTIME_BLOCKS;
 		origin.traits |= other->traits & ORIGIN_RUNTIME_BLOCKS;
 		origin.sample_interval = MAX(origin.sample_interval, other->sample_interval);
-		if (!same_text(origin.host, other->host))
+		if (!text_equal(origin.host, other->host))
 			origin.host = NULL;
-		if (!same_text(origin.target, other->target))
+		if (!text_equal(origin.target, other->target))
 			origin.target = NULL;
 		for (enum space_kind kind = 0; kind < SPACE_KINDS; kind++) {
 			if (other->spaces & 1U << kind)

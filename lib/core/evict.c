@@ -95,8 +95,7 @@ int matcher_make_room(struct matcher *matcher)
 	if (matcher->counts.live > EVICTED_SHARE && at_cap(matcher))
 		evict(matcher);
 	if (!live->spare && live_grow(live) && matcher->counts.live) {
-		/* The system's limit came before ours. Stay well under it: the report needs room.
-		 */
+		/* The system's limit came before ours. Stay under it: the report needs room. */
 		matcher->options.max_memory = live->memory;
 		evict(matcher);
 	}

@@ -415,7 +415,6 @@ static void take_unreachable(struct matcher *matcher, const struct event *event)
 
 static void take_rss(struct matcher *matcher, const struct event *event)
 {
-	matcher->rss = event->size;
 	if (event->size <= matcher->highest_rss)
 		return;
 	matcher->highest_rss = event->size;

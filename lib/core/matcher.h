@@ -26,7 +26,6 @@ struct matcher_stats {
 	struct tally live[SPACE_KINDS]; /* uncertain and left-behind objects included */
 	uint64_t object_memory;
 	uint64_t early_frees, early_free_memory;
-	uint64_t rss; /* the latest gauge */
 };
 
 struct site_stats {
@@ -61,6 +60,6 @@ int matcher_visit_space(struct matcher *matcher, uint32_t space,
  */
 struct profile *matcher_profile(struct matcher *matcher, const struct profile_request *request,
 				uint64_t now);
-/* The same at the options' moment. For a past one only totals remain: the request is ignored. */
+/* The same at the options' moment. Of a past one only totals remain: no objects, no verdicts. */
 struct profile *matcher_profile_at(struct matcher *matcher, const struct profile_request *request,
 				   uint64_t now);

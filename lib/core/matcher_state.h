@@ -31,7 +31,7 @@ struct matcher {
 	uint64_t newest; /* the latest event time so far */
 	uint64_t lossy_before; /* objects born before this have lived through a gap */
 	uint64_t sites_visited; /* `newest`, as it was then */
-	uint64_t rss, highest_rss;
+	uint64_t highest_rss;
 	int64_t peaks[SPACE_KINDS];
 	struct remembered remembered;
 	bool scanned;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/totals.h"
 #include "util/arena.h"
 #include "util/array.h"
 #include "util/base.h"
@@ -39,6 +40,16 @@ struct row *profile_add_row(struct profile *profile, const struct stack *stack)
 	if (row)
 		*row = (struct row){ .stack = stack };
 	return row;
+}
+
+int share_compare(const void *left, const void *right)
+{
+	const struct share *a = left, *b = right;
+	int order = COMPARE(b->live.bytes, a->live.bytes);
+
+	if (!order)
+		order = COMPARE(b->live.objects, a->live.objects);
+	return order ? order : strcmp(a->comm, b->comm);
 }
 
 static int compare_text(const char *a, const char *b)
@@ -79,8 +90,7 @@ static uint32_t rank(const struct profile *profile, const struct row *row)
 {
 	if (profile->difference || !(profile->origin.traits & ORIGIN_VERDICTS))
 		return 0;
-	return row->verdicts & VERDICT_UNREACHABLE ? VERDICT_UNREACHABLE :
-						     row->verdicts & VERDICT_GROWING;
+	return row_verdict(row);
 }
 
 static int compare_rows(const void *left, const void *right, void *context)

@@ -8,8 +8,8 @@
 #include "core/runtime_blocks.h"
 
 #include <fnmatch.h>
-#include <string.h>
 
+#include "core/calls.h"
 #include "util/base.h"
 
 #define PATTERNS(...) ((const char *const[]){ __VA_ARGS__, NULL })
@@ -62,10 +62,7 @@ static bool matches(const char *const *patterns, const char *text)
 
 static bool lies_in(const struct frame *frame, const char *const *files)
 {
-	const char *path = frame->module ? frame->module->path : NULL;
-	const char *slash = path ? strrchr(path, '/') : NULL;
-
-	return matches(files, slash ? slash + 1 : path);
+	return matches(files, frame_library(frame));
 }
 
 static bool runs(const struct frame *frame, const char *const *functions)
@@ -172,8 +169,10 @@ bool runtime_block(const struct stack *named_stack, const char **what)
 		frames++;
 		depth--;
 	}
-	*what = libc_block(frames, depth)	      ?:
-			start_up_block(frames, depth) ?:
-							rust_block(frames, depth);
+	*what = libc_block(frames, depth);
+	if (!*what)
+		*what = start_up_block(frames, depth);
+	if (!*what)
+		*what = rust_block(frames, depth);
 	return *what != NULL;
 }

@@ -7,6 +7,7 @@
 #include "util/arena.h"
 #include "util/array.h"
 #include "util/table.h"
+#include "util/text.h"
 
 /* Things by id. */
 struct index {
@@ -182,11 +183,6 @@ static struct module *import_module(struct stack_table *table, const struct fram
 	return found && enter(&table->modules, hash, NULL, found) ? &found->module : NULL;
 }
 
-static bool same_text(const char *a, const char *b)
-{
-	return a && b ? !strcmp(a, b) : a == b;
-}
-
 static bool is_bare_address(const struct frame *frame)
 {
 	return !frame->line_count && !(frame->module && frame->offset);
@@ -201,8 +197,8 @@ static bool same_import(const void *item, const void *key)
 		return false;
 	for (uint32_t i = 0; i < a->line_count; i++) {
 		if (a->lines[i].number != b->lines[i].number ||
-		    !same_text(a->lines[i].function, b->lines[i].function) ||
-		    !same_text(a->lines[i].file, b->lines[i].file))
+		    !text_equal(a->lines[i].function, b->lines[i].function) ||
+		    !text_equal(a->lines[i].file, b->lines[i].file))
 			return false;
 	}
 	return true;

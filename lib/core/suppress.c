@@ -1,8 +1,6 @@
-/* Reads suppression files, and applies them. A stack is matched once, however many objects it has.
- */
+/* Reads suppression files, and applies them to whole stacks. */
 #include "core/suppress.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,20 +9,10 @@
 #include "util/arena.h"
 #include "util/array.h"
 #include "util/table.h"
+#include "util/text.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define LEAK_TYPE "leak:"
-
-static char *trim(char *text)
-{
-	size_t length = strlen(text);
-
-	while (length && isspace((unsigned char)text[length - 1]))
-		text[--length] = '\0';
-	while (isspace((unsigned char)*text))
-		text++;
-	return text;
-}
 
 static int add_line(struct suppressions *list, char *line, const char *name, size_t number,
 		    struct error *error)
@@ -33,7 +21,7 @@ static int add_line(struct suppressions *list, char *line, const char *name, siz
 
 	if (!strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
 		line += strlen(BYTE_ORDER_MARK);
-	line = trim(line);
+	line = text_trim(line);
 	if (!*line || *line == '#')
 		return 0;
 	if (strncmp(line, LEAK_TYPE, strlen(LEAK_TYPE)) != 0)
@@ -41,7 +29,7 @@ static int add_line(struct suppressions *list, char *line, const char *name, siz
 				   "%s:%zu: \"%.200s\" is no suppression\n"
 				   "  write leak:PATTERN, or start a comment with #",
 				   name, number, line);
-	pattern = trim(line + strlen(LEAK_TYPE));
+	pattern = text_trim(line + strlen(LEAK_TYPE));
 	if (!*pattern)
 		return error_usage(error,
 				   "%s:%zu: the pattern is empty\n"

@@ -87,17 +87,6 @@ static int find_separator(const struct parser *parser, char *start, const char *
 	return 0;
 }
 
-static char *trim(char *text)
-{
-	size_t length;
-
-	while (isspace((unsigned char)*text))
-		text++;
-	for (length = strlen(text); length && isspace((unsigned char)text[length - 1]); length--)
-		text[length - 1] = '\0';
-	return text;
-}
-
 /* Removes quotes that enclose the whole of a text. */
 static char *unquote(char *text)
 {
@@ -172,13 +161,13 @@ static const struct attribute *find_attribute(const char *name, size_t length)
 
 static int parse_attribute(const struct parser *parser, struct event_spec *spec, char *text)
 {
-	char *value = text, *name = trim(strsep(&value, "="));
+	char *value = text, *name = text_trim(strsep(&value, "="));
 	const struct attribute *attribute = find_attribute(name, strlen(name));
 	uint64_t depth;
 
 	if (!attribute)
 		return reject_attribute(parser, name);
-	value = value ? unquote(trim(value)) : NULL;
+	value = value ? unquote(text_trim(value)) : NULL;
 	if (attribute->type == ATTRIBUTE_STACK) {
 		spec->stack = true;
 		return value ? fail_at(parser, value, "stack takes no value") : 0;
@@ -232,7 +221,7 @@ static int parse_event(const struct parser *parser, struct event_spec *spec, cha
 			return err;
 		separator = *end;
 		*end = '\0';
-		part = trim(part);
+		part = text_trim(part);
 		if (index == 0)
 			err = parse_source(parser, spec, part);
 		else if (index == 1)

@@ -1,13 +1,29 @@
-/* Escapes untrusted text, and guesses at typos. */
+/* Compares, trims and escapes untrusted text, and guesses at typos. */
 #include "util/text.h"
 
-#include <stdbool.h>
+#include <ctype.h>
 #include <stdint.h>
 #include <string.h>
 
 #include "util/base.h"
 
 #define LONGEST_WORD 127
+
+bool text_equal(const char *a, const char *b)
+{
+	return a && b ? !strcmp(a, b) : a == b;
+}
+
+char *text_trim(char *text)
+{
+	size_t length = strlen(text);
+
+	while (length && isspace((unsigned char)text[length - 1]))
+		text[--length] = '\0';
+	while (isspace((unsigned char)*text))
+		text++;
+	return text;
+}
 
 size_t text_utf8_length(const char *text)
 {
@@ -30,8 +46,7 @@ size_t text_utf8_length(const char *text)
 	return length;
 }
 
-/* C0, DEL and C1. */
-static bool is_control(const char *text)
+bool text_is_control(const char *text)
 {
 	const unsigned char *bytes = (const unsigned char *)text;
 
@@ -43,7 +58,7 @@ void text_print(FILE *out, const char *text)
 	while (*text) {
 		size_t plain = 0, length;
 
-		while ((length = text_utf8_length(text + plain)) && !is_control(text + plain))
+		while ((length = text_utf8_length(text + plain)) && !text_is_control(text + plain))
 			plain += length;
 		fwrite(text, 1, plain, out);
 		text += plain;

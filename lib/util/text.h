@@ -1,11 +1,19 @@
 /* Text that came from outside: names of threads, files and functions, or a user's typo. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdio.h>
 
+/* Either may be NULL, which equals only NULL. */
+bool text_equal(const char *a, const char *b);
+/* Cuts the white space off both ends, in place. */
+char *text_trim(char *text);
+
 /* The length of the valid UTF-8 character that `text` starts with, or 0 if there is none. */
 size_t text_utf8_length(const char *text);
+/* Whether it starts with a control character: C0, DEL or C1. */
+bool text_is_control(const char *text);
 
 /* Prints text that a terminal must not obey: control characters and broken UTF-8 become \xNN. */
 void text_print(FILE *out, const char *text);

@@ -82,6 +82,26 @@ def test_a_signal_during_start_up_launches_nothing():
     assert "interrupted before touch was launched" in run.stderr and not os.listdir()
 
 
+def state(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
+
+
+def freeze(run):
+    run.send(signal.SIGSTOP)
+    harness.wait_until(lambda: state(run.process.pid) == "T")
+
+
+def test_a_command_that_our_signal_has_ended_has_not_failed_and_is_not_left_running():
+    os.mkfifo("pid")
+    run = harness.start("heap", "--", "sh", "-c", "echo $$ >pid; read line <pid")
+    command = int(Path("pid").read_text())
+    freeze(run)
+    os.killpg(run.process.pid, signal.SIGTERM)
+    harness.wait_until(lambda: state(command) == "Z")
+    run.send(signal.SIGCONT)
+    assert "left to run" not in run.wait(0).stderr
+
+
 def test_statistics_on_a_stuck_stdout_do_not_stop_the_tracing():
     reader, writer = os.pipe()
     os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
@@ -123,8 +143,7 @@ def test_the_recording_of_a_run_that_reclaims_holds_every_event():
     puppet = kernel.puppet()
     run = harness.start(*kernel.KMALLOC, "-p", puppet.pid, "-m", 16, "--on-loss", "reclaim",
                         "--record", "run.rec")
-    run.send(signal.SIGSTOP)
-    harness.wait_until(lambda: ") T " in Path(f"/proc/{run.process.pid}/stat").read_text())
+    freeze(run)
     for cpu, order in (first, "churn 20000"), (others[0], "keep 7"):
         os.sched_setaffinity(puppet.pid, {cpu})
         puppet.order(order)
