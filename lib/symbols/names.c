@@ -38,9 +38,9 @@ struct names {
 	int shared_fd;
 	struct arena *arena;
 	struct table readable; /* names as they are shown, by the address of the raw name */
+	const struct debug_places *places;
 
 	/* For the search for a debug file, which happens inside names_open(). */
-	const struct debug_places *places;
 	struct debug_wanted wanted;
 	bool searched;
 };
@@ -240,6 +240,16 @@ static const char *readable(struct names *names, const char *raw)
 	return name && !table_put(&names->readable, (uintptr_t)raw, name) ? name : raw;
 }
 
+static void give_up_lines(struct names *names)
+{
+	notes_say(names->places->notes,
+		  "too little memory to read the source lines of %s\n"
+		  "  raise the limit with ulimit -v",
+		  dwfl_module_info(names->module, NULL, NULL, NULL, NULL, NULL, NULL, NULL));
+	source_lines_free(names->lines);
+	names->lines = NULL;
+}
+
 void names_describe(struct names *names, uint64_t return_address, struct frame *frame)
 {
 	/* A call may be the last instruction of its line, or of its function. */
@@ -252,6 +262,8 @@ void names_describe(struct names *names, uint64_t return_address, struct frame *
 	if (names->lines)
 		count = source_lines_find(names->lines, call - names->dwarf_bias, lines,
 					  ARRAY_SIZE(lines));
+	if (names->lines && source_lines_starved(names->lines))
+		give_up_lines(names);
 	if (symbol) {
 		count = MAX(count, 1);
 		lines[count - 1].function = symbol->name;

@@ -7,13 +7,17 @@
 
 #include <dwarf.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "util/array.h"
 #include "util/base.h"
 #include "util/table.h"
+#include "util/units.h"
 
 /* Damaged DWARF may nest without end. */
 #define MAX_NESTING 128
+/* Far more than libdw needs for the tables of one unit. */
+#define HEADROOM (16 * MIB)
 
 struct span {
 	uint64_t start, end;
@@ -28,7 +32,26 @@ struct spans {
 struct source_lines {
 	struct spans units;
 	struct table functions; /* struct spans, by the address of the unit's entry */
+	bool starved;
 };
+
+/* libdw crashes, or exits, where malloc() fails: it may run only while that is far off. */
+static bool has_headroom(struct source_lines *index)
+{
+	void *room = mmap(NULL, HEADROOM, PROT_READ | PROT_WRITE,
+			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	if (room == MAP_FAILED)
+		index->starved = true;
+	else
+		munmap(room, HEADROOM);
+	return !index->starved;
+}
+
+bool source_lines_starved(const struct source_lines *index)
+{
+	return index->starved;
+}
 
 /* What there is no memory for goes without lines. */
 static void spans_add(struct spans *spans, Dwarf_Die *die)
@@ -91,7 +114,8 @@ struct source_lines *source_lines_new(Dwarf *dwarf)
 
 	if (!index)
 		return NULL;
-	while (!dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL)) {
+	while (has_headroom(index) &&
+	       !dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL)) {
 		if (die.addr)
 			spans_add(&index->units, &die);
 	}
@@ -205,7 +229,7 @@ size_t source_lines_find(struct source_lines *index, uint64_t address, struct li
 	Dwarf_Die *unit = spans_find(&index->units, address), *function;
 	size_t count = 1;
 
-	if (!unit)
+	if (!unit || !has_headroom(index))
 		return 0;
 	function = find_function(index, unit, address);
 	lines[0] = (struct line){ .function = function ? function_name(function) : NULL };

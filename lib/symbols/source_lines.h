@@ -10,6 +10,8 @@ struct source_lines;
 /* Borrows the DWARF. NULL if memory runs out. */
 struct source_lines *source_lines_new(Dwarf *dwarf);
 void source_lines_free(struct source_lines *index);
+/* Whether memory has run so low that it finds no more lines. */
+bool source_lines_starved(const struct source_lines *index);
 
 /*
  * Fills in up to `room` lines, innermost first, and yields how many; the last is the real

@@ -80,3 +80,15 @@ def test_another_build_at_the_same_path_is_not_believed():
 def test_a_pipe_at_that_path_is_not_waited_for():
     os.mkfifo("no-such-app")
     assert total(report(APP), "touched") == (4000000, 1)
+
+
+def test_little_memory_costs_the_source_lines_and_is_no_crash():
+    libc = next(line.split()[-1] for line in open("/proc/self/maps") if "/libc.so" in line)
+    symbols = subprocess.check_output(["nm", "-D", libc], text=True).splitlines()
+    offset = 4 + next(int(line.split()[0], 16) for line in symbols if " strdup@" in line)
+    log = f"M: 8 0x10\t0.1 100 1\t{libc} (strdup+0x4) [{(1 << 40) + offset:#x} ({offset:#x})]\n"
+    harness.need("strdup.c" in report(log).stdout, "the debug file of the C library")
+    runs = [report(log, wrapper=["prlimit", f"--as={megabytes << 20}"], status=None)
+            for megabytes in range(18, 42)]
+    assert all(run.status == 0 or (run.status > 0 and run.stderr) for run in runs)
+    assert any("source lines" in run.stderr and total(run, "strdup") == (8, 1) for run in runs)
