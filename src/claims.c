@@ -24,8 +24,7 @@ static int check_outputs(const char *a, const char *b, struct error *error)
 		return 0;
 	if (outfile_is_stdout(b))
 		b = outfile_is_stdout(a) ? "stdout" : a;
-	return error_usage(error, "two outputs would both go to %s\n  give each its own file",
-			   b);
+	return error_usage(error, "two outputs would both go to %s\n  give each its own file", b);
 }
 
 static int check_input(const char *input, const char *output, struct error *error)

@@ -22,7 +22,7 @@ struct loop {
 	struct sink sink;
 	struct progress progress;
 	uint64_t end, next_tick;
-	bool over, told_of_cap;
+	bool over, interrupted, told_of_cap;
 };
 
 static bool has_enough_events(const struct run *run)
@@ -114,6 +114,18 @@ static enum drain choose_drain(struct run *run, unsigned int requests)
 	return how == DRAIN_READY && requests & SIGNAL_STATISTICS ? DRAIN_SETTLED : how;
 }
 
+/* A command that the same Ctrl-C has ended, even one that we have yet to read, has not failed. */
+static void follow_child(const struct loop *loop)
+{
+	struct child *child = &loop->run->child;
+
+	if (child->exited)
+		return;
+	child_poll(child);
+	if (child->exited && (loop->interrupted || signals_ask_to_end()))
+		child->status = 0;
+}
+
 static int turn(struct loop *loop, struct error *error)
 {
 	unsigned int requests = await_work(loop);
@@ -128,10 +140,9 @@ static int turn(struct loop *loop, struct error *error)
 		err = watch_act(run->watch);
 	if (now >= loop->next_tick)
 		tick(loop, now);
-	/* A command that the same Ctrl-C has ended, even during the drain, has not failed. */
-	if (!(requests & SIGNAL_END) && !signals_ask_to_end())
-		child_poll(&run->child);
-	loop->over = requests & SIGNAL_END || now >= loop->end || has_enough_events(run) ||
+	loop->interrupted = requests & SIGNAL_END;
+	follow_child(loop);
+	loop->over = loop->interrupted || now >= loop->end || has_enough_events(run) ||
 		     run->child.exited || loop->source->finished;
 	return err;
 }
@@ -155,6 +166,7 @@ int loop_run(struct run *run, struct error *error)
 		err = turn(&loop, error);
 	if (!err)
 		err = loop.source->ops->stop(loop.source, &loop.sink, error);
+	follow_child(&loop);
 	tell_of_cap(&loop);
 	console_status("");
 	return err;

@@ -206,7 +206,6 @@ static int run_monitor(struct run *run, const struct arguments *arguments, struc
 		result = loop_run(run, error);
 	if (!result)
 		result = report(run, error);
-	child_poll(&run->child);
 	if (result >= 0 && run->child.pid && !run->child.exited)
 		notes_say(context.notes, "%s (pid %d) is no longer traced, and was left to run",
 			  context.command[0], run->child.pid);

@@ -102,6 +102,13 @@ def test_a_command_that_our_signal_has_ended_has_not_failed_and_is_not_left_runn
     assert "left to run" not in run.wait(0).stderr
 
 
+def test_a_command_that_fails_while_frees_are_awaited_has_failed():
+    harness.need_root()
+    run = harness.run(*kernel.KMALLOC, "--duration", "50ms", "--", "sh", "-c", "sleep 0.1; exit 3",
+                      status=None)
+    assert run.status == (0 if "left to run" in run.stderr else 3)
+
+
 def test_statistics_on_a_stuck_stdout_do_not_stop_the_tracing():
     reader, writer = os.pipe()
     os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
