@@ -93,10 +93,9 @@ static void put_text(struct writer *writer, const char *name, const char *text)
 		if (!length || snapshot_escaped_byte(text)) {
 			fprintf(out, "\\u%04x", SNAPSHOT_BYTE_BASE + bytes[0]);
 			length = 1;
-		} else if (bytes[0] < 0x20 || bytes[0] == 0x7f) {
-			fprintf(out, "\\u%04x", bytes[0]);
-		} else if (bytes[0] == 0xc2 && bytes[1] < 0xa0) {
-			fprintf(out, "\\u%04x", bytes[1]);
+		} else if (text_is_control(text)) {
+			/* The last byte of a control character is its code. */
+			fprintf(out, "\\u%04x", bytes[length - 1]);
 		} else {
 			if (*text == '"' || *text == '\\')
 				fputc('\\', out);

@@ -28,9 +28,9 @@ static size_t shown_length(const char *text)
 {
 	const unsigned char *bytes = (const unsigned char *)text;
 	size_t length = text_utf8_length(text);
-	bool control = bytes[0] < ' ' || bytes[0] == 0x7f || (bytes[0] == 0xc2 && bytes[1] < 0xa0);
 
-	if (control || (length == 3 && !memcmp(text, "\xef\xbf", 2) && bytes[2] >= 0xbe))
+	if (text_is_control(text) ||
+	    (length == 3 && !memcmp(text, "\xef\xbf", 2) && bytes[2] >= 0xbe))
 		return 0;
 	return length;
 }

@@ -224,7 +224,7 @@ struct caveats explain_caveats(const struct profile *profile)
 
 	if (profile_is_blind(profile))
 		phrase_add(&caveats.items[caveats.count++],
-			   "no allocation and no free was seen, so this report proves nothing");
+			   "no allocation was seen, so this report proves nothing");
 	if (counts->lost_allocations)
 		phrase_add(&caveats.items[caveats.count++],
 			   "%" PRIu64 " allocation events were lost, so leaks may be missing",

@@ -46,6 +46,12 @@ def test_a_recording_replays_at_any_moment():
     assert 0 < leaks.total(run("report", RECORDING, "--at", "150ms").stdout, "grow_list")[1] < 20
 
 
+def test_a_snapshot_of_a_peak_has_no_verdicts_and_settles_no_gate_on_them():
+    text = run("report", RECORDING, "--at", "peak", "--json", "peak.json", "--html", "peak.html")
+    assert "verdict" not in text.stdout and "is retained" not in Path("peak.html").read_text()
+    assert "unjudged" in run("report", "peak.json", "--fail-on", "growing", status=24).stderr
+
+
 @pytest.mark.parametrize("command", [["report", SNAPSHOT], ["report", RECORDING, "--comm"],
                                      ["report", SNAPSHOT, RECORDING],
                                      ["diff", SNAPSHOT, RECORDING]], ids=range(4))
