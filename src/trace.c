@@ -208,7 +208,7 @@ static int run_monitor(struct run *run, const struct arguments *arguments, struc
 		result = report(run, error);
 	if (result >= 0 && run->child.pid && !run->child.exited)
 		notes_say(context.notes, "%s (pid %d) is no longer traced, and was left to run",
-			  context.command[0], run->child.pid);
+			  run->child.command[0], run->child.pid);
 
 	worker_finish(run->worker);
 	watch_close(run->watch);
