@@ -8,7 +8,11 @@
 
 #include "util/base.h"
 
-#define YOUNG_BUCKETS (1U << YOUNG_BUCKET_BITS)
+#define FEWEST_YOUNG_BITS 12
+#define YOUNG_GROWTH_BITS 2
+#define MOST_YOUNG_BYTES (24U << 20)
+#define YOUNG_SHARE_OF_CAP 16
+#define FETCHES_PER_RECALL 4 /* at this rate or worse, the cache is too small */
 #define NO_SPACE UINT32_MAX
 #define CHUNK_BYTES (256U << 10)
 
@@ -27,17 +31,33 @@ static int compare_nodes(const struct node *a, const struct node *b)
 RB_PROTOTYPE(node_tree, node, link, compare_nodes)
 RB_GENERATE(node_tree, node, link, compare_nodes)
 
-int live_init(struct live_set *set, bool payloads)
+static void empty_buckets(struct young_bucket *buckets, unsigned int bits)
+{
+	for (size_t i = 0; i < (size_t)1 << bits; i++)
+		buckets[i] =
+			(struct young_bucket){ .spaces = { [0 ... YOUNG_WAYS - 1] = NO_SPACE } };
+}
+
+static struct young_bucket *new_buckets(unsigned int bits)
+{
+	struct young_bucket *buckets = malloc(sizeof(*buckets) << bits);
+
+	if (buckets)
+		empty_buckets(buckets, bits);
+	return buckets;
+}
+
+int live_init(struct live_set *set, bool payloads, uint64_t max_memory)
 {
 	*set = (struct live_set){
-		.young = calloc(YOUNG_BUCKETS, sizeof(*set->young)),
+		.young = new_buckets(FEWEST_YOUNG_BITS),
+		.young_bits = FEWEST_YOUNG_BITS,
+		.most_young_bytes =
+			MIN((max_memory ?: UINT64_MAX) / YOUNG_SHARE_OF_CAP, MOST_YOUNG_BYTES),
 		.node_size = sizeof(struct node) + (payloads ? sizeof(struct payload *) : 0),
 		.payloads = payloads,
 	};
-	if (!set->young)
-		return -ENOMEM;
-	live_settle(set);
-	return 0;
+	return set->young ? 0 : -ENOMEM;
 }
 
 void live_release(struct live_set *set)
@@ -98,35 +118,73 @@ int live_attach(struct live_set *set, struct node *node, const void *bytes, uint
 	return 0;
 }
 
-/* Moves a key from the tree into a slot, and what the slot held into the tree. */
-struct node **live_fetch(struct live_set *set, struct young_bucket *bucket, uint32_t space,
-			 uint64_t address)
+/* Gives a key the next slot of its bucket, and moves what that held into the tree. */
+static struct node **take_slot(struct live_set *set, uint32_t space, uint64_t address)
 {
-	struct node key = { .space = space, .address = address };
+	struct young_bucket *bucket = live_bucket(set, space, address);
 	uint32_t slot = bucket->turn++ % YOUNG_WAYS;
-	struct node **place = &bucket->nodes[slot];
 
-	if (*place)
-		live_insert(set, *place);
+	if (bucket->nodes[slot])
+		live_insert(set, bucket->nodes[slot]);
 	bucket->addresses[slot] = address;
 	bucket->spaces[slot] = space;
+	return &bucket->nodes[slot];
+}
+
+static void grow_young(struct live_set *set)
+{
+	unsigned int bits = set->young_bits + YOUNG_GROWTH_BITS;
+	struct young_bucket *old = set->young, *end = old + ((size_t)1 << set->young_bits);
+	struct young_bucket *grown =
+		sizeof(*old) << bits <= set->most_young_bytes ? new_buckets(bits) : NULL;
+
+	if (!grown)
+		return;
+	set->young = grown;
+	set->young_bits = bits;
+	for (const struct young_bucket *bucket = old; bucket < end; bucket++) {
+		for (size_t i = 0; i < YOUNG_WAYS; i++) {
+			if (bucket->nodes[i])
+				*take_slot(set, bucket->spaces[i], bucket->addresses[i]) =
+					bucket->nodes[i];
+		}
+	}
+	free(old);
+}
+
+/* Moves a key from the tree into a slot. */
+struct node **live_fetch(struct live_set *set, uint32_t space, uint64_t address)
+{
+	struct node key = { .space = space, .address = address }, **place;
+
+	if (++set->fetches >> set->young_bits) {
+		if (set->recalls > set->fetches / FETCHES_PER_RECALL)
+			grow_young(set);
+		set->fetches = set->recalls = 0;
+	}
+	place = take_slot(set, space, address);
 	*place = RB_FIND(node_tree, &set->tree, &key);
-	if (*place)
+	if (*place) {
 		live_remove(set, *place);
+		set->recalls++;
+	}
 	return place;
 }
 
+/* The cache starts small again, so that the end of each short process is quick to handle. */
 void live_settle(struct live_set *set)
 {
-	for (struct young_bucket *bucket = set->young; bucket < set->young + YOUNG_BUCKETS;
-	     bucket++) {
-		for (size_t i = 0; i < YOUNG_WAYS; i++) {
-			if (bucket->nodes[i])
-				live_insert(set, bucket->nodes[i]);
-			bucket->nodes[i] = NULL;
-			bucket->spaces[i] = NO_SPACE;
+	for (size_t i = 0; i < (size_t)1 << set->young_bits; i++) {
+		for (size_t way = 0; way < YOUNG_WAYS; way++) {
+			if (set->young[i].nodes[way])
+				live_insert(set, set->young[i].nodes[way]);
 		}
 	}
+	if (set->young_bits > FEWEST_YOUNG_BITS)
+		set->young =
+			realloc(set->young, sizeof(*set->young) << FEWEST_YOUNG_BITS) ?: set->young;
+	set->young_bits = FEWEST_YOUNG_BITS;
+	empty_buckets(set->young, set->young_bits);
 }
 
 void live_insert(struct live_set *set, struct node *node)

@@ -4,6 +4,7 @@
  * A small cache of recently used keys stands in front of a red-black tree. A slot that
  * holds a key has the last word on it: the object is in the slot or nowhere. Allocators hand the
  * same few addresses out again and again, so a short life touches one slot and never the tree.
+ * Where a program keeps replacing a large working set, the cache grows to hold that.
  */
 #pragma once
 
@@ -14,7 +15,6 @@
 
 #include "util/hash.h"
 
-#define YOUNG_BUCKET_BITS 12
 #define YOUNG_WAYS 4
 #define NODE_MAX_SIZE ((UINT64_C(1) << 48) - 1)
 #define NODE_MAX_COMM ((1U << 20) - 1)
@@ -51,6 +51,9 @@ struct young_bucket {
 struct live_set {
 	RB_HEAD(node_tree, node) tree;
 	struct young_bucket *young;
+	unsigned int young_bits; /* there are 1 << young_bits buckets */
+	size_t most_young_bytes;
+	size_t fetches, recalls; /* lately: misses, and those of them that the tree could answer */
 	struct node *spare; /* chained by their left links */
 	struct chunk *chunks;
 	size_t node_size;
@@ -58,7 +61,8 @@ struct live_set {
 	bool payloads;
 };
 
-int live_init(struct live_set *set, bool payloads);
+/* `max_memory` is the matcher's. */
+int live_init(struct live_set *set, bool payloads, uint64_t max_memory);
 void live_release(struct live_set *set);
 
 /* Adds spare nodes. */
@@ -78,14 +82,18 @@ void live_recycle(struct live_set *set, struct node *node);
 /* Copies a payload into a node that has none. */
 int live_attach(struct live_set *set, struct node *node, const void *bytes, uint32_t size);
 
-struct node **live_fetch(struct live_set *set, struct young_bucket *bucket, uint32_t space,
-			 uint64_t address);
+static inline struct young_bucket *live_bucket(const struct live_set *set, uint32_t space,
+					       uint64_t address)
+{
+	return &set->young[hash_number(address ^ (uint64_t)space << 20) >> (64 - set->young_bits)];
+}
+
+struct node **live_fetch(struct live_set *set, uint32_t space, uint64_t address);
 
 /* The place that holds the object at a key, or NULL. The caller may fill it or empty it. */
 static inline struct node **live_claim(struct live_set *set, uint32_t space, uint64_t address)
 {
-	uint64_t hash = hash_number(address ^ (uint64_t)space << 20);
-	struct young_bucket *bucket = &set->young[hash >> (64 - YOUNG_BUCKET_BITS)];
+	struct young_bucket *bucket = live_bucket(set, space, address);
 	unsigned int matches = 0;
 
 	/* Which slot it is cannot be predicted, so all are compared without a branch. */
@@ -94,8 +102,7 @@ static inline struct node **live_claim(struct live_set *set, uint32_t space, uin
 		matches |= (unsigned int)!((bucket->addresses[i] ^ address) |
 					   (bucket->spaces[i] ^ space))
 			   << i;
-	return matches ? &bucket->nodes[__builtin_ctz(matches)] :
-			 live_fetch(set, bucket, space, address);
+	return matches ? &bucket->nodes[__builtin_ctz(matches)] : live_fetch(set, space, address);
 }
 
 /*

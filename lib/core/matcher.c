@@ -23,8 +23,8 @@ struct matcher *matcher_new(const struct matcher_options *options)
 	matcher->options = *options;
 	matcher->ledger.remembers = options->moment != MOMENT_END;
 	matcher->growth = timed ? growth_new(options->origin.started) : NULL;
-	if (live_init(&matcher->live, options->keep_payloads) || early_init(&matcher->early) ||
-	    (timed && !matcher->growth)) {
+	if (live_init(&matcher->live, options->keep_payloads, options->max_memory) ||
+	    early_init(&matcher->early) || (timed && !matcher->growth)) {
 		matcher_free(matcher);
 		return NULL;
 	}

@@ -191,8 +191,8 @@ def test_a_thousand_threads_that_were_there_before(monitor):
 @each_monitor
 def test_a_storm_of_signals(monitor):
     run, go = waiting(monitor, "--snapshot-dir", "snapshots", "--snapshot-keep", 5, forks=200)
-    harness.spawn("sh", "-c", f"while kill -USR1 {run.process.pid} && kill -USR2 {run.process.pid}; "
-                  "do :; done 2>/dev/null")
+    harness.spawn("sh", "-c", "while kill -USR1 $0 && kill -USR2 $0; do :; done 2>/dev/null",
+                  run.process.pid)
     harness.wait_until(lambda: len(list(Path("snapshots").glob("*.json"))) >= 4)
     assert go()
     assert monitor.planted(run.wait().stdout) == 100

@@ -25,7 +25,8 @@ def test_includes_run_one_way():
                 header = next(path for folder in (part, "include", "lib")
                               if (path := harness.ROOT / folder / name).exists())
                 seen += 1
-                if str(header.resolve().parent.relative_to(harness.ROOT)) not in {part} | BELOW[part]:
+                home = str(header.resolve().parent.relative_to(harness.ROOT))
+                if home not in {part} | BELOW[part]:
                     wrong.append(f"{part}/{source.name} includes {name}")
     assert seen > 100 and wrong == []
 
@@ -33,4 +34,5 @@ def test_includes_run_one_way():
 def test_nothing_under_lib_prints_or_exits():
     needed = subprocess.check_output(["nm", "-u", harness.BUILD / "libperf-prof.a"], text=True)
     assert "malloc" in needed.split()
-    assert not {"stderr", "stdout", "printf", "puts", "perror", "exit", "abort"} & set(needed.split())
+    forbidden = {"stderr", "stdout", "printf", "puts", "perror", "exit", "abort"}
+    assert not forbidden & set(needed.split())

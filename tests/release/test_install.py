@@ -21,7 +21,8 @@ def files_under(folder):
 
 
 def finds_planted_leaks(program):
-    text = subprocess.check_output([program, "heap", "--", harness.workload("planted.c")], text=True)
+    planted = harness.workload("planted.c")
+    text = subprocess.check_output([program, "heap", "--", planted], text=True)
     assert leaks.total(text, "lose_block") == (4800, 100)
     harness.need_root()
     text = subprocess.check_output([program, *kernel.KMALLOC, "--", harness.workload("eventfds.c"),

@@ -73,8 +73,8 @@ def test_the_examples_run(page, users_folder):
     harness.need_root()
     for example in examples_of(page):
         with open("said", "w+") as said:
-            shell = harness.spawn("bash", "-ec", example, env=users_folder, stdin=subprocess.DEVNULL,
-                                  stdout=subprocess.DEVNULL, stderr=said)
+            shell = harness.spawn("bash", "-ec", example, env=users_folder, stderr=said,
+                                  stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
             status = shell.wait(harness.TIMEOUT)
         allowed = (0, 23) if re.search("--fail-|--baseline", example) else (0,)
         assert status in allowed, example + Path("said").read_text()

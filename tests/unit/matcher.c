@@ -179,6 +179,32 @@ TEST(objects_agree_with_a_naive_model_under_reuse_ties_lateness_and_gaps)
 	}
 }
 
+/* Far more than the cache in front of the tree holds at first, so that it grows and shrinks. */
+TEST(a_large_working_set_agrees_with_the_model_too)
+{
+	enum {
+		CELLS = 100000
+	};
+	struct rig rig = rig_open(SPACE_HEAP, (struct matcher_options){ 0 });
+	static struct cell cells[CELLS];
+	uint64_t seed = random_seed(1);
+
+	for (uint64_t time = 1; time <= 6 * CELLS; time++) {
+		uint64_t address = random_below(&seed, CELLS);
+		struct cell *cell = &cells[address];
+
+		*cell = (struct cell){ !cell->live, false, time % 100, time % STACKS };
+		feed(&rig, event_at(&rig, cell->live ? EVENT_ALLOC : EVENT_FREE, time, address,
+				    cell->size, cell->stack));
+		if (time % (3 * CELLS) == 0) {
+			struct totals expected = totals_of_cells(cells, CELLS);
+
+			expect(&rig, &expected);
+		}
+	}
+	rig_close(&rig);
+}
+
 TEST(ranges_agree_with_a_map_of_bytes)
 {
 	enum {
@@ -374,6 +400,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(
 			objects_agree_with_a_naive_model_under_reuse_ties_lateness_and_gaps),
+		cmocka_unit_test(a_large_working_set_agrees_with_the_model_too),
 		cmocka_unit_test(ranges_agree_with_a_map_of_bytes),
 		cmocka_unit_test(a_range_that_comes_late_is_cut_by_the_free_that_overtook_it),
 		cmocka_unit_test(each_moment_agrees_with_brute_force),
