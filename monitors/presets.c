@@ -11,8 +11,8 @@
 #include "util/base.h"
 
 struct preset_event {
-	enum rule_role role;
 	const char *text;
+	enum rule_role role;
 	bool optional;
 };
 
@@ -25,12 +25,12 @@ struct preset {
 };
 
 static const struct preset_event slab_events[] = {
-	{ ROLE_ALLOC, "kmem:kmalloc" },
-	{ ROLE_ALLOC, "kmem:kmem_cache_alloc" },
-	{ ROLE_ALLOC, "kmem:kmalloc_node", true },
-	{ ROLE_ALLOC, "kmem:kmem_cache_alloc_node", true },
-	{ ROLE_FREE, "kmem:kfree" },
-	{ ROLE_FREE, "kmem:kmem_cache_free" },
+	{ "kmem:kmalloc", ROLE_ALLOC },
+	{ "kmem:kmem_cache_alloc", ROLE_ALLOC },
+	{ "kmem:kmalloc_node", ROLE_ALLOC, true },
+	{ "kmem:kmem_cache_alloc_node", ROLE_ALLOC, true },
+	{ "kmem:kfree", ROLE_FREE },
+	{ "kmem:kmem_cache_free", ROLE_FREE },
 	{ 0 },
 };
 
@@ -39,44 +39,46 @@ static const struct preset_event slab_events[] = {
 
 /* These free slab objects with no tracepoint. */
 static const struct preset_event slab_probes[] = {
-	{ ROLE_FREE, "kprobe:kvfree_call_rcu" RCU_POINTER },
-	{ ROLE_FREE, "kprobe:kfree_call_rcu_nolock//ptr=arg2/", true },
-	{ ROLE_BULK_FREE, "kprobe:kmem_cache_free_bulk" },
+	{ "kprobe:kvfree_call_rcu" RCU_POINTER, ROLE_FREE },
+	{ "kprobe:kfree_call_rcu_nolock//ptr=arg2/", ROLE_FREE, true },
+	{ "kprobe:kmem_cache_free_bulk", ROLE_BULK_FREE },
 	{ 0 },
 };
 
 static const struct preset_event page_events[] = {
-	{ ROLE_ALLOC,
-	  "kmem:mm_page_alloc//ptr=pfn == -1 ? 0 : pfn * PAGE_SIZE/size=PAGE_SIZE << order/" },
-	{ ROLE_FREE, "kmem:mm_page_free//ptr=pfn * PAGE_SIZE/size=PAGE_SIZE << order/" },
+	{ "kmem:mm_page_alloc//ptr=pfn == -1 ? 0 : pfn * PAGE_SIZE/size=PAGE_SIZE << order/",
+	  ROLE_ALLOC },
+	{ "kmem:mm_page_free//ptr=pfn * PAGE_SIZE/size=PAGE_SIZE << order/", ROLE_FREE },
 	{ 0 },
 };
 
 static const struct preset_event percpu_events[] = {
-	{ ROLE_ALLOC, "percpu:percpu_alloc_percpu//size=bytes_alloc/" },
-	{ ROLE_FREE, "percpu:percpu_free_percpu" },
+	{ "percpu:percpu_alloc_percpu//size=bytes_alloc/", ROLE_ALLOC },
+	{ "percpu:percpu_free_percpu", ROLE_FREE },
 	{ 0 },
 };
 
 static const struct preset_event old_percpu_events[] = {
-	{ ROLE_ALLOC, "percpu:percpu_alloc_percpu//size=size/" },
-	{ ROLE_FREE, "percpu:percpu_free_percpu" },
+	{ "percpu:percpu_alloc_percpu//size=size/", ROLE_ALLOC },
+	{ "percpu:percpu_free_percpu", ROLE_FREE },
 	{ 0 },
 };
 
 /* An area ends with a guard page, which is no memory. */
 static const struct preset_event vmalloc_events[] = {
-	{ ROLE_ALLOC, "vmalloc:alloc_vmap_area//ptr=failed ? 0 : addr"
-		      "/size=size > PAGE_SIZE ? size - PAGE_SIZE : size/" },
-	{ ROLE_FREE, "vmalloc:free_vmap_area_noflush//ptr=va_start/" },
+	{ "vmalloc:alloc_vmap_area//ptr=failed ? 0 : addr"
+	  "/size=size > PAGE_SIZE ? size - PAGE_SIZE : size/",
+	  ROLE_ALLOC },
+	{ "vmalloc:free_vmap_area_noflush//ptr=va_start/", ROLE_FREE },
 	{ 0 },
 };
 
 static const struct preset_event vmalloc_probes[] = {
-	{ ROLE_ALLOC, "kretprobe:__vmalloc_node_range//ptr=retval"
-		      "/size=(arg1 + PAGE_SIZE - 1) & -PAGE_SIZE/" },
-	{ ROLE_FREE, "kprobe:vfree//ptr=arg1/" },
-	{ ROLE_FREE, "kprobe:vfree_atomic//ptr=arg1/", true },
+	{ "kretprobe:__vmalloc_node_range//ptr=retval"
+	  "/size=(arg1 + PAGE_SIZE - 1) & -PAGE_SIZE/",
+	  ROLE_ALLOC },
+	{ "kprobe:vfree//ptr=arg1/", ROLE_FREE },
+	{ "kprobe:vfree_atomic//ptr=arg1/", ROLE_FREE, true },
 	{ 0 },
 };
 
@@ -176,7 +178,7 @@ static int watch_slab_blind_spots(struct rulebook *book, const struct preset_opt
 static int add_preset(struct rulebook *book, const struct preset *preset,
 		      const struct preset_options *options, struct error *error)
 {
-	struct error why;
+	struct error why = { 0 };
 	int err = -ENOENT;
 
 	for (size_t i = 0; i < ARRAY_SIZE(preset->ways) && preset->ways[i] && err && err != -ENOMEM;
