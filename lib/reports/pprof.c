@@ -166,7 +166,7 @@ static void put_sample(struct encoder *encoder, const struct row *row)
 	if (encoder->several_spaces || !stack->depth)
 		buffer_put_varint(&packed, space_location_id(encoder, stack->space));
 	put_message(&sample, SAMPLE_LOCATION, &packed);
-	for (size_t i = 0; i < encoder->type_count / 2; i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(tallies) && 2 * i < encoder->type_count; i++) {
 		buffer_put_varint(&packed, (uint64_t)tallies[i].objects);
 		buffer_put_varint(&packed, (uint64_t)tallies[i].bytes);
 	}
