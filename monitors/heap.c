@@ -27,8 +27,8 @@ static const char *const engine_names[ENGINES + 1] = {
 #define FIELD(name) offsetof(struct heap_options, name)
 
 static const struct option_spec specs[] = {
-	{ "pids", 'p', OPTION_LIST, FIELD(pids), "PID,...", "attach to these running processes" },
-	{ "engine", 0, OPTION_CHOICE, FIELD(engine), "ENGINE", "how to see the allocator's calls",
+	{ "pids", 'p', OPTION_LIST, FIELD(pids), "PIDS", "attach to these running processes" },
+	{ "engine", 0, OPTION_CHOICE, FIELD(engine), .help = "how to see the allocator's calls",
 	  .choices = engine_names },
 	{ "sample", 0, OPTION_SIZE, FIELD(sample_interval), "SIZE",
 	  "record one allocation in about this many bytes, and estimate", .min = 1 },
@@ -147,7 +147,7 @@ static int open_heap(const struct monitor_context *context, struct monitor_plan 
 const struct monitor heap_monitor = {
 	.name = "heap",
 	.summary = "find leaks in a program's malloc heap",
-	.usage = "(-p PID | -- COMMAND...) [OPTIONS]",
+	.usage = "(-p PIDS | -- COMMAND...) [OPTIONS]",
 	.options = &group,
 	.open = open_heap,
 };

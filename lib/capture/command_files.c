@@ -15,7 +15,7 @@
 #define MOST_INTERPRETERS 5
 #define LONGEST_SCRIPT_LINE 256
 
-static bool locate(const char *name, char path[PATH_MAX])
+bool command_locate(const char *name, char path[PATH_MAX])
 {
 	char *list = strdup(getenv("PATH") ?: "/bin:/usr/bin"), *rest = list, *folder;
 	char candidate[PATH_MAX];
@@ -110,7 +110,7 @@ static int visit_libraries(int fd, const char *program, command_file_visitor *vi
 int command_files_visit(const char *name, command_file_visitor *visit, void *context)
 {
 	char path[PATH_MAX];
-	int fd = locate(name, path) ? open_executable(path) : -1, result;
+	int fd = command_locate(name, path) ? open_executable(path) : -1, result;
 
 	if (fd < 0)
 		return 0;

@@ -18,10 +18,10 @@
 #include <unistd.h>
 
 #include "capture/freeze_thread.h"
-#include "capture/target.h"
 #include "error.h"
 #include "util/base.h"
 #include "util/clock.h"
+#include "util/proc.h"
 #include "util/table.h"
 
 /* A thread in an uninterruptible sleep holds up the others no longer than this. */
@@ -42,14 +42,14 @@ enum state {
 	STATE_HELD_AT_EXIT,
 };
 
-struct thread {
-	LIST_ENTRY(thread) link;
+struct tracee {
+	LIST_ENTRY(tracee) link;
 	pid_t pid, tid;
 	enum state state;
 };
 
 struct freezer {
-	LIST_HEAD(, thread) threads;
+	LIST_HEAD(, tracee) threads;
 	struct table by_tid;
 	pid_t child;
 	pid_t freezing; /* or 0 */
@@ -71,9 +71,9 @@ static long trace(long request, long tid, long data)
 	return syscall(SYS_ptrace, request, tid, 0L, data);
 }
 
-static struct thread *add_thread(struct freezer *freezer, pid_t pid, pid_t tid)
+static struct tracee *add_thread(struct freezer *freezer, pid_t pid, pid_t tid)
 {
-	struct thread *thread = calloc(1, sizeof(*thread));
+	struct tracee *thread = calloc(1, sizeof(*thread));
 
 	if (!thread || table_put(&freezer->by_tid, (uint64_t)tid, thread)) {
 		free(thread);
@@ -85,7 +85,7 @@ static struct thread *add_thread(struct freezer *freezer, pid_t pid, pid_t tid)
 	return thread;
 }
 
-static void drop_thread(struct freezer *freezer, struct thread *thread)
+static void drop_thread(struct freezer *freezer, struct tracee *thread)
 {
 	if (!thread)
 		return;
@@ -95,7 +95,7 @@ static void drop_thread(struct freezer *freezer, struct thread *thread)
 }
 
 /* One that has been killed meanwhile cannot be detached, and stays ours until it is reaped. */
-static void resume(struct freezer *freezer, struct thread *thread)
+static void resume(struct freezer *freezer, struct tracee *thread)
 {
 	enum state state = thread->state;
 
@@ -136,14 +136,14 @@ static pid_t event_message(pid_t tid)
 }
 
 /* Any stop uses up an interrupt, so one that is still needed is made again. */
-static void pass_on(struct freezer *freezer, struct thread *thread, int signal)
+static void pass_on(struct freezer *freezer, struct tracee *thread, int signal)
 {
 	if (thread->pid == freezer->freezing || !freezer->following)
 		trace(PTRACE_INTERRUPT, thread->tid, 0);
 	trace(PTRACE_CONT, thread->tid, signal);
 }
 
-static void take_stop(struct freezer *freezer, struct thread *thread, int signal, int event)
+static void take_stop(struct freezer *freezer, struct tracee *thread, int signal, int event)
 {
 	thread->state = STATE_RUNNING;
 	if (event)
@@ -177,7 +177,7 @@ static int take_stops(struct freezer *freezer)
 	/* Threads that are signalled without end must not keep us here. */
 	for (size_t turns = 2 * freezer->by_tid.count + 64;
 	     turns && peek(P_ALL, 0, WSTOPPED | __WNOTHREAD, &info); turns--) {
-		struct thread *thread = table_get(&freezer->by_tid, (uint64_t)info.si_pid);
+		struct tracee *thread = table_get(&freezer->by_tid, (uint64_t)info.si_pid);
 
 		if (info.si_code != CLD_TRAPPED) {
 			consume(info.si_pid, WSTOPPED);
@@ -195,7 +195,7 @@ static int take_stops(struct freezer *freezer)
 /* Until we have reaped a thread, its parent cannot. */
 static void take_deaths(struct freezer *freezer)
 {
-	struct thread *thread, *next;
+	struct tracee *thread, *next;
 	siginfo_t info;
 
 	if (!peek(P_ALL, 0, WEXITED | __WNOTHREAD, &info))
@@ -222,7 +222,7 @@ int freezer_serve(struct freezer *freezer)
 
 static void resume_all(struct freezer *freezer, pid_t pid, bool leaving)
 {
-	struct thread *thread, *next;
+	struct tracee *thread, *next;
 
 	LIST_FOREACH_SAFE(thread, &freezer->threads, link, next) {
 		if (thread->pid == pid && thread->state != STATE_RUNNING &&
@@ -241,7 +241,7 @@ static int is_in_exec(void *context UNUSED, pid_t tid)
 /* An exec waits for the threads that it has killed, and takes over the number of the first. */
 static void make_way_for_exec(struct freezer *freezer, pid_t pid)
 {
-	struct thread *thread, *next;
+	struct tracee *thread, *next;
 
 	if (pid && freezer->following && threads_visit(pid, is_in_exec, NULL) > 0)
 		resume_all(freezer, pid, true);
@@ -255,11 +255,11 @@ static void make_way_for_exec(struct freezer *freezer, pid_t pid)
 /* A leader that has ended before its threads never stops, but it is slow to find that out. */
 static bool is_any_running(const struct freezer *freezer, pid_t pid, bool thorough)
 {
-	const struct thread *thread;
+	const struct tracee *thread;
 
 	LIST_FOREACH(thread, &freezer->threads, link) {
 		if ((!pid || thread->pid == pid) && thread->state == STATE_RUNNING &&
-		    !(thorough && thread_has_ended(thread->tid)))
+		    !(thorough && thread_is_ending(thread->tid)))
 			return true;
 	}
 	return false;
@@ -337,18 +337,18 @@ static int catch_thread(void *context, pid_t tid)
 {
 	struct sweep *sweep = context;
 	struct freezer *freezer = sweep->freezer;
-	struct thread *thread = table_get(&freezer->by_tid, (uint64_t)tid);
+	struct tracee *thread = table_get(&freezer->by_tid, (uint64_t)tid);
 	int err;
 
-	if (thread && (thread->state != STATE_RUNNING || thread_has_ended(tid)))
+	if (thread && (thread->state != STATE_RUNNING || thread_is_ending(tid)))
 		return 0;
 	if (!sweep->may_seize && trace(PTRACE_INTERRUPT, tid, 0)) {
-		sweep->put_off += !thread_has_ended(tid);
+		sweep->put_off += !thread_is_ending(tid);
 		return 0;
 	}
 	err = interrupt(tid);
 	if (err)
-		return thread_has_ended(tid) ? 0 : err;
+		return thread_is_ending(tid) ? 0 : err;
 	sweep->caught++;
 	return thread || add_thread(freezer, freezer->freezing, tid) ? 0 : -ENOMEM;
 }
@@ -410,7 +410,7 @@ void freezer_thaw(struct freezer *freezer, pid_t pid)
 int freezer_visit_threads(const struct freezer *freezer, pid_t pid,
 			  int (*visit)(void *context, pid_t tid), void *context)
 {
-	const struct thread *thread;
+	const struct tracee *thread;
 	int result = 0;
 
 	LIST_FOREACH(thread, &freezer->threads, link) {
@@ -431,9 +431,9 @@ int freezer_follow(struct freezer *freezer, pid_t pid)
 static int is_staying(void *context, pid_t tid)
 {
 	const struct freezer *freezer = context;
-	const struct thread *thread = table_get(&freezer->by_tid, (uint64_t)tid);
+	const struct tracee *thread = table_get(&freezer->by_tid, (uint64_t)tid);
 
-	return thread ? thread->state != STATE_HELD_AT_EXIT : !thread_has_ended(tid);
+	return thread ? thread->state != STATE_HELD_AT_EXIT : !thread_is_ending(tid);
 }
 
 static int is_calling_exit(void *context UNUSED, pid_t tid)
@@ -444,7 +444,7 @@ static int is_calling_exit(void *context UNUSED, pid_t tid)
 /* Threads that are killed stop one by one, and the cause may be an exec as well as an exit. */
 bool freezer_find_leaver(struct freezer *freezer, pid_t *pid, pid_t *tid)
 {
-	const struct thread *thread;
+	const struct tracee *thread;
 	pid_t checked = 0;
 
 	LIST_FOREACH(thread, &freezer->threads, link) {
@@ -471,7 +471,7 @@ void freezer_dismiss(struct freezer *freezer, pid_t pid)
 
 void freezer_free(struct freezer *freezer)
 {
-	struct thread *thread, *next;
+	struct tracee *thread, *next;
 
 	if (!freezer)
 		return;

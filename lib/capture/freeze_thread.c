@@ -1,12 +1,8 @@
-/* What /proc and ptrace tell of a single thread. All that depends on the processor is here. */
+/* What ptrace tells of a single thread. All that depends on the processor is here. */
 #include "capture/freeze_thread.h"
 
-#include <dirent.h>
 #include <elf.h>
-#include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
@@ -15,79 +11,14 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#include "util/proc.h"
 #include "util/slurp.h"
 
 #define YAMA "/proc/sys/kernel/yama/ptrace_scope"
-/* In the flags of /proc/PID/stat. */
-#define PF_EXITING 4
-
-int threads_visit(pid_t pid, int (*visit)(void *context, pid_t tid), void *context)
-{
-	const struct dirent *entry;
-	char path[32];
-	int result = 0;
-	DIR *folder;
-
-	snprintf(path, sizeof(path), "/proc/%d/task", pid);
-	folder = opendir(path);
-	if (!folder)
-		return errno == ENOENT ? -ESRCH : error_from_errno();
-	while (!result && (entry = readdir(folder))) {
-		pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
-
-		if (tid)
-			result = visit(context, tid);
-	}
-	closedir(folder);
-	return result;
-}
-
-/* `name` is as in "\nTgid:". Yields 0 if the thread is gone. */
-static uint64_t status_field(pid_t tid, const char *name, int base)
-{
-	char *text = slurp(AT_FDCWD, NULL, "/proc/%d/status", tid);
-	const char *field = text ? strstr(text, name) : NULL;
-	uint64_t value = field ? strtoull(field + strlen(name), NULL, base) : 0;
-
-	free(text);
-	return value;
-}
-
-bool thread_has_ended(pid_t tid)
-{
-	char *text = slurp(AT_FDCWD, NULL, "/proc/%d/task/%d/stat", tid, tid);
-	const char *after_name = text ? strrchr(text, ')') : NULL;
-	unsigned int flags = PF_EXITING;
-
-	if (after_name)
-		sscanf(after_name, ") %*c %*d %*d %*d %*d %*d %u", &flags);
-	free(text);
-	return flags & PF_EXITING;
-}
-
-bool thread_ignores(pid_t tid, int signal)
-{
-	uint64_t bit = UINT64_C(1) << (signal - 1);
-
-	if (signal == SIGCHLD || signal == SIGWINCH || signal == SIGURG)
-		return !(status_field(tid, "\nSigCgt:", 16) & bit);
-	return status_field(tid, "\nSigIgn:", 16) & bit;
-}
-
-long thread_system_call(pid_t tid)
-{
-	char *text = slurp(AT_FDCWD, NULL, "/proc/%d/syscall", tid);
-	long number = -1;
-
-	if (text)
-		sscanf(text, "%ld", &number);
-	free(text);
-	return number;
-}
 
 static int is_another_alive(void *context, pid_t tid)
 {
-	return tid != *(pid_t *)context && !thread_has_ended(tid);
+	return tid != *(pid_t *)context && !thread_is_ending(tid);
 }
 
 bool thread_leaves_alone(pid_t pid, pid_t tid)
@@ -98,7 +29,7 @@ bool thread_leaves_alone(pid_t pid, pid_t tid)
 
 int thread_explain_refusal(pid_t pid, int code, struct error *error)
 {
-	pid_t tracer = (pid_t)status_field(pid, "\nTracerPid:", 10);
+	pid_t tracer = (pid_t)thread_status(pid, "\nTracerPid:", 10);
 	int64_t scope = slurp_number(YAMA, 0);
 
 	if (code == -ETIMEDOUT)

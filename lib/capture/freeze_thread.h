@@ -1,4 +1,4 @@
-/* What /proc and ptrace tell of a single thread. */
+/* What ptrace tells of a single thread. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,14 +8,6 @@
 
 #include "error.h"
 
-/* A visitor returns 0 to go on; anything else ends the walk, and is its result. */
-int threads_visit(pid_t pid, int (*visit)(void *context, pid_t tid), void *context);
-
-bool thread_has_ended(pid_t tid);
-/* Whether the signal would have been dropped unseen, had the thread not been traced. */
-bool thread_ignores(pid_t tid, int signal);
-/* The number of the system call that it is stopped or asleep in; or -1. */
-long thread_system_call(pid_t tid);
 /* Of a thread that is stopped at its exit: whether its process goes on without it. */
 bool thread_leaves_alone(pid_t pid, pid_t tid);
 

@@ -1,6 +1,4 @@
 /* The preload engine as a source. include/preload_wire.h says how the two sides talk. */
-#include <fcntl.h>
-#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,7 +10,7 @@
 #include "capture/preload_state.h"
 #include "util/base.h"
 #include "util/clock.h"
-#include "util/slurp.h"
+#include "util/proc.h"
 
 #define PERIOD (50 * MILLISECOND)
 #define RSS_PERIOD (10 * MILLISECOND)
@@ -99,15 +97,8 @@ static bool poll_rss(struct preload *preload)
 	if (!preload->options.wants_rss || now - preload->rss_time < RSS_PERIOD / 2)
 		return false;
 	preload->rss_time = now;
-	TAILQ_FOREACH(image, &preload->images, link) {
-		char *sizes = slurp(AT_FDCWD, NULL, "/proc/%d/statm", image->pid);
-		uint64_t pages = 0;
-
-		if (sizes)
-			sscanf(sizes, "%*u %" SCNu64, &pages);
-		image->polled_rss = pages * (uint64_t)getpagesize();
-		free(sizes);
-	}
+	TAILQ_FOREACH(image, &preload->images, link)
+		image->polled_rss = process_resident_bytes(image->pid);
 	return true;
 }
 

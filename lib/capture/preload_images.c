@@ -159,19 +159,15 @@ static void image_free(struct image *image)
 static void check_allocator(struct preload *preload, const struct image *image, uint64_t entry)
 {
 	struct mapped_code program;
-	const char *function;
 
 	if (!mappings_code(image->mappings, entry, &program) ||
-	    !is_first(preload, &preload->inspected, (uintptr_t)program.module))
-		return;
-	function = preload_own_allocator(program.fd);
-	if (!function)
+	    !is_first(preload, &preload->inspected, (uintptr_t)program.module) ||
+	    !preload_misses_allocator(program.fd))
 		return;
 	preload->source.incomplete = true;
-	notes_say(
-		preload->options.warnings,
-		"%s has an allocator linked in (%s), whose blocks a preloaded library cannot see\n" PRELOAD_WAY_OUT,
-		program.module->path, function);
+	notes_say(preload->options.warnings,
+		  "%s has an allocator linked in, whose blocks a preloaded library cannot see\n%s",
+		  program.module->path, PRELOAD_WAY_OUT);
 }
 
 /* A process that forbids us its /proc entry still has the mappings that it was forked with. */

@@ -3,9 +3,6 @@
 
 #include <fcntl.h>
 #include <gelf.h>
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -13,38 +10,9 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "symbols/elf_file.h"
+#include "capture/command_files.h"
+#include "capture/heap_functions.h"
 #include "util/base.h"
-
-#ifdef __aarch64__
-#define OWN_MACHINE EM_AARCH64
-#else
-#define OWN_MACHINE EM_X86_64
-#endif
-
-static const char *const allocators[] = {
-	"malloc",	 "je_malloc", "_rjem_malloc", "je_mallocx",
-	"_rjem_mallocx", "tc_malloc", "mi_malloc",    "mi_malloc_aligned",
-};
-
-static int open_program(const char *name)
-{
-	const char *folders = getenv("PATH") ?: "/bin:/usr/bin";
-
-	if (strchr(name, '/'))
-		return elf_file_open(AT_FDCWD, "%s", name);
-	for (;; folders++) {
-		int length = (int)strcspn(folders, ":");
-		char path[PATH_MAX];
-		int fd;
-
-		snprintf(path, sizeof(path), "%.*s%s%s", length, folders, length ? "/" : "", name);
-		fd = access(path, X_OK) ? -1 : elf_file_open(AT_FDCWD, "%s", path);
-		folders += length;
-		if (fd >= 0 || !*folders)
-			return fd;
-	}
-}
 
 static const char *privilege_obstacle(int fd)
 {
@@ -63,16 +31,14 @@ static const char *privilege_obstacle(int fd)
 	return NULL;
 }
 
-/* The next section of this type, with its header and its data. */
-static Elf_Scn *next_section(Elf *elf, Elf_Scn *section, GElf_Word type, GElf_Shdr *header,
-			     Elf_Data **data)
+/* The entries of the dynamic section, and its header; or NULL. */
+static Elf_Data *dynamic_entries(Elf *elf, GElf_Shdr *header)
 {
-	while ((section = elf_nextscn(elf, section))) {
-		if (gelf_getshdr(section, header) && header->sh_type == type &&
-		    (*data = elf_getdata(section, NULL)))
-			break;
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+		if (gelf_getshdr(section, header) && header->sh_type == SHT_DYNAMIC)
+			return elf_getdata(section, NULL);
 	}
-	return section;
+	return NULL;
 }
 
 static bool starts_with(const char *text, const char *start)
@@ -84,11 +50,9 @@ static const char *linking_obstacle(Elf *elf, bool interpreted)
 {
 	bool is_loader = false;
 	GElf_Shdr header;
-	Elf_Data *data;
+	Elf_Data *data = dynamic_entries(elf, &header);
 	GElf_Dyn entry;
 
-	if (!next_section(elf, NULL, SHT_DYNAMIC, &header, &data))
-		data = NULL;
 	for (int i = 0; data && gelf_getdyn(data, i, &entry); i++) {
 		const char *name = elf_strptr(elf, header.sh_link, entry.d_un.d_val);
 
@@ -105,6 +69,7 @@ static const char *linking_obstacle(Elf *elf, bool interpreted)
 
 static const char *file_obstacle(int fd)
 {
+	const struct processor *processor = processor_native();
 	struct elf_summary summary;
 	const char *obstacle;
 	Elf *elf;
@@ -112,7 +77,7 @@ static const char *file_obstacle(int fd)
 	/* A script's interpreter has its chance to say hello. */
 	if (elf_file_summarise(fd, &summary))
 		return NULL;
-	if (summary.class != ELFCLASS64 || summary.machine != OWN_MACHINE)
+	if (summary.class != ELFCLASS64 || !processor || summary.machine != processor->machine)
 		return "it is built for another kind of processor than the library";
 	elf = elf_begin(fd, ELF_C_READ, NULL);
 	obstacle = elf ? linking_obstacle(elf, summary.interpreted) : NULL;
@@ -122,7 +87,8 @@ static const char *file_obstacle(int fd)
 
 const char *preload_obstacle(const char *program)
 {
-	int fd = open_program(program);
+	char path[PATH_MAX];
+	int fd = command_locate(program, path) ? elf_file_open(AT_FDCWD, "%s", path) : -1;
 	const char *obstacle;
 
 	if (fd < 0)
@@ -132,35 +98,23 @@ const char *preload_obstacle(const char *program)
 	return obstacle;
 }
 
-static const char *defined_allocator(Elf *elf, GElf_Word table)
+/* A lone reallocarray() or valloc() is a stand-in that ends in malloc(), and no allocator. */
+static int is_allocator(void *context UNUSED, const char *name,
+			const struct code_function *code UNUSED)
 {
-	GElf_Shdr header;
-	Elf_Data *data;
-	GElf_Sym symbol;
+	struct heap_symbol symbol = heap_symbol_of(name);
 
-	if (!next_section(elf, NULL, table, &header, &data))
-		return NULL;
-	for (int i = 0; gelf_getsym(data, i, &symbol); i++) {
-		const char *name;
-
-		if (symbol.st_shndx == SHN_UNDEF || GELF_ST_TYPE(symbol.st_info) != STT_FUNC)
-			continue;
-		name = elf_strptr(elf, header.sh_link, symbol.st_name);
-		for (size_t a = 0; name && a < ARRAY_SIZE(allocators); a++) {
-			if (!strcmp(name, allocators[a]))
-				return allocators[a];
-		}
-	}
-	return NULL;
+	return symbol.function && symbol.function->action == HEAP_ALLOCATES &&
+	       (symbol.allocator || !strcmp(name, "malloc"));
 }
 
-const char *preload_own_allocator(int fd)
+bool preload_misses_allocator(int fd)
 {
-	Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
-	const char *name = NULL;
+	struct code_file file;
+	bool misses = !code_file_open(&file, fd, processor_native()) &&
+		      (code_file_visit(&file, NULL, NULL, -1, is_allocator, NULL) ||
+		       heap_is_hidden_in(&file));
 
-	if (elf)
-		name = defined_allocator(elf, SHT_DYNSYM) ?: defined_allocator(elf, SHT_SYMTAB);
-	elf_end(elf);
-	return name;
+	code_file_close(&file);
+	return misses;
 }

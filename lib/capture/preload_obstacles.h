@@ -1,6 +1,8 @@
 /* What keeps a preloaded library from seeing a program's allocations. */
 #pragma once
 
+#include <stdbool.h>
+
 #define PRELOAD_WAY_OUT "  --engine uprobe needs no library in the program, and takes root"
 
 /*
@@ -9,5 +11,5 @@
  */
 const char *preload_obstacle(const char *program);
 
-/* The name of an allocation function that this executable defines for itself; or NULL. */
-const char *preload_own_allocator(int fd);
+/* Whether this executable has an allocator of its own, whose calls pass through no library. */
+bool preload_misses_allocator(int fd);

@@ -57,7 +57,7 @@ struct preload {
 	TAILQ_HEAD(, awaited) awaited;
 	struct table greeted; /* by pid: it has said hello, and its parent has not told of it yet */
 	struct table inspected; /* the modules of programs */
-	struct table warned; /* by the hash of a path */
+	struct table warned; /* by the hash of a path, or the serial of a damaged image */
 	uint32_t serials;
 
 	struct merge merge;

@@ -12,7 +12,7 @@
 #include "capture/scan_state.h"
 #include "util/base.h"
 
-/* A footprint takes a 64th of the heap that it describes. */
+/* Of --max-memory. A footprint takes a 64th of the heap that it describes. */
 #define FOOTPRINT_SHARE 32
 #define MOST_WARNINGS 10
 

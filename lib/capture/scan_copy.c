@@ -21,6 +21,7 @@
 #include "preload_wire.h"
 #include "util/array.h"
 #include "util/base.h"
+#include "util/proc.h"
 #include "util/slurp.h"
 #include "util/units.h"
 
@@ -323,7 +324,7 @@ int copy_take(struct copy *copy, pid_t tid)
 	if (!err)
 		err = add_labelled_words(copy, slurp(AT_FDCWD, NULL, "/proc/%d/timers", tid), "/");
 	/* A process that is killed meanwhile shows empty files, and no error. */
-	return err || !thread_has_ended(tid) ? err : -ESRCH;
+	return err || !thread_is_ending(tid) ? err : -ESRCH;
 }
 
 void copy_restart(struct copy *copy)

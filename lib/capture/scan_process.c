@@ -19,6 +19,7 @@
 #include "util/array.h"
 #include "util/base.h"
 #include "util/clock.h"
+#include "util/proc.h"
 #include "util/units.h"
 
 #define BETWEEN_LOOKS (100 * MILLISECOND)

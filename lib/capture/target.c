@@ -1,10 +1,8 @@
-/* Parses and checks targets, and looks at their tasks in /proc. */
+/* Parses and checks targets. */
 #include "capture/target.h"
 
 #include <ctype.h>
-#include <dirent.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -14,7 +12,6 @@
 
 #define LARGEST_ID (1L << 22)
 #define LONGEST_RANGE 16384
-#define STAT_FIELDS_FROM_STATE_TO_THREADS 17
 
 int id_list_add(struct id_list *list, int id)
 {
@@ -109,32 +106,6 @@ int target_add_cpus(struct id_list *cpus, const char *text, const char *what, st
 	return err;
 }
 
-pid_t thread_process(pid_t tid)
-{
-	char *status = slurp(AT_FDCWD, NULL, "/proc/%d/status", tid);
-	const char *line = status ? strstr(status, "\nTgid:") : NULL;
-	pid_t pid = line ? (pid_t)strtol(line + strlen("\nTgid:"), NULL, 10) : -1;
-
-	free(status);
-	return pid;
-}
-
-/* The first thread of a process stays a zombie for as long as the others run. */
-static bool has_ended(pid_t tid, bool whole_process)
-{
-	char *stat = slurp(AT_FDCWD, NULL, "/proc/%d/task/%d/stat", tid, tid);
-	const char *field = stat ? strrchr(stat, ')') : NULL;
-	bool ended = field ? field[2] == 'Z' || field[2] == 'X' : errno == ENOENT || errno == ESRCH;
-
-	if (field && ended && whole_process) {
-		for (int i = 0; field && i <= STAT_FIELDS_FROM_STATE_TO_THREADS; i++)
-			field = strchr(field + 1, ' ');
-		ended = !field || strtol(field, NULL, 10) <= 1;
-	}
-	free(stat);
-	return ended;
-}
-
 int target_add_pids(struct target *target, const char *text, struct error *error)
 {
 	int err = id_list_parse(&target->pids, text, "--pids", error);
@@ -142,7 +113,7 @@ int target_add_pids(struct target *target, const char *text, struct error *error
 	for (size_t i = 0; !err && i < target->pids.count; i++) {
 		pid_t pid = target->pids.ids[i], process = thread_process(pid);
 
-		if (has_ended(pid, true))
+		if (process_has_ended(pid))
 			return error_set(
 				error, -ESRCH,
 				"there is no process %d\n  \"pgrep -a NAME\" finds one by its name",
@@ -159,7 +130,7 @@ int target_add_tids(struct target *target, const char *text, struct error *error
 	int err = id_list_parse(&target->tids, text, "--tids", error);
 
 	for (size_t i = 0; !err && i < target->tids.count; i++) {
-		if (has_ended(target->tids.ids[i], false))
+		if (thread_has_ended(target->tids.ids[i]))
 			return error_set(
 				error, -ESRCH,
 				"there is no thread %d\n  \"ps -T -p PID\" lists those of a process",
@@ -178,31 +149,19 @@ void target_release(struct target *target)
 	id_list_release(&target->cgroup_fds);
 }
 
-static int list_threads_of(pid_t pid, struct id_list *threads)
+static int add_thread(void *threads, pid_t tid)
 {
-	const struct dirent *entry;
-	char path[32];
-	DIR *folder;
-	int err = 0;
-
-	snprintf(path, sizeof(path), "/proc/%d/task", pid);
-	folder = opendir(path);
-	if (!folder)
-		return errno == ENOENT || errno == ESRCH ? 0 : error_from_errno();
-	while (!err && (entry = readdir(folder))) {
-		if (entry->d_name[0] != '.')
-			err = id_list_add(threads, (int)strtol(entry->d_name, NULL, 10));
-	}
-	closedir(folder);
-	return err;
+	return id_list_add(threads, tid);
 }
 
 int target_list_threads(const struct target *target, struct id_list *threads)
 {
 	int err = 0;
 
-	for (size_t i = 0; !err && i < target->pids.count; i++)
-		err = list_threads_of(target->pids.ids[i], threads);
+	for (size_t i = 0; !err && i < target->pids.count; i++) {
+		err = threads_visit(target->pids.ids[i], add_thread, threads);
+		err = err == -ESRCH ? 0 : err;
+	}
 	for (size_t i = 0; !err && i < target->tids.count; i++)
 		err = id_list_add(threads, target->tids.ids[i]);
 	return err;
@@ -211,11 +170,11 @@ int target_list_threads(const struct target *target, struct id_list *threads)
 bool target_is_gone(const struct target *target)
 {
 	for (size_t i = 0; i < target->pids.count; i++) {
-		if (!has_ended(target->pids.ids[i], true))
+		if (!process_has_ended(target->pids.ids[i]))
 			return false;
 	}
 	for (size_t i = 0; i < target->tids.count; i++) {
-		if (!has_ended(target->tids.ids[i], false))
+		if (!thread_has_ended(target->tids.ids[i]))
 			return false;
 	}
 	return target_has_tasks(target);

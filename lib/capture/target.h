@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "error.h"
+#include "util/proc.h"
 
 /* Numbers as users list them: "0-3,8". Empty where none was given. */
 struct id_list {
@@ -44,5 +45,3 @@ bool target_is_gone(const struct target *target);
 
 /* `state` is "online" or "possible". */
 int cpus_list(struct id_list *cpus, const char *state, struct error *error);
-/* The process that a thread belongs to, or -1. */
-pid_t thread_process(pid_t tid);

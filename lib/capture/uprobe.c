@@ -4,7 +4,6 @@
  * The breakpoints last only as long as our perf events, so they go however we end. A thread that
  * is then inside a call still returns through the kernel, which no longer tells anyone.
  */
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,7 +13,7 @@
 #include "capture/uprobe_state.h"
 #include "util/base.h"
 #include "util/clock.h"
-#include "util/slurp.h"
+#include "util/proc.h"
 #include "util/units.h"
 
 #define LARGEST_STACK_COPY (63 * KIB) /* a record has 64 */
@@ -130,16 +129,11 @@ static int start(struct source *source, pid_t child, struct error *error)
 
 static uint64_t resident_bytes(const struct uprobe *uprobe)
 {
-	uint64_t total = 0, pages;
+	uint64_t total = 0;
 	void *pid;
 
-	TABLE_FOREACH(pid, &uprobe->processes) {
-		char *sizes = slurp(AT_FDCWD, NULL, "/proc/%" PRIuPTR "/statm", (uintptr_t)pid);
-
-		if (sizes && sscanf(sizes, "%*u %" SCNu64, &pages) == 1)
-			total += pages * (uint64_t)getpagesize();
-		free(sizes);
-	}
+	TABLE_FOREACH(pid, &uprobe->processes)
+		total += process_resident_bytes((pid_t)(uintptr_t)pid);
 	return total;
 }
 

@@ -162,18 +162,6 @@ static int plan_sites(struct search *search)
 	return err;
 }
 
-/* An allocator that has lost its symbols still has its messages. */
-static bool hides_allocator(const struct code_file *file)
-{
-	static const char *const messages[] = { "<jemalloc>: ", "mimalloc: ", "tcmalloc: " };
-
-	for (size_t i = 0; i < ARRAY_SIZE(messages); i++) {
-		if (code_file_mentions(file, messages[i]))
-			return true;
-	}
-	return false;
-}
-
 static int search_file(struct search *search, pid_t pid)
 {
 	struct survey *survey = search->survey;
@@ -190,8 +178,7 @@ static int search_file(struct search *search, pid_t pid)
 	if (root >= 0)
 		close(root);
 	survey->allocator = search->allocates ? survey->allocator ?: UNNAMED_ALLOCATOR : NULL;
-	if (is_program && !survey->allocator && !code_file_has_section(&search->file, ".symtab") &&
-	    hides_allocator(&search->file))
+	if (is_program && !survey->allocator && heap_is_hidden_in(&search->file))
 		survey->flaw = "has an allocator linked in, and no symbols to find it by";
 	return err ?: plan_sites(search);
 }

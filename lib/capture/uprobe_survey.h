@@ -3,7 +3,7 @@
 
 #include <sys/stat.h>
 
-#include "capture/uprobe_functions.h"
+#include "capture/heap_functions.h"
 #include "symbols/flow.h"
 
 /* How the result of a call is seen. */

@@ -48,6 +48,13 @@ def test_what_goes_untraced_leaves_the_gate_unsettled(command, why):
     assert why in run.stderr and "--engine uprobe" in run.stderr
 
 
+def test_a_stripped_allocator_leaves_the_gate_unsettled():
+    program = workload("heap-mallocx.c", "-s", "-Wl,--exclude-libs,ALL,-u,mallocx",
+                       "-l:libjemalloc_pic.a", "-lm", "-lstdc++")
+    run = engine.run("--fail-over", "1G", "--", program, status=24)
+    assert "allocator linked in" in run.stderr
+
+
 def test_a_preloaded_allocator_stays_in_use():
     run = engine.run("--", workload("heap-cases.c"), "leak_and_exit",
                      env={"LD_PRELOAD": "libjemalloc.so.2", "MALLOC_CONF": "confirm_conf:true"})

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "symbols/code_file.h"
+
 #define HEAP_ARGUMENTS 4
 
 enum heap_action {
@@ -34,6 +36,8 @@ struct heap_symbol {
 };
 
 struct heap_symbol heap_symbol_of(const char *name);
+/* Whether a stripped file has an allocator, which loses its symbols but keeps its messages. */
+bool heap_is_hidden_in(const struct code_file *file);
 
 /* A mask of the arguments that matter. */
 unsigned int heap_function_arguments(const struct heap_function *function);

@@ -1,5 +1,5 @@
 /* The allocators' functions, as data. */
-#include "capture/uprobe_functions.h"
+#include "capture/heap_functions.h"
 
 #include <string.h>
 
@@ -105,6 +105,19 @@ struct heap_symbol heap_symbol_of(const char *name)
 		symbol.allocator = signs[i].allocator;
 	}
 	return symbol;
+}
+
+bool heap_is_hidden_in(const struct code_file *file)
+{
+	static const char *const messages[] = { "<jemalloc>: ", "mimalloc: ", "tcmalloc: " };
+
+	if (code_file_has_section(file, ".symtab"))
+		return false;
+	for (size_t i = 0; i < ARRAY_SIZE(messages); i++) {
+		if (code_file_mentions(file, messages[i]))
+			return true;
+	}
+	return false;
 }
 
 unsigned int heap_function_arguments(const struct heap_function *function)

@@ -1,0 +1,170 @@
+/* Parses the small files of /proc/PID. */
+#include "util/proc.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "error.h"
+#include "util/base.h"
+#include "util/slurp.h"
+
+#define STAT_STATE 3
+#define PF_EXITING 4
+
+/* The file of the thread alone: that of a process adds up all of its threads, which is slow. */
+static char *read_stat(pid_t tid)
+{
+	return slurp(AT_FDCWD, NULL, "/proc/%d/task/%d/stat", tid, tid);
+}
+
+/* Counts from the end of the name, which may have spaces and brackets. Empty if there is none. */
+static const char *find_field(const char *stat, int number)
+{
+	const char *before = stat ? strrchr(stat, ')') : NULL;
+
+	for (int field = STAT_STATE; before && field <= number; field++)
+		before = strchr(before + 1, ' ');
+	return before ? before + 1 : "";
+}
+
+uint64_t thread_stat(pid_t tid, enum stat_field field)
+{
+	char *stat = read_stat(tid);
+	uint64_t value = strtoull(find_field(stat, (int)field), NULL, 10);
+
+	free(stat);
+	return value;
+}
+
+uint64_t thread_status(pid_t tid, const char *name, int base)
+{
+	char *status = slurp(AT_FDCWD, NULL, "/proc/%d/status", tid);
+	const char *line = status ? strstr(status, name) : NULL;
+	uint64_t value = line ? strtoull(line + strlen(name), NULL, base) : 0;
+
+	free(status);
+	return value;
+}
+
+pid_t thread_process(pid_t tid)
+{
+	return (pid_t)thread_status(tid, "\nTgid:", 10) ?: -1;
+}
+
+bool thread_is_ending(pid_t tid)
+{
+	char *stat = read_stat(tid);
+	bool ending = !stat || strtoul(find_field(stat, STAT_FLAGS), NULL, 10) & PF_EXITING;
+
+	free(stat);
+	return ending;
+}
+
+static bool is_dead(const char *stat)
+{
+	char state = *find_field(stat, STAT_STATE);
+
+	return state == 'Z' || state == 'X';
+}
+
+static bool is_gone(int failure)
+{
+	return failure == ENOENT || failure == ESRCH;
+}
+
+bool thread_has_ended(pid_t tid)
+{
+	char *stat = read_stat(tid);
+	bool ended = stat ? is_dead(stat) : is_gone(errno);
+
+	free(stat);
+	return ended;
+}
+
+bool thread_ignores(pid_t tid, int signal)
+{
+	uint64_t bit = UINT64_C(1) << (signal - 1);
+
+	if (signal == SIGCHLD || signal == SIGWINCH || signal == SIGURG)
+		return !(thread_status(tid, "\nSigCgt:", 16) & bit);
+	return thread_status(tid, "\nSigIgn:", 16) & bit;
+}
+
+long thread_system_call(pid_t tid)
+{
+	char *text = slurp(AT_FDCWD, NULL, "/proc/%d/syscall", tid);
+	long number = -1;
+
+	if (text)
+		sscanf(text, "%ld", &number);
+	free(text);
+	return number;
+}
+
+int threads_visit(pid_t pid, int (*visit)(void *context, pid_t tid), void *context)
+{
+	const struct dirent *entry;
+	char path[32];
+	int result = 0;
+	DIR *folder;
+
+	snprintf(path, sizeof(path), "/proc/%d/task", pid);
+	folder = opendir(path);
+	if (!folder)
+		return errno == ENOENT ? -ESRCH : error_from_errno();
+	while (!result && (entry = readdir(folder))) {
+		pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
+
+		if (tid)
+			result = visit(context, tid);
+	}
+	closedir(folder);
+	return result;
+}
+
+/* One reading, since in an exec another thread takes the place of a first one that has ended. */
+bool process_has_ended(pid_t pid)
+{
+	char *stat = read_stat(pid);
+	bool ended = stat ? is_dead(stat) && strtol(find_field(stat, STAT_THREADS), NULL, 10) <= 1 :
+			    is_gone(errno);
+
+	free(stat);
+	return ended;
+}
+
+static int unless_ending(void *context UNUSED, pid_t tid)
+{
+	return thread_is_ending(tid) ? 0 : tid;
+}
+
+pid_t process_live_thread(pid_t pid)
+{
+	pid_t tid = thread_is_ending(pid) ? threads_visit(pid, unless_ending, NULL) : pid;
+
+	return tid > 0 ? tid : pid;
+}
+
+static uint64_t resident_pages(pid_t tid)
+{
+	char *sizes = slurp(AT_FDCWD, NULL, "/proc/%d/statm", tid);
+	uint64_t pages = 0;
+
+	if (sizes)
+		sscanf(sizes, "%*u %" SCNu64, &pages);
+	free(sizes);
+	return pages;
+}
+
+uint64_t process_resident_bytes(pid_t pid)
+{
+	uint64_t pages = resident_pages(pid) ?: resident_pages(process_live_thread(pid));
+
+	return pages * (uint64_t)getpagesize();
+}

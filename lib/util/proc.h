@@ -1,0 +1,40 @@
+/* What /proc tells of processes and threads. Any of them may be gone by the time we ask. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* The fields of /proc/PID/stat, numbered as in proc(5). */
+enum stat_field {
+	STAT_FLAGS = 9,
+	STAT_THREADS = 20,
+	STAT_STACK_START = 28,
+};
+
+/* Each yields 0 if the thread is gone. `name` is as in "\nTgid:". */
+uint64_t thread_stat(pid_t tid, enum stat_field field);
+uint64_t thread_status(pid_t tid, const char *name, int base);
+
+/* The process that a thread belongs to, or -1. */
+pid_t thread_process(pid_t tid);
+/* Whether it is gone, or has begun to go and will run none of the program again. */
+bool thread_is_ending(pid_t tid);
+/* Whether it is gone, or a zombie. The first thread stays one for as long as the others run. */
+bool thread_has_ended(pid_t tid);
+/* Whether the signal would have been dropped unseen, had the thread not been traced. */
+bool thread_ignores(pid_t tid, int signal);
+/* The number of the system call that it is stopped or asleep in; or -1. */
+long thread_system_call(pid_t tid);
+
+/*
+ * A visitor returns 0 to go on; anything else ends the walk, and is its result. Fails with -ESRCH
+ * if the process is gone.
+ */
+int threads_visit(pid_t pid, int (*visit)(void *context, pid_t tid), void *context);
+
+bool process_has_ended(pid_t pid);
+/* The number under which /proc shows its memory: its own, unless the first thread has ended. */
+pid_t process_live_thread(pid_t pid);
+/* 0 if it is gone. */
+uint64_t process_resident_bytes(pid_t pid);
