@@ -183,7 +183,7 @@ These options of the original perf-prof are refused: *--tsc*, *--kvmclock*,
 *--at* *end*|*peak*|*peak-rss*|_TIME_
 	The moment to report: the end, the most live bytes, the highest resident
 	size, or a time from the start. The default is *end*, and *peak-rss* for a
-	memlog log.
+	memlog log. A peak has no verdicts.
 
 *--by* *stack*|*owner*|*library*|*comm*
 	How to group the text. An owner is a stack's first call that is no
@@ -218,7 +218,8 @@ These options of the original perf-prof are refused: *--tsc*, *--kvmclock*,
 
 # FILES TO WRITE
 
-Each appears whole or not at all, and none is written through a symbolic link.
+Each appears whole or not at all. None is written through a symbolic link, or
+over another file that the command reads or writes.
 The name *-* is stdout, in place of the text.
 
 *-o*, *--output* _FILE_

@@ -176,6 +176,27 @@ static int report(struct run *run, struct error *error)
 	return run->child.status ? run->child.status : result;
 }
 
+/* Hours of evidence are not thrown away for a failure at their end. What it hid is a gap. */
+static int salvage(struct run *run, int failure, struct error *error)
+{
+	struct event gap = { clock_now(), EVENT_GAP, .gap = { UINT64_MAX, 1, 1 } };
+	struct error later = { 0 };
+
+	notes_say(&console_notes, "tracing has failed, so all in this report is uncertain");
+	matcher_take(run->matcher, &gap);
+	if (report(run, &later) < 0 && later.text[0])
+		notes_say(&console_notes, "%s", later.text);
+	error->usage = false;
+	return failure;
+}
+
+static int run_and_report(struct run *run, struct error *error)
+{
+	int err = loop_run(run, error);
+
+	return err ? salvage(run, err, error) : report(run, error);
+}
+
 static bool asks_for_explanation(const struct monitor *monitor, const struct arguments *arguments)
 {
 	return monitor->explain && arguments->operand_count == 1 && !arguments->after_dashes &&
@@ -203,9 +224,7 @@ static int run_monitor(struct run *run, const struct arguments *arguments, struc
 	if (!result)
 		result = watch_start(run->watch);
 	if (!result)
-		result = loop_run(run, error);
-	if (!result)
-		result = report(run, error);
+		result = run_and_report(run, error);
 	if (result >= 0 && run->child.pid && !run->child.exited)
 		notes_say(context.notes, "%s (pid %d) is no longer traced, and was left to run",
 			  run->child.command[0], run->child.pid);

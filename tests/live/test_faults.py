@@ -130,6 +130,17 @@ def test_few_descriptors(monitor):
     assert outcomes == {0, 1}
 
 
+def test_a_failure_in_mid_run_still_gives_what_was_seen():
+    puppet = kernel.puppet()
+    run = harness.start(*kernel.KMALLOC, "--stacks", "adaptive", "-p", puppet.pid)
+    puppet.order("keep 100")
+    resource.prlimit(run.process.pid, resource.RLIMIT_NOFILE, (3, 3))
+    harness.wait_until(lambda: puppet.order("churn 50000") and run.process.poll() is not None)
+    assert "ulimit -n" in run.wait(status=1).stderr
+    assert kernel.eventfds(run.stdout) == (0, 0)
+    assert kernel.eventfds(run.stdout, certain=False)[1] in (100, 101)
+
+
 @each_monitor
 def test_little_locked_memory(monitor):
     confined = ["prlimit", "--memlock=1048576", "setpriv", "--bounding-set=-ipc_lock"]
