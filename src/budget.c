@@ -10,6 +10,7 @@
 
 #include "util/base.h"
 #include "util/slurp.h"
+#include "util/text.h"
 #include "util/units.h"
 
 #define DEFAULT_SHARE 4
@@ -53,7 +54,7 @@ static uint64_t cgroup_limit(void)
 		char *group = strchr(line, '/');
 		uint64_t limit = UINT64_MAX;
 
-		if (group && !strncmp(line, "0::", 3))
+		if (group && text_starts_with(line, "0::"))
 			limit = lowest_limit("/sys/fs/cgroup", group, "memory.max");
 		else if (group && strstr(line, ":memory:"))
 			limit = lowest_limit("/sys/fs/cgroup/memory", group,

@@ -5,13 +5,14 @@
 
 #include "capture/tracefs.h"
 #include "command.h"
+#include "util/text.h"
 
 static void offer(const char *typed, const char *dashes, const char *word, const char *help)
 {
 	char whole[256];
 
 	snprintf(whole, sizeof(whole), "%s%s", dashes, word);
-	if (!strncmp(whole, typed, strlen(typed)))
+	if (text_starts_with(whole, typed))
 		printf("%s\t%s\n", whole, help);
 }
 

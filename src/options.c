@@ -183,7 +183,7 @@ static int reject(const struct catalogue *catalogue, const char *command, const 
 		const char *known = catalogue->entries[i].spec->name;
 
 		text_guess_offer(&guess, known);
-		if (!strncmp(known, name, strlen(name))) {
+		if (text_starts_with(known, name)) {
 			error_append(error, "%s --%s", ambiguous ? "" : "\n  it could be:", known);
 			ambiguous = true;
 		}

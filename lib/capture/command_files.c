@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "symbols/code_file.h"
+#include "util/text.h"
 
 #define MOST_INTERPRETERS 5
 #define LONGEST_SCRIPT_LINE 256
@@ -36,7 +37,7 @@ static int open_executable(char path[PATH_MAX])
 		char line[LONGEST_SCRIPT_LINE] = "", *name = line + 2;
 		int fd = elf_file_open(AT_FDCWD, "%s", path);
 
-		if (fd < 0 || read(fd, line, sizeof(line) - 1) < 2 || strncmp(line, "#!", 2) != 0)
+		if (fd < 0 || read(fd, line, sizeof(line) - 1) < 2 || !text_starts_with(line, "#!"))
 			return fd;
 		close(fd);
 		name += strspn(name, " \t");
@@ -55,7 +56,7 @@ static FILE *ask_loader(const char *loader, const char *program, pid_t *pid)
 	FILE *list = NULL;
 	int ends[2];
 
-	if (strncmp(basename(loader), "ld-", strlen("ld-")) != 0 || pipe2(ends, O_CLOEXEC))
+	if (!text_starts_with(basename(loader), "ld-") || pipe2(ends, O_CLOEXEC))
 		return NULL;
 	posix_spawn_file_actions_init(&actions);
 	if (!posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO) &&

@@ -13,6 +13,7 @@
 #include "capture/command_files.h"
 #include "capture/heap_functions.h"
 #include "util/base.h"
+#include "util/text.h"
 
 static const char *privilege_obstacle(int fd)
 {
@@ -41,11 +42,6 @@ static Elf_Data *dynamic_entries(Elf *elf, GElf_Shdr *header)
 	return NULL;
 }
 
-static bool starts_with(const char *text, const char *start)
-{
-	return text && !strncmp(text, start, strlen(start));
-}
-
 static const char *linking_obstacle(Elf *elf, bool interpreted)
 {
 	bool is_loader = false;
@@ -56,12 +52,12 @@ static const char *linking_obstacle(Elf *elf, bool interpreted)
 	for (int i = 0; data && gelf_getdyn(data, i, &entry); i++) {
 		const char *name = elf_strptr(elf, header.sh_link, entry.d_un.d_val);
 
-		is_loader |= entry.d_tag == DT_SONAME && starts_with(name, "ld-linux");
+		is_loader |= entry.d_tag == DT_SONAME && text_starts_with(name, "ld-linux");
 		if (entry.d_tag != DT_NEEDED || !name)
 			continue;
-		if (!strcmp(name, "libc.so") || starts_with(name, "libc.musl"))
+		if (!strcmp(name, "libc.so") || text_starts_with(name, "libc.musl"))
 			return "it is built for musl, and the library for glibc";
-		if (starts_with(name, "libasan.") || starts_with(name, "libtsan."))
+		if (text_starts_with(name, "libasan.") || text_starts_with(name, "libtsan."))
 			return "it is built with a sanitizer, whose runtime must be loaded first";
 	}
 	return interpreted || is_loader ? NULL : "it is statically linked, so it loads no library";

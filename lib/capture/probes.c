@@ -11,6 +11,7 @@
 
 #include "util/clock.h"
 #include "util/slurp.h"
+#include "util/text.h"
 
 #define GROUP_PREFIX "perf_prof_"
 /* Calls that may be under way at once. The default is lost as soon as a few of them sleep. */
@@ -33,7 +34,7 @@ static bool is_orphan(const struct probes *probes, const char *name)
 {
 	pid_t owner;
 
-	if (strncmp(name, GROUP_PREFIX, strlen(GROUP_PREFIX)) != 0 || is_ours(probes, name))
+	if (!text_starts_with(name, GROUP_PREFIX) || is_ours(probes, name))
 		return false;
 	owner = (pid_t)strtol(name + strlen(GROUP_PREFIX), NULL, 10);
 	return owner > 0 && (owner == getpid() || (kill(owner, 0) && errno == ESRCH));

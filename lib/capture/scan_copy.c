@@ -23,6 +23,7 @@
 #include "util/base.h"
 #include "util/proc.h"
 #include "util/slurp.h"
+#include "util/text.h"
 #include "util/units.h"
 
 #define PAGE_PRESENT (UINT64_C(1) << 63)
@@ -48,11 +49,6 @@ static const struct {
 	{ "/memfd:" WIRE_MEMORY_NAME "*", REGION_RINGS },
 };
 
-static bool starts_with(const char *text, const char *start)
-{
-	return !strncmp(text, start, strlen(start));
-}
-
 static int add_region(struct copy *copy, const char *line)
 {
 	struct region region = { 0 }, *last;
@@ -64,7 +60,7 @@ static int add_region(struct copy *copy, const char *line)
 		return -EPROTO;
 	region.traits = (access[0] == 'r' ? REGION_READABLE : 0) |
 			(access[3] == 's' ? REGION_SHARED : 0) |
-			(starts_with(access, "---") ? REGION_GUARD : 0);
+			(text_starts_with(access, "---") ? REGION_GUARD : 0);
 	for (size_t i = 0; line[length] && i < ARRAY_SIZE(known_paths); i++)
 		region.traits |= fnmatch(known_paths[i].pattern, line + length, 0) ?
 					 0 :
@@ -81,10 +77,11 @@ static void describe_region(struct copy *copy, struct region *region, const char
 {
 	bool shared = region->traits & REGION_SHARED;
 
-	if (starts_with(line, shared ? "Rss:" : "Anonymous:") || starts_with(line, "Swap:") ||
-	    starts_with(line, "Private_Hugetlb:") || starts_with(line, "Shared_Hugetlb:"))
+	if (text_starts_with(line, shared ? "Rss:" : "Anonymous:") ||
+	    text_starts_with(line, "Swap:") || text_starts_with(line, "Private_Hugetlb:") ||
+	    text_starts_with(line, "Shared_Hugetlb:"))
 		region->written += strtoull(strchr(line, ':') + 1, NULL, 10) * KIB;
-	if (!starts_with(line, "VmFlags:"))
+	if (!text_starts_with(line, "VmFlags:"))
 		return;
 	if (strstr(line, " nr"))
 		region->traits |= REGION_UNRESERVED;

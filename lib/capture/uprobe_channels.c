@@ -3,7 +3,6 @@
  * other process gets a breakpoint.
  */
 #include <event-parse.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,12 +11,11 @@
 #include "capture/counter.h"
 #include "capture/uprobe_state.h"
 #include "util/array.h"
-#include "util/slurp.h"
+#include "util/proc.h"
 
 #define LONGEST_FETCH 256
 #define RELEASE_ARGUMENTS 2
 #define SHALLOW_STACK (2 * KIB)
-#define STAT_FIELDS_FROM_STATE_TO_STACK 26
 
 static const char *const channel_names[CHANNEL_KINDS] = {
 	[CHANNEL_RELEASES] = "the probes on frees",
@@ -111,17 +109,8 @@ static int read_format(const struct uprobe *uprobe, struct channel *channel, uin
 /* Where the frames of a running target's first thread begin; or 0. */
 static uint64_t top_of_main_stack(const struct uprobe *uprobe)
 {
-	char *stat = uprobe->options.command ?
-			     NULL :
-			     slurp(AT_FDCWD, NULL, "/proc/%d/stat", uprobe->target.pids.ids[0]);
-	const char *field = stat ? strrchr(stat, ')') : NULL;
-	uint64_t top;
-
-	for (int i = 0; field && i < STAT_FIELDS_FROM_STATE_TO_STACK; i++)
-		field = strchr(field + 1, ' ');
-	top = field ? strtoull(field, NULL, 10) : 0;
-	free(stat);
-	return top;
+	return uprobe->options.command ? 0 :
+					 thread_stat(uprobe->target.pids.ids[0], STAT_STACK_START);
 }
 
 /*

@@ -13,6 +13,7 @@
 #include "error.h"
 #include "util/array.h"
 #include "util/base.h"
+#include "util/text.h"
 
 #define UNNAMED_ALLOCATOR "a malloc of its own"
 
@@ -194,8 +195,8 @@ struct survey *survey_new(int fd, const char *path, pid_t pid, const struct surv
 	memcpy(survey->path, path, strlen(path) + 1);
 	fstat(fd, &survey->status);
 	/* glibc's loader has a malloc() for its first moments, which frees nothing. */
-	survey->is_loader = !strncmp(basename(path), "ld-linux", strlen("ld-linux")) ||
-			    !strncmp(basename(path), "ld-2.", strlen("ld-2."));
+	survey->is_loader = text_starts_with(basename(path), "ld-linux") ||
+			    text_starts_with(basename(path), "ld-2.");
 	if (code_file_open(&search.file, fd, processor_native()))
 		survey->flaw = search.file.summary.machine ?
 				       "is built for another kind of processor than we are" :

@@ -160,7 +160,7 @@ static const char *return_probe_hazard(const struct maker *maker)
 	const struct target *target = maker->scope->target;
 	const char *hazard = maker->scope->launches ? user_probes_return_hazard(getpid()) : NULL;
 
-	if (!strncmp(maker->spec->name, "_Z", 2) ||
+	if (text_starts_with(maker->spec->name, "_Z") ||
 	    code_file_has_section(&maker->file, ".gcc_except_table"))
 		return "may throw, which a return probe turns into terminate()";
 	for (size_t i = 0; target && i < target->pids.count && !hazard; i++)

@@ -5,6 +5,7 @@
 
 #include "core/pattern.h"
 #include "util/base.h"
+#include "util/text.h"
 
 /* clang-format off */
 
@@ -73,7 +74,7 @@ static bool is_built_in(const char *name)
 			return true;
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(families); i++) {
-		if (*name == *families[i] && !strncmp(name, families[i], strlen(families[i])))
+		if (*name == *families[i] && text_starts_with(name, families[i]))
 			return true;
 	}
 	return false;

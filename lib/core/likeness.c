@@ -11,6 +11,7 @@
 #include "util/array.h"
 #include "util/base.h"
 #include "util/table.h"
+#include "util/text.h"
 
 #define HEX_DIGITS "0123456789abcdef"
 #define PAGE_OFFSET_DIGITS 3 /* the part of an address that randomisation leaves alone */
@@ -54,7 +55,7 @@ static bool is_suffix(const char *rest)
 		if (!strncmp(rest, numbered[i], length) && isdigit((unsigned char)rest[length]))
 			return true;
 	}
-	return *rest == '@' || !strcmp(rest, ".cold") || !strncmp(rest, CLONE, strlen(CLONE));
+	return *rest == '@' || !strcmp(rest, ".cold") || text_starts_with(rest, CLONE);
 }
 
 /* Drops what changes from build to build or from run to run. */
@@ -63,7 +64,7 @@ static const char *stable_name(struct likeness *likeness, const char *name)
 	const size_t rust_tail = strlen(RUST_HASH) + RUST_HASH_DIGITS;
 	size_t length = strlen(name);
 
-	if (!strncmp(name, "0x", 2) && length > 2 + PAGE_OFFSET_DIGITS &&
+	if (text_starts_with(name, "0x") && length > 2 + PAGE_OFFSET_DIGITS &&
 	    strspn(name + 2, HEX_DIGITS) == length - 2)
 		return stack_table_string(likeness->keys, name + length - PAGE_OFFSET_DIGITS,
 					  PAGE_OFFSET_DIGITS);

@@ -19,12 +19,12 @@ static int add_line(struct suppressions *list, char *line, const char *name, siz
 {
 	char *pattern;
 
-	if (!strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
+	if (text_starts_with(line, BYTE_ORDER_MARK))
 		line += strlen(BYTE_ORDER_MARK);
 	line = text_trim(line);
 	if (!*line || *line == '#')
 		return 0;
-	if (strncmp(line, LEAK_TYPE, strlen(LEAK_TYPE)) != 0)
+	if (!text_starts_with(line, LEAK_TYPE))
 		return error_usage(error,
 				   "%s:%zu: \"%.200s\" is no suppression\n"
 				   "  write leak:PATTERN, or start a comment with #",

@@ -13,6 +13,7 @@
 #include "formats/snapshot_fields.h"
 #include "util/arena.h"
 #include "util/base.h"
+#include "util/text.h"
 
 #define ESCAPE_LENGTH 3 /* of a character that stands for a byte, in UTF-8 */
 
@@ -83,7 +84,7 @@ static bool parse_address(const json_t *value, uint64_t *address)
 	const char *text = json_string_value(value);
 	size_t digits;
 
-	if (!text || strncmp(text, "0x", 2) != 0)
+	if (!text_starts_with(text, "0x"))
 		return false;
 	digits = strspn(text + 2, "0123456789abcdefABCDEF");
 	*address = strtoull(text, NULL, 16);

@@ -10,8 +10,8 @@
 #include "formats/snapshot.h"
 #include "formats/snapshot_fields.h"
 #include "util/base.h"
-#include "util/clock.h"
 #include "util/text.h"
+#include "util/units.h"
 #include "version.h"
 
 #define TOP_LEVEL_DEPTH 1
@@ -226,17 +226,9 @@ static void put_objects(struct writer *writer, const char *name, const struct fi
 static void put_date(struct writer *writer, const struct profile *profile)
 {
 	uint64_t wall = profile->time + (uint64_t)profile->origin.wall_offset;
-	time_t seconds = (time_t)(wall / SECOND);
-	char text[40];
-	struct tm parts;
-	size_t length;
 
-	if (!profile->origin.wall_offset || !gmtime_r(&seconds, &parts))
-		return;
-	length = strftime(text, sizeof(text), "%FT%T", &parts);
-	snprintf(text + length, sizeof(text) - length, ".%06" PRIu64 "Z",
-		 wall % SECOND / MICROSECOND);
-	put_text(writer, "date", text);
+	if (profile->origin.wall_offset)
+		put_text(writer, "date", units_utc(wall).text);
 }
 
 static void put_row(struct writer *writer, const struct row *row, size_t series_length)

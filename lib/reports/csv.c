@@ -8,6 +8,7 @@
 #include "reports/report.h"
 #include "util/base.h"
 #include "util/clock.h"
+#include "util/units.h"
 
 /* A spreadsheet takes a cell that starts with one of these for a formula or a number. */
 #define NOT_TEXT "=+-@.' 0123456789"
@@ -15,16 +16,6 @@
 static void begin_text(FILE *out, const char *text)
 {
 	fputs(*text && strchr(NOT_TEXT, *text) ? "\"'" : "\"", out);
-}
-
-static void print_wall_time(FILE *out, uint64_t wall_time)
-{
-	time_t seconds = (time_t)(wall_time / SECOND);
-	struct tm parts;
-	char date[32];
-
-	if (gmtime_r(&seconds, &parts) && strftime(date, sizeof(date), "%FT%T", &parts))
-		fprintf(out, "%s.%06" PRIu64 "Z", date, wall_time % SECOND / MICROSECOND);
 }
 
 static void print_stack(FILE *out, const struct stack *stack)
@@ -56,7 +47,7 @@ static void print_object(FILE *out, const struct profile *profile, const struct 
 	uint64_t age = profile->time > object->time ? profile->time - object->time : 0;
 
 	if (origin->traits & ORIGIN_TIMES && origin->wall_offset)
-		print_wall_time(out, object->time + (uint64_t)origin->wall_offset);
+		fputs(units_utc(object->time + (uint64_t)origin->wall_offset).text, out);
 	fputc(',', out);
 	if (origin->traits & (ORIGIN_TIMES | ORIGIN_CPU_TIMES))
 		fprintf(out, "%" PRIu64 ".%06" PRIu64, age / SECOND, age % SECOND / MICROSECOND);

@@ -203,7 +203,7 @@ static int find_part_end(const struct parser *parser, char *part, char **end)
 {
 	int err = find_separator(parser, part, "/,", end);
 
-	while (!err && !strncmp(part, "cpus=", 5) && **end == ',' &&
+	while (!err && text_starts_with(part, "cpus=") && **end == ',' &&
 	       isdigit((unsigned char)(*end)[1]))
 		err = find_separator(parser, *end + 1, "/,", end);
 	return err;

@@ -10,6 +10,7 @@
 #include "spec/expr_tree.h"
 #include "util/arena.h"
 #include "util/base.h"
+#include "util/text.h"
 
 #define MAX_HEIGHT 200
 #define LONGEST_NAME 127
@@ -231,7 +232,7 @@ static struct expr *reject_field(struct parser *parser, const char *name)
 		name, parser->role, parser->text);
 	for (const struct tep_format_field *field = scope->format->format.fields; field;
 	     field = field->next) {
-		if (strncmp(field->name, "__probe", strlen("__probe")) != 0)
+		if (!text_starts_with(field->name, "__probe"))
 			error_append(parser->error, " %s", field->name);
 	}
 	for (int i = 1; scope->entry_arguments && i <= EXPR_ARGUMENTS; i++)
@@ -276,7 +277,7 @@ static struct expr *parse_name(struct parser *parser)
 		return make(parser, (struct expr){ OP_PID, .needs = EXPR_NEEDS_PID });
 	if (!strcmp(name, "PAGE_SIZE"))
 		return make_constant(parser, (uint64_t)sysconf(_SC_PAGESIZE), false);
-	if (parser->scope->entry_arguments && length == 4 && !strncmp(name, "arg", 3) &&
+	if (parser->scope->entry_arguments && length == 4 && text_starts_with(name, "arg") &&
 	    name[3] >= '1' && name[3] < '1' + EXPR_ARGUMENTS)
 		return make(parser, (struct expr){ OP_ARGUMENT, TYPE_UNSIGNED,
 						   .number = (uint64_t)(name[3] - '1'),

@@ -9,6 +9,8 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "util/text.h"
+
 #define OPTIONS (DMGL_AUTO | DMGL_PARAMS | DMGL_ANSI)
 
 struct readable {
@@ -44,7 +46,7 @@ char *demangle(const char *name)
 	struct readable readable;
 
 	/* Anything else would be read as a type: "f" is not "float". */
-	if (strncmp(name, "_Z", 2) != 0 && strncmp(name, "_R", 2) != 0)
+	if (!text_starts_with(name, "_Z") && !text_starts_with(name, "_R"))
 		return NULL;
 	return spell(name, &readable) ? strndup(readable.text, readable.length) : NULL;
 }

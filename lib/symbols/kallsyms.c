@@ -23,6 +23,7 @@
 #include "util/base.h"
 #include "util/slurp.h"
 #include "util/table.h"
+#include "util/text.h"
 
 #define KERNEL_PATH "[kernel.kallsyms]"
 /* kallsyms gives no sizes, and a module's parts lie among those of others. */
@@ -181,7 +182,7 @@ static int add_symbol(struct kallsyms *kallsyms, struct load *load,
 		      const struct kallsyms_line *line)
 {
 	/* "$x" and ".L0" mark places for the tools, and "__pfx_" is padding. */
-	bool is_code = strchr("tTwW", line->type) && strncmp(line->name, "__pfx_", 6) != 0;
+	bool is_code = strchr("tTwW", line->type) && !text_starts_with(line->name, "__pfx_");
 
 	if (!line->address || *line->name == '$' || *line->name == '.' ||
 	    (!is_code && !line->module))

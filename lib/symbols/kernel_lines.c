@@ -14,6 +14,7 @@
 
 #include "symbols/binaries.h"
 #include "util/base.h"
+#include "util/text.h"
 
 /* Folders, each followed by the kernel's release, that hold modules or a link to a build tree. */
 static const char *const module_trees[] = { SYSTEM_DEBUG_DIR "/lib/modules", "/lib/modules" };
@@ -45,12 +46,12 @@ static int open_if_built_as(const char *path, const char *build_id)
 static bool is_file_of(const char *file, const char *module)
 {
 	if (!module)
-		return !strncmp(file, "vmlinux", strlen("vmlinux"));
+		return text_starts_with(file, "vmlinux");
 	for (; *module; file++, module++) {
 		if (*file != *module && !(*file == '-' && *module == '_'))
 			return false;
 	}
-	return !strncmp(file, ".ko", strlen(".ko"));
+	return text_starts_with(file, ".ko");
 }
 
 static int search_tree(const char *top, const char *module, const char *build_id)

@@ -14,6 +14,11 @@ bool text_equal(const char *a, const char *b)
 	return a && b ? !strcmp(a, b) : a == b;
 }
 
+bool text_starts_with(const char *text, const char *start)
+{
+	return text && !strncmp(text, start, strlen(start));
+}
+
 char *text_trim(char *text)
 {
 	size_t length = strlen(text);

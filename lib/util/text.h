@@ -7,6 +7,8 @@
 
 /* Either may be NULL, which equals only NULL. */
 bool text_equal(const char *a, const char *b);
+/* `text` may be NULL, which starts with nothing. */
+bool text_starts_with(const char *text, const char *start);
 /* Cuts the white space off both ends, in place. */
 char *text_trim(char *text);
 

@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -106,16 +107,26 @@ struct units_text units_time(uint64_t time)
 	return format_scaled("", time, times, PRINTED_TIMES);
 }
 
-struct units_text units_date(uint64_t wall_time)
+static struct units_text format_date(uint64_t wall_time, bool utc)
 {
 	time_t seconds = (time_t)(wall_time / SECOND);
 	struct units_text result;
 	struct tm parts;
 	size_t length;
 
-	localtime_r(&seconds, &parts);
-	length = strftime(result.text, sizeof(result.text), "%F %T", &parts);
-	snprintf(result.text + length, sizeof(result.text) - length, ".%06" PRIu64,
-		 wall_time % SECOND / MICROSECOND);
+	(utc ? gmtime_r : localtime_r)(&seconds, &parts);
+	length = strftime(result.text, sizeof(result.text), utc ? "%FT%T" : "%F %T", &parts);
+	snprintf(result.text + length, sizeof(result.text) - length, ".%06" PRIu64 "%s",
+		 wall_time % SECOND / MICROSECOND, utc ? "Z" : "");
 	return result;
+}
+
+struct units_text units_date(uint64_t wall_time)
+{
+	return format_date(wall_time, false);
+}
+
+struct units_text units_utc(uint64_t wall_time)
+{
+	return format_date(wall_time, true);
 }

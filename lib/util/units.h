@@ -25,3 +25,5 @@ struct units_text units_size(int64_t bytes);
 struct units_text units_time(uint64_t time);
 /* "2026-12-25 03:50:38.500310" in local time, from nanoseconds since 1970. */
 struct units_text units_date(uint64_t wall_time);
+/* "2026-12-25T03:50:38.500310Z". */
+struct units_text units_utc(uint64_t wall_time);
