@@ -115,6 +115,7 @@ struct profile {
 	enum moment moment;
 	uint64_t time; /* the event time of that moment */
 	uint64_t rss; /* the highest resident size up to then; 0 if unknown */
+	uint64_t min_age; /* younger objects were left out */
 	struct counts counts;
 	bool difference;
 	bool incomplete; /* evidence is missing in a way that the counts do not show */

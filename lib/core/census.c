@@ -356,6 +356,7 @@ static struct profile *take_census(struct matcher *matcher, const struct profile
 	if (!profile)
 		return NULL;
 	profile->moment = moment;
+	profile->min_age = request->min_age;
 	profile->time = MAX(now, matcher->newest);
 	err = moment != MOMENT_END && matcher->remembered.reached ? count_past(&census) :
 								    count_present(&census);

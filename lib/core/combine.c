@@ -188,6 +188,7 @@ static int add_profile(struct combiner *combiner, const struct profile *profile,
 	struct profile *result = combiner->result;
 
 	result->incomplete |= profile->incomplete || (!earlier && profile_is_blind(profile));
+	result->min_age = MAX(result->min_age, profile->min_age);
 	for (size_t i = 0; i < profile->row_count; i++) {
 		const struct row *part = &profile->rows[i];
 		struct row *row = row_for(combiner, part, earlier);

@@ -60,6 +60,7 @@ const struct field profile_fields[] = {
 	{ "moment", FIELD_CHOICE, AT(profile, moment), REQUIRED, moments },
 	{ "time_ns", FIELD_CLOCK, AT(profile, time) },
 	{ "peak_rss", FIELD_UNSIGNED, AT(profile, rss) },
+	{ "min_age_ns", FIELD_UNSIGNED, AT(profile, min_age) },
 	{ "counts", FIELD_OBJECT, AT(profile, counts), REQUIRED, .fields = counts_fields },
 	{ "difference", FIELD_BOOL, AT(profile, difference) },
 	{ "incomplete", FIELD_BOOL, AT(profile, incomplete) },

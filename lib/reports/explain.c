@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "reports/frame.h"
 #include "util/base.h"
 #include "util/units.h"
 
@@ -240,5 +241,8 @@ struct caveats explain_caveats(const struct profile *profile)
 		phrase_add(&caveats.items[caveats.count++],
 			   "the totals are estimates, from one sample in every %s allocated",
 			   units_size((int64_t)profile->origin.sample_interval).text);
+	if (profile->min_age && !profile_has_old_layout(profile))
+		phrase_add(&caveats.items[caveats.count++], "objects younger than %s are left out",
+			   units_time(profile->min_age).text);
 	return caveats;
 }

@@ -43,7 +43,7 @@ struct phrase explain_title(const struct profile *profile);
 
 /* What limits the evidence as a whole. */
 struct caveats {
-	struct phrase items[5];
+	struct phrase items[6];
 	size_t count;
 };
 

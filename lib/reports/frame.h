@@ -5,10 +5,11 @@
 
 #include "profile.h"
 
-/* Whether reports of this profile show source lines and inlined calls. */
-static inline bool profile_shows_source(const struct profile *profile)
+/* Whether scripts for the original may parse its text, which then has no source lines or summary.
+ */
+static inline bool profile_has_old_layout(const struct profile *profile)
 {
-	return (profile->origin.traits & (ORIGIN_VERDICTS | ORIGIN_STATS)) != ORIGIN_STATS;
+	return (profile->origin.traits & (ORIGIN_VERDICTS | ORIGIN_STATS)) == ORIGIN_STATS;
 }
 
 /*

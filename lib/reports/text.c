@@ -112,7 +112,7 @@ static int print_objects(const struct page *page, enum space_kind kind, bool cer
 			fprintf(page->out, "    reason: %s\n",
 				explain_doubt(object->doubt, NULL).text);
 		if (object->stack->detail != STACK_SITE_ONLY)
-			stack_print(page->out, object->stack, profile_shows_source(profile));
+			stack_print(page->out, object->stack, !profile_has_old_layout(profile));
 	}
 	fputc('\n', page->out);
 	return 0;
@@ -181,7 +181,7 @@ static void print_row(const struct page *page, const struct row *row)
 		fprintf(out, "    note: %s\n", detail);
 	else if (!row->stack->depth)
 		fputs("    note: the stack is unknown\n", out);
-	stack_print(out, row->stack, profile_shows_source(profile));
+	stack_print(out, row->stack, !profile_has_old_layout(profile));
 	fputc('\n', out);
 }
 
@@ -300,7 +300,7 @@ int report_text(const struct profile *profile, const struct view *view, FILE *ou
 		fputs(profile->difference ? "Nothing changed.\n" : "Nothing is left allocated.\n",
 		      out);
 	} else if (totals.count == 1 && view->by == BY_STACK && view->style == STYLE_LEAK &&
-		   (profile->difference || profile_shows_source(profile))) {
+		   (profile->difference || !profile_has_old_layout(profile))) {
 		fputs("SUMMARY: ", out);
 		print_total(&page, &totals.spaces[0]);
 	}

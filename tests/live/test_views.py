@@ -39,8 +39,11 @@ def test_the_time_of_a_peak_leads_to_its_objects():
     assert 8 << 20 in sizes and (sum(sizes), len(sizes)) == leaks.total(text)
 
 
-def test_than_leaves_out_the_young():
-    assert leaks.parse(heap("--than", "1h").stdout) == []
+def test_than_leaves_out_the_young_and_says_so():
+    text = heap("--than", "1h", "--json", "old.json").stdout
+    assert leaks.parse(text) == []
+    assert "NOTE: objects younger than 1.0 h are left out" in text
+    assert harness.run("report", "old.json").stdout == text
 
 
 def test_a_baseline_outlives_a_rebuild():
