@@ -45,6 +45,34 @@ static const struct preset_event slab_probes[] = {
 	{ 0 },
 };
 
+/*
+ * Call sites whose objects go that way on some kernels. RCU may hold a whole burst of them until
+ * the run is over, and then no address is reused to give the site away.
+ */
+static const char *const slab_blind_sites[] = {
+	"mas_alloc_nodes*",
+	"mt_alloc_*",
+	"ep_alloc*",
+	"do_epoll_create*",
+	"ep_insert*",
+	"*sys_timerfd_create*",
+	"do_timer_create*",
+	"alloc_posix_timer*",
+	"__inet_hash_connect*",
+	"inet_bind*_bucket_create*",
+	"__register_sysctl_table*",
+	"alloc_super*",
+	"sget_fc*",
+	"fib_default_rule_add*",
+	"fib_rules_register*",
+	"fib_notifier_ops_register*",
+	"*ip_mc_inc_group*",
+	"__ipv6_dev_mc_inc*",
+	"ip6addrlbl_add*",
+	"__hw_addr_create*",
+	NULL,
+};
+
 static const struct preset_event page_events[] = {
 	{ "kmem:mm_page_alloc//ptr=pfn == -1 ? 0 : pfn * PAGE_SIZE/size=PAGE_SIZE << order/",
 	  ROLE_ALLOC },
@@ -165,13 +193,14 @@ static int watch_slab_blind_spots(struct rulebook *book, const struct preset_opt
 	struct error why;
 	int err = add_way(book, &presets[0], slab_probes, options->kprobes, &why);
 
+	book->blind_sites = err ? slab_blind_sites : NULL;
 	if (!err)
 		notes_say(options->notes, "blind spot: kmem_cache_alloc_bulk() is not seen");
 	else if (err != -ENOMEM)
 		notes_say(
 			options->notes,
 			"blind spots: without kprobes, kfree_rcu() and bulk frees and allocations are not seen\n"
-			"  a call site that is caught reusing live addresses is reported as uncertain");
+			"  call sites known for that, or caught reusing live addresses, are reported as uncertain");
 	return err == -ENOMEM ? err : 0;
 }
 

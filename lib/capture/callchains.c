@@ -3,6 +3,7 @@
 
 #include <fnmatch.h>
 
+#include "event.h"
 #include "util/base.h"
 
 #define MOST_KNOWN (1 << 18)
@@ -119,7 +120,8 @@ static const struct stack *build(struct callchains *callchains, const struct rul
 }
 
 const struct stack *callchains_intern(struct callchains *callchains, const struct rule *rule,
-				      const struct sample *sample, struct mappings *mappings)
+				      const struct sample *sample, struct mappings *mappings,
+				      uint8_t *flags)
 {
 	uint64_t call_site = field_number(&rule->call_site, sample->raw);
 	uint64_t generation = kallsyms_generation(callchains->kallsyms, sample->time);
@@ -133,6 +135,10 @@ const struct stack *callchains_intern(struct callchains *callchains, const struc
 	if (stack)
 		return stack;
 	stack = build(callchains, rule, sample, mappings, call_site);
+	if (callchains->blind_sites && rule->meaning.space == SPACE_SLAB && call_site &&
+	    is_one_of(&(struct builder){ callchains, sample }, callchains->blind_sites,
+		      call_site - 1))
+		*flags |= EVENT_BLIND_SITE;
 	if (callchains->known.count >= MOST_KNOWN)
 		table_clear(&callchains->known, NULL);
 	/* If there is no room to remember it, it is merely built again. */

@@ -10,12 +10,17 @@ struct callchains {
 	struct stack_table *stacks;
 	struct kallsyms *kallsyms;
 	struct modules *modules;
+	const char *const *blind_sites; /* the rulebook's */
 	bool adaptive;
 	struct table known; /* stacks, by the hash of all that made them */
 };
 
 void callchains_release(struct callchains *callchains);
 
-/* `mappings` is NULL where stacks end with the kernel. NULL if memory runs out. */
+/*
+ * `mappings` is NULL where stacks end with the kernel. A stack that is new and has a blind call
+ * site adds EVENT_BLIND_SITE to the flags. NULL if memory runs out.
+ */
 const struct stack *callchains_intern(struct callchains *callchains, const struct rule *rule,
-				      const struct sample *sample, struct mappings *mappings);
+				      const struct sample *sample, struct mappings *mappings,
+				      uint8_t *flags);

@@ -58,6 +58,7 @@ struct rulebook {
 	struct arena *arena;
 	struct rule *first, **last;
 	struct user_scope scope; /* the monitor's, and valid only while it adds rules */
+	const char *const *blind_sites; /* globs for call sites whose frees have no rule; or NULL */
 	bool has_uprobes;
 };
 

@@ -1,6 +1,5 @@
 /* Opens, starts, drains and stops the tracer. */
 #include <event-parse.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -10,7 +9,7 @@
 #include "capture/user_probes.h"
 #include "util/base.h"
 #include "util/clock.h"
-#include "util/slurp.h"
+#include "util/proc.h"
 
 #define DRAIN_PERIOD (100 * MILLISECOND)
 /* The kernel defers many frees to RCU and to workers. We wait until they stop coming. */
@@ -133,13 +132,8 @@ static int report_rss(const struct tracer *tracer, const struct sink *sink)
 {
 	struct event gauge = { .kind = EVENT_RSS, .time = clock_now() };
 
-	for (size_t i = 0; i < tracer->target.pids.count; i++) {
-		char *sizes = slurp(AT_FDCWD, NULL, "/proc/%d/statm", tracer->target.pids.ids[i]);
-		const char *resident = sizes ? strchr(sizes, ' ') : NULL;
-
-		gauge.size += resident ? strtoull(resident, NULL, 10) * (uint64_t)getpagesize() : 0;
-		free(sizes);
-	}
+	for (size_t i = 0; i < tracer->target.pids.count; i++)
+		gauge.size += process_resident_bytes(tracer->target.pids.ids[i]);
 	return sink_take(sink, &gauge);
 }
 
@@ -314,7 +308,9 @@ int tracer_open(struct source **result, struct rulebook *book, struct target *ta
 		.options = *options,
 		.book = book,
 		.target = *target,
-		.callchains = { .stacks = options->stacks, .adaptive = options->adaptive },
+		.callchains = { .stacks = options->stacks,
+				.blind_sites = book->blind_sites,
+				.adaptive = options->adaptive },
 		.lookups = translate_lookups(tracer),
 		.own_pid = (uint32_t)getpid(),
 		.largest_slab = 2 * (uint64_t)getpagesize(),

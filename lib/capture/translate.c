@@ -95,7 +95,7 @@ static int take_alloc(struct tracer *tracer, const struct rule *rule, const stru
 			tracer_user_stack(tracer->user, rule, sample, thread->process->mappings);
 	else
 		event->stack = callchains_intern(&tracer->callchains, rule, sample,
-						 thread->process->mappings);
+						 thread->process->mappings, &event->flags);
 	if (!event->stack)
 		return -ENOMEM;
 	if (!(tracer->source.origin.traits & ORIGIN_SIZES))

@@ -12,9 +12,12 @@
 #include "util/arena.h"
 #include "util/array.h"
 #include "util/base.h"
+#include "util/clock.h"
 
-/* Steady growth outranks unseen frees when the survivors outnumber them by this much. */
+/* Steady growth outranks unseen frees when the survivors outnumber them by this much, ... */
 #define SURVIVORS_PER_UNSEEN 10
+/* ... and it has lasted longer than the five seconds for which kfree_rcu() may hold a batch. */
+#define LONGER_THAN_A_BATCH (6 * SECOND)
 
 /* A stack has a row for each doubt, and one more for its unreachable objects. */
 #define UNREACHABLE_ROW DOUBTS
@@ -75,7 +78,10 @@ static enum doubt doubt_of(const struct site *site, enum standing standing)
 		return DOUBT_LOSS;
 	if (site->truncated)
 		return DOUBT_UNTRACEABLE;
-	return site->unseen ? DOUBT_UNSEEN : DOUBT_NONE;
+	/* What is known of a site may not hold on this kernel, as one free is enough to show. */
+	if (site->unseen || (site->blind && site->live == site->allocations))
+		return DOUBT_UNSEEN;
+	return DOUBT_NONE;
 }
 
 static struct object object_of(const struct matcher *matcher, const struct node *node)
@@ -302,7 +308,7 @@ static void weigh_unseen_frees(struct census *census)
 			continue;
 		row->evidence.site_allocations = site->allocations;
 		row->evidence.site_unseen = site->unseen;
-		if (row->verdicts & VERDICT_GROWING &&
+		if (row->verdicts & VERDICT_GROWING && row->evidence.span >= LONGER_THAN_A_BATCH &&
 		    (uint64_t)row->live.objects / SURVIVORS_PER_UNSEEN >= site->unseen &&
 		    !table_put(&promoted, row->stack->id, row))
 			row->doubt = DOUBT_NONE;

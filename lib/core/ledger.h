@@ -27,6 +27,7 @@ struct site {
 	uint64_t newcomers; /* of those, born since the sites were last visited */
 	uint64_t unseen; /* objects whose address came back with no free and no gap */
 	bool truncated; /* some of its objects were freed in a batch too long to show */
+	bool blind; /* its frees are known to have no event */
 };
 
 struct holdings {

@@ -138,6 +138,8 @@ static inline int admit(struct matcher *matcher, const struct event *event, stru
 	tally = node_tally(matcher, node);
 	ledger_credit(&matcher->ledger, account, node_standing(matcher, node), tally);
 	tally_add(&account->now.allocated, tally);
+	if (event->flags & EVENT_BLIND_SITE)
+		account->site->blind = true;
 	account->site->allocations++;
 	account->site->live++;
 	account->site->newcomers += node->time > matcher->sites_visited;

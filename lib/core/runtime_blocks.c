@@ -143,10 +143,11 @@ static const char *rust_block(struct frame *const *frames, uint32_t depth)
  */
 static const char *kernel_block(struct frame *const *frames, uint32_t depth)
 {
-	if (runs(frames[0], PATTERNS("*alloc_empty_sheaf", "__pcs_replace_*", "alloc_slab_obj_exts",
-				     "memcg_alloc_slab_cgroups")))
+	if (runs(frames[0],
+		 PATTERNS("*alloc_empty_sheaf", "kmem_cache_prefill_sheaf*", "__pcs_replace_*",
+			  "alloc_slab_obj_exts", "memcg_alloc_slab_cgroups")))
 		return "Linux: the slab allocator's bookkeeping";
-	if (runs(frames[0], PATTERNS("alloc_vmap_area")))
+	if (runs(frames[0], PATTERNS("alloc_vmap_area", "preload_this_cpu_lock")))
 		return "Linux: vmalloc's map of addresses, which is purged lazily";
 	for (uint32_t i = 0; i < depth; i++) {
 		if (runs(frames[i], PATTERNS("perf_event_init_task")))

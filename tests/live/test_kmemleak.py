@@ -280,6 +280,13 @@ def test_clean_work_leaves_little_under_the_slab_preset():
     assert leaks.total(run.stdout)[0] < 128 << 10
 
 
+def test_a_burst_that_rcu_frees_is_no_leak_though_no_address_is_reused():
+    run = trace(kernel.puppet(), "timers 500", "keep 100", words=["kmemleak", "--record", "rec"])
+    assert eventfds(run.stdout) == (6400, 100)
+    assert not [leak for leak in leaks.find(run.stdout) if "timerfd_create" in leak.frames[0]]
+    assert harness.run("report", "rec").stdout == run.stdout
+
+
 def test_open_epoll_sets_amid_closed_ones_are_in_the_report():
     run = trace(kernel.puppet(), "epolls 500", words=["kmemleak"])
     sets = [leak for leak in leaks.find(run.stdout, certain=None)

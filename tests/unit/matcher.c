@@ -395,6 +395,44 @@ TEST(a_sampled_object_takes_back_what_it_added)
 	rig_close(&rig);
 }
 
+static void a_blind_site_is_doubted_until_it_shows_a_free(void **state UNUSED)
+{
+	struct rig rig = rig_open(SPACE_SLAB, (struct matcher_options){ 0 });
+	struct event first = event_at(&rig, EVENT_ALLOC, 1, 0x100, 8, 0);
+
+	first.flags = EVENT_BLIND_SITE;
+	feed(&rig, first);
+	feed(&rig, event_at(&rig, EVENT_ALLOC, 2, 0x200, 8, 0));
+	feed(&rig, event_at(&rig, EVENT_ALLOC, 3, 0x300, 8, 1));
+	expect(&rig, &(struct totals){ .of[0][1] = { 16, 2 }, .of[1][0] = { 8, 1 } });
+	feed(&rig, event_at(&rig, EVENT_FREE, 4, 0x100, 0, 0));
+	expect(&rig, &(struct totals){ .of[0][0] = { 8, 1 }, .of[1][0] = { 8, 1 } });
+	rig_close(&rig);
+}
+
+static enum doubt doubt_after_growing_for(uint64_t span)
+{
+	struct rig rig =
+		rig_open(SPACE_SLAB, (struct matcher_options){ .origin.traits = ORIGIN_TIMES });
+	struct profile *profile;
+	enum doubt doubt;
+
+	for (uint64_t i = 0; i <= 1000; i++)
+		feed(&rig, event_at(&rig, EVENT_ALLOC, 1 + i * span / 1000, 8 * (i ?: 1), 8, 0));
+	profile = matcher_profile(rig.matcher, &(struct profile_request){ 0 }, span);
+	assert_int_equal(profile->rows[0].verdicts, VERDICT_GROWING);
+	doubt = profile->rows[0].doubt;
+	profile_free(profile);
+	rig_close(&rig);
+	return doubt;
+}
+
+static void growth_outranks_reuse_only_once_it_has_outlasted_rcu(void **state UNUSED)
+{
+	assert_int_equal(doubt_after_growing_for(4 * SECOND), DOUBT_UNSEEN);
+	assert_int_equal(doubt_after_growing_for(10 * SECOND), DOUBT_NONE);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -406,6 +444,8 @@ int main(void)
 		cmocka_unit_test(each_moment_agrees_with_brute_force),
 		cmocka_unit_test(
 			reuse_convicts_a_call_site_unless_a_gap_or_a_restatement_explains_it),
+		cmocka_unit_test(a_blind_site_is_doubted_until_it_shows_a_free),
+		cmocka_unit_test(growth_outranks_reuse_only_once_it_has_outlasted_rcu),
 		cmocka_unit_test(an_exec_ends_a_space_and_an_exit_keeps_it_safe_from_later_gaps),
 		cmocka_unit_test(early_frees_are_collected_by_age_and_by_count),
 		cmocka_unit_test(

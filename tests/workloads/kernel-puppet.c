@@ -9,6 +9,7 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 static int kept[1 << 20];
@@ -54,6 +55,14 @@ static void keep_epolls(long count)
 	}
 }
 
+/* All are open at once, so no address is used twice. */
+static void burst_of_timers(long count)
+{
+	for (long i = 0; i < count; i++)
+		kept[kept_count++] = must(timerfd_create(CLOCK_MONOTONIC, 0));
+	release(count);
+}
+
 static void *keep_and_end(void *count)
 {
 	keep((long)count);
@@ -86,8 +95,9 @@ static const struct {
 	const char *name;
 	void (*run)(long count);
 } orders[] = {
-	{ "keep", keep },	   { "release", release },	 { "churn", churn },
-	{ "epolls", keep_epolls }, { "thread", keep_in_thread }, { "child", keep_in_child },
+	{ "keep", keep },	    { "release", release },	   { "churn", churn },
+	{ "epolls", keep_epolls },  { "timers", burst_of_timers }, { "thread", keep_in_thread },
+	{ "child", keep_in_child },
 };
 
 int main(void)
