@@ -56,6 +56,8 @@ $(BUILD)/lib/core/%.o: FILE_CFLAGS := -fno-tree-slp-vectorize
 
 # The assembler reads these, so the compiler cannot list them.
 $(call objects,lib/reports/*.c): $(wildcard lib/reports/assets/*)
+# With -flto, an archive's index would lack the symbols that only the assembler knows.
+$(BUILD)/lib/reports/assets.o: FILE_CFLAGS := -fno-lto
 
 $(ARCHIVE): $(LIB_OBJECTS)
 	$(call say,AR) rm -f $@ && $(AR) rcs $@ $^

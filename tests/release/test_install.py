@@ -118,3 +118,8 @@ def test_make_names_what_is_missing_and_installs_nothing():
                            capture_output=True, text=True)
     assert built.returncode and "libdw-dev" in built.stderr and "linux-source" in built.stderr
     assert "make setup" in built.stderr
+
+
+def test_it_builds_with_link_time_optimisation_as_distributions_do():
+    make(f"BUILD={Path.cwd()}", "CFLAGS=-O2 -flto=auto", f"LIBPERF_DIR={harness.BUILD}/libperf")
+    finds_planted_leaks(Path.cwd() / "perf-prof")
