@@ -1,5 +1,6 @@
 """The pause of a scan, as the target feels it, beside a plain read of its heap."""
 import os
+import select
 import signal
 import subprocess
 import time
@@ -21,10 +22,11 @@ def compare(megabytes):
     def scan():
         before, began = len(list(Path().glob("*.json"))), time.monotonic()
         run.send(signal.SIGUSR2)
-        pause = int(target.answer()) / 1e6
         harness.wait_until(lambda: len(list(Path().glob("*.json"))) > before, "a snapshot")
         wholes.append(time.monotonic() - began)
-        return pause
+        # The target misses a stop that falls between two of its waits.
+        noticed = select.select([target.process.stdout], [], [], 1)[0]
+        return int(target.answer()) / 1e6 if noticed else scan()
 
     def read():
         command = [harness.BUILD / "tests/bench/read_heap", str(target.pid)]
