@@ -72,6 +72,8 @@ struct wire_ring {
 	_Atomic uint32_t head;
 	/* When a call began whose free is only written once it has succeeded; or 0. */
 	_Atomic uint64_t in_flight;
+	/* The writer's own: its last stamp, and the cycle counter when it last read the clock. */
+	uint64_t last_time, clock_cycles;
 
 	WIRE_LINE _Atomic uint32_t tail; /* a futex */
 	_Atomic uint32_t waiting; /* for the tail to move */

@@ -11,8 +11,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "next.h"
 #include "preload.h"
+#include "stamp.h"
 #include "tracer.h"
 #include "util/base.h"
 #include "util/clock.h"
@@ -33,24 +33,18 @@ struct slot {
 	uint32_t head;
 };
 
-INLINE uint64_t now(void)
+static void count_ring(struct wire_area *area, uint32_t index)
 {
-	struct timespec time;
-	uint64_t stamp;
+	uint32_t used = atomic_load(&area->rings_used);
 
-	next.clock_gettime(CLOCK_MONOTONIC, &time);
-	stamp = (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
-	/* A thread's events keep their order on a coarse clock, even if it changes rings. */
-	return self.last_time = stamp > self.last_time ? stamp : self.last_time + 1;
+	while (used <= index && !atomic_compare_exchange_weak(&area->rings_used, &used, index + 1))
+		;
 }
 
 static void use_ring(struct wire_area *area, uint32_t index)
 {
-	uint32_t used = atomic_load(&area->rings_used);
-
 	self.ring = index;
-	while (used <= index && !atomic_compare_exchange_weak(&area->rings_used, &used, index + 1))
-		;
+	count_ring(area, index);
 }
 
 INLINE struct wire_area *enter(void)
@@ -141,7 +135,8 @@ INLINE void publish(struct wire_area *area, const struct call *call, struct wire
 						(uint64_t *)(slot.record + 1));
 	}
 	record.tid = self.tid;
-	record.time = record.time ? record.time : now();
+	record.time =
+		record.time ? stamp_earlier(slot.ring, record.time) : stamp_next(area, slot.ring);
 	*slot.record = record;
 	head = wire_advance(slot.head, record.word_count);
 	atomic_store_explicit(&slot.ring->head, head, memory_order_release);
@@ -168,7 +163,7 @@ void record_rss(void)
 	if (!area || !(control->wishes & WIRE_WANTS_RSS) ||
 	    syscall(SYS_getrusage, RUSAGE_SELF, &usage))
 		return;
-	self.rss_time = now();
+	self.rss_time = stamp_now();
 	self.rss_bytes = 0;
 	before = atomic_exchange(&highest, usage.ru_maxrss);
 	/* The first figure may be that of the program before the exec. */
@@ -181,7 +176,7 @@ void record_rss(void)
 INLINE void watch_rss(size_t new_bytes)
 {
 	if (unlikely(control->wishes & WIRE_WANTS_RSS)) {
-		if (self.rss_bytes >= RSS_BYTES || now() - self.rss_time >= RSS_TIME)
+		if (self.rss_bytes >= RSS_BYTES || stamp_now() - self.rss_time >= RSS_TIME)
 			record_rss();
 		self.rss_bytes += new_bytes;
 	}
@@ -236,13 +231,13 @@ struct release record_release_begin(void)
 	if (!area)
 		return release;
 	watch_rss(0);
-	release.time = now();
+	release.time = stamp_now();
 	/* Asks the tracer to hold later events back. If that fails, the matcher has a late free. */
 	for (uint32_t i = 0; i < WIRE_RINGS && !release.in_flight; i++) {
-		uint32_t index =
-			(self.ring + i) % MAX(atomic_load(&area->rings_used), 1) % WIRE_RINGS;
+		uint32_t index = (self.ring + i) % WIRE_RINGS;
 		uint64_t idle = 0;
 
+		count_ring(area, index);
 		if (atomic_compare_exchange_strong(&area->rings[index].in_flight, &idle,
 						   release.time))
 			release.in_flight = &area->rings[index].in_flight;

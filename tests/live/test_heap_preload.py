@@ -48,6 +48,13 @@ def test_what_goes_untraced_leaves_the_gate_unsettled(command, why):
     assert why in run.stderr and "--engine uprobe" in run.stderr
 
 
+def test_a_block_that_overtakes_the_realloc_which_freed_it_stays_live():
+    allocator = workload("heap-handover.c", "-DALLOCATOR", "-shared", "-fPIC")
+    report = engine.run("--", workload("heap-handover.c", allocator)).stdout
+    assert leaks.total(report, "overtake") == (2000 * 77, 2000)
+    assert leaks.total(report, "resize") == (0, 0)
+
+
 def test_a_stripped_allocator_leaves_the_gate_unsettled():
     program = workload("heap-mallocx.c", "-s", "-Wl,--exclude-libs,ALL,-u,mallocx",
                        "-l:libjemalloc_pic.a", "-lm", "-lstdc++")
