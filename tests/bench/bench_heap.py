@@ -7,7 +7,7 @@ import subprocess
 from support import harness, measure, redis
 
 PAIRS = 3000000
-REQUESTS = 400000
+REQUESTS = 1500000
 
 
 def wrappers():
