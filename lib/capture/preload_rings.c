@@ -23,8 +23,10 @@
 
 struct cursor {
 	struct image *image;
-	uint32_t ring, head;
-	struct wire_record record; /* the next one, checked */
+	const unsigned char *data;
+	uint32_t ring, head, tail;
+	uint32_t after; /* where the record at the tail ends */
+	struct wire_record record; /* that one, checked */
 };
 
 struct cached_stack {
@@ -114,9 +116,7 @@ static const struct stack *find_stack(struct preload *preload, const struct curs
 
 static const unsigned char *cursor_place(const struct cursor *cursor)
 {
-	const struct image *image = cursor->image;
-
-	return &image->area->data[cursor->ring][image->tails[cursor->ring] % WIRE_RING_SIZE];
+	return cursor->data + cursor->tail % WIRE_RING_SIZE;
 }
 
 static int add_stack(struct preload *preload, const struct cursor *cursor, struct event *event)
@@ -196,46 +196,54 @@ static void release_room(const struct cursor *cursor)
 {
 	struct wire_ring *ring = &cursor->image->area->rings[cursor->ring];
 
-	atomic_store(&ring->tail, cursor->image->tails[cursor->ring]);
+	cursor->image->tails[cursor->ring] = cursor->tail;
+	atomic_store(&ring->tail, cursor->tail);
 	if (atomic_load(&ring->waiting) && atomic_exchange(&ring->waiting, 0))
 		futex_wake_all(&ring->tail);
 }
 
-static bool is_sound(const struct preload *preload, const struct cursor *cursor, uint64_t latest)
+static void step(struct cursor *cursor)
 {
-	const struct wire_record *record = &cursor->record;
-	uint32_t tail = cursor->image->tails[cursor->ring];
+	uint32_t before = cursor->tail;
 
+	cursor->tail = cursor->after;
+	if (cursor->tail / RELEASE_EVERY != before / RELEASE_EVERY)
+		release_room(cursor);
+}
+
+static inline bool is_sound(const struct preload *preload, const struct wire_record *record,
+			    uint64_t latest)
+{
 	return record->kind != WIRE_NOTHING && record->kind < WIRE_KINDS &&
 	       record->function < WIRE_FUNCTIONS && record->word_count <= WIRE_MAX_WORDS &&
-	       record->time >= preload->source.origin.started && record->time <= latest &&
-	       cursor->head - tail <= WIRE_RING_SIZE &&
-	       wire_advance(tail, record->word_count) - tail <= cursor->head - tail;
+	       record->time >= preload->source.origin.started && record->time <= latest;
 }
 
 /* Copies the next record, and yields its key. What is unsound is skipped up to the head. */
-static uint64_t peek(const struct preload *preload, struct cursor *cursor, uint64_t limit,
-		     uint64_t latest)
+static inline uint64_t peek(const struct preload *preload, struct cursor *cursor, uint64_t limit,
+			    uint64_t latest)
 {
-	uint32_t *tail = &cursor->image->tails[cursor->ring];
+	uint32_t tail = cursor->tail, waiting = cursor->head - tail;
 	struct wire_record *record = &cursor->record;
 
-	if (*tail == cursor->head)
+	if (!waiting)
 		return MERGE_IDLE;
-	if (WIRE_RING_SIZE - *tail % WIRE_RING_SIZE >= WIRE_MAX_RECORD) {
+	if (waiting <= WIRE_RING_SIZE &&
+	    WIRE_RING_SIZE - tail % WIRE_RING_SIZE >= WIRE_MAX_RECORD) {
 		__builtin_prefetch(cursor_place(cursor) + PREFETCH_DISTANCE);
 		__builtin_prefetch(cursor_place(cursor) + PREFETCH_DISTANCE + 64);
 		memcpy(record, cursor_place(cursor), sizeof(*record));
 		atomic_signal_fence(memory_order_seq_cst);
 		record->time -= (uint64_t)cursor->image->clock_offset;
-		if (is_sound(preload, cursor, latest))
+		cursor->after = wire_advance(tail, record->word_count);
+		if (is_sound(preload, record, latest) && cursor->after - tail <= waiting)
 			return record->time > limit ?
 				       MERGE_IDLE :
 				       merge_key(record->time,
 						 meanings[record->kind].kind == EVENT_FREE);
 	}
 	cursor->image->damaged = true;
-	*tail = cursor->head;
+	cursor->tail = cursor->head;
 	return MERGE_IDLE;
 }
 
@@ -278,7 +286,8 @@ static ssize_t read_heads(struct preload *preload)
 				continue;
 			if (ARRAY_RESERVE(preload->cursors, preload->cursor_capacity, count + 1))
 				return -ENOMEM;
-			preload->cursors[count++] = (struct cursor){ image, i, head };
+			preload->cursors[count++] = (struct cursor){ image, image->area->data[i], i,
+								     head, image->tails[i] };
 		}
 	}
 	return (ssize_t)count;
@@ -297,13 +306,15 @@ static int merge_rings(struct preload *preload, size_t count, uint64_t limit,
 	while (!err && merge_first(merge).key != MERGE_IDLE) {
 		size_t first = merge_first(merge).ring;
 		struct cursor *cursor = &preload->cursors[first];
-		uint32_t *tail = &cursor->image->tails[cursor->ring], before = *tail;
+		uint64_t key;
 
-		err = deliver(preload, cursor, sink);
-		*tail = wire_advance(before, cursor->record.word_count);
-		if (*tail / RELEASE_EVERY != before / RELEASE_EVERY)
-			release_room(cursor);
-		merge_set(merge, first, peek(preload, cursor, limit, latest));
+		/* A lone ring, which is the usual case, has nothing to be compared with. */
+		do {
+			err = deliver(preload, cursor, sink);
+			step(cursor);
+			key = peek(preload, cursor, limit, latest);
+		} while (count == 1 && !err && key != MERGE_IDLE);
+		merge_set(merge, first, key);
 	}
 	for (size_t i = 0; i < count; i++)
 		release_room(&preload->cursors[i]);
