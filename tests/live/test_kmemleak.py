@@ -189,11 +189,11 @@ def test_other_signals_end_the_run_with_a_report_too(ending):
      FREE, "do_eventfd", 2000),
     ("kmem:mm_page_alloc//ptr=pfn/size=4096<<order/stack/", "kmem:mm_page_free//ptr=pfn/", None, 1),
     ("percpu:percpu_alloc_percpu//ptr=ptr/size=size/stack/", "percpu:percpu_free_percpu//ptr=ptr/",
-     "copy_process", 1),
+     "ioctx_alloc", 5),
     ("kmem:kmall*", "kmem:k*free", "do_eventfd", 2000),
 ], ids=["cache", "node", "pages", "percpu", "wildcards"])
 def test_the_usual_command_lines_work(alloc, free, function, least):
-    run = trace(kernel.puppet(), "keep 2000", "child 1",
+    run = trace(kernel.puppet(), "keep 2000", "child 1", "aio 5",
                 words=["kmemleak", "--alloc", alloc, "--free", free, "-g", "--order", "--order-mem",
                        "64M", "--monotonic", "-m", 500, "--watermark", 50])
     size, objects = leaks.total(run.stdout, function, certain=None)

@@ -9,6 +9,7 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -91,13 +92,23 @@ static void keep_in_child(long count)
 	must(read(done[0], &byte, 1));
 }
 
+/* Each has per-CPU memory. */
+static void keep_aio_contexts(long count)
+{
+	while (count--) {
+		unsigned long context = 0;
+
+		must((int)syscall(SYS_io_setup, 1, &context));
+	}
+}
+
 static const struct {
 	const char *name;
 	void (*run)(long count);
 } orders[] = {
 	{ "keep", keep },	    { "release", release },	   { "churn", churn },
 	{ "epolls", keep_epolls },  { "timers", burst_of_timers }, { "thread", keep_in_thread },
-	{ "child", keep_in_child },
+	{ "child", keep_in_child }, { "aio", keep_aio_contexts },
 };
 
 int main(void)
