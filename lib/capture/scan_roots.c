@@ -202,27 +202,51 @@ static void heed_contexts(struct copy *copy)
 	}
 }
 
-/* Where the live part starts, if the region is the stack of one thread and nothing else. */
-static uint64_t skip_dead_stack(const struct copy *copy, const struct region *region)
+/*
+ * The kernel may merge a thread's stack with the mapping above it. The C library's record of the
+ * thread, at the top of the stack, says where that starts and how long it is.
+ */
+static uint64_t end_of_guarded_stack(const struct rooting *rooting, const struct region *region)
 {
+	for (size_t i = 0; i < rooting->copy->thread_count; i++) {
+		uint64_t record = rooting->copy->threads[i].thread_pointer, start, size;
+
+		for (uint64_t at = record; holds(region, at) && at - record < THREAD_RECORD_SIZE;
+		     at += WORD) {
+			if (memory_word(&rooting->memory, at, &start) && holds(region - 1, start) &&
+			    memory_word(&rooting->memory, at + WORD, &size) &&
+			    start + size - record <= THREAD_RECORD_SIZE)
+				return MIN(start + size, region->end);
+		}
+	}
+	return region->end;
+}
+
+/* Where the live part starts, if the region begins with the stack of one thread alone. */
+static uint64_t skip_dead_stack(const struct rooting *rooting, const struct region *region)
+{
+	const struct copy *copy = rooting->copy;
 	const struct registers *owner = NULL;
+	struct region stack = *region;
 	bool guarded = region > copy->regions && region[-1].end == region->start &&
 		       region[-1].traits & REGION_GUARD;
 
-	if (!guarded && !(region->traits & REGION_STACK))
+	if (guarded)
+		stack.end = end_of_guarded_stack(rooting, region);
+	else if (!(region->traits & REGION_STACK))
 		return region->start;
 	for (size_t i = 0; i < copy->thread_count; i++) {
 		const struct registers *thread = &copy->threads[i];
 
-		if (!holds(region, thread->stack_pointer) && !holds(region, thread->thread_pointer))
+		if (!holds(&stack, thread->stack_pointer) && !holds(&stack, thread->thread_pointer))
 			continue;
 		if (owner)
 			return region->start;
 		owner = thread;
 	}
-	if (!owner || !holds(region, owner->stack_pointer) ||
+	if (!owner || !holds(&stack, owner->stack_pointer) ||
 	    !(region->traits & REGION_STACK ||
-	      region->end - owner->thread_pointer <= THREAD_RECORD_SIZE))
+	      stack.end - owner->thread_pointer <= THREAD_RECORD_SIZE))
 		return region->start;
 	return MAX(region->start, (owner->stack_pointer - RED_ZONE) & -WORD);
 }
@@ -246,7 +270,7 @@ static uint64_t add_region(struct rooting *rooting, struct tenancy *tenancy, uin
 
 	tenancy->kept = is_kept(rooting, tenancy, flags);
 	if (!tenancy->count)
-		start = skip_dead_stack(rooting->copy, region);
+		start = skip_dead_stack(rooting, region);
 	else if (flags & CHUNK_OF_THREAD_ARENA)
 		start = add_bins(rooting, tenancy);
 	from = MAX(from, start);
