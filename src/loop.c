@@ -147,6 +147,16 @@ static int turn(struct loop *loop, struct error *error)
 	return err;
 }
 
+/* These came during the last turn, or while the source was stopping. */
+static int serve_last_requests(struct run *run)
+{
+	unsigned int requests = signals_read(&run->signals);
+
+	if (requests & SIGNAL_SNAPSHOT)
+		watch_ask_for_snapshot(run->watch);
+	return requests & SIGNAL_STATISTICS ? progress_print_statistics(run) : 0;
+}
+
 int loop_run(struct run *run, struct error *error)
 {
 	uint64_t now = clock_now();
@@ -167,6 +177,8 @@ int loop_run(struct run *run, struct error *error)
 	if (!err)
 		err = loop.source->ops->stop(loop.source, &loop.sink, error);
 	follow_child(&loop);
+	if (!err)
+		err = serve_last_requests(run);
 	tell_of_cap(&loop);
 	console_status("");
 	return err;

@@ -1,8 +1,10 @@
 """What a run does over time: snapshots, -i, --metrics and --record."""
+import fcntl
 import json
 import os
 import re
 import resource
+import select
 import signal
 import subprocess
 import time
@@ -13,7 +15,7 @@ import pytest
 
 from support import leaks
 from support.engines import PRELOAD, unprivileged
-from support.harness import ROOT, run, wait_until, workload
+from support.harness import ROOT, TIMEOUT, run, wait_until, workload
 
 SCHEMA = json.loads((ROOT / "Documentation/snapshot.schema.json").read_text())
 
@@ -60,6 +62,27 @@ def test_a_storm_of_sigusr2_loses_no_event_and_its_last_signal_is_served():
     assert len(snapshots(".")) < 1000 and leaked(snapshots(".")[-1]) == 20
     counts = json.loads(snapshots(".")[-1].read_text())["counts"]
     assert counts["freed"] >= 400000 and counts["lost_frees"] == counts["lost_allocations"] == 0
+
+
+def test_signals_that_come_as_the_command_ends_are_served():
+    os.mkfifo("log")
+    log = os.open("log", os.O_RDONLY | os.O_NONBLOCK)
+    fcntl.fcntl(log, fcntl.F_SETPIPE_SZ, 4096)
+    tracer, puppet = PRELOAD.puppet("-vv", "-o", "log")
+    ended = os.pidfd_open(puppet.pid)
+    # The log of these events holds the tracer inside one turn of its loop, until we read it.
+    puppet.order("leak 500")
+    wait_until(lambda: select.select([log], [], [], 0)[0])
+    puppet.finish()
+    assert select.select([ended], [], [], TIMEOUT)[0]
+    os.close(ended)
+    tracer.send(signal.SIGUSR1)
+    tracer.send(signal.SIGUSR2)
+    os.set_blocking(log, True)
+    with open(log) as text:
+        assert "KMEMLEAK STATS" in text.read()
+    tracer.wait()
+    assert [leaked(snapshot) for snapshot in snapshots(".")] == [500]
 
 
 def test_the_timer_keeps_the_first_and_the_latest_and_spares_other_files():
