@@ -95,6 +95,15 @@ int feeds_open_on_all_cpus(struct stream *stream, struct subscription *subscript
 	return err ? counter_explain(err, subscription->options.name, error) : 0;
 }
 
+/* The copies that threads and children have inherited go by these counters' filters. */
+void feeds_filter(const struct lane *lane, const struct subscription *subscription)
+{
+	for (size_t i = 0; i < lane->feed_count; i++) {
+		if (lane->feeds[i].subscription == subscription)
+			counter_filter(lane->feeds[i].counter, subscription->options.filter);
+	}
+}
+
 static void add_losses(struct losses *losses, const struct feed *feed)
 {
 	struct counter_reading reading;

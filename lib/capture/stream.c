@@ -176,6 +176,16 @@ int stream_subscribe(struct stream *stream, const struct subscription_options *o
 	return stream->started ? feeds_open_on_all_cpus(stream, subscription, 0, error) : 0;
 }
 
+int stream_filter(struct stream *stream, struct subscription *subscription, const char *filter)
+{
+	subscription->options.filter = strdup(filter);
+	if (!subscription->options.filter)
+		return -ENOMEM;
+	for (size_t i = 0; i < stream->lane_count; i++)
+		feeds_filter(&stream->lanes[i], subscription);
+	return 0;
+}
+
 void stream_unsubscribe(struct stream *stream, struct subscription *subscription)
 {
 	subscription->cancelled = true;

@@ -63,6 +63,8 @@ int stream_try_filter(const char *name, uint64_t tracepoint, const char *filter,
 /* The strings are copied. On a stream that has started, it takes effect at once. */
 int stream_subscribe(struct stream *stream, const struct subscription_options *options,
 		     struct subscription **result, struct error *error);
+/* Gives a filter to a subscription that has none. A counter that refuses it goes on without. */
+int stream_filter(struct stream *stream, struct subscription *subscription, const char *filter);
 /* Samples that are already in a ring are still delivered. */
 void stream_unsubscribe(struct stream *stream, struct subscription *subscription);
 

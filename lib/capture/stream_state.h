@@ -88,6 +88,7 @@ int feeds_open(struct stream *stream, struct lane *lane, struct subscription *su
 	       pid_t tid);
 int feeds_open_on_all_cpus(struct stream *stream, struct subscription *subscription, pid_t tid,
 			   struct error *error);
+void feeds_filter(const struct lane *lane, const struct subscription *subscription);
 void feeds_close(struct lane *lane, const struct subscription *subscription);
 int feeds_switch(struct stream *stream, enum feed_class class, bool on);
 /* What a lane's counters have lost so far. False if this kernel cannot tell. */

@@ -357,10 +357,12 @@ static int take_return(struct hit *hit, const struct channel *channel)
 
 	if (!sample->registers)
 		return 0;
-	overhead_add(&uprobe->overhead, &hit->caller->overhead, probed ? TRAP_RETURN : TRAP_STEPPED,
-		     sample->time);
 	hit->state = unwind_state_of(uprobe->processor, sample->registers, sample->user_stack.bytes,
 				     sample->user_stack.size);
+	if (!copies_suffice(uprobe, channel, hit->state.registers[ROLE_SP]))
+		return 0;
+	overhead_add(&uprobe->overhead, &hit->caller->overhead, probed ? TRAP_RETURN : TRAP_STEPPED,
+		     sample->time);
 	hit->state.after_call = true;
 	if (probed)
 		return leave(hit, RETURN_PROBED);

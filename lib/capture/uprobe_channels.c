@@ -11,11 +11,9 @@
 #include "capture/counter.h"
 #include "capture/uprobe_state.h"
 #include "util/array.h"
-#include "util/proc.h"
 
 #define LONGEST_FETCH 256
 #define RELEASE_ARGUMENTS 2
-#define SHALLOW_STACK (2 * KIB)
 
 static const char *const channel_names[CHANNEL_KINDS] = {
 	[CHANNEL_RELEASES] = "the probes on frees",
@@ -106,36 +104,6 @@ static int read_format(const struct uprobe *uprobe, struct channel *channel, uin
 	return err;
 }
 
-/* Where the frames of a running target's first thread begin; or 0. */
-static uint64_t top_of_main_stack(const struct uprobe *uprobe)
-{
-	return uprobe->options.command ? 0 :
-					 thread_stat(uprobe->target.pids.ids[0], STAT_STACK_START);
-}
-
-/*
- * A copy that runs off the end of the stack takes page faults, which cost as much as a trap. So
- * near the one top that is known beforehand, a filter hands the hit to an event that copies less.
- */
-static int subscribe(struct uprobe *uprobe, struct subscription_options options,
-		     struct error *error)
-{
-	uint64_t top = options.user_stack_bytes > SHALLOW_STACK ? top_of_main_stack(uprobe) : 0;
-	char filter[96];
-	int err;
-
-	if (top < SHALLOW_STACK)
-		return stream_subscribe(uprobe->stream, &options, NULL, error);
-	options.filter = filter;
-	snprintf(filter, sizeof(filter), "sp < %" PRIu64 " || sp > %" PRIu64, top - SHALLOW_STACK,
-		 top);
-	err = stream_subscribe(uprobe->stream, &options, NULL, error);
-	snprintf(filter, sizeof(filter), "sp >= %" PRIu64 " && sp <= %" PRIu64, top - SHALLOW_STACK,
-		 top);
-	options.user_stack_bytes = SHALLOW_STACK;
-	return err ?: stream_subscribe(uprobe->stream, &options, NULL, error);
-}
-
 static int open_channel(struct uprobe *uprobe, enum channel_kind kind, struct probe_name event,
 			struct error *error)
 {
@@ -157,7 +125,7 @@ static int open_channel(struct uprobe *uprobe, enum channel_kind kind, struct pr
 	uprobe->channels = channel;
 	err = read_format(uprobe, channel, &options.tracepoint, error);
 	if (!err)
-		err = subscribe(uprobe, options, error);
+		err = copies_subscribe(uprobe, channel, &options, error);
 	if (err)
 		return err;
 	err = anchors_add_tracepoint(uprobe->anchors, options.tracepoint);

@@ -25,6 +25,8 @@ struct channel {
 	enum channel_kind kind;
 	struct probe_name event;
 	uint32_t fields; /* where struct entry_fields lies in a record */
+	bool short_copies; /* it stands in for its twin near the top of the stack */
+	struct subscription *unfiltered; /* while that top is unknown */
 };
 
 /* What a probe on a function's entry fetches. One on a free stops after two arguments. */
@@ -58,6 +60,7 @@ struct uprobe {
 	const struct probe_site **sites;
 	size_t site_count, site_capacity;
 	struct channel *channels;
+	uint64_t stack_top; /* of the first process's main thread; 0 while it is unknown */
 
 	struct table callers; /* by tid */
 	struct unwinder *unwinder;
@@ -87,6 +90,16 @@ void files_release(struct uprobe *uprobe);
 /* Probes the files that have been surveyed since the last call. */
 int channels_open(struct uprobe *uprobe, struct error *error);
 void channels_release(struct uprobe *uprobe);
+
+/* uprobe_copies.c */
+/* Subscribes to a channel, and gives it a twin if its samples carry long copies of the stack. */
+int copies_subscribe(struct uprobe *uprobe, struct channel *channel,
+		     const struct subscription_options *options, struct error *error);
+/* Parts the twins' work, as soon as a launched command has its stack. */
+int copies_follow_launch(struct uprobe *uprobe);
+/* False for a sample that has to be left to the twin. */
+bool copies_suffice(const struct uprobe *uprobe, const struct channel *channel,
+		    uint64_t stack_pointer);
 
 /* uprobe_calls.c */
 int calls_take(void *context, void *tag, const struct sample *sample);

@@ -220,6 +220,27 @@ def test_stacks_that_outrun_the_copy_are_told_of():
     assert "--stack-copy" not in run.stderr
 
 
+def check_ladder(report):
+    rungs = leaks.find(report, "rung")
+    assert len(rungs) == 30 and leaks.total(report, "rung") == (15000, 1500)
+    assert all(rung.through("main") for rung in rungs)
+
+
+@pytest.mark.guest
+def test_a_launched_command_has_whole_stacks_before_and_after_its_top_is_known():
+    Path("orders").write_text("ladder\n")
+    with open("orders") as orders:
+        check_ladder(engine.run("--", workload("uprobe-cases.c"), stdin=orders).stdout)
+
+
+def test_stacks_are_whole_when_an_exec_moves_the_top_a_little():
+    script = 'read -r hello; echo; read -r go; unset BIG; echo; exec "$0"'
+    puppet = Puppet("setarch", "-R", "sh", "-c", script, workload("uprobe-cases.c"),
+                    env={**os.environ, "BIG": "x" * 2000})
+    puppet.order("hello")
+    check_ladder(traced(puppet, "go", "ladder").stdout)
+
+
 def test_a_library_that_was_unloaded_and_deleted_keeps_its_names():
     puppet = server()
     built = workload("heap-plugin.c", "-shared", "-fPIC", "-DNAME=leak_one", "-DSIZE=100")

@@ -125,6 +125,25 @@ static SITE void big_frame(void)
 	keep(buffer);
 }
 
+static SITE void rung(int below)
+{
+	char padding[128];
+
+	keep(malloc(10));
+	if (below)
+		rung(below - 1);
+	keep(padding);
+}
+
+/* Leaks at 30 depths, from the top of the stack to over 4 KB down, 50 times in 50 ms. */
+static SITE void ladder(void)
+{
+	for (int i = 0; i < 50; i++) {
+		rung(29);
+		usleep(1000);
+	}
+}
+
 static void *library;
 
 static void load(void)
@@ -165,7 +184,7 @@ static const struct {
 	{ "in_signal", in_signal }, { "big_frame", big_frame },
 	{ "load", load },	    { "unload", unload },
 	{ "confine", confine },	    { "resize", resize },
-	{ "hello", nothing },
+	{ "ladder", ladder },	    { "hello", nothing },
 };
 
 int main(void)
