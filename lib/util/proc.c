@@ -13,7 +13,9 @@
 #include "error.h"
 #include "util/base.h"
 #include "util/slurp.h"
+#include "util/table.h"
 
+#define MOST_LISTINGS 32
 #define STAT_STATE 3
 #define PF_EXITING 4
 #define PF_RANDOMIZE 0x400000
@@ -113,9 +115,44 @@ long thread_system_call(pid_t tid)
 	return number;
 }
 
+struct thread_walk {
+	pid_t pid;
+	int (*visit)(void *context, pid_t tid);
+	void *context;
+	struct table visited; /* by tid */
+	uint64_t listing; /* a hash of the latest one */
+	bool complete;
+};
+
+/* The kernel skips live threads if one exits just as it is being listed. */
+static int visit_new_threads(struct thread_walk *walk, DIR *folder)
+{
+	uint64_t listing = 0, count = 0;
+	const struct dirent *entry;
+
+	rewinddir(folder);
+	while ((entry = readdir(folder))) {
+		uint64_t tid = strtoull(entry->d_name, NULL, 10);
+		int result = 0;
+
+		if (!tid)
+			continue;
+		listing = hash_mix(listing, tid);
+		count++;
+		if (!table_get(&walk->visited, tid))
+			result = table_put(&walk->visited, tid, walk) ?:
+					 walk->visit(walk->context, (pid_t)tid);
+		if (result)
+			return result;
+	}
+	walk->complete = listing == walk->listing && count >= thread_stat(walk->pid, STAT_THREADS);
+	walk->listing = listing;
+	return 0;
+}
+
 int threads_visit(pid_t pid, int (*visit)(void *context, pid_t tid), void *context)
 {
-	const struct dirent *entry;
+	struct thread_walk walk = { pid, visit, context };
 	char path[32];
 	int result = 0;
 	DIR *folder;
@@ -124,12 +161,9 @@ int threads_visit(pid_t pid, int (*visit)(void *context, pid_t tid), void *conte
 	folder = opendir(path);
 	if (!folder)
 		return errno == ENOENT ? -ESRCH : error_from_errno();
-	while (!result && (entry = readdir(folder))) {
-		pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
-
-		if (tid)
-			result = visit(context, tid);
-	}
+	for (int i = 0; i < MOST_LISTINGS && !result && !walk.complete; i++)
+		result = visit_new_threads(&walk, folder);
+	table_clear(&walk.visited, NULL);
 	closedir(folder);
 	return result;
 }
