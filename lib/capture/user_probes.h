@@ -8,7 +8,7 @@
 #include "util/units.h"
 
 #define USER_STACK_COPY (8 * KIB)
-/* A busy thread fills a gigabyte a second with such copies. */
+/* A busy thread fills a gigabyte or two a second with such copies. */
 #define USER_RING_BYTES (64 * MIB)
 #define USER_DRAIN_PERIOD (10 * MILLISECOND)
 

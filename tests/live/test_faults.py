@@ -144,7 +144,10 @@ def test_a_failure_in_mid_run_still_gives_what_was_seen():
 @each_monitor
 def test_little_locked_memory(monitor):
     confined = ["prlimit", "--memlock=1048576", "setpriv", "--bounding-set=-ipc_lock"]
-    assert right_or_clear(monitor, harness.run(*monitor.words, "--", *storm(), wrapper=confined))
+    # With these copies the whole burst fits in the small ring, however late the tracer wakes.
+    copies = ["--stack-copy", "2K"] if monitor.name == "uprobe" else []
+    run = harness.run(*monitor.words, *copies, "--", *storm(), wrapper=confined)
+    assert right_or_clear(monitor, run)
     if monitor.name == "kmemleak":
         run = harness.run(*monitor.words, "-m", 65536, "--", *storm(), wrapper=confined, status=1)
         assert "ulimit -l" in run.stderr and "-m" in run.stderr

@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import time
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -63,24 +64,25 @@ def test_each_function_is_seen_once_under_its_name(engine, allocator):
 
 
 def test_an_allocators_own_mmap_is_not_counted(engine):
-    report = engine.case("two_threads", options=["--mmap"]).stdout
+    report = engine.case("two_threads", options=["--mmap", *engine.flat_out]).stdout
     assert leaks.total(report, "keep_small") == (800000, 200000)
 
 
 @pytest.mark.parametrize("threads", [8, 200])
 def test_threads_each_leak_their_own_size(engine, threads):
-    engine.case("own_sizes", threads, options=["--csv", "objects.csv"])
+    engine.case("own_sizes", threads, options=["--csv", "objects.csv", *engine.flat_out])
     header, *rows = [line.split(",") for line in Path("objects.csv").read_text().splitlines()]
-    sizes = sorted(int(row[header.index("size")]) for row in rows if "leak_own_size" in str(row))
-    assert sizes == [16 * (i + 1) for i in range(threads) for _ in range(1000)]
+    sizes = Counter(int(row[header.index("size")]) for row in rows if "leak_own_size" in str(row))
+    assert sizes == {16 * (i + 1): 1000 for i in range(threads)}
 
 
 def test_threads_free_each_others_blocks(engine):
-    assert not leaks.parse(engine.case("trading", options=["--fail-over", "0"]).stdout)
+    run = engine.case("trading", options=["--fail-over", "0", *engine.flat_out])
+    assert not leaks.parse(run.stdout)
 
 
 def test_an_address_handed_out_during_a_realloc_stays_live(engine):
-    report = engine.case("racing_reallocs").stdout
+    report = engine.case("racing_reallocs", options=engine.flat_out).stdout
     assert leaks.total(report, "grow_and_keep") == (20000 * 7000, 40000)
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from support import leaks
 from support.engines import UPROBE, each_engine, unprivileged
-from support.harness import WORKLOADS, need_root, workload
+from support.harness import WORKLOADS, need_root, wait_until, workload
 
 pytestmark = each_engine
 
@@ -130,8 +130,13 @@ def test_a_debug_file_of_another_build_is_refused(engine, flags):
 
 def test_a_program_that_is_overwritten_gets_no_strangers_names(engine):
     shutil.copy(workload("planted.c"), "program")
-    script = f"./program 1 && cat {workload('heap-cases.c')} > program && ./program leak_and_exit"
-    run = engine.run("--", "sh", "-c", script)
+    script = (f"./program 1 && touch ran && read -r go && cat {workload('heap-cases.c')} > program"
+              " && ./program leak_and_exit")
+    run = engine.start("--", "sh", "-c", script, stdin=subprocess.PIPE)
+    wait_until(Path("ran").exists)
+    run.catch_up()
+    run.process.communicate(b"go\n")
+    run.wait()
     assert leaks.total(run.stdout, "leak_and_exit") == (77, 1)
     assert "program+0x" in leaks.parse(run.stdout)[0].frames[1]
     assert "has been overwritten" in run.stderr

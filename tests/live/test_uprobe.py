@@ -34,12 +34,6 @@ def traced(puppet, *orders, options=()):
     return run.stop()
 
 
-def catch_up(run):
-    """Waits until the tracer has acted on all that has happened."""
-    run.send(signal.SIGUSR1)
-    harness.wait_until(lambda: "TOTAL" in run.stdout)
-
-
 def changed_code(pid):
     """How many bytes of a process's C library differ from the file's."""
     line = next(line for line in Path(f"/proc/{pid}/maps").read_text().splitlines()
@@ -160,7 +154,7 @@ def test_an_allocator_that_comes_later_is_probed_from_then_on_with_a_warning():
     run = engine.start("--fail-over", "1G", "--", "sh", "-c", f"exec {program}",
                        stdin=subprocess.PIPE, bufsize=0)
     harness.wait_until(lambda: "probed only after it began" in run.stderr)
-    catch_up(run)
+    run.catch_up()
     run.process.stdin.write(b"leak 10\n")
     run.process.stdin.close()
     assert leaks.total(run.wait(24).stdout, "leak") == (480, 10)
@@ -247,7 +241,7 @@ def test_a_library_that_was_unloaded_and_deleted_keeps_its_names():
     library = shutil.copy(built, Path.cwd() / "plugin.so")
     run = engine.start("-p", puppet.pid)
     puppet.order(f"load {library}")
-    catch_up(run)
+    run.catch_up()
     puppet.order(f"unload {library}")
     [leak] = leaks.find(run.stop().stdout, "leak_one")
     assert leak.bytes == 100 and leak.through("main")
@@ -335,7 +329,7 @@ def test_attaching_to_busy_threads_invents_no_leaks():
 
 def test_past_max_overhead_it_detaches_and_reports():
     puppet = server()
-    run = engine.start("-p", puppet.pid, "--max-overhead", "5%")
+    run = engine.start("-p", puppet.pid, "--max-overhead", "5%", *engine.flat_out)
     puppet.order("leak 4")
     puppet.order("busy 1")
     assert leaks.total(run.wait().stdout, "leak") == (192, 4)

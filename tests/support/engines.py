@@ -12,6 +12,9 @@ from . import harness
 class Engine:
     name: str
     privileged: bool
+    # For threads that allocate flat out from shallow stacks. With the usual copies, a ring holds
+    # 25 ms of that, and a busy host can keep the tracer off its CPU for longer.
+    flat_out: tuple = ()
 
     def _command(self, arguments, options):
         if self.privileged:
@@ -51,7 +54,7 @@ class LaunchedPuppet(harness.Puppet):
 
 
 PRELOAD = Engine("preload", privileged=False)
-UPROBE = Engine("uprobe", privileged=True)
+UPROBE = Engine("uprobe", privileged=True, flat_out=("--stack-copy", "1K"))
 ENGINES = [PRELOAD, UPROBE]
 
 each_engine = pytest.mark.parametrize("engine", ENGINES, ids=lambda engine: engine.name)

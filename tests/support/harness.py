@@ -123,6 +123,12 @@ class Run:
     def send(self, number):
         self.process.send_signal(number)
 
+    def catch_up(self):
+        """Waits until the tracer has acted on all that has happened."""
+        before = self.stdout.count("TOTAL")
+        self.send(signal.SIGUSR1)
+        wait_until(lambda: self.stdout.count("TOTAL") > before)
+
     def wait(self, status=0):
         """Waits for the end, and checks the exit status unless that is None."""
         self.status = self.process.wait(TIMEOUT)
