@@ -51,14 +51,14 @@ static int subscribe(struct uprobe *uprobe, struct channel *channel,
 		options.user_stack_bytes = SHORT_COPY;
 	if (uprobe->stack_top)
 		options.filter = write_filter(uprobe, channel, filter);
-	return stream_subscribe(uprobe->stream, &options,
-				uprobe->stack_top ? NULL : &channel->unfiltered, error);
+	return stream_subscribe(uprobe->stream, &options, &channel->subscription, error);
 }
 
 int copies_subscribe(struct uprobe *uprobe, struct channel *channel,
 		     const struct subscription_options *options, struct error *error)
 {
 	struct channel *twin;
+	int err;
 
 	if (!uprobe->stack_top && !uprobe->options.command)
 		find_top(uprobe);
@@ -70,8 +70,8 @@ int copies_subscribe(struct uprobe *uprobe, struct channel *channel,
 	*twin = *channel;
 	twin->short_copies = true;
 	channel->next = twin;
-	return subscribe(uprobe, channel, *options, error) ?:
-							     subscribe(uprobe, twin, *options, error);
+	err = subscribe(uprobe, channel, *options, error);
+	return err ?: subscribe(uprobe, twin, *options, error);
 }
 
 int copies_follow_launch(struct uprobe *uprobe)
@@ -84,10 +84,9 @@ int copies_follow_launch(struct uprobe *uprobe)
 		return 0;
 	find_top(uprobe);
 	for (struct channel *each = uprobe->channels; each && !err; each = each->next) {
-		if (each->unfiltered)
-			err = stream_filter(uprobe->stream, each->unfiltered,
+		if (each->subscription)
+			err = stream_filter(uprobe->stream, each->subscription,
 					    write_filter(uprobe, each, filter));
-		each->unfiltered = NULL;
 	}
 	return err;
 }

@@ -26,7 +26,7 @@ struct channel {
 	struct probe_name event;
 	uint32_t fields; /* where struct entry_fields lies in a record */
 	bool short_copies; /* it stands in for its twin near the top of the stack */
-	struct subscription *unfiltered; /* while that top is unknown */
+	struct subscription *subscription; /* NULL unless it is one of two twins */
 };
 
 /* What a probe on a function's entry fetches. One on a free stops after two arguments. */
