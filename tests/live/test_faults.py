@@ -2,7 +2,6 @@
 import os
 import re
 import resource
-import signal
 import stat
 import subprocess
 import time
@@ -265,7 +264,6 @@ def test_a_cpu_that_goes_offline_and_returns(monitor, second_cpu):
     run, go = waiting(monitor, threads=4)
     second_cpu.write_text("0")
     second_cpu.write_text("1")
-    run.send(signal.SIGUSR1)
-    harness.wait_until(lambda: "ALLOC LIST" in run.stdout)
+    run.catch_up()
     assert go()
     assert monitor.planted(run.wait().stdout) == 104

@@ -120,8 +120,7 @@ def lose_events(*options):
     puppet = kernel.puppet()
     run = harness.start(*KMALLOC, "-m", 64, *options, "-p", puppet.pid)
     puppet.order("keep 400")
-    run.send(signal.SIGUSR1)
-    harness.wait_until(lambda: "ALLOC LIST" in run.stdout)
+    run.catch_up()
     run.send(signal.SIGSTOP)
     for cpu in os.sched_getaffinity(0):
         os.sched_setaffinity(puppet.pid, {cpu})
@@ -129,8 +128,8 @@ def lose_events(*options):
     puppet.order("release 300")
     run.send(signal.SIGCONT)
     harness.wait_until(lambda: "lost" in run.stderr)
-    run.send(signal.SIGUSR1)
-    harness.wait_until(lambda: run.stdout.count("ALLOC LIST") == 2)
+    run.catch_up()
+    assert run.stdout.count("ALLOC LIST") == 2
     return puppet, run
 
 

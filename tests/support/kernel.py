@@ -1,6 +1,5 @@
 """What the tests of the kmemleak monitor share."""
 import re
-import signal
 import subprocess
 from pathlib import Path
 
@@ -43,9 +42,7 @@ def in_tracefs(script):
 
 def objects_and_memory(run):
     """How many objects a running monitor holds, and its resident bytes apart from the rings."""
-    before = run.stdout.count("ALLOC LIST")
-    run.send(signal.SIGUSR1)
-    harness.wait_until(lambda: run.stdout.count("ALLOC LIST") > before)
+    run.catch_up()
     status = Path(f"/proc/{run.process.pid}/status").read_text()
     return (int(re.findall(r"ALLOC LIST num (\d+)", run.stdout)[-1]),
             1024 * int(re.search(r"RssAnon:\s+(\d+)", status)[1]))
