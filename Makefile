@@ -18,14 +18,14 @@ WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wfo
 	-Wno-missing-field-initializers -Wvla $(if $(CI)$(WERROR),-Werror)
 pkg_config = $(shell $(PKG_CONFIG) $(1) 2>/dev/null)
 PROJECT_CFLAGS := -std=gnu11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -pthread \
-	-iquote include -iquote lib $(WARNINGS) \
+	-iquote include -iquote lib -iquote src $(WARNINGS) \
 	$(patsubst -I%,-isystem %,$(call pkg_config,--cflags $(PACKAGES)))
 LIBS := $(call pkg_config,--libs $(PACKAGES)) -liberty -lm -pthread
 
 objects = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1)))
-LIB_OBJECTS := $(call objects,lib/*/*.c)
-PROGRAM_OBJECTS := $(call objects,src/*.c monitors/*.c)
-PRELOAD_OBJECTS := $(call objects,src/preload/*.c)
+LIB_OBJECTS := $(call objects,lib/*/*.c lib/*/*/*.c)
+AGENT_OBJECTS := $(call objects,src/agent/*.c)
+PROGRAM_OBJECTS := $(filter-out $(AGENT_OBJECTS),$(call objects,src/*.c src/*/*.c monitors/*.c))
 PRELOAD := $(BUILD)/libperf-prof-preload.so
 ARCHIVE := $(BUILD)/libperf-prof.a
 
@@ -52,7 +52,7 @@ $(BUILD)/%.o: %.c Makefile | $(BUILD)/checked
 	$(call say,CC) $(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(FILE_CFLAGS) -MMD -MP -c -o $@ $<
 
 # gcc would load two halves of a struct tally, just stored apart, as one vector, which stalls.
-$(BUILD)/lib/core/%.o: FILE_CFLAGS := -fno-tree-slp-vectorize
+$(BUILD)/lib/matcher/%.o: FILE_CFLAGS := -fno-tree-slp-vectorize
 
 # The assembler reads these, so the compiler cannot list them.
 $(call objects,lib/reports/*.c): $(wildcard lib/reports/assets/*)
@@ -65,7 +65,7 @@ $(ARCHIVE): $(LIB_OBJECTS)
 $(BUILD)/perf-prof: $(PROGRAM_OBJECTS) $(ARCHIVE) $(LIBPERF)
 	$(call say,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
-include src/preload/preload.mk
+include src/agent/agent.mk
 include src/package/package.mk
 include tests/tests.mk
 

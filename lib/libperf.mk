@@ -1,5 +1,5 @@
 # libperf: the system's if pkg-config knows one, or else built from the kernel's source, which
-# KERNEL_SOURCE may name as a tar archive. Only lib/capture/counter.c sees its headers.
+# KERNEL_SOURCE may name as a tar archive. Only lib/perf/evsel.c sees its headers.
 
 KERNEL_SOURCE ?= $(lastword $(sort $(wildcard /usr/src/linux-source-*.tar.*)))
 # Builds with other flags share one copy.
@@ -28,5 +28,5 @@ $(LIBPERF): | $(LIBPERF_TREE)
 $(lastword $(LIBPERF)): | $(firstword $(LIBPERF))
 endif
 
-$(BUILD)/lib/capture/counter.o: FILE_CFLAGS := $(LIBPERF_CFLAGS)
-$(BUILD)/lib/capture/counter.o: | $(LIBPERF)
+$(BUILD)/lib/perf/evsel.o: FILE_CFLAGS := $(LIBPERF_CFLAGS)
+$(BUILD)/lib/perf/evsel.o: | $(LIBPERF)

@@ -1,8 +1,8 @@
 /* The heap monitor: what a process has from malloc. It picks the engine, which does the work. */
-#include "capture/preload.h"
-#include "capture/scan.h"
-#include "capture/uprobe.h"
 #include "monitor.h"
+#include "scan/scanner.h"
+#include "sources/preload/preload_source.h"
+#include "sources/uprobe/uprobe_source.h"
 
 enum engine {
 	ENGINE_PRELOAD,

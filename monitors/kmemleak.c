@@ -5,9 +5,9 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 
-#include "capture/tracer.h"
 #include "monitor.h"
 #include "presets.h"
+#include "sources/events/event_source.h"
 #include "util/base.h"
 
 #define USUAL_WATERMARK 25

@@ -1,8 +1,8 @@
 /* What kmemleak knows of the kernel's own allocators: their events, and their blind spots. */
 #pragma once
 
-#include "capture/rules.h"
 #include "option.h"
+#include "sources/events/rules.h"
 
 struct preset_options {
 	bool kprobes; /* may be used to see what tracepoints cannot */

@@ -5,11 +5,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "command.h"
-#include "complete.h"
-#include "console.h"
+#include "cli/command.h"
+#include "cli/console.h"
+#include "commands/cmd_complete.h"
 #include "util/base.h"
-#include "util/text.h"
+#include "util/str.h"
 #include "version.h"
 
 static void print_overview(FILE *out)

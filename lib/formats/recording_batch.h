@@ -1,7 +1,7 @@
 /* What a recording's encoder hands to its writer. */
 #pragma once
 
-#include "formats/recording_blocks.h"
+#include "recording_blocks.h"
 
 /* What the events of a batch are the first to use, in the order of their numbers. */
 struct newcomers {

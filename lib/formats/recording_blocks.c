@@ -1,5 +1,5 @@
 /* Frames a recording's blocks. Nothing is decompressed before its checksum has been verified. */
-#include "formats/recording_blocks.h"
+#include "recording_blocks.h"
 
 #include <endian.h>
 #include <stdlib.h>

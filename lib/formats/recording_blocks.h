@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "formats/buffer.h"
+#include "codec/buffer.h"
 
 /* As in PNG, a transfer that takes the file for text spoils the magic. */
 #define RECORDING_MAGIC "\x89PPROFREC\r\n\x1a"

@@ -2,10 +2,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "formats/numbering.h"
-#include "formats/recording.h"
-#include "formats/recording_batch.h"
+#include "recording.h"
+#include "recording_batch.h"
 #include "util/base.h"
+#include "util/id_map.h"
 
 #define EVENT_MAX_SIZE (1 + 10 * VARINT_MAX_SIZE)
 /* A payload counts as at least this much, which bounds the size of a batch's texts. */

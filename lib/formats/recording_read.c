@@ -6,12 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "formats/recording.h"
-#include "formats/recording_blocks.h"
+#include "recording.h"
+#include "recording_blocks.h"
 #include "util/array.h"
 #include "util/base.h"
-#include "util/table.h"
-#include "util/text.h"
+#include "util/hashmap.h"
+#include "util/str.h"
 #include "util/units.h"
 
 #define ANY UINT64_MAX

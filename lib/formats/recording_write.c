@@ -2,10 +2,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "formats/numbering.h"
-#include "formats/recording.h"
-#include "formats/recording_batch.h"
+#include "recording.h"
+#include "recording_batch.h"
 #include "util/base.h"
+#include "util/id_map.h"
 
 #define NAMES_BLOCK_SIZE ((size_t)1024 * 1024)
 #define TEXT_MAX_SIZE 8192

@@ -1,5 +1,5 @@
 /* Version 1 of the snapshot. A name here may never change or go, and a new one is not required. */
-#include "formats/snapshot_fields.h"
+#include "snapshot_fields.h"
 
 #include "profile.h"
 #include "util/base.h"

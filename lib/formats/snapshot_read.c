@@ -9,11 +9,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "formats/snapshot.h"
-#include "formats/snapshot_fields.h"
+#include "snapshot.h"
+#include "snapshot_fields.h"
 #include "util/arena.h"
 #include "util/base.h"
-#include "util/text.h"
+#include "util/str.h"
 
 #define ESCAPE_LENGTH 3 /* of a character that stands for a byte, in UTF-8 */
 

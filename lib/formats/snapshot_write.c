@@ -6,11 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "formats/numbering.h"
-#include "formats/snapshot.h"
-#include "formats/snapshot_fields.h"
+#include "snapshot.h"
+#include "snapshot_fields.h"
 #include "util/base.h"
-#include "util/text.h"
+#include "util/id_map.h"
+#include "util/str.h"
 #include "util/units.h"
 #include "version.h"
 

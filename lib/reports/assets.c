@@ -1,5 +1,5 @@
 /* The assembler copies the assets into the program, so that it needs no files of its own. */
-#include "reports/assets.h"
+#include "assets.h"
 
 #define EMBED(symbol, file)                                 \
 	__asm__(".pushsection .rodata\n"                    \

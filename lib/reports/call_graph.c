@@ -7,14 +7,14 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "core/calls.h"
-#include "reports/escape.h"
-#include "reports/explain.h"
-#include "reports/report.h"
-#include "reports/roster.h"
+#include "escape.h"
+#include "model/calls.h"
+#include "string_table.h"
 #include "util/array.h"
 #include "util/base.h"
 #include "util/units.h"
+#include "view.h"
+#include "wording.h"
 
 #define SMALLEST_NODE 0.01 /* of its space */
 /* Beyond these nobody can read the graph, and Graphviz takes minutes to lay it out. */

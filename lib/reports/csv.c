@@ -2,13 +2,13 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "core/calls.h"
-#include "reports/escape.h"
-#include "reports/explain.h"
-#include "reports/report.h"
+#include "escape.h"
+#include "model/calls.h"
 #include "util/base.h"
 #include "util/clock.h"
 #include "util/units.h"
+#include "view.h"
+#include "wording.h"
 
 /* A spreadsheet takes a cell that starts with one of these for a formula or a number. */
 #define NOT_TEXT "=+-@.' 0123456789"

@@ -1,11 +1,11 @@
 /* One loop for every syntax, and a table of what each has to replace. */
-#include "reports/escape.h"
+#include "escape.h"
 
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
-#include "util/text.h"
+#include "util/str.h"
 
 #define ASCII 128
 #define ELLIPSIS "\xe2\x80\xa6"

@@ -1,5 +1,5 @@
 /* Lays out a flame graph in one sweep over the sorted paths, and colours it. */
-#include "reports/flame.h"
+#include "flame.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -7,10 +7,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "reports/escape.h"
-#include "reports/explain.h"
+#include "escape.h"
 #include "util/array.h"
 #include "util/base.h"
+#include "wording.h"
 
 /* The boxes that the latest path runs through, by depth. */
 struct sweep {

@@ -1,7 +1,7 @@
 /* The boxes of a flame graph, for the SVG file and the HTML page, which share assets/flame.js. */
 #pragma once
 
-#include "reports/paths.h"
+#include "folded_stacks.h"
 
 /* What a colour means. flame.js knows these numbers. */
 enum tone {

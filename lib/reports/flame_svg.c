@@ -4,12 +4,12 @@
  */
 #include <inttypes.h>
 
-#include "reports/assets.h"
-#include "reports/escape.h"
-#include "reports/explain.h"
-#include "reports/flame.h"
-#include "reports/report.h"
+#include "assets.h"
+#include "escape.h"
+#include "flame.h"
 #include "util/base.h"
+#include "view.h"
+#include "wording.h"
 
 /* In pixels. flame.js has the same row height and character width. */
 #define PAGE_WIDTH 1200

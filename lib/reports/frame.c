@@ -1,9 +1,9 @@
 /* Prints frames. Any part of an imported frame may be missing. */
-#include "reports/frame.h"
+#include "frame.h"
 
 #include <inttypes.h>
 
-#include "util/text.h"
+#include "util/str.h"
 
 static void print_call(FILE *out, const struct frame *frame, const char *function)
 {

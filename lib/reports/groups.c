@@ -1,10 +1,10 @@
 /* The text of --by owner, --by library and --by comm. Every figure in a list is for one copy. */
 #include <inttypes.h>
 
-#include "core/calls.h"
-#include "reports/explain.h"
-#include "reports/report.h"
-#include "util/text.h"
+#include "model/calls.h"
+#include "util/str.h"
+#include "view.h"
+#include "wording.h"
 
 #define WEIGHT_COLUMNS 14
 #define EXAMPLE_CALLS 8

@@ -6,16 +6,16 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "core/allocators.h"
-#include "reports/assets.h"
-#include "reports/escape.h"
-#include "reports/explain.h"
-#include "reports/flame.h"
-#include "reports/report.h"
+#include "analysis/allocators.h"
+#include "assets.h"
+#include "escape.h"
+#include "flame.h"
 #include "util/base.h"
 #include "util/clock.h"
 #include "util/units.h"
 #include "version.h"
+#include "view.h"
+#include "wording.h"
 
 #define CHARTED_STACKS 8 /* in each space */
 

@@ -2,18 +2,18 @@
  * Prometheus's text format. The number of series is bounded, and no label holds an address or a
  * line number, so a series goes on across restarts and rebuilds.
  */
-#include "reports/metrics.h"
+#include "metrics.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/group.h"
-#include "reports/escape.h"
-#include "reports/explain.h"
+#include "analysis/group.h"
+#include "escape.h"
 #include "util/base.h"
 #include "util/clock.h"
 #include "util/hash.h"
+#include "wording.h"
 
 #define MAX_OWNERS 20 /* in each space */
 #define MAX_LABEL 120

@@ -6,14 +6,14 @@
 #include <stdlib.h>
 #include <zlib.h>
 
-#include "core/calls.h"
-#include "formats/buffer.h"
-#include "formats/wire.h"
-#include "reports/escape.h"
-#include "reports/explain.h"
-#include "reports/report.h"
-#include "reports/roster.h"
+#include "codec/buffer.h"
+#include "codec/protobuf.h"
+#include "escape.h"
+#include "model/calls.h"
+#include "string_table.h"
 #include "util/base.h"
+#include "view.h"
+#include "wording.h"
 
 #define GZIP_WINDOW (MAX_WBITS + 16)
 #define ZLIB_MEMORY_LEVEL 8

@@ -6,13 +6,13 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "core/totals.h"
-#include "reports/explain.h"
-#include "reports/frame.h"
-#include "reports/report.h"
+#include "frame.h"
+#include "model/totals.h"
 #include "util/clock.h"
-#include "util/text.h"
+#include "util/str.h"
 #include "util/units.h"
+#include "view.h"
+#include "wording.h"
 
 #define BOLD "\033[1m"
 #define RED "\033[31m"

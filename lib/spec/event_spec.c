@@ -1,5 +1,5 @@
 /* Parses event lists. Quotes and parentheses protect the separators "/" and ",". */
-#include "spec/event_spec.h"
+#include "event_spec.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -7,7 +7,7 @@
 #include "util/arena.h"
 #include "util/array.h"
 #include "util/base.h"
-#include "util/text.h"
+#include "util/str.h"
 #include "util/units.h"
 
 struct parser {

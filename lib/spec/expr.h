@@ -7,7 +7,7 @@
 #pragma once
 
 #include "error.h"
-#include "spec/field.h"
+#include "field.h"
 
 #define EXPR_ARGUMENTS 6
 

@@ -2,7 +2,7 @@
 #include <fnmatch.h>
 #include <stdio.h>
 
-#include "spec/expr_tree.h"
+#include "expr_tree.h"
 #include "util/base.h"
 
 #define LONGEST_GLOBBED 1024

@@ -7,10 +7,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "spec/expr_tree.h"
+#include "expr_tree.h"
 #include "util/arena.h"
 #include "util/base.h"
-#include "util/text.h"
+#include "util/str.h"
 
 #define MAX_HEIGHT 200
 #define LONGEST_NAME 127

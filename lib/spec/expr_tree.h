@@ -1,7 +1,7 @@
 /* A compiled expression: what the parser makes, and the evaluator walks. */
 #pragma once
 
-#include "spec/expr.h"
+#include "expr.h"
 
 enum expr_op {
 	OP_FIELD, /* a number, or a text */

@@ -1,5 +1,5 @@
 /* Takes fields from libtraceevent's view of a format. */
-#include "spec/field.h"
+#include "field.h"
 
 #include <event-parse.h>
 

@@ -2,7 +2,7 @@
  * The search for debug files: by build id, then by the debug link, in the places where gdb
  * looks. A name proves nothing, so every candidate must show the build id or the link's checksum.
  */
-#include "symbols/debug_file.h"
+#include "debug_file.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -13,7 +13,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#include "symbols/elf_file.h"
+#include "elf_file.h"
 
 struct search {
 	const struct debug_wanted *wanted;

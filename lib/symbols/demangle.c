@@ -2,14 +2,14 @@
  * Demangling, by libiberty. A mangled name may refer back to its own parts, so that 300 bytes spell
  * gigabytes. libiberty has no limit on its output, and only a jump out of its callback stops it.
  */
-#include "symbols/demangle.h"
+#include "demangle.h"
 
 #include <libiberty/demangle.h>
 #include <setjmp.h>
 #include <stdbool.h>
 #include <string.h>
 
-#include "util/text.h"
+#include "util/str.h"
 
 #define OPTIONS (DMGL_AUTO | DMGL_PARAMS | DMGL_ANSI)
 

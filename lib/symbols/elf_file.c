@@ -1,5 +1,5 @@
 /* Summaries of ELF files. Each call has a libelf handle of its own. */
-#include "symbols/elf_file.h"
+#include "elf_file.h"
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>

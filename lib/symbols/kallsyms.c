@@ -6,7 +6,7 @@
  * run. So its sections, which are quick to read, come first: they stand in for names that are
  * missed, and they place the symbols of a module that has been loaded before.
  */
-#include "symbols/kallsyms.h"
+#include "kallsyms.h"
 
 #include <elf.h>
 #include <fcntl.h>
@@ -15,15 +15,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "symbols/elf_file.h"
-#include "symbols/kallsyms_file.h"
-#include "symbols/kernel_lines.h"
-#include "symbols/symtab.h"
+#include "elf_file.h"
+#include "kallsyms_file.h"
+#include "kernel_lines.h"
+#include "kernel_symtab.h"
 #include "util/arena.h"
 #include "util/base.h"
+#include "util/hashmap.h"
 #include "util/slurp.h"
-#include "util/table.h"
-#include "util/text.h"
+#include "util/str.h"
 
 #define KERNEL_PATH "[kernel.kallsyms]"
 /* kallsyms gives no sizes, and a module's parts lie among those of others. */

@@ -1,5 +1,5 @@
 /* The lines of /proc/kallsyms: "ADDRESS TYPE NAME", then a tab and "[MODULE]" if it has one. */
-#include "symbols/kallsyms_file.h"
+#include "kallsyms_file.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
  * The kernel's debug info. kallsyms has already named the function, so a frame is found again by
  * that name: neither KASLR nor where a module's sections were loaded comes into it.
  */
-#include "symbols/kernel_lines.h"
+#include "kernel_lines.h"
 
 #include <fcntl.h>
 #include <fts.h>
@@ -12,9 +12,9 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "symbols/binaries.h"
+#include "dso.h"
 #include "util/base.h"
-#include "util/text.h"
+#include "util/str.h"
 
 /* Folders, each followed by the kernel's release, that hold modules or a link to a build tree. */
 static const char *const module_trees[] = { SYSTEM_DEBUG_DIR "/lib/modules", "/lib/modules" };

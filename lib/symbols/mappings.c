@@ -1,11 +1,11 @@
 /* The executable ranges of a process, sorted and never overlapping. */
-#include "symbols/mappings.h"
+#include "mappings.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "symbols/binaries.h"
-#include "symbols/maps_file.h"
+#include "dso.h"
+#include "maps_file.h"
 #include "util/array.h"
 #include "util/base.h"
 

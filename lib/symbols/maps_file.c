@@ -1,5 +1,5 @@
 /* The lines of /proc/PID/maps. */
-#include "symbols/maps_file.h"
+#include "maps_file.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 /* Reads /proc/PID/maps. */
 #pragma once
 
-#include "symbols/mappings.h"
+#include "mappings.h"
 
 /*
  * `access` is as in "r-xp", and an anonymous mapping has an empty path. A visitor returns 0 to go

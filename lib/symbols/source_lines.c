@@ -3,7 +3,7 @@
  * unit for each address. So units are indexed here by their ranges, and the functions of a unit
  * when it is first asked about.
  */
-#include "symbols/source_lines.h"
+#include "source_lines.h"
 
 #include <dwarf.h>
 #include <stdlib.h>
@@ -11,7 +11,7 @@
 
 #include "util/array.h"
 #include "util/base.h"
-#include "util/table.h"
+#include "util/hashmap.h"
 #include "util/units.h"
 
 /* Damaged DWARF may nest without end. */

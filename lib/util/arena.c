@@ -1,11 +1,11 @@
 /* A bump allocator over a list of blocks. */
-#include "util/arena.h"
+#include "arena.h"
 
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "util/base.h"
+#include "base.h"
 
 #define SMALLEST_BLOCK 4096
 #define LARGEST_BLOCK (1 << 20)

@@ -1,11 +1,11 @@
 /* Growing arrays. */
-#include "util/array.h"
+#include "array.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "util/base.h"
+#include "base.h"
 
 int array_grow(void *pointer_to_items, size_t *capacity, size_t wanted, size_t item_size)
 {

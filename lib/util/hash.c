@@ -1,5 +1,5 @@
 /* Hashing of bytes, by xxHash. */
-#include "util/hash.h"
+#include "hash.h"
 
 #include <xxhash.h>
 

@@ -1,5 +1,5 @@
 /* Writes files by rename. */
-#include "util/outfile.h"
+#include "outfile.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -9,9 +9,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "util/base.h"
-#include "util/clock.h"
-#include "util/units.h"
+#include "base.h"
+#include "clock.h"
+#include "units.h"
 
 /* The descriptor of ours that the path stands for, or -1. */
 static int named_descriptor(const char *path)

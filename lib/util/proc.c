@@ -1,5 +1,5 @@
 /* Parses the small files of /proc/PID. */
-#include "util/proc.h"
+#include "proc.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -10,10 +10,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base.h"
 #include "error.h"
-#include "util/base.h"
-#include "util/slurp.h"
-#include "util/table.h"
+#include "hashmap.h"
+#include "slurp.h"
 
 #define MOST_LISTINGS 32
 #define STAT_STATE 3

@@ -1,5 +1,5 @@
 /* Reads files whole, without trusting their stated size. */
-#include "util/slurp.h"
+#include "slurp.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "util/array.h"
+#include "array.h"
 
 static char *read_all(int fd, size_t *size)
 {

@@ -1,5 +1,5 @@
 /* Parses and formats numbers, sizes and times. */
-#include "util/units.h"
+#include "units.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -9,8 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "util/base.h"
-#include "util/clock.h"
+#include "base.h"
+#include "clock.h"
 
 struct unit {
 	const char *name;

@@ -14,7 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "capture/tracefs.h"
+#include "probes/tracefs.h"
 #include "util/slurp.h"
 
 #define RING_BYTES (512 << 10)

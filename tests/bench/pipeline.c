@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/matcher.h"
+#include "matcher/matcher.h"
 #include "reports/frame.h"
 #include "support/fake_rings.h"
 #include "support/random.h"

@@ -14,10 +14,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "capture/stream.h"
-#include "capture/user_probes.h"
-#include "symbols/code_file.h"
-#include "symbols/unwind.h"
+#include "code/code_file.h"
+#include "code/sample_unwind.h"
+#include "perf/evlist.h"
+#include "probes/uprobe_define.h"
 
 struct yardstick {
 	struct code_file file;

@@ -3,8 +3,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "capture/preload_state.h"
-#include "core/matcher.h"
+#include "matcher/matcher.h"
+#include "sources/preload/preload_internal.h"
 #include "util/base.h"
 #include "util/clock.h"
 

@@ -1,5 +1,5 @@
 /* Fuzzes the folded reader. */
-#include "formats/readers.h"
+#include "readers/readers.h"
 #include "support/fuzz_reader.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

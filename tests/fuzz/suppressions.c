@@ -1,8 +1,8 @@
 /* Fuzzes the reader of suppression files, and matches what it read against itself. */
 #include <stdlib.h>
 
-#include "core/pattern.h"
-#include "core/suppress.h"
+#include "analysis/suppress.h"
+#include "util/wildcard.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -6,8 +6,9 @@ import pytest
 
 from support.harness import ROOT, workload
 
-SOURCES = ["-iquote", ROOT / "include", "-iquote", ROOT / "lib", "-idirafter", "/usr/include",
-           ROOT / "src/preload/unwind.c", ROOT / "src/preload/cfi.c"]
+SOURCES = ["-iquote", ROOT / "include", "-iquote", ROOT / "lib", "-iquote", ROOT / "src",
+           "-idirafter", "/usr/include",
+           ROOT / "src/agent/self_unwind.c", ROOT / "src/agent/eh_frame.c"]
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])

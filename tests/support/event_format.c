@@ -4,7 +4,7 @@
 #include <event-parse.h>
 #include <stdlib.h>
 
-#include "capture/tracefs.h"
+#include "probes/tracefs.h"
 #include "util/base.h"
 
 #define FIELD(declaration, offset, size, sign) \

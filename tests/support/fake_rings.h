@@ -1,7 +1,7 @@
 /* A stream whose rings we fill ourselves, as the kernel would, so that it needs no rights. */
 #pragma once
 
-#include "capture/stream_state.h"
+#include "perf/evlist_internal.h"
 
 enum fake_event {
 	FAKE_ALLOC = 1,

@@ -4,9 +4,9 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "core/matcher.h"
-#include "formats/readers.h"
-#include "reports/report.h"
+#include "matcher/matcher.h"
+#include "readers/readers.h"
+#include "reports/view.h"
 #include "util/base.h"
 #include "util/units.h"
 

@@ -2,7 +2,7 @@
  * Verdicts on synthetic histories, whose shapes and labels are model-made.
  * GROWTH_SEED=N and GROWTH_RUNS=N measure them on other seeds.
  */
-#include "core/growth.h"
+#include "matcher/growth.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,10 +1,10 @@
 /* The marker and the footprint, against models that are too simple to be wrong. */
-#include "core/mark.h"
+#include "scan/mark.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/footprint.h"
+#include "scan/freed_map.h"
 #include "support/unit.h"
 
 #define PAGE 256

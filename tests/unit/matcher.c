@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/matcher.h"
+#include "matcher/matcher.h"
 #include "util/clock.h"
 #include "util/units.h"
 

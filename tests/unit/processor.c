@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "code/probe_points.h"
 #include "support/unit.h"
-#include "symbols/flow.h"
 
 static struct instruction arm64(uint32_t first, uint32_t second)
 {

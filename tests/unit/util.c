@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "util/clock.h"
-#include "util/table.h"
-#include "util/text.h"
+#include "util/hashmap.h"
+#include "util/str.h"
 #include "util/units.h"
 
 TEST(table_agrees_with_an_array)

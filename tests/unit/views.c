@@ -3,14 +3,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/allocators.h"
-#include "core/combine.h"
-#include "core/pattern.h"
-#include "core/suppress.h"
+#include "analysis/allocators.h"
+#include "analysis/combine.h"
+#include "analysis/suppress.h"
 #include "reports/escape.h"
 #include "reports/metrics.h"
-#include "reports/report.h"
+#include "reports/view.h"
 #include "support/unit.h"
+#include "util/wildcard.h"
 
 #define ROUNDS 200
 #define MAX_DEPTH 5

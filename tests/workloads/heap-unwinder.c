@@ -7,10 +7,10 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "../../src/preload/modules.h"
-#include "../../src/preload/unwind.h"
 #include "../support/random.h"
-#include "preload_wire.h"
+#include "agent/loaded_objects.h"
+#include "agent/self_unwind.h"
+#include "preload_abi.h"
 #include "site.h"
 
 struct loaded own_module;

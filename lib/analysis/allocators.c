@@ -1,0 +1,112 @@
+/* The rules for allocator frames, as patterns. */
+#include "allocators.h"
+
+#include <string.h>
+
+#include "util/base.h"
+#include "util/str.h"
+#include "util/wildcard.h"
+
+/* clang-format off */
+
+/* File names. */
+static const char *const libraries[] = {
+	"^libc.so", "^libc-*.so", "^libc.musl", "^ld-musl", "^libuClibc", "^libc_malloc",
+	"^libjemalloc", "^libtcmalloc", "^libmimalloc", "^libscudo", "^libclang_rt.",
+	"^libasan.", "^liblsan.", "^heapprofd_client", "^libmemlog", "^libperf-prof-preload",
+};
+
+/* These match with any underscores in front, and any ".isra.0", "@GLIBC" or "(...)" behind. */
+static const char *const functions[] = {
+	/* C */
+	"malloc", "calloc", "realloc", "reallocarray", "memalign", "posix_memalign",
+	"aligned_alloc", "valloc", "pvalloc", "strdup", "strndup", "wcsdup", "asprintf",
+	"vasprintf", "mmap", "mmap64", "mremap", "sbrk", "xmalloc", "xcalloc", "xrealloc",
+	"xstrdup", "xstrndup", "mallocx", "rallocx", "int_malloc", "int_realloc", "libc_malloc",
+	"libc_calloc", "libc_realloc", "libc_memalign",
+	/* Linux */
+	"vzalloc", "vcalloc", "kvasprintf", "kasprintf", "get_zeroed_page", "slab_alloc",
+	"slab_alloc_node", "slab_post_alloc_hook", "allocate_slab", "new_slab", "alloc_slab_page",
+	"get_vm_area_node", "alloc_vmap_area", "vm_area_alloc_pages",
+};
+
+/* The same, as the starts of names. */
+static const char *const families[] = {
+	/* C and C++ */
+	"GI___libc_", "GI___strdup", "GI___strndup", "operator new", "je_", "rjem_", "tc_malloc",
+	"tc_calloc", "tc_realloc", "tc_new", "tc_memalign", "tcmalloc::", "mi_malloc", "mi_calloc",
+	"mi_realloc", "mi_zalloc", "mi_new", "mi_heap_", "scudo", "interceptor_", "heapprofd_",
+	"gnu_cxx::new_allocator<", "std::__new_allocator<", "std::allocator<",
+	"std::allocator_traits<", "std::__1::allocator<", "std::__1::allocator_traits<",
+	"std::__1::__libcpp_allocate", "std::__1::__libcpp_operator_new",
+	/* Rust */
+	"rust_alloc", "rust_realloc", "rdl_", "rg_alloc", "rg_realloc", "rustc::__r", "alloc::",
+	"<alloc::", "std::alloc::", "<std::alloc::", "std::sys::alloc::", "std::sys::unix::alloc::",
+	/* Linux */
+	"kmalloc", "do_kmalloc", "kzalloc", "kcalloc", "krealloc", "do_krealloc", "kvmalloc",
+	"kvzalloc", "kvcalloc", "kvrealloc", "kmem_cache_alloc", "kmem_cache_zalloc", "kmemdup",
+	"kvmemdup", "kstrdup", "kstrndup", "devm_kmalloc", "devm_kzalloc", "vmalloc",
+	"vzalloc_", "alloc_pages", "alloc_frozen_pages", "get_free_pages", "get_zeroed_page_",
+	"folio_alloc", "vma_alloc_folio", "alloc_percpu", "pcpu_alloc", "kmemleak_alloc",
+	"perf_trace_", "traceiter_", "trace_kmalloc", "trace_kmem_cache_alloc",
+	"trace_mm_page_alloc",
+};
+
+/* clang-format on */
+
+static bool matches_any(const char *const *patterns, size_t count, const char *text)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (pattern_matches(patterns[i], text))
+			return true;
+	}
+	return false;
+}
+
+static bool is_built_in(const char *name)
+{
+	size_t length;
+
+	name += strspn(name, "_");
+	length = strcspn(name, ".@(");
+	for (size_t i = 0; i < ARRAY_SIZE(functions); i++) {
+		if (!strncmp(name, functions[i], length) && !functions[i][length])
+			return true;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(families); i++) {
+		if (*name == *families[i] && text_starts_with(name, families[i]))
+			return true;
+	}
+	return false;
+}
+
+bool allocator_function(const char *function, const struct option_list *extra)
+{
+	return function && (is_built_in(function) ||
+			    (extra && matches_any(extra->items, extra->count, function)));
+}
+
+bool allocator_module(const struct frame *frame, const struct option_list *extra)
+{
+	const char *library = frame_library(frame);
+
+	return matches_any(libraries, ARRAY_SIZE(libraries), library) ||
+	       (extra && matches_any(extra->items, extra->count, library));
+}
+
+struct call stack_owner(const struct stack *stack, const struct option_list *extra)
+{
+	struct call call = { stack }, in_library = { stack };
+
+	while (call_next(&call)) {
+		/* What was inlined into an allocator is part of it. */
+		if (allocator_function(frame_function(call.frame), extra) ||
+		    (call.inlined && allocator_function(call.line->function, extra)))
+			continue;
+		if (!allocator_module(call.frame, extra))
+			return call;
+		if (!in_library.frame)
+			in_library = call;
+	}
+	return in_library.frame ? in_library : call;
+}

@@ -1,0 +1,377 @@
+/*
+ * Merges and differences. Rows of alike stacks are added up, but doubts, and what a scan found
+ * unreachable, stay in rows of their own. A row shows only what all of its stacks have in common.
+ */
+#include "combine.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "model/totals.h"
+#include "stack_match.h"
+#include "util/arena.h"
+#include "util/base.h"
+#include "util/hashmap.h"
+#include "util/str.h"
+
+/* What only a single run has. */
+#define UNSHARED_TRAITS (ORIGIN_OBJECTS | ORIGIN_RSS | ORIGIN_STATS)
+/* What a difference takes from its later side alone. */
+#define VERDICT_TRAITS (ORIGIN_VERDICTS | ORIGIN_SCANS | ORIGIN_TIMES)
+
+#define UNREACHABLE_SLOT DOUBTS
+
+/* All the stacks that are alike. */
+struct family {
+	const struct stack *shown;
+	bool in_after; /* so `shown` ignores the earlier side, whose lines may have moved */
+	size_t rows[DOUBTS + 1]; /* by doubt, then the unreachable one: its index + 1, or 0 */
+};
+
+struct combiner {
+	struct profile *result;
+	struct stack_table *stacks;
+	struct likeness *likeness;
+	struct table families; /* by key */
+	bool scanned; /* every profile tells unreachable objects from others */
+};
+
+static bool same_spot(const struct frame *a, const struct frame *b)
+{
+	return a->offset == b->offset && a->displacement == b->displacement &&
+	       text_equal(frame_function(a), frame_function(b)) &&
+	       (!a->line_count || !b->line_count || a->lines[0].number == b->lines[0].number);
+}
+
+/* The frame's function as a whole, with no place in it. */
+static struct frame *blur_frame(struct stack_table *stacks, struct frame *frame)
+{
+	struct frame_text text = { .line_count = 1 };
+	struct line line;
+
+	if (!frame_function(frame))
+		return frame;
+	line = frame->lines[frame->line_count - 1];
+	line.number = 0;
+	text.lines = &line;
+	text.module = frame->module ? frame->module->path : NULL;
+	return stack_table_import(stacks, &text);
+}
+
+/* `shown` in its family's space, less the places where `other` differs. */
+static const struct stack *blur_stack(struct combiner *combiner, const struct stack *shown,
+				      const struct stack *other)
+{
+	struct frame **frames = calloc(shown->depth + 1, sizeof(*frames));
+	const struct stack *result = NULL;
+	struct stack model = *shown;
+	uint32_t done = 0;
+
+	for (; frames && done < shown->depth; done++) {
+		frames[done] = shown->frames[done];
+		if (other->depth != shown->depth || !same_spot(frames[done], other->frames[done]))
+			frames[done] = blur_frame(combiner->stacks, frames[done]);
+		if (!frames[done])
+			break;
+	}
+	model.frames = frames;
+	model.space = likeness_space(combiner->likeness, shown->space);
+	if (frames && done == shown->depth)
+		result = stack_table_intern(combiner->stacks, &model);
+	free(frames);
+	return result;
+}
+
+static struct family *join_family(struct combiner *combiner, const struct stack *stack,
+				  bool earlier)
+{
+	const struct stack *key = likeness_key(combiner->likeness, stack);
+	struct family *family = key ? table_get(&combiner->families, (uintptr_t)key) : NULL;
+
+	if (!key)
+		return NULL;
+	if (!family) {
+		family = calloc(1, sizeof(*family));
+		if (!family || table_put(&combiner->families, (uintptr_t)key, family)) {
+			free(family);
+			return NULL;
+		}
+		*family = (struct family){ stack, !earlier };
+	}
+	if (family->shown->space != key->space ||
+	    (family->shown != stack && !(earlier && family->in_after)))
+		family->shown = blur_stack(combiner, family->shown, stack);
+	return family->shown ? family : NULL;
+}
+
+static struct row *row_for(struct combiner *combiner, const struct row *part, bool earlier)
+{
+	struct family *family = join_family(combiner, part->stack, earlier);
+	bool lost = combiner->scanned && !part->doubt && part->verdicts & VERDICT_UNREACHABLE;
+	struct profile *result = combiner->result;
+	size_t *slot;
+
+	if (!family)
+		return NULL;
+	slot = &family->rows[lost ? UNREACHABLE_SLOT : part->doubt];
+	if (!*slot) {
+		struct row *row = profile_add_row(result, family->shown);
+
+		if (!row)
+			return NULL;
+		row->doubt = part->doubt;
+		*slot = result->row_count;
+	}
+	return &result->rows[*slot - 1];
+}
+
+static int add_shares(struct arena *arena, struct row *row, const struct row *part)
+{
+	struct share *shares =
+		arena_alloc(arena, row->share_count + part->share_count, sizeof(*shares));
+	size_t count = row->share_count;
+
+	if (!shares)
+		return -ENOMEM;
+	for (size_t i = 0; i < count; i++)
+		shares[i] = row->shares[i];
+	for (size_t i = 0; i < part->share_count; i++) {
+		const char *comm = part->shares[i].comm ? part->shares[i].comm : "<...>";
+		size_t j = 0;
+
+		while (j < count && strcmp(shares[j].comm, comm) != 0)
+			j++;
+		if (j == count)
+			shares[count++].comm = arena_string(arena, comm);
+		if (!shares[j].comm)
+			return -ENOMEM;
+		tally_add(&shares[j].live, part->shares[i].live);
+	}
+	qsort(shares, count, sizeof(*shares), share_compare);
+	row->shares = shares;
+	row->share_count = count;
+	return 0;
+}
+
+static void add_evidence(struct row *row, const struct row *part)
+{
+	const struct evidence *more = &part->evidence;
+	struct evidence *sum = &row->evidence;
+
+	row->verdicts |= part->verdicts;
+	if (row->verdicts & ~(uint32_t)VERDICT_RETAINED)
+		row->verdicts &= ~(uint32_t)VERDICT_RETAINED;
+	if (part->verdicts & VERDICT_GROWING) {
+		tally_add(&sum->per_hour, more->per_hour);
+		sum->span = MAX(sum->span, more->span);
+	}
+	tally_add(&sum->indirect, more->indirect);
+	sum->usual_lifetime = MAX(sum->usual_lifetime, more->usual_lifetime);
+	sum->oldest_age = MAX(sum->oldest_age, more->oldest_age);
+	sum->site_allocations += more->site_allocations;
+	sum->site_unseen += more->site_unseen;
+}
+
+/* What every input can be compared by. */
+static struct tally comparable(const struct profile *result, struct tally tally)
+{
+	if (!(result->origin.traits & ORIGIN_SIZES))
+		tally.bytes = 0;
+	else if (!(result->origin.traits & ORIGIN_COUNTS))
+		tally.objects = 0;
+	return tally;
+}
+
+static int add_profile(struct combiner *combiner, const struct profile *profile, bool earlier)
+{
+	struct profile *result = combiner->result;
+
+	result->incomplete |= profile->incomplete || (!earlier && profile_is_blind(profile));
+	result->min_age = MAX(result->min_age, profile->min_age);
+	for (size_t i = 0; i < profile->row_count; i++) {
+		const struct row *part = &profile->rows[i];
+		struct row *row = row_for(combiner, part, earlier);
+
+		if (!row)
+			return -ENOMEM;
+		if (earlier) {
+			tally_add(&row->before, comparable(result, part->live));
+			continue;
+		}
+		tally_add(&row->live, comparable(result, part->live));
+		add_evidence(row, part);
+		if (result->difference)
+			continue;
+		tally_add(&row->allocated, comparable(result, part->allocated));
+		if (part->share_count && add_shares(result->arena, row, part))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+/* What may have been there before is no certain growth. */
+static void settle_doubts(struct profile *result, const struct family *family)
+{
+	struct row *sure;
+
+	if (!family->rows[DOUBT_NONE])
+		return;
+	sure = &result->rows[family->rows[DOUBT_NONE] - 1];
+	for (enum doubt doubt = DOUBT_NONE + 1; doubt < DOUBTS; doubt++) {
+		struct tally moved = sure->live;
+		struct row *unsure;
+
+		if (!family->rows[doubt])
+			continue;
+		unsure = &result->rows[family->rows[doubt] - 1];
+		tally_subtract(&moved, sure->before);
+		moved.bytes = MAX(0, MIN(moved.bytes, unsure->before.bytes));
+		moved.objects = MAX(0, MIN(moved.objects, unsure->before.objects));
+		tally_add(&sure->before, moved);
+		tally_subtract(&unsure->before, moved);
+	}
+}
+
+static void finish_families(struct combiner *combiner)
+{
+	struct profile *result = combiner->result;
+	struct family *family;
+
+	TABLE_FOREACH(family, &combiner->families) {
+		if (result->difference)
+			settle_doubts(result, family);
+		for (size_t i = 0; i < ARRAY_SIZE(family->rows); i++) {
+			if (family->rows[i]) {
+				struct row *row = &result->rows[family->rows[i] - 1];
+
+				row->stack = family->shown;
+				tally_subtract(&row->live, row->before);
+			}
+		}
+	}
+}
+
+static struct origin shared_origin(const struct profile *const *profiles, size_t count,
+				   const struct likeness *likeness)
+{
+	struct origin origin = profiles[0]->origin;
+
+	origin.traits &= ~(uint32_t)UNSHARED_TRAITS;
+	origin.print_payload = NULL;
+	origin.started = profiles[0]->time; /* several runs have no one length */
+	origin.spaces = 0;
+	for (size_t i = 0; i < count; i++) {
+		const struct origin *other = &profiles[i]->origin;
+
+		origin.traits &= other->traits | ORIGIN_RUNTIME_BLOCKS;
+		origin.traits |= other->traits & ORIGIN_RUNTIME_BLOCKS;
+		origin.sample_interval = MAX(origin.sample_interval, other->sample_interval);
+		if (!text_equal(origin.host, other->host))
+			origin.host = NULL;
+		if (!text_equal(origin.target, other->target))
+			origin.target = NULL;
+		for (enum space_kind kind = 0; kind < SPACE_KINDS; kind++) {
+			if (other->spaces & 1U << kind)
+				origin.spaces |= 1U << likeness_space(likeness, kind);
+		}
+	}
+	return origin;
+}
+
+/* In a difference, the second of two profiles is the earlier one. */
+static struct profile *combine(const struct profile *const *profiles, size_t count, bool difference,
+			       struct stack_table *stacks)
+{
+	struct combiner combiner = { .stacks = stacks, .likeness = likeness_new(profiles, count) };
+	struct origin origin;
+	int err;
+
+	if (!combiner.likeness)
+		return NULL;
+	origin = shared_origin(profiles, count, combiner.likeness);
+	combiner.scanned = !difference || origin.traits & ORIGIN_SCANS;
+	combiner.result = profile_new(&origin);
+	err = combiner.result ? 0 : -ENOMEM;
+	if (!err) {
+		combiner.result->difference = difference;
+		combiner.result->time = profiles[0]->time;
+	}
+	for (size_t i = 0; !err && i < count; i++)
+		err = add_profile(&combiner, profiles[i], difference && i);
+	if (!err)
+		finish_families(&combiner);
+	table_clear(&combiner.families, free);
+	likeness_free(combiner.likeness);
+	if (!err)
+		return combiner.result;
+	profile_free(combiner.result);
+	return NULL;
+}
+
+static void add_counts(struct counts *sum, const struct counts *part)
+{
+	sum->allocations += part->allocations;
+	sum->freed += part->freed;
+	sum->replaced += part->replaced;
+	sum->evicted += part->evicted;
+	sum->ended += part->ended;
+	sum->live += part->live;
+	sum->frees += part->frees;
+	sum->unmatched_frees += part->unmatched_frees;
+	sum->lost_allocations += part->lost_allocations;
+	sum->lost_frees += part->lost_frees;
+}
+
+/* profile_suppress() adds up the entries of one pattern. */
+static int copy_suppressed(struct profile *result, struct profile *const *profiles, size_t count)
+{
+	size_t total = 0;
+
+	for (size_t i = 0; i < count; i++)
+		total += profiles[i]->suppressed_count;
+	result->suppressed = arena_alloc(result->arena, total, sizeof(*result->suppressed));
+	if (!result->suppressed)
+		return -ENOMEM;
+	for (size_t i = 0; i < count; i++) {
+		for (size_t j = 0; j < profiles[i]->suppressed_count; j++) {
+			struct suppressed entry = profiles[i]->suppressed[j];
+
+			entry.pattern = arena_string(result->arena, entry.pattern);
+			if (!entry.pattern)
+				return -ENOMEM;
+			result->suppressed[result->suppressed_count++] = entry;
+		}
+	}
+	return 0;
+}
+
+struct profile *profile_merge(struct profile *const *profiles, size_t count,
+			      struct stack_table *stacks)
+{
+	struct profile *result =
+		combine((const struct profile *const *)profiles, count, false, stacks);
+
+	if (!result)
+		return NULL;
+	for (size_t i = 0; i < count; i++)
+		add_counts(&result->counts, &profiles[i]->counts);
+	if (!copy_suppressed(result, profiles, count))
+		return result;
+	profile_free(result);
+	return NULL;
+}
+
+struct profile *profile_difference(const struct profile *before, const struct profile *after,
+				   struct stack_table *stacks)
+{
+	const struct profile *sides[] = { after, before };
+	struct profile *result = combine(sides, ARRAY_SIZE(sides), true, stacks);
+
+	if (!result)
+		return NULL;
+	result->counts = after->counts;
+	result->origin.traits &= ~(uint32_t)(VERDICT_TRAITS | ORIGIN_COMMS);
+	result->origin.traits |= after->origin.traits & VERDICT_TRAITS;
+	return result;
+}

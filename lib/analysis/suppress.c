@@ -1,0 +1,219 @@
+/* Reads suppression files, and applies them to whole stacks. */
+#include "suppress.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "suppress_builtin.h"
+#include "util/arena.h"
+#include "util/array.h"
+#include "util/hashmap.h"
+#include "util/str.h"
+#include "util/wildcard.h"
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define LEAK_TYPE "leak:"
+
+static int add_line(struct suppressions *list, char *line, const char *name, size_t number,
+		    struct error *error)
+{
+	char *pattern;
+
+	if (text_starts_with(line, BYTE_ORDER_MARK))
+		line += strlen(BYTE_ORDER_MARK);
+	line = text_trim(line);
+	if (!*line || *line == '#')
+		return 0;
+	if (!text_starts_with(line, LEAK_TYPE))
+		return error_usage(error,
+				   "%s:%zu: \"%.200s\" is no suppression\n"
+				   "  write leak:PATTERN, or start a comment with #",
+				   name, number, line);
+	pattern = text_trim(line + strlen(LEAK_TYPE));
+	if (!*pattern)
+		return error_usage(error,
+				   "%s:%zu: the pattern is empty\n"
+				   "  name a function, a source file or a library after leak:",
+				   name, number);
+	if (ARRAY_RESERVE(list->patterns, list->capacity, list->count + 1))
+		return -ENOMEM;
+	list->patterns[list->count] = strdup(pattern);
+	if (!list->patterns[list->count])
+		return -ENOMEM;
+	list->count++;
+	return 0;
+}
+
+/* A lone carriage return ends a line too. */
+static int add_lines(struct suppressions *list, char *text, const char *name, size_t number,
+		     struct error *error)
+{
+	int err = 0;
+
+	while (!err && text)
+		err = add_line(list, strsep(&text, "\r"), name, number, error);
+	return err;
+}
+
+int suppressions_read(struct suppressions *list, FILE *in, const char *name, struct error *error)
+{
+	size_t capacity = 0, number = 0;
+	char *line = NULL;
+	ssize_t length;
+	int err = 0;
+
+	while (!err && (length = getline(&line, &capacity, in)) >= 0) {
+		if (memchr(line, '\0', (size_t)length))
+			err = error_usage(error, "%s is not plain text\n  save it as UTF-8", name);
+		else
+			err = add_lines(list, line, name, ++number, error);
+	}
+	if (!err && !feof(in))
+		err = error_system(error, "cannot read %s: %m", name);
+	free(line);
+	return err;
+}
+
+void suppressions_release(struct suppressions *list)
+{
+	for (size_t i = 0; i < list->count; i++)
+		free(list->patterns[i]);
+	free(list->patterns);
+	*list = (struct suppressions){ 0 };
+}
+
+static bool frame_matches(const struct frame *frame, const char *pattern)
+{
+	for (uint32_t i = 0; i < frame->line_count; i++) {
+		if (pattern_matches(pattern, frame->lines[i].function) ||
+		    pattern_matches(pattern, frame->lines[i].file))
+			return true;
+	}
+	return frame->module && pattern_matches(pattern, frame->module->path);
+}
+
+struct sieve {
+	struct profile *profile;
+	const struct suppressions *list;
+	struct table frames; /* to its first matching pattern's slot, or the slot past the last */
+	struct table dropped; /* the stacks whose rows have gone */
+	struct suppressed *entries;
+	size_t count, capacity;
+};
+
+/* Lowers `first` to the index of the first pattern that the frame matches. */
+static int match_frame(struct sieve *sieve, const struct frame *frame, size_t *first)
+{
+	const struct suppressions *list = sieve->list;
+	char **slot = table_get(&sieve->frames, (uintptr_t)frame);
+
+	if (!slot) {
+		slot = list->patterns;
+		while (slot < list->patterns + list->count && !frame_matches(frame, *slot))
+			slot++;
+		if (table_put(&sieve->frames, (uintptr_t)frame, slot))
+			return -ENOMEM;
+	}
+	if ((size_t)(slot - list->patterns) < *first)
+		*first = (size_t)(slot - list->patterns);
+	return 0;
+}
+
+/* Adds to the count of a pattern. A snapshot may come with counts of its own. */
+static int count(struct sieve *sieve, const char *pattern, bool built_in, struct tally tally)
+{
+	struct suppressed *entry;
+
+	for (size_t i = 0; i < sieve->count; i++) {
+		entry = &sieve->entries[i];
+		if (entry->built_in == built_in && !strcmp(entry->pattern, pattern)) {
+			tally_add(&entry->matched, tally);
+			return 0;
+		}
+	}
+	pattern = arena_string(sieve->profile->arena, pattern);
+	entry = pattern ? ARRAY_APPEND(sieve->entries, sieve->count, sieve->capacity) : NULL;
+	if (!entry)
+		return -ENOMEM;
+	*entry = (struct suppressed){ pattern, built_in, tally };
+	return 0;
+}
+
+/* 1 if the row is suppressed, 0 if it stays, or a negative errno. */
+static int sift_row(struct sieve *sieve, const struct row *row)
+{
+	const struct stack *stack = row->stack;
+	size_t first = sieve->list->count;
+	const char *what;
+	int err = 0;
+
+	for (uint32_t i = 0; !err && first && i < stack->depth; i++)
+		err = match_frame(sieve, stack->frames[i], &first);
+	if (!err && first && stack->site)
+		err = match_frame(sieve, stack->site, &first);
+	if (err)
+		return err;
+	if (first < sieve->list->count)
+		err = count(sieve, sieve->list->patterns[first], false, row->live);
+	else if (sieve->profile->origin.traits & ORIGIN_RUNTIME_BLOCKS &&
+		 runtime_block(stack, &what))
+		err = count(sieve, what, true, row->live);
+	else
+		return 0;
+	if (!err)
+		err = table_put(&sieve->dropped, (uintptr_t)stack, sieve);
+	return err ? err : 1;
+}
+
+static int sift(struct sieve *sieve)
+{
+	struct profile *profile = sieve->profile;
+	size_t kept = 0;
+
+	for (size_t i = 0; i < profile->row_count; i++) {
+		const struct row *row = &profile->rows[i];
+		/* A row with nothing live hides nothing, and still shows that the tracer saw it. */
+		int result = tally_empty(row->live) && tally_empty(row->before) ?
+				     0 :
+				     sift_row(sieve, row);
+
+		if (result < 0)
+			return result;
+		if (!result)
+			profile->rows[kept++] = *row;
+	}
+	profile->row_count = kept;
+	kept = 0;
+	for (size_t i = 0; i < profile->object_count; i++) {
+		if (!table_get(&sieve->dropped, (uintptr_t)profile->objects[i].stack))
+			profile->objects[kept++] = profile->objects[i];
+	}
+	profile->object_count = kept;
+	return 0;
+}
+
+int profile_suppress(struct profile *profile, const struct suppressions *list)
+{
+	struct sieve sieve = { .profile = profile, .list = list };
+	int err = 0;
+
+	for (size_t i = 0; !err && i < list->count; i++)
+		err = count(&sieve, list->patterns[i], false, (struct tally){ 0 });
+	for (size_t i = 0; !err && i < profile->suppressed_count; i++) {
+		const struct suppressed *old = &profile->suppressed[i];
+
+		err = count(&sieve, old->pattern, old->built_in, old->matched);
+	}
+	if (!err)
+		err = sift(&sieve);
+	if (!err && sieve.count) {
+		profile->suppressed = arena_copy(profile->arena, sieve.entries,
+						 sieve.count * sizeof(*sieve.entries));
+		profile->suppressed_count = profile->suppressed ? sieve.count : 0;
+		err = profile->suppressed ? 0 : -ENOMEM;
+	}
+	table_clear(&sieve.frames, NULL);
+	table_clear(&sieve.dropped, NULL);
+	free(sieve.entries);
+	return err;
+}

@@ -1,0 +1,314 @@
+/*
+ * x86-64. The decoder finds the length and the flow of what compilers emit, and the effects of
+ * the few instructions that open functions. Whatever it is unsure of is refused, or not plain.
+ */
+#include <elf.h>
+#include <string.h>
+
+#include "arch.h"
+
+#define LONGEST_INSTRUCTION 15
+#define REX_W 8
+#define REX_R 4
+#define REX_B 1
+#define ESCAPED 0x100 /* added to an opcode for each step away from the first map */
+#define VECTOR 0x400
+
+enum {
+	RAX,
+	RCX,
+	RDX,
+	RBX,
+	RSP,
+	RBP,
+	RSI,
+	RDI,
+	R8,
+	R9
+};
+
+/*
+ * What follows each opcode:
+ *
+ *	.  nothing	m  ModRM	b  8 bits	B  ModRM and 8 bits
+ *	w  16 bits	v  16 to 64	z  16 or 32	Z  ModRM and 16 or 32
+ *	t  ModRM, and an immediate if it is a test	x  refused
+ */
+static const char first_map[] = "mmmmbzxxmmmmbzxx"
+				"mmmmbzxxmmmmbzxx"
+				"mmmmbzxxmmmmbzxx"
+				"mmmmbzxxmmmmbzxx"
+				"xxxxxxxxxxxxxxxx"
+				"................"
+				"xxxmxxxxzZbBxxxx"
+				"bbbbbbbbbbbbbbbb"
+				"BZxBmmmmmmmmxmxx"
+				"..........xx...."
+				"xxxx....bz......"
+				"bbbbbbbbvvvvvvvv"
+				"BBw.xxBZx.xx.xxx"
+				"mmmmxxxxmmmmmmmm"
+				"bbbbxxxxzzxbxxxx"
+				"xxxx..tt..xx..mm";
+
+static const char second_map[] = "xmxxx.xxxxx.xmxx"
+				 "mmmmmmmmmmmmmmmm"
+				 "xxxxxxxxmmmmmmmm"
+				 "x.xxxxxxxxxxxxxx"
+				 "mmmmmmmmmmmmmmmm"
+				 "mmmmmmmmmmmmmmmm"
+				 "mmmmmmmmmmmmmmmm"
+				 "BBBBmmm.xxxxmmmm"
+				 "zzzzzzzzzzzzzzzz"
+				 "mmmmmmmmmmmmmmmm"
+				 "xx.mBmxxxxxmBmmm"
+				 "mmxmxxmmmxBmmmmm"
+				 "mmBmBBBm........"
+				 "mmmmmmmmmmmmmmmm"
+				 "mmmmmmmmmmmmmmmm"
+				 "mmmmmmmmmmmmmmmx";
+
+struct parts {
+	const uint8_t *next;
+	unsigned int prefixes, opcode, rex;
+	bool narrow; /* operands have 16 bits */
+	unsigned int group; /* the middle of ModRM, as a part of the opcode */
+	int8_t reg, rm; /* the latter is NO_REGISTER for memory */
+	bool relative; /* the memory operand counts from the next instruction */
+	int64_t displacement, immediate;
+};
+
+static int64_t take_signed(struct parts *parts, unsigned int size)
+{
+	uint64_t value = 0;
+
+	for (unsigned int i = 0; i < size; i++)
+		value |= (uint64_t)*parts->next++ << 8 * i;
+	return size ? (int64_t)(value << (64 - 8 * size)) >> (64 - 8 * size) : 0;
+}
+
+static char take_mapped_opcode(struct parts *parts, unsigned int map)
+{
+	unsigned int byte = *parts->next++;
+
+	parts->opcode += map * ESCAPED + byte;
+	return map == 1 ? second_map[byte] : map == 2 ? 'm' : map == 3 ? 'B' : 'x';
+}
+
+/* Yields the letter of what follows. */
+static char take_opcode(struct parts *parts)
+{
+	static const uint8_t prefixes[] = { 0x26, 0x2e, 0x36, 0x3e, 0x64, 0x65,
+					    0x66, 0x67, 0xf0, 0xf2, 0xf3 };
+	unsigned int byte, map;
+
+	for (; memchr(prefixes, *parts->next, sizeof(prefixes)); parts->prefixes++) {
+		if (parts->prefixes == LONGEST_INSTRUCTION)
+			return 'x';
+		parts->narrow |= *parts->next++ == 0x66;
+	}
+	if (*parts->next >> 4 == 4)
+		parts->rex = *parts->next++;
+	parts->narrow &= !(parts->rex & REX_W);
+	byte = *parts->next++;
+	if (byte == 0xc5 || byte == 0xc4 || byte == 0x62) {
+		map = byte == 0xc5 ? 1 : *parts->next & (byte == 0xc4 ? 0x1f : 0x07);
+		parts->next += byte == 0xc5 ? 1 : byte == 0xc4 ? 2 : 3;
+		parts->opcode = VECTOR;
+		return take_mapped_opcode(parts, map);
+	}
+	if (byte != 0x0f)
+		return first_map[parts->opcode = byte];
+	map = *parts->next == 0x38 ? 2 : *parts->next == 0x3a ? 3 : 1;
+	parts->next += map > 1;
+	return take_mapped_opcode(parts, map);
+}
+
+static void take_modrm(struct parts *parts)
+{
+	unsigned int byte = *parts->next++, mode = byte >> 6, base = byte & 7;
+
+	parts->group = byte >> 3 & 7;
+	parts->reg = (int8_t)(parts->group + (parts->rex & REX_R ? 8 : 0));
+	if (mode == 3) {
+		parts->rm = (int8_t)(base + (parts->rex & REX_B ? 8 : 0));
+		return;
+	}
+	parts->relative = !mode && base == RBP;
+	if (base == RSP)
+		base = *parts->next++ & 7;
+	parts->displacement = take_signed(parts, mode == 1 ? 1 : mode == 2 || base == RBP ? 4 : 0);
+}
+
+static unsigned int immediate_size(const struct parts *parts, char letter)
+{
+	unsigned int full = parts->narrow ? 2 : 4;
+
+	if (letter == 't')
+		return parts->group > 1 ? 0 : parts->opcode & 1 ? full : 1;
+	if (letter == 'v' && parts->rex & REX_W)
+		return 8;
+	return strchr("bB", letter) ? 1 : letter == 'w' ? 2 : strchr("zZv", letter) ? full : 0;
+}
+
+static enum flow flow_of(const struct parts *parts)
+{
+	switch (parts->opcode) {
+	case 0x70 ... 0x7f:
+	case 0xe0 ... 0xe3:
+	case ESCAPED + 0x80 ... ESCAPED + 0x8f:
+		return FLOW_BRANCH;
+	case 0xc7: /* xbegin */
+		return parts->group == 7 ? FLOW_BRANCH : FLOW_NEXT;
+	case 0xe9:
+	case 0xeb:
+		return FLOW_JUMP;
+	case 0xe8:
+		return FLOW_CALL;
+	case 0xc3:
+		return FLOW_RETURN;
+	case 0xc2: /* a return that leaves the stack pointer elsewhere */
+		return FLOW_COMPUTED;
+	case 0xcc:
+	case 0xf4:
+	case ESCAPED + 0x0b:
+		return FLOW_TRAP;
+	case 0xff:
+		if (parts->group == 4 || parts->group == 5)
+			return parts->relative ? FLOW_SLOT : FLOW_COMPUTED;
+		return parts->group == 2 || parts->group == 3 ? FLOW_CALL : FLOW_NEXT;
+	default:
+		return FLOW_NEXT;
+	}
+}
+
+/* Relative branches and calls, the short nop, and the push of a register. */
+static bool is_emulated(const struct parts *parts)
+{
+	switch (parts->opcode) {
+	case 0x50 ... 0x57:
+		return !parts->prefixes && (!parts->rex || parts->rex == 0x40 + REX_B);
+	case 0x70 ... 0x7f:
+	case 0x90:
+	case 0xe8:
+	case 0xe9:
+	case 0xeb:
+	case ESCAPED + 0x80 ... ESCAPED + 0x8f:
+		return !parts->prefixes && !parts->rex;
+	default:
+		return false;
+	}
+}
+
+static bool writes_only_flags(const struct parts *parts)
+{
+	switch (parts->opcode) {
+	case 0x38 ... 0x3d:
+	case 0x84:
+	case 0x85:
+	case 0xa8:
+	case 0xa9:
+	case ESCAPED + 0x1f:
+		return true;
+	case 0x80 ... 0x83:
+		return parts->group == 7;
+	case 0xf6:
+	case 0xf7:
+		return parts->group == 0;
+	case ESCAPED + 0x1e: /* endbr64 */
+		return parts->group == 7 && parts->rm == RDX;
+	default:
+		return false;
+	}
+}
+
+/* Of the instructions that write one register, wider than a byte, and nothing else. */
+static int8_t register_written(const struct parts *parts)
+{
+	switch (parts->opcode) {
+	case 0x00 ... 0x35:
+		return (int8_t)(parts->opcode % 8 == 1 ? parts->rm :
+				parts->opcode % 8 == 3 ? parts->reg :
+				parts->opcode % 8 == 5 ? RAX :
+							 NO_REGISTER);
+	case 0x81:
+	case 0x83:
+	case 0x89:
+	case 0xc1:
+	case 0xd1:
+	case 0xd3:
+		return parts->rm;
+	case 0x63:
+	case 0x8b:
+	case 0x8d:
+	case ESCAPED + 0x40 ... ESCAPED + 0x4f:
+	case ESCAPED + 0xb6:
+	case ESCAPED + 0xb7:
+		return parts->reg;
+	case 0xb8 ... 0xbf:
+		return (int8_t)(parts->opcode % 8 + (parts->rex & REX_B ? 8 : 0));
+	default:
+		return NO_REGISTER;
+	}
+}
+
+static void describe(const struct parts *parts, uint64_t end, struct instruction *instruction)
+{
+	enum flow flow = instruction->flow = flow_of(parts);
+
+	if (flow == FLOW_BRANCH || flow == FLOW_JUMP || parts->opcode == 0xe8)
+		instruction->target = end + (uint64_t)parts->immediate;
+	else if (flow == FLOW_SLOT || (parts->opcode == 0x8d && parts->relative))
+		instruction->target = end + (uint64_t)parts->displacement;
+	instruction->emulated = is_emulated(parts);
+	instruction->written =
+		(int8_t)(writes_only_flags(parts) ? NO_REGISTER : register_written(parts));
+	instruction->plain = writes_only_flags(parts) ||
+			     (instruction->written != NO_REGISTER && instruction->written != RSP);
+	if (parts->rex & REX_W && (parts->opcode == 0x89 || parts->opcode == 0x8b))
+		instruction->copied = (int8_t)(parts->opcode == 0x89 ? parts->reg : parts->rm);
+}
+
+static bool decode(const uint8_t *code, size_t size, uint64_t address,
+		   struct instruction *instruction)
+{
+	uint8_t padded[3 * PROCESSOR_LONGEST_CODE] = { 0 };
+	struct parts parts = { .next = padded, .reg = NO_REGISTER, .rm = NO_REGISTER };
+	size_t length;
+	char letter;
+
+	memcpy(padded, code, size < LONGEST_INSTRUCTION ? size : LONGEST_INSTRUCTION);
+	letter = take_opcode(&parts);
+	if (letter == 'x')
+		return false;
+	if (strchr("mBZt", letter))
+		take_modrm(&parts);
+	parts.immediate = take_signed(&parts, immediate_size(&parts, letter));
+	length = (size_t)(parts.next - padded);
+	if (length > size || length > LONGEST_INSTRUCTION)
+		return false;
+	*instruction = (struct instruction){ .length = (uint8_t)length, .copied = NO_REGISTER };
+	describe(&parts, address + length, instruction);
+	/* Intel and AMD disagree on the length of a narrow branch. */
+	return !parts.narrow || instruction->flow == FLOW_NEXT;
+}
+
+const struct processor processor_x86_64 = {
+	.machine = EM_X86_64,
+	.decode = decode,
+	.register_names = { "%ax", "%cx", "%dx", "%bx", "%sp", "%bp", "%si", "%di", "%r8", "%r9",
+			    "%r10", "%r11", "%r12", "%r13", "%r14", "%r15" },
+	.stack_pointer = "%sp",
+	.result = "%ax",
+	.return_address = "+0(%sp)",
+	.arguments = { RDI, RSI, RDX, RCX, R8, R9 },
+	.perf_numbers = { [ROLE_SP] = 7,
+			  [ROLE_FP] = 6,
+			  [ROLE_BASE] = 1,
+			  [ROLE_LINK] = 8,
+			  [ROLE_PC] = 8,
+			  [ROLE_RESULT] = 0 },
+	.dwarf_numbers = { [ROLE_SP] = 7, [ROLE_FP] = 6, [ROLE_BASE] = 3, [ROLE_LINK] = 16 },
+	.pushed_by_call = 8,
+	.code_mask = UINT64_MAX,
+};

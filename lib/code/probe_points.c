@@ -1,0 +1,205 @@
+/*
+ * Follows every path through a function. Only what a path reaches is decoded, so each address that
+ * comes out is the start of an instruction: a breakpoint anywhere else would corrupt the code.
+ */
+#include "probe_points.h"
+
+#include <stdlib.h>
+
+#include "util/base.h"
+#include "util/hashmap.h"
+
+#define MOST_INSTRUCTIONS 20000
+#define MOST_OPEN_PATHS 1024
+#define MOST_SKIPPED 16
+
+struct walk {
+	struct code_file *file;
+	const struct code_function *function;
+	struct table seen;
+	uint64_t open[MOST_OPEN_PATHS];
+	size_t open_count;
+
+	struct flow_places exits, references;
+	uint64_t first_target; /* the lowest address past the entry that anything jumps to */
+	bool lost_inside, lost; /* some path could not be followed */
+};
+
+static bool is_inside(const struct walk *walk, uint64_t address)
+{
+	return address - walk->function->address < walk->function->size;
+}
+
+/* Where the unwind table's row for an address ends; 0 if it has none. */
+static uint64_t end_of_row(struct code_file *file, uint64_t address)
+{
+	Dwarf_Frame *frame = code_file_frame(file, address);
+	Dwarf_Addr end = 0;
+
+	if (frame)
+		dwarf_frame_info(frame, NULL, &end, NULL);
+	free(frame);
+	return end;
+}
+
+static void lose_track(struct walk *walk, uint64_t address)
+{
+	walk->lost = true;
+	walk->lost_inside |= is_inside(walk, address);
+}
+
+static void note_place(struct walk *walk, struct flow_places *places, uint64_t address)
+{
+	if (places->count < FLOW_MAX_PLACES)
+		places->addresses[places->count++] = address;
+	else
+		walk->lost = true;
+}
+
+static void open_path(struct walk *walk, uint64_t target)
+{
+	if (target >= walk->function->address)
+		walk->first_target = MIN(walk->first_target, target);
+	if (walk->open_count < MOST_OPEN_PATHS)
+		walk->open[walk->open_count++] = target;
+	else
+		lose_track(walk, walk->function->address);
+}
+
+/* What follows a call that never returns may be another function, or no code at all. */
+static bool resumes_after_call(struct walk *walk, uint64_t call, uint64_t next)
+{
+	return is_inside(walk, call) ? is_inside(walk, next) : next < end_of_row(walk->file, call);
+}
+
+/* Yields whether the path goes on to the next instruction. */
+static bool step(struct walk *walk, uint64_t address, const struct instruction *instruction)
+{
+	uint64_t target = instruction->target;
+
+	switch (instruction->flow) {
+	case FLOW_NEXT:
+		if (target && end_of_row(walk->file, target))
+			note_place(walk, &walk->references, target);
+		return true;
+	case FLOW_CALL:
+		return resumes_after_call(walk, address, address + instruction->length);
+	case FLOW_BRANCH:
+	case FLOW_JUMP:
+		open_path(walk, target);
+		return instruction->flow == FLOW_BRANCH;
+	case FLOW_SLOT:
+		target = code_file_slot(walk->file, target);
+		if (target)
+			open_path(walk, target);
+		walk->lost |= !target;
+		return false;
+	case FLOW_RETURN:
+		note_place(walk, &walk->exits, address);
+		return false;
+	case FLOW_COMPUTED:
+		lose_track(walk, address);
+		return false;
+	default:
+		return false;
+	}
+}
+
+static void follow_path(struct walk *walk, uint64_t address)
+{
+	struct instruction instruction;
+
+	for (; !table_get(&walk->seen, address); address += instruction.length) {
+		if (walk->seen.count == MOST_INSTRUCTIONS ||
+		    table_put(&walk->seen, address, walk) ||
+		    !code_file_decode(walk->file, address, &instruction)) {
+			lose_track(walk, address);
+			return;
+		}
+		if (!step(walk, address, &instruction))
+			return;
+	}
+}
+
+static void walk_function(struct walk *walk, struct code_file *file,
+			  const struct code_function *function)
+{
+	*walk = (struct walk){ .file = file, .function = function, .first_target = UINT64_MAX };
+	follow_path(walk, function->address);
+	while (walk->open_count)
+		follow_path(walk, walk->open[--walk->open_count]);
+	table_clear(&walk->seen, NULL);
+}
+
+/* `holds` has, for each register, the number of the argument in it, from 1. */
+static bool locate_arguments(const uint8_t *holds, unsigned int wanted, struct flow_entry *entry)
+{
+	for (int8_t number = 0; number < PROCESSOR_REGISTERS; number++) {
+		if (holds[number]) {
+			entry->arguments[holds[number] - 1] = number;
+			wanted &= ~(1U << (holds[number] - 1));
+		}
+	}
+	return !wanted;
+}
+
+static bool skip_to_emulated(struct code_file *file, uint8_t *holds, uint64_t *address)
+{
+	struct instruction instruction;
+
+	for (int i = 0; i < MOST_SKIPPED && code_file_decode(file, *address, &instruction); i++) {
+		if (instruction.emulated || !instruction.plain)
+			return instruction.emulated;
+		if (instruction.written != NO_REGISTER)
+			holds[instruction.written] =
+				instruction.copied == NO_REGISTER ? 0 : holds[instruction.copied];
+		*address += instruction.length;
+	}
+	return false;
+}
+
+struct flow_entry flow_find_entry(struct code_file *file, const struct code_function *function,
+				  unsigned int wanted)
+{
+	struct flow_entry first = { function->address }, moved;
+	uint8_t holds[PROCESSOR_REGISTERS] = { 0 };
+	struct walk walk;
+
+	for (uint8_t i = 0; i < PROCESSOR_ARGUMENTS; i++) {
+		first.arguments[i] = file->processor->arguments[i];
+		holds[first.arguments[i]] = i + 1;
+	}
+	moved = first;
+	moved.emulated = true;
+	if (!skip_to_emulated(file, holds, &moved.address) ||
+	    !locate_arguments(holds, wanted, &moved))
+		return first;
+	if (moved.address == first.address)
+		return moved;
+	/* A loop back into what was skipped would pass the probe twice. */
+	walk_function(&walk, file, function);
+	return is_inside(&walk, moved.address) && !walk.lost_inside &&
+			       walk.first_target > moved.address ?
+		       moved :
+		       first;
+}
+
+bool flow_find_exits(struct code_file *file, const struct code_function *function,
+		     struct flow_places *exits)
+{
+	struct walk walk;
+
+	walk_function(&walk, file, function);
+	*exits = walk.exits;
+	return !walk.lost && exits->count;
+}
+
+bool flow_find_choices(struct code_file *file, const struct code_function *resolver,
+		       struct flow_places *choices)
+{
+	struct walk walk;
+
+	walk_function(&walk, file, resolver);
+	*choices = walk.references;
+	return !walk.lost && choices->count;
+}

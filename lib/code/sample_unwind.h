@@ -1,0 +1,47 @@
+/*
+ * Unwinds a copy of a thread's stack by the unwind tables of the files that it had mapped, so no
+ * frame pointers are needed. Where there is no table or no more copy, the stack ends.
+ */
+#pragma once
+
+#include "arch.h"
+#include "symbols/mappings.h"
+
+#define UNWIND_MAX_DEPTH 256
+
+struct unwinder;
+
+/* A thread at some instant. */
+struct unwind_state {
+	uint64_t registers[ROLES];
+	const char *stack; /* what lay at the stack pointer */
+	size_t stack_size;
+	uint64_t stack_address;
+	bool after_call; /* the program counter is a return address */
+};
+
+/* Innermost first. The first address is the program counter. */
+struct unwound {
+	uint32_t depth;
+	bool finished; /* the outermost frame was reached */
+	bool ran_out; /* of copied stack */
+	uint64_t addresses[UNWIND_MAX_DEPTH];
+	uint64_t stack_pointers[UNWIND_MAX_DEPTH];
+};
+
+/* NULL if memory runs out. It must not outlive the binaries behind the mappings it is given. */
+struct unwinder *unwinder_new(const struct processor *processor);
+void unwinder_free(struct unwinder *unwinder);
+
+/* The registers that perf must sample, and the state that such a sample describes. */
+uint64_t unwind_register_mask(const struct processor *processor);
+struct unwind_state unwind_state_of(const struct processor *processor, const uint64_t *sampled,
+				    const char *stack, size_t stack_size);
+
+/* False if that word is not in the copy. */
+bool unwind_state_read(const struct unwind_state *state, uint64_t address, uint64_t *word);
+/* Takes a thread from a function's first or last instruction to its caller. */
+bool unwind_state_return(const struct processor *processor, struct unwind_state *state);
+
+void unwinder_walk(struct unwinder *unwinder, const struct mappings *mappings,
+		   const struct unwind_state *state, struct unwound *result);

@@ -1,0 +1,299 @@
+/*
+ * Keeps the history of each stack: when its survivors were born, how its level moved, and how
+ * long its freed objects lived. This is the matcher's hot path; growth_judge.c does the thinking.
+ */
+#include "growth.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "growth_internal.h"
+#include "util/array.h"
+#include "util/base.h"
+
+#define FIRST_SHIFT 10
+#define FIRST_CAPACITY 2
+
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define COLD __attribute__((noinline))
+
+struct growth *growth_new(uint64_t started)
+{
+	struct growth *growth = calloc(1, sizeof(*growth));
+
+	if (growth) {
+		growth->started = started;
+		growth->shift = FIRST_SHIFT;
+	}
+	return growth;
+}
+
+void growth_free(struct growth *growth)
+{
+	if (!growth)
+		return;
+	for (size_t i = 0; i < growth->capacity; i++)
+		free(growth->summaries[i].history);
+	free(growth->summaries);
+	free(growth);
+}
+
+size_t growth_memory(const struct growth *growth)
+{
+	return sizeof(*growth) + growth->capacity * sizeof(*growth->summaries) +
+	       growth->history_memory;
+}
+
+static COLD void cells_coarsen(struct growth *growth, uint64_t time)
+{
+	for (; time >> growth->shift >= ACTIVITY_CELLS; growth->shift++) {
+		for (size_t i = 0; i < ACTIVITY_CELLS / 2; i++)
+			growth->cells[i] = growth->cells[2 * i] | growth->cells[2 * i + 1];
+		memset(growth->cells + ACTIVITY_CELLS / 2, 0, ACTIVITY_CELLS / 2);
+	}
+}
+
+static inline void cells_mark(struct growth *growth, uint64_t time, enum activity activity)
+{
+	if (unlikely(time >> growth->shift >= ACTIVITY_CELLS))
+		cells_coarsen(growth, time);
+	growth->cells[time >> growth->shift] |= activity;
+}
+
+static size_t history_size(size_t capacity)
+{
+	return sizeof(struct history) + capacity * sizeof(struct bucket);
+}
+
+/* After any change to the buckets or to their place in memory. */
+static void history_point(struct history *history)
+{
+	uint64_t from = history->base + ((uint64_t)history->last << history->shift);
+
+	history->current = &history->buckets[history->count - 1];
+	history->current_from = MAX(from, history->made);
+	history->current_until = from + (UINT64_C(1) << history->shift);
+}
+
+/* All that is live was born soon after `since`, or there would have been a history by now. */
+static COLD int history_begin(struct growth *growth, struct summary *summary, uint64_t time)
+{
+	struct history *history = calloc(1, history_size(FIRST_CAPACITY));
+
+	if (!history)
+		return -ENOMEM;
+	history->base = summary->since;
+	history->made = time;
+	history->used = 1;
+	history->shift = FIRST_SHIFT;
+	history->count = 1;
+	history->capacity = FIRST_CAPACITY;
+	history->buckets[0] = (struct bucket){ summary->live, level_of(summary->live) };
+	history_point(history);
+	summary->history = history;
+	growth->history_memory += history_size(FIRST_CAPACITY);
+	return 0;
+}
+
+static void history_coarsen(struct history *history)
+{
+	uint64_t used = 0;
+	uint8_t count = 0;
+	size_t from = 0;
+
+	for (uint64_t rest = history->used; rest; rest &= rest - 1) {
+		uint64_t bit = UINT64_C(1) << __builtin_ctzll(rest) / 2;
+		struct bucket next = history->buckets[from++];
+
+		if (used & bit) {
+			count--;
+			tally_add(&next.survivors, history->buckets[count].survivors);
+			next.peak = MAX(next.peak, history->buckets[count].peak);
+		}
+		history->buckets[count++] = next;
+		used |= bit;
+	}
+	history->used = used;
+	history->count = count;
+	history->last /= 2;
+	history->shift++;
+	history_point(history);
+}
+
+static inline uint64_t history_index(const struct history *history, uint64_t time)
+{
+	return elapsed(history->base, time) >> history->shift;
+}
+
+/* How many buckets come before this one. */
+static inline size_t history_rank(const struct history *history, uint64_t index)
+{
+	return (size_t)__builtin_popcountll(history->used & ((UINT64_C(1) << index) - 1));
+}
+
+/* Makes sure that there is a bucket for `time`, which for a late event is not the last. */
+static COLD int history_open(struct growth *growth, struct summary *summary, uint64_t time)
+{
+	struct history *history = summary->history;
+	int64_t level = level_of(summary->live);
+	uint64_t index;
+	size_t rank;
+
+	while ((index = history_index(history, time)) >= HISTORY_BUCKETS)
+		history_coarsen(history);
+	if (history->used >> index & 1)
+		return 0;
+	if (history->count == history->capacity) {
+		history = realloc(history, history_size(2 * (size_t)history->capacity));
+		if (!history)
+			return -ENOMEM;
+		growth->history_memory += history->capacity * sizeof(struct bucket);
+		history->capacity *= 2;
+		summary->history = history;
+	}
+	rank = history_rank(history, index);
+	if (rank == history->count) {
+		history->buckets[rank - 1].close = level;
+		history->last = (uint8_t)index;
+	}
+	memmove(&history->buckets[rank + 1], &history->buckets[rank],
+		(history->count++ - rank) * sizeof(struct bucket));
+	level = history->buckets[rank - 1].close;
+	history->buckets[rank] = (struct bucket){ .peak = level, .close = level };
+	history->used |= UINT64_C(1) << index;
+	history_point(history);
+	return 0;
+}
+
+/* The bucket that counts what was born at this time. */
+static inline struct bucket *history_cradle(struct history *history, uint64_t born)
+{
+	if (born >= history->current_from)
+		return history->current;
+	if (born < history->made)
+		return history->buckets;
+	return &history->buckets[history_rank(history, history_index(history, born))];
+}
+
+/* Whether the stack has held objects for a stretch that a history of the whole run would show. */
+static inline bool has_lasted(const struct summary *summary, uint64_t time)
+{
+	return elapsed(summary->since, time) > time / HISTORY_BUCKETS;
+}
+
+/* An empty stack starts afresh, unless it is empty only for an instant, as within a realloc. */
+static inline bool wants_history(struct summary *summary, uint64_t time)
+{
+	if (tally_empty(summary->live) &&
+	    elapsed(summary->last_death, time) >=
+		    elapsed(summary->last_birth, summary->last_death) / 4)
+		summary->since = time;
+	summary->last_birth = MAX(summary->last_birth, time);
+	return has_lasted(summary, time);
+}
+
+static inline void count_birth(struct summary *summary, struct bucket *cradle, uint64_t time,
+			       struct tally tally)
+{
+	struct bucket *last = summary->history->current;
+
+	summary->last_birth = MAX(summary->last_birth, time);
+	tally_add(&summary->live, tally);
+	tally_add(&cradle->survivors, tally);
+	last->peak = MAX(last->peak, level_of(summary->live));
+}
+
+/* The first birth of a history or of a bucket, or a late one. */
+static COLD int count_rare_birth(struct growth *growth, struct summary *summary, uint64_t time,
+				 struct tally tally)
+{
+	if ((!summary->history && history_begin(growth, summary, time)) ||
+	    history_open(growth, summary, time))
+		return -ENOMEM;
+	count_birth(summary, history_cradle(summary->history, time), time, tally);
+	return 0;
+}
+
+int growth_born(struct growth *growth, uint32_t stack, uint64_t time, struct tally tally)
+{
+	struct history *history;
+	struct summary *summary;
+
+	if (unlikely(stack >= growth->capacity) &&
+	    ARRAY_RESERVE(growth->summaries, growth->capacity, (size_t)stack + 1))
+		return -ENOMEM;
+	time = elapsed(growth->started, time);
+	cells_mark(growth, time, ACTIVITY_BIRTH);
+	growth->last_birth = MAX(growth->last_birth, time);
+
+	summary = &growth->summaries[stack];
+	history = summary->history;
+	if (history && time >= history->current_from && time < history->current_until)
+		count_birth(summary, history->current, time, tally);
+	else if (history || wants_history(summary, time))
+		return count_rare_birth(growth, summary, time, tally);
+	else
+		tally_add(&summary->live, tally);
+	return 0;
+}
+
+static inline void count_death(struct history *history, uint64_t lifetime, uint64_t objects)
+{
+	unsigned int bits = 63 - __builtin_clzll(lifetime >> (LIFETIME_SHIFT - 1) | 1);
+	uint32_t *deaths = &history->deaths[MIN(bits, LIFETIME_CLASSES - 1)];
+
+	*deaths = (uint32_t)MIN(*deaths + objects, UINT32_MAX);
+}
+
+/* Frees that trail a short run must not make its buckets too coarse to judge. */
+static COLD void history_follow_death(struct growth *growth, struct summary *summary, uint64_t time)
+{
+	uint64_t index = history_index(summary->history, time);
+
+	/* With no memory for a bucket, only the picture of the level suffers. */
+	if (index < HISTORY_BUCKETS || elapsed(summary->last_birth, time) > GRACE)
+		(void)history_open(growth, summary, time);
+}
+
+void growth_died(struct growth *growth, uint32_t stack, uint64_t born, uint64_t time,
+		 struct tally tally)
+{
+	uint64_t lifetime = elapsed(born, time), objects = (uint64_t)MAX(tally.objects, 0);
+	struct summary *summary;
+
+	if (unlikely(stack >= growth->capacity))
+		return;
+	summary = &growth->summaries[stack];
+	time = elapsed(growth->started, time);
+	cells_mark(growth, time, ACTIVITY_DEATH);
+	summary->deaths += objects;
+	summary->lifetimes += (double)(int64_t)lifetime * (double)(int64_t)objects;
+
+	if (!summary->history) {
+		summary->last_death = time;
+		if (summary->live.objects == tally.objects || !has_lasted(summary, time) ||
+		    history_begin(growth, summary, time)) {
+			tally_subtract(&summary->live, tally);
+			return;
+		}
+	}
+	if (unlikely(time >= summary->history->current_until))
+		history_follow_death(growth, summary, time);
+	tally_subtract(&history_cradle(summary->history, elapsed(growth->started, born))->survivors,
+		       tally);
+	tally_subtract(&summary->live, tally);
+	count_death(summary->history, lifetime, objects);
+}
+
+void growth_left(struct growth *growth, uint32_t stack, uint64_t born, uint64_t time,
+		 struct tally tally)
+{
+	struct history *history =
+		stack < growth->capacity ? growth->summaries[stack].history : NULL;
+
+	if (!history)
+		return;
+	tally_add(&history->left, tally);
+	history->left_age = MAX(history->left_age, elapsed(born, time));
+}

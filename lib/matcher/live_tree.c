@@ -1,0 +1,221 @@
+/* The tree of live objects, the table in front of it, and the pool that their nodes come from. */
+#include "live_tree.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "util/base.h"
+
+#define FEWEST_YOUNG_BITS 12
+#define YOUNG_GROWTH_BITS 2
+#define MOST_YOUNG_BYTES (24U << 20)
+#define YOUNG_SHARE_OF_CAP 16
+#define FETCHES_PER_RECALL 4 /* at this rate or worse, the cache is too small */
+#define NO_SPACE UINT32_MAX
+#define CHUNK_BYTES (256U << 10)
+
+_Static_assert(sizeof(struct node) <= 64, "a node fits a cache line");
+
+/* The first node's room in each chunk. */
+struct chunk {
+	struct chunk *next;
+};
+
+static int compare_nodes(const struct node *a, const struct node *b)
+{
+	return a->space != b->space ? COMPARE(a->space, b->space) : COMPARE(a->address, b->address);
+}
+
+RB_PROTOTYPE(node_tree, node, link, compare_nodes)
+RB_GENERATE(node_tree, node, link, compare_nodes)
+
+static void empty_buckets(struct young_bucket *buckets, unsigned int bits)
+{
+	for (size_t i = 0; i < (size_t)1 << bits; i++)
+		buckets[i] =
+			(struct young_bucket){ .spaces = { [0 ... YOUNG_WAYS - 1] = NO_SPACE } };
+}
+
+static struct young_bucket *new_buckets(unsigned int bits)
+{
+	struct young_bucket *buckets = malloc(sizeof(*buckets) << bits);
+
+	if (buckets)
+		empty_buckets(buckets, bits);
+	return buckets;
+}
+
+int live_init(struct live_set *set, bool payloads, uint64_t max_memory)
+{
+	*set = (struct live_set){
+		.young = new_buckets(FEWEST_YOUNG_BITS),
+		.young_bits = FEWEST_YOUNG_BITS,
+		.most_young_bytes =
+			MIN((max_memory ?: UINT64_MAX) / YOUNG_SHARE_OF_CAP, MOST_YOUNG_BYTES),
+		.node_size = sizeof(struct node) + (payloads ? sizeof(struct payload *) : 0),
+		.payloads = payloads,
+	};
+	return set->young ? 0 : -ENOMEM;
+}
+
+void live_release(struct live_set *set)
+{
+	struct node *node;
+
+	if (set->young && set->payloads) {
+		live_settle(set);
+		RB_FOREACH(node, node_tree, &set->tree)
+			free(node->payload[0]);
+	}
+	while (set->chunks) {
+		struct chunk *chunk = set->chunks;
+
+		set->chunks = chunk->next;
+		munmap(chunk, CHUNK_BYTES);
+	}
+	free(set->young);
+}
+
+int live_grow(struct live_set *set)
+{
+	char *bytes = mmap(NULL, CHUNK_BYTES, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+	struct chunk *chunk = (void *)bytes;
+
+	if (bytes == MAP_FAILED)
+		return -ENOMEM;
+	chunk->next = set->chunks;
+	set->chunks = chunk;
+	set->memory += CHUNK_BYTES;
+	for (size_t i = CHUNK_BYTES / set->node_size - 1; i > 0; i--)
+		live_recycle(set, (void *)(bytes + i * set->node_size));
+	return 0;
+}
+
+void live_recycle(struct live_set *set, struct node *node)
+{
+	if (set->payloads && node->payload[0]) {
+		set->memory -= sizeof(struct payload) + node->payload[0]->size;
+		free(node->payload[0]);
+		node->payload[0] = NULL;
+	}
+	node->link.rbe_left = set->spare;
+	set->spare = node;
+}
+
+int live_attach(struct live_set *set, struct node *node, const void *bytes, uint32_t size)
+{
+	struct payload *payload = malloc(sizeof(*payload) + size);
+
+	if (!payload)
+		return -ENOMEM;
+	payload->size = size;
+	memcpy(payload->bytes, bytes, size);
+	node->payload[0] = payload;
+	set->memory += sizeof(*payload) + size;
+	return 0;
+}
+
+/* Gives a key the next slot of its bucket, and moves what that held into the tree. */
+static struct node **take_slot(struct live_set *set, uint32_t space, uint64_t address)
+{
+	struct young_bucket *bucket = live_bucket(set, space, address);
+	uint32_t slot = bucket->turn++ % YOUNG_WAYS;
+
+	if (bucket->nodes[slot])
+		live_insert(set, bucket->nodes[slot]);
+	bucket->addresses[slot] = address;
+	bucket->spaces[slot] = space;
+	return &bucket->nodes[slot];
+}
+
+static void grow_young(struct live_set *set)
+{
+	unsigned int bits = set->young_bits + YOUNG_GROWTH_BITS;
+	struct young_bucket *old = set->young, *end = old + ((size_t)1 << set->young_bits);
+	struct young_bucket *grown =
+		sizeof(*old) << bits <= set->most_young_bytes ? new_buckets(bits) : NULL;
+
+	if (!grown)
+		return;
+	set->young = grown;
+	set->young_bits = bits;
+	for (const struct young_bucket *bucket = old; bucket < end; bucket++) {
+		for (size_t i = 0; i < YOUNG_WAYS; i++) {
+			if (bucket->nodes[i])
+				*take_slot(set, bucket->spaces[i], bucket->addresses[i]) =
+					bucket->nodes[i];
+		}
+	}
+	free(old);
+}
+
+/* Moves a key from the tree into a slot. */
+struct node **live_fetch(struct live_set *set, uint32_t space, uint64_t address)
+{
+	struct node key = { .space = space, .address = address }, **place;
+
+	if (++set->fetches >> set->young_bits) {
+		if (set->recalls > set->fetches / FETCHES_PER_RECALL)
+			grow_young(set);
+		set->fetches = set->recalls = 0;
+	}
+	place = take_slot(set, space, address);
+	*place = RB_FIND(node_tree, &set->tree, &key);
+	if (*place) {
+		live_remove(set, *place);
+		set->recalls++;
+	}
+	return place;
+}
+
+/* The cache starts small again, so that the end of each short process is quick to handle. */
+void live_settle(struct live_set *set)
+{
+	for (size_t i = 0; i < (size_t)1 << set->young_bits; i++) {
+		for (size_t way = 0; way < YOUNG_WAYS; way++) {
+			if (set->young[i].nodes[way])
+				live_insert(set, set->young[i].nodes[way]);
+		}
+	}
+	if (set->young_bits > FEWEST_YOUNG_BITS)
+		set->young =
+			realloc(set->young, sizeof(*set->young) << FEWEST_YOUNG_BITS) ?: set->young;
+	set->young_bits = FEWEST_YOUNG_BITS;
+	empty_buckets(set->young, set->young_bits);
+}
+
+void live_insert(struct live_set *set, struct node *node)
+{
+	RB_INSERT(node_tree, &set->tree, node);
+}
+
+void live_remove(struct live_set *set, struct node *node)
+{
+	RB_REMOVE(node_tree, &set->tree, node);
+}
+
+struct node *live_seek(struct live_set *set, uint32_t space, uint64_t address)
+{
+	struct node key = { .space = space, .address = address };
+
+	return RB_NFIND(node_tree, &set->tree, &key);
+}
+
+struct node *live_seek_range(struct live_set *set, uint32_t space, uint64_t address)
+{
+	struct node *after = live_seek(set, space, address);
+	struct node *before =
+		after ? RB_PREV(node_tree, &set->tree, after) : RB_MAX(node_tree, &set->tree);
+
+	if (before && before->space == space && address - before->address < before->size)
+		return before;
+	return after;
+}
+
+struct node *live_next(struct node *node)
+{
+	return RB_NEXT(node_tree, NULL, node);
+}

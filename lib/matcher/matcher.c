@@ -1,0 +1,472 @@
+/*
+ * The rules of matching.
+ *
+ * At most one object lives at a key, and ranges never overlap. Events arrive in time order; the
+ * few that come late are settled by their times and through the early frees. Every object that
+ * is born is counted, in the end, as exactly one of freed, replaced, evicted, ended and live.
+ */
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "growth.h"
+#include "matcher_internal.h"
+#include "util/base.h"
+
+struct matcher *matcher_new(const struct matcher_options *options)
+{
+	struct matcher *matcher = calloc(1, sizeof(*matcher));
+	bool timed = options->origin.traits & ORIGIN_TIMES;
+
+	if (!matcher)
+		return NULL;
+	matcher->options = *options;
+	matcher->ledger.remembers = options->moment != MOMENT_END;
+	matcher->growth = timed ? growth_new(options->origin.started) : NULL;
+	if (live_init(&matcher->live, options->keep_payloads, options->max_memory) ||
+	    early_init(&matcher->early) || (timed && !matcher->growth)) {
+		matcher_free(matcher);
+		return NULL;
+	}
+	return matcher;
+}
+
+void matcher_free(struct matcher *matcher)
+{
+	if (!matcher)
+		return;
+	live_release(&matcher->live);
+	early_release(&matcher->early);
+	ledger_release(&matcher->ledger);
+	growth_free(matcher->growth);
+	free(matcher);
+}
+
+/*
+ * A sampled object stands for 1/p like it. That is rounded up or down by a hash of the object,
+ * which is unbiased, and comes out the same when the object is freed.
+ */
+struct tally node_estimate(const struct matcher *matcher, const struct node *node)
+{
+	double size = (double)node->size, dither, count;
+
+	if (!node->size || space_traits[space_kind_of(node->space)].ranges)
+		return (struct tally){ (int64_t)node->size, 1 };
+	count = -1 / expm1(-size / (double)matcher->options.origin.sample_interval);
+	count = fmin(count, 0x1p62 / size);
+	dither = (double)(hash_mix(node->time, node->address) >> 11) * 0x1p-53;
+	return (struct tally){ (int64_t)(size * count + dither), (int64_t)(count + dither) };
+}
+
+static void remember(struct matcher *matcher, uint64_t time)
+{
+	matcher->remembered =
+		(struct remembered){ true, time, matcher->highest_rss, matcher->counts };
+}
+
+static void remember_all_spaces(struct matcher *matcher, uint64_t time)
+{
+	for (enum space_kind space = 0; space < SPACE_KINDS; space++)
+		ledger_remember(&matcher->ledger, space);
+	remember(matcher, time);
+}
+
+/* Each kind of space has a peak of its own. The highest of them dates the profile. */
+static void watch_peak(struct matcher *matcher, const struct event *event)
+{
+	enum space_kind space = event->stack->space;
+	struct tally running = matcher->ledger.running[space];
+	int64_t weight =
+		matcher->options.origin.traits & ORIGIN_SIZES ? running.bytes : running.objects;
+
+	/* A restated object may have made the present peak under its first, worse stack. */
+	if (weight < matcher->peaks[space] ||
+	    (weight == matcher->peaks[space] && !(event->flags & EVENT_RESTATED)))
+		return;
+	matcher->peaks[space] = weight;
+	ledger_remember(&matcher->ledger, space);
+	for (enum space_kind other = 0; other < SPACE_KINDS; other++) {
+		if (matcher->peaks[other] > weight)
+			return;
+	}
+	remember(matcher, event->time);
+}
+
+/* Takes some or all of an object's weight off the books. */
+static inline struct account *write_off(struct matcher *matcher, const struct node *node,
+					struct tally tally, uint64_t time)
+{
+	struct account *account = ledger_edit(&matcher->ledger, node->stack);
+
+	ledger_debit(&matcher->ledger, account, node_standing(matcher, node), tally);
+	if (matcher->growth)
+		growth_died(matcher->growth, node->stack, node->time, time, tally);
+	return account;
+}
+
+/* Ends an object that is no longer in a slot or in the tree, and counts its fate. */
+static inline struct site *retire(struct matcher *matcher, struct node *node, uint64_t time,
+				  uint64_t *fate)
+{
+	struct site *site = write_off(matcher, node, node_tally(matcher, node), time)->site;
+
+	site->live--;
+	site->newcomers -= node->time > matcher->sites_visited;
+	matcher->counts.live--;
+	++*fate;
+	live_recycle(&matcher->live, node);
+	return site;
+}
+
+/* Makes the node of an allocation from a spare one, and puts it on the books. */
+static inline int admit(struct matcher *matcher, const struct event *event, struct node **result)
+{
+	struct node *node = *result = live_new_node(&matcher->live);
+	struct account *account = ledger_edit(&matcher->ledger, event->stack->id);
+	struct tally tally;
+
+	*node = (struct node){
+		.size = MIN(event->size, NODE_MAX_SIZE),
+		.address = event->address,
+		.time = event->time,
+		.space = event->space,
+		.stack = event->stack->id,
+		.pid = event->pid,
+		.tid = event->tid,
+		.comm = event->comm && event->comm->id <= NODE_MAX_COMM ? event->comm->id : 0,
+	};
+	tally = node_tally(matcher, node);
+	ledger_credit(&matcher->ledger, account, node_standing(matcher, node), tally);
+	tally_add(&account->now.allocated, tally);
+	if (event->flags & EVENT_BLIND_SITE)
+		account->site->blind = true;
+	account->site->allocations++;
+	account->site->live++;
+	account->site->newcomers += node->time > matcher->sites_visited;
+	matcher->counts.allocations++;
+	matcher->counts.live++;
+	if (matcher->growth && growth_born(matcher->growth, node->stack, node->time, tally))
+		return -ENOMEM;
+	if (matcher->live.payloads && event->payload)
+		return live_attach(&matcher->live, node, event->payload, event->payload_size);
+	return 0;
+}
+
+/* As though the object had never been announced. */
+static void retract(struct matcher *matcher, struct node *node)
+{
+	uint64_t ignored = 0;
+
+	tally_subtract(&ledger_edit(&matcher->ledger, node->stack)->now.allocated,
+		       node_tally(matcher, node));
+	retire(matcher, node, node->time, &ignored)->allocations--;
+	matcher->counts.allocations--;
+}
+
+static void replace(struct matcher *matcher, struct node *old, const struct event *event)
+{
+	bool unseen = space_traits[event->stack->space].hidden_frees &&
+		      node_standing(matcher, old) == STANDING_LIVE;
+
+	if (event->flags & EVENT_RESTATED)
+		retract(matcher, old);
+	else
+		retire(matcher, old, event->time, &matcher->counts.replaced)->unseen += unseen;
+}
+
+static int alloc_object(struct matcher *matcher, const struct event *event)
+{
+	struct node **place = live_claim(&matcher->live, event->space, event->address), *node;
+	uint64_t freed_at;
+	int err;
+
+	if (*place && (*place)->time <= event->time) {
+		replace(matcher, *place, event);
+		*place = NULL;
+	}
+	err = admit(matcher, event, &node);
+	if (early_may_hold(&matcher->early, event) &&
+	    early_take(&matcher->early, event, &freed_at)) {
+		matcher->counts.unmatched_frees--;
+		retire(matcher, node, freed_at, &matcher->counts.freed);
+	} else if (*place) {
+		/* It comes so late that its successor is here already. */
+		retire(matcher, node, (*place)->time, &matcher->counts.replaced);
+	} else {
+		*place = node;
+	}
+	return err;
+}
+
+/* Releases the object at the address, unless it was born after the free began. */
+static bool free_object(struct matcher *matcher, const struct event *event)
+{
+	struct node **place = live_claim(&matcher->live, event->space, event->address);
+	struct site *site;
+
+	if (!*place || (*place)->time > event->time)
+		return false;
+	site = retire(matcher, *place, event->time, &matcher->counts.freed);
+	site->truncated |= (event->flags & EVENT_UNTRACEABLE) != 0;
+	*place = NULL;
+	return true;
+}
+
+/* Bytes from `start` up to `end`, given up at `time`. */
+struct cut {
+	uint32_t space;
+	uint64_t start, end, time;
+};
+
+static struct cut cut_of(uint32_t space, uint64_t address, uint64_t size, uint64_t time)
+{
+	size = MIN(size, NODE_MAX_SIZE);
+	return (struct cut){ space, address, address + MIN(size, UINT64_MAX - address), time };
+}
+
+/* A hole in the middle of a range takes a spare node. */
+static void cut_node(struct matcher *matcher, struct node *node, const struct cut *cut,
+		     uint64_t *fate)
+{
+	uint64_t end = node->address + node->size;
+	uint64_t head = cut->start > node->address ? cut->start - node->address : 0;
+	uint64_t tail = end > cut->end ? end - cut->end : 0;
+	struct tally gone = { (int64_t)(node->size - head - tail), head && tail ? -1 : 0 };
+	struct site *site;
+
+	if (!head && !tail) {
+		live_remove(&matcher->live, node);
+		retire(matcher, node, cut->time, fate);
+		return;
+	}
+	site = write_off(matcher, node, gone, cut->time)->site;
+	if (head && tail) {
+		struct node *front = live_new_node(&matcher->live);
+
+		*front = *node;
+		front->size = head;
+		node->address = cut->end;
+		live_insert(&matcher->live, front);
+		site->live++;
+		site->newcomers += node->time > matcher->sites_visited;
+		matcher->counts.allocations++;
+		matcher->counts.live++;
+	} else if (tail) {
+		node->address = cut->end;
+	}
+	node->size = tail ? tail : head;
+}
+
+/* Cuts every range that is old enough. Counts those, and the younger ones that it spares. */
+static size_t cut_ranges(struct matcher *matcher, const struct cut *cut, uint64_t *fate,
+			 size_t *spared)
+{
+	struct node *node = live_seek_range(&matcher->live, cut->space, cut->start), *next;
+	size_t count = 0;
+
+	for (; node && node->space == cut->space && node->address < cut->end; node = next) {
+		next = live_next(node);
+		if (node->time > cut->time) {
+			++*spared;
+		} else {
+			cut_node(matcher, node, cut, fate);
+			count++;
+		}
+	}
+	return count;
+}
+
+static inline int reserve_node(struct matcher *matcher)
+{
+	return matcher->live.spare && !matcher->live.payloads ? 0 : matcher_make_room(matcher);
+}
+
+/* Returns how many ranges the free touched. */
+static ssize_t free_range(struct matcher *matcher, struct cut cut)
+{
+	size_t spared = 0;
+
+	if (cut.start == cut.end)
+		return 0;
+	if (reserve_node(matcher))
+		return -ENOMEM;
+	return (ssize_t)cut_ranges(matcher, &cut, &matcher->counts.freed, &spared);
+}
+
+static int alloc_range(struct matcher *matcher, const struct event *event)
+{
+	struct cut cut = cut_of(event->space, event->address, event->size, event->time);
+	bool late = early_may_hold(&matcher->early, event);
+	const struct early_free *early;
+	struct event clipped = *event;
+	uint64_t cursor = 0;
+	size_t spared = 0;
+	struct node *node;
+	int err;
+
+	if (cut.start == cut.end)
+		return 0;
+	node = live_seek(&matcher->live, cut.space, cut.start);
+	if (event->flags & EVENT_RESTATED && node && node->space == cut.space &&
+	    node->address == cut.start) {
+		live_remove(&matcher->live, node);
+		retract(matcher, node);
+	}
+	cut_ranges(matcher, &cut, &matcher->counts.replaced, &spared);
+	if (reserve_node(matcher))
+		return -ENOMEM;
+	clipped.size = cut.end - cut.start;
+	err = admit(matcher, &clipped, &node);
+	if (spared)
+		retire(matcher, node, event->time, &matcher->counts.replaced);
+	else
+		live_insert(&matcher->live, node);
+
+	while (!err && late && (early = early_next(&matcher->early, event, &cursor))) {
+		if (free_range(matcher,
+			       cut_of(cut.space, early->address, early->size, early->time)) < 0)
+			err = -ENOMEM;
+	}
+	return err;
+}
+
+static int take_alloc(struct matcher *matcher, const struct event *event)
+{
+	int err;
+
+	if (!ledger_has_account(&matcher->ledger, event->stack->id) &&
+	    ledger_open_account(&matcher->ledger, event->stack))
+		return -ENOMEM;
+	if (reserve_node(matcher))
+		return -ENOMEM;
+	err = space_traits[event->stack->space].ranges ? alloc_range(matcher, event) :
+							 alloc_object(matcher, event);
+	if (matcher->options.moment == MOMENT_PEAK)
+		watch_peak(matcher, event);
+	return err;
+}
+
+static int take_free(struct matcher *matcher, const struct event *event)
+{
+	ssize_t matched;
+
+	if (space_traits[space_kind_of(event->space)].ranges)
+		matched = free_range(
+			matcher, cut_of(event->space, event->address, event->size, event->time));
+	else
+		matched = free_object(matcher, event);
+	matcher->counts.frees++;
+	if (!matched) {
+		matcher->counts.unmatched_frees++;
+		early_add(&matcher->early, event);
+	}
+	return matched < 0 ? (int)matched : 0;
+}
+
+static void take_gap(struct matcher *matcher, const struct event *event)
+{
+	uint64_t until = MIN(MAX(event->gap.until, matcher->newest), UINT64_MAX - 1);
+
+	matcher->counts.lost_allocations += event->gap.allocations;
+	matcher->counts.lost_frees += event->gap.frees;
+	if (!event->gap.frees)
+		return;
+	matcher->lossy_before = MAX(matcher->lossy_before, until + 1);
+	ledger_doubt_all(&matcher->ledger);
+}
+
+/* Applies an exec, an exit or a scan to each object of its space. */
+static void sweep_space(struct matcher *matcher, const struct event *event)
+{
+	struct node *node, *next;
+
+	live_settle(&matcher->live);
+	for (node = live_seek(&matcher->live, event->space, 0); node && node->space == event->space;
+	     node = next) {
+		next = live_next(node);
+		if (event->kind == EVENT_EXEC) {
+			live_remove(&matcher->live, node);
+			retire(matcher, node, event->time, &matcher->counts.ended);
+		} else if (event->kind == EVENT_SCAN) {
+			node->marks &= ~(NODE_UNREACHABLE | NODE_INDIRECT);
+		} else if (!(node->marks & NODE_LEFT)) {
+			bool lossy = node_standing(matcher, node) == STANDING_LOSSY;
+
+			node_transfer(matcher, node, lossy ? STANDING_LEFT_LOSSY : STANDING_LEFT);
+			node->marks |= NODE_LEFT | (lossy ? NODE_LOSSY : 0);
+			if (matcher->growth)
+				growth_left(matcher->growth, node->stack, node->time, event->time,
+					    node_tally(matcher, node));
+		}
+	}
+}
+
+static void take_unreachable(struct matcher *matcher, const struct event *event)
+{
+	struct node *node;
+
+	if (space_traits[space_kind_of(event->space)].ranges)
+		return;
+	node = *live_claim(&matcher->live, event->space, event->address);
+	if (node && node->time <= event->time) {
+		node->marks |=
+			NODE_UNREACHABLE | (event->flags & EVENT_INDIRECT ? NODE_INDIRECT : 0);
+		matcher->scanned = true;
+	}
+}
+
+static void take_rss(struct matcher *matcher, const struct event *event)
+{
+	if (event->size <= matcher->highest_rss)
+		return;
+	matcher->highest_rss = event->size;
+	if (matcher->options.moment == MOMENT_PEAK_RSS)
+		remember_all_spaces(matcher, event->time);
+}
+
+int matcher_take(struct matcher *matcher, const struct event *event)
+{
+	const struct matcher_options *options = &matcher->options;
+
+	if (options->moment == MOMENT_TIME && !matcher->remembered.reached &&
+	    event->time > options->origin.started + options->moment_time)
+		remember_all_spaces(matcher, options->origin.started + options->moment_time);
+	matcher->newest = MAX(matcher->newest, event->time);
+
+	if (event->kind == EVENT_ALLOC)
+		return take_alloc(matcher, event);
+	if (event->kind == EVENT_FREE)
+		return take_free(matcher, event);
+	if (event->kind == EVENT_GAP)
+		take_gap(matcher, event);
+	else if (event->kind == EVENT_RSS)
+		take_rss(matcher, event);
+	else if (event->kind == EVENT_UNREACHABLE)
+		take_unreachable(matcher, event);
+	else
+		sweep_space(matcher, event);
+	return 0;
+}
+
+static int take(void *context, const struct event *event)
+{
+	return matcher_take(context, event);
+}
+
+struct sink matcher_sink(struct matcher *matcher)
+{
+	return (struct sink){ take, matcher };
+}
+
+void matcher_forget(struct matcher *matcher)
+{
+	struct node *node;
+
+	live_settle(&matcher->live);
+	while ((node = live_seek(&matcher->live, 0, 0))) {
+		live_remove(&matcher->live, node);
+		retire(matcher, node, matcher->newest, &matcher->counts.evicted);
+	}
+	ledger_forget_folded(&matcher->ledger);
+	early_collect(&matcher->early, UINT64_MAX);
+}

@@ -1,0 +1,68 @@
+/* What the parts of the matcher share: the rules (matcher.c), eviction and the census. */
+#pragma once
+
+#include "early_frees.h"
+#include "live_tree.h"
+#include "matcher.h"
+#include "stack_totals.h"
+
+enum node_mark {
+	NODE_LEFT = 1 << 0, /* its process has ended, so no later gap concerns it */
+	NODE_LOSSY = 1 << 1, /* with NODE_LEFT: an earlier one did */
+	NODE_UNREACHABLE = 1 << 2,
+	NODE_INDIRECT = 1 << 3,
+};
+
+/* The chosen moment, once it has come. */
+struct remembered {
+	bool reached;
+	uint64_t time, rss;
+	struct counts counts;
+};
+
+struct matcher {
+	struct matcher_options options;
+	struct live_set live;
+	struct early_frees early;
+	struct ledger ledger;
+	struct growth *growth; /* NULL where events have no real times */
+
+	struct counts counts;
+	uint64_t newest; /* the latest event time so far */
+	uint64_t lossy_before; /* objects born before this have lived through a gap */
+	uint64_t sites_visited; /* `newest`, as it was then */
+	uint64_t highest_rss;
+	int64_t peaks[SPACE_KINDS];
+	struct remembered remembered;
+	bool scanned;
+};
+
+static inline enum standing node_standing(const struct matcher *matcher, const struct node *node)
+{
+	if (node->marks & NODE_LEFT)
+		return node->marks & NODE_LOSSY ? STANDING_LEFT_LOSSY : STANDING_LEFT;
+	return node->time < matcher->lossy_before ? STANDING_LOSSY : STANDING_LIVE;
+}
+
+struct tally node_estimate(const struct matcher *matcher, const struct node *node);
+
+/* What the object counts for in totals. */
+static inline struct tally node_tally(const struct matcher *matcher, const struct node *node)
+{
+	if (matcher->options.origin.sample_interval)
+		return node_estimate(matcher, node);
+	return (struct tally){ (int64_t)node->size, 1 };
+}
+
+/* Moves an object's weight from its present standing to another. */
+static inline void node_transfer(struct matcher *matcher, const struct node *node, enum standing to)
+{
+	struct account *account = ledger_edit(&matcher->ledger, node->stack);
+	struct tally tally = node_tally(matcher, node);
+
+	ledger_debit(&matcher->ledger, account, node_standing(matcher, node), tally);
+	ledger_credit(&matcher->ledger, account, to, tally);
+}
+
+/* Sees to it that there is a spare node: by growing, or at the cap by folding objects away. */
+int matcher_make_room(struct matcher *matcher);

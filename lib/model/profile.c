@@ -1,0 +1,124 @@
+/* The life of a profile, and the order of its rows. */
+#include "profile.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "totals.h"
+#include "util/arena.h"
+#include "util/array.h"
+#include "util/base.h"
+
+struct profile *profile_new(const struct origin *origin)
+{
+	struct profile *profile = calloc(1, sizeof(*profile));
+
+	if (!profile)
+		return NULL;
+	profile->origin = *origin;
+	profile->arena = arena_new();
+	if (profile->arena)
+		return profile;
+	free(profile);
+	return NULL;
+}
+
+void profile_free(struct profile *profile)
+{
+	if (!profile)
+		return;
+	free(profile->rows);
+	free(profile->objects);
+	arena_free(profile->arena);
+	free(profile);
+}
+
+struct row *profile_add_row(struct profile *profile, const struct stack *stack)
+{
+	struct row *row = ARRAY_APPEND(profile->rows, profile->row_count, profile->row_capacity);
+
+	if (row)
+		*row = (struct row){ .stack = stack };
+	return row;
+}
+
+int share_compare(const void *left, const void *right)
+{
+	const struct share *a = left, *b = right;
+	int order = COMPARE(b->live.bytes, a->live.bytes);
+
+	if (!order)
+		order = COMPARE(b->live.objects, a->live.objects);
+	return order ? order : strcmp(a->comm, b->comm);
+}
+
+static int compare_text(const char *a, const char *b)
+{
+	return strcmp(a ? a : "", b ? b : "");
+}
+
+/* By names rather than ids, so that a replay sorts as the live run did. */
+static int compare_frames(const struct frame *a, const struct frame *b)
+{
+	int order = compare_text(frame_function(a), frame_function(b));
+
+	if (!order)
+		order = compare_text(a->module ? a->module->path : NULL,
+				     b->module ? b->module->path : NULL);
+	if (!order)
+		order = COMPARE(a->offset, b->offset);
+	if (!order)
+		order = COMPARE(a->displacement, b->displacement);
+	return order ? order : COMPARE(a->address, b->address);
+}
+
+static int compare_stacks(const struct stack *a, const struct stack *b)
+{
+	for (uint32_t i = 0; i < a->depth && i < b->depth; i++) {
+		int order = a->frames[i] == b->frames[i] ?
+				    0 :
+				    compare_frames(a->frames[i], b->frames[i]);
+
+		if (order)
+			return order;
+	}
+	return a->depth != b->depth ? COMPARE(a->depth, b->depth) : COMPARE(a->detail, b->detail);
+}
+
+/* A difference ranks by growth alone. */
+static uint32_t rank(const struct profile *profile, const struct row *row)
+{
+	if (profile->difference || !(profile->origin.traits & ORIGIN_VERDICTS))
+		return 0;
+	return row_verdict(row);
+}
+
+static int compare_rows(const void *left, const void *right, void *context)
+{
+	const struct profile *profile = context;
+	const struct row *a = left, *b = right;
+	int order = COMPARE(a->stack->space, b->stack->space);
+
+	if (!order)
+		order = COMPARE(a->doubt != DOUBT_NONE, b->doubt != DOUBT_NONE);
+	if (!order)
+		order = COMPARE(rank(profile, b), rank(profile, a));
+	if (!order)
+		order = COMPARE(profile_weight(profile, b->live), profile_weight(profile, a->live));
+	if (!order)
+		order = COMPARE(b->live.objects, a->live.objects);
+	if (!order)
+		order = compare_stacks(a->stack, b->stack);
+	return order ? order : COMPARE(a->doubt, b->doubt);
+}
+
+void profile_finish(struct profile *profile)
+{
+	for (size_t i = 0; i < profile->row_count; i++)
+		stack_name(profile->rows[i].stack);
+	for (size_t i = 0; i < profile->object_count; i++)
+		stack_name(profile->objects[i].stack);
+	if (profile->row_count)
+		qsort_r(profile->rows, profile->row_count, sizeof(*profile->rows), compare_rows,
+			profile);
+}

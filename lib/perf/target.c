@@ -1,0 +1,181 @@
+/* Parses and checks targets. */
+#include "target.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "util/array.h"
+#include "util/slurp.h"
+
+#define LARGEST_ID (1L << 22)
+#define LONGEST_RANGE 16384
+
+int id_list_add(struct id_list *list, int id)
+{
+	int *last = ARRAY_APPEND(list->ids, list->count, list->capacity);
+
+	if (!last)
+		return -ENOMEM;
+	*last = id;
+	return 0;
+}
+
+bool id_list_has(const struct id_list *list, int id)
+{
+	for (size_t i = 0; i < list->count; i++) {
+		if (list->ids[i] == id)
+			return true;
+	}
+	return false;
+}
+
+void id_list_release(struct id_list *list)
+{
+	free(list->ids);
+	*list = (struct id_list){ 0 };
+}
+
+/* -1 if no id stands here. */
+static long parse_id(const char **text)
+{
+	char *end;
+	long id;
+
+	if (!isdigit((unsigned char)**text))
+		return -1;
+	id = strtol(*text, &end, 10);
+	*text = end;
+	return id > LARGEST_ID ? -1 : id;
+}
+
+int id_list_parse(struct id_list *list, const char *text, const char *what, struct error *error)
+{
+	const char *rest = text;
+
+	do {
+		long first = parse_id(&rest), last = first;
+
+		if (*rest == '-') {
+			rest++;
+			last = parse_id(&rest);
+		}
+		rest += strspn(rest, "\n");
+		if (first < 0 || last < first || last - first > LONGEST_RANGE ||
+		    (*rest && *rest != ','))
+			return error_usage(error,
+					   "%s takes a list of numbers such as 1,4-6, not \"%s\"",
+					   what, text);
+		for (int id = (int)first; id <= last; id++) {
+			if (!id_list_has(list, id) && id_list_add(list, id))
+				return -ENOMEM;
+		}
+	} while (*rest++);
+	return 0;
+}
+
+int cpus_list(struct id_list *cpus, const char *state, struct error *error)
+{
+	char *text = slurp(AT_FDCWD, NULL, "/sys/devices/system/cpu/%s", state);
+	int err = text ? id_list_parse(cpus, text, state, error) :
+			 error_system(error, "cannot list the CPUs in /sys: %m");
+
+	free(text);
+	return err;
+}
+
+int target_add_cpus(struct id_list *cpus, const char *text, const char *what, struct error *error)
+{
+	struct id_list online = { 0 };
+	int err = id_list_parse(cpus, text, what, error);
+
+	if (!err)
+		err = cpus_list(&online, "online", error);
+	for (size_t i = 0; !err && i < cpus->count; i++) {
+		if (id_list_has(&online, cpus->ids[i]))
+			continue;
+		err = error_usage(error,
+				  "CPU %d is not online (in %s)\n  those that are:", cpus->ids[i],
+				  what);
+		for (size_t j = 0; j < online.count; j++)
+			error_append(error, " %d", online.ids[j]);
+	}
+	id_list_release(&online);
+	return err;
+}
+
+int target_add_pids(struct target *target, const char *text, struct error *error)
+{
+	int err = id_list_parse(&target->pids, text, "--pids", error);
+
+	for (size_t i = 0; !err && i < target->pids.count; i++) {
+		pid_t pid = target->pids.ids[i], process = thread_process(pid);
+
+		if (process_has_ended(pid))
+			return error_set(
+				error, -ESRCH,
+				"there is no process %d\n  \"pgrep -a NAME\" finds one by its name",
+				pid);
+		if (process > 0 && process != pid)
+			return error_usage(error, "%d is a thread of process %d\n  use -p %d", pid,
+					   process, process);
+	}
+	return err;
+}
+
+int target_add_tids(struct target *target, const char *text, struct error *error)
+{
+	int err = id_list_parse(&target->tids, text, "--tids", error);
+
+	for (size_t i = 0; !err && i < target->tids.count; i++) {
+		if (thread_has_ended(target->tids.ids[i]))
+			return error_set(
+				error, -ESRCH,
+				"there is no thread %d\n  \"ps -T -p PID\" lists those of a process",
+				target->tids.ids[i]);
+	}
+	return err;
+}
+
+void target_release(struct target *target)
+{
+	for (size_t i = 0; i < target->cgroup_fds.count; i++)
+		close(target->cgroup_fds.ids[i]);
+	id_list_release(&target->cpus);
+	id_list_release(&target->pids);
+	id_list_release(&target->tids);
+	id_list_release(&target->cgroup_fds);
+}
+
+static int add_thread(void *threads, pid_t tid)
+{
+	return id_list_add(threads, tid);
+}
+
+int target_list_threads(const struct target *target, struct id_list *threads)
+{
+	int err = 0;
+
+	for (size_t i = 0; !err && i < target->pids.count; i++) {
+		err = threads_visit(target->pids.ids[i], add_thread, threads);
+		err = err == -ESRCH ? 0 : err;
+	}
+	for (size_t i = 0; !err && i < target->tids.count; i++)
+		err = id_list_add(threads, target->tids.ids[i]);
+	return err;
+}
+
+bool target_is_gone(const struct target *target)
+{
+	for (size_t i = 0; i < target->pids.count; i++) {
+		if (!process_has_ended(target->pids.ids[i]))
+			return false;
+	}
+	for (size_t i = 0; i < target->tids.count; i++) {
+		if (!thread_has_ended(target->tids.ids[i]))
+			return false;
+	}
+	return target_has_tasks(target);
+}

@@ -1,0 +1,41 @@
+/* The threads and processes that a stream has shown, as of the record being handled. */
+#pragma once
+
+#include "perf_record.h"
+#include "target.h"
+
+struct tasks;
+
+struct process {
+	uint32_t pid;
+	uint32_t serial; /* for space_id(): new at each fork and exec */
+	struct mappings *mappings; /* NULL unless they are followed */
+	uint32_t running; /* threads that have not exited */
+	uint32_t users; /* threads that point here */
+};
+
+struct thread {
+	uint32_t tid;
+	bool exited;
+	const struct comm *comm;
+	struct process *process;
+	uint64_t provisional; /* for the tracer: an address that it may soon restate */
+};
+
+/* With no `binaries`, mappings are not followed. NULL if memory runs out. */
+struct tasks *tasks_new(struct stack_table *stacks, struct binaries *binaries);
+void tasks_free(struct tasks *tasks);
+
+/* Learns the present threads of a target from /proc, while they are there to be read. */
+int tasks_load(struct tasks *tasks, const struct target *target);
+
+/* A thread that is not known yet is looked up in /proc. NULL if memory runs out. */
+struct thread *tasks_thread(struct tasks *tasks, uint32_t pid, uint32_t tid);
+/* Never NULL. */
+const char *tasks_comm(struct tasks *tasks, uint32_t tid);
+
+/*
+ * Applies a record. If that ends an address space, by an exec or by the exit of its last thread,
+ * *ended is its serial; otherwise 0.
+ */
+int tasks_take(struct tasks *tasks, const struct task_record *record, uint32_t *ended);

@@ -1,0 +1,43 @@
+/*
+ * Kprobes and uprobes of our own, made in tracefs and removed when we go.
+ *
+ * A probe does nothing until a perf event is opened on it, and those die with us. So what a
+ * SIGKILL leaves is only a definition, and the next run removes it.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "tracefs.h"
+
+enum probe_kind {
+	PROBE_KERNEL,
+	PROBE_USER,
+	PROBE_KINDS
+};
+
+struct probes {
+	const struct tracefs *tracefs;
+	char group[48];
+	unsigned int count;
+};
+
+/* "sys:name", for tracefs_load_format(). */
+struct probe_name {
+	char text[64];
+};
+
+/* Also removes the probes of tracers that have died. */
+void probes_init(struct probes *probes, const struct tracefs *tracefs);
+/* Call this once every perf event on them is closed. Harmless on zeroed probes. */
+void probes_remove(struct probes *probes);
+
+/* 0 if such probes can be made here; else why not, as -ENOENT or -EACCES. */
+int probes_available(const struct tracefs *tracefs, enum probe_kind kind);
+
+/* `place` is a function, or PATH:0xOFFSET. `fetch` lists the fields, in the kernel's syntax. */
+int probes_add(struct probes *probes, enum probe_kind kind, bool on_return, const char *place,
+	       const char *fetch, struct probe_name *name);
+
+/* How often a kprobe could not fire. */
+uint64_t probes_missed(const struct probes *probes, const struct probe_name *name);

@@ -1,0 +1,96 @@
+/* Defines uprobes, and works around what kernels get wrong about them. */
+#include "uprobe_define.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "code/arch.h"
+#include "util/base.h"
+#include "util/slurp.h"
+
+#define READER_NICENESS (-15)
+#define RELEASE(major, minor, patch) ((major)*1000000U + (minor)*1000U + (patch))
+
+void user_probes_hurry(void)
+{
+	setpriority(PRIO_PROCESS, (id_t)gettid(), READER_NICENESS);
+}
+
+const char *user_probes_advice(int failure, const char *otherwise)
+{
+	return failure == -EMFILE || failure == -ENFILE ? "raise \"ulimit -n\"" : otherwise;
+}
+
+int user_probes_check(const struct tracefs *tracefs, struct error *error)
+{
+	int err = probes_available(tracefs, PROBE_USER);
+
+	if (!processor_native())
+		return error_set(error, -ENOTSUP, "uprobes are supported on x86-64 and arm64 only");
+	if (err == -ENOENT)
+		return error_set(error, err,
+				 "this kernel has no uprobes\n  it needs CONFIG_UPROBE_EVENTS");
+	if (err && errno == EMFILE)
+		return error_system(error, "cannot make uprobes: %m\n  %s",
+				    user_probes_advice(-EMFILE, NULL));
+	if (err)
+		return error_set(error, err,
+				 "no right to make uprobes in tracefs\n"
+				 "  run as root, or with CAP_DAC_OVERRIDE and CAP_PERFMON");
+	return 0;
+}
+
+int user_probes_add(struct probes *probes, struct probe_name *event, bool on_return, int fd,
+		    uint64_t offset, const char *fetch)
+{
+	int group_length = (int)strcspn(event->text, ":"), err;
+	char place[64], *line;
+
+	/* No name of the file's could be trusted to lead to it, or to be free of spaces. */
+	snprintf(place, sizeof(place), "/proc/self/fd/%d:0x%" PRIx64, fd, offset);
+	if (!*event->text)
+		return probes_add(probes, PROBE_USER, on_return, place, fetch, event);
+	if (asprintf(&line, "%c:%.*s/%s %s %s", on_return ? 'r' : 'p', group_length, event->text,
+		     event->text + group_length + 1, place, fetch) < 0)
+		return -ENOMEM;
+	err = tracefs_append(probes->tracefs, "uprobe_events", line);
+	free(line);
+	return err;
+}
+
+static unsigned int kernel_release(void)
+{
+	unsigned int major = 0, minor = 0, patch = 0;
+	struct utsname names;
+
+	if (!uname(&names))
+		sscanf(names.release, "%u.%u.%u", &major, &minor, &patch);
+	return RELEASE(major, minor, MIN(patch, 999));
+}
+
+/* Neither fault can be tried out without a victim, so here the version has to tell. */
+const char *user_probes_return_hazard(pid_t pid)
+{
+	char *status = slurp(AT_FDCWD, NULL, "/proc/%d/status", pid);
+	const char *features = status ? strstr(status, "\nx86_Thread_features:") : NULL;
+	unsigned int release = kernel_release();
+	const char *hazard = NULL;
+
+	if (features && release < RELEASE(6, 11, 0) &&
+	    memmem(features, strcspn(features + 1, "\n"), "shstk", strlen("shstk")))
+		hazard = "has a shadow stack, which return probes break before Linux 6.11";
+	else if (status && processor_native() == &processor_x86_64 &&
+		 strstr(status, "\nSeccomp:") && !strstr(status, "\nSeccomp:\t0") &&
+		 ((release >= RELEASE(6, 11, 0) && release < RELEASE(6, 12, 14)) ||
+		  (release >= RELEASE(6, 13, 0) && release < RELEASE(6, 13, 3))))
+		hazard =
+			"runs under seccomp, which on this kernel refuses a return probe's system call";
+	free(status);
+	return hazard;
+}

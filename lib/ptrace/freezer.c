@@ -1,0 +1,488 @@
+/*
+ * The ptrace state machine. Each stop of a thread is either kept, because its process is being
+ * frozen or is about to end, or answered at once.
+ *
+ * Threads are seized and interrupted, never sent a signal. The stop for a signal is only peeked at:
+ * one that we had waited for would die with us, while this one is delivered all the same.
+ */
+#include "freezer.h"
+
+#include <bsd/sys/queue.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "error.h"
+#include "thread_regs.h"
+#include "util/base.h"
+#include "util/clock.h"
+#include "util/hashmap.h"
+#include "util/proc.h"
+
+/* A thread in an uninterruptible sleep holds up the others no longer than this. */
+#define PATIENCE SECOND
+#define SHORTEST_NAP (20 * MICROSECOND)
+#define LONGEST_NAP MILLISECOND
+#define SEIZE_TRIES 3
+#define REAPING_PERIOD (50 * MILLISECOND)
+
+#define FOLLOWING                                                                              \
+	(PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC | \
+	 PTRACE_O_TRACEEXIT)
+
+enum state {
+	STATE_RUNNING,
+	STATE_HELD,
+	STATE_HELD_IN_GROUP_STOP,
+	STATE_HELD_AT_EXIT,
+};
+
+struct tracee {
+	LIST_ENTRY(tracee) link;
+	pid_t pid, tid;
+	enum state state;
+};
+
+struct freezer {
+	LIST_HEAD(, tracee) threads;
+	struct table by_tid;
+	pid_t child;
+	pid_t freezing; /* or 0 */
+	bool following;
+	sigset_t usual_signals; /* while freezing */
+};
+
+struct freezer *freezer_new(pid_t child)
+{
+	struct freezer *freezer = calloc(1, sizeof(*freezer));
+
+	if (freezer)
+		freezer->child = child;
+	return freezer;
+}
+
+static long trace(long request, long tid, long data)
+{
+	return syscall(SYS_ptrace, request, tid, 0L, data);
+}
+
+static struct tracee *add_thread(struct freezer *freezer, pid_t pid, pid_t tid)
+{
+	struct tracee *thread = calloc(1, sizeof(*thread));
+
+	if (!thread || table_put(&freezer->by_tid, (uint64_t)tid, thread)) {
+		free(thread);
+		return NULL;
+	}
+	thread->pid = pid;
+	thread->tid = tid;
+	LIST_INSERT_HEAD(&freezer->threads, thread, link);
+	return thread;
+}
+
+static void drop_thread(struct freezer *freezer, struct tracee *thread)
+{
+	if (!thread)
+		return;
+	table_take(&freezer->by_tid, (uint64_t)thread->tid);
+	LIST_REMOVE(thread, link);
+	free(thread);
+}
+
+/* One that has been killed meanwhile cannot be detached, and stays ours until it is reaped. */
+static void resume(struct freezer *freezer, struct tracee *thread)
+{
+	enum state state = thread->state;
+
+	thread->state = STATE_RUNNING;
+	if (freezer->following && state != STATE_HELD_AT_EXIT)
+		trace(state == STATE_HELD_IN_GROUP_STOP ? PTRACE_LISTEN : PTRACE_CONT, thread->tid,
+		      0);
+	else if (!trace(PTRACE_DETACH, thread->tid, 0))
+		drop_thread(freezer, thread);
+}
+
+static bool peek(idtype_t type, pid_t id, int what, siginfo_t *info)
+{
+	info->si_pid = 0;
+	return !waitid(type, (id_t)id, info, what | __WALL | WNOHANG | WNOWAIT) && info->si_pid;
+}
+
+static void consume(pid_t tid, int what)
+{
+	siginfo_t info;
+
+	waitid(P_PID, (id_t)tid, &info, what | __WALL | WNOHANG);
+}
+
+static bool has_died(pid_t tid)
+{
+	siginfo_t info;
+
+	return peek(P_PID, tid, WEXITED, &info) && info.si_code != CLD_TRAPPED;
+}
+
+static pid_t event_message(pid_t tid)
+{
+	unsigned long message = 0;
+
+	trace(PTRACE_GETEVENTMSG, tid, (long)&message);
+	return (pid_t)message;
+}
+
+/* Any stop uses up an interrupt, so one that is still needed is made again. */
+static void pass_on(struct freezer *freezer, struct tracee *thread, int signal)
+{
+	if (thread->pid == freezer->freezing || !freezer->following)
+		trace(PTRACE_INTERRUPT, thread->tid, 0);
+	trace(PTRACE_CONT, thread->tid, signal);
+}
+
+static void take_stop(struct freezer *freezer, struct tracee *thread, int signal, int event)
+{
+	thread->state = STATE_RUNNING;
+	if (event)
+		consume(thread->tid, WSTOPPED);
+	if (event == PTRACE_EVENT_EXEC && event_message(thread->tid) != thread->tid)
+		drop_thread(freezer,
+			    table_get(&freezer->by_tid, (uint64_t)event_message(thread->tid)));
+	if (event != PTRACE_EVENT_STOP && event != PTRACE_EVENT_EXIT) {
+		if (!event && thread_ignores(thread->tid, signal))
+			thread_restart_wait(thread->tid);
+		pass_on(freezer, thread, event ? 0 : signal);
+		return;
+	}
+	if (event == PTRACE_EVENT_EXIT) {
+		thread->state = STATE_HELD_AT_EXIT;
+		if (!freezer->following || thread_leaves_alone(thread->pid, thread->tid))
+			resume(freezer, thread);
+		return;
+	}
+	thread->state = signal == SIGTRAP ? STATE_HELD : STATE_HELD_IN_GROUP_STOP;
+	if (thread->state == STATE_HELD)
+		thread_restart_wait(thread->tid);
+	if (thread->pid != freezer->freezing)
+		resume(freezer, thread);
+}
+
+static int take_stops(struct freezer *freezer)
+{
+	siginfo_t info;
+
+	/* Threads that are signalled without end must not keep us here. */
+	for (size_t turns = 2 * freezer->by_tid.count + 64;
+	     turns && peek(P_ALL, 0, WSTOPPED | __WNOTHREAD, &info); turns--) {
+		struct tracee *thread = table_get(&freezer->by_tid, (uint64_t)info.si_pid);
+
+		if (info.si_code != CLD_TRAPPED) {
+			consume(info.si_pid, WSTOPPED);
+			continue;
+		}
+		if (!thread)
+			thread = add_thread(freezer, thread_process(info.si_pid), info.si_pid);
+		if (!thread)
+			return -ENOMEM;
+		take_stop(freezer, thread, info.si_status & 0xff, info.si_status >> 8);
+	}
+	return 0;
+}
+
+/* Until we have reaped a thread, its parent cannot. */
+static void take_deaths(struct freezer *freezer)
+{
+	struct tracee *thread, *next;
+	siginfo_t info;
+
+	if (!peek(P_ALL, 0, WEXITED | __WNOTHREAD, &info))
+		return;
+	LIST_FOREACH_SAFE(thread, &freezer->threads, link, next) {
+		if (!has_died(thread->tid))
+			continue;
+		if (thread->tid != freezer->child)
+			consume(thread->tid, WEXITED);
+		drop_thread(freezer, thread);
+	}
+}
+
+int freezer_serve(struct freezer *freezer)
+{
+	int err;
+
+	if (!freezer->following && LIST_EMPTY(&freezer->threads))
+		return 0;
+	err = take_stops(freezer);
+	take_deaths(freezer);
+	return err;
+}
+
+static void resume_all(struct freezer *freezer, pid_t pid, bool leaving)
+{
+	struct tracee *thread, *next;
+
+	LIST_FOREACH_SAFE(thread, &freezer->threads, link, next) {
+		if (thread->pid == pid && thread->state != STATE_RUNNING &&
+		    (thread->state == STATE_HELD_AT_EXIT) == leaving)
+			resume(freezer, thread);
+	}
+}
+
+static int is_in_exec(void *context UNUSED, pid_t tid)
+{
+	long call = thread_system_call(tid);
+
+	return call == SYS_execve || call == SYS_execveat;
+}
+
+/* An exec waits for the threads that it has killed, and takes over the number of the first. */
+static void make_way_for_exec(struct freezer *freezer, pid_t pid)
+{
+	struct tracee *thread, *next;
+
+	if (pid && freezer->following && threads_visit(pid, is_in_exec, NULL) > 0)
+		resume_all(freezer, pid, true);
+	LIST_FOREACH_SAFE(thread, &freezer->threads, link, next) {
+		if ((!pid || thread->pid == pid) && thread->state == STATE_RUNNING &&
+		    trace(PTRACE_INTERRUPT, thread->tid, 0))
+			drop_thread(freezer, thread);
+	}
+}
+
+/* A leader that has ended before its threads never stops, but it is slow to find that out. */
+static bool is_any_running(const struct freezer *freezer, pid_t pid, bool thorough)
+{
+	const struct tracee *thread;
+
+	LIST_FOREACH(thread, &freezer->threads, link) {
+		if ((!pid || thread->pid == pid) && thread->state == STATE_RUNNING &&
+		    !(thorough && thread_is_ending(thread->tid)))
+			return true;
+	}
+	return false;
+}
+
+/* With no pid, waits for every process. */
+static int await_stops(struct freezer *freezer, pid_t pid, uint64_t deadline)
+{
+	for (uint64_t nap = SHORTEST_NAP;; nap = MIN(2 * nap, LONGEST_NAP)) {
+		int err = freezer_serve(freezer);
+
+		if (nap == LONGEST_NAP)
+			make_way_for_exec(freezer, pid);
+		if (err || !is_any_running(freezer, pid, nap == LONGEST_NAP))
+			return err;
+		if (clock_now() > deadline)
+			return -ETIMEDOUT;
+		clock_sleep(nap);
+	}
+}
+
+/*
+ * An exec kills the other threads, and waits for their tracer to reap them, with a lock that
+ * PTRACE_SEIZE needs. So while we seize, another thread of ours stands by to reap.
+ */
+struct reaper {
+	pid_t pid;
+	pthread_t thread;
+	sem_t done;
+};
+
+static int reap(void *context, pid_t tid)
+{
+	if (tid != *(pid_t *)context && has_died(tid))
+		consume(tid, WEXITED);
+	return 0;
+}
+
+static void *stand_by(void *context)
+{
+	struct reaper *reaper = context;
+
+	for (;;) {
+		struct timespec until = clock_timespec(clock_read(CLOCK_REALTIME) + REAPING_PERIOD);
+
+		if (!sem_timedwait(&reaper->done, &until))
+			return NULL;
+		threads_visit(reaper->pid, reap, &reaper->pid);
+	}
+}
+
+struct sweep {
+	struct freezer *freezer;
+	bool may_seize;
+	size_t caught, put_off;
+};
+
+/* A refusal may come from a leader that is dying, and whose number an exec is about to take. */
+static int interrupt(pid_t tid)
+{
+	for (int tries = 1;; tries++) {
+		/* It may be ours already, as is the new thread of a followed process. */
+		if (!trace(PTRACE_INTERRUPT, tid, 0))
+			return 0;
+		if (!trace(PTRACE_SEIZE, tid, 0)) {
+			trace(PTRACE_INTERRUPT, tid, 0);
+			return 0;
+		}
+		if (tries == SEIZE_TRIES)
+			return error_from_errno();
+	}
+}
+
+static int catch_thread(void *context, pid_t tid)
+{
+	struct sweep *sweep = context;
+	struct freezer *freezer = sweep->freezer;
+	struct tracee *thread = table_get(&freezer->by_tid, (uint64_t)tid);
+	int err;
+
+	if (thread && (thread->state != STATE_RUNNING || thread_is_ending(tid)))
+		return 0;
+	if (!sweep->may_seize && trace(PTRACE_INTERRUPT, tid, 0)) {
+		sweep->put_off += !thread_is_ending(tid);
+		return 0;
+	}
+	err = interrupt(tid);
+	if (err)
+		return thread_is_ending(tid) ? 0 : err;
+	sweep->caught++;
+	return thread || add_thread(freezer, freezer->freezing, tid) ? 0 : -ENOMEM;
+}
+
+/*
+ * Threads may make more until the last of them has stopped. An exec in a followed process waits for
+ * stops that no reaper can answer, so its few strangers, io_uring's workers, are seized last.
+ */
+static int catch_threads(struct freezer *freezer, pid_t pid)
+{
+	uint64_t deadline = clock_now() + PATIENCE;
+	struct sweep sweep = { 0 };
+	int err;
+
+	do {
+		sweep = (struct sweep){ freezer,
+					!freezer->following || (sweep.put_off && !sweep.caught) };
+		err = threads_visit(pid, catch_thread, &sweep);
+		if (!err)
+			err = await_stops(freezer, pid, deadline);
+	} while (!err && (sweep.caught || sweep.put_off));
+	return err;
+}
+
+static int found(void *context UNUSED, pid_t tid UNUSED)
+{
+	return 1;
+}
+
+int freezer_freeze(struct freezer *freezer, pid_t pid)
+{
+	struct reaper reaper = { pid };
+	sigset_t suspensions;
+	int err;
+
+	/* A Ctrl-Z that stopped us now would keep the process waiting. */
+	sigemptyset(&suspensions);
+	sigaddset(&suspensions, SIGTSTP);
+	sigaddset(&suspensions, SIGTTOU);
+	pthread_sigmask(SIG_BLOCK, &suspensions, &freezer->usual_signals);
+	freezer->freezing = pid;
+	sem_init(&reaper.done, 0, 0);
+	err = -pthread_create(&reaper.thread, NULL, stand_by, &reaper);
+	if (err)
+		return err;
+	err = catch_threads(freezer, pid);
+	sem_post(&reaper.done);
+	pthread_join(reaper.thread, NULL);
+	return err || freezer_visit_threads(freezer, pid, found, NULL) ? err : -ESRCH;
+}
+
+void freezer_thaw(struct freezer *freezer, pid_t pid)
+{
+	freezer->freezing = 0;
+	resume_all(freezer, pid, false);
+	pthread_sigmask(SIG_SETMASK, &freezer->usual_signals, NULL);
+}
+
+int freezer_visit_threads(const struct freezer *freezer, pid_t pid,
+			  int (*visit)(void *context, pid_t tid), void *context)
+{
+	const struct tracee *thread;
+	int result = 0;
+
+	LIST_FOREACH(thread, &freezer->threads, link) {
+		if (!result && thread->pid == pid && thread->state != STATE_RUNNING)
+			result = visit(context, thread->tid);
+	}
+	return result;
+}
+
+int freezer_follow(struct freezer *freezer, pid_t pid)
+{
+	if (trace(PTRACE_SEIZE, pid, FOLLOWING))
+		return error_from_errno();
+	freezer->following = true;
+	return add_thread(freezer, pid, pid) ? 0 : -ENOMEM;
+}
+
+static int is_staying(void *context, pid_t tid)
+{
+	const struct freezer *freezer = context;
+	const struct tracee *thread = table_get(&freezer->by_tid, (uint64_t)tid);
+
+	return thread ? thread->state != STATE_HELD_AT_EXIT : !thread_is_ending(tid);
+}
+
+static int is_calling_exit(void *context UNUSED, pid_t tid)
+{
+	return thread_system_call(tid) == SYS_exit_group ? tid : 0;
+}
+
+/* Threads that are killed stop one by one, and the cause may be an exec as well as an exit. */
+bool freezer_find_leaver(struct freezer *freezer, pid_t *pid, pid_t *tid)
+{
+	const struct tracee *thread;
+	pid_t checked = 0;
+
+	LIST_FOREACH(thread, &freezer->threads, link) {
+		if (thread->state != STATE_HELD_AT_EXIT || thread->pid == checked)
+			continue;
+		checked = thread->pid;
+		if (threads_visit(checked, is_staying, freezer) <= 0) {
+			*pid = checked;
+			*tid = freezer_visit_threads(freezer, checked, is_calling_exit, NULL);
+			return true;
+		}
+		if (threads_visit(checked, is_in_exec, NULL) > 0) {
+			freezer_dismiss(freezer, checked);
+			break;
+		}
+	}
+	return false;
+}
+
+void freezer_dismiss(struct freezer *freezer, pid_t pid)
+{
+	resume_all(freezer, pid, true);
+}
+
+void freezer_free(struct freezer *freezer)
+{
+	struct tracee *thread, *next;
+
+	if (!freezer)
+		return;
+	freezer->following = false;
+	LIST_FOREACH_SAFE(thread, &freezer->threads, link, next) {
+		if (thread->state == STATE_RUNNING)
+			trace(PTRACE_INTERRUPT, thread->tid, 0);
+		else
+			resume(freezer, thread);
+	}
+	await_stops(freezer, 0, clock_now() + PATIENCE);
+	table_clear(&freezer->by_tid, free);
+	free(freezer);
+}

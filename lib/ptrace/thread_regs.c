@@ -1,0 +1,178 @@
+/* What ptrace tells of a single thread. All that depends on the processor is here. */
+#include "thread_regs.h"
+
+#include <elf.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/user.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#include "util/proc.h"
+#include "util/slurp.h"
+
+#define YAMA "/proc/sys/kernel/yama/ptrace_scope"
+
+static int is_another_alive(void *context, pid_t tid)
+{
+	return tid != *(pid_t *)context && !thread_is_ending(tid);
+}
+
+bool thread_leaves_alone(pid_t pid, pid_t tid)
+{
+	return thread_system_call(tid) == SYS_exit &&
+	       threads_visit(pid, is_another_alive, &tid) > 0;
+}
+
+int thread_explain_refusal(pid_t pid, int code, struct error *error)
+{
+	pid_t tracer = (pid_t)thread_status(pid, "\nTracerPid:", 10);
+	int64_t scope = slurp_number(YAMA, 0);
+
+	if (code == -ETIMEDOUT)
+		return error_set(error, code,
+				 "one of its threads would not stop\n"
+				 "  it is in vfork(), frozen by its cgroup, or waits for a device");
+	if (code != -EPERM && code != -EACCES && code != -ENOSYS)
+		return error_set(error, code, "it could not be stopped: %s", strerror(-code));
+	if (tracer && tracer != getpid())
+		return error_set(error, code,
+				 "process %d is tracing it already\n"
+				 "  detach that debugger or tracer first",
+				 tracer);
+	if (scope > 2 || (scope == 2 && geteuid()))
+		return error_set(
+			error, code, "ptrace is denied, since kernel.yama.ptrace_scope is %d\n  %s",
+			(int)scope,
+			scope == 2 ? "run as root, or set it to 1" : "only a reboot can lower it");
+	return error_set(
+		error, code,
+		"ptrace is denied: it has changed user or is not dumpable, or a sandbox forbids it\n"
+		"  run as root; a container needs CAP_SYS_PTRACE");
+}
+
+/* Yields how many bytes there were, or 0. */
+static size_t read_set(pid_t tid, long set, void *bytes, size_t size)
+{
+	struct iovec room = { bytes, size };
+
+	return syscall(SYS_ptrace, (long)PTRACE_GETREGSET, (long)tid, set, &room) ? 0 :
+										    room.iov_len;
+}
+
+static uint64_t word_at(const unsigned char *bytes, size_t offset)
+{
+	uint64_t word;
+
+	memcpy(&word, bytes + offset, sizeof(word));
+	return word;
+}
+
+#if defined(__x86_64__)
+
+/* The kernel's own code for "restart, unless a signal handler runs". */
+#define ERESTARTNOHAND 514
+#ifndef SYS_epoll_pwait2
+#define SYS_epoll_pwait2 441
+#endif
+
+static bool waits_for_ever(const struct user_regs_struct *general)
+{
+	switch (general->orig_rax) {
+	case SYS_epoll_wait:
+	case SYS_epoll_pwait:
+		return (int)general->r10 < 0;
+	case SYS_epoll_pwait2:
+	case SYS_semtimedop:
+		return !general->r10;
+	case SYS_rt_sigtimedwait:
+		return !general->rdx;
+	case SYS_io_getevents:
+		return !general->r8;
+	default:
+		return general->orig_rax == SYS_semop;
+	}
+}
+
+void thread_restart_wait(pid_t tid)
+{
+	struct user_regs_struct general;
+
+	if (read_set(tid, NT_PRSTATUS, &general, sizeof(general)) == sizeof(general) &&
+	    (long long)general.rax == -EINTR && waits_for_ever(&general))
+		syscall(SYS_ptrace, (long)PTRACE_POKEUSER, (long)tid,
+			offsetof(struct user, regs.rax), (long)-ERESTARTNOHAND);
+}
+
+static void read_rest(pid_t tid, const struct user_regs_struct *general,
+		      struct registers *registers)
+{
+	unsigned char *rest = registers->bytes + registers->general_size;
+	size_t room = sizeof(registers->bytes) - registers->general_size;
+
+	registers->stack_pointer = general->rsp;
+	registers->thread_pointer = general->fs_base;
+	registers->size = registers->general_size + (read_set(tid, NT_X86_XSTATE, rest, room) ?:
+							     read_set(tid, NT_PRFPREG, rest, room));
+}
+
+/* It points to its own room for the floating-point state. */
+uint64_t context_stack_pointer(const unsigned char *bytes, uint64_t address)
+{
+	if (word_at(bytes, offsetof(ucontext_t, uc_mcontext.fpregs)) !=
+	    address + offsetof(ucontext_t, __fpregs_mem))
+		return 0;
+	return word_at(bytes, offsetof(ucontext_t, uc_mcontext.gregs[REG_RSP]));
+}
+
+#elif defined(__aarch64__)
+
+/* Its floating-point state opens with a magic number and a size. */
+uint64_t context_stack_pointer(const unsigned char *bytes, uint64_t address)
+{
+	(void)address;
+	if (word_at(bytes, offsetof(ucontext_t, uc_mcontext.__reserved)) !=
+	    (sizeof(struct fpsimd_context) << 32 | FPSIMD_MAGIC))
+		return 0;
+	return word_at(bytes, offsetof(ucontext_t, uc_mcontext.sp));
+}
+
+/* By the time of the stop, the result has overwritten the first argument. */
+void thread_restart_wait(pid_t tid)
+{
+	(void)tid;
+}
+
+/* Some vectors are saved across calls here, so all count as general. */
+static void read_rest(pid_t tid, const struct user_regs_struct *general,
+		      struct registers *registers)
+{
+	unsigned char *bytes = registers->bytes;
+	size_t size = registers->general_size;
+
+	registers->stack_pointer = general->sp;
+	size += read_set(tid, NT_ARM_TLS, bytes + size, sizeof(uint64_t));
+	memcpy(&registers->thread_pointer, bytes + registers->general_size, sizeof(uint64_t));
+	size += read_set(tid, NT_PRFPREG, bytes + size, sizeof(struct user_fpsimd_struct));
+	registers->general_size = registers->size = size;
+}
+
+#else
+#error "the scan does not know this processor's registers"
+#endif
+
+int thread_read_registers(pid_t tid, struct registers *registers)
+{
+	struct user_regs_struct general;
+	size_t size = read_set(tid, NT_PRSTATUS, &general, sizeof(general));
+
+	if (size != sizeof(general))
+		return size ? -ENOEXEC : -ESRCH;
+	*registers = (struct registers){ .general_size = size };
+	memcpy(registers->bytes, &general, size);
+	read_rest(tid, &general, registers);
+	return 0;
+}

@@ -1,0 +1,161 @@
+/*
+ * Reads the output of memleak, from bcc or libbpf-tools. Each interval lists afresh the largest
+ * stacks that are outstanding, so only the last counts.
+ */
+#include <inttypes.h>
+
+#include "backtrace.h"
+#include "codec/line_match.h"
+#include "codec/lines.h"
+#include "profile_builder.h"
+#include "readers.h"
+
+/* The line reader has taken the time off the front. */
+#define INTERVAL_HEADING "Top %u stacks with outstanding allocations:$"
+#define STACK_HEADING "%u bytes in %u allocations from stack$"
+
+struct listing {
+	struct lines lines;
+	struct import import;
+	struct sums sums; /* of this interval */
+	uint64_t top, stack_count;
+	bool in_stack, has_headings;
+	bool awaits_stack; /* the latest line was the heading of one */
+	struct tally tally; /* of the stack being read */
+};
+
+static int end_stack(struct listing *listing)
+{
+	if (!listing->in_stack)
+		return 0;
+	listing->in_stack = false;
+	listing->stack_count++;
+	return sums_add(&listing->sums, import_stack(&listing->import), NULL, listing->tally,
+			(struct tally){ 0 });
+}
+
+static void begin_interval(struct listing *listing, uint64_t top)
+{
+	sums_clear(&listing->sums);
+	listing->import.depth = listing->stack_count = 0;
+	listing->in_stack = false;
+	listing->has_headings = true;
+	listing->top = top;
+}
+
+static int begin_stack(struct listing *listing, uint64_t bytes, uint64_t objects)
+{
+	int err = end_stack(listing);
+
+	listing->has_headings = true;
+	/* Counters that raced in the BPF program have wrapped below zero. */
+	if (bytes > IMPORT_MAX_SIZE || objects > IMPORT_MAX_SIZE) {
+		lines_damaged(&listing->lines);
+		return err;
+	}
+	listing->in_stack = true;
+	listing->tally = (struct tally){ (int64_t)bytes, (int64_t)objects };
+	return err;
+}
+
+static bool is_chatter(const char *text)
+{
+	return form_match(text, "Attaching to ") || form_match(text, "addr = %w size = %d$") ||
+	       form_match(text, "stack information lost$") || form_match(text, "...$") ||
+	       form_match(text, "^C$") || form_match(text, "Tracing outstanding memory allocs");
+}
+
+static int take_line(struct listing *listing)
+{
+	const char *text = listing->lines.text;
+	uint64_t bytes, objects, top;
+	int err = -EINVAL;
+
+	listing->awaits_stack = form_match(text, STACK_HEADING, &bytes, &objects);
+	if (listing->awaits_stack)
+		return begin_stack(listing, bytes, objects);
+	/* What a terminal echoed as the tool was stopped may stand in front of the last time. */
+	if (form_match(text, INTERVAL_HEADING, &top) ||
+	    form_match(text, "%w " INTERVAL_HEADING, &top)) {
+		begin_interval(listing, top);
+		return 0;
+	}
+	if (is_chatter(text))
+		return 0;
+	if (listing->in_stack)
+		err = backtrace_push(&listing->import, BACKTRACE_BCC, text, listing->lines.length);
+	if (err != -EINVAL)
+		return err;
+	if (!form_match(text, "%d bytes in %d")) {
+		lines_skip(&listing->lines);
+		return 0;
+	}
+	lines_damaged(&listing->lines);
+	return end_stack(listing);
+}
+
+static int make_profile(const struct listing *listing, struct reading *reading)
+{
+	static const struct origin origin = {
+		.tool = "bcc",
+		.traits = ORIGIN_SIZES | ORIGIN_COUNTS,
+		.spaces = 1 << SPACE_CUSTOM,
+	};
+
+	reading->profile = sums_profile(&listing->sums, &origin);
+	if (!reading->profile)
+		return -ENOMEM;
+	if (listing->top && listing->stack_count >= listing->top) {
+		notes_say(reading->notes,
+			  "%s lists only the top %" PRIu64 " stacks, and there may be more\n"
+			  "  memleak -T N lists N of them",
+			  reading->name, listing->top);
+		reading->profile->incomplete = true;
+	}
+	return 0;
+}
+
+static int read_listing(FILE *in, struct reading *reading, struct error *error)
+{
+	struct listing listing = { .import = { reading->stacks, SPACE_CUSTOM } };
+	int err = 0;
+
+	lines_open(&listing.lines, in);
+	while (!err && lines_next(&listing.lines))
+		err = take_line(&listing);
+	if (listing.awaits_stack)
+		lines_cut_short(&listing.lines);
+	if (!err)
+		err = end_stack(&listing);
+	if (!err)
+		err = make_profile(&listing, reading);
+	err = lines_close(&listing.lines, err, reading, error);
+	import_release(&listing.import);
+	sums_clear(&listing.sums);
+	if (!err && !listing.has_headings)
+		return error_set(error, -ENODATA,
+				 "%s has no stacks of memleak\n"
+				 "  each begins with \"N bytes in N allocations from stack\"",
+				 reading->name);
+	return err;
+}
+
+static bool is_heading(const char *text)
+{
+	uint64_t number;
+
+	return form_match(text, STACK_HEADING, &number, &number) ||
+	       form_match(text, INTERVAL_HEADING, &number);
+}
+
+static bool recognise(const char *head, size_t size)
+{
+	return lines_contain(head, size, is_heading);
+}
+
+const struct reader bcc_reader = {
+	.name = "bcc",
+	.summary = "the output of memleak, from bcc or libbpf-tools",
+	.recognise = recognise,
+	.read = read_listing,
+};

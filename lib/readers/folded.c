@@ -1,0 +1,367 @@
+/*
+ * Reads folded stacks: "outermost;...;innermost COUNT", where the count is taken for bytes.
+ *
+ * Two things cannot be told from one line. "a;worker 1 5" has two counts only if every line has,
+ * so both readings are kept until a line settles it. "Heap of run 3" is a title, unless other
+ * stacks begin with the frame "Heap of run".
+ */
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "codec/line_match.h"
+#include "codec/lines.h"
+#include "formats/folded.h"
+#include "readers.h"
+#include "stack_builder.h"
+#include "util/array.h"
+
+#define MAX_TOTAL 0x1p63L
+
+enum column {
+	BEFORE,
+	AFTER,
+	COLUMNS
+};
+
+struct entry {
+	const struct stack *stack;
+	enum doubt doubt;
+	long double counts[COLUMNS]; /* whole numbers are exact up to 2^64 */
+	uint64_t first_line, line_count;
+	bool maybe_prose;
+};
+
+/* One reading of the file. */
+struct sheet {
+	struct table by_stack;
+	struct entry **entries; /* in the order of the file */
+	size_t count, capacity;
+	struct table roots; /* the outermost frames of stacks of several */
+	long double total;
+};
+
+struct folded {
+	struct lines lines;
+	struct import import;
+	struct sheet plain, differential;
+	uint64_t one_count_lines, two_count_lines, first_one_count_line;
+};
+
+/* Takes the last word off text[0..*length), if it is a count and something comes before it. */
+static bool take_count(const char *text, size_t *length, long double *count)
+{
+	size_t start = *length;
+	char *end;
+
+	while (start && !form_is_blank(text[start - 1]))
+		start--;
+	if (!start || !form_match(text + start, "%d") ||
+	    strspn(text + start, "0123456789.eE+-") < *length - start)
+		return false;
+	*count = strtold(text + start, &end);
+	if (end != text + *length)
+		return false;
+	while (start && form_is_blank(text[start - 1]))
+		start--;
+	*length = start;
+	return start > 0;
+}
+
+/* In prose a blank follows a semicolon. */
+static bool has_several_frames(const char *text, size_t length)
+{
+	const char *semicolon = memchr(text, ';', length);
+
+	return semicolon && semicolon > text && semicolon[1] && !form_is_blank(semicolon[1]);
+}
+
+/* Comments and messages, even those that end in a number. */
+static bool is_remark(const char *text, size_t length)
+{
+	const char *colon = form_match(text, "%a:");
+
+	if (*text == '#')
+		return true;
+	return !has_several_frames(text, length) &&
+	       (text[length - 1] == ':' || (colon && form_is_blank(*colon)));
+}
+
+/* A single frame of several words that looks like no function. */
+static bool may_be_prose(const char *text, size_t length)
+{
+	return strcspn(text, " \t") < length && !memchr(text, ';', length) &&
+	       !memmem(text, length, "::", 2) && !strchr(")]>", text[length - 1]);
+}
+
+static int push_frame(struct import *import, const char *text, size_t length)
+{
+	struct frame *frame = import_recall(import, text, length);
+	char *name;
+
+	if (frame)
+		return import_push(import, frame);
+	name = strndup(text, length);
+	if (name)
+		frame = import_frame(import, (struct frame_text){ 0 },
+				     (struct line){ .function = name });
+	free(name);
+	return import_remember(import, text, length, frame) ? -ENOMEM : import_push(import, frame);
+}
+
+/* Our own files put roots on a stack for its space, if there are several, and for a doubt. */
+static const char *take_roots(const char *text, enum space_kind *space, enum doubt *doubt)
+{
+	const char *rest;
+
+	*space = SPACE_CUSTOM;
+	for (enum space_kind kind = 0; *text == '[' && kind < SPACE_KINDS; kind++) {
+		rest = form_match(form_match(text + 1, space_traits[kind].name), "];");
+		if (rest) {
+			*space = kind;
+			text = rest;
+			break;
+		}
+	}
+	rest = form_match(text, FOLDED_UNCERTAIN_ROOT ";");
+	*doubt = rest ? DOUBT_LOSS : DOUBT_NONE;
+	return rest ? rest : text;
+}
+
+static int parse_stack(struct import *import, const char *text, const char *end,
+		       const struct stack **stack)
+{
+	while (text < end) {
+		const char *next = memchr(text, ';', (size_t)(end - text));
+		int err;
+
+		if (!next)
+			next = end;
+		err = next > text ? push_frame(import, text, (size_t)(next - text)) : 0;
+		if (err)
+			return err;
+		text = next + 1;
+	}
+	import_reverse(import);
+	*stack = import_stack(import);
+	return *stack ? 0 : -ENOMEM;
+}
+
+static struct entry *sheet_entry(struct sheet *sheet, const struct stack *stack, enum doubt doubt)
+{
+	uint64_t key = (uint64_t)stack->id * DOUBTS + doubt;
+	struct entry *entry = import_record(&sheet->by_stack, key, sizeof(*entry));
+	struct frame *root = stack->frames[stack->depth - 1];
+
+	if (!entry || entry->stack)
+		return entry;
+	if (ARRAY_RESERVE(sheet->entries, sheet->capacity, sheet->count + 1) ||
+	    (stack->depth > 1 && table_put(&sheet->roots, root->id, root)))
+		return NULL;
+	entry->stack = stack;
+	entry->doubt = doubt;
+	sheet->entries[sheet->count++] = entry;
+	return entry;
+}
+
+static void sheet_release(struct sheet *sheet)
+{
+	table_clear(&sheet->by_stack, free);
+	table_clear(&sheet->roots, NULL);
+	free(sheet->entries);
+}
+
+/* Adds the line, of which the first `length` bytes are the stack. */
+static int sheet_add(struct sheet *sheet, struct folded *folded, size_t length, long double before,
+		     long double after)
+{
+	const struct stack *stack;
+	struct entry *entry;
+	enum doubt doubt;
+	const char *frames = take_roots(folded->lines.text, &folded->import.space, &doubt);
+	int err = parse_stack(&folded->import, frames, folded->lines.text + length, &stack);
+
+	if (err)
+		return err;
+	sheet->total += before + after;
+	if (sheet->total >= MAX_TOTAL - 1)
+		return -EOVERFLOW;
+	entry = sheet_entry(sheet, stack, doubt);
+	if (!entry)
+		return -ENOMEM;
+	if (!entry->line_count++) {
+		entry->first_line = folded->lines.number;
+		entry->maybe_prose = may_be_prose(folded->lines.text, length);
+	}
+	entry->counts[BEFORE] += before;
+	entry->counts[AFTER] += after;
+	return 0;
+}
+
+/* A stack whose count cannot be read, such as "1,024" or "12 KB", may be the one that leaks. */
+static void leave_line_out(struct lines *lines)
+{
+	/* The escape sequences of terminals have semicolons too. */
+	bool other = *lines->text == '#' || strchr(lines->text, '\033');
+
+	if (!other && has_several_frames(lines->text, lines->length))
+		lines_damaged(lines);
+	else
+		lines_skip(lines);
+}
+
+static int take_line(struct folded *folded)
+{
+	struct lines *lines = &folded->lines;
+	size_t length = lines->length, shorter;
+	long double before, after;
+	int err = 0;
+
+	if (!take_count(lines->text, &length, &after) || is_remark(lines->text, length)) {
+		leave_line_out(lines);
+		return 0;
+	}
+	shorter = length;
+	if (take_count(lines->text, &shorter, &before)) {
+		folded->two_count_lines += !may_be_prose(lines->text, shorter);
+		if (!folded->one_count_lines)
+			err = sheet_add(&folded->differential, folded, shorter, before, after);
+	} else if (lines->unended && folded->two_count_lines > 1 && !folded->one_count_lines) {
+		lines_damaged(lines);
+		return 0;
+	} else if (may_be_prose(lines->text, length)) {
+		if (!folded->one_count_lines)
+			err = sheet_add(&folded->differential, folded, length, 0, 0);
+	} else if (!folded->one_count_lines++) {
+		folded->first_one_count_line = lines->number;
+	}
+	return err ? err : sheet_add(&folded->plain, folded, length, 0, after);
+}
+
+/* Rounds so that the errors cancel, and the total is the nearest whole number to the true one. */
+static int64_t round_on(long double *sum, long double count)
+{
+	int64_t before = llroundl(*sum);
+
+	*sum += count;
+	return llroundl(*sum) - before;
+}
+
+static bool is_prose(const struct sheet *sheet, const struct entry *entry)
+{
+	return entry->maybe_prose && !table_get(&sheet->roots, entry->stack->frames[0]->id);
+}
+
+static int fill_profile(struct folded *folded, const struct sheet *sheet, struct reading *reading)
+{
+	long double sums[COLUMNS] = { 0 };
+	bool fractions = false;
+
+	for (size_t i = 0; i < sheet->count; i++) {
+		const struct entry *entry = sheet->entries[i];
+		struct row *row;
+
+		if (is_prose(sheet, entry)) {
+			for (uint64_t line = 0; line < entry->line_count; line++)
+				lines_skip_earlier(&folded->lines, entry->first_line,
+						   frame_function(entry->stack->frames[0]));
+			continue;
+		}
+		row = profile_add_row(reading->profile, entry->stack);
+		if (!row)
+			return -ENOMEM;
+		reading->profile->origin.spaces |= 1U << entry->stack->space;
+		row->doubt = entry->doubt;
+		row->before.bytes = round_on(&sums[BEFORE], entry->counts[BEFORE]);
+		row->live.bytes = round_on(&sums[AFTER], entry->counts[AFTER]) - row->before.bytes;
+		fractions |= fmodl(entry->counts[BEFORE], 1) + fmodl(entry->counts[AFTER], 1) > 0;
+	}
+	if (fractions)
+		notes_say(reading->notes,
+			  "%s: fractional counts are shown rounded; they add up to %.15Lg",
+			  reading->name, sums[AFTER] - sums[BEFORE]);
+	return 0;
+}
+
+static int make_profile(struct folded *folded, struct reading *reading)
+{
+	static const struct origin origin = {
+		.tool = "folded",
+		.traits = ORIGIN_SIZES,
+	};
+	bool differential = folded->two_count_lines && !folded->one_count_lines;
+
+	if (!differential && folded->two_count_lines > folded->one_count_lines)
+		notes_say(reading->notes,
+			  "%s: most lines end in two numbers, but line %" PRIu64
+			  " does not, so only the last is taken for a count",
+			  reading->name, folded->first_one_count_line);
+	reading->profile = profile_new(&origin);
+	if (!reading->profile)
+		return -ENOMEM;
+	reading->profile->difference = differential;
+	return fill_profile(folded, differential ? &folded->differential : &folded->plain, reading);
+}
+
+static int read_folded(FILE *in, struct reading *reading, struct error *error)
+{
+	struct folded folded = { .import = { reading->stacks, SPACE_CUSTOM } };
+	int err = 0;
+
+	lines_open(&folded.lines, in);
+	while (!err && lines_next(&folded.lines))
+		err = take_line(&folded);
+	if (!err)
+		err = make_profile(&folded, reading);
+	err = lines_close(&folded.lines, err, reading, error);
+	sheet_release(&folded.plain);
+	sheet_release(&folded.differential);
+	import_release(&folded.import);
+	if (!err && !reading->profile->row_count)
+		return error_set(
+			error, -ENODATA,
+			"%s has no folded stacks\n  a line of them reads: main;parse;malloc 4096",
+			reading->name);
+	return err;
+}
+
+static bool is_stack(const char *text)
+{
+	size_t length = strlen(text);
+	long double count;
+
+	if (!take_count(text, &length, &count) || is_remark(text, length))
+		return false;
+	take_count(text, &length, &count);
+	return !may_be_prose(text, length);
+}
+
+static bool is_deep_stack(const char *text)
+{
+	return has_several_frames(text, strlen(text)) && is_stack(text);
+}
+
+static bool is_no_stack(const char *text)
+{
+	return *text != '#' && !is_stack(text);
+}
+
+/* Many a text has a line like "page 2": stacks of one frame count only if there is nothing else. */
+static bool recognise(const char *head, size_t size)
+{
+	const char *last = memrchr(head, '\n', size);
+	size_t whole = last ? (size_t)(last - head) : size;
+
+	if (memchr(head, '\0', size < KIB ? size : KIB))
+		return false;
+	return lines_contain(head, size, is_deep_stack) ||
+	       (lines_contain(head, size, is_stack) && !lines_contain(head, whole, is_no_stack));
+}
+
+const struct reader folded_reader = {
+	.name = "folded",
+	.summary = "folded stacks, with one count or two",
+	.recognise = recognise,
+	.read = read_folded,
+};

@@ -1,0 +1,444 @@
+/*
+ * Reads the heap dumps in a Perfetto trace.
+ *
+ * A dump may span packets, and its samples come before their stacks, so it takes effect only at
+ * its last packet: one that is cut off changes nothing. Counters are cumulative, and each dump
+ * replaces those that it mentions. Names that are appended to a trace are applied at the end.
+ */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "heapprofd_stacks.h"
+#include "perfetto.h"
+#include "profile_builder.h"
+#include "readers.h"
+#include "util/array.h"
+#include "util/base.h"
+
+#define MAIN_HEAP "libc.malloc"
+
+/* Field numbers. */
+enum {
+	PACKET_PROCESS_TREE = 2,
+	PACKET_SEQUENCE = 10,
+	PACKET_INTERNED_DATA = 12,
+	PACKET_FLAGS = 13,
+	PACKET_PROFILE = 37,
+	PACKET_STATE_CLEARED = 41,
+	PACKET_PREVIOUS_DROPPED = 42,
+	PACKET_MODULE_SYMBOLS = 61,
+};
+enum {
+	FLAG_STATE_CLEARED = 1,
+	FLAG_NEEDS_STATE = 2
+};
+enum {
+	PROFILE_PROCESSES = 5,
+	PROFILE_CONTINUED,
+	PROFILE_INDEX
+};
+enum {
+	HEAP_PID = 1,
+	HEAP_SAMPLES = 2,
+	HEAP_NAME = 11,
+	HEAP_INTERVAL = 12,
+	HEAP_FIRST_INTERVAL = 13,
+};
+enum {
+	SAMPLE_CALLSTACK = 1,
+	SAMPLE_ALLOCATED = 2,
+	SAMPLE_FREED = 3,
+	SAMPLE_ALLOCATIONS = 5,
+	SAMPLE_FREES = 6,
+	SAMPLE_MAX = 8,
+	SAMPLE_MAX_COUNT = 9,
+};
+enum {
+	TREE_PROCESSES = 1
+};
+enum {
+	PROCESS_PID = 1,
+	PROCESS_COMMAND = 3
+};
+
+/* The flags by which heapprofd says that it stopped watching a process. */
+static const struct mishap {
+	uint64_t field;
+	const char *text;
+	bool harmless;
+} mishaps[] = {
+	{ 4, "another session was profiling it\n  end that one, and record again" },
+	{ 6, "the process disconnected, as it does when it exits", true },
+	{ 7, "its buffer overran\n  record with a larger --shmem-size or --interval" },
+	{ 8, "its buffer was corrupted" },
+	{ 10, "heapprofd went over its own limit of memory or CPU" },
+	{ 14, "the profiler inside the process failed" },
+};
+
+struct counter {
+	struct counter_key {
+		uint64_t sequence, pid, callstack;
+		const char *heap; /* interned */
+	} key;
+	const struct stack *stack; /* NULL if the trace does not define it */
+	struct tally live, allocated;
+};
+
+struct sequence {
+	uint64_t id;
+	struct dictionary dictionary;
+	bool lost_state;
+	bool in_dump, has_index;
+	uint64_t index; /* of its last ProfilePacket */
+	struct counter *samples; /* of the dump so far */
+	size_t sample_count, sample_capacity;
+};
+
+struct trace {
+	struct reading *reading;
+	struct import import;
+	struct table sequences, counters, symbols;
+	struct table commands; /* by pid */
+	uint64_t interval;
+	const char *first_heap;
+	bool has_dump, several_heaps, lacks_counts, lost_packets;
+	bool told[ARRAY_SIZE(mishaps)];
+};
+
+static const char *intern_text(struct trace *trace, struct wire bytes, const char *otherwise)
+{
+	if (!wire_size(bytes))
+		return stack_table_string(trace->import.stacks, otherwise, SIZE_MAX);
+	return stack_table_string(trace->import.stacks, (const char *)bytes.at, wire_size(bytes));
+}
+
+static int64_t read_amount(struct wire sample, uint64_t number)
+{
+	uint64_t amount = wire_value(sample, number);
+
+	if (amount <= IMPORT_MAX_SIZE)
+		return (int64_t)amount;
+	*sample.malformed = true;
+	return 0;
+}
+
+static void read_sample(struct trace *trace, struct wire sample, bool has_max_count,
+			struct counter *counter)
+{
+	struct tally *allocated = &counter->allocated;
+
+	counter->key.callstack = wire_value(sample, SAMPLE_CALLSTACK);
+	if (wire_find(sample, SAMPLE_MAX).number) {
+		allocated->bytes = read_amount(sample, SAMPLE_MAX);
+		allocated->objects = read_amount(sample, SAMPLE_MAX_COUNT);
+		counter->live = *allocated;
+		trace->lacks_counts |= !has_max_count;
+		return;
+	}
+	allocated->bytes = read_amount(sample, SAMPLE_ALLOCATED);
+	allocated->objects = read_amount(sample, SAMPLE_ALLOCATIONS);
+	counter->live.bytes = MAX(allocated->bytes - read_amount(sample, SAMPLE_FREED), 0);
+	counter->live.objects = MAX(allocated->objects - read_amount(sample, SAMPLE_FREES), 0);
+}
+
+static void tell_mishaps(struct trace *trace, struct wire heap)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(mishaps); i++) {
+		if (trace->told[i] || !wire_value(heap, mishaps[i].field))
+			continue;
+		trace->told[i] = true;
+		trace->reading->incomplete |= !mishaps[i].harmless;
+		notes_say(trace->reading->notes,
+			  "%s: the profile of pid %" PRIu64 " ended early: %s",
+			  trace->reading->name, wire_value(heap, HEAP_PID), mishaps[i].text);
+	}
+}
+
+static int take_heap(struct trace *trace, struct sequence *sequence, struct wire heap)
+{
+	bool has_max_count = wire_value(heap, HEAP_FIRST_INTERVAL) > 0;
+	uint64_t interval = wire_value(heap, HEAP_INTERVAL);
+	struct counter_key key = {
+		.sequence = sequence->id,
+		.pid = wire_value(heap, HEAP_PID),
+		.heap = intern_text(trace, wire_bytes(heap, HEAP_NAME), MAIN_HEAP),
+	};
+	struct wire sample;
+
+	if (!key.heap)
+		return -ENOMEM;
+	tell_mishaps(trace, heap);
+	trace->interval = MAX(trace->interval, MIN(interval, IMPORT_MAX_SIZE));
+	while (wire_next_bytes(&heap, HEAP_SAMPLES, &sample)) {
+		struct counter *counter = ARRAY_APPEND(sequence->samples, sequence->sample_count,
+						       sequence->sample_capacity);
+
+		if (!counter)
+			return -ENOMEM;
+		*counter = (struct counter){ key };
+		read_sample(trace, sample, has_max_count, counter);
+	}
+	return 0;
+}
+
+static bool same_key(const void *item, const void *key)
+{
+	const struct counter_key *a = item, *b = key;
+
+	return a->sequence == b->sequence && a->pid == b->pid && a->callstack == b->callstack &&
+	       a->heap == b->heap;
+}
+
+static int store_counter(struct trace *trace, const struct counter *sample)
+{
+	const struct counter_key *key = &sample->key;
+	uint64_t hash = hash_mix(hash_mix(key->sequence, key->pid),
+				 hash_mix(key->callstack, (uintptr_t)key->heap));
+	struct counter *counter = table_find(&trace->counters, hash, same_key, key);
+
+	if (!counter) {
+		counter = malloc(sizeof(*counter));
+		if (!counter || table_insert(&trace->counters, hash, counter)) {
+			free(counter);
+			return -ENOMEM;
+		}
+	}
+	*counter = *sample;
+	if (!trace->first_heap)
+		trace->first_heap = key->heap;
+	trace->several_heaps |= key->heap != trace->first_heap;
+	return 0;
+}
+
+static int end_dump(struct trace *trace, struct sequence *sequence)
+{
+	int err = 0;
+
+	for (size_t i = 0; !err && i < sequence->sample_count; i++) {
+		struct counter *sample = &sequence->samples[i];
+
+		err = dictionary_stack(&sequence->dictionary, &trace->import, sample->key.callstack,
+				       &sample->stack);
+		if (!err)
+			err = store_counter(trace, sample);
+	}
+	dictionary_clear_dump(&sequence->dictionary);
+	sequence->sample_count = 0;
+	sequence->in_dump = false;
+	trace->has_dump = true;
+	return err;
+}
+
+static int take_profile(struct trace *trace, struct sequence *sequence, struct wire profile)
+{
+	struct wire_field index = wire_find(profile, PROFILE_INDEX);
+	struct wire heaps = profile, heap;
+	int err = dictionary_add_dump(&sequence->dictionary, profile);
+
+	if (index.number) {
+		trace->lost_packets |=
+			index.value > (sequence->has_index ? sequence->index + 1 : 0);
+		sequence->has_index = true;
+		sequence->index = index.value;
+	}
+	sequence->in_dump = true;
+	while (!err && wire_next_bytes(&heaps, PROFILE_PROCESSES, &heap))
+		err = take_heap(trace, sequence, heap);
+	if (err || wire_value(profile, PROFILE_CONTINUED) || *profile.malformed)
+		return err;
+	return end_dump(trace, sequence);
+}
+
+static int take_process_tree(struct trace *trace, struct wire tree)
+{
+	struct wire process, word;
+
+	while (wire_next_bytes(&tree, TREE_PROCESSES, &process)) {
+		uint64_t pid = wire_value(process, PROCESS_PID);
+		const char *command;
+
+		if (!wire_next_bytes(&process, PROCESS_COMMAND, &word) || !wire_size(word))
+			continue;
+		command = intern_text(trace, word, "");
+		if (!command || table_put(&trace->commands, pid, (void *)command))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static struct sequence *find_sequence(struct trace *trace, uint64_t id)
+{
+	struct sequence *sequence = import_record(&trace->sequences, id, sizeof(*sequence));
+
+	if (sequence)
+		sequence->id = id;
+	return sequence;
+}
+
+static void sequence_free(void *item)
+{
+	struct sequence *sequence = item;
+
+	dictionary_clear_interned(&sequence->dictionary);
+	dictionary_clear_dump(&sequence->dictionary);
+	free(sequence->samples);
+	free(sequence);
+}
+
+static int take_packet(void *context, struct wire packet)
+{
+	struct trace *trace = context;
+	struct sequence *sequence = find_sequence(trace, wire_value(packet, PACKET_SEQUENCE));
+	struct wire profile = wire_bytes(packet, PACKET_PROFILE);
+	uint64_t flags = wire_value(packet, PACKET_FLAGS);
+	int err;
+
+	if (!sequence)
+		return -ENOMEM;
+	if (flags & FLAG_STATE_CLEARED || wire_value(packet, PACKET_STATE_CLEARED)) {
+		dictionary_clear_interned(&sequence->dictionary);
+		sequence->lost_state = false;
+	} else if (wire_value(packet, PACKET_PREVIOUS_DROPPED)) {
+		sequence->lost_state = true;
+	}
+	if (sequence->lost_state && flags & FLAG_NEEDS_STATE) {
+		trace->lost_packets |= profile.at != NULL;
+		return 0;
+	}
+	err = dictionary_add_interned(&sequence->dictionary,
+				      wire_bytes(packet, PACKET_INTERNED_DATA));
+	if (!err && profile.at)
+		err = take_profile(trace, sequence, profile);
+	if (!err)
+		err = take_process_tree(trace, wire_bytes(packet, PACKET_PROCESS_TREE));
+	if (!err)
+		err = module_symbols_add(&trace->symbols, &trace->import,
+					 wire_bytes(packet, PACKET_MODULE_SYMBOLS));
+	return err;
+}
+
+static int push_label(struct import *import, const char *kind, const char *name)
+{
+	char label[128];
+
+	snprintf(label, sizeof(label), "[%s %.100s]", kind, name);
+	return import_push(import, stack_table_label(import->stacks, label));
+}
+
+static int add_counter(struct trace *trace, struct sums *sums, struct counter counter)
+{
+	struct import *import = &trace->import;
+	const char *command = table_get(&trace->commands, counter.key.pid);
+	char pid[32];
+	int err;
+
+	if (!command) {
+		snprintf(pid, sizeof(pid), "pid:%" PRIu64, counter.key.pid);
+		command = stack_table_string(import->stacks, pid, SIZE_MAX);
+	}
+	if (!command)
+		return -ENOMEM;
+	if (trace->lacks_counts)
+		counter.live.objects = counter.allocated.objects = 0;
+	import->depth = 0;
+	err = counter.stack ? module_symbols_push(&trace->symbols, import, counter.stack) :
+			      push_label(import, "stack", "missing from the trace");
+	/* One heap may lie inside another, so their stacks are kept apart. */
+	if (!err && trace->several_heaps)
+		err = push_label(import, "heap", counter.key.heap);
+	if (err)
+		return err;
+	return sums_add(sums, import_stack(import), command, counter.live, counter.allocated);
+}
+
+static void tell_gaps(struct trace *trace)
+{
+	struct reading *reading = trace->reading;
+	const struct sequence *sequence;
+	const struct counter *counter;
+	bool unfinished = false, undefined = false;
+
+	TABLE_FOREACH(sequence, &trace->sequences)
+		unfinished |= sequence->in_dump;
+	TABLE_FOREACH(counter, &trace->counters)
+		undefined |= !counter->stack;
+	if (unfinished)
+		notes_say(reading->notes, "%s ends in the middle of a dump, which is left out",
+			  reading->name);
+	if (trace->lost_packets || undefined)
+		notes_say(reading->notes,
+			  "%s has lost packets, so stacks are missing or out of date\n"
+			  "  record with a larger trace buffer",
+			  reading->name);
+	reading->incomplete |= unfinished || undefined || trace->lost_packets;
+}
+
+static int make_profile(struct trace *trace)
+{
+	const struct origin origin = {
+		.tool = "heapprofd",
+		.traits = ORIGIN_SIZES | ORIGIN_COMMS | (trace->lacks_counts ? 0 : ORIGIN_COUNTS),
+		.spaces = 1 << SPACE_HEAP,
+		.sample_interval = trace->interval > 1 ? trace->interval : 0,
+	};
+	const struct counter *counter;
+	struct sums sums = { 0 };
+	int err = 0;
+
+	TABLE_FOREACH(counter, &trace->counters) {
+		if (!err)
+			err = add_counter(trace, &sums, *counter);
+	}
+	if (!err)
+		trace->reading->profile = sums_profile(&sums, &origin);
+	if (sums.sum.objects && trace->interval != 1)
+		notes_say(
+			trace->reading->notes,
+			"%s: heapprofd samples, so bytes are estimates and objects count only samples",
+			trace->reading->name);
+	sums_clear(&sums);
+	return err ? err : trace->reading->profile ? 0 : -ENOMEM;
+}
+
+static int explain(int err, const char *name, struct error *error)
+{
+	if (err == -E2BIG)
+		return error_set(error, err, "%s has a stack deeper than the limit of %d frames",
+				 name, STACK_MAX_DEPTH);
+	if (err == -EOVERFLOW)
+		return error_set(error, err, "%s has a total beyond the limit of 2^63", name);
+	if (err == -ENODATA)
+		return error_set(
+			error, err,
+			"%s has no whole heap dump\n"
+			"  record with the data source android.heapprofd, and let it finish",
+			name);
+	return err;
+}
+
+static int read_trace(FILE *in, struct reading *reading, struct error *error)
+{
+	struct trace trace = { reading, { reading->stacks, SPACE_HEAP } };
+	int err = perfetto_visit(in, reading, take_packet, &trace);
+
+	if (!err && !trace.has_dump)
+		err = -ENODATA;
+	if (!err) {
+		tell_gaps(&trace);
+		err = make_profile(&trace);
+	}
+	import_release(&trace.import);
+	table_clear(&trace.sequences, sequence_free);
+	table_clear(&trace.counters, free);
+	table_clear(&trace.symbols, NULL);
+	table_clear(&trace.commands, NULL);
+	return explain(err, reading->name, error);
+}
+
+const struct reader heapprofd_reader = {
+	.name = "heapprofd",
+	.summary = "a Perfetto trace with heap dumps",
+	.recognise = perfetto_recognise,
+	.read = read_trace,
+};

@@ -1,0 +1,43 @@
+/* The strings, mappings, frames and call stacks that a heapprofd trace refers to by id. */
+#pragma once
+
+#include "codec/protobuf.h"
+#include "stack_builder.h"
+
+enum id_space {
+	IDS_FUNCTIONS,
+	IDS_BUILD_IDS,
+	IDS_PATHS,
+	IDS_SOURCES,
+	IDS_MAPPINGS,
+	IDS_FRAMES,
+	IDS_CALLSTACKS,
+	ID_SPACES
+};
+
+/* Definitions by id. A zeroed one is empty. */
+struct id_tables {
+	struct table spaces[ID_SPACES];
+};
+
+/* What the ids of one sequence of packets mean. */
+struct dictionary {
+	struct id_tables interned;
+	struct id_tables of_dump; /* the old layout: these come first, and end with their dump */
+	uint64_t edition; /* counts its changes */
+};
+
+int dictionary_add_interned(struct dictionary *dictionary, struct wire interned_data);
+int dictionary_add_dump(struct dictionary *dictionary, struct wire profile_packet);
+void dictionary_clear_interned(struct dictionary *dictionary);
+void dictionary_clear_dump(struct dictionary *dictionary);
+
+/* Sets *stack to NULL if the id, or that of one of its frames, was never defined. */
+int dictionary_stack(struct dictionary *dictionary, struct import *import, uint64_t id,
+		     const struct stack **stack);
+
+/* Names that a symboliser has appended to the trace, as a table of frames. */
+int module_symbols_add(struct table *symbols, struct import *import, struct wire module_symbols);
+/* Pushes the frames of a stack, each under its appended name if it has one. */
+int module_symbols_push(const struct table *symbols, struct import *import,
+			const struct stack *stack);

@@ -1,0 +1,203 @@
+/*
+ * Reads /sys/kernel/debug/kmemleak. The kernel has scanned for pointers to these objects and
+ * found none, so each is unreachable. It lists an object at every reading of the file: where
+ * several readings were saved together, each object counts once.
+ */
+#include <string.h>
+
+#include "backtrace.h"
+#include "codec/line_match.h"
+#include "codec/lines.h"
+#include "profile_builder.h"
+#include "readers.h"
+
+#define HEADING "unreferenced object"
+
+enum section {
+	OUTSIDE,
+	DETAILS,
+	HEX_DUMP,
+	BACKTRACE
+};
+
+struct orphan {
+	uint64_t address, size; /* the address is 0 where the kernel hides it */
+	uint64_t jiffies;
+	const char *comm;
+};
+
+struct report {
+	struct lines lines;
+	struct import import;
+	struct sums sums;
+	struct table seen; /* a set of orphans, by their hashes */
+	enum section section;
+	struct orphan orphan;
+	bool has_objects;
+};
+
+static bool parse_heading(const char *text, struct orphan *orphan)
+{
+	const char *rest = form_match(strstr(text, HEADING), HEADING " ");
+	const char *percpu = form_match(rest, "(percpu) ");
+
+	*orphan = (struct orphan){ 0 };
+	if (percpu)
+		rest = percpu;
+	if (!form_match(rest, "0x%x ", &orphan->address))
+		orphan->address = 0;
+	return form_match(rest ? strstr(rest, "(size") : NULL, "(size %u):$", &orphan->size) &&
+	       orphan->size <= IMPORT_MAX_SIZE;
+}
+
+static int end_object(struct report *report)
+{
+	const struct orphan *orphan = &report->orphan;
+	struct tally tally = { (int64_t)orphan->size, 1 };
+	const struct stack *stack;
+	uint64_t identity;
+
+	if (report->section == OUTSIDE)
+		return 0;
+	report->section = OUTSIDE;
+	stack = import_stack(&report->import);
+	identity = hash_mix(hash_mix(orphan->address, orphan->jiffies), orphan->size);
+	if (orphan->address && table_get(&report->seen, identity))
+		return 0;
+	if (table_put(&report->seen, identity, report))
+		return -ENOMEM;
+	return sums_add(&report->sums, stack, orphan->comm, tally, (struct tally){ 0 });
+}
+
+/* The name may hold quotes of its own. */
+static int take_comm(struct report *report, const char *name)
+{
+	const char *end = strrchr(name, '"');
+
+	if (!form_match(end, "\", pid %d, jiffies %u", &report->orphan.jiffies))
+		return -EINVAL;
+	report->orphan.comm = stack_table_string(report->import.stacks, name, (size_t)(end - name));
+	return report->orphan.comm ? 0 : -ENOMEM;
+}
+
+static bool is_hex_row(const char *text)
+{
+	uint64_t byte;
+
+	return form_match(text, "%x", &byte) == text + 2 && form_is_blank(text[2]);
+}
+
+/* Fails with -EINVAL for a line that is no part of the object. */
+static int take_detail(struct report *report, const char *text)
+{
+	const char *comm = form_match(text, "comm \"");
+
+	if (report->section == BACKTRACE)
+		return backtrace_push(&report->import, BACKTRACE_KERNEL, text,
+				      report->lines.length);
+	if (comm)
+		return take_comm(report, comm);
+	if (form_match(text, "hex dump ("))
+		report->section = HEX_DUMP;
+	else if (form_match(text, "backtrace:$") || form_match(text, "backtrace (crc %w$"))
+		report->section = BACKTRACE;
+	else if (report->section != HEX_DUMP || !is_hex_row(text))
+		return -EINVAL;
+	return 0;
+}
+
+/* Whether the kernel's log goes on with frames that are not the object's. */
+static bool begins_other_trace(const char *text)
+{
+	return !strcasecmp(text, "Call Trace:") || form_match(text, "RIP:");
+}
+
+static int take_line(struct report *report)
+{
+	const char *text = report->lines.text;
+	struct orphan orphan;
+	int err = -EINVAL;
+
+	if (parse_heading(text, &orphan)) {
+		err = end_object(report);
+		report->orphan = orphan;
+		report->section = DETAILS;
+		report->has_objects = true;
+		return err;
+	}
+	if (form_match(text, HEADING " 0x") || form_match(text, HEADING " (percpu)")) {
+		lines_damaged(&report->lines);
+		return end_object(report);
+	}
+	/* syzbot puts this above each object. */
+	if (form_match(text, "BUG: memory leak$"))
+		return 0;
+	if (report->section != OUTSIDE)
+		err = take_detail(report, text);
+	if (err != -EINVAL)
+		return err;
+	lines_skip(&report->lines);
+	return begins_other_trace(text) ? end_object(report) : 0;
+}
+
+static int make_profile(const struct report *report, struct reading *reading)
+{
+	static const struct origin origin = {
+		.tool = "linux-kmemleak",
+		.traits = ORIGIN_SIZES | ORIGIN_COUNTS | ORIGIN_COMMS | ORIGIN_SCANS |
+			  ORIGIN_VERDICTS,
+		.spaces = 1 << SPACE_CUSTOM,
+	};
+
+	reading->profile = sums_profile(&report->sums, &origin);
+	if (!reading->profile)
+		return -ENOMEM;
+	for (size_t i = 0; i < reading->profile->row_count; i++)
+		reading->profile->rows[i].verdicts = VERDICT_UNREACHABLE;
+	return 0;
+}
+
+static int read_report(FILE *in, struct reading *reading, struct error *error)
+{
+	struct report report = { .import = { reading->stacks, SPACE_CUSTOM } };
+	int err = 0;
+
+	lines_open(&report.lines, in);
+	while (!err && lines_next(&report.lines))
+		err = take_line(&report);
+	if (report.section != OUTSIDE && !report.import.depth)
+		lines_cut_short(&report.lines);
+	if (!err)
+		err = end_object(&report);
+	if (!err)
+		err = make_profile(&report, reading);
+	err = lines_close(&report.lines, err, reading, error);
+	import_release(&report.import);
+	sums_clear(&report.sums);
+	table_clear(&report.seen, NULL);
+	if (!err && !report.has_objects)
+		return error_set(error, -ENODATA,
+				 "%s has no objects of kmemleak\n"
+				 "  each begins with \"" HEADING " 0xADDRESS (size N):\"",
+				 reading->name);
+	return err;
+}
+
+static bool is_heading(const char *text)
+{
+	struct orphan orphan;
+
+	return parse_heading(text, &orphan);
+}
+
+static bool recognise(const char *head, size_t size)
+{
+	return lines_contain(head, size, is_heading);
+}
+
+const struct reader kmemleak_reader = {
+	.name = "kmemleak",
+	.summary = "a report of the kernel's /sys/kernel/debug/kmemleak",
+	.recognise = recognise,
+	.read = read_report,
+};

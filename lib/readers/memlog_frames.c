@@ -1,0 +1,215 @@
+/*
+ * Parses "FILE (SYMBOL+0xOFFSET) [0xPC (0xRELATIVE)]".
+ *
+ * memlog knows only exported symbols, and without one it gives no relative address. Such a frame
+ * is placed by the other frames of its file, which tell where that was loaded. They also tell
+ * whether the file at that path today is the one that ran: a log has no build ids.
+ */
+#include "memlog_frames.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "codec/line_match.h"
+#include "symbols/mappings.h"
+
+#define FRAME_END ")]"
+
+struct file {
+	const char *path; /* as the log has it */
+	struct module *module; /* NULL if it is not here, or is another build */
+	uint64_t base; /* where it was loaded, or 0 */
+};
+
+struct spelled {
+	struct file *file; /* NULL for "?" */
+	const char *symbol; /* NULL for "?" */
+	uint64_t displacement, address, relative;
+};
+
+/* A relative path starts from where the program ran, and that is where memlog puts the log. */
+static struct module *find_module(const struct reading *reading, const char *path)
+{
+	const char *slash = strrchr(reading->name, '/');
+	struct module *module = NULL;
+	char beside[PATH_MAX];
+
+	if (!reading->binaries)
+		return NULL;
+	if (slash && *path != '/' &&
+	    snprintf(beside, sizeof(beside), "%.*s/%s", (int)(slash - reading->name), reading->name,
+		     path) < PATH_MAX)
+		module = binaries_module(reading->binaries, beside, NULL);
+	return module ? module : binaries_module(reading->binaries, path, NULL);
+}
+
+static struct file *find_file(struct memlog_frames *frames, const char *text, size_t length)
+{
+	const char *path = stack_table_string(frames->reading->stacks, text, length);
+	struct file *file =
+		path ? import_record(&frames->files, (uintptr_t)path, sizeof(*file)) : NULL;
+
+	if (!file || file->path)
+		return file;
+	file->path = path;
+	file->module = find_module(frames->reading, path);
+	return file;
+}
+
+static bool is_unknown(const char *text, const char *end)
+{
+	return end == text || (end == text + 1 && *text == '?');
+}
+
+/* From the right, because the path may hold anything. */
+static int parse(struct memlog_frames *frames, const char *text, const char *end,
+		 struct spelled *frame)
+{
+	const char *bracket = memrchr(text, '[', (size_t)(end - text));
+	const char *plus = bracket ? memrchr(text, '+', (size_t)(bracket - text)) : NULL;
+	const char *open = plus ? memrchr(text, '(', (size_t)(plus - text)) : NULL;
+
+	*frame = (struct spelled){ 0 };
+	if (!open || form_match(plus, "+%p) [%p (%p)]", &frame->displacement, &frame->address,
+				&frame->relative) != end)
+		return -EINVAL;
+	if (!is_unknown(open + 1, plus)) {
+		frame->symbol = stack_table_string(frames->reading->stacks, open + 1,
+						   (size_t)(plus - open - 1));
+		if (!frame->symbol)
+			return -ENOMEM;
+	}
+	while (open > text && form_is_blank(open[-1]))
+		open--;
+	if (is_unknown(text, open))
+		return 0;
+	frame->file = find_file(frames, text, (size_t)(open - text));
+	return frame->file ? 0 : -ENOMEM;
+}
+
+/* The end of the frame that `text` begins with, or NULL. */
+static const char *frame_end(const char *text)
+{
+	const char *end = strstr(text, FRAME_END);
+
+	return end ? end + strlen(FRAME_END) : NULL;
+}
+
+/* Names a frame after the file on this machine. Its line_count is 0 if that does not help. */
+static struct frame look_up(const struct spelled *spelled)
+{
+	struct module *module = spelled->file->module;
+	struct frame frame = { .module = module, .offset = spelled->address - spelled->file->base };
+
+	if (!module || !module->name_frame)
+		return frame;
+	module->name_frame(module, &frame);
+	/* A program that is not position-independent is linked for the address where it runs. */
+	if (!frame.line_count && spelled->file->base) {
+		frame.offset = spelled->address;
+		module->name_frame(module, &frame);
+	}
+	return frame;
+}
+
+/* Learns from a frame that has a symbol. */
+static void survey_frame(const struct reading *reading, const struct spelled *spelled)
+{
+	struct file *file = spelled->file;
+	struct frame frame;
+
+	if (!file || !spelled->symbol || !spelled->relative)
+		return;
+	file->base = spelled->address - spelled->relative;
+	frame = look_up(spelled);
+	/* After a call that ends its function, memlog names the function that follows. */
+	if (!file->module || !spelled->displacement ||
+	    (frame.line_count && frame.displacement == spelled->displacement))
+		return;
+	notes_say(reading->notes,
+		  "%s is not the build that wrote %s, so its frames keep the names in the log",
+		  file->module->path, reading->name);
+	file->module = NULL;
+}
+
+static int survey_record(struct memlog_frames *frames, const char *text)
+{
+	for (const char *end; (end = frame_end(text)); text = form_match(end, " ")) {
+		struct spelled spelled;
+		int err = parse(frames, text, end, &spelled);
+
+		if (err)
+			return err;
+		survey_frame(frames->reading, &spelled);
+	}
+	return 0;
+}
+
+static struct frame *intern(struct memlog_frames *frames, const struct spelled *spelled)
+{
+	const struct file *file = spelled->file;
+	struct frame named = look_up(spelled);
+	struct frame_text text = {
+		.module = file->path,
+		.address = spelled->address,
+		.offset = file->base ? spelled->address - file->base : 0,
+		.displacement = spelled->symbol ? spelled->displacement : 0,
+	};
+
+	if (!named.line_count)
+		return import_frame(&frames->import, text,
+				    (struct line){ .function = spelled->symbol });
+	text.build_id = file->module->build_id;
+	text.offset = named.offset;
+	text.displacement = named.displacement;
+	text.lines = named.lines;
+	text.line_count = named.line_count;
+	return stack_table_import(frames->reading->stacks, &text);
+}
+
+static int push_new_frame(struct memlog_frames *frames, const char *text, const char *end,
+			  bool *surveyed)
+{
+	struct spelled spelled;
+	struct frame *frame;
+	int err = parse(frames, text, end, &spelled);
+
+	/* memlog's own views leave out the frames of no file. */
+	if (err || !spelled.file)
+		return err;
+	if (!*surveyed)
+		err = survey_record(frames, text);
+	*surveyed = true;
+	if (err)
+		return err;
+	frame = intern(frames, &spelled);
+	err = import_remember(&frames->import, text, (size_t)(end - text), frame);
+	return err ? err : import_push(&frames->import, frame);
+}
+
+int memlog_frames_stack(struct memlog_frames *frames, const char *text, const struct stack **stack)
+{
+	struct import *import = &frames->import;
+	bool surveyed = false;
+
+	import->depth = 0;
+	for (const char *end; (end = frame_end(text)); text = form_match(end, " ")) {
+		struct frame *frame = import_recall(import, text, (size_t)(end - text));
+		int err = frame ? import_push(import, frame) :
+				  push_new_frame(frames, text, end, &surveyed);
+
+		if (err)
+			return err;
+	}
+	if (*text)
+		return -EINVAL;
+	*stack = import_stack(import);
+	return *stack ? 0 : -ENOMEM;
+}
+
+void memlog_frames_release(struct memlog_frames *frames)
+{
+	import_release(&frames->import);
+	table_clear(&frames->files, free);
+}

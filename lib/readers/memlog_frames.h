@@ -1,0 +1,16 @@
+/* The frames of a memlog record, with better names from the programs where those are at hand. */
+#pragma once
+
+#include "reader.h"
+#include "stack_builder.h"
+
+/* Start with { reading, import }. */
+struct memlog_frames {
+	const struct reading *reading;
+	struct import import;
+	struct table files;
+};
+
+/* The stack of what follows a record's numbers. Fails with -EINVAL if that is no list of frames. */
+int memlog_frames_stack(struct memlog_frames *frames, const char *text, const struct stack **stack);
+void memlog_frames_release(struct memlog_frames *frames);

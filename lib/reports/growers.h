@@ -1,6 +1,0 @@
-/* The few lines that -i prints: what is live, and which stacks grow fastest. */
-#pragma once
-
-#include "reports/report.h"
-
-report_fn report_growers;

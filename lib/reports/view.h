@@ -1,0 +1,40 @@
+/*
+ * The views of a finished profile. Each is a function of its arguments, with a deterministic
+ * order. Each yields 0 or -ENOMEM, and leaves write errors in the stream.
+ */
+#pragma once
+
+#include <stdio.h>
+
+#include "analysis/group.h"
+
+enum style {
+	STYLE_LEAK,
+	STYLE_SIZE_COUNT,
+};
+
+/* How to show a profile. A zeroed view is the plain report. */
+struct view {
+	enum grouping by;
+	enum style style;
+	uint64_t top; /* entries in each list of the text; 0 for its default */
+	uint64_t copies; /* of the workload, to divide by; or 0 */
+	struct option_list allocators; /* patterns beyond the built-in ones */
+	bool comms;
+	bool list_objects;
+	bool colour; /* the text goes to a terminal that takes it */
+};
+
+typedef int report_fn(const struct profile *profile, const struct view *view, FILE *out);
+
+report_fn report_text;
+report_fn report_folded;
+report_fn report_flame_graph;
+report_fn report_call_graph; /* in Graphviz's DOT */
+report_fn report_pprof;
+report_fn report_html;
+report_fn report_csv;
+
+/* The part of the text that --by owner, library or comm prints for one space. */
+int report_groups(const struct profile *profile, const struct space_total *space,
+		  const struct view *view, FILE *out);

@@ -1,0 +1,388 @@
+/*
+ * Copies a stopped process. All of this is inside the pause, but for copy_reserve().
+ *
+ * A pointer can only be in a page that the process has written to, whatever its protection is by
+ * now. Nothing else is read, so no page is faulted in but from swap, and no device is touched.
+ */
+#include "process_memory.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "preload_abi.h"
+#include "util/array.h"
+#include "util/base.h"
+#include "util/proc.h"
+#include "util/slurp.h"
+#include "util/str.h"
+#include "util/units.h"
+
+#define PAGE_PRESENT (UINT64_C(1) << 63)
+#define PAGE_SWAPPED (UINT64_C(1) << 62)
+#define PAGE_OF_FILE (UINT64_C(1) << 61)
+#define PAGE_GUARD (UINT64_C(1) << 58)
+#define PAGEMAP_BATCH 4096
+/* Looking through this much address space takes about a second. */
+#define WIDEST_SPAN (1024 * GIB)
+/* One system call moves less than 2 GB. */
+#define LONGEST_READ GIB
+/* For the words and the contexts that start in the last bytes. */
+#define BUFFER_TAIL CONTEXT_SIZE
+
+static const struct {
+	const char *pattern;
+	enum region_trait trait;
+} known_paths[] = {
+	{ "\\[heap]", REGION_BREAK },
+	{ "\\[stack]", REGION_STACK },
+	{ "*/libc[.-][s2]*", REGION_LIBC },
+	{ "*/libjemalloc*", REGION_JEMALLOC },
+	{ "/memfd:" WIRE_MEMORY_NAME "*", REGION_RINGS },
+};
+
+static int add_region(struct copy *copy, const char *line)
+{
+	struct region region = { 0 }, *last;
+	char access[5];
+	int length = 0;
+
+	if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %*x %*x:%*x %*u %n", &region.start,
+		   &region.end, access, &length) != 3)
+		return -EPROTO;
+	region.traits = (access[0] == 'r' ? REGION_READABLE : 0) |
+			(access[3] == 's' ? REGION_SHARED : 0) |
+			(text_starts_with(access, "---") ? REGION_GUARD : 0);
+	for (size_t i = 0; line[length] && i < ARRAY_SIZE(known_paths); i++)
+		region.traits |= fnmatch(known_paths[i].pattern, line + length, 0) ?
+					 0 :
+					 known_paths[i].trait;
+	last = ARRAY_APPEND(copy->regions, copy->region_count, copy->region_capacity);
+	if (!last)
+		return -ENOMEM;
+	*last = region;
+	return 0;
+}
+
+/* The flags are the last line about a region. */
+static void describe_region(struct copy *copy, struct region *region, const char *line)
+{
+	bool shared = region->traits & REGION_SHARED;
+
+	if (text_starts_with(line, shared ? "Rss:" : "Anonymous:") ||
+	    text_starts_with(line, "Swap:") || text_starts_with(line, "Private_Hugetlb:") ||
+	    text_starts_with(line, "Shared_Hugetlb:"))
+		region->written += strtoull(strchr(line, ':') + 1, NULL, 10) * KIB;
+	if (!text_starts_with(line, "VmFlags:"))
+		return;
+	if (strstr(line, " nr"))
+		region->traits |= REGION_UNRESERVED;
+	if (region->traits & REGION_RINGS || strstr(line, " io") || strstr(line, " pf") ||
+	    (shared && !strstr(line, " mw")))
+		region->written = 0;
+	copy->written += region->written;
+}
+
+int copy_survey(struct copy *copy, pid_t tid)
+{
+	char *text = slurp(AT_FDCWD, NULL, "/proc/%d/smaps", tid), *rest = text, *line;
+	int err = 0;
+
+	if (!text)
+		return errno == ENOENT ? -ESRCH : error_from_errno();
+	copy->region_count = copy->written = 0;
+	while (!err && (line = strsep(&rest, "\n")) && *line) {
+		if (*line < 'A' || *line > 'Z')
+			err = add_region(copy, line);
+		else if (copy->region_count)
+			describe_region(copy, &copy->regions[copy->region_count - 1], line);
+	}
+	free(text);
+	return err || copy->region_count ? err : -ESRCH;
+}
+
+static void drop_buffer(struct copy *copy)
+{
+	if (copy->buffer)
+		munmap(copy->buffer, copy->buffer_size + BUFFER_TAIL);
+	copy->buffer = NULL;
+	copy->buffer_size = 0;
+}
+
+int copy_reserve(struct copy *copy, size_t size)
+{
+	size_t page = (size_t)getpagesize();
+	void *buffer;
+
+	drop_buffer(copy);
+	buffer = mmap(NULL, size + BUFFER_TAIL, PROT_READ | PROT_WRITE,
+		      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	if (buffer == MAP_FAILED)
+		return -ENOMEM;
+	copy->buffer = buffer;
+	copy->buffer_size = size;
+	madvise(buffer, size, MADV_HUGEPAGE);
+	/* It holds another program's secrets. */
+	madvise(buffer, size, MADV_DONTDUMP);
+	madvise(buffer, size, MADV_DONTFORK);
+	for (size_t offset = 0; offset < MIN(size, copy->written); offset += page)
+		((volatile unsigned char *)buffer)[offset] = 0;
+	return 0;
+}
+
+static size_t run_size(const struct page_run *run)
+{
+	return run->end - run->start;
+}
+
+static int add_page(struct copy *copy, uint64_t address, size_t page, bool forced)
+{
+	struct page_run *run = copy->run_count ? &copy->runs[copy->run_count - 1] : NULL;
+	size_t offset = run ? run->offset + run_size(run) : 0;
+
+	if (offset + page > copy->buffer_size)
+		return -ENOBUFS;
+	if (run && run->end == address && run->forced == forced && run_size(run) < LONGEST_READ) {
+		run->end += page;
+		return 0;
+	}
+	run = ARRAY_APPEND(copy->runs, copy->run_count, copy->run_capacity);
+	if (!run)
+		return -ENOMEM;
+	*run = (struct page_run){ address, address + page, offset, forced };
+	return 0;
+}
+
+static bool is_written(const struct region *region, uint64_t entry)
+{
+	return entry & (PAGE_PRESENT | PAGE_SWAPPED) && !(entry & PAGE_GUARD) &&
+	       (region->traits & REGION_SHARED || !(entry & PAGE_OF_FILE));
+}
+
+static int find_pages(struct copy *copy, int pagemap, const struct region *region)
+{
+	size_t page = (size_t)getpagesize();
+	uint64_t entries[PAGEMAP_BATCH];
+	int err = 0;
+
+	for (uint64_t address = region->start; !err && address < region->end;) {
+		size_t count = MIN(PAGEMAP_BATCH, (region->end - address) / page);
+
+		if (pread(pagemap, entries, count * sizeof(*entries),
+			  (off_t)(address / page * sizeof(*entries))) !=
+		    (ssize_t)(count * sizeof(*entries)))
+			return -ESRCH;
+		for (size_t i = 0; !err && i < count; i++, address += page) {
+			if (is_written(region, entries[i]))
+				err = add_page(copy, address, page,
+					       !(region->traits & REGION_READABLE));
+		}
+	}
+	return err;
+}
+
+static int open_proc(pid_t tid, const char *name)
+{
+	char path[64];
+	int fd;
+
+	snprintf(path, sizeof(path), "/proc/%d/%s", tid, name);
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	return fd < 0 ? error_from_errno() : fd;
+}
+
+static int find_runs(struct copy *copy, pid_t tid)
+{
+	uint64_t span = 0;
+	int pagemap, err = 0;
+
+	for (size_t i = 0; i < copy->region_count; i++)
+		span += copy->regions[i].written ? copy->regions[i].end - copy->regions[i].start :
+						   0;
+	if (span > WIDEST_SPAN)
+		return -E2BIG;
+	pagemap = open_proc(tid, "pagemap");
+	if (pagemap < 0)
+		return pagemap;
+	copy->run_count = copy->last_run = 0;
+	for (size_t i = 0; !err && i < copy->region_count; i++) {
+		if (copy->regions[i].written)
+			err = find_pages(copy, pagemap, &copy->regions[i]);
+	}
+	close(pagemap);
+	return err;
+}
+
+/* /proc/PID/mem is slower, but reads past protections. A page that is missed could hide a pointer.
+ */
+static int force_run(struct copy *copy, pid_t tid, const struct page_run *run)
+{
+	int fd = open_proc(tid, "mem");
+	ssize_t got;
+
+	if (fd < 0)
+		return fd;
+	got = pread(fd, copy->buffer + run->offset, run_size(run), (off_t)run->start);
+	close(fd);
+	return got == (ssize_t)run_size(run) ? 0 : got ? -EFAULT : -ESRCH;
+}
+
+/* Reads runs from `first` on in one call, and yields how many it got whole. */
+static size_t read_runs(struct copy *copy, pid_t tid, size_t first)
+{
+	const struct page_run *runs = &copy->runs[first];
+	struct iovec from[IOV_MAX], to = { copy->buffer + runs->offset };
+	size_t count = 0, whole = 0;
+	ssize_t got;
+
+	for (; count < MIN(IOV_MAX, copy->run_count - first) && !runs[count].forced &&
+	       to.iov_len + run_size(&runs[count]) <= LONGEST_READ;
+	     count++) {
+		from[count] = (struct iovec){ (void *)runs[count].start, run_size(&runs[count]) };
+		to.iov_len += from[count].iov_len;
+	}
+	got = count ? process_vm_readv(tid, &to, 1, from, count, 0) : 0;
+	for (; whole < count && got >= (ssize_t)from[whole].iov_len; whole++)
+		got -= (ssize_t)from[whole].iov_len;
+	return whole;
+}
+
+int copy_add_word(struct copy *copy, uint64_t word)
+{
+	uint64_t *last = ARRAY_APPEND(copy->words, copy->word_count, copy->word_capacity);
+
+	if (!last)
+		return -ENOMEM;
+	*last = word;
+	return 0;
+}
+
+/* Adds the number after each `label` in a file of /proc, and frees the text. */
+static int add_labelled_words(struct copy *copy, char *text, const char *label)
+{
+	char *rest = text, *line;
+	int err = 0;
+
+	while (!err && (line = strsep(&rest, "\n"))) {
+		const char *field = strstr(line, label);
+		uint64_t word;
+
+		if (field && sscanf(field + strlen(label), "%" SCNx64, &word) == 1)
+			err = copy_add_word(copy, word);
+	}
+	free(text);
+	return err;
+}
+
+static int add_epoll_data(struct copy *copy, pid_t tid)
+{
+	static const char epoll[] = "anon_inode:[eventpoll]";
+	int fd = open_proc(tid, "fd"), err = 0;
+	DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+	const struct dirent *entry;
+
+	if (!folder)
+		return fd < 0 ? fd : (close(fd), -ENOMEM);
+	while (!err && (entry = readdir(folder))) {
+		char target[sizeof(epoll)] = "", *text;
+
+		if (readlinkat(fd, entry->d_name, target, sizeof(target) - 1) < 0 ||
+		    strcmp(target, epoll) != 0)
+			continue;
+		text = slurp(AT_FDCWD, NULL, "/proc/%d/fdinfo/%s", tid, entry->d_name);
+		err = text ? add_labelled_words(copy, text, " data:") : error_from_errno();
+	}
+	closedir(folder);
+	return err;
+}
+
+int copy_take(struct copy *copy, pid_t tid)
+{
+	int err = find_runs(copy, tid);
+
+	for (size_t i = 0; !err && i < copy->run_count;) {
+		size_t count = read_runs(copy, tid, i);
+
+		if (!count)
+			err = force_run(copy, tid, &copy->runs[i]);
+		i += MAX(count, 1);
+	}
+	if (!err)
+		err = add_epoll_data(copy, tid);
+	/* A timer's value is in "signal: 14/00005581c0de0000". Not every kernel has the file. */
+	if (!err)
+		err = add_labelled_words(copy, slurp(AT_FDCWD, NULL, "/proc/%d/timers", tid), "/");
+	/* A process that is killed meanwhile shows empty files, and no error. */
+	return err || !thread_is_ending(tid) ? err : -ESRCH;
+}
+
+void copy_restart(struct copy *copy)
+{
+	copy->thread_count = copy->word_count = 0;
+}
+
+void copy_release(struct copy *copy)
+{
+	drop_buffer(copy);
+	free(copy->regions);
+	free(copy->runs);
+	free(copy->threads);
+	free(copy->words);
+	*copy = (struct copy){ 0 };
+}
+
+static size_t run_ending_after(const struct copy *copy, uint64_t address)
+{
+	size_t low = 0, high = copy->run_count;
+
+	if (copy->last_run < high && copy->runs[copy->last_run].start <= address &&
+	    address < copy->runs[copy->last_run].end)
+		return copy->last_run;
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (copy->runs[middle].end > address)
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	return low;
+}
+
+static bool find_stretch(void *context, uint64_t address, struct stretch *stretch)
+{
+	struct copy *copy = context;
+	const struct page_run *run;
+
+	copy->last_run = run_ending_after(copy, address);
+	if (copy->last_run == copy->run_count)
+		return false;
+	run = &copy->runs[copy->last_run];
+	*stretch = (struct stretch){ run->start, run->end, copy->buffer + run->offset };
+	return true;
+}
+
+void copy_blank(struct copy *copy, uint64_t start, uint64_t end)
+{
+	for (size_t i = run_ending_after(copy, start);
+	     i < copy->run_count && copy->runs[i].start < end; i++) {
+		const struct page_run *run = &copy->runs[i];
+		uint64_t from = MAX(start, run->start);
+
+		memset(copy->buffer + run->offset + (from - run->start), 0,
+		       MIN(end, run->end) - from);
+	}
+}
+
+struct memory copy_memory(struct copy *copy)
+{
+	return (struct memory){ find_stretch, copy };
+}

@@ -1,0 +1,69 @@
+/* A copy of everything in a process that may hold a pointer, so that the process can run on. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "mark.h"
+#include "ptrace/thread_regs.h"
+
+enum region_trait {
+	REGION_READABLE = 1 << 0,
+	REGION_SHARED = 1 << 1,
+	REGION_GUARD = 1 << 2, /* no access at all */
+	REGION_UNRESERVED = 1 << 3, /* MAP_NORESERVE */
+	REGION_BREAK = 1 << 4, /* [heap] */
+	REGION_STACK = 1 << 5, /* [stack] */
+	REGION_LIBC = 1 << 6,
+	REGION_JEMALLOC = 1 << 7,
+	REGION_RINGS = 1 << 8, /* ours */
+};
+
+struct region {
+	uint64_t start, end;
+	uint64_t written; /* bytes that may hold pointers, be they resident or swapped out */
+	uint32_t traits;
+};
+
+/* Pages that are next to each other in the process are so in the buffer too. */
+struct page_run {
+	uint64_t start, end;
+	size_t offset;
+	bool forced; /* the process itself may not read it just now */
+};
+
+/* A zeroed one is empty. */
+struct copy {
+	struct region *regions; /* every mapping, in order */
+	size_t region_count, region_capacity;
+	uint64_t written; /* of them all */
+
+	struct page_run *runs;
+	size_t run_count, run_capacity, last_run;
+	unsigned char *buffer;
+	size_t buffer_size;
+
+	struct registers *threads;
+	size_t thread_count, thread_capacity;
+	uint64_t *words; /* what the kernel holds for the process */
+	size_t word_count, word_capacity;
+};
+
+/* These take a thread that is alive, since a leader that has ended shows nothing in /proc. */
+
+/* Reads the regions. */
+int copy_survey(struct copy *copy, pid_t tid);
+/* Makes a buffer of `size` bytes, and faults in as many as were surveyed. That is slow. */
+int copy_reserve(struct copy *copy, size_t size);
+/*
+ * Copies the regions of a stopped process, and its epoll and timer data. Fails with -ENOBUFS if
+ * the buffer is too small, and with -E2BIG if the regions are too vast to look through.
+ */
+int copy_take(struct copy *copy, pid_t tid);
+int copy_add_word(struct copy *copy, uint64_t word);
+/* Forgets the threads and the words. */
+void copy_restart(struct copy *copy);
+void copy_release(struct copy *copy);
+
+/* Zeroes what we have of this range. */
+void copy_blank(struct copy *copy, uint64_t start, uint64_t end);
+struct memory copy_memory(struct copy *copy);

@@ -1,0 +1,376 @@
+/*
+ * Memory that is in no block is a root. The exceptions are places where stale pointers collect
+ * and would hide leaks: freed blocks, the dead end of a stack, glibc's bins and jemalloc's caches.
+ * Each is made only where there is evidence for it, since a root too many hides a leak but one too
+ * few invents one.
+ */
+#include "process_roots.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "util/base.h"
+#include "util/units.h"
+
+#define WORD sizeof(uint64_t)
+/* Code may keep this much below the stack pointer. */
+#define RED_ZONE 128
+/* libc puts a thread's own record at the very top of the stack that it makes for it. */
+#define THREAD_RECORD_SIZE (8 * KIB)
+
+/* The word before a block of glibc's is the size of its chunk, and flags. */
+#define CHUNK_FLAGS 7
+#define CHUNK_MAPPED 2
+#define CHUNK_OF_THREAD_ARENA 4
+#define CHUNK_MOST_SLACK 48
+/* A thread's arena starts with a pointer to its bins, which follow. */
+#define ARENA_OFFSET_LIMIT 64
+#define ARENA_SIZE 2200
+
+/* jemalloc 5.3 keeps a row of these in each thread's storage, which is near its thread pointer. */
+#define CACHE_BIN_SIZE (3 * WORD)
+#define CACHE_BINS_LEAST 16
+#define THREAD_STORAGE_REACH (32 * KIB)
+
+struct rooting {
+	struct copy *copy;
+	struct memory memory;
+	struct marker *marker;
+	const struct footprint *footprint;
+	uint64_t page;
+	bool has_jemalloc;
+};
+
+/* One region, and the blocks that start in it. */
+struct tenancy {
+	const struct region *region;
+	struct block *blocks;
+	size_t count;
+	bool kept; /* what has been freed in it is still the allocator's */
+};
+
+/* Yields the chunk's header, or 0 if the block has none that fits it. */
+static uint64_t glibc_header(const struct rooting *rooting, const struct block *block,
+			     uint32_t *slack)
+{
+	uint64_t header, usable;
+
+	if (block->address % (2 * WORD) ||
+	    !memory_word(&rooting->memory, block->address - WORD, &header))
+		return 0;
+	usable = (header & ~(uint64_t)CHUNK_FLAGS) - (header & CHUNK_MAPPED ? 2 * WORD : WORD);
+	*slack = (uint32_t)(usable - block->size);
+	return usable - block->size <
+			       CHUNK_MOST_SLACK + (header & CHUNK_MAPPED ? rooting->page : 0) ?
+		       header :
+		       0;
+}
+
+/* Size classes are up to a quarter apart, and a block may be rounded up to its alignment. */
+static uint32_t class_slack(const struct rooting *rooting, const struct block *block)
+{
+	uint64_t alignment = MIN(block->address & -block->address, rooting->page);
+	uint64_t usable = MAX(block->size + block->size / 4 + 2 * WORD, alignment);
+
+	return (uint32_t)MIN(usable - block->size, UINT32_MAX);
+}
+
+/*
+ * malloc_usable_size() invites a program to use more than it asked for. Yields the flags that all
+ * of the blocks have in their glibc headers; or 0 if any has none.
+ */
+static uint64_t set_slack(const struct rooting *rooting, const struct tenancy *tenancy)
+{
+	uint64_t common = CHUNK_FLAGS, any = 0;
+	bool glibc = true;
+
+	for (size_t i = 0; glibc && i < tenancy->count; i++) {
+		struct block *block = &tenancy->blocks[i];
+		uint64_t header = glibc_header(rooting, block, &block->slack);
+
+		glibc = header || block->fate == FATE_REACHED;
+		common &= header ? header : CHUNK_FLAGS;
+		any |= header;
+	}
+	for (size_t i = 0; i < tenancy->count; i++) {
+		struct block *block = &tenancy->blocks[i];
+		uint64_t next = i + 1 < tenancy->count ? block[1].address : UINT64_MAX;
+
+		if (!glibc || block->fate == FATE_REACHED)
+			block->slack = class_slack(rooting, block);
+		block->slack = (uint32_t)MIN(block->slack, next - block->address - block->size);
+	}
+	return glibc ? common & any : 0;
+}
+
+/*
+ * Memory that an allocator has unmapped may have been mapped again by anyone, and the kernel joins
+ * such neighbours into one region. So this holds only for heaps that are never given back whole.
+ */
+static bool is_kept(const struct rooting *rooting, const struct tenancy *tenancy, uint64_t flags)
+{
+	uint32_t traits = tenancy->region->traits;
+
+	return traits & REGION_BREAK ||
+	       (traits & REGION_UNRESERVED && tenancy->count &&
+		(flags & CHUNK_OF_THREAD_ARENA || (!flags && rooting->has_jemalloc)));
+}
+
+static void add_unless_freed(struct rooting *rooting, uint64_t start, uint64_t end)
+{
+	struct stretch stretch;
+
+	while (start < end && rooting->memory.find(rooting->memory.context, start, &stretch) &&
+	       stretch.start < end) {
+		uint64_t until;
+
+		start = MAX(start, stretch.start);
+		if (!footprint_covers(rooting->footprint, start, MIN(end, stretch.end), &until))
+			marker_add_range(rooting->marker, start, until, ROOT_PLAIN);
+		start = until;
+	}
+}
+
+/* Memory between blocks. In any region, a page that has a live block in it is the allocator's. */
+static void add_gap(struct rooting *rooting, const struct tenancy *tenancy, uint64_t start,
+		    uint64_t end)
+{
+	uint64_t head = MIN(roundup(start, rooting->page), end);
+	uint64_t tail = MAX(end - end % rooting->page, head);
+
+	if (start >= end)
+		return;
+	if (tenancy->region->traits & REGION_LIBC) {
+		marker_add_range(rooting->marker, start, end, ROOT_BINS);
+	} else if (tenancy->kept) {
+		add_unless_freed(rooting, start, end);
+	} else if (!tenancy->count) {
+		marker_add_range(rooting->marker, start, end, ROOT_PLAIN);
+	} else {
+		add_unless_freed(rooting, start, head);
+		marker_add_range(rooting->marker, head, tail, ROOT_PLAIN);
+		add_unless_freed(rooting, tail, end);
+	}
+}
+
+static bool holds(const struct region *region, uint64_t address)
+{
+	return region->start <= address && address < region->end;
+}
+
+static int compare_with_region(const void *address, const void *item)
+{
+	const struct region *region = item;
+
+	return holds(region, *(const uint64_t *)address) ?
+		       0 :
+		       COMPARE(*(const uint64_t *)address, region->start);
+}
+
+static const struct region *region_at(const struct copy *copy, uint64_t address)
+{
+	return bsearch(&address, copy->regions, copy->region_count, sizeof(*copy->regions),
+		       compare_with_region);
+}
+
+/*
+ * A coroutine's stack may be an array in a frame of the thread's own, and the frames below it are
+ * then suspended, not dead. So a stack counts as in use down to any context that is saved in it.
+ */
+static void lower_stack_pointers(struct copy *copy, uint64_t saved)
+{
+	const struct region *region = region_at(copy, saved);
+
+	for (size_t i = 0; region && i < copy->thread_count; i++) {
+		uint64_t *pointer = &copy->threads[i].stack_pointer;
+
+		if (holds(region, *pointer))
+			*pointer = MIN(*pointer, saved);
+	}
+}
+
+static void heed_contexts(struct copy *copy)
+{
+	for (const struct page_run *run = copy->runs; run < copy->runs + copy->run_count; run++) {
+		for (uint64_t at = 0; at < run->end - run->start; at += WORD) {
+			uint64_t saved = context_stack_pointer(copy->buffer + run->offset + at,
+							       run->start + at);
+
+			if (saved)
+				lower_stack_pointers(copy, saved);
+		}
+	}
+}
+
+/*
+ * The kernel may merge a thread's stack with the mapping above it. The C library's record of the
+ * thread, at the top of the stack, says where that starts and how long it is.
+ */
+static uint64_t end_of_guarded_stack(const struct rooting *rooting, const struct region *region)
+{
+	for (size_t i = 0; i < rooting->copy->thread_count; i++) {
+		uint64_t record = rooting->copy->threads[i].thread_pointer, start, size;
+
+		for (uint64_t at = record; holds(region, at) && at - record < THREAD_RECORD_SIZE;
+		     at += WORD) {
+			if (memory_word(&rooting->memory, at, &start) && holds(region - 1, start) &&
+			    memory_word(&rooting->memory, at + WORD, &size) &&
+			    start + size - record <= THREAD_RECORD_SIZE)
+				return MIN(start + size, region->end);
+		}
+	}
+	return region->end;
+}
+
+/* Where the live part starts, if the region begins with the stack of one thread alone. */
+static uint64_t skip_dead_stack(const struct rooting *rooting, const struct region *region)
+{
+	const struct copy *copy = rooting->copy;
+	const struct registers *owner = NULL;
+	struct region stack = *region;
+	bool guarded = region > copy->regions && region[-1].end == region->start &&
+		       region[-1].traits & REGION_GUARD;
+
+	if (guarded)
+		stack.end = end_of_guarded_stack(rooting, region);
+	else if (!(region->traits & REGION_STACK))
+		return region->start;
+	for (size_t i = 0; i < copy->thread_count; i++) {
+		const struct registers *thread = &copy->threads[i];
+
+		if (!holds(&stack, thread->stack_pointer) && !holds(&stack, thread->thread_pointer))
+			continue;
+		if (owner)
+			return region->start;
+		owner = thread;
+	}
+	if (!owner || !holds(&stack, owner->stack_pointer) ||
+	    !(region->traits & REGION_STACK ||
+	      stack.end - owner->thread_pointer <= THREAD_RECORD_SIZE))
+		return region->start;
+	return MAX(region->start, (owner->stack_pointer - RED_ZONE) & -WORD);
+}
+
+/* Adds the bins of a thread's arena, and yields where they end. */
+static uint64_t add_bins(struct rooting *rooting, const struct tenancy *tenancy)
+{
+	uint64_t start = tenancy->region->start, arena;
+
+	if (!memory_word(&rooting->memory, start, &arena) || arena - start > ARENA_OFFSET_LIMIT)
+		return start;
+	marker_add_range(rooting->marker, start, arena + ARENA_SIZE, ROOT_BINS);
+	return arena + ARENA_SIZE;
+}
+
+/* `from` is where the last block ended, which may be in this region. So is the result. */
+static uint64_t add_region(struct rooting *rooting, struct tenancy *tenancy, uint64_t from)
+{
+	const struct region *region = tenancy->region;
+	uint64_t flags = set_slack(rooting, tenancy), start = region->start;
+
+	tenancy->kept = is_kept(rooting, tenancy, flags);
+	if (!tenancy->count)
+		start = skip_dead_stack(rooting, region);
+	else if (flags & CHUNK_OF_THREAD_ARENA)
+		start = add_bins(rooting, tenancy);
+	from = MAX(from, start);
+	for (size_t i = 0; i < tenancy->count; i++) {
+		add_gap(rooting, tenancy, from, tenancy->blocks[i].address);
+		from = tenancy->blocks[i].address + tenancy->blocks[i].size;
+	}
+	add_gap(rooting, tenancy, from, region->end);
+	return from;
+}
+
+/* A bin is the top of a stack of blocks, a counter, and the low 16 bits of that stack's bounds. */
+static bool read_cache_bin(const struct rooting *rooting, uint64_t bin, uint64_t *start,
+			   uint64_t *end)
+{
+	uint64_t top, bounds;
+
+	if (!memory_word(&rooting->memory, bin, &top) || !top || top % WORD ||
+	    !memory_word(&rooting->memory, bin + 2 * WORD, &bounds))
+		return false;
+	*start = top - (uint16_t)(top - (bounds >> 16));
+	*end = top + (uint16_t)((bounds >> 32) - top);
+	return *start < *end && *end - *start <= UINT16_MAX && (*start | *end) % WORD == 0;
+}
+
+/*
+ * The stacks still name blocks that were handed out long ago. They are known by lying end to end,
+ * one for each bin.
+ */
+static void blank_thread_cache(struct rooting *rooting, uint64_t thread_pointer)
+{
+	for (uint64_t first = (thread_pointer - THREAD_STORAGE_REACH) & -WORD;
+	     first < thread_pointer + THREAD_STORAGE_REACH; first += WORD) {
+		uint64_t start, end, next_start, next_end, count = 1;
+
+		if (!read_cache_bin(rooting, first, &start, &end))
+			continue;
+		for (; read_cache_bin(rooting, first + count * CACHE_BIN_SIZE, &next_start,
+				      &next_end) &&
+		       next_start == end;
+		     count++)
+			end = next_end;
+		if (count >= CACHE_BINS_LEAST) {
+			copy_blank(rooting->copy, start, end);
+			first += count * CACHE_BIN_SIZE;
+		}
+	}
+}
+
+/* A block that is not mapped cannot be live, so its free or an exec has gone unseen. */
+static void excuse_unmapped(const struct copy *copy, struct block *blocks, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (!region_at(copy, blocks[i].address))
+			blocks[i].fate = FATE_REACHED;
+	}
+}
+
+static void add_regions(struct rooting *rooting, struct block *blocks, size_t count)
+{
+	const struct copy *copy = rooting->copy;
+	uint64_t from = 0;
+	size_t next = 0;
+
+	for (size_t i = 0; i < copy->region_count; i++)
+		rooting->has_jemalloc |= (copy->regions[i].traits & REGION_JEMALLOC) != 0;
+	for (size_t i = 0; i < copy->region_count; i++) {
+		struct tenancy tenancy = { &copy->regions[i] };
+
+		while (next < count && blocks[next].address < tenancy.region->start)
+			next++;
+		tenancy.blocks = &blocks[next];
+		for (; next < count && blocks[next].address < tenancy.region->end; next++)
+			tenancy.count++;
+		from = add_region(rooting, &tenancy, from);
+	}
+}
+
+int roots_mark(struct copy *copy, struct block *blocks, size_t count,
+	       const struct footprint *footprint)
+{
+	struct rooting rooting = {
+		.copy = copy,
+		.memory = copy_memory(copy),
+		.footprint = footprint,
+		.page = (uint64_t)getpagesize(),
+	};
+
+	for (size_t i = 0; i < copy->thread_count; i++)
+		blank_thread_cache(&rooting, copy->threads[i].thread_pointer);
+	heed_contexts(copy);
+	excuse_unmapped(copy, blocks, count);
+	rooting.marker = marker_new(blocks, count, &rooting.memory);
+	if (!rooting.marker)
+		return -ENOMEM;
+	add_regions(&rooting, blocks, count);
+	for (size_t i = 0; i < copy->thread_count; i++)
+		marker_add_bytes(rooting.marker, copy->threads[i].bytes, copy->threads[i].size);
+	marker_add_bytes(rooting.marker, copy->words, copy->word_count * sizeof(*copy->words));
+	marker_finish(rooting.marker);
+	marker_free(rooting.marker);
+	return 0;
+}

@@ -1,0 +1,12 @@
+/* Marks the blocks of a process from its copy. This is what decides which memory is a root. */
+#pragma once
+
+#include "freed_map.h"
+#include "process_memory.h"
+
+/*
+ * Settles the fate of the blocks, which are in order and do not overlap. What `footprint` covers
+ * outside them must have been freed. It calls nothing that is tied to a thread.
+ */
+int roots_mark(struct copy *copy, struct block *blocks, size_t count,
+	       const struct footprint *footprint);

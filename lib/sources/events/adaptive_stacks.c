@@ -1,0 +1,178 @@
+/* Chooses the quiet call sites, and keeps the kernel's filters in step. */
+#include "adaptive_stacks.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "util/array.h"
+#include "util/base.h"
+#include "util/clock.h"
+#include "util/hashmap.h"
+
+/* An object that sees two looks is a survivor. That is far longer than an RCU grace period. */
+#define LOOK_PERIOD (200 * MILLISECOND)
+#define HOT_PER_SECOND 2000
+#define ALLOCATIONS_PER_NEWCOMER 20 /* of the objects still live from the last period */
+#define MOST_QUIET_SITES 32 /* the kernel tries them one by one */
+/* A site that had survivors keeps its stacks this long, and twice as long each further time. */
+#define FIRST_PROBATION (5 * SECOND)
+#define MOST_DOUBLINGS 12
+/* A site that has cooled down gets its stacks back, but not between two bursts. */
+#define COOLING_TIME (5 * SECOND)
+
+struct site_record {
+	uint64_t address;
+	uint64_t allocations, survivors; /* at the last look */
+	uint64_t probation_ends, last_hot;
+	unsigned int offences;
+	bool quiet;
+};
+
+struct stacked_event {
+	struct subscription_options options;
+	struct subscription *subscription;
+};
+
+struct adaptive {
+	struct stream *stream;
+	struct stacked_event *events;
+	size_t event_count, event_capacity;
+	struct table sites; /* by frame */
+	size_t quiet_count;
+	uint64_t looked_at, now;
+	bool changed;
+};
+
+struct adaptive *adaptive_new(struct stream *stream)
+{
+	struct adaptive *adaptive = malloc(sizeof(*adaptive));
+
+	if (adaptive)
+		*adaptive = (struct adaptive){ .stream = stream, .looked_at = clock_now() };
+	return adaptive;
+}
+
+void adaptive_free(struct adaptive *adaptive)
+{
+	if (!adaptive)
+		return;
+	table_clear(&adaptive->sites, free);
+	free(adaptive->events);
+	free(adaptive);
+}
+
+int adaptive_subscribe(struct adaptive *adaptive, const struct subscription_options *options,
+		       struct error *error)
+{
+	struct stacked_event *event =
+		ARRAY_APPEND(adaptive->events, adaptive->event_count, adaptive->event_capacity);
+	struct subscription_options bare = *options;
+	int err;
+
+	if (!event)
+		return -ENOMEM;
+	event->options = *options;
+	bare.kernel_stack = bare.user_stack = false;
+	err = stream_subscribe(adaptive->stream, &bare, NULL, error);
+	return err ? err : stream_subscribe(adaptive->stream, options, &event->subscription, error);
+}
+
+static bool should_be_quiet(const struct adaptive *adaptive, struct site_record *record,
+			    const struct site_stats *site)
+{
+	uint64_t made = site->allocations - record->allocations;
+	uint64_t hot = HOT_PER_SECOND * (adaptive->now - adaptive->looked_at) / SECOND;
+
+	if (site->survivors > record->survivors) {
+		if (record->quiet)
+			record->offences = MIN(record->offences + 1, MOST_DOUBLINGS);
+		if (record->offences)
+			record->probation_ends =
+				adaptive->now + (FIRST_PROBATION << (record->offences - 1));
+		return false;
+	}
+	if (made >= hot)
+		record->last_hot = adaptive->now;
+	if (record->quiet)
+		return adaptive->now - record->last_hot < COOLING_TIME;
+	return made >= hot && site->live - site->survivors <= made / ALLOCATIONS_PER_NEWCOMER &&
+	       adaptive->now >= record->probation_ends && adaptive->quiet_count < MOST_QUIET_SITES;
+}
+
+static int judge_site(void *context, const struct site_stats *site)
+{
+	struct adaptive *adaptive = context;
+	struct site_record *record = table_get(&adaptive->sites, (uintptr_t)site->site);
+	bool quiet;
+
+	if (!record) {
+		record = calloc(1, sizeof(*record));
+		if (!record || table_put(&adaptive->sites, (uintptr_t)site->site, record)) {
+			free(record);
+			return -ENOMEM;
+		}
+	}
+	quiet = should_be_quiet(adaptive, record, site);
+	adaptive->changed |= quiet != record->quiet;
+	adaptive->quiet_count += (size_t)quiet - (size_t)record->quiet;
+	record->quiet = quiet;
+	record->address = site->site->address;
+	record->allocations = site->allocations;
+	record->survivors = site->survivors;
+	return 0;
+}
+
+/* Empty if there is nothing to filter. NULL if memory runs out. */
+static char *make_filter(const struct adaptive *adaptive, const char *users)
+{
+	const struct site_record *record;
+	const char *joint = "";
+	char *filter = NULL;
+	size_t size;
+	FILE *out = open_memstream(&filter, &size);
+
+	if (!out)
+		return NULL;
+	TABLE_FOREACH(record, &adaptive->sites) {
+		if (record->quiet) {
+			fprintf(out, "%scall_site != 0x%" PRIx64, joint, record->address);
+			joint = " && ";
+		}
+	}
+	if (users)
+		fprintf(out, "%s(%s)", joint, users);
+	fclose(out);
+	return filter;
+}
+
+/* A filter cannot be changed, so a new subscription takes over from the old one. */
+static int refilter(struct adaptive *adaptive, struct stacked_event *event, struct error *error)
+{
+	struct subscription_options options = event->options;
+	struct subscription *old = event->subscription;
+	char *filter = make_filter(adaptive, options.filter);
+	int err;
+
+	if (!filter)
+		return -ENOMEM;
+	options.filter = *filter ? filter : NULL;
+	stream_unsubscribe(adaptive->stream, old);
+	err = stream_subscribe(adaptive->stream, &options, &event->subscription, error);
+	free(filter);
+	return err;
+}
+
+int adaptive_update(struct adaptive *adaptive, struct matcher *matcher, struct error *error)
+{
+	int err;
+
+	adaptive->now = clock_now();
+	if (adaptive->now - adaptive->looked_at < LOOK_PERIOD)
+		return 0;
+	adaptive->changed = false;
+	err = matcher_visit_sites(matcher, judge_site, adaptive);
+	for (size_t i = 0; adaptive->changed && i < adaptive->event_count && !err; i++)
+		err = refilter(adaptive, &adaptive->events[i], error);
+	adaptive->looked_at = adaptive->now;
+	return err;
+}

@@ -1,0 +1,26 @@
+/* Turns the kernel's callchains into interned stacks. One that has been seen costs one hash. */
+#pragma once
+
+#include "kernel_modules.h"
+#include "perf/perf_record.h"
+#include "rules.h"
+#include "util/hashmap.h"
+
+struct callchains {
+	struct stack_table *stacks;
+	struct kallsyms *kallsyms;
+	struct modules *modules;
+	const char *const *blind_sites; /* the rulebook's */
+	bool adaptive;
+	struct table known; /* stacks, by the hash of all that made them */
+};
+
+void callchains_release(struct callchains *callchains);
+
+/*
+ * `mappings` is NULL where stacks end with the kernel. A stack that is new and has a blind call
+ * site adds EVENT_BLIND_SITE to the flags. NULL if memory runs out.
+ */
+const struct stack *callchains_intern(struct callchains *callchains, const struct rule *rule,
+				      const struct sample *sample, struct mappings *mappings,
+				      uint8_t *flags);

@@ -1,0 +1,34 @@
+/*
+ * The source that traces by rules: tracepoints and probes in, events out.
+ *
+ * The target narrows the allocations and never the frees, which are watched on every CPU: a
+ * worker or an interrupt may free what the target allocated. With uprobes among the rules, the
+ * objects are a process's own, and so are the frees.
+ */
+#pragma once
+
+#include "option.h"
+#include "rules.h"
+#include "source.h"
+
+struct matcher;
+
+struct tracer_options {
+	struct stack_table *stacks;
+	struct matcher *const *matcher;
+	const struct option_list *debug_dirs;
+	const struct notes *notes, *warnings;
+	size_t ring_pages; /* 0 to choose */
+	unsigned int watermark; /* a percentage */
+	bool launches; /* the target will be a launched command */
+	bool adaptive;
+	bool alloc_payloads, free_payloads;
+	bool rss;
+};
+
+/*
+ * Takes over the rulebook, which is from malloc(), and the target, even if it fails. The origin
+ * gets the traits and spaces that the rules give it; the rest is for the monitor to fill in.
+ */
+int tracer_open(struct source **result, struct rulebook *book, struct target *target,
+		const struct tracer_options *options);

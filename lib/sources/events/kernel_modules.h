@@ -1,0 +1,20 @@
+/*
+ * Tells kallsyms of each kernel module that comes or goes. It has small rings of its own that wake
+ * us for every record, because a test may remove its module moments after loading it.
+ */
+#pragma once
+
+#include "probes/tracefs.h"
+#include "symbols/kallsyms.h"
+
+struct modules;
+
+/* *result is NULL, which the rest accept, on a kernel without modules. */
+int modules_open(struct modules **result, const struct tracefs *tracefs, struct tep_handle *parser,
+		 struct kallsyms *kallsyms, struct error *error);
+void modules_close(struct modules *modules);
+
+/* Readable when one has come or gone; or -1. */
+int modules_fd(const struct modules *modules);
+/* Costs next to nothing if none has. */
+int modules_update(struct modules *modules);

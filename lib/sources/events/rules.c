@@ -1,0 +1,343 @@
+/* Resolves event specs: finds tracepoints, makes probes, and compiles the expressions. */
+#include "rules.h"
+
+#include <event-parse.h>
+#include <stdlib.h>
+
+#include "perf/evlist.h"
+#include "util/arena.h"
+#include "util/base.h"
+#include "util/str.h"
+
+#define KERNEL_ARGUMENTS "arg1=$arg1 arg2=$arg2 arg3=$arg3 arg4=$arg4 arg5=$arg5 arg6=$arg6"
+#define BULK_ARGUMENTS "arg2=$arg2 bulk0=+0($arg3):x64[64] bulk1=+512($arg3):x64[64]"
+#define RETURN_VALUE "retval=$retval"
+/* kfree() fires for NULL and for ZERO_SIZE_PTR too, and often. */
+#define REAL_POINTER "ptr > 16"
+#define MOST_NEIGHBOURS 24
+
+struct request {
+	struct rulebook *book;
+	const struct event_spec *spec;
+	const struct rule_meaning *meaning;
+	struct error *error;
+};
+
+int rulebook_open(struct rulebook *book, struct error *error)
+{
+	int err;
+
+	*book = (struct rulebook){ .last = &book->first, .arena = arena_new() };
+	err = tracefs_open(&book->tracefs, error);
+	if (err)
+		return err;
+	probes_init(&book->probes, &book->tracefs);
+	book->parser = tracefs_new_parser();
+	return book->arena && book->parser ? 0 : -ENOMEM;
+}
+
+void rulebook_rewind(struct rulebook *book, struct rule **mark)
+{
+	for (struct rule *rule = *mark; rule; rule = rule->next)
+		id_list_release(&rule->cpus);
+	*mark = NULL;
+	book->last = mark;
+}
+
+void rulebook_close(struct rulebook *book)
+{
+	if (!book->last)
+		return;
+	rulebook_rewind(book, &book->first);
+	probes_remove(&book->probes);
+	tracefs_close(&book->tracefs);
+	if (book->parser)
+		tep_free(book->parser);
+	arena_free(book->arena);
+	*book = (struct rulebook){ 0 };
+}
+
+static int new_rule(const struct request *request, const char *event, struct rule **result)
+{
+	struct rulebook *book = request->book;
+	struct rule *rule = *result = arena_alloc(book->arena, 1, sizeof(*rule));
+	int err;
+
+	if (!rule || !(rule->event = arena_string(book->arena, event)))
+		return -ENOMEM;
+	*book->last = rule;
+	book->last = &rule->next;
+	rule->meaning = *request->meaning;
+	rule->meaning.stack =
+		rule->meaning.role == ROLE_ALLOC && (rule->meaning.stack || request->spec->stack);
+	rule->spec = *request->spec;
+	rule->name = rule->spec.source == SOURCE_TRACEPOINT ? rule->event : rule->spec.text;
+	rule->frees = rule->meaning.role != ROLE_ALLOC;
+	err = tracefs_load_format(&book->tracefs, book->parser, event, &rule->format,
+				  request->error);
+	if (!err && rule->spec.cpus)
+		err = target_add_cpus(&rule->cpus, rule->spec.cpus, "cpus=", request->error);
+	return err;
+}
+
+static int compile(const struct request *request, const struct rule *rule, const char *role,
+		   const char *text, const struct expr **expr)
+{
+	struct expr_scope scope = { rule->name, rule->format, rule->spec.on_return };
+
+	return expr_compile(expr, text, role, &scope, request->book->arena, request->error);
+}
+
+/* The kernel gets the filter if it will take it. */
+static int place_filter(const struct request *request, struct rule *rule)
+{
+	const char *filter = rule->spec.filter;
+	int taken = 0;
+	char *both;
+
+	if (filter)
+		taken = stream_try_filter(rule->name, (uint64_t)rule->format->id, filter,
+					  request->error);
+	if (taken < 0)
+		return taken;
+	rule->kernel_filter = taken ? filter : NULL;
+	if (!strcmp(rule->event, "kmem:kfree")) {
+		if (asprintf(&both, taken ? REAL_POINTER " && (%s)" : REAL_POINTER "%.0s",
+			     taken ? filter : "") < 0)
+			return -ENOMEM;
+		rule->kernel_filter = arena_string(request->book->arena, both);
+		free(both);
+		if (!rule->kernel_filter)
+			return -ENOMEM;
+	}
+	return filter && !taken ? compile(request, rule, "the filter ", filter, &rule->filter) : 0;
+}
+
+static int compile_rule(const struct request *request, struct rule *rule)
+{
+	const struct event_spec *spec = &rule->spec;
+	const char *size = spec->size, *pointer = spec->pointer ? spec->pointer : "ptr";
+	struct field field;
+	int err = place_filter(request, rule);
+
+	if (!err && rule->meaning.role != ROLE_BULK_FREE) {
+		err = compile(request, rule, "ptr=", pointer, &rule->pointer);
+		if (err && !spec->pointer)
+			error_append(request->error,
+				     "\n  name the one that holds the address: %s//ptr=FIELD/",
+				     spec->text);
+	}
+	if (!size && rule->meaning.role == ROLE_ALLOC &&
+	    field_find(&field, rule->format, "bytes_alloc"))
+		size = "bytes_alloc";
+	if (!err && size)
+		err = compile(request, rule, "size=", size, &rule->size);
+	field_find(&rule->call_site, rule->format, "call_site");
+	return err;
+}
+
+static int add_tracepoint(void *context, const char *event)
+{
+	struct rule *rule;
+	int err = new_rule(context, event, &rule);
+
+	return err ? err : compile_rule(context, rule);
+}
+
+struct neighbours {
+	struct text_guess guess;
+	char best[128];
+	struct error *error;
+	size_t count;
+};
+
+static int guess_event(void *context, const char *event)
+{
+	struct neighbours *neighbours = context;
+	struct text_guess *guess = &neighbours->guess;
+
+	/* Without its system, an event's name is still a good clue. */
+	text_guess_offer(guess, event);
+	if (!guess->best && !strcmp(strchr(event, ':'), strchr(guess->word, ':')))
+		*guess = (struct text_guess){ guess->word, event, SIZE_MAX };
+	if (guess->best == event) {
+		snprintf(neighbours->best, sizeof(neighbours->best), "%s", event);
+		guess->best = neighbours->best;
+	}
+	return 0;
+}
+
+static int list_neighbour(void *context, const char *event)
+{
+	struct neighbours *neighbours = context;
+
+	error_append(neighbours->error, "%s %s",
+		     neighbours->count++ ? "" : "\n  that system has:", strchr(event, ':') + 1);
+	return neighbours->count == MOST_NEIGHBOURS;
+}
+
+static int reject_tracepoint(const struct request *request)
+{
+	struct neighbours neighbours = { .guess.word = request->spec->text,
+					 .error = request->error };
+	const struct tracefs *tracefs = &request->book->tracefs;
+	char system[128];
+
+	error_write(request->error, true, "this kernel has no event %s", request->spec->text);
+	tracefs_visit_events(tracefs, "*", guess_event, &neighbours);
+	snprintf(system, sizeof(system), "%s:*", request->spec->system);
+	if (neighbours.guess.best)
+		error_append(request->error, "\n  did you mean %s?", neighbours.guess.best);
+	else
+		tracefs_visit_events(tracefs, system, list_neighbour, &neighbours);
+	error_append(request->error, "\n  \"perf-prof list\" shows them all");
+	return -ENOENT;
+}
+
+static int add_tracepoints(struct request *request)
+{
+	struct rule **mark = request->book->last;
+	int err = tracefs_visit_events(&request->book->tracefs, request->spec->text, add_tracepoint,
+				       request);
+
+	if (err && !request->error->text[0])
+		return error_set(request->error, err, "cannot look for %s in tracefs: %s",
+				 request->spec->text, strerror(-err));
+	return err || *mark ? err : reject_tracepoint(request);
+}
+
+static int reject_kprobe(const struct request *request, int failure)
+{
+	const struct event_spec *spec = request->spec;
+	int unavailable = probes_available(&request->book->tracefs, PROBE_KERNEL);
+
+	if (unavailable == -ENOENT)
+		return error_set(
+			request->error, -ENOENT,
+			"cannot make %s: this kernel has no kprobes (CONFIG_KPROBE_EVENTS)\n"
+			"  use a tracepoint: \"perf-prof list\" shows them",
+			spec->text);
+	if (unavailable || failure == -EPERM)
+		return error_set(
+			request->error, -ENOENT,
+			"no right to make %s\n  that needs root, and a kernel not in lockdown",
+			spec->text);
+	error_write(request->error, true,
+		    "cannot make %s: %s\n"
+		    "  it may have been inlined or renamed: look for it in /proc/kallsyms",
+		    spec->text,
+		    failure == -ENOENT ? "the kernel has no such function" :
+					 "the kernel will not probe that function");
+	return -ENOENT;
+}
+
+static int new_probe_rule(const struct request *request, struct probe_name name,
+			  struct rule **result)
+{
+	struct rule *rule;
+	int err = new_rule(request, name.text, &rule);
+
+	if (err)
+		return err;
+	rule->probe = name;
+	field_find(&rule->stack_pointer, rule->format, "sp");
+	for (int i = 0; i < EXPR_ARGUMENTS; i++) {
+		snprintf(name.text, sizeof(name.text), "arg%d", i + 1);
+		field_find(&rule->arguments[i], rule->format, name.text);
+	}
+	for (int i = 0; i < BULK_ARRAYS; i++) {
+		snprintf(name.text, sizeof(name.text), "bulk%d", i);
+		field_find(&rule->bulk[i], rule->format, name.text);
+	}
+	*result = rule;
+	return 0;
+}
+
+static int new_kprobe_rule(const struct request *request, bool on_return, const char *fetch,
+			   struct rule **result)
+{
+	struct probe_name name;
+	int err = probes_add(&request->book->probes, PROBE_KERNEL, on_return, request->spec->name,
+			     fetch, &name);
+
+	if (err)
+		return err == -ENOMEM ? err : reject_kprobe(request, err);
+	return new_probe_rule(request, name, result);
+}
+
+static void pair_with_entry(struct rule *rule, struct rule *entry)
+{
+	entry->meaning = (struct rule_meaning){ ROLE_ENTRY, rule->meaning.space };
+	rule->entry = entry;
+}
+
+/* A free is dated by its entry, so it has one even if it reads no argument. */
+static bool needs_entry(const struct rule *rule)
+{
+	unsigned int needs =
+		expr_needs(rule->filter) | expr_needs(rule->pointer) | expr_needs(rule->size);
+
+	return rule->spec.on_return && (rule->frees || needs & EXPR_NEEDS_ARGUMENTS);
+}
+
+static int add_probe(const struct request *request)
+{
+	const char *fetch =
+		request->meaning->role == ROLE_BULK_FREE ? BULK_ARGUMENTS : KERNEL_ARGUMENTS;
+	bool on_return = request->spec->on_return;
+	struct rule *rule, *entry;
+	int err = new_kprobe_rule(request, on_return, on_return ? RETURN_VALUE : fetch, &rule);
+
+	if (!err)
+		err = compile_rule(request, rule);
+	if (err || !needs_entry(rule))
+		return err;
+	err = new_kprobe_rule(request, false, fetch, &entry);
+	if (!err)
+		pair_with_entry(rule, entry);
+	return err;
+}
+
+/* A return always has its entry, since other functions may leave by the same instruction. */
+static int add_uprobe(const struct request *request)
+{
+	struct rulebook *book = request->book;
+	bool on_return = request->spec->on_return;
+	struct user_event event;
+	struct rule *rule, *entry;
+	int err =
+		user_event_make(&event, &book->probes, request->spec, &book->scope, request->error);
+
+	if (!err)
+		err = new_probe_rule(request, on_return ? event.exit : event.entry, &rule);
+	if (err)
+		return err;
+	book->has_uprobes = true;
+	rule->has_returned = event.has_returned;
+	err = compile_rule(request, rule);
+	if (err || !on_return)
+		return err;
+	err = new_probe_rule(request, event.entry, &entry);
+	if (!err)
+		pair_with_entry(rule, entry);
+	return err;
+}
+
+int rulebook_add(struct rulebook *book, const struct event_spec *spec,
+		 const struct rule_meaning *meaning, struct error *error)
+{
+	struct request request = { book, spec, meaning, error };
+
+	if (spec->source == SOURCE_UPROBE)
+		return add_uprobe(&request);
+	return spec->source == SOURCE_TRACEPOINT ? add_tracepoints(&request) : add_probe(&request);
+}
+
+bool rulebook_has_sizes(const struct rulebook *book)
+{
+	const struct rule *rule = book->first;
+
+	while (rule && (rule->meaning.role != ROLE_ALLOC || rule->size))
+		rule = rule->next;
+	return !rule;
+}

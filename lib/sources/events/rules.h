@@ -1,0 +1,78 @@
+/*
+ * Rules say what each kernel event means: which are allocations and which are frees, and where
+ * their addresses and sizes are. They are event specs resolved against the running kernel.
+ */
+#pragma once
+
+#include "perf/target.h"
+#include "probes/dynevent.h"
+#include "probes/uprobe_resolve.h"
+#include "space.h"
+#include "spec/event_spec.h"
+#include "spec/expr.h"
+
+enum rule_role {
+	ROLE_ALLOC,
+	ROLE_FREE,
+	ROLE_BULK_FREE, /* a kprobe on a function of (anything, count, array of pointers) */
+	ROLE_ENTRY, /* notes the arguments of a call, for the rule on its return */
+};
+
+/* As many pointers as a bulk free shows. A probe's array holds at most 64. */
+#define BULK_ARRAYS 2
+#define BULK_ARRAY_LENGTH 64
+
+/* What a monitor adds to a spec. */
+struct rule_meaning {
+	enum rule_role role;
+	enum space_kind space;
+	bool stack;
+	const char *const *allocators; /* globs for the innermost frames to leave out; or NULL */
+};
+
+struct rule {
+	struct rule *next;
+	struct rule_meaning meaning;
+	struct event_spec spec;
+	const char *name; /* as the user knows it */
+	const char *event; /* as tracefs does */
+	struct probe_name probe; /* empty for a tracepoint */
+	struct tep_event *format;
+	struct id_list cpus;
+
+	const char *kernel_filter;
+	const struct expr *filter, *pointer, *size; /* any may be NULL but a used pointer */
+	struct field call_site; /* of size 0 if there is none */
+	struct field arguments[EXPR_ARGUMENTS]; /* of an entry probe */
+	struct field bulk[BULK_ARRAYS];
+	const struct rule *entry; /* of a return probe that needs one */
+	struct field stack_pointer; /* of a uprobe, to pair its entry and return by */
+	bool has_returned; /* of a uprobe: it fires after the return, and not at the instruction */
+	bool frees; /* it is a free, or the entry to one */
+};
+
+struct rulebook {
+	struct tracefs tracefs;
+	struct probes probes;
+	struct tep_handle *parser;
+	struct arena *arena;
+	struct rule *first, **last;
+	struct user_scope scope; /* the monitor's, and valid only while it adds rules */
+	const char *const *blind_sites; /* globs for call sites whose frees have no rule; or NULL */
+	bool has_uprobes;
+};
+
+int rulebook_open(struct rulebook *book, struct error *error);
+/* Harmless on a zeroed book. The perf events of its rules must be closed first. */
+void rulebook_close(struct rulebook *book);
+
+/*
+ * Adds a rule for each event that the spec names. Fails with -ENOENT if this kernel has no such
+ * event or function, or no such probes. The spec's strings must outlive the book.
+ */
+int rulebook_add(struct rulebook *book, const struct event_spec *spec,
+		 const struct rule_meaning *meaning, struct error *error);
+/* Whether every allocation has one. */
+bool rulebook_has_sizes(const struct rulebook *book);
+/* Takes back the rules added since book->last was `mark`. */
+void rulebook_rewind(struct rulebook *book, struct rule **mark);

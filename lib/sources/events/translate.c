@@ -1,0 +1,200 @@
+/* Turns each sample into events, as its rule says. This is the hot path of kernel tracing. */
+#include "code/arch.h"
+#include "event_source_internal.h"
+#include "util/base.h"
+
+#define ZERO_SIZE_PTR 16
+#define MAX_ERRNO 4095
+
+/* NULL, an ERR_PTR() and a page frame of -1 all mean failure. */
+static bool is_object(const struct rule *rule, uint64_t address)
+{
+	return address > (rule->meaning.space == SPACE_SLAB ? ZERO_SIZE_PTR : 0) &&
+	       address < (uint64_t)-MAX_ERRNO;
+}
+
+/* Each CPU has an idle thread of its own, and all are number 0. */
+static uint64_t calling_thread(const struct sample *sample)
+{
+	uint32_t tid = raw_thread(sample->raw);
+
+	return tid ? tid : (uint64_t)(sample->cpu + 1) << 32;
+}
+
+/* The stack pointer as it was on entry to the function. */
+static uint64_t frame_of(const struct rule *rule, const struct sample *sample)
+{
+	return field_number(&rule->stack_pointer, sample->raw) -
+	       (rule->has_returned ? processor_native()->pushed_by_call : 0);
+}
+
+static int take_entry(struct tracer *tracer, const struct rule *rule, const struct sample *sample)
+{
+	struct entry entry = { rule, sample->time, frame_of(rule, sample) };
+
+	for (size_t i = 0; i < EXPR_ARGUMENTS; i++)
+		entry.arguments[i] = field_number(&rule->arguments[i], sample->raw);
+	return entries_push(&tracer->entries, calling_thread(sample), &entry);
+}
+
+static int take_bulk_free(struct tracer *tracer, const struct rule *rule,
+			  const struct sample *sample, struct event *event)
+{
+	uint64_t count = field_number(&rule->arguments[1], sample->raw);
+	uint64_t shown = MIN(count, BULK_ARRAYS * BULK_ARRAY_LENGTH);
+	int err = 0;
+
+	event->flags = count > shown ? EVENT_UNTRACEABLE : 0;
+	for (uint64_t i = 0; i < shown && !err; i++) {
+		struct raw_record array =
+			field_array(&rule->bulk[i / BULK_ARRAY_LENGTH], sample->raw);
+
+		event->address = raw_number(array, i % BULK_ARRAY_LENGTH * 8, 8, false);
+		if (is_object(rule, event->address))
+			err = sink_take(tracer->sink, event);
+	}
+	return err;
+}
+
+static int take_free(struct tracer *tracer, const struct rule *rule, const struct sample *sample,
+		     struct event *event)
+{
+	if (tracer->options.free_payloads) {
+		const struct thread *thread = tasks_thread(tracer->tasks, sample->pid, sample->tid);
+
+		if (!thread)
+			return -ENOMEM;
+		printer_keep(&tracer->printer, rule, sample, thread->comm, event);
+	}
+	return sink_take(tracer->sink, event);
+}
+
+static int take_alloc(struct tracer *tracer, const struct rule *rule, const struct sample *sample,
+		      struct event *event)
+{
+	struct thread *thread;
+
+	/* Leave out our own allocations, but not those of an interrupt that caught us running. */
+	if (sample->pid == tracer->own_pid && !raw_interrupt_flags(sample->raw))
+		return 0;
+	thread = tasks_thread(tracer->tasks, sample->pid, sample->tid);
+	if (!thread)
+		return -ENOMEM;
+	if (sample->duplicate) {
+		event->flags = EVENT_RESTATED;
+	} else if (rule->meaning.space == SPACE_SLAB && event->size > tracer->largest_slab) {
+		/* Newer kernels announce a large kmalloc twice, and get its call site right the
+		 * second time. */
+		event->flags = thread->provisional == event->address ? EVENT_RESTATED : 0;
+		thread->provisional = event->flags ? 0 : event->address;
+	}
+	event->kind = EVENT_ALLOC;
+	event->comm = thread->comm;
+	if (rule->spec.source == SOURCE_UPROBE)
+		event->stack =
+			tracer_user_stack(tracer->user, rule, sample, thread->process->mappings);
+	else
+		event->stack = callchains_intern(&tracer->callchains, rule, sample,
+						 thread->process->mappings, &event->flags);
+	if (!event->stack)
+		return -ENOMEM;
+	if (!(tracer->source.origin.traits & ORIGIN_SIZES))
+		event->size = 0;
+	if (tracer->options.alloc_payloads)
+		printer_keep(&tracer->printer, rule, sample, thread->comm, event);
+	return sink_take(tracer->sink, event);
+}
+
+static int take_sample(void *context, void *tag, const struct sample *sample)
+{
+	struct tracer *tracer = context;
+	const struct rule *rule = tag;
+	struct entry entry;
+	struct expr_input input = { sample->raw, entry.arguments, sample->time,
+				    sample->cpu, sample->pid,	  &tracer->lookups };
+	struct event event = {
+		.time = sample->time,
+		.kind = EVENT_FREE,
+		.cpu = sample->cpu,
+		.space = space_id(rule->meaning.space, 0),
+		.pid = sample->pid,
+		.tid = sample->tid,
+	};
+
+	/* A second report of one hit is worth having only for its stack. */
+	if (sample->duplicate && (!sample->depth || rule->entry))
+		return 0;
+	if (rule->meaning.role == ROLE_ENTRY)
+		return take_entry(tracer, rule, sample);
+	if (rule->meaning.role == ROLE_BULK_FREE)
+		return take_bulk_free(tracer, rule, sample, &event);
+	if (rule->entry) {
+		if (!entries_pop(&tracer->entries, calling_thread(sample), rule->entry,
+				 frame_of(rule, sample), &entry))
+			return 0;
+		event.time = rule->frees ? entry.time : sample->time;
+	}
+	if (rule->filter && !expr_evaluate(rule->filter, &input))
+		return 0;
+	event.address = expr_evaluate(rule->pointer, &input);
+	if (!is_object(rule, event.address))
+		return 0;
+	event.size = rule->size ? expr_evaluate(rule->size, &input) : 0;
+	if (tracer->user) {
+		const struct thread *thread = tasks_thread(tracer->tasks, sample->pid, sample->tid);
+
+		if (!thread)
+			return -ENOMEM;
+		event.space = space_id(rule->meaning.space, thread->process->serial);
+	}
+	return rule->frees ? take_free(tracer, rule, sample, &event) :
+			     take_alloc(tracer, rule, sample, &event);
+}
+
+static int take_task(void *context, const struct task_record *task)
+{
+	const struct tracer *tracer = context;
+	uint32_t ended;
+	int err = tasks_take(tracer->tasks, task, &ended);
+
+	return err || !tracer->user ? err :
+				      tracer_user_follow(tracer->user, task, ended, tracer->sink);
+}
+
+static int take_gap(void *context, const struct event *gap)
+{
+	struct tracer *tracer = context;
+	struct event wider = *gap;
+
+	/* The calls that were under way go with it. */
+	wider.gap.allocations += tracer->entries.threads.count;
+	wider.gap.frees += tracer->entries.threads.count;
+	entries_clear(&tracer->entries);
+	return sink_take(tracer->sink, &wider);
+}
+
+struct stream_handler translate_handler(struct tracer *tracer)
+{
+	return (struct stream_handler){ take_sample, take_task, take_gap, tracer };
+}
+
+static const char *look_up_symbol(void *context, uint64_t address, uint64_t time)
+{
+	const struct tracer *tracer = context;
+	struct kernel_symbol symbol;
+
+	return kallsyms_find(tracer->callchains.kallsyms, address, time, &symbol) ? symbol.name :
+										    "";
+}
+
+static const char *look_up_comm(void *context, uint32_t tid)
+{
+	const struct tracer *tracer = context;
+
+	return tasks_comm(tracer->tasks, tid);
+}
+
+struct expr_lookups translate_lookups(struct tracer *tracer)
+{
+	return (struct expr_lookups){ look_up_symbol, look_up_comm, tracer };
+}

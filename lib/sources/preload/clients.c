@@ -1,0 +1,443 @@
+/*
+ * Follows processes: answers their hellos, and notices their execs and exits.
+ *
+ * News is gathered before the rings are read, and acted on afterwards. So all that an image wrote
+ * is delivered before its end, and its end before anything from the program that replaces it.
+ */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "preflight.h"
+#include "preload_internal.h"
+#include "symbols/elf_file.h"
+#include "util/array.h"
+#include "util/base.h"
+#include "util/clock.h"
+#include "util/slurp.h"
+
+/* Anyone can connect, and say nothing. Beyond this many, the oldest are hung up on. */
+#define MAX_CALLERS 512
+/* A program that has had this long to load the library is taken not to. */
+#define LOADING_TIME (2 * SECOND)
+
+static int watch(struct preload *preload, int fd)
+{
+	struct epoll_event event = { .events = EPOLLIN };
+
+	return epoll_ctl(preload->source.fd, EPOLL_CTL_ADD, fd, &event) ? error_from_errno() : 0;
+}
+
+int images_listen(struct preload *preload, struct error *error)
+{
+	static const char prefix[] = "perf-prof-";
+	unsigned char random[sizeof(preload->setting) / 2];
+	struct sockaddr_un address = { AF_UNIX };
+
+	if (getrandom(random, sizeof(random), 0) != sizeof(random))
+		return error_system(error, "cannot get random bytes: %m");
+	memcpy(&preload->setting, build_id_of(random, sizeof(random)).hex, 2 * sizeof(random));
+	memcpy(preload->setting.socket, prefix, sizeof(prefix) - 1);
+	memcpy(address.sun_path + 1, preload->setting.socket, sizeof(preload->setting.socket));
+	preload->listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (preload->listener < 0 ||
+	    bind(preload->listener, (struct sockaddr *)&address,
+		 offsetof(struct sockaddr_un, sun_path) + 1 + sizeof(preload->setting.socket)) ||
+	    listen(preload->listener, SOMAXCONN) || watch(preload, preload->listener) ||
+	    watch(preload, bell_fd(preload->bell)))
+		return error_system(error, "cannot open a socket for the command to call: %m");
+	return 0;
+}
+
+/* True the first time only, so that a program that runs a thousand times is mentioned once. */
+static bool is_first(struct preload *preload, struct table *seen, uint64_t key)
+{
+	return !table_get(seen, key) && !table_put(seen, key, preload);
+}
+
+static void warn_untraced(struct preload *preload, const char *path, const char *why)
+{
+	preload->source.incomplete = true;
+	if (is_first(preload, &preload->warned, hash_bytes(path, strlen(path), 0)))
+		notes_say(preload->options.warnings, "%s was not traced: %s\n" PRELOAD_WAY_OUT,
+			  path, why);
+}
+
+static struct awaited *find_awaited(struct preload *preload, pid_t pid)
+{
+	struct awaited *awaited;
+
+	TAILQ_FOREACH(awaited, &preload->awaited, link) {
+		if (awaited->pid == pid)
+			break;
+	}
+	return awaited;
+}
+
+static void drop_awaited(struct preload *preload, struct awaited *awaited)
+{
+	if (!awaited)
+		return;
+	TAILQ_REMOVE(&preload->awaited, awaited, link);
+	free(awaited);
+}
+
+static void give_up(struct preload *preload, struct awaited *awaited)
+{
+	warn_untraced(preload, awaited->path,
+		      preload_obstacle(awaited->path) ?:
+			      "it did not load the library, or could not reach us\n"
+			      "  it needs LD_PRELOAD and " WIRE_VARIABLE
+			      " in its environment, and our network namespace");
+	drop_awaited(preload, awaited);
+}
+
+int images_await(struct preload *preload, pid_t pid, const char *path)
+{
+	struct awaited *awaited = calloc(1, sizeof(*awaited) + strlen(path) + 1);
+
+	if (!awaited)
+		return -ENOMEM;
+	awaited->pid = pid;
+	awaited->since = clock_now();
+	memcpy(awaited->path, path, strlen(path) + 1);
+	TAILQ_INSERT_TAIL(&preload->awaited, awaited, link);
+	return 0;
+}
+
+static bool has_exited(const struct image *image)
+{
+	struct pollfd end = { image->pidfd, POLLIN };
+
+	return image->pidfd >= 0 ? poll(&end, 1, 0) > 0 : kill(image->pid, 0) && errno == ESRCH;
+}
+
+static int64_t clock_offset_of(pid_t pid)
+{
+	char *text = slurp(AT_FDCWD, NULL, "/proc/%d/timens_offsets", pid);
+	int64_t seconds = 0, nanoseconds = 0;
+
+	if (text)
+		sscanf(text, "%*s %" SCNd64 " %" SCNd64, &seconds, &nanoseconds);
+	free(text);
+	return seconds * (int64_t)SECOND + nanoseconds;
+}
+
+static void close_if_open(int *fd)
+{
+	if (*fd >= 0)
+		close(*fd);
+	*fd = -1;
+}
+
+static void image_free(struct image *image)
+{
+	if (image->area) {
+		/* A process that runs on without us keeps the mapping, but not the pages. */
+		madvise(image->area->data, sizeof(image->area->data), MADV_REMOVE);
+		munmap(image->area, sizeof(*image->area));
+	}
+	close_if_open(&image->pidfd);
+	close_if_open(&image->connection);
+	close_if_open(&image->area_fd);
+	mappings_free(image->mappings);
+	table_clear(&image->moving, NULL);
+	free(image);
+}
+
+static void check_allocator(struct preload *preload, const struct image *image, uint64_t entry)
+{
+	struct mapped_code program;
+
+	if (!mappings_code(image->mappings, entry, &program) ||
+	    !is_first(preload, &preload->inspected, (uintptr_t)program.module) ||
+	    !preload_misses_allocator(program.fd))
+		return;
+	preload->source.incomplete = true;
+	notes_say(preload->options.warnings,
+		  "%s has an allocator linked in, whose blocks a preloaded library cannot see\n%s",
+		  program.module->path, PRELOAD_WAY_OUT);
+}
+
+/* A process that forbids us its /proc entry still has the mappings that it was forked with. */
+static struct mappings *first_mappings(struct preload *preload, pid_t pid, uint32_t parent)
+{
+	struct image *image;
+
+	TAILQ_FOREACH(image, &preload->images, link) {
+		if (image->serial == parent)
+			return mappings_fork(image->mappings, pid);
+	}
+	return mappings_new(preload->binaries, pid);
+}
+
+/* Takes the connection. A process that we cannot take on is hung up on, and runs untraced. */
+static int greet(struct preload *preload, int connection, pid_t pid,
+		 const struct wire_message *hello)
+{
+	struct image *image = calloc(1, sizeof(*image)), *old;
+	void *area = NULL;
+
+	if (!image) {
+		close(connection);
+		return -ENOMEM;
+	}
+	image->serial = ++preload->serials;
+	image->pid = pid;
+	image->connection = connection;
+	image->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+	image->area_fd = shared_memory_new(sizeof(*image->area), &area);
+	image->area = area;
+	image->mappings = first_mappings(preload, pid, (uint32_t)hello->other);
+	if (!area || !image->mappings || mappings_load(image->mappings) == -ENOMEM) {
+		warn_untraced(preload, "a process", strerror(area ? ENOMEM : -image->area_fd));
+		image_free(image);
+		return 0;
+	}
+	image->area->serial = image->serial;
+	image->clock_offset = clock_offset_of(pid) - clock_offset_of(getpid());
+	if (image->pidfd >= 0)
+		watch(preload, image->pidfd);
+	check_allocator(preload, image, hello->entry);
+	TAILQ_FOREACH(old, &preload->images, link) {
+		/* If the old one has exited, its number has merely come round again. */
+		old->replaced |= old->pid == pid && !hello->other && !has_exited(old);
+		old->exited |= old->pid == pid;
+	}
+	TAILQ_INSERT_TAIL(&preload->images, image, link);
+	return 0;
+}
+
+/* A child of posix_spawn() and its parent race to tell us of it. */
+static int note_arrival(struct preload *preload, pid_t pid, const struct wire_message *hello)
+{
+	struct awaited *awaited = find_awaited(preload, pid);
+
+	if (hello->other)
+		return 0;
+	drop_awaited(preload, awaited);
+	return awaited ? 0 : table_put(&preload->greeted, (uint64_t)pid, preload);
+}
+
+static int note_news(struct preload *preload, pid_t pid, const struct wire_message *news)
+{
+	if (news->topic == WIRE_SPAWNED) {
+		/* In another namespace, the child's number means nothing to us. */
+		if (news->pid != pid || table_take(&preload->greeted, (uint64_t)news->other))
+			return 0;
+		return images_await(preload, news->other, news->path);
+	}
+	drop_awaited(preload, find_awaited(preload, pid));
+	return news->topic == WIRE_EXEC ? images_await(preload, pid, news->path) : 0;
+}
+
+/* Takes the connection, unless the result is -EAGAIN. */
+static int hear(struct preload *preload, int connection)
+{
+	struct wire_message message;
+	struct ucred peer;
+	socklen_t size = sizeof(peer);
+	ssize_t length = recv(connection, &message, sizeof(message), MSG_DONTWAIT);
+	int err = 0;
+
+	if (length < 0 && errno == EAGAIN)
+		return -EAGAIN;
+	if (length == sizeof(message) && message.version == WIRE_VERSION &&
+	    !memcmp(message.password, preload->setting.password, sizeof(message.password)) &&
+	    !getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) && peer.pid > 0) {
+		message.path[sizeof(message.path) - 1] = '\0';
+		if (message.topic == WIRE_HELLO)
+			return greet(preload, connection, peer.pid, &message) ?:
+				       note_arrival(preload, peer.pid, &message);
+		err = note_news(preload, peer.pid, &message);
+	}
+	close(connection);
+	return err;
+}
+
+static int accept_callers(struct preload *preload)
+{
+	for (int i = 0; i < MAX_CALLERS / 2; i++) {
+		int connection;
+
+		if (ARRAY_RESERVE(preload->callers, preload->caller_capacity,
+				  preload->caller_count + 1))
+			return -ENOMEM;
+		connection = accept4(preload->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+		if (connection < 0)
+			return errno == EMFILE || errno == ENFILE ? error_from_errno() : 0;
+		preload->callers[preload->caller_count++] = connection;
+	}
+	return 0;
+}
+
+/* A sender finishes one message before it connects for the next, so this keeps their order. */
+static int hear_callers(struct preload *preload)
+{
+	int err = accept_callers(preload);
+	size_t kept = 0;
+
+	for (size_t i = 0; i < preload->caller_count; i++) {
+		int connection = preload->callers[i], result = hear(preload, connection);
+
+		if (result != -EAGAIN) {
+			err = err ? err : result;
+		} else if (preload->caller_count - i > MAX_CALLERS) {
+			close(connection);
+		} else {
+			watch(preload, connection);
+			preload->callers[kept++] = connection;
+		}
+	}
+	preload->caller_count = kept;
+	return err;
+}
+
+int images_gather(struct preload *preload)
+{
+	struct epoll_event ready;
+	struct image *image;
+	bool urgent = false, news;
+	int err;
+
+	bell_answer(preload->bell);
+	news = epoll_wait(preload->source.fd, &ready, 1, 0) > 0;
+	/* Exits come first, so that what a process said before its exit is heard with it. */
+	TAILQ_FOREACH(image, &preload->images, link)
+		image->exited = (news || image->pidfd < 0) && has_exited(image);
+	err = hear_callers(preload);
+	TAILQ_FOREACH(image, &preload->images, link) {
+		image->asked = atomic_load(&image->area->asked);
+		urgent |= image->exited || image->asked != image->served;
+	}
+	return err ? err : urgent;
+}
+
+static void answer(struct preload *preload, struct image *image)
+{
+	int fds[] = { bell_control_fd(preload->bell), image->area_fd };
+	union {
+		struct cmsghdr header;
+		char space[CMSG_SPACE(sizeof(fds))];
+	} rights = { { CMSG_LEN(sizeof(fds)), SOL_SOCKET, SCM_RIGHTS } };
+	struct msghdr message = {
+		.msg_iov = &(struct iovec){ preload->setting.countersign,
+					    sizeof(preload->setting.countersign) },
+		.msg_iovlen = 1,
+		.msg_control = &rights,
+		.msg_controllen = sizeof(rights),
+	};
+
+	memcpy(CMSG_DATA(&rights.header), fds, sizeof(fds));
+	sendmsg(image->connection, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
+	close_if_open(&image->connection);
+	close_if_open(&image->area_fd);
+}
+
+static int end_image(struct preload *preload, struct image *image, uint64_t time,
+		     const struct sink *sink)
+{
+	struct awaited *successor = image->replaced ? NULL : find_awaited(preload, image->pid);
+	struct event event = {
+		.time = time,
+		.kind = image->replaced || successor ? EVENT_EXEC : EVENT_EXIT,
+		.space = space_id(SPACE_HEAP, image->serial),
+		.pid = (uint32_t)image->pid,
+	};
+	int err = sink_take(sink, &event);
+
+	event.space = space_id(SPACE_MMAP, image->serial);
+	if (!err && preload->options.wants_mmap)
+		err = sink_take(sink, &event);
+	if (!err && image->rss)
+		err = rings_report_rss(preload, image, 0, time, sink);
+	if (successor)
+		give_up(preload, successor);
+	TAILQ_REMOVE(&preload->images, image, link);
+	image_free(image);
+	return err;
+}
+
+static int serve(struct image *image)
+{
+	/* The process may be gone, or closed to us. Its new frames then have no names. */
+	int err = mappings_load(image->mappings);
+
+	image->served = image->asked;
+	atomic_store(&image->area->served, image->served);
+	futex_wake_all(&image->area->served);
+	return err == -ENOMEM ? err : 0;
+}
+
+int images_settle(struct preload *preload, uint64_t time, const struct sink *sink)
+{
+	struct image *image, *next;
+	int err = 0;
+
+	TAILQ_FOREACH_SAFE(image, &preload->images, link, next) {
+		if (image->exited)
+			err = end_image(preload, image, time, sink);
+		else if (image->connection >= 0)
+			answer(preload, image);
+		else if (image->asked != image->served)
+			err = serve(image);
+		if (err)
+			break;
+	}
+	return err;
+}
+
+/* One that is still running may simply not have got as far as the library. */
+static bool is_overdue(const struct awaited *awaited, uint64_t time)
+{
+	return time > awaited->since + LOADING_TIME || (kill(awaited->pid, 0) && errno == ESRCH) ||
+	       preload_obstacle(awaited->path);
+}
+
+int images_conclude(struct preload *preload, uint64_t time, const struct sink *sink)
+{
+	struct awaited *awaited, *later;
+	struct image *image, *next;
+	int err = 0;
+
+	TAILQ_FOREACH_SAFE(image, &preload->images, link, next) {
+		awaited = find_awaited(preload, image->pid);
+		if (!err && awaited && is_overdue(awaited, time))
+			err = end_image(preload, image, time, sink);
+	}
+	TAILQ_FOREACH_SAFE(awaited, &preload->awaited, link, later) {
+		if (is_overdue(awaited, time))
+			give_up(preload, awaited);
+	}
+	if (bell_strays(preload->bell))
+		warn_untraced(preload, "a forked process",
+			      "it had run out of descriptors, or could not reach our socket");
+	return err;
+}
+
+void images_release(struct preload *preload)
+{
+	struct awaited *awaited, *later;
+	struct image *image, *next;
+
+	close_if_open(&preload->listener);
+	while (preload->caller_count)
+		close(preload->callers[--preload->caller_count]);
+	TAILQ_FOREACH_SAFE(image, &preload->images, link, next)
+		image_free(image);
+	TAILQ_FOREACH_SAFE(awaited, &preload->awaited, link, later)
+		free(awaited);
+	TAILQ_INIT(&preload->images);
+	TAILQ_INIT(&preload->awaited);
+}

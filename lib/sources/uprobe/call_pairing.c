@@ -1,0 +1,431 @@
+/*
+ * Pairs each thread's entries with its returns, and makes events of the outermost calls.
+ *
+ * A call is known by its frame: the stack pointer that its caller will have again. So a return
+ * that never comes, after a longjmp, an exception or a loss, cannot be mistaken for another. And
+ * a call counts as nested only if its stack really leads through the outer one.
+ *
+ * Frees are never held back, nested or not: one too many matches nothing.
+ */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "matcher/matcher.h"
+#include "uprobe_internal.h"
+#include "util/base.h"
+#include "util/units.h"
+
+#define MOST_NESTED 8
+/* An allocator's own frames take less stack than this. */
+#define DEEPEST_ALLOCATOR (32 * KIB)
+
+#ifndef MREMAP_DONTUNMAP
+#define MREMAP_DONTUNMAP 4
+#endif
+
+struct call_under_way {
+	const struct probe_site *site; /* NULL if there is none */
+	uint64_t time, frame, return_address;
+	uint64_t arguments[1 + HEAP_ARGUMENTS]; /* from 1; the first is 0 */
+};
+
+struct caller {
+	struct call_under_way calls[MOST_NESTED]; /* outermost first */
+	size_t depth;
+	/* An operator new is no allocator: it may run a new_handler. It claims one block. */
+	struct call_under_way operator_new;
+	struct thread_overhead overhead;
+};
+
+/* The sample being handled. */
+struct hit {
+	struct uprobe *uprobe;
+	const struct sample *sample;
+	const struct thread *thread;
+	struct caller *caller;
+	struct unwind_state state; /* of a return, as the function's caller has it */
+};
+
+static struct event event_of(const struct hit *hit, enum event_kind kind,
+			     const struct heap_function *function, uint64_t address, uint64_t size)
+{
+	bool maps = heap_function_maps(function);
+
+	return (struct event){
+		.time = hit->sample->time,
+		.kind = kind,
+		.cpu = hit->sample->cpu,
+		.space = space_id(maps ? SPACE_MMAP : SPACE_HEAP, hit->thread->process->serial),
+		.address = address,
+		.size = maps ? roundup(size, (uint64_t)getpagesize()) : size,
+		.pid = hit->sample->pid,
+		.tid = hit->sample->tid,
+	};
+}
+
+/* A free is dated at the entry of its call, since the block may be reused before the return. */
+static int release(const struct hit *hit, const struct call_under_way *call, uint64_t address,
+		   uint64_t size)
+{
+	struct event event = event_of(hit, EVENT_FREE, call->site->function, address, size);
+
+	event.time = call->time;
+	return address ? sink_take(hit->uprobe->sink, &event) : 0;
+}
+
+static int announce(const struct hit *hit, const struct heap_function *function, uint32_t first,
+		    uint64_t address, uint64_t size)
+{
+	struct event event = event_of(hit, EVENT_ALLOC, function, address, size);
+	struct uprobe *uprobe = hit->uprobe;
+
+	event.comm = uprobe->options.wants_comms ? hit->thread->comm : NULL;
+	event.stack = stacks_find(uprobe, hit->thread->process->mappings, function, first);
+	return event.stack ? sink_take(uprobe->sink, &event) : -ENOMEM;
+}
+
+static uint64_t old_block(const struct call_under_way *call)
+{
+	return call->arguments[call->site->function->old];
+}
+
+/* UINT64_MAX if it overflows. */
+static uint64_t size_asked(const struct call_under_way *call)
+{
+	const struct heap_function *function = call->site->function;
+	uint64_t size = call->arguments[function->size];
+
+	if (function->count &&
+	    __builtin_mul_overflow(size, call->arguments[function->count], &size))
+		return UINT64_MAX;
+	return size;
+}
+
+/* A pending return probe leaves the address of the kernel's trampoline, which is in no file. */
+static bool returns_from(const struct hit *hit, const struct call_under_way *call, uint64_t address)
+{
+	struct mapped_code code;
+
+	return address == call->return_address ||
+	       (call->site->returns == RETURN_PROBED &&
+		!mappings_code(hit->thread->process->mappings, address, &code));
+}
+
+static bool is_tail_call(const struct hit *hit, const struct call_under_way *from,
+			 const struct call_under_way *call)
+{
+	return from->frame == call->frame && from->site != call->site &&
+	       returns_from(hit, from, call->return_address);
+}
+
+/* One form of operator new is often made of another. */
+static void enter_new(const struct hit *hit, const struct call_under_way *call)
+{
+	struct call_under_way *outer = &hit->caller->operator_new;
+
+	if (!outer->site || size_asked(outer) != size_asked(call) ||
+	    (call->frame >= outer->frame && !is_tail_call(hit, outer, call)))
+		*outer = *call;
+}
+
+static void enter_allocator(const struct hit *hit, const struct call_under_way *call)
+{
+	struct caller *caller = hit->caller;
+
+	for (; caller->depth && caller->calls[caller->depth - 1].frame <= call->frame;
+	     caller->depth--) {
+		if (is_tail_call(hit, &caller->calls[caller->depth - 1], call))
+			return;
+	}
+	if (caller->depth == MOST_NESTED)
+		memmove(caller->calls, caller->calls + 1, --caller->depth * sizeof(*call));
+	caller->calls[caller->depth++] = *call;
+}
+
+static int take_entry(const struct hit *hit, const struct channel *channel)
+{
+	struct uprobe *uprobe = hit->uprobe;
+	struct raw_record raw = hit->sample->raw;
+	const struct heap_function *function;
+	struct entry_fields fields = { 0 };
+	struct call_under_way call;
+
+	if (raw.size <= channel->fields)
+		return 0;
+	memcpy(&fields, raw.bytes + channel->fields,
+	       MIN(raw.size - channel->fields, sizeof(fields)));
+	if (fields.site >= uprobe->site_count)
+		return 0;
+	call = (struct call_under_way){
+		.site = uprobe->sites[fields.site],
+		.time = hit->sample->time,
+		.frame = fields.stack_pointer + uprobe->processor->pushed_by_call,
+		.return_address = fields.return_address,
+	};
+	memcpy(call.arguments + 1, fields.arguments, sizeof(fields.arguments));
+	overhead_add(&uprobe->overhead, &hit->caller->overhead,
+		     call.site->entry.emulated ? TRAP_EMULATED : TRAP_STEPPED, call.time);
+
+	function = call.site->function;
+	if (heap_function_releases(function))
+		return release(hit, &call, old_block(&call), size_asked(&call));
+	if (function->action == HEAP_NEWS)
+		enter_new(hit, &call);
+	else
+		enter_allocator(hit, &call);
+	return 0;
+}
+
+/* The index of the frame that a call will return to; or the depth, if the stack has none. */
+static uint32_t find_frame(const struct hit *hit, const struct call_under_way *call)
+{
+	const struct unwound *unwound = &hit->uprobe->unwound;
+	uint32_t i = 0;
+
+	while (i < unwound->depth && (unwound->stack_pointers[i] != call->frame ||
+				      !returns_from(hit, call, unwound->addresses[i])))
+		i++;
+	return i;
+}
+
+static bool is_inside(const struct hit *hit, const struct call_under_way *outer)
+{
+	const struct unwound *unwound = &hit->uprobe->unwound;
+	uint64_t reached = unwound->stack_pointers[unwound->depth - 1];
+
+	return find_frame(hit, outer) < unwound->depth ||
+	       (!unwound->finished && reached < outer->frame &&
+		outer->frame - reached < DEEPEST_ALLOCATOR);
+}
+
+/* The runtime asks for a byte in place of none, and rounds up to the alignment. */
+static int allocate(const struct hit *hit, const struct call_under_way *call, uint64_t block,
+		    uint64_t size)
+{
+	struct call_under_way *operator_new = &hit->caller->operator_new;
+
+	if (operator_new->site) {
+		const struct heap_function *form = operator_new->site->function;
+		uint64_t asked = size_asked(operator_new);
+		uint32_t first = find_frame(hit, operator_new);
+
+		if (first < hit->uprobe->unwound.depth &&
+		    size - asked <= MAX(operator_new->arguments[form->alignment], 1)) {
+			operator_new->site = NULL;
+			return announce(hit, form, first, block, asked);
+		}
+	}
+	return announce(hit, call->site->function, 0, block, size);
+}
+
+static bool read_target(const struct hit *hit, uint64_t address, void *bytes, size_t size)
+{
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+	struct iovec ours = { bytes, size }, theirs = { (void *)(uintptr_t)address, size };
+
+	return process_vm_readv((pid_t)hit->sample->pid, &ours, 1, &theirs, 1, 0) == (ssize_t)size;
+}
+
+/* A destination off the stack can only be read now, some milliseconds late. */
+static int finish_store(const struct hit *hit, const struct call_under_way *call)
+{
+	uint64_t destination = call->arguments[1], block;
+	uint64_t alignment = MAX(call->arguments[call->site->function->alignment], 1);
+	char byte;
+
+	if (unwind_state_read(&hit->state, destination, &block) ||
+	    (read_target(hit, destination, &block, sizeof(block)) && block % alignment == 0 &&
+	     read_target(hit, block, &byte, 1)))
+		return block ? allocate(hit, call, block, size_asked(call)) : 0;
+	hit->uprobe->unread++;
+	return 0;
+}
+
+static int64_t mapped_bytes(const struct uprobe *uprobe)
+{
+	struct matcher_stats stats;
+
+	matcher_stats(*uprobe->options.matcher, &stats);
+	return stats.live[SPACE_MMAP].bytes;
+}
+
+/* What a library maps for its heap or its threads is not the program's mapping. */
+static bool is_called_by_allocator(const struct hit *hit)
+{
+	uint64_t bias;
+	const struct survey *survey = files_at(hit->uprobe, hit->thread->process->mappings,
+					       hit->state.registers[ROLE_PC], &bias);
+
+	return survey && survey->allocator && strstr(basename(survey->path), ".so");
+}
+
+static int finish_mapping(const struct hit *hit, const struct call_under_way *call, uint64_t start)
+{
+	const struct heap_function *function = call->site->function;
+	uint64_t flags = call->arguments[4], size = size_asked(call);
+	bool moves = function->action == HEAP_REMAPS, anonymous = flags & MAP_ANONYMOUS;
+	int err = 0;
+
+	if (start == (uintptr_t)MAP_FAILED)
+		return 0;
+	if (flags & (moves ? MREMAP_FIXED : MAP_FIXED))
+		err = release(hit, call, start, size);
+	if (moves && !err) {
+		/* Files can be moved too, and only the matcher knows what the old range was. */
+		int64_t before = mapped_bytes(hit->uprobe);
+
+		if (!(flags & MREMAP_DONTUNMAP))
+			err = release(hit, call, old_block(call), call->arguments[2]);
+		anonymous = flags & MREMAP_DONTUNMAP || mapped_bytes(hit->uprobe) != before;
+	}
+	return err || !anonymous || is_called_by_allocator(hit) ?
+		       err :
+		       announce(hit, function, 0, start, size);
+}
+
+static int finish(const struct hit *hit, const struct call_under_way *call)
+{
+	uint64_t result = hit->state.registers[ROLE_RESULT], size = size_asked(call);
+
+	switch (call->site->function->action) {
+	case HEAP_STORES:
+		return (int)result ? 0 : finish_store(hit, call);
+	case HEAP_RESIZES:
+		if (result < size)
+			return 0;
+		size += MIN(call->arguments[3], result - size);
+		result = old_block(call);
+		break;
+	case HEAP_MAPS:
+	case HEAP_REMAPS:
+		return finish_mapping(hit, call, result);
+	default:
+		break;
+	}
+	if ((result || !size) && release(hit, call, old_block(call), 0))
+		return -ENOMEM;
+	return result ? allocate(hit, call, result, size) : 0;
+}
+
+static void unwind(const struct hit *hit)
+{
+	unwinder_walk(hit->uprobe->unwinder, hit->thread->process->mappings, &hit->state,
+		      &hit->uprobe->unwound);
+}
+
+static int leave_new(const struct hit *hit)
+{
+	struct call_under_way call = hit->caller->operator_new;
+	uint64_t block = hit->state.registers[ROLE_RESULT];
+
+	if (!call.site || call.frame != hit->state.registers[ROLE_SP] ||
+	    call.return_address != hit->state.registers[ROLE_PC])
+		return 0;
+	hit->caller->operator_new.site = NULL;
+	unwind(hit);
+	return block ? announce(hit, call.site->function, 0, block, size_asked(&call)) : 0;
+}
+
+static int leave(const struct hit *hit, enum site_return how)
+{
+	uint64_t frame = hit->state.registers[ROLE_SP];
+	struct caller *caller = hit->caller;
+	struct call_under_way call;
+
+	while (caller->depth && caller->calls[caller->depth - 1].frame < frame)
+		caller->depth--;
+	if (!caller->depth || caller->calls[caller->depth - 1].frame != frame)
+		return how == RETURN_BY_EXITS ? leave_new(hit) : 0;
+	call = caller->calls[caller->depth - 1];
+	if (call.site->returns != how)
+		return 0;
+	caller->depth--;
+	unwind(hit);
+	while (caller->depth && !is_inside(hit, &caller->calls[caller->depth - 1]))
+		caller->depth--;
+	return caller->depth ? 0 : finish(hit, &call);
+}
+
+static int take_return(struct hit *hit, const struct channel *channel)
+{
+	const struct sample *sample = hit->sample;
+	struct uprobe *uprobe = hit->uprobe;
+	bool probed = channel->kind == CHANNEL_RETURNS;
+
+	if (!sample->registers)
+		return 0;
+	hit->state = unwind_state_of(uprobe->processor, sample->registers, sample->user_stack.bytes,
+				     sample->user_stack.size);
+	if (!copies_suffice(uprobe, channel, hit->state.registers[ROLE_SP]))
+		return 0;
+	overhead_add(&uprobe->overhead, &hit->caller->overhead, probed ? TRAP_RETURN : TRAP_STEPPED,
+		     sample->time);
+	hit->state.after_call = true;
+	if (probed)
+		return leave(hit, RETURN_PROBED);
+	return unwind_state_return(uprobe->processor, &hit->state) ? leave(hit, RETURN_BY_EXITS) :
+								     0;
+}
+
+static struct caller *caller_of(struct uprobe *uprobe, uint32_t tid)
+{
+	struct caller *caller = table_get(&uprobe->callers, tid);
+
+	if (caller)
+		return caller;
+	caller = calloc(1, sizeof(*caller));
+	if (caller && !table_put(&uprobe->callers, tid, caller)) {
+		caller->overhead.tid = tid;
+		return caller;
+	}
+	free(caller);
+	return NULL;
+}
+
+int calls_take(void *context, void *tag, const struct sample *sample)
+{
+	const struct channel *channel = tag;
+	struct hit hit = { context, sample };
+
+	if (sample->duplicate)
+		return 0;
+	hit.thread = tasks_thread(hit.uprobe->tasks, sample->pid, sample->tid);
+	hit.caller = caller_of(hit.uprobe, sample->tid);
+	if (!hit.thread || !hit.caller)
+		return -ENOMEM;
+	return channel->kind <= CHANNEL_ENTRIES ? take_entry(&hit, channel) :
+						  take_return(&hit, channel);
+}
+
+static uint64_t block_being_resized(const struct caller *caller)
+{
+	for (size_t i = 0; i < caller->depth; i++) {
+		if (old_block(&caller->calls[i]))
+			return old_block(&caller->calls[i]);
+	}
+	return 0;
+}
+
+bool calls_forget_all(struct uprobe *uprobe)
+{
+	struct caller *caller;
+	bool resizing = false;
+
+	TABLE_FOREACH(caller, &uprobe->callers) {
+		resizing |= block_being_resized(caller) != 0;
+		caller->depth = 0;
+		caller->operator_new.site = NULL;
+	}
+	return resizing;
+}
+
+bool calls_is_resizing(const struct uprobe *uprobe, uint32_t tid, uint64_t *old)
+{
+	const struct caller *caller = table_get(&uprobe->callers, tid);
+
+	*old = caller ? block_being_resized(caller) : 0;
+	return *old != 0;
+}

@@ -1,0 +1,71 @@
+/* Interns unwound stacks, each under the name of the function that the program called. */
+#include <stdlib.h>
+
+#include "uprobe_internal.h"
+#include "util/hash.h"
+
+#define KNOWN_STACKS (1 << 16)
+
+struct known_stack {
+	uint64_t hash;
+	const struct stack *stack;
+};
+
+int stacks_open(struct uprobe *uprobe)
+{
+	uprobe->unwinder = unwinder_new(uprobe->processor);
+	uprobe->known_stacks = calloc(KNOWN_STACKS, sizeof(*uprobe->known_stacks));
+	return uprobe->unwinder && uprobe->known_stacks ? 0 : -ENOMEM;
+}
+
+void stacks_release(struct uprobe *uprobe)
+{
+	unwinder_free(uprobe->unwinder);
+	free(uprobe->known_stacks);
+}
+
+static bool is_in_plain_new(const struct uprobe *uprobe, const struct mappings *mappings,
+			    uint64_t address)
+{
+	uint64_t bias;
+	const struct survey *survey = files_at(uprobe, mappings, address, &bias);
+
+	return survey && address - bias - survey->plain_new.address < survey->plain_new.size;
+}
+
+static const struct stack *intern(struct uprobe *uprobe, struct mappings *mappings,
+				  const struct heap_function *function, uint32_t first)
+{
+	const struct unwound *unwound = &uprobe->unwound;
+	struct stack_table *stacks = uprobe->options.stacks;
+	struct frame *frames[1 + UNWIND_MAX_DEPTH];
+	struct stack model = {
+		.frames = frames,
+		.space = heap_function_maps(function) ? SPACE_MMAP : SPACE_HEAP,
+	};
+
+	if (is_in_plain_new(uprobe, mappings, unwound->addresses[first])) {
+		function = heap_symbol_of("_Znwm").function;
+		first++;
+	}
+	frames[model.depth++] = stack_table_label(stacks, heap_function_label(function));
+	for (uint32_t i = first; i < unwound->depth && frames[model.depth - 1]; i++)
+		frames[model.depth++] = mappings_frame(mappings, stacks, unwound->addresses[i]);
+	return frames[model.depth - 1] ? stack_table_intern(stacks, &model) : NULL;
+}
+
+const struct stack *stacks_find(struct uprobe *uprobe, struct mappings *mappings,
+				const struct heap_function *function, uint32_t first)
+{
+	const struct unwound *unwound = &uprobe->unwound;
+	uint64_t hash = hash_bytes(unwound->addresses + first,
+				   (unwound->depth - first) * sizeof(*unwound->addresses),
+				   hash_mix(mappings_generation(mappings), (uintptr_t)function));
+	struct known_stack *known = &uprobe->known_stacks[hash % KNOWN_STACKS];
+
+	uprobe->stacks_taken++;
+	uprobe->stacks_cut += unwound->ran_out;
+	if (!known->stack || known->hash != hash)
+		*known = (struct known_stack){ hash, intern(uprobe, mappings, function, first) };
+	return known->stack;
+}

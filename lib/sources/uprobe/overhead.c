@@ -1,0 +1,69 @@
+/* Charges each hit with the time until the next, up to what its trap can have cost. */
+#include "overhead.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "util/base.h"
+#include "util/clock.h"
+#include "util/slurp.h"
+
+#define WINDOW (250 * MILLISECOND)
+#define MOST_CROWDED 20 /* threads to a CPU */
+/* For as long as no two hits have come close together. */
+#define DEAREST_TRAP (20 * MICROSECOND)
+/* The usual trap takes longer than the quickest. */
+#define USUAL_COST(shortest) (2 * (shortest))
+
+void overhead_add(struct overhead *overhead, struct thread_overhead *thread, enum trap trap,
+		  uint64_t time)
+{
+	uint64_t *shortest = &overhead->shortest[thread->last_trap];
+
+	if (thread->window != overhead->window) {
+		thread->window = overhead->window;
+		thread->spent = 0;
+	}
+	if (thread->last_time && time > thread->last_time) {
+		uint64_t interval = time - thread->last_time;
+
+		*shortest = MIN(*shortest ? *shortest : DEAREST_TRAP, interval);
+		thread->spent += MIN(interval, USUAL_COST(*shortest));
+		if (thread->spent > overhead->busiest) {
+			overhead->busiest = thread->spent;
+			overhead->busiest_tid = thread->tid;
+		}
+	}
+	thread->last_time = time;
+	thread->last_trap = trap;
+}
+
+/* How long a thread has been ready and not running; 0 if that is not known. */
+static uint64_t time_waited(uint32_t tid)
+{
+	char *text = tid ? slurp(AT_FDCWD, NULL, "/proc/%u/schedstat", tid) : NULL;
+	const char *second = text ? strchr(text, ' ') : NULL;
+	uint64_t waited = second ? strtoull(second, NULL, 10) : 0;
+
+	free(text);
+	return waited;
+}
+
+bool overhead_read(struct overhead *overhead, uint64_t now, unsigned int *percent)
+{
+	uint64_t length = now - overhead->window, waited;
+
+	if (length < WINDOW)
+		return false;
+	/* On a crowded machine the traps take their share of what time the thread gets. */
+	waited = time_waited(overhead->watched_tid);
+	if (waited > overhead->watched_wait)
+		length -= MIN(waited - overhead->watched_wait, length - length / MOST_CROWDED);
+	overhead->watched_tid = overhead->busiest_tid;
+	overhead->watched_wait = time_waited(overhead->busiest_tid);
+	*percent = (unsigned int)MIN(100 * overhead->busiest / length, 99);
+	overhead->window = now;
+	overhead->busiest = overhead->busiest_tid = 0;
+	return true;
+}

@@ -1,0 +1,51 @@
+/* Finds the allocator in a file of code, and plans its probes. Nothing is probed yet. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "code/allocator_api.h"
+#include "code/probe_points.h"
+
+/* How the result of a call is seen. */
+enum site_return {
+	RETURN_UNSEEN,
+	RETURN_PROBED, /* the kernel swaps the return address, which no exception can pass */
+	RETURN_BY_EXITS, /* a breakpoint on each return instruction: slower, but nothing is swapped
+			  */
+};
+
+/* A function that is to be probed. */
+struct probe_site {
+	const struct heap_function *function;
+	struct code_function code;
+	struct flow_entry entry;
+	enum site_return returns;
+	uint64_t offset; /* of the entry, in the file */
+};
+
+struct survey {
+	int fd; /* its own; -1 if there is nothing to probe */
+	struct stat status;
+	const char *allocator; /* "jemalloc", ...; NULL if the file has none */
+	const char *flaw; /* why some of its allocations cannot be seen, as in "it ..."; or NULL */
+	char flaw_text[80];
+	bool is_go, is_loader, is_self_contained;
+	struct code_function plain_new; /* if that only calls malloc(), so that it needs no probe */
+
+	struct probe_site *sites;
+	size_t site_count, site_capacity;
+	uint64_t *exits; /* offsets in the file */
+	size_t exit_count, exit_capacity;
+	char path[];
+};
+
+struct survey_options {
+	struct debug_places places;
+	bool wants_mmap;
+	bool avoids_return_probes;
+};
+
+/* `pid` has the file mapped; or it is 0. NULL if memory runs out. */
+struct survey *survey_new(int fd, const char *path, pid_t pid,
+			  const struct survey_options *options);
+void survey_free(struct survey *survey);

@@ -1,0 +1,115 @@
+/* What the files of the uprobe engine share. All of it belongs to the thread that drains. */
+#pragma once
+
+#include "code/sample_unwind.h"
+#include "overhead.h"
+#include "perf/evlist.h"
+#include "perf/tasks.h"
+#include "probe_plan.h"
+#include "probes/uprobe_define.h"
+#include "probes/uprobe_inherit.h"
+#include "uprobe_source.h"
+#include "util/hashmap.h"
+
+/* Files that are found together share one event of each kind. A sample's tag is its channel. */
+enum channel_kind {
+	CHANNEL_RELEASES,
+	CHANNEL_ENTRIES,
+	CHANNEL_RETURNS,
+	CHANNEL_EXITS,
+	CHANNEL_KINDS
+};
+
+struct channel {
+	struct channel *next;
+	enum channel_kind kind;
+	struct probe_name event;
+	uint32_t fields; /* where struct entry_fields lies in a record */
+	bool short_copies; /* it stands in for its twin near the top of the stack */
+	struct subscription *subscription; /* NULL unless it is one of two twins */
+};
+
+/* What a probe on a function's entry fetches. One on a free stops after two arguments. */
+struct entry_fields {
+	uint64_t site; /* an index */
+	uint64_t arguments[HEAP_ARGUMENTS];
+	uint64_t stack_pointer, return_address;
+};
+
+struct known_stack;
+
+struct uprobe {
+	struct source source;
+	struct uprobe_options options;
+	const struct processor *processor;
+	struct target target;
+	struct tracefs tracefs;
+	struct probes probes;
+	struct stream *stream;
+	struct anchors *anchors;
+	struct binaries *binaries;
+	struct tasks *tasks;
+	const struct sink *sink; /* during a drain */
+
+	struct survey_options survey_options;
+	struct survey **surveys;
+	size_t survey_count, survey_capacity;
+	size_t surveys_probed; /* those before this index */
+	struct table survey_by_module;
+	struct table told; /* the surveys that a warning has named */
+	const struct probe_site **sites;
+	size_t site_count, site_capacity;
+	struct channel *channels;
+	uint64_t stack_top; /* of the first process's main thread; 0 while it is unknown */
+
+	struct table callers; /* by tid */
+	struct unwinder *unwinder;
+	struct unwound unwound;
+	struct known_stack *known_stacks;
+	struct overhead overhead;
+	uint64_t stacks_taken, stacks_cut;
+	uint64_t unread; /* allocations that have been missed, and not yet made a gap */
+
+	struct table processes; /* by pid, which is also the item */
+	struct table execed; /* the same, for those whose program is yet to be mapped */
+};
+
+/* uprobe_files.c */
+/* Surveys what the target has mapped or will start with, and refuses it if that is no use. */
+int files_find(struct uprobe *uprobe, struct error *error);
+/* Surveys what a process has mapped since, and warns of what has been missed. */
+int files_notice(struct uprobe *uprobe, const struct mappings *mappings, pid_t pid,
+		 uint64_t address, bool is_program);
+int files_notice_all(struct uprobe *uprobe, const struct process *process);
+/* The survey of the code at an address, with the bias of its file; or NULL. */
+const struct survey *files_at(const struct uprobe *uprobe, const struct mappings *mappings,
+			      uint64_t address, uint64_t *bias);
+void files_release(struct uprobe *uprobe);
+
+/* uprobe_channels.c */
+/* Probes the files that have been surveyed since the last call. */
+int channels_open(struct uprobe *uprobe, struct error *error);
+void channels_release(struct uprobe *uprobe);
+
+/* uprobe_copies.c */
+/* Subscribes to a channel, and gives it a twin if its samples carry long copies of the stack. */
+int copies_subscribe(struct uprobe *uprobe, struct channel *channel,
+		     const struct subscription_options *options, struct error *error);
+/* Parts the twins' work, as soon as a launched command has its stack. */
+int copies_follow_launch(struct uprobe *uprobe);
+/* False for a sample that has to be left to the twin. */
+bool copies_suffice(const struct uprobe *uprobe, const struct channel *channel,
+		    uint64_t stack_pointer);
+
+/* uprobe_calls.c */
+int calls_take(void *context, void *tag, const struct sample *sample);
+/* Forgets the calls under way. Yields whether one of them may have freed something. */
+bool calls_forget_all(struct uprobe *uprobe);
+bool calls_is_resizing(const struct uprobe *uprobe, uint32_t tid, uint64_t *old);
+
+/* uprobe_stacks.c */
+int stacks_open(struct uprobe *uprobe);
+void stacks_release(struct uprobe *uprobe);
+/* The stack of uprobe->unwound from the frame `first` outwards. NULL if memory runs out. */
+const struct stack *stacks_find(struct uprobe *uprobe, struct mappings *mappings,
+				const struct heap_function *function, uint32_t first);

@@ -1,0 +1,320 @@
+/*
+ * Names, through libdwfl, which merges the symbol tables of a file and its debug file, and
+ * relocates kernel modules. Its look-up by address is linear, so the functions are sorted here.
+ */
+#include "symbolize.h"
+
+#include <elfutils/libdwelf.h>
+#include <elfutils/libdwfl.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "demangle.h"
+#include "elf_file.h"
+#include "source_lines.h"
+#include "util/arena.h"
+#include "util/array.h"
+#include "util/base.h"
+#include "util/hashmap.h"
+
+#define MAX_INLINED 64
+
+struct symbol {
+	uint64_t start, end;
+	const char *name;
+	unsigned int rank; /* of aliases, the lowest is shown */
+};
+
+struct names {
+	Dwfl *session;
+	Dwfl_Module *module;
+	Dwarf_Addr bias, dwarf_bias; /* from the files' addresses to the session's */
+	struct symbol *symbols;
+	size_t symbol_count, symbol_capacity;
+	struct source_lines *lines; /* or NULL */
+	Dwarf *shared_dwarf; /* what dwz has moved out; or NULL */
+	int shared_fd;
+	struct arena *arena;
+	struct table readable; /* names as they are shown, by the address of the raw name */
+	const struct debug_places *places;
+
+	/* For the search for a debug file, which happens inside names_open(). */
+	struct debug_wanted wanted;
+	bool searched;
+};
+
+static int find_debug_file(Dwfl_Module *module, void **context, const char *name, Dwarf_Addr base,
+			   const char *file, const char *link, GElf_Word checksum, char **path)
+{
+	const char *servers = getenv("DEBUGINFOD_URLS");
+	struct names *names = *context;
+	int fd;
+
+	/* A later call asks for the file of dwz, which attach_shared_dwarf() finds. */
+	if (!names || names->searched)
+		return -1;
+	names->searched = true;
+	names->wanted.link = link;
+	names->wanted.link_checksum = checksum;
+	fd = debug_file_find(names->places, &names->wanted);
+	if (fd >= 0)
+		return fd;
+	if (servers && *servers && names->wanted.build_id)
+		return dwfl_standard_find_debuginfo(module, context, name, base, file, link,
+						    checksum, path);
+	errno = 0;
+	return -1;
+}
+
+static const Dwfl_Callbacks callbacks = {
+	.find_debuginfo = find_debug_file,
+	.section_address = dwfl_offline_section_address,
+};
+
+/* Prefers "strdup" to "__strdup", and that to "__GI___strdup". */
+static unsigned int rank_symbol(const GElf_Sym *symbol, const char *name)
+{
+	return (unsigned int)(!symbol->st_size << 24 |
+			      (GELF_ST_BIND(symbol->st_info) == STB_LOCAL) << 23 |
+			      MIN(strspn(name, "_"), 7) << 20 | MIN(strcspn(name, "@"), 0xfffff));
+}
+
+static int compare_symbols(const void *left, const void *right)
+{
+	const struct symbol *a = left, *b = right;
+
+	/* The best comes last, where a search ends. */
+	return COMPARE(a->start, b->start) ?: COMPARE(b->rank, a->rank) ?: strcmp(b->name, a->name);
+}
+
+static int load_symbols(struct names *names)
+{
+	int count = dwfl_module_getsymtab(names->module);
+
+	for (int i = 1; i < count; i++) {
+		struct symbol *symbol;
+		GElf_Word section;
+		GElf_Addr start;
+		GElf_Sym entry;
+		const char *name = dwfl_module_getsym_info(names->module, i, &entry, &start,
+							   &section, NULL, NULL);
+
+		if (!name || !*name || section == SHN_UNDEF ||
+		    (GELF_ST_TYPE(entry.st_info) != STT_FUNC &&
+		     GELF_ST_TYPE(entry.st_info) != STT_GNU_IFUNC))
+			continue;
+		symbol = ARRAY_APPEND(names->symbols, names->symbol_count, names->symbol_capacity);
+		if (!symbol)
+			return -ENOMEM;
+		*symbol = (struct symbol){ start, start + entry.st_size, name,
+					   rank_symbol(&entry, name) };
+	}
+	if (names->symbol_count)
+		qsort(names->symbols, names->symbol_count, sizeof(*names->symbols),
+		      compare_symbols);
+	return 0;
+}
+
+static void attach_shared_dwarf(struct names *names, Dwarf *dwarf)
+{
+	struct debug_wanted wanted = { .root = names->wanted.root };
+	struct build_id id;
+	const void *bytes;
+	ssize_t size = dwelf_dwarf_gnu_debugaltlink(dwarf, &wanted.path, &bytes);
+
+	if (size <= 0)
+		return;
+	id = build_id_of(bytes, (size_t)size);
+	wanted.build_id = id.hex;
+	names->shared_fd = debug_file_find(names->places, &wanted);
+	if (names->shared_fd < 0)
+		return;
+	names->shared_dwarf = dwarf_begin(names->shared_fd, DWARF_C_READ);
+	if (names->shared_dwarf)
+		dwarf_setalt(dwarf, names->shared_dwarf);
+}
+
+static int load(struct names *names, int fd)
+{
+	const char *path = names->wanted.path;
+	int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	void **context;
+	Dwarf *dwarf;
+
+	if (copy < 0)
+		return error_from_errno();
+	names->module = dwfl_report_offline(names->session, path, path, copy);
+	if (!names->module) {
+		close(copy);
+		return -ENOEXEC;
+	}
+	dwfl_report_end(names->session, NULL, NULL);
+	dwfl_module_info(names->module, &context, NULL, NULL, NULL, NULL, NULL, NULL);
+	*context = names;
+	if (!dwfl_module_getelf(names->module, &names->bias))
+		return -ENOEXEC;
+	dwarf = dwfl_module_getdwarf(names->module, &names->dwarf_bias);
+	if (dwarf) {
+		attach_shared_dwarf(names, dwarf);
+		names->lines = source_lines_new(dwarf);
+	}
+	return load_symbols(names);
+}
+
+struct names *names_open(int fd, const char *path, int root, const struct debug_places *places)
+{
+	struct elf_summary file;
+	struct names *names;
+
+	if (elf_file_summarise(fd, &file))
+		return NULL;
+	names = calloc(1, sizeof(*names));
+	if (!names)
+		return NULL;
+	names->shared_fd = -1;
+	names->places = places;
+	names->searched = file.has_dwarf;
+	names->wanted = (struct debug_wanted){
+		.path = path,
+		.root = root,
+		.build_id = file.build_id.hex[0] ? file.build_id.hex : NULL,
+	};
+	names->arena = arena_new();
+	names->session = dwfl_begin(&callbacks);
+	if (!names->arena || !names->session || load(names, fd)) {
+		names_close(names);
+		return NULL;
+	}
+	names->searched = true;
+	names->wanted = (struct debug_wanted){ 0 };
+	return names;
+}
+
+void names_close(struct names *names)
+{
+	if (!names)
+		return;
+	source_lines_free(names->lines);
+	dwfl_end(names->session);
+	dwarf_end(names->shared_dwarf);
+	if (names->shared_fd >= 0)
+		close(names->shared_fd);
+	table_clear(&names->readable, NULL);
+	arena_free(names->arena);
+	free(names->symbols);
+	free(names);
+}
+
+/* Only a symbol that covers the address counts: in a stripped file, the nearest is a stranger. */
+static const struct symbol *find_symbol(const struct names *names, uint64_t address)
+{
+	size_t low = 0, high = names->symbol_count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (names->symbols[middle].start <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low && address < names->symbols[low - 1].end ? &names->symbols[low - 1] : NULL;
+}
+
+/* Demangled, and without a symbol version. */
+static const char *readable(struct names *names, const char *raw)
+{
+	char *name = raw ? table_get(&names->readable, (uintptr_t)raw) : NULL, *bare, *demangled;
+
+	if (name || !raw)
+		return name;
+	bare = strndup(raw, strcspn(raw, "@"));
+	if (!bare)
+		return raw;
+	demangled = demangle(bare);
+	name = arena_string(names->arena, demangled ? demangled : bare);
+	free(demangled);
+	free(bare);
+	return name && !table_put(&names->readable, (uintptr_t)raw, name) ? name : raw;
+}
+
+static void give_up_lines(struct names *names)
+{
+	notes_say(names->places->notes,
+		  "too little memory to read the source lines of %s\n"
+		  "  raise the limit with ulimit -v",
+		  dwfl_module_info(names->module, NULL, NULL, NULL, NULL, NULL, NULL, NULL));
+	source_lines_free(names->lines);
+	names->lines = NULL;
+}
+
+void names_describe(struct names *names, uint64_t return_address, struct frame *frame)
+{
+	/* A call may be the last instruction of its line, or of its function. */
+	uint64_t call = return_address + names->bias - 1;
+	const struct symbol *symbol = find_symbol(names, call);
+	struct line lines[MAX_INLINED] = { 0 };
+	const struct line *copy;
+	size_t count = 0;
+
+	if (names->lines)
+		count = source_lines_find(names->lines, call - names->dwarf_bias, lines,
+					  ARRAY_SIZE(lines));
+	if (names->lines && source_lines_starved(names->lines))
+		give_up_lines(names);
+	if (symbol) {
+		count = MAX(count, 1);
+		lines[count - 1].function = symbol->name;
+	}
+	if (!count)
+		return;
+	for (size_t i = 0; i < count; i++)
+		lines[i].function = readable(names, lines[i].function);
+	copy = arena_copy(names->arena, lines, count * sizeof(*lines));
+	if (!copy)
+		return;
+	frame->lines = copy;
+	frame->line_count = (uint32_t)count;
+	frame->displacement = symbol ? call + 1 - symbol->start : 0;
+}
+
+bool names_find_function(struct names *names, const char *name, uint64_t size, uint64_t *address)
+{
+	const struct symbol *found = NULL;
+
+	for (size_t i = 0; i < names->symbol_count; i++) {
+		const struct symbol *symbol = &names->symbols[i];
+
+		if (symbol->end - symbol->start < size || strcmp(symbol->name, name) != 0)
+			continue;
+		if (found && found->start != symbol->start)
+			return false;
+		found = symbol;
+	}
+	if (found)
+		*address = found->start - names->bias;
+	return found != NULL;
+}
+
+bool names_find_section(struct names *names, const char *name, uint64_t *address)
+{
+	Dwarf_Addr bias;
+	Elf *elf = dwfl_module_getelf(names->module, &bias);
+	int count = dwfl_module_relocations(names->module);
+
+	for (int i = 0; i < count; i++) {
+		GElf_Word index;
+		const char *section =
+			dwfl_module_relocation_info(names->module, (unsigned int)i, &index);
+		GElf_Shdr header;
+
+		if (section && !strcmp(section, name) &&
+		    gelf_getshdr(elf_getscn(elf, index), &header)) {
+			*address = header.sh_addr;
+			return true;
+		}
+	}
+	return false;
+}

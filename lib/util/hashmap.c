@@ -1,0 +1,83 @@
+/* Open addressing with linear probing. A table is at most half full, and has no tombstones. */
+#include "hashmap.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+static void place(struct table *table, struct table_slot slot)
+{
+	size_t mask = table->capacity - 1, i = slot.hash & mask;
+
+	while (table->slots[i].item)
+		i = (i + 1) & mask;
+	table->slots[i] = slot;
+	table->count++;
+}
+
+static int grow(struct table *table)
+{
+	struct table grown = { .capacity = table->capacity ? 2 * table->capacity : 16 };
+
+	grown.slots = calloc(grown.capacity, sizeof(*grown.slots));
+	if (!grown.slots)
+		return -ENOMEM;
+	for (size_t i = 0; i < table->capacity; i++) {
+		if (table->slots[i].item)
+			place(&grown, table->slots[i]);
+	}
+	free(table->slots);
+	*table = grown;
+	return 0;
+}
+
+int table_insert(struct table *table, uint64_t hash, void *item)
+{
+	if (2 * (table->count + 1) > table->capacity && grow(table))
+		return -ENOMEM;
+	place(table, (struct table_slot){ hash, item });
+	return 0;
+}
+
+int table_put(struct table *table, uint64_t key, void *item)
+{
+	struct table_slot *slot = table_slot(table, hash_number(key), NULL, NULL);
+
+	if (!slot)
+		return table_insert(table, hash_number(key), item);
+	slot->item = item;
+	return 0;
+}
+
+void *table_take(struct table *table, uint64_t key)
+{
+	struct table_slot *slot = table_slot(table, hash_number(key), NULL, NULL);
+
+	if (!slot)
+		return NULL;
+
+	size_t mask = table->capacity - 1, hole = (size_t)(slot - table->slots);
+	void *item = slot->item;
+
+	/* Pull back each later item whose way from its home slot leads across the hole. */
+	for (size_t i = (hole + 1) & mask; table->slots[i].item; i = (i + 1) & mask) {
+		if (((i - table->slots[i].hash) & mask) >= ((i - hole) & mask)) {
+			table->slots[hole] = table->slots[i];
+			hole = i;
+		}
+	}
+	table->slots[hole].item = NULL;
+	table->count--;
+	return item;
+}
+
+void table_clear(struct table *table, void (*release)(void *item))
+{
+	void *item;
+
+	if (release) {
+		TABLE_FOREACH(item, table)
+			release(item);
+	}
+	free(table->slots);
+	*table = (struct table){ 0 };
+}

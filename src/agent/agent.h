@@ -1,0 +1,160 @@
+/*
+ * The library's view of a call to the allocator.
+ *
+ * Rules for every file here. Keep errno. Never allocate. Take no lock, and reach no cancellation
+ * point, which is why system calls are made through syscall(). Leave no plain pointer to one of the
+ * program's blocks in our own variables, where a scan for leaks would find it.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "preload_abi.h"
+#include "self_unwind.h"
+
+#define EXPORT __attribute__((visibility("default")))
+#define INLINE static inline __attribute__((always_inline))
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+
+#pragma GCC visibility push(hidden)
+
+struct call {
+	struct registers registers; /* inside our function that was called */
+	enum wire_function function;
+	bool nested; /* made by the allocator itself, and so none of the program's business */
+};
+
+/* An operator new that is under way, and has not reached malloc() yet. */
+struct pending_new {
+	bool active;
+	struct call call;
+	size_t size, alignment;
+};
+
+struct thread {
+	uintptr_t inside; /* the stack pointer of the outermost call; or 0 */
+	uint64_t until_sample; /* bytes that may be allocated with no record */
+	uintptr_t deleting; /* the complement of the block that operator delete is passing on */
+	struct pending_new pending_new;
+	uintptr_t last_block; /* the complement of the last block that was counted */
+	size_t last_size; /* its size, and one more */
+
+	uint64_t random;
+	uint64_t last_time;
+	uint32_t serial; /* of the process in which the next three were set */
+	uint32_t tid;
+	uint32_t ring;
+	uint64_t rss_time, rss_bytes; /* of the last look at the resident size, and since then */
+	bool attaching, resolving;
+	struct readable_pages readable;
+};
+
+extern __thread struct thread self __attribute__((tls_model("initial-exec")));
+
+/* Set once, and inherited by children: there is no tracer, or no longer. */
+extern _Atomic bool tracing_over;
+
+/* Which blocks have been sampled. A bucket whose count is 0 has none. */
+#define SAMPLE_BUCKET_BITS 14
+extern _Atomic bool sampling;
+extern _Atomic uint8_t sample_counts[1 << SAMPLE_BUCKET_BITS];
+
+/* Whether this allocation is to be recorded. Draws the distance to the next one. */
+bool sample_take(size_t size, uint64_t interval);
+void sample_remember(const void *block);
+/* Whether the block may have been sampled. */
+bool sample_forget(const void *block);
+
+/* What a call that may fail has to know about the free that it will then not have made. */
+struct release {
+	uint64_t time; /* 0 if there is nothing to record */
+	_Atomic uint64_t *in_flight;
+};
+
+void record_allocation(const struct call *call, const void *block, size_t size);
+void record_free(const void *block);
+struct release record_release_begin(void);
+/* WIRE_NOTHING if the call failed. */
+void record_release_end(struct release release, enum wire_kind kind, const void *start,
+			size_t size);
+void record_mapping(const struct call *call, enum wire_kind kind, const void *start, size_t size);
+void record_rss(void);
+
+/* For realloc() and its kin. */
+struct release resize_begin(const struct call *call, const void *old);
+/* Ends the call too, and yields the block. */
+void *resize_end(const struct call *call, struct release release, const void *old, bool freed,
+		 void *block, size_t size);
+
+void new_served(const struct call *call, const void *block, size_t size);
+
+#pragma GCC visibility pop
+
+/* One to one, and nothing like an address. */
+INLINE uint64_t sample_key(const void *block)
+{
+	return (uintptr_t)block * UINT64_C(0x9e3779b97f4a7c15);
+}
+
+INLINE size_t sample_bucket(const void *block)
+{
+	return sample_key(block) >> (64 - SAMPLE_BUCKET_BITS);
+}
+
+/* Whether the tracer may know of this block. */
+INLINE bool is_watched(const void *block)
+{
+	if (!block || atomic_load_explicit(&tracing_over, memory_order_relaxed))
+		return false;
+	return !atomic_load_explicit(&sampling, memory_order_relaxed) ||
+	       (atomic_load_explicit(&sample_counts[sample_bucket(block)], memory_order_relaxed) &&
+		sample_forget(block));
+}
+
+INLINE struct call call_begin(enum wire_function function)
+{
+	struct call call = { registers_here(), function };
+
+	/* Unlike a flag, this recovers from a signal handler that has jumped out of a call. */
+	call.nested = call.registers.sp < self.inside;
+	if (!call.nested)
+		self.inside = call.registers.sp;
+	return call;
+}
+
+INLINE void call_end(const struct call *call)
+{
+	if (!call->nested)
+		self.inside = 0;
+}
+
+INLINE void count_allocation(const struct call *call, const void *block, size_t size)
+{
+	self.last_block = ~(uintptr_t)block;
+	self.last_size = size + 1;
+	if (size < self.until_sample)
+		self.until_sample -= size;
+	else
+		record_allocation(call, block, size);
+}
+
+/* Ends a call that has yielded this block, or NULL. */
+INLINE void *call_allocated(const struct call *call, void *block, size_t size)
+{
+	if (call->nested)
+		return block;
+	if (unlikely(self.pending_new.active))
+		new_served(call, block, size);
+	else if (block)
+		count_allocation(call, block, size);
+	self.inside = 0;
+	return block;
+}
+
+/* Comes before the real free, so that no thread can be given the address before it is told. */
+INLINE void count_free(const void *block)
+{
+	if (~(uintptr_t)block != self.deleting && is_watched(block))
+		record_free(block);
+}

@@ -1,0 +1,272 @@
+/* Attaching to the tracer, at the start of a program and after each fork, and waiting for it. */
+#include "connection.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "agent.h"
+#include "real_functions.h"
+#include "util/clock.h"
+
+#define PATIENCE (20 * MILLISECOND)
+
+enum {
+	FD_CONTROL,
+	FD_AREA,
+	FDS
+};
+
+static struct attachment no_attachment;
+/* A copy, since the program may clear its environment and then fork. */
+static struct wire_setting setting;
+static uint32_t last_serial;
+
+__thread struct thread self;
+_Atomic bool tracing_over;
+struct attachment *attachment = &no_attachment;
+struct wire_control *control;
+
+/* Not by getenv(), which shells replace with one that does not work yet. */
+static bool read_setting(void)
+{
+	const size_t prefix = strlen(WIRE_VARIABLE "=");
+
+	for (char **entry = environ; !setting.socket[0] && entry && *entry; entry++) {
+		if (!strncmp(*entry, WIRE_VARIABLE "=", prefix) &&
+		    strlen(*entry) == prefix + sizeof(setting))
+			memcpy(&setting, *entry + prefix, sizeof(setting));
+	}
+	return setting.socket[0];
+}
+
+/* Yields the connection, or -1. */
+static int send_message(enum wire_topic topic, int other, const char *path)
+{
+	struct sockaddr_un address = { AF_UNIX };
+	struct wire_message message = {
+		.version = WIRE_VERSION,
+		.topic = topic,
+		.pid = (int32_t)syscall(SYS_getpid),
+		.other = other,
+		.entry = getauxval(AT_ENTRY),
+	};
+	int fd = (int)syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+
+	if (fd < 0)
+		return -1;
+	memcpy(address.sun_path + 1, setting.socket, sizeof(setting.socket));
+	memcpy(message.password, setting.password, sizeof(message.password));
+	memcpy(message.path, path, strnlen(path, sizeof(message.path) - 1));
+	if (!TEMP_FAILURE_RETRY(
+		    syscall(SYS_connect, fd, &address,
+			    offsetof(struct sockaddr_un, sun_path) + 1 + sizeof(setting.socket))) &&
+	    TEMP_FAILURE_RETRY(
+		    syscall(SYS_sendto, fd, &message, sizeof(message), MSG_NOSIGNAL, NULL, 0L)) > 0)
+		return fd;
+	syscall(SYS_close, fd);
+	return -1;
+}
+
+/* Leaves -1 for each descriptor that does not arrive. False if the answer is not the tracer's. */
+static bool receive_descriptors(int connection, int fds[FDS])
+{
+	union {
+		struct cmsghdr header;
+		char space[CMSG_SPACE(FDS * sizeof(int))];
+	} rights = { 0 };
+	char countersign[sizeof(setting.countersign)] = "";
+	struct msghdr answer = {
+		.msg_iov = &(struct iovec){ countersign, sizeof(countersign) },
+		.msg_iovlen = 1,
+		.msg_control = &rights,
+		.msg_controllen = sizeof(rights),
+	};
+
+	if (TEMP_FAILURE_RETRY(syscall(SYS_recvmsg, connection, &answer, MSG_CMSG_CLOEXEC)) > 0 &&
+	    answer.msg_controllen && rights.header.cmsg_type == SCM_RIGHTS)
+		memcpy(fds, CMSG_DATA(&rights.header), rights.header.cmsg_len - CMSG_LEN(0));
+	return !memcmp(countersign, setting.countersign, sizeof(countersign));
+}
+
+static void *map(size_t size, int flags, int fd, int advice)
+{
+	void *start = (void *)syscall(SYS_mmap, NULL, size, (long)(PROT_READ | PROT_WRITE),
+				      (long)flags, (long)fd, 0L);
+
+	if (start == MAP_FAILED)
+		return NULL;
+	syscall(SYS_madvise, start, size, MADV_DONTDUMP);
+	if (!syscall(SYS_madvise, start, size, advice))
+		return start;
+	syscall(SYS_munmap, start, size);
+	return NULL;
+}
+
+/* Yama lets only ancestors use ptrace, and a daemon is about to lose the tracer as one. */
+static void admit_tracer(int connection)
+{
+	struct ucred peer;
+	socklen_t size = sizeof(peer);
+
+	if (!syscall(SYS_getsockopt, connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) && peer.pid)
+		syscall(SYS_prctl, PR_SET_PTRACER, (long)peer.pid, 0L, 0L, 0L);
+}
+
+static struct wire_area *say_hello(void)
+{
+	int connection = send_message(WIRE_HELLO, (int)last_serial, ""), fds[FDS] = { -1, -1 };
+	struct wire_area *area = NULL;
+	bool genuine;
+
+	if (connection < 0)
+		return NULL;
+	genuine = receive_descriptors(connection, fds);
+	if (genuine && !control)
+		control = map(sizeof(*control), MAP_SHARED, fds[FD_CONTROL], MADV_NORMAL);
+	if (genuine && control)
+		area = map(sizeof(*area), MAP_SHARED, fds[FD_AREA], MADV_DONTFORK);
+	if (area && control->wishes & WIRE_WANTS_SCAN)
+		admit_tracer(connection);
+	syscall(SYS_close, connection);
+	for (int i = 0; i < FDS; i++) {
+		if (fds[i] >= 0)
+			syscall(SYS_close, fds[i]);
+	}
+	return area;
+}
+
+static bool tracer_gone(void)
+{
+	if (control && atomic_load(&control->tracer) & FUTEX_OWNER_DIED)
+		tracing_over = true;
+	return tracing_over;
+}
+
+static void attach(void)
+{
+	struct wire_area *area = say_hello();
+
+	if (!area) {
+		if (control)
+			atomic_fetch_add(&control->strays, 1);
+		tracing_over = true;
+		return;
+	}
+	last_serial = area->serial;
+	sampling = control->sample_interval != 0;
+	attachment->pid = syscall(SYS_getpid);
+	atomic_store(&attachment->area, area);
+}
+
+/* The first call comes before there is a second thread, since making one allocates. */
+static bool prepare(void)
+{
+	struct attachment *page;
+
+	if (attachment != &no_attachment)
+		return true;
+	/* The loader may allocate before libc has an environment. */
+	if (!environ)
+		return false;
+	page = read_setting() ?
+		       map(sizeof(*page), MAP_PRIVATE | MAP_ANONYMOUS, -1, MADV_WIPEONFORK) :
+		       NULL;
+	if (page)
+		attachment = page;
+	else
+		tracing_over = true;
+	return page != NULL;
+}
+
+struct wire_area *tracer_attach(void)
+{
+	int saved_errno = errno;
+
+	if (tracer_gone() || self.attaching)
+		return NULL;
+	self.attaching = true;
+	if (next_ready() && prepare()) {
+		if (!atomic_exchange(&attachment->begun, true))
+			attach();
+		while (!atomic_load(&attachment->area) && !tracing_over)
+			syscall(SYS_sched_yield);
+	}
+	self.attaching = false;
+	errno = saved_errno;
+	return atomic_load(&attachment->area);
+}
+
+void tracer_tell(enum wire_topic topic, int other, const char *path)
+{
+	int saved_errno = errno;
+	int connection =
+		tracer_gone() || !setting.socket[0] ? -1 : send_message(topic, other, path);
+
+	if (connection >= 0)
+		syscall(SYS_close, connection);
+	errno = saved_errno;
+}
+
+void tracer_wake(void)
+{
+	if (!atomic_exchange(&control->bell, 1))
+		syscall(SYS_futex, &control->bell, FUTEX_WAKE, 1L, NULL, NULL, 0L);
+}
+
+bool tracer_await(_Atomic uint32_t *futex, uint32_t value)
+{
+	struct timespec patience = clock_timespec(PATIENCE);
+
+	if (tracer_gone())
+		return false;
+	tracer_wake();
+	syscall(SYS_futex, futex, FUTEX_WAIT, value, &patience, NULL, 0L);
+	return true;
+}
+
+void tracer_catch_up(void)
+{
+	struct wire_area *area = tracer_area();
+	uint32_t ticket, served;
+
+	if (!area)
+		return;
+	ticket = atomic_fetch_add(&area->asked, 1) + 1;
+	do
+		served = atomic_load(&area->served);
+	while ((int32_t)(ticket - served) > 0 && tracer_await(&area->served, served));
+}
+
+/* A child attaches at once, before it can shut itself in where the socket is out of reach. */
+static void attach_child(void)
+{
+	self.random = self.until_sample = 0;
+	tracer_area();
+}
+
+__attribute__((constructor)) static void start(void)
+{
+	struct call call = call_begin(WIRE_MALLOC);
+	int saved_errno = errno;
+
+	new_resolve();
+	exec_resolve();
+	exit_prepare();
+	if (tracer_area())
+		pthread_atfork(NULL, NULL, attach_child);
+	errno = saved_errno;
+	call_end(&call);
+}
+
+__attribute__((destructor)) static void finish(void)
+{
+	record_rss();
+}

@@ -1,0 +1,374 @@
+/*
+ * An interpreter of call frame instructions that follows three things: the CFA, the return address
+ * and the frame pointer. Compilers base a call site's frame on nothing else. Whatever is beyond it
+ * ends the stack there. The tables are trusted as far as the C++ runtime trusts them.
+ */
+#include "eh_frame.h"
+
+#include <dwarf.h>
+#include <string.h>
+
+#if defined(__x86_64__)
+enum {
+	REGISTER_FP = 6,
+	REGISTER_SP = 7
+};
+#else
+enum {
+	REGISTER_FP = 29,
+	REGISTER_SP = 31
+};
+#endif
+
+#define WORD ((int64_t)sizeof(uintptr_t))
+#define FORMAT_MASK 0x0f
+#define OPERAND_MASK 0x3f
+#define MAX_REMEMBERED 4
+
+struct place {
+	int32_t offset;
+	uint8_t base;
+	bool indirect;
+	bool unknown;
+};
+
+struct row {
+	struct place cfa, pc, fp;
+};
+
+struct machine {
+	const uint8_t *at;
+	uintptr_t location;
+	struct row row, initial, remembered[MAX_REMEMBERED];
+	unsigned int remembered_count;
+
+	/* From the entry that the function has in common with others. */
+	uint64_t code_factor, pc_register;
+	int64_t data_factor;
+	uint8_t address_format;
+	bool has_augmentation, signal;
+};
+
+/* Both processors are little-endian. */
+static uint64_t read_unsigned(const uint8_t **at, size_t size)
+{
+	uint64_t value = 0;
+
+	memcpy(&value, *at, size);
+	*at += size;
+	return value;
+}
+
+static uint64_t read_leb(const uint8_t **at, bool is_signed)
+{
+	unsigned int shift = 0;
+	uint64_t value = 0;
+	uint8_t byte;
+
+	do {
+		byte = *(*at)++;
+		value |= (uint64_t)(byte & 0x7f) << shift;
+		shift += 7;
+	} while (byte & 0x80 && shift < 64);
+	return is_signed && shift < 64 && byte & 0x40 ? value | UINT64_MAX << shift : value;
+}
+
+static uint64_t read_uleb(const uint8_t **at)
+{
+	return read_leb(at, false);
+}
+
+static int64_t read_sleb(const uint8_t **at)
+{
+	return (int64_t)read_leb(at, true);
+}
+
+/* Only lengths are wanted of these, so what they are relative to does not matter. */
+static uint64_t read_encoded(const uint8_t **at, uint8_t encoding)
+{
+	switch (encoding & FORMAT_MASK & ~DW_EH_PE_signed) {
+	case DW_EH_PE_uleb128:
+		return read_uleb(at);
+	case DW_EH_PE_udata2:
+		return read_unsigned(at, 2);
+	case DW_EH_PE_udata4:
+		return read_unsigned(at, 4);
+	default:
+		return read_unsigned(at, 8);
+	}
+}
+
+static struct place place_at(enum base base, int64_t offset)
+{
+	return (struct place){ (int32_t)offset, base, .unknown = offset != (int32_t)offset };
+}
+
+static enum base base_of(uint64_t number)
+{
+	return number == REGISTER_SP ? BASE_SP : number == REGISTER_FP ? BASE_FP : BASE_NONE;
+}
+
+/* Knows "register + offset", and a load from there: signal frames and realigned stacks. */
+static struct place read_expression(const uint8_t **cursor)
+{
+	uint64_t size = read_uleb(cursor);
+	const uint8_t *at = *cursor, *end = at + size;
+	enum base base = size ? base_of((uint64_t)*at++ - DW_OP_breg0) : BASE_NONE;
+	struct place place = place_at(base, base ? read_sleb(&at) : 0);
+
+	*cursor = end;
+	place.indirect = at < end && *at == DW_OP_deref;
+	place.unknown |= !base || at + place.indirect != end;
+	return place;
+}
+
+static void set_register(struct machine *machine, uint64_t number, struct place place)
+{
+	if (number == machine->pc_register)
+		machine->row.pc = place;
+	else if (number == REGISTER_FP)
+		machine->row.fp = place;
+}
+
+static void save_register(struct machine *machine, uint64_t number, int64_t factored)
+{
+	set_register(machine, number, place_at(BASE_CFA, factored * machine->data_factor));
+}
+
+static void restore_register(struct machine *machine, uint64_t number)
+{
+	set_register(machine, number,
+		     number == REGISTER_FP ? machine->initial.fp : machine->initial.pc);
+}
+
+static bool run_register_instruction(struct machine *machine, uint8_t code)
+{
+	const struct place unknown = { .unknown = true };
+	const uint8_t **at = &machine->at;
+	uint64_t number = read_uleb(at);
+
+	switch (code) {
+	case DW_CFA_offset_extended:
+	case DW_CFA_offset_extended_sf:
+		save_register(machine, number,
+			      (int64_t)read_leb(at, code != DW_CFA_offset_extended));
+		return true;
+	case DW_CFA_restore_extended:
+		restore_register(machine, number);
+		return true;
+	case DW_CFA_same_value:
+		set_register(machine, number, (struct place){ 0 });
+		return true;
+	case DW_CFA_expression:
+		set_register(machine, number, read_expression(at));
+		return true;
+	case DW_CFA_val_expression:
+		read_expression(at);
+		break;
+	case DW_CFA_register:
+	case DW_CFA_val_offset:
+	case DW_CFA_val_offset_sf:
+		read_uleb(at);
+		break;
+	case DW_CFA_undefined:
+		break;
+	default:
+		return false;
+	}
+	set_register(machine, number, unknown);
+	return true;
+}
+
+static bool run_instruction(struct machine *machine, uint8_t code)
+{
+	struct place *cfa = &machine->row.cfa;
+	const uint8_t **at = &machine->at;
+	enum base base;
+
+	switch (code) {
+	case DW_CFA_nop:
+	case DW_CFA_GNU_window_save: /* arm64: the return address is signed, and always stripped */
+		return true;
+	case DW_CFA_GNU_args_size:
+		read_uleb(at);
+		return true;
+	case DW_CFA_advance_loc1:
+	case DW_CFA_advance_loc2:
+	case DW_CFA_advance_loc4:
+		machine->location += read_unsigned(at, 1U << (code - DW_CFA_advance_loc1)) *
+				     machine->code_factor;
+		return true;
+	case DW_CFA_remember_state:
+		if (machine->remembered_count == MAX_REMEMBERED)
+			return false;
+		machine->remembered[machine->remembered_count++] = machine->row;
+		return true;
+	case DW_CFA_restore_state:
+		if (!machine->remembered_count)
+			return false;
+		machine->row = machine->remembered[--machine->remembered_count];
+		return true;
+	case DW_CFA_def_cfa:
+		base = base_of(read_uleb(at));
+		*cfa = place_at(base, (int64_t)read_uleb(at));
+		return true;
+	case DW_CFA_def_cfa_sf:
+		base = base_of(read_uleb(at));
+		*cfa = place_at(base, read_sleb(at) * machine->data_factor);
+		return true;
+	case DW_CFA_def_cfa_register:
+		*cfa = place_at(base_of(read_uleb(at)), cfa->offset);
+		return true;
+	case DW_CFA_def_cfa_offset:
+		*cfa = place_at(cfa->base, (int64_t)read_uleb(at));
+		return true;
+	case DW_CFA_def_cfa_offset_sf:
+		*cfa = place_at(cfa->base, read_sleb(at) * machine->data_factor);
+		return true;
+	case DW_CFA_def_cfa_expression:
+		*cfa = read_expression(at);
+		return true;
+	default:
+		return run_register_instruction(machine, code);
+	}
+}
+
+static bool run(struct machine *machine, const uint8_t *end, uintptr_t address)
+{
+	while (machine->at < end && machine->location <= address) {
+		uint8_t code = *machine->at++, operand = code & OPERAND_MASK;
+
+		if (code - operand == DW_CFA_advance_loc)
+			machine->location += operand * machine->code_factor;
+		else if (code - operand == DW_CFA_offset)
+			save_register(machine, operand, (int64_t)read_uleb(&machine->at));
+		else if (code - operand == DW_CFA_restore)
+			restore_register(machine, operand);
+		else if (!run_instruction(machine, code))
+			return false;
+	}
+	return true;
+}
+
+static void read_augmentation(struct machine *machine, const char *letters, const uint8_t *at)
+{
+	for (; *letters; letters++) {
+		if (*letters == 'R') {
+			machine->address_format = *at++;
+		} else if (*letters == 'P') {
+			uint8_t encoding = *at++;
+
+			read_encoded(&at, encoding);
+		} else if (*letters == 'L') {
+			at++;
+		} else if (*letters == 'S') {
+			machine->signal = true;
+		}
+	}
+}
+
+static bool run_common_entry(struct machine *machine, const uint8_t *at)
+{
+	uint64_t length = read_unsigned(&at, 4);
+	const uint8_t *end = at + length;
+	uint8_t version = at[4];
+	const char *letters = (const char *)at + 5;
+
+	if (length == UINT32_MAX || (*letters && *letters != 'z'))
+		return false;
+	at = (const uint8_t *)letters + strlen(letters) + 1;
+	machine->code_factor = read_uleb(&at);
+	machine->data_factor = read_sleb(&at);
+	machine->pc_register = version == 1 ? *at++ : read_uleb(&at);
+	machine->has_augmentation = *letters;
+	if (machine->has_augmentation) {
+		length = read_uleb(&at);
+		read_augmentation(machine, letters + 1, at);
+		at += length;
+	}
+	machine->at = at;
+	if (!run(machine, end, UINTPTR_MAX))
+		return false;
+	machine->initial = machine->row;
+	return true;
+}
+
+static union rule rule_of(const struct machine *machine)
+{
+	const struct row *row = &machine->row;
+	union rule rule = { .word = 0 };
+
+	if (row->cfa.unknown || !row->cfa.base || row->pc.unknown || row->pc.indirect ||
+	    row->fp.unknown || row->fp.indirect)
+		return rule;
+	rule.cfa_offset = row->cfa.offset;
+	rule.pc_offset = row->pc.offset / WORD;
+	rule.fp_offset = row->fp.offset / WORD;
+	rule.cfa_from_fp = row->cfa.base == BASE_FP;
+	rule.cfa_indirect = row->cfa.indirect;
+	rule.pc_base = row->pc.base;
+	rule.fp_base = row->fp.base;
+	rule.signal = machine->signal;
+	rule.usual = !rule.signal && !rule.cfa_indirect && rule.pc_base == BASE_CFA &&
+		     rule.pc_offset < 0 &&
+		     (!rule.fp_base || (rule.fp_base == BASE_CFA && rule.fp_offset < 0));
+	if (rule.cfa_offset != row->cfa.offset || rule.pc_offset * WORD != row->pc.offset ||
+	    rule.fp_offset * WORD != row->fp.offset)
+		rule.word = 0;
+	return rule;
+}
+
+/* The entry of the last function that starts at or before the address. */
+static const uint8_t *search(const uint8_t *index, uintptr_t address, uintptr_t *start)
+{
+	const struct {
+		int32_t start, entry;
+	} * table;
+	const uint8_t *at = index + 4;
+	size_t low = 0, high;
+
+	if (index[0] != 1 || index[2] == DW_EH_PE_omit ||
+	    index[3] != (DW_EH_PE_datarel | DW_EH_PE_sdata4))
+		return NULL;
+	read_encoded(&at, index[1]);
+	high = read_encoded(&at, index[2]);
+	table = (const void *)at;
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if ((uintptr_t)(index + table[middle].start) <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	if (!low)
+		return NULL;
+	*start = (uintptr_t)(index + table[low - 1].start);
+	return index + table[low - 1].entry;
+}
+
+bool cfi_find(const void *index, uintptr_t address, union rule *rule)
+{
+	struct machine machine = { 0 };
+	const uint8_t *at, *end, *common;
+	uintptr_t start;
+	uint64_t length;
+
+	at = index ? search(index, address, &start) : NULL;
+	if (!at)
+		return false;
+	length = read_unsigned(&at, 4);
+	end = at + length;
+	common = at;
+	common -= read_unsigned(&at, 4);
+	if (length == UINT32_MAX || !run_common_entry(&machine, common))
+		return false;
+	read_encoded(&at, machine.address_format);
+	if (address - start >= read_encoded(&at, machine.address_format))
+		return false;
+	length = machine.has_augmentation ? read_uleb(&at) : 0;
+	machine.at = at + length;
+	machine.location = start;
+	*rule = run(&machine, end, address) ? rule_of(&machine) : (union rule){ .word = 0 };
+	return true;
+}

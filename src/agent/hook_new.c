@@ -1,0 +1,164 @@
+/*
+ * C++'s operators new and delete.
+ *
+ * The real operator new may throw through us, or run a new_handler that frees and allocates, so it
+ * is not treated as the inside of an allocator. If it calls malloc(), that call is recorded, under
+ * our name and with our stack. If it does not, as with jemalloc, its result is recorded here.
+ *
+ * A C program has no real operators, though libraries that it opens may. Those get the standard
+ * behaviour, on top of malloc() and free().
+ */
+#include <stdlib.h>
+
+#include "agent.h"
+#include "real_functions.h"
+#include "util/base.h"
+
+/* Each form: its name here, its mangled name, what reports call it, and whether it is aligned. */
+#define NEW_FORMS(X)                                                                 \
+	X(new_plain, "_Znwm", WIRE_NEW, false)                                       \
+	X(new_nothrow, "_ZnwmRKSt9nothrow_t", WIRE_NEW, false)                       \
+	X(new_aligned, "_ZnwmSt11align_val_t", WIRE_NEW, true)                       \
+	X(new_aligned_nothrow, "_ZnwmSt11align_val_tRKSt9nothrow_t", WIRE_NEW, true) \
+	X(new_array, "_Znam", WIRE_NEW_ARRAY, false)                                 \
+	X(new_array_nothrow, "_ZnamRKSt9nothrow_t", WIRE_NEW_ARRAY, false)           \
+	X(new_array_aligned, "_ZnamSt11align_val_t", WIRE_NEW_ARRAY, true)           \
+	X(new_array_aligned_nothrow, "_ZnamSt11align_val_tRKSt9nothrow_t", WIRE_NEW_ARRAY, true)
+
+#define DELETE_FORMS(X)                                                  \
+	X(delete_plain, "_ZdlPv")                                        \
+	X(delete_sized, "_ZdlPvm")                                       \
+	X(delete_nothrow, "_ZdlPvRKSt9nothrow_t")                        \
+	X(delete_aligned, "_ZdlPvSt11align_val_t")                       \
+	X(delete_sized_aligned, "_ZdlPvmSt11align_val_t")                \
+	X(delete_aligned_nothrow, "_ZdlPvSt11align_val_tRKSt9nothrow_t") \
+	X(delete_array, "_ZdaPv")                                        \
+	X(delete_array_sized, "_ZdaPvm")                                 \
+	X(delete_array_nothrow, "_ZdaPvRKSt9nothrow_t")                  \
+	X(delete_array_aligned, "_ZdaPvSt11align_val_t")                 \
+	X(delete_array_sized_aligned, "_ZdaPvmSt11align_val_t")          \
+	X(delete_array_aligned_nothrow, "_ZdaPvSt11align_val_tRKSt9nothrow_t")
+
+/* Every form takes at most three arguments, all in registers, so one type can pass on any. */
+typedef void *new_fn(size_t size, size_t second, size_t third);
+typedef void delete_fn(void *block, size_t second, size_t third);
+
+#define AS_INDEX(name, ...) FORM_##name,
+#define AS_SYMBOL(name, symbol, ...) symbol,
+
+enum form {
+	NEW_FORMS(AS_INDEX) DELETE_FORMS(AS_INDEX) FORMS
+};
+static const char *const symbols[FORMS] = { NEW_FORMS(AS_SYMBOL) DELETE_FORMS(AS_SYMBOL) };
+
+/* Tells whether there is a C++ runtime. A dlsym() that fails would allocate in every C program. */
+extern void runtime_function(void) __asm__("_ZSt9terminatev")
+	__attribute__((weak, visibility("default")));
+
+static void *real[FORMS];
+static _Atomic bool resolved;
+
+void new_resolve(void)
+{
+	if (atomic_load(&resolved))
+		return;
+	/* The runtime may be linked into the program, and so come before us. */
+	for (int form = 0; runtime_function && form < FORMS && (!form || real[0]); form++)
+		real[form] = next_symbol(symbols[form]);
+	atomic_store(&resolved, true);
+}
+
+INLINE void *real_form(enum form form)
+{
+	if (unlikely(!atomic_load_explicit(&resolved, memory_order_acquire)))
+		new_resolve();
+	return real[form];
+}
+
+void new_served(const struct call *call, const void *block, size_t size)
+{
+	struct pending_new *pending = &self.pending_new;
+
+	pending->active = false;
+	if (!block)
+		return;
+	/* The runtime asks for a byte in place of none, and rounds up to the alignment. */
+	if (size >= pending->size && size - pending->size <= pending->alignment)
+		count_allocation(&pending->call, block, pending->size);
+	else
+		count_allocation(call, block, size);
+}
+
+static void *standard_new(enum form form, size_t size, size_t second, size_t third, bool aligned)
+{
+	void *block = NULL;
+	new_fn *thrower;
+
+	if (!aligned)
+		block = malloc(MAX(size, 1));
+	else if (posix_memalign(&block, MAX(second, sizeof(void *)), MAX(size, 1)))
+		block = NULL;
+	if (block)
+		return block;
+	/* Only the C++ runtime can run the new_handler, and throw. */
+	thrower = (new_fn *)next_symbol_anywhere(symbols[form]);
+	return thrower ? thrower(size, second, third) : NULL;
+}
+
+INLINE void *call_new(enum form form, size_t size, size_t second, size_t third, bool aligned)
+{
+	new_fn *function = (new_fn *)real_form(form);
+
+	return function ? function(size, second, third) :
+			  standard_new(form, size, second, third, aligned);
+}
+
+INLINE void *trace_new(enum form form, enum wire_function function, bool aligned, size_t size,
+		       size_t second, size_t third)
+{
+	struct pending_new *pending = &self.pending_new;
+	struct call call = { registers_here(), function };
+	void *block;
+
+	/* One form is often made of another. */
+	if (call.registers.sp < self.inside || (pending->active && pending->size == size))
+		return call_new(form, size, second, third, aligned);
+	*pending = (struct pending_new){ true, call, size, aligned ? second : 1 };
+	self.last_size = 0;
+	block = call_new(form, size, second, third, aligned);
+	pending->active = false;
+	/* A replacement of the program's own may put a header in front of what it returns. */
+	if (block && (uintptr_t)block - ~self.last_block >= self.last_size)
+		count_allocation(&call, block, size);
+	return block;
+}
+
+INLINE void trace_delete(enum form form, void *block, size_t second, size_t third)
+{
+	delete_fn *function = (delete_fn *)real_form(form);
+
+	count_free(block);
+	self.deleting = ~(uintptr_t)block;
+	if (function)
+		function(block, second, third);
+	else
+		free(block);
+	self.deleting = 0;
+}
+
+#define DEFINE_NEW(name, symbol, function, aligned)                                    \
+	EXPORT new_fn name __asm__(symbol);                                            \
+	void *name(size_t size, size_t second, size_t third)                           \
+	{                                                                              \
+		return trace_new(FORM_##name, function, aligned, size, second, third); \
+	}
+
+#define DEFINE_DELETE(name, symbol)                              \
+	EXPORT delete_fn name __asm__(symbol);                   \
+	void name(void *block, size_t second, size_t third)      \
+	{                                                        \
+		trace_delete(FORM_##name, block, second, third); \
+	}
+
+NEW_FORMS(DEFINE_NEW)
+DELETE_FORMS(DEFINE_DELETE)

@@ -1,0 +1,130 @@
+/*
+ * Loading and unloading, seen without wrapping dlopen(), whose search depends on who calls it.
+ *
+ * A library becomes known when a stack first passes through it. An unload matters only when
+ * another library takes the address, and before that the loader calls calloc(): our cue to check.
+ */
+#include "loaded_objects.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <link.h>
+#include <stdatomic.h>
+
+#include "connection.h"
+#include "real_functions.h"
+#include "self_unwind.h"
+#include "util/base.h"
+
+struct loaded own_module, loader_module, allocator_module;
+
+/* The starts of the announced modules, with 0 in free places. */
+static _Atomic uintptr_t announced[4096];
+static _Atomic uint32_t announced_end, generation;
+
+#ifdef DLFO_STRUCT_HAS_EH_DBASE
+
+bool module_find(uintptr_t address, struct loaded *module)
+{
+	struct dl_find_object found;
+
+	if (_dl_find_object((void *)address, &found))
+		return false;
+	module->start = (uintptr_t)found.dlfo_map_start;
+	module->size = (uintptr_t)found.dlfo_map_end - module->start;
+	module->unwind_index = found.dlfo_eh_frame;
+	return true;
+}
+
+#else /* Before glibc 2.35 there is no way but under the loader's lock. */
+
+static int match_module(struct dl_phdr_info *info, size_t size UNUSED, void *context)
+{
+	struct loaded *wanted = context, module = { UINTPTR_MAX };
+	uintptr_t end = 0;
+
+	for (int i = 0; i < info->dlpi_phnum; i++) {
+		const Elf64_Phdr *header = &info->dlpi_phdr[i];
+		uintptr_t start = info->dlpi_addr + header->p_vaddr;
+
+		if (header->p_type == PT_GNU_EH_FRAME)
+			module.unwind_index = (const void *)start;
+		if (header->p_type == PT_LOAD) {
+			module.start = MIN(module.start, start);
+			end = MAX(end, start + header->p_memsz);
+		}
+	}
+	if (wanted->start < module.start || wanted->start >= end)
+		return 0;
+	module.size = end - module.start;
+	*wanted = module;
+	return 1;
+}
+
+bool module_find(uintptr_t address, struct loaded *module)
+{
+	*module = (struct loaded){ address };
+	return dl_iterate_phdr(match_module, module);
+}
+
+#endif
+
+void modules_locate(void)
+{
+	module_find((uintptr_t)modules_locate, &own_module);
+	module_find(_r_debug.r_ldbase, &loader_module);
+	module_find((uintptr_t)next.malloc, &allocator_module);
+}
+
+void module_announce(const struct loaded *module)
+{
+	uint32_t end = atomic_load(&announced_end);
+
+	if (module->start == own_module.start)
+		return;
+	for (uint32_t i = 0; i < end; i++) {
+		if (atomic_load_explicit(&announced[i], memory_order_acquire) == module->start)
+			return;
+	}
+	tracer_catch_up();
+	for (uint32_t i = 0; i < ARRAY_SIZE(announced); i++) {
+		uintptr_t vacant = 0;
+
+		if (atomic_load_explicit(&announced[i], memory_order_relaxed) ||
+		    !atomic_compare_exchange_strong(&announced[i], &vacant, module->start))
+			continue;
+		while (end <= i && !atomic_compare_exchange_weak(&announced_end, &end, i + 1))
+			;
+		return;
+	}
+}
+
+uint32_t modules_generation(void)
+{
+	return atomic_load_explicit(&generation, memory_order_relaxed);
+}
+
+void modules_review(void)
+{
+	uint32_t end = atomic_load(&announced_end);
+	/* With a full list, there may be modules that we have no note of. */
+	bool unloaded = end == ARRAY_SIZE(announced);
+	int saved_errno = errno;
+
+	atomic_fetch_add(&generation, 1);
+	for (uint32_t i = 0; i < end; i++) {
+		uintptr_t start = atomic_load(&announced[i]);
+		struct loaded module;
+
+		if (start && !(module_find(start, &module) && module.start == start)) {
+			atomic_store(&announced[i], 0);
+			unloaded = true;
+		}
+	}
+	if (unloaded) {
+		unwind_forget();
+		/* Stacks through the old code must be read before new code is mapped there. */
+		tracer_catch_up();
+	}
+	errno = saved_errno;
+}

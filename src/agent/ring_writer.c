@@ -1,0 +1,291 @@
+/*
+ * Writes records into the rings.
+ *
+ * An allocation is stamped and published before the program sees the block, and a free before the
+ * allocator does. So whatever an event depends on is already there when it gets its time, however
+ * its thread is held up afterwards. Only a free that may fail is published after the fact.
+ */
+#include <errno.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "agent.h"
+#include "connection.h"
+#include "timestamp.h"
+#include "util/base.h"
+#include "util/clock.h"
+
+/* The tracer is woken each time that this much has been written to a ring. */
+#define WAKE_EVERY (WIRE_RING_SIZE / 4)
+#define PREFETCH_DISTANCE 512
+/* Every ring may be taken by a thread that is suspended, and waits for this one. */
+#define CROWD_PAUSE (200 * MICROSECOND)
+#define CROWD_PATIENCE (5 * SECOND)
+/* The resident size is looked at after this much time, or this many new bytes. */
+#define RSS_TIME MILLISECOND
+#define RSS_BYTES (64 << 10)
+
+struct slot {
+	struct wire_ring *ring;
+	struct wire_record *record;
+	uint32_t head;
+};
+
+static void count_ring(struct wire_area *area, uint32_t index)
+{
+	uint32_t used = atomic_load(&area->rings_used);
+
+	while (used <= index && !atomic_compare_exchange_weak(&area->rings_used, &used, index + 1))
+		;
+}
+
+static void use_ring(struct wire_area *area, uint32_t index)
+{
+	self.ring = index;
+	count_ring(area, index);
+}
+
+INLINE struct wire_area *enter(void)
+{
+	struct wire_area *area = tracer_area();
+
+	if (area && unlikely(self.serial != area->serial)) {
+		self.serial = area->serial;
+		self.tid = (uint32_t)syscall(SYS_gettid);
+		use_ring(area, 0);
+	}
+	return area;
+}
+
+static inline bool try_ring(struct wire_area *area, uint32_t index)
+{
+	return !atomic_exchange_explicit(&area->rings[index].taken, 1, memory_order_acquire);
+}
+
+/* Yields the index of the ring that it has taken, or -1. */
+static int take_other_ring(struct wire_area *area)
+{
+	struct timespec pause = clock_timespec(CROWD_PAUSE);
+
+	for (uint64_t waited = 0; waited < CROWD_PATIENCE && tracer_area(); waited += CROWD_PAUSE) {
+		for (uint32_t index = 0; index < WIRE_RINGS; index++) {
+			if (try_ring(area, index)) {
+				use_ring(area, index);
+				return (int)index;
+			}
+		}
+		syscall(SYS_nanosleep, &pause, NULL);
+	}
+	return -1;
+}
+
+/* Takes a ring with room for the longest record. False if the event has to be dropped. */
+INLINE bool reserve(struct wire_area *area, struct slot *slot)
+{
+	for (;;) {
+		int index = (int)self.ring;
+		uint32_t tail;
+
+		if (unlikely(!try_ring(area, (uint32_t)index)) &&
+		    (index = take_other_ring(area)) < 0)
+			return false;
+		slot->ring = &area->rings[index];
+		slot->head = atomic_load_explicit(&slot->ring->head, memory_order_relaxed);
+		tail = atomic_load_explicit(&slot->ring->tail, memory_order_acquire);
+		if (slot->head - tail <= WIRE_RING_SIZE - 2 * WIRE_MAX_RECORD) {
+			slot->record = (void *)&area->data[index][slot->head % WIRE_RING_SIZE];
+			return true;
+		}
+		atomic_store_explicit(&slot->ring->taken, 0, memory_order_release);
+		atomic_store(&slot->ring->waiting, 1);
+		if (!tracer_await(&slot->ring->tail, tail))
+			return false;
+	}
+}
+
+INLINE uint16_t write_stack(const struct call *call, unsigned int ring, uint64_t *words)
+{
+	size_t count = 0;
+
+	if (control->wishes & WIRE_WANTS_COMMS) {
+		syscall(SYS_prctl, PR_GET_NAME, words, 0L, 0L, 0L);
+		count = WIRE_COMM_WORDS;
+	}
+	return (uint16_t)(count + unwind(&call->registers, ring, &self.readable, words + count));
+}
+
+/* With a call, the record has a stack. With no time, it is stamped now. */
+INLINE void publish(struct wire_area *area, const struct call *call, struct wire_record record)
+{
+	int saved_errno = errno;
+	struct slot slot;
+	uint32_t head;
+
+	if (!reserve(area, &slot)) {
+		if (record.kind != WIRE_RSS)
+			atomic_fetch_add(call ? &area->lost_allocations : &area->lost_frees, 1);
+		errno = saved_errno;
+		return;
+	}
+	if (call) {
+		record.function = call->function;
+		record.word_count = write_stack(call, (unsigned int)(slot.ring - area->rings),
+						(uint64_t *)(slot.record + 1));
+	}
+	record.tid = self.tid;
+	record.time =
+		record.time ? stamp_earlier(slot.ring, record.time) : stamp_next(area, slot.ring);
+	*slot.record = record;
+	head = wire_advance(slot.head, record.word_count);
+	atomic_store_explicit(&slot.ring->head, head, memory_order_release);
+	atomic_store_explicit(&slot.ring->taken, 0, memory_order_release);
+	/* The tracer had these lines last, and taking the ring again would wait for them. */
+	__builtin_prefetch((char *)slot.record + PREFETCH_DISTANCE, true);
+	if (call) {
+		__builtin_prefetch((char *)slot.record + PREFETCH_DISTANCE + 64, true);
+		__builtin_prefetch((char *)slot.record + PREFETCH_DISTANCE + 128, true);
+	}
+	if (head / WAKE_EVERY != slot.head / WAKE_EVERY)
+		tracer_wake();
+	errno = saved_errno;
+}
+
+/* The tracer polls the resident size, but only from here can a brief peak be put in its place. */
+void record_rss(void)
+{
+	static _Atomic long highest;
+	struct wire_area *area = enter();
+	struct rusage usage;
+	long before;
+
+	if (!area || !(control->wishes & WIRE_WANTS_RSS) ||
+	    syscall(SYS_getrusage, RUSAGE_SELF, &usage))
+		return;
+	self.rss_time = stamp_now();
+	self.rss_bytes = 0;
+	before = atomic_exchange(&highest, usage.ru_maxrss);
+	/* The first figure may be that of the program before the exec. */
+	if (before && usage.ru_maxrss > before)
+		publish(area, NULL,
+			(struct wire_record){ WIRE_RSS, .size = (uint64_t)usage.ru_maxrss << 10 });
+}
+
+/* Comes before an event, when the program has had its chance to touch the last new block. */
+INLINE void watch_rss(size_t new_bytes)
+{
+	if (unlikely(control->wishes & WIRE_WANTS_RSS)) {
+		if (self.rss_bytes >= RSS_BYTES || stamp_now() - self.rss_time >= RSS_TIME)
+			record_rss();
+		self.rss_bytes += new_bytes;
+	}
+}
+
+void record_allocation(const struct call *call, const void *block, size_t size)
+{
+	struct wire_area *area = enter();
+
+	if (!area) {
+		if (tracing_over)
+			self.until_sample = UINT64_MAX;
+		return;
+	}
+	if (sampling) {
+		if (!sample_take(size, control->sample_interval))
+			return;
+		sample_remember(block);
+	}
+	watch_rss(size);
+	publish(area, call,
+		(struct wire_record){ WIRE_ALLOC, .address = (uintptr_t)block, .size = size });
+}
+
+void record_free(const void *block)
+{
+	struct wire_area *area = enter();
+
+	/* What a look-up of ours frees, it has allocated unseen. */
+	if (!area || self.resolving)
+		return;
+	watch_rss(0);
+	publish(area, NULL, (struct wire_record){ WIRE_FREE, .address = (uintptr_t)block });
+}
+
+void record_mapping(const struct call *call, enum wire_kind kind, const void *start, size_t size)
+{
+	struct wire_area *area = enter();
+
+	if (!area)
+		return;
+	watch_rss(size);
+	publish(area, call,
+		(struct wire_record){ kind, .address = (uintptr_t)start, .size = size });
+}
+
+struct release record_release_begin(void)
+{
+	struct wire_area *area = enter();
+	struct release release = { 0 };
+
+	if (!area)
+		return release;
+	watch_rss(0);
+	release.time = stamp_now();
+	/* Asks the tracer to hold later events back. If that fails, the matcher has a late free. */
+	for (uint32_t i = 0; i < WIRE_RINGS && !release.in_flight; i++) {
+		uint32_t index = (self.ring + i) % WIRE_RINGS;
+		uint64_t idle = 0;
+
+		count_ring(area, index);
+		if (atomic_compare_exchange_strong(&area->rings[index].in_flight, &idle,
+						   release.time))
+			release.in_flight = &area->rings[index].in_flight;
+	}
+	return release;
+}
+
+void record_release_end(struct release release, enum wire_kind kind, const void *start, size_t size)
+{
+	struct wire_area *area = release.time ? enter() : NULL;
+
+	if (area && kind != WIRE_NOTHING)
+		publish(area, NULL,
+			(struct wire_record){ kind, .time = release.time,
+					      .address = (uintptr_t)start, .size = size });
+	if (release.in_flight)
+		atomic_store_explicit(release.in_flight, 0, memory_order_release);
+}
+
+/* A scan must know while the program's pointers are in a block that has had no record yet. */
+static void count_resizing(int change)
+{
+	struct wire_area *area = control->wishes & WIRE_WANTS_SCAN ? tracer_area() : NULL;
+
+	if (area)
+		atomic_fetch_add(&area->resizing, (uint32_t)change);
+}
+
+struct release resize_begin(const struct call *call, const void *old)
+{
+	struct release release = { 0 };
+
+	if (!call->nested && is_watched(old))
+		release = record_release_begin();
+	if (release.time)
+		count_resizing(1);
+	return release;
+}
+
+void *resize_end(const struct call *call, struct release release, const void *old, bool freed,
+		 void *block, size_t size)
+{
+	if (!release.time)
+		return call_allocated(call, block, size);
+	if (!freed && sampling)
+		sample_remember(old);
+	record_release_end(release, freed ? WIRE_FREE : WIRE_NOTHING, old, 0);
+	call_allocated(call, block, size);
+	count_resizing(-1);
+	return block;
+}

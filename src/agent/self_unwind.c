@@ -1,0 +1,285 @@
+/*
+ * The unwinder. A step is a look-up in a cache of rules and two loads, and a stack that has just
+ * been seen is recognised with one load for each frame.
+ *
+ * libunwind would bring its own _Unwind_* functions into the program, hold a pipe whose descriptors
+ * the program may close and reuse, and take the loader's lock, which a fork can leave held. This
+ * does none of that, and reads no page of stack without first asking the kernel.
+ */
+#include "self_unwind.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "eh_frame.h"
+#include "loaded_objects.h"
+#include "preload_abi.h"
+#include "util/base.h"
+#include "util/hash.h"
+
+#define CACHE_BITS 15
+#define WALK_WORDS 48
+#define WALK_WAYS 4
+#define WALK_SETS 32
+#define SMALLEST_PAGE_BITS 12
+#define WORD ((intptr_t)sizeof(uintptr_t))
+/* A frame pointer that leads further than this is taken to be something else. */
+#define MAX_GUESSED_FRAME (64 << 10)
+
+/* Threads overwrite entries freely. One that is torn, or from an older epoch, fails its check. */
+static struct entry {
+	_Atomic uint64_t check, rule;
+} cache[1 << CACHE_BITS];
+static _Atomic uint64_t epoch = 1;
+
+/* A walk is decided by where it starts and by the words that it reads, so it can be repeated. */
+struct walk {
+	struct registers from;
+	uint64_t epoch;
+	uint64_t frames; /* a bit for each word that is a return address to show */
+	uint32_t count;
+	uint16_t places[WALK_WORDS]; /* in words from the stack pointer */
+	uintptr_t values[WALK_WORDS];
+};
+
+/* Recent walks. Whoever has taken a ring has its walks too. */
+static struct walk_set {
+	unsigned int next;
+	struct walk ways[WALK_WAYS];
+} walks[WIRE_RINGS][WALK_SETS];
+
+struct walker {
+	struct registers at;
+	uintptr_t readable_end;
+	const uintptr_t *fp_place; /* where at.fp came from; or NULL */
+};
+
+/* For code without tables, such as a JIT compiler's. */
+static const union rule by_frame_pointer = { {
+	.cfa_offset = 2 * WORD,
+	.cfa_from_fp = true,
+	.pc_base = BASE_FP,
+	.pc_offset = 1,
+	.fp_base = BASE_FP,
+} };
+
+void unwind_forget(void)
+{
+	atomic_fetch_add(&epoch, UINT64_C(0x9e3779b97f4a7c15));
+}
+
+static uint64_t check_of(uintptr_t pc, uint64_t rule, uint64_t salt)
+{
+	return pc ^ salt ^ rule * UINT64_C(0x9e3779b97f4a7c15);
+}
+
+static __attribute__((noinline)) union rule learn(struct entry *entry, uintptr_t pc, uint64_t salt)
+{
+	struct loaded module;
+	union rule rule;
+
+	if (!module_find(pc - 1, &module))
+		return pc >> SMALLEST_PAGE_BITS ? by_frame_pointer : (union rule){ .word = 0 };
+	module_announce(&module);
+	/* makecontext() plants a return address at the very start of a function. */
+	if (!cfi_find(module.unwind_index, pc - 1, &rule))
+		rule.word = cfi_find(module.unwind_index, pc, &rule) ? 0 : by_frame_pointer.word;
+	atomic_store_explicit(&entry->rule, rule.word, memory_order_relaxed);
+	atomic_store_explicit(&entry->check, check_of(pc, rule.word, salt), memory_order_release);
+	return rule;
+}
+
+static inline union rule rule_at(uintptr_t pc, uint64_t salt)
+{
+	struct entry *entry = &cache[pc % ARRAY_SIZE(cache)];
+	uint64_t check = atomic_load_explicit(&entry->check, memory_order_acquire);
+	union rule rule = { .word = atomic_load_explicit(&entry->rule, memory_order_relaxed) };
+
+	return check == check_of(pc, rule.word, salt) ? rule : learn(entry, pc, salt);
+}
+
+/* The kernel reads the new mask before it rejects the operation, and changes nothing. */
+static __attribute__((noinline)) bool is_readable(uintptr_t address)
+{
+	return syscall(SYS_rt_sigprocmask, -1, address, NULL, sizeof(uint64_t)) && errno == EINVAL;
+}
+
+static inline bool load(struct readable_pages *readable, uintptr_t address, uintptr_t *value)
+{
+	uintptr_t page = address >> SMALLEST_PAGE_BITS;
+	uintptr_t *known = &readable->numbers[page % ARRAY_SIZE(readable->numbers)];
+
+	if (address % WORD || !page || (*known != page && !is_readable(address)))
+		return false;
+	*known = page;
+	*value = *(const uintptr_t *)address;
+	return true;
+}
+
+static inline uintptr_t without_signature(uintptr_t pc)
+{
+#ifdef __aarch64__
+	register uintptr_t link __asm__("x30") = pc;
+
+	__asm__("hint 7" : "+r"(link)); /* xpaclri, or nothing on older processors */
+	pc = link;
+#endif
+	return pc;
+}
+
+/* The outermost frame may have a return address of 0. */
+static inline bool is_shown(uintptr_t pc)
+{
+	return pc >> SMALLEST_PAGE_BITS && !module_holds(&own_module, pc);
+}
+
+static inline uintptr_t base_value(enum base base, const struct registers *at, uintptr_t cfa)
+{
+	return base == BASE_CFA ? cfa : base == BASE_FP ? at->fp : at->sp;
+}
+
+static __attribute__((noinline)) bool step(struct registers *at, union rule rule,
+					   struct readable_pages *readable)
+{
+	uintptr_t cfa = (rule.cfa_from_fp ? at->fp : at->sp) + (uintptr_t)(intptr_t)rule.cfa_offset;
+	uintptr_t pc, fp = at->fp;
+
+	if (rule.cfa_indirect && !load(readable, cfa, &cfa))
+		return false;
+	/* Only a signal handler may run on another stack than its caller. */
+	if (cfa <= at->sp && !rule.signal)
+		return false;
+	if (rule.word == by_frame_pointer.word && cfa - at->sp > MAX_GUESSED_FRAME)
+		return false;
+	if (!load(readable, base_value(rule.pc_base, at, cfa) + rule.pc_offset * WORD, &pc))
+		return false;
+	if (rule.fp_base &&
+	    !load(readable, base_value(rule.fp_base, at, cfa) + rule.fp_offset * WORD, &fp))
+		return false;
+	/* Everyone looks up a return address less one, so an interrupted place gets one more. */
+	*at = (struct registers){ without_signature(pc) + rule.signal, cfa, fp };
+	return true;
+}
+
+/* Notes a word that the walk has depended on. A walk that does not fit is not remembered. */
+static inline void depend_on(struct walk *walk, const uintptr_t *place, bool is_frame)
+{
+	uintptr_t index = ((uintptr_t)place - walk->from.sp) / WORD;
+
+	if (walk->count >= WALK_WORDS || index > UINT16_MAX) {
+		walk->count = WALK_WORDS + 1;
+		return;
+	}
+	walk->frames |= (uint64_t)is_frame << walk->count;
+	walk->places[walk->count] = (uint16_t)index;
+	walk->values[walk->count++] = *place;
+}
+
+/* A step through the usual kind of frame, within stack that is known to be readable. */
+static inline bool step_quickly(struct walker *walker, union rule rule, struct walk *walk)
+{
+	struct registers *at = &walker->at;
+	uintptr_t cfa = (rule.cfa_from_fp ? at->fp : at->sp) + (uintptr_t)(intptr_t)rule.cfa_offset;
+	const uintptr_t *saved = (const uintptr_t *)cfa;
+
+	if (!rule.usual || cfa > walker->readable_end || cfa <= at->sp || cfa % WORD ||
+	    cfa + MIN(rule.pc_offset, rule.fp_offset) * WORD < at->sp)
+		return false;
+	/* Most functions use the register for something else, which must not count. */
+	if (rule.cfa_from_fp && walker->fp_place)
+		depend_on(walk, walker->fp_place, false);
+	if (rule.fp_base) {
+		walker->fp_place = saved + rule.fp_offset;
+		at->fp = *walker->fp_place;
+	}
+	at->pc = without_signature(saved[rule.pc_offset]);
+	at->sp = cfa;
+	depend_on(walk, saved + rule.pc_offset, is_shown(at->pc));
+	return true;
+}
+
+/* The end of the known pages that follow one another from this address on. */
+static uintptr_t readable_end(const struct readable_pages *readable, uintptr_t address)
+{
+	uintptr_t page = address >> SMALLEST_PAGE_BITS;
+
+	while (readable->numbers[page % ARRAY_SIZE(readable->numbers)] == page)
+		page++;
+	return page << SMALLEST_PAGE_BITS;
+}
+
+static __attribute__((noinline)) size_t
+walk_stack(struct walk *walk, uint64_t salt, struct readable_pages *readable, uint64_t *addresses)
+{
+	struct walker walker = { walk->from, readable_end(readable, walk->from.sp) };
+	size_t depth = 0;
+
+	for (size_t steps = 0; steps < 2 * WIRE_MAX_DEPTH && depth < WIRE_MAX_DEPTH; steps++) {
+		/* This comes first, since it also makes the module known to the tracer. */
+		union rule rule = rule_at(walker.at.pc, salt);
+		struct registers next = walker.at;
+
+		if (is_shown(next.pc))
+			addresses[depth++] = next.pc;
+		if (step_quickly(&walker, rule, walk))
+			continue;
+		if (!rule.pc_base)
+			break;
+		walk->count = WALK_WORDS + 1;
+		if (!step(&next, rule, readable))
+			break;
+		walker.at = next;
+		walker.readable_end = readable_end(readable, next.sp);
+	}
+	return depth;
+}
+
+/* Reads just what the walk read, and stops where it would have gone another way. 0 if it does. */
+static inline size_t repeat(const struct walk *walk, uint64_t *addresses)
+{
+	const uintptr_t *stack = (const uintptr_t *)walk->from.sp;
+	uint64_t frames = walk->frames;
+	size_t depth = 0;
+
+	for (size_t i = 0, count = walk->count; i < count; i++, frames >>= 1) {
+		uintptr_t value = stack[walk->places[i]];
+
+		if (value != walk->values[i])
+			return 0;
+		addresses[depth] = without_signature(value);
+		depth += frames & 1;
+	}
+	return depth;
+}
+
+size_t unwind(const struct registers *from, unsigned int ring, struct readable_pages *readable,
+	      uint64_t *addresses)
+{
+	uint64_t now = atomic_load_explicit(&epoch, memory_order_relaxed);
+	struct walk_set *set = &walks[ring][hash_number(from->sp ^ from->pc << 16) % WALK_SETS];
+	struct walk *walk;
+	size_t depth;
+
+	for (walk = set->ways; walk < set->ways + WALK_WAYS; walk++) {
+		if (walk->from.sp == from->sp && walk->from.pc == from->pc &&
+		    walk->from.fp == from->fp && walk->epoch == now &&
+		    (depth = repeat(walk, addresses)))
+			return depth;
+	}
+	walk = &set->ways[set->next];
+	/* Should another thread fork meanwhile, the child finds a walk that matches nothing. */
+	walk->epoch = 0;
+	atomic_thread_fence(memory_order_release);
+	walk->from = *from;
+	walk->count = 0;
+	walk->frames = 0;
+	depth = walk_stack(walk, now, readable, addresses);
+	atomic_thread_fence(memory_order_release);
+	if (walk->count <= WALK_WORDS) {
+		walk->epoch = now;
+		set->next = (set->next + 1) % WALK_WAYS;
+	}
+	return depth;
+}

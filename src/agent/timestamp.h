@@ -1,0 +1,52 @@
+/*
+ * The time of an event.
+ *
+ * Reading the clock waits for every earlier instruction, and costs more than the rest of a record.
+ * While a process has just one ring, the ring itself orders its events, so those that follow a
+ * reading within a few microseconds just count on from it.
+ */
+#pragma once
+
+#include "agent.h"
+#include "real_functions.h"
+#include "util/clock.h"
+
+#define SHORT_WHILE 8192 /* cycles */
+
+INLINE uint64_t stamp_now(void)
+{
+	struct timespec time;
+	uint64_t stamp;
+
+	next.clock_gettime(CLOCK_MONOTONIC, &time);
+	stamp = (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+	/* A thread's events keep their order on a coarse clock, even if it changes rings. */
+	return self.last_time = stamp > self.last_time ? stamp : self.last_time + 1;
+}
+
+/* For the next record of a ring that the caller has taken. */
+INLINE uint64_t stamp_next(struct wire_area *area, struct wire_ring *ring)
+{
+#ifdef __x86_64__
+	/* A free in flight may land in another ring, so it is looked for before the rings are. */
+	bool overtakes = atomic_load(&ring->in_flight);
+
+	if (atomic_load(&area->rings_used) == 1) {
+		uint64_t cycles = __builtin_ia32_rdtsc();
+
+		if (cycles - ring->clock_cycles < SHORT_WHILE && !overtakes)
+			return self.last_time = ++ring->last_time;
+		ring->clock_cycles = cycles;
+	}
+#else
+	(void)area;
+#endif
+	return ring->last_time = stamp_now();
+}
+
+/* For a record that was stamped before it had a ring. What follows it must read the clock. */
+INLINE uint64_t stamp_earlier(struct wire_ring *ring, uint64_t time)
+{
+	ring->clock_cycles = 0;
+	return time;
+}

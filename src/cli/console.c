@@ -1,0 +1,77 @@
+/*
+ * Writes to stderr. The status line leaves the cursor at its start, so whatever is printed next,
+ * by us or by the launched command, overwrites it rather than trailing after it.
+ */
+#include "console.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "util/base.h"
+#include "util/str.h"
+
+#define ERASE_LINE "\033[K"
+
+static bool is_terminal(FILE *stream)
+{
+	const char *kind = getenv("TERM");
+
+	return isatty(fileno(stream)) && kind && strcmp(kind, "dumb") != 0;
+}
+
+bool console_has_colour(FILE *stream)
+{
+	const char *refusal = getenv("NO_COLOR");
+
+	return is_terminal(stream) && !(refusal && *refusal);
+}
+
+static void print_lines(const char *prefix, const char *text)
+{
+	struct error copy;
+	char *rest = copy.text;
+
+	snprintf(copy.text, sizeof(copy.text), "%s", text);
+	flockfile(stderr);
+	fprintf(stderr, "%s%s", is_terminal(stderr) ? ERASE_LINE : "", prefix);
+	while (rest) {
+		text_print(stderr, strsep(&rest, "\n"));
+		fputc('\n', stderr);
+	}
+	fflush(stderr);
+	funlockfile(stderr);
+}
+
+static void say(void *context UNUSED, const char *text)
+{
+	print_lines("perf-prof: ", text);
+}
+
+const struct notes console_notes = { .say = say };
+
+void console_line(const char *format, ...)
+{
+	struct error line;
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(line.text, sizeof(line.text), format, arguments);
+	va_end(arguments);
+	print_lines("", line.text);
+}
+
+void console_status(const char *text)
+{
+	struct winsize window;
+
+	/* In the background the line would run through the shell's prompt. */
+	if (!is_terminal(stderr) || tcgetpgrp(STDERR_FILENO) != getpgrp())
+		return;
+	if (ioctl(STDERR_FILENO, TIOCGWINSZ, &window) || !window.ws_col)
+		window.ws_col = 80;
+	fprintf(stderr, ERASE_LINE "%.*s\r", window.ws_col - 1, text);
+	fflush(stderr);
+}

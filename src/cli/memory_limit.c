@@ -1,0 +1,90 @@
+/* The memory cap: the user's, or a quarter of what this process can have. */
+#include "memory_limit.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "util/base.h"
+#include "util/slurp.h"
+#include "util/str.h"
+#include "util/units.h"
+
+#define DEFAULT_SHARE 4
+/* A stack's totals and history take a few times the room of the stack itself. */
+#define STACK_TABLE_SHARE 8
+
+struct budget_options {
+	uint64_t max_memory;
+};
+
+static const struct option_spec specs[] = {
+	{ "max-memory", 0, OPTION_SIZE, offsetof(struct budget_options, max_memory), "SIZE",
+	  "fold objects into totals past this (a quarter of RAM)", .min = MIB },
+	{ 0 },
+};
+
+const struct option_group budget_group = { "Memory", specs, sizeof(struct budget_options) };
+
+/* The lowest limit from a cgroup up to the root of its hierarchy. Shortens `group`. */
+static uint64_t lowest_limit(const char *mount, char *group, const char *file)
+{
+	uint64_t lowest = UINT64_MAX;
+	char path[PATH_MAX], *slash;
+
+	do {
+		snprintf(path, sizeof(path), "%s%s/%s", mount, group, file);
+		lowest = MIN(lowest, (uint64_t)slurp_number(path, -1));
+		slash = strrchr(group, '/');
+		if (slash)
+			*slash = '\0';
+	} while (slash);
+	return lowest;
+}
+
+static uint64_t cgroup_limit(void)
+{
+	char *text = slurp(AT_FDCWD, NULL, "/proc/self/cgroup"), *rest = text, *line;
+	uint64_t lowest = UINT64_MAX;
+
+	while ((line = strsep(&rest, "\n"))) {
+		char *group = strchr(line, '/');
+		uint64_t limit = UINT64_MAX;
+
+		if (group && text_starts_with(line, "0::"))
+			limit = lowest_limit("/sys/fs/cgroup", group, "memory.max");
+		else if (group && strstr(line, ":memory:"))
+			limit = lowest_limit("/sys/fs/cgroup/memory", group,
+					     "memory.limit_in_bytes");
+		lowest = MIN(lowest, limit);
+	}
+	free(text);
+	return lowest;
+}
+
+uint64_t budget_of(const struct arguments *arguments)
+{
+	static const int limits[] = { RLIMIT_AS, RLIMIT_DATA };
+	const struct budget_options *options = arguments_of(arguments, &budget_group);
+	uint64_t room = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+	uint64_t group;
+
+	if (options && options->max_memory)
+		return options->max_memory;
+	for (size_t i = 0; i < ARRAY_SIZE(limits); i++) {
+		struct rlimit limit;
+
+		if (!getrlimit(limits[i], &limit))
+			room = MIN(room, limit.rlim_cur);
+	}
+	group = cgroup_limit();
+	return MIN(room, group) / DEFAULT_SHARE;
+}
+
+struct stack_table *budget_stack_table(const struct arguments *arguments)
+{
+	return stack_table_new(budget_of(arguments) / STACK_TABLE_SHARE);
+}

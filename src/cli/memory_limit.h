@@ -1,0 +1,13 @@
+/* How much memory we may use, and how it is shared out. */
+#pragma once
+
+#include "option_parser.h"
+#include "stack.h"
+
+extern const struct option_group budget_group; /* --max-memory */
+
+/* The cap in bytes, for matcher_options.max_memory. */
+uint64_t budget_of(const struct arguments *arguments);
+
+/* A stack table that keeps to its part of the cap. NULL if memory runs out. */
+struct stack_table *budget_stack_table(const struct arguments *arguments);

@@ -1,0 +1,48 @@
+/* "perf-prof diff": shows what has grown and shrunk between two captures. */
+#include "cmd_diff.h"
+
+#include "analysis/combine.h"
+#include "cli/memory_limit.h"
+#include "load.h"
+#include "util/base.h"
+
+static int report_difference(struct loader *loader, char **paths, struct error *error)
+{
+	struct profile *before = NULL, *after = NULL, *difference = NULL;
+	int err = loader_read(loader, paths[0], false, &before, error);
+
+	if (!err)
+		err = loader_read(loader, paths[1], false, &after, error);
+	if (!err)
+		difference = profile_difference(before, after, loader->stacks);
+	profile_free(before);
+	profile_free(after);
+	return err ? err : loader_report(loader, difference, error);
+}
+
+static int run_diff(const struct command *command UNUSED, const struct arguments *arguments,
+		    struct error *error)
+{
+	struct loader loader;
+	int result;
+
+	if (arguments->operand_count != 2)
+		return error_usage(error,
+				   "diff compares two files, and was given %d\n"
+				   "  as in \"perf-prof diff before.json after.json\"",
+				   arguments->operand_count);
+	result = loader_open(&loader, arguments, error);
+	if (!result)
+		result = report_difference(&loader, arguments->operands, error);
+	loader_close(&loader);
+	return result;
+}
+
+const struct command diff_command = {
+	.name = "diff",
+	.summary = "show what has changed between two captures",
+	.usage = "BEFORE AFTER [OPTIONS]",
+	.groups = { &load_group, &output_show_group, &output_files_group, &output_gate_group,
+		    &budget_group },
+	.run = run_diff,
+};

@@ -1,0 +1,6 @@
+/* The diff command. */
+#pragma once
+
+#include "cli/command.h"
+
+extern const struct command diff_command;

@@ -1,0 +1,31 @@
+/* The table of commands. */
+#include "cli/command.h"
+
+#include "cmd_diff.h"
+#include "cmd_doctor.h"
+#include "cmd_list.h"
+#include "cmd_report.h"
+#include "run/run.h"
+#include "util/base.h"
+
+static const struct command *const tools[] = {
+	&report_command,
+	&diff_command,
+	&list_command,
+	&doctor_command,
+};
+
+bool command_at(size_t index, struct command *command)
+{
+	size_t monitor_count = 0;
+
+	while (monitors[monitor_count])
+		monitor_count++;
+	if (index < monitor_count)
+		trace_command(monitors[index], command);
+	else if (index - monitor_count < ARRAY_SIZE(tools))
+		*command = *tools[index - monitor_count];
+	else
+		return false;
+	return true;
+}

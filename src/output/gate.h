@@ -1,0 +1,21 @@
+/* The gate: turns a profile into an exit status, for scripts and CI. */
+#pragma once
+
+#include "cli/command.h"
+#include "profile.h"
+
+struct gate_options {
+	uint64_t fail_over; /* or OPTION_UNSET */
+	int fail_on; /* the number of an enum verdict's bit, or -1 */
+	const char *baseline;
+};
+
+bool gate_is_on(const struct gate_options *gate);
+/* The weakest verdict that counts. */
+enum verdict gate_verdict(const struct gate_options *gate);
+
+/* Refuses a gate that evidence of this origin could never trip. */
+int gate_admit(const struct gate_options *gate, const struct origin *origin, struct error *error);
+
+/* Judges a prepared profile or a difference, and says why on stderr unless the gate holds. */
+enum exit_status gate_judge(const struct gate_options *gate, const struct profile *profile);

@@ -1,0 +1,119 @@
+/* A queue of jobs, and the thread that runs them. A job stays in the queue while it runs. */
+#include "worker.h"
+
+#include <bsd/sys/queue.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/console.h"
+
+struct job {
+	TAILQ_ENTRY(job) link;
+	job_fn *run;
+	void *data;
+};
+
+struct worker {
+	pthread_t thread;
+	pthread_mutex_t lock;
+	pthread_cond_t changed;
+	TAILQ_HEAD(, job) jobs;
+	bool finishing, failed;
+};
+
+/* Retires the job just done, and waits for the next. NULL when there will be none. */
+static struct job *next_job(struct worker *worker, struct job *done)
+{
+	struct job *job;
+
+	pthread_mutex_lock(&worker->lock);
+	if (done)
+		TAILQ_REMOVE(&worker->jobs, done, link);
+	while (!(job = TAILQ_FIRST(&worker->jobs)) && !worker->finishing)
+		pthread_cond_wait(&worker->changed, &worker->lock);
+	pthread_mutex_unlock(&worker->lock);
+	return job;
+}
+
+static void *work(void *context)
+{
+	struct worker *worker = context;
+	struct job *job = next_job(worker, NULL);
+
+	while (job) {
+		struct error error = { 0 };
+		struct job *done = job;
+		int err = job->run(job->data, &error);
+
+		if (err) {
+			notes_say(&console_notes, "%s",
+				  error.text[0] ? error.text : strerror(-err));
+			worker->failed = true;
+		}
+		job = next_job(worker, done);
+		free(done);
+	}
+	return NULL;
+}
+
+int worker_start(struct worker **result, struct error *error)
+{
+	struct worker *worker = calloc(1, sizeof(*worker));
+	int err;
+
+	if (!worker)
+		return -ENOMEM;
+	pthread_mutex_init(&worker->lock, NULL);
+	pthread_cond_init(&worker->changed, NULL);
+	TAILQ_INIT(&worker->jobs);
+	err = pthread_create(&worker->thread, NULL, work, worker);
+	if (err) {
+		free(worker);
+		return error_set(error, -err, "cannot start a thread: %s", strerror(err));
+	}
+	*result = worker;
+	return 0;
+}
+
+int worker_submit(struct worker *worker, job_fn *run, void *data)
+{
+	struct job *job = malloc(sizeof(*job));
+
+	if (!job)
+		return -ENOMEM;
+	*job = (struct job){ .run = run, .data = data };
+	pthread_mutex_lock(&worker->lock);
+	TAILQ_INSERT_TAIL(&worker->jobs, job, link);
+	pthread_cond_signal(&worker->changed);
+	pthread_mutex_unlock(&worker->lock);
+	return 0;
+}
+
+size_t worker_backlog(struct worker *worker, job_fn *run)
+{
+	size_t count = 0;
+	struct job *job;
+
+	pthread_mutex_lock(&worker->lock);
+	TAILQ_FOREACH(job, &worker->jobs, link)
+		count += job->run == run;
+	pthread_mutex_unlock(&worker->lock);
+	return count;
+}
+
+bool worker_finish(struct worker *worker)
+{
+	bool failed;
+
+	if (!worker)
+		return true;
+	pthread_mutex_lock(&worker->lock);
+	worker->finishing = true;
+	pthread_cond_signal(&worker->changed);
+	pthread_mutex_unlock(&worker->lock);
+	pthread_join(worker->thread, NULL);
+	failed = worker->failed;
+	free(worker);
+	return !failed;
+}
