@@ -29,17 +29,17 @@ static inline int error_from_errno(void)
 	return code < 0 ? code : -EIO;
 }
 
-/* These write the message and yield the code, as in "return error_set(...)". */
+/* These write the message and return the code, as in "return error_set(...)". */
 #define error_set(error, code, ...) (error_write(error, false, __VA_ARGS__), (code))
 #define error_system(error, ...) (error_write(error, false, __VA_ARGS__), error_from_errno())
 #define error_usage(error, ...) (error_write(error, true, __VA_ARGS__), -EINVAL)
 
 /* Where to send what the user should know although the work goes on. */
-struct notes {
+struct log {
 	void (*say)(void *context, const char *text);
 	void *context;
 };
 
 /* Says one remark, without a final newline. NULL notes are silent. */
-void notes_say(const struct notes *notes, const char *format, ...)
+void log_printf(const struct log *notes, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));

@@ -25,7 +25,7 @@ enum event_kind {
 };
 
 enum event_flag {
-	EVENT_RESTATED = 1 << 0, /* alloc: a better account of the object just born there */
+	EVENT_REPLACES_LAST = 1 << 0, /* alloc: a better account of the object just born there */
 	EVENT_INDIRECT = 1 << 1, /* unreachable: other unreachable objects point to it */
 	EVENT_UNTRACEABLE = 1 << 2, /* free: one of a batch whose rest could not be shown */
 	EVENT_BLIND_SITE = 1 << 3, /* alloc: its call site's frees are known to have no event */

@@ -18,8 +18,8 @@ struct monitor_context {
 	const struct option_list *debug_dirs;
 	struct stack_table *stacks;
 	struct matcher *const *matcher; /* set once the source has been opened */
-	const struct notes *notes; /* silenced by -q */
-	const struct notes *warnings; /* never silenced */
+	const struct log *notes; /* silenced by -q */
+	const struct log *warnings; /* never silenced */
 	uint64_t verbosity;
 	uint64_t max_memory;
 	bool wants_stacks; /* a report was asked for that is pointless without them */

@@ -22,13 +22,14 @@ struct tally {
 };
 
 /* Why objects may have been freed without our seeing it. */
-enum doubt {
-	DOUBT_NONE,
-	DOUBT_LOSS, /* they were live while frees were lost */
-	DOUBT_UNTRACEABLE, /* their call site's objects were freed in batches too long to show */
-	DOUBT_UNSEEN, /* their call site's addresses come back with no free in between */
-	DOUBT_EVICTED, /* they were folded into totals at the memory cap, and match no more */
-	DOUBTS
+enum uncertainty {
+	UNCERTAINTY_NONE,
+	UNCERTAINTY_LOSS, /* they were live while frees were lost */
+	UNCERTAINTY_UNTRACEABLE, /* their call site's objects were freed in batches too long to show
+				  */
+	UNCERTAINTY_UNSEEN, /* their call site's addresses come back with no free in between */
+	UNCERTAINTY_EVICTED, /* they were folded into totals at the memory cap, and match no more */
+	UNCERTAINTIES
 };
 
 /* In rising order of strength. */
@@ -44,12 +45,12 @@ struct evidence {
 	uint64_t usual_lifetime; /* of the stack's freed objects; 0 if none was freed */
 	uint64_t oldest_age; /* roughly, of its survivors */
 	struct tally indirect; /* unreachable: the part that other lost objects point to */
-	uint64_t site_allocations; /* DOUBT_UNSEEN: all that the call site allocated */
-	uint64_t site_unseen; /* DOUBT_UNSEEN: how many of those were reused with no free */
+	uint64_t site_allocations; /* UNCERTAINTY_UNSEEN: all that the call site allocated */
+	uint64_t site_unseen; /* UNCERTAINTY_UNSEEN: how many of those were reused with no free */
 };
 
 /* The part of a row that threads of one name allocated. */
-struct share {
+struct comm_total {
 	const char *comm;
 	struct tally live;
 };
@@ -60,11 +61,11 @@ struct row {
 	struct tally live; /* in a difference: after less before */
 	struct tally before; /* only in a difference */
 	struct tally allocated; /* ever, if known; on one of the stack's rows only */
-	enum doubt doubt;
+	enum uncertainty uncertainty;
 	uint32_t verdicts; /* 0 if the evidence allows none */
 	struct evidence evidence;
-	const struct share *shares; /* largest first, if they were asked for */
-	size_t share_count;
+	const struct comm_total *comm_totals; /* largest first, if they were asked for */
+	size_t comm_total_count;
 	const int64_t *series; /* the stack's live bytes over time (see the profile); or NULL */
 };
 
@@ -76,7 +77,7 @@ struct object {
 	uint64_t size;
 	uint32_t space;
 	uint32_t pid, tid;
-	enum doubt doubt;
+	enum uncertainty uncertainty;
 	const void *payload; /* for the origin's print_payload; or NULL */
 	uint32_t payload_size;
 };
@@ -138,7 +139,7 @@ struct profile {
 struct profile_request {
 	bool dead_stacks; /* rows for stacks with nothing live, for the sake of `allocated` */
 	/* Each of these costs a walk over all objects. */
-	bool shares;
+	bool comm_totals;
 	bool objects;
 	uint64_t min_age; /* leave out younger objects */
 };
@@ -156,7 +157,7 @@ struct row *profile_add_row(struct profile *profile, const struct stack *stack);
 void profile_finish(struct profile *profile);
 
 /* The order of a row's shares, for qsort(). */
-int share_compare(const void *left, const void *right);
+int comm_total_compare(const void *left, const void *right);
 
 /* What rows are ranked and drawn by: bytes, or objects if there are no sizes. */
 static inline int64_t profile_weight(const struct profile *profile, struct tally tally)

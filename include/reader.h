@@ -1,5 +1,5 @@
 /*
- * A reader of one file format. It yields either a stream of events, which a matcher turns into a
+ * A reader of one file format. It returns either a stream of events, which a matcher turns into a
  * profile, or a profile that the file holds ready-made.
  */
 #pragma once
@@ -11,14 +11,14 @@
 #include "event.h"
 #include "profile.h"
 
-struct binaries;
+struct dsos;
 
 /* What a reader is given, and where it leaves its result. */
 struct reading {
 	const char *name; /* of the file, for messages */
 	struct stack_table *stacks;
-	const struct notes *notes;
-	struct binaries *binaries; /* to look up the programs that a file names; or NULL */
+	const struct log *notes;
+	struct dsos *dsos; /* to look up the programs that a file names; or NULL */
 
 	/* A log of events calls this once, and then feeds the sink that it gets. */
 	int (*begin)(struct reading *reading, const struct origin *origin, struct sink *sink,

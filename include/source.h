@@ -48,8 +48,8 @@ struct source_ops {
 	 * Optional, for a scan: finds a process that waits at its exit, and the thread that does,
 	 * until it is dismissed. Without these, a launched command is followed with ptrace.
 	 */
-	bool (*find_leaver)(struct source *source, uint32_t *space, pid_t *tid);
-	void (*dismiss)(struct source *source, uint32_t space);
+	bool (*find_exiting)(struct source *source, uint32_t *space, pid_t *tid);
+	void (*resume_exit)(struct source *source, uint32_t space);
 };
 
 struct source {

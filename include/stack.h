@@ -102,7 +102,7 @@ const struct comm *stack_table_comm(struct stack_table *table, const char *name)
 /* Interns length bytes, and ends them with a NUL. */
 const char *stack_table_string(struct stack_table *table, const char *text, size_t length);
 
-/* For the thread that interns. An id that was never given out yields NULL. */
+/* For the thread that interns. An id that was never given out returns NULL. */
 const struct stack *stack_table_find(const struct stack_table *table, uint32_t id);
 const struct comm *stack_table_find_comm(const struct stack_table *table, uint32_t id);
 

@@ -10,16 +10,16 @@
 #include "sources/events/event_source.h"
 #include "util/base.h"
 
-#define USUAL_WATERMARK 25
-#define LONGEST_EVENT_NAME 64
-#define MOST_RING_PAGES (1 << 18)
+#define DEFAULT_WATERMARK 25
+#define MAX_EVENT_NAME 64
+#define MAX_RING_PAGES (1 << 18)
 
 enum stack_policy {
 	STACKS_ALL,
 	STACKS_ADAPTIVE
 };
 enum loss_policy {
-	LOSS_DOUBT,
+	LOSS_UNCERTAIN,
 	LOSS_RECLAIM
 };
 
@@ -79,7 +79,7 @@ static const struct option_group group = {
 	"What to trace",
 	specs,
 	sizeof(struct kmemleak_options),
-	&(const struct kmemleak_options){ .watermark = USUAL_WATERMARK },
+	&(const struct kmemleak_options){ .watermark = DEFAULT_WATERMARK },
 };
 
 static int check_options(const struct monitor_context *context, struct error *error)
@@ -96,8 +96,8 @@ static int check_options(const struct monitor_context *context, struct error *er
 					  "  to stop after a time, use --duration");
 	if (options->watermark > 100)
 		return error_usage(error, "--watermark takes a percentage from 0 to 100");
-	if (options->ring_pages > MOST_RING_PAGES)
-		return error_usage(error, "--mmap-pages takes at most %d", MOST_RING_PAGES);
+	if (options->ring_pages > MAX_RING_PAGES)
+		return error_usage(error, "--mmap-pages takes at most %d", MAX_RING_PAGES);
 	return 0;
 }
 
@@ -129,9 +129,9 @@ static int parse_events(const struct option_list *lists, struct event_specs *eve
 
 /* Whether the event that has taken over from a retired NAME_node is traced too. */
 static bool names_heir(const struct event_specs *events, const struct event_spec *retired,
-		       char heir[LONGEST_EVENT_NAME])
+		       char heir[MAX_EVENT_NAME])
 {
-	snprintf(heir, LONGEST_EVENT_NAME, "%.*s", (int)(strlen(retired->text) - strlen("_node")),
+	snprintf(heir, MAX_EVENT_NAME, "%.*s", (int)(strlen(retired->text) - strlen("_node")),
 		 retired->text);
 	for (size_t i = 0; i < events->count; i++) {
 		if (!fnmatch(events->items[i].text, heir, 0))
@@ -140,19 +140,19 @@ static bool names_heir(const struct event_specs *events, const struct event_spec
 	return false;
 }
 
-static int add_events(struct rulebook *book, const struct event_specs *events,
-		      const struct rule_meaning *meaning, const struct notes *notes,
+static int add_events(struct rule_set *rules, const struct event_specs *events,
+		      const struct rule_meaning *meaning, const struct log *notes,
 		      struct error *error)
 {
 	for (size_t i = 0; i < events->count; i++) {
 		const struct event_spec *event = &events->items[i];
-		int err = rulebook_add(book, event, meaning, error);
-		char heir[LONGEST_EVENT_NAME];
+		int err = rule_set_add(rules, event, meaning, error);
+		char heir[MAX_EVENT_NAME];
 
 		if (err == -ENOENT && preset_is_retired_event(event) &&
 		    names_heir(events, event, heir)) {
-			notes_say(notes, "skipping %s: this kernel reports it as %s", event->text,
-				  heir);
+			log_printf(notes, "skipping %s: this kernel reports it as %s", event->text,
+				   heir);
 			*error = (struct error){ 0 };
 		} else if (err) {
 			return err;
@@ -170,25 +170,25 @@ static bool are_slab_events(const struct event_specs *events)
 	return events->count > 0;
 }
 
-static int add_users_events(const struct monitor_context *context, struct rulebook *book,
+static int add_users_events(const struct monitor_context *context, struct rule_set *rules,
 			    const struct preset_options *completion, struct error *error)
 {
 	const struct kmemleak_options *options = context->options;
 	struct rule_meaning meaning = { ROLE_ALLOC,
 					.stack = options->call_graph || context->wants_stacks };
 	struct event_specs allocs = { 0 }, frees = { 0 };
-	int err = parse_events(&options->allocs, &allocs, book->arena, error);
+	int err = parse_events(&options->allocs, &allocs, rules->arena, error);
 
 	if (!err)
-		err = parse_events(&options->frees, &frees, book->arena, error);
+		err = parse_events(&options->frees, &frees, rules->arena, error);
 	meaning.space = are_slab_events(&allocs) ? SPACE_SLAB : SPACE_CUSTOM;
 	if (!err)
-		err = add_events(book, &allocs, &meaning, context->notes, error);
+		err = add_events(rules, &allocs, &meaning, context->notes, error);
 	meaning.role = ROLE_FREE;
 	if (!err)
-		err = add_events(book, &frees, &meaning, context->notes, error);
+		err = add_events(rules, &frees, &meaning, context->notes, error);
 	if (!err && completion && meaning.space == SPACE_SLAB)
-		err = preset_complete_slab(book, completion);
+		err = preset_complete_slab(rules, completion);
 	free(allocs.items);
 	free(frees.items);
 	return err;
@@ -200,21 +200,22 @@ static bool uses_presets(const struct kmemleak_options *options)
 }
 
 /* Without a target they are only explained: a user's need not be whole, and none is added. */
-static int make_rules(const struct monitor_context *context, struct rulebook *book,
+static int make_rules(const struct monitor_context *context, struct rule_set *rules,
 		      const struct target *target, struct error *error)
 {
 	bool explaining = !target;
 	const struct kmemleak_options *options = context->options;
 	struct preset_options presets = { !options->no_kprobes,
 					  explaining ? NULL : context->notes };
-	int err = rulebook_open(book, error);
+	int err = rule_set_open(rules, error);
 
 	if (err)
 		return err;
-	book->scope = (struct user_scope){ target, context->command != NULL, context->debug_dirs };
+	rules->scope =
+		(struct uprobe_scope){ target, context->command != NULL, context->debug_dirs };
 	if (!uses_presets(options))
-		return add_users_events(context, book, explaining ? NULL : &presets, error);
-	return presets_add(book, &options->presets, &presets, error);
+		return add_users_events(context, rules, explaining ? NULL : &presets, error);
+	return presets_add(rules, &options->presets, &presets, error);
 }
 
 static size_t ring_pages(const struct kmemleak_options *options)
@@ -242,12 +243,12 @@ static const char *describe_target(const struct monitor_context *context)
 	return stack_table_string(context->stacks, text, sizeof(text));
 }
 
-static int open_tracer(const struct monitor_context *context, struct rulebook *book,
-		       struct target *target, struct monitor_plan *plan)
+static int open_event_source(const struct monitor_context *context, struct rule_set *rules,
+			     struct target *target, struct monitor_plan *plan)
 {
 	const struct kmemleak_options *options = context->options;
-	bool list_objects = context->verbosity || !rulebook_has_sizes(book);
-	struct tracer_options tracer = {
+	bool list_objects = context->verbosity || !rule_set_has_sizes(rules);
+	struct event_source_options src = {
 		.stacks = context->stacks,
 		.matcher = context->matcher,
 		.debug_dirs = context->debug_dirs,
@@ -261,7 +262,7 @@ static int open_tracer(const struct monitor_context *context, struct rulebook *b
 		.free_payloads = context->verbosity > 1,
 		.rss = context->wants_rss,
 	};
-	int err = tracer_open(&plan->source, book, target, &tracer);
+	int err = event_source_open(&plan->source, rules, target, &src);
 
 	if (err)
 		return err;
@@ -279,9 +280,9 @@ static int kmemleak_open(const struct monitor_context *context, struct monitor_p
 			 struct error *error)
 {
 	const struct kmemleak_options *options = context->options;
-	struct rulebook *book = calloc(1, sizeof(*book));
+	struct rule_set *rules = calloc(1, sizeof(*rules));
 	struct target target = { 0 };
-	int err = book ? check_options(context, error) : -ENOMEM;
+	int err = rules ? check_options(context, error) : -ENOMEM;
 
 	if (!err && !options->allocs.count != !options->frees.count)
 		err = error_usage(error,
@@ -291,22 +292,22 @@ static int kmemleak_open(const struct monitor_context *context, struct monitor_p
 	if (!err)
 		err = make_target(options, &target, error);
 	if (!err)
-		err = make_rules(context, book, &target, error);
+		err = make_rules(context, rules, &target, error);
 	if (!err)
-		return open_tracer(context, book, &target, plan);
-	if (book)
-		rulebook_close(book);
-	free(book);
+		return open_event_source(context, rules, &target, plan);
+	if (rules)
+		rule_set_close(rules);
+	free(rules);
 	target_release(&target);
 	return err;
 }
 
-static void explain_events(const struct rulebook *book, enum rule_role role, FILE *out)
+static void explain_events(const struct rule_set *rules, enum rule_role role, FILE *out)
 {
 	const char *before = role == ROLE_ALLOC ? " --alloc '" : " --free '";
 	bool any = false;
 
-	for (const struct rule *rule = book->first; rule; rule = rule->next) {
+	for (const struct rule *rule = rules->first; rule; rule = rule->next) {
 		const struct event_spec *spec = &rule->spec;
 
 		if (rule->meaning.role != role)
@@ -326,25 +327,25 @@ static void explain_events(const struct rulebook *book, enum rule_role role, FIL
 
 static int kmemleak_explain(const struct monitor_context *context, FILE *out, struct error *error)
 {
-	struct rulebook book = { 0 };
+	struct rule_set rules = { 0 };
 	int err = check_options(context, error);
 
 	if (!err)
-		err = make_rules(context, &book, NULL, error);
+		err = make_rules(context, &rules, NULL, error);
 	if (!err) {
 		fputs("perf-prof kmemleak", out);
-		explain_events(&book, ROLE_ALLOC, out);
-		explain_events(&book, ROLE_FREE, out);
+		explain_events(&rules, ROLE_ALLOC, out);
+		explain_events(&rules, ROLE_FREE, out);
 		fputs(" [-g] [--flame-graph NAME] [--comm] [--than TIME] [-C CPUS] [-p PIDS] [-v]\n",
 		      out);
 	}
-	for (const struct rule *rule = book.first; rule && !err; rule = rule->next) {
-		char *format = tracefs_format_text(&book.tracefs, rule->event);
+	for (const struct rule *rule = rules.first; rule && !err; rule = rule->next) {
+		char *format = tracefs_format_text(&rules.tracefs, rule->event);
 
 		fprintf(out, "\n%s\n%s", rule->name, format ? format : "");
 		free(format);
 	}
-	rulebook_close(&book);
+	rule_set_close(&rules);
 	return err;
 }
 

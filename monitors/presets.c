@@ -152,35 +152,35 @@ static const struct preset presets[] = {
 	{ SPACE_VMALLOC, { vmalloc_events, vmalloc_probes }, vmalloc_allocators },
 };
 
-static int add_event(struct rulebook *book, const struct preset *preset,
+static int add_event(struct rule_set *rules, const struct preset *preset,
 		     const struct preset_event *event, bool kprobes, struct error *error)
 {
 	struct rule_meaning meaning = { event->role, preset->space, true, preset->allocators };
 	struct event_specs specs = { 0 };
-	int err = event_specs_parse(&specs, event->text, book->arena, error);
+	int err = event_specs_parse(&specs, event->text, rules->arena, error);
 
 	if (!err && specs.items[0].source == SOURCE_KPROBE && !kprobes)
 		err = error_set(error, -ENOENT, "%s is ruled out by --no-kprobes",
 				specs.items[0].text);
 	if (!err)
-		err = rulebook_add(book, &specs.items[0], &meaning, error);
+		err = rule_set_add(rules, &specs.items[0], &meaning, error);
 	free(specs.items);
 	return err;
 }
 
 /* Adds all of a way, or none of it. */
-static int add_way(struct rulebook *book, const struct preset *preset,
+static int add_way(struct rule_set *rules, const struct preset *preset,
 		   const struct preset_event *events, bool kprobes, struct error *error)
 {
-	struct rule **mark = book->last;
+	struct rule **mark = rules->last;
 
 	for (const struct preset_event *event = events; event->text; event++) {
 		int err;
 
 		*error = (struct error){ 0 };
-		err = add_event(book, preset, event, kprobes, error);
+		err = add_event(rules, preset, event, kprobes, error);
 		if (err && !(err == -ENOENT && event->optional)) {
-			rulebook_rewind(book, mark);
+			rule_set_rewind(rules, mark);
 			return err;
 		}
 	}
@@ -188,23 +188,23 @@ static int add_way(struct rulebook *book, const struct preset *preset,
 	return 0;
 }
 
-static int watch_slab_blind_spots(struct rulebook *book, const struct preset_options *options)
+static int watch_slab_blind_spots(struct rule_set *rules, const struct preset_options *options)
 {
 	struct error why;
-	int err = add_way(book, &presets[0], slab_probes, options->kprobes, &why);
+	int err = add_way(rules, &presets[0], slab_probes, options->kprobes, &why);
 
-	book->blind_sites = err ? slab_blind_sites : NULL;
+	rules->blind_sites = err ? slab_blind_sites : NULL;
 	if (!err)
-		notes_say(options->notes, "blind spot: kmem_cache_alloc_bulk() is not seen");
+		log_printf(options->notes, "blind spot: kmem_cache_alloc_bulk() is not seen");
 	else if (err != -ENOMEM)
-		notes_say(
+		log_printf(
 			options->notes,
 			"blind spots: without kprobes, kfree_rcu() and bulk frees and allocations are not seen\n"
 			"  call sites known for that, or caught reusing live addresses, are reported as uncertain");
 	return err == -ENOMEM ? err : 0;
 }
 
-static int add_preset(struct rulebook *book, const struct preset *preset,
+static int add_preset(struct rule_set *rules, const struct preset *preset,
 		      const struct preset_options *options, struct error *error)
 {
 	struct error why = { 0 };
@@ -212,14 +212,14 @@ static int add_preset(struct rulebook *book, const struct preset *preset,
 
 	for (size_t i = 0; i < ARRAY_SIZE(preset->ways) && preset->ways[i] && err && err != -ENOMEM;
 	     i++)
-		err = add_way(book, preset, preset->ways[i], options->kprobes, &why);
+		err = add_way(rules, preset, preset->ways[i], options->kprobes, &why);
 	if (err)
 		return error_set(error, err, "the %s preset cannot be traced here: %s",
 				 space_traits[preset->space].name,
 				 *why.text ? why.text : strerror(-err));
 	if (preset->blind_spot)
-		notes_say(options->notes, "%s", preset->blind_spot);
-	return preset->space == SPACE_SLAB ? watch_slab_blind_spots(book, options) : 0;
+		log_printf(options->notes, "%s", preset->blind_spot);
+	return preset->space == SPACE_SLAB ? watch_slab_blind_spots(rules, options) : 0;
 }
 
 static int choose_presets(const char *names, unsigned int *chosen, struct error *error)
@@ -245,7 +245,7 @@ static int choose_presets(const char *names, unsigned int *chosen, struct error 
 	return 0;
 }
 
-int presets_add(struct rulebook *book, const struct option_list *lists,
+int presets_add(struct rule_set *rules, const struct option_list *lists,
 		const struct preset_options *options, struct error *error)
 {
 	unsigned int chosen = 0;
@@ -255,7 +255,7 @@ int presets_add(struct rulebook *book, const struct option_list *lists,
 		err = choose_presets(lists->items[i], &chosen, error);
 	for (size_t i = 0; i < ARRAY_SIZE(presets) && !err; i++) {
 		if (chosen & 1U << i)
-			err = add_preset(book, &presets[i], options, error);
+			err = add_preset(rules, &presets[i], options, error);
 	}
 	return err;
 }
@@ -281,17 +281,18 @@ bool preset_is_retired_event(const struct event_spec *spec)
 	return event && event->optional;
 }
 
-int preset_complete_slab(struct rulebook *book, const struct preset_options *options)
+int preset_complete_slab(struct rule_set *rules, const struct preset_options *options)
 {
 	for (const struct preset_event *event = slab_events; event->text; event++) {
-		const struct rule *rule = book->first;
+		const struct rule *rule = rules->first;
 
 		while (rule && strcmp(rule->event, event->text) != 0)
 			rule = rule->next;
 		if (!rule && event->role == ROLE_FREE)
-			notes_say(options->notes,
-				  "blind spot: %s can free these objects too, and is not in --free",
-				  event->text);
+			log_printf(
+				options->notes,
+				"blind spot: %s can free these objects too, and is not in --free",
+				event->text);
 	}
-	return watch_slab_blind_spots(book, options);
+	return watch_slab_blind_spots(rules, options);
 }

@@ -6,11 +6,11 @@
 
 struct preset_options {
 	bool kprobes; /* may be used to see what tracepoints cannot */
-	const struct notes *notes;
+	const struct log *notes;
 };
 
 /* Adds the rules of each preset in lists such as "slab,pages". With no list, those of slab. */
-int presets_add(struct rulebook *book, const struct option_list *lists,
+int presets_add(struct rule_set *rules, const struct option_list *lists,
 		const struct preset_options *options, struct error *error);
 
 /* Whether a user's event is one of the slab allocator's, with its usual address. */
@@ -18,4 +18,4 @@ bool preset_is_slab_event(const struct event_spec *spec);
 /* Whether an event that this kernel lacks is one that it has merged into another. */
 bool preset_is_retired_event(const struct event_spec *spec);
 /* For a user's own slab events: covers the blind spots that can be, and names the rest. */
-int preset_complete_slab(struct rulebook *book, const struct preset_options *options);
+int preset_complete_slab(struct rule_set *rules, const struct preset_options *options);

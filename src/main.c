@@ -50,7 +50,7 @@ static int run_command(const struct command *command, int argc, char **argv, str
 
 static int dispatch(int argc, char **argv, struct error *error)
 {
-	struct text_guess guess = { .word = argv[0] };
+	struct str_guess guess = { .word = argv[0] };
 	struct command command;
 
 	if (argc < 1) {
@@ -72,7 +72,7 @@ static int dispatch(int argc, char **argv, struct error *error)
 	for (size_t i = 0; command_at(i, &command); i++) {
 		if (!strcmp(argv[0], command.name))
 			return run_command(&command, argc, argv, error);
-		text_guess_offer(&guess, command.name);
+		str_guess_offer(&guess, command.name);
 	}
 	error_write(error, true, "there is no command \"%s\"", argv[0]);
 	if (guess.best)
@@ -122,7 +122,7 @@ static void complain(struct error *error, int cause)
 		error_write(error, false, "%s", strerror(cause));
 	if ((size_t)cause < ARRAY_SIZE(limits) && limits[cause] && !strstr(error->text, "\n  "))
 		error_append(error, "\n  raise %s", limits[cause]);
-	notes_say(&console_notes, "%s", error->text);
+	log_printf(&console_log, "%s", error->text);
 }
 
 int main(int argc, char **argv)

@@ -57,7 +57,7 @@ static const char *const families[] = {
 static bool matches_any(const char *const *patterns, size_t count, const char *text)
 {
 	for (size_t i = 0; i < count; i++) {
-		if (pattern_matches(patterns[i], text))
+		if (wildcard_matches(patterns[i], text))
 			return true;
 	}
 	return false;
@@ -74,7 +74,7 @@ static bool is_built_in(const char *name)
 			return true;
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(families); i++) {
-		if (*name == *families[i] && text_starts_with(name, families[i]))
+		if (*name == *families[i] && str_starts_with(name, families[i]))
 			return true;
 	}
 	return false;

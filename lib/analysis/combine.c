@@ -20,27 +20,28 @@
 /* What a difference takes from its later side alone. */
 #define VERDICT_TRAITS (ORIGIN_VERDICTS | ORIGIN_SCANS | ORIGIN_TIMES)
 
-#define UNREACHABLE_SLOT DOUBTS
+#define UNREACHABLE_SLOT UNCERTAINTIES
 
 /* All the stacks that are alike. */
 struct family {
 	const struct stack *shown;
 	bool in_after; /* so `shown` ignores the earlier side, whose lines may have moved */
-	size_t rows[DOUBTS + 1]; /* by doubt, then the unreachable one: its index + 1, or 0 */
+	size_t rows[UNCERTAINTIES +
+		    1]; /* by doubt, then the unreachable one: its index + 1, or 0 */
 };
 
 struct combiner {
 	struct profile *result;
 	struct stack_table *stacks;
-	struct likeness *likeness;
-	struct table families; /* by key */
+	struct stack_match *match;
+	struct hashmap families; /* by key */
 	bool scanned; /* every profile tells unreachable objects from others */
 };
 
 static bool same_spot(const struct frame *a, const struct frame *b)
 {
 	return a->offset == b->offset && a->displacement == b->displacement &&
-	       text_equal(frame_function(a), frame_function(b)) &&
+	       str_equal(frame_function(a), frame_function(b)) &&
 	       (!a->line_count || !b->line_count || a->lines[0].number == b->lines[0].number);
 }
 
@@ -76,7 +77,7 @@ static const struct stack *blur_stack(struct combiner *combiner, const struct st
 			break;
 	}
 	model.frames = frames;
-	model.space = likeness_space(combiner->likeness, shown->space);
+	model.space = stack_match_space(combiner->match, shown->space);
 	if (frames && done == shown->depth)
 		result = stack_table_intern(combiner->stacks, &model);
 	free(frames);
@@ -86,14 +87,14 @@ static const struct stack *blur_stack(struct combiner *combiner, const struct st
 static struct family *join_family(struct combiner *combiner, const struct stack *stack,
 				  bool earlier)
 {
-	const struct stack *key = likeness_key(combiner->likeness, stack);
-	struct family *family = key ? table_get(&combiner->families, (uintptr_t)key) : NULL;
+	const struct stack *key = stack_match_key(combiner->match, stack);
+	struct family *family = key ? hashmap_get(&combiner->families, (uintptr_t)key) : NULL;
 
 	if (!key)
 		return NULL;
 	if (!family) {
 		family = calloc(1, sizeof(*family));
-		if (!family || table_put(&combiner->families, (uintptr_t)key, family)) {
+		if (!family || hashmap_put(&combiner->families, (uintptr_t)key, family)) {
 			free(family);
 			return NULL;
 		}
@@ -108,49 +109,49 @@ static struct family *join_family(struct combiner *combiner, const struct stack 
 static struct row *row_for(struct combiner *combiner, const struct row *part, bool earlier)
 {
 	struct family *family = join_family(combiner, part->stack, earlier);
-	bool lost = combiner->scanned && !part->doubt && part->verdicts & VERDICT_UNREACHABLE;
+	bool lost = combiner->scanned && !part->uncertainty && part->verdicts & VERDICT_UNREACHABLE;
 	struct profile *result = combiner->result;
 	size_t *slot;
 
 	if (!family)
 		return NULL;
-	slot = &family->rows[lost ? UNREACHABLE_SLOT : part->doubt];
+	slot = &family->rows[lost ? UNREACHABLE_SLOT : part->uncertainty];
 	if (!*slot) {
 		struct row *row = profile_add_row(result, family->shown);
 
 		if (!row)
 			return NULL;
-		row->doubt = part->doubt;
+		row->uncertainty = part->uncertainty;
 		*slot = result->row_count;
 	}
 	return &result->rows[*slot - 1];
 }
 
-static int add_shares(struct arena *arena, struct row *row, const struct row *part)
+static int add_comm_totals(struct arena *arena, struct row *row, const struct row *part)
 {
-	struct share *shares =
-		arena_alloc(arena, row->share_count + part->share_count, sizeof(*shares));
-	size_t count = row->share_count;
+	struct comm_total *comm_totals = arena_alloc(
+		arena, row->comm_total_count + part->comm_total_count, sizeof(*comm_totals));
+	size_t count = row->comm_total_count;
 
-	if (!shares)
+	if (!comm_totals)
 		return -ENOMEM;
 	for (size_t i = 0; i < count; i++)
-		shares[i] = row->shares[i];
-	for (size_t i = 0; i < part->share_count; i++) {
-		const char *comm = part->shares[i].comm ? part->shares[i].comm : "<...>";
+		comm_totals[i] = row->comm_totals[i];
+	for (size_t i = 0; i < part->comm_total_count; i++) {
+		const char *comm = part->comm_totals[i].comm ? part->comm_totals[i].comm : "<...>";
 		size_t j = 0;
 
-		while (j < count && strcmp(shares[j].comm, comm) != 0)
+		while (j < count && strcmp(comm_totals[j].comm, comm) != 0)
 			j++;
 		if (j == count)
-			shares[count++].comm = arena_string(arena, comm);
-		if (!shares[j].comm)
+			comm_totals[count++].comm = arena_string(arena, comm);
+		if (!comm_totals[j].comm)
 			return -ENOMEM;
-		tally_add(&shares[j].live, part->shares[i].live);
+		tally_add(&comm_totals[j].live, part->comm_totals[i].live);
 	}
-	qsort(shares, count, sizeof(*shares), share_compare);
-	row->shares = shares;
-	row->share_count = count;
+	qsort(comm_totals, count, sizeof(*comm_totals), comm_total_compare);
+	row->comm_totals = comm_totals;
+	row->comm_total_count = count;
 	return 0;
 }
 
@@ -204,27 +205,28 @@ static int add_profile(struct combiner *combiner, const struct profile *profile,
 		if (result->difference)
 			continue;
 		tally_add(&row->allocated, comparable(result, part->allocated));
-		if (part->share_count && add_shares(result->arena, row, part))
+		if (part->comm_total_count && add_comm_totals(result->arena, row, part))
 			return -ENOMEM;
 	}
 	return 0;
 }
 
 /* What may have been there before is no certain growth. */
-static void settle_doubts(struct profile *result, const struct family *family)
+static void settle_uncertainties(struct profile *result, const struct family *family)
 {
 	struct row *sure;
 
-	if (!family->rows[DOUBT_NONE])
+	if (!family->rows[UNCERTAINTY_NONE])
 		return;
-	sure = &result->rows[family->rows[DOUBT_NONE] - 1];
-	for (enum doubt doubt = DOUBT_NONE + 1; doubt < DOUBTS; doubt++) {
+	sure = &result->rows[family->rows[UNCERTAINTY_NONE] - 1];
+	for (enum uncertainty uncertainty = UNCERTAINTY_NONE + 1; uncertainty < UNCERTAINTIES;
+	     uncertainty++) {
 		struct tally moved = sure->live;
 		struct row *unsure;
 
-		if (!family->rows[doubt])
+		if (!family->rows[uncertainty])
 			continue;
-		unsure = &result->rows[family->rows[doubt] - 1];
+		unsure = &result->rows[family->rows[uncertainty] - 1];
 		tally_subtract(&moved, sure->before);
 		moved.bytes = MAX(0, MIN(moved.bytes, unsure->before.bytes));
 		moved.objects = MAX(0, MIN(moved.objects, unsure->before.objects));
@@ -238,9 +240,9 @@ static void finish_families(struct combiner *combiner)
 	struct profile *result = combiner->result;
 	struct family *family;
 
-	TABLE_FOREACH(family, &combiner->families) {
+	HASHMAP_FOREACH(family, &combiner->families) {
 		if (result->difference)
-			settle_doubts(result, family);
+			settle_uncertainties(result, family);
 		for (size_t i = 0; i < ARRAY_SIZE(family->rows); i++) {
 			if (family->rows[i]) {
 				struct row *row = &result->rows[family->rows[i] - 1];
@@ -253,7 +255,7 @@ static void finish_families(struct combiner *combiner)
 }
 
 static struct origin shared_origin(const struct profile *const *profiles, size_t count,
-				   const struct likeness *likeness)
+				   const struct stack_match *match)
 {
 	struct origin origin = profiles[0]->origin;
 
@@ -267,13 +269,13 @@ static struct origin shared_origin(const struct profile *const *profiles, size_t
 		origin.traits &= other->traits | ORIGIN_RUNTIME_BLOCKS;
 		origin.traits |= other->traits & ORIGIN_RUNTIME_BLOCKS;
 		origin.sample_interval = MAX(origin.sample_interval, other->sample_interval);
-		if (!text_equal(origin.host, other->host))
+		if (!str_equal(origin.host, other->host))
 			origin.host = NULL;
-		if (!text_equal(origin.target, other->target))
+		if (!str_equal(origin.target, other->target))
 			origin.target = NULL;
 		for (enum space_kind kind = 0; kind < SPACE_KINDS; kind++) {
 			if (other->spaces & 1U << kind)
-				origin.spaces |= 1U << likeness_space(likeness, kind);
+				origin.spaces |= 1U << stack_match_space(match, kind);
 		}
 	}
 	return origin;
@@ -283,13 +285,13 @@ static struct origin shared_origin(const struct profile *const *profiles, size_t
 static struct profile *combine(const struct profile *const *profiles, size_t count, bool difference,
 			       struct stack_table *stacks)
 {
-	struct combiner combiner = { .stacks = stacks, .likeness = likeness_new(profiles, count) };
+	struct combiner combiner = { .stacks = stacks, .match = stack_match_new(profiles, count) };
 	struct origin origin;
 	int err;
 
-	if (!combiner.likeness)
+	if (!combiner.match)
 		return NULL;
-	origin = shared_origin(profiles, count, combiner.likeness);
+	origin = shared_origin(profiles, count, combiner.match);
 	combiner.scanned = !difference || origin.traits & ORIGIN_SCANS;
 	combiner.result = profile_new(&origin);
 	err = combiner.result ? 0 : -ENOMEM;
@@ -301,8 +303,8 @@ static struct profile *combine(const struct profile *const *profiles, size_t cou
 		err = add_profile(&combiner, profiles[i], difference && i);
 	if (!err)
 		finish_families(&combiner);
-	table_clear(&combiner.families, free);
-	likeness_free(combiner.likeness);
+	hashmap_clear(&combiner.families, free);
+	stack_match_free(combiner.match);
 	if (!err)
 		return combiner.result;
 	profile_free(combiner.result);

@@ -26,14 +26,14 @@ static int add(struct groups *groups, const char *name, const char *library, str
 	return 0;
 }
 
-static int add_shares(struct groups *groups, const struct row *row)
+static int add_comm_totals(struct groups *groups, const struct row *row)
 {
 	struct tally rest = row->live;
 
-	for (size_t i = 0; i < row->share_count; i++) {
-		if (add(groups, row->shares[i].comm, NULL, row->shares[i].live, row))
+	for (size_t i = 0; i < row->comm_total_count; i++) {
+		if (add(groups, row->comm_totals[i].comm, NULL, row->comm_totals[i].live, row))
 			return -ENOMEM;
-		tally_subtract(&rest, row->shares[i].live);
+		tally_subtract(&rest, row->comm_totals[i].live);
 	}
 	return add(groups, NULL, NULL, rest, row);
 }
@@ -45,7 +45,7 @@ static int add_row(struct groups *groups, const struct row *row, enum grouping b
 	struct call owner;
 
 	if (by == BY_COMM)
-		return add_shares(groups, row);
+		return add_comm_totals(groups, row);
 	owner = stack_owner(row->stack, allocators);
 	if (!owner.frame)
 		return add(groups, NULL, NULL, row->live, row);

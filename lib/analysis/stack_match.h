@@ -9,14 +9,14 @@
 
 #include "profile.h"
 
-struct likeness;
+struct stack_match;
 
 /* Names the frames of the profiles, which must outlive the result. NULL if memory runs out. */
-struct likeness *likeness_new(const struct profile *const *profiles, size_t count);
-void likeness_free(struct likeness *likeness);
+struct stack_match *stack_match_new(const struct profile *const *profiles, size_t count);
+void stack_match_free(struct stack_match *match);
 
 /* A stack that is the same pointer for all that are alike, with their space. Or NULL. */
-const struct stack *likeness_key(struct likeness *likeness, const struct stack *stack);
+const struct stack *stack_match_key(struct stack_match *match, const struct stack *stack);
 
 /* The space that a kind is counted in: a file that names none takes that of the others. */
-enum space_kind likeness_space(const struct likeness *likeness, enum space_kind kind);
+enum space_kind stack_match_space(const struct stack_match *match, enum space_kind kind);

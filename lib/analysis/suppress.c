@@ -19,17 +19,17 @@ static int add_line(struct suppressions *list, char *line, const char *name, siz
 {
 	char *pattern;
 
-	if (text_starts_with(line, BYTE_ORDER_MARK))
+	if (str_starts_with(line, BYTE_ORDER_MARK))
 		line += strlen(BYTE_ORDER_MARK);
-	line = text_trim(line);
+	line = str_trim(line);
 	if (!*line || *line == '#')
 		return 0;
-	if (!text_starts_with(line, LEAK_TYPE))
+	if (!str_starts_with(line, LEAK_TYPE))
 		return error_usage(error,
 				   "%s:%zu: \"%.200s\" is no suppression\n"
 				   "  write leak:PATTERN, or start a comment with #",
 				   name, number, line);
-	pattern = text_trim(line + strlen(LEAK_TYPE));
+	pattern = str_trim(line + strlen(LEAK_TYPE));
 	if (!*pattern)
 		return error_usage(error,
 				   "%s:%zu: the pattern is empty\n"
@@ -85,18 +85,18 @@ void suppressions_release(struct suppressions *list)
 static bool frame_matches(const struct frame *frame, const char *pattern)
 {
 	for (uint32_t i = 0; i < frame->line_count; i++) {
-		if (pattern_matches(pattern, frame->lines[i].function) ||
-		    pattern_matches(pattern, frame->lines[i].file))
+		if (wildcard_matches(pattern, frame->lines[i].function) ||
+		    wildcard_matches(pattern, frame->lines[i].file))
 			return true;
 	}
-	return frame->module && pattern_matches(pattern, frame->module->path);
+	return frame->module && wildcard_matches(pattern, frame->module->path);
 }
 
 struct sieve {
 	struct profile *profile;
 	const struct suppressions *list;
-	struct table frames; /* to its first matching pattern's slot, or the slot past the last */
-	struct table dropped; /* the stacks whose rows have gone */
+	struct hashmap frames; /* to its first matching pattern's slot, or the slot past the last */
+	struct hashmap dropped; /* the stacks whose rows have gone */
 	struct suppressed *entries;
 	size_t count, capacity;
 };
@@ -105,13 +105,13 @@ struct sieve {
 static int match_frame(struct sieve *sieve, const struct frame *frame, size_t *first)
 {
 	const struct suppressions *list = sieve->list;
-	char **slot = table_get(&sieve->frames, (uintptr_t)frame);
+	char **slot = hashmap_get(&sieve->frames, (uintptr_t)frame);
 
 	if (!slot) {
 		slot = list->patterns;
 		while (slot < list->patterns + list->count && !frame_matches(frame, *slot))
 			slot++;
-		if (table_put(&sieve->frames, (uintptr_t)frame, slot))
+		if (hashmap_put(&sieve->frames, (uintptr_t)frame, slot))
 			return -ENOMEM;
 	}
 	if ((size_t)(slot - list->patterns) < *first)
@@ -161,7 +161,7 @@ static int sift_row(struct sieve *sieve, const struct row *row)
 	else
 		return 0;
 	if (!err)
-		err = table_put(&sieve->dropped, (uintptr_t)stack, sieve);
+		err = hashmap_put(&sieve->dropped, (uintptr_t)stack, sieve);
 	return err ? err : 1;
 }
 
@@ -185,7 +185,7 @@ static int sift(struct sieve *sieve)
 	profile->row_count = kept;
 	kept = 0;
 	for (size_t i = 0; i < profile->object_count; i++) {
-		if (!table_get(&sieve->dropped, (uintptr_t)profile->objects[i].stack))
+		if (!hashmap_get(&sieve->dropped, (uintptr_t)profile->objects[i].stack))
 			profile->objects[kept++] = profile->objects[i];
 	}
 	profile->object_count = kept;
@@ -212,8 +212,8 @@ int profile_suppress(struct profile *profile, const struct suppressions *list)
 		profile->suppressed_count = profile->suppressed ? sieve.count : 0;
 		err = profile->suppressed ? 0 : -ENOMEM;
 	}
-	table_clear(&sieve.frames, NULL);
-	table_clear(&sieve.dropped, NULL);
+	hashmap_clear(&sieve.frames, NULL);
+	hashmap_clear(&sieve.dropped, NULL);
 	free(sieve.entries);
 	return err;
 }

@@ -14,7 +14,7 @@
 
 #define PATTERNS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
-struct rule {
+struct builtin_rule {
 	const char *what;
 	const char *const *keepers; /* patterns of functions */
 	bool callees_only; /* what the function allocates by itself is its result */
@@ -24,7 +24,7 @@ static const char *const *const libc_files = PATTERNS("libc.so*", "libc-2.*", "l
 						      "libpthread*", "libdl*", "libnss_*");
 static const char *const *const loader_files = PATTERNS("ld-linux*", "ld-2.*", "ld-musl*");
 
-static const struct rule rules[] = {
+static const struct builtin_rule rules[] = {
 	/* A stream that is never closed still shows, by the block from fopen(). */
 	{ "libc: stdio buffers", PATTERNS("_IO_file_doallocate", "_IO_wfile_doallocate") },
 	{ "libc: locale data",

@@ -8,9 +8,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define PROCESSOR_REGISTERS 32
-#define PROCESSOR_ARGUMENTS 6
-#define PROCESSOR_LONGEST_CODE 16 /* that a decoder looks at */
+#define ARCH_REGISTERS 32
+#define ARCH_ARGUMENTS 6
+#define ARCH_MAX_CODE 16 /* that a decoder looks at */
 #define NO_REGISTER (-1)
 
 enum flow {
@@ -37,44 +37,44 @@ struct instruction {
 };
 
 /* The registers that a sample carries: enough to unwind, and to learn what a call returned. */
-enum role {
-	ROLE_SP,
-	ROLE_FP,
-	ROLE_BASE, /* the other register that frames are found by */
-	ROLE_LINK, /* where unwind tables keep the return address */
-	UNWOUND_ROLES,
-	ROLE_PC = UNWOUND_ROLES,
-	ROLE_RESULT,
-	ROLES
+enum unwind_reg {
+	UNWIND_SP,
+	UNWIND_FP,
+	UNWIND_BASE, /* the other register that frames are found by */
+	UNWIND_LINK, /* where unwind tables keep the return address */
+	UNWIND_RESTORED_REGS,
+	UNWIND_PC = UNWIND_RESTORED_REGS,
+	UNWIND_RESULT,
+	UNWIND_REGS
 };
 
-struct processor {
+struct arch {
 	int machine; /* as ELF has it */
 	/* False if the bytes are no instruction that we know. */
 	bool (*decode)(const uint8_t *code, size_t size, uint64_t address,
 		       struct instruction *instruction);
 
 	/* In the syntax of probe definitions. */
-	const char *register_names[PROCESSOR_REGISTERS];
+	const char *register_names[ARCH_REGISTERS];
 	const char *stack_pointer, *result;
 	const char *return_address; /* on entry to a function */
 
-	int8_t arguments[PROCESSOR_ARGUMENTS];
-	uint8_t perf_numbers[ROLES];
-	uint8_t dwarf_numbers[UNWOUND_ROLES];
+	int8_t arguments[ARCH_ARGUMENTS];
+	uint8_t perf_numbers[UNWIND_REGS];
+	uint8_t dwarf_numbers[UNWIND_RESTORED_REGS];
 	uint8_t pushed_by_call; /* bytes */
 	uint64_t code_mask; /* takes the signature off a return address */
 };
 
-extern const struct processor processor_x86_64, processor_arm64;
+extern const struct arch arch_x86_64, arch_arm64;
 
 /* NULL on a processor that has no table. */
-static inline const struct processor *processor_native(void)
+static inline const struct arch *arch_native(void)
 {
 #if defined(__x86_64__)
-	return &processor_x86_64;
+	return &arch_x86_64;
 #elif defined(__aarch64__)
-	return &processor_arm64;
+	return &arch_arm64;
 #else
 	return NULL;
 #endif

@@ -14,7 +14,7 @@ enum effect {
 };
 
 /* The first row that matches counts. An offset is in words. */
-static const struct form {
+static const struct encoding {
 	uint32_t mask, value;
 	enum flow flow;
 	enum effect effect;
@@ -72,7 +72,7 @@ static bool decode_stub(uint32_t first, uint32_t second, uint64_t address,
 static bool decode(const uint8_t *code, size_t size, uint64_t address,
 		   struct instruction *instruction)
 {
-	const struct form *form = forms;
+	const struct encoding *form = forms;
 	uint32_t word;
 
 	if (size < 4 || address % 4)
@@ -98,7 +98,7 @@ static bool decode(const uint8_t *code, size_t size, uint64_t address,
 	return true;
 }
 
-const struct processor processor_arm64 = {
+const struct arch arch_arm64 = {
 	.machine = EM_AARCH64,
 	.decode = decode,
 	.register_names = { "%x0",  "%x1",  "%x2",  "%x3",  "%x4",  "%x5",  "%x6",  "%x7",
@@ -109,12 +109,15 @@ const struct processor processor_arm64 = {
 	.result = "%x0",
 	.return_address = "%x30",
 	.arguments = { 0, 1, 2, 3, 4, 5 },
-	.perf_numbers = { [ROLE_SP] = 31,
-			  [ROLE_FP] = 29,
-			  [ROLE_BASE] = 19,
-			  [ROLE_LINK] = 30,
-			  [ROLE_PC] = 32,
-			  [ROLE_RESULT] = 0 },
-	.dwarf_numbers = { [ROLE_SP] = 31, [ROLE_FP] = 29, [ROLE_BASE] = 19, [ROLE_LINK] = 30 },
+	.perf_numbers = { [UNWIND_SP] = 31,
+			  [UNWIND_FP] = 29,
+			  [UNWIND_BASE] = 19,
+			  [UNWIND_LINK] = 30,
+			  [UNWIND_PC] = 32,
+			  [UNWIND_RESULT] = 0 },
+	.dwarf_numbers = { [UNWIND_SP] = 31,
+			   [UNWIND_FP] = 29,
+			   [UNWIND_BASE] = 19,
+			   [UNWIND_LINK] = 30 },
 	.code_mask = (UINT64_C(1) << 48) - 1,
 };

@@ -7,7 +7,7 @@
 
 #include "arch.h"
 
-#define LONGEST_INSTRUCTION 15
+#define MAX_INSTRUCTION 15
 #define REX_W 8
 #define REX_R 4
 #define REX_B 1
@@ -68,7 +68,7 @@ static const char second_map[] = "xmxxx.xxxxx.xmxx"
 				 "mmmmmmmmmmmmmmmm"
 				 "mmmmmmmmmmmmmmmx";
 
-struct parts {
+struct instruction_parts {
 	const uint8_t *next;
 	unsigned int prefixes, opcode, rex;
 	bool narrow; /* operands have 16 bits */
@@ -78,7 +78,7 @@ struct parts {
 	int64_t displacement, immediate;
 };
 
-static int64_t take_signed(struct parts *parts, unsigned int size)
+static int64_t take_signed(struct instruction_parts *parts, unsigned int size)
 {
 	uint64_t value = 0;
 
@@ -87,7 +87,7 @@ static int64_t take_signed(struct parts *parts, unsigned int size)
 	return size ? (int64_t)(value << (64 - 8 * size)) >> (64 - 8 * size) : 0;
 }
 
-static char take_mapped_opcode(struct parts *parts, unsigned int map)
+static char take_mapped_opcode(struct instruction_parts *parts, unsigned int map)
 {
 	unsigned int byte = *parts->next++;
 
@@ -95,15 +95,15 @@ static char take_mapped_opcode(struct parts *parts, unsigned int map)
 	return map == 1 ? second_map[byte] : map == 2 ? 'm' : map == 3 ? 'B' : 'x';
 }
 
-/* Yields the letter of what follows. */
-static char take_opcode(struct parts *parts)
+/* Returns the letter of what follows. */
+static char take_opcode(struct instruction_parts *parts)
 {
 	static const uint8_t prefixes[] = { 0x26, 0x2e, 0x36, 0x3e, 0x64, 0x65,
 					    0x66, 0x67, 0xf0, 0xf2, 0xf3 };
 	unsigned int byte, map;
 
 	for (; memchr(prefixes, *parts->next, sizeof(prefixes)); parts->prefixes++) {
-		if (parts->prefixes == LONGEST_INSTRUCTION)
+		if (parts->prefixes == MAX_INSTRUCTION)
 			return 'x';
 		parts->narrow |= *parts->next++ == 0x66;
 	}
@@ -124,7 +124,7 @@ static char take_opcode(struct parts *parts)
 	return take_mapped_opcode(parts, map);
 }
 
-static void take_modrm(struct parts *parts)
+static void take_modrm(struct instruction_parts *parts)
 {
 	unsigned int byte = *parts->next++, mode = byte >> 6, base = byte & 7;
 
@@ -140,7 +140,7 @@ static void take_modrm(struct parts *parts)
 	parts->displacement = take_signed(parts, mode == 1 ? 1 : mode == 2 || base == RBP ? 4 : 0);
 }
 
-static unsigned int immediate_size(const struct parts *parts, char letter)
+static unsigned int immediate_size(const struct instruction_parts *parts, char letter)
 {
 	unsigned int full = parts->narrow ? 2 : 4;
 
@@ -151,7 +151,7 @@ static unsigned int immediate_size(const struct parts *parts, char letter)
 	return strchr("bB", letter) ? 1 : letter == 'w' ? 2 : strchr("zZv", letter) ? full : 0;
 }
 
-static enum flow flow_of(const struct parts *parts)
+static enum flow flow_of(const struct instruction_parts *parts)
 {
 	switch (parts->opcode) {
 	case 0x70 ... 0x7f:
@@ -183,7 +183,7 @@ static enum flow flow_of(const struct parts *parts)
 }
 
 /* Relative branches and calls, the short nop, and the push of a register. */
-static bool is_emulated(const struct parts *parts)
+static bool is_emulated(const struct instruction_parts *parts)
 {
 	switch (parts->opcode) {
 	case 0x50 ... 0x57:
@@ -200,7 +200,7 @@ static bool is_emulated(const struct parts *parts)
 	}
 }
 
-static bool writes_only_flags(const struct parts *parts)
+static bool writes_only_flags(const struct instruction_parts *parts)
 {
 	switch (parts->opcode) {
 	case 0x38 ... 0x3d:
@@ -223,7 +223,7 @@ static bool writes_only_flags(const struct parts *parts)
 }
 
 /* Of the instructions that write one register, wider than a byte, and nothing else. */
-static int8_t register_written(const struct parts *parts)
+static int8_t register_written(const struct instruction_parts *parts)
 {
 	switch (parts->opcode) {
 	case 0x00 ... 0x35:
@@ -252,7 +252,8 @@ static int8_t register_written(const struct parts *parts)
 	}
 }
 
-static void describe(const struct parts *parts, uint64_t end, struct instruction *instruction)
+static void describe(const struct instruction_parts *parts, uint64_t end,
+		     struct instruction *instruction)
 {
 	enum flow flow = instruction->flow = flow_of(parts);
 
@@ -272,12 +273,12 @@ static void describe(const struct parts *parts, uint64_t end, struct instruction
 static bool decode(const uint8_t *code, size_t size, uint64_t address,
 		   struct instruction *instruction)
 {
-	uint8_t padded[3 * PROCESSOR_LONGEST_CODE] = { 0 };
-	struct parts parts = { .next = padded, .reg = NO_REGISTER, .rm = NO_REGISTER };
+	uint8_t padded[3 * ARCH_MAX_CODE] = { 0 };
+	struct instruction_parts parts = { .next = padded, .reg = NO_REGISTER, .rm = NO_REGISTER };
 	size_t length;
 	char letter;
 
-	memcpy(padded, code, size < LONGEST_INSTRUCTION ? size : LONGEST_INSTRUCTION);
+	memcpy(padded, code, size < MAX_INSTRUCTION ? size : MAX_INSTRUCTION);
 	letter = take_opcode(&parts);
 	if (letter == 'x')
 		return false;
@@ -285,7 +286,7 @@ static bool decode(const uint8_t *code, size_t size, uint64_t address,
 		take_modrm(&parts);
 	parts.immediate = take_signed(&parts, immediate_size(&parts, letter));
 	length = (size_t)(parts.next - padded);
-	if (length > size || length > LONGEST_INSTRUCTION)
+	if (length > size || length > MAX_INSTRUCTION)
 		return false;
 	*instruction = (struct instruction){ .length = (uint8_t)length, .copied = NO_REGISTER };
 	describe(&parts, address + length, instruction);
@@ -293,7 +294,7 @@ static bool decode(const uint8_t *code, size_t size, uint64_t address,
 	return !parts.narrow || instruction->flow == FLOW_NEXT;
 }
 
-const struct processor processor_x86_64 = {
+const struct arch arch_x86_64 = {
 	.machine = EM_X86_64,
 	.decode = decode,
 	.register_names = { "%ax", "%cx", "%dx", "%bx", "%sp", "%bp", "%si", "%di", "%r8", "%r9",
@@ -302,13 +303,16 @@ const struct processor processor_x86_64 = {
 	.result = "%ax",
 	.return_address = "+0(%sp)",
 	.arguments = { RDI, RSI, RDX, RCX, R8, R9 },
-	.perf_numbers = { [ROLE_SP] = 7,
-			  [ROLE_FP] = 6,
-			  [ROLE_BASE] = 1,
-			  [ROLE_LINK] = 8,
-			  [ROLE_PC] = 8,
-			  [ROLE_RESULT] = 0 },
-	.dwarf_numbers = { [ROLE_SP] = 7, [ROLE_FP] = 6, [ROLE_BASE] = 3, [ROLE_LINK] = 16 },
+	.perf_numbers = { [UNWIND_SP] = 7,
+			  [UNWIND_FP] = 6,
+			  [UNWIND_BASE] = 1,
+			  [UNWIND_LINK] = 8,
+			  [UNWIND_PC] = 8,
+			  [UNWIND_RESULT] = 0 },
+	.dwarf_numbers = { [UNWIND_SP] = 7,
+			   [UNWIND_FP] = 6,
+			   [UNWIND_BASE] = 3,
+			   [UNWIND_LINK] = 16 },
 	.pushed_by_call = 8,
 	.code_mask = UINT64_MAX,
 };

@@ -9,13 +9,13 @@
 
 #include "util/base.h"
 
-#define LONGEST_NAME 4096
+#define MAX_NAME 4096
 
-int code_file_open(struct code_file *file, int fd, const struct processor *processor)
+int code_file_open(struct code_file *file, int fd, const struct arch *arch)
 {
-	*file = (struct code_file){ .fd = fd, .processor = processor };
-	if (!processor || elf_file_summarise(fd, &file->summary) ||
-	    file->summary.class != ELFCLASS64 || file->summary.machine != processor->machine)
+	*file = (struct code_file){ .fd = fd, .arch = arch };
+	if (!arch || elf_file_summarise(fd, &file->summary) || file->summary.class != ELFCLASS64 ||
+	    file->summary.machine != arch->machine)
 		return -ENOEXEC;
 	file->elf = elf_begin(fd, ELF_C_READ, NULL);
 	return file->elf ? 0 : -ENOEXEC;
@@ -61,7 +61,7 @@ static int visit_table(Elf *elf, const char *table, code_function_visitor *visit
 		struct code_function function = { symbol.st_value, symbol.st_size,
 						  GELF_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC };
 		const char *name = elf_strptr(elf, header.sh_link, symbol.st_name);
-		char bare[LONGEST_NAME];
+		char bare[MAX_NAME];
 
 		if (!name || symbol.st_shndx == SHN_UNDEF ||
 		    (GELF_ST_TYPE(symbol.st_info) != STT_FUNC && !function.indirect))
@@ -127,14 +127,14 @@ bool code_file_offset(const struct code_file *file, uint64_t address, uint64_t *
 bool code_file_decode(const struct code_file *file, uint64_t address,
 		      struct instruction *instruction)
 {
-	uint8_t code[PROCESSOR_LONGEST_CODE];
+	uint8_t code[ARCH_MAX_CODE];
 	uint64_t offset;
 	ssize_t size;
 
 	if (!code_file_offset(file, address, &offset))
 		return false;
 	size = pread(file->fd, code, sizeof(code), (off_t)offset);
-	return size > 0 && file->processor->decode(code, (size_t)size, address, instruction);
+	return size > 0 && file->arch->decode(code, (size_t)size, address, instruction);
 }
 
 uint64_t code_file_slot(const struct code_file *file, uint64_t slot)

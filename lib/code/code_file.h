@@ -13,7 +13,7 @@
 struct code_file {
 	int fd; /* borrowed */
 	Elf *elf;
-	const struct processor *processor;
+	const struct arch *arch;
 	struct elf_summary summary;
 	Dwarf_CFI *cfi;
 	bool cfi_tried;
@@ -25,7 +25,7 @@ struct code_function {
 };
 
 /* Fails with -ENOEXEC unless it is a 64-bit ELF file for this processor. */
-int code_file_open(struct code_file *file, int fd, const struct processor *processor);
+int code_file_open(struct code_file *file, int fd, const struct arch *arch);
 void code_file_close(struct code_file *file);
 
 /* The name comes without its version. A result other than 0 ends the walk. */

@@ -13,8 +13,8 @@
 #include "code_file.h"
 #include "util/str.h"
 
-#define MOST_INTERPRETERS 5
-#define LONGEST_SCRIPT_LINE 256
+#define MAX_INTERPRETERS 5
+#define MAX_SCRIPT_LINE 256
 
 bool command_locate(const char *name, char path[PATH_MAX])
 {
@@ -33,11 +33,11 @@ bool command_locate(const char *name, char path[PATH_MAX])
 /* A descriptor of what the kernel will map, with its path; or -1. */
 static int open_executable(char path[PATH_MAX])
 {
-	for (int i = 0; i < MOST_INTERPRETERS; i++) {
-		char line[LONGEST_SCRIPT_LINE] = "", *name = line + 2;
+	for (int i = 0; i < MAX_INTERPRETERS; i++) {
+		char line[MAX_SCRIPT_LINE] = "", *name = line + 2;
 		int fd = elf_file_open(AT_FDCWD, "%s", path);
 
-		if (fd < 0 || read(fd, line, sizeof(line) - 1) < 2 || !text_starts_with(line, "#!"))
+		if (fd < 0 || read(fd, line, sizeof(line) - 1) < 2 || !str_starts_with(line, "#!"))
 			return fd;
 		close(fd);
 		name += strspn(name, " \t");
@@ -56,7 +56,7 @@ static FILE *ask_loader(const char *loader, const char *program, pid_t *pid)
 	FILE *list = NULL;
 	int ends[2];
 
-	if (!text_starts_with(basename(loader), "ld-") || pipe2(ends, O_CLOEXEC))
+	if (!str_starts_with(basename(loader), "ld-") || pipe2(ends, O_CLOEXEC))
 		return NULL;
 	posix_spawn_file_actions_init(&actions);
 	if (!posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO) &&
@@ -92,7 +92,7 @@ static int visit_libraries(int fd, const char *program, command_file_visitor *vi
 {
 	struct code_file file;
 	const char *loader =
-		code_file_open(&file, fd, processor_native()) ? NULL : code_file_loader(&file);
+		code_file_open(&file, fd, arch_native()) ? NULL : code_file_loader(&file);
 	pid_t pid = 0;
 	FILE *list = loader ? ask_loader(loader, program, &pid) : NULL;
 	char line[2 * PATH_MAX];

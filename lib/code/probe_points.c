@@ -9,23 +9,23 @@
 #include "util/base.h"
 #include "util/hashmap.h"
 
-#define MOST_INSTRUCTIONS 20000
-#define MOST_OPEN_PATHS 1024
-#define MOST_SKIPPED 16
+#define MAX_INSTRUCTIONS 20000
+#define MAX_OPEN_PATHS 1024
+#define MAX_SKIPPED 16
 
-struct walk {
+struct code_walk {
 	struct code_file *file;
 	const struct code_function *function;
-	struct table seen;
-	uint64_t open[MOST_OPEN_PATHS];
+	struct hashmap seen;
+	uint64_t open[MAX_OPEN_PATHS];
 	size_t open_count;
 
-	struct flow_places exits, references;
+	struct probe_points exits, references;
 	uint64_t first_target; /* the lowest address past the entry that anything jumps to */
 	bool lost_inside, lost; /* some path could not be followed */
 };
 
-static bool is_inside(const struct walk *walk, uint64_t address)
+static bool is_inside(const struct code_walk *walk, uint64_t address)
 {
 	return address - walk->function->address < walk->function->size;
 }
@@ -42,38 +42,38 @@ static uint64_t end_of_row(struct code_file *file, uint64_t address)
 	return end;
 }
 
-static void lose_track(struct walk *walk, uint64_t address)
+static void lose_track(struct code_walk *walk, uint64_t address)
 {
 	walk->lost = true;
 	walk->lost_inside |= is_inside(walk, address);
 }
 
-static void note_place(struct walk *walk, struct flow_places *places, uint64_t address)
+static void note_place(struct code_walk *walk, struct probe_points *places, uint64_t address)
 {
-	if (places->count < FLOW_MAX_PLACES)
+	if (places->count < MAX_PROBE_POINTS)
 		places->addresses[places->count++] = address;
 	else
 		walk->lost = true;
 }
 
-static void open_path(struct walk *walk, uint64_t target)
+static void open_path(struct code_walk *walk, uint64_t target)
 {
 	if (target >= walk->function->address)
 		walk->first_target = MIN(walk->first_target, target);
-	if (walk->open_count < MOST_OPEN_PATHS)
+	if (walk->open_count < MAX_OPEN_PATHS)
 		walk->open[walk->open_count++] = target;
 	else
 		lose_track(walk, walk->function->address);
 }
 
 /* What follows a call that never returns may be another function, or no code at all. */
-static bool resumes_after_call(struct walk *walk, uint64_t call, uint64_t next)
+static bool resumes_after_call(struct code_walk *walk, uint64_t call, uint64_t next)
 {
 	return is_inside(walk, call) ? is_inside(walk, next) : next < end_of_row(walk->file, call);
 }
 
-/* Yields whether the path goes on to the next instruction. */
-static bool step(struct walk *walk, uint64_t address, const struct instruction *instruction)
+/* Returns whether the path goes on to the next instruction. */
+static bool step(struct code_walk *walk, uint64_t address, const struct instruction *instruction)
 {
 	uint64_t target = instruction->target;
 
@@ -105,13 +105,13 @@ static bool step(struct walk *walk, uint64_t address, const struct instruction *
 	}
 }
 
-static void follow_path(struct walk *walk, uint64_t address)
+static void follow_path(struct code_walk *walk, uint64_t address)
 {
 	struct instruction instruction;
 
-	for (; !table_get(&walk->seen, address); address += instruction.length) {
-		if (walk->seen.count == MOST_INSTRUCTIONS ||
-		    table_put(&walk->seen, address, walk) ||
+	for (; !hashmap_get(&walk->seen, address); address += instruction.length) {
+		if (walk->seen.count == MAX_INSTRUCTIONS ||
+		    hashmap_put(&walk->seen, address, walk) ||
 		    !code_file_decode(walk->file, address, &instruction)) {
 			lose_track(walk, address);
 			return;
@@ -121,20 +121,22 @@ static void follow_path(struct walk *walk, uint64_t address)
 	}
 }
 
-static void walk_function(struct walk *walk, struct code_file *file,
+static void walk_function(struct code_walk *walk, struct code_file *file,
 			  const struct code_function *function)
 {
-	*walk = (struct walk){ .file = file, .function = function, .first_target = UINT64_MAX };
+	*walk = (struct code_walk){ .file = file,
+				    .function = function,
+				    .first_target = UINT64_MAX };
 	follow_path(walk, function->address);
 	while (walk->open_count)
 		follow_path(walk, walk->open[--walk->open_count]);
-	table_clear(&walk->seen, NULL);
+	hashmap_clear(&walk->seen, NULL);
 }
 
 /* `holds` has, for each register, the number of the argument in it, from 1. */
-static bool locate_arguments(const uint8_t *holds, unsigned int wanted, struct flow_entry *entry)
+static bool locate_arguments(const uint8_t *holds, unsigned int wanted, struct probe_point *entry)
 {
-	for (int8_t number = 0; number < PROCESSOR_REGISTERS; number++) {
+	for (int8_t number = 0; number < ARCH_REGISTERS; number++) {
 		if (holds[number]) {
 			entry->arguments[holds[number] - 1] = number;
 			wanted &= ~(1U << (holds[number] - 1));
@@ -147,7 +149,7 @@ static bool skip_to_emulated(struct code_file *file, uint8_t *holds, uint64_t *a
 {
 	struct instruction instruction;
 
-	for (int i = 0; i < MOST_SKIPPED && code_file_decode(file, *address, &instruction); i++) {
+	for (int i = 0; i < MAX_SKIPPED && code_file_decode(file, *address, &instruction); i++) {
 		if (instruction.emulated || !instruction.plain)
 			return instruction.emulated;
 		if (instruction.written != NO_REGISTER)
@@ -158,15 +160,16 @@ static bool skip_to_emulated(struct code_file *file, uint8_t *holds, uint64_t *a
 	return false;
 }
 
-struct flow_entry flow_find_entry(struct code_file *file, const struct code_function *function,
-				  unsigned int wanted)
+struct probe_point probe_points_find_entry(struct code_file *file,
+					   const struct code_function *function,
+					   unsigned int wanted)
 {
-	struct flow_entry first = { function->address }, moved;
-	uint8_t holds[PROCESSOR_REGISTERS] = { 0 };
-	struct walk walk;
+	struct probe_point first = { function->address }, moved;
+	uint8_t holds[ARCH_REGISTERS] = { 0 };
+	struct code_walk walk;
 
-	for (uint8_t i = 0; i < PROCESSOR_ARGUMENTS; i++) {
-		first.arguments[i] = file->processor->arguments[i];
+	for (uint8_t i = 0; i < ARCH_ARGUMENTS; i++) {
+		first.arguments[i] = file->arch->arguments[i];
 		holds[first.arguments[i]] = i + 1;
 	}
 	moved = first;
@@ -184,20 +187,20 @@ struct flow_entry flow_find_entry(struct code_file *file, const struct code_func
 		       first;
 }
 
-bool flow_find_exits(struct code_file *file, const struct code_function *function,
-		     struct flow_places *exits)
+bool probe_points_find_exits(struct code_file *file, const struct code_function *function,
+			     struct probe_points *exits)
 {
-	struct walk walk;
+	struct code_walk walk;
 
 	walk_function(&walk, file, function);
 	*exits = walk.exits;
 	return !walk.lost && exits->count;
 }
 
-bool flow_find_choices(struct code_file *file, const struct code_function *resolver,
-		       struct flow_places *choices)
+bool probe_points_find_choices(struct code_file *file, const struct code_function *resolver,
+			       struct probe_points *choices)
 {
-	struct walk walk;
+	struct code_walk walk;
 
 	walk_function(&walk, file, resolver);
 	*choices = walk.references;

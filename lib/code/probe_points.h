@@ -3,17 +3,17 @@
 
 #include "code_file.h"
 
-#define FLOW_MAX_PLACES 64
+#define MAX_PROBE_POINTS 64
 
 /* A place that each call passes once, with the stack and the return address as on entry. */
-struct flow_entry {
+struct probe_point {
 	uint64_t address;
 	bool emulated;
-	int8_t arguments[PROCESSOR_ARGUMENTS]; /* the registers that hold them there */
+	int8_t arguments[ARCH_ARGUMENTS]; /* the registers that hold them there */
 };
 
-struct flow_places {
-	uint64_t addresses[FLOW_MAX_PLACES];
+struct probe_points {
+	uint64_t addresses[MAX_PROBE_POINTS];
 	size_t count;
 };
 
@@ -21,14 +21,15 @@ struct flow_places {
  * The first instruction that the kernel emulates, if the arguments in the mask `wanted` last until
  * there; otherwise the function's first.
  */
-struct flow_entry flow_find_entry(struct code_file *file, const struct code_function *function,
-				  unsigned int wanted);
+struct probe_point probe_points_find_entry(struct code_file *file,
+					   const struct code_function *function,
+					   unsigned int wanted);
 
 /* Its return instructions, and those of what it ends by jumping to. False if some may be missing.
  */
-bool flow_find_exits(struct code_file *file, const struct code_function *function,
-		     struct flow_places *exits);
+bool probe_points_find_exits(struct code_file *file, const struct code_function *function,
+			     struct probe_points *exits);
 
 /* The functions that an ifunc chooses among. False if that cannot be told. */
-bool flow_find_choices(struct code_file *file, const struct code_function *resolver,
-		       struct flow_places *choices);
+bool probe_points_find_choices(struct code_file *file, const struct code_function *resolver,
+			       struct probe_points *choices);

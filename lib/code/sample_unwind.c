@@ -16,12 +16,12 @@
 
 /* Besides the roles. The CFA is the stack pointer of the caller. */
 enum {
-	BASE_CFA = UNWOUND_ROLES,
+	BASE_CFA = UNWIND_RESTORED_REGS,
 	BASE_UNKNOWN
 };
 
 /* A register plus an offset, or what is stored there. */
-struct place {
+struct unwind_location {
 	int32_t offset;
 	uint8_t base;
 	bool stored;
@@ -34,24 +34,24 @@ enum rule_kind {
 	RULE_SIGNAL, /* the caller was interrupted, and made no call */
 };
 
-struct rule {
+struct unwind_rule {
 	uint64_t address, generation;
-	struct place places[UNWOUND_ROLES]; /* of the caller's registers */
+	struct unwind_location places[UNWIND_RESTORED_REGS]; /* of the caller's registers */
 	enum rule_kind kind;
 };
 
 struct unwinder {
-	const struct processor *processor;
-	struct table files; /* by module */
-	struct rule rules[CACHED_RULES];
+	const struct arch *arch;
+	struct hashmap files; /* by module */
+	struct unwind_rule rules[CACHED_RULES];
 };
 
-struct unwinder *unwinder_new(const struct processor *processor)
+struct unwinder *unwinder_new(const struct arch *arch)
 {
 	struct unwinder *unwinder = calloc(1, sizeof(*unwinder));
 
 	if (unwinder)
-		unwinder->processor = processor;
+		unwinder->arch = arch;
 	return unwinder;
 }
 
@@ -64,31 +64,31 @@ static void free_file(void *file)
 void unwinder_free(struct unwinder *unwinder)
 {
 	if (unwinder)
-		table_clear(&unwinder->files, free_file);
+		hashmap_clear(&unwinder->files, free_file);
 	free(unwinder);
 }
 
-uint64_t unwind_register_mask(const struct processor *processor)
+uint64_t unwind_register_mask(const struct arch *arch)
 {
 	uint64_t mask = 0;
 
-	for (enum role role = 0; role < ROLES; role++)
-		mask |= UINT64_C(1) << processor->perf_numbers[role];
+	for (enum unwind_reg unwind_reg = 0; unwind_reg < UNWIND_REGS; unwind_reg++)
+		mask |= UINT64_C(1) << arch->perf_numbers[unwind_reg];
 	return mask;
 }
 
-struct unwind_state unwind_state_of(const struct processor *processor, const uint64_t *sampled,
+struct unwind_state unwind_state_of(const struct arch *arch, const uint64_t *sampled,
 				    const char *stack, size_t stack_size)
 {
 	struct unwind_state state = { .stack = stack, .stack_size = stack_size };
-	uint64_t mask = unwind_register_mask(processor);
+	uint64_t mask = unwind_register_mask(arch);
 
-	for (enum role role = 0; role < ROLES; role++) {
-		uint64_t before = mask & ((UINT64_C(1) << processor->perf_numbers[role]) - 1);
+	for (enum unwind_reg unwind_reg = 0; unwind_reg < UNWIND_REGS; unwind_reg++) {
+		uint64_t before = mask & ((UINT64_C(1) << arch->perf_numbers[unwind_reg]) - 1);
 
-		state.registers[role] = sampled[__builtin_popcountll(before)];
+		state.registers[unwind_reg] = sampled[__builtin_popcountll(before)];
 	}
-	state.stack_address = state.registers[ROLE_SP];
+	state.stack_address = state.registers[UNWIND_SP];
 	return state;
 }
 
@@ -102,33 +102,33 @@ bool unwind_state_read(const struct unwind_state *state, uint64_t address, uint6
 	return true;
 }
 
-bool unwind_state_return(const struct processor *processor, struct unwind_state *state)
+bool unwind_state_return(const struct arch *arch, struct unwind_state *state)
 {
 	uint64_t *registers = state->registers;
 
-	if (processor->pushed_by_call &&
-	    !unwind_state_read(state, registers[ROLE_SP], &registers[ROLE_LINK]))
+	if (arch->pushed_by_call &&
+	    !unwind_state_read(state, registers[UNWIND_SP], &registers[UNWIND_LINK]))
 		return false;
-	registers[ROLE_PC] = registers[ROLE_LINK] & processor->code_mask;
-	registers[ROLE_SP] += processor->pushed_by_call;
+	registers[UNWIND_PC] = registers[UNWIND_LINK] & arch->code_mask;
+	registers[UNWIND_SP] += arch->pushed_by_call;
 	state->after_call = true;
 	return true;
 }
 
-static uint8_t role_of(const struct processor *processor, uint64_t dwarf_number)
+static uint8_t unwind_reg_of(const struct arch *arch, uint64_t dwarf_number)
 {
-	for (enum role role = 0; role < UNWOUND_ROLES; role++) {
-		if (processor->dwarf_numbers[role] == dwarf_number)
-			return role;
+	for (enum unwind_reg unwind_reg = 0; unwind_reg < UNWIND_RESTORED_REGS; unwind_reg++) {
+		if (arch->dwarf_numbers[unwind_reg] == dwarf_number)
+			return unwind_reg;
 	}
 	return BASE_UNKNOWN;
 }
 
 /* `stored` is what the expression means if it does not say: a value, or the address of one. */
-static struct place place_of(const struct processor *processor, const Dwarf_Op *ops, size_t count,
-			     bool stored)
+static struct unwind_location place_of(const struct arch *arch, const Dwarf_Op *ops, size_t count,
+				       bool stored)
 {
-	struct place place = { 0, BASE_UNKNOWN, stored };
+	struct unwind_location place = { 0, BASE_UNKNOWN, stored };
 	int loads = stored;
 	int64_t offset = 0;
 
@@ -136,10 +136,10 @@ static struct place place_of(const struct processor *processor, const Dwarf_Op *
 		if (op->atom == DW_OP_call_frame_cfa) {
 			place.base = BASE_CFA;
 		} else if (op->atom >= DW_OP_breg0 && op->atom <= DW_OP_breg31) {
-			place.base = role_of(processor, op->atom - DW_OP_breg0);
+			place.base = unwind_reg_of(arch, op->atom - DW_OP_breg0);
 			offset = (int64_t)op->number;
 		} else if (op->atom == DW_OP_bregx || op->atom == DW_OP_regx) {
-			place.base = role_of(processor, op->number);
+			place.base = unwind_reg_of(arch, op->number);
 			offset = op->atom == DW_OP_bregx ? (int64_t)op->number2 : 0;
 			loads -= op->atom == DW_OP_regx;
 		} else if (op->atom == DW_OP_plus_uconst && loads == stored) {
@@ -147,7 +147,7 @@ static struct place place_of(const struct processor *processor, const Dwarf_Op *
 		} else if (op->atom == DW_OP_deref || op->atom == DW_OP_stack_value) {
 			loads += op->atom == DW_OP_deref ? 1 : -1;
 		} else {
-			return (struct place){ .base = BASE_UNKNOWN };
+			return (struct unwind_location){ .base = BASE_UNKNOWN };
 		}
 	}
 	place.offset = (int32_t)offset;
@@ -157,8 +157,8 @@ static struct place place_of(const struct processor *processor, const Dwarf_Op *
 	return place;
 }
 
-static enum rule_kind boil_down(const struct processor *processor, Dwarf_Frame *frame,
-				struct place *places)
+static enum rule_kind boil_down(const struct arch *arch, Dwarf_Frame *frame,
+				struct unwind_location *places)
 {
 	Dwarf_Op room[3], *ops;
 	size_t count;
@@ -167,92 +167,97 @@ static enum rule_kind boil_down(const struct processor *processor, Dwarf_Frame *
 	if (dwarf_frame_info(frame, NULL, NULL, &signal) < 0 ||
 	    dwarf_frame_cfa(frame, &ops, &count))
 		return RULE_MISSING;
-	places[ROLE_SP] = place_of(processor, ops, count, false);
-	for (enum role role = ROLE_FP; role < UNWOUND_ROLES; role++) {
-		if (dwarf_frame_register(frame, processor->dwarf_numbers[role], room, &ops, &count))
+	places[UNWIND_SP] = place_of(arch, ops, count, false);
+	for (enum unwind_reg unwind_reg = UNWIND_FP; unwind_reg < UNWIND_RESTORED_REGS;
+	     unwind_reg++) {
+		if (dwarf_frame_register(frame, arch->dwarf_numbers[unwind_reg], room, &ops,
+					 &count))
 			return RULE_MISSING;
-		if (role == ROLE_LINK && !count && ops)
+		if (unwind_reg == UNWIND_LINK && !count && ops)
 			return RULE_OUTERMOST;
 		/* libdw calls some registers undefined that a function has only left alone. */
-		places[role] = count ? place_of(processor, ops, count, true) :
-				       (struct place){ .base = role };
+		places[unwind_reg] = count ? place_of(arch, ops, count, true) :
+					     (struct unwind_location){ .base = unwind_reg };
 	}
-	if (places[ROLE_SP].base >= BASE_CFA || places[ROLE_LINK].base == BASE_UNKNOWN)
+	if (places[UNWIND_SP].base >= BASE_CFA || places[UNWIND_LINK].base == BASE_UNKNOWN)
 		return RULE_MISSING;
 	return signal ? RULE_SIGNAL : RULE_CALL;
 }
 
 static struct code_file *file_of(struct unwinder *unwinder, const struct mapped_code *code)
 {
-	struct code_file *file = table_get(&unwinder->files, (uintptr_t)code->module);
+	struct code_file *file = hashmap_get(&unwinder->files, (uintptr_t)code->module);
 
 	if (!file) {
 		file = calloc(1, sizeof(*file));
-		if (!file || table_put(&unwinder->files, (uintptr_t)code->module, file)) {
+		if (!file || hashmap_put(&unwinder->files, (uintptr_t)code->module, file)) {
 			free(file);
 			return NULL;
 		}
-		code_file_open(file, code->fd, unwinder->processor);
+		code_file_open(file, code->fd, unwinder->arch);
 	}
 	return file->elf ? file : NULL;
 }
 
-static const struct rule *find_rule(struct unwinder *unwinder, const struct mappings *mappings,
-				    uint64_t generation, uint64_t address)
+static const struct unwind_rule *find_rule(struct unwinder *unwinder,
+					   const struct mappings *mappings, uint64_t generation,
+					   uint64_t address)
 {
-	struct rule *rule = &unwinder->rules[hash_number(address + generation) % CACHED_RULES];
+	struct unwind_rule *rule =
+		&unwinder->rules[hash_number(address + generation) % CACHED_RULES];
 	struct mapped_code code;
 	struct code_file *file;
 	Dwarf_Frame *frame;
 
 	if (rule->address == address && rule->generation == generation)
 		return rule;
-	*rule = (struct rule){ address, generation };
+	*rule = (struct unwind_rule){ address, generation };
 	file = mappings_code(mappings, address, &code) ? file_of(unwinder, &code) : NULL;
 	frame = file ? code_file_frame(file, address - code.bias) : NULL;
 	if (frame)
-		rule->kind = boil_down(unwinder->processor, frame, rule->places);
+		rule->kind = boil_down(unwinder->arch, frame, rule->places);
 	free(frame);
 	return rule;
 }
 
 static bool evaluate(const struct unwind_state *state, const uint64_t *bases,
-		     const struct place *place, uint64_t *value)
+		     const struct unwind_location *place, uint64_t *value)
 {
 	*value = bases[place->base] + (uint64_t)(int64_t)place->offset;
 	return !place->stored || unwind_state_read(state, *value, value);
 }
 
 /* False if the copy does not reach. A register that cannot be restored becomes 0. */
-static bool apply(const struct unwind_state *state, const struct rule *rule, uint64_t *registers)
+static bool apply(const struct unwind_state *state, const struct unwind_rule *rule,
+		  uint64_t *registers)
 {
 	uint64_t bases[BASE_UNKNOWN + 1] = { 0 };
 
-	memcpy(bases, registers, UNWOUND_ROLES * sizeof(*bases));
-	if (!evaluate(state, bases, &rule->places[ROLE_SP], &registers[ROLE_SP]))
+	memcpy(bases, registers, UNWIND_RESTORED_REGS * sizeof(*bases));
+	if (!evaluate(state, bases, &rule->places[UNWIND_SP], &registers[UNWIND_SP]))
 		return false;
-	bases[BASE_CFA] = registers[ROLE_SP];
-	for (enum role role = ROLE_FP; role < ROLE_LINK; role++) {
-		if (!evaluate(state, bases, &rule->places[role], &registers[role]))
-			registers[role] = 0;
+	bases[BASE_CFA] = registers[UNWIND_SP];
+	for (enum unwind_reg unwind_reg = UNWIND_FP; unwind_reg < UNWIND_LINK; unwind_reg++) {
+		if (!evaluate(state, bases, &rule->places[unwind_reg], &registers[unwind_reg]))
+			registers[unwind_reg] = 0;
 	}
-	return evaluate(state, bases, &rule->places[ROLE_LINK], &registers[ROLE_LINK]);
+	return evaluate(state, bases, &rule->places[UNWIND_LINK], &registers[UNWIND_LINK]);
 }
 
 void unwinder_walk(struct unwinder *unwinder, const struct mappings *mappings,
 		   const struct unwind_state *state, struct unwound *result)
 {
-	uint64_t generation = mappings_generation(mappings), registers[UNWOUND_ROLES];
-	uint64_t address = state->registers[ROLE_PC];
+	uint64_t generation = mappings_generation(mappings), registers[UNWIND_RESTORED_REGS];
+	uint64_t address = state->registers[UNWIND_PC];
 	bool after_call = state->after_call;
 
 	memcpy(registers, state->registers, sizeof(registers));
 	result->depth = 0;
 	result->finished = result->ran_out = false;
 	while (result->depth < UNWIND_MAX_DEPTH) {
-		const struct rule *rule =
+		const struct unwind_rule *rule =
 			find_rule(unwinder, mappings, generation, address - after_call);
-		uint64_t below = registers[ROLE_SP];
+		uint64_t below = registers[UNWIND_SP];
 
 		result->addresses[result->depth] = address;
 		result->stack_pointers[result->depth++] = below;
@@ -260,10 +265,10 @@ void unwinder_walk(struct unwinder *unwinder, const struct mappings *mappings,
 		if (rule->kind < RULE_CALL)
 			return;
 		result->ran_out = !apply(state, rule, registers);
-		address = registers[ROLE_LINK] & unwinder->processor->code_mask;
+		address = registers[UNWIND_LINK] & unwinder->arch->code_mask;
 		/* A function that has made a call has a frame. */
 		if (result->ran_out || !address ||
-		    (rule->kind == RULE_CALL && registers[ROLE_SP] < below + after_call))
+		    (rule->kind == RULE_CALL && registers[UNWIND_SP] < below + after_call))
 			return;
 		after_call = rule->kind == RULE_CALL;
 	}

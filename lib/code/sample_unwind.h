@@ -13,7 +13,7 @@ struct unwinder;
 
 /* A thread at some instant. */
 struct unwind_state {
-	uint64_t registers[ROLES];
+	uint64_t registers[UNWIND_REGS];
 	const char *stack; /* what lay at the stack pointer */
 	size_t stack_size;
 	uint64_t stack_address;
@@ -30,18 +30,18 @@ struct unwound {
 };
 
 /* NULL if memory runs out. It must not outlive the binaries behind the mappings it is given. */
-struct unwinder *unwinder_new(const struct processor *processor);
+struct unwinder *unwinder_new(const struct arch *arch);
 void unwinder_free(struct unwinder *unwinder);
 
 /* The registers that perf must sample, and the state that such a sample describes. */
-uint64_t unwind_register_mask(const struct processor *processor);
-struct unwind_state unwind_state_of(const struct processor *processor, const uint64_t *sampled,
+uint64_t unwind_register_mask(const struct arch *arch);
+struct unwind_state unwind_state_of(const struct arch *arch, const uint64_t *sampled,
 				    const char *stack, size_t stack_size);
 
 /* False if that word is not in the copy. */
 bool unwind_state_read(const struct unwind_state *state, uint64_t address, uint64_t *word);
 /* Takes a thread from a function's first or last instruction to its caller. */
-bool unwind_state_return(const struct processor *processor, struct unwind_state *state);
+bool unwind_state_return(const struct arch *arch, struct unwind_state *state);
 
 void unwinder_walk(struct unwinder *unwinder, const struct mappings *mappings,
 		   const struct unwind_state *state, struct unwound *result);

@@ -25,7 +25,7 @@ void input_close(struct input *input);
 
 /* Up to INPUT_HEAD_SIZE bytes from the start. Valid until the stream is read. */
 const char *input_head(const struct input *input, size_t *size);
-/* Yields every byte that could be had, and only then fails. */
+/* Returns every byte that could be had, and only then fails. */
 FILE *input_stream(const struct input *input);
 
 /* 0, or why the bytes ended early: a negative errno, and a clause for a message. */

@@ -46,7 +46,7 @@ static const char *match_decimal(const char *text, uint64_t *result)
 static const char *match_pointer(const char *text, uint64_t *result)
 {
 	*result = 0;
-	return *text == '(' ? form_match(text, "(nil)") : match_hex(text, result);
+	return *text == '(' ? line_match(text, "(nil)") : match_hex(text, result);
 }
 
 static const char *match_run(const char *text, int (*belongs)(int c))
@@ -76,7 +76,7 @@ static const char *match_field(const char *text, char kind, va_list *results)
 	}
 }
 
-const char *form_match(const char *text, const char *form, ...)
+const char *line_match(const char *text, const char *form, ...)
 {
 	va_list results;
 
@@ -85,7 +85,7 @@ const char *form_match(const char *text, const char *form, ...)
 		if (*form == '%') {
 			text = match_field(text, *++form, &results);
 		} else if (*form == ' ') {
-			while (form_is_blank(*text))
+			while (line_is_blank(*text))
 				text++;
 		} else if (*form == '$') {
 			text = *text ? NULL : text;

@@ -14,9 +14,9 @@
 #include <stdbool.h>
 
 /* What follows the match at the start of `text`, or NULL. NULL text matches nothing. */
-const char *form_match(const char *text, const char *form, ...);
+const char *line_match(const char *text, const char *form, ...);
 
-static inline bool form_is_blank(char c)
+static inline bool line_is_blank(char c)
 {
 	return c == ' ' || c == '\t';
 }

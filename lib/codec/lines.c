@@ -107,17 +107,17 @@ static char *scrub(char *text, const char *end)
 /* What follows the "host tag[pid]:" of a system log; `text` if there is none. */
 static const char *skip_sender(const char *text)
 {
-	const char *tag = form_match(text, " %w "), *rest = form_match(tag, "%w");
+	const char *tag = line_match(text, " %w "), *rest = line_match(tag, "%w");
 
-	if (!form_match(tag, "%a") || rest[-1] != ':' || form_match(text, " %a:"))
+	if (!line_match(tag, "%a") || rest[-1] != ':' || line_match(text, " %a:"))
 		return text;
 	return rest;
 }
 
 static const char *skip_iso_time(const char *text)
 {
-	const char *date = form_match(text, "%d-%d-%d");
-	const char *rest = form_match(date, date && *date == 'T' ? "T%d:%d:%d" : " %d:%d:%d");
+	const char *date = line_match(text, "%d-%d-%d");
+	const char *rest = line_match(date, date && *date == 'T' ? "T%d:%d:%d" : " %d:%d:%d");
 
 	return rest ? rest + strspn(rest, "0123456789.,:+-Z") : NULL;
 }
@@ -132,11 +132,11 @@ static const char *skip_bracketed_time(const char *text)
 		"[%d:%d:%d]",
 		"[%d:%d:%d.%d]",
 	};
-	const char *rest = form_match(skip_iso_time(text + 1), "]");
+	const char *rest = line_match(skip_iso_time(text + 1), "]");
 
 	for (size_t i = 0; !rest && i < ARRAY_SIZE(stamps); i++)
-		rest = form_match(text, stamps[i]);
-	return rest && (!*rest || *rest == '[' || form_is_blank(*rest)) ? rest : NULL;
+		rest = line_match(text, stamps[i]);
+	return rest && (!*rest || *rest == '[' || line_is_blank(*rest)) ? rest : NULL;
 }
 
 /* What follows one mark of quotation or one stamp of a log, or NULL. */
@@ -149,28 +149,28 @@ static const char *skip_prefix(const char *text)
 	case '|':
 		return text + 1;
 	case '<':
-		return form_match(text, "<%d>");
+		return line_match(text, "<%d>");
 	case '[':
 		return skip_bracketed_time(text);
 	case '1' ... '2':
 		rest = skip_iso_time(text);
 		break;
 	case 'A' ... 'S':
-		rest = form_match(text, "%a %d %d:%d:%d");
+		rest = line_match(text, "%a %d %d:%d:%d");
 		if (rest)
 			rest += strspn(rest, "0123456789.");
 		break;
 	case 'k':
-		rest = form_match(text, "kmemleak:");
+		rest = line_match(text, "kmemleak:");
 		if (!rest)
-			rest = form_match(text, "kernel:");
-		return rest && (!*rest || form_is_blank(*rest)) ? rest : NULL;
+			rest = line_match(text, "kernel:");
+		return rest && (!*rest || line_is_blank(*rest)) ? rest : NULL;
 	case '\xef':
-		return form_match(text, BYTE_ORDER_MARK);
+		return line_match(text, BYTE_ORDER_MARK);
 	default:
 		return NULL;
 	}
-	return rest && form_is_blank(*rest) ? skip_sender(rest) : rest;
+	return rest && line_is_blank(*rest) ? skip_sender(rest) : rest;
 }
 
 static void tidy(struct lines *lines, char *start, char *end)
@@ -181,11 +181,11 @@ static void tidy(struct lines *lines, char *start, char *end)
 	if (lines->needs_scrubbing)
 		end = scrub(start, end);
 	while (end > start && (unsigned char)end[-1] <= ' ' &&
-	       (form_is_blank(end[-1]) || end[-1] == '\r' || end[-1] == '\f'))
+	       (line_is_blank(end[-1]) || end[-1] == '\r' || end[-1] == '\f'))
 		end--;
 	*end = '\0';
 	while (rest) {
-		for (text = rest; form_is_blank(*text) || *text == '\r';)
+		for (text = rest; line_is_blank(*text) || *text == '\r';)
 			text++;
 		rest = skip_prefix(text);
 	}
@@ -270,10 +270,10 @@ static void tell_left_out(const struct left_out *lines, const char *sort,
 			  const struct reading *reading)
 {
 	if (lines->count)
-		notes_say(reading->notes, "%s: skipped %" PRIu64 " %s%s line %" PRIu64 ": %s",
-			  reading->name, lines->count, sort,
-			  lines->count == 1 ? "," : "s; the first is", lines->first_number,
-			  lines->first_text);
+		log_printf(reading->notes, "%s: skipped %" PRIu64 " %s%s line %" PRIu64 ": %s",
+			   reading->name, lines->count, sort,
+			   lines->count == 1 ? "," : "s; the first is", lines->first_number,
+			   lines->first_text);
 }
 
 static void tell(const struct lines *lines, struct reading *reading)
@@ -281,24 +281,24 @@ static void tell(const struct lines *lines, struct reading *reading)
 	tell_left_out(&lines->unknown, "unknown line", reading);
 	tell_left_out(&lines->damaged, "damaged record", reading);
 	if (lines->cut)
-		notes_say(reading->notes,
-			  "%s is cut short in line %" PRIu64 "; what comes before it was read",
-			  reading->name, lines->number);
+		log_printf(reading->notes,
+			   "%s is cut short in line %" PRIu64 "; what comes before it was read",
+			   reading->name, lines->number);
 	else if (ferror(lines->in))
-		notes_say(reading->notes, "%s: reading stopped after line %" PRIu64, reading->name,
-			  lines->number);
+		log_printf(reading->notes, "%s: reading stopped after line %" PRIu64, reading->name,
+			   lines->number);
 	if (lines->cut || lines->damaged.count)
 		reading->incomplete = true;
 }
 
 static void explain(const struct lines *lines, int err, const char *name, struct error *error)
 {
-	const char *doubt = "is it really a capture of this format?";
+	const char *uncertainty = "is it really a capture of this format?";
 
 	if (err == -EMSGSIZE)
 		error_write(error, false,
 			    "%s: line %" PRIu64 " is longer than the limit of %s\n  %s", name,
-			    lines->number + 1, units_size(LINES_MAX_LENGTH).text, doubt);
+			    lines->number + 1, units_size(LINES_MAX_LENGTH).text, uncertainty);
 	else if (err == -ENODATA)
 		error_write(error, false,
 			    "%s: no record in the %s before line %" PRIu64
@@ -308,11 +308,11 @@ static void explain(const struct lines *lines, int err, const char *name, struct
 		error_write(error, false,
 			    "%s: the stack at line %" PRIu64
 			    " is deeper than the limit of %d frames\n  %s",
-			    name, lines->number, STACK_MAX_DEPTH, doubt);
+			    name, lines->number, STACK_MAX_DEPTH, uncertainty);
 	else if (err == -EOVERFLOW)
 		error_write(error, false,
 			    "%s: by line %" PRIu64 " the total is beyond the limit of 2^63\n  %s",
-			    name, lines->number, doubt);
+			    name, lines->number, uncertainty);
 }
 
 int lines_close(struct lines *lines, int err, struct reading *reading, struct error *error)

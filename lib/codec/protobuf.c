@@ -1,44 +1,44 @@
 /* The wire format of Protocol Buffers. Groups, long deprecated, count as malformed. */
 #include "protobuf.h"
 
-static bool give_up(struct wire *wire)
+static bool give_up(struct pb *pb)
 {
-	*wire->malformed = true;
-	wire->at = wire->end;
+	*pb->malformed = true;
+	pb->at = pb->end;
 	return false;
 }
 
-bool wire_varint(struct wire *wire, uint64_t *value)
+bool pb_varint(struct pb *pb, uint64_t *value)
 {
-	return varint_load(&wire->at, wire->end, value) || give_up(wire);
+	return varint_load(&pb->at, pb->end, value) || give_up(pb);
 }
 
-static bool skip(struct wire *wire, uint64_t size)
+static bool skip(struct pb *pb, uint64_t size)
 {
-	if (size > wire_size(*wire))
-		return give_up(wire);
-	wire->at += size;
+	if (size > pb_size(*pb))
+		return give_up(pb);
+	pb->at += size;
 	return true;
 }
 
-bool wire_next(struct wire *message, struct wire_field *field)
+bool pb_next(struct pb *message, struct pb_field *field)
 {
 	uint64_t tag, size;
 
-	if (!wire_size(*message) || !wire_varint(message, &tag))
+	if (!pb_size(*message) || !pb_varint(message, &tag))
 		return false;
-	*field = (struct wire_field){ tag >> 3, .bytes.malformed = message->malformed };
+	*field = (struct pb_field){ tag >> 3, .bytes.malformed = message->malformed };
 	if (!field->number)
 		return give_up(message);
 	switch (tag & 7) {
-	case WIRE_VARINT:
-		return wire_varint(message, &field->value);
-	case WIRE_FIXED64:
+	case PB_VARINT:
+		return pb_varint(message, &field->value);
+	case PB_FIXED64:
 		return skip(message, sizeof(uint64_t));
-	case WIRE_FIXED32:
+	case PB_FIXED32:
 		return skip(message, sizeof(uint32_t));
-	case WIRE_BYTES:
-		if (!wire_varint(message, &size) || !skip(message, size))
+	case PB_BYTES:
+		if (!pb_varint(message, &size) || !skip(message, size))
 			return false;
 		field->bytes.at = message->at - size;
 		field->bytes.end = message->at;
@@ -48,11 +48,11 @@ bool wire_next(struct wire *message, struct wire_field *field)
 	}
 }
 
-bool wire_next_bytes(struct wire *message, uint64_t number, struct wire *bytes)
+bool pb_next_bytes(struct pb *message, uint64_t number, struct pb *bytes)
 {
-	struct wire_field field;
+	struct pb_field field;
 
-	while (wire_next(message, &field)) {
+	while (pb_next(message, &field)) {
 		if (field.number == number && field.bytes.at) {
 			*bytes = field.bytes;
 			return true;
@@ -61,23 +61,23 @@ bool wire_next_bytes(struct wire *message, uint64_t number, struct wire *bytes)
 	return false;
 }
 
-struct wire_field wire_find(struct wire message, uint64_t number)
+struct pb_field pb_find(struct pb message, uint64_t number)
 {
-	struct wire_field field, found = { .bytes.malformed = message.malformed };
+	struct pb_field field, found = { .bytes.malformed = message.malformed };
 
-	while (wire_next(&message, &field)) {
+	while (pb_next(&message, &field)) {
 		if (field.number == number)
 			found = field;
 	}
 	return found;
 }
 
-bool wire_next_value(struct wire_values *values, uint64_t *value)
+bool pb_next_value(struct pb_values *values, uint64_t *value)
 {
-	struct wire_field field;
+	struct pb_field field;
 
-	while (!wire_size(values->packed)) {
-		if (!wire_next(&values->message, &field))
+	while (!pb_size(values->packed)) {
+		if (!pb_next(&values->message, &field))
 			return false;
 		if (field.number != values->number)
 			continue;
@@ -86,5 +86,5 @@ bool wire_next_value(struct wire_values *values, uint64_t *value)
 			return true;
 		values->packed = field.bytes;
 	}
-	return wire_varint(&values->packed, value);
+	return pb_varint(&values->packed, value);
 }

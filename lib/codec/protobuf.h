@@ -7,53 +7,53 @@
 
 #include "varint.h"
 
-enum wire_type {
-	WIRE_VARINT = 0,
-	WIRE_FIXED64 = 1,
-	WIRE_BYTES = 2,
-	WIRE_FIXED32 = 5
+enum pb_type {
+	PB_VARINT = 0,
+	PB_FIXED64 = 1,
+	PB_BYTES = 2,
+	PB_FIXED32 = 5
 };
 
 /* What is left of a message. A malformed one ends early, and sets a flag that its parts share. */
-struct wire {
+struct pb {
 	const uint8_t *at, *end; /* both NULL if it is absent */
 	bool *malformed;
 };
 
-struct wire_field {
+struct pb_field {
 	uint64_t number;
 	uint64_t value; /* of a varint; else 0 */
-	struct wire bytes; /* of a length-delimited field; else absent */
+	struct pb bytes; /* of a length-delimited field; else absent */
 };
 
-static inline size_t wire_size(struct wire wire)
+static inline size_t pb_size(struct pb pb)
 {
-	return wire.at ? (size_t)(wire.end - wire.at) : 0;
+	return pb.at ? (size_t)(pb.end - pb.at) : 0;
 }
 
-bool wire_varint(struct wire *wire, uint64_t *value);
-bool wire_next(struct wire *message, struct wire_field *field);
+bool pb_varint(struct pb *pb, uint64_t *value);
+bool pb_next(struct pb *message, struct pb_field *field);
 /* Steps to the next length-delimited field of this number. */
-bool wire_next_bytes(struct wire *message, uint64_t number, struct wire *bytes);
+bool pb_next_bytes(struct pb *message, uint64_t number, struct pb *bytes);
 
 /* The last field of a number, as the format has it. One that is absent has the number 0. */
-struct wire_field wire_find(struct wire message, uint64_t number);
+struct pb_field pb_find(struct pb message, uint64_t number);
 
-static inline uint64_t wire_value(struct wire message, uint64_t number)
+static inline uint64_t pb_value(struct pb message, uint64_t number)
 {
-	return wire_find(message, number).value;
+	return pb_find(message, number).value;
 }
 
-static inline struct wire wire_bytes(struct wire message, uint64_t number)
+static inline struct pb pb_bytes(struct pb message, uint64_t number)
 {
-	return wire_find(message, number).bytes;
+	return pb_find(message, number).bytes;
 }
 
 /* A repeated varint, packed or not. Start with { message, number }. */
-struct wire_values {
-	struct wire message;
+struct pb_values {
+	struct pb message;
 	uint64_t number;
-	struct wire packed;
+	struct pb packed;
 };
 
-bool wire_next_value(struct wire_values *values, uint64_t *value);
+bool pb_next_value(struct pb_values *values, uint64_t *value);

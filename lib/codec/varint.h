@@ -6,7 +6,7 @@
 
 #define VARINT_MAX_SIZE 10
 
-/* Yields the end of what it stored. */
+/* Returns the end of what it stored. */
 static inline uint8_t *varint_store(uint8_t *at, uint64_t number)
 {
 	for (; number >= 0x80; number >>= 7)

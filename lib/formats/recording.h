@@ -32,7 +32,7 @@ struct recording_batch *recording_take(struct recording_encoder *encoder);
 void recording_batch_free(struct recording_batch *batch);
 
 /*
- * Each of these leaves whole blocks flushed, or yields a negative errno, after which only
+ * Each of these leaves whole blocks flushed, or returns a negative errno, after which only
  * recording_writer_free() may follow. `lists_objects` tells a replay how to report.
  */
 int recording_begin(struct recording_writer **result, FILE *out, const struct origin *origin,
@@ -42,5 +42,5 @@ int recording_write(struct recording_writer *writer, const struct recording_batc
 int recording_end(struct recording_writer *writer, uint64_t end_time, bool incomplete);
 void recording_writer_free(struct recording_writer *writer);
 
-/* The origin that it yields has print_payload just when the live run listed its objects. */
+/* The origin that it returns has print_payload just when the live run listed its objects. */
 extern const struct reader recording_reader;

@@ -53,7 +53,7 @@ static inline uint64_t unzigzag(uint64_t number)
 /* `text` may be NULL. */
 void block_put_text(struct buffer *buffer, const char *text);
 
-/* Bytes being taken apart. Once they have been found wanting it stays `failed`, and yields 0. */
+/* Bytes being taken apart. Once they have been found wanting it stays `failed`, and returns 0. */
 struct intake {
 	const uint8_t *at, *end;
 	bool failed;
@@ -93,7 +93,7 @@ int blocks_write_head(struct blocks *blocks);
 /* Does not flush. */
 int blocks_write(struct blocks *blocks, enum block_kind kind, const struct buffer *content);
 
-/* Both yield -ENODATA where the file ends too soon, and -EBADMSG where it is damaged. */
+/* Both return -ENODATA where the file ends too soon, and -EBADMSG where it is damaged. */
 int blocks_read_head(struct blocks *blocks, uint32_t *version);
 /* The content is valid until the next call. */
 int blocks_read(struct blocks *blocks, uint32_t *kind, struct intake *content);

@@ -18,7 +18,7 @@ struct recording_encoder {
 	struct buffer events, payloads;
 	size_t payload_cost;
 	struct event last;
-	struct numbering stacks, comms;
+	struct id_map stacks, comms;
 	size_t stacks_taken, comms_taken;
 };
 
@@ -37,17 +37,17 @@ void recording_encoder_free(struct recording_encoder *encoder)
 		return;
 	free(encoder->events.bytes);
 	free(encoder->payloads.bytes);
-	numbering_release(&encoder->stacks);
-	numbering_release(&encoder->comms);
+	id_map_release(&encoder->stacks);
+	id_map_release(&encoder->comms);
 	free(encoder);
 }
 
 /* 0 for NULL, and if memory runs out. */
-static inline size_t number_of(struct numbering *numbering, const void *item)
+static inline size_t number_of(struct id_map *id_map, const void *item)
 {
-	size_t number = numbering_find(numbering, item);
+	size_t number = id_map_find(id_map, item);
 
-	return number || !item || numbering_add(numbering, item) ? number : numbering->count;
+	return number || !item || id_map_add(id_map, item) ? number : id_map->count;
 }
 
 static int keep_payload(struct recording_encoder *encoder, const struct event *event)
@@ -119,18 +119,17 @@ size_t recording_pending(const struct recording_encoder *encoder)
 	return encoder->events.size + encoder->payload_cost;
 }
 
-static bool newcomers_copy(struct newcomers *newcomers, const struct numbering *numbering,
-			   size_t taken)
+static bool newcomers_copy(struct newcomers *newcomers, const struct id_map *id_map, size_t taken)
 {
-	size_t size = (numbering->count - taken) * sizeof(*newcomers->items);
+	size_t size = (id_map->count - taken) * sizeof(*newcomers->items);
 
 	if (!size)
 		return true;
 	newcomers->items = malloc(size);
 	if (!newcomers->items)
 		return false;
-	memcpy(newcomers->items, numbering->items + taken, size);
-	newcomers->count = numbering->count - taken;
+	memcpy(newcomers->items, id_map->items + taken, size);
+	newcomers->count = id_map->count - taken;
 	return true;
 }
 

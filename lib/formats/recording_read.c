@@ -23,7 +23,7 @@ struct defined {
 	size_t count, capacity;
 };
 
-struct replay {
+struct recording_replay {
 	struct reading *reading;
 	struct error *error;
 	struct blocks blocks;
@@ -33,7 +33,7 @@ struct replay {
 	uint64_t started, latest;
 	struct frame_text *modules; /* with only the module's parts filled in */
 	size_t module_count, module_capacity;
-	struct table namesakes; /* how many modules have had each path and build id */
+	struct hashmap namesakes; /* how many modules have had each path and build id */
 	struct defined frames, stacks, comms;
 	struct buffer texts;
 	struct line *lines;
@@ -48,7 +48,7 @@ static int define(struct defined *defined, const void *item)
 	return 0;
 }
 
-/* For what the stack table yields, where NULL means that memory ran out. */
+/* For what the stack table returns, where NULL means that memory ran out. */
 static int define_interned(struct defined *defined, const void *item)
 {
 	return item ? define(defined, item) : -ENOMEM;
@@ -70,7 +70,7 @@ static void *take_defined(struct intake *from, const struct defined *defined)
 }
 
 /* A string that outlives the block, or NULL. */
-static int take_string(struct replay *replay, struct intake *from, const char **string)
+static int take_string(struct recording_replay *replay, struct intake *from, const char **string)
 {
 	const char *text = intake_text(from);
 
@@ -81,10 +81,10 @@ static int take_string(struct replay *replay, struct intake *from, const char **
 /* In a replay a payload is its text, with the NUL. */
 static void print_text(void *context UNUSED, const void *payload, size_t size UNUSED, FILE *out)
 {
-	text_print(out, payload);
+	str_print(out, payload);
 }
 
-static int read_origin(struct replay *replay, struct intake *from)
+static int read_origin(struct recording_replay *replay, struct intake *from)
 {
 	struct origin origin = { 0 };
 	int err;
@@ -107,7 +107,7 @@ static int read_origin(struct replay *replay, struct intake *from)
 }
 
 /* A file that was replaced by a copy of itself was two modules in the run, and must stay two. */
-static int read_module(struct replay *replay, struct intake *from)
+static int read_module(struct recording_replay *replay, struct intake *from)
 {
 	struct frame_text *text =
 		ARRAY_APPEND(replay->modules, replay->module_count, replay->module_capacity);
@@ -120,12 +120,12 @@ static int read_module(struct replay *replay, struct intake *from)
 	if (!text->module)
 		return -EBADMSG;
 	key = hash_mix((uintptr_t)text->module, (uintptr_t)text->build_id);
-	count = (uintptr_t)table_get(&replay->namesakes, key);
+	count = (uintptr_t)hashmap_get(&replay->namesakes, key);
 	text->instance = (uint32_t)count;
-	return table_put(&replay->namesakes, key, (void *)(count + 1));
+	return hashmap_put(&replay->namesakes, key, (void *)(count + 1));
 }
 
-static int read_frame(struct replay *replay, struct intake *from)
+static int read_frame(struct recording_replay *replay, struct intake *from)
 {
 	uint64_t module = intake_number(from, replay->module_count);
 	struct frame_text text = module ? replay->modules[module - 1] : (struct frame_text){ 0 };
@@ -147,7 +147,7 @@ static int read_frame(struct replay *replay, struct intake *from)
 	return define_interned(&replay->frames, stack_table_import(replay->reading->stacks, &text));
 }
 
-static int read_stack(struct replay *replay, struct intake *from)
+static int read_stack(struct recording_replay *replay, struct intake *from)
 {
 	struct frame *frames[STACK_MAX_DEPTH];
 	struct stack model = { .frames = frames };
@@ -164,7 +164,7 @@ static int read_stack(struct replay *replay, struct intake *from)
 			       stack_table_intern(replay->reading->stacks, &model));
 }
 
-static int read_comm(struct replay *replay, struct intake *from)
+static int read_comm(struct recording_replay *replay, struct intake *from)
 {
 	const char *name = intake_text(from);
 
@@ -173,9 +173,9 @@ static int read_comm(struct replay *replay, struct intake *from)
 	return define_interned(&replay->comms, stack_table_comm(replay->reading->stacks, name));
 }
 
-static int read_names(struct replay *replay, struct intake *from)
+static int read_names(struct recording_replay *replay, struct intake *from)
 {
-	static int (*const readers[])(struct replay *, struct intake *) = {
+	static int (*const readers[])(struct recording_replay *, struct intake *) = {
 		[NAME_MODULE] = read_module,
 		[NAME_FRAME] = read_frame,
 		[NAME_STACK] = read_stack,
@@ -200,7 +200,7 @@ static void take_place(struct intake *from, struct event *event)
 }
 
 /* `last` holds the time, place and address that the next event is encoded against. */
-static void take_event(struct replay *replay, struct intake *from, struct intake *texts,
+static void take_event(struct recording_replay *replay, struct intake *from, struct intake *texts,
 		       struct event *last, struct event *event)
 {
 	uint64_t head = intake_number(from, 2 * HEAD_TEXT - 1), flags;
@@ -233,7 +233,7 @@ static void take_event(struct replay *replay, struct intake *from, struct intake
 	}
 }
 
-static int read_events(struct replay *replay, struct intake *from)
+static int read_events(struct recording_replay *replay, struct intake *from)
 {
 	struct intake texts = { 0 };
 	struct event last = { 0 }, event;
@@ -258,7 +258,7 @@ static int read_events(struct replay *replay, struct intake *from)
 	return 0;
 }
 
-static int read_content(struct replay *replay, uint32_t kind, struct intake *from)
+static int read_content(struct recording_replay *replay, uint32_t kind, struct intake *from)
 {
 	if (replay->begun == (kind == BLOCK_ORIGIN))
 		return -EBADMSG;
@@ -283,7 +283,7 @@ static int read_content(struct replay *replay, uint32_t kind, struct intake *fro
 	}
 }
 
-static int explain_failure(struct replay *replay, int err, uint64_t offset)
+static int explain_failure(struct recording_replay *replay, int err, uint64_t offset)
 {
 	struct reading *reading = replay->reading;
 	const char *fault = err == -ENODATA ? "cut short" : "damaged";
@@ -299,15 +299,15 @@ static int explain_failure(struct replay *replay, int err, uint64_t offset)
 				 "  copy it again, or record again where there is room",
 				 reading->name, fault);
 	reading->incomplete = true;
-	notes_say(reading->notes,
-		  "%s is %s after %" PRIu64
-		  " good bytes, so the report covers only the first %s of the run",
-		  reading->name, fault, offset,
-		  units_time(MAX(replay->latest, replay->started) - replay->started).text);
+	log_printf(reading->notes,
+		   "%s is %s after %" PRIu64
+		   " good bytes, so the report covers only the first %s of the run",
+		   reading->name, fault, offset,
+		   units_time(MAX(replay->latest, replay->started) - replay->started).text);
 	return 0;
 }
 
-static int read_blocks(struct replay *replay)
+static int read_blocks(struct recording_replay *replay)
 {
 	while (!replay->ended) {
 		uint64_t offset = replay->blocks.offset;
@@ -321,14 +321,14 @@ static int read_blocks(struct replay *replay)
 			return explain_failure(replay, err ? err : -EBADMSG, offset);
 	}
 	if (fgetc(replay->blocks.file) != EOF)
-		notes_say(replay->reading->notes,
-			  "%s goes on after the end of its recording, and the rest is ignored\n"
-			  "  to merge recordings, name each as a file of its own",
-			  replay->reading->name);
+		log_printf(replay->reading->notes,
+			   "%s goes on after the end of its recording, and the rest is ignored\n"
+			   "  to merge recordings, name each as a file of its own",
+			   replay->reading->name);
 	return 0;
 }
 
-static int read_head(struct replay *replay)
+static int read_head(struct recording_replay *replay)
 {
 	const char *name = replay->reading->name;
 	uint32_t version = 0;
@@ -353,14 +353,14 @@ static int read_head(struct replay *replay)
 
 static int recording_read(FILE *in, struct reading *reading, struct error *error)
 {
-	struct replay replay = { .reading = reading, .error = error, .blocks.file = in };
+	struct recording_replay replay = { .reading = reading, .error = error, .blocks.file = in };
 	int err = read_head(&replay);
 
 	if (!err)
 		err = read_blocks(&replay);
 	blocks_release(&replay.blocks);
 	free(replay.modules);
-	table_clear(&replay.namesakes, NULL);
+	hashmap_clear(&replay.namesakes, NULL);
 	free(replay.frames.items);
 	free(replay.stacks.items);
 	free(replay.comms.items);

@@ -14,7 +14,7 @@ struct recording_writer {
 	struct blocks blocks;
 	struct origin origin;
 	struct buffer content;
-	struct numbering modules, frames;
+	struct id_map modules, frames;
 };
 
 static int write_content(struct recording_writer *writer, enum block_kind kind)
@@ -65,24 +65,24 @@ static int limit_names(struct recording_writer *writer)
 
 static int define_module(struct recording_writer *writer, const struct module *module)
 {
-	if (!module || numbering_find(&writer->modules, module))
+	if (!module || id_map_find(&writer->modules, module))
 		return 0;
 	buffer_put_varint(&writer->content, NAME_MODULE);
 	block_put_text(&writer->content, module->path);
 	block_put_text(&writer->content, module->build_id);
-	return numbering_add(&writer->modules, module);
+	return id_map_add(&writer->modules, module);
 }
 
 static int define_frame(struct recording_writer *writer, const struct frame *frame)
 {
 	struct buffer *content = &writer->content;
 
-	if (!frame || numbering_find(&writer->frames, frame))
+	if (!frame || id_map_find(&writer->frames, frame))
 		return 0;
-	if (define_module(writer, frame->module) || numbering_add(&writer->frames, frame))
+	if (define_module(writer, frame->module) || id_map_add(&writer->frames, frame))
 		return -ENOMEM;
 	buffer_put_varint(content, NAME_FRAME);
-	buffer_put_varint(content, numbering_find(&writer->modules, frame->module));
+	buffer_put_varint(content, id_map_find(&writer->modules, frame->module));
 	buffer_put_varint(content, frame->offset);
 	buffer_put_varint(content, frame->address);
 	buffer_put_varint(content, frame->displacement);
@@ -109,10 +109,10 @@ static int define_stack(struct recording_writer *writer, const struct stack *sta
 	buffer_put_varint(content, NAME_STACK);
 	buffer_put_varint(content, stack->space);
 	buffer_put_varint(content, stack->detail);
-	buffer_put_varint(content, numbering_find(&writer->frames, stack->site));
+	buffer_put_varint(content, id_map_find(&writer->frames, stack->site));
 	buffer_put_varint(content, stack->depth);
 	for (uint32_t i = 0; i < stack->depth; i++)
-		buffer_put_varint(content, numbering_find(&writer->frames, stack->frames[i]));
+		buffer_put_varint(content, id_map_find(&writer->frames, stack->frames[i]));
 	return limit_names(writer);
 }
 
@@ -181,8 +181,8 @@ void recording_writer_free(struct recording_writer *writer)
 	if (!writer)
 		return;
 	blocks_release(&writer->blocks);
-	numbering_release(&writer->modules);
-	numbering_release(&writer->frames);
+	id_map_release(&writer->modules);
+	id_map_release(&writer->frames);
 	free(writer->content.bytes);
 	free(writer);
 }

@@ -14,22 +14,25 @@ static const char *const spaces[] = { "custom",	 "slab", "pages", "percpu",
 				      "vmalloc", "heap", "mmap",  NULL };
 static const char *const moments[] = { "end", "peak", "peak-rss", "time", NULL };
 static const char *const details[] = { "full", "site-only", "adaptive", "overflow", NULL };
-static const char *const doubts[] = { "none", "loss", "untraceable", "unseen", "evicted", NULL };
+static const char *const uncertainties[] = { "none",   "loss",	  "untraceable",
+					     "unseen", "evicted", NULL };
 static const char *const verdicts[] = { "retained", "growing", "unreachable", NULL };
 
 _Static_assert(ARRAY_SIZE(spaces) == SPACE_KINDS + 1, "every space needs a name in snapshots");
-_Static_assert(ARRAY_SIZE(doubts) == DOUBTS + 1, "every doubt needs a name in snapshots");
-_Static_assert(sizeof(enum doubt) == sizeof(uint32_t), "FIELD_CHOICE takes enums for 32 bits");
+_Static_assert(ARRAY_SIZE(uncertainties) == UNCERTAINTIES + 1,
+	       "every doubt needs a name in snapshots");
+_Static_assert(sizeof(enum uncertainty) == sizeof(uint32_t),
+	       "FIELD_CHOICE takes enums for 32 bits");
 
 #define AT(type, member) offsetof(struct type, member)
 
-static const struct field tally_fields[] = {
+static const struct snapshot_field tally_fields[] = {
 	{ "bytes", FIELD_SIGNED, AT(tally, bytes), REQUIRED },
 	{ "objects", FIELD_SIGNED, AT(tally, objects), REQUIRED },
 	{ 0 },
 };
 
-static const struct field origin_fields[] = {
+static const struct snapshot_field origin_fields[] = {
 	{ "tool", FIELD_TEXT, AT(origin, tool), REQUIRED },
 	{ "host", FIELD_TEXT, AT(origin, host) },
 	{ "target", FIELD_TEXT, AT(origin, target) },
@@ -41,7 +44,7 @@ static const struct field origin_fields[] = {
 	{ 0 },
 };
 
-static const struct field counts_fields[] = {
+static const struct snapshot_field counts_fields[] = {
 	{ "allocations", FIELD_UNSIGNED, AT(counts, allocations), REQUIRED },
 	{ "freed", FIELD_UNSIGNED, AT(counts, freed), REQUIRED },
 	{ "replaced", FIELD_UNSIGNED, AT(counts, replaced), REQUIRED },
@@ -55,7 +58,7 @@ static const struct field counts_fields[] = {
 	{ 0 },
 };
 
-const struct field profile_fields[] = {
+const struct snapshot_field profile_fields[] = {
 	{ "origin", FIELD_OBJECT, AT(profile, origin), REQUIRED, .fields = origin_fields },
 	{ "moment", FIELD_CHOICE, AT(profile, moment), REQUIRED, moments },
 	{ "time_ns", FIELD_CLOCK, AT(profile, time) },
@@ -68,33 +71,33 @@ const struct field profile_fields[] = {
 	{ 0 },
 };
 
-const struct field module_fields[] = {
+const struct snapshot_field module_fields[] = {
 	{ "path", FIELD_TEXT, AT(module, path), REQUIRED },
 	{ "build_id", FIELD_TEXT, AT(module, build_id) },
 	{ 0 },
 };
 
-const struct field frame_fields[] = {
+const struct snapshot_field frame_fields[] = {
 	{ "offset", FIELD_ADDRESS, AT(frame, offset) },
 	{ "address", FIELD_ADDRESS, AT(frame, address) },
 	{ "displacement", FIELD_ADDRESS, AT(frame, displacement) },
 	{ 0 },
 };
 
-const struct field line_fields[] = {
+const struct snapshot_field line_fields[] = {
 	{ "function", FIELD_TEXT, AT(line, function) },
 	{ "file", FIELD_TEXT, AT(line, file) },
 	{ "line", FIELD_SMALL, AT(line, number) },
 	{ 0 },
 };
 
-const struct field stack_fields[] = {
+const struct snapshot_field stack_fields[] = {
 	{ "space", FIELD_CHOICE, AT(stack, space), REQUIRED, spaces },
 	{ "detail", FIELD_CHOICE, AT(stack, detail), .names = details },
 	{ 0 },
 };
 
-static const struct field evidence_fields[] = {
+static const struct snapshot_field evidence_fields[] = {
 	{ "per_hour", FIELD_OBJECT, AT(evidence, per_hour), .fields = tally_fields },
 	{ "span_ns", FIELD_UNSIGNED, AT(evidence, span) },
 	{ "usual_lifetime_ns", FIELD_UNSIGNED, AT(evidence, usual_lifetime) },
@@ -105,25 +108,25 @@ static const struct field evidence_fields[] = {
 	{ 0 },
 };
 
-const struct field row_fields[] = {
+const struct snapshot_field row_fields[] = {
 	{ "bytes", FIELD_SIGNED, AT(row, live.bytes), REQUIRED },
 	{ "objects", FIELD_SIGNED, AT(row, live.objects), REQUIRED },
 	{ "verdicts", FIELD_FLAGS, AT(row, verdicts), REQUIRED, verdicts },
-	{ "doubt", FIELD_CHOICE, AT(row, doubt), .names = doubts },
+	{ "doubt", FIELD_CHOICE, AT(row, uncertainty), .names = uncertainties },
 	{ "before", FIELD_OBJECT, AT(row, before), .fields = tally_fields },
 	{ "allocated", FIELD_OBJECT, AT(row, allocated), .fields = tally_fields },
 	{ "evidence", FIELD_OBJECT, AT(row, evidence), .fields = evidence_fields },
 	{ 0 },
 };
 
-const struct field share_fields[] = {
-	{ "comm", FIELD_TEXT, AT(share, comm), REQUIRED },
-	{ "bytes", FIELD_SIGNED, AT(share, live.bytes), REQUIRED },
-	{ "objects", FIELD_SIGNED, AT(share, live.objects), REQUIRED },
+const struct snapshot_field comm_total_fields[] = {
+	{ "comm", FIELD_TEXT, AT(comm_total, comm), REQUIRED },
+	{ "bytes", FIELD_SIGNED, AT(comm_total, live.bytes), REQUIRED },
+	{ "objects", FIELD_SIGNED, AT(comm_total, live.objects), REQUIRED },
 	{ 0 },
 };
 
-const struct field suppressed_fields[] = {
+const struct snapshot_field suppressed_fields[] = {
 	{ "pattern", FIELD_TEXT, AT(suppressed, pattern), REQUIRED },
 	{ "built_in", FIELD_BOOL, AT(suppressed, built_in) },
 	{ "bytes", FIELD_SIGNED, AT(suppressed, matched.bytes), REQUIRED },

@@ -30,18 +30,18 @@ enum field_type {
 };
 
 /* A table of these ends with one that has no name. */
-struct field {
+struct snapshot_field {
 	const char *name;
 	enum field_type type;
 	uint32_t offset;
 	bool required; /* any other is left out while it is zero */
 	const char *const *names; /* NULL-terminated */
-	const struct field *fields;
+	const struct snapshot_field *fields;
 };
 
 /* Each describes the struct that it is named for, less what refers to other things. */
-extern const struct field profile_fields[], module_fields[], frame_fields[], line_fields[],
-	stack_fields[], row_fields[], share_fields[], suppressed_fields[];
+extern const struct snapshot_field profile_fields[], module_fields[], frame_fields[], line_fields[],
+	stack_fields[], row_fields[], comm_total_fields[], suppressed_fields[];
 
 /* If `text` starts with a character that stands for a byte, that byte; or else 0. */
 static inline unsigned char snapshot_escaped_byte(const char *text)

@@ -17,7 +17,7 @@
 
 #define ESCAPE_LENGTH 3 /* of a character that stands for a byte, in UTF-8 */
 
-struct parser {
+struct snapshot_parser {
 	struct reading *reading;
 	struct profile *profile;
 	struct error *error;
@@ -29,9 +29,9 @@ struct parser {
 	size_t index;
 };
 
-typedef int item_fn(struct parser *parser, const json_t *item);
+typedef int item_fn(struct snapshot_parser *parser, const json_t *item);
 
-static int reject(struct parser *parser, const char *name, const char *fault)
+static int reject(struct snapshot_parser *parser, const char *name, const char *fault)
 {
 	error_write(parser->error, false, "%s is not a valid snapshot: ", parser->reading->name);
 	if (parser->list)
@@ -84,7 +84,7 @@ static bool parse_address(const json_t *value, uint64_t *address)
 	const char *text = json_string_value(value);
 	size_t digits;
 
-	if (!text_starts_with(text, "0x"))
+	if (!str_starts_with(text, "0x"))
 		return false;
 	digits = strspn(text + 2, "0123456789abcdefABCDEF");
 	*address = strtoull(text, NULL, 16);
@@ -113,7 +113,7 @@ static bool parse_flags(const json_t *array, const char *const *names, uint32_t 
 	return json_is_array(array);
 }
 
-static int get_text(struct parser *parser, const char *from, const char **text)
+static int get_text(struct snapshot_parser *parser, const char *from, const char **text)
 {
 	char *bytes = malloc(strlen(from) + 1);
 	size_t length = 0;
@@ -132,11 +132,11 @@ static int get_text(struct parser *parser, const char *from, const char **text)
 	return *text ? 0 : -ENOMEM;
 }
 
-static int get_fields(struct parser *parser, const json_t *object, const struct field *fields,
-		      void *holder);
+static int get_fields(struct snapshot_parser *parser, const json_t *object,
+		      const struct snapshot_field *fields, void *holder);
 
-static int get_field(struct parser *parser, const json_t *value, const struct field *field,
-		     void *target)
+static int get_field(struct snapshot_parser *parser, const json_t *value,
+		     const struct snapshot_field *field, void *target)
 {
 	const char *fault = "is not a whole number in its range";
 	uint64_t number = 0;
@@ -186,12 +186,12 @@ static int get_field(struct parser *parser, const json_t *value, const struct fi
 	return good ? 0 : reject(parser, field->name, fault);
 }
 
-static int get_fields(struct parser *parser, const json_t *object, const struct field *fields,
-		      void *holder)
+static int get_fields(struct snapshot_parser *parser, const json_t *object,
+		      const struct snapshot_field *fields, void *holder)
 {
 	int err = 0;
 
-	for (const struct field *field = fields; !err && field->name; field++) {
+	for (const struct snapshot_field *field = fields; !err && field->name; field++) {
 		const json_t *value = member(object, field->name);
 
 		if (value)
@@ -203,9 +203,9 @@ static int get_fields(struct parser *parser, const json_t *object, const struct 
 }
 
 /* An optional array of structs, into `arena`. */
-static int get_objects(struct parser *parser, const json_t *object, const char *name,
-		       const struct field *fields, struct arena *arena, size_t size, void **items,
-		       size_t *count)
+static int get_objects(struct snapshot_parser *parser, const json_t *object, const char *name,
+		       const struct snapshot_field *fields, struct arena *arena, size_t size,
+		       void **items, size_t *count)
 {
 	const json_t *array = member(object, name);
 	int err = 0;
@@ -230,8 +230,8 @@ static int get_objects(struct parser *parser, const json_t *object, const char *
 	return err;
 }
 
-static int get_index(struct parser *parser, const json_t *value, const char *name, size_t count,
-		     size_t *index)
+static int get_index(struct snapshot_parser *parser, const json_t *value, const char *name,
+		     size_t count, size_t *index)
 {
 	uint64_t number;
 
@@ -241,7 +241,7 @@ static int get_index(struct parser *parser, const json_t *value, const char *nam
 	return 0;
 }
 
-static int get_frame(struct parser *parser, const json_t *item)
+static int get_frame(struct snapshot_parser *parser, const json_t *item)
 {
 	const json_t *module = member(item, "module");
 	struct frame_text text = { 0 };
@@ -270,7 +270,7 @@ static int get_frame(struct parser *parser, const json_t *item)
 	return parser->frames[parser->frame_count++] ? 0 : -ENOMEM;
 }
 
-static int get_reference(struct parser *parser, const json_t *value, const char *name,
+static int get_reference(struct snapshot_parser *parser, const json_t *value, const char *name,
 			 struct frame **frame)
 {
 	size_t index = 0;
@@ -281,7 +281,7 @@ static int get_reference(struct parser *parser, const json_t *value, const char 
 	return err;
 }
 
-static int get_stack(struct parser *parser, const json_t *item, const struct stack **stack)
+static int get_stack(struct snapshot_parser *parser, const json_t *item, const struct stack **stack)
 {
 	const json_t *indexes = member(item, "stack"), *site = member(item, "site");
 	struct frame *frames[STACK_MAX_DEPTH];
@@ -303,7 +303,7 @@ static int get_stack(struct parser *parser, const json_t *item, const struct sta
 	return *stack ? 0 : -ENOMEM;
 }
 
-static int get_series(struct parser *parser, const json_t *array, struct row *row)
+static int get_series(struct snapshot_parser *parser, const json_t *array, struct row *row)
 {
 	size_t length = parser->profile->series_length;
 	uint64_t *points;
@@ -322,12 +322,12 @@ static int get_series(struct parser *parser, const json_t *array, struct row *ro
 	return 0;
 }
 
-static int get_row(struct parser *parser, const json_t *item)
+static int get_row(struct snapshot_parser *parser, const json_t *item)
 {
 	const json_t *series = member(item, "series");
 	const struct stack *stack;
 	struct row *row;
-	void *shares;
+	void *comm_totals;
 	int err = get_stack(parser, item, &stack);
 
 	if (err)
@@ -335,9 +335,9 @@ static int get_row(struct parser *parser, const json_t *item)
 	row = profile_add_row(parser->profile, stack);
 	if (!row)
 		return -ENOMEM;
-	err = get_objects(parser, item, "comms", share_fields, parser->profile->arena,
-			  sizeof(struct share), &shares, &row->share_count);
-	row->shares = shares;
+	err = get_objects(parser, item, "comms", comm_total_fields, parser->profile->arena,
+			  sizeof(struct comm_total), &comm_totals, &row->comm_total_count);
+	row->comm_totals = comm_totals;
 	if (!err)
 		err = get_fields(parser, item, row_fields, row);
 	if (!err && !parser->profile->difference && (row->live.bytes < 0 || row->live.objects < 0))
@@ -346,7 +346,8 @@ static int get_row(struct parser *parser, const json_t *item)
 	return !err && series ? get_series(parser, series, row) : err;
 }
 
-static int get_list(struct parser *parser, const json_t *root, const char *name, item_fn *get_item)
+static int get_list(struct snapshot_parser *parser, const json_t *root, const char *name,
+		    item_fn *get_item)
 {
 	const json_t *array = member(root, name);
 	int err = 0;
@@ -366,7 +367,7 @@ static int get_list(struct parser *parser, const json_t *root, const char *name,
 	return err;
 }
 
-static int check_version(struct parser *parser, const json_t *root)
+static int check_version(struct snapshot_parser *parser, const json_t *root)
 {
 	const char *format = json_string_value(member(root, "format"));
 	const char *writer = json_string_value(member(root, "writer"));
@@ -389,7 +390,7 @@ static int check_version(struct parser *parser, const json_t *root)
 	return 0;
 }
 
-static int get_head(struct parser *parser, const json_t *root)
+static int get_head(struct snapshot_parser *parser, const json_t *root)
 {
 	const json_t *length = member(root, "series_length");
 	struct profile *profile = parser->profile;
@@ -413,14 +414,14 @@ static bool lacks_comms(const struct profile *profile)
 	bool anything_live = false;
 
 	for (size_t i = 0; i < profile->row_count; i++) {
-		if (profile->rows[i].share_count)
+		if (profile->rows[i].comm_total_count)
 			return false;
 		anything_live |= !tally_empty(profile->rows[i].live);
 	}
 	return anything_live && !profile->difference;
 }
 
-static int get_profile(struct parser *parser, const json_t *root)
+static int get_profile(struct snapshot_parser *parser, const json_t *root)
 {
 	void *modules;
 	int err = check_version(parser, root);
@@ -471,7 +472,7 @@ static int reject_syntax(FILE *in, const char *name, const json_error_t *syntax,
 
 static int snapshot_read(FILE *in, struct reading *reading, struct error *error)
 {
-	struct parser parser = { .reading = reading, .error = error };
+	struct snapshot_parser parser = { .reading = reading, .error = error };
 	json_error_t syntax;
 	json_t *root = json_load_callback(read_chunk, in, JSON_REJECT_DUPLICATES, &syntax);
 	int err;

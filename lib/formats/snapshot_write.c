@@ -17,20 +17,20 @@
 #define TOP_LEVEL_DEPTH 1
 #define LISTED_DEPTH 2
 
-struct writer {
+struct snapshot_writer {
 	FILE *out;
-	struct numbering frames, modules;
+	struct id_map frames, modules;
 	unsigned int depth;
 	bool has_items; /* the innermost open object or array */
 	bool listing; /* inside a top-level array */
 };
 
-static size_t numbering_index(const struct numbering *numbering, const void *item)
+static size_t id_map_index(const struct id_map *id_map, const void *item)
 {
-	return numbering_find(numbering, item) - 1;
+	return id_map_find(id_map, item) - 1;
 }
 
-static int number_everything(struct writer *writer, const struct profile *profile)
+static int number_everything(struct snapshot_writer *writer, const struct profile *profile)
 {
 	int err = 0;
 
@@ -38,20 +38,20 @@ static int number_everything(struct writer *writer, const struct profile *profil
 		const struct stack *stack = profile->rows[i].stack;
 
 		for (uint32_t j = 0; !err && j < stack->depth; j++)
-			err = numbering_add(&writer->frames, stack->frames[j]);
+			err = id_map_add(&writer->frames, stack->frames[j]);
 		if (!err)
-			err = numbering_add(&writer->frames, stack->site);
+			err = id_map_add(&writer->frames, stack->site);
 	}
 	for (size_t i = 0; !err && i < writer->frames.count; i++) {
 		const struct frame *frame = writer->frames.items[i];
 
-		err = numbering_add(&writer->modules, frame->module);
+		err = id_map_add(&writer->modules, frame->module);
 	}
 	return err;
 }
 
 /* Starts a member of an object, or with no name an item of an array. */
-static void put_name(struct writer *writer, const char *name)
+static void put_name(struct snapshot_writer *writer, const char *name)
 {
 	if (writer->has_items)
 		fputc(',', writer->out);
@@ -62,7 +62,7 @@ static void put_name(struct writer *writer, const char *name)
 	writer->has_items = true;
 }
 
-static void put_open(struct writer *writer, const char *name, char bracket)
+static void put_open(struct snapshot_writer *writer, const char *name, char bracket)
 {
 	put_name(writer, name);
 	fputc(bracket, writer->out);
@@ -71,7 +71,7 @@ static void put_open(struct writer *writer, const char *name, char bracket)
 	writer->has_items = false;
 }
 
-static void put_close(struct writer *writer, char bracket)
+static void put_close(struct snapshot_writer *writer, char bracket)
 {
 	if (--writer->depth == TOP_LEVEL_DEPTH)
 		writer->listing = false;
@@ -80,7 +80,7 @@ static void put_close(struct writer *writer, char bracket)
 }
 
 /* The file may be shown on a terminal, so DEL and C1 are escaped although JSON allows them. */
-static void put_text(struct writer *writer, const char *name, const char *text)
+static void put_text(struct snapshot_writer *writer, const char *name, const char *text)
 {
 	FILE *out = writer->out;
 
@@ -88,12 +88,12 @@ static void put_text(struct writer *writer, const char *name, const char *text)
 	fputc('"', out);
 	while (text && *text) {
 		const unsigned char *bytes = (const unsigned char *)text;
-		size_t length = text_utf8_length(text);
+		size_t length = str_utf8_length(text);
 
 		if (!length || snapshot_escaped_byte(text)) {
 			fprintf(out, "\\u%04x", SNAPSHOT_BYTE_BASE + bytes[0]);
 			length = 1;
-		} else if (text_is_control(text)) {
+		} else if (str_is_control(text)) {
 			/* The last byte of a control character is its code. */
 			fprintf(out, "\\u%04x", bytes[length - 1]);
 		} else {
@@ -106,13 +106,13 @@ static void put_text(struct writer *writer, const char *name, const char *text)
 	fputc('"', out);
 }
 
-static void put_unsigned(struct writer *writer, const char *name, uint64_t number)
+static void put_unsigned(struct snapshot_writer *writer, const char *name, uint64_t number)
 {
 	put_name(writer, name);
 	fprintf(writer->out, number > SNAPSHOT_MAX_EXACT ? "\"%" PRIu64 "\"" : "%" PRIu64, number);
 }
 
-static void put_signed(struct writer *writer, const char *name, int64_t number)
+static void put_signed(struct snapshot_writer *writer, const char *name, int64_t number)
 {
 	bool exact = number >= -SNAPSHOT_MAX_EXACT && number <= SNAPSHOT_MAX_EXACT;
 
@@ -120,7 +120,7 @@ static void put_signed(struct writer *writer, const char *name, int64_t number)
 	fprintf(writer->out, exact ? "%" PRId64 : "\"%" PRId64 "\"", number);
 }
 
-static bool is_zero(const struct field *field, const void *holder)
+static bool is_zero(const struct snapshot_field *field, const void *holder)
 {
 	const void *value = (const char *)holder + field->offset;
 
@@ -134,7 +134,7 @@ static bool is_zero(const struct field *field, const void *holder)
 	case FIELD_TEXT:
 		return !*(const char *const *)value;
 	case FIELD_OBJECT:
-		for (const struct field *part = field->fields; part->name; part++) {
+		for (const struct snapshot_field *part = field->fields; part->name; part++) {
 			if (!is_zero(part, value))
 				return false;
 		}
@@ -144,7 +144,8 @@ static bool is_zero(const struct field *field, const void *holder)
 	}
 }
 
-static void put_flags(struct writer *writer, const struct field *field, uint32_t flags)
+static void put_flags(struct snapshot_writer *writer, const struct snapshot_field *field,
+		      uint32_t flags)
 {
 	put_open(writer, field->name, '[');
 	for (unsigned int bit = 0; field->names[bit]; bit++) {
@@ -154,17 +155,19 @@ static void put_flags(struct writer *writer, const struct field *field, uint32_t
 	put_close(writer, ']');
 }
 
-static void put_fields(struct writer *writer, const struct field *fields, const void *holder);
+static void put_fields(struct snapshot_writer *writer, const struct snapshot_field *fields,
+		       const void *holder);
 
-static void put_object(struct writer *writer, const char *name, const struct field *fields,
-		       const void *holder)
+static void put_object(struct snapshot_writer *writer, const char *name,
+		       const struct snapshot_field *fields, const void *holder)
 {
 	put_open(writer, name, '{');
 	put_fields(writer, fields, holder);
 	put_close(writer, '}');
 }
 
-static void put_field(struct writer *writer, const struct field *field, const void *value)
+static void put_field(struct snapshot_writer *writer, const struct snapshot_field *field,
+		      const void *value)
 {
 	switch (field->type) {
 	case FIELD_BOOL:
@@ -203,17 +206,19 @@ static void put_field(struct writer *writer, const struct field *field, const vo
 	}
 }
 
-static void put_fields(struct writer *writer, const struct field *fields, const void *holder)
+static void put_fields(struct snapshot_writer *writer, const struct snapshot_field *fields,
+		       const void *holder)
 {
-	for (const struct field *field = fields; field->name; field++) {
+	for (const struct snapshot_field *field = fields; field->name; field++) {
 		if (field->required || !is_zero(field, holder))
 			put_field(writer, field, (const char *)holder + field->offset);
 	}
 }
 
 /* An array of structs, unless it is empty. */
-static void put_objects(struct writer *writer, const char *name, const struct field *fields,
-			const void *items, size_t count, size_t size)
+static void put_objects(struct snapshot_writer *writer, const char *name,
+			const struct snapshot_field *fields, const void *items, size_t count,
+			size_t size)
 {
 	if (!count)
 		return;
@@ -223,7 +228,7 @@ static void put_objects(struct writer *writer, const char *name, const struct fi
 	put_close(writer, ']');
 }
 
-static void put_date(struct writer *writer, const struct profile *profile)
+static void put_date(struct snapshot_writer *writer, const struct profile *profile)
 {
 	uint64_t wall = profile->time + (uint64_t)profile->origin.wall_offset;
 
@@ -231,7 +236,7 @@ static void put_date(struct writer *writer, const struct profile *profile)
 		put_text(writer, "date", units_utc(wall).text);
 }
 
-static void put_row(struct writer *writer, const struct row *row, size_t series_length)
+static void put_row(struct snapshot_writer *writer, const struct row *row, size_t series_length)
 {
 	const struct stack *stack = row->stack;
 
@@ -240,12 +245,12 @@ static void put_row(struct writer *writer, const struct row *row, size_t series_
 	put_fields(writer, stack_fields, stack);
 	put_open(writer, "stack", '[');
 	for (uint32_t i = 0; i < stack->depth; i++)
-		put_unsigned(writer, NULL, numbering_index(&writer->frames, stack->frames[i]));
+		put_unsigned(writer, NULL, id_map_index(&writer->frames, stack->frames[i]));
 	put_close(writer, ']');
 	if (stack->site)
-		put_unsigned(writer, "site", numbering_index(&writer->frames, stack->site));
-	put_objects(writer, "comms", share_fields, row->shares, row->share_count,
-		    sizeof(*row->shares));
+		put_unsigned(writer, "site", id_map_index(&writer->frames, stack->site));
+	put_objects(writer, "comms", comm_total_fields, row->comm_totals, row->comm_total_count,
+		    sizeof(*row->comm_totals));
 	if (row->series && series_length) {
 		put_open(writer, "series", '[');
 		for (size_t i = 0; i < series_length; i++)
@@ -255,18 +260,18 @@ static void put_row(struct writer *writer, const struct row *row, size_t series_
 	put_close(writer, '}');
 }
 
-static void put_frame(struct writer *writer, const struct frame *frame)
+static void put_frame(struct snapshot_writer *writer, const struct frame *frame)
 {
 	put_open(writer, NULL, '{');
 	put_objects(writer, "lines", line_fields, frame->lines, frame->line_count,
 		    sizeof(*frame->lines));
 	if (frame->module)
-		put_unsigned(writer, "module", numbering_index(&writer->modules, frame->module));
+		put_unsigned(writer, "module", id_map_index(&writer->modules, frame->module));
 	put_fields(writer, frame_fields, frame);
 	put_close(writer, '}');
 }
 
-static void put_profile(struct writer *writer, const struct profile *profile)
+static void put_profile(struct snapshot_writer *writer, const struct profile *profile)
 {
 	size_t series_length = MIN(profile->series_length, SNAPSHOT_MAX_SERIES);
 
@@ -300,12 +305,12 @@ static void put_profile(struct writer *writer, const struct profile *profile)
 
 int snapshot_write(const struct profile *profile, FILE *out)
 {
-	struct writer writer = { .out = out };
+	struct snapshot_writer writer = { .out = out };
 	int err = number_everything(&writer, profile);
 
 	if (!err)
 		put_profile(&writer, profile);
-	numbering_release(&writer.frames);
-	numbering_release(&writer.modules);
+	id_map_release(&writer.frames);
+	id_map_release(&writer.modules);
 	return err;
 }

@@ -32,16 +32,16 @@ static size_t rank(const struct matcher *matcher, const struct node *node, struc
 		return RANK_UNREACHABLE;
 	if (node->marks & NODE_LEFT)
 		return RANK_LEFT;
-	if (node_standing(matcher, node) == STANDING_LOSSY)
+	if (node_state(matcher, node) == OBJECT_LOSSY)
 		return RANK_LOSSY;
 	return RANK_OLDEST + (node->time - scale.oldest) / scale.step;
 }
 
 static void fold(struct matcher *matcher, struct node *node)
 {
-	bool certain = node_standing(matcher, node) == STANDING_LEFT;
+	bool certain = node_state(matcher, node) == OBJECT_LEFT;
 
-	node_transfer(matcher, node, certain ? STANDING_LEFT_FOLDED : STANDING_EVICTED);
+	node_transfer(matcher, node, certain ? OBJECT_LEFT_FOLDED : OBJECT_EVICTED);
 	matcher->counts.live--;
 	matcher->counts.evicted++;
 	live_remove(&matcher->live, node);
@@ -81,7 +81,7 @@ static bool at_cap(const struct matcher *matcher)
 {
 	uint64_t cap = matcher->options.max_memory;
 	uint64_t rest = stack_table_memory(matcher->options.stacks) +
-			ledger_memory(&matcher->ledger) +
+			stack_totals_memory(&matcher->totals) +
 			(matcher->growth ? growth_memory(matcher->growth) : 0);
 
 	return cap && matcher->live.memory >= cap - MIN(MAX(rest, cap / 4), cap / 2);

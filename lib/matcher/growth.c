@@ -1,6 +1,6 @@
 /*
  * Keeps the history of each stack: when its survivors were born, how its level moved, and how
- * long its freed objects lived. This is the matcher's hot path; growth_judge.c does the thinking.
+ * long its freed objects lived. This is the matcher's hot path; growth_verdict.c does the thinking.
  */
 #include "growth.h"
 

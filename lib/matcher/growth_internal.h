@@ -1,5 +1,5 @@
 /*
- * What growth.c remembers and growth_judge.c reads. Nothing else includes this.
+ * What growth.c remembers and growth_verdict.c reads. Nothing else includes this.
  *
  * Times here count from growth.started. Every scale is a power of two that doubles when the run
  * outgrows it, which is what bounds the memory.

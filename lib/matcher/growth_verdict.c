@@ -294,7 +294,7 @@ static void judge_stack(const struct court *court, struct party *party)
 static bool shares_growth(const struct party *party, const struct row *row)
 {
 	return party->growing &&
-	       (row->doubt != DOUBT_NONE || row->verdicts & VERDICT_UNREACHABLE ||
+	       (row->uncertainty != UNCERTAINTY_NONE || row->verdicts & VERDICT_UNREACHABLE ||
 		!party->summary->deaths || party->doubtful_weight <= party->weight / 2);
 }
 
@@ -389,7 +389,7 @@ static void party_join(struct party *party, const struct profile *profile, struc
 	uint64_t weight = (uint64_t)profile_weight(profile, row->live);
 
 	party->weight = (int64_t)((uint64_t)party->weight + weight);
-	if (row->doubt != DOUBT_NONE)
+	if (row->uncertainty != UNCERTAINTY_NONE)
 		party->doubtful_weight = (int64_t)((uint64_t)party->doubtful_weight + weight);
 	if (!party->heaviest || (int64_t)weight > profile_weight(profile, party->heaviest->live))
 		party->heaviest = row;

@@ -8,10 +8,10 @@
 
 #include "util/base.h"
 
-#define FEWEST_YOUNG_BITS 12
-#define YOUNG_GROWTH_BITS 2
-#define MOST_YOUNG_BYTES (24U << 20)
-#define YOUNG_SHARE_OF_CAP 16
+#define MIN_CACHE_BITS 12
+#define CACHE_GROWTH_BITS 2
+#define MAX_CACHE_BYTES (24U << 20)
+#define CACHE_SHARE_OF_CAP 16
 #define FETCHES_PER_RECALL 4 /* at this rate or worse, the cache is too small */
 #define NO_SPACE UINT32_MAX
 #define CHUNK_BYTES (256U << 10)
@@ -31,16 +31,16 @@ static int compare_nodes(const struct node *a, const struct node *b)
 RB_PROTOTYPE(node_tree, node, link, compare_nodes)
 RB_GENERATE(node_tree, node, link, compare_nodes)
 
-static void empty_buckets(struct young_bucket *buckets, unsigned int bits)
+static void empty_buckets(struct cache_bucket *buckets, unsigned int bits)
 {
 	for (size_t i = 0; i < (size_t)1 << bits; i++)
 		buckets[i] =
-			(struct young_bucket){ .spaces = { [0 ... YOUNG_WAYS - 1] = NO_SPACE } };
+			(struct cache_bucket){ .spaces = { [0 ... CACHE_WAYS - 1] = NO_SPACE } };
 }
 
-static struct young_bucket *new_buckets(unsigned int bits)
+static struct cache_bucket *new_buckets(unsigned int bits)
 {
-	struct young_bucket *buckets = malloc(sizeof(*buckets) << bits);
+	struct cache_bucket *buckets = malloc(sizeof(*buckets) << bits);
 
 	if (buckets)
 		empty_buckets(buckets, bits);
@@ -50,21 +50,21 @@ static struct young_bucket *new_buckets(unsigned int bits)
 int live_init(struct live_set *set, bool payloads, uint64_t max_memory)
 {
 	*set = (struct live_set){
-		.young = new_buckets(FEWEST_YOUNG_BITS),
-		.young_bits = FEWEST_YOUNG_BITS,
-		.most_young_bytes =
-			MIN((max_memory ?: UINT64_MAX) / YOUNG_SHARE_OF_CAP, MOST_YOUNG_BYTES),
+		.cache = new_buckets(MIN_CACHE_BITS),
+		.cache_bits = MIN_CACHE_BITS,
+		.max_cache_bytes =
+			MIN((max_memory ?: UINT64_MAX) / CACHE_SHARE_OF_CAP, MAX_CACHE_BYTES),
 		.node_size = sizeof(struct node) + (payloads ? sizeof(struct payload *) : 0),
 		.payloads = payloads,
 	};
-	return set->young ? 0 : -ENOMEM;
+	return set->cache ? 0 : -ENOMEM;
 }
 
 void live_release(struct live_set *set)
 {
 	struct node *node;
 
-	if (set->young && set->payloads) {
+	if (set->cache && set->payloads) {
 		live_settle(set);
 		RB_FOREACH(node, node_tree, &set->tree)
 			free(node->payload[0]);
@@ -75,7 +75,7 @@ void live_release(struct live_set *set)
 		set->chunks = chunk->next;
 		munmap(chunk, CHUNK_BYTES);
 	}
-	free(set->young);
+	free(set->cache);
 }
 
 int live_grow(struct live_set *set)
@@ -121,8 +121,8 @@ int live_attach(struct live_set *set, struct node *node, const void *bytes, uint
 /* Gives a key the next slot of its bucket, and moves what that held into the tree. */
 static struct node **take_slot(struct live_set *set, uint32_t space, uint64_t address)
 {
-	struct young_bucket *bucket = live_bucket(set, space, address);
-	uint32_t slot = bucket->turn++ % YOUNG_WAYS;
+	struct cache_bucket *bucket = live_bucket(set, space, address);
+	uint32_t slot = bucket->turn++ % CACHE_WAYS;
 
 	if (bucket->nodes[slot])
 		live_insert(set, bucket->nodes[slot]);
@@ -131,19 +131,19 @@ static struct node **take_slot(struct live_set *set, uint32_t space, uint64_t ad
 	return &bucket->nodes[slot];
 }
 
-static void grow_young(struct live_set *set)
+static void grow_cache(struct live_set *set)
 {
-	unsigned int bits = set->young_bits + YOUNG_GROWTH_BITS;
-	struct young_bucket *old = set->young, *end = old + ((size_t)1 << set->young_bits);
-	struct young_bucket *grown =
-		sizeof(*old) << bits <= set->most_young_bytes ? new_buckets(bits) : NULL;
+	unsigned int bits = set->cache_bits + CACHE_GROWTH_BITS;
+	struct cache_bucket *old = set->cache, *end = old + ((size_t)1 << set->cache_bits);
+	struct cache_bucket *grown =
+		sizeof(*old) << bits <= set->max_cache_bytes ? new_buckets(bits) : NULL;
 
 	if (!grown)
 		return;
-	set->young = grown;
-	set->young_bits = bits;
-	for (const struct young_bucket *bucket = old; bucket < end; bucket++) {
-		for (size_t i = 0; i < YOUNG_WAYS; i++) {
+	set->cache = grown;
+	set->cache_bits = bits;
+	for (const struct cache_bucket *bucket = old; bucket < end; bucket++) {
+		for (size_t i = 0; i < CACHE_WAYS; i++) {
 			if (bucket->nodes[i])
 				*take_slot(set, bucket->spaces[i], bucket->addresses[i]) =
 					bucket->nodes[i];
@@ -157,9 +157,9 @@ struct node **live_fetch(struct live_set *set, uint32_t space, uint64_t address)
 {
 	struct node key = { .space = space, .address = address }, **place;
 
-	if (++set->fetches >> set->young_bits) {
+	if (++set->fetches >> set->cache_bits) {
 		if (set->recalls > set->fetches / FETCHES_PER_RECALL)
-			grow_young(set);
+			grow_cache(set);
 		set->fetches = set->recalls = 0;
 	}
 	place = take_slot(set, space, address);
@@ -174,17 +174,17 @@ struct node **live_fetch(struct live_set *set, uint32_t space, uint64_t address)
 /* The cache starts small again, so that the end of each short process is quick to handle. */
 void live_settle(struct live_set *set)
 {
-	for (size_t i = 0; i < (size_t)1 << set->young_bits; i++) {
-		for (size_t way = 0; way < YOUNG_WAYS; way++) {
-			if (set->young[i].nodes[way])
-				live_insert(set, set->young[i].nodes[way]);
+	for (size_t i = 0; i < (size_t)1 << set->cache_bits; i++) {
+		for (size_t way = 0; way < CACHE_WAYS; way++) {
+			if (set->cache[i].nodes[way])
+				live_insert(set, set->cache[i].nodes[way]);
 		}
 	}
-	if (set->young_bits > FEWEST_YOUNG_BITS)
-		set->young =
-			realloc(set->young, sizeof(*set->young) << FEWEST_YOUNG_BITS) ?: set->young;
-	set->young_bits = FEWEST_YOUNG_BITS;
-	empty_buckets(set->young, set->young_bits);
+	if (set->cache_bits > MIN_CACHE_BITS)
+		set->cache =
+			realloc(set->cache, sizeof(*set->cache) << MIN_CACHE_BITS) ?: set->cache;
+	set->cache_bits = MIN_CACHE_BITS;
+	empty_buckets(set->cache, set->cache_bits);
 }
 
 void live_insert(struct live_set *set, struct node *node)

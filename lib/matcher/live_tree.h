@@ -15,7 +15,7 @@
 
 #include "util/hash.h"
 
-#define YOUNG_WAYS 4
+#define CACHE_WAYS 4
 #define NODE_MAX_SIZE ((UINT64_C(1) << 48) - 1)
 #define NODE_MAX_COMM ((1U << 20) - 1)
 
@@ -41,18 +41,18 @@ struct node {
 };
 
 /* The slots that one key may use. They are given up in turn. */
-struct young_bucket {
-	uint64_t addresses[YOUNG_WAYS];
-	uint32_t spaces[YOUNG_WAYS]; /* of no kind, while a slot speaks for no key */
-	struct node *nodes[YOUNG_WAYS];
+struct cache_bucket {
+	uint64_t addresses[CACHE_WAYS];
+	uint32_t spaces[CACHE_WAYS]; /* of no kind, while a slot speaks for no key */
+	struct node *nodes[CACHE_WAYS];
 	uint32_t turn;
 };
 
 struct live_set {
 	RB_HEAD(node_tree, node) tree;
-	struct young_bucket *young;
-	unsigned int young_bits; /* there are 1 << young_bits buckets */
-	size_t most_young_bytes;
+	struct cache_bucket *cache;
+	unsigned int cache_bits; /* there are 1 << cache_bits buckets */
+	size_t max_cache_bytes;
 	size_t fetches, recalls; /* lately: misses, and those of them that the tree could answer */
 	struct node *spare; /* chained by their left links */
 	struct chunk *chunks;
@@ -82,23 +82,23 @@ void live_recycle(struct live_set *set, struct node *node);
 /* Copies a payload into a node that has none. */
 int live_attach(struct live_set *set, struct node *node, const void *bytes, uint32_t size);
 
-static inline struct young_bucket *live_bucket(const struct live_set *set, uint32_t space,
+static inline struct cache_bucket *live_bucket(const struct live_set *set, uint32_t space,
 					       uint64_t address)
 {
-	return &set->young[hash_number(address ^ (uint64_t)space << 20) >> (64 - set->young_bits)];
+	return &set->cache[hash_number(address ^ (uint64_t)space << 20) >> (64 - set->cache_bits)];
 }
 
 struct node **live_fetch(struct live_set *set, uint32_t space, uint64_t address);
 
 /* The place that holds the object at a key, or NULL. The caller may fill it or empty it. */
-static inline struct node **live_claim(struct live_set *set, uint32_t space, uint64_t address)
+static inline struct node **live_slot(struct live_set *set, uint32_t space, uint64_t address)
 {
-	struct young_bucket *bucket = live_bucket(set, space, address);
+	struct cache_bucket *bucket = live_bucket(set, space, address);
 	unsigned int matches = 0;
 
 	/* Which slot it is cannot be predicted, so all are compared without a branch. */
 #pragma GCC unroll 4
-	for (unsigned int i = 0; i < YOUNG_WAYS; i++)
+	for (unsigned int i = 0; i < CACHE_WAYS; i++)
 		matches |= (unsigned int)!((bucket->addresses[i] ^ address) |
 					   (bucket->spaces[i] ^ space))
 			   << i;

@@ -21,7 +21,7 @@ struct matcher *matcher_new(const struct matcher_options *options)
 	if (!matcher)
 		return NULL;
 	matcher->options = *options;
-	matcher->ledger.remembers = options->moment != MOMENT_END;
+	matcher->totals.remembers = options->moment != MOMENT_END;
 	matcher->growth = timed ? growth_new(options->origin.started) : NULL;
 	if (live_init(&matcher->live, options->keep_payloads, options->max_memory) ||
 	    early_init(&matcher->early) || (timed && !matcher->growth)) {
@@ -37,7 +37,7 @@ void matcher_free(struct matcher *matcher)
 		return;
 	live_release(&matcher->live);
 	early_release(&matcher->early);
-	ledger_release(&matcher->ledger);
+	stack_totals_release(&matcher->totals);
 	growth_free(matcher->growth);
 	free(matcher);
 }
@@ -67,7 +67,7 @@ static void remember(struct matcher *matcher, uint64_t time)
 static void remember_all_spaces(struct matcher *matcher, uint64_t time)
 {
 	for (enum space_kind space = 0; space < SPACE_KINDS; space++)
-		ledger_remember(&matcher->ledger, space);
+		stack_totals_remember(&matcher->totals, space);
 	remember(matcher, time);
 }
 
@@ -75,16 +75,16 @@ static void remember_all_spaces(struct matcher *matcher, uint64_t time)
 static void watch_peak(struct matcher *matcher, const struct event *event)
 {
 	enum space_kind space = event->stack->space;
-	struct tally running = matcher->ledger.running[space];
+	struct tally running = matcher->totals.running[space];
 	int64_t weight =
 		matcher->options.origin.traits & ORIGIN_SIZES ? running.bytes : running.objects;
 
 	/* A restated object may have made the present peak under its first, worse stack. */
 	if (weight < matcher->peaks[space] ||
-	    (weight == matcher->peaks[space] && !(event->flags & EVENT_RESTATED)))
+	    (weight == matcher->peaks[space] && !(event->flags & EVENT_REPLACES_LAST)))
 		return;
 	matcher->peaks[space] = weight;
-	ledger_remember(&matcher->ledger, space);
+	stack_totals_remember(&matcher->totals, space);
 	for (enum space_kind other = 0; other < SPACE_KINDS; other++) {
 		if (matcher->peaks[other] > weight)
 			return;
@@ -93,22 +93,22 @@ static void watch_peak(struct matcher *matcher, const struct event *event)
 }
 
 /* Takes some or all of an object's weight off the books. */
-static inline struct account *write_off(struct matcher *matcher, const struct node *node,
-					struct tally tally, uint64_t time)
+static inline struct stack_entry *totals_subtract(struct matcher *matcher, const struct node *node,
+						  struct tally tally, uint64_t time)
 {
-	struct account *account = ledger_edit(&matcher->ledger, node->stack);
+	struct stack_entry *entry = stack_totals_edit(&matcher->totals, node->stack);
 
-	ledger_debit(&matcher->ledger, account, node_standing(matcher, node), tally);
+	stack_totals_subtract(&matcher->totals, entry, node_state(matcher, node), tally);
 	if (matcher->growth)
 		growth_died(matcher->growth, node->stack, node->time, time, tally);
-	return account;
+	return entry;
 }
 
 /* Ends an object that is no longer in a slot or in the tree, and counts its fate. */
-static inline struct site *retire(struct matcher *matcher, struct node *node, uint64_t time,
-				  uint64_t *fate)
+static inline struct site *object_remove(struct matcher *matcher, struct node *node, uint64_t time,
+					 uint64_t *fate)
 {
-	struct site *site = write_off(matcher, node, node_tally(matcher, node), time)->site;
+	struct site *site = totals_subtract(matcher, node, node_tally(matcher, node), time)->site;
 
 	site->live--;
 	site->newcomers -= node->time > matcher->sites_visited;
@@ -119,10 +119,11 @@ static inline struct site *retire(struct matcher *matcher, struct node *node, ui
 }
 
 /* Makes the node of an allocation from a spare one, and puts it on the books. */
-static inline int admit(struct matcher *matcher, const struct event *event, struct node **result)
+static inline int object_insert(struct matcher *matcher, const struct event *event,
+				struct node **result)
 {
 	struct node *node = *result = live_new_node(&matcher->live);
-	struct account *account = ledger_edit(&matcher->ledger, event->stack->id);
+	struct stack_entry *entry = stack_totals_edit(&matcher->totals, event->stack->id);
 	struct tally tally;
 
 	*node = (struct node){
@@ -136,13 +137,13 @@ static inline int admit(struct matcher *matcher, const struct event *event, stru
 		.comm = event->comm && event->comm->id <= NODE_MAX_COMM ? event->comm->id : 0,
 	};
 	tally = node_tally(matcher, node);
-	ledger_credit(&matcher->ledger, account, node_standing(matcher, node), tally);
-	tally_add(&account->now.allocated, tally);
+	stack_totals_add(&matcher->totals, entry, node_state(matcher, node), tally);
+	tally_add(&entry->now.allocated, tally);
 	if (event->flags & EVENT_BLIND_SITE)
-		account->site->blind = true;
-	account->site->allocations++;
-	account->site->live++;
-	account->site->newcomers += node->time > matcher->sites_visited;
+		entry->site->blind = true;
+	entry->site->allocations++;
+	entry->site->live++;
+	entry->site->newcomers += node->time > matcher->sites_visited;
 	matcher->counts.allocations++;
 	matcher->counts.live++;
 	if (matcher->growth && growth_born(matcher->growth, node->stack, node->time, tally))
@@ -157,26 +158,27 @@ static void retract(struct matcher *matcher, struct node *node)
 {
 	uint64_t ignored = 0;
 
-	tally_subtract(&ledger_edit(&matcher->ledger, node->stack)->now.allocated,
+	tally_subtract(&stack_totals_edit(&matcher->totals, node->stack)->now.allocated,
 		       node_tally(matcher, node));
-	retire(matcher, node, node->time, &ignored)->allocations--;
+	object_remove(matcher, node, node->time, &ignored)->allocations--;
 	matcher->counts.allocations--;
 }
 
 static void replace(struct matcher *matcher, struct node *old, const struct event *event)
 {
 	bool unseen = space_traits[event->stack->space].hidden_frees &&
-		      node_standing(matcher, old) == STANDING_LIVE;
+		      node_state(matcher, old) == OBJECT_LIVE;
 
-	if (event->flags & EVENT_RESTATED)
+	if (event->flags & EVENT_REPLACES_LAST)
 		retract(matcher, old);
 	else
-		retire(matcher, old, event->time, &matcher->counts.replaced)->unseen += unseen;
+		object_remove(matcher, old, event->time, &matcher->counts.replaced)->unseen +=
+			unseen;
 }
 
 static int alloc_object(struct matcher *matcher, const struct event *event)
 {
-	struct node **place = live_claim(&matcher->live, event->space, event->address), *node;
+	struct node **place = live_slot(&matcher->live, event->space, event->address), *node;
 	uint64_t freed_at;
 	int err;
 
@@ -184,14 +186,14 @@ static int alloc_object(struct matcher *matcher, const struct event *event)
 		replace(matcher, *place, event);
 		*place = NULL;
 	}
-	err = admit(matcher, event, &node);
+	err = object_insert(matcher, event, &node);
 	if (early_may_hold(&matcher->early, event) &&
 	    early_take(&matcher->early, event, &freed_at)) {
 		matcher->counts.unmatched_frees--;
-		retire(matcher, node, freed_at, &matcher->counts.freed);
+		object_remove(matcher, node, freed_at, &matcher->counts.freed);
 	} else if (*place) {
 		/* It comes so late that its successor is here already. */
-		retire(matcher, node, (*place)->time, &matcher->counts.replaced);
+		object_remove(matcher, node, (*place)->time, &matcher->counts.replaced);
 	} else {
 		*place = node;
 	}
@@ -201,12 +203,12 @@ static int alloc_object(struct matcher *matcher, const struct event *event)
 /* Releases the object at the address, unless it was born after the free began. */
 static bool free_object(struct matcher *matcher, const struct event *event)
 {
-	struct node **place = live_claim(&matcher->live, event->space, event->address);
+	struct node **place = live_slot(&matcher->live, event->space, event->address);
 	struct site *site;
 
 	if (!*place || (*place)->time > event->time)
 		return false;
-	site = retire(matcher, *place, event->time, &matcher->counts.freed);
+	site = object_remove(matcher, *place, event->time, &matcher->counts.freed);
 	site->truncated |= (event->flags & EVENT_UNTRACEABLE) != 0;
 	*place = NULL;
 	return true;
@@ -236,10 +238,10 @@ static void cut_node(struct matcher *matcher, struct node *node, const struct cu
 
 	if (!head && !tail) {
 		live_remove(&matcher->live, node);
-		retire(matcher, node, cut->time, fate);
+		object_remove(matcher, node, cut->time, fate);
 		return;
 	}
-	site = write_off(matcher, node, gone, cut->time)->site;
+	site = totals_subtract(matcher, node, gone, cut->time)->site;
 	if (head && tail) {
 		struct node *front = live_new_node(&matcher->live);
 
@@ -307,7 +309,7 @@ static int alloc_range(struct matcher *matcher, const struct event *event)
 	if (cut.start == cut.end)
 		return 0;
 	node = live_seek(&matcher->live, cut.space, cut.start);
-	if (event->flags & EVENT_RESTATED && node && node->space == cut.space &&
+	if (event->flags & EVENT_REPLACES_LAST && node && node->space == cut.space &&
 	    node->address == cut.start) {
 		live_remove(&matcher->live, node);
 		retract(matcher, node);
@@ -316,9 +318,9 @@ static int alloc_range(struct matcher *matcher, const struct event *event)
 	if (reserve_node(matcher))
 		return -ENOMEM;
 	clipped.size = cut.end - cut.start;
-	err = admit(matcher, &clipped, &node);
+	err = object_insert(matcher, &clipped, &node);
 	if (spared)
-		retire(matcher, node, event->time, &matcher->counts.replaced);
+		object_remove(matcher, node, event->time, &matcher->counts.replaced);
 	else
 		live_insert(&matcher->live, node);
 
@@ -334,8 +336,8 @@ static int take_alloc(struct matcher *matcher, const struct event *event)
 {
 	int err;
 
-	if (!ledger_has_account(&matcher->ledger, event->stack->id) &&
-	    ledger_open_account(&matcher->ledger, event->stack))
+	if (!stack_totals_has_entry(&matcher->totals, event->stack->id) &&
+	    stack_totals_add_entry(&matcher->totals, event->stack))
 		return -ENOMEM;
 	if (reserve_node(matcher))
 		return -ENOMEM;
@@ -372,7 +374,7 @@ static void take_gap(struct matcher *matcher, const struct event *event)
 	if (!event->gap.frees)
 		return;
 	matcher->lossy_before = MAX(matcher->lossy_before, until + 1);
-	ledger_doubt_all(&matcher->ledger);
+	stack_totals_mark_lossy(&matcher->totals);
 }
 
 /* Applies an exec, an exit or a scan to each object of its space. */
@@ -386,13 +388,13 @@ static void sweep_space(struct matcher *matcher, const struct event *event)
 		next = live_next(node);
 		if (event->kind == EVENT_EXEC) {
 			live_remove(&matcher->live, node);
-			retire(matcher, node, event->time, &matcher->counts.ended);
+			object_remove(matcher, node, event->time, &matcher->counts.ended);
 		} else if (event->kind == EVENT_SCAN) {
 			node->marks &= ~(NODE_UNREACHABLE | NODE_INDIRECT);
 		} else if (!(node->marks & NODE_LEFT)) {
-			bool lossy = node_standing(matcher, node) == STANDING_LOSSY;
+			bool lossy = node_state(matcher, node) == OBJECT_LOSSY;
 
-			node_transfer(matcher, node, lossy ? STANDING_LEFT_LOSSY : STANDING_LEFT);
+			node_transfer(matcher, node, lossy ? OBJECT_LEFT_LOSSY : OBJECT_LEFT);
 			node->marks |= NODE_LEFT | (lossy ? NODE_LOSSY : 0);
 			if (matcher->growth)
 				growth_left(matcher->growth, node->stack, node->time, event->time,
@@ -407,7 +409,7 @@ static void take_unreachable(struct matcher *matcher, const struct event *event)
 
 	if (space_traits[space_kind_of(event->space)].ranges)
 		return;
-	node = *live_claim(&matcher->live, event->space, event->address);
+	node = *live_slot(&matcher->live, event->space, event->address);
 	if (node && node->time <= event->time) {
 		node->marks |=
 			NODE_UNREACHABLE | (event->flags & EVENT_INDIRECT ? NODE_INDIRECT : 0);
@@ -465,8 +467,8 @@ void matcher_forget(struct matcher *matcher)
 	live_settle(&matcher->live);
 	while ((node = live_seek(&matcher->live, 0, 0))) {
 		live_remove(&matcher->live, node);
-		retire(matcher, node, matcher->newest, &matcher->counts.evicted);
+		object_remove(matcher, node, matcher->newest, &matcher->counts.evicted);
 	}
-	ledger_forget_folded(&matcher->ledger);
+	stack_totals_forget_folded(&matcher->totals);
 	early_collect(&matcher->early, UINT64_MAX);
 }

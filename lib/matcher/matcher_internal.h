@@ -24,7 +24,7 @@ struct matcher {
 	struct matcher_options options;
 	struct live_set live;
 	struct early_frees early;
-	struct ledger ledger;
+	struct stack_totals totals;
 	struct growth *growth; /* NULL where events have no real times */
 
 	struct counts counts;
@@ -37,11 +37,11 @@ struct matcher {
 	bool scanned;
 };
 
-static inline enum standing node_standing(const struct matcher *matcher, const struct node *node)
+static inline enum object_state node_state(const struct matcher *matcher, const struct node *node)
 {
 	if (node->marks & NODE_LEFT)
-		return node->marks & NODE_LOSSY ? STANDING_LEFT_LOSSY : STANDING_LEFT;
-	return node->time < matcher->lossy_before ? STANDING_LOSSY : STANDING_LIVE;
+		return node->marks & NODE_LOSSY ? OBJECT_LEFT_LOSSY : OBJECT_LEFT;
+	return node->time < matcher->lossy_before ? OBJECT_LOSSY : OBJECT_LIVE;
 }
 
 struct tally node_estimate(const struct matcher *matcher, const struct node *node);
@@ -55,13 +55,14 @@ static inline struct tally node_tally(const struct matcher *matcher, const struc
 }
 
 /* Moves an object's weight from its present standing to another. */
-static inline void node_transfer(struct matcher *matcher, const struct node *node, enum standing to)
+static inline void node_transfer(struct matcher *matcher, const struct node *node,
+				 enum object_state to)
 {
-	struct account *account = ledger_edit(&matcher->ledger, node->stack);
+	struct stack_entry *entry = stack_totals_edit(&matcher->totals, node->stack);
 	struct tally tally = node_tally(matcher, node);
 
-	ledger_debit(&matcher->ledger, account, node_standing(matcher, node), tally);
-	ledger_credit(&matcher->ledger, account, to, tally);
+	stack_totals_subtract(&matcher->totals, entry, node_state(matcher, node), tally);
+	stack_totals_add(&matcher->totals, entry, to, tally);
 }
 
 /* Sees to it that there is a spare node: by growing, or at the cap by folding objects away. */

@@ -20,19 +20,19 @@
 #define LONGER_THAN_A_BATCH (6 * SECOND)
 
 /* A stack has a row for each doubt, and one more for its unreachable objects. */
-#define UNREACHABLE_ROW DOUBTS
+#define UNREACHABLE_ROW UNCERTAINTIES
 
-struct census {
+struct query {
 	struct matcher *matcher;
 	const struct profile_request *request;
 	struct profile *profile;
-	struct table rows; /* the index of a row, plus one, by stack and kind */
-	struct table shares; /* struct tagged_share, by row and comm */
+	struct hashmap rows; /* the index of a row, plus one, by stack and kind */
+	struct hashmap comm_totals; /* struct tagged_comm_total, by row and comm */
 };
 
-struct tagged_share {
+struct tagged_comm_total {
 	size_t row;
-	struct share share;
+	struct comm_total comm_total;
 };
 
 void matcher_stats(struct matcher *matcher, struct matcher_stats *stats)
@@ -47,8 +47,8 @@ void matcher_stats(struct matcher *matcher, struct matcher_stats *stats)
 		.early_free_memory = matcher->early.count * sizeof(struct early_free),
 	};
 	for (enum space_kind space = 0; space < SPACE_KINDS; space++) {
-		stats->live[space] = matcher->ledger.running[space];
-		tally_add(&stats->live[space], matcher->ledger.left[space]);
+		stats->live[space] = matcher->totals.running[space];
+		tally_add(&stats->live[space], matcher->totals.left[space]);
 	}
 }
 
@@ -59,7 +59,7 @@ int matcher_visit_sites(struct matcher *matcher,
 	int result = 0;
 
 	matcher->sites_visited = matcher->newest;
-	TABLE_FOREACH(site, &matcher->ledger.sites) {
+	HASHMAP_FOREACH(site, &matcher->totals.sites) {
 		struct site_stats stats = { site->frame, site->allocations, site->live,
 					    site->live - site->newcomers };
 
@@ -70,18 +70,18 @@ int matcher_visit_sites(struct matcher *matcher,
 	return result;
 }
 
-static enum doubt doubt_of(const struct site *site, enum standing standing)
+static enum uncertainty uncertainty_of(const struct site *site, enum object_state object_state)
 {
-	if (standing == STANDING_EVICTED)
-		return DOUBT_EVICTED;
-	if (standing == STANDING_LOSSY || standing == STANDING_LEFT_LOSSY)
-		return DOUBT_LOSS;
+	if (object_state == OBJECT_EVICTED)
+		return UNCERTAINTY_EVICTED;
+	if (object_state == OBJECT_LOSSY || object_state == OBJECT_LEFT_LOSSY)
+		return UNCERTAINTY_LOSS;
 	if (site->truncated)
-		return DOUBT_UNTRACEABLE;
+		return UNCERTAINTY_UNTRACEABLE;
 	/* What is known of a site may not hold on this kernel, as one free is enough to show. */
 	if (site->unseen || (site->blind && site->live == site->allocations))
-		return DOUBT_UNSEEN;
-	return DOUBT_NONE;
+		return UNCERTAINTY_UNSEEN;
+	return UNCERTAINTY_NONE;
 }
 
 static struct object object_of(const struct matcher *matcher, const struct node *node)
@@ -97,8 +97,8 @@ static struct object object_of(const struct matcher *matcher, const struct node 
 		.space = node->space,
 		.pid = node->pid,
 		.tid = node->tid,
-		.doubt = doubt_of(matcher->ledger.accounts[node->stack].site,
-				  node_standing(matcher, node)),
+		.uncertainty = uncertainty_of(matcher->totals.entries[node->stack].site,
+					      node_state(matcher, node)),
 		.payload = payload ? payload->bytes : NULL,
 		.payload_size = payload ? payload->size : 0,
 	};
@@ -119,39 +119,39 @@ int matcher_visit_space(struct matcher *matcher, uint32_t space,
 	return result;
 }
 
-static struct row *find_row(struct census *census, uint32_t stack, unsigned int kind)
+static struct row *find_row(struct query *query, uint32_t stack, unsigned int kind)
 {
-	struct profile *profile = census->profile;
+	struct profile *profile = query->profile;
 	uint64_t key = (uint64_t)stack * (UNREACHABLE_ROW + 1) + kind;
-	uintptr_t number = (uintptr_t)table_get(&census->rows, key);
+	uintptr_t number = (uintptr_t)hashmap_get(&query->rows, key);
 	struct row *row;
 
 	if (number)
 		return &profile->rows[number - 1];
-	row = profile_add_row(profile, stack_table_find(census->matcher->options.stacks, stack));
-	if (!row || table_put(&census->rows, key, (void *)profile->row_count))
+	row = profile_add_row(profile, stack_table_find(query->matcher->options.stacks, stack));
+	if (!row || hashmap_put(&query->rows, key, (void *)profile->row_count))
 		return NULL;
 	if (kind == UNREACHABLE_ROW)
 		row->verdicts = VERDICT_UNREACHABLE;
 	else
-		row->doubt = kind;
+		row->uncertainty = kind;
 	return row;
 }
 
-static int count_share(struct census *census, const struct row *row, const struct comm *comm,
-		       struct tally tally)
+static int count_comm_total(struct query *query, const struct row *row, const struct comm *comm,
+			    struct tally tally)
 {
-	size_t index = (size_t)(row - census->profile->rows);
+	size_t index = (size_t)(row - query->profile->rows);
 	uint64_t key = (uint64_t)index << 32 | comm->id;
-	struct tagged_share *tagged = table_get(&census->shares, key);
+	struct tagged_comm_total *tagged = hashmap_get(&query->comm_totals, key);
 
 	if (!tagged) {
-		tagged = arena_alloc(census->profile->arena, 1, sizeof(*tagged));
-		if (!tagged || table_put(&census->shares, key, tagged))
+		tagged = arena_alloc(query->profile->arena, 1, sizeof(*tagged));
+		if (!tagged || hashmap_put(&query->comm_totals, key, tagged))
 			return -ENOMEM;
-		*tagged = (struct tagged_share){ index, { .comm = comm->name } };
+		*tagged = (struct tagged_comm_total){ index, { .comm = comm->name } };
 	}
-	tally_add(&tagged->share.live, tally);
+	tally_add(&tagged->comm_total.live, tally);
 	return 0;
 }
 
@@ -171,47 +171,51 @@ static int list_object(struct profile *profile, struct object object)
 	return 0;
 }
 
-static int count_node(struct census *census, const struct node *node)
+static int count_node(struct query *query, const struct node *node)
 {
-	struct object object = object_of(census->matcher, node);
-	struct tally tally = node_tally(census->matcher, node);
-	bool lost = node->marks & NODE_UNREACHABLE && object.doubt == DOUBT_NONE;
-	struct row *row = find_row(census, node->stack, lost ? UNREACHABLE_ROW : object.doubt);
+	struct object object = object_of(query->matcher, node);
+	struct tally tally = node_tally(query->matcher, node);
+	bool lost = node->marks & NODE_UNREACHABLE && object.uncertainty == UNCERTAINTY_NONE;
+	struct row *row = find_row(query, node->stack, lost ? UNREACHABLE_ROW : object.uncertainty);
 
 	if (!row)
 		return -ENOMEM;
 	tally_add(&row->live, tally);
 	if (lost && node->marks & NODE_INDIRECT)
 		tally_add(&row->evidence.indirect, tally);
-	if (census->request->shares && object.comm && count_share(census, row, object.comm, tally))
+	if (query->request->comm_totals && object.comm &&
+	    count_comm_total(query, row, object.comm, tally))
 		return -ENOMEM;
-	return census->request->objects ? list_object(census->profile, object) : 0;
+	return query->request->objects ? list_object(query->profile, object) : 0;
 }
 
-static int compare_shares(const void *left, const void *right)
+static int compare_comm_totals(const void *left, const void *right)
 {
-	const struct tagged_share *a = left, *b = right;
+	const struct tagged_comm_total *a = left, *b = right;
 
-	return a->row != b->row ? COMPARE(a->row, b->row) : share_compare(&a->share, &b->share);
+	return a->row != b->row ? COMPARE(a->row, b->row) :
+				  comm_total_compare(&a->comm_total, &b->comm_total);
 }
 
-static int deal_shares(struct census *census)
+static int assign_comm_totals(struct query *query)
 {
-	size_t count = census->shares.count, i = 0;
-	struct tagged_share *all = arena_alloc(census->profile->arena, count, sizeof(*all)), *one;
-	struct share *shares = arena_alloc(census->profile->arena, count, sizeof(*shares));
+	size_t count = query->comm_totals.count, i = 0;
+	struct tagged_comm_total *all = arena_alloc(query->profile->arena, count, sizeof(*all)),
+				 *one;
+	struct comm_total *comm_totals =
+		arena_alloc(query->profile->arena, count, sizeof(*comm_totals));
 
-	if (!all || !shares)
+	if (!all || !comm_totals)
 		return -ENOMEM;
-	TABLE_FOREACH(one, &census->shares)
+	HASHMAP_FOREACH(one, &query->comm_totals)
 		all[i++] = *one;
-	qsort(all, count, sizeof(*all), compare_shares);
+	qsort(all, count, sizeof(*all), compare_comm_totals);
 	for (i = 0; i < count; i++) {
-		struct row *row = &census->profile->rows[all[i].row];
+		struct row *row = &query->profile->rows[all[i].row];
 
-		shares[i] = all[i].share;
-		if (!row->share_count++)
-			row->shares = &shares[i];
+		comm_totals[i] = all[i].comm_total;
+		if (!row->comm_total_count++)
+			row->comm_totals = &comm_totals[i];
 	}
 	return 0;
 }
@@ -225,123 +229,127 @@ static int compare_objects(const void *left, const void *right)
 	return a->space != b->space ? COMPARE(a->space, b->space) : COMPARE(a->address, b->address);
 }
 
-static int count_nodes(struct census *census)
+static int count_nodes(struct query *query)
 {
-	struct live_set *live = &census->matcher->live;
-	struct profile *profile = census->profile;
+	struct live_set *live = &query->matcher->live;
+	struct profile *profile = query->profile;
 
 	live_settle(live);
 	for (struct node *node = live_seek(live, 0, 0); node; node = live_next(node)) {
-		if (profile->time - node->time >= census->request->min_age &&
-		    count_node(census, node))
+		if (profile->time - node->time >= query->request->min_age &&
+		    count_node(query, node))
 			return -ENOMEM;
 	}
 	if (profile->object_count)
 		qsort(profile->objects, profile->object_count, sizeof(*profile->objects),
 		      compare_objects);
-	return deal_shares(census);
+	return assign_comm_totals(query);
 }
 
 /* Adds the parts of an account that are in `standings`, a set of bits. */
-static int count_account(struct census *census, uint32_t stack, const struct holdings *holdings,
-			 unsigned int standings)
+static int count_entry(struct query *query, uint32_t stack, const struct state_totals *state_totals,
+		       unsigned int object_states)
 {
-	const struct site *site = census->matcher->ledger.accounts[stack].site;
+	const struct site *site = query->matcher->totals.entries[stack].site;
 
-	for (enum standing standing = 0; standing < STANDINGS; standing++) {
+	for (enum object_state object_state = 0; object_state < OBJECT_STATES; object_state++) {
 		struct row *row;
 
-		if (!(standings & 1U << standing) || tally_empty(holdings->parts[standing]))
+		if (!(object_states & 1U << object_state) ||
+		    tally_empty(state_totals->parts[object_state]))
 			continue;
-		row = find_row(census, stack, doubt_of(site, standing));
+		row = find_row(query, stack, uncertainty_of(site, object_state));
 		if (!row)
 			return -ENOMEM;
-		tally_add(&row->live, holdings->parts[standing]);
+		tally_add(&row->live, state_totals->parts[object_state]);
 	}
 	return 0;
 }
 
 /* Puts what a stack has ever allocated on the first of its rows. */
-static int count_allocated(struct census *census, uint32_t stack, struct tally allocated)
+static int count_allocated(struct query *query, uint32_t stack, struct tally allocated)
 {
 	unsigned int kind = 0;
 	struct row *row;
 
 	while (kind <= UNREACHABLE_ROW &&
-	       !table_get(&census->rows, (uint64_t)stack * (UNREACHABLE_ROW + 1) + kind))
+	       !hashmap_get(&query->rows, (uint64_t)stack * (UNREACHABLE_ROW + 1) + kind))
 		kind++;
-	if (kind > UNREACHABLE_ROW && (!census->request->dead_stacks || tally_empty(allocated)))
+	if (kind > UNREACHABLE_ROW && (!query->request->dead_stacks || tally_empty(allocated)))
 		return 0;
-	row = find_row(census, stack, kind > UNREACHABLE_ROW ? DOUBT_NONE : kind);
+	row = find_row(query, stack, kind > UNREACHABLE_ROW ? UNCERTAINTY_NONE : kind);
 	if (!row)
 		return -ENOMEM;
 	row->allocated = allocated;
 	return 0;
 }
 
-static int count_accounts(struct census *census, bool past, unsigned int standings)
+static int count_entries(struct query *query, bool past, unsigned int object_states)
 {
-	const struct ledger *ledger = &census->matcher->ledger;
+	const struct stack_totals *totals = &query->matcher->totals;
 
-	for (uint32_t stack = 0; stack < ledger->capacity; stack++) {
-		const struct holdings *holdings;
+	for (uint32_t stack = 0; stack < totals->capacity; stack++) {
+		const struct state_totals *state_totals;
 
-		if (!ledger_has_account(ledger, stack))
+		if (!stack_totals_has_entry(totals, stack))
 			continue;
-		holdings = past ? ledger_recall(ledger, stack) : &ledger->accounts[stack].now;
-		if (count_account(census, stack, holdings, standings) ||
-		    count_allocated(census, stack, holdings->allocated))
+		state_totals =
+			past ? stack_totals_recall(totals, stack) : &totals->entries[stack].now;
+		if (count_entry(query, stack, state_totals, object_states) ||
+		    count_allocated(query, stack, state_totals->allocated))
 			return -ENOMEM;
 	}
 	return 0;
 }
 
-static void weigh_unseen_frees(struct census *census)
+static void weigh_unseen_frees(struct query *query)
 {
-	struct profile *profile = census->profile;
-	struct table promoted = { 0 };
+	struct profile *profile = query->profile;
+	struct hashmap promoted = { 0 };
 
 	for (struct row *row = profile->rows; row < profile->rows + profile->row_count; row++) {
-		const struct site *site = census->matcher->ledger.accounts[row->stack->id].site;
+		const struct site *site = query->matcher->totals.entries[row->stack->id].site;
 
-		if (row->doubt != DOUBT_UNSEEN)
+		if (row->uncertainty != UNCERTAINTY_UNSEEN)
 			continue;
 		row->evidence.site_allocations = site->allocations;
 		row->evidence.site_unseen = site->unseen;
 		if (row->verdicts & VERDICT_GROWING && row->evidence.span >= LONGER_THAN_A_BATCH &&
 		    (uint64_t)row->live.objects / SURVIVORS_PER_UNSEEN >= site->unseen &&
-		    !table_put(&promoted, row->stack->id, row))
-			row->doubt = DOUBT_NONE;
+		    !hashmap_put(&promoted, row->stack->id, row))
+			row->uncertainty = UNCERTAINTY_NONE;
 	}
 	for (size_t i = 0; promoted.count && i < profile->object_count; i++) {
 		struct object *object = &profile->objects[i];
 
-		if (object->doubt == DOUBT_UNSEEN && table_get(&promoted, object->stack->id))
-			object->doubt = DOUBT_NONE;
+		if (object->uncertainty == UNCERTAINTY_UNSEEN &&
+		    hashmap_get(&promoted, object->stack->id))
+			object->uncertainty = UNCERTAINTY_NONE;
 	}
-	table_clear(&promoted, NULL);
+	hashmap_clear(&promoted, NULL);
 }
 
-static int count_present(struct census *census)
+static int count_present(struct query *query)
 {
-	const struct profile_request *request = census->request;
-	struct matcher *matcher = census->matcher;
-	bool walk = request->shares || request->objects || request->min_age || matcher->scanned;
-	unsigned int folded = 1U << STANDING_EVICTED | 1U << STANDING_LEFT_FOLDED;
+	const struct profile_request *request = query->request;
+	struct matcher *matcher = query->matcher;
+	bool walk =
+		request->comm_totals || request->objects || request->min_age || matcher->scanned;
+	unsigned int folded = 1U << OBJECT_EVICTED | 1U << OBJECT_LEFT_FOLDED;
 
-	census->profile->counts = matcher->counts;
-	census->profile->rss = matcher->highest_rss;
-	if ((walk && count_nodes(census)) || count_accounts(census, false, walk ? folded : ~0U))
+	query->profile->counts = matcher->counts;
+	query->profile->rss = matcher->highest_rss;
+	if ((walk && count_nodes(query)) || count_entries(query, false, walk ? folded : ~0U))
 		return -ENOMEM;
-	return matcher->growth ? growth_judge(matcher->growth, census->profile) : 0;
+	return matcher->growth ? growth_judge(matcher->growth, query->profile) : 0;
 }
 
 /* Its rows get no verdict, since neither histories nor scans look back. */
-static int count_past(struct census *census)
+static int count_past(struct query *query)
 {
-	const struct matcher *matcher = census->matcher;
-	struct profile *profile = census->profile;
-	unsigned int running = (1U << STANDING_LEFT) - 1;
+	const struct matcher *matcher = query->matcher;
+	struct profile *profile = query->profile;
+	unsigned int running = (1U << OBJECT_LEFT) - 1;
 
 	profile->time = matcher->remembered.time;
 	profile->rss = matcher->remembered.rss;
@@ -349,14 +357,14 @@ static int count_past(struct census *census)
 	/* What was lost afterwards may have hidden a higher peak. */
 	profile->incomplete = profile->moment != MOMENT_TIME &&
 			      matcher->counts.lost_allocations > profile->counts.lost_allocations;
-	return count_accounts(census, true, profile->moment == MOMENT_TIME ? ~0U : running);
+	return count_entries(query, true, profile->moment == MOMENT_TIME ? ~0U : running);
 }
 
-static struct profile *take_census(struct matcher *matcher, const struct profile_request *request,
-				   uint64_t now, enum moment moment)
+static struct profile *run_query(struct matcher *matcher, const struct profile_request *request,
+				 uint64_t now, enum moment moment)
 {
 	struct profile *profile = profile_new(&matcher->options.origin);
-	struct census census = { matcher, request, profile };
+	struct query query = { matcher, request, profile };
 	int err;
 
 	if (!profile)
@@ -364,23 +372,23 @@ static struct profile *take_census(struct matcher *matcher, const struct profile
 	profile->moment = moment;
 	profile->min_age = request->min_age;
 	profile->time = MAX(now, matcher->newest);
-	err = moment != MOMENT_END && matcher->remembered.reached ? count_past(&census) :
-								    count_present(&census);
-	table_clear(&census.rows, NULL);
-	table_clear(&census.shares, NULL);
+	err = moment != MOMENT_END && matcher->remembered.reached ? count_past(&query) :
+								    count_present(&query);
+	hashmap_clear(&query.rows, NULL);
+	hashmap_clear(&query.comm_totals, NULL);
 	if (err) {
 		profile_free(profile);
 		return NULL;
 	}
 	if (profile->row_count)
-		weigh_unseen_frees(&census);
+		weigh_unseen_frees(&query);
 	return profile;
 }
 
 struct profile *matcher_profile(struct matcher *matcher, const struct profile_request *request,
 				uint64_t now)
 {
-	return take_census(matcher, request, now, MOMENT_END);
+	return run_query(matcher, request, now, MOMENT_END);
 }
 
 struct profile *matcher_profile_at(struct matcher *matcher, const struct profile_request *request,
@@ -390,5 +398,5 @@ struct profile *matcher_profile_at(struct matcher *matcher, const struct profile
 
 	if (options->moment == MOMENT_TIME)
 		now = MIN(now, options->origin.started + options->moment_time);
-	return take_census(matcher, request, now, options->moment);
+	return run_query(matcher, request, now, options->moment);
 }

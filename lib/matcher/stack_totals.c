@@ -6,71 +6,73 @@
 
 #include "util/array.h"
 
-void ledger_release(struct ledger *ledger)
+void stack_totals_release(struct stack_totals *totals)
 {
-	free(ledger->accounts);
-	free(ledger->saved);
-	table_clear(&ledger->sites, free);
+	free(totals->entries);
+	free(totals->saved);
+	hashmap_clear(&totals->sites, free);
 }
 
-size_t ledger_memory(const struct ledger *ledger)
+size_t stack_totals_memory(const struct stack_totals *totals)
 {
-	return ledger->capacity * sizeof(*ledger->accounts) +
-	       ledger->saved_capacity * sizeof(*ledger->saved) + table_memory(&ledger->sites) +
-	       ledger->sites.count * sizeof(struct site);
+	return totals->capacity * sizeof(*totals->entries) +
+	       totals->saved_capacity * sizeof(*totals->saved) + hashmap_memory(&totals->sites) +
+	       totals->sites.count * sizeof(struct site);
 }
 
-int ledger_open_account(struct ledger *ledger, const struct stack *stack)
+int stack_totals_add_entry(struct stack_totals *totals, const struct stack *stack)
 {
 	uintptr_t key = stack->site ? (uintptr_t)stack->site : (uintptr_t)stack;
-	struct site *site = table_get(&ledger->sites, key);
+	struct site *site = hashmap_get(&totals->sites, key);
 	size_t wanted = (size_t)stack->id + 1;
 
-	if (ARRAY_RESERVE(ledger->accounts, ledger->capacity, wanted) ||
-	    (ledger->remembers && ARRAY_RESERVE(ledger->saved, ledger->saved_capacity, wanted)))
+	if (ARRAY_RESERVE(totals->entries, totals->capacity, wanted) ||
+	    (totals->remembers && ARRAY_RESERVE(totals->saved, totals->saved_capacity, wanted)))
 		return -ENOMEM;
 	if (!site) {
 		site = calloc(1, sizeof(*site));
-		if (!site || table_put(&ledger->sites, key, site)) {
+		if (!site || hashmap_put(&totals->sites, key, site)) {
 			free(site);
 			return -ENOMEM;
 		}
 		site->frame = stack->site;
 	}
-	ledger->accounts[stack->id] = (struct account){ .site = site, .space = stack->space };
+	totals->entries[stack->id] = (struct stack_entry){ .site = site, .space = stack->space };
 	return 0;
 }
 
-/* Empties one part of an account, and yields what it held. */
-static struct tally withdraw(struct ledger *ledger, uint32_t stack, enum standing standing)
+/* Empties one part of an account, and returns what it held. */
+static struct tally withdraw(struct stack_totals *totals, uint32_t stack,
+			     enum object_state object_state)
 {
-	struct tally tally = ledger->accounts[stack].now.parts[standing];
+	struct tally tally = totals->entries[stack].now.parts[object_state];
 
 	if (!tally_empty(tally))
-		ledger_debit(ledger, ledger_edit(ledger, stack), standing, tally);
+		stack_totals_subtract(totals, stack_totals_edit(totals, stack), object_state,
+				      tally);
 	return tally;
 }
 
-void ledger_doubt_all(struct ledger *ledger)
+void stack_totals_mark_lossy(struct stack_totals *totals)
 {
-	for (uint32_t stack = 0; stack < ledger->capacity; stack++)
-		ledger_credit(ledger, &ledger->accounts[stack], STANDING_LOSSY,
-			      withdraw(ledger, stack, STANDING_LIVE));
+	for (uint32_t stack = 0; stack < totals->capacity; stack++)
+		stack_totals_add(totals, &totals->entries[stack], OBJECT_LOSSY,
+				 withdraw(totals, stack, OBJECT_LIVE));
 }
 
-void ledger_forget_folded(struct ledger *ledger)
+void stack_totals_forget_folded(struct stack_totals *totals)
 {
-	for (uint32_t stack = 0; stack < ledger->capacity; stack++) {
-		withdraw(ledger, stack, STANDING_EVICTED);
-		withdraw(ledger, stack, STANDING_LEFT_FOLDED);
+	for (uint32_t stack = 0; stack < totals->capacity; stack++) {
+		withdraw(totals, stack, OBJECT_EVICTED);
+		withdraw(totals, stack, OBJECT_LEFT_FOLDED);
 	}
 }
 
-const struct holdings *ledger_recall(const struct ledger *ledger, uint32_t stack)
+const struct state_totals *stack_totals_recall(const struct stack_totals *totals, uint32_t stack)
 {
-	const struct account *account = &ledger->accounts[stack];
-	uint64_t epoch = ledger->epochs[account->space];
+	const struct stack_entry *entry = &totals->entries[stack];
+	uint64_t epoch = totals->epochs[entry->space];
 
-	return epoch && ledger->saved[stack].epoch == epoch ? &ledger->saved[stack].then :
-							      &account->now;
+	return epoch && totals->saved[stack].epoch == epoch ? &totals->saved[stack].then :
+							      &entry->now;
 }

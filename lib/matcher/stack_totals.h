@@ -10,14 +10,14 @@
 #include "profile.h"
 #include "util/hashmap.h"
 
-enum standing {
-	STANDING_LIVE,
-	STANDING_LOSSY, /* live while frees were lost */
-	STANDING_EVICTED, /* live when it was folded into its stack's totals */
-	STANDING_LEFT, /* live when its process ended */
-	STANDING_LEFT_LOSSY,
-	STANDING_LEFT_FOLDED,
-	STANDINGS
+enum object_state {
+	OBJECT_LIVE,
+	OBJECT_LOSSY, /* live while frees were lost */
+	OBJECT_EVICTED, /* live when it was folded into its stack's totals */
+	OBJECT_LEFT, /* live when its process ended */
+	OBJECT_LEFT_LOSSY,
+	OBJECT_LEFT_FOLDED,
+	OBJECT_STATES
 };
 
 struct site {
@@ -30,86 +30,87 @@ struct site {
 	bool blind; /* its frees are known to have no event */
 };
 
-struct holdings {
-	struct tally parts[STANDINGS];
+struct state_totals {
+	struct tally parts[OBJECT_STATES];
 	struct tally allocated;
 };
 
-struct account {
+struct stack_entry {
 	struct site *site; /* NULL until the stack's first object */
 	enum space_kind space;
-	struct holdings now;
+	struct state_totals now;
 };
 
-struct saved_account {
+struct saved_stack_entry {
 	uint64_t epoch;
-	struct holdings then;
+	struct state_totals then;
 };
 
-struct ledger {
-	struct account *accounts; /* by stack id */
+struct stack_totals {
+	struct stack_entry *entries; /* by stack id */
 	size_t capacity;
-	struct table sites;
+	struct hashmap sites;
 	struct tally running[SPACE_KINDS]; /* all but what ended processes left */
 	struct tally left[SPACE_KINDS];
 
 	bool remembers;
-	struct saved_account *saved; /* by stack id, if it remembers */
+	struct saved_stack_entry *saved; /* by stack id, if it remembers */
 	size_t saved_capacity;
 	uint64_t epochs[SPACE_KINDS];
 };
 
-void ledger_release(struct ledger *ledger);
-size_t ledger_memory(const struct ledger *ledger);
+void stack_totals_release(struct stack_totals *totals);
+size_t stack_totals_memory(const struct stack_totals *totals);
 
-int ledger_open_account(struct ledger *ledger, const struct stack *stack);
+int stack_totals_add_entry(struct stack_totals *totals, const struct stack *stack);
 
-static inline bool ledger_has_account(const struct ledger *ledger, uint32_t stack)
+static inline bool stack_totals_has_entry(const struct stack_totals *totals, uint32_t stack)
 {
-	return stack < ledger->capacity && ledger->accounts[stack].site;
+	return stack < totals->capacity && totals->entries[stack].site;
 }
 
 /* An account that is about to change. */
-static inline struct account *ledger_edit(struct ledger *ledger, uint32_t stack)
+static inline struct stack_entry *stack_totals_edit(struct stack_totals *totals, uint32_t stack)
 {
-	struct account *account = &ledger->accounts[stack];
+	struct stack_entry *entry = &totals->entries[stack];
 
-	if (ledger->remembers && ledger->saved[stack].epoch != ledger->epochs[account->space])
-		ledger->saved[stack] =
-			(struct saved_account){ ledger->epochs[account->space], account->now };
-	return account;
+	if (totals->remembers && totals->saved[stack].epoch != totals->epochs[entry->space])
+		totals->saved[stack] =
+			(struct saved_stack_entry){ totals->epochs[entry->space], entry->now };
+	return entry;
 }
 
-static inline struct tally *ledger_total(struct ledger *ledger, const struct account *account,
-					 enum standing standing)
+static inline struct tally *stack_totals_sum(struct stack_totals *totals,
+					     const struct stack_entry *entry,
+					     enum object_state object_state)
 {
-	return &(standing >= STANDING_LEFT ? ledger->left : ledger->running)[account->space];
+	return &(object_state >= OBJECT_LEFT ? totals->left : totals->running)[entry->space];
 }
 
-static inline void ledger_credit(struct ledger *ledger, struct account *account,
-				 enum standing standing, struct tally tally)
+static inline void stack_totals_add(struct stack_totals *totals, struct stack_entry *entry,
+				    enum object_state object_state, struct tally tally)
 {
-	tally_add(&account->now.parts[standing], tally);
-	tally_add(ledger_total(ledger, account, standing), tally);
+	tally_add(&entry->now.parts[object_state], tally);
+	tally_add(stack_totals_sum(totals, entry, object_state), tally);
 }
 
-static inline void ledger_debit(struct ledger *ledger, struct account *account,
-				enum standing standing, struct tally tally)
+static inline void stack_totals_subtract(struct stack_totals *totals, struct stack_entry *entry,
+					 enum object_state object_state, struct tally tally)
 {
-	tally_subtract(&account->now.parts[standing], tally);
-	tally_subtract(ledger_total(ledger, account, standing), tally);
+	tally_subtract(&entry->now.parts[object_state], tally);
+	tally_subtract(stack_totals_sum(totals, entry, object_state), tally);
 }
 
 /* Frees were lost: all that is live becomes lossy. */
-void ledger_doubt_all(struct ledger *ledger);
+void stack_totals_mark_lossy(struct stack_totals *totals);
 /* Writes off what has been folded into totals. */
-void ledger_forget_folded(struct ledger *ledger);
+void stack_totals_forget_folded(struct stack_totals *totals);
 
 /* Makes the present the remembered moment of one kind of space. */
-static inline void ledger_remember(struct ledger *ledger, enum space_kind space)
+static inline void stack_totals_remember(struct stack_totals *totals, enum space_kind space)
 {
-	ledger->epochs[space]++;
+	totals->epochs[space]++;
 }
 
 /* What a stack held at the remembered moment; or holds now, if there has been none. */
-const struct holdings *ledger_recall(const struct ledger *ledger, uint32_t stack);
+const struct state_totals *stack_totals_recall(const struct stack_totals *totals, uint32_t stack);

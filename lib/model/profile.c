@@ -42,9 +42,9 @@ struct row *profile_add_row(struct profile *profile, const struct stack *stack)
 	return row;
 }
 
-int share_compare(const void *left, const void *right)
+int comm_total_compare(const void *left, const void *right)
 {
-	const struct share *a = left, *b = right;
+	const struct comm_total *a = left, *b = right;
 	int order = COMPARE(b->live.bytes, a->live.bytes);
 
 	if (!order)
@@ -100,7 +100,8 @@ static int compare_rows(const void *left, const void *right, void *context)
 	int order = COMPARE(a->stack->space, b->stack->space);
 
 	if (!order)
-		order = COMPARE(a->doubt != DOUBT_NONE, b->doubt != DOUBT_NONE);
+		order = COMPARE(a->uncertainty != UNCERTAINTY_NONE,
+				b->uncertainty != UNCERTAINTY_NONE);
 	if (!order)
 		order = COMPARE(rank(profile, b), rank(profile, a));
 	if (!order)
@@ -109,7 +110,7 @@ static int compare_rows(const void *left, const void *right, void *context)
 		order = COMPARE(b->live.objects, a->live.objects);
 	if (!order)
 		order = compare_stacks(a->stack, b->stack);
-	return order ? order : COMPARE(a->doubt, b->doubt);
+	return order ? order : COMPARE(a->uncertainty, b->uncertainty);
 }
 
 void profile_finish(struct profile *profile)

@@ -17,7 +17,7 @@ struct index {
 
 struct stack_table {
 	struct arena *arena;
-	struct table strings, modules, late_frames, imported_frames, stacks, comms;
+	struct hashmap strings, modules, late_frames, imported_frames, stacks, comms;
 	struct index stacks_by_id, comms_by_id;
 	uint32_t frame_count;
 	size_t max_memory;
@@ -47,12 +47,12 @@ void stack_table_free(struct stack_table *table)
 {
 	if (!table)
 		return;
-	table_clear(&table->strings, NULL);
-	table_clear(&table->modules, NULL);
-	table_clear(&table->late_frames, NULL);
-	table_clear(&table->imported_frames, NULL);
-	table_clear(&table->stacks, NULL);
-	table_clear(&table->comms, NULL);
+	hashmap_clear(&table->strings, NULL);
+	hashmap_clear(&table->modules, NULL);
+	hashmap_clear(&table->late_frames, NULL);
+	hashmap_clear(&table->imported_frames, NULL);
+	hashmap_clear(&table->stacks, NULL);
+	hashmap_clear(&table->comms, NULL);
 	free(table->stacks_by_id.items);
 	free(table->comms_by_id.items);
 	arena_free(table->arena);
@@ -61,17 +61,17 @@ void stack_table_free(struct stack_table *table)
 
 size_t stack_table_memory(const struct stack_table *table)
 {
-	return arena_memory(table->arena) + table_memory(&table->strings) +
-	       table_memory(&table->late_frames) + table_memory(&table->imported_frames) +
-	       table_memory(&table->stacks) + table->stacks_by_id.capacity * sizeof(void *);
+	return arena_memory(table->arena) + hashmap_memory(&table->strings) +
+	       hashmap_memory(&table->late_frames) + hashmap_memory(&table->imported_frames) +
+	       hashmap_memory(&table->stacks) + table->stacks_by_id.capacity * sizeof(void *);
 }
 
 /* Files a new item under its hash, and under the next id if it has an index. */
-static void *enter(struct table *table, uint64_t hash, struct index *index, void *item)
+static void *enter(struct hashmap *table, uint64_t hash, struct index *index, void *item)
 {
 	if (index && ARRAY_RESERVE(index->items, index->capacity, index->count + 1))
 		return NULL;
-	if (table_insert(table, hash, item))
+	if (hashmap_insert(table, hash, item))
 		return NULL;
 	if (index)
 		index->items[index->count++] = item;
@@ -90,7 +90,7 @@ const char *stack_table_string(struct stack_table *table, const char *text, size
 {
 	struct string key = { text, strnlen(text, length) };
 	uint64_t hash = hash_bytes(text, key.length, 0);
-	char *string = table_find(&table->strings, hash, same_string, &key);
+	char *string = hashmap_find(&table->strings, hash, same_string, &key);
 
 	if (string)
 		return string;
@@ -113,7 +113,7 @@ const struct comm *stack_table_comm(struct stack_table *table, const char *name)
 
 	if (!adopt(table, &name))
 		return NULL;
-	comm = table_get(&table->comms, (uintptr_t)name);
+	comm = hashmap_get(&table->comms, (uintptr_t)name);
 	if (comm)
 		return comm;
 	comm = arena_alloc(table->arena, 1, sizeof(*comm) + strlen(name) + 1);
@@ -124,7 +124,7 @@ const struct comm *stack_table_comm(struct stack_table *table, const char *name)
 	return enter(&table->comms, hash_number((uintptr_t)name), &table->comms_by_id, comm);
 }
 
-static struct frame *add_frame(struct stack_table *table, struct table *frames, uint64_t hash,
+static struct frame *add_frame(struct stack_table *table, struct hashmap *frames, uint64_t hash,
 			       const struct frame *model)
 {
 	struct frame *frame = arena_alloc(table->arena, 1, sizeof(*frame));
@@ -148,7 +148,7 @@ struct frame *stack_table_frame(struct stack_table *table, struct module *module
 {
 	struct frame model = { .module = module, .offset = offset, .address = address };
 	uint64_t hash = hash_mix((uintptr_t)module, offset);
-	struct frame *frame = table_find(&table->late_frames, hash, same_place, &model);
+	struct frame *frame = hashmap_find(&table->late_frames, hash, same_place, &model);
 
 	return frame ? frame : add_frame(table, &table->late_frames, hash, &model);
 }
@@ -176,7 +176,7 @@ static struct module *import_module(struct stack_table *table, const struct fram
 		return NULL;
 	hash = hash_mix((uintptr_t)model.module.path, (uintptr_t)model.module.build_id);
 	hash = hash_mix(hash, model.instance);
-	found = table_find(&table->modules, hash, same_module, &model);
+	found = hashmap_find(&table->modules, hash, same_module, &model);
 	if (found)
 		return &found->module;
 	found = arena_copy(table->arena, &model, sizeof(model));
@@ -197,8 +197,8 @@ static bool same_import(const void *item, const void *key)
 		return false;
 	for (uint32_t i = 0; i < a->line_count; i++) {
 		if (a->lines[i].number != b->lines[i].number ||
-		    !text_equal(a->lines[i].function, b->lines[i].function) ||
-		    !text_equal(a->lines[i].file, b->lines[i].file))
+		    !str_equal(a->lines[i].function, b->lines[i].function) ||
+		    !str_equal(a->lines[i].file, b->lines[i].file))
 			return false;
 	}
 	return true;
@@ -236,7 +236,7 @@ struct frame *stack_table_import(struct stack_table *table, const struct frame_t
 
 	if (text->module && !model.module)
 		return NULL;
-	frame = table_find(&table->imported_frames, hash, same_import, &model);
+	frame = hashmap_find(&table->imported_frames, hash, same_import, &model);
 	if (frame)
 		return frame;
 	lines = arena_alloc(table->arena, text->line_count, sizeof(*lines));
@@ -277,7 +277,7 @@ static const struct stack *intern(struct stack_table *table, const struct stack 
 				  bool may_add)
 {
 	uint64_t hash = hash_stack(model);
-	struct stack *stack = table_find(&table->stacks, hash, same_stack, model);
+	struct stack *stack = hashmap_find(&table->stacks, hash, same_stack, model);
 
 	if (stack || !may_add)
 		return stack;

@@ -5,7 +5,7 @@ static void add_row(struct space_total *total, const struct row *row)
 {
 	if (!total->row_count++)
 		total->rows = row;
-	if (row->doubt) {
+	if (row->uncertainty) {
 		tally_add(&total->uncertain, row->live);
 		return;
 	}

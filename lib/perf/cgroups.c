@@ -11,7 +11,7 @@
 
 #include "target.h"
 
-#define MOST_EXAMPLES 12
+#define MAX_EXAMPLES 12
 
 /* A version 1 hierarchy with the perf_event controller takes it from version 2. */
 static bool find_hierarchy(char root[PATH_MAX])
@@ -65,7 +65,7 @@ static int add_matching(struct target *target, char *root, const regex_t *patter
 			/* An event on a cgroup covers those below it. */
 			fts_set(tree, entry, FTS_SKIP);
 			err = add_folder(target, entry->fts_path);
-		} else if (examples < MOST_EXAMPLES) {
+		} else if (examples < MAX_EXAMPLES) {
 			error_append(error, "%s %s",
 				     examples++ ? "" : "\n  some that exist:", name);
 		}

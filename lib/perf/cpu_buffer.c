@@ -11,92 +11,92 @@
 #include "util/clock.h"
 #include "util/units.h"
 
-#define USUAL_RING_BYTES (16 * MIB)
+#define DEFAULT_RING_BYTES (16 * MIB)
 #define ALL_RINGS_SHARE_OF_RAM 64
-#define SMALLEST_RING_PAGES 16
+#define MIN_RING_PAGES 16
 #define COARSEST_CLOCK (11 * MILLISECOND)
 
-struct perf_event_attr stream_base_attr(const struct stream *stream)
+struct perf_event_attr evlist_base_attr(const struct evlist *evlist)
 {
 	return (struct perf_event_attr){
 		.type = PERF_TYPE_SOFTWARE,
 		.config = PERF_COUNT_SW_DUMMY,
 		.sample_period = 1,
 		.sample_type = SAMPLE_ALWAYS,
-		.read_format = stream->read_format,
+		.read_format = evlist->read_format,
 		.sample_id_all = 1,
 		.use_clockid = 1,
 		.clockid = CLOCK_MONOTONIC,
 	};
 }
 
-static struct counter_place whole_cpu(int cpu)
+static struct evsel_place whole_cpu(int cpu)
 {
-	return (struct counter_place){ .cpu = cpu, .cgroup_fd = -1 };
+	return (struct evsel_place){ .cpu = cpu, .cgroup_fd = -1 };
 }
 
-void lane_close_ring(struct lane *lane)
+void cpu_buffer_close_ring(struct cpu_buffer *buffer)
 {
-	counter_close(lane->heartbeat);
-	counter_close(lane->owner);
-	ring_release(&lane->ring);
-	lane->heartbeat = lane->owner = NULL;
+	evsel_close(buffer->hotplug_sentinel);
+	evsel_close(buffer->owner);
+	ring_release(&buffer->ring);
+	buffer->hotplug_sentinel = buffer->owner = NULL;
 }
 
-static int open_heartbeat(const struct stream *stream, struct lane *lane)
+static int open_hotplug_sentinel(const struct evlist *evlist, struct cpu_buffer *buffer)
 {
-	struct perf_event_attr attr = stream_base_attr(stream);
+	struct perf_event_attr attr = evlist_base_attr(evlist);
 
-	return counter_open(&lane->heartbeat, &attr, whole_cpu(lane->cpu));
+	return evsel_open(&buffer->hotplug_sentinel, &attr, whole_cpu(buffer->cpu));
 }
 
 /* -ENODEV if the CPU is offline, and -ENOBUFS if the ring is too large. */
-static int open_ring(struct stream *stream, struct lane *lane)
+static int open_ring(struct evlist *evlist, struct cpu_buffer *buffer)
 {
-	uint64_t bytes = stream->ring_pages * (uint64_t)getpagesize();
-	struct perf_event_attr attr = stream_base_attr(stream);
+	uint64_t bytes = evlist->ring_pages * (uint64_t)getpagesize();
+	struct perf_event_attr attr = evlist_base_attr(evlist);
 	struct epoll_event watch = { .events = EPOLLIN };
 	struct perf_event_mmap_page *control;
 	int err;
 
 	attr.watermark = 1;
-	attr.wakeup_watermark = (uint32_t)MAX(bytes * stream->options.watermark / 100, 1);
-	err = counter_open(&lane->owner, &attr, whole_cpu(lane->cpu));
-	if (!err && counter_map(lane->owner, stream->ring_pages, &control))
+	attr.wakeup_watermark = (uint32_t)MAX(bytes * evlist->options.watermark / 100, 1);
+	err = evsel_open(&buffer->owner, &attr, whole_cpu(buffer->cpu));
+	if (!err && evsel_map(buffer->owner, evlist->ring_pages, &control))
 		err = -ENOBUFS;
 	if (!err)
-		err = ring_init(&lane->ring, control);
-	if (!err && epoll_ctl(stream->epoll_fd, EPOLL_CTL_ADD, counter_fd(lane->owner), &watch))
+		err = ring_init(&buffer->ring, control);
+	if (!err && epoll_ctl(evlist->epoll_fd, EPOLL_CTL_ADD, evsel_fd(buffer->owner), &watch))
 		err = error_from_errno();
 	if (!err)
-		err = open_heartbeat(stream, lane);
+		err = open_hotplug_sentinel(evlist, buffer);
 	if (err)
-		lane_close_ring(lane);
+		cpu_buffer_close_ring(buffer);
 	return err;
 }
 
-static int open_all_rings(struct stream *stream)
+static int open_all_rings(struct evlist *evlist)
 {
 	int err = 0;
 
-	for (size_t i = 0; i < stream->lane_count && !err; i++) {
-		stream->lanes[i].alive_at = stream->lanes[i].last_time = clock_now();
-		err = open_ring(stream, &stream->lanes[i]);
+	for (size_t i = 0; i < evlist->buffer_count && !err; i++) {
+		evlist->buffers[i].alive_at = evlist->buffers[i].last_time = clock_now();
+		err = open_ring(evlist, &evlist->buffers[i]);
 		if (err == -ENODEV)
 			err = 0;
 	}
-	for (size_t i = 0; i < stream->lane_count && err; i++)
-		lane_close_ring(&stream->lanes[i]);
+	for (size_t i = 0; i < evlist->buffer_count && err; i++)
+		cpu_buffer_close_ring(&evlist->buffers[i]);
 	return err;
 }
 
-static size_t usual_ring_pages(const struct stream *stream)
+static size_t usual_ring_pages(const struct evlist *evlist)
 {
 	size_t share = (size_t)sysconf(_SC_PHYS_PAGES) / ALL_RINGS_SHARE_OF_RAM /
 		       (size_t)sysconf(_SC_NPROCESSORS_ONLN);
-	size_t wanted = stream->options.ring_bytes_wanted ? stream->options.ring_bytes_wanted :
-							    USUAL_RING_BYTES;
-	size_t pages = SMALLEST_RING_PAGES;
+	size_t wanted = evlist->options.ring_bytes_wanted ? evlist->options.ring_bytes_wanted :
+							    DEFAULT_RING_BYTES;
+	size_t pages = MIN_RING_PAGES;
 
 	while (2 * pages <= MIN(share, wanted / (size_t)getpagesize()))
 		pages *= 2;
@@ -104,87 +104,88 @@ static size_t usual_ring_pages(const struct stream *stream)
 }
 
 /* The limits are those of a user, a process and a sysctl together, so the way to know is to try. */
-static int size_rings(struct stream *stream, struct error *error)
+static int size_rings(struct evlist *evlist, struct error *error)
 {
-	bool fixed = stream->options.ring_pages != 0;
+	bool fixed = evlist->options.ring_pages != 0;
 	int err;
 
-	stream->ring_pages = fixed ? stream->options.ring_pages : usual_ring_pages(stream);
-	err = open_all_rings(stream);
+	evlist->ring_pages = fixed ? evlist->options.ring_pages : usual_ring_pages(evlist);
+	err = open_all_rings(evlist);
 	if (err == -EINVAL) {
 		/* Before 6.0, a counter cannot say what it has lost. */
-		stream->read_format &= ~(uint64_t)COUNTER_READ_LOST;
-		err = open_all_rings(stream);
+		evlist->read_format &= ~(uint64_t)EVSEL_READ_LOST;
+		err = open_all_rings(evlist);
 	}
-	while (err == -ENOBUFS && !fixed && stream->ring_pages > SMALLEST_RING_PAGES) {
-		stream->ring_pages /= 2;
-		err = open_all_rings(stream);
+	while (err == -ENOBUFS && !fixed && evlist->ring_pages > MIN_RING_PAGES) {
+		evlist->ring_pages /= 2;
+		err = open_all_rings(evlist);
 	}
 	if (err == -ENOBUFS)
 		return error_set(
 			error, err,
 			"cannot lock a ring of %s for each CPU\n"
 			"  %sraise \"ulimit -l\" or \"ulimit -v\", or run with CAP_IPC_LOCK",
-			units_size((int64_t)stream->ring_pages * getpagesize()).text,
+			units_size((int64_t)evlist->ring_pages * getpagesize()).text,
 			fixed ? "lower or leave out -m, " : "");
-	return err ? counter_explain(err, "a perf event", error) : 0;
+	return err ? evsel_explain(err, "a perf event", error) : 0;
 }
 
-static int make_lanes(struct stream *stream, struct error *error)
+static int make_cpu_buffers(struct evlist *evlist, struct error *error)
 {
 	struct id_list cpus = { 0 };
 	int err = cpus_list(&cpus, "possible", error);
 
 	if (!err) {
-		stream->lanes = calloc(cpus.count, sizeof(*stream->lanes));
-		err = stream->lanes ? merge_reset(&stream->merge, cpus.count) : -ENOMEM;
+		evlist->buffers = calloc(cpus.count, sizeof(*evlist->buffers));
+		err = evlist->buffers ? merge_reset(&evlist->merge, cpus.count) : -ENOMEM;
 	}
-	for (; !err && stream->lane_count < cpus.count; stream->lane_count++)
-		stream->lanes[stream->lane_count].cpu = (uint16_t)cpus.ids[stream->lane_count];
+	for (; !err && evlist->buffer_count < cpus.count; evlist->buffer_count++)
+		evlist->buffers[evlist->buffer_count].cpu =
+			(uint16_t)cpus.ids[evlist->buffer_count];
 	id_list_release(&cpus);
 	return err;
 }
 
-int lanes_open(struct stream *stream, struct error *error)
+int cpu_buffers_open(struct evlist *evlist, struct error *error)
 {
-	int err = make_lanes(stream, error);
+	int err = make_cpu_buffers(evlist, error);
 
-	return err ? err : size_rings(stream, error);
+	return err ? err : size_rings(evlist, error);
 }
 
-static bool heart_beats(struct counter *heartbeat)
+static bool heart_beats(struct evsel *hotplug_sentinel)
 {
-	struct counter_reading first, later;
+	struct evsel_reading first, later;
 
-	if (counter_read(heartbeat, &first) || counter_read(heartbeat, &later))
+	if (evsel_read(hotplug_sentinel, &first) || evsel_read(hotplug_sentinel, &later))
 		return false;
 	if (later.time_enabled == first.time_enabled) {
 		clock_sleep(COARSEST_CLOCK);
-		counter_read(heartbeat, &later);
+		evsel_read(hotplug_sentinel, &later);
 	}
 	return later.time_enabled != first.time_enabled;
 }
 
-int lane_revive(struct stream *stream, struct lane *lane)
+int cpu_buffer_reopen(struct evlist *evlist, struct cpu_buffer *buffer)
 {
-	bool is_new = !lane->owner;
+	bool is_new = !buffer->owner;
 	int err;
 
-	if (lane->heartbeat && heart_beats(lane->heartbeat))
+	if (buffer->hotplug_sentinel && heart_beats(buffer->hotplug_sentinel))
 		return 0;
-	counter_close(lane->heartbeat);
-	lane->heartbeat = NULL;
-	err = is_new ? open_ring(stream, lane) : open_heartbeat(stream, lane);
+	evsel_close(buffer->hotplug_sentinel);
+	buffer->hotplug_sentinel = NULL;
+	err = is_new ? open_ring(evlist, buffer) : open_hotplug_sentinel(evlist, buffer);
 	if (err)
 		return err == -ENODEV ? 0 : err;
 
 	/* The counters of threads live on, wherever their threads can run. */
-	stream->may_duplicate = true;
-	for (struct subscription *each = stream->subscriptions; each && !err; each = each->next) {
-		if (!is_new && feeds_follow_threads(stream, each))
+	evlist->may_duplicate = true;
+	for (struct evlist_event *each = evlist->events; each && !err; each = each->next) {
+		if (!is_new && event_fds_follow_threads(evlist, each))
 			continue;
-		feeds_close(lane, each);
-		err = feeds_open(stream, lane, each, 0);
+		event_fds_close(buffer, each);
+		err = event_fds_open(evlist, buffer, each, 0);
 	}
 	return err ? err : 1;
 }

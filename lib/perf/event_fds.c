@@ -2,159 +2,158 @@
 #include "evlist_internal.h"
 #include "util/array.h"
 
-bool feeds_follow_threads(const struct stream *stream, const struct subscription *subscription)
+bool event_fds_follow_threads(const struct evlist *evlist, const struct evlist_event *event)
 {
-	return !subscription->options.everywhere && target_has_tasks(stream->options.target);
+	return !event->options.everywhere && target_has_tasks(evlist->options.target);
 }
 
-static bool covers_cpu(const struct stream *stream, const struct subscription *subscription,
-		       int cpu)
+static bool covers_cpu(const struct evlist *evlist, const struct evlist_event *event, int cpu)
 {
-	const struct id_list *chosen = &stream->options.target->cpus,
-			     *own = subscription->options.cpus;
+	const struct id_list *chosen = &evlist->options.target->cpus, *own = event->options.cpus;
 
-	if (subscription->pins)
-		return cpu == stream->lanes[0].cpu;
+	if (event->pins)
+		return cpu == evlist->buffers[0].cpu;
 	if (own && own->count && !id_list_has(own, cpu))
 		return false;
 	/* A thread may be renamed, or map its code, on any CPU. */
-	return subscription->options.everywhere || subscription->attr.task || !chosen->count ||
+	return event->options.everywhere || event->attr.task || !chosen->count ||
 	       id_list_has(chosen, cpu);
 }
 
-static bool is_wanted(const struct stream *stream, const struct subscription *subscription)
+static bool is_wanted(const struct evlist *evlist, const struct evlist_event *event)
 {
-	return !subscription->cancelled &&
-	       (stream->allocating || subscription->options.frees || subscription->attr.task);
+	return !event->cancelled &&
+	       (evlist->allocating || event->options.frees || event->attr.task);
 }
 
 /* A counter is made whole while disabled, so that a thread born meanwhile inherits no half. */
-static int open_feed(struct stream *stream, struct lane *lane, struct subscription *subscription,
-		     struct counter_place place)
+static int open_event_fd(struct evlist *evlist, struct cpu_buffer *buffer,
+			 struct evlist_event *event, struct evsel_place place)
 {
-	struct perf_event_attr attr = subscription->attr;
-	struct counter *counter;
+	struct perf_event_attr attr = event->attr;
+	struct evsel *evsel;
 	int err;
 
 	attr.disabled = 1;
-	attr.inherit = place.tid && !subscription->pins;
-	attr.enable_on_exec = place.tid && stream->at_exec;
-	err = counter_open(&counter, &attr, place);
+	attr.inherit = place.tid && !event->pins;
+	attr.enable_on_exec = place.tid && evlist->at_exec;
+	err = evsel_open(&evsel, &attr, place);
 	if (err)
 		return err == -ESRCH || err == -ENODEV ? 0 : err;
-	err = counter_redirect(counter, lane->owner);
-	if (!err && subscription->options.filter)
-		err = counter_filter(counter, subscription->options.filter);
+	err = evsel_redirect(evsel, buffer->owner);
+	if (!err && event->options.filter)
+		err = evsel_filter(evsel, event->options.filter);
 	if (!err)
-		err = table_put(&stream->by_id, counter_id(counter), subscription);
+		err = hashmap_put(&evlist->by_id, evsel_id(evsel), event);
 	if (!err)
-		err = ARRAY_RESERVE(lane->feeds, lane->feed_capacity, lane->feed_count + 1);
-	if (!err && stream->started)
-		err = counter_enable(counter);
+		err = ARRAY_RESERVE(buffer->event_fds, buffer->event_fd_capacity,
+				    buffer->event_fd_count + 1);
+	if (!err && evlist->started)
+		err = evsel_enable(evsel);
 	if (err)
-		counter_close(counter);
+		evsel_close(evsel);
 	else
-		lane->feeds[lane->feed_count++] = (struct feed){ counter, subscription };
+		buffer->event_fds[buffer->event_fd_count++] = (struct event_fd){ evsel, event };
 	return err;
 }
 
-int feeds_open(struct stream *stream, struct lane *lane, struct subscription *subscription,
-	       pid_t tid)
+int event_fds_open(struct evlist *evlist, struct cpu_buffer *buffer, struct evlist_event *event,
+		   pid_t tid)
 {
-	const struct id_list *cgroups = &stream->options.target->cgroup_fds;
-	struct counter_place place = { lane->cpu, tid, -1 };
+	const struct id_list *cgroups = &evlist->options.target->cgroup_fds;
+	struct evsel_place place = { buffer->cpu, tid, -1 };
 	void *thread;
 	int err = 0;
 
-	if (!lane->owner || !is_wanted(stream, subscription) ||
-	    !covers_cpu(stream, subscription, lane->cpu))
+	if (!buffer->owner || !is_wanted(evlist, event) || !covers_cpu(evlist, event, buffer->cpu))
 		return 0;
-	if (!tid && feeds_follow_threads(stream, subscription)) {
-		TABLE_FOREACH(thread, &stream->threads) {
+	if (!tid && event_fds_follow_threads(evlist, event)) {
+		HASHMAP_FOREACH(thread, &evlist->threads) {
 			place.tid = (pid_t)(uintptr_t)thread;
-			err = err ? err : open_feed(stream, lane, subscription, place);
+			err = err ? err : open_event_fd(evlist, buffer, event, place);
 		}
 		return err;
 	}
-	if (tid || subscription->options.everywhere || !cgroups->count)
-		return open_feed(stream, lane, subscription, place);
+	if (tid || event->options.everywhere || !cgroups->count)
+		return open_event_fd(evlist, buffer, event, place);
 	for (size_t i = 0; i < cgroups->count && !err; i++) {
 		place.cgroup_fd = cgroups->ids[i];
-		err = open_feed(stream, lane, subscription, place);
+		err = open_event_fd(evlist, buffer, event, place);
 	}
 	return err;
 }
 
-int feeds_open_on_all_cpus(struct stream *stream, struct subscription *subscription, pid_t tid,
-			   struct error *error)
+int event_fds_open_on_all_cpus(struct evlist *evlist, struct evlist_event *event, pid_t tid,
+			       struct error *error)
 {
 	int err = 0;
 
-	for (size_t i = 0; i < stream->lane_count && !err; i++)
-		err = feeds_open(stream, &stream->lanes[i], subscription, tid);
-	return err ? counter_explain(err, subscription->options.name, error) : 0;
+	for (size_t i = 0; i < evlist->buffer_count && !err; i++)
+		err = event_fds_open(evlist, &evlist->buffers[i], event, tid);
+	return err ? evsel_explain(err, event->options.name, error) : 0;
 }
 
 /* The copies that threads and children have inherited go by these counters' filters. */
-void feeds_filter(const struct lane *lane, const struct subscription *subscription)
+void event_fds_filter(const struct cpu_buffer *buffer, const struct evlist_event *event)
 {
-	for (size_t i = 0; i < lane->feed_count; i++) {
-		if (lane->feeds[i].subscription == subscription)
-			counter_filter(lane->feeds[i].counter, subscription->options.filter);
+	for (size_t i = 0; i < buffer->event_fd_count; i++) {
+		if (buffer->event_fds[i].event == event)
+			evsel_filter(buffer->event_fds[i].evsel, event->options.filter);
 	}
 }
 
-static void add_losses(struct losses *losses, const struct feed *feed)
+static void add_losses(struct losses *losses, const struct event_fd *event_fd)
 {
-	struct counter_reading reading;
+	struct evsel_reading reading;
 
-	if (!counter_read(feed->counter, &reading))
-		*(feed->subscription->options.frees ? &losses->frees : &losses->allocations) +=
+	if (!evsel_read(event_fd->evsel, &reading))
+		*(event_fd->event->options.frees ? &losses->frees : &losses->allocations) +=
 			reading.lost;
 }
 
-bool feeds_count_losses(const struct stream *stream, const struct lane *lane, struct losses *losses)
+bool event_fds_count_losses(const struct evlist *evlist, const struct cpu_buffer *buffer,
+			    struct losses *losses)
 {
-	*losses = lane->of_closed;
-	if (!(stream->read_format & COUNTER_READ_LOST))
+	*losses = buffer->of_closed;
+	if (!(evlist->read_format & EVSEL_READ_LOST))
 		return false;
-	for (size_t i = 0; i < lane->feed_count; i++)
-		add_losses(losses, &lane->feeds[i]);
+	for (size_t i = 0; i < buffer->event_fd_count; i++)
+		add_losses(losses, &buffer->event_fds[i]);
 	return true;
 }
 
-void feeds_close(struct lane *lane, const struct subscription *subscription)
+void event_fds_close(struct cpu_buffer *buffer, const struct evlist_event *event)
 {
 	size_t kept = 0;
 
-	for (size_t i = 0; i < lane->feed_count; i++) {
-		if (lane->feeds[i].subscription == subscription) {
-			add_losses(&lane->of_closed, &lane->feeds[i]);
-			counter_close(lane->feeds[i].counter);
+	for (size_t i = 0; i < buffer->event_fd_count; i++) {
+		if (buffer->event_fds[i].event == event) {
+			add_losses(&buffer->of_closed, &buffer->event_fds[i]);
+			evsel_close(buffer->event_fds[i].evsel);
 		} else {
-			lane->feeds[kept++] = lane->feeds[i];
+			buffer->event_fds[kept++] = buffer->event_fds[i];
 		}
 	}
-	lane->feed_count = kept;
+	buffer->event_fd_count = kept;
 }
 
-int feeds_switch(struct stream *stream, enum feed_class class, bool on)
+int event_fds_switch(struct evlist *evlist, enum event_fd_class class, bool on)
 {
 	int err = 0;
 
-	for (const struct lane *lane = stream->lanes; lane < stream->lanes + stream->lane_count;
-	     lane++) {
-		for (size_t i = 0; i < lane->feed_count && !err; i++) {
-			const struct subscription *subscription = lane->feeds[i].subscription;
+	for (const struct cpu_buffer *buffer = evlist->buffers;
+	     buffer < evlist->buffers + evlist->buffer_count; buffer++) {
+		for (size_t i = 0; i < buffer->event_fd_count && !err; i++) {
+			const struct evlist_event *event = buffer->event_fds[i].event;
 
-			if (class != (subscription->attr.task	  ? FEED_TASKS :
-				      subscription->options.frees ? FEED_FREES :
-								    FEED_ALLOCATIONS))
+			if (class != (event->attr.task	   ? EVENT_FD_TASKS :
+				      event->options.frees ? EVENT_FD_FREES :
+							     EVENT_FD_ALLOCATIONS))
 				continue;
 			if (!on)
-				counter_disable(lane->feeds[i].counter);
-			else if (!stream->at_exec || !feeds_follow_threads(stream, subscription))
-				err = counter_enable(lane->feeds[i].counter);
+				evsel_disable(buffer->event_fds[i].evsel);
+			else if (!evlist->at_exec || !event_fds_follow_threads(evlist, event))
+				err = evsel_enable(buffer->event_fds[i].evsel);
 		}
 	}
 	return err;

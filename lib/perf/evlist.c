@@ -8,37 +8,37 @@
 #include "evlist_internal.h"
 #include "util/base.h"
 
-#define USUAL_RECORD_BYTES 4096 /* a deep stack and a long raw record, or a path */
-#define MOST_THREAD_SCANS 16
+#define DEFAULT_RECORD_BYTES 4096 /* a deep stack and a long raw record, or a path */
+#define MAX_THREAD_SCANS 16
 
-static struct subscription *add_subscription(struct stream *stream,
-					     const struct subscription_options *options)
+static struct evlist_event *add_evlist_event(struct evlist *evlist,
+					     const struct evlist_event_options *options)
 {
-	struct subscription *subscription = calloc(1, sizeof(*subscription)), **last;
+	struct evlist_event *event = calloc(1, sizeof(*event)), **last;
 
-	if (!subscription)
+	if (!event)
 		return NULL;
-	for (last = &stream->subscriptions; *last;)
+	for (last = &evlist->events; *last;)
 		last = &(*last)->next;
-	*last = subscription;
-	subscription->attr = stream_base_attr(stream);
-	subscription->options = *options;
-	subscription->options.name = strdup(options->name);
-	subscription->options.filter = options->filter ? strdup(options->filter) : NULL;
-	if (!subscription->options.name || (options->filter && !subscription->options.filter))
-		subscription->cancelled = true;
-	return subscription->cancelled ? NULL : subscription;
+	*last = event;
+	event->attr = evlist_base_attr(evlist);
+	event->options = *options;
+	event->options.name = strdup(options->name);
+	event->options.filter = options->filter ? strdup(options->filter) : NULL;
+	if (!event->options.name || (options->filter && !event->options.filter))
+		event->cancelled = true;
+	return event->cancelled ? NULL : event;
 }
 
-static int subscribe_to_tasks(struct stream *stream)
+static int subscribe_to_tasks(struct evlist *evlist)
 {
-	struct subscription *tasks = add_subscription(
-		stream, &(struct subscription_options){ .name = "the task events" });
+	struct evlist_event *tasks = add_evlist_event(
+		evlist, &(struct evlist_event_options){ .name = "the task events" });
 
 	if (!tasks)
 		return -ENOMEM;
 	tasks->attr.task = tasks->attr.comm = tasks->attr.comm_exec = 1;
-	tasks->attr.mmap = tasks->attr.mmap2 = stream->options.mappings;
+	tasks->attr.mmap = tasks->attr.mmap2 = evlist->options.mappings;
 	return 0;
 }
 
@@ -47,10 +47,10 @@ static int subscribe_to_tasks(struct stream *stream)
  * the child's then keep it in memory long after it has exited. One that is not inherited prevents
  * that.
  */
-static int subscribe_to_pins(struct stream *stream)
+static int subscribe_to_pins(struct evlist *evlist)
 {
-	struct subscription *pins =
-		add_subscription(stream, &(struct subscription_options){ .name = "a perf event" });
+	struct evlist_event *pins =
+		add_evlist_event(evlist, &(struct evlist_event_options){ .name = "a perf event" });
 
 	if (!pins)
 		return -ENOMEM;
@@ -58,70 +58,70 @@ static int subscribe_to_pins(struct stream *stream)
 	return 0;
 }
 
-int stream_open(struct stream **result, const struct stream_options *options, struct error *error)
+int evlist_open(struct evlist **result, const struct evlist_options *options, struct error *error)
 {
-	struct stream *stream = calloc(1, sizeof(*stream));
+	struct evlist *evlist = calloc(1, sizeof(*evlist));
 	int err;
 
-	if (!stream)
+	if (!evlist)
 		return -ENOMEM;
-	stream->options = *options;
-	stream->largest_record = USUAL_RECORD_BYTES;
-	stream->read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | COUNTER_READ_LOST;
-	stream->may_duplicate = options->target->cgroup_fds.count > 1;
-	stream->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	err = stream->epoll_fd < 0 ? counter_explain(error_from_errno(), "an epoll set", error) :
-				     lanes_open(stream, error);
+	evlist->options = *options;
+	evlist->largest_record = DEFAULT_RECORD_BYTES;
+	evlist->read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | EVSEL_READ_LOST;
+	evlist->may_duplicate = options->target->cgroup_fds.count > 1;
+	evlist->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	err = evlist->epoll_fd < 0 ? evsel_explain(error_from_errno(), "an epoll set", error) :
+				     cpu_buffers_open(evlist, error);
 	if (!err && options->tasks)
-		err = subscribe_to_tasks(stream);
+		err = subscribe_to_tasks(evlist);
 	if (!err && target_has_tasks(options->target))
-		err = subscribe_to_pins(stream);
+		err = subscribe_to_pins(evlist);
 	if (err)
-		stream_close(stream);
-	*result = err ? NULL : stream;
+		evlist_close(evlist);
+	*result = err ? NULL : evlist;
 	return err;
 }
 
-void stream_close(struct stream *stream)
+void evlist_close(struct evlist *evlist)
 {
-	if (!stream)
+	if (!evlist)
 		return;
-	for (size_t i = 0; i < stream->lane_count; i++) {
-		struct lane *lane = &stream->lanes[i];
+	for (size_t i = 0; i < evlist->buffer_count; i++) {
+		struct cpu_buffer *buffer = &evlist->buffers[i];
 
-		for (size_t j = 0; j < lane->feed_count; j++)
-			counter_close(lane->feeds[j].counter);
-		free(lane->feeds);
-		lane_close_ring(lane);
+		for (size_t j = 0; j < buffer->event_fd_count; j++)
+			evsel_close(buffer->event_fds[j].evsel);
+		free(buffer->event_fds);
+		cpu_buffer_close_ring(buffer);
 	}
-	while (stream->subscriptions) {
-		struct subscription *subscription = stream->subscriptions;
+	while (evlist->events) {
+		struct evlist_event *event = evlist->events;
 
-		stream->subscriptions = subscription->next;
-		free((char *)subscription->options.name);
-		free((char *)subscription->options.filter);
-		free(subscription);
+		evlist->events = event->next;
+		free((char *)event->options.name);
+		free((char *)event->options.filter);
+		free(event);
 	}
-	if (stream->epoll_fd >= 0)
-		close(stream->epoll_fd);
-	table_clear(&stream->by_id, NULL);
-	table_clear(&stream->threads, NULL);
-	merge_release(&stream->merge);
-	free(stream->lanes);
-	free(stream);
+	if (evlist->epoll_fd >= 0)
+		close(evlist->epoll_fd);
+	hashmap_clear(&evlist->by_id, NULL);
+	hashmap_clear(&evlist->threads, NULL);
+	merge_release(&evlist->merge);
+	free(evlist->buffers);
+	free(evlist);
 }
 
-int stream_fd(const struct stream *stream)
+int evlist_fd(const struct evlist *evlist)
 {
-	return stream->epoll_fd;
+	return evlist->epoll_fd;
 }
 
-size_t stream_ring_bytes(const struct stream *stream)
+size_t evlist_ring_bytes(const struct evlist *evlist)
 {
-	return stream->ring_pages * (size_t)getpagesize();
+	return evlist->ring_pages * (size_t)getpagesize();
 }
 
-int stream_try_filter(const char *name, uint64_t tracepoint, const char *filter,
+int evlist_try_filter(const char *name, uint64_t tracepoint, const char *filter,
 		      struct error *error)
 {
 	struct perf_event_attr attr = {
@@ -129,26 +129,25 @@ int stream_try_filter(const char *name, uint64_t tracepoint, const char *filter,
 		.config = tracepoint,
 		.disabled = 1,
 	};
-	struct counter *counter;
-	int err = counter_open(&counter, &attr,
-			       (struct counter_place){ sched_getcpu(), gettid(), -1 });
+	struct evsel *evsel;
+	int err = evsel_open(&evsel, &attr, (struct evsel_place){ sched_getcpu(), gettid(), -1 });
 
 	if (err)
-		return counter_explain(err, name, error);
-	err = counter_filter(counter, filter);
-	counter_close(counter);
+		return evsel_explain(err, name, error);
+	err = evsel_filter(evsel, filter);
+	evsel_close(evsel);
 	return !err;
 }
 
-int stream_subscribe(struct stream *stream, const struct subscription_options *options,
-		     struct subscription **result, struct error *error)
+int evlist_subscribe(struct evlist *evlist, const struct evlist_event_options *options,
+		     struct evlist_event **result, struct error *error)
 {
-	struct subscription *subscription = add_subscription(stream, options);
+	struct evlist_event *event = add_evlist_event(evlist, options);
 	struct perf_event_attr *attr;
 
-	if (!subscription)
+	if (!event)
 		return -ENOMEM;
-	attr = &subscription->attr;
+	attr = &event->attr;
 	attr->type = PERF_TYPE_TRACEPOINT;
 	attr->config = options->tracepoint;
 	attr->sample_type |=
@@ -161,73 +160,72 @@ int stream_subscribe(struct stream *stream, const struct subscription_options *o
 	attr->sample_max_stack = options->max_stack;
 	attr->sample_regs_user = options->user_registers;
 	attr->sample_stack_user = options->user_stack_bytes;
-	subscription->layout =
+	event->layout =
 		(struct sample_layout){ attr->sample_type,
 					(uint32_t)__builtin_popcountll(options->user_registers) };
-	stream->largest_record =
-		MAX(stream->largest_record, USUAL_RECORD_BYTES + options->user_stack_bytes +
+	evlist->largest_record =
+		MAX(evlist->largest_record, DEFAULT_RECORD_BYTES + options->user_stack_bytes +
 						    sizeof(uint64_t) * options->max_stack);
-	for (const struct subscription *other = stream->subscriptions; other != subscription;
-	     other = other->next)
-		stream->may_duplicate |= options->tag && other->options.tag == options->tag;
+	for (const struct evlist_event *other = evlist->events; other != event; other = other->next)
+		evlist->may_duplicate |=
+			options->cookie && other->options.cookie == options->cookie;
 	if (result)
-		*result = subscription;
-	stream->may_duplicate |= stream->started;
-	return stream->started ? feeds_open_on_all_cpus(stream, subscription, 0, error) : 0;
+		*result = event;
+	evlist->may_duplicate |= evlist->started;
+	return evlist->started ? event_fds_open_on_all_cpus(evlist, event, 0, error) : 0;
 }
 
-int stream_filter(struct stream *stream, struct subscription *subscription, const char *filter)
+int evlist_filter(struct evlist *evlist, struct evlist_event *event, const char *filter)
 {
-	subscription->options.filter = strdup(filter);
-	if (!subscription->options.filter)
+	event->options.filter = strdup(filter);
+	if (!event->options.filter)
 		return -ENOMEM;
-	for (size_t i = 0; i < stream->lane_count; i++)
-		feeds_filter(&stream->lanes[i], subscription);
+	for (size_t i = 0; i < evlist->buffer_count; i++)
+		event_fds_filter(&evlist->buffers[i], event);
 	return 0;
 }
 
-void stream_unsubscribe(struct stream *stream, struct subscription *subscription)
+void evlist_unsubscribe(struct evlist *evlist, struct evlist_event *event)
 {
-	subscription->cancelled = true;
-	for (size_t i = 0; i < stream->lane_count; i++)
-		feeds_close(&stream->lanes[i], subscription);
+	event->cancelled = true;
+	for (size_t i = 0; i < evlist->buffer_count; i++)
+		event_fds_close(&evlist->buffers[i], event);
 }
 
-static int add_thread(struct stream *stream, uint32_t tid)
+static int add_thread(struct evlist *evlist, uint32_t tid)
 {
-	return tid ? table_put(&stream->threads, tid, (void *)(uintptr_t)tid) : 0;
+	return tid ? hashmap_put(&evlist->threads, tid, (void *)(uintptr_t)tid) : 0;
 }
 
-int stream_follow(struct stream *stream, const struct task_record *task)
+int evlist_follow(struct evlist *evlist, const struct task_record *task)
 {
-	if (!target_has_tasks(stream->options.target))
+	if (!target_has_tasks(evlist->options.target))
 		return 0;
 	if (task->change == TASK_EXIT)
-		table_take(&stream->threads, task->tid);
+		hashmap_take(&evlist->threads, task->tid);
 	return task->change == TASK_FORK || task->change == TASK_EXEC ?
-		       add_thread(stream, task->tid) :
+		       add_thread(evlist, task->tid) :
 		       0;
 }
 
 /* Returns how many threads were new, or a negative errno. */
-static int attach_new_threads(struct stream *stream, struct error *error)
+static int attach_new_threads(struct evlist *evlist, struct error *error)
 {
 	struct id_list threads = { 0 };
-	int err = target_list_threads(stream->options.target, &threads), count = 0;
+	int err = target_list_threads(evlist->options.target, &threads), count = 0;
 
 	if (err)
-		counter_explain(err, "the list of threads", error);
+		evsel_explain(err, "the list of threads", error);
 	for (size_t i = 0; i < threads.count && !err; i++) {
 		pid_t tid = threads.ids[i];
 
-		if (table_get(&stream->threads, (uint64_t)tid))
+		if (hashmap_get(&evlist->threads, (uint64_t)tid))
 			continue;
 		count++;
-		err = add_thread(stream, (uint32_t)tid);
-		for (struct subscription *each = stream->subscriptions; each && !err;
-		     each = each->next)
-			err = feeds_follow_threads(stream, each) ?
-				      feeds_open_on_all_cpus(stream, each, tid, error) :
+		err = add_thread(evlist, (uint32_t)tid);
+		for (struct evlist_event *each = evlist->events; each && !err; each = each->next)
+			err = event_fds_follow_threads(evlist, each) ?
+				      event_fds_open_on_all_cpus(evlist, each, tid, error) :
 				      0;
 	}
 	id_list_release(&threads);
@@ -238,48 +236,49 @@ static int attach_new_threads(struct stream *stream, struct error *error)
  * A thread born while we attach may or may not have inherited its parent's counters. It gets its
  * own in any case, and what it then reports twice is marked as a duplicate.
  */
-static int attach_threads(struct stream *stream, struct error *error)
+static int attach_threads(struct evlist *evlist, struct error *error)
 {
-	int count = attach_new_threads(stream, error);
+	int count = attach_new_threads(evlist, error);
 
-	for (int scans = 1; count > 0 && scans < MOST_THREAD_SCANS; scans++) {
-		count = attach_new_threads(stream, error);
-		stream->may_duplicate |= count > 0;
+	for (int scans = 1; count > 0 && scans < MAX_THREAD_SCANS; scans++) {
+		count = attach_new_threads(evlist, error);
+		evlist->may_duplicate |= count > 0;
 	}
 	return MIN(count, 0);
 }
 
-int stream_start(struct stream *stream, bool at_exec, struct error *error)
+int evlist_start(struct evlist *evlist, bool at_exec, struct error *error)
 {
 	int err = 0;
 
-	stream->allocating = true;
-	stream->at_exec = at_exec;
-	for (struct subscription *each = stream->subscriptions; each && !err; each = each->next)
-		err = feeds_follow_threads(stream, each) ?
+	evlist->allocating = true;
+	evlist->at_exec = at_exec;
+	for (struct evlist_event *each = evlist->events; each && !err; each = each->next)
+		err = event_fds_follow_threads(evlist, each) ?
 			      0 :
-			      feeds_open_on_all_cpus(stream, each, 0, error);
+			      event_fds_open_on_all_cpus(evlist, each, 0, error);
 	if (!err)
-		err = attach_threads(stream, error);
-	for (enum feed_class class = FEED_TASKS; class <= FEED_ALLOCATIONS && !err; class ++) {
-		err = feeds_switch(stream, class, true);
+		err = attach_threads(evlist, error);
+	for (enum event_fd_class class = EVENT_FD_TASKS; class <= EVENT_FD_ALLOCATIONS && !err;
+	     class ++) {
+		err = event_fds_switch(evlist, class, true);
 		if (err)
-			counter_explain(err, "the events", error);
+			evsel_explain(err, "the events", error);
 	}
-	stream->at_exec = false;
-	stream->started = !err;
+	evlist->at_exec = false;
+	evlist->started = !err;
 	return err;
 }
 
-void stream_stop_allocations(struct stream *stream)
+void evlist_stop_allocations(struct evlist *evlist)
 {
-	stream->allocating = false;
-	feeds_switch(stream, FEED_ALLOCATIONS, false);
+	evlist->allocating = false;
+	event_fds_switch(evlist, EVENT_FD_ALLOCATIONS, false);
 }
 
-void stream_stop(struct stream *stream)
+void evlist_stop(struct evlist *evlist)
 {
-	stream_stop_allocations(stream);
-	feeds_switch(stream, FEED_FREES, false);
-	feeds_switch(stream, FEED_TASKS, false);
+	evlist_stop_allocations(evlist);
+	event_fds_switch(evlist, EVENT_FD_FREES, false);
+	event_fds_switch(evlist, EVENT_FD_TASKS, false);
 }

@@ -1,4 +1,4 @@
-/* What the parts of a stream share: stream.c, lanes.c, feeds.c and drain.c. */
+/* What the parts of a stream share: evlist.c, cpu_buffer.c, event_fds.c and ordered_read.c. */
 #pragma once
 
 #include "evlist.h"
@@ -7,9 +7,9 @@
 #include "util/hashmap.h"
 #include "util/merge.h"
 
-struct subscription {
-	struct subscription *next;
-	struct subscription_options options;
+struct evlist_event {
+	struct evlist_event *next;
+	struct evlist_event_options options;
 	struct perf_event_attr attr;
 	struct sample_layout layout;
 	bool pins; /* one silent counter for each thread, which its children do not inherit */
@@ -17,9 +17,9 @@ struct subscription {
 };
 
 /* One counter of a subscription, writing to one lane. */
-struct feed {
-	struct counter *counter;
-	struct subscription *subscription;
+struct event_fd {
+	struct evsel *evsel;
+	struct evlist_event *event;
 };
 
 struct losses {
@@ -32,17 +32,18 @@ struct hit {
 };
 
 /* A CPU, and its ring. */
-struct lane {
+struct cpu_buffer {
 	uint16_t cpu;
-	struct counter *owner; /* of the ring; NULL while the CPU has never been online */
-	struct counter *heartbeat; /* stops, as all CPU-wide events do, if the CPU goes offline */
+	struct evsel *owner; /* of the ring; NULL while the CPU has never been online */
+	struct evsel
+		*hotplug_sentinel; /* stops, as all CPU-wide events do, if the CPU goes offline */
 	struct ring ring;
-	struct feed *feeds;
-	size_t feed_count, feed_capacity;
+	struct event_fd *event_fds;
+	size_t event_fd_count, event_fd_capacity;
 
 	/* The next thing to deliver, if the merge has a key for this lane. */
 	const struct perf_event_header *record;
-	struct subscription *subscription;
+	struct evlist_event *event;
 	struct sample sample;
 	struct event gap;
 
@@ -56,56 +57,56 @@ struct lane {
 	uint64_t alive_at; /* when the heartbeat was last seen */
 };
 
-struct stream {
-	struct stream_options options;
-	struct lane *lanes;
-	size_t lane_count;
+struct evlist {
+	struct evlist_options options;
+	struct cpu_buffer *buffers;
+	size_t buffer_count;
 	struct merge merge;
 	int epoll_fd;
 	size_t ring_pages;
 	uint64_t largest_record;
 	uint64_t read_format;
 
-	struct subscription *subscriptions;
-	struct table by_id; /* subscriptions, by the ids of their counters */
-	struct table threads; /* those that are followed; each item is its tid */
+	struct evlist_event *events;
+	struct hashmap by_id; /* subscriptions, by the ids of their counters */
+	struct hashmap threads; /* those that are followed; each item is its tid */
 	bool started, allocating, at_exec;
 	bool may_duplicate; /* some hit may be reported by two counters */
 	uint64_t next_cpu_check;
 };
 
 /* In the order in which they are enabled. */
-enum feed_class {
-	FEED_TASKS,
-	FEED_FREES,
-	FEED_ALLOCATIONS
+enum event_fd_class {
+	EVENT_FD_TASKS,
+	EVENT_FD_FREES,
+	EVENT_FD_ALLOCATIONS
 };
 
 /* Whether a subscription has counters for each thread, and not for whole CPUs or cgroups. */
-bool feeds_follow_threads(const struct stream *stream, const struct subscription *subscription);
+bool event_fds_follow_threads(const struct evlist *evlist, const struct evlist_event *event);
 /* Both open the counters of one thread; or, with tid 0, of all that the subscription watches. */
-int feeds_open(struct stream *stream, struct lane *lane, struct subscription *subscription,
-	       pid_t tid);
-int feeds_open_on_all_cpus(struct stream *stream, struct subscription *subscription, pid_t tid,
-			   struct error *error);
-void feeds_filter(const struct lane *lane, const struct subscription *subscription);
-void feeds_close(struct lane *lane, const struct subscription *subscription);
-int feeds_switch(struct stream *stream, enum feed_class class, bool on);
+int event_fds_open(struct evlist *evlist, struct cpu_buffer *buffer, struct evlist_event *event,
+		   pid_t tid);
+int event_fds_open_on_all_cpus(struct evlist *evlist, struct evlist_event *event, pid_t tid,
+			       struct error *error);
+void event_fds_filter(const struct cpu_buffer *buffer, const struct evlist_event *event);
+void event_fds_close(struct cpu_buffer *buffer, const struct evlist_event *event);
+int event_fds_switch(struct evlist *evlist, enum event_fd_class class, bool on);
 /* What a lane's counters have lost so far. False if this kernel cannot tell. */
-bool feeds_count_losses(const struct stream *stream, const struct lane *lane,
-			struct losses *losses);
+bool event_fds_count_losses(const struct evlist *evlist, const struct cpu_buffer *buffer,
+			    struct losses *losses);
 
 /* What all events of a stream have in common. As it is, it describes a dummy. */
-struct perf_event_attr stream_base_attr(const struct stream *stream);
+struct perf_event_attr evlist_base_attr(const struct evlist *evlist);
 
-int lanes_open(struct stream *stream, struct error *error);
-void lane_close_ring(struct lane *lane);
+int cpu_buffers_open(struct evlist *evlist, struct error *error);
+void cpu_buffer_close_ring(struct cpu_buffer *buffer);
 
 /*
  * Puts back the events of a CPU that has been offline. 1 if it did, so that events may have been
  * missed since lane->alive_at; 0 if there was nothing to do; or a negative errno.
  */
-int lane_revive(struct stream *stream, struct lane *lane);
+int cpu_buffer_reopen(struct evlist *evlist, struct cpu_buffer *buffer);
 
 /* Keeps `threads` current. */
-int stream_follow(struct stream *stream, const struct task_record *task);
+int evlist_follow(struct evlist *evlist, const struct task_record *task);

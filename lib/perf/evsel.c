@@ -36,7 +36,7 @@ struct descriptor_table {
 	_Alignas(8) int fds[];
 };
 
-struct counter {
+struct evsel {
 	struct perf_evsel *evsel;
 	uint64_t id;
 };
@@ -47,40 +47,40 @@ static int stay_silent(enum libperf_print_level level UNUSED, const char *format
 	return 0;
 }
 
-static int *descriptor_of(const struct counter *counter)
+static int *descriptor_of(const struct evsel *evsel)
 {
-	return ((struct descriptor_table *)(void *)counter->evsel->fd)->fds;
+	return ((struct descriptor_table *)(void *)evsel->evsel->fd)->fds;
 }
 
-int counter_fd(const struct counter *counter)
+int evsel_fd(const struct evsel *evsel)
 {
-	return *descriptor_of(counter);
+	return *descriptor_of(evsel);
 }
 
-uint64_t counter_id(const struct counter *counter)
+uint64_t evsel_id(const struct evsel *evsel)
 {
-	return counter->id;
+	return evsel->id;
 }
 
-static int control(const struct counter *counter, unsigned long request, uintptr_t argument)
+static int control(const struct evsel *evsel, unsigned long request, uintptr_t argument)
 {
-	return ioctl(counter_fd(counter), request, argument) ? error_from_errno() : 0;
+	return ioctl(evsel_fd(evsel), request, argument) ? error_from_errno() : 0;
 }
 
 /* libperf passes no flags, so we open this one ourselves, and put it in its evsel's place. */
-static int move_to_cgroup(struct counter *counter, struct counter_place place)
+static int move_to_cgroup(struct evsel *evsel, struct evsel_place place)
 {
-	int fd = (int)syscall(SYS_perf_event_open, perf_evsel__attr(counter->evsel),
-			      place.cgroup_fd, place.cpu, -1, PERF_FLAG_PID_CGROUP);
+	int fd = (int)syscall(SYS_perf_event_open, perf_evsel__attr(evsel->evsel), place.cgroup_fd,
+			      place.cpu, -1, PERF_FLAG_PID_CGROUP);
 
 	if (fd < 0)
 		return error_from_errno();
-	close(counter_fd(counter));
-	*descriptor_of(counter) = fd;
+	close(evsel_fd(evsel));
+	*descriptor_of(evsel) = fd;
 	return 0;
 }
 
-static int open_evsel(struct counter *counter, struct counter_place place)
+static int open_evsel(struct evsel *evsel, struct evsel_place place)
 {
 	struct perf_thread_map *threads = perf_thread_map__new_dummy();
 	struct perf_cpu_map *cpus;
@@ -91,47 +91,47 @@ static int open_evsel(struct counter *counter, struct counter_place place)
 	cpus = perf_cpu_map__new(cpu);
 	if (threads && cpus) {
 		perf_thread_map__set_pid(threads, 0, place.tid ? place.tid : -1);
-		err = perf_evsel__open(counter->evsel, cpus, threads);
+		err = perf_evsel__open(evsel->evsel, cpus, threads);
 	}
 	perf_thread_map__put(threads);
 	perf_cpu_map__put(cpus);
 	return err;
 }
 
-int counter_open(struct counter **result, struct perf_event_attr *attr, struct counter_place place)
+int evsel_open(struct evsel **result, struct perf_event_attr *attr, struct evsel_place place)
 {
-	struct counter *counter = calloc(1, sizeof(*counter));
+	struct evsel *evsel = calloc(1, sizeof(*evsel));
 	int err = -ENOMEM;
 
 	libperf_init(stay_silent);
 	attr->size = sizeof(*attr);
-	if (counter)
-		counter->evsel = perf_evsel__new(attr);
-	if (counter && counter->evsel)
-		err = open_evsel(counter, place);
+	if (evsel)
+		evsel->evsel = perf_evsel__new(attr);
+	if (evsel && evsel->evsel)
+		err = open_evsel(evsel, place);
 	if (!err && place.cgroup_fd >= 0)
-		err = move_to_cgroup(counter, place);
+		err = move_to_cgroup(evsel, place);
 	if (!err) {
-		fcntl(counter_fd(counter), F_SETFD, FD_CLOEXEC);
-		err = control(counter, PERF_EVENT_IOC_ID, (uintptr_t)&counter->id);
+		fcntl(evsel_fd(evsel), F_SETFD, FD_CLOEXEC);
+		err = control(evsel, PERF_EVENT_IOC_ID, (uintptr_t)&evsel->id);
 	}
 	if (err)
-		counter_close(counter);
-	*result = err ? NULL : counter;
+		evsel_close(evsel);
+	*result = err ? NULL : evsel;
 	return err;
 }
 
-void counter_close(struct counter *counter)
+void evsel_close(struct evsel *evsel)
 {
-	if (counter && counter->evsel) {
-		perf_evsel__munmap(counter->evsel);
-		perf_evsel__close(counter->evsel);
-		perf_evsel__delete(counter->evsel);
+	if (evsel && evsel->evsel) {
+		perf_evsel__munmap(evsel->evsel);
+		perf_evsel__close(evsel->evsel);
+		perf_evsel__delete(evsel->evsel);
 	}
-	free(counter);
+	free(evsel);
 }
 
-int counter_explain(int failure, const char *event, struct error *error)
+int evsel_explain(int failure, const char *event, struct error *error)
 {
 	error_write(error, false, "cannot open %s: %s\n  ", event, strerror(-failure));
 	if (failure == -EACCES || failure == -EPERM)
@@ -152,39 +152,39 @@ int counter_explain(int failure, const char *event, struct error *error)
 	return failure;
 }
 
-int counter_map(struct counter *counter, size_t pages, struct perf_event_mmap_page **control_page)
+int evsel_map(struct evsel *evsel, size_t pages, struct perf_event_mmap_page **control_page)
 {
-	if (perf_evsel__mmap(counter->evsel, (int)pages))
+	if (perf_evsel__mmap(evsel->evsel, (int)pages))
 		return error_from_errno();
-	*control_page = perf_evsel__mmap_base(counter->evsel, 0, 0);
+	*control_page = perf_evsel__mmap_base(evsel->evsel, 0, 0);
 	return 0;
 }
 
-int counter_redirect(struct counter *counter, const struct counter *owner)
+int evsel_redirect(struct evsel *evsel, const struct evsel *owner)
 {
-	return control(counter, PERF_EVENT_IOC_SET_OUTPUT, (uintptr_t)counter_fd(owner));
+	return control(evsel, PERF_EVENT_IOC_SET_OUTPUT, (uintptr_t)evsel_fd(owner));
 }
 
-int counter_filter(struct counter *counter, const char *filter)
+int evsel_filter(struct evsel *evsel, const char *filter)
 {
-	return control(counter, PERF_EVENT_IOC_SET_FILTER, (uintptr_t)filter);
+	return control(evsel, PERF_EVENT_IOC_SET_FILTER, (uintptr_t)filter);
 }
 
-int counter_enable(struct counter *counter)
+int evsel_enable(struct evsel *evsel)
 {
-	return perf_evsel__enable(counter->evsel) ? error_from_errno() : 0;
+	return perf_evsel__enable(evsel->evsel) ? error_from_errno() : 0;
 }
 
-int counter_disable(struct counter *counter)
+int evsel_disable(struct evsel *evsel)
 {
-	return perf_evsel__disable(counter->evsel) ? error_from_errno() : 0;
+	return perf_evsel__disable(evsel->evsel) ? error_from_errno() : 0;
 }
 
-int counter_read(struct counter *counter, struct counter_reading *reading)
+int evsel_read(struct evsel *evsel, struct evsel_reading *reading)
 {
 	struct perf_counts_values values;
-	int err = perf_evsel__read(counter->evsel, 0, 0, &values);
+	int err = perf_evsel__read(evsel->evsel, 0, 0, &values);
 
-	*reading = (struct counter_reading){ values.ena, values.lost };
+	*reading = (struct evsel_reading){ values.ena, values.lost };
 	return err;
 }

@@ -8,37 +8,37 @@
 
 #include "error.h"
 
-struct counter;
+struct evsel;
 
 /* Whom it watches: a thread, a cgroup, or with neither the whole CPU. */
-struct counter_place {
+struct evsel_place {
 	int cpu;
 	pid_t tid; /* or 0 */
 	int cgroup_fd; /* or -1 */
 };
 
-struct counter_reading {
+struct evsel_reading {
 	uint64_t time_enabled;
-	uint64_t lost; /* 0 unless it was opened with COUNTER_READ_LOST */
+	uint64_t lost; /* 0 unless it was opened with EVSEL_READ_LOST */
 };
 
-#define COUNTER_READ_LOST (1U << 4) /* PERF_FORMAT_LOST, which old headers lack */
+#define EVSEL_READ_LOST (1U << 4) /* PERF_FORMAT_LOST, which old headers lack */
 
-int counter_open(struct counter **result, struct perf_event_attr *attr, struct counter_place place);
-void counter_close(struct counter *counter);
-/* Says why counter_open() failed, and what to do about it. Yields `failure`. */
-int counter_explain(int failure, const char *event, struct error *error);
+int evsel_open(struct evsel **result, struct perf_event_attr *attr, struct evsel_place place);
+void evsel_close(struct evsel *evsel);
+/* Says why evsel_open() failed, and what to do about it. Returns `failure`. */
+int evsel_explain(int failure, const char *event, struct error *error);
 
 /* Gives the counter a ring, which goes when it is closed. `pages` is a power of two. */
-int counter_map(struct counter *counter, size_t pages, struct perf_event_mmap_page **control_page);
+int evsel_map(struct evsel *evsel, size_t pages, struct perf_event_mmap_page **control_page);
 /* Sends its records to the ring of another counter on the same CPU. */
-int counter_redirect(struct counter *counter, const struct counter *owner);
+int evsel_redirect(struct evsel *evsel, const struct evsel *owner);
 /* The kernel takes a filter only once. */
-int counter_filter(struct counter *counter, const char *filter);
-int counter_enable(struct counter *counter);
-int counter_disable(struct counter *counter);
-int counter_read(struct counter *counter, struct counter_reading *reading);
+int evsel_filter(struct evsel *evsel, const char *filter);
+int evsel_enable(struct evsel *evsel);
+int evsel_disable(struct evsel *evsel);
+int evsel_read(struct evsel *evsel, struct evsel_reading *reading);
 
-int counter_fd(const struct counter *counter);
+int evsel_fd(const struct evsel *evsel);
 /* What its samples carry as PERF_SAMPLE_IDENTIFIER. */
-uint64_t counter_id(const struct counter *counter);
+uint64_t evsel_id(const struct evsel *evsel);

@@ -10,8 +10,8 @@
 #include "util/array.h"
 #include "util/slurp.h"
 
-#define LARGEST_ID (1L << 22)
-#define LONGEST_RANGE 16384
+#define MAX_ID (1L << 22)
+#define MAX_RANGE 16384
 
 int id_list_add(struct id_list *list, int id)
 {
@@ -48,7 +48,7 @@ static long parse_id(const char **text)
 		return -1;
 	id = strtol(*text, &end, 10);
 	*text = end;
-	return id > LARGEST_ID ? -1 : id;
+	return id > MAX_ID ? -1 : id;
 }
 
 int id_list_parse(struct id_list *list, const char *text, const char *what, struct error *error)
@@ -63,7 +63,7 @@ int id_list_parse(struct id_list *list, const char *text, const char *what, stru
 			last = parse_id(&rest);
 		}
 		rest += strspn(rest, "\n");
-		if (first < 0 || last < first || last - first > LONGEST_RANGE ||
+		if (first < 0 || last < first || last - first > MAX_RANGE ||
 		    (*rest && *rest != ','))
 			return error_usage(error,
 					   "%s takes a list of numbers such as 1,4-6, not \"%s\"",

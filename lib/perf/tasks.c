@@ -18,21 +18,21 @@
 
 struct tasks {
 	struct stack_table *stacks;
-	struct binaries *binaries;
-	struct table threads, processes;
+	struct dsos *dsos;
+	struct hashmap threads, processes;
 	struct thread *latest;
 	uint32_t serial;
 	uint32_t exits[REMEMBERED_EXITS];
 	uint64_t exit_count;
 };
 
-struct tasks *tasks_new(struct stack_table *stacks, struct binaries *binaries)
+struct tasks *tasks_new(struct stack_table *stacks, struct dsos *dsos)
 {
 	struct tasks *tasks = calloc(1, sizeof(*tasks));
 
 	if (tasks) {
 		tasks->stacks = stacks;
-		tasks->binaries = binaries;
+		tasks->dsos = dsos;
 	}
 	return tasks;
 }
@@ -41,15 +41,15 @@ static void put_process(struct tasks *tasks, struct process *process)
 {
 	if (!process || --process->users)
 		return;
-	if (table_get(&tasks->processes, process->pid) == process)
-		table_take(&tasks->processes, process->pid);
+	if (hashmap_get(&tasks->processes, process->pid) == process)
+		hashmap_take(&tasks->processes, process->pid);
 	mappings_free(process->mappings);
 	free(process);
 }
 
 static void forget(struct tasks *tasks, uint32_t tid)
 {
-	struct thread *thread = table_take(&tasks->threads, tid);
+	struct thread *thread = hashmap_take(&tasks->threads, tid);
 
 	if (!thread)
 		return;
@@ -65,10 +65,10 @@ void tasks_free(struct tasks *tasks)
 
 	if (!tasks)
 		return;
-	TABLE_FOREACH(thread, &tasks->threads)
+	HASHMAP_FOREACH(thread, &tasks->threads)
 		put_process(tasks, thread->process);
-	table_clear(&tasks->threads, free);
-	table_clear(&tasks->processes, NULL);
+	hashmap_clear(&tasks->threads, free);
+	hashmap_clear(&tasks->processes, NULL);
 	free(tasks);
 }
 
@@ -80,10 +80,10 @@ static struct process *add_process(struct tasks *tasks, uint32_t pid, const stru
 	if (!process)
 		return NULL;
 	*process = (struct process){ .pid = pid, .serial = ++tasks->serial, .users = 1 };
-	if (tasks->binaries)
+	if (tasks->dsos)
 		process->mappings = parent ? mappings_fork(parent->mappings, (pid_t)pid) :
-					     mappings_new(tasks->binaries, (pid_t)pid);
-	if ((process->mappings || !tasks->binaries) && !table_put(&tasks->processes, pid, process))
+					     mappings_new(tasks->dsos, (pid_t)pid);
+	if ((process->mappings || !tasks->dsos) && !hashmap_put(&tasks->processes, pid, process))
 		return process;
 	put_process(tasks, process);
 	return NULL;
@@ -91,7 +91,7 @@ static struct process *add_process(struct tasks *tasks, uint32_t pid, const stru
 
 static struct process *get_process(struct tasks *tasks, uint32_t pid)
 {
-	struct process *process = table_get(&tasks->processes, pid);
+	struct process *process = hashmap_get(&tasks->processes, pid);
 
 	if (process) {
 		process->users++;
@@ -113,7 +113,7 @@ static struct thread *add_thread(struct tasks *tasks, uint32_t tid, struct proce
 	struct thread *thread = process && comm ? malloc(sizeof(*thread)) : NULL;
 
 	forget(tasks, tid);
-	if (!thread || table_put(&tasks->threads, tid, thread)) {
+	if (!thread || hashmap_put(&tasks->threads, tid, thread)) {
 		free(thread);
 		put_process(tasks, process);
 		return NULL;
@@ -126,7 +126,7 @@ static struct thread *add_thread(struct tasks *tasks, uint32_t tid, struct proce
 static void mark_exited(struct tasks *tasks, struct thread *thread)
 {
 	uint32_t *slot = &tasks->exits[tasks->exit_count++ % REMEMBERED_EXITS];
-	const struct thread *oldest = table_get(&tasks->threads, *slot);
+	const struct thread *oldest = hashmap_get(&tasks->threads, *slot);
 
 	if (oldest && oldest->exited)
 		forget(tasks, *slot);
@@ -157,13 +157,13 @@ struct thread *tasks_thread(struct tasks *tasks, uint32_t pid, uint32_t tid)
 
 	if (thread && thread->tid == tid)
 		return thread;
-	thread = table_get(&tasks->threads, tid);
+	thread = hashmap_get(&tasks->threads, tid);
 	return tasks->latest = thread ? thread : discover(tasks, pid, tid);
 }
 
 const char *tasks_comm(struct tasks *tasks, uint32_t tid)
 {
-	const struct thread *thread = table_get(&tasks->threads, tid);
+	const struct thread *thread = hashmap_get(&tasks->threads, tid);
 	pid_t pid = thread ? 0 : thread_process((pid_t)tid);
 
 	if (pid > 0 || !tid)
@@ -201,7 +201,7 @@ static int take_fork(struct tasks *tasks, const struct task_record *record)
 
 static int take_exec(struct tasks *tasks, const struct task_record *record, uint32_t *ended)
 {
-	const struct process *old = table_get(&tasks->processes, record->pid);
+	const struct process *old = hashmap_get(&tasks->processes, record->pid);
 
 	*ended = old ? old->serial : 0;
 	return add_thread(tasks, record->tid, add_process(tasks, record->pid, NULL),
@@ -220,7 +220,7 @@ int tasks_take(struct tasks *tasks, const struct task_record *record, uint32_t *
 	if (record->change == TASK_EXEC)
 		return take_exec(tasks, record, ended);
 	if (record->change == TASK_EXIT) {
-		thread = table_get(&tasks->threads, record->tid);
+		thread = hashmap_get(&tasks->threads, record->tid);
 		if (thread && !thread->exited) {
 			mark_exited(tasks, thread);
 			*ended = thread->process->running ? 0 : thread->process->serial;

@@ -23,7 +23,7 @@ struct thread {
 };
 
 /* With no `binaries`, mappings are not followed. NULL if memory runs out. */
-struct tasks *tasks_new(struct stack_table *stacks, struct binaries *binaries);
+struct tasks *tasks_new(struct stack_table *stacks, struct dsos *dsos);
 void tasks_free(struct tasks *tasks);
 
 /* Learns the present threads of a target from /proc, while they are there to be read. */

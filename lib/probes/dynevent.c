@@ -22,56 +22,56 @@ static const char *const control_files[PROBE_KINDS] = {
 	[PROBE_USER] = "uprobe_events",
 };
 
-static bool is_ours(const struct probes *probes, const char *name)
+static bool is_ours(const struct dynevents *dynevents, const char *name)
 {
-	size_t length = strlen(probes->group);
+	size_t length = strlen(dynevents->group);
 
-	return !strncmp(name, probes->group, length) && name[length] == '/';
+	return !strncmp(name, dynevents->group, length) && name[length] == '/';
 }
 
 /* Its owner may live in another PID namespace, but then the kernel refuses: the probe is busy. */
-static bool is_orphan(const struct probes *probes, const char *name)
+static bool is_orphan(const struct dynevents *dynevents, const char *name)
 {
 	pid_t owner;
 
-	if (!text_starts_with(name, GROUP_PREFIX) || is_ours(probes, name))
+	if (!str_starts_with(name, GROUP_PREFIX) || is_ours(dynevents, name))
 		return false;
 	owner = (pid_t)strtol(name + strlen(GROUP_PREFIX), NULL, 10);
 	return owner > 0 && (owner == getpid() || (kill(owner, 0) && errno == ESRCH));
 }
 
-static void remove_where(const struct probes *probes,
-			 bool (*chosen)(const struct probes *probes, const char *name))
+static void remove_where(const struct dynevents *dynevents,
+			 bool (*chosen)(const struct dynevents *dynevents, const char *name))
 {
 	for (enum probe_kind kind = 0; kind < PROBE_KINDS; kind++) {
-		char *text = slurp(probes->tracefs->fd, NULL, "%s", control_files[kind]);
+		char *text = slurp(dynevents->tracefs->fd, NULL, "%s", control_files[kind]);
 		char *rest = text, *line, removal[160] = "-:";
 
 		while ((line = strsep(&rest, "\n"))) {
 			if (sscanf(line, "%*[^:]:%150s", removal + 2) == 1 &&
-			    chosen(probes, removal + 2))
-				tracefs_append(probes->tracefs, control_files[kind], removal);
+			    chosen(dynevents, removal + 2))
+				tracefs_append(dynevents->tracefs, control_files[kind], removal);
 		}
 		free(text);
 	}
 }
 
-void probes_init(struct probes *probes, const struct tracefs *tracefs)
+void dynevent_init(struct dynevents *dynevents, const struct tracefs *tracefs)
 {
-	*probes = (struct probes){ .tracefs = tracefs };
-	snprintf(probes->group, sizeof(probes->group), GROUP_PREFIX "%d_%" PRIx32, getpid(),
+	*dynevents = (struct dynevents){ .tracefs = tracefs };
+	snprintf(dynevents->group, sizeof(dynevents->group), GROUP_PREFIX "%d_%" PRIx32, getpid(),
 		 (uint32_t)clock_now());
-	remove_where(probes, is_orphan);
+	remove_where(dynevents, is_orphan);
 }
 
-void probes_remove(struct probes *probes)
+void dynevent_remove(struct dynevents *dynevents)
 {
-	if (probes->count)
-		remove_where(probes, is_ours);
-	probes->count = 0;
+	if (dynevents->count)
+		remove_where(dynevents, is_ours);
+	dynevents->count = 0;
 }
 
-int probes_available(const struct tracefs *tracefs, enum probe_kind kind)
+int dynevent_available(const struct tracefs *tracefs, enum probe_kind kind)
 {
 	int fd = openat(tracefs->fd, control_files[kind], O_WRONLY | O_APPEND | O_CLOEXEC);
 
@@ -81,8 +81,8 @@ int probes_available(const struct tracefs *tracefs, enum probe_kind kind)
 	return 0;
 }
 
-int probes_add(struct probes *probes, enum probe_kind kind, bool on_return, const char *place,
-	       const char *fetch, struct probe_name *name)
+int dynevent_add(struct dynevents *dynevents, enum probe_kind kind, bool on_return,
+		 const char *place, const char *fetch, struct probe_name *name)
 {
 	const char *type = !on_return ? "p" : kind == PROBE_KERNEL ? "r" KRETPROBE_INSTANCES : "r";
 	char event[32], *line;
@@ -92,18 +92,18 @@ int probes_add(struct probes *probes, enum probe_kind kind, bool on_return, cons
 	if (place[strcspn(place, " \t\n\r#")])
 		return -EINVAL;
 	/* kprobe_profile shows no groups, so the name alone must tell whose it is. */
-	snprintf(event, sizeof(event), "p%d_%u", getpid(), probes->count++);
-	if (asprintf(&line, "%s:%s/%s %s %s", type, probes->group, event, place, fetch) < 0)
+	snprintf(event, sizeof(event), "p%d_%u", getpid(), dynevents->count++);
+	if (asprintf(&line, "%s:%s/%s %s %s", type, dynevents->group, event, place, fetch) < 0)
 		return -ENOMEM;
-	err = tracefs_append(probes->tracefs, control_files[kind], line);
+	err = tracefs_append(dynevents->tracefs, control_files[kind], line);
 	free(line);
-	snprintf(name->text, sizeof(name->text), "%.40s:%.22s", probes->group, event);
+	snprintf(name->text, sizeof(name->text), "%.40s:%.22s", dynevents->group, event);
 	return err;
 }
 
-uint64_t probes_missed(const struct probes *probes, const struct probe_name *name)
+uint64_t dynevent_missed(const struct dynevents *dynevents, const struct probe_name *name)
 {
-	char *text = slurp(probes->tracefs->fd, NULL, "kprobe_profile"), *rest = text, *line;
+	char *text = slurp(dynevents->tracefs->fd, NULL, "kprobe_profile"), *rest = text, *line;
 	const char *wanted = strchr(name->text, ':');
 	uint64_t total = 0;
 

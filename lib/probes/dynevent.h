@@ -16,7 +16,7 @@ enum probe_kind {
 	PROBE_KINDS
 };
 
-struct probes {
+struct dynevents {
 	const struct tracefs *tracefs;
 	char group[48];
 	unsigned int count;
@@ -28,16 +28,16 @@ struct probe_name {
 };
 
 /* Also removes the probes of tracers that have died. */
-void probes_init(struct probes *probes, const struct tracefs *tracefs);
+void dynevent_init(struct dynevents *dynevents, const struct tracefs *tracefs);
 /* Call this once every perf event on them is closed. Harmless on zeroed probes. */
-void probes_remove(struct probes *probes);
+void dynevent_remove(struct dynevents *dynevents);
 
 /* 0 if such probes can be made here; else why not, as -ENOENT or -EACCES. */
-int probes_available(const struct tracefs *tracefs, enum probe_kind kind);
+int dynevent_available(const struct tracefs *tracefs, enum probe_kind kind);
 
 /* `place` is a function, or PATH:0xOFFSET. `fetch` lists the fields, in the kernel's syntax. */
-int probes_add(struct probes *probes, enum probe_kind kind, bool on_return, const char *place,
-	       const char *fetch, struct probe_name *name);
+int dynevent_add(struct dynevents *dynevents, enum probe_kind kind, bool on_return,
+		 const char *place, const char *fetch, struct probe_name *name);
 
 /* How often a kprobe could not fire. */
-uint64_t probes_missed(const struct probes *probes, const struct probe_name *name);
+uint64_t dynevent_missed(const struct dynevents *dynevents, const struct probe_name *name);

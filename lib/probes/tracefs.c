@@ -19,7 +19,7 @@
 #include "util/base.h"
 #include "util/slurp.h"
 
-#define USUAL_PLACE "/sys/kernel/tracing"
+#define DEFAULT_PLACE "/sys/kernel/tracing"
 
 /* A descriptor, or a negative errno: -ENOENT if what is there is not tracefs. */
 static int open_root(const char *path)
@@ -61,10 +61,10 @@ static void *mount_privately(void *result)
 {
 	if (unshare(CLONE_NEWNS) ||
 	    (mount("none", "/", NULL, MS_REC | MS_PRIVATE, NULL) && errno != EINVAL) ||
-	    mount("tracefs", USUAL_PLACE, "tracefs", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL))
+	    mount("tracefs", DEFAULT_PLACE, "tracefs", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL))
 		*(int *)result = error_from_errno();
 	else
-		*(int *)result = open_root(USUAL_PLACE);
+		*(int *)result = open_root(DEFAULT_PLACE);
 	return NULL;
 }
 
@@ -81,9 +81,10 @@ static int refuse(int failure, bool mounted, struct error *error)
 		return error_set(error, failure,
 				 "no right to read tracefs, where the kernel describes its events\n"
 				 "  run as root, or with CAP_DAC_READ_SEARCH and CAP_PERFMON");
-	return error_set(error, failure,
-			 "no right to mount tracefs, where the kernel describes its events\n"
-			 "  run as root, or with CAP_SYS_ADMIN; in a container, bind " USUAL_PLACE);
+	return error_set(
+		error, failure,
+		"no right to mount tracefs, where the kernel describes its events\n"
+		"  run as root, or with CAP_SYS_ADMIN; in a container, bind " DEFAULT_PLACE);
 }
 
 int tracefs_open(struct tracefs *tracefs, struct error *error)
@@ -129,7 +130,7 @@ static int is_subfolder(const struct dirent *entry)
 	return entry->d_type == DT_DIR && entry->d_name[0] != '.';
 }
 
-struct walk {
+struct event_walk {
 	const struct tracefs *tracefs;
 	const char *pattern;
 	int (*visit)(void *context, const char *event);
@@ -137,7 +138,7 @@ struct walk {
 };
 
 /* Visits the events of a system; or, with none, of every system that could match. */
-static int walk_folder(const struct walk *walk, const char *system)
+static int walk_folder(const struct event_walk *walk, const char *system)
 {
 	char path[PATH_MAX], event[2 * NAME_MAX + 2], wanted[NAME_MAX + 1] = "*";
 	const char *colon = strchr(walk->pattern, ':');
@@ -171,7 +172,7 @@ static int walk_folder(const struct walk *walk, const char *system)
 int tracefs_visit_events(const struct tracefs *tracefs, const char *pattern,
 			 int (*visit)(void *context, const char *event), void *context)
 {
-	return walk_folder(&(struct walk){ tracefs, pattern, visit, context }, NULL);
+	return walk_folder(&(struct event_walk){ tracefs, pattern, visit, context }, NULL);
 }
 
 char *tracefs_format_text(const struct tracefs *tracefs, const char *event)

@@ -17,28 +17,28 @@
 #define READER_NICENESS (-15)
 #define RELEASE(major, minor, patch) ((major)*1000000U + (minor)*1000U + (patch))
 
-void user_probes_hurry(void)
+void uprobe_raise_priority(void)
 {
 	setpriority(PRIO_PROCESS, (id_t)gettid(), READER_NICENESS);
 }
 
-const char *user_probes_advice(int failure, const char *otherwise)
+const char *uprobe_advice(int failure, const char *otherwise)
 {
 	return failure == -EMFILE || failure == -ENFILE ? "raise \"ulimit -n\"" : otherwise;
 }
 
-int user_probes_check(const struct tracefs *tracefs, struct error *error)
+int uprobe_check_support(const struct tracefs *tracefs, struct error *error)
 {
-	int err = probes_available(tracefs, PROBE_USER);
+	int err = dynevent_available(tracefs, PROBE_USER);
 
-	if (!processor_native())
+	if (!arch_native())
 		return error_set(error, -ENOTSUP, "uprobes are supported on x86-64 and arm64 only");
 	if (err == -ENOENT)
 		return error_set(error, err,
 				 "this kernel has no uprobes\n  it needs CONFIG_UPROBE_EVENTS");
 	if (err && errno == EMFILE)
 		return error_system(error, "cannot make uprobes: %m\n  %s",
-				    user_probes_advice(-EMFILE, NULL));
+				    uprobe_advice(-EMFILE, NULL));
 	if (err)
 		return error_set(error, err,
 				 "no right to make uprobes in tracefs\n"
@@ -46,8 +46,8 @@ int user_probes_check(const struct tracefs *tracefs, struct error *error)
 	return 0;
 }
 
-int user_probes_add(struct probes *probes, struct probe_name *event, bool on_return, int fd,
-		    uint64_t offset, const char *fetch)
+int uprobe_define(struct dynevents *dynevents, struct probe_name *event, bool on_return, int fd,
+		  uint64_t offset, const char *fetch)
 {
 	int group_length = (int)strcspn(event->text, ":"), err;
 	char place[64], *line;
@@ -55,11 +55,11 @@ int user_probes_add(struct probes *probes, struct probe_name *event, bool on_ret
 	/* No name of the file's could be trusted to lead to it, or to be free of spaces. */
 	snprintf(place, sizeof(place), "/proc/self/fd/%d:0x%" PRIx64, fd, offset);
 	if (!*event->text)
-		return probes_add(probes, PROBE_USER, on_return, place, fetch, event);
+		return dynevent_add(dynevents, PROBE_USER, on_return, place, fetch, event);
 	if (asprintf(&line, "%c:%.*s/%s %s %s", on_return ? 'r' : 'p', group_length, event->text,
 		     event->text + group_length + 1, place, fetch) < 0)
 		return -ENOMEM;
-	err = tracefs_append(probes->tracefs, "uprobe_events", line);
+	err = tracefs_append(dynevents->tracefs, "uprobe_events", line);
 	free(line);
 	return err;
 }
@@ -75,7 +75,7 @@ static unsigned int kernel_release(void)
 }
 
 /* Neither fault can be tried out without a victim, so here the version has to tell. */
-const char *user_probes_return_hazard(pid_t pid)
+const char *uprobe_return_hazard(pid_t pid)
 {
 	char *status = slurp(AT_FDCWD, NULL, "/proc/%d/status", pid);
 	const char *features = status ? strstr(status, "\nx86_Thread_features:") : NULL;
@@ -85,8 +85,8 @@ const char *user_probes_return_hazard(pid_t pid)
 	if (features && release < RELEASE(6, 11, 0) &&
 	    memmem(features, strcspn(features + 1, "\n"), "shstk", strlen("shstk")))
 		hazard = "has a shadow stack, which return probes break before Linux 6.11";
-	else if (status && processor_native() == &processor_x86_64 &&
-		 strstr(status, "\nSeccomp:") && !strstr(status, "\nSeccomp:\t0") &&
+	else if (status && arch_native() == &arch_x86_64 && strstr(status, "\nSeccomp:") &&
+		 !strstr(status, "\nSeccomp:\t0") &&
 		 ((release >= RELEASE(6, 11, 0) && release < RELEASE(6, 12, 14)) ||
 		  (release >= RELEASE(6, 13, 0) && release < RELEASE(6, 13, 3))))
 		hazard =

@@ -13,21 +13,21 @@
 #define USER_DRAIN_PERIOD (10 * MILLISECOND)
 
 /* Raises the calling thread's priority, so that the target's threads cannot crowd it out. */
-void user_probes_hurry(void);
+void uprobe_raise_priority(void);
 
 /* The way out of a failure: `otherwise`, unless descriptors have run out. */
-const char *user_probes_advice(int failure, const char *otherwise);
+const char *uprobe_advice(int failure, const char *otherwise);
 
 /* Fails, and says what to do, unless uprobes can be made here. */
-int user_probes_check(const struct tracefs *tracefs, struct error *error);
+int uprobe_check_support(const struct tracefs *tracefs, struct error *error);
 
 /*
  * Puts a probe at an offset in an open file. An event with an empty name is made and named; one
  * that exists gains the probe, which must have the same fields. An event costs a descriptor for
  * each thread and CPU, however many probes it has.
  */
-int user_probes_add(struct probes *probes, struct probe_name *event, bool on_return, int fd,
-		    uint64_t offset, const char *fetch);
+int uprobe_define(struct dynevents *dynevents, struct probe_name *event, bool on_return, int fd,
+		  uint64_t offset, const char *fetch);
 
 /* Why a return probe would kill this process on this kernel, as in "it ..."; or NULL. */
-const char *user_probes_return_hazard(pid_t pid);
+const char *uprobe_return_hazard(pid_t pid);

@@ -13,16 +13,17 @@
 #include "perf/perf_record.h"
 #include "perf/target.h"
 
-struct anchors;
+struct uprobe_inherit;
 
 /* NULL if memory runs out. */
-struct anchors *anchors_new(const struct notes *warnings);
-void anchors_free(struct anchors *anchors);
+struct uprobe_inherit *uprobe_inherit_new(const struct log *warnings);
+void uprobe_inherit_free(struct uprobe_inherit *inherit);
 
 /* Before the stream starts. */
-int anchors_add_target(struct anchors *anchors, const struct target *target, struct error *error);
-int anchors_add_tracepoint(struct anchors *anchors, uint64_t tracepoint);
+int uprobe_inherit_add_target(struct uprobe_inherit *inherit, const struct target *target,
+			      struct error *error);
+int uprobe_inherit_add_tracepoint(struct uprobe_inherit *inherit, uint64_t tracepoint);
 
 /* `ended` is from tasks_take(). Where breakpoints may have been missing, the sink gets a gap. */
-int anchors_follow(struct anchors *anchors, const struct task_record *task, uint32_t ended,
-		   const struct sink *sink);
+int uprobe_inherit_follow(struct uprobe_inherit *inherit, const struct task_record *task,
+			  uint32_t ended, const struct sink *sink);

@@ -18,23 +18,23 @@
 #include "util/base.h"
 #include "util/str.h"
 
-#define ALL_ARGUMENTS ((1U << PROCESSOR_ARGUMENTS) - 1)
-#define LONGEST_FETCH 160
-#define MOST_NAMESAKES 16
+#define ALL_ARGUMENTS ((1U << ARCH_ARGUMENTS) - 1)
+#define MAX_FETCH 160
+#define MAX_NAMESAKES 16
 
 struct maker {
 	const struct event_spec *spec;
-	const struct user_scope *scope;
-	struct probes *probes;
+	const struct uprobe_scope *scope;
+	struct dynevents *dynevents;
 	struct error *error;
 
 	char path[PATH_MAX];
 	pid_t pid; /* whose mappings are being searched */
 	int fd;
 	struct code_file file;
-	struct code_function functions[MOST_NAMESAKES];
+	struct code_function functions[MAX_NAMESAKES];
 	size_t count;
-	struct text_guess guess;
+	struct str_guess guess;
 	char best_guess[128];
 };
 
@@ -80,7 +80,7 @@ static int open_file(struct maker *maker)
 		return error_usage(maker->error,
 				   "cannot open %s: %s (in %s)\n  name a program or a library",
 				   name, strerror(-maker->fd), maker->spec->text);
-	if (code_file_open(&maker->file, maker->fd, processor_native()))
+	if (code_file_open(&maker->file, maker->fd, arch_native()))
 		return error_usage(maker->error,
 				   "%s is no 64-bit program or library for this processor (in %s)",
 				   name, maker->spec->text);
@@ -98,7 +98,7 @@ static int consider(void *context, const char *name, const struct code_function 
 	struct maker *maker = context;
 
 	if (strcmp(name, maker->spec->name) != 0) {
-		text_guess_offer(&maker->guess, name);
+		str_guess_offer(&maker->guess, name);
 		if (maker->guess.best == name) {
 			snprintf(maker->best_guess, sizeof(maker->best_guess), "%s", name);
 			maker->guess.best = maker->best_guess;
@@ -109,7 +109,7 @@ static int consider(void *context, const char *name, const struct code_function 
 		if (maker->functions[i].address == function->address)
 			return 0;
 	}
-	if (function->indirect || maker->count == MOST_NAMESAKES)
+	if (function->indirect || maker->count == MAX_NAMESAKES)
 		return error_usage(maker->error,
 				   "cannot make %s: that name stands for several functions\n"
 				   "  probe one that calls them, or one of them by its own name",
@@ -141,10 +141,10 @@ static int add_probe(const struct maker *maker, struct probe_name *event, bool o
 		     uint64_t address, const char *fetch)
 {
 	uint64_t offset;
-	int err =
-		code_file_offset(&maker->file, address, &offset) ?
-			user_probes_add(maker->probes, event, on_return, maker->fd, offset, fetch) :
-			-EFAULT;
+	int err = code_file_offset(&maker->file, address, &offset) ?
+			  uprobe_define(maker->dynevents, event, on_return, maker->fd, offset,
+					fetch) :
+			  -EFAULT;
 
 	/* Two functions may share a return instruction. */
 	if (!err || err == -EEXIST)
@@ -158,29 +158,28 @@ static int add_probe(const struct maker *maker, struct probe_name *event, bool o
 static const char *return_probe_hazard(const struct maker *maker)
 {
 	const struct target *target = maker->scope->target;
-	const char *hazard = maker->scope->launches ? user_probes_return_hazard(getpid()) : NULL;
+	const char *hazard = maker->scope->launches ? uprobe_return_hazard(getpid()) : NULL;
 
-	if (text_starts_with(maker->spec->name, "_Z") ||
+	if (str_starts_with(maker->spec->name, "_Z") ||
 	    code_file_has_section(&maker->file, ".gcc_except_table"))
 		return "may throw, which a return probe turns into terminate()";
 	for (size_t i = 0; target && i < target->pids.count && !hazard; i++)
-		hazard = user_probes_return_hazard(target->pids.ids[i]);
+		hazard = uprobe_return_hazard(target->pids.ids[i]);
 	return hazard;
 }
 
-static int add_exit_probes(struct maker *maker, struct user_event *event)
+static int add_exit_probes(struct maker *maker, struct resolved_uprobe *event)
 {
-	const struct processor *processor = maker->file.processor;
-	struct flow_places exits[MOST_NAMESAKES];
-	char fetch[LONGEST_FETCH];
+	const struct arch *arch = maker->file.arch;
+	struct probe_points exits[MAX_NAMESAKES];
+	char fetch[MAX_FETCH];
 	const char *hazard;
 	int err = 0;
 
-	snprintf(fetch, sizeof(fetch), "retval=%s sp=%s", processor->result,
-		 processor->stack_pointer);
+	snprintf(fetch, sizeof(fetch), "retval=%s sp=%s", arch->result, arch->stack_pointer);
 	for (size_t i = 0; i < maker->count; i++)
 		event->has_returned |=
-			!flow_find_exits(&maker->file, &maker->functions[i], &exits[i]);
+			!probe_points_find_exits(&maker->file, &maker->functions[i], &exits[i]);
 	if (event->has_returned && (hazard = return_probe_hazard(maker)))
 		return error_usage(
 			maker->error,
@@ -189,8 +188,9 @@ static int add_exit_probes(struct maker *maker, struct user_event *event)
 			maker->spec->text, hazard);
 	for (size_t i = 0; i < maker->count && !err; i++) {
 		if (event->has_returned)
-			exits[i] = (struct flow_places){
-				{ flow_find_entry(&maker->file, &maker->functions[i], ALL_ARGUMENTS)
+			exits[i] = (struct probe_points){
+				{ probe_points_find_entry(&maker->file, &maker->functions[i],
+							  ALL_ARGUMENTS)
 					  .address },
 				1
 			};
@@ -204,15 +204,15 @@ static int add_exit_probes(struct maker *maker, struct user_event *event)
 static int add_entry_probe(struct maker *maker, const struct code_function *function,
 			   struct probe_name *event)
 {
-	struct flow_entry entry = flow_find_entry(&maker->file, function, ALL_ARGUMENTS);
-	const struct processor *processor = maker->file.processor;
-	char fetch[LONGEST_FETCH];
+	struct probe_point entry = probe_points_find_entry(&maker->file, function, ALL_ARGUMENTS);
+	const struct arch *arch = maker->file.arch;
+	char fetch[MAX_FETCH];
 	size_t length = 0;
 
-	for (int i = 0; i < PROCESSOR_ARGUMENTS; i++)
+	for (int i = 0; i < ARCH_ARGUMENTS; i++)
 		length += (size_t)snprintf(fetch + length, sizeof(fetch) - length, "arg%d=%s ",
-					   i + 1, processor->register_names[entry.arguments[i]]);
-	snprintf(fetch + length, sizeof(fetch) - length, "sp=%s", processor->stack_pointer);
+					   i + 1, arch->register_names[entry.arguments[i]]);
+	snprintf(fetch + length, sizeof(fetch) - length, "sp=%s", arch->stack_pointer);
 	return add_probe(maker, event, false, entry.address, fetch);
 }
 
@@ -228,16 +228,17 @@ static int check_target(const struct maker *maker)
 			"%s is traced in whole processes, and only in those that you name\n"
 			"  give -p PID or a command, and none of -t, -C and --cgroups",
 			maker->spec->text);
-	return user_probes_check(maker->probes->tracefs, maker->error);
+	return uprobe_check_support(maker->dynevents->tracefs, maker->error);
 }
 
-int user_event_make(struct user_event *event, struct probes *probes, const struct event_spec *spec,
-		    const struct user_scope *scope, struct error *error)
+int uprobe_resolve(struct resolved_uprobe *event, struct dynevents *dynevents,
+		   const struct event_spec *spec, const struct uprobe_scope *scope,
+		   struct error *error)
 {
-	struct maker maker = { spec, scope, probes, error, .fd = -1, .guess.word = spec->name };
+	struct maker maker = { spec, scope, dynevents, error, .fd = -1, .guess.word = spec->name };
 	int err = check_target(&maker);
 
-	*event = (struct user_event){ 0 };
+	*event = (struct resolved_uprobe){ 0 };
 	if (!err)
 		err = open_file(&maker);
 	if (!err)

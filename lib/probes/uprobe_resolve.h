@@ -7,19 +7,20 @@
 #include "spec/event_spec.h"
 
 /* Whom the probes are for. */
-struct user_scope {
+struct uprobe_scope {
 	const struct target *target; /* NULL if nothing is going to be traced */
 	bool launches;
 	const struct option_list *debug_dirs; /* or NULL */
 };
 
 /* Both events have the field sp; the first has arg1 to arg6, and the second retval. */
-struct user_event {
+struct resolved_uprobe {
 	struct probe_name entry;
 	struct probe_name exit; /* of a uretprobe: */
 	bool has_returned; /* when the exit fires; or else it is just about to */
 };
 
 /* Refuses what could harm the target, and any target that is not whole processes. */
-int user_event_make(struct user_event *event, struct probes *probes, const struct event_spec *spec,
-		    const struct user_scope *scope, struct error *error);
+int uprobe_resolve(struct resolved_uprobe *event, struct dynevents *dynevents,
+		   const struct event_spec *spec, const struct uprobe_scope *scope,
+		   struct error *error);

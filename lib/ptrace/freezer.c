@@ -26,8 +26,8 @@
 
 /* A thread in an uninterruptible sleep holds up the others no longer than this. */
 #define PATIENCE SECOND
-#define SHORTEST_NAP (20 * MICROSECOND)
-#define LONGEST_NAP MILLISECOND
+#define MIN_NAP (20 * MICROSECOND)
+#define MAX_NAP MILLISECOND
 #define SEIZE_TRIES 3
 #define REAPING_PERIOD (50 * MILLISECOND)
 
@@ -50,7 +50,7 @@ struct tracee {
 
 struct freezer {
 	LIST_HEAD(, tracee) threads;
-	struct table by_tid;
+	struct hashmap by_tid;
 	pid_t child;
 	pid_t freezing; /* or 0 */
 	bool following;
@@ -75,7 +75,7 @@ static struct tracee *add_thread(struct freezer *freezer, pid_t pid, pid_t tid)
 {
 	struct tracee *thread = calloc(1, sizeof(*thread));
 
-	if (!thread || table_put(&freezer->by_tid, (uint64_t)tid, thread)) {
+	if (!thread || hashmap_put(&freezer->by_tid, (uint64_t)tid, thread)) {
 		free(thread);
 		return NULL;
 	}
@@ -89,7 +89,7 @@ static void drop_thread(struct freezer *freezer, struct tracee *thread)
 {
 	if (!thread)
 		return;
-	table_take(&freezer->by_tid, (uint64_t)thread->tid);
+	hashmap_take(&freezer->by_tid, (uint64_t)thread->tid);
 	LIST_REMOVE(thread, link);
 	free(thread);
 }
@@ -150,7 +150,7 @@ static void take_stop(struct freezer *freezer, struct tracee *thread, int signal
 		consume(thread->tid, WSTOPPED);
 	if (event == PTRACE_EVENT_EXEC && event_message(thread->tid) != thread->tid)
 		drop_thread(freezer,
-			    table_get(&freezer->by_tid, (uint64_t)event_message(thread->tid)));
+			    hashmap_get(&freezer->by_tid, (uint64_t)event_message(thread->tid)));
 	if (event != PTRACE_EVENT_STOP && event != PTRACE_EVENT_EXIT) {
 		if (!event && thread_ignores(thread->tid, signal))
 			thread_restart_wait(thread->tid);
@@ -159,7 +159,7 @@ static void take_stop(struct freezer *freezer, struct tracee *thread, int signal
 	}
 	if (event == PTRACE_EVENT_EXIT) {
 		thread->state = STATE_HELD_AT_EXIT;
-		if (!freezer->following || thread_leaves_alone(thread->pid, thread->tid))
+		if (!freezer->following || thread_exits_alone(thread->pid, thread->tid))
 			resume(freezer, thread);
 		return;
 	}
@@ -177,7 +177,7 @@ static int take_stops(struct freezer *freezer)
 	/* Threads that are signalled without end must not keep us here. */
 	for (size_t turns = 2 * freezer->by_tid.count + 64;
 	     turns && peek(P_ALL, 0, WSTOPPED | __WNOTHREAD, &info); turns--) {
-		struct tracee *thread = table_get(&freezer->by_tid, (uint64_t)info.si_pid);
+		struct tracee *thread = hashmap_get(&freezer->by_tid, (uint64_t)info.si_pid);
 
 		if (info.si_code != CLD_TRAPPED) {
 			consume(info.si_pid, WSTOPPED);
@@ -220,13 +220,13 @@ int freezer_serve(struct freezer *freezer)
 	return err;
 }
 
-static void resume_all(struct freezer *freezer, pid_t pid, bool leaving)
+static void resume_all(struct freezer *freezer, pid_t pid, bool exiting)
 {
 	struct tracee *thread, *next;
 
 	LIST_FOREACH_SAFE(thread, &freezer->threads, link, next) {
 		if (thread->pid == pid && thread->state != STATE_RUNNING &&
-		    (thread->state == STATE_HELD_AT_EXIT) == leaving)
+		    (thread->state == STATE_HELD_AT_EXIT) == exiting)
 			resume(freezer, thread);
 	}
 }
@@ -268,12 +268,12 @@ static bool is_any_running(const struct freezer *freezer, pid_t pid, bool thorou
 /* With no pid, waits for every process. */
 static int await_stops(struct freezer *freezer, pid_t pid, uint64_t deadline)
 {
-	for (uint64_t nap = SHORTEST_NAP;; nap = MIN(2 * nap, LONGEST_NAP)) {
+	for (uint64_t nap = MIN_NAP;; nap = MIN(2 * nap, MAX_NAP)) {
 		int err = freezer_serve(freezer);
 
-		if (nap == LONGEST_NAP)
+		if (nap == MAX_NAP)
 			make_way_for_exec(freezer, pid);
-		if (err || !is_any_running(freezer, pid, nap == LONGEST_NAP))
+		if (err || !is_any_running(freezer, pid, nap == MAX_NAP))
 			return err;
 		if (clock_now() > deadline)
 			return -ETIMEDOUT;
@@ -311,7 +311,7 @@ static void *stand_by(void *context)
 	}
 }
 
-struct sweep {
+struct thread_sweep {
 	struct freezer *freezer;
 	bool may_seize;
 	size_t caught, put_off;
@@ -335,9 +335,9 @@ static int interrupt(pid_t tid)
 
 static int catch_thread(void *context, pid_t tid)
 {
-	struct sweep *sweep = context;
+	struct thread_sweep *sweep = context;
 	struct freezer *freezer = sweep->freezer;
-	struct tracee *thread = table_get(&freezer->by_tid, (uint64_t)tid);
+	struct tracee *thread = hashmap_get(&freezer->by_tid, (uint64_t)tid);
 	int err;
 
 	if (thread && (thread->state != STATE_RUNNING || thread_is_ending(tid)))
@@ -360,12 +360,12 @@ static int catch_thread(void *context, pid_t tid)
 static int catch_threads(struct freezer *freezer, pid_t pid)
 {
 	uint64_t deadline = clock_now() + PATIENCE;
-	struct sweep sweep = { 0 };
+	struct thread_sweep sweep = { 0 };
 	int err;
 
 	do {
-		sweep = (struct sweep){ freezer,
-					!freezer->following || (sweep.put_off && !sweep.caught) };
+		sweep = (struct thread_sweep){ freezer, !freezer->following ||
+								(sweep.put_off && !sweep.caught) };
 		err = threads_visit(pid, catch_thread, &sweep);
 		if (!err)
 			err = await_stops(freezer, pid, deadline);
@@ -431,7 +431,7 @@ int freezer_follow(struct freezer *freezer, pid_t pid)
 static int is_staying(void *context, pid_t tid)
 {
 	const struct freezer *freezer = context;
-	const struct tracee *thread = table_get(&freezer->by_tid, (uint64_t)tid);
+	const struct tracee *thread = hashmap_get(&freezer->by_tid, (uint64_t)tid);
 
 	return thread ? thread->state != STATE_HELD_AT_EXIT : !thread_is_ending(tid);
 }
@@ -442,7 +442,7 @@ static int is_calling_exit(void *context UNUSED, pid_t tid)
 }
 
 /* Threads that are killed stop one by one, and the cause may be an exec as well as an exit. */
-bool freezer_find_leaver(struct freezer *freezer, pid_t *pid, pid_t *tid)
+bool freezer_find_exiting(struct freezer *freezer, pid_t *pid, pid_t *tid)
 {
 	const struct tracee *thread;
 	pid_t checked = 0;
@@ -457,14 +457,14 @@ bool freezer_find_leaver(struct freezer *freezer, pid_t *pid, pid_t *tid)
 			return true;
 		}
 		if (threads_visit(checked, is_in_exec, NULL) > 0) {
-			freezer_dismiss(freezer, checked);
+			freezer_resume_exit(freezer, checked);
 			break;
 		}
 	}
 	return false;
 }
 
-void freezer_dismiss(struct freezer *freezer, pid_t pid)
+void freezer_resume_exit(struct freezer *freezer, pid_t pid)
 {
 	resume_all(freezer, pid, true);
 }
@@ -483,6 +483,6 @@ void freezer_free(struct freezer *freezer)
 			resume(freezer, thread);
 	}
 	await_stops(freezer, 0, clock_now() + PATIENCE);
-	table_clear(&freezer->by_tid, free);
+	hashmap_clear(&freezer->by_tid, free);
 	free(freezer);
 }

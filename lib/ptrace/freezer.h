@@ -31,8 +31,8 @@ int freezer_visit_threads(const struct freezer *freezer, pid_t pid,
 /* Follows a process with one thread, and all its descendants, to hold each of them at its exit. */
 int freezer_follow(struct freezer *freezer, pid_t pid);
 /* Finds a followed process that is held at its exit, until it is dismissed. */
-bool freezer_find_leaver(struct freezer *freezer, pid_t *pid, pid_t *tid);
-void freezer_dismiss(struct freezer *freezer, pid_t pid);
+bool freezer_find_exiting(struct freezer *freezer, pid_t *pid, pid_t *tid);
+void freezer_resume_exit(struct freezer *freezer, pid_t pid);
 
 /* Passes on signals, and resumes threads that have stopped late. Due after each SIGCHLD. */
 int freezer_serve(struct freezer *freezer);

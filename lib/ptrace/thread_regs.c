@@ -21,7 +21,7 @@ static int is_another_alive(void *context, pid_t tid)
 	return tid != *(pid_t *)context && !thread_is_ending(tid);
 }
 
-bool thread_leaves_alone(pid_t pid, pid_t tid)
+bool thread_exits_alone(pid_t pid, pid_t tid)
 {
 	return thread_system_call(tid) == SYS_exit &&
 	       threads_visit(pid, is_another_alive, &tid) > 0;
@@ -54,7 +54,7 @@ int thread_explain_refusal(pid_t pid, int code, struct error *error)
 		"  run as root; a container needs CAP_SYS_PTRACE");
 }
 
-/* Yields how many bytes there were, or 0. */
+/* Returns how many bytes there were, or 0. */
 static size_t read_set(pid_t tid, long set, void *bytes, size_t size)
 {
 	struct iovec room = { bytes, size };
@@ -108,7 +108,7 @@ void thread_restart_wait(pid_t tid)
 }
 
 static void read_rest(pid_t tid, const struct user_regs_struct *general,
-		      struct registers *registers)
+		      struct thread_regs *registers)
 {
 	unsigned char *rest = registers->bytes + registers->general_size;
 	size_t room = sizeof(registers->bytes) - registers->general_size;
@@ -148,7 +148,7 @@ void thread_restart_wait(pid_t tid)
 
 /* Some vectors are saved across calls here, so all count as general. */
 static void read_rest(pid_t tid, const struct user_regs_struct *general,
-		      struct registers *registers)
+		      struct thread_regs *registers)
 {
 	unsigned char *bytes = registers->bytes;
 	size_t size = registers->general_size;
@@ -164,14 +164,14 @@ static void read_rest(pid_t tid, const struct user_regs_struct *general,
 #error "the scan does not know this processor's registers"
 #endif
 
-int thread_read_registers(pid_t tid, struct registers *registers)
+int thread_read_registers(pid_t tid, struct thread_regs *registers)
 {
 	struct user_regs_struct general;
 	size_t size = read_set(tid, NT_PRSTATUS, &general, sizeof(general));
 
 	if (size != sizeof(general))
 		return size ? -ENOEXEC : -ESRCH;
-	*registers = (struct registers){ .general_size = size };
+	*registers = (struct thread_regs){ .general_size = size };
 	memcpy(registers->bytes, &general, size);
 	read_rest(tid, &general, registers);
 	return 0;

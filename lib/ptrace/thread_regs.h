@@ -9,7 +9,7 @@
 #include "error.h"
 
 /* Of a thread that is stopped at its exit: whether its process goes on without it. */
-bool thread_leaves_alone(pid_t pid, pid_t tid);
+bool thread_exits_alone(pid_t pid, pid_t tid);
 
 /* Says why ptrace has refused this process with `code`, and what to do about it. */
 int thread_explain_refusal(pid_t pid, int code, struct error *error);
@@ -28,10 +28,10 @@ uint64_t context_stack_pointer(const unsigned char *bytes, uint64_t address);
  */
 void thread_restart_wait(pid_t tid);
 
-struct registers {
+struct thread_regs {
 	uint64_t stack_pointer, thread_pointer;
 	size_t general_size, size; /* of the bytes: the general registers, then the vectors */
 	unsigned char bytes[4096];
 };
 
-int thread_read_registers(pid_t tid, struct registers *registers);
+int thread_read_registers(pid_t tid, struct thread_regs *registers);

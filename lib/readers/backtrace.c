@@ -19,7 +19,7 @@
 #define KERNEL_PATH "[kernel.kallsyms]"
 #define MAX_KERNEL_MODULE 64
 
-struct parts {
+struct frame_parts {
 	char *rest;
 	struct frame_text frame;
 	struct line line;
@@ -27,19 +27,19 @@ struct parts {
 	bool has_address, has_displacement;
 };
 
-static void cut_at(struct parts *parts, char *end)
+static void cut_at(struct frame_parts *parts, char *end)
 {
-	while (end > parts->rest && form_is_blank(end[-1]))
+	while (end > parts->rest && line_is_blank(end[-1]))
 		end--;
 	*end = '\0';
 }
 
-static void skip_to(struct parts *parts, const char *rest)
+static void skip_to(struct frame_parts *parts, const char *rest)
 {
-	parts->rest += form_match(rest, " ") - parts->rest;
+	parts->rest += line_match(rest, " ") - parts->rest;
 }
 
-static void take_suffix(struct parts *parts, const char *suffix)
+static void take_suffix(struct frame_parts *parts, const char *suffix)
 {
 	size_t length = strlen(parts->rest), wanted = strlen(suffix);
 
@@ -47,24 +47,24 @@ static void take_suffix(struct parts *parts, const char *suffix)
 		cut_at(parts, parts->rest + length - wanted);
 }
 
-static void take_addresses(struct parts *parts, enum backtrace_dialect dialect)
+static void take_addresses(struct frame_parts *parts, enum backtrace_dialect dialect)
 {
-	const char *rest = form_match(parts->rest, "%d [<");
+	const char *rest = line_match(parts->rest, "%d [<");
 	uint64_t address;
 
 	if (!rest)
-		rest = form_match(parts->rest, "[<");
+		rest = line_match(parts->rest, "[<");
 	if (rest && strstr(rest, ">]")) {
 		/* The kernel mostly prints a hash here, which has only 32 bits. */
-		if (form_match(rest, "%x>]", &address) &&
+		if (line_match(rest, "%x>]", &address) &&
 		    (dialect != BACKTRACE_KERNEL || address > UINT32_MAX))
 			parts->frame.address = address;
 		parts->has_address = true;
 		skip_to(parts, strstr(rest, ">]") + 2);
 	}
-	rest = form_match(parts->rest, "0x%x", &address);
-	if (rest && (!*rest || form_is_blank(*rest))) {
-		const char *colon = form_match(rest, " :");
+	rest = line_match(parts->rest, "0x%x", &address);
+	if (rest && (!*rest || line_is_blank(*rest))) {
+		const char *colon = line_match(rest, " :");
 
 		parts->frame.address = address;
 		parts->has_address = true;
@@ -78,8 +78,8 @@ static bool take_offset(char *text, uint64_t *result)
 	char *plus = strrchr(text, '+');
 	uint64_t offset, size;
 
-	if (!form_match(plus, "+0x%x$", &offset) &&
-	    !form_match(plus, "+0x%x/0x%x$", &offset, &size))
+	if (!line_match(plus, "+0x%x$", &offset) &&
+	    !line_match(plus, "+0x%x/0x%x$", &offset, &size))
 		return false;
 	*plus = '\0';
 	*result = offset;
@@ -92,26 +92,26 @@ static char *find_at(char *text)
 	char *found = NULL;
 
 	for (char *at = text; (at = strstr(at, "at")); at++) {
-		if ((at == text || form_is_blank(at[-1])) && form_is_blank(at[2]))
+		if ((at == text || line_is_blank(at[-1])) && line_is_blank(at[2]))
 			found = at;
 	}
 	return found;
 }
 
 /* "at FILE:LINE", "FILE:LINE", or the "(FILE:LINE FILE:LINE)" of decode_stacktrace.sh. */
-static void take_place(struct parts *parts)
+static void take_place(struct frame_parts *parts)
 {
 	char *colon = strrchr(parts->rest, ':'), *file = colon, *start;
 	uint64_t number;
-	const char *rest = form_match(colon, ":%u", &number);
+	const char *rest = line_match(colon, ":%u", &number);
 
 	if (!rest || number > UINT32_MAX || (*rest && strcmp(rest, ")") != 0))
 		return;
-	while (file > parts->rest && !form_is_blank(file[-1]) && file[-1] != '(')
+	while (file > parts->rest && !line_is_blank(file[-1]) && file[-1] != '(')
 		file--;
 	start = *rest ? strchr(parts->rest, '(') : find_at(parts->rest);
 	if (start && !*rest)
-		file = start + (form_match(start, "at ") - start);
+		file = start + (line_match(start, "at ") - start);
 	else if (!*rest && file > parts->rest)
 		start = file - 1;
 	if (!start || start >= file || file >= colon)
@@ -122,7 +122,7 @@ static void take_place(struct parts *parts)
 	cut_at(parts, start);
 }
 
-static void take_module(struct parts *parts)
+static void take_module(struct frame_parts *parts)
 {
 	size_t length = strlen(parts->rest);
 	char *open = parts->rest + length;
@@ -131,7 +131,7 @@ static void take_module(struct parts *parts)
 		return;
 	do
 		open--;
-	while (open > parts->rest && !(*open == '[' && form_is_blank(open[-1])));
+	while (open > parts->rest && !(*open == '[' && line_is_blank(open[-1])));
 	if (*open != '[')
 		return;
 	parts->rest[length - 1] = '\0';
@@ -140,7 +140,7 @@ static void take_module(struct parts *parts)
 	cut_at(parts, open);
 }
 
-static void take_apart(struct parts *parts, enum backtrace_dialect dialect)
+static void take_apart(struct frame_parts *parts, enum backtrace_dialect dialect)
 {
 	take_addresses(parts, dialect);
 	take_suffix(parts, "(inexact)");
@@ -154,7 +154,7 @@ static void take_apart(struct parts *parts, enum backtrace_dialect dialect)
 		parts->line.function = parts->rest;
 }
 
-static bool is_frame(const struct parts *parts, enum backtrace_dialect dialect)
+static bool is_frame(const struct frame_parts *parts, enum backtrace_dialect dialect)
 {
 	const char *function = parts->line.function, *module = parts->frame.module;
 	bool one_word = function && !strpbrk(function, " \t");
@@ -173,7 +173,7 @@ static bool is_frame(const struct parts *parts, enum backtrace_dialect dialect)
 }
 
 /* What bcc prints for want of a name says less than an address does. */
-static void forget_unknowns(struct parts *parts)
+static void forget_unknowns(struct frame_parts *parts)
 {
 	const char *function = parts->line.function, *module = parts->frame.module;
 
@@ -185,7 +185,7 @@ static void forget_unknowns(struct parts *parts)
 		parts->line.function = "[unknown]";
 }
 
-static struct frame *intern(struct import *import, struct parts *parts,
+static struct frame *intern(struct stack_builder *builder, struct frame_parts *parts,
 			    enum backtrace_dialect dialect)
 {
 	const char *module = parts->frame.module;
@@ -201,32 +201,32 @@ static struct frame *intern(struct import *import, struct parts *parts,
 			    dialect == BACKTRACE_KERNEL && parts->line.function) {
 		parts->frame.module = KERNEL_PATH;
 	}
-	return import_frame(import, parts->frame, parts->line);
+	return stack_builder_frame(builder, parts->frame, parts->line);
 }
 
-static int parse(struct import *import, enum backtrace_dialect dialect, const char *text,
+static int parse(struct stack_builder *builder, enum backtrace_dialect dialect, const char *text,
 		 size_t length, struct frame **frame)
 {
 	char *copy = strndup(text, length);
-	struct parts parts = { .rest = copy };
+	struct frame_parts parts = { .rest = copy };
 	int err = -EINVAL;
 
 	if (!copy)
 		return -ENOMEM;
 	take_apart(&parts, dialect);
 	if (is_frame(&parts, dialect)) {
-		*frame = intern(import, &parts, dialect);
-		err = import_remember(import, text, length, *frame);
+		*frame = intern(builder, &parts, dialect);
+		err = stack_builder_remember(builder, text, length, *frame);
 	}
 	free(copy);
 	return err;
 }
 
-int backtrace_push(struct import *import, enum backtrace_dialect dialect, const char *text,
+int backtrace_push(struct stack_builder *builder, enum backtrace_dialect dialect, const char *text,
 		   size_t length)
 {
-	struct frame *frame = import_recall(import, text, length);
-	int err = frame ? 0 : parse(import, dialect, text, length, &frame);
+	struct frame *frame = stack_builder_recall(builder, text, length);
+	int err = frame ? 0 : parse(builder, dialect, text, length, &frame);
 
-	return err ? err : import_push(import, frame);
+	return err ? err : stack_builder_push(builder, frame);
 }

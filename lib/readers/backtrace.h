@@ -10,5 +10,5 @@ enum backtrace_dialect {
 };
 
 /* Pushes the frame that the line spells. Fails with -EINVAL if it spells none. */
-int backtrace_push(struct import *import, enum backtrace_dialect dialect, const char *text,
+int backtrace_push(struct stack_builder *builder, enum backtrace_dialect dialect, const char *text,
 		   size_t length);

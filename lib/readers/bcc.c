@@ -16,8 +16,8 @@
 
 struct listing {
 	struct lines lines;
-	struct import import;
-	struct sums sums; /* of this interval */
+	struct stack_builder builder;
+	struct profile_builder totals; /* of this interval */
 	uint64_t top, stack_count;
 	bool in_stack, has_headings;
 	bool awaits_stack; /* the latest line was the heading of one */
@@ -30,14 +30,14 @@ static int end_stack(struct listing *listing)
 		return 0;
 	listing->in_stack = false;
 	listing->stack_count++;
-	return sums_add(&listing->sums, import_stack(&listing->import), NULL, listing->tally,
-			(struct tally){ 0 });
+	return profile_builder_add(&listing->totals, stack_builder_stack(&listing->builder), NULL,
+				   listing->tally, (struct tally){ 0 });
 }
 
 static void begin_interval(struct listing *listing, uint64_t top)
 {
-	sums_clear(&listing->sums);
-	listing->import.depth = listing->stack_count = 0;
+	profile_builder_clear(&listing->totals);
+	listing->builder.depth = listing->stack_count = 0;
 	listing->in_stack = false;
 	listing->has_headings = true;
 	listing->top = top;
@@ -60,9 +60,9 @@ static int begin_stack(struct listing *listing, uint64_t bytes, uint64_t objects
 
 static bool is_chatter(const char *text)
 {
-	return form_match(text, "Attaching to ") || form_match(text, "addr = %w size = %d$") ||
-	       form_match(text, "stack information lost$") || form_match(text, "...$") ||
-	       form_match(text, "^C$") || form_match(text, "Tracing outstanding memory allocs");
+	return line_match(text, "Attaching to ") || line_match(text, "addr = %w size = %d$") ||
+	       line_match(text, "stack information lost$") || line_match(text, "...$") ||
+	       line_match(text, "^C$") || line_match(text, "Tracing outstanding memory allocs");
 }
 
 static int take_line(struct listing *listing)
@@ -71,22 +71,22 @@ static int take_line(struct listing *listing)
 	uint64_t bytes, objects, top;
 	int err = -EINVAL;
 
-	listing->awaits_stack = form_match(text, STACK_HEADING, &bytes, &objects);
+	listing->awaits_stack = line_match(text, STACK_HEADING, &bytes, &objects);
 	if (listing->awaits_stack)
 		return begin_stack(listing, bytes, objects);
 	/* What a terminal echoed as the tool was stopped may stand in front of the last time. */
-	if (form_match(text, INTERVAL_HEADING, &top) ||
-	    form_match(text, "%w " INTERVAL_HEADING, &top)) {
+	if (line_match(text, INTERVAL_HEADING, &top) ||
+	    line_match(text, "%w " INTERVAL_HEADING, &top)) {
 		begin_interval(listing, top);
 		return 0;
 	}
 	if (is_chatter(text))
 		return 0;
 	if (listing->in_stack)
-		err = backtrace_push(&listing->import, BACKTRACE_BCC, text, listing->lines.length);
+		err = backtrace_push(&listing->builder, BACKTRACE_BCC, text, listing->lines.length);
 	if (err != -EINVAL)
 		return err;
-	if (!form_match(text, "%d bytes in %d")) {
+	if (!line_match(text, "%d bytes in %d")) {
 		lines_skip(&listing->lines);
 		return 0;
 	}
@@ -102,14 +102,14 @@ static int make_profile(const struct listing *listing, struct reading *reading)
 		.spaces = 1 << SPACE_CUSTOM,
 	};
 
-	reading->profile = sums_profile(&listing->sums, &origin);
+	reading->profile = profile_builder_profile(&listing->totals, &origin);
 	if (!reading->profile)
 		return -ENOMEM;
 	if (listing->top && listing->stack_count >= listing->top) {
-		notes_say(reading->notes,
-			  "%s lists only the top %" PRIu64 " stacks, and there may be more\n"
-			  "  memleak -T N lists N of them",
-			  reading->name, listing->top);
+		log_printf(reading->notes,
+			   "%s lists only the top %" PRIu64 " stacks, and there may be more\n"
+			   "  memleak -T N lists N of them",
+			   reading->name, listing->top);
 		reading->profile->incomplete = true;
 	}
 	return 0;
@@ -117,7 +117,7 @@ static int make_profile(const struct listing *listing, struct reading *reading)
 
 static int read_listing(FILE *in, struct reading *reading, struct error *error)
 {
-	struct listing listing = { .import = { reading->stacks, SPACE_CUSTOM } };
+	struct listing listing = { .builder = { reading->stacks, SPACE_CUSTOM } };
 	int err = 0;
 
 	lines_open(&listing.lines, in);
@@ -130,8 +130,8 @@ static int read_listing(FILE *in, struct reading *reading, struct error *error)
 	if (!err)
 		err = make_profile(&listing, reading);
 	err = lines_close(&listing.lines, err, reading, error);
-	import_release(&listing.import);
-	sums_clear(&listing.sums);
+	stack_builder_release(&listing.builder);
+	profile_builder_clear(&listing.totals);
 	if (!err && !listing.has_headings)
 		return error_set(error, -ENODATA,
 				 "%s has no stacks of memleak\n"
@@ -144,8 +144,8 @@ static bool is_heading(const char *text)
 {
 	uint64_t number;
 
-	return form_match(text, STACK_HEADING, &number, &number) ||
-	       form_match(text, INTERVAL_HEADING, &number);
+	return line_match(text, STACK_HEADING, &number, &number) ||
+	       line_match(text, INTERVAL_HEADING, &number);
 }
 
 static bool recognise(const char *head, size_t size)

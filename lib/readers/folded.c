@@ -25,27 +25,27 @@ enum column {
 	COLUMNS
 };
 
-struct entry {
+struct folded_entry {
 	const struct stack *stack;
-	enum doubt doubt;
+	enum uncertainty uncertainty;
 	long double counts[COLUMNS]; /* whole numbers are exact up to 2^64 */
 	uint64_t first_line, line_count;
 	bool maybe_prose;
 };
 
 /* One reading of the file. */
-struct sheet {
-	struct table by_stack;
-	struct entry **entries; /* in the order of the file */
+struct folded_file {
+	struct hashmap by_stack;
+	struct folded_entry **entries; /* in the order of the file */
 	size_t count, capacity;
-	struct table roots; /* the outermost frames of stacks of several */
+	struct hashmap roots; /* the outermost frames of stacks of several */
 	long double total;
 };
 
 struct folded {
 	struct lines lines;
-	struct import import;
-	struct sheet plain, differential;
+	struct stack_builder builder;
+	struct folded_file plain, differential;
 	uint64_t one_count_lines, two_count_lines, first_one_count_line;
 };
 
@@ -55,15 +55,15 @@ static bool take_count(const char *text, size_t *length, long double *count)
 	size_t start = *length;
 	char *end;
 
-	while (start && !form_is_blank(text[start - 1]))
+	while (start && !line_is_blank(text[start - 1]))
 		start--;
-	if (!start || !form_match(text + start, "%d") ||
+	if (!start || !line_match(text + start, "%d") ||
 	    strspn(text + start, "0123456789.eE+-") < *length - start)
 		return false;
 	*count = strtold(text + start, &end);
 	if (end != text + *length)
 		return false;
-	while (start && form_is_blank(text[start - 1]))
+	while (start && line_is_blank(text[start - 1]))
 		start--;
 	*length = start;
 	return start > 0;
@@ -74,18 +74,18 @@ static bool has_several_frames(const char *text, size_t length)
 {
 	const char *semicolon = memchr(text, ';', length);
 
-	return semicolon && semicolon > text && semicolon[1] && !form_is_blank(semicolon[1]);
+	return semicolon && semicolon > text && semicolon[1] && !line_is_blank(semicolon[1]);
 }
 
 /* Comments and messages, even those that end in a number. */
 static bool is_remark(const char *text, size_t length)
 {
-	const char *colon = form_match(text, "%a:");
+	const char *colon = line_match(text, "%a:");
 
 	if (*text == '#')
 		return true;
 	return !has_several_frames(text, length) &&
-	       (text[length - 1] == ':' || (colon && form_is_blank(*colon)));
+	       (text[length - 1] == ':' || (colon && line_is_blank(*colon)));
 }
 
 /* A single frame of several words that looks like no function. */
@@ -95,41 +95,44 @@ static bool may_be_prose(const char *text, size_t length)
 	       !memmem(text, length, "::", 2) && !strchr(")]>", text[length - 1]);
 }
 
-static int push_frame(struct import *import, const char *text, size_t length)
+static int push_frame(struct stack_builder *builder, const char *text, size_t length)
 {
-	struct frame *frame = import_recall(import, text, length);
+	struct frame *frame = stack_builder_recall(builder, text, length);
 	char *name;
 
 	if (frame)
-		return import_push(import, frame);
+		return stack_builder_push(builder, frame);
 	name = strndup(text, length);
 	if (name)
-		frame = import_frame(import, (struct frame_text){ 0 },
-				     (struct line){ .function = name });
+		frame = stack_builder_frame(builder, (struct frame_text){ 0 },
+					    (struct line){ .function = name });
 	free(name);
-	return import_remember(import, text, length, frame) ? -ENOMEM : import_push(import, frame);
+	return stack_builder_remember(builder, text, length, frame) ?
+		       -ENOMEM :
+		       stack_builder_push(builder, frame);
 }
 
 /* Our own files put roots on a stack for its space, if there are several, and for a doubt. */
-static const char *take_roots(const char *text, enum space_kind *space, enum doubt *doubt)
+static const char *take_roots(const char *text, enum space_kind *space,
+			      enum uncertainty *uncertainty)
 {
 	const char *rest;
 
 	*space = SPACE_CUSTOM;
 	for (enum space_kind kind = 0; *text == '[' && kind < SPACE_KINDS; kind++) {
-		rest = form_match(form_match(text + 1, space_traits[kind].name), "];");
+		rest = line_match(line_match(text + 1, space_traits[kind].name), "];");
 		if (rest) {
 			*space = kind;
 			text = rest;
 			break;
 		}
 	}
-	rest = form_match(text, FOLDED_UNCERTAIN_ROOT ";");
-	*doubt = rest ? DOUBT_LOSS : DOUBT_NONE;
+	rest = line_match(text, FOLDED_UNCERTAIN_ROOT ";");
+	*uncertainty = rest ? UNCERTAINTY_LOSS : UNCERTAINTY_NONE;
 	return rest ? rest : text;
 }
 
-static int parse_stack(struct import *import, const char *text, const char *end,
+static int parse_stack(struct stack_builder *builder, const char *text, const char *end,
 		       const struct stack **stack)
 {
 	while (text < end) {
@@ -138,56 +141,57 @@ static int parse_stack(struct import *import, const char *text, const char *end,
 
 		if (!next)
 			next = end;
-		err = next > text ? push_frame(import, text, (size_t)(next - text)) : 0;
+		err = next > text ? push_frame(builder, text, (size_t)(next - text)) : 0;
 		if (err)
 			return err;
 		text = next + 1;
 	}
-	import_reverse(import);
-	*stack = import_stack(import);
+	stack_builder_reverse(builder);
+	*stack = stack_builder_stack(builder);
 	return *stack ? 0 : -ENOMEM;
 }
 
-static struct entry *sheet_entry(struct sheet *sheet, const struct stack *stack, enum doubt doubt)
+static struct folded_entry *sheet_entry(struct folded_file *sheet, const struct stack *stack,
+					enum uncertainty uncertainty)
 {
-	uint64_t key = (uint64_t)stack->id * DOUBTS + doubt;
-	struct entry *entry = import_record(&sheet->by_stack, key, sizeof(*entry));
+	uint64_t key = (uint64_t)stack->id * UNCERTAINTIES + uncertainty;
+	struct folded_entry *entry = stack_builder_record(&sheet->by_stack, key, sizeof(*entry));
 	struct frame *root = stack->frames[stack->depth - 1];
 
 	if (!entry || entry->stack)
 		return entry;
 	if (ARRAY_RESERVE(sheet->entries, sheet->capacity, sheet->count + 1) ||
-	    (stack->depth > 1 && table_put(&sheet->roots, root->id, root)))
+	    (stack->depth > 1 && hashmap_put(&sheet->roots, root->id, root)))
 		return NULL;
 	entry->stack = stack;
-	entry->doubt = doubt;
+	entry->uncertainty = uncertainty;
 	sheet->entries[sheet->count++] = entry;
 	return entry;
 }
 
-static void sheet_release(struct sheet *sheet)
+static void sheet_release(struct folded_file *sheet)
 {
-	table_clear(&sheet->by_stack, free);
-	table_clear(&sheet->roots, NULL);
+	hashmap_clear(&sheet->by_stack, free);
+	hashmap_clear(&sheet->roots, NULL);
 	free(sheet->entries);
 }
 
 /* Adds the line, of which the first `length` bytes are the stack. */
-static int sheet_add(struct sheet *sheet, struct folded *folded, size_t length, long double before,
-		     long double after)
+static int sheet_add(struct folded_file *sheet, struct folded *folded, size_t length,
+		     long double before, long double after)
 {
 	const struct stack *stack;
-	struct entry *entry;
-	enum doubt doubt;
-	const char *frames = take_roots(folded->lines.text, &folded->import.space, &doubt);
-	int err = parse_stack(&folded->import, frames, folded->lines.text + length, &stack);
+	struct folded_entry *entry;
+	enum uncertainty uncertainty;
+	const char *frames = take_roots(folded->lines.text, &folded->builder.space, &uncertainty);
+	int err = parse_stack(&folded->builder, frames, folded->lines.text + length, &stack);
 
 	if (err)
 		return err;
 	sheet->total += before + after;
 	if (sheet->total >= MAX_TOTAL - 1)
 		return -EOVERFLOW;
-	entry = sheet_entry(sheet, stack, doubt);
+	entry = sheet_entry(sheet, stack, uncertainty);
 	if (!entry)
 		return -ENOMEM;
 	if (!entry->line_count++) {
@@ -248,18 +252,19 @@ static int64_t round_on(long double *sum, long double count)
 	return llroundl(*sum) - before;
 }
 
-static bool is_prose(const struct sheet *sheet, const struct entry *entry)
+static bool is_prose(const struct folded_file *sheet, const struct folded_entry *entry)
 {
-	return entry->maybe_prose && !table_get(&sheet->roots, entry->stack->frames[0]->id);
+	return entry->maybe_prose && !hashmap_get(&sheet->roots, entry->stack->frames[0]->id);
 }
 
-static int fill_profile(struct folded *folded, const struct sheet *sheet, struct reading *reading)
+static int fill_profile(struct folded *folded, const struct folded_file *sheet,
+			struct reading *reading)
 {
-	long double sums[COLUMNS] = { 0 };
+	long double totals[COLUMNS] = { 0 };
 	bool fractions = false;
 
 	for (size_t i = 0; i < sheet->count; i++) {
-		const struct entry *entry = sheet->entries[i];
+		const struct folded_entry *entry = sheet->entries[i];
 		struct row *row;
 
 		if (is_prose(sheet, entry)) {
@@ -272,15 +277,16 @@ static int fill_profile(struct folded *folded, const struct sheet *sheet, struct
 		if (!row)
 			return -ENOMEM;
 		reading->profile->origin.spaces |= 1U << entry->stack->space;
-		row->doubt = entry->doubt;
-		row->before.bytes = round_on(&sums[BEFORE], entry->counts[BEFORE]);
-		row->live.bytes = round_on(&sums[AFTER], entry->counts[AFTER]) - row->before.bytes;
+		row->uncertainty = entry->uncertainty;
+		row->before.bytes = round_on(&totals[BEFORE], entry->counts[BEFORE]);
+		row->live.bytes =
+			round_on(&totals[AFTER], entry->counts[AFTER]) - row->before.bytes;
 		fractions |= fmodl(entry->counts[BEFORE], 1) + fmodl(entry->counts[AFTER], 1) > 0;
 	}
 	if (fractions)
-		notes_say(reading->notes,
-			  "%s: fractional counts are shown rounded; they add up to %.15Lg",
-			  reading->name, sums[AFTER] - sums[BEFORE]);
+		log_printf(reading->notes,
+			   "%s: fractional counts are shown rounded; they add up to %.15Lg",
+			   reading->name, totals[AFTER] - totals[BEFORE]);
 	return 0;
 }
 
@@ -293,10 +299,10 @@ static int make_profile(struct folded *folded, struct reading *reading)
 	bool differential = folded->two_count_lines && !folded->one_count_lines;
 
 	if (!differential && folded->two_count_lines > folded->one_count_lines)
-		notes_say(reading->notes,
-			  "%s: most lines end in two numbers, but line %" PRIu64
-			  " does not, so only the last is taken for a count",
-			  reading->name, folded->first_one_count_line);
+		log_printf(reading->notes,
+			   "%s: most lines end in two numbers, but line %" PRIu64
+			   " does not, so only the last is taken for a count",
+			   reading->name, folded->first_one_count_line);
 	reading->profile = profile_new(&origin);
 	if (!reading->profile)
 		return -ENOMEM;
@@ -306,7 +312,7 @@ static int make_profile(struct folded *folded, struct reading *reading)
 
 static int read_folded(FILE *in, struct reading *reading, struct error *error)
 {
-	struct folded folded = { .import = { reading->stacks, SPACE_CUSTOM } };
+	struct folded folded = { .builder = { reading->stacks, SPACE_CUSTOM } };
 	int err = 0;
 
 	lines_open(&folded.lines, in);
@@ -317,7 +323,7 @@ static int read_folded(FILE *in, struct reading *reading, struct error *error)
 	err = lines_close(&folded.lines, err, reading, error);
 	sheet_release(&folded.plain);
 	sheet_release(&folded.differential);
-	import_release(&folded.import);
+	stack_builder_release(&folded.builder);
 	if (!err && !reading->profile->row_count)
 		return error_set(
 			error, -ENODATA,

@@ -76,7 +76,7 @@ static const struct mishap {
 	{ 14, "the profiler inside the process failed" },
 };
 
-struct counter {
+struct heap_counter {
 	struct counter_key {
 		uint64_t sequence, pid, callstack;
 		const char *heap; /* interned */
@@ -91,31 +91,31 @@ struct sequence {
 	bool lost_state;
 	bool in_dump, has_index;
 	uint64_t index; /* of its last ProfilePacket */
-	struct counter *samples; /* of the dump so far */
+	struct heap_counter *samples; /* of the dump so far */
 	size_t sample_count, sample_capacity;
 };
 
 struct trace {
 	struct reading *reading;
-	struct import import;
-	struct table sequences, counters, symbols;
-	struct table commands; /* by pid */
+	struct stack_builder builder;
+	struct hashmap sequences, counters, symbols;
+	struct hashmap commands; /* by pid */
 	uint64_t interval;
 	const char *first_heap;
 	bool has_dump, several_heaps, lacks_counts, lost_packets;
 	bool told[ARRAY_SIZE(mishaps)];
 };
 
-static const char *intern_text(struct trace *trace, struct wire bytes, const char *otherwise)
+static const char *intern_text(struct trace *trace, struct pb bytes, const char *otherwise)
 {
-	if (!wire_size(bytes))
-		return stack_table_string(trace->import.stacks, otherwise, SIZE_MAX);
-	return stack_table_string(trace->import.stacks, (const char *)bytes.at, wire_size(bytes));
+	if (!pb_size(bytes))
+		return stack_table_string(trace->builder.stacks, otherwise, SIZE_MAX);
+	return stack_table_string(trace->builder.stacks, (const char *)bytes.at, pb_size(bytes));
 }
 
-static int64_t read_amount(struct wire sample, uint64_t number)
+static int64_t read_amount(struct pb sample, uint64_t number)
 {
-	uint64_t amount = wire_value(sample, number);
+	uint64_t amount = pb_value(sample, number);
 
 	if (amount <= IMPORT_MAX_SIZE)
 		return (int64_t)amount;
@@ -123,13 +123,13 @@ static int64_t read_amount(struct wire sample, uint64_t number)
 	return 0;
 }
 
-static void read_sample(struct trace *trace, struct wire sample, bool has_max_count,
-			struct counter *counter)
+static void read_sample(struct trace *trace, struct pb sample, bool has_max_count,
+			struct heap_counter *counter)
 {
 	struct tally *allocated = &counter->allocated;
 
-	counter->key.callstack = wire_value(sample, SAMPLE_CALLSTACK);
-	if (wire_find(sample, SAMPLE_MAX).number) {
+	counter->key.callstack = pb_value(sample, SAMPLE_CALLSTACK);
+	if (pb_find(sample, SAMPLE_MAX).number) {
 		allocated->bytes = read_amount(sample, SAMPLE_MAX);
 		allocated->objects = read_amount(sample, SAMPLE_MAX_COUNT);
 		counter->live = *allocated;
@@ -142,41 +142,41 @@ static void read_sample(struct trace *trace, struct wire sample, bool has_max_co
 	counter->live.objects = MAX(allocated->objects - read_amount(sample, SAMPLE_FREES), 0);
 }
 
-static void tell_mishaps(struct trace *trace, struct wire heap)
+static void tell_mishaps(struct trace *trace, struct pb heap)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(mishaps); i++) {
-		if (trace->told[i] || !wire_value(heap, mishaps[i].field))
+		if (trace->told[i] || !pb_value(heap, mishaps[i].field))
 			continue;
 		trace->told[i] = true;
 		trace->reading->incomplete |= !mishaps[i].harmless;
-		notes_say(trace->reading->notes,
-			  "%s: the profile of pid %" PRIu64 " ended early: %s",
-			  trace->reading->name, wire_value(heap, HEAP_PID), mishaps[i].text);
+		log_printf(trace->reading->notes,
+			   "%s: the profile of pid %" PRIu64 " ended early: %s",
+			   trace->reading->name, pb_value(heap, HEAP_PID), mishaps[i].text);
 	}
 }
 
-static int take_heap(struct trace *trace, struct sequence *sequence, struct wire heap)
+static int take_heap(struct trace *trace, struct sequence *sequence, struct pb heap)
 {
-	bool has_max_count = wire_value(heap, HEAP_FIRST_INTERVAL) > 0;
-	uint64_t interval = wire_value(heap, HEAP_INTERVAL);
+	bool has_max_count = pb_value(heap, HEAP_FIRST_INTERVAL) > 0;
+	uint64_t interval = pb_value(heap, HEAP_INTERVAL);
 	struct counter_key key = {
 		.sequence = sequence->id,
-		.pid = wire_value(heap, HEAP_PID),
-		.heap = intern_text(trace, wire_bytes(heap, HEAP_NAME), MAIN_HEAP),
+		.pid = pb_value(heap, HEAP_PID),
+		.heap = intern_text(trace, pb_bytes(heap, HEAP_NAME), MAIN_HEAP),
 	};
-	struct wire sample;
+	struct pb sample;
 
 	if (!key.heap)
 		return -ENOMEM;
 	tell_mishaps(trace, heap);
 	trace->interval = MAX(trace->interval, MIN(interval, IMPORT_MAX_SIZE));
-	while (wire_next_bytes(&heap, HEAP_SAMPLES, &sample)) {
-		struct counter *counter = ARRAY_APPEND(sequence->samples, sequence->sample_count,
-						       sequence->sample_capacity);
+	while (pb_next_bytes(&heap, HEAP_SAMPLES, &sample)) {
+		struct heap_counter *counter = ARRAY_APPEND(
+			sequence->samples, sequence->sample_count, sequence->sample_capacity);
 
 		if (!counter)
 			return -ENOMEM;
-		*counter = (struct counter){ key };
+		*counter = (struct heap_counter){ key };
 		read_sample(trace, sample, has_max_count, counter);
 	}
 	return 0;
@@ -190,16 +190,16 @@ static bool same_key(const void *item, const void *key)
 	       a->heap == b->heap;
 }
 
-static int store_counter(struct trace *trace, const struct counter *sample)
+static int store_counter(struct trace *trace, const struct heap_counter *sample)
 {
 	const struct counter_key *key = &sample->key;
 	uint64_t hash = hash_mix(hash_mix(key->sequence, key->pid),
 				 hash_mix(key->callstack, (uintptr_t)key->heap));
-	struct counter *counter = table_find(&trace->counters, hash, same_key, key);
+	struct heap_counter *counter = hashmap_find(&trace->counters, hash, same_key, key);
 
 	if (!counter) {
 		counter = malloc(sizeof(*counter));
-		if (!counter || table_insert(&trace->counters, hash, counter)) {
+		if (!counter || hashmap_insert(&trace->counters, hash, counter)) {
 			free(counter);
 			return -ENOMEM;
 		}
@@ -216,10 +216,10 @@ static int end_dump(struct trace *trace, struct sequence *sequence)
 	int err = 0;
 
 	for (size_t i = 0; !err && i < sequence->sample_count; i++) {
-		struct counter *sample = &sequence->samples[i];
+		struct heap_counter *sample = &sequence->samples[i];
 
-		err = dictionary_stack(&sequence->dictionary, &trace->import, sample->key.callstack,
-				       &sample->stack);
+		err = dictionary_stack(&sequence->dictionary, &trace->builder,
+				       sample->key.callstack, &sample->stack);
 		if (!err)
 			err = store_counter(trace, sample);
 	}
@@ -230,10 +230,10 @@ static int end_dump(struct trace *trace, struct sequence *sequence)
 	return err;
 }
 
-static int take_profile(struct trace *trace, struct sequence *sequence, struct wire profile)
+static int take_profile(struct trace *trace, struct sequence *sequence, struct pb profile)
 {
-	struct wire_field index = wire_find(profile, PROFILE_INDEX);
-	struct wire heaps = profile, heap;
+	struct pb_field index = pb_find(profile, PROFILE_INDEX);
+	struct pb heaps = profile, heap;
 	int err = dictionary_add_dump(&sequence->dictionary, profile);
 
 	if (index.number) {
@@ -243,25 +243,25 @@ static int take_profile(struct trace *trace, struct sequence *sequence, struct w
 		sequence->index = index.value;
 	}
 	sequence->in_dump = true;
-	while (!err && wire_next_bytes(&heaps, PROFILE_PROCESSES, &heap))
+	while (!err && pb_next_bytes(&heaps, PROFILE_PROCESSES, &heap))
 		err = take_heap(trace, sequence, heap);
-	if (err || wire_value(profile, PROFILE_CONTINUED) || *profile.malformed)
+	if (err || pb_value(profile, PROFILE_CONTINUED) || *profile.malformed)
 		return err;
 	return end_dump(trace, sequence);
 }
 
-static int take_process_tree(struct trace *trace, struct wire tree)
+static int take_process_tree(struct trace *trace, struct pb tree)
 {
-	struct wire process, word;
+	struct pb process, word;
 
-	while (wire_next_bytes(&tree, TREE_PROCESSES, &process)) {
-		uint64_t pid = wire_value(process, PROCESS_PID);
+	while (pb_next_bytes(&tree, TREE_PROCESSES, &process)) {
+		uint64_t pid = pb_value(process, PROCESS_PID);
 		const char *command;
 
-		if (!wire_next_bytes(&process, PROCESS_COMMAND, &word) || !wire_size(word))
+		if (!pb_next_bytes(&process, PROCESS_COMMAND, &word) || !pb_size(word))
 			continue;
 		command = intern_text(trace, word, "");
-		if (!command || table_put(&trace->commands, pid, (void *)command))
+		if (!command || hashmap_put(&trace->commands, pid, (void *)command))
 			return -ENOMEM;
 	}
 	return 0;
@@ -269,7 +269,7 @@ static int take_process_tree(struct trace *trace, struct wire tree)
 
 static struct sequence *find_sequence(struct trace *trace, uint64_t id)
 {
-	struct sequence *sequence = import_record(&trace->sequences, id, sizeof(*sequence));
+	struct sequence *sequence = stack_builder_record(&trace->sequences, id, sizeof(*sequence));
 
 	if (sequence)
 		sequence->id = id;
@@ -286,20 +286,20 @@ static void sequence_free(void *item)
 	free(sequence);
 }
 
-static int take_packet(void *context, struct wire packet)
+static int take_packet(void *context, struct pb packet)
 {
 	struct trace *trace = context;
-	struct sequence *sequence = find_sequence(trace, wire_value(packet, PACKET_SEQUENCE));
-	struct wire profile = wire_bytes(packet, PACKET_PROFILE);
-	uint64_t flags = wire_value(packet, PACKET_FLAGS);
+	struct sequence *sequence = find_sequence(trace, pb_value(packet, PACKET_SEQUENCE));
+	struct pb profile = pb_bytes(packet, PACKET_PROFILE);
+	uint64_t flags = pb_value(packet, PACKET_FLAGS);
 	int err;
 
 	if (!sequence)
 		return -ENOMEM;
-	if (flags & FLAG_STATE_CLEARED || wire_value(packet, PACKET_STATE_CLEARED)) {
+	if (flags & FLAG_STATE_CLEARED || pb_value(packet, PACKET_STATE_CLEARED)) {
 		dictionary_clear_interned(&sequence->dictionary);
 		sequence->lost_state = false;
-	} else if (wire_value(packet, PACKET_PREVIOUS_DROPPED)) {
+	} else if (pb_value(packet, PACKET_PREVIOUS_DROPPED)) {
 		sequence->lost_state = true;
 	}
 	if (sequence->lost_state && flags & FLAG_NEEDS_STATE) {
@@ -307,70 +307,72 @@ static int take_packet(void *context, struct wire packet)
 		return 0;
 	}
 	err = dictionary_add_interned(&sequence->dictionary,
-				      wire_bytes(packet, PACKET_INTERNED_DATA));
+				      pb_bytes(packet, PACKET_INTERNED_DATA));
 	if (!err && profile.at)
 		err = take_profile(trace, sequence, profile);
 	if (!err)
-		err = take_process_tree(trace, wire_bytes(packet, PACKET_PROCESS_TREE));
+		err = take_process_tree(trace, pb_bytes(packet, PACKET_PROCESS_TREE));
 	if (!err)
-		err = module_symbols_add(&trace->symbols, &trace->import,
-					 wire_bytes(packet, PACKET_MODULE_SYMBOLS));
+		err = module_symbols_add(&trace->symbols, &trace->builder,
+					 pb_bytes(packet, PACKET_MODULE_SYMBOLS));
 	return err;
 }
 
-static int push_label(struct import *import, const char *kind, const char *name)
+static int push_label(struct stack_builder *builder, const char *kind, const char *name)
 {
 	char label[128];
 
 	snprintf(label, sizeof(label), "[%s %.100s]", kind, name);
-	return import_push(import, stack_table_label(import->stacks, label));
+	return stack_builder_push(builder, stack_table_label(builder->stacks, label));
 }
 
-static int add_counter(struct trace *trace, struct sums *sums, struct counter counter)
+static int add_counter(struct trace *trace, struct profile_builder *totals,
+		       struct heap_counter counter)
 {
-	struct import *import = &trace->import;
-	const char *command = table_get(&trace->commands, counter.key.pid);
+	struct stack_builder *builder = &trace->builder;
+	const char *command = hashmap_get(&trace->commands, counter.key.pid);
 	char pid[32];
 	int err;
 
 	if (!command) {
 		snprintf(pid, sizeof(pid), "pid:%" PRIu64, counter.key.pid);
-		command = stack_table_string(import->stacks, pid, SIZE_MAX);
+		command = stack_table_string(builder->stacks, pid, SIZE_MAX);
 	}
 	if (!command)
 		return -ENOMEM;
 	if (trace->lacks_counts)
 		counter.live.objects = counter.allocated.objects = 0;
-	import->depth = 0;
-	err = counter.stack ? module_symbols_push(&trace->symbols, import, counter.stack) :
-			      push_label(import, "stack", "missing from the trace");
+	builder->depth = 0;
+	err = counter.stack ? module_symbols_push(&trace->symbols, builder, counter.stack) :
+			      push_label(builder, "stack", "missing from the trace");
 	/* One heap may lie inside another, so their stacks are kept apart. */
 	if (!err && trace->several_heaps)
-		err = push_label(import, "heap", counter.key.heap);
+		err = push_label(builder, "heap", counter.key.heap);
 	if (err)
 		return err;
-	return sums_add(sums, import_stack(import), command, counter.live, counter.allocated);
+	return profile_builder_add(totals, stack_builder_stack(builder), command, counter.live,
+				   counter.allocated);
 }
 
 static void tell_gaps(struct trace *trace)
 {
 	struct reading *reading = trace->reading;
 	const struct sequence *sequence;
-	const struct counter *counter;
+	const struct heap_counter *counter;
 	bool unfinished = false, undefined = false;
 
-	TABLE_FOREACH(sequence, &trace->sequences)
+	HASHMAP_FOREACH(sequence, &trace->sequences)
 		unfinished |= sequence->in_dump;
-	TABLE_FOREACH(counter, &trace->counters)
+	HASHMAP_FOREACH(counter, &trace->counters)
 		undefined |= !counter->stack;
 	if (unfinished)
-		notes_say(reading->notes, "%s ends in the middle of a dump, which is left out",
-			  reading->name);
+		log_printf(reading->notes, "%s ends in the middle of a dump, which is left out",
+			   reading->name);
 	if (trace->lost_packets || undefined)
-		notes_say(reading->notes,
-			  "%s has lost packets, so stacks are missing or out of date\n"
-			  "  record with a larger trace buffer",
-			  reading->name);
+		log_printf(reading->notes,
+			   "%s has lost packets, so stacks are missing or out of date\n"
+			   "  record with a larger trace buffer",
+			   reading->name);
 	reading->incomplete |= unfinished || undefined || trace->lost_packets;
 }
 
@@ -382,22 +384,22 @@ static int make_profile(struct trace *trace)
 		.spaces = 1 << SPACE_HEAP,
 		.sample_interval = trace->interval > 1 ? trace->interval : 0,
 	};
-	const struct counter *counter;
-	struct sums sums = { 0 };
+	const struct heap_counter *counter;
+	struct profile_builder totals = { 0 };
 	int err = 0;
 
-	TABLE_FOREACH(counter, &trace->counters) {
+	HASHMAP_FOREACH(counter, &trace->counters) {
 		if (!err)
-			err = add_counter(trace, &sums, *counter);
+			err = add_counter(trace, &totals, *counter);
 	}
 	if (!err)
-		trace->reading->profile = sums_profile(&sums, &origin);
-	if (sums.sum.objects && trace->interval != 1)
-		notes_say(
+		trace->reading->profile = profile_builder_profile(&totals, &origin);
+	if (totals.sum.objects && trace->interval != 1)
+		log_printf(
 			trace->reading->notes,
 			"%s: heapprofd samples, so bytes are estimates and objects count only samples",
 			trace->reading->name);
-	sums_clear(&sums);
+	profile_builder_clear(&totals);
 	return err ? err : trace->reading->profile ? 0 : -ENOMEM;
 }
 
@@ -428,11 +430,11 @@ static int read_trace(FILE *in, struct reading *reading, struct error *error)
 		tell_gaps(&trace);
 		err = make_profile(&trace);
 	}
-	import_release(&trace.import);
-	table_clear(&trace.sequences, sequence_free);
-	table_clear(&trace.counters, free);
-	table_clear(&trace.symbols, NULL);
-	table_clear(&trace.commands, NULL);
+	stack_builder_release(&trace.builder);
+	hashmap_clear(&trace.sequences, sequence_free);
+	hashmap_clear(&trace.counters, free);
+	hashmap_clear(&trace.symbols, NULL);
+	hashmap_clear(&trace.commands, NULL);
 	return explain(err, reading->name, error);
 }
 

@@ -70,28 +70,28 @@ struct definition {
 	uint8_t bytes[];
 };
 
-static int define(struct table *space, struct wire message)
+static int define(struct hashmap *space, struct pb message)
 {
-	uint64_t id = wire_value(message, DEFINITION_ID);
-	struct definition *definition = calloc(1, sizeof(*definition) + wire_size(message));
+	uint64_t id = pb_value(message, DEFINITION_ID);
+	struct definition *definition = calloc(1, sizeof(*definition) + pb_size(message));
 	int err;
 
 	if (!definition)
 		return -ENOMEM;
-	definition->size = wire_size(message);
+	definition->size = pb_size(message);
 	memcpy(definition->bytes, message.at, definition->size);
-	free(table_take(space, id));
-	err = table_put(space, id, definition);
+	free(hashmap_take(space, id));
+	err = hashmap_put(space, id, definition);
 	if (err)
 		free(definition);
 	return err;
 }
 
-static int define_all(struct id_tables *tables, struct wire message, const uint64_t *numbers)
+static int define_all(struct id_tables *tables, struct pb message, const uint64_t *numbers)
 {
-	struct wire_field field;
+	struct pb_field field;
 
-	while (wire_next(&message, &field)) {
+	while (pb_next(&message, &field)) {
 		for (enum id_space space = 0; field.bytes.at && space < ID_SPACES; space++) {
 			if (numbers[space] == field.number &&
 			    define(&tables->spaces[space], field.bytes))
@@ -104,16 +104,16 @@ static int define_all(struct id_tables *tables, struct wire message, const uint6
 static void forget_all(struct id_tables *tables)
 {
 	for (enum id_space space = 0; space < ID_SPACES; space++)
-		table_clear(&tables->spaces[space], free);
+		hashmap_clear(&tables->spaces[space], free);
 }
 
-int dictionary_add_interned(struct dictionary *dictionary, struct wire interned_data)
+int dictionary_add_interned(struct dictionary *dictionary, struct pb interned_data)
 {
 	dictionary->edition++;
 	return define_all(&dictionary->interned, interned_data, interned_data_fields);
 }
 
-int dictionary_add_dump(struct dictionary *dictionary, struct wire profile_packet)
+int dictionary_add_dump(struct dictionary *dictionary, struct pb profile_packet)
 {
 	dictionary->edition++;
 	return define_all(&dictionary->of_dump, profile_packet, profile_packet_fields);
@@ -135,49 +135,49 @@ static struct definition *look_up(const struct dictionary *dictionary, enum id_s
 				  uint64_t id)
 {
 	enum id_space of_dump = space <= IDS_SOURCES ? IDS_FUNCTIONS : space;
-	struct definition *definition = table_get(&dictionary->of_dump.spaces[of_dump], id);
+	struct definition *definition = hashmap_get(&dictionary->of_dump.spaces[of_dump], id);
 
-	return definition ? definition : table_get(&dictionary->interned.spaces[space], id);
+	return definition ? definition : hashmap_get(&dictionary->interned.spaces[space], id);
 }
 
-static struct wire message_of(struct definition *definition)
+static struct pb message_of(struct definition *definition)
 {
 	if (!definition)
-		return (struct wire){ 0 };
-	return (struct wire){ definition->bytes, definition->bytes + definition->size,
-			      &definition->malformed };
+		return (struct pb){ 0 };
+	return (struct pb){ definition->bytes, definition->bytes + definition->size,
+			    &definition->malformed };
 }
 
-static struct wire string_of(const struct dictionary *dictionary, enum id_space space, uint64_t id)
+static struct pb string_of(const struct dictionary *dictionary, enum id_space space, uint64_t id)
 {
-	return wire_bytes(message_of(look_up(dictionary, space, id)), STRING_TEXT);
+	return pb_bytes(message_of(look_up(dictionary, space, id)), STRING_TEXT);
 }
 
 /* An empty string becomes NULL. False if memory runs out. */
-static bool intern_string(struct import *import, struct wire bytes, const char **string)
+static bool intern_string(struct stack_builder *builder, struct pb bytes, const char **string)
 {
 	*string = NULL;
-	if (!wire_size(bytes))
+	if (!pb_size(bytes))
 		return true;
-	*string = stack_table_string(import->stacks, (const char *)bytes.at, wire_size(bytes));
+	*string = stack_table_string(builder->stacks, (const char *)bytes.at, pb_size(bytes));
 	return *string != NULL;
 }
 
-static struct build_id spell_build_id(struct wire bytes)
+static struct build_id spell_build_id(struct pb bytes)
 {
-	return build_id_of(bytes.at, wire_size(bytes));
+	return build_id_of(bytes.at, pb_size(bytes));
 }
 
-static void spell_path(const struct dictionary *dictionary, struct wire mapping,
+static void spell_path(const struct dictionary *dictionary, struct pb mapping,
 		       char path[static PATH_MAX])
 {
-	struct wire_values pieces = { mapping, MAPPING_PATH };
+	struct pb_values pieces = { mapping, MAPPING_PATH };
 	size_t length = 0;
 	uint64_t id;
 
-	while (length < PATH_MAX - 1 && wire_next_value(&pieces, &id)) {
-		struct wire piece = string_of(dictionary, IDS_PATHS, id);
-		size_t size = MIN(wire_size(piece), PATH_MAX - 2 - length);
+	while (length < PATH_MAX - 1 && pb_next_value(&pieces, &id)) {
+		struct pb piece = string_of(dictionary, IDS_PATHS, id);
+		size_t size = MIN(pb_size(piece), PATH_MAX - 2 - length);
 
 		path[length++] = '/';
 		if (size)
@@ -187,55 +187,54 @@ static void spell_path(const struct dictionary *dictionary, struct wire mapping,
 	path[length] = '\0';
 }
 
-static struct frame *make_frame(const struct dictionary *dictionary, struct import *import,
-				struct wire frame)
+static struct frame *make_frame(const struct dictionary *dictionary, struct stack_builder *builder,
+				struct pb frame)
 {
-	struct wire mapping =
-		message_of(look_up(dictionary, IDS_MAPPINGS, wire_value(frame, FRAME_MAPPING)));
+	struct pb mapping =
+		message_of(look_up(dictionary, IDS_MAPPINGS, pb_value(frame, FRAME_MAPPING)));
 	struct build_id build_id = spell_build_id(
-		string_of(dictionary, IDS_BUILD_IDS, wire_value(mapping, MAPPING_BUILD_ID)));
-	struct wire function =
-		string_of(dictionary, IDS_FUNCTIONS, wire_value(frame, FRAME_FUNCTION));
-	struct wire source = string_of(dictionary, IDS_SOURCES, wire_value(frame, FRAME_SOURCE));
-	struct frame_text text = { .offset = wire_value(frame, FRAME_PC) };
-	struct line line = { .number = (uint32_t)wire_value(frame, FRAME_LINE) };
+		string_of(dictionary, IDS_BUILD_IDS, pb_value(mapping, MAPPING_BUILD_ID)));
+	struct pb function = string_of(dictionary, IDS_FUNCTIONS, pb_value(frame, FRAME_FUNCTION));
+	struct pb source = string_of(dictionary, IDS_SOURCES, pb_value(frame, FRAME_SOURCE));
+	struct frame_text text = { .offset = pb_value(frame, FRAME_PC) };
+	struct line line = { .number = (uint32_t)pb_value(frame, FRAME_LINE) };
 	char path[PATH_MAX];
 
 	spell_path(dictionary, mapping, path);
 	text.module = path[0] ? path : NULL;
 	text.build_id = build_id.hex[0] ? build_id.hex : NULL;
 	text.address = text.module ? 0 : text.offset;
-	if (!intern_string(import, function, &line.function) ||
-	    !intern_string(import, source, &line.file))
+	if (!intern_string(builder, function, &line.function) ||
+	    !intern_string(builder, source, &line.file))
 		return NULL;
-	return import_frame(import, text, line);
+	return stack_builder_frame(builder, text, line);
 }
 
-int dictionary_stack(struct dictionary *dictionary, struct import *import, uint64_t id,
+int dictionary_stack(struct dictionary *dictionary, struct stack_builder *builder, uint64_t id,
 		     const struct stack **stack)
 {
 	struct definition *callstack = look_up(dictionary, IDS_CALLSTACKS, id);
-	struct wire_values frames = { message_of(callstack), CALLSTACK_FRAMES };
+	struct pb_values frames = { message_of(callstack), CALLSTACK_FRAMES };
 
 	*stack = NULL;
-	import->depth = 0;
-	while (wire_next_value(&frames, &id)) {
+	builder->depth = 0;
+	while (pb_next_value(&frames, &id)) {
 		struct definition *frame = look_up(dictionary, IDS_FRAMES, id);
 		int err;
 
 		if (!frame)
 			return 0;
 		if (frame->edition != dictionary->edition)
-			frame->frame = make_frame(dictionary, import, message_of(frame));
+			frame->frame = make_frame(dictionary, builder, message_of(frame));
 		frame->edition = dictionary->edition;
-		err = import_push(import, frame->frame);
+		err = stack_builder_push(builder, frame->frame);
 		if (err)
 			return err;
 	}
 	if (!callstack || callstack->malformed)
 		return 0;
-	import_reverse(import);
-	*stack = import_stack(import);
+	stack_builder_reverse(builder);
+	*stack = stack_builder_stack(builder);
 	return *stack ? 0 : -ENOMEM;
 }
 
@@ -251,71 +250,72 @@ static bool same_place(const void *item, const void *key)
 	return a->module == b->module && a->offset == b->offset;
 }
 
-static bool read_line(struct import *import, struct wire message, struct line *line)
+static bool read_line(struct stack_builder *builder, struct pb message, struct line *line)
 {
 	char *readable;
 
-	line->number = (uint32_t)wire_value(message, LINE_NUMBER);
-	if (!intern_string(import, wire_bytes(message, LINE_FUNCTION), &line->function) ||
-	    !intern_string(import, wire_bytes(message, LINE_SOURCE), &line->file))
+	line->number = (uint32_t)pb_value(message, LINE_NUMBER);
+	if (!intern_string(builder, pb_bytes(message, LINE_FUNCTION), &line->function) ||
+	    !intern_string(builder, pb_bytes(message, LINE_SOURCE), &line->file))
 		return false;
 	readable = line->function ? demangle(line->function) : NULL;
 	if (!readable)
 		return true;
-	line->function = stack_table_string(import->stacks, readable, SIZE_MAX);
+	line->function = stack_table_string(builder->stacks, readable, SIZE_MAX);
 	free(readable);
 	return line->function != NULL;
 }
 
-static int add_address(struct table *symbols, struct import *import, struct frame_text text,
-		       struct wire address)
+static int add_address(struct hashmap *symbols, struct stack_builder *builder,
+		       struct frame_text text, struct pb address)
 {
 	struct line lines[MAX_INLINED];
 	struct frame *frame;
-	struct wire line;
+	struct pb line;
 
-	text.offset = wire_value(address, ADDRESS_PC);
+	text.offset = pb_value(address, ADDRESS_PC);
 	text.lines = lines;
-	while (wire_next_bytes(&address, ADDRESS_LINES, &line)) {
+	while (pb_next_bytes(&address, ADDRESS_LINES, &line)) {
 		/* Of too many lines the last must stay, since it is the real function. */
 		text.line_count += text.line_count < MAX_INLINED;
-		if (!read_line(import, line, &lines[text.line_count - 1]))
+		if (!read_line(builder, line, &lines[text.line_count - 1]))
 			return -ENOMEM;
 	}
 	if (!text.line_count)
 		return 0;
-	frame = stack_table_import(import->stacks, &text);
+	frame = stack_table_import(builder->stacks, &text);
 	if (!frame)
 		return -ENOMEM;
-	if (table_find(symbols, hash_place(frame), same_place, frame))
+	if (hashmap_find(symbols, hash_place(frame), same_place, frame))
 		return 0;
-	return table_insert(symbols, hash_place(frame), frame);
+	return hashmap_insert(symbols, hash_place(frame), frame);
 }
 
-int module_symbols_add(struct table *symbols, struct import *import, struct wire module_symbols)
+int module_symbols_add(struct hashmap *symbols, struct stack_builder *builder,
+		       struct pb module_symbols)
 {
-	struct build_id build_id = spell_build_id(wire_bytes(module_symbols, MODULE_BUILD_ID));
+	struct build_id build_id = spell_build_id(pb_bytes(module_symbols, MODULE_BUILD_ID));
 	struct frame_text text = { .build_id = build_id.hex[0] ? build_id.hex : NULL };
-	struct wire address;
+	struct pb address;
 	int err = 0;
 
-	if (!intern_string(import, wire_bytes(module_symbols, MODULE_PATH), &text.module))
+	if (!intern_string(builder, pb_bytes(module_symbols, MODULE_PATH), &text.module))
 		return -ENOMEM;
-	while (!err && text.module && wire_next_bytes(&module_symbols, MODULE_ADDRESSES, &address))
-		err = add_address(symbols, import, text, address);
+	while (!err && text.module && pb_next_bytes(&module_symbols, MODULE_ADDRESSES, &address))
+		err = add_address(symbols, builder, text, address);
 	return err;
 }
 
-int module_symbols_push(const struct table *symbols, struct import *import,
+int module_symbols_push(const struct hashmap *symbols, struct stack_builder *builder,
 			const struct stack *stack)
 {
 	int err = 0;
 
 	for (uint32_t i = 0; !err && i < stack->depth; i++) {
 		struct frame *frame = stack->frames[i];
-		struct frame *named = table_find(symbols, hash_place(frame), same_place, frame);
+		struct frame *named = hashmap_find(symbols, hash_place(frame), same_place, frame);
 
-		err = import_push(import, named ? named : frame);
+		err = stack_builder_push(builder, named ? named : frame);
 	}
 	return err;
 }

@@ -17,7 +17,7 @@ enum id_space {
 
 /* Definitions by id. A zeroed one is empty. */
 struct id_tables {
-	struct table spaces[ID_SPACES];
+	struct hashmap spaces[ID_SPACES];
 };
 
 /* What the ids of one sequence of packets mean. */
@@ -27,17 +27,18 @@ struct dictionary {
 	uint64_t edition; /* counts its changes */
 };
 
-int dictionary_add_interned(struct dictionary *dictionary, struct wire interned_data);
-int dictionary_add_dump(struct dictionary *dictionary, struct wire profile_packet);
+int dictionary_add_interned(struct dictionary *dictionary, struct pb interned_data);
+int dictionary_add_dump(struct dictionary *dictionary, struct pb profile_packet);
 void dictionary_clear_interned(struct dictionary *dictionary);
 void dictionary_clear_dump(struct dictionary *dictionary);
 
 /* Sets *stack to NULL if the id, or that of one of its frames, was never defined. */
-int dictionary_stack(struct dictionary *dictionary, struct import *import, uint64_t id,
+int dictionary_stack(struct dictionary *dictionary, struct stack_builder *builder, uint64_t id,
 		     const struct stack **stack);
 
 /* Names that a symboliser has appended to the trace, as a table of frames. */
-int module_symbols_add(struct table *symbols, struct import *import, struct wire module_symbols);
+int module_symbols_add(struct hashmap *symbols, struct stack_builder *builder,
+		       struct pb module_symbols);
 /* Pushes the frames of a stack, each under its appended name if it has one. */
-int module_symbols_push(const struct table *symbols, struct import *import,
+int module_symbols_push(const struct hashmap *symbols, struct stack_builder *builder,
 			const struct stack *stack);

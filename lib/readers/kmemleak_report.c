@@ -28,9 +28,9 @@ struct orphan {
 
 struct report {
 	struct lines lines;
-	struct import import;
-	struct sums sums;
-	struct table seen; /* a set of orphans, by their hashes */
+	struct stack_builder builder;
+	struct profile_builder totals;
+	struct hashmap seen; /* a set of orphans, by their hashes */
 	enum section section;
 	struct orphan orphan;
 	bool has_objects;
@@ -38,15 +38,15 @@ struct report {
 
 static bool parse_heading(const char *text, struct orphan *orphan)
 {
-	const char *rest = form_match(strstr(text, HEADING), HEADING " ");
-	const char *percpu = form_match(rest, "(percpu) ");
+	const char *rest = line_match(strstr(text, HEADING), HEADING " ");
+	const char *percpu = line_match(rest, "(percpu) ");
 
 	*orphan = (struct orphan){ 0 };
 	if (percpu)
 		rest = percpu;
-	if (!form_match(rest, "0x%x ", &orphan->address))
+	if (!line_match(rest, "0x%x ", &orphan->address))
 		orphan->address = 0;
-	return form_match(rest ? strstr(rest, "(size") : NULL, "(size %u):$", &orphan->size) &&
+	return line_match(rest ? strstr(rest, "(size") : NULL, "(size %u):$", &orphan->size) &&
 	       orphan->size <= IMPORT_MAX_SIZE;
 }
 
@@ -60,13 +60,14 @@ static int end_object(struct report *report)
 	if (report->section == OUTSIDE)
 		return 0;
 	report->section = OUTSIDE;
-	stack = import_stack(&report->import);
+	stack = stack_builder_stack(&report->builder);
 	identity = hash_mix(hash_mix(orphan->address, orphan->jiffies), orphan->size);
-	if (orphan->address && table_get(&report->seen, identity))
+	if (orphan->address && hashmap_get(&report->seen, identity))
 		return 0;
-	if (table_put(&report->seen, identity, report))
+	if (hashmap_put(&report->seen, identity, report))
 		return -ENOMEM;
-	return sums_add(&report->sums, stack, orphan->comm, tally, (struct tally){ 0 });
+	return profile_builder_add(&report->totals, stack, orphan->comm, tally,
+				   (struct tally){ 0 });
 }
 
 /* The name may hold quotes of its own. */
@@ -74,9 +75,10 @@ static int take_comm(struct report *report, const char *name)
 {
 	const char *end = strrchr(name, '"');
 
-	if (!form_match(end, "\", pid %d, jiffies %u", &report->orphan.jiffies))
+	if (!line_match(end, "\", pid %d, jiffies %u", &report->orphan.jiffies))
 		return -EINVAL;
-	report->orphan.comm = stack_table_string(report->import.stacks, name, (size_t)(end - name));
+	report->orphan.comm =
+		stack_table_string(report->builder.stacks, name, (size_t)(end - name));
 	return report->orphan.comm ? 0 : -ENOMEM;
 }
 
@@ -84,22 +86,22 @@ static bool is_hex_row(const char *text)
 {
 	uint64_t byte;
 
-	return form_match(text, "%x", &byte) == text + 2 && form_is_blank(text[2]);
+	return line_match(text, "%x", &byte) == text + 2 && line_is_blank(text[2]);
 }
 
 /* Fails with -EINVAL for a line that is no part of the object. */
 static int take_detail(struct report *report, const char *text)
 {
-	const char *comm = form_match(text, "comm \"");
+	const char *comm = line_match(text, "comm \"");
 
 	if (report->section == BACKTRACE)
-		return backtrace_push(&report->import, BACKTRACE_KERNEL, text,
+		return backtrace_push(&report->builder, BACKTRACE_KERNEL, text,
 				      report->lines.length);
 	if (comm)
 		return take_comm(report, comm);
-	if (form_match(text, "hex dump ("))
+	if (line_match(text, "hex dump ("))
 		report->section = HEX_DUMP;
-	else if (form_match(text, "backtrace:$") || form_match(text, "backtrace (crc %w$"))
+	else if (line_match(text, "backtrace:$") || line_match(text, "backtrace (crc %w$"))
 		report->section = BACKTRACE;
 	else if (report->section != HEX_DUMP || !is_hex_row(text))
 		return -EINVAL;
@@ -109,7 +111,7 @@ static int take_detail(struct report *report, const char *text)
 /* Whether the kernel's log goes on with frames that are not the object's. */
 static bool begins_other_trace(const char *text)
 {
-	return !strcasecmp(text, "Call Trace:") || form_match(text, "RIP:");
+	return !strcasecmp(text, "Call Trace:") || line_match(text, "RIP:");
 }
 
 static int take_line(struct report *report)
@@ -125,12 +127,12 @@ static int take_line(struct report *report)
 		report->has_objects = true;
 		return err;
 	}
-	if (form_match(text, HEADING " 0x") || form_match(text, HEADING " (percpu)")) {
+	if (line_match(text, HEADING " 0x") || line_match(text, HEADING " (percpu)")) {
 		lines_damaged(&report->lines);
 		return end_object(report);
 	}
 	/* syzbot puts this above each object. */
-	if (form_match(text, "BUG: memory leak$"))
+	if (line_match(text, "BUG: memory leak$"))
 		return 0;
 	if (report->section != OUTSIDE)
 		err = take_detail(report, text);
@@ -149,7 +151,7 @@ static int make_profile(const struct report *report, struct reading *reading)
 		.spaces = 1 << SPACE_CUSTOM,
 	};
 
-	reading->profile = sums_profile(&report->sums, &origin);
+	reading->profile = profile_builder_profile(&report->totals, &origin);
 	if (!reading->profile)
 		return -ENOMEM;
 	for (size_t i = 0; i < reading->profile->row_count; i++)
@@ -159,22 +161,22 @@ static int make_profile(const struct report *report, struct reading *reading)
 
 static int read_report(FILE *in, struct reading *reading, struct error *error)
 {
-	struct report report = { .import = { reading->stacks, SPACE_CUSTOM } };
+	struct report report = { .builder = { reading->stacks, SPACE_CUSTOM } };
 	int err = 0;
 
 	lines_open(&report.lines, in);
 	while (!err && lines_next(&report.lines))
 		err = take_line(&report);
-	if (report.section != OUTSIDE && !report.import.depth)
+	if (report.section != OUTSIDE && !report.builder.depth)
 		lines_cut_short(&report.lines);
 	if (!err)
 		err = end_object(&report);
 	if (!err)
 		err = make_profile(&report, reading);
 	err = lines_close(&report.lines, err, reading, error);
-	import_release(&report.import);
-	sums_clear(&report.sums);
-	table_clear(&report.seen, NULL);
+	stack_builder_release(&report.builder);
+	profile_builder_clear(&report.totals);
+	hashmap_clear(&report.seen, NULL);
 	if (!err && !report.has_objects)
 		return error_set(error, -ENODATA,
 				 "%s has no objects of kmemleak\n"

@@ -22,7 +22,7 @@ struct record {
 	const char *frames;
 };
 
-struct log {
+struct memlog {
 	struct lines lines;
 	struct memlog_frames frames;
 	struct sink sink;
@@ -34,7 +34,7 @@ static const char *parse_time(const char *text, uint64_t *time)
 {
 	uint64_t seconds, unit = SECOND;
 
-	text = form_match(text, " %u.", &seconds);
+	text = line_match(text, " %u.", &seconds);
 	if (!text || seconds > MAX_SECONDS)
 		return NULL;
 	for (*time = seconds * SECOND; *text >= '0' && *text <= '9'; text++) {
@@ -50,24 +50,24 @@ static bool parse_record(const char *text, struct record *record)
 	uint64_t rss_kib;
 
 	*record = (struct record){ .is_free = *text == 'F' };
-	text = record->is_free ? form_match(text, "F: %p", &record->address) :
-				 form_match(text, "M: %u %p", &record->size, &record->address);
-	text = form_match(parse_time(text, &record->time), " %u %u ", &rss_kib, &record->tid);
+	text = record->is_free ? line_match(text, "F: %p", &record->address) :
+				 line_match(text, "M: %u %p", &record->size, &record->address);
+	text = line_match(parse_time(text, &record->time), " %u %u ", &rss_kib, &record->tid);
 	if (!text || rss_kib > IMPORT_MAX_SIZE / KIB ||
 	    (record->address && record->size > IMPORT_MAX_SIZE))
 		return false;
 	record->rss = rss_kib * KIB;
 	/* The sizes of malloc's arenas, which are negative once its counters have wrapped. */
 	for (int i = 0; i < 2; i++) {
-		rest = form_match(text + (*text == '-'), "%d");
-		if (rest && (!*rest || form_is_blank(*rest)))
-			text = form_match(rest, " ");
+		rest = line_match(text + (*text == '-'), "%d");
+		if (rest && (!*rest || line_is_blank(*rest)))
+			text = line_match(rest, " ");
 	}
 	record->frames = text;
 	return !record->is_free || !*text;
 }
 
-static int emit(struct log *log, const struct record *record, const struct stack *stack)
+static int emit(struct memlog *log, const struct record *record, const struct stack *stack)
 {
 	struct event event = {
 		.time = log->time = MAX(record->time, log->time),
@@ -88,7 +88,7 @@ static int emit(struct log *log, const struct record *record, const struct stack
 	return sink_take(&log->sink, &event);
 }
 
-static int take_line(struct log *log)
+static int take_line(struct memlog *log)
 {
 	const char *text = log->lines.text;
 	const struct stack *stack = NULL;
@@ -103,7 +103,7 @@ static int take_line(struct log *log)
 	}
 	if (err != -EINVAL)
 		return err;
-	if (form_match(text, "M: %d") || form_match(text, "F: 0"))
+	if (line_match(text, "M: %d") || line_match(text, "F: 0"))
 		lines_damaged(&log->lines);
 	else
 		lines_skip(&log->lines);
@@ -118,7 +118,7 @@ static int read_log(FILE *in, struct reading *reading, struct error *error)
 			  ORIGIN_CPU_TIMES,
 		.spaces = 1 << SPACE_HEAP,
 	};
-	struct log log = { .frames = { reading, { reading->stacks, SPACE_HEAP } } };
+	struct memlog log = { .frames = { reading, { reading->stacks, SPACE_HEAP } } };
 	int err = reading->begin(reading, &origin, &log.sink, error);
 
 	lines_open(&log.lines, in);

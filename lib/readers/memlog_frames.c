@@ -35,20 +35,20 @@ static struct module *find_module(const struct reading *reading, const char *pat
 	struct module *module = NULL;
 	char beside[PATH_MAX];
 
-	if (!reading->binaries)
+	if (!reading->dsos)
 		return NULL;
 	if (slash && *path != '/' &&
 	    snprintf(beside, sizeof(beside), "%.*s/%s", (int)(slash - reading->name), reading->name,
 		     path) < PATH_MAX)
-		module = binaries_module(reading->binaries, beside, NULL);
-	return module ? module : binaries_module(reading->binaries, path, NULL);
+		module = dsos_module(reading->dsos, beside, NULL);
+	return module ? module : dsos_module(reading->dsos, path, NULL);
 }
 
 static struct file *find_file(struct memlog_frames *frames, const char *text, size_t length)
 {
 	const char *path = stack_table_string(frames->reading->stacks, text, length);
 	struct file *file =
-		path ? import_record(&frames->files, (uintptr_t)path, sizeof(*file)) : NULL;
+		path ? stack_builder_record(&frames->files, (uintptr_t)path, sizeof(*file)) : NULL;
 
 	if (!file || file->path)
 		return file;
@@ -71,7 +71,7 @@ static int parse(struct memlog_frames *frames, const char *text, const char *end
 	const char *open = plus ? memrchr(text, '(', (size_t)(plus - text)) : NULL;
 
 	*frame = (struct spelled){ 0 };
-	if (!open || form_match(plus, "+%p) [%p (%p)]", &frame->displacement, &frame->address,
+	if (!open || line_match(plus, "+%p) [%p (%p)]", &frame->displacement, &frame->address,
 				&frame->relative) != end)
 		return -EINVAL;
 	if (!is_unknown(open + 1, plus)) {
@@ -80,7 +80,7 @@ static int parse(struct memlog_frames *frames, const char *text, const char *end
 		if (!frame->symbol)
 			return -ENOMEM;
 	}
-	while (open > text && form_is_blank(open[-1]))
+	while (open > text && line_is_blank(open[-1]))
 		open--;
 	if (is_unknown(text, open))
 		return 0;
@@ -127,15 +127,15 @@ static void survey_frame(const struct reading *reading, const struct spelled *sp
 	if (!file->module || !spelled->displacement ||
 	    (frame.line_count && frame.displacement == spelled->displacement))
 		return;
-	notes_say(reading->notes,
-		  "%s is not the build that wrote %s, so its frames keep the names in the log",
-		  file->module->path, reading->name);
+	log_printf(reading->notes,
+		   "%s is not the build that wrote %s, so its frames keep the names in the log",
+		   file->module->path, reading->name);
 	file->module = NULL;
 }
 
 static int survey_record(struct memlog_frames *frames, const char *text)
 {
-	for (const char *end; (end = frame_end(text)); text = form_match(end, " ")) {
+	for (const char *end; (end = frame_end(text)); text = line_match(end, " ")) {
 		struct spelled spelled;
 		int err = parse(frames, text, end, &spelled);
 
@@ -158,8 +158,8 @@ static struct frame *intern(struct memlog_frames *frames, const struct spelled *
 	};
 
 	if (!named.line_count)
-		return import_frame(&frames->import, text,
-				    (struct line){ .function = spelled->symbol });
+		return stack_builder_frame(&frames->builder, text,
+					   (struct line){ .function = spelled->symbol });
 	text.build_id = file->module->build_id;
 	text.offset = named.offset;
 	text.displacement = named.displacement;
@@ -184,19 +184,19 @@ static int push_new_frame(struct memlog_frames *frames, const char *text, const 
 	if (err)
 		return err;
 	frame = intern(frames, &spelled);
-	err = import_remember(&frames->import, text, (size_t)(end - text), frame);
-	return err ? err : import_push(&frames->import, frame);
+	err = stack_builder_remember(&frames->builder, text, (size_t)(end - text), frame);
+	return err ? err : stack_builder_push(&frames->builder, frame);
 }
 
 int memlog_frames_stack(struct memlog_frames *frames, const char *text, const struct stack **stack)
 {
-	struct import *import = &frames->import;
+	struct stack_builder *builder = &frames->builder;
 	bool surveyed = false;
 
-	import->depth = 0;
-	for (const char *end; (end = frame_end(text)); text = form_match(end, " ")) {
-		struct frame *frame = import_recall(import, text, (size_t)(end - text));
-		int err = frame ? import_push(import, frame) :
+	builder->depth = 0;
+	for (const char *end; (end = frame_end(text)); text = line_match(end, " ")) {
+		struct frame *frame = stack_builder_recall(builder, text, (size_t)(end - text));
+		int err = frame ? stack_builder_push(builder, frame) :
 				  push_new_frame(frames, text, end, &surveyed);
 
 		if (err)
@@ -204,12 +204,12 @@ int memlog_frames_stack(struct memlog_frames *frames, const char *text, const st
 	}
 	if (*text)
 		return -EINVAL;
-	*stack = import_stack(import);
+	*stack = stack_builder_stack(builder);
 	return *stack ? 0 : -ENOMEM;
 }
 
 void memlog_frames_release(struct memlog_frames *frames)
 {
-	import_release(&frames->import);
-	table_clear(&frames->files, free);
+	stack_builder_release(&frames->builder);
+	hashmap_clear(&frames->files, free);
 }

@@ -7,8 +7,8 @@
 /* Start with { reading, import }. */
 struct memlog_frames {
 	const struct reading *reading;
-	struct import import;
-	struct table files;
+	struct stack_builder builder;
+	struct hashmap files;
 };
 
 /* The stack of what follows a record's numbers. Fails with -EINVAL if that is no list of frames. */

@@ -21,13 +21,13 @@ static const char cut_short[] = "is cut short";
 static const char corrupt[] = "is corrupt";
 static const char too_large[] = "is corrupt, or larger than the limit of 128 MB";
 
-struct walk {
-	int (*visit)(void *context, struct wire packet);
+struct packet_walk {
+	int (*visit)(void *context, struct pb packet);
 	void *context;
 	const char *flaw; /* of the packet at which the walk ended early */
 };
 
-struct stream {
+struct packet_stream {
 	FILE *in;
 	bool nested;
 	uint64_t offset; /* of the packet being read */
@@ -35,7 +35,7 @@ struct stream {
 	size_t capacity;
 };
 
-static int walk_stream(struct walk *walk, struct stream *stream);
+static int walk_stream(struct packet_walk *walk, struct packet_stream *stream);
 
 /* What is wrong with the header, or NULL. The tag has been read. */
 static const char *read_header(FILE *in, uint64_t *size, size_t *header_size)
@@ -52,13 +52,13 @@ static const char *read_header(FILE *in, uint64_t *size, size_t *header_size)
 		bytes[count++] = (uint8_t)byte;
 	} while (byte >= 0x80 && count < sizeof(bytes));
 	*header_size = count + 1;
-	if (!wire_varint(&(struct wire){ bytes, bytes + count, &malformed }, size))
+	if (!pb_varint(&(struct pb){ bytes, bytes + count, &malformed }, size))
 		return corrupt;
 	return *size > PERFETTO_MAX_PACKET ? too_large : NULL;
 }
 
 /* By chunks, so that a size that lies costs no memory. */
-static int read_body(struct walk *walk, struct stream *stream, size_t size)
+static int read_body(struct packet_walk *walk, struct packet_stream *stream, size_t size)
 {
 	for (size_t done = 0; done < size && !walk->flaw; done += CHUNK_SIZE) {
 		size_t chunk = MIN(size - done, CHUNK_SIZE);
@@ -71,15 +71,15 @@ static int read_body(struct walk *walk, struct stream *stream, size_t size)
 	return 0;
 }
 
-static int walk_compressed(struct walk *walk, struct wire bytes)
+static int walk_compressed(struct packet_walk *walk, struct pb bytes)
 {
-	FILE *file = fmemopen((void *)bytes.at, wire_size(bytes), "r");
+	FILE *file = fmemopen((void *)bytes.at, pb_size(bytes), "r");
 	struct input *input = NULL;
 	struct error ignored;
 	int err = file ? input_open(&input, file, "", &ignored) : -ENOMEM;
 
 	if (!err) {
-		struct stream stream = { input_stream(input), .nested = true };
+		struct packet_stream stream = { input_stream(input), .nested = true };
 
 		err = walk_stream(walk, &stream);
 		if (ferror(stream.in))
@@ -94,26 +94,26 @@ static int walk_compressed(struct walk *walk, struct wire bytes)
 	return err;
 }
 
-static int take_packet(struct walk *walk, const struct stream *stream, size_t size)
+static int take_packet(struct packet_walk *walk, const struct packet_stream *stream, size_t size)
 {
 	bool malformed = false;
-	struct wire packet = { stream->packet, stream->packet + size, &malformed };
-	struct wire packed = wire_bytes(packet, PACKET_ZLIB);
+	struct pb packet = { stream->packet, stream->packet + size, &malformed };
+	struct pb packed = pb_bytes(packet, PACKET_ZLIB);
 	int err = 0;
 
-	if (!wire_size(packed))
-		packed = wire_bytes(packet, PACKET_ZSTD);
-	if (wire_size(packed) && stream->nested)
+	if (!pb_size(packed))
+		packed = pb_bytes(packet, PACKET_ZSTD);
+	if (pb_size(packed) && stream->nested)
 		malformed = true;
 	if (!malformed)
-		err = wire_size(packed) ? walk_compressed(walk, packed) :
-					  walk->visit(walk->context, packet);
+		err = pb_size(packed) ? walk_compressed(walk, packed) :
+					walk->visit(walk->context, packet);
 	if (malformed)
 		walk->flaw = corrupt;
 	return err;
 }
 
-static int walk_stream(struct walk *walk, struct stream *stream)
+static int walk_stream(struct packet_walk *walk, struct packet_stream *stream)
 {
 	int err = 0, tag;
 
@@ -135,17 +135,17 @@ static int walk_stream(struct walk *walk, struct stream *stream)
 	return err;
 }
 
-int perfetto_visit(FILE *in, struct reading *reading,
-		   int (*visit)(void *context, struct wire packet), void *context)
+int perfetto_visit(FILE *in, struct reading *reading, int (*visit)(void *context, struct pb packet),
+		   void *context)
 {
-	struct walk walk = { visit, context };
-	struct stream stream = { in };
+	struct packet_walk walk = { visit, context };
+	struct packet_stream stream = { in };
 	int err = walk_stream(&walk, &stream);
 
 	if (err || !walk.flaw)
 		return err;
-	notes_say(reading->notes, "%s: reading stopped at byte %" PRIu64 ", where a packet %s",
-		  reading->name, stream.offset, walk.flaw);
+	log_printf(reading->notes, "%s: reading stopped at byte %" PRIu64 ", where a packet %s",
+		   reading->name, stream.offset, walk.flaw);
 	reading->incomplete = true;
 	return 0;
 }
@@ -154,16 +154,16 @@ int perfetto_visit(FILE *in, struct reading *reading,
 bool perfetto_recognise(const char *head, size_t size)
 {
 	const uint8_t *bytes = (const uint8_t *)head;
-	bool malformed = false, binary = false;
-	struct wire trace = { bytes, bytes + size, &malformed };
-	struct wire_field first;
+	bool malformed = false, dso = false;
+	struct pb trace = { bytes, bytes + size, &malformed };
+	struct pb_field first;
 
 	if (!size || *bytes != PACKET_TAG)
 		return false;
 	for (size_t i = 0; i < MIN(size, TELLING_BYTES); i++)
-		binary |= bytes[i] < '\t';
-	if (!wire_next(&trace, &first))
-		return binary;
-	wire_find(first.bytes, 0);
-	return binary && !malformed;
+		dso |= bytes[i] < '\t';
+	if (!pb_next(&trace, &first))
+		return dso;
+	pb_find(first.bytes, 0);
+	return dso && !malformed;
 }

@@ -14,5 +14,5 @@ bool perfetto_recognise(const char *head, size_t size);
  * Stops at the first packet that is cut short, or that the visitor finds malformed; a note says
  * where, and the reading is then incomplete. A visitor fails with a negative errno.
  */
-int perfetto_visit(FILE *in, struct reading *reading,
-		   int (*visit)(void *context, struct wire packet), void *context);
+int perfetto_visit(FILE *in, struct reading *reading, int (*visit)(void *context, struct pb packet),
+		   void *context);

@@ -12,19 +12,19 @@
 struct total {
 	const struct stack *stack;
 	struct tally live, allocated;
-	struct table shares; /* by the address of the name */
+	struct hashmap comm_totals; /* by the address of the name */
 };
 
-int sums_add(struct sums *sums, const struct stack *stack, const char *comm, struct tally live,
-	     struct tally allocated)
+int profile_builder_add(struct profile_builder *totals, const struct stack *stack, const char *comm,
+			struct tally live, struct tally allocated)
 {
 	struct total *total;
-	struct share *share;
+	struct comm_total *comm_total;
 
-	if (__builtin_add_overflow(sums->sum.bytes, live.bytes, &sums->sum.bytes) ||
-	    __builtin_add_overflow(sums->sum.objects, live.objects, &sums->sum.objects))
+	if (__builtin_add_overflow(totals->sum.bytes, live.bytes, &totals->sum.bytes) ||
+	    __builtin_add_overflow(totals->sum.objects, live.objects, &totals->sum.objects))
 		return -EOVERFLOW;
-	total = stack ? import_record(&sums->by_stack, stack->id, sizeof(*total)) : NULL;
+	total = stack ? stack_builder_record(&totals->by_stack, stack->id, sizeof(*total)) : NULL;
 	if (!total)
 		return -ENOMEM;
 	total->stack = stack;
@@ -32,17 +32,18 @@ int sums_add(struct sums *sums, const struct stack *stack, const char *comm, str
 	tally_add(&total->allocated, allocated);
 	if (!comm || tally_empty(live))
 		return 0;
-	share = import_record(&total->shares, (uintptr_t)comm, sizeof(*share));
-	if (!share)
+	comm_total =
+		stack_builder_record(&total->comm_totals, (uintptr_t)comm, sizeof(*comm_total));
+	if (!comm_total)
 		return -ENOMEM;
-	share->comm = comm;
-	tally_add(&share->live, live);
+	comm_total->comm = comm;
+	tally_add(&comm_total->live, live);
 	return 0;
 }
 
-static int compare_shares(const void *left, const void *right)
+static int compare_comm_totals(const void *left, const void *right)
 {
-	const struct share *a = left, *b = right;
+	const struct comm_total *a = left, *b = right;
 	int order = COMPARE(b->live.bytes, a->live.bytes);
 
 	return order ? order : strcmp(a->comm, b->comm);
@@ -51,38 +52,39 @@ static int compare_shares(const void *left, const void *right)
 static int add_row(struct profile *profile, const struct total *total)
 {
 	struct row *row = profile_add_row(profile, total->stack);
-	struct share *shares, *share;
+	struct comm_total *comm_totals, *comm_total;
 
 	if (!row)
 		return -ENOMEM;
 	row->live = total->live;
 	row->allocated = total->allocated;
-	if (!total->shares.count)
+	if (!total->comm_totals.count)
 		return 0;
-	shares = arena_alloc(profile->arena, total->shares.count, sizeof(*shares));
-	if (!shares)
+	comm_totals = arena_alloc(profile->arena, total->comm_totals.count, sizeof(*comm_totals));
+	if (!comm_totals)
 		return -ENOMEM;
-	TABLE_FOREACH(share, &total->shares)
-		shares[row->share_count++] = *share;
-	qsort(shares, row->share_count, sizeof(*shares), compare_shares);
-	row->shares = shares;
+	HASHMAP_FOREACH(comm_total, &total->comm_totals)
+		comm_totals[row->comm_total_count++] = *comm_total;
+	qsort(comm_totals, row->comm_total_count, sizeof(*comm_totals), compare_comm_totals);
+	row->comm_totals = comm_totals;
 	return 0;
 }
 
-struct profile *sums_profile(const struct sums *sums, const struct origin *origin)
+struct profile *profile_builder_profile(const struct profile_builder *totals,
+					const struct origin *origin)
 {
 	struct profile *profile = profile_new(origin);
 	const struct total *total;
 
 	if (!profile)
 		return NULL;
-	TABLE_FOREACH(total, &sums->by_stack) {
+	HASHMAP_FOREACH(total, &totals->by_stack) {
 		if (add_row(profile, total)) {
 			profile_free(profile);
 			return NULL;
 		}
 	}
-	profile->counts.allocations = profile->counts.live = (uint64_t)sums->sum.objects;
+	profile->counts.allocations = profile->counts.live = (uint64_t)totals->sum.objects;
 	return profile;
 }
 
@@ -90,12 +92,12 @@ static void total_free(void *item)
 {
 	struct total *total = item;
 
-	table_clear(&total->shares, free);
+	hashmap_clear(&total->comm_totals, free);
 	free(total);
 }
 
-void sums_clear(struct sums *sums)
+void profile_builder_clear(struct profile_builder *totals)
 {
-	table_clear(&sums->by_stack, total_free);
-	sums->sum = (struct tally){ 0 };
+	hashmap_clear(&totals->by_stack, total_free);
+	totals->sum = (struct tally){ 0 };
 }

@@ -5,17 +5,18 @@
 #include "util/hashmap.h"
 
 /* A zeroed one is empty. */
-struct sums {
-	struct table by_stack;
+struct profile_builder {
+	struct hashmap by_stack;
 	struct tally sum;
 };
 
 /* Equal stacks add. `comm` is interned, or NULL. Fails with -EOVERFLOW; for no stack, -ENOMEM. */
-int sums_add(struct sums *sums, const struct stack *stack, const char *comm, struct tally live,
-	     struct tally allocated);
+int profile_builder_add(struct profile_builder *totals, const struct stack *stack, const char *comm,
+			struct tally live, struct tally allocated);
 
 /* NULL if memory runs out. */
-struct profile *sums_profile(const struct sums *sums, const struct origin *origin);
+struct profile *profile_builder_profile(const struct profile_builder *totals,
+					const struct origin *origin);
 
 /* Leaves it empty. */
-void sums_clear(struct sums *sums);
+void profile_builder_clear(struct profile_builder *totals);

@@ -17,13 +17,14 @@ struct spelling {
 	size_t length;
 };
 
-void import_release(struct import *import)
+void stack_builder_release(struct stack_builder *builder)
 {
-	table_clear(&import->spellings, free);
-	free(import->frames);
+	hashmap_clear(&builder->spellings, free);
+	free(builder->frames);
 }
 
-struct frame *import_frame(struct import *import, struct frame_text text, struct line line)
+struct frame *stack_builder_frame(struct stack_builder *builder, struct frame_text text,
+				  struct line line)
 {
 	char *readable = line.function ? demangle(line.function) : NULL;
 	struct frame *frame;
@@ -32,41 +33,42 @@ struct frame *import_frame(struct import *import, struct frame_text text, struct
 		line.function = readable;
 	text.lines = &line;
 	text.line_count = line.function || line.file;
-	frame = stack_table_import(import->stacks, &text);
+	frame = stack_table_import(builder->stacks, &text);
 	free(readable);
 	return frame;
 }
 
-int import_push(struct import *import, struct frame *frame)
+int stack_builder_push(struct stack_builder *builder, struct frame *frame)
 {
-	if (import->depth == STACK_MAX_DEPTH)
+	if (builder->depth == STACK_MAX_DEPTH)
 		return -E2BIG;
-	if (!frame || ARRAY_RESERVE(import->frames, import->capacity, import->depth + 1))
+	if (!frame || ARRAY_RESERVE(builder->frames, builder->capacity, builder->depth + 1))
 		return -ENOMEM;
-	import->frames[import->depth++] = frame;
+	builder->frames[builder->depth++] = frame;
 	return 0;
 }
 
-void import_reverse(struct import *import)
+void stack_builder_reverse(struct stack_builder *builder)
 {
-	for (size_t low = 0, high = import->depth; low + 1 < high; low++) {
-		struct frame *frame = import->frames[--high];
+	for (size_t low = 0, high = builder->depth; low + 1 < high; low++) {
+		struct frame *frame = builder->frames[--high];
 
-		import->frames[high] = import->frames[low];
-		import->frames[low] = frame;
+		builder->frames[high] = builder->frames[low];
+		builder->frames[low] = frame;
 	}
 }
 
-const struct stack *import_stack(struct import *import)
+const struct stack *stack_builder_stack(struct stack_builder *builder)
 {
-	struct stack model = { .space = import->space };
+	struct stack model = { .space = builder->space };
 
-	if (!import->depth && import_push(import, stack_table_label(import->stacks, "[no stack]")))
+	if (!builder->depth &&
+	    stack_builder_push(builder, stack_table_label(builder->stacks, "[no stack]")))
 		return NULL;
-	model.frames = import->frames;
-	model.depth = (uint32_t)import->depth;
-	import->depth = 0;
-	return stack_table_intern(import->stacks, &model);
+	model.frames = builder->frames;
+	model.depth = (uint32_t)builder->depth;
+	builder->depth = 0;
+	return stack_table_intern(builder->stacks, &model);
 }
 
 static bool same_spelling(const void *item, const void *key)
@@ -76,42 +78,44 @@ static bool same_spelling(const void *item, const void *key)
 	return a->length == b->length && !memcmp(a->text, b->text, a->length);
 }
 
-struct frame *import_recall(const struct import *import, const char *text, size_t length)
+struct frame *stack_builder_recall(const struct stack_builder *builder, const char *text,
+				   size_t length)
 {
 	struct spelling key = { .text = text, .length = length };
 	const struct spelling *known =
-		table_find(&import->spellings, hash_bytes(text, length, 0), same_spelling, &key);
+		hashmap_find(&builder->spellings, hash_bytes(text, length, 0), same_spelling, &key);
 
 	return known ? known->frame : NULL;
 }
 
-int import_remember(struct import *import, const char *text, size_t length, struct frame *frame)
+int stack_builder_remember(struct stack_builder *builder, const char *text, size_t length,
+			   struct frame *frame)
 {
 	struct spelling *spelling = frame ? malloc(sizeof(*spelling) + length) : NULL;
 	int err;
 
 	if (!spelling)
 		return -ENOMEM;
-	if (import->spelling_memory > MAX_SPELLING_MEMORY) {
-		table_clear(&import->spellings, free);
-		import->spelling_memory = 0;
+	if (builder->spelling_memory > MAX_SPELLING_MEMORY) {
+		hashmap_clear(&builder->spellings, free);
+		builder->spelling_memory = 0;
 	}
-	import->spelling_memory += sizeof(*spelling) + length;
+	builder->spelling_memory += sizeof(*spelling) + length;
 	*spelling = (struct spelling){ frame, memcpy(spelling + 1, text, length), length };
-	err = table_insert(&import->spellings, hash_bytes(text, length, 0), spelling);
+	err = hashmap_insert(&builder->spellings, hash_bytes(text, length, 0), spelling);
 	if (err)
 		free(spelling);
 	return err;
 }
 
-void *import_record(struct table *table, uint64_t key, size_t size)
+void *stack_builder_record(struct hashmap *table, uint64_t key, size_t size)
 {
-	void *item = table_get(table, key);
+	void *item = hashmap_get(table, key);
 
 	if (item)
 		return item;
 	item = calloc(1, size);
-	if (item && !table_put(table, key, item))
+	if (item && !hashmap_put(table, key, item))
 		return item;
 	free(item);
 	return NULL;

@@ -8,33 +8,36 @@
 #define IMPORT_MAX_SIZE (UINT64_C(1) << 56)
 
 /* Start with { .stacks, .space }. */
-struct import {
+struct stack_builder {
 	struct stack_table *stacks;
 	enum space_kind space;
 	struct frame **frames; /* of the stack being built */
 	size_t depth, capacity;
-	struct table spellings;
+	struct hashmap spellings;
 	size_t spelling_memory;
 };
 
-void import_release(struct import *import);
+void stack_builder_release(struct stack_builder *builder);
 
 /* Interns a frame with one place in the source, whose function may be mangled or missing. */
-struct frame *import_frame(struct import *import, struct frame_text text, struct line line);
+struct frame *stack_builder_frame(struct stack_builder *builder, struct frame_text text,
+				  struct line line);
 
 /* Adds a caller. Fails with -E2BIG past STACK_MAX_DEPTH, and with -ENOMEM for NULL. */
-int import_push(struct import *import, struct frame *frame);
+int stack_builder_push(struct stack_builder *builder, struct frame *frame);
 /* For formats that list the outermost frame first. */
-void import_reverse(struct import *import);
+void stack_builder_reverse(struct stack_builder *builder);
 /* The stack of the frames pushed since the last one, or NULL if memory runs out. */
-const struct stack *import_stack(struct import *import);
+const struct stack *stack_builder_stack(struct stack_builder *builder);
 
 /*
  * A log spells the same few frames millions of times, and only the first needs parsing. This is a
  * cache of bounded size: it may forget.
  */
-struct frame *import_recall(const struct import *import, const char *text, size_t length);
-int import_remember(struct import *import, const char *text, size_t length, struct frame *frame);
+struct frame *stack_builder_recall(const struct stack_builder *builder, const char *text,
+				   size_t length);
+int stack_builder_remember(struct stack_builder *builder, const char *text, size_t length,
+			   struct frame *frame);
 
 /* The item of a key in a table that owns its items, zeroed at first. NULL if memory runs out. */
-void *import_record(struct table *table, uint64_t key, size_t size);
+void *stack_builder_record(struct hashmap *table, uint64_t key, size_t size);

@@ -30,23 +30,23 @@ struct passage {
 	const struct stack *stack; /* NULL until it is known */
 };
 
-struct log {
+struct systemtap_log {
 	struct reading *reading;
 	struct lines lines;
-	struct import import;
+	struct stack_builder builder;
 	struct sink sink;
 	uint64_t records, time;
 	bool has_frames;
 	uint64_t address, size; /* of the allocation that is held back; address 0 for none */
 	uint64_t record_line;
 	struct passage passage; /* that follows it; no lines if it could not be seen whole */
-	struct table passages;
+	struct hashmap passages;
 	uint64_t searched_to; /* the line up to which no record begins in the first column */
 	uint64_t lost; /* events that warnings have told of since the last record */
 	uint64_t first_loss_line;
 };
 
-static int emit(struct log *log, struct event *event)
+static int emit(struct systemtap_log *log, struct event *event)
 {
 	event->time = ++log->time;
 	event->space = space_id(SPACE_HEAP, 0);
@@ -66,7 +66,7 @@ static bool same_passage(const void *item, const void *key)
 	return a->hash.high64 == b->hash.high64;
 }
 
-static void pass_known_stack(struct log *log)
+static void pass_known_stack(struct systemtap_log *log)
 {
 	struct passage *passage = &log->passage;
 	const struct passage *known;
@@ -84,7 +84,7 @@ static void pass_known_stack(struct log *log)
 		}
 	}
 	*passage = (struct passage){ XXH3_128bits(text, (size_t)(at - text)), count };
-	known = table_find(&log->passages, passage->hash.low64, same_passage, passage);
+	known = hashmap_find(&log->passages, passage->hash.low64, same_passage, passage);
 	if (known) {
 		passage->stack = known->stack;
 		lines_pass(&log->lines, (size_t)(at - text), count);
@@ -92,7 +92,7 @@ static void pass_known_stack(struct log *log)
 }
 
 /* The stack of the allocation that is held back. NULL if memory runs out. */
-static const struct stack *end_stack(struct log *log)
+static const struct stack *end_stack(struct systemtap_log *log)
 {
 	struct passage *passage = &log->passage, *copy;
 	/* A passage with a warning or a record in it must be read each time. */
@@ -102,13 +102,13 @@ static const struct stack *end_stack(struct log *log)
 
 	if (passage->stack)
 		return passage->stack;
-	passage->stack = import_stack(&log->import);
+	passage->stack = stack_builder_stack(&log->builder);
 	if (!passage->stack || !only_frames)
 		return passage->stack;
 	if (log->passages.count == MAX_KNOWN_STACKS)
-		table_clear(&log->passages, free);
+		hashmap_clear(&log->passages, free);
 	copy = malloc(sizeof(*copy));
-	if (!copy || table_insert(&log->passages, passage->hash.low64, copy)) {
+	if (!copy || hashmap_insert(&log->passages, passage->hash.low64, copy)) {
 		free(copy);
 		return NULL;
 	}
@@ -116,7 +116,7 @@ static const struct stack *end_stack(struct log *log)
 	return passage->stack;
 }
 
-static int end_record(struct log *log)
+static int end_record(struct systemtap_log *log)
 {
 	int err = 0;
 
@@ -138,19 +138,19 @@ static int end_record(struct log *log)
 
 		err = emit(log, &event);
 	}
-	log->address = log->lost = log->import.depth = 0;
+	log->address = log->lost = log->builder.depth = 0;
 	log->passage = (struct passage){ 0 };
 	return err;
 }
 
 /* Fails with -EINVAL if the text is no record. */
-static int take_record(struct log *log, const char *text)
+static int take_record(struct systemtap_log *log, const char *text)
 {
 	uint64_t address, size = 0;
 	bool is_free = *text == 'f';
 	int err;
 
-	if (!form_match(text, is_free ? FREE_RECORD : MALLOC_RECORD, &address, &size) ||
+	if (!line_match(text, is_free ? FREE_RECORD : MALLOC_RECORD, &address, &size) ||
 	    (address && size > IMPORT_MAX_SIZE))
 		return -EINVAL;
 	log->records++;
@@ -177,15 +177,15 @@ static uint64_t events_lost(const char *text)
 	const char *skipped = strcasestr(text, "skipped probes:");
 	uint64_t count;
 
-	if (skipped && form_match(strchr(skipped, ':'), ": %u", &count))
+	if (skipped && line_match(strchr(skipped, ':'), ": %u", &count))
 		return count;
 	if (!strcasestr(text, "transport failure") && !strcasestr(text, " lost") &&
 	    !(strcasestr(text, "skipped") && strcasestr(text, "probe")))
 		return 0;
-	return form_match(strpbrk(text, "0123456789"), "%u", &count) && count ? count : 1;
+	return line_match(strpbrk(text, "0123456789"), "%u", &count) && count ? count : 1;
 }
 
-static void take_warning(struct log *log, const char *text)
+static void take_warning(struct systemtap_log *log, const char *text)
 {
 	uint64_t lost = events_lost(text);
 
@@ -199,43 +199,43 @@ static void take_warning(struct log *log, const char *text)
 }
 
 /* sprint_ubacktrace() stops at a fixed length, anywhere in a frame. Keeps what is certain. */
-static int take_cut_frame(struct log *log, const char *text, size_t length)
+static int take_cut_frame(struct systemtap_log *log, const char *text, size_t length)
 {
 	const char *bracket = memchr(text, '[', length);
 	size_t name = strspn(text, SYMBOL_LETTERS);
 
-	if (!log->import.depth || log->lines.unended)
+	if (!log->builder.depth || log->lines.unended)
 		return -EINVAL;
 	if (bracket && bracket > text && !memchr(text, ']', length))
-		return backtrace_push(&log->import, BACKTRACE_SYSTEMTAP, text,
+		return backtrace_push(&log->builder, BACKTRACE_SYSTEMTAP, text,
 				      (size_t)(bracket - text - 1));
 	return name >= length || !strncmp(text + name, "+0x", length - name) ? 0 : -EINVAL;
 }
 
 /* A record behind a cut frame that took the newline with it, or behind a prefix of the script's. */
-static int take_buried_record(struct log *log, const char *text)
+static int take_buried_record(struct systemtap_log *log, const char *text)
 {
 	const char *record = strstr(text, "malloc: 0x");
 
 	if (!record)
 		record = strstr(text, "free: 0x");
-	if (!record || record == text || (!log->import.depth && !form_is_blank(record[-1])))
+	if (!record || record == text || (!log->builder.depth && !line_is_blank(record[-1])))
 		return -EINVAL;
 	take_cut_frame(log, text, (size_t)(record - text));
 	return take_record(log, record);
 }
 
-static int take_odd_line(struct log *log, const char *text)
+static int take_odd_line(struct systemtap_log *log, const char *text)
 {
 	int err;
 
-	if (form_match(text, "<no user backtrace"))
+	if (line_match(text, "<no user backtrace"))
 		return 0;
-	if (form_match(text, "WARNING:") || form_match(text, "ERROR:")) {
+	if (line_match(text, "WARNING:") || line_match(text, "ERROR:")) {
 		take_warning(log, text);
 		return 0;
 	}
-	if (log->records && (form_match(text, "malloc:") || form_match(text, "free:"))) {
+	if (log->records && (line_match(text, "malloc:") || line_match(text, "free:"))) {
 		lines_damaged(&log->lines);
 		return end_record(log);
 	}
@@ -248,7 +248,7 @@ static int take_odd_line(struct log *log, const char *text)
 	return 0;
 }
 
-static int take_line(struct log *log)
+static int take_line(struct systemtap_log *log)
 {
 	const char *text = log->lines.text;
 	int err = *text == 'm' || *text == 'f' ? take_record(log, text) : -EINVAL;
@@ -257,8 +257,8 @@ static int take_line(struct log *log)
 		return err;
 	/* Frames that belong to no allocation are parsed only to be known for what they are. */
 	if (!log->address)
-		log->import.depth = 0;
-	err = backtrace_push(&log->import, BACKTRACE_SYSTEMTAP, text, log->lines.length);
+		log->builder.depth = 0;
+	err = backtrace_push(&log->builder, BACKTRACE_SYSTEMTAP, text, log->lines.length);
 	if (err == -EINVAL)
 		return take_odd_line(log, text);
 	log->has_frames = true;
@@ -272,7 +272,7 @@ static int read_log(FILE *in, struct reading *reading, struct error *error)
 		.traits = ORIGIN_SIZES | ORIGIN_COUNTS | ORIGIN_OBJECTS,
 		.spaces = 1 << SPACE_HEAP,
 	};
-	struct log log = { reading, .import = { reading->stacks, SPACE_HEAP } };
+	struct systemtap_log log = { reading, .builder = { reading->stacks, SPACE_HEAP } };
 	int err = reading->begin(reading, &origin, &log.sink, error);
 
 	lines_open(&log.lines, in);
@@ -281,8 +281,8 @@ static int read_log(FILE *in, struct reading *reading, struct error *error)
 	if (!err)
 		err = end_record(&log);
 	err = lines_close(&log.lines, err, reading, error);
-	import_release(&log.import);
-	table_clear(&log.passages, free);
+	stack_builder_release(&log.builder);
+	hashmap_clear(&log.passages, free);
 	if (!err && !log.records)
 		return error_set(
 			error, -ENODATA,
@@ -291,11 +291,11 @@ static int read_log(FILE *in, struct reading *reading, struct error *error)
 			" stack, and \"free: 0xADDRESS\"",
 			reading->name, log.has_frames ? "frames, but no" : "no");
 	if (!err && log.first_loss_line)
-		notes_say(reading->notes,
-			  "%s: SystemTap lost events (line %" PRIu64
-			  "), so what was live then is uncertain\n"
-			  "  give it larger buffers with stap -s",
-			  reading->name, log.first_loss_line);
+		log_printf(reading->notes,
+			   "%s: SystemTap lost events (line %" PRIu64
+			   "), so what was live then is uncertain\n"
+			   "  give it larger buffers with stap -s",
+			   reading->name, log.first_loss_line);
 	return err;
 }
 
@@ -305,9 +305,9 @@ static bool is_record(const char *text)
 	const char *record = strstr(text, "malloc:");
 	uint64_t number;
 
-	return form_match(record, MALLOC_RECORD, &number, &number) ||
-	       form_match(text, FREE_RECORD, &number) ||
-	       (form_match(text, "0x%x : %w", &number) && strstr(text, "/0x"));
+	return line_match(record, MALLOC_RECORD, &number, &number) ||
+	       line_match(text, FREE_RECORD, &number) ||
+	       (line_match(text, "0x%x : %w", &number) && strstr(text, "/0x"));
 }
 
 static bool recognise(const char *head, size_t size)

@@ -16,22 +16,22 @@
 #include "view.h"
 #include "wording.h"
 
-#define SMALLEST_NODE 0.01 /* of its space */
+#define MIN_NODE 0.01 /* of its space */
 /* Beyond these nobody can read the graph, and Graphviz takes minutes to lay it out. */
 #define MAX_NODES 150
 #define MAX_EDGES 120 /* besides the largest edge into and out of each node */
 #define MAX_LABEL 72
 
 /* What passes through a node or an edge. */
-struct flow {
+struct graph_flow {
 	struct tally live;
 	double size; /* what it is ranked and drawn by: in a difference, changes of either sign */
 	const struct row *latest;
 };
 
-struct node {
+struct graph_node {
 	const struct frame *frame;
-	struct flow flow;
+	struct graph_flow flow;
 	bool shown, has_caller, has_callee;
 };
 
@@ -39,14 +39,14 @@ struct edge {
 	uint32_t caller, callee;
 	bool shown;
 	bool direct; /* somewhere with no hidden frame in between */
-	struct flow flow;
+	struct graph_flow flow;
 };
 
 struct graph {
 	const struct profile *profile;
 	const struct space_total *space;
-	struct roster frames, pairs;
-	struct node *nodes; /* by the number of their frame */
+	struct string_table frames, pairs;
+	struct graph_node *nodes; /* by the number of their frame */
 	struct edge *edges; /* by the number of their pair */
 	size_t node_capacity, edge_capacity;
 	double size;
@@ -58,7 +58,7 @@ static double row_size(const struct graph *graph, const struct row *row)
 	return fabs((double)profile_weight(graph->profile, row->live));
 }
 
-static void flow_add(struct flow *flow, const struct graph *graph, const struct row *row)
+static void flow_add(struct graph_flow *flow, const struct graph *graph, const struct row *row)
 {
 	if (flow->latest == row)
 		return;
@@ -81,7 +81,7 @@ static int add_nodes(struct graph *graph, const struct row *row)
 	for (uint32_t i = 0; i < stack->depth; i++)
 		any_known |= is_known(stack->frames[i]);
 	for (uint32_t i = 0; i < stack->depth; i++) {
-		uint32_t number = roster_pointer(&graph->frames, stack->frames[i]);
+		uint32_t number = string_table_pointer(&graph->frames, stack->frames[i]);
 
 		if (graph->frames.failed ||
 		    ARRAY_RESERVE(graph->nodes, graph->node_capacity, (size_t)number + 1))
@@ -96,7 +96,8 @@ static int add_nodes(struct graph *graph, const struct row *row)
 
 static int by_node_size(const void *left, const void *right)
 {
-	const struct node *a = *(struct node *const *)left, *b = *(struct node *const *)right;
+	const struct graph_node *a = *(struct graph_node *const *)left,
+				*b = *(struct graph_node *const *)right;
 	int order = COMPARE(b->flow.size, a->flow.size);
 
 	return order ? order : COMPARE(a, b);
@@ -104,7 +105,7 @@ static int by_node_size(const void *left, const void *right)
 
 static int choose_nodes(struct graph *graph)
 {
-	struct node **large = calloc(graph->frames.listed.count + 1, sizeof(*large));
+	struct graph_node **large = calloc(graph->frames.listed.count + 1, sizeof(*large));
 	size_t count = 0;
 
 	if (!large)
@@ -112,7 +113,7 @@ static int choose_nodes(struct graph *graph)
 	for (size_t i = 0; graph->nodes && i < graph->frames.listed.count; i++) {
 		double size = graph->nodes[i].flow.size;
 
-		if (size > 0 && size >= graph->size * SMALLEST_NODE)
+		if (size > 0 && size >= graph->size * MIN_NODE)
 			large[count++] = &graph->nodes[i];
 	}
 	qsort(large, count, sizeof(*large), by_node_size);
@@ -125,7 +126,7 @@ static int choose_nodes(struct graph *graph)
 
 static int add_edge(struct graph *graph, const struct row *row, struct edge model)
 {
-	uint32_t number = roster_pair(&graph->pairs, model.caller, model.callee);
+	uint32_t number = string_table_pair(&graph->pairs, model.caller, model.callee);
 	struct edge *edge;
 
 	if (graph->pairs.failed ||
@@ -145,7 +146,7 @@ static int add_edges(struct graph *graph, const struct row *row)
 	bool has_callee = false;
 
 	for (uint32_t i = 0; graph->nodes && i < row->stack->depth; i++) {
-		edge.caller = roster_pointer(&graph->frames, row->stack->frames[i]);
+		edge.caller = string_table_pointer(&graph->frames, row->stack->frames[i]);
 		if (!graph->nodes[edge.caller].shown) {
 			edge.direct = false;
 			continue;
@@ -173,8 +174,8 @@ static void choose_edges(struct graph *graph)
 	qsort(graph->edges, graph->pairs.listed.count, sizeof(*graph->edges), by_edge_size);
 	for (size_t i = 0; i < graph->pairs.listed.count; i++) {
 		struct edge *edge = &graph->edges[i];
-		struct node *caller = &graph->nodes[edge->caller];
-		struct node *callee = &graph->nodes[edge->callee];
+		struct graph_node *caller = &graph->nodes[edge->caller];
+		struct graph_node *callee = &graph->nodes[edge->callee];
 
 		edge->shown = i < MAX_EDGES || !caller->has_callee || !callee->has_caller;
 		graph->hidden += !edge->shown;
@@ -206,7 +207,7 @@ static int build(struct graph *graph)
 
 static void print_node(const struct graph *graph, size_t number, FILE *out)
 {
-	const struct node *node = &graph->nodes[number];
+	const struct graph_node *node = &graph->nodes[number];
 	const struct frame *frame = node->frame;
 	const struct line *line = frame->line_count ? &frame->lines[frame->line_count - 1] : NULL;
 	const struct profile *profile = graph->profile;
@@ -232,7 +233,7 @@ static void print_node(const struct graph *graph, size_t number, FILE *out)
 		escape_print_clipped(out, SYNTAX_DOT, frame_library(frame), MAX_LABEL);
 	}
 	fprintf(out, "\\n%s (%.1f%%)\", fontsize=%.1f, fillcolor=\"%.2f %.2f 1\"];\n",
-		explain_each(profile, node->flow.live, 0).text, 100 * share, 9 + 11 * sqrt(share),
+		wording_each(profile, node->flow.live, 0).text, 100 * share, 9 + 11 * sqrt(share),
 		hue, 0.06 + 0.5 * share);
 }
 
@@ -255,7 +256,7 @@ static void print_graph(const struct graph *graph, bool clustered, FILE *out)
 		fprintf(out,
 			"n%d_%" PRIu32 " -> n%d_%" PRIu32 " [label=\" %s\", penwidth=%.2f%s];\n",
 			kind, edge->caller, kind, edge->callee,
-			explain_each(graph->profile, edge->flow.live, 0).text,
+			wording_each(graph->profile, edge->flow.live, 0).text,
 			0.7 + 6 * edge->flow.size / graph->size,
 			edge->direct ? "" : ", style=dashed");
 	}
@@ -266,13 +267,13 @@ static void print_graph(const struct graph *graph, bool clustered, FILE *out)
 static void print_title(const struct profile *profile, const struct totals *totals, size_t hidden,
 			FILE *out)
 {
-	struct caveats caveats = explain_caveats(profile);
+	struct caveats caveats = wording_caveats(profile);
 	const struct origin *origin = &profile->origin;
 
-	fprintf(out, "label=\"%s\\l", explain_title(profile).text);
+	fprintf(out, "label=\"%s\\l", wording_title(profile).text);
 	for (size_t i = 0; i < totals->count; i++)
 		fprintf(out, "%s\\l",
-			explain_space(profile, &totals->spaces[i], totals->count > 1).text);
+			wording_space(profile, &totals->spaces[i], totals->count > 1).text);
 	if (profile->rss)
 		fprintf(out, "maximum RSS: %s\\l", units_size((int64_t)profile->rss).text);
 	if (profile->moment == MOMENT_END && origin->traits & (ORIGIN_TIMES | ORIGIN_CPU_TIMES) &&
@@ -304,8 +305,8 @@ int report_call_graph(const struct profile *profile, const struct view *view UNU
 		if (!err)
 			print_graph(&graph, totals.count > 1, out);
 		hidden += graph.hidden;
-		roster_release(&graph.frames);
-		roster_release(&graph.pairs);
+		string_table_release(&graph.frames);
+		string_table_release(&graph.pairs);
 		free(graph.nodes);
 		free(graph.edges);
 	}

@@ -60,7 +60,8 @@ static void print_object(FILE *out, const struct profile *profile, const struct 
 		escape_print(out, SYNTAX_CSV, object->comm->name);
 		fputc('"', out);
 	}
-	fprintf(out, ",%s,%s,", space_traits[object->stack->space].name, doubt_name(object->doubt));
+	fprintf(out, ",%s,%s,", space_traits[object->stack->space].name,
+		uncertainty_name(object->uncertainty));
 	print_stack(out, object->stack);
 	fputc('\n', out);
 }

@@ -27,9 +27,9 @@ static const char *const replacements[SYNTAXES][ASCII] = {
 static size_t shown_length(const char *text)
 {
 	const unsigned char *bytes = (const unsigned char *)text;
-	size_t length = text_utf8_length(text);
+	size_t length = str_utf8_length(text);
 
-	if (text_is_control(text) ||
+	if (str_is_control(text) ||
 	    (length == 3 && !memcmp(text, "\xef\xbf", 2) && bytes[2] >= 0xbe))
 		return 0;
 	return length;

@@ -13,13 +13,13 @@
 #include "wording.h"
 
 /* The boxes that the latest path runs through, by depth. */
-struct sweep {
+struct flame_layout {
 	size_t *open;
 	size_t capacity;
 	double position;
 };
 
-static int open_box(struct flame *flame, struct sweep *sweep, struct box box)
+static int open_box(struct flame *flame, struct flame_layout *sweep, struct box box)
 {
 	if (ARRAY_RESERVE(sweep->open, sweep->capacity, box.depth + 1) ||
 	    ARRAY_RESERVE(flame->boxes, flame->capacity, flame->count + 1))
@@ -30,17 +30,18 @@ static int open_box(struct flame *flame, struct sweep *sweep, struct box box)
 	return 0;
 }
 
-static enum tone first_tone(const struct flame *flame, const struct path *path, uint32_t index)
+static enum tone first_tone(const struct flame *flame, const struct folded_stack *path,
+			    uint32_t index)
 {
-	if (path->row->doubt && index + 1 >= path->roots)
+	if (path->row->uncertainty && index + 1 >= path->roots)
 		return TONE_UNCERTAIN;
 	if (index < path->roots)
 		return TONE_ROOT;
 	return flame->profile->difference ? TONE_CHANGE : TONE_PLAIN;
 }
 
-static int add_path(struct flame *flame, struct sweep *sweep, const struct path *path,
-		    uint32_t common)
+static int add_path(struct flame *flame, struct flame_layout *sweep,
+		    const struct folded_stack *path, uint32_t common)
 {
 	bool suspect = row_has_verdict(flame->profile, path->row) &&
 		       row_verdict(path->row) != VERDICT_RETAINED;
@@ -57,7 +58,7 @@ static int add_path(struct flame *flame, struct sweep *sweep, const struct path 
 
 		box->width += width;
 		/* The figures of a root leave out the uncertain objects beneath it. */
-		if (path->row->doubt && box->tone != TONE_UNCERTAIN)
+		if (path->row->uncertainty && box->tone != TONE_UNCERTAIN)
 			continue;
 		box->before += (double)path->before;
 		box->after += (double)path->after;
@@ -69,20 +70,21 @@ static int add_path(struct flame *flame, struct sweep *sweep, const struct path 
 
 int flame_make(struct flame *flame, const struct profile *profile)
 {
-	struct paths *paths = &flame->paths;
-	struct sweep sweep = { 0 };
+	struct folded_stacks *paths = &flame->paths;
+	struct flame_layout sweep = { 0 };
 	struct box root = { .tone = TONE_ROOT };
 	int err;
 
 	*flame = (struct flame){ .profile = profile };
-	err = paths_make(paths, profile);
+	err = folded_stacks_make(paths, profile);
 	if (err || !paths->count)
 		return err;
-	root.name = roster_text(&paths->names, "all");
+	root.name = string_table_text(&paths->names, "all");
 	err = paths->names.failed ? -ENOMEM : open_box(flame, &sweep, root);
 	for (size_t i = 0; !err && i < paths->count; i++)
 		err = add_path(flame, &sweep, &paths->items[i],
-			       i ? paths_common(&paths->items[i - 1], &paths->items[i]) : 0);
+			       i ? folded_stacks_common(&paths->items[i - 1], &paths->items[i]) :
+				   0);
 	for (size_t i = 0; i < flame->count; i++) {
 		struct box *box = &flame->boxes[i];
 
@@ -95,7 +97,7 @@ int flame_make(struct flame *flame, const struct profile *profile)
 
 void flame_release(struct flame *flame)
 {
-	paths_release(&flame->paths);
+	folded_stacks_release(&flame->paths);
 	free(flame->boxes);
 	*flame = (struct flame){ 0 };
 }
@@ -121,7 +123,7 @@ uint32_t flame_colour(const struct flame *flame, const struct box *box)
 		[TONE_SUSPECT] = { 0xf7907c, 0xee6a5c },
 	};
 	static const uint32_t unchanged = 0xefeeec, grown = 0xf0604f, shrunk = 0x5b9bee;
-	const char *name = paths_name(&flame->paths, box->name);
+	const char *name = folded_stacks_name(&flame->paths, box->name);
 	double change = (box->after - box->before) / box->width;
 
 	/* The square root makes a small change visible. */
@@ -153,7 +155,7 @@ void flame_print_data(const struct flame *flame, FILE *out)
 		flame->paths.totals.count);
 	for (uint32_t i = 0; i < flame->paths.names.listed.count; i++) {
 		fputs(i ? "," : "", out);
-		escape_print_json(out, paths_name(&flame->paths, i));
+		escape_print_json(out, folded_stacks_name(&flame->paths, i));
 	}
 	fputs("],\n\"boxes\":[", out);
 	for (size_t i = 0; i < flame->count; i++) {

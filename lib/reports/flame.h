@@ -23,7 +23,7 @@ struct box {
 /* Each box comes before those that it calls, and the first, if there is any, is the root. */
 struct flame {
 	const struct profile *profile;
-	struct paths paths;
+	struct folded_stacks paths;
 	struct box *boxes;
 	size_t count, capacity;
 };

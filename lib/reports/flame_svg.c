@@ -20,7 +20,7 @@
 #define NARROWEST 0.5
 #define TITLE_HEIGHT 30
 
-#define SHORTEST_LABEL 3
+#define MIN_LABEL 3
 
 static double pixels(const struct flame *flame, double weight)
 {
@@ -29,7 +29,7 @@ static double pixels(const struct flame *flame, double weight)
 
 static void print_box(const struct flame *flame, const struct box *box, FILE *out)
 {
-	const char *name = paths_name(&flame->paths, box->name);
+	const char *name = folded_stacks_name(&flame->paths, box->name);
 	double x = MARGIN + pixels(flame, box->start), width = pixels(flame, box->width);
 	double room = (width - 2 * TEXT_INSET) / CHARACTER_WIDTH;
 	uint32_t y = box->depth * ROW_HEIGHT;
@@ -38,7 +38,7 @@ static void print_box(const struct flame *flame, const struct box *box, FILE *ou
 		"<rect x=\"%.1f\" y=\"%" PRIu32 "\" width=\"%.1f\" height=\"%d\" fill=\"#%06" PRIx32
 		"\"/>\n",
 		x, y, width > 2 ? width - 1 : width, ROW_HEIGHT - 1, flame_colour(flame, box));
-	if (room < SHORTEST_LABEL)
+	if (room < MIN_LABEL)
 		return;
 	fprintf(out, "<text x=\"%.1f\" y=\"%" PRIu32 "\">", x + TEXT_INSET, y + ROW_HEIGHT - 5);
 	escape_print_clipped(out, SYNTAX_XML, name, (size_t)room);
@@ -59,10 +59,10 @@ static void print_heading(const struct flame *flame, const struct caveats *cavea
 	uint32_t y = TITLE_HEIGHT - 4;
 
 	fprintf(out, "<text class=\"title\" x=\"%d\" y=\"%" PRIu32 "\">%s</text>\n", MARGIN, y,
-		explain_title(profile).text);
+		wording_title(profile).text);
 	y = TITLE_HEIGHT;
 	for (size_t i = 0; i < totals->count; i++)
-		print_line(&y, explain_space(profile, &totals->spaces[i], totals->count > 1).text,
+		print_line(&y, wording_space(profile, &totals->spaces[i], totals->count > 1).text,
 			   out);
 	for (size_t i = 0; i < caveats->count; i++)
 		print_line(&y, caveats->items[i].text, out);
@@ -71,7 +71,7 @@ static void print_heading(const struct flame *flame, const struct caveats *cavea
 
 static void print_svg(const struct flame *flame, FILE *out)
 {
-	struct caveats caveats = explain_caveats(flame->profile);
+	struct caveats caveats = wording_caveats(flame->profile);
 	/* Beneath the totals and the caveats: the legend, and a line for flame.js. */
 	size_t top = TITLE_HEIGHT + (flame->paths.totals.count + caveats.count + 2) * ROW_HEIGHT +
 		     MARGIN;
@@ -86,7 +86,7 @@ static void print_svg(const struct flame *flame, FILE *out)
 		"<svg xmlns=\"http://www.w3.org/2000/svg\" class=\"flame\" width=\"%d\" height=\"%zu\">\n"
 		"<title>%s</title>\n<style><![CDATA[\n%s]]></style>\n"
 		"<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n",
-		PAGE_WIDTH, top + rows * ROW_HEIGHT + MARGIN, explain_title(flame->profile).text,
+		PAGE_WIDTH, top + rows * ROW_HEIGHT + MARGIN, wording_title(flame->profile).text,
 		asset_flame_style);
 	print_heading(flame, &caveats, out);
 	fprintf(out, "<g id=\"boxes\" transform=\"translate(0 %zu)\">\n", top);

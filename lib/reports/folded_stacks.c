@@ -13,7 +13,7 @@
 #include "util/base.h"
 #include "view.h"
 
-static int fill_path(struct paths *paths, struct path *path)
+static int fill_path(struct folded_stacks *paths, struct folded_stack *path)
 {
 	const struct row *row = path->row;
 	uint32_t *names, calls = 0;
@@ -21,7 +21,8 @@ static int fill_path(struct paths *paths, struct path *path)
 
 	for (struct call call = { row->stack }; call_next(&call);)
 		calls++;
-	path->length = (paths->totals.count > 1) + (row->doubt != DOUBT_NONE) + MAX(calls, 1);
+	path->length =
+		(paths->totals.count > 1) + (row->uncertainty != UNCERTAINTY_NONE) + MAX(calls, 1);
 	names = arena_alloc(paths->arena, path->length, sizeof(*names));
 	if (!names)
 		return -ENOMEM;
@@ -29,18 +30,19 @@ static int fill_path(struct paths *paths, struct path *path)
 	if (paths->totals.count > 1) {
 		snprintf(room.text, sizeof(room.text), "[%s]",
 			 space_traits[row->stack->space].name);
-		names[path->roots++] = roster_text(&paths->names, room.text);
+		names[path->roots++] = string_table_text(&paths->names, room.text);
 	}
-	if (row->doubt)
-		names[path->roots++] = roster_text(&paths->names, FOLDED_UNCERTAIN_ROOT);
+	if (row->uncertainty)
+		names[path->roots++] = string_table_text(&paths->names, FOLDED_UNCERTAIN_ROOT);
 	if (!calls)
-		names[path->roots] = roster_text(&paths->names, "[unknown]");
+		names[path->roots] = string_table_text(&paths->names, "[unknown]");
 	for (struct call call = { row->stack }; call_next(&call);)
-		names[path->roots + --calls] = roster_text(&paths->names, call_name(&call, &room));
+		names[path->roots + --calls] =
+			string_table_text(&paths->names, call_name(&call, &room));
 	return paths->names.failed ? -ENOMEM : 0;
 }
 
-uint32_t paths_common(const struct path *a, const struct path *b)
+uint32_t folded_stacks_common(const struct folded_stack *a, const struct folded_stack *b)
 {
 	uint32_t common = 0;
 
@@ -51,7 +53,7 @@ uint32_t paths_common(const struct path *a, const struct path *b)
 
 static int compare_paths(const void *left, const void *right, void *paths)
 {
-	const struct path *a = left, *b = right;
+	const struct folded_stack *a = left, *b = right;
 	int order = COMPARE(a->row->stack->space, b->row->stack->space);
 	uint32_t common;
 
@@ -59,22 +61,22 @@ static int compare_paths(const void *left, const void *right, void *paths)
 		order = COMPARE(a->roots, b->roots);
 	if (order)
 		return order;
-	common = paths_common(a, b);
+	common = folded_stacks_common(a, b);
 	if (common < a->length && common < b->length)
-		return strcmp(paths_name(paths, a->names[common]),
-			      paths_name(paths, b->names[common]));
+		return strcmp(folded_stacks_name(paths, a->names[common]),
+			      folded_stacks_name(paths, b->names[common]));
 	return a->length != b->length ? COMPARE(a->length, b->length) : COMPARE(a->row, b->row);
 }
 
-int paths_make(struct paths *paths, const struct profile *profile)
+int folded_stacks_make(struct folded_stacks *paths, const struct profile *profile)
 {
-	*paths = (struct paths){ .totals = profile_totals(profile), .arena = arena_new() };
+	*paths = (struct folded_stacks){ .totals = profile_totals(profile), .arena = arena_new() };
 	if (paths->arena)
 		paths->items = arena_alloc(paths->arena, profile->row_count, sizeof(*paths->items));
 	if (!paths->items)
 		return -ENOMEM;
 	for (size_t i = 0; i < profile->row_count; i++) {
-		struct path path = { .row = &profile->rows[i] };
+		struct folded_stack path = { .row = &profile->rows[i] };
 		struct tally after = path.row->before;
 
 		tally_add(&after, path.row->live);
@@ -90,25 +92,25 @@ int paths_make(struct paths *paths, const struct profile *profile)
 	return 0;
 }
 
-void paths_release(struct paths *paths)
+void folded_stacks_release(struct folded_stacks *paths)
 {
-	roster_release(&paths->names);
+	string_table_release(&paths->names);
 	arena_free(paths->arena);
-	*paths = (struct paths){ 0 };
+	*paths = (struct folded_stacks){ 0 };
 }
 
-static bool same_path(const struct path *a, const struct path *b)
+static bool same_path(const struct folded_stack *a, const struct folded_stack *b)
 {
-	return a->length == b->length && paths_common(a, b) == a->length;
+	return a->length == b->length && folded_stacks_common(a, b) == a->length;
 }
 
 int report_folded(const struct profile *profile, const struct view *view UNUSED, FILE *out)
 {
-	struct paths paths;
-	int err = paths_make(&paths, profile);
+	struct folded_stacks paths;
+	int err = folded_stacks_make(&paths, profile);
 
 	for (size_t i = 0; !err && i < paths.count;) {
-		const struct path *path = &paths.items[i];
+		const struct folded_stack *path = &paths.items[i];
 		uint64_t before = 0, after = 0;
 
 		for (; i < paths.count && same_path(path, &paths.items[i]); i++) {
@@ -116,13 +118,14 @@ int report_folded(const struct profile *profile, const struct view *view UNUSED,
 			after += (uint64_t)paths.items[i].after;
 		}
 		for (uint32_t j = 0; j < path->length; j++) {
-			escape_print(out, SYNTAX_FOLDED, paths_name(&paths, path->names[j]));
+			escape_print(out, SYNTAX_FOLDED,
+				     folded_stacks_name(&paths, path->names[j]));
 			fputc(j + 1 < path->length ? ';' : ' ', out);
 		}
 		if (profile->difference)
 			fprintf(out, "%" PRIu64 " ", before);
 		fprintf(out, "%" PRIu64 "\n", after);
 	}
-	paths_release(&paths);
+	folded_stacks_release(&paths);
 	return err;
 }

@@ -7,7 +7,7 @@
 #include "model/totals.h"
 #include "string_table.h"
 
-struct path {
+struct folded_stack {
 	const struct row *row;
 	const uint32_t *names; /* outermost first */
 	uint32_t length;
@@ -15,22 +15,22 @@ struct path {
 	int64_t before, after; /* weights, never negative; `before` only in a difference */
 };
 
-struct paths {
-	struct path *items;
+struct folded_stacks {
+	struct folded_stack *items;
 	size_t count;
-	struct roster names;
+	struct string_table names;
 	struct totals totals;
 	struct arena *arena;
 };
 
 /* Leaves out rows that weigh nothing. Release the paths even after a failure. */
-int paths_make(struct paths *paths, const struct profile *profile);
-void paths_release(struct paths *paths);
+int folded_stacks_make(struct folded_stacks *paths, const struct profile *profile);
+void folded_stacks_release(struct folded_stacks *paths);
 
 /* How many names two paths share from the root. */
-uint32_t paths_common(const struct path *a, const struct path *b);
+uint32_t folded_stacks_common(const struct folded_stack *a, const struct folded_stack *b);
 
-static inline const char *paths_name(const struct paths *paths, uint32_t name)
+static inline const char *folded_stacks_name(const struct folded_stacks *paths, uint32_t name)
 {
 	return paths->names.listed.items[name];
 }

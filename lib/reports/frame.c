@@ -10,7 +10,7 @@ static void print_call(FILE *out, const struct frame *frame, const char *functio
 	fputs("    ", out);
 	if (frame->address)
 		fprintf(out, "%016" PRIx64 " ", frame->address);
-	text_print(out, function ? function : "[unknown]");
+	str_print(out, function ? function : "[unknown]");
 }
 
 static void print_source(FILE *out, const struct line *line)
@@ -18,7 +18,7 @@ static void print_source(FILE *out, const struct line *line)
 	if (!line->file)
 		return;
 	fputs(" at ", out);
-	text_print(out, line->file);
+	str_print(out, line->file);
 	if (line->number)
 		fprintf(out, ":%" PRIu32, line->number);
 }
@@ -38,7 +38,7 @@ void frame_print(FILE *out, const struct frame *frame, bool source)
 		fprintf(out, "+0x%" PRIx64, frame->displacement);
 	if (frame->module && frame->module->path) {
 		fputs(" (", out);
-		text_print(out, frame->module->path);
+		str_print(out, frame->module->path);
 		if (!function && frame->offset)
 			fprintf(out, "+0x%" PRIx64, frame->offset);
 		fputc(')', out);

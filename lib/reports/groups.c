@@ -28,7 +28,7 @@ static void print_example(const struct stack *stack, FILE *out)
 	fprintf(out, "%*s  e.g. ", WEIGHT_COLUMNS, "");
 	for (int i = 0; i < EXAMPLE_CALLS && call_next(&call); i++) {
 		fputs(i ? " < " : "", out);
-		text_print(out, call_name(&call, &room));
+		str_print(out, call_name(&call, &room));
 	}
 	fputc('\n', out);
 }
@@ -50,19 +50,19 @@ static int print_list(const struct profile *profile, const struct space_total *s
 			continue;
 		}
 		fprintf(out, "%*s  ", WEIGHT_COLUMNS,
-			explain_each(profile, group->live, view->copies).text);
+			wording_each(profile, group->live, view->copies).text);
 		if (group->library) {
-			text_print(out, group->library);
+			str_print(out, group->library);
 			fputs(": ", out);
 		}
-		text_print(out, group->name);
+		str_print(out, group->name);
 		fputc('\n', out);
 		if (by == BY_OWNER)
 			print_example(group->largest->stack, out);
 	}
 	if (!err && groups.count > top)
 		fprintf(out, "%*s  (%zu more)\n", WEIGHT_COLUMNS,
-			explain_each(profile, rest, view->copies).text, groups.count - top);
+			wording_each(profile, rest, view->copies).text, groups.count - top);
 	groups_release(&groups);
 	return err;
 }
@@ -73,14 +73,14 @@ int report_groups(const struct profile *profile, const struct space_total *space
 	int err = 0;
 
 	fprintf(out, "net %s: %s", profile->difference ? "change" : "retained",
-		explain_each(profile, space->certain, 0).text);
+		wording_each(profile, space->certain, 0).text);
 	if (view->copies)
 		fprintf(out, " = %s per copy (count %" PRIu64 ")",
-			explain_each(profile, space->certain, view->copies).text, view->copies);
+			wording_each(profile, space->certain, view->copies).text, view->copies);
 	fputc('\n', out);
 	if (!tally_empty(space->uncertain))
 		fprintf(out, "possibly freed, and not counted: %s\n",
-			explain_each(profile, space->uncertain, 0).text);
+			wording_each(profile, space->uncertain, 0).text);
 	if (view->by == BY_OWNER)
 		err = print_list(profile, space, view, BY_LIBRARY, out);
 	return err ? err : print_list(profile, space, view, view->by, out);

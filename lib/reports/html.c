@@ -19,11 +19,11 @@
 
 #define CHARTED_STACKS 8 /* in each space */
 
-struct page {
+struct html_page {
 	const struct profile *profile;
 	const struct view *view;
 	struct totals totals;
-	struct roster calls;
+	struct string_table calls;
 	FILE *out;
 };
 
@@ -36,22 +36,22 @@ static void print_member(FILE *out, const char *name, const char *text)
 	escape_print_json(out, text);
 }
 
-static void print_facts(const struct page *page)
+static void print_facts(const struct html_page *page)
 {
 	const struct profile *profile = page->profile;
 	const struct origin *origin = &profile->origin;
-	struct phrase date = { "" }, span = { "" };
+	struct wording date = { "" }, span = { "" };
 	const char *writer = "perf-prof " VERSION;
 	const char *facts[] = { origin->tool, origin->target, origin->host,
 				date.text,    span.text,      writer };
 
 	if (origin->wall_offset)
-		phrase_add(&date, "%.19s",
-			   units_date(profile->time + (uint64_t)origin->wall_offset).text);
+		wording_add(&date, "%.19s",
+			    units_date(profile->time + (uint64_t)origin->wall_offset).text);
 	if (origin->traits & ORIGIN_TIMES && !profile->difference &&
 	    profile->time > origin->started)
-		phrase_add(&span, "watched for %s",
-			   units_time(profile->time - origin->started).text);
+		wording_add(&span, "watched for %s",
+			    units_time(profile->time - origin->started).text);
 	fputs(",\"facts\":[", page->out);
 	for (size_t i = 0; i < ARRAY_SIZE(facts); i++) {
 		fputs(i ? "," : "", page->out);
@@ -60,7 +60,7 @@ static void print_facts(const struct page *page)
 	fputc(']', page->out);
 }
 
-static void print_totals(const struct page *page)
+static void print_totals(const struct html_page *page)
 {
 	const struct profile *profile = page->profile;
 	FILE *out = page->out;
@@ -70,20 +70,20 @@ static void print_totals(const struct page *page)
 		const struct space_total *space = &page->totals.spaces[i];
 
 		fprintf(out, "%s{\"name\":\"%s\"", i ? "," : "", space_traits[space->kind].name);
-		print_member(out, "weight", explain_each(profile, space->certain, 0).text);
-		print_member(out, "tally", explain_live(profile, space->certain).text);
+		print_member(out, "weight", wording_each(profile, space->certain, 0).text);
+		print_member(out, "tally", wording_live(profile, space->certain).text);
 		if (!tally_empty(space->uncertain))
 			print_member(out, "uncertain",
-				     explain_each(profile, space->uncertain, 0).text);
+				     wording_each(profile, space->uncertain, 0).text);
 		fputc('}', out);
 	}
 	fputc(']', out);
 }
 
-static void print_limits(const struct page *page)
+static void print_limits(const struct html_page *page)
 {
 	const struct profile *profile = page->profile;
-	struct caveats caveats = explain_caveats(profile);
+	struct caveats caveats = wording_caveats(profile);
 	FILE *out = page->out;
 
 	fputs(",\"caveats\":[", out);
@@ -95,16 +95,16 @@ static void print_limits(const struct page *page)
 
 		fprintf(out, "%s{\"builtIn\":%d", i ? "," : "", entry->built_in);
 		print_member(out, "pattern", entry->pattern);
-		print_member(out, "tally", explain_live(profile, entry->matched).text);
+		print_member(out, "tally", wording_live(profile, entry->matched).text);
 		fputc('}', out);
 	}
 	fputc(']', out);
 }
 
 /* A call is known by its line, or by its frame where it has none. */
-static uint32_t number_call(struct roster *calls, const struct call *call)
+static uint32_t number_call(struct string_table *calls, const struct call *call)
 {
-	return roster_pointer(calls, call->line ? (const void *)call->line : call->frame);
+	return string_table_pointer(calls, call->line ? (const void *)call->line : call->frame);
 }
 
 static void print_call(FILE *out, const struct call *call)
@@ -127,7 +127,7 @@ static bool is_shown(const struct row *row)
 }
 
 /* Each call once, in the order that gives it its number. */
-static void print_calls(struct page *page)
+static void print_calls(struct html_page *page)
 {
 	fputs(",\n\"calls\":[", page->out);
 	for (size_t i = 0; i < page->profile->row_count; i++) {
@@ -145,7 +145,7 @@ static void print_calls(struct page *page)
 	fputc(']', page->out);
 }
 
-static void print_stack(struct page *page, const struct stack *stack)
+static void print_stack(struct html_page *page, const struct stack *stack)
 {
 	struct call owner = stack_owner(stack, &page->view->allocators);
 	size_t index = 0, owner_index = 0;
@@ -160,19 +160,19 @@ static void print_stack(struct page *page, const struct stack *stack)
 	fprintf(page->out, "],\"owner\":%zu", owner_index);
 }
 
-static void print_shares(FILE *out, const struct profile *profile, const struct row *row)
+static void print_comm_totals(FILE *out, const struct profile *profile, const struct row *row)
 {
-	for (size_t i = 0; i < row->share_count; i++) {
-		const struct share *share = &row->shares[i];
+	for (size_t i = 0; i < row->comm_total_count; i++) {
+		const struct comm_total *comm_total = &row->comm_totals[i];
 
 		fputs(i ? ",\"" : ",\"comms\":[\"", out);
-		escape_print(out, SYNTAX_JSON, share->comm ? share->comm : "<...>");
-		fprintf(out, " (%s)\"%s", explain_each(profile, share->live, 0).text,
-			i + 1 < row->share_count ? "" : "]");
+		escape_print(out, SYNTAX_JSON, comm_total->comm ? comm_total->comm : "<...>");
+		fprintf(out, " (%s)\"%s", wording_each(profile, comm_total->live, 0).text,
+			i + 1 < row->comm_total_count ? "" : "]");
 	}
 }
 
-static void print_row(struct page *page, const struct row *row, bool charted)
+static void print_row(struct html_page *page, const struct row *row, bool charted)
 {
 	const struct profile *profile = page->profile;
 	bool growing = row_has_verdict(profile, row) && row->verdicts & VERDICT_GROWING;
@@ -186,11 +186,11 @@ static void print_row(struct page *page, const struct row *row, bool charted)
 		growing ? profile_weight(profile, row->evidence.per_hour) : 0);
 	if (row_has_verdict(profile, row)) {
 		print_member(out, "verdict", verdict_name(row_verdict(row)));
-		print_member(out, "evidence", explain_evidence(profile, row).text);
+		print_member(out, "evidence", wording_evidence(profile, row).text);
 	}
-	print_member(out, "reason", explain_doubt(row->doubt, &row->evidence).text);
-	print_member(out, "note", explain_detail(row->stack->detail));
-	print_shares(out, profile, row);
+	print_member(out, "reason", wording_uncertainty(row->uncertainty, &row->evidence).text);
+	print_member(out, "note", wording_detail(row->stack->detail));
+	print_comm_totals(out, profile, row);
 	print_stack(page, row->stack);
 	for (size_t i = 0; charted && i < profile->series_length; i++)
 		fprintf(out, "%s%" PRId64 "%s", i ? "," : ",\"series\":[", row->series[i],
@@ -206,7 +206,7 @@ struct chart {
 
 static bool chart_admit(struct chart *chart, const struct row *row)
 {
-	if (!row->series || row->doubt || chart->count == CHARTED_STACKS)
+	if (!row->series || row->uncertainty || chart->count == CHARTED_STACKS)
 		return false;
 	for (size_t i = 0; i < chart->count; i++) {
 		if (chart->stacks[i] == row->stack)
@@ -216,7 +216,7 @@ static bool chart_admit(struct chart *chart, const struct row *row)
 	return true;
 }
 
-static void print_rows(struct page *page)
+static void print_rows(struct html_page *page)
 {
 	const struct profile *profile = page->profile;
 	struct chart charts[SPACE_KINDS] = { 0 };
@@ -237,7 +237,7 @@ static void print_rows(struct page *page)
 	fputc(']', page->out);
 }
 
-static void print_data(struct page *page, const struct flame *flame)
+static void print_data(struct html_page *page, const struct flame *flame)
 {
 	const struct profile *profile = page->profile;
 
@@ -245,7 +245,7 @@ static void print_data(struct page *page, const struct flame *flame)
 		!!(profile->origin.traits & ORIGIN_SIZES),
 		!!(profile->origin.traits & ORIGIN_COUNTS), profile->difference,
 		(double)profile->series_step / SECOND);
-	print_member(page->out, "title", explain_title(profile).text);
+	print_member(page->out, "title", wording_title(profile).text);
 	print_member(page->out, "legend", flame_legend(profile));
 	print_facts(page);
 	print_totals(page);
@@ -259,7 +259,7 @@ static void print_data(struct page *page, const struct flame *flame)
 
 int report_html(const struct profile *profile, const struct view *view, FILE *out)
 {
-	struct page page = { profile, view, profile_totals(profile), .out = out };
+	struct html_page page = { profile, view, profile_totals(profile), .out = out };
 	struct flame flame;
 	int err = flame_make(&flame, profile);
 
@@ -271,14 +271,14 @@ int report_html(const struct profile *profile, const struct view *view, FILE *ou
 			"<meta name=\"viewport\" content=\"width=device-width\">\n"
 			"<title>%s - perf-prof</title>\n<style>\n%s%s</style>\n</head>\n<body>\n%s"
 			"<script type=\"application/json\" id=\"data\">\n",
-			explain_title(profile).text, asset_page_style, asset_flame_style,
+			wording_title(profile).text, asset_page_style, asset_flame_style,
 			asset_page_body);
 		print_data(&page, &flame);
 		fprintf(out, "\n</script>\n<script>\n%s\n%s</script>\n</body>\n</html>\n",
 			asset_flame_script, asset_page_script);
 		err = page.calls.failed ? -ENOMEM : 0;
 	}
-	roster_release(&page.calls);
+	string_table_release(&page.calls);
 	flame_release(&flame);
 	return err;
 }

@@ -24,7 +24,7 @@ enum measure {
 	MEASURE_GROWTH,
 };
 
-struct sheet {
+struct metrics_page {
 	const struct profile *profile;
 	struct totals totals;
 	struct groups owners[SPACE_KINDS];
@@ -32,14 +32,15 @@ struct sheet {
 	FILE *out;
 };
 
-static void begin_metric(struct sheet *sheet, const char *name, const char *type, const char *help)
+static void begin_metric(struct metrics_page *sheet, const char *name, const char *type,
+			 const char *help)
 {
 	sheet->metric = name;
 	fprintf(sheet->out, "# HELP perf_prof_%s %s\n# TYPE perf_prof_%s %s\n", name, help, name,
 		type);
 }
 
-static void add_label(const struct sheet *sheet, const char *name, const char *value)
+static void add_label(const struct metrics_page *sheet, const char *name, const char *value)
 {
 	fprintf(sheet->out, ",%s=\"", name);
 	escape_print_clipped(sheet->out, SYNTAX_METRICS, value ? value : "", MAX_LABEL);
@@ -47,7 +48,7 @@ static void add_label(const struct sheet *sheet, const char *name, const char *v
 }
 
 /* These labels keep the files of two tracers on one host from clashing. */
-static void begin_series(const struct sheet *sheet, const struct space_total *space)
+static void begin_series(const struct metrics_page *sheet, const struct space_total *space)
 {
 	const struct origin *origin = &sheet->profile->origin;
 
@@ -60,7 +61,7 @@ static void begin_series(const struct sheet *sheet, const struct space_total *sp
 		add_label(sheet, "space", space_traits[space->kind].name);
 }
 
-static void end_series(const struct sheet *sheet, enum measure measure, struct tally tally)
+static void end_series(const struct metrics_page *sheet, enum measure measure, struct tally tally)
 {
 	if (measure == MEASURE_GROWTH)
 		fprintf(sheet->out, "} %.6g\n", (double)tally.bytes * SECOND / HOUR);
@@ -74,7 +75,7 @@ static struct tally measured(enum measure measure, struct tally live, struct tal
 	return measure == MEASURE_GROWTH ? per_hour : live;
 }
 
-static void write_verdicts(const struct sheet *sheet, enum measure measure)
+static void write_verdicts(const struct metrics_page *sheet, enum measure measure)
 {
 	for (size_t i = 0; i < sheet->totals.count; i++) {
 		const struct space_total *space = &sheet->totals.spaces[i];
@@ -94,7 +95,7 @@ static void write_verdicts(const struct sheet *sheet, enum measure measure)
 	}
 }
 
-static void write_uncertain(const struct sheet *sheet, enum measure measure)
+static void write_uncertain(const struct metrics_page *sheet, enum measure measure)
 {
 	for (size_t i = 0; i < sheet->totals.count; i++) {
 		begin_series(sheet, &sheet->totals.spaces[i]);
@@ -103,7 +104,7 @@ static void write_uncertain(const struct sheet *sheet, enum measure measure)
 }
 
 /* Two names that were cut to the same label must not be the same series. */
-static void add_owner(const struct sheet *sheet, const struct group *owner)
+static void add_owner(const struct metrics_page *sheet, const struct group *owner)
 {
 	const char *library = owner->library ? owner->library : "";
 	uint64_t hash = hash_bytes(library, strlen(library), 0);
@@ -114,7 +115,7 @@ static void add_owner(const struct sheet *sheet, const struct group *owner)
 		hash_bytes(owner->name, strlen(owner->name), hash));
 }
 
-static void write_owners(const struct sheet *sheet, enum measure measure)
+static void write_owners(const struct metrics_page *sheet, enum measure measure)
 {
 	for (size_t i = 0; i < sheet->totals.count; i++) {
 		const struct groups *owners = &sheet->owners[i];
@@ -140,7 +141,7 @@ static void write_owners(const struct sheet *sheet, enum measure measure)
 
 static const struct {
 	const char *name, *help;
-	void (*write)(const struct sheet *sheet, enum measure measure);
+	void (*write)(const struct metrics_page *sheet, enum measure measure);
 	enum measure measure;
 } gauges[] = {
 	{ "live_bytes", "Bytes allocated and not freed since tracing began.", write_verdicts,
@@ -159,7 +160,7 @@ static const struct {
 	  MEASURE_GROWTH },
 };
 
-static void write_numbers(struct sheet *sheet)
+static void write_numbers(struct metrics_page *sheet)
 {
 	const struct profile *profile = sheet->profile;
 	const struct {
@@ -205,7 +206,7 @@ static int growers_first(const void *left, const void *right)
 
 int metrics_write(const struct profile *profile, FILE *out)
 {
-	struct sheet sheet = { profile, profile_totals(profile), .out = out };
+	struct metrics_page sheet = { profile, profile_totals(profile), .out = out };
 	int err = 0;
 
 	for (size_t i = 0; !err && i < sheet.totals.count; i++) {

@@ -5,5 +5,5 @@
 
 #include "profile.h"
 
-/* Takes a finished profile. Yields 0 or -ENOMEM, and leaves write errors in the stream. */
+/* Takes a finished profile. Returns 0 or -ENOMEM, and leaves write errors in the stream. */
 int metrics_write(const struct profile *profile, FILE *out);

@@ -31,7 +31,7 @@ enum { LINE_FUNCTION = 1, LINE_NUMBER };
 enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_FILE = 4 };
 /* clang-format on */
 
-#define USUAL_TYPES 4
+#define DEFAULT_TYPES 4
 static const char *const sample_types[][2] = {
 	{ "alloc_objects", "count" },	  { "alloc_space", "bytes" },
 	{ "inuse_objects", "count" },	  { "inuse_space", "bytes" },
@@ -41,21 +41,21 @@ static const char *const sample_types[][2] = {
 struct encoder {
 	const struct profile *profile;
 	struct buffer whole;
-	struct roster strings, frames, modules, functions;
+	struct string_table strings, frames, modules, functions;
 	size_t type_count;
 	bool several_spaces;
 };
 
 static void put_number(struct buffer *message, unsigned int field, uint64_t number)
 {
-	buffer_put_varint(message, field << 3 | WIRE_VARINT);
+	buffer_put_varint(message, field << 3 | PB_VARINT);
 	buffer_put_varint(message, number);
 }
 
 /* Uses the part up. */
 static void put_message(struct buffer *message, unsigned int field, struct buffer *part)
 {
-	buffer_put_varint(message, field << 3 | WIRE_BYTES);
+	buffer_put_varint(message, field << 3 | PB_BYTES);
 	buffer_put_varint(message, part->size);
 	buffer_put(message, part->bytes, part->size);
 	message->failed |= part->failed;
@@ -66,7 +66,7 @@ static void put_message(struct buffer *message, unsigned int field, struct buffe
 static void put_text(struct encoder *encoder, struct buffer *message, unsigned int field,
 		     const char *text)
 {
-	put_number(message, field, roster_text(&encoder->strings, text ? text : ""));
+	put_number(message, field, string_table_text(&encoder->strings, text ? text : ""));
 }
 
 /* A ValueType and a Label both are two strings. */
@@ -84,9 +84,10 @@ static uint64_t function_id(struct encoder *encoder, const char *name, const cha
 {
 	size_t known = encoder->functions.listed.count;
 	struct buffer function = { 0 };
-	uint32_t name_number = roster_text(&encoder->strings, name);
-	uint32_t file_number = roster_text(&encoder->strings, file ? file : "");
-	uint64_t id = (uint64_t)roster_pair(&encoder->functions, name_number, file_number) + 1;
+	uint32_t name_number = string_table_text(&encoder->strings, name);
+	uint32_t file_number = string_table_text(&encoder->strings, file ? file : "");
+	uint64_t id =
+		(uint64_t)string_table_pair(&encoder->functions, name_number, file_number) + 1;
 
 	if (id <= known)
 		return id;
@@ -100,7 +101,7 @@ static uint64_t function_id(struct encoder *encoder, const char *name, const cha
 static uint64_t mapping_id(struct encoder *encoder, const struct module *module)
 {
 	size_t known = encoder->modules.listed.count;
-	uint64_t id = (uint64_t)roster_pointer(&encoder->modules, module) + 1;
+	uint64_t id = (uint64_t)string_table_pointer(&encoder->modules, module) + 1;
 	struct buffer mapping = { 0 };
 
 	if (id <= known)
@@ -118,7 +119,7 @@ static uint64_t mapping_id(struct encoder *encoder, const struct module *module)
 static uint64_t location_id(struct encoder *encoder, struct frame *frame, const void *identity)
 {
 	size_t known = encoder->frames.listed.count;
-	uint64_t id = (uint64_t)roster_pointer(&encoder->frames, identity) + 1;
+	uint64_t id = (uint64_t)string_table_pointer(&encoder->frames, identity) + 1;
 	const struct stack alone = { .frames = &frame, .depth = 1 };
 	struct buffer location = { 0 }, line = { 0 };
 	struct label room;
@@ -155,8 +156,8 @@ static uint64_t space_location_id(struct encoder *encoder, enum space_kind kind)
 static void put_sample(struct encoder *encoder, const struct row *row)
 {
 	const struct tally none = { 0 };
-	const struct tally tallies[] = { row->allocated, row->doubt ? none : row->live,
-					 row->doubt ? row->live : none };
+	const struct tally tallies[] = { row->allocated, row->uncertainty ? none : row->live,
+					 row->uncertainty ? row->live : none };
 	const struct stack *stack = row->stack;
 	struct buffer sample = { 0 }, packed = { 0 };
 
@@ -182,7 +183,7 @@ static void put_header(struct encoder *encoder)
 {
 	const struct profile *profile = encoder->profile;
 	const struct origin *origin = &profile->origin;
-	struct caveats caveats = explain_caveats(profile);
+	struct caveats caveats = wording_caveats(profile);
 	struct buffer *whole = &encoder->whole;
 
 	for (size_t i = 0; i < encoder->type_count; i++)
@@ -242,17 +243,17 @@ static int write_gzip(const struct buffer *message, FILE *out)
 
 int report_pprof(const struct profile *profile, const struct view *view UNUSED, FILE *out)
 {
-	struct encoder encoder = { profile, .type_count = USUAL_TYPES,
+	struct encoder encoder = { profile, .type_count = DEFAULT_TYPES,
 				   .several_spaces = profile_totals(profile).count > 1 };
-	struct roster *rosters[] = { &encoder.strings, &encoder.frames, &encoder.modules,
-				     &encoder.functions };
+	struct string_table *string_tables[] = { &encoder.strings, &encoder.frames,
+						 &encoder.modules, &encoder.functions };
 	int err;
 
 	for (size_t i = 0; i < profile->row_count; i++) {
-		if (profile->rows[i].doubt)
+		if (profile->rows[i].uncertainty)
 			encoder.type_count = ARRAY_SIZE(sample_types);
 	}
-	roster_text(&encoder.strings, "");
+	string_table_text(&encoder.strings, "");
 	put_header(&encoder);
 	for (size_t i = 0; i < profile->row_count; i++) {
 		const struct row *row = &profile->rows[i];
@@ -261,9 +262,9 @@ int report_pprof(const struct profile *profile, const struct view *view UNUSED, 
 			put_sample(&encoder, row);
 	}
 	put_strings(&encoder);
-	for (size_t i = 0; i < ARRAY_SIZE(rosters); i++) {
-		encoder.whole.failed |= rosters[i]->failed;
-		roster_release(rosters[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(string_tables); i++) {
+		encoder.whole.failed |= string_tables[i]->failed;
+		string_table_release(string_tables[i]);
 	}
 	err = encoder.whole.failed ? -ENOMEM : write_gzip(&encoder.whole, out);
 	free(encoder.whole.bytes);

@@ -4,34 +4,33 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-uint32_t roster_pointer(struct roster *roster, const void *pointer)
+uint32_t string_table_pointer(struct string_table *table, const void *pointer)
 {
-	if (pointer && !numbering_add(&roster->listed, pointer))
-		return (uint32_t)numbering_find(&roster->listed, pointer) - 1;
-	roster->failed = true;
+	if (pointer && !id_map_add(&table->listed, pointer))
+		return (uint32_t)id_map_find(&table->listed, pointer) - 1;
+	table->failed = true;
 	return 0;
 }
 
-uint32_t roster_text(struct roster *roster, const char *text)
+uint32_t string_table_text(struct string_table *table, const char *text)
 {
-	if (!roster->strings)
-		roster->strings = stack_table_new(0);
-	return roster_pointer(roster, roster->strings ?
-					      stack_table_string(roster->strings, text, SIZE_MAX) :
-					      NULL);
+	if (!table->strings)
+		table->strings = stack_table_new(0);
+	return string_table_pointer(
+		table, table->strings ? stack_table_string(table->strings, text, SIZE_MAX) : NULL);
 }
 
-uint32_t roster_pair(struct roster *roster, uint32_t first, uint32_t second)
+uint32_t string_table_pair(struct string_table *table, uint32_t first, uint32_t second)
 {
 	char text[sizeof("ffffffff ffffffff")];
 
 	snprintf(text, sizeof(text), "%" PRIx32 " %" PRIx32, first, second);
-	return roster_text(roster, text);
+	return string_table_text(table, text);
 }
 
-void roster_release(struct roster *roster)
+void string_table_release(struct string_table *table)
 {
-	numbering_release(&roster->listed);
-	stack_table_free(roster->strings);
-	*roster = (struct roster){ 0 };
+	id_map_release(&table->listed);
+	stack_table_free(table->strings);
+	*table = (struct string_table){ 0 };
 }

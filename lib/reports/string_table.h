@@ -5,15 +5,15 @@
 #include "util/id_map.h"
 
 /* A zeroed roster is empty. */
-struct roster {
-	struct numbering listed; /* its items are by number */
+struct string_table {
+	struct id_map listed; /* its items are by number */
 	struct stack_table *strings;
 	bool failed; /* memory ran out, and 0 stood in for a number */
 };
 
-uint32_t roster_pointer(struct roster *roster, const void *pointer);
+uint32_t string_table_pointer(struct string_table *table, const void *pointer);
 /* The item is a copy of the text. */
-uint32_t roster_text(struct roster *roster, const char *text);
+uint32_t string_table_text(struct string_table *table, const char *text);
 /* Numbers a pair of numbers. The item means nothing. */
-uint32_t roster_pair(struct roster *roster, uint32_t first, uint32_t second);
-void roster_release(struct roster *roster);
+uint32_t string_table_pair(struct string_table *table, uint32_t first, uint32_t second);
+void string_table_release(struct string_table *table);

@@ -18,21 +18,21 @@
 #define RED "\033[31m"
 #define PLAIN "\033[m"
 
-struct page {
+struct text_page {
 	const struct profile *profile;
 	const struct view *view;
 	FILE *out;
 };
 
-static const char *paint(const struct page *page, const char *code)
+static const char *paint(const struct text_page *page, const char *code)
 {
 	return page->view->colour ? code : "";
 }
 
-static void print_opening(const struct page *page)
+static void print_opening(const struct text_page *page)
 {
 	const struct profile *profile = page->profile;
-	struct phrase moment = explain_moment(profile);
+	struct wording moment = wording_moment(profile);
 
 	if (profile->origin.traits & ORIGIN_STATS && !profile->difference) {
 		uint64_t wall = profile->time + (uint64_t)profile->origin.wall_offset;
@@ -45,13 +45,13 @@ static void print_opening(const struct page *page)
 	/* To the nanosecond, since a peak may be gone by the next event. */
 	if (moment.text[0] && profile->moment != MOMENT_TIME &&
 	    profile->origin.traits & ORIGIN_TIMES && profile->time >= profile->origin.started)
-		phrase_add(&moment, " (--at %" PRIu64 "ns)",
-			   profile->time - profile->origin.started);
+		wording_add(&moment, " (--at %" PRIu64 "ns)",
+			    profile->time - profile->origin.started);
 	if (moment.text[0])
 		fprintf(page->out, "What was live %s:\n\n", moment.text);
 }
 
-static int print_object(const struct page *page, const struct object *object)
+static int print_object(const struct text_page *page, const struct object *object)
 {
 	const struct origin *origin = &page->profile->origin;
 	char *text = NULL;
@@ -60,7 +60,7 @@ static int print_object(const struct page *page, const struct object *object)
 	int err;
 
 	if (!origin->print_payload || !object->payload) {
-		text_print(page->out, object->comm ? object->comm->name : "<...>");
+		str_print(page->out, object->comm ? object->comm->name : "<...>");
 		fprintf(page->out,
 			" %" PRIu32 " %" PRIu64 ".%06" PRIu64 ": ptr=0x%" PRIx64 " size=%" PRIu64
 			"\n",
@@ -75,7 +75,7 @@ static int print_object(const struct page *page, const struct object *object)
 	origin->print_payload(origin->context, object->payload, object->payload_size, line);
 	err = fclose(line) ? -ENOMEM : 0;
 	if (!err)
-		text_print(page->out, text);
+		str_print(page->out, text);
 	fputc('\n', page->out);
 	free(text);
 	return err;
@@ -83,10 +83,10 @@ static int print_object(const struct page *page, const struct object *object)
 
 static bool is_listed(const struct object *object, enum space_kind kind, bool certain)
 {
-	return object->stack->space == kind && !object->doubt == certain;
+	return object->stack->space == kind && !object->uncertainty == certain;
 }
 
-static int print_objects(const struct page *page, enum space_kind kind, bool certain)
+static int print_objects(const struct text_page *page, enum space_kind kind, bool certain)
 {
 	const struct profile *profile = page->profile;
 	size_t count = 0, shown = 0;
@@ -110,7 +110,7 @@ static int print_objects(const struct page *page, enum space_kind kind, bool cer
 			return -ENOMEM;
 		if (!certain)
 			fprintf(page->out, "    reason: %s\n",
-				explain_doubt(object->doubt, NULL).text);
+				wording_uncertainty(object->uncertainty, NULL).text);
 		if (object->stack->detail != STACK_SITE_ONLY)
 			stack_print(page->out, object->stack, !profile_has_old_layout(profile));
 	}
@@ -118,21 +118,21 @@ static int print_objects(const struct page *page, enum space_kind kind, bool cer
 	return 0;
 }
 
-static void print_shares(const struct page *page, const struct row *row)
+static void print_comm_totals(const struct text_page *page, const struct row *row)
 {
 	fputs("    comms:", page->out);
-	for (size_t i = 0; i < row->share_count; i++) {
-		const struct share *share = &row->shares[i];
+	for (size_t i = 0; i < row->comm_total_count; i++) {
+		const struct comm_total *comm_total = &row->comm_totals[i];
 
 		fputc(' ', page->out);
-		text_print(page->out, share->comm ? share->comm : "<...>");
-		fprintf(page->out, "(%" PRId64 "/%" PRId64 ")", share->live.bytes,
-			share->live.objects);
+		str_print(page->out, comm_total->comm ? comm_total->comm : "<...>");
+		fprintf(page->out, "(%" PRId64 "/%" PRId64 ")", comm_total->live.bytes,
+			comm_total->live.objects);
 	}
 	fputc('\n', page->out);
 }
 
-static void print_heading(const struct page *page, const struct row *row)
+static void print_heading(const struct text_page *page, const struct row *row)
 {
 	/* By whether it is a difference, then by whether the row is uncertain. */
 	static const char *const openings[2][2] = {
@@ -148,35 +148,36 @@ static void print_heading(const struct page *page, const struct row *row)
 		return;
 	}
 	fprintf(page->out, "%s%s %s allocated from:%s\n", paint(page, BOLD),
-		openings[profile->difference][row->doubt != DOUBT_NONE],
-		explain_live(profile, row->live).text, paint(page, PLAIN));
+		openings[profile->difference][row->uncertainty != UNCERTAINTY_NONE],
+		wording_live(profile, row->live).text, paint(page, PLAIN));
 	tally_add(&after, row->live);
 	if (profile->difference)
 		fprintf(page->out, "    before: %s\n    after: %s\n",
-			explain_tally(profile, row->before).text,
-			explain_tally(profile, after).text);
+			wording_tally(profile, row->before).text,
+			wording_tally(profile, after).text);
 	if (row_has_verdict(profile, row))
 		fprintf(page->out, "    verdict: %s%s%s, %s\n",
 			paint(page, row_verdict(row) == VERDICT_RETAINED ? "" : RED),
 			verdict_name(row_verdict(row)), paint(page, PLAIN),
-			explain_evidence(profile, row).text);
+			wording_evidence(profile, row).text);
 }
 
-static void print_row(const struct page *page, const struct row *row)
+static void print_row(const struct text_page *page, const struct row *row)
 {
 	const struct profile *profile = page->profile;
-	const char *detail = explain_detail(row->stack->detail);
+	const char *detail = wording_detail(row->stack->detail);
 	FILE *out = page->out;
 
 	print_heading(page, row);
-	if (row->doubt)
-		fprintf(out, "    reason: %s\n", explain_doubt(row->doubt, &row->evidence).text);
+	if (row->uncertainty)
+		fprintf(out, "    reason: %s\n",
+			wording_uncertainty(row->uncertainty, &row->evidence).text);
 	if (page->view->copies)
 		fprintf(out, "    each: %s per copy (count %" PRIu64 ")\n",
-			explain_each(profile, row->live, page->view->copies).text,
+			wording_each(profile, row->live, page->view->copies).text,
 			page->view->copies);
-	if (page->view->comms && row->share_count)
-		print_shares(page, row);
+	if (page->view->comms && row->comm_total_count)
+		print_comm_totals(page, row);
 	if (detail)
 		fprintf(out, "    note: %s\n", detail);
 	else if (!row->stack->depth)
@@ -186,8 +187,8 @@ static void print_row(const struct page *page, const struct row *row)
 }
 
 /* `doubts` has a bit for each enum doubt to show. */
-static void print_rows(const struct page *page, const struct space_total *space, const char *title,
-		       uint32_t doubts)
+static void print_rows(const struct text_page *page, const struct space_total *space,
+		       const char *title, uint32_t uncertainties)
 {
 	struct tally rest = { 0 };
 	size_t count = 0;
@@ -195,7 +196,7 @@ static void print_rows(const struct page *page, const struct space_total *space,
 	for (size_t i = 0; i < space->row_count; i++) {
 		const struct row *row = &space->rows[i];
 
-		if (tally_empty(row->live) || !(doubts & 1U << row->doubt))
+		if (tally_empty(row->live) || !(uncertainties & 1U << row->uncertainty))
 			continue;
 		if (!count++ && title)
 			fprintf(page->out, "%s REPORT:\n", title);
@@ -206,18 +207,18 @@ static void print_rows(const struct page *page, const struct space_total *space,
 	}
 	if (page->view->top && count > page->view->top)
 		fprintf(page->out, "... and %s from %" PRIu64 " more stacks\n\n",
-			explain_live(page->profile, rest).text, count - page->view->top);
+			wording_live(page->profile, rest).text, count - page->view->top);
 }
 
-static void print_total(const struct page *page, const struct space_total *space)
+static void print_total(const struct text_page *page, const struct space_total *space)
 {
 	const struct profile *profile = page->profile;
 
-	fprintf(page->out, "%s %s", explain_live(profile, space->certain).text,
+	fprintf(page->out, "%s %s", wording_live(profile, space->certain).text,
 		profile->difference ? "in all" : "live");
 	if (!tally_empty(space->uncertain))
 		fprintf(page->out, ", and %s possibly freed",
-			explain_live(profile, space->uncertain).text);
+			wording_live(profile, space->uncertain).text);
 	fputc('\n', page->out);
 }
 
@@ -230,11 +231,11 @@ static bool has_live_rows(const struct space_total *space)
 	return false;
 }
 
-static int print_space(const struct page *page, const struct space_total *space)
+static int print_space(const struct text_page *page, const struct space_total *space)
 {
 	const struct profile *profile = page->profile;
 	const struct view *view = page->view;
-	const uint32_t certain = 1U << DOUBT_NONE;
+	const uint32_t certain = 1U << UNCERTAINTY_NONE;
 	bool listed = view->list_objects && profile->object_count;
 
 	if (view->by != BY_STACK)
@@ -244,7 +245,7 @@ static int print_space(const struct page *page, const struct space_total *space)
 		return -ENOMEM;
 	if (listed && !(profile->origin.traits & (ORIGIN_SIZES | ORIGIN_VERDICTS))) {
 		/* These have no objects left to list. */
-		print_rows(page, space, "UNCERTAIN", 1U << DOUBT_EVICTED);
+		print_rows(page, space, "UNCERTAIN", 1U << UNCERTAINTY_EVICTED);
 		return 0;
 	}
 	print_rows(page, space,
@@ -256,7 +257,7 @@ static int print_space(const struct page *page, const struct space_total *space)
 	return 0;
 }
 
-static void print_suppressed(const struct page *page)
+static void print_suppressed(const struct text_page *page)
 {
 	const struct profile *profile = page->profile;
 
@@ -265,17 +266,17 @@ static void print_suppressed(const struct page *page)
 	for (size_t i = 0; i < profile->suppressed_count; i++) {
 		const struct suppressed *entry = &profile->suppressed[i];
 
-		fprintf(page->out, "  %s  %s", explain_live(profile, entry->matched).text,
+		fprintf(page->out, "  %s  %s", wording_live(profile, entry->matched).text,
 			entry->built_in ? "built in: " : "leak:");
-		text_print(page->out, entry->pattern);
+		str_print(page->out, entry->pattern);
 		fputc('\n', page->out);
 	}
 }
 
 int report_text(const struct profile *profile, const struct view *view, FILE *out)
 {
-	const struct page page = { profile, view, out };
-	struct caveats caveats = explain_caveats(profile);
+	const struct text_page page = { profile, view, out };
+	struct caveats caveats = wording_caveats(profile);
 	struct totals totals = profile_totals(profile);
 	bool anything = false;
 

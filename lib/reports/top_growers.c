@@ -34,12 +34,13 @@ static void print_grower(const struct profile *profile, const struct row *row,
 	struct call call = stack_owner(row->stack, &view->allocators);
 	struct label room;
 
-	fprintf(out, "    +%s an hour, %s%s: ", explain_weight(profile, rate_of(profile, row)).text,
-		explain_tally(profile, row->live).text, row->doubt ? " (possibly freed)" : "");
-	text_print(out, call.frame ? call_name(&call, &room) : "[unknown]");
+	fprintf(out, "    +%s an hour, %s%s: ", wording_weight(profile, rate_of(profile, row)).text,
+		wording_tally(profile, row->live).text,
+		row->uncertainty ? " (possibly freed)" : "");
+	str_print(out, call.frame ? call_name(&call, &room) : "[unknown]");
 	for (int shown = 1; call.frame && shown < SHOWN_CALLS && call_next(&call); shown++) {
 		fputs(" < ", out);
-		text_print(out, call_name(&call, &room));
+		str_print(out, call_name(&call, &room));
 	}
 	fputc('\n', out);
 }
@@ -55,7 +56,7 @@ static void print_space(const struct profile *profile, const struct space_total 
 			growers[count++] = &space->rows[i];
 	}
 	qsort_r(growers, count, sizeof(*growers), compare_rates, (void *)profile);
-	fprintf(out, "TOP GROWERS: %s; ", explain_space(profile, space, named).text);
+	fprintf(out, "TOP GROWERS: %s; ", wording_space(profile, space, named).text);
 	if (count)
 		fprintf(out, "%zu stack%s growing\n", count, count == 1 ? " is" : "s are");
 	else

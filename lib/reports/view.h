@@ -1,6 +1,6 @@
 /*
  * The views of a finished profile. Each is a function of its arguments, with a deterministic
- * order. Each yields 0 or -ENOMEM, and leaves write errors in the stream.
+ * order. Each returns 0 or -ENOMEM, and leaves write errors in the stream.
  */
 #pragma once
 

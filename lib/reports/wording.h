@@ -4,47 +4,47 @@
 #include "model/totals.h"
 
 /* Returned by value, to be an argument of printf(). Empty if there is nothing to say. */
-struct phrase {
+struct wording {
 	char text[320];
 };
 
-void phrase_add(struct phrase *phrase, const char *format, ...)
+void wording_add(struct wording *wording, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
 /* "6400 bytes in 100 objects", less what the origin does not know, and "about" if sampled. */
-struct phrase explain_tally(const struct profile *profile, struct tally tally);
+struct wording wording_tally(const struct profile *profile, struct tally tally);
 /* The same, with signs if the profile is a difference: "+6400 bytes in +100 objects". */
-struct phrase explain_live(const struct profile *profile, struct tally tally);
+struct wording wording_live(const struct profile *profile, struct tally tally);
 /* A weight for the eye: "6.2 KB", or "100 objects" where there are no sizes. */
-struct phrase explain_weight(const struct profile *profile, int64_t weight);
+struct wording wording_weight(const struct profile *profile, int64_t weight);
 /* The same for one of so many copies, where 0 is as 1. In a difference it has its sign. */
-struct phrase explain_each(const struct profile *profile, struct tally tally, uint64_t copies);
+struct wording wording_each(const struct profile *profile, struct tally tally, uint64_t copies);
 /* "slab: 6.2 KB live, 128 B possibly freed"; the name only if `named`. */
-struct phrase explain_space(const struct profile *profile, const struct space_total *space,
-			    bool named);
+struct wording wording_space(const struct profile *profile, const struct space_total *space,
+			     bool named);
 
 const char *verdict_name(enum verdict verdict);
 /* Whether reports give this row a verdict. */
 bool row_has_verdict(const struct profile *profile, const struct row *row);
 /* What supports the row's verdict. */
-struct phrase explain_evidence(const struct profile *profile, const struct row *row);
+struct wording wording_evidence(const struct profile *profile, const struct row *row);
 
-/* One word for programs to read; empty for DOUBT_NONE. */
-const char *doubt_name(enum doubt doubt);
+/* One word for programs to read; empty for UNCERTAINTY_NONE. */
+const char *uncertainty_name(enum uncertainty uncertainty);
 /* `evidence` may be NULL. */
-struct phrase explain_doubt(enum doubt doubt, const struct evidence *evidence);
+struct wording wording_uncertainty(enum uncertainty uncertainty, const struct evidence *evidence);
 /* Why a stack is not whole, or NULL if it is. */
-const char *explain_detail(enum stack_detail detail);
+const char *wording_detail(enum stack_detail detail);
 
 /* "at the peak of live memory, 1.2 s after the start"; empty for the end. */
-struct phrase explain_moment(const struct profile *profile);
+struct wording wording_moment(const struct profile *profile);
 /* The heading of a picture. */
-struct phrase explain_title(const struct profile *profile);
+struct wording wording_title(const struct profile *profile);
 
 /* What limits the evidence as a whole. */
 struct caveats {
-	struct phrase items[6];
+	struct wording items[6];
 	size_t count;
 };
 
-struct caveats explain_caveats(const struct profile *profile);
+struct caveats wording_caveats(const struct profile *profile);

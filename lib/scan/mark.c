@@ -13,7 +13,7 @@
 
 #define WORD sizeof(uint64_t)
 /* Tags go above the bits that an address needs, and no user address needs fewer than these. */
-#define LEAST_MASK ((UINT64_C(1) << 47) - 1)
+#define MIN_MASK ((UINT64_C(1) << 47) - 1)
 #define ZONE_SHIFT 24
 #define ZONE_BITS 18
 #define NO_BLOCK SIZE_MAX
@@ -36,11 +36,11 @@ struct referrer {
 
 bool memory_word(const struct memory *memory, uint64_t address, uint64_t *word)
 {
-	struct stretch stretch;
+	struct extent extent;
 
-	if (!memory->find(memory->context, address, &stretch) || stretch.start > address)
+	if (!memory->find(memory->context, address, &extent) || extent.start > address)
 		return false;
-	memcpy(word, stretch.bytes + (address - stretch.start), WORD);
+	memcpy(word, extent.bytes + (address - extent.start), WORD);
 	return true;
 }
 
@@ -83,14 +83,14 @@ struct marker *marker_new(struct block *blocks, size_t count, const struct memor
 		marker_free(marker);
 		return NULL;
 	}
-	for (marker->mask = LEAST_MASK; marker->mask < highest;)
+	for (marker->mask = MIN_MASK; marker->mask < highest;)
 		marker->mask = marker->mask << 1 | 1;
 	marker->lowest = count ? blocks[0].address : 0;
 	marker->extent = highest - marker->lowest;
 	for (size_t i = 0; i < count; i++) {
 		marker->starts[i] = blocks[i].address;
 		note_zones(marker, &blocks[i]);
-		if (blocks[i].fate == FATE_REACHED)
+		if (blocks[i].reachability == REACHABLE)
 			marker->work[marker->work_count++] = i;
 	}
 	return marker;
@@ -119,14 +119,14 @@ static void point_to(struct marker *marker, size_t index, const struct referrer 
 {
 	struct block *block = &marker->blocks[index];
 
-	if (block->fate != FATE_LOST || index == from->lost_block)
+	if (block->reachability != DIRECTLY_LOST || index == from->lost_block)
 		return;
-	block->fate = from->lost_block == NO_BLOCK ? FATE_REACHED : FATE_INDIRECT;
-	if (block->fate == FATE_REACHED)
+	block->reachability = from->lost_block == NO_BLOCK ? REACHABLE : INDIRECTLY_LOST;
+	if (block->reachability == REACHABLE)
 		marker->work[marker->work_count++] = index;
 }
 
-/* "new T[0]" allocates only a word for the count, and yields the address after it. */
+/* "new T[0]" allocates only a word for the count, and returns the address after it. */
 static bool is_empty_array(const struct block *block, uint64_t address)
 {
 	return block->size == WORD && address == block->address + WORD;
@@ -169,14 +169,14 @@ static void try_words(struct marker *marker, const unsigned char *bytes, size_t 
 static void try_range(struct marker *marker, uint64_t start, uint64_t end,
 		      const struct referrer *from)
 {
-	struct stretch stretch;
+	struct extent extent;
 
-	while (start < end && marker->memory.find(marker->memory.context, start, &stretch) &&
-	       stretch.start < end) {
-		start = MAX(start, stretch.start);
-		try_words(marker, stretch.bytes + (start - stretch.start),
-			  MIN(end, stretch.end) - start, from);
-		start = stretch.end;
+	while (start < end && marker->memory.find(marker->memory.context, start, &extent) &&
+	       extent.start < end) {
+		start = MAX(start, extent.start);
+		try_words(marker, extent.bytes + (start - extent.start),
+			  MIN(end, extent.end) - start, from);
+		start = extent.end;
 	}
 }
 
@@ -204,7 +204,7 @@ void marker_finish(struct marker *marker)
 	for (size_t i = 0; i < marker->count; i++) {
 		const struct block *block = &marker->blocks[i];
 
-		if (block->fate != FATE_REACHED)
+		if (block->reachability != REACHABLE)
 			try_range(marker, block->address, block->address + block->size,
 				  &(struct referrer){ ROOT_PLAIN, i });
 	}

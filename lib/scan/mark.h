@@ -10,21 +10,21 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum fate {
-	FATE_LOST, /* nothing points to it */
-	FATE_INDIRECT, /* only other lost blocks do */
-	FATE_REACHED,
+enum reachability {
+	DIRECTLY_LOST, /* nothing points to it */
+	INDIRECTLY_LOST, /* only other lost blocks do */
+	REACHABLE,
 };
 
 struct block {
 	uint64_t address, size;
 	uint64_t time; /* of its birth, for the caller's use */
 	uint32_t slack; /* bytes past its end that its owner may have used as well */
-	enum fate fate; /* a block that starts out as reached is a root */
+	enum reachability reachability; /* a block that starts out as reached is a root */
 };
 
 /* Seven more bytes can be read after the last: those that follow in memory, or else anything. */
-struct stretch {
+struct extent {
 	uint64_t start, end;
 	const unsigned char *bytes;
 };
@@ -34,7 +34,7 @@ struct memory {
 	 * Finds the first stretch that ends after `address`, which is valid until the next call.
 	 * What lies in no stretch holds no pointers.
 	 */
-	bool (*find)(void *context, uint64_t address, struct stretch *stretch);
+	bool (*find)(void *context, uint64_t address, struct extent *extent);
 	void *context;
 };
 

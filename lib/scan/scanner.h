@@ -8,7 +8,7 @@ struct matcher;
 /* All that it points to outlives the source. */
 struct scan_options {
 	struct matcher *const *matcher; /* set before the source is started */
-	const struct notes *notes, *warnings;
+	const struct log *notes, *warnings;
 	uint64_t max_memory; /* shared with the matcher */
 	bool verbose;
 };

@@ -10,7 +10,7 @@
 #include "util/str.h"
 #include "util/units.h"
 
-struct parser {
+struct spec_parser {
 	const char *text; /* the whole list, for messages */
 	char *copy; /* which is cut into the strings of the specs */
 	struct arena *arena;
@@ -19,7 +19,7 @@ struct parser {
 
 static const struct {
 	const char *prefix;
-	enum event_source source;
+	enum spec_kind source;
 	bool on_return;
 } probe_kinds[] = {
 	{ "kprobe", SOURCE_KPROBE, false },
@@ -50,7 +50,7 @@ static const struct attribute {
 };
 
 /* Shows, under the message already written, where the mistake is. */
-static int point_at(const struct parser *parser, const char *place)
+static int point_at(const struct spec_parser *parser, const char *place)
 {
 	error_append(parser->error, "\n  %s\n  %*s^", parser->text, (int)(place - parser->copy),
 		     "");
@@ -61,7 +61,7 @@ static int point_at(const struct parser *parser, const char *place)
 	(error_write((parser)->error, true, __VA_ARGS__), point_at(parser, place))
 
 /* Finds the first of `separators` that nothing protects, or else the end. */
-static int find_separator(const struct parser *parser, char *start, const char *separators,
+static int find_separator(const struct spec_parser *parser, char *start, const char *separators,
 			  char **found)
 {
 	const char *quote = NULL, *parenthesis = NULL;
@@ -98,7 +98,7 @@ static char *unquote(char *text)
 	return text + 1;
 }
 
-static int parse_source(const struct parser *parser, struct event_spec *spec, char *text)
+static int parse_source(const struct spec_parser *parser, struct event_spec *spec, char *text)
 {
 	char *colon = strchr(text, ':'), *at;
 
@@ -132,16 +132,16 @@ static int parse_source(const struct parser *parser, struct event_spec *spec, ch
 	return 0;
 }
 
-static int reject_attribute(const struct parser *parser, const char *name)
+static int reject_attribute(const struct spec_parser *parser, const char *name)
 {
-	struct text_guess guess = { .word = name };
+	struct str_guess guess = { .word = name };
 
 	error_write(parser->error, true, "an event has no attribute \"%s\"", name);
 	point_at(parser, name);
 	error_append(parser->error, "\n  its attributes:");
 	for (size_t i = 0; i < ARRAY_SIZE(attributes); i++) {
 		error_append(parser->error, " %s", attributes[i].name);
-		text_guess_offer(&guess, attributes[i].name);
+		str_guess_offer(&guess, attributes[i].name);
 	}
 	if (guess.best)
 		error_append(parser->error, "\n  did you mean %s?", guess.best);
@@ -159,15 +159,15 @@ static const struct attribute *find_attribute(const char *name, size_t length)
 	return NULL;
 }
 
-static int parse_attribute(const struct parser *parser, struct event_spec *spec, char *text)
+static int parse_attribute(const struct spec_parser *parser, struct event_spec *spec, char *text)
 {
-	char *value = text, *name = text_trim(strsep(&value, "="));
+	char *value = text, *name = str_trim(strsep(&value, "="));
 	const struct attribute *attribute = find_attribute(name, strlen(name));
 	uint64_t depth;
 
 	if (!attribute)
 		return reject_attribute(parser, name);
-	value = value ? unquote(text_trim(value)) : NULL;
+	value = value ? unquote(str_trim(value)) : NULL;
 	if (attribute->type == ATTRIBUTE_STACK) {
 		spec->stack = true;
 		return value ? fail_at(parser, value, "stack takes no value") : 0;
@@ -185,7 +185,7 @@ static int parse_attribute(const struct parser *parser, struct event_spec *spec,
 	return 0;
 }
 
-static int parse_filter(const struct parser *parser, struct event_spec *spec, char *text)
+static int parse_filter(const struct spec_parser *parser, struct event_spec *spec, char *text)
 {
 	size_t length = strcspn(text, "=");
 
@@ -199,18 +199,18 @@ static int parse_filter(const struct parser *parser, struct event_spec *spec, ch
 }
 
 /* A list of CPUs has commas of its own, and no event begins with a digit. */
-static int find_part_end(const struct parser *parser, char *part, char **end)
+static int find_part_end(const struct spec_parser *parser, char *part, char **end)
 {
 	int err = find_separator(parser, part, "/,", end);
 
-	while (!err && text_starts_with(part, "cpus=") && **end == ',' &&
+	while (!err && str_starts_with(part, "cpus=") && **end == ',' &&
 	       isdigit((unsigned char)(*end)[1]))
 		err = find_separator(parser, *end + 1, "/,", end);
 	return err;
 }
 
 /* Leaves *rest at the next event, or NULL after the last. */
-static int parse_event(const struct parser *parser, struct event_spec *spec, char **rest)
+static int parse_event(const struct spec_parser *parser, struct event_spec *spec, char **rest)
 {
 	char *part = *rest, *end, separator = '/';
 
@@ -221,7 +221,7 @@ static int parse_event(const struct parser *parser, struct event_spec *spec, cha
 			return err;
 		separator = *end;
 		*end = '\0';
-		part = text_trim(part);
+		part = str_trim(part);
 		if (index == 0)
 			err = parse_source(parser, spec, part);
 		else if (index == 1)
@@ -238,7 +238,7 @@ static int parse_event(const struct parser *parser, struct event_spec *spec, cha
 int event_specs_parse(struct event_specs *specs, const char *text, struct arena *arena,
 		      struct error *error)
 {
-	struct parser parser = { text, arena_string(arena, text), arena, error };
+	struct spec_parser parser = { text, arena_string(arena, text), arena, error };
 	char *rest = parser.copy;
 	int err = rest ? 0 : -ENOMEM;
 

@@ -11,7 +11,7 @@
 
 struct arena;
 
-enum event_source {
+enum spec_kind {
 	SOURCE_TRACEPOINT,
 	SOURCE_KPROBE,
 	SOURCE_UPROBE,
@@ -20,7 +20,7 @@ enum event_source {
 /* Strings that were not given are NULL. */
 struct event_spec {
 	const char *text; /* SOURCE as it was written */
-	enum event_source source;
+	enum spec_kind source;
 	bool on_return;
 	const char *system; /* of a tracepoint; like its name, it may hold wildcards */
 	const char *name; /* of a tracepoint, or of a probed function */

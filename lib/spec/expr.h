@@ -2,7 +2,7 @@
  * C expressions over an event's fields, compiled once and evaluated for every event.
  *
  * Arithmetic has 64 bits, and is unsigned if either side is an unsigned long or a pointer.
- * Evaluation cannot fail: a division by zero, or an index out of bounds, yields 0.
+ * Evaluation cannot fail: a division by zero, or an index out of bounds, returns 0.
  */
 #pragma once
 
@@ -22,7 +22,7 @@ struct expr_scope {
 };
 
 struct expr_lookups {
-	/* Neither yields NULL. */
+	/* Neither returns NULL. */
 	const char *(*symbol)(void *context, uint64_t address, uint64_t time);
 	const char *(*comm)(void *context, uint32_t tid);
 	void *context;

@@ -5,7 +5,7 @@
 #include "expr_tree.h"
 #include "util/base.h"
 
-#define LONGEST_GLOBBED 1024
+#define MAX_GLOBBED 1024
 
 /* Not NUL-terminated: a field may fill its array. */
 static struct raw_record text_of(const char *text)
@@ -45,7 +45,7 @@ static int compare_texts(const struct expr *expr, const struct expr_input *input
 
 static bool glob(const struct expr *expr, const struct expr_input *input)
 {
-	char strings[2][LONGEST_GLOBBED];
+	char strings[2][MAX_GLOBBED];
 
 	for (size_t i = 0; i < 2; i++) {
 		struct raw_record text = evaluate_text(expr->operands[i], input);

@@ -1,5 +1,5 @@
 /*
- * Compiles an expression by precedence climbing. Every function yields a node, or NULL with the
+ * Compiles an expression by precedence climbing. Every function returns a node, or NULL with the
  * failure left in the parser.
  */
 #include <ctype.h>
@@ -13,9 +13,9 @@
 #include "util/str.h"
 
 #define MAX_HEIGHT 200
-#define LONGEST_NAME 127
+#define MAX_NAME 127
 
-struct parser {
+struct expr_parser {
 	const char *text, *role, *at;
 	const struct expr_scope *scope;
 	struct arena *arena;
@@ -68,9 +68,9 @@ static const struct type_word {
 	{ "uint64_t", 8, true }, { "int64_t", 8, false },
 };
 
-static struct expr *parse_choice(struct parser *parser);
+static struct expr *parse_choice(struct expr_parser *parser);
 
-static struct expr *fail_at(struct parser *parser, const char *place, const char *problem)
+static struct expr *fail_at(struct expr_parser *parser, const char *place, const char *problem)
 {
 	parser->failure =
 		error_usage(parser->error, "%s (in %s)\n  %s%s\n  %*s^", problem,
@@ -79,14 +79,14 @@ static struct expr *fail_at(struct parser *parser, const char *place, const char
 	return NULL;
 }
 
-static const char *skip_spaces(struct parser *parser)
+static const char *skip_spaces(struct expr_parser *parser)
 {
 	while (isspace((unsigned char)*parser->at))
 		parser->at++;
 	return parser->at;
 }
 
-static bool accept(struct parser *parser, char character)
+static bool accept(struct expr_parser *parser, char character)
 {
 	if (*skip_spaces(parser) != character)
 		return false;
@@ -103,7 +103,7 @@ static size_t name_length(const char *text)
 	return length;
 }
 
-static struct expr *make(struct parser *parser, struct expr model)
+static struct expr *make(struct expr_parser *parser, struct expr model)
 {
 	struct expr *expr;
 
@@ -119,14 +119,14 @@ static struct expr *make(struct parser *parser, struct expr model)
 	return expr;
 }
 
-static struct expr *make_constant(struct parser *parser, uint64_t number, bool is_unsigned)
+static struct expr *make_constant(struct expr_parser *parser, uint64_t number, bool is_unsigned)
 {
 	return make(parser, (struct expr){ OP_CONSTANT, is_unsigned ? TYPE_UNSIGNED : TYPE_SIGNED,
 					   .number = number });
 }
 
 /* Passes on a node if it is a number, or a text, as wanted. `start` is where it began. */
-static struct expr *check_type(struct parser *parser, const char *start, struct expr *expr,
+static struct expr *check_type(struct expr_parser *parser, const char *start, struct expr *expr,
 			       bool text)
 {
 	if (!expr || (expr->type == TYPE_TEXT) == text)
@@ -136,14 +136,14 @@ static struct expr *check_type(struct parser *parser, const char *start, struct 
 			      "a number is needed here, not a text");
 }
 
-static struct expr *parse_typed(struct parser *parser, bool text)
+static struct expr *parse_typed(struct expr_parser *parser, bool text)
 {
 	const char *start = parser->at;
 
 	return check_type(parser, start, parse_choice(parser), text);
 }
 
-static struct expr *close_with(struct parser *parser, char closer, struct expr *expr)
+static struct expr *close_with(struct expr_parser *parser, char closer, struct expr *expr)
 {
 	char problem[] = "\"?\" is missing here";
 
@@ -157,7 +157,7 @@ static enum expr_type type_of(const struct field *field)
 	return field->width == 8 && !field->is_signed ? TYPE_UNSIGNED : TYPE_SIGNED;
 }
 
-static struct expr *parse_number(struct parser *parser)
+static struct expr *parse_number(struct expr_parser *parser)
 {
 	const char *start = parser->at;
 	size_t suffix;
@@ -174,7 +174,7 @@ static struct expr *parse_number(struct parser *parser)
 }
 
 /* One character in single quotes is a number. */
-static struct expr *parse_literal(struct parser *parser)
+static struct expr *parse_literal(struct expr_parser *parser)
 {
 	const char *start = parser->at, *in = start + 1;
 	char *literal = arena_string(parser->arena, in), *out = literal;
@@ -200,7 +200,7 @@ static struct expr *parse_literal(struct parser *parser)
 	return make(parser, (struct expr){ OP_LITERAL, TYPE_TEXT, .literal = literal });
 }
 
-static struct expr *parse_call(struct parser *parser, const char *start, const char *name)
+static struct expr *parse_call(struct expr_parser *parser, const char *start, const char *name)
 {
 	for (const struct function *f = functions; f < functions + ARRAY_SIZE(functions); f++) {
 		struct expr model = { f->op, f->result };
@@ -223,7 +223,7 @@ static struct expr *parse_call(struct parser *parser, const char *start, const c
 	return NULL;
 }
 
-static struct expr *reject_field(struct parser *parser, const char *name)
+static struct expr *reject_field(struct expr_parser *parser, const char *name)
 {
 	const struct expr_scope *scope = parser->scope;
 
@@ -232,7 +232,7 @@ static struct expr *reject_field(struct parser *parser, const char *name)
 		name, parser->role, parser->text);
 	for (const struct tep_format_field *field = scope->format->format.fields; field;
 	     field = field->next) {
-		if (!text_starts_with(field->name, "__probe"))
+		if (!str_starts_with(field->name, "__probe"))
 			error_append(parser->error, " %s", field->name);
 	}
 	for (int i = 1; scope->entry_arguments && i <= EXPR_ARGUMENTS; i++)
@@ -240,7 +240,8 @@ static struct expr *reject_field(struct parser *parser, const char *name)
 	return NULL;
 }
 
-static struct expr *parse_field(struct parser *parser, const char *start, const struct field *field)
+static struct expr *parse_field(struct expr_parser *parser, const char *start,
+				const struct field *field)
 {
 	struct expr model = { OP_FIELD, type_of(field), *field };
 
@@ -258,11 +259,11 @@ static struct expr *parse_field(struct parser *parser, const char *start, const 
 	return make(parser, model);
 }
 
-static struct expr *parse_name(struct parser *parser)
+static struct expr *parse_name(struct expr_parser *parser)
 {
 	const char *start = parser->at;
 	size_t length = name_length(start);
-	char name[LONGEST_NAME + 1];
+	char name[MAX_NAME + 1];
 	struct field field;
 
 	snprintf(name, sizeof(name), "%.*s", (int)length, start);
@@ -277,7 +278,7 @@ static struct expr *parse_name(struct parser *parser)
 		return make(parser, (struct expr){ OP_PID, .needs = EXPR_NEEDS_PID });
 	if (!strcmp(name, "PAGE_SIZE"))
 		return make_constant(parser, (uint64_t)sysconf(_SC_PAGESIZE), false);
-	if (parser->scope->entry_arguments && length == 4 && text_starts_with(name, "arg") &&
+	if (parser->scope->entry_arguments && length == 4 && str_starts_with(name, "arg") &&
 	    name[3] >= '1' && name[3] < '1' + EXPR_ARGUMENTS)
 		return make(parser, (struct expr){ OP_ARGUMENT, TYPE_UNSIGNED,
 						   .number = (uint64_t)(name[3] - '1'),
@@ -285,7 +286,7 @@ static struct expr *parse_name(struct parser *parser)
 	return reject_field(parser, name);
 }
 
-static const struct type_word *accept_type_word(struct parser *parser)
+static const struct type_word *accept_type_word(struct expr_parser *parser)
 {
 	size_t length = name_length(skip_spaces(parser));
 
@@ -300,7 +301,7 @@ static const struct type_word *accept_type_word(struct parser *parser)
 }
 
 /* Reads the name of a type, if one stands here. */
-static bool accept_type(struct parser *parser, struct field *type)
+static bool accept_type(struct expr_parser *parser, struct field *type)
 {
 	const struct type_word *word = accept_type_word(parser);
 
@@ -316,9 +317,9 @@ static bool accept_type(struct parser *parser, struct field *type)
 	return true;
 }
 
-static struct expr *parse_unary(struct parser *parser);
+static struct expr *parse_unary(struct expr_parser *parser);
 
-static struct expr *parse_operand_of(struct parser *parser, struct expr model)
+static struct expr *parse_operand_of(struct expr_parser *parser, struct expr model)
 {
 	const char *start = parser->at;
 
@@ -330,7 +331,7 @@ static struct expr *parse_operand_of(struct parser *parser, struct expr model)
 	return make(parser, model);
 }
 
-static struct expr *parse_prefixed(struct parser *parser)
+static struct expr *parse_prefixed(struct expr_parser *parser)
 {
 	unsigned char first = (unsigned char)*skip_spaces(parser);
 	struct field type;
@@ -359,7 +360,8 @@ static struct expr *parse_prefixed(struct parser *parser)
 }
 
 /* Every way of nesting passes through here, so that no input can exhaust the stack. */
-static struct expr *descend(struct parser *parser, struct expr *(*parse)(struct parser *parser))
+static struct expr *descend(struct expr_parser *parser,
+			    struct expr *(*parse)(struct expr_parser *parser))
 {
 	struct expr *expr;
 
@@ -370,12 +372,12 @@ static struct expr *descend(struct parser *parser, struct expr *(*parse)(struct 
 	return expr;
 }
 
-static struct expr *parse_unary(struct parser *parser)
+static struct expr *parse_unary(struct expr_parser *parser)
 {
 	return descend(parser, parse_prefixed);
 }
 
-static const struct binary *peek_binary(struct parser *parser)
+static const struct binary *peek_binary(struct expr_parser *parser)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(binaries); i++) {
 		if (!strncmp(skip_spaces(parser), binaries[i].spelling,
@@ -395,7 +397,7 @@ static enum expr_type result_type(enum expr_op op, const struct expr *left,
 	return MAX(left->type, right->type);
 }
 
-static struct expr *parse_binary(struct parser *parser, int lowest)
+static struct expr *parse_binary(struct expr_parser *parser, int lowest)
 {
 	const char *start = parser->at;
 	struct expr *left = parse_unary(parser), *right;
@@ -418,7 +420,7 @@ static struct expr *parse_binary(struct parser *parser, int lowest)
 	return left;
 }
 
-static struct expr *parse_conditional(struct parser *parser)
+static struct expr *parse_conditional(struct expr_parser *parser)
 {
 	const char *start = parser->at;
 	struct expr *condition = parse_binary(parser, 0), *yes, *no;
@@ -435,7 +437,7 @@ static struct expr *parse_conditional(struct parser *parser)
 					   .operands = { condition, yes, no } });
 }
 
-static struct expr *parse_choice(struct parser *parser)
+static struct expr *parse_choice(struct expr_parser *parser)
 {
 	return descend(parser, parse_conditional);
 }
@@ -443,7 +445,7 @@ static struct expr *parse_choice(struct parser *parser)
 int expr_compile(const struct expr **result, const char *text, const char *role,
 		 const struct expr_scope *scope, struct arena *arena, struct error *error)
 {
-	struct parser parser = { text, role, text, scope, arena, error, .failure = -ENOMEM };
+	struct expr_parser parser = { text, role, text, scope, arena, error, .failure = -ENOMEM };
 
 	*result = parse_typed(&parser, false);
 	if (*result && *skip_spaces(&parser))

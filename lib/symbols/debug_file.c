@@ -15,7 +15,7 @@
 
 #include "elf_file.h"
 
-struct search {
+struct debug_search {
 	const struct debug_wanted *wanted;
 	int root; /* AT_FDCWD, or the binary's own */
 	const char *name; /* the last part of the binary's path */
@@ -43,8 +43,8 @@ static bool same_build(const struct debug_wanted *wanted, int fd, const struct e
 }
 
 /* A mere copy of the stripped binary must not end the search, so a guess has to hold DWARF. */
-__attribute__((format(printf, 3, 4))) static void consider(struct search *search, bool is_guess,
-							   const char *path_format, ...)
+__attribute__((format(printf, 3, 4))) static void
+consider(struct debug_search *search, bool is_guess, const char *path_format, ...)
 {
 	struct elf_summary file;
 	char path[PATH_MAX];
@@ -69,7 +69,7 @@ __attribute__((format(printf, 3, 4))) static void consider(struct search *search
 	close(fd);
 }
 
-static void search_debug_dir(struct search *search, const char *dir)
+static void search_debug_dir(struct debug_search *search, const char *dir)
 {
 	const struct debug_wanted *wanted = search->wanted;
 	const char *id = wanted->build_id;
@@ -88,7 +88,7 @@ static void search_debug_dir(struct search *search, const char *dir)
 	consider(search, true, "%s/%s", dir, wanted->path);
 }
 
-static void search_root(struct search *search, int root)
+static void search_root(struct debug_search *search, int root)
 {
 	const struct debug_wanted *wanted = search->wanted;
 
@@ -105,7 +105,7 @@ static void search_root(struct search *search, int root)
 int debug_file_find(const struct debug_places *places, const struct debug_wanted *wanted)
 {
 	const char *slash = strrchr(wanted->path, '/');
-	struct search search = {
+	struct debug_search search = {
 		.wanted = wanted,
 		.root = AT_FDCWD,
 		.name = slash ? slash + 1 : wanted->path,
@@ -121,9 +121,9 @@ int debug_file_find(const struct debug_places *places, const struct debug_wanted
 		search_root(&search, wanted->root);
 	search_root(&search, AT_FDCWD);
 	if (search.found < 0 && search.refused[0])
-		notes_say(places->notes,
-			  "%s is not used, since it belongs to another build of %s\n"
-			  "  --debug-dir names a folder with the right debug file",
-			  search.refused, wanted->path);
+		log_printf(places->notes,
+			   "%s is not used, since it belongs to another build of %s\n"
+			   "  --debug-dir names a folder with the right debug file",
+			   search.refused, wanted->path);
 	return search.found;
 }

@@ -12,7 +12,7 @@
 struct debug_places {
 	const char *const *dirs;
 	size_t dir_count;
-	const struct notes *notes;
+	const struct log *notes;
 };
 
 struct debug_wanted {

@@ -46,7 +46,7 @@ char *demangle(const char *name)
 	struct readable readable;
 
 	/* Anything else would be read as a type: "f" is not "float". */
-	if (!text_starts_with(name, "_Z") && !text_starts_with(name, "_R"))
+	if (!str_starts_with(name, "_Z") && !str_starts_with(name, "_R"))
 		return NULL;
 	return spell(name, &readable) ? strndup(readable.text, readable.length) : NULL;
 }

@@ -20,107 +20,106 @@
 
 #define DELETED " (deleted)"
 
-struct binaries *binaries_new(const char *const *debug_dirs, size_t debug_dir_count,
-			      const struct notes *notes)
+struct dsos *dsos_new(const char *const *debug_dirs, size_t debug_dir_count,
+		      const struct log *notes)
 {
-	struct binaries *binaries = calloc(1, sizeof(*binaries));
+	struct dsos *dsos = calloc(1, sizeof(*dsos));
 
-	if (binaries)
-		binaries->places = (struct debug_places){ debug_dirs, debug_dir_count, notes };
-	return binaries;
+	if (dsos)
+		dsos->places = (struct debug_places){ debug_dirs, debug_dir_count, notes };
+	return dsos;
 }
 
-static void free_list(struct binary *binary)
+static void free_list(struct dso *dso)
 {
-	for (struct binary *next; binary; binary = next) {
-		next = binary->next;
-		names_close(binary->names);
-		if (binary->fd >= 0)
-			close(binary->fd);
-		if (binary->root >= 0)
-			close(binary->root);
-		free(binary);
+	for (struct dso *next; dso; dso = next) {
+		next = dso->next;
+		symbolizer_close(dso->symbolizer);
+		if (dso->fd >= 0)
+			close(dso->fd);
+		if (dso->root >= 0)
+			close(dso->root);
+		free(dso);
 	}
 }
 
-void binaries_free(struct binaries *binaries)
+void dsos_free(struct dsos *dsos)
 {
-	if (!binaries)
+	if (!dsos)
 		return;
-	free_list(binaries->all);
-	free_list(binaries->kernel_files);
-	table_clear(&binaries->by_identity, NULL);
-	table_clear(&binaries->by_path, NULL);
-	free(binaries);
+	free_list(dsos->all);
+	free_list(dsos->kernel_files);
+	hashmap_clear(&dsos->by_identity, NULL);
+	hashmap_clear(&dsos->by_path, NULL);
+	free(dsos);
 }
 
 /* An open descriptor outlasts a deletion, but not a "cp" over the file. */
-static bool is_rewritten(const struct binary *binary)
+static bool is_rewritten(const struct dso *dso)
 {
 	struct elf_summary elf;
 	struct stat now;
 
-	if (binary->fd < 0 || fstat(binary->fd, &now))
+	if (dso->fd < 0 || fstat(dso->fd, &now))
 		return false;
-	if (now.st_size != binary->status.st_size)
+	if (now.st_size != dso->status.st_size)
 		return true;
-	if (!memcmp(&now.st_mtim, &binary->status.st_mtim, sizeof(now.st_mtim)))
+	if (!memcmp(&now.st_mtim, &dso->status.st_mtim, sizeof(now.st_mtim)))
 		return false;
-	return !binary->module.build_id || elf_file_summarise(binary->fd, &elf) ||
-	       strcmp(elf.build_id.hex, binary->module.build_id) != 0;
+	return !dso->module.build_id || elf_file_summarise(dso->fd, &elf) ||
+	       strcmp(elf.build_id.hex, dso->module.build_id) != 0;
 }
 
-struct names *binary_names(struct binary *binary)
+struct symbolizer *dso_symbolizer(struct dso *dso)
 {
-	const struct debug_places *places = &binary->binaries->places;
+	const struct debug_places *places = &dso->dsos->places;
 
-	if (binary->fd < 0 || (binary->names_tried && !binary->names))
+	if (dso->fd < 0 || (dso->symbolizer_tried && !dso->symbolizer))
 		return NULL;
-	if (is_rewritten(binary)) {
-		if (!binary->names_tried)
-			notes_say(places->notes,
-				  "%s has been overwritten, so its frames have no names",
-				  binary->path);
-		binary->names_tried = true;
+	if (is_rewritten(dso)) {
+		if (!dso->symbolizer_tried)
+			log_printf(places->notes,
+				   "%s has been overwritten, so its frames have no names",
+				   dso->path);
+		dso->symbolizer_tried = true;
 		return NULL;
 	}
-	if (!binary->names_tried)
-		binary->names = names_open(binary->fd, binary->path, binary->root, places);
-	binary->names_tried = true;
-	return binary->names;
+	if (!dso->symbolizer_tried)
+		dso->symbolizer = symbolizer_open(dso->fd, dso->path, dso->root, places);
+	dso->symbolizer_tried = true;
+	return dso->symbolizer;
 }
 
 static void name_frame(struct module *module, struct frame *frame)
 {
-	struct names *names = binary_names(container_of(module, struct binary, module));
+	struct symbolizer *symbolizer = dso_symbolizer(container_of(module, struct dso, module));
 
-	if (names)
-		names_describe(names, frame->offset, frame);
+	if (symbolizer)
+		symbolizer_describe(symbolizer, frame->offset, frame);
 }
 
-struct binary *binary_new(struct binaries *binaries, struct binary **list, const char *path, int fd)
+struct dso *dso_new(struct dsos *dsos, struct dso **list, const char *path, int fd)
 {
-	struct binary *binary = calloc(1, sizeof(*binary) + strlen(path) + 1);
+	struct dso *dso = calloc(1, sizeof(*dso) + strlen(path) + 1);
 
-	if (fd >= 0 &&
-	    (!binary || fstat(fd, &binary->status) || elf_file_summarise(fd, &binary->elf))) {
+	if (fd >= 0 && (!dso || fstat(fd, &dso->status) || elf_file_summarise(fd, &dso->elf))) {
 		close(fd);
 		fd = -1;
 	}
-	if (!binary)
+	if (!dso)
 		return NULL;
-	memcpy(binary->path, path, strlen(path) + 1);
-	binary->module = (struct module){
-		.path = binary->path,
-		.build_id = binary->elf.build_id.hex[0] ? binary->elf.build_id.hex : NULL,
+	memcpy(dso->path, path, strlen(path) + 1);
+	dso->module = (struct module){
+		.path = dso->path,
+		.build_id = dso->elf.build_id.hex[0] ? dso->elf.build_id.hex : NULL,
 		.name_frame = name_frame,
 	};
-	binary->binaries = binaries;
-	binary->fd = MAX(fd, -1);
-	binary->root = -1;
-	binary->next = *list;
-	*list = binary;
-	return binary;
+	dso->dsos = dsos;
+	dso->fd = MAX(fd, -1);
+	dso->root = -1;
+	dso->next = *list;
+	*list = dso;
+	return dso;
 }
 
 /* Every process of one word size has the same vdso as we do. */
@@ -168,7 +167,7 @@ static bool has_identity(int fd, const struct mapping *mapping)
 	return same;
 }
 
-/* Yields the descriptor if it is the mapped file, and closes it if not. */
+/* Returns the descriptor if it is the mapped file, and closes it if not. */
 static int verify(int fd, const struct mapping *mapping)
 {
 	struct elf_summary elf;
@@ -208,17 +207,17 @@ static int open_mapped(pid_t pid, const struct mapping *mapping, const char *pat
 }
 
 /* The debug files of a binary from another root lie under that root. */
-static void keep_root(struct binary *binary, pid_t pid)
+static void keep_root(struct dso *dso, pid_t pid)
 {
 	struct stat ours;
 	char path[32];
 
-	if (binary->fd < 0 || binary->path[0] != '/' ||
-	    (!stat(binary->path, &ours) && ours.st_dev == binary->status.st_dev &&
-	     ours.st_ino == binary->status.st_ino))
+	if (dso->fd < 0 || dso->path[0] != '/' ||
+	    (!stat(dso->path, &ours) && ours.st_dev == dso->status.st_dev &&
+	     ours.st_ino == dso->status.st_ino))
 		return;
 	snprintf(path, sizeof(path), "/proc/%d/root", pid);
-	binary->root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	dso->root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
 static uint64_t path_key(const char *path, const char *build_id)
@@ -227,11 +226,11 @@ static uint64_t path_key(const char *path, const char *build_id)
 			  build_id ? hash_bytes(build_id, strlen(build_id), 0) : 0);
 }
 
-struct binary *binaries_open(struct binaries *binaries, pid_t pid, const struct mapping *mapping)
+struct dso *dsos_open(struct dsos *dsos, pid_t pid, const struct mapping *mapping)
 {
 	size_t length = strlen(mapping->path), mark = strlen(DELETED);
-	struct table *table = mapping->inode ? &binaries->by_identity : &binaries->by_path;
-	struct binary *binary;
+	struct hashmap *table = mapping->inode ? &dsos->by_identity : &dsos->by_path;
+	struct dso *dso;
 	char path[PATH_MAX];
 	uint64_t key;
 	int fd;
@@ -241,31 +240,30 @@ struct binary *binaries_open(struct binaries *binaries, pid_t pid, const struct 
 	snprintf(path, sizeof(path), "%.*s", (int)length, mapping->path);
 	key = mapping->inode ? hash_mix(mapping->device, mapping->inode) :
 			       path_key(path, mapping->build_id);
-	binary = table_get(table, key);
-	if (binary && binary->fd >= 0 && !is_rewritten(binary))
-		return binary;
+	dso = hashmap_get(table, key);
+	if (dso && dso->fd >= 0 && !is_rewritten(dso))
+		return dso;
 
 	fd = open_mapped(pid, mapping, path);
-	if (fd < 0 && binary && binary->fd < 0 && !strcmp(binary->path, path))
-		return binary;
+	if (fd < 0 && dso && dso->fd < 0 && !strcmp(dso->path, path))
+		return dso;
 	if (fd == -EMFILE || fd == -ENFILE)
-		notes_say(binaries->places.notes,
-			  "too many open files, so the frames of %s have no names\n"
-			  "  raise the limit with ulimit -n",
-			  path);
-	binary = binary_new(binaries, &binaries->all, path, fd);
-	if (!binary || table_put(table, key, binary))
+		log_printf(dsos->places.notes,
+			   "too many open files, so the frames of %s have no names\n"
+			   "  raise the limit with ulimit -n",
+			   path);
+	dso = dso_new(dsos, &dsos->all, path, fd);
+	if (!dso || hashmap_put(table, key, dso))
 		return NULL;
-	keep_root(binary, pid);
-	return binary;
+	keep_root(dso, pid);
+	return dso;
 }
 
-struct module *binaries_module(struct binaries *binaries, const char *path, const char *build_id)
+struct module *dsos_module(struct dsos *dsos, const char *path, const char *build_id)
 {
-	struct binary *binary = table_get(&binaries->by_path, path_key(path, build_id));
+	struct dso *dso = hashmap_get(&dsos->by_path, path_key(path, build_id));
 
-	if (!binary)
-		binary = binaries_open(binaries, 0,
-				       &(struct mapping){ .path = path, .build_id = build_id });
-	return binary && binary->fd >= 0 ? &binary->module : NULL;
+	if (!dso)
+		dso = dsos_open(dsos, 0, &(struct mapping){ .path = path, .build_id = build_id });
+	return dso && dso->fd >= 0 ? &dso->module : NULL;
 }

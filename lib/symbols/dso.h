@@ -1,5 +1,5 @@
 /*
- * The inside of struct binaries, for the files of this folder; others include mappings.h.
+ * The inside of struct dsos, for the files of this folder; others include mappings.h.
  *
  * The thread that traces opens binaries, and never changes one afterwards. The thread that names
  * frames alone touches `names`, so the two share no handle of libelf or libdw.
@@ -13,34 +13,33 @@
 #include "symbolize.h"
 #include "util/hashmap.h"
 
-struct binary {
+struct dso {
 	struct module module;
-	struct binaries *binaries;
-	struct binary *next;
+	struct dsos *dsos;
+	struct dso *next;
 	int fd; /* or -1 if it could not be opened, and then offsets are those in the file */
 	int root; /* as in struct debug_wanted */
 	struct stat status; /* when it was opened */
 	struct elf_summary elf;
 
-	struct names *names;
-	bool names_tried;
+	struct symbolizer *symbolizer;
+	bool symbolizer_tried;
 	char path[];
 };
 
-struct binaries {
+struct dsos {
 	struct debug_places places;
-	struct binary *all;
-	struct table by_identity; /* the device and inode, as mappings give them */
-	struct table by_path; /* the path and build id of those that have no identity */
+	struct dso *all;
+	struct hashmap by_identity; /* the device and inode, as mappings give them */
+	struct hashmap by_path; /* the path and build id of those that have no identity */
 	uint64_t generations;
-	struct binary *kernel_files; /* for the thread that names */
+	struct dso *kernel_files; /* for the thread that names */
 };
 
 /* The binary behind a mapping of a process. NULL only if memory runs out. */
-struct binary *binaries_open(struct binaries *binaries, pid_t pid, const struct mapping *mapping);
+struct dso *dsos_open(struct dsos *dsos, pid_t pid, const struct mapping *mapping);
 
 /* Takes the descriptor, which may be negative, and puts the result at the head of a list. */
-struct binary *binary_new(struct binaries *binaries, struct binary **list, const char *path,
-			  int fd);
+struct dso *dso_new(struct dsos *dsos, struct dso **list, const char *path, int fd);
 /* NULL if it has none. For the thread that names. */
-struct names *binary_names(struct binary *binary);
+struct symbolizer *dso_symbolizer(struct dso *dso);

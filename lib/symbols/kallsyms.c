@@ -27,16 +27,16 @@
 
 #define KERNEL_PATH "[kernel.kallsyms]"
 /* kallsyms gives no sizes, and a module's parts lie among those of others. */
-#define LONGEST_FUNCTION (64 << 10)
+#define MAX_FUNCTION (64 << 10)
 #define DISPLACEMENT_BITS 20
 
-struct image {
+struct kernel_image {
 	struct module module;
-	struct image *next;
+	struct kernel_image *next;
 	const char *name; /* NULL for the kernel */
 	const struct load *known; /* a load whose functions were read; or NULL */
-	struct table frames; /* by offset */
-	struct binaries *binaries;
+	struct hashmap frames; /* by offset */
+	struct dsos *dsos;
 	struct kernel_lines *lines;
 	bool looked_for_lines;
 };
@@ -44,7 +44,7 @@ struct image {
 struct load {
 	struct load *next; /* an older one */
 	const char *name;
-	struct image *image;
+	struct kernel_image *image;
 	struct symtab symbols, sections;
 	bool unread; /* its symbols are still to come from /proc/kallsyms */
 	bool has_functions; /* they came */
@@ -55,14 +55,14 @@ struct load {
 
 struct kallsyms {
 	struct stack_table *stacks;
-	struct binaries *binaries;
-	const struct notes *notes;
+	struct dsos *dsos;
+	const struct log *notes;
 	struct arena *arena;
 	struct kallsyms_file file;
 	struct load core;
 	struct load *_Atomic modules;
 	struct load *filling; /* the one that the last line went to */
-	struct image *images;
+	struct kernel_image *images;
 	uint64_t generation, generation_ends;
 };
 
@@ -91,20 +91,20 @@ static struct build_id read_build_id(const char *module)
 /* The frame has had its function's name since it was made. */
 static void add_lines(struct module *module, struct frame *frame)
 {
-	struct image *image = container_of(module, struct image, module);
+	struct kernel_image *image = container_of(module, struct kernel_image, module);
 
 	if (!image->looked_for_lines && module->build_id)
-		image->lines = kernel_lines_open(image->binaries, image->name, module->build_id);
+		image->lines = kernel_lines_open(image->dsos, image->name, module->build_id);
 	image->looked_for_lines = true;
 	if (image->lines && frame->line_count)
 		kernel_lines_refine(image->lines, frame);
 }
 
-static struct image *get_image(struct kallsyms *kallsyms, const char *name)
+static struct kernel_image *get_image(struct kallsyms *kallsyms, const char *name)
 {
 	struct build_id id = read_build_id(name);
 	char path[128] = KERNEL_PATH;
-	struct image *image;
+	struct kernel_image *image;
 
 	if (name)
 		snprintf(path, sizeof(path), "[%s]", name);
@@ -116,12 +116,12 @@ static struct image *get_image(struct kallsyms *kallsyms, const char *name)
 	image = arena_alloc(kallsyms->arena, 1, sizeof(*image));
 	if (!image)
 		return NULL;
-	*image = (struct image){
+	*image = (struct kernel_image){
 		.module = { arena_string(kallsyms->arena, path),
 			    *id.hex ? arena_string(kallsyms->arena, id.hex) : NULL, add_lines },
 		.next = kallsyms->images,
 		.name = name,
-		.binaries = kallsyms->binaries,
+		.dsos = kallsyms->dsos,
 	};
 	return image->module.path ? kallsyms->images = image : NULL;
 }
@@ -182,7 +182,7 @@ static int add_symbol(struct kallsyms *kallsyms, struct load *load,
 		      const struct kallsyms_line *line)
 {
 	/* "$x" and ".L0" mark places for the tools, and "__pfx_" is padding. */
-	bool is_code = strchr("tTwW", line->type) && !text_starts_with(line->name, "__pfx_");
+	bool is_code = strchr("tTwW", line->type) && !str_starts_with(line->name, "__pfx_");
 
 	if (!line->address || *line->name == '$' || *line->name == '.' ||
 	    (!is_code && !line->module))
@@ -223,10 +223,10 @@ static void finish_loads(struct kallsyms *kallsyms)
 		if (load->has_functions && load->sections.count)
 			load->image->known = load;
 		if (!load->symbols.count && load->since && kallsyms->core.has_functions)
-			notes_say(kallsyms->notes,
-				  "module %s was gone before its symbols could be read\n"
-				  "  to name its frames, pause briefly between insmod and rmmod",
-				  load->name);
+			log_printf(kallsyms->notes,
+				   "module %s was gone before its symbols could be read\n"
+				   "  to name its frames, pause briefly between insmod and rmmod",
+				   load->name);
 		load->unread = false;
 		load->ready = true;
 	}
@@ -251,8 +251,8 @@ void kallsyms_expect_modules(struct kallsyms *kallsyms, bool at_once)
 	kallsyms_file_wind(&kallsyms->file, at_once);
 }
 
-int kallsyms_open(struct kallsyms **result, struct stack_table *stacks, struct binaries *binaries,
-		  const struct notes *notes)
+int kallsyms_open(struct kallsyms **result, struct stack_table *stacks, struct dsos *dsos,
+		  const struct log *notes)
 {
 	struct kallsyms *kallsyms = calloc(1, sizeof(*kallsyms));
 	struct arena *arena = arena_new();
@@ -264,7 +264,7 @@ int kallsyms_open(struct kallsyms **result, struct stack_table *stacks, struct b
 		arena_free(arena);
 		return -ENOMEM;
 	}
-	*kallsyms = (struct kallsyms){ stacks, binaries, notes, arena };
+	*kallsyms = (struct kallsyms){ stacks, dsos, notes, arena };
 	core = &kallsyms->core;
 	err = kallsyms_file_read_all(&kallsyms->file, take_first_line, kallsyms);
 	core->image = get_image(kallsyms, NULL);
@@ -275,9 +275,9 @@ int kallsyms_open(struct kallsyms **result, struct stack_table *stacks, struct b
 	finish_loads(kallsyms);
 	symtab_sort(&core->symbols);
 	if (!core->has_functions)
-		notes_say(notes, "/proc/kallsyms %s, so kernel frames have no names\n  %s",
-			  err ? "cannot be read" : "hides its addresses",
-			  err ? strerror(-err) : "as root: sysctl kernel.kptr_restrict=1");
+		log_printf(notes, "/proc/kallsyms %s, so kernel frames have no names\n  %s",
+			   err ? "cannot be read" : "hides its addresses",
+			   err ? strerror(-err) : "as root: sysctl kernel.kptr_restrict=1");
 	*result = kallsyms;
 	return 0;
 }
@@ -290,8 +290,8 @@ void kallsyms_close(struct kallsyms *kallsyms)
 		symtab_release(&load->symbols);
 		symtab_release(&load->sections);
 	}
-	for (struct image *image = kallsyms->images; image; image = image->next)
-		table_clear(&image->frames, NULL);
+	for (struct kernel_image *image = kallsyms->images; image; image = image->next)
+		hashmap_clear(&image->frames, NULL);
 	symtab_release(&kallsyms->core.symbols);
 	kallsyms_file_close(&kallsyms->file);
 	arena_free(kallsyms->arena);
@@ -302,8 +302,7 @@ static const struct symtab_entry *search(const struct load *load, uint64_t addre
 {
 	const struct symtab_entry *symbol = symtab_search(&load->symbols, address);
 
-	return symbol && symbol->kind != SYMBOL_DATA &&
-			       address - symbol->address < LONGEST_FUNCTION ?
+	return symbol && symbol->kind != SYMBOL_DATA && address - symbol->address < MAX_FUNCTION ?
 		       symbol :
 		       NULL;
 }
@@ -371,13 +370,13 @@ struct frame *kallsyms_frame(struct kallsyms *kallsyms, uint64_t address, uint64
 			 address - symbol->address;
 	else
 		offset = address - load->symbols.entries[0].address;
-	frame = table_get(&load->image->frames, offset);
+	frame = hashmap_get(&load->image->frames, offset);
 	if (frame)
 		return frame;
 
 	frame = stack_table_frame(kallsyms->stacks, &load->image->module, offset, address);
 	line = arena_alloc(kallsyms->arena, 1, sizeof(*line));
-	if (!frame || !line || table_put(&load->image->frames, offset, frame))
+	if (!frame || !line || hashmap_put(&load->image->frames, offset, frame))
 		return NULL;
 	line->function = symbol->name;
 	frame->lines = line;

@@ -7,7 +7,7 @@
 #include "error.h"
 #include "stack.h"
 
-struct binaries;
+struct dsos;
 struct kallsyms;
 
 struct kernel_symbol {
@@ -17,8 +17,8 @@ struct kernel_symbol {
 };
 
 /* Where the kernel hides its addresses there are no names, and a note says so. */
-int kallsyms_open(struct kallsyms **result, struct stack_table *stacks, struct binaries *binaries,
-		  const struct notes *notes);
+int kallsyms_open(struct kallsyms **result, struct stack_table *stacks, struct dsos *dsos,
+		  const struct log *notes);
 void kallsyms_close(struct kallsyms *kallsyms);
 
 /* False if the address has no name. Any thread may ask. */

@@ -46,12 +46,12 @@ static int open_if_built_as(const char *path, const char *build_id)
 static bool is_file_of(const char *file, const char *module)
 {
 	if (!module)
-		return text_starts_with(file, "vmlinux");
+		return str_starts_with(file, "vmlinux");
 	for (; *module; file++, module++) {
 		if (*file != *module && !(*file == '-' && *module == '_'))
 			return false;
 	}
-	return text_starts_with(file, ".ko");
+	return str_starts_with(file, ".ko");
 }
 
 static int search_tree(const char *top, const char *module, const char *build_id)
@@ -90,10 +90,9 @@ static int search_system(const char *module, const char *build_id)
 	return fd;
 }
 
-struct kernel_lines *kernel_lines_open(struct binaries *binaries, const char *module,
-				       const char *build_id)
+struct kernel_lines *kernel_lines_open(struct dsos *dsos, const char *module, const char *build_id)
 {
-	const struct debug_places *places = &binaries->places;
+	const struct debug_places *places = &dsos->places;
 	struct debug_wanted wanted = { .root = -1, .build_id = build_id };
 	char name[NAME_MAX];
 	int fd;
@@ -110,21 +109,22 @@ struct kernel_lines *kernel_lines_open(struct binaries *binaries, const char *mo
 	if (fd < 0)
 		return NULL;
 	/* The handle is a binary by another name. */
-	return (struct kernel_lines *)binary_new(binaries, &binaries->kernel_files, name, fd);
+	return (struct kernel_lines *)dso_new(dsos, &dsos->kernel_files, name, fd);
 }
 
 void kernel_lines_refine(struct kernel_lines *lines, struct frame *frame)
 {
 	const char *function = frame_function(frame);
-	struct names *names = function ? binary_names((struct binary *)lines) : NULL;
+	struct symbolizer *symbolizer = function ? dso_symbolizer((struct dso *)lines) : NULL;
 	struct frame refined = { 0 };
 	uint64_t start;
 
-	if (!names || !frame->displacement ||
-	    !(*function == '.' ? names_find_section(names, function, &start) :
-				 names_find_function(names, function, frame->displacement, &start)))
+	if (!symbolizer || !frame->displacement ||
+	    !(*function == '.' ?
+		      symbolizer_find_section(symbolizer, function, &start) :
+		      symbolizer_find_function(symbolizer, function, frame->displacement, &start)))
 		return;
-	names_describe(names, start + frame->displacement, &refined);
+	symbolizer_describe(symbolizer, start + frame->displacement, &refined);
 	if (!refined.line_count || !refined.lines[0].file)
 		return;
 	/* Of a function's aliases, keep the one that the rest of the report uses. */

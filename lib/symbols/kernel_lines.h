@@ -10,8 +10,7 @@ struct kernel_lines;
  * `module` is NULL for the kernel itself. Only a file with this build id (in hex) is accepted.
  * NULL if there is none. The binaries own the result. For the thread that names frames.
  */
-struct kernel_lines *kernel_lines_open(struct binaries *binaries, const char *module,
-				       const char *build_id);
+struct kernel_lines *kernel_lines_open(struct dsos *dsos, const char *module, const char *build_id);
 
 /*
  * Adds files, lines and inlined calls to a frame that kallsyms has named: a return address at

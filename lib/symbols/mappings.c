@@ -12,29 +12,29 @@
 struct range {
 	uint64_t start, end;
 	uint64_t bias; /* an address less this is the offset of its frame */
-	struct binary *binary; /* NULL for code that was made at run time */
+	struct dso *dso; /* NULL for code that was made at run time */
 };
 
 struct mappings {
-	struct binaries *binaries;
+	struct dsos *dsos;
 	pid_t pid;
 	uint64_t generation;
 	struct range *ranges;
 	size_t count, capacity;
 };
 
-struct mappings *mappings_new(struct binaries *binaries, pid_t pid)
+struct mappings *mappings_new(struct dsos *dsos, pid_t pid)
 {
 	struct mappings *mappings = calloc(1, sizeof(*mappings));
 
 	if (mappings)
-		*mappings = (struct mappings){ binaries, pid, ++binaries->generations };
+		*mappings = (struct mappings){ dsos, pid, ++dsos->generations };
 	return mappings;
 }
 
 struct mappings *mappings_fork(const struct mappings *parent, pid_t pid)
 {
-	struct mappings *child = mappings_new(parent->binaries, pid);
+	struct mappings *child = mappings_new(parent->dsos, pid);
 
 	if (!child || !parent->count)
 		return child;
@@ -80,14 +80,14 @@ static const struct range *find(const struct mappings *mappings, uint64_t addres
 									     NULL;
 }
 
-static uint64_t load_bias(const struct binary *binary, const struct mapping *mapping)
+static uint64_t load_bias(const struct dso *dso, const struct mapping *mapping)
 {
 	uint64_t file_end = mapping->file_offset + (mapping->end - mapping->start);
 	uint64_t file_bias = mapping->start - mapping->file_offset;
 
 	/* Segments may share a page of the file, so only an executable one will do. */
-	for (size_t i = 0; binary && i < binary->elf.segment_count; i++) {
-		const struct elf_segment *segment = &binary->elf.segments[i];
+	for (size_t i = 0; dso && i < dso->elf.segment_count; i++) {
+		const struct elf_segment *segment = &dso->elf.segments[i];
 
 		if (segment->executable && segment->file_offset < file_end &&
 		    mapping->file_offset < segment->file_offset + segment->file_size)
@@ -118,7 +118,7 @@ static int insert(struct mappings *mappings, struct range range)
 	memmove(ranges + first + count, ranges + last, (mappings->count - last) * sizeof(*ranges));
 	memcpy(ranges + first, pieces, count * sizeof(*ranges));
 	mappings->count += count - (last - first);
-	mappings->generation = ++mappings->binaries->generations;
+	mappings->generation = ++mappings->dsos->generations;
 	return 0;
 }
 
@@ -136,12 +136,12 @@ int mappings_add(struct mappings *mappings, const struct mapping *mapping)
 	if (mapping->start >= mapping->end)
 		return 0;
 	if (is_file(mapping->path)) {
-		range.binary = binaries_open(mappings->binaries, mappings->pid, mapping);
-		if (!range.binary)
+		range.dso = dsos_open(mappings->dsos, mappings->pid, mapping);
+		if (!range.dso)
 			return -ENOMEM;
-		range.bias = load_bias(range.binary, mapping);
+		range.bias = load_bias(range.dso, mapping);
 	}
-	if (old && old->end >= range.end && old->binary == range.binary && old->bias == range.bias)
+	if (old && old->end >= range.end && old->dso == range.dso && old->bias == range.bias)
 		return 0;
 	return insert(mappings, range);
 }
@@ -170,9 +170,9 @@ bool mappings_code(const struct mappings *mappings, uint64_t address, struct map
 {
 	const struct range *range = find(mappings, address);
 
-	if (!range || !range->binary || range->binary->fd < 0)
+	if (!range || !range->dso || range->dso->fd < 0)
 		return false;
-	*code = (struct mapped_code){ &range->binary->module, range->binary->fd, range->bias };
+	*code = (struct mapped_code){ &range->dso->module, range->dso->fd, range->bias };
 	return true;
 }
 
@@ -181,7 +181,7 @@ struct frame *mappings_frame(struct mappings *mappings, struct stack_table *stac
 {
 	const struct range *range = find(mappings, address - 1);
 
-	if (!range || !range->binary)
+	if (!range || !range->dso)
 		return stack_table_frame(stacks, NULL, address, address);
-	return stack_table_frame(stacks, &range->binary->module, address - range->bias, address);
+	return stack_table_frame(stacks, &range->dso->module, address - range->bias, address);
 }

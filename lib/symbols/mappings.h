@@ -12,19 +12,19 @@
 #include "stack.h"
 
 /* Every binary met in a run. It must outlive the frames that point into it. */
-struct binaries;
+struct dsos;
 struct mappings;
 
 /* The folders and the notes are borrowed. */
-struct binaries *binaries_new(const char *const *debug_dirs, size_t debug_dir_count,
-			      const struct notes *notes);
-void binaries_free(struct binaries *binaries);
+struct dsos *dsos_new(const char *const *debug_dirs, size_t debug_dir_count,
+		      const struct log *notes);
+void dsos_free(struct dsos *dsos);
 
 /*
  * The module of a file on this machine, for stack_table_frame(): an offset in it is the ELF address
  * that a call returns to. NULL if it is no ELF file, or lacks the build id, if one is given.
  */
-struct module *binaries_module(struct binaries *binaries, const char *path, const char *build_id);
+struct module *dsos_module(struct dsos *dsos, const char *path, const char *build_id);
 
 /* One executable mapping, as /proc/PID/maps or PERF_RECORD_MMAP2 gives it. */
 struct mapping {
@@ -35,7 +35,7 @@ struct mapping {
 	const char *build_id; /* in hex: a better check; or NULL */
 };
 
-struct mappings *mappings_new(struct binaries *binaries, pid_t pid);
+struct mappings *mappings_new(struct dsos *dsos, pid_t pid);
 struct mappings *mappings_fork(const struct mappings *parent, pid_t pid);
 void mappings_free(struct mappings *mappings);
 

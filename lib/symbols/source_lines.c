@@ -31,7 +31,7 @@ struct spans {
 
 struct source_lines {
 	struct spans units;
-	struct table functions; /* struct spans, by the address of the unit's entry */
+	struct hashmap functions; /* struct spans, by the address of the unit's entry */
 	bool starved;
 };
 
@@ -127,7 +127,7 @@ void source_lines_free(struct source_lines *index)
 {
 	if (!index)
 		return;
-	table_clear(&index->functions, spans_free);
+	hashmap_clear(&index->functions, spans_free);
 	free(index->units.items);
 	free(index);
 }
@@ -148,14 +148,14 @@ static void collect_functions(struct spans *functions, Dwarf_Die *parent, int ne
 
 static Dwarf_Die *find_function(struct source_lines *index, Dwarf_Die *unit, uint64_t address)
 {
-	struct spans *functions = table_get(&index->functions, (uintptr_t)unit->addr);
+	struct spans *functions = hashmap_get(&index->functions, (uintptr_t)unit->addr);
 	Dwarf_Die split = { 0 };
 	uint8_t type = 0;
 
 	if (functions)
 		return spans_find(functions, address);
 	functions = calloc(1, sizeof(*functions));
-	if (!functions || table_put(&index->functions, (uintptr_t)unit->addr, functions)) {
+	if (!functions || hashmap_put(&index->functions, (uintptr_t)unit->addr, functions)) {
 		free(functions);
 		return NULL;
 	}

@@ -14,7 +14,7 @@ void source_lines_free(struct source_lines *index);
 bool source_lines_starved(const struct source_lines *index);
 
 /*
- * Fills in up to `room` lines, innermost first, and yields how many; the last is the real
+ * Fills in up to `room` lines, innermost first, and returns how many; the last is the real
  * function's. Names are still mangled, and belong to the DWARF.
  */
 size_t source_lines_find(struct source_lines *index, uint64_t address, struct line *lines,

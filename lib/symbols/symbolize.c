@@ -27,7 +27,7 @@ struct symbol {
 	unsigned int rank; /* of aliases, the lowest is shown */
 };
 
-struct names {
+struct symbolizer {
 	Dwfl *session;
 	Dwfl_Module *module;
 	Dwarf_Addr bias, dwarf_bias; /* from the files' addresses to the session's */
@@ -37,10 +37,10 @@ struct names {
 	Dwarf *shared_dwarf; /* what dwz has moved out; or NULL */
 	int shared_fd;
 	struct arena *arena;
-	struct table readable; /* names as they are shown, by the address of the raw name */
+	struct hashmap readable; /* names as they are shown, by the address of the raw name */
 	const struct debug_places *places;
 
-	/* For the search for a debug file, which happens inside names_open(). */
+	/* For the search for a debug file, which happens inside symbolizer_open(). */
 	struct debug_wanted wanted;
 	bool searched;
 };
@@ -49,19 +49,19 @@ static int find_debug_file(Dwfl_Module *module, void **context, const char *name
 			   const char *file, const char *link, GElf_Word checksum, char **path)
 {
 	const char *servers = getenv("DEBUGINFOD_URLS");
-	struct names *names = *context;
+	struct symbolizer *symbolizer = *context;
 	int fd;
 
 	/* A later call asks for the file of dwz, which attach_shared_dwarf() finds. */
-	if (!names || names->searched)
+	if (!symbolizer || symbolizer->searched)
 		return -1;
-	names->searched = true;
-	names->wanted.link = link;
-	names->wanted.link_checksum = checksum;
-	fd = debug_file_find(names->places, &names->wanted);
+	symbolizer->searched = true;
+	symbolizer->wanted.link = link;
+	symbolizer->wanted.link_checksum = checksum;
+	fd = debug_file_find(symbolizer->places, &symbolizer->wanted);
 	if (fd >= 0)
 		return fd;
-	if (servers && *servers && names->wanted.build_id)
+	if (servers && *servers && symbolizer->wanted.build_id)
 		return dwfl_standard_find_debuginfo(module, context, name, base, file, link,
 						    checksum, path);
 	errno = 0;
@@ -89,37 +89,38 @@ static int compare_symbols(const void *left, const void *right)
 	return COMPARE(a->start, b->start) ?: COMPARE(b->rank, a->rank) ?: strcmp(b->name, a->name);
 }
 
-static int load_symbols(struct names *names)
+static int load_symbols(struct symbolizer *symbolizer)
 {
-	int count = dwfl_module_getsymtab(names->module);
+	int count = dwfl_module_getsymtab(symbolizer->module);
 
 	for (int i = 1; i < count; i++) {
 		struct symbol *symbol;
 		GElf_Word section;
 		GElf_Addr start;
 		GElf_Sym entry;
-		const char *name = dwfl_module_getsym_info(names->module, i, &entry, &start,
+		const char *name = dwfl_module_getsym_info(symbolizer->module, i, &entry, &start,
 							   &section, NULL, NULL);
 
 		if (!name || !*name || section == SHN_UNDEF ||
 		    (GELF_ST_TYPE(entry.st_info) != STT_FUNC &&
 		     GELF_ST_TYPE(entry.st_info) != STT_GNU_IFUNC))
 			continue;
-		symbol = ARRAY_APPEND(names->symbols, names->symbol_count, names->symbol_capacity);
+		symbol = ARRAY_APPEND(symbolizer->symbols, symbolizer->symbol_count,
+				      symbolizer->symbol_capacity);
 		if (!symbol)
 			return -ENOMEM;
 		*symbol = (struct symbol){ start, start + entry.st_size, name,
 					   rank_symbol(&entry, name) };
 	}
-	if (names->symbol_count)
-		qsort(names->symbols, names->symbol_count, sizeof(*names->symbols),
+	if (symbolizer->symbol_count)
+		qsort(symbolizer->symbols, symbolizer->symbol_count, sizeof(*symbolizer->symbols),
 		      compare_symbols);
 	return 0;
 }
 
-static void attach_shared_dwarf(struct names *names, Dwarf *dwarf)
+static void attach_shared_dwarf(struct symbolizer *symbolizer, Dwarf *dwarf)
 {
-	struct debug_wanted wanted = { .root = names->wanted.root };
+	struct debug_wanted wanted = { .root = symbolizer->wanted.root };
 	struct build_id id;
 	const void *bytes;
 	ssize_t size = dwelf_dwarf_gnu_debugaltlink(dwarf, &wanted.path, &bytes);
@@ -128,105 +129,108 @@ static void attach_shared_dwarf(struct names *names, Dwarf *dwarf)
 		return;
 	id = build_id_of(bytes, (size_t)size);
 	wanted.build_id = id.hex;
-	names->shared_fd = debug_file_find(names->places, &wanted);
-	if (names->shared_fd < 0)
+	symbolizer->shared_fd = debug_file_find(symbolizer->places, &wanted);
+	if (symbolizer->shared_fd < 0)
 		return;
-	names->shared_dwarf = dwarf_begin(names->shared_fd, DWARF_C_READ);
-	if (names->shared_dwarf)
-		dwarf_setalt(dwarf, names->shared_dwarf);
+	symbolizer->shared_dwarf = dwarf_begin(symbolizer->shared_fd, DWARF_C_READ);
+	if (symbolizer->shared_dwarf)
+		dwarf_setalt(dwarf, symbolizer->shared_dwarf);
 }
 
-static int load(struct names *names, int fd)
+static int load(struct symbolizer *symbolizer, int fd)
 {
-	const char *path = names->wanted.path;
+	const char *path = symbolizer->wanted.path;
 	int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 	void **context;
 	Dwarf *dwarf;
 
 	if (copy < 0)
 		return error_from_errno();
-	names->module = dwfl_report_offline(names->session, path, path, copy);
-	if (!names->module) {
+	symbolizer->module = dwfl_report_offline(symbolizer->session, path, path, copy);
+	if (!symbolizer->module) {
 		close(copy);
 		return -ENOEXEC;
 	}
-	dwfl_report_end(names->session, NULL, NULL);
-	dwfl_module_info(names->module, &context, NULL, NULL, NULL, NULL, NULL, NULL);
-	*context = names;
-	if (!dwfl_module_getelf(names->module, &names->bias))
+	dwfl_report_end(symbolizer->session, NULL, NULL);
+	dwfl_module_info(symbolizer->module, &context, NULL, NULL, NULL, NULL, NULL, NULL);
+	*context = symbolizer;
+	if (!dwfl_module_getelf(symbolizer->module, &symbolizer->bias))
 		return -ENOEXEC;
-	dwarf = dwfl_module_getdwarf(names->module, &names->dwarf_bias);
+	dwarf = dwfl_module_getdwarf(symbolizer->module, &symbolizer->dwarf_bias);
 	if (dwarf) {
-		attach_shared_dwarf(names, dwarf);
-		names->lines = source_lines_new(dwarf);
+		attach_shared_dwarf(symbolizer, dwarf);
+		symbolizer->lines = source_lines_new(dwarf);
 	}
-	return load_symbols(names);
+	return load_symbols(symbolizer);
 }
 
-struct names *names_open(int fd, const char *path, int root, const struct debug_places *places)
+struct symbolizer *symbolizer_open(int fd, const char *path, int root,
+				   const struct debug_places *places)
 {
 	struct elf_summary file;
-	struct names *names;
+	struct symbolizer *symbolizer;
 
 	if (elf_file_summarise(fd, &file))
 		return NULL;
-	names = calloc(1, sizeof(*names));
-	if (!names)
+	symbolizer = calloc(1, sizeof(*symbolizer));
+	if (!symbolizer)
 		return NULL;
-	names->shared_fd = -1;
-	names->places = places;
-	names->searched = file.has_dwarf;
-	names->wanted = (struct debug_wanted){
+	symbolizer->shared_fd = -1;
+	symbolizer->places = places;
+	symbolizer->searched = file.has_dwarf;
+	symbolizer->wanted = (struct debug_wanted){
 		.path = path,
 		.root = root,
 		.build_id = file.build_id.hex[0] ? file.build_id.hex : NULL,
 	};
-	names->arena = arena_new();
-	names->session = dwfl_begin(&callbacks);
-	if (!names->arena || !names->session || load(names, fd)) {
-		names_close(names);
+	symbolizer->arena = arena_new();
+	symbolizer->session = dwfl_begin(&callbacks);
+	if (!symbolizer->arena || !symbolizer->session || load(symbolizer, fd)) {
+		symbolizer_close(symbolizer);
 		return NULL;
 	}
-	names->searched = true;
-	names->wanted = (struct debug_wanted){ 0 };
-	return names;
+	symbolizer->searched = true;
+	symbolizer->wanted = (struct debug_wanted){ 0 };
+	return symbolizer;
 }
 
-void names_close(struct names *names)
+void symbolizer_close(struct symbolizer *symbolizer)
 {
-	if (!names)
+	if (!symbolizer)
 		return;
-	source_lines_free(names->lines);
-	dwfl_end(names->session);
-	dwarf_end(names->shared_dwarf);
-	if (names->shared_fd >= 0)
-		close(names->shared_fd);
-	table_clear(&names->readable, NULL);
-	arena_free(names->arena);
-	free(names->symbols);
-	free(names);
+	source_lines_free(symbolizer->lines);
+	dwfl_end(symbolizer->session);
+	dwarf_end(symbolizer->shared_dwarf);
+	if (symbolizer->shared_fd >= 0)
+		close(symbolizer->shared_fd);
+	hashmap_clear(&symbolizer->readable, NULL);
+	arena_free(symbolizer->arena);
+	free(symbolizer->symbols);
+	free(symbolizer);
 }
 
 /* Only a symbol that covers the address counts: in a stripped file, the nearest is a stranger. */
-static const struct symbol *find_symbol(const struct names *names, uint64_t address)
+static const struct symbol *find_symbol(const struct symbolizer *symbolizer, uint64_t address)
 {
-	size_t low = 0, high = names->symbol_count;
+	size_t low = 0, high = symbolizer->symbol_count;
 
 	while (low < high) {
 		size_t middle = low + (high - low) / 2;
 
-		if (names->symbols[middle].start <= address)
+		if (symbolizer->symbols[middle].start <= address)
 			low = middle + 1;
 		else
 			high = middle;
 	}
-	return low && address < names->symbols[low - 1].end ? &names->symbols[low - 1] : NULL;
+	return low && address < symbolizer->symbols[low - 1].end ? &symbolizer->symbols[low - 1] :
+								   NULL;
 }
 
 /* Demangled, and without a symbol version. */
-static const char *readable(struct names *names, const char *raw)
+static const char *readable(struct symbolizer *symbolizer, const char *raw)
 {
-	char *name = raw ? table_get(&names->readable, (uintptr_t)raw) : NULL, *bare, *demangled;
+	char *name = raw ? hashmap_get(&symbolizer->readable, (uintptr_t)raw) : NULL, *bare,
+	     *demangled;
 
 	if (name || !raw)
 		return name;
@@ -234,36 +238,37 @@ static const char *readable(struct names *names, const char *raw)
 	if (!bare)
 		return raw;
 	demangled = demangle(bare);
-	name = arena_string(names->arena, demangled ? demangled : bare);
+	name = arena_string(symbolizer->arena, demangled ? demangled : bare);
 	free(demangled);
 	free(bare);
-	return name && !table_put(&names->readable, (uintptr_t)raw, name) ? name : raw;
+	return name && !hashmap_put(&symbolizer->readable, (uintptr_t)raw, name) ? name : raw;
 }
 
-static void give_up_lines(struct names *names)
+static void give_up_lines(struct symbolizer *symbolizer)
 {
-	notes_say(names->places->notes,
-		  "too little memory to read the source lines of %s\n"
-		  "  raise the limit with ulimit -v",
-		  dwfl_module_info(names->module, NULL, NULL, NULL, NULL, NULL, NULL, NULL));
-	source_lines_free(names->lines);
-	names->lines = NULL;
+	log_printf(symbolizer->places->notes,
+		   "too little memory to read the source lines of %s\n"
+		   "  raise the limit with ulimit -v",
+		   dwfl_module_info(symbolizer->module, NULL, NULL, NULL, NULL, NULL, NULL, NULL));
+	source_lines_free(symbolizer->lines);
+	symbolizer->lines = NULL;
 }
 
-void names_describe(struct names *names, uint64_t return_address, struct frame *frame)
+void symbolizer_describe(struct symbolizer *symbolizer, uint64_t return_address,
+			 struct frame *frame)
 {
 	/* A call may be the last instruction of its line, or of its function. */
-	uint64_t call = return_address + names->bias - 1;
-	const struct symbol *symbol = find_symbol(names, call);
+	uint64_t call = return_address + symbolizer->bias - 1;
+	const struct symbol *symbol = find_symbol(symbolizer, call);
 	struct line lines[MAX_INLINED] = { 0 };
 	const struct line *copy;
 	size_t count = 0;
 
-	if (names->lines)
-		count = source_lines_find(names->lines, call - names->dwarf_bias, lines,
+	if (symbolizer->lines)
+		count = source_lines_find(symbolizer->lines, call - symbolizer->dwarf_bias, lines,
 					  ARRAY_SIZE(lines));
-	if (names->lines && source_lines_starved(names->lines))
-		give_up_lines(names);
+	if (symbolizer->lines && source_lines_starved(symbolizer->lines))
+		give_up_lines(symbolizer);
 	if (symbol) {
 		count = MAX(count, 1);
 		lines[count - 1].function = symbol->name;
@@ -271,8 +276,8 @@ void names_describe(struct names *names, uint64_t return_address, struct frame *
 	if (!count)
 		return;
 	for (size_t i = 0; i < count; i++)
-		lines[i].function = readable(names, lines[i].function);
-	copy = arena_copy(names->arena, lines, count * sizeof(*lines));
+		lines[i].function = readable(symbolizer, lines[i].function);
+	copy = arena_copy(symbolizer->arena, lines, count * sizeof(*lines));
 	if (!copy)
 		return;
 	frame->lines = copy;
@@ -280,12 +285,13 @@ void names_describe(struct names *names, uint64_t return_address, struct frame *
 	frame->displacement = symbol ? call + 1 - symbol->start : 0;
 }
 
-bool names_find_function(struct names *names, const char *name, uint64_t size, uint64_t *address)
+bool symbolizer_find_function(struct symbolizer *symbolizer, const char *name, uint64_t size,
+			      uint64_t *address)
 {
 	const struct symbol *found = NULL;
 
-	for (size_t i = 0; i < names->symbol_count; i++) {
-		const struct symbol *symbol = &names->symbols[i];
+	for (size_t i = 0; i < symbolizer->symbol_count; i++) {
+		const struct symbol *symbol = &symbolizer->symbols[i];
 
 		if (symbol->end - symbol->start < size || strcmp(symbol->name, name) != 0)
 			continue;
@@ -294,20 +300,20 @@ bool names_find_function(struct names *names, const char *name, uint64_t size, u
 		found = symbol;
 	}
 	if (found)
-		*address = found->start - names->bias;
+		*address = found->start - symbolizer->bias;
 	return found != NULL;
 }
 
-bool names_find_section(struct names *names, const char *name, uint64_t *address)
+bool symbolizer_find_section(struct symbolizer *symbolizer, const char *name, uint64_t *address)
 {
 	Dwarf_Addr bias;
-	Elf *elf = dwfl_module_getelf(names->module, &bias);
-	int count = dwfl_module_relocations(names->module);
+	Elf *elf = dwfl_module_getelf(symbolizer->module, &bias);
+	int count = dwfl_module_relocations(symbolizer->module);
 
 	for (int i = 0; i < count; i++) {
 		GElf_Word index;
 		const char *section =
-			dwfl_module_relocation_info(names->module, (unsigned int)i, &index);
+			dwfl_module_relocation_info(symbolizer->module, (unsigned int)i, &index);
 		GElf_Shdr header;
 
 		if (section && !strcmp(section, name) &&

@@ -4,19 +4,22 @@
 #include "debug_file.h"
 #include "stack.h"
 
-struct names;
+struct symbolizer;
 
 /*
  * Borrows the descriptor for the call, and the places for good. `root` is as in struct
  * debug_wanted. NULL if the file cannot be read.
  */
-struct names *names_open(int fd, const char *path, int root, const struct debug_places *places);
-void names_close(struct names *names);
+struct symbolizer *symbolizer_open(int fd, const char *path, int root,
+				   const struct debug_places *places);
+void symbolizer_close(struct symbolizer *symbolizer);
 
 /* Names a frame after the call that returns to this ELF address. The strings stay ours. */
-void names_describe(struct names *names, uint64_t return_address, struct frame *frame);
+void symbolizer_describe(struct symbolizer *symbolizer, uint64_t return_address,
+			 struct frame *frame);
 
 /* The ELF address of the function, if just one has this name and is at least `size` long. */
-bool names_find_function(struct names *names, const char *name, uint64_t size, uint64_t *address);
+bool symbolizer_find_function(struct symbolizer *symbolizer, const char *name, uint64_t size,
+			      uint64_t *address);
 /* The ELF address of a section of a kernel module. */
-bool names_find_section(struct names *names, const char *name, uint64_t *address);
+bool symbolizer_find_section(struct symbolizer *symbolizer, const char *name, uint64_t *address);

@@ -7,17 +7,17 @@
 
 #include "base.h"
 
-#define SMALLEST_BLOCK 4096
-#define LARGEST_BLOCK (1 << 20)
+#define MIN_BLOCK_SIZE 4096
+#define MAX_BLOCK_SIZE (1 << 20)
 
-struct block {
-	struct block *previous;
+struct arena_block {
+	struct arena_block *previous;
 	size_t size, used;
 	uint64_t bytes[];
 };
 
 struct arena {
-	struct block *last;
+	struct arena_block *last;
 	size_t memory;
 };
 
@@ -29,7 +29,7 @@ struct arena *arena_new(void)
 void arena_free(struct arena *arena)
 {
 	while (arena && arena->last) {
-		struct block *block = arena->last;
+		struct arena_block *block = arena->last;
 
 		arena->last = block->previous;
 		free(block);
@@ -44,14 +44,14 @@ size_t arena_memory(const struct arena *arena)
 
 void *arena_alloc(struct arena *arena, size_t count, size_t size)
 {
-	struct block *block = arena->last;
+	struct arena_block *block = arena->last;
 	size_t bytes;
 
 	if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 2)
 		return NULL;
 	bytes = roundup(bytes, sizeof(uint64_t));
 	if (!block || block->size - block->used < bytes) {
-		size_t usual = MIN(arena->memory / 4 + SMALLEST_BLOCK, LARGEST_BLOCK);
+		size_t usual = MIN(arena->memory / 4 + MIN_BLOCK_SIZE, MAX_BLOCK_SIZE);
 		size_t room = MAX(bytes, usual);
 
 		block = calloc(1, sizeof(*block) + room);

@@ -1,4 +1,4 @@
-/* Memory that never moves, and is freed all at once. Every function yields NULL on failure. */
+/* Memory that never moves, and is freed all at once. Every function returns NULL on failure. */
 #pragma once
 
 #include <stddef.h>

@@ -5,12 +5,12 @@
 
 int array_grow(void *pointer_to_items, size_t *capacity, size_t wanted, size_t item_size);
 
-/* Makes room for `wanted` items, and zeroes the new room. Yields 0 or -ENOMEM. */
+/* Makes room for `wanted` items, and zeroes the new room. Returns 0 or -ENOMEM. */
 #define ARRAY_RESERVE(items, capacity, wanted) \
 	((items) && (wanted) <= (capacity) ?   \
 		 0 :                           \
 		 array_grow(&(items), &(capacity), wanted, sizeof(*(items))))
 
-/* Yields the address of a new last item, or NULL if memory runs out. */
+/* Returns the address of a new last item, or NULL if memory runs out. */
 #define ARRAY_APPEND(items, count, capacity) \
 	(ARRAY_RESERVE(items, capacity, (count) + 1) ? NULL : &(items)[(count)++])

@@ -33,7 +33,7 @@ void error_append(struct error *error, const char *format, ...)
 	va_end(arguments);
 }
 
-void notes_say(const struct notes *notes, const char *format, ...)
+void log_printf(const struct log *notes, const char *format, ...)
 {
 	struct error note;
 	va_list arguments;

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-static void place(struct table *table, struct table_slot slot)
+static void place(struct hashmap *table, struct hashmap_slot slot)
 {
 	size_t mask = table->capacity - 1, i = slot.hash & mask;
 
@@ -14,9 +14,9 @@ static void place(struct table *table, struct table_slot slot)
 	table->count++;
 }
 
-static int grow(struct table *table)
+static int grow(struct hashmap *table)
 {
-	struct table grown = { .capacity = table->capacity ? 2 * table->capacity : 16 };
+	struct hashmap grown = { .capacity = table->capacity ? 2 * table->capacity : 16 };
 
 	grown.slots = calloc(grown.capacity, sizeof(*grown.slots));
 	if (!grown.slots)
@@ -30,27 +30,27 @@ static int grow(struct table *table)
 	return 0;
 }
 
-int table_insert(struct table *table, uint64_t hash, void *item)
+int hashmap_insert(struct hashmap *table, uint64_t hash, void *item)
 {
 	if (2 * (table->count + 1) > table->capacity && grow(table))
 		return -ENOMEM;
-	place(table, (struct table_slot){ hash, item });
+	place(table, (struct hashmap_slot){ hash, item });
 	return 0;
 }
 
-int table_put(struct table *table, uint64_t key, void *item)
+int hashmap_put(struct hashmap *table, uint64_t key, void *item)
 {
-	struct table_slot *slot = table_slot(table, hash_number(key), NULL, NULL);
+	struct hashmap_slot *slot = hashmap_slot(table, hash_number(key), NULL, NULL);
 
 	if (!slot)
-		return table_insert(table, hash_number(key), item);
+		return hashmap_insert(table, hash_number(key), item);
 	slot->item = item;
 	return 0;
 }
 
-void *table_take(struct table *table, uint64_t key)
+void *hashmap_take(struct hashmap *table, uint64_t key)
 {
-	struct table_slot *slot = table_slot(table, hash_number(key), NULL, NULL);
+	struct hashmap_slot *slot = hashmap_slot(table, hash_number(key), NULL, NULL);
 
 	if (!slot)
 		return NULL;
@@ -70,14 +70,14 @@ void *table_take(struct table *table, uint64_t key)
 	return item;
 }
 
-void table_clear(struct table *table, void (*release)(void *item))
+void hashmap_clear(struct hashmap *table, void (*release)(void *item))
 {
 	void *item;
 
 	if (release) {
-		TABLE_FOREACH(item, table)
+		HASHMAP_FOREACH(item, table)
 			release(item);
 	}
 	free(table->slots);
-	*table = (struct table){ 0 };
+	*table = (struct hashmap){ 0 };
 }

@@ -6,19 +6,19 @@
 
 #include "array.h"
 
-int numbering_add(struct numbering *numbering, const void *item)
+int id_map_add(struct id_map *id_map, const void *item)
 {
-	if (!item || numbering_find(numbering, item))
+	if (!item || id_map_find(id_map, item))
 		return 0;
-	if (ARRAY_RESERVE(numbering->items, numbering->capacity, numbering->count + 1) ||
-	    table_put(&numbering->numbers, (uintptr_t)item, (void *)(numbering->count + 1)))
+	if (ARRAY_RESERVE(id_map->items, id_map->capacity, id_map->count + 1) ||
+	    hashmap_put(&id_map->numbers, (uintptr_t)item, (void *)(id_map->count + 1)))
 		return -ENOMEM;
-	numbering->items[numbering->count++] = item;
+	id_map->items[id_map->count++] = item;
 	return 0;
 }
 
-void numbering_release(struct numbering *numbering)
+void id_map_release(struct id_map *id_map)
 {
-	table_clear(&numbering->numbers, NULL);
-	free(numbering->items);
+	hashmap_clear(&id_map->numbers, NULL);
+	free(id_map->items);
 }

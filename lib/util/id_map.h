@@ -4,18 +4,18 @@
 #include "hashmap.h"
 
 /* A zeroed one is empty. */
-struct numbering {
-	struct table numbers;
+struct id_map {
+	struct hashmap numbers;
 	const void **items; /* item n is number n + 1 */
 	size_t count, capacity;
 };
 
 /* From 1 up; 0 for NULL, and for what has not been added. */
-static inline size_t numbering_find(const struct numbering *numbering, const void *item)
+static inline size_t id_map_find(const struct id_map *id_map, const void *item)
 {
-	return (uintptr_t)table_get(&numbering->numbers, (uintptr_t)item);
+	return (uintptr_t)hashmap_get(&id_map->numbers, (uintptr_t)item);
 }
 
 /* Does nothing with NULL, or with what it has already. */
-int numbering_add(struct numbering *numbering, const void *item);
-void numbering_release(struct numbering *numbering);
+int id_map_add(struct id_map *id_map, const void *item);
+void id_map_release(struct id_map *id_map);

@@ -46,7 +46,7 @@ static int folder_length(const char *path)
 	return slash ? (int)(slash - path) + 1 : 0;
 }
 
-/* Finds the file, and yields ""; or else its folder, and yields its name there; or else NULL. */
+/* Finds the file, and returns ""; or else its folder, and returns its name there; or else NULL. */
 static const char *locate(const char *path, struct stat *found)
 {
 	int fd = named_descriptor(path), length = folder_length(path);

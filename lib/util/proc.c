@@ -15,7 +15,7 @@
 #include "hashmap.h"
 #include "slurp.h"
 
-#define MOST_LISTINGS 32
+#define MAX_LISTINGS 32
 #define STAT_STATE 3
 #define PF_EXITING 4
 #define PF_RANDOMIZE 0x400000
@@ -119,7 +119,7 @@ struct thread_walk {
 	pid_t pid;
 	int (*visit)(void *context, pid_t tid);
 	void *context;
-	struct table visited; /* by tid */
+	struct hashmap visited; /* by tid */
 	uint64_t listing; /* a hash of the latest one */
 	bool complete;
 };
@@ -139,8 +139,8 @@ static int visit_new_threads(struct thread_walk *walk, DIR *folder)
 			continue;
 		listing = hash_mix(listing, tid);
 		count++;
-		if (!table_get(&walk->visited, tid))
-			result = table_put(&walk->visited, tid, walk) ?:
+		if (!hashmap_get(&walk->visited, tid))
+			result = hashmap_put(&walk->visited, tid, walk) ?:
 					 walk->visit(walk->context, (pid_t)tid);
 		if (result)
 			return result;
@@ -161,9 +161,9 @@ int threads_visit(pid_t pid, int (*visit)(void *context, pid_t tid), void *conte
 	folder = opendir(path);
 	if (!folder)
 		return errno == ENOENT ? -ESRCH : error_from_errno();
-	for (int i = 0; i < MOST_LISTINGS && !result && !walk.complete; i++)
+	for (int i = 0; i < MAX_LISTINGS && !result && !walk.complete; i++)
 		result = visit_new_threads(&walk, folder);
-	table_clear(&walk.visited, NULL);
+	hashmap_clear(&walk.visited, NULL);
 	closedir(folder);
 	return result;
 }

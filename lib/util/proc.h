@@ -12,7 +12,7 @@ enum stat_field {
 	STAT_STACK_START = 28,
 };
 
-/* Each yields 0 if the thread is gone. `name` is as in "\nTgid:". */
+/* Each returns 0 if the thread is gone. `name` is as in "\nTgid:". */
 uint64_t thread_stat(pid_t tid, enum stat_field field);
 uint64_t thread_status(pid_t tid, const char *name, int base);
 

@@ -7,19 +7,19 @@
 
 #include "base.h"
 
-#define LONGEST_WORD 127
+#define MAX_WORD 127
 
-bool text_equal(const char *a, const char *b)
+bool str_equal(const char *a, const char *b)
 {
 	return a && b ? !strcmp(a, b) : a == b;
 }
 
-bool text_starts_with(const char *text, const char *start)
+bool str_starts_with(const char *text, const char *start)
 {
 	return text && !strncmp(text, start, strlen(start));
 }
 
-char *text_trim(char *text)
+char *str_trim(char *text)
 {
 	size_t length = strlen(text);
 
@@ -30,7 +30,7 @@ char *text_trim(char *text)
 	return text;
 }
 
-size_t text_utf8_length(const char *text)
+size_t str_utf8_length(const char *text)
 {
 	static const uint32_t smallest[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
 	const unsigned char *bytes = (const unsigned char *)text;
@@ -51,19 +51,19 @@ size_t text_utf8_length(const char *text)
 	return length;
 }
 
-bool text_is_control(const char *text)
+bool str_is_control(const char *text)
 {
 	const unsigned char *bytes = (const unsigned char *)text;
 
 	return bytes[0] < 0x20 || bytes[0] == 0x7f || (bytes[0] == 0xc2 && bytes[1] < 0xa0);
 }
 
-void text_print(FILE *out, const char *text)
+void str_print(FILE *out, const char *text)
 {
 	while (*text) {
 		size_t plain = 0, length;
 
-		while ((length = text_utf8_length(text + plain)) && !text_is_control(text + plain))
+		while ((length = str_utf8_length(text + plain)) && !str_is_control(text + plain))
 			plain += length;
 		fwrite(text, 1, plain, out);
 		text += plain;
@@ -75,9 +75,9 @@ void text_print(FILE *out, const char *text)
 /* Levenshtein's distance. */
 static size_t edit_distance(const char *a, const char *b)
 {
-	size_t row[LONGEST_WORD + 1], length = strlen(b);
+	size_t row[MAX_WORD + 1], length = strlen(b);
 
-	if (length > LONGEST_WORD)
+	if (length > MAX_WORD)
 		return SIZE_MAX;
 	for (size_t j = 0; j <= length; j++)
 		row[j] = j;
@@ -94,7 +94,7 @@ static size_t edit_distance(const char *a, const char *b)
 	return row[length];
 }
 
-void text_guess_offer(struct text_guess *guess, const char *candidate)
+void str_guess_offer(struct str_guess *guess, const char *candidate)
 {
 	size_t distance = edit_distance(guess->word, candidate);
 

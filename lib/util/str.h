@@ -6,25 +6,25 @@
 #include <stdio.h>
 
 /* Either may be NULL, which equals only NULL. */
-bool text_equal(const char *a, const char *b);
+bool str_equal(const char *a, const char *b);
 /* `text` may be NULL, which starts with nothing. */
-bool text_starts_with(const char *text, const char *start);
+bool str_starts_with(const char *text, const char *start);
 /* Cuts the white space off both ends, in place. */
-char *text_trim(char *text);
+char *str_trim(char *text);
 
 /* The length of the valid UTF-8 character that `text` starts with, or 0 if there is none. */
-size_t text_utf8_length(const char *text);
+size_t str_utf8_length(const char *text);
 /* Whether it starts with a control character: C0, DEL or C1. */
-bool text_is_control(const char *text);
+bool str_is_control(const char *text);
 
 /* Prints text that a terminal must not obey: control characters and broken UTF-8 become \xNN. */
-void text_print(FILE *out, const char *text);
+void str_print(FILE *out, const char *text);
 
 /* Finds the candidate that a mistyped word most likely meant. Start with { .word = word }. */
-struct text_guess {
+struct str_guess {
 	const char *word;
 	const char *best; /* NULL while none is close enough */
 	size_t distance;
 };
 
-void text_guess_offer(struct text_guess *guess, const char *candidate);
+void str_guess_offer(struct str_guess *guess, const char *candidate);

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-bool pattern_matches(const char *pattern, const char *text)
+bool wildcard_matches(const char *pattern, const char *text)
 {
 	bool anchored = *pattern == '^';
 	const char *end;

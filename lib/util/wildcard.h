@@ -7,4 +7,4 @@
  * A pattern matches anywhere in the text. "*" stands for any run of characters, a leading "^"
  * for the start, and a closing "$" for the end. Nothing matches a NULL or empty text.
  */
-bool pattern_matches(const char *pattern, const char *text);
+bool wildcard_matches(const char *pattern, const char *text);

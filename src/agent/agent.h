@@ -19,20 +19,20 @@
 
 #pragma GCC visibility push(hidden)
 
-struct call {
-	struct registers registers; /* inside our function that was called */
-	enum wire_function function;
+struct hook_call {
+	struct frame_registers registers; /* inside our function that was called */
+	enum abi_function function;
 	bool nested; /* made by the allocator itself, and so none of the program's business */
 };
 
 /* An operator new that is under way, and has not reached malloc() yet. */
 struct pending_new {
 	bool active;
-	struct call call;
+	struct hook_call call;
 	size_t size, alignment;
 };
 
-struct thread {
+struct agent_thread {
 	uintptr_t inside; /* the stack pointer of the outermost call; or 0 */
 	uint64_t until_sample; /* bytes that may be allocated with no record */
 	uintptr_t deleting; /* the complement of the block that operator delete is passing on */
@@ -50,7 +50,7 @@ struct thread {
 	struct readable_pages readable;
 };
 
-extern __thread struct thread self __attribute__((tls_model("initial-exec")));
+extern __thread struct agent_thread self __attribute__((tls_model("initial-exec")));
 
 /* Set once, and inherited by children: there is no tracer, or no longer. */
 extern _Atomic bool tracing_over;
@@ -72,22 +72,22 @@ struct release {
 	_Atomic uint64_t *in_flight;
 };
 
-void record_allocation(const struct call *call, const void *block, size_t size);
+void record_allocation(const struct hook_call *call, const void *block, size_t size);
 void record_free(const void *block);
 struct release record_release_begin(void);
-/* WIRE_NOTHING if the call failed. */
-void record_release_end(struct release release, enum wire_kind kind, const void *start,
-			size_t size);
-void record_mapping(const struct call *call, enum wire_kind kind, const void *start, size_t size);
+/* ABI_NOTHING if the call failed. */
+void record_release_end(struct release release, enum abi_kind kind, const void *start, size_t size);
+void record_mapping(const struct hook_call *call, enum abi_kind kind, const void *start,
+		    size_t size);
 void record_rss(void);
 
 /* For realloc() and its kin. */
-struct release resize_begin(const struct call *call, const void *old);
-/* Ends the call too, and yields the block. */
-void *resize_end(const struct call *call, struct release release, const void *old, bool freed,
+struct release resize_begin(const struct hook_call *call, const void *old);
+/* Ends the call too, and returns the block. */
+void *resize_end(const struct hook_call *call, struct release release, const void *old, bool freed,
 		 void *block, size_t size);
 
-void new_served(const struct call *call, const void *block, size_t size);
+void new_served(const struct hook_call *call, const void *block, size_t size);
 
 #pragma GCC visibility pop
 
@@ -112,9 +112,9 @@ INLINE bool is_watched(const void *block)
 		sample_forget(block));
 }
 
-INLINE struct call call_begin(enum wire_function function)
+INLINE struct hook_call call_begin(enum abi_function function)
 {
-	struct call call = { registers_here(), function };
+	struct hook_call call = { registers_here(), function };
 
 	/* Unlike a flag, this recovers from a signal handler that has jumped out of a call. */
 	call.nested = call.registers.sp < self.inside;
@@ -123,13 +123,13 @@ INLINE struct call call_begin(enum wire_function function)
 	return call;
 }
 
-INLINE void call_end(const struct call *call)
+INLINE void call_end(const struct hook_call *call)
 {
 	if (!call->nested)
 		self.inside = 0;
 }
 
-INLINE void count_allocation(const struct call *call, const void *block, size_t size)
+INLINE void count_allocation(const struct hook_call *call, const void *block, size_t size)
 {
 	self.last_block = ~(uintptr_t)block;
 	self.last_size = size + 1;
@@ -140,7 +140,7 @@ INLINE void count_allocation(const struct call *call, const void *block, size_t 
 }
 
 /* Ends a call that has yielded this block, or NULL. */
-INLINE void *call_allocated(const struct call *call, void *block, size_t size)
+INLINE void *call_allocated(const struct hook_call *call, void *block, size_t size)
 {
 	if (call->nested)
 		return block;

@@ -26,33 +26,33 @@ enum {
 
 static struct attachment no_attachment;
 /* A copy, since the program may clear its environment and then fork. */
-static struct wire_setting setting;
+static struct abi_setting setting;
 static uint32_t last_serial;
 
-__thread struct thread self;
+__thread struct agent_thread self;
 _Atomic bool tracing_over;
 struct attachment *attachment = &no_attachment;
-struct wire_control *control;
+struct abi_control *control;
 
 /* Not by getenv(), which shells replace with one that does not work yet. */
 static bool read_setting(void)
 {
-	const size_t prefix = strlen(WIRE_VARIABLE "=");
+	const size_t prefix = strlen(ABI_VARIABLE "=");
 
 	for (char **entry = environ; !setting.socket[0] && entry && *entry; entry++) {
-		if (!strncmp(*entry, WIRE_VARIABLE "=", prefix) &&
+		if (!strncmp(*entry, ABI_VARIABLE "=", prefix) &&
 		    strlen(*entry) == prefix + sizeof(setting))
 			memcpy(&setting, *entry + prefix, sizeof(setting));
 	}
 	return setting.socket[0];
 }
 
-/* Yields the connection, or -1. */
-static int send_message(enum wire_topic topic, int other, const char *path)
+/* Returns the connection, or -1. */
+static int send_message(enum abi_topic topic, int other, const char *path)
 {
 	struct sockaddr_un address = { AF_UNIX };
-	struct wire_message message = {
-		.version = WIRE_VERSION,
+	struct abi_message message = {
+		.version = ABI_VERSION,
 		.topic = topic,
 		.pid = (int32_t)syscall(SYS_getpid),
 		.other = other,
@@ -63,7 +63,7 @@ static int send_message(enum wire_topic topic, int other, const char *path)
 	if (fd < 0)
 		return -1;
 	memcpy(address.sun_path + 1, setting.socket, sizeof(setting.socket));
-	memcpy(message.password, setting.password, sizeof(message.password));
+	memcpy(message.client_token, setting.client_token, sizeof(message.client_token));
 	memcpy(message.path, path, strnlen(path, sizeof(message.path) - 1));
 	if (!TEMP_FAILURE_RETRY(
 		    syscall(SYS_connect, fd, &address,
@@ -82,9 +82,9 @@ static bool receive_descriptors(int connection, int fds[FDS])
 		struct cmsghdr header;
 		char space[CMSG_SPACE(FDS * sizeof(int))];
 	} rights = { 0 };
-	char countersign[sizeof(setting.countersign)] = "";
+	char server_token[sizeof(setting.server_token)] = "";
 	struct msghdr answer = {
-		.msg_iov = &(struct iovec){ countersign, sizeof(countersign) },
+		.msg_iov = &(struct iovec){ server_token, sizeof(server_token) },
 		.msg_iovlen = 1,
 		.msg_control = &rights,
 		.msg_controllen = sizeof(rights),
@@ -93,7 +93,7 @@ static bool receive_descriptors(int connection, int fds[FDS])
 	if (TEMP_FAILURE_RETRY(syscall(SYS_recvmsg, connection, &answer, MSG_CMSG_CLOEXEC)) > 0 &&
 	    answer.msg_controllen && rights.header.cmsg_type == SCM_RIGHTS)
 		memcpy(fds, CMSG_DATA(&rights.header), rights.header.cmsg_len - CMSG_LEN(0));
-	return !memcmp(countersign, setting.countersign, sizeof(countersign));
+	return !memcmp(server_token, setting.server_token, sizeof(server_token));
 }
 
 static void *map(size_t size, int flags, int fd, int advice)
@@ -120,10 +120,10 @@ static void admit_tracer(int connection)
 		syscall(SYS_prctl, PR_SET_PTRACER, (long)peer.pid, 0L, 0L, 0L);
 }
 
-static struct wire_area *say_hello(void)
+static struct abi_area *say_hello(void)
 {
-	int connection = send_message(WIRE_HELLO, (int)last_serial, ""), fds[FDS] = { -1, -1 };
-	struct wire_area *area = NULL;
+	int connection = send_message(ABI_HELLO, (int)last_serial, ""), fds[FDS] = { -1, -1 };
+	struct abi_area *area = NULL;
 	bool genuine;
 
 	if (connection < 0)
@@ -133,7 +133,7 @@ static struct wire_area *say_hello(void)
 		control = map(sizeof(*control), MAP_SHARED, fds[FD_CONTROL], MADV_NORMAL);
 	if (genuine && control)
 		area = map(sizeof(*area), MAP_SHARED, fds[FD_AREA], MADV_DONTFORK);
-	if (area && control->wishes & WIRE_WANTS_SCAN)
+	if (area && control->flags & ABI_WANTS_SCAN)
 		admit_tracer(connection);
 	syscall(SYS_close, connection);
 	for (int i = 0; i < FDS; i++) {
@@ -152,7 +152,7 @@ static bool tracer_gone(void)
 
 static void attach(void)
 {
-	struct wire_area *area = say_hello();
+	struct abi_area *area = say_hello();
 
 	if (!area) {
 		if (control)
@@ -186,14 +186,14 @@ static bool prepare(void)
 	return page != NULL;
 }
 
-struct wire_area *tracer_attach(void)
+struct abi_area *connection_attach(void)
 {
 	int saved_errno = errno;
 
 	if (tracer_gone() || self.attaching)
 		return NULL;
 	self.attaching = true;
-	if (next_ready() && prepare()) {
+	if (real_ready() && prepare()) {
 		if (!atomic_exchange(&attachment->begun, true))
 			attach();
 		while (!atomic_load(&attachment->area) && !tracing_over)
@@ -204,7 +204,7 @@ struct wire_area *tracer_attach(void)
 	return atomic_load(&attachment->area);
 }
 
-void tracer_tell(enum wire_topic topic, int other, const char *path)
+void connection_tell(enum abi_topic topic, int other, const char *path)
 {
 	int saved_errno = errno;
 	int connection =
@@ -215,26 +215,26 @@ void tracer_tell(enum wire_topic topic, int other, const char *path)
 	errno = saved_errno;
 }
 
-void tracer_wake(void)
+void connection_wake(void)
 {
-	if (!atomic_exchange(&control->bell, 1))
-		syscall(SYS_futex, &control->bell, FUTEX_WAKE, 1L, NULL, NULL, 0L);
+	if (!atomic_exchange(&control->wakeup, 1))
+		syscall(SYS_futex, &control->wakeup, FUTEX_WAKE, 1L, NULL, NULL, 0L);
 }
 
-bool tracer_await(_Atomic uint32_t *futex, uint32_t value)
+bool connection_await(_Atomic uint32_t *futex, uint32_t value)
 {
 	struct timespec patience = clock_timespec(PATIENCE);
 
 	if (tracer_gone())
 		return false;
-	tracer_wake();
+	connection_wake();
 	syscall(SYS_futex, futex, FUTEX_WAIT, value, &patience, NULL, 0L);
 	return true;
 }
 
-void tracer_catch_up(void)
+void connection_catch_up(void)
 {
-	struct wire_area *area = tracer_area();
+	struct abi_area *area = connection_area();
 	uint32_t ticket, served;
 
 	if (!area)
@@ -242,25 +242,25 @@ void tracer_catch_up(void)
 	ticket = atomic_fetch_add(&area->asked, 1) + 1;
 	do
 		served = atomic_load(&area->served);
-	while ((int32_t)(ticket - served) > 0 && tracer_await(&area->served, served));
+	while ((int32_t)(ticket - served) > 0 && connection_await(&area->served, served));
 }
 
 /* A child attaches at once, before it can shut itself in where the socket is out of reach. */
 static void attach_child(void)
 {
 	self.random = self.until_sample = 0;
-	tracer_area();
+	connection_area();
 }
 
 __attribute__((constructor)) static void start(void)
 {
-	struct call call = call_begin(WIRE_MALLOC);
+	struct hook_call call = call_begin(ABI_MALLOC);
 	int saved_errno = errno;
 
 	new_resolve();
 	exec_resolve();
 	exit_prepare();
-	if (tracer_area())
+	if (connection_area())
 		pthread_atfork(NULL, NULL, attach_child);
 	errno = saved_errno;
 	call_end(&call);

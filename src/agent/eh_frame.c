@@ -25,21 +25,21 @@ enum {
 #define OPERAND_MASK 0x3f
 #define MAX_REMEMBERED 4
 
-struct place {
+struct cfi_location {
 	int32_t offset;
 	uint8_t base;
 	bool indirect;
 	bool unknown;
 };
 
-struct row {
-	struct place cfa, pc, fp;
+struct cfi_row {
+	struct cfi_location cfa, pc, fp;
 };
 
 struct machine {
 	const uint8_t *at;
 	uintptr_t location;
-	struct row row, initial, remembered[MAX_REMEMBERED];
+	struct cfi_row row, initial, remembered[MAX_REMEMBERED];
 	unsigned int remembered_count;
 
 	/* From the entry that the function has in common with others. */
@@ -98,9 +98,9 @@ static uint64_t read_encoded(const uint8_t **at, uint8_t encoding)
 	}
 }
 
-static struct place place_at(enum base base, int64_t offset)
+static struct cfi_location place_at(enum base base, int64_t offset)
 {
-	return (struct place){ (int32_t)offset, base, .unknown = offset != (int32_t)offset };
+	return (struct cfi_location){ (int32_t)offset, base, .unknown = offset != (int32_t)offset };
 }
 
 static enum base base_of(uint64_t number)
@@ -109,12 +109,12 @@ static enum base base_of(uint64_t number)
 }
 
 /* Knows "register + offset", and a load from there: signal frames and realigned stacks. */
-static struct place read_expression(const uint8_t **cursor)
+static struct cfi_location read_expression(const uint8_t **cursor)
 {
 	uint64_t size = read_uleb(cursor);
 	const uint8_t *at = *cursor, *end = at + size;
 	enum base base = size ? base_of((uint64_t)*at++ - DW_OP_breg0) : BASE_NONE;
-	struct place place = place_at(base, base ? read_sleb(&at) : 0);
+	struct cfi_location place = place_at(base, base ? read_sleb(&at) : 0);
 
 	*cursor = end;
 	place.indirect = at < end && *at == DW_OP_deref;
@@ -122,7 +122,7 @@ static struct place read_expression(const uint8_t **cursor)
 	return place;
 }
 
-static void set_register(struct machine *machine, uint64_t number, struct place place)
+static void set_register(struct machine *machine, uint64_t number, struct cfi_location place)
 {
 	if (number == machine->pc_register)
 		machine->row.pc = place;
@@ -143,7 +143,7 @@ static void restore_register(struct machine *machine, uint64_t number)
 
 static bool run_register_instruction(struct machine *machine, uint8_t code)
 {
-	const struct place unknown = { .unknown = true };
+	const struct cfi_location unknown = { .unknown = true };
 	const uint8_t **at = &machine->at;
 	uint64_t number = read_uleb(at);
 
@@ -157,7 +157,7 @@ static bool run_register_instruction(struct machine *machine, uint8_t code)
 		restore_register(machine, number);
 		return true;
 	case DW_CFA_same_value:
-		set_register(machine, number, (struct place){ 0 });
+		set_register(machine, number, (struct cfi_location){ 0 });
 		return true;
 	case DW_CFA_expression:
 		set_register(machine, number, read_expression(at));
@@ -181,7 +181,7 @@ static bool run_register_instruction(struct machine *machine, uint8_t code)
 
 static bool run_instruction(struct machine *machine, uint8_t code)
 {
-	struct place *cfa = &machine->row.cfa;
+	struct cfi_location *cfa = &machine->row.cfa;
 	const uint8_t **at = &machine->at;
 	enum base base;
 
@@ -293,10 +293,10 @@ static bool run_common_entry(struct machine *machine, const uint8_t *at)
 	return true;
 }
 
-static union rule rule_of(const struct machine *machine)
+static union frame_rule rule_of(const struct machine *machine)
 {
-	const struct row *row = &machine->row;
-	union rule rule = { .word = 0 };
+	const struct cfi_row *row = &machine->row;
+	union frame_rule rule = { .word = 0 };
 
 	if (row->cfa.unknown || !row->cfa.base || row->pc.unknown || row->pc.indirect ||
 	    row->fp.unknown || row->fp.indirect)
@@ -347,7 +347,7 @@ static const uint8_t *search(const uint8_t *index, uintptr_t address, uintptr_t 
 	return index + table[low - 1].entry;
 }
 
-bool cfi_find(const void *index, uintptr_t address, union rule *rule)
+bool eh_frame_find(const void *index, uintptr_t address, union frame_rule *rule)
 {
 	struct machine machine = { 0 };
 	const uint8_t *at, *end, *common;
@@ -369,6 +369,6 @@ bool cfi_find(const void *index, uintptr_t address, union rule *rule)
 	length = machine.has_augmentation ? read_uleb(&at) : 0;
 	machine.at = at + length;
 	machine.location = start;
-	*rule = run(&machine, end, address) ? rule_of(&machine) : (union rule){ .word = 0 };
+	*rule = run(&machine, end, address) ? rule_of(&machine) : (union frame_rule){ .word = 0 };
 	return true;
 }

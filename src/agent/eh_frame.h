@@ -15,7 +15,7 @@ enum base {
 };
 
 /* Fits in one word, so that it can be cached without a lock. All zero ends the stack. */
-union rule {
+union frame_rule {
 	struct {
 		int64_t cfa_offset : 28; /* in bytes; the other offsets are in words */
 		uint64_t usual : 1; /* no more than a frame on the stack, with registers saved in it
@@ -32,6 +32,6 @@ union rule {
 };
 
 /* `index` is the module's .eh_frame_hdr. False if it does not cover the address. */
-bool cfi_find(const void *index, uintptr_t address, union rule *rule);
+bool eh_frame_find(const void *index, uintptr_t address, union frame_rule *rule);
 
 #pragma GCC visibility pop

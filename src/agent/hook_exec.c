@@ -20,13 +20,13 @@ static struct {
 	__typeof__(&fexecve) fexecve;
 	__typeof__(&posix_spawn) posix_spawn, posix_spawnp;
 	__typeof__(&execv) execv, execvp;
-} real;
+} real_exec;
 
 void exec_resolve(void)
 {
-	if (real.ready)
+	if (real_exec.ready)
 		return;
-#define RESOLVE(name) (real.name = (__typeof__(real.name))next_symbol(#name))
+#define RESOLVE(name) (real_exec.name = (__typeof__(real_exec.name))real_symbol(#name))
 	RESOLVE(execve);
 	RESOLVE(execvpe);
 	RESOLVE(fexecve);
@@ -34,19 +34,19 @@ void exec_resolve(void)
 	RESOLVE(posix_spawnp);
 	RESOLVE(execv);
 	RESOLVE(execvp);
-	real.ready = true;
+	real_exec.ready = true;
 }
 
 /* The kernel answers a null path with an error, where we would crash. */
 static __attribute__((noinline)) void announce(const char *volatile path)
 {
 	exec_resolve();
-	tracer_tell(WIRE_EXEC, 0, path ? path : "");
+	connection_tell(ABI_EXEC, 0, path ? path : "");
 }
 
 static int failed(int result)
 {
-	tracer_tell(WIRE_EXEC_FAILED, 0, "");
+	connection_tell(ABI_EXEC_FAILED, 0, "");
 	return result;
 }
 
@@ -55,31 +55,31 @@ static int failed(int result)
 EXPORT int execve(const char *path, char *const argv[], char *const envp[])
 {
 	announce(path);
-	return failed(real.execve(path, argv, envp));
+	return failed(real_exec.execve(path, argv, envp));
 }
 
 EXPORT int execvpe(const char *file, char *const argv[], char *const envp[])
 {
 	announce(file);
-	return failed(real.execvpe(file, argv, envp));
+	return failed(real_exec.execvpe(file, argv, envp));
 }
 
 EXPORT int execv(const char *path, char *const argv[])
 {
 	announce(path);
-	return failed(real.execv(path, argv));
+	return failed(real_exec.execv(path, argv));
 }
 
 EXPORT int execvp(const char *file, char *const argv[])
 {
 	announce(file);
-	return failed(real.execvp(file, argv));
+	return failed(real_exec.execvp(file, argv));
 }
 
 EXPORT int fexecve(int fd, char *const argv[], char *const envp[])
 {
 	announce("a program without a name");
-	return failed(real.fexecve(fd, argv, envp));
+	return failed(real_exec.fexecve(fd, argv, envp));
 }
 
 enum listed {
@@ -104,8 +104,9 @@ static int exec_listed(enum listed how, const char *path, const char *first, va_
 		argv[i] = va_arg(rest, char *);
 	announce(path);
 	if (how == LISTED_ENVIRONMENT)
-		return failed(real.execve(path, argv, va_arg(rest, char *const *)));
-	return failed(how == LISTED_SEARCH ? real.execvp(path, argv) : real.execv(path, argv));
+		return failed(real_exec.execve(path, argv, va_arg(rest, char *const *)));
+	return failed(how == LISTED_SEARCH ? real_exec.execvp(path, argv) :
+					     real_exec.execv(path, argv));
 }
 
 #define DEFINE_LISTED(name, how)                                  \
@@ -133,9 +134,9 @@ DEFINE_LISTED(execle, LISTED_ENVIRONMENT)
 		int failure;                                                                     \
                                                                                                  \
 		exec_resolve();                                                                  \
-		failure = real.name(child, path, actions, attributes, argv, envp);               \
+		failure = real_exec.name(child, path, actions, attributes, argv, envp);          \
 		if (!failure)                                                                    \
-			tracer_tell(WIRE_SPAWNED, *child, path);                                 \
+			connection_tell(ABI_SPAWNED, *child, path);                              \
 		return failure;                                                                  \
 	}
 

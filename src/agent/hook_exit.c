@@ -25,16 +25,16 @@ static __attribute__((noinline)) void scrub_stack(void)
 
 static __attribute__((noinline)) void await_dismissal(void)
 {
-	struct wire_area *area = atomic_load(&attachment->area);
-	uint32_t leaver;
+	struct abi_area *area = atomic_load(&attachment->area);
+	uint32_t exiting;
 
 	/* A child of vfork() has its parent's memory, and that is not about to go. */
-	if (!area || !(control->wishes & WIRE_WANTS_SCAN) || attachment->pid != syscall(SYS_getpid))
+	if (!area || !(control->flags & ABI_WANTS_SCAN) || attachment->pid != syscall(SYS_getpid))
 		return;
-	atomic_store(&area->leaver, (uint32_t)syscall(SYS_gettid));
+	atomic_store(&area->exiting, (uint32_t)syscall(SYS_gettid));
 	do
-		leaver = atomic_load(&area->leaver);
-	while (leaver && tracer_await(&area->leaver, leaver));
+		exiting = atomic_load(&area->exiting);
+	while (exiting && connection_await(&area->exiting, exiting));
 }
 
 static void leave(void)
@@ -53,8 +53,8 @@ static void leave_on_exit(int status UNUSED, void *context UNUSED)
 
 void exit_prepare(void)
 {
-	real_exit = (__typeof__(real_exit))next_symbol("_exit");
-	if (!tracer_area() || !(control->wishes & WIRE_WANTS_SCAN))
+	real_exit = (__typeof__(real_exit))real_symbol("_exit");
+	if (!connection_area() || !(control->flags & ABI_WANTS_SCAN))
 		return;
 	/* Unlike a handler of atexit(), this one runs after the destructors of every library. */
 	on_exit(leave_on_exit, NULL);

@@ -38,7 +38,7 @@ static void *find(struct optional *optional)
 	generation = modules_generation() + 1;
 	if (optional->missing_in == generation)
 		return NULL;
-	function = next_symbol_anywhere(optional->name);
+	function = real_symbol_anywhere(optional->name);
 	if (function)
 		optional->function = function;
 	else
@@ -93,14 +93,14 @@ static void plain_sdallocx(void *block, size_t size UNUSED, int flags)
 
 void *mallocx(size_t size, int flags)
 {
-	struct call call = call_begin(WIRE_MALLOCX);
+	struct hook_call call = call_begin(ABI_MALLOCX);
 
 	return call_allocated(&call, REAL(mallocx)(size, flags), size);
 }
 
 void *rallocx(void *old, size_t size, int flags)
 {
-	struct call call = call_begin(WIRE_RALLOCX);
+	struct hook_call call = call_begin(ABI_RALLOCX);
 	struct release release = resize_begin(&call, old);
 	void *block = REAL(rallocx)(old, size, flags);
 
@@ -110,7 +110,7 @@ void *rallocx(void *old, size_t size, int flags)
 
 size_t xallocx(void *block, size_t size, size_t extra, int flags)
 {
-	struct call call = call_begin(WIRE_XALLOCX);
+	struct hook_call call = call_begin(ABI_XALLOCX);
 	struct release release = resize_begin(&call, block);
 	size_t usable = REAL(xallocx)(block, size, extra, flags);
 	bool resized = usable >= size;

@@ -14,33 +14,33 @@
 
 EXPORT void *malloc(size_t size)
 {
-	struct call call;
+	struct hook_call call;
 
-	if (!next_ready())
+	if (!real_ready())
 		return early_alloc(size);
-	call = call_begin(WIRE_MALLOC);
-	return call_allocated(&call, next.malloc(size), size);
+	call = call_begin(ABI_MALLOC);
+	return call_allocated(&call, real.malloc(size), size);
 }
 
 EXPORT void free(void *ptr)
 {
-	if (unlikely(is_early(ptr)) || !next_ready())
+	if (unlikely(is_early(ptr)) || !real_ready())
 		return;
 	count_free(ptr);
-	next.free(ptr);
+	real.free(ptr);
 }
 
 EXPORT void *calloc(size_t count, size_t size)
 {
-	struct call call;
+	struct hook_call call;
 	size_t total;
 
-	if (!next_ready())
+	if (!real_ready())
 		return __builtin_mul_overflow(count, size, &total) ? NULL : early_alloc(total);
-	call = call_begin(WIRE_CALLOC);
+	call = call_begin(ABI_CALLOC);
 	if (unlikely(module_holds(&loader_module, (uintptr_t)__builtin_return_address(0))))
 		modules_review();
-	return call_allocated(&call, next.calloc(count, size), count * size);
+	return call_allocated(&call, real.calloc(count, size), count * size);
 }
 
 /* The old size is not known, but all of the arena may be read. */
@@ -56,35 +56,35 @@ static void *move_early(const unsigned char *old, size_t size)
 EXPORT void *realloc(void *old, size_t size)
 {
 	struct release release;
-	struct call call;
+	struct hook_call call;
 	void *block;
 
-	if (unlikely(is_early(old)) || !next_ready())
+	if (unlikely(is_early(old)) || !real_ready())
 		return move_early(old, size);
-	call = call_begin(WIRE_REALLOC);
+	call = call_begin(ABI_REALLOC);
 	release = resize_begin(&call, old);
-	block = next.realloc(old, size);
+	block = real.realloc(old, size);
 	return resize_end(&call, release, old, block || !size, block, size);
 }
 
 EXPORT void *reallocarray(void *old, size_t count, size_t size)
 {
 	struct release release;
-	struct call call;
+	struct hook_call call;
 	void *block;
 
-	if (!next_ready())
+	if (!real_ready())
 		return NULL;
-	call = call_begin(WIRE_REALLOCARRAY);
+	call = call_begin(ABI_REALLOCARRAY);
 	release = resize_begin(&call, old);
-	block = next.reallocarray(old, count, size);
+	block = real.reallocarray(old, count, size);
 	return resize_end(&call, release, old, block || !count || !size, block, count * size);
 }
 
 EXPORT int posix_memalign(void **block, size_t alignment, size_t size)
 {
-	struct call call = call_begin(WIRE_POSIX_MEMALIGN);
-	int failure = next_ready() ? next.posix_memalign(block, alignment, size) : ENOMEM;
+	struct hook_call call = call_begin(ABI_POSIX_MEMALIGN);
+	int failure = real_ready() ? real.posix_memalign(block, alignment, size) : ENOMEM;
 
 	call_allocated(&call, failure ? NULL : *block, size);
 	return failure;
@@ -92,31 +92,31 @@ EXPORT int posix_memalign(void **block, size_t alignment, size_t size)
 
 EXPORT void *aligned_alloc(size_t alignment, size_t size)
 {
-	struct call call = call_begin(WIRE_ALIGNED_ALLOC);
+	struct hook_call call = call_begin(ABI_ALIGNED_ALLOC);
 
-	return call_allocated(&call, next_ready() ? next.aligned_alloc(alignment, size) : NULL,
+	return call_allocated(&call, real_ready() ? real.aligned_alloc(alignment, size) : NULL,
 			      size);
 }
 
 EXPORT void *memalign(size_t alignment, size_t size)
 {
-	struct call call = call_begin(WIRE_MEMALIGN);
+	struct hook_call call = call_begin(ABI_MEMALIGN);
 
-	return call_allocated(&call, next_ready() ? next.memalign(alignment, size) : NULL, size);
+	return call_allocated(&call, real_ready() ? real.memalign(alignment, size) : NULL, size);
 }
 
 EXPORT void *valloc(size_t size)
 {
-	struct call call = call_begin(WIRE_VALLOC);
+	struct hook_call call = call_begin(ABI_VALLOC);
 
-	return call_allocated(&call, next_ready() ? next.valloc(size) : NULL, size);
+	return call_allocated(&call, real_ready() ? real.valloc(size) : NULL, size);
 }
 
 EXPORT void *pvalloc(size_t size)
 {
-	struct call call = call_begin(WIRE_PVALLOC);
+	struct hook_call call = call_begin(ABI_PVALLOC);
 
-	return call_allocated(&call, next_ready() ? next.pvalloc(size) : NULL, size);
+	return call_allocated(&call, real_ready() ? real.pvalloc(size) : NULL, size);
 }
 
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

@@ -15,15 +15,15 @@
 #include "util/base.h"
 
 /* Each form: its name here, its mangled name, what reports call it, and whether it is aligned. */
-#define NEW_FORMS(X)                                                                 \
-	X(new_plain, "_Znwm", WIRE_NEW, false)                                       \
-	X(new_nothrow, "_ZnwmRKSt9nothrow_t", WIRE_NEW, false)                       \
-	X(new_aligned, "_ZnwmSt11align_val_t", WIRE_NEW, true)                       \
-	X(new_aligned_nothrow, "_ZnwmSt11align_val_tRKSt9nothrow_t", WIRE_NEW, true) \
-	X(new_array, "_Znam", WIRE_NEW_ARRAY, false)                                 \
-	X(new_array_nothrow, "_ZnamRKSt9nothrow_t", WIRE_NEW_ARRAY, false)           \
-	X(new_array_aligned, "_ZnamSt11align_val_t", WIRE_NEW_ARRAY, true)           \
-	X(new_array_aligned_nothrow, "_ZnamSt11align_val_tRKSt9nothrow_t", WIRE_NEW_ARRAY, true)
+#define NEW_FORMS(X)                                                                \
+	X(new_plain, "_Znwm", ABI_NEW, false)                                       \
+	X(new_nothrow, "_ZnwmRKSt9nothrow_t", ABI_NEW, false)                       \
+	X(new_aligned, "_ZnwmSt11align_val_t", ABI_NEW, true)                       \
+	X(new_aligned_nothrow, "_ZnwmSt11align_val_tRKSt9nothrow_t", ABI_NEW, true) \
+	X(new_array, "_Znam", ABI_NEW_ARRAY, false)                                 \
+	X(new_array_nothrow, "_ZnamRKSt9nothrow_t", ABI_NEW_ARRAY, false)           \
+	X(new_array_aligned, "_ZnamSt11align_val_t", ABI_NEW_ARRAY, true)           \
+	X(new_array_aligned_nothrow, "_ZnamSt11align_val_tRKSt9nothrow_t", ABI_NEW_ARRAY, true)
 
 #define DELETE_FORMS(X)                                                  \
 	X(delete_plain, "_ZdlPv")                                        \
@@ -55,7 +55,7 @@ static const char *const symbols[FORMS] = { NEW_FORMS(AS_SYMBOL) DELETE_FORMS(AS
 extern void runtime_function(void) __asm__("_ZSt9terminatev")
 	__attribute__((weak, visibility("default")));
 
-static void *real[FORMS];
+static void *real_operators[FORMS];
 static _Atomic bool resolved;
 
 void new_resolve(void)
@@ -63,8 +63,8 @@ void new_resolve(void)
 	if (atomic_load(&resolved))
 		return;
 	/* The runtime may be linked into the program, and so come before us. */
-	for (int form = 0; runtime_function && form < FORMS && (!form || real[0]); form++)
-		real[form] = next_symbol(symbols[form]);
+	for (int form = 0; runtime_function && form < FORMS && (!form || real_operators[0]); form++)
+		real_operators[form] = real_symbol(symbols[form]);
 	atomic_store(&resolved, true);
 }
 
@@ -72,10 +72,10 @@ INLINE void *real_form(enum form form)
 {
 	if (unlikely(!atomic_load_explicit(&resolved, memory_order_acquire)))
 		new_resolve();
-	return real[form];
+	return real_operators[form];
 }
 
-void new_served(const struct call *call, const void *block, size_t size)
+void new_served(const struct hook_call *call, const void *block, size_t size)
 {
 	struct pending_new *pending = &self.pending_new;
 
@@ -101,7 +101,7 @@ static void *standard_new(enum form form, size_t size, size_t second, size_t thi
 	if (block)
 		return block;
 	/* Only the C++ runtime can run the new_handler, and throw. */
-	thrower = (new_fn *)next_symbol_anywhere(symbols[form]);
+	thrower = (new_fn *)real_symbol_anywhere(symbols[form]);
 	return thrower ? thrower(size, second, third) : NULL;
 }
 
@@ -113,11 +113,11 @@ INLINE void *call_new(enum form form, size_t size, size_t second, size_t third, 
 			  standard_new(form, size, second, third, aligned);
 }
 
-INLINE void *trace_new(enum form form, enum wire_function function, bool aligned, size_t size,
+INLINE void *trace_new(enum form form, enum abi_function function, bool aligned, size_t size,
 		       size_t second, size_t third)
 {
 	struct pending_new *pending = &self.pending_new;
-	struct call call = { registers_here(), function };
+	struct hook_call call = { registers_here(), function };
 	void *block;
 
 	/* One form is often made of another. */

@@ -73,7 +73,7 @@ void modules_locate(void)
 {
 	module_find((uintptr_t)modules_locate, &own_module);
 	module_find(_r_debug.r_ldbase, &loader_module);
-	module_find((uintptr_t)next.malloc, &allocator_module);
+	module_find((uintptr_t)real.malloc, &allocator_module);
 }
 
 void module_announce(const struct loaded *module)
@@ -86,7 +86,7 @@ void module_announce(const struct loaded *module)
 		if (atomic_load_explicit(&announced[i], memory_order_acquire) == module->start)
 			return;
 	}
-	tracer_catch_up();
+	connection_catch_up();
 	for (uint32_t i = 0; i < ARRAY_SIZE(announced); i++) {
 		uintptr_t vacant = 0;
 
@@ -124,7 +124,7 @@ void modules_review(void)
 	if (unloaded) {
 		unwind_forget();
 		/* Stacks through the old code must be read before new code is mapped there. */
-		tracer_catch_up();
+		connection_catch_up();
 	}
 	errno = saved_errno;
 }

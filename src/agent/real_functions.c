@@ -13,7 +13,7 @@
 
 #define EARLY_ALIGNMENT 16
 
-struct next next;
+struct real_functions real;
 unsigned char early_arena[4096] __attribute__((aligned(EARLY_ALIGNMENT)));
 
 void *early_alloc(size_t size)
@@ -28,14 +28,14 @@ void *early_alloc(size_t size)
 	return start + size <= sizeof(early_arena) ? early_arena + start : NULL;
 }
 
-bool next_resolve(void)
+bool real_resolve(void)
 {
 	int saved_errno = errno;
 
 	if (self.resolving)
 		return false;
 	self.resolving = true;
-#define RESOLVE(name) (next.name = (__typeof__(next.name))dlsym(RTLD_NEXT, #name))
+#define RESOLVE(name) (real.name = (__typeof__(real.name))dlsym(RTLD_NEXT, #name))
 	RESOLVE(malloc);
 	RESOLVE(free);
 	RESOLVE(calloc);
@@ -50,10 +50,10 @@ bool next_resolve(void)
 	RESOLVE(munmap);
 	RESOLVE(mremap);
 	/* The version picks libc's own, past any library that fakes the time. */
-	next.clock_gettime =
-		(__typeof__(next.clock_gettime))dlvsym(RTLD_NEXT, "clock_gettime", "GLIBC_2.17");
+	real.clock_gettime =
+		(__typeof__(real.clock_gettime))dlvsym(RTLD_NEXT, "clock_gettime", "GLIBC_2.17");
 	modules_locate();
-	atomic_store(&next.ready, true);
+	atomic_store(&real.ready, true);
 	self.resolving = false;
 	errno = saved_errno;
 	return true;
@@ -96,11 +96,11 @@ static void *search_libraries(const char *name)
 static void *look_up(const char *name, bool anywhere)
 {
 	/* What the loader allocates for us is not the program's. */
-	struct call call = call_begin(WIRE_MALLOC);
+	struct hook_call call = call_begin(ABI_MALLOC);
 	int saved_errno = errno;
 	void *symbol;
 
-	next_ready();
+	real_ready();
 	self.resolving = true;
 	symbol = dlsym(RTLD_NEXT, name);
 	if (!symbol && anywhere)
@@ -113,12 +113,12 @@ static void *look_up(const char *name, bool anywhere)
 	return symbol;
 }
 
-void *next_symbol(const char *name)
+void *real_symbol(const char *name)
 {
 	return look_up(name, false);
 }
 
-void *next_symbol_anywhere(const char *name)
+void *real_symbol_anywhere(const char *name)
 {
 	return look_up(name, true);
 }

@@ -10,7 +10,7 @@
 #pragma GCC visibility push(hidden)
 
 /* Those that every libc has. */
-struct next {
+struct real_functions {
 	_Atomic bool ready;
 	void *(*malloc)(size_t size);
 	void (*free)(void *block);
@@ -28,19 +28,19 @@ struct next {
 	int (*clock_gettime)(clockid_t clock, struct timespec *time);
 };
 
-extern struct next next;
+extern struct real_functions real;
 
 /* False if called from inside the look-up, which must then make do with early_alloc(). */
-bool next_resolve(void);
+bool real_resolve(void);
 
 /* Zeroed memory that is never given back. */
 extern unsigned char early_arena[4096];
 void *early_alloc(size_t size);
 
-/* These two leave dlerror() with nothing to say, and yield NULL if there is no such function. */
-void *next_symbol(const char *name);
+/* These two leave dlerror() with nothing to say, and return NULL if there is no such function. */
+void *real_symbol(const char *name);
 /* Also looks in the libraries that dlopen() has kept out of the global scope. */
-void *next_symbol_anywhere(const char *name);
+void *real_symbol_anywhere(const char *name);
 
 /* Each looks up its own functions, once. The constructor calls them, to spare later threads. */
 void new_resolve(void);
@@ -50,10 +50,10 @@ void exit_prepare(void);
 
 #pragma GCC visibility pop
 
-static inline bool next_ready(void)
+static inline bool real_ready(void)
 {
-	return __builtin_expect(atomic_load_explicit(&next.ready, memory_order_acquire), true) ||
-	       next_resolve();
+	return __builtin_expect(atomic_load_explicit(&real.ready, memory_order_acquire), true) ||
+	       real_resolve();
 }
 
 static inline bool is_early(const void *block)

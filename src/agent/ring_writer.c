@@ -18,7 +18,7 @@
 #include "util/clock.h"
 
 /* The tracer is woken each time that this much has been written to a ring. */
-#define WAKE_EVERY (WIRE_RING_SIZE / 4)
+#define WAKE_EVERY (ABI_RING_SIZE / 4)
 #define PREFETCH_DISTANCE 512
 /* Every ring may be taken by a thread that is suspended, and waits for this one. */
 #define CROWD_PAUSE (200 * MICROSECOND)
@@ -28,12 +28,12 @@
 #define RSS_BYTES (64 << 10)
 
 struct slot {
-	struct wire_ring *ring;
-	struct wire_record *record;
+	struct abi_ring *ring;
+	struct abi_record *record;
 	uint32_t head;
 };
 
-static void count_ring(struct wire_area *area, uint32_t index)
+static void count_ring(struct abi_area *area, uint32_t index)
 {
 	uint32_t used = atomic_load(&area->rings_used);
 
@@ -41,15 +41,15 @@ static void count_ring(struct wire_area *area, uint32_t index)
 		;
 }
 
-static void use_ring(struct wire_area *area, uint32_t index)
+static void use_ring(struct abi_area *area, uint32_t index)
 {
 	self.ring = index;
 	count_ring(area, index);
 }
 
-INLINE struct wire_area *enter(void)
+INLINE struct abi_area *enter(void)
 {
-	struct wire_area *area = tracer_area();
+	struct abi_area *area = connection_area();
 
 	if (area && unlikely(self.serial != area->serial)) {
 		self.serial = area->serial;
@@ -59,18 +59,19 @@ INLINE struct wire_area *enter(void)
 	return area;
 }
 
-static inline bool try_ring(struct wire_area *area, uint32_t index)
+static inline bool try_ring(struct abi_area *area, uint32_t index)
 {
 	return !atomic_exchange_explicit(&area->rings[index].taken, 1, memory_order_acquire);
 }
 
-/* Yields the index of the ring that it has taken, or -1. */
-static int take_other_ring(struct wire_area *area)
+/* Returns the index of the ring that it has taken, or -1. */
+static int take_other_ring(struct abi_area *area)
 {
 	struct timespec pause = clock_timespec(CROWD_PAUSE);
 
-	for (uint64_t waited = 0; waited < CROWD_PATIENCE && tracer_area(); waited += CROWD_PAUSE) {
-		for (uint32_t index = 0; index < WIRE_RINGS; index++) {
+	for (uint64_t waited = 0; waited < CROWD_PATIENCE && connection_area();
+	     waited += CROWD_PAUSE) {
+		for (uint32_t index = 0; index < ABI_RINGS; index++) {
 			if (try_ring(area, index)) {
 				use_ring(area, index);
 				return (int)index;
@@ -82,7 +83,7 @@ static int take_other_ring(struct wire_area *area)
 }
 
 /* Takes a ring with room for the longest record. False if the event has to be dropped. */
-INLINE bool reserve(struct wire_area *area, struct slot *slot)
+INLINE bool reserve(struct abi_area *area, struct slot *slot)
 {
 	for (;;) {
 		int index = (int)self.ring;
@@ -94,37 +95,37 @@ INLINE bool reserve(struct wire_area *area, struct slot *slot)
 		slot->ring = &area->rings[index];
 		slot->head = atomic_load_explicit(&slot->ring->head, memory_order_relaxed);
 		tail = atomic_load_explicit(&slot->ring->tail, memory_order_acquire);
-		if (slot->head - tail <= WIRE_RING_SIZE - 2 * WIRE_MAX_RECORD) {
-			slot->record = (void *)&area->data[index][slot->head % WIRE_RING_SIZE];
+		if (slot->head - tail <= ABI_RING_SIZE - 2 * ABI_MAX_RECORD) {
+			slot->record = (void *)&area->data[index][slot->head % ABI_RING_SIZE];
 			return true;
 		}
 		atomic_store_explicit(&slot->ring->taken, 0, memory_order_release);
 		atomic_store(&slot->ring->waiting, 1);
-		if (!tracer_await(&slot->ring->tail, tail))
+		if (!connection_await(&slot->ring->tail, tail))
 			return false;
 	}
 }
 
-INLINE uint16_t write_stack(const struct call *call, unsigned int ring, uint64_t *words)
+INLINE uint16_t write_stack(const struct hook_call *call, unsigned int ring, uint64_t *words)
 {
 	size_t count = 0;
 
-	if (control->wishes & WIRE_WANTS_COMMS) {
+	if (control->flags & ABI_WANTS_COMMS) {
 		syscall(SYS_prctl, PR_GET_NAME, words, 0L, 0L, 0L);
-		count = WIRE_COMM_WORDS;
+		count = ABI_COMM_WORDS;
 	}
 	return (uint16_t)(count + unwind(&call->registers, ring, &self.readable, words + count));
 }
 
 /* With a call, the record has a stack. With no time, it is stamped now. */
-INLINE void publish(struct wire_area *area, const struct call *call, struct wire_record record)
+INLINE void publish(struct abi_area *area, const struct hook_call *call, struct abi_record record)
 {
 	int saved_errno = errno;
 	struct slot slot;
 	uint32_t head;
 
 	if (!reserve(area, &slot)) {
-		if (record.kind != WIRE_RSS)
+		if (record.kind != ABI_RSS)
 			atomic_fetch_add(call ? &area->lost_allocations : &area->lost_frees, 1);
 		errno = saved_errno;
 		return;
@@ -135,10 +136,10 @@ INLINE void publish(struct wire_area *area, const struct call *call, struct wire
 						(uint64_t *)(slot.record + 1));
 	}
 	record.tid = self.tid;
-	record.time =
-		record.time ? stamp_earlier(slot.ring, record.time) : stamp_next(area, slot.ring);
+	record.time = record.time ? timestamp_earlier(slot.ring, record.time) :
+				    timestamp_next(area, slot.ring);
 	*slot.record = record;
-	head = wire_advance(slot.head, record.word_count);
+	head = abi_advance(slot.head, record.word_count);
 	atomic_store_explicit(&slot.ring->head, head, memory_order_release);
 	atomic_store_explicit(&slot.ring->taken, 0, memory_order_release);
 	/* The tracer had these lines last, and taking the ring again would wait for them. */
@@ -148,7 +149,7 @@ INLINE void publish(struct wire_area *area, const struct call *call, struct wire
 		__builtin_prefetch((char *)slot.record + PREFETCH_DISTANCE + 128, true);
 	}
 	if (head / WAKE_EVERY != slot.head / WAKE_EVERY)
-		tracer_wake();
+		connection_wake();
 	errno = saved_errno;
 }
 
@@ -156,35 +157,35 @@ INLINE void publish(struct wire_area *area, const struct call *call, struct wire
 void record_rss(void)
 {
 	static _Atomic long highest;
-	struct wire_area *area = enter();
+	struct abi_area *area = enter();
 	struct rusage usage;
 	long before;
 
-	if (!area || !(control->wishes & WIRE_WANTS_RSS) ||
+	if (!area || !(control->flags & ABI_WANTS_RSS) ||
 	    syscall(SYS_getrusage, RUSAGE_SELF, &usage))
 		return;
-	self.rss_time = stamp_now();
+	self.rss_time = timestamp_now();
 	self.rss_bytes = 0;
 	before = atomic_exchange(&highest, usage.ru_maxrss);
 	/* The first figure may be that of the program before the exec. */
 	if (before && usage.ru_maxrss > before)
 		publish(area, NULL,
-			(struct wire_record){ WIRE_RSS, .size = (uint64_t)usage.ru_maxrss << 10 });
+			(struct abi_record){ ABI_RSS, .size = (uint64_t)usage.ru_maxrss << 10 });
 }
 
 /* Comes before an event, when the program has had its chance to touch the last new block. */
 INLINE void watch_rss(size_t new_bytes)
 {
-	if (unlikely(control->wishes & WIRE_WANTS_RSS)) {
-		if (self.rss_bytes >= RSS_BYTES || stamp_now() - self.rss_time >= RSS_TIME)
+	if (unlikely(control->flags & ABI_WANTS_RSS)) {
+		if (self.rss_bytes >= RSS_BYTES || timestamp_now() - self.rss_time >= RSS_TIME)
 			record_rss();
 		self.rss_bytes += new_bytes;
 	}
 }
 
-void record_allocation(const struct call *call, const void *block, size_t size)
+void record_allocation(const struct hook_call *call, const void *block, size_t size)
 {
-	struct wire_area *area = enter();
+	struct abi_area *area = enter();
 
 	if (!area) {
 		if (tracing_over)
@@ -198,43 +199,43 @@ void record_allocation(const struct call *call, const void *block, size_t size)
 	}
 	watch_rss(size);
 	publish(area, call,
-		(struct wire_record){ WIRE_ALLOC, .address = (uintptr_t)block, .size = size });
+		(struct abi_record){ ABI_ALLOC, .address = (uintptr_t)block, .size = size });
 }
 
 void record_free(const void *block)
 {
-	struct wire_area *area = enter();
+	struct abi_area *area = enter();
 
 	/* What a look-up of ours frees, it has allocated unseen. */
 	if (!area || self.resolving)
 		return;
 	watch_rss(0);
-	publish(area, NULL, (struct wire_record){ WIRE_FREE, .address = (uintptr_t)block });
+	publish(area, NULL, (struct abi_record){ ABI_FREE, .address = (uintptr_t)block });
 }
 
-void record_mapping(const struct call *call, enum wire_kind kind, const void *start, size_t size)
+void record_mapping(const struct hook_call *call, enum abi_kind kind, const void *start,
+		    size_t size)
 {
-	struct wire_area *area = enter();
+	struct abi_area *area = enter();
 
 	if (!area)
 		return;
 	watch_rss(size);
-	publish(area, call,
-		(struct wire_record){ kind, .address = (uintptr_t)start, .size = size });
+	publish(area, call, (struct abi_record){ kind, .address = (uintptr_t)start, .size = size });
 }
 
 struct release record_release_begin(void)
 {
-	struct wire_area *area = enter();
+	struct abi_area *area = enter();
 	struct release release = { 0 };
 
 	if (!area)
 		return release;
 	watch_rss(0);
-	release.time = stamp_now();
+	release.time = timestamp_now();
 	/* Asks the tracer to hold later events back. If that fails, the matcher has a late free. */
-	for (uint32_t i = 0; i < WIRE_RINGS && !release.in_flight; i++) {
-		uint32_t index = (self.ring + i) % WIRE_RINGS;
+	for (uint32_t i = 0; i < ABI_RINGS && !release.in_flight; i++) {
+		uint32_t index = (self.ring + i) % ABI_RINGS;
 		uint64_t idle = 0;
 
 		count_ring(area, index);
@@ -245,14 +246,14 @@ struct release record_release_begin(void)
 	return release;
 }
 
-void record_release_end(struct release release, enum wire_kind kind, const void *start, size_t size)
+void record_release_end(struct release release, enum abi_kind kind, const void *start, size_t size)
 {
-	struct wire_area *area = release.time ? enter() : NULL;
+	struct abi_area *area = release.time ? enter() : NULL;
 
-	if (area && kind != WIRE_NOTHING)
+	if (area && kind != ABI_NOTHING)
 		publish(area, NULL,
-			(struct wire_record){ kind, .time = release.time,
-					      .address = (uintptr_t)start, .size = size });
+			(struct abi_record){ kind, .time = release.time,
+					     .address = (uintptr_t)start, .size = size });
 	if (release.in_flight)
 		atomic_store_explicit(release.in_flight, 0, memory_order_release);
 }
@@ -260,13 +261,13 @@ void record_release_end(struct release release, enum wire_kind kind, const void 
 /* A scan must know while the program's pointers are in a block that has had no record yet. */
 static void count_resizing(int change)
 {
-	struct wire_area *area = control->wishes & WIRE_WANTS_SCAN ? tracer_area() : NULL;
+	struct abi_area *area = control->flags & ABI_WANTS_SCAN ? connection_area() : NULL;
 
 	if (area)
 		atomic_fetch_add(&area->resizing, (uint32_t)change);
 }
 
-struct release resize_begin(const struct call *call, const void *old)
+struct release resize_begin(const struct hook_call *call, const void *old)
 {
 	struct release release = { 0 };
 
@@ -277,14 +278,14 @@ struct release resize_begin(const struct call *call, const void *old)
 	return release;
 }
 
-void *resize_end(const struct call *call, struct release release, const void *old, bool freed,
+void *resize_end(const struct hook_call *call, struct release release, const void *old, bool freed,
 		 void *block, size_t size)
 {
 	if (!release.time)
 		return call_allocated(call, block, size);
 	if (!freed && sampling)
 		sample_remember(old);
-	record_release_end(release, freed ? WIRE_FREE : WIRE_NOTHING, old, 0);
+	record_release_end(release, freed ? ABI_FREE : ABI_NOTHING, old, 0);
 	call_allocated(call, block, size);
 	count_resizing(-1);
 	return block;

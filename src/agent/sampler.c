@@ -43,7 +43,7 @@ bool sample_take(size_t size, uint64_t interval)
 	if (!self.random) {
 		struct timespec time;
 
-		next.clock_gettime(CLOCK_REALTIME, &time);
+		real.clock_gettime(CLOCK_REALTIME, &time);
 		self.random =
 			hash_mix(hash_mix((uint64_t)time.tv_sec, (uint64_t)time.tv_nsec), self.tid);
 		self.until_sample = draw(interval);

@@ -23,7 +23,7 @@
 #define WALK_WORDS 48
 #define WALK_WAYS 4
 #define WALK_SETS 32
-#define SMALLEST_PAGE_BITS 12
+#define MIN_PAGE_BITS 12
 #define WORD ((intptr_t)sizeof(uintptr_t))
 /* A frame pointer that leads further than this is taken to be something else. */
 #define MAX_GUESSED_FRAME (64 << 10)
@@ -35,8 +35,8 @@ static struct entry {
 static _Atomic uint64_t epoch = 1;
 
 /* A walk is decided by where it starts and by the words that it reads, so it can be repeated. */
-struct walk {
-	struct registers from;
+struct stack_walk {
+	struct frame_registers from;
 	uint64_t epoch;
 	uint64_t frames; /* a bit for each word that is a return address to show */
 	uint32_t count;
@@ -47,17 +47,17 @@ struct walk {
 /* Recent walks. Whoever has taken a ring has its walks too. */
 static struct walk_set {
 	unsigned int next;
-	struct walk ways[WALK_WAYS];
-} walks[WIRE_RINGS][WALK_SETS];
+	struct stack_walk ways[WALK_WAYS];
+} walks[ABI_RINGS][WALK_SETS];
 
 struct walker {
-	struct registers at;
+	struct frame_registers at;
 	uintptr_t readable_end;
 	const uintptr_t *fp_place; /* where at.fp came from; or NULL */
 };
 
 /* For code without tables, such as a JIT compiler's. */
-static const union rule by_frame_pointer = { {
+static const union frame_rule by_frame_pointer = { {
 	.cfa_offset = 2 * WORD,
 	.cfa_from_fp = true,
 	.pc_base = BASE_FP,
@@ -75,27 +75,30 @@ static uint64_t check_of(uintptr_t pc, uint64_t rule, uint64_t salt)
 	return pc ^ salt ^ rule * UINT64_C(0x9e3779b97f4a7c15);
 }
 
-static __attribute__((noinline)) union rule learn(struct entry *entry, uintptr_t pc, uint64_t salt)
+static __attribute__((noinline)) union frame_rule learn(struct entry *entry, uintptr_t pc,
+							uint64_t salt)
 {
 	struct loaded module;
-	union rule rule;
+	union frame_rule rule;
 
 	if (!module_find(pc - 1, &module))
-		return pc >> SMALLEST_PAGE_BITS ? by_frame_pointer : (union rule){ .word = 0 };
+		return pc >> MIN_PAGE_BITS ? by_frame_pointer : (union frame_rule){ .word = 0 };
 	module_announce(&module);
 	/* makecontext() plants a return address at the very start of a function. */
-	if (!cfi_find(module.unwind_index, pc - 1, &rule))
-		rule.word = cfi_find(module.unwind_index, pc, &rule) ? 0 : by_frame_pointer.word;
+	if (!eh_frame_find(module.unwind_index, pc - 1, &rule))
+		rule.word =
+			eh_frame_find(module.unwind_index, pc, &rule) ? 0 : by_frame_pointer.word;
 	atomic_store_explicit(&entry->rule, rule.word, memory_order_relaxed);
 	atomic_store_explicit(&entry->check, check_of(pc, rule.word, salt), memory_order_release);
 	return rule;
 }
 
-static inline union rule rule_at(uintptr_t pc, uint64_t salt)
+static inline union frame_rule rule_at(uintptr_t pc, uint64_t salt)
 {
 	struct entry *entry = &cache[pc % ARRAY_SIZE(cache)];
 	uint64_t check = atomic_load_explicit(&entry->check, memory_order_acquire);
-	union rule rule = { .word = atomic_load_explicit(&entry->rule, memory_order_relaxed) };
+	union frame_rule rule = { .word = atomic_load_explicit(&entry->rule,
+							       memory_order_relaxed) };
 
 	return check == check_of(pc, rule.word, salt) ? rule : learn(entry, pc, salt);
 }
@@ -108,7 +111,7 @@ static __attribute__((noinline)) bool is_readable(uintptr_t address)
 
 static inline bool load(struct readable_pages *readable, uintptr_t address, uintptr_t *value)
 {
-	uintptr_t page = address >> SMALLEST_PAGE_BITS;
+	uintptr_t page = address >> MIN_PAGE_BITS;
 	uintptr_t *known = &readable->numbers[page % ARRAY_SIZE(readable->numbers)];
 
 	if (address % WORD || !page || (*known != page && !is_readable(address)))
@@ -132,15 +135,15 @@ static inline uintptr_t without_signature(uintptr_t pc)
 /* The outermost frame may have a return address of 0. */
 static inline bool is_shown(uintptr_t pc)
 {
-	return pc >> SMALLEST_PAGE_BITS && !module_holds(&own_module, pc);
+	return pc >> MIN_PAGE_BITS && !module_holds(&own_module, pc);
 }
 
-static inline uintptr_t base_value(enum base base, const struct registers *at, uintptr_t cfa)
+static inline uintptr_t base_value(enum base base, const struct frame_registers *at, uintptr_t cfa)
 {
 	return base == BASE_CFA ? cfa : base == BASE_FP ? at->fp : at->sp;
 }
 
-static __attribute__((noinline)) bool step(struct registers *at, union rule rule,
+static __attribute__((noinline)) bool step(struct frame_registers *at, union frame_rule rule,
 					   struct readable_pages *readable)
 {
 	uintptr_t cfa = (rule.cfa_from_fp ? at->fp : at->sp) + (uintptr_t)(intptr_t)rule.cfa_offset;
@@ -159,12 +162,12 @@ static __attribute__((noinline)) bool step(struct registers *at, union rule rule
 	    !load(readable, base_value(rule.fp_base, at, cfa) + rule.fp_offset * WORD, &fp))
 		return false;
 	/* Everyone looks up a return address less one, so an interrupted place gets one more. */
-	*at = (struct registers){ without_signature(pc) + rule.signal, cfa, fp };
+	*at = (struct frame_registers){ without_signature(pc) + rule.signal, cfa, fp };
 	return true;
 }
 
 /* Notes a word that the walk has depended on. A walk that does not fit is not remembered. */
-static inline void depend_on(struct walk *walk, const uintptr_t *place, bool is_frame)
+static inline void depend_on(struct stack_walk *walk, const uintptr_t *place, bool is_frame)
 {
 	uintptr_t index = ((uintptr_t)place - walk->from.sp) / WORD;
 
@@ -178,9 +181,10 @@ static inline void depend_on(struct walk *walk, const uintptr_t *place, bool is_
 }
 
 /* A step through the usual kind of frame, within stack that is known to be readable. */
-static inline bool step_quickly(struct walker *walker, union rule rule, struct walk *walk)
+static inline bool step_quickly(struct walker *walker, union frame_rule rule,
+				struct stack_walk *walk)
 {
-	struct registers *at = &walker->at;
+	struct frame_registers *at = &walker->at;
 	uintptr_t cfa = (rule.cfa_from_fp ? at->fp : at->sp) + (uintptr_t)(intptr_t)rule.cfa_offset;
 	const uintptr_t *saved = (const uintptr_t *)cfa;
 
@@ -203,23 +207,24 @@ static inline bool step_quickly(struct walker *walker, union rule rule, struct w
 /* The end of the known pages that follow one another from this address on. */
 static uintptr_t readable_end(const struct readable_pages *readable, uintptr_t address)
 {
-	uintptr_t page = address >> SMALLEST_PAGE_BITS;
+	uintptr_t page = address >> MIN_PAGE_BITS;
 
 	while (readable->numbers[page % ARRAY_SIZE(readable->numbers)] == page)
 		page++;
-	return page << SMALLEST_PAGE_BITS;
+	return page << MIN_PAGE_BITS;
 }
 
-static __attribute__((noinline)) size_t
-walk_stack(struct walk *walk, uint64_t salt, struct readable_pages *readable, uint64_t *addresses)
+static __attribute__((noinline)) size_t walk_stack(struct stack_walk *walk, uint64_t salt,
+						   struct readable_pages *readable,
+						   uint64_t *addresses)
 {
 	struct walker walker = { walk->from, readable_end(readable, walk->from.sp) };
 	size_t depth = 0;
 
-	for (size_t steps = 0; steps < 2 * WIRE_MAX_DEPTH && depth < WIRE_MAX_DEPTH; steps++) {
+	for (size_t steps = 0; steps < 2 * ABI_MAX_DEPTH && depth < ABI_MAX_DEPTH; steps++) {
 		/* This comes first, since it also makes the module known to the tracer. */
-		union rule rule = rule_at(walker.at.pc, salt);
-		struct registers next = walker.at;
+		union frame_rule rule = rule_at(walker.at.pc, salt);
+		struct frame_registers next = walker.at;
 
 		if (is_shown(next.pc))
 			addresses[depth++] = next.pc;
@@ -237,7 +242,7 @@ walk_stack(struct walk *walk, uint64_t salt, struct readable_pages *readable, ui
 }
 
 /* Reads just what the walk read, and stops where it would have gone another way. 0 if it does. */
-static inline size_t repeat(const struct walk *walk, uint64_t *addresses)
+static inline size_t repeat(const struct stack_walk *walk, uint64_t *addresses)
 {
 	const uintptr_t *stack = (const uintptr_t *)walk->from.sp;
 	uint64_t frames = walk->frames;
@@ -254,12 +259,12 @@ static inline size_t repeat(const struct walk *walk, uint64_t *addresses)
 	return depth;
 }
 
-size_t unwind(const struct registers *from, unsigned int ring, struct readable_pages *readable,
-	      uint64_t *addresses)
+size_t unwind(const struct frame_registers *from, unsigned int ring,
+	      struct readable_pages *readable, uint64_t *addresses)
 {
 	uint64_t now = atomic_load_explicit(&epoch, memory_order_relaxed);
 	struct walk_set *set = &walks[ring][hash_number(from->sp ^ from->pc << 16) % WALK_SETS];
-	struct walk *walk;
+	struct stack_walk *walk;
 	size_t depth;
 
 	for (walk = set->ways; walk < set->ways + WALK_WAYS; walk++) {

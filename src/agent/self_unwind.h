@@ -6,7 +6,7 @@
 
 #pragma GCC visibility push(hidden)
 
-struct registers {
+struct frame_registers {
 	uintptr_t pc, sp, fp;
 };
 
@@ -16,20 +16,20 @@ struct readable_pages {
 };
 
 /*
- * Stores up to WIRE_MAX_DEPTH return addresses, innermost first and none of the library's, and
- * yields how many. The caller has taken the ring.
+ * Stores up to ABI_MAX_DEPTH return addresses, innermost first and none of the library's, and
+ * returns how many. The caller has taken the ring.
  */
-size_t unwind(const struct registers *from, unsigned int ring, struct readable_pages *readable,
-	      uint64_t *addresses);
+size_t unwind(const struct frame_registers *from, unsigned int ring,
+	      struct readable_pages *readable, uint64_t *addresses);
 /* To be called when code has been unloaded. */
 void unwind_forget(void);
 
 #pragma GCC visibility pop
 
 /* Good for as long as the function that this is inlined in has not returned. */
-static inline __attribute__((always_inline)) struct registers registers_here(void)
+static inline __attribute__((always_inline)) struct frame_registers registers_here(void)
 {
-	struct registers here;
+	struct frame_registers here;
 
 #if defined(__x86_64__)
 	__asm__ volatile("mov %%rbp, %2; mov %%rsp, %1; lea 0(%%rip), %0"

@@ -13,19 +13,19 @@
 
 #define SHORT_WHILE 8192 /* cycles */
 
-INLINE uint64_t stamp_now(void)
+INLINE uint64_t timestamp_now(void)
 {
 	struct timespec time;
 	uint64_t stamp;
 
-	next.clock_gettime(CLOCK_MONOTONIC, &time);
+	real.clock_gettime(CLOCK_MONOTONIC, &time);
 	stamp = (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
 	/* A thread's events keep their order on a coarse clock, even if it changes rings. */
 	return self.last_time = stamp > self.last_time ? stamp : self.last_time + 1;
 }
 
 /* For the next record of a ring that the caller has taken. */
-INLINE uint64_t stamp_next(struct wire_area *area, struct wire_ring *ring)
+INLINE uint64_t timestamp_next(struct abi_area *area, struct abi_ring *ring)
 {
 #ifdef __x86_64__
 	/* A free in flight may land in another ring, so it is looked for before the rings are. */
@@ -41,11 +41,11 @@ INLINE uint64_t stamp_next(struct wire_area *area, struct wire_ring *ring)
 #else
 	(void)area;
 #endif
-	return ring->last_time = stamp_now();
+	return ring->last_time = timestamp_now();
 }
 
 /* For a record that was stamped before it had a ring. What follows it must read the clock. */
-INLINE uint64_t stamp_earlier(struct wire_ring *ring, uint64_t time)
+INLINE uint64_t timestamp_earlier(struct abi_ring *ring, uint64_t time)
 {
 	ring->clock_cycles = 0;
 	return time;

@@ -1,4 +1,4 @@
-/* The commands of the program. Every monitor is one too, by way of trace.c. */
+/* The commands of the program. Every monitor is one too, by way of run.c. */
 #pragma once
 
 #include "monitor.h"

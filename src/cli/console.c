@@ -38,7 +38,7 @@ static void print_lines(const char *prefix, const char *text)
 	flockfile(stderr);
 	fprintf(stderr, "%s%s", is_terminal(stderr) ? ERASE_LINE : "", prefix);
 	while (rest) {
-		text_print(stderr, strsep(&rest, "\n"));
+		str_print(stderr, strsep(&rest, "\n"));
 		fputc('\n', stderr);
 	}
 	fflush(stderr);
@@ -50,7 +50,7 @@ static void say(void *context UNUSED, const char *text)
 	print_lines("perf-prof: ", text);
 }
 
-const struct notes console_notes = { .say = say };
+const struct log console_log = { .say = say };
 
 void console_line(const char *format, ...)
 {

@@ -7,7 +7,7 @@
 #include "error.h"
 
 /* Prints "perf-prof: TEXT", with control characters escaped. */
-extern const struct notes console_notes;
+extern const struct log console_log;
 
 /* Prints the text alone: for the lines that old scripts look for. */
 void console_line(const char *format, ...) __attribute__((format(printf, 1, 2)));

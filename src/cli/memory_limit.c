@@ -17,17 +17,18 @@
 /* A stack's totals and history take a few times the room of the stack itself. */
 #define STACK_TABLE_SHARE 8
 
-struct budget_options {
+struct memory_limit_options {
 	uint64_t max_memory;
 };
 
 static const struct option_spec specs[] = {
-	{ "max-memory", 0, OPTION_SIZE, offsetof(struct budget_options, max_memory), "SIZE",
+	{ "max-memory", 0, OPTION_SIZE, offsetof(struct memory_limit_options, max_memory), "SIZE",
 	  "fold objects into totals past this (a quarter of RAM)", .min = MIB },
 	{ 0 },
 };
 
-const struct option_group budget_group = { "Memory", specs, sizeof(struct budget_options) };
+const struct option_group memory_limit_group = { "Memory", specs,
+						 sizeof(struct memory_limit_options) };
 
 /* The lowest limit from a cgroup up to the root of its hierarchy. Shortens `group`. */
 static uint64_t lowest_limit(const char *mount, char *group, const char *file)
@@ -54,7 +55,7 @@ static uint64_t cgroup_limit(void)
 		char *group = strchr(line, '/');
 		uint64_t limit = UINT64_MAX;
 
-		if (group && text_starts_with(line, "0::"))
+		if (group && str_starts_with(line, "0::"))
 			limit = lowest_limit("/sys/fs/cgroup", group, "memory.max");
 		else if (group && strstr(line, ":memory:"))
 			limit = lowest_limit("/sys/fs/cgroup/memory", group,
@@ -65,10 +66,10 @@ static uint64_t cgroup_limit(void)
 	return lowest;
 }
 
-uint64_t budget_of(const struct arguments *arguments)
+uint64_t memory_limit_of(const struct arguments *arguments)
 {
 	static const int limits[] = { RLIMIT_AS, RLIMIT_DATA };
-	const struct budget_options *options = arguments_of(arguments, &budget_group);
+	const struct memory_limit_options *options = arguments_of(arguments, &memory_limit_group);
 	uint64_t room = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
 	uint64_t group;
 
@@ -84,7 +85,7 @@ uint64_t budget_of(const struct arguments *arguments)
 	return MIN(room, group) / DEFAULT_SHARE;
 }
 
-struct stack_table *budget_stack_table(const struct arguments *arguments)
+struct stack_table *memory_limit_stack_table(const struct arguments *arguments)
 {
-	return stack_table_new(budget_of(arguments) / STACK_TABLE_SHARE);
+	return stack_table_new(memory_limit_of(arguments) / STACK_TABLE_SHARE);
 }

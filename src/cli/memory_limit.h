@@ -4,10 +4,10 @@
 #include "option_parser.h"
 #include "stack.h"
 
-extern const struct option_group budget_group; /* --max-memory */
+extern const struct option_group memory_limit_group; /* --max-memory */
 
 /* The cap in bytes, for matcher_options.max_memory. */
-uint64_t budget_of(const struct arguments *arguments);
+uint64_t memory_limit_of(const struct arguments *arguments);
 
 /* A stack table that keeps to its part of the cap. NULL if memory runs out. */
-struct stack_table *budget_stack_table(const struct arguments *arguments);
+struct stack_table *memory_limit_stack_table(const struct arguments *arguments);

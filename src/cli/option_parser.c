@@ -28,7 +28,7 @@ static const struct option_group general_group = { "General", general_specs };
 
 /* All groups of a command in one list, and that list as getopt_long() wants it. */
 struct catalogue {
-	struct entry {
+	struct known_option {
 		const struct option_spec *spec;
 		void *field;
 	} entries[MAX_OPTIONS];
@@ -50,7 +50,8 @@ static void catalogue_add(struct catalogue *catalogue, const struct option_group
 		char *letters = catalogue->shorts + strlen(catalogue->shorts);
 		size_t i = catalogue->count++;
 
-		catalogue->entries[i] = (struct entry){ spec, (char *)values + spec->offset };
+		catalogue->entries[i] =
+			(struct known_option){ spec, (char *)values + spec->offset };
 		catalogue->longs[i] = (struct option){
 			.name = spec->name,
 			.has_arg = option_takes_value(spec) ? required_argument : no_argument,
@@ -63,7 +64,7 @@ static void catalogue_add(struct catalogue *catalogue, const struct option_group
 	}
 }
 
-static const struct entry *catalogue_find(const struct catalogue *catalogue, int code)
+static const struct known_option *catalogue_find(const struct catalogue *catalogue, int code)
 {
 	for (size_t i = 0; i < catalogue->count; i++) {
 		if (catalogue->longs[i].val == code)
@@ -133,7 +134,7 @@ static int store_item(struct option_list *list, const char *text)
 	return 0;
 }
 
-static int store(const struct entry *entry, const char *text, struct error *error)
+static int store(const struct known_option *entry, const char *text, struct error *error)
 {
 	const struct option_spec *spec = entry->spec;
 
@@ -167,9 +168,9 @@ static int store(const struct entry *entry, const char *text, struct error *erro
 static int reject(const struct catalogue *catalogue, const char *command, const char *word,
 		  struct error *error)
 {
-	const struct entry *entry = catalogue_find(catalogue, optopt);
+	const struct known_option *entry = catalogue_find(catalogue, optopt);
 	char name[64] = { (char)optopt };
-	struct text_guess guess = { .word = name };
+	struct str_guess guess = { .word = name };
 	bool ambiguous = false;
 
 	if (entry)
@@ -182,8 +183,8 @@ static int reject(const struct catalogue *catalogue, const char *command, const 
 	for (size_t i = 0; !optopt && i < catalogue->count; i++) {
 		const char *known = catalogue->entries[i].spec->name;
 
-		text_guess_offer(&guess, known);
-		if (text_starts_with(known, name)) {
+		str_guess_offer(&guess, known);
+		if (str_starts_with(known, name)) {
 			error_append(error, "%s --%s", ambiguous ? "" : "\n  it could be:", known);
 			ambiguous = true;
 		}
@@ -213,7 +214,7 @@ int arguments_parse(struct arguments *arguments, const struct option_group *cons
 
 	optind = opterr = 0;
 	while ((code = getopt_long(argc, argv, catalogue.shorts, catalogue.longs, NULL)) != -1) {
-		const struct entry *entry = catalogue_find(&catalogue, code);
+		const struct known_option *entry = catalogue_find(&catalogue, code);
 		int err = entry ? store(entry, optarg, error) :
 				  reject(&catalogue, argv[0], argv[optind - 1], error);
 

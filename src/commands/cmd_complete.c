@@ -12,7 +12,7 @@ static void offer(const char *typed, const char *dashes, const char *word, const
 	char whole[256];
 
 	snprintf(whole, sizeof(whole), "%s%s", dashes, word);
-	if (text_starts_with(whole, typed))
+	if (str_starts_with(whole, typed))
 		printf("%s\t%s\n", whole, help);
 }
 

@@ -43,6 +43,6 @@ const struct command diff_command = {
 	.summary = "show what has changed between two captures",
 	.usage = "BEFORE AFTER [OPTIONS]",
 	.groups = { &load_group, &output_show_group, &output_files_group, &output_gate_group,
-		    &budget_group },
+		    &memory_limit_group },
 	.run = run_diff,
 };

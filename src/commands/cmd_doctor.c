@@ -35,14 +35,14 @@ struct patient {
 static enum health check_rights(struct patient *patient, struct error *finding)
 {
 	struct target everybody = { 0 };
-	struct stream *stream;
-	int err = stream_open(&stream, &(struct stream_options){ .target = &everybody }, finding);
+	struct evlist *evlist;
+	int err = evlist_open(&evlist, &(struct evlist_options){ .target = &everybody }, finding);
 
 	if (err && err != -ENOBUFS)
 		return BROKEN;
-	patient->ring_bytes = err ? 0 : stream_ring_bytes(stream);
+	patient->ring_bytes = err ? 0 : evlist_ring_bytes(evlist);
 	if (!err)
-		stream_close(stream);
+		evlist_close(evlist);
 	return found(finding, HEALTHY, "perf events can watch every CPU");
 }
 
@@ -63,7 +63,7 @@ static enum health check_tracefs(struct patient *patient, struct error *finding)
 static enum health check_probes(const struct patient *patient, enum probe_kind kind,
 				const char *use, const char *config, struct error *finding)
 {
-	int err = patient->tracefs.fd < 0 ? -EACCES : probes_available(&patient->tracefs, kind);
+	int err = patient->tracefs.fd < 0 ? -EACCES : dynevent_available(&patient->tracefs, kind);
 
 	if (!err)
 		return found(finding, HEALTHY, "available, for %s", use);

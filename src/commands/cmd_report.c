@@ -56,6 +56,6 @@ const struct command report_command = {
 	.summary = "show a recording, snapshots, or another tool's capture",
 	.usage = "FILE... [OPTIONS]",
 	.groups = { &load_group, &output_show_group, &output_files_group, &output_gate_group,
-		    &budget_group },
+		    &memory_limit_group },
 	.run = run_report,
 };

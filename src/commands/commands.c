@@ -22,7 +22,7 @@ bool command_at(size_t index, struct command *command)
 	while (monitors[monitor_count])
 		monitor_count++;
 	if (index < monitor_count)
-		trace_command(monitors[index], command);
+		run_make_command(monitors[index], command);
 	else if (index - monitor_count < ARRAY_SIZE(tools))
 		*command = *tools[index - monitor_count];
 	else

@@ -45,26 +45,27 @@ int loader_open(struct loader *loader, const struct arguments *arguments, struct
 	const struct option_list *folders;
 	int err;
 
-	*loader = (struct loader){ arguments, budget_stack_table(arguments) };
+	*loader = (struct loader){ arguments, memory_limit_stack_table(arguments) };
 	if (!loader->stacks)
 		return -ENOMEM;
 	err = options->format ? readers_find(options->format, &loader->format, error) : 0;
 	if (!err)
 		err = output_open(&loader->output, arguments, error);
 	for (char **path = arguments->operands; !err && *path; path++)
-		err = output_claim(loader->output, strcmp(*path, "-") ? *path : "/dev/stdin",
-				   CLAIM_READ, error);
+		err = output_register_path(loader->output,
+					   strcmp(*path, "-") ? *path : "/dev/stdin", PATH_READ,
+					   error);
 	if (err)
 		return err;
 	folders = output_needs(loader->output)->debug_dirs;
-	loader->binaries = binaries_new(folders->items, folders->count, &console_notes);
-	return loader->binaries ? 0 : -ENOMEM;
+	loader->dsos = dsos_new(folders->items, folders->count, &console_log);
+	return loader->dsos ? 0 : -ENOMEM;
 }
 
 void loader_close(struct loader *loader)
 {
 	output_close(loader->output);
-	binaries_free(loader->binaries);
+	dsos_free(loader->dsos);
 	stack_table_free(loader->stacks);
 }
 
@@ -85,9 +86,9 @@ static enum moment choose_moment(const struct replay *replay, const struct outpu
 		return needs->moment;
 	if (!needs->request.objects && !needs->request.min_age)
 		return MOMENT_PEAK_RSS;
-	notes_say(&console_notes,
-		  "%s is shown at its end, since the peak RSS keeps no single objects",
-		  replay->reading.name);
+	log_printf(&console_log,
+		   "%s is shown at its end, since the peak RSS keeps no single objects",
+		   replay->reading.name);
 	return MOMENT_END;
 }
 
@@ -98,7 +99,7 @@ static int begin_replay(struct reading *reading, const struct origin *recorded, 
 	struct loader *loader = replay->loader;
 	const struct output_needs *needs = output_needs(loader->output);
 	struct matcher_options options = { loader->stacks, *recorded,
-					   budget_of(loader->arguments) };
+					   memory_limit_of(loader->arguments) };
 	struct origin *origin = &options.origin;
 	int err;
 
@@ -135,8 +136,8 @@ static int end_replay(struct replay *replay)
 	if (midway)
 		profile->moment = MOMENT_TIME;
 	else if (replay->moment == MOMENT_TIME)
-		notes_say(&console_notes, "%s ends after %s, so it is shown at its end",
-			  reading->name, units_time(profile->time - profile->origin.started).text);
+		log_printf(&console_log, "%s ends after %s, so it is shown at its end",
+			   reading->name, units_time(profile->time - profile->origin.started).text);
 	return 0;
 }
 
@@ -197,8 +198,8 @@ int loader_read(struct loader *loader, const char *path, bool alone, struct prof
 		.reading = {
 			.name = is_stdin ? "stdin" : path,
 			.stacks = loader->stacks,
-			.notes = &console_notes,
-			.binaries = loader->binaries,
+			.notes = &console_log,
+			.dsos = loader->dsos,
 			.begin = begin_replay,
 		},
 		.loader = loader,

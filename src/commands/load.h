@@ -10,7 +10,7 @@ struct loader {
 	const struct arguments *arguments;
 	struct stack_table *stacks;
 	struct output *output;
-	struct binaries *binaries;
+	struct dsos *dsos;
 	const struct reader *format; /* NULL: the content of each file tells */
 	bool stdin_read;
 	const char *sized, *unsized; /* the name of a file with byte counts, and of one without */
@@ -27,5 +27,5 @@ void loader_close(struct loader *loader);
 int loader_read(struct loader *loader, const char *path, bool alone, struct profile **profile,
 		struct error *error);
 
-/* Writes the reports, frees the profile, and returns the exit status. NULL yields -ENOMEM. */
+/* Writes the reports, frees the profile, and returns the exit status. NULL returns -ENOMEM. */
 int loader_report(struct loader *loader, struct profile *profile, struct error *error);

@@ -18,7 +18,7 @@ static int refuse_log(struct reading *reading, const struct origin *origin UNUSE
 int baseline_open(struct baseline *baseline, const char *path,
 		  const struct suppressions *suppressions, struct error *error)
 {
-	struct reading reading = { .name = path, .notes = &console_notes, .begin = refuse_log };
+	struct reading reading = { .name = path, .notes = &console_log, .begin = refuse_log };
 	const struct reader *reader = NULL;
 	FILE *file;
 	int err;

@@ -76,20 +76,20 @@ typedef bool counts_fn(const struct gate_options *gate, const struct row *row);
 
 static bool surely_counts(const struct gate_options *gate, const struct row *row)
 {
-	return !row->doubt && row_verdict(row) >= gate_verdict(gate);
+	return !row->uncertainty && row_verdict(row) >= gate_verdict(gate);
 }
 
 /* Nothing vouches for a row that was never judged, or whose objects are no longer followed. */
 static bool may_count(const struct gate_options *gate, const struct row *row)
 {
-	return !row->verdicts || row->doubt == DOUBT_EVICTED ||
+	return !row->verdicts || row->uncertainty == UNCERTAINTY_EVICTED ||
 	       row_verdict(row) >= gate_verdict(gate);
 }
 
 /* What a scan made of an uncertain object is not kept, so it may have been unreachable. */
 static bool may_count_if_scanned(const struct gate_options *gate, const struct row *row)
 {
-	return row->doubt || may_count(gate, row);
+	return row->uncertainty || may_count(gate, row);
 }
 
 static struct tally measure(const struct gate_options *gate, const struct space_total *space,
@@ -113,20 +113,20 @@ static bool exceeds(const struct gate_options *gate, struct tally tally)
 	return tally.bytes > limit(gate) || (!limit(gate) && tally.objects > 0);
 }
 
-static struct phrase describe(const struct gate_options *gate, const struct profile *profile,
-			      const struct space_total *space, struct tally tally)
+static struct wording describe(const struct gate_options *gate, const struct profile *profile,
+			       const struct space_total *space, struct tally tally)
 {
-	struct phrase phrase = explain_tally(profile, tally);
+	struct wording wording = wording_tally(profile, tally);
 
 	if (space->kind != SPACE_CUSTOM)
-		phrase_add(&phrase, " (%s)", space_traits[space->kind].name);
+		wording_add(&wording, " (%s)", space_traits[space->kind].name);
 	if (gate_verdict(gate) != VERDICT_RETAINED)
-		phrase_add(&phrase, " that are %s%s", verdict_name(gate_verdict(gate)),
-			   gate_verdict(gate) == VERDICT_GROWING ? " or worse" : "");
+		wording_add(&wording, " that are %s%s", verdict_name(gate_verdict(gate)),
+			    gate_verdict(gate) == VERDICT_GROWING ? " or worse" : "");
 	if (profile->difference)
-		phrase_add(&phrase, " more than before");
-	phrase_add(&phrase, ", and the limit is %" PRId64 " bytes", limit(gate));
-	return phrase;
+		wording_add(&wording, " more than before");
+	wording_add(&wording, ", and the limit is %" PRId64 " bytes", limit(gate));
+	return wording;
 }
 
 static const char *missing_evidence(const struct profile *profile)
@@ -157,8 +157,8 @@ enum exit_status gate_judge(const struct gate_options *gate, const struct profil
 		struct tally certain = measure(gate, space, surely_counts);
 
 		if (exceeds(gate, certain)) {
-			notes_say(&console_notes, "the gate found leaks: %s",
-				  describe(gate, profile, space, certain).text);
+			log_printf(&console_log, "the gate found leaks: %s",
+				   describe(gate, profile, space, certain).text);
 			status = EXIT_LEAKS;
 		}
 	}
@@ -167,21 +167,21 @@ enum exit_status gate_judge(const struct gate_options *gate, const struct profil
 		struct tally all = measure(gate, space, at_worst);
 
 		if (exceeds(gate, all)) {
-			notes_say(&console_notes,
-				  "the gate cannot be settled: there may be %s\n"
-				  "  they are uncertain or unjudged; the report gives the reasons",
-				  describe(gate, profile, space, all).text);
+			log_printf(&console_log,
+				   "the gate cannot be settled: there may be %s\n"
+				   "  they are uncertain or unjudged; the report gives the reasons",
+				   describe(gate, profile, space, all).text);
 			status = EXIT_UNSETTLED;
 		}
 	}
 	if (status == EXIT_OK && !missing &&
 	    profile->origin.sample_interval > (uint64_t)limit(gate))
-		notes_say(
-			&console_notes,
+		log_printf(
+			&console_log,
 			"the gate held on estimates: a leak of less than %s may have gone unsampled",
 			units_size((int64_t)profile->origin.sample_interval).text);
 	if (status == EXIT_LEAKS || !missing)
 		return status;
-	notes_say(&console_notes, "the gate cannot be settled: %s", missing);
+	log_printf(&console_log, "the gate cannot be settled: %s", missing);
 	return EXIT_UNSETTLED;
 }

@@ -41,7 +41,7 @@ static FILE *open_scratch(void)
 	return file;
 }
 
-/* Yields 0 or a positive errno, as posix_spawn() does. */
+/* Returns 0 or a positive errno, as posix_spawn() does. */
 static int spawn_dot(const struct format *format, FILE *in, FILE *out, pid_t *pid)
 {
 	char *const words[] = { "dot", (char *)format->option, NULL };

@@ -26,8 +26,8 @@ struct output {
 	struct output_needs needs;
 	struct suppressions suppressions;
 	struct baseline baseline;
-	struct files *files;
-	struct claims claims;
+	struct writers *files;
+	struct path_conflicts paths;
 };
 
 #define FIELD(name) offsetof(struct show_options, name)
@@ -87,11 +87,11 @@ static const char *object_option(const struct output *output)
 {
 	const struct show_options *show = &output->show;
 
-	return files_needs(output->files).objects ? "--csv" :
-	       show->than			  ? "--than" :
-	       show->view.comms			  ? "--comm" :
-	       show->view.by == BY_COMM		  ? "--by comm" :
-						    NULL;
+	return writers_needs(output->files).objects ? "--csv" :
+	       show->than			    ? "--than" :
+	       show->view.comms			    ? "--comm" :
+	       show->view.by == BY_COMM		    ? "--by comm" :
+						      NULL;
 }
 
 static bool at_a_peak(const struct output_needs *needs)
@@ -104,13 +104,13 @@ static int work_out_needs(struct output *output, struct error *error)
 	const struct show_options *show = &output->show;
 	struct output_needs *needs = &output->needs;
 
-	needs->request.shares = show->view.comms || show->view.by == BY_COMM;
-	needs->request.objects = files_needs(output->files).objects;
-	needs->request.dead_stacks = files_needs(output->files).dead_stacks;
+	needs->request.comm_totals = show->view.comms || show->view.by == BY_COMM;
+	needs->request.objects = writers_needs(output->files).objects;
+	needs->request.dead_stacks = writers_needs(output->files).dead_stacks;
 	needs->request.min_age = show->than;
-	needs->stacks = files_needs(output->files).stacks || show->view.by == BY_OWNER ||
+	needs->stacks = writers_needs(output->files).stacks || show->view.by == BY_OWNER ||
 			show->view.by == BY_LIBRARY;
-	needs->comms = needs->request.shares || needs->request.objects;
+	needs->comms = needs->request.comm_totals || needs->request.objects;
 	needs->gates_on_verdicts = gate_verdict(&output->gate) != VERDICT_RETAINED;
 	needs->verdicts = show->verdict || needs->gates_on_verdicts;
 	needs->debug_dirs = &show->debug_dirs;
@@ -137,7 +137,7 @@ static int work_out_needs(struct output *output, struct error *error)
 
 static int read_suppressions(struct output *output, const char *path, struct error *error)
 {
-	int err = output_claim(output, path, CLAIM_READ, error);
+	int err = output_register_path(output, path, PATH_READ, error);
 	FILE *in;
 
 	if (err)
@@ -170,13 +170,13 @@ int output_open(struct output **result, const struct arguments *arguments, struc
 		return -ENOMEM;
 	take_options(arguments, &output_show_group, &output->show);
 	take_options(arguments, &output_gate_group, &output->gate);
-	err = files_open(&output->files, arguments, &output->claims, error);
+	err = writers_open(&output->files, arguments, &output->paths, error);
 	if (!err)
 		err = work_out_needs(output, error);
 	for (size_t i = 0; !err && i < output->show.suppress.count; i++)
 		err = read_suppressions(output, output->show.suppress.items[i], error);
 	if (!err && output->gate.baseline)
-		err = output_claim(output, output->gate.baseline, CLAIM_READ, error);
+		err = output_register_path(output, output->gate.baseline, PATH_READ, error);
 	if (!err && output->gate.baseline)
 		err = baseline_open(&output->baseline, output->gate.baseline, &output->suppressions,
 				    error);
@@ -191,16 +191,17 @@ void output_close(struct output *output)
 {
 	if (!output)
 		return;
-	claims_release(&output->claims);
-	files_close(output->files);
+	path_conflicts_release(&output->paths);
+	writers_close(output->files);
 	baseline_close(&output->baseline);
 	suppressions_release(&output->suppressions);
 	free(output);
 }
 
-int output_claim(struct output *output, const char *path, enum claim_kind kind, struct error *error)
+int output_register_path(struct output *output, const char *path, enum path_use kind,
+			 struct error *error)
 {
-	return claims_add(&output->claims, path, kind, error);
+	return path_conflicts_add(&output->paths, path, kind, error);
 }
 
 const struct output_needs *output_needs(const struct output *output)
@@ -224,7 +225,7 @@ int output_admit(struct output *output, const struct origin *origin, bool list_o
 		const char *option, *lack;
 	} demands[] = {
 		{ needs->request.objects, ORIGIN_OBJECTS, "--csv", "single objects" },
-		{ needs->request.shares, ORIGIN_COMMS, view->comms ? "--comm" : "--by comm",
+		{ needs->request.comm_totals, ORIGIN_COMMS, view->comms ? "--comm" : "--by comm",
 		  "names of threads" },
 		{ needs->request.min_age != 0, ORIGIN_TIMES | ORIGIN_CPU_TIMES, "--than", "times" },
 		{ needs->request.min_age != 0, ORIGIN_OBJECTS, "--than", "single objects" },
@@ -261,12 +262,12 @@ int output_prepare(const struct output *output, struct profile *profile)
 
 FILE *output_stream(const struct output *output)
 {
-	return files_stream(output->files);
+	return writers_stream(output->files);
 }
 
 int output_write_text(struct output *output, const struct profile *profile, struct error *error)
 {
-	return files_write_text(output->files, profile, NULL, &output->show.view, error);
+	return writers_write_text(output->files, profile, NULL, &output->show.view, error);
 }
 
 int output_finish(struct output *output, const struct profile *profile, struct error *error)
@@ -279,7 +280,7 @@ int output_finish(struct output *output, const struct profile *profile, struct e
 		err = baseline_subtract(&output->baseline, profile, &change, error);
 	if (err)
 		return err;
-	err = files_write(output->files, profile, change, &output->show.view, error);
+	err = writers_write(output->files, profile, change, &output->show.view, error);
 	status = gate_judge(&output->gate, change ? change : profile);
 	profile_free(change);
 	return err ? err : (int)status;

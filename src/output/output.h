@@ -33,8 +33,8 @@ int output_open(struct output **result, const struct arguments *arguments, struc
 void output_close(struct output *output);
 
 /* Tells of another file that the command uses, and refuses it if it clashes with an output. */
-int output_claim(struct output *output, const char *path, enum claim_kind kind,
-		 struct error *error);
+int output_register_path(struct output *output, const char *path, enum path_use kind,
+			 struct error *error);
 
 const struct output_needs *output_needs(const struct output *output);
 /* What --top, --allocator and the like have asked for. */

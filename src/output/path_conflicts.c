@@ -7,9 +7,9 @@
 #include "util/array.h"
 #include "util/outfile.h"
 
-struct claim {
+struct used_path {
 	const char *path;
-	enum claim_kind kind;
+	enum path_use kind;
 };
 
 static bool share_a_stream(const char *a, const char *b)
@@ -36,33 +36,34 @@ static int check_input(const char *input, const char *output, struct error *erro
 			   output, input);
 }
 
-static int check(struct claim old, struct claim new, struct error *error)
+static int check(struct used_path old, struct used_path new, struct error *error)
 {
-	if (old.kind == CLAIM_READ)
-		return new.kind == CLAIM_READ ? 0 : check_input(old.path, new.path, error);
-	return new.kind == CLAIM_READ ? check_input(new.path, old.path, error) :
-					check_outputs(old.path, new.path, error);
+	if (old.kind == PATH_READ)
+		return new.kind == PATH_READ ? 0 : check_input(old.path, new.path, error);
+	return new.kind == PATH_READ ? check_input(new.path, old.path, error) :
+				       check_outputs(old.path, new.path, error);
 }
 
-int claims_add(struct claims *claims, const char *path, enum claim_kind kind, struct error *error)
+int path_conflicts_add(struct path_conflicts *paths, const char *path, enum path_use kind,
+		       struct error *error)
 {
-	struct claim new = { path, kind }, *last;
+	struct used_path new = { path, kind }, *last;
 
-	for (size_t i = 0; i < claims->count; i++) {
-		int err = check(claims->items[i], new, error);
+	for (size_t i = 0; i < paths->count; i++) {
+		int err = check(paths->items[i], new, error);
 
 		if (err)
 			return err;
 	}
-	last = ARRAY_APPEND(claims->items, claims->count, claims->capacity);
+	last = ARRAY_APPEND(paths->items, paths->count, paths->capacity);
 	if (!last)
 		return -ENOMEM;
 	*last = new;
 	return 0;
 }
 
-void claims_release(struct claims *claims)
+void path_conflicts_release(struct path_conflicts *paths)
 {
-	free(claims->items);
-	*claims = (struct claims){ 0 };
+	free(paths->items);
+	*paths = (struct path_conflicts){ 0 };
 }

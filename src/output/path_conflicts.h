@@ -5,17 +5,18 @@
 
 #include "error.h"
 
-enum claim_kind {
-	CLAIM_READ,
-	CLAIM_WRITE,
+enum path_use {
+	PATH_READ,
+	PATH_WRITE,
 };
 
 /* Zeroed, it is empty. */
-struct claims {
-	struct claim *items;
+struct path_conflicts {
+	struct used_path *items;
 	size_t count, capacity;
 };
 
 /* Refuses a path that clashes with an earlier one, however each is spelt. It is borrowed. */
-int claims_add(struct claims *claims, const char *path, enum claim_kind kind, struct error *error);
-void claims_release(struct claims *claims);
+int path_conflicts_add(struct path_conflicts *paths, const char *path, enum path_use kind,
+		       struct error *error);
+void path_conflicts_release(struct path_conflicts *paths);

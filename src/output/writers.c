@@ -11,11 +11,11 @@
 #include "util/base.h"
 #include "util/outfile.h"
 
-struct files_options {
+struct writers_options {
 	const char *text, *flame_graph, *json, *html, *pprof, *call_graph, *csv;
 };
 
-#define FIELD(name) offsetof(struct files_options, name)
+#define FIELD(name) offsetof(struct writers_options, name)
 
 static const struct option_spec specs[] = {
 	{ "output", 'o', OPTION_TEXT, FIELD(text), "FILE", "write the text here, not to stdout" },
@@ -31,7 +31,7 @@ static const struct option_spec specs[] = {
 };
 
 const struct option_group output_files_group = { "Files (- is stdout, in place of the text)", specs,
-						 sizeof(struct files_options) };
+						 sizeof(struct writers_options) };
 
 static int write_snapshot(const struct profile *profile, const struct view *view UNUSED, FILE *out)
 {
@@ -57,13 +57,13 @@ static const struct writer {
 	{ FIELD(call_graph), "", false, NULL, graphviz_check, graphviz_write },
 };
 
-struct files {
-	struct files_options options;
+struct writers {
+	struct writers_options options;
 	char *paths[ARRAY_SIZE(writers)]; /* NULL where not asked for */
 	struct outfile text; /* closed if a file has taken its place on stdout */
 };
 
-static bool takes_stdout(const struct files *files)
+static bool takes_stdout(const struct writers *files)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(writers); i++) {
 		if (files->paths[i] && outfile_is_stdout(files->paths[i]))
@@ -72,7 +72,8 @@ static bool takes_stdout(const struct files *files)
 	return false;
 }
 
-static int add_path(struct files *files, size_t index, struct claims *claims, struct error *error)
+static int add_path(struct writers *files, size_t index, struct path_conflicts *paths,
+		    struct error *error)
 {
 	const struct writer *writer = &writers[index];
 	const char *name = *(const char **)(void *)((char *)&files->options + writer->option);
@@ -88,15 +89,15 @@ static int add_path(struct files *files, size_t index, struct claims *claims, st
 	files->paths[index] = path;
 	err = outfile_check(path, error);
 	if (!err)
-		err = claims_add(claims, path, CLAIM_WRITE, error);
+		err = path_conflicts_add(paths, path, PATH_WRITE, error);
 	return err || !writer->check ? err : writer->check(path, error);
 }
 
-int files_open(struct files **result, const struct arguments *arguments, struct claims *claims,
-	       struct error *error)
+int writers_open(struct writers **result, const struct arguments *arguments,
+		 struct path_conflicts *paths, struct error *error)
 {
-	const struct files_options *options = arguments_of(arguments, &output_files_group);
-	struct files *files = calloc(1, sizeof(*files));
+	const struct writers_options *options = arguments_of(arguments, &output_files_group);
+	struct writers *files = calloc(1, sizeof(*files));
 	const char *text;
 	int err = 0;
 
@@ -106,15 +107,15 @@ int files_open(struct files **result, const struct arguments *arguments, struct 
 	if (options)
 		files->options = *options;
 	for (size_t i = 0; !err && i < ARRAY_SIZE(writers); i++)
-		err = add_path(files, i, claims, error);
+		err = add_path(files, i, paths, error);
 	if (err || (!files->options.text && takes_stdout(files)))
 		return err;
 	text = files->options.text ? files->options.text : "-";
-	err = claims_add(claims, text, CLAIM_WRITE, error);
+	err = path_conflicts_add(paths, text, PATH_WRITE, error);
 	return err ? err : outfile_open(&files->text, text, OUTFILE_PRIVATE, error);
 }
 
-void files_close(struct files *files)
+void writers_close(struct writers *files)
 {
 	if (!files)
 		return;
@@ -124,18 +125,18 @@ void files_close(struct files *files)
 	free(files);
 }
 
-struct files_needs files_needs(const struct files *files)
+struct writers_needs writers_needs(const struct writers *files)
 {
-	const struct files_options *options = &files->options;
+	const struct writers_options *options = &files->options;
 
-	return (struct files_needs){
+	return (struct writers_needs){
 		.objects = options->csv != NULL,
 		.stacks = options->flame_graph || options->call_graph,
 		.dead_stacks = options->pprof != NULL,
 	};
 }
 
-FILE *files_stream(struct files *files)
+FILE *writers_stream(struct writers *files)
 {
 	struct error ignored;
 
@@ -146,8 +147,8 @@ FILE *files_stream(struct files *files)
 	return files->text.stream;
 }
 
-int files_write_text(struct files *files, const struct profile *profile,
-		     const struct profile *change, const struct view *view, struct error *error)
+int writers_write_text(struct writers *files, const struct profile *profile,
+		       const struct profile *change, const struct view *view, struct error *error)
 {
 	FILE *out = files->text.stream ? files->text.stream : stderr;
 	struct view shown = *view;
@@ -197,10 +198,11 @@ static int write_file(const struct writer *writer, const char *path, const struc
 	return err;
 }
 
-int files_write(struct files *files, const struct profile *profile, const struct profile *change,
-		const struct view *view, struct error *error)
+int writers_write(struct writers *files, const struct profile *profile,
+		  const struct profile *change, const struct view *view, struct error *error)
 {
-	int first = files->text.stream ? files_write_text(files, profile, change, view, error) : 0;
+	int first =
+		files->text.stream ? writers_write_text(files, profile, change, view, error) : 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(writers); i++) {
 		struct error later = { 0 };
@@ -211,8 +213,7 @@ int files_write(struct files *files, const struct profile *profile, const struct
 		err = write_file(&writers[i], files->paths[i], profile, view,
 				 first ? &later : error);
 		if (first && err)
-			notes_say(&console_notes, "%s",
-				  later.text[0] ? later.text : strerror(-err));
+			log_printf(&console_log, "%s", later.text[0] ? later.text : strerror(-err));
 		if (!first)
 			first = err;
 	}

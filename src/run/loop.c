@@ -73,8 +73,8 @@ static void tell_of_cap(struct loop *loop)
 	if (loop->told_of_cap || !stats.counts.evicted || loop->run->skip_until)
 		return;
 	loop->told_of_cap = true;
-	notes_say(
-		&console_notes,
+	log_printf(
+		&console_log,
 		"the memory cap is reached: the oldest objects are now folded into their stacks' totals\n"
 		"  those are reported as uncertain; raise --max-memory to keep matching them");
 }
@@ -96,7 +96,7 @@ static unsigned int await_work(const struct loop *loop)
 	};
 	uint64_t now = clock_now();
 	uint64_t timers =
-		MIN(MIN(loop->end, loop->next_tick), watch_deadline(loop->run->watch, now));
+		MIN(MIN(loop->end, loop->next_tick), periodic_deadline(loop->run->periodic, now));
 	uint64_t deadline = MIN(timers, now + loop->source->period);
 	struct timespec timeout = clock_timespec(deadline > now ? deadline - now : 0);
 
@@ -109,21 +109,21 @@ static enum drain choose_drain(struct run *run, unsigned int requests)
 	enum drain how;
 
 	if (requests & SIGNAL_SNAPSHOT)
-		watch_ask_for_snapshot(run->watch);
-	how = watch_plan(run->watch, clock_now());
+		periodic_ask_for_snapshot(run->periodic);
+	how = periodic_plan(run->periodic, clock_now());
 	return how == DRAIN_READY && requests & SIGNAL_STATISTICS ? DRAIN_SETTLED : how;
 }
 
 /* A command that the same Ctrl-C has ended, even one that we have yet to read, has not failed. */
-static void follow_child(const struct loop *loop)
+static void follow_workload(const struct loop *loop)
 {
-	struct child *child = &loop->run->child;
+	struct workload *workload = &loop->run->workload;
 
-	if (child->exited)
+	if (workload->exited)
 		return;
-	child_poll(child);
-	if (child->exited && (loop->interrupted || signals_ask_to_end()))
-		child->status = 0;
+	workload_poll(workload);
+	if (workload->exited && (loop->interrupted || signals_ask_to_end()))
+		workload->status = 0;
 }
 
 static int turn(struct loop *loop, struct error *error)
@@ -137,13 +137,13 @@ static int turn(struct loop *loop, struct error *error)
 	if (!err && requests & SIGNAL_STATISTICS)
 		err = progress_print_statistics(run);
 	if (!err)
-		err = watch_act(run->watch);
+		err = periodic_act(run->periodic);
 	if (now >= loop->next_tick)
 		tick(loop, now);
 	loop->interrupted = requests & SIGNAL_END;
-	follow_child(loop);
+	follow_workload(loop);
 	loop->over = loop->interrupted || now >= loop->end || has_enough_events(run) ||
-		     run->child.exited || loop->source->finished;
+		     run->workload.exited || loop->source->finished;
 	return err;
 }
 
@@ -153,7 +153,7 @@ static int serve_last_requests(struct run *run)
 	unsigned int requests = signals_read(&run->signals);
 
 	if (requests & SIGNAL_SNAPSHOT)
-		watch_ask_for_snapshot(run->watch);
+		periodic_ask_for_snapshot(run->periodic);
 	return requests & SIGNAL_STATISTICS ? progress_print_statistics(run) : 0;
 }
 
@@ -176,7 +176,7 @@ int loop_run(struct run *run, struct error *error)
 		err = turn(&loop, error);
 	if (!err)
 		err = loop.source->ops->stop(loop.source, &loop.sink, error);
-	follow_child(&loop);
+	follow_workload(&loop);
 	if (!err)
 		err = serve_last_requests(run);
 	tell_of_cap(&loop);

@@ -20,19 +20,19 @@
 #include "util/outfile.h"
 
 #define METRICS_PERIOD (5 * SECOND)
-#define SHORTEST_PERIOD (10 * MILLISECOND)
+#define MIN_PERIOD (10 * MILLISECOND)
 /* After a chore, the tracing thread has this many times its cost for draining alone. */
 #define REST_FACTOR 4
 #define NEVER UINT64_MAX
 
-struct watch_options {
+struct periodic_options {
 	const char *snapshot_dir;
 	uint64_t snapshot_every, snapshot_growth, snapshot_keep;
 	const char *record, *metrics;
 	uint64_t interval;
 };
 
-#define FIELD(name) offsetof(struct watch_options, name)
+#define FIELD(name) offsetof(struct periodic_options, name)
 
 static const struct option_spec specs[] = {
 	{ "interval", 'i', OPTION_TIME, FIELD(interval), "MS", "print the top growers this often",
@@ -40,7 +40,7 @@ static const struct option_spec specs[] = {
 	{ "snapshot-dir", 0, OPTION_TEXT, FIELD(snapshot_dir), "DIR",
 	  "where snapshots go (this folder); SIGUSR2 takes one" },
 	{ "snapshot-every", 0, OPTION_TIME, FIELD(snapshot_every), "TIME",
-	  "take a snapshot this often", .min = SHORTEST_PERIOD },
+	  "take a snapshot this often", .min = MIN_PERIOD },
 	{ "snapshot-on-growth", 0, OPTION_SIZE, FIELD(snapshot_growth), "SIZE",
 	  "take one when this much more is live than at any before", .min = 1 },
 	{ "snapshot-keep", 0, OPTION_NUMBER, FIELD(snapshot_keep), "N",
@@ -51,18 +51,18 @@ static const struct option_spec specs[] = {
 	{ 0 },
 };
 
-const struct option_group watch_group = { "Over time", specs, sizeof(struct watch_options) };
+const struct option_group periodic_group = { "Over time", specs, sizeof(struct periodic_options) };
 
-enum chore_kind {
-	CHORE_SNAPSHOT,
-	CHORE_GROWERS,
-	CHORE_METRICS,
-	CHORES
+enum task_kind {
+	PERIODIC_SNAPSHOT,
+	PERIODIC_GROWERS,
+	PERIODIC_METRICS,
+	PERIODIC_TASKS
 };
 
-struct chore {
-	struct watch *watch;
-	int (*write)(struct watch *watch, const struct profile *profile, struct error *error);
+struct periodic_task {
+	struct periodic *periodic;
+	int (*write)(struct periodic *periodic, const struct profile *profile, struct error *error);
 	struct profile_request request;
 	uint64_t period; /* or 0 */
 	uint64_t next; /* by the timer; or NEVER */
@@ -72,45 +72,47 @@ struct chore {
 	bool failing; /* the worker's: it has told of a failure, and had no success since */
 };
 
-struct chore_job {
-	struct chore *chore;
+struct task_job {
+	struct periodic_task *task;
 	struct profile *profile;
 };
 
-struct watch {
+struct periodic {
 	struct run *run;
-	const struct watch_options *options;
-	struct album *album;
+	const struct periodic_options *options;
+	struct snapshot_dir *snapshot_dir;
 	FILE *text;
-	struct chore chores[CHORES];
+	struct periodic_task tasks[PERIODIC_TASKS];
 	uint64_t planned_at;
 	int64_t highest[SPACE_KINDS]; /* live bytes, of all snapshots so far */
 };
 
-static int write_snapshot(struct watch *watch, const struct profile *profile, struct error *error)
+static int write_snapshot(struct periodic *periodic, const struct profile *profile,
+			  struct error *error)
 {
-	return album_add(watch->album, profile, watch->run->options->quiet ? NULL : &console_notes,
-			 error);
+	return snapshot_dir_add(periodic->snapshot_dir, profile,
+				periodic->run->options->quiet ? NULL : &console_log, error);
 }
 
 /* A failure to write stays in the stream, and fails the final report. */
-static int write_growers(struct watch *watch, const struct profile *profile,
+static int write_growers(struct periodic *periodic, const struct profile *profile,
 			 struct error *error UNUSED)
 {
 	int err;
 
 	console_status("");
-	flockfile(watch->text);
-	err = report_growers(profile, output_view(watch->run->output), watch->text);
-	fflush(watch->text);
-	funlockfile(watch->text);
+	flockfile(periodic->text);
+	err = report_growers(profile, output_view(periodic->run->output), periodic->text);
+	fflush(periodic->text);
+	funlockfile(periodic->text);
 	return err;
 }
 
-static int write_metrics(struct watch *watch, const struct profile *profile, struct error *error)
+static int write_metrics(struct periodic *periodic, const struct profile *profile,
+			 struct error *error)
 {
 	struct outfile file;
-	int err = outfile_open(&file, watch->options->metrics, OUTFILE_SHARED, error);
+	int err = outfile_open(&file, periodic->options->metrics, OUTFILE_SHARED, error);
 
 	if (!err)
 		err = metrics_write(profile, file.stream);
@@ -121,36 +123,36 @@ static int write_metrics(struct watch *watch, const struct profile *profile, str
 }
 
 /* A disk that stays full is told of once. */
-static int run_chore(void *data, struct error *error)
+static int run_task(void *data, struct error *error)
 {
-	struct chore_job *job = data;
-	struct chore *chore = job->chore;
-	bool told = chore->failing;
-	int err = output_prepare(chore->watch->run->output, job->profile);
+	struct task_job *job = data;
+	struct periodic_task *task = job->task;
+	bool told = task->failing;
+	int err = output_prepare(task->periodic->run->output, job->profile);
 
 	if (!err)
-		err = chore->write(chore->watch, job->profile, error);
+		err = task->write(task->periodic, job->profile, error);
 	profile_free(job->profile);
 	free(job);
-	chore->failing = err != 0;
-	chore->busy = false;
+	task->failing = err != 0;
+	task->busy = false;
 	return told ? 0 : err;
 }
 
-static int submit(struct chore *chore, uint64_t now)
+static int submit(struct periodic_task *task, uint64_t now)
 {
-	struct run *run = chore->watch->run;
-	struct chore_job *job = malloc(sizeof(*job));
+	struct run *run = task->periodic->run;
+	struct task_job *job = malloc(sizeof(*job));
 
 	if (!job)
 		return -ENOMEM;
-	*job = (struct chore_job){ chore, matcher_profile(run->matcher, &chore->request, now) };
+	*job = (struct task_job){ task, matcher_profile(run->matcher, &task->request, now) };
 	if (job->profile) {
 		job->profile->origin.traits |= ORIGIN_VERDICTS;
 		job->profile->incomplete |= run_is_incomplete(run);
-		chore->wanted = chore->planned = false;
-		chore->busy = true;
-		if (!worker_submit(run->worker, run_chore, job))
+		task->wanted = task->planned = false;
+		task->busy = true;
+		if (!worker_submit(run->worker, run_task, job))
 			return 0;
 	}
 	profile_free(job->profile);
@@ -158,7 +160,7 @@ static int submit(struct chore *chore, uint64_t now)
 	return -ENOMEM;
 }
 
-static int claim_file(struct run *run, const char *option, const char *path, struct error *error)
+static int register_file(struct run *run, const char *option, const char *path, struct error *error)
 {
 	if (path && outfile_is_stdout(path))
 		return error_usage(
@@ -166,10 +168,10 @@ static int claim_file(struct run *run, const char *option, const char *path, str
 			"--%s cannot share stdout with reports and the command\n"
 			"  name a file; or, for a pipe, /dev/fd/3 with \"3>&1 >report.txt\"",
 			option);
-	return path ? output_claim(run->output, path, CLAIM_WRITE, error) : 0;
+	return path ? output_register_path(run->output, path, PATH_WRITE, error) : 0;
 }
 
-static int check_options(const struct watch_options *options, const struct origin *origin,
+static int check_options(const struct periodic_options *options, const struct origin *origin,
 			 struct error *error)
 {
 	if (options->snapshot_dir && !*options->snapshot_dir)
@@ -181,40 +183,40 @@ static int check_options(const struct watch_options *options, const struct origi
 	return 0;
 }
 
-static bool snapshots_by_itself(const struct watch_options *options)
+static bool snapshots_by_itself(const struct periodic_options *options)
 {
 	return options->snapshot_every || options->snapshot_growth;
 }
 
-bool watch_records(const struct arguments *arguments)
+bool periodic_records(const struct arguments *arguments)
 {
-	const struct watch_options *options = arguments_of(arguments, &watch_group);
+	const struct periodic_options *options = arguments_of(arguments, &periodic_group);
 
 	return options->record != NULL;
 }
 
-int watch_open(struct watch **result, struct run *run, const struct arguments *arguments,
-	       struct error *error)
+int periodic_open(struct periodic **result, struct run *run, const struct arguments *arguments,
+		  struct error *error)
 {
-	const struct watch_options *options = arguments_of(arguments, &watch_group);
-	struct watch *watch = *result = calloc(1, sizeof(*watch));
+	const struct periodic_options *options = arguments_of(arguments, &periodic_group);
+	struct periodic *periodic = *result = calloc(1, sizeof(*periodic));
 	int err = check_options(options, &run->plan.source->origin, error);
 
-	if (err || !watch)
+	if (err || !periodic)
 		return err ? err : -ENOMEM;
-	watch->run = run;
-	watch->options = options;
-	watch->album = album_new(options->snapshot_dir ? options->snapshot_dir : ".",
-				 options->snapshot_keep);
-	if (!watch->album)
+	periodic->run = run;
+	periodic->options = options;
+	periodic->snapshot_dir = snapshot_dir_new(
+		options->snapshot_dir ? options->snapshot_dir : ".", options->snapshot_keep);
+	if (!periodic->snapshot_dir)
 		return -ENOMEM;
 	/* The folder comes first, since the other files may be in it. */
 	if (options->snapshot_dir || snapshots_by_itself(options))
-		err = album_open(watch->album, error);
+		err = snapshot_dir_open(periodic->snapshot_dir, error);
 	if (!err)
-		err = claim_file(run, "metrics", options->metrics, error);
+		err = register_file(run, "metrics", options->metrics, error);
 	if (!err)
-		err = claim_file(run, "record", options->record, error);
+		err = register_file(run, "record", options->record, error);
 	if (!err && options->metrics)
 		err = outfile_check(options->metrics, error);
 	if (!err && options->record)
@@ -222,130 +224,133 @@ int watch_open(struct watch **result, struct run *run, const struct arguments *a
 	return err;
 }
 
-void watch_close(struct watch *watch)
+void periodic_close(struct periodic *periodic)
 {
-	if (watch && watch->run) {
-		album_free(watch->album);
-		recorder_close(watch->run->recorder);
+	if (periodic && periodic->run) {
+		snapshot_dir_free(periodic->snapshot_dir);
+		recorder_close(periodic->run->recorder);
 	}
-	free(watch);
+	free(periodic);
 }
 
-int watch_start(struct watch *watch)
+int periodic_start(struct periodic *periodic)
 {
-	const struct watch_options *options = watch->options;
-	struct chore *chores = watch->chores;
-	struct run *run = watch->run;
+	const struct periodic_options *options = periodic->options;
+	struct periodic_task *tasks = periodic->tasks;
+	struct run *run = periodic->run;
 	const struct profile_request *request = &output_needs(run->output)->request;
 	uint64_t now = clock_now();
 
-	chores[CHORE_SNAPSHOT].write = write_snapshot;
-	chores[CHORE_SNAPSHOT].period = options->snapshot_every;
-	chores[CHORE_SNAPSHOT].request.shares = request->shares;
-	chores[CHORE_SNAPSHOT].request.min_age = request->min_age;
-	chores[CHORE_GROWERS].write = write_growers;
-	chores[CHORE_GROWERS].period = options->interval;
-	chores[CHORE_METRICS].write = write_metrics;
+	tasks[PERIODIC_SNAPSHOT].write = write_snapshot;
+	tasks[PERIODIC_SNAPSHOT].period = options->snapshot_every;
+	tasks[PERIODIC_SNAPSHOT].request.comm_totals = request->comm_totals;
+	tasks[PERIODIC_SNAPSHOT].request.min_age = request->min_age;
+	tasks[PERIODIC_GROWERS].write = write_growers;
+	tasks[PERIODIC_GROWERS].period = options->interval;
+	tasks[PERIODIC_METRICS].write = write_metrics;
 	if (options->metrics) {
-		chores[CHORE_METRICS].period =
+		tasks[PERIODIC_METRICS].period =
 			options->interval ? MIN(options->interval, METRICS_PERIOD) : METRICS_PERIOD;
-		chores[CHORE_METRICS].wanted = true;
+		tasks[PERIODIC_METRICS].wanted = true;
 	}
-	for (struct chore *chore = chores; chore < chores + CHORES; chore++) {
-		chore->watch = watch;
-		chore->next = chore->period ? now + chore->period : NEVER;
+	for (struct periodic_task *task = tasks; task < tasks + PERIODIC_TASKS; task++) {
+		task->periodic = periodic;
+		task->next = task->period ? now + task->period : NEVER;
 	}
 	if (options->interval)
-		watch->text = output_stream(run->output);
+		periodic->text = output_stream(run->output);
 	if (!run->recorder)
 		return 0;
 	return recorder_start(run->recorder, run->worker, &run->plan.source->origin,
 			      run->plan.list_objects);
 }
 
-void watch_ask_for_snapshot(struct watch *watch)
+void periodic_ask_for_snapshot(struct periodic *periodic)
 {
-	watch->chores[CHORE_SNAPSHOT].wanted = true;
+	periodic->tasks[PERIODIC_SNAPSHOT].wanted = true;
 }
 
-uint64_t watch_deadline(const struct watch *watch, uint64_t now)
+uint64_t periodic_deadline(const struct periodic *periodic, uint64_t now)
 {
 	uint64_t deadline = NEVER;
 
-	for (const struct chore *chore = watch->chores; chore < watch->chores + CHORES; chore++) {
-		uint64_t ready = MAX(chore->rested, chore->busy ? now + SHORTEST_PERIOD : 0);
+	for (const struct periodic_task *task = periodic->tasks;
+	     task < periodic->tasks + PERIODIC_TASKS; task++) {
+		uint64_t ready = MAX(task->rested, task->busy ? now + MIN_PERIOD : 0);
 
-		deadline = MIN(deadline, chore->wanted ? ready : chore->next);
+		deadline = MIN(deadline, task->wanted ? ready : task->next);
 	}
 	return deadline;
 }
 
-enum drain watch_plan(struct watch *watch, uint64_t now)
+enum drain periodic_plan(struct periodic *periodic, uint64_t now)
 {
 	enum drain how = DRAIN_READY;
 
-	watch->planned_at = now;
-	for (struct chore *chore = watch->chores; chore < watch->chores + CHORES; chore++) {
+	periodic->planned_at = now;
+	for (struct periodic_task *task = periodic->tasks; task < periodic->tasks + PERIODIC_TASKS;
+	     task++) {
 		/* Turns that were missed are not made up for. */
-		if (now >= chore->next) {
-			chore->wanted = true;
-			chore->next = now + chore->period - (now - chore->next) % chore->period;
+		if (now >= task->next) {
+			task->wanted = true;
+			task->next = now + task->period - (now - task->next) % task->period;
 		}
-		chore->planned = chore->wanted && !chore->busy && now >= chore->rested;
-		if (chore->planned)
+		task->planned = task->wanted && !task->busy && now >= task->rested;
+		if (task->planned)
 			how = DRAIN_SETTLED;
 	}
-	return watch->chores[CHORE_SNAPSHOT].planned ? DRAIN_INSPECTED : how;
+	return periodic->tasks[PERIODIC_SNAPSHOT].planned ? DRAIN_INSPECTED : how;
 }
 
 /* Against the highest level so far, so that a sawtooth does not fill the disk. */
-static void follow_growth(struct watch *watch)
+static void follow_growth(struct periodic *periodic)
 {
-	struct chore *chore = &watch->chores[CHORE_SNAPSHOT];
+	struct periodic_task *task = &periodic->tasks[PERIODIC_SNAPSHOT];
 	struct matcher_stats stats;
 
-	matcher_stats(watch->run->matcher, &stats);
+	matcher_stats(periodic->run->matcher, &stats);
 	for (enum space_kind space = 0; space < SPACE_KINDS; space++) {
-		int64_t live = stats.live[space].bytes, *highest = &watch->highest[space];
+		int64_t live = stats.live[space].bytes, *highest = &periodic->highest[space];
 
 		if (live > *highest &&
-		    (uint64_t)(live - *highest) >= watch->options->snapshot_growth)
-			chore->wanted = true;
-		if (chore->planned)
+		    (uint64_t)(live - *highest) >= periodic->options->snapshot_growth)
+			task->wanted = true;
+		if (task->planned)
 			*highest = MAX(*highest, live);
 	}
 }
 
-int watch_act(struct watch *watch)
+int periodic_act(struct periodic *periodic)
 {
-	struct recorder *recorder = watch->run->recorder;
+	struct recorder *recorder = periodic->run->recorder;
 
-	if (watch->options->snapshot_growth)
-		follow_growth(watch);
-	for (struct chore *chore = watch->chores; chore < watch->chores + CHORES; chore++) {
+	if (periodic->options->snapshot_growth)
+		follow_growth(periodic);
+	for (struct periodic_task *task = periodic->tasks; task < periodic->tasks + PERIODIC_TASKS;
+	     task++) {
 		uint64_t done;
 
-		if (!chore->planned)
+		if (!task->planned)
 			continue;
-		if (submit(chore, clock_now()))
+		if (submit(task, clock_now()))
 			return -ENOMEM;
 		done = clock_now();
-		chore->rested =
-			done + MAX(REST_FACTOR * (done - watch->planned_at), SHORTEST_PERIOD / 2);
+		task->rested =
+			done + MAX(REST_FACTOR * (done - periodic->planned_at), MIN_PERIOD / 2);
 	}
 	return recorder ? recorder_tick(recorder, clock_now()) : 0;
 }
 
-int watch_stop(struct watch *watch, uint64_t now)
+int periodic_stop(struct periodic *periodic, uint64_t now)
 {
-	struct chore *snapshot = &watch->chores[CHORE_SNAPSHOT];
-	struct run *run = watch->run;
+	struct periodic_task *snapshot = &periodic->tasks[PERIODIC_SNAPSHOT];
+	struct run *run = periodic->run;
 	int err =
 		run->recorder ? recorder_stop(run->recorder, now, run->plan.source->incomplete) : 0;
 
-	if (!err && (snapshot->wanted || snapshots_by_itself(watch->options)))
+	if (!err && (snapshot->wanted || snapshots_by_itself(periodic->options)))
 		err = submit(snapshot, now);
-	if (!err && watch->options->metrics)
-		err = submit(&watch->chores[CHORE_METRICS], now);
+	if (!err && periodic->options->metrics)
+		err = submit(&periodic->tasks[PERIODIC_METRICS], now);
 	return err;
 }

@@ -8,30 +8,30 @@
 #include "source.h"
 
 struct run;
-struct watch;
+struct periodic;
 
-extern const struct option_group watch_group;
+extern const struct option_group periodic_group;
 
 /* Whether the run is recorded, so that a replay may ask for any --at. */
-bool watch_records(const struct arguments *arguments);
+bool periodic_records(const struct arguments *arguments);
 
 /* Checks the options against the run's source, and tries each path. Close even after a failure. */
-int watch_open(struct watch **result, struct run *run, const struct arguments *arguments,
-	       struct error *error);
+int periodic_open(struct periodic **result, struct run *run, const struct arguments *arguments,
+		  struct error *error);
 /* After worker_finish(). */
-void watch_close(struct watch *watch);
+void periodic_close(struct periodic *periodic);
 
 /* Once the source has started, and before its first event. */
-int watch_start(struct watch *watch);
+int periodic_start(struct periodic *periodic);
 
 /* SIGUSR2. However many come while a snapshot is being written, one more follows it. */
-void watch_ask_for_snapshot(struct watch *watch);
+void periodic_ask_for_snapshot(struct periodic *periodic);
 
 /* When the next turn should come at the latest. */
-uint64_t watch_deadline(const struct watch *watch, uint64_t now);
-/* Each turn asks how to drain, drains at least so deeply, and then calls watch_act(). */
-enum drain watch_plan(struct watch *watch, uint64_t now);
-int watch_act(struct watch *watch);
+uint64_t periodic_deadline(const struct periodic *periodic, uint64_t now);
+/* Each turn asks how to drain, drains at least so deeply, and then calls periodic_act(). */
+enum drain periodic_plan(struct periodic *periodic, uint64_t now);
+int periodic_act(struct periodic *periodic);
 
 /* Once the source has stopped. `now` is the time of the final report. */
-int watch_stop(struct watch *watch, uint64_t now);
+int periodic_stop(struct periodic *periodic, uint64_t now);

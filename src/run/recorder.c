@@ -157,8 +157,8 @@ static void leave_out(struct recorder *recorder, const struct event *event)
 		gap->gap.frees++;
 	}
 	if (!recorder->left_out++)
-		notes_say(
-			&console_notes,
+		log_printf(
+			&console_log,
 			"%s cannot be written as fast as events come, so some are left out of it\n"
 			"  its replay will call objects uncertain; record to a faster disk, or trace less",
 			recorder->path);

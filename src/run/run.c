@@ -41,13 +41,13 @@ static struct monitor_context make_context(struct run *run, const struct argumen
 		.debug_dirs = needs->debug_dirs,
 		.stacks = run->stacks,
 		.matcher = &run->matcher,
-		.notes = run->options->quiet ? NULL : &console_notes,
-		.warnings = &console_notes,
+		.notes = run->options->quiet ? NULL : &console_log,
+		.warnings = &console_log,
 		.verbosity = run->options->verbosity,
-		.max_memory = budget_of(arguments),
+		.max_memory = memory_limit_of(arguments),
 		.wants_stacks = needs->stacks,
 		.wants_comms = needs->comms || run->options->verbosity,
-		.wants_rss = needs->moment == MOMENT_PEAK_RSS || watch_records(arguments),
+		.wants_rss = needs->moment == MOMENT_PEAK_RSS || periodic_records(arguments),
 	};
 }
 
@@ -67,7 +67,7 @@ static int open_source(struct run *run, const struct monitor_context *context, s
 		origin->traits |= ORIGIN_VERDICTS;
 	err = output_admit(run->output, origin, run->plan.list_objects, error);
 	if (!err && needs->moment == MOMENT_TIME &&
-	    (needs->request.objects || needs->request.shares || needs->request.min_age ||
+	    (needs->request.objects || needs->request.comm_totals || needs->request.min_age ||
 	     needs->gates_on_verdicts))
 		return error_usage(
 			error,
@@ -126,14 +126,14 @@ static int start(struct run *run, const struct monitor_context *context, struct 
 	int err = 0;
 
 	if (context->command)
-		err = child_fork(&run->child, context->command, source, &run->signals, error);
+		err = workload_fork(&run->workload, context->command, source, &run->signals, error);
 	raise_descriptor_limit();
 	if (!err)
 		err = worker_start(&run->worker, error);
 	if (!err)
 		err = open_matcher(run, context);
 	if (!err)
-		err = source->ops->start(source, run->child.pid, error);
+		err = source->ops->start(source, run->workload.pid, error);
 	if (!err)
 		err = check_spare_descriptors(error);
 	if (err)
@@ -142,11 +142,11 @@ static int start(struct run *run, const struct monitor_context *context, struct 
 	if (context->command && signals_ask_to_end())
 		return error_set(error, -EINTR, "interrupted before %s was launched",
 				 context->command[0]);
-	notes_say(context->notes, "tracing started%s",
-		  context->command || run->options->duration ? "" : "; Ctrl-C gives the report");
+	log_printf(context->notes, "tracing started%s",
+		   context->command || run->options->duration ? "" : "; Ctrl-C gives the report");
 	if (!context->command)
 		return 0;
-	err = child_release(&run->child, error);
+	err = workload_release(&run->workload, error);
 	return !err && source->ops->launched ? source->ops->launched(source, error) : err;
 }
 
@@ -154,12 +154,12 @@ static int start(struct run *run, const struct monitor_context *context, struct 
 static int report(struct run *run, struct error *error)
 {
 	uint64_t now = clock_now();
-	bool jobs_done = !watch_stop(run->watch, now);
+	bool jobs_done = !periodic_stop(run->periodic, now);
 	struct profile *profile;
 	int result;
 
 	if (!jobs_done)
-		notes_say(&console_notes, "out of memory for the last snapshot, metrics or events");
+		log_printf(&console_log, "out of memory for the last snapshot, metrics or events");
 	jobs_done &= worker_finish(run->worker);
 	run->worker = NULL;
 	profile = matcher_profile_at(run->matcher, &output_needs(run->output)->request, now);
@@ -173,7 +173,7 @@ static int report(struct run *run, struct error *error)
 		return result;
 	if (!jobs_done)
 		return EXIT_FAILED;
-	return run->child.status ? run->child.status : result;
+	return run->workload.status ? run->workload.status : result;
 }
 
 /* Hours of evidence are not thrown away for a failure at their end. What it hid is a gap. */
@@ -182,10 +182,10 @@ static int salvage(struct run *run, int failure, struct error *error)
 	struct event gap = { clock_now(), EVENT_GAP, .gap = { UINT64_MAX, 1, 1 } };
 	struct error later = { 0 };
 
-	notes_say(&console_notes, "tracing has failed, so all in this report is uncertain");
+	log_printf(&console_log, "tracing has failed, so all in this report is uncertain");
 	matcher_take(run->matcher, &gap);
 	if (report(run, &later) < 0 && later.text[0])
-		notes_say(&console_notes, "%s", later.text);
+		log_printf(&console_log, "%s", later.text);
 	error->usage = false;
 	return failure;
 }
@@ -214,26 +214,26 @@ static int run_monitor(struct run *run, const struct arguments *arguments, struc
 	}
 	/* With no slash it is looked for in PATH, and is not the file of that name here. */
 	if (context.command && strchr(context.command[0], '/'))
-		result = output_claim(run->output, context.command[0], CLAIM_READ, error);
+		result = output_register_path(run->output, context.command[0], PATH_READ, error);
 	if (!result)
 		result = open_source(run, &context, error);
 	if (!result)
-		result = watch_open(&run->watch, run, arguments, error);
+		result = periodic_open(&run->periodic, run, arguments, error);
 	if (!result)
 		result = start(run, &context, error);
 	if (!result)
-		result = watch_start(run->watch);
+		result = periodic_start(run->periodic);
 	if (!result)
 		result = run_and_report(run, error);
-	if (result >= 0 && run->child.pid && !run->child.exited)
-		notes_say(context.notes, "%s (pid %d) is no longer traced, and was left to run",
-			  run->child.command[0], run->child.pid);
+	if (result >= 0 && run->workload.pid && !run->workload.exited)
+		log_printf(context.notes, "%s (pid %d) is no longer traced, and was left to run",
+			   run->workload.command[0], run->workload.pid);
 
 	worker_finish(run->worker);
-	watch_close(run->watch);
+	periodic_close(run->periodic);
 	if (run->plan.source)
 		run->plan.source->ops->close(run->plan.source);
-	child_abandon(&run->child);
+	workload_abandon(&run->workload);
 	matcher_free(run->matcher);
 	return result;
 }
@@ -245,7 +245,7 @@ static int trace(const struct command *command, const struct arguments *argument
 		.monitor = command->monitor,
 		.options = arguments_of(arguments, &run_group),
 		.signals.fd = -1,
-		.stacks = budget_stack_table(arguments),
+		.stacks = memory_limit_stack_table(arguments),
 	};
 	/* This may wait for the other end of a pipe, so Ctrl-C must still have its usual effect. */
 	int result = run.stacks ? output_open(&run.output, arguments, error) : -ENOMEM;
@@ -260,13 +260,13 @@ static int trace(const struct command *command, const struct arguments *argument
 	return result;
 }
 
-void trace_command(const struct monitor *monitor, struct command *command)
+void run_make_command(const struct monitor *monitor, struct command *command)
 {
 	*command = (struct command){
 		.name = monitor->name,
 		.summary = monitor->summary,
 		.usage = monitor->usage,
-		.groups = { monitor->options, &run_group, &budget_group, &watch_group,
+		.groups = { monitor->options, &run_group, &memory_limit_group, &periodic_group,
 			    &output_show_group, &output_files_group, &output_gate_group },
 		.monitor = monitor,
 		.run = trace,

@@ -1,4 +1,4 @@
-/* One run of a monitor: what trace.c sets up, and loop.c drives. */
+/* One run of a monitor: what run.c sets up, and loop.c drives. */
 #pragma once
 
 #include "cli/command.h"
@@ -21,9 +21,9 @@ struct run {
 	struct output *output;
 	struct monitor_plan plan;
 	struct matcher *matcher;
-	struct child child;
+	struct workload workload;
 	struct worker *worker;
-	struct watch *watch;
+	struct periodic *periodic;
 	struct recorder *recorder; /* or NULL; the watch owns it */
 	FILE *event_log; /* -vv: the text's stream; else NULL */
 
@@ -38,7 +38,7 @@ static inline bool run_is_incomplete(const struct run *run)
 }
 
 /* Makes a command of a monitor. */
-void trace_command(const struct monitor *monitor, struct command *command);
+void run_make_command(const struct monitor *monitor, struct command *command);
 
 /* Feeds the matcher until the run is over, and then stops the source. */
 int loop_run(struct run *run, struct error *error);

@@ -15,54 +15,54 @@
 #include "util/clock.h"
 #include "util/outfile.h"
 
-struct page {
-	STAILQ_ENTRY(page) link;
+struct snapshot_file {
+	STAILQ_ENTRY(snapshot_file) link;
 	char *path;
 };
 
-struct album {
+struct snapshot_dir {
 	const char *folder;
 	uint64_t keep, count;
-	STAILQ_HEAD(, page) removable; /* oldest first */
+	STAILQ_HEAD(, snapshot_file) removable; /* oldest first */
 };
 
-struct album *album_new(const char *folder, uint64_t keep)
+struct snapshot_dir *snapshot_dir_new(const char *folder, uint64_t keep)
 {
-	struct album *album = malloc(sizeof(*album));
+	struct snapshot_dir *dir = malloc(sizeof(*dir));
 
-	if (album) {
-		*album = (struct album){ folder, keep };
-		STAILQ_INIT(&album->removable);
+	if (dir) {
+		*dir = (struct snapshot_dir){ folder, keep };
+		STAILQ_INIT(&dir->removable);
 	}
-	return album;
+	return dir;
 }
 
-static void forget_oldest(struct album *album)
+static void forget_oldest(struct snapshot_dir *dir)
 {
-	struct page *page = STAILQ_FIRST(&album->removable);
+	struct snapshot_file *page = STAILQ_FIRST(&dir->removable);
 
-	STAILQ_REMOVE_HEAD(&album->removable, link);
+	STAILQ_REMOVE_HEAD(&dir->removable, link);
 	free(page->path);
 	free(page);
 }
 
-void album_free(struct album *album)
+void snapshot_dir_free(struct snapshot_dir *dir)
 {
-	while (album && !STAILQ_EMPTY(&album->removable))
-		forget_oldest(album);
-	free(album);
+	while (dir && !STAILQ_EMPTY(&dir->removable))
+		forget_oldest(dir);
+	free(dir);
 }
 
 /* In UTC, since local time goes backwards once a year. NULL if memory runs out. */
-static char *path_at(const struct album *album, uint64_t wall_time)
+static char *path_at(const struct snapshot_dir *dir, uint64_t wall_time)
 {
-	bool has_slash = album->folder[strlen(album->folder) - 1] == '/';
+	bool has_slash = dir->folder[strlen(dir->folder) - 1] == '/';
 	time_t seconds = (time_t)(wall_time / SECOND);
 	char date[32], *path;
 	struct tm parts;
 
 	strftime(date, sizeof(date), "%Y%m%dT%H%M%S", gmtime_r(&seconds, &parts));
-	if (asprintf(&path, "%s%sperf-prof-%s.%06" PRIu64 "Z.json", album->folder,
+	if (asprintf(&path, "%s%sperf-prof-%s.%06" PRIu64 "Z.json", dir->folder,
 		     has_slash ? "" : "/", date, wall_time % SECOND / MICROSECOND) < 0)
 		return NULL;
 	return path;
@@ -86,16 +86,16 @@ static int make_folders(char *path, struct error *error)
 	return err;
 }
 
-int album_open(struct album *album, struct error *error)
+int snapshot_dir_open(struct snapshot_dir *dir, struct error *error)
 {
-	char *path = path_at(album, clock_read(CLOCK_REALTIME));
+	char *path = path_at(dir, clock_read(CLOCK_REALTIME));
 	int err = path ? make_folders(path, error) : -ENOMEM;
 
 	if (!err && (err = outfile_check(path, error)))
 		error_write(
 			error, false,
 			"cannot write snapshots in %s: %s\n  give --snapshot-dir another folder",
-			album->folder, strerror(-err));
+			dir->folder, strerror(-err));
 	free(path);
 	return err;
 }
@@ -114,36 +114,36 @@ static int write_snapshot(const char *path, const struct profile *profile, struc
 }
 
 /* A snapshot that its user has taken away meanwhile is no failure. */
-static int prune(struct album *album, struct error *error)
+static int prune(struct snapshot_dir *dir, struct error *error)
 {
 	const char *path;
 	int err = 0;
 
-	if (album->count <= album->keep)
+	if (dir->count <= dir->keep)
 		return 0;
-	path = STAILQ_FIRST(&album->removable)->path;
+	path = STAILQ_FIRST(&dir->removable)->path;
 	if (unlink(path) && errno != ENOENT)
 		err = error_system(error, "cannot remove %s for --snapshot-keep: %m", path);
-	forget_oldest(album);
-	album->count--;
+	forget_oldest(dir);
+	dir->count--;
 	return err;
 }
 
-int album_add(struct album *album, const struct profile *profile, const struct notes *notes,
-	      struct error *error)
+int snapshot_dir_add(struct snapshot_dir *dir, const struct profile *profile,
+		     const struct log *notes, struct error *error)
 {
-	char *path = path_at(album, profile->time + (uint64_t)profile->origin.wall_offset);
-	struct page *page = malloc(sizeof(*page));
+	char *path = path_at(dir, profile->time + (uint64_t)profile->origin.wall_offset);
+	struct snapshot_file *page = malloc(sizeof(*page));
 	int err = path && page ? write_snapshot(path, profile, error) : -ENOMEM;
 
 	if (!err)
-		notes_say(notes, "wrote the snapshot %s", path);
-	if (err || !album->count++ || !album->keep) {
+		log_printf(notes, "wrote the snapshot %s", path);
+	if (err || !dir->count++ || !dir->keep) {
 		free(path);
 		free(page);
 		return err;
 	}
 	page->path = path;
-	STAILQ_INSERT_TAIL(&album->removable, page, link);
-	return prune(album, error);
+	STAILQ_INSERT_TAIL(&dir->removable, page, link);
+	return prune(dir, error);
 }

@@ -47,8 +47,7 @@ static void *work(void *context)
 		int err = job->run(job->data, &error);
 
 		if (err) {
-			notes_say(&console_notes, "%s",
-				  error.text[0] ? error.text : strerror(-err));
+			log_printf(&console_log, "%s", error.text[0] ? error.text : strerror(-err));
 			worker->failed = true;
 		}
 		job = next_job(worker, done);

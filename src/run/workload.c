@@ -30,8 +30,8 @@ static _Noreturn void become_command(char *const *command, int channel, struct s
 	_exit(STATUS_NOT_RUN);
 }
 
-int child_fork(struct child *child, char *const *command, struct source *source,
-	       const struct signals *signals, struct error *error)
+int workload_fork(struct workload *workload, char *const *command, struct source *source,
+		  const struct signals *signals, struct error *error)
 {
 	int ends[2], err;
 	pid_t pid;
@@ -48,44 +48,45 @@ int child_fork(struct child *child, char *const *command, struct source *source,
 	if (err)
 		close(ends[0]);
 	else
-		*child = (struct child){ .pid = pid, .command = command, .channel = ends[0] };
+		*workload = (struct workload){ .pid = pid, .command = command, .channel = ends[0] };
 	return err;
 }
 
-int child_release(struct child *child, struct error *error)
+int workload_release(struct workload *workload, struct error *error)
 {
 	int failure = 0;
 
-	if (send(child->channel, "", 1, MSG_NOSIGNAL) == 1 &&
-	    TEMP_FAILURE_RETRY(read(child->channel, &failure, sizeof(failure))) == sizeof(failure))
-		return error_set(error, -failure, "cannot run %s: %s\n  %s", child->command[0],
+	if (send(workload->channel, "", 1, MSG_NOSIGNAL) == 1 &&
+	    TEMP_FAILURE_RETRY(read(workload->channel, &failure, sizeof(failure))) ==
+		    sizeof(failure))
+		return error_set(error, -failure, "cannot run %s: %s\n  %s", workload->command[0],
 				 strerror(failure),
 				 failure == ENOENT ? "check its name, or give its path" :
 						     "check that it is a program that you may run");
-	close(child->channel);
-	child->channel = -1;
+	close(workload->channel);
+	workload->channel = -1;
 	return 0;
 }
 
-void child_poll(struct child *child)
+void workload_poll(struct workload *workload)
 {
 	siginfo_t info = { 0 };
 
 	/* Only peek at first: a stop under ptrace is for the source that caused it. */
-	if (!child->pid || child->exited ||
-	    waitid(P_PID, (id_t)child->pid, &info, WEXITED | WNOHANG | WNOWAIT) || !info.si_pid ||
-	    info.si_code == CLD_TRAPPED || info.si_code == CLD_STOPPED)
+	if (!workload->pid || workload->exited ||
+	    waitid(P_PID, (id_t)workload->pid, &info, WEXITED | WNOHANG | WNOWAIT) ||
+	    !info.si_pid || info.si_code == CLD_TRAPPED || info.si_code == CLD_STOPPED)
 		return;
-	waitpid(child->pid, NULL, 0);
-	child->exited = true;
-	child->status = info.si_status + (info.si_code == CLD_EXITED ? 0 : STATUS_SIGNALLED);
+	waitpid(workload->pid, NULL, 0);
+	workload->exited = true;
+	workload->status = info.si_status + (info.si_code == CLD_EXITED ? 0 : STATUS_SIGNALLED);
 }
 
-void child_abandon(struct child *child)
+void workload_abandon(struct workload *workload)
 {
-	if (!child->pid || child->channel < 0)
+	if (!workload->pid || workload->channel < 0)
 		return;
-	close(child->channel);
-	waitpid(child->pid, NULL, 0);
-	child->pid = 0;
+	close(workload->channel);
+	waitpid(workload->pid, NULL, 0);
+	workload->pid = 0;
 }

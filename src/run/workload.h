@@ -7,7 +7,7 @@
 #include "signals.h"
 #include "source.h"
 
-struct child {
+struct workload {
 	pid_t pid; /* 0 if there is none */
 	char *const *command;
 	int channel; /* open while it is held */
@@ -15,11 +15,11 @@ struct child {
 	int status; /* as a shell would give it */
 };
 
-int child_fork(struct child *child, char *const *command, struct source *source,
-	       const struct signals *signals, struct error *error);
+int workload_fork(struct workload *workload, char *const *command, struct source *source,
+		  const struct signals *signals, struct error *error);
 /* Lets it go, and waits for its exec to succeed or fail. */
-int child_release(struct child *child, struct error *error);
+int workload_release(struct workload *workload, struct error *error);
 /* Notices, without waiting, whether it has ended. */
-void child_poll(struct child *child);
+void workload_poll(struct workload *workload);
 /* A child that is still held exits without running anything. */
-void child_abandon(struct child *child);
+void workload_abandon(struct workload *workload);

@@ -126,7 +126,7 @@ static double report(struct matcher *matcher, uint64_t live)
 	return (double)(cpu_time() - start) / REPORTS;
 }
 
-static int discard(void *context UNUSED, void *tag UNUSED, const struct sample *sample UNUSED)
+static int discard(void *context UNUSED, void *cookie UNUSED, const struct sample *sample UNUSED)
 {
 	return 0;
 }
@@ -139,19 +139,19 @@ static double merge(size_t rings)
 		BATCH = 1 << 16,
 		ALL_RING_BYTES = 16 << 20
 	};
-	struct stream *stream = fake_rings_open(rings, ALL_RING_BYTES / rings);
+	struct evlist *evlist = fake_rings_open(rings, ALL_RING_BYTES / rings);
 	uint64_t seed = random_seed(1), time = 0, spent = 0;
 
 	for (int batch = 0; batch < BATCHES; batch++) {
 		uint64_t start;
 
 		for (int i = 0; i < BATCH; i++) {
-			if (!fake_ring_sample(stream, random_below(&seed, rings),
+			if (!fake_ring_sample(evlist, random_below(&seed, rings),
 					      FAKE_ALLOC + i % 2, ++time, 0))
 				abort();
 		}
 		start = cpu_time();
-		stream_drain(stream, false, &(struct stream_handler){ .sample = discard });
+		evlist_drain(evlist, false, &(struct evlist_handler){ .sample = discard });
 		spent += cpu_time() - start;
 	}
 	return (double)spent / (double)time;

@@ -22,15 +22,15 @@
 struct yardstick {
 	struct code_file file;
 	struct tracefs tracefs;
-	struct probes probes;
-	struct stream *stream;
+	struct dynevents dynevents;
+	struct evlist *evlist;
 	struct error error;
 };
 
 static int probe(struct yardstick *yardstick, uint64_t address, bool on_return)
 {
-	const struct processor *processor = yardstick->file.processor;
-	struct subscription_options options = { "a probe", .thread = true };
+	const struct arch *arch = yardstick->file.arch;
+	struct evlist_event_options options = { "a probe", .thread = true };
 	struct tep_handle *parser = tracefs_new_parser();
 	struct probe_name name = { "" };
 	struct tep_event *format;
@@ -38,18 +38,17 @@ static int probe(struct yardstick *yardstick, uint64_t address, bool on_return)
 	char fetch[32];
 
 	snprintf(fetch, sizeof(fetch), "value=%s",
-		 on_return ? processor->result :
-			     processor->register_names[processor->arguments[0]]);
+		 on_return ? arch->result : arch->register_names[arch->arguments[0]]);
 	if (!parser || !code_file_offset(&yardstick->file, address, &offset) ||
-	    user_probes_add(&yardstick->probes, &name, on_return, yardstick->file.fd, offset,
-			    fetch) ||
+	    uprobe_define(&yardstick->dynevents, &name, on_return, yardstick->file.fd, offset,
+			  fetch) ||
 	    tracefs_load_format(&yardstick->tracefs, parser, name.text, &format, &yardstick->error))
 		return -1;
 	options.tracepoint = (uint64_t)format->id;
-	options.user_registers = on_return ? unwind_register_mask(processor) : 0;
+	options.user_registers = on_return ? unwind_register_mask(arch) : 0;
 	options.user_stack_bytes = on_return ? USER_STACK_COPY : 0;
 	tep_free(parser);
-	return stream_subscribe(yardstick->stream, &options, NULL, &yardstick->error);
+	return evlist_subscribe(yardstick->evlist, &options, NULL, &yardstick->error);
 }
 
 static int consider(void *context, const char *name, const struct code_function *function)
@@ -60,16 +59,16 @@ static int consider(void *context, const char *name, const struct code_function 
 	return strcmp(name, "free") != 0 ? 0 : probe(context, function->address, false);
 }
 
-static int discard(void *context, void *tag, const struct sample *sample)
+static int discard(void *context, void *cookie, const struct sample *sample)
 {
-	(void)context, (void)tag, (void)sample;
+	(void)context, (void)cookie, (void)sample;
 	return 0;
 }
 
 int main(int argc, char **argv)
 {
 	struct target target = { 0 };
-	struct stream_options options = { &target, .ring_bytes_wanted = USER_RING_BYTES,
+	struct evlist_options options = { &target, .ring_bytes_wanted = USER_RING_BYTES,
 					  .watermark = 5 };
 	static struct yardstick yardstick;
 	int gate[2], status;
@@ -84,19 +83,19 @@ int main(int argc, char **argv)
 	}
 	if (id_list_add(&target.pids, child) || tracefs_open(&yardstick.tracefs, &yardstick.error))
 		return 1;
-	probes_init(&yardstick.probes, &yardstick.tracefs);
-	if (code_file_open(&yardstick.file, open(argv[1], O_RDONLY), processor_native()) ||
-	    stream_open(&yardstick.stream, &options, &yardstick.error) ||
+	dynevent_init(&yardstick.dynevents, &yardstick.tracefs);
+	if (code_file_open(&yardstick.file, open(argv[1], O_RDONLY), arch_native()) ||
+	    evlist_open(&yardstick.evlist, &options, &yardstick.error) ||
 	    code_file_visit(&yardstick.file, NULL, NULL, -1, consider, &yardstick) ||
-	    stream_start(yardstick.stream, true, &yardstick.error) || write(gate[1], "", 1) != 1) {
+	    evlist_start(yardstick.evlist, true, &yardstick.error) || write(gate[1], "", 1) != 1) {
 		fprintf(stderr, "cannot probe %s: %s\n", argv[1], yardstick.error.text);
 		return 1;
 	}
 	while (!waitpid(child, &status, WNOHANG)) {
-		poll(&(struct pollfd){ stream_fd(yardstick.stream), POLLIN }, 1, 10);
-		stream_drain(yardstick.stream, false, &(struct stream_handler){ discard });
+		poll(&(struct pollfd){ evlist_fd(yardstick.evlist), POLLIN }, 1, 10);
+		evlist_drain(yardstick.evlist, false, &(struct evlist_handler){ discard });
 	}
-	stream_close(yardstick.stream);
-	probes_remove(&yardstick.probes);
+	evlist_close(yardstick.evlist);
+	dynevent_remove(&yardstick.dynevents);
 	return status != 0;
 }

@@ -42,31 +42,31 @@ static int take(void *context, const struct event *event)
 	return matcher_take(*preload->options.matcher, event);
 }
 
-static void write_ring(struct image *image, const struct scribble *scribble, const uint8_t *bytes)
+static void write_ring(struct client *client, const struct scribble *scribble, const uint8_t *bytes)
 {
-	uint32_t ring = scribble->ring % RINGS, tail = image->tails[ring];
+	uint32_t ring = scribble->ring % RINGS, tail = client->tails[ring];
 
 	for (uint32_t i = 0; i < scribble->size; i++)
-		image->area->data[ring][(tail + i) % WIRE_RING_SIZE] = bytes[i];
-	image->area->rings[ring].head = tail + scribble->size + scribble->head_error;
-	image->area->rings[ring].in_flight = scribble->in_flight;
-	image->area->rings_used = scribble->rings_used;
-	image->area->lost_frees = scribble->lost_frees;
+		client->area->data[ring][(tail + i) % ABI_RING_SIZE] = bytes[i];
+	client->area->rings[ring].head = tail + scribble->size + scribble->head_error;
+	client->area->rings[ring].in_flight = scribble->in_flight;
+	client->area->rings_used = scribble->rings_used;
+	client->area->lost_frees = scribble->lost_frees;
 }
 
-static void play(struct preload *preload, struct image *image, const uint8_t *data, size_t size)
+static void play(struct preload *preload, struct client *client, const uint8_t *data, size_t size)
 {
 	struct scribble scribble;
 
 	/* The second ring is about to wrap around, and so is its count. */
-	image->tails[1] = -(uint32_t)WIRE_MAX_RECORD - 128;
-	image->area->rings[1].head = image->tails[1];
+	client->tails[1] = -(uint32_t)ABI_MAX_RECORD - 128;
+	client->area->rings[1].head = client->tails[1];
 	while (size >= sizeof(scribble)) {
 		memcpy(&scribble, data, sizeof(scribble));
 		data += sizeof(scribble);
 		size -= sizeof(scribble);
 		scribble.size = (uint16_t)MIN(scribble.size, size);
-		write_ring(image, &scribble, data);
+		write_ring(client, &scribble, data);
 		data += scribble.size;
 		size -= scribble.size;
 		require(!rings_drain(preload, scribble.patient & 1,
@@ -80,28 +80,28 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct matcher *matcher = matcher_new(&(struct matcher_options){ stacks });
 	struct preload preload = {
 		.options = { .stacks = stacks, .matcher = &matcher, .wants_comms = size % 2 },
-		.binaries = binaries_new(NULL, 0, NULL),
+		.dsos = dsos_new(NULL, 0, NULL),
 	};
-	struct image image = {
+	struct client client = {
 		.serial = 1,
-		.mappings = mappings_new(preload.binaries, 0),
-		.area = mmap(NULL, sizeof(*image.area), PROT_READ | PROT_WRITE,
+		.mappings = mappings_new(preload.dsos, 0),
+		.area = mmap(NULL, sizeof(*client.area), PROT_READ | PROT_WRITE,
 			     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
 	};
 
-	require(stacks && matcher && image.mappings && image.area != MAP_FAILED &&
+	require(stacks && matcher && client.mappings && client.area != MAP_FAILED &&
 		!rings_open(&preload));
-	TAILQ_INIT(&preload.images);
-	TAILQ_INSERT_TAIL(&preload.images, &image, link);
-	play(&preload, &image, data, size);
+	TAILQ_INIT(&preload.clients);
+	TAILQ_INSERT_TAIL(&preload.clients, &client, link);
+	play(&preload, &client, data, size);
 
 	rings_close(&preload);
-	table_clear(&preload.warned, NULL);
-	table_clear(&image.moving, NULL);
-	munmap(image.area, sizeof(*image.area));
+	hashmap_clear(&preload.warned, NULL);
+	hashmap_clear(&client.moving, NULL);
+	munmap(client.area, sizeof(*client.area));
 	matcher_free(matcher);
 	stack_table_free(stacks);
-	mappings_free(image.mappings);
-	binaries_free(preload.binaries);
+	mappings_free(client.mappings);
+	dsos_free(preload.dsos);
 	return 0;
 }

@@ -17,7 +17,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (suppressions_read(&list, in, "fuzz", &error) && !error.text[0])
 		abort();
 	for (size_t i = 1; i < list.count; i++)
-		pattern_matches(list.patterns[i - 1], list.patterns[i]);
+		wildcard_matches(list.patterns[i - 1], list.patterns[i]);
 	suppressions_release(&list);
 	fclose(in);
 	return 0;

@@ -1,34 +1,61 @@
 """The rules of Documentation/design.md that can be checked."""
+import collections
 import re
 import subprocess
 
 from support import harness
 
-CONTRACTS = {"include"}
-BELOW = {"lib/util": CONTRACTS}
-BELOW["lib/core"] = BELOW["lib/spec"] = BELOW["lib/symbols"] = CONTRACTS | {"lib/util"}
-BELOW["lib/formats"] = BELOW["lib/core"] | {"lib/core", "lib/symbols"}
-BELOW["lib/capture"] = BELOW["lib/formats"] | {"lib/spec"}
-BELOW["lib/reports"] = BELOW["lib/formats"] | {"lib/formats"}
-BELOW["monitors"] = BELOW["lib/capture"] | {"lib/capture"}
-BELOW["src"] = BELOW["monitors"] | {"lib/formats", "lib/reports"}
-BELOW["src/preload"] = BELOW["lib/core"]
-BELOW["include"] = set()
+# From the bottom up: a folder may include only those before it.
+FOLDERS = """include lib/util lib/model lib/matcher lib/analysis lib/spec lib/symbols lib/code
+    lib/perf lib/probes lib/ptrace lib/sources/events lib/sources/uprobe lib/sources/preload
+    lib/sources/inject lib/scan lib/scan/process lib/scan/kernel lib/codec lib/formats lib/readers
+    lib/reports monitors src/agent src/agent/inject src/cli src/output src/run src/commands
+    src""".split()
+SOURCES = [path.relative_to(harness.ROOT) for top in ["include", "lib", "monitors", "src"]
+           for path in (harness.ROOT / top).rglob("*.[ch]")]
 
 
-def test_includes_run_one_way():
-    wrong, seen = [], 0
-    for top in ["include", "lib", "monitors", "src"]:
-        for source in (harness.ROOT / top).rglob("*.[ch]"):
-            part = str(source.parent.relative_to(harness.ROOT))
-            for name in re.findall(r'^#include "(.*)"', source.read_text(), re.M):
-                header = next(path for folder in (part, "include", "lib")
-                              if (path := harness.ROOT / folder / name).exists())
-                seen += 1
-                home = str(header.resolve().parent.relative_to(harness.ROOT))
-                if home not in {part} | BELOW[part]:
-                    wrong.append(f"{part}/{source.name} includes {name}")
-    assert seen > 100 and wrong == []
+def text_of(source):
+    return (harness.ROOT / source).read_text()
+
+
+def includes():
+    """Pairs of a source's folder and the folder of a header that it includes."""
+    for source in SOURCES:
+        for name in re.findall(r'^#include "(.*)"', text_of(source), re.M):
+            header = next(path for folder in (source.parent, "include", "lib", "src")
+                          if (path := harness.ROOT / folder / name).exists())
+            yield str(source.parent), str(header.resolve().parent.relative_to(harness.ROOT))
+
+
+def repeated(names):
+    return [name for name, count in collections.Counter(names).items() if count > 1]
+
+
+def test_no_folders_include_each_other_in_a_circle():
+    pairs = set(includes())
+    assert len(pairs) > 50
+    assert [pair for pair in pairs if FOLDERS.index(pair[1]) > FOLDERS.index(pair[0])] == []
+
+
+def test_the_agent_includes_nothing_but_contracts_and_small_headers():
+    used = {home for folder, home in includes() if folder.startswith("src/agent")}
+    assert {home for home in used if not home.startswith("src/agent")} == {"include", "lib/util"}
+
+
+def test_no_folder_has_more_than_30_files():
+    for folder in {source.parent for source in SOURCES}:
+        assert sum(path.is_file() for path in (harness.ROOT / folder).iterdir()) <= 30, folder
+
+
+def test_no_two_files_share_a_name():
+    assert len(SOURCES) > 100 and repeated(source.name for source in SOURCES) == []
+
+
+def test_no_tag_is_defined_twice():
+    tags = [tag for source in SOURCES
+            for tag in re.findall(r"\b(?:struct|union|enum) (\w+) \{", text_of(source))]
+    assert len(tags) > 100 and repeated(tags) == []
 
 
 def test_nothing_under_lib_prints_or_exits():

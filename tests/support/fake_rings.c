@@ -14,54 +14,54 @@ static void *must(void *pointer)
 	return pointer;
 }
 
-struct stream *fake_rings_open(size_t rings, size_t ring_bytes)
+struct evlist *fake_rings_open(size_t rings, size_t ring_bytes)
 {
 	static const struct target everybody;
-	struct stream *stream = must(malloc(sizeof(*stream)));
+	struct evlist *evlist = must(malloc(sizeof(*evlist)));
 
-	*stream = (struct stream){
+	*evlist = (struct evlist){
 		.options.target = &everybody,
-		.lanes = must(calloc(rings, sizeof(*stream->lanes))),
-		.lane_count = rings,
+		.buffers = must(calloc(rings, sizeof(*evlist->buffers))),
+		.buffer_count = rings,
 		.epoll_fd = -1,
 		.next_cpu_check = UINT64_MAX,
 	};
-	if (merge_reset(&stream->merge, rings))
+	if (merge_reset(&evlist->merge, rings))
 		abort();
 	for (size_t i = 0; i < rings; i++) {
 		struct perf_event_mmap_page *control = must(calloc(1, CONTROL_BYTES + ring_bytes));
 
 		control->data_offset = CONTROL_BYTES;
 		control->data_size = ring_bytes;
-		stream->lanes[i].cpu = (uint16_t)i;
-		if (ring_init(&stream->lanes[i].ring, control))
+		evlist->buffers[i].cpu = (uint16_t)i;
+		if (ring_init(&evlist->buffers[i].ring, control))
 			abort();
 	}
 	for (uintptr_t event = FAKE_ALLOC; event <= FAKE_FREE; event++) {
-		struct subscription *subscription = must(malloc(sizeof(*subscription)));
+		struct evlist_event *opened = must(malloc(sizeof(*opened)));
 
-		*subscription = (struct subscription){
-			.next = stream->subscriptions,
-			.options = { .tag = (void *)event, .frees = event == FAKE_FREE },
+		*opened = (struct evlist_event){
+			.next = evlist->events,
+			.options = { .cookie = (void *)event, .frees = event == FAKE_FREE },
 			.layout.type = SAMPLE_ALWAYS | PERF_SAMPLE_RAW,
 		};
-		stream->subscriptions = subscription;
-		if (table_put(&stream->by_id, event, subscription))
+		evlist->events = opened;
+		if (hashmap_put(&evlist->by_id, event, opened))
 			abort();
 	}
-	return stream;
+	return evlist;
 }
 
-void fake_rings_close(struct stream *stream)
+void fake_rings_close(struct evlist *evlist)
 {
-	for (size_t i = 0; i < stream->lane_count; i++)
-		free(stream->lanes[i].ring.control);
-	stream_close(stream);
+	for (size_t i = 0; i < evlist->buffer_count; i++)
+		free(evlist->buffers[i].ring.control);
+	evlist_close(evlist);
 }
 
-bool fake_ring_write(struct stream *stream, size_t ring, const void *bytes, size_t size)
+bool fake_ring_write(struct evlist *evlist, size_t ring, const void *bytes, size_t size)
 {
-	struct perf_event_mmap_page *control = stream->lanes[ring].ring.control;
+	struct perf_event_mmap_page *control = evlist->buffers[ring].ring.control;
 	size_t offset = control->data_head % control->data_size;
 	size_t first = MIN(size, control->data_size - offset);
 	char *data = (char *)control + CONTROL_BYTES;
@@ -74,7 +74,7 @@ bool fake_ring_write(struct stream *stream, size_t ring, const void *bytes, size
 	return true;
 }
 
-bool fake_ring_sample(struct stream *stream, size_t ring, enum fake_event event, uint64_t time,
+bool fake_ring_sample(struct evlist *evlist, size_t ring, enum fake_event event, uint64_t time,
 		      uint64_t value)
 {
 	struct {
@@ -84,15 +84,15 @@ bool fake_ring_sample(struct stream *stream, size_t ring, enum fake_event event,
 		uint64_t value;
 	} record = { { PERF_RECORD_SAMPLE, 0, sizeof(record) }, event, time, 20, { 0 }, value };
 
-	return fake_ring_write(stream, ring, &record, sizeof(record));
+	return fake_ring_write(evlist, ring, &record, sizeof(record));
 }
 
-bool fake_ring_lost(struct stream *stream, size_t ring, uint64_t count)
+bool fake_ring_lost(struct evlist *evlist, size_t ring, uint64_t count)
 {
 	struct {
 		struct perf_event_header header;
 		uint64_t id, count, trailer[2];
 	} record = { { PERF_RECORD_LOST, 0, sizeof(record) }, FAKE_ALLOC, count };
 
-	return fake_ring_write(stream, ring, &record, sizeof(record));
+	return fake_ring_write(evlist, ring, &record, sizeof(record));
 }

@@ -40,7 +40,7 @@ static int begin(struct reading *reading, const struct origin *origin, struct si
 
 static struct profile *take_profile(struct trial *trial)
 {
-	const struct profile_request request = { .shares = true, .objects = true };
+	const struct profile_request request = { .comm_totals = true, .objects = true };
 	struct profile *profile =
 		matcher_profile(trial->matcher, &request, trial->reading.end_time);
 	const struct counts *counts;
@@ -64,7 +64,7 @@ static void print(struct profile *profile)
 
 int fuzz_reader(const struct reader *reader, const uint8_t *data, size_t size)
 {
-	static const struct notes notes = { hear };
+	static const struct log notes = { hear };
 	struct trial trial = { { "input", stack_table_new(MAX_MEMORY), &notes, .begin = begin } };
 	FILE *file = size ? fmemopen((void *)data, size, "r") : fopen("/dev/null", "re");
 	struct error error = { 0 };

@@ -506,7 +506,7 @@ TEST(rows_of_one_stack_share_its_growth_but_lost_frees_convict_no_certain_row)
 	rows = profile->rows;
 	rows[0].live = (struct tally){ 1000, 100 };
 	rows[1] = (struct row){ &stack, { 3000, 300 }, .verdicts = VERDICT_UNREACHABLE };
-	rows[2] = (struct row){ &stack, { 6000, 600 }, .doubt = DOUBT_LOSS };
+	rows[2] = (struct row){ &stack, { 6000, 600 }, .uncertainty = UNCERTAINTY_LOSS };
 	profile->time = STARTED + 999 * SECOND;
 	assert_int_equal(growth_judge(growth, profile), 0);
 	assert_int_equal(rows[0].verdicts, VERDICT_RETAINED);

@@ -33,15 +33,15 @@ static void check_module(const char *pack)
 {
 	char folder[] = "/tmp/perf-prof-unit-XXXXXX";
 	const char *dirs[] = { folder };
-	struct binaries *binaries = binaries_new(dirs, 1, NULL);
+	struct dsos *dsos = dsos_new(dirs, 1, NULL);
 	const struct line outer = { "outer" }, start = { "start" }, absent = { "absent" };
 	struct kernel_lines *lines;
 	struct frame frame;
 
 	require(mkdtemp(folder) && !setenv("FOLDER", folder, 1) && !setenv("PACK", pack, 1));
 	require(!system(script));
-	assert_null(kernel_lines_open(binaries, "leaky_one", "ff" BUILD_ID));
-	lines = kernel_lines_open(binaries, "leaky_one", BUILD_ID);
+	assert_null(kernel_lines_open(dsos, "leaky_one", "ff" BUILD_ID));
+	lines = kernel_lines_open(dsos, "leaky_one", BUILD_ID);
 	require(!system("rm -r \"$FOLDER\"") && lines);
 
 	frame = refine(lines, &outer);
@@ -53,7 +53,7 @@ static void check_module(const char *pack)
 	assert_non_null(strstr(frame.lines[1].file, "leaky.c"));
 	assert_int_equal(refine(lines, &start).lines[0].number, 2);
 	assert_ptr_equal(refine(lines, &absent).lines, &absent);
-	binaries_free(binaries);
+	dsos_free(dsos);
 }
 
 TEST(a_module_gives_lines_and_inlined_calls)

@@ -4,32 +4,32 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "scan/freed_map.h"
+#include "scan/process/freed_map.h"
 #include "support/unit.h"
 
 #define PAGE 256
 #define PAGES 32
 #define SIZE (PAGES * PAGE)
-#define MOST_BLOCKS 100
+#define MAX_BLOCKS 100
 #define ROOTS_SIZE 512
 
 struct world {
 	uint64_t base;
 	unsigned char bytes[SIZE + 8];
 	bool absent[PAGES];
-	struct block blocks[MOST_BLOCKS];
+	struct block blocks[MAX_BLOCKS];
 	size_t count;
 };
 
-static bool find(void *context, uint64_t address, struct stretch *stretch)
+static bool find(void *context, uint64_t address, struct extent *extent)
 {
 	struct world *world = context;
 
 	for (size_t page = 0; page < PAGES; page++) {
 		uint64_t start = world->base + page * PAGE;
 
-		*stretch = (struct stretch){ start, start + PAGE, &world->bytes[page * PAGE] };
-		if (!world->absent[page] && stretch->end > address)
+		*extent = (struct extent){ start, start + PAGE, &world->bytes[page * PAGE] };
+		if (!world->absent[page] && extent->end > address)
 			return true;
 	}
 	return false;
@@ -74,18 +74,19 @@ static void mark_naively(struct world *world)
 
 	for (struct block *to = blocks; to < end; to++) {
 		if (points_to(world, world->base, ROOTS_SIZE, to))
-			to->fate = FATE_REACHED;
+			to->reachability = REACHABLE;
 	}
 	for (bool changed = true; changed;) {
 		changed = false;
 		for (struct block *from = blocks; from < end; from++) {
 			for (struct block *to = blocks; to < end; to++) {
-				enum fate fate =
-					from->fate == FATE_REACHED ? FATE_REACHED : FATE_INDIRECT;
+				enum reachability reachability = from->reachability == REACHABLE ?
+									 REACHABLE :
+									 INDIRECTLY_LOST;
 
-				if (from != to && to->fate < fate &&
+				if (from != to && to->reachability < reachability &&
 				    points_to(world, from->address, from->size, to)) {
-					to->fate = fate;
+					to->reachability = reachability;
 					changed = true;
 				}
 			}
@@ -102,13 +103,14 @@ static void invent(struct world *world, uint64_t *seed)
 		((1 + random_below(seed, 1 << 22)) << 24) - random_below(seed, 2 * PAGES) * PAGE;
 	for (size_t page = 0; page < PAGES; page++)
 		world->absent[page] = !random_below(seed, 10);
-	for (size_t wanted = random_below(seed, MOST_BLOCKS);
+	for (size_t wanted = random_below(seed, MAX_BLOCKS);
 	     world->count < wanted && offset < SIZE - 200;) {
 		uint64_t size = random_below(seed, 3) ? random_below(seed, 130) : 8;
 
 		world->blocks[world->count++] =
 			(struct block){ world->base + offset, size,
-					.fate = random_below(seed, 30) ? FATE_LOST : FATE_REACHED };
+					.reachability = random_below(seed, 30) ? DIRECTLY_LOST :
+										 REACHABLE };
 		offset += roundup(MAX(size, 1), 8) + 8 * random_below(seed, 3);
 	}
 	for (size_t pointers = random_below(seed, 400); pointers; pointers--)
@@ -119,7 +121,7 @@ static void invent(struct world *world, uint64_t *seed)
 
 TEST(agrees_with_the_naive_way)
 {
-	size_t seen[FATE_REACHED + 1] = { 0 };
+	size_t seen[REACHABLE + 1] = { 0 };
 
 	for (uint64_t run = 0; run < 200; run++) {
 		uint64_t seed = random_seed(run);
@@ -130,12 +132,13 @@ TEST(agrees_with_the_naive_way)
 		mark(&world, ROOT_PLAIN, 0);
 		mark_naively(&model);
 		for (size_t i = 0; i < world.count; i++) {
-			assert_int_equal(world.blocks[i].fate, model.blocks[i].fate);
-			seen[world.blocks[i].fate]++;
+			assert_int_equal(world.blocks[i].reachability,
+					 model.blocks[i].reachability);
+			seen[world.blocks[i].reachability]++;
 		}
 	}
-	for (size_t fate = 0; fate < ARRAY_SIZE(seen); fate++)
-		assert_true(seen[fate] > 500);
+	for (size_t reachability = 0; reachability < ARRAY_SIZE(seen); reachability++)
+		assert_true(seen[reachability] > 500);
 }
 
 /* Two blocks of 40 bytes, 48 apart, as glibc lays them out. */
@@ -153,9 +156,9 @@ TEST(a_chunk_header_is_no_pointer_only_in_the_bins)
 		put(&world, 0, world.blocks[0].address + 32);
 		put(&world, 8, world.blocks[1].address + 16);
 		mark(&world, root, 0);
-		assert_int_equal(world.blocks[0].fate,
-				 root == ROOT_BINS ? FATE_LOST : FATE_REACHED);
-		assert_int_equal(world.blocks[1].fate, FATE_REACHED);
+		assert_int_equal(world.blocks[0].reachability,
+				 root == ROOT_BINS ? DIRECTLY_LOST : REACHABLE);
+		assert_int_equal(world.blocks[1].reachability, REACHABLE);
 	}
 }
 
@@ -167,7 +170,7 @@ TEST(slack_counts_once_its_block_is_reached)
 		world.blocks[0].slack = 8;
 		put(&world, 1024 + 40, world.blocks[1].address);
 		mark(&world, ROOT_PLAIN, reached ? world.blocks[0].address : 0);
-		assert_int_equal(world.blocks[1].fate, reached ? FATE_REACHED : FATE_LOST);
+		assert_int_equal(world.blocks[1].reachability, reached ? REACHABLE : DIRECTLY_LOST);
 	}
 }
 
@@ -178,8 +181,8 @@ TEST(the_top_bits_of_kernel_addresses_are_no_tag)
 	put(&world, 0, world.blocks[0].address);
 	put(&world, 16, world.blocks[1].address << 16 >> 16);
 	mark(&world, ROOT_PLAIN, 0);
-	assert_int_equal(world.blocks[0].fate, FATE_REACHED);
-	assert_int_equal(world.blocks[1].fate, FATE_LOST);
+	assert_int_equal(world.blocks[0].reachability, REACHABLE);
+	assert_int_equal(world.blocks[1].reachability, DIRECTLY_LOST);
 }
 
 #define FOOTPRINT_WORDS 200000
@@ -190,43 +193,43 @@ TEST(a_footprint_covers_what_was_added_and_no_more)
 		uint64_t seed = random_seed(run), base = random_below(&seed, UINT64_C(1) << 40) * 8;
 		uint64_t end = base + FOOTPRINT_WORDS * 8 - random_below(&seed, 8), until;
 		bool *model = calloc(FOOTPRINT_WORDS, sizeof(*model));
-		struct footprint footprint = { 0 }, copy = { 0 };
+		struct freed_map freed_map = { 0 }, copy = { 0 };
 
 		require(model);
 		for (int i = 0; i < 200; i++) {
 			uint64_t size = random_below(&seed, i % 100 ? 1200 : 600000);
 			uint64_t word = random_below(&seed, FOOTPRINT_WORDS - size / 8 - 1);
 
-			footprint_add(&footprint, base + word * 8, size, SIZE_MAX);
+			freed_map_add(&freed_map, base + word * 8, size, SIZE_MAX);
 			memset(&model[word], true, (size + 7) / 8);
 		}
-		assert_int_equal(footprint_copy(&copy, &footprint), 0);
-		footprint_clear(&footprint);
+		assert_int_equal(freed_map_copy(&copy, &freed_map), 0);
+		freed_map_clear(&freed_map);
 		for (uint64_t at = base + random_below(&seed, 8); at < end; at = until) {
-			bool covered = footprint_covers(&copy, at, end, &until);
+			bool covered = freed_map_covers(&copy, at, end, &until);
 
 			require(at < until && until <= end);
 			for (uint64_t word = (at - base) / 8; base + word * 8 < until; word++)
 				require(model[word] == covered);
 			require(until == end || model[(until - base) / 8] != covered);
 		}
-		footprint_clear(&copy);
+		freed_map_clear(&copy);
 		free(model);
 	}
 }
 
 TEST(a_footprint_keeps_to_its_memory)
 {
-	struct footprint footprint = { 0 };
+	struct freed_map freed_map = { 0 };
 	uint64_t until;
 
 	for (uint64_t i = 1; i < 1000; i++)
-		footprint_add(&footprint, i << 24, 64, 100000);
-	assert_in_range(footprint_memory(&footprint), 100000, 110000);
-	assert_true(footprint_covers(&footprint, 1 << 24, 2 << 24, &until));
+		freed_map_add(&freed_map, i << 24, 64, 100000);
+	assert_in_range(freed_map_memory(&freed_map), 100000, 110000);
+	assert_true(freed_map_covers(&freed_map, 1 << 24, 2 << 24, &until));
 	assert_false(
-		footprint_covers(&footprint, UINT64_C(999) << 24, UINT64_C(1000) << 24, &until));
-	footprint_clear(&footprint);
+		freed_map_covers(&freed_map, UINT64_C(999) << 24, UINT64_C(1000) << 24, &until));
+	freed_map_clear(&freed_map);
 }
 
 int main(void)

@@ -77,7 +77,8 @@ static struct totals totals_of(struct rig *rig, bool walk)
 	for (size_t i = 0; i < profile->row_count; i++) {
 		const struct row *row = &profile->rows[i];
 
-		tally_add(&totals.of[row->stack->id][row->doubt != DOUBT_NONE], row->live);
+		tally_add(&totals.of[row->stack->id][row->uncertainty != UNCERTAINTY_NONE],
+			  row->live);
 	}
 	assert_int_equal(counts->allocations, counts->freed + counts->replaced + counts->evicted +
 						      counts->ended + counts->live);
@@ -308,7 +309,7 @@ TEST(reuse_convicts_a_call_site_unless_a_gap_or_a_restatement_explains_it)
 	feed(&rig, event_at(&rig, EVENT_ALLOC, 20, 200, 8, 2));
 	feed(&rig, event_at(&rig, EVENT_ALLOC, 29, 308, 8, 3));
 	feed(&rig, event_at(&rig, EVENT_ALLOC, 30, 300, 8, 3));
-	restated.flags = EVENT_RESTATED;
+	restated.flags = EVENT_REPLACES_LAST;
 	feed(&rig, restated);
 	expect(&rig, &(struct totals){ .of = { { [1] = { 8, 1 } },
 					       { { 8, 1 } },
@@ -410,27 +411,27 @@ static void a_blind_site_is_doubted_until_it_shows_a_free(void **state UNUSED)
 	rig_close(&rig);
 }
 
-static enum doubt doubt_after_growing_for(uint64_t span)
+static enum uncertainty uncertainty_after_growing_for(uint64_t span)
 {
 	struct rig rig =
 		rig_open(SPACE_SLAB, (struct matcher_options){ .origin.traits = ORIGIN_TIMES });
 	struct profile *profile;
-	enum doubt doubt;
+	enum uncertainty uncertainty;
 
 	for (uint64_t i = 0; i <= 1000; i++)
 		feed(&rig, event_at(&rig, EVENT_ALLOC, 1 + i * span / 1000, 8 * (i ?: 1), 8, 0));
 	profile = matcher_profile(rig.matcher, &(struct profile_request){ 0 }, span);
 	assert_int_equal(profile->rows[0].verdicts, VERDICT_GROWING);
-	doubt = profile->rows[0].doubt;
+	uncertainty = profile->rows[0].uncertainty;
 	profile_free(profile);
 	rig_close(&rig);
-	return doubt;
+	return uncertainty;
 }
 
 static void growth_outranks_reuse_only_once_it_has_outlasted_rcu(void **state UNUSED)
 {
-	assert_int_equal(doubt_after_growing_for(4 * SECOND), DOUBT_UNSEEN);
-	assert_int_equal(doubt_after_growing_for(10 * SECOND), DOUBT_NONE);
+	assert_int_equal(uncertainty_after_growing_for(4 * SECOND), UNCERTAINTY_UNSEEN);
+	assert_int_equal(uncertainty_after_growing_for(10 * SECOND), UNCERTAINTY_NONE);
 }
 
 int main(void)

@@ -158,7 +158,7 @@ static void count_note(void *context, const char *text UNUSED)
 
 static int replay(struct tape *tape, size_t size)
 {
-	struct notes notes = { count_note, tape };
+	struct log notes = { count_note, tape };
 	FILE *in = size ? fmemopen(tape->bytes, size, "r") : fopen("/dev/null", "r");
 	int err;
 

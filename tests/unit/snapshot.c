@@ -81,7 +81,7 @@ static void add_any_row(struct maker *maker)
 		.space = (enum space_kind)random_below(&maker->seed, SPACE_KINDS),
 		.detail = (enum stack_detail)random_below(&maker->seed, STACK_OVERFLOW + 1),
 	};
-	struct share share = { any_text(maker), any_tally(maker) };
+	struct comm_total comm_total = { any_text(maker), any_tally(maker) };
 	int64_t series[SERIES_LENGTH] = { (int64_t)any_number(maker), 0, -1 };
 	struct row *row =
 		profile_add_row(maker->profile, stack_table_intern(maker->stacks, &model));
@@ -90,12 +90,12 @@ static void add_any_row(struct maker *maker)
 	row->live = any_tally(maker);
 	row->before = any_tally(maker);
 	row->allocated = any_tally(maker);
-	row->doubt = (enum doubt)random_below(&maker->seed, DOUBTS);
+	row->uncertainty = (enum uncertainty)random_below(&maker->seed, UNCERTAINTIES);
 	row->verdicts = (uint32_t)random_below(&maker->seed, 8);
 	for (size_t i = 0; i < sizeof(row->evidence) / sizeof(uint64_t); i++)
 		((uint64_t *)&row->evidence)[i] = any_number(maker);
-	row->share_count = random_below(&maker->seed, 2);
-	row->shares = arena_copy(maker->profile->arena, &share, sizeof(share));
+	row->comm_total_count = random_below(&maker->seed, 2);
+	row->comm_totals = arena_copy(maker->profile->arena, &comm_total, sizeof(comm_total));
 	if (random_below(&maker->seed, 2))
 		row->series = arena_copy(maker->profile->arena, series, sizeof(series));
 }
@@ -136,9 +136,10 @@ static void assert_same_row(const struct row *a, const struct row *b)
 {
 	assert_ptr_equal(a->stack, b->stack);
 	assert_memory_equal(&a->live, &b->live,
-			    offsetof(struct row, shares) - offsetof(struct row, live));
-	assert_int_equal(a->share_count, b->share_count);
-	assert_memory_equal(a->shares, b->shares, a->share_count * sizeof(*a->shares));
+			    offsetof(struct row, comm_totals) - offsetof(struct row, live));
+	assert_int_equal(a->comm_total_count, b->comm_total_count);
+	assert_memory_equal(a->comm_totals, b->comm_totals,
+			    a->comm_total_count * sizeof(*a->comm_totals));
 	require(!a->series == !b->series);
 	if (a->series)
 		assert_memory_equal(a->series, b->series, SERIES_LENGTH * sizeof(*a->series));

@@ -12,17 +12,17 @@
 #define PAGE UINT64_C(4096)
 
 struct world {
-	struct binaries *binaries;
+	struct dsos *dsos;
 	struct mappings *mappings;
 	struct stack_table *stacks;
 };
 
 static struct world world_new(void)
 {
-	struct world world = { binaries_new(NULL, 0, NULL), .stacks = stack_table_new(0) };
+	struct world world = { dsos_new(NULL, 0, NULL), .stacks = stack_table_new(0) };
 
-	require(world.binaries && world.stacks);
-	world.mappings = mappings_new(world.binaries, getpid());
+	require(world.dsos && world.stacks);
+	world.mappings = mappings_new(world.dsos, getpid());
 	require(world.mappings);
 	return world;
 }
@@ -31,7 +31,7 @@ static void world_free(struct world *world)
 {
 	mappings_free(world->mappings);
 	stack_table_free(world->stacks);
-	binaries_free(world->binaries);
+	dsos_free(world->dsos);
 }
 
 static struct frame *named(struct frame *frame)
@@ -72,14 +72,14 @@ TEST(a_file_by_its_path_takes_the_same_offsets)
 
 	assert_int_equal(mappings_load(world.mappings), 0);
 	require(mappings_code(world.mappings, address, &code));
-	module = binaries_module(world.binaries, code.module->path, code.module->build_id);
+	module = dsos_module(world.dsos, code.module->path, code.module->build_id);
 	require(module);
 	assert_string_equal(frame_function(named(stack_table_frame(world.stacks, module,
 								   address - code.bias, 0))),
 			    __func__);
-	assert_null(binaries_module(world.binaries, code.module->path, "0123"));
-	assert_null(binaries_module(world.binaries, "/dev/zero", NULL));
-	assert_null(binaries_module(world.binaries, "/proc/self/maps", NULL));
+	assert_null(dsos_module(world.dsos, code.module->path, "0123"));
+	assert_null(dsos_module(world.dsos, "/dev/zero", NULL));
+	assert_null(dsos_module(world.dsos, "/proc/self/maps", NULL));
 	world_free(&world);
 }
 

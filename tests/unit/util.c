@@ -13,21 +13,21 @@ TEST(table_agrees_with_an_array)
 {
 	char items[300], *model[ARRAY_SIZE(items)] = { 0 };
 	uint64_t seed = random_seed(1);
-	struct table table = { 0 };
+	struct hashmap table = { 0 };
 
 	for (int step = 0; step < 100000; step++) {
 		uint64_t key = random_below(&seed, ARRAY_SIZE(items));
 
-		assert_ptr_equal(table_get(&table, key), model[key]);
+		assert_ptr_equal(hashmap_get(&table, key), model[key]);
 		if (random_below(&seed, 2)) {
 			model[key] = &items[random_below(&seed, ARRAY_SIZE(items))];
-			assert_int_equal(table_put(&table, key, model[key]), 0);
+			assert_int_equal(hashmap_put(&table, key, model[key]), 0);
 		} else {
-			assert_ptr_equal(table_take(&table, key), model[key]);
+			assert_ptr_equal(hashmap_take(&table, key), model[key]);
 			model[key] = NULL;
 		}
 	}
-	table_clear(&table, NULL);
+	hashmap_clear(&table, NULL);
 }
 
 TEST(sizes_and_times_take_their_units)
@@ -58,7 +58,7 @@ TEST(control_characters_are_escaped_and_letters_are_not)
 	size_t size;
 	FILE *out = open_memstream(&text, &size);
 
-	text_print(out, "caf\xc3\xa9\033[2J\n\xc2\x9b\xff\xc0\x80");
+	str_print(out, "caf\xc3\xa9\033[2J\n\xc2\x9b\xff\xc0\x80");
 	fclose(out);
 	assert_string_equal(text, "caf\xc3\xa9\\x1b[2J\\x0a\\xc2\\x9b\\xff\\xc0\\x80");
 	free(text);
@@ -66,11 +66,11 @@ TEST(control_characters_are_escaped_and_letters_are_not)
 
 TEST(a_typo_finds_its_word_and_a_stranger_finds_none)
 {
-	struct text_guess typo = { .word = "kmaloc" }, stranger = { .word = "zebra" };
+	struct str_guess typo = { .word = "kmaloc" }, stranger = { .word = "zebra" };
 
-	text_guess_offer(&typo, "kfree");
-	text_guess_offer(&typo, "kmalloc");
-	text_guess_offer(&stranger, "kfree");
+	str_guess_offer(&typo, "kfree");
+	str_guess_offer(&typo, "kmalloc");
+	str_guess_offer(&stranger, "kfree");
 	assert_string_equal(typo.best, "kmalloc");
 	assert_null(stranger.best);
 }

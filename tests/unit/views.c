@@ -37,7 +37,7 @@ TEST(patterns_agree_with_fnmatch)
 		snprintf(pattern, sizeof(pattern), "%s%s%s", start ? "^" : "", middle,
 			 end ? "$" : "");
 		snprintf(glob, sizeof(glob), "%s%s%s", start ? "" : "*", middle, end ? "" : "*");
-		if (pattern_matches(pattern, text) != (*text && !fnmatch(glob, text, 0)))
+		if (wildcard_matches(pattern, text) != (*text && !fnmatch(glob, text, 0)))
 			fail_msg("\"%s\" against \"%s\"", pattern, text);
 	}
 }
@@ -122,7 +122,8 @@ static struct profile *random_profile(uint64_t *random, struct stack_table *stac
 		row->live.bytes = wild ? extremes[random_below(random, ARRAY_SIZE(extremes))] :
 					 (int64_t)random_below(random, 1000);
 		row->live.objects = (int64_t)random_below(random, 5);
-		row->doubt = random_below(random, 3) ? DOUBT_NONE : random_below(random, DOUBTS);
+		row->uncertainty = random_below(random, 3) ? UNCERTAINTY_NONE :
+							     random_below(random, UNCERTAINTIES);
 		row->verdicts = (uint32_t)random_below(random, 8);
 	}
 	profile_finish(profile);
@@ -266,11 +267,12 @@ TEST(listed_objects_keep_their_doubts_and_times)
 	const struct stack *stack =
 		stack_table_intern(stacks, &(struct stack){ &frame, .depth = 1 });
 	struct object objects[] = {
-		{ stack, NULL, 1000, 0xa0, .doubt = DOUBT_LOSS, "old", 3 },
-		{ stack, stack_table_comm(stacks, "-1"), 2000, 0xb0, .pid = 7, 8, DOUBT_NONE,
+		{ stack, NULL, 1000, 0xa0, .uncertainty = UNCERTAINTY_LOSS, "old", 3 },
+		{ stack, stack_table_comm(stacks, "-1"), 2000, 0xb0, .pid = 7, 8, UNCERTAINTY_NONE,
 		  "new\033", 4 },
 	};
-	struct row rows[] = { { stack, { 0, 1 } }, { stack, { 0, 1 }, .doubt = DOUBT_LOSS } };
+	struct row rows[] = { { stack, { 0, 1 } },
+			      { stack, { 0, 1 }, .uncertainty = UNCERTAINTY_LOSS } };
 	const struct profile profile = { origin, .time = 3000000000, .rows = rows,
 					 2,	 .objects = objects, 2 };
 	char *text = render(report_text, &profile, &(struct view){ .list_objects = true });

@@ -36,15 +36,15 @@ void module_announce(const struct loaded *module)
 
 static SITE void compare(void)
 {
-	struct registers here = registers_here();
-	uint64_t ours[WIRE_MAX_DEPTH];
-	void *theirs[WIRE_MAX_DEPTH];
+	struct frame_registers here = registers_here();
+	uint64_t ours[ABI_MAX_DEPTH];
+	void *theirs[ABI_MAX_DEPTH];
 	size_t depth;
 
 	/* As in the library, the first frame is left out. */
 	own_module = (struct loaded){ here.pc, 1 };
 	depth = unwind(&here, 0, &readable, ours);
-	check((size_t)backtrace(theirs, WIRE_MAX_DEPTH) == depth + 1);
+	check((size_t)backtrace(theirs, ABI_MAX_DEPTH) == depth + 1);
 	check(!memcmp(ours, theirs + 1, depth * sizeof(*ours)));
 	agreed++;
 }

@@ -13,10 +13,10 @@
 #define LOOK_PERIOD (200 * MILLISECOND)
 #define HOT_PER_SECOND 2000
 #define ALLOCATIONS_PER_NEWCOMER 20 /* of the objects still live from the last period */
-#define MOST_QUIET_SITES 32 /* the kernel tries them one by one */
+#define MAX_QUIET_SITES 32 /* the kernel tries them one by one */
 /* A site that had survivors keeps its stacks this long, and twice as long each further time. */
 #define FIRST_PROBATION (5 * SECOND)
-#define MOST_DOUBLINGS 12
+#define MAX_DOUBLINGS 12
 /* A site that has cooled down gets its stacks back, but not between two bursts. */
 #define COOLING_TIME (5 * SECOND)
 
@@ -29,26 +29,26 @@ struct site_record {
 };
 
 struct stacked_event {
-	struct subscription_options options;
-	struct subscription *subscription;
+	struct evlist_event_options options;
+	struct evlist_event *event;
 };
 
 struct adaptive {
-	struct stream *stream;
+	struct evlist *evlist;
 	struct stacked_event *events;
 	size_t event_count, event_capacity;
-	struct table sites; /* by frame */
+	struct hashmap sites; /* by frame */
 	size_t quiet_count;
 	uint64_t looked_at, now;
 	bool changed;
 };
 
-struct adaptive *adaptive_new(struct stream *stream)
+struct adaptive *adaptive_new(struct evlist *evlist)
 {
 	struct adaptive *adaptive = malloc(sizeof(*adaptive));
 
 	if (adaptive)
-		*adaptive = (struct adaptive){ .stream = stream, .looked_at = clock_now() };
+		*adaptive = (struct adaptive){ .evlist = evlist, .looked_at = clock_now() };
 	return adaptive;
 }
 
@@ -56,25 +56,25 @@ void adaptive_free(struct adaptive *adaptive)
 {
 	if (!adaptive)
 		return;
-	table_clear(&adaptive->sites, free);
+	hashmap_clear(&adaptive->sites, free);
 	free(adaptive->events);
 	free(adaptive);
 }
 
-int adaptive_subscribe(struct adaptive *adaptive, const struct subscription_options *options,
+int adaptive_subscribe(struct adaptive *adaptive, const struct evlist_event_options *options,
 		       struct error *error)
 {
 	struct stacked_event *event =
 		ARRAY_APPEND(adaptive->events, adaptive->event_count, adaptive->event_capacity);
-	struct subscription_options bare = *options;
+	struct evlist_event_options bare = *options;
 	int err;
 
 	if (!event)
 		return -ENOMEM;
 	event->options = *options;
 	bare.kernel_stack = bare.user_stack = false;
-	err = stream_subscribe(adaptive->stream, &bare, NULL, error);
-	return err ? err : stream_subscribe(adaptive->stream, options, &event->subscription, error);
+	err = evlist_subscribe(adaptive->evlist, &bare, NULL, error);
+	return err ? err : evlist_subscribe(adaptive->evlist, options, &event->event, error);
 }
 
 static bool should_be_quiet(const struct adaptive *adaptive, struct site_record *record,
@@ -85,7 +85,7 @@ static bool should_be_quiet(const struct adaptive *adaptive, struct site_record 
 
 	if (site->survivors > record->survivors) {
 		if (record->quiet)
-			record->offences = MIN(record->offences + 1, MOST_DOUBLINGS);
+			record->offences = MIN(record->offences + 1, MAX_DOUBLINGS);
 		if (record->offences)
 			record->probation_ends =
 				adaptive->now + (FIRST_PROBATION << (record->offences - 1));
@@ -96,18 +96,18 @@ static bool should_be_quiet(const struct adaptive *adaptive, struct site_record 
 	if (record->quiet)
 		return adaptive->now - record->last_hot < COOLING_TIME;
 	return made >= hot && site->live - site->survivors <= made / ALLOCATIONS_PER_NEWCOMER &&
-	       adaptive->now >= record->probation_ends && adaptive->quiet_count < MOST_QUIET_SITES;
+	       adaptive->now >= record->probation_ends && adaptive->quiet_count < MAX_QUIET_SITES;
 }
 
 static int judge_site(void *context, const struct site_stats *site)
 {
 	struct adaptive *adaptive = context;
-	struct site_record *record = table_get(&adaptive->sites, (uintptr_t)site->site);
+	struct site_record *record = hashmap_get(&adaptive->sites, (uintptr_t)site->site);
 	bool quiet;
 
 	if (!record) {
 		record = calloc(1, sizeof(*record));
-		if (!record || table_put(&adaptive->sites, (uintptr_t)site->site, record)) {
+		if (!record || hashmap_put(&adaptive->sites, (uintptr_t)site->site, record)) {
 			free(record);
 			return -ENOMEM;
 		}
@@ -133,7 +133,7 @@ static char *make_filter(const struct adaptive *adaptive, const char *users)
 
 	if (!out)
 		return NULL;
-	TABLE_FOREACH(record, &adaptive->sites) {
+	HASHMAP_FOREACH(record, &adaptive->sites) {
 		if (record->quiet) {
 			fprintf(out, "%scall_site != 0x%" PRIx64, joint, record->address);
 			joint = " && ";
@@ -148,16 +148,16 @@ static char *make_filter(const struct adaptive *adaptive, const char *users)
 /* A filter cannot be changed, so a new subscription takes over from the old one. */
 static int refilter(struct adaptive *adaptive, struct stacked_event *event, struct error *error)
 {
-	struct subscription_options options = event->options;
-	struct subscription *old = event->subscription;
+	struct evlist_event_options options = event->options;
+	struct evlist_event *old = event->event;
 	char *filter = make_filter(adaptive, options.filter);
 	int err;
 
 	if (!filter)
 		return -ENOMEM;
 	options.filter = *filter ? filter : NULL;
-	stream_unsubscribe(adaptive->stream, old);
-	err = stream_subscribe(adaptive->stream, &options, &event->subscription, error);
+	evlist_unsubscribe(adaptive->evlist, old);
+	err = evlist_subscribe(adaptive->evlist, &options, &event->event, error);
 	free(filter);
 	return err;
 }

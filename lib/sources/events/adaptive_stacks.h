@@ -12,11 +12,11 @@
 
 struct adaptive;
 
-struct adaptive *adaptive_new(struct stream *stream);
+struct adaptive *adaptive_new(struct evlist *evlist);
 void adaptive_free(struct adaptive *adaptive);
 
 /* Subscribes to an event that has a call_site field. Its filter and CPUs are borrowed. */
-int adaptive_subscribe(struct adaptive *adaptive, const struct subscription_options *options,
+int adaptive_subscribe(struct adaptive *adaptive, const struct evlist_event_options *options,
 		       struct error *error);
 
 /* Call this after each drain. It looks at the sites a few times a second. */

@@ -6,7 +6,7 @@
 #include "event.h"
 #include "util/base.h"
 
-#define MOST_KNOWN (1 << 18)
+#define MAX_KNOWN (1 << 18)
 #define DEEPEST 512
 
 /* Beneath one of these lies whatever happened to be running, which had no part in the allocation.
@@ -31,7 +31,7 @@ struct builder {
 
 void callchains_release(struct callchains *callchains)
 {
-	table_clear(&callchains->known, NULL);
+	hashmap_clear(&callchains->known, NULL);
 }
 
 static void add_frame(struct builder *builder, struct frame *frame)
@@ -46,7 +46,8 @@ static struct frame *kernel_frame(struct builder *builder, uint64_t address, boo
 	struct callchains *callchains = builder->callchains;
 
 	/* It may lie in a module that has come since this drain began. */
-	if (!kallsyms_is_core(callchains->kallsyms, address) && modules_update(callchains->modules))
+	if (!kallsyms_is_core(callchains->kallsyms, address) &&
+	    kernel_modules_update(callchains->modules))
 		return NULL;
 	return kallsyms_frame(callchains->kallsyms, address, builder->sample->time, returned_to);
 }
@@ -131,7 +132,7 @@ const struct stack *callchains_intern(struct callchains *callchains, const struc
 	if (sample->depth)
 		key = hash_bytes(sample->callchain, sample->depth * sizeof(*sample->callchain),
 				 mappings ? hash_mix(key, mappings_generation(mappings)) : key);
-	stack = table_find(&callchains->known, key, NULL, NULL);
+	stack = hashmap_find(&callchains->known, key, NULL, NULL);
 	if (stack)
 		return stack;
 	stack = build(callchains, rule, sample, mappings, call_site);
@@ -139,10 +140,10 @@ const struct stack *callchains_intern(struct callchains *callchains, const struc
 	    is_one_of(&(struct builder){ callchains, sample }, callchains->blind_sites,
 		      call_site - 1))
 		*flags |= EVENT_BLIND_SITE;
-	if (callchains->known.count >= MOST_KNOWN)
-		table_clear(&callchains->known, NULL);
+	if (callchains->known.count >= MAX_KNOWN)
+		hashmap_clear(&callchains->known, NULL);
 	/* If there is no room to remember it, it is merely built again. */
 	if (stack)
-		table_insert(&callchains->known, key, (void *)stack);
+		hashmap_insert(&callchains->known, key, (void *)stack);
 	return stack;
 }

@@ -9,10 +9,10 @@
 struct callchains {
 	struct stack_table *stacks;
 	struct kallsyms *kallsyms;
-	struct modules *modules;
+	struct kernel_modules *modules;
 	const char *const *blind_sites; /* the rulebook's */
 	bool adaptive;
-	struct table known; /* stacks, by the hash of all that made them */
+	struct hashmap known; /* stacks, by the hash of all that made them */
 };
 
 void callchains_release(struct callchains *callchains);

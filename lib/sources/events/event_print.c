@@ -24,7 +24,7 @@ struct kept_sample {
 
 static char *resolve(void *context, unsigned long long *address, char **module)
 {
-	const struct printer *printer = context;
+	const struct event_printer *printer = context;
 	struct kernel_symbol symbol;
 
 	if (!kallsyms_find(printer->kallsyms, *address, printer->time, &symbol))
@@ -34,33 +34,33 @@ static char *resolve(void *context, unsigned long long *address, char **module)
 	return (char *)symbol.name;
 }
 
-int printer_init(struct printer *printer, const struct rulebook *book,
-		 const struct kallsyms *kallsyms)
+int event_printer_init(struct event_printer *printer, const struct rule_set *rules,
+		       const struct kallsyms *kallsyms)
 {
 	/* Some events hold only the address of a constant string. */
-	char *strings = slurp(book->tracefs.fd, NULL, "printk_formats");
+	char *strings = slurp(rules->tracefs.fd, NULL, "printk_formats");
 
 	if (strings)
-		tep_parse_printk_formats(book->parser, strings);
+		tep_parse_printk_formats(rules->parser, strings);
 	free(strings);
-	*printer = (struct printer){
-		.parser = book->parser,
+	*printer = (struct event_printer){
+		.parser = rules->parser,
 		.kallsyms = kallsyms,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.kept = malloc(sizeof(*printer->kept) + RING_LARGEST_RECORD),
 	};
-	return !printer->kept || tep_set_function_resolver(book->parser, resolve, printer) ?
+	return !printer->kept || tep_set_function_resolver(rules->parser, resolve, printer) ?
 		       -ENOMEM :
 		       0;
 }
 
-void printer_release(struct printer *printer)
+void event_printer_release(struct event_printer *printer)
 {
 	free(printer->kept);
 }
 
-void printer_keep(struct printer *printer, const struct rule *rule, const struct sample *sample,
-		  const struct comm *comm, struct event *event)
+void event_printer_keep(struct event_printer *printer, const struct rule *rule,
+			const struct sample *sample, const struct comm *comm, struct event *event)
 {
 	*printer->kept = (struct kept_sample){ rule, comm, sample->time, sample->tid, sample->cpu };
 	memcpy(printer->kept->raw, sample->raw.bytes, sample->raw.size);
@@ -78,7 +78,8 @@ static void print_flags(struct raw_record raw, FILE *out)
 		".hsH"[raw_interrupt_flags(raw) / RAW_IN_HARDIRQ], ".123456789abcdef"[preemption]);
 }
 
-static void print_fields(struct printer *printer, uint64_t time, struct raw_record raw, FILE *out)
+static void print_fields(struct event_printer *printer, uint64_t time, struct raw_record raw,
+			 FILE *out)
 {
 	struct tep_record record = { .ts = time, .size = (int)raw.size, .data = (void *)raw.bytes };
 	struct trace_seq line;
@@ -90,11 +91,11 @@ static void print_fields(struct printer *printer, uint64_t time, struct raw_reco
 	pthread_mutex_unlock(&printer->lock);
 	trace_seq_terminate(&line);
 	if (line.state == TRACE_SEQ__GOOD)
-		text_print(out, line.buffer);
+		str_print(out, line.buffer);
 	trace_seq_destroy(&line);
 }
 
-void printer_print(void *context, const void *payload, size_t size, FILE *out)
+void event_printer_print(void *context, const void *payload, size_t size, FILE *out)
 {
 	struct kept_sample kept;
 	struct raw_record raw = { (const char *)payload + sizeof(kept),
@@ -104,12 +105,12 @@ void printer_print(void *context, const void *payload, size_t size, FILE *out)
 	memcpy(&kept, payload, sizeof(kept));
 	rule = kept.rule;
 	fprintf(out, "%*s", 16 - (int)MIN(strlen(kept.comm->name), 16), "");
-	text_print(out, kept.comm->name);
+	str_print(out, kept.comm->name);
 	fprintf(out, " %6" PRIu32 " ", kept.tid);
 	print_flags(raw, out);
 	fprintf(out, " [%03" PRIu32 "] %" PRIu64 ".%06" PRIu64 ": ", kept.cpu, kept.time / SECOND,
 		kept.time % SECOND / MICROSECOND);
-	text_print(out, rule->spec.alias ? rule->spec.alias : rule->name);
+	str_print(out, rule->spec.alias ? rule->spec.alias : rule->name);
 	fputs(": ", out);
 	print_fields(context, kept.time, raw, out);
 }

@@ -9,7 +9,7 @@
 #include "rules.h"
 #include "symbols/kallsyms.h"
 
-struct printer {
+struct event_printer {
 	struct tep_handle *parser;
 	const struct kallsyms *kallsyms;
 	pthread_mutex_t lock; /* libtraceevent keeps state while it prints */
@@ -17,13 +17,13 @@ struct printer {
 	struct kept_sample *kept;
 };
 
-int printer_init(struct printer *printer, const struct rulebook *book,
-		 const struct kallsyms *kallsyms);
-void printer_release(struct printer *printer);
+int event_printer_init(struct event_printer *printer, const struct rule_set *rules,
+		       const struct kallsyms *kallsyms);
+void event_printer_release(struct event_printer *printer);
 
 /* Sets the event's payload, which is valid until the next call. */
-void printer_keep(struct printer *printer, const struct rule *rule, const struct sample *sample,
-		  const struct comm *comm, struct event *event);
+void event_printer_keep(struct event_printer *printer, const struct rule *rule,
+			const struct sample *sample, const struct comm *comm, struct event *event);
 
 /* An origin's print_payload. Any thread may call it. */
-void printer_print(void *context, const void *payload, size_t size, FILE *out);
+void event_printer_print(void *context, const void *payload, size_t size, FILE *out);

@@ -17,309 +17,310 @@
 #define LINGER_QUIET (250 * MILLISECOND)
 #define LINGER_AT_MOST SECOND
 
-static struct tracer *tracer_of(struct source *source)
+static struct event_source *event_source_of(struct source *source)
 {
-	return container_of(source, struct tracer, source);
+	return container_of(source, struct event_source, source);
 }
 
-static bool has_tasks(const struct tracer *tracer)
+static bool has_tasks(const struct event_source *src)
 {
-	return tracer->options.launches || target_has_tasks(&tracer->target);
+	return src->options.launches || target_has_tasks(&src->target);
 }
 
-static bool follows_user_stacks(const struct tracer *tracer)
+static bool follows_user_stacks(const struct event_source *src)
 {
-	const struct rule *rule = tracer->book->first;
+	const struct rule *rule = src->rules->first;
 
 	while (rule && !rule->meaning.stack)
 		rule = rule->next;
-	return rule && has_tasks(tracer);
+	return rule && has_tasks(src);
 }
 
-static int subscribe(struct tracer *tracer, struct rule *rule, struct error *error)
+static int subscribe(struct event_source *src, struct rule *rule, struct error *error)
 {
 	unsigned int needs =
 		expr_needs(rule->filter) | expr_needs(rule->pointer) | expr_needs(rule->size);
-	struct subscription_options options = {
+	struct evlist_event_options options = {
 		.name = rule->name,
 		.tracepoint = (uint64_t)rule->format->id,
 		.filter = rule->kernel_filter,
 		.cpus = &rule->cpus,
-		.tag = rule,
+		.cookie = rule,
 		.everywhere = rule->frees,
 		.frees = rule->frees,
 		.thread = rule->meaning.role == ROLE_ALLOC || needs & EXPR_NEEDS_PID ||
-			  tracer->options.free_payloads,
+			  src->options.free_payloads,
 		.kernel_stack = rule->meaning.stack,
-		.user_stack = rule->meaning.stack && has_tasks(tracer),
+		.user_stack = rule->meaning.stack && has_tasks(src),
 		.max_stack = rule->meaning.stack ? rule->spec.max_stack : 0,
 	};
 
-	if (tracer->user && tracer_user_subscribe(tracer->user, rule, &options))
+	if (src->user && event_source_user_subscribe(src->user, rule, &options))
 		return -ENOMEM;
-	if (tracer->adaptive && rule->meaning.stack && rule->call_site.size)
-		return adaptive_subscribe(tracer->adaptive, &options, error);
-	return stream_subscribe(tracer->stream, &options, NULL, error);
+	if (src->adaptive && rule->meaning.stack && rule->call_site.size)
+		return adaptive_subscribe(src->adaptive, &options, error);
+	return evlist_subscribe(src->evlist, &options, NULL, error);
 }
 
-static int open_stream(struct tracer *tracer, struct error *error)
+static int open_evlist(struct event_source *src, struct error *error)
 {
-	struct stream_options options = {
-		.target = &tracer->target,
-		.ring_pages = tracer->options.ring_pages,
-		.ring_bytes_wanted = tracer->user ? USER_RING_BYTES : 0,
-		.watermark = tracer->options.watermark,
+	struct evlist_options options = {
+		.target = &src->target,
+		.ring_pages = src->options.ring_pages,
+		.ring_bytes_wanted = src->user ? USER_RING_BYTES : 0,
+		.watermark = src->options.watermark,
 		.tasks = true,
-		.mappings = follows_user_stacks(tracer),
-		.notes = tracer->options.warnings,
+		.mappings = follows_user_stacks(src),
+		.notes = src->options.warnings,
 	};
-	int err = stream_open(&tracer->stream, &options, error);
+	int err = evlist_open(&src->evlist, &options, error);
 
-	if (!err && tracer->options.adaptive && !(tracer->adaptive = adaptive_new(tracer->stream)))
+	if (!err && src->options.adaptive && !(src->adaptive = adaptive_new(src->evlist)))
 		err = -ENOMEM;
-	for (struct rule *rule = tracer->book->first; rule && !err; rule = rule->next)
-		err = subscribe(tracer, rule, error);
+	for (struct rule *rule = src->rules->first; rule && !err; rule = rule->next)
+		err = subscribe(src, rule, error);
 	return err;
 }
 
-static int join_descriptors(struct tracer *tracer, struct error *error)
+static int join_descriptors(struct event_source *src, struct error *error)
 {
-	int fds[] = { stream_fd(tracer->stream), modules_fd(tracer->callchains.modules) };
+	int fds[] = { evlist_fd(src->evlist), kernel_modules_fd(src->callchains.modules) };
 	struct epoll_event readable = { .events = EPOLLIN };
 
-	tracer->source.fd = epoll_create1(EPOLL_CLOEXEC);
+	src->source.fd = epoll_create1(EPOLL_CLOEXEC);
 	for (size_t i = 0; i < ARRAY_SIZE(fds); i++) {
-		if (tracer->source.fd < 0 ||
-		    (fds[i] >= 0 && epoll_ctl(tracer->source.fd, EPOLL_CTL_ADD, fds[i], &readable)))
+		if (src->source.fd < 0 ||
+		    (fds[i] >= 0 && epoll_ctl(src->source.fd, EPOLL_CTL_ADD, fds[i], &readable)))
 			return error_system(error,
 					    "cannot wait on the rings: %m\n  raise \"ulimit -n\"");
 	}
 	return 0;
 }
 
-static int tracer_start(struct source *source, pid_t child, struct error *error)
+static int event_source_start(struct source *source, pid_t child, struct error *error)
 {
-	struct tracer *tracer = tracer_of(source);
-	struct callchains *callchains = &tracer->callchains;
-	int err = child ? id_list_add(&tracer->target.pids, child) : 0;
+	struct event_source *src = event_source_of(source);
+	struct callchains *callchains = &src->callchains;
+	int err = child ? id_list_add(&src->target.pids, child) : 0;
 
 	if (!err)
-		err = modules_open(&callchains->modules, &tracer->book->tracefs,
-				   tracer->book->parser, callchains->kallsyms, error);
+		err = kernel_modules_open(&callchains->modules, &src->rules->tracefs,
+					  src->rules->parser, callchains->kallsyms, error);
 	if (!err)
-		err = open_stream(tracer, error);
+		err = open_evlist(src, error);
 	if (!err)
-		err = join_descriptors(tracer, error);
-	if (!err && tracer->user)
-		err = tracer_user_start(tracer->user, &tracer->target, error);
+		err = join_descriptors(src, error);
+	if (!err && src->user)
+		err = event_source_user_start(src->user, &src->target, error);
 	if (!err)
-		err = stream_start(tracer->stream, child != 0, error);
+		err = evlist_start(src->evlist, child != 0, error);
 	if (!err && !child)
-		err = tasks_load(tracer->tasks, &tracer->target);
+		err = tasks_load(src->tasks, &src->target);
 	return err;
 }
 
-static int drain_stream(struct tracer *tracer, bool settle, const struct sink *sink)
+static int drain_evlist(struct event_source *src, bool settle, const struct sink *sink)
 {
-	struct stream_handler handler = translate_handler(tracer);
-	int err = modules_update(tracer->callchains.modules);
+	struct evlist_handler handler = translate_handler(src);
+	int err = kernel_modules_update(src->callchains.modules);
 
-	tracer->sink = sink;
-	return err ? err : stream_drain(tracer->stream, settle, &handler);
+	src->sink = sink;
+	return err ? err : evlist_drain(src->evlist, settle, &handler);
 }
 
-static int report_rss(const struct tracer *tracer, const struct sink *sink)
+static int report_rss(const struct event_source *src, const struct sink *sink)
 {
 	struct event gauge = { .kind = EVENT_RSS, .time = clock_now() };
 
-	for (size_t i = 0; i < tracer->target.pids.count; i++)
-		gauge.size += process_resident_bytes(tracer->target.pids.ids[i]);
+	for (size_t i = 0; i < src->target.pids.count; i++)
+		gauge.size += process_resident_bytes(src->target.pids.ids[i]);
 	return sink_take(sink, &gauge);
 }
 
-static int tracer_drain(struct source *source, enum drain how, const struct sink *sink,
-			struct error *error)
+static int event_source_drain(struct source *source, enum drain how, const struct sink *sink,
+			      struct error *error)
 {
-	struct tracer *tracer = tracer_of(source);
-	int err = drain_stream(tracer, how != DRAIN_READY, sink);
+	struct event_source *src = event_source_of(source);
+	int err = drain_evlist(src, how != DRAIN_READY, sink);
 
-	if (err || clock_now() < tracer->next_look)
+	if (err || clock_now() < src->next_look)
 		return err;
-	tracer->next_look = clock_now() + DRAIN_PERIOD / 2;
-	source->finished = !tracer->options.launches && target_is_gone(&tracer->target);
-	if (tracer->callchains.modules)
-		kallsyms_expect_modules(tracer->callchains.kallsyms, false);
+	src->next_look = clock_now() + DRAIN_PERIOD / 2;
+	source->finished = !src->options.launches && target_is_gone(&src->target);
+	if (src->callchains.modules)
+		kallsyms_expect_modules(src->callchains.kallsyms, false);
 	if (source->origin.traits & ORIGIN_RSS)
-		err = report_rss(tracer, sink);
-	if (!err && tracer->adaptive)
-		err = adaptive_update(tracer->adaptive, *tracer->options.matcher, error);
+		err = report_rss(src, sink);
+	if (!err && src->adaptive)
+		err = adaptive_update(src->adaptive, *src->options.matcher, error);
 	return err;
 }
 
-static int linger(struct tracer *tracer, const struct sink *sink)
+static int linger(struct event_source *src, const struct sink *sink)
 {
 	uint64_t start = clock_now(), last_news = start, freed = 0;
-	int err = drain_stream(tracer, true, sink);
+	int err = drain_evlist(src, true, sink);
 	struct matcher_stats stats;
 
 	for (uint64_t now = start; !err && now - start < LINGER_AT_MOST; now = clock_now()) {
 		struct epoll_event ignored;
 
-		matcher_stats(*tracer->options.matcher, &stats);
+		matcher_stats(*src->options.matcher, &stats);
 		last_news = stats.counts.freed != freed ? now : last_news;
 		freed = stats.counts.freed;
 		if (!stats.counts.live || now - last_news >= LINGER_QUIET)
 			break;
-		epoll_wait(tracer->source.fd, &ignored, 1, LINGER_STEP / MILLISECOND);
-		err = drain_stream(tracer, false, sink);
+		epoll_wait(src->source.fd, &ignored, 1, LINGER_STEP / MILLISECOND);
+		err = drain_evlist(src, false, sink);
 	}
 	return err;
 }
 
 /* A kprobe does not fire inside another, nor a return probe with too many calls under way. */
-static void tell_of_missed_probes(struct tracer *tracer)
+static void tell_of_missed_probes(struct event_source *src)
 {
-	for (const struct rule *rule = tracer->book->first; rule; rule = rule->next) {
-		uint64_t missed =
-			*rule->probe.text ? probes_missed(&tracer->book->probes, &rule->probe) : 0;
+	for (const struct rule *rule = src->rules->first; rule; rule = rule->next) {
+		uint64_t missed = *rule->probe.text ?
+					  dynevent_missed(&src->rules->dynevents, &rule->probe) :
+					  0;
 
 		if (!missed)
 			continue;
-		tracer->source.incomplete = true;
-		notes_say(tracer->options.warnings,
-			  "%s missed %" PRIu64 " calls, so a few objects may be %s", rule->name,
-			  missed, rule->frees ? "reported although they were freed" : "left out");
+		src->source.incomplete = true;
+		log_printf(src->options.warnings,
+			   "%s missed %" PRIu64 " calls, so a few objects may be %s", rule->name,
+			   missed, rule->frees ? "reported although they were freed" : "left out");
 	}
 }
 
-static void close_events(struct tracer *tracer)
+static void close_events(struct event_source *src)
 {
-	adaptive_free(tracer->adaptive);
-	stream_close(tracer->stream);
-	tracer_user_free(tracer->user);
-	tracer->adaptive = NULL;
-	tracer->stream = NULL;
-	tracer->user = NULL;
+	adaptive_free(src->adaptive);
+	evlist_close(src->evlist);
+	event_source_user_free(src->user);
+	src->adaptive = NULL;
+	src->evlist = NULL;
+	src->user = NULL;
 }
 
-static int tracer_stop(struct source *source, const struct sink *sink, struct error *error UNUSED)
+static int event_source_stop(struct source *source, const struct sink *sink,
+			     struct error *error UNUSED)
 {
-	struct tracer *tracer = tracer_of(source);
+	struct event_source *src = event_source_of(source);
 	int err;
 
 	/* A process defers no frees, and a uprobe traps for as long as its event is open. */
-	if (tracer->user) {
-		err = drain_stream(tracer, true, sink);
-		close_events(tracer);
+	if (src->user) {
+		err = drain_evlist(src, true, sink);
+		close_events(src);
 		return err;
 	}
-	stream_stop_allocations(tracer->stream);
-	err = linger(tracer, sink);
-	stream_stop(tracer->stream);
-	tell_of_missed_probes(tracer);
-	return err ? err : drain_stream(tracer, true, sink);
+	evlist_stop_allocations(src->evlist);
+	err = linger(src, sink);
+	evlist_stop(src->evlist);
+	tell_of_missed_probes(src);
+	return err ? err : drain_evlist(src, true, sink);
 }
 
-static void tracer_close(struct source *source)
+static void event_source_close(struct source *source)
 {
-	struct tracer *tracer = tracer_of(source);
+	struct event_source *src = event_source_of(source);
 
 	if (source->fd >= 0)
 		close(source->fd);
-	close_events(tracer);
-	modules_close(tracer->callchains.modules);
-	rulebook_close(tracer->book);
-	free(tracer->book);
-	target_release(&tracer->target);
-	printer_release(&tracer->printer);
-	entries_clear(&tracer->entries);
-	callchains_release(&tracer->callchains);
-	kallsyms_close(tracer->callchains.kallsyms);
-	tasks_free(tracer->tasks);
-	binaries_free(tracer->binaries);
-	free(tracer);
+	close_events(src);
+	kernel_modules_close(src->callchains.modules);
+	rule_set_close(src->rules);
+	free(src->rules);
+	target_release(&src->target);
+	event_printer_release(&src->printer);
+	pending_calls_clear(&src->calls);
+	callchains_release(&src->callchains);
+	kallsyms_close(src->callchains.kallsyms);
+	tasks_free(src->tasks);
+	dsos_free(src->dsos);
+	free(src);
 }
 
-static const struct source_ops tracer_ops = {
-	.start = tracer_start,
-	.drain = tracer_drain,
-	.stop = tracer_stop,
-	.close = tracer_close,
+static const struct source_ops event_source_ops = {
+	.start = event_source_start,
+	.drain = event_source_drain,
+	.stop = event_source_stop,
+	.close = event_source_close,
 };
 
-static void describe(struct tracer *tracer)
+static void describe(struct event_source *src)
 {
-	struct origin *origin = &tracer->source.origin;
+	struct origin *origin = &src->source.origin;
 
 	origin->traits =
 		ORIGIN_SIZES | ORIGIN_COUNTS | ORIGIN_OBJECTS | ORIGIN_TIMES | ORIGIN_COMMS;
-	if (tracer->options.rss && (tracer->options.launches || tracer->target.pids.count))
+	if (src->options.rss && (src->options.launches || src->target.pids.count))
 		origin->traits |= ORIGIN_RSS;
-	for (const struct rule *rule = tracer->book->first; rule; rule = rule->next)
+	for (const struct rule *rule = src->rules->first; rule; rule = rule->next)
 		origin->spaces |= 1U << rule->meaning.space;
-	if (!rulebook_has_sizes(tracer->book))
+	if (!rule_set_has_sizes(src->rules))
 		origin->traits &= ~(uint32_t)ORIGIN_SIZES;
-	if (tracer->options.alloc_payloads) {
-		origin->print_payload = printer_print;
-		origin->context = &tracer->printer;
+	if (src->options.alloc_payloads) {
+		origin->print_payload = event_printer_print;
+		origin->context = &src->printer;
 	}
 }
 
-static int open_symbols(struct tracer *tracer)
+static int open_symbols(struct event_source *src)
 {
-	const struct tracer_options *options = &tracer->options;
+	const struct event_source_options *options = &src->options;
 	int err;
 
-	tracer->binaries = binaries_new(options->debug_dirs->items, options->debug_dirs->count,
-					options->notes);
-	if (!tracer->binaries)
+	src->dsos =
+		dsos_new(options->debug_dirs->items, options->debug_dirs->count, options->notes);
+	if (!src->dsos)
 		return -ENOMEM;
-	tracer->tasks =
-		tasks_new(options->stacks, follows_user_stacks(tracer) ? tracer->binaries : NULL);
-	if (!tracer->tasks)
+	src->tasks = tasks_new(options->stacks, follows_user_stacks(src) ? src->dsos : NULL);
+	if (!src->tasks)
 		return -ENOMEM;
-	if (tracer->book->has_uprobes) {
-		tracer->source.period = USER_DRAIN_PERIOD;
-		tracer->user = tracer_user_new(options->stacks, options->warnings);
-		if (!tracer->user)
+	if (src->rules->has_uprobes) {
+		src->source.period = USER_DRAIN_PERIOD;
+		src->user = event_source_user_new(options->stacks, options->warnings);
+		if (!src->user)
 			return -ENOMEM;
 	}
-	err = kallsyms_open(&tracer->callchains.kallsyms, options->stacks, tracer->binaries,
+	err = kallsyms_open(&src->callchains.kallsyms, options->stacks, src->dsos,
 			    options->warnings);
 	if (!err && options->alloc_payloads)
-		err = printer_init(&tracer->printer, tracer->book, tracer->callchains.kallsyms);
+		err = event_printer_init(&src->printer, src->rules, src->callchains.kallsyms);
 	return err;
 }
 
-int tracer_open(struct source **result, struct rulebook *book, struct target *target,
-		const struct tracer_options *options)
+int event_source_open(struct source **result, struct rule_set *rules, struct target *target,
+		      const struct event_source_options *options)
 {
-	struct tracer *tracer = malloc(sizeof(*tracer));
+	struct event_source *src = malloc(sizeof(*src));
 	int err;
 
-	if (!tracer) {
-		rulebook_close(book);
-		free(book);
+	if (!src) {
+		rule_set_close(rules);
+		free(rules);
 		target_release(target);
 		return -ENOMEM;
 	}
-	*tracer = (struct tracer){
-		.source = { .ops = &tracer_ops, .fd = -1, .period = DRAIN_PERIOD },
+	*src = (struct event_source){
+		.source = { .ops = &event_source_ops, .fd = -1, .period = DRAIN_PERIOD },
 		.options = *options,
-		.book = book,
+		.rules = rules,
 		.target = *target,
 		.callchains = { .stacks = options->stacks,
-				.blind_sites = book->blind_sites,
+				.blind_sites = rules->blind_sites,
 				.adaptive = options->adaptive },
-		.lookups = translate_lookups(tracer),
+		.lookups = translate_lookups(src),
 		.own_pid = (uint32_t)getpid(),
 		.largest_slab = 2 * (uint64_t)getpagesize(),
 	};
-	describe(tracer);
-	err = open_symbols(tracer);
+	describe(src);
+	err = open_symbols(src);
 	if (err)
-		tracer_close(&tracer->source);
+		event_source_close(&src->source);
 	else
-		*result = &tracer->source;
+		*result = &src->source;
 	return err;
 }

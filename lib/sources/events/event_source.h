@@ -13,11 +13,11 @@
 
 struct matcher;
 
-struct tracer_options {
+struct event_source_options {
 	struct stack_table *stacks;
 	struct matcher *const *matcher;
 	const struct option_list *debug_dirs;
-	const struct notes *notes, *warnings;
+	const struct log *notes, *warnings;
 	size_t ring_pages; /* 0 to choose */
 	unsigned int watermark; /* a percentage */
 	bool launches; /* the target will be a launched command */
@@ -30,5 +30,5 @@ struct tracer_options {
  * Takes over the rulebook, which is from malloc(), and the target, even if it fails. The origin
  * gets the traits and spaces that the rules give it; the rest is for the monitor to fill in.
  */
-int tracer_open(struct source **result, struct rulebook *book, struct target *target,
-		const struct tracer_options *options);
+int event_source_open(struct source **result, struct rule_set *rules, struct target *target,
+		      const struct event_source_options *options);

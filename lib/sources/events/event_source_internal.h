@@ -1,4 +1,4 @@
-/* What the halves of the tracer share: its life (tracer.c) and its events (translate.c). */
+/* What the halves of the tracer share: its life (event_source.c) and its events (translate.c). */
 #pragma once
 
 #include "adaptive_stacks.h"
@@ -9,20 +9,20 @@
 #include "pending_calls.h"
 #include "perf/tasks.h"
 
-struct tracer {
+struct event_source {
 	struct source source;
-	struct tracer_options options;
-	struct rulebook *book;
+	struct event_source_options options;
+	struct rule_set *rules;
 	struct target target;
-	struct stream *stream;
+	struct evlist *evlist;
 	struct adaptive *adaptive; /* or NULL */
-	struct tracer_user *user; /* NULL unless there are uprobes */
+	struct event_source_user *user; /* NULL unless there are uprobes */
 
-	struct binaries *binaries;
+	struct dsos *dsos;
 	struct tasks *tasks;
 	struct callchains callchains;
-	struct entries entries;
-	struct printer printer;
+	struct pending_calls calls;
+	struct event_printer printer;
 	struct expr_lookups lookups;
 
 	const struct sink *sink; /* of the drain under way */
@@ -32,5 +32,5 @@ struct tracer {
 };
 
 /* The handler that turns the stream into events for tracer->sink. */
-struct stream_handler translate_handler(struct tracer *tracer);
-struct expr_lookups translate_lookups(struct tracer *tracer);
+struct evlist_handler translate_handler(struct event_source *src);
+struct expr_lookups translate_lookups(struct event_source *src);

@@ -8,37 +8,38 @@
 #include "probes/uprobe_inherit.h"
 #include "util/base.h"
 
-struct tracer_user {
+struct event_source_user {
 	struct stack_table *stacks;
-	struct anchors *anchors;
+	struct uprobe_inherit *inherit;
 	struct unwinder *unwinder;
 };
 
-struct tracer_user *tracer_user_new(struct stack_table *stacks, const struct notes *warnings)
+struct event_source_user *event_source_user_new(struct stack_table *stacks,
+						const struct log *warnings)
 {
-	struct tracer_user *user = malloc(sizeof(*user));
+	struct event_source_user *user = malloc(sizeof(*user));
 
 	if (!user)
 		return NULL;
-	*user = (struct tracer_user){ stacks, anchors_new(warnings),
-				      unwinder_new(processor_native()) };
-	if (user->anchors && user->unwinder)
+	*user = (struct event_source_user){ stacks, uprobe_inherit_new(warnings),
+					    unwinder_new(arch_native()) };
+	if (user->inherit && user->unwinder)
 		return user;
-	tracer_user_free(user);
+	event_source_user_free(user);
 	return NULL;
 }
 
-void tracer_user_free(struct tracer_user *user)
+void event_source_user_free(struct event_source_user *user)
 {
 	if (!user)
 		return;
-	anchors_free(user->anchors);
+	uprobe_inherit_free(user->inherit);
 	unwinder_free(user->unwinder);
 	free(user);
 }
 
-int tracer_user_subscribe(struct tracer_user *user, const struct rule *rule,
-			  struct subscription_options *options)
+int event_source_user_subscribe(struct event_source_user *user, const struct rule *rule,
+				struct evlist_event_options *options)
 {
 	options->everywhere = false;
 	options->thread = true;
@@ -47,20 +48,21 @@ int tracer_user_subscribe(struct tracer_user *user, const struct rule *rule,
 	options->kernel_stack = options->user_stack = false;
 	options->max_stack = 0;
 	if (rule->meaning.stack) {
-		options->user_registers = unwind_register_mask(processor_native());
+		options->user_registers = unwind_register_mask(arch_native());
 		options->user_stack_bytes = USER_STACK_COPY;
 	}
-	return anchors_add_tracepoint(user->anchors, options->tracepoint);
+	return uprobe_inherit_add_tracepoint(user->inherit, options->tracepoint);
 }
 
-int tracer_user_start(struct tracer_user *user, const struct target *target, struct error *error)
+int event_source_user_start(struct event_source_user *user, const struct target *target,
+			    struct error *error)
 {
-	user_probes_hurry();
-	return anchors_add_target(user->anchors, target, error);
+	uprobe_raise_priority();
+	return uprobe_inherit_add_target(user->inherit, target, error);
 }
 
-int tracer_user_follow(struct tracer_user *user, const struct task_record *task, uint32_t ended,
-		       const struct sink *sink)
+int event_source_user_follow(struct event_source_user *user, const struct task_record *task,
+			     uint32_t ended, const struct sink *sink)
 {
 	struct event end = {
 		.time = task->time,
@@ -69,28 +71,28 @@ int tracer_user_follow(struct tracer_user *user, const struct task_record *task,
 		.pid = task->pid,
 		.tid = task->tid,
 	};
-	int err = anchors_follow(user->anchors, task, ended, sink);
+	int err = uprobe_inherit_follow(user->inherit, task, ended, sink);
 
 	return err || !ended ? err : sink_take(sink, &end);
 }
 
-static void unwind_callers(struct tracer_user *user, const struct rule *rule,
+static void unwind_callers(struct event_source_user *user, const struct rule *rule,
 			   const struct sample *sample, const struct mappings *mappings,
 			   struct unwound *callers)
 {
 	struct unwind_state state =
-		unwind_state_of(processor_native(), sample->registers, sample->user_stack.bytes,
+		unwind_state_of(arch_native(), sample->registers, sample->user_stack.bytes,
 				sample->user_stack.size);
 
 	state.after_call = true;
-	if (rule->has_returned || unwind_state_return(processor_native(), &state))
+	if (rule->has_returned || unwind_state_return(arch_native(), &state))
 		unwinder_walk(user->unwinder, mappings, &state, callers);
 	if (rule->spec.max_stack)
 		callers->depth = MIN(callers->depth, rule->spec.max_stack - 1U);
 }
 
-const struct stack *tracer_user_stack(struct tracer_user *user, const struct rule *rule,
-				      const struct sample *sample, struct mappings *mappings)
+const struct stack *event_source_user_stack(struct event_source_user *user, const struct rule *rule,
+					    const struct sample *sample, struct mappings *mappings)
 {
 	struct frame *frames[1 + UNWIND_MAX_DEPTH];
 	struct stack model = { .frames = frames, .space = rule->meaning.space };

@@ -5,21 +5,23 @@
 #include "perf/tasks.h"
 #include "rules.h"
 
-struct tracer_user;
+struct event_source_user;
 
 /* NULL if memory runs out. */
-struct tracer_user *tracer_user_new(struct stack_table *stacks, const struct notes *warnings);
+struct event_source_user *event_source_user_new(struct stack_table *stacks,
+						const struct log *warnings);
 /* It must go before the probes and the binaries do. */
-void tracer_user_free(struct tracer_user *user);
+void event_source_user_free(struct event_source_user *user);
 
 /* Fits a subscription to user space. It must be called for each, before the stream starts. */
-int tracer_user_subscribe(struct tracer_user *user, const struct rule *rule,
-			  struct subscription_options *options);
-int tracer_user_start(struct tracer_user *user, const struct target *target, struct error *error);
+int event_source_user_subscribe(struct event_source_user *user, const struct rule *rule,
+				struct evlist_event_options *options);
+int event_source_user_start(struct event_source_user *user, const struct target *target,
+			    struct error *error);
 /* `ended` is from tasks_take(). */
-int tracer_user_follow(struct tracer_user *user, const struct task_record *task, uint32_t ended,
-		       const struct sink *sink);
+int event_source_user_follow(struct event_source_user *user, const struct task_record *task,
+			     uint32_t ended, const struct sink *sink);
 
 /* The probed function by its name, then its callers. NULL if memory runs out. */
-const struct stack *tracer_user_stack(struct tracer_user *user, const struct rule *rule,
-				      const struct sample *sample, struct mappings *mappings);
+const struct stack *event_source_user_stack(struct event_source_user *user, const struct rule *rule,
+					    const struct sample *sample, struct mappings *mappings);

@@ -16,16 +16,16 @@ struct change {
 	struct field name;
 };
 
-struct modules {
+struct kernel_modules {
 	struct kallsyms *kallsyms;
 	struct target everybody;
-	struct stream *stream;
+	struct evlist *evlist;
 	struct change changes[2];
 	uint64_t next_cpu_check;
 };
 
-static int watch(struct modules *modules, struct change *change, const struct tracefs *tracefs,
-		 struct tep_handle *parser, struct error *error)
+static int watch(struct kernel_modules *modules, struct change *change,
+		 const struct tracefs *tracefs, struct tep_handle *parser, struct error *error)
 {
 	struct tep_event *format;
 	int err = tracefs_load_format(tracefs, parser, change->event, &format, error);
@@ -33,17 +33,17 @@ static int watch(struct modules *modules, struct change *change, const struct tr
 	if (err)
 		return err;
 	field_find(&change->name, format, "name");
-	return stream_subscribe(modules->stream,
-				&(struct subscription_options){ .name = change->event,
+	return evlist_subscribe(modules->evlist,
+				&(struct evlist_event_options){ .name = change->event,
 								.tracepoint = (uint64_t)format->id,
-								.tag = change },
+								.cookie = change },
 				NULL, error);
 }
 
-int modules_open(struct modules **result, const struct tracefs *tracefs, struct tep_handle *parser,
-		 struct kallsyms *kallsyms, struct error *error)
+int kernel_modules_open(struct kernel_modules **result, const struct tracefs *tracefs,
+			struct tep_handle *parser, struct kallsyms *kallsyms, struct error *error)
 {
-	struct modules *modules;
+	struct kernel_modules *modules;
 	int err;
 
 	*result = NULL;
@@ -52,18 +52,18 @@ int modules_open(struct modules **result, const struct tracefs *tracefs, struct 
 	modules = malloc(sizeof(*modules));
 	if (!modules)
 		return -ENOMEM;
-	*modules = (struct modules){
+	*modules = (struct kernel_modules){
 		.kallsyms = kallsyms,
 		.changes = { { "module:module_load", true }, { "module:module_free", false } },
 	};
-	err = stream_open(&modules->stream,
-			  &(struct stream_options){ &modules->everybody, RING_PAGES }, error);
+	err = evlist_open(&modules->evlist,
+			  &(struct evlist_options){ &modules->everybody, RING_PAGES }, error);
 	for (size_t i = 0; i < 2 && !err; i++)
 		err = watch(modules, &modules->changes[i], tracefs, parser, error);
 	if (!err)
-		err = stream_start(modules->stream, false, error);
+		err = evlist_start(modules->evlist, false, error);
 	if (err) {
-		modules_close(modules);
+		kernel_modules_close(modules);
 		return err;
 	}
 	kallsyms_expect_modules(kallsyms, true);
@@ -71,22 +71,22 @@ int modules_open(struct modules **result, const struct tracefs *tracefs, struct 
 	return 0;
 }
 
-void modules_close(struct modules *modules)
+void kernel_modules_close(struct kernel_modules *modules)
 {
 	if (modules)
-		stream_close(modules->stream);
+		evlist_close(modules->evlist);
 	free(modules);
 }
 
-int modules_fd(const struct modules *modules)
+int kernel_modules_fd(const struct kernel_modules *modules)
 {
-	return modules ? stream_fd(modules->stream) : -1;
+	return modules ? evlist_fd(modules->evlist) : -1;
 }
 
-static int take_change(void *context, void *tag, const struct sample *sample)
+static int take_change(void *context, void *cookie, const struct sample *sample)
 {
-	const struct modules *modules = context;
-	const struct change *change = tag;
+	const struct kernel_modules *modules = context;
+	const struct change *change = cookie;
 	struct raw_record field = field_array(&change->name, sample->raw);
 	char name[64];
 
@@ -97,15 +97,15 @@ static int take_change(void *context, void *tag, const struct sample *sample)
 	return 0;
 }
 
-int modules_update(struct modules *modules)
+int kernel_modules_update(struct kernel_modules *modules)
 {
 	int err;
 
 	if (!modules ||
-	    (!stream_has_records(modules->stream) && clock_now() < modules->next_cpu_check))
+	    (!evlist_has_records(modules->evlist) && clock_now() < modules->next_cpu_check))
 		return 0;
 	modules->next_cpu_check = clock_now() + CPU_CHECK_PERIOD;
-	err = stream_drain(modules->stream, true,
-			   &(struct stream_handler){ .sample = take_change, .context = modules });
+	err = evlist_drain(modules->evlist, true,
+			   &(struct evlist_handler){ .sample = take_change, .context = modules });
 	return err ? err : kallsyms_read_new_modules(modules->kallsyms);
 }

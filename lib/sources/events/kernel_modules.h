@@ -7,14 +7,14 @@
 #include "probes/tracefs.h"
 #include "symbols/kallsyms.h"
 
-struct modules;
+struct kernel_modules;
 
 /* *result is NULL, which the rest accept, on a kernel without modules. */
-int modules_open(struct modules **result, const struct tracefs *tracefs, struct tep_handle *parser,
-		 struct kallsyms *kallsyms, struct error *error);
-void modules_close(struct modules *modules);
+int kernel_modules_open(struct kernel_modules **result, const struct tracefs *tracefs,
+			struct tep_handle *parser, struct kallsyms *kallsyms, struct error *error);
+void kernel_modules_close(struct kernel_modules *modules);
 
 /* Readable when one has come or gone; or -1. */
-int modules_fd(const struct modules *modules);
+int kernel_modules_fd(const struct kernel_modules *modules);
 /* Costs next to nothing if none has. */
-int modules_update(struct modules *modules);
+int kernel_modules_update(struct kernel_modules *modules);

@@ -3,54 +3,55 @@
 
 #include <stdlib.h>
 
-#define DEEPEST_NESTING 16
+#define MAX_NESTING 16
 
 struct entry_stack {
 	size_t depth;
-	struct entry entries[DEEPEST_NESTING];
+	struct pending_call calls[MAX_NESTING];
 };
 
-int entries_push(struct entries *entries, uint64_t thread, const struct entry *entry)
+int pending_calls_push(struct pending_calls *calls, uint64_t thread,
+		       const struct pending_call *entry)
 {
-	struct entry_stack *stack = table_get(&entries->threads, thread);
+	struct entry_stack *stack = hashmap_get(&calls->threads, thread);
 
 	if (!stack) {
-		if (!entries->spare)
-			entries->spare = calloc(1, sizeof(*entries->spare));
-		stack = entries->spare;
-		if (!stack || table_put(&entries->threads, thread, stack))
+		if (!calls->spare)
+			calls->spare = calloc(1, sizeof(*calls->spare));
+		stack = calls->spare;
+		if (!stack || hashmap_put(&calls->threads, thread, stack))
 			return -ENOMEM;
-		entries->spare = NULL;
+		calls->spare = NULL;
 	}
-	if (stack->depth == DEEPEST_NESTING)
-		memmove(stack->entries, stack->entries + 1, --stack->depth * sizeof(*entry));
-	stack->entries[stack->depth++] = *entry;
+	if (stack->depth == MAX_NESTING)
+		memmove(stack->calls, stack->calls + 1, --stack->depth * sizeof(*entry));
+	stack->calls[stack->depth++] = *entry;
 	return 0;
 }
 
-bool entries_pop(struct entries *entries, uint64_t thread, const void *probe, uint64_t frame,
-		 struct entry *entry)
+bool pending_calls_pop(struct pending_calls *calls, uint64_t thread, const void *probe,
+		       uint64_t frame, struct pending_call *entry)
 {
-	struct entry_stack *stack = table_get(&entries->threads, thread);
+	struct entry_stack *stack = hashmap_get(&calls->threads, thread);
 	size_t depth = stack ? stack->depth : 0;
 
-	while (depth && (stack->entries[depth - 1].probe != probe ||
-			 stack->entries[depth - 1].frame != frame))
+	while (depth &&
+	       (stack->calls[depth - 1].probe != probe || stack->calls[depth - 1].frame != frame))
 		depth--;
 	if (!depth)
 		return false;
 	stack->depth = depth - 1;
-	*entry = stack->entries[stack->depth];
+	*entry = stack->calls[stack->depth];
 	if (!stack->depth) {
-		free(entries->spare);
-		entries->spare = table_take(&entries->threads, thread);
+		free(calls->spare);
+		calls->spare = hashmap_take(&calls->threads, thread);
 	}
 	return true;
 }
 
-void entries_clear(struct entries *entries)
+void pending_calls_clear(struct pending_calls *calls)
 {
-	table_clear(&entries->threads, free);
-	free(entries->spare);
-	entries->spare = NULL;
+	hashmap_clear(&calls->threads, free);
+	free(calls->spare);
+	calls->spare = NULL;
 }

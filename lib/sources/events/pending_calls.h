@@ -4,7 +4,7 @@
 #include "spec/expr.h"
 #include "util/hashmap.h"
 
-struct entry {
+struct pending_call {
 	const void *probe; /* tells the functions apart */
 	uint64_t time;
 	uint64_t frame; /* in user space, tells the calls apart; or 0 */
@@ -12,14 +12,15 @@ struct entry {
 };
 
 /* Zeroed, it is empty. */
-struct entries {
-	struct table threads;
+struct pending_calls {
+	struct hashmap threads;
 	struct entry_stack *spare;
 };
 
-int entries_push(struct entries *entries, uint64_t thread, const struct entry *entry);
+int pending_calls_push(struct pending_calls *calls, uint64_t thread,
+		       const struct pending_call *entry);
 /* Takes the thread's latest entry to that probe, and drops later ones, which never returned. */
-bool entries_pop(struct entries *entries, uint64_t thread, const void *probe, uint64_t frame,
-		 struct entry *entry);
+bool pending_calls_pop(struct pending_calls *calls, uint64_t thread, const void *probe,
+		       uint64_t frame, struct pending_call *entry);
 /* After a gap, no entry is known to belong to the next return. */
-void entries_clear(struct entries *entries);
+void pending_calls_clear(struct pending_calls *calls);

@@ -14,66 +14,66 @@
 #define RETURN_VALUE "retval=$retval"
 /* kfree() fires for NULL and for ZERO_SIZE_PTR too, and often. */
 #define REAL_POINTER "ptr > 16"
-#define MOST_NEIGHBOURS 24
+#define MAX_NEIGHBOURS 24
 
 struct request {
-	struct rulebook *book;
+	struct rule_set *rules;
 	const struct event_spec *spec;
 	const struct rule_meaning *meaning;
 	struct error *error;
 };
 
-int rulebook_open(struct rulebook *book, struct error *error)
+int rule_set_open(struct rule_set *rules, struct error *error)
 {
 	int err;
 
-	*book = (struct rulebook){ .last = &book->first, .arena = arena_new() };
-	err = tracefs_open(&book->tracefs, error);
+	*rules = (struct rule_set){ .last = &rules->first, .arena = arena_new() };
+	err = tracefs_open(&rules->tracefs, error);
 	if (err)
 		return err;
-	probes_init(&book->probes, &book->tracefs);
-	book->parser = tracefs_new_parser();
-	return book->arena && book->parser ? 0 : -ENOMEM;
+	dynevent_init(&rules->dynevents, &rules->tracefs);
+	rules->parser = tracefs_new_parser();
+	return rules->arena && rules->parser ? 0 : -ENOMEM;
 }
 
-void rulebook_rewind(struct rulebook *book, struct rule **mark)
+void rule_set_rewind(struct rule_set *rules, struct rule **mark)
 {
 	for (struct rule *rule = *mark; rule; rule = rule->next)
 		id_list_release(&rule->cpus);
 	*mark = NULL;
-	book->last = mark;
+	rules->last = mark;
 }
 
-void rulebook_close(struct rulebook *book)
+void rule_set_close(struct rule_set *rules)
 {
-	if (!book->last)
+	if (!rules->last)
 		return;
-	rulebook_rewind(book, &book->first);
-	probes_remove(&book->probes);
-	tracefs_close(&book->tracefs);
-	if (book->parser)
-		tep_free(book->parser);
-	arena_free(book->arena);
-	*book = (struct rulebook){ 0 };
+	rule_set_rewind(rules, &rules->first);
+	dynevent_remove(&rules->dynevents);
+	tracefs_close(&rules->tracefs);
+	if (rules->parser)
+		tep_free(rules->parser);
+	arena_free(rules->arena);
+	*rules = (struct rule_set){ 0 };
 }
 
 static int new_rule(const struct request *request, const char *event, struct rule **result)
 {
-	struct rulebook *book = request->book;
-	struct rule *rule = *result = arena_alloc(book->arena, 1, sizeof(*rule));
+	struct rule_set *rules = request->rules;
+	struct rule *rule = *result = arena_alloc(rules->arena, 1, sizeof(*rule));
 	int err;
 
-	if (!rule || !(rule->event = arena_string(book->arena, event)))
+	if (!rule || !(rule->event = arena_string(rules->arena, event)))
 		return -ENOMEM;
-	*book->last = rule;
-	book->last = &rule->next;
+	*rules->last = rule;
+	rules->last = &rule->next;
 	rule->meaning = *request->meaning;
 	rule->meaning.stack =
 		rule->meaning.role == ROLE_ALLOC && (rule->meaning.stack || request->spec->stack);
 	rule->spec = *request->spec;
 	rule->name = rule->spec.source == SOURCE_TRACEPOINT ? rule->event : rule->spec.text;
 	rule->frees = rule->meaning.role != ROLE_ALLOC;
-	err = tracefs_load_format(&book->tracefs, book->parser, event, &rule->format,
+	err = tracefs_load_format(&rules->tracefs, rules->parser, event, &rule->format,
 				  request->error);
 	if (!err && rule->spec.cpus)
 		err = target_add_cpus(&rule->cpus, rule->spec.cpus, "cpus=", request->error);
@@ -85,7 +85,7 @@ static int compile(const struct request *request, const struct rule *rule, const
 {
 	struct expr_scope scope = { rule->name, rule->format, rule->spec.on_return };
 
-	return expr_compile(expr, text, role, &scope, request->book->arena, request->error);
+	return expr_compile(expr, text, role, &scope, request->rules->arena, request->error);
 }
 
 /* The kernel gets the filter if it will take it. */
@@ -96,7 +96,7 @@ static int place_filter(const struct request *request, struct rule *rule)
 	char *both;
 
 	if (filter)
-		taken = stream_try_filter(rule->name, (uint64_t)rule->format->id, filter,
+		taken = evlist_try_filter(rule->name, (uint64_t)rule->format->id, filter,
 					  request->error);
 	if (taken < 0)
 		return taken;
@@ -105,7 +105,7 @@ static int place_filter(const struct request *request, struct rule *rule)
 		if (asprintf(&both, taken ? REAL_POINTER " && (%s)" : REAL_POINTER "%.0s",
 			     taken ? filter : "") < 0)
 			return -ENOMEM;
-		rule->kernel_filter = arena_string(request->book->arena, both);
+		rule->kernel_filter = arena_string(request->rules->arena, both);
 		free(both);
 		if (!rule->kernel_filter)
 			return -ENOMEM;
@@ -145,7 +145,7 @@ static int add_tracepoint(void *context, const char *event)
 }
 
 struct neighbours {
-	struct text_guess guess;
+	struct str_guess guess;
 	char best[128];
 	struct error *error;
 	size_t count;
@@ -154,12 +154,12 @@ struct neighbours {
 static int guess_event(void *context, const char *event)
 {
 	struct neighbours *neighbours = context;
-	struct text_guess *guess = &neighbours->guess;
+	struct str_guess *guess = &neighbours->guess;
 
 	/* Without its system, an event's name is still a good clue. */
-	text_guess_offer(guess, event);
+	str_guess_offer(guess, event);
 	if (!guess->best && !strcmp(strchr(event, ':'), strchr(guess->word, ':')))
-		*guess = (struct text_guess){ guess->word, event, SIZE_MAX };
+		*guess = (struct str_guess){ guess->word, event, SIZE_MAX };
 	if (guess->best == event) {
 		snprintf(neighbours->best, sizeof(neighbours->best), "%s", event);
 		guess->best = neighbours->best;
@@ -173,14 +173,14 @@ static int list_neighbour(void *context, const char *event)
 
 	error_append(neighbours->error, "%s %s",
 		     neighbours->count++ ? "" : "\n  that system has:", strchr(event, ':') + 1);
-	return neighbours->count == MOST_NEIGHBOURS;
+	return neighbours->count == MAX_NEIGHBOURS;
 }
 
 static int reject_tracepoint(const struct request *request)
 {
 	struct neighbours neighbours = { .guess.word = request->spec->text,
 					 .error = request->error };
-	const struct tracefs *tracefs = &request->book->tracefs;
+	const struct tracefs *tracefs = &request->rules->tracefs;
 	char system[128];
 
 	error_write(request->error, true, "this kernel has no event %s", request->spec->text);
@@ -196,9 +196,9 @@ static int reject_tracepoint(const struct request *request)
 
 static int add_tracepoints(struct request *request)
 {
-	struct rule **mark = request->book->last;
-	int err = tracefs_visit_events(&request->book->tracefs, request->spec->text, add_tracepoint,
-				       request);
+	struct rule **mark = request->rules->last;
+	int err = tracefs_visit_events(&request->rules->tracefs, request->spec->text,
+				       add_tracepoint, request);
 
 	if (err && !request->error->text[0])
 		return error_set(request->error, err, "cannot look for %s in tracefs: %s",
@@ -209,7 +209,7 @@ static int add_tracepoints(struct request *request)
 static int reject_kprobe(const struct request *request, int failure)
 {
 	const struct event_spec *spec = request->spec;
-	int unavailable = probes_available(&request->book->tracefs, PROBE_KERNEL);
+	int unavailable = dynevent_available(&request->rules->tracefs, PROBE_KERNEL);
 
 	if (unavailable == -ENOENT)
 		return error_set(
@@ -257,8 +257,8 @@ static int new_kprobe_rule(const struct request *request, bool on_return, const 
 			   struct rule **result)
 {
 	struct probe_name name;
-	int err = probes_add(&request->book->probes, PROBE_KERNEL, on_return, request->spec->name,
-			     fetch, &name);
+	int err = dynevent_add(&request->rules->dynevents, PROBE_KERNEL, on_return,
+			       request->spec->name, fetch, &name);
 
 	if (err)
 		return err == -ENOMEM ? err : reject_kprobe(request, err);
@@ -301,18 +301,18 @@ static int add_probe(const struct request *request)
 /* A return always has its entry, since other functions may leave by the same instruction. */
 static int add_uprobe(const struct request *request)
 {
-	struct rulebook *book = request->book;
+	struct rule_set *rules = request->rules;
 	bool on_return = request->spec->on_return;
-	struct user_event event;
+	struct resolved_uprobe event;
 	struct rule *rule, *entry;
-	int err =
-		user_event_make(&event, &book->probes, request->spec, &book->scope, request->error);
+	int err = uprobe_resolve(&event, &rules->dynevents, request->spec, &rules->scope,
+				 request->error);
 
 	if (!err)
 		err = new_probe_rule(request, on_return ? event.exit : event.entry, &rule);
 	if (err)
 		return err;
-	book->has_uprobes = true;
+	rules->has_uprobes = true;
 	rule->has_returned = event.has_returned;
 	err = compile_rule(request, rule);
 	if (err || !on_return)
@@ -323,19 +323,19 @@ static int add_uprobe(const struct request *request)
 	return err;
 }
 
-int rulebook_add(struct rulebook *book, const struct event_spec *spec,
+int rule_set_add(struct rule_set *rules, const struct event_spec *spec,
 		 const struct rule_meaning *meaning, struct error *error)
 {
-	struct request request = { book, spec, meaning, error };
+	struct request request = { rules, spec, meaning, error };
 
 	if (spec->source == SOURCE_UPROBE)
 		return add_uprobe(&request);
 	return spec->source == SOURCE_TRACEPOINT ? add_tracepoints(&request) : add_probe(&request);
 }
 
-bool rulebook_has_sizes(const struct rulebook *book)
+bool rule_set_has_sizes(const struct rule_set *rules)
 {
-	const struct rule *rule = book->first;
+	const struct rule *rule = rules->first;
 
 	while (rule && (rule->meaning.role != ROLE_ALLOC || rule->size))
 		rule = rule->next;

@@ -51,28 +51,28 @@ struct rule {
 	bool frees; /* it is a free, or the entry to one */
 };
 
-struct rulebook {
+struct rule_set {
 	struct tracefs tracefs;
-	struct probes probes;
+	struct dynevents dynevents;
 	struct tep_handle *parser;
 	struct arena *arena;
 	struct rule *first, **last;
-	struct user_scope scope; /* the monitor's, and valid only while it adds rules */
+	struct uprobe_scope scope; /* the monitor's, and valid only while it adds rules */
 	const char *const *blind_sites; /* globs for call sites whose frees have no rule; or NULL */
 	bool has_uprobes;
 };
 
-int rulebook_open(struct rulebook *book, struct error *error);
+int rule_set_open(struct rule_set *rules, struct error *error);
 /* Harmless on a zeroed book. The perf events of its rules must be closed first. */
-void rulebook_close(struct rulebook *book);
+void rule_set_close(struct rule_set *rules);
 
 /*
  * Adds a rule for each event that the spec names. Fails with -ENOENT if this kernel has no such
  * event or function, or no such probes. The spec's strings must outlive the book.
  */
-int rulebook_add(struct rulebook *book, const struct event_spec *spec,
+int rule_set_add(struct rule_set *rules, const struct event_spec *spec,
 		 const struct rule_meaning *meaning, struct error *error);
 /* Whether every allocation has one. */
-bool rulebook_has_sizes(const struct rulebook *book);
+bool rule_set_has_sizes(const struct rule_set *rules);
 /* Takes back the rules added since book->last was `mark`. */
-void rulebook_rewind(struct rulebook *book, struct rule **mark);
+void rule_set_rewind(struct rule_set *rules, struct rule **mark);

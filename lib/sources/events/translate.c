@@ -25,19 +25,20 @@ static uint64_t calling_thread(const struct sample *sample)
 static uint64_t frame_of(const struct rule *rule, const struct sample *sample)
 {
 	return field_number(&rule->stack_pointer, sample->raw) -
-	       (rule->has_returned ? processor_native()->pushed_by_call : 0);
+	       (rule->has_returned ? arch_native()->pushed_by_call : 0);
 }
 
-static int take_entry(struct tracer *tracer, const struct rule *rule, const struct sample *sample)
+static int take_entry(struct event_source *src, const struct rule *rule,
+		      const struct sample *sample)
 {
-	struct entry entry = { rule, sample->time, frame_of(rule, sample) };
+	struct pending_call entry = { rule, sample->time, frame_of(rule, sample) };
 
 	for (size_t i = 0; i < EXPR_ARGUMENTS; i++)
 		entry.arguments[i] = field_number(&rule->arguments[i], sample->raw);
-	return entries_push(&tracer->entries, calling_thread(sample), &entry);
+	return pending_calls_push(&src->calls, calling_thread(sample), &entry);
 }
 
-static int take_bulk_free(struct tracer *tracer, const struct rule *rule,
+static int take_bulk_free(struct event_source *src, const struct rule *rule,
 			  const struct sample *sample, struct event *event)
 {
 	uint64_t count = field_number(&rule->arguments[1], sample->raw);
@@ -51,67 +52,67 @@ static int take_bulk_free(struct tracer *tracer, const struct rule *rule,
 
 		event->address = raw_number(array, i % BULK_ARRAY_LENGTH * 8, 8, false);
 		if (is_object(rule, event->address))
-			err = sink_take(tracer->sink, event);
+			err = sink_take(src->sink, event);
 	}
 	return err;
 }
 
-static int take_free(struct tracer *tracer, const struct rule *rule, const struct sample *sample,
+static int take_free(struct event_source *src, const struct rule *rule, const struct sample *sample,
 		     struct event *event)
 {
-	if (tracer->options.free_payloads) {
-		const struct thread *thread = tasks_thread(tracer->tasks, sample->pid, sample->tid);
+	if (src->options.free_payloads) {
+		const struct thread *thread = tasks_thread(src->tasks, sample->pid, sample->tid);
 
 		if (!thread)
 			return -ENOMEM;
-		printer_keep(&tracer->printer, rule, sample, thread->comm, event);
+		event_printer_keep(&src->printer, rule, sample, thread->comm, event);
 	}
-	return sink_take(tracer->sink, event);
+	return sink_take(src->sink, event);
 }
 
-static int take_alloc(struct tracer *tracer, const struct rule *rule, const struct sample *sample,
-		      struct event *event)
+static int take_alloc(struct event_source *src, const struct rule *rule,
+		      const struct sample *sample, struct event *event)
 {
 	struct thread *thread;
 
 	/* Leave out our own allocations, but not those of an interrupt that caught us running. */
-	if (sample->pid == tracer->own_pid && !raw_interrupt_flags(sample->raw))
+	if (sample->pid == src->own_pid && !raw_interrupt_flags(sample->raw))
 		return 0;
-	thread = tasks_thread(tracer->tasks, sample->pid, sample->tid);
+	thread = tasks_thread(src->tasks, sample->pid, sample->tid);
 	if (!thread)
 		return -ENOMEM;
 	if (sample->duplicate) {
-		event->flags = EVENT_RESTATED;
-	} else if (rule->meaning.space == SPACE_SLAB && event->size > tracer->largest_slab) {
+		event->flags = EVENT_REPLACES_LAST;
+	} else if (rule->meaning.space == SPACE_SLAB && event->size > src->largest_slab) {
 		/* Newer kernels announce a large kmalloc twice, and get its call site right the
 		 * second time. */
-		event->flags = thread->provisional == event->address ? EVENT_RESTATED : 0;
+		event->flags = thread->provisional == event->address ? EVENT_REPLACES_LAST : 0;
 		thread->provisional = event->flags ? 0 : event->address;
 	}
 	event->kind = EVENT_ALLOC;
 	event->comm = thread->comm;
 	if (rule->spec.source == SOURCE_UPROBE)
 		event->stack =
-			tracer_user_stack(tracer->user, rule, sample, thread->process->mappings);
+			event_source_user_stack(src->user, rule, sample, thread->process->mappings);
 	else
-		event->stack = callchains_intern(&tracer->callchains, rule, sample,
+		event->stack = callchains_intern(&src->callchains, rule, sample,
 						 thread->process->mappings, &event->flags);
 	if (!event->stack)
 		return -ENOMEM;
-	if (!(tracer->source.origin.traits & ORIGIN_SIZES))
+	if (!(src->source.origin.traits & ORIGIN_SIZES))
 		event->size = 0;
-	if (tracer->options.alloc_payloads)
-		printer_keep(&tracer->printer, rule, sample, thread->comm, event);
-	return sink_take(tracer->sink, event);
+	if (src->options.alloc_payloads)
+		event_printer_keep(&src->printer, rule, sample, thread->comm, event);
+	return sink_take(src->sink, event);
 }
 
-static int take_sample(void *context, void *tag, const struct sample *sample)
+static int take_sample(void *context, void *cookie, const struct sample *sample)
 {
-	struct tracer *tracer = context;
-	const struct rule *rule = tag;
-	struct entry entry;
+	struct event_source *src = context;
+	const struct rule *rule = cookie;
+	struct pending_call entry;
 	struct expr_input input = { sample->raw, entry.arguments, sample->time,
-				    sample->cpu, sample->pid,	  &tracer->lookups };
+				    sample->cpu, sample->pid,	  &src->lookups };
 	struct event event = {
 		.time = sample->time,
 		.kind = EVENT_FREE,
@@ -125,12 +126,12 @@ static int take_sample(void *context, void *tag, const struct sample *sample)
 	if (sample->duplicate && (!sample->depth || rule->entry))
 		return 0;
 	if (rule->meaning.role == ROLE_ENTRY)
-		return take_entry(tracer, rule, sample);
+		return take_entry(src, rule, sample);
 	if (rule->meaning.role == ROLE_BULK_FREE)
-		return take_bulk_free(tracer, rule, sample, &event);
+		return take_bulk_free(src, rule, sample, &event);
 	if (rule->entry) {
-		if (!entries_pop(&tracer->entries, calling_thread(sample), rule->entry,
-				 frame_of(rule, sample), &entry))
+		if (!pending_calls_pop(&src->calls, calling_thread(sample), rule->entry,
+				       frame_of(rule, sample), &entry))
 			return 0;
 		event.time = rule->frees ? entry.time : sample->time;
 	}
@@ -140,61 +141,60 @@ static int take_sample(void *context, void *tag, const struct sample *sample)
 	if (!is_object(rule, event.address))
 		return 0;
 	event.size = rule->size ? expr_evaluate(rule->size, &input) : 0;
-	if (tracer->user) {
-		const struct thread *thread = tasks_thread(tracer->tasks, sample->pid, sample->tid);
+	if (src->user) {
+		const struct thread *thread = tasks_thread(src->tasks, sample->pid, sample->tid);
 
 		if (!thread)
 			return -ENOMEM;
 		event.space = space_id(rule->meaning.space, thread->process->serial);
 	}
-	return rule->frees ? take_free(tracer, rule, sample, &event) :
-			     take_alloc(tracer, rule, sample, &event);
+	return rule->frees ? take_free(src, rule, sample, &event) :
+			     take_alloc(src, rule, sample, &event);
 }
 
 static int take_task(void *context, const struct task_record *task)
 {
-	const struct tracer *tracer = context;
+	const struct event_source *src = context;
 	uint32_t ended;
-	int err = tasks_take(tracer->tasks, task, &ended);
+	int err = tasks_take(src->tasks, task, &ended);
 
-	return err || !tracer->user ? err :
-				      tracer_user_follow(tracer->user, task, ended, tracer->sink);
+	return err || !src->user ? err :
+				   event_source_user_follow(src->user, task, ended, src->sink);
 }
 
 static int take_gap(void *context, const struct event *gap)
 {
-	struct tracer *tracer = context;
+	struct event_source *src = context;
 	struct event wider = *gap;
 
 	/* The calls that were under way go with it. */
-	wider.gap.allocations += tracer->entries.threads.count;
-	wider.gap.frees += tracer->entries.threads.count;
-	entries_clear(&tracer->entries);
-	return sink_take(tracer->sink, &wider);
+	wider.gap.allocations += src->calls.threads.count;
+	wider.gap.frees += src->calls.threads.count;
+	pending_calls_clear(&src->calls);
+	return sink_take(src->sink, &wider);
 }
 
-struct stream_handler translate_handler(struct tracer *tracer)
+struct evlist_handler translate_handler(struct event_source *src)
 {
-	return (struct stream_handler){ take_sample, take_task, take_gap, tracer };
+	return (struct evlist_handler){ take_sample, take_task, take_gap, src };
 }
 
 static const char *look_up_symbol(void *context, uint64_t address, uint64_t time)
 {
-	const struct tracer *tracer = context;
+	const struct event_source *src = context;
 	struct kernel_symbol symbol;
 
-	return kallsyms_find(tracer->callchains.kallsyms, address, time, &symbol) ? symbol.name :
-										    "";
+	return kallsyms_find(src->callchains.kallsyms, address, time, &symbol) ? symbol.name : "";
 }
 
 static const char *look_up_comm(void *context, uint32_t tid)
 {
-	const struct tracer *tracer = context;
+	const struct event_source *src = context;
 
-	return tasks_comm(tracer->tasks, tid);
+	return tasks_comm(src->tasks, tid);
 }
 
-struct expr_lookups translate_lookups(struct tracer *tracer)
+struct expr_lookups translate_lookups(struct event_source *src)
 {
-	return (struct expr_lookups){ look_up_symbol, look_up_comm, tracer };
+	return (struct expr_lookups){ look_up_symbol, look_up_comm, src };
 }

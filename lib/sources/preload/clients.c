@@ -39,7 +39,7 @@ static int watch(struct preload *preload, int fd)
 	return epoll_ctl(preload->source.fd, EPOLL_CTL_ADD, fd, &event) ? error_from_errno() : 0;
 }
 
-int images_listen(struct preload *preload, struct error *error)
+int clients_listen(struct preload *preload, struct error *error)
 {
 	static const char prefix[] = "perf-prof-";
 	unsigned char random[sizeof(preload->setting) / 2];
@@ -55,23 +55,23 @@ int images_listen(struct preload *preload, struct error *error)
 	    bind(preload->listener, (struct sockaddr *)&address,
 		 offsetof(struct sockaddr_un, sun_path) + 1 + sizeof(preload->setting.socket)) ||
 	    listen(preload->listener, SOMAXCONN) || watch(preload, preload->listener) ||
-	    watch(preload, bell_fd(preload->bell)))
+	    watch(preload, control_page_wakeup_fd(preload->control_page)))
 		return error_system(error, "cannot open a socket for the command to call: %m");
 	return 0;
 }
 
 /* True the first time only, so that a program that runs a thousand times is mentioned once. */
-static bool is_first(struct preload *preload, struct table *seen, uint64_t key)
+static bool is_first(struct preload *preload, struct hashmap *seen, uint64_t key)
 {
-	return !table_get(seen, key) && !table_put(seen, key, preload);
+	return !hashmap_get(seen, key) && !hashmap_put(seen, key, preload);
 }
 
 static void warn_untraced(struct preload *preload, const char *path, const char *why)
 {
 	preload->source.incomplete = true;
 	if (is_first(preload, &preload->warned, hash_bytes(path, strlen(path), 0)))
-		notes_say(preload->options.warnings, "%s was not traced: %s\n" PRELOAD_WAY_OUT,
-			  path, why);
+		log_printf(preload->options.warnings, "%s was not traced: %s\n" PRELOAD_WAY_OUT,
+			   path, why);
 }
 
 static struct awaited *find_awaited(struct preload *preload, pid_t pid)
@@ -96,14 +96,14 @@ static void drop_awaited(struct preload *preload, struct awaited *awaited)
 static void give_up(struct preload *preload, struct awaited *awaited)
 {
 	warn_untraced(preload, awaited->path,
-		      preload_obstacle(awaited->path) ?:
+		      preflight_check(awaited->path) ?:
 			      "it did not load the library, or could not reach us\n"
-			      "  it needs LD_PRELOAD and " WIRE_VARIABLE
+			      "  it needs LD_PRELOAD and " ABI_VARIABLE
 			      " in its environment, and our network namespace");
 	drop_awaited(preload, awaited);
 }
 
-int images_await(struct preload *preload, pid_t pid, const char *path)
+int clients_await(struct preload *preload, pid_t pid, const char *path)
 {
 	struct awaited *awaited = calloc(1, sizeof(*awaited) + strlen(path) + 1);
 
@@ -116,11 +116,11 @@ int images_await(struct preload *preload, pid_t pid, const char *path)
 	return 0;
 }
 
-static bool has_exited(const struct image *image)
+static bool has_exited(const struct client *client)
 {
-	struct pollfd end = { image->pidfd, POLLIN };
+	struct pollfd end = { client->pidfd, POLLIN };
 
-	return image->pidfd >= 0 ? poll(&end, 1, 0) > 0 : kill(image->pid, 0) && errno == ESRCH;
+	return client->pidfd >= 0 ? poll(&end, 1, 0) > 0 : kill(client->pid, 0) && errno == ESRCH;
 }
 
 static int64_t clock_offset_of(pid_t pid)
@@ -141,111 +141,111 @@ static void close_if_open(int *fd)
 	*fd = -1;
 }
 
-static void image_free(struct image *image)
+static void client_free(struct client *client)
 {
-	if (image->area) {
+	if (client->area) {
 		/* A process that runs on without us keeps the mapping, but not the pages. */
-		madvise(image->area->data, sizeof(image->area->data), MADV_REMOVE);
-		munmap(image->area, sizeof(*image->area));
+		madvise(client->area->data, sizeof(client->area->data), MADV_REMOVE);
+		munmap(client->area, sizeof(*client->area));
 	}
-	close_if_open(&image->pidfd);
-	close_if_open(&image->connection);
-	close_if_open(&image->area_fd);
-	mappings_free(image->mappings);
-	table_clear(&image->moving, NULL);
-	free(image);
+	close_if_open(&client->pidfd);
+	close_if_open(&client->connection);
+	close_if_open(&client->area_fd);
+	mappings_free(client->mappings);
+	hashmap_clear(&client->moving, NULL);
+	free(client);
 }
 
-static void check_allocator(struct preload *preload, const struct image *image, uint64_t entry)
+static void check_allocator(struct preload *preload, const struct client *client, uint64_t entry)
 {
 	struct mapped_code program;
 
-	if (!mappings_code(image->mappings, entry, &program) ||
+	if (!mappings_code(client->mappings, entry, &program) ||
 	    !is_first(preload, &preload->inspected, (uintptr_t)program.module) ||
 	    !preload_misses_allocator(program.fd))
 		return;
 	preload->source.incomplete = true;
-	notes_say(preload->options.warnings,
-		  "%s has an allocator linked in, whose blocks a preloaded library cannot see\n%s",
-		  program.module->path, PRELOAD_WAY_OUT);
+	log_printf(preload->options.warnings,
+		   "%s has an allocator linked in, whose blocks a preloaded library cannot see\n%s",
+		   program.module->path, PRELOAD_WAY_OUT);
 }
 
 /* A process that forbids us its /proc entry still has the mappings that it was forked with. */
 static struct mappings *first_mappings(struct preload *preload, pid_t pid, uint32_t parent)
 {
-	struct image *image;
+	struct client *client;
 
-	TAILQ_FOREACH(image, &preload->images, link) {
-		if (image->serial == parent)
-			return mappings_fork(image->mappings, pid);
+	TAILQ_FOREACH(client, &preload->clients, link) {
+		if (client->serial == parent)
+			return mappings_fork(client->mappings, pid);
 	}
-	return mappings_new(preload->binaries, pid);
+	return mappings_new(preload->dsos, pid);
 }
 
 /* Takes the connection. A process that we cannot take on is hung up on, and runs untraced. */
 static int greet(struct preload *preload, int connection, pid_t pid,
-		 const struct wire_message *hello)
+		 const struct abi_message *hello)
 {
-	struct image *image = calloc(1, sizeof(*image)), *old;
+	struct client *client = calloc(1, sizeof(*client)), *old;
 	void *area = NULL;
 
-	if (!image) {
+	if (!client) {
 		close(connection);
 		return -ENOMEM;
 	}
-	image->serial = ++preload->serials;
-	image->pid = pid;
-	image->connection = connection;
-	image->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
-	image->area_fd = shared_memory_new(sizeof(*image->area), &area);
-	image->area = area;
-	image->mappings = first_mappings(preload, pid, (uint32_t)hello->other);
-	if (!area || !image->mappings || mappings_load(image->mappings) == -ENOMEM) {
-		warn_untraced(preload, "a process", strerror(area ? ENOMEM : -image->area_fd));
-		image_free(image);
+	client->serial = ++preload->serials;
+	client->pid = pid;
+	client->connection = connection;
+	client->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+	client->area_fd = shared_memory_new(sizeof(*client->area), &area);
+	client->area = area;
+	client->mappings = first_mappings(preload, pid, (uint32_t)hello->other);
+	if (!area || !client->mappings || mappings_load(client->mappings) == -ENOMEM) {
+		warn_untraced(preload, "a process", strerror(area ? ENOMEM : -client->area_fd));
+		client_free(client);
 		return 0;
 	}
-	image->area->serial = image->serial;
-	image->clock_offset = clock_offset_of(pid) - clock_offset_of(getpid());
-	if (image->pidfd >= 0)
-		watch(preload, image->pidfd);
-	check_allocator(preload, image, hello->entry);
-	TAILQ_FOREACH(old, &preload->images, link) {
+	client->area->serial = client->serial;
+	client->clock_offset = clock_offset_of(pid) - clock_offset_of(getpid());
+	if (client->pidfd >= 0)
+		watch(preload, client->pidfd);
+	check_allocator(preload, client, hello->entry);
+	TAILQ_FOREACH(old, &preload->clients, link) {
 		/* If the old one has exited, its number has merely come round again. */
 		old->replaced |= old->pid == pid && !hello->other && !has_exited(old);
 		old->exited |= old->pid == pid;
 	}
-	TAILQ_INSERT_TAIL(&preload->images, image, link);
+	TAILQ_INSERT_TAIL(&preload->clients, client, link);
 	return 0;
 }
 
 /* A child of posix_spawn() and its parent race to tell us of it. */
-static int note_arrival(struct preload *preload, pid_t pid, const struct wire_message *hello)
+static int note_arrival(struct preload *preload, pid_t pid, const struct abi_message *hello)
 {
 	struct awaited *awaited = find_awaited(preload, pid);
 
 	if (hello->other)
 		return 0;
 	drop_awaited(preload, awaited);
-	return awaited ? 0 : table_put(&preload->greeted, (uint64_t)pid, preload);
+	return awaited ? 0 : hashmap_put(&preload->greeted, (uint64_t)pid, preload);
 }
 
-static int note_news(struct preload *preload, pid_t pid, const struct wire_message *news)
+static int note_news(struct preload *preload, pid_t pid, const struct abi_message *news)
 {
-	if (news->topic == WIRE_SPAWNED) {
+	if (news->topic == ABI_SPAWNED) {
 		/* In another namespace, the child's number means nothing to us. */
-		if (news->pid != pid || table_take(&preload->greeted, (uint64_t)news->other))
+		if (news->pid != pid || hashmap_take(&preload->greeted, (uint64_t)news->other))
 			return 0;
-		return images_await(preload, news->other, news->path);
+		return clients_await(preload, news->other, news->path);
 	}
 	drop_awaited(preload, find_awaited(preload, pid));
-	return news->topic == WIRE_EXEC ? images_await(preload, pid, news->path) : 0;
+	return news->topic == ABI_EXEC ? clients_await(preload, pid, news->path) : 0;
 }
 
 /* Takes the connection, unless the result is -EAGAIN. */
 static int hear(struct preload *preload, int connection)
 {
-	struct wire_message message;
+	struct abi_message message;
 	struct ucred peer;
 	socklen_t size = sizeof(peer);
 	ssize_t length = recv(connection, &message, sizeof(message), MSG_DONTWAIT);
@@ -253,11 +253,12 @@ static int hear(struct preload *preload, int connection)
 
 	if (length < 0 && errno == EAGAIN)
 		return -EAGAIN;
-	if (length == sizeof(message) && message.version == WIRE_VERSION &&
-	    !memcmp(message.password, preload->setting.password, sizeof(message.password)) &&
+	if (length == sizeof(message) && message.version == ABI_VERSION &&
+	    !memcmp(message.client_token, preload->setting.client_token,
+		    sizeof(message.client_token)) &&
 	    !getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) && peer.pid > 0) {
 		message.path[sizeof(message.path) - 1] = '\0';
-		if (message.topic == WIRE_HELLO)
+		if (message.topic == ABI_HELLO)
 			return greet(preload, connection, peer.pid, &message) ?:
 				       note_arrival(preload, peer.pid, &message);
 		err = note_news(preload, peer.pid, &message);
@@ -304,94 +305,94 @@ static int hear_callers(struct preload *preload)
 	return err;
 }
 
-int images_gather(struct preload *preload)
+int clients_gather(struct preload *preload)
 {
 	struct epoll_event ready;
-	struct image *image;
+	struct client *client;
 	bool urgent = false, news;
 	int err;
 
-	bell_answer(preload->bell);
+	control_page_clear_wakeup(preload->control_page);
 	news = epoll_wait(preload->source.fd, &ready, 1, 0) > 0;
 	/* Exits come first, so that what a process said before its exit is heard with it. */
-	TAILQ_FOREACH(image, &preload->images, link)
-		image->exited = (news || image->pidfd < 0) && has_exited(image);
+	TAILQ_FOREACH(client, &preload->clients, link)
+		client->exited = (news || client->pidfd < 0) && has_exited(client);
 	err = hear_callers(preload);
-	TAILQ_FOREACH(image, &preload->images, link) {
-		image->asked = atomic_load(&image->area->asked);
-		urgent |= image->exited || image->asked != image->served;
+	TAILQ_FOREACH(client, &preload->clients, link) {
+		client->asked = atomic_load(&client->area->asked);
+		urgent |= client->exited || client->asked != client->served;
 	}
 	return err ? err : urgent;
 }
 
-static void answer(struct preload *preload, struct image *image)
+static void answer(struct preload *preload, struct client *client)
 {
-	int fds[] = { bell_control_fd(preload->bell), image->area_fd };
+	int fds[] = { control_page_fd(preload->control_page), client->area_fd };
 	union {
 		struct cmsghdr header;
 		char space[CMSG_SPACE(sizeof(fds))];
 	} rights = { { CMSG_LEN(sizeof(fds)), SOL_SOCKET, SCM_RIGHTS } };
 	struct msghdr message = {
-		.msg_iov = &(struct iovec){ preload->setting.countersign,
-					    sizeof(preload->setting.countersign) },
+		.msg_iov = &(struct iovec){ preload->setting.server_token,
+					    sizeof(preload->setting.server_token) },
 		.msg_iovlen = 1,
 		.msg_control = &rights,
 		.msg_controllen = sizeof(rights),
 	};
 
 	memcpy(CMSG_DATA(&rights.header), fds, sizeof(fds));
-	sendmsg(image->connection, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
-	close_if_open(&image->connection);
-	close_if_open(&image->area_fd);
+	sendmsg(client->connection, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
+	close_if_open(&client->connection);
+	close_if_open(&client->area_fd);
 }
 
-static int end_image(struct preload *preload, struct image *image, uint64_t time,
-		     const struct sink *sink)
+static int end_client(struct preload *preload, struct client *client, uint64_t time,
+		      const struct sink *sink)
 {
-	struct awaited *successor = image->replaced ? NULL : find_awaited(preload, image->pid);
+	struct awaited *successor = client->replaced ? NULL : find_awaited(preload, client->pid);
 	struct event event = {
 		.time = time,
-		.kind = image->replaced || successor ? EVENT_EXEC : EVENT_EXIT,
-		.space = space_id(SPACE_HEAP, image->serial),
-		.pid = (uint32_t)image->pid,
+		.kind = client->replaced || successor ? EVENT_EXEC : EVENT_EXIT,
+		.space = space_id(SPACE_HEAP, client->serial),
+		.pid = (uint32_t)client->pid,
 	};
 	int err = sink_take(sink, &event);
 
-	event.space = space_id(SPACE_MMAP, image->serial);
+	event.space = space_id(SPACE_MMAP, client->serial);
 	if (!err && preload->options.wants_mmap)
 		err = sink_take(sink, &event);
-	if (!err && image->rss)
-		err = rings_report_rss(preload, image, 0, time, sink);
+	if (!err && client->rss)
+		err = rings_report_rss(preload, client, 0, time, sink);
 	if (successor)
 		give_up(preload, successor);
-	TAILQ_REMOVE(&preload->images, image, link);
-	image_free(image);
+	TAILQ_REMOVE(&preload->clients, client, link);
+	client_free(client);
 	return err;
 }
 
-static int serve(struct image *image)
+static int serve(struct client *client)
 {
 	/* The process may be gone, or closed to us. Its new frames then have no names. */
-	int err = mappings_load(image->mappings);
+	int err = mappings_load(client->mappings);
 
-	image->served = image->asked;
-	atomic_store(&image->area->served, image->served);
-	futex_wake_all(&image->area->served);
+	client->served = client->asked;
+	atomic_store(&client->area->served, client->served);
+	futex_wake_all(&client->area->served);
 	return err == -ENOMEM ? err : 0;
 }
 
-int images_settle(struct preload *preload, uint64_t time, const struct sink *sink)
+int clients_settle(struct preload *preload, uint64_t time, const struct sink *sink)
 {
-	struct image *image, *next;
+	struct client *client, *next;
 	int err = 0;
 
-	TAILQ_FOREACH_SAFE(image, &preload->images, link, next) {
-		if (image->exited)
-			err = end_image(preload, image, time, sink);
-		else if (image->connection >= 0)
-			answer(preload, image);
-		else if (image->asked != image->served)
-			err = serve(image);
+	TAILQ_FOREACH_SAFE(client, &preload->clients, link, next) {
+		if (client->exited)
+			err = end_client(preload, client, time, sink);
+		else if (client->connection >= 0)
+			answer(preload, client);
+		else if (client->asked != client->served)
+			err = serve(client);
 		if (err)
 			break;
 	}
@@ -402,42 +403,42 @@ int images_settle(struct preload *preload, uint64_t time, const struct sink *sin
 static bool is_overdue(const struct awaited *awaited, uint64_t time)
 {
 	return time > awaited->since + LOADING_TIME || (kill(awaited->pid, 0) && errno == ESRCH) ||
-	       preload_obstacle(awaited->path);
+	       preflight_check(awaited->path);
 }
 
-int images_conclude(struct preload *preload, uint64_t time, const struct sink *sink)
+int clients_conclude(struct preload *preload, uint64_t time, const struct sink *sink)
 {
 	struct awaited *awaited, *later;
-	struct image *image, *next;
+	struct client *client, *next;
 	int err = 0;
 
-	TAILQ_FOREACH_SAFE(image, &preload->images, link, next) {
-		awaited = find_awaited(preload, image->pid);
+	TAILQ_FOREACH_SAFE(client, &preload->clients, link, next) {
+		awaited = find_awaited(preload, client->pid);
 		if (!err && awaited && is_overdue(awaited, time))
-			err = end_image(preload, image, time, sink);
+			err = end_client(preload, client, time, sink);
 	}
 	TAILQ_FOREACH_SAFE(awaited, &preload->awaited, link, later) {
 		if (is_overdue(awaited, time))
 			give_up(preload, awaited);
 	}
-	if (bell_strays(preload->bell))
+	if (control_page_strays(preload->control_page))
 		warn_untraced(preload, "a forked process",
 			      "it had run out of descriptors, or could not reach our socket");
 	return err;
 }
 
-void images_release(struct preload *preload)
+void clients_release(struct preload *preload)
 {
 	struct awaited *awaited, *later;
-	struct image *image, *next;
+	struct client *client, *next;
 
 	close_if_open(&preload->listener);
 	while (preload->caller_count)
 		close(preload->callers[--preload->caller_count]);
-	TAILQ_FOREACH_SAFE(image, &preload->images, link, next)
-		image_free(image);
+	TAILQ_FOREACH_SAFE(client, &preload->clients, link, next)
+		client_free(client);
 	TAILQ_FOREACH_SAFE(awaited, &preload->awaited, link, later)
 		free(awaited);
-	TAILQ_INIT(&preload->images);
+	TAILQ_INIT(&preload->clients);
 	TAILQ_INIT(&preload->awaited);
 }

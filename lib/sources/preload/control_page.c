@@ -16,8 +16,8 @@
 
 #include "util/clock.h"
 
-struct bell {
-	struct wire_control *control;
+struct control_page {
+	struct abi_control *control;
 	int control_fd, event_fd;
 	pthread_t thread;
 	sem_t standing;
@@ -29,7 +29,7 @@ struct bell {
 
 int shared_memory_new(size_t size, void **start)
 {
-	int fd = memfd_create(WIRE_MEMORY_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING), err;
+	int fd = memfd_create(ABI_MEMORY_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING), err;
 
 	if (fd < 0)
 		return error_from_errno();
@@ -52,117 +52,118 @@ void futex_wake_all(_Atomic uint32_t *futex)
 	syscall(SYS_futex, futex, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
 }
 
-int bell_open(struct bell **result, uint32_t wishes, uint64_t sample_interval, struct error *error)
+int control_page_open(struct control_page **result, uint32_t flags, uint64_t sample_interval,
+		      struct error *error)
 {
-	struct bell *bell = *result = calloc(1, sizeof(*bell));
-	void *page = NULL;
+	struct control_page *page = *result = calloc(1, sizeof(*page));
+	void *memory = NULL;
 
-	if (!bell)
+	if (!page)
 		return -ENOMEM;
-	bell->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	bell->control_fd = shared_memory_new(sizeof(*bell->control), &page);
-	bell->control = page;
-	if (bell->event_fd < 0 || !page)
+	page->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	page->control_fd = shared_memory_new(sizeof(*page->control), &memory);
+	page->control = memory;
+	if (page->event_fd < 0 || !memory)
 		return error_system(error, "cannot make memory to share with the command: %m");
-	bell->control->wishes = wishes;
-	bell->control->sample_interval = sample_interval;
+	page->control->flags = flags;
+	page->control->sample_interval = sample_interval;
 	return 0;
 }
 
 /* A list of our own, since a pthread mutex would keep the list's pointers in the shared page. */
-static void own_robust_futex(struct bell *bell)
+static void own_robust_futex(struct control_page *page)
 {
-	bell->robust_entry.next = &bell->robust_head.list;
-	bell->robust_head = (struct robust_list_head){
-		.list.next = &bell->robust_entry,
+	page->robust_entry.next = &page->robust_head.list;
+	page->robust_head = (struct robust_list_head){
+		.list.next = &page->robust_entry,
 		.futex_offset =
-			(long)((uintptr_t)&bell->control->tracer - (uintptr_t)&bell->robust_entry),
+			(long)((uintptr_t)&page->control->tracer - (uintptr_t)&page->robust_entry),
 	};
-	atomic_store(&bell->control->tracer, (uint32_t)gettid());
-	syscall(SYS_set_robust_list, &bell->robust_head, sizeof(bell->robust_head));
+	atomic_store(&page->control->tracer, (uint32_t)gettid());
+	syscall(SYS_set_robust_list, &page->robust_head, sizeof(page->robust_head));
 }
 
 static void *stand(void *context)
 {
-	/* A target may clear the bell just after bell_stop() has rung it. */
+	/* A target may clear the bell just after control_page_stop() has rung it. */
 	struct timespec patience = clock_timespec(SECOND);
-	struct bell *bell = context;
+	struct control_page *page = context;
 
-	own_robust_futex(bell);
-	sem_post(&bell->standing);
+	own_robust_futex(page);
+	sem_post(&page->standing);
 	for (;;) {
-		bool rung = atomic_exchange(&bell->control->bell, 0);
+		bool rung = atomic_exchange(&page->control->wakeup, 0);
 
-		if (bell->stopping)
+		if (page->stopping)
 			return NULL;
 		if (rung)
-			eventfd_write(bell->event_fd, 1);
-		syscall(SYS_futex, &bell->control->bell, FUTEX_WAIT, 0, &patience, NULL, 0);
+			eventfd_write(page->event_fd, 1);
+		syscall(SYS_futex, &page->control->wakeup, FUTEX_WAIT, 0, &patience, NULL, 0);
 	}
 }
 
-int bell_start(struct bell *bell, struct error *error)
+int control_page_start(struct control_page *page, struct error *error)
 {
 	sigset_t all, usual;
 	int failure;
 
-	sem_init(&bell->standing, 0, 0);
+	sem_init(&page->standing, 0, 0);
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &usual);
-	failure = pthread_create(&bell->thread, NULL, stand, bell);
+	failure = pthread_create(&page->thread, NULL, stand, page);
 	pthread_sigmask(SIG_SETMASK, &usual, NULL);
 	if (failure)
 		return error_set(error, -failure, "cannot start a thread: %s", strerror(failure));
-	bell->running = true;
-	while (sem_wait(&bell->standing))
+	page->running = true;
+	while (sem_wait(&page->standing))
 		;
 	return 0;
 }
 
-void bell_stop(struct bell *bell)
+void control_page_stop(struct control_page *page)
 {
-	if (!bell->running)
+	if (!page->running)
 		return;
-	atomic_store(&bell->control->tracer, FUTEX_OWNER_DIED);
-	bell->stopping = true;
-	atomic_store(&bell->control->bell, 1);
-	futex_wake_all(&bell->control->bell);
-	pthread_join(bell->thread, NULL);
-	bell->running = false;
+	atomic_store(&page->control->tracer, FUTEX_OWNER_DIED);
+	page->stopping = true;
+	atomic_store(&page->control->wakeup, 1);
+	futex_wake_all(&page->control->wakeup);
+	pthread_join(page->thread, NULL);
+	page->running = false;
 }
 
-void bell_close(struct bell *bell)
+void control_page_close(struct control_page *page)
 {
-	if (!bell)
+	if (!page)
 		return;
-	bell_stop(bell);
-	if (bell->control) {
-		munmap(bell->control, sizeof(*bell->control));
-		close(bell->control_fd);
+	control_page_stop(page);
+	if (page->control) {
+		munmap(page->control, sizeof(*page->control));
+		close(page->control_fd);
 	}
-	if (bell->event_fd >= 0)
-		close(bell->event_fd);
-	free(bell);
+	if (page->event_fd >= 0)
+		close(page->event_fd);
+	free(page);
 }
 
-int bell_fd(const struct bell *bell)
+int control_page_wakeup_fd(const struct control_page *page)
 {
-	return bell->event_fd;
+	return page->event_fd;
 }
 
-void bell_answer(struct bell *bell)
+void control_page_clear_wakeup(struct control_page *page)
 {
 	eventfd_t count;
 
-	eventfd_read(bell->event_fd, &count);
+	eventfd_read(page->event_fd, &count);
 }
 
-int bell_control_fd(const struct bell *bell)
+int control_page_fd(const struct control_page *page)
 {
-	return bell->control_fd;
+	return page->control_fd;
 }
 
-uint32_t bell_strays(const struct bell *bell)
+uint32_t control_page_strays(const struct control_page *page)
 {
-	return atomic_load(&bell->control->strays);
+	return atomic_load(&page->control->strays);
 }

@@ -9,21 +9,22 @@
 #include "error.h"
 #include "preload_abi.h"
 
-struct bell;
+struct control_page;
 
-int bell_open(struct bell **result, uint32_t wishes, uint64_t sample_interval, struct error *error);
-int bell_start(struct bell *bell, struct error *error);
+int control_page_open(struct control_page **result, uint32_t flags, uint64_t sample_interval,
+		      struct error *error);
+int control_page_start(struct control_page *page, struct error *error);
 /* From now on the targets run untraced. */
-void bell_stop(struct bell *bell);
-void bell_close(struct bell *bell);
+void control_page_stop(struct control_page *page);
+void control_page_close(struct control_page *page);
 
-/* Readable when a target has rung, until bell_answer(). */
-int bell_fd(const struct bell *bell);
-void bell_answer(struct bell *bell);
+/* Readable when a target has rung, until control_page_clear_wakeup(). */
+int control_page_wakeup_fd(const struct control_page *page);
+void control_page_clear_wakeup(struct control_page *page);
 
-int bell_control_fd(const struct bell *bell);
-uint32_t bell_strays(const struct bell *bell);
+int control_page_fd(const struct control_page *page);
+uint32_t control_page_strays(const struct control_page *page);
 
-/* Shared memory whose size no target can change. Yields its descriptor, or -errno. */
+/* Shared memory whose size no target can change. Returns its descriptor, or -errno. */
 int shared_memory_new(size_t size, void **start);
 void futex_wake_all(_Atomic uint32_t *futex);

@@ -15,7 +15,7 @@
 #include "util/base.h"
 #include "util/str.h"
 
-static const char *privilege_obstacle(int fd)
+static const char *check_privilege(int fd)
 {
 	struct statvfs mount;
 	struct stat file;
@@ -42,7 +42,7 @@ static Elf_Data *dynamic_entries(Elf *elf, GElf_Shdr *header)
 	return NULL;
 }
 
-static const char *linking_obstacle(Elf *elf, bool interpreted)
+static const char *check_linking(Elf *elf, bool interpreted)
 {
 	bool is_loader = false;
 	GElf_Shdr header;
@@ -52,46 +52,46 @@ static const char *linking_obstacle(Elf *elf, bool interpreted)
 	for (int i = 0; data && gelf_getdyn(data, i, &entry); i++) {
 		const char *name = elf_strptr(elf, header.sh_link, entry.d_un.d_val);
 
-		is_loader |= entry.d_tag == DT_SONAME && text_starts_with(name, "ld-linux");
+		is_loader |= entry.d_tag == DT_SONAME && str_starts_with(name, "ld-linux");
 		if (entry.d_tag != DT_NEEDED || !name)
 			continue;
-		if (!strcmp(name, "libc.so") || text_starts_with(name, "libc.musl"))
+		if (!strcmp(name, "libc.so") || str_starts_with(name, "libc.musl"))
 			return "it is built for musl, and the library for glibc";
-		if (text_starts_with(name, "libasan.") || text_starts_with(name, "libtsan."))
+		if (str_starts_with(name, "libasan.") || str_starts_with(name, "libtsan."))
 			return "it is built with a sanitizer, whose runtime must be loaded first";
 	}
 	return interpreted || is_loader ? NULL : "it is statically linked, so it loads no library";
 }
 
-static const char *file_obstacle(int fd)
+static const char *check_file(int fd)
 {
-	const struct processor *processor = processor_native();
+	const struct arch *arch = arch_native();
 	struct elf_summary summary;
-	const char *obstacle;
+	const char *reason;
 	Elf *elf;
 
 	/* A script's interpreter has its chance to say hello. */
 	if (elf_file_summarise(fd, &summary))
 		return NULL;
-	if (summary.class != ELFCLASS64 || !processor || summary.machine != processor->machine)
+	if (summary.class != ELFCLASS64 || !arch || summary.machine != arch->machine)
 		return "it is built for another kind of processor than the library";
 	elf = elf_begin(fd, ELF_C_READ, NULL);
-	obstacle = elf ? linking_obstacle(elf, summary.interpreted) : NULL;
+	reason = elf ? check_linking(elf, summary.interpreted) : NULL;
 	elf_end(elf);
-	return obstacle ? obstacle : privilege_obstacle(fd);
+	return reason ? reason : check_privilege(fd);
 }
 
-const char *preload_obstacle(const char *program)
+const char *preflight_check(const char *program)
 {
 	char path[PATH_MAX];
 	int fd = command_locate(program, path) ? elf_file_open(AT_FDCWD, "%s", path) : -1;
-	const char *obstacle;
+	const char *reason;
 
 	if (fd < 0)
 		return NULL;
-	obstacle = file_obstacle(fd);
+	reason = check_file(fd);
 	close(fd);
-	return obstacle;
+	return reason;
 }
 
 /* A lone reallocarray() or valloc() is a stand-in that ends in malloc(), and no allocator. */
@@ -107,7 +107,7 @@ static int is_allocator(void *context UNUSED, const char *name,
 bool preload_misses_allocator(int fd)
 {
 	struct code_file file;
-	bool misses = !code_file_open(&file, fd, processor_native()) &&
+	bool misses = !code_file_open(&file, fd, arch_native()) &&
 		      (code_file_visit(&file, NULL, NULL, -1, is_allocator, NULL) ||
 		       heap_is_hidden_in(&file));
 

@@ -11,19 +11,19 @@
 #include "util/merge.h"
 
 /* One program in one process: from a fork or an exec, to an exec or an exit. */
-struct image {
-	TAILQ_ENTRY(image) link;
+struct client {
+	TAILQ_ENTRY(client) link;
 	uint32_t serial;
 	pid_t pid;
 	int pidfd; /* or -1 where the kernel has none to give */
-	struct wire_area *area;
+	struct abi_area *area;
 	struct mappings *mappings;
 	int64_t clock_offset; /* of its time namespace */
-	uint32_t tails[WIRE_RINGS]; /* ours, since those in the area can be overwritten */
+	uint32_t tails[ABI_RINGS]; /* ours, since those in the area can be overwritten */
 	uint32_t asked, served;
 	uint32_t lost_allocations, lost_frees;
 	uint64_t rss, polled_rss;
-	struct table moving; /* the threads between the two halves of an mremap() that counts */
+	struct hashmap moving; /* the threads between the two halves of an mremap() that counts */
 	bool damaged;
 
 	/* Until the end of this drain. */
@@ -46,44 +46,45 @@ struct preload {
 	struct source source;
 	struct preload_options options;
 	char *library_list; /* the command's LD_PRELOAD */
-	struct wire_setting setting;
-	struct binaries *binaries;
-	struct bell *bell;
+	struct abi_setting setting;
+	struct dsos *dsos;
+	struct control_page *control_page;
 
 	int listener;
 	int *callers; /* connections whose message has not come yet, oldest first */
 	size_t caller_count, caller_capacity;
-	TAILQ_HEAD(, image) images;
+	TAILQ_HEAD(, client) clients;
 	TAILQ_HEAD(, awaited) awaited;
-	struct table greeted; /* by pid: it has said hello, and its parent has not told of it yet */
-	struct table inspected; /* the modules of programs */
-	struct table warned; /* by the hash of a path, or the serial of a damaged image */
+	struct hashmap
+		greeted; /* by pid: it has said hello, and its parent has not told of it yet */
+	struct hashmap inspected; /* the modules of programs */
+	struct hashmap warned; /* by the hash of a path, or the serial of a damaged image */
 	uint32_t serials;
 
 	struct merge merge;
 	struct cursor *cursors;
 	size_t cursor_capacity;
 	struct cached_stack *stack_cache;
-	struct frame *labels[WIRE_FUNCTIONS];
+	struct frame *labels[ABI_FUNCTIONS];
 	uint64_t drained; /* the time up to which events have been delivered */
 	uint64_t rss, rss_time;
 };
 
-/* preload_images.c */
-int images_listen(struct preload *preload, struct error *error);
-int images_await(struct preload *preload, pid_t pid, const char *path);
-/* Notices hellos, execs and exits. Yields whether any process is waiting for us, or -errno. */
-int images_gather(struct preload *preload);
+/* clients.c */
+int clients_listen(struct preload *preload, struct error *error);
+int clients_await(struct preload *preload, pid_t pid, const char *path);
+/* Notices hellos, execs and exits. Returns whether any process is waiting for us, or -errno. */
+int clients_gather(struct preload *preload);
 /* Acts on what was gathered, now that the rings have been read up to `time`. */
-int images_settle(struct preload *preload, uint64_t time, const struct sink *sink);
+int clients_settle(struct preload *preload, uint64_t time, const struct sink *sink);
 /* Gives up on the programs that have not said hello. */
-int images_conclude(struct preload *preload, uint64_t time, const struct sink *sink);
-void images_release(struct preload *preload);
+int clients_conclude(struct preload *preload, uint64_t time, const struct sink *sink);
+void clients_release(struct preload *preload);
 
-/* preload_rings.c */
+/* ring_reader.c */
 int rings_open(struct preload *preload);
 void rings_close(struct preload *preload);
 /* Moves preload->drained on. If `patient`, it stops short of a free that is in flight. */
 int rings_drain(struct preload *preload, bool patient, const struct sink *sink);
-int rings_report_rss(struct preload *preload, struct image *image, uint64_t bytes, uint64_t time,
+int rings_report_rss(struct preload *preload, struct client *client, uint64_t bytes, uint64_t time,
 		     const struct sink *sink);

@@ -28,14 +28,14 @@ static int find_library(char library[PATH_MAX], struct error *error)
 	char program[PATH_MAX], *name;
 
 	if (!realpath("/proc/self/exe", program))
-		return error_system(error, "cannot find " WIRE_LIBRARY " without /proc: %m\n"
+		return error_system(error, "cannot find " ABI_LIBRARY " without /proc: %m\n"
 					   "  mount -t proc proc /proc");
 	name = strrchr(program, '/') + 1;
 	*name = '\0';
 	for (size_t i = 0; i < ARRAY_SIZE(library_folders); i++) {
 		char path[2 * PATH_MAX];
 
-		snprintf(path, sizeof(path), "%s%s" WIRE_LIBRARY, program, library_folders[i]);
+		snprintf(path, sizeof(path), "%s%s" ABI_LIBRARY, program, library_folders[i]);
 		if (!realpath(path, library))
 			continue;
 		if (!strpbrk(library, " :"))
@@ -46,7 +46,7 @@ static int find_library(char library[PATH_MAX], struct error *error)
 				 library);
 	}
 	return error_set(error, -ENOENT,
-			 "cannot find " WIRE_LIBRARY " in %s or %s%s\n"
+			 "cannot find " ABI_LIBRARY " in %s or %s%s\n"
 			 "  \"make install\" puts it in place",
 			 program, program, library_folders[1]);
 }
@@ -73,7 +73,7 @@ static void prepare_child(struct source *source)
 
 	memcpy(setting, &preload->setting, sizeof(preload->setting));
 	setenv("LD_PRELOAD", preload->library_list, true);
-	setenv(WIRE_VARIABLE, setting, true);
+	setenv(ABI_VARIABLE, setting, true);
 }
 
 static int start(struct source *source, pid_t child, struct error *error)
@@ -81,8 +81,8 @@ static int start(struct source *source, pid_t child, struct error *error)
 	struct preload *preload = preload_of(source);
 
 	preload->drained = clock_now();
-	return images_await(preload, child, preload->options.command[0]) ?:
-		       bell_start(preload->bell, error);
+	return clients_await(preload, child, preload->options.command[0]) ?:
+		       control_page_start(preload->control_page, error);
 }
 
 /*
@@ -92,24 +92,24 @@ static int start(struct source *source, pid_t child, struct error *error)
 static bool poll_rss(struct preload *preload)
 {
 	uint64_t now = clock_now();
-	struct image *image;
+	struct client *client;
 
 	if (!preload->options.wants_rss || now - preload->rss_time < RSS_PERIOD / 2)
 		return false;
 	preload->rss_time = now;
-	TAILQ_FOREACH(image, &preload->images, link)
-		image->polled_rss = process_resident_bytes(image->pid);
+	TAILQ_FOREACH(client, &preload->clients, link)
+		client->polled_rss = process_resident_bytes(client->pid);
 	return true;
 }
 
 static int report_polled_rss(struct preload *preload, const struct sink *sink)
 {
-	struct image *image;
+	struct client *client;
 
 	preload->rss = 0;
-	TAILQ_FOREACH(image, &preload->images, link) {
-		image->rss = image->replaced ? 0 : image->polled_rss;
-		preload->rss += image->rss;
+	TAILQ_FOREACH(client, &preload->clients, link) {
+		client->rss = client->replaced ? 0 : client->polled_rss;
+		preload->rss += client->rss;
 	}
 	return sink_take(sink,
 			 &(struct event){ preload->drained, EVENT_RSS, .size = preload->rss });
@@ -119,7 +119,7 @@ static int drain(struct source *source, enum drain how, const struct sink *sink,
 		 struct error *error)
 {
 	struct preload *preload = preload_of(source);
-	int urgent = images_gather(preload), err;
+	int urgent = clients_gather(preload), err;
 	bool polled;
 
 	if (urgent == -EMFILE || urgent == -ENFILE)
@@ -132,7 +132,7 @@ static int drain(struct source *source, enum drain how, const struct sink *sink,
 	err = rings_drain(preload, how == DRAIN_READY && !urgent && !polled, sink);
 	if (!err && polled)
 		err = report_polled_rss(preload, sink);
-	return err ? err : images_settle(preload, preload->drained, sink);
+	return err ? err : clients_settle(preload, preload->drained, sink);
 }
 
 static int stop(struct source *source, const struct sink *sink, struct error *error)
@@ -141,10 +141,10 @@ static int stop(struct source *source, const struct sink *sink, struct error *er
 	/* The targets are let go only afterwards, so that no free before the end goes unwritten. */
 	int err = drain(source, DRAIN_SETTLED, sink, error);
 
-	bell_stop(preload->bell);
+	control_page_stop(preload->control_page);
 	if (!err)
-		err = images_conclude(preload, preload->drained, sink);
-	images_release(preload);
+		err = clients_conclude(preload, preload->drained, sink);
+	clients_release(preload);
 	return err;
 }
 
@@ -152,27 +152,27 @@ static void close_source(struct source *source)
 {
 	struct preload *preload = preload_of(source);
 
-	bell_close(preload->bell);
-	images_release(preload);
+	control_page_close(preload->control_page);
+	clients_release(preload);
 	rings_close(preload);
 	if (source->fd >= 0)
 		close(source->fd);
-	table_clear(&preload->greeted, NULL);
-	table_clear(&preload->inspected, NULL);
-	table_clear(&preload->warned, NULL);
-	binaries_free(preload->binaries);
+	hashmap_clear(&preload->greeted, NULL);
+	hashmap_clear(&preload->inspected, NULL);
+	hashmap_clear(&preload->warned, NULL);
+	dsos_free(preload->dsos);
 	free(preload->callers);
 	free(preload->library_list);
 	free(preload);
 }
 
-static struct wire_area *area_of(struct source *source, uint32_t space)
+static struct abi_area *area_of(struct source *source, uint32_t space)
 {
-	struct image *image;
+	struct client *client;
 
-	TAILQ_FOREACH(image, &preload_of(source)->images, link) {
-		if (space_id(SPACE_HEAP, image->serial) == space)
-			return image->area;
+	TAILQ_FOREACH(client, &preload_of(source)->clients, link) {
+		if (space_id(SPACE_HEAP, client->serial) == space)
+			return client->area;
 	}
 	return NULL;
 }
@@ -180,33 +180,33 @@ static struct wire_area *area_of(struct source *source, uint32_t space)
 /* The library holds on to the old block until it has recorded its free. */
 static bool is_resizing(struct source *source, uint32_t space, pid_t tid UNUSED, uint64_t *old)
 {
-	struct wire_area *area = area_of(source, space);
+	struct abi_area *area = area_of(source, space);
 
 	*old = 0;
 	return area && atomic_load(&area->resizing);
 }
 
-static bool find_leaver(struct source *source, uint32_t *space, pid_t *tid)
+static bool find_exiting(struct source *source, uint32_t *space, pid_t *tid)
 {
-	struct image *image;
+	struct client *client;
 
-	TAILQ_FOREACH(image, &preload_of(source)->images, link) {
-		*space = space_id(SPACE_HEAP, image->serial);
-		*tid = (pid_t)atomic_load(&image->area->leaver);
+	TAILQ_FOREACH(client, &preload_of(source)->clients, link) {
+		*space = space_id(SPACE_HEAP, client->serial);
+		*tid = (pid_t)atomic_load(&client->area->exiting);
 		if (*tid)
 			return true;
 	}
 	return false;
 }
 
-static void dismiss(struct source *source, uint32_t space)
+static void resume_exit(struct source *source, uint32_t space)
 {
-	struct wire_area *area = area_of(source, space);
+	struct abi_area *area = area_of(source, space);
 
 	if (!area)
 		return;
-	atomic_store(&area->leaver, 0);
-	futex_wake_all(&area->leaver);
+	atomic_store(&area->exiting, 0);
+	futex_wake_all(&area->exiting);
 }
 
 static const struct source_ops ops = {
@@ -216,8 +216,8 @@ static const struct source_ops ops = {
 	.stop = stop,
 	.close = close_source,
 	.is_resizing = is_resizing,
-	.find_leaver = find_leaver,
-	.dismiss = dismiss,
+	.find_exiting = find_exiting,
+	.resume_exit = resume_exit,
 };
 
 static struct origin origin_of(const struct preload_options *options)
@@ -237,32 +237,32 @@ static struct origin origin_of(const struct preload_options *options)
 static int prepare(struct preload *preload, struct error *error)
 {
 	const struct preload_options *options = &preload->options;
-	uint32_t wishes = (options->wants_mmap ? WIRE_WANTS_MMAP : 0) |
-			  (options->wants_rss ? WIRE_WANTS_RSS : 0) |
-			  (options->wants_comms ? WIRE_WANTS_COMMS : 0) |
-			  (options->wants_scan ? WIRE_WANTS_SCAN : 0);
+	uint32_t flags = (options->wants_mmap ? ABI_WANTS_MMAP : 0) |
+			 (options->wants_rss ? ABI_WANTS_RSS : 0) |
+			 (options->wants_comms ? ABI_WANTS_COMMS : 0) |
+			 (options->wants_scan ? ABI_WANTS_SCAN : 0);
 
 	preload->source.fd = epoll_create1(EPOLL_CLOEXEC);
 	if (preload->source.fd < 0)
 		return error_system(error, "cannot make an epoll set: %m");
-	preload->binaries = binaries_new(options->debug_dirs->items, options->debug_dirs->count,
-					 options->warnings);
-	if (!preload->binaries || rings_open(preload))
+	preload->dsos =
+		dsos_new(options->debug_dirs->items, options->debug_dirs->count, options->warnings);
+	if (!preload->dsos || rings_open(preload))
 		return -ENOMEM;
-	return make_library_list(preload, error)					  ?:
-		       bell_open(&preload->bell, wishes, options->sample_interval, error) ?:
-		       images_listen(preload, error);
+	return make_library_list(preload, error) ?:
+		       control_page_open(&preload->control_page, flags, options->sample_interval, error) ?:
+		       clients_listen(preload, error);
 }
 
 int preload_open(struct source **source, const struct preload_options *options, struct error *error)
 {
-	const char *obstacle = preload_obstacle(options->command[0]);
+	const char *reason = preflight_check(options->command[0]);
 	struct preload *preload;
 	int err;
 
-	if (obstacle)
+	if (reason)
 		return error_set(error, -ENOEXEC, "cannot trace %s: %s\n" PRELOAD_WAY_OUT,
-				 options->command[0], obstacle);
+				 options->command[0], reason);
 	preload = calloc(1, sizeof(*preload));
 	if (!preload)
 		return -ENOMEM;
@@ -273,7 +273,7 @@ int preload_open(struct source **source, const struct preload_options *options, 
 	};
 	preload->options = *options;
 	preload->listener = -1;
-	TAILQ_INIT(&preload->images);
+	TAILQ_INIT(&preload->clients);
 	TAILQ_INIT(&preload->awaited);
 	err = prepare(preload, error);
 	if (err)

@@ -12,7 +12,7 @@ struct preload_options {
 	const struct option_list *debug_dirs;
 	struct stack_table *stacks;
 	struct matcher *const *matcher; /* set before the source is started */
-	const struct notes *warnings;
+	const struct log *warnings;
 	uint64_t sample_interval; /* or 0 */
 	bool wants_mmap, wants_rss, wants_comms, wants_scan;
 };

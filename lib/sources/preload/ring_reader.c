@@ -17,16 +17,16 @@
 #define PREFETCH_DISTANCE 1024
 #define STACK_CACHE_SIZE (1 << 17)
 /* A writer gets its room back in steps of this size, and need not wait for the whole drain. */
-#define RELEASE_EVERY (WIRE_RING_SIZE / 4)
+#define RELEASE_EVERY (ABI_RING_SIZE / 4)
 /* A thread that is suspended inside realloc() holds the others up no longer than this. */
 #define MAX_IN_FLIGHT (50 * MILLISECOND)
 
 struct cursor {
-	struct image *image;
+	struct client *client;
 	const unsigned char *data;
 	uint32_t ring, head, tail;
 	uint32_t after; /* where the record at the tail ends */
-	struct wire_record record; /* that one, checked */
+	struct abi_record record; /* that one, checked */
 };
 
 struct cached_stack {
@@ -34,38 +34,38 @@ struct cached_stack {
 	const struct stack *stack;
 };
 
-static const char *const function_names[WIRE_FUNCTIONS] = {
-	[WIRE_MALLOC] = "malloc",
-	[WIRE_CALLOC] = "calloc",
-	[WIRE_REALLOC] = "realloc",
-	[WIRE_REALLOCARRAY] = "reallocarray",
-	[WIRE_POSIX_MEMALIGN] = "posix_memalign",
-	[WIRE_ALIGNED_ALLOC] = "aligned_alloc",
-	[WIRE_MEMALIGN] = "memalign",
-	[WIRE_VALLOC] = "valloc",
-	[WIRE_PVALLOC] = "pvalloc",
-	[WIRE_NEW] = "operator new",
-	[WIRE_NEW_ARRAY] = "operator new[]",
-	[WIRE_MALLOCX] = "mallocx",
-	[WIRE_RALLOCX] = "rallocx",
-	[WIRE_XALLOCX] = "xallocx",
-	[WIRE_MMAP] = "mmap",
-	[WIRE_MREMAP] = "mremap",
+static const char *const function_names[ABI_FUNCTIONS] = {
+	[ABI_MALLOC] = "malloc",
+	[ABI_CALLOC] = "calloc",
+	[ABI_REALLOC] = "realloc",
+	[ABI_REALLOCARRAY] = "reallocarray",
+	[ABI_POSIX_MEMALIGN] = "posix_memalign",
+	[ABI_ALIGNED_ALLOC] = "aligned_alloc",
+	[ABI_MEMALIGN] = "memalign",
+	[ABI_VALLOC] = "valloc",
+	[ABI_PVALLOC] = "pvalloc",
+	[ABI_NEW] = "operator new",
+	[ABI_NEW_ARRAY] = "operator new[]",
+	[ABI_MALLOCX] = "mallocx",
+	[ABI_RALLOCX] = "rallocx",
+	[ABI_XALLOCX] = "xallocx",
+	[ABI_MMAP] = "mmap",
+	[ABI_MREMAP] = "mremap",
 };
 
 static const struct meaning {
 	enum event_kind kind;
 	enum space_kind space;
-} meanings[WIRE_KINDS] = {
-	[WIRE_ALLOC] = { EVENT_ALLOC, SPACE_HEAP },   [WIRE_FREE] = { EVENT_FREE, SPACE_HEAP },
-	[WIRE_MAP] = { EVENT_ALLOC, SPACE_MMAP },     [WIRE_UNMAP] = { EVENT_FREE, SPACE_MMAP },
-	[WIRE_MOVE_TO] = { EVENT_ALLOC, SPACE_MMAP }, [WIRE_MOVE_FROM] = { EVENT_FREE, SPACE_MMAP },
-	[WIRE_RSS] = { EVENT_RSS, SPACE_HEAP },
+} meanings[ABI_KINDS] = {
+	[ABI_ALLOC] = { EVENT_ALLOC, SPACE_HEAP },   [ABI_FREE] = { EVENT_FREE, SPACE_HEAP },
+	[ABI_MAP] = { EVENT_ALLOC, SPACE_MMAP },     [ABI_UNMAP] = { EVENT_FREE, SPACE_MMAP },
+	[ABI_MOVE_TO] = { EVENT_ALLOC, SPACE_MMAP }, [ABI_MOVE_FROM] = { EVENT_FREE, SPACE_MMAP },
+	[ABI_RSS] = { EVENT_RSS, SPACE_HEAP },
 };
 
 int rings_open(struct preload *preload)
 {
-	for (size_t i = 0; i < WIRE_FUNCTIONS; i++) {
+	for (size_t i = 0; i < ABI_FUNCTIONS; i++) {
 		preload->labels[i] = stack_table_label(preload->options.stacks, function_names[i]);
 		if (!preload->labels[i])
 			return -ENOMEM;
@@ -84,7 +84,7 @@ void rings_close(struct preload *preload)
 static const struct stack *intern_stack(struct preload *preload, const struct cursor *cursor,
 					const uint64_t *addresses, size_t depth)
 {
-	struct frame *frames[1 + WIRE_MAX_WORDS] = { preload->labels[cursor->record.function] };
+	struct frame *frames[1 + ABI_MAX_WORDS] = { preload->labels[cursor->record.function] };
 	struct stack model = {
 		.frames = frames,
 		.depth = (uint32_t)depth + 1,
@@ -92,7 +92,7 @@ static const struct stack *intern_stack(struct preload *preload, const struct cu
 	};
 
 	for (size_t i = 0; i < depth; i++) {
-		frames[i + 1] = mappings_frame(cursor->image->mappings, preload->options.stacks,
+		frames[i + 1] = mappings_frame(cursor->client->mappings, preload->options.stacks,
 					       addresses[i]);
 		if (!frames[i + 1])
 			return NULL;
@@ -103,7 +103,7 @@ static const struct stack *intern_stack(struct preload *preload, const struct cu
 static const struct stack *find_stack(struct preload *preload, const struct cursor *cursor,
 				      const uint64_t *addresses, size_t depth)
 {
-	uint64_t seed = mappings_generation(cursor->image->mappings) << 16 |
+	uint64_t seed = mappings_generation(cursor->client->mappings) << 16 |
 			(uint64_t)cursor->record.kind << 8 | cursor->record.function;
 	uint64_t hash = hash_bytes(addresses, depth * sizeof(*addresses), hash_number(seed));
 	struct cached_stack *cached = &preload->stack_cache[hash % STACK_CACHE_SIZE];
@@ -116,17 +116,17 @@ static const struct stack *find_stack(struct preload *preload, const struct curs
 
 static const unsigned char *cursor_place(const struct cursor *cursor)
 {
-	return cursor->data + cursor->tail % WIRE_RING_SIZE;
+	return cursor->data + cursor->tail % ABI_RING_SIZE;
 }
 
 static int add_stack(struct preload *preload, const struct cursor *cursor, struct event *event)
 {
 	size_t count = cursor->record.word_count, skipped = 0;
-	uint64_t words[WIRE_MAX_WORDS];
+	uint64_t words[ABI_MAX_WORDS];
 
 	memcpy(words, cursor_place(cursor) + sizeof(cursor->record), count * sizeof(*words));
-	if (preload->options.wants_comms && count >= WIRE_COMM_WORDS) {
-		skipped = WIRE_COMM_WORDS;
+	if (preload->options.wants_comms && count >= ABI_COMM_WORDS) {
+		skipped = ABI_COMM_WORDS;
 		((char *)(words + skipped))[-1] = '\0';
 		event->comm = stack_table_comm(preload->options.stacks, (const char *)words);
 	}
@@ -134,14 +134,14 @@ static int add_stack(struct preload *preload, const struct cursor *cursor, struc
 	return event->stack ? 0 : -ENOMEM;
 }
 
-int rings_report_rss(struct preload *preload, struct image *image, uint64_t bytes, uint64_t time,
+int rings_report_rss(struct preload *preload, struct client *client, uint64_t bytes, uint64_t time,
 		     const struct sink *sink)
 {
-	preload->rss += bytes - image->rss;
-	image->rss = bytes;
+	preload->rss += bytes - client->rss;
+	client->rss = bytes;
 	/* A poll that is still to be delivered must not move this peak past the frees that follow.
 	 */
-	image->polled_rss = MIN(image->polled_rss, bytes);
+	client->polled_rss = MIN(client->polled_rss, bytes);
 	return sink_take(sink, &(struct event){ time, EVENT_RSS, .size = preload->rss });
 }
 
@@ -154,7 +154,7 @@ static int64_t mapped_bytes(const struct preload *preload)
 }
 
 /* mremap() also moves files, and only the matcher knows whether the old range was anonymous. */
-static int move_from(struct preload *preload, struct image *image, const struct event *event,
+static int move_from(struct preload *preload, struct client *client, const struct event *event,
 		     const struct sink *sink)
 {
 	int64_t before = mapped_bytes(preload);
@@ -162,30 +162,30 @@ static int move_from(struct preload *preload, struct image *image, const struct 
 
 	return err || mapped_bytes(preload) == before ?
 		       err :
-		       table_put(&image->moving, event->tid, image);
+		       hashmap_put(&client->moving, event->tid, client);
 }
 
 static int deliver(struct preload *preload, const struct cursor *cursor, const struct sink *sink)
 {
-	const struct wire_record *record = &cursor->record;
+	const struct abi_record *record = &cursor->record;
 	const struct meaning *meaning = &meanings[record->kind];
-	struct image *image = cursor->image;
+	struct client *client = cursor->client;
 	struct event event = {
 		.time = record->time,
 		.kind = meaning->kind,
 		.cpu = (uint16_t)cursor->ring,
-		.space = space_id(meaning->space, image->serial),
+		.space = space_id(meaning->space, client->serial),
 		.address = record->address,
 		.size = record->size,
-		.pid = (uint32_t)image->pid,
+		.pid = (uint32_t)client->pid,
 		.tid = record->tid,
 	};
 
-	if (record->kind == WIRE_RSS)
-		return rings_report_rss(preload, image, record->size, record->time, sink);
-	if (record->kind == WIRE_MOVE_FROM)
-		return move_from(preload, image, &event, sink);
-	if (record->kind == WIRE_MOVE_TO && !table_take(&image->moving, record->tid))
+	if (record->kind == ABI_RSS)
+		return rings_report_rss(preload, client, record->size, record->time, sink);
+	if (record->kind == ABI_MOVE_FROM)
+		return move_from(preload, client, &event, sink);
+	if (record->kind == ABI_MOVE_TO && !hashmap_take(&client->moving, record->tid))
 		return 0;
 	if (event.kind == EVENT_ALLOC && add_stack(preload, cursor, &event))
 		return -ENOMEM;
@@ -194,9 +194,9 @@ static int deliver(struct preload *preload, const struct cursor *cursor, const s
 
 static void release_room(const struct cursor *cursor)
 {
-	struct wire_ring *ring = &cursor->image->area->rings[cursor->ring];
+	struct abi_ring *ring = &cursor->client->area->rings[cursor->ring];
 
-	cursor->image->tails[cursor->ring] = cursor->tail;
+	cursor->client->tails[cursor->ring] = cursor->tail;
 	atomic_store(&ring->tail, cursor->tail);
 	if (atomic_load(&ring->waiting) && atomic_exchange(&ring->waiting, 0))
 		futex_wake_all(&ring->tail);
@@ -211,58 +211,57 @@ static void step(struct cursor *cursor)
 		release_room(cursor);
 }
 
-static inline bool is_sound(const struct preload *preload, const struct wire_record *record,
+static inline bool is_sound(const struct preload *preload, const struct abi_record *record,
 			    uint64_t latest)
 {
-	return record->kind != WIRE_NOTHING && record->kind < WIRE_KINDS &&
-	       record->function < WIRE_FUNCTIONS && record->word_count <= WIRE_MAX_WORDS &&
+	return record->kind != ABI_NOTHING && record->kind < ABI_KINDS &&
+	       record->function < ABI_FUNCTIONS && record->word_count <= ABI_MAX_WORDS &&
 	       record->time >= preload->source.origin.started && record->time <= latest;
 }
 
-/* Copies the next record, and yields its key. What is unsound is skipped up to the head. */
+/* Copies the next record, and returns its key. What is unsound is skipped up to the head. */
 static inline uint64_t peek(const struct preload *preload, struct cursor *cursor, uint64_t limit,
 			    uint64_t latest)
 {
 	uint32_t tail = cursor->tail, waiting = cursor->head - tail;
-	struct wire_record *record = &cursor->record;
+	struct abi_record *record = &cursor->record;
 
 	if (!waiting)
 		return MERGE_IDLE;
-	if (waiting <= WIRE_RING_SIZE &&
-	    WIRE_RING_SIZE - tail % WIRE_RING_SIZE >= WIRE_MAX_RECORD) {
+	if (waiting <= ABI_RING_SIZE && ABI_RING_SIZE - tail % ABI_RING_SIZE >= ABI_MAX_RECORD) {
 		__builtin_prefetch(cursor_place(cursor) + PREFETCH_DISTANCE);
 		__builtin_prefetch(cursor_place(cursor) + PREFETCH_DISTANCE + 64);
 		memcpy(record, cursor_place(cursor), sizeof(*record));
 		atomic_signal_fence(memory_order_seq_cst);
-		record->time -= (uint64_t)cursor->image->clock_offset;
-		cursor->after = wire_advance(tail, record->word_count);
+		record->time -= (uint64_t)cursor->client->clock_offset;
+		cursor->after = abi_advance(tail, record->word_count);
 		if (is_sound(preload, record, latest) && cursor->after - tail <= waiting)
 			return record->time > limit ?
 				       MERGE_IDLE :
 				       merge_key(record->time,
 						 meanings[record->kind].kind == EVENT_FREE);
 	}
-	cursor->image->damaged = true;
+	cursor->client->damaged = true;
 	cursor->tail = cursor->head;
 	return MERGE_IDLE;
 }
 
-static uint32_t rings_used(const struct image *image)
+static uint32_t rings_used(const struct client *client)
 {
-	uint32_t used = atomic_load(&image->area->rings_used);
+	uint32_t used = atomic_load(&client->area->rings_used);
 
-	return MIN(used, WIRE_RINGS);
+	return MIN(used, ABI_RINGS);
 }
 
 static uint64_t before_flights(const struct preload *preload, uint64_t now)
 {
-	const struct image *image;
+	const struct client *client;
 	uint64_t limit = now;
 
-	TAILQ_FOREACH(image, &preload->images, link) {
-		for (uint32_t i = 0, used = rings_used(image); i < used; i++) {
-			uint64_t began = atomic_load(&image->area->rings[i].in_flight) -
-					 (uint64_t)image->clock_offset;
+	TAILQ_FOREACH(client, &preload->clients, link) {
+		for (uint32_t i = 0, used = rings_used(client); i < used; i++) {
+			uint64_t began = atomic_load(&client->area->rings[i].in_flight) -
+					 (uint64_t)client->clock_offset;
 
 			if (began <= limit && now - began < MAX_IN_FLIGHT)
 				limit = began - 1;
@@ -271,23 +270,23 @@ static uint64_t before_flights(const struct preload *preload, uint64_t now)
 	return MAX(limit, preload->drained);
 }
 
-/* Yields how many rings have records, or -ENOMEM. */
+/* Returns how many rings have records, or -ENOMEM. */
 static ssize_t read_heads(struct preload *preload)
 {
-	struct image *image;
+	struct client *client;
 	size_t count = 0;
 
-	TAILQ_FOREACH(image, &preload->images, link) {
-		for (uint32_t i = 0, used = rings_used(image); i < used; i++) {
-			struct wire_ring *ring = &image->area->rings[i];
+	TAILQ_FOREACH(client, &preload->clients, link) {
+		for (uint32_t i = 0, used = rings_used(client); i < used; i++) {
+			struct abi_ring *ring = &client->area->rings[i];
 			uint32_t head = atomic_load(&ring->head);
 
-			if (head == image->tails[i] && head == atomic_load(&ring->tail))
+			if (head == client->tails[i] && head == atomic_load(&ring->tail))
 				continue;
 			if (ARRAY_RESERVE(preload->cursors, preload->cursor_capacity, count + 1))
 				return -ENOMEM;
-			preload->cursors[count++] = (struct cursor){ image, image->area->data[i], i,
-								     head, image->tails[i] };
+			preload->cursors[count++] = (struct cursor){ client, client->area->data[i],
+								     i, head, client->tails[i] };
 		}
 	}
 	return (ssize_t)count;
@@ -322,31 +321,31 @@ static int merge_rings(struct preload *preload, size_t count, uint64_t limit,
 }
 
 /* How many events a damaged ring held cannot be told, so it counts as one of each kind. */
-static int report_loss(struct preload *preload, struct image *image, uint64_t since,
+static int report_loss(struct preload *preload, struct client *client, uint64_t since,
 		       const struct sink *sink)
 {
-	uint32_t allocations = atomic_load(&image->area->lost_allocations);
-	uint32_t frees = atomic_load(&image->area->lost_frees);
+	uint32_t allocations = atomic_load(&client->area->lost_allocations);
+	uint32_t frees = atomic_load(&client->area->lost_frees);
 	struct event gap = {
 		.time = since,
 		.kind = EVENT_GAP,
 		.gap = {
-			.allocations = (uint64_t)(allocations - image->lost_allocations) + image->damaged,
-			.frees = (uint64_t)(frees - image->lost_frees) + image->damaged,
+			.allocations = (uint64_t)(allocations - client->lost_allocations) + client->damaged,
+			.frees = (uint64_t)(frees - client->lost_frees) + client->damaged,
 		},
 	};
 
 	if (!gap.gap.allocations && !gap.gap.frees)
 		return 0;
-	if (image->damaged && !table_get(&preload->warned, image->serial) &&
-	    !table_put(&preload->warned, image->serial, preload))
-		notes_say(preload->options.warnings,
-			  "process %d has written over our rings, so some of its events are lost\n"
-			  "  a stray pointer in the program may be at fault",
-			  image->pid);
-	image->lost_allocations = allocations;
-	image->lost_frees = frees;
-	image->damaged = false;
+	if (client->damaged && !hashmap_get(&preload->warned, client->serial) &&
+	    !hashmap_put(&preload->warned, client->serial, preload))
+		log_printf(preload->options.warnings,
+			   "process %d has written over our rings, so some of its events are lost\n"
+			   "  a stray pointer in the program may be at fault",
+			   client->pid);
+	client->lost_allocations = allocations;
+	client->lost_frees = frees;
+	client->damaged = false;
 	gap.gap.until = clock_now();
 	return sink_take(sink, &gap);
 }
@@ -357,12 +356,12 @@ int rings_drain(struct preload *preload, bool patient, const struct sink *sink)
 	uint64_t limit = patient ? before_flights(preload, now) : now;
 	ssize_t count = read_heads(preload);
 	int err = count > 0 ? merge_rings(preload, (size_t)count, limit, sink) : (int)count;
-	struct image *image;
+	struct client *client;
 
 	preload->drained = limit;
-	TAILQ_FOREACH(image, &preload->images, link) {
+	TAILQ_FOREACH(client, &preload->clients, link) {
 		if (!err)
-			err = report_loss(preload, image, since, sink);
+			err = report_loss(preload, client, since, sink);
 	}
 	return err;
 }

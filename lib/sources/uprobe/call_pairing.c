@@ -18,9 +18,9 @@
 #include "util/base.h"
 #include "util/units.h"
 
-#define MOST_NESTED 8
+#define MAX_NESTED 8
 /* An allocator's own frames take less stack than this. */
-#define DEEPEST_ALLOCATOR (32 * KIB)
+#define MAX_ALLOCATOR_DEPTH (32 * KIB)
 
 #ifndef MREMAP_DONTUNMAP
 #define MREMAP_DONTUNMAP 4
@@ -33,7 +33,7 @@ struct call_under_way {
 };
 
 struct caller {
-	struct call_under_way calls[MOST_NESTED]; /* outermost first */
+	struct call_under_way calls[MAX_NESTED]; /* outermost first */
 	size_t depth;
 	/* An operator new is no allocator: it may run a new_handler. It claims one block. */
 	struct call_under_way operator_new;
@@ -41,7 +41,7 @@ struct caller {
 };
 
 /* The sample being handled. */
-struct hit {
+struct probe_hit {
 	struct uprobe *uprobe;
 	const struct sample *sample;
 	const struct thread *thread;
@@ -49,7 +49,7 @@ struct hit {
 	struct unwind_state state; /* of a return, as the function's caller has it */
 };
 
-static struct event event_of(const struct hit *hit, enum event_kind kind,
+static struct event event_of(const struct probe_hit *hit, enum event_kind kind,
 			     const struct heap_function *function, uint64_t address, uint64_t size)
 {
 	bool maps = heap_function_maps(function);
@@ -67,7 +67,7 @@ static struct event event_of(const struct hit *hit, enum event_kind kind,
 }
 
 /* A free is dated at the entry of its call, since the block may be reused before the return. */
-static int release(const struct hit *hit, const struct call_under_way *call, uint64_t address,
+static int release(const struct probe_hit *hit, const struct call_under_way *call, uint64_t address,
 		   uint64_t size)
 {
 	struct event event = event_of(hit, EVENT_FREE, call->site->function, address, size);
@@ -76,8 +76,8 @@ static int release(const struct hit *hit, const struct call_under_way *call, uin
 	return address ? sink_take(hit->uprobe->sink, &event) : 0;
 }
 
-static int announce(const struct hit *hit, const struct heap_function *function, uint32_t first,
-		    uint64_t address, uint64_t size)
+static int announce(const struct probe_hit *hit, const struct heap_function *function,
+		    uint32_t first, uint64_t address, uint64_t size)
 {
 	struct event event = event_of(hit, EVENT_ALLOC, function, address, size);
 	struct uprobe *uprobe = hit->uprobe;
@@ -105,7 +105,8 @@ static uint64_t size_asked(const struct call_under_way *call)
 }
 
 /* A pending return probe leaves the address of the kernel's trampoline, which is in no file. */
-static bool returns_from(const struct hit *hit, const struct call_under_way *call, uint64_t address)
+static bool returns_from(const struct probe_hit *hit, const struct call_under_way *call,
+			 uint64_t address)
 {
 	struct mapped_code code;
 
@@ -114,7 +115,7 @@ static bool returns_from(const struct hit *hit, const struct call_under_way *cal
 		!mappings_code(hit->thread->process->mappings, address, &code));
 }
 
-static bool is_tail_call(const struct hit *hit, const struct call_under_way *from,
+static bool is_tail_call(const struct probe_hit *hit, const struct call_under_way *from,
 			 const struct call_under_way *call)
 {
 	return from->frame == call->frame && from->site != call->site &&
@@ -122,7 +123,7 @@ static bool is_tail_call(const struct hit *hit, const struct call_under_way *fro
 }
 
 /* One form of operator new is often made of another. */
-static void enter_new(const struct hit *hit, const struct call_under_way *call)
+static void enter_new(const struct probe_hit *hit, const struct call_under_way *call)
 {
 	struct call_under_way *outer = &hit->caller->operator_new;
 
@@ -131,7 +132,7 @@ static void enter_new(const struct hit *hit, const struct call_under_way *call)
 		*outer = *call;
 }
 
-static void enter_allocator(const struct hit *hit, const struct call_under_way *call)
+static void enter_allocator(const struct probe_hit *hit, const struct call_under_way *call)
 {
 	struct caller *caller = hit->caller;
 
@@ -140,12 +141,12 @@ static void enter_allocator(const struct hit *hit, const struct call_under_way *
 		if (is_tail_call(hit, &caller->calls[caller->depth - 1], call))
 			return;
 	}
-	if (caller->depth == MOST_NESTED)
+	if (caller->depth == MAX_NESTED)
 		memmove(caller->calls, caller->calls + 1, --caller->depth * sizeof(*call));
 	caller->calls[caller->depth++] = *call;
 }
 
-static int take_entry(const struct hit *hit, const struct channel *channel)
+static int take_entry(const struct probe_hit *hit, const struct probe_event *probe_event)
 {
 	struct uprobe *uprobe = hit->uprobe;
 	struct raw_record raw = hit->sample->raw;
@@ -153,16 +154,16 @@ static int take_entry(const struct hit *hit, const struct channel *channel)
 	struct entry_fields fields = { 0 };
 	struct call_under_way call;
 
-	if (raw.size <= channel->fields)
+	if (raw.size <= probe_event->fields)
 		return 0;
-	memcpy(&fields, raw.bytes + channel->fields,
-	       MIN(raw.size - channel->fields, sizeof(fields)));
+	memcpy(&fields, raw.bytes + probe_event->fields,
+	       MIN(raw.size - probe_event->fields, sizeof(fields)));
 	if (fields.site >= uprobe->site_count)
 		return 0;
 	call = (struct call_under_way){
 		.site = uprobe->sites[fields.site],
 		.time = hit->sample->time,
-		.frame = fields.stack_pointer + uprobe->processor->pushed_by_call,
+		.frame = fields.stack_pointer + uprobe->arch->pushed_by_call,
 		.return_address = fields.return_address,
 	};
 	memcpy(call.arguments + 1, fields.arguments, sizeof(fields.arguments));
@@ -180,7 +181,7 @@ static int take_entry(const struct hit *hit, const struct channel *channel)
 }
 
 /* The index of the frame that a call will return to; or the depth, if the stack has none. */
-static uint32_t find_frame(const struct hit *hit, const struct call_under_way *call)
+static uint32_t find_frame(const struct probe_hit *hit, const struct call_under_way *call)
 {
 	const struct unwound *unwound = &hit->uprobe->unwound;
 	uint32_t i = 0;
@@ -191,18 +192,18 @@ static uint32_t find_frame(const struct hit *hit, const struct call_under_way *c
 	return i;
 }
 
-static bool is_inside(const struct hit *hit, const struct call_under_way *outer)
+static bool is_inside(const struct probe_hit *hit, const struct call_under_way *outer)
 {
 	const struct unwound *unwound = &hit->uprobe->unwound;
 	uint64_t reached = unwound->stack_pointers[unwound->depth - 1];
 
 	return find_frame(hit, outer) < unwound->depth ||
 	       (!unwound->finished && reached < outer->frame &&
-		outer->frame - reached < DEEPEST_ALLOCATOR);
+		outer->frame - reached < MAX_ALLOCATOR_DEPTH);
 }
 
 /* The runtime asks for a byte in place of none, and rounds up to the alignment. */
-static int allocate(const struct hit *hit, const struct call_under_way *call, uint64_t block,
+static int allocate(const struct probe_hit *hit, const struct call_under_way *call, uint64_t block,
 		    uint64_t size)
 {
 	struct call_under_way *operator_new = &hit->caller->operator_new;
@@ -221,7 +222,7 @@ static int allocate(const struct hit *hit, const struct call_under_way *call, ui
 	return announce(hit, call->site->function, 0, block, size);
 }
 
-static bool read_target(const struct hit *hit, uint64_t address, void *bytes, size_t size)
+static bool read_target(const struct probe_hit *hit, uint64_t address, void *bytes, size_t size)
 {
 	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
 	struct iovec ours = { bytes, size }, theirs = { (void *)(uintptr_t)address, size };
@@ -230,7 +231,7 @@ static bool read_target(const struct hit *hit, uint64_t address, void *bytes, si
 }
 
 /* A destination off the stack can only be read now, some milliseconds late. */
-static int finish_store(const struct hit *hit, const struct call_under_way *call)
+static int finish_store(const struct probe_hit *hit, const struct call_under_way *call)
 {
 	uint64_t destination = call->arguments[1], block;
 	uint64_t alignment = MAX(call->arguments[call->site->function->alignment], 1);
@@ -253,16 +254,17 @@ static int64_t mapped_bytes(const struct uprobe *uprobe)
 }
 
 /* What a library maps for its heap or its threads is not the program's mapping. */
-static bool is_called_by_allocator(const struct hit *hit)
+static bool is_called_by_allocator(const struct probe_hit *hit)
 {
 	uint64_t bias;
-	const struct survey *survey = files_at(hit->uprobe, hit->thread->process->mappings,
-					       hit->state.registers[ROLE_PC], &bias);
+	const struct probe_plan *plan = files_at(hit->uprobe, hit->thread->process->mappings,
+						 hit->state.registers[UNWIND_PC], &bias);
 
-	return survey && survey->allocator && strstr(basename(survey->path), ".so");
+	return plan && plan->allocator && strstr(basename(plan->path), ".so");
 }
 
-static int finish_mapping(const struct hit *hit, const struct call_under_way *call, uint64_t start)
+static int finish_mapping(const struct probe_hit *hit, const struct call_under_way *call,
+			  uint64_t start)
 {
 	const struct heap_function *function = call->site->function;
 	uint64_t flags = call->arguments[4], size = size_asked(call);
@@ -286,9 +288,9 @@ static int finish_mapping(const struct hit *hit, const struct call_under_way *ca
 		       announce(hit, function, 0, start, size);
 }
 
-static int finish(const struct hit *hit, const struct call_under_way *call)
+static int finish(const struct probe_hit *hit, const struct call_under_way *call)
 {
-	uint64_t result = hit->state.registers[ROLE_RESULT], size = size_asked(call);
+	uint64_t result = hit->state.registers[UNWIND_RESULT], size = size_asked(call);
 
 	switch (call->site->function->action) {
 	case HEAP_STORES:
@@ -310,28 +312,28 @@ static int finish(const struct hit *hit, const struct call_under_way *call)
 	return result ? allocate(hit, call, result, size) : 0;
 }
 
-static void unwind(const struct hit *hit)
+static void unwind(const struct probe_hit *hit)
 {
 	unwinder_walk(hit->uprobe->unwinder, hit->thread->process->mappings, &hit->state,
 		      &hit->uprobe->unwound);
 }
 
-static int leave_new(const struct hit *hit)
+static int leave_new(const struct probe_hit *hit)
 {
 	struct call_under_way call = hit->caller->operator_new;
-	uint64_t block = hit->state.registers[ROLE_RESULT];
+	uint64_t block = hit->state.registers[UNWIND_RESULT];
 
-	if (!call.site || call.frame != hit->state.registers[ROLE_SP] ||
-	    call.return_address != hit->state.registers[ROLE_PC])
+	if (!call.site || call.frame != hit->state.registers[UNWIND_SP] ||
+	    call.return_address != hit->state.registers[UNWIND_PC])
 		return 0;
 	hit->caller->operator_new.site = NULL;
 	unwind(hit);
 	return block ? announce(hit, call.site->function, 0, block, size_asked(&call)) : 0;
 }
 
-static int leave(const struct hit *hit, enum site_return how)
+static int leave(const struct probe_hit *hit, enum site_return how)
 {
-	uint64_t frame = hit->state.registers[ROLE_SP];
+	uint64_t frame = hit->state.registers[UNWIND_SP];
 	struct caller *caller = hit->caller;
 	struct call_under_way call;
 
@@ -349,35 +351,34 @@ static int leave(const struct hit *hit, enum site_return how)
 	return caller->depth ? 0 : finish(hit, &call);
 }
 
-static int take_return(struct hit *hit, const struct channel *channel)
+static int take_return(struct probe_hit *hit, const struct probe_event *probe_event)
 {
 	const struct sample *sample = hit->sample;
 	struct uprobe *uprobe = hit->uprobe;
-	bool probed = channel->kind == CHANNEL_RETURNS;
+	bool probed = probe_event->kind == PROBE_EVENT_RETURNS;
 
 	if (!sample->registers)
 		return 0;
-	hit->state = unwind_state_of(uprobe->processor, sample->registers, sample->user_stack.bytes,
+	hit->state = unwind_state_of(uprobe->arch, sample->registers, sample->user_stack.bytes,
 				     sample->user_stack.size);
-	if (!copies_suffice(uprobe, channel, hit->state.registers[ROLE_SP]))
+	if (!copies_suffice(uprobe, probe_event, hit->state.registers[UNWIND_SP]))
 		return 0;
 	overhead_add(&uprobe->overhead, &hit->caller->overhead, probed ? TRAP_RETURN : TRAP_STEPPED,
 		     sample->time);
 	hit->state.after_call = true;
 	if (probed)
 		return leave(hit, RETURN_PROBED);
-	return unwind_state_return(uprobe->processor, &hit->state) ? leave(hit, RETURN_BY_EXITS) :
-								     0;
+	return unwind_state_return(uprobe->arch, &hit->state) ? leave(hit, RETURN_BY_EXITS) : 0;
 }
 
 static struct caller *caller_of(struct uprobe *uprobe, uint32_t tid)
 {
-	struct caller *caller = table_get(&uprobe->callers, tid);
+	struct caller *caller = hashmap_get(&uprobe->callers, tid);
 
 	if (caller)
 		return caller;
 	caller = calloc(1, sizeof(*caller));
-	if (caller && !table_put(&uprobe->callers, tid, caller)) {
+	if (caller && !hashmap_put(&uprobe->callers, tid, caller)) {
 		caller->overhead.tid = tid;
 		return caller;
 	}
@@ -385,10 +386,10 @@ static struct caller *caller_of(struct uprobe *uprobe, uint32_t tid)
 	return NULL;
 }
 
-int calls_take(void *context, void *tag, const struct sample *sample)
+int calls_take(void *context, void *cookie, const struct sample *sample)
 {
-	const struct channel *channel = tag;
-	struct hit hit = { context, sample };
+	const struct probe_event *probe_event = cookie;
+	struct probe_hit hit = { context, sample };
 
 	if (sample->duplicate)
 		return 0;
@@ -396,8 +397,8 @@ int calls_take(void *context, void *tag, const struct sample *sample)
 	hit.caller = caller_of(hit.uprobe, sample->tid);
 	if (!hit.thread || !hit.caller)
 		return -ENOMEM;
-	return channel->kind <= CHANNEL_ENTRIES ? take_entry(&hit, channel) :
-						  take_return(&hit, channel);
+	return probe_event->kind <= PROBE_EVENT_ENTRIES ? take_entry(&hit, probe_event) :
+							  take_return(&hit, probe_event);
 }
 
 static uint64_t block_being_resized(const struct caller *caller)
@@ -414,7 +415,7 @@ bool calls_forget_all(struct uprobe *uprobe)
 	struct caller *caller;
 	bool resizing = false;
 
-	TABLE_FOREACH(caller, &uprobe->callers) {
+	HASHMAP_FOREACH(caller, &uprobe->callers) {
 		resizing |= block_being_resized(caller) != 0;
 		caller->depth = 0;
 		caller->operator_new.site = NULL;
@@ -424,7 +425,7 @@ bool calls_forget_all(struct uprobe *uprobe)
 
 bool calls_is_resizing(const struct uprobe *uprobe, uint32_t tid, uint64_t *old)
 {
-	const struct caller *caller = table_get(&uprobe->callers, tid);
+	const struct caller *caller = hashmap_get(&uprobe->callers, tid);
 
 	*old = caller ? block_being_resized(caller) : 0;
 	return *old != 0;

@@ -13,7 +13,7 @@ struct known_stack {
 
 int stacks_open(struct uprobe *uprobe)
 {
-	uprobe->unwinder = unwinder_new(uprobe->processor);
+	uprobe->unwinder = unwinder_new(uprobe->arch);
 	uprobe->known_stacks = calloc(KNOWN_STACKS, sizeof(*uprobe->known_stacks));
 	return uprobe->unwinder && uprobe->known_stacks ? 0 : -ENOMEM;
 }
@@ -28,9 +28,9 @@ static bool is_in_plain_new(const struct uprobe *uprobe, const struct mappings *
 			    uint64_t address)
 {
 	uint64_t bias;
-	const struct survey *survey = files_at(uprobe, mappings, address, &bias);
+	const struct probe_plan *plan = files_at(uprobe, mappings, address, &bias);
 
-	return survey && address - bias - survey->plain_new.address < survey->plain_new.size;
+	return plan && address - bias - plan->plain_new.address < plan->plain_new.size;
 }
 
 static const struct stack *intern(struct uprobe *uprobe, struct mappings *mappings,

@@ -10,11 +10,11 @@
 #include "util/slurp.h"
 
 #define WINDOW (250 * MILLISECOND)
-#define MOST_CROWDED 20 /* threads to a CPU */
+#define MAX_CROWDING 20 /* threads to a CPU */
 /* For as long as no two hits have come close together. */
 #define DEAREST_TRAP (20 * MICROSECOND)
 /* The usual trap takes longer than the quickest. */
-#define USUAL_COST(shortest) (2 * (shortest))
+#define DEFAULT_COST(shortest) (2 * (shortest))
 
 void overhead_add(struct overhead *overhead, struct thread_overhead *thread, enum trap trap,
 		  uint64_t time)
@@ -29,7 +29,7 @@ void overhead_add(struct overhead *overhead, struct thread_overhead *thread, enu
 		uint64_t interval = time - thread->last_time;
 
 		*shortest = MIN(*shortest ? *shortest : DEAREST_TRAP, interval);
-		thread->spent += MIN(interval, USUAL_COST(*shortest));
+		thread->spent += MIN(interval, DEFAULT_COST(*shortest));
 		if (thread->spent > overhead->busiest) {
 			overhead->busiest = thread->spent;
 			overhead->busiest_tid = thread->tid;
@@ -59,7 +59,7 @@ bool overhead_read(struct overhead *overhead, uint64_t now, unsigned int *percen
 	/* On a crowded machine the traps take their share of what time the thread gets. */
 	waited = time_waited(overhead->watched_tid);
 	if (waited > overhead->watched_wait)
-		length -= MIN(waited - overhead->watched_wait, length - length / MOST_CROWDED);
+		length -= MIN(waited - overhead->watched_wait, length - length / MAX_CROWDING);
 	overhead->watched_tid = overhead->busiest_tid;
 	overhead->watched_wait = time_waited(overhead->busiest_tid);
 	*percent = (unsigned int)MIN(100 * overhead->busiest / length, 99);

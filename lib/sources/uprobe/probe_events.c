@@ -12,80 +12,79 @@
 #include "uprobe_internal.h"
 #include "util/array.h"
 
-#define LONGEST_FETCH 256
+#define MAX_FETCH 256
 #define RELEASE_ARGUMENTS 2
 
-static const char *const channel_names[CHANNEL_KINDS] = {
-	[CHANNEL_RELEASES] = "the probes on frees",
-	[CHANNEL_ENTRIES] = "the probes on allocations",
-	[CHANNEL_RETURNS] = "the return probes",
-	[CHANNEL_EXITS] = "the probes on return instructions",
+static const char *const probe_event_names[PROBE_EVENT_KINDS] = {
+	[PROBE_EVENT_RELEASES] = "the probes on frees",
+	[PROBE_EVENT_ENTRIES] = "the probes on allocations",
+	[PROBE_EVENT_RETURNS] = "the return probes",
+	[PROBE_EVENT_EXITS] = "the probes on return instructions",
 };
 
 /* In the order of struct entry_fields. */
 static void write_fetch(const struct uprobe *uprobe, const struct probe_site *site,
-			char fetch[LONGEST_FETCH])
+			char fetch[MAX_FETCH])
 {
-	const struct processor *processor = uprobe->processor;
+	const struct arch *arch = uprobe->arch;
 	bool releases = heap_function_releases(site->function);
-	size_t length = (size_t)snprintf(fetch, LONGEST_FETCH, "site=\\%zu", uprobe->site_count);
+	size_t length = (size_t)snprintf(fetch, MAX_FETCH, "site=\\%zu", uprobe->site_count);
 
 	for (int i = 0; i < (releases ? RELEASE_ARGUMENTS : HEAP_ARGUMENTS); i++)
-		length +=
-			(size_t)snprintf(fetch + length, LONGEST_FETCH - length, " arg%d=%s", i + 1,
-					 processor->register_names[site->entry.arguments[i]]);
+		length += (size_t)snprintf(fetch + length, MAX_FETCH - length, " arg%d=%s", i + 1,
+					   arch->register_names[site->entry.arguments[i]]);
 	if (!releases)
-		snprintf(fetch + length, LONGEST_FETCH - length, " sp=%s caller=%s",
-			 processor->stack_pointer, processor->return_address);
+		snprintf(fetch + length, MAX_FETCH - length, " sp=%s caller=%s",
+			 arch->stack_pointer, arch->return_address);
 }
 
-static int probe_result(struct uprobe *uprobe, struct probe_name *events, enum channel_kind kind,
-			int fd, uint64_t offset)
+static int probe_result(struct uprobe *uprobe, struct probe_name *events,
+			enum probe_event_kind kind, int fd, uint64_t offset)
 {
-	char fetch[LONGEST_FETCH];
+	char fetch[MAX_FETCH];
 
-	snprintf(fetch, sizeof(fetch), "sp=%s", uprobe->processor->stack_pointer);
-	return user_probes_add(&uprobe->probes, &events[kind], kind == CHANNEL_RETURNS, fd, offset,
-			       fetch);
+	snprintf(fetch, sizeof(fetch), "sp=%s", uprobe->arch->stack_pointer);
+	return uprobe_define(&uprobe->dynevents, &events[kind], kind == PROBE_EVENT_RETURNS, fd,
+			     offset, fetch);
 }
 
 static int probe_site(struct uprobe *uprobe, struct probe_name *events, int fd,
 		      const struct probe_site *site)
 {
-	enum channel_kind kind =
-		heap_function_releases(site->function) ? CHANNEL_RELEASES : CHANNEL_ENTRIES;
-	char fetch[LONGEST_FETCH];
+	enum probe_event_kind kind =
+		heap_function_releases(site->function) ? PROBE_EVENT_RELEASES : PROBE_EVENT_ENTRIES;
+	char fetch[MAX_FETCH];
 	int err;
 
 	if (ARRAY_RESERVE(uprobe->sites, uprobe->site_capacity, uprobe->site_count + 1))
 		return -ENOMEM;
 	write_fetch(uprobe, site, fetch);
 	uprobe->sites[uprobe->site_count++] = site;
-	err = user_probes_add(&uprobe->probes, &events[kind], false, fd, site->offset, fetch);
+	err = uprobe_define(&uprobe->dynevents, &events[kind], false, fd, site->offset, fetch);
 	if (err || site->returns != RETURN_PROBED)
 		return err;
-	return probe_result(uprobe, events, CHANNEL_RETURNS, fd, site->offset);
+	return probe_result(uprobe, events, PROBE_EVENT_RETURNS, fd, site->offset);
 }
 
-static int probe_file(struct uprobe *uprobe, struct probe_name *events, const struct survey *survey,
-		      struct error *error)
+static int probe_file(struct uprobe *uprobe, struct probe_name *events,
+		      const struct probe_plan *plan, struct error *error)
 {
-	int err = survey->site_count && survey->fd < 0 ? -EMFILE : 0;
+	int err = plan->site_count && plan->fd < 0 ? -EMFILE : 0;
 
-	for (size_t i = 0; i < survey->site_count && !err; i++)
-		err = probe_site(uprobe, events, survey->fd, &survey->sites[i]);
-	for (size_t i = 0; i < survey->exit_count && !err; i++)
-		err = probe_result(uprobe, events, CHANNEL_EXITS, survey->fd, survey->exits[i]);
+	for (size_t i = 0; i < plan->site_count && !err; i++)
+		err = probe_site(uprobe, events, plan->fd, &plan->sites[i]);
+	for (size_t i = 0; i < plan->exit_count && !err; i++)
+		err = probe_result(uprobe, events, PROBE_EVENT_EXITS, plan->fd, plan->exits[i]);
 	if (err)
 		return error_set(
-			error, err, "cannot put a probe in %s: %s\n  %s", survey->path,
+			error, err, "cannot put a probe in %s: %s\n  %s", plan->path,
 			strerror(-err),
-			user_probes_advice(err, "this needs Linux 5.5; see error_log in tracefs"));
+			uprobe_advice(err, "this needs Linux 5.5; see error_log in tracefs"));
 	return 0;
 }
 
-static int read_format(const struct uprobe *uprobe, struct channel *channel, uint64_t *tracepoint,
-		       struct error *error)
+static int read_format(const struct uprobe *uprobe, struct probe_event *probe_event,
+		       uint64_t *tracepoint, struct error *error)
 {
 	struct tep_handle *parser = tracefs_new_parser();
 	struct tep_event *format;
@@ -94,63 +93,64 @@ static int read_format(const struct uprobe *uprobe, struct channel *channel, uin
 
 	if (!parser)
 		return -ENOMEM;
-	err = tracefs_load_format(&uprobe->tracefs, parser, channel->event.text, &format, error);
+	err = tracefs_load_format(&uprobe->tracefs, parser, probe_event->event.text, &format,
+				  error);
 	if (!err) {
 		field_find(&first, format, "site");
-		channel->fields = first.offset;
+		probe_event->fields = first.offset;
 		*tracepoint = (uint64_t)format->id;
 	}
 	tep_free(parser);
 	return err;
 }
 
-static int open_channel(struct uprobe *uprobe, enum channel_kind kind, struct probe_name event,
-			struct error *error)
+static int open_probe_event(struct uprobe *uprobe, enum probe_event_kind kind,
+			    struct probe_name event, struct error *error)
 {
-	bool has_results = kind == CHANNEL_RETURNS || kind == CHANNEL_EXITS;
-	struct channel *channel = malloc(sizeof(*channel));
-	struct subscription_options options = {
-		.name = channel_names[kind],
-		.tag = channel,
+	bool has_results = kind == PROBE_EVENT_RETURNS || kind == PROBE_EVENT_EXITS;
+	struct probe_event *probe_event = malloc(sizeof(*probe_event));
+	struct evlist_event_options options = {
+		.name = probe_event_names[kind],
+		.cookie = probe_event,
 		.frees = !has_results, /* realloc() frees too */
 		.thread = true,
-		.user_registers = has_results ? unwind_register_mask(uprobe->processor) : 0,
+		.user_registers = has_results ? unwind_register_mask(uprobe->arch) : 0,
 		.user_stack_bytes = has_results ? (uint32_t)uprobe->options.stack_copy : 0,
 	};
 	int err;
 
-	if (!channel)
+	if (!probe_event)
 		return -ENOMEM;
-	*channel = (struct channel){ uprobe->channels, kind, event };
-	uprobe->channels = channel;
-	err = read_format(uprobe, channel, &options.tracepoint, error);
+	*probe_event = (struct probe_event){ uprobe->probe_events, kind, event };
+	uprobe->probe_events = probe_event;
+	err = read_format(uprobe, probe_event, &options.tracepoint, error);
 	if (!err)
-		err = copies_subscribe(uprobe, channel, &options, error);
+		err = copies_subscribe(uprobe, probe_event, &options, error);
 	if (err)
 		return err;
-	err = anchors_add_tracepoint(uprobe->anchors, options.tracepoint);
-	return err ? counter_explain(err, options.name, error) : 0;
+	err = uprobe_inherit_add_tracepoint(uprobe->inherit, options.tracepoint);
+	return err ? evsel_explain(err, options.name, error) : 0;
 }
 
-int channels_open(struct uprobe *uprobe, struct error *error)
+int probe_events_open(struct uprobe *uprobe, struct error *error)
 {
-	struct probe_name events[CHANNEL_KINDS] = { 0 };
+	struct probe_name events[PROBE_EVENT_KINDS] = { 0 };
 	int err = 0;
 
-	while (!err && uprobe->surveys_probed < uprobe->survey_count)
-		err = probe_file(uprobe, events, uprobe->surveys[uprobe->surveys_probed++], error);
-	for (enum channel_kind kind = 0; kind < CHANNEL_KINDS && !err; kind++) {
+	while (!err && uprobe->plans_probed < uprobe->plan_count)
+		err = probe_file(uprobe, events, uprobe->plans[uprobe->plans_probed++], error);
+	for (enum probe_event_kind kind = 0; kind < PROBE_EVENT_KINDS && !err; kind++) {
 		if (*events[kind].text)
-			err = open_channel(uprobe, kind, events[kind], error);
+			err = open_probe_event(uprobe, kind, events[kind], error);
 	}
 	return err;
 }
 
-void channels_release(struct uprobe *uprobe)
+void probe_events_release(struct uprobe *uprobe)
 {
-	for (struct channel *next; uprobe->channels; uprobe->channels = next) {
-		next = uprobe->channels->next;
-		free(uprobe->channels);
+	for (struct probe_event *next; uprobe->probe_events; uprobe->probe_events = next) {
+		next = uprobe->probe_events->next;
+		free(uprobe->probe_events);
 	}
 	free(uprobe->sites);
 }

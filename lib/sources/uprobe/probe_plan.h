@@ -18,12 +18,12 @@ enum site_return {
 struct probe_site {
 	const struct heap_function *function;
 	struct code_function code;
-	struct flow_entry entry;
+	struct probe_point entry;
 	enum site_return returns;
 	uint64_t offset; /* of the entry, in the file */
 };
 
-struct survey {
+struct probe_plan {
 	int fd; /* its own; -1 if there is nothing to probe */
 	struct stat status;
 	const char *allocator; /* "jemalloc", ...; NULL if the file has none */
@@ -39,13 +39,13 @@ struct survey {
 	char path[];
 };
 
-struct survey_options {
+struct probe_plan_options {
 	struct debug_places places;
 	bool wants_mmap;
 	bool avoids_return_probes;
 };
 
 /* `pid` has the file mapped; or it is 0. NULL if memory runs out. */
-struct survey *survey_new(int fd, const char *path, pid_t pid,
-			  const struct survey_options *options);
-void survey_free(struct survey *survey);
+struct probe_plan *probe_plan_new(int fd, const char *path, pid_t pid,
+				  const struct probe_plan_options *options);
+void probe_plan_free(struct probe_plan *plan);

@@ -20,7 +20,7 @@
 
 #define SHORT_COPY (2 * KIB)
 #define NO_TOP SHORT_COPY /* no stack is near it */
-#define LONGEST_FILTER 96
+#define MAX_FILTER 96
 
 /* Without randomisation, the next program's stack would lie here too, with another top. */
 static void find_top(struct uprobe *uprobe)
@@ -31,68 +31,68 @@ static void find_top(struct uprobe *uprobe)
 	uprobe->stack_top = MAX(top, NO_TOP);
 }
 
-static const char *write_filter(const struct uprobe *uprobe, const struct channel *channel,
-				char filter[LONGEST_FILTER])
+static const char *write_filter(const struct uprobe *uprobe, const struct probe_event *probe_event,
+				char filter[MAX_FILTER])
 {
-	snprintf(filter, LONGEST_FILTER,
-		 channel->short_copies ? "sp >= %" PRIu64 " && sp <= %" PRIu64 :
-					 "sp < %" PRIu64 " || sp > %" PRIu64,
+	snprintf(filter, MAX_FILTER,
+		 probe_event->short_copies ? "sp >= %" PRIu64 " && sp <= %" PRIu64 :
+					     "sp < %" PRIu64 " || sp > %" PRIu64,
 		 uprobe->stack_top - SHORT_COPY, uprobe->stack_top);
 	return filter;
 }
 
-static int subscribe(struct uprobe *uprobe, struct channel *channel,
-		     struct subscription_options options, struct error *error)
+static int subscribe(struct uprobe *uprobe, struct probe_event *probe_event,
+		     struct evlist_event_options options, struct error *error)
 {
-	char filter[LONGEST_FILTER];
+	char filter[MAX_FILTER];
 
-	options.tag = channel;
-	if (channel->short_copies)
+	options.cookie = probe_event;
+	if (probe_event->short_copies)
 		options.user_stack_bytes = SHORT_COPY;
 	if (uprobe->stack_top)
-		options.filter = write_filter(uprobe, channel, filter);
-	return stream_subscribe(uprobe->stream, &options, &channel->subscription, error);
+		options.filter = write_filter(uprobe, probe_event, filter);
+	return evlist_subscribe(uprobe->evlist, &options, &probe_event->opened, error);
 }
 
-int copies_subscribe(struct uprobe *uprobe, struct channel *channel,
-		     const struct subscription_options *options, struct error *error)
+int copies_subscribe(struct uprobe *uprobe, struct probe_event *probe_event,
+		     const struct evlist_event_options *options, struct error *error)
 {
-	struct channel *twin;
+	struct probe_event *twin;
 	int err;
 
 	if (!uprobe->stack_top && !uprobe->options.command)
 		find_top(uprobe);
 	if (options->user_stack_bytes <= SHORT_COPY || uprobe->stack_top == NO_TOP)
-		return stream_subscribe(uprobe->stream, options, NULL, error);
+		return evlist_subscribe(uprobe->evlist, options, NULL, error);
 	twin = malloc(sizeof(*twin));
 	if (!twin)
 		return -ENOMEM;
-	*twin = *channel;
+	*twin = *probe_event;
 	twin->short_copies = true;
-	channel->next = twin;
-	err = subscribe(uprobe, channel, *options, error);
+	probe_event->next = twin;
+	err = subscribe(uprobe, probe_event, *options, error);
 	return err ?: subscribe(uprobe, twin, *options, error);
 }
 
 int copies_follow_launch(struct uprobe *uprobe)
 {
-	char filter[LONGEST_FILTER];
+	char filter[MAX_FILTER];
 	int err = 0;
 
 	/* Only an allocation shows that the exec is over. */
 	if (uprobe->stack_top || !uprobe->stacks_taken)
 		return 0;
 	find_top(uprobe);
-	for (struct channel *each = uprobe->channels; each && !err; each = each->next) {
-		if (each->subscription)
-			err = stream_filter(uprobe->stream, each->subscription,
+	for (struct probe_event *each = uprobe->probe_events; each && !err; each = each->next) {
+		if (each->opened)
+			err = evlist_filter(uprobe->evlist, each->opened,
 					    write_filter(uprobe, each, filter));
 	}
 	return err;
 }
 
-bool copies_suffice(const struct uprobe *uprobe, const struct channel *channel,
+bool copies_suffice(const struct uprobe *uprobe, const struct probe_event *probe_event,
 		    uint64_t stack_pointer)
 {
-	return !channel->short_copies || uprobe->stack_top - stack_pointer <= SHORT_COPY;
+	return !probe_event->short_copies || uprobe->stack_top - stack_pointer <= SHORT_COPY;
 }

@@ -12,11 +12,11 @@
 #define WAY_TO_SYMBOLS "  give it its symbols back, or name their folder with --debug-dir"
 
 /* The files of one process. */
-struct inventory {
+struct file_inventory {
 	struct uprobe *uprobe;
 	pid_t pid; /* 0 for a command */
 	const struct mappings *mappings;
-	const struct survey *program; /* the first of them */
+	const struct probe_plan *program; /* the first of them */
 	bool allocates;
 };
 
@@ -26,112 +26,112 @@ static bool is_same_file(const struct stat *a, const struct stat *b)
 }
 
 /* NULL if memory runs out. */
-static struct survey *survey_of_file(struct uprobe *uprobe, int fd, const char *path, pid_t pid)
+static struct probe_plan *plan_of_file(struct uprobe *uprobe, int fd, const char *path, pid_t pid)
 {
-	struct survey *survey;
+	struct probe_plan *plan;
 	struct stat status = { 0 };
 
 	fstat(fd, &status);
-	for (size_t i = 0; i < uprobe->survey_count; i++) {
-		if (is_same_file(&uprobe->surveys[i]->status, &status))
-			return uprobe->surveys[i];
+	for (size_t i = 0; i < uprobe->plan_count; i++) {
+		if (is_same_file(&uprobe->plans[i]->status, &status))
+			return uprobe->plans[i];
 	}
-	if (ARRAY_RESERVE(uprobe->surveys, uprobe->survey_capacity, uprobe->survey_count + 1))
+	if (ARRAY_RESERVE(uprobe->plans, uprobe->plan_capacity, uprobe->plan_count + 1))
 		return NULL;
-	survey = survey_new(fd, path, pid, &uprobe->survey_options);
-	if (survey)
-		uprobe->surveys[uprobe->survey_count++] = survey;
-	return survey;
+	plan = probe_plan_new(fd, path, pid, &uprobe->plan_options);
+	if (plan)
+		uprobe->plans[uprobe->plan_count++] = plan;
+	return plan;
 }
 
 /* Leaves *survey NULL if no file that we can read is mapped there. */
 static int survey_address(struct uprobe *uprobe, const struct mappings *mappings, pid_t pid,
-			  uint64_t address, struct survey **survey)
+			  uint64_t address, struct probe_plan **plan)
 {
 	struct mapped_code code;
 
-	*survey = NULL;
+	*plan = NULL;
 	if (!mappings_code(mappings, address, &code))
 		return 0;
-	*survey = table_get(&uprobe->survey_by_module, (uintptr_t)code.module);
-	if (*survey)
+	*plan = hashmap_get(&uprobe->plan_by_module, (uintptr_t)code.module);
+	if (*plan)
 		return 0;
-	*survey = survey_of_file(uprobe, code.fd, code.module->path, pid);
-	return *survey ? table_put(&uprobe->survey_by_module, (uintptr_t)code.module, *survey) :
-			 -ENOMEM;
+	*plan = plan_of_file(uprobe, code.fd, code.module->path, pid);
+	return *plan ? hashmap_put(&uprobe->plan_by_module, (uintptr_t)code.module, *plan) :
+		       -ENOMEM;
 }
 
-const struct survey *files_at(const struct uprobe *uprobe, const struct mappings *mappings,
-			      uint64_t address, uint64_t *bias)
+const struct probe_plan *files_at(const struct uprobe *uprobe, const struct mappings *mappings,
+				  uint64_t address, uint64_t *bias)
 {
 	struct mapped_code code;
 
 	if (!mappings_code(mappings, address, &code))
 		return NULL;
 	*bias = code.bias;
-	return table_get(&uprobe->survey_by_module, (uintptr_t)code.module);
+	return hashmap_get(&uprobe->plan_by_module, (uintptr_t)code.module);
 }
 
-static bool is_first_word_on(struct uprobe *uprobe, const struct survey *survey)
+static bool is_first_word_on(struct uprobe *uprobe, const struct probe_plan *plan)
 {
-	return !table_get(&uprobe->told, (uintptr_t)survey) &&
-	       !table_put(&uprobe->told, (uintptr_t)survey, uprobe);
+	return !hashmap_get(&uprobe->told, (uintptr_t)plan) &&
+	       !hashmap_put(&uprobe->told, (uintptr_t)plan, uprobe);
 }
 
-static void warn_of(struct uprobe *uprobe, const struct survey *survey, const char *flaw,
+static void warn_of(struct uprobe *uprobe, const struct probe_plan *plan, const char *flaw,
 		    const char *way_out)
 {
 	uprobe->source.incomplete = true;
-	if (is_first_word_on(uprobe, survey))
-		notes_say(uprobe->options.warnings, "some allocations are not traced: %s %s%s%s",
-			  survey->path, flaw, way_out ? "\n" : "", way_out ? way_out : "");
+	if (is_first_word_on(uprobe, plan))
+		log_printf(uprobe->options.warnings, "some allocations are not traced: %s %s%s%s",
+			   plan->path, flaw, way_out ? "\n" : "", way_out ? way_out : "");
 }
 
-static const char *lack_of_allocator(const struct survey *program)
+static const char *lack_of_allocator(const struct probe_plan *program)
 {
 	return program->is_go ? "is a Go program, whose heap does not come from malloc" :
 				"is statically linked, and has no symbol for malloc";
 }
 
-static int take_stock(struct inventory *inventory, const struct survey *survey)
+static int take_stock(struct file_inventory *inventory, const struct probe_plan *plan)
 {
-	if (!survey)
+	if (!plan)
 		return -ENOMEM;
 	if (!inventory->program)
-		inventory->program = survey;
-	inventory->allocates |= survey->allocator != NULL;
+		inventory->program = plan;
+	inventory->allocates |= plan->allocator != NULL;
 	return 0;
 }
 
 static int take_command_file(void *context, int fd, const char *path)
 {
-	struct inventory *inventory = context;
+	struct file_inventory *inventory = context;
 
-	return take_stock(inventory, survey_of_file(inventory->uprobe, fd, path, 0));
+	return take_stock(inventory, plan_of_file(inventory->uprobe, fd, path, 0));
 }
 
 static int take_mapping(void *context, const struct mapping *mapping, const char *access)
 {
-	struct inventory *inventory = context;
-	struct survey *survey = NULL;
+	struct file_inventory *inventory = context;
+	struct probe_plan *plan = NULL;
 	int err;
 
 	if (!strchr(access, 'x') || *mapping->path != '/')
 		return 0;
 	err = survey_address(inventory->uprobe, inventory->mappings, inventory->pid, mapping->start,
-			     &survey);
-	if (!err && !survey && strstr(basename(mapping->path), ".so")) {
+			     &plan);
+	if (!err && !plan && strstr(basename(mapping->path), ".so")) {
 		inventory->uprobe->source.incomplete = true;
-		notes_say(inventory->uprobe->options.warnings,
-			  "cannot read %s, so an allocator in it would not be traced",
-			  mapping->path);
+		log_printf(inventory->uprobe->options.warnings,
+			   "cannot read %s, so an allocator in it would not be traced",
+			   mapping->path);
 	}
-	return err || !survey ? err : take_stock(inventory, survey);
+	return err || !plan ? err : take_stock(inventory, plan);
 }
 
-static int refuse_unless_allocating(const struct inventory *inventory, struct error *error)
+static int refuse_unless_allocating(const struct file_inventory *inventory, struct error *error)
 {
-	const struct survey *program = inventory->program;
+	const struct probe_plan *program = inventory->program;
 
 	if (!program && inventory->pid)
 		return error_set(
@@ -152,8 +152,8 @@ static int refuse_unless_allocating(const struct inventory *inventory, struct er
 
 static int find_in_process(struct uprobe *uprobe, pid_t pid, struct error *error)
 {
-	struct mappings *mappings = mappings_new(uprobe->binaries, pid);
-	struct inventory inventory = { uprobe, pid, mappings };
+	struct mappings *mappings = mappings_new(uprobe->dsos, pid);
+	struct file_inventory inventory = { uprobe, pid, mappings };
 	int err = mappings ? mappings_load(mappings) : -ENOMEM;
 
 	if (!err)
@@ -162,41 +162,40 @@ static int find_in_process(struct uprobe *uprobe, pid_t pid, struct error *error
 	if (err && err != -ENOMEM)
 		return error_set(error, err, "cannot read the mappings of process %d: %s\n  %s",
 				 pid, strerror(-err),
-				 user_probes_advice(err, "run as root, or with CAP_SYS_PTRACE"));
+				 uprobe_advice(err, "run as root, or with CAP_SYS_PTRACE"));
 	return err ?: refuse_unless_allocating(&inventory, error);
 }
 
-static void tell_of(struct uprobe *uprobe, const struct survey *survey)
+static void tell_of(struct uprobe *uprobe, const struct probe_plan *plan)
 {
-	if (survey->allocator)
-		notes_say(uprobe->options.notes, "found %s in %s", survey->allocator, survey->path);
-	if (survey->is_go)
-		notes_say(uprobe->options.warnings,
-			  "%s is a Go program: only what it has from C's malloc is traced",
-			  survey->path);
-	if (survey->flaw)
-		warn_of(uprobe, survey, survey->flaw, survey->allocator ? NULL : WAY_TO_SYMBOLS);
+	if (plan->allocator)
+		log_printf(uprobe->options.notes, "found %s in %s", plan->allocator, plan->path);
+	if (plan->is_go)
+		log_printf(uprobe->options.warnings,
+			   "%s is a Go program: only what it has from C's malloc is traced",
+			   plan->path);
+	if (plan->flaw)
+		warn_of(uprobe, plan, plan->flaw, plan->allocator ? NULL : WAY_TO_SYMBOLS);
 }
 
 int files_find(struct uprobe *uprobe, struct error *error)
 {
 	const struct id_list *pids = &uprobe->target.pids;
-	struct inventory command = { uprobe };
+	struct file_inventory command = { uprobe };
 	int err = 0;
 
 	/* A command inherits what we run under. */
-	uprobe->survey_options.avoids_return_probes =
-		!pids->count && user_probes_return_hazard(getpid());
+	uprobe->plan_options.avoids_return_probes = !pids->count && uprobe_return_hazard(getpid());
 	for (size_t i = 0; i < pids->count; i++)
-		uprobe->survey_options.avoids_return_probes |=
-			user_probes_return_hazard(pids->ids[i]) != NULL;
+		uprobe->plan_options.avoids_return_probes |=
+			uprobe_return_hazard(pids->ids[i]) != NULL;
 	for (size_t i = 0; i < pids->count && !err; i++)
 		err = find_in_process(uprobe, pids->ids[i], error);
 	if (!pids->count)
 		err = command_files_visit(uprobe->options.command[0], take_command_file, &command) ?:
 			      refuse_unless_allocating(&command, error);
-	for (size_t i = 0; i < uprobe->survey_count && !err; i++)
-		tell_of(uprobe, uprobe->surveys[i]);
+	for (size_t i = 0; i < uprobe->plan_count && !err; i++)
+		tell_of(uprobe, uprobe->plans[i]);
 	return err;
 }
 
@@ -204,30 +203,29 @@ static void warn_of_unread_program(struct uprobe *uprobe, pid_t pid)
 {
 	uprobe->source.incomplete = true;
 	if (is_first_word_on(uprobe, NULL))
-		notes_say(uprobe->options.warnings,
-			  "some allocations may not be traced: the program of process %d "
-			  "was gone before we could read it",
-			  pid);
+		log_printf(uprobe->options.warnings,
+			   "some allocations may not be traced: the program of process %d "
+			   "was gone before we could read it",
+			   pid);
 }
 
 int files_notice(struct uprobe *uprobe, const struct mappings *mappings, pid_t pid,
 		 uint64_t address, bool is_program)
 {
-	size_t known = uprobe->survey_count;
-	struct survey *survey;
-	int err = survey_address(uprobe, mappings, pid, address, &survey);
+	size_t known = uprobe->plan_count;
+	struct probe_plan *plan;
+	int err = survey_address(uprobe, mappings, pid, address, &plan);
 
-	if (!err && !survey && is_program)
+	if (!err && !plan && is_program)
 		warn_of_unread_program(uprobe, pid);
-	if (err || !survey)
+	if (err || !plan)
 		return err;
-	if (survey->flaw)
-		warn_of(uprobe, survey, survey->flaw, NULL);
-	else if (is_program && survey->is_self_contained && !survey->is_loader &&
-		 !survey->allocator)
-		warn_of(uprobe, survey, lack_of_allocator(survey), NULL);
-	else if (survey->allocator && uprobe->survey_count > known)
-		warn_of(uprobe, survey,
+	if (plan->flaw)
+		warn_of(uprobe, plan, plan->flaw, NULL);
+	else if (is_program && plan->is_self_contained && !plan->is_loader && !plan->allocator)
+		warn_of(uprobe, plan, lack_of_allocator(plan), NULL);
+	else if (plan->allocator && uprobe->plan_count > known)
+		warn_of(uprobe, plan,
 			"brings an allocator that could be probed only after it began",
 			"  launch that program itself, or attach to it with -p once it runs");
 	return 0;
@@ -235,7 +233,7 @@ int files_notice(struct uprobe *uprobe, const struct mappings *mappings, pid_t p
 
 static int notice_mapping(void *context, const struct mapping *mapping, const char *access)
 {
-	const struct inventory *inventory = context;
+	const struct file_inventory *inventory = context;
 
 	return strchr(access, 'x') && *mapping->path == '/' ?
 		       files_notice(inventory->uprobe, inventory->mappings, inventory->pid,
@@ -245,7 +243,7 @@ static int notice_mapping(void *context, const struct mapping *mapping, const ch
 
 int files_notice_all(struct uprobe *uprobe, const struct process *process)
 {
-	struct inventory inventory = { uprobe, (pid_t)process->pid, process->mappings };
+	struct file_inventory inventory = { uprobe, (pid_t)process->pid, process->mappings };
 
 	/* A process that has gone meanwhile is no failure. */
 	return maps_file_visit(inventory.pid, notice_mapping, &inventory) == -ENOMEM ? -ENOMEM : 0;
@@ -253,9 +251,9 @@ int files_notice_all(struct uprobe *uprobe, const struct process *process)
 
 void files_release(struct uprobe *uprobe)
 {
-	for (size_t i = 0; i < uprobe->survey_count; i++)
-		survey_free(uprobe->surveys[i]);
-	free(uprobe->surveys);
-	table_clear(&uprobe->survey_by_module, NULL);
-	table_clear(&uprobe->told, NULL);
+	for (size_t i = 0; i < uprobe->plan_count; i++)
+		probe_plan_free(uprobe->plans[i]);
+	free(uprobe->plans);
+	hashmap_clear(&uprobe->plan_by_module, NULL);
+	hashmap_clear(&uprobe->told, NULL);
 }

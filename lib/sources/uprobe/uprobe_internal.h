@@ -12,21 +12,21 @@
 #include "util/hashmap.h"
 
 /* Files that are found together share one event of each kind. A sample's tag is its channel. */
-enum channel_kind {
-	CHANNEL_RELEASES,
-	CHANNEL_ENTRIES,
-	CHANNEL_RETURNS,
-	CHANNEL_EXITS,
-	CHANNEL_KINDS
+enum probe_event_kind {
+	PROBE_EVENT_RELEASES,
+	PROBE_EVENT_ENTRIES,
+	PROBE_EVENT_RETURNS,
+	PROBE_EVENT_EXITS,
+	PROBE_EVENT_KINDS
 };
 
-struct channel {
-	struct channel *next;
-	enum channel_kind kind;
+struct probe_event {
+	struct probe_event *next;
+	enum probe_event_kind kind;
 	struct probe_name event;
 	uint32_t fields; /* where struct entry_fields lies in a record */
 	bool short_copies; /* it stands in for its twin near the top of the stack */
-	struct subscription *subscription; /* NULL unless it is one of two twins */
+	struct evlist_event *opened; /* NULL unless it is one of two twins */
 };
 
 /* What a probe on a function's entry fetches. One on a free stops after two arguments. */
@@ -41,28 +41,28 @@ struct known_stack;
 struct uprobe {
 	struct source source;
 	struct uprobe_options options;
-	const struct processor *processor;
+	const struct arch *arch;
 	struct target target;
 	struct tracefs tracefs;
-	struct probes probes;
-	struct stream *stream;
-	struct anchors *anchors;
-	struct binaries *binaries;
+	struct dynevents dynevents;
+	struct evlist *evlist;
+	struct uprobe_inherit *inherit;
+	struct dsos *dsos;
 	struct tasks *tasks;
 	const struct sink *sink; /* during a drain */
 
-	struct survey_options survey_options;
-	struct survey **surveys;
-	size_t survey_count, survey_capacity;
-	size_t surveys_probed; /* those before this index */
-	struct table survey_by_module;
-	struct table told; /* the surveys that a warning has named */
+	struct probe_plan_options plan_options;
+	struct probe_plan **plans;
+	size_t plan_count, plan_capacity;
+	size_t plans_probed; /* those before this index */
+	struct hashmap plan_by_module;
+	struct hashmap told; /* the surveys that a warning has named */
 	const struct probe_site **sites;
 	size_t site_count, site_capacity;
-	struct channel *channels;
+	struct probe_event *probe_events;
 	uint64_t stack_top; /* of the first process's main thread; 0 while it is unknown */
 
-	struct table callers; /* by tid */
+	struct hashmap callers; /* by tid */
 	struct unwinder *unwinder;
 	struct unwound unwound;
 	struct known_stack *known_stacks;
@@ -70,11 +70,11 @@ struct uprobe {
 	uint64_t stacks_taken, stacks_cut;
 	uint64_t unread; /* allocations that have been missed, and not yet made a gap */
 
-	struct table processes; /* by pid, which is also the item */
-	struct table execed; /* the same, for those whose program is yet to be mapped */
+	struct hashmap processes; /* by pid, which is also the item */
+	struct hashmap execed; /* the same, for those whose program is yet to be mapped */
 };
 
-/* uprobe_files.c */
+/* target_files.c */
 /* Surveys what the target has mapped or will start with, and refuses it if that is no use. */
 int files_find(struct uprobe *uprobe, struct error *error);
 /* Surveys what a process has mapped since, and warns of what has been missed. */
@@ -82,32 +82,32 @@ int files_notice(struct uprobe *uprobe, const struct mappings *mappings, pid_t p
 		 uint64_t address, bool is_program);
 int files_notice_all(struct uprobe *uprobe, const struct process *process);
 /* The survey of the code at an address, with the bias of its file; or NULL. */
-const struct survey *files_at(const struct uprobe *uprobe, const struct mappings *mappings,
-			      uint64_t address, uint64_t *bias);
+const struct probe_plan *files_at(const struct uprobe *uprobe, const struct mappings *mappings,
+				  uint64_t address, uint64_t *bias);
 void files_release(struct uprobe *uprobe);
 
-/* uprobe_channels.c */
+/* probe_events.c */
 /* Probes the files that have been surveyed since the last call. */
-int channels_open(struct uprobe *uprobe, struct error *error);
-void channels_release(struct uprobe *uprobe);
+int probe_events_open(struct uprobe *uprobe, struct error *error);
+void probe_events_release(struct uprobe *uprobe);
 
-/* uprobe_copies.c */
+/* stack_dump.c */
 /* Subscribes to a channel, and gives it a twin if its samples carry long copies of the stack. */
-int copies_subscribe(struct uprobe *uprobe, struct channel *channel,
-		     const struct subscription_options *options, struct error *error);
+int copies_subscribe(struct uprobe *uprobe, struct probe_event *probe_event,
+		     const struct evlist_event_options *options, struct error *error);
 /* Parts the twins' work, as soon as a launched command has its stack. */
 int copies_follow_launch(struct uprobe *uprobe);
 /* False for a sample that has to be left to the twin. */
-bool copies_suffice(const struct uprobe *uprobe, const struct channel *channel,
+bool copies_suffice(const struct uprobe *uprobe, const struct probe_event *probe_event,
 		    uint64_t stack_pointer);
 
-/* uprobe_calls.c */
-int calls_take(void *context, void *tag, const struct sample *sample);
-/* Forgets the calls under way. Yields whether one of them may have freed something. */
+/* call_pairing.c */
+int calls_take(void *context, void *cookie, const struct sample *sample);
+/* Forgets the calls under way. Returns whether one of them may have freed something. */
 bool calls_forget_all(struct uprobe *uprobe);
 bool calls_is_resizing(const struct uprobe *uprobe, uint32_t tid, uint64_t *old);
 
-/* uprobe_stacks.c */
+/* call_stacks.c */
 int stacks_open(struct uprobe *uprobe);
 void stacks_release(struct uprobe *uprobe);
 /* The stack of uprobe->unwound from the frame `first` outwards. NULL if memory runs out. */

@@ -16,7 +16,7 @@
 #include "util/proc.h"
 #include "util/units.h"
 
-#define LARGEST_STACK_COPY (63 * KIB) /* a record has 64 */
+#define MAX_STACK_COPY (63 * KIB) /* a record has 64 */
 #define WATERMARK 5
 #define CUT_STACKS_WORTH_TELLING 10 /* percent */
 
@@ -32,7 +32,7 @@ static void *as_item(uint32_t pid)
 
 static int follow(struct uprobe *uprobe, uint32_t pid)
 {
-	return table_put(&uprobe->processes, pid, as_item(pid));
+	return hashmap_put(&uprobe->processes, pid, as_item(pid));
 }
 
 static int end_spaces(struct uprobe *uprobe, const struct task_record *task, uint32_t serial)
@@ -51,7 +51,7 @@ static int end_spaces(struct uprobe *uprobe, const struct task_record *task, uin
 			err = sink_take(uprobe->sink, &event);
 	}
 	if (task->change == TASK_EXIT)
-		table_take(&uprobe->processes, task->pid);
+		hashmap_take(&uprobe->processes, task->pid);
 	return err;
 }
 
@@ -64,7 +64,7 @@ static int take_mapping(struct uprobe *uprobe, const struct task_record *task)
 	return *task->mapping.path != '/' ?
 		       0 :
 		       files_notice(uprobe, thread->process->mappings, (pid_t)task->pid,
-				    task->mapping.start, table_take(&uprobe->execed, task->pid));
+				    task->mapping.start, hashmap_take(&uprobe->execed, task->pid));
 }
 
 static int take_task(void *context, const struct task_record *task)
@@ -74,16 +74,16 @@ static int take_task(void *context, const struct task_record *task)
 	int err = tasks_take(uprobe->tasks, task, &ended);
 
 	if (!err)
-		err = anchors_follow(uprobe->anchors, task, ended, uprobe->sink);
+		err = uprobe_inherit_follow(uprobe->inherit, task, ended, uprobe->sink);
 	if (!err && ended)
 		err = end_spaces(uprobe, task, ended);
 	if (err || task->change == TASK_RENAME)
 		return err;
 	if (task->change == TASK_MAP)
 		return take_mapping(uprobe, task);
-	free(table_take(&uprobe->callers, task->tid));
+	free(hashmap_take(&uprobe->callers, task->tid));
 	if (task->change == TASK_EXEC)
-		err = table_put(&uprobe->execed, task->pid, as_item(task->pid));
+		err = hashmap_put(&uprobe->execed, task->pid, as_item(task->pid));
 	return err || task->change == TASK_EXIT ? err : follow(uprobe, task->pid);
 }
 
@@ -110,15 +110,15 @@ static int start(struct source *source, pid_t child, struct error *error)
 	const struct id_list *pids = &uprobe->target.pids;
 	int err = child ? id_list_add(&uprobe->target.pids, child) : 0;
 
-	user_probes_hurry();
+	uprobe_raise_priority();
 	for (size_t i = 0; i < pids->count && !err; i++)
 		err = follow(uprobe, (uint32_t)pids->ids[i]);
 	if (!err)
-		err = anchors_add_target(uprobe->anchors, &uprobe->target, error);
+		err = uprobe_inherit_add_target(uprobe->inherit, &uprobe->target, error);
 	if (!err)
-		err = channels_open(uprobe, error);
+		err = probe_events_open(uprobe, error);
 	if (!err)
-		err = stream_start(uprobe->stream, child != 0, error);
+		err = evlist_start(uprobe->evlist, child != 0, error);
 	if (!err && !child)
 		err = tasks_load(uprobe->tasks, &uprobe->target);
 	for (size_t i = 0; i < pids->count && !err && !child; i++)
@@ -132,7 +132,7 @@ static uint64_t resident_bytes(const struct uprobe *uprobe)
 	uint64_t total = 0;
 	void *pid;
 
-	TABLE_FOREACH(pid, &uprobe->processes)
+	HASHMAP_FOREACH(pid, &uprobe->processes)
 		total += process_resident_bytes((pid_t)(uintptr_t)pid);
 	return total;
 }
@@ -148,14 +148,14 @@ static int report_unread(struct uprobe *uprobe, uint64_t now)
 /* The resident size is read first and delivered last: no block is missing from its own peak. */
 static int read_stream(struct uprobe *uprobe, bool settle, const struct sink *sink)
 {
-	struct stream_handler handler = { calls_take, take_task, take_gap, uprobe };
+	struct evlist_handler handler = { calls_take, take_task, take_gap, uprobe };
 	bool polls = uprobe->options.wants_rss;
 	struct event rss = { .kind = EVENT_RSS, .size = polls ? resident_bytes(uprobe) : 0 };
 	int err;
 
 	uprobe->sink = sink;
 	rss.time = clock_now();
-	err = stream_drain(uprobe->stream, settle || polls, &handler);
+	err = evlist_drain(uprobe->evlist, settle || polls, &handler);
 	if (!err && polls)
 		err = sink_take(sink, &rss);
 	return err ?: report_unread(uprobe, rss.time);
@@ -173,10 +173,10 @@ static void watch_overhead(struct uprobe *uprobe)
 		 percent, percent >= 90 ? "over " : "", 100.0 / (100 - MIN(percent, 90)));
 	if (!limit || percent <= limit)
 		return;
-	notes_say(uprobe->options.warnings,
-		  "detaching, since a thread spent about %u%% of its time in our probes\n"
-		  "  --max-overhead is %" PRIu64 "%%; the report covers the time until now",
-		  percent, limit);
+	log_printf(uprobe->options.warnings,
+		   "detaching, since a thread spent about %u%% of its time in our probes\n"
+		   "  --max-overhead is %" PRIu64 "%%; the report covers the time until now",
+		   percent, limit);
 	source->finished = source->incomplete = true;
 }
 
@@ -187,23 +187,23 @@ static int drain(struct source *source, enum drain how, const struct sink *sink,
 	int err = read_stream(uprobe, how != DRAIN_READY, sink);
 
 	if (err == -EMFILE || err == -ENFILE || err == -EACCES)
-		return counter_explain(err, "the probes of a new process", error);
+		return evsel_explain(err, "the probes of a new process", error);
 	watch_overhead(uprobe);
 	if (!uprobe->options.command)
 		source->finished |= target_is_gone(&uprobe->target);
 	if (!err)
 		err = copies_follow_launch(uprobe);
-	return err ?: channels_open(uprobe, error);
+	return err ?: probe_events_open(uprobe, error);
 }
 
 /* A probe traps even while its event is disabled, so the target is free only after this. */
 static void detach(struct uprobe *uprobe)
 {
-	stream_close(uprobe->stream);
-	anchors_free(uprobe->anchors);
-	probes_remove(&uprobe->probes);
-	uprobe->stream = NULL;
-	uprobe->anchors = NULL;
+	evlist_close(uprobe->evlist);
+	uprobe_inherit_free(uprobe->inherit);
+	dynevent_remove(&uprobe->dynevents);
+	uprobe->evlist = NULL;
+	uprobe->inherit = NULL;
 }
 
 /* The trace ends at one instant for every thread and every probe: that of this last drain. */
@@ -214,12 +214,12 @@ static int stop(struct source *source, const struct sink *sink, struct error *er
 
 	detach(uprobe);
 	if (100 * uprobe->stacks_cut > CUT_STACKS_WORTH_TELLING * uprobe->stacks_taken)
-		notes_say(uprobe->options.notes,
-			  "%" PRIu64 "%% of the stacks end early, since %s of each was copied\n"
-			  "  --stack-copy takes up to %s",
-			  100 * uprobe->stacks_cut / uprobe->stacks_taken,
-			  units_size((int64_t)uprobe->options.stack_copy).text,
-			  units_size(LARGEST_STACK_COPY).text);
+		log_printf(uprobe->options.notes,
+			   "%" PRIu64 "%% of the stacks end early, since %s of each was copied\n"
+			   "  --stack-copy takes up to %s",
+			   100 * uprobe->stacks_cut / uprobe->stacks_taken,
+			   units_size((int64_t)uprobe->options.stack_copy).text,
+			   units_size(MAX_STACK_COPY).text);
 	return err;
 }
 
@@ -233,14 +233,14 @@ static void close_source(struct source *source)
 	struct uprobe *uprobe = uprobe_of(source);
 
 	detach(uprobe);
-	channels_release(uprobe);
+	probe_events_release(uprobe);
 	files_release(uprobe);
 	stacks_release(uprobe);
-	table_clear(&uprobe->callers, free);
-	table_clear(&uprobe->processes, NULL);
-	table_clear(&uprobe->execed, NULL);
+	hashmap_clear(&uprobe->callers, free);
+	hashmap_clear(&uprobe->processes, NULL);
+	hashmap_clear(&uprobe->execed, NULL);
 	tasks_free(uprobe->tasks);
-	binaries_free(uprobe->binaries);
+	dsos_free(uprobe->dsos);
 	tracefs_close(&uprobe->tracefs);
 	target_release(&uprobe->target);
 	free(uprobe);
@@ -294,7 +294,7 @@ static int prepare(struct uprobe *uprobe, struct error *error)
 {
 	const struct uprobe_options *options = &uprobe->options;
 	struct debug_places places = { options->debug_dirs->items, options->debug_dirs->count };
-	struct stream_options stream = {
+	struct evlist_options evlist = {
 		.target = &uprobe->target,
 		.ring_bytes_wanted = USER_RING_BYTES,
 		.watermark = WATERMARK,
@@ -307,19 +307,19 @@ static int prepare(struct uprobe *uprobe, struct error *error)
 	if (!err)
 		err = tracefs_open(&uprobe->tracefs, error);
 	if (!err)
-		err = user_probes_check(&uprobe->tracefs, error);
+		err = uprobe_check_support(&uprobe->tracefs, error);
 	if (err)
 		return err;
-	probes_init(&uprobe->probes, &uprobe->tracefs);
-	uprobe->survey_options = (struct survey_options){ places, options->wants_mmap };
-	uprobe->binaries = binaries_new(places.dirs, places.dir_count, options->warnings);
-	uprobe->tasks = tasks_new(options->stacks, uprobe->binaries);
-	uprobe->anchors = anchors_new(options->warnings);
-	if (!uprobe->binaries || !uprobe->tasks || !uprobe->anchors || stacks_open(uprobe))
+	dynevent_init(&uprobe->dynevents, &uprobe->tracefs);
+	uprobe->plan_options = (struct probe_plan_options){ places, options->wants_mmap };
+	uprobe->dsos = dsos_new(places.dirs, places.dir_count, options->warnings);
+	uprobe->tasks = tasks_new(options->stacks, uprobe->dsos);
+	uprobe->inherit = uprobe_inherit_new(options->warnings);
+	if (!uprobe->dsos || !uprobe->tasks || !uprobe->inherit || stacks_open(uprobe))
 		return -ENOMEM;
-	err = files_find(uprobe, error) ?: stream_open(&uprobe->stream, &stream, error);
+	err = files_find(uprobe, error) ?: evlist_open(&uprobe->evlist, &evlist, error);
 	if (!err)
-		uprobe->source.fd = stream_fd(uprobe->stream);
+		uprobe->source.fd = evlist_fd(uprobe->evlist);
 	return err;
 }
 
@@ -328,16 +328,16 @@ int uprobe_open(struct source **source, const struct uprobe_options *options, st
 	struct uprobe *uprobe;
 	int err;
 
-	if (options->stack_copy > LARGEST_STACK_COPY)
+	if (options->stack_copy > MAX_STACK_COPY)
 		return error_usage(error, "--stack-copy is at most %s: a perf record holds no more",
-				   units_size(LARGEST_STACK_COPY).text);
+				   units_size(MAX_STACK_COPY).text);
 	uprobe = calloc(1, sizeof(*uprobe));
 	if (!uprobe)
 		return -ENOMEM;
 	uprobe->source = (struct source){ .ops = &ops, .period = USER_DRAIN_PERIOD };
 	uprobe->options = *options;
 	uprobe->options.stack_copy = roundup(options->stack_copy ?: USER_STACK_COPY, 8);
-	uprobe->processor = processor_native();
+	uprobe->arch = arch_native();
 	uprobe->tracefs.fd = -1;
 	err = prepare(uprobe, error);
 	if (err)

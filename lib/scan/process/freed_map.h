@@ -11,17 +11,17 @@
 #include "util/hashmap.h"
 
 /* A zeroed one is empty. */
-struct footprint {
-	struct table tracts;
+struct freed_map {
+	struct hashmap chunks;
 };
 
 /* Forgets the block if memory runs out, or if the footprint would outgrow `max_memory`. */
-void footprint_add(struct footprint *footprint, uint64_t address, uint64_t size, size_t max_memory);
-void footprint_clear(struct footprint *footprint);
+void freed_map_add(struct freed_map *freed_map, uint64_t address, uint64_t size, size_t max_memory);
+void freed_map_clear(struct freed_map *freed_map);
 /* `copy` must be empty. */
-int footprint_copy(struct footprint *copy, const struct footprint *footprint);
-size_t footprint_memory(const struct footprint *footprint);
+int freed_map_copy(struct freed_map *copy, const struct freed_map *freed_map);
+size_t freed_map_memory(const struct freed_map *freed_map);
 
 /* Whether `start` is covered. `until` is how far the same holds, which is at most `end`. */
-bool footprint_covers(const struct footprint *footprint, uint64_t start, uint64_t end,
+bool freed_map_covers(const struct freed_map *freed_map, uint64_t start, uint64_t end,
 		      uint64_t *until);

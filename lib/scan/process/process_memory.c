@@ -1,5 +1,5 @@
 /*
- * Copies a stopped process. All of this is inside the pause, but for copy_reserve().
+ * Copies a stopped process. All of this is inside the pause, but for memory_snapshot_reserve().
  *
  * A pointer can only be in a page that the process has written to, whatever its protection is by
  * now. Nothing else is read, so no page is faulted in but from swap, and no device is touched.
@@ -34,7 +34,7 @@
 /* Looking through this much address space takes about a second. */
 #define WIDEST_SPAN (1024 * GIB)
 /* One system call moves less than 2 GB. */
-#define LONGEST_READ GIB
+#define MAX_READ GIB
 /* For the words and the contexts that start in the last bytes. */
 #define BUFFER_TAIL CONTEXT_SIZE
 
@@ -46,10 +46,10 @@ static const struct {
 	{ "\\[stack]", REGION_STACK },
 	{ "*/libc[.-][s2]*", REGION_LIBC },
 	{ "*/libjemalloc*", REGION_JEMALLOC },
-	{ "/memfd:" WIRE_MEMORY_NAME "*", REGION_RINGS },
+	{ "/memfd:" ABI_MEMORY_NAME "*", REGION_RINGS },
 };
 
-static int add_region(struct copy *copy, const char *line)
+static int add_region(struct memory_snapshot *copy, const char *line)
 {
 	struct region region = { 0 }, *last;
 	char access[5];
@@ -60,7 +60,7 @@ static int add_region(struct copy *copy, const char *line)
 		return -EPROTO;
 	region.traits = (access[0] == 'r' ? REGION_READABLE : 0) |
 			(access[3] == 's' ? REGION_SHARED : 0) |
-			(text_starts_with(access, "---") ? REGION_GUARD : 0);
+			(str_starts_with(access, "---") ? REGION_GUARD : 0);
 	for (size_t i = 0; line[length] && i < ARRAY_SIZE(known_paths); i++)
 		region.traits |= fnmatch(known_paths[i].pattern, line + length, 0) ?
 					 0 :
@@ -73,15 +73,15 @@ static int add_region(struct copy *copy, const char *line)
 }
 
 /* The flags are the last line about a region. */
-static void describe_region(struct copy *copy, struct region *region, const char *line)
+static void describe_region(struct memory_snapshot *copy, struct region *region, const char *line)
 {
 	bool shared = region->traits & REGION_SHARED;
 
-	if (text_starts_with(line, shared ? "Rss:" : "Anonymous:") ||
-	    text_starts_with(line, "Swap:") || text_starts_with(line, "Private_Hugetlb:") ||
-	    text_starts_with(line, "Shared_Hugetlb:"))
+	if (str_starts_with(line, shared ? "Rss:" : "Anonymous:") ||
+	    str_starts_with(line, "Swap:") || str_starts_with(line, "Private_Hugetlb:") ||
+	    str_starts_with(line, "Shared_Hugetlb:"))
 		region->written += strtoull(strchr(line, ':') + 1, NULL, 10) * KIB;
-	if (!text_starts_with(line, "VmFlags:"))
+	if (!str_starts_with(line, "VmFlags:"))
 		return;
 	if (strstr(line, " nr"))
 		region->traits |= REGION_UNRESERVED;
@@ -91,7 +91,7 @@ static void describe_region(struct copy *copy, struct region *region, const char
 	copy->written += region->written;
 }
 
-int copy_survey(struct copy *copy, pid_t tid)
+int memory_snapshot_read_regions(struct memory_snapshot *copy, pid_t tid)
 {
 	char *text = slurp(AT_FDCWD, NULL, "/proc/%d/smaps", tid), *rest = text, *line;
 	int err = 0;
@@ -109,7 +109,7 @@ int copy_survey(struct copy *copy, pid_t tid)
 	return err || copy->region_count ? err : -ESRCH;
 }
 
-static void drop_buffer(struct copy *copy)
+static void drop_buffer(struct memory_snapshot *copy)
 {
 	if (copy->buffer)
 		munmap(copy->buffer, copy->buffer_size + BUFFER_TAIL);
@@ -117,7 +117,7 @@ static void drop_buffer(struct copy *copy)
 	copy->buffer_size = 0;
 }
 
-int copy_reserve(struct copy *copy, size_t size)
+int memory_snapshot_reserve(struct memory_snapshot *copy, size_t size)
 {
 	size_t page = (size_t)getpagesize();
 	void *buffer;
@@ -143,14 +143,14 @@ static size_t run_size(const struct page_run *run)
 	return run->end - run->start;
 }
 
-static int add_page(struct copy *copy, uint64_t address, size_t page, bool forced)
+static int add_page(struct memory_snapshot *copy, uint64_t address, size_t page, bool forced)
 {
 	struct page_run *run = copy->run_count ? &copy->runs[copy->run_count - 1] : NULL;
 	size_t offset = run ? run->offset + run_size(run) : 0;
 
 	if (offset + page > copy->buffer_size)
 		return -ENOBUFS;
-	if (run && run->end == address && run->forced == forced && run_size(run) < LONGEST_READ) {
+	if (run && run->end == address && run->forced == forced && run_size(run) < MAX_READ) {
 		run->end += page;
 		return 0;
 	}
@@ -167,7 +167,7 @@ static bool is_written(const struct region *region, uint64_t entry)
 	       (region->traits & REGION_SHARED || !(entry & PAGE_OF_FILE));
 }
 
-static int find_pages(struct copy *copy, int pagemap, const struct region *region)
+static int find_pages(struct memory_snapshot *copy, int pagemap, const struct region *region)
 {
 	size_t page = (size_t)getpagesize();
 	uint64_t entries[PAGEMAP_BATCH];
@@ -199,7 +199,7 @@ static int open_proc(pid_t tid, const char *name)
 	return fd < 0 ? error_from_errno() : fd;
 }
 
-static int find_runs(struct copy *copy, pid_t tid)
+static int find_runs(struct memory_snapshot *copy, pid_t tid)
 {
 	uint64_t span = 0;
 	int pagemap, err = 0;
@@ -223,7 +223,7 @@ static int find_runs(struct copy *copy, pid_t tid)
 
 /* /proc/PID/mem is slower, but reads past protections. A page that is missed could hide a pointer.
  */
-static int force_run(struct copy *copy, pid_t tid, const struct page_run *run)
+static int force_run(struct memory_snapshot *copy, pid_t tid, const struct page_run *run)
 {
 	int fd = open_proc(tid, "mem");
 	ssize_t got;
@@ -235,8 +235,8 @@ static int force_run(struct copy *copy, pid_t tid, const struct page_run *run)
 	return got == (ssize_t)run_size(run) ? 0 : got ? -EFAULT : -ESRCH;
 }
 
-/* Reads runs from `first` on in one call, and yields how many it got whole. */
-static size_t read_runs(struct copy *copy, pid_t tid, size_t first)
+/* Reads runs from `first` on in one call, and returns how many it got whole. */
+static size_t read_runs(struct memory_snapshot *copy, pid_t tid, size_t first)
 {
 	const struct page_run *runs = &copy->runs[first];
 	struct iovec from[IOV_MAX], to = { copy->buffer + runs->offset };
@@ -244,7 +244,7 @@ static size_t read_runs(struct copy *copy, pid_t tid, size_t first)
 	ssize_t got;
 
 	for (; count < MIN(IOV_MAX, copy->run_count - first) && !runs[count].forced &&
-	       to.iov_len + run_size(&runs[count]) <= LONGEST_READ;
+	       to.iov_len + run_size(&runs[count]) <= MAX_READ;
 	     count++) {
 		from[count] = (struct iovec){ (void *)runs[count].start, run_size(&runs[count]) };
 		to.iov_len += from[count].iov_len;
@@ -255,7 +255,7 @@ static size_t read_runs(struct copy *copy, pid_t tid, size_t first)
 	return whole;
 }
 
-int copy_add_word(struct copy *copy, uint64_t word)
+int memory_snapshot_add_word(struct memory_snapshot *copy, uint64_t word)
 {
 	uint64_t *last = ARRAY_APPEND(copy->words, copy->word_count, copy->word_capacity);
 
@@ -266,7 +266,7 @@ int copy_add_word(struct copy *copy, uint64_t word)
 }
 
 /* Adds the number after each `label` in a file of /proc, and frees the text. */
-static int add_labelled_words(struct copy *copy, char *text, const char *label)
+static int add_labelled_words(struct memory_snapshot *copy, char *text, const char *label)
 {
 	char *rest = text, *line;
 	int err = 0;
@@ -276,13 +276,13 @@ static int add_labelled_words(struct copy *copy, char *text, const char *label)
 		uint64_t word;
 
 		if (field && sscanf(field + strlen(label), "%" SCNx64, &word) == 1)
-			err = copy_add_word(copy, word);
+			err = memory_snapshot_add_word(copy, word);
 	}
 	free(text);
 	return err;
 }
 
-static int add_epoll_data(struct copy *copy, pid_t tid)
+static int add_epoll_data(struct memory_snapshot *copy, pid_t tid)
 {
 	static const char epoll[] = "anon_inode:[eventpoll]";
 	int fd = open_proc(tid, "fd"), err = 0;
@@ -304,7 +304,7 @@ static int add_epoll_data(struct copy *copy, pid_t tid)
 	return err;
 }
 
-int copy_take(struct copy *copy, pid_t tid)
+int memory_snapshot_take(struct memory_snapshot *copy, pid_t tid)
 {
 	int err = find_runs(copy, tid);
 
@@ -324,22 +324,22 @@ int copy_take(struct copy *copy, pid_t tid)
 	return err || !thread_is_ending(tid) ? err : -ESRCH;
 }
 
-void copy_restart(struct copy *copy)
+void memory_snapshot_restart(struct memory_snapshot *copy)
 {
 	copy->thread_count = copy->word_count = 0;
 }
 
-void copy_release(struct copy *copy)
+void memory_snapshot_release(struct memory_snapshot *copy)
 {
 	drop_buffer(copy);
 	free(copy->regions);
 	free(copy->runs);
 	free(copy->threads);
 	free(copy->words);
-	*copy = (struct copy){ 0 };
+	*copy = (struct memory_snapshot){ 0 };
 }
 
-static size_t run_ending_after(const struct copy *copy, uint64_t address)
+static size_t run_ending_after(const struct memory_snapshot *copy, uint64_t address)
 {
 	size_t low = 0, high = copy->run_count;
 
@@ -357,20 +357,20 @@ static size_t run_ending_after(const struct copy *copy, uint64_t address)
 	return low;
 }
 
-static bool find_stretch(void *context, uint64_t address, struct stretch *stretch)
+static bool find_extent(void *context, uint64_t address, struct extent *extent)
 {
-	struct copy *copy = context;
+	struct memory_snapshot *copy = context;
 	const struct page_run *run;
 
 	copy->last_run = run_ending_after(copy, address);
 	if (copy->last_run == copy->run_count)
 		return false;
 	run = &copy->runs[copy->last_run];
-	*stretch = (struct stretch){ run->start, run->end, copy->buffer + run->offset };
+	*extent = (struct extent){ run->start, run->end, copy->buffer + run->offset };
 	return true;
 }
 
-void copy_blank(struct copy *copy, uint64_t start, uint64_t end)
+void memory_snapshot_blank(struct memory_snapshot *copy, uint64_t start, uint64_t end)
 {
 	for (size_t i = run_ending_after(copy, start);
 	     i < copy->run_count && copy->runs[i].start < end; i++) {
@@ -382,7 +382,7 @@ void copy_blank(struct copy *copy, uint64_t start, uint64_t end)
 	}
 }
 
-struct memory copy_memory(struct copy *copy)
+struct memory memory_snapshot_memory(struct memory_snapshot *copy)
 {
-	return (struct memory){ find_stretch, copy };
+	return (struct memory){ find_extent, copy };
 }

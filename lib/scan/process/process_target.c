@@ -8,24 +8,24 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "process_internal.h"
 #include "ptrace/thread_regs.h"
-#include "scanner_internal.h"
 #include "util/base.h"
 
 /* Of --max-memory. A footprint takes a 64th of the heap that it describes. */
-#define FOOTPRINT_SHARE 32
-#define MOST_WARNINGS 10
+#define FREED_MAP_SHARE 32
+#define MAX_WARNINGS 10
 
 static struct scan *scan_of(struct source *source)
 {
 	return container_of(source, struct scan, source);
 }
 
-static struct process *add_process(struct scan *scan, const struct event *event)
+static struct scanned_process *add_process(struct scan *scan, const struct event *event)
 {
-	struct process *process = calloc(1, sizeof(*process));
+	struct scanned_process *process = calloc(1, sizeof(*process));
 
-	if (!process || table_put(&scan->by_space, event->space, process)) {
+	if (!process || hashmap_put(&scan->by_space, event->space, process)) {
 		free(process);
 		return NULL;
 	}
@@ -35,44 +35,45 @@ static struct process *add_process(struct scan *scan, const struct event *event)
 	return process;
 }
 
-static void drop_process(struct scan *scan, struct process *process)
+static void drop_process(struct scan *scan, struct scanned_process *process)
 {
 	scan->latest = NULL;
-	table_take(&scan->by_space, process->space);
+	hashmap_take(&scan->by_space, process->space);
 	TAILQ_REMOVE(&scan->processes, process, link);
-	footprint_clear(&process->footprint);
+	freed_map_clear(&process->freed_map);
 	free(process->suspects);
 	free(process);
 }
 
 static int note_allocation(struct scan *scan, const struct event *event)
 {
-	scan->allocations += !(event->flags & EVENT_RESTATED);
+	scan->allocations += !(event->flags & EVENT_REPLACES_LAST);
 	if (space_kind_of(event->space) != SPACE_HEAP)
 		return 0;
 	if (!scan->latest || scan->latest->space != event->space)
-		scan->latest = table_get(&scan->by_space, event->space) ?: add_process(scan, event);
+		scan->latest =
+			hashmap_get(&scan->by_space, event->space) ?: add_process(scan, event);
 	if (!scan->latest)
 		return -ENOMEM;
 	if (event->time > scan->gap_end)
-		footprint_add(&scan->latest->footprint, event->address, event->size,
-			      scan->options.max_memory / FOOTPRINT_SHARE);
+		freed_map_add(&scan->latest->freed_map, event->address, event->size,
+			      scan->options.max_memory / FREED_MAP_SHARE);
 	return 0;
 }
 
 static int tap(void *context, const struct event *event)
 {
 	struct scan *scan = context;
-	struct process *process;
+	struct scanned_process *process;
 
 	if (event->kind == EVENT_ALLOC && note_allocation(scan, event))
 		return -ENOMEM;
 	if (event->kind == EVENT_GAP) {
 		scan->gap_end = MAX(scan->gap_end, event->gap.until);
 		TAILQ_FOREACH(process, &scan->processes, link)
-			footprint_clear(&process->footprint);
+			freed_map_clear(&process->freed_map);
 	} else if ((event->kind == EVENT_EXIT || event->kind == EVENT_EXEC) &&
-		   (process = table_get(&scan->by_space, event->space))) {
+		   (process = hashmap_get(&scan->by_space, event->space))) {
 		process->exited = true;
 		process->replaced = event->kind == EVENT_EXEC;
 	}
@@ -90,30 +91,30 @@ int scan_pump(struct scan *scan, enum drain how)
 }
 
 /* Each snapshot may fail alike, and so may each of a thousand commands in a script. */
-void scan_warn(struct scan *scan, const struct process *process, const char *why)
+void scan_warn(struct scan *scan, const struct scanned_process *process, const char *why)
 {
 	uint64_t hash = hash_bytes(why, strlen(why), process->space);
 
-	if (hash == scan->last_warning || scan->warning_count > MOST_WARNINGS)
+	if (hash == scan->last_warning || scan->warning_count > MAX_WARNINGS)
 		return;
 	scan->last_warning = hash;
-	if (scan->warning_count++ < MOST_WARNINGS)
-		notes_say(scan->options.warnings, "cannot scan process %d: %s", process->pid, why);
+	if (scan->warning_count++ < MAX_WARNINGS)
+		log_printf(scan->options.warnings, "cannot scan process %d: %s", process->pid, why);
 	else
-		notes_say(scan->options.warnings, "more scans have failed, and go unmentioned");
+		log_printf(scan->options.warnings, "more scans have failed, and go unmentioned");
 }
 
-void scan_dismiss(struct scan *scan, uint32_t space, pid_t pid)
+void scan_resume_exit(struct scan *scan, uint32_t space, pid_t pid)
 {
-	if (scan->engine->ops->dismiss)
-		scan->engine->ops->dismiss(scan->engine, space);
+	if (scan->engine->ops->resume_exit)
+		scan->engine->ops->resume_exit(scan->engine, space);
 	else
-		freezer_dismiss(scan->freezer, pid);
+		freezer_resume_exit(scan->freezer, pid);
 }
 
-static struct process *process_of_pid(struct scan *scan, pid_t pid)
+static struct scanned_process *process_of_pid(struct scan *scan, pid_t pid)
 {
-	struct process *process;
+	struct scanned_process *process;
 
 	TAILQ_FOREACH(process, &scan->processes, link) {
 		if (process->pid == pid && !process->exited)
@@ -126,33 +127,33 @@ static struct process *process_of_pid(struct scan *scan, pid_t pid)
 static bool see_one_off(struct scan *scan)
 {
 	const struct source_ops *hooks = scan->engine->ops;
-	struct process *process;
+	struct scanned_process *process;
 	uint32_t space = 0;
 	pid_t pid = 0, tid;
 
-	if (hooks->find_leaver ? !hooks->find_leaver(scan->engine, &space, &tid) :
-				 !freezer_find_leaver(scan->freezer, &pid, &tid))
+	if (hooks->find_exiting ? !hooks->find_exiting(scan->engine, &space, &tid) :
+				  !freezer_find_exiting(scan->freezer, &pid, &tid))
 		return false;
 	scan_pump(scan, DRAIN_SETTLED);
-	process =
-		hooks->find_leaver ? table_get(&scan->by_space, space) : process_of_pid(scan, pid);
+	process = hooks->find_exiting ? hashmap_get(&scan->by_space, space) :
+					process_of_pid(scan, pid);
 	if (process && !scan->failure)
-		process_scan_leaving(scan, process, tid);
+		process_scan_exiting(scan, process, tid);
 	else
-		scan_dismiss(scan, space, pid);
+		scan_resume_exit(scan, space, pid);
 	return true;
 }
 
 /* Bounded, since a script may end processes as fast as we scan them. */
-static void see_off(struct scan *scan)
+static void scan_exiting(struct scan *scan)
 {
 	for (size_t turns = scan->by_space.count + 1; turns && see_one_off(scan);)
 		turns--;
 }
 
-static void bury(struct scan *scan, struct process *process)
+static void reap(struct scan *scan, struct scanned_process *process)
 {
-	if (!process->replaced && !process->seen_off && process_has_blocks(scan, process)) {
+	if (!process->replaced && !process->scanned_at_exit && process_has_blocks(scan, process)) {
 		process->unproven = true;
 		scan_warn(scan, process,
 			  "it ended before its scan\n"
@@ -162,16 +163,16 @@ static void bury(struct scan *scan, struct process *process)
 	drop_process(scan, process);
 }
 
-/* Takes stock at the end of a drain. Yields its result. */
+/* Takes stock at the end of a drain. Returns its result. */
 static int conclude(struct scan *scan)
 {
 	struct source *source = &scan->source;
-	struct process *process, *next;
+	struct scanned_process *process, *next;
 	bool unproven = false;
 
 	TAILQ_FOREACH_SAFE(process, &scan->processes, link, next) {
 		if (process->exited)
-			bury(scan, process);
+			reap(scan, process);
 		else
 			unproven |= process->unproven;
 	}
@@ -185,14 +186,14 @@ static int conclude(struct scan *scan)
 
 static void scan_all(struct scan *scan)
 {
-	struct process *last = TAILQ_LAST(&scan->processes, process_list), *process;
+	struct scanned_process *last = TAILQ_LAST(&scan->processes, process_list), *process;
 
 	TAILQ_FOREACH(process, &scan->processes, link) {
-		if (!scan->failure && !process->exited && !process->seen_off) {
+		if (!scan->failure && !process->exited && !process->scanned_at_exit) {
 			process_scan_running(scan, process);
-			process->seen_off = scan->ending && !process->unproven;
+			process->scanned_at_exit = scan->ending && !process->unproven;
 		}
-		see_off(scan);
+		scan_exiting(scan);
 		if (process == last)
 			break;
 	}
@@ -206,7 +207,7 @@ static int drain(struct source *source, enum drain how, const struct sink *sink,
 	scan->sink = sink;
 	scan->error = error;
 	if (!scan_pump(scan, how))
-		see_off(scan);
+		scan_exiting(scan);
 	if (how == DRAIN_INSPECTED) {
 		scan_all(scan);
 		scan_pump(scan, DRAIN_SETTLED);
@@ -244,7 +245,7 @@ static void follow_command(struct scan *scan, pid_t child)
 	struct error why;
 
 	if (err && thread_explain_refusal(child, err, &why))
-		scan_warn(scan, &(struct process){ .pid = child }, why.text);
+		scan_warn(scan, &(struct scanned_process){ .pid = child }, why.text);
 }
 
 static int start(struct source *source, pid_t child, struct error *error)
@@ -258,7 +259,7 @@ static int start(struct source *source, pid_t child, struct error *error)
 	if (!scan->freezer)
 		return -ENOMEM;
 	err = engine->ops->start(engine, child, error);
-	if (!err && child && !engine->ops->find_leaver)
+	if (!err && child && !engine->ops->find_exiting)
 		follow_command(scan, child);
 	return err ? err : conclude(scan);
 }
@@ -274,13 +275,13 @@ static int launched(struct source *source, struct error *error)
 static void close_source(struct source *source)
 {
 	struct scan *scan = scan_of(source);
-	struct process *process, *next;
+	struct scanned_process *process, *next;
 
 	freezer_free(scan->freezer);
 	scan->engine->ops->close(scan->engine);
 	TAILQ_FOREACH_SAFE(process, &scan->processes, link, next)
 		drop_process(scan, process);
-	table_clear(&scan->by_space, NULL);
+	hashmap_clear(&scan->by_space, NULL);
 	free(scan);
 }
 

@@ -6,44 +6,44 @@
 #include "support/fake_rings.h"
 #include "util/clock.h"
 
-#define MOST_RECORDS 4096
+#define MAX_RECORDS 4096
 
 struct seen {
 	uint64_t key, serial;
 	size_t ring;
 };
 
-struct log {
-	struct seen records[MOST_RECORDS];
+struct history {
+	struct seen records[MAX_RECORDS];
 	size_t count;
 	struct event gap;
 	size_t gap_after;
 };
 
-static int log_sample(void *context, void *tag, const struct sample *sample)
+static int log_sample(void *context, void *cookie, const struct sample *sample)
 {
-	struct log *log = context;
+	struct history *log = context;
 
 	log->records[log->count++] =
-		(struct seen){ merge_key(sample->time, (uintptr_t)tag == FAKE_FREE),
+		(struct seen){ merge_key(sample->time, (uintptr_t)cookie == FAKE_FREE),
 			       raw_number(sample->raw, FAKE_VALUE_OFFSET, 8, false), sample->cpu };
 	return 0;
 }
 
 static int log_gap(void *context, const struct event *gap)
 {
-	struct log *log = context;
+	struct history *log = context;
 
 	log->gap = *gap;
 	log->gap_after = log->count;
 	return 0;
 }
 
-static void drain(struct stream *stream, struct log *log)
+static void drain(struct evlist *evlist, struct history *log)
 {
-	struct stream_handler handler = { .sample = log_sample, .gap = log_gap, .context = log };
+	struct evlist_handler handler = { .sample = log_sample, .gap = log_gap, .context = log };
 
-	assert_int_equal(stream_drain(stream, false, &handler), 0);
+	assert_int_equal(evlist_drain(evlist, false, &handler), 0);
 }
 
 static int compare_seen(const void *left, const void *right)
@@ -56,11 +56,11 @@ static int compare_seen(const void *left, const void *right)
 /* The rings are small, so that records wrap, and times repeat across rings. */
 TEST(the_merge_agrees_with_a_sort_and_puts_frees_first_on_a_tie)
 {
-	static struct log log, written;
+	static struct history log, written;
 
 	for (uint64_t run = 0; run < 300; run++) {
 		uint64_t seed = random_seed(run), rings = 1 + random_below(&seed, 20), time = 1;
-		struct stream *stream = fake_rings_open(rings, 1024);
+		struct evlist *evlist = fake_rings_open(rings, 1024);
 
 		log.count = written.count = 0;
 		for (int batch = 0; batch < 8; batch++, time += 100) {
@@ -71,7 +71,7 @@ TEST(the_merge_agrees_with_a_sort_and_puts_frees_first_on_a_tie)
 					bool frees = random_below(&seed, 2);
 
 					at += 1 + random_below(&seed, 3);
-					assert_true(fake_ring_sample(stream, ring,
+					assert_true(fake_ring_sample(evlist, ring,
 								     FAKE_ALLOC + frees, at,
 								     written.count));
 					written.records[written.count] =
@@ -80,7 +80,7 @@ TEST(the_merge_agrees_with_a_sort_and_puts_frees_first_on_a_tie)
 					written.count++;
 				}
 			}
-			drain(stream, &log);
+			drain(evlist, &log);
 		}
 		assert_int_equal(log.count, written.count);
 		for (size_t i = 1; i < log.count; i++)
@@ -88,58 +88,58 @@ TEST(the_merge_agrees_with_a_sort_and_puts_frees_first_on_a_tie)
 		qsort(log.records, log.count, sizeof(struct seen), compare_seen);
 		qsort(written.records, written.count, sizeof(struct seen), compare_seen);
 		assert_memory_equal(log.records, written.records, log.count * sizeof(struct seen));
-		fake_rings_close(stream);
+		fake_rings_close(evlist);
 	}
 }
 
 TEST(a_young_record_waits_and_an_idle_ring_blocks_nothing)
 {
-	struct stream *stream = fake_rings_open(3, 1024);
-	static struct log log;
+	struct evlist *evlist = fake_rings_open(3, 1024);
+	static struct history log;
 
-	fake_ring_sample(stream, 0, FAKE_ALLOC, clock_now() + HOUR, 0);
-	fake_ring_sample(stream, 1, FAKE_ALLOC, 20, 1);
-	drain(stream, &log);
-	fake_ring_sample(stream, 2, FAKE_FREE, 10, 2);
-	drain(stream, &log);
+	fake_ring_sample(evlist, 0, FAKE_ALLOC, clock_now() + HOUR, 0);
+	fake_ring_sample(evlist, 1, FAKE_ALLOC, 20, 1);
+	drain(evlist, &log);
+	fake_ring_sample(evlist, 2, FAKE_FREE, 10, 2);
+	drain(evlist, &log);
 	assert_int_equal(log.count, 2);
 	assert_int_equal(log.records[0].serial, 1);
 	assert_int_equal(log.records[1].serial, 2);
-	assert_true(stream_has_records(stream));
-	fake_rings_close(stream);
+	assert_true(evlist_has_records(evlist));
+	fake_rings_close(evlist);
 }
 
 TEST(a_gap_comes_where_the_loss_began)
 {
-	struct stream *stream = fake_rings_open(2, 1024);
-	static struct log log;
+	struct evlist *evlist = fake_rings_open(2, 1024);
+	static struct history log;
 
-	fake_ring_sample(stream, 0, FAKE_ALLOC, 10, 0);
-	fake_ring_lost(stream, 0, 7);
-	fake_ring_sample(stream, 0, FAKE_ALLOC, 40, 0);
-	fake_ring_sample(stream, 1, FAKE_ALLOC, 5, 0);
-	fake_ring_sample(stream, 1, FAKE_ALLOC, 20, 0);
-	drain(stream, &log);
+	fake_ring_sample(evlist, 0, FAKE_ALLOC, 10, 0);
+	fake_ring_lost(evlist, 0, 7);
+	fake_ring_sample(evlist, 0, FAKE_ALLOC, 40, 0);
+	fake_ring_sample(evlist, 1, FAKE_ALLOC, 5, 0);
+	fake_ring_sample(evlist, 1, FAKE_ALLOC, 20, 0);
+	drain(evlist, &log);
 	assert_int_equal(log.count, 4);
 	assert_int_equal(log.gap_after, 2);
 	assert_int_equal(log.gap.time, 10);
 	assert_int_equal(log.gap.gap.frees, 7);
 	assert_true(log.gap.gap.until >= 40);
-	fake_rings_close(stream);
+	fake_rings_close(evlist);
 }
 
 TEST(a_full_ring_is_a_gap_even_if_the_kernel_never_says_so)
 {
-	struct stream *stream = fake_rings_open(1, 1024);
-	static struct log log;
+	struct evlist *evlist = fake_rings_open(1, 1024);
+	static struct history log;
 
-	stream->largest_record = 100;
-	for (uint64_t time = 1; fake_ring_sample(stream, 0, FAKE_ALLOC, time, 0);)
+	evlist->largest_record = 100;
+	for (uint64_t time = 1; fake_ring_sample(evlist, 0, FAKE_ALLOC, time, 0);)
 		time++;
-	drain(stream, &log);
+	drain(evlist, &log);
 	assert_int_equal(log.gap.gap.frees, 1);
 	assert_int_equal(log.gap_after, log.count);
-	fake_rings_close(stream);
+	fake_rings_close(evlist);
 }
 
 int main(void)

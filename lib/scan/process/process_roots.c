@@ -33,23 +33,23 @@
 #define THREAD_STORAGE_REACH (32 * KIB)
 
 struct rooting {
-	struct copy *copy;
+	struct memory_snapshot *copy;
 	struct memory memory;
 	struct marker *marker;
-	const struct footprint *footprint;
+	const struct freed_map *freed_map;
 	uint64_t page;
 	bool has_jemalloc;
 };
 
 /* One region, and the blocks that start in it. */
-struct tenancy {
+struct region_blocks {
 	const struct region *region;
 	struct block *blocks;
 	size_t count;
 	bool kept; /* what has been freed in it is still the allocator's */
 };
 
-/* Yields the chunk's header, or 0 if the block has none that fits it. */
+/* Returns the chunk's header, or 0 if the block has none that fits it. */
 static uint64_t glibc_header(const struct rooting *rooting, const struct block *block,
 			     uint32_t *slack)
 {
@@ -76,27 +76,27 @@ static uint32_t class_slack(const struct rooting *rooting, const struct block *b
 }
 
 /*
- * malloc_usable_size() invites a program to use more than it asked for. Yields the flags that all
+ * malloc_usable_size() invites a program to use more than it asked for. Returns the flags that all
  * of the blocks have in their glibc headers; or 0 if any has none.
  */
-static uint64_t set_slack(const struct rooting *rooting, const struct tenancy *tenancy)
+static uint64_t set_slack(const struct rooting *rooting, const struct region_blocks *region_blocks)
 {
 	uint64_t common = CHUNK_FLAGS, any = 0;
 	bool glibc = true;
 
-	for (size_t i = 0; glibc && i < tenancy->count; i++) {
-		struct block *block = &tenancy->blocks[i];
+	for (size_t i = 0; glibc && i < region_blocks->count; i++) {
+		struct block *block = &region_blocks->blocks[i];
 		uint64_t header = glibc_header(rooting, block, &block->slack);
 
-		glibc = header || block->fate == FATE_REACHED;
+		glibc = header || block->reachability == REACHABLE;
 		common &= header ? header : CHUNK_FLAGS;
 		any |= header;
 	}
-	for (size_t i = 0; i < tenancy->count; i++) {
-		struct block *block = &tenancy->blocks[i];
-		uint64_t next = i + 1 < tenancy->count ? block[1].address : UINT64_MAX;
+	for (size_t i = 0; i < region_blocks->count; i++) {
+		struct block *block = &region_blocks->blocks[i];
+		uint64_t next = i + 1 < region_blocks->count ? block[1].address : UINT64_MAX;
 
-		if (!glibc || block->fate == FATE_REACHED)
+		if (!glibc || block->reachability == REACHABLE)
 			block->slack = class_slack(rooting, block);
 		block->slack = (uint32_t)MIN(block->slack, next - block->address - block->size);
 	}
@@ -107,44 +107,45 @@ static uint64_t set_slack(const struct rooting *rooting, const struct tenancy *t
  * Memory that an allocator has unmapped may have been mapped again by anyone, and the kernel joins
  * such neighbours into one region. So this holds only for heaps that are never given back whole.
  */
-static bool is_kept(const struct rooting *rooting, const struct tenancy *tenancy, uint64_t flags)
+static bool is_kept(const struct rooting *rooting, const struct region_blocks *region_blocks,
+		    uint64_t flags)
 {
-	uint32_t traits = tenancy->region->traits;
+	uint32_t traits = region_blocks->region->traits;
 
 	return traits & REGION_BREAK ||
-	       (traits & REGION_UNRESERVED && tenancy->count &&
+	       (traits & REGION_UNRESERVED && region_blocks->count &&
 		(flags & CHUNK_OF_THREAD_ARENA || (!flags && rooting->has_jemalloc)));
 }
 
 static void add_unless_freed(struct rooting *rooting, uint64_t start, uint64_t end)
 {
-	struct stretch stretch;
+	struct extent extent;
 
-	while (start < end && rooting->memory.find(rooting->memory.context, start, &stretch) &&
-	       stretch.start < end) {
+	while (start < end && rooting->memory.find(rooting->memory.context, start, &extent) &&
+	       extent.start < end) {
 		uint64_t until;
 
-		start = MAX(start, stretch.start);
-		if (!footprint_covers(rooting->footprint, start, MIN(end, stretch.end), &until))
+		start = MAX(start, extent.start);
+		if (!freed_map_covers(rooting->freed_map, start, MIN(end, extent.end), &until))
 			marker_add_range(rooting->marker, start, until, ROOT_PLAIN);
 		start = until;
 	}
 }
 
 /* Memory between blocks. In any region, a page that has a live block in it is the allocator's. */
-static void add_gap(struct rooting *rooting, const struct tenancy *tenancy, uint64_t start,
-		    uint64_t end)
+static void add_gap(struct rooting *rooting, const struct region_blocks *region_blocks,
+		    uint64_t start, uint64_t end)
 {
 	uint64_t head = MIN(roundup(start, rooting->page), end);
 	uint64_t tail = MAX(end - end % rooting->page, head);
 
 	if (start >= end)
 		return;
-	if (tenancy->region->traits & REGION_LIBC) {
+	if (region_blocks->region->traits & REGION_LIBC) {
 		marker_add_range(rooting->marker, start, end, ROOT_BINS);
-	} else if (tenancy->kept) {
+	} else if (region_blocks->kept) {
 		add_unless_freed(rooting, start, end);
-	} else if (!tenancy->count) {
+	} else if (!region_blocks->count) {
 		marker_add_range(rooting->marker, start, end, ROOT_PLAIN);
 	} else {
 		add_unless_freed(rooting, start, head);
@@ -167,7 +168,7 @@ static int compare_with_region(const void *address, const void *item)
 		       COMPARE(*(const uint64_t *)address, region->start);
 }
 
-static const struct region *region_at(const struct copy *copy, uint64_t address)
+static const struct region *region_at(const struct memory_snapshot *copy, uint64_t address)
 {
 	return bsearch(&address, copy->regions, copy->region_count, sizeof(*copy->regions),
 		       compare_with_region);
@@ -177,7 +178,7 @@ static const struct region *region_at(const struct copy *copy, uint64_t address)
  * A coroutine's stack may be an array in a frame of the thread's own, and the frames below it are
  * then suspended, not dead. So a stack counts as in use down to any context that is saved in it.
  */
-static void lower_stack_pointers(struct copy *copy, uint64_t saved)
+static void lower_stack_pointers(struct memory_snapshot *copy, uint64_t saved)
 {
 	const struct region *region = region_at(copy, saved);
 
@@ -189,7 +190,7 @@ static void lower_stack_pointers(struct copy *copy, uint64_t saved)
 	}
 }
 
-static void heed_contexts(struct copy *copy)
+static void heed_contexts(struct memory_snapshot *copy)
 {
 	for (const struct page_run *run = copy->runs; run < copy->runs + copy->run_count; run++) {
 		for (uint64_t at = 0; at < run->end - run->start; at += WORD) {
@@ -225,8 +226,8 @@ static uint64_t end_of_guarded_stack(const struct rooting *rooting, const struct
 /* Where the live part starts, if the region begins with the stack of one thread alone. */
 static uint64_t skip_dead_stack(const struct rooting *rooting, const struct region *region)
 {
-	const struct copy *copy = rooting->copy;
-	const struct registers *owner = NULL;
+	const struct memory_snapshot *copy = rooting->copy;
+	const struct thread_regs *owner = NULL;
 	struct region stack = *region;
 	bool guarded = region > copy->regions && region[-1].end == region->start &&
 		       region[-1].traits & REGION_GUARD;
@@ -236,7 +237,7 @@ static uint64_t skip_dead_stack(const struct rooting *rooting, const struct regi
 	else if (!(region->traits & REGION_STACK))
 		return region->start;
 	for (size_t i = 0; i < copy->thread_count; i++) {
-		const struct registers *thread = &copy->threads[i];
+		const struct thread_regs *thread = &copy->threads[i];
 
 		if (!holds(&stack, thread->stack_pointer) && !holds(&stack, thread->thread_pointer))
 			continue;
@@ -251,10 +252,10 @@ static uint64_t skip_dead_stack(const struct rooting *rooting, const struct regi
 	return MAX(region->start, (owner->stack_pointer - RED_ZONE) & -WORD);
 }
 
-/* Adds the bins of a thread's arena, and yields where they end. */
-static uint64_t add_bins(struct rooting *rooting, const struct tenancy *tenancy)
+/* Adds the bins of a thread's arena, and returns where they end. */
+static uint64_t add_bins(struct rooting *rooting, const struct region_blocks *region_blocks)
 {
-	uint64_t start = tenancy->region->start, arena;
+	uint64_t start = region_blocks->region->start, arena;
 
 	if (!memory_word(&rooting->memory, start, &arena) || arena - start > ARENA_OFFSET_LIMIT)
 		return start;
@@ -263,22 +264,23 @@ static uint64_t add_bins(struct rooting *rooting, const struct tenancy *tenancy)
 }
 
 /* `from` is where the last block ended, which may be in this region. So is the result. */
-static uint64_t add_region(struct rooting *rooting, struct tenancy *tenancy, uint64_t from)
+static uint64_t add_region(struct rooting *rooting, struct region_blocks *region_blocks,
+			   uint64_t from)
 {
-	const struct region *region = tenancy->region;
-	uint64_t flags = set_slack(rooting, tenancy), start = region->start;
+	const struct region *region = region_blocks->region;
+	uint64_t flags = set_slack(rooting, region_blocks), start = region->start;
 
-	tenancy->kept = is_kept(rooting, tenancy, flags);
-	if (!tenancy->count)
+	region_blocks->kept = is_kept(rooting, region_blocks, flags);
+	if (!region_blocks->count)
 		start = skip_dead_stack(rooting, region);
 	else if (flags & CHUNK_OF_THREAD_ARENA)
-		start = add_bins(rooting, tenancy);
+		start = add_bins(rooting, region_blocks);
 	from = MAX(from, start);
-	for (size_t i = 0; i < tenancy->count; i++) {
-		add_gap(rooting, tenancy, from, tenancy->blocks[i].address);
-		from = tenancy->blocks[i].address + tenancy->blocks[i].size;
+	for (size_t i = 0; i < region_blocks->count; i++) {
+		add_gap(rooting, region_blocks, from, region_blocks->blocks[i].address);
+		from = region_blocks->blocks[i].address + region_blocks->blocks[i].size;
 	}
-	add_gap(rooting, tenancy, from, region->end);
+	add_gap(rooting, region_blocks, from, region->end);
 	return from;
 }
 
@@ -314,48 +316,48 @@ static void blank_thread_cache(struct rooting *rooting, uint64_t thread_pointer)
 		     count++)
 			end = next_end;
 		if (count >= CACHE_BINS_LEAST) {
-			copy_blank(rooting->copy, start, end);
+			memory_snapshot_blank(rooting->copy, start, end);
 			first += count * CACHE_BIN_SIZE;
 		}
 	}
 }
 
 /* A block that is not mapped cannot be live, so its free or an exec has gone unseen. */
-static void excuse_unmapped(const struct copy *copy, struct block *blocks, size_t count)
+static void excuse_unmapped(const struct memory_snapshot *copy, struct block *blocks, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
 		if (!region_at(copy, blocks[i].address))
-			blocks[i].fate = FATE_REACHED;
+			blocks[i].reachability = REACHABLE;
 	}
 }
 
 static void add_regions(struct rooting *rooting, struct block *blocks, size_t count)
 {
-	const struct copy *copy = rooting->copy;
+	const struct memory_snapshot *copy = rooting->copy;
 	uint64_t from = 0;
 	size_t next = 0;
 
 	for (size_t i = 0; i < copy->region_count; i++)
 		rooting->has_jemalloc |= (copy->regions[i].traits & REGION_JEMALLOC) != 0;
 	for (size_t i = 0; i < copy->region_count; i++) {
-		struct tenancy tenancy = { &copy->regions[i] };
+		struct region_blocks region_blocks = { &copy->regions[i] };
 
-		while (next < count && blocks[next].address < tenancy.region->start)
+		while (next < count && blocks[next].address < region_blocks.region->start)
 			next++;
-		tenancy.blocks = &blocks[next];
-		for (; next < count && blocks[next].address < tenancy.region->end; next++)
-			tenancy.count++;
-		from = add_region(rooting, &tenancy, from);
+		region_blocks.blocks = &blocks[next];
+		for (; next < count && blocks[next].address < region_blocks.region->end; next++)
+			region_blocks.count++;
+		from = add_region(rooting, &region_blocks, from);
 	}
 }
 
-int roots_mark(struct copy *copy, struct block *blocks, size_t count,
-	       const struct footprint *footprint)
+int roots_mark(struct memory_snapshot *copy, struct block *blocks, size_t count,
+	       const struct freed_map *freed_map)
 {
 	struct rooting rooting = {
 		.copy = copy,
-		.memory = copy_memory(copy),
-		.footprint = footprint,
+		.memory = memory_snapshot_memory(copy),
+		.freed_map = freed_map,
 		.page = (uint64_t)getpagesize(),
 	};
 

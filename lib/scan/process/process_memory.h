@@ -3,8 +3,8 @@
 
 #include <sys/types.h>
 
-#include "mark.h"
 #include "ptrace/thread_regs.h"
+#include "scan/mark.h"
 
 enum region_trait {
 	REGION_READABLE = 1 << 0,
@@ -32,7 +32,7 @@ struct page_run {
 };
 
 /* A zeroed one is empty. */
-struct copy {
+struct memory_snapshot {
 	struct region *regions; /* every mapping, in order */
 	size_t region_count, region_capacity;
 	uint64_t written; /* of them all */
@@ -42,7 +42,7 @@ struct copy {
 	unsigned char *buffer;
 	size_t buffer_size;
 
-	struct registers *threads;
+	struct thread_regs *threads;
 	size_t thread_count, thread_capacity;
 	uint64_t *words; /* what the kernel holds for the process */
 	size_t word_count, word_capacity;
@@ -51,19 +51,19 @@ struct copy {
 /* These take a thread that is alive, since a leader that has ended shows nothing in /proc. */
 
 /* Reads the regions. */
-int copy_survey(struct copy *copy, pid_t tid);
+int memory_snapshot_read_regions(struct memory_snapshot *copy, pid_t tid);
 /* Makes a buffer of `size` bytes, and faults in as many as were surveyed. That is slow. */
-int copy_reserve(struct copy *copy, size_t size);
+int memory_snapshot_reserve(struct memory_snapshot *copy, size_t size);
 /*
  * Copies the regions of a stopped process, and its epoll and timer data. Fails with -ENOBUFS if
  * the buffer is too small, and with -E2BIG if the regions are too vast to look through.
  */
-int copy_take(struct copy *copy, pid_t tid);
-int copy_add_word(struct copy *copy, uint64_t word);
+int memory_snapshot_take(struct memory_snapshot *copy, pid_t tid);
+int memory_snapshot_add_word(struct memory_snapshot *copy, uint64_t word);
 /* Forgets the threads and the words. */
-void copy_restart(struct copy *copy);
-void copy_release(struct copy *copy);
+void memory_snapshot_restart(struct memory_snapshot *copy);
+void memory_snapshot_release(struct memory_snapshot *copy);
 
 /* Zeroes what we have of this range. */
-void copy_blank(struct copy *copy, uint64_t start, uint64_t end);
-struct memory copy_memory(struct copy *copy);
+void memory_snapshot_blank(struct memory_snapshot *copy, uint64_t start, uint64_t end);
+struct memory memory_snapshot_memory(struct memory_snapshot *copy);

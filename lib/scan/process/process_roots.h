@@ -8,5 +8,5 @@
  * Settles the fate of the blocks, which are in order and do not overlap. What `footprint` covers
  * outside them must have been freed. It calls nothing that is tied to a thread.
  */
-int roots_mark(struct copy *copy, struct block *blocks, size_t count,
-	       const struct footprint *footprint);
+int roots_mark(struct memory_snapshot *copy, struct block *blocks, size_t count,
+	       const struct freed_map *freed_map);

@@ -14,8 +14,7 @@ static struct instruction arm64(uint32_t first, uint32_t second)
 	const uint32_t words[] = { first, second };
 	struct instruction instruction;
 
-	require(processor_arm64.decode((const uint8_t *)words, sizeof(words), 0x10000,
-				       &instruction));
+	require(arch_arm64.decode((const uint8_t *)words, sizeof(words), 0x10000, &instruction));
 	return instruction;
 }
 
@@ -62,16 +61,16 @@ TEST(random_bytes_never_decode_past_their_end)
 	uint64_t seed = random_seed(0);
 
 	for (int round = 0; round < 200000; round++) {
-		size_t size = 1 + random_below(&seed, PROCESSOR_LONGEST_CODE);
+		size_t size = 1 + random_below(&seed, ARCH_MAX_CODE);
 		uint8_t *code = malloc(size);
 		struct instruction instruction;
 
 		require(code);
 		for (size_t i = 0; i < size; i++)
 			code[i] = (uint8_t)random_next(&seed);
-		if (processor_x86_64.decode(code, size, 0, &instruction))
+		if (arch_x86_64.decode(code, size, 0, &instruction))
 			assert_in_range(instruction.length, 1, size);
-		if (processor_arm64.decode(code, size, 0, &instruction))
+		if (arch_arm64.decode(code, size, 0, &instruction))
 			assert_in_range(instruction.length, 1, size);
 		free(code);
 	}
@@ -111,7 +110,7 @@ static struct code_function own_function(struct code_file *file, const char *nam
 {
 	struct wanted wanted = { name };
 
-	require(!code_file_open(file, open("/proc/self/exe", O_RDONLY), &processor_x86_64));
+	require(!code_file_open(file, open("/proc/self/exe", O_RDONLY), &arch_x86_64));
 	require(code_file_visit(file, NULL, NULL, -1, match, &wanted));
 	return wanted.function;
 }
@@ -134,24 +133,25 @@ TEST(a_probe_moves_only_where_the_bytes_prove_it_safe)
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		struct code_file file;
 		struct code_function function = own_function(&file, cases[i].name);
-		struct flow_entry entry = flow_find_entry(&file, &function, 1);
-		struct flow_places exits;
+		struct probe_point entry = probe_points_find_entry(&file, &function, 1);
+		struct probe_points exits;
 
 		assert_int_equal(entry.address - function.address, cases[i].offset);
 		assert_int_equal(entry.emulated, cases[i].offset != 0);
-		assert_string_equal(processor_x86_64.register_names[entry.arguments[0]],
+		assert_string_equal(arch_x86_64.register_names[entry.arguments[0]],
 				    cases[i].first_argument);
-		assert_int_equal(flow_find_exits(&file, &function, &exits) ? exits.count : 0,
+		assert_int_equal(probe_points_find_exits(&file, &function, &exits) ? exits.count :
+										     0,
 				 cases[i].exits);
 		code_file_close(&file);
 		close(file.fd);
 	}
 }
 
-/* Yields whether the decoder knew the instruction on this line of a listing. */
+/* Returns whether the decoder knew the instruction on this line of a listing. */
 static bool agrees_with_listing(char *bytes, const char *text, uint64_t address)
 {
-	uint8_t code[PROCESSOR_LONGEST_CODE + 1] = { 0 };
+	uint8_t code[ARCH_MAX_CODE + 1] = { 0 };
 	const char *operand = text + strcspn(text, " ");
 	struct instruction instruction;
 	size_t length = 0;
@@ -161,7 +161,7 @@ static bool agrees_with_listing(char *bytes, const char *text, uint64_t address)
 		if (end == bytes)
 			break;
 	}
-	if (!processor_x86_64.decode(code, PROCESSOR_LONGEST_CODE, address, &instruction))
+	if (!arch_x86_64.decode(code, ARCH_MAX_CODE, address, &instruction))
 		return false;
 	if (instruction.length != length ||
 	    (instruction.flow == FLOW_RETURN) != !!strstr(text, "ret\n") ||
