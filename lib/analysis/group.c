@@ -1,4 +1,4 @@
-/* Makes one group for each row or share, sorts equal ones together, and folds them. */
+/* Makes one group for each row or thread total, sorts them by name, and merges equal ones. */
 #include "group.h"
 
 #include <errno.h>
@@ -41,7 +41,7 @@ static int add_comm_totals(struct groups *groups, const struct row *row)
 static int add_row(struct groups *groups, const struct row *row, enum grouping by,
 		   const struct option_list *allocators)
 {
-	struct label room;
+	struct label buffer;
 	struct call owner;
 
 	if (by == BY_COMM)
@@ -51,7 +51,7 @@ static int add_row(struct groups *groups, const struct row *row, enum grouping b
 		return add(groups, NULL, NULL, row->live, row);
 	if (by == BY_LIBRARY)
 		return add(groups, frame_library(owner.frame), NULL, row->live, row);
-	return add(groups, call_name(&owner, &room), frame_library(owner.frame), row->live, row);
+	return add(groups, call_name(&owner, &buffer), frame_library(owner.frame), row->live, row);
 }
 
 static int compare_names(const struct group *a, const struct group *b)
@@ -84,7 +84,7 @@ static int by_weight(const void *left, const void *right, void *profile)
 	return order ? order : compare_names(left, right);
 }
 
-static void fold(struct groups *groups)
+static void merge_equal(struct groups *groups)
 {
 	size_t kept = 0;
 
@@ -117,7 +117,7 @@ int groups_make(struct groups *groups, const struct profile *profile,
 	if (!groups->count)
 		return 0;
 	qsort_r(groups->items, groups->count, sizeof(*groups->items), by_name, (void *)profile);
-	fold(groups);
+	merge_equal(groups);
 	qsort_r(groups->items, groups->count, sizeof(*groups->items), by_weight, (void *)profile);
 	return 0;
 }

@@ -92,7 +92,7 @@ static bool frame_matches(const struct frame *frame, const char *pattern)
 	return frame->module && wildcard_matches(pattern, frame->module->path);
 }
 
-struct sieve {
+struct suppress_pass {
 	struct profile *profile;
 	const struct suppressions *list;
 	struct hashmap frames; /* to its first matching pattern's slot, or the slot past the last */
@@ -102,16 +102,16 @@ struct sieve {
 };
 
 /* Lowers `first` to the index of the first pattern that the frame matches. */
-static int match_frame(struct sieve *sieve, const struct frame *frame, size_t *first)
+static int match_frame(struct suppress_pass *pass, const struct frame *frame, size_t *first)
 {
-	const struct suppressions *list = sieve->list;
-	char **slot = hashmap_get(&sieve->frames, (uintptr_t)frame);
+	const struct suppressions *list = pass->list;
+	char **slot = hashmap_get(&pass->frames, (uintptr_t)frame);
 
 	if (!slot) {
 		slot = list->patterns;
 		while (slot < list->patterns + list->count && !frame_matches(frame, *slot))
 			slot++;
-		if (hashmap_put(&sieve->frames, (uintptr_t)frame, slot))
+		if (hashmap_put(&pass->frames, (uintptr_t)frame, slot))
 			return -ENOMEM;
 	}
 	if ((size_t)(slot - list->patterns) < *first)
@@ -120,19 +120,19 @@ static int match_frame(struct sieve *sieve, const struct frame *frame, size_t *f
 }
 
 /* Adds to the count of a pattern. A snapshot may come with counts of its own. */
-static int count(struct sieve *sieve, const char *pattern, bool built_in, struct tally tally)
+static int count(struct suppress_pass *pass, const char *pattern, bool built_in, struct tally tally)
 {
 	struct suppressed *entry;
 
-	for (size_t i = 0; i < sieve->count; i++) {
-		entry = &sieve->entries[i];
+	for (size_t i = 0; i < pass->count; i++) {
+		entry = &pass->entries[i];
 		if (entry->built_in == built_in && !strcmp(entry->pattern, pattern)) {
 			tally_add(&entry->matched, tally);
 			return 0;
 		}
 	}
-	pattern = arena_string(sieve->profile->arena, pattern);
-	entry = pattern ? ARRAY_APPEND(sieve->entries, sieve->count, sieve->capacity) : NULL;
+	pattern = arena_string(pass->profile->arena, pattern);
+	entry = pattern ? ARRAY_APPEND(pass->entries, pass->count, pass->capacity) : NULL;
 	if (!entry)
 		return -ENOMEM;
 	*entry = (struct suppressed){ pattern, built_in, tally };
@@ -140,42 +140,42 @@ static int count(struct sieve *sieve, const char *pattern, bool built_in, struct
 }
 
 /* 1 if the row is suppressed, 0 if it stays, or a negative errno. */
-static int sift_row(struct sieve *sieve, const struct row *row)
+static int suppress_row(struct suppress_pass *pass, const struct row *row)
 {
 	const struct stack *stack = row->stack;
-	size_t first = sieve->list->count;
+	size_t first = pass->list->count;
 	const char *what;
 	int err = 0;
 
 	for (uint32_t i = 0; !err && first && i < stack->depth; i++)
-		err = match_frame(sieve, stack->frames[i], &first);
+		err = match_frame(pass, stack->frames[i], &first);
 	if (!err && first && stack->site)
-		err = match_frame(sieve, stack->site, &first);
+		err = match_frame(pass, stack->site, &first);
 	if (err)
 		return err;
-	if (first < sieve->list->count)
-		err = count(sieve, sieve->list->patterns[first], false, row->live);
-	else if (sieve->profile->origin.traits & ORIGIN_RUNTIME_BLOCKS &&
+	if (first < pass->list->count)
+		err = count(pass, pass->list->patterns[first], false, row->live);
+	else if (pass->profile->origin.traits & ORIGIN_RUNTIME_BLOCKS &&
 		 runtime_block(stack, &what))
-		err = count(sieve, what, true, row->live);
+		err = count(pass, what, true, row->live);
 	else
 		return 0;
 	if (!err)
-		err = hashmap_put(&sieve->dropped, (uintptr_t)stack, sieve);
+		err = hashmap_put(&pass->dropped, (uintptr_t)stack, pass);
 	return err ? err : 1;
 }
 
-static int sift(struct sieve *sieve)
+static int suppress_rows(struct suppress_pass *pass)
 {
-	struct profile *profile = sieve->profile;
+	struct profile *profile = pass->profile;
 	size_t kept = 0;
 
 	for (size_t i = 0; i < profile->row_count; i++) {
 		const struct row *row = &profile->rows[i];
-		/* A row with nothing live hides nothing, and still shows that the tracer saw it. */
+		/* A row with nothing live hides nothing, and shows that the stack was seen. */
 		int result = tally_empty(row->live) && tally_empty(row->before) ?
 				     0 :
-				     sift_row(sieve, row);
+				     suppress_row(pass, row);
 
 		if (result < 0)
 			return result;
@@ -185,7 +185,7 @@ static int sift(struct sieve *sieve)
 	profile->row_count = kept;
 	kept = 0;
 	for (size_t i = 0; i < profile->object_count; i++) {
-		if (!hashmap_get(&sieve->dropped, (uintptr_t)profile->objects[i].stack))
+		if (!hashmap_get(&pass->dropped, (uintptr_t)profile->objects[i].stack))
 			profile->objects[kept++] = profile->objects[i];
 	}
 	profile->object_count = kept;
@@ -194,26 +194,26 @@ static int sift(struct sieve *sieve)
 
 int profile_suppress(struct profile *profile, const struct suppressions *list)
 {
-	struct sieve sieve = { .profile = profile, .list = list };
+	struct suppress_pass pass = { .profile = profile, .list = list };
 	int err = 0;
 
 	for (size_t i = 0; !err && i < list->count; i++)
-		err = count(&sieve, list->patterns[i], false, (struct tally){ 0 });
+		err = count(&pass, list->patterns[i], false, (struct tally){ 0 });
 	for (size_t i = 0; !err && i < profile->suppressed_count; i++) {
 		const struct suppressed *old = &profile->suppressed[i];
 
-		err = count(&sieve, old->pattern, old->built_in, old->matched);
+		err = count(&pass, old->pattern, old->built_in, old->matched);
 	}
 	if (!err)
-		err = sift(&sieve);
-	if (!err && sieve.count) {
-		profile->suppressed = arena_copy(profile->arena, sieve.entries,
-						 sieve.count * sizeof(*sieve.entries));
-		profile->suppressed_count = profile->suppressed ? sieve.count : 0;
+		err = suppress_rows(&pass);
+	if (!err && pass.count) {
+		profile->suppressed = arena_copy(profile->arena, pass.entries,
+						 pass.count * sizeof(*pass.entries));
+		profile->suppressed_count = profile->suppressed ? pass.count : 0;
 		err = profile->suppressed ? 0 : -ENOMEM;
 	}
-	hashmap_clear(&sieve.frames, NULL);
-	hashmap_clear(&sieve.dropped, NULL);
-	free(sieve.entries);
+	hashmap_clear(&pass.frames, NULL);
+	hashmap_clear(&pass.dropped, NULL);
+	free(pass.entries);
 	return err;
 }

@@ -26,7 +26,7 @@
 struct graph_flow {
 	struct tally live;
 	double size; /* what it is ranked and drawn by: in a difference, changes of either sign */
-	const struct row *latest;
+	const struct row *last_row;
 };
 
 struct graph_node {
@@ -35,7 +35,7 @@ struct graph_node {
 	bool shown, has_caller, has_callee;
 };
 
-struct edge {
+struct graph_edge {
 	uint32_t caller, callee;
 	bool shown;
 	bool direct; /* somewhere with no hidden frame in between */
@@ -47,7 +47,7 @@ struct graph {
 	const struct space_total *space;
 	struct string_table frames, pairs;
 	struct graph_node *nodes; /* by the number of their frame */
-	struct edge *edges; /* by the number of their pair */
+	struct graph_edge *edges; /* by the number of their pair */
 	size_t node_capacity, edge_capacity;
 	double size;
 	size_t hidden; /* nodes and edges beyond the maxima */
@@ -60,9 +60,9 @@ static double row_size(const struct graph *graph, const struct row *row)
 
 static void flow_add(struct graph_flow *flow, const struct graph *graph, const struct row *row)
 {
-	if (flow->latest == row)
+	if (flow->last_row == row)
 		return;
-	flow->latest = row;
+	flow->last_row = row;
 	flow->size += row_size(graph, row);
 	tally_add(&flow->live, row->live);
 }
@@ -124,10 +124,10 @@ static int choose_nodes(struct graph *graph)
 	return 0;
 }
 
-static int add_edge(struct graph *graph, const struct row *row, struct edge model)
+static int add_edge(struct graph *graph, const struct row *row, struct graph_edge model)
 {
 	uint32_t number = string_table_pair(&graph->pairs, model.caller, model.callee);
-	struct edge *edge;
+	struct graph_edge *edge;
 
 	if (graph->pairs.failed ||
 	    ARRAY_RESERVE(graph->edges, graph->edge_capacity, (size_t)number + 1))
@@ -142,7 +142,7 @@ static int add_edge(struct graph *graph, const struct row *row, struct edge mode
 
 static int add_edges(struct graph *graph, const struct row *row)
 {
-	struct edge edge = { 0 };
+	struct graph_edge edge = { 0 };
 	bool has_callee = false;
 
 	for (uint32_t i = 0; graph->nodes && i < row->stack->depth; i++) {
@@ -153,7 +153,7 @@ static int add_edges(struct graph *graph, const struct row *row)
 		}
 		if (has_callee && add_edge(graph, row, edge))
 			return -ENOMEM;
-		edge = (struct edge){ .callee = edge.caller, .direct = true };
+		edge = (struct graph_edge){ .callee = edge.caller, .direct = true };
 		has_callee = true;
 	}
 	return 0;
@@ -161,7 +161,7 @@ static int add_edges(struct graph *graph, const struct row *row)
 
 static int by_edge_size(const void *left, const void *right)
 {
-	const struct edge *a = left, *b = right;
+	const struct graph_edge *a = left, *b = right;
 	int order = COMPARE(b->flow.size, a->flow.size);
 
 	if (!order)
@@ -173,7 +173,7 @@ static void choose_edges(struct graph *graph)
 {
 	qsort(graph->edges, graph->pairs.listed.count, sizeof(*graph->edges), by_edge_size);
 	for (size_t i = 0; i < graph->pairs.listed.count; i++) {
-		struct edge *edge = &graph->edges[i];
+		struct graph_edge *edge = &graph->edges[i];
 		struct graph_node *caller = &graph->nodes[edge->caller];
 		struct graph_node *callee = &graph->nodes[edge->callee];
 
@@ -216,10 +216,10 @@ static void print_node(const struct graph *graph, size_t number, FILE *out)
 	double hue = !profile->difference			  ? 0.10 :
 		     profile_weight(profile, node->flow.live) < 0 ? 0.59 :
 								    0.02;
-	struct label room;
+	struct label buffer;
 
 	fprintf(out, "n%d_%zu [label=\"", (int)graph->space->kind, number);
-	escape_print_clipped(out, SYNTAX_DOT, frame_name(frame, &room), MAX_LABEL);
+	escape_print_clipped(out, SYNTAX_DOT, frame_name(frame, &buffer), MAX_LABEL);
 	if (line && line->file) {
 		fputs("\\n", out);
 		escape_print_clipped(out, SYNTAX_DOT, path_base(line->file), MAX_LABEL);
@@ -249,7 +249,7 @@ static void print_graph(const struct graph *graph, bool clustered, FILE *out)
 			print_node(graph, i, out);
 	}
 	for (size_t i = 0; graph->edges && i < graph->pairs.listed.count; i++) {
-		const struct edge *edge = &graph->edges[i];
+		const struct graph_edge *edge = &graph->edges[i];
 
 		if (!edge->shown)
 			continue;

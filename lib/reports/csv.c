@@ -21,10 +21,10 @@ static void begin_text(FILE *out, const char *text)
 static void print_stack(FILE *out, const struct stack *stack)
 {
 	bool first = true;
-	struct label room;
+	struct label buffer;
 
 	for (struct call call = { stack }; call_next(&call); first = false) {
-		const char *name = call_name(&call, &room);
+		const char *name = call_name(&call, &buffer);
 
 		if (first)
 			begin_text(out, name);

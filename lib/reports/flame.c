@@ -1,4 +1,4 @@
-/* Lays out a flame graph in one sweep over the sorted paths, and colours it. */
+/* Lays out a flame graph in one pass over the sorted paths, and colours it. */
 #include "flame.h"
 
 #include <errno.h>
@@ -19,13 +19,13 @@ struct flame_layout {
 	double position;
 };
 
-static int open_box(struct flame *flame, struct flame_layout *sweep, struct box box)
+static int open_box(struct flame *flame, struct flame_layout *layout, struct box box)
 {
-	if (ARRAY_RESERVE(sweep->open, sweep->capacity, box.depth + 1) ||
+	if (ARRAY_RESERVE(layout->open, layout->capacity, box.depth + 1) ||
 	    ARRAY_RESERVE(flame->boxes, flame->capacity, flame->count + 1))
 		return -ENOMEM;
-	box.start = sweep->position;
-	sweep->open[box.depth] = flame->count;
+	box.start = layout->position;
+	layout->open[box.depth] = flame->count;
 	flame->boxes[flame->count++] = box;
 	return 0;
 }
@@ -40,7 +40,7 @@ static enum tone first_tone(const struct flame *flame, const struct folded_stack
 	return flame->profile->difference ? TONE_CHANGE : TONE_PLAIN;
 }
 
-static int add_path(struct flame *flame, struct flame_layout *sweep,
+static int add_path(struct flame *flame, struct flame_layout *layout,
 		    const struct folded_stack *path, uint32_t common)
 {
 	bool suspect = row_has_verdict(flame->profile, path->row) &&
@@ -50,11 +50,11 @@ static int add_path(struct flame *flame, struct flame_layout *sweep,
 	for (uint32_t i = common; i < path->length; i++) {
 		struct box box = { path->names[i], i + 1, first_tone(flame, path, i) };
 
-		if (open_box(flame, sweep, box))
+		if (open_box(flame, layout, box))
 			return -ENOMEM;
 	}
 	for (uint32_t depth = 0; depth <= path->length; depth++) {
-		struct box *box = &flame->boxes[sweep->open[depth]];
+		struct box *box = &flame->boxes[layout->open[depth]];
 
 		box->width += width;
 		/* The figures of a root leave out the uncertain objects beneath it. */
@@ -64,14 +64,14 @@ static int add_path(struct flame *flame, struct flame_layout *sweep,
 		box->after += (double)path->after;
 		box->suspect += suspect ? width : 0;
 	}
-	sweep->position += width;
+	layout->position += width;
 	return 0;
 }
 
 int flame_make(struct flame *flame, const struct profile *profile)
 {
 	struct folded_stacks *paths = &flame->paths;
-	struct flame_layout sweep = { 0 };
+	struct flame_layout layout = { 0 };
 	struct box root = { .tone = TONE_ROOT };
 	int err;
 
@@ -80,9 +80,9 @@ int flame_make(struct flame *flame, const struct profile *profile)
 	if (err || !paths->count)
 		return err;
 	root.name = string_table_text(&paths->names, "all");
-	err = paths->names.failed ? -ENOMEM : open_box(flame, &sweep, root);
+	err = paths->names.failed ? -ENOMEM : open_box(flame, &layout, root);
 	for (size_t i = 0; !err && i < paths->count; i++)
-		err = add_path(flame, &sweep, &paths->items[i],
+		err = add_path(flame, &layout, &paths->items[i],
 			       i ? folded_stacks_common(&paths->items[i - 1], &paths->items[i]) :
 				   0);
 	for (size_t i = 0; i < flame->count; i++) {
@@ -91,7 +91,7 @@ int flame_make(struct flame *flame, const struct profile *profile)
 		if (box->tone == TONE_PLAIN && box->suspect * 2 >= box->width)
 			box->tone = TONE_SUSPECT;
 	}
-	free(sweep.open);
+	free(layout.open);
 	return err;
 }
 

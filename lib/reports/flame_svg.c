@@ -1,6 +1,6 @@
 /*
- * The flame graph as an SVG file. It holds a still picture for viewers that run no scripts; in a
- * browser, flame.js draws it anew from the data, with search and zoom.
+ * The flame graph as an SVG file. It holds a static picture for viewers that run no scripts; in a
+ * browser, flame.js redraws it from the data, with search and zoom.
  */
 #include <inttypes.h>
 
@@ -17,7 +17,7 @@
 #define ROW_HEIGHT 18
 #define CHARACTER_WIDTH 7.3
 #define TEXT_INSET 4
-#define NARROWEST 0.5
+#define MIN_WIDTH 0.5
 #define TITLE_HEIGHT 30
 
 #define MIN_LABEL 3
@@ -31,17 +31,17 @@ static void print_box(const struct flame *flame, const struct box *box, FILE *ou
 {
 	const char *name = folded_stacks_name(&flame->paths, box->name);
 	double x = MARGIN + pixels(flame, box->start), width = pixels(flame, box->width);
-	double room = (width - 2 * TEXT_INSET) / CHARACTER_WIDTH;
+	double columns = (width - 2 * TEXT_INSET) / CHARACTER_WIDTH;
 	uint32_t y = box->depth * ROW_HEIGHT;
 
 	fprintf(out,
 		"<rect x=\"%.1f\" y=\"%" PRIu32 "\" width=\"%.1f\" height=\"%d\" fill=\"#%06" PRIx32
 		"\"/>\n",
 		x, y, width > 2 ? width - 1 : width, ROW_HEIGHT - 1, flame_colour(flame, box));
-	if (room < MIN_LABEL)
+	if (columns < MIN_LABEL)
 		return;
 	fprintf(out, "<text x=\"%.1f\" y=\"%" PRIu32 "\">", x + TEXT_INSET, y + ROW_HEIGHT - 5);
-	escape_print_clipped(out, SYNTAX_XML, name, (size_t)room);
+	escape_print_clipped(out, SYNTAX_XML, name, (size_t)columns);
 	fputs("</text>\n", out);
 }
 
@@ -78,7 +78,7 @@ static void print_svg(const struct flame *flame, FILE *out)
 	size_t rows = 0;
 
 	for (size_t i = 0; i < flame->count; i++) {
-		if (pixels(flame, flame->boxes[i].width) >= NARROWEST)
+		if (pixels(flame, flame->boxes[i].width) >= MIN_WIDTH)
 			rows = MAX(rows, flame->boxes[i].depth + 1);
 	}
 	fprintf(out,
@@ -91,7 +91,7 @@ static void print_svg(const struct flame *flame, FILE *out)
 	print_heading(flame, &caveats, out);
 	fprintf(out, "<g id=\"boxes\" transform=\"translate(0 %zu)\">\n", top);
 	for (size_t i = 0; i < flame->count; i++) {
-		if (pixels(flame, flame->boxes[i].width) >= NARROWEST)
+		if (pixels(flame, flame->boxes[i].width) >= MIN_WIDTH)
 			print_box(flame, &flame->boxes[i], out);
 	}
 	fprintf(out, "</g>\n<script><![CDATA[\n%s\nflameFile(%zu, ", asset_flame_script, top);

@@ -17,7 +17,7 @@ static int fill_path(struct folded_stacks *paths, struct folded_stack *path)
 {
 	const struct row *row = path->row;
 	uint32_t *names, calls = 0;
-	struct label room;
+	struct label buffer;
 
 	for (struct call call = { row->stack }; call_next(&call);)
 		calls++;
@@ -28,9 +28,9 @@ static int fill_path(struct folded_stacks *paths, struct folded_stack *path)
 		return -ENOMEM;
 	path->names = names;
 	if (paths->totals.count > 1) {
-		snprintf(room.text, sizeof(room.text), "[%s]",
+		snprintf(buffer.text, sizeof(buffer.text), "[%s]",
 			 space_traits[row->stack->space].name);
-		names[path->roots++] = string_table_text(&paths->names, room.text);
+		names[path->roots++] = string_table_text(&paths->names, buffer.text);
 	}
 	if (row->uncertainty)
 		names[path->roots++] = string_table_text(&paths->names, FOLDED_UNCERTAIN_ROOT);
@@ -38,7 +38,7 @@ static int fill_path(struct folded_stacks *paths, struct folded_stack *path)
 		names[path->roots] = string_table_text(&paths->names, "[unknown]");
 	for (struct call call = { row->stack }; call_next(&call);)
 		names[path->roots + --calls] =
-			string_table_text(&paths->names, call_name(&call, &room));
+			string_table_text(&paths->names, call_name(&call, &buffer));
 	return paths->names.failed ? -ENOMEM : 0;
 }
 

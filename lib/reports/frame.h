@@ -5,8 +5,7 @@
 
 #include "profile.h"
 
-/* Whether scripts for the original may parse its text, which then has no source lines or summary.
- */
+/* Whether the text keeps the original's layout for scripts: no source lines, and no summary. */
 static inline bool profile_has_old_layout(const struct profile *profile)
 {
 	return (profile->origin.traits & (ORIGIN_VERDICTS | ORIGIN_STATS)) == ORIGIN_STATS;

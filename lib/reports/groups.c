@@ -21,14 +21,14 @@ static const struct {
 static void print_example(const struct stack *stack, FILE *out)
 {
 	struct call call = { stack };
-	struct label room;
+	struct label buffer;
 
 	if (!stack->depth)
 		return;
 	fprintf(out, "%*s  e.g. ", WEIGHT_COLUMNS, "");
 	for (int i = 0; i < EXAMPLE_CALLS && call_next(&call); i++) {
 		fputs(i ? " < " : "", out);
-		str_print(out, call_name(&call, &room));
+		str_print(out, call_name(&call, &buffer));
 	}
 	fputc('\n', out);
 }

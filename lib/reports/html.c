@@ -109,10 +109,10 @@ static uint32_t number_call(struct string_table *calls, const struct call *call)
 
 static void print_call(FILE *out, const struct call *call)
 {
-	struct label room;
+	struct label buffer;
 
 	fputs("{\"name\":", out);
-	escape_print_json(out, call_name(call, &room));
+	escape_print_json(out, call_name(call, &buffer));
 	print_member(out, "library", frame_library(call->frame));
 	if (call->line && call->line->file) {
 		print_member(out, "file", call->line->file);

@@ -32,41 +32,41 @@ struct metrics_page {
 	FILE *out;
 };
 
-static void begin_metric(struct metrics_page *sheet, const char *name, const char *type,
+static void begin_metric(struct metrics_page *page, const char *name, const char *type,
 			 const char *help)
 {
-	sheet->metric = name;
-	fprintf(sheet->out, "# HELP perf_prof_%s %s\n# TYPE perf_prof_%s %s\n", name, help, name,
+	page->metric = name;
+	fprintf(page->out, "# HELP perf_prof_%s %s\n# TYPE perf_prof_%s %s\n", name, help, name,
 		type);
 }
 
-static void add_label(const struct metrics_page *sheet, const char *name, const char *value)
+static void add_label(const struct metrics_page *page, const char *name, const char *value)
 {
-	fprintf(sheet->out, ",%s=\"", name);
-	escape_print_clipped(sheet->out, SYNTAX_METRICS, value ? value : "", MAX_LABEL);
-	fputc('"', sheet->out);
+	fprintf(page->out, ",%s=\"", name);
+	escape_print_clipped(page->out, SYNTAX_METRICS, value ? value : "", MAX_LABEL);
+	fputc('"', page->out);
 }
 
 /* These labels keep the files of two tracers on one host from clashing. */
-static void begin_series(const struct metrics_page *sheet, const struct space_total *space)
+static void begin_series(const struct metrics_page *page, const struct space_total *space)
 {
-	const struct origin *origin = &sheet->profile->origin;
+	const struct origin *origin = &page->profile->origin;
 
-	fprintf(sheet->out, "perf_prof_%s{tool=\"", sheet->metric);
-	escape_print_clipped(sheet->out, SYNTAX_METRICS, origin->tool ? origin->tool : "",
+	fprintf(page->out, "perf_prof_%s{tool=\"", page->metric);
+	escape_print_clipped(page->out, SYNTAX_METRICS, origin->tool ? origin->tool : "",
 			     MAX_LABEL);
-	fputc('"', sheet->out);
-	add_label(sheet, "target", origin->target);
+	fputc('"', page->out);
+	add_label(page, "target", origin->target);
 	if (space)
-		add_label(sheet, "space", space_traits[space->kind].name);
+		add_label(page, "space", space_traits[space->kind].name);
 }
 
-static void end_series(const struct metrics_page *sheet, enum measure measure, struct tally tally)
+static void end_series(const struct metrics_page *page, enum measure measure, struct tally tally)
 {
 	if (measure == MEASURE_GROWTH)
-		fprintf(sheet->out, "} %.6g\n", (double)tally.bytes * SECOND / HOUR);
+		fprintf(page->out, "} %.6g\n", (double)tally.bytes * SECOND / HOUR);
 	else
-		fprintf(sheet->out, "} %" PRId64 "\n",
+		fprintf(page->out, "} %" PRId64 "\n",
 			measure == MEASURE_BYTES ? tally.bytes : tally.objects);
 }
 
@@ -75,10 +75,10 @@ static struct tally measured(enum measure measure, struct tally live, struct tal
 	return measure == MEASURE_GROWTH ? per_hour : live;
 }
 
-static void write_verdicts(const struct metrics_page *sheet, enum measure measure)
+static void write_verdicts(const struct metrics_page *page, enum measure measure)
 {
-	for (size_t i = 0; i < sheet->totals.count; i++) {
-		const struct space_total *space = &sheet->totals.spaces[i];
+	for (size_t i = 0; i < page->totals.count; i++) {
+		const struct space_total *space = &page->totals.spaces[i];
 
 		for (enum verdict verdict = VERDICT_RETAINED; verdict <= VERDICT_UNREACHABLE;
 		     verdict <<= 1) {
@@ -88,37 +88,37 @@ static void write_verdicts(const struct metrics_page *sheet, enum measure measur
 				if (row_verdict(&space->rows[j]) == verdict)
 					tally_add(&sum, space->rows[j].live);
 			}
-			begin_series(sheet, space);
-			add_label(sheet, "verdict", verdict_name(verdict));
-			end_series(sheet, measure, sum);
+			begin_series(page, space);
+			add_label(page, "verdict", verdict_name(verdict));
+			end_series(page, measure, sum);
 		}
 	}
 }
 
-static void write_uncertain(const struct metrics_page *sheet, enum measure measure)
+static void write_uncertain(const struct metrics_page *page, enum measure measure)
 {
-	for (size_t i = 0; i < sheet->totals.count; i++) {
-		begin_series(sheet, &sheet->totals.spaces[i]);
-		end_series(sheet, measure, sheet->totals.spaces[i].uncertain);
+	for (size_t i = 0; i < page->totals.count; i++) {
+		begin_series(page, &page->totals.spaces[i]);
+		end_series(page, measure, page->totals.spaces[i].uncertain);
 	}
 }
 
 /* Two names that were cut to the same label must not be the same series. */
-static void add_owner(const struct metrics_page *sheet, const struct group *owner)
+static void add_owner(const struct metrics_page *page, const struct group *owner)
 {
 	const char *library = owner->library ? owner->library : "";
 	uint64_t hash = hash_bytes(library, strlen(library), 0);
 
-	add_label(sheet, "library", library);
-	add_label(sheet, "owner", owner->name);
-	fprintf(sheet->out, ",id=\"%016" PRIx64 "\"",
+	add_label(page, "library", library);
+	add_label(page, "owner", owner->name);
+	fprintf(page->out, ",id=\"%016" PRIx64 "\"",
 		hash_bytes(owner->name, strlen(owner->name), hash));
 }
 
-static void write_owners(const struct metrics_page *sheet, enum measure measure)
+static void write_owners(const struct metrics_page *page, enum measure measure)
 {
-	for (size_t i = 0; i < sheet->totals.count; i++) {
-		const struct groups *owners = &sheet->owners[i];
+	for (size_t i = 0; i < page->totals.count; i++) {
+		const struct groups *owners = &page->owners[i];
 		struct tally rest = { 0 };
 
 		for (size_t j = 0; j < owners->count; j++) {
@@ -129,19 +129,19 @@ static void write_owners(const struct metrics_page *sheet, enum measure measure)
 				tally_add(&rest, tally);
 				continue;
 			}
-			begin_series(sheet, &sheet->totals.spaces[i]);
-			add_owner(sheet, owner);
-			end_series(sheet, measure, tally);
+			begin_series(page, &page->totals.spaces[i]);
+			add_owner(page, owner);
+			end_series(page, measure, tally);
 		}
-		begin_series(sheet, &sheet->totals.spaces[i]);
-		add_label(sheet, "owner", "[others]");
-		end_series(sheet, measure, rest);
+		begin_series(page, &page->totals.spaces[i]);
+		add_label(page, "owner", "[others]");
+		end_series(page, measure, rest);
 	}
 }
 
 static const struct {
 	const char *name, *help;
-	void (*write)(const struct metrics_page *sheet, enum measure measure);
+	void (*write)(const struct metrics_page *page, enum measure measure);
 	enum measure measure;
 } gauges[] = {
 	{ "live_bytes", "Bytes allocated and not freed since tracing began.", write_verdicts,
@@ -160,9 +160,9 @@ static const struct {
 	  MEASURE_GROWTH },
 };
 
-static void write_numbers(struct metrics_page *sheet)
+static void write_numbers(struct metrics_page *page)
 {
-	const struct profile *profile = sheet->profile;
+	const struct profile *profile = page->profile;
 	const struct {
 		const char *name, *type, *help;
 		uint64_t value;
@@ -183,9 +183,9 @@ static void write_numbers(struct metrics_page *sheet)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
-		begin_metric(sheet, numbers[i].name, numbers[i].type, numbers[i].help);
-		begin_series(sheet, NULL);
-		fprintf(sheet->out, "} %" PRIu64 "\n", numbers[i].value);
+		begin_metric(page, numbers[i].name, numbers[i].type, numbers[i].help);
+		begin_series(page, NULL);
+		fprintf(page->out, "} %" PRIu64 "\n", numbers[i].value);
 	}
 }
 
@@ -206,23 +206,23 @@ static int growers_first(const void *left, const void *right)
 
 int metrics_write(const struct profile *profile, FILE *out)
 {
-	struct metrics_page sheet = { profile, profile_totals(profile), .out = out };
+	struct metrics_page page = { profile, profile_totals(profile), .out = out };
 	int err = 0;
 
-	for (size_t i = 0; !err && i < sheet.totals.count; i++) {
-		struct groups *owners = &sheet.owners[i];
+	for (size_t i = 0; !err && i < page.totals.count; i++) {
+		struct groups *owners = &page.owners[i];
 
-		err = groups_make(owners, profile, &sheet.totals.spaces[i], BY_OWNER, NULL);
+		err = groups_make(owners, profile, &page.totals.spaces[i], BY_OWNER, NULL);
 		if (owners->count)
 			qsort(owners->items, owners->count, sizeof(*owners->items), growers_first);
 	}
 	for (size_t i = 0; !err && i < ARRAY_SIZE(gauges); i++) {
-		begin_metric(&sheet, gauges[i].name, "gauge", gauges[i].help);
-		gauges[i].write(&sheet, gauges[i].measure);
+		begin_metric(&page, gauges[i].name, "gauge", gauges[i].help);
+		gauges[i].write(&page, gauges[i].measure);
 	}
 	if (!err)
-		write_numbers(&sheet);
-	for (size_t i = 0; i < sheet.totals.count; i++)
-		groups_release(&sheet.owners[i]);
+		write_numbers(&page);
+	for (size_t i = 0; i < page.totals.count; i++)
+		groups_release(&page.owners[i]);
 	return err;
 }

@@ -4,11 +4,11 @@
 #include "stack.h"
 #include "util/id_map.h"
 
-/* A zeroed roster is empty. */
+/* A zeroed table is empty. */
 struct string_table {
 	struct id_map listed; /* its items are by number */
 	struct stack_table *strings;
-	bool failed; /* memory ran out, and 0 stood in for a number */
+	bool failed; /* memory ran out, and 0 was returned */
 };
 
 uint32_t string_table_pointer(struct string_table *table, const void *pointer);

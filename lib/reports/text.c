@@ -24,12 +24,12 @@ struct text_page {
 	FILE *out;
 };
 
-static const char *paint(const struct text_page *page, const char *code)
+static const char *colour_code(const struct text_page *page, const char *code)
 {
 	return page->view->colour ? code : "";
 }
 
-static void print_opening(const struct text_page *page)
+static void print_preamble(const struct text_page *page)
 {
 	const struct profile *profile = page->profile;
 	struct wording moment = wording_moment(profile);
@@ -147,9 +147,9 @@ static void print_heading(const struct text_page *page, const struct row *row)
 			row->live.objects);
 		return;
 	}
-	fprintf(page->out, "%s%s %s allocated from:%s\n", paint(page, BOLD),
+	fprintf(page->out, "%s%s %s allocated from:%s\n", colour_code(page, BOLD),
 		openings[profile->difference][row->uncertainty != UNCERTAINTY_NONE],
-		wording_live(profile, row->live).text, paint(page, PLAIN));
+		wording_live(profile, row->live).text, colour_code(page, PLAIN));
 	tally_add(&after, row->live);
 	if (profile->difference)
 		fprintf(page->out, "    before: %s\n    after: %s\n",
@@ -157,8 +157,8 @@ static void print_heading(const struct text_page *page, const struct row *row)
 			wording_tally(profile, after).text);
 	if (row_has_verdict(profile, row))
 		fprintf(page->out, "    verdict: %s%s%s, %s\n",
-			paint(page, row_verdict(row) == VERDICT_RETAINED ? "" : RED),
-			verdict_name(row_verdict(row)), paint(page, PLAIN),
+			colour_code(page, row_verdict(row) == VERDICT_RETAINED ? "" : RED),
+			verdict_name(row_verdict(row)), colour_code(page, PLAIN),
 			wording_evidence(profile, row).text);
 }
 
@@ -186,7 +186,7 @@ static void print_row(const struct text_page *page, const struct row *row)
 	fputc('\n', out);
 }
 
-/* `doubts` has a bit for each enum doubt to show. */
+/* `uncertainties` has a bit for each enum uncertainty to show. */
 static void print_rows(const struct text_page *page, const struct space_total *space,
 		       const char *title, uint32_t uncertainties)
 {
@@ -280,7 +280,7 @@ int report_text(const struct profile *profile, const struct view *view, FILE *ou
 	struct totals totals = profile_totals(profile);
 	bool anything = false;
 
-	print_opening(&page);
+	print_preamble(&page);
 	for (size_t i = 0; i < totals.count; i++) {
 		const struct space_total *space = &totals.spaces[i];
 

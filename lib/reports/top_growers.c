@@ -32,15 +32,15 @@ static void print_grower(const struct profile *profile, const struct row *row,
 			 const struct view *view, FILE *out)
 {
 	struct call call = stack_owner(row->stack, &view->allocators);
-	struct label room;
+	struct label buffer;
 
 	fprintf(out, "    +%s an hour, %s%s: ", wording_weight(profile, rate_of(profile, row)).text,
 		wording_tally(profile, row->live).text,
 		row->uncertainty ? " (possibly freed)" : "");
-	str_print(out, call.frame ? call_name(&call, &room) : "[unknown]");
+	str_print(out, call.frame ? call_name(&call, &buffer) : "[unknown]");
 	for (int shown = 1; call.frame && shown < SHOWN_CALLS && call_next(&call); shown++) {
 		fputs(" < ", out);
-		str_print(out, call_name(&call, &room));
+		str_print(out, call_name(&call, &buffer));
 	}
 	fputc('\n', out);
 }

@@ -1,4 +1,4 @@
-/* Puts numbers, verdicts and doubts into words. */
+/* Puts numbers, verdicts and uncertainties into words. */
 #include "wording.h"
 
 #include <inttypes.h>
@@ -19,7 +19,7 @@ void wording_add(struct wording *wording, const char *format, ...)
 	va_end(arguments);
 }
 
-static struct wording spell_tally(const struct profile *profile, struct tally tally, bool signs)
+static struct wording format_tally(const struct profile *profile, struct tally tally, bool signs)
 {
 	bool sizes = profile->origin.traits & ORIGIN_SIZES;
 	struct wording wording = { "" };
@@ -38,12 +38,12 @@ static struct wording spell_tally(const struct profile *profile, struct tally ta
 
 struct wording wording_tally(const struct profile *profile, struct tally tally)
 {
-	return spell_tally(profile, tally, false);
+	return format_tally(profile, tally, false);
 }
 
 struct wording wording_live(const struct profile *profile, struct tally tally)
 {
-	return spell_tally(profile, tally, profile->difference);
+	return format_tally(profile, tally, profile->difference);
 }
 
 struct wording wording_weight(const struct profile *profile, int64_t weight)

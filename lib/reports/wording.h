@@ -15,7 +15,7 @@ void wording_add(struct wording *wording, const char *format, ...)
 struct wording wording_tally(const struct profile *profile, struct tally tally);
 /* The same, with signs if the profile is a difference: "+6400 bytes in +100 objects". */
 struct wording wording_live(const struct profile *profile, struct tally tally);
-/* A weight for the eye: "6.2 KB", or "100 objects" where there are no sizes. */
+/* A rounded weight: "6.2 KB", or "100 objects" where there are no sizes. */
 struct wording wording_weight(const struct profile *profile, int64_t weight);
 /* The same for one of so many copies, where 0 is as 1. In a difference it has its sign. */
 struct wording wording_each(const struct profile *profile, struct tally tally, uint64_t copies);

@@ -1,6 +1,6 @@
 /*
- * The gate. Each space is judged by itself. It holds only if it would hold whatever became of the
- * uncertain objects. In a difference only growth counts, so a mended leak cannot pay for a new one.
+ * The gate. Each space is judged by itself. It passes only if it would also pass were every
+ * uncertain object a leak. In a difference, decreases do not offset increases.
  */
 #include "gate.h"
 
@@ -65,7 +65,7 @@ int gate_admit(const struct gate_options *gate, const struct origin *origin, str
 	return 0;
 }
 
-/* Saturates, since a sum that wrapped around would let the gate hold. */
+/* Saturates, since a sum that wrapped around would let the gate pass. */
 static void add_growth(int64_t *sum, int64_t part)
 {
 	if (part > 0 && __builtin_add_overflow(*sum, part, sum))
@@ -79,14 +79,14 @@ static bool surely_counts(const struct gate_options *gate, const struct row *row
 	return !row->uncertainty && row_verdict(row) >= gate_verdict(gate);
 }
 
-/* Nothing vouches for a row that was never judged, or whose objects are no longer followed. */
+/* A row with no verdict, or whose objects are no longer tracked, may be anything. */
 static bool may_count(const struct gate_options *gate, const struct row *row)
 {
 	return !row->verdicts || row->uncertainty == UNCERTAINTY_EVICTED ||
 	       row_verdict(row) >= gate_verdict(gate);
 }
 
-/* What a scan made of an uncertain object is not kept, so it may have been unreachable. */
+/* A scan's result for an uncertain object is not kept, so it may have been unreachable. */
 static bool may_count_if_scanned(const struct gate_options *gate, const struct row *row)
 {
 	return row->uncertainty || may_count(gate, row);

@@ -17,5 +17,5 @@ enum verdict gate_verdict(const struct gate_options *gate);
 /* Refuses a gate that evidence of this origin could never trip. */
 int gate_admit(const struct gate_options *gate, const struct origin *origin, struct error *error);
 
-/* Judges a prepared profile or a difference, and says why on stderr unless the gate holds. */
+/* Judges a prepared profile or a difference, and says why on stderr unless the gate passes. */
 enum exit_status gate_judge(const struct gate_options *gate, const struct profile *profile);

@@ -12,23 +12,23 @@
 #include "util/base.h"
 
 static const struct format {
-	const char *ending;
+	const char *extension;
 	const char *option; /* of dot; NULL for DOT itself */
 } formats[] = {
 	{ ".dot", NULL },   { ".gv", NULL },	 { ".svg", "-Tsvg" },
 	{ ".ps", "-Tps2" }, { ".pdf", "-Tpdf" },
 };
 
-/* A name with no ending, such as "-", gets DOT. NULL if the ending is unknown. */
+/* A name with no extension, such as "-", gets DOT. NULL if the extension is unknown. */
 static const struct format *format_of(const char *path)
 {
-	const char *ending = strrchr(path_base(path), '.');
+	const char *extension = strrchr(path_base(path), '.');
 
-	for (size_t i = 0; ending && i < ARRAY_SIZE(formats); i++) {
-		if (!strcasecmp(ending, formats[i].ending))
+	for (size_t i = 0; extension && i < ARRAY_SIZE(formats); i++) {
+		if (!strcasecmp(extension, formats[i].extension))
 			return &formats[i];
 	}
-	return ending ? NULL : &formats[0];
+	return extension ? NULL : &formats[0];
 }
 
 static FILE *open_scratch(void)
@@ -44,7 +44,7 @@ static FILE *open_scratch(void)
 /* Returns 0 or a positive errno, as posix_spawn() does. */
 static int spawn_dot(const struct format *format, FILE *in, FILE *out, pid_t *pid)
 {
-	char *const words[] = { "dot", (char *)format->option, NULL };
+	char *const argv[] = { "dot", (char *)format->option, NULL };
 	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attributes;
 	sigset_t none;
@@ -59,7 +59,7 @@ static int spawn_dot(const struct format *format, FILE *in, FILE *out, pid_t *pi
 	if (!code)
 		code = posix_spawn_file_actions_adddup2(&actions, fileno(out), STDOUT_FILENO);
 	if (!code)
-		code = posix_spawnp(pid, words[0], &actions, &attributes, words, environ);
+		code = posix_spawnp(pid, argv[0], &actions, &attributes, argv, environ);
 	posix_spawn_file_actions_destroy(&actions);
 	posix_spawnattr_destroy(&attributes);
 	return code;

@@ -4,7 +4,7 @@
 #include "error.h"
 #include "reports/view.h"
 
-/* Fails now if the name has no known ending, or if Graphviz is needed and does not work. */
+/* Fails now if the name has no known extension, or if Graphviz is needed and does not work. */
 int graphviz_check(const char *path, struct error *error);
 
 /* `out` is the open file of that name, with nothing written yet. */

@@ -26,7 +26,7 @@ struct output {
 	struct output_needs needs;
 	struct suppressions suppressions;
 	struct baseline baseline;
-	struct writers *files;
+	struct writers *writers;
 	struct path_conflicts paths;
 };
 
@@ -87,11 +87,11 @@ static const char *object_option(const struct output *output)
 {
 	const struct show_options *show = &output->show;
 
-	return writers_needs(output->files).objects ? "--csv" :
-	       show->than			    ? "--than" :
-	       show->view.comms			    ? "--comm" :
-	       show->view.by == BY_COMM		    ? "--by comm" :
-						      NULL;
+	return writers_needs(output->writers).objects ? "--csv" :
+	       show->than			      ? "--than" :
+	       show->view.comms			      ? "--comm" :
+	       show->view.by == BY_COMM		      ? "--by comm" :
+							NULL;
 }
 
 static bool at_a_peak(const struct output_needs *needs)
@@ -99,16 +99,16 @@ static bool at_a_peak(const struct output_needs *needs)
 	return needs->moment == MOMENT_PEAK || needs->moment == MOMENT_PEAK_RSS;
 }
 
-static int work_out_needs(struct output *output, struct error *error)
+static int compute_needs(struct output *output, struct error *error)
 {
 	const struct show_options *show = &output->show;
 	struct output_needs *needs = &output->needs;
 
 	needs->request.comm_totals = show->view.comms || show->view.by == BY_COMM;
-	needs->request.objects = writers_needs(output->files).objects;
-	needs->request.dead_stacks = writers_needs(output->files).dead_stacks;
+	needs->request.objects = writers_needs(output->writers).objects;
+	needs->request.dead_stacks = writers_needs(output->writers).dead_stacks;
 	needs->request.min_age = show->than;
-	needs->stacks = writers_needs(output->files).stacks || show->view.by == BY_OWNER ||
+	needs->stacks = writers_needs(output->writers).stacks || show->view.by == BY_OWNER ||
 			show->view.by == BY_LIBRARY;
 	needs->comms = needs->request.comm_totals || needs->request.objects;
 	needs->gates_on_verdicts = gate_verdict(&output->gate) != VERDICT_RETAINED;
@@ -170,9 +170,9 @@ int output_open(struct output **result, const struct arguments *arguments, struc
 		return -ENOMEM;
 	take_options(arguments, &output_show_group, &output->show);
 	take_options(arguments, &output_gate_group, &output->gate);
-	err = writers_open(&output->files, arguments, &output->paths, error);
+	err = writers_open(&output->writers, arguments, &output->paths, error);
 	if (!err)
-		err = work_out_needs(output, error);
+		err = compute_needs(output, error);
 	for (size_t i = 0; !err && i < output->show.suppress.count; i++)
 		err = read_suppressions(output, output->show.suppress.items[i], error);
 	if (!err && output->gate.baseline)
@@ -192,7 +192,7 @@ void output_close(struct output *output)
 	if (!output)
 		return;
 	path_conflicts_release(&output->paths);
-	writers_close(output->files);
+	writers_close(output->writers);
 	baseline_close(&output->baseline);
 	suppressions_release(&output->suppressions);
 	free(output);
@@ -223,7 +223,7 @@ int output_admit(struct output *output, const struct origin *origin, bool list_o
 		bool asked;
 		uint32_t any_of;
 		const char *option, *lack;
-	} demands[] = {
+	} requirements[] = {
 		{ needs->request.objects, ORIGIN_OBJECTS, "--csv", "single objects" },
 		{ needs->request.comm_totals, ORIGIN_COMMS, view->comms ? "--comm" : "--by comm",
 		  "names of threads" },
@@ -236,12 +236,13 @@ int output_admit(struct output *output, const struct origin *origin, bool list_o
 		{ needs->moment == MOMENT_TIME, ORIGIN_OBJECTS, "--at TIME", "history" },
 	};
 
-	for (size_t i = 0; i < ARRAY_SIZE(demands); i++) {
-		if (demands[i].asked && !(origin->traits & demands[i].any_of))
+	for (size_t i = 0; i < ARRAY_SIZE(requirements); i++) {
+		if (requirements[i].asked && !(origin->traits & requirements[i].any_of))
 			return error_usage(error,
 					   "%s needs %s, which this %s capture does not have\n"
 					   "  leave the option out",
-					   demands[i].option, demands[i].lack, origin->tool);
+					   requirements[i].option, requirements[i].lack,
+					   origin->tool);
 	}
 	view->list_objects = list_objects && origin->traits & ORIGIN_OBJECTS && !at_a_peak(needs) &&
 			     view->by == BY_STACK && view->style == STYLE_LEAK;
@@ -262,12 +263,12 @@ int output_prepare(const struct output *output, struct profile *profile)
 
 FILE *output_stream(const struct output *output)
 {
-	return writers_stream(output->files);
+	return writers_stream(output->writers);
 }
 
 int output_write_text(struct output *output, const struct profile *profile, struct error *error)
 {
-	return writers_write_text(output->files, profile, NULL, &output->show.view, error);
+	return writers_write_text(output->writers, profile, NULL, &output->show.view, error);
 }
 
 int output_finish(struct output *output, const struct profile *profile, struct error *error)
@@ -280,7 +281,7 @@ int output_finish(struct output *output, const struct profile *profile, struct e
 		err = baseline_subtract(&output->baseline, profile, &change, error);
 	if (err)
 		return err;
-	err = writers_write(output->files, profile, change, &output->show.view, error);
+	err = writers_write(output->writers, profile, change, &output->show.view, error);
 	status = gate_judge(&output->gate, change ? change : profile);
 	profile_free(change);
 	return err ? err : (int)status;

@@ -38,16 +38,16 @@ static int write_snapshot(const struct profile *profile, const struct view *view
 	return snapshot_write(profile, out);
 }
 
-static const struct writer {
+static const struct file_format {
 	size_t option; /* the offset of its path */
 	const char *suffix; /* added to that path */
 	bool addresses; /* it holds them even where every frame has a name */
 	report_fn *write;
-	/* For a format that hangs on the file's name, in place of `write`. */
+	/* For a format that depends on the file's name, in place of `write`. */
 	int (*check)(const char *path, struct error *error);
 	int (*write_as)(const char *path, const struct profile *profile, const struct view *view,
 			FILE *out, struct error *error);
-} writers[] = {
+} formats[] = {
 	{ FIELD(json), "", true, write_snapshot },
 	{ FIELD(csv), "", true, report_csv },
 	{ FIELD(flame_graph), ".folded", false, report_folded },
@@ -59,75 +59,75 @@ static const struct writer {
 
 struct writers {
 	struct writers_options options;
-	char *paths[ARRAY_SIZE(writers)]; /* NULL where not asked for */
+	char *paths[ARRAY_SIZE(formats)]; /* NULL where not asked for */
 	struct outfile text; /* closed if a file has taken its place on stdout */
 };
 
-static bool takes_stdout(const struct writers *files)
+static bool takes_stdout(const struct writers *writers)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(writers); i++) {
-		if (files->paths[i] && outfile_is_stdout(files->paths[i]))
+	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
+		if (writers->paths[i] && outfile_is_stdout(writers->paths[i]))
 			return true;
 	}
 	return false;
 }
 
-static int add_path(struct writers *files, size_t index, struct path_conflicts *paths,
+static int add_path(struct writers *writers, size_t index, struct path_conflicts *paths,
 		    struct error *error)
 {
-	const struct writer *writer = &writers[index];
-	const char *name = *(const char **)(void *)((char *)&files->options + writer->option);
+	const struct file_format *format = &formats[index];
+	const char *name = *(const char **)(void *)((char *)&writers->options + format->option);
 	char *path;
 	int err;
 
 	/* Of an option with two files, stdout gets the first. */
-	if (!name || (outfile_is_stdout(name) && index && writer[-1].option == writer->option))
+	if (!name || (outfile_is_stdout(name) && index && format[-1].option == format->option))
 		return 0;
-	if (asprintf(&path, "%s%s", name, outfile_is_stdout(name) || !*name ? "" : writer->suffix) <
+	if (asprintf(&path, "%s%s", name, outfile_is_stdout(name) || !*name ? "" : format->suffix) <
 	    0)
 		return -ENOMEM;
-	files->paths[index] = path;
+	writers->paths[index] = path;
 	err = outfile_check(path, error);
 	if (!err)
 		err = path_conflicts_add(paths, path, PATH_WRITE, error);
-	return err || !writer->check ? err : writer->check(path, error);
+	return err || !format->check ? err : format->check(path, error);
 }
 
 int writers_open(struct writers **result, const struct arguments *arguments,
 		 struct path_conflicts *paths, struct error *error)
 {
 	const struct writers_options *options = arguments_of(arguments, &output_files_group);
-	struct writers *files = calloc(1, sizeof(*files));
+	struct writers *writers = calloc(1, sizeof(*writers));
 	const char *text;
 	int err = 0;
 
-	*result = files;
-	if (!files)
+	*result = writers;
+	if (!writers)
 		return -ENOMEM;
 	if (options)
-		files->options = *options;
-	for (size_t i = 0; !err && i < ARRAY_SIZE(writers); i++)
-		err = add_path(files, i, paths, error);
-	if (err || (!files->options.text && takes_stdout(files)))
+		writers->options = *options;
+	for (size_t i = 0; !err && i < ARRAY_SIZE(formats); i++)
+		err = add_path(writers, i, paths, error);
+	if (err || (!writers->options.text && takes_stdout(writers)))
 		return err;
-	text = files->options.text ? files->options.text : "-";
+	text = writers->options.text ? writers->options.text : "-";
 	err = path_conflicts_add(paths, text, PATH_WRITE, error);
-	return err ? err : outfile_open(&files->text, text, OUTFILE_PRIVATE, error);
+	return err ? err : outfile_open(&writers->text, text, OUTFILE_PRIVATE, error);
 }
 
-void writers_close(struct writers *files)
+void writers_close(struct writers *writers)
 {
-	if (!files)
+	if (!writers)
 		return;
-	outfile_abandon(&files->text);
-	for (size_t i = 0; i < ARRAY_SIZE(writers); i++)
-		free(files->paths[i]);
-	free(files);
+	outfile_abandon(&writers->text);
+	for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
+		free(writers->paths[i]);
+	free(writers);
 }
 
-struct writers_needs writers_needs(const struct writers *files)
+struct writers_needs writers_needs(const struct writers *writers)
 {
-	const struct writers_options *options = &files->options;
+	const struct writers_options *options = &writers->options;
 
 	return (struct writers_needs){
 		.objects = options->csv != NULL,
@@ -136,21 +136,21 @@ struct writers_needs writers_needs(const struct writers *files)
 	};
 }
 
-FILE *writers_stream(struct writers *files)
+FILE *writers_stream(struct writers *writers)
 {
 	struct error ignored;
 
-	if (!files->text.stream)
+	if (!writers->text.stream)
 		return stderr;
 	/* If this fails, so does the final report, which says why. */
-	outfile_publish(&files->text, &ignored);
-	return files->text.stream;
+	outfile_publish(&writers->text, &ignored);
+	return writers->text.stream;
 }
 
-int writers_write_text(struct writers *files, const struct profile *profile,
+int writers_write_text(struct writers *writers, const struct profile *profile,
 		       const struct profile *change, const struct view *view, struct error *error)
 {
-	FILE *out = files->text.stream ? files->text.stream : stderr;
+	FILE *out = writers->text.stream ? writers->text.stream : stderr;
 	struct view shown = *view;
 	int err;
 
@@ -162,7 +162,7 @@ int writers_write_text(struct writers *files, const struct profile *profile,
 		fputs("\nSINCE THE BASELINE:\n", out);
 		err = report_text(change, &shown, out);
 	}
-	return err || !files->text.stream ? err : outfile_publish(&files->text, error);
+	return err || !writers->text.stream ? err : outfile_publish(&writers->text, error);
 }
 
 /* A frame that has no name and no offset is shown by its address. */
@@ -182,35 +182,36 @@ static bool has_bare_addresses(const struct profile *profile)
 	return false;
 }
 
-static int write_file(const struct writer *writer, const char *path, const struct profile *profile,
-		      const struct view *view, struct error *error)
+static int write_file(const struct file_format *format, const char *path,
+		      const struct profile *profile, const struct view *view, struct error *error)
 {
-	bool private = writer->addresses || has_bare_addresses(profile);
+	bool private = format->addresses || has_bare_addresses(profile);
 	struct outfile file;
 	int err = outfile_open(&file, path, private ? OUTFILE_PRIVATE : OUTFILE_SHARED, error);
 
 	if (!err)
-		err = writer->write ? writer->write(profile, view, file.stream) :
-				      writer->write_as(path, profile, view, file.stream, error);
+		err = format->write ? format->write(profile, view, file.stream) :
+				      format->write_as(path, profile, view, file.stream, error);
 	if (!err)
 		return outfile_commit(&file, error);
 	outfile_abandon(&file);
 	return err;
 }
 
-int writers_write(struct writers *files, const struct profile *profile,
+int writers_write(struct writers *writers, const struct profile *profile,
 		  const struct profile *change, const struct view *view, struct error *error)
 {
-	int first =
-		files->text.stream ? writers_write_text(files, profile, change, view, error) : 0;
+	int first = writers->text.stream ?
+			    writers_write_text(writers, profile, change, view, error) :
+			    0;
 
-	for (size_t i = 0; i < ARRAY_SIZE(writers); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
 		struct error later = { 0 };
 		int err;
 
-		if (!files->paths[i])
+		if (!writers->paths[i])
 			continue;
-		err = write_file(&writers[i], files->paths[i], profile, view,
+		err = write_file(&formats[i], writers->paths[i], profile, view,
 				 first ? &later : error);
 		if (first && err)
 			log_printf(&console_log, "%s", later.text[0] ? later.text : strerror(-err));

@@ -10,20 +10,20 @@ struct writers;
 /* Tries every path now, and leaves existing files as they are. Close even after a failure. */
 int writers_open(struct writers **result, const struct arguments *arguments,
 		 struct path_conflicts *paths, struct error *error);
-void writers_close(struct writers *files);
+void writers_close(struct writers *writers);
 
 struct writers_needs {
 	bool objects, stacks, dead_stacks;
 };
 
-struct writers_needs writers_needs(const struct writers *files);
+struct writers_needs writers_needs(const struct writers *writers);
 
-/* The text's stream, for early words. From now on the file of -o can be followed as it grows. */
-FILE *writers_stream(struct writers *files);
+/* The text's stream, for output before the final report. The file of -o appears now. */
+FILE *writers_stream(struct writers *writers);
 /* `change` is the difference from the baseline, which follows the text; or NULL. */
-int writers_write_text(struct writers *files, const struct profile *profile,
+int writers_write_text(struct writers *writers, const struct profile *profile,
 		       const struct profile *change, const struct view *view, struct error *error);
 
 /* The text and every file. The first failure is returned, and later ones are said on stderr. */
-int writers_write(struct writers *files, const struct profile *profile,
+int writers_write(struct writers *writers, const struct profile *profile,
 		  const struct profile *change, const struct view *view, struct error *error);

@@ -257,7 +257,7 @@ static void print_payload(void *context UNUSED, const void *payload, size_t size
 	fwrite(payload, 1, size, out);
 }
 
-TEST(listed_objects_keep_their_doubts_and_times)
+TEST(listed_objects_keep_their_uncertainty_and_times)
 {
 	const struct origin origin = { .traits = ORIGIN_COUNTS | ORIGIN_TIMES,
 				       .wall_offset = 1000000000000000000,
@@ -297,7 +297,7 @@ int main(void)
 		cmocka_unit_test(combining_loses_no_byte),
 		cmocka_unit_test(every_view_takes_any_profile),
 		cmocka_unit_test(metrics_stay_bounded_and_keep_a_small_leak),
-		cmocka_unit_test(listed_objects_keep_their_doubts_and_times),
+		cmocka_unit_test(listed_objects_keep_their_uncertainty_and_times),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

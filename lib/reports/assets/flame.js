@@ -38,10 +38,10 @@ class Flame {
   static ROW = 18;
   static CHARACTER = 7.3;
   static INSET = 4;
-  static NARROWEST = 1.5;
+  static MIN_WIDTH = 1.5;
   static UNCERTAIN = 1; // of enum tone
 
-  // `host` gives width(), and hears resized(height) and say(text).
+  // `host` has width(), and the callbacks resized(height) and say(text).
   constructor(group, data, host) {
     Object.assign(this, { group, data, host, margin: host.margin ?? 0, summary: "" });
     const open = [];
@@ -49,7 +49,7 @@ class Flame {
       const box = { name, depth, tone, colour, start, width, after: after ?? width,
                     before: before ?? 0, parent: open[depth - 1], children: [] };
       box.parent?.children.push(box);
-      // What its share is a share of: spaces are never added.
+      // The box that is its 100%: spaces are never added.
       box.whole = depth > (data.spaces > 1 ? 1 : 0) ? box.parent.whole : box;
       return (open[depth] = box);
     });
@@ -161,7 +161,7 @@ class Flame {
     const crowd = { start: members[0].start, width: last.start + last.width - members[0].start };
     const label = `${members.length} narrow frame${members.length > 1 ? "s" : ""}`;
     const meaning = { box: parent, crowd, label, text: `${label}: click to look closer` };
-    if (this.place(crowd).width >= Flame.NARROWEST / 3) {
+    if (this.place(crowd).width >= Flame.MIN_WIDTH / 3) {
       this.rectangle(crowd, parent.depth + 1, { class: "crowd" }, meaning);
     }
     let marked = -1;
@@ -184,7 +184,7 @@ class Flame {
       for (const child of box.children) {
         const { width } = this.place(child);
         if (width <= 1e-6) continue;
-        if (width < Flame.NARROWEST) {
+        if (width < Flame.MIN_WIDTH) {
           narrow.push(child);
           continue;
         }
@@ -215,7 +215,7 @@ class Flame {
   }
 }
 
-// Brings an SVG file to life. Its boxes begin `top` pixels down.
+// Makes an SVG file interactive. Its boxes begin `top` pixels down.
 function flameFile(top, data) {
   const XHTML = "http://www.w3.org/1999/xhtml", MARGIN = 12, CONTROLS = 340;
   const svg = document.documentElement;

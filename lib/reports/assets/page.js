@@ -16,7 +16,7 @@ function formatTime(seconds, span) {
   return `${Number((seconds / scale).toFixed(1))} ${unit}`;
 }
 
-function whereabouts({ inlined, file, line, library }) {
+function sourceLocation({ inlined, file, line, library }) {
   return [inlined && "inlined", file && file + (line ? `:${line}` : ""), library]
     .filter(Boolean).join(" · ");
 }
@@ -69,7 +69,7 @@ class Page {
       const list = make(details, "ol", { class: "stack code" });
       row.calls.forEach((call, index) => {
         const item = make(list, "li", index === row.owner ? { class: "owner" } : {}, call.name);
-        make(item, "span", {}, ` ${whereabouts(call)}`);
+        make(item, "span", {}, ` ${sourceLocation(call)}`);
       });
     }, { once: true });
     return summary;
@@ -118,7 +118,7 @@ class Page {
       this.badge(summary, row);
       const name = make(summary, "span", { class: "code" }, row.name);
       const owner = row.calls[row.owner] ?? {};
-      make(name, "span", {}, ` ${whereabouts({ ...owner, file: owner.file?.split("/").pop() })}`);
+      make(name, "span", {}, ` ${sourceLocation({ ...owner, file: owner.file?.split("/").pop() })}`);
       const spark = make(summary, "svg", { class: `spark ${row.state}` }, null, SVG);
       if (row.series) {
         make(spark, "polyline",
