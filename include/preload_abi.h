@@ -1,11 +1,11 @@
 /*
  * What the preloaded library and the tracer share. Both come from one build.
  *
- * A process finds the tracer's socket in its environment, says hello, and is handed two pieces of
+ * A process finds the tracer's socket in its environment, sends a hello, and receives two pieces of
  * shared memory: the control page, which all processes have in common, and an area of its own with
  * rings. From then on it holds no descriptor, and waits only on futexes.
  *
- * A ring has one writer at a time. A thread keeps to one ring until it finds it taken, so busy
+ * A ring has one writer at a time. A thread keeps its ring until it finds it taken, so busy
  * threads end up with one each. The target can write anywhere in both pieces, so the tracer copies
  * and checks whatever it reads.
  */
@@ -28,15 +28,15 @@
 /* The variable's value. Anyone can list the socket's name, and take it once the tracer has gone. */
 struct abi_setting {
 	char socket[32]; /* in the abstract namespace */
-	char client_token[32]; /* said by the library */
-	char server_token[32]; /* answered by the tracer */
+	char client_token[32]; /* sent by the library */
+	char server_token[32]; /* sent back by the tracer */
 };
 
 enum abi_topic {
 	ABI_HELLO, /* a new process or a new program; answered with two descriptors */
-	ABI_EXEC, /* the sender is about to become `path` */
+	ABI_EXEC, /* the sender is about to execute `path` */
 	ABI_EXEC_FAILED,
-	ABI_SPAWNED, /* its child `other` has become `path` */
+	ABI_SPAWNED, /* its child `other` has executed `path` */
 };
 
 /* A connection carries one of these. */
@@ -63,7 +63,7 @@ struct abi_control {
 	uint32_t flags;
 	uint64_t sample_interval;
 	_Atomic uint32_t wakeup; /* a futex: set to 1 to have the rings drained now */
-	_Atomic uint32_t strays; /* forked processes that could not say hello */
+	_Atomic uint32_t strays; /* forked processes that could not connect */
 };
 
 /* Both positions count bytes, and wrap around. */
@@ -84,12 +84,11 @@ struct abi_area {
 	_Atomic uint32_t rings_used;
 	_Atomic uint32_t lost_allocations, lost_frees;
 	/* A process counts `asked` up, and waits on `served` until the tracer has handled all that
-	 * was written before, and has looked at its mappings again. */
+	 * was written before, and has read its mappings again. */
 	_Atomic uint32_t asked, served;
-	/* Only for a scan. A futex: the thread that waits at the exit, until the tracer clears it.
-	 */
+	/* For a scan. A futex: the thread that waits at the exit, until the tracer clears it. */
 	_Atomic uint32_t exiting;
-	ABI_LINE _Atomic uint32_t resizing; /* threads that are inside realloc() or its kin */
+	ABI_LINE _Atomic uint32_t resizing; /* threads that are inside realloc() or the like */
 
 	struct abi_ring rings[ABI_RINGS];
 	unsigned char data[ABI_RINGS][ABI_RING_SIZE] __attribute__((aligned(4096)));

@@ -66,7 +66,7 @@ const struct heap_function heap_functions[] = {
 	{ 0 },
 };
 
-/* A prefix stands before any of the names above; a mark is a whole name. */
+/* A prefix stands before any of the names above; the others are whole names. */
 static const struct {
 	const char *text, *allocator;
 	bool is_prefix;

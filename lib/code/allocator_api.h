@@ -32,7 +32,7 @@ extern const struct heap_function heap_functions[];
 
 struct heap_symbol {
 	const struct heap_function *function; /* NULL if the name is none of them */
-	const char *allocator; /* if the name gives it away; or NULL */
+	const char *allocator; /* if the name identifies it; or NULL */
 };
 
 struct heap_symbol heap_symbol_of(const char *name);

@@ -12,6 +12,6 @@ typedef int command_file_visitor(void *context, int fd, const char *path);
 
 /*
  * Visits the program, or a script's interpreter, and then its libraries. What cannot be found is
- * passed over, for the exec to complain of.
+ * skipped: the exec will report it.
  */
 int command_files_visit(const char *name, command_file_visitor *visit, void *context);

@@ -22,7 +22,7 @@
 struct hook_call {
 	struct frame_registers registers; /* inside our function that was called */
 	enum abi_function function;
-	bool nested; /* made by the allocator itself, and so none of the program's business */
+	bool nested; /* made by the allocator itself, and so not recorded */
 };
 
 /* An operator new that is under way, and has not reached malloc() yet. */
@@ -38,14 +38,14 @@ struct agent_thread {
 	uintptr_t deleting; /* the complement of the block that operator delete is passing on */
 	struct pending_new pending_new;
 	uintptr_t last_block; /* the complement of the last block that was counted */
-	size_t last_size; /* its size, and one more */
+	size_t last_size; /* its size plus one */
 
 	uint64_t random;
 	uint64_t last_time;
 	uint32_t serial; /* of the process in which the next three were set */
 	uint32_t tid;
 	uint32_t ring;
-	uint64_t rss_time, rss_bytes; /* of the last look at the resident size, and since then */
+	uint64_t rss_time, rss_bytes; /* the last check of the RSS, and bytes since then */
 	bool attaching, resolving;
 	struct readable_pages readable;
 };
@@ -66,7 +66,7 @@ void sample_remember(const void *block);
 /* Whether the block may have been sampled. */
 bool sample_forget(const void *block);
 
-/* What a call that may fail has to know about the free that it will then not have made. */
+/* A free that is recorded only if its call succeeds. */
 struct release {
 	uint64_t time; /* 0 if there is nothing to record */
 	_Atomic uint64_t *in_flight;
@@ -81,7 +81,7 @@ void record_mapping(const struct hook_call *call, enum abi_kind kind, const void
 		    size_t size);
 void record_rss(void);
 
-/* For realloc() and its kin. */
+/* For realloc() and the like. */
 struct release resize_begin(const struct hook_call *call, const void *old);
 /* Ends the call too, and returns the block. */
 void *resize_end(const struct hook_call *call, struct release release, const void *old, bool freed,
@@ -91,7 +91,7 @@ void new_served(const struct hook_call *call, const void *block, size_t size);
 
 #pragma GCC visibility pop
 
-/* One to one, and nothing like an address. */
+/* Unique to the block, and not a pointer that a scan could follow. */
 INLINE uint64_t sample_key(const void *block)
 {
 	return (uintptr_t)block * UINT64_C(0x9e3779b97f4a7c15);
@@ -139,7 +139,7 @@ INLINE void count_allocation(const struct hook_call *call, const void *block, si
 		record_allocation(call, block, size);
 }
 
-/* Ends a call that has yielded this block, or NULL. */
+/* Ends a call that has returned this block, or NULL. */
 INLINE void *call_allocated(const struct hook_call *call, void *block, size_t size)
 {
 	if (call->nested)
@@ -152,7 +152,7 @@ INLINE void *call_allocated(const struct hook_call *call, void *block, size_t si
 	return block;
 }
 
-/* Comes before the real free, so that no thread can be given the address before it is told. */
+/* Comes before the real free, so that it is recorded before the address can be reused. */
 INLINE void count_free(const void *block)
 {
 	if (~(uintptr_t)block != self.deleting && is_watched(block))

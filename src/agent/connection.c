@@ -16,7 +16,7 @@
 #include "real_functions.h"
 #include "util/clock.h"
 
-#define PATIENCE (20 * MILLISECOND)
+#define WAIT_TIMEOUT (20 * MILLISECOND)
 
 enum {
 	FD_CONTROL,
@@ -111,7 +111,7 @@ static void *map(size_t size, int flags, int fd, int advice)
 }
 
 /* Yama lets only ancestors use ptrace, and a daemon is about to lose the tracer as one. */
-static void admit_tracer(int connection)
+static void allow_ptrace(int connection)
 {
 	struct ucred peer;
 	socklen_t size = sizeof(peer);
@@ -120,7 +120,7 @@ static void admit_tracer(int connection)
 		syscall(SYS_prctl, PR_SET_PTRACER, (long)peer.pid, 0L, 0L, 0L);
 }
 
-static struct abi_area *say_hello(void)
+static struct abi_area *handshake(void)
 {
 	int connection = send_message(ABI_HELLO, (int)last_serial, ""), fds[FDS] = { -1, -1 };
 	struct abi_area *area = NULL;
@@ -134,7 +134,7 @@ static struct abi_area *say_hello(void)
 	if (genuine && control)
 		area = map(sizeof(*area), MAP_SHARED, fds[FD_AREA], MADV_DONTFORK);
 	if (area && control->flags & ABI_WANTS_SCAN)
-		admit_tracer(connection);
+		allow_ptrace(connection);
 	syscall(SYS_close, connection);
 	for (int i = 0; i < FDS; i++) {
 		if (fds[i] >= 0)
@@ -152,7 +152,7 @@ static bool tracer_gone(void)
 
 static void attach(void)
 {
-	struct abi_area *area = say_hello();
+	struct abi_area *area = handshake();
 
 	if (!area) {
 		if (control)
@@ -204,7 +204,7 @@ struct abi_area *connection_attach(void)
 	return atomic_load(&attachment->area);
 }
 
-void connection_tell(enum abi_topic topic, int other, const char *path)
+void connection_notify(enum abi_topic topic, int other, const char *path)
 {
 	int saved_errno = errno;
 	int connection =
@@ -223,16 +223,16 @@ void connection_wake(void)
 
 bool connection_await(_Atomic uint32_t *futex, uint32_t value)
 {
-	struct timespec patience = clock_timespec(PATIENCE);
+	struct timespec timeout = clock_timespec(WAIT_TIMEOUT);
 
 	if (tracer_gone())
 		return false;
 	connection_wake();
-	syscall(SYS_futex, futex, FUTEX_WAIT, value, &patience, NULL, 0L);
+	syscall(SYS_futex, futex, FUTEX_WAIT, value, &timeout, NULL, 0L);
 	return true;
 }
 
-void connection_catch_up(void)
+void connection_sync(void)
 {
 	struct abi_area *area = connection_area();
 	uint32_t ticket, served;
@@ -245,7 +245,7 @@ void connection_catch_up(void)
 	while ((int32_t)(ticket - served) > 0 && connection_await(&area->served, served));
 }
 
-/* A child attaches at once, before it can shut itself in where the socket is out of reach. */
+/* A child attaches at once, before it can enter a sandbox that hides the socket. */
 static void attach_child(void)
 {
 	self.random = self.until_sample = 0;

@@ -1,4 +1,4 @@
-/* The way to the tracer. No function here waits for one that has gone. */
+/* The connection to the tracer. No function here waits for a tracer that has gone. */
 #pragma once
 
 #include <linux/futex.h>
@@ -21,17 +21,17 @@ extern struct abi_control *control;
 /* The slow part of connection_area(). */
 struct abi_area *connection_attach(void);
 /* Sends a message that has no answer. */
-void connection_tell(enum abi_topic topic, int other, const char *path);
+void connection_notify(enum abi_topic topic, int other, const char *path);
 
 void connection_wake(void);
 /* Sleeps a little while the futex has this value. False if the tracer has gone. */
 bool connection_await(_Atomic uint32_t *futex, uint32_t value);
 /* Returns once the tracer has read all that is written, and then our mappings. */
-void connection_catch_up(void);
+void connection_sync(void);
 
 #pragma GCC visibility pop
 
-/* This process's rings; or NULL if it is not being traced. */
+/* This process's rings; or NULL if untraced. The acquire pairs with the store in attach(). */
 static inline struct abi_area *connection_area(void)
 {
 	struct abi_area *area = atomic_load_explicit(&attachment->area, memory_order_acquire);

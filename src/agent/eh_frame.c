@@ -42,7 +42,7 @@ struct machine {
 	struct cfi_row row, initial, remembered[MAX_REMEMBERED];
 	unsigned int remembered_count;
 
-	/* From the entry that the function has in common with others. */
+	/* From the CIE. */
 	uint64_t code_factor, pc_register;
 	int64_t data_factor;
 	uint8_t address_format;
@@ -267,7 +267,7 @@ static void read_augmentation(struct machine *machine, const char *letters, cons
 	}
 }
 
-static bool run_common_entry(struct machine *machine, const uint8_t *at)
+static bool run_cie(struct machine *machine, const uint8_t *at)
 {
 	uint64_t length = read_unsigned(&at, 4);
 	const uint8_t *end = at + length;
@@ -318,7 +318,7 @@ static union frame_rule rule_of(const struct machine *machine)
 	return rule;
 }
 
-/* The entry of the last function that starts at or before the address. */
+/* The FDE of the last function that starts at or before the address. */
 static const uint8_t *search(const uint8_t *index, uintptr_t address, uintptr_t *start)
 {
 	const struct {
@@ -361,7 +361,7 @@ bool eh_frame_find(const void *index, uintptr_t address, union frame_rule *rule)
 	end = at + length;
 	common = at;
 	common -= read_unsigned(&at, 4);
-	if (length == UINT32_MAX || !run_common_entry(&machine, common))
+	if (length == UINT32_MAX || !run_cie(&machine, common))
 		return false;
 	read_encoded(&at, machine.address_format);
 	if (address - start >= read_encoded(&at, machine.address_format))

@@ -1,4 +1,4 @@
-/* Reads .eh_frame, and boils a place in the code down to the way to its caller. */
+/* Reads .eh_frame, and returns the rule that leads from an address to its caller. */
 #pragma once
 
 #include <stdbool.h>
@@ -18,8 +18,7 @@ enum base {
 union frame_rule {
 	struct {
 		int64_t cfa_offset : 28; /* in bytes; the other offsets are in words */
-		uint64_t usual : 1; /* no more than a frame on the stack, with registers saved in it
-				     */
+		uint64_t usual : 1; /* a plain frame, with registers saved below the CFA */
 		uint64_t cfa_from_fp : 1;
 		uint64_t cfa_indirect : 1; /* the CFA is stored at that place */
 		uint64_t signal : 1; /* the caller was interrupted, and made no call */

@@ -1,6 +1,6 @@
 /*
  * Tells the tracer of each exec, and changes nothing about it. A new program that loads the library
- * says hello by itself; this is how the tracer learns of one that does not.
+ * connects by itself; this is how the tracer learns of one that does not.
  *
  * These may run in a child of vfork(), so they write to no variable of ours.
  */
@@ -41,12 +41,12 @@ void exec_resolve(void)
 static __attribute__((noinline)) void announce(const char *volatile path)
 {
 	exec_resolve();
-	connection_tell(ABI_EXEC, 0, path ? path : "");
+	connection_notify(ABI_EXEC, 0, path ? path : "");
 }
 
 static int failed(int result)
 {
-	connection_tell(ABI_EXEC_FAILED, 0, "");
+	connection_notify(ABI_EXEC_FAILED, 0, "");
 	return result;
 }
 
@@ -130,13 +130,13 @@ DEFINE_LISTED(execle, LISTED_ENVIRONMENT)
 			const posix_spawnattr_t *attributes, char *const argv[],                 \
 			char *const envp[])                                                      \
 	{                                                                                        \
-		pid_t unasked, *child = pid ? pid : &unasked;                                    \
+		pid_t unused_pid, *child = pid ? pid : &unused_pid;                              \
 		int failure;                                                                     \
                                                                                                  \
 		exec_resolve();                                                                  \
 		failure = real_exec.name(child, path, actions, attributes, argv, envp);          \
 		if (!failure)                                                                    \
-			connection_tell(ABI_SPAWNED, *child, path);                              \
+			connection_notify(ABI_SPAWNED, *child, path);                            \
 		return failure;                                                                  \
 	}
 

@@ -1,4 +1,4 @@
-/* For a scan: a process waits at its exit, while its heap is still there, until it is dismissed. */
+/* For a scan: a process waits at its exit, with its heap intact, until it has been scanned. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,7 +15,7 @@
 
 static __typeof__(&_exit) real_exit;
 
-/* Or the holes in our frames would bring the program's dead pointers back to life. */
+/* Otherwise stale pointers in the padding of our frames would count as roots. */
 static __attribute__((noinline)) void scrub_stack(void)
 {
 	char room[SCRUBBED_SIZE];
@@ -23,7 +23,7 @@ static __attribute__((noinline)) void scrub_stack(void)
 	explicit_bzero(room, sizeof(room));
 }
 
-static __attribute__((noinline)) void await_dismissal(void)
+static __attribute__((noinline)) void wait_for_scan(void)
 {
 	struct abi_area *area = atomic_load(&attachment->area);
 	uint32_t exiting;
@@ -37,18 +37,18 @@ static __attribute__((noinline)) void await_dismissal(void)
 	while (exiting && connection_await(&area->exiting, exiting));
 }
 
-static void leave(void)
+static void before_exit(void)
 {
 	int saved_errno = errno;
 
 	scrub_stack();
-	await_dismissal();
+	wait_for_scan();
 	errno = saved_errno;
 }
 
-static void leave_on_exit(int status UNUSED, void *context UNUSED)
+static void scan_on_exit(int status UNUSED, void *context UNUSED)
 {
-	leave();
+	before_exit();
 }
 
 void exit_prepare(void)
@@ -57,15 +57,15 @@ void exit_prepare(void)
 	if (!connection_area() || !(control->flags & ABI_WANTS_SCAN))
 		return;
 	/* Unlike a handler of atexit(), this one runs after the destructors of every library. */
-	on_exit(leave_on_exit, NULL);
-	at_quick_exit(leave);
+	on_exit(scan_on_exit, NULL);
+	at_quick_exit(before_exit);
 }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 EXPORT void _exit(int status)
 {
-	leave();
+	before_exit();
 	if (real_exit)
 		real_exit(status);
 	for (;;)

@@ -46,7 +46,7 @@ static void *find(struct optional *optional)
 	return function;
 }
 
-/* The real function of this name, or its stand-in. */
+/* The real function of this name, or its emulation. */
 #define REAL(name)                                                    \
 	({                                                            \
 		static struct optional optional = { #name };          \

@@ -56,7 +56,7 @@ extern void runtime_function(void) __asm__("_ZSt9terminatev")
 	__attribute__((weak, visibility("default")));
 
 static void *real_operators[FORMS];
-static _Atomic bool resolved;
+static _Atomic bool resolved; /* released by new_resolve(), acquired by real_form() */
 
 void new_resolve(void)
 {
@@ -92,7 +92,7 @@ void new_served(const struct hook_call *call, const void *block, size_t size)
 static void *standard_new(enum form form, size_t size, size_t second, size_t third, bool aligned)
 {
 	void *block = NULL;
-	new_fn *thrower;
+	new_fn *runtime_new;
 
 	if (!aligned)
 		block = malloc(MAX(size, 1));
@@ -101,8 +101,8 @@ static void *standard_new(enum form form, size_t size, size_t second, size_t thi
 	if (block)
 		return block;
 	/* Only the C++ runtime can run the new_handler, and throw. */
-	thrower = (new_fn *)real_symbol_anywhere(symbols[form]);
-	return thrower ? thrower(size, second, third) : NULL;
+	runtime_new = (new_fn *)real_symbol_anywhere(symbols[form]);
+	return runtime_new ? runtime_new(size, second, third) : NULL;
 }
 
 INLINE void *call_new(enum form form, size_t size, size_t second, size_t third, bool aligned)

@@ -2,7 +2,7 @@
  * Loading and unloading, seen without wrapping dlopen(), whose search depends on who calls it.
  *
  * A library becomes known when a stack first passes through it. An unload matters only when
- * another library takes the address, and before that the loader calls calloc(): our cue to check.
+ * another library takes the address, and before that the loader calls calloc(), where we check.
  */
 #include "loaded_objects.h"
 
@@ -86,7 +86,7 @@ void module_announce(const struct loaded *module)
 		if (atomic_load_explicit(&announced[i], memory_order_acquire) == module->start)
 			return;
 	}
-	connection_catch_up();
+	connection_sync();
 	for (uint32_t i = 0; i < ARRAY_SIZE(announced); i++) {
 		uintptr_t vacant = 0;
 
@@ -107,7 +107,7 @@ uint32_t modules_generation(void)
 void modules_review(void)
 {
 	uint32_t end = atomic_load(&announced_end);
-	/* With a full list, there may be modules that we have no note of. */
+	/* With a full list, there may be modules that are not in it. */
 	bool unloaded = end == ARRAY_SIZE(announced);
 	int saved_errno = errno;
 
@@ -124,7 +124,7 @@ void modules_review(void)
 	if (unloaded) {
 		unwind_forget();
 		/* Stacks through the old code must be read before new code is mapped there. */
-		connection_catch_up();
+		connection_sync();
 	}
 	errno = saved_errno;
 }

@@ -30,14 +30,14 @@ struct real_functions {
 
 extern struct real_functions real;
 
-/* False if called from inside the look-up, which must then make do with early_alloc(). */
+/* False if called from inside the look-up, which must then use early_alloc(). */
 bool real_resolve(void);
 
 /* Zeroed memory that is never given back. */
 extern unsigned char early_arena[4096];
 void *early_alloc(size_t size);
 
-/* These two leave dlerror() with nothing to say, and return NULL if there is no such function. */
+/* These two clear dlerror(), and return NULL if there is no such function. */
 void *real_symbol(const char *name);
 /* Also looks in the libraries that dlopen() has kept out of the global scope. */
 void *real_symbol_anywhere(const char *name);
@@ -50,6 +50,7 @@ void exit_prepare(void);
 
 #pragma GCC visibility pop
 
+/* The acquire pairs with the store in real_resolve(). */
 static inline bool real_ready(void)
 {
 	return __builtin_expect(atomic_load_explicit(&real.ready, memory_order_acquire), true) ||

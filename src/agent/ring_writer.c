@@ -4,6 +4,8 @@
  * An allocation is stamped and published before the program sees the block, and a free before the
  * allocator does. So whatever an event depends on is already there when it gets its time, however
  * its thread is held up afterwards. Only a free that may fail is published after the fact.
+ * Barriers: `taken` passes between writers; `head` pairs with read_heads() in the tracer, and
+ * `tail` with its release_room().
  */
 #include <errno.h>
 #include <sys/prctl.h>
@@ -21,9 +23,9 @@
 #define WAKE_EVERY (ABI_RING_SIZE / 4)
 #define PREFETCH_DISTANCE 512
 /* Every ring may be taken by a thread that is suspended, and waits for this one. */
-#define CROWD_PAUSE (200 * MICROSECOND)
-#define CROWD_PATIENCE (5 * SECOND)
-/* The resident size is looked at after this much time, or this many new bytes. */
+#define RETRY_PAUSE (200 * MICROSECOND)
+#define RETRY_TIMEOUT (5 * SECOND)
+/* The resident size is checked after this much time, or this many new bytes. */
 #define RSS_TIME MILLISECOND
 #define RSS_BYTES (64 << 10)
 
@@ -67,10 +69,10 @@ static inline bool try_ring(struct abi_area *area, uint32_t index)
 /* Returns the index of the ring that it has taken, or -1. */
 static int take_other_ring(struct abi_area *area)
 {
-	struct timespec pause = clock_timespec(CROWD_PAUSE);
+	struct timespec pause = clock_timespec(RETRY_PAUSE);
 
-	for (uint64_t waited = 0; waited < CROWD_PATIENCE && connection_area();
-	     waited += CROWD_PAUSE) {
+	for (uint64_t waited = 0; waited < RETRY_TIMEOUT && connection_area();
+	     waited += RETRY_PAUSE) {
 		for (uint32_t index = 0; index < ABI_RINGS; index++) {
 			if (try_ring(area, index)) {
 				use_ring(area, index);
@@ -153,7 +155,7 @@ INLINE void publish(struct abi_area *area, const struct hook_call *call, struct 
 	errno = saved_errno;
 }
 
-/* The tracer polls the resident size, but only from here can a brief peak be put in its place. */
+/* The tracer polls the resident size, but only this can order a brief peak among events. */
 void record_rss(void)
 {
 	static _Atomic long highest;
@@ -254,7 +256,7 @@ void record_release_end(struct release release, enum abi_kind kind, const void *
 		publish(area, NULL,
 			(struct abi_record){ kind, .time = release.time,
 					     .address = (uintptr_t)start, .size = size });
-	if (release.in_flight)
+	if (release.in_flight) /* pairs with the tracer's load in before_flights() */
 		atomic_store_explicit(release.in_flight, 0, memory_order_release);
 }
 

@@ -30,7 +30,7 @@
 
 /* Threads overwrite entries freely. One that is torn, or from an older epoch, fails its check. */
 static struct entry {
-	_Atomic uint64_t check, rule;
+	_Atomic uint64_t check, rule; /* cache_rule() releases `check`; rule_at() acquires it */
 } cache[1 << CACHE_BITS];
 static _Atomic uint64_t epoch = 1;
 
@@ -44,7 +44,7 @@ struct stack_walk {
 	uintptr_t values[WALK_WORDS];
 };
 
-/* Recent walks. Whoever has taken a ring has its walks too. */
+/* Recent walks. The writer of a ring owns that ring's sets. */
 static struct walk_set {
 	unsigned int next;
 	struct stack_walk ways[WALK_WAYS];
@@ -75,8 +75,8 @@ static uint64_t check_of(uintptr_t pc, uint64_t rule, uint64_t salt)
 	return pc ^ salt ^ rule * UINT64_C(0x9e3779b97f4a7c15);
 }
 
-static __attribute__((noinline)) union frame_rule learn(struct entry *entry, uintptr_t pc,
-							uint64_t salt)
+static __attribute__((noinline)) union frame_rule cache_rule(struct entry *entry, uintptr_t pc,
+							     uint64_t salt)
 {
 	struct loaded module;
 	union frame_rule rule;
@@ -100,7 +100,7 @@ static inline union frame_rule rule_at(uintptr_t pc, uint64_t salt)
 	union frame_rule rule = { .word = atomic_load_explicit(&entry->rule,
 							       memory_order_relaxed) };
 
-	return check == check_of(pc, rule.word, salt) ? rule : learn(entry, pc, salt);
+	return check == check_of(pc, rule.word, salt) ? rule : cache_rule(entry, pc, salt);
 }
 
 /* The kernel reads the new mask before it rejects the operation, and changes nothing. */

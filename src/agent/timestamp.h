@@ -11,7 +11,7 @@
 #include "real_functions.h"
 #include "util/clock.h"
 
-#define SHORT_WHILE 8192 /* cycles */
+#define CLOCK_REUSE 8192 /* cycles */
 
 INLINE uint64_t timestamp_now(void)
 {
@@ -28,13 +28,13 @@ INLINE uint64_t timestamp_now(void)
 INLINE uint64_t timestamp_next(struct abi_area *area, struct abi_ring *ring)
 {
 #ifdef __x86_64__
-	/* A free in flight may land in another ring, so it is looked for before the rings are. */
+	/* A free in flight may land in another ring, so it is checked before rings_used. */
 	bool overtakes = atomic_load(&ring->in_flight);
 
 	if (atomic_load(&area->rings_used) == 1) {
 		uint64_t cycles = __builtin_ia32_rdtsc();
 
-		if (cycles - ring->clock_cycles < SHORT_WHILE && !overtakes)
+		if (cycles - ring->clock_cycles < CLOCK_REUSE && !overtakes)
 			return self.last_time = ++ring->last_time;
 		ring->clock_cycles = cycles;
 	}

@@ -1,7 +1,7 @@
 /*
- * Follows processes: answers their hellos, and notices their execs and exits.
+ * Follows processes: accepts their connections, and notices their execs and exits.
  *
- * News is gathered before the rings are read, and acted on afterwards. So all that an image wrote
+ * Messages are received before the rings are read, and acted on afterwards. So all a client wrote
  * is delivered before its end, and its end before anything from the program that replaces it.
  */
 #include <fcntl.h>
@@ -27,8 +27,8 @@
 #include "util/clock.h"
 #include "util/slurp.h"
 
-/* Anyone can connect, and say nothing. Beyond this many, the oldest are hung up on. */
-#define MAX_CALLERS 512
+/* Anyone can connect, and send nothing. Beyond this many, the oldest connections are closed. */
+#define MAX_PENDING 512
 /* A program that has had this long to load the library is taken not to. */
 #define LOADING_TIME (2 * SECOND)
 
@@ -93,7 +93,7 @@ static void drop_awaited(struct preload *preload, struct awaited *awaited)
 	free(awaited);
 }
 
-static void give_up(struct preload *preload, struct awaited *awaited)
+static void report_untraced(struct preload *preload, struct awaited *awaited)
 {
 	warn_untraced(preload, awaited->path,
 		      preflight_check(awaited->path) ?:
@@ -170,7 +170,7 @@ static void check_allocator(struct preload *preload, const struct client *client
 		   program.module->path, PRELOAD_WAY_OUT);
 }
 
-/* A process that forbids us its /proc entry still has the mappings that it was forked with. */
+/* A process whose /proc entry we cannot read still has the mappings that it was forked with. */
 static struct mappings *first_mappings(struct preload *preload, pid_t pid, uint32_t parent)
 {
 	struct client *client;
@@ -182,9 +182,9 @@ static struct mappings *first_mappings(struct preload *preload, pid_t pid, uint3
 	return mappings_new(preload->dsos, pid);
 }
 
-/* Takes the connection. A process that we cannot take on is hung up on, and runs untraced. */
-static int greet(struct preload *preload, int connection, pid_t pid,
-		 const struct abi_message *hello)
+/* Takes the connection. A process that we cannot set up is disconnected, and runs untraced. */
+static int accept_client(struct preload *preload, int connection, pid_t pid,
+			 const struct abi_message *hello)
 {
 	struct client *client = calloc(1, sizeof(*client)), *old;
 	void *area = NULL;
@@ -211,7 +211,7 @@ static int greet(struct preload *preload, int connection, pid_t pid,
 		watch(preload, client->pidfd);
 	check_allocator(preload, client, hello->entry);
 	TAILQ_FOREACH(old, &preload->clients, link) {
-		/* If the old one has exited, its number has merely come round again. */
+		/* If the old one has exited, its pid has merely been reused. */
 		old->replaced |= old->pid == pid && !hello->other && !has_exited(old);
 		old->exited |= old->pid == pid;
 	}
@@ -227,23 +227,24 @@ static int note_arrival(struct preload *preload, pid_t pid, const struct abi_mes
 	if (hello->other)
 		return 0;
 	drop_awaited(preload, awaited);
-	return awaited ? 0 : hashmap_put(&preload->greeted, (uint64_t)pid, preload);
+	return awaited ? 0 : hashmap_put(&preload->connected, (uint64_t)pid, preload);
 }
 
-static int note_news(struct preload *preload, pid_t pid, const struct abi_message *news)
+static int note_exec(struct preload *preload, pid_t pid, const struct abi_message *message)
 {
-	if (news->topic == ABI_SPAWNED) {
-		/* In another namespace, the child's number means nothing to us. */
-		if (news->pid != pid || hashmap_take(&preload->greeted, (uint64_t)news->other))
+	if (message->topic == ABI_SPAWNED) {
+		/* In another namespace, the child's pid means nothing to us. */
+		if (message->pid != pid ||
+		    hashmap_take(&preload->connected, (uint64_t)message->other))
 			return 0;
-		return clients_await(preload, news->other, news->path);
+		return clients_await(preload, message->other, message->path);
 	}
 	drop_awaited(preload, find_awaited(preload, pid));
-	return news->topic == ABI_EXEC ? clients_await(preload, pid, news->path) : 0;
+	return message->topic == ABI_EXEC ? clients_await(preload, pid, message->path) : 0;
 }
 
 /* Takes the connection, unless the result is -EAGAIN. */
-static int hear(struct preload *preload, int connection)
+static int receive_message(struct preload *preload, int connection)
 {
 	struct abi_message message;
 	struct ucred peer;
@@ -259,49 +260,49 @@ static int hear(struct preload *preload, int connection)
 	    !getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) && peer.pid > 0) {
 		message.path[sizeof(message.path) - 1] = '\0';
 		if (message.topic == ABI_HELLO)
-			return greet(preload, connection, peer.pid, &message) ?:
+			return accept_client(preload, connection, peer.pid, &message) ?:
 				       note_arrival(preload, peer.pid, &message);
-		err = note_news(preload, peer.pid, &message);
+		err = note_exec(preload, peer.pid, &message);
 	}
 	close(connection);
 	return err;
 }
 
-static int accept_callers(struct preload *preload)
+static int accept_connections(struct preload *preload)
 {
-	for (int i = 0; i < MAX_CALLERS / 2; i++) {
+	for (int i = 0; i < MAX_PENDING / 2; i++) {
 		int connection;
 
-		if (ARRAY_RESERVE(preload->callers, preload->caller_capacity,
-				  preload->caller_count + 1))
+		if (ARRAY_RESERVE(preload->pending, preload->pending_capacity,
+				  preload->pending_count + 1))
 			return -ENOMEM;
 		connection = accept4(preload->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 		if (connection < 0)
 			return errno == EMFILE || errno == ENFILE ? error_from_errno() : 0;
-		preload->callers[preload->caller_count++] = connection;
+		preload->pending[preload->pending_count++] = connection;
 	}
 	return 0;
 }
 
 /* A sender finishes one message before it connects for the next, so this keeps their order. */
-static int hear_callers(struct preload *preload)
+static int receive_messages(struct preload *preload)
 {
-	int err = accept_callers(preload);
+	int err = accept_connections(preload);
 	size_t kept = 0;
 
-	for (size_t i = 0; i < preload->caller_count; i++) {
-		int connection = preload->callers[i], result = hear(preload, connection);
+	for (size_t i = 0; i < preload->pending_count; i++) {
+		int connection = preload->pending[i], result = receive_message(preload, connection);
 
 		if (result != -EAGAIN) {
 			err = err ? err : result;
-		} else if (preload->caller_count - i > MAX_CALLERS) {
+		} else if (preload->pending_count - i > MAX_PENDING) {
 			close(connection);
 		} else {
 			watch(preload, connection);
-			preload->callers[kept++] = connection;
+			preload->pending[kept++] = connection;
 		}
 	}
-	preload->caller_count = kept;
+	preload->pending_count = kept;
 	return err;
 }
 
@@ -309,15 +310,15 @@ int clients_gather(struct preload *preload)
 {
 	struct epoll_event ready;
 	struct client *client;
-	bool urgent = false, news;
+	bool urgent = false, readable;
 	int err;
 
 	control_page_clear_wakeup(preload->control_page);
-	news = epoll_wait(preload->source.fd, &ready, 1, 0) > 0;
-	/* Exits come first, so that what a process said before its exit is heard with it. */
+	readable = epoll_wait(preload->source.fd, &ready, 1, 0) > 0;
+	/* Exits come first, so that a process's last messages are received with its exit. */
 	TAILQ_FOREACH(client, &preload->clients, link)
-		client->exited = (news || client->pidfd < 0) && has_exited(client);
-	err = hear_callers(preload);
+		client->exited = (readable || client->pidfd < 0) && has_exited(client);
+	err = receive_messages(preload);
 	TAILQ_FOREACH(client, &preload->clients, link) {
 		client->asked = atomic_load(&client->area->asked);
 		urgent |= client->exited || client->asked != client->served;
@@ -364,7 +365,7 @@ static int end_client(struct preload *preload, struct client *client, uint64_t t
 	if (!err && client->rss)
 		err = rings_report_rss(preload, client, 0, time, sink);
 	if (successor)
-		give_up(preload, successor);
+		report_untraced(preload, successor);
 	TAILQ_REMOVE(&preload->clients, client, link);
 	client_free(client);
 	return err;
@@ -419,7 +420,7 @@ int clients_conclude(struct preload *preload, uint64_t time, const struct sink *
 	}
 	TAILQ_FOREACH_SAFE(awaited, &preload->awaited, link, later) {
 		if (is_overdue(awaited, time))
-			give_up(preload, awaited);
+			report_untraced(preload, awaited);
 	}
 	if (control_page_strays(preload->control_page))
 		warn_untraced(preload, "a forked process",
@@ -433,8 +434,8 @@ void clients_release(struct preload *preload)
 	struct client *client, *next;
 
 	close_if_open(&preload->listener);
-	while (preload->caller_count)
-		close(preload->callers[--preload->caller_count]);
+	while (preload->pending_count)
+		close(preload->pending[--preload->pending_count]);
 	TAILQ_FOREACH_SAFE(client, &preload->clients, link, next)
 		client_free(client);
 	TAILQ_FOREACH_SAFE(awaited, &preload->awaited, link, later)

@@ -1,4 +1,4 @@
-/* The bell. Nothing that a target can write to is followed as a pointer, or waited for. */
+/* The control page. Nothing that a target can write to is followed as a pointer, or waited for. */
 #include "control_page.h"
 
 #include <fcntl.h>
@@ -20,7 +20,7 @@ struct control_page {
 	struct abi_control *control;
 	int control_fd, event_fd;
 	pthread_t thread;
-	sem_t standing;
+	sem_t started;
 	bool running;
 	_Atomic bool stopping;
 	struct robust_list_head robust_head;
@@ -83,22 +83,22 @@ static void own_robust_futex(struct control_page *page)
 	syscall(SYS_set_robust_list, &page->robust_head, sizeof(page->robust_head));
 }
 
-static void *stand(void *context)
+static void *wakeup_thread(void *context)
 {
-	/* A target may clear the bell just after control_page_stop() has rung it. */
-	struct timespec patience = clock_timespec(SECOND);
+	/* A target may clear the wakeup just after control_page_stop() has set it. */
+	struct timespec timeout = clock_timespec(SECOND);
 	struct control_page *page = context;
 
 	own_robust_futex(page);
-	sem_post(&page->standing);
+	sem_post(&page->started);
 	for (;;) {
-		bool rung = atomic_exchange(&page->control->wakeup, 0);
+		bool woken = atomic_exchange(&page->control->wakeup, 0);
 
 		if (page->stopping)
 			return NULL;
-		if (rung)
+		if (woken)
 			eventfd_write(page->event_fd, 1);
-		syscall(SYS_futex, &page->control->wakeup, FUTEX_WAIT, 0, &patience, NULL, 0);
+		syscall(SYS_futex, &page->control->wakeup, FUTEX_WAIT, 0, &timeout, NULL, 0);
 	}
 }
 
@@ -107,15 +107,15 @@ int control_page_start(struct control_page *page, struct error *error)
 	sigset_t all, usual;
 	int failure;
 
-	sem_init(&page->standing, 0, 0);
+	sem_init(&page->started, 0, 0);
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &usual);
-	failure = pthread_create(&page->thread, NULL, stand, page);
+	failure = pthread_create(&page->thread, NULL, wakeup_thread, page);
 	pthread_sigmask(SIG_SETMASK, &usual, NULL);
 	if (failure)
 		return error_set(error, -failure, "cannot start a thread: %s", strerror(failure));
 	page->running = true;
-	while (sem_wait(&page->standing))
+	while (sem_wait(&page->started))
 		;
 	return 0;
 }

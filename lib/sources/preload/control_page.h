@@ -1,6 +1,6 @@
 /*
- * The control page, and the thread that stands behind it: it turns the targets' futex into a
- * descriptor that can be polled, and its end, by whatever cause, tells them that we have gone.
+ * The control page, and its thread. That turns the targets' wakeup futex into a descriptor that can
+ * be polled, and owns the robust futex that tells them when the tracer has gone.
  */
 #pragma once
 
@@ -18,7 +18,7 @@ int control_page_start(struct control_page *page, struct error *error);
 void control_page_stop(struct control_page *page);
 void control_page_close(struct control_page *page);
 
-/* Readable when a target has rung, until control_page_clear_wakeup(). */
+/* Readable when a target has asked for a drain, until control_page_clear_wakeup(). */
 int control_page_wakeup_fd(const struct control_page *page);
 void control_page_clear_wakeup(struct control_page *page);
 

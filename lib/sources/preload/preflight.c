@@ -70,7 +70,7 @@ static const char *check_file(int fd)
 	const char *reason;
 	Elf *elf;
 
-	/* A script's interpreter has its chance to say hello. */
+	/* A script's interpreter may still load the library. */
 	if (elf_file_summarise(fd, &summary))
 		return NULL;
 	if (summary.class != ELFCLASS64 || !arch || summary.machine != arch->machine)
@@ -94,7 +94,7 @@ const char *preflight_check(const char *program)
 	return reason;
 }
 
-/* A lone reallocarray() or valloc() is a stand-in that ends in malloc(), and no allocator. */
+/* A lone reallocarray() or valloc() is a wrapper of malloc(), and no allocator. */
 static int is_allocator(void *context UNUSED, const char *name,
 			const struct code_function *code UNUSED)
 {

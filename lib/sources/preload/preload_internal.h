@@ -31,7 +31,7 @@ struct client {
 	int connection, area_fd; /* of a hello that awaits its answer; or -1 */
 };
 
-/* A program that a process has been told to run, and that has not said hello. */
+/* A program that a process has been told to run, and that has not connected. */
 struct awaited {
 	TAILQ_ENTRY(awaited) link;
 	pid_t pid;
@@ -51,14 +51,13 @@ struct preload {
 	struct control_page *control_page;
 
 	int listener;
-	int *callers; /* connections whose message has not come yet, oldest first */
-	size_t caller_count, caller_capacity;
+	int *pending; /* connections whose message has not come yet, oldest first */
+	size_t pending_count, pending_capacity;
 	TAILQ_HEAD(, client) clients;
 	TAILQ_HEAD(, awaited) awaited;
-	struct hashmap
-		greeted; /* by pid: it has said hello, and its parent has not told of it yet */
+	struct hashmap connected; /* by pid: connected before its parent reported the spawn */
 	struct hashmap inspected; /* the modules of programs */
-	struct hashmap warned; /* by the hash of a path, or the serial of a damaged image */
+	struct hashmap warned; /* by the hash of a path, or the serial of a damaged client */
 	uint32_t serials;
 
 	struct merge merge;
@@ -77,7 +76,7 @@ int clients_await(struct preload *preload, pid_t pid, const char *path);
 int clients_gather(struct preload *preload);
 /* Acts on what was gathered, now that the rings have been read up to `time`. */
 int clients_settle(struct preload *preload, uint64_t time, const struct sink *sink);
-/* Gives up on the programs that have not said hello. */
+/* Gives up on the programs that have not connected. */
 int clients_conclude(struct preload *preload, uint64_t time, const struct sink *sink);
 void clients_release(struct preload *preload);
 

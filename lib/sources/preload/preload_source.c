@@ -1,4 +1,4 @@
-/* The preload engine as a source. include/preload_wire.h says how the two sides talk. */
+/* The preload engine as a source. include/preload_abi.h describes the protocol. */
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -51,7 +51,7 @@ static int find_library(char library[PATH_MAX], struct error *error)
 			 program, program, library_folders[1]);
 }
 
-/* Ours comes first, so that an allocator that the user preloads stands behind it. */
+/* Ours comes first, so that an allocator that the user preloads is called by it. */
 static int make_library_list(struct preload *preload, struct error *error)
 {
 	const char *others = getenv("LD_PRELOAD") ?: "";
@@ -138,7 +138,8 @@ static int drain(struct source *source, enum drain how, const struct sink *sink,
 static int stop(struct source *source, const struct sink *sink, struct error *error)
 {
 	struct preload *preload = preload_of(source);
-	/* The targets are let go only afterwards, so that no free before the end goes unwritten. */
+	/* The targets are released only afterwards, so that no free before the end goes unwritten.
+	 */
 	int err = drain(source, DRAIN_SETTLED, sink, error);
 
 	control_page_stop(preload->control_page);
@@ -157,11 +158,11 @@ static void close_source(struct source *source)
 	rings_close(preload);
 	if (source->fd >= 0)
 		close(source->fd);
-	hashmap_clear(&preload->greeted, NULL);
+	hashmap_clear(&preload->connected, NULL);
 	hashmap_clear(&preload->inspected, NULL);
 	hashmap_clear(&preload->warned, NULL);
 	dsos_free(preload->dsos);
-	free(preload->callers);
+	free(preload->pending);
 	free(preload->library_list);
 	free(preload);
 }
