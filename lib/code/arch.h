@@ -18,7 +18,7 @@ enum flow {
 	FLOW_BRANCH, /* to `target`, or on */
 	FLOW_JUMP, /* to `target` */
 	FLOW_SLOT, /* to the address that is stored at `target` */
-	FLOW_COMPUTED, /* to who knows where */
+	FLOW_COMPUTED, /* to an address in a register or in memory */
 	FLOW_CALL,
 	FLOW_RETURN,
 	FLOW_TRAP,
@@ -63,7 +63,7 @@ struct arch {
 	uint8_t perf_numbers[UNWIND_REGS];
 	uint8_t dwarf_numbers[UNWIND_RESTORED_REGS];
 	uint8_t pushed_by_call; /* bytes */
-	uint64_t code_mask; /* takes the signature off a return address */
+	uint64_t code_mask; /* strips pointer authentication from a return address */
 };
 
 extern const struct arch arch_x86_64, arch_arm64;

@@ -20,7 +20,7 @@ static const struct encoding {
 	enum effect effect;
 	bool emulated;
 	uint8_t offset_shift, offset_bits;
-} forms[] = {
+} encodings[] = {
 	{ 0xfc000000, 0x14000000, FLOW_JUMP, EFFECT_UNKNOWN, true, 0, 26 }, /* b */
 	{ 0xfc000000, 0x94000000, FLOW_CALL, EFFECT_UNKNOWN, true, 0, 26 }, /* bl */
 	{ 0xff000010, 0x54000000, FLOW_BRANCH, EFFECT_UNKNOWN, true, 5, 19 }, /* b.cond */
@@ -72,7 +72,7 @@ static bool decode_stub(uint32_t first, uint32_t second, uint64_t address,
 static bool decode(const uint8_t *code, size_t size, uint64_t address,
 		   struct instruction *instruction)
 {
-	const struct encoding *form = forms;
+	const struct encoding *encoding = encodings;
 	uint32_t word;
 
 	if (size < 4 || address % 4)
@@ -81,18 +81,18 @@ static bool decode(const uint8_t *code, size_t size, uint64_t address,
 	*instruction = (struct instruction){ 4, .written = NO_REGISTER, .copied = NO_REGISTER };
 	if (size >= 8 && decode_stub(word, word_at(code + 4), address, instruction))
 		return true;
-	while ((word & form->mask) != form->value)
-		form++;
-	instruction->flow = form->flow;
-	instruction->emulated = form->emulated;
-	if (form->offset_bits)
+	while ((word & encoding->mask) != encoding->value)
+		encoding++;
+	instruction->flow = encoding->flow;
+	instruction->emulated = encoding->emulated;
+	if (encoding->offset_bits)
 		instruction->target =
-			address + 4 * signed_field(word, form->offset_shift, form->offset_bits);
-	instruction->plain = form->effect == EFFECT_NONE;
-	if (form->effect >= EFFECT_WRITES && (word & 31) < LINK_REGISTER) {
+			address + 4 * signed_field(word, encoding->offset_shift, encoding->offset_bits);
+	instruction->plain = encoding->effect == EFFECT_NONE;
+	if (encoding->effect >= EFFECT_WRITES && (word & 31) < LINK_REGISTER) {
 		instruction->plain = true;
 		instruction->written = (int8_t)(word & 31);
-		if (form->effect == EFFECT_COPIES && (word >> 16 & 31) != ZERO_OR_SP)
+		if (encoding->effect == EFFECT_COPIES && (word >> 16 & 31) != ZERO_OR_SP)
 			instruction->copied = (int8_t)(word >> 16 & 31);
 	}
 	return true;

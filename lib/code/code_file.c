@@ -79,7 +79,7 @@ static int visit_debug_file(const struct code_file *file, const struct debug_pla
 			    struct debug_wanted *wanted, code_function_visitor *visit,
 			    void *context)
 {
-	/* Whoever names the frames tells of a file that is refused. */
+	/* The symbolizer warns of a debug file that is rejected. */
 	struct debug_places silent = { places->dirs, places->dir_count };
 	GElf_Word checksum = 0;
 	int fd, result;

@@ -1,6 +1,6 @@
 /*
  * An ELF file as the tracing thread reads it: functions, instructions and unwind tables.
- * Addresses are the file's own. It is read and never mapped, since it may be cut short under us.
+ * Addresses are the file's own. It is read and never mapped, since it may be truncated meanwhile.
  */
 #pragma once
 
@@ -33,8 +33,8 @@ typedef int code_function_visitor(void *context, const char *name,
 				  const struct code_function *function);
 
 /*
- * Visits the functions that it defines, some of them twice. With `places`, a stripped file is
- * helped by its debug file; `path` and `root` are then as in struct debug_wanted.
+ * Visits the functions that it defines, some of them twice. With `places`, a stripped file's
+ * debug file is read too; `path` and `root` are then as in struct debug_wanted.
  */
 int code_file_visit(struct code_file *file, const struct debug_places *places, const char *path,
 		    int root, code_function_visitor *visit, void *context);

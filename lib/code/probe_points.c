@@ -22,7 +22,7 @@ struct code_walk {
 
 	struct probe_points exits, references;
 	uint64_t first_target; /* the lowest address past the entry that anything jumps to */
-	bool lost_inside, lost; /* some path could not be followed */
+	bool incomplete_inside, incomplete; /* some path could not be followed */
 };
 
 static bool is_inside(const struct code_walk *walk, uint64_t address)
@@ -42,18 +42,18 @@ static uint64_t end_of_row(struct code_file *file, uint64_t address)
 	return end;
 }
 
-static void lose_track(struct code_walk *walk, uint64_t address)
+static void mark_incomplete(struct code_walk *walk, uint64_t address)
 {
-	walk->lost = true;
-	walk->lost_inside |= is_inside(walk, address);
+	walk->incomplete = true;
+	walk->incomplete_inside |= is_inside(walk, address);
 }
 
-static void note_place(struct code_walk *walk, struct probe_points *places, uint64_t address)
+static void add_point(struct code_walk *walk, struct probe_points *points, uint64_t address)
 {
-	if (places->count < MAX_PROBE_POINTS)
-		places->addresses[places->count++] = address;
+	if (points->count < MAX_PROBE_POINTS)
+		points->addresses[points->count++] = address;
 	else
-		walk->lost = true;
+		walk->incomplete = true;
 }
 
 static void open_path(struct code_walk *walk, uint64_t target)
@@ -63,7 +63,7 @@ static void open_path(struct code_walk *walk, uint64_t target)
 	if (walk->open_count < MAX_OPEN_PATHS)
 		walk->open[walk->open_count++] = target;
 	else
-		lose_track(walk, walk->function->address);
+		mark_incomplete(walk, walk->function->address);
 }
 
 /* What follows a call that never returns may be another function, or no code at all. */
@@ -80,7 +80,7 @@ static bool step(struct code_walk *walk, uint64_t address, const struct instruct
 	switch (instruction->flow) {
 	case FLOW_NEXT:
 		if (target && end_of_row(walk->file, target))
-			note_place(walk, &walk->references, target);
+			add_point(walk, &walk->references, target);
 		return true;
 	case FLOW_CALL:
 		return resumes_after_call(walk, address, address + instruction->length);
@@ -92,13 +92,13 @@ static bool step(struct code_walk *walk, uint64_t address, const struct instruct
 		target = code_file_slot(walk->file, target);
 		if (target)
 			open_path(walk, target);
-		walk->lost |= !target;
+		walk->incomplete |= !target;
 		return false;
 	case FLOW_RETURN:
-		note_place(walk, &walk->exits, address);
+		add_point(walk, &walk->exits, address);
 		return false;
 	case FLOW_COMPUTED:
-		lose_track(walk, address);
+		mark_incomplete(walk, address);
 		return false;
 	default:
 		return false;
@@ -113,7 +113,7 @@ static void follow_path(struct code_walk *walk, uint64_t address)
 		if (walk->seen.count == MAX_INSTRUCTIONS ||
 		    hashmap_put(&walk->seen, address, walk) ||
 		    !code_file_decode(walk->file, address, &instruction)) {
-			lose_track(walk, address);
+			mark_incomplete(walk, address);
 			return;
 		}
 		if (!step(walk, address, &instruction))
@@ -181,7 +181,7 @@ struct probe_point probe_points_find_entry(struct code_file *file,
 		return moved;
 	/* A loop back into what was skipped would pass the probe twice. */
 	walk_function(&walk, file, function);
-	return is_inside(&walk, moved.address) && !walk.lost_inside &&
+	return is_inside(&walk, moved.address) && !walk.incomplete_inside &&
 			       walk.first_target > moved.address ?
 		       moved :
 		       first;
@@ -194,7 +194,7 @@ bool probe_points_find_exits(struct code_file *file, const struct code_function 
 
 	walk_function(&walk, file, function);
 	*exits = walk.exits;
-	return !walk.lost && exits->count;
+	return !walk.incomplete && exits->count;
 }
 
 bool probe_points_find_choices(struct code_file *file, const struct code_function *resolver,
@@ -204,5 +204,5 @@ bool probe_points_find_choices(struct code_file *file, const struct code_functio
 
 	walk_function(&walk, file, resolver);
 	*choices = walk.references;
-	return !walk.lost && choices->count;
+	return !walk.incomplete && choices->count;
 }

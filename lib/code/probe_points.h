@@ -25,8 +25,7 @@ struct probe_point probe_points_find_entry(struct code_file *file,
 					   const struct code_function *function,
 					   unsigned int wanted);
 
-/* Its return instructions, and those of what it ends by jumping to. False if some may be missing.
- */
+/* Its return instructions, and those of its tail calls. False if some may be missing. */
 bool probe_points_find_exits(struct code_file *file, const struct code_function *function,
 			     struct probe_points *exits);
 

@@ -1,5 +1,5 @@
 /*
- * libdw finds the row of an unwind table, which is slow. So each row is boiled down to a few
+ * libdw finds the row of an unwind table, which is slow. So each row is reduced to a few
  * offsets, and cached by its address.
  */
 #include "sample_unwind.h"
@@ -14,7 +14,7 @@
 
 #define CACHED_RULES (1 << 15)
 
-/* Besides the roles. The CFA is the stack pointer of the caller. */
+/* Bases besides the registers. The CFA is the stack pointer of the caller. */
 enum {
 	BASE_CFA = UNWIND_RESTORED_REGS,
 	BASE_UNKNOWN
@@ -36,7 +36,7 @@ enum rule_kind {
 
 struct unwind_rule {
 	uint64_t address, generation;
-	struct unwind_location places[UNWIND_RESTORED_REGS]; /* of the caller's registers */
+	struct unwind_location locations[UNWIND_RESTORED_REGS]; /* of the caller's registers */
 	enum rule_kind kind;
 };
 
@@ -72,8 +72,8 @@ uint64_t unwind_register_mask(const struct arch *arch)
 {
 	uint64_t mask = 0;
 
-	for (enum unwind_reg unwind_reg = 0; unwind_reg < UNWIND_REGS; unwind_reg++)
-		mask |= UINT64_C(1) << arch->perf_numbers[unwind_reg];
+	for (enum unwind_reg reg = 0; reg < UNWIND_REGS; reg++)
+		mask |= UINT64_C(1) << arch->perf_numbers[reg];
 	return mask;
 }
 
@@ -83,10 +83,10 @@ struct unwind_state unwind_state_of(const struct arch *arch, const uint64_t *sam
 	struct unwind_state state = { .stack = stack, .stack_size = stack_size };
 	uint64_t mask = unwind_register_mask(arch);
 
-	for (enum unwind_reg unwind_reg = 0; unwind_reg < UNWIND_REGS; unwind_reg++) {
-		uint64_t before = mask & ((UINT64_C(1) << arch->perf_numbers[unwind_reg]) - 1);
+	for (enum unwind_reg reg = 0; reg < UNWIND_REGS; reg++) {
+		uint64_t before = mask & ((UINT64_C(1) << arch->perf_numbers[reg]) - 1);
 
-		state.registers[unwind_reg] = sampled[__builtin_popcountll(before)];
+		state.registers[reg] = sampled[__builtin_popcountll(before)];
 	}
 	state.stack_address = state.registers[UNWIND_SP];
 	return state;
@@ -117,29 +117,29 @@ bool unwind_state_return(const struct arch *arch, struct unwind_state *state)
 
 static uint8_t unwind_reg_of(const struct arch *arch, uint64_t dwarf_number)
 {
-	for (enum unwind_reg unwind_reg = 0; unwind_reg < UNWIND_RESTORED_REGS; unwind_reg++) {
-		if (arch->dwarf_numbers[unwind_reg] == dwarf_number)
-			return unwind_reg;
+	for (enum unwind_reg reg = 0; reg < UNWIND_RESTORED_REGS; reg++) {
+		if (arch->dwarf_numbers[reg] == dwarf_number)
+			return reg;
 	}
 	return BASE_UNKNOWN;
 }
 
 /* `stored` is what the expression means if it does not say: a value, or the address of one. */
-static struct unwind_location place_of(const struct arch *arch, const Dwarf_Op *ops, size_t count,
+static struct unwind_location location_of(const struct arch *arch, const Dwarf_Op *ops, size_t count,
 				       bool stored)
 {
-	struct unwind_location place = { 0, BASE_UNKNOWN, stored };
+	struct unwind_location location = { 0, BASE_UNKNOWN, stored };
 	int loads = stored;
 	int64_t offset = 0;
 
 	for (const Dwarf_Op *op = ops; op < ops + count; op++) {
 		if (op->atom == DW_OP_call_frame_cfa) {
-			place.base = BASE_CFA;
+			location.base = BASE_CFA;
 		} else if (op->atom >= DW_OP_breg0 && op->atom <= DW_OP_breg31) {
-			place.base = unwind_reg_of(arch, op->atom - DW_OP_breg0);
+			location.base = unwind_reg_of(arch, op->atom - DW_OP_breg0);
 			offset = (int64_t)op->number;
 		} else if (op->atom == DW_OP_bregx || op->atom == DW_OP_regx) {
-			place.base = unwind_reg_of(arch, op->number);
+			location.base = unwind_reg_of(arch, op->number);
 			offset = op->atom == DW_OP_bregx ? (int64_t)op->number2 : 0;
 			loads -= op->atom == DW_OP_regx;
 		} else if (op->atom == DW_OP_plus_uconst && loads == stored) {
@@ -150,15 +150,15 @@ static struct unwind_location place_of(const struct arch *arch, const Dwarf_Op *
 			return (struct unwind_location){ .base = BASE_UNKNOWN };
 		}
 	}
-	place.offset = (int32_t)offset;
-	place.stored = loads;
-	if (place.offset != offset || place.stored != loads)
-		place.base = BASE_UNKNOWN;
-	return place;
+	location.offset = (int32_t)offset;
+	location.stored = loads;
+	if (location.offset != offset || location.stored != loads)
+		location.base = BASE_UNKNOWN;
+	return location;
 }
 
-static enum rule_kind boil_down(const struct arch *arch, Dwarf_Frame *frame,
-				struct unwind_location *places)
+static enum rule_kind reduce_row(const struct arch *arch, Dwarf_Frame *frame,
+				struct unwind_location *locations)
 {
 	Dwarf_Op room[3], *ops;
 	size_t count;
@@ -167,19 +167,19 @@ static enum rule_kind boil_down(const struct arch *arch, Dwarf_Frame *frame,
 	if (dwarf_frame_info(frame, NULL, NULL, &signal) < 0 ||
 	    dwarf_frame_cfa(frame, &ops, &count))
 		return RULE_MISSING;
-	places[UNWIND_SP] = place_of(arch, ops, count, false);
-	for (enum unwind_reg unwind_reg = UNWIND_FP; unwind_reg < UNWIND_RESTORED_REGS;
-	     unwind_reg++) {
-		if (dwarf_frame_register(frame, arch->dwarf_numbers[unwind_reg], room, &ops,
+	locations[UNWIND_SP] = location_of(arch, ops, count, false);
+	for (enum unwind_reg reg = UNWIND_FP; reg < UNWIND_RESTORED_REGS;
+	     reg++) {
+		if (dwarf_frame_register(frame, arch->dwarf_numbers[reg], room, &ops,
 					 &count))
 			return RULE_MISSING;
-		if (unwind_reg == UNWIND_LINK && !count && ops)
+		if (reg == UNWIND_LINK && !count && ops)
 			return RULE_OUTERMOST;
 		/* libdw calls some registers undefined that a function has only left alone. */
-		places[unwind_reg] = count ? place_of(arch, ops, count, true) :
-					     (struct unwind_location){ .base = unwind_reg };
+		locations[reg] = count ? location_of(arch, ops, count, true) :
+					     (struct unwind_location){ .base = reg };
 	}
-	if (places[UNWIND_SP].base >= BASE_CFA || places[UNWIND_LINK].base == BASE_UNKNOWN)
+	if (locations[UNWIND_SP].base >= BASE_CFA || locations[UNWIND_LINK].base == BASE_UNKNOWN)
 		return RULE_MISSING;
 	return signal ? RULE_SIGNAL : RULE_CALL;
 }
@@ -215,16 +215,16 @@ static const struct unwind_rule *find_rule(struct unwinder *unwinder,
 	file = mappings_code(mappings, address, &code) ? file_of(unwinder, &code) : NULL;
 	frame = file ? code_file_frame(file, address - code.bias) : NULL;
 	if (frame)
-		rule->kind = boil_down(unwinder->arch, frame, rule->places);
+		rule->kind = reduce_row(unwinder->arch, frame, rule->locations);
 	free(frame);
 	return rule;
 }
 
 static bool evaluate(const struct unwind_state *state, const uint64_t *bases,
-		     const struct unwind_location *place, uint64_t *value)
+		     const struct unwind_location *location, uint64_t *value)
 {
-	*value = bases[place->base] + (uint64_t)(int64_t)place->offset;
-	return !place->stored || unwind_state_read(state, *value, value);
+	*value = bases[location->base] + (uint64_t)(int64_t)location->offset;
+	return !location->stored || unwind_state_read(state, *value, value);
 }
 
 /* False if the copy does not reach. A register that cannot be restored becomes 0. */
@@ -234,14 +234,14 @@ static bool apply(const struct unwind_state *state, const struct unwind_rule *ru
 	uint64_t bases[BASE_UNKNOWN + 1] = { 0 };
 
 	memcpy(bases, registers, UNWIND_RESTORED_REGS * sizeof(*bases));
-	if (!evaluate(state, bases, &rule->places[UNWIND_SP], &registers[UNWIND_SP]))
+	if (!evaluate(state, bases, &rule->locations[UNWIND_SP], &registers[UNWIND_SP]))
 		return false;
 	bases[BASE_CFA] = registers[UNWIND_SP];
-	for (enum unwind_reg unwind_reg = UNWIND_FP; unwind_reg < UNWIND_LINK; unwind_reg++) {
-		if (!evaluate(state, bases, &rule->places[unwind_reg], &registers[unwind_reg]))
-			registers[unwind_reg] = 0;
+	for (enum unwind_reg reg = UNWIND_FP; reg < UNWIND_LINK; reg++) {
+		if (!evaluate(state, bases, &rule->locations[reg], &registers[reg]))
+			registers[reg] = 0;
 	}
-	return evaluate(state, bases, &rule->places[UNWIND_LINK], &registers[UNWIND_LINK]);
+	return evaluate(state, bases, &rule->locations[UNWIND_LINK], &registers[UNWIND_LINK]);
 }
 
 void unwinder_walk(struct unwinder *unwinder, const struct mappings *mappings,

@@ -29,7 +29,7 @@ struct unwound {
 	uint64_t stack_pointers[UNWIND_MAX_DEPTH];
 };
 
-/* NULL if memory runs out. It must not outlive the binaries behind the mappings it is given. */
+/* NULL if memory runs out. It must not outlive the dsos behind the mappings it is given. */
 struct unwinder *unwinder_new(const struct arch *arch);
 void unwinder_free(struct unwinder *unwinder);
 

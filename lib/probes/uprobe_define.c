@@ -74,7 +74,7 @@ static unsigned int kernel_release(void)
 	return RELEASE(major, minor, MIN(patch, 999));
 }
 
-/* Neither fault can be tried out without a victim, so here the version has to tell. */
+/* Testing for either bug would crash a process, so here the kernel's version decides. */
 const char *uprobe_return_hazard(pid_t pid)
 {
 	char *status = slurp(AT_FDCWD, NULL, "/proc/%d/status", pid);

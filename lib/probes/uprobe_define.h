@@ -12,10 +12,10 @@
 #define USER_RING_BYTES (64 * MIB)
 #define USER_DRAIN_PERIOD (10 * MILLISECOND)
 
-/* Raises the calling thread's priority, so that the target's threads cannot crowd it out. */
+/* Raises the calling thread's priority, so that the target's threads cannot starve it. */
 void uprobe_raise_priority(void);
 
-/* The way out of a failure: `otherwise`, unless descriptors have run out. */
+/* What to do about a failure: `otherwise`, unless descriptors have run out. */
 const char *uprobe_advice(int failure, const char *otherwise);
 
 /* Fails, and says what to do, unless uprobes can be made here. */

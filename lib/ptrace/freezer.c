@@ -25,13 +25,13 @@
 #include "util/proc.h"
 
 /* A thread in an uninterruptible sleep holds up the others no longer than this. */
-#define PATIENCE SECOND
-#define MIN_NAP (20 * MICROSECOND)
-#define MAX_NAP MILLISECOND
+#define STOP_TIMEOUT SECOND
+#define MIN_SLEEP (20 * MICROSECOND)
+#define MAX_SLEEP MILLISECOND
 #define SEIZE_TRIES 3
 #define REAPING_PERIOD (50 * MILLISECOND)
 
-#define FOLLOWING                                                                              \
+#define FOLLOW_OPTIONS                                                                            \
 	(PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC | \
 	 PTRACE_O_TRACEEXIT)
 
@@ -54,7 +54,7 @@ struct freezer {
 	pid_t child;
 	pid_t freezing; /* or 0 */
 	bool following;
-	sigset_t usual_signals; /* while freezing */
+	sigset_t saved_signals; /* while freezing */
 };
 
 struct freezer *freezer_new(pid_t child)
@@ -136,7 +136,7 @@ static pid_t event_message(pid_t tid)
 }
 
 /* Any stop uses up an interrupt, so one that is still needed is made again. */
-static void pass_on(struct freezer *freezer, struct tracee *thread, int signal)
+static void continue_with(struct freezer *freezer, struct tracee *thread, int signal)
 {
 	if (thread->pid == freezer->freezing || !freezer->following)
 		trace(PTRACE_INTERRUPT, thread->tid, 0);
@@ -154,7 +154,7 @@ static void take_stop(struct freezer *freezer, struct tracee *thread, int signal
 	if (event != PTRACE_EVENT_STOP && event != PTRACE_EVENT_EXIT) {
 		if (!event && thread_ignores(thread->tid, signal))
 			thread_restart_wait(thread->tid);
-		pass_on(freezer, thread, event ? 0 : signal);
+		continue_with(freezer, thread, event ? 0 : signal);
 		return;
 	}
 	if (event == PTRACE_EVENT_EXIT) {
@@ -239,7 +239,7 @@ static int is_in_exec(void *context UNUSED, pid_t tid)
 }
 
 /* An exec waits for the threads that it has killed, and takes over the number of the first. */
-static void make_way_for_exec(struct freezer *freezer, pid_t pid)
+static void unblock_exec(struct freezer *freezer, pid_t pid)
 {
 	struct tracee *thread, *next;
 
@@ -268,22 +268,22 @@ static bool is_any_running(const struct freezer *freezer, pid_t pid, bool thorou
 /* With no pid, waits for every process. */
 static int await_stops(struct freezer *freezer, pid_t pid, uint64_t deadline)
 {
-	for (uint64_t nap = MIN_NAP;; nap = MIN(2 * nap, MAX_NAP)) {
+	for (uint64_t sleep = MIN_SLEEP;; sleep = MIN(2 * sleep, MAX_SLEEP)) {
 		int err = freezer_serve(freezer);
 
-		if (nap == MAX_NAP)
-			make_way_for_exec(freezer, pid);
-		if (err || !is_any_running(freezer, pid, nap == MAX_NAP))
+		if (sleep == MAX_SLEEP)
+			unblock_exec(freezer, pid);
+		if (err || !is_any_running(freezer, pid, sleep == MAX_SLEEP))
 			return err;
 		if (clock_now() > deadline)
 			return -ETIMEDOUT;
-		clock_sleep(nap);
+		clock_sleep(sleep);
 	}
 }
 
 /*
  * An exec kills the other threads, and waits for their tracer to reap them, with a lock that
- * PTRACE_SEIZE needs. So while we seize, another thread of ours stands by to reap.
+ * PTRACE_SEIZE needs. So while we seize, another thread of ours does the reaping.
  */
 struct reaper {
 	pid_t pid;
@@ -298,7 +298,7 @@ static int reap(void *context, pid_t tid)
 	return 0;
 }
 
-static void *stand_by(void *context)
+static void *run_reaper(void *context)
 {
 	struct reaper *reaper = context;
 
@@ -314,7 +314,7 @@ static void *stand_by(void *context)
 struct thread_sweep {
 	struct freezer *freezer;
 	bool may_seize;
-	size_t caught, put_off;
+	size_t stopped, deferred;
 };
 
 /* A refusal may come from a leader that is dying, and whose number an exec is about to take. */
@@ -333,7 +333,7 @@ static int interrupt(pid_t tid)
 	}
 }
 
-static int catch_thread(void *context, pid_t tid)
+static int stop_thread(void *context, pid_t tid)
 {
 	struct thread_sweep *sweep = context;
 	struct freezer *freezer = sweep->freezer;
@@ -343,33 +343,33 @@ static int catch_thread(void *context, pid_t tid)
 	if (thread && (thread->state != STATE_RUNNING || thread_is_ending(tid)))
 		return 0;
 	if (!sweep->may_seize && trace(PTRACE_INTERRUPT, tid, 0)) {
-		sweep->put_off += !thread_is_ending(tid);
+		sweep->deferred += !thread_is_ending(tid);
 		return 0;
 	}
 	err = interrupt(tid);
 	if (err)
 		return thread_is_ending(tid) ? 0 : err;
-	sweep->caught++;
+	sweep->stopped++;
 	return thread || add_thread(freezer, freezer->freezing, tid) ? 0 : -ENOMEM;
 }
 
 /*
  * Threads may make more until the last of them has stopped. An exec in a followed process waits for
- * stops that no reaper can answer, so its few strangers, io_uring's workers, are seized last.
+ * stops that no reaper can answer, so its untraced threads, io_uring's workers, are seized last.
  */
-static int catch_threads(struct freezer *freezer, pid_t pid)
+static int stop_threads(struct freezer *freezer, pid_t pid)
 {
-	uint64_t deadline = clock_now() + PATIENCE;
+	uint64_t deadline = clock_now() + STOP_TIMEOUT;
 	struct thread_sweep sweep = { 0 };
 	int err;
 
 	do {
 		sweep = (struct thread_sweep){ freezer, !freezer->following ||
-								(sweep.put_off && !sweep.caught) };
-		err = threads_visit(pid, catch_thread, &sweep);
+								(sweep.deferred && !sweep.stopped) };
+		err = threads_visit(pid, stop_thread, &sweep);
 		if (!err)
 			err = await_stops(freezer, pid, deadline);
-	} while (!err && (sweep.caught || sweep.put_off));
+	} while (!err && (sweep.stopped || sweep.deferred));
 	return err;
 }
 
@@ -381,20 +381,20 @@ static int found(void *context UNUSED, pid_t tid UNUSED)
 int freezer_freeze(struct freezer *freezer, pid_t pid)
 {
 	struct reaper reaper = { pid };
-	sigset_t suspensions;
+	sigset_t stop_signals;
 	int err;
 
 	/* A Ctrl-Z that stopped us now would keep the process waiting. */
-	sigemptyset(&suspensions);
-	sigaddset(&suspensions, SIGTSTP);
-	sigaddset(&suspensions, SIGTTOU);
-	pthread_sigmask(SIG_BLOCK, &suspensions, &freezer->usual_signals);
+	sigemptyset(&stop_signals);
+	sigaddset(&stop_signals, SIGTSTP);
+	sigaddset(&stop_signals, SIGTTOU);
+	pthread_sigmask(SIG_BLOCK, &stop_signals, &freezer->saved_signals);
 	freezer->freezing = pid;
 	sem_init(&reaper.done, 0, 0);
-	err = -pthread_create(&reaper.thread, NULL, stand_by, &reaper);
+	err = -pthread_create(&reaper.thread, NULL, run_reaper, &reaper);
 	if (err)
 		return err;
-	err = catch_threads(freezer, pid);
+	err = stop_threads(freezer, pid);
 	sem_post(&reaper.done);
 	pthread_join(reaper.thread, NULL);
 	return err || freezer_visit_threads(freezer, pid, found, NULL) ? err : -ESRCH;
@@ -404,7 +404,7 @@ void freezer_thaw(struct freezer *freezer, pid_t pid)
 {
 	freezer->freezing = 0;
 	resume_all(freezer, pid, false);
-	pthread_sigmask(SIG_SETMASK, &freezer->usual_signals, NULL);
+	pthread_sigmask(SIG_SETMASK, &freezer->saved_signals, NULL);
 }
 
 int freezer_visit_threads(const struct freezer *freezer, pid_t pid,
@@ -422,7 +422,7 @@ int freezer_visit_threads(const struct freezer *freezer, pid_t pid,
 
 int freezer_follow(struct freezer *freezer, pid_t pid)
 {
-	if (trace(PTRACE_SEIZE, pid, FOLLOWING))
+	if (trace(PTRACE_SEIZE, pid, FOLLOW_OPTIONS))
 		return error_from_errno();
 	freezer->following = true;
 	return add_thread(freezer, pid, pid) ? 0 : -ENOMEM;
@@ -482,7 +482,7 @@ void freezer_free(struct freezer *freezer)
 		else
 			resume(freezer, thread);
 	}
-	await_stops(freezer, 0, clock_now() + PATIENCE);
+	await_stops(freezer, 0, clock_now() + STOP_TIMEOUT);
 	hashmap_clear(&freezer->by_tid, free);
 	free(freezer);
 }

@@ -14,7 +14,7 @@ struct freezer;
 
 /* `child` is the launched command, whose exit status is left for the run loop; or 0. */
 struct freezer *freezer_new(pid_t child);
-/* Lets go of everything. */
+/* Detaches from every thread. */
 void freezer_free(struct freezer *freezer);
 
 /*
@@ -30,7 +30,7 @@ int freezer_visit_threads(const struct freezer *freezer, pid_t pid,
 
 /* Follows a process with one thread, and all its descendants, to hold each of them at its exit. */
 int freezer_follow(struct freezer *freezer, pid_t pid);
-/* Finds a followed process that is held at its exit, until it is dismissed. */
+/* Finds a followed process that is held at its exit, until freezer_resume_exit(). */
 bool freezer_find_exiting(struct freezer *freezer, pid_t *pid, pid_t *tid);
 void freezer_resume_exit(struct freezer *freezer, pid_t pid);
 

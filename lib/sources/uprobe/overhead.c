@@ -10,11 +10,11 @@
 #include "util/slurp.h"
 
 #define WINDOW (250 * MILLISECOND)
-#define MAX_CROWDING 20 /* threads to a CPU */
-/* For as long as no two hits have come close together. */
-#define DEAREST_TRAP (20 * MICROSECOND)
-/* The usual trap takes longer than the quickest. */
-#define DEFAULT_COST(shortest) (2 * (shortest))
+#define MAX_THREADS_PER_CPU 20
+/* Assumed until two hits have come closer together. */
+#define MAX_TRAP_COST (20 * MICROSECOND)
+/* A typical trap takes longer than the fastest. */
+#define TYPICAL_COST(shortest) (2 * (shortest))
 
 void overhead_add(struct overhead *overhead, struct thread_overhead *thread, enum trap trap,
 		  uint64_t time)
@@ -28,8 +28,8 @@ void overhead_add(struct overhead *overhead, struct thread_overhead *thread, enu
 	if (thread->last_time && time > thread->last_time) {
 		uint64_t interval = time - thread->last_time;
 
-		*shortest = MIN(*shortest ? *shortest : DEAREST_TRAP, interval);
-		thread->spent += MIN(interval, DEFAULT_COST(*shortest));
+		*shortest = MIN(*shortest ? *shortest : MAX_TRAP_COST, interval);
+		thread->spent += MIN(interval, TYPICAL_COST(*shortest));
 		if (thread->spent > overhead->busiest) {
 			overhead->busiest = thread->spent;
 			overhead->busiest_tid = thread->tid;
@@ -56,10 +56,10 @@ bool overhead_read(struct overhead *overhead, uint64_t now, unsigned int *percen
 
 	if (length < WINDOW)
 		return false;
-	/* On a crowded machine the traps take their share of what time the thread gets. */
+	/* On a busy machine, only the time that the thread was not waiting for a CPU counts. */
 	waited = time_waited(overhead->watched_tid);
 	if (waited > overhead->watched_wait)
-		length -= MIN(waited - overhead->watched_wait, length - length / MAX_CROWDING);
+		length -= MIN(waited - overhead->watched_wait, length - length / MAX_THREADS_PER_CPU);
 	overhead->watched_tid = overhead->busiest_tid;
 	overhead->watched_wait = time_waited(overhead->busiest_tid);
 	*percent = (unsigned int)MIN(100 * overhead->busiest / length, 99);

@@ -1,5 +1,5 @@
 /*
- * Turns surveys into probes, and subscribes to them for the target's threads alone, so that no
+ * Turns plans into probes, and subscribes to them for the target's threads alone, so that no
  * other process gets a breakpoint.
  */
 #include <event-parse.h>

@@ -65,7 +65,7 @@ static int add_choices(struct symbol_search *search, const struct heap_function 
 	return err;
 }
 
-static int consider(void *context, const char *name, const struct code_function *code)
+static int take_symbol(void *context, const char *name, const struct code_function *code)
 {
 	struct heap_symbol symbol = heap_symbol_of(name);
 	const struct heap_function *function = symbol.function;
@@ -175,7 +175,7 @@ static int search_file(struct symbol_search *search, pid_t pid)
 	snprintf(root_path, sizeof(root_path), "/proc/%d/root", pid);
 	root = open(root_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	err = code_file_visit(&search->file, is_program ? &search->options->places : NULL,
-			      plan->path, root, consider, search);
+			      plan->path, root, take_symbol, search);
 	if (root >= 0)
 		close(root);
 	plan->allocator = search->allocates ? plan->allocator ?: UNNAMED_ALLOCATOR : NULL;
@@ -195,7 +195,7 @@ struct probe_plan *probe_plan_new(int fd, const char *path, pid_t pid,
 		return NULL;
 	memcpy(plan->path, path, strlen(path) + 1);
 	fstat(fd, &plan->status);
-	/* glibc's loader has a malloc() for its first moments, which frees nothing. */
+	/* glibc's loader has a malloc() for its own start-up, which frees nothing. */
 	plan->is_loader = str_starts_with(basename(path), "ld-linux") ||
 			  str_starts_with(basename(path), "ld-2.");
 	if (code_file_open(&search.file, fd, arch_native()))

@@ -10,8 +10,7 @@
 enum site_return {
 	RETURN_UNSEEN,
 	RETURN_PROBED, /* the kernel swaps the return address, which no exception can pass */
-	RETURN_BY_EXITS, /* a breakpoint on each return instruction: slower, but nothing is swapped
-			  */
+	RETURN_BY_EXITS, /* a breakpoint on each return instruction: slower, but swaps nothing */
 };
 
 /* A function that is to be probed. */

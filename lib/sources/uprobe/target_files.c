@@ -1,4 +1,4 @@
-/* Keeps a survey of each file that the target maps, and says what they amount to. */
+/* Keeps a probe plan for each file that the target maps, and warns of what cannot be traced. */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,7 +9,7 @@
 #include "uprobe_internal.h"
 #include "util/array.h"
 
-#define WAY_TO_SYMBOLS "  give it its symbols back, or name their folder with --debug-dir"
+#define SYMBOLS_ADVICE "  give it its symbols back, or name their folder with --debug-dir"
 
 /* The files of one process. */
 struct file_inventory {
@@ -44,8 +44,8 @@ static struct probe_plan *plan_of_file(struct uprobe *uprobe, int fd, const char
 	return plan;
 }
 
-/* Leaves *survey NULL if no file that we can read is mapped there. */
-static int survey_address(struct uprobe *uprobe, const struct mappings *mappings, pid_t pid,
+/* Leaves *plan NULL if no file that we can read is mapped there. */
+static int plan_of_address(struct uprobe *uprobe, const struct mappings *mappings, pid_t pid,
 			  uint64_t address, struct probe_plan **plan)
 {
 	struct mapped_code code;
@@ -72,28 +72,28 @@ const struct probe_plan *files_at(const struct uprobe *uprobe, const struct mapp
 	return hashmap_get(&uprobe->plan_by_module, (uintptr_t)code.module);
 }
 
-static bool is_first_word_on(struct uprobe *uprobe, const struct probe_plan *plan)
+static bool is_first_warning(struct uprobe *uprobe, const struct probe_plan *plan)
 {
-	return !hashmap_get(&uprobe->told, (uintptr_t)plan) &&
-	       !hashmap_put(&uprobe->told, (uintptr_t)plan, uprobe);
+	return !hashmap_get(&uprobe->warned, (uintptr_t)plan) &&
+	       !hashmap_put(&uprobe->warned, (uintptr_t)plan, uprobe);
 }
 
 static void warn_of(struct uprobe *uprobe, const struct probe_plan *plan, const char *flaw,
-		    const char *way_out)
+		    const char *advice)
 {
 	uprobe->source.incomplete = true;
-	if (is_first_word_on(uprobe, plan))
+	if (is_first_warning(uprobe, plan))
 		log_printf(uprobe->options.warnings, "some allocations are not traced: %s %s%s%s",
-			   plan->path, flaw, way_out ? "\n" : "", way_out ? way_out : "");
+			   plan->path, flaw, advice ? "\n" : "", advice ? advice : "");
 }
 
-static const char *lack_of_allocator(const struct probe_plan *program)
+static const char *why_no_allocator(const struct probe_plan *program)
 {
 	return program->is_go ? "is a Go program, whose heap does not come from malloc" :
 				"is statically linked, and has no symbol for malloc";
 }
 
-static int take_stock(struct file_inventory *inventory, const struct probe_plan *plan)
+static int inventory_add(struct file_inventory *inventory, const struct probe_plan *plan)
 {
 	if (!plan)
 		return -ENOMEM;
@@ -107,7 +107,7 @@ static int take_command_file(void *context, int fd, const char *path)
 {
 	struct file_inventory *inventory = context;
 
-	return take_stock(inventory, plan_of_file(inventory->uprobe, fd, path, 0));
+	return inventory_add(inventory, plan_of_file(inventory->uprobe, fd, path, 0));
 }
 
 static int take_mapping(void *context, const struct mapping *mapping, const char *access)
@@ -118,7 +118,7 @@ static int take_mapping(void *context, const struct mapping *mapping, const char
 
 	if (!strchr(access, 'x') || *mapping->path != '/')
 		return 0;
-	err = survey_address(inventory->uprobe, inventory->mappings, inventory->pid, mapping->start,
+	err = plan_of_address(inventory->uprobe, inventory->mappings, inventory->pid, mapping->start,
 			     &plan);
 	if (!err && !plan && strstr(basename(mapping->path), ".so")) {
 		inventory->uprobe->source.incomplete = true;
@@ -126,7 +126,7 @@ static int take_mapping(void *context, const struct mapping *mapping, const char
 			   "cannot read %s, so an allocator in it would not be traced",
 			   mapping->path);
 	}
-	return err || !plan ? err : take_stock(inventory, plan);
+	return err || !plan ? err : inventory_add(inventory, plan);
 }
 
 static int refuse_unless_allocating(const struct file_inventory *inventory, struct error *error)
@@ -139,15 +139,15 @@ static int refuse_unless_allocating(const struct file_inventory *inventory, stru
 			"cannot trace process %d: it has mapped no code that we can read\n"
 			"  \"perf-prof kmemleak -p %d\" traces what it has from the kernel",
 			inventory->pid, inventory->pid);
-	/* Of a command that is odd in other ways, the mappings will tell. */
+	/* Any other command is judged by its mappings, once it runs. */
 	if (!program || inventory->allocates ||
 	    (!inventory->pid && !program->flaw &&
 	     (!program->is_self_contained || program->is_loader)))
 		return 0;
 	return error_set(error, -ENOEXEC, "cannot trace %s: it %s\n%s", program->path,
-			 program->flaw ?: lack_of_allocator(program),
+			 program->flaw ?: why_no_allocator(program),
 			 program->is_go ? "  Go's own profiler, runtime/pprof, sees that heap" :
-					  WAY_TO_SYMBOLS);
+					  SYMBOLS_ADVICE);
 }
 
 static int find_in_process(struct uprobe *uprobe, pid_t pid, struct error *error)
@@ -166,7 +166,7 @@ static int find_in_process(struct uprobe *uprobe, pid_t pid, struct error *error
 	return err ?: refuse_unless_allocating(&inventory, error);
 }
 
-static void tell_of(struct uprobe *uprobe, const struct probe_plan *plan)
+static void log_plan(struct uprobe *uprobe, const struct probe_plan *plan)
 {
 	if (plan->allocator)
 		log_printf(uprobe->options.notes, "found %s in %s", plan->allocator, plan->path);
@@ -175,7 +175,7 @@ static void tell_of(struct uprobe *uprobe, const struct probe_plan *plan)
 			   "%s is a Go program: only what it has from C's malloc is traced",
 			   plan->path);
 	if (plan->flaw)
-		warn_of(uprobe, plan, plan->flaw, plan->allocator ? NULL : WAY_TO_SYMBOLS);
+		warn_of(uprobe, plan, plan->flaw, plan->allocator ? NULL : SYMBOLS_ADVICE);
 }
 
 int files_find(struct uprobe *uprobe, struct error *error)
@@ -195,14 +195,14 @@ int files_find(struct uprobe *uprobe, struct error *error)
 		err = command_files_visit(uprobe->options.command[0], take_command_file, &command) ?:
 			      refuse_unless_allocating(&command, error);
 	for (size_t i = 0; i < uprobe->plan_count && !err; i++)
-		tell_of(uprobe, uprobe->plans[i]);
+		log_plan(uprobe, uprobe->plans[i]);
 	return err;
 }
 
 static void warn_of_unread_program(struct uprobe *uprobe, pid_t pid)
 {
 	uprobe->source.incomplete = true;
-	if (is_first_word_on(uprobe, NULL))
+	if (is_first_warning(uprobe, NULL))
 		log_printf(uprobe->options.warnings,
 			   "some allocations may not be traced: the program of process %d "
 			   "was gone before we could read it",
@@ -214,7 +214,7 @@ int files_notice(struct uprobe *uprobe, const struct mappings *mappings, pid_t p
 {
 	size_t known = uprobe->plan_count;
 	struct probe_plan *plan;
-	int err = survey_address(uprobe, mappings, pid, address, &plan);
+	int err = plan_of_address(uprobe, mappings, pid, address, &plan);
 
 	if (!err && !plan && is_program)
 		warn_of_unread_program(uprobe, pid);
@@ -223,7 +223,7 @@ int files_notice(struct uprobe *uprobe, const struct mappings *mappings, pid_t p
 	if (plan->flaw)
 		warn_of(uprobe, plan, plan->flaw, NULL);
 	else if (is_program && plan->is_self_contained && !plan->is_loader && !plan->allocator)
-		warn_of(uprobe, plan, lack_of_allocator(plan), NULL);
+		warn_of(uprobe, plan, why_no_allocator(plan), NULL);
 	else if (plan->allocator && uprobe->plan_count > known)
 		warn_of(uprobe, plan,
 			"brings an allocator that could be probed only after it began",
@@ -255,5 +255,5 @@ void files_release(struct uprobe *uprobe)
 		probe_plan_free(uprobe->plans[i]);
 	free(uprobe->plans);
 	hashmap_clear(&uprobe->plan_by_module, NULL);
-	hashmap_clear(&uprobe->told, NULL);
+	hashmap_clear(&uprobe->warned, NULL);
 }

@@ -11,7 +11,7 @@
 #include "uprobe_source.h"
 #include "util/hashmap.h"
 
-/* Files that are found together share one event of each kind. A sample's tag is its channel. */
+/* Files that are found together share one event of each kind, which is its samples' cookie. */
 enum probe_event_kind {
 	PROBE_EVENT_RELEASES,
 	PROBE_EVENT_ENTRIES,
@@ -56,7 +56,7 @@ struct uprobe {
 	size_t plan_count, plan_capacity;
 	size_t plans_probed; /* those before this index */
 	struct hashmap plan_by_module;
-	struct hashmap told; /* the surveys that a warning has named */
+	struct hashmap warned; /* the plans that a warning has named */
 	const struct probe_site **sites;
 	size_t site_count, site_capacity;
 	struct probe_event *probe_events;
@@ -75,19 +75,19 @@ struct uprobe {
 };
 
 /* target_files.c */
-/* Surveys what the target has mapped or will start with, and refuses it if that is no use. */
+/* Plans probes for what the target has mapped or will start with. Fails if none can allocate. */
 int files_find(struct uprobe *uprobe, struct error *error);
-/* Surveys what a process has mapped since, and warns of what has been missed. */
+/* Plans probes for what a process has mapped since, and warns of what has been missed. */
 int files_notice(struct uprobe *uprobe, const struct mappings *mappings, pid_t pid,
 		 uint64_t address, bool is_program);
 int files_notice_all(struct uprobe *uprobe, const struct process *process);
-/* The survey of the code at an address, with the bias of its file; or NULL. */
+/* The plan for the code at an address, with the bias of its file; or NULL. */
 const struct probe_plan *files_at(const struct uprobe *uprobe, const struct mappings *mappings,
 				  uint64_t address, uint64_t *bias);
 void files_release(struct uprobe *uprobe);
 
 /* probe_events.c */
-/* Probes the files that have been surveyed since the last call. */
+/* Probes the files that have been planned since the last call. */
 int probe_events_open(struct uprobe *uprobe, struct error *error);
 void probe_events_release(struct uprobe *uprobe);
 

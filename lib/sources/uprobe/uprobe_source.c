@@ -2,7 +2,7 @@
  * The uprobe engine as a source.
  *
  * The breakpoints last only as long as our perf events, so they go however we end. A thread that
- * is then inside a call still returns through the kernel, which no longer tells anyone.
+ * is then inside a call still returns through the kernel, which reports nothing.
  */
 #include <inttypes.h>
 #include <stdio.h>
@@ -18,7 +18,7 @@
 
 #define MAX_STACK_COPY (63 * KIB) /* a record has 64 */
 #define WATERMARK 5
-#define CUT_STACKS_WORTH_TELLING 10 /* percent */
+#define CUT_STACKS_THRESHOLD 10 /* percent */
 
 static struct uprobe *uprobe_of(struct source *source)
 {
@@ -97,7 +97,7 @@ static int take_gap(void *context, const struct event *lost)
 	return sink_take(uprobe->sink, &gap);
 }
 
-static int learn_process(struct uprobe *uprobe, pid_t pid)
+static int scan_mappings(struct uprobe *uprobe, pid_t pid)
 {
 	const struct thread *thread = tasks_thread(uprobe->tasks, (uint32_t)pid, (uint32_t)pid);
 
@@ -122,7 +122,7 @@ static int start(struct source *source, pid_t child, struct error *error)
 	if (!err && !child)
 		err = tasks_load(uprobe->tasks, &uprobe->target);
 	for (size_t i = 0; i < pids->count && !err && !child; i++)
-		err = learn_process(uprobe, pids->ids[i]);
+		err = scan_mappings(uprobe, pids->ids[i]);
 	uprobe->overhead.window = clock_now();
 	return err;
 }
@@ -146,7 +146,7 @@ static int report_unread(struct uprobe *uprobe, uint64_t now)
 }
 
 /* The resident size is read first and delivered last: no block is missing from its own peak. */
-static int read_stream(struct uprobe *uprobe, bool settle, const struct sink *sink)
+static int read_events(struct uprobe *uprobe, bool settle, const struct sink *sink)
 {
 	struct evlist_handler handler = { calls_take, take_task, take_gap, uprobe };
 	bool polls = uprobe->options.wants_rss;
@@ -184,7 +184,7 @@ static int drain(struct source *source, enum drain how, const struct sink *sink,
 		 struct error *error)
 {
 	struct uprobe *uprobe = uprobe_of(source);
-	int err = read_stream(uprobe, how != DRAIN_READY, sink);
+	int err = read_events(uprobe, how != DRAIN_READY, sink);
 
 	if (err == -EMFILE || err == -ENFILE || err == -EACCES)
 		return evsel_explain(err, "the probes of a new process", error);
@@ -210,10 +210,10 @@ static void detach(struct uprobe *uprobe)
 static int stop(struct source *source, const struct sink *sink, struct error *error UNUSED)
 {
 	struct uprobe *uprobe = uprobe_of(source);
-	int err = read_stream(uprobe, true, sink);
+	int err = read_events(uprobe, true, sink);
 
 	detach(uprobe);
-	if (100 * uprobe->stacks_cut > CUT_STACKS_WORTH_TELLING * uprobe->stacks_taken)
+	if (100 * uprobe->stacks_cut > CUT_STACKS_THRESHOLD * uprobe->stacks_taken)
 		log_printf(uprobe->options.notes,
 			   "%" PRIu64 "%% of the stacks end early, since %s of each was copied\n"
 			   "  --stack-copy takes up to %s",

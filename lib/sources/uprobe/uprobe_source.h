@@ -14,7 +14,7 @@ struct uprobe_options {
 	struct stack_table *stacks;
 	struct matcher *const *matcher; /* set before the source is started */
 	const struct log *notes, *warnings;
-	uint64_t stack_copy; /* bytes; 0 for the usual */
+	uint64_t stack_copy; /* bytes; 0 for the default */
 	uint64_t max_overhead; /* a percentage; 0 for no limit */
 	bool wants_mmap, wants_rss, wants_comms;
 };
