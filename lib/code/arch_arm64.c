@@ -86,8 +86,8 @@ static bool decode(const uint8_t *code, size_t size, uint64_t address,
 	instruction->flow = encoding->flow;
 	instruction->emulated = encoding->emulated;
 	if (encoding->offset_bits)
-		instruction->target =
-			address + 4 * signed_field(word, encoding->offset_shift, encoding->offset_bits);
+		instruction->target = address + 4 * signed_field(word, encoding->offset_shift,
+								 encoding->offset_bits);
 	instruction->plain = encoding->effect == EFFECT_NONE;
 	if (encoding->effect >= EFFECT_WRITES && (word & 31) < LINK_REGISTER) {
 		instruction->plain = true;

@@ -125,8 +125,8 @@ static uint8_t unwind_reg_of(const struct arch *arch, uint64_t dwarf_number)
 }
 
 /* `stored` is what the expression means if it does not say: a value, or the address of one. */
-static struct unwind_location location_of(const struct arch *arch, const Dwarf_Op *ops, size_t count,
-				       bool stored)
+static struct unwind_location location_of(const struct arch *arch, const Dwarf_Op *ops,
+					  size_t count, bool stored)
 {
 	struct unwind_location location = { 0, BASE_UNKNOWN, stored };
 	int loads = stored;
@@ -158,7 +158,7 @@ static struct unwind_location location_of(const struct arch *arch, const Dwarf_O
 }
 
 static enum rule_kind reduce_row(const struct arch *arch, Dwarf_Frame *frame,
-				struct unwind_location *locations)
+				 struct unwind_location *locations)
 {
 	Dwarf_Op room[3], *ops;
 	size_t count;
@@ -168,16 +168,14 @@ static enum rule_kind reduce_row(const struct arch *arch, Dwarf_Frame *frame,
 	    dwarf_frame_cfa(frame, &ops, &count))
 		return RULE_MISSING;
 	locations[UNWIND_SP] = location_of(arch, ops, count, false);
-	for (enum unwind_reg reg = UNWIND_FP; reg < UNWIND_RESTORED_REGS;
-	     reg++) {
-		if (dwarf_frame_register(frame, arch->dwarf_numbers[reg], room, &ops,
-					 &count))
+	for (enum unwind_reg reg = UNWIND_FP; reg < UNWIND_RESTORED_REGS; reg++) {
+		if (dwarf_frame_register(frame, arch->dwarf_numbers[reg], room, &ops, &count))
 			return RULE_MISSING;
 		if (reg == UNWIND_LINK && !count && ops)
 			return RULE_OUTERMOST;
 		/* libdw calls some registers undefined that a function has only left alone. */
 		locations[reg] = count ? location_of(arch, ops, count, true) :
-					     (struct unwind_location){ .base = reg };
+					 (struct unwind_location){ .base = reg };
 	}
 	if (locations[UNWIND_SP].base >= BASE_CFA || locations[UNWIND_LINK].base == BASE_UNKNOWN)
 		return RULE_MISSING;

@@ -31,7 +31,7 @@
 #define SEIZE_TRIES 3
 #define REAPING_PERIOD (50 * MILLISECOND)
 
-#define FOLLOW_OPTIONS                                                                            \
+#define FOLLOW_OPTIONS                                                                         \
 	(PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC | \
 	 PTRACE_O_TRACEEXIT)
 
@@ -364,8 +364,8 @@ static int stop_threads(struct freezer *freezer, pid_t pid)
 	int err;
 
 	do {
-		sweep = (struct thread_sweep){ freezer, !freezer->following ||
-								(sweep.deferred && !sweep.stopped) };
+		sweep = (struct thread_sweep){ freezer, !freezer->following || (sweep.deferred &&
+										!sweep.stopped) };
 		err = threads_visit(pid, stop_thread, &sweep);
 		if (!err)
 			err = await_stops(freezer, pid, deadline);

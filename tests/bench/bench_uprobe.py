@@ -14,9 +14,9 @@ LIBRARIES = {"glibc": "libc.so.6", "jemalloc": "libjemalloc.so.2"}
 
 
 def time_pairs(puppet):
-    puppet.order("churn 1000")
+    puppet.order("pairs 1000")
     start = time.monotonic_ns()
-    puppet.order(f"churn {PAIRS}")
+    puppet.order(f"pairs {PAIRS}")
     elapsed = time.monotonic_ns() - start
     puppet.process.stdin.close()
     puppet.process.wait(harness.TIMEOUT)
@@ -31,7 +31,7 @@ def lost_events():
 def compare_pairs(allocator):
     library = subprocess.run(["cc", f"-print-file-name={LIBRARIES[allocator]}"], check=True,
                              capture_output=True, text=True).stdout.strip()
-    program = harness.workload("heap-puppet.c", *engines.linking(allocator))
+    program = harness.workload("uprobe-cases.c", *engines.linking(allocator))
     ours = ["heap", "--engine", "uprobe", "--json", "report.json", "-o", "report"]
     lost = []
 

@@ -214,25 +214,14 @@ def test_stacks_that_outrun_the_copy_are_told_of():
     assert "--stack-copy" not in run.stderr
 
 
-def check_ladder(report):
+@pytest.mark.guest
+def test_stacks_are_whole_at_every_distance_from_the_top_of_the_stack():
+    Path("orders").write_text("ladder\n")
+    with open("orders") as orders:
+        report = engine.run("--", workload("uprobe-cases.c"), stdin=orders).stdout
     rungs = leaks.find(report, "rung")
     assert len(rungs) == 30 and leaks.total(report, "rung") == (15000, 1500)
     assert all(rung.through("main") for rung in rungs)
-
-
-@pytest.mark.guest
-def test_a_launched_command_has_whole_stacks_before_and_after_its_top_is_known():
-    Path("orders").write_text("ladder\n")
-    with open("orders") as orders:
-        check_ladder(engine.run("--", workload("uprobe-cases.c"), stdin=orders).stdout)
-
-
-def test_stacks_are_whole_when_an_exec_moves_the_top_a_little():
-    script = 'read -r hello; echo; read -r go; unset BIG; echo; exec "$0"'
-    puppet = Puppet("setarch", "-R", "sh", "-c", script, workload("uprobe-cases.c"),
-                    env={**os.environ, "BIG": "x" * 2000})
-    puppet.order("hello")
-    check_ladder(traced(puppet, "go", "ladder").stdout)
 
 
 def test_a_library_that_was_unloaded_and_deleted_keeps_its_names():
@@ -328,8 +317,10 @@ def test_attaching_to_busy_threads_invents_no_leaks():
 
 
 def test_past_max_overhead_it_detaches_and_reports():
-    puppet = server()
-    run = engine.start("-p", puppet.pid, "--max-overhead", "5%", *engine.flat_out)
+    puppet = Puppet(workload("uprobe-cases.c", *engine.pacing), env={"TRACER_STAT": "stat"})
+    puppet.order("hello")
+    run = engine.start("-p", puppet.pid, "--max-overhead", "5%")
+    Path("stat").symlink_to(f"/proc/{run.process.pid}/stat")
     puppet.order("leak 4")
     puppet.order("busy 1")
     assert leaks.total(run.wait().stdout, "leak") == (192, 4)

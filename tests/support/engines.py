@@ -12,9 +12,10 @@ from . import harness
 class Engine:
     name: str
     privileged: bool
-    # For threads that allocate flat out from shallow stacks. With the usual copies, a ring holds
-    # 25 ms of that, and a busy host can keep the tracer off its CPU for longer.
-    flat_out: tuple = ()
+    # Flags that build a workload which waits for the tracer. A ring of uprobes holds 25 ms of a
+    # busy thread, and a busy host can keep the tracer off its CPU for longer.
+    pacing: tuple = ()
+    flat_out = ()
 
     def _command(self, arguments, options):
         if self.privileged:
@@ -33,7 +34,8 @@ class Engine:
 
     def case(self, name, *arguments, options=(), **more):
         """Runs a case of heap-cases.c."""
-        return self.run(*options, "--", harness.workload("heap-cases.c"), name, *arguments, **more)
+        program = harness.workload("heap-cases.c", *self.pacing)
+        return self.run(*options, "--", program, name, *arguments, **more)
 
     def puppet(self, *options):
         """Launches heap-puppet.c. Returns the run, with its report in "report", and the puppet."""
@@ -54,7 +56,8 @@ class LaunchedPuppet(harness.Puppet):
 
 
 PRELOAD = Engine("preload", privileged=False)
-UPROBE = Engine("uprobe", privileged=True, flat_out=("--stack-copy", "1K"))
+UPROBE = Engine("uprobe", privileged=True,
+                pacing=(harness.WORKLOADS / "uprobe-pace.c", "-Wl,--wrap=malloc,--wrap=calloc"))
 ENGINES = [PRELOAD, UPROBE]
 
 each_engine = pytest.mark.parametrize("engine", ENGINES, ids=lambda engine: engine.name)

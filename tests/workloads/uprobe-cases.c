@@ -144,6 +144,16 @@ static SITE void ladder(void)
 	}
 }
 
+/* Well below the top of the stack, where a server does its work. */
+static SITE void pairs(void)
+{
+	char frames[16 << 10];
+
+	keep(memset(frames, 1, sizeof(frames)));
+	for (long i = atol(argument); i > 0; i--)
+		free(keep(malloc(64)));
+}
+
 static void *library;
 
 static void load(void)
@@ -185,6 +195,7 @@ static const struct {
 	{ "load", load },	    { "unload", unload },
 	{ "confine", confine },	    { "resize", resize },
 	{ "ladder", ladder },	    { "hello", nothing },
+	{ "pairs", pairs },
 };
 
 int main(void)

@@ -361,8 +361,6 @@ static int take_return(struct probe_hit *hit, const struct probe_event *probe_ev
 		return 0;
 	hit->state = unwind_state_of(uprobe->arch, sample->registers, sample->user_stack.bytes,
 				     sample->user_stack.size);
-	if (!copies_suffice(uprobe, probe_event, hit->state.registers[UNWIND_SP]))
-		return 0;
 	overhead_add(&uprobe->overhead, &hit->caller->overhead, probed ? TRAP_RETURN : TRAP_STEPPED,
 		     sample->time);
 	hit->state.after_call = true;

@@ -59,7 +59,8 @@ bool overhead_read(struct overhead *overhead, uint64_t now, unsigned int *percen
 	/* On a busy machine, only the time that the thread was not waiting for a CPU counts. */
 	waited = time_waited(overhead->watched_tid);
 	if (waited > overhead->watched_wait)
-		length -= MIN(waited - overhead->watched_wait, length - length / MAX_THREADS_PER_CPU);
+		length -=
+			MIN(waited - overhead->watched_wait, length - length / MAX_THREADS_PER_CPU);
 	overhead->watched_tid = overhead->busiest_tid;
 	overhead->watched_wait = time_waited(overhead->busiest_tid);
 	*percent = (unsigned int)MIN(100 * overhead->busiest / length, 99);

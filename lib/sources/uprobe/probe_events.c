@@ -41,11 +41,8 @@ static void write_fetch(const struct uprobe *uprobe, const struct probe_site *si
 static int probe_result(struct uprobe *uprobe, struct probe_name *events,
 			enum probe_event_kind kind, int fd, uint64_t offset)
 {
-	char fetch[MAX_FETCH];
-
-	snprintf(fetch, sizeof(fetch), "sp=%s", uprobe->arch->stack_pointer);
 	return uprobe_define(&uprobe->dynevents, &events[kind], kind == PROBE_EVENT_RETURNS, fd,
-			     offset, fetch);
+			     offset, "");
 }
 
 static int probe_site(struct uprobe *uprobe, struct probe_name *events, int fd,
@@ -125,7 +122,7 @@ static int open_probe_event(struct uprobe *uprobe, enum probe_event_kind kind,
 	uprobe->probe_events = probe_event;
 	err = read_format(uprobe, probe_event, &options.tracepoint, error);
 	if (!err)
-		err = copies_subscribe(uprobe, probe_event, &options, error);
+		err = evlist_subscribe(uprobe->evlist, &options, NULL, error);
 	if (err)
 		return err;
 	err = uprobe_inherit_add_tracepoint(uprobe->inherit, options.tracepoint);

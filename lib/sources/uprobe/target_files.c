@@ -46,7 +46,7 @@ static struct probe_plan *plan_of_file(struct uprobe *uprobe, int fd, const char
 
 /* Leaves *plan NULL if no file that we can read is mapped there. */
 static int plan_of_address(struct uprobe *uprobe, const struct mappings *mappings, pid_t pid,
-			  uint64_t address, struct probe_plan **plan)
+			   uint64_t address, struct probe_plan **plan)
 {
 	struct mapped_code code;
 
@@ -118,8 +118,8 @@ static int take_mapping(void *context, const struct mapping *mapping, const char
 
 	if (!strchr(access, 'x') || *mapping->path != '/')
 		return 0;
-	err = plan_of_address(inventory->uprobe, inventory->mappings, inventory->pid, mapping->start,
-			     &plan);
+	err = plan_of_address(inventory->uprobe, inventory->mappings, inventory->pid,
+			      mapping->start, &plan);
 	if (!err && !plan && strstr(basename(mapping->path), ".so")) {
 		inventory->uprobe->source.incomplete = true;
 		log_printf(inventory->uprobe->options.warnings,

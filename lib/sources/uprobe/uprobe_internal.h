@@ -25,8 +25,6 @@ struct probe_event {
 	enum probe_event_kind kind;
 	struct probe_name event;
 	uint32_t fields; /* where struct entry_fields lies in a record */
-	bool short_copies; /* it stands in for its twin near the top of the stack */
-	struct evlist_event *opened; /* NULL unless it is one of two twins */
 };
 
 /* What a probe on a function's entry fetches. One on a free stops after two arguments. */
@@ -60,7 +58,6 @@ struct uprobe {
 	const struct probe_site **sites;
 	size_t site_count, site_capacity;
 	struct probe_event *probe_events;
-	uint64_t stack_top; /* of the first process's main thread; 0 while it is unknown */
 
 	struct hashmap callers; /* by tid */
 	struct unwinder *unwinder;
@@ -90,16 +87,6 @@ void files_release(struct uprobe *uprobe);
 /* Probes the files that have been planned since the last call. */
 int probe_events_open(struct uprobe *uprobe, struct error *error);
 void probe_events_release(struct uprobe *uprobe);
-
-/* stack_dump.c */
-/* Subscribes to a channel, and gives it a twin if its samples carry long copies of the stack. */
-int copies_subscribe(struct uprobe *uprobe, struct probe_event *probe_event,
-		     const struct evlist_event_options *options, struct error *error);
-/* Parts the twins' work, as soon as a launched command has its stack. */
-int copies_follow_launch(struct uprobe *uprobe);
-/* False for a sample that has to be left to the twin. */
-bool copies_suffice(const struct uprobe *uprobe, const struct probe_event *probe_event,
-		    uint64_t stack_pointer);
 
 /* call_pairing.c */
 int calls_take(void *context, void *cookie, const struct sample *sample);

@@ -191,8 +191,6 @@ static int drain(struct source *source, enum drain how, const struct sink *sink,
 	watch_overhead(uprobe);
 	if (!uprobe->options.command)
 		source->finished |= target_is_gone(&uprobe->target);
-	if (!err)
-		err = copies_follow_launch(uprobe);
 	return err ?: probe_events_open(uprobe, error);
 }
 
