@@ -1,6 +1,6 @@
 /*
- * Merges and differences. Rows of alike stacks are added up, but doubts, and what a scan found
- * unreachable, stay in rows of their own. A row shows only what all of its stacks have in common.
+ * Merges and differences. Rows of matching stacks are added up, but uncertain and unreachable
+ * objects stay in rows of their own. A row shows only what all of its stacks have in common.
  */
 #include "combine.h"
 
@@ -22,23 +22,23 @@
 
 #define UNREACHABLE_SLOT UNCERTAINTIES
 
-/* All the stacks that are alike. */
-struct family {
+/* All the stacks that match each other. */
+struct stack_class {
 	const struct stack *shown;
 	bool in_after; /* so `shown` ignores the earlier side, whose lines may have moved */
-	size_t rows[UNCERTAINTIES +
-		    1]; /* by doubt, then the unreachable one: its index + 1, or 0 */
+	/* By uncertainty, then the unreachable one: the index of the row + 1, or 0. */
+	size_t rows[UNCERTAINTIES + 1];
 };
 
 struct combiner {
 	struct profile *result;
 	struct stack_table *stacks;
 	struct stack_match *match;
-	struct hashmap families; /* by key */
+	struct hashmap classes; /* by key */
 	bool scanned; /* every profile tells unreachable objects from others */
 };
 
-static bool same_spot(const struct frame *a, const struct frame *b)
+static bool same_place(const struct frame *a, const struct frame *b)
 {
 	return a->offset == b->offset && a->displacement == b->displacement &&
 	       str_equal(frame_function(a), frame_function(b)) &&
@@ -46,7 +46,7 @@ static bool same_spot(const struct frame *a, const struct frame *b)
 }
 
 /* The frame's function as a whole, with no place in it. */
-static struct frame *blur_frame(struct stack_table *stacks, struct frame *frame)
+static struct frame *frame_without_line(struct stack_table *stacks, struct frame *frame)
 {
 	struct frame_text text = { .line_count = 1 };
 	struct line line;
@@ -60,9 +60,9 @@ static struct frame *blur_frame(struct stack_table *stacks, struct frame *frame)
 	return stack_table_import(stacks, &text);
 }
 
-/* `shown` in its family's space, less the places where `other` differs. */
-static const struct stack *blur_stack(struct combiner *combiner, const struct stack *shown,
-				      const struct stack *other)
+/* `shown` in its class's space, less the places where `other` differs. */
+static const struct stack *common_stack(struct combiner *combiner, const struct stack *shown,
+					const struct stack *other)
 {
 	struct frame **frames = calloc(shown->depth + 1, sizeof(*frames));
 	const struct stack *result = NULL;
@@ -71,8 +71,8 @@ static const struct stack *blur_stack(struct combiner *combiner, const struct st
 
 	for (; frames && done < shown->depth; done++) {
 		frames[done] = shown->frames[done];
-		if (other->depth != shown->depth || !same_spot(frames[done], other->frames[done]))
-			frames[done] = blur_frame(combiner->stacks, frames[done]);
+		if (other->depth != shown->depth || !same_place(frames[done], other->frames[done]))
+			frames[done] = frame_without_line(combiner->stacks, frames[done]);
 		if (!frames[done])
 			break;
 	}
@@ -84,40 +84,40 @@ static const struct stack *blur_stack(struct combiner *combiner, const struct st
 	return result;
 }
 
-static struct family *join_family(struct combiner *combiner, const struct stack *stack,
-				  bool earlier)
+static struct stack_class *class_of(struct combiner *combiner, const struct stack *stack,
+				    bool earlier)
 {
 	const struct stack *key = stack_match_key(combiner->match, stack);
-	struct family *family = key ? hashmap_get(&combiner->families, (uintptr_t)key) : NULL;
+	struct stack_class *class = key ? hashmap_get(&combiner->classes, (uintptr_t)key) : NULL;
 
 	if (!key)
 		return NULL;
-	if (!family) {
-		family = calloc(1, sizeof(*family));
-		if (!family || hashmap_put(&combiner->families, (uintptr_t)key, family)) {
-			free(family);
+	if (!class) {
+		class = calloc(1, sizeof(*class));
+		if (!class || hashmap_put(&combiner->classes, (uintptr_t)key, class)) {
+			free(class);
 			return NULL;
 		}
-		*family = (struct family){ stack, !earlier };
+		*class = (struct stack_class){ stack, !earlier };
 	}
-	if (family->shown->space != key->space ||
-	    (family->shown != stack && !(earlier && family->in_after)))
-		family->shown = blur_stack(combiner, family->shown, stack);
-	return family->shown ? family : NULL;
+	if (class->shown->space != key->space ||
+	    (class->shown != stack && !(earlier && class->in_after)))
+		class->shown = common_stack(combiner, class->shown, stack);
+	return class->shown ? class : NULL;
 }
 
 static struct row *row_for(struct combiner *combiner, const struct row *part, bool earlier)
 {
-	struct family *family = join_family(combiner, part->stack, earlier);
+	struct stack_class *class = class_of(combiner, part->stack, earlier);
 	bool lost = combiner->scanned && !part->uncertainty && part->verdicts & VERDICT_UNREACHABLE;
 	struct profile *result = combiner->result;
 	size_t *slot;
 
-	if (!family)
+	if (!class)
 		return NULL;
-	slot = &family->rows[lost ? UNREACHABLE_SLOT : part->uncertainty];
+	slot = &class->rows[lost ? UNREACHABLE_SLOT : part->uncertainty];
 	if (!*slot) {
-		struct row *row = profile_add_row(result, family->shown);
+		struct row *row = profile_add_row(result, class->shown);
 
 		if (!row)
 			return NULL;
@@ -212,42 +212,42 @@ static int add_profile(struct combiner *combiner, const struct profile *profile,
 }
 
 /* What may have been there before is no certain growth. */
-static void settle_uncertainties(struct profile *result, const struct family *family)
+static void settle_uncertainties(struct profile *result, const struct stack_class *class)
 {
-	struct row *sure;
+	struct row *certain;
 
-	if (!family->rows[UNCERTAINTY_NONE])
+	if (!class->rows[UNCERTAINTY_NONE])
 		return;
-	sure = &result->rows[family->rows[UNCERTAINTY_NONE] - 1];
+	certain = &result->rows[class->rows[UNCERTAINTY_NONE] - 1];
 	for (enum uncertainty uncertainty = UNCERTAINTY_NONE + 1; uncertainty < UNCERTAINTIES;
 	     uncertainty++) {
-		struct tally moved = sure->live;
-		struct row *unsure;
+		struct tally moved = certain->live;
+		struct row *uncertain;
 
-		if (!family->rows[uncertainty])
+		if (!class->rows[uncertainty])
 			continue;
-		unsure = &result->rows[family->rows[uncertainty] - 1];
-		tally_subtract(&moved, sure->before);
-		moved.bytes = MAX(0, MIN(moved.bytes, unsure->before.bytes));
-		moved.objects = MAX(0, MIN(moved.objects, unsure->before.objects));
-		tally_add(&sure->before, moved);
-		tally_subtract(&unsure->before, moved);
+		uncertain = &result->rows[class->rows[uncertainty] - 1];
+		tally_subtract(&moved, certain->before);
+		moved.bytes = MAX(0, MIN(moved.bytes, uncertain->before.bytes));
+		moved.objects = MAX(0, MIN(moved.objects, uncertain->before.objects));
+		tally_add(&certain->before, moved);
+		tally_subtract(&uncertain->before, moved);
 	}
 }
 
-static void finish_families(struct combiner *combiner)
+static void finish_classes(struct combiner *combiner)
 {
 	struct profile *result = combiner->result;
-	struct family *family;
+	struct stack_class *class;
 
-	HASHMAP_FOREACH(family, &combiner->families) {
+	HASHMAP_FOREACH(class, &combiner->classes) {
 		if (result->difference)
-			settle_uncertainties(result, family);
-		for (size_t i = 0; i < ARRAY_SIZE(family->rows); i++) {
-			if (family->rows[i]) {
-				struct row *row = &result->rows[family->rows[i] - 1];
+			settle_uncertainties(result, class);
+		for (size_t i = 0; i < ARRAY_SIZE(class->rows); i++) {
+			if (class->rows[i]) {
+				struct row *row = &result->rows[class->rows[i] - 1];
 
-				row->stack = family->shown;
+				row->stack = class->shown;
 				tally_subtract(&row->live, row->before);
 			}
 		}
@@ -302,8 +302,8 @@ static struct profile *combine(const struct profile *const *profiles, size_t cou
 	for (size_t i = 0; !err && i < count; i++)
 		err = add_profile(&combiner, profiles[i], difference && i);
 	if (!err)
-		finish_families(&combiner);
-	hashmap_clear(&combiner.families, free);
+		finish_classes(&combiner);
+	hashmap_clear(&combiner.classes, free);
 	stack_match_free(combiner.match);
 	if (!err)
 		return combiner.result;

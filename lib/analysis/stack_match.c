@@ -1,4 +1,4 @@
-/* Takes a census of the modules and functions of some profiles, and boils stacks down by it. */
+/* Lists the modules and functions of some profiles, and reduces each stack to a common key. */
 #include "stack_match.h"
 
 #include <ctype.h>
@@ -135,7 +135,7 @@ static int count_call(struct stack_match *match, const struct call *call, size_t
 	return 0;
 }
 
-static void survey(struct stack_match *match, const struct profile *profile)
+static void note_profile(struct stack_match *match, const struct profile *profile)
 {
 	bool modules = false;
 
@@ -178,7 +178,7 @@ struct stack_match *stack_match_new(const struct profile *const *profiles, size_
 	match->arena = arena_new();
 	failed = !match->keys || !match->arena;
 	for (size_t i = 0; i < count; i++) {
-		survey(match, profiles[i]);
+		note_profile(match, profiles[i]);
 		match->profile_count += profiles[i]->row_count != 0;
 		match->mixed_tools |= strcmp(tool_of(profiles[i]), tool_of(profiles[0])) != 0;
 	}

@@ -3,7 +3,7 @@
  *
  * Where one tool saw one build of a module, frames are compared by offset. Elsewhere they are
  * compared by function, which outlives a rebuild and is all that some files have. The choice is
- * made once for each module, never for a pair of stacks, so likeness is transitive.
+ * made once for each module, never for a pair of stacks, so matching is transitive.
  */
 #pragma once
 
@@ -15,7 +15,7 @@ struct stack_match;
 struct stack_match *stack_match_new(const struct profile *const *profiles, size_t count);
 void stack_match_free(struct stack_match *match);
 
-/* A stack that is the same pointer for all that are alike, with their space. Or NULL. */
+/* A stack that is the same pointer for all that match, with their space. Or NULL. */
 const struct stack *stack_match_key(struct stack_match *match, const struct stack *stack);
 
 /* The space that a kind is counted in: a file that names none takes that of the others. */

@@ -1,4 +1,4 @@
-/* Matches text against a form, for the text readers. */
+/* Matches text against a pattern, for the text readers. */
 #include "line_match.h"
 
 #include <ctype.h>
@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <string.h>
 
-/* A digit's value and one. A table, since the digits of addresses defeat branch prediction. */
+/* A digit's value plus one. A table, since the digits of addresses defeat branch prediction. */
 static const uint8_t hex_digits[256] = {
 	['0'] = 1, 2,  3,  4,  5,  6,	       7,  8,  9,  10, ['A'] = 11,
 	12,	   13, 14, 15, 16, ['a'] = 11, 12, 13, 14, 15, 16,
@@ -76,21 +76,21 @@ static const char *match_field(const char *text, char kind, va_list *results)
 	}
 }
 
-const char *line_match(const char *text, const char *form, ...)
+const char *line_match(const char *text, const char *pattern, ...)
 {
 	va_list results;
 
-	va_start(results, form);
-	for (; text && *form; form++) {
-		if (*form == '%') {
-			text = match_field(text, *++form, &results);
-		} else if (*form == ' ') {
+	va_start(results, pattern);
+	for (; text && *pattern; pattern++) {
+		if (*pattern == '%') {
+			text = match_field(text, *++pattern, &results);
+		} else if (*pattern == ' ') {
 			while (line_is_blank(*text))
 				text++;
-		} else if (*form == '$') {
+		} else if (*pattern == '$') {
 			text = *text ? NULL : text;
 		} else {
-			text = *text == *form ? text + 1 : NULL;
+			text = *text == *pattern ? text + 1 : NULL;
 		}
 	}
 	va_end(results);

@@ -1,5 +1,5 @@
 /*
- * Matches text against small forms: like sscanf(), but strict about numbers, all or nothing,
+ * Matches text against small patterns: like sscanf(), but strict about numbers, all or nothing,
  * and fast enough for every line of a log.
  *
  *   a space  any blanks, or none          %d  digits
@@ -14,7 +14,7 @@
 #include <stdbool.h>
 
 /* What follows the match at the start of `text`, or NULL. NULL text matches nothing. */
-const char *line_match(const char *text, const char *form, ...);
+const char *line_match(const char *text, const char *pattern, ...);
 
 static inline bool line_is_blank(char c)
 {

@@ -27,7 +27,7 @@ static bool needs_scrubbing(const char *text, size_t size)
 	       memchr(text, NO_BREAK_SPACE[0], size);
 }
 
-/* Keeps the unfinished line, and reads on behind it. */
+/* Keeps the unfinished line, and reads more after it. */
 static void refill(struct lines *lines)
 {
 	size_t kept = lines->end - lines->start, size;
@@ -71,7 +71,7 @@ static char *find_end(struct lines *lines)
 		} else if (!lines->drained) {
 			refill(lines);
 		} else {
-			/* Where the stream broke, a line with no end is surely not whole. */
+			/* After a read error, a line with no newline is surely cut short. */
 			if (!size || ferror(lines->in))
 				break;
 			lines->unended = true;
@@ -198,14 +198,14 @@ bool lines_next(struct lines *lines)
 	char *end;
 
 	if (lines->last_skipped != lines->number)
-		lines->barren = 0;
+		lines->unknown_size = 0;
 	while ((end = find_end(lines))) {
 		char *start = lines->buffer + lines->start;
 
 		lines->start = (size_t)(end + 1 - lines->buffer);
 		lines->number++;
-		lines->barren += (uint64_t)(end + 1 - start);
-		if (lines->barren > LINES_MAX_BARREN) {
+		lines->unknown_size += (uint64_t)(end + 1 - start);
+		if (lines->unknown_size > LINES_MAX_UNKNOWN) {
 			lines->failure = -ENODATA;
 			break;
 		}
@@ -228,7 +228,7 @@ void lines_pass(struct lines *lines, size_t size, uint64_t count)
 	lines->number += count;
 }
 
-static void leave_out(struct left_out *lines, uint64_t number, const char *text)
+static void count_skipped(struct skipped_lines *lines, uint64_t number, const char *text)
 {
 	const size_t room = sizeof(lines->first_text) - sizeof("...");
 
@@ -245,12 +245,12 @@ void lines_skip(struct lines *lines)
 	if (lines->unended)
 		lines->cut = true;
 	else
-		leave_out(&lines->unknown, lines->number, lines->text);
+		count_skipped(&lines->unknown, lines->number, lines->text);
 }
 
 void lines_skip_earlier(struct lines *lines, uint64_t number, const char *text)
 {
-	leave_out(&lines->unknown, number, text);
+	count_skipped(&lines->unknown, number, text);
 }
 
 void lines_damaged(struct lines *lines)
@@ -258,7 +258,7 @@ void lines_damaged(struct lines *lines)
 	if (lines->unended)
 		lines->cut = true;
 	else
-		leave_out(&lines->damaged, lines->number, lines->text);
+		count_skipped(&lines->damaged, lines->number, lines->text);
 }
 
 void lines_cut_short(struct lines *lines)
@@ -266,20 +266,20 @@ void lines_cut_short(struct lines *lines)
 	lines->cut = true;
 }
 
-static void tell_left_out(const struct left_out *lines, const char *sort,
-			  const struct reading *reading)
+static void log_skipped(const struct skipped_lines *lines, const char *kind,
+			const struct reading *reading)
 {
 	if (lines->count)
 		log_printf(reading->notes, "%s: skipped %" PRIu64 " %s%s line %" PRIu64 ": %s",
-			   reading->name, lines->count, sort,
+			   reading->name, lines->count, kind,
 			   lines->count == 1 ? "," : "s; the first is", lines->first_number,
 			   lines->first_text);
 }
 
-static void tell(const struct lines *lines, struct reading *reading)
+static void log_problems(const struct lines *lines, struct reading *reading)
 {
-	tell_left_out(&lines->unknown, "unknown line", reading);
-	tell_left_out(&lines->damaged, "damaged record", reading);
+	log_skipped(&lines->unknown, "unknown line", reading);
+	log_skipped(&lines->damaged, "damaged record", reading);
 	if (lines->cut)
 		log_printf(reading->notes,
 			   "%s is cut short in line %" PRIu64 "; what comes before it was read",
@@ -293,26 +293,26 @@ static void tell(const struct lines *lines, struct reading *reading)
 
 static void explain(const struct lines *lines, int err, const char *name, struct error *error)
 {
-	const char *uncertainty = "is it really a capture of this format?";
+	const char *hint = "is it really a capture of this format?";
 
 	if (err == -EMSGSIZE)
 		error_write(error, false,
 			    "%s: line %" PRIu64 " is longer than the limit of %s\n  %s", name,
-			    lines->number + 1, units_size(LINES_MAX_LENGTH).text, uncertainty);
+			    lines->number + 1, units_size(LINES_MAX_LENGTH).text, hint);
 	else if (err == -ENODATA)
 		error_write(error, false,
 			    "%s: no record in the %s before line %" PRIu64
 			    ", which is the limit\n  cut the other text out first",
-			    name, units_size(LINES_MAX_BARREN).text, lines->number);
+			    name, units_size(LINES_MAX_UNKNOWN).text, lines->number);
 	else if (err == -E2BIG)
 		error_write(error, false,
 			    "%s: the stack at line %" PRIu64
 			    " is deeper than the limit of %d frames\n  %s",
-			    name, lines->number, STACK_MAX_DEPTH, uncertainty);
+			    name, lines->number, STACK_MAX_DEPTH, hint);
 	else if (err == -EOVERFLOW)
 		error_write(error, false,
 			    "%s: by line %" PRIu64 " the total is beyond the limit of 2^63\n  %s",
-			    name, lines->number, uncertainty);
+			    name, lines->number, hint);
 }
 
 int lines_close(struct lines *lines, int err, struct reading *reading, struct error *error)
@@ -320,7 +320,7 @@ int lines_close(struct lines *lines, int err, struct reading *reading, struct er
 	if (!err)
 		err = lines->failure;
 	if (!err)
-		tell(lines, reading);
+		log_problems(lines, reading);
 	else if (!error->text[0])
 		explain(lines, err, reading->name, error);
 	free(lines->buffer);

@@ -1,6 +1,6 @@
 /*
  * The lines of a text capture, rid of what mail, system logs, terminals and Windows add to them.
- * It also keeps account of the lines that a reader could not use, and tells the user.
+ * It also counts the lines that a reader could not use, and tells the user.
  */
 #pragma once
 
@@ -8,11 +8,11 @@
 #include "util/units.h"
 
 #define LINES_MAX_LENGTH (16 * MIB)
-/* So much text on end with nothing that the reader knows is no capture. */
-#define LINES_MAX_BARREN (64 * MIB)
+/* A file with this much unknown text in a row is refused. */
+#define LINES_MAX_UNKNOWN (64 * MIB)
 
-/* Lines of one sort that were left out. */
-struct left_out {
+/* Lines of one kind that were skipped. */
+struct skipped_lines {
 	uint64_t count;
 	uint64_t first_number;
 	char first_text[100];
@@ -32,8 +32,8 @@ struct lines {
 	char newline;
 	bool drained, needs_scrubbing, cut;
 	int failure;
-	uint64_t barren;
-	struct left_out unknown, damaged;
+	uint64_t unknown_size;
+	struct skipped_lines unknown, damaged;
 };
 
 void lines_open(struct lines *lines, FILE *in);

@@ -1,7 +1,7 @@
 /* The wire format of Protocol Buffers. Groups, long deprecated, count as malformed. */
 #include "protobuf.h"
 
-static bool give_up(struct pb *pb)
+static bool set_malformed(struct pb *pb)
 {
 	*pb->malformed = true;
 	pb->at = pb->end;
@@ -10,13 +10,13 @@ static bool give_up(struct pb *pb)
 
 bool pb_varint(struct pb *pb, uint64_t *value)
 {
-	return varint_load(&pb->at, pb->end, value) || give_up(pb);
+	return varint_load(&pb->at, pb->end, value) || set_malformed(pb);
 }
 
 static bool skip(struct pb *pb, uint64_t size)
 {
 	if (size > pb_size(*pb))
-		return give_up(pb);
+		return set_malformed(pb);
 	pb->at += size;
 	return true;
 }
@@ -29,7 +29,7 @@ bool pb_next(struct pb *message, struct pb_field *field)
 		return false;
 	*field = (struct pb_field){ tag >> 3, .bytes.malformed = message->malformed };
 	if (!field->number)
-		return give_up(message);
+		return set_malformed(message);
 	switch (tag & 7) {
 	case PB_VARINT:
 		return pb_varint(message, &field->value);
@@ -44,7 +44,7 @@ bool pb_next(struct pb *message, struct pb_field *field)
 		field->bytes.end = message->at;
 		return true;
 	default:
-		return give_up(message);
+		return set_malformed(message);
 	}
 }
 

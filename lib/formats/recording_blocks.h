@@ -53,7 +53,7 @@ static inline uint64_t unzigzag(uint64_t number)
 /* `text` may be NULL. */
 void block_put_text(struct buffer *buffer, const char *text);
 
-/* Bytes being taken apart. Once they have been found wanting it stays `failed`, and returns 0. */
+/* Bytes being parsed. Once they turn out short or malformed it stays `failed`, and returns 0. */
 struct intake {
 	const uint8_t *at, *end;
 	bool failed;

@@ -33,7 +33,7 @@ struct recording_replay {
 	uint64_t started, latest;
 	struct frame_text *modules; /* with only the module's parts filled in */
 	size_t module_count, module_capacity;
-	struct hashmap namesakes; /* how many modules have had each path and build id */
+	struct hashmap module_copies; /* how many modules have had each path and build id */
 	struct defined frames, stacks, comms;
 	struct buffer texts;
 	struct line *lines;
@@ -120,9 +120,9 @@ static int read_module(struct recording_replay *replay, struct intake *from)
 	if (!text->module)
 		return -EBADMSG;
 	key = hash_mix((uintptr_t)text->module, (uintptr_t)text->build_id);
-	count = (uintptr_t)hashmap_get(&replay->namesakes, key);
+	count = (uintptr_t)hashmap_get(&replay->module_copies, key);
 	text->instance = (uint32_t)count;
-	return hashmap_put(&replay->namesakes, key, (void *)(count + 1));
+	return hashmap_put(&replay->module_copies, key, (void *)(count + 1));
 }
 
 static int read_frame(struct recording_replay *replay, struct intake *from)
@@ -360,7 +360,7 @@ static int recording_read(FILE *in, struct reading *reading, struct error *error
 		err = read_blocks(&replay);
 	blocks_release(&replay.blocks);
 	free(replay.modules);
-	hashmap_clear(&replay.namesakes, NULL);
+	hashmap_clear(&replay.module_copies, NULL);
 	free(replay.frames.items);
 	free(replay.stacks.items);
 	free(replay.comms.items);
@@ -369,7 +369,7 @@ static int recording_read(FILE *in, struct reading *reading, struct error *error
 	return err;
 }
 
-/* What was cut or spoilt within its magic is still ours to explain. */
+/* What was cut or damaged within its magic is still claimed, to explain that. */
 static bool recording_recognise(const char *head, size_t size)
 {
 	return size && !memcmp(head, RECORDING_MAGIC, MIN(size, strcspn(RECORDING_MAGIC, "\r")));

@@ -20,7 +20,7 @@ static const char *const verdicts[] = { "retained", "growing", "unreachable", NU
 
 _Static_assert(ARRAY_SIZE(spaces) == SPACE_KINDS + 1, "every space needs a name in snapshots");
 _Static_assert(ARRAY_SIZE(uncertainties) == UNCERTAINTIES + 1,
-	       "every doubt needs a name in snapshots");
+	       "every uncertainty needs a name in snapshots");
 _Static_assert(sizeof(enum uncertainty) == sizeof(uint32_t),
 	       "FIELD_CHOICE takes enums for 32 bits");
 

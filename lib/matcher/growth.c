@@ -1,6 +1,6 @@
 /*
  * Keeps the history of each stack: when its survivors were born, how its level moved, and how
- * long its freed objects lived. This is the matcher's hot path; growth_verdict.c does the thinking.
+ * long its freed objects lived. This is the matcher's hot path; growth_verdict.c evaluates it.
  */
 #include "growth.h"
 
@@ -67,7 +67,7 @@ static size_t history_size(size_t capacity)
 }
 
 /* After any change to the buckets or to their place in memory. */
-static void history_point(struct history *history)
+static void history_set_current(struct history *history)
 {
 	uint64_t from = history->base + ((uint64_t)history->last << history->shift);
 
@@ -90,7 +90,7 @@ static COLD int history_begin(struct growth *growth, struct summary *summary, ui
 	history->count = 1;
 	history->capacity = FIRST_CAPACITY;
 	history->buckets[0] = (struct bucket){ summary->live, level_of(summary->live) };
-	history_point(history);
+	history_set_current(history);
 	summary->history = history;
 	growth->history_memory += history_size(FIRST_CAPACITY);
 	return 0;
@@ -118,7 +118,7 @@ static void history_coarsen(struct history *history)
 	history->count = count;
 	history->last /= 2;
 	history->shift++;
-	history_point(history);
+	history_set_current(history);
 }
 
 static inline uint64_t history_index(const struct history *history, uint64_t time)
@@ -162,12 +162,12 @@ static COLD int history_open(struct growth *growth, struct summary *summary, uin
 	level = history->buckets[rank - 1].close;
 	history->buckets[rank] = (struct bucket){ .peak = level, .close = level };
 	history->used |= UINT64_C(1) << index;
-	history_point(history);
+	history_set_current(history);
 	return 0;
 }
 
 /* The bucket that counts what was born at this time. */
-static inline struct bucket *history_cradle(struct history *history, uint64_t born)
+static inline struct bucket *birth_bucket(struct history *history, uint64_t born)
 {
 	if (born >= history->current_from)
 		return history->current;
@@ -193,14 +193,14 @@ static inline bool wants_history(struct summary *summary, uint64_t time)
 	return has_lasted(summary, time);
 }
 
-static inline void count_birth(struct summary *summary, struct bucket *cradle, uint64_t time,
+static inline void count_birth(struct summary *summary, struct bucket *bucket, uint64_t time,
 			       struct tally tally)
 {
 	struct bucket *last = summary->history->current;
 
 	summary->last_birth = MAX(summary->last_birth, time);
 	tally_add(&summary->live, tally);
-	tally_add(&cradle->survivors, tally);
+	tally_add(&bucket->survivors, tally);
 	last->peak = MAX(last->peak, level_of(summary->live));
 }
 
@@ -211,7 +211,7 @@ static COLD int count_rare_birth(struct growth *growth, struct summary *summary,
 	if ((!summary->history && history_begin(growth, summary, time)) ||
 	    history_open(growth, summary, time))
 		return -ENOMEM;
-	count_birth(summary, history_cradle(summary->history, time), time, tally);
+	count_birth(summary, birth_bucket(summary->history, time), time, tally);
 	return 0;
 }
 
@@ -280,7 +280,7 @@ void growth_died(struct growth *growth, uint32_t stack, uint64_t born, uint64_t 
 	}
 	if (unlikely(time >= summary->history->current_until))
 		history_follow_death(growth, summary, time);
-	tally_subtract(&history_cradle(summary->history, elapsed(growth->started, born))->survivors,
+	tally_subtract(&birth_bucket(summary->history, elapsed(growth->started, born))->survivors,
 		       tally);
 	tally_subtract(&summary->live, tally);
 	count_death(summary->history, lifetime, objects);

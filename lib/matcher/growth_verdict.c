@@ -36,7 +36,7 @@
 
 _Static_assert(HISTORY_BUCKETS <= TREND_MAX_GAINS, "every bucket may be a gain");
 
-struct court {
+struct run_clock {
 	const struct growth *growth;
 	uint64_t now;
 	uint64_t horizon; /* now, less a silence at the end of up to GRACE */
@@ -55,19 +55,19 @@ struct timeline {
 };
 
 /* All rows of one stack. */
-struct party {
-	int64_t weight, doubtful_weight;
+struct stack_sum {
+	int64_t weight, uncertain_weight;
 	struct row *heaviest;
 	const struct summary *summary;
 	struct evidence evidence;
 	bool growing;
 };
 
-static double busy_place(const struct court *court, uint64_t time)
+static double busy_place(const struct run_clock *run, uint64_t time)
 {
-	uint8_t shift = court->growth->shift;
+	uint8_t shift = run->growth->shift;
 	uint64_t cell = time >> shift;
-	const uint16_t *before = court->busy_before;
+	const uint16_t *before = run->busy_before;
 
 	if (cell >= ACTIVITY_CELLS)
 		return before[ACTIVITY_CELLS];
@@ -75,27 +75,27 @@ static double busy_place(const struct court *court, uint64_t time)
 				      (double)(UINT64_C(1) << shift);
 }
 
-static double place(const struct court *court, bool busy, uint64_t time)
+static double place(const struct run_clock *run, bool busy, uint64_t time)
 {
-	return busy ? busy_place(court, time) : (double)time;
+	return busy ? busy_place(run, time) : (double)time;
 }
 
-static void trend_fill(struct trend *trend, const struct court *court, const struct timeline *gains,
-		       bool busy, bool by_objects)
+static void trend_fill(struct trend *trend, const struct run_clock *run,
+		       const struct timeline *gains, bool busy, bool by_objects)
 {
-	double part = MIN_PART_OF_RUN * place(court, busy, court->horizon);
+	double part = MIN_PART_OF_RUN * place(run, busy, run->horizon);
 
 	trend->count = gains->count;
-	trend->begin = place(court, busy, gains->begin);
-	trend->end = place(court, busy, gains->end);
+	trend->begin = place(run, busy, gains->begin);
+	trend->end = place(run, busy, gains->end);
 	trend->min_span = busy ? MAX(part, MIN_BUSY_CELLS) :
 				 MAX(MIN(part, (double)LONG_SPAN), (double)SHORT_SPAN);
 	for (size_t i = 0; i < gains->count; i++) {
 		const struct period *period = &gains->periods[i];
 
 		trend->gains[i] = (struct gain){
-			place(court, busy, period->from),
-			place(court, busy, period->to),
+			place(run, busy, period->from),
+			place(run, busy, period->to),
 			(double)(by_objects ? period->tally.objects : level_of(period->tally)),
 		};
 	}
@@ -107,36 +107,35 @@ static int64_t to_count(double value)
 }
 
 /* The rate is what came after the first gain, over the time from that gain to the last. */
-static void take_rate(struct party *party, const struct timeline *gains, const struct rise *rise)
+static void take_rate(struct stack_sum *sum, const struct timeline *gains, const struct rise *rise)
 {
 	/* What a busy stack held when it stopped has not leaked. */
-	size_t count = gains->count - (rise->ends_in_outlier && party->summary->deaths);
+	size_t count = gains->count - (rise->ends_in_outlier && sum->summary->deaths);
 	const struct period *first = &gains->periods[rise->first];
 	double hours = (double)MAX(gains->periods[count - 1].to - first->to, 1) / (double)HOUR;
-	struct tally sum = { 0 };
+	struct tally gained = { 0 };
 
 	for (size_t i = rise->first + 1; i < count; i++)
-		tally_add(&sum, gains->periods[i].tally);
-	party->evidence.per_hour.bytes = to_count((double)sum.bytes / hours);
-	party->evidence.per_hour.objects = to_count((double)sum.objects / hours);
-	party->evidence.span =
-		elapsed(gains->periods[rise->onset].from, party->summary->last_birth);
+		tally_add(&gained, gains->periods[i].tally);
+	sum->evidence.per_hour.bytes = to_count((double)gained.bytes / hours);
+	sum->evidence.per_hour.objects = to_count((double)gained.objects / hours);
+	sum->evidence.span = elapsed(gains->periods[rise->onset].from, sum->summary->last_birth);
 }
 
-static bool keeps_rising(const struct court *court, struct party *party,
+static bool keeps_rising(const struct run_clock *run, struct stack_sum *sum,
 			 const struct timeline *gains, bool floor)
 {
 	bool recent =
-		gains->count && elapsed(gains->periods[gains->count - 1].to, court->now) <= GRACE;
-	bool by_steps = !floor && elapsed(gains->begin, party->summary->last_birth) >= STEPS_SPAN;
+		gains->count && elapsed(gains->periods[gains->count - 1].to, run->now) <= GRACE;
+	bool by_steps = !floor && elapsed(gains->begin, sum->summary->last_birth) >= STEPS_SPAN;
 	struct trend trend;
 	struct rise rise;
 
 	for (int busy = 0; busy <= recent; busy++) {
-		trend_fill(&trend, court, gains, busy, !floor);
+		trend_fill(&trend, run, gains, busy, !floor);
 		if (trend_is_steady(&trend, &rise) ? !floor || trend_is_even(&trend) :
 						     by_steps && trend_is_stepwise(&trend, &rise)) {
-			take_rate(party, gains, &rise);
+			take_rate(sum, gains, &rise);
 			return true;
 		}
 	}
@@ -144,82 +143,83 @@ static bool keeps_rising(const struct court *court, struct party *party,
 }
 
 /* What was born after the warm-up, and by the given time. */
-static double survivors_by(const struct timeline *life, uint64_t time)
+static double survivors_by(const struct timeline *timeline, uint64_t time)
 {
-	uint64_t warm = life->begin + elapsed(life->begin, time) / 4;
+	uint64_t warm = timeline->begin + elapsed(timeline->begin, time) / 4;
 	double sum = 0;
 
-	for (size_t i = 0; i < life->count && life->periods[i].to <= time; i++) {
-		if (life->periods[i].to > warm)
-			sum += (double)life->periods[i].tally.objects;
+	for (size_t i = 0; i < timeline->count && timeline->periods[i].to <= time; i++) {
+		if (timeline->periods[i].to > warm)
+			sum += (double)timeline->periods[i].tally.objects;
 	}
 	return sum;
 }
 
 /* The latest birth time of old survivors; 0 if the stack's objects die at every age it has. */
-static uint64_t old_until(const struct summary *summary, const struct timeline *life)
+static uint64_t old_until(const struct summary *summary, const struct timeline *timeline)
 {
 	const struct history *history = summary->history;
 	double deaths = 0;
 
 	for (size_t i = 0; i < LIFETIME_CLASSES; i++)
 		deaths += history->deaths[i];
-	if (OLD_MAJORITY * deaths <= survivors_by(life, life->end))
-		return life->end;
+	if (OLD_MAJORITY * deaths <= survivors_by(timeline, timeline->end))
+		return timeline->end;
 	for (size_t i = 0; i < LIFETIME_CLASSES; i++) {
 		uint64_t age = UINT64_C(2) << (LIFETIME_SHIFT + i);
 		/* A cache that lies idle evicts nothing, so long lifetimes run only while it is
 		 * used. */
 		uint64_t until =
-			elapsed(age, age >> history->shift ? summary->last_birth : life->end);
+			elapsed(age, age >> history->shift ? summary->last_birth : timeline->end);
 
-		if (age > (life->end - life->begin) / 2)
+		if (age > (timeline->end - timeline->begin) / 2)
 			break;
 		deaths -= history->deaths[i];
-		if (OLD_MAJORITY * deaths <= survivors_by(life, until))
+		if (OLD_MAJORITY * deaths <= survivors_by(timeline, until))
 			return until;
 	}
 	return 0;
 }
 
-static bool survivors_grow(const struct court *court, struct party *party,
-			   const struct timeline *life)
+static bool survivors_grow(const struct run_clock *run, struct stack_sum *sum,
+			   const struct timeline *timeline)
 {
-	uint64_t until = old_until(party->summary, life);
+	uint64_t until = old_until(sum->summary, timeline);
 	struct timeline gains;
 
 	gains.count = 0;
-	gains.begin = life->begin;
+	gains.begin = timeline->begin;
 	/* The young are left out, but not the time for which the stack has been silent. */
-	gains.end = until + elapsed(MAX(until, party->summary->last_birth), life->end);
-	for (size_t i = 0; i < life->count && life->periods[i].to <= until; i++) {
-		if (life->periods[i].tally.objects > 0)
-			gains.periods[gains.count++] = life->periods[i];
+	gains.end = until + elapsed(MAX(until, sum->summary->last_birth), timeline->end);
+	for (size_t i = 0; i < timeline->count && timeline->periods[i].to <= until; i++) {
+		if (timeline->periods[i].tally.objects > 0)
+			gains.periods[gains.count++] = timeline->periods[i];
 	}
-	return keeps_rising(court, party, &gains, false);
+	return keeps_rising(run, sum, &gains, false);
 }
 
 /* Built on peaks, which neither a realloc nor a fast sawtooth can make dip. */
-static bool floor_grows(const struct court *court, struct party *party, const struct timeline *life)
+static bool floor_grows(const struct run_clock *run, struct stack_sum *sum,
+			const struct timeline *timeline)
 {
-	struct tally live = party->summary->live;
-	uint64_t warm = life->begin + (life->end - life->begin) / 4;
+	struct tally live = sum->summary->live;
+	uint64_t warm = timeline->begin + (timeline->end - timeline->begin) / 4;
 	int64_t floors[HISTORY_BUCKETS], level = level_of(live), lowest = level;
 	double risen = 0;
 	struct timeline gains;
 
 	gains.count = 0;
-	gains.begin = life->begin;
-	gains.end = life->end;
-	for (size_t i = life->count; i--;)
-		floors[i] = lowest = MAX(MIN(lowest, life->periods[i].peak), 0);
-	for (size_t i = 0; i < life->count; i++) {
+	gains.begin = timeline->begin;
+	gains.end = timeline->end;
+	for (size_t i = timeline->count; i--;)
+		floors[i] = lowest = MAX(MIN(lowest, timeline->periods[i].peak), 0);
+	for (size_t i = 0; i < timeline->count; i++) {
 		int64_t gain = floors[i] - (i ? floors[i - 1] : 0);
 		struct period *period = &gains.periods[gains.count];
 
 		if (!gain)
 			continue;
-		*period = life->periods[i];
+		*period = timeline->periods[i];
 		period->tally.bytes = live.bytes ? gain : 0;
 		period->tally.objects =
 			!live.bytes ?
@@ -228,25 +228,25 @@ static bool floor_grows(const struct court *court, struct party *party, const st
 		risen += period->from >= warm ? (double)gain : 0;
 		gains.count++;
 	}
-	return risen >= MIN_FLOOR_PART * (double)level && keeps_rising(court, party, &gains, true);
+	return risen >= MIN_FLOOR_PART * (double)level && keeps_rising(run, sum, &gains, true);
 }
 
-static void timeline_fill(struct timeline *life, const struct court *court,
+static void timeline_fill(struct timeline *timeline, const struct run_clock *run,
 			  const struct summary *summary)
 {
 	const struct history *history = summary->history;
 	uint64_t width = UINT64_C(1) << history->shift;
 
-	life->count = 0;
-	life->begin = history->base;
-	life->end = MAX(court->horizon, MAX(summary->last_birth, history->base));
+	timeline->count = 0;
+	timeline->begin = history->base;
+	timeline->end = MAX(run->horizon, MAX(summary->last_birth, history->base));
 	for (uint64_t rest = history->used; rest; rest &= rest - 1) {
-		const struct bucket *bucket = &history->buckets[life->count];
+		const struct bucket *bucket = &history->buckets[timeline->count];
 		uint64_t from = history->base + (uint64_t)__builtin_ctzll(rest) * width;
 
 		if (from > summary->last_birth)
 			break;
-		life->periods[life->count++] = (struct period){
+		timeline->periods[timeline->count++] = (struct period){
 			from,
 			from + MIN(width, summary->last_birth - from),
 			bucket->survivors,
@@ -256,64 +256,64 @@ static void timeline_fill(struct timeline *life, const struct court *court,
 }
 
 /* What a series of short processes each left at its exit piles up in the report, not in memory. */
-static bool only_piles_up(const struct party *party)
+static bool only_left_at_exits(const struct stack_sum *sum)
 {
-	const struct history *history = party->summary->history;
+	const struct history *history = sum->summary->history;
 
-	return level_of(history->left) > level_of(party->summary->live) / 2 &&
-	       history->left_age < party->evidence.span / 2;
+	return level_of(history->left) > level_of(sum->summary->live) / 2 &&
+	       history->left_age < sum->evidence.span / 2;
 }
 
-static void judge_stack(const struct court *court, struct party *party)
+static void judge_stack(const struct run_clock *run, struct stack_sum *sum)
 {
-	const struct summary *summary = party->summary;
+	const struct summary *summary = sum->summary;
 	uint64_t oldest = summary->last_birth;
-	struct timeline life;
+	struct timeline timeline;
 
 	if (summary->deaths)
-		party->evidence.usual_lifetime =
+		sum->evidence.usual_lifetime =
 			(uint64_t)MAX(to_count(summary->lifetimes / (double)summary->deaths), 1);
 	if (level_of(summary->live) <= 0)
 		return;
 	if (summary->history) {
-		timeline_fill(&life, court, summary);
-		for (size_t i = life.count; i--;) {
-			if (life.periods[i].tally.objects > 0)
-				oldest = life.periods[i].from;
+		timeline_fill(&timeline, run, summary);
+		for (size_t i = timeline.count; i--;) {
+			if (timeline.periods[i].tally.objects > 0)
+				oldest = timeline.periods[i].from;
 		}
-		party->growing =
-			survivors_grow(court, party, &life) || floor_grows(court, party, &life);
-		party->growing &= !only_piles_up(party);
+		sum->growing =
+			survivors_grow(run, sum, &timeline) || floor_grows(run, sum, &timeline);
+		sum->growing &= !only_left_at_exits(sum);
 	} else {
 		oldest = summary->since;
 	}
-	party->evidence.oldest_age = elapsed(oldest, court->now);
+	sum->evidence.oldest_age = elapsed(oldest, run->now);
 }
 
-/* Frees that were lost look like growth, and that must not convict the stack's certain objects. */
-static bool shares_growth(const struct party *party, const struct row *row)
+/* Frees that were lost look like growth, and that must not count against the certain objects. */
+static bool shares_growth(const struct stack_sum *sum, const struct row *row)
 {
-	return party->growing &&
+	return sum->growing &&
 	       (row->uncertainty != UNCERTAINTY_NONE || row->verdicts & VERDICT_UNREACHABLE ||
-		!party->summary->deaths || party->doubtful_weight <= party->weight / 2);
+		!sum->summary->deaths || sum->uncertain_weight <= sum->weight / 2);
 }
 
-static void judge_row(const struct profile *profile, const struct party *party, struct row *row)
+static void judge_row(const struct profile *profile, const struct stack_sum *sum, struct row *row)
 {
-	double part = party->weight > 0 ?
-			      (double)profile_weight(profile, row->live) / (double)party->weight :
+	double part = sum->weight > 0 ?
+			      (double)profile_weight(profile, row->live) / (double)sum->weight :
 			      1;
 
 	row->verdicts &= VERDICT_UNREACHABLE;
-	row->evidence.usual_lifetime = party->evidence.usual_lifetime;
-	row->evidence.oldest_age = party->evidence.oldest_age;
-	if (shares_growth(party, row)) {
+	row->evidence.usual_lifetime = sum->evidence.usual_lifetime;
+	row->evidence.oldest_age = sum->evidence.oldest_age;
+	if (shares_growth(sum, row)) {
 		row->verdicts |= VERDICT_GROWING;
-		row->evidence.span = party->evidence.span;
+		row->evidence.span = sum->evidence.span;
 		row->evidence.per_hour.bytes =
-			to_count(part * (double)party->evidence.per_hour.bytes);
+			to_count(part * (double)sum->evidence.per_hour.bytes);
 		row->evidence.per_hour.objects =
-			to_count(part * (double)party->evidence.per_hour.objects);
+			to_count(part * (double)sum->evidence.per_hour.objects);
 	} else if (!row->verdicts) {
 		row->verdicts = VERDICT_RETAINED;
 	}
@@ -333,7 +333,7 @@ static int64_t level_at(const struct summary *summary, uint64_t time)
 }
 
 /* Never by id, which a replay may give out in another order. */
-static bool outranks(const struct party *a, const struct party *b)
+static bool ranks_higher(const struct stack_sum *a, const struct stack_sum *b)
 {
 	if (a->growing != b->growing)
 		return a->growing;
@@ -341,19 +341,19 @@ static bool outranks(const struct party *a, const struct party *b)
 					a->summary->last_birth < b->summary->last_birth;
 }
 
-static int draw_series(const struct court *court, struct profile *profile,
-		       const struct party *parties, size_t party_count)
+static int fill_series(const struct run_clock *run, struct profile *profile,
+		       const struct stack_sum *sums, size_t sum_count)
 {
-	uint64_t length = elapsed(court->growth->started, profile->time);
-	const struct party *top[SERIES_STACKS + 1];
+	uint64_t length = elapsed(run->growth->started, profile->time);
+	const struct stack_sum *top[SERIES_STACKS + 1];
 	size_t count = 0;
 
-	for (size_t i = 0; i < party_count; i++) {
+	for (size_t i = 0; i < sum_count; i++) {
 		size_t rank = count;
 
-		for (; rank && outranks(&parties[i], top[rank - 1]); rank--)
+		for (; rank && ranks_higher(&sums[i], top[rank - 1]); rank--)
 			top[rank] = top[rank - 1];
-		top[rank] = &parties[i];
+		top[rank] = &sums[i];
 		count = MIN(count + 1, SERIES_STACKS);
 	}
 	if (!count || length < SERIES_LENGTH)
@@ -373,69 +373,69 @@ static int draw_series(const struct court *court, struct profile *profile,
 	return 0;
 }
 
-static void court_open(struct court *court, const struct growth *growth, uint64_t time)
+static void run_clock_init(struct run_clock *run, const struct growth *growth, uint64_t time)
 {
-	court->growth = growth;
-	court->now = MAX(elapsed(growth->started, time), growth->last_birth);
-	court->horizon = MAX(growth->last_birth, elapsed(GRACE, court->now));
-	court->busy_before[0] = 0;
+	run->growth = growth;
+	run->now = MAX(elapsed(growth->started, time), growth->last_birth);
+	run->horizon = MAX(growth->last_birth, elapsed(GRACE, run->now));
+	run->busy_before[0] = 0;
 	for (size_t i = 0; i < ACTIVITY_CELLS; i++)
-		court->busy_before[i + 1] = court->busy_before[i] +
-					    (growth->cells[i] == (ACTIVITY_BIRTH | ACTIVITY_DEATH));
+		run->busy_before[i + 1] = run->busy_before[i] +
+					  (growth->cells[i] == (ACTIVITY_BIRTH | ACTIVITY_DEATH));
 }
 
-static void party_join(struct party *party, const struct profile *profile, struct row *row)
+static void sum_add_row(struct stack_sum *sum, const struct profile *profile, struct row *row)
 {
 	uint64_t weight = (uint64_t)profile_weight(profile, row->live);
 
-	party->weight = (int64_t)((uint64_t)party->weight + weight);
+	sum->weight = (int64_t)((uint64_t)sum->weight + weight);
 	if (row->uncertainty != UNCERTAINTY_NONE)
-		party->doubtful_weight = (int64_t)((uint64_t)party->doubtful_weight + weight);
-	if (!party->heaviest || (int64_t)weight > profile_weight(profile, party->heaviest->live))
-		party->heaviest = row;
+		sum->uncertain_weight = (int64_t)((uint64_t)sum->uncertain_weight + weight);
+	if (!sum->heaviest || (int64_t)weight > profile_weight(profile, sum->heaviest->live))
+		sum->heaviest = row;
 }
 
-static int judge_all(const struct growth *growth, struct profile *profile, struct party *parties,
-		     struct party **by_stack)
+static int judge_all(const struct growth *growth, struct profile *profile, struct stack_sum *sums,
+		     struct stack_sum **by_stack)
 {
 	static const struct summary unknown;
-	struct court court;
+	struct run_clock run;
 	size_t count = 0;
 
-	court_open(&court, growth, profile->time);
+	run_clock_init(&run, growth, profile->time);
 	for (struct row *row = profile->rows; row < profile->rows + profile->row_count; row++) {
 		size_t id = MIN(row->stack->id, growth->capacity);
 
 		if (tally_empty(row->live))
 			continue;
 		if (!by_stack[id]) {
-			by_stack[id] = &parties[count++];
+			by_stack[id] = &sums[count++];
 			by_stack[id]->summary =
 				id < growth->capacity ? &growth->summaries[id] : &unknown;
-			judge_stack(&court, by_stack[id]);
+			judge_stack(&run, by_stack[id]);
 		}
-		party_join(by_stack[id], profile, row);
+		sum_add_row(by_stack[id], profile, row);
 	}
 	for (struct row *row = profile->rows; row < profile->rows + profile->row_count; row++) {
-		const struct party *party = by_stack[MIN(row->stack->id, growth->capacity)];
+		const struct stack_sum *sum = by_stack[MIN(row->stack->id, growth->capacity)];
 
-		if (party && !tally_empty(row->live))
-			judge_row(profile, party, row);
+		if (sum && !tally_empty(row->live))
+			judge_row(profile, sum, row);
 	}
-	return draw_series(&court, profile, parties, count);
+	return fill_series(&run, profile, sums, count);
 }
 
 int growth_judge(const struct growth *growth, struct profile *profile)
 {
-	struct party *parties, **by_stack;
+	struct stack_sum *sums, **by_stack;
 	int err;
 
 	if (!profile->row_count)
 		return 0;
-	parties = calloc(profile->row_count, sizeof(*parties));
+	sums = calloc(profile->row_count, sizeof(*sums));
 	by_stack = calloc(growth->capacity + 1, sizeof(*by_stack));
-	err = parties && by_stack ? judge_all(growth, profile, parties, by_stack) : -ENOMEM;
-	free(parties);
+	err = sums && by_stack ? judge_all(growth, profile, sums, by_stack) : -ENOMEM;
+	free(sums);
 	free(by_stack);
 	return err;
 }

@@ -9,12 +9,11 @@
 
 #include "util/base.h"
 
-#define WARM_UP 0.25 /* the part of the stretch that may do as it likes */
+#define WARM_UP 0.25 /* the part of the stretch that is ignored */
 #define OUTLIER 4 /* times the median: no gain weighs more */
 #define MAX_PAUSE 0.5 /* of the stretch, between two gains */
 
-/* A constant rate that stopped for the last 28% has this centre, and so has one that fell by 5/6.
- */
+/* The centre of a constant rate that stopped for the last 28%, or of one that fell by 5/6. */
 #define STEADY_CENTRE 0.36
 #define STEADY_GAINS 6
 

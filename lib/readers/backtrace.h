@@ -9,6 +9,6 @@ enum backtrace_dialect {
 	BACKTRACE_BCC,
 };
 
-/* Pushes the frame that the line spells. Fails with -EINVAL if it spells none. */
+/* Pushes the frame on this line. Fails with -EINVAL if the line is no frame. */
 int backtrace_push(struct stack_builder *builder, enum backtrace_dialect dialect, const char *text,
 		   size_t length);

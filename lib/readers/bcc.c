@@ -49,7 +49,7 @@ static int begin_stack(struct listing *listing, uint64_t bytes, uint64_t objects
 
 	listing->has_headings = true;
 	/* Counters that raced in the BPF program have wrapped below zero. */
-	if (bytes > IMPORT_MAX_SIZE || objects > IMPORT_MAX_SIZE) {
+	if (bytes > READER_MAX_SIZE || objects > READER_MAX_SIZE) {
 		lines_damaged(&listing->lines);
 		return err;
 	}
@@ -58,7 +58,7 @@ static int begin_stack(struct listing *listing, uint64_t bytes, uint64_t objects
 	return err;
 }
 
-static bool is_chatter(const char *text)
+static bool is_status_line(const char *text)
 {
 	return line_match(text, "Attaching to ") || line_match(text, "addr = %w size = %d$") ||
 	       line_match(text, "stack information lost$") || line_match(text, "...$") ||
@@ -80,7 +80,7 @@ static int take_line(struct listing *listing)
 		begin_interval(listing, top);
 		return 0;
 	}
-	if (is_chatter(text))
+	if (is_status_line(text))
 		return 0;
 	if (listing->in_stack)
 		err = backtrace_push(&listing->builder, BACKTRACE_BCC, text, listing->lines.length);

@@ -2,7 +2,7 @@
  * Reads folded stacks: "outermost;...;innermost COUNT", where the count is taken for bytes.
  *
  * Two things cannot be told from one line. "a;worker 1 5" has two counts only if every line has,
- * so both readings are kept until a line settles it. "Heap of run 3" is a title, unless other
+ * so both interpretations are kept until a line decides. "Heap of run 3" is a title, unless other
  * stacks begin with the frame "Heap of run".
  */
 #include <inttypes.h>
@@ -33,7 +33,7 @@ struct folded_entry {
 	bool maybe_prose;
 };
 
-/* One reading of the file. */
+/* One interpretation of the file. */
 struct folded_file {
 	struct hashmap by_stack;
 	struct folded_entry **entries; /* in the order of the file */
@@ -112,7 +112,7 @@ static int push_frame(struct stack_builder *builder, const char *text, size_t le
 		       stack_builder_push(builder, frame);
 }
 
-/* Our own files put roots on a stack for its space, if there are several, and for a doubt. */
+/* Our own files put roots on a stack for its space, if there are several, and if uncertain. */
 static const char *take_roots(const char *text, enum space_kind *space,
 			      enum uncertainty *uncertainty)
 {
@@ -151,34 +151,34 @@ static int parse_stack(struct stack_builder *builder, const char *text, const ch
 	return *stack ? 0 : -ENOMEM;
 }
 
-static struct folded_entry *sheet_entry(struct folded_file *sheet, const struct stack *stack,
-					enum uncertainty uncertainty)
+static struct folded_entry *file_entry(struct folded_file *file, const struct stack *stack,
+				       enum uncertainty uncertainty)
 {
 	uint64_t key = (uint64_t)stack->id * UNCERTAINTIES + uncertainty;
-	struct folded_entry *entry = stack_builder_record(&sheet->by_stack, key, sizeof(*entry));
+	struct folded_entry *entry = stack_builder_record(&file->by_stack, key, sizeof(*entry));
 	struct frame *root = stack->frames[stack->depth - 1];
 
 	if (!entry || entry->stack)
 		return entry;
-	if (ARRAY_RESERVE(sheet->entries, sheet->capacity, sheet->count + 1) ||
-	    (stack->depth > 1 && hashmap_put(&sheet->roots, root->id, root)))
+	if (ARRAY_RESERVE(file->entries, file->capacity, file->count + 1) ||
+	    (stack->depth > 1 && hashmap_put(&file->roots, root->id, root)))
 		return NULL;
 	entry->stack = stack;
 	entry->uncertainty = uncertainty;
-	sheet->entries[sheet->count++] = entry;
+	file->entries[file->count++] = entry;
 	return entry;
 }
 
-static void sheet_release(struct folded_file *sheet)
+static void file_release(struct folded_file *file)
 {
-	hashmap_clear(&sheet->by_stack, free);
-	hashmap_clear(&sheet->roots, NULL);
-	free(sheet->entries);
+	hashmap_clear(&file->by_stack, free);
+	hashmap_clear(&file->roots, NULL);
+	free(file->entries);
 }
 
 /* Adds the line, of which the first `length` bytes are the stack. */
-static int sheet_add(struct folded_file *sheet, struct folded *folded, size_t length,
-		     long double before, long double after)
+static int file_add(struct folded_file *file, struct folded *folded, size_t length,
+		    long double before, long double after)
 {
 	const struct stack *stack;
 	struct folded_entry *entry;
@@ -188,10 +188,10 @@ static int sheet_add(struct folded_file *sheet, struct folded *folded, size_t le
 
 	if (err)
 		return err;
-	sheet->total += before + after;
-	if (sheet->total >= MAX_TOTAL - 1)
+	file->total += before + after;
+	if (file->total >= MAX_TOTAL - 1)
 		return -EOVERFLOW;
-	entry = sheet_entry(sheet, stack, uncertainty);
+	entry = file_entry(file, stack, uncertainty);
 	if (!entry)
 		return -ENOMEM;
 	if (!entry->line_count++) {
@@ -204,7 +204,7 @@ static int sheet_add(struct folded_file *sheet, struct folded *folded, size_t le
 }
 
 /* A stack whose count cannot be read, such as "1,024" or "12 KB", may be the one that leaks. */
-static void leave_line_out(struct lines *lines)
+static void skip_line(struct lines *lines)
 {
 	/* The escape sequences of terminals have semicolons too. */
 	bool other = *lines->text == '#' || strchr(lines->text, '\033');
@@ -223,28 +223,28 @@ static int take_line(struct folded *folded)
 	int err = 0;
 
 	if (!take_count(lines->text, &length, &after) || is_remark(lines->text, length)) {
-		leave_line_out(lines);
+		skip_line(lines);
 		return 0;
 	}
 	shorter = length;
 	if (take_count(lines->text, &shorter, &before)) {
 		folded->two_count_lines += !may_be_prose(lines->text, shorter);
 		if (!folded->one_count_lines)
-			err = sheet_add(&folded->differential, folded, shorter, before, after);
+			err = file_add(&folded->differential, folded, shorter, before, after);
 	} else if (lines->unended && folded->two_count_lines > 1 && !folded->one_count_lines) {
 		lines_damaged(lines);
 		return 0;
 	} else if (may_be_prose(lines->text, length)) {
 		if (!folded->one_count_lines)
-			err = sheet_add(&folded->differential, folded, length, 0, 0);
+			err = file_add(&folded->differential, folded, length, 0, 0);
 	} else if (!folded->one_count_lines++) {
 		folded->first_one_count_line = lines->number;
 	}
-	return err ? err : sheet_add(&folded->plain, folded, length, 0, after);
+	return err ? err : file_add(&folded->plain, folded, length, 0, after);
 }
 
 /* Rounds so that the errors cancel, and the total is the nearest whole number to the true one. */
-static int64_t round_on(long double *sum, long double count)
+static int64_t round_cumulative(long double *sum, long double count)
 {
 	int64_t before = llroundl(*sum);
 
@@ -252,22 +252,22 @@ static int64_t round_on(long double *sum, long double count)
 	return llroundl(*sum) - before;
 }
 
-static bool is_prose(const struct folded_file *sheet, const struct folded_entry *entry)
+static bool is_prose(const struct folded_file *file, const struct folded_entry *entry)
 {
-	return entry->maybe_prose && !hashmap_get(&sheet->roots, entry->stack->frames[0]->id);
+	return entry->maybe_prose && !hashmap_get(&file->roots, entry->stack->frames[0]->id);
 }
 
-static int fill_profile(struct folded *folded, const struct folded_file *sheet,
+static int fill_profile(struct folded *folded, const struct folded_file *file,
 			struct reading *reading)
 {
 	long double totals[COLUMNS] = { 0 };
 	bool fractions = false;
 
-	for (size_t i = 0; i < sheet->count; i++) {
-		const struct folded_entry *entry = sheet->entries[i];
+	for (size_t i = 0; i < file->count; i++) {
+		const struct folded_entry *entry = file->entries[i];
 		struct row *row;
 
-		if (is_prose(sheet, entry)) {
+		if (is_prose(file, entry)) {
 			for (uint64_t line = 0; line < entry->line_count; line++)
 				lines_skip_earlier(&folded->lines, entry->first_line,
 						   frame_function(entry->stack->frames[0]));
@@ -278,9 +278,9 @@ static int fill_profile(struct folded *folded, const struct folded_file *sheet,
 			return -ENOMEM;
 		reading->profile->origin.spaces |= 1U << entry->stack->space;
 		row->uncertainty = entry->uncertainty;
-		row->before.bytes = round_on(&totals[BEFORE], entry->counts[BEFORE]);
+		row->before.bytes = round_cumulative(&totals[BEFORE], entry->counts[BEFORE]);
 		row->live.bytes =
-			round_on(&totals[AFTER], entry->counts[AFTER]) - row->before.bytes;
+			round_cumulative(&totals[AFTER], entry->counts[AFTER]) - row->before.bytes;
 		fractions |= fmodl(entry->counts[BEFORE], 1) + fmodl(entry->counts[AFTER], 1) > 0;
 	}
 	if (fractions)
@@ -321,8 +321,8 @@ static int read_folded(FILE *in, struct reading *reading, struct error *error)
 	if (!err)
 		err = make_profile(&folded, reading);
 	err = lines_close(&folded.lines, err, reading, error);
-	sheet_release(&folded.plain);
-	sheet_release(&folded.differential);
+	file_release(&folded.plain);
+	file_release(&folded.differential);
 	stack_builder_release(&folded.builder);
 	if (!err && !reading->profile->row_count)
 		return error_set(

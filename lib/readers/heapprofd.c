@@ -63,11 +63,11 @@ enum {
 };
 
 /* The flags by which heapprofd says that it stopped watching a process. */
-static const struct mishap {
+static const struct stop_reason {
 	uint64_t field;
 	const char *text;
 	bool harmless;
-} mishaps[] = {
+} stop_reasons[] = {
 	{ 4, "another session was profiling it\n  end that one, and record again" },
 	{ 6, "the process disconnected, as it does when it exits", true },
 	{ 7, "its buffer overran\n  record with a larger --shmem-size or --interval" },
@@ -103,7 +103,7 @@ struct trace {
 	uint64_t interval;
 	const char *first_heap;
 	bool has_dump, several_heaps, lacks_counts, lost_packets;
-	bool told[ARRAY_SIZE(mishaps)];
+	bool logged[ARRAY_SIZE(stop_reasons)];
 };
 
 static const char *intern_text(struct trace *trace, struct pb bytes, const char *otherwise)
@@ -117,7 +117,7 @@ static int64_t read_amount(struct pb sample, uint64_t number)
 {
 	uint64_t amount = pb_value(sample, number);
 
-	if (amount <= IMPORT_MAX_SIZE)
+	if (amount <= READER_MAX_SIZE)
 		return (int64_t)amount;
 	*sample.malformed = true;
 	return 0;
@@ -142,16 +142,16 @@ static void read_sample(struct trace *trace, struct pb sample, bool has_max_coun
 	counter->live.objects = MAX(allocated->objects - read_amount(sample, SAMPLE_FREES), 0);
 }
 
-static void tell_mishaps(struct trace *trace, struct pb heap)
+static void log_stop_reasons(struct trace *trace, struct pb heap)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(mishaps); i++) {
-		if (trace->told[i] || !pb_value(heap, mishaps[i].field))
+	for (size_t i = 0; i < ARRAY_SIZE(stop_reasons); i++) {
+		if (trace->logged[i] || !pb_value(heap, stop_reasons[i].field))
 			continue;
-		trace->told[i] = true;
-		trace->reading->incomplete |= !mishaps[i].harmless;
+		trace->logged[i] = true;
+		trace->reading->incomplete |= !stop_reasons[i].harmless;
 		log_printf(trace->reading->notes,
 			   "%s: the profile of pid %" PRIu64 " ended early: %s",
-			   trace->reading->name, pb_value(heap, HEAP_PID), mishaps[i].text);
+			   trace->reading->name, pb_value(heap, HEAP_PID), stop_reasons[i].text);
 	}
 }
 
@@ -168,8 +168,8 @@ static int take_heap(struct trace *trace, struct sequence *sequence, struct pb h
 
 	if (!key.heap)
 		return -ENOMEM;
-	tell_mishaps(trace, heap);
-	trace->interval = MAX(trace->interval, MIN(interval, IMPORT_MAX_SIZE));
+	log_stop_reasons(trace, heap);
+	trace->interval = MAX(trace->interval, MIN(interval, READER_MAX_SIZE));
 	while (pb_next_bytes(&heap, HEAP_SAMPLES, &sample)) {
 		struct heap_counter *counter = ARRAY_APPEND(
 			sequence->samples, sequence->sample_count, sequence->sample_capacity);
@@ -354,7 +354,7 @@ static int add_counter(struct trace *trace, struct profile_builder *totals,
 				   counter.allocated);
 }
 
-static void tell_gaps(struct trace *trace)
+static void log_gaps(struct trace *trace)
 {
 	struct reading *reading = trace->reading;
 	const struct sequence *sequence;
@@ -427,7 +427,7 @@ static int read_trace(FILE *in, struct reading *reading, struct error *error)
 	if (!err && !trace.has_dump)
 		err = -ENODATA;
 	if (!err) {
-		tell_gaps(&trace);
+		log_gaps(&trace);
 		err = make_profile(&trace);
 	}
 	stack_builder_release(&trace.builder);

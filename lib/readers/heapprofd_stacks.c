@@ -63,8 +63,8 @@ static const uint64_t profile_packet_fields[ID_SPACES] = {
 };
 
 struct definition {
-	struct frame *frame; /* what a frame's came to, in this edition of the dictionary */
-	uint64_t edition;
+	struct frame *frame; /* of a frame's definition: the result, cached for `generation` */
+	uint64_t generation;
 	bool malformed;
 	size_t size;
 	uint8_t bytes[];
@@ -101,7 +101,7 @@ static int define_all(struct id_tables *tables, struct pb message, const uint64_
 	return 0;
 }
 
-static void forget_all(struct id_tables *tables)
+static void clear_all(struct id_tables *tables)
 {
 	for (enum id_space space = 0; space < ID_SPACES; space++)
 		hashmap_clear(&tables->spaces[space], free);
@@ -109,26 +109,26 @@ static void forget_all(struct id_tables *tables)
 
 int dictionary_add_interned(struct dictionary *dictionary, struct pb interned_data)
 {
-	dictionary->edition++;
+	dictionary->generation++;
 	return define_all(&dictionary->interned, interned_data, interned_data_fields);
 }
 
 int dictionary_add_dump(struct dictionary *dictionary, struct pb profile_packet)
 {
-	dictionary->edition++;
+	dictionary->generation++;
 	return define_all(&dictionary->of_dump, profile_packet, profile_packet_fields);
 }
 
 void dictionary_clear_interned(struct dictionary *dictionary)
 {
-	dictionary->edition++;
-	forget_all(&dictionary->interned);
+	dictionary->generation++;
+	clear_all(&dictionary->interned);
 }
 
 void dictionary_clear_dump(struct dictionary *dictionary)
 {
-	dictionary->edition++;
-	forget_all(&dictionary->of_dump);
+	dictionary->generation++;
+	clear_all(&dictionary->of_dump);
 }
 
 static struct definition *look_up(const struct dictionary *dictionary, enum id_space space,
@@ -163,13 +163,13 @@ static bool intern_string(struct stack_builder *builder, struct pb bytes, const 
 	return *string != NULL;
 }
 
-static struct build_id spell_build_id(struct pb bytes)
+static struct build_id format_build_id(struct pb bytes)
 {
 	return build_id_of(bytes.at, pb_size(bytes));
 }
 
-static void spell_path(const struct dictionary *dictionary, struct pb mapping,
-		       char path[static PATH_MAX])
+static void format_path(const struct dictionary *dictionary, struct pb mapping,
+			char path[static PATH_MAX])
 {
 	struct pb_values pieces = { mapping, MAPPING_PATH };
 	size_t length = 0;
@@ -192,7 +192,7 @@ static struct frame *make_frame(const struct dictionary *dictionary, struct stac
 {
 	struct pb mapping =
 		message_of(look_up(dictionary, IDS_MAPPINGS, pb_value(frame, FRAME_MAPPING)));
-	struct build_id build_id = spell_build_id(
+	struct build_id build_id = format_build_id(
 		string_of(dictionary, IDS_BUILD_IDS, pb_value(mapping, MAPPING_BUILD_ID)));
 	struct pb function = string_of(dictionary, IDS_FUNCTIONS, pb_value(frame, FRAME_FUNCTION));
 	struct pb source = string_of(dictionary, IDS_SOURCES, pb_value(frame, FRAME_SOURCE));
@@ -200,7 +200,7 @@ static struct frame *make_frame(const struct dictionary *dictionary, struct stac
 	struct line line = { .number = (uint32_t)pb_value(frame, FRAME_LINE) };
 	char path[PATH_MAX];
 
-	spell_path(dictionary, mapping, path);
+	format_path(dictionary, mapping, path);
 	text.module = path[0] ? path : NULL;
 	text.build_id = build_id.hex[0] ? build_id.hex : NULL;
 	text.address = text.module ? 0 : text.offset;
@@ -224,9 +224,9 @@ int dictionary_stack(struct dictionary *dictionary, struct stack_builder *builde
 
 		if (!frame)
 			return 0;
-		if (frame->edition != dictionary->edition)
+		if (frame->generation != dictionary->generation)
 			frame->frame = make_frame(dictionary, builder, message_of(frame));
-		frame->edition = dictionary->edition;
+		frame->generation = dictionary->generation;
 		err = stack_builder_push(builder, frame->frame);
 		if (err)
 			return err;
@@ -294,7 +294,7 @@ static int add_address(struct hashmap *symbols, struct stack_builder *builder,
 int module_symbols_add(struct hashmap *symbols, struct stack_builder *builder,
 		       struct pb module_symbols)
 {
-	struct build_id build_id = spell_build_id(pb_bytes(module_symbols, MODULE_BUILD_ID));
+	struct build_id build_id = format_build_id(pb_bytes(module_symbols, MODULE_BUILD_ID));
 	struct frame_text text = { .build_id = build_id.hex[0] ? build_id.hex : NULL };
 	struct pb address;
 	int err = 0;

@@ -24,7 +24,7 @@ struct id_tables {
 struct dictionary {
 	struct id_tables interned;
 	struct id_tables of_dump; /* the old layout: these come first, and end with their dump */
-	uint64_t edition; /* counts its changes */
+	uint64_t generation; /* counts its changes */
 };
 
 int dictionary_add_interned(struct dictionary *dictionary, struct pb interned_data);

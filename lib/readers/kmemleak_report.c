@@ -20,7 +20,7 @@ enum section {
 	BACKTRACE
 };
 
-struct orphan {
+struct listed_object {
 	uint64_t address, size; /* the address is 0 where the kernel hides it */
 	uint64_t jiffies;
 	const char *comm;
@@ -30,30 +30,30 @@ struct report {
 	struct lines lines;
 	struct stack_builder builder;
 	struct profile_builder totals;
-	struct hashmap seen; /* a set of orphans, by their hashes */
+	struct hashmap seen; /* a set of objects, by their hashes */
 	enum section section;
-	struct orphan orphan;
+	struct listed_object object;
 	bool has_objects;
 };
 
-static bool parse_heading(const char *text, struct orphan *orphan)
+static bool parse_heading(const char *text, struct listed_object *object)
 {
 	const char *rest = line_match(strstr(text, HEADING), HEADING " ");
 	const char *percpu = line_match(rest, "(percpu) ");
 
-	*orphan = (struct orphan){ 0 };
+	*object = (struct listed_object){ 0 };
 	if (percpu)
 		rest = percpu;
-	if (!line_match(rest, "0x%x ", &orphan->address))
-		orphan->address = 0;
-	return line_match(rest ? strstr(rest, "(size") : NULL, "(size %u):$", &orphan->size) &&
-	       orphan->size <= IMPORT_MAX_SIZE;
+	if (!line_match(rest, "0x%x ", &object->address))
+		object->address = 0;
+	return line_match(rest ? strstr(rest, "(size") : NULL, "(size %u):$", &object->size) &&
+	       object->size <= READER_MAX_SIZE;
 }
 
 static int end_object(struct report *report)
 {
-	const struct orphan *orphan = &report->orphan;
-	struct tally tally = { (int64_t)orphan->size, 1 };
+	const struct listed_object *object = &report->object;
+	struct tally tally = { (int64_t)object->size, 1 };
 	const struct stack *stack;
 	uint64_t identity;
 
@@ -61,12 +61,12 @@ static int end_object(struct report *report)
 		return 0;
 	report->section = OUTSIDE;
 	stack = stack_builder_stack(&report->builder);
-	identity = hash_mix(hash_mix(orphan->address, orphan->jiffies), orphan->size);
-	if (orphan->address && hashmap_get(&report->seen, identity))
+	identity = hash_mix(hash_mix(object->address, object->jiffies), object->size);
+	if (object->address && hashmap_get(&report->seen, identity))
 		return 0;
 	if (hashmap_put(&report->seen, identity, report))
 		return -ENOMEM;
-	return profile_builder_add(&report->totals, stack, orphan->comm, tally,
+	return profile_builder_add(&report->totals, stack, object->comm, tally,
 				   (struct tally){ 0 });
 }
 
@@ -75,11 +75,11 @@ static int take_comm(struct report *report, const char *name)
 {
 	const char *end = strrchr(name, '"');
 
-	if (!line_match(end, "\", pid %d, jiffies %u", &report->orphan.jiffies))
+	if (!line_match(end, "\", pid %d, jiffies %u", &report->object.jiffies))
 		return -EINVAL;
-	report->orphan.comm =
+	report->object.comm =
 		stack_table_string(report->builder.stacks, name, (size_t)(end - name));
-	return report->orphan.comm ? 0 : -ENOMEM;
+	return report->object.comm ? 0 : -ENOMEM;
 }
 
 static bool is_hex_row(const char *text)
@@ -117,12 +117,12 @@ static bool begins_other_trace(const char *text)
 static int take_line(struct report *report)
 {
 	const char *text = report->lines.text;
-	struct orphan orphan;
+	struct listed_object object;
 	int err = -EINVAL;
 
-	if (parse_heading(text, &orphan)) {
+	if (parse_heading(text, &object)) {
 		err = end_object(report);
-		report->orphan = orphan;
+		report->object = object;
 		report->section = DETAILS;
 		report->has_objects = true;
 		return err;
@@ -187,9 +187,9 @@ static int read_report(FILE *in, struct reading *reading, struct error *error)
 
 static bool is_heading(const char *text)
 {
-	struct orphan orphan;
+	struct listed_object object;
 
-	return parse_heading(text, &orphan);
+	return parse_heading(text, &object);
 }
 
 static bool recognise(const char *head, size_t size)

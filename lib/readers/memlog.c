@@ -2,7 +2,7 @@
  * Reads the log of Argonne's memlog: one line for each allocation or free.
  *
  * The order of the lines is the order of the events. Threads may read the clock, which is CPU time,
- * in another order, so a stamp is never let fall behind the one before it.
+ * in another order, so each time is raised to at least the one before it.
  */
 #include <string.h>
 
@@ -53,8 +53,8 @@ static bool parse_record(const char *text, struct record *record)
 	text = record->is_free ? line_match(text, "F: %p", &record->address) :
 				 line_match(text, "M: %u %p", &record->size, &record->address);
 	text = line_match(parse_time(text, &record->time), " %u %u ", &rss_kib, &record->tid);
-	if (!text || rss_kib > IMPORT_MAX_SIZE / KIB ||
-	    (record->address && record->size > IMPORT_MAX_SIZE))
+	if (!text || rss_kib > READER_MAX_SIZE / KIB ||
+	    (record->address && record->size > READER_MAX_SIZE))
 		return false;
 	record->rss = rss_kib * KIB;
 	/* The sizes of malloc's arenas, which are negative once its counters have wrapped. */

@@ -22,7 +22,7 @@ struct file {
 	uint64_t base; /* where it was loaded, or 0 */
 };
 
-struct spelled {
+struct parsed_frame {
 	struct file *file; /* NULL for "?" */
 	const char *symbol; /* NULL for "?" */
 	uint64_t displacement, address, relative;
@@ -64,13 +64,13 @@ static bool is_unknown(const char *text, const char *end)
 
 /* From the right, because the path may hold anything. */
 static int parse(struct memlog_frames *frames, const char *text, const char *end,
-		 struct spelled *frame)
+		 struct parsed_frame *frame)
 {
 	const char *bracket = memrchr(text, '[', (size_t)(end - text));
 	const char *plus = bracket ? memrchr(text, '+', (size_t)(bracket - text)) : NULL;
 	const char *open = plus ? memrchr(text, '(', (size_t)(plus - text)) : NULL;
 
-	*frame = (struct spelled){ 0 };
+	*frame = (struct parsed_frame){ 0 };
 	if (!open || line_match(plus, "+%p) [%p (%p)]", &frame->displacement, &frame->address,
 				&frame->relative) != end)
 		return -EINVAL;
@@ -97,35 +97,35 @@ static const char *frame_end(const char *text)
 }
 
 /* Names a frame after the file on this machine. Its line_count is 0 if that does not help. */
-static struct frame look_up(const struct spelled *spelled)
+static struct frame look_up(const struct parsed_frame *parsed)
 {
-	struct module *module = spelled->file->module;
-	struct frame frame = { .module = module, .offset = spelled->address - spelled->file->base };
+	struct module *module = parsed->file->module;
+	struct frame frame = { .module = module, .offset = parsed->address - parsed->file->base };
 
 	if (!module || !module->name_frame)
 		return frame;
 	module->name_frame(module, &frame);
 	/* A program that is not position-independent is linked for the address where it runs. */
-	if (!frame.line_count && spelled->file->base) {
-		frame.offset = spelled->address;
+	if (!frame.line_count && parsed->file->base) {
+		frame.offset = parsed->address;
 		module->name_frame(module, &frame);
 	}
 	return frame;
 }
 
-/* Learns from a frame that has a symbol. */
-static void survey_frame(const struct reading *reading, const struct spelled *spelled)
+/* A frame with a symbol gives its file's load address, and checks the build. */
+static void learn_from_frame(const struct reading *reading, const struct parsed_frame *parsed)
 {
-	struct file *file = spelled->file;
+	struct file *file = parsed->file;
 	struct frame frame;
 
-	if (!file || !spelled->symbol || !spelled->relative)
+	if (!file || !parsed->symbol || !parsed->relative)
 		return;
-	file->base = spelled->address - spelled->relative;
-	frame = look_up(spelled);
+	file->base = parsed->address - parsed->relative;
+	frame = look_up(parsed);
 	/* After a call that ends its function, memlog names the function that follows. */
-	if (!file->module || !spelled->displacement ||
-	    (frame.line_count && frame.displacement == spelled->displacement))
+	if (!file->module || !parsed->displacement ||
+	    (frame.line_count && frame.displacement == parsed->displacement))
 		return;
 	log_printf(reading->notes,
 		   "%s is not the build that wrote %s, so its frames keep the names in the log",
@@ -133,33 +133,33 @@ static void survey_frame(const struct reading *reading, const struct spelled *sp
 	file->module = NULL;
 }
 
-static int survey_record(struct memlog_frames *frames, const char *text)
+static int learn_from_record(struct memlog_frames *frames, const char *text)
 {
 	for (const char *end; (end = frame_end(text)); text = line_match(end, " ")) {
-		struct spelled spelled;
-		int err = parse(frames, text, end, &spelled);
+		struct parsed_frame parsed;
+		int err = parse(frames, text, end, &parsed);
 
 		if (err)
 			return err;
-		survey_frame(frames->reading, &spelled);
+		learn_from_frame(frames->reading, &parsed);
 	}
 	return 0;
 }
 
-static struct frame *intern(struct memlog_frames *frames, const struct spelled *spelled)
+static struct frame *intern(struct memlog_frames *frames, const struct parsed_frame *parsed)
 {
-	const struct file *file = spelled->file;
-	struct frame named = look_up(spelled);
+	const struct file *file = parsed->file;
+	struct frame named = look_up(parsed);
 	struct frame_text text = {
 		.module = file->path,
-		.address = spelled->address,
-		.offset = file->base ? spelled->address - file->base : 0,
-		.displacement = spelled->symbol ? spelled->displacement : 0,
+		.address = parsed->address,
+		.offset = file->base ? parsed->address - file->base : 0,
+		.displacement = parsed->symbol ? parsed->displacement : 0,
 	};
 
 	if (!named.line_count)
 		return stack_builder_frame(&frames->builder, text,
-					   (struct line){ .function = spelled->symbol });
+					   (struct line){ .function = parsed->symbol });
 	text.build_id = file->module->build_id;
 	text.offset = named.offset;
 	text.displacement = named.displacement;
@@ -169,21 +169,21 @@ static struct frame *intern(struct memlog_frames *frames, const struct spelled *
 }
 
 static int push_new_frame(struct memlog_frames *frames, const char *text, const char *end,
-			  bool *surveyed)
+			  bool *learned)
 {
-	struct spelled spelled;
+	struct parsed_frame parsed;
 	struct frame *frame;
-	int err = parse(frames, text, end, &spelled);
+	int err = parse(frames, text, end, &parsed);
 
 	/* memlog's own views leave out the frames of no file. */
-	if (err || !spelled.file)
+	if (err || !parsed.file)
 		return err;
-	if (!*surveyed)
-		err = survey_record(frames, text);
-	*surveyed = true;
+	if (!*learned)
+		err = learn_from_record(frames, text);
+	*learned = true;
 	if (err)
 		return err;
-	frame = intern(frames, &spelled);
+	frame = intern(frames, &parsed);
 	err = stack_builder_remember(&frames->builder, text, (size_t)(end - text), frame);
 	return err ? err : stack_builder_push(&frames->builder, frame);
 }
@@ -191,13 +191,13 @@ static int push_new_frame(struct memlog_frames *frames, const char *text, const 
 int memlog_frames_stack(struct memlog_frames *frames, const char *text, const struct stack **stack)
 {
 	struct stack_builder *builder = &frames->builder;
-	bool surveyed = false;
+	bool learned = false;
 
 	builder->depth = 0;
 	for (const char *end; (end = frame_end(text)); text = line_match(end, " ")) {
 		struct frame *frame = stack_builder_recall(builder, text, (size_t)(end - text));
 		int err = frame ? stack_builder_push(builder, frame) :
-				  push_new_frame(frames, text, end, &surveyed);
+				  push_new_frame(frames, text, end, &learned);
 
 		if (err)
 			return err;

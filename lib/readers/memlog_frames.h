@@ -4,7 +4,7 @@
 #include "reader.h"
 #include "stack_builder.h"
 
-/* Start with { reading, import }. */
+/* Start with { reading, builder }. */
 struct memlog_frames {
 	const struct reading *reading;
 	struct stack_builder builder;

@@ -10,7 +10,7 @@
 
 #define PACKET_TAG 0x0a /* field 1, length-delimited; a newline too */
 #define CHUNK_SIZE MIB
-#define TELLING_BYTES 256
+#define PROBE_SIZE 256
 
 enum {
 	PACKET_ZLIB = 50,
@@ -57,7 +57,7 @@ static const char *read_header(FILE *in, uint64_t *size, size_t *header_size)
 	return *size > PERFETTO_MAX_PACKET ? too_large : NULL;
 }
 
-/* By chunks, so that a size that lies costs no memory. */
+/* By chunks, so that a false size costs no memory. */
 static int read_body(struct packet_walk *walk, struct packet_stream *stream, size_t size)
 {
 	for (size_t done = 0; done < size && !walk->flaw; done += CHUNK_SIZE) {
@@ -154,16 +154,16 @@ int perfetto_visit(FILE *in, struct reading *reading, int (*visit)(void *context
 bool perfetto_recognise(const char *head, size_t size)
 {
 	const uint8_t *bytes = (const uint8_t *)head;
-	bool malformed = false, dso = false;
+	bool malformed = false, binary = false;
 	struct pb trace = { bytes, bytes + size, &malformed };
 	struct pb_field first;
 
 	if (!size || *bytes != PACKET_TAG)
 		return false;
-	for (size_t i = 0; i < MIN(size, TELLING_BYTES); i++)
-		dso |= bytes[i] < '\t';
+	for (size_t i = 0; i < MIN(size, PROBE_SIZE); i++)
+		binary |= bytes[i] < '\t';
 	if (!pb_next(&trace, &first))
-		return dso;
+		return binary;
 	pb_find(first.bytes, 0);
-	return dso && !malformed;
+	return binary && !malformed;
 }

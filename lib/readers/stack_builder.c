@@ -9,9 +9,9 @@
 #include "util/array.h"
 #include "util/units.h"
 
-#define MAX_SPELLING_MEMORY (32 * MIB)
+#define MAX_CACHE_MEMORY (32 * MIB)
 
-struct spelling {
+struct cached_frame {
 	struct frame *frame;
 	const char *text;
 	size_t length;
@@ -19,7 +19,7 @@ struct spelling {
 
 void stack_builder_release(struct stack_builder *builder)
 {
-	hashmap_clear(&builder->spellings, free);
+	hashmap_clear(&builder->cache, free);
 	free(builder->frames);
 }
 
@@ -71,9 +71,9 @@ const struct stack *stack_builder_stack(struct stack_builder *builder)
 	return stack_table_intern(builder->stacks, &model);
 }
 
-static bool same_spelling(const void *item, const void *key)
+static bool same_text(const void *item, const void *key)
 {
-	const struct spelling *a = item, *b = key;
+	const struct cached_frame *a = item, *b = key;
 
 	return a->length == b->length && !memcmp(a->text, b->text, a->length);
 }
@@ -81,9 +81,9 @@ static bool same_spelling(const void *item, const void *key)
 struct frame *stack_builder_recall(const struct stack_builder *builder, const char *text,
 				   size_t length)
 {
-	struct spelling key = { .text = text, .length = length };
-	const struct spelling *known =
-		hashmap_find(&builder->spellings, hash_bytes(text, length, 0), same_spelling, &key);
+	struct cached_frame key = { .text = text, .length = length };
+	const struct cached_frame *known =
+		hashmap_find(&builder->cache, hash_bytes(text, length, 0), same_text, &key);
 
 	return known ? known->frame : NULL;
 }
@@ -91,20 +91,20 @@ struct frame *stack_builder_recall(const struct stack_builder *builder, const ch
 int stack_builder_remember(struct stack_builder *builder, const char *text, size_t length,
 			   struct frame *frame)
 {
-	struct spelling *spelling = frame ? malloc(sizeof(*spelling) + length) : NULL;
+	struct cached_frame *cached = frame ? malloc(sizeof(*cached) + length) : NULL;
 	int err;
 
-	if (!spelling)
+	if (!cached)
 		return -ENOMEM;
-	if (builder->spelling_memory > MAX_SPELLING_MEMORY) {
-		hashmap_clear(&builder->spellings, free);
-		builder->spelling_memory = 0;
+	if (builder->cache_memory > MAX_CACHE_MEMORY) {
+		hashmap_clear(&builder->cache, free);
+		builder->cache_memory = 0;
 	}
-	builder->spelling_memory += sizeof(*spelling) + length;
-	*spelling = (struct spelling){ frame, memcpy(spelling + 1, text, length), length };
-	err = hashmap_insert(&builder->spellings, hash_bytes(text, length, 0), spelling);
+	builder->cache_memory += sizeof(*cached) + length;
+	*cached = (struct cached_frame){ frame, memcpy(cached + 1, text, length), length };
+	err = hashmap_insert(&builder->cache, hash_bytes(text, length, 0), cached);
 	if (err)
-		free(spelling);
+		free(cached);
 	return err;
 }
 

@@ -1,11 +1,11 @@
-/* Builds stacks from the frames that another tool has spelled out, innermost first. */
+/* Builds stacks from the frames that another tool has printed, innermost first. */
 #pragma once
 
 #include "stack.h"
 #include "util/hashmap.h"
 
 /* No allocation is this large: a record that says so is damaged. */
-#define IMPORT_MAX_SIZE (UINT64_C(1) << 56)
+#define READER_MAX_SIZE (UINT64_C(1) << 56)
 
 /* Start with { .stacks, .space }. */
 struct stack_builder {
@@ -13,8 +13,8 @@ struct stack_builder {
 	enum space_kind space;
 	struct frame **frames; /* of the stack being built */
 	size_t depth, capacity;
-	struct hashmap spellings;
-	size_t spelling_memory;
+	struct hashmap cache;
+	size_t cache_memory;
 };
 
 void stack_builder_release(struct stack_builder *builder);
@@ -31,7 +31,7 @@ void stack_builder_reverse(struct stack_builder *builder);
 const struct stack *stack_builder_stack(struct stack_builder *builder);
 
 /*
- * A log spells the same few frames millions of times, and only the first needs parsing. This is a
+ * A log repeats the same few frames millions of times, and only the first needs parsing. This is a
  * cache of bounded size: it may forget.
  */
 struct frame *stack_builder_recall(const struct stack_builder *builder, const char *text,

@@ -24,7 +24,7 @@
 #define MAX_KNOWN_STACKS 500000
 
 /* The lines between two records. With 128 bits of hash, the text need not be kept to compare. */
-struct passage {
+struct log_segment {
 	XXH128_hash_t hash;
 	uint64_t line_count;
 	const struct stack *stack; /* NULL until it is known */
@@ -39,8 +39,8 @@ struct systemtap_log {
 	bool has_frames;
 	uint64_t address, size; /* of the allocation that is held back; address 0 for none */
 	uint64_t record_line;
-	struct passage passage; /* that follows it; no lines if it could not be seen whole */
-	struct hashmap passages;
+	struct log_segment segment; /* that follows it; no lines if it could not be seen whole */
+	struct hashmap segments;
 	uint64_t searched_to; /* the line up to which no record begins in the first column */
 	uint64_t lost; /* events that warnings have told of since the last record */
 	uint64_t first_loss_line;
@@ -59,17 +59,17 @@ static bool begins_record(const char *text, size_t size)
 					      !memcmp(text, "free: ", strlen("free: ")));
 }
 
-static bool same_passage(const void *item, const void *key)
+static bool same_segment(const void *item, const void *key)
 {
-	const struct passage *a = item, *b = key;
+	const struct log_segment *a = item, *b = key;
 
 	return a->hash.high64 == b->hash.high64;
 }
 
-static void pass_known_stack(struct systemtap_log *log)
+static void skip_known_stack(struct systemtap_log *log)
 {
-	struct passage *passage = &log->passage;
-	const struct passage *known;
+	struct log_segment *segment = &log->segment;
+	const struct log_segment *known;
 	size_t size;
 	const char *text = lines_peek(&log->lines, &size), *at = text, *end = text + size;
 	uint64_t count = 0;
@@ -83,10 +83,10 @@ static void pass_known_stack(struct systemtap_log *log)
 			return;
 		}
 	}
-	*passage = (struct passage){ XXH3_128bits(text, (size_t)(at - text)), count };
-	known = hashmap_find(&log->passages, passage->hash.low64, same_passage, passage);
+	*segment = (struct log_segment){ XXH3_128bits(text, (size_t)(at - text)), count };
+	known = hashmap_find(&log->segments, segment->hash.low64, same_segment, segment);
 	if (known) {
-		passage->stack = known->stack;
+		segment->stack = known->stack;
 		lines_pass(&log->lines, (size_t)(at - text), count);
 	}
 }
@@ -94,26 +94,26 @@ static void pass_known_stack(struct systemtap_log *log)
 /* The stack of the allocation that is held back. NULL if memory runs out. */
 static const struct stack *end_stack(struct systemtap_log *log)
 {
-	struct passage *passage = &log->passage, *copy;
-	/* A passage with a warning or a record in it must be read each time. */
-	bool only_frames = passage->line_count && !log->lost &&
-			   log->lines.number == log->record_line + passage->line_count + 1 &&
+	struct log_segment *segment = &log->segment, *copy;
+	/* A segment with a warning or a record in it must be read each time. */
+	bool only_frames = segment->line_count && !log->lost &&
+			   log->lines.number == log->record_line + segment->line_count + 1 &&
 			   log->lines.last_skipped < log->record_line;
 
-	if (passage->stack)
-		return passage->stack;
-	passage->stack = stack_builder_stack(&log->builder);
-	if (!passage->stack || !only_frames)
-		return passage->stack;
-	if (log->passages.count == MAX_KNOWN_STACKS)
-		hashmap_clear(&log->passages, free);
+	if (segment->stack)
+		return segment->stack;
+	segment->stack = stack_builder_stack(&log->builder);
+	if (!segment->stack || !only_frames)
+		return segment->stack;
+	if (log->segments.count == MAX_KNOWN_STACKS)
+		hashmap_clear(&log->segments, free);
 	copy = malloc(sizeof(*copy));
-	if (!copy || hashmap_insert(&log->passages, passage->hash.low64, copy)) {
+	if (!copy || hashmap_insert(&log->segments, segment->hash.low64, copy)) {
 		free(copy);
 		return NULL;
 	}
-	*copy = *passage;
-	return passage->stack;
+	*copy = *segment;
+	return segment->stack;
 }
 
 static int end_record(struct systemtap_log *log)
@@ -139,7 +139,7 @@ static int end_record(struct systemtap_log *log)
 		err = emit(log, &event);
 	}
 	log->address = log->lost = log->builder.depth = 0;
-	log->passage = (struct passage){ 0 };
+	log->segment = (struct log_segment){ 0 };
 	return err;
 }
 
@@ -151,7 +151,7 @@ static int take_record(struct systemtap_log *log, const char *text)
 	int err;
 
 	if (!line_match(text, is_free ? FREE_RECORD : MALLOC_RECORD, &address, &size) ||
-	    (address && size > IMPORT_MAX_SIZE))
+	    (address && size > READER_MAX_SIZE))
 		return -EINVAL;
 	log->records++;
 	err = end_record(log);
@@ -167,7 +167,7 @@ static int take_record(struct systemtap_log *log, const char *text)
 	log->address = address;
 	log->size = size;
 	log->record_line = log->lines.number;
-	pass_known_stack(log);
+	skip_known_stack(log);
 	return 0;
 }
 
@@ -213,7 +213,7 @@ static int take_cut_frame(struct systemtap_log *log, const char *text, size_t le
 }
 
 /* A record behind a cut frame that took the newline with it, or behind a prefix of the script's. */
-static int take_buried_record(struct systemtap_log *log, const char *text)
+static int take_midline_record(struct systemtap_log *log, const char *text)
 {
 	const char *record = strstr(text, "malloc: 0x");
 
@@ -225,7 +225,7 @@ static int take_buried_record(struct systemtap_log *log, const char *text)
 	return take_record(log, record);
 }
 
-static int take_odd_line(struct systemtap_log *log, const char *text)
+static int take_other_line(struct systemtap_log *log, const char *text)
 {
 	int err;
 
@@ -239,7 +239,7 @@ static int take_odd_line(struct systemtap_log *log, const char *text)
 		lines_damaged(&log->lines);
 		return end_record(log);
 	}
-	err = take_buried_record(log, text);
+	err = take_midline_record(log, text);
 	if (err == -EINVAL)
 		err = take_cut_frame(log, text, log->lines.length);
 	if (err != -EINVAL)
@@ -260,7 +260,7 @@ static int take_line(struct systemtap_log *log)
 		log->builder.depth = 0;
 	err = backtrace_push(&log->builder, BACKTRACE_SYSTEMTAP, text, log->lines.length);
 	if (err == -EINVAL)
-		return take_odd_line(log, text);
+		return take_other_line(log, text);
 	log->has_frames = true;
 	return err;
 }
@@ -282,7 +282,7 @@ static int read_log(FILE *in, struct reading *reading, struct error *error)
 		err = end_record(&log);
 	err = lines_close(&log.lines, err, reading, error);
 	stack_builder_release(&log.builder);
-	hashmap_clear(&log.passages, free);
+	hashmap_clear(&log.segments, free);
 	if (!err && !log.records)
 		return error_set(
 			error, -ENODATA,

@@ -1,5 +1,5 @@
 /*
- * Demangling, by libiberty. A mangled name may refer back to its own parts, so that 300 bytes spell
+ * Demangling, by libiberty. A mangled name may refer back to its own parts, so that 300 bytes give
  * gigabytes. libiberty has no limit on its output, and only a jump out of its callback stops it.
  */
 #include "demangle.h"
@@ -30,7 +30,7 @@ static void take_piece(const char *piece, size_t length, void *context)
 }
 
 /* Rust comes first, since its older names are valid C++ names too. */
-static bool spell(const char *name, struct readable *readable)
+static bool demangle_into(const char *name, struct readable *readable)
 {
 	if (setjmp(readable->too_long))
 		return false;
@@ -48,5 +48,5 @@ char *demangle(const char *name)
 	/* Anything else would be read as a type: "f" is not "float". */
 	if (!str_starts_with(name, "_Z") && !str_starts_with(name, "_R"))
 		return NULL;
-	return spell(name, &readable) ? strndup(readable.text, readable.length) : NULL;
+	return demangle_into(name, &readable) ? strndup(readable.text, readable.length) : NULL;
 }

@@ -3,5 +3,5 @@
 
 #define DEMANGLE_MAX_LENGTH (64 * 1024)
 
-/* The readable name, which the caller frees; or NULL if `name` is not mangled, or spells more. */
+/* The readable name, which the caller frees; or NULL if `name` is not mangled, or too long. */
 char *demangle(const char *name);

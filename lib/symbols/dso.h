@@ -1,8 +1,8 @@
 /*
  * The inside of struct dsos, for the files of this folder; others include mappings.h.
  *
- * The thread that traces opens binaries, and never changes one afterwards. The thread that names
- * frames alone touches `names`, so the two share no handle of libelf or libdw.
+ * The thread that traces opens dsos, and never changes one afterwards. The thread that names
+ * frames alone touches `symbolizer`, so the two share no handle of libelf or libdw.
  */
 #pragma once
 
@@ -36,7 +36,7 @@ struct dsos {
 	struct dso *kernel_files; /* for the thread that names */
 };
 
-/* The binary behind a mapping of a process. NULL only if memory runs out. */
+/* The file behind a mapping of a process. NULL only if memory runs out. */
 struct dso *dsos_open(struct dsos *dsos, pid_t pid, const struct mapping *mapping);
 
 /* Takes the descriptor, which may be negative, and puts the result at the head of a list. */

@@ -11,7 +11,7 @@
 #include "error.h"
 #include "stack.h"
 
-/* Every binary met in a run. It must outlive the frames that point into it. */
+/* Every executable and library seen in a run. It must outlive the frames that point into it. */
 struct dsos;
 struct mappings;
 
@@ -52,7 +52,7 @@ bool mappings_contain(const struct mappings *mappings, uint64_t address);
 /* The file behind an address, for whoever reads it with a libelf handle of their own. */
 struct mapped_code {
 	struct module *module;
-	int fd; /* borrowed from the binaries */
+	int fd; /* borrowed from the dso */
 	uint64_t bias; /* an address less this is the ELF address */
 };
 

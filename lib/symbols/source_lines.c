@@ -32,7 +32,7 @@ struct spans {
 struct source_lines {
 	struct spans units;
 	struct hashmap functions; /* struct spans, by the address of the unit's entry */
-	bool starved;
+	bool out_of_memory;
 };
 
 /* libdw crashes, or exits, where malloc() fails: it may run only while that is far off. */
@@ -42,15 +42,15 @@ static bool has_headroom(struct source_lines *index)
 			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
 	if (room == MAP_FAILED)
-		index->starved = true;
+		index->out_of_memory = true;
 	else
 		munmap(room, HEADROOM);
-	return !index->starved;
+	return !index->out_of_memory;
 }
 
-bool source_lines_starved(const struct source_lines *index)
+bool source_lines_out_of_memory(const struct source_lines *index)
 {
-	return index->starved;
+	return index->out_of_memory;
 }
 
 /* What there is no memory for goes without lines. */

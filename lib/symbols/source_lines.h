@@ -11,7 +11,7 @@ struct source_lines;
 struct source_lines *source_lines_new(Dwarf *dwarf);
 void source_lines_free(struct source_lines *index);
 /* Whether memory has run so low that it finds no more lines. */
-bool source_lines_starved(const struct source_lines *index);
+bool source_lines_out_of_memory(const struct source_lines *index);
 
 /*
  * Fills in up to `room` lines, innermost first, and returns how many; the last is the real

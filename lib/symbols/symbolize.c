@@ -209,7 +209,7 @@ void symbolizer_close(struct symbolizer *symbolizer)
 	free(symbolizer);
 }
 
-/* Only a symbol that covers the address counts: in a stripped file, the nearest is a stranger. */
+/* Only a symbol that covers the address counts: in a stripped file, the nearest may be wrong. */
 static const struct symbol *find_symbol(const struct symbolizer *symbolizer, uint64_t address)
 {
 	size_t low = 0, high = symbolizer->symbol_count;
@@ -267,7 +267,7 @@ void symbolizer_describe(struct symbolizer *symbolizer, uint64_t return_address,
 	if (symbolizer->lines)
 		count = source_lines_find(symbolizer->lines, call - symbolizer->dwarf_bias, lines,
 					  ARRAY_SIZE(lines));
-	if (symbolizer->lines && source_lines_starved(symbolizer->lines))
+	if (symbolizer->lines && source_lines_out_of_memory(symbolizer->lines))
 		give_up_lines(symbolizer);
 	if (symbol) {
 		count = MAX(count, 1);

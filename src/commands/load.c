@@ -141,7 +141,7 @@ static int end_replay(struct replay *replay)
 	return 0;
 }
 
-/* Whatever the run behind it could tell, it holds the totals of one moment. */
+/* A ready-made profile has only the totals of one moment, whatever its origin had. */
 static int admit_ready_made(const struct replay *replay, struct error *error)
 {
 	const struct output_needs *needs = output_needs(replay->loader->output);

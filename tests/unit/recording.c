@@ -1,4 +1,4 @@
-/* A recording gives back its events, and of a spoilt one exactly those of its whole blocks. */
+/* A recording gives back its events, and of a damaged one exactly those of its whole blocks. */
 #include "formats/recording.h"
 
 #include <stdlib.h>
