@@ -4,6 +4,7 @@
  */
 #include "decompress.h"
 
+#include <iconv.h>
 #include <stdlib.h>
 #include <string.h>
 #include <zlib.h>
@@ -29,6 +30,7 @@ struct layer {
 	uint64_t produced;
 	z_stream gzip;
 	ZSTD_DStream *zstd;
+	iconv_t utf16;
 };
 
 struct input {
@@ -99,48 +101,28 @@ static const char *decode_zstd(struct layer *layer, struct bytes *in, struct byt
 	return ZSTD_isError(status) ? ZSTD_getErrorName(status) : NULL;
 }
 
-static void put_utf8(struct bytes *out, uint32_t code)
-{
-	static const unsigned char leads[UTF8_MAX] = { 0x00, 0xc0, 0xe0, 0xf0 };
-	int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-
-	*out->at++ = (unsigned char)(leads[more] | code >> 6 * more);
-	while (more--)
-		*out->at++ = 0x80 | (code >> 6 * more & 0x3f);
-}
-
-/* Not by iconv(), whose UTF-16 is a plug-in that small systems leave out. */
+/* iconv() takes the byte order from the mark, and drops that. */
 static const char *decode_utf16(struct layer *layer, struct bytes *in, struct bytes *out)
 {
-	size_t high = layer->coding->magic[0] == '\xff';
+	size_t in_left = bytes_left(in), out_left = bytes_left(out), status;
 
-	while (bytes_left(in) >= 2 && bytes_left(out) >= UTF8_MAX) {
-		uint32_t code = in->at[high] << 8 | in->at[!high];
+	if (!layer->utf16) {
+		iconv_t opened = iconv_open("UTF-8", "UTF-16");
 
-		if ((code & 0xfc00) == 0xd800) {
-			if (bytes_left(in) < 4)
-				break;
-			if ((in->at[2 + high] & 0xfc) == 0xdc) {
-				in->at += 2;
-				code = 0x10000 + ((code & 0x3ff) << 10 | (in->at[high] & 3) << 8 |
-						  in->at[!high]);
-			}
-		}
-		in->at += 2;
-		put_utf8(out, code);
+		if ((intptr_t)opened == -1)
+			return "the C library has no converter for it";
+		layer->utf16 = opened;
 	}
-	layer->midway = in->at < in->end;
-	return NULL;
+	status = iconv(layer->utf16, (char **)&in->at, &in_left, (char **)&out->at, &out_left);
+	layer->midway = in_left;
+	return status == (size_t)-1 && errno == EILSEQ ? "half of a surrogate pair" : NULL;
 }
 
 #define MAGIC(text) text, sizeof(text) - 1
 
+static const struct coding zlib_coding = { "zlib", .decode = decode_gzip };
 static const struct coding codings[] = {
 	{ "gzip", MAGIC("\x1f\x8b"), decode_gzip },
-	{ "zlib", MAGIC("\x78\x01"), decode_gzip }, /* these four are its levels */
-	{ "zlib", MAGIC("\x78\x5e"), decode_gzip },
-	{ "zlib", MAGIC("\x78\x9c"), decode_gzip },
-	{ "zlib", MAGIC("\x78\xda"), decode_gzip },
 	{ "zstd", MAGIC("\x28\xb5\x2f\xfd"), decode_zstd },
 	{ "zstd", MAGIC("\x50\x2a\x4d\x18"), decode_zstd }, /* pzstd opens with a skippable frame */
 	{ "UTF-16", MAGIC("\xff\xfe"), decode_utf16 },
@@ -257,7 +239,7 @@ static const struct coding *layer_coding(const struct layer *layer)
 	return NULL;
 }
 
-static int stack_layers(struct input *input, const char *name, struct error *error)
+static int stack_layers(struct input *input, bool is_zlib, const char *name, struct error *error)
 {
 	const struct coding *coding = NULL;
 
@@ -270,7 +252,7 @@ static int stack_layers(struct input *input, const char *name, struct error *err
 			return -ENOMEM;
 		layer->unread = (struct bytes){ layer->buffer, layer->buffer };
 		layer_refill(input, layer);
-		coding = layer_coding(layer);
+		coding = is_zlib && !i ? &zlib_coding : layer_coding(layer);
 		if (!coding)
 			return 0;
 		if (!coding->decode)
@@ -284,7 +266,8 @@ static int stack_layers(struct input *input, const char *name, struct error *err
 			 name, MAX_LAYERS - 1);
 }
 
-int input_open(struct input **result, FILE *file, const char *name, struct error *error)
+int input_open(struct input **result, FILE *file, bool is_zlib, const char *name,
+	       struct error *error)
 {
 	struct input *input = calloc(1, sizeof(*input));
 	int err;
@@ -293,7 +276,7 @@ int input_open(struct input **result, FILE *file, const char *name, struct error
 		return -ENOMEM;
 	input->file = file;
 	input->stream = fopencookie(input, "r", (cookie_io_functions_t){ .read = read_stream });
-	err = input->stream ? stack_layers(input, name, error) : -ENOMEM;
+	err = input->stream ? stack_layers(input, is_zlib, name, error) : -ENOMEM;
 	if (err) {
 		input_close(input);
 		return err;
@@ -314,6 +297,8 @@ void input_close(struct input *input)
 	for (size_t i = 0; i < MAX_LAYERS; i++) {
 		inflateEnd(&input->layers[i].gzip);
 		ZSTD_freeDStream(input->layers[i].zstd);
+		if (input->layers[i].utf16)
+			iconv_close(input->layers[i].utf16);
 		free(input->layers[i].buffer);
 	}
 	free(input);

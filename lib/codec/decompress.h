@@ -19,8 +19,9 @@
 
 struct input;
 
-/* The file stays the caller's, and must outlive the input. */
-int input_open(struct input **result, FILE *file, const char *name, struct error *error);
+/* The file stays the caller's, and must outlive the input. Bare zlib has no magic to tell it. */
+int input_open(struct input **result, FILE *file, bool is_zlib, const char *name,
+	       struct error *error);
 void input_close(struct input *input);
 
 /* Up to INPUT_HEAD_SIZE bytes from the start. Valid until the stream is read. */

@@ -71,12 +71,12 @@ static int read_body(struct packet_walk *walk, struct packet_stream *stream, siz
 	return 0;
 }
 
-static int walk_compressed(struct packet_walk *walk, struct pb bytes)
+static int walk_compressed(struct packet_walk *walk, struct pb bytes, bool is_zlib)
 {
 	FILE *file = fmemopen((void *)bytes.at, pb_size(bytes), "r");
 	struct input *input = NULL;
 	struct error ignored;
-	int err = file ? input_open(&input, file, "", &ignored) : -ENOMEM;
+	int err = file ? input_open(&input, file, is_zlib, "", &ignored) : -ENOMEM;
 
 	if (!err) {
 		struct packet_stream stream = { input_stream(input), .nested = true };
@@ -99,14 +99,15 @@ static int take_packet(struct packet_walk *walk, const struct packet_stream *str
 	bool malformed = false;
 	struct pb packet = { stream->packet, stream->packet + size, &malformed };
 	struct pb packed = pb_bytes(packet, PACKET_ZLIB);
+	bool is_zlib = pb_size(packed);
 	int err = 0;
 
-	if (!pb_size(packed))
+	if (!is_zlib)
 		packed = pb_bytes(packet, PACKET_ZSTD);
 	if (pb_size(packed) && stream->nested)
 		malformed = true;
 	if (!malformed)
-		err = pb_size(packed) ? walk_compressed(walk, packed) :
+		err = pb_size(packed) ? walk_compressed(walk, packed, is_zlib) :
 					walk->visit(walk->context, packet);
 	if (malformed)
 		walk->flaw = corrupt;

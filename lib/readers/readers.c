@@ -83,7 +83,7 @@ int readers_read(FILE *file, const struct reader **reader, struct reading *readi
 		 struct error *error)
 {
 	struct input *input;
-	int err = input_open(&input, file, reading->name, error);
+	int err = input_open(&input, file, false, reading->name, error);
 
 	if (err)
 		return err;
