@@ -1,13 +1,28 @@
-"""Other projects' own files give their published answers. They are not ours to ship."""
+"""Other projects' own files give their published answers.
+
+They are not ours to ship, so PERF_PROF_CAPTURES names their folder. Without them this is only a
+cross-check that is missed: the other tests of this folder cover each format on our own fixtures.
+"""
 import json
+import os
+import warnings
+from pathlib import Path
 
 import pytest
 
 from support import harness, leaks
 from support.captures import report, total
 
-DATA = harness.ROOT.parent / "shared/data"
-pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="needs the published captures")
+DATA = Path(os.environ.get("PERF_PROF_CAPTURES", harness.ROOT.parent / "shared/data"))
+
+
+@pytest.fixture(autouse=True)
+def captures():
+    if not DATA.is_dir():
+        assert "PERF_PROF_CAPTURES" not in os.environ, f"{DATA} is no folder"
+        warnings.warn(f"NOT CHECKED: the readers on other projects' captures, since {DATA} is "
+                      "absent. PERF_PROF_CAPTURES names their folder.")
+        pytest.skip("needs the published captures")
 
 
 def published(name, *options, **settings):
