@@ -96,3 +96,22 @@ const char *line_match(const char *text, const char *pattern, ...)
 	va_end(results);
 	return text;
 }
+
+const char *line_skip_words(const char *text, unsigned int count)
+{
+	for (; count; count--) {
+		for (bool open = false; *text && (open || !line_is_blank(*text)); text++)
+			open = *text == '[' || (open && *text != ']');
+		text = line_match(text, " ");
+	}
+	return text;
+}
+
+unsigned int line_count_words(const char *text, const char *end)
+{
+	unsigned int count = 0;
+
+	for (; text < end; count++)
+		text = line_skip_words(text, 1);
+	return count;
+}

@@ -16,6 +16,13 @@
 /* What follows the match at the start of `text`, or NULL. NULL text matches nothing. */
 const char *line_match(const char *text, const char *pattern, ...);
 
+/*
+ * A log or a mail puts a prefix of the same number of words before each line of a record, whatever
+ * they are. Blanks within brackets, as in "[  12.5][ T21]", do not end a word.
+ */
+unsigned int line_count_words(const char *text, const char *end);
+const char *line_skip_words(const char *text, unsigned int count);
+
 static inline bool line_is_blank(char c)
 {
 	return c == ' ' || c == '\t';

@@ -104,78 +104,9 @@ static char *scrub(char *text, const char *end)
 	return out;
 }
 
-/* What follows the "host tag[pid]:" of a system log; `text` if there is none. */
-static const char *skip_sender(const char *text)
-{
-	const char *tag = line_match(text, " %w "), *rest = line_match(tag, "%w");
-
-	if (!line_match(tag, "%a") || rest[-1] != ':' || line_match(text, " %a:"))
-		return text;
-	return rest;
-}
-
-static const char *skip_iso_time(const char *text)
-{
-	const char *date = line_match(text, "%d-%d-%d");
-	const char *rest = line_match(date, date && *date == 'T' ? "T%d:%d:%d" : " %d:%d:%d");
-
-	return rest ? rest + strspn(rest, "0123456789.,:+-Z") : NULL;
-}
-
-static const char *skip_bracketed_time(const char *text)
-{
-	static const char *const stamps[] = {
-		"[ %d.%d]", /* dmesg */
-		"[ T%d]", /* its caller: a thread */
-		"[ C%d]", /* or a CPU */
-		"[%a %a %d %d:%d:%d %d]", /* dmesg -T */
-		"[%d:%d:%d]",
-		"[%d:%d:%d.%d]",
-	};
-	const char *rest = line_match(skip_iso_time(text + 1), "]");
-
-	for (size_t i = 0; !rest && i < ARRAY_SIZE(stamps); i++)
-		rest = line_match(text, stamps[i]);
-	return rest && (!*rest || *rest == '[' || line_is_blank(*rest)) ? rest : NULL;
-}
-
-/* What follows one mark of quotation or one stamp of a log, or NULL. */
-static const char *skip_prefix(const char *text)
-{
-	const char *rest;
-
-	switch (*text) {
-	case '>':
-	case '|':
-		return text + 1;
-	case '<':
-		return line_match(text, "<%d>");
-	case '[':
-		return skip_bracketed_time(text);
-	case '1' ... '2':
-		rest = skip_iso_time(text);
-		break;
-	case 'A' ... 'S':
-		rest = line_match(text, "%a %d %d:%d:%d");
-		if (rest)
-			rest += strspn(rest, "0123456789.");
-		break;
-	case 'k':
-		rest = line_match(text, "kmemleak:");
-		if (!rest)
-			rest = line_match(text, "kernel:");
-		return rest && (!*rest || line_is_blank(*rest)) ? rest : NULL;
-	case '\xef':
-		return line_match(text, BYTE_ORDER_MARK);
-	default:
-		return NULL;
-	}
-	return rest && line_is_blank(*rest) ? skip_sender(rest) : rest;
-}
-
 static void tidy(struct lines *lines, char *start, char *end)
 {
-	const char *text = start, *rest = start;
+	const char *text = start;
 
 	*end = '\0';
 	if (lines->needs_scrubbing)
@@ -184,11 +115,11 @@ static void tidy(struct lines *lines, char *start, char *end)
 	       (line_is_blank(end[-1]) || end[-1] == '\r' || end[-1] == '\f'))
 		end--;
 	*end = '\0';
-	while (rest) {
-		for (text = rest; line_is_blank(*text) || *text == '\r';)
-			text++;
-		rest = skip_prefix(text);
-	}
+	/* Files that were joined have a mark in the middle. */
+	if (*text == BYTE_ORDER_MARK[0])
+		text = line_match(text, BYTE_ORDER_MARK) ?: text;
+	while (line_is_blank(*text) || *text == '\r')
+		text++;
 	lines->text = text;
 	lines->length = (size_t)(end - text);
 }

@@ -1,5 +1,5 @@
 /*
- * The lines of a text capture, rid of what mail, system logs, terminals and Windows add to them.
+ * The lines of a text capture, without what terminals and Windows add to them.
  * It also counts the lines that a reader could not use, and tells the user.
  */
 #pragma once

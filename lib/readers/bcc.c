@@ -2,7 +2,9 @@
  * Reads the output of memleak, from bcc or libbpf-tools. Each interval lists afresh the largest
  * stacks that are outstanding, so only the last counts.
  */
+#include <ctype.h>
 #include <inttypes.h>
+#include <string.h>
 
 #include "backtrace.h"
 #include "codec/line_match.h"
@@ -10,7 +12,6 @@
 #include "profile_builder.h"
 #include "readers.h"
 
-/* The line reader has taken the time off the front. */
 #define INTERVAL_HEADING "Top %u stacks with outstanding allocations:$"
 #define STACK_HEADING "%u bytes in %u allocations from stack$"
 
@@ -19,6 +20,7 @@ struct listing {
 	struct stack_builder builder;
 	struct profile_builder totals; /* of this interval */
 	uint64_t top, stack_count;
+	unsigned int prefix_words; /* before the heading of the stack, and so before its frames */
 	bool in_stack, has_headings;
 	bool awaits_stack; /* the latest line was the heading of one */
 	struct tally tally; /* of the stack being read */
@@ -60,38 +62,50 @@ static int begin_stack(struct listing *listing, uint64_t bytes, uint64_t objects
 
 static bool is_status_line(const char *text)
 {
-	return line_match(text, "Attaching to ") || line_match(text, "addr = %w size = %d$") ||
-	       line_match(text, "stack information lost$") || line_match(text, "...$") ||
-	       line_match(text, "^C$") || line_match(text, "Tracing outstanding memory allocs");
+	return !*text || line_match(text, "...$") || line_match(text, "^C$") ||
+	       line_match(text, "stack information lost$") || strstr(text, "Attaching to ") ||
+	       line_match(strstr(text, "addr = "), "addr = %w size = %d$") ||
+	       strstr(text, "Tracing outstanding memory allocs");
+}
+
+/* Where the heading of a stack would begin in the line; or NULL. */
+static const char *find_stack_heading(const char *text)
+{
+	const char *words = strstr(text, " bytes in "), *start = words;
+
+	while (start && start > text && isdigit((unsigned char)start[-1]))
+		start--;
+	return start == words ? NULL : start;
 }
 
 static int take_line(struct listing *listing)
 {
-	const char *text = listing->lines.text;
+	const char *text = listing->lines.text, *heading = find_stack_heading(text);
+	const char *rest = line_skip_words(text, listing->prefix_words);
 	uint64_t bytes, objects, top;
 	int err = -EINVAL;
 
-	listing->awaits_stack = line_match(text, STACK_HEADING, &bytes, &objects);
-	if (listing->awaits_stack)
+	listing->awaits_stack = line_match(heading, STACK_HEADING, &bytes, &objects);
+	if (listing->awaits_stack) {
+		listing->prefix_words = line_count_words(text, heading);
 		return begin_stack(listing, bytes, objects);
-	/* What a terminal echoed as the tool was stopped may stand in front of the last time. */
-	if (line_match(text, INTERVAL_HEADING, &top) ||
-	    line_match(text, "%w " INTERVAL_HEADING, &top)) {
+	}
+	if (line_match(strstr(text, "Top "), INTERVAL_HEADING, &top)) {
 		begin_interval(listing, top);
 		return 0;
 	}
-	if (is_status_line(text))
+	if (line_match(heading, "%d bytes in %d")) {
+		lines_damaged(&listing->lines);
+		return end_stack(listing);
+	}
+	if (is_status_line(rest))
 		return 0;
 	if (listing->in_stack)
-		err = backtrace_push(&listing->builder, BACKTRACE_BCC, text, listing->lines.length);
+		err = backtrace_push(&listing->builder, BACKTRACE_BCC, rest, strlen(rest));
 	if (err != -EINVAL)
 		return err;
-	if (!line_match(text, "%d bytes in %d")) {
-		lines_skip(&listing->lines);
-		return 0;
-	}
-	lines_damaged(&listing->lines);
-	return end_stack(listing);
+	lines_skip(&listing->lines);
+	return 0;
 }
 
 static int make_profile(const struct listing *listing, struct reading *reading)
@@ -144,8 +158,8 @@ static bool is_heading(const char *text)
 {
 	uint64_t number;
 
-	return line_match(text, STACK_HEADING, &number, &number) ||
-	       line_match(text, INTERVAL_HEADING, &number);
+	return line_match(find_stack_heading(text), STACK_HEADING, &number, &number) ||
+	       line_match(strstr(text, "Top "), INTERVAL_HEADING, &number);
 }
 
 static bool recognise(const char *head, size_t size)

@@ -33,6 +33,7 @@ struct report {
 	struct hashmap seen; /* a set of objects, by their hashes */
 	enum section section;
 	struct listed_object object;
+	unsigned int prefix_words; /* of the latest line that was known by its own text */
 	bool has_objects;
 };
 
@@ -89,21 +90,44 @@ static bool is_hex_row(const char *text)
 	return line_match(text, "%x", &byte) == text + 2 && line_is_blank(text[2]);
 }
 
-/* Fails with -EINVAL for a line that is no part of the object. */
+/* Finds the words anywhere in the line, and takes what stands before them for a log's prefix. */
+static const char *find_words(struct report *report, const char *words)
+{
+	const char *text = report->lines.text, *found = strstr(text, words);
+
+	if (found)
+		report->prefix_words = line_count_words(text, found);
+	return found;
+}
+
+/* Some kernels put "kmemleak:" before "backtrace:", and not before the frames. */
+static int take_frame(struct report *report, const char *text)
+{
+	int err = backtrace_push(&report->builder, BACKTRACE_KERNEL, text, strlen(text));
+
+	if (err != -EINVAL || !report->prefix_words)
+		return err;
+	text = line_skip_words(report->lines.text, report->prefix_words - 1);
+	return backtrace_push(&report->builder, BACKTRACE_KERNEL, text, strlen(text));
+}
+
+/* Fails with -EINVAL for a line that is no part of the object. `text` is past the prefix. */
 static int take_detail(struct report *report, const char *text)
 {
-	const char *comm = line_match(text, "comm \"");
+	const char *comm;
 
 	if (report->section == BACKTRACE)
-		return backtrace_push(&report->builder, BACKTRACE_KERNEL, text,
-				      report->lines.length);
+		return take_frame(report, text);
+	if (report->section == HEX_DUMP && is_hex_row(text))
+		return 0;
+	comm = line_match(find_words(report, "comm \""), "comm \"");
 	if (comm)
 		return take_comm(report, comm);
-	if (line_match(text, "hex dump ("))
+	if (find_words(report, "hex dump ("))
 		report->section = HEX_DUMP;
-	else if (line_match(text, "backtrace:$") || line_match(text, "backtrace (crc %w$"))
+	else if (find_words(report, "backtrace:") || find_words(report, "backtrace (crc "))
 		report->section = BACKTRACE;
-	else if (report->section != HEX_DUMP || !is_hex_row(text))
+	else
 		return -EINVAL;
 	return 0;
 }
@@ -111,12 +135,13 @@ static int take_detail(struct report *report, const char *text)
 /* Whether the kernel's log goes on with frames that are not the object's. */
 static bool begins_other_trace(const char *text)
 {
-	return !strcasecmp(text, "Call Trace:") || line_match(text, "RIP:");
+	return strcasestr(text, "Call Trace:") || strstr(text, "RIP: ");
 }
 
 static int take_line(struct report *report)
 {
-	const char *text = report->lines.text;
+	const char *text = report->lines.text, *heading = find_words(report, HEADING);
+	const char *rest = line_skip_words(text, report->prefix_words);
 	struct listed_object object;
 	int err = -EINVAL;
 
@@ -127,19 +152,20 @@ static int take_line(struct report *report)
 		report->has_objects = true;
 		return err;
 	}
-	if (line_match(text, HEADING " 0x") || line_match(text, HEADING " (percpu)")) {
+	if (line_match(heading, HEADING " 0x") || line_match(heading, HEADING " (percpu)")) {
 		lines_damaged(&report->lines);
 		return end_object(report);
 	}
-	/* syzbot puts this above each object. */
-	if (line_match(text, "BUG: memory leak$"))
-		return 0;
+	if (begins_other_trace(text)) {
+		lines_skip(&report->lines);
+		return end_object(report);
+	}
 	if (report->section != OUTSIDE)
-		err = take_detail(report, text);
-	if (err != -EINVAL)
-		return err;
-	lines_skip(&report->lines);
-	return begins_other_trace(text) ? end_object(report) : 0;
+		err = take_detail(report, rest);
+	/* syzbot puts this above each object. */
+	if (err == -EINVAL && *rest && !strstr(text, "BUG: memory leak"))
+		lines_skip(&report->lines);
+	return err == -EINVAL ? 0 : err;
 }
 
 static int make_profile(const struct report *report, struct reading *reading)

@@ -1,5 +1,6 @@
 """Files as people really hand them over: packed, piped, pasted, cut short, or something else."""
 import gzip
+import itertools
 import lzma
 import os
 import random
@@ -9,7 +10,7 @@ import subprocess
 import pytest
 
 from support import harness
-from support.captures import ANSWERS, TEXT_ANSWERS, content, report, save, total
+from support.captures import ANSWERS, TEXT_ANSWERS, content, frames, report, save, total
 
 SERVER = content("systemtap/server.log")
 FORMATS = ["recording", "snapshot", "heapprofd", "memlog", "kmemleak", "bcc", "systemtap", "folded"]
@@ -48,12 +49,19 @@ SPELLINGS = {
     "no last newline": lambda data: data[:-1],
     "colours": lambda data: prefixed(b"\x1b[1;32m")(data.replace(b"\n", b"\x1b[0m\n")),
     "indented": prefixed(b"    "),
-    "mail": prefixed(b"> > "),
-    "dmesg": prefixed(b"<4>[  375.486123][ T211] kmemleak: "),
-    "dmesg -T": prefixed(b"[Fri Dec 25 04:00:00 2026] "),
-    "syslog": prefixed(b"Dec  5 04:00:00 host-1 app[12]: "),
-    "CI log": prefixed(b"2026-12-25T04:00:00.1234567Z "),
-    "journal": prefixed(b"2026-12-25T04:00:00+0100 host kernel: "),
+}
+# The lines of a capture get each list's prefixes in turn.
+PREFIXES = {
+    "mail": [b"> > "],
+    "patch": [b"+"],
+    "dmesg": [b"<4>[ 9999.999999][ T211] kmemleak: ", b"<4>[10000.000001][T12345] kmemleak: "],
+    "dmesg -T": [b"[Fri Dec 25 04:00:00 2026] "],
+    "dmesg -H": [b"[Dec25 04:00] ", b"[  +0.000012] ", b"[  +0.000003] "],
+    "syslog": [b"Nov 30 23:59:59 host-1 app[12]: ", b"Dec  1 00:00:00 host-1 app[12]: "],
+    "CI log": [b"2026-12-25T04:00:00.1234567Z "],
+    "journal": [b"[  123.456789] host kernel: "],
+    "compose": [b"vm-1  | "],
+    "logcat": [b"12-25 04:00:00.123   211   211 W kmemleak: "],
 }
 
 
@@ -81,6 +89,19 @@ def test_it_reads_as_the_clean_file_does(name, spelling):
     assert (run.stdout, run.stderr) == (report(content(name)).stdout, "")
 
 
+@pytest.mark.parametrize("name", ["kmemleak/report.txt", "bcc/python.txt"])
+@pytest.mark.parametrize("log", PREFIXES)
+def test_a_record_is_found_whatever_stands_before_it(name, log):
+    lines = zip(itertools.cycle(PREFIXES[log]), content(name).splitlines(True))
+    run = report(b"".join(prefix + line for prefix, line in lines))
+    assert (run.stdout, run.stderr) == (report(content(name)).stdout, "")
+
+
+@pytest.mark.parametrize("root", ["x^y", "|pipe", ">", "<1>", "[12:00:00]", "kernel: a"])
+def test_nothing_is_taken_off_a_folded_stack(root):
+    assert f"leaf\n    {root}\n" in report(f"{root};leaf 5\n").stdout
+
+
 @pytest.mark.parametrize("name", TEXT_ANSWERS)
 def test_unknown_lines_are_skipped_and_counted_and_the_first_is_shown(name):
     lines = content(name).splitlines(True)
@@ -93,6 +114,11 @@ def test_utf16_keeps_names_whole_across_buffers():
     name = "\u00e9\u4e16\U0001f600"
     run = report(f"main;{name} 1\n".encode("utf-16-le").join([b"\xff\xfe", *[b""] * 100000]))
     assert (total(run, name), run.stderr) == ((100000, 0), "")
+
+
+def test_utf16_that_is_corrupt_settles_no_gate():
+    text = "\ufeffa;b 1\na;\ud800 2\n".encode("utf-16-le", "surrogatepass")
+    assert "UTF-16 data is corrupt" in report(text, "--fail-over", "1K", status=24).stderr
 
 
 def long_log():
