@@ -10,7 +10,7 @@ import subprocess
 import pytest
 
 from support import harness
-from support.captures import ANSWERS, TEXT_ANSWERS, content, frames, report, save, total
+from support.captures import ANSWERS, TEXT_ANSWERS, content, report, save, total
 
 SERVER = content("systemtap/server.log")
 FORMATS = ["recording", "snapshot", "heapprofd", "memlog", "kmemleak", "bcc", "systemtap", "folded"]
