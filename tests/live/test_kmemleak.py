@@ -276,7 +276,7 @@ def test_clean_work_leaves_little_under_the_slab_preset():
     run = harness.run("kmemleak", "--", *kernel.clean_work(2000))
     print(run.stdout)
     assert "lost" not in run.stderr
-    assert leaks.total(run.stdout)[0] < 128 << 10
+    assert leaks.total(run.stdout)[0] < 16 << 10
 
 
 def test_a_burst_that_rcu_frees_is_no_leak_though_no_address_is_reused():
@@ -290,8 +290,12 @@ def test_open_epoll_sets_amid_closed_ones_are_in_the_report():
     run = trace(kernel.puppet(), "epolls 500", words=["kmemleak"])
     sets = [leak for leak in leaks.find(run.stdout, certain=None)
             if re.search(r" (ep_alloc|do_epoll_create)\b", leak.frames[0])]
-    assert sum(leak.objects for leak in sets) >= 500
-    assert all(leak.objects == 500 for leak in sets if leak.certain)
+    certain, uncertain = (sum(leak.objects for leak in sets if leak.certain == kind)
+                          for kind in (True, False))
+    if "without kprobes" in run.stderr:
+        assert certain == 0 and 500 <= uncertain <= 5000
+    else:
+        assert (certain, uncertain) == (500, 0)
     assert "blind spot" in run.stderr
 
 
