@@ -18,8 +18,8 @@ struct preset_event {
 
 struct preset {
 	enum space_kind space;
-	/* The first way whose events all exist is taken. An event with no text ends a way. */
-	const struct preset_event *ways[2];
+	/* The first variant whose events all exist is used. An event with no text ends each. */
+	const struct preset_event *variants[2];
 	const char *const *allocators;
 	const char *blind_spot;
 };
@@ -46,8 +46,8 @@ static const struct preset_event slab_probes[] = {
 };
 
 /*
- * Call sites whose objects go that way on some kernels. RCU may hold a whole burst of them until
- * the run is over, and then no address is reused to give the site away.
+ * Call sites whose objects are freed that way on some kernels. RCU may hold a whole burst of them
+ * until the run is over, and then no reused address reveals the site.
  */
 static const char *const slab_blind_sites[] = {
 	"mas_alloc_nodes*",
@@ -168,9 +168,9 @@ static int add_event(struct rule_set *rules, const struct preset *preset,
 	return err;
 }
 
-/* Adds all of a way, or none of it. */
-static int add_way(struct rule_set *rules, const struct preset *preset,
-		   const struct preset_event *events, bool kprobes, struct error *error)
+/* Adds all of a variant, or none of it. */
+static int add_variant(struct rule_set *rules, const struct preset *preset,
+		       const struct preset_event *events, bool kprobes, struct error *error)
 {
 	struct rule **mark = rules->last;
 
@@ -191,7 +191,7 @@ static int add_way(struct rule_set *rules, const struct preset *preset,
 static int watch_slab_blind_spots(struct rule_set *rules, const struct preset_options *options)
 {
 	struct error why;
-	int err = add_way(rules, &presets[0], slab_probes, options->kprobes, &why);
+	int err = add_variant(rules, &presets[0], slab_probes, options->kprobes, &why);
 
 	rules->blind_sites = err ? slab_blind_sites : NULL;
 	if (!err)
@@ -210,9 +210,9 @@ static int add_preset(struct rule_set *rules, const struct preset *preset,
 	struct error why = { 0 };
 	int err = -ENOENT;
 
-	for (size_t i = 0; i < ARRAY_SIZE(preset->ways) && preset->ways[i] && err && err != -ENOMEM;
-	     i++)
-		err = add_way(rules, preset, preset->ways[i], options->kprobes, &why);
+	for (size_t i = 0;
+	     i < ARRAY_SIZE(preset->variants) && preset->variants[i] && err && err != -ENOMEM; i++)
+		err = add_variant(rules, preset, preset->variants[i], options->kprobes, &why);
 	if (err)
 		return error_set(error, err, "the %s preset cannot be traced here: %s",
 				 space_traits[preset->space].name,

@@ -10,7 +10,7 @@
 #define QUEUE_LENGTH 16384
 #define KEPT_FOR SECOND
 
-/* Only a search key is ever spent here, which puts it ahead of its equals. */
+/* Only a search key has `spent` set here, which sorts it before equal entries. */
 static int compare_frees(const struct early_free *a, const struct early_free *b)
 {
 	if (a->space != b->space)

@@ -91,7 +91,7 @@ int matcher_make_room(struct matcher *matcher)
 {
 	struct live_set *live = &matcher->live;
 
-	/* With payloads this is asked at every birth, because they grow while nodes are spare. */
+	/* With payloads this runs at each allocation: they grow while nodes are spare. */
 	if (matcher->counts.live > EVICTED_SHARE && at_cap(matcher))
 		evict(matcher);
 	if (!live->spare && live_grow(live) && matcher->counts.live) {

@@ -1,4 +1,4 @@
-/* The tree of live objects, the table in front of it, and the pool that their nodes come from. */
+/* The tree of live objects, the cache in front of it, and the pool that their nodes come from. */
 #include "live_tree.h"
 
 #include <errno.h>
@@ -18,7 +18,7 @@
 
 _Static_assert(sizeof(struct node) <= 64, "a node fits a cache line");
 
-/* The first node's room in each chunk. */
+/* Takes the place of the first node in each chunk. */
 struct chunk {
 	struct chunk *next;
 };

@@ -1,8 +1,8 @@
 /*
  * Live objects, keyed by (address space, address). Private to the matcher.
  *
- * A small cache of recently used keys stands in front of a red-black tree. A slot that
- * holds a key has the last word on it: the object is in the slot or nowhere. Allocators hand the
+ * A small cache of recently used keys stands in front of a red-black tree. On a cache hit the
+ * tree is not searched: the object is in the slot or nowhere. Allocators hand the
  * same few addresses out again and again, so a short life touches one slot and never the tree.
  * Where a program keeps replacing a large working set, the cache grows to hold that.
  */
@@ -40,10 +40,10 @@ struct node {
 	struct payload *payload[]; /* one, if the set keeps payloads */
 };
 
-/* The slots that one key may use. They are given up in turn. */
+/* The slots that one key may use. They are replaced round-robin. */
 struct cache_bucket {
 	uint64_t addresses[CACHE_WAYS];
-	uint32_t spaces[CACHE_WAYS]; /* of no kind, while a slot speaks for no key */
+	uint32_t spaces[CACHE_WAYS]; /* an invalid space marks an unused slot */
 	struct node *nodes[CACHE_WAYS];
 	uint32_t turn;
 };
@@ -53,7 +53,7 @@ struct live_set {
 	struct cache_bucket *cache;
 	unsigned int cache_bits; /* there are 1 << cache_bits buckets */
 	size_t max_cache_bytes;
-	size_t fetches, recalls; /* lately: misses, and those of them that the tree could answer */
+	size_t fetches, recalls; /* recent cache misses, and how many were found in the tree */
 	struct node *spare; /* chained by their left links */
 	struct chunk *chunks;
 	size_t node_size;
@@ -107,7 +107,7 @@ static inline struct node **live_slot(struct live_set *set, uint32_t space, uint
 
 /*
  * The rest works on the tree alone. Ranges live only there; to reach the other objects, first
- * settle the young ones.
+ * flush the cache with live_settle().
  */
 void live_settle(struct live_set *set);
 void live_insert(struct live_set *set, struct node *node);

@@ -79,7 +79,7 @@ static void watch_peak(struct matcher *matcher, const struct event *event)
 	int64_t weight =
 		matcher->options.origin.traits & ORIGIN_SIZES ? running.bytes : running.objects;
 
-	/* A restated object may have made the present peak under its first, worse stack. */
+	/* The object that this one replaces may have made the present peak, under a worse stack. */
 	if (weight < matcher->peaks[space] ||
 	    (weight == matcher->peaks[space] && !(event->flags & EVENT_REPLACES_LAST)))
 		return;
@@ -92,7 +92,7 @@ static void watch_peak(struct matcher *matcher, const struct event *event)
 	remember(matcher, event->time);
 }
 
-/* Takes some or all of an object's weight off the books. */
+/* Subtracts some or all of an object from its stack's totals. */
 static inline struct stack_entry *totals_subtract(struct matcher *matcher, const struct node *node,
 						  struct tally tally, uint64_t time)
 {
@@ -104,21 +104,21 @@ static inline struct stack_entry *totals_subtract(struct matcher *matcher, const
 	return entry;
 }
 
-/* Ends an object that is no longer in a slot or in the tree, and counts its fate. */
+/* Ends an object that is no longer in a slot or in the tree, and adds it to `counter`. */
 static inline struct site *object_remove(struct matcher *matcher, struct node *node, uint64_t time,
-					 uint64_t *fate)
+					 uint64_t *counter)
 {
 	struct site *site = totals_subtract(matcher, node, node_tally(matcher, node), time)->site;
 
 	site->live--;
 	site->newcomers -= node->time > matcher->sites_visited;
 	matcher->counts.live--;
-	++*fate;
+	++*counter;
 	live_recycle(&matcher->live, node);
 	return site;
 }
 
-/* Makes the node of an allocation from a spare one, and puts it on the books. */
+/* Makes the node of an allocation from a spare one, and adds it to the totals. */
 static inline int object_insert(struct matcher *matcher, const struct event *event,
 				struct node **result)
 {
@@ -228,7 +228,7 @@ static struct cut cut_of(uint32_t space, uint64_t address, uint64_t size, uint64
 
 /* A hole in the middle of a range takes a spare node. */
 static void cut_node(struct matcher *matcher, struct node *node, const struct cut *cut,
-		     uint64_t *fate)
+		     uint64_t *counter)
 {
 	uint64_t end = node->address + node->size;
 	uint64_t head = cut->start > node->address ? cut->start - node->address : 0;
@@ -238,7 +238,7 @@ static void cut_node(struct matcher *matcher, struct node *node, const struct cu
 
 	if (!head && !tail) {
 		live_remove(&matcher->live, node);
-		object_remove(matcher, node, cut->time, fate);
+		object_remove(matcher, node, cut->time, counter);
 		return;
 	}
 	site = totals_subtract(matcher, node, gone, cut->time)->site;
@@ -260,7 +260,7 @@ static void cut_node(struct matcher *matcher, struct node *node, const struct cu
 }
 
 /* Cuts every range that is old enough. Counts those, and the younger ones that it spares. */
-static size_t cut_ranges(struct matcher *matcher, const struct cut *cut, uint64_t *fate,
+static size_t cut_ranges(struct matcher *matcher, const struct cut *cut, uint64_t *counter,
 			 size_t *spared)
 {
 	struct node *node = live_seek_range(&matcher->live, cut->space, cut->start), *next;
@@ -271,7 +271,7 @@ static size_t cut_ranges(struct matcher *matcher, const struct cut *cut, uint64_
 		if (node->time > cut->time) {
 			++*spared;
 		} else {
-			cut_node(matcher, node, cut, fate);
+			cut_node(matcher, node, cut, counter);
 			count++;
 		}
 	}

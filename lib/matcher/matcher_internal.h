@@ -1,4 +1,4 @@
-/* What the parts of the matcher share: the rules (matcher.c), eviction and the census. */
+/* Internals of the matcher, for matcher.c, evict.c and matcher_query.c. */
 #pragma once
 
 #include "early_frees.h"
@@ -54,7 +54,7 @@ static inline struct tally node_tally(const struct matcher *matcher, const struc
 	return (struct tally){ (int64_t)node->size, 1 };
 }
 
-/* Moves an object's weight from its present standing to another. */
+/* Moves an object's weight from its present state to another. */
 static inline void node_transfer(struct matcher *matcher, const struct node *node,
 				 enum object_state to)
 {
@@ -65,5 +65,5 @@ static inline void node_transfer(struct matcher *matcher, const struct node *nod
 	stack_totals_add(&matcher->totals, entry, to, tally);
 }
 
-/* Sees to it that there is a spare node: by growing, or at the cap by folding objects away. */
+/* Ensures a spare node: by growing, or at the cap by evicting objects. */
 int matcher_make_room(struct matcher *matcher);

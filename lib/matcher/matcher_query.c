@@ -19,7 +19,7 @@
 /* ... and it has lasted longer than the five seconds for which kfree_rcu() may hold a batch. */
 #define LONGER_THAN_A_BATCH (6 * SECOND)
 
-/* A stack has a row for each doubt, and one more for its unreachable objects. */
+/* A stack has a row for each uncertainty, and one more for its unreachable objects. */
 #define UNREACHABLE_ROW UNCERTAINTIES
 
 struct query {
@@ -246,7 +246,7 @@ static int count_nodes(struct query *query)
 	return assign_comm_totals(query);
 }
 
-/* Adds the parts of an account that are in `standings`, a set of bits. */
+/* Adds the parts of a stack's totals that are in `object_states`, a set of bits. */
 static int count_entry(struct query *query, uint32_t stack, const struct state_totals *state_totals,
 		       unsigned int object_states)
 {

@@ -1,4 +1,4 @@
-/* The accounts of stacks and call sites. */
+/* The totals of stacks and call sites. */
 #include "stack_totals.h"
 
 #include <errno.h>
@@ -41,9 +41,9 @@ int stack_totals_add_entry(struct stack_totals *totals, const struct stack *stac
 	return 0;
 }
 
-/* Empties one part of an account, and returns what it held. */
-static struct tally withdraw(struct stack_totals *totals, uint32_t stack,
-			     enum object_state object_state)
+/* Empties one part of a stack's totals, and returns what it held. */
+static struct tally take_part(struct stack_totals *totals, uint32_t stack,
+			      enum object_state object_state)
 {
 	struct tally tally = totals->entries[stack].now.parts[object_state];
 
@@ -57,14 +57,14 @@ void stack_totals_mark_lossy(struct stack_totals *totals)
 {
 	for (uint32_t stack = 0; stack < totals->capacity; stack++)
 		stack_totals_add(totals, &totals->entries[stack], OBJECT_LOSSY,
-				 withdraw(totals, stack, OBJECT_LIVE));
+				 take_part(totals, stack, OBJECT_LIVE));
 }
 
 void stack_totals_forget_folded(struct stack_totals *totals)
 {
 	for (uint32_t stack = 0; stack < totals->capacity; stack++) {
-		withdraw(totals, stack, OBJECT_EVICTED);
-		withdraw(totals, stack, OBJECT_LEFT_FOLDED);
+		take_part(totals, stack, OBJECT_EVICTED);
+		take_part(totals, stack, OBJECT_LEFT_FOLDED);
 	}
 }
 

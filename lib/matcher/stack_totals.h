@@ -69,7 +69,7 @@ static inline bool stack_totals_has_entry(const struct stack_totals *totals, uin
 	return stack < totals->capacity && totals->entries[stack].site;
 }
 
-/* An account that is about to change. */
+/* An entry that is about to change. */
 static inline struct stack_entry *stack_totals_edit(struct stack_totals *totals, uint32_t stack)
 {
 	struct stack_entry *entry = &totals->entries[stack];
@@ -103,7 +103,7 @@ static inline void stack_totals_subtract(struct stack_totals *totals, struct sta
 
 /* Frees were lost: all that is live becomes lossy. */
 void stack_totals_mark_lossy(struct stack_totals *totals);
-/* Writes off what has been folded into totals. */
+/* Drops the evicted objects from the totals. */
 void stack_totals_forget_folded(struct stack_totals *totals);
 
 /* Makes the present the remembered moment of one kind of space. */

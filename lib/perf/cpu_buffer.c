@@ -1,6 +1,6 @@
 /*
- * The lanes of a stream: a ring for each CPU, as large as may be locked, through CPUs going offline
- * and coming back. A dummy event owns each ring, so rings outlive the threads that fill them.
+ * A ring for each CPU, as large as may be locked, and CPU hotplug. A dummy event owns each ring,
+ * so rings outlive the threads that fill them.
  */
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -90,7 +90,7 @@ static int open_all_rings(struct evlist *evlist)
 	return err;
 }
 
-static size_t usual_ring_pages(const struct evlist *evlist)
+static size_t default_ring_pages(const struct evlist *evlist)
 {
 	size_t share = (size_t)sysconf(_SC_PHYS_PAGES) / ALL_RINGS_SHARE_OF_RAM /
 		       (size_t)sysconf(_SC_NPROCESSORS_ONLN);
@@ -103,16 +103,16 @@ static size_t usual_ring_pages(const struct evlist *evlist)
 	return pages;
 }
 
-/* The limits are those of a user, a process and a sysctl together, so the way to know is to try. */
+/* A user, a process and a sysctl each limit locked memory, so sizes are tried until one fits. */
 static int size_rings(struct evlist *evlist, struct error *error)
 {
 	bool fixed = evlist->options.ring_pages != 0;
 	int err;
 
-	evlist->ring_pages = fixed ? evlist->options.ring_pages : usual_ring_pages(evlist);
+	evlist->ring_pages = fixed ? evlist->options.ring_pages : default_ring_pages(evlist);
 	err = open_all_rings(evlist);
 	if (err == -EINVAL) {
-		/* Before 6.0, a counter cannot say what it has lost. */
+		/* Before 6.0, there is no PERF_FORMAT_LOST. */
 		evlist->read_format &= ~(uint64_t)EVSEL_READ_LOST;
 		err = open_all_rings(evlist);
 	}
@@ -153,7 +153,7 @@ int cpu_buffers_open(struct evlist *evlist, struct error *error)
 	return err ? err : size_rings(evlist, error);
 }
 
-static bool heart_beats(struct evsel *hotplug_sentinel)
+static bool is_running(struct evsel *hotplug_sentinel)
 {
 	struct evsel_reading first, later;
 
@@ -171,7 +171,7 @@ int cpu_buffer_reopen(struct evlist *evlist, struct cpu_buffer *buffer)
 	bool is_new = !buffer->owner;
 	int err;
 
-	if (buffer->hotplug_sentinel && heart_beats(buffer->hotplug_sentinel))
+	if (buffer->hotplug_sentinel && is_running(buffer->hotplug_sentinel))
 		return 0;
 	evsel_close(buffer->hotplug_sentinel);
 	buffer->hotplug_sentinel = NULL;
@@ -179,7 +179,7 @@ int cpu_buffer_reopen(struct evlist *evlist, struct cpu_buffer *buffer)
 	if (err)
 		return err == -ENODEV ? 0 : err;
 
-	/* The counters of threads live on, wherever their threads can run. */
+	/* Per-thread events survive hotplug, so only the CPU-wide ones are reopened. */
 	evlist->may_duplicate = true;
 	for (struct evlist_event *each = evlist->events; each && !err; each = each->next) {
 		if (!is_new && event_fds_follow_threads(evlist, each))

@@ -1,4 +1,4 @@
-/* The counters of a subscription: one on each CPU, for each thread or cgroup of the target. */
+/* The evsels of an event: one on each CPU, for each thread or cgroup of the target. */
 #include "evlist_internal.h"
 #include "util/array.h"
 
@@ -26,7 +26,7 @@ static bool is_wanted(const struct evlist *evlist, const struct evlist_event *ev
 	       (evlist->allocating || event->options.frees || event->attr.task);
 }
 
-/* A counter is made whole while disabled, so that a thread born meanwhile inherits no half. */
+/* An evsel stays disabled until it has its ring and filter, since a new thread may inherit it. */
 static int open_event_fd(struct evlist *evlist, struct cpu_buffer *buffer,
 			 struct evlist_event *event, struct evsel_place place)
 {
@@ -93,7 +93,7 @@ int event_fds_open_on_all_cpus(struct evlist *evlist, struct evlist_event *event
 	return err ? evsel_explain(err, event->options.name, error) : 0;
 }
 
-/* The copies that threads and children have inherited go by these counters' filters. */
+/* Inherited events use the filters of these, their parents. */
 void event_fds_filter(const struct cpu_buffer *buffer, const struct evlist_event *event)
 {
 	for (size_t i = 0; i < buffer->event_fd_count; i++) {
@@ -114,7 +114,7 @@ static void add_losses(struct losses *losses, const struct event_fd *event_fd)
 bool event_fds_count_losses(const struct evlist *evlist, const struct cpu_buffer *buffer,
 			    struct losses *losses)
 {
-	*losses = buffer->of_closed;
+	*losses = buffer->closed_lost;
 	if (!(evlist->read_format & EVSEL_READ_LOST))
 		return false;
 	for (size_t i = 0; i < buffer->event_fd_count; i++)
@@ -128,7 +128,7 @@ void event_fds_close(struct cpu_buffer *buffer, const struct evlist_event *event
 
 	for (size_t i = 0; i < buffer->event_fd_count; i++) {
 		if (buffer->event_fds[i].event == event) {
-			add_losses(&buffer->of_closed, &buffer->event_fds[i]);
+			add_losses(&buffer->closed_lost, &buffer->event_fds[i]);
 			evsel_close(buffer->event_fds[i].evsel);
 		} else {
 			buffer->event_fds[kept++] = buffer->event_fds[i];

@@ -1,4 +1,4 @@
-/* The life of a stream: its subscriptions, and the threads that they follow. */
+/* Opens, starts and stops an evlist, and tracks the threads that its events follow. */
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -233,7 +233,7 @@ static int attach_new_threads(struct evlist *evlist, struct error *error)
 }
 
 /*
- * A thread born while we attach may or may not have inherited its parent's counters. It gets its
+ * A thread born while we attach may or may not have inherited its parent's events. It gets its
  * own in any case, and what it then reports twice is marked as a duplicate.
  */
 static int attach_threads(struct evlist *evlist, struct error *error)

@@ -16,9 +16,9 @@ struct evlist;
 struct evlist_event;
 
 struct evlist_options {
-	const struct target *target; /* must outlive the stream */
+	const struct target *target; /* must outlive the evlist */
 	size_t ring_pages; /* a power of two; 0 to size the rings by what may be locked */
-	size_t ring_bytes_wanted; /* with no ring_pages: what to aim for; 0 for the usual */
+	size_t ring_bytes_wanted; /* with no ring_pages: what to aim for; 0 for the default */
 	unsigned int watermark; /* wake up at this percentage; 0 for each record */
 	bool tasks; /* deliver the target's forks, execs, renames and exits */
 	bool mappings; /* and the code that it maps */
@@ -60,10 +60,10 @@ size_t evlist_ring_bytes(const struct evlist *evlist);
 int evlist_try_filter(const char *name, uint64_t tracepoint, const char *filter,
 		      struct error *error);
 
-/* The strings are copied. On a stream that has started, it takes effect at once. */
+/* The strings are copied. On an evlist that has started, it takes effect at once. */
 int evlist_subscribe(struct evlist *evlist, const struct evlist_event_options *options,
 		     struct evlist_event **result, struct error *error);
-/* Gives a filter to a subscription that has none. A counter that refuses it goes on without. */
+/* Sets the filter of an event that has none. An evsel that refuses it stays unfiltered. */
 int evlist_filter(struct evlist *evlist, struct evlist_event *event, const char *filter);
 /* Samples that are already in a ring are still delivered. */
 void evlist_unsubscribe(struct evlist *evlist, struct evlist_event *event);

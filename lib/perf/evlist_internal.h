@@ -1,4 +1,4 @@
-/* What the parts of a stream share: evlist.c, cpu_buffer.c, event_fds.c and ordered_read.c. */
+/* Internals of an evlist, for evlist.c, cpu_buffer.c, event_fds.c and ordered_read.c. */
 #pragma once
 
 #include "evlist.h"
@@ -16,7 +16,7 @@ struct evlist_event {
 	bool cancelled;
 };
 
-/* One counter of a subscription, writing to one lane. */
+/* One evsel of an event. It writes to the ring of its CPU. */
 struct event_fd {
 	struct evsel *evsel;
 	struct evlist_event *event;
@@ -26,7 +26,7 @@ struct losses {
 	uint64_t allocations, frees;
 };
 
-/* A tracepoint's latest hit in one interrupt context, to know its duplicates by. */
+/* A tracepoint's latest hit in one interrupt context, for detecting duplicates. */
 struct hit {
 	uint64_t hash, first_id;
 };
@@ -35,13 +35,12 @@ struct hit {
 struct cpu_buffer {
 	uint16_t cpu;
 	struct evsel *owner; /* of the ring; NULL while the CPU has never been online */
-	struct evsel
-		*hotplug_sentinel; /* stops, as all CPU-wide events do, if the CPU goes offline */
+	struct evsel *hotplug_sentinel; /* a CPU-wide event: it stops if the CPU goes offline */
 	struct ring ring;
 	struct event_fd *event_fds;
 	size_t event_fd_count, event_fd_capacity;
 
-	/* The next thing to deliver, if the merge has a key for this lane. */
+	/* The next record or gap to deliver, if the merge has a key for this buffer. */
 	const struct perf_event_header *record;
 	struct evlist_event *event;
 	struct sample sample;
@@ -50,11 +49,11 @@ struct cpu_buffer {
 	uint64_t last_time; /* of the last record delivered */
 	struct hit hits[4];
 
-	bool was_full; /* so records may have been lost that no PERF_RECORD_LOST has yet told of */
-	uint64_t told; /* what those records add up to */
-	struct losses of_closed; /* what counters that are now closed had lost */
+	bool was_full; /* so there may be losses that no PERF_RECORD_LOST has reported yet */
+	uint64_t reported_lost; /* the sum of the PERF_RECORD_LOST records */
+	struct losses closed_lost; /* the losses of evsels that are now closed */
 	struct losses delivered;
-	uint64_t alive_at; /* when the heartbeat was last seen */
+	uint64_t alive_at; /* when the sentinel was last seen running */
 };
 
 struct evlist {
@@ -68,10 +67,10 @@ struct evlist {
 	uint64_t read_format;
 
 	struct evlist_event *events;
-	struct hashmap by_id; /* subscriptions, by the ids of their counters */
+	struct hashmap by_id; /* events, by the ids of their evsels */
 	struct hashmap threads; /* those that are followed; each item is its tid */
 	bool started, allocating, at_exec;
-	bool may_duplicate; /* some hit may be reported by two counters */
+	bool may_duplicate; /* some hit may be reported by two evsels */
 	uint64_t next_cpu_check;
 };
 
@@ -82,9 +81,9 @@ enum event_fd_class {
 	EVENT_FD_ALLOCATIONS
 };
 
-/* Whether a subscription has counters for each thread, and not for whole CPUs or cgroups. */
+/* Whether an event has evsels for each thread, and not for whole CPUs or cgroups. */
 bool event_fds_follow_threads(const struct evlist *evlist, const struct evlist_event *event);
-/* Both open the counters of one thread; or, with tid 0, of all that the subscription watches. */
+/* Both open the evsels of one thread; or, with tid 0, of all that the event watches. */
 int event_fds_open(struct evlist *evlist, struct cpu_buffer *buffer, struct evlist_event *event,
 		   pid_t tid);
 int event_fds_open_on_all_cpus(struct evlist *evlist, struct evlist_event *event, pid_t tid,
@@ -92,19 +91,19 @@ int event_fds_open_on_all_cpus(struct evlist *evlist, struct evlist_event *event
 void event_fds_filter(const struct cpu_buffer *buffer, const struct evlist_event *event);
 void event_fds_close(struct cpu_buffer *buffer, const struct evlist_event *event);
 int event_fds_switch(struct evlist *evlist, enum event_fd_class class, bool on);
-/* What a lane's counters have lost so far. False if this kernel cannot tell. */
+/* What a buffer's evsels have lost so far. False if this kernel cannot tell. */
 bool event_fds_count_losses(const struct evlist *evlist, const struct cpu_buffer *buffer,
 			    struct losses *losses);
 
-/* What all events of a stream have in common. As it is, it describes a dummy. */
+/* The attributes that all events share. Unchanged, they describe a dummy event. */
 struct perf_event_attr evlist_base_attr(const struct evlist *evlist);
 
 int cpu_buffers_open(struct evlist *evlist, struct error *error);
 void cpu_buffer_close_ring(struct cpu_buffer *buffer);
 
 /*
- * Puts back the events of a CPU that has been offline. 1 if it did, so that events may have been
- * missed since lane->alive_at; 0 if there was nothing to do; or a negative errno.
+ * Reopens the events of a CPU that has been offline. 1 if it did, so that events may have been
+ * missed since buffer->alive_at; 0 if there was nothing to do; or a negative errno.
  */
 int cpu_buffer_reopen(struct evlist *evlist, struct cpu_buffer *buffer);
 

@@ -18,7 +18,7 @@
 #include "util/base.h"
 #include "util/slurp.h"
 
-/* The internal headers lean on the kernel's own, which are not installed. */
+/* The internal headers depend on the kernel's own, which are not installed. */
 typedef uint64_t u64;
 typedef uint32_t u32;
 struct list_head {
@@ -41,8 +41,8 @@ struct evsel {
 	uint64_t id;
 };
 
-static int stay_silent(enum libperf_print_level level UNUSED, const char *format UNUSED,
-		       va_list arguments UNUSED)
+static int discard_message(enum libperf_print_level level UNUSED, const char *format UNUSED,
+			   va_list arguments UNUSED)
 {
 	return 0;
 }
@@ -103,7 +103,7 @@ int evsel_open(struct evsel **result, struct perf_event_attr *attr, struct evsel
 	struct evsel *evsel = calloc(1, sizeof(*evsel));
 	int err = -ENOMEM;
 
-	libperf_init(stay_silent);
+	libperf_init(discard_message);
 	attr->size = sizeof(*attr);
 	if (evsel)
 		evsel->evsel = perf_evsel__new(attr);

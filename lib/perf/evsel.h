@@ -1,4 +1,4 @@
-/* One perf event, on one CPU. This is the only door to libperf. */
+/* One perf event, on one CPU. No other file calls libperf. */
 #pragma once
 
 #include <linux/perf_event.h>
@@ -29,9 +29,9 @@ void evsel_close(struct evsel *evsel);
 /* Says why evsel_open() failed, and what to do about it. Returns `failure`. */
 int evsel_explain(int failure, const char *event, struct error *error);
 
-/* Gives the counter a ring, which goes when it is closed. `pages` is a power of two. */
+/* Maps a ring, which is unmapped when the evsel is closed. `pages` is a power of two. */
 int evsel_map(struct evsel *evsel, size_t pages, struct perf_event_mmap_page **control_page);
-/* Sends its records to the ring of another counter on the same CPU. */
+/* Sends its records to the ring of another evsel on the same CPU. */
 int evsel_redirect(struct evsel *evsel, const struct evsel *owner);
 /* The kernel takes a filter only once. */
 int evsel_filter(struct evsel *evsel, const char *filter);

@@ -1,12 +1,12 @@
 /*
- * Reads the rings of a stream in time order, and accounts for what they lose.
+ * Reads the rings of an evlist in time order, and accounts for what they lose.
  *
  * We take the time, then look at every ring's head, and then deliver what is older than that time
  * less a little slack. A record is in its ring before its object can be used elsewhere, so nothing
  * that it could be confused with is still to come, and an idle ring holds nothing up.
  *
- * The kernel tells of a loss only ahead of a later record, and not what was lost. So whenever a
- * ring has been nearly full, its counters are asked as soon as its last record has been read.
+ * PERF_RECORD_LOST comes only ahead of a later record, and does not say which event lost. So after
+ * a ring has been nearly full, each evsel's count of losses is read once the ring is empty.
  */
 #include <sys/epoll.h>
 
@@ -26,13 +26,13 @@ static void publish(const struct evlist *evlist, struct cpu_buffer *buffer)
 }
 
 /* Makes a gap of what has been lost and not yet delivered. False if that is nothing. */
-static bool find_gap(const struct evlist *evlist, struct cpu_buffer *buffer, bool unannounced)
+static bool find_gap(const struct evlist *evlist, struct cpu_buffer *buffer, bool unreported)
 {
 	struct losses lost;
 
 	if (!event_fds_count_losses(evlist, buffer, &lost)) {
-		/* All we know is that the ring was full: take the worst of it. */
-		lost.frees = MAX(buffer->told, buffer->delivered.frees + unannounced);
+		/* All we know is that the ring was full: assume the worst. */
+		lost.frees = MAX(buffer->reported_lost, buffer->delivered.frees + unreported);
 		lost.allocations = lost.frees != 0;
 	}
 	buffer->gap = (struct event){
@@ -46,7 +46,7 @@ static bool find_gap(const struct evlist *evlist, struct cpu_buffer *buffer, boo
 	return buffer->gap.gap.allocations || buffer->gap.gap.frees;
 }
 
-/* Readies what a lane delivers next, and returns its key. A gap has no record. */
+/* Loads what a buffer delivers next, and returns its merge key. A gap has no record. */
 static uint64_t load_next(struct evlist *evlist, struct cpu_buffer *buffer)
 {
 	const struct perf_event_header *record;
@@ -63,7 +63,7 @@ static uint64_t load_next(struct evlist *evlist, struct cpu_buffer *buffer)
 		} else if (record->type != PERF_RECORD_LOST) {
 			return merge_key(record_time(record), true);
 		} else {
-			buffer->told += record_lost_count(record);
+			buffer->reported_lost += record_lost_count(record);
 			if (!find_gap(evlist, buffer, false))
 				continue;
 			ring_advance(&buffer->ring, record);
@@ -80,7 +80,7 @@ static uint64_t load_next(struct evlist *evlist, struct cpu_buffer *buffer)
 		       MERGE_IDLE;
 }
 
-/* The counters that report one hit do so one after another, unless an interrupt comes between. */
+/* The evsels that report one hit do so one after another, unless an interrupt comes between. */
 static bool is_duplicate(struct cpu_buffer *buffer)
 {
 	struct raw_record raw = buffer->sample.raw;
@@ -178,7 +178,7 @@ int evlist_drain(struct evlist *evlist, bool settle, const struct evlist_handler
 	for (size_t i = 0; i < evlist->buffer_count; i++) {
 		struct cpu_buffer *buffer = &evlist->buffers[i];
 
-		/* A lane that stopped at the last horizon has its next thing ready. */
+		/* A buffer that stopped at the last horizon has its next record loaded. */
 		if (buffer->ring.control && merge_key_of(&evlist->merge, i) == MERGE_IDLE)
 			merge_set(&evlist->merge, i, load_next(evlist, buffer));
 	}

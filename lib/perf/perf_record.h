@@ -19,7 +19,7 @@ struct sample {
 	uint64_t time;
 	uint32_t pid, tid;
 	uint16_t cpu;
-	bool duplicate; /* another event with the same tag has just reported this very hit */
+	bool duplicate; /* another event with the same cookie has just reported this very hit */
 	const uint64_t *callchain; /* with its PERF_CONTEXT_* markers */
 	uint64_t depth;
 	struct raw_record raw;

@@ -26,7 +26,7 @@ struct ring {
 int ring_init(struct ring *ring, struct perf_event_mmap_page *control);
 void ring_release(struct ring *ring);
 
-/* Acquire: pairs with the kernel's barrier between writing a record and moving the head. */
+/* Acquire: pairs with the smp_wmb() before the store to data_head in perf_output_put_handle(). */
 static inline uint64_t ring_kernel_head(const struct ring *ring)
 {
 	return __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
@@ -39,7 +39,7 @@ static inline void ring_look(struct ring *ring)
 
 const struct perf_event_header *ring_unwrap(struct ring *ring, size_t size);
 
-/* The next record, or NULL. A size that makes no sense ends what was looked at. */
+/* The next record, or NULL. After an invalid size, everything up to the head is skipped. */
 static inline const struct perf_event_header *ring_peek(struct ring *ring)
 {
 	uint64_t offset = ring->tail & (ring->size - 1), ready = ring->head - ring->tail;
@@ -60,8 +60,9 @@ static inline void ring_advance(struct ring *ring, const struct perf_event_heade
 }
 
 /*
- * Hands back what has been read. Returns how full the ring had got since the last time.
- * Release: our reads are done before the kernel may write there again.
+ * Hands back what has been read, and returns how full the ring got since the last call.
+ * The store pairs with the load of data_tail in perf_output_begin(): our reads come before the
+ * kernel's next writes there. It is also ordered before our load of the head.
  */
 static inline uint64_t ring_publish(struct ring *ring)
 {

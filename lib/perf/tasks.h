@@ -1,4 +1,4 @@
-/* The threads and processes that a stream has shown, as of the record being handled. */
+/* The threads and processes that an evlist has reported, as of the record being handled. */
 #pragma once
 
 #include "perf_record.h"
@@ -19,10 +19,10 @@ struct thread {
 	bool exited;
 	const struct comm *comm;
 	struct process *process;
-	uint64_t provisional; /* for the tracer: an address that it may soon restate */
+	uint64_t provisional; /* a large kmalloc that the kernel may report a second time */
 };
 
-/* With no `binaries`, mappings are not followed. NULL if memory runs out. */
+/* With no `dsos`, mappings are not followed. NULL if memory runs out. */
 struct tasks *tasks_new(struct stack_table *stacks, struct dsos *dsos);
 void tasks_free(struct tasks *tasks);
 

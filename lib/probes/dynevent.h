@@ -1,5 +1,5 @@
 /*
- * Kprobes and uprobes of our own, made in tracefs and removed when we go.
+ * Kprobes and uprobes of our own, made in tracefs and removed at exit.
  *
  * A probe does nothing until a perf event is opened on it, and those die with us. So what a
  * SIGKILL leaves is only a definition, and the next run removes it.
@@ -27,7 +27,7 @@ struct probe_name {
 	char text[64];
 };
 
-/* Also removes the probes of tracers that have died. */
+/* Also removes the probes of runs that have died. */
 void dynevent_init(struct dynevents *dynevents, const struct tracefs *tracefs);
 /* Call this once every perf event on them is closed. Harmless on zeroed probes. */
 void dynevent_remove(struct dynevents *dynevents);

@@ -208,7 +208,7 @@ int tracefs_load_format(const struct tracefs *tracefs, struct tep_handle *parser
 		return error_system(error, "cannot read the format of %s: %m", event);
 	snprintf(system, sizeof(system), "%.*s", (int)length, event);
 	*format = tep_find_event_by_name(parser, system, event + length + 1);
-	/* A print format that libtraceevent cannot parse is no matter: the fields are enough. */
+	/* A print format that libtraceevent cannot parse does not matter: the fields are enough. */
 	if (!*format && tep_parse_format(parser, format, text, strlen(text), system)) {
 		char *print_format = strstr(text, "print fmt:");
 

@@ -1,6 +1,6 @@
 /*
- * Kernel symbols. An image is the kernel or a module, and a load is one stay of an image in
- * memory. Loads are only ever added, at the head of a list, so another thread can search it.
+ * Kernel symbols. An image is the kernel or a module, and a load is one period for which an image
+ * is loaded. Loads are only added, at the head of a list, so another thread can search it.
  *
  * A module may be gone at any moment, and drops the symbols of its init code as soon as that has
  * run. So its sections, which are quick to read, come first: they stand in for names that are
@@ -50,7 +50,7 @@ struct load {
 	bool has_functions; /* they came */
 	uint64_t since;
 	_Atomic uint64_t until;
-	atomic_bool ready; /* its symbols have been read, and never change again */
+	atomic_bool ready; /* set by finish_loads() once the symbols are final; read by locate() */
 };
 
 struct kallsyms {
@@ -248,7 +248,7 @@ int kallsyms_read_new_modules(struct kallsyms *kallsyms)
 
 void kallsyms_expect_modules(struct kallsyms *kallsyms, bool at_once)
 {
-	kallsyms_file_wind(&kallsyms->file, at_once);
+	kallsyms_file_advance(&kallsyms->file, at_once);
 }
 
 int kallsyms_open(struct kallsyms **result, struct stack_table *stacks, struct dsos *dsos,

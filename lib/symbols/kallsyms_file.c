@@ -82,7 +82,7 @@ int kallsyms_file_read_modules(struct kallsyms_file *file, kallsyms_visit_fn *vi
 			  &ignored);
 }
 
-void kallsyms_file_wind(struct kallsyms_file *file, bool fully)
+void kallsyms_file_advance(struct kallsyms_file *file, bool fully)
 {
 	size_t goal = file->kernel_bytes - MIN(file->kernel_bytes, MARGIN_BYTES), i = 0;
 	char discarded[4096];

@@ -1,6 +1,6 @@
 /*
  * Reads /proc/kallsyms. The kernel's own symbols come first and take a long time to format, and a
- * module may be gone again in less. So a descriptor is kept wound forward to where they end.
+ * module may be gone again in less. So a descriptor is kept read up to where they end.
  */
 #pragma once
 
@@ -31,7 +31,7 @@ struct kallsyms_file {
 int kallsyms_file_read_all(struct kallsyms_file *file, kallsyms_visit_fn *visit, void *context);
 /* Visits the modules' symbols, and perhaps a few others. */
 int kallsyms_file_read_modules(struct kallsyms_file *file, kallsyms_visit_fn *visit, void *context);
-/* Winds one spare descriptor forward: all the way, or by a few milliseconds' worth. */
-void kallsyms_file_wind(struct kallsyms_file *file, bool fully);
+/* Advances one spare descriptor: all the way, or by a few milliseconds' worth. */
+void kallsyms_file_advance(struct kallsyms_file *file, bool fully);
 /* For a file that has been read. */
 void kallsyms_file_close(struct kallsyms_file *file);

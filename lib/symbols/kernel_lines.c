@@ -108,7 +108,7 @@ struct kernel_lines *kernel_lines_open(struct dsos *dsos, const char *module, co
 		fd = search_system(module, build_id);
 	if (fd < 0)
 		return NULL;
-	/* The handle is a binary by another name. */
+	/* The handle is a struct dso. */
 	return (struct kernel_lines *)dso_new(dsos, &dsos->kernel_files, name, fd);
 }
 

@@ -1,4 +1,4 @@
-/* Builds a stream with no counters, around rings in plain memory. */
+/* Builds an evlist with no evsels, around rings in plain memory. */
 #include "support/fake_rings.h"
 
 #include <stdlib.h>

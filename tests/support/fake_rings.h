@@ -1,4 +1,4 @@
-/* A stream whose rings we fill ourselves, as the kernel would, so that it needs no rights. */
+/* An evlist whose rings we fill ourselves, as the kernel would, so that it needs no rights. */
 #pragma once
 
 #include "perf/evlist_internal.h"

@@ -9,22 +9,22 @@
 #include "util/clock.h"
 #include "util/hashmap.h"
 
-/* An object that sees two looks is a survivor. That is far longer than an RCU grace period. */
-#define LOOK_PERIOD (200 * MILLISECOND)
+/* A survivor is live at two checks in a row, which is far longer than an RCU grace period. */
+#define CHECK_PERIOD (200 * MILLISECOND)
 #define HOT_PER_SECOND 2000
-#define ALLOCATIONS_PER_NEWCOMER 20 /* of the objects still live from the last period */
+#define ALLOCATIONS_PER_LIVE 20 /* of the objects still live from the last period */
 #define MAX_QUIET_SITES 32 /* the kernel tries them one by one */
 /* A site that had survivors keeps its stacks this long, and twice as long each further time. */
-#define FIRST_PROBATION (5 * SECOND)
+#define FIRST_BACKOFF (5 * SECOND)
 #define MAX_DOUBLINGS 12
 /* A site that has cooled down gets its stacks back, but not between two bursts. */
 #define COOLING_TIME (5 * SECOND)
 
 struct site_record {
 	uint64_t address;
-	uint64_t allocations, survivors; /* at the last look */
-	uint64_t probation_ends, last_hot;
-	unsigned int offences;
+	uint64_t allocations, survivors; /* at the last check */
+	uint64_t backoff_ends, last_hot;
+	unsigned int backoffs;
 	bool quiet;
 };
 
@@ -39,7 +39,7 @@ struct adaptive {
 	size_t event_count, event_capacity;
 	struct hashmap sites; /* by frame */
 	size_t quiet_count;
-	uint64_t looked_at, now;
+	uint64_t checked_at, now;
 	bool changed;
 };
 
@@ -48,7 +48,7 @@ struct adaptive *adaptive_new(struct evlist *evlist)
 	struct adaptive *adaptive = malloc(sizeof(*adaptive));
 
 	if (adaptive)
-		*adaptive = (struct adaptive){ .evlist = evlist, .looked_at = clock_now() };
+		*adaptive = (struct adaptive){ .evlist = evlist, .checked_at = clock_now() };
 	return adaptive;
 }
 
@@ -81,25 +81,25 @@ static bool should_be_quiet(const struct adaptive *adaptive, struct site_record 
 			    const struct site_stats *site)
 {
 	uint64_t made = site->allocations - record->allocations;
-	uint64_t hot = HOT_PER_SECOND * (adaptive->now - adaptive->looked_at) / SECOND;
+	uint64_t hot = HOT_PER_SECOND * (adaptive->now - adaptive->checked_at) / SECOND;
 
 	if (site->survivors > record->survivors) {
 		if (record->quiet)
-			record->offences = MIN(record->offences + 1, MAX_DOUBLINGS);
-		if (record->offences)
-			record->probation_ends =
-				adaptive->now + (FIRST_PROBATION << (record->offences - 1));
+			record->backoffs = MIN(record->backoffs + 1, MAX_DOUBLINGS);
+		if (record->backoffs)
+			record->backoff_ends =
+				adaptive->now + (FIRST_BACKOFF << (record->backoffs - 1));
 		return false;
 	}
 	if (made >= hot)
 		record->last_hot = adaptive->now;
 	if (record->quiet)
 		return adaptive->now - record->last_hot < COOLING_TIME;
-	return made >= hot && site->live - site->survivors <= made / ALLOCATIONS_PER_NEWCOMER &&
-	       adaptive->now >= record->probation_ends && adaptive->quiet_count < MAX_QUIET_SITES;
+	return made >= hot && site->live - site->survivors <= made / ALLOCATIONS_PER_LIVE &&
+	       adaptive->now >= record->backoff_ends && adaptive->quiet_count < MAX_QUIET_SITES;
 }
 
-static int judge_site(void *context, const struct site_stats *site)
+static int check_site(void *context, const struct site_stats *site)
 {
 	struct adaptive *adaptive = context;
 	struct site_record *record = hashmap_get(&adaptive->sites, (uintptr_t)site->site);
@@ -145,7 +145,7 @@ static char *make_filter(const struct adaptive *adaptive, const char *users)
 	return filter;
 }
 
-/* A filter cannot be changed, so a new subscription takes over from the old one. */
+/* A filter cannot be changed, so a new event replaces the old one. */
 static int refilter(struct adaptive *adaptive, struct stacked_event *event, struct error *error)
 {
 	struct evlist_event_options options = event->options;
@@ -167,12 +167,12 @@ int adaptive_update(struct adaptive *adaptive, struct matcher *matcher, struct e
 	int err;
 
 	adaptive->now = clock_now();
-	if (adaptive->now - adaptive->looked_at < LOOK_PERIOD)
+	if (adaptive->now - adaptive->checked_at < CHECK_PERIOD)
 		return 0;
 	adaptive->changed = false;
-	err = matcher_visit_sites(matcher, judge_site, adaptive);
+	err = matcher_visit_sites(matcher, check_site, adaptive);
 	for (size_t i = 0; adaptive->changed && i < adaptive->event_count && !err; i++)
 		err = refilter(adaptive, &adaptive->events[i], error);
-	adaptive->looked_at = adaptive->now;
+	adaptive->checked_at = adaptive->now;
 	return err;
 }

@@ -10,7 +10,7 @@ struct callchains {
 	struct stack_table *stacks;
 	struct kallsyms *kallsyms;
 	struct kernel_modules *modules;
-	const char *const *blind_sites; /* the rulebook's */
+	const char *const *blind_sites; /* the rule set's */
 	bool adaptive;
 	struct hashmap known; /* stacks, by the hash of all that made them */
 };

@@ -1,4 +1,4 @@
-/* Joins the tracer to the unwinder and to the anchors. */
+/* Stacks and address spaces for events that come from uprobes. */
 #include "event_source_user.h"
 
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-/* What the tracer does besides, when its rules include uprobes: each process has its own space. */
+/* The part of the event source for rules with uprobes: each process has its own space. */
 #pragma once
 
 #include "perf/evlist.h"
@@ -10,10 +10,10 @@ struct event_source_user;
 /* NULL if memory runs out. */
 struct event_source_user *event_source_user_new(struct stack_table *stacks,
 						const struct log *warnings);
-/* It must go before the probes and the binaries do. */
+/* Call it before the probes and the dsos are freed. */
 void event_source_user_free(struct event_source_user *user);
 
-/* Fits a subscription to user space. It must be called for each, before the stream starts. */
+/* Adapts an event's options to user space. Call it for each, before the evlist starts. */
 int event_source_user_subscribe(struct event_source_user *user, const struct rule *rule,
 				struct evlist_event_options *options);
 int event_source_user_start(struct event_source_user *user, const struct target *target,

@@ -18,7 +18,7 @@ struct change {
 
 struct kernel_modules {
 	struct kallsyms *kallsyms;
-	struct target everybody;
+	struct target system_wide;
 	struct evlist *evlist;
 	struct change changes[2];
 	uint64_t next_cpu_check;
@@ -57,7 +57,7 @@ int kernel_modules_open(struct kernel_modules **result, const struct tracefs *tr
 		.changes = { { "module:module_load", true }, { "module:module_free", false } },
 	};
 	err = evlist_open(&modules->evlist,
-			  &(struct evlist_options){ &modules->everybody, RING_PAGES }, error);
+			  &(struct evlist_options){ &modules->system_wide, RING_PAGES }, error);
 	for (size_t i = 0; i < 2 && !err; i++)
 		err = watch(modules, &modules->changes[i], tracefs, parser, error);
 	if (!err)

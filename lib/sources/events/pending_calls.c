@@ -5,7 +5,7 @@
 
 #define MAX_NESTING 16
 
-struct entry_stack {
+struct call_stack {
 	size_t depth;
 	struct pending_call calls[MAX_NESTING];
 };
@@ -13,7 +13,7 @@ struct entry_stack {
 int pending_calls_push(struct pending_calls *calls, uint64_t thread,
 		       const struct pending_call *entry)
 {
-	struct entry_stack *stack = hashmap_get(&calls->threads, thread);
+	struct call_stack *stack = hashmap_get(&calls->threads, thread);
 
 	if (!stack) {
 		if (!calls->spare)
@@ -32,7 +32,7 @@ int pending_calls_push(struct pending_calls *calls, uint64_t thread,
 bool pending_calls_pop(struct pending_calls *calls, uint64_t thread, const void *probe,
 		       uint64_t frame, struct pending_call *entry)
 {
-	struct entry_stack *stack = hashmap_get(&calls->threads, thread);
+	struct call_stack *stack = hashmap_get(&calls->threads, thread);
 	size_t depth = stack ? stack->depth : 0;
 
 	while (depth &&

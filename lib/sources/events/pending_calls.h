@@ -14,7 +14,7 @@ struct pending_call {
 /* Zeroed, it is empty. */
 struct pending_calls {
 	struct hashmap threads;
-	struct entry_stack *spare;
+	struct call_stack *spare;
 };
 
 int pending_calls_push(struct pending_calls *calls, uint64_t thread,

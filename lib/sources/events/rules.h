@@ -63,16 +63,16 @@ struct rule_set {
 };
 
 int rule_set_open(struct rule_set *rules, struct error *error);
-/* Harmless on a zeroed book. The perf events of its rules must be closed first. */
+/* Harmless on a zeroed set. The perf events of its rules must be closed first. */
 void rule_set_close(struct rule_set *rules);
 
 /*
  * Adds a rule for each event that the spec names. Fails with -ENOENT if this kernel has no such
- * event or function, or no such probes. The spec's strings must outlive the book.
+ * event or function, or no such probes. The spec's strings must outlive the set.
  */
 int rule_set_add(struct rule_set *rules, const struct event_spec *spec,
 		 const struct rule_meaning *meaning, struct error *error);
 /* Whether every allocation has one. */
 bool rule_set_has_sizes(const struct rule_set *rules);
-/* Takes back the rules added since book->last was `mark`. */
+/* Takes back the rules added since rules->last was `mark`. */
 void rule_set_rewind(struct rule_set *rules, struct rule **mark);
