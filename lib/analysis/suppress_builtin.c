@@ -16,7 +16,7 @@
 
 struct builtin_rule {
 	const char *what;
-	const char *const *keepers; /* patterns of functions */
+	const char *const *owners; /* patterns of functions */
 	bool callees_only; /* what the function allocates by itself is its result */
 };
 
@@ -83,7 +83,7 @@ static const char *libc_block(struct frame *const *frames, uint32_t depth)
 		if (runs(frames[i], constructing))
 			break;
 		for (size_t r = 0; r < ARRAY_SIZE(rules); r++) {
-			if ((i || !rules[r].callees_only) && runs(frames[i], rules[r].keepers))
+			if ((i || !rules[r].callees_only) && runs(frames[i], rules[r].owners))
 				return rules[r].what;
 		}
 	}
@@ -119,14 +119,14 @@ static const char *rust_block(struct frame *const *frames, uint32_t depth)
 	const char *const *runtime =
 		PATTERNS("std::*", "core::*", "alloc::*", "<std::*", "<core::*", "<alloc::*",
 			 "<T as alloc::*", "__r[du]*_*alloc*");
-	const char *const *keepers = PATTERNS("std::rt::init", "std::io::stdio::std*",
-					      "std::io::stdio::cleanup*", "std::rt::cleanup*");
+	const char *const *owners = PATTERNS("std::rt::init", "std::io::stdio::std*",
+					     "std::io::stdio::cleanup*", "std::rt::cleanup*");
 
 	for (uint32_t i = 0; i < depth; i++) {
 		for (uint32_t l = 0; l < frames[i]->line_count; l++) {
 			const char *function = frames[i]->lines[l].function;
 
-			if (matches(keepers, function))
+			if (matches(owners, function))
 				return "Rust: the standard library's start-up";
 			if (!matches(runtime, function))
 				return NULL;

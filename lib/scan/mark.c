@@ -1,7 +1,7 @@
 /*
  * Conservative marking. A block is put on the work list once, when it is first reached.
  *
- * Every byte starts a candidate, so nearly all of the time goes into turning candidates down. A
+ * Every byte starts a candidate, so nearly all of the time goes into rejecting candidates. A
  * small bitmap of the zones that hold blocks does that without a search.
  */
 #include "mark.h"
@@ -20,7 +20,7 @@
 
 struct marker {
 	struct block *blocks;
-	uint64_t *starts; /* their addresses again, which a search gets through faster */
+	uint64_t *starts; /* their addresses, packed for the binary search */
 	size_t count;
 	size_t *work, work_count;
 	struct memory memory;
@@ -28,7 +28,7 @@ struct marker {
 	uint64_t zones[(1 << ZONE_BITS) / 64];
 };
 
-/* Where candidates come from, and so what becomes of the blocks that they point to. */
+/* Where candidates come from, which decides how the blocks that they point to are marked. */
 struct referrer {
 	enum root root;
 	size_t lost_block; /* or NO_BLOCK if it can be reached */
@@ -50,15 +50,15 @@ static inline size_t zone_of(uint64_t address)
 }
 
 /* Whole words, and at least one, since the low bits of a pointer may be a tag too. */
-static inline uint64_t reach_of(const struct block *block)
+static inline uint64_t span_of(const struct block *block)
 {
 	return roundup(MAX(block->size, 1), WORD);
 }
 
-static void note_zones(struct marker *marker, const struct block *block)
+static void set_zones(struct marker *marker, const struct block *block)
 {
 	uint64_t first = block->address >> ZONE_SHIFT;
-	uint64_t last = (block->address + reach_of(block)) >> ZONE_SHIFT;
+	uint64_t last = (block->address + span_of(block)) >> ZONE_SHIFT;
 
 	for (uint64_t i = 0; i <= last - first && i < 1 << ZONE_BITS; i++) {
 		size_t zone = zone_of((first + i) << ZONE_SHIFT);
@@ -70,7 +70,7 @@ static void note_zones(struct marker *marker, const struct block *block)
 struct marker *marker_new(struct block *blocks, size_t count, const struct memory *memory)
 {
 	struct marker *marker = calloc(1, sizeof(*marker));
-	uint64_t highest = count ? blocks[count - 1].address + reach_of(&blocks[count - 1]) : 0;
+	uint64_t highest = count ? blocks[count - 1].address + span_of(&blocks[count - 1]) : 0;
 
 	if (!marker)
 		return NULL;
@@ -89,7 +89,7 @@ struct marker *marker_new(struct block *blocks, size_t count, const struct memor
 	marker->extent = highest - marker->lowest;
 	for (size_t i = 0; i < count; i++) {
 		marker->starts[i] = blocks[i].address;
-		note_zones(marker, &blocks[i]);
+		set_zones(marker, &blocks[i]);
 		if (blocks[i].reachability == REACHABLE)
 			marker->work[marker->work_count++] = i;
 	}
@@ -139,9 +139,9 @@ static __attribute__((noinline)) void follow(struct marker *marker, uint64_t add
 	const struct block *block = &marker->blocks[index];
 	uint64_t offset = address - block->address;
 	bool header = from->root == ROOT_BINS && offset && offset % (2 * WORD) == 0 &&
-		      offset + WORD == reach_of(block);
+		      offset + WORD == span_of(block);
 
-	if ((offset < reach_of(block) && !header) || is_empty_array(block, address))
+	if ((offset < span_of(block) && !header) || is_empty_array(block, address))
 		point_to(marker, index, from);
 	if (index && is_empty_array(block - 1, address))
 		point_to(marker, index - 1, from);

@@ -18,9 +18,9 @@ enum reachability {
 
 struct block {
 	uint64_t address, size;
-	uint64_t time; /* of its birth, for the caller's use */
+	uint64_t time; /* of its allocation, for the caller's use */
 	uint32_t slack; /* bytes past its end that its owner may have used as well */
-	enum reachability reachability; /* a block that starts out as reached is a root */
+	enum reachability reachability; /* a block that starts out reachable is a root */
 };
 
 /* Seven more bytes can be read after the last: those that follow in memory, or else anything. */
@@ -31,8 +31,8 @@ struct extent {
 
 struct memory {
 	/*
-	 * Finds the first stretch that ends after `address`, which is valid until the next call.
-	 * What lies in no stretch holds no pointers.
+	 * Finds the first extent that ends after `address`, which is valid until the next call.
+	 * What lies in no extent holds no pointers.
 	 */
 	bool (*find)(void *context, uint64_t address, struct extent *extent);
 	void *context;
@@ -57,8 +57,8 @@ void marker_free(struct marker *marker);
 void marker_add_range(struct marker *marker, uint64_t start, uint64_t end, enum root root);
 void marker_add_bytes(struct marker *marker, const void *bytes, size_t size);
 
-/* Settles the fate of every block. */
+/* Sets the reachability of every block. */
 void marker_finish(struct marker *marker);
 
-/* False if the word lies in no stretch. */
+/* False if the word lies in no extent. */
 bool memory_word(const struct memory *memory, uint64_t address, uint64_t *word);

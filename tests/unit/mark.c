@@ -1,4 +1,4 @@
-/* The marker and the footprint, against models that are too simple to be wrong. */
+/* The marker and the map of freed memory, against models that are too simple to be wrong. */
 #include "scan/mark.h"
 
 #include <stdlib.h>
@@ -94,7 +94,7 @@ static void mark_naively(struct world *world)
 	}
 }
 
-static void invent(struct world *world, uint64_t *seed)
+static void randomize(struct world *world, uint64_t *seed)
 {
 	uint64_t offset = ROOTS_SIZE;
 
@@ -127,7 +127,7 @@ TEST(agrees_with_the_naive_way)
 		uint64_t seed = random_seed(run);
 		struct world world = { 0 }, model;
 
-		invent(&world, &seed);
+		randomize(&world, &seed);
 		model = world;
 		mark(&world, ROOT_PLAIN, 0);
 		mark_naively(&model);
@@ -185,20 +185,20 @@ TEST(the_top_bits_of_kernel_addresses_are_no_tag)
 	assert_int_equal(world.blocks[1].reachability, DIRECTLY_LOST);
 }
 
-#define FOOTPRINT_WORDS 200000
+#define MAP_WORDS 200000
 
-TEST(a_footprint_covers_what_was_added_and_no_more)
+TEST(a_freed_map_covers_what_was_added_and_no_more)
 {
 	for (uint64_t run = 0; run < 20; run++) {
 		uint64_t seed = random_seed(run), base = random_below(&seed, UINT64_C(1) << 40) * 8;
-		uint64_t end = base + FOOTPRINT_WORDS * 8 - random_below(&seed, 8), until;
-		bool *model = calloc(FOOTPRINT_WORDS, sizeof(*model));
+		uint64_t end = base + MAP_WORDS * 8 - random_below(&seed, 8), until;
+		bool *model = calloc(MAP_WORDS, sizeof(*model));
 		struct freed_map freed_map = { 0 }, copy = { 0 };
 
 		require(model);
 		for (int i = 0; i < 200; i++) {
 			uint64_t size = random_below(&seed, i % 100 ? 1200 : 600000);
-			uint64_t word = random_below(&seed, FOOTPRINT_WORDS - size / 8 - 1);
+			uint64_t word = random_below(&seed, MAP_WORDS - size / 8 - 1);
 
 			freed_map_add(&freed_map, base + word * 8, size, SIZE_MAX);
 			memset(&model[word], true, (size + 7) / 8);
@@ -218,7 +218,7 @@ TEST(a_footprint_covers_what_was_added_and_no_more)
 	}
 }
 
-TEST(a_footprint_keeps_to_its_memory)
+TEST(a_freed_map_keeps_to_its_memory)
 {
 	struct freed_map freed_map = { 0 };
 	uint64_t until;
@@ -239,8 +239,8 @@ int main(void)
 		cmocka_unit_test(a_chunk_header_is_no_pointer_only_in_the_bins),
 		cmocka_unit_test(slack_counts_once_its_block_is_reached),
 		cmocka_unit_test(the_top_bits_of_kernel_addresses_are_no_tag),
-		cmocka_unit_test(a_footprint_covers_what_was_added_and_no_more),
-		cmocka_unit_test(a_footprint_keeps_to_its_memory),
+		cmocka_unit_test(a_freed_map_covers_what_was_added_and_no_more),
+		cmocka_unit_test(a_freed_map_keeps_to_its_memory),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,4 @@
-/* A sparse bitmap, with a bit for each word. It is kept in tracts, which are found by hash. */
+/* A sparse bitmap, with a bit for each word. It is kept in chunks, which are found by hash. */
 #include "freed_map.h"
 
 #include <errno.h>
@@ -26,14 +26,14 @@ size_t freed_map_memory(const struct freed_map *freed_map)
 
 static struct freed_chunk *add_chunk(struct freed_map *freed_map, uint64_t number)
 {
-	struct freed_chunk *freed_chunk = calloc(1, sizeof(*freed_chunk));
+	struct freed_chunk *chunk = calloc(1, sizeof(*chunk));
 
-	if (!freed_chunk || hashmap_put(&freed_map->chunks, number, freed_chunk)) {
-		free(freed_chunk);
+	if (!chunk || hashmap_put(&freed_map->chunks, number, chunk)) {
+		free(chunk);
 		return NULL;
 	}
-	freed_chunk->number = number;
-	return freed_chunk;
+	chunk->number = number;
+	return chunk;
 }
 
 static void set_bits(uint64_t *bits, uint64_t first, uint64_t last)
@@ -55,12 +55,12 @@ void freed_map_add(struct freed_map *freed_map, uint64_t address, uint64_t size,
 
 	while (size <= MAX_BLOCK_SIZE && word < end) {
 		uint64_t number = word / CHUNK_WORDS, stop = MIN(end, (number + 1) * CHUNK_WORDS);
-		struct freed_chunk *freed_chunk = hashmap_get(&freed_map->chunks, number);
+		struct freed_chunk *chunk = hashmap_get(&freed_map->chunks, number);
 
-		if (!freed_chunk && freed_map_memory(freed_map) < max_memory)
-			freed_chunk = add_chunk(freed_map, number);
-		if (freed_chunk)
-			set_bits(freed_chunk->bits, word % CHUNK_WORDS, (stop - 1) % CHUNK_WORDS);
+		if (!chunk && freed_map_memory(freed_map) < max_memory)
+			chunk = add_chunk(freed_map, number);
+		if (chunk)
+			set_bits(chunk->bits, word % CHUNK_WORDS, (stop - 1) % CHUNK_WORDS);
 		word = stop;
 	}
 }
@@ -72,14 +72,14 @@ void freed_map_clear(struct freed_map *freed_map)
 
 int freed_map_copy(struct freed_map *copy, const struct freed_map *freed_map)
 {
-	const struct freed_chunk *freed_chunk;
+	const struct freed_chunk *chunk;
 
-	HASHMAP_FOREACH(freed_chunk, &freed_map->chunks) {
-		struct freed_chunk *twin = add_chunk(copy, freed_chunk->number);
+	HASHMAP_FOREACH(chunk, &freed_map->chunks) {
+		struct freed_chunk *duplicate = add_chunk(copy, chunk->number);
 
-		if (!twin)
+		if (!duplicate)
 			return -ENOMEM;
-		*twin = *freed_chunk;
+		*duplicate = *chunk;
 	}
 	return 0;
 }
@@ -87,8 +87,8 @@ int freed_map_copy(struct freed_map *copy, const struct freed_map *freed_map)
 /* The bits of this word and of the rest of its group of 64. */
 static uint64_t bits_from(const struct freed_map *freed_map, uint64_t word, bool inverted)
 {
-	const struct freed_chunk *freed_chunk = hashmap_get(&freed_map->chunks, word / CHUNK_WORDS);
-	uint64_t bits = freed_chunk ? freed_chunk->bits[word % CHUNK_WORDS / 64] : 0;
+	const struct freed_chunk *chunk = hashmap_get(&freed_map->chunks, word / CHUNK_WORDS);
+	uint64_t bits = chunk ? chunk->bits[word % CHUNK_WORDS / 64] : 0;
 
 	return (inverted ? ~bits : bits) >> word % 64;
 }

@@ -1,6 +1,6 @@
 /*
  * The memory that blocks have ever taken up in one space, to the word. What of it is in no live
- * block is known to have been freed. It may forget a block, but never makes one up.
+ * block is known to have been freed. It may omit a block, but never has a false one.
  */
 #pragma once
 
@@ -15,7 +15,7 @@ struct freed_map {
 	struct hashmap chunks;
 };
 
-/* Forgets the block if memory runs out, or if the footprint would outgrow `max_memory`. */
+/* Forgets the block if memory runs out, or if the map would outgrow `max_memory`. */
 void freed_map_add(struct freed_map *freed_map, uint64_t address, uint64_t size, size_t max_memory);
 void freed_map_clear(struct freed_map *freed_map);
 /* `copy` must be empty. */

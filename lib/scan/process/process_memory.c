@@ -32,7 +32,7 @@
 #define PAGE_GUARD (UINT64_C(1) << 58)
 #define PAGEMAP_BATCH 4096
 /* Looking through this much address space takes about a second. */
-#define WIDEST_SPAN (1024 * GIB)
+#define MAX_SPAN (1024 * GIB)
 /* One system call moves less than 2 GB. */
 #define MAX_READ GIB
 /* For the words and the contexts that start in the last bytes. */
@@ -143,21 +143,22 @@ static size_t run_size(const struct page_run *run)
 	return run->end - run->start;
 }
 
-static int add_page(struct memory_snapshot *copy, uint64_t address, size_t page, bool forced)
+static int add_page(struct memory_snapshot *copy, uint64_t address, size_t page, bool is_protected)
 {
 	struct page_run *run = copy->run_count ? &copy->runs[copy->run_count - 1] : NULL;
 	size_t offset = run ? run->offset + run_size(run) : 0;
 
 	if (offset + page > copy->buffer_size)
 		return -ENOBUFS;
-	if (run && run->end == address && run->forced == forced && run_size(run) < MAX_READ) {
+	if (run && run->end == address && run->is_protected == is_protected &&
+	    run_size(run) < MAX_READ) {
 		run->end += page;
 		return 0;
 	}
 	run = ARRAY_APPEND(copy->runs, copy->run_count, copy->run_capacity);
 	if (!run)
 		return -ENOMEM;
-	*run = (struct page_run){ address, address + page, offset, forced };
+	*run = (struct page_run){ address, address + page, offset, is_protected };
 	return 0;
 }
 
@@ -207,7 +208,7 @@ static int find_runs(struct memory_snapshot *copy, pid_t tid)
 	for (size_t i = 0; i < copy->region_count; i++)
 		span += copy->regions[i].written ? copy->regions[i].end - copy->regions[i].start :
 						   0;
-	if (span > WIDEST_SPAN)
+	if (span > MAX_SPAN)
 		return -E2BIG;
 	pagemap = open_proc(tid, "pagemap");
 	if (pagemap < 0)
@@ -221,9 +222,8 @@ static int find_runs(struct memory_snapshot *copy, pid_t tid)
 	return err;
 }
 
-/* /proc/PID/mem is slower, but reads past protections. A page that is missed could hide a pointer.
- */
-static int force_run(struct memory_snapshot *copy, pid_t tid, const struct page_run *run)
+/* /proc/PID/mem is slower, but ignores protections. A skipped page could hide a pointer. */
+static int read_protected_run(struct memory_snapshot *copy, pid_t tid, const struct page_run *run)
 {
 	int fd = open_proc(tid, "mem");
 	ssize_t got;
@@ -243,7 +243,7 @@ static size_t read_runs(struct memory_snapshot *copy, pid_t tid, size_t first)
 	size_t count = 0, whole = 0;
 	ssize_t got;
 
-	for (; count < MIN(IOV_MAX, copy->run_count - first) && !runs[count].forced &&
+	for (; count < MIN(IOV_MAX, copy->run_count - first) && !runs[count].is_protected &&
 	       to.iov_len + run_size(&runs[count]) <= MAX_READ;
 	     count++) {
 		from[count] = (struct iovec){ (void *)runs[count].start, run_size(&runs[count]) };
@@ -312,7 +312,7 @@ int memory_snapshot_take(struct memory_snapshot *copy, pid_t tid)
 		size_t count = read_runs(copy, tid, i);
 
 		if (!count)
-			err = force_run(copy, tid, &copy->runs[i]);
+			err = read_protected_run(copy, tid, &copy->runs[i]);
 		i += MAX(count, 1);
 	}
 	if (!err)

@@ -15,12 +15,12 @@ enum region_trait {
 	REGION_STACK = 1 << 5, /* [stack] */
 	REGION_LIBC = 1 << 6,
 	REGION_JEMALLOC = 1 << 7,
-	REGION_RINGS = 1 << 8, /* ours */
+	REGION_RINGS = 1 << 8, /* perf-prof's own */
 };
 
 struct region {
 	uint64_t start, end;
-	uint64_t written; /* bytes that may hold pointers, be they resident or swapped out */
+	uint64_t written; /* bytes that may hold pointers, resident or swapped out */
 	uint32_t traits;
 };
 
@@ -28,7 +28,7 @@ struct region {
 struct page_run {
 	uint64_t start, end;
 	size_t offset;
-	bool forced; /* the process itself may not read it just now */
+	bool is_protected; /* the process itself may not read it just now */
 };
 
 /* A zeroed one is empty. */
@@ -52,11 +52,11 @@ struct memory_snapshot {
 
 /* Reads the regions. */
 int memory_snapshot_read_regions(struct memory_snapshot *copy, pid_t tid);
-/* Makes a buffer of `size` bytes, and faults in as many as were surveyed. That is slow. */
+/* Makes a buffer of `size` bytes, and faults in `written` of them. That is slow. */
 int memory_snapshot_reserve(struct memory_snapshot *copy, size_t size);
 /*
  * Copies the regions of a stopped process, and its epoll and timer data. Fails with -ENOBUFS if
- * the buffer is too small, and with -E2BIG if the regions are too vast to look through.
+ * the buffer is too small, and with -E2BIG if the regions are too large to search.
  */
 int memory_snapshot_take(struct memory_snapshot *copy, pid_t tid);
 int memory_snapshot_add_word(struct memory_snapshot *copy, uint64_t word);

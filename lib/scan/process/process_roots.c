@@ -1,8 +1,8 @@
 /*
  * Memory that is in no block is a root. The exceptions are places where stale pointers collect
- * and would hide leaks: freed blocks, the dead end of a stack, glibc's bins and jemalloc's caches.
- * Each is made only where there is evidence for it, since a root too many hides a leak but one too
- * few invents one.
+ * and would hide leaks: freed blocks, the unused part of a stack, glibc's bins and jemalloc's
+ * caches. Each is made only where there is evidence for it, since an extra root hides a leak but a
+ * missing one reports a false leak.
  */
 #include "process_roots.h"
 
@@ -15,24 +15,24 @@
 #define WORD sizeof(uint64_t)
 /* Code may keep this much below the stack pointer. */
 #define RED_ZONE 128
-/* libc puts a thread's own record at the very top of the stack that it makes for it. */
-#define THREAD_RECORD_SIZE (8 * KIB)
+/* libc puts the thread control block at the very top of the stack that it makes for it. */
+#define MAX_TCB_SIZE (8 * KIB)
 
 /* The word before a block of glibc's is the size of its chunk, and flags. */
 #define CHUNK_FLAGS 7
 #define CHUNK_MAPPED 2
 #define CHUNK_OF_THREAD_ARENA 4
-#define CHUNK_MOST_SLACK 48
+#define CHUNK_MAX_SLACK 48
 /* A thread's arena starts with a pointer to its bins, which follow. */
 #define ARENA_OFFSET_LIMIT 64
 #define ARENA_SIZE 2200
 
 /* jemalloc 5.3 keeps a row of these in each thread's storage, which is near its thread pointer. */
 #define CACHE_BIN_SIZE (3 * WORD)
-#define CACHE_BINS_LEAST 16
-#define THREAD_STORAGE_REACH (32 * KIB)
+#define MIN_CACHE_BINS 16
+#define TLS_SEARCH_RANGE (32 * KIB)
 
-struct rooting {
+struct root_scan {
 	struct memory_snapshot *copy;
 	struct memory memory;
 	struct marker *marker;
@@ -46,58 +46,57 @@ struct region_blocks {
 	const struct region *region;
 	struct block *blocks;
 	size_t count;
-	bool kept; /* what has been freed in it is still the allocator's */
+	bool is_heap; /* what has been freed in it is still the allocator's */
 };
 
 /* Returns the chunk's header, or 0 if the block has none that fits it. */
-static uint64_t glibc_header(const struct rooting *rooting, const struct block *block,
+static uint64_t glibc_header(const struct root_scan *scan, const struct block *block,
 			     uint32_t *slack)
 {
 	uint64_t header, usable;
 
 	if (block->address % (2 * WORD) ||
-	    !memory_word(&rooting->memory, block->address - WORD, &header))
+	    !memory_word(&scan->memory, block->address - WORD, &header))
 		return 0;
 	usable = (header & ~(uint64_t)CHUNK_FLAGS) - (header & CHUNK_MAPPED ? 2 * WORD : WORD);
 	*slack = (uint32_t)(usable - block->size);
-	return usable - block->size <
-			       CHUNK_MOST_SLACK + (header & CHUNK_MAPPED ? rooting->page : 0) ?
+	return usable - block->size < CHUNK_MAX_SLACK + (header & CHUNK_MAPPED ? scan->page : 0) ?
 		       header :
 		       0;
 }
 
 /* Size classes are up to a quarter apart, and a block may be rounded up to its alignment. */
-static uint32_t class_slack(const struct rooting *rooting, const struct block *block)
+static uint32_t class_slack(const struct root_scan *scan, const struct block *block)
 {
-	uint64_t alignment = MIN(block->address & -block->address, rooting->page);
+	uint64_t alignment = MIN(block->address & -block->address, scan->page);
 	uint64_t usable = MAX(block->size + block->size / 4 + 2 * WORD, alignment);
 
 	return (uint32_t)MIN(usable - block->size, UINT32_MAX);
 }
 
 /*
- * malloc_usable_size() invites a program to use more than it asked for. Returns the flags that all
+ * malloc_usable_size() lets a program use more than it asked for. Returns the flags that all
  * of the blocks have in their glibc headers; or 0 if any has none.
  */
-static uint64_t set_slack(const struct rooting *rooting, const struct region_blocks *region_blocks)
+static uint64_t set_slack(const struct root_scan *scan, const struct region_blocks *area)
 {
 	uint64_t common = CHUNK_FLAGS, any = 0;
 	bool glibc = true;
 
-	for (size_t i = 0; glibc && i < region_blocks->count; i++) {
-		struct block *block = &region_blocks->blocks[i];
-		uint64_t header = glibc_header(rooting, block, &block->slack);
+	for (size_t i = 0; glibc && i < area->count; i++) {
+		struct block *block = &area->blocks[i];
+		uint64_t header = glibc_header(scan, block, &block->slack);
 
 		glibc = header || block->reachability == REACHABLE;
 		common &= header ? header : CHUNK_FLAGS;
 		any |= header;
 	}
-	for (size_t i = 0; i < region_blocks->count; i++) {
-		struct block *block = &region_blocks->blocks[i];
-		uint64_t next = i + 1 < region_blocks->count ? block[1].address : UINT64_MAX;
+	for (size_t i = 0; i < area->count; i++) {
+		struct block *block = &area->blocks[i];
+		uint64_t next = i + 1 < area->count ? block[1].address : UINT64_MAX;
 
 		if (!glibc || block->reachability == REACHABLE)
-			block->slack = class_slack(rooting, block);
+			block->slack = class_slack(scan, block);
 		block->slack = (uint32_t)MIN(block->slack, next - block->address - block->size);
 	}
 	return glibc ? common & any : 0;
@@ -107,50 +106,50 @@ static uint64_t set_slack(const struct rooting *rooting, const struct region_blo
  * Memory that an allocator has unmapped may have been mapped again by anyone, and the kernel joins
  * such neighbours into one region. So this holds only for heaps that are never given back whole.
  */
-static bool is_kept(const struct rooting *rooting, const struct region_blocks *region_blocks,
-		    uint64_t flags)
+static bool is_permanent_heap(const struct root_scan *scan, const struct region_blocks *area,
+			      uint64_t flags)
 {
-	uint32_t traits = region_blocks->region->traits;
+	uint32_t traits = area->region->traits;
 
 	return traits & REGION_BREAK ||
-	       (traits & REGION_UNRESERVED && region_blocks->count &&
-		(flags & CHUNK_OF_THREAD_ARENA || (!flags && rooting->has_jemalloc)));
+	       (traits & REGION_UNRESERVED && area->count &&
+		(flags & CHUNK_OF_THREAD_ARENA || (!flags && scan->has_jemalloc)));
 }
 
-static void add_unless_freed(struct rooting *rooting, uint64_t start, uint64_t end)
+static void add_unless_freed(struct root_scan *scan, uint64_t start, uint64_t end)
 {
 	struct extent extent;
 
-	while (start < end && rooting->memory.find(rooting->memory.context, start, &extent) &&
+	while (start < end && scan->memory.find(scan->memory.context, start, &extent) &&
 	       extent.start < end) {
 		uint64_t until;
 
 		start = MAX(start, extent.start);
-		if (!freed_map_covers(rooting->freed_map, start, MIN(end, extent.end), &until))
-			marker_add_range(rooting->marker, start, until, ROOT_PLAIN);
+		if (!freed_map_covers(scan->freed_map, start, MIN(end, extent.end), &until))
+			marker_add_range(scan->marker, start, until, ROOT_PLAIN);
 		start = until;
 	}
 }
 
 /* Memory between blocks. In any region, a page that has a live block in it is the allocator's. */
-static void add_gap(struct rooting *rooting, const struct region_blocks *region_blocks,
-		    uint64_t start, uint64_t end)
+static void add_gap(struct root_scan *scan, const struct region_blocks *area, uint64_t start,
+		    uint64_t end)
 {
-	uint64_t head = MIN(roundup(start, rooting->page), end);
-	uint64_t tail = MAX(end - end % rooting->page, head);
+	uint64_t head = MIN(roundup(start, scan->page), end);
+	uint64_t tail = MAX(end - end % scan->page, head);
 
 	if (start >= end)
 		return;
-	if (region_blocks->region->traits & REGION_LIBC) {
-		marker_add_range(rooting->marker, start, end, ROOT_BINS);
-	} else if (region_blocks->kept) {
-		add_unless_freed(rooting, start, end);
-	} else if (!region_blocks->count) {
-		marker_add_range(rooting->marker, start, end, ROOT_PLAIN);
+	if (area->region->traits & REGION_LIBC) {
+		marker_add_range(scan->marker, start, end, ROOT_BINS);
+	} else if (area->is_heap) {
+		add_unless_freed(scan, start, end);
+	} else if (!area->count) {
+		marker_add_range(scan->marker, start, end, ROOT_PLAIN);
 	} else {
-		add_unless_freed(rooting, start, head);
-		marker_add_range(rooting->marker, head, tail, ROOT_PLAIN);
-		add_unless_freed(rooting, tail, end);
+		add_unless_freed(scan, start, head);
+		marker_add_range(scan->marker, head, tail, ROOT_PLAIN);
+		add_unless_freed(scan, tail, end);
 	}
 }
 
@@ -190,7 +189,7 @@ static void lower_stack_pointers(struct memory_snapshot *copy, uint64_t saved)
 	}
 }
 
-static void heed_contexts(struct memory_snapshot *copy)
+static void include_saved_contexts(struct memory_snapshot *copy)
 {
 	for (const struct page_run *run = copy->runs; run < copy->runs + copy->run_count; run++) {
 		for (uint64_t at = 0; at < run->end - run->start; at += WORD) {
@@ -204,19 +203,18 @@ static void heed_contexts(struct memory_snapshot *copy)
 }
 
 /*
- * The kernel may merge a thread's stack with the mapping above it. The C library's record of the
- * thread, at the top of the stack, says where that starts and how long it is.
+ * The kernel may merge a thread's stack with the mapping above it. The thread control
+ * block, at the top of the stack, says where that starts and how long it is.
  */
-static uint64_t end_of_guarded_stack(const struct rooting *rooting, const struct region *region)
+static uint64_t end_of_guarded_stack(const struct root_scan *scan, const struct region *region)
 {
-	for (size_t i = 0; i < rooting->copy->thread_count; i++) {
-		uint64_t record = rooting->copy->threads[i].thread_pointer, start, size;
+	for (size_t i = 0; i < scan->copy->thread_count; i++) {
+		uint64_t tcb = scan->copy->threads[i].thread_pointer, start, size;
 
-		for (uint64_t at = record; holds(region, at) && at - record < THREAD_RECORD_SIZE;
-		     at += WORD) {
-			if (memory_word(&rooting->memory, at, &start) && holds(region - 1, start) &&
-			    memory_word(&rooting->memory, at + WORD, &size) &&
-			    start + size - record <= THREAD_RECORD_SIZE)
+		for (uint64_t at = tcb; holds(region, at) && at - tcb < MAX_TCB_SIZE; at += WORD) {
+			if (memory_word(&scan->memory, at, &start) && holds(region - 1, start) &&
+			    memory_word(&scan->memory, at + WORD, &size) &&
+			    start + size - tcb <= MAX_TCB_SIZE)
 				return MIN(start + size, region->end);
 		}
 	}
@@ -224,16 +222,16 @@ static uint64_t end_of_guarded_stack(const struct rooting *rooting, const struct
 }
 
 /* Where the live part starts, if the region begins with the stack of one thread alone. */
-static uint64_t skip_dead_stack(const struct rooting *rooting, const struct region *region)
+static uint64_t skip_dead_stack(const struct root_scan *scan, const struct region *region)
 {
-	const struct memory_snapshot *copy = rooting->copy;
+	const struct memory_snapshot *copy = scan->copy;
 	const struct thread_regs *owner = NULL;
 	struct region stack = *region;
 	bool guarded = region > copy->regions && region[-1].end == region->start &&
 		       region[-1].traits & REGION_GUARD;
 
 	if (guarded)
-		stack.end = end_of_guarded_stack(rooting, region);
+		stack.end = end_of_guarded_stack(scan, region);
 	else if (!(region->traits & REGION_STACK))
 		return region->start;
 	for (size_t i = 0; i < copy->thread_count; i++) {
@@ -246,52 +244,50 @@ static uint64_t skip_dead_stack(const struct rooting *rooting, const struct regi
 		owner = thread;
 	}
 	if (!owner || !holds(&stack, owner->stack_pointer) ||
-	    !(region->traits & REGION_STACK ||
-	      stack.end - owner->thread_pointer <= THREAD_RECORD_SIZE))
+	    !(region->traits & REGION_STACK || stack.end - owner->thread_pointer <= MAX_TCB_SIZE))
 		return region->start;
 	return MAX(region->start, (owner->stack_pointer - RED_ZONE) & -WORD);
 }
 
 /* Adds the bins of a thread's arena, and returns where they end. */
-static uint64_t add_bins(struct rooting *rooting, const struct region_blocks *region_blocks)
+static uint64_t add_bins(struct root_scan *scan, const struct region_blocks *area)
 {
-	uint64_t start = region_blocks->region->start, arena;
+	uint64_t start = area->region->start, arena;
 
-	if (!memory_word(&rooting->memory, start, &arena) || arena - start > ARENA_OFFSET_LIMIT)
+	if (!memory_word(&scan->memory, start, &arena) || arena - start > ARENA_OFFSET_LIMIT)
 		return start;
-	marker_add_range(rooting->marker, start, arena + ARENA_SIZE, ROOT_BINS);
+	marker_add_range(scan->marker, start, arena + ARENA_SIZE, ROOT_BINS);
 	return arena + ARENA_SIZE;
 }
 
 /* `from` is where the last block ended, which may be in this region. So is the result. */
-static uint64_t add_region(struct rooting *rooting, struct region_blocks *region_blocks,
-			   uint64_t from)
+static uint64_t add_region(struct root_scan *scan, struct region_blocks *area, uint64_t from)
 {
-	const struct region *region = region_blocks->region;
-	uint64_t flags = set_slack(rooting, region_blocks), start = region->start;
+	const struct region *region = area->region;
+	uint64_t flags = set_slack(scan, area), start = region->start;
 
-	region_blocks->kept = is_kept(rooting, region_blocks, flags);
-	if (!region_blocks->count)
-		start = skip_dead_stack(rooting, region);
+	area->is_heap = is_permanent_heap(scan, area, flags);
+	if (!area->count)
+		start = skip_dead_stack(scan, region);
 	else if (flags & CHUNK_OF_THREAD_ARENA)
-		start = add_bins(rooting, region_blocks);
+		start = add_bins(scan, area);
 	from = MAX(from, start);
-	for (size_t i = 0; i < region_blocks->count; i++) {
-		add_gap(rooting, region_blocks, from, region_blocks->blocks[i].address);
-		from = region_blocks->blocks[i].address + region_blocks->blocks[i].size;
+	for (size_t i = 0; i < area->count; i++) {
+		add_gap(scan, area, from, area->blocks[i].address);
+		from = area->blocks[i].address + area->blocks[i].size;
 	}
-	add_gap(rooting, region_blocks, from, region->end);
+	add_gap(scan, area, from, region->end);
 	return from;
 }
 
 /* A bin is the top of a stack of blocks, a counter, and the low 16 bits of that stack's bounds. */
-static bool read_cache_bin(const struct rooting *rooting, uint64_t bin, uint64_t *start,
+static bool read_cache_bin(const struct root_scan *scan, uint64_t bin, uint64_t *start,
 			   uint64_t *end)
 {
 	uint64_t top, bounds;
 
-	if (!memory_word(&rooting->memory, bin, &top) || !top || top % WORD ||
-	    !memory_word(&rooting->memory, bin + 2 * WORD, &bounds))
+	if (!memory_word(&scan->memory, bin, &top) || !top || top % WORD ||
+	    !memory_word(&scan->memory, bin + 2 * WORD, &bounds))
 		return false;
 	*start = top - (uint16_t)(top - (bounds >> 16));
 	*end = top + (uint16_t)((bounds >> 32) - top);
@@ -299,31 +295,32 @@ static bool read_cache_bin(const struct rooting *rooting, uint64_t bin, uint64_t
 }
 
 /*
- * The stacks still name blocks that were handed out long ago. They are known by lying end to end,
- * one for each bin.
+ * The stacks still point to blocks that were allocated long ago. They are recognised by being
+ * adjacent, one for each bin.
  */
-static void blank_thread_cache(struct rooting *rooting, uint64_t thread_pointer)
+static void blank_thread_cache(struct root_scan *scan, uint64_t thread_pointer)
 {
-	for (uint64_t first = (thread_pointer - THREAD_STORAGE_REACH) & -WORD;
-	     first < thread_pointer + THREAD_STORAGE_REACH; first += WORD) {
+	for (uint64_t first = (thread_pointer - TLS_SEARCH_RANGE) & -WORD;
+	     first < thread_pointer + TLS_SEARCH_RANGE; first += WORD) {
 		uint64_t start, end, next_start, next_end, count = 1;
 
-		if (!read_cache_bin(rooting, first, &start, &end))
+		if (!read_cache_bin(scan, first, &start, &end))
 			continue;
-		for (; read_cache_bin(rooting, first + count * CACHE_BIN_SIZE, &next_start,
-				      &next_end) &&
-		       next_start == end;
+		for (;
+		     read_cache_bin(scan, first + count * CACHE_BIN_SIZE, &next_start, &next_end) &&
+		     next_start == end;
 		     count++)
 			end = next_end;
-		if (count >= CACHE_BINS_LEAST) {
-			memory_snapshot_blank(rooting->copy, start, end);
+		if (count >= MIN_CACHE_BINS) {
+			memory_snapshot_blank(scan->copy, start, end);
 			first += count * CACHE_BIN_SIZE;
 		}
 	}
 }
 
 /* A block that is not mapped cannot be live, so its free or an exec has gone unseen. */
-static void excuse_unmapped(const struct memory_snapshot *copy, struct block *blocks, size_t count)
+static void skip_unmapped_blocks(const struct memory_snapshot *copy, struct block *blocks,
+				 size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
 		if (!region_at(copy, blocks[i].address))
@@ -331,30 +328,30 @@ static void excuse_unmapped(const struct memory_snapshot *copy, struct block *bl
 	}
 }
 
-static void add_regions(struct rooting *rooting, struct block *blocks, size_t count)
+static void add_regions(struct root_scan *scan, struct block *blocks, size_t count)
 {
-	const struct memory_snapshot *copy = rooting->copy;
+	const struct memory_snapshot *copy = scan->copy;
 	uint64_t from = 0;
 	size_t next = 0;
 
 	for (size_t i = 0; i < copy->region_count; i++)
-		rooting->has_jemalloc |= (copy->regions[i].traits & REGION_JEMALLOC) != 0;
+		scan->has_jemalloc |= (copy->regions[i].traits & REGION_JEMALLOC) != 0;
 	for (size_t i = 0; i < copy->region_count; i++) {
-		struct region_blocks region_blocks = { &copy->regions[i] };
+		struct region_blocks area = { &copy->regions[i] };
 
-		while (next < count && blocks[next].address < region_blocks.region->start)
+		while (next < count && blocks[next].address < area.region->start)
 			next++;
-		region_blocks.blocks = &blocks[next];
-		for (; next < count && blocks[next].address < region_blocks.region->end; next++)
-			region_blocks.count++;
-		from = add_region(rooting, &region_blocks, from);
+		area.blocks = &blocks[next];
+		for (; next < count && blocks[next].address < area.region->end; next++)
+			area.count++;
+		from = add_region(scan, &area, from);
 	}
 }
 
 int roots_mark(struct memory_snapshot *copy, struct block *blocks, size_t count,
 	       const struct freed_map *freed_map)
 {
-	struct rooting rooting = {
+	struct root_scan scan = {
 		.copy = copy,
 		.memory = memory_snapshot_memory(copy),
 		.freed_map = freed_map,
@@ -362,17 +359,17 @@ int roots_mark(struct memory_snapshot *copy, struct block *blocks, size_t count,
 	};
 
 	for (size_t i = 0; i < copy->thread_count; i++)
-		blank_thread_cache(&rooting, copy->threads[i].thread_pointer);
-	heed_contexts(copy);
-	excuse_unmapped(copy, blocks, count);
-	rooting.marker = marker_new(blocks, count, &rooting.memory);
-	if (!rooting.marker)
+		blank_thread_cache(&scan, copy->threads[i].thread_pointer);
+	include_saved_contexts(copy);
+	skip_unmapped_blocks(copy, blocks, count);
+	scan.marker = marker_new(blocks, count, &scan.memory);
+	if (!scan.marker)
 		return -ENOMEM;
-	add_regions(&rooting, blocks, count);
+	add_regions(&scan, blocks, count);
 	for (size_t i = 0; i < copy->thread_count; i++)
-		marker_add_bytes(rooting.marker, copy->threads[i].bytes, copy->threads[i].size);
-	marker_add_bytes(rooting.marker, copy->words, copy->word_count * sizeof(*copy->words));
-	marker_finish(rooting.marker);
-	marker_free(rooting.marker);
+		marker_add_bytes(scan.marker, copy->threads[i].bytes, copy->threads[i].size);
+	marker_add_bytes(scan.marker, copy->words, copy->word_count * sizeof(*copy->words));
+	marker_finish(scan.marker);
+	marker_free(scan.marker);
 	return 0;
 }

@@ -5,8 +5,8 @@
 #include "process_memory.h"
 
 /*
- * Settles the fate of the blocks, which are in order and do not overlap. What `footprint` covers
- * outside them must have been freed. It calls nothing that is tied to a thread.
+ * Sets the reachability of the blocks, which are in order and do not overlap. What `freed_map`
+ * covers outside them must have been freed. Any thread may call this.
  */
 int roots_mark(struct memory_snapshot *copy, struct block *blocks, size_t count,
 	       const struct freed_map *freed_map);
