@@ -1,7 +1,7 @@
 /*
  * Conservative marking. A block is put on the work list once, when it is first reached.
  *
- * Every byte starts a candidate, so nearly all of the time goes into rejecting candidates. A
+ * Every byte may start a candidate, so nearly all of the time goes into rejecting candidates. A
  * small bitmap of the zones that hold blocks does that without a search.
  */
 #include "mark.h"
@@ -16,22 +16,17 @@
 #define MIN_MASK ((UINT64_C(1) << 47) - 1)
 #define ZONE_SHIFT 24
 #define ZONE_BITS 18
-#define NO_BLOCK SIZE_MAX
+/* In place of the index of the lost block that a candidate is in. */
+#define REACHED SIZE_MAX
 
 struct marker {
 	struct block *blocks;
 	uint64_t *starts; /* their addresses, packed for the binary search */
-	size_t count;
+	size_t count, stride;
 	size_t *work, work_count;
 	struct memory memory;
 	uint64_t mask, lowest, extent;
 	uint64_t zones[(1 << ZONE_BITS) / 64];
-};
-
-/* Where candidates come from, which decides how the blocks that they point to are marked. */
-struct referrer {
-	enum root root;
-	size_t lost_block; /* or NO_BLOCK if it can be reached */
 };
 
 bool memory_word(const struct memory *memory, uint64_t address, uint64_t *word)
@@ -67,7 +62,8 @@ static void set_zones(struct marker *marker, const struct block *block)
 	}
 }
 
-struct marker *marker_new(struct block *blocks, size_t count, const struct memory *memory)
+struct marker *marker_new(struct block *blocks, size_t count, const struct memory *memory,
+			  size_t stride)
 {
 	struct marker *marker = calloc(1, sizeof(*marker));
 	uint64_t highest = count ? blocks[count - 1].address + span_of(&blocks[count - 1]) : 0;
@@ -76,6 +72,7 @@ struct marker *marker_new(struct block *blocks, size_t count, const struct memor
 		return NULL;
 	marker->blocks = blocks;
 	marker->count = count;
+	marker->stride = stride;
 	marker->memory = *memory;
 	marker->starts = calloc(count + 1, sizeof(*marker->starts));
 	marker->work = calloc(count + 1, sizeof(*marker->work));
@@ -115,45 +112,47 @@ static size_t block_before(const struct marker *marker, uint64_t address)
 	return first;
 }
 
-static void point_to(struct marker *marker, size_t index, const struct referrer *from)
+const struct block *marker_block_before(const struct marker *marker, uint64_t address)
+{
+	if (!marker->count || address < marker->lowest)
+		return NULL;
+	return &marker->blocks[block_before(marker, address)];
+}
+
+static void point_to(struct marker *marker, size_t index, size_t from)
 {
 	struct block *block = &marker->blocks[index];
 
-	if (block->reachability != DIRECTLY_LOST || index == from->lost_block)
+	if (block->reachability != DIRECTLY_LOST || index == from)
 		return;
-	block->reachability = from->lost_block == NO_BLOCK ? REACHABLE : INDIRECTLY_LOST;
+	block->reachability = from == REACHED ? REACHABLE : INDIRECTLY_LOST;
 	if (block->reachability == REACHABLE)
 		marker->work[marker->work_count++] = index;
 }
 
-/* "new T[0]" allocates only a word for the count, and returns the address after it. */
-static bool is_empty_array(const struct block *block, uint64_t address)
+static bool is_end_of(const struct block *block, uint64_t address)
 {
-	return block->size == WORD && address == block->address + WORD;
+	return block->end_counts && address == block->address + block->size;
 }
 
-static __attribute__((noinline)) void follow(struct marker *marker, uint64_t address,
-					     const struct referrer *from)
+static __attribute__((noinline)) void follow(struct marker *marker, uint64_t address, size_t from)
 {
 	size_t index = block_before(marker, address);
 	const struct block *block = &marker->blocks[index];
-	uint64_t offset = address - block->address;
-	bool header = from->root == ROOT_BINS && offset && offset % (2 * WORD) == 0 &&
-		      offset + WORD == span_of(block);
 
-	if ((offset < span_of(block) && !header) || is_empty_array(block, address))
+	if (address - block->address < span_of(block) || is_end_of(block, address))
 		point_to(marker, index, from);
-	if (index && is_empty_array(block - 1, address))
+	if (index && is_end_of(block - 1, address))
 		point_to(marker, index - 1, from);
 }
 
 /* Tries the words that start in the first `size` bytes. */
-static void try_words(struct marker *marker, const unsigned char *bytes, size_t size,
-		      const struct referrer *from)
+static void try_words(struct marker *marker, const unsigned char *bytes, size_t size, size_t from)
 {
 	const uint64_t mask = marker->mask, lowest = marker->lowest, extent = marker->extent;
+	const size_t stride = marker->stride;
 
-	for (size_t i = 0; marker->count && i < size; i++) {
+	for (size_t i = 0; marker->count && i < size; i += stride) {
 		uint64_t address;
 		size_t zone;
 
@@ -166,11 +165,11 @@ static void try_words(struct marker *marker, const unsigned char *bytes, size_t 
 	}
 }
 
-static void try_range(struct marker *marker, uint64_t start, uint64_t end,
-		      const struct referrer *from)
+static void try_range(struct marker *marker, uint64_t start, uint64_t end, size_t from)
 {
 	struct extent extent;
 
+	start = roundup(start, marker->stride);
 	while (start < end && marker->memory.find(marker->memory.context, start, &extent) &&
 	       extent.start < end) {
 		start = MAX(start, extent.start);
@@ -180,32 +179,29 @@ static void try_range(struct marker *marker, uint64_t start, uint64_t end,
 	}
 }
 
-void marker_add_range(struct marker *marker, uint64_t start, uint64_t end, enum root root)
+void marker_add_range(struct marker *marker, uint64_t start, uint64_t end)
 {
-	try_range(marker, start, end, &(struct referrer){ root, NO_BLOCK });
+	try_range(marker, start, end, REACHED);
 }
 
 void marker_add_bytes(struct marker *marker, const void *bytes, size_t size)
 {
 	if (size >= WORD)
-		try_words(marker, bytes, size - WORD + 1,
-			  &(struct referrer){ ROOT_PLAIN, NO_BLOCK });
+		try_words(marker, bytes, size - WORD + 1, REACHED);
 }
 
 void marker_finish(struct marker *marker)
 {
 	while (marker->work_count) {
 		const struct block *block = &marker->blocks[marker->work[--marker->work_count]];
-		uint64_t end = block->address + block->size;
 
-		marker_add_range(marker, block->address, end, ROOT_PLAIN);
-		marker_add_range(marker, end, end + block->slack, ROOT_BINS);
+		marker_add_range(marker, block->address,
+				 block->address + block->size + block->slack);
 	}
 	for (size_t i = 0; i < marker->count; i++) {
 		const struct block *block = &marker->blocks[i];
 
 		if (block->reachability != REACHABLE)
-			try_range(marker, block->address, block->address + block->size,
-				  &(struct referrer){ ROOT_PLAIN, i });
+			try_range(marker, block->address, block->address + block->size, i);
 	}
 }

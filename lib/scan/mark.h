@@ -1,8 +1,8 @@
 /*
  * Conservative marking: which blocks can be reached from the roots?
  *
- * Any eight bytes, at any alignment and whatever their top bits, that point into a block keep it
- * alive. The marker knows nothing of processes, and sees memory only through struct memory.
+ * A word that points into a block keeps it alive. If all blocks are below 2^47, its top bits are
+ * ignored as a tag. The marker knows no target, and sees memory only through struct memory.
  */
 #pragma once
 
@@ -20,10 +20,11 @@ struct block {
 	uint64_t address, size;
 	uint64_t time; /* of its allocation, for the caller's use */
 	uint32_t slack; /* bytes past its end that its owner may have used as well */
-	enum reachability reachability; /* a block that starts out reachable is a root */
+	uint8_t reachability; /* a block that starts out reachable is a root */
+	bool end_counts; /* a pointer just past its end keeps it alive too */
 };
 
-/* Seven more bytes can be read after the last: those that follow in memory, or else anything. */
+/* A word that starts in it can be read whole, even if it ends after the last byte. */
 struct extent {
 	uint64_t start, end;
 	const unsigned char *bytes;
@@ -38,24 +39,25 @@ struct memory {
 	void *context;
 };
 
-enum root {
-	ROOT_PLAIN,
-	/* glibc's bins point to chunk headers, which overlap the last word of the block before. */
-	ROOT_BINS,
-};
-
 struct marker;
 
 /* What a marker takes for each block, beyond the block itself. */
 #define MARKER_BYTES_PER_BLOCK (2 * sizeof(uint64_t))
 
-/* The blocks are in order of address, and do not overlap. NULL if memory runs out. */
-struct marker *marker_new(struct block *blocks, size_t count, const struct memory *memory);
+/*
+ * The blocks are in order of address, and do not overlap. A pointer may start at any multiple of
+ * `stride`, which is 1 or 8. Returns NULL if memory runs out.
+ */
+struct marker *marker_new(struct block *blocks, size_t count, const struct memory *memory,
+			  size_t stride);
 void marker_free(struct marker *marker);
 
 /* Roots: memory from `start` up to `end`, and bytes from elsewhere, such as registers. */
-void marker_add_range(struct marker *marker, uint64_t start, uint64_t end, enum root root);
+void marker_add_range(struct marker *marker, uint64_t start, uint64_t end);
 void marker_add_bytes(struct marker *marker, const void *bytes, size_t size);
+
+/* The last block that starts at or before an address, or NULL. */
+const struct block *marker_block_before(const struct marker *marker, uint64_t address);
 
 /* Sets the reachability of every block. */
 void marker_finish(struct marker *marker);

@@ -40,13 +40,13 @@ static void put(struct world *world, uint64_t offset, uint64_t word)
 	memcpy(&world->bytes[offset], &word, sizeof(word));
 }
 
-static void mark(struct world *world, enum root root, uint64_t in_register)
+static void mark(struct world *world, size_t stride, uint64_t in_register)
 {
 	struct marker *marker =
-		marker_new(world->blocks, world->count, &(struct memory){ find, world });
+		marker_new(world->blocks, world->count, &(struct memory){ find, world }, stride);
 
 	require(marker);
-	marker_add_range(marker, world->base, world->base + ROOTS_SIZE, root);
+	marker_add_range(marker, world->base, world->base + ROOTS_SIZE);
 	marker_add_bytes(marker, &in_register, sizeof(in_register));
 	marker_finish(marker);
 	marker_free(marker);
@@ -55,7 +55,7 @@ static void mark(struct world *world, enum root root, uint64_t in_register)
 static bool points_to(const struct world *world, uint64_t start, uint64_t size,
 		      const struct block *block)
 {
-	uint64_t reach = block->size == 8 ? 9 : (MAX(block->size, 1) + 7) / 8 * 8;
+	uint64_t reach = block->end_counts ? 9 : (MAX(block->size, 1) + 7) / 8 * 8;
 
 	for (uint64_t at = start - world->base; at < start - world->base + size; at++) {
 		uint64_t word;
@@ -108,7 +108,7 @@ static void randomize(struct world *world, uint64_t *seed)
 		uint64_t size = random_below(seed, 3) ? random_below(seed, 130) : 8;
 
 		world->blocks[world->count++] =
-			(struct block){ world->base + offset, size,
+			(struct block){ world->base + offset, size, .end_counts = size == 8,
 					.reachability = random_below(seed, 30) ? DIRECTLY_LOST :
 										 REACHABLE };
 		offset += roundup(MAX(size, 1), 8) + 8 * random_below(seed, 3);
@@ -129,7 +129,7 @@ TEST(agrees_with_the_naive_way)
 
 		randomize(&world, &seed);
 		model = world;
-		mark(&world, ROOT_PLAIN, 0);
+		mark(&world, 1, 0);
 		mark_naively(&model);
 		for (size_t i = 0; i < world.count; i++) {
 			assert_int_equal(world.blocks[i].reachability,
@@ -148,18 +148,15 @@ static struct world pair_at(uint64_t base)
 			       .blocks = { { base + 1024, 40 }, { base + 1072, 40 } } };
 }
 
-TEST(a_chunk_header_is_no_pointer_only_in_the_bins)
+TEST(a_stride_of_a_word_follows_only_aligned_pointers)
 {
-	for (enum root root = ROOT_PLAIN; root <= ROOT_BINS; root++) {
-		struct world world = pair_at(0x10000);
+	struct world world = pair_at(0x10000);
 
-		put(&world, 0, world.blocks[0].address + 32);
-		put(&world, 8, world.blocks[1].address + 16);
-		mark(&world, root, 0);
-		assert_int_equal(world.blocks[0].reachability,
-				 root == ROOT_BINS ? DIRECTLY_LOST : REACHABLE);
-		assert_int_equal(world.blocks[1].reachability, REACHABLE);
-	}
+	put(&world, 4, world.blocks[0].address);
+	put(&world, 16, world.blocks[1].address + 16);
+	mark(&world, 8, 0);
+	assert_int_equal(world.blocks[0].reachability, DIRECTLY_LOST);
+	assert_int_equal(world.blocks[1].reachability, REACHABLE);
 }
 
 TEST(slack_counts_once_its_block_is_reached)
@@ -169,7 +166,7 @@ TEST(slack_counts_once_its_block_is_reached)
 
 		world.blocks[0].slack = 8;
 		put(&world, 1024 + 40, world.blocks[1].address);
-		mark(&world, ROOT_PLAIN, reached ? world.blocks[0].address : 0);
+		mark(&world, 1, reached ? world.blocks[0].address : 0);
 		assert_int_equal(world.blocks[1].reachability, reached ? REACHABLE : DIRECTLY_LOST);
 	}
 }
@@ -180,7 +177,7 @@ TEST(the_top_bits_of_kernel_addresses_are_no_tag)
 
 	put(&world, 0, world.blocks[0].address);
 	put(&world, 16, world.blocks[1].address << 16 >> 16);
-	mark(&world, ROOT_PLAIN, 0);
+	mark(&world, 1, 0);
 	assert_int_equal(world.blocks[0].reachability, REACHABLE);
 	assert_int_equal(world.blocks[1].reachability, DIRECTLY_LOST);
 }
@@ -236,7 +233,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(agrees_with_the_naive_way),
-		cmocka_unit_test(a_chunk_header_is_no_pointer_only_in_the_bins),
+		cmocka_unit_test(a_stride_of_a_word_follows_only_aligned_pointers),
 		cmocka_unit_test(slack_counts_once_its_block_is_reached),
 		cmocka_unit_test(the_top_bits_of_kernel_addresses_are_no_tag),
 		cmocka_unit_test(a_freed_map_covers_what_was_added_and_no_more),

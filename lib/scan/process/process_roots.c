@@ -65,6 +65,21 @@ static uint64_t glibc_header(const struct root_scan *scan, const struct block *b
 		       0;
 }
 
+/* glibc's bins point to chunk headers, which overlap the last word of the block before. */
+static void blank_chunk_pointers(struct root_scan *scan, uint64_t start, uint64_t end)
+{
+	for (uint64_t at = roundup(start, WORD), word; at < end; at += WORD) {
+		const struct block *block;
+
+		if (!memory_word(&scan->memory, at, &word) || word % (2 * WORD))
+			continue;
+		block = marker_block_before(scan->marker, word);
+		if (block && word != block->address &&
+		    word + WORD == block->address + roundup(block->size, WORD))
+			memory_snapshot_blank(scan->copy, at, at + WORD);
+	}
+}
+
 /* Size classes are up to a quarter apart, and a block may be rounded up to its alignment. */
 static uint32_t class_slack(const struct root_scan *scan, const struct block *block)
 {
@@ -78,7 +93,7 @@ static uint32_t class_slack(const struct root_scan *scan, const struct block *bl
  * malloc_usable_size() lets a program use more than it asked for. Returns the flags that all
  * of the blocks have in their glibc headers; or 0 if any has none.
  */
-static uint64_t set_slack(const struct root_scan *scan, const struct region_blocks *area)
+static uint64_t set_slack(struct root_scan *scan, const struct region_blocks *area)
 {
 	uint64_t common = CHUNK_FLAGS, any = 0;
 	bool glibc = true;
@@ -94,10 +109,13 @@ static uint64_t set_slack(const struct root_scan *scan, const struct region_bloc
 	for (size_t i = 0; i < area->count; i++) {
 		struct block *block = &area->blocks[i];
 		uint64_t next = i + 1 < area->count ? block[1].address : UINT64_MAX;
+		uint64_t end = block->address + block->size;
 
 		if (!glibc || block->reachability == REACHABLE)
 			block->slack = class_slack(scan, block);
-		block->slack = (uint32_t)MIN(block->slack, next - block->address - block->size);
+		block->slack = (uint32_t)MIN(block->slack, next - end);
+		if (glibc)
+			blank_chunk_pointers(scan, end, end + block->slack);
 	}
 	return glibc ? common & any : 0;
 }
@@ -126,7 +144,7 @@ static void add_unless_freed(struct root_scan *scan, uint64_t start, uint64_t en
 
 		start = MAX(start, extent.start);
 		if (!freed_map_covers(scan->freed_map, start, MIN(end, extent.end), &until))
-			marker_add_range(scan->marker, start, until, ROOT_PLAIN);
+			marker_add_range(scan->marker, start, until);
 		start = until;
 	}
 }
@@ -141,14 +159,15 @@ static void add_gap(struct root_scan *scan, const struct region_blocks *area, ui
 	if (start >= end)
 		return;
 	if (area->region->traits & REGION_LIBC) {
-		marker_add_range(scan->marker, start, end, ROOT_BINS);
+		blank_chunk_pointers(scan, start, end);
+		marker_add_range(scan->marker, start, end);
 	} else if (area->is_heap) {
 		add_unless_freed(scan, start, end);
 	} else if (!area->count) {
-		marker_add_range(scan->marker, start, end, ROOT_PLAIN);
+		marker_add_range(scan->marker, start, end);
 	} else {
 		add_unless_freed(scan, start, head);
-		marker_add_range(scan->marker, head, tail, ROOT_PLAIN);
+		marker_add_range(scan->marker, head, tail);
 		add_unless_freed(scan, tail, end);
 	}
 }
@@ -256,7 +275,8 @@ static uint64_t add_bins(struct root_scan *scan, const struct region_blocks *are
 
 	if (!memory_word(&scan->memory, start, &arena) || arena - start > ARENA_OFFSET_LIMIT)
 		return start;
-	marker_add_range(scan->marker, start, arena + ARENA_SIZE, ROOT_BINS);
+	blank_chunk_pointers(scan, start, arena + ARENA_SIZE);
+	marker_add_range(scan->marker, start, arena + ARENA_SIZE);
 	return arena + ARENA_SIZE;
 }
 
@@ -318,11 +338,14 @@ static void blank_thread_cache(struct root_scan *scan, uint64_t thread_pointer)
 	}
 }
 
-/* A block that is not mapped cannot be live, so its free or an exec has gone unseen. */
-static void skip_unmapped_blocks(const struct memory_snapshot *copy, struct block *blocks,
-				 size_t count)
+static void prepare_blocks(const struct memory_snapshot *copy, struct block *blocks, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
+		/* "new T[0]" allocates only a word for the count, and returns the address after it.
+		 */
+		blocks[i].end_counts = blocks[i].size == WORD;
+		/* A block that is not mapped cannot be live: its free or an exec has gone unseen.
+		 */
 		if (!region_at(copy, blocks[i].address))
 			blocks[i].reachability = REACHABLE;
 	}
@@ -361,8 +384,8 @@ int roots_mark(struct memory_snapshot *copy, struct block *blocks, size_t count,
 	for (size_t i = 0; i < copy->thread_count; i++)
 		blank_thread_cache(&scan, copy->threads[i].thread_pointer);
 	include_saved_contexts(copy);
-	skip_unmapped_blocks(copy, blocks, count);
-	scan.marker = marker_new(blocks, count, &scan.memory);
+	prepare_blocks(copy, blocks, count);
+	scan.marker = marker_new(blocks, count, &scan.memory, 1);
 	if (!scan.marker)
 		return -ENOMEM;
 	add_regions(&scan, blocks, count);
