@@ -76,18 +76,25 @@ cannot serve is refused before tracing starts.
 *--no-kprobes*
 	Do not add the kprobes that show kfree_rcu() and bulk frees.
 
+*--on-loss* *uncertain*|*reclaim*
+	When frees are lost, what was live becomes uncertain and goes on matching.
+	*reclaim* instead reports at once, forgets everything, and skips the gap.
+
+# TARGETS AND RINGS
+
+For *kmemleak*, and any other monitor of kernel events.
+
 *-p*, *--pids* _PIDS_++
 *-t*, *--tids* _TIDS_++
 *--cgroups* _CGROUPS_++
 *-C*, *--cpus* _CPUS_
-	Count only these allocations; by default those of the whole system count.
-	Threads and children born later are followed. Frees are always watched
-	everywhere. A cgroup is a path, a name under the cgroup mount, or a regular
-	expression over such names.
+	Count only what these do; by default the command counts, or else the whole
+	system. Threads and children born later are followed. Frees are always
+	watched everywhere. A cgroup is a path, a name under the cgroup mount, or a
+	regular expression over such names.
 
-*--on-loss* *uncertain*|*reclaim*
-	When frees are lost, what was live becomes uncertain and goes on matching.
-	*reclaim* instead reports at once, forgets everything, and skips the gap.
+*-a*, *--system-wide*
+	Count every task, interrupt and worker for as long as the command runs.
 
 *-m*, *--mmap-pages* _PAGES_
 	The size of each CPU's ring, rounded up to a power of two. By default it is
@@ -141,7 +148,9 @@ These options of the original perf-prof are refused: *--tsc*, *--kvmclock*,
 	Stop after this many allocations and frees.
 
 *-v*, *--verbose*
-	In *kmemleak*, list each object. Given twice, print each event.
+	In *kmemleak*, list each object. Given twice, print each event. Printing never
+	holds up the target: past an eighth of *--max-memory* of waiting events, the
+	rest are left out and counted.
 
 *-q*, *--quiet*
 	No status line and no remarks. Errors, losses and warnings remain.

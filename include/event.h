@@ -1,5 +1,5 @@
 /*
- * Events: what every source of allocations is boiled down to.
+ * Events: what every source delivers.
  *
  * Times are nanoseconds of CLOCK_MONOTONIC, and are never changed. A log without times numbers
  * its records instead. Mappings and thread names stay inside the source, which has already used
@@ -21,15 +21,21 @@ enum event_kind {
 	EVENT_RSS, /* the targets' resident size is now `size` bytes */
 	EVENT_SCAN, /* `space` has been scanned: forget what was unreachable there before */
 	EVENT_UNREACHABLE, /* that scan found no way to the object at `address` */
-	EVENT_KINDS
+	EVENT_KINDS,
+	EVENT_SAMPLE = EVENT_KINDS /* any other event, with a stack and a payload; never recorded */
 };
 
 enum event_flag {
-	EVENT_REPLACES_LAST = 1 << 0, /* alloc: a better account of the object just born there */
+	EVENT_REPLACES_LAST = 1 << 0, /* alloc: it corrects the one just made at this address */
 	EVENT_INDIRECT = 1 << 1, /* unreachable: other unreachable objects point to it */
 	EVENT_UNTRACEABLE = 1 << 2, /* free: one of a batch whose rest could not be shown */
 	EVENT_BLIND_SITE = 1 << 3, /* alloc: its call site's frees are known to have no event */
+	/* The two halves of an mremap(). The alloc counts only if the thread's free matched. */
+	EVENT_REMAP = 1 << 4,
 };
+
+/* The `until` of the gap that a failed run ends with. */
+#define GAP_ENDLESS UINT64_MAX
 
 struct event {
 	uint64_t time;

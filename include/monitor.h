@@ -1,48 +1,53 @@
 /*
- * A monitor is policy: it decides what to trace and what that means, and opens the source that
- * does it. The run loop, the matcher and the reports are the same for all of them.
+ * A monitor is policy. Its open() decides what to trace, and its consumer decides what becomes of
+ * the events, the losses, the timer and the signals. The framework (src/run/run.h) calls, all on
+ * the tracing thread:
+ *
+ *	consumer.open, monitor.open, start, started, {take, signal, tick}..., finish, close
  */
 #pragma once
 
 #include <stdio.h>
 
+#include "error.h"
+#include "event.h"
 #include "option.h"
-#include "source.h"
 
-struct matcher;
+#define MAX_MONITOR_GROUPS 5
 
-/* What the program lends to a monitor. All of it outlives the source. */
-struct monitor_context {
-	const void *options; /* the monitor's own options struct */
-	char *const *command; /* to be launched; or NULL */
-	const struct option_list *debug_dirs;
-	struct stack_table *stacks;
-	struct matcher *const *matcher; /* set once the source has been opened */
-	const struct log *notes; /* silenced by -q */
-	const struct log *warnings; /* never silenced */
-	uint64_t verbosity;
-	uint64_t max_memory;
-	bool wants_stacks; /* a report was asked for that is pointless without them */
-	bool wants_comms;
-	bool wants_rss;
-};
+struct run;
 
-/* How the run loop is to treat this source. All zero unless the monitor says otherwise. */
-struct monitor_plan {
-	struct source *source;
-	bool list_objects; /* the text report shows each object, with its payload */
-	bool reclaim_on_loss; /* on a gap, report at once and forget everything */
+struct consumer {
+	const struct option_group *groups[MAX_MONITOR_GROUPS];
+	size_t size; /* of its state, which the framework allocates, zeroed, as run->state */
+	/* Checks its options, and says in run->needs what the source must deliver. */
+	int (*open)(struct run *run, struct error *error);
+	/* Optional. The source is open and has not started, so a request can still be refused. */
+	int (*start)(struct run *run, struct error *error);
+	/* Optional. Tracing has started, and the first event is yet to be taken. */
+	int (*started)(struct run *run);
+	/* Every event in time order, gaps too. It must not wait: see worker.h and event_log.h. */
+	int (*take)(struct run *run, const struct event *event);
+	/* Optional. SIGUSR1 or SIGUSR2. */
+	int (*signal)(struct run *run, int number);
+	/* After each drain, twice a second at least. It may ask for an earlier run->next_tick. */
+	int (*tick)(struct run *run, uint64_t now);
+	/* The source has stopped. Returns the exit status, or a negative errno. */
+	int (*finish)(struct run *run, struct error *error);
+	/* Undoes open and start, wherever they got to. The worker has ended. */
+	void (*close)(struct run *run);
 };
 
 struct monitor {
 	const char *name;
 	const char *summary; /* in lower case, with no full stop */
 	const char *usage; /* what follows the name */
-	const struct option_group *options;
-	int (*open)(const struct monitor_context *context, struct monitor_plan *plan,
-		    struct error *error);
+	const struct option_group *groups[MAX_MONITOR_GROUPS];
+	const struct consumer *consumer;
+	/* Sets run->source, and run->scanner.target if memory is to be searched for pointers. */
+	int (*open)(struct run *run, struct error *error);
 	/* Optional. Answers a command line whose last word is "help". */
-	int (*explain)(const struct monitor_context *context, FILE *out, struct error *error);
+	int (*explain)(struct run *run, FILE *out, struct error *error);
 };
 
 /* Every monitor, then NULL. */

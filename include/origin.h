@@ -18,6 +18,7 @@ enum origin_trait {
 	ORIGIN_STATS = 1 << 8, /* the text report opens with KMEMLEAK STATS */
 	ORIGIN_RUNTIME_BLOCKS = 1 << 9, /* what runtimes and allocators keep is suppressed */
 	ORIGIN_CPU_TIMES = 1 << 10, /* event times are CPU time that the process has used */
+	ORIGIN_EVENTS = 1 << 11, /* it counts events, and not live objects */
 };
 
 /* Its strings are borrowed: literals, arguments, or strings of the stack table. */

@@ -102,6 +102,12 @@ const struct comm *stack_table_comm(struct stack_table *table, const char *name)
 /* Interns length bytes, and ends them with a NUL. */
 const char *stack_table_string(struct stack_table *table, const char *text, size_t length);
 
+/* A cache of recent stacks, by a source's hash of all that made them. NULL on a miss. */
+const struct stack *stack_table_recall(const struct stack_table *table, uint64_t hash);
+/* Returns `stack`, which may be NULL. */
+const struct stack *stack_table_remember(struct stack_table *table, uint64_t hash,
+					 const struct stack *stack);
+
 /* For the thread that interns. An id that was never given out returns NULL. */
 const struct stack *stack_table_find(const struct stack_table *table, uint32_t id);
 const struct comm *stack_table_find_comm(const struct stack_table *table, uint32_t id);

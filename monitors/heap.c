@@ -1,6 +1,6 @@
 /* The heap monitor: what a process has from malloc. It picks the engine, which does the work. */
-#include "monitor.h"
-#include "scan/scanner.h"
+#include "leaks/leaks.h"
+#include "scan/process/process_target.h"
 #include "sources/preload/preload_source.h"
 #include "sources/uprobe/uprobe_source.h"
 
@@ -45,46 +45,42 @@ static const struct option_spec specs[] = {
 static const struct heap_options defaults = { .engine = ENGINE_UNSET };
 static const struct option_group group = { "What to trace", specs, sizeof(defaults), &defaults };
 
-static int open_preload(const struct monitor_context *context, struct source **source,
-			struct error *error)
+static int open_preload(struct run *run, struct error *error)
 {
-	const struct heap_options *heap = context->options;
+	const struct heap_options *heap = arguments_of(run->arguments, &group);
 	struct preload_options options = {
-		.command = context->command,
-		.debug_dirs = context->debug_dirs,
-		.stacks = context->stacks,
-		.matcher = context->matcher,
-		.warnings = context->warnings,
+		.command = run->command,
+		.debug_dirs = &run->needs.debug_dirs,
+		.stacks = run->stacks,
+		.warnings = run->warnings,
 		.sample_interval = heap->sample_interval,
 		.wants_mmap = heap->mmap,
-		.wants_rss = context->wants_rss,
-		.wants_comms = context->wants_comms,
+		.wants_rss = run->needs.rss,
+		.wants_comms = run->needs.comms,
 		.wants_scan = heap->scan,
 	};
 
 	if (heap->max_overhead || heap->stack_copy)
 		return error_usage(error, "--max-overhead and --stack-copy concern uprobes\n"
 					  "  use them with -p, or with --engine uprobe");
-	return preload_open(source, &options, error);
+	return preload_open(&run->source, &options, error);
 }
 
-static int open_uprobe(const struct monitor_context *context, struct source **source,
-		       struct error *error)
+static int open_uprobe(struct run *run, struct error *error)
 {
-	const struct heap_options *heap = context->options;
+	const struct heap_options *heap = arguments_of(run->arguments, &group);
 	struct uprobe_options options = {
-		.command = context->command,
+		.command = run->command,
 		.pids = &heap->pids,
-		.debug_dirs = context->debug_dirs,
-		.stacks = context->stacks,
-		.matcher = context->matcher,
-		.notes = context->notes,
-		.warnings = context->warnings,
+		.debug_dirs = &run->needs.debug_dirs,
+		.stacks = run->stacks,
+		.notes = run->notes,
+		.warnings = run->warnings,
 		.stack_copy = heap->stack_copy,
 		.max_overhead = heap->max_overhead,
 		.wants_mmap = heap->mmap,
-		.wants_rss = context->wants_rss,
-		.wants_comms = context->wants_comms,
+		.wants_rss = run->needs.rss,
+		.wants_comms = run->needs.comms,
 	};
 
 	if (heap->sample_interval)
@@ -92,40 +88,26 @@ static int open_uprobe(const struct monitor_context *context, struct source **so
 			error,
 			"--sample would save nothing with uprobes: every call must trap\n"
 			"  limit the cost with --duration or --max-overhead, or launch the program");
-	return uprobe_open(source, &options, error);
+	return uprobe_open(&run->source, &options, error);
 }
 
 /* The default is the first that can reach the target. */
 static const struct {
 	bool attaches;
-	int (*open)(const struct monitor_context *context, struct source **source,
-		    struct error *error);
+	const struct engine_hooks *hooks;
+	int (*open)(struct run *run, struct error *error);
 } engines[ENGINES] = {
-	[ENGINE_PRELOAD] = { false, open_preload },
-	[ENGINE_UPROBE] = { true, open_uprobe },
+	[ENGINE_PRELOAD] = { false, &preload_hooks, open_preload },
+	[ENGINE_UPROBE] = { true, &uprobe_hooks, open_uprobe },
 };
 
-static int add_scan(const struct monitor_context *context, struct source **source)
+static int open_heap(struct run *run, struct error *error)
 {
-	const struct heap_options *heap = context->options;
-	struct scan_options options = {
-		.matcher = context->matcher,
-		.notes = context->notes,
-		.warnings = context->warnings,
-		.max_memory = context->max_memory,
-		.verbose = context->verbosity > 0,
-	};
-
-	return heap->scan ? scan_wrap(source, &options) : 0;
-}
-
-static int open_heap(const struct monitor_context *context, struct monitor_plan *plan,
-		     struct error *error)
-{
-	const struct heap_options *heap = context->options;
+	const struct heap_options *heap = arguments_of(run->arguments, &group);
+	struct leaks *leaks = run->state;
 	bool attaches = heap->pids.count > 0;
 
-	if (attaches == (context->command != NULL))
+	if (attaches == (run->command != NULL))
 		return error_usage(error,
 				   "heap traces either a command or running processes\n"
 				   "  perf-prof heap -- ./program, or perf-prof heap -p PID");
@@ -133,12 +115,14 @@ static int open_heap(const struct monitor_context *context, struct monitor_plan 
 		return error_usage(error,
 				   "--scan must know every block, and --sample leaves most out\n"
 				   "  drop one of the two");
-	plan->list_objects = context->verbosity > 0;
+	leaks->list_objects = run->options->verbosity > 0;
 	for (enum engine engine = 0; engine < ENGINES; engine++) {
 		if ((heap->engine == ENGINE_UNSET || heap->engine == engine) &&
 		    (engines[engine].attaches || !attaches))
-			return engines[engine].open(context, &plan->source, error) ?:
-				       add_scan(context, &plan->source);
+			return engines[engine].open(run, error) ?:
+				       heap->scan ? process_target_open(&run->scanner.target,
+									engines[engine].hooks) :
+						    0;
 	}
 	return error_usage(error, "a library can be preloaded only into a command that we launch\n"
 				  "  -p takes --engine uprobe");
@@ -148,6 +132,7 @@ const struct monitor heap_monitor = {
 	.name = "heap",
 	.summary = "find leaks in a program's malloc heap",
 	.usage = "(-p PIDS | -- COMMAND...) [OPTIONS]",
-	.options = &group,
+	.groups = { &group },
+	.consumer = &leaks_consumer,
 	.open = open_heap,
 };

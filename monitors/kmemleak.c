@@ -1,18 +1,22 @@
 /*
- * The kmemleak monitor: pairs the events that the user names, or those of a preset.
- * Its command line is that of the original perf-prof, so that old scripts keep working.
+ * The kmemleak monitor: pairs the events that the user names, or those of a preset. Its command
+ * line is that of the original perf-prof. This file chooses the events; for the rest, see:
+ *
+ *   a sample becomes an alloc or a free   lib/sources/events/translate.c, take_sample()
+ *   the tree of live objects              lib/matcher/live_tree.c; its rules are in matcher.c
+ *   early frees, and their collection     lib/matcher/early_frees.c
+ *   lost events                           leaks/leaks.c, take_gap()
+ *   SIGUSR1                               leaks/leaks.c, take_signal()
  */
 #include <fnmatch.h>
 #include <stdlib.h>
 
-#include "monitor.h"
+#include "leaks/leaks.h"
 #include "presets.h"
-#include "sources/events/event_source.h"
+#include "run/perf_source.h"
 #include "util/base.h"
 
-#define DEFAULT_WATERMARK 25
 #define MAX_EVENT_NAME 64
-#define MAX_RING_PAGES (1 << 18)
 
 enum stack_policy {
 	STACKS_ALL,
@@ -25,17 +29,12 @@ enum loss_policy {
 
 struct kmemleak_options {
 	struct option_list allocs, frees, presets;
-	struct option_list cpus, pids, tids, cgroups;
 	bool call_graph, no_kprobes;
 	enum stack_policy stacks;
 	enum loss_policy on_loss;
-	uint64_t ring_pages, watermark;
-	uint64_t order_memory; /* checked, and not needed */
 };
 
 #define FIELD(name) offsetof(struct kmemleak_options, name)
-#define ONE_CLOCK "every event is stamped with CLOCK_MONOTONIC"
-#define NO_ESTIMATES "\"make bench\" measures the cost of tracing"
 
 static const struct option_spec specs[] = {
 	{ "alloc", 0, OPTION_LIST, FIELD(allocs), "EVENTS", "the events that allocate" },
@@ -49,73 +48,14 @@ static const struct option_spec specs[] = {
 	  (const char *const[]){ "all", "adaptive", NULL } },
 	{ "no-kprobes", 0, OPTION_FLAG, FIELD(no_kprobes),
 	  .help = "add no kprobes beyond those that EVENTS name" },
-	{ "cpus", 'C', OPTION_LIST, FIELD(cpus), "CPUS", "count the allocations on these CPUs" },
-	{ "pids", 'p', OPTION_LIST, FIELD(pids), "PIDS", "count those of these processes" },
-	{ "tids", 't', OPTION_LIST, FIELD(tids), "TIDS", "count those of these threads" },
-	{ "cgroups", 0, OPTION_LIST, FIELD(cgroups), "CGROUPS", "count those of these cgroups" },
 	{ "on-loss", 0, OPTION_CHOICE, FIELD(on_loss), NULL,
 	  "reclaim: when events are lost, report and start over",
 	  (const char *const[]){ "uncertain", "reclaim", NULL } },
-	{ "mmap-pages", 'm', OPTION_NUMBER, FIELD(ring_pages), "PAGES",
-	  "the size of each CPU's ring (chosen for you)", .min = 1 },
-	{ "watermark", 0, OPTION_PERCENT, FIELD(watermark), "PERCENT",
-	  "wake up when a ring is this full (25)" },
-	{ "order", 0, OPTION_IGNORED, .help = "no effect: events are always ordered" },
-	{ "order-mem", 0, OPTION_SIZE, FIELD(order_memory), "SIZE",
-	  "no effect: ordering takes no memory" },
-	{ "monotonic", 0, OPTION_IGNORED, .help = "no effect: " ONE_CLOCK },
-	{ "tsc", 0, OPTION_REFUSED, .help = ONE_CLOCK },
-	{ "kvmclock", 0, OPTION_REFUSED, .value = "GUEST", .help = ONE_CLOCK },
-	{ "clock-offset", 0, OPTION_REFUSED, .value = "N", .help = ONE_CLOCK },
-	{ "usage-self", 0, OPTION_REFUSED, .value = "MS", .help = NO_ESTIMATES },
-	{ "perfeval-cpus", 0, OPTION_REFUSED, .value = "CPUS", .help = NO_ESTIMATES },
-	{ "perfeval-pids", 0, OPTION_REFUSED, .value = "PIDS", .help = NO_ESTIMATES },
-	{ "sampling-limit", 0, OPTION_REFUSED, .value = "N",
-	  .help = "a dropped free would be a false leak; try --stacks adaptive" },
 	{ 0 },
 };
 
-static const struct option_group group = {
-	"What to trace",
-	specs,
-	sizeof(struct kmemleak_options),
-	&(const struct kmemleak_options){ .watermark = DEFAULT_WATERMARK },
-};
-
-static int check_options(const struct monitor_context *context, struct error *error)
-{
-	const struct kmemleak_options *options = context->options;
-	bool tasks = options->pids.count || options->tids.count;
-
-	if (options->presets.count && (options->allocs.count || options->frees.count))
-		return error_usage(error, "--preset brings its own events\n"
-					  "  give either it, or --alloc and --free");
-	if (tasks + (options->cgroups.count > 0) + (context->command != NULL) > 1)
-		return error_usage(error, "there is more than one kind of target\n"
-					  "  give only one of -p and -t, --cgroups, or a command\n"
-					  "  to stop after a time, use --duration");
-	if (options->watermark > 100)
-		return error_usage(error, "--watermark takes a percentage from 0 to 100");
-	if (options->ring_pages > MAX_RING_PAGES)
-		return error_usage(error, "--mmap-pages takes at most %d", MAX_RING_PAGES);
-	return 0;
-}
-
-static int make_target(const struct kmemleak_options *options, struct target *target,
-		       struct error *error)
-{
-	int err = 0;
-
-	for (size_t i = 0; i < options->cpus.count && !err; i++)
-		err = target_add_cpus(&target->cpus, options->cpus.items[i], "--cpus", error);
-	for (size_t i = 0; i < options->pids.count && !err; i++)
-		err = target_add_pids(target, options->pids.items[i], error);
-	for (size_t i = 0; i < options->tids.count && !err; i++)
-		err = target_add_tids(target, options->tids.items[i], error);
-	for (size_t i = 0; i < options->cgroups.count && !err; i++)
-		err = target_add_cgroups(target, options->cgroups.items[i], error);
-	return err;
-}
+static const struct option_group group = { "What to trace", specs,
+					   sizeof(struct kmemleak_options) };
 
 static int parse_events(const struct option_list *lists, struct event_specs *events,
 			struct arena *arena, struct error *error)
@@ -128,13 +68,13 @@ static int parse_events(const struct option_list *lists, struct event_specs *eve
 }
 
 /* Whether the event that has taken over from a retired NAME_node is traced too. */
-static bool names_heir(const struct event_specs *events, const struct event_spec *retired,
-		       char heir[MAX_EVENT_NAME])
+static bool names_successor(const struct event_specs *events, const struct event_spec *retired,
+			    char successor[MAX_EVENT_NAME])
 {
-	snprintf(heir, MAX_EVENT_NAME, "%.*s", (int)(strlen(retired->text) - strlen("_node")),
+	snprintf(successor, MAX_EVENT_NAME, "%.*s", (int)(strlen(retired->text) - strlen("_node")),
 		 retired->text);
 	for (size_t i = 0; i < events->count; i++) {
-		if (!fnmatch(events->items[i].text, heir, 0))
+		if (!fnmatch(events->items[i].text, successor, 0))
 			return true;
 	}
 	return false;
@@ -147,12 +87,12 @@ static int add_events(struct rule_set *rules, const struct event_specs *events,
 	for (size_t i = 0; i < events->count; i++) {
 		const struct event_spec *event = &events->items[i];
 		int err = rule_set_add(rules, event, meaning, error);
-		char heir[MAX_EVENT_NAME];
+		char successor[MAX_EVENT_NAME];
 
 		if (err == -ENOENT && preset_is_retired_event(event) &&
-		    names_heir(events, event, heir)) {
+		    names_successor(events, event, successor)) {
 			log_printf(notes, "skipping %s: this kernel reports it as %s", event->text,
-				   heir);
+				   successor);
 			*error = (struct error){ 0 };
 		} else if (err) {
 			return err;
@@ -170,12 +110,12 @@ static bool are_slab_events(const struct event_specs *events)
 	return events->count > 0;
 }
 
-static int add_users_events(const struct monitor_context *context, struct rule_set *rules,
+static int add_users_events(const struct run *run, struct rule_set *rules,
 			    const struct preset_options *completion, struct error *error)
 {
-	const struct kmemleak_options *options = context->options;
+	const struct kmemleak_options *options = arguments_of(run->arguments, &group);
 	struct rule_meaning meaning = { ROLE_ALLOC,
-					.stack = options->call_graph || context->wants_stacks };
+					.stack = options->call_graph || run->needs.stacks };
 	struct event_specs allocs = { 0 }, frees = { 0 };
 	int err = parse_events(&options->allocs, &allocs, rules->arena, error);
 
@@ -183,10 +123,10 @@ static int add_users_events(const struct monitor_context *context, struct rule_s
 		err = parse_events(&options->frees, &frees, rules->arena, error);
 	meaning.space = are_slab_events(&allocs) ? SPACE_SLAB : SPACE_CUSTOM;
 	if (!err)
-		err = add_events(rules, &allocs, &meaning, context->notes, error);
+		err = add_events(rules, &allocs, &meaning, run->notes, error);
 	meaning.role = ROLE_FREE;
 	if (!err)
-		err = add_events(rules, &frees, &meaning, context->notes, error);
+		err = add_events(rules, &frees, &meaning, run->notes, error);
 	if (!err && completion && meaning.space == SPACE_SLAB)
 		err = preset_complete_slab(rules, completion);
 	free(allocs.items);
@@ -200,105 +140,55 @@ static bool uses_presets(const struct kmemleak_options *options)
 }
 
 /* Without a target they are only explained: a user's need not be whole, and none is added. */
-static int make_rules(const struct monitor_context *context, struct rule_set *rules,
-		      const struct target *target, struct error *error)
+static int add_rules(const struct run *run, struct rule_set *rules, struct error *error)
 {
-	bool explaining = !target;
-	const struct kmemleak_options *options = context->options;
-	struct preset_options presets = { !options->no_kprobes,
-					  explaining ? NULL : context->notes };
-	int err = rule_set_open(rules, error);
+	bool explaining = !rules->scope.target;
+	const struct kmemleak_options *options = arguments_of(run->arguments, &group);
+	struct preset_options presets = { !options->no_kprobes, explaining ? NULL : run->notes };
 
-	if (err)
-		return err;
-	rules->scope =
-		(struct uprobe_scope){ target, context->command != NULL, context->debug_dirs };
 	if (!uses_presets(options))
-		return add_users_events(context, rules, explaining ? NULL : &presets, error);
+		return add_users_events(run, rules, explaining ? NULL : &presets, error);
 	return presets_add(rules, &options->presets, &presets, error);
 }
 
-static size_t ring_pages(const struct kmemleak_options *options)
+static int configure_source(struct run *run, struct rule_set *rules,
+			    struct event_source_options *source, struct error *error)
 {
-	size_t pages = 1;
+	const struct kmemleak_options *options = arguments_of(run->arguments, &group);
+	struct leaks *leaks = run->state;
+	int err = add_rules(run, rules, error);
 
-	while (pages < options->ring_pages)
-		pages *= 2;
-	return options->ring_pages ? pages : 0;
+	leaks->list_objects = run->options->verbosity || !rule_set_has_sizes(rules);
+	leaks->reclaim_on_loss = options->on_loss == LOSS_RECLAIM;
+	source->adaptive = options->stacks == STACKS_ADAPTIVE;
+	source->alloc_payloads = leaks->list_objects;
+	source->free_payloads = run->options->verbosity > 1;
+	return err;
 }
 
-static const char *describe_target(const struct monitor_context *context)
+static int check_presets(const struct kmemleak_options *options, struct error *error)
 {
-	const struct kmemleak_options *options = context->options;
-	const char *kind = options->pids.count ? "pid" : options->tids.count ? "thread" : "cgroup";
-	const struct option_list *list = options->pids.count ? &options->pids :
-					 options->tids.count ? &options->tids :
-							       &options->cgroups;
-	char text[256] = "the whole system";
-
-	if (context->command)
-		snprintf(text, sizeof(text), "%s", context->command[0]);
-	else if (list->count)
-		snprintf(text, sizeof(text), "%s %s", kind, list->items[0]);
-	return stack_table_string(context->stacks, text, sizeof(text));
-}
-
-static int open_event_source(const struct monitor_context *context, struct rule_set *rules,
-			     struct target *target, struct monitor_plan *plan)
-{
-	const struct kmemleak_options *options = context->options;
-	bool list_objects = context->verbosity || !rule_set_has_sizes(rules);
-	struct event_source_options src = {
-		.stacks = context->stacks,
-		.matcher = context->matcher,
-		.debug_dirs = context->debug_dirs,
-		.notes = context->notes,
-		.warnings = context->warnings,
-		.ring_pages = ring_pages(options),
-		.watermark = (unsigned int)options->watermark,
-		.launches = context->command != NULL,
-		.adaptive = options->stacks == STACKS_ADAPTIVE,
-		.alloc_payloads = list_objects,
-		.free_payloads = context->verbosity > 1,
-		.rss = context->wants_rss,
-	};
-	int err = event_source_open(&plan->source, rules, target, &src);
-
-	if (err)
-		return err;
-	plan->list_objects = list_objects;
-	plan->reclaim_on_loss = options->on_loss == LOSS_RECLAIM;
-	plan->source->origin.tool = "kmemleak";
-	plan->source->origin.target = describe_target(context);
-	plan->source->origin.traits |=
-		ORIGIN_STATS |
-		(uses_presets(options) ? ORIGIN_VERDICTS | ORIGIN_RUNTIME_BLOCKS : 0);
+	if (options->presets.count && !uses_presets(options))
+		return error_usage(error, "--preset brings its own events\n"
+					  "  give either it, or --alloc and --free");
 	return 0;
 }
 
-static int kmemleak_open(const struct monitor_context *context, struct monitor_plan *plan,
-			 struct error *error)
+static int kmemleak_open(struct run *run, struct error *error)
 {
-	const struct kmemleak_options *options = context->options;
-	struct rule_set *rules = calloc(1, sizeof(*rules));
-	struct target target = { 0 };
-	int err = rules ? check_options(context, error) : -ENOMEM;
+	const struct kmemleak_options *options = arguments_of(run->arguments, &group);
+	int err = check_presets(options, error);
 
 	if (!err && !options->allocs.count != !options->frees.count)
 		err = error_usage(error,
 				  "--%s is missing: allocations are paired with their frees\n"
 				  "  for example: --alloc kmem:kmalloc --free kmem:kfree",
 				  options->allocs.count ? "free" : "alloc");
+	err = err ?: perf_source_open(run, configure_source, error);
 	if (!err)
-		err = make_target(options, &target, error);
-	if (!err)
-		err = make_rules(context, rules, &target, error);
-	if (!err)
-		return open_event_source(context, rules, &target, plan);
-	if (rules)
-		rule_set_close(rules);
-	free(rules);
-	target_release(&target);
+		run->source->origin.traits |=
+			ORIGIN_STATS |
+			(uses_presets(options) ? ORIGIN_VERDICTS | ORIGIN_RUNTIME_BLOCKS : 0);
 	return err;
 }
 
@@ -325,13 +215,14 @@ static void explain_events(const struct rule_set *rules, enum rule_role role, FI
 	fprintf(out, any ? "'" : "%sEVENTS'", before);
 }
 
-static int kmemleak_explain(const struct monitor_context *context, FILE *out, struct error *error)
+static int kmemleak_explain(struct run *run, FILE *out, struct error *error)
 {
 	struct rule_set rules = { 0 };
-	int err = check_options(context, error);
+	int err = check_presets(arguments_of(run->arguments, &group), error) ?:
+			  rule_set_open(&rules, error);
 
-	if (!err)
-		err = make_rules(context, &rules, NULL, error);
+	rules.scope.debug_dirs = &run->needs.debug_dirs;
+	err = err ?: add_rules(run, &rules, error);
 	if (!err) {
 		fputs("perf-prof kmemleak", out);
 		explain_events(&rules, ROLE_ALLOC, out);
@@ -353,7 +244,8 @@ const struct monitor kmemleak_monitor = {
 	.name = "kmemleak",
 	.summary = "find leaks in the kernel, or in any allocator that has events",
 	.usage = "[--alloc EVENTS --free EVENTS | --preset PRESETS] [OPTIONS] [-- COMMAND...]",
-	.options = &group,
+	.groups = { &group, &perf_source_group },
+	.consumer = &leaks_consumer,
 	.open = kmemleak_open,
 	.explain = kmemleak_explain,
 };

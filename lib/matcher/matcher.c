@@ -37,6 +37,7 @@ void matcher_free(struct matcher *matcher)
 		return;
 	live_release(&matcher->live);
 	early_release(&matcher->early);
+	hashmap_clear(&matcher->remapping, NULL);
 	stack_totals_release(&matcher->totals);
 	growth_free(matcher->growth);
 	free(matcher);
@@ -332,10 +333,18 @@ static int alloc_range(struct matcher *matcher, const struct event *event)
 	return err;
 }
 
+static uint64_t thread_of(const struct event *event)
+{
+	return (uint64_t)event->space << 32 | event->tid;
+}
+
 static int take_alloc(struct matcher *matcher, const struct event *event)
 {
 	int err;
 
+	/* mremap() also moves files, which are not traced. */
+	if (event->flags & EVENT_REMAP && !hashmap_take(&matcher->remapping, thread_of(event)))
+		return 0;
 	if (!stack_totals_has_entry(&matcher->totals, event->stack->id) &&
 	    stack_totals_add_entry(&matcher->totals, event->stack))
 		return -ENOMEM;
@@ -362,6 +371,8 @@ static int take_free(struct matcher *matcher, const struct event *event)
 		matcher->counts.unmatched_frees++;
 		early_add(&matcher->early, event);
 	}
+	if (matched > 0 && event->flags & EVENT_REMAP)
+		return hashmap_put(&matcher->remapping, thread_of(event), matcher);
 	return matched < 0 ? (int)matched : 0;
 }
 

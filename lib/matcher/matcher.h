@@ -7,7 +7,7 @@
 #pragma once
 
 #include "event.h"
-#include "profile.h"
+#include "live_view.h"
 
 struct matcher;
 
@@ -21,20 +21,6 @@ struct matcher_options {
 	uint64_t moment_time; /* MOMENT_TIME: how long after origin.started */
 };
 
-struct matcher_stats {
-	struct counts counts;
-	struct tally live[SPACE_KINDS]; /* uncertain and left-behind objects included */
-	uint64_t object_memory;
-	uint64_t early_frees, early_free_memory;
-};
-
-struct site_stats {
-	const struct frame *site;
-	uint64_t allocations; /* since tracing began */
-	uint64_t live;
-	uint64_t survivors; /* those of them that were live at the previous visit too */
-};
-
 struct matcher *matcher_new(const struct matcher_options *options);
 void matcher_free(struct matcher *matcher);
 
@@ -44,14 +30,8 @@ struct sink matcher_sink(struct matcher *matcher);
 /* Forgets every object, as --on-loss reclaim does after its early report. */
 void matcher_forget(struct matcher *matcher);
 
-void matcher_stats(struct matcher *matcher, struct matcher_stats *stats);
-
-/* A visitor returns 0 to go on; anything else ends the walk, and is its result. */
-int matcher_visit_sites(struct matcher *matcher,
-			int (*visit)(void *context, const struct site_stats *site), void *context);
-/* Visits the objects of one space in order of address. The visitor must not feed the matcher. */
-int matcher_visit_space(struct matcher *matcher, uint32_t space,
-			int (*visit)(void *context, const struct object *object), void *context);
+struct live_stats matcher_stats(struct matcher *matcher);
+struct live_view matcher_view(struct matcher *matcher);
 
 /*
  * What is live at event time `now`, or at the last event if that is later. It consumes nothing.

@@ -24,6 +24,7 @@ struct matcher {
 	struct matcher_options options;
 	struct live_set live;
 	struct early_frees early;
+	struct hashmap remapping; /* the threads between the halves of an mremap() that counts */
 	struct stack_totals totals;
 	struct growth *growth; /* NULL where events have no real times */
 

@@ -35,10 +35,12 @@ struct tagged_comm_total {
 	struct comm_total comm_total;
 };
 
-void matcher_stats(struct matcher *matcher, struct matcher_stats *stats)
+struct live_stats matcher_stats(struct matcher *matcher)
 {
+	struct live_stats stats;
+
 	early_collect(&matcher->early, matcher->newest);
-	*stats = (struct matcher_stats){
+	stats = (struct live_stats){
 		.counts = matcher->counts,
 		.object_memory = matcher->live.payloads ?
 					 matcher->live.memory :
@@ -47,14 +49,20 @@ void matcher_stats(struct matcher *matcher, struct matcher_stats *stats)
 		.early_free_memory = matcher->early.count * sizeof(struct early_free),
 	};
 	for (enum space_kind space = 0; space < SPACE_KINDS; space++) {
-		stats->live[space] = matcher->totals.running[space];
-		tally_add(&stats->live[space], matcher->totals.left[space]);
+		stats.live[space] = matcher->totals.running[space];
+		tally_add(&stats.live[space], matcher->totals.left[space]);
 	}
+	return stats;
 }
 
-int matcher_visit_sites(struct matcher *matcher,
-			int (*visit)(void *context, const struct site_stats *site), void *context)
+static struct live_stats view_stats(const struct live_view *view)
 {
+	return matcher_stats(view->objects);
+}
+
+static int visit_sites(const struct live_view *view, site_visitor *visit, void *context)
+{
+	struct matcher *matcher = view->objects;
 	struct site *site;
 	int result = 0;
 
@@ -104,9 +112,10 @@ static struct object object_of(const struct matcher *matcher, const struct node 
 	};
 }
 
-int matcher_visit_space(struct matcher *matcher, uint32_t space,
-			int (*visit)(void *context, const struct object *object), void *context)
+static int visit_space(const struct live_view *view, uint32_t space, object_visitor *visit,
+		       void *context)
 {
+	struct matcher *matcher = view->objects;
 	int result = 0;
 
 	live_settle(&matcher->live);
@@ -117,6 +126,11 @@ int matcher_visit_space(struct matcher *matcher, uint32_t space,
 		result = visit(context, &object);
 	}
 	return result;
+}
+
+struct live_view matcher_view(struct matcher *matcher)
+{
+	return (struct live_view){ view_stats, visit_sites, visit_space, matcher };
 }
 
 static struct row *find_row(struct query *query, uint32_t stack, unsigned int kind)

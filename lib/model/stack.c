@@ -9,6 +9,8 @@
 #include "util/hashmap.h"
 #include "util/str.h"
 
+#define MAX_RECENT_STACKS (1 << 17)
+
 /* Things by id. */
 struct index {
 	const void **items;
@@ -16,6 +18,7 @@ struct index {
 };
 
 struct stack_table {
+	struct hashmap recent;
 	struct arena *arena;
 	struct hashmap strings, modules, late_frames, imported_frames, stacks, comms;
 	struct index stacks_by_id, comms_by_id;
@@ -47,6 +50,7 @@ void stack_table_free(struct stack_table *table)
 {
 	if (!table)
 		return;
+	hashmap_clear(&table->recent, NULL);
 	hashmap_clear(&table->strings, NULL);
 	hashmap_clear(&table->modules, NULL);
 	hashmap_clear(&table->late_frames, NULL);
@@ -310,6 +314,22 @@ const struct stack *stack_table_intern(struct stack_table *table, const struct s
 	};
 
 	return intern(table, &overflow, true);
+}
+
+const struct stack *stack_table_recall(const struct stack_table *table, uint64_t hash)
+{
+	return hashmap_find(&table->recent, hash, NULL, NULL);
+}
+
+const struct stack *stack_table_remember(struct stack_table *table, uint64_t hash,
+					 const struct stack *stack)
+{
+	if (table->recent.count >= MAX_RECENT_STACKS)
+		hashmap_clear(&table->recent, NULL);
+	/* If there is no room to remember it, it is built again the next time. */
+	if (stack)
+		hashmap_insert(&table->recent, hash, (void *)stack);
+	return stack;
 }
 
 const struct stack *stack_table_find(const struct stack_table *table, uint32_t id)

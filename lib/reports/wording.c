@@ -53,7 +53,8 @@ struct wording wording_weight(const struct profile *profile, int64_t weight)
 	if (profile->origin.traits & ORIGIN_SIZES)
 		wording_add(&wording, "%s", units_size(weight).text);
 	else
-		wording_add(&wording, "%" PRId64 " objects", weight);
+		wording_add(&wording, "%" PRId64 " %s", weight,
+			    profile->origin.traits & ORIGIN_EVENTS ? "events" : "objects");
 	return wording;
 }
 
@@ -209,7 +210,9 @@ struct wording wording_title(const struct profile *profile)
 {
 	struct wording moment = wording_moment(profile), wording = { "" };
 
-	if (profile->difference)
+	if (profile->origin.traits & ORIGIN_EVENTS)
+		wording_add(&wording, "Events by stack");
+	else if (profile->difference)
 		wording_add(&wording, "Change in live memory");
 	else if (moment.text[0])
 		wording_add(&wording, "What was live %s", moment.text);

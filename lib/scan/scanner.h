@@ -1,17 +1,51 @@
-/* The scan for pointers, as a source that wraps an engine of the heap monitor. */
+/*
+ * The search for pointers. The run owns the scanner, shows its target every event, and asks for a
+ * scan at each snapshot and at the end. The target knows the memory: a process's, or the kernel's.
+ * The scanner keeps the rings drained while the target works, and delivers its verdicts as events.
+ */
 #pragma once
 
+#include "live_view.h"
 #include "source.h"
 
-struct matcher;
+struct scanner;
 
-/* All that it points to outlives the source. */
-struct scan_options {
-	struct matcher *const *matcher; /* set before the source is started */
-	const struct log *notes, *warnings;
-	uint64_t max_memory; /* shared with the matcher */
-	bool verbose;
+/*
+ * A scan that cannot be made never ends the run: the target warns, and is `incomplete`. Only
+ * scanner->failure does. All calls come from the tracing thread.
+ */
+struct scan_target {
+	/* The source has started. `child` awaits its exec; 0 if nothing is launched. */
+	int (*start)(struct scanner *scanner, pid_t child);
+	/* Optional. Sees each event before the consumer does, its own included. */
+	int (*take)(struct scanner *scanner, const struct event *event);
+	/* Optional. Before every drain, even one inside a scan. */
+	int (*before_drain)(struct scanner *scanner);
+	/* Optional. After each drain of the run loop, for what cannot wait for a snapshot. */
+	void (*poll)(struct scanner *scanner);
+	/* The `last` comes after the source's stop_allocations(), and before its stop(). */
+	void (*scan)(struct scanner *scanner, bool last);
+	void (*close)(struct scan_target *target);
+	bool incomplete;
 };
 
-/* Replaces the engine with a source that owns it. On failure the engine is left as it was. */
-int scan_wrap(struct source **source, const struct scan_options *options);
+struct scanner {
+	struct scan_target *target; /* NULL if the run does not scan */
+	struct source *source;
+	const struct live_view *live;
+	struct sink sink;
+	const struct log *notes, *warnings;
+	uint64_t max_memory; /* shared with the live objects */
+	bool verbose;
+	struct error *error;
+	int failure; /* of the source or the sink */
+};
+
+/* Each of these three returns scanner->failure. */
+int scanner_drain(struct scanner *scanner, enum drain how);
+/* Drains until the deadline, or until `fd` is readable if it is not -1. */
+int scanner_wait(struct scanner *scanner, uint64_t deadline, int fd);
+int scanner_deliver(struct scanner *scanner, const struct event *event);
+
+/* Drains while `job` runs on a thread of its own. The job may touch nothing but `data`. */
+int scanner_run_job(struct scanner *scanner, int (*job)(void *data), void *data);

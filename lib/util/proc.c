@@ -18,7 +18,6 @@
 #define MAX_LISTINGS 32
 #define STAT_STATE 3
 #define PF_EXITING 4
-#define PF_RANDOMIZE 0x400000
 
 /* The file of the thread alone: that of a process adds up all of its threads, which is slow. */
 static char *read_stat(pid_t tid)
@@ -67,11 +66,6 @@ bool thread_is_ending(pid_t tid)
 
 	free(stat);
 	return ending;
-}
-
-bool thread_is_randomised(pid_t tid)
-{
-	return thread_stat(tid, STAT_FLAGS) & PF_RANDOMIZE;
 }
 
 static bool is_dead(const char *stat)

@@ -22,8 +22,6 @@ pid_t thread_process(pid_t tid);
 bool thread_is_ending(pid_t tid);
 /* Whether it is gone, or a zombie. The first thread stays one for as long as the others run. */
 bool thread_has_ended(pid_t tid);
-/* Whether its program was loaded at random addresses. */
-bool thread_is_randomised(pid_t tid);
 /* Whether the signal would have been dropped unseen, had the thread not been traced. */
 bool thread_ignores(pid_t tid, int signal);
 /* The number of the system call that it is stopped or asleep in; or -1. */

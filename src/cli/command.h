@@ -1,4 +1,4 @@
-/* The commands of the program. Every monitor is one too, by way of run.c. */
+/* The commands of the program. Every monitor is one too, by way of run/run.c. */
 #pragma once
 
 #include "monitor.h"

@@ -4,6 +4,7 @@
  */
 #include "console.h"
 
+#include <poll.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -63,12 +64,17 @@ void console_line(const char *format, ...)
 	print_lines("", line.text);
 }
 
+bool console_is_writable(void)
+{
+	return poll(&(struct pollfd){ STDERR_FILENO, POLLOUT }, 1, 0) != 0;
+}
+
 void console_status(const char *text)
 {
 	struct winsize window;
 
 	/* In the background the line would run through the shell's prompt. */
-	if (!is_terminal(stderr) || tcgetpgrp(STDERR_FILENO) != getpgrp())
+	if (!is_terminal(stderr) || tcgetpgrp(STDERR_FILENO) != getpgrp() || !console_is_writable())
 		return;
 	if (ioctl(STDERR_FILENO, TIOCGWINSZ, &window) || !window.ws_col)
 		window.ws_col = 80;

@@ -12,6 +12,9 @@ extern const struct log console_log;
 /* Prints the text alone: for the lines that old scripts look for. */
 void console_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* False while a write to stderr would wait. */
+bool console_is_writable(void);
+
 /* Replaces the status line if stderr is a terminal. An empty text removes it. */
 void console_status(const char *text);
 

@@ -1,8 +1,8 @@
-/* One run of a monitor: what run.c sets up, and loop.c drives. */
+/* One run of a monitor, and what the framework does for it. It belongs to the tracing thread. */
 #pragma once
 
 #include "cli/command.h"
-#include "output/output.h"
+#include "scan/scanner.h"
 #include "worker.h"
 #include "workload.h"
 
@@ -13,32 +13,63 @@ struct run_options {
 	bool quiet;
 };
 
-struct run {
-	const struct monitor *monitor;
-	const struct run_options *options;
-	struct signals signals;
-	struct stack_table *stacks;
-	struct output *output;
-	struct monitor_plan plan;
-	struct matcher *matcher;
-	struct workload workload;
-	struct worker *worker;
-	struct periodic *periodic;
-	struct recorder *recorder; /* or NULL; the watch owns it */
-	FILE *event_log; /* -vv: the text's stream; else NULL */
-
-	uint64_t events; /* allocations and frees so far */
-	uint64_t skip_until; /* --on-loss reclaim: the end of the latest gap; else 0 */
+/* What a consumer asks of the source. */
+struct run_needs {
+	struct option_list debug_dirs;
+	bool stacks, comms, rss;
 };
 
-/* Whether evidence is missing in a way that the counts do not show. */
-static inline bool run_is_incomplete(const struct run *run)
-{
-	return run->skip_until || run->plan.source->incomplete;
-}
+struct run {
+	const struct monitor *monitor;
+	const struct arguments *arguments;
+	const struct run_options *options;
+	char *const *command; /* to be launched; or NULL */
+	struct stack_table *stacks;
+	uint64_t max_memory;
+	const struct log *notes; /* NULL under -q */
+	const struct log *warnings;
+
+	/* The consumer sets these. */
+	void *state;
+	struct run_needs needs;
+	const struct live_view *live; /* or NULL */
+	uint64_t events; /* that count towards -N */
+	uint64_t next_tick;
+	bool over;
+
+	/* The monitor sets these two. */
+	struct source *source;
+	struct scanner scanner;
+
+	struct signals signals;
+	struct workload workload;
+	struct worker *worker;
+	struct log log; /* waits for stderr on the worker, and not here */
+	bool stopped; /* the source has */
+};
 
 /* Makes a command of a monitor. */
 void run_make_command(const struct monitor *monitor, struct command *command);
 
-/* Feeds the matcher until the run is over, and then stops the source. */
-int loop_run(struct run *run, struct error *error);
+/* The one way in for every event. It is a sink's take(), with the run as its context. */
+int run_take(void *context, const struct event *event);
+/* Delivers all that has happened so far; with `scan`, the verdicts of a scan too, if there is one.
+ */
+int run_catch_up(struct run *run, bool scan);
+/* Tells the user of a gap, as the original perf-prof does. */
+void run_report_loss(const struct run *run, const struct event *gap);
+/* Waits for the worker's last job; then this thread may name frames. False if any job failed. */
+bool run_finish_jobs(struct run *run);
+/* Drives the source and the consumer until the run is over, and then stops the source. */
+int run_loop(struct run *run);
+
+static inline bool run_has_enough_events(const struct run *run)
+{
+	return run->options->max_events && run->events >= run->options->max_events;
+}
+
+/* Whether evidence is missing in a way that no gap shows. */
+static inline bool run_is_incomplete(const struct run *run)
+{
+	return run->source->incomplete || (run->scanner.target && run->scanner.target->incomplete);
+}

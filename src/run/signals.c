@@ -10,8 +10,8 @@ static const struct {
 	int number;
 	enum signal_request request;
 } meanings[] = {
-	{ SIGINT, SIGNAL_END },		{ SIGTERM, SIGNAL_END },      { SIGHUP, SIGNAL_END },
-	{ SIGUSR1, SIGNAL_STATISTICS }, { SIGUSR2, SIGNAL_SNAPSHOT }, { SIGCHLD, SIGNAL_CHILD },
+	{ SIGINT, SIGNAL_END },	  { SIGTERM, SIGNAL_END },  { SIGHUP, SIGNAL_END },
+	{ SIGUSR1, SIGNAL_USR1 }, { SIGUSR2, SIGNAL_USR2 }, { SIGCHLD, SIGNAL_CHILD },
 };
 
 int signals_open(struct signals *signals, struct error *error)

@@ -8,8 +8,8 @@
 /* What was asked for since the last look. A storm of one signal is one request. */
 enum signal_request {
 	SIGNAL_END = 1 << 0, /* SIGINT, SIGTERM, SIGHUP */
-	SIGNAL_STATISTICS = 1 << 1, /* SIGUSR1 */
-	SIGNAL_SNAPSHOT = 1 << 2, /* SIGUSR2 */
+	SIGNAL_USR1 = 1 << 1,
+	SIGNAL_USR2 = 1 << 2,
 	SIGNAL_CHILD = 1 << 3, /* SIGCHLD, which only has to wake the loop */
 };
 

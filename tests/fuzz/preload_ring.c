@@ -30,7 +30,6 @@ static void require(bool condition)
 /* Whatever a target writes, it can speak only of its own memory, and never of the future. */
 static int take(void *context, const struct event *event)
 {
-	const struct preload *preload = context;
 	enum space_kind kind = space_kind_of(event->space);
 
 	if (event->kind == EVENT_ALLOC || event->kind == EVENT_FREE)
@@ -39,7 +38,7 @@ static int take(void *context, const struct event *event)
 	else
 		require(event->kind == EVENT_GAP || event->kind == EVENT_RSS);
 	require(event->kind != EVENT_ALLOC || event->stack->space == kind);
-	return matcher_take(*preload->options.matcher, event);
+	return matcher_take(context, event);
 }
 
 static void write_ring(struct client *client, const struct scribble *scribble, const uint8_t *bytes)
@@ -54,7 +53,8 @@ static void write_ring(struct client *client, const struct scribble *scribble, c
 	client->area->lost_frees = scribble->lost_frees;
 }
 
-static void play(struct preload *preload, struct client *client, const uint8_t *data, size_t size)
+static void play(struct preload *preload, struct matcher *matcher, struct client *client,
+		 const uint8_t *data, size_t size)
 {
 	struct scribble scribble;
 
@@ -70,7 +70,7 @@ static void play(struct preload *preload, struct client *client, const uint8_t *
 		data += scribble.size;
 		size -= scribble.size;
 		require(!rings_drain(preload, scribble.patient & 1,
-				     &(struct sink){ take, preload }));
+				     &(struct sink){ take, matcher }));
 	}
 }
 
@@ -79,7 +79,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct stack_table *stacks = stack_table_new(0);
 	struct matcher *matcher = matcher_new(&(struct matcher_options){ stacks });
 	struct preload preload = {
-		.options = { .stacks = stacks, .matcher = &matcher, .wants_comms = size % 2 },
+		.options = { .stacks = stacks, .wants_comms = size % 2 },
 		.dsos = dsos_new(NULL, 0, NULL),
 	};
 	struct client client = {
@@ -93,11 +93,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		!rings_open(&preload));
 	TAILQ_INIT(&preload.clients);
 	TAILQ_INSERT_TAIL(&preload.clients, &client, link);
-	play(&preload, &client, data, size);
+	play(&preload, matcher, &client, data, size);
 
 	rings_close(&preload);
 	hashmap_clear(&preload.warned, NULL);
-	hashmap_clear(&client.moving, NULL);
 	munmap(client.area, sizeof(*client.area));
 	matcher_free(matcher);
 	stack_table_free(stacks);

@@ -1,5 +1,4 @@
 """What a run does over time: snapshots, -i, --metrics and --record."""
-import fcntl
 import json
 import os
 import re
@@ -15,7 +14,7 @@ import pytest
 
 from support import leaks
 from support.engines import PRELOAD, unprivileged
-from support.harness import ROOT, TIMEOUT, run, wait_until, workload
+from support.harness import ROOT, TIMEOUT, perf_prof, run, spawn, start, wait_until, workload
 
 SCHEMA = json.loads((ROOT / "Documentation/snapshot.schema.json").read_text())
 
@@ -64,25 +63,42 @@ def test_a_storm_of_sigusr2_loses_no_event_and_its_last_signal_is_served():
     assert counts["freed"] >= 400000 and counts["lost_frees"] == counts["lost_allocations"] == 0
 
 
-def test_signals_that_come_as_the_command_ends_are_served():
-    os.mkfifo("log")
-    log = os.open("log", os.O_RDONLY | os.O_NONBLOCK)
-    fcntl.fcntl(log, fcntl.F_SETPIPE_SZ, 4096)
-    tracer, puppet = PRELOAD.puppet("-vv", "-o", "log")
-    ended = os.pidfd_open(puppet.pid)
-    # The log of these events holds the tracer inside one turn of its loop, until we read it.
-    puppet.order("leak 500")
-    wait_until(lambda: select.select([log], [], [], 0)[0])
-    puppet.finish()
-    assert select.select([ended], [], [], TIMEOUT)[0]
-    os.close(ended)
-    tracer.send(signal.SIGUSR1)
-    tracer.send(signal.SIGUSR2)
-    os.set_blocking(log, True)
-    with open(log) as text:
-        assert "KMEMLEAK STATS" in text.read()
-    tracer.wait()
-    assert [leaked(snapshot) for snapshot in snapshots(".")] == [500]
+@pytest.mark.parametrize("name", ["SIGUSR1", "SIGUSR2"])
+def test_a_signal_that_comes_as_the_command_ends_is_served(name):
+    """strace sends it as the command is reaped, which is after the loop has read its signals."""
+    text = subprocess.check_output(
+        ["strace", "-o", "/dev/null", "-e", "trace=wait4", "-e", f"inject=wait4:signal={name}",
+         perf_prof(), "heap", "--", workload("heap-puppet.c")],
+        input="leak 500\n", text=True)
+    assert ("KMEMLEAK STATS" in text) == (name == "SIGUSR1")
+    assert [leaked(snapshot) for snapshot in snapshots(".")] == [500] * (name == "SIGUSR2")
+
+
+def test_a_failed_run_is_as_uncertain_in_its_replay():
+    """The tracer runs out of descriptors when the shell starts a process."""
+    tracer = start("heap", "--record", "run.rec", "--", "sh", "-c", ": >up; read x; /bin/true",
+                   stdin=subprocess.PIPE)
+    wait_until(lambda: Path("up").exists() and Path("run.rec").exists())
+    tracer.catch_up()
+    resource.prlimit(tracer.process.pid, resource.RLIMIT_NOFILE, (3, 3))
+    tracer.process.stdin.close()
+    assert "tracing has failed" in tracer.wait(1).stderr
+    for text in tracer.stdout, run("report", "run.rec").stdout:
+        assert "Possibly freed" in text and "Leak of" not in text
+
+
+@pytest.mark.parametrize("stderr_too", [False, True])
+def test_a_blocked_pipe_never_stalls_the_target(stderr_too):
+    """The events are many times what the rings and the backlog hold."""
+    loop = workload("heap-loop.c")
+    tracer = spawn(perf_prof(), "heap", "-vv", "--max-memory", "16M", "--", "sh", "-c",
+                   f"{loop} 500000 >/dev/null; touch done", stdout=subprocess.PIPE,
+                   stderr=subprocess.STDOUT if stderr_too else subprocess.PIPE, text=True)
+    wait_until(Path("done").exists)
+    said = "".join(filter(None, tracer.communicate(timeout=TIMEOUT)))
+    left_out = int(re.search(r"(\d+) events were not printed", said)[1])
+    assert 1000000 <= left_out + len(re.findall(r": (alloc|free) 0x", said)) < 1001000
+    assert tracer.returncode == 0
 
 
 def test_the_timer_keeps_the_first_and_the_latest_and_spares_other_files():

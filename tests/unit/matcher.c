@@ -339,15 +339,15 @@ TEST(an_exec_ends_a_space_and_an_exit_keeps_it_safe_from_later_gaps)
 TEST(early_frees_are_collected_by_age_and_by_count)
 {
 	struct rig rig = rig_open(SPACE_SLAB, (struct matcher_options){ 0 });
-	struct matcher_stats stats;
+	struct live_stats stats;
 
 	for (uint64_t i = 1; i <= 100000; i++)
 		feed(&rig, event_at(&rig, EVENT_FREE, i, 64 * i, 0, 0));
-	matcher_stats(rig.matcher, &stats);
+	stats = matcher_stats(rig.matcher);
 	assert_int_equal(stats.counts.unmatched_frees, 100000);
 	assert_in_range(stats.early_frees, 1000, 20000);
 	feed(&rig, event_at(&rig, EVENT_FREE, 2 * SECOND, 8, 0, 0));
-	matcher_stats(rig.matcher, &stats);
+	stats = matcher_stats(rig.matcher);
 	assert_int_equal(stats.early_frees, 1);
 	expect(&rig, &(struct totals){ 0 });
 	rig_close(&rig);
@@ -356,7 +356,7 @@ TEST(early_frees_are_collected_by_age_and_by_count)
 TEST(at_the_cap_uncertain_objects_are_folded_first_and_totals_stay_whole)
 {
 	struct rig rig = rig_open(SPACE_SLAB, (struct matcher_options){ .max_memory = 4 * MIB });
-	struct matcher_stats stats = { 0 };
+	struct live_stats stats = { 0 };
 	struct totals totals;
 	int64_t count = 0;
 
@@ -365,13 +365,13 @@ TEST(at_the_cap_uncertain_objects_are_folded_first_and_totals_stay_whole)
 	feed(&rig, gap_at(20001, 20001));
 	for (uint64_t i = 30000; count < 200000; i++, count++) {
 		if (count % 1000 == 0 && !stats.counts.evicted) {
-			matcher_stats(rig.matcher, &stats);
+			stats = matcher_stats(rig.matcher);
 			expect(&rig, &(struct totals){ .of[0][1] = { 200000, 20000 },
 						       .of[1][0] = { 10 * count, count } });
 		}
 		feed(&rig, event_at(&rig, EVENT_ALLOC, i, 64 * i, 10, 1));
 	}
-	matcher_stats(rig.matcher, &stats);
+	stats = matcher_stats(rig.matcher);
 	assert_in_range(stats.object_memory, 2 * MIB, 4 * MIB);
 	totals = totals_of(&rig, true);
 	assert_int_equal(totals.of[1][0].objects, stats.counts.live);

@@ -1,19 +1,11 @@
 /*
- * One scan of one process. A look stops it, brings the matcher up to that instant, copies it, and
- * lets it go; the copy is marked afterwards. A block of a process that runs on gets its verdict
- * only if two looks find it lost, since a pointer may be passing through the kernel.
- *
- * What is slow runs on a thread of its own while this one drains, or a full ring would hold the
- * target up, or lose its events.
+ * One scan of one process. A pass stops it, brings the live objects up to that instant, copies it,
+ * and lets it go; the copy is marked afterwards. A block of a process that runs on gets its verdict
+ * only if two passes find it lost, since a pointer may be on its way through the kernel.
  */
-#include <poll.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 
-#include "matcher/matcher.h"
 #include "process_internal.h"
 #include "process_roots.h"
 #include "util/array.h"
@@ -23,8 +15,6 @@
 #include "util/units.h"
 
 #define BETWEEN_PASSES (100 * MILLISECOND)
-/* Stops of followed threads do not wake us while we are here. */
-#define MAX_WAIT (10 * MILLISECOND)
 /* A thread that is inside realloc() gets this many chances to leave it. */
 #define RESIZE_TRIES 8
 #define RESIZE_WAIT MILLISECOND
@@ -38,7 +28,7 @@
 #define NOTABLE_SIZE (64 * MIB)
 
 struct scan_pass {
-	struct scan *scan;
+	struct process_target *scan;
 	struct scanned_process *process;
 	bool exiting;
 	pid_t exiting_tid; /* the thread that has called exit(); or 0 */
@@ -59,68 +49,26 @@ static int found(void *context UNUSED, const struct object *object UNUSED)
 	return 1;
 }
 
-bool process_has_blocks(struct scan *scan, const struct scanned_process *process)
+bool process_has_blocks(struct process_target *scan, const struct scanned_process *process)
 {
-	return matcher_visit_space(*scan->options.matcher, process->space, found, NULL);
+	return scan->scanner->live->visit_space(scan->scanner->live, process->space, found, NULL);
 }
 
-/* Drains until the deadline, or until `fd` is readable if there is one. */
-static void drain_until(struct scan *scan, uint64_t deadline, int fd)
+static int reserve(void *data)
 {
-	struct pollfd fds[] = { { fd, POLLIN }, { scan->engine->fd, POLLIN } };
+	struct scan_pass *pass = data;
 
-	for (uint64_t now; !fds[0].revents && !scan->failure && (now = clock_now()) < deadline;) {
-		uint64_t wait = MIN(MIN(scan->engine->period, MAX_WAIT), deadline - now);
-		struct timespec timeout = clock_timespec(wait);
-
-		ppoll(fds, ARRAY_SIZE(fds), &timeout, NULL);
-		scan_pump(scan, DRAIN_READY);
-	}
-}
-
-struct background_job {
-	int (*run)(struct scan_pass *pass);
-	struct scan_pass *pass;
-	int done, result;
-};
-
-static void *run_background_job(void *context)
-{
-	struct background_job *job = context;
-
-	job->result = job->run(job->pass);
-	eventfd_write(job->done, 1);
-	return NULL;
-}
-
-/* `run` may touch nothing but the look. */
-static int run_aside(struct scan_pass *pass, int (*run)(struct scan_pass *pass))
-{
-	struct background_job job = { run, pass, eventfd(0, EFD_CLOEXEC) };
-	pthread_t thread;
-
-	if (job.done < 0 || pthread_create(&thread, NULL, run_background_job, &job)) {
-		job.result = run(pass);
-	} else {
-		drain_until(pass->scan, UINT64_MAX, job.done);
-		pthread_join(thread, NULL);
-	}
-	if (job.done >= 0)
-		close(job.done);
-	return pass->scan->failure ?: job.result;
-}
-
-static int reserve(struct scan_pass *pass)
-{
 	return memory_snapshot_reserve(&pass->copy, pass->buffer_size);
 }
 
-static int mark(struct scan_pass *pass)
+static int mark(void *data)
 {
+	struct scan_pass *pass = data;
+
 	return roots_mark(&pass->copy, pass->blocks, pass->block_count, &pass->freed_map);
 }
 
-static int survey_thread(void *context, pid_t tid)
+static int read_regions(void *context, pid_t tid)
 {
 	int err = memory_snapshot_read_regions(context, tid);
 
@@ -128,12 +76,11 @@ static int survey_thread(void *context, pid_t tid)
 }
 
 /* What is in use, and what a scan takes besides its copy. Any live object may be this process's. */
-static uint64_t other_memory(struct scan *scan, const struct scanned_process *process)
+static uint64_t other_memory(struct process_target *scan, const struct scanned_process *process)
 {
 	uint64_t memory = freed_map_memory(&process->freed_map);
-	struct matcher_stats stats;
+	struct live_stats stats = scan->scanner->live->stats(scan->scanner->live);
 
-	matcher_stats(*scan->options.matcher, &stats);
 	TAILQ_FOREACH(process, &scan->processes, link)
 		memory += freed_map_memory(&process->freed_map) +
 			  process->suspect_count * sizeof(struct block);
@@ -143,16 +90,16 @@ static uint64_t other_memory(struct scan *scan, const struct scanned_process *pr
 
 static void announce(struct scan_pass *pass)
 {
-	struct scan *scan = pass->scan;
+	struct process_target *scan = pass->scan;
 	uint64_t size = pass->copy.written;
 
-	if (scan->announced && !scan->options.verbose &&
+	if (scan->announced && !scan->scanner->verbose &&
 	    (size < 2 * pass->process->announced || (pass->exiting && size < NOTABLE_SIZE)))
 		return;
 	scan->announced = true;
 	pass->process->announced = size;
 	log_printf(
-		scan->options.notes,
+		scan->scanner->notes,
 		"scanning process %d%s: expect a pause of about %s%s, and %s of memory for a copy",
 		pass->process->pid, pass->exiting ? " at its exit" : "",
 		units_time(STOP_TIME + size / COPY_BYTES_PER_MICROSECOND * MICROSECOND).text,
@@ -169,9 +116,9 @@ static int explain_refusal(struct scan_pass *pass, int err)
 /* Has the buffer ready before the pause, in which faulting it in would take most of the time. */
 static int prepare(struct scan_pass *pass, uint64_t least_size)
 {
-	uint64_t cap = pass->scan->options.max_memory;
+	uint64_t cap = pass->scan->scanner->max_memory;
 	uint64_t others = other_memory(pass->scan, pass->process), size;
-	int err = threads_visit(pass->process->pid, survey_thread, &pass->copy);
+	int err = threads_visit(pass->process->pid, read_regions, &pass->copy);
 
 	if (err <= 0)
 		return explain_refusal(pass, err ?: -ESRCH);
@@ -184,13 +131,12 @@ static int prepare(struct scan_pass *pass, uint64_t least_size)
 				 units_size((int64_t)cap).text);
 	announce(pass);
 	pass->buffer_size = MIN(2 * size + GROWTH_ROOM, cap - others);
-	return run_aside(pass, reserve);
+	return scanner_run_job(pass->scan->scanner, reserve, pass);
 }
 
 static int read_thread(void *context, pid_t tid)
 {
 	struct scan_pass *pass = context;
-	struct source *engine = pass->scan->engine;
 	struct memory_snapshot *copy = &pass->copy;
 	struct thread_regs *registers =
 		ARRAY_APPEND(copy->threads, copy->thread_count, copy->thread_capacity);
@@ -203,15 +149,16 @@ static int read_thread(void *context, pid_t tid)
 	/* No vector lives across the call of exit(), and the last block often lingers in one. */
 	if (tid == pass->exiting_tid)
 		registers->size = registers->general_size;
-	pass->resizing |= engine->ops->is_resizing(engine, pass->process->space, tid, &old);
+	pass->resizing |= pass->scan->hooks->is_resizing(pass->scan->scanner->source,
+							 pass->process->space, tid, &old);
 	return memory_snapshot_add_word(copy, old);
 }
 
-/* Fails with -EAGAIN if it is `choosy`, and another moment would be better. */
-static int copy_frozen(struct scan_pass *pass, bool choosy)
+/* Fails with -EAGAIN if it `may_retry`, and another moment would be better. */
+static int copy_frozen(struct scan_pass *pass, bool may_retry)
 {
-	struct scan *scan = pass->scan;
-	int err = scan_pump(scan, DRAIN_SETTLED);
+	struct process_target *scan = pass->scan;
+	int err = scanner_drain(scan->scanner, DRAIN_SETTLED);
 
 	pass->time = clock_now();
 	pass->resizing = false;
@@ -220,7 +167,7 @@ static int copy_frozen(struct scan_pass *pass, bool choosy)
 		err = -ESRCH;
 	if (!err)
 		err = freezer_visit_threads(scan->freezer, pass->process->pid, read_thread, pass);
-	if (!err && pass->resizing && choosy)
+	if (!err && pass->resizing && may_retry)
 		err = -EAGAIN;
 	if (!err)
 		err = memory_snapshot_read_regions(&pass->copy, pass->tid);
@@ -229,7 +176,7 @@ static int copy_frozen(struct scan_pass *pass, bool choosy)
 
 static int pause_and_copy(struct scan_pass *pass)
 {
-	struct scan *scan = pass->scan;
+	struct process_target *scan = pass->scan;
 	pid_t pid = pass->process->pid;
 
 	for (int tries = 1;; tries++) {
@@ -237,8 +184,8 @@ static int pause_and_copy(struct scan_pass *pass)
 		int err;
 
 		/* This keeps the pause short, and us from a stranger who has been given the pid. */
-		if (scan_pump(scan, DRAIN_SETTLED) || pass->process->exited)
-			return scan->failure ?: -ESRCH;
+		if (scanner_drain(scan->scanner, DRAIN_SETTLED) || pass->process->exited)
+			return scan->scanner->failure ?: -ESRCH;
 		began = clock_now();
 		err = freezer_freeze(scan->freezer, pid);
 		err = err ? explain_refusal(pass, err) : copy_frozen(pass, tries < RESIZE_TRIES);
@@ -247,7 +194,7 @@ static int pause_and_copy(struct scan_pass *pass)
 		pass->pause = pass->process->resumed - began;
 		if (err != -EAGAIN || tries == RESIZE_TRIES)
 			return err;
-		drain_until(scan, clock_now() + RESIZE_WAIT, -1);
+		scanner_wait(scan->scanner, clock_now() + RESIZE_WAIT, -1);
 	}
 }
 
@@ -285,11 +232,10 @@ static int add_block(void *context, const struct object *object)
 /* Freed memory may be in use again by a block that the matcher has not heard of, or has let go. */
 static bool knows_every_block(const struct scan_pass *pass)
 {
-	const struct scan *scan = pass->scan;
-	struct matcher_stats stats;
+	const struct process_target *scan = pass->scan;
+	struct live_stats stats = scan->scanner->live->stats(scan->scanner->live);
 
-	matcher_stats(*scan->options.matcher, &stats);
-	return !pass->resizing && !scan->engine->incomplete && !stats.counts.evicted &&
+	return !pass->resizing && !scan->scanner->source->incomplete && !stats.counts.evicted &&
 	       stats.counts.allocations >= scan->allocations;
 }
 
@@ -300,15 +246,15 @@ static int take_blocks(struct scan_pass *pass)
 	freed_map_clear(&pass->freed_map);
 	if (knows_every_block(pass) && freed_map_copy(&pass->freed_map, &pass->process->freed_map))
 		return -ENOMEM;
-	return matcher_visit_space(*pass->scan->options.matcher, pass->process->space, add_block,
-				   pass);
+	return pass->scan->scanner->live->visit_space(pass->scan->scanner->live,
+						      pass->process->space, add_block, pass);
 }
 
 /* Leaves only the lost blocks. */
 static int judge(struct scan_pass *pass)
 {
 	size_t count = 0;
-	int err = run_aside(pass, mark);
+	int err = scanner_run_job(pass->scan->scanner, mark, pass);
 
 	if (err)
 		return err;
@@ -316,8 +262,8 @@ static int judge(struct scan_pass *pass)
 		if (pass->blocks[i].reachability != REACHABLE)
 			pass->blocks[count++] = pass->blocks[i];
 	}
-	if (pass->scan->options.verbose)
-		log_printf(pass->scan->options.notes,
+	if (pass->scan->scanner->verbose)
+		log_printf(pass->scan->scanner->notes,
 			   "paused process %d for %s: no pointer leads to %zu of its %zu blocks",
 			   pass->process->pid, units_time(pass->pause).text, count,
 			   pass->block_count);
@@ -328,7 +274,7 @@ static int judge(struct scan_pass *pass)
 static int scan_once(struct scan_pass *pass)
 {
 	if (pass->process->suspect_count)
-		drain_until(pass->scan, pass->process->resumed + BETWEEN_PASSES, -1);
+		scanner_wait(pass->scan->scanner, pass->process->resumed + BETWEEN_PASSES, -1);
 	return take_copy(pass) ?: take_blocks(pass) ?: judge(pass);
 }
 
@@ -370,7 +316,7 @@ static void keep_suspects(struct scan_pass *pass)
 static void deliver(const struct scan_pass *pass)
 {
 	const struct scanned_process *process = pass->process;
-	struct scan *scan = pass->scan;
+	struct process_target *scan = pass->scan;
 	struct event event = {
 		.time = pass->time,
 		.kind = EVENT_SCAN,
@@ -378,15 +324,15 @@ static void deliver(const struct scan_pass *pass)
 		.pid = (uint32_t)process->pid,
 	};
 
-	scan->failure = sink_take(scan->sink, &event);
+	scanner_deliver(scan->scanner, &event);
 	event.kind = EVENT_UNREACHABLE;
-	for (size_t i = 0; !scan->failure && i < pass->block_count; i++) {
+	for (size_t i = 0; i < pass->block_count; i++) {
 		const struct block *block = &pass->blocks[i];
 
 		event.address = block->address;
 		event.flags = block->reachability == INDIRECTLY_LOST ? EVENT_INDIRECT : 0;
 		if (pass->exiting || is_suspect(process, block))
-			scan->failure = sink_take(scan->sink, &event);
+			scanner_deliver(scan->scanner, &event);
 	}
 }
 
@@ -416,7 +362,7 @@ static void finish(struct scan_pass *pass, int err)
 	struct scanned_process *process = pass->process;
 
 	process->unproven = err || pass->uncertain;
-	if (err && !pass->scan->failure && (pass->exiting || err != -ESRCH))
+	if (err && !pass->scan->scanner->failure && (pass->exiting || err != -ESRCH))
 		scan_warn(pass->scan, process, explain(pass, err));
 	else if (!err && pass->uncertain)
 		scan_warn(pass->scan, process,
@@ -427,7 +373,7 @@ static void finish(struct scan_pass *pass, int err)
 	free(pass->blocks);
 }
 
-void process_scan_running(struct scan *scan, struct scanned_process *process)
+void process_scan_running(struct process_target *scan, struct scanned_process *process)
 {
 	struct scan_pass pass = { scan, process };
 	int err = process_has_blocks(scan, process) ? scan_once(&pass) : 0;
@@ -443,12 +389,12 @@ void process_scan_running(struct scan *scan, struct scanned_process *process)
 	finish(&pass, err);
 }
 
-void process_scan_exiting(struct scan *scan, struct scanned_process *process, pid_t tid)
+void process_scan_exiting(struct process_target *scan, struct scanned_process *process, pid_t tid)
 {
 	struct scan_pass pass = { scan, process, true, tid };
 	int err = process_has_blocks(scan, process) ? take_copy(&pass) ?: take_blocks(&pass) : 0;
 
-	process->scanned_at_exit = true;
+	process->had_last_scan = true;
 	scan_resume_exit(scan, process->space, process->pid);
 	if (!err && pass.block_count) {
 		err = judge(&pass);

@@ -1,9 +1,6 @@
 /*
- * The scan as a source. It passes the engine's events on, learns of processes from them, and scans
- * each one at every snapshot, at its exit, and at the end.
- *
- * A scan that cannot be made never ends the run. It is warned of, and the evidence is incomplete
- * until a later scan of that process succeeds.
+ * Learns of processes from the events, and scans each one at every snapshot, at its exit, and at
+ * the end. After a failure the evidence is incomplete until a later scan of that process succeeds.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -12,16 +9,16 @@
 #include "ptrace/thread_regs.h"
 #include "util/base.h"
 
-/* Of --max-memory. A footprint takes a 64th of the heap that it describes. */
+/* Of --max-memory. A map of freed memory takes a 64th of the heap that it describes. */
 #define FREED_MAP_SHARE 32
 #define MAX_WARNINGS 10
 
-static struct scan *scan_of(struct source *source)
+static struct process_target *scan_of(const struct scanner *scanner)
 {
-	return container_of(source, struct scan, source);
+	return container_of(scanner->target, struct process_target, target);
 }
 
-static struct scanned_process *add_process(struct scan *scan, const struct event *event)
+static struct scanned_process *add_process(struct process_target *scan, const struct event *event)
 {
 	struct scanned_process *process = calloc(1, sizeof(*process));
 
@@ -35,7 +32,7 @@ static struct scanned_process *add_process(struct scan *scan, const struct event
 	return process;
 }
 
-static void drop_process(struct scan *scan, struct scanned_process *process)
+static void drop_process(struct process_target *scan, struct scanned_process *process)
 {
 	scan->latest = NULL;
 	hashmap_take(&scan->by_space, process->space);
@@ -45,9 +42,9 @@ static void drop_process(struct scan *scan, struct scanned_process *process)
 	free(process);
 }
 
-static int note_allocation(struct scan *scan, const struct event *event)
+static int note_allocation(struct process_target *scan, const struct event *event)
 {
-	scan->allocations += !(event->flags & EVENT_REPLACES_LAST);
+	scan->allocations += !(event->flags & (EVENT_REPLACES_LAST | EVENT_REMAP));
 	if (space_kind_of(event->space) != SPACE_HEAP)
 		return 0;
 	if (!scan->latest || scan->latest->space != event->space)
@@ -57,13 +54,13 @@ static int note_allocation(struct scan *scan, const struct event *event)
 		return -ENOMEM;
 	if (event->time > scan->gap_end)
 		freed_map_add(&scan->latest->freed_map, event->address, event->size,
-			      scan->options.max_memory / FREED_MAP_SHARE);
+			      scan->scanner->max_memory / FREED_MAP_SHARE);
 	return 0;
 }
 
-static int tap(void *context, const struct event *event)
+static int take(struct scanner *scanner, const struct event *event)
 {
-	struct scan *scan = context;
+	struct process_target *scan = scan_of(scanner);
 	struct scanned_process *process;
 
 	if (event->kind == EVENT_ALLOC && note_allocation(scan, event))
@@ -77,21 +74,16 @@ static int tap(void *context, const struct event *event)
 		process->exited = true;
 		process->replaced = event->kind == EVENT_EXEC;
 	}
-	return sink_take(scan->sink, event);
+	return 0;
 }
 
-int scan_pump(struct scan *scan, enum drain how)
+static int before_drain(struct scanner *scanner)
 {
-	if (!scan->failure)
-		scan->failure = freezer_serve(scan->freezer);
-	if (!scan->failure)
-		scan->failure = scan->engine->ops->drain(scan->engine, how,
-							 &(struct sink){ tap, scan }, scan->error);
-	return scan->failure;
+	return freezer_serve(scan_of(scanner)->freezer);
 }
 
 /* Each snapshot may fail alike, and so may each of a thousand commands in a script. */
-void scan_warn(struct scan *scan, const struct scanned_process *process, const char *why)
+void scan_warn(struct process_target *scan, const struct scanned_process *process, const char *why)
 {
 	uint64_t hash = hash_bytes(why, strlen(why), process->space);
 
@@ -99,20 +91,21 @@ void scan_warn(struct scan *scan, const struct scanned_process *process, const c
 		return;
 	scan->last_warning = hash;
 	if (scan->warning_count++ < MAX_WARNINGS)
-		log_printf(scan->options.warnings, "cannot scan process %d: %s", process->pid, why);
+		log_printf(scan->scanner->warnings, "cannot scan process %d: %s", process->pid,
+			   why);
 	else
-		log_printf(scan->options.warnings, "more scans have failed, and go unmentioned");
+		log_printf(scan->scanner->warnings, "more scans have failed, and go unmentioned");
 }
 
-void scan_resume_exit(struct scan *scan, uint32_t space, pid_t pid)
+void scan_resume_exit(struct process_target *scan, uint32_t space, pid_t pid)
 {
-	if (scan->engine->ops->resume_exit)
-		scan->engine->ops->resume_exit(scan->engine, space);
+	if (scan->hooks->resume_exit)
+		scan->hooks->resume_exit(scan->scanner->source, space);
 	else
 		freezer_resume_exit(scan->freezer, pid);
 }
 
-static struct scanned_process *process_of_pid(struct scan *scan, pid_t pid)
+static struct scanned_process *process_of_pid(struct process_target *scan, pid_t pid)
 {
 	struct scanned_process *process;
 
@@ -124,20 +117,20 @@ static struct scanned_process *process_of_pid(struct scan *scan, pid_t pid)
 }
 
 /* False if no process waits at its exit. One that has never allocated is not known to us. */
-static bool see_one_off(struct scan *scan)
+static bool scan_one_exiting(struct process_target *scan)
 {
-	const struct source_ops *hooks = scan->engine->ops;
+	const struct engine_hooks *hooks = scan->hooks;
 	struct scanned_process *process;
 	uint32_t space = 0;
 	pid_t pid = 0, tid;
 
-	if (hooks->find_exiting ? !hooks->find_exiting(scan->engine, &space, &tid) :
+	if (hooks->find_exiting ? !hooks->find_exiting(scan->scanner->source, &space, &tid) :
 				  !freezer_find_exiting(scan->freezer, &pid, &tid))
 		return false;
-	scan_pump(scan, DRAIN_SETTLED);
+	scanner_drain(scan->scanner, DRAIN_SETTLED);
 	process = hooks->find_exiting ? hashmap_get(&scan->by_space, space) :
 					process_of_pid(scan, pid);
-	if (process && !scan->failure)
+	if (process && !scan->scanner->failure)
 		process_scan_exiting(scan, process, tid);
 	else
 		scan_resume_exit(scan, space, pid);
@@ -145,15 +138,15 @@ static bool see_one_off(struct scan *scan)
 }
 
 /* Bounded, since a script may end processes as fast as we scan them. */
-static void scan_exiting(struct scan *scan)
+static void scan_exiting(struct process_target *scan)
 {
-	for (size_t turns = scan->by_space.count + 1; turns && see_one_off(scan);)
+	for (size_t turns = scan->by_space.count + 1; turns && scan_one_exiting(scan);)
 		turns--;
 }
 
-static void reap(struct scan *scan, struct scanned_process *process)
+static void reap(struct process_target *scan, struct scanned_process *process)
 {
-	if (!process->replaced && !process->scanned_at_exit && process_has_blocks(scan, process)) {
+	if (!process->replaced && !process->had_last_scan && process_has_blocks(scan, process)) {
 		process->unproven = true;
 		scan_warn(scan, process,
 			  "it ended before its scan\n"
@@ -163,149 +156,85 @@ static void reap(struct scan *scan, struct scanned_process *process)
 	drop_process(scan, process);
 }
 
-/* Takes stock at the end of a drain. Returns its result. */
-static int conclude(struct scan *scan)
+static void poll_processes(struct scanner *scanner)
 {
-	struct source *source = &scan->source;
+	struct process_target *scan = scan_of(scanner);
 	struct scanned_process *process, *next;
 	bool unproven = false;
 
+	scan_exiting(scan);
 	TAILQ_FOREACH_SAFE(process, &scan->processes, link, next) {
 		if (process->exited)
 			reap(scan, process);
 		else
 			unproven |= process->unproven;
 	}
-	source->fd = scan->engine->fd;
-	source->period = scan->engine->period;
-	source->finished = scan->engine->finished;
-	source->incomplete = scan->engine->incomplete || scan->unscanned || unproven;
-	memcpy(source->status, scan->engine->status, sizeof(source->status));
-	return scan->failure;
+	scan->target.incomplete = scan->unscanned || unproven;
 }
 
-static void scan_all(struct scan *scan)
+static void scan_all(struct scanner *scanner, bool last)
 {
-	struct scanned_process *last = TAILQ_LAST(&scan->processes, process_list), *process;
+	struct process_target *scan = scan_of(scanner);
+	struct scanned_process *newest, *process;
 
+	if (!scanner_drain(scanner, DRAIN_SETTLED))
+		scan_exiting(scan);
+	newest = TAILQ_LAST(&scan->processes, process_list);
 	TAILQ_FOREACH(process, &scan->processes, link) {
-		if (!scan->failure && !process->exited && !process->scanned_at_exit) {
+		if (!scanner->failure && !process->exited && !process->had_last_scan) {
 			process_scan_running(scan, process);
-			process->scanned_at_exit = scan->ending && !process->unproven;
+			process->had_last_scan = last && !process->unproven;
 		}
 		scan_exiting(scan);
-		if (process == last)
+		if (process == newest)
 			break;
 	}
-}
-
-static int drain(struct source *source, enum drain how, const struct sink *sink,
-		 struct error *error)
-{
-	struct scan *scan = scan_of(source);
-
-	scan->sink = sink;
-	scan->error = error;
-	if (!scan_pump(scan, how))
-		scan_exiting(scan);
-	if (how == DRAIN_INSPECTED) {
-		scan_all(scan);
-		scan_pump(scan, DRAIN_SETTLED);
+	scanner_drain(scanner, DRAIN_SETTLED);
+	poll_processes(scanner);
+	if (last) {
+		freezer_free(scan->freezer);
+		scan->freezer = NULL;
 	}
-	return conclude(scan);
 }
 
-static int stop(struct source *source, const struct sink *sink, struct error *error)
+static int start(struct scanner *scanner, pid_t child)
 {
-	struct scan *scan = scan_of(source);
-	int err;
-
-	scan->ending = true;
-	err = drain(source, DRAIN_INSPECTED, sink, error);
-	if (err)
-		return err;
-	freezer_free(scan->freezer);
-	scan->freezer = NULL;
-	/* Whatever ends from now on has had its scan. */
-	scan->failure = scan->engine->ops->stop(scan->engine, sink, error);
-	return conclude(scan);
-}
-
-static void prepare_child(struct source *source)
-{
-	struct source *engine = scan_of(source)->engine;
-
-	if (engine->ops->prepare_child)
-		engine->ops->prepare_child(engine);
-}
-
-static void follow_command(struct scan *scan, pid_t child)
-{
-	int err = freezer_follow(scan->freezer, child);
+	struct process_target *scan = scan_of(scanner);
 	struct error why;
-
-	if (err && thread_explain_refusal(child, err, &why))
-		scan_warn(scan, &(struct scanned_process){ .pid = child }, why.text);
-}
-
-static int start(struct source *source, pid_t child, struct error *error)
-{
-	struct scan *scan = scan_of(source);
-	struct source *engine = scan->engine;
 	int err;
 
-	engine->origin = source->origin;
+	scan->scanner = scanner;
 	scan->freezer = freezer_new(child);
 	if (!scan->freezer)
 		return -ENOMEM;
-	err = engine->ops->start(engine, child, error);
-	if (!err && child && !engine->ops->find_exiting)
-		follow_command(scan, child);
-	return err ? err : conclude(scan);
+	err = child && !scan->hooks->find_exiting ? freezer_follow(scan->freezer, child) : 0;
+	if (err && thread_explain_refusal(child, err, &why))
+		scan_warn(scan, &(struct scanned_process){ .pid = child }, why.text);
+	return 0;
 }
 
-static int launched(struct source *source, struct error *error)
+static void close_target(struct scan_target *target)
 {
-	struct scan *scan = scan_of(source);
-	struct source *engine = scan->engine;
-
-	return (engine->ops->launched ? engine->ops->launched(engine, error) : 0) ?: conclude(scan);
-}
-
-static void close_source(struct source *source)
-{
-	struct scan *scan = scan_of(source);
+	struct process_target *scan = container_of(target, struct process_target, target);
 	struct scanned_process *process, *next;
 
 	freezer_free(scan->freezer);
-	scan->engine->ops->close(scan->engine);
 	TAILQ_FOREACH_SAFE(process, &scan->processes, link, next)
 		drop_process(scan, process);
 	hashmap_clear(&scan->by_space, NULL);
 	free(scan);
 }
 
-static const struct source_ops ops = {
-	.prepare_child = prepare_child,
-	.start = start,
-	.launched = launched,
-	.drain = drain,
-	.stop = stop,
-	.close = close_source,
-};
-
-int scan_wrap(struct source **source, const struct scan_options *options)
+int process_target_open(struct scan_target **result, const struct engine_hooks *hooks)
 {
-	struct scan *scan = calloc(1, sizeof(*scan));
+	struct process_target *scan = calloc(1, sizeof(*scan));
 
 	if (!scan)
 		return -ENOMEM;
-	scan->engine = *source;
-	scan->source = **source;
-	scan->source.ops = &ops;
-	scan->source.origin.traits |= ORIGIN_SCANS;
-	scan->options = *options;
+	scan->target = (struct scan_target){ start,	     take,     before_drain,
+					     poll_processes, scan_all, close_target };
+	scan->hooks = hooks;
 	TAILQ_INIT(&scan->processes);
-	*source = &scan->source;
+	*result = &scan->target;
 	return 0;
 }

@@ -162,7 +162,7 @@ static int refilter(struct adaptive *adaptive, struct stacked_event *event, stru
 	return err;
 }
 
-int adaptive_update(struct adaptive *adaptive, struct matcher *matcher, struct error *error)
+int adaptive_update(struct adaptive *adaptive, const struct live_view *live, struct error *error)
 {
 	int err;
 
@@ -170,7 +170,7 @@ int adaptive_update(struct adaptive *adaptive, struct matcher *matcher, struct e
 	if (adaptive->now - adaptive->checked_at < CHECK_PERIOD)
 		return 0;
 	adaptive->changed = false;
-	err = matcher_visit_sites(matcher, check_site, adaptive);
+	err = live->visit_sites(live, check_site, adaptive);
 	for (size_t i = 0; adaptive->changed && i < adaptive->event_count && !err; i++)
 		err = refilter(adaptive, &adaptive->events[i], error);
 	adaptive->checked_at = adaptive->now;

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "matcher/matcher.h"
+#include "live_view.h"
 #include "perf/evlist.h"
 
 struct adaptive;
@@ -20,4 +20,4 @@ int adaptive_subscribe(struct adaptive *adaptive, const struct evlist_event_opti
 		       struct error *error);
 
 /* Call this after each drain. It looks at the sites a few times a second. */
-int adaptive_update(struct adaptive *adaptive, struct matcher *matcher, struct error *error);
+int adaptive_update(struct adaptive *adaptive, const struct live_view *live, struct error *error);

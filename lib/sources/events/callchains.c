@@ -6,7 +6,6 @@
 #include "event.h"
 #include "util/base.h"
 
-#define MAX_KNOWN (1 << 18)
 #define DEEPEST 512
 
 /* Beneath one of these lies whatever happened to be running, which had no part in the allocation.
@@ -28,11 +27,6 @@ struct builder {
 	uint32_t depth;
 	bool failed;
 };
-
-void callchains_release(struct callchains *callchains)
-{
-	hashmap_clear(&callchains->known, NULL);
-}
 
 static void add_frame(struct builder *builder, struct frame *frame)
 {
@@ -132,7 +126,7 @@ const struct stack *callchains_intern(struct callchains *callchains, const struc
 	if (sample->depth)
 		key = hash_bytes(sample->callchain, sample->depth * sizeof(*sample->callchain),
 				 mappings ? hash_mix(key, mappings_generation(mappings)) : key);
-	stack = hashmap_find(&callchains->known, key, NULL, NULL);
+	stack = stack_table_recall(callchains->stacks, key);
 	if (stack)
 		return stack;
 	stack = build(callchains, rule, sample, mappings, call_site);
@@ -140,10 +134,5 @@ const struct stack *callchains_intern(struct callchains *callchains, const struc
 	    is_one_of(&(struct builder){ callchains, sample }, callchains->blind_sites,
 		      call_site - 1))
 		*flags |= EVENT_BLIND_SITE;
-	if (callchains->known.count >= MAX_KNOWN)
-		hashmap_clear(&callchains->known, NULL);
-	/* If there is no room to remember it, it is merely built again. */
-	if (stack)
-		hashmap_insert(&callchains->known, key, (void *)stack);
-	return stack;
+	return stack_table_remember(callchains->stacks, key, stack);
 }

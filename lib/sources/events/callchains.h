@@ -4,7 +4,7 @@
 #include "kernel_modules.h"
 #include "perf/perf_record.h"
 #include "rules.h"
-#include "util/hashmap.h"
+#include "util/hash.h"
 
 struct callchains {
 	struct stack_table *stacks;
@@ -12,10 +12,7 @@ struct callchains {
 	struct kernel_modules *modules;
 	const char *const *blind_sites; /* the rule set's */
 	bool adaptive;
-	struct hashmap known; /* stacks, by the hash of all that made them */
 };
-
-void callchains_release(struct callchains *callchains);
 
 /*
  * `mappings` is NULL where stacks end with the kernel. A stack that is new and has a blind call

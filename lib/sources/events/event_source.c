@@ -48,7 +48,7 @@ static int subscribe(struct event_source *src, struct rule *rule, struct error *
 		.cookie = rule,
 		.everywhere = rule->frees,
 		.frees = rule->frees,
-		.thread = rule->meaning.role == ROLE_ALLOC || needs & EXPR_NEEDS_PID ||
+		.thread = rule_takes_stack(rule->meaning.role) || needs & EXPR_NEEDS_PID ||
 			  src->options.free_payloads,
 		.kernel_stack = rule->meaning.stack,
 		.user_stack = rule->meaning.stack && has_tasks(src),
@@ -97,12 +97,14 @@ static int join_descriptors(struct event_source *src, struct error *error)
 	return 0;
 }
 
-static int event_source_start(struct source *source, pid_t child, struct error *error)
+static int event_source_start(struct source *source, pid_t child, const struct live_view *live,
+			      struct error *error)
 {
 	struct event_source *src = event_source_of(source);
 	struct callchains *callchains = &src->callchains;
-	int err = child ? id_list_add(&src->target.pids, child) : 0;
+	int err = src->options.launches ? id_list_add(&src->target.pids, child) : 0;
 
+	src->live = live;
 	if (!err)
 		err = kernel_modules_open(&callchains->modules, &src->rules->tracefs,
 					  src->rules->parser, callchains->kallsyms, error);
@@ -113,8 +115,8 @@ static int event_source_start(struct source *source, pid_t child, struct error *
 	if (!err && src->user)
 		err = event_source_user_start(src->user, &src->target, error);
 	if (!err)
-		err = evlist_start(src->evlist, child != 0, error);
-	if (!err && !child)
+		err = evlist_start(src->evlist, src->options.launches, error);
+	if (!err && !src->options.launches)
 		err = tasks_load(src->tasks, &src->target);
 	return err;
 }
@@ -152,7 +154,7 @@ static int event_source_drain(struct source *source, enum drain how, const struc
 	if (source->origin.traits & ORIGIN_RSS)
 		err = report_rss(src, sink);
 	if (!err && src->adaptive)
-		err = adaptive_update(src->adaptive, *src->options.matcher, error);
+		err = adaptive_update(src->adaptive, src->live, error);
 	return err;
 }
 
@@ -160,12 +162,11 @@ static int linger(struct event_source *src, const struct sink *sink)
 {
 	uint64_t start = clock_now(), last_news = start, freed = 0;
 	int err = drain_evlist(src, true, sink);
-	struct matcher_stats stats;
 
 	for (uint64_t now = start; !err && now - start < LINGER_AT_MOST; now = clock_now()) {
+		struct live_stats stats = src->live->stats(src->live);
 		struct epoll_event ignored;
 
-		matcher_stats(*src->options.matcher, &stats);
 		last_news = stats.counts.freed != freed ? now : last_news;
 		freed = stats.counts.freed;
 		if (!stats.counts.live || now - last_news >= LINGER_QUIET)
@@ -174,6 +175,17 @@ static int linger(struct event_source *src, const struct sink *sink)
 		err = drain_evlist(src, false, sink);
 	}
 	return err;
+}
+
+/* A process defers no frees. */
+static int event_source_stop_allocations(struct source *source, const struct sink *sink)
+{
+	struct event_source *src = event_source_of(source);
+
+	if (src->user || !src->live)
+		return 0;
+	evlist_stop_allocations(src->evlist);
+	return linger(src, sink);
 }
 
 /* A kprobe does not fire inside another, nor a return probe with too many calls under way. */
@@ -209,17 +221,15 @@ static int event_source_stop(struct source *source, const struct sink *sink,
 	struct event_source *src = event_source_of(source);
 	int err;
 
-	/* A process defers no frees, and a uprobe traps for as long as its event is open. */
+	/* A uprobe traps for as long as its event is open. */
 	if (src->user) {
 		err = drain_evlist(src, true, sink);
 		close_events(src);
 		return err;
 	}
-	evlist_stop_allocations(src->evlist);
-	err = linger(src, sink);
 	evlist_stop(src->evlist);
 	tell_of_missed_probes(src);
-	return err ? err : drain_evlist(src, true, sink);
+	return drain_evlist(src, true, sink);
 }
 
 static void event_source_close(struct source *source)
@@ -235,7 +245,6 @@ static void event_source_close(struct source *source)
 	target_release(&src->target);
 	event_printer_release(&src->printer);
 	pending_calls_clear(&src->calls);
-	callchains_release(&src->callchains);
 	kallsyms_close(src->callchains.kallsyms);
 	tasks_free(src->tasks);
 	dsos_free(src->dsos);
@@ -245,6 +254,7 @@ static void event_source_close(struct source *source)
 static const struct source_ops event_source_ops = {
 	.start = event_source_start,
 	.drain = event_source_drain,
+	.stop_allocations = event_source_stop_allocations,
 	.stop = event_source_stop,
 	.close = event_source_close,
 };

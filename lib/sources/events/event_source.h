@@ -11,16 +11,13 @@
 #include "rules.h"
 #include "source.h"
 
-struct matcher;
-
 struct event_source_options {
 	struct stack_table *stacks;
-	struct matcher *const *matcher;
 	const struct option_list *debug_dirs;
 	const struct log *notes, *warnings;
 	size_t ring_pages; /* 0 to choose */
 	unsigned int watermark; /* a percentage */
-	bool launches; /* the target will be a launched command */
+	bool launches; /* the target is the launched command, which otherwise only ends the run */
 	bool adaptive;
 	bool alloc_payloads, free_payloads;
 	bool rss;

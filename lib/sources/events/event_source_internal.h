@@ -13,6 +13,7 @@ struct event_source {
 	struct source source;
 	struct event_source_options options;
 	struct rule_set *rules;
+	const struct live_view *live; /* or NULL */
 	struct target target;
 	struct evlist *evlist;
 	struct adaptive *adaptive; /* or NULL */

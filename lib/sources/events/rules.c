@@ -68,11 +68,11 @@ static int new_rule(const struct request *request, const char *event, struct rul
 	*rules->last = rule;
 	rules->last = &rule->next;
 	rule->meaning = *request->meaning;
-	rule->meaning.stack =
-		rule->meaning.role == ROLE_ALLOC && (rule->meaning.stack || request->spec->stack);
+	rule->meaning.stack = rule_takes_stack(rule->meaning.role) &&
+			      (rule->meaning.stack || request->spec->stack);
 	rule->spec = *request->spec;
 	rule->name = rule->spec.source == SOURCE_TRACEPOINT ? rule->event : rule->spec.text;
-	rule->frees = rule->meaning.role != ROLE_ALLOC;
+	rule->frees = !rule_takes_stack(rule->meaning.role);
 	err = tracefs_load_format(&rules->tracefs, rules->parser, event, &rule->format,
 				  request->error);
 	if (!err && rule->spec.cpus)
@@ -101,7 +101,7 @@ static int place_filter(const struct request *request, struct rule *rule)
 	if (taken < 0)
 		return taken;
 	rule->kernel_filter = taken ? filter : NULL;
-	if (!strcmp(rule->event, "kmem:kfree")) {
+	if (rule->frees && !strcmp(rule->event, "kmem:kfree")) {
 		if (asprintf(&both, taken ? REAL_POINTER " && (%s)" : REAL_POINTER "%.0s",
 			     taken ? filter : "") < 0)
 			return -ENOMEM;
@@ -120,7 +120,7 @@ static int compile_rule(const struct request *request, struct rule *rule)
 	struct field field;
 	int err = place_filter(request, rule);
 
-	if (!err && rule->meaning.role != ROLE_BULK_FREE) {
+	if (!err && rule->meaning.role != ROLE_BULK_FREE && rule->meaning.role != ROLE_SAMPLE) {
 		err = compile(request, rule, "ptr=", pointer, &rule->pointer);
 		if (err && !spec->pointer)
 			error_append(request->error,

@@ -16,7 +16,13 @@ enum rule_role {
 	ROLE_FREE,
 	ROLE_BULK_FREE, /* a kprobe on a function of (anything, count, array of pointers) */
 	ROLE_ENTRY, /* notes the arguments of a call, for the rule on its return */
+	ROLE_SAMPLE, /* delivered as it is, with no address and no size */
 };
+
+static inline bool rule_takes_stack(enum rule_role role)
+{
+	return role == ROLE_ALLOC || role == ROLE_SAMPLE;
+}
 
 /* As many pointers as a bulk free shows. A probe's array holds at most 64. */
 #define BULK_ARRAYS 2

@@ -89,7 +89,7 @@ static int take_alloc(struct event_source *src, const struct rule *rule,
 		event->flags = thread->provisional == event->address ? EVENT_REPLACES_LAST : 0;
 		thread->provisional = event->flags ? 0 : event->address;
 	}
-	event->kind = EVENT_ALLOC;
+	event->kind = rule->meaning.role == ROLE_SAMPLE ? EVENT_SAMPLE : EVENT_ALLOC;
 	event->comm = thread->comm;
 	if (rule->spec.source == SOURCE_UPROBE)
 		event->stack =
@@ -137,6 +137,8 @@ static int take_sample(void *context, void *cookie, const struct sample *sample)
 	}
 	if (rule->filter && !expr_evaluate(rule->filter, &input))
 		return 0;
+	if (rule->meaning.role == ROLE_SAMPLE)
+		return take_alloc(src, rule, sample, &event);
 	event.address = expr_evaluate(rule->pointer, &input);
 	if (!is_object(rule, event.address))
 		return 0;

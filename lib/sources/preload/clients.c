@@ -152,7 +152,6 @@ static void client_free(struct client *client)
 	close_if_open(&client->connection);
 	close_if_open(&client->area_fd);
 	mappings_free(client->mappings);
-	hashmap_clear(&client->moving, NULL);
 	free(client);
 }
 

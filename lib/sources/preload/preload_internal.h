@@ -23,7 +23,6 @@ struct client {
 	uint32_t asked, served;
 	uint32_t lost_allocations, lost_frees;
 	uint64_t rss, polled_rss;
-	struct hashmap moving; /* the threads between the two halves of an mremap() that counts */
 	bool damaged;
 
 	/* Until the end of this drain. */
@@ -40,7 +39,6 @@ struct awaited {
 };
 
 struct cursor;
-struct cached_stack;
 
 struct preload {
 	struct source source;
@@ -63,7 +61,6 @@ struct preload {
 	struct merge merge;
 	struct cursor *cursors;
 	size_t cursor_capacity;
-	struct cached_stack *stack_cache;
 	struct frame *labels[ABI_FUNCTIONS];
 	uint64_t drained; /* the time up to which events have been delivered */
 	uint64_t rss, rss_time;

@@ -76,7 +76,8 @@ static void prepare_child(struct source *source)
 	setenv(ABI_VARIABLE, setting, true);
 }
 
-static int start(struct source *source, pid_t child, struct error *error)
+static int start(struct source *source, pid_t child, const struct live_view *live UNUSED,
+		 struct error *error)
 {
 	struct preload *preload = preload_of(source);
 
@@ -216,10 +217,9 @@ static const struct source_ops ops = {
 	.drain = drain,
 	.stop = stop,
 	.close = close_source,
-	.is_resizing = is_resizing,
-	.find_exiting = find_exiting,
-	.resume_exit = resume_exit,
 };
+
+const struct engine_hooks preload_hooks = { is_resizing, find_exiting, resume_exit };
 
 static struct origin origin_of(const struct preload_options *options)
 {

@@ -1,17 +1,16 @@
 /* The preload engine: a launched command and its descendants report their own allocations. */
 #pragma once
 
+#include "engine.h"
 #include "option.h"
-#include "source.h"
 
-struct matcher;
+extern const struct engine_hooks preload_hooks;
 
 /* All that it points to outlives the source. */
 struct preload_options {
 	char *const *command;
 	const struct option_list *debug_dirs;
 	struct stack_table *stacks;
-	struct matcher *const *matcher; /* set before the source is started */
 	const struct log *warnings;
 	uint64_t sample_interval; /* or 0 */
 	bool wants_mmap, wants_rss, wants_comms, wants_scan;

@@ -8,14 +8,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "matcher/matcher.h"
 #include "preload_internal.h"
 #include "util/array.h"
 #include "util/base.h"
 #include "util/clock.h"
 
 #define PREFETCH_DISTANCE 1024
-#define STACK_CACHE_SIZE (1 << 17)
 /* A writer gets its room back in steps of this size, and need not wait for the whole drain. */
 #define RELEASE_EVERY (ABI_RING_SIZE / 4)
 /* A thread that is suspended inside realloc() holds the others up no longer than this. */
@@ -27,11 +25,6 @@ struct cursor {
 	uint32_t ring, head, tail;
 	uint32_t after; /* where the record at the tail ends */
 	struct abi_record record; /* that one, checked */
-};
-
-struct cached_stack {
-	uint64_t hash;
-	const struct stack *stack;
 };
 
 static const char *const function_names[ABI_FUNCTIONS] = {
@@ -56,10 +49,14 @@ static const char *const function_names[ABI_FUNCTIONS] = {
 static const struct meaning {
 	enum event_kind kind;
 	enum space_kind space;
+	uint8_t flags;
 } meanings[ABI_KINDS] = {
-	[ABI_ALLOC] = { EVENT_ALLOC, SPACE_HEAP },   [ABI_FREE] = { EVENT_FREE, SPACE_HEAP },
-	[ABI_MAP] = { EVENT_ALLOC, SPACE_MMAP },     [ABI_UNMAP] = { EVENT_FREE, SPACE_MMAP },
-	[ABI_MOVE_TO] = { EVENT_ALLOC, SPACE_MMAP }, [ABI_MOVE_FROM] = { EVENT_FREE, SPACE_MMAP },
+	[ABI_ALLOC] = { EVENT_ALLOC, SPACE_HEAP },
+	[ABI_FREE] = { EVENT_FREE, SPACE_HEAP },
+	[ABI_MAP] = { EVENT_ALLOC, SPACE_MMAP },
+	[ABI_UNMAP] = { EVENT_FREE, SPACE_MMAP },
+	[ABI_MOVE_TO] = { EVENT_ALLOC, SPACE_MMAP, EVENT_REMAP },
+	[ABI_MOVE_FROM] = { EVENT_FREE, SPACE_MMAP, EVENT_REMAP },
 	[ABI_RSS] = { EVENT_RSS, SPACE_HEAP },
 };
 
@@ -70,15 +67,13 @@ int rings_open(struct preload *preload)
 		if (!preload->labels[i])
 			return -ENOMEM;
 	}
-	preload->stack_cache = calloc(STACK_CACHE_SIZE, sizeof(*preload->stack_cache));
-	return preload->stack_cache ? 0 : -ENOMEM;
+	return 0;
 }
 
 void rings_close(struct preload *preload)
 {
 	merge_release(&preload->merge);
 	free(preload->cursors);
-	free(preload->stack_cache);
 }
 
 static const struct stack *intern_stack(struct preload *preload, const struct cursor *cursor,
@@ -106,12 +101,10 @@ static const struct stack *find_stack(struct preload *preload, const struct curs
 	uint64_t seed = mappings_generation(cursor->client->mappings) << 16 |
 			(uint64_t)cursor->record.kind << 8 | cursor->record.function;
 	uint64_t hash = hash_bytes(addresses, depth * sizeof(*addresses), hash_number(seed));
-	struct cached_stack *cached = &preload->stack_cache[hash % STACK_CACHE_SIZE];
 
-	if (!cached->stack || cached->hash != hash)
-		*cached = (struct cached_stack){ hash,
-						 intern_stack(preload, cursor, addresses, depth) };
-	return cached->stack;
+	return stack_table_recall(preload->options.stacks, hash) ?:
+		       stack_table_remember(preload->options.stacks, hash,
+					    intern_stack(preload, cursor, addresses, depth));
 }
 
 static const unsigned char *cursor_place(const struct cursor *cursor)
@@ -145,26 +138,6 @@ int rings_report_rss(struct preload *preload, struct client *client, uint64_t by
 	return sink_take(sink, &(struct event){ time, EVENT_RSS, .size = preload->rss });
 }
 
-static int64_t mapped_bytes(const struct preload *preload)
-{
-	struct matcher_stats stats;
-
-	matcher_stats(*preload->options.matcher, &stats);
-	return stats.live[SPACE_MMAP].bytes;
-}
-
-/* mremap() also moves files, and only the matcher knows whether the old range was anonymous. */
-static int move_from(struct preload *preload, struct client *client, const struct event *event,
-		     const struct sink *sink)
-{
-	int64_t before = mapped_bytes(preload);
-	int err = sink_take(sink, event);
-
-	return err || mapped_bytes(preload) == before ?
-		       err :
-		       hashmap_put(&client->moving, event->tid, client);
-}
-
 static int deliver(struct preload *preload, const struct cursor *cursor, const struct sink *sink)
 {
 	const struct abi_record *record = &cursor->record;
@@ -173,6 +146,7 @@ static int deliver(struct preload *preload, const struct cursor *cursor, const s
 	struct event event = {
 		.time = record->time,
 		.kind = meaning->kind,
+		.flags = meaning->flags,
 		.cpu = (uint16_t)cursor->ring,
 		.space = space_id(meaning->space, client->serial),
 		.address = record->address,
@@ -183,10 +157,6 @@ static int deliver(struct preload *preload, const struct cursor *cursor, const s
 
 	if (record->kind == ABI_RSS)
 		return rings_report_rss(preload, client, record->size, record->time, sink);
-	if (record->kind == ABI_MOVE_FROM)
-		return move_from(preload, client, &event, sink);
-	if (record->kind == ABI_MOVE_TO && !hashmap_take(&client->moving, record->tid))
-		return 0;
 	if (event.kind == EVENT_ALLOC && add_stack(preload, cursor, &event))
 		return -ENOMEM;
 	return sink_take(sink, &event);

@@ -13,7 +13,6 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "matcher/matcher.h"
 #include "uprobe_internal.h"
 #include "util/base.h"
 #include "util/units.h"
@@ -47,6 +46,7 @@ struct probe_hit {
 	const struct thread *thread;
 	struct caller *caller;
 	struct unwind_state state; /* of a return, as the function's caller has it */
+	uint8_t flags; /* of its events */
 };
 
 static struct event event_of(const struct probe_hit *hit, enum event_kind kind,
@@ -57,6 +57,7 @@ static struct event event_of(const struct probe_hit *hit, enum event_kind kind,
 	return (struct event){
 		.time = hit->sample->time,
 		.kind = kind,
+		.flags = hit->flags,
 		.cpu = hit->sample->cpu,
 		.space = space_id(maps ? SPACE_MMAP : SPACE_HEAP, hit->thread->process->serial),
 		.address = address,
@@ -245,14 +246,6 @@ static int finish_store(const struct probe_hit *hit, const struct call_under_way
 	return 0;
 }
 
-static int64_t mapped_bytes(const struct uprobe *uprobe)
-{
-	struct matcher_stats stats;
-
-	matcher_stats(*uprobe->options.matcher, &stats);
-	return stats.live[SPACE_MMAP].bytes;
-}
-
 /* What a library maps for its heap or its threads is not the program's mapping. */
 static bool is_called_by_allocator(const struct probe_hit *hit)
 {
@@ -263,27 +256,32 @@ static bool is_called_by_allocator(const struct probe_hit *hit)
 	return plan && plan->allocator && strstr(basename(plan->path), ".so");
 }
 
+static int remap(struct probe_hit hit, const struct call_under_way *call, uint64_t start,
+		 uint64_t size)
+{
+	bool hidden = is_called_by_allocator(&hit);
+
+	hit.flags = hidden ? 0 : EVENT_REMAP;
+	return release(&hit, call, old_block(call), call->arguments[2]) ?:
+		       hidden						? 0 :
+				announce(&hit, call->site->function, 0, start, size);
+}
+
 static int finish_mapping(const struct probe_hit *hit, const struct call_under_way *call,
 			  uint64_t start)
 {
 	const struct heap_function *function = call->site->function;
 	uint64_t flags = call->arguments[4], size = size_asked(call);
-	bool moves = function->action == HEAP_REMAPS, anonymous = flags & MAP_ANONYMOUS;
+	bool moves = function->action == HEAP_REMAPS;
 	int err = 0;
 
 	if (start == (uintptr_t)MAP_FAILED)
 		return 0;
 	if (flags & (moves ? MREMAP_FIXED : MAP_FIXED))
 		err = release(hit, call, start, size);
-	if (moves && !err) {
-		/* Files can be moved too, and only the matcher knows what the old range was. */
-		int64_t before = mapped_bytes(hit->uprobe);
-
-		if (!(flags & MREMAP_DONTUNMAP))
-			err = release(hit, call, old_block(call), call->arguments[2]);
-		anonymous = flags & MREMAP_DONTUNMAP || mapped_bytes(hit->uprobe) != before;
-	}
-	return err || !anonymous || is_called_by_allocator(hit) ?
+	if (moves && !err && !(flags & MREMAP_DONTUNMAP))
+		return remap(*hit, call, start, size);
+	return err || !(moves || flags & MAP_ANONYMOUS) || is_called_by_allocator(hit) ?
 		       err :
 		       announce(hit, function, 0, start, size);
 }

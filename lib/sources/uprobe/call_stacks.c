@@ -1,28 +1,6 @@
 /* Interns unwound stacks, each under the name of the function that the program called. */
-#include <stdlib.h>
-
 #include "uprobe_internal.h"
 #include "util/hash.h"
-
-#define KNOWN_STACKS (1 << 16)
-
-struct known_stack {
-	uint64_t hash;
-	const struct stack *stack;
-};
-
-int stacks_open(struct uprobe *uprobe)
-{
-	uprobe->unwinder = unwinder_new(uprobe->arch);
-	uprobe->known_stacks = calloc(KNOWN_STACKS, sizeof(*uprobe->known_stacks));
-	return uprobe->unwinder && uprobe->known_stacks ? 0 : -ENOMEM;
-}
-
-void stacks_release(struct uprobe *uprobe)
-{
-	unwinder_free(uprobe->unwinder);
-	free(uprobe->known_stacks);
-}
 
 static bool is_in_plain_new(const struct uprobe *uprobe, const struct mappings *mappings,
 			    uint64_t address)
@@ -61,11 +39,10 @@ const struct stack *stacks_find(struct uprobe *uprobe, struct mappings *mappings
 	uint64_t hash = hash_bytes(unwound->addresses + first,
 				   (unwound->depth - first) * sizeof(*unwound->addresses),
 				   hash_mix(mappings_generation(mappings), (uintptr_t)function));
-	struct known_stack *known = &uprobe->known_stacks[hash % KNOWN_STACKS];
 
 	uprobe->stacks_taken++;
 	uprobe->stacks_cut += unwound->ran_out;
-	if (!known->stack || known->hash != hash)
-		*known = (struct known_stack){ hash, intern(uprobe, mappings, function, first) };
-	return known->stack;
+	return stack_table_recall(uprobe->options.stacks, hash) ?:
+		       stack_table_remember(uprobe->options.stacks, hash,
+					    intern(uprobe, mappings, function, first));
 }

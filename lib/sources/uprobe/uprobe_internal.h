@@ -34,8 +34,6 @@ struct entry_fields {
 	uint64_t stack_pointer, return_address;
 };
 
-struct known_stack;
-
 struct uprobe {
 	struct source source;
 	struct uprobe_options options;
@@ -62,7 +60,6 @@ struct uprobe {
 	struct hashmap callers; /* by tid */
 	struct unwinder *unwinder;
 	struct unwound unwound;
-	struct known_stack *known_stacks;
 	struct overhead overhead;
 	uint64_t stacks_taken, stacks_cut;
 	uint64_t unread; /* allocations that have been missed, and not yet made a gap */
@@ -95,8 +92,6 @@ bool calls_forget_all(struct uprobe *uprobe);
 bool calls_is_resizing(const struct uprobe *uprobe, uint32_t tid, uint64_t *old);
 
 /* call_stacks.c */
-int stacks_open(struct uprobe *uprobe);
-void stacks_release(struct uprobe *uprobe);
 /* The stack of uprobe->unwound from the frame `first` outwards. NULL if memory runs out. */
 const struct stack *stacks_find(struct uprobe *uprobe, struct mappings *mappings,
 				const struct heap_function *function, uint32_t first);

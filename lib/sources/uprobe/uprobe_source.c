@@ -104,7 +104,8 @@ static int scan_mappings(struct uprobe *uprobe, pid_t pid)
 	return thread ? files_notice_all(uprobe, thread->process) : -ENOMEM;
 }
 
-static int start(struct source *source, pid_t child, struct error *error)
+static int start(struct source *source, pid_t child, const struct live_view *live UNUSED,
+		 struct error *error)
 {
 	struct uprobe *uprobe = uprobe_of(source);
 	const struct id_list *pids = &uprobe->target.pids;
@@ -233,7 +234,7 @@ static void close_source(struct source *source)
 	detach(uprobe);
 	probe_events_release(uprobe);
 	files_release(uprobe);
-	stacks_release(uprobe);
+	unwinder_free(uprobe->unwinder);
 	hashmap_clear(&uprobe->callers, free);
 	hashmap_clear(&uprobe->processes, NULL);
 	hashmap_clear(&uprobe->execed, NULL);
@@ -244,10 +245,11 @@ static void close_source(struct source *source)
 	free(uprobe);
 }
 
+const struct engine_hooks uprobe_hooks = { is_resizing };
+
 static const struct source_ops ops = {
 	.start = start,
 	.drain = drain,
-	.is_resizing = is_resizing,
 	.stop = stop,
 	.close = close_source,
 };
@@ -312,8 +314,9 @@ static int prepare(struct uprobe *uprobe, struct error *error)
 	uprobe->plan_options = (struct probe_plan_options){ places, options->wants_mmap };
 	uprobe->dsos = dsos_new(places.dirs, places.dir_count, options->warnings);
 	uprobe->tasks = tasks_new(options->stacks, uprobe->dsos);
+	uprobe->unwinder = unwinder_new(uprobe->arch);
 	uprobe->inherit = uprobe_inherit_new(options->warnings);
-	if (!uprobe->dsos || !uprobe->tasks || !uprobe->inherit || stacks_open(uprobe))
+	if (!uprobe->dsos || !uprobe->tasks || !uprobe->inherit || !uprobe->unwinder)
 		return -ENOMEM;
 	err = files_find(uprobe, error) ?: evlist_open(&uprobe->evlist, &evlist, error);
 	if (!err)

@@ -1,10 +1,10 @@
 /* The uprobe engine: breakpoints in the allocator of a running process, or of a command. */
 #pragma once
 
+#include "engine.h"
 #include "option.h"
-#include "source.h"
 
-struct matcher;
+extern const struct engine_hooks uprobe_hooks;
 
 /* All that it points to outlives the source. */
 struct uprobe_options {
@@ -12,7 +12,6 @@ struct uprobe_options {
 	const struct option_list *pids;
 	const struct option_list *debug_dirs;
 	struct stack_table *stacks;
-	struct matcher *const *matcher; /* set before the source is started */
 	const struct log *notes, *warnings;
 	uint64_t stack_copy; /* bytes; 0 for the default */
 	uint64_t max_overhead; /* a percentage; 0 for no limit */

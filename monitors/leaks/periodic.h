@@ -4,10 +4,8 @@
  */
 #pragma once
 
-#include "cli/option_parser.h"
-#include "source.h"
+#include "leaks.h"
 
-struct run;
 struct periodic;
 
 extern const struct option_group periodic_group;
@@ -16,8 +14,7 @@ extern const struct option_group periodic_group;
 bool periodic_records(const struct arguments *arguments);
 
 /* Checks the options against the run's source, and tries each path. Close even after a failure. */
-int periodic_open(struct periodic **result, struct run *run, const struct arguments *arguments,
-		  struct error *error);
+int periodic_open(struct periodic **result, struct leaks *leaks, struct error *error);
 /* After worker_finish(). */
 void periodic_close(struct periodic *periodic);
 
@@ -27,11 +24,6 @@ int periodic_start(struct periodic *periodic);
 /* SIGUSR2. However many come while a snapshot is being written, one more follows it. */
 void periodic_ask_for_snapshot(struct periodic *periodic);
 
-/* When the next turn should come at the latest. */
-uint64_t periodic_deadline(const struct periodic *periodic, uint64_t now);
-/* Each turn asks how to drain, drains at least so deeply, and then calls periodic_act(). */
-enum drain periodic_plan(struct periodic *periodic, uint64_t now);
-int periodic_act(struct periodic *periodic);
-
+int periodic_tick(struct periodic *periodic, uint64_t now);
 /* Once the source has stopped. `now` is the time of the final report. */
 int periodic_stop(struct periodic *periodic, uint64_t now);

@@ -3,7 +3,7 @@
 
 #include "event.h"
 #include "origin.h"
-#include "worker.h"
+#include "run/worker.h"
 
 struct recorder;
 

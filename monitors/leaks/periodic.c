@@ -1,6 +1,6 @@
 /*
- * Schedules the chores that come round again and again. At most one job of each chore is with the
- * worker, so a slow disk or a storm of signals delays a chore, and never piles up profiles.
+ * Schedules the tasks that recur. At most one job of each task is with the
+ * worker, so a slow disk or a storm of signals delays a task, and never piles up profiles.
  */
 #include "periodic.h"
 
@@ -9,11 +9,9 @@
 #include <string.h>
 
 #include "cli/console.h"
-#include "matcher/matcher.h"
 #include "recorder.h"
 #include "reports/metrics.h"
 #include "reports/top_growers.h"
-#include "run.h"
 #include "snapshot_dir.h"
 #include "util/base.h"
 #include "util/clock.h"
@@ -21,7 +19,7 @@
 
 #define METRICS_PERIOD (5 * SECOND)
 #define MIN_PERIOD (10 * MILLISECOND)
-/* After a chore, the tracing thread has this many times its cost for draining alone. */
+/* After a task, the tracing thread has this many times its cost for draining alone. */
 #define REST_FACTOR 4
 #define NEVER UINT64_MAX
 
@@ -78,20 +76,19 @@ struct task_job {
 };
 
 struct periodic {
-	struct run *run;
+	struct leaks *leaks;
 	const struct periodic_options *options;
 	struct snapshot_dir *snapshot_dir;
 	FILE *text;
 	struct periodic_task tasks[PERIODIC_TASKS];
-	uint64_t planned_at;
 	int64_t highest[SPACE_KINDS]; /* live bytes, of all snapshots so far */
 };
 
 static int write_snapshot(struct periodic *periodic, const struct profile *profile,
 			  struct error *error)
 {
-	return snapshot_dir_add(periodic->snapshot_dir, profile,
-				periodic->run->options->quiet ? NULL : &console_log, error);
+	return snapshot_dir_add(periodic->snapshot_dir, profile, periodic->leaks->run->notes,
+				error);
 }
 
 /* A failure to write stays in the stream, and fails the final report. */
@@ -102,7 +99,7 @@ static int write_growers(struct periodic *periodic, const struct profile *profil
 
 	console_status("");
 	flockfile(periodic->text);
-	err = report_growers(profile, output_view(periodic->run->output), periodic->text);
+	err = report_growers(profile, output_view(periodic->leaks->output), periodic->text);
 	fflush(periodic->text);
 	funlockfile(periodic->text);
 	return err;
@@ -128,7 +125,7 @@ static int run_task(void *data, struct error *error)
 	struct task_job *job = data;
 	struct periodic_task *task = job->task;
 	bool told = task->failing;
-	int err = output_prepare(task->periodic->run->output, job->profile);
+	int err = output_prepare(task->periodic->leaks->output, job->profile);
 
 	if (!err)
 		err = task->write(task->periodic, job->profile, error);
@@ -141,18 +138,18 @@ static int run_task(void *data, struct error *error)
 
 static int submit(struct periodic_task *task, uint64_t now)
 {
-	struct run *run = task->periodic->run;
+	struct leaks *leaks = task->periodic->leaks;
 	struct task_job *job = malloc(sizeof(*job));
 
 	if (!job)
 		return -ENOMEM;
-	*job = (struct task_job){ task, matcher_profile(run->matcher, &task->request, now) };
+	*job = (struct task_job){ task, matcher_profile(leaks->matcher, &task->request, now) };
 	if (job->profile) {
 		job->profile->origin.traits |= ORIGIN_VERDICTS;
-		job->profile->incomplete |= run_is_incomplete(run);
+		job->profile->incomplete |= leaks_are_incomplete(leaks);
 		task->wanted = task->planned = false;
 		task->busy = true;
-		if (!worker_submit(run->worker, run_task, job))
+		if (!worker_submit(leaks->run->worker, run_task, job))
 			return 0;
 	}
 	profile_free(job->profile);
@@ -160,7 +157,8 @@ static int submit(struct periodic_task *task, uint64_t now)
 	return -ENOMEM;
 }
 
-static int register_file(struct run *run, const char *option, const char *path, struct error *error)
+static int register_file(struct leaks *leaks, const char *option, const char *path,
+			 struct error *error)
 {
 	if (path && outfile_is_stdout(path))
 		return error_usage(
@@ -168,7 +166,7 @@ static int register_file(struct run *run, const char *option, const char *path, 
 			"--%s cannot share stdout with reports and the command\n"
 			"  name a file; or, for a pipe, /dev/fd/3 with \"3>&1 >report.txt\"",
 			option);
-	return path ? output_register_path(run->output, path, PATH_WRITE, error) : 0;
+	return path ? output_register_path(leaks->output, path, PATH_WRITE, error) : 0;
 }
 
 static int check_options(const struct periodic_options *options, const struct origin *origin,
@@ -195,16 +193,16 @@ bool periodic_records(const struct arguments *arguments)
 	return options->record != NULL;
 }
 
-int periodic_open(struct periodic **result, struct run *run, const struct arguments *arguments,
-		  struct error *error)
+int periodic_open(struct periodic **result, struct leaks *leaks, struct error *error)
 {
-	const struct periodic_options *options = arguments_of(arguments, &periodic_group);
+	const struct periodic_options *options =
+		arguments_of(leaks->run->arguments, &periodic_group);
 	struct periodic *periodic = *result = calloc(1, sizeof(*periodic));
-	int err = check_options(options, &run->plan.source->origin, error);
+	int err = check_options(options, &leaks->run->source->origin, error);
 
 	if (err || !periodic)
 		return err ? err : -ENOMEM;
-	periodic->run = run;
+	periodic->leaks = leaks;
 	periodic->options = options;
 	periodic->snapshot_dir = snapshot_dir_new(
 		options->snapshot_dir ? options->snapshot_dir : ".", options->snapshot_keep);
@@ -214,21 +212,21 @@ int periodic_open(struct periodic **result, struct run *run, const struct argume
 	if (options->snapshot_dir || snapshots_by_itself(options))
 		err = snapshot_dir_open(periodic->snapshot_dir, error);
 	if (!err)
-		err = register_file(run, "metrics", options->metrics, error);
+		err = register_file(leaks, "metrics", options->metrics, error);
 	if (!err)
-		err = register_file(run, "record", options->record, error);
+		err = register_file(leaks, "record", options->record, error);
 	if (!err && options->metrics)
 		err = outfile_check(options->metrics, error);
 	if (!err && options->record)
-		err = recorder_open(&run->recorder, options->record, error);
+		err = recorder_open(&leaks->recorder, options->record, error);
 	return err;
 }
 
 void periodic_close(struct periodic *periodic)
 {
-	if (periodic && periodic->run) {
+	if (periodic && periodic->leaks) {
 		snapshot_dir_free(periodic->snapshot_dir);
-		recorder_close(periodic->run->recorder);
+		recorder_close(periodic->leaks->recorder);
 	}
 	free(periodic);
 }
@@ -237,8 +235,8 @@ int periodic_start(struct periodic *periodic)
 {
 	const struct periodic_options *options = periodic->options;
 	struct periodic_task *tasks = periodic->tasks;
-	struct run *run = periodic->run;
-	const struct profile_request *request = &output_needs(run->output)->request;
+	struct leaks *leaks = periodic->leaks;
+	const struct profile_request *request = &output_needs(leaks->output)->request;
 	uint64_t now = clock_now();
 
 	tasks[PERIODIC_SNAPSHOT].write = write_snapshot;
@@ -258,11 +256,11 @@ int periodic_start(struct periodic *periodic)
 		task->next = task->period ? now + task->period : NEVER;
 	}
 	if (options->interval)
-		periodic->text = output_stream(run->output);
-	if (!run->recorder)
+		periodic->text = output_stream(leaks->output);
+	if (!leaks->recorder)
 		return 0;
-	return recorder_start(run->recorder, run->worker, &run->plan.source->origin,
-			      run->plan.list_objects);
+	return recorder_start(leaks->recorder, leaks->run->worker, &leaks->run->source->origin,
+			      leaks->list_objects);
 }
 
 void periodic_ask_for_snapshot(struct periodic *periodic)
@@ -270,7 +268,7 @@ void periodic_ask_for_snapshot(struct periodic *periodic)
 	periodic->tasks[PERIODIC_SNAPSHOT].wanted = true;
 }
 
-uint64_t periodic_deadline(const struct periodic *periodic, uint64_t now)
+static uint64_t next_deadline(const struct periodic *periodic, uint64_t now)
 {
 	uint64_t deadline = NEVER;
 
@@ -283,11 +281,11 @@ uint64_t periodic_deadline(const struct periodic *periodic, uint64_t now)
 	return deadline;
 }
 
-enum drain periodic_plan(struct periodic *periodic, uint64_t now)
+/* Whether any task is due. */
+static bool plan(struct periodic *periodic, uint64_t now)
 {
-	enum drain how = DRAIN_READY;
+	bool any = false;
 
-	periodic->planned_at = now;
 	for (struct periodic_task *task = periodic->tasks; task < periodic->tasks + PERIODIC_TASKS;
 	     task++) {
 		/* Turns that were missed are not made up for. */
@@ -296,19 +294,17 @@ enum drain periodic_plan(struct periodic *periodic, uint64_t now)
 			task->next = now + task->period - (now - task->next) % task->period;
 		}
 		task->planned = task->wanted && !task->busy && now >= task->rested;
-		if (task->planned)
-			how = DRAIN_SETTLED;
+		any |= task->planned;
 	}
-	return periodic->tasks[PERIODIC_SNAPSHOT].planned ? DRAIN_INSPECTED : how;
+	return any;
 }
 
 /* Against the highest level so far, so that a sawtooth does not fill the disk. */
 static void follow_growth(struct periodic *periodic)
 {
 	struct periodic_task *task = &periodic->tasks[PERIODIC_SNAPSHOT];
-	struct matcher_stats stats;
+	struct live_stats stats = matcher_stats(periodic->leaks->matcher);
 
-	matcher_stats(periodic->run->matcher, &stats);
 	for (enum space_kind space = 0; space < SPACE_KINDS; space++) {
 		int64_t live = stats.live[space].bytes, *highest = &periodic->highest[space];
 
@@ -320,10 +316,13 @@ static void follow_growth(struct periodic *periodic)
 	}
 }
 
-int periodic_act(struct periodic *periodic)
+int periodic_tick(struct periodic *periodic, uint64_t now)
 {
-	struct recorder *recorder = periodic->run->recorder;
+	struct run *run = periodic->leaks->run;
+	struct recorder *recorder = periodic->leaks->recorder;
 
+	if (plan(periodic, now) && run_catch_up(run, periodic->tasks[PERIODIC_SNAPSHOT].planned))
+		return run->scanner.failure;
 	if (periodic->options->snapshot_growth)
 		follow_growth(periodic);
 	for (struct periodic_task *task = periodic->tasks; task < periodic->tasks + PERIODIC_TASKS;
@@ -335,18 +334,19 @@ int periodic_act(struct periodic *periodic)
 		if (submit(task, clock_now()))
 			return -ENOMEM;
 		done = clock_now();
-		task->rested =
-			done + MAX(REST_FACTOR * (done - periodic->planned_at), MIN_PERIOD / 2);
+		task->rested = done + MAX(REST_FACTOR * (done - now), MIN_PERIOD / 2);
 	}
+	run->next_tick = MIN(run->next_tick, next_deadline(periodic, clock_now()));
 	return recorder ? recorder_tick(recorder, clock_now()) : 0;
 }
 
 int periodic_stop(struct periodic *periodic, uint64_t now)
 {
 	struct periodic_task *snapshot = &periodic->tasks[PERIODIC_SNAPSHOT];
-	struct run *run = periodic->run;
-	int err =
-		run->recorder ? recorder_stop(run->recorder, now, run->plan.source->incomplete) : 0;
+	struct leaks *leaks = periodic->leaks;
+	int err = leaks->recorder ?
+			  recorder_stop(leaks->recorder, now, run_is_incomplete(leaks->run)) :
+			  0;
 
 	if (!err && (snapshot->wanted || snapshots_by_itself(periodic->options)))
 		err = submit(snapshot, now);

@@ -156,7 +156,7 @@ static void leave_out(struct recorder *recorder, const struct event *event)
 	} else if (event->kind == EVENT_FREE || event->kind == EVENT_EXEC) {
 		gap->gap.frees++;
 	}
-	if (!recorder->left_out++)
+	if (!recorder->left_out++ && console_is_writable())
 		log_printf(
 			&console_log,
 			"%s cannot be written as fast as events come, so some are left out of it\n"

@@ -1,11 +1,10 @@
-/* The status line, the statistics, single events and early reports. */
+/* The status line, the statistics and early reports. */
 #include "status.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "cli/console.h"
-#include "matcher/matcher.h"
 #include "util/base.h"
 #include "util/clock.h"
 #include "util/units.h"
@@ -16,7 +15,7 @@
 struct statistics_job {
 	struct output *output;
 	uint64_t wall_time;
-	struct matcher_stats stats;
+	struct live_stats stats;
 };
 
 struct report_job {
@@ -24,7 +23,7 @@ struct report_job {
 	struct profile *profile;
 };
 
-static void print_live(FILE *out, const struct origin *origin, const struct matcher_stats *stats)
+static void print_live(FILE *out, const struct origin *origin, const struct live_stats *stats)
 {
 	bool several = origin->spaces & (origin->spaces - 1);
 
@@ -39,34 +38,36 @@ static void print_live(FILE *out, const struct origin *origin, const struct matc
 	}
 }
 
-void progress_show_status(const struct run *run, struct progress *progress, uint64_t now)
+void status_show(struct leaks *leaks, uint64_t now)
 {
-	const struct source *source = run->plan.source;
+	const struct run *run = leaks->run;
+	const struct source *source = run->source;
 	uint64_t seconds = (now - source->origin.started) / SECOND;
-	struct matcher_stats stats;
+	struct live_stats stats = matcher_stats(leaks->matcher);
 	char text[256] = "";
 	FILE *out = fmemopen(text, sizeof(text) - 1, "w");
 
 	if (!out)
 		return;
-	matcher_stats(run->matcher, &stats);
 	fprintf(out, "%" PRIu64 ":%02" PRIu64 ":%02" PRIu64 "  %.0f events/s", seconds / 3600,
 		seconds / 60 % 60, seconds % 60,
-		(double)(run->events - progress->events) * SECOND /
-			(double)MAX(now - progress->time, 1));
+		(double)(run->events - leaks->status_events) * SECOND /
+			(double)MAX(now - leaks->status_time, 1));
 	print_live(out, &source->origin, &stats);
 	fprintf(out, "  %" PRIu64 " lost  %s",
 		stats.counts.lost_allocations + stats.counts.lost_frees, source->status);
 	fclose(out);
-	console_status(text);
-	*progress = (struct progress){ now, run->events };
+	if (!run->options->quiet)
+		console_status(text);
+	leaks->status_time = now;
+	leaks->status_events = run->events;
 }
 
 /* A failure to write stays in the stream, and fails the final report. */
 static int write_statistics(void *data, struct error *error UNUSED)
 {
 	struct statistics_job *job = data;
-	const struct matcher_stats *stats = &job->stats;
+	const struct live_stats *stats = &job->stats;
 	FILE *out = output_stream(job->output);
 
 	console_status("");
@@ -83,41 +84,21 @@ static int write_statistics(void *data, struct error *error UNUSED)
 	return 0;
 }
 
-int progress_print_statistics(const struct run *run)
+int status_print_statistics(const struct leaks *leaks)
 {
 	struct statistics_job *job;
 
-	if (worker_backlog(run->worker, write_statistics) >= MAX_WAITING_STATISTICS)
+	if (worker_backlog(leaks->run->worker, write_statistics) >= MAX_WAITING_STATISTICS)
 		return 0;
 	job = malloc(sizeof(*job));
 	if (!job)
 		return -ENOMEM;
-	*job = (struct statistics_job){ run->output, clock_read(CLOCK_REALTIME) };
-	matcher_stats(run->matcher, &job->stats);
-	if (!worker_submit(run->worker, write_statistics, job))
+	*job = (struct statistics_job){ leaks->output, clock_read(CLOCK_REALTIME),
+					matcher_stats(leaks->matcher) };
+	if (!worker_submit(leaks->run->worker, write_statistics, job))
 		return 0;
 	free(job);
 	return -ENOMEM;
-}
-
-void progress_print_event(const struct run *run, const struct event *event)
-{
-	const struct origin *origin = &run->plan.source->origin;
-	FILE *out = run->event_log;
-
-	flockfile(out);
-	if (event->payload && origin->print_payload) {
-		origin->print_payload(origin->context, event->payload, event->payload_size, out);
-	} else {
-		fprintf(out, "%7" PRIu32 " %" PRIu64 ".%06" PRIu64 ": %s 0x%" PRIx64, event->tid,
-			event->time / SECOND, event->time % SECOND / MICROSECOND,
-			event->kind == EVENT_ALLOC ? "alloc" : "free", event->address);
-		if (event->size)
-			fprintf(out, " size=%" PRIu64, event->size);
-	}
-	fputc('\n', out);
-	fflush(out);
-	funlockfile(out);
 }
 
 static int write_early_report(void *data, struct error *error)
@@ -134,15 +115,16 @@ static int write_early_report(void *data, struct error *error)
 	return err;
 }
 
-int progress_report_early(const struct run *run, uint64_t time)
+int status_report_early(struct leaks *leaks, uint64_t time)
 {
 	struct report_job *job = malloc(sizeof(*job));
 
 	if (!job)
 		return -ENOMEM;
-	job->output = run->output;
-	job->profile = matcher_profile(run->matcher, &output_needs(run->output)->request, time);
-	if (job->profile && !worker_submit(run->worker, write_early_report, job))
+	job->output = leaks->output;
+	job->profile = matcher_profile(leaks->matcher, &output_needs(leaks->output)->request, time);
+	if (job->profile && !event_log_flush(&leaks->event_log) &&
+	    !worker_submit(leaks->run->worker, write_early_report, job))
 		return 0;
 	profile_free(job->profile);
 	free(job);

@@ -1,0 +1,19 @@
+/* What an engine of the heap monitor tells the scan of a process, besides its events. */
+#pragma once
+
+#include "source.h"
+
+struct engine_hooks {
+	/*
+	 * Whether a thread of a stopped and drained process may be inside realloc() or its kin,
+	 * whose new block has had no event yet. Sets `old` to the block that the call was given,
+	 * unless the thread is sure to hold a pointer to it.
+	 */
+	bool (*is_resizing)(struct source *source, uint32_t space, pid_t tid, uint64_t *old);
+	/*
+	 * Optional: finds a process that waits at its exit, and the thread that does, until it is
+	 * resumed. Without these, a launched command is followed with ptrace.
+	 */
+	bool (*find_exiting)(struct source *source, uint32_t *space, pid_t *tid);
+	void (*resume_exit)(struct source *source, uint32_t space);
+};

@@ -1,0 +1,33 @@
+/* A read-only view of the live objects, for sources and scans. Only the tracing thread may use it.
+ */
+#pragma once
+
+#include "profile.h"
+
+struct live_stats {
+	struct counts counts;
+	struct tally
+		live[SPACE_KINDS]; /* uncertain objects and those of ended processes included */
+	uint64_t object_memory;
+	uint64_t early_frees, early_free_memory;
+};
+
+struct site_stats {
+	const struct frame *site;
+	uint64_t allocations; /* since tracing began */
+	uint64_t live;
+	uint64_t survivors; /* those of them that were live at the previous visit too */
+};
+
+/* A visitor delivers no event. It returns 0 to go on; anything else is the result of the walk. */
+typedef int site_visitor(void *context, const struct site_stats *site);
+typedef int object_visitor(void *context, const struct object *object);
+
+struct live_view {
+	struct live_stats (*stats)(const struct live_view *view);
+	int (*visit_sites)(const struct live_view *view, site_visitor *visit, void *context);
+	/* In order of address. */
+	int (*visit_space)(const struct live_view *view, uint32_t space, object_visitor *visit,
+			   void *context);
+	void *objects;
+};
