@@ -8,6 +8,7 @@ perf-prof - find the call stack that leaks memory, in the kernel or in a program
 
 *perf-prof kmemleak* [*--alloc* _EVENTS_ *--free* _EVENTS_ | *--preset* _PRESETS_] [_OPTIONS_] [*--* _COMMAND_...]++
 *perf-prof heap* (*-p* _PID_ | *--* _COMMAND_...) [_OPTIONS_]++
+*perf-prof trace* *-e* _EVENTS_ [_OPTIONS_] [*--* _COMMAND_...]++
 *perf-prof report* _FILE_... [_OPTIONS_]++
 *perf-prof diff* _BEFORE_ _AFTER_ [_OPTIONS_]++
 *perf-prof list* [_PATTERN_]++
@@ -28,6 +29,10 @@ stack. Objects that may have been freed unseen are reported apart, as uncertain.
 	Traces the malloc heap of a launched command, which needs no rights, or of
 	a running process, which needs root.
 
+*trace*
+	Prints events in time order, with their fields. It needs root. Use it to
+	find the events and fields to give to *--alloc* and *--free*.
+
 *report*
 	Shows a recording, snapshots, or another tool's capture. Several files are
 	added up. The file *-* is stdin.
@@ -42,10 +47,10 @@ stack. Objects that may have been freed unseen are reported apart, as uncertain.
 	Shows what this machine allows, and how to mend the rest. It exits with 1
 	if the kernel cannot be traced.
 
-Reports go to stdout, and all else to stderr. *kmemleak* and *heap* are the
-monitors. They print *tracing started* once no event can be missed, and end when
-their target does. A launched command is never signalled: if the run ends first,
-the command runs on.
+Reports go to stdout, and all else to stderr. *kmemleak*, *heap* and *trace* are
+the monitors. They print *tracing started* once no event can be missed, and end
+when their target does. A launched command is never signalled: if the run ends
+first, the command runs on.
 
 A _SIZE_ takes B, K, M or G, with or without B or iB, in powers of 1024. A _TIME_
 takes ns, us, ms, s, m, h or d; a bare number is seconds unless its option says
@@ -82,7 +87,7 @@ cannot serve is refused before tracing starts.
 
 # TARGETS AND RINGS
 
-For *kmemleak*, and any other monitor of kernel events.
+For *kmemleak* and *trace*.
 
 *-p*, *--pids* _PIDS_++
 *-t*, *--tids* _TIDS_++
@@ -139,13 +144,28 @@ These options of the original perf-prof are refused: *--tsc*, *--kvmclock*,
 *--stack-copy* _SIZE_
 	How much of the stack uprobes copy for unwinding. The default is 8K.
 
-# OPTIONS OF BOTH MONITORS
+# TRACE OPTIONS
+
+*-e*, *--event* _EVENTS_
+	The events to print. See *perf-prof-events*(7).
+
+*-g*, *--call-graph*
+	Print each event's stack.
+
+*--flame-graph* _NAME_
+	Count the events of each stack in _NAME_.folded and _NAME_.svg, instead of
+	printing the stacks.
+
+*-o*, *--output* _FILE_
+	Write the events here.
+
+# OPTIONS OF EVERY MONITOR
 
 *--duration* _TIME_
 	Stop after this long.
 
 *-N*, *--exit-N* _N_
-	Stop after this many allocations and frees.
+	Stop after this many events.
 
 *-v*, *--verbose*
 	In *kmemleak*, list each object. Given twice, print each event. Printing never
@@ -160,6 +180,10 @@ These options of the original perf-prof are refused: *--tsc*, *--kvmclock*,
 	uncertain. The default is a quarter of RAM, or of a lower cgroup limit or
 	ulimit. The rings and the symbol tables come on top. *report* and *diff*
 	take it too.
+
+# OVER TIME
+
+For *kmemleak* and *heap*.
 
 *-i*, *--interval* _MS_
 	Print the top growers this often. A bare number is milliseconds.

@@ -1,10 +1,11 @@
 /* The table of monitors. */
 #include "monitor.h"
 
-extern const struct monitor kmemleak_monitor, heap_monitor;
+extern const struct monitor kmemleak_monitor, heap_monitor, trace_monitor;
 
 const struct monitor *const monitors[] = {
 	&kmemleak_monitor,
 	&heap_monitor,
+	&trace_monitor,
 	NULL,
 };

@@ -11,7 +11,7 @@ from support import harness
 
 DOCUMENTATION = harness.ROOT / "Documentation"
 PAGES = [harness.ROOT / "README.md", *sorted(DOCUMENTATION.glob("*.md"))]
-COMMANDS = ["kmemleak", "heap", "report", "diff", "list", "doctor"]
+COMMANDS = ["kmemleak", "heap", "trace", "report", "diff", "list", "doctor"]
 
 
 def options_in(text):
