@@ -192,11 +192,6 @@ void lines_damaged(struct lines *lines)
 		count_skipped(&lines->damaged, lines->number, lines->text);
 }
 
-void lines_cut_short(struct lines *lines)
-{
-	lines->cut = true;
-}
-
 static void log_skipped(const struct skipped_lines *lines, const char *kind,
 			const struct reading *reading)
 {

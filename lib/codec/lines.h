@@ -24,13 +24,14 @@ struct lines {
 	uint64_t number;
 	uint64_t last_skipped; /* the number of that line, or 0 */
 	bool unended; /* it is the last, and has no newline: it may be whole, or not */
+	bool cut; /* a reader sets it if the text has ended in the middle of a record */
 
 	/* The rest is private. */
 	FILE *in;
 	char *buffer;
 	size_t start, end, capacity;
 	char newline;
-	bool drained, needs_scrubbing, cut;
+	bool drained, needs_scrubbing;
 	int failure;
 	uint64_t unknown_size;
 	struct skipped_lines unknown, damaged;
@@ -51,8 +52,6 @@ void lines_skip(struct lines *lines);
 void lines_skip_earlier(struct lines *lines, uint64_t number, const char *text);
 /* This line was a record, and what it said is lost. */
 void lines_damaged(struct lines *lines);
-/* The text has ended in the middle of a record. */
-void lines_cut_short(struct lines *lines);
 
 /*
  * Says what was left out, and returns the outcome of the whole reading. `err` is the reader's

@@ -137,8 +137,7 @@ static int read_listing(FILE *in, struct reading *reading, struct error *error)
 	lines_open(&listing.lines, in);
 	while (!err && lines_next(&listing.lines))
 		err = take_line(&listing);
-	if (listing.awaits_stack)
-		lines_cut_short(&listing.lines);
+	listing.lines.cut |= listing.awaits_stack;
 	if (!err)
 		err = end_stack(&listing);
 	if (!err)

@@ -17,8 +17,10 @@
 #include "util/base.h"
 
 #define MAIN_HEAP "libc.malloc"
+#define FLAG_STATE_CLEARED 1
+#define FLAG_NEEDS_STATE 2
 
-/* Field numbers. */
+/* Field numbers, each named after its message. */
 enum {
 	PACKET_PROCESS_TREE = 2,
 	PACKET_SEQUENCE = 10,
@@ -28,24 +30,14 @@ enum {
 	PACKET_STATE_CLEARED = 41,
 	PACKET_PREVIOUS_DROPPED = 42,
 	PACKET_MODULE_SYMBOLS = 61,
-};
-enum {
-	FLAG_STATE_CLEARED = 1,
-	FLAG_NEEDS_STATE = 2
-};
-enum {
 	PROFILE_PROCESSES = 5,
 	PROFILE_CONTINUED,
-	PROFILE_INDEX
-};
-enum {
+	PROFILE_INDEX,
 	HEAP_PID = 1,
 	HEAP_SAMPLES = 2,
 	HEAP_NAME = 11,
 	HEAP_INTERVAL = 12,
 	HEAP_FIRST_INTERVAL = 13,
-};
-enum {
 	SAMPLE_CALLSTACK = 1,
 	SAMPLE_ALLOCATED = 2,
 	SAMPLE_FREED = 3,
@@ -53,11 +45,7 @@ enum {
 	SAMPLE_FREES = 6,
 	SAMPLE_MAX = 8,
 	SAMPLE_MAX_COUNT = 9,
-};
-enum {
-	TREE_PROCESSES = 1
-};
-enum {
+	TREE_PROCESSES = 1,
 	PROCESS_PID = 1,
 	PROCESS_COMMAND = 3
 };
@@ -223,7 +211,7 @@ static int end_dump(struct trace *trace, struct sequence *sequence)
 		if (!err)
 			err = store_counter(trace, sample);
 	}
-	dictionary_clear_dump(&sequence->dictionary);
+	dictionary_clear(&sequence->dictionary, &sequence->dictionary.of_dump);
 	sequence->sample_count = 0;
 	sequence->in_dump = false;
 	trace->has_dump = true;
@@ -267,21 +255,12 @@ static int take_process_tree(struct trace *trace, struct pb tree)
 	return 0;
 }
 
-static struct sequence *find_sequence(struct trace *trace, uint64_t id)
-{
-	struct sequence *sequence = stack_builder_record(&trace->sequences, id, sizeof(*sequence));
-
-	if (sequence)
-		sequence->id = id;
-	return sequence;
-}
-
 static void sequence_free(void *item)
 {
 	struct sequence *sequence = item;
 
-	dictionary_clear_interned(&sequence->dictionary);
-	dictionary_clear_dump(&sequence->dictionary);
+	dictionary_clear(&sequence->dictionary, &sequence->dictionary.interned);
+	dictionary_clear(&sequence->dictionary, &sequence->dictionary.of_dump);
 	free(sequence->samples);
 	free(sequence);
 }
@@ -289,15 +268,17 @@ static void sequence_free(void *item)
 static int take_packet(void *context, struct pb packet)
 {
 	struct trace *trace = context;
-	struct sequence *sequence = find_sequence(trace, pb_value(packet, PACKET_SEQUENCE));
+	uint64_t id = pb_value(packet, PACKET_SEQUENCE);
+	struct sequence *sequence = stack_builder_record(&trace->sequences, id, sizeof(*sequence));
 	struct pb profile = pb_bytes(packet, PACKET_PROFILE);
 	uint64_t flags = pb_value(packet, PACKET_FLAGS);
 	int err;
 
 	if (!sequence)
 		return -ENOMEM;
+	sequence->id = id;
 	if (flags & FLAG_STATE_CLEARED || pb_value(packet, PACKET_STATE_CLEARED)) {
-		dictionary_clear_interned(&sequence->dictionary);
+		dictionary_clear(&sequence->dictionary, &sequence->dictionary.interned);
 		sequence->lost_state = false;
 	} else if (pb_value(packet, PACKET_PREVIOUS_DROPPED)) {
 		sequence->lost_state = true;

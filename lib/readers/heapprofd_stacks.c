@@ -15,35 +15,23 @@
 
 #define MAX_INLINED 256
 
-/* Field numbers. */
+/* Field numbers, each named after its message. */
 enum {
 	DEFINITION_ID = 1,
-	STRING_TEXT = 2
-};
-enum {
+	STRING_TEXT = 2,
 	MAPPING_BUILD_ID = 2,
-	MAPPING_PATH = 7
-};
-enum {
+	MAPPING_PATH = 7,
 	FRAME_FUNCTION = 2,
 	FRAME_MAPPING,
 	FRAME_PC,
 	FRAME_SOURCE,
-	FRAME_LINE
-};
-enum {
-	CALLSTACK_FRAMES = 2
-};
-enum {
+	FRAME_LINE,
+	CALLSTACK_FRAMES = 2,
 	MODULE_PATH = 1,
 	MODULE_BUILD_ID,
-	MODULE_ADDRESSES
-};
-enum {
+	MODULE_ADDRESSES,
 	ADDRESS_PC = 1,
-	ADDRESS_LINES
-};
-enum {
+	ADDRESS_LINES,
 	LINE_FUNCTION = 1,
 	LINE_SOURCE,
 	LINE_NUMBER
@@ -101,12 +89,6 @@ static int define_all(struct id_tables *tables, struct pb message, const uint64_
 	return 0;
 }
 
-static void clear_all(struct id_tables *tables)
-{
-	for (enum id_space space = 0; space < ID_SPACES; space++)
-		hashmap_clear(&tables->spaces[space], free);
-}
-
 int dictionary_add_interned(struct dictionary *dictionary, struct pb interned_data)
 {
 	dictionary->generation++;
@@ -119,16 +101,11 @@ int dictionary_add_dump(struct dictionary *dictionary, struct pb profile_packet)
 	return define_all(&dictionary->of_dump, profile_packet, profile_packet_fields);
 }
 
-void dictionary_clear_interned(struct dictionary *dictionary)
+void dictionary_clear(struct dictionary *dictionary, struct id_tables *tables)
 {
 	dictionary->generation++;
-	clear_all(&dictionary->interned);
-}
-
-void dictionary_clear_dump(struct dictionary *dictionary)
-{
-	dictionary->generation++;
-	clear_all(&dictionary->of_dump);
+	for (enum id_space space = 0; space < ID_SPACES; space++)
+		hashmap_clear(&tables->spaces[space], free);
 }
 
 static struct definition *look_up(const struct dictionary *dictionary, enum id_space space,

@@ -29,8 +29,8 @@ struct dictionary {
 
 int dictionary_add_interned(struct dictionary *dictionary, struct pb interned_data);
 int dictionary_add_dump(struct dictionary *dictionary, struct pb profile_packet);
-void dictionary_clear_interned(struct dictionary *dictionary);
-void dictionary_clear_dump(struct dictionary *dictionary);
+/* Clears one of its two sets of tables. */
+void dictionary_clear(struct dictionary *dictionary, struct id_tables *tables);
 
 /* Sets *stack to NULL if the id, or that of one of its frames, was never defined. */
 int dictionary_stack(struct dictionary *dictionary, struct stack_builder *builder, uint64_t id,

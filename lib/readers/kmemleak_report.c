@@ -193,8 +193,7 @@ static int read_report(FILE *in, struct reading *reading, struct error *error)
 	lines_open(&report.lines, in);
 	while (!err && lines_next(&report.lines))
 		err = take_line(&report);
-	if (report.section != OUTSIDE && !report.builder.depth)
-		lines_cut_short(&report.lines);
+	report.lines.cut |= report.section != OUTSIDE && !report.builder.depth;
 	if (!err)
 		err = end_object(&report);
 	if (!err)

@@ -41,7 +41,7 @@ static int walk_stream(struct packet_walk *walk, struct packet_stream *stream);
 static const char *read_header(FILE *in, uint64_t *size, size_t *header_size)
 {
 	uint8_t bytes[VARINT_MAX_SIZE];
-	bool malformed = false;
+	const uint8_t *at = bytes;
 	size_t count = 0;
 	int byte;
 
@@ -52,7 +52,7 @@ static const char *read_header(FILE *in, uint64_t *size, size_t *header_size)
 		bytes[count++] = (uint8_t)byte;
 	} while (byte >= 0x80 && count < sizeof(bytes));
 	*header_size = count + 1;
-	if (!pb_varint(&(struct pb){ bytes, bytes + count, &malformed }, size))
+	if (!varint_load(&at, bytes + count, size))
 		return corrupt;
 	return *size > PERFETTO_MAX_PACKET ? too_large : NULL;
 }

@@ -3,11 +3,9 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "stack_builder.h"
 #include "util/arena.h"
-#include "util/base.h"
 
 struct total {
 	const struct stack *stack;
@@ -41,14 +39,6 @@ int profile_builder_add(struct profile_builder *totals, const struct stack *stac
 	return 0;
 }
 
-static int compare_comm_totals(const void *left, const void *right)
-{
-	const struct comm_total *a = left, *b = right;
-	int order = COMPARE(b->live.bytes, a->live.bytes);
-
-	return order ? order : strcmp(a->comm, b->comm);
-}
-
 static int add_row(struct profile *profile, const struct total *total)
 {
 	struct row *row = profile_add_row(profile, total->stack);
@@ -65,7 +55,7 @@ static int add_row(struct profile *profile, const struct total *total)
 		return -ENOMEM;
 	HASHMAP_FOREACH(comm_total, &total->comm_totals)
 		comm_totals[row->comm_total_count++] = *comm_total;
-	qsort(comm_totals, row->comm_total_count, sizeof(*comm_totals), compare_comm_totals);
+	qsort(comm_totals, row->comm_total_count, sizeof(*comm_totals), comm_total_compare);
 	row->comm_totals = comm_totals;
 	return 0;
 }
