@@ -56,9 +56,7 @@ static int add_row(struct groups *groups, const struct row *row, enum grouping b
 
 static int compare_names(const struct group *a, const struct group *b)
 {
-	int order = strcmp(a->name, b->name);
-
-	return order ? order : strcmp(a->library ? a->library : "", b->library ? b->library : "");
+	return strcmp(a->name, b->name) ?: strcmp(a->library ?: "", b->library ?: "");
 }
 
 static int compare_weights(const struct group *a, const struct group *b,
@@ -70,18 +68,15 @@ static int compare_weights(const struct group *a, const struct group *b,
 static int by_name(const void *left, const void *right, void *profile)
 {
 	const struct group *a = left, *b = right;
-	int order = compare_names(a, b);
 
-	if (!order)
-		order = compare_weights(a, b, profile);
-	return order ? order : COMPARE(a->largest, b->largest);
+	return compare_names(a, b)		      ?:
+		       compare_weights(a, b, profile) ?:
+							COMPARE(a->largest, b->largest);
 }
 
 static int by_weight(const void *left, const void *right, void *profile)
 {
-	int order = compare_weights(left, right, profile);
-
-	return order ? order : compare_names(left, right);
+	return compare_weights(left, right, profile) ?: compare_names(left, right);
 }
 
 static void merge_equal(struct groups *groups)

@@ -44,17 +44,6 @@ static int add_line(struct suppressions *list, char *line, const char *name, siz
 	return 0;
 }
 
-/* A lone carriage return ends a line too. */
-static int add_lines(struct suppressions *list, char *text, const char *name, size_t number,
-		     struct error *error)
-{
-	int err = 0;
-
-	while (!err && text)
-		err = add_line(list, strsep(&text, "\r"), name, number, error);
-	return err;
-}
-
 int suppressions_read(struct suppressions *list, FILE *in, const char *name, struct error *error)
 {
 	size_t capacity = 0, number = 0;
@@ -63,10 +52,12 @@ int suppressions_read(struct suppressions *list, FILE *in, const char *name, str
 	int err = 0;
 
 	while (!err && (length = getline(&line, &capacity, in)) >= 0) {
+		number++;
 		if (memchr(line, '\0', (size_t)length))
 			err = error_usage(error, "%s is not plain text\n  save it as UTF-8", name);
-		else
-			err = add_lines(list, line, name, ++number, error);
+		/* A lone carriage return ends a line too. */
+		for (char *rest = line; !err && rest;)
+			err = add_line(list, strsep(&rest, "\r"), name, number, error);
 	}
 	if (!err && !feof(in))
 		err = error_system(error, "cannot read %s: %m", name);

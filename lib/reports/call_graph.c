@@ -96,11 +96,9 @@ static int add_nodes(struct graph *graph, const struct row *row)
 
 static int by_node_size(const void *left, const void *right)
 {
-	const struct graph_node *a = *(struct graph_node *const *)left,
-				*b = *(struct graph_node *const *)right;
-	int order = COMPARE(b->flow.size, a->flow.size);
+	const struct graph_node *const *a = left, *const *b = right;
 
-	return order ? order : COMPARE(a, b);
+	return COMPARE((*b)->flow.size, (*a)->flow.size) ?: COMPARE(*a, *b);
 }
 
 static int choose_nodes(struct graph *graph)
@@ -162,11 +160,10 @@ static int add_edges(struct graph *graph, const struct row *row)
 static int by_edge_size(const void *left, const void *right)
 {
 	const struct graph_edge *a = left, *b = right;
-	int order = COMPARE(b->flow.size, a->flow.size);
 
-	if (!order)
-		order = COMPARE(a->caller, b->caller);
-	return order ? order : COMPARE(a->callee, b->callee);
+	return COMPARE(b->flow.size, a->flow.size)   ?:
+		       COMPARE(a->caller, b->caller) ?:
+						       COMPARE(a->callee, b->callee);
 }
 
 static void choose_edges(struct graph *graph)
@@ -192,16 +189,6 @@ static int for_live_rows(struct graph *graph, int (*visit)(struct graph *, const
 		if (row_size(graph, row) > 0 && visit(graph, row))
 			return -ENOMEM;
 	}
-	return 0;
-}
-
-static int build(struct graph *graph)
-{
-	if (for_live_rows(graph, add_nodes) || choose_nodes(graph) ||
-	    for_live_rows(graph, add_edges))
-		return -ENOMEM;
-	if (graph->nodes && graph->edges)
-		choose_edges(graph);
 	return 0;
 }
 
@@ -301,7 +288,10 @@ int report_call_graph(const struct profile *profile, const struct view *view UNU
 	for (size_t i = 0; !err && i < totals.count; i++) {
 		struct graph graph = { profile, &totals.spaces[i] };
 
-		err = build(&graph);
+		err = for_live_rows(&graph, add_nodes) ?: choose_nodes(&graph);
+		err = err ?: for_live_rows(&graph, add_edges);
+		if (!err && graph.nodes && graph.edges)
+			choose_edges(&graph);
 		if (!err)
 			print_graph(&graph, totals.count > 1, out);
 		hidden += graph.hidden;

@@ -41,8 +41,9 @@ static enum tone first_tone(const struct flame *flame, const struct folded_stack
 }
 
 static int add_path(struct flame *flame, struct flame_layout *layout,
-		    const struct folded_stack *path, uint32_t common)
+		    const struct folded_stack *path)
 {
+	uint32_t common = path == flame->paths.items ? 0 : folded_stacks_common(path - 1, path);
 	bool suspect = row_has_verdict(flame->profile, path->row) &&
 		       row_verdict(path->row) != VERDICT_RETAINED;
 	double width = (double)MAX(path->before, path->after);
@@ -82,9 +83,7 @@ int flame_make(struct flame *flame, const struct profile *profile)
 	root.name = string_table_text(&paths->names, "all");
 	err = paths->names.failed ? -ENOMEM : open_box(flame, &layout, root);
 	for (size_t i = 0; !err && i < paths->count; i++)
-		err = add_path(flame, &layout, &paths->items[i],
-			       i ? folded_stacks_common(&paths->items[i - 1], &paths->items[i]) :
-				   0);
+		err = add_path(flame, &layout, &paths->items[i]);
 	for (size_t i = 0; i < flame->count; i++) {
 		struct box *box = &flame->boxes[i];
 

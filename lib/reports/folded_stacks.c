@@ -54,14 +54,12 @@ uint32_t folded_stacks_common(const struct folded_stack *a, const struct folded_
 static int compare_paths(const void *left, const void *right, void *paths)
 {
 	const struct folded_stack *a = left, *b = right;
-	int order = COMPARE(a->row->stack->space, b->row->stack->space);
-	uint32_t common;
+	int order =
+		COMPARE(a->row->stack->space, b->row->stack->space) ?: COMPARE(a->roots, b->roots);
+	uint32_t common = folded_stacks_common(a, b);
 
-	if (!order)
-		order = COMPARE(a->roots, b->roots);
 	if (order)
 		return order;
-	common = folded_stacks_common(a, b);
 	if (common < a->length && common < b->length)
 		return strcmp(folded_stacks_name(paths, a->names[common]),
 			      folded_stacks_name(paths, b->names[common]));

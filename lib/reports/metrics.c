@@ -70,11 +70,6 @@ static void end_series(const struct metrics_page *page, enum measure measure, st
 			measure == MEASURE_BYTES ? tally.bytes : tally.objects);
 }
 
-static struct tally measured(enum measure measure, struct tally live, struct tally per_hour)
-{
-	return measure == MEASURE_GROWTH ? per_hour : live;
-}
-
 static void write_verdicts(const struct metrics_page *page, enum measure measure)
 {
 	for (size_t i = 0; i < page->totals.count; i++) {
@@ -123,7 +118,8 @@ static void write_owners(const struct metrics_page *page, enum measure measure)
 
 		for (size_t j = 0; j < owners->count; j++) {
 			const struct group *owner = &owners->items[j];
-			struct tally tally = measured(measure, owner->live, owner->per_hour);
+			struct tally tally =
+				measure == MEASURE_GROWTH ? owner->per_hour : owner->live;
 
 			if (j >= MAX_OWNERS) {
 				tally_add(&rest, tally);
@@ -193,15 +189,12 @@ static void write_numbers(struct metrics_page *page)
 static int growers_first(const void *left, const void *right)
 {
 	const struct group *a = left, *b = right;
-	int order = COMPARE(b->per_hour.bytes, a->per_hour.bytes);
 
-	if (!order)
-		order = COMPARE(b->per_hour.objects, a->per_hour.objects);
-	if (!order)
-		order = COMPARE(b->live.bytes, a->live.bytes);
-	if (!order)
-		order = COMPARE(b->live.objects, a->live.objects);
-	return order ? order : COMPARE(a->largest, b->largest);
+	return COMPARE(b->per_hour.bytes, a->per_hour.bytes)		 ?:
+		       COMPARE(b->per_hour.objects, a->per_hour.objects) ?:
+		       COMPARE(b->live.bytes, a->live.bytes)		 ?:
+		       COMPARE(b->live.objects, a->live.objects)	 ?:
+		       COMPARE(a->largest, b->largest);
 }
 
 int metrics_write(const struct profile *profile, FILE *out)

@@ -21,11 +21,9 @@ static int64_t rate_of(const struct profile *profile, const struct row *row)
 /* Equal rates keep the profile's order. */
 static int compare_rates(const void *left, const void *right, void *profile)
 {
-	const struct row *a = *(const struct row *const *)left,
-			 *b = *(const struct row *const *)right;
-	int order = COMPARE(rate_of(profile, b), rate_of(profile, a));
+	const struct row *const *a = left, *const *b = right;
 
-	return order ? order : COMPARE(a, b);
+	return COMPARE(rate_of(profile, *b), rate_of(profile, *a)) ?: COMPARE(*a, *b);
 }
 
 static void print_grower(const struct profile *profile, const struct row *row,

@@ -174,17 +174,16 @@ struct wording wording_uncertainty(enum uncertainty uncertainty, const struct ev
 
 const char *wording_detail(enum stack_detail detail)
 {
-	switch (detail) {
-	case STACK_SITE_ONLY:
-		return "no stack was taken, so these are grouped by call site or event";
-	case STACK_ADAPTIVE:
-		return "--stacks adaptive had switched off this busy call site's stacks";
-	case STACK_OVERFLOW:
-		return "these stacks did not fit in --max-memory, and are counted together";
-	case STACK_FULL:
-		break;
-	}
-	return NULL;
+	static const char *const reasons[STACK_OVERFLOW + 1] = {
+		[STACK_SITE_ONLY] =
+			"no stack was taken, so these are grouped by call site or event",
+		[STACK_ADAPTIVE] =
+			"--stacks adaptive had switched off this busy call site's stacks",
+		[STACK_OVERFLOW] =
+			"these stacks did not fit in --max-memory, and are counted together",
+	};
+
+	return reasons[detail];
 }
 
 struct wording wording_moment(const struct profile *profile)

@@ -88,22 +88,12 @@ static int run_dot(const char *path, FILE *in, FILE *out, struct error *error)
 	return 0;
 }
 
-static int copy(FILE *in, FILE *out)
-{
-	char block[BUFSIZ];
-	size_t size;
-
-	rewind(in);
-	while ((size = fread(block, 1, sizeof(block), in)) > 0)
-		fwrite(block, 1, size, out);
-	return ferror(in) ? -EIO : 0;
-}
-
 /* With no profile, draws an empty graph and throws it away. */
 static int draw(const char *path, const struct profile *profile, const struct view *view, FILE *out,
 		struct error *error)
 {
 	FILE *graph = open_scratch(), *picture = open_scratch();
+	char block[BUFSIZ];
 	int err = 0;
 
 	if (!graph || !picture)
@@ -114,8 +104,12 @@ static int draw(const char *path, const struct profile *profile, const struct vi
 		fputs("digraph {}\n", graph);
 	if (!err)
 		err = run_dot(path, graph, picture, error);
-	if (!err && profile)
-		err = copy(picture, out);
+	if (!err && profile) {
+		rewind(picture);
+		for (size_t size; (size = fread(block, 1, sizeof(block), picture)) > 0;)
+			fwrite(block, 1, size, out);
+		err = ferror(picture) ? -EIO : 0;
+	}
 	if (graph)
 		fclose(graph);
 	if (picture)

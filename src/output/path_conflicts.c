@@ -27,21 +27,18 @@ static int check_outputs(const char *a, const char *b, struct error *error)
 	return error_usage(error, "two outputs would both go to %s\n  give each its own file", b);
 }
 
-static int check_input(const char *input, const char *output, struct error *error)
+static int check(struct used_path a, struct used_path b, struct error *error)
 {
+	const char *input = a.kind == PATH_READ ? a.path : b.path;
+	const char *output = a.kind == PATH_READ ? b.path : a.path;
+
+	if (a.kind == b.kind)
+		return a.kind == PATH_READ ? 0 : check_outputs(a.path, b.path, error);
 	if (!outfile_replaces(output, input))
 		return 0;
 	return error_usage(error,
 			   "writing %s would destroy the input %s\n  give the output another name",
 			   output, input);
-}
-
-static int check(struct used_path old, struct used_path new, struct error *error)
-{
-	if (old.kind == PATH_READ)
-		return new.kind == PATH_READ ? 0 : check_input(old.path, new.path, error);
-	return new.kind == PATH_READ ? check_input(new.path, old.path, error) :
-				       check_outputs(old.path, new.path, error);
 }
 
 int path_conflicts_add(struct path_conflicts *paths, const char *path, enum path_use kind,
