@@ -11,19 +11,13 @@ static bool covers_cpu(const struct evlist *evlist, const struct evlist_event *e
 {
 	const struct id_list *chosen = &evlist->options.target->cpus, *own = event->options.cpus;
 
-	if (event->pins)
+	if (event->no_swap)
 		return cpu == evlist->buffers[0].cpu;
 	if (own && own->count && !id_list_has(own, cpu))
 		return false;
 	/* A thread may be renamed, or map its code, on any CPU. */
 	return event->options.everywhere || event->attr.task || !chosen->count ||
 	       id_list_has(chosen, cpu);
-}
-
-static bool is_wanted(const struct evlist *evlist, const struct evlist_event *event)
-{
-	return !event->cancelled &&
-	       (evlist->allocating || event->options.frees || event->attr.task);
 }
 
 /* An evsel stays disabled until it has its ring and filter, since a new thread may inherit it. */
@@ -35,7 +29,7 @@ static int open_event_fd(struct evlist *evlist, struct cpu_buffer *buffer,
 	int err;
 
 	attr.disabled = 1;
-	attr.inherit = place.tid && !event->pins;
+	attr.inherit |= place.tid && !event->no_swap;
 	attr.enable_on_exec = place.tid && evlist->at_exec;
 	err = evsel_open(&evsel, &attr, place);
 	if (err)
@@ -65,7 +59,8 @@ int event_fds_open(struct evlist *evlist, struct cpu_buffer *buffer, struct evli
 	void *thread;
 	int err = 0;
 
-	if (!buffer->owner || !is_wanted(evlist, event) || !covers_cpu(evlist, event, buffer->cpu))
+	if (!buffer->owner || event->cancelled || event->options.priority < evlist->enabled_from ||
+	    !covers_cpu(evlist, event, buffer->cpu))
 		return 0;
 	if (!tid && event_fds_follow_threads(evlist, event)) {
 		HASHMAP_FOREACH(thread, &evlist->threads) {
@@ -93,22 +88,12 @@ int event_fds_open_on_all_cpus(struct evlist *evlist, struct evlist_event *event
 	return err ? evsel_explain(err, event->options.name, error) : 0;
 }
 
-/* Inherited events use the filters of these, their parents. */
-void event_fds_filter(const struct cpu_buffer *buffer, const struct evlist_event *event)
-{
-	for (size_t i = 0; i < buffer->event_fd_count; i++) {
-		if (buffer->event_fds[i].event == event)
-			evsel_filter(buffer->event_fds[i].evsel, event->options.filter);
-	}
-}
-
 static void add_losses(struct losses *losses, const struct event_fd *event_fd)
 {
 	struct evsel_reading reading;
 
 	if (!evsel_read(event_fd->evsel, &reading))
-		*(event_fd->event->options.frees ? &losses->frees : &losses->allocations) +=
-			reading.lost;
+		losses->counts[event_fd->event->options.loss_class] += reading.lost;
 }
 
 bool event_fds_count_losses(const struct evlist *evlist, const struct cpu_buffer *buffer,
@@ -137,7 +122,7 @@ void event_fds_close(struct cpu_buffer *buffer, const struct evlist_event *event
 	buffer->event_fd_count = kept;
 }
 
-int event_fds_switch(struct evlist *evlist, enum event_fd_class class, bool on)
+int event_fds_switch(struct evlist *evlist, enum evlist_priority priority, bool on)
 {
 	int err = 0;
 
@@ -146,9 +131,7 @@ int event_fds_switch(struct evlist *evlist, enum event_fd_class class, bool on)
 		for (size_t i = 0; i < buffer->event_fd_count && !err; i++) {
 			const struct evlist_event *event = buffer->event_fds[i].event;
 
-			if (class != (event->attr.task	   ? EVENT_FD_TASKS :
-				      event->options.frees ? EVENT_FD_FREES :
-							     EVENT_FD_ALLOCATIONS))
+			if (event->options.priority != priority)
 				continue;
 			if (!on)
 				evsel_disable(buffer->event_fds[i].evsel);

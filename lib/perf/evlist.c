@@ -33,7 +33,8 @@ static struct evlist_event *add_evlist_event(struct evlist *evlist,
 static int subscribe_to_tasks(struct evlist *evlist)
 {
 	struct evlist_event *tasks = add_evlist_event(
-		evlist, &(struct evlist_event_options){ .name = "the task events" });
+		evlist,
+		&(struct evlist_event_options){ "the task events", .priority = PRIORITY_TASKS });
 
 	if (!tasks)
 		return -ENOMEM;
@@ -42,20 +43,14 @@ static int subscribe_to_tasks(struct evlist *evlist)
 	return 0;
 }
 
-/*
- * When a thread and its child have the same counters, the kernel swaps them between the two, and
- * the child's then keep it in memory long after it has exited. One that is not inherited prevents
- * that.
- */
-static int subscribe_to_pins(struct evlist *evlist)
+static int prevent_swaps(struct evlist *evlist)
 {
-	struct evlist_event *pins =
+	struct evlist_event *dummy =
 		add_evlist_event(evlist, &(struct evlist_event_options){ .name = "a perf event" });
 
-	if (!pins)
-		return -ENOMEM;
-	pins->pins = true;
-	return 0;
+	if (dummy)
+		no_swap_prepare(evlist, dummy);
+	return dummy ? 0 : -ENOMEM;
 }
 
 int evlist_open(struct evlist **result, const struct evlist_options *options, struct error *error)
@@ -74,8 +69,6 @@ int evlist_open(struct evlist **result, const struct evlist_options *options, st
 				     cpu_buffers_open(evlist, error);
 	if (!err && options->tasks)
 		err = subscribe_to_tasks(evlist);
-	if (!err && target_has_tasks(options->target))
-		err = subscribe_to_pins(evlist);
 	if (err)
 		evlist_close(evlist);
 	*result = err ? NULL : evlist;
@@ -94,6 +87,7 @@ void evlist_close(struct evlist *evlist)
 		free(buffer->event_fds);
 		cpu_buffer_close_ring(buffer);
 	}
+	hashmap_clear(&evlist->anchored, no_swap_free_process);
 	while (evlist->events) {
 		struct evlist_event *event = evlist->events;
 
@@ -144,6 +138,7 @@ int evlist_subscribe(struct evlist *evlist, const struct evlist_event_options *o
 {
 	struct evlist_event *event = add_evlist_event(evlist, options);
 	struct perf_event_attr *attr;
+	int err;
 
 	if (!event)
 		return -ENOMEM;
@@ -172,17 +167,10 @@ int evlist_subscribe(struct evlist *evlist, const struct evlist_event_options *o
 	if (result)
 		*result = event;
 	evlist->may_duplicate |= evlist->started;
+	err = no_swap_add_event(evlist, event);
+	if (err)
+		return evsel_explain(err, options->name, error);
 	return evlist->started ? event_fds_open_on_all_cpus(evlist, event, 0, error) : 0;
-}
-
-int evlist_filter(struct evlist *evlist, struct evlist_event *event, const char *filter)
-{
-	event->options.filter = strdup(filter);
-	if (!event->options.filter)
-		return -ENOMEM;
-	for (size_t i = 0; i < evlist->buffer_count; i++)
-		event_fds_filter(&evlist->buffers[i], event);
-	return 0;
 }
 
 void evlist_unsubscribe(struct evlist *evlist, struct evlist_event *event)
@@ -192,9 +180,20 @@ void evlist_unsubscribe(struct evlist *evlist, struct evlist_event *event)
 		event_fds_close(&evlist->buffers[i], event);
 }
 
-static int add_thread(struct evlist *evlist, uint32_t tid)
+/* `pid` is 0 for the threads that the target had at the start. */
+static int add_thread(struct evlist *evlist, uint32_t pid, uint32_t tid)
 {
-	return tid ? hashmap_put(&evlist->threads, tid, (void *)(uintptr_t)tid) : 0;
+	return tid ? hashmap_put(&evlist->threads, tid, (void *)((uintptr_t)pid << 32 | tid)) : 0;
+}
+
+bool evlist_follows_process(const struct evlist *evlist, uint32_t pid)
+{
+	bool found = id_list_has(&evlist->options.target->pids, (int)pid);
+	void *thread;
+
+	HASHMAP_FOREACH(thread, &evlist->threads)
+		found |= (uintptr_t)thread >> 32 == pid;
+	return found;
 }
 
 int evlist_follow(struct evlist *evlist, const struct task_record *task)
@@ -204,7 +203,7 @@ int evlist_follow(struct evlist *evlist, const struct task_record *task)
 	if (task->change == TASK_EXIT)
 		hashmap_take(&evlist->threads, task->tid);
 	return task->change == TASK_FORK || task->change == TASK_EXEC ?
-		       add_thread(evlist, task->tid) :
+		       add_thread(evlist, task->pid, task->tid) :
 		       0;
 }
 
@@ -222,7 +221,7 @@ static int attach_new_threads(struct evlist *evlist, struct error *error)
 		if (hashmap_get(&evlist->threads, (uint64_t)tid))
 			continue;
 		count++;
-		err = add_thread(evlist, (uint32_t)tid);
+		err = add_thread(evlist, 0, (uint32_t)tid);
 		for (struct evlist_event *each = evlist->events; each && !err; each = each->next)
 			err = event_fds_follow_threads(evlist, each) ?
 				      event_fds_open_on_all_cpus(evlist, each, tid, error) :
@@ -249,19 +248,23 @@ static int attach_threads(struct evlist *evlist, struct error *error)
 
 int evlist_start(struct evlist *evlist, bool at_exec, struct error *error)
 {
-	int err = 0;
+	const struct id_list *pids = &evlist->options.target->pids;
+	int err = target_has_tasks(evlist->options.target) ? prevent_swaps(evlist) : 0;
 
-	evlist->allocating = true;
 	evlist->at_exec = at_exec;
+	for (size_t i = 0; i < pids->count && !err; i++) {
+		err = no_swap_add_process(evlist, (uint32_t)pids->ids[i], 0);
+		if (err)
+			evsel_explain(err, "the uprobes", error);
+	}
 	for (struct evlist_event *each = evlist->events; each && !err; each = each->next)
 		err = event_fds_follow_threads(evlist, each) ?
 			      0 :
 			      event_fds_open_on_all_cpus(evlist, each, 0, error);
 	if (!err)
 		err = attach_threads(evlist, error);
-	for (enum event_fd_class class = EVENT_FD_TASKS; class <= EVENT_FD_ALLOCATIONS && !err;
-	     class ++) {
-		err = event_fds_switch(evlist, class, true);
+	for (int priority = PRIORITY_TASKS; priority >= PRIORITY_NORMAL && !err; priority--) {
+		err = event_fds_switch(evlist, priority, true);
 		if (err)
 			evsel_explain(err, "the events", error);
 	}
@@ -270,15 +273,8 @@ int evlist_start(struct evlist *evlist, bool at_exec, struct error *error)
 	return err;
 }
 
-void evlist_stop_allocations(struct evlist *evlist)
+void evlist_stop(struct evlist *evlist, enum evlist_priority priority)
 {
-	evlist->allocating = false;
-	event_fds_switch(evlist, EVENT_FD_ALLOCATIONS, false);
-}
-
-void evlist_stop(struct evlist *evlist)
-{
-	evlist_stop_allocations(evlist);
-	event_fds_switch(evlist, EVENT_FD_FREES, false);
-	event_fds_switch(evlist, EVENT_FD_TASKS, false);
+	while (evlist->enabled_from <= priority)
+		event_fds_switch(evlist, evlist->enabled_from++, false);
 }

@@ -1,14 +1,13 @@
 /*
  * Many perf events as one stream in time order, through one ring for each CPU.
  *
- *	open, subscribe..., start, drain..., stop_allocations, [drain...], stop, drain, close
+ *	open, subscribe..., start, drain..., [stop one priority, drain...], stop, drain, close
  *
- * Threads and children that the target makes later are followed. Every loss is delivered as a
- * gap, at the place in the stream where it began.
+ * Threads and children that the target makes later are followed. Every loss is delivered at the
+ * place in the stream where it began.
  */
 #pragma once
 
-#include "event.h"
 #include "perf_record.h"
 #include "target.h"
 
@@ -22,7 +21,28 @@ struct evlist_options {
 	unsigned int watermark; /* wake up at this percentage; 0 for each record */
 	bool tasks; /* deliver the target's forks, execs, renames and exits */
 	bool mappings; /* and the code that it maps */
+	bool uprobes; /* keep breakpoints in the processes that the target starts */
 	const struct log *notes;
+};
+
+/* A higher one is enabled earlier and disabled later. Above normal, it goes first on a tie. */
+enum evlist_priority {
+	PRIORITY_NORMAL,
+	PRIORITY_HIGH,
+	PRIORITY_TASKS /* the evlist's own */
+};
+
+/* Losses are counted by class. Where the kernel does not tell which event lost, both count. */
+enum loss_class {
+	LOSS_MINOR,
+	LOSS_MAJOR,
+	LOSS_CLASSES
+};
+
+struct evlist_loss {
+	uint64_t since, until;
+	uint64_t counts[LOSS_CLASSES];
+	uint16_t cpu;
 };
 
 struct evlist_event_options {
@@ -32,7 +52,8 @@ struct evlist_event_options {
 	const struct id_list *cpus; /* a further limit; or NULL */
 	void *cookie; /* comes back with each sample */
 	bool everywhere; /* on every CPU and for every task, whatever the target */
-	bool frees; /* enabled first, disabled last, first on a tie; losing one makes a gap */
+	enum evlist_priority priority;
+	enum loss_class loss_class;
 	bool thread; /* samples carry pid and tid */
 	bool kernel_stack, user_stack; /* as the kernel walks them */
 	uint16_t max_stack;
@@ -40,11 +61,11 @@ struct evlist_event_options {
 	uint32_t user_stack_bytes; /* to copy */
 };
 
-/* What a handler is given is borrowed for the call. `task` and `gap` may be NULL. */
+/* What a handler is given is borrowed for the call. `task` and `lost` may be NULL. */
 struct evlist_handler {
 	int (*sample)(void *context, void *cookie, const struct sample *sample);
 	int (*task)(void *context, const struct task_record *task);
-	int (*gap)(void *context, const struct event *gap);
+	int (*lost)(void *context, const struct evlist_loss *loss);
 	void *context;
 };
 
@@ -63,16 +84,13 @@ int evlist_try_filter(const char *name, uint64_t tracepoint, const char *filter,
 /* The strings are copied. On an evlist that has started, it takes effect at once. */
 int evlist_subscribe(struct evlist *evlist, const struct evlist_event_options *options,
 		     struct evlist_event **result, struct error *error);
-/* Sets the filter of an event that has none. An evsel that refuses it stays unfiltered. */
-int evlist_filter(struct evlist *evlist, struct evlist_event *event, const char *filter);
 /* Samples that are already in a ring are still delivered. */
 void evlist_unsubscribe(struct evlist *evlist, struct evlist_event *event);
 
 /* With `at_exec`, the target's events come on only when it execs. */
 int evlist_start(struct evlist *evlist, bool at_exec, struct error *error);
-/* Leaves on only the frees and the task records. */
-void evlist_stop_allocations(struct evlist *evlist);
-void evlist_stop(struct evlist *evlist);
+/* Disables the events of this priority and below. PRIORITY_TASKS stops them all. */
+void evlist_stop(struct evlist *evlist, enum evlist_priority priority);
 
 /*
  * Delivers what is old enough to be in order. With `settle` it delivers all that happened before

@@ -1,4 +1,4 @@
-/* Internals of an evlist, for evlist.c, cpu_buffer.c, event_fds.c and ordered_read.c. */
+/* The internals of an evlist, for the files of this folder. */
 #pragma once
 
 #include "evlist.h"
@@ -12,7 +12,7 @@ struct evlist_event {
 	struct evlist_event_options options;
 	struct perf_event_attr attr;
 	struct sample_layout layout;
-	bool pins; /* one silent counter for each thread, which its children do not inherit */
+	bool no_swap; /* a dummy for each thread: see no_swap.c */
 	bool cancelled;
 };
 
@@ -23,7 +23,7 @@ struct event_fd {
 };
 
 struct losses {
-	uint64_t allocations, frees;
+	uint64_t counts[LOSS_CLASSES];
 };
 
 /* A tracepoint's latest hit in one interrupt context, for detecting duplicates. */
@@ -40,11 +40,11 @@ struct cpu_buffer {
 	struct event_fd *event_fds;
 	size_t event_fd_count, event_fd_capacity;
 
-	/* The next record or gap to deliver, if the merge has a key for this buffer. */
+	/* The next record or loss to deliver, if the merge has a key for this buffer. */
 	const struct perf_event_header *record;
 	struct evlist_event *event;
 	struct sample sample;
-	struct event gap;
+	struct evlist_loss loss;
 
 	uint64_t last_time; /* of the last record delivered */
 	struct hit hits[4];
@@ -68,17 +68,12 @@ struct evlist {
 
 	struct evlist_event *events;
 	struct hashmap by_id; /* events, by the ids of their evsels */
-	struct hashmap threads; /* those that are followed; each item is its tid */
-	bool started, allocating, at_exec;
+	struct hashmap threads; /* those that are followed; each item is pid << 32 | tid */
+	struct hashmap anchored; /* processes, by pid: see no_swap.c */
+	enum evlist_priority enabled_from; /* lower priorities have been stopped */
+	bool started, at_exec, needs_anchors, warned_of_swap;
 	bool may_duplicate; /* some hit may be reported by two evsels */
 	uint64_t next_cpu_check;
-};
-
-/* In the order in which they are enabled. */
-enum event_fd_class {
-	EVENT_FD_TASKS,
-	EVENT_FD_FREES,
-	EVENT_FD_ALLOCATIONS
 };
 
 /* Whether an event has evsels for each thread, and not for whole CPUs or cgroups. */
@@ -88,9 +83,8 @@ int event_fds_open(struct evlist *evlist, struct cpu_buffer *buffer, struct evli
 		   pid_t tid);
 int event_fds_open_on_all_cpus(struct evlist *evlist, struct evlist_event *event, pid_t tid,
 			       struct error *error);
-void event_fds_filter(const struct cpu_buffer *buffer, const struct evlist_event *event);
 void event_fds_close(struct cpu_buffer *buffer, const struct evlist_event *event);
-int event_fds_switch(struct evlist *evlist, enum event_fd_class class, bool on);
+int event_fds_switch(struct evlist *evlist, enum evlist_priority priority, bool on);
 /* What a buffer's evsels have lost so far. False if this kernel cannot tell. */
 bool event_fds_count_losses(const struct evlist *evlist, const struct cpu_buffer *buffer,
 			    struct losses *losses);
@@ -109,3 +103,13 @@ int cpu_buffer_reopen(struct evlist *evlist, struct cpu_buffer *buffer);
 
 /* Keeps `threads` current. */
 int evlist_follow(struct evlist *evlist, const struct task_record *task);
+bool evlist_follows_process(const struct evlist *evlist, uint32_t pid);
+
+/* Turns a new dummy event into the one that prevents swaps. */
+void no_swap_prepare(struct evlist *evlist, struct evlist_event *event);
+/* These do nothing unless the evlist needs anchors. */
+int no_swap_add_event(struct evlist *evlist, const struct evlist_event *event);
+int no_swap_add_process(struct evlist *evlist, uint32_t pid, uint32_t may_swap_with);
+void no_swap_free_process(void *item);
+int no_swap_follow(struct evlist *evlist, const struct task_record *task,
+		   const struct evlist_handler *handler);

@@ -25,28 +25,26 @@ static void publish(const struct evlist *evlist, struct cpu_buffer *buffer)
 		buffer->was_full = true;
 }
 
-/* Makes a gap of what has been lost and not yet delivered. False if that is nothing. */
-static bool find_gap(const struct evlist *evlist, struct cpu_buffer *buffer, bool unreported)
+/* Loads what has been lost and not yet delivered. False if that is nothing. */
+static bool find_loss(const struct evlist *evlist, struct cpu_buffer *buffer, bool unreported)
 {
+	const uint64_t *delivered = buffer->delivered.counts;
 	struct losses lost;
 
 	if (!event_fds_count_losses(evlist, buffer, &lost)) {
 		/* All we know is that the ring was full: assume the worst. */
-		lost.frees = MAX(buffer->reported_lost, buffer->delivered.frees + unreported);
-		lost.allocations = lost.frees != 0;
+		lost.counts[LOSS_MAJOR] =
+			MAX(buffer->reported_lost, delivered[LOSS_MAJOR] + unreported);
+		lost.counts[LOSS_MINOR] = lost.counts[LOSS_MAJOR] != 0;
 	}
-	buffer->gap = (struct event){
-		.kind = EVENT_GAP,
-		.time = buffer->last_time,
-		.cpu = buffer->cpu,
-		.gap = { clock_now(), lost.allocations - buffer->delivered.allocations,
-			 lost.frees - buffer->delivered.frees },
-	};
+	buffer->loss = (struct evlist_loss){ buffer->last_time, clock_now(), .cpu = buffer->cpu };
+	for (size_t i = 0; i < LOSS_CLASSES; i++)
+		buffer->loss.counts[i] = lost.counts[i] - delivered[i];
 	buffer->delivered = lost;
-	return buffer->gap.gap.allocations || buffer->gap.gap.frees;
+	return buffer->loss.counts[LOSS_MINOR] || buffer->loss.counts[LOSS_MAJOR];
 }
 
-/* Loads what a buffer delivers next, and returns its merge key. A gap has no record. */
+/* Loads what a buffer delivers next, and returns its merge key. A loss has no record. */
 static uint64_t load_next(struct evlist *evlist, struct cpu_buffer *buffer)
 {
 	const struct perf_event_header *record;
@@ -59,24 +57,25 @@ static uint64_t load_next(struct evlist *evlist, struct cpu_buffer *buffer)
 			__builtin_prefetch((const char *)record + PREFETCH_BYTES);
 			buffer->event = owner;
 			if (owner && sample_decode(record, &owner->layout, &buffer->sample))
-				return merge_key(buffer->sample.time, owner->options.frees);
+				return merge_key(buffer->sample.time,
+						 owner->options.priority != PRIORITY_NORMAL);
 		} else if (record->type != PERF_RECORD_LOST) {
 			return merge_key(record_time(record), true);
 		} else {
 			buffer->reported_lost += record_lost_count(record);
-			if (!find_gap(evlist, buffer, false))
+			if (!find_loss(evlist, buffer, false))
 				continue;
 			ring_advance(&buffer->ring, record);
 			buffer->record = NULL;
-			return merge_key(buffer->gap.time, true);
+			return merge_key(buffer->loss.since, true);
 		}
 	}
 	publish(evlist, buffer);
 	if (!buffer->was_full)
 		return MERGE_IDLE;
 	buffer->was_full = false;
-	return find_gap(evlist, buffer, ring_kernel_head(&buffer->ring) == buffer->ring.tail) ?
-		       merge_key(buffer->gap.time, true) :
+	return find_loss(evlist, buffer, ring_kernel_head(&buffer->ring) == buffer->ring.tail) ?
+		       merge_key(buffer->loss.since, true) :
 		       MERGE_IDLE;
 }
 
@@ -104,7 +103,7 @@ static int deliver(struct evlist *evlist, struct cpu_buffer *buffer,
 	int err = 0;
 
 	if (!record)
-		return handler->gap ? handler->gap(handler->context, &buffer->gap) : 0;
+		return handler->lost ? handler->lost(handler->context, &buffer->loss) : 0;
 	if (record->type == PERF_RECORD_SAMPLE) {
 		buffer->sample.cpu = buffer->cpu;
 		buffer->sample.duplicate = evlist->may_duplicate && is_duplicate(buffer);
@@ -113,6 +112,8 @@ static int deliver(struct evlist *evlist, struct cpu_buffer *buffer,
 				      &buffer->sample);
 	} else if (task_record_decode(record, &task)) {
 		err = evlist_follow(evlist, &task);
+		if (!err && evlist->needs_anchors)
+			err = no_swap_follow(evlist, &task, handler);
 		if (!err && handler->task)
 			err = handler->task(handler->context, &task);
 	}
@@ -129,9 +130,7 @@ static int check_cpus(struct evlist *evlist, const struct evlist_handler *handle
 	evlist->next_cpu_check = clock_now() + CPU_CHECK_PERIOD;
 	for (size_t i = 0; i < evlist->buffer_count && !err; i++) {
 		struct cpu_buffer *buffer = &evlist->buffers[i];
-		struct event gap = { .kind = EVENT_GAP,
-				     .time = buffer->alive_at,
-				     .cpu = buffer->cpu };
+		struct evlist_loss loss = { buffer->alive_at, .cpu = buffer->cpu };
 
 		buffer->alive_at = clock_now();
 		err = cpu_buffer_reopen(evlist, buffer);
@@ -139,10 +138,10 @@ static int check_cpus(struct evlist *evlist, const struct evlist_handler *handle
 			continue;
 		log_printf(evlist->options.notes,
 			   "CPU %u has come online, and its first events were missed", buffer->cpu);
-		gap.gap.until = clock_now();
-		gap.gap.frees = 1;
-		gap.gap.allocations = evlist->allocating;
-		err = handler->gap ? handler->gap(handler->context, &gap) : 0;
+		loss.until = clock_now();
+		loss.counts[LOSS_MAJOR] = 1;
+		loss.counts[LOSS_MINOR] = evlist->enabled_from == PRIORITY_NORMAL;
+		err = handler->lost ? handler->lost(handler->context, &loss) : 0;
 	}
 	return err;
 }

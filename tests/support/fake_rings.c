@@ -42,7 +42,9 @@ struct evlist *fake_rings_open(size_t rings, size_t ring_bytes)
 
 		*opened = (struct evlist_event){
 			.next = evlist->events,
-			.options = { .cookie = (void *)event, .frees = event == FAKE_FREE },
+			.options = { .cookie = (void *)event,
+				     .priority =
+					     event == FAKE_FREE ? PRIORITY_HIGH : PRIORITY_NORMAL },
 			.layout.type = SAMPLE_ALWAYS | PERF_SAMPLE_RAW,
 		};
 		evlist->events = opened;

@@ -16,8 +16,8 @@ struct seen {
 struct history {
 	struct seen records[MAX_RECORDS];
 	size_t count;
-	struct event gap;
-	size_t gap_after;
+	struct evlist_loss loss;
+	size_t loss_after;
 };
 
 static int log_sample(void *context, void *cookie, const struct sample *sample)
@@ -30,18 +30,18 @@ static int log_sample(void *context, void *cookie, const struct sample *sample)
 	return 0;
 }
 
-static int log_gap(void *context, const struct event *gap)
+static int log_loss(void *context, const struct evlist_loss *loss)
 {
 	struct history *log = context;
 
-	log->gap = *gap;
-	log->gap_after = log->count;
+	log->loss = *loss;
+	log->loss_after = log->count;
 	return 0;
 }
 
 static void drain(struct evlist *evlist, struct history *log)
 {
-	struct evlist_handler handler = { .sample = log_sample, .gap = log_gap, .context = log };
+	struct evlist_handler handler = { .sample = log_sample, .lost = log_loss, .context = log };
 
 	assert_int_equal(evlist_drain(evlist, false, &handler), 0);
 }
@@ -121,10 +121,10 @@ TEST(a_gap_comes_where_the_loss_began)
 	fake_ring_sample(evlist, 1, FAKE_ALLOC, 20, 0);
 	drain(evlist, &log);
 	assert_int_equal(log.count, 4);
-	assert_int_equal(log.gap_after, 2);
-	assert_int_equal(log.gap.time, 10);
-	assert_int_equal(log.gap.gap.frees, 7);
-	assert_true(log.gap.gap.until >= 40);
+	assert_int_equal(log.loss_after, 2);
+	assert_int_equal(log.loss.since, 10);
+	assert_int_equal(log.loss.counts[LOSS_MAJOR], 7);
+	assert_true(log.loss.until >= 40);
 	fake_rings_close(evlist);
 }
 
@@ -137,8 +137,8 @@ TEST(a_full_ring_is_a_gap_even_if_the_kernel_never_says_so)
 	for (uint64_t time = 1; fake_ring_sample(evlist, 0, FAKE_ALLOC, time, 0);)
 		time++;
 	drain(evlist, &log);
-	assert_int_equal(log.gap.gap.frees, 1);
-	assert_int_equal(log.gap_after, log.count);
+	assert_int_equal(log.loss.counts[LOSS_MAJOR], 1);
+	assert_int_equal(log.loss_after, log.count);
 	fake_rings_close(evlist);
 }
 

@@ -47,7 +47,8 @@ static int subscribe(struct event_source *src, struct rule *rule, struct error *
 		.cpus = &rule->cpus,
 		.cookie = rule,
 		.everywhere = rule->frees,
-		.frees = rule->frees,
+		.priority = rule->frees ? PRIORITY_HIGH : PRIORITY_NORMAL,
+		.loss_class = rule->frees ? LOSS_MAJOR : LOSS_MINOR,
 		.thread = rule_takes_stack(rule->meaning.role) || needs & EXPR_NEEDS_PID ||
 			  src->options.free_payloads,
 		.kernel_stack = rule->meaning.stack,
@@ -55,8 +56,8 @@ static int subscribe(struct event_source *src, struct rule *rule, struct error *
 		.max_stack = rule->meaning.stack ? rule->spec.max_stack : 0,
 	};
 
-	if (src->user && event_source_user_subscribe(src->user, rule, &options))
-		return -ENOMEM;
+	if (src->user)
+		event_source_user_adapt(rule, &options);
 	if (src->adaptive && rule->meaning.stack && rule->call_site.size)
 		return adaptive_subscribe(src->adaptive, &options, error);
 	return evlist_subscribe(src->evlist, &options, NULL, error);
@@ -71,6 +72,7 @@ static int open_evlist(struct event_source *src, struct error *error)
 		.watermark = src->options.watermark,
 		.tasks = true,
 		.mappings = follows_user_stacks(src),
+		.uprobes = src->user != NULL,
 		.notes = src->options.warnings,
 	};
 	int err = evlist_open(&src->evlist, &options, error);
@@ -113,7 +115,7 @@ static int event_source_start(struct source *source, pid_t child, const struct l
 	if (!err)
 		err = join_descriptors(src, error);
 	if (!err && src->user)
-		err = event_source_user_start(src->user, &src->target, error);
+		uprobe_raise_priority();
 	if (!err)
 		err = evlist_start(src->evlist, src->options.launches, error);
 	if (!err && !src->options.launches)
@@ -184,7 +186,7 @@ static int event_source_stop_allocations(struct source *source, const struct sin
 
 	if (src->user || !src->live)
 		return 0;
-	evlist_stop_allocations(src->evlist);
+	evlist_stop(src->evlist, PRIORITY_NORMAL);
 	return linger(src, sink);
 }
 
@@ -227,7 +229,7 @@ static int event_source_stop(struct source *source, const struct sink *sink,
 		close_events(src);
 		return err;
 	}
-	evlist_stop(src->evlist);
+	evlist_stop(src->evlist, PRIORITY_TASKS);
 	tell_of_missed_probes(src);
 	return drain_evlist(src, true, sink);
 }
@@ -291,7 +293,7 @@ static int open_symbols(struct event_source *src)
 		return -ENOMEM;
 	if (src->rules->has_uprobes) {
 		src->source.period = USER_DRAIN_PERIOD;
-		src->user = event_source_user_new(options->stacks, options->warnings);
+		src->user = event_source_user_new(options->stacks);
 		if (!src->user)
 			return -ENOMEM;
 	}

@@ -5,25 +5,21 @@
 
 #include "code/sample_unwind.h"
 #include "probes/uprobe_define.h"
-#include "probes/uprobe_inherit.h"
 #include "util/base.h"
 
 struct event_source_user {
 	struct stack_table *stacks;
-	struct uprobe_inherit *inherit;
 	struct unwinder *unwinder;
 };
 
-struct event_source_user *event_source_user_new(struct stack_table *stacks,
-						const struct log *warnings)
+struct event_source_user *event_source_user_new(struct stack_table *stacks)
 {
 	struct event_source_user *user = malloc(sizeof(*user));
 
 	if (!user)
 		return NULL;
-	*user = (struct event_source_user){ stacks, uprobe_inherit_new(warnings),
-					    unwinder_new(arch_native()) };
-	if (user->inherit && user->unwinder)
+	*user = (struct event_source_user){ stacks, unwinder_new(arch_native()) };
+	if (user->unwinder)
 		return user;
 	event_source_user_free(user);
 	return NULL;
@@ -33,36 +29,25 @@ void event_source_user_free(struct event_source_user *user)
 {
 	if (!user)
 		return;
-	uprobe_inherit_free(user->inherit);
 	unwinder_free(user->unwinder);
 	free(user);
 }
 
-int event_source_user_subscribe(struct event_source_user *user, const struct rule *rule,
-				struct evlist_event_options *options)
+void event_source_user_adapt(const struct rule *rule, struct evlist_event_options *options)
 {
 	options->everywhere = false;
 	options->thread = true;
 	if (rule->spec.source != SOURCE_UPROBE)
-		return 0;
+		return;
 	options->kernel_stack = options->user_stack = false;
 	options->max_stack = 0;
 	if (rule->meaning.stack) {
 		options->user_registers = unwind_register_mask(arch_native());
 		options->user_stack_bytes = USER_STACK_COPY;
 	}
-	return uprobe_inherit_add_tracepoint(user->inherit, options->tracepoint);
 }
 
-int event_source_user_start(struct event_source_user *user, const struct target *target,
-			    struct error *error)
-{
-	uprobe_raise_priority();
-	return uprobe_inherit_add_target(user->inherit, target, error);
-}
-
-int event_source_user_follow(struct event_source_user *user, const struct task_record *task,
-			     uint32_t ended, const struct sink *sink)
+int event_source_user_end(const struct task_record *task, uint32_t ended, const struct sink *sink)
 {
 	struct event end = {
 		.time = task->time,
@@ -71,9 +56,8 @@ int event_source_user_follow(struct event_source_user *user, const struct task_r
 		.pid = task->pid,
 		.tid = task->tid,
 	};
-	int err = uprobe_inherit_follow(user->inherit, task, ended, sink);
 
-	return err || !ended ? err : sink_take(sink, &end);
+	return sink_take(sink, &end);
 }
 
 static void unwind_callers(struct event_source_user *user, const struct rule *rule,

@@ -1,6 +1,7 @@
 /* The part of the event source for rules with uprobes: each process has its own space. */
 #pragma once
 
+#include "event.h"
 #include "perf/evlist.h"
 #include "perf/tasks.h"
 #include "rules.h"
@@ -8,19 +9,14 @@
 struct event_source_user;
 
 /* NULL if memory runs out. */
-struct event_source_user *event_source_user_new(struct stack_table *stacks,
-						const struct log *warnings);
-/* Call it before the probes and the dsos are freed. */
+struct event_source_user *event_source_user_new(struct stack_table *stacks);
+/* Call it before the dsos are freed. */
 void event_source_user_free(struct event_source_user *user);
 
-/* Adapts an event's options to user space. Call it for each, before the evlist starts. */
-int event_source_user_subscribe(struct event_source_user *user, const struct rule *rule,
-				struct evlist_event_options *options);
-int event_source_user_start(struct event_source_user *user, const struct target *target,
-			    struct error *error);
-/* `ended` is from tasks_take(). */
-int event_source_user_follow(struct event_source_user *user, const struct task_record *task,
-			     uint32_t ended, const struct sink *sink);
+/* Adapts an event's options to user space. */
+void event_source_user_adapt(const struct rule *rule, struct evlist_event_options *options);
+/* Delivers the end of an address space. `ended` is from tasks_take(). */
+int event_source_user_end(const struct task_record *task, uint32_t ended, const struct sink *sink);
 
 /* The probed function by its name, then its callers. NULL if memory runs out. */
 const struct stack *event_source_user_stack(struct event_source_user *user, const struct rule *rule,

@@ -160,25 +160,24 @@ static int take_task(void *context, const struct task_record *task)
 	uint32_t ended;
 	int err = tasks_take(src->tasks, task, &ended);
 
-	return err || !src->user ? err :
-				   event_source_user_follow(src->user, task, ended, src->sink);
+	return err || !src->user || !ended ? err : event_source_user_end(task, ended, src->sink);
 }
 
-static int take_gap(void *context, const struct event *gap)
+static int take_loss(void *context, const struct evlist_loss *loss)
 {
 	struct event_source *src = context;
-	struct event wider = *gap;
+	uint64_t calls = src->calls.threads.count; /* those under way are lost too */
+	struct event gap = { loss->since, EVENT_GAP, .cpu = loss->cpu,
+			     .gap = { loss->until, loss->counts[LOSS_MINOR] + calls,
+				      loss->counts[LOSS_MAJOR] + calls } };
 
-	/* The calls that were under way go with it. */
-	wider.gap.allocations += src->calls.threads.count;
-	wider.gap.frees += src->calls.threads.count;
 	pending_calls_clear(&src->calls);
-	return sink_take(src->sink, &wider);
+	return sink_take(src->sink, &gap);
 }
 
 struct evlist_handler translate_handler(struct event_source *src)
 {
-	return (struct evlist_handler){ take_sample, take_task, take_gap, src };
+	return (struct evlist_handler){ take_sample, take_task, take_loss, src };
 }
 
 static const char *look_up_symbol(void *context, uint64_t address, uint64_t time)

@@ -109,7 +109,8 @@ static int open_probe_event(struct uprobe *uprobe, enum probe_event_kind kind,
 	struct evlist_event_options options = {
 		.name = probe_event_names[kind],
 		.cookie = probe_event,
-		.frees = !has_results, /* realloc() frees too */
+		.priority = has_results ? PRIORITY_NORMAL : PRIORITY_HIGH,
+		.loss_class = has_results ? LOSS_MINOR : LOSS_MAJOR, /* realloc() frees too */
 		.thread = true,
 		.user_registers = has_results ? unwind_register_mask(uprobe->arch) : 0,
 		.user_stack_bytes = has_results ? (uint32_t)uprobe->options.stack_copy : 0,
@@ -121,12 +122,7 @@ static int open_probe_event(struct uprobe *uprobe, enum probe_event_kind kind,
 	*probe_event = (struct probe_event){ uprobe->probe_events, kind, event };
 	uprobe->probe_events = probe_event;
 	err = read_format(uprobe, probe_event, &options.tracepoint, error);
-	if (!err)
-		err = evlist_subscribe(uprobe->evlist, &options, NULL, error);
-	if (err)
-		return err;
-	err = uprobe_inherit_add_tracepoint(uprobe->inherit, options.tracepoint);
-	return err ? evsel_explain(err, options.name, error) : 0;
+	return err ?: evlist_subscribe(uprobe->evlist, &options, NULL, error);
 }
 
 int probe_events_open(struct uprobe *uprobe, struct error *error)

@@ -7,7 +7,6 @@
 #include "perf/tasks.h"
 #include "probe_plan.h"
 #include "probes/uprobe_define.h"
-#include "probes/uprobe_inherit.h"
 #include "uprobe_source.h"
 #include "util/hashmap.h"
 
@@ -42,7 +41,6 @@ struct uprobe {
 	struct tracefs tracefs;
 	struct dynevents dynevents;
 	struct evlist *evlist;
-	struct uprobe_inherit *inherit;
 	struct dsos *dsos;
 	struct tasks *tasks;
 	const struct sink *sink; /* during a drain */

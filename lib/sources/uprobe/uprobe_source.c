@@ -73,8 +73,6 @@ static int take_task(void *context, const struct task_record *task)
 	uint32_t ended;
 	int err = tasks_take(uprobe->tasks, task, &ended);
 
-	if (!err)
-		err = uprobe_inherit_follow(uprobe->inherit, task, ended, uprobe->sink);
 	if (!err && ended)
 		err = end_spaces(uprobe, task, ended);
 	if (err || task->change == TASK_RENAME)
@@ -87,10 +85,12 @@ static int take_task(void *context, const struct task_record *task)
 	return err || task->change == TASK_EXIT ? err : follow(uprobe, task->pid);
 }
 
-static int take_gap(void *context, const struct event *lost)
+static int take_loss(void *context, const struct evlist_loss *loss)
 {
 	struct uprobe *uprobe = context;
-	struct event gap = *lost;
+	struct event gap = { loss->since, EVENT_GAP, .cpu = loss->cpu,
+			     .gap = { loss->until, loss->counts[LOSS_MINOR],
+				      loss->counts[LOSS_MAJOR] } };
 
 	if (calls_forget_all(uprobe))
 		gap.gap.frees = MAX(gap.gap.frees, 1);
@@ -114,8 +114,6 @@ static int start(struct source *source, pid_t child, const struct live_view *liv
 	uprobe_raise_priority();
 	for (size_t i = 0; i < pids->count && !err; i++)
 		err = follow(uprobe, (uint32_t)pids->ids[i]);
-	if (!err)
-		err = uprobe_inherit_add_target(uprobe->inherit, &uprobe->target, error);
 	if (!err)
 		err = probe_events_open(uprobe, error);
 	if (!err)
@@ -149,7 +147,7 @@ static int report_unread(struct uprobe *uprobe, uint64_t now)
 /* The resident size is read first and delivered last: no block is missing from its own peak. */
 static int read_events(struct uprobe *uprobe, bool settle, const struct sink *sink)
 {
-	struct evlist_handler handler = { calls_take, take_task, take_gap, uprobe };
+	struct evlist_handler handler = { calls_take, take_task, take_loss, uprobe };
 	bool polls = uprobe->options.wants_rss;
 	struct event rss = { .kind = EVENT_RSS, .size = polls ? resident_bytes(uprobe) : 0 };
 	int err;
@@ -199,10 +197,8 @@ static int drain(struct source *source, enum drain how, const struct sink *sink,
 static void detach(struct uprobe *uprobe)
 {
 	evlist_close(uprobe->evlist);
-	uprobe_inherit_free(uprobe->inherit);
 	dynevent_remove(&uprobe->dynevents);
 	uprobe->evlist = NULL;
-	uprobe->inherit = NULL;
 }
 
 /* The trace ends at one instant for every thread and every probe: that of this last drain. */
@@ -299,6 +295,7 @@ static int prepare(struct uprobe *uprobe, struct error *error)
 		.ring_bytes_wanted = USER_RING_BYTES,
 		.watermark = WATERMARK,
 		.tasks = true,
+		.uprobes = true,
 		.mappings = true,
 		.notes = options->warnings,
 	};
@@ -315,8 +312,7 @@ static int prepare(struct uprobe *uprobe, struct error *error)
 	uprobe->dsos = dsos_new(places.dirs, places.dir_count, options->warnings);
 	uprobe->tasks = tasks_new(options->stacks, uprobe->dsos);
 	uprobe->unwinder = unwinder_new(uprobe->arch);
-	uprobe->inherit = uprobe_inherit_new(options->warnings);
-	if (!uprobe->dsos || !uprobe->tasks || !uprobe->inherit || !uprobe->unwinder)
+	if (!uprobe->dsos || !uprobe->tasks || !uprobe->unwinder)
 		return -ENOMEM;
 	err = files_find(uprobe, error) ?: evlist_open(&uprobe->evlist, &evlist, error);
 	if (!err)
