@@ -27,10 +27,10 @@ struct query {
 	const struct profile_request *request;
 	struct profile *profile;
 	struct hashmap rows; /* the index of a row, plus one, by stack and kind */
-	struct hashmap comm_totals; /* struct tagged_comm_total, by row and comm */
+	struct hashmap comm_totals; /* struct row_comm, by row and comm */
 };
 
-struct tagged_comm_total {
+struct row_comm {
 	size_t row;
 	struct comm_total comm_total;
 };
@@ -78,11 +78,11 @@ static int visit_sites(const struct live_view *view, site_visitor *visit, void *
 	return result;
 }
 
-static enum uncertainty uncertainty_of(const struct site *site, enum object_state object_state)
+static enum uncertainty uncertainty_of(const struct site *site, enum object_state state)
 {
-	if (object_state == OBJECT_EVICTED)
+	if (state == OBJECT_EVICTED)
 		return UNCERTAINTY_EVICTED;
-	if (object_state == OBJECT_LOSSY || object_state == OBJECT_LEFT_LOSSY)
+	if (state == OBJECT_LOSSY || state == OBJECT_LEFT_LOSSY)
 		return UNCERTAINTY_LOSS;
 	if (site->truncated)
 		return UNCERTAINTY_UNTRACEABLE;
@@ -157,13 +157,13 @@ static int count_comm_total(struct query *query, const struct row *row, const st
 {
 	size_t index = (size_t)(row - query->profile->rows);
 	uint64_t key = (uint64_t)index << 32 | comm->id;
-	struct tagged_comm_total *tagged = hashmap_get(&query->comm_totals, key);
+	struct row_comm *tagged = hashmap_get(&query->comm_totals, key);
 
 	if (!tagged) {
 		tagged = arena_alloc(query->profile->arena, 1, sizeof(*tagged));
 		if (!tagged || hashmap_put(&query->comm_totals, key, tagged))
 			return -ENOMEM;
-		*tagged = (struct tagged_comm_total){ index, { .comm = comm->name } };
+		*tagged = (struct row_comm){ index, { .comm = comm->name } };
 	}
 	tally_add(&tagged->comm_total.live, tally);
 	return 0;
@@ -205,7 +205,7 @@ static int count_node(struct query *query, const struct node *node)
 
 static int compare_comm_totals(const void *left, const void *right)
 {
-	const struct tagged_comm_total *a = left, *b = right;
+	const struct row_comm *a = left, *b = right;
 
 	return a->row != b->row ? COMPARE(a->row, b->row) :
 				  comm_total_compare(&a->comm_total, &b->comm_total);
@@ -214,8 +214,7 @@ static int compare_comm_totals(const void *left, const void *right)
 static int assign_comm_totals(struct query *query)
 {
 	size_t count = query->comm_totals.count, i = 0;
-	struct tagged_comm_total *all = arena_alloc(query->profile->arena, count, sizeof(*all)),
-				 *one;
+	struct row_comm *all = arena_alloc(query->profile->arena, count, sizeof(*all)), *one;
 	struct comm_total *comm_totals =
 		arena_alloc(query->profile->arena, count, sizeof(*comm_totals));
 
@@ -260,22 +259,21 @@ static int count_nodes(struct query *query)
 	return assign_comm_totals(query);
 }
 
-/* Adds the parts of a stack's totals that are in `object_states`, a set of bits. */
-static int count_entry(struct query *query, uint32_t stack, const struct state_totals *state_totals,
-		       unsigned int object_states)
+/* Adds the parts of a stack's totals that are in `states`, a set of bits. */
+static int count_entry(struct query *query, uint32_t stack, const struct state_totals *held,
+		       unsigned int states)
 {
 	const struct site *site = query->matcher->totals.entries[stack].site;
 
-	for (enum object_state object_state = 0; object_state < OBJECT_STATES; object_state++) {
+	for (enum object_state state = 0; state < OBJECT_STATES; state++) {
 		struct row *row;
 
-		if (!(object_states & 1U << object_state) ||
-		    tally_empty(state_totals->parts[object_state]))
+		if (!(states & 1U << state) || tally_empty(held->parts[state]))
 			continue;
-		row = find_row(query, stack, uncertainty_of(site, object_state));
+		row = find_row(query, stack, uncertainty_of(site, state));
 		if (!row)
 			return -ENOMEM;
-		tally_add(&row->live, state_totals->parts[object_state]);
+		tally_add(&row->live, held->parts[state]);
 	}
 	return 0;
 }
@@ -298,19 +296,18 @@ static int count_allocated(struct query *query, uint32_t stack, struct tally all
 	return 0;
 }
 
-static int count_entries(struct query *query, bool past, unsigned int object_states)
+static int count_entries(struct query *query, bool past, unsigned int states)
 {
 	const struct stack_totals *totals = &query->matcher->totals;
 
 	for (uint32_t stack = 0; stack < totals->capacity; stack++) {
-		const struct state_totals *state_totals;
+		const struct state_totals *held;
 
 		if (!stack_totals_has_entry(totals, stack))
 			continue;
-		state_totals =
-			past ? stack_totals_recall(totals, stack) : &totals->entries[stack].now;
-		if (count_entry(query, stack, state_totals, object_states) ||
-		    count_allocated(query, stack, state_totals->allocated))
+		held = past ? stack_totals_recall(totals, stack) : &totals->entries[stack].now;
+		if (count_entry(query, stack, held, states) ||
+		    count_allocated(query, stack, held->allocated))
 			return -ENOMEM;
 	}
 	return 0;

@@ -42,14 +42,12 @@ int stack_totals_add_entry(struct stack_totals *totals, const struct stack *stac
 }
 
 /* Empties one part of a stack's totals, and returns what it held. */
-static struct tally take_part(struct stack_totals *totals, uint32_t stack,
-			      enum object_state object_state)
+static struct tally take_part(struct stack_totals *totals, uint32_t stack, enum object_state state)
 {
-	struct tally tally = totals->entries[stack].now.parts[object_state];
+	struct tally tally = totals->entries[stack].now.parts[state];
 
 	if (!tally_empty(tally))
-		stack_totals_subtract(totals, stack_totals_edit(totals, stack), object_state,
-				      tally);
+		stack_totals_subtract(totals, stack_totals_edit(totals, stack), state, tally);
 	return tally;
 }
 

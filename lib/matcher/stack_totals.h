@@ -82,23 +82,23 @@ static inline struct stack_entry *stack_totals_edit(struct stack_totals *totals,
 
 static inline struct tally *stack_totals_sum(struct stack_totals *totals,
 					     const struct stack_entry *entry,
-					     enum object_state object_state)
+					     enum object_state state)
 {
-	return &(object_state >= OBJECT_LEFT ? totals->left : totals->running)[entry->space];
+	return &(state >= OBJECT_LEFT ? totals->left : totals->running)[entry->space];
 }
 
 static inline void stack_totals_add(struct stack_totals *totals, struct stack_entry *entry,
-				    enum object_state object_state, struct tally tally)
+				    enum object_state state, struct tally tally)
 {
-	tally_add(&entry->now.parts[object_state], tally);
-	tally_add(stack_totals_sum(totals, entry, object_state), tally);
+	tally_add(&entry->now.parts[state], tally);
+	tally_add(stack_totals_sum(totals, entry, state), tally);
 }
 
 static inline void stack_totals_subtract(struct stack_totals *totals, struct stack_entry *entry,
-					 enum object_state object_state, struct tally tally)
+					 enum object_state state, struct tally tally)
 {
-	tally_subtract(&entry->now.parts[object_state], tally);
-	tally_subtract(stack_totals_sum(totals, entry, object_state), tally);
+	tally_subtract(&entry->now.parts[state], tally);
+	tally_subtract(stack_totals_sum(totals, entry, state), tally);
 }
 
 /* Frees were lost: all that is live becomes lossy. */

@@ -37,17 +37,17 @@ static struct evsel_place whole_cpu(int cpu)
 
 void cpu_buffer_close_ring(struct cpu_buffer *buffer)
 {
-	evsel_close(buffer->hotplug_sentinel);
+	evsel_close(buffer->sentinel);
 	evsel_close(buffer->owner);
 	ring_release(&buffer->ring);
-	buffer->hotplug_sentinel = buffer->owner = NULL;
+	buffer->sentinel = buffer->owner = NULL;
 }
 
-static int open_hotplug_sentinel(const struct evlist *evlist, struct cpu_buffer *buffer)
+static int open_sentinel(const struct evlist *evlist, struct cpu_buffer *buffer)
 {
 	struct perf_event_attr attr = evlist_base_attr(evlist);
 
-	return evsel_open(&buffer->hotplug_sentinel, &attr, whole_cpu(buffer->cpu));
+	return evsel_open(&buffer->sentinel, &attr, whole_cpu(buffer->cpu));
 }
 
 /* -ENODEV if the CPU is offline, and -ENOBUFS if the ring is too large. */
@@ -69,7 +69,7 @@ static int open_ring(struct evlist *evlist, struct cpu_buffer *buffer)
 	if (!err && epoll_ctl(evlist->epoll_fd, EPOLL_CTL_ADD, evsel_fd(buffer->owner), &watch))
 		err = error_from_errno();
 	if (!err)
-		err = open_hotplug_sentinel(evlist, buffer);
+		err = open_sentinel(evlist, buffer);
 	if (err)
 		cpu_buffer_close_ring(buffer);
 	return err;
@@ -130,7 +130,7 @@ static int size_rings(struct evlist *evlist, struct error *error)
 	return err ? evsel_explain(err, "a perf event", error) : 0;
 }
 
-static int make_cpu_buffers(struct evlist *evlist, struct error *error)
+int cpu_buffers_open(struct evlist *evlist, struct error *error)
 {
 	struct id_list cpus = { 0 };
 	int err = cpus_list(&cpus, "possible", error);
@@ -143,25 +143,18 @@ static int make_cpu_buffers(struct evlist *evlist, struct error *error)
 		evlist->buffers[evlist->buffer_count].cpu =
 			(uint16_t)cpus.ids[evlist->buffer_count];
 	id_list_release(&cpus);
-	return err;
+	return err ?: size_rings(evlist, error);
 }
 
-int cpu_buffers_open(struct evlist *evlist, struct error *error)
-{
-	int err = make_cpu_buffers(evlist, error);
-
-	return err ? err : size_rings(evlist, error);
-}
-
-static bool is_running(struct evsel *hotplug_sentinel)
+static bool is_running(struct evsel *sentinel)
 {
 	struct evsel_reading first, later;
 
-	if (evsel_read(hotplug_sentinel, &first) || evsel_read(hotplug_sentinel, &later))
+	if (evsel_read(sentinel, &first) || evsel_read(sentinel, &later))
 		return false;
 	if (later.time_enabled == first.time_enabled) {
 		clock_sleep(COARSEST_CLOCK);
-		evsel_read(hotplug_sentinel, &later);
+		evsel_read(sentinel, &later);
 	}
 	return later.time_enabled != first.time_enabled;
 }
@@ -171,18 +164,18 @@ int cpu_buffer_reopen(struct evlist *evlist, struct cpu_buffer *buffer)
 	bool is_new = !buffer->owner;
 	int err;
 
-	if (buffer->hotplug_sentinel && is_running(buffer->hotplug_sentinel))
+	if (buffer->sentinel && is_running(buffer->sentinel))
 		return 0;
-	evsel_close(buffer->hotplug_sentinel);
-	buffer->hotplug_sentinel = NULL;
-	err = is_new ? open_ring(evlist, buffer) : open_hotplug_sentinel(evlist, buffer);
+	evsel_close(buffer->sentinel);
+	buffer->sentinel = NULL;
+	err = is_new ? open_ring(evlist, buffer) : open_sentinel(evlist, buffer);
 	if (err)
 		return err == -ENODEV ? 0 : err;
 
 	/* Per-thread events survive hotplug, so only the CPU-wide ones are reopened. */
 	evlist->may_duplicate = true;
 	for (struct evlist_event *each = evlist->events; each && !err; each = each->next) {
-		if (!is_new && event_fds_follow_threads(evlist, each))
+		if (!is_new && follows_threads(evlist, each))
 			continue;
 		event_fds_close(buffer, each);
 		err = event_fds_open(evlist, buffer, each, 0);

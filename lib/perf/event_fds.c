@@ -2,7 +2,7 @@
 #include "evlist_internal.h"
 #include "util/array.h"
 
-bool event_fds_follow_threads(const struct evlist *evlist, const struct evlist_event *event)
+bool follows_threads(const struct evlist *evlist, const struct evlist_event *event)
 {
 	return !event->options.everywhere && target_has_tasks(evlist->options.target);
 }
@@ -62,7 +62,7 @@ int event_fds_open(struct evlist *evlist, struct cpu_buffer *buffer, struct evli
 	if (!buffer->owner || event->cancelled || event->options.priority < evlist->enabled_from ||
 	    !covers_cpu(evlist, event, buffer->cpu))
 		return 0;
-	if (!tid && event_fds_follow_threads(evlist, event)) {
+	if (!tid && follows_threads(evlist, event)) {
 		HASHMAP_FOREACH(thread, &evlist->threads) {
 			place.tid = (pid_t)(uintptr_t)thread;
 			err = err ? err : open_event_fd(evlist, buffer, event, place);
@@ -78,8 +78,8 @@ int event_fds_open(struct evlist *evlist, struct cpu_buffer *buffer, struct evli
 	return err;
 }
 
-int event_fds_open_on_all_cpus(struct evlist *evlist, struct evlist_event *event, pid_t tid,
-			       struct error *error)
+int event_fds_open_all(struct evlist *evlist, struct evlist_event *event, pid_t tid,
+		       struct error *error)
 {
 	int err = 0;
 
@@ -135,7 +135,7 @@ int event_fds_switch(struct evlist *evlist, enum evlist_priority priority, bool 
 				continue;
 			if (!on)
 				evsel_disable(buffer->event_fds[i].evsel);
-			else if (!evlist->at_exec || !event_fds_follow_threads(evlist, event))
+			else if (!evlist->at_exec || !follows_threads(evlist, event))
 				err = evsel_enable(buffer->event_fds[i].evsel);
 		}
 	}

@@ -11,8 +11,8 @@
 #define DEFAULT_RECORD_BYTES 4096 /* a deep stack and a long raw record, or a path */
 #define MAX_THREAD_SCANS 16
 
-static struct evlist_event *add_evlist_event(struct evlist *evlist,
-					     const struct evlist_event_options *options)
+static struct evlist_event *add_event(struct evlist *evlist,
+				      const struct evlist_event_options *options)
 {
 	struct evlist_event *event = calloc(1, sizeof(*event)), **last;
 
@@ -32,9 +32,9 @@ static struct evlist_event *add_evlist_event(struct evlist *evlist,
 
 static int subscribe_to_tasks(struct evlist *evlist)
 {
-	struct evlist_event *tasks = add_evlist_event(
-		evlist,
-		&(struct evlist_event_options){ "the task events", .priority = PRIORITY_TASKS });
+	struct evlist_event *tasks =
+		add_event(evlist, &(struct evlist_event_options){ "the task events",
+								  .priority = PRIORITY_TASKS });
 
 	if (!tasks)
 		return -ENOMEM;
@@ -46,7 +46,7 @@ static int subscribe_to_tasks(struct evlist *evlist)
 static int prevent_swaps(struct evlist *evlist)
 {
 	struct evlist_event *dummy =
-		add_evlist_event(evlist, &(struct evlist_event_options){ .name = "a perf event" });
+		add_event(evlist, &(struct evlist_event_options){ .name = "a perf event" });
 
 	if (dummy)
 		no_swap_prepare(evlist, dummy);
@@ -136,7 +136,7 @@ int evlist_try_filter(const char *name, uint64_t tracepoint, const char *filter,
 int evlist_subscribe(struct evlist *evlist, const struct evlist_event_options *options,
 		     struct evlist_event **result, struct error *error)
 {
-	struct evlist_event *event = add_evlist_event(evlist, options);
+	struct evlist_event *event = add_event(evlist, options);
 	struct perf_event_attr *attr;
 	int err;
 
@@ -170,7 +170,7 @@ int evlist_subscribe(struct evlist *evlist, const struct evlist_event_options *o
 	err = no_swap_add_event(evlist, event);
 	if (err)
 		return evsel_explain(err, options->name, error);
-	return evlist->started ? event_fds_open_on_all_cpus(evlist, event, 0, error) : 0;
+	return evlist->started ? event_fds_open_all(evlist, event, 0, error) : 0;
 }
 
 void evlist_unsubscribe(struct evlist *evlist, struct evlist_event *event)
@@ -207,6 +207,18 @@ int evlist_follow(struct evlist *evlist, const struct task_record *task)
 		       0;
 }
 
+/* Opens the events that follow a thread; or, with tid 0, all the others. */
+static int open_events(struct evlist *evlist, pid_t tid, struct error *error)
+{
+	int err = 0;
+
+	for (struct evlist_event *each = evlist->events; each && !err; each = each->next) {
+		if (follows_threads(evlist, each) == (tid != 0))
+			err = event_fds_open_all(evlist, each, tid, error);
+	}
+	return err;
+}
+
 /* Returns how many threads were new, or a negative errno. */
 static int attach_new_threads(struct evlist *evlist, struct error *error)
 {
@@ -221,11 +233,7 @@ static int attach_new_threads(struct evlist *evlist, struct error *error)
 		if (hashmap_get(&evlist->threads, (uint64_t)tid))
 			continue;
 		count++;
-		err = add_thread(evlist, 0, (uint32_t)tid);
-		for (struct evlist_event *each = evlist->events; each && !err; each = each->next)
-			err = event_fds_follow_threads(evlist, each) ?
-				      event_fds_open_on_all_cpus(evlist, each, tid, error) :
-				      0;
+		err = add_thread(evlist, 0, (uint32_t)tid) ?: open_events(evlist, tid, error);
 	}
 	id_list_release(&threads);
 	return err ? err : count;
@@ -257,12 +265,7 @@ int evlist_start(struct evlist *evlist, bool at_exec, struct error *error)
 		if (err)
 			evsel_explain(err, "the uprobes", error);
 	}
-	for (struct evlist_event *each = evlist->events; each && !err; each = each->next)
-		err = event_fds_follow_threads(evlist, each) ?
-			      0 :
-			      event_fds_open_on_all_cpus(evlist, each, 0, error);
-	if (!err)
-		err = attach_threads(evlist, error);
+	err = err ?: open_events(evlist, 0, error) ?: attach_threads(evlist, error);
 	for (int priority = PRIORITY_TASKS; priority >= PRIORITY_NORMAL && !err; priority--) {
 		err = event_fds_switch(evlist, priority, true);
 		if (err)

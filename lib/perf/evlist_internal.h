@@ -35,7 +35,7 @@ struct hit {
 struct cpu_buffer {
 	uint16_t cpu;
 	struct evsel *owner; /* of the ring; NULL while the CPU has never been online */
-	struct evsel *hotplug_sentinel; /* a CPU-wide event: it stops if the CPU goes offline */
+	struct evsel *sentinel; /* a CPU-wide event: it stops if the CPU goes offline */
 	struct ring ring;
 	struct event_fd *event_fds;
 	size_t event_fd_count, event_fd_capacity;
@@ -77,12 +77,12 @@ struct evlist {
 };
 
 /* Whether an event has evsels for each thread, and not for whole CPUs or cgroups. */
-bool event_fds_follow_threads(const struct evlist *evlist, const struct evlist_event *event);
+bool follows_threads(const struct evlist *evlist, const struct evlist_event *event);
 /* Both open the evsels of one thread; or, with tid 0, of all that the event watches. */
 int event_fds_open(struct evlist *evlist, struct cpu_buffer *buffer, struct evlist_event *event,
 		   pid_t tid);
-int event_fds_open_on_all_cpus(struct evlist *evlist, struct evlist_event *event, pid_t tid,
-			       struct error *error);
+int event_fds_open_all(struct evlist *evlist, struct evlist_event *event, pid_t tid,
+		       struct error *error);
 void event_fds_close(struct cpu_buffer *buffer, const struct evlist_event *event);
 int event_fds_switch(struct evlist *evlist, enum evlist_priority priority, bool on);
 /* What a buffer's evsels have lost so far. False if this kernel cannot tell. */

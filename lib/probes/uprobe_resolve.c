@@ -237,13 +237,9 @@ int uprobe_resolve(struct resolved_uprobe *event, struct dynevents *dynevents,
 {
 	struct probe_build probe = { spec,  scope,    dynevents,
 				     error, .fd = -1, .guess.word = spec->name };
-	int err = check_target(&probe);
+	int err = check_target(&probe) ?: open_file(&probe) ?: find_functions(&probe);
 
 	*event = (struct resolved_uprobe){ 0 };
-	if (!err)
-		err = open_file(&probe);
-	if (!err)
-		err = find_functions(&probe);
 	if (!err && spec->on_return)
 		err = add_exit_probes(&probe, event);
 	for (size_t i = 0; i < probe.count && !err; i++)

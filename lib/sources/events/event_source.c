@@ -56,7 +56,7 @@ static int subscribe(struct event_source *src, struct rule *rule, struct error *
 		.max_stack = rule->meaning.stack ? rule->spec.max_stack : 0,
 	};
 
-	if (src->user)
+	if (src->rules->has_uprobes)
 		event_source_user_adapt(rule, &options);
 	if (src->adaptive && rule->meaning.stack && rule->call_site.size)
 		return adaptive_subscribe(src->adaptive, &options, error);
@@ -68,11 +68,11 @@ static int open_evlist(struct event_source *src, struct error *error)
 	struct evlist_options options = {
 		.target = &src->target,
 		.ring_pages = src->options.ring_pages,
-		.ring_bytes_wanted = src->user ? USER_RING_BYTES : 0,
+		.ring_bytes_wanted = src->rules->has_uprobes ? USER_RING_BYTES : 0,
 		.watermark = src->options.watermark,
 		.tasks = true,
 		.mappings = follows_user_stacks(src),
-		.uprobes = src->user != NULL,
+		.uprobes = src->rules->has_uprobes,
 		.notes = src->options.warnings,
 	};
 	int err = evlist_open(&src->evlist, &options, error);
@@ -107,17 +107,13 @@ static int event_source_start(struct source *source, pid_t child, const struct l
 	int err = src->options.launches ? id_list_add(&src->target.pids, child) : 0;
 
 	src->live = live;
-	if (!err)
-		err = kernel_modules_open(&callchains->modules, &src->rules->tracefs,
+	err = err   ?:
+		      kernel_modules_open(&callchains->modules, &src->rules->tracefs,
 					  src->rules->parser, callchains->kallsyms, error);
-	if (!err)
-		err = open_evlist(src, error);
-	if (!err)
-		err = join_descriptors(src, error);
-	if (!err && src->user)
+	err = err ?: open_evlist(src, error) ?: join_descriptors(src, error);
+	if (!err && src->rules->has_uprobes)
 		uprobe_raise_priority();
-	if (!err)
-		err = evlist_start(src->evlist, src->options.launches, error);
+	err = err ?: evlist_start(src->evlist, src->options.launches, error);
 	if (!err && !src->options.launches)
 		err = tasks_load(src->tasks, &src->target);
 	return err;
@@ -184,7 +180,7 @@ static int event_source_stop_allocations(struct source *source, const struct sin
 {
 	struct event_source *src = event_source_of(source);
 
-	if (src->user || !src->live)
+	if (src->rules->has_uprobes || !src->live)
 		return 0;
 	evlist_stop(src->evlist, PRIORITY_NORMAL);
 	return linger(src, sink);
@@ -211,10 +207,8 @@ static void close_events(struct event_source *src)
 {
 	adaptive_free(src->adaptive);
 	evlist_close(src->evlist);
-	event_source_user_free(src->user);
 	src->adaptive = NULL;
 	src->evlist = NULL;
-	src->user = NULL;
 }
 
 static int event_source_stop(struct source *source, const struct sink *sink,
@@ -224,7 +218,7 @@ static int event_source_stop(struct source *source, const struct sink *sink,
 	int err;
 
 	/* A uprobe traps for as long as its event is open. */
-	if (src->user) {
+	if (src->rules->has_uprobes) {
 		err = drain_evlist(src, true, sink);
 		close_events(src);
 		return err;
@@ -249,6 +243,7 @@ static void event_source_close(struct source *source)
 	pending_calls_clear(&src->calls);
 	kallsyms_close(src->callchains.kallsyms);
 	tasks_free(src->tasks);
+	unwinder_free(src->unwinder);
 	dsos_free(src->dsos);
 	free(src);
 }
@@ -293,8 +288,8 @@ static int open_symbols(struct event_source *src)
 		return -ENOMEM;
 	if (src->rules->has_uprobes) {
 		src->source.period = USER_DRAIN_PERIOD;
-		src->user = event_source_user_new(options->stacks);
-		if (!src->user)
+		src->unwinder = unwinder_new(arch_native());
+		if (!src->unwinder)
 			return -ENOMEM;
 	}
 	err = kallsyms_open(&src->callchains.kallsyms, options->stacks, src->dsos,

@@ -17,7 +17,7 @@ struct event_source {
 	struct target target;
 	struct evlist *evlist;
 	struct adaptive *adaptive; /* or NULL */
-	struct event_source_user *user; /* NULL unless there are uprobes */
+	struct unwinder *unwinder; /* NULL unless there are uprobes */
 
 	struct dsos *dsos;
 	struct tasks *tasks;

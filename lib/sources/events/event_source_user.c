@@ -1,37 +1,8 @@
 /* Stacks and address spaces for events that come from uprobes. */
 #include "event_source_user.h"
 
-#include <stdlib.h>
-
-#include "code/sample_unwind.h"
 #include "probes/uprobe_define.h"
 #include "util/base.h"
-
-struct event_source_user {
-	struct stack_table *stacks;
-	struct unwinder *unwinder;
-};
-
-struct event_source_user *event_source_user_new(struct stack_table *stacks)
-{
-	struct event_source_user *user = malloc(sizeof(*user));
-
-	if (!user)
-		return NULL;
-	*user = (struct event_source_user){ stacks, unwinder_new(arch_native()) };
-	if (user->unwinder)
-		return user;
-	event_source_user_free(user);
-	return NULL;
-}
-
-void event_source_user_free(struct event_source_user *user)
-{
-	if (!user)
-		return;
-	unwinder_free(user->unwinder);
-	free(user);
-}
 
 void event_source_user_adapt(const struct rule *rule, struct evlist_event_options *options)
 {
@@ -60,7 +31,7 @@ int event_source_user_end(const struct task_record *task, uint32_t ended, const 
 	return sink_take(sink, &end);
 }
 
-static void unwind_callers(struct event_source_user *user, const struct rule *rule,
+static void unwind_callers(struct unwinder *unwinder, const struct rule *rule,
 			   const struct sample *sample, const struct mappings *mappings,
 			   struct unwound *callers)
 {
@@ -70,13 +41,14 @@ static void unwind_callers(struct event_source_user *user, const struct rule *ru
 
 	state.after_call = true;
 	if (rule->has_returned || unwind_state_return(arch_native(), &state))
-		unwinder_walk(user->unwinder, mappings, &state, callers);
+		unwinder_walk(unwinder, mappings, &state, callers);
 	if (rule->spec.max_stack)
 		callers->depth = MIN(callers->depth, rule->spec.max_stack - 1U);
 }
 
-const struct stack *event_source_user_stack(struct event_source_user *user, const struct rule *rule,
-					    const struct sample *sample, struct mappings *mappings)
+const struct stack *event_source_user_stack(struct unwinder *unwinder, struct stack_table *stacks,
+					    const struct rule *rule, const struct sample *sample,
+					    struct mappings *mappings)
 {
 	struct frame *frames[1 + UNWIND_MAX_DEPTH];
 	struct stack model = { .frames = frames, .space = rule->meaning.space };
@@ -84,13 +56,11 @@ const struct stack *event_source_user_stack(struct event_source_user *user, cons
 
 	callers.depth = 0;
 	if (sample->registers)
-		unwind_callers(user, rule, sample, mappings, &callers);
+		unwind_callers(unwinder, rule, sample, mappings, &callers);
 	else
 		model.detail = STACK_SITE_ONLY;
-	frames[model.depth++] =
-		stack_table_label(user->stacks, rule->spec.alias ?: rule->spec.name);
+	frames[model.depth++] = stack_table_label(stacks, rule->spec.alias ?: rule->spec.name);
 	for (uint32_t i = 0; i < callers.depth && frames[model.depth - 1]; i++)
-		frames[model.depth++] =
-			mappings_frame(mappings, user->stacks, callers.addresses[i]);
-	return frames[model.depth - 1] ? stack_table_intern(user->stacks, &model) : NULL;
+		frames[model.depth++] = mappings_frame(mappings, stacks, callers.addresses[i]);
+	return frames[model.depth - 1] ? stack_table_intern(stacks, &model) : NULL;
 }

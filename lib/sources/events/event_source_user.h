@@ -1,17 +1,11 @@
 /* The part of the event source for rules with uprobes: each process has its own space. */
 #pragma once
 
+#include "code/sample_unwind.h"
 #include "event.h"
 #include "perf/evlist.h"
 #include "perf/tasks.h"
 #include "rules.h"
-
-struct event_source_user;
-
-/* NULL if memory runs out. */
-struct event_source_user *event_source_user_new(struct stack_table *stacks);
-/* Call it before the dsos are freed. */
-void event_source_user_free(struct event_source_user *user);
 
 /* Adapts an event's options to user space. */
 void event_source_user_adapt(const struct rule *rule, struct evlist_event_options *options);
@@ -19,5 +13,6 @@ void event_source_user_adapt(const struct rule *rule, struct evlist_event_option
 int event_source_user_end(const struct task_record *task, uint32_t ended, const struct sink *sink);
 
 /* The probed function by its name, then its callers. NULL if memory runs out. */
-const struct stack *event_source_user_stack(struct event_source_user *user, const struct rule *rule,
-					    const struct sample *sample, struct mappings *mappings);
+const struct stack *event_source_user_stack(struct unwinder *unwinder, struct stack_table *stacks,
+					    const struct rule *rule, const struct sample *sample,
+					    struct mappings *mappings);

@@ -288,8 +288,7 @@ static int add_probe(const struct request *request)
 	struct rule *rule, *entry;
 	int err = new_kprobe_rule(request, on_return, on_return ? RETURN_VALUE : fetch, &rule);
 
-	if (!err)
-		err = compile_rule(request, rule);
+	err = err ?: compile_rule(request, rule);
 	if (err || !needs_entry(rule))
 		return err;
 	err = new_kprobe_rule(request, false, fetch, &entry);

@@ -92,8 +92,8 @@ static int take_alloc(struct event_source *src, const struct rule *rule,
 	event->kind = rule->meaning.role == ROLE_SAMPLE ? EVENT_SAMPLE : EVENT_ALLOC;
 	event->comm = thread->comm;
 	if (rule->spec.source == SOURCE_UPROBE)
-		event->stack =
-			event_source_user_stack(src->user, rule, sample, thread->process->mappings);
+		event->stack = event_source_user_stack(src->unwinder, src->options.stacks, rule,
+						       sample, thread->process->mappings);
 	else
 		event->stack = callchains_intern(&src->callchains, rule, sample,
 						 thread->process->mappings, &event->flags);
@@ -143,7 +143,7 @@ static int take_sample(void *context, void *cookie, const struct sample *sample)
 	if (!is_object(rule, event.address))
 		return 0;
 	event.size = rule->size ? expr_evaluate(rule->size, &input) : 0;
-	if (src->user) {
+	if (src->rules->has_uprobes) {
 		const struct thread *thread = tasks_thread(src->tasks, sample->pid, sample->tid);
 
 		if (!thread)
@@ -160,7 +160,9 @@ static int take_task(void *context, const struct task_record *task)
 	uint32_t ended;
 	int err = tasks_take(src->tasks, task, &ended);
 
-	return err || !src->user || !ended ? err : event_source_user_end(task, ended, src->sink);
+	return err || !src->rules->has_uprobes || !ended ?
+		       err :
+		       event_source_user_end(task, ended, src->sink);
 }
 
 static int take_loss(void *context, const struct evlist_loss *loss)
