@@ -4,8 +4,8 @@
  */
 #include "console.h"
 
+#include <inttypes.h>
 #include <poll.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -30,14 +30,14 @@ bool console_has_colour(FILE *stream)
 	return is_terminal(stream) && !(refusal && *refusal);
 }
 
-static void print_lines(const char *prefix, const char *text)
+static void say(void *context UNUSED, const char *text)
 {
 	struct error copy;
 	char *rest = copy.text;
 
 	snprintf(copy.text, sizeof(copy.text), "%s", text);
 	flockfile(stderr);
-	fprintf(stderr, "%s%s", is_terminal(stderr) ? ERASE_LINE : "", prefix);
+	fprintf(stderr, "%sperf-prof: ", is_terminal(stderr) ? ERASE_LINE : "");
 	while (rest) {
 		str_print(stderr, strsep(&rest, "\n"));
 		fputc('\n', stderr);
@@ -46,22 +46,13 @@ static void print_lines(const char *prefix, const char *text)
 	funlockfile(stderr);
 }
 
-static void say(void *context UNUSED, const char *text)
-{
-	print_lines("perf-prof: ", text);
-}
-
 const struct log console_log = { .say = say };
 
-void console_line(const char *format, ...)
+void console_loss(const char *monitor, uint64_t events, unsigned int cpu)
 {
-	struct error line;
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(line.text, sizeof(line.text), format, arguments);
-	va_end(arguments);
-	print_lines("", line.text);
+	if (console_is_writable())
+		fprintf(stderr, "%s%s: lost %" PRIu64 " events on CPU #%u\n",
+			is_terminal(stderr) ? ERASE_LINE : "", monitor, events, cpu);
 }
 
 bool console_is_writable(void)

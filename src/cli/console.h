@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 
 #include "error.h"
@@ -9,8 +10,8 @@
 /* Prints "perf-prof: TEXT", with control characters escaped. */
 extern const struct log console_log;
 
-/* Prints the text alone: for the lines that old scripts look for. */
-void console_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* The line that scripts for the original perf-prof look for. It never waits. */
+void console_loss(const char *monitor, uint64_t events, unsigned int cpu);
 
 /* False while a write to stderr would wait. */
 bool console_is_writable(void);

@@ -1,5 +1,4 @@
 /* The one run loop. It sleeps on the source, the signals and the nearest deadline. */
-#include <inttypes.h>
 #include <poll.h>
 
 #include "cli/console.h"
@@ -30,9 +29,7 @@ int run_catch_up(struct run *run, bool scan)
 
 void run_report_loss(const struct run *run, const struct event *gap)
 {
-	if (console_is_writable())
-		console_line("%s: lost %" PRIu64 " events on CPU #%u", run->monitor->name,
-			     gap->gap.allocations + gap->gap.frees, gap->cpu);
+	console_loss(run->monitor->name, gap->gap.allocations + gap->gap.frees, gap->cpu);
 }
 
 /* Returns the requests of any signals that came. */
