@@ -13,7 +13,7 @@ PKG_CONFIG ?= pkg-config
 PYTHON ?= /usr/bin/python3
 JOBS ?= $(shell nproc)
 
-PACKAGES := libtraceevent libelf libdw libbsd jansson zlib libzstd libxxhash
+PACKAGES := libtraceevent libelf libdw libbsd jansson zlib libzstd libxxhash libbpf
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 \
 	-Wno-missing-field-initializers -Wvla $(if $(CI)$(WERROR),-Werror)
 pkg_config = $(shell $(PKG_CONFIG) $(1) 2>/dev/null)

@@ -165,7 +165,8 @@ These options of the original perf-prof are refused: *--tsc*, *--kvmclock*,
 	Stop after this long.
 
 *-N*, *--exit-N* _N_
-	Stop after this many events.
+	Stop after this many events. In *kmemleak*, a free counts only if it
+	matches an allocation.
 
 *-v*, *--verbose*
 	In *kmemleak*, list each object. Given twice, print each event. Printing never

@@ -21,6 +21,18 @@ enum event_kind {
 	EVENT_RSS, /* the targets' resident size is now `size` bytes */
 	EVENT_SCAN, /* `space` has been scanned: forget what was unreachable there before */
 	EVENT_UNREACHABLE, /* that scan found no way to the object at `address` */
+	/* These may have a `stack` and a `text`. */
+	EVENT_UNCERTAIN, /* all objects of `space` are, for the enum uncertainty in `size` */
+	EVENT_CONFIRMED, /* a scan found the object at `address` still allocated */
+	EVENT_RUNTIME_BLOCK, /* a scan found that a runtime keeps the object at `address` */
+	EVENT_HOLDER, /* the root `text` holds `address` objects of `stack`, with `size` bytes */
+	EVENT_HOLDER_STEP, /* its path goes on through `size` blocks of `stack`; NULL: older memory
+			    */
+	EVENT_CACHE, /* the slab cache `text` had `address` bytes at the start, and has `size` */
+	EVENT_CACHE_FOUND, /* what the call site of `stack` put in its cache is really in `text` */
+	EVENT_PROCESS, /* the process of `space`, or else `pid`, has the arguments `text` */
+	EVENT_MEMORY, /* the enum memory_part in `address` is now `size`, which is signed */
+	EVENT_WARNING, /* the user has been told `text`, of something that limits the evidence */
 	EVENT_KINDS,
 	EVENT_SAMPLE = EVENT_KINDS /* any other event, with a stack and a payload; never recorded */
 };
@@ -32,10 +44,15 @@ enum event_flag {
 	EVENT_BLIND_SITE = 1 << 3, /* alloc: its call site's frees are known to have no event */
 	/* The two halves of an mremap(). The alloc counts only if the thread's free matched. */
 	EVENT_REMAP = 1 << 4,
+	EVENT_OWN_CACHE =
+		1 << 5, /* alloc: the kernel names its cache, and merges no other with it */
+	EVENT_RECLAIMABLE = 1 << 6, /* cache, cache found */
 };
 
 /* The `until` of the gap that a failed run ends with. */
 #define GAP_ENDLESS UINT64_MAX
+/* A longer text is cut. */
+#define MAX_EVENT_TEXT 1024
 
 struct event {
 	uint64_t time;
@@ -48,7 +65,10 @@ struct event {
 			uint64_t address;
 			uint64_t size;
 			const struct stack *stack; /* alloc: never NULL, and of the space's kind */
-			const struct comm *comm; /* alloc: or NULL */
+			union {
+				const struct comm *comm; /* alloc: or NULL */
+				const char *text; /* borrowed for the call; or NULL */
+			};
 		};
 		struct {
 			uint64_t until; /* when events were complete again */

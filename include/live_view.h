@@ -29,5 +29,8 @@ struct live_view {
 	/* In order of address. */
 	int (*visit_space)(const struct live_view *view, uint32_t space, object_visitor *visit,
 			   void *context);
+	/* The object that contains an address, if there is one. */
+	bool (*find)(const struct live_view *view, uint32_t space, uint64_t address,
+		     struct object *object);
 	void *objects;
 };

@@ -19,6 +19,10 @@ enum origin_trait {
 	ORIGIN_RUNTIME_BLOCKS = 1 << 9, /* what runtimes and allocators keep is suppressed */
 	ORIGIN_CPU_TIMES = 1 << 10, /* event times are CPU time that the process has used */
 	ORIGIN_EVENTS = 1 << 11, /* it counts events, and not live objects */
+	ORIGIN_REFS = 1 << 12, /* an allocation adds a reference, and a free drops the newest */
+	ORIGIN_OWN_EVENTS =
+		1 << 13, /* the user chose the events, so no address may repeat unfreed */
+	ORIGIN_PROCESSES = 1 << 14, /* objects can be told apart by process */
 };
 
 /* Its strings are borrowed: literals, arguments, or strings of the stack table. */

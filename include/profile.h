@@ -29,6 +29,9 @@ enum uncertainty {
 				  */
 	UNCERTAINTY_UNSEEN, /* their call site's addresses come back with no free in between */
 	UNCERTAINTY_EVICTED, /* they were folded into totals at the memory cap, and match no more */
+	UNCERTAINTY_RUNNING, /* their process outlived the command, and may yet free them */
+	UNCERTAINTY_BYPASSED, /* their process has a way to free them that we do not see */
+	UNCERTAINTY_DEFERRED, /* the kernel's deferred frees were still coming as the watch ended */
 	UNCERTAINTIES
 };
 
@@ -45,6 +48,9 @@ struct evidence {
 	uint64_t usual_lifetime; /* of the stack's freed objects; 0 if none was freed */
 	uint64_t oldest_age; /* roughly, of its survivors */
 	struct tally indirect; /* unreachable: the part that other lost objects point to */
+	struct tally
+		reachable; /* unreachable, in a difference: the part of the growth that is not */
+	bool too_short; /* retained: there is under a second of evidence, so it may be growing */
 	uint64_t site_allocations; /* UNCERTAINTY_UNSEEN: all that the call site allocated */
 	uint64_t site_unseen; /* UNCERTAINTY_UNSEEN: how many of those were reused with no free */
 };
@@ -53,6 +59,30 @@ struct evidence {
 struct comm_total {
 	const char *comm;
 	struct tally live;
+};
+
+/* The part of a row that one process allocated. */
+struct process_total {
+	uint32_t pid;
+	const char *arguments; /* joined by spaces; or NULL */
+	bool ended;
+	struct tally live;
+};
+
+#define MAX_HOLDER_STEPS 16
+
+/* Blocks of one stack that follow each other on a path. */
+struct holder_step {
+	const struct stack *stack; /* NULL for memory from before the run */
+	uint64_t blocks;
+};
+
+/* What keeps a stack's reachable objects: the commonest root, and the path from it. */
+struct holder {
+	const char *root; /* "sessions (server)", "the stack of thread 7"; NULL if none is known */
+	struct tally held; /* by this root */
+	const struct holder_step *steps; /* from the root; the last is of the row's own stack */
+	size_t step_count;
 };
 
 /* A stack has one row for each doubt among its objects, and one for the unreachable ones. */
@@ -64,6 +94,12 @@ struct row {
 	enum uncertainty uncertainty;
 	uint32_t verdicts; /* 0 if the evidence allows none */
 	struct evidence evidence;
+	struct holder holder;
+	struct tally ended; /* the part of `live` that processes left as they ended */
+	uint64_t ended_processes; /* how many have left objects of this stack */
+	bool runtime; /* a runtime keeps these for itself; profile_suppress() takes the row out */
+	const struct process_total *processes; /* largest first, if they were asked for */
+	size_t process_count;
 	const struct comm_total *comm_totals; /* largest first, if they were asked for */
 	size_t comm_total_count;
 	const int64_t *series; /* the stack's live bytes over time (see the profile); or NULL */
@@ -104,6 +140,43 @@ struct suppressed {
 	struct tally matched;
 };
 
+/* A pattern of --only. */
+struct selection {
+	const char *pattern;
+	bool matched; /* some allocation, live or freed */
+};
+
+/* The bytes that the objects of a slab cache take, as /proc/slabinfo has them. */
+struct cache_change {
+	const char *name;
+	bool reclaimable;
+	int64_t before, after;
+};
+
+/*
+ * The memory account: how the targets' resident size has changed, in bytes. The parts from
+ * MEMORY_TRACED to MEMORY_FILES add up to that change. Recordings hold these numbers.
+ */
+enum memory_part {
+	MEMORY_BEFORE, /* no change: what was resident when we attached; 0 if we launched */
+	MEMORY_TRACED, /* traced blocks and mappings */
+	MEMORY_ALLOCATOR, /* free memory that the allocator keeps, or blocks that we cannot see */
+	MEMORY_ANONYMOUS, /* other anonymous mappings */
+	MEMORY_STACKS, /* of threads */
+	MEMORY_SHARED,
+	MEMORY_FILES, /* mapped files */
+	MEMORY_STACK_MAPPINGS, /* a change in their number, and not in bytes */
+	MEMORY_PARTS
+};
+
+/* One of the two profiles of a difference. Any part may be missing. */
+struct side {
+	const char *name, *host, *target;
+	uint64_t wall_time; /* nanoseconds since 1970 */
+};
+
+#define MAX_WARNINGS_KEPT 32
+
 enum moment {
 	MOMENT_END,
 	MOMENT_PEAK,
@@ -127,12 +200,20 @@ struct profile {
 	size_t object_count, object_capacity;
 	struct suppressed *suppressed;
 	size_t suppressed_count;
+	struct selection *only; /* the rows were narrowed to these */
+	size_t only_count;
+	struct cache_change *caches;
+	size_t cache_count;
+	int64_t memory[MEMORY_PARTS]; /* all 0 if there is no account */
+	const char *warnings[MAX_WARNINGS_KEPT]; /* what the run told of its blind spots */
+	size_t warning_count;
+	struct side before, after; /* only in a difference */
 
 	/* A row's series has this many points; point i is at started + (i + 1) * series_step. */
 	size_t series_length;
 	uint64_t series_step;
 
-	struct arena *arena; /* owns shares, series, payloads and `suppressed` */
+	struct arena *arena; /* owns every array but rows and objects */
 };
 
 /* What a report needs beyond the rows of what is live. */
@@ -140,6 +221,7 @@ struct profile_request {
 	bool dead_stacks; /* rows for stacks with nothing live, for the sake of `allocated` */
 	/* Each of these costs a walk over all objects. */
 	bool comm_totals;
+	bool processes;
 	bool objects;
 	uint64_t min_age; /* leave out younger objects */
 };
@@ -150,14 +232,18 @@ void profile_free(struct profile *profile);
 /* Appends a zeroed row, which is valid until the next one is added. NULL if memory runs out. */
 struct row *profile_add_row(struct profile *profile, const struct stack *stack);
 
+/* Gives a row a copy of the holder. Its root and its stacks are borrowed. */
+int profile_set_holder(struct profile *profile, struct row *row, const struct holder *holder);
+
 /*
  * Makes a profile fit to report: names its frames, and puts the rows in their one order, which
  * is by space, then certain before uncertain, then by verdict, weight and the frames' names.
  */
 void profile_finish(struct profile *profile);
 
-/* The order of a row's shares, for qsort(). */
+/* The order of a row's totals by thread name, and by process, for qsort(). */
 int comm_total_compare(const void *left, const void *right);
+int process_total_compare(const void *left, const void *right);
 
 /* What rows are ranked and drawn by: bytes, or objects if there are no sizes. */
 static inline int64_t profile_weight(const struct profile *profile, struct tally tally)

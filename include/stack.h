@@ -14,6 +14,7 @@
 #include "space.h"
 
 #define STACK_MAX_DEPTH 4096
+#define JIT_MODULE_PATH "[jit]" /* the module of code that no file holds */
 
 struct frame;
 struct stack_table;
@@ -22,7 +23,10 @@ struct stack_table;
 struct module {
 	const char *path; /* as users know it: "/usr/lib/libc.so.6", "[kernel.kallsyms]" */
 	const char *build_id; /* in hex, or NULL */
-	/* Fills in a frame's names, which must live as long as the module. NULL if it has none. */
+	/*
+	 * Fills in a frame's names, which must live as long as the module; NULL if it has none. It
+	 * may clear frame->named, to be asked again by a later report.
+	 */
 	void (*name_frame)(struct module *module, struct frame *frame);
 };
 
@@ -31,6 +35,7 @@ struct line {
 	const char *function; /* demangled, or NULL */
 	const char *file; /* or NULL */
 	uint32_t number; /* or 0 */
+	bool wrapper; /* the function takes a size and returns void *, as malloc() does */
 };
 
 struct frame {
@@ -61,6 +66,8 @@ struct stack {
 	uint32_t id;
 	enum space_kind space;
 	enum stack_detail detail;
+	const char *cache; /* the slab cache, where it is known; or NULL. Interning copies it */
+	bool reclaimable; /* that cache is */
 };
 
 /* The name of a thread. Ids start at 1. */

@@ -83,6 +83,21 @@ static bool frame_matches(const struct frame *frame, const char *pattern)
 	return frame->module && wildcard_matches(pattern, frame->module->path);
 }
 
+bool suppressions_match(const struct suppressions *list, const struct stack *stack)
+{
+	if (list->count)
+		stack_name(stack);
+	for (size_t i = 0; i < list->count; i++) {
+		for (uint32_t j = 0; j < stack->depth; j++) {
+			if (frame_matches(stack->frames[j], list->patterns[i]))
+				return true;
+		}
+		if (stack->site && frame_matches(stack->site, list->patterns[i]))
+			return true;
+	}
+	return false;
+}
+
 struct suppress_pass {
 	struct profile *profile;
 	const struct suppressions *list;
@@ -146,6 +161,8 @@ static int suppress_row(struct suppress_pass *pass, const struct row *row)
 		return err;
 	if (first < pass->list->count)
 		err = count(pass, pass->list->patterns[first], false, row->live);
+	else if (row->runtime)
+		return count(pass, "blocks that a runtime keeps for itself", true, row->live) ?: 1;
 	else if (pass->profile->origin.traits & ORIGIN_RUNTIME_BLOCKS &&
 		 runtime_block(stack, &what))
 		err = count(pass, what, true, row->live);

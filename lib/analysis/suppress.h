@@ -14,6 +14,9 @@ struct suppressions {
 int suppressions_read(struct suppressions *list, FILE *in, const char *name, struct error *error);
 void suppressions_release(struct suppressions *list);
 
+/* Whether a line matches. It names the stack. */
+bool suppressions_match(const struct suppressions *list, const struct stack *stack);
+
 /*
  * Moves the rows and objects that match out of a finished profile, and counts them under the
  * first line that matches. A process's runtime blocks go too. The order of the rest stays.

@@ -10,7 +10,7 @@
 /* As in PNG, a transfer that takes the file for text spoils the magic. */
 #define RECORDING_MAGIC "\x89PPROFREC\r\n\x1a"
 #define RECORDING_MAGIC_SIZE 12
-#define RECORDING_VERSION 1
+#define RECORDING_VERSION 2
 #define RECORDING_HEAD_SIZE (RECORDING_MAGIC_SIZE + sizeof(uint32_t))
 
 #define BLOCK_MAX_SIZE ((size_t)64 * 1024 * 1024)
@@ -33,7 +33,7 @@ enum name_kind {
 
 /* The first byte of an event. */
 enum event_head {
-	HEAD_KIND = 0x0f,
+	HEAD_KIND = 0x0f, /* all of these bits: the kind follows */
 	HEAD_FLAGS = 1 << 4,
 	HEAD_PLACE = 1 << 5, /* the CPU, space, pid or tid differs from that of the last event */
 	HEAD_TEXT = 1 << 6,

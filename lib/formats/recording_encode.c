@@ -7,11 +7,9 @@
 #include "util/base.h"
 #include "util/id_map.h"
 
-#define EVENT_MAX_SIZE (1 + 10 * VARINT_MAX_SIZE)
+#define EVENT_MAX_SIZE (1 + 11 * VARINT_MAX_SIZE)
 /* A payload counts as at least this much, which bounds the size of a batch's texts. */
 #define PAYLOAD_MIN_COST 64
-
-_Static_assert(EVENT_KINDS <= HEAD_KIND + 1, "the kind fits into an event's first byte");
 
 struct recording_encoder {
 	bool wants_payloads;
@@ -70,16 +68,28 @@ static inline uint8_t *store_place(uint8_t *at, struct event *last, const struct
 	return varint_store(at, last->tid = event->tid);
 }
 
+static int encode_details(struct recording_encoder *encoder, const struct event *event)
+{
+	size_t stack = number_of(&encoder->stacks, event->stack);
+
+	buffer_put_varint(&encoder->events, stack);
+	block_put_text(&encoder->events, event->text);
+	return encoder->events.failed || (event->stack && !stack) ? -ENOMEM : 0;
+}
+
 int recording_encode(struct recording_encoder *encoder, const struct event *event)
 {
 	struct buffer *events = &encoder->events;
 	struct event *last = &encoder->last;
-	uint8_t head = event->kind, *at;
+	uint8_t head = MIN(event->kind, HEAD_KIND), *at;
 
 	if (events->size + EVENT_MAX_SIZE > events->capacity &&
 	    !buffer_reserve(events, EVENT_MAX_SIZE))
 		return -ENOMEM;
-	at = varint_store(events->bytes + events->size + 1, zigzag(event->time - last->time));
+	at = events->bytes + events->size + 1;
+	if (head == HEAD_KIND)
+		at = varint_store(at, event->kind);
+	at = varint_store(at, zigzag(event->time - last->time));
 	last->time = event->time;
 	if (event->flags) {
 		head |= HEAD_FLAGS;
@@ -111,7 +121,7 @@ int recording_encode(struct recording_encoder *encoder, const struct event *even
 	}
 	events->bytes[events->size] = head;
 	events->size = (size_t)(at - events->bytes);
-	return 0;
+	return event->kind >= EVENT_UNCERTAIN ? encode_details(encoder, event) : 0;
 }
 
 size_t recording_pending(const struct recording_encoder *encoder)

@@ -28,6 +28,7 @@ struct recording_replay {
 	struct error *error;
 	struct blocks blocks;
 	struct sink sink;
+	uint32_t version;
 	bool begun, ended;
 	bool refused; /* a failure is the caller's own, and no fault of the file */
 	uint64_t started, latest;
@@ -141,6 +142,7 @@ static int read_frame(struct recording_replay *replay, struct intake *from)
 		replay->lines[i].function = intake_text(from);
 		replay->lines[i].file = intake_text(from);
 		replay->lines[i].number = (uint32_t)intake_number(from, UINT32_MAX);
+		replay->lines[i].wrapper = replay->version > 1 && intake_number(from, 1);
 	}
 	if (from->failed)
 		return -EBADMSG;
@@ -154,6 +156,10 @@ static int read_stack(struct recording_replay *replay, struct intake *from)
 
 	model.space = (enum space_kind)intake_number(from, SPACE_KINDS - 1);
 	model.detail = (enum stack_detail)intake_number(from, STACK_OVERFLOW);
+	if (replay->version > 1) {
+		model.cache = intake_text(from);
+		model.reclaimable = intake_number(from, 1);
+	}
 	model.site = take_optional(from, &replay->frames);
 	model.depth = (uint32_t)intake_number(from, STACK_MAX_DEPTH);
 	for (uint32_t i = 0; i < model.depth; i++)
@@ -204,15 +210,17 @@ static void take_event(struct recording_replay *replay, struct intake *from, str
 		       struct event *last, struct event *event)
 {
 	uint64_t head = intake_number(from, 2 * HEAD_TEXT - 1), flags;
+	uint64_t kind =
+		(head & HEAD_KIND) == HEAD_KIND ? intake_number(from, UINT8_MAX) : head & HEAD_KIND;
 
 	last->time += unzigzag(intake_number(from, ANY));
 	flags = head & HEAD_FLAGS ? intake_number(from, UINT8_MAX) : 0;
 	if (head & HEAD_PLACE)
 		take_place(from, last);
 	*event = *last;
-	event->kind = head & HEAD_KIND;
+	event->kind = (uint8_t)kind;
 	event->flags = (uint8_t)flags;
-	from->failed |= event->kind >= EVENT_KINDS;
+	from->failed |= kind >= (replay->version > 1 ? EVENT_KINDS : EVENT_UNCERTAIN);
 	if (event->kind == EVENT_GAP) {
 		event->gap.until = event->time + unzigzag(intake_number(from, ANY));
 		event->gap.allocations = intake_number(from, ANY);
@@ -221,6 +229,10 @@ static void take_event(struct recording_replay *replay, struct intake *from, str
 	}
 	event->address = last->address += unzigzag(intake_number(from, ANY));
 	event->size = intake_number(from, ANY);
+	if (event->kind >= EVENT_UNCERTAIN) {
+		event->stack = take_optional(from, &replay->stacks);
+		event->text = intake_text(from);
+	}
 	if (event->kind != EVENT_ALLOC)
 		return;
 	event->stack = take_defined(from, &replay->stacks);
@@ -342,6 +354,7 @@ static int read_head(struct recording_replay *replay)
 			name);
 	if (err)
 		return explain_failure(replay, err, 0);
+	replay->version = version;
 	if (version > RECORDING_VERSION)
 		return error_set(replay->error, -ENOTSUP,
 				 "%s is a recording of version %" PRIu32

@@ -91,6 +91,7 @@ static int define_frame(struct recording_writer *writer, const struct frame *fra
 		block_put_text(content, frame->lines[i].function);
 		block_put_text(content, frame->lines[i].file);
 		buffer_put_varint(content, frame->lines[i].number);
+		buffer_put_varint(content, frame->lines[i].wrapper);
 	}
 	return limit_names(writer);
 }
@@ -109,6 +110,8 @@ static int define_stack(struct recording_writer *writer, const struct stack *sta
 	buffer_put_varint(content, NAME_STACK);
 	buffer_put_varint(content, stack->space);
 	buffer_put_varint(content, stack->detail);
+	block_put_text(content, stack->cache);
+	buffer_put_varint(content, stack->reclaimable);
 	buffer_put_varint(content, id_map_find(&writer->frames, stack->site));
 	buffer_put_varint(content, stack->depth);
 	for (uint32_t i = 0; i < stack->depth; i++)

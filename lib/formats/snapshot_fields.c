@@ -7,19 +7,26 @@
 #define REQUIRED true
 
 /* In the order of their bits or numbers. */
-static const char *const traits[] = { "sizes",	   "counts", "objects",	 "times", "comms",
-				      "rss",	   "scans",  "verdicts", "stats", "runtime_blocks",
-				      "cpu_times", NULL };
+static const char *const traits[] = {
+	"sizes",     "counts", "objects",	 "times",     "comms",	"rss",	"scans",
+	"verdicts",  "stats",  "runtime_blocks", "cpu_times", "events", "refs", "own_events",
+	"processes", NULL
+};
 static const char *const spaces[] = { "custom",	 "slab", "pages", "percpu",
 				      "vmalloc", "heap", "mmap",  NULL };
 static const char *const moments[] = { "end", "peak", "peak-rss", "time", NULL };
 static const char *const details[] = { "full", "site-only", "adaptive", "overflow", NULL };
-static const char *const uncertainties[] = { "none",   "loss",	  "untraceable",
-					     "unseen", "evicted", NULL };
+static const char *const uncertainties[] = { "none",	 "loss",     "untraceable",
+					     "unseen",	 "evicted",  "running",
+					     "bypassed", "deferred", NULL };
+/* Version 1 allows no new word for "doubt", so "reason" follows it and is more exact. */
+static const char *const doubts[] = { "none",	"loss",	  "untraceable", "unseen", "evicted",
+				      "unseen", "unseen", "unseen",	 NULL };
 static const char *const verdicts[] = { "retained", "growing", "unreachable", NULL };
 
 _Static_assert(ARRAY_SIZE(spaces) == SPACE_KINDS + 1, "every space needs a name in snapshots");
-_Static_assert(ARRAY_SIZE(uncertainties) == UNCERTAINTIES + 1,
+_Static_assert(ARRAY_SIZE(uncertainties) == UNCERTAINTIES + 1 &&
+		       ARRAY_SIZE(doubts) == UNCERTAINTIES + 1,
 	       "every uncertainty needs a name in snapshots");
 _Static_assert(sizeof(enum uncertainty) == sizeof(uint32_t),
 	       "FIELD_CHOICE takes enums for 32 bits");
@@ -58,6 +65,28 @@ static const struct snapshot_field counts_fields[] = {
 	{ 0 },
 };
 
+#define PART(part) ((part) * sizeof(int64_t))
+
+static const struct snapshot_field memory_fields[] = {
+	{ "before", FIELD_SIGNED, PART(MEMORY_BEFORE) },
+	{ "traced", FIELD_SIGNED, PART(MEMORY_TRACED) },
+	{ "allocator", FIELD_SIGNED, PART(MEMORY_ALLOCATOR) },
+	{ "anonymous", FIELD_SIGNED, PART(MEMORY_ANONYMOUS) },
+	{ "stacks", FIELD_SIGNED, PART(MEMORY_STACKS) },
+	{ "shared", FIELD_SIGNED, PART(MEMORY_SHARED) },
+	{ "files", FIELD_SIGNED, PART(MEMORY_FILES) },
+	{ "stack_mappings", FIELD_SIGNED, PART(MEMORY_STACK_MAPPINGS) },
+	{ 0 },
+};
+
+static const struct snapshot_field side_fields[] = {
+	{ "name", FIELD_TEXT, AT(side, name) },
+	{ "host", FIELD_TEXT, AT(side, host) },
+	{ "target", FIELD_TEXT, AT(side, target) },
+	{ "wall_time_ns", FIELD_CLOCK, AT(side, wall_time) },
+	{ 0 },
+};
+
 const struct snapshot_field profile_fields[] = {
 	{ "origin", FIELD_OBJECT, AT(profile, origin), REQUIRED, .fields = origin_fields },
 	{ "moment", FIELD_CHOICE, AT(profile, moment), REQUIRED, moments },
@@ -68,6 +97,9 @@ const struct snapshot_field profile_fields[] = {
 	{ "difference", FIELD_BOOL, AT(profile, difference) },
 	{ "incomplete", FIELD_BOOL, AT(profile, incomplete) },
 	{ "series_step_ns", FIELD_UNSIGNED, AT(profile, series_step) },
+	{ "memory", FIELD_OBJECT, AT(profile, memory), .fields = memory_fields },
+	{ "before", FIELD_OBJECT, AT(profile, before), .fields = side_fields },
+	{ "after", FIELD_OBJECT, AT(profile, after), .fields = side_fields },
 	{ 0 },
 };
 
@@ -88,12 +120,15 @@ const struct snapshot_field line_fields[] = {
 	{ "function", FIELD_TEXT, AT(line, function) },
 	{ "file", FIELD_TEXT, AT(line, file) },
 	{ "line", FIELD_SMALL, AT(line, number) },
+	{ "wrapper", FIELD_BOOL, AT(line, wrapper) },
 	{ 0 },
 };
 
 const struct snapshot_field stack_fields[] = {
 	{ "space", FIELD_CHOICE, AT(stack, space), REQUIRED, spaces },
 	{ "detail", FIELD_CHOICE, AT(stack, detail), .names = details },
+	{ "cache", FIELD_TEXT, AT(stack, cache) },
+	{ "reclaimable", FIELD_BOOL, AT(stack, reclaimable) },
 	{ 0 },
 };
 
@@ -103,6 +138,8 @@ static const struct snapshot_field evidence_fields[] = {
 	{ "usual_lifetime_ns", FIELD_UNSIGNED, AT(evidence, usual_lifetime) },
 	{ "oldest_age_ns", FIELD_UNSIGNED, AT(evidence, oldest_age) },
 	{ "indirect", FIELD_OBJECT, AT(evidence, indirect), .fields = tally_fields },
+	{ "reachable", FIELD_OBJECT, AT(evidence, reachable), .fields = tally_fields },
+	{ "too_short", FIELD_BOOL, AT(evidence, too_short) },
 	{ "site_allocations", FIELD_UNSIGNED, AT(evidence, site_allocations) },
 	{ "site_unseen", FIELD_UNSIGNED, AT(evidence, site_unseen) },
 	{ 0 },
@@ -112,7 +149,12 @@ const struct snapshot_field row_fields[] = {
 	{ "bytes", FIELD_SIGNED, AT(row, live.bytes), REQUIRED },
 	{ "objects", FIELD_SIGNED, AT(row, live.objects), REQUIRED },
 	{ "verdicts", FIELD_FLAGS, AT(row, verdicts), REQUIRED, verdicts },
-	{ "doubt", FIELD_CHOICE, AT(row, uncertainty), .names = uncertainties },
+	{ "doubt", FIELD_CHOICE, AT(row, uncertainty), .names = doubts },
+	{ "reason", FIELD_CHOICE, AT(row, uncertainty), .names = uncertainties },
+	{ "ended", FIELD_OBJECT, AT(row, ended), .fields = tally_fields },
+	{ "ended_processes", FIELD_UNSIGNED, AT(row, ended_processes) },
+	{ "held_by", FIELD_TEXT, AT(row, holder.root) },
+	{ "held", FIELD_OBJECT, AT(row, holder.held), .fields = tally_fields },
 	{ "before", FIELD_OBJECT, AT(row, before), .fields = tally_fields },
 	{ "allocated", FIELD_OBJECT, AT(row, allocated), .fields = tally_fields },
 	{ "evidence", FIELD_OBJECT, AT(row, evidence), .fields = evidence_fields },
@@ -131,5 +173,38 @@ const struct snapshot_field suppressed_fields[] = {
 	{ "built_in", FIELD_BOOL, AT(suppressed, built_in) },
 	{ "bytes", FIELD_SIGNED, AT(suppressed, matched.bytes), REQUIRED },
 	{ "objects", FIELD_SIGNED, AT(suppressed, matched.objects), REQUIRED },
+	{ 0 },
+};
+
+const struct snapshot_field process_fields[] = {
+	{ "pid", FIELD_SMALL, AT(process_total, pid), REQUIRED },
+	{ "arguments", FIELD_TEXT, AT(process_total, arguments) },
+	{ "ended", FIELD_BOOL, AT(process_total, ended) },
+	{ "bytes", FIELD_SIGNED, AT(process_total, live.bytes), REQUIRED },
+	{ "objects", FIELD_SIGNED, AT(process_total, live.objects), REQUIRED },
+	{ 0 },
+};
+
+const struct snapshot_field step_fields[] = {
+	{ "blocks", FIELD_UNSIGNED, AT(holder_step, blocks), REQUIRED },
+	{ 0 },
+};
+
+const struct snapshot_field selection_fields[] = {
+	{ "pattern", FIELD_TEXT, AT(selection, pattern), REQUIRED },
+	{ "matched", FIELD_BOOL, AT(selection, matched) },
+	{ 0 },
+};
+
+const struct snapshot_field cache_fields[] = {
+	{ "name", FIELD_TEXT, AT(cache_change, name), REQUIRED },
+	{ "reclaimable", FIELD_BOOL, AT(cache_change, reclaimable) },
+	{ "before", FIELD_SIGNED, AT(cache_change, before), REQUIRED },
+	{ "after", FIELD_SIGNED, AT(cache_change, after), REQUIRED },
+	{ 0 },
+};
+
+const struct snapshot_field warning_fields[] = {
+	{ "text", FIELD_TEXT, 0, REQUIRED },
 	{ 0 },
 };

@@ -322,12 +322,29 @@ static int get_series(struct snapshot_parser *parser, const json_t *array, struc
 	return 0;
 }
 
+static int get_path(struct snapshot_parser *parser, const json_t *item, struct holder *holder)
+{
+	struct holder_step *steps;
+	void *items;
+	int err = get_objects(parser, item, "path", step_fields, parser->profile->arena,
+			      sizeof(*steps), &items, &holder->step_count);
+
+	holder->steps = steps = items;
+	for (size_t i = 0; !err && i < holder->step_count; i++) {
+		const json_t *step = json_array_get(member(item, "path"), i);
+
+		if (member(step, "stack"))
+			err = get_stack(parser, step, &steps[i].stack);
+	}
+	return err;
+}
+
 static int get_row(struct snapshot_parser *parser, const json_t *item)
 {
 	const json_t *series = member(item, "series");
 	const struct stack *stack;
 	struct row *row;
-	void *comm_totals;
+	void *comm_totals, *processes = NULL;
 	int err = get_stack(parser, item, &stack);
 
 	if (err)
@@ -338,6 +355,11 @@ static int get_row(struct snapshot_parser *parser, const json_t *item)
 	err = get_objects(parser, item, "comms", comm_total_fields, parser->profile->arena,
 			  sizeof(struct comm_total), &comm_totals, &row->comm_total_count);
 	row->comm_totals = comm_totals;
+	err = err   ?:
+		      get_objects(parser, item, "processes", process_fields, parser->profile->arena,
+				  sizeof(*row->processes), &processes, &row->process_count);
+	row->processes = processes;
+	err = err ?: get_path(parser, item, &row->holder);
 	if (!err)
 		err = get_fields(parser, item, row_fields, row);
 	if (!err && !parser->profile->difference && (row->live.bytes < 0 || row->live.objects < 0))
@@ -390,6 +412,29 @@ static int check_version(struct snapshot_parser *parser, const json_t *root)
 	return 0;
 }
 
+static int get_annotations(struct snapshot_parser *parser, const json_t *root)
+{
+	struct profile *profile = parser->profile;
+	void *only = NULL, *caches = NULL, *warnings = NULL;
+	size_t count = 0;
+	int err = get_objects(parser, root, "only", selection_fields, profile->arena,
+			      sizeof(*profile->only), &only, &profile->only_count);
+
+	err = err   ?:
+		      get_objects(parser, root, "caches", cache_fields, profile->arena,
+				  sizeof(*profile->caches), &caches, &profile->cache_count);
+	err = err   ?:
+		      get_objects(parser, root, "warnings", warning_fields, parser->scratch,
+				  sizeof(*profile->warnings), &warnings, &count);
+	profile->only = only;
+	profile->caches = caches;
+	profile->warning_count = MIN(count, MAX_WARNINGS_KEPT);
+	if (warnings)
+		memcpy(profile->warnings, warnings,
+		       profile->warning_count * sizeof(*profile->warnings));
+	return err;
+}
+
 static int get_head(struct snapshot_parser *parser, const json_t *root)
 {
 	const json_t *length = member(root, "series_length");
@@ -405,7 +450,7 @@ static int get_head(struct snapshot_parser *parser, const json_t *root)
 	if (length && (!parse_number(length, false, &points) || points > SNAPSHOT_MAX_SERIES))
 		return reject(parser, "series_length", "is not a whole number in its range");
 	profile->series_length = (size_t)points;
-	return get_fields(parser, root, profile_fields, profile);
+	return get_annotations(parser, root) ?: get_fields(parser, root, profile_fields, profile);
 }
 
 /* Whatever its source knew, a snapshot has the names of threads only if they were asked for. */
@@ -419,6 +464,19 @@ static bool lacks_comms(const struct profile *profile)
 		anything_live |= !tally_empty(profile->rows[i].live);
 	}
 	return anything_live && !profile->difference;
+}
+
+/* The same goes for processes. */
+static bool lacks_processes(const struct profile *profile)
+{
+	bool anything_live = false;
+
+	for (size_t i = 0; i < profile->row_count; i++) {
+		if (profile->rows[i].process_count)
+			return false;
+		anything_live |= !tally_empty(profile->rows[i].live);
+	}
+	return anything_live;
 }
 
 static int get_profile(struct snapshot_parser *parser, const json_t *root)
@@ -443,6 +501,8 @@ static int get_profile(struct snapshot_parser *parser, const json_t *root)
 		err = get_list(parser, root, "rows", get_row);
 	if (!err && lacks_comms(parser->profile))
 		parser->profile->origin.traits &= ~(uint32_t)ORIGIN_COMMS;
+	if (!err && lacks_processes(parser->profile))
+		parser->profile->origin.traits &= ~(uint32_t)ORIGIN_PROCESSES;
 	return err;
 }
 

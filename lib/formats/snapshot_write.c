@@ -30,17 +30,25 @@ static size_t id_map_index(const struct id_map *id_map, const void *item)
 	return id_map_find(id_map, item) - 1;
 }
 
+static int number_frames(struct snapshot_writer *writer, const struct stack *stack)
+{
+	int err = 0;
+
+	for (uint32_t i = 0; !err && stack && i < stack->depth; i++)
+		err = id_map_add(&writer->frames, stack->frames[i]);
+	return err || !stack ? err : id_map_add(&writer->frames, stack->site);
+}
+
 static int number_everything(struct snapshot_writer *writer, const struct profile *profile)
 {
 	int err = 0;
 
 	for (size_t i = 0; !err && i < profile->row_count; i++) {
-		const struct stack *stack = profile->rows[i].stack;
+		const struct row *row = &profile->rows[i];
 
-		for (uint32_t j = 0; !err && j < stack->depth; j++)
-			err = id_map_add(&writer->frames, stack->frames[j]);
-		if (!err)
-			err = id_map_add(&writer->frames, stack->site);
+		err = number_frames(writer, row->stack);
+		for (size_t j = 0; !err && j < row->holder.step_count; j++)
+			err = number_frames(writer, row->holder.steps[j].stack);
 	}
 	for (size_t i = 0; !err && i < writer->frames.count; i++) {
 		const struct frame *frame = writer->frames.items[i];
@@ -236,12 +244,8 @@ static void put_date(struct snapshot_writer *writer, const struct profile *profi
 		put_text(writer, "date", units_utc(wall).text);
 }
 
-static void put_row(struct snapshot_writer *writer, const struct row *row, size_t series_length)
+static void put_stack(struct snapshot_writer *writer, const struct stack *stack)
 {
-	const struct stack *stack = row->stack;
-
-	put_open(writer, NULL, '{');
-	put_fields(writer, row_fields, row);
 	put_fields(writer, stack_fields, stack);
 	put_open(writer, "stack", '[');
 	for (uint32_t i = 0; i < stack->depth; i++)
@@ -249,6 +253,30 @@ static void put_row(struct snapshot_writer *writer, const struct row *row, size_
 	put_close(writer, ']');
 	if (stack->site)
 		put_unsigned(writer, "site", id_map_index(&writer->frames, stack->site));
+}
+
+static void put_path(struct snapshot_writer *writer, const struct holder *holder)
+{
+	put_open(writer, "path", '[');
+	for (size_t i = 0; i < holder->step_count; i++) {
+		put_open(writer, NULL, '{');
+		put_fields(writer, step_fields, &holder->steps[i]);
+		if (holder->steps[i].stack)
+			put_stack(writer, holder->steps[i].stack);
+		put_close(writer, '}');
+	}
+	put_close(writer, ']');
+}
+
+static void put_row(struct snapshot_writer *writer, const struct row *row, size_t series_length)
+{
+	put_open(writer, NULL, '{');
+	put_fields(writer, row_fields, row);
+	put_stack(writer, row->stack);
+	if (row->holder.step_count)
+		put_path(writer, &row->holder);
+	put_objects(writer, "processes", process_fields, row->processes, row->process_count,
+		    sizeof(*row->processes));
 	put_objects(writer, "comms", comm_total_fields, row->comm_totals, row->comm_total_count,
 		    sizeof(*row->comm_totals));
 	if (row->series && series_length) {
@@ -285,6 +313,12 @@ static void put_profile(struct snapshot_writer *writer, const struct profile *pr
 		put_unsigned(writer, "series_length", series_length);
 	put_objects(writer, "suppressed", suppressed_fields, profile->suppressed,
 		    profile->suppressed_count, sizeof(*profile->suppressed));
+	put_objects(writer, "only", selection_fields, profile->only, profile->only_count,
+		    sizeof(*profile->only));
+	put_objects(writer, "caches", cache_fields, profile->caches, profile->cache_count,
+		    sizeof(*profile->caches));
+	put_objects(writer, "warnings", warning_fields, profile->warnings, profile->warning_count,
+		    sizeof(*profile->warnings));
 
 	put_open(writer, "rows", '[');
 	for (size_t i = 0; i < profile->row_count; i++)

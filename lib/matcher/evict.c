@@ -39,7 +39,8 @@ static size_t rank(const struct matcher *matcher, const struct node *node, struc
 
 static void fold(struct matcher *matcher, struct node *node)
 {
-	bool certain = node_state(matcher, node) == OBJECT_LEFT;
+	bool certain = node_state(matcher, node) == OBJECT_LEFT &&
+		       !hashmap_get(&matcher->uncertain_spaces, node->space);
 
 	node_transfer(matcher, node, certain ? OBJECT_LEFT_FOLDED : OBJECT_EVICTED);
 	matcher->counts.live--;

@@ -21,6 +21,7 @@ struct matcher *matcher_new(const struct matcher_options *options)
 	if (!matcher)
 		return NULL;
 	matcher->options = *options;
+	matcher->annotations.stacks = options->stacks;
 	matcher->totals.remembers = options->moment != MOMENT_END;
 	matcher->growth = timed ? growth_new(options->origin.started) : NULL;
 	if (live_init(&matcher->live, options->keep_payloads, options->max_memory) ||
@@ -38,6 +39,8 @@ void matcher_free(struct matcher *matcher)
 	live_release(&matcher->live);
 	early_release(&matcher->early);
 	hashmap_clear(&matcher->remapping, NULL);
+	hashmap_clear(&matcher->uncertain_spaces, NULL);
+	annotations_release(&matcher->annotations);
 	stack_totals_release(&matcher->totals);
 	growth_free(matcher->growth);
 	free(matcher);
@@ -401,10 +404,15 @@ static void sweep_space(struct matcher *matcher, const struct event *event)
 			live_remove(&matcher->live, node);
 			object_remove(matcher, node, event->time, &matcher->counts.ended);
 		} else if (event->kind == EVENT_SCAN) {
-			node->marks &= ~(NODE_UNREACHABLE | NODE_INDIRECT);
+			node->marks &=
+				~(NODE_UNREACHABLE | NODE_INDIRECT | NODE_CONFIRMED | NODE_RUNTIME);
 		} else if (!(node->marks & NODE_LEFT)) {
 			bool lossy = node_state(matcher, node) == OBJECT_LOSSY;
+			struct stack_entry *entry = &matcher->totals.entries[node->stack];
 
+			entry->ended_processes +=
+				!entry->ended_processes || entry->last_ended != event->space;
+			entry->last_ended = event->space;
 			node_transfer(matcher, node, lossy ? OBJECT_LEFT_LOSSY : OBJECT_LEFT);
 			node->marks |= NODE_LEFT | (lossy ? NODE_LOSSY : 0);
 			if (matcher->growth)
@@ -414,7 +422,7 @@ static void sweep_space(struct matcher *matcher, const struct event *event)
 	}
 }
 
-static void take_unreachable(struct matcher *matcher, const struct event *event)
+static void mark_object(struct matcher *matcher, const struct event *event, uint8_t marks)
 {
 	struct node *node;
 
@@ -422,10 +430,21 @@ static void take_unreachable(struct matcher *matcher, const struct event *event)
 		return;
 	node = *live_slot(&matcher->live, event->space, event->address);
 	if (node && node->time <= event->time) {
-		node->marks |=
-			NODE_UNREACHABLE | (event->flags & EVENT_INDIRECT ? NODE_INDIRECT : 0);
+		node->marks |= marks;
 		matcher->scanned = true;
 	}
+}
+
+/* Frees that bypass us are the stronger reason, since no scan settles it. */
+static int take_uncertainty(struct matcher *matcher, const struct event *event)
+{
+	uintptr_t old = (uintptr_t)hashmap_get(&matcher->uncertain_spaces, event->space);
+
+	if (!event->size || event->size >= UNCERTAINTIES || old == UNCERTAINTY_BYPASSED)
+		return 0;
+	matcher->scanned = true;
+	return hashmap_put(&matcher->uncertain_spaces, event->space,
+			   (void *)(uintptr_t)event->size);
 }
 
 static void take_rss(struct matcher *matcher, const struct event *event)
@@ -445,6 +464,7 @@ int matcher_take(struct matcher *matcher, const struct event *event)
 	    event->time > options->origin.started + options->moment_time)
 		remember_all_spaces(matcher, options->origin.started + options->moment_time);
 	matcher->newest = MAX(matcher->newest, event->time);
+	matcher->settled = false;
 
 	if (event->kind == EVENT_ALLOC)
 		return take_alloc(matcher, event);
@@ -455,9 +475,19 @@ int matcher_take(struct matcher *matcher, const struct event *event)
 	else if (event->kind == EVENT_RSS)
 		take_rss(matcher, event);
 	else if (event->kind == EVENT_UNREACHABLE)
-		take_unreachable(matcher, event);
-	else
+		mark_object(matcher, event,
+			    NODE_UNREACHABLE | (event->flags & EVENT_INDIRECT ? NODE_INDIRECT : 0));
+	else if (event->kind == EVENT_CONFIRMED)
+		mark_object(matcher, event, NODE_CONFIRMED);
+	else if (event->kind == EVENT_RUNTIME_BLOCK)
+		mark_object(matcher, event, NODE_RUNTIME);
+	else if (event->kind == EVENT_UNCERTAIN)
+		return take_uncertainty(matcher, event);
+	else if (event->kind == EVENT_EXEC || event->kind == EVENT_EXIT ||
+		 event->kind == EVENT_SCAN)
 		sweep_space(matcher, event);
+	else
+		return annotations_take(&matcher->annotations, event);
 	return 0;
 }
 

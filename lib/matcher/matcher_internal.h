@@ -1,6 +1,7 @@
 /* Internals of the matcher, for matcher.c, evict.c and matcher_query.c. */
 #pragma once
 
+#include "annotations.h"
 #include "early_frees.h"
 #include "live_tree.h"
 #include "matcher.h"
@@ -11,6 +12,9 @@ enum node_mark {
 	NODE_LOSSY = 1 << 1, /* with NODE_LEFT: an earlier one did */
 	NODE_UNREACHABLE = 1 << 2,
 	NODE_INDIRECT = 1 << 3,
+	NODE_CONFIRMED =
+		1 << 4, /* a scan found it allocated, whatever its call site or a gap hid */
+	NODE_RUNTIME = 1 << 5,
 };
 
 /* The chosen moment, once it has come. */
@@ -25,6 +29,8 @@ struct matcher {
 	struct live_set live;
 	struct early_frees early;
 	struct hashmap remapping; /* the threads between the halves of an mremap() that counts */
+	struct hashmap uncertain_spaces; /* the item is an enum uncertainty */
+	struct annotations annotations;
 	struct stack_totals totals;
 	struct growth *growth; /* NULL where events have no real times */
 
@@ -35,7 +41,8 @@ struct matcher {
 	uint64_t highest_rss;
 	int64_t peaks[SPACE_KINDS];
 	struct remembered remembered;
-	bool scanned;
+	bool scanned; /* or for another reason only a walk can sort the objects into rows */
+	bool settled; /* no event has come since the cache was last emptied into the tree */
 };
 
 static inline enum object_state node_state(const struct matcher *matcher, const struct node *node)

@@ -19,8 +19,12 @@
 /* ... and it has lasted longer than the five seconds for which kfree_rcu() may hold a batch. */
 #define LONGER_THAN_A_BATCH (6 * SECOND)
 
-/* A stack has a row for each uncertainty, and one more for its unreachable objects. */
-#define UNREACHABLE_ROW UNCERTAINTIES
+/* A stack has a row for each reason for uncertainty, and these. */
+enum {
+	UNREACHABLE_ROW = UNCERTAINTIES,
+	RUNTIME_ROW,
+	ROW_KINDS
+};
 
 struct query {
 	struct matcher *matcher;
@@ -28,11 +32,17 @@ struct query {
 	struct profile *profile;
 	struct hashmap rows; /* the index of a row, plus one, by stack and kind */
 	struct hashmap comm_totals; /* struct row_comm, by row and comm */
+	struct hashmap processes; /* struct row_process, by row and process */
 };
 
 struct row_comm {
 	size_t row;
 	struct comm_total comm_total;
+};
+
+struct row_process {
+	size_t row;
+	struct process_total total;
 };
 
 struct live_stats matcher_stats(struct matcher *matcher)
@@ -92,6 +102,19 @@ static enum uncertainty uncertainty_of(const struct site *site, enum object_stat
 	return UNCERTAINTY_NONE;
 }
 
+static enum uncertainty node_uncertainty(const struct matcher *matcher, const struct node *node)
+{
+	uintptr_t of_space = (uintptr_t)hashmap_get(&matcher->uncertain_spaces, node->space);
+
+	/* What nothing points to will not be freed, however long we watch. */
+	if (of_space == UNCERTAINTY_BYPASSED ||
+	    (of_space && !(node->marks & (NODE_UNREACHABLE | NODE_RUNTIME))))
+		return (enum uncertainty)of_space;
+	if (node->marks & NODE_CONFIRMED)
+		return UNCERTAINTY_NONE;
+	return uncertainty_of(matcher->totals.entries[node->stack].site, node_state(matcher, node));
+}
+
 static struct object object_of(const struct matcher *matcher, const struct node *node)
 {
 	const struct payload *payload = matcher->live.payloads ? node->payload[0] : NULL;
@@ -105,8 +128,7 @@ static struct object object_of(const struct matcher *matcher, const struct node 
 		.space = node->space,
 		.pid = node->pid,
 		.tid = node->tid,
-		.uncertainty = uncertainty_of(matcher->totals.entries[node->stack].site,
-					      node_state(matcher, node)),
+		.uncertainty = node_uncertainty(matcher, node),
 		.payload = payload ? payload->bytes : NULL,
 		.payload_size = payload ? payload->size : 0,
 	};
@@ -128,15 +150,31 @@ static int visit_space(const struct live_view *view, uint32_t space, object_visi
 	return result;
 }
 
+static bool find_object(const struct live_view *view, uint32_t space, uint64_t address,
+			struct object *object)
+{
+	struct matcher *matcher = view->objects;
+	const struct node *node;
+
+	if (!matcher->settled)
+		live_settle(&matcher->live);
+	matcher->settled = true;
+	node = live_seek_range(&matcher->live, space, address);
+	if (!node || node->space != space || node->address > address)
+		return false;
+	*object = object_of(matcher, node);
+	return true;
+}
+
 struct live_view matcher_view(struct matcher *matcher)
 {
-	return (struct live_view){ view_stats, visit_sites, visit_space, matcher };
+	return (struct live_view){ view_stats, visit_sites, visit_space, find_object, matcher };
 }
 
 static struct row *find_row(struct query *query, uint32_t stack, unsigned int kind)
 {
 	struct profile *profile = query->profile;
-	uint64_t key = (uint64_t)stack * (UNREACHABLE_ROW + 1) + kind;
+	uint64_t key = (uint64_t)stack * ROW_KINDS + kind;
 	uintptr_t number = (uintptr_t)hashmap_get(&query->rows, key);
 	struct row *row;
 
@@ -147,6 +185,8 @@ static struct row *find_row(struct query *query, uint32_t stack, unsigned int ki
 		return NULL;
 	if (kind == UNREACHABLE_ROW)
 		row->verdicts = VERDICT_UNREACHABLE;
+	else if (kind == RUNTIME_ROW)
+		row->runtime = true;
 	else
 		row->uncertainty = kind;
 	return row;
@@ -167,6 +207,33 @@ static int count_comm_total(struct query *query, const struct row *row, const st
 	}
 	tally_add(&tagged->comm_total.live, tally);
 	return 0;
+}
+
+static int count_process(struct query *query, const struct row *row, const struct node *node,
+			 struct tally tally)
+{
+	size_t index = (size_t)(row - query->profile->rows);
+	uint64_t process = process_key(node->space, node->pid), key = hash_mix(index, process);
+	struct row_process *tagged = hashmap_get(&query->processes, key);
+
+	if (!tagged) {
+		tagged = arena_alloc(query->profile->arena, 1, sizeof(*tagged));
+		if (!tagged || hashmap_put(&query->processes, key, tagged))
+			return -ENOMEM;
+		*tagged = (struct row_process){
+			index,
+			{ node->pid, hashmap_get(&query->matcher->annotations.arguments, process),
+			  (node->marks & NODE_LEFT) != 0 }
+		};
+	}
+	tally_add(&tagged->total.live, tally);
+	return 0;
+}
+
+static void count_ended(const struct query *query, struct row *row, struct tally tally)
+{
+	tally_add(&row->ended, tally);
+	row->ended_processes = query->matcher->totals.entries[row->stack->id].ended_processes;
 }
 
 static int list_object(struct profile *profile, struct object object)
@@ -190,17 +257,24 @@ static int count_node(struct query *query, const struct node *node)
 	struct object object = object_of(query->matcher, node);
 	struct tally tally = node_tally(query->matcher, node);
 	bool lost = node->marks & NODE_UNREACHABLE && object.uncertainty == UNCERTAINTY_NONE;
-	struct row *row = find_row(query, node->stack, lost ? UNREACHABLE_ROW : object.uncertainty);
+	struct row *row = find_row(query, node->stack,
+				   lost			      ? UNREACHABLE_ROW :
+				   node->marks & NODE_RUNTIME ? RUNTIME_ROW :
+								object.uncertainty);
 
 	if (!row)
 		return -ENOMEM;
 	tally_add(&row->live, tally);
 	if (lost && node->marks & NODE_INDIRECT)
 		tally_add(&row->evidence.indirect, tally);
+	if (node->marks & NODE_LEFT)
+		count_ended(query, row, tally);
+	if (query->request->processes && count_process(query, row, node, tally))
+		return -ENOMEM;
 	if (query->request->comm_totals && object.comm &&
 	    count_comm_total(query, row, object.comm, tally))
 		return -ENOMEM;
-	return query->request->objects ? list_object(query->profile, object) : 0;
+	return query->request->objects && !row->runtime ? list_object(query->profile, object) : 0;
 }
 
 static int compare_comm_totals(const void *left, const void *right)
@@ -233,6 +307,34 @@ static int assign_comm_totals(struct query *query)
 	return 0;
 }
 
+static int compare_processes(const void *left, const void *right)
+{
+	const struct row_process *a = left, *b = right;
+
+	return COMPARE(a->row, b->row) ?: process_total_compare(&a->total, &b->total);
+}
+
+static int assign_processes(struct query *query)
+{
+	size_t count = query->processes.count, i = 0;
+	struct row_process *all = arena_alloc(query->profile->arena, count, sizeof(*all)), *one;
+	struct process_total *totals = arena_alloc(query->profile->arena, count, sizeof(*totals));
+
+	if (!all || !totals)
+		return -ENOMEM;
+	HASHMAP_FOREACH(one, &query->processes)
+		all[i++] = *one;
+	qsort(all, count, sizeof(*all), compare_processes);
+	for (i = 0; i < count; i++) {
+		struct row *row = &query->profile->rows[all[i].row];
+
+		totals[i] = all[i].total;
+		if (!row->process_count++)
+			row->processes = &totals[i];
+	}
+	return 0;
+}
+
 static int compare_objects(const void *left, const void *right)
 {
 	const struct object *a = left, *b = right;
@@ -256,7 +358,7 @@ static int count_nodes(struct query *query)
 	if (profile->object_count)
 		qsort(profile->objects, profile->object_count, sizeof(*profile->objects),
 		      compare_objects);
-	return assign_comm_totals(query);
+	return assign_comm_totals(query) ?: assign_processes(query);
 }
 
 /* Adds the parts of a stack's totals that are in `states`, a set of bits. */
@@ -274,6 +376,8 @@ static int count_entry(struct query *query, uint32_t stack, const struct state_t
 		if (!row)
 			return -ENOMEM;
 		tally_add(&row->live, held->parts[state]);
+		if (state >= OBJECT_LEFT)
+			count_ended(query, row, held->parts[state]);
 	}
 	return 0;
 }
@@ -284,12 +388,11 @@ static int count_allocated(struct query *query, uint32_t stack, struct tally all
 	unsigned int kind = 0;
 	struct row *row;
 
-	while (kind <= UNREACHABLE_ROW &&
-	       !hashmap_get(&query->rows, (uint64_t)stack * (UNREACHABLE_ROW + 1) + kind))
+	while (kind < ROW_KINDS && !hashmap_get(&query->rows, (uint64_t)stack * ROW_KINDS + kind))
 		kind++;
-	if (kind > UNREACHABLE_ROW && (!query->request->dead_stacks || tally_empty(allocated)))
+	if (kind == ROW_KINDS && (!query->request->dead_stacks || tally_empty(allocated)))
 		return 0;
-	row = find_row(query, stack, kind > UNREACHABLE_ROW ? UNCERTAINTY_NONE : kind);
+	row = find_row(query, stack, kind == ROW_KINDS ? UNCERTAINTY_NONE : kind);
 	if (!row)
 		return -ENOMEM;
 	row->allocated = allocated;
@@ -344,8 +447,8 @@ static int count_present(struct query *query)
 {
 	const struct profile_request *request = query->request;
 	struct matcher *matcher = query->matcher;
-	bool walk =
-		request->comm_totals || request->objects || request->min_age || matcher->scanned;
+	bool walk = request->comm_totals || request->processes || request->objects ||
+		    request->min_age || matcher->scanned;
 	unsigned int folded = 1U << OBJECT_EVICTED | 1U << OBJECT_LEFT_FOLDED;
 
 	query->profile->counts = matcher->counts;
@@ -361,6 +464,7 @@ static int count_past(struct query *query)
 	const struct matcher *matcher = query->matcher;
 	struct profile *profile = query->profile;
 	unsigned int running = (1U << OBJECT_LEFT) - 1;
+	const void *reason;
 
 	profile->time = matcher->remembered.time;
 	profile->rss = matcher->remembered.rss;
@@ -368,7 +472,15 @@ static int count_past(struct query *query)
 	/* What was lost afterwards may have hidden a higher peak. */
 	profile->incomplete = profile->moment != MOMENT_TIME &&
 			      matcher->counts.lost_allocations > profile->counts.lost_allocations;
-	return count_entries(query, true, profile->moment == MOMENT_TIME ? ~0U : running);
+	if (count_entries(query, true, profile->moment == MOMENT_TIME ? ~0U : running))
+		return -ENOMEM;
+	/* Totals do not tell which process they are of. */
+	HASHMAP_FOREACH(reason, &matcher->uncertain_spaces) {
+		for (size_t i = 0;
+		     (uintptr_t)reason == UNCERTAINTY_BYPASSED && i < profile->row_count; i++)
+			profile->rows[i].uncertainty = UNCERTAINTY_BYPASSED;
+	}
+	return 0;
 }
 
 static struct profile *run_query(struct matcher *matcher, const struct profile_request *request,
@@ -387,6 +499,8 @@ static struct profile *run_query(struct matcher *matcher, const struct profile_r
 								    count_present(&query);
 	hashmap_clear(&query.rows, NULL);
 	hashmap_clear(&query.comm_totals, NULL);
+	hashmap_clear(&query.processes, NULL);
+	err = err ?: annotations_apply(&matcher->annotations, profile);
 	if (err) {
 		profile_free(profile);
 		return NULL;

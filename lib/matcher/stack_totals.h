@@ -38,6 +38,8 @@ struct state_totals {
 struct stack_entry {
 	struct site *site; /* NULL until the stack's first object */
 	enum space_kind space;
+	uint32_t ended_processes; /* that have left objects */
+	uint32_t last_ended; /* the space of the latest of those */
 	struct state_totals now;
 };
 

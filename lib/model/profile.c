@@ -1,6 +1,7 @@
 /* The life of a profile, and the order of its rows. */
 #include "profile.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -52,6 +53,25 @@ int comm_total_compare(const void *left, const void *right)
 	return order ? order : strcmp(a->comm, b->comm);
 }
 
+int process_total_compare(const void *left, const void *right)
+{
+	const struct process_total *a = left, *b = right;
+
+	return COMPARE(b->live.bytes, a->live.bytes)		 ?:
+		       COMPARE(b->live.objects, a->live.objects) ?:
+								   COMPARE(a->pid, b->pid);
+}
+
+int profile_set_holder(struct profile *profile, struct row *row, const struct holder *holder)
+{
+	row->holder = *holder;
+	if (!holder->step_count)
+		return 0;
+	row->holder.steps = arena_copy(profile->arena, holder->steps,
+				       holder->step_count * sizeof(*holder->steps));
+	return row->holder.steps ? 0 : -ENOMEM;
+}
+
 static int compare_text(const char *a, const char *b)
 {
 	return strcmp(a ? a : "", b ? b : "");
@@ -82,15 +102,19 @@ static int compare_stacks(const struct stack *a, const struct stack *b)
 		if (order)
 			return order;
 	}
-	return a->depth != b->depth ? COMPARE(a->depth, b->depth) : COMPARE(a->detail, b->detail);
+	return a->depth != b->depth	     ? COMPARE(a->depth, b->depth) :
+	       COMPARE(a->detail, b->detail) ?:
+					       compare_text(a->cache, b->cache);
 }
 
-/* A difference ranks by growth alone. */
+/* A difference ranks by growth alone. What the kernel can reclaim comes last, unless it is lost. */
 static uint32_t rank(const struct profile *profile, const struct row *row)
 {
 	if (profile->difference || !(profile->origin.traits & ORIGIN_VERDICTS))
 		return 0;
-	return row_verdict(row);
+	return row->stack->reclaimable && row_verdict(row) != VERDICT_UNREACHABLE ?
+		       row_verdict(row) :
+		       (row_verdict(row) + 1U) * VERDICT_UNREACHABLE;
 }
 
 static int compare_rows(const void *left, const void *right, void *context)
@@ -115,8 +139,15 @@ static int compare_rows(const void *left, const void *right, void *context)
 
 void profile_finish(struct profile *profile)
 {
-	for (size_t i = 0; i < profile->row_count; i++)
+	for (size_t i = 0; i < profile->row_count; i++) {
+		const struct holder *holder = &profile->rows[i].holder;
+
 		stack_name(profile->rows[i].stack);
+		for (size_t j = 0; j < holder->step_count; j++) {
+			if (holder->steps[j].stack)
+				stack_name(holder->steps[j].stack);
+		}
+	}
 	for (size_t i = 0; i < profile->object_count; i++)
 		stack_name(profile->objects[i].stack);
 	if (profile->row_count)

@@ -267,7 +267,8 @@ static bool same_stack(const void *item, const void *key)
 	const struct stack *a = item, *b = key;
 
 	return a->depth == b->depth && a->site == b->site && a->space == b->space &&
-	       a->detail == b->detail &&
+	       a->detail == b->detail && a->reclaimable == b->reclaimable &&
+	       str_equal(a->cache, b->cache) &&
 	       (!a->depth || !memcmp(a->frames, b->frames, a->depth * sizeof(*a->frames)));
 }
 
@@ -291,7 +292,9 @@ static const struct stack *intern(struct stack_table *table, const struct stack 
 	*stack = *model;
 	stack->id = (uint32_t)table->stacks_by_id.count;
 	stack->frames = arena_copy(table->arena, model->frames, model->depth * sizeof(void *));
-	return stack->frames ? enter(&table->stacks, hash, &table->stacks_by_id, stack) : NULL;
+	return stack->frames && adopt(table, &stack->cache) ?
+		       enter(&table->stacks, hash, &table->stacks_by_id, stack) :
+		       NULL;
 }
 
 const struct stack *stack_table_intern(struct stack_table *table, const struct stack *model)

@@ -152,6 +152,12 @@ static const struct {
 	[UNCERTAINTY_UNSEEN] = { "unseen", "frees of this call site go unseen" },
 	[UNCERTAINTY_EVICTED] = { "evicted",
 				  "they were dropped at --max-memory, so later frees could not match" },
+	[UNCERTAINTY_RUNNING] = { "running",
+				  "their process was still running when the command ended" },
+	[UNCERTAINTY_BYPASSED] = { "bypassed",
+				   "their process can free them in a way that we do not see" },
+	[UNCERTAINTY_DEFERRED] = { "deferred",
+				   "deferred frees were still coming when the watch ended" },
 };
 
 const char *uncertainty_name(enum uncertainty uncertainty)

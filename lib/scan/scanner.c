@@ -73,3 +73,27 @@ int scanner_run_job(struct scanner *scanner, int (*job)(void *data), void *data)
 		close(background.done);
 	return scanner->failure ?: background.result;
 }
+
+static int run_submitted_job(void *context, struct error *error UNUSED)
+{
+	run_background_job(context);
+	return 0;
+}
+
+int scanner_run_naming_job(struct scanner *scanner, int (*job)(void *data), void *data)
+{
+	struct background_job background = { job, data, eventfd(0, EFD_CLOEXEC) };
+	eventfd_t ignored;
+	int err;
+
+	if (background.done < 0)
+		return error_from_errno();
+	err = scanner->submit(scanner->sink.context, run_submitted_job, &background);
+	if (!err) {
+		/* If the source fails, the wait ends before the job does. */
+		scanner_wait(scanner, UINT64_MAX, background.done);
+		TEMP_FAILURE_RETRY(eventfd_read(background.done, &ignored));
+	}
+	close(background.done);
+	return err ?: scanner->failure ?: background.result;
+}

@@ -8,7 +8,9 @@
 #include "live_view.h"
 #include "source.h"
 
+struct option_list;
 struct scanner;
+struct suppressions;
 
 /*
  * A scan that cannot be made never ends the run: the target warns, and is `incomplete`. Only
@@ -38,6 +40,12 @@ struct scanner {
 	uint64_t max_memory; /* shared with the live objects */
 	bool verbose;
 	struct error *error;
+	struct stack_table *stacks;
+	const struct option_list *debug_dirs;
+	const struct suppressions *suppressions; /* to be matched only in a naming job */
+	bool (*is_interrupted)(void); /* by a Ctrl-C that the run has yet to read */
+	/* Has the thread that names frames call `job`. Its context is the sink's. */
+	int (*submit)(void *context, int (*job)(void *data, struct error *error), void *data);
 	int failure; /* of the source or the sink */
 };
 
@@ -49,3 +57,5 @@ int scanner_deliver(struct scanner *scanner, const struct event *event);
 
 /* Drains while `job` runs on a thread of its own. The job may touch nothing but `data`. */
 int scanner_run_job(struct scanner *scanner, int (*job)(void *data), void *data);
+/* The same on the thread that names frames, which the job may do too. It may be busy for long. */
+int scanner_run_naming_job(struct scanner *scanner, int (*job)(void *data), void *data);

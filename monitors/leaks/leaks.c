@@ -24,6 +24,9 @@ static int open_leaks(struct run *run, struct error *error)
 	run->needs = (struct run_needs){
 		.debug_dirs = *needs->debug_dirs,
 		.stacks = needs->stacks,
+		.suppressions = needs->suppressions,
+		.caches = needs->caches,
+		.processes = needs->request.processes || periodic_records(run->arguments),
 		.comms = needs->comms || run->options->verbosity,
 		.rss = needs->moment == MOMENT_PEAK_RSS || periodic_records(run->arguments),
 	};
@@ -91,6 +94,18 @@ static int take_gap(struct leaks *leaks, const struct event *gap)
 	return 0;
 }
 
+/* Frees are watched in the whole system, so only those of the target's objects count for -N. */
+static int take_free(struct leaks *leaks, const struct event *event)
+{
+	uint64_t freed = matcher_stats(leaks->matcher).counts.freed;
+	int err = matcher_take(leaks->matcher, event);
+
+	if (err || matcher_stats(leaks->matcher).counts.freed == freed)
+		return err;
+	leaks->run->events++;
+	return leaks->event_log.out ? event_log_add(&leaks->event_log, event) : 0;
+}
+
 static int take(struct run *run, const struct event *event)
 {
 	struct leaks *leaks = run->state;
@@ -104,6 +119,9 @@ static int take(struct run *run, const struct event *event)
 	if (event->kind == EVENT_ALLOC || event->kind == EVENT_FREE) {
 		if (event->time <= leaks->skip_until)
 			return 0;
+		if (event->kind == EVENT_FREE && run->options->max_events &&
+		    !run_has_enough_events(run) && run->source->origin.traits & ORIGIN_STATS)
+			return take_free(leaks, event);
 		if (leaks->event_log.out && !run_has_enough_events(run) &&
 		    event_log_add(&leaks->event_log, event))
 			return -ENOMEM;

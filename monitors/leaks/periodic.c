@@ -241,8 +241,8 @@ int periodic_start(struct periodic *periodic)
 
 	tasks[PERIODIC_SNAPSHOT].write = write_snapshot;
 	tasks[PERIODIC_SNAPSHOT].period = options->snapshot_every;
-	tasks[PERIODIC_SNAPSHOT].request.comm_totals = request->comm_totals;
-	tasks[PERIODIC_SNAPSHOT].request.min_age = request->min_age;
+	tasks[PERIODIC_SNAPSHOT].request = *request;
+	tasks[PERIODIC_SNAPSHOT].request.objects = false;
 	tasks[PERIODIC_GROWERS].write = write_growers;
 	tasks[PERIODIC_GROWERS].period = options->interval;
 	tasks[PERIODIC_METRICS].write = write_metrics;

@@ -114,6 +114,8 @@ static int compute_needs(struct output *output, struct error *error)
 	needs->gates_on_verdicts = gate_verdict(&output->gate) != VERDICT_RETAINED;
 	needs->verdicts = show->verdict || needs->gates_on_verdicts;
 	needs->debug_dirs = &show->debug_dirs;
+	needs->suppressions = &output->suppressions;
+	needs->caches = needs->verdicts;
 	if (show->at && parse_moment(show->at, needs, error))
 		return -EINVAL;
 	if (at_a_peak(needs) && object_option(output))

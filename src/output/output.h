@@ -26,6 +26,8 @@ struct output_needs {
 	bool gates_on_verdicts; /* --fail-on growing or unreachable */
 	bool verdicts; /* that, or --verdict */
 	const struct option_list *debug_dirs;
+	const struct suppressions *suppressions;
+	bool caches; /* they are shown even in a run with --alloc */
 };
 
 /* Checks the options, reads the suppressions and the baseline, and tries each output path. */

@@ -3,6 +3,7 @@
 
 #include "cli/console.h"
 #include "run.h"
+#include "run_log.h"
 #include "util/base.h"
 #include "util/clock.h"
 
@@ -71,7 +72,7 @@ static int turn(struct run *run, unsigned int requests)
 
 	if (!err && scanner->target && scanner->target->poll)
 		scanner->target->poll(scanner);
-	err = scanner->failure ?: pass_signals(run, requests);
+	err = scanner->failure ?: run_log_deliver(run) ?: pass_signals(run, requests);
 	now = clock_now();
 	run->next_tick = now + TICK;
 	return err ?: run->monitor->consumer->tick(run, now);
@@ -107,5 +108,5 @@ int run_loop(struct run *run)
 	follow_workload(&run->workload, requests & SIGNAL_END);
 	console_status("");
 	/* These came during the last turn, or while the source was stopping. */
-	return err ?: pass_signals(run, signals_read(&run->signals));
+	return err ?: run_log_deliver(run) ?: pass_signals(run, signals_read(&run->signals));
 }

@@ -11,11 +11,11 @@
 #include "cli/console.h"
 #include "cli/memory_limit.h"
 #include "run.h"
+#include "run_log.h"
 #include "util/base.h"
 #include "util/clock.h"
 
 #define SPARE_DESCRIPTORS 16
-#define MAX_WAITING_MESSAGES 64
 
 #define FIELD(name) offsetof(struct run_options, name)
 
@@ -31,23 +31,11 @@ static const struct option_spec specs[] = {
 
 static const struct option_group run_group = { "The run", specs, sizeof(struct run_options) };
 
-static int say_later(void *text, struct error *error UNUSED)
-{
-	log_printf(&console_log, "%s", (const char *)text);
-	free(text);
-	return 0;
-}
-
-static void say(void *context, const char *text)
+static int submit(void *context, job_fn *job, void *data)
 {
 	struct run *run = context;
-	char *copy = NULL;
 
-	if (!run->worker || run->stopped || console_is_writable())
-		log_printf(&console_log, "%s", text);
-	else if (worker_backlog(run->worker, say_later) < MAX_WAITING_MESSAGES &&
-		 (copy = strdup(text)) && worker_submit(run->worker, say_later, copy))
-		free(copy);
+	return worker_submit(run->worker, job, data);
 }
 
 bool run_finish_jobs(struct run *run)
@@ -74,15 +62,22 @@ static int open_source(struct run *run, struct error *error)
 	origin->started = clock_now();
 	origin->wall_offset = (int64_t)(clock_read(CLOCK_REALTIME) - origin->started);
 	err = run->monitor->consumer->start ? run->monitor->consumer->start(run, error) : 0;
-	run->scanner = (struct scanner){ run->scanner.target,
-					 run->source,
-					 run->live,
-					 { run_take, run },
-					 run->notes,
-					 run->warnings,
-					 run->max_memory,
-					 run->options->verbosity > 0,
-					 error };
+	run->scanner = (struct scanner){
+		.target = run->scanner.target,
+		.source = run->source,
+		.live = run->live,
+		.sink = { run_take, run },
+		.notes = run->notes,
+		.warnings = run->warnings,
+		.max_memory = run->max_memory,
+		.verbose = run->options->verbosity > 0,
+		.error = error,
+		.stacks = run->stacks,
+		.debug_dirs = &run->needs.debug_dirs,
+		.suppressions = run->needs.suppressions,
+		.is_interrupted = signals_ask_to_end,
+		.submit = submit,
+	};
 	return err;
 }
 
@@ -192,13 +187,11 @@ static int run_command(const struct command *command, const struct arguments *ar
 		.command = arguments->operand_count ? arguments->operands : NULL,
 		.stacks = memory_limit_stack_table(arguments),
 		.max_memory = memory_limit_of(arguments),
-		.notes = options->quiet ? NULL : &run.log,
-		.warnings = &run.log,
 		.state = calloc(1, command->monitor->consumer->size),
 		.signals.fd = -1,
-		.log = { say, &run },
 	};
-	int result = run.stacks && run.state ? run_monitor(&run, error) : -ENOMEM;
+	int result =
+		run.stacks && run.state && !run_log_open(&run) ? run_monitor(&run, error) : -ENOMEM;
 
 	run_finish_jobs(&run);
 	if (run.state)
@@ -209,6 +202,7 @@ static int run_command(const struct command *command, const struct arguments *ar
 		run.source->ops->close(run.source);
 	workload_abandon(&run.workload);
 	free(run.state);
+	run_log_close(&run);
 	stack_table_free(run.stacks);
 	signals_close(&run.signals);
 	return result;

@@ -16,7 +16,8 @@ struct run_options {
 /* What a consumer asks of the source. */
 struct run_needs {
 	struct option_list debug_dirs;
-	bool stacks, comms, rss;
+	const struct suppressions *suppressions;
+	bool stacks, comms, rss, caches, processes;
 };
 
 struct run {
@@ -26,8 +27,8 @@ struct run {
 	char *const *command; /* to be launched; or NULL */
 	struct stack_table *stacks;
 	uint64_t max_memory;
-	const struct log *notes; /* NULL under -q */
-	const struct log *warnings;
+	const struct log *notes; /* silent under -q */
+	const struct log *warnings; /* of what limits the evidence; they become events too */
 
 	/* The consumer sets these. */
 	void *state;
@@ -44,7 +45,7 @@ struct run {
 	struct signals signals;
 	struct workload workload;
 	struct worker *worker;
-	struct log log; /* waits for stderr on the worker, and not here */
+	struct run_log *log;
 	bool stopped; /* the source has */
 };
 

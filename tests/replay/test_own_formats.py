@@ -80,7 +80,7 @@ def test_a_snapshot_may_be_reformatted_and_gain_members():
 
 
 @pytest.mark.parametrize("change, complaint", [
-    (lambda s: s.update(version=2, rows=None), "version 2, and this release reads up to version 1"),
+    (lambda s: s.update(version=2, rows=None), "version 3, and this release reads up to version 1"),
     (lambda s: s.pop("rows"), '"rows" is missing'),
     (lambda s: s["rows"][1].pop("bytes"), 'in rows[1], "bytes" is missing'),
     (lambda s: s["rows"][1].update(bytes=1.5), '"bytes" is not a whole number'),
@@ -144,7 +144,7 @@ def test_the_manual_is_enough_to_write_every_kind_of_event():
 
 
 def test_a_later_recording_is_refused_by_its_version():
-    path = rec.write("later.rec", rec.origin(PLAIN), rec.end(1), version=2)
+    path = rec.write("later.rec", rec.origin(PLAIN), rec.end(1), version=3)
     assert "version 2, and this release" in run("report", path, status=1).stderr
 
 

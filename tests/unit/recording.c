@@ -46,14 +46,20 @@ static uint64_t any_number(struct tape *tape)
 static const struct stack *any_stack(struct tape *tape, enum space_kind space)
 {
 	uint32_t kind = (uint32_t)random_below(&tape->seed, 12);
-	struct line lines[] = { { "inner\xff", "a.c", kind }, { "outer", NULL, 0 } };
+	struct line lines[] = { { "inner\xff", "a.c", kind, kind > 5 }, { "outer", NULL, 0 } };
 	struct frame_text text = {
 		"/lib/x.so", kind & 1 ? "abcd" : NULL, kind, ~0ULL - kind, 7, lines, kind % 3
 	};
 	struct frame *frames[] = { stack_table_import(tape->stacks, &text),
 				   stack_table_label(tape->stacks, "main") };
-	struct stack model = { frames, kind & 2 ? frames[1] : NULL,  kind % 3, 0,
-			       space,  (enum stack_detail)(kind % 4) };
+	struct stack model = { frames,
+			       kind & 2 ? frames[1] : NULL,
+			       kind % 3,
+			       0,
+			       space,
+			       (enum stack_detail)(kind % 4),
+			       kind > 3 ? "filp" : NULL,
+			       kind > 7 };
 
 	return stack_table_intern(tape->stacks, &model);
 }
@@ -75,6 +81,10 @@ static struct event any_event(struct tape *tape)
 	event.size = any_number(tape);
 	if (event.kind == EVENT_GAP)
 		event.gap.frees = any_number(tape);
+	if (event.kind >= EVENT_UNCERTAIN && which < ARRAY_SIZE(payloads)) {
+		event.stack = any_stack(tape, space);
+		event.text = payloads[which];
+	}
 	if (event.kind != EVENT_ALLOC)
 		return event;
 	event.stack = any_stack(tape, space);
@@ -129,10 +139,15 @@ static int compare_event(void *context, const struct event *event)
 {
 	struct tape *tape = context;
 	const struct event *expected = &tape->events[tape->replayed++];
+	struct event copy = *event;
 	char text[32];
 
 	require(tape->replayed <= EVENTS);
-	assert_memory_equal(event, expected, offsetof(struct event, payload));
+	if (copy.kind >= EVENT_UNCERTAIN && copy.text) {
+		assert_string_equal(copy.text, expected->text);
+		copy.text = expected->text;
+	}
+	assert_memory_equal(&copy, expected, offsetof(struct event, payload));
 	require(!event->payload == !expected->payload);
 	if (event->payload) {
 		snprintf(text, sizeof(text), "<%s>", (const char *)expected->payload);

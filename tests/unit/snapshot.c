@@ -66,8 +66,9 @@ static struct frame *any_frame(struct maker *maker)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(lines); i++)
-		lines[i] = (struct line){ maybe_text(maker), maybe_text(maker),
-					  (uint32_t)any_number(maker) };
+		lines[i] =
+			(struct line){ maybe_text(maker), maybe_text(maker),
+				       (uint32_t)any_number(maker), random_below(&maker->seed, 2) };
 	return stack_table_import(maker->stacks, &text);
 }
 
@@ -80,8 +81,13 @@ static void add_any_row(struct maker *maker)
 		.depth = (uint32_t)random_below(&maker->seed, 4),
 		.space = (enum space_kind)random_below(&maker->seed, SPACE_KINDS),
 		.detail = (enum stack_detail)random_below(&maker->seed, STACK_OVERFLOW + 1),
+		.cache = maybe_text(maker),
+		.reclaimable = random_below(&maker->seed, 2),
 	};
 	struct comm_total comm_total = { any_text(maker), any_tally(maker) };
+	struct process_total process = { (uint32_t)any_number(maker), maybe_text(maker),
+					 random_below(&maker->seed, 2), any_tally(maker) };
+	struct holder_step steps[] = { { NULL, any_number(maker) }, { NULL, any_number(maker) } };
 	int64_t series[SERIES_LENGTH] = { (int64_t)any_number(maker), 0, -1 };
 	struct row *row =
 		profile_add_row(maker->profile, stack_table_intern(maker->stacks, &model));
@@ -94,6 +100,16 @@ static void add_any_row(struct maker *maker)
 	row->verdicts = (uint32_t)random_below(&maker->seed, 8);
 	for (size_t i = 0; i < sizeof(row->evidence) / sizeof(uint64_t); i++)
 		((uint64_t *)&row->evidence)[i] = any_number(maker);
+	memset(&row->evidence.too_short, 0, sizeof(uint64_t));
+	row->evidence.too_short = random_below(&maker->seed, 2);
+	row->ended = any_tally(maker);
+	row->ended_processes = any_number(maker);
+	row->processes = arena_copy(maker->profile->arena, &process, sizeof(process));
+	row->process_count = 1;
+	steps[1].stack = row->stack;
+	require(!profile_set_holder(
+		maker->profile, row,
+		&(struct holder){ maybe_text(maker), any_tally(maker), steps, ARRAY_SIZE(steps) }));
 	row->comm_total_count = random_below(&maker->seed, 2);
 	row->comm_totals = arena_copy(maker->profile->arena, &comm_total, sizeof(comm_total));
 	if (random_below(&maker->seed, 2))
@@ -106,7 +122,7 @@ static void make_any_profile(struct maker *maker)
 		any_text(maker),
 		maybe_text(maker),
 		maybe_text(maker),
-		(uint32_t)random_below(&maker->seed, 2 * ORIGIN_CPU_TIMES),
+		(uint32_t)random_below(&maker->seed, 2 * ORIGIN_PROCESSES),
 		(uint32_t)random_below(&maker->seed, 1 << SPACE_KINDS),
 		any_number(maker),
 		any_number(maker),
@@ -114,6 +130,9 @@ static void make_any_profile(struct maker *maker)
 	};
 	struct suppressed rule = { any_text(maker), random_below(&maker->seed, 2),
 				   any_tally(maker) };
+	struct cache_change cache = { any_text(maker), true, (int64_t)any_number(maker),
+				      (int64_t)any_number(maker) };
+	struct selection only = { any_text(maker), true };
 	struct profile *profile = maker->profile = profile_new(&origin);
 
 	require(profile);
@@ -126,6 +145,14 @@ static void make_any_profile(struct maker *maker)
 	profile->incomplete = random_below(&maker->seed, 2);
 	profile->suppressed = arena_copy(profile->arena, &rule, sizeof(rule));
 	profile->suppressed_count = 1;
+	profile->caches = arena_copy(profile->arena, &cache, sizeof(cache));
+	profile->only = arena_copy(profile->arena, &only, sizeof(only));
+	profile->warnings[0] = any_text(maker);
+	profile->cache_count = profile->only_count = profile->warning_count = 1;
+	profile->after = (struct side){ maybe_text(maker), maybe_text(maker), maybe_text(maker),
+					any_number(maker) };
+	for (size_t i = 0; i < MEMORY_PARTS; i++)
+		profile->memory[i] = (int64_t)any_number(maker);
 	profile->series_length = SERIES_LENGTH;
 	profile->series_step = any_number(maker);
 	for (uint64_t count = random_below(&maker->seed, 6); count; count--)
@@ -136,7 +163,15 @@ static void assert_same_row(const struct row *a, const struct row *b)
 {
 	assert_ptr_equal(a->stack, b->stack);
 	assert_memory_equal(&a->live, &b->live,
-			    offsetof(struct row, comm_totals) - offsetof(struct row, live));
+			    offsetof(struct row, holder.steps) - offsetof(struct row, live));
+	assert_int_equal(b->holder.step_count, 2);
+	assert_memory_equal(a->holder.steps, b->holder.steps, 2 * sizeof(*a->holder.steps));
+	assert_memory_equal(&a->ended, &b->ended, sizeof(a->ended));
+	assert_true(a->ended_processes == b->ended_processes && b->process_count == 1);
+	assert_true(a->processes->pid == b->processes->pid &&
+		    a->processes->arguments == b->processes->arguments &&
+		    a->processes->ended == b->processes->ended);
+	assert_memory_equal(&a->processes->live, &b->processes->live, sizeof(struct tally));
 	assert_int_equal(a->comm_total_count, b->comm_total_count);
 	assert_memory_equal(a->comm_totals, b->comm_totals,
 			    a->comm_total_count * sizeof(*a->comm_totals));
@@ -157,6 +192,13 @@ static void assert_same_profile(const struct profile *a, const struct profile *b
 	assert_ptr_equal(a->suppressed->pattern, b->suppressed->pattern);
 	assert_int_equal(a->suppressed->built_in, b->suppressed->built_in);
 	assert_memory_equal(&a->suppressed->matched, &b->suppressed->matched, sizeof(struct tally));
+	assert_true(b->cache_count == 1 && b->only_count == 1 && b->warning_count == 1);
+	assert_true(a->caches->name == b->caches->name && b->caches->reclaimable &&
+		    a->caches->before == b->caches->before && a->caches->after == b->caches->after);
+	assert_true(a->only->pattern == b->only->pattern && b->only->matched);
+	assert_ptr_equal(a->warnings[0], b->warnings[0]);
+	assert_memory_equal(&a->after, &b->after, sizeof(a->after));
+	assert_memory_equal(a->memory, b->memory, sizeof(a->memory));
 	assert_int_equal(a->row_count, b->row_count);
 	for (size_t i = 0; i < a->row_count; i++)
 		assert_same_row(&a->rows[i], &b->rows[i]);

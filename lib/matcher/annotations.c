@@ -1,0 +1,122 @@
+/* A later event of each kind replaces what an earlier one told. */
+#include "annotations.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "util/arena.h"
+#include "util/array.h"
+#include "util/base.h"
+
+struct kept_holder {
+	uint32_t space;
+	struct holder holder;
+	struct holder_step steps[MAX_HOLDER_STEPS];
+};
+
+/* Of several processes, the one that holds the most speaks for a stack. */
+static int take_holder(struct annotations *annotations, const struct event *event, const char *root)
+{
+	struct kept_holder *kept = hashmap_get(&annotations->holders, event->stack->id);
+	struct tally held = { (int64_t)event->size, (int64_t)event->address };
+
+	annotations->open_holder = NULL;
+	if (kept && kept->space != event->space && kept->holder.held.bytes > held.bytes)
+		return 0;
+	if (!kept) {
+		kept = malloc(sizeof(*kept));
+		if (!kept || hashmap_put(&annotations->holders, event->stack->id, kept)) {
+			free(kept);
+			return -ENOMEM;
+		}
+	}
+	kept->space = event->space;
+	kept->holder = (struct holder){ root, held, kept->steps };
+	annotations->open_holder = kept;
+	return 0;
+}
+
+static int take_cache(struct annotations *annotations, const struct event *event, const char *name)
+{
+	size_t i = 0;
+
+	while (i < annotations->cache_count && annotations->caches[i].name != name)
+		i++;
+	if (ARRAY_RESERVE(annotations->caches, annotations->cache_capacity, i + 1))
+		return -ENOMEM;
+	annotations->cache_count = MAX(annotations->cache_count, i + 1);
+	annotations->caches[i] =
+		(struct cache_change){ name, (event->flags & EVENT_RECLAIMABLE) != 0,
+				       (int64_t)event->address, (int64_t)event->size };
+	return 0;
+}
+
+static void take_warning(struct annotations *annotations, const char *text)
+{
+	for (size_t i = 0; i < annotations->warning_count; i++) {
+		if (annotations->warnings[i] == text)
+			return;
+	}
+	if (annotations->warning_count < MAX_WARNINGS_KEPT)
+		annotations->warnings[annotations->warning_count++] = text;
+}
+
+int annotations_take(struct annotations *annotations, const struct event *event)
+{
+	const char *text =
+		stack_table_string(annotations->stacks, event->text ?: "", MAX_EVENT_TEXT);
+	struct kept_holder *open = annotations->open_holder;
+
+	if (!text)
+		return -ENOMEM;
+	if (event->kind == EVENT_HOLDER && event->stack)
+		return take_holder(annotations, event, text);
+	if (event->kind == EVENT_CACHE)
+		return take_cache(annotations, event, text);
+	if (event->kind == EVENT_PROCESS)
+		return hashmap_put(&annotations->arguments, process_key(event->space, event->pid),
+				   (void *)text);
+	if (event->kind == EVENT_HOLDER_STEP && open && open->holder.step_count < MAX_HOLDER_STEPS)
+		open->steps[open->holder.step_count++] =
+			(struct holder_step){ event->stack, event->size };
+	else if (event->kind == EVENT_MEMORY && event->address < MEMORY_PARTS)
+		annotations->memory[event->address] = (int64_t)event->size;
+	else if (event->kind == EVENT_WARNING)
+		take_warning(annotations, text);
+	return 0;
+}
+
+int annotations_apply(const struct annotations *annotations, struct profile *profile)
+{
+	profile->warning_count = annotations->warning_count;
+	memcpy(profile->warnings, annotations->warnings, sizeof(profile->warnings));
+	/* The rest describes the present. */
+	if (profile->moment != MOMENT_END)
+		return 0;
+	memcpy(profile->memory, annotations->memory, sizeof(profile->memory));
+	if (annotations->cache_count) {
+		profile->caches =
+			arena_copy(profile->arena, annotations->caches,
+				   annotations->cache_count * sizeof(*annotations->caches));
+		if (!profile->caches)
+			return -ENOMEM;
+		profile->cache_count = annotations->cache_count;
+	}
+	for (size_t i = 0; annotations->holders.count && i < profile->row_count; i++) {
+		struct row *row = &profile->rows[i];
+		const struct kept_holder *kept = hashmap_get(&annotations->holders, row->stack->id);
+
+		if (kept && !row->uncertainty && !(row->verdicts & VERDICT_UNREACHABLE) &&
+		    !tally_empty(row->live) && profile_set_holder(profile, row, &kept->holder))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+void annotations_release(struct annotations *annotations)
+{
+	hashmap_clear(&annotations->holders, free);
+	hashmap_clear(&annotations->arguments, NULL);
+	free(annotations->caches);
+}

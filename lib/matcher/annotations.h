@@ -1,0 +1,33 @@
+/* What events tell besides objects: caches, holders, processes, the memory account, warnings. */
+#pragma once
+
+#include "event.h"
+#include "profile.h"
+#include "util/hashmap.h"
+
+/* Start with { stacks }, which keeps the texts. */
+struct annotations {
+	struct stack_table *stacks;
+	struct hashmap holders; /* by stack id */
+	struct kept_holder *open_holder; /* the one that steps are added to; or NULL */
+	struct hashmap arguments; /* by process_key() */
+	struct cache_change *caches;
+	size_t cache_count, cache_capacity;
+	const char *warnings[MAX_WARNINGS_KEPT];
+	size_t warning_count;
+	int64_t memory[MEMORY_PARTS];
+};
+
+/* A process has a space of its own, unless the objects are the kernel's. */
+static inline uint64_t process_key(uint32_t space, uint32_t pid)
+{
+	uint64_t serial = space & ((1U << SPACE_SERIAL_BITS) - 1);
+
+	return serial ? serial << 32 : pid;
+}
+
+/* Passes over the kinds of event that are not its own. */
+int annotations_take(struct annotations *annotations, const struct event *event);
+/* Fills in the profile, and the holders of its rows. */
+int annotations_apply(const struct annotations *annotations, struct profile *profile);
+void annotations_release(struct annotations *annotations);

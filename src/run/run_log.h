@@ -1,0 +1,13 @@
+/*
+ * A run's notes and warnings. Any thread may speak, and none waits for stderr while tracing goes
+ * on. What tells of a blind spot also becomes an event, so that reports and files have it.
+ */
+#pragma once
+
+#include "run.h"
+
+/* Sets run->notes and run->warnings. */
+int run_log_open(struct run *run);
+void run_log_close(struct run *run);
+/* Delivers an EVENT_WARNING for each that has been said since the last call. */
+int run_log_deliver(struct run *run);
