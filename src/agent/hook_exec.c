@@ -26,7 +26,7 @@ void exec_resolve(void)
 {
 	if (real_exec.ready)
 		return;
-#define RESOLVE(name) (real_exec.name = (__typeof__(real_exec.name))real_symbol(#name))
+#define RESOLVE(name) (real_exec.name = (__typeof__(real_exec.name))real_symbol(#name, false))
 	RESOLVE(execve);
 	RESOLVE(execvpe);
 	RESOLVE(fexecve);

@@ -53,7 +53,7 @@ static void scan_on_exit(int status UNUSED, void *context UNUSED)
 
 void exit_prepare(void)
 {
-	real_exit = (__typeof__(real_exit))real_symbol("_exit");
+	real_exit = (__typeof__(real_exit))real_symbol("_exit", false);
 	if (!connection_area() || !(control->flags & ABI_WANTS_SCAN))
 		return;
 	/* Unlike a handler of atexit(), this one runs after the destructors of every library. */

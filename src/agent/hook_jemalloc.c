@@ -38,7 +38,7 @@ static void *find(struct optional *optional)
 	generation = modules_generation() + 1;
 	if (optional->missing_in == generation)
 		return NULL;
-	function = real_symbol_anywhere(optional->name);
+	function = real_symbol(optional->name, true);
 	if (function)
 		optional->function = function;
 	else

@@ -64,7 +64,7 @@ void new_resolve(void)
 		return;
 	/* The runtime may be linked into the program, and so come before us. */
 	for (int form = 0; runtime_function && form < FORMS && (!form || real_operators[0]); form++)
-		real_operators[form] = real_symbol(symbols[form]);
+		real_operators[form] = real_symbol(symbols[form], false);
 	atomic_store(&resolved, true);
 }
 
@@ -101,7 +101,7 @@ static void *standard_new(enum form form, size_t size, size_t second, size_t thi
 	if (block)
 		return block;
 	/* Only the C++ runtime can run the new_handler, and throw. */
-	runtime_new = (new_fn *)real_symbol_anywhere(symbols[form]);
+	runtime_new = (new_fn *)real_symbol(symbols[form], true);
 	return runtime_new ? runtime_new(size, second, third) : NULL;
 }
 

@@ -93,7 +93,7 @@ static void *search_libraries(const char *name)
 	return NULL;
 }
 
-static void *look_up(const char *name, bool anywhere)
+void *real_symbol(const char *name, bool anywhere)
 {
 	/* What the loader allocates for us is not the program's. */
 	struct hook_call call = call_begin(ABI_MALLOC);
@@ -111,14 +111,4 @@ static void *look_up(const char *name, bool anywhere)
 	errno = saved_errno;
 	call_end(&call);
 	return symbol;
-}
-
-void *real_symbol(const char *name)
-{
-	return look_up(name, false);
-}
-
-void *real_symbol_anywhere(const char *name)
-{
-	return look_up(name, true);
 }

@@ -37,10 +37,8 @@ bool real_resolve(void);
 extern unsigned char early_arena[4096];
 void *early_alloc(size_t size);
 
-/* These two clear dlerror(), and return NULL if there is no such function. */
-void *real_symbol(const char *name);
-/* Also looks in the libraries that dlopen() has kept out of the global scope. */
-void *real_symbol_anywhere(const char *name);
+/* Or NULL. `anywhere` includes the libraries that dlopen() has kept out of the global scope. */
+void *real_symbol(const char *name, bool anywhere);
 
 /* Each looks up its own functions, once. The constructor calls them, to spare later threads. */
 void new_resolve(void);

@@ -43,12 +43,6 @@ static void count_ring(struct abi_area *area, uint32_t index)
 		;
 }
 
-static void use_ring(struct abi_area *area, uint32_t index)
-{
-	self.ring = index;
-	count_ring(area, index);
-}
-
 INLINE struct abi_area *enter(void)
 {
 	struct abi_area *area = connection_area();
@@ -56,7 +50,7 @@ INLINE struct abi_area *enter(void)
 	if (area && unlikely(self.serial != area->serial)) {
 		self.serial = area->serial;
 		self.tid = (uint32_t)syscall(SYS_gettid);
-		use_ring(area, 0);
+		count_ring(area, self.ring = 0);
 	}
 	return area;
 }
@@ -75,7 +69,7 @@ static int take_other_ring(struct abi_area *area)
 	     waited += RETRY_PAUSE) {
 		for (uint32_t index = 0; index < ABI_RINGS; index++) {
 			if (try_ring(area, index)) {
-				use_ring(area, index);
+				count_ring(area, self.ring = index);
 				return (int)index;
 			}
 		}

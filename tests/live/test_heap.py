@@ -64,25 +64,25 @@ def test_each_function_is_seen_once_under_its_name(engine, allocator):
 
 
 def test_an_allocators_own_mmap_is_not_counted(engine):
-    report = engine.case("two_threads", options=["--mmap", *engine.flat_out]).stdout
+    report = engine.case("two_threads", options=["--mmap"]).stdout
     assert leaks.total(report, "keep_small") == (800000, 200000)
 
 
 @pytest.mark.parametrize("threads", [8, 200])
 def test_threads_each_leak_their_own_size(engine, threads):
-    engine.case("own_sizes", threads, options=["--csv", "objects.csv", *engine.flat_out])
+    engine.case("own_sizes", threads, options=["--csv", "objects.csv"])
     header, *rows = [line.split(",") for line in Path("objects.csv").read_text().splitlines()]
     sizes = Counter(int(row[header.index("size")]) for row in rows if "leak_own_size" in str(row))
     assert sizes == {16 * (i + 1): 1000 for i in range(threads)}
 
 
 def test_threads_free_each_others_blocks(engine):
-    run = engine.case("trading", options=["--fail-over", "0", *engine.flat_out])
+    run = engine.case("trading", options=["--fail-over", "0"])
     assert not leaks.parse(run.stdout)
 
 
 def test_an_address_handed_out_during_a_realloc_stays_live(engine):
-    report = engine.case("racing_reallocs", options=engine.flat_out).stdout
+    report = engine.case("racing_reallocs").stdout
     assert leaks.total(report, "grow_and_keep") == (20000 * 7000, 40000)
 
 

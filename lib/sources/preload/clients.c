@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/socket.h>
@@ -55,7 +56,7 @@ int clients_listen(struct preload *preload, struct error *error)
 	    bind(preload->listener, (struct sockaddr *)&address,
 		 offsetof(struct sockaddr_un, sun_path) + 1 + sizeof(preload->setting.socket)) ||
 	    listen(preload->listener, SOMAXCONN) || watch(preload, preload->listener) ||
-	    watch(preload, control_page_wakeup_fd(preload->control_page)))
+	    watch(preload, preload->control_page->event_fd))
 		return error_system(error, "cannot open a socket for the command to call: %m");
 	return 0;
 }
@@ -312,7 +313,7 @@ int clients_gather(struct preload *preload)
 	bool urgent = false, readable;
 	int err;
 
-	control_page_clear_wakeup(preload->control_page);
+	eventfd_read(preload->control_page->event_fd, &(eventfd_t){ 0 });
 	readable = epoll_wait(preload->source.fd, &ready, 1, 0) > 0;
 	/* Exits come first, so that a process's last messages are received with its exit. */
 	TAILQ_FOREACH(client, &preload->clients, link)
@@ -327,7 +328,7 @@ int clients_gather(struct preload *preload)
 
 static void answer(struct preload *preload, struct client *client)
 {
-	int fds[] = { control_page_fd(preload->control_page), client->area_fd };
+	int fds[] = { preload->control_page->control_fd, client->area_fd };
 	union {
 		struct cmsghdr header;
 		char space[CMSG_SPACE(sizeof(fds))];
@@ -421,7 +422,7 @@ int clients_conclude(struct preload *preload, uint64_t time, const struct sink *
 		if (is_overdue(awaited, time))
 			report_untraced(preload, awaited);
 	}
-	if (control_page_strays(preload->control_page))
+	if (atomic_load(&preload->control_page->control->strays))
 		warn_untraced(preload, "a forked process",
 			      "it had run out of descriptors, or could not reach our socket");
 	return err;

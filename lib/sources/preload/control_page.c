@@ -3,9 +3,6 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/futex.h>
-#include <pthread.h>
-#include <semaphore.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,17 +12,6 @@
 #include <unistd.h>
 
 #include "util/clock.h"
-
-struct control_page {
-	struct abi_control *control;
-	int control_fd, event_fd;
-	pthread_t thread;
-	sem_t started;
-	bool running;
-	_Atomic bool stopping;
-	struct robust_list_head robust_head;
-	struct robust_list robust_entry;
-};
 
 int shared_memory_new(size_t size, void **start)
 {
@@ -144,26 +130,4 @@ void control_page_close(struct control_page *page)
 	if (page->event_fd >= 0)
 		close(page->event_fd);
 	free(page);
-}
-
-int control_page_wakeup_fd(const struct control_page *page)
-{
-	return page->event_fd;
-}
-
-void control_page_clear_wakeup(struct control_page *page)
-{
-	eventfd_t count;
-
-	eventfd_read(page->event_fd, &count);
-}
-
-int control_page_fd(const struct control_page *page)
-{
-	return page->control_fd;
-}
-
-uint32_t control_page_strays(const struct control_page *page)
-{
-	return atomic_load(&page->control->strays);
 }

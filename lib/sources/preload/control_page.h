@@ -4,12 +4,25 @@
  */
 #pragma once
 
-#include <stddef.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdbool.h>
 
 #include "error.h"
 #include "preload_abi.h"
 
-struct control_page;
+struct control_page {
+	struct abi_control *control;
+	int control_fd;
+	int event_fd; /* readable when a target has asked for a drain */
+	pthread_t thread;
+	sem_t started;
+	bool running;
+	_Atomic bool stopping;
+	struct robust_list_head robust_head;
+	struct robust_list robust_entry;
+};
 
 int control_page_open(struct control_page **result, uint32_t flags, uint64_t sample_interval,
 		      struct error *error);
@@ -17,13 +30,6 @@ int control_page_start(struct control_page *page, struct error *error);
 /* From now on the targets run untraced. */
 void control_page_stop(struct control_page *page);
 void control_page_close(struct control_page *page);
-
-/* Readable when a target has asked for a drain, until control_page_clear_wakeup(). */
-int control_page_wakeup_fd(const struct control_page *page);
-void control_page_clear_wakeup(struct control_page *page);
-
-int control_page_fd(const struct control_page *page);
-uint32_t control_page_strays(const struct control_page *page);
 
 /* Shared memory whose size no target can change. Returns its descriptor, or -errno. */
 int shared_memory_new(size_t size, void **start);
