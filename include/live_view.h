@@ -8,6 +8,7 @@ struct live_stats {
 	struct counts counts;
 	struct tally
 		live[SPACE_KINDS]; /* uncertain objects and those of ended processes included */
+	struct tally ended[SPACE_KINDS]; /* the latter alone */
 	uint64_t object_memory;
 	uint64_t early_frees, early_free_memory;
 };

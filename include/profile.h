@@ -202,6 +202,9 @@ struct profile {
 	size_t suppressed_count;
 	struct selection *only; /* the rows were narrowed to these */
 	size_t only_count;
+	const char *
+		*programs; /* the arguments of every process, each once, if they were asked for */
+	size_t program_count;
 	struct cache_change *caches;
 	size_t cache_count;
 	int64_t memory[MEMORY_PARTS]; /* all 0 if there is no account */

@@ -116,6 +116,7 @@ static int open_heap(struct run *run, struct error *error)
 				   "--scan must know every block, and --sample leaves most out\n"
 				   "  drop one of the two");
 	leaks->list_objects = run->options->verbosity > 0;
+	run->needs.processes = true; /* for the memory account */
 	for (enum engine engine = 0; engine < ENGINES; engine++) {
 		if ((heap->engine == ENGINE_UNSET || heap->engine == engine) &&
 		    (engines[engine].attaches || !attaches))

@@ -204,7 +204,7 @@ const struct snapshot_field cache_fields[] = {
 	{ 0 },
 };
 
-const struct snapshot_field warning_fields[] = {
+const struct snapshot_field text_fields[] = {
 	{ "text", FIELD_TEXT, 0, REQUIRED },
 	{ 0 },
 };

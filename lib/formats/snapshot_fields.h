@@ -42,7 +42,7 @@ struct snapshot_field {
 /* Each describes the struct that it is named for, less what refers to other things. */
 extern const struct snapshot_field profile_fields[], module_fields[], frame_fields[], line_fields[],
 	stack_fields[], row_fields[], comm_total_fields[], suppressed_fields[], process_fields[],
-	step_fields[], selection_fields[], cache_fields[], warning_fields[];
+	step_fields[], selection_fields[], cache_fields[], text_fields[];
 
 /* If `text` starts with a character that stands for a byte, that byte; or else 0. */
 static inline unsigned char snapshot_escaped_byte(const char *text)

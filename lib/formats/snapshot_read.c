@@ -415,7 +415,7 @@ static int check_version(struct snapshot_parser *parser, const json_t *root)
 static int get_annotations(struct snapshot_parser *parser, const json_t *root)
 {
 	struct profile *profile = parser->profile;
-	void *only = NULL, *caches = NULL, *warnings = NULL;
+	void *only = NULL, *caches = NULL, *warnings = NULL, *programs = NULL;
 	size_t count = 0;
 	int err = get_objects(parser, root, "only", selection_fields, profile->arena,
 			      sizeof(*profile->only), &only, &profile->only_count);
@@ -424,8 +424,12 @@ static int get_annotations(struct snapshot_parser *parser, const json_t *root)
 		      get_objects(parser, root, "caches", cache_fields, profile->arena,
 				  sizeof(*profile->caches), &caches, &profile->cache_count);
 	err = err   ?:
-		      get_objects(parser, root, "warnings", warning_fields, parser->scratch,
+		      get_objects(parser, root, "warnings", text_fields, parser->scratch,
 				  sizeof(*profile->warnings), &warnings, &count);
+	err = err   ?:
+		      get_objects(parser, root, "programs", text_fields, profile->arena,
+				  sizeof(*profile->programs), &programs, &profile->program_count);
+	profile->programs = programs;
 	profile->only = only;
 	profile->caches = caches;
 	profile->warning_count = MIN(count, MAX_WARNINGS_KEPT);

@@ -315,9 +315,11 @@ static void put_profile(struct snapshot_writer *writer, const struct profile *pr
 		    profile->suppressed_count, sizeof(*profile->suppressed));
 	put_objects(writer, "only", selection_fields, profile->only, profile->only_count,
 		    sizeof(*profile->only));
+	put_objects(writer, "programs", text_fields, profile->programs, profile->program_count,
+		    sizeof(*profile->programs));
 	put_objects(writer, "caches", cache_fields, profile->caches, profile->cache_count,
 		    sizeof(*profile->caches));
-	put_objects(writer, "warnings", warning_fields, profile->warnings, profile->warning_count,
+	put_objects(writer, "warnings", text_fields, profile->warnings, profile->warning_count,
 		    sizeof(*profile->warnings));
 
 	put_open(writer, "rows", '[');

@@ -75,8 +75,9 @@ int annotations_take(struct annotations *annotations, const struct event *event)
 	if (event->kind == EVENT_CACHE)
 		return take_cache(annotations, event, text);
 	if (event->kind == EVENT_PROCESS)
-		return hashmap_put(&annotations->arguments, process_key(event->space, event->pid),
-				   (void *)text);
+		return id_map_add(&annotations->programs, text) ?:
+								  hashmap_put(&annotations->arguments,
+									      process_key(event->space, event->pid), (void *)text);
 	if (event->kind == EVENT_HOLDER_STEP && open && open->holder.step_count < MAX_HOLDER_STEPS)
 		open->steps[open->holder.step_count++] =
 			(struct holder_step){ event->stack, event->size };
@@ -87,7 +88,8 @@ int annotations_take(struct annotations *annotations, const struct event *event)
 	return 0;
 }
 
-int annotations_apply(const struct annotations *annotations, struct profile *profile)
+int annotations_apply(const struct annotations *annotations, const struct profile_request *request,
+		      struct profile *profile)
 {
 	profile->warning_count = annotations->warning_count;
 	memcpy(profile->warnings, annotations->warnings, sizeof(profile->warnings));
@@ -95,6 +97,14 @@ int annotations_apply(const struct annotations *annotations, struct profile *pro
 	if (profile->moment != MOMENT_END)
 		return 0;
 	memcpy(profile->memory, annotations->memory, sizeof(profile->memory));
+	if (request->processes && annotations->programs.count) {
+		profile->programs =
+			arena_copy(profile->arena, annotations->programs.items,
+				   annotations->programs.count * sizeof(*profile->programs));
+		if (!profile->programs)
+			return -ENOMEM;
+		profile->program_count = annotations->programs.count;
+	}
 	if (annotations->cache_count) {
 		profile->caches =
 			arena_copy(profile->arena, annotations->caches,
@@ -118,5 +128,6 @@ void annotations_release(struct annotations *annotations)
 {
 	hashmap_clear(&annotations->holders, free);
 	hashmap_clear(&annotations->arguments, NULL);
+	id_map_release(&annotations->programs);
 	free(annotations->caches);
 }

@@ -3,7 +3,7 @@
 
 #include "event.h"
 #include "profile.h"
-#include "util/hashmap.h"
+#include "util/id_map.h"
 
 /* Start with { stacks }, which keeps the texts. */
 struct annotations {
@@ -11,6 +11,7 @@ struct annotations {
 	struct hashmap holders; /* by stack id */
 	struct kept_holder *open_holder; /* the one that steps are added to; or NULL */
 	struct hashmap arguments; /* by process_key() */
+	struct id_map programs; /* the same texts, each once */
 	struct cache_change *caches;
 	size_t cache_count, cache_capacity;
 	const char *warnings[MAX_WARNINGS_KEPT];
@@ -29,5 +30,6 @@ static inline uint64_t process_key(uint32_t space, uint32_t pid)
 /* Passes over the kinds of event that are not its own. */
 int annotations_take(struct annotations *annotations, const struct event *event);
 /* Fills in the profile, and the holders of its rows. */
-int annotations_apply(const struct annotations *annotations, struct profile *profile);
+int annotations_apply(const struct annotations *annotations, const struct profile_request *request,
+		      struct profile *profile);
 void annotations_release(struct annotations *annotations);

@@ -60,6 +60,7 @@ struct live_stats matcher_stats(struct matcher *matcher)
 	};
 	for (enum space_kind space = 0; space < SPACE_KINDS; space++) {
 		stats.live[space] = matcher->totals.running[space];
+		stats.ended[space] = matcher->totals.left[space];
 		tally_add(&stats.live[space], matcher->totals.left[space]);
 	}
 	return stats;
@@ -500,7 +501,7 @@ static struct profile *run_query(struct matcher *matcher, const struct profile_r
 	hashmap_clear(&query.rows, NULL);
 	hashmap_clear(&query.comm_totals, NULL);
 	hashmap_clear(&query.processes, NULL);
-	err = err ?: annotations_apply(&matcher->annotations, profile);
+	err = err ?: annotations_apply(&matcher->annotations, request, profile);
 	if (err) {
 		profile_free(profile);
 		return NULL;

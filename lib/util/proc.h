@@ -9,6 +9,7 @@
 enum stat_field {
 	STAT_FLAGS = 9,
 	STAT_THREADS = 20,
+	STAT_START_TIME = 22,
 	STAT_STACK_START = 28,
 };
 

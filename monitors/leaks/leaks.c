@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "cli/console.h"
+#include "memory_account.h"
 #include "periodic.h"
 #include "recorder.h"
 #include "status.h"
@@ -46,8 +48,8 @@ static int start(struct run *run, struct error *error)
 	origin->traits |= needs->verdicts ? ORIGIN_VERDICTS : 0;
 	err = output_admit(leaks->output, origin, leaks->list_objects, error);
 	if (!err && needs->moment == MOMENT_TIME &&
-	    (needs->request.objects || needs->request.comm_totals || needs->request.min_age ||
-	     needs->gates_on_verdicts))
+	    (needs->request.objects || needs->request.comm_totals || needs->request.processes ||
+	     needs->request.min_age || needs->gates_on_verdicts))
 		return error_usage(
 			error,
 			"a live run keeps only totals for --at TIME, not objects or verdicts\n"
@@ -76,6 +78,9 @@ static int started(struct run *run)
 
 	if (run->options->verbosity > 1)
 		leaks->event_log = (struct event_log){ run, output_stream(leaks->output) };
+	if (run->source->origin.spaces & 1U << SPACE_HEAP &&
+	    !(leaks->account = memory_account_new(run)))
+		return -ENOMEM;
 	return periodic_start(leaks->periodic);
 }
 
@@ -128,6 +133,12 @@ static int take(struct run *run, const struct event *event)
 		run->events++;
 	} else if (event->kind == EVENT_GAP && take_gap(leaks, event)) {
 		return -ENOMEM;
+	} else if (event->kind == EVENT_PROCESS) {
+		if (leaks->account)
+			memory_account_add_process(leaks->account, (pid_t)event->pid);
+		/* A server may start millions, and the matcher would remember each. */
+		if (!output_needs(leaks->output)->request.processes)
+			return 0;
 	}
 	return matcher_take(leaks->matcher, event);
 }
@@ -164,6 +175,8 @@ static int tick(struct run *run, uint64_t now)
 		tell_of_cap(leaks);
 		status_show(leaks, now);
 	}
+	if (leaks->account && memory_account_update(leaks->account, now))
+		return -ENOMEM;
 	return event_log_flush(&leaks->event_log) ?: periodic_tick(leaks->periodic, now);
 }
 
@@ -171,10 +184,12 @@ static int finish(struct run *run, struct error *error)
 {
 	struct leaks *leaks = run->state;
 	uint64_t now = clock_now();
-	bool jobs_done = !event_log_flush(&leaks->event_log) & !periodic_stop(leaks->periodic, now);
+	bool jobs_done = !leaks->account || !memory_account_update(leaks->account, now);
 	struct profile *profile;
 	int result;
 
+	jobs_done &= !event_log_flush(&leaks->event_log);
+	jobs_done &= !periodic_stop(leaks->periodic, now);
 	tell_of_cap(leaks);
 	if (!jobs_done)
 		log_printf(run->warnings, "out of memory for the last snapshot, metrics or events");
@@ -186,6 +201,9 @@ static int finish(struct run *run, struct error *error)
 		result = output_finish(leaks->output, profile, error);
 	}
 	profile_free(profile);
+	if (result == EXIT_LEAKS && run->workload.status)
+		log_printf(&console_log, "%s has failed too, with status %d", run->command[0],
+			   run->workload.status);
 	if (result < 0 || result == EXIT_LEAKS)
 		return result;
 	return jobs_done ? run->workload.status ?: result : EXIT_FAILED;
@@ -196,6 +214,7 @@ static void close_leaks(struct run *run)
 	struct leaks *leaks = run->state;
 
 	periodic_close(leaks->periodic);
+	memory_account_free(leaks->account);
 	matcher_free(leaks->matcher);
 	output_close(leaks->output);
 }

@@ -15,6 +15,7 @@ struct leaks {
 	struct matcher *matcher;
 	struct live_view live;
 	struct periodic *periodic;
+	struct memory_account *account; /* NULL unless the objects are on a heap */
 	struct recorder *recorder; /* or NULL; `periodic` owns it */
 	struct event_log event_log; /* -vv */
 	uint64_t skip_until; /* --on-loss reclaim: the end of the latest gap; else 0 */

@@ -3,7 +3,6 @@ import json
 import os
 import re
 import resource
-import select
 import signal
 import subprocess
 import time

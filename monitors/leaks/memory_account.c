@@ -1,0 +1,198 @@
+/*
+ * The account is the latest measurement of all running targets, less the first measurement of
+ * those that are older than the run. When none runs any more, the last account stands.
+ */
+#include "memory_account.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "resident.h"
+#include "util/array.h"
+#include "util/base.h"
+#include "util/clock.h"
+#include "util/proc.h"
+
+#define FIRST_PERIOD (50 * MILLISECOND)
+#define MAX_PERIOD SECOND
+/* Reading smaps walks the target's page tables, so it takes at most this part of the time. */
+#define REST_FACTOR 50
+#define MAX_NEW_PROCESSES 4096
+
+struct measured_process {
+	pid_t pid;
+	uint64_t started; /* in ticks since boot; 0 until it has been measured */
+};
+
+/* The worker's, while `busy`. */
+struct measurement {
+	struct measured_process *processes;
+	size_t count, capacity;
+	uint64_t own_start;
+	int64_t first[MEMORY_PARTS], latest[MEMORY_PARTS];
+	bool has_first;
+	uint64_t cost;
+	atomic_bool busy;
+};
+
+struct memory_account {
+	struct run *run;
+	pid_t added[MAX_NEW_PROCESSES]; /* since the last measurement; the latest, if more came */
+	size_t added_count;
+	struct measurement measurement;
+	int64_t traced; /* when that was asked for */
+	int64_t told[MEMORY_PARTS];
+	uint64_t next, period;
+	bool pending;
+};
+
+struct memory_account *memory_account_new(struct run *run)
+{
+	struct memory_account *account = calloc(1, sizeof(*account));
+
+	if (!account)
+		return NULL;
+	account->run = run;
+	account->period = FIRST_PERIOD;
+	account->measurement.own_start = thread_stat(getpid(), STAT_START_TIME);
+	return account;
+}
+
+void memory_account_free(struct memory_account *account)
+{
+	if (account)
+		free(account->measurement.processes);
+	free(account);
+}
+
+void memory_account_add_process(struct memory_account *account, pid_t pid)
+{
+	account->added[account->added_count++ % MAX_NEW_PROCESSES] = pid;
+}
+
+/* False if the process is gone, even if another has its pid. */
+static bool measure_process(struct measurement *measurement, struct measured_process *process,
+			    bool launched)
+{
+	uint64_t started = thread_stat(process->pid, STAT_START_TIME);
+	int64_t parts[MEMORY_PARTS] = { 0 };
+
+	if ((process->started && process->started != started) ||
+	    !resident_read(process->pid, measurement->count > 1, parts))
+		return false;
+	for (enum memory_part part = 0; part < MEMORY_PARTS; part++) {
+		/* The code that a new program loads as it starts is no growth. */
+		bool old = (!launched && started <= measurement->own_start) ||
+			   (part == MEMORY_FILES && !measurement->has_first);
+
+		measurement->latest[part] += parts[part];
+		measurement->first[part] += !process->started && old ? parts[part] : 0;
+	}
+	process->started = started;
+	return true;
+}
+
+static int measure(void *data, struct error *error UNUSED)
+{
+	struct memory_account *account = data;
+	struct measurement *measurement = &account->measurement;
+	uint64_t began = clock_read(CLOCK_THREAD_CPUTIME_ID);
+	size_t kept = 0;
+
+	memset(measurement->latest, 0, sizeof(measurement->latest));
+	for (size_t i = 0; i < measurement->count; i++) {
+		if (measure_process(measurement, &measurement->processes[i],
+				    account->run->command != NULL))
+			measurement->processes[kept++] = measurement->processes[i];
+	}
+	measurement->count = kept;
+	measurement->has_first |= kept > 0;
+	measurement->cost = clock_read(CLOCK_THREAD_CPUTIME_ID) - began;
+	/* Pairs with the load in memory_account_update(). */
+	atomic_store(&measurement->busy, false);
+	return 0;
+}
+
+static int prepare(struct memory_account *account)
+{
+	struct measurement *measurement = &account->measurement;
+	struct live_stats stats = account->run->live->stats(account->run->live);
+
+	for (size_t i = 0; i < MIN(account->added_count, MAX_NEW_PROCESSES); i++) {
+		size_t known = 0;
+
+		while (known < measurement->count &&
+		       measurement->processes[known].pid != account->added[i])
+			known++;
+		if (known < measurement->count)
+			continue;
+		if (ARRAY_RESERVE(measurement->processes, measurement->capacity, known + 1))
+			return -ENOMEM;
+		measurement->processes[measurement->count++] =
+			(struct measured_process){ account->added[i] };
+	}
+	account->added_count = 0;
+	account->traced = stats.live[SPACE_HEAP].bytes - stats.ended[SPACE_HEAP].bytes +
+			  stats.live[SPACE_MMAP].bytes - stats.ended[SPACE_MMAP].bytes;
+	account->pending = true;
+	return 0;
+}
+
+/* A block may be untouched, or replace an older one, so it explains no more than has grown. */
+static void explain_by_traced(int64_t parts[MEMORY_PARTS], int64_t traced)
+{
+	for (enum memory_part part = MEMORY_ALLOCATOR; part <= MEMORY_ANONYMOUS; part++) {
+		int64_t explained = MAX(0, MIN(parts[part], traced - parts[MEMORY_TRACED]));
+
+		parts[part] -= explained;
+		parts[MEMORY_TRACED] += explained;
+	}
+}
+
+static int deliver(struct memory_account *account, uint64_t now)
+{
+	const struct measurement *measurement = &account->measurement;
+	int64_t parts[MEMORY_PARTS] = { 0 };
+	int err = 0;
+
+	account->pending = false;
+	if (!measurement->count)
+		return 0;
+	for (enum memory_part part = MEMORY_ALLOCATOR; part < MEMORY_PARTS; part++) {
+		parts[part] = measurement->latest[part] - measurement->first[part];
+		if (!account->run->command && part != MEMORY_STACK_MAPPINGS)
+			parts[MEMORY_BEFORE] += measurement->first[part];
+	}
+	explain_by_traced(parts, account->traced);
+	for (enum memory_part part = 0; !err && part < MEMORY_PARTS; part++) {
+		if (parts[part] != account->told[part])
+			err = run_take(account->run,
+				       &(struct event){ now, EVENT_MEMORY, .address = part,
+							.size = (uint64_t)parts[part] });
+		account->told[part] = parts[part];
+	}
+	return err;
+}
+
+int memory_account_update(struct memory_account *account, uint64_t now)
+{
+	struct measurement *measurement = &account->measurement;
+	struct run *run = account->run;
+
+	/* The worker may be stuck on a pipe, and then the account goes without this update. */
+	if (atomic_load(&measurement->busy))
+		return 0;
+	if (account->pending && deliver(account, now))
+		return -ENOMEM;
+	if (run->stopped)
+		return prepare(account) ?: measure(account, NULL) ?: deliver(account, now);
+	if (now < account->next + REST_FACTOR * measurement->cost ||
+	    !(account->added_count + measurement->count))
+		return 0;
+	account->next = now + account->period;
+	account->period = MIN(2 * account->period, MAX_PERIOD);
+	atomic_store(&measurement->busy, true);
+	return prepare(account) ?: worker_submit(run->worker, measure, account);
+}

@@ -1,0 +1,18 @@
+/* Sets the change in the targets' resident size beside what traced blocks explain. */
+#pragma once
+
+#include "run/run.h"
+
+struct memory_account;
+
+/* NULL if memory runs out. */
+struct memory_account *memory_account_new(struct run *run);
+/* Once the worker has ended. */
+void memory_account_free(struct memory_account *account);
+
+void memory_account_add_process(struct memory_account *account, pid_t pid);
+/*
+ * Delivers an EVENT_MEMORY for each part that has changed, and has the worker measure again now
+ * and then. Once the source has stopped, it measures here.
+ */
+int memory_account_update(struct memory_account *account, uint64_t now);

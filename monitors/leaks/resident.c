@@ -1,0 +1,99 @@
+/* Sorts the mappings of /proc/PID/smaps. */
+#include "resident.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "preload_abi.h"
+#include "util/base.h"
+#include "util/proc.h"
+#include "util/str.h"
+#include "util/units.h"
+
+#define MAX_GUARD_SIZE (64 * KIB)
+
+struct smaps_entry {
+	uint64_t start, end;
+	char access[5];
+	bool named, ours; /* it has a path; that is of our rings */
+	bool is_break, is_main_stack, after_guard;
+	int64_t rss, pss; /* in KB */
+};
+
+/*
+ * Allocators take their memory from the break, or reserve it with MAP_NORESERVE ("nr"). A thread's
+ * stack lies above a guard: a small mapping of its own, or from Linux 6.13 a marker ("gu").
+ */
+static enum memory_part classify(const struct smaps_entry *entry, const char *flags)
+{
+	if (entry->access[3] == 's')
+		return MEMORY_SHARED;
+	if (entry->named)
+		return MEMORY_FILES;
+	if (entry->is_break || strstr(flags, " nr"))
+		return MEMORY_ALLOCATOR;
+	if (entry->is_main_stack ||
+	    (entry->access[1] == 'w' && (entry->after_guard || strstr(flags, " gu"))))
+		return MEMORY_STACKS;
+	return MEMORY_ANONYMOUS;
+}
+
+static void count_entry(const struct smaps_entry *entry, const char *flags, bool several,
+			int64_t parts[MEMORY_PARTS])
+{
+	enum memory_part part = classify(entry, flags);
+	bool whole = !several && (part == MEMORY_SHARED || part == MEMORY_FILES);
+
+	if (entry->ours)
+		return;
+	parts[part] += (whole ? entry->rss : entry->pss) * (int64_t)KIB;
+	parts[MEMORY_STACK_MAPPINGS] += part == MEMORY_STACKS && !entry->is_main_stack;
+}
+
+/* Each field of an entry starts with a capital, and no address does. */
+static void begin_entry(struct smaps_entry *entry, const char *line)
+{
+	bool guard = !entry->named && !strcmp(entry->access, "---p") &&
+		     entry->end - entry->start <= MAX_GUARD_SIZE;
+	uint64_t last_end = entry->end;
+	const char *path;
+	int length = 0;
+
+	*entry = (struct smaps_entry){ 0 };
+	sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %*s %*s %*s %n", &entry->start, &entry->end,
+	       entry->access, &length);
+	path = line + length;
+	entry->named = *path == '/';
+	entry->ours = strstr(path, ABI_MEMORY_NAME) || strstr(path, ABI_LIBRARY);
+	entry->is_break = str_starts_with(path, "[heap]");
+	entry->is_main_stack = str_starts_with(path, "[stack]");
+	entry->after_guard = guard && last_end == entry->start;
+}
+
+bool resident_read(pid_t pid, bool several, int64_t parts[MEMORY_PARTS])
+{
+	struct smaps_entry entry = { 0 };
+	char path[32], *line = NULL;
+	size_t capacity = 0;
+	FILE *smaps;
+
+	snprintf(path, sizeof(path), "/proc/%d/smaps", process_live_thread(pid));
+	smaps = fopen(path, "re");
+	if (!smaps)
+		return false;
+	while (getline(&line, &capacity, smaps) > 0) {
+		if (*line < 'A' || *line > 'Z')
+			begin_entry(&entry, line);
+		else if (str_starts_with(line, "Rss:"))
+			entry.rss = strtoll(line + strlen("Rss:"), NULL, 10);
+		else if (str_starts_with(line, "Pss:"))
+			entry.pss = strtoll(line + strlen("Pss:"), NULL, 10);
+		else if (str_starts_with(line, "VmFlags:"))
+			count_entry(&entry, line, several, parts);
+	}
+	free(line);
+	fclose(smaps);
+	/* The list ends early if the process does. */
+	return entry.end && !thread_is_ending(process_live_thread(pid));
+}
