@@ -3,46 +3,47 @@
 
 #include <string.h>
 
+#include "code_file.h"
 #include "util/base.h"
 
 #define NEW "operator new"
 #define NEW_ARRAY "operator new[]"
+/* One of mimalloc's segments, in the release that has the smallest. */
+#define MIMALLOC_SEGMENT (4 << 20)
 
 const struct heap_function heap_functions[] = {
-	{ "malloc", HEAP_ALLOCATES, .size = 1 },
-	{ "calloc", HEAP_ALLOCATES, .count = 1, .size = 2 },
-	{ "realloc", HEAP_ALLOCATES, .old = 1, .size = 2 },
-	{ "reallocarray", HEAP_ALLOCATES, .old = 1, .count = 2, .size = 3 },
-	{ "posix_memalign", HEAP_STORES, .alignment = 2, .size = 3 },
-	{ "aligned_alloc", HEAP_ALLOCATES, .size = 2 },
-	{ "memalign", HEAP_ALLOCATES, .size = 2 },
-	{ "valloc", HEAP_ALLOCATES, .size = 1 },
-	{ "pvalloc", HEAP_ALLOCATES, .size = 1 },
+	[HEAP_MALLOC] = { "malloc", HEAP_ALLOCATES, .size = 1 },
+	[HEAP_CALLOC] = { "calloc", HEAP_ALLOCATES, .count = 1, .size = 2 },
+	[HEAP_REALLOC] = { "realloc", HEAP_ALLOCATES, .old = 1, .size = 2 },
+	[HEAP_REALLOCARRAY] = { "reallocarray", HEAP_ALLOCATES, .old = 1, .count = 2, .size = 3 },
+	[HEAP_POSIX_MEMALIGN] = { "posix_memalign", HEAP_STORES, .alignment = 2, .size = 3 },
+	[HEAP_ALIGNED_ALLOC] = { "aligned_alloc", HEAP_ALLOCATES, .size = 2 },
+	[HEAP_MEMALIGN] = { "memalign", HEAP_ALLOCATES, .size = 2 },
+	[HEAP_VALLOC] = { "valloc", HEAP_ALLOCATES, .size = 1 },
+	[HEAP_PVALLOC] = { "pvalloc", HEAP_ALLOCATES, .size = 1 },
+	[HEAP_NEW] = { "_Znwm", HEAP_NEWS, .size = 1, .label = NEW },
+	[HEAP_NEW_ARRAY] = { "_Znam", HEAP_NEWS, .size = 1, .label = NEW_ARRAY },
+	[HEAP_MMAP] = { "mmap", HEAP_MAPS, .size = 2 },
+	[HEAP_MREMAP] = { "mremap", HEAP_REMAPS, .old = 1, .size = 3 },
+	{ "munmap", HEAP_UNMAPS, .old = 1, .size = 2 },
+
+	{ "reallocf", HEAP_ALLOCATES, .old = 1, .size = 2, .always_frees = true },
+	{ "reallocarr", HEAP_STORES, .old = 1, .count = 2, .size = 3 },
+	{ "_aligned_malloc", HEAP_ALLOCATES, .size = 2 },
+	{ "__posix_memalign", HEAP_STORES, .alignment = 2, .size = 3, .label = "posix_memalign" },
+	{ "strdup", HEAP_COPIES, .character = 1 },
+	{ "strndup", HEAP_COPIES, .character = 1 },
+	{ "realpath", HEAP_COPIES, .character = 1, .buffer = 2 },
 	{ "free", HEAP_FREES, .old = 1 },
 	{ "cfree", HEAP_FREES, .old = 1 },
+	{ "vfree", HEAP_FREES, .old = 1 },
 	{ "free_sized", HEAP_FREES, .old = 1 },
 	{ "free_aligned_sized", HEAP_FREES, .old = 1 },
 
-	{ "mallocx", HEAP_ALLOCATES, .size = 1 },
-	{ "rallocx", HEAP_ALLOCATES, .old = 1, .size = 2 },
-	{ "xallocx", HEAP_RESIZES, .old = 1, .size = 2 },
-	{ "dallocx", HEAP_FREES, .old = 1 },
-	{ "sdallocx", HEAP_FREES, .old = 1 },
-
-	{ "mi_zalloc", HEAP_ALLOCATES, .size = 1 },
-	{ "mi_malloc_aligned", HEAP_ALLOCATES, .size = 1 },
-	{ "mi_zalloc_aligned", HEAP_ALLOCATES, .size = 1 },
-	{ "mi_realloc_aligned", HEAP_ALLOCATES, .old = 1, .size = 2 },
-	{ "mi_free_size", HEAP_FREES, .old = 1 },
-	{ "mi_free_aligned", HEAP_FREES, .old = 1 },
-	{ "mi_free_size_aligned", HEAP_FREES, .old = 1 },
-
-	{ "_Znwm", HEAP_NEWS, .size = 1, .label = NEW },
 	{ "_ZnwmRKSt9nothrow_t", HEAP_NEWS, .size = 1, .label = NEW },
 	{ "_ZnwmSt11align_val_t", HEAP_NEWS, .size = 1, .alignment = 2, .label = NEW },
 	{ "_ZnwmSt11align_val_tRKSt9nothrow_t", HEAP_NEWS, .size = 1, .alignment = 2,
 	  .label = NEW },
-	{ "_Znam", HEAP_NEWS, .size = 1, .label = NEW_ARRAY },
 	{ "_ZnamRKSt9nothrow_t", HEAP_NEWS, .size = 1, .label = NEW_ARRAY },
 	{ "_ZnamSt11align_val_t", HEAP_NEWS, .size = 1, .alignment = 2, .label = NEW_ARRAY },
 	{ "_ZnamSt11align_val_tRKSt9nothrow_t", HEAP_NEWS, .size = 1, .alignment = 2,
@@ -60,28 +61,130 @@ const struct heap_function heap_functions[] = {
 	{ "_ZdaPvmSt11align_val_t", HEAP_DELETES, .old = 1 },
 	{ "_ZdaPvSt11align_val_tRKSt9nothrow_t", HEAP_DELETES, .old = 1 },
 
-	{ "mmap", HEAP_MAPS, .size = 2 },
-	{ "mremap", HEAP_REMAPS, .old = 1, .size = 3 },
-	{ "munmap", HEAP_UNMAPS, .old = 1, .size = 2 },
+	/* jemalloc */
+	{ "mallocx", HEAP_ALLOCATES, .size = 1 },
+	{ "rallocx", HEAP_ALLOCATES, .old = 1, .size = 2 },
+	{ "xallocx", HEAP_RESIZES, .old = 1, .size = 2 },
+	{ "dallocx", HEAP_FREES, .old = 1 },
+	{ "sdallocx", HEAP_FREES, .old = 1 },
+
+	/* tcmalloc */
+	{ "tc_malloc_skip_new_handler", HEAP_ALLOCATES, .size = 1, .label = "malloc" },
+	{ "tc_new", HEAP_NEWS, .size = 1, .label = NEW },
+	{ "tc_new_nothrow", HEAP_NEWS, .size = 1, .label = NEW },
+	{ "tc_new_aligned", HEAP_NEWS, .size = 1, .alignment = 2, .label = NEW },
+	{ "tc_new_aligned_nothrow", HEAP_NEWS, .size = 1, .alignment = 2, .label = NEW },
+	{ "tc_newarray", HEAP_NEWS, .size = 1, .label = NEW_ARRAY },
+	{ "tc_newarray_nothrow", HEAP_NEWS, .size = 1, .label = NEW_ARRAY },
+	{ "tc_newarray_aligned", HEAP_NEWS, .size = 1, .alignment = 2, .label = NEW_ARRAY },
+	{ "tc_newarray_aligned_nothrow", HEAP_NEWS, .size = 1, .alignment = 2, .label = NEW_ARRAY },
+	{ "tc_delete", HEAP_DELETES, .old = 1 },
+	{ "tc_delete_nothrow", HEAP_DELETES, .old = 1 },
+	{ "tc_delete_sized", HEAP_DELETES, .old = 1 },
+	{ "tc_delete_aligned", HEAP_DELETES, .old = 1 },
+	{ "tc_delete_aligned_nothrow", HEAP_DELETES, .old = 1 },
+	{ "tc_delete_sized_aligned", HEAP_DELETES, .old = 1 },
+	{ "tc_deletearray", HEAP_DELETES, .old = 1 },
+	{ "tc_deletearray_nothrow", HEAP_DELETES, .old = 1 },
+	{ "tc_deletearray_sized", HEAP_DELETES, .old = 1 },
+	{ "tc_deletearray_aligned", HEAP_DELETES, .old = 1 },
+	{ "tc_deletearray_aligned_nothrow", HEAP_DELETES, .old = 1 },
+	{ "tc_deletearray_sized_aligned", HEAP_DELETES, .old = 1 },
+
+	/* mimalloc */
+	{ "mi_malloc_small", HEAP_ALLOCATES, .size = 1 },
+	{ "mi_zalloc", HEAP_ALLOCATES, .size = 1 },
+	{ "mi_zalloc_small", HEAP_ALLOCATES, .size = 1 },
+	{ "mi_malloc_aligned", HEAP_ALLOCATES, .size = 1 },
+	{ "mi_malloc_aligned_at", HEAP_ALLOCATES, .size = 1 },
+	{ "mi_zalloc_aligned", HEAP_ALLOCATES, .size = 1 },
+	{ "mi_zalloc_aligned_at", HEAP_ALLOCATES, .size = 1 },
+	{ "mi_mallocn", HEAP_ALLOCATES, .count = 1, .size = 2 },
+	{ "mi_calloc_aligned", HEAP_ALLOCATES, .count = 1, .size = 2 },
+	{ "mi_calloc_aligned_at", HEAP_ALLOCATES, .count = 1, .size = 2 },
+	{ "mi_realloc_aligned", HEAP_ALLOCATES, .old = 1, .size = 2 },
+	{ "mi_realloc_aligned_at", HEAP_ALLOCATES, .old = 1, .size = 2 },
+	{ "mi_rezalloc", HEAP_ALLOCATES, .old = 1, .size = 2 },
+	{ "mi_rezalloc_aligned", HEAP_ALLOCATES, .old = 1, .size = 2 },
+	{ "mi_rezalloc_aligned_at", HEAP_ALLOCATES, .old = 1, .size = 2 },
+	{ "mi_reallocn", HEAP_ALLOCATES, .old = 1, .count = 2, .size = 3 },
+	{ "mi_recalloc", HEAP_ALLOCATES, .old = 1, .count = 2, .size = 3 },
+	{ "mi_recalloc_aligned", HEAP_ALLOCATES, .old = 1, .count = 2, .size = 3 },
+	{ "mi_recalloc_aligned_at", HEAP_ALLOCATES, .old = 1, .count = 2, .size = 3 },
+	{ "mi_aligned_recalloc", HEAP_ALLOCATES, .old = 1, .count = 2, .size = 3 },
+	{ "mi_aligned_offset_recalloc", HEAP_ALLOCATES, .old = 1, .count = 2, .size = 3 },
+	{ "mi_new_reallocn", HEAP_ALLOCATES, .old = 1, .count = 2, .size = 3 },
+	{ "mi_expand", HEAP_ALLOCATES, .old = 1, .size = 2 },
+	{ "mi__expand", HEAP_ALLOCATES, .old = 1, .size = 2 },
+	{ "mi_new_realloc", HEAP_ALLOCATES, .old = 1, .size = 2 },
+	{ "mi_new", HEAP_NEWS, .size = 1 },
+	{ "mi_new_nothrow", HEAP_NEWS, .size = 1 },
+	{ "mi_new_aligned", HEAP_NEWS, .size = 1, .alignment = 2 },
+	{ "mi_new_aligned_nothrow", HEAP_NEWS, .size = 1, .alignment = 2 },
+	{ "mi_new_n", HEAP_NEWS, .count = 1, .size = 2 },
+	{ "mi_mbsdup", HEAP_COPIES, .character = 1 },
+	{ "mi_wcsdup", HEAP_COPIES, .character = 2 },
+	{ "mi_dupenv_s", HEAP_STORES, .character = 1 },
+	{ "mi_free_size", HEAP_FREES, .old = 1 },
+	{ "mi_free_aligned", HEAP_FREES, .old = 1 },
+	{ "mi_free_size_aligned", HEAP_FREES, .old = 1 },
+	{ "mi_heap_malloc", HEAP_ALLOCATES, .size = 2 },
+	{ "mi_heap_malloc_small", HEAP_ALLOCATES, .size = 2 },
+	{ "mi_heap_zalloc", HEAP_ALLOCATES, .size = 2 },
+	{ "mi_heap_zalloc_small", HEAP_ALLOCATES, .size = 2 },
+	{ "mi_heap_malloc_aligned", HEAP_ALLOCATES, .size = 2 },
+	{ "mi_heap_malloc_aligned_at", HEAP_ALLOCATES, .size = 2 },
+	{ "mi_heap_zalloc_aligned", HEAP_ALLOCATES, .size = 2 },
+	{ "mi_heap_zalloc_aligned_at", HEAP_ALLOCATES, .size = 2 },
+	{ "mi_heap_calloc", HEAP_ALLOCATES, .count = 2, .size = 3 },
+	{ "mi_heap_mallocn", HEAP_ALLOCATES, .count = 2, .size = 3 },
+	{ "mi_heap_calloc_aligned", HEAP_ALLOCATES, .count = 2, .size = 3 },
+	{ "mi_heap_calloc_aligned_at", HEAP_ALLOCATES, .count = 2, .size = 3 },
+	{ "mi_heap_realloc", HEAP_ALLOCATES, .old = 2, .size = 3 },
+	{ "mi_heap_realloc_aligned", HEAP_ALLOCATES, .old = 2, .size = 3 },
+	{ "mi_heap_realloc_aligned_at", HEAP_ALLOCATES, .old = 2, .size = 3 },
+	{ "mi_heap_rezalloc", HEAP_ALLOCATES, .old = 2, .size = 3 },
+	{ "mi_heap_rezalloc_aligned", HEAP_ALLOCATES, .old = 2, .size = 3 },
+	{ "mi_heap_rezalloc_aligned_at", HEAP_ALLOCATES, .old = 2, .size = 3 },
+	{ "mi_heap_reallocn", HEAP_ALLOCATES, .old = 2, .count = 3, .size = 4 },
+	{ "mi_heap_recalloc", HEAP_ALLOCATES, .old = 2, .count = 3, .size = 4 },
+	{ "mi_heap_recalloc_aligned", HEAP_ALLOCATES, .old = 2, .count = 3, .size = 4 },
+	{ "mi_heap_recalloc_aligned_at", HEAP_ALLOCATES, .old = 2, .count = 3, .size = 4 },
+	{ "mi_heap_reallocf", HEAP_ALLOCATES, .old = 2, .size = 3, .always_frees = true },
+	{ "mi_heap_alloc_new", HEAP_NEWS, .size = 2 },
+	{ "mi_heap_alloc_new_n", HEAP_NEWS, .count = 2, .size = 3 },
+	{ "mi_heap_strdup", HEAP_COPIES, .character = 1 },
+	{ "mi_heap_strndup", HEAP_COPIES, .character = 1 },
+	{ "mi_heap_realpath", HEAP_COPIES, .character = 1, .buffer = 3 },
+	{ "mi_heap_destroy", HEAP_DESTROYS },
 	{ 0 },
 };
 
-/* A prefix stands before any of the names above; the others are whole names. */
+const unsigned int heap_function_count = ARRAY_SIZE(heap_functions) - 1;
+_Static_assert(ARRAY_SIZE(heap_functions) <= UINT8_MAX, "a record holds a row's index in a byte");
+
+/* A prefix, which has a malloc(), stands before any of the names above. The rest are whole names.
+ */
 static const struct {
-	const char *text, *allocator;
-	bool is_prefix;
+	const char *text, *allocator, *malloc_name;
 } signs[] = {
-	{ "je_", "jemalloc", true },	     { "_rjem_", "jemalloc", true },
-	{ "tc_", "tcmalloc", true },	     { "mi_", "mimalloc", true },
+	{ "je_", "jemalloc", "je_malloc" },  { "_rjem_", "jemalloc", "_rjem_malloc" },
+	{ "tc_", "tcmalloc", "tc_malloc" },  { "mi_", "mimalloc", "mi_malloc" },
 	{ "mallocx", "jemalloc" },	     { "mallctl", "jemalloc" },
 	{ "gnu_get_libc_version", "glibc" }, { "_int_malloc", "glibc" },
 	{ "__libc_malloc_impl", "musl" },    { "__dls2b", "musl" },
 };
 
+/* Every symbol of a large program passes through here, and most differ in the first letters. */
+static bool may_match(const char *name, const char *text)
+{
+	return name[0] == text[0] && name[1] == text[1] && name[2] == text[2];
+}
+
 static const struct heap_function *function_named(const char *name)
 {
 	for (const struct heap_function *function = heap_functions; function->name; function++) {
-		if (*name == *function->name && !strcmp(name, function->name))
+		if (may_match(name, function->name) && !strcmp(name, function->name))
 			return function;
 	}
 	return NULL;
@@ -89,35 +192,46 @@ static const struct heap_function *function_named(const char *name)
 
 struct heap_symbol heap_symbol_of(const char *name)
 {
-	struct heap_symbol symbol = { function_named(name) };
+	struct heap_symbol symbol = { function_named(name), .malloc_name = "malloc" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(signs) && !symbol.allocator; i++) {
-		size_t length = strlen(signs[i].text);
+		const char *text = signs[i].text, *malloc_name = signs[i].malloc_name;
 
-		if (*name != *signs[i].text ||
-		    strncmp(name, signs[i].text, length + !signs[i].is_prefix) != 0)
+		if (!may_match(name, text) || strncmp(name, text, strlen(text) + !malloc_name) != 0)
 			continue;
-		if (signs[i].is_prefix && !symbol.function) {
-			symbol.function = function_named(name + length);
+		if (malloc_name && !symbol.function) {
+			symbol.function = function_named(name + strlen(text));
 			if (!symbol.function || heap_function_maps(symbol.function))
 				return (struct heap_symbol){ 0 };
 		}
 		symbol.allocator = signs[i].allocator;
+		symbol.malloc_name = malloc_name ?: symbol.malloc_name;
 	}
 	return symbol;
 }
 
-bool heap_is_hidden_in(const struct code_file *file)
+const char *heap_is_hidden_in(const struct code_file *file)
 {
-	static const char *const messages[] = { "<jemalloc>: ", "mimalloc: ", "tcmalloc: " };
+	static const struct {
+		const char *message, *allocator;
+	} messages[] = {
+		{ "<jemalloc>: ", "jemalloc" },
+		{ "tcmalloc: ", "tcmalloc" },
+		{ "mimalloc: ", "mimalloc" },
+	};
 
 	if (code_file_has_section(file, ".symtab"))
-		return false;
+		return NULL;
 	for (size_t i = 0; i < ARRAY_SIZE(messages); i++) {
-		if (code_file_mentions(file, messages[i]))
-			return true;
+		if (code_file_mentions(file, messages[i].message))
+			return messages[i].allocator;
 	}
-	return false;
+	return NULL;
+}
+
+uint64_t heap_first_mapping(const char *allocator)
+{
+	return strcmp(allocator, "mimalloc") ? 0 : MIMALLOC_SEGMENT;
 }
 
 unsigned int heap_function_arguments(const struct heap_function *function)
@@ -127,6 +241,6 @@ unsigned int heap_function_arguments(const struct heap_function *function)
 	if (function->action == HEAP_STORES || function->action == HEAP_RESIZES)
 		return (1U << 3) - 1;
 	return (1U << function->size | 1U << function->count | 1U << function->old |
-		1U << function->alignment) >>
+		1U << function->alignment | 1U << function->buffer) >>
 	       1;
 }

@@ -1,18 +1,25 @@
-/* The functions that allocators offer, and what their arguments mean. */
+/*
+ * The functions that allocators offer, and what their arguments mean. Every engine works from this
+ * table: a function is traced by adding a row. It is linked into the agent too, so it allocates
+ * nothing.
+ */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "code_file.h"
-
+/* Those that a row can name. No function has more than six, and all are passed in registers. */
 #define HEAP_ARGUMENTS 4
+
+struct code_file;
 
 enum heap_action {
 	HEAP_ALLOCATES, /* returns a block, in place of `old` if it has one */
 	HEAP_STORES, /* puts the block where its first argument points, and returns 0 */
 	HEAP_RESIZES, /* grows `old` in place, and returns the size that it has reached */
+	HEAP_COPIES, /* returns a new string. libc's own call malloc(), and need no tracing */
 	HEAP_FREES,
+	HEAP_DESTROYS, /* frees a whole heap, with no call for each block */
 	HEAP_NEWS, /* may throw, and may or may not call malloc() */
 	HEAP_DELETES,
 	HEAP_MAPS,
@@ -21,23 +28,55 @@ enum heap_action {
 };
 
 struct heap_function {
-	const char *name; /* without any prefix */
+	const char *name; /* without any prefix, unless it only exists with one */
 	enum heap_action action;
-	uint8_t size, count, old, alignment; /* which argument, from 1; or 0 */
+	/* Which argument, from 1; or 0. With HEAP_STORES, `old` points to the old block's address.
+	 */
+	uint8_t size, count, old, alignment;
+	uint8_t buffer; /* an argument that, unless it is NULL, is used in place of a new block */
+	uint8_t character; /* if the block is a string, whose length gives the size: 1 or 2 bytes */
+	bool always_frees; /* `old` is freed even if the call fails */
 	const char *label; /* if it is not the name */
+};
+
+/* The rows that code refers to. Records in the agent's rings hold the index of any row. */
+enum heap_row {
+	HEAP_MALLOC,
+	HEAP_CALLOC,
+	HEAP_REALLOC,
+	HEAP_REALLOCARRAY,
+	HEAP_POSIX_MEMALIGN,
+	HEAP_ALIGNED_ALLOC,
+	HEAP_MEMALIGN,
+	HEAP_VALLOC,
+	HEAP_PVALLOC,
+	HEAP_NEW,
+	HEAP_NEW_ARRAY,
+	HEAP_MMAP,
+	HEAP_MREMAP,
 };
 
 /* Ends with one that has no name. Of two names for one address, the earlier is reported. */
 extern const struct heap_function heap_functions[];
+extern const unsigned int heap_function_count;
 
 struct heap_symbol {
 	const struct heap_function *function; /* NULL if the name is none of them */
 	const char *allocator; /* if the name identifies it; or NULL */
+	/* The malloc() of its family. A file that lacks it is no allocator, and only shares a name.
+	 */
+	const char *malloc_name;
 };
 
 struct heap_symbol heap_symbol_of(const char *name);
-/* Whether a stripped file has an allocator, which loses its symbols but keeps its messages. */
-bool heap_is_hidden_in(const struct code_file *file);
+
+/* The allocator in a stripped file, which loses its symbols but keeps its messages; or NULL. */
+const char *heap_is_hidden_in(const struct code_file *file);
+/*
+ * A program may hold an allocator that it never uses, as Python holds mimalloc. This one has handed
+ * out nothing until it has mapped this many bytes in one piece. 0 if there is no such sign.
+ */
+uint64_t heap_first_mapping(const char *allocator);
 
 /* A mask of the arguments that matter. */
 unsigned int heap_function_arguments(const struct heap_function *function);

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "code/allocator_api.h"
+#include "code/code_file.h"
 #include "code/needed_libs.h"
 #include "util/base.h"
 #include "util/str.h"
