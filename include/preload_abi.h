@@ -14,7 +14,7 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-#define ABI_VERSION 1
+#define ABI_VERSION 2
 #define ABI_LIBRARY "libperf-prof-preload.so"
 #define ABI_VARIABLE "PERF_PROF_PRELOAD"
 /* What /proc/PID/maps calls the shared memory. */
@@ -55,7 +55,21 @@ enum abi_flag {
 	ABI_WANTS_RSS = 1 << 1,
 	ABI_WANTS_COMMS = 1 << 2,
 	ABI_WANTS_SCAN = 1 << 3,
+	ABI_WAITS_AT_EXIT = 1 << 4,
 };
+
+/* What a process has done that the agent cannot follow. */
+enum abi_blind_spot {
+	ABI_OWN_FREE,
+	ABI_HEAP_DESTROYED,
+	ABI_NOT_REBOUND,
+	ABI_NAMESPACE_LOADED,
+	ABI_SANDBOXED,
+	ABI_BLIND_SPOTS
+};
+
+/* The injected agent has the rest of the page. */
+#define ABI_CONTROL_SIZE 4096
 
 struct abi_control {
 	/* A robust futex: however the tracer ends, the kernel sets FUTEX_OWNER_DIED here. */
@@ -68,7 +82,7 @@ struct abi_control {
 
 /* Both positions count bytes, and wrap around. */
 struct abi_ring {
-	ABI_LINE _Atomic uint32_t taken;
+	ABI_LINE _Atomic uint32_t taken; /* by this thread; or 0 */
 	_Atomic uint32_t head;
 	/* When a call began whose free is only written once it has succeeded; or 0. */
 	_Atomic uint64_t in_flight;
@@ -79,6 +93,14 @@ struct abi_ring {
 	_Atomic uint32_t waiting; /* for the tail to move */
 };
 
+#define ABI_UNINDEXED 32
+
+/* A module with no .eh_frame_hdr. The agent sets `code`, and the tracer the rest when it serves. */
+struct abi_unindexed {
+	_Atomic uint64_t code; /* an address in it; or 0 */
+	_Atomic uint64_t eh_frame, eh_frame_size; /* UINT64_MAX if it has none */
+};
+
 struct abi_area {
 	uint32_t serial;
 	_Atomic uint32_t rings_used;
@@ -86,8 +108,11 @@ struct abi_area {
 	/* A process counts `asked` up, and waits on `served` until the tracer has handled all that
 	 * was written before, and has read its mappings again. */
 	_Atomic uint32_t asked, served;
-	/* For a scan. A futex: the thread that waits at the exit, until the tracer clears it. */
+	/* A futex: the thread that waits at the exit, until the tracer clears it. */
 	_Atomic uint32_t exiting;
+	_Atomic uint32_t blind_spots; /* a bit for each */
+	_Atomic uint64_t largest_mapping; /* of anonymous memory, by the executable's own code */
+	struct abi_unindexed unindexed[ABI_UNINDEXED];
 	ABI_LINE _Atomic uint32_t resizing; /* threads that are inside realloc() or the like */
 
 	struct abi_ring rings[ABI_RINGS];
@@ -106,33 +131,12 @@ enum abi_kind {
 	ABI_KINDS
 };
 
-/* The function that the program called. */
-enum abi_function {
-	ABI_MALLOC,
-	ABI_CALLOC,
-	ABI_REALLOC,
-	ABI_REALLOCARRAY,
-	ABI_POSIX_MEMALIGN,
-	ABI_ALIGNED_ALLOC,
-	ABI_MEMALIGN,
-	ABI_VALLOC,
-	ABI_PVALLOC,
-	ABI_NEW,
-	ABI_NEW_ARRAY,
-	ABI_MALLOCX,
-	ABI_RALLOCX,
-	ABI_XALLOCX,
-	ABI_MMAP,
-	ABI_MREMAP,
-	ABI_FUNCTIONS
-};
-
 #define ABI_COMM_WORDS 2
 
 /* One with a stack is followed by words: the thread's name if wanted, then return addresses. */
 struct abi_record {
 	uint8_t kind;
-	uint8_t function;
+	uint8_t function; /* its index in heap_functions[] */
 	uint16_t word_count;
 	uint32_t tid;
 	uint64_t time;

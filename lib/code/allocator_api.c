@@ -25,7 +25,7 @@ const struct heap_function heap_functions[] = {
 	[HEAP_NEW_ARRAY] = { "_Znam", HEAP_NEWS, .size = 1, .label = NEW_ARRAY },
 	[HEAP_MMAP] = { "mmap", HEAP_MAPS, .size = 2 },
 	[HEAP_MREMAP] = { "mremap", HEAP_REMAPS, .old = 1, .size = 3 },
-	{ "munmap", HEAP_UNMAPS, .old = 1, .size = 2 },
+	[HEAP_MUNMAP] = { "munmap", HEAP_UNMAPS, .old = 1, .size = 2 },
 
 	{ "reallocf", HEAP_ALLOCATES, .old = 1, .size = 2, .always_frees = true },
 	{ "reallocarr", HEAP_STORES, .old = 1, .count = 2, .size = 3 },

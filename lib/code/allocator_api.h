@@ -54,6 +54,7 @@ enum heap_row {
 	HEAP_NEW_ARRAY,
 	HEAP_MMAP,
 	HEAP_MREMAP,
+	HEAP_MUNMAP,
 };
 
 /* Ends with one that has no name. Of two names for one address, the earlier is reported. */

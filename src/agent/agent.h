@@ -2,14 +2,15 @@
  * The library's view of a call to the allocator.
  *
  * Rules for every file here. Keep errno. Never allocate. Take no lock, and reach no cancellation
- * point, which is why system calls are made through syscall(). Leave no plain pointer to one of the
- * program's blocks in our own variables, where a scan for leaks would find it.
+ * point, which is why system calls are made through raw_syscall(). Leave no plain pointer to one of
+ * the program's blocks in our own variables, where a scan for leaks would find it.
  */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "code/allocator_api.h"
 #include "preload_abi.h"
 #include "self_unwind.h"
 
@@ -21,7 +22,7 @@
 
 struct hook_call {
 	struct frame_registers registers; /* inside our function that was called */
-	enum abi_function function;
+	uint8_t function; /* its index in heap_functions[] */
 	bool nested; /* made by the allocator itself, and so not recorded */
 };
 
@@ -33,7 +34,7 @@ struct pending_new {
 };
 
 struct agent_thread {
-	uintptr_t inside; /* the stack pointer of the outermost call; or 0 */
+	uintptr_t inside; /* the frame pointer of the outermost call; or 0 */
 	uint64_t until_sample; /* bytes that may be allocated with no record */
 	uintptr_t deleting; /* the complement of the block that operator delete is passing on */
 	struct pending_new pending_new;
@@ -45,15 +46,25 @@ struct agent_thread {
 	uint32_t serial; /* of the process in which the next three were set */
 	uint32_t tid;
 	uint32_t ring;
+	uint32_t interrupted; /* the rings in which it was last interrupted: a byte each, from 1 */
 	uint64_t rss_time, rss_bytes; /* the last check of the RSS, and bytes since then */
 	bool attaching, resolving;
 	struct readable_pages readable;
 };
 
+#ifdef AGENT_INJECTED
+__attribute__((const)) struct agent_thread *agent_thread_self(void);
+#define self (*agent_thread_self())
+#else
 extern __thread struct agent_thread self __attribute__((tls_model("initial-exec")));
+#endif
 
 /* Set once, and inherited by children: there is no tracer, or no longer. */
 extern _Atomic bool tracing_over;
+/* Set once a thread may not read the cycle counter. */
+extern _Atomic bool cycles_forbidden;
+/* Set with the first allocation that is recorded for a scan. */
+extern _Atomic bool scrubbing;
 
 /* Which blocks have been sampled. A bucket whose count is 0 has none. */
 #define SAMPLE_BUCKET_BITS 14
@@ -80,14 +91,20 @@ void record_release_end(struct release release, enum abi_kind kind, const void *
 void record_mapping(const struct hook_call *call, enum abi_kind kind, const void *start,
 		    size_t size);
 void record_rss(void);
+void record_blind_spot(enum abi_blind_spot spot);
 
 /* For realloc() and the like. */
 struct release resize_begin(const struct hook_call *call, const void *old);
-/* Ends the call too, and returns the block. */
-void *resize_end(const struct hook_call *call, struct release release, const void *old, bool freed,
-		 void *block, size_t size);
+/* Ends the call too. */
+void resize_record(const struct hook_call *call, struct release release, const void *old,
+		   bool freed, void *block, size_t size);
 
 void new_served(const struct hook_call *call, const void *block, size_t size);
+bool call_is_inside(const struct hook_call *call, uintptr_t outer);
+/* Clears the stack below the caller, where stale pointers would hide leaks from a scan. */
+void scrub_stack(void);
+/* If the tracer wants to, lets it look at the heap while that is still there. */
+void wait_at_exit(void);
 
 #pragma GCC visibility pop
 
@@ -112,15 +129,34 @@ INLINE bool is_watched(const void *block)
 		sample_forget(block));
 }
 
-INLINE struct hook_call call_begin(enum abi_function function)
+/*
+ * Whether the call was made by the hook whose frame pointer is `outer`. To be deeper in the stack
+ * is not enough: a signal handler may have interrupted that hook, or jumped out of it.
+ */
+INLINE bool is_inside(const struct hook_call *call, uintptr_t outer)
+{
+	return unlikely(call->registers.fp < outer) && call_is_inside(call, outer);
+}
+
+INLINE void call_enter(struct hook_call *call)
+{
+	call->nested = is_inside(call, self.inside);
+	if (!call->nested)
+		self.inside = call->registers.fp;
+}
+
+INLINE struct hook_call call_begin(uint8_t function)
 {
 	struct hook_call call = { registers_here(), function };
 
-	/* Unlike a flag, this recovers from a signal handler that has jumped out of a call. */
-	call.nested = call.registers.sp < self.inside;
-	if (!call.nested)
-		self.inside = call.registers.sp;
+	call_enter(&call);
 	return call;
+}
+
+INLINE void scrub_if_scanned(void)
+{
+	if (unlikely(atomic_load_explicit(&scrubbing, memory_order_relaxed)))
+		scrub_stack();
 }
 
 INLINE void call_end(const struct hook_call *call)
@@ -133,10 +169,13 @@ INLINE void count_allocation(const struct hook_call *call, const void *block, si
 {
 	self.last_block = ~(uintptr_t)block;
 	self.last_size = size + 1;
-	if (size < self.until_sample)
+	self.deleting = 0; /* in case a signal handler has jumped out of a delete */
+	if (size < self.until_sample) {
 		self.until_sample -= size;
-	else
+	} else {
 		record_allocation(call, block, size);
+		scrub_if_scanned();
+	}
 }
 
 /* Ends a call that has returned this block, or NULL. */
@@ -149,6 +188,16 @@ INLINE void *call_allocated(const struct hook_call *call, void *block, size_t si
 	else if (block)
 		count_allocation(call, block, size);
 	self.inside = 0;
+	return block;
+}
+
+INLINE void *resize_end(const struct hook_call *call, struct release release, const void *old,
+			bool freed, void *block, size_t size)
+{
+	if (!release.time)
+		return call_allocated(call, block, size);
+	resize_record(call, release, old, freed, block, size);
+	scrub_if_scanned();
 	return block;
 }
 

@@ -1,16 +1,26 @@
-# The library that is injected into other programs. It links to libc alone, and takes no sanitizer,
+# The library that is preloaded into other programs. It links to libc alone, and takes no sanitizer,
 # whose runtime would have to be loaded ahead of it.
 
 AGENT_CFLAGS = $(filter-out -fsanitize% -fno-sanitize% -flto% --coverage,$(CFLAGS)) \
 	$(if $(findstring x86_64,$(shell $(CC) -dumpmachine)),-mprfchw)
+# What it shares with the tracer is compiled again, and the linker drops what it does not use.
+AGENT_SHARED := $(BUILD)/src/agent/shared/allocator_api.o
 
 # Its own unwinder must be able to step through it, and is slower with vector registers.
-$(AGENT_OBJECTS): $(BUILD)/%.o: %.c Makefile src/agent/agent.mk | $(BUILD)/checked
-	@mkdir -p $(@D)
-	$(call say,CC) $(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(AGENT_CFLAGS) -fPIC -fno-plt \
-		-fno-tree-vectorize -fvisibility=hidden -fasynchronous-unwind-tables -MMD -MP -c -o $@ $<
+define compile_agent
+@mkdir -p $(@D)
+$(call say,CC) $(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(AGENT_CFLAGS) -fPIC -fno-plt \
+	-fno-tree-vectorize -fvisibility=hidden -fasynchronous-unwind-tables -ffunction-sections \
+	-MMD -MP -c -o $@ $<
+endef
 
-$(PRELOAD): $(AGENT_OBJECTS)
+$(AGENT_OBJECTS): $(BUILD)/%.o: %.c Makefile src/agent/agent.mk | $(BUILD)/checked
+	$(compile_agent)
+
+$(AGENT_SHARED): $(BUILD)/src/agent/shared/%.o: lib/code/%.c Makefile src/agent/agent.mk | $(BUILD)/checked
+	$(compile_agent)
+
+$(PRELOAD): $(AGENT_OBJECTS) $(AGENT_SHARED)
 	$(call say,LINK) $(CC) $(AGENT_CFLAGS) \
 		$(filter-out -fsanitize% -static% -pie %-Bsymbolic-functions,$(LDFLAGS)) -shared \
-		-Wl,-z,now,-z,defs,-z,nodelete,--as-needed -o $@ $^ -ldl -pthread
+		-Wl,-z,now,-z,defs,-z,nodelete,--as-needed,--gc-sections -o $@ $^ -ldl -pthread

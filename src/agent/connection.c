@@ -8,11 +8,11 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include "agent.h"
+#include "raw_syscall.h"
 #include "real_functions.h"
 #include "util/clock.h"
 
@@ -54,24 +54,23 @@ static int send_message(enum abi_topic topic, int other, const char *path)
 	struct abi_message message = {
 		.version = ABI_VERSION,
 		.topic = topic,
-		.pid = (int32_t)syscall(SYS_getpid),
+		.pid = (int32_t)raw_syscall(SYS_getpid),
 		.other = other,
 		.entry = getauxval(AT_ENTRY),
 	};
-	int fd = (int)syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+	int fd = (int)raw_syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
 
 	if (fd < 0)
 		return -1;
 	memcpy(address.sun_path + 1, setting.socket, sizeof(setting.socket));
 	memcpy(message.client_token, setting.client_token, sizeof(message.client_token));
 	memcpy(message.path, path, strnlen(path, sizeof(message.path) - 1));
-	if (!TEMP_FAILURE_RETRY(
-		    syscall(SYS_connect, fd, &address,
-			    offsetof(struct sockaddr_un, sun_path) + 1 + sizeof(setting.socket))) &&
-	    TEMP_FAILURE_RETRY(
-		    syscall(SYS_sendto, fd, &message, sizeof(message), MSG_NOSIGNAL, NULL, 0L)) > 0)
+	if (!raw_syscall_retry(SYS_connect, fd, &address,
+			       offsetof(struct sockaddr_un, sun_path) + 1 +
+				       sizeof(setting.socket)) &&
+	    raw_syscall_retry(SYS_sendto, fd, &message, sizeof(message), MSG_NOSIGNAL, NULL) > 0)
 		return fd;
-	syscall(SYS_close, fd);
+	raw_syscall(SYS_close, fd);
 	return -1;
 }
 
@@ -90,7 +89,7 @@ static bool receive_descriptors(int connection, int fds[FDS])
 		.msg_controllen = sizeof(rights),
 	};
 
-	if (TEMP_FAILURE_RETRY(syscall(SYS_recvmsg, connection, &answer, MSG_CMSG_CLOEXEC)) > 0 &&
+	if (raw_syscall_retry(SYS_recvmsg, connection, &answer, MSG_CMSG_CLOEXEC) > 0 &&
 	    answer.msg_controllen && rights.header.cmsg_type == SCM_RIGHTS)
 		memcpy(fds, CMSG_DATA(&rights.header), rights.header.cmsg_len - CMSG_LEN(0));
 	return !memcmp(server_token, setting.server_token, sizeof(server_token));
@@ -98,26 +97,27 @@ static bool receive_descriptors(int connection, int fds[FDS])
 
 static void *map(size_t size, int flags, int fd, int advice)
 {
-	void *start = (void *)syscall(SYS_mmap, NULL, size, (long)(PROT_READ | PROT_WRITE),
-				      (long)flags, (long)fd, 0L);
+	void *start = (void *)raw_syscall(SYS_mmap, NULL, size, (long)(PROT_READ | PROT_WRITE),
+					  (long)flags, (long)fd);
 
-	if (start == MAP_FAILED)
+	if ((long)start < 0)
 		return NULL;
-	syscall(SYS_madvise, start, size, MADV_DONTDUMP);
-	if (!syscall(SYS_madvise, start, size, advice))
+	raw_syscall(SYS_madvise, start, size, MADV_DONTDUMP);
+	if (!raw_syscall(SYS_madvise, start, size, advice))
 		return start;
-	syscall(SYS_munmap, start, size);
+	raw_syscall(SYS_munmap, start, size);
 	return NULL;
 }
 
 /* Yama lets only ancestors use ptrace, and a daemon is about to lose the tracer as one. */
 static void allow_ptrace(int connection)
 {
-	struct ucred peer;
+	struct ucred peer = { 0 };
 	socklen_t size = sizeof(peer);
 
-	if (!syscall(SYS_getsockopt, connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) && peer.pid)
-		syscall(SYS_prctl, PR_SET_PTRACER, (long)peer.pid, 0L, 0L, 0L);
+	if (!raw_syscall(SYS_getsockopt, connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) &&
+	    peer.pid)
+		raw_syscall(SYS_prctl, PR_SET_PTRACER, (long)peer.pid);
 }
 
 static struct abi_area *handshake(void)
@@ -133,12 +133,12 @@ static struct abi_area *handshake(void)
 		control = map(sizeof(*control), MAP_SHARED, fds[FD_CONTROL], MADV_NORMAL);
 	if (genuine && control)
 		area = map(sizeof(*area), MAP_SHARED, fds[FD_AREA], MADV_DONTFORK);
-	if (area && control->flags & ABI_WANTS_SCAN)
+	if (area && control->flags & ABI_WAITS_AT_EXIT)
 		allow_ptrace(connection);
-	syscall(SYS_close, connection);
+	raw_syscall(SYS_close, connection);
 	for (int i = 0; i < FDS; i++) {
 		if (fds[i] >= 0)
-			syscall(SYS_close, fds[i]);
+			raw_syscall(SYS_close, fds[i]);
 	}
 	return area;
 }
@@ -162,7 +162,7 @@ static void attach(void)
 	}
 	last_serial = area->serial;
 	sampling = control->sample_interval != 0;
-	attachment->pid = syscall(SYS_getpid);
+	attachment->pid = raw_syscall(SYS_getpid);
 	atomic_store(&attachment->area, area);
 }
 
@@ -188,8 +188,6 @@ static bool prepare(void)
 
 struct abi_area *connection_attach(void)
 {
-	int saved_errno = errno;
-
 	if (tracer_gone() || self.attaching)
 		return NULL;
 	self.attaching = true;
@@ -197,28 +195,25 @@ struct abi_area *connection_attach(void)
 		if (!atomic_exchange(&attachment->begun, true))
 			attach();
 		while (!atomic_load(&attachment->area) && !tracing_over)
-			syscall(SYS_sched_yield);
+			raw_syscall(SYS_sched_yield);
 	}
 	self.attaching = false;
-	errno = saved_errno;
 	return atomic_load(&attachment->area);
 }
 
 void connection_notify(enum abi_topic topic, int other, const char *path)
 {
-	int saved_errno = errno;
 	int connection =
 		tracer_gone() || !setting.socket[0] ? -1 : send_message(topic, other, path);
 
 	if (connection >= 0)
-		syscall(SYS_close, connection);
-	errno = saved_errno;
+		raw_syscall(SYS_close, connection);
 }
 
 void connection_wake(void)
 {
 	if (!atomic_exchange(&control->wakeup, 1))
-		syscall(SYS_futex, &control->wakeup, FUTEX_WAKE, 1L, NULL, NULL, 0L);
+		raw_syscall(SYS_futex, &control->wakeup, FUTEX_WAKE, 1L);
 }
 
 bool connection_await(_Atomic uint32_t *futex, uint32_t value)
@@ -228,7 +223,7 @@ bool connection_await(_Atomic uint32_t *futex, uint32_t value)
 	if (tracer_gone())
 		return false;
 	connection_wake();
-	syscall(SYS_futex, futex, FUTEX_WAIT, value, &timeout, NULL, 0L);
+	raw_syscall(SYS_futex, futex, FUTEX_WAIT, value, &timeout, NULL);
 	return true;
 }
 
@@ -254,7 +249,7 @@ static void attach_child(void)
 
 __attribute__((constructor)) static void start(void)
 {
-	struct hook_call call = call_begin(ABI_MALLOC);
+	struct hook_call call = call_begin(HEAP_MALLOC);
 	int saved_errno = errno;
 
 	new_resolve();

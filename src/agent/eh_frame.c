@@ -22,6 +22,7 @@ enum {
 
 #define WORD ((int64_t)sizeof(uintptr_t))
 #define FORMAT_MASK 0x0f
+#define BASE_MASK 0x70
 #define OPERAND_MASK 0x3f
 #define MAX_REMEMBERED 4
 
@@ -83,7 +84,7 @@ static int64_t read_sleb(const uint8_t **at)
 	return (int64_t)read_leb(at, true);
 }
 
-/* Only lengths are wanted of these, so what they are relative to does not matter. */
+/* The bare number: neither its sign nor its base is applied. */
 static uint64_t read_encoded(const uint8_t **at, uint8_t encoding)
 {
 	switch (encoding & FORMAT_MASK & ~DW_EH_PE_signed) {
@@ -347,14 +348,54 @@ static const uint8_t *search(const uint8_t *index, uintptr_t address, uintptr_t 
 	return index + table[low - 1].entry;
 }
 
-bool eh_frame_find(const void *index, uintptr_t address, union frame_rule *rule)
+static uintptr_t read_address(const uint8_t **at, uint8_t encoding)
+{
+	const uint8_t *place = *at;
+	uintptr_t value = read_encoded(at, encoding);
+
+	if ((encoding & FORMAT_MASK) == DW_EH_PE_sdata4)
+		value = (uintptr_t)(int32_t)value;
+	return (encoding & BASE_MASK) == DW_EH_PE_pcrel ? (uintptr_t)place + value : value;
+}
+
+/* The FDE that covers the address. This is slow, but its result is cached. */
+static const uint8_t *search_all(const struct loaded *module, uintptr_t address, uintptr_t *start)
+{
+	const uint8_t *entry = module->eh_frame, *end = entry + module->eh_frame_size,
+		      *known = NULL;
+	struct machine machine;
+
+	while (end - entry > 8) {
+		const uint8_t *at = entry;
+		uint64_t length = read_unsigned(&at, 4), back = read_unsigned(&at, 4);
+		const uint8_t *cie = entry + 4 - back;
+
+		if (!length || length > (size_t)(end - entry) - 4 ||
+		    back > (size_t)(entry + 4 - (const uint8_t *)module->eh_frame))
+			break;
+		if (back && cie != known) {
+			machine = (struct machine){ 0 };
+			known = run_cie(&machine, cie) ? cie : NULL;
+		}
+		if (back && known) {
+			*start = read_address(&at, machine.address_format);
+			if (address - *start < read_encoded(&at, machine.address_format))
+				return entry;
+		}
+		entry += 4 + length;
+	}
+	return NULL;
+}
+
+bool eh_frame_find(const struct loaded *module, uintptr_t address, union frame_rule *rule)
 {
 	struct machine machine = { 0 };
 	const uint8_t *at, *end, *common;
 	uintptr_t start;
 	uint64_t length;
 
-	at = index ? search(index, address, &start) : NULL;
+	at = module->unwind_index ? search(module->unwind_index, address, &start) :
+				    search_all(module, address, &start);
 	if (!at)
 		return false;
 	length = read_unsigned(&at, 4);

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "loaded_objects.h"
+
 #pragma GCC visibility push(hidden)
 
 /* The CFA is the stack pointer of the caller. */
@@ -30,7 +32,7 @@ union frame_rule {
 	uint64_t word;
 };
 
-/* `index` is the module's .eh_frame_hdr. False if it does not cover the address. */
-bool eh_frame_find(const void *index, uintptr_t address, union frame_rule *rule);
+/* False if the module's tables do not cover the address. */
+bool eh_frame_find(const struct loaded *module, uintptr_t address, union frame_rule *rule);
 
 #pragma GCC visibility pop

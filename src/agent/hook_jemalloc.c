@@ -91,43 +91,40 @@ static void plain_sdallocx(void *block, size_t size UNUSED, int flags)
 	plain_dallocx(block, flags);
 }
 
+#define TRACE(name, ...)                                                                           \
+	({                                                                                         \
+		static const struct heap_function *_Atomic known;                                  \
+		const struct heap_function *row =                                                  \
+			known ?: (known = heap_symbol_of(#name).function);                         \
+		struct traced_call call = { { registers_here(), (uint8_t)(row - heap_functions) }, \
+					    row,                                                   \
+					    (any_fn *)(void *)REAL(name),                          \
+					    { 0, __VA_ARGS__ } };                                  \
+                                                                                                   \
+		trace_call(&call);                                                                 \
+	})
+
 void *mallocx(size_t size, int flags)
 {
-	struct hook_call call = call_begin(ABI_MALLOCX);
-
-	return call_allocated(&call, REAL(mallocx)(size, flags), size);
+	return (void *)TRACE(mallocx, size, (uintptr_t)flags);
 }
 
 void *rallocx(void *old, size_t size, int flags)
 {
-	struct hook_call call = call_begin(ABI_RALLOCX);
-	struct release release = resize_begin(&call, old);
-	void *block = REAL(rallocx)(old, size, flags);
-
-	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the old block is only a number */
-	return resize_end(&call, release, old, block != NULL, block, size);
+	return (void *)TRACE(rallocx, (uintptr_t)old, size, (uintptr_t)flags);
 }
 
 size_t xallocx(void *block, size_t size, size_t extra, int flags)
 {
-	struct hook_call call = call_begin(ABI_XALLOCX);
-	struct release release = resize_begin(&call, block);
-	size_t usable = REAL(xallocx)(block, size, extra, flags);
-	bool resized = usable >= size;
-
-	resize_end(&call, release, block, resized, resized ? block : NULL,
-		   size + MIN(extra, usable - size));
-	return usable;
+	return TRACE(xallocx, (uintptr_t)block, size, extra, (uintptr_t)flags);
 }
 
 void dallocx(void *block, int flags)
 {
-	count_free(block);
-	REAL(dallocx)(block, flags);
+	TRACE(dallocx, (uintptr_t)block, (uintptr_t)flags);
 }
 
 void sdallocx(void *block, size_t size, int flags)
 {
-	count_free(block);
-	REAL(sdallocx)(block, size, flags);
+	TRACE(sdallocx, (uintptr_t)block, size, (uintptr_t)flags);
 }

@@ -18,7 +18,7 @@ EXPORT void *malloc(size_t size)
 
 	if (!real_ready())
 		return early_alloc(size);
-	call = call_begin(ABI_MALLOC);
+	call = call_begin(HEAP_MALLOC);
 	return call_allocated(&call, real.malloc(size), size);
 }
 
@@ -37,7 +37,7 @@ EXPORT void *calloc(size_t count, size_t size)
 
 	if (!real_ready())
 		return __builtin_mul_overflow(count, size, &total) ? NULL : early_alloc(total);
-	call = call_begin(ABI_CALLOC);
+	call = call_begin(HEAP_CALLOC);
 	if (unlikely(module_holds(&loader_module, (uintptr_t)__builtin_return_address(0))))
 		modules_review();
 	return call_allocated(&call, real.calloc(count, size), count * size);
@@ -61,7 +61,7 @@ EXPORT void *realloc(void *old, size_t size)
 
 	if (unlikely(is_early(old)) || !real_ready())
 		return move_early(old, size);
-	call = call_begin(ABI_REALLOC);
+	call = call_begin(HEAP_REALLOC);
 	release = resize_begin(&call, old);
 	block = real.realloc(old, size);
 	return resize_end(&call, release, old, block || !size, block, size);
@@ -75,7 +75,7 @@ EXPORT void *reallocarray(void *old, size_t count, size_t size)
 
 	if (!real_ready())
 		return NULL;
-	call = call_begin(ABI_REALLOCARRAY);
+	call = call_begin(HEAP_REALLOCARRAY);
 	release = resize_begin(&call, old);
 	block = real.reallocarray(old, count, size);
 	return resize_end(&call, release, old, block || !count || !size, block, count * size);
@@ -83,7 +83,7 @@ EXPORT void *reallocarray(void *old, size_t count, size_t size)
 
 EXPORT int posix_memalign(void **block, size_t alignment, size_t size)
 {
-	struct hook_call call = call_begin(ABI_POSIX_MEMALIGN);
+	struct hook_call call = call_begin(HEAP_POSIX_MEMALIGN);
 	int failure = real_ready() ? real.posix_memalign(block, alignment, size) : ENOMEM;
 
 	call_allocated(&call, failure ? NULL : *block, size);
@@ -92,7 +92,7 @@ EXPORT int posix_memalign(void **block, size_t alignment, size_t size)
 
 EXPORT void *aligned_alloc(size_t alignment, size_t size)
 {
-	struct hook_call call = call_begin(ABI_ALIGNED_ALLOC);
+	struct hook_call call = call_begin(HEAP_ALIGNED_ALLOC);
 
 	return call_allocated(&call, real_ready() ? real.aligned_alloc(alignment, size) : NULL,
 			      size);
@@ -100,21 +100,21 @@ EXPORT void *aligned_alloc(size_t alignment, size_t size)
 
 EXPORT void *memalign(size_t alignment, size_t size)
 {
-	struct hook_call call = call_begin(ABI_MEMALIGN);
+	struct hook_call call = call_begin(HEAP_MEMALIGN);
 
 	return call_allocated(&call, real_ready() ? real.memalign(alignment, size) : NULL, size);
 }
 
 EXPORT void *valloc(size_t size)
 {
-	struct hook_call call = call_begin(ABI_VALLOC);
+	struct hook_call call = call_begin(HEAP_VALLOC);
 
 	return call_allocated(&call, real_ready() ? real.valloc(size) : NULL, size);
 }
 
 EXPORT void *pvalloc(size_t size)
 {
-	struct hook_call call = call_begin(ABI_PVALLOC);
+	struct hook_call call = call_begin(HEAP_PVALLOC);
 
 	return call_allocated(&call, real_ready() ? real.pvalloc(size) : NULL, size);
 }

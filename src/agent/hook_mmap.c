@@ -1,54 +1,52 @@
-/* Anonymous mappings, under --mmap. Those that the allocator makes for its heap do not count. */
+/* Mappings, for --mmap and as the sign that an allocator inside the program is in use. */
 #undef _FILE_OFFSET_BITS /* which would make mmap another name for mmap64 */
 
 #include <stdarg.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-#include "agent.h"
 #include "connection.h"
 #include "loaded_objects.h"
+#include "raw_syscall.h"
 #include "real_functions.h"
-#include "util/base.h"
+#include "traced_calls.h"
 
-#ifndef MREMAP_DONTUNMAP
-#define MREMAP_DONTUNMAP 4
-#endif
-
-INLINE bool is_wanted(const struct hook_call *call, const void *caller)
+/* For the time before the real functions are known. */
+static uintptr_t call_kernel(long number, const uintptr_t *arguments)
 {
-	return !call->nested && !module_holds(&allocator_module, (uintptr_t)caller) &&
-	       connection_area() && control->flags & ABI_WANTS_MMAP;
+	long result = raw_syscall(number, arguments[1], arguments[2], arguments[3], arguments[4],
+				  arguments[5], arguments[6]);
+
+	if (result >= 0)
+		return (uintptr_t)result;
+	errno = (int)-result;
+	return UINTPTR_MAX;
 }
 
-static size_t whole_pages(size_t size)
-{
-	return roundup(size, (size_t)getpagesize());
-}
+#define TRACE(index, name, ...)                                                                  \
+	({                                                                                       \
+		struct traced_call call = { { registers_here(), index },                         \
+					    &heap_functions[index],                              \
+					    .arguments = { 0, __VA_ARGS__ } };                   \
+		bool ready = real_ready();                                                       \
+                                                                                                 \
+		call.real = real.name;                                                           \
+		call.by_allocator =                                                              \
+			module_holds(&allocator_module, (uintptr_t)__builtin_return_address(0)); \
+		ready ? trace_call(&call) : call_kernel(SYS_##name, call.arguments);             \
+	})
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
 
 EXPORT void *mmap(void *hint, size_t size, int protection, int flags, int fd, off_t offset)
 {
-	struct release release = { 0 };
-	struct hook_call call;
-	void *start;
-	bool wanted;
+	void *start = (void *)TRACE(HEAP_MMAP, mmap, (uintptr_t)hint, size, (uintptr_t)protection,
+				    (uintptr_t)flags, (uintptr_t)fd, (uintptr_t)offset);
+	struct abi_area *area;
 
-	if (!real_ready())
-		return (void *)syscall(SYS_mmap, hint, size, (long)protection, (long)flags,
-				       (long)fd, offset);
-	call = call_begin(ABI_MMAP);
-	wanted = is_wanted(&call, __builtin_return_address(0));
-	if (wanted && flags & MAP_FIXED)
-		release = record_release_begin();
-	start = real.mmap(hint, size, protection, flags, fd, offset);
-	record_release_end(release, start == MAP_FAILED ? ABI_NOTHING : ABI_UNMAP, start,
-			   whole_pages(size));
-	if (wanted && start != MAP_FAILED && flags & MAP_ANONYMOUS)
-		record_mapping(&call, ABI_MAP, start, whole_pages(size));
-	call_end(&call);
+	if (flags & MAP_ANONYMOUS &&
+	    module_holds(&program_module, (uintptr_t)__builtin_return_address(0)) &&
+	    (area = connection_area()) && size > area->largest_mapping)
+		area->largest_mapping = size;
 	return start;
 }
 
@@ -56,57 +54,20 @@ EXPORT __typeof__(mmap64) mmap64 __attribute__((alias("mmap")));
 
 EXPORT int munmap(void *start, size_t size)
 {
-	struct release release = { 0 };
-	struct hook_call call;
-	int result;
-
-	if (!real_ready())
-		return (int)syscall(SYS_munmap, start, size);
-	call = call_begin(ABI_MMAP);
-	if (is_wanted(&call, __builtin_return_address(0)))
-		release = record_release_begin();
-	result = real.munmap(start, size);
-	record_release_end(release, result ? ABI_NOTHING : ABI_UNMAP, start, whole_pages(size));
-	call_end(&call);
-	return result;
-}
-
-static void record_move(const struct hook_call *call, struct release release, void *old,
-			size_t old_size, void *start, size_t size, int flags)
-{
-	struct release replaced = { release.time };
-
-	if (flags & MREMAP_FIXED)
-		record_release_end(replaced, ABI_UNMAP, start, size);
-	record_release_end(release, flags & MREMAP_DONTUNMAP ? ABI_NOTHING : ABI_MOVE_FROM, old,
-			   old_size);
-	record_mapping(call, flags & MREMAP_DONTUNMAP ? ABI_MAP : ABI_MOVE_TO, start, size);
+	return (int)TRACE(HEAP_MUNMAP, munmap, (uintptr_t)start, size);
 }
 
 EXPORT void *mremap(void *old, size_t old_size, size_t size, int flags, ...)
 {
-	struct release release = { 0 };
-	void *start, *target = NULL;
+	uintptr_t target = 0;
 	va_list arguments;
-	struct hook_call call;
 
 	va_start(arguments, flags);
-	if (flags & (MREMAP_FIXED | MREMAP_DONTUNMAP))
-		target = va_arg(arguments, void *);
+	if (flags & ~MREMAP_MAYMOVE)
+		target = va_arg(arguments, uintptr_t);
 	va_end(arguments);
-	if (!real_ready())
-		return (void *)syscall(SYS_mremap, old, old_size, size, (long)flags, target);
-	call = call_begin(ABI_MREMAP);
-	if (is_wanted(&call, __builtin_return_address(0)))
-		release = record_release_begin();
-	start = real.mremap(old, old_size, size, flags, target);
-	if (release.time && start != MAP_FAILED)
-		record_move(&call, release, old, whole_pages(old_size), start, whole_pages(size),
-			    flags);
-	else
-		record_release_end(release, ABI_NOTHING, old, 0);
-	call_end(&call);
-	return start;
+	return (void *)TRACE(HEAP_MREMAP, mremap, (uintptr_t)old, old_size, size, (uintptr_t)flags,
+			     target);
 }
 
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

@@ -1,29 +1,25 @@
 /*
  * C++'s operators new and delete.
  *
- * The real operator new may throw through us, or run a new_handler that frees and allocates, so it
- * is not treated as the inside of an allocator. If it calls malloc(), that call is recorded, under
- * our name and with our stack. If it does not, as with jemalloc, its result is recorded here.
- *
  * A C program has no real operators, though libraries that it opens may. Those get the standard
  * behaviour, on top of malloc() and free().
  */
 #include <stdlib.h>
 
-#include "agent.h"
 #include "real_functions.h"
+#include "traced_calls.h"
 #include "util/base.h"
 
 /* Each form: its name here, its mangled name, what reports call it, and whether it is aligned. */
-#define NEW_FORMS(X)                                                                \
-	X(new_plain, "_Znwm", ABI_NEW, false)                                       \
-	X(new_nothrow, "_ZnwmRKSt9nothrow_t", ABI_NEW, false)                       \
-	X(new_aligned, "_ZnwmSt11align_val_t", ABI_NEW, true)                       \
-	X(new_aligned_nothrow, "_ZnwmSt11align_val_tRKSt9nothrow_t", ABI_NEW, true) \
-	X(new_array, "_Znam", ABI_NEW_ARRAY, false)                                 \
-	X(new_array_nothrow, "_ZnamRKSt9nothrow_t", ABI_NEW_ARRAY, false)           \
-	X(new_array_aligned, "_ZnamSt11align_val_t", ABI_NEW_ARRAY, true)           \
-	X(new_array_aligned_nothrow, "_ZnamSt11align_val_tRKSt9nothrow_t", ABI_NEW_ARRAY, true)
+#define NEW_FORMS(X)                                                                 \
+	X(new_plain, "_Znwm", HEAP_NEW, false)                                       \
+	X(new_nothrow, "_ZnwmRKSt9nothrow_t", HEAP_NEW, false)                       \
+	X(new_aligned, "_ZnwmSt11align_val_t", HEAP_NEW, true)                       \
+	X(new_aligned_nothrow, "_ZnwmSt11align_val_tRKSt9nothrow_t", HEAP_NEW, true) \
+	X(new_array, "_Znam", HEAP_NEW_ARRAY, false)                                 \
+	X(new_array_nothrow, "_ZnamRKSt9nothrow_t", HEAP_NEW_ARRAY, false)           \
+	X(new_array_aligned, "_ZnamSt11align_val_t", HEAP_NEW_ARRAY, true)           \
+	X(new_array_aligned_nothrow, "_ZnamSt11align_val_tRKSt9nothrow_t", HEAP_NEW_ARRAY, true)
 
 #define DELETE_FORMS(X)                                                  \
 	X(delete_plain, "_ZdlPv")                                        \
@@ -75,20 +71,6 @@ INLINE void *real_form(enum form form)
 	return real_operators[form];
 }
 
-void new_served(const struct hook_call *call, const void *block, size_t size)
-{
-	struct pending_new *pending = &self.pending_new;
-
-	pending->active = false;
-	if (!block)
-		return;
-	/* The runtime asks for a byte in place of none, and rounds up to the alignment. */
-	if (size >= pending->size && size - pending->size <= pending->alignment)
-		count_allocation(&pending->call, block, pending->size);
-	else
-		count_allocation(call, block, size);
-}
-
 static void *standard_new(enum form form, size_t size, size_t second, size_t third, bool aligned)
 {
 	void *block = NULL;
@@ -113,24 +95,14 @@ INLINE void *call_new(enum form form, size_t size, size_t second, size_t third, 
 			  standard_new(form, size, second, third, aligned);
 }
 
-INLINE void *trace_new(enum form form, enum abi_function function, bool aligned, size_t size,
-		       size_t second, size_t third)
+INLINE void *trace_new(enum form form, uint8_t function, bool aligned, size_t size, size_t second,
+		       size_t third)
 {
-	struct pending_new *pending = &self.pending_new;
 	struct hook_call call = { registers_here(), function };
-	void *block;
 
-	/* One form is often made of another. */
-	if (call.registers.sp < self.inside || (pending->active && pending->size == size))
+	if (!new_begin(&call, size, aligned ? second : 1))
 		return call_new(form, size, second, third, aligned);
-	*pending = (struct pending_new){ true, call, size, aligned ? second : 1 };
-	self.last_size = 0;
-	block = call_new(form, size, second, third, aligned);
-	pending->active = false;
-	/* A replacement of the program's own may put a header in front of what it returns. */
-	if (block && (uintptr_t)block - ~self.last_block >= self.last_size)
-		count_allocation(&call, block, size);
-	return block;
+	return new_end(&call, call_new(form, size, second, third, aligned), size);
 }
 
 INLINE void trace_delete(enum form form, void *block, size_t second, size_t third)

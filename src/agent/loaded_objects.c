@@ -10,13 +10,14 @@
 #include <errno.h>
 #include <link.h>
 #include <stdatomic.h>
+#include <sys/auxv.h>
 
 #include "connection.h"
 #include "real_functions.h"
 #include "self_unwind.h"
 #include "util/base.h"
 
-struct loaded own_module, loader_module, allocator_module;
+struct loaded own_module, program_module, loader_module, allocator_module;
 
 /* The starts of the announced modules, with 0 in free places. */
 static _Atomic uintptr_t announced[4096];
@@ -30,7 +31,7 @@ bool module_find(uintptr_t address, struct loaded *module)
 
 	if (_dl_find_object((void *)address, &found))
 		return false;
-	module->start = (uintptr_t)found.dlfo_map_start;
+	*module = (struct loaded){ (uintptr_t)found.dlfo_map_start };
 	module->size = (uintptr_t)found.dlfo_map_end - module->start;
 	module->unwind_index = found.dlfo_eh_frame;
 	return true;
@@ -72,16 +73,53 @@ bool module_find(uintptr_t address, struct loaded *module)
 void modules_locate(void)
 {
 	module_find((uintptr_t)modules_locate, &own_module);
+	module_find(getauxval(AT_ENTRY), &program_module);
 	module_find(_r_debug.r_ldbase, &loader_module);
 	module_find((uintptr_t)real.malloc, &allocator_module);
 }
 
-void module_announce(const struct loaded *module)
+/* Asks the tracer, once for each process and module. */
+static void find_eh_frame(struct loaded *module, uintptr_t address)
+{
+	struct abi_area *area = connection_area();
+
+	for (size_t i = 0; area && i < ABI_UNINDEXED; i++) {
+		struct abi_unindexed *slot = &area->unindexed[i];
+		uint64_t code = 0, start, size;
+
+		if (!atomic_compare_exchange_strong(&slot->code, &code, address) &&
+		    !module_holds(module, code))
+			continue;
+		if (!atomic_load(&slot->eh_frame))
+			connection_sync();
+		start = atomic_load(&slot->eh_frame);
+		size = atomic_load(&slot->eh_frame_size);
+		if (module_holds(module, start) && module_holds(module, start + size - 1)) {
+			module->eh_frame = (const void *)start;
+			module->eh_frame_size = size;
+		}
+		return;
+	}
+}
+
+static void forget_eh_frames(void)
+{
+	struct abi_area *area = connection_area();
+
+	for (size_t i = 0; area && i < ABI_UNINDEXED; i++) {
+		atomic_store(&area->unindexed[i].eh_frame, 0);
+		atomic_store(&area->unindexed[i].code, 0);
+	}
+}
+
+void module_announce(struct loaded *module, uintptr_t address)
 {
 	uint32_t end = atomic_load(&announced_end);
 
 	if (module->start == own_module.start)
 		return;
+	if (!module->unwind_index)
+		find_eh_frame(module, address);
 	for (uint32_t i = 0; i < end; i++) {
 		if (atomic_load_explicit(&announced[i], memory_order_acquire) == module->start)
 			return;
@@ -122,6 +160,7 @@ void modules_review(void)
 		}
 	}
 	if (unloaded) {
+		forget_eh_frames();
 		unwind_forget();
 		/* Stacks through the old code must be read before new code is mapped there. */
 		connection_sync();

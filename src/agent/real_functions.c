@@ -96,7 +96,7 @@ static void *search_libraries(const char *name)
 void *real_symbol(const char *name, bool anywhere)
 {
 	/* What the loader allocates for us is not the program's. */
-	struct hook_call call = call_begin(ABI_MALLOC);
+	struct hook_call call = call_begin(HEAP_MALLOC);
 	int saved_errno = errno;
 	void *symbol;
 

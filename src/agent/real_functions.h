@@ -7,6 +7,8 @@
 #include <sys/types.h>
 #include <time.h>
 
+#include "traced_calls.h"
+
 #pragma GCC visibility push(hidden)
 
 /* Those that every libc has. */
@@ -22,9 +24,7 @@ struct real_functions {
 	void *(*memalign)(size_t alignment, size_t size);
 	void *(*valloc)(size_t size);
 	void *(*pvalloc)(size_t size);
-	void *(*mmap)(void *start, size_t size, int protection, int flags, int fd, off_t offset);
-	int (*munmap)(void *start, size_t size);
-	void *(*mremap)(void *start, size_t size, size_t new_size, int flags, ...);
+	any_fn *mmap, *munmap, *mremap;
 	int (*clock_gettime)(clockid_t clock, struct timespec *time);
 };
 

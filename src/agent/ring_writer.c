@@ -7,14 +7,12 @@
  * Barriers: `taken` passes between writers; `head` pairs with read_heads() in the tracer, and
  * `tail` with its release_room().
  */
-#include <errno.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "agent.h"
 #include "connection.h"
+#include "raw_syscall.h"
 #include "timestamp.h"
 #include "util/base.h"
 #include "util/clock.h"
@@ -28,6 +26,8 @@
 /* The resident size is checked after this much time, or this many new bytes. */
 #define RSS_TIME MILLISECOND
 #define RSS_BYTES (64 << 10)
+
+_Atomic bool cycles_forbidden, scrubbing;
 
 struct slot {
 	struct abi_ring *ring;
@@ -49,7 +49,9 @@ INLINE struct abi_area *enter(void)
 
 	if (area && unlikely(self.serial != area->serial)) {
 		self.serial = area->serial;
-		self.tid = (uint32_t)syscall(SYS_gettid);
+		self.tid = (uint32_t)raw_syscall(SYS_gettid);
+		self.interrupted = 0;
+		scrubbing = control->flags & ABI_WANTS_SCAN;
 		count_ring(area, self.ring = 0);
 	}
 	return area;
@@ -57,7 +59,30 @@ INLINE struct abi_area *enter(void)
 
 static inline bool try_ring(struct abi_area *area, uint32_t index)
 {
-	return !atomic_exchange_explicit(&area->rings[index].taken, 1, memory_order_acquire);
+	uint32_t nobody = 0;
+
+	return atomic_compare_exchange_strong_explicit(&area->rings[index].taken, &nobody, self.tid,
+						       memory_order_acquire, memory_order_relaxed);
+}
+
+/*
+ * A thread finds its ring taken by itself only if a signal has interrupted it there. The handler
+ * may have jumped out, and then nothing will release that ring. Handlers are not nested four deep
+ * inside our writes, so the ring of the fifth interruption back is released here.
+ */
+static void release_abandoned_ring(struct abi_area *area)
+{
+	uint32_t oldest = self.interrupted >> 24, tid = self.tid;
+
+	if (atomic_load(&area->rings[self.ring].taken) != tid)
+		return;
+	self.interrupted = self.interrupted << 8 | (self.ring + 1);
+	for (uint32_t later = self.interrupted; later; later >>= 8) {
+		if ((later & UINT8_MAX) == oldest)
+			return;
+	}
+	if (oldest)
+		atomic_compare_exchange_strong(&area->rings[oldest - 1].taken, &tid, 0);
 }
 
 /* Returns the index of the ring that it has taken, or -1. */
@@ -65,6 +90,7 @@ static int take_other_ring(struct abi_area *area)
 {
 	struct timespec pause = clock_timespec(RETRY_PAUSE);
 
+	release_abandoned_ring(area);
 	for (uint64_t waited = 0; waited < RETRY_TIMEOUT && connection_area();
 	     waited += RETRY_PAUSE) {
 		for (uint32_t index = 0; index < ABI_RINGS; index++) {
@@ -73,7 +99,7 @@ static int take_other_ring(struct abi_area *area)
 				return (int)index;
 			}
 		}
-		syscall(SYS_nanosleep, &pause, NULL);
+		raw_syscall(SYS_nanosleep, &pause, NULL);
 	}
 	return -1;
 }
@@ -107,7 +133,7 @@ INLINE uint16_t write_stack(const struct hook_call *call, unsigned int ring, uin
 	size_t count = 0;
 
 	if (control->flags & ABI_WANTS_COMMS) {
-		syscall(SYS_prctl, PR_GET_NAME, words, 0L, 0L, 0L);
+		raw_syscall(SYS_prctl, PR_GET_NAME, words);
 		count = ABI_COMM_WORDS;
 	}
 	return (uint16_t)(count + unwind(&call->registers, ring, &self.readable, words + count));
@@ -116,14 +142,12 @@ INLINE uint16_t write_stack(const struct hook_call *call, unsigned int ring, uin
 /* With a call, the record has a stack. With no time, it is stamped now. */
 INLINE void publish(struct abi_area *area, const struct hook_call *call, struct abi_record record)
 {
-	int saved_errno = errno;
 	struct slot slot;
 	uint32_t head;
 
 	if (!reserve(area, &slot)) {
 		if (record.kind != ABI_RSS)
 			atomic_fetch_add(call ? &area->lost_allocations : &area->lost_frees, 1);
-		errno = saved_errno;
 		return;
 	}
 	if (call) {
@@ -146,7 +170,6 @@ INLINE void publish(struct abi_area *area, const struct hook_call *call, struct 
 	}
 	if (head / WAKE_EVERY != slot.head / WAKE_EVERY)
 		connection_wake();
-	errno = saved_errno;
 }
 
 /* The tracer polls the resident size, but only this can order a brief peak among events. */
@@ -154,11 +177,11 @@ void record_rss(void)
 {
 	static _Atomic long highest;
 	struct abi_area *area = enter();
-	struct rusage usage;
+	struct rusage usage = { 0 };
 	long before;
 
 	if (!area || !(control->flags & ABI_WANTS_RSS) ||
-	    syscall(SYS_getrusage, RUSAGE_SELF, &usage))
+	    raw_syscall(SYS_getrusage, RUSAGE_SELF, &usage))
 		return;
 	self.rss_time = timestamp_now();
 	self.rss_bytes = 0;
@@ -177,6 +200,14 @@ INLINE void watch_rss(size_t new_bytes)
 			record_rss();
 		self.rss_bytes += new_bytes;
 	}
+}
+
+void record_blind_spot(enum abi_blind_spot spot)
+{
+	struct abi_area *area = connection_area();
+
+	if (area)
+		atomic_fetch_or(&area->blind_spots, 1U << spot);
 }
 
 void record_allocation(const struct hook_call *call, const void *block, size_t size)
@@ -274,15 +305,12 @@ struct release resize_begin(const struct hook_call *call, const void *old)
 	return release;
 }
 
-void *resize_end(const struct hook_call *call, struct release release, const void *old, bool freed,
-		 void *block, size_t size)
+void resize_record(const struct hook_call *call, struct release release, const void *old,
+		   bool freed, void *block, size_t size)
 {
-	if (!release.time)
-		return call_allocated(call, block, size);
 	if (!freed && sampling)
 		sample_remember(old);
 	record_release_end(release, freed ? ABI_FREE : ABI_NOTHING, old, 0);
 	call_allocated(call, block, size);
 	count_resizing(-1);
-	return block;
 }

@@ -8,14 +8,12 @@
  */
 #include "self_unwind.h"
 
-#include <errno.h>
 #include <stdatomic.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "eh_frame.h"
 #include "loaded_objects.h"
 #include "preload_abi.h"
+#include "raw_syscall.h"
 #include "util/base.h"
 #include "util/hash.h"
 
@@ -27,6 +25,8 @@
 #define WORD ((intptr_t)sizeof(uintptr_t))
 /* A frame pointer that leads further than this is taken to be something else. */
 #define MAX_GUESSED_FRAME (64 << 10)
+/* An allocator's own frames take less stack than this. */
+#define MAX_ALLOCATOR_FRAMES (32 << 10)
 
 /* Threads overwrite entries freely. One that is torn, or from an older epoch, fails its check. */
 static struct entry {
@@ -83,11 +83,10 @@ static __attribute__((noinline)) union frame_rule cache_rule(struct entry *entry
 
 	if (!module_find(pc - 1, &module))
 		return pc >> MIN_PAGE_BITS ? by_frame_pointer : (union frame_rule){ .word = 0 };
-	module_announce(&module);
+	module_announce(&module, pc - 1);
 	/* makecontext() plants a return address at the very start of a function. */
-	if (!eh_frame_find(module.unwind_index, pc - 1, &rule))
-		rule.word =
-			eh_frame_find(module.unwind_index, pc, &rule) ? 0 : by_frame_pointer.word;
+	if (!eh_frame_find(&module, pc - 1, &rule))
+		rule.word = eh_frame_find(&module, pc, &rule) ? 0 : by_frame_pointer.word;
 	atomic_store_explicit(&entry->rule, rule.word, memory_order_relaxed);
 	atomic_store_explicit(&entry->check, check_of(pc, rule.word, salt), memory_order_release);
 	return rule;
@@ -106,7 +105,7 @@ static inline union frame_rule rule_at(uintptr_t pc, uint64_t salt)
 /* The kernel reads the new mask before it rejects the operation, and changes nothing. */
 static __attribute__((noinline)) bool is_readable(uintptr_t address)
 {
-	return syscall(SYS_rt_sigprocmask, -1, address, NULL, sizeof(uint64_t)) && errno == EINVAL;
+	return raw_syscall(SYS_rt_sigprocmask, -1, address, NULL, sizeof(uint64_t)) == -EINVAL;
 }
 
 static inline bool load(struct readable_pages *readable, uintptr_t address, uintptr_t *value)
@@ -204,6 +203,16 @@ static inline bool step_quickly(struct walker *walker, union frame_rule rule,
 	return true;
 }
 
+/* A guess may lead anywhere, even to a stack that has been unmapped since it was last read. */
+static struct readable_pages *pages_for(union frame_rule rule, struct readable_pages *known,
+					struct readable_pages *fresh)
+{
+	if (rule.word != by_frame_pointer.word || known == fresh)
+		return known;
+	*fresh = (struct readable_pages){ 0 };
+	return fresh;
+}
+
 /* The end of the known pages that follow one another from this address on. */
 static uintptr_t readable_end(const struct readable_pages *readable, uintptr_t address)
 {
@@ -219,6 +228,7 @@ static __attribute__((noinline)) size_t walk_stack(struct stack_walk *walk, uint
 						   uint64_t *addresses)
 {
 	struct walker walker = { walk->from, readable_end(readable, walk->from.sp) };
+	struct readable_pages fresh;
 	size_t depth = 0;
 
 	for (size_t steps = 0; steps < 2 * ABI_MAX_DEPTH && depth < ABI_MAX_DEPTH; steps++) {
@@ -233,7 +243,7 @@ static __attribute__((noinline)) size_t walk_stack(struct stack_walk *walk, uint
 		if (!rule.pc_base)
 			break;
 		walk->count = WALK_WORDS + 1;
-		if (!step(&next, rule, readable))
+		if (!step(&next, rule, readable = pages_for(rule, readable, &fresh)))
 			break;
 		walker.at = next;
 		walker.readable_end = readable_end(readable, next.sp);
@@ -257,6 +267,27 @@ static inline size_t repeat(const struct stack_walk *walk, uint64_t *addresses)
 		depth += frames & 1;
 	}
 	return depth;
+}
+
+bool unwind_reaches(const struct frame_registers *from, uintptr_t frame,
+		    struct readable_pages *readable)
+{
+	uint64_t now = atomic_load_explicit(&epoch, memory_order_relaxed);
+	struct frame_registers at = *from;
+	struct readable_pages fresh;
+
+	while (at.sp <= frame) {
+		union frame_rule rule = rule_at(at.pc, now);
+
+		if (rule.signal)
+			return false;
+		if (at.fp == frame &&
+		    (module_holds(&own_module, at.pc) || rule.word == by_frame_pointer.word))
+			return true;
+		if (!rule.pc_base || !step(&at, rule, readable = pages_for(rule, readable, &fresh)))
+			return frame - from->sp < MAX_ALLOCATOR_FRAMES;
+	}
+	return false;
 }
 
 size_t unwind(const struct frame_registers *from, unsigned int ring,

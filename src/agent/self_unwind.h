@@ -1,6 +1,7 @@
 /* Call stacks of the running thread, from the unwind tables that exceptions use. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -21,6 +22,10 @@ struct readable_pages {
  */
 size_t unwind(const struct frame_registers *from, unsigned int ring,
 	      struct readable_pages *readable, uint64_t *addresses);
+/* Whether a chain of calls, with no signal, leads here from our function with this frame pointer.
+ */
+bool unwind_reaches(const struct frame_registers *from, uintptr_t frame,
+		    struct readable_pages *readable);
 /* To be called when code has been unloaded. */
 void unwind_forget(void);
 

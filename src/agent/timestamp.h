@@ -31,7 +31,7 @@ INLINE uint64_t timestamp_next(struct abi_area *area, struct abi_ring *ring)
 	/* A free in flight may land in another ring, so it is checked before rings_used. */
 	bool overtakes = atomic_load(&ring->in_flight);
 
-	if (atomic_load(&area->rings_used) == 1) {
+	if (atomic_load(&area->rings_used) == 1 && !cycles_forbidden) {
 		uint64_t cycles = __builtin_ia32_rdtsc();
 
 		if (cycles - ring->clock_cycles < CLOCK_REUSE && !overtakes)

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 
 #include "matcher/matcher.h"
-#include "sources/preload/preload_internal.h"
+#include "sources/preload/ring_reader.h"
 #include "util/base.h"
 #include "util/clock.h"
 
@@ -53,7 +53,7 @@ static void write_ring(struct client *client, const struct scribble *scribble, c
 	client->area->lost_frees = scribble->lost_frees;
 }
 
-static void play(struct preload *preload, struct matcher *matcher, struct client *client,
+static void play(struct ring_reader *reader, struct matcher *matcher, struct client *client,
 		 const uint8_t *data, size_t size)
 {
 	struct scribble scribble;
@@ -69,8 +69,8 @@ static void play(struct preload *preload, struct matcher *matcher, struct client
 		write_ring(client, &scribble, data);
 		data += scribble.size;
 		size -= scribble.size;
-		require(!rings_drain(preload, scribble.patient & 1,
-				     &(struct sink){ take, matcher }));
+		require(!ring_reader_drain(reader, scribble.patient & 1,
+					   &(struct sink){ take, matcher }));
 	}
 }
 
@@ -78,29 +78,27 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct stack_table *stacks = stack_table_new(0);
 	struct matcher *matcher = matcher_new(&(struct matcher_options){ stacks });
-	struct preload preload = {
-		.options = { .stacks = stacks, .wants_comms = size % 2 },
-		.dsos = dsos_new(NULL, 0, NULL),
-	};
+	struct preload_options options = { .stacks = stacks, .wants_comms = size % 2 };
+	struct dsos *dsos = dsos_new(NULL, 0, NULL);
+	struct ring_reader reader = { 0 };
 	struct client client = {
 		.serial = 1,
-		.mappings = mappings_new(preload.dsos, 0),
+		.mappings = mappings_new(dsos, 0),
 		.area = mmap(NULL, sizeof(*client.area), PROT_READ | PROT_WRITE,
 			     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
 	};
 
 	require(stacks && matcher && client.mappings && client.area != MAP_FAILED &&
-		!rings_open(&preload));
-	TAILQ_INIT(&preload.clients);
-	TAILQ_INSERT_TAIL(&preload.clients, &client, link);
-	play(&preload, matcher, &client, data, size);
+		!ring_reader_open(&reader, &options, ""));
+	TAILQ_INSERT_TAIL(&reader.clients, &client, link);
+	play(&reader, matcher, &client, data, size);
 
-	rings_close(&preload);
-	hashmap_clear(&preload.warned, NULL);
+	TAILQ_REMOVE(&reader.clients, &client, link);
+	ring_reader_close(&reader);
 	munmap(client.area, sizeof(*client.area));
 	matcher_free(matcher);
 	stack_table_free(stacks);
 	mappings_free(client.mappings);
-	dsos_free(preload.dsos);
+	dsos_free(dsos);
 	return 0;
 }

@@ -29,9 +29,10 @@ bool module_find(uintptr_t address, struct loaded *module)
 	return true;
 }
 
-void module_announce(const struct loaded *module)
+void module_announce(struct loaded *module, uintptr_t address)
 {
 	(void)module;
+	(void)address;
 }
 
 static SITE void compare(void)

@@ -4,29 +4,24 @@
  * Messages are received before the rings are read, and acted on afterwards. So all a client wrote
  * is delivered before its end, and its end before anything from the program that replaces it.
  */
-#include <fcntl.h>
-#include <inttypes.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "code/allocator_api.h"
 #include "preflight.h"
 #include "preload_internal.h"
 #include "symbols/elf_file.h"
 #include "util/array.h"
 #include "util/base.h"
 #include "util/clock.h"
-#include "util/slurp.h"
 
 /* Anyone can connect, and send nothing. Beyond this many, the oldest connections are closed. */
 #define MAX_PENDING 512
@@ -37,7 +32,9 @@ static int watch(struct preload *preload, int fd)
 {
 	struct epoll_event event = { .events = EPOLLIN };
 
-	return epoll_ctl(preload->source.fd, EPOLL_CTL_ADD, fd, &event) ? error_from_errno() : 0;
+	return epoll_ctl(preload->reader.source.fd, EPOLL_CTL_ADD, fd, &event) ?
+		       error_from_errno() :
+		       0;
 }
 
 int clients_listen(struct preload *preload, struct error *error)
@@ -61,18 +58,9 @@ int clients_listen(struct preload *preload, struct error *error)
 	return 0;
 }
 
-/* True the first time only, so that a program that runs a thousand times is mentioned once. */
-static bool is_first(struct preload *preload, struct hashmap *seen, uint64_t key)
-{
-	return !hashmap_get(seen, key) && !hashmap_put(seen, key, preload);
-}
-
 static void warn_untraced(struct preload *preload, const char *path, const char *why)
 {
-	preload->source.incomplete = true;
-	if (is_first(preload, &preload->warned, hash_bytes(path, strlen(path), 0)))
-		log_printf(preload->options.warnings, "%s was not traced: %s\n" PRELOAD_WAY_OUT,
-			   path, why);
+	ring_reader_warn(&preload->reader, "%s was not traced: %s\n" PRELOAD_WAY_OUT, path, why);
 }
 
 static struct awaited *find_awaited(struct preload *preload, pid_t pid)
@@ -117,57 +105,36 @@ int clients_await(struct preload *preload, pid_t pid, const char *path)
 	return 0;
 }
 
-static bool has_exited(const struct client *client)
-{
-	struct pollfd end = { client->pidfd, POLLIN };
-
-	return client->pidfd >= 0 ? poll(&end, 1, 0) > 0 : kill(client->pid, 0) && errno == ESRCH;
-}
-
-static int64_t clock_offset_of(pid_t pid)
-{
-	char *text = slurp(AT_FDCWD, NULL, "/proc/%d/timens_offsets", pid);
-	int64_t seconds = 0, nanoseconds = 0;
-
-	if (text)
-		sscanf(text, "%*s %" SCNd64 " %" SCNd64, &seconds, &nanoseconds);
-	free(text);
-	return seconds * (int64_t)SECOND + nanoseconds;
-}
-
-static void close_if_open(int *fd)
-{
-	if (*fd >= 0)
-		close(*fd);
-	*fd = -1;
-}
-
-static void client_free(struct client *client)
-{
-	if (client->area) {
-		/* A process that runs on without us keeps the mapping, but not the pages. */
-		madvise(client->area->data, sizeof(client->area->data), MADV_REMOVE);
-		munmap(client->area, sizeof(*client->area));
-	}
-	close_if_open(&client->pidfd);
-	close_if_open(&client->connection);
-	close_if_open(&client->area_fd);
-	mappings_free(client->mappings);
-	free(client);
-}
-
-static void check_allocator(struct preload *preload, const struct client *client, uint64_t entry)
+static int inspect_program(struct preload *preload, struct client *client, uint64_t entry)
 {
 	struct mapped_code program;
+	const char *allocator;
 
-	if (!mappings_code(client->mappings, entry, &program) ||
-	    !is_first(preload, &preload->inspected, (uintptr_t)program.module) ||
-	    !preload_misses_allocator(program.fd))
+	if (!mappings_code(client->mappings, entry, &program))
+		return 0;
+	allocator = hashmap_get(&preload->inspected, (uintptr_t)program.module);
+	if (!allocator) {
+		allocator = preflight_linked_allocator(program.fd) ?: "";
+		if (hashmap_put(&preload->inspected, (uintptr_t)program.module, (void *)allocator))
+			return -ENOMEM;
+	}
+	if (*allocator) {
+		client->has_allocator = true;
+		client->allocator_mapping = heap_first_mapping(allocator);
+	}
+	return 0;
+}
+
+static void check_allocator(struct preload *preload, struct client *client)
+{
+	if (!client->has_allocator ||
+	    atomic_load(&client->area->largest_mapping) < client->allocator_mapping)
 		return;
-	preload->source.incomplete = true;
-	log_printf(preload->options.warnings,
-		   "%s has an allocator linked in, whose blocks a preloaded library cannot see\n%s",
-		   program.module->path, PRELOAD_WAY_OUT);
+	client->has_allocator = false;
+	ring_reader_warn(
+		&preload->reader,
+		"%s has an allocator linked in, whose blocks a preloaded library cannot see\n%s",
+		client->name, PRELOAD_WAY_OUT);
 }
 
 /* A process whose /proc entry we cannot read still has the mappings that it was forked with. */
@@ -175,7 +142,7 @@ static struct mappings *first_mappings(struct preload *preload, pid_t pid, uint3
 {
 	struct client *client;
 
-	TAILQ_FOREACH(client, &preload->clients, link) {
+	TAILQ_FOREACH(client, &preload->reader.clients, link) {
 		if (client->serial == parent)
 			return mappings_fork(client->mappings, pid);
 	}
@@ -186,37 +153,26 @@ static struct mappings *first_mappings(struct preload *preload, pid_t pid, uint3
 static int accept_client(struct preload *preload, int connection, pid_t pid,
 			 const struct abi_message *hello)
 {
-	struct client *client = calloc(1, sizeof(*client)), *old;
-	void *area = NULL;
+	struct client *client, *old;
+	int err = client_add(&preload->reader, pid,
+			     first_mappings(preload, pid, (uint32_t)hello->other), &client);
 
-	if (!client) {
+	if (err) {
+		warn_untraced(preload, "a process", strerror(-err));
 		close(connection);
-		return -ENOMEM;
-	}
-	client->serial = ++preload->serials;
-	client->pid = pid;
-	client->connection = connection;
-	client->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
-	client->area_fd = shared_memory_new(sizeof(*client->area), &area);
-	client->area = area;
-	client->mappings = first_mappings(preload, pid, (uint32_t)hello->other);
-	if (!area || !client->mappings || mappings_load(client->mappings) == -ENOMEM) {
-		warn_untraced(preload, "a process", strerror(area ? ENOMEM : -client->area_fd));
-		client_free(client);
 		return 0;
 	}
-	client->area->serial = client->serial;
-	client->clock_offset = clock_offset_of(pid) - clock_offset_of(getpid());
+	client->connection = connection;
 	if (client->pidfd >= 0)
 		watch(preload, client->pidfd);
-	check_allocator(preload, client, hello->entry);
-	TAILQ_FOREACH(old, &preload->clients, link) {
+	TAILQ_FOREACH(old, &preload->reader.clients, link) {
+		if (old == client || old->pid != pid)
+			continue;
 		/* If the old one has exited, its pid has merely been reused. */
-		old->replaced |= old->pid == pid && !hello->other && !has_exited(old);
-		old->exited |= old->pid == pid;
+		old->replaced |= !hello->other && !client_has_exited(old);
+		old->exited = true;
 	}
-	TAILQ_INSERT_TAIL(&preload->clients, client, link);
-	return 0;
+	return inspect_program(preload, client, hello->entry);
 }
 
 /* A child of posix_spawn() and its parent race to tell us of it. */
@@ -314,15 +270,13 @@ int clients_gather(struct preload *preload)
 	int err;
 
 	eventfd_read(preload->control_page->event_fd, &(eventfd_t){ 0 });
-	readable = epoll_wait(preload->source.fd, &ready, 1, 0) > 0;
+	readable = epoll_wait(preload->reader.source.fd, &ready, 1, 0) > 0;
 	/* Exits come first, so that a process's last messages are received with its exit. */
-	TAILQ_FOREACH(client, &preload->clients, link)
-		client->exited = (readable || client->pidfd < 0) && has_exited(client);
+	TAILQ_FOREACH(client, &preload->reader.clients, link)
+		client->exited = (readable || client->pidfd < 0) && client_has_exited(client);
 	err = receive_messages(preload);
-	TAILQ_FOREACH(client, &preload->clients, link) {
-		client->asked = atomic_load(&client->area->asked);
-		urgent |= client->exited || client->asked != client->served;
-	}
+	TAILQ_FOREACH(client, &preload->reader.clients, link)
+		urgent |= client_is_waiting(client) || client->exited;
 	return err ? err : urgent;
 }
 
@@ -343,57 +297,33 @@ static void answer(struct preload *preload, struct client *client)
 
 	memcpy(CMSG_DATA(&rights.header), fds, sizeof(fds));
 	sendmsg(client->connection, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
-	close_if_open(&client->connection);
-	close_if_open(&client->area_fd);
+	close(client->connection);
+	close(client->area_fd);
+	client->connection = client->area_fd = -1;
 }
 
-static int end_client(struct preload *preload, struct client *client, uint64_t time,
-		      const struct sink *sink)
+static int end_client(struct preload *preload, struct client *client, const struct sink *sink)
 {
 	struct awaited *successor = client->replaced ? NULL : find_awaited(preload, client->pid);
-	struct event event = {
-		.time = time,
-		.kind = client->replaced || successor ? EVENT_EXEC : EVENT_EXIT,
-		.space = space_id(SPACE_HEAP, client->serial),
-		.pid = (uint32_t)client->pid,
-	};
-	int err = sink_take(sink, &event);
 
-	event.space = space_id(SPACE_MMAP, client->serial);
-	if (!err && preload->options.wants_mmap)
-		err = sink_take(sink, &event);
-	if (!err && client->rss)
-		err = rings_report_rss(preload, client, 0, time, sink);
 	if (successor)
 		report_untraced(preload, successor);
-	TAILQ_REMOVE(&preload->clients, client, link);
-	client_free(client);
-	return err;
+	return client_end(&preload->reader, client, client->replaced || successor, sink);
 }
 
-static int serve(struct client *client)
-{
-	/* The process may be gone, or closed to us. Its new frames then have no names. */
-	int err = mappings_load(client->mappings);
-
-	client->served = client->asked;
-	atomic_store(&client->area->served, client->served);
-	futex_wake_all(&client->area->served);
-	return err == -ENOMEM ? err : 0;
-}
-
-int clients_settle(struct preload *preload, uint64_t time, const struct sink *sink)
+int clients_settle(struct preload *preload, const struct sink *sink)
 {
 	struct client *client, *next;
 	int err = 0;
 
-	TAILQ_FOREACH_SAFE(client, &preload->clients, link, next) {
+	TAILQ_FOREACH_SAFE(client, &preload->reader.clients, link, next) {
+		check_allocator(preload, client);
 		if (client->exited)
-			err = end_client(preload, client, time, sink);
+			err = end_client(preload, client, sink);
 		else if (client->connection >= 0)
 			answer(preload, client);
-		else if (client->asked != client->served)
-			err = serve(client);
+		else
+			err = client_serve(client);
 		if (err)
 			break;
 	}
@@ -407,16 +337,17 @@ static bool is_overdue(const struct awaited *awaited, uint64_t time)
 	       preflight_check(awaited->path);
 }
 
-int clients_conclude(struct preload *preload, uint64_t time, const struct sink *sink)
+int clients_conclude(struct preload *preload, const struct sink *sink)
 {
+	uint64_t time = preload->reader.drained;
 	struct awaited *awaited, *later;
 	struct client *client, *next;
 	int err = 0;
 
-	TAILQ_FOREACH_SAFE(client, &preload->clients, link, next) {
+	TAILQ_FOREACH_SAFE(client, &preload->reader.clients, link, next) {
 		awaited = find_awaited(preload, client->pid);
 		if (!err && awaited && is_overdue(awaited, time))
-			err = end_client(preload, client, time, sink);
+			err = end_client(preload, client, sink);
 	}
 	TAILQ_FOREACH_SAFE(awaited, &preload->awaited, link, later) {
 		if (is_overdue(awaited, time))
@@ -433,13 +364,14 @@ void clients_release(struct preload *preload)
 	struct awaited *awaited, *later;
 	struct client *client, *next;
 
-	close_if_open(&preload->listener);
+	if (preload->listener >= 0)
+		close(preload->listener);
+	preload->listener = -1;
 	while (preload->pending_count)
 		close(preload->pending[--preload->pending_count]);
-	TAILQ_FOREACH_SAFE(client, &preload->clients, link, next)
-		client_free(client);
+	TAILQ_FOREACH_SAFE(client, &preload->reader.clients, link, next)
+		client_free(&preload->reader, client);
 	TAILQ_FOREACH_SAFE(awaited, &preload->awaited, link, later)
 		free(awaited);
-	TAILQ_INIT(&preload->clients);
 	TAILQ_INIT(&preload->awaited);
 }

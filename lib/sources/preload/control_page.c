@@ -47,7 +47,7 @@ int control_page_open(struct control_page **result, uint32_t flags, uint64_t sam
 	if (!page)
 		return -ENOMEM;
 	page->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	page->control_fd = shared_memory_new(sizeof(*page->control), &memory);
+	page->control_fd = shared_memory_new(ABI_CONTROL_SIZE, &memory);
 	page->control = memory;
 	if (page->event_fd < 0 || !memory)
 		return error_system(error, "cannot make memory to share with the command: %m");
@@ -124,7 +124,7 @@ void control_page_close(struct control_page *page)
 		return;
 	control_page_stop(page);
 	if (page->control) {
-		munmap(page->control, sizeof(*page->control));
+		munmap(page->control, ABI_CONTROL_SIZE);
 		close(page->control_fd);
 	}
 	if (page->event_fd >= 0)

@@ -82,10 +82,16 @@ static const char *check_file(int fd)
 	return reason ? reason : check_privilege(fd);
 }
 
-const char *preflight_check(const char *program)
+static int open_program(const char *program)
 {
 	char path[PATH_MAX];
-	int fd = command_locate(program, path) ? elf_file_open(AT_FDCWD, "%s", path) : -1;
+
+	return command_locate(program, path) ? elf_file_open(AT_FDCWD, "%s", path) : -1;
+}
+
+const char *preflight_check(const char *program)
+{
+	int fd = open_program(program);
 	const char *reason;
 
 	if (fd < 0)
@@ -96,22 +102,39 @@ const char *preflight_check(const char *program)
 }
 
 /* A lone reallocarray() or valloc() is a wrapper of malloc(), and no allocator. */
-static int is_allocator(void *context UNUSED, const char *name,
-			const struct code_function *code UNUSED)
+static int note_allocator(void *context, const char *name, const struct code_function *code UNUSED)
 {
 	struct heap_symbol symbol = heap_symbol_of(name);
+	const char **allocator = context;
 
-	return symbol.function && symbol.function->action == HEAP_ALLOCATES &&
-	       (symbol.allocator || !strcmp(name, "malloc"));
+	if (!symbol.function || symbol.function->action != HEAP_ALLOCATES ||
+	    (!symbol.allocator && strcmp(name, "malloc") != 0))
+		return 0;
+	*allocator = symbol.allocator ?: "malloc";
+	return !heap_first_mapping(*allocator);
 }
 
-bool preload_misses_allocator(int fd)
+const char *preflight_linked_allocator(int fd)
 {
+	const char *allocator = NULL;
 	struct code_file file;
-	bool misses = !code_file_open(&file, fd, arch_native()) &&
-		      (code_file_visit(&file, NULL, NULL, -1, is_allocator, NULL) ||
-		       heap_is_hidden_in(&file));
 
+	if (!code_file_open(&file, fd, arch_native())) {
+		code_file_visit(&file, NULL, NULL, -1, note_allocator, &allocator);
+		allocator = allocator ?: heap_is_hidden_in(&file);
+	}
 	code_file_close(&file);
-	return misses;
+	return allocator;
+}
+
+const char *preflight_refusal(const char *program)
+{
+	const char *reason = preflight_check(program), *allocator;
+	int fd = reason ? -1 : open_program(program);
+
+	if (fd < 0)
+		return reason;
+	allocator = preflight_linked_allocator(fd);
+	close(fd);
+	return allocator && !heap_first_mapping(allocator) ? "it has an allocator linked in" : NULL;
 }

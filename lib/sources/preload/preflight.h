@@ -1,8 +1,6 @@
 /* What keeps a preloaded library from seeing a program's allocations. */
 #pragma once
 
-#include <stdbool.h>
-
 #define PRELOAD_WAY_OUT "  --engine uprobe needs no library in the program, and takes root"
 
 /*
@@ -11,5 +9,9 @@
  */
 const char *preflight_check(const char *program);
 
-/* Whether this executable has an allocator of its own, whose calls pass through no library. */
-bool preload_misses_allocator(int fd);
+/* The same, and it also objects to an allocator that is linked in and sure to be used. */
+const char *preflight_refusal(const char *program);
+
+/* The allocator that this executable has of its own, whose calls pass through no library; or NULL.
+ */
+const char *preflight_linked_allocator(int fd);

@@ -10,17 +10,13 @@
 #include "preload_internal.h"
 #include "util/base.h"
 #include "util/clock.h"
-#include "util/proc.h"
-
-#define PERIOD (50 * MILLISECOND)
-#define RSS_PERIOD (10 * MILLISECOND)
 
 /* From the folder of our own program: in the build folder, and under an installed prefix. */
 static const char *const library_folders[] = { "", "../lib/perf-prof/" };
 
 static struct preload *preload_of(struct source *source)
 {
-	return container_of(source, struct preload, source);
+	return container_of(source, struct preload, reader.source);
 }
 
 static int find_library(char library[PATH_MAX], struct error *error)
@@ -81,47 +77,16 @@ static int start(struct source *source, pid_t child, const struct live_view *liv
 {
 	struct preload *preload = preload_of(source);
 
-	preload->drained = clock_now();
-	return clients_await(preload, child, preload->options.command[0]) ?:
+	preload->reader.drained = clock_now();
+	return clients_await(preload, child, preload->reader.options.command[0]) ?:
 		       control_page_start(preload->control_page, error);
-}
-
-/*
- * A target reports only the rises of its peak, so the falls are polled for. The size is read before
- * the rings and delivered after them: a block is never missing from the peak that it made.
- */
-static bool poll_rss(struct preload *preload)
-{
-	uint64_t now = clock_now();
-	struct client *client;
-
-	if (!preload->options.wants_rss || now - preload->rss_time < RSS_PERIOD / 2)
-		return false;
-	preload->rss_time = now;
-	TAILQ_FOREACH(client, &preload->clients, link)
-		client->polled_rss = process_resident_bytes(client->pid);
-	return true;
-}
-
-static int report_polled_rss(struct preload *preload, const struct sink *sink)
-{
-	struct client *client;
-
-	preload->rss = 0;
-	TAILQ_FOREACH(client, &preload->clients, link) {
-		client->rss = client->replaced ? 0 : client->polled_rss;
-		preload->rss += client->rss;
-	}
-	return sink_take(sink,
-			 &(struct event){ preload->drained, EVENT_RSS, .size = preload->rss });
 }
 
 static int drain(struct source *source, enum drain how, const struct sink *sink,
 		 struct error *error)
 {
 	struct preload *preload = preload_of(source);
-	int urgent = clients_gather(preload), err;
-	bool polled;
+	int urgent = clients_gather(preload);
 
 	if (urgent == -EMFILE || urgent == -ENFILE)
 		return error_set(error, urgent,
@@ -129,11 +94,8 @@ static int drain(struct source *source, enum drain how, const struct sink *sink,
 				 "  raise the limit with ulimit -n");
 	if (urgent < 0)
 		return urgent;
-	polled = poll_rss(preload);
-	err = rings_drain(preload, how == DRAIN_READY && !urgent && !polled, sink);
-	if (!err && polled)
-		err = report_polled_rss(preload, sink);
-	return err ? err : clients_settle(preload, preload->drained, sink);
+	return ring_reader_drain(&preload->reader, how == DRAIN_READY && !urgent, sink) ?:
+		       clients_settle(preload, sink);
 }
 
 static int stop(struct source *source, const struct sink *sink, struct error *error)
@@ -145,7 +107,7 @@ static int stop(struct source *source, const struct sink *sink, struct error *er
 
 	control_page_stop(preload->control_page);
 	if (!err)
-		err = clients_conclude(preload, preload->drained, sink);
+		err = clients_conclude(preload, sink);
 	clients_release(preload);
 	return err;
 }
@@ -156,59 +118,15 @@ static void close_source(struct source *source)
 
 	control_page_close(preload->control_page);
 	clients_release(preload);
-	rings_close(preload);
+	ring_reader_close(&preload->reader);
 	if (source->fd >= 0)
 		close(source->fd);
 	hashmap_clear(&preload->connected, NULL);
 	hashmap_clear(&preload->inspected, NULL);
-	hashmap_clear(&preload->warned, NULL);
 	dsos_free(preload->dsos);
 	free(preload->pending);
 	free(preload->library_list);
 	free(preload);
-}
-
-static struct abi_area *area_of(struct source *source, uint32_t space)
-{
-	struct client *client;
-
-	TAILQ_FOREACH(client, &preload_of(source)->clients, link) {
-		if (space_id(SPACE_HEAP, client->serial) == space)
-			return client->area;
-	}
-	return NULL;
-}
-
-/* The library holds on to the old block until it has recorded its free. */
-static bool is_resizing(struct source *source, uint32_t space, pid_t tid UNUSED, uint64_t *old)
-{
-	struct abi_area *area = area_of(source, space);
-
-	*old = 0;
-	return area && atomic_load(&area->resizing);
-}
-
-static bool find_exiting(struct source *source, uint32_t *space, pid_t *tid)
-{
-	struct client *client;
-
-	TAILQ_FOREACH(client, &preload_of(source)->clients, link) {
-		*space = space_id(SPACE_HEAP, client->serial);
-		*tid = (pid_t)atomic_load(&client->area->exiting);
-		if (*tid)
-			return true;
-	}
-	return false;
-}
-
-static void resume_exit(struct source *source, uint32_t space)
-{
-	struct abi_area *area = area_of(source, space);
-
-	if (!area)
-		return;
-	atomic_store(&area->exiting, 0);
-	futex_wake_all(&area->exiting);
 }
 
 static const struct source_ops ops = {
@@ -219,39 +137,18 @@ static const struct source_ops ops = {
 	.close = close_source,
 };
 
-const struct engine_hooks preload_hooks = { is_resizing, find_exiting, resume_exit };
-
-static struct origin origin_of(const struct preload_options *options)
+static int prepare(struct preload *preload, const struct preload_options *options,
+		   struct error *error)
 {
-	return (struct origin){
-		.tool = "heap",
-		.target = options->command[0],
-		.traits = ORIGIN_SIZES | ORIGIN_COUNTS | ORIGIN_OBJECTS | ORIGIN_TIMES |
-			  ORIGIN_VERDICTS | ORIGIN_RUNTIME_BLOCKS |
-			  (options->wants_rss ? ORIGIN_RSS : 0) |
-			  (options->wants_comms ? ORIGIN_COMMS : 0),
-		.spaces = 1U << SPACE_HEAP | (options->wants_mmap ? 1U << SPACE_MMAP : 0),
-		.sample_interval = options->sample_interval,
-	};
-}
-
-static int prepare(struct preload *preload, struct error *error)
-{
-	const struct preload_options *options = &preload->options;
-	uint32_t flags = (options->wants_mmap ? ABI_WANTS_MMAP : 0) |
-			 (options->wants_rss ? ABI_WANTS_RSS : 0) |
-			 (options->wants_comms ? ABI_WANTS_COMMS : 0) |
-			 (options->wants_scan ? ABI_WANTS_SCAN : 0);
-
-	preload->source.fd = epoll_create1(EPOLL_CLOEXEC);
-	if (preload->source.fd < 0)
+	preload->reader.source.fd = epoll_create1(EPOLL_CLOEXEC);
+	if (preload->reader.source.fd < 0)
 		return error_system(error, "cannot make an epoll set: %m");
 	preload->dsos =
 		dsos_new(options->debug_dirs->items, options->debug_dirs->count, options->warnings);
-	if (!preload->dsos || rings_open(preload))
+	if (!preload->dsos || ring_reader_open(&preload->reader, options, options->command[0]))
 		return -ENOMEM;
 	return make_library_list(preload, error) ?:
-		       control_page_open(&preload->control_page, flags, options->sample_interval, error) ?:
+		       control_page_open(&preload->control_page, ring_reader_flags(&preload->reader), options->sample_interval, error) ?:
 		       clients_listen(preload, error);
 }
 
@@ -267,19 +164,13 @@ int preload_open(struct source **source, const struct preload_options *options, 
 	preload = calloc(1, sizeof(*preload));
 	if (!preload)
 		return -ENOMEM;
-	preload->source = (struct source){
-		.ops = &ops,
-		.origin = origin_of(options),
-		.period = options->wants_rss ? RSS_PERIOD : PERIOD,
-	};
-	preload->options = *options;
+	preload->reader.source.ops = &ops;
 	preload->listener = -1;
-	TAILQ_INIT(&preload->clients);
 	TAILQ_INIT(&preload->awaited);
-	err = prepare(preload, error);
+	err = prepare(preload, options, error);
 	if (err)
-		close_source(&preload->source);
+		close_source(&preload->reader.source);
 	else
-		*source = &preload->source;
+		*source = &preload->reader.source;
 	return err;
 }

@@ -14,6 +14,7 @@ struct preload_options {
 	const struct log *warnings;
 	uint64_t sample_interval; /* or 0 */
 	bool wants_mmap, wants_rss, wants_comms, wants_scan;
+	bool waits_at_exit; /* for find_exiting(); a scan implies it */
 };
 
 /* Refuses a command that is known not to load the library. */

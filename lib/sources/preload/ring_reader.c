@@ -5,14 +5,20 @@
  * events that had been published by then, so no slack is needed. A record is copied before it is
  * checked, since the target can change it at any moment.
  */
+#include "ring_reader.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-#include "preload_internal.h"
+#include "code/allocator_api.h"
+#include "control_page.h"
 #include "util/array.h"
 #include "util/base.h"
 #include "util/clock.h"
+#include "util/proc.h"
 
+#define PERIOD (50 * MILLISECOND)
+#define RSS_PERIOD (10 * MILLISECOND)
 #define PREFETCH_DISTANCE 1024
 /* A writer gets its room back in steps of this size, and need not wait for the whole drain. */
 #define RELEASE_EVERY (ABI_RING_SIZE / 4)
@@ -25,25 +31,6 @@ struct cursor {
 	uint32_t ring, head, tail;
 	uint32_t after; /* where the record at the tail ends */
 	struct abi_record record; /* that one, checked */
-};
-
-static const char *const function_names[ABI_FUNCTIONS] = {
-	[ABI_MALLOC] = "malloc",
-	[ABI_CALLOC] = "calloc",
-	[ABI_REALLOC] = "realloc",
-	[ABI_REALLOCARRAY] = "reallocarray",
-	[ABI_POSIX_MEMALIGN] = "posix_memalign",
-	[ABI_ALIGNED_ALLOC] = "aligned_alloc",
-	[ABI_MEMALIGN] = "memalign",
-	[ABI_VALLOC] = "valloc",
-	[ABI_PVALLOC] = "pvalloc",
-	[ABI_NEW] = "operator new",
-	[ABI_NEW_ARRAY] = "operator new[]",
-	[ABI_MALLOCX] = "mallocx",
-	[ABI_RALLOCX] = "rallocx",
-	[ABI_XALLOCX] = "xallocx",
-	[ABI_MMAP] = "mmap",
-	[ABI_MREMAP] = "mremap",
 };
 
 static const struct meaning {
@@ -60,26 +47,57 @@ static const struct meaning {
 	[ABI_RSS] = { EVENT_RSS, SPACE_HEAP },
 };
 
-int rings_open(struct preload *preload)
+int ring_reader_open(struct ring_reader *reader, const struct preload_options *options,
+		     const char *target)
 {
-	for (size_t i = 0; i < ABI_FUNCTIONS; i++) {
-		preload->labels[i] = stack_table_label(preload->options.stacks, function_names[i]);
-		if (!preload->labels[i])
+	reader->options = *options;
+	reader->source.period = options->wants_rss ? RSS_PERIOD : PERIOD;
+	reader->source.origin = (struct origin){
+		.tool = "heap",
+		.target = target,
+		.traits = ORIGIN_SIZES | ORIGIN_COUNTS | ORIGIN_OBJECTS | ORIGIN_TIMES |
+			  ORIGIN_VERDICTS | ORIGIN_PROCESSES | ORIGIN_RUNTIME_BLOCKS |
+			  (options->wants_rss ? ORIGIN_RSS : 0) |
+			  (options->wants_comms ? ORIGIN_COMMS : 0),
+		.spaces = 1U << SPACE_HEAP | (options->wants_mmap ? 1U << SPACE_MMAP : 0),
+		.sample_interval = options->sample_interval,
+	};
+	TAILQ_INIT(&reader->clients);
+	for (size_t i = 0; i < heap_function_count; i++) {
+		reader->labels[i] =
+			stack_table_label(options->stacks, heap_function_label(&heap_functions[i]));
+		if (!reader->labels[i])
 			return -ENOMEM;
 	}
 	return 0;
 }
 
-void rings_close(struct preload *preload)
+void ring_reader_close(struct ring_reader *reader)
 {
-	merge_release(&preload->merge);
-	free(preload->cursors);
+	struct client *client, *next;
+
+	TAILQ_FOREACH_SAFE(client, &reader->clients, link, next)
+		client_free(reader, client);
+	merge_release(&reader->merge);
+	hashmap_clear(&reader->warned, NULL);
+	free(reader->cursors);
 }
 
-static const struct stack *intern_stack(struct preload *preload, const struct cursor *cursor,
+uint32_t ring_reader_flags(const struct ring_reader *reader)
+{
+	const struct preload_options *options = &reader->options;
+
+	return (options->wants_mmap ? ABI_WANTS_MMAP : 0) |
+	       (options->wants_rss ? ABI_WANTS_RSS : 0) |
+	       (options->wants_comms ? ABI_WANTS_COMMS : 0) |
+	       (options->wants_scan ? ABI_WANTS_SCAN : 0) |
+	       (options->wants_scan || options->waits_at_exit ? ABI_WAITS_AT_EXIT : 0);
+}
+
+static const struct stack *intern_stack(struct ring_reader *reader, const struct cursor *cursor,
 					const uint64_t *addresses, size_t depth)
 {
-	struct frame *frames[1 + ABI_MAX_WORDS] = { preload->labels[cursor->record.function] };
+	struct frame *frames[1 + ABI_MAX_WORDS] = { reader->labels[cursor->record.function] };
 	struct stack model = {
 		.frames = frames,
 		.depth = (uint32_t)depth + 1,
@@ -87,24 +105,24 @@ static const struct stack *intern_stack(struct preload *preload, const struct cu
 	};
 
 	for (size_t i = 0; i < depth; i++) {
-		frames[i + 1] = mappings_frame(cursor->client->mappings, preload->options.stacks,
+		frames[i + 1] = mappings_frame(cursor->client->mappings, reader->options.stacks,
 					       addresses[i]);
 		if (!frames[i + 1])
 			return NULL;
 	}
-	return stack_table_intern(preload->options.stacks, &model);
+	return stack_table_intern(reader->options.stacks, &model);
 }
 
-static const struct stack *find_stack(struct preload *preload, const struct cursor *cursor,
+static const struct stack *find_stack(struct ring_reader *reader, const struct cursor *cursor,
 				      const uint64_t *addresses, size_t depth)
 {
 	uint64_t seed = mappings_generation(cursor->client->mappings) << 16 |
 			(uint64_t)cursor->record.kind << 8 | cursor->record.function;
 	uint64_t hash = hash_bytes(addresses, depth * sizeof(*addresses), hash_number(seed));
 
-	return stack_table_recall(preload->options.stacks, hash) ?:
-		       stack_table_remember(preload->options.stacks, hash,
-					    intern_stack(preload, cursor, addresses, depth));
+	return stack_table_recall(reader->options.stacks, hash) ?:
+		       stack_table_remember(reader->options.stacks, hash,
+					    intern_stack(reader, cursor, addresses, depth));
 }
 
 static const unsigned char *cursor_place(const struct cursor *cursor)
@@ -112,33 +130,33 @@ static const unsigned char *cursor_place(const struct cursor *cursor)
 	return cursor->data + cursor->tail % ABI_RING_SIZE;
 }
 
-static int add_stack(struct preload *preload, const struct cursor *cursor, struct event *event)
+static int add_stack(struct ring_reader *reader, const struct cursor *cursor, struct event *event)
 {
 	size_t count = cursor->record.word_count, skipped = 0;
 	uint64_t words[ABI_MAX_WORDS];
 
 	memcpy(words, cursor_place(cursor) + sizeof(cursor->record), count * sizeof(*words));
-	if (preload->options.wants_comms && count >= ABI_COMM_WORDS) {
+	if (reader->options.wants_comms && count >= ABI_COMM_WORDS) {
 		skipped = ABI_COMM_WORDS;
 		((char *)(words + skipped))[-1] = '\0';
-		event->comm = stack_table_comm(preload->options.stacks, (const char *)words);
+		event->comm = stack_table_comm(reader->options.stacks, (const char *)words);
 	}
-	event->stack = find_stack(preload, cursor, words + skipped, count - skipped);
+	event->stack = find_stack(reader, cursor, words + skipped, count - skipped);
 	return event->stack ? 0 : -ENOMEM;
 }
 
-int rings_report_rss(struct preload *preload, struct client *client, uint64_t bytes, uint64_t time,
-		     const struct sink *sink)
+int ring_reader_set_rss(struct ring_reader *reader, struct client *client, uint64_t bytes,
+			uint64_t time, const struct sink *sink)
 {
-	preload->rss += bytes - client->rss;
+	reader->rss += bytes - client->rss;
 	client->rss = bytes;
 	/* A poll that is still to be delivered must not move this peak past the frees that follow.
 	 */
 	client->polled_rss = MIN(client->polled_rss, bytes);
-	return sink_take(sink, &(struct event){ time, EVENT_RSS, .size = preload->rss });
+	return sink_take(sink, &(struct event){ time, EVENT_RSS, .size = reader->rss });
 }
 
-static int deliver(struct preload *preload, const struct cursor *cursor, const struct sink *sink)
+static int deliver(struct ring_reader *reader, const struct cursor *cursor, const struct sink *sink)
 {
 	const struct abi_record *record = &cursor->record;
 	const struct meaning *meaning = &meanings[record->kind];
@@ -156,8 +174,8 @@ static int deliver(struct preload *preload, const struct cursor *cursor, const s
 	};
 
 	if (record->kind == ABI_RSS)
-		return rings_report_rss(preload, client, record->size, record->time, sink);
-	if (event.kind == EVENT_ALLOC && add_stack(preload, cursor, &event))
+		return ring_reader_set_rss(reader, client, record->size, record->time, sink);
+	if (event.kind == EVENT_ALLOC && add_stack(reader, cursor, &event))
 		return -ENOMEM;
 	return sink_take(sink, &event);
 }
@@ -181,16 +199,16 @@ static void step(struct cursor *cursor)
 		release_room(cursor);
 }
 
-static inline bool is_sound(const struct preload *preload, const struct abi_record *record,
+static inline bool is_sound(const struct ring_reader *reader, const struct abi_record *record,
 			    uint64_t latest)
 {
 	return record->kind != ABI_NOTHING && record->kind < ABI_KINDS &&
-	       record->function < ABI_FUNCTIONS && record->word_count <= ABI_MAX_WORDS &&
-	       record->time >= preload->source.origin.started && record->time <= latest;
+	       reader->labels[record->function] && record->word_count <= ABI_MAX_WORDS &&
+	       record->time >= reader->source.origin.started && record->time <= latest;
 }
 
 /* Copies the next record, and returns its key. What is unsound is skipped up to the head. */
-static inline uint64_t peek(const struct preload *preload, struct cursor *cursor, uint64_t limit,
+static inline uint64_t peek(const struct ring_reader *reader, struct cursor *cursor, uint64_t limit,
 			    uint64_t latest)
 {
 	uint32_t tail = cursor->tail, waiting = cursor->head - tail;
@@ -205,7 +223,7 @@ static inline uint64_t peek(const struct preload *preload, struct cursor *cursor
 		atomic_signal_fence(memory_order_seq_cst);
 		record->time -= (uint64_t)cursor->client->clock_offset;
 		cursor->after = abi_advance(tail, record->word_count);
-		if (is_sound(preload, record, latest) && cursor->after - tail <= waiting)
+		if (is_sound(reader, record, latest) && cursor->after - tail <= waiting)
 			return record->time > limit ?
 				       MERGE_IDLE :
 				       merge_key(record->time,
@@ -223,12 +241,12 @@ static uint32_t rings_used(const struct client *client)
 	return MIN(used, ABI_RINGS);
 }
 
-static uint64_t before_flights(const struct preload *preload, uint64_t now)
+static uint64_t before_flights(const struct ring_reader *reader, uint64_t now)
 {
 	const struct client *client;
 	uint64_t limit = now;
 
-	TAILQ_FOREACH(client, &preload->clients, link) {
+	TAILQ_FOREACH(client, &reader->clients, link) {
 		for (uint32_t i = 0, used = rings_used(client); i < used; i++) {
 			uint64_t began = atomic_load(&client->area->rings[i].in_flight) -
 					 (uint64_t)client->clock_offset;
@@ -237,61 +255,61 @@ static uint64_t before_flights(const struct preload *preload, uint64_t now)
 				limit = began - 1;
 		}
 	}
-	return MAX(limit, preload->drained);
+	return MAX(limit, reader->drained);
 }
 
 /* Returns how many rings have records, or -ENOMEM. */
-static ssize_t read_heads(struct preload *preload)
+static ssize_t read_heads(struct ring_reader *reader)
 {
 	struct client *client;
 	size_t count = 0;
 
-	TAILQ_FOREACH(client, &preload->clients, link) {
+	TAILQ_FOREACH(client, &reader->clients, link) {
 		for (uint32_t i = 0, used = rings_used(client); i < used; i++) {
 			struct abi_ring *ring = &client->area->rings[i];
 			uint32_t head = atomic_load(&ring->head);
 
 			if (head == client->tails[i] && head == atomic_load(&ring->tail))
 				continue;
-			if (ARRAY_RESERVE(preload->cursors, preload->cursor_capacity, count + 1))
+			if (ARRAY_RESERVE(reader->cursors, reader->cursor_capacity, count + 1))
 				return -ENOMEM;
-			preload->cursors[count++] = (struct cursor){ client, client->area->data[i],
-								     i, head, client->tails[i] };
+			reader->cursors[count++] = (struct cursor){ client, client->area->data[i],
+								    i, head, client->tails[i] };
 		}
 	}
 	return (ssize_t)count;
 }
 
-static int merge_rings(struct preload *preload, size_t count, uint64_t limit,
+static int merge_rings(struct ring_reader *reader, size_t count, uint64_t limit,
 		       const struct sink *sink)
 {
 	/* On a coarse clock, a busy thread's stamps run a little ahead. */
 	uint64_t latest = clock_now() + SECOND;
-	struct merge *merge = &preload->merge;
+	struct merge *merge = &reader->merge;
 	int err = merge_reset(merge, count);
 
 	for (size_t i = 0; !err && i < count; i++)
-		merge_set(merge, i, peek(preload, &preload->cursors[i], limit, latest));
+		merge_set(merge, i, peek(reader, &reader->cursors[i], limit, latest));
 	while (!err && merge_first(merge).key != MERGE_IDLE) {
 		size_t first = merge_first(merge).ring;
-		struct cursor *cursor = &preload->cursors[first];
+		struct cursor *cursor = &reader->cursors[first];
 		uint64_t key;
 
 		/* A lone ring, which is the usual case, has nothing to be compared with. */
 		do {
-			err = deliver(preload, cursor, sink);
+			err = deliver(reader, cursor, sink);
 			step(cursor);
-			key = peek(preload, cursor, limit, latest);
+			key = peek(reader, cursor, limit, latest);
 		} while (count == 1 && !err && key != MERGE_IDLE);
 		merge_set(merge, first, key);
 	}
 	for (size_t i = 0; i < count; i++)
-		release_room(&preload->cursors[i]);
+		release_room(&reader->cursors[i]);
 	return err;
 }
 
 /* How many events a damaged ring held cannot be told, so it counts as one of each kind. */
-static int report_loss(struct preload *preload, struct client *client, uint64_t since,
+static int report_loss(struct ring_reader *reader, struct client *client, uint64_t since,
 		       const struct sink *sink)
 {
 	uint32_t allocations = atomic_load(&client->area->lost_allocations);
@@ -307,31 +325,62 @@ static int report_loss(struct preload *preload, struct client *client, uint64_t 
 
 	if (!gap.gap.allocations && !gap.gap.frees)
 		return 0;
-	if (client->damaged && !hashmap_get(&preload->warned, client->serial) &&
-	    !hashmap_put(&preload->warned, client->serial, preload))
-		log_printf(preload->options.warnings,
+	if (client->damaged && !client->damage_reported)
+		log_printf(reader->options.warnings,
 			   "process %d has written over our rings, so some of its events are lost\n"
 			   "  a stray pointer in the program may be at fault",
 			   client->pid);
 	client->lost_allocations = allocations;
 	client->lost_frees = frees;
+	client->damage_reported |= client->damaged;
 	client->damaged = false;
 	gap.gap.until = clock_now();
 	return sink_take(sink, &gap);
 }
 
-int rings_drain(struct preload *preload, bool patient, const struct sink *sink)
+/*
+ * A target reports only the rises of its peak, so the falls are polled for. The size is read before
+ * the rings and delivered after them: a block is never missing from the peak that it made.
+ */
+static bool poll_rss(struct ring_reader *reader)
 {
-	uint64_t since = preload->drained, now = clock_now();
-	uint64_t limit = patient ? before_flights(preload, now) : now;
-	ssize_t count = read_heads(preload);
-	int err = count > 0 ? merge_rings(preload, (size_t)count, limit, sink) : (int)count;
+	uint64_t now = clock_now();
 	struct client *client;
 
-	preload->drained = limit;
-	TAILQ_FOREACH(client, &preload->clients, link) {
-		if (!err)
-			err = report_loss(preload, client, since, sink);
+	if (!reader->options.wants_rss || now - reader->rss_time < RSS_PERIOD / 2)
+		return false;
+	reader->rss_time = now;
+	TAILQ_FOREACH(client, &reader->clients, link)
+		client->polled_rss = process_resident_bytes(client->pid);
+	return true;
+}
+
+static int report_polled_rss(struct ring_reader *reader, const struct sink *sink)
+{
+	struct client *client;
+
+	reader->rss = 0;
+	TAILQ_FOREACH(client, &reader->clients, link) {
+		client->rss = client->replaced ? 0 : client->polled_rss;
+		reader->rss += client->rss;
 	}
-	return err;
+	return sink_take(sink, &(struct event){ reader->drained, EVENT_RSS, .size = reader->rss });
+}
+
+int ring_reader_drain(struct ring_reader *reader, bool patient, const struct sink *sink)
+{
+	bool polled = poll_rss(reader);
+	uint64_t since = reader->drained, now = clock_now();
+	uint64_t limit = patient && !polled ? before_flights(reader, now) : now;
+	ssize_t count = read_heads(reader);
+	int err = count > 0 ? merge_rings(reader, (size_t)count, limit, sink) : (int)count;
+	struct client *client;
+
+	reader->drained = limit;
+	TAILQ_FOREACH(client, &reader->clients, link) {
+		err = err					       ?:
+			      report_loss(reader, client, since, sink) ?:
+			      client_report(reader, client, sink);
+	}
+	return err || !polled ? err : report_polled_rss(reader, sink);
 }

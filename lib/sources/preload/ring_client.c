@@ -1,0 +1,285 @@
+/* One traced process: its shared memory, its requests and its end. */
+#include <fcntl.h>
+#include <gelf.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "control_page.h"
+#include "ring_reader.h"
+#include "util/base.h"
+#include "util/clock.h"
+#include "util/slurp.h"
+
+static const struct {
+	const char *text;
+	bool hides_frees;
+} blind_spots[ABI_BLIND_SPOTS] = {
+	[ABI_OWN_FREE] = { "has a free() or a realloc() of its own", true },
+	[ABI_HEAP_DESTROYED] = { "has destroyed a whole heap in one call", true },
+	[ABI_NOT_REBOUND] = { "has a library whose calls go straight to the allocator", true },
+	[ABI_NAMESPACE_LOADED] = { "has used dlmopen(), whose libraries call a libc of their own" },
+	[ABI_SANDBOXED] = { "has forbidden, with seccomp, the system calls that tracing needs",
+			    true },
+};
+
+void ring_reader_warn(struct ring_reader *reader, const char *format, ...)
+{
+	char message[1024];
+	va_list arguments;
+	uint64_t key;
+
+	va_start(arguments, format);
+	vsnprintf(message, sizeof(message), format, arguments);
+	va_end(arguments);
+	key = hash_bytes(message, strlen(message), 0);
+	reader->source.incomplete = true;
+	if (!hashmap_get(&reader->warned, key) && !hashmap_put(&reader->warned, key, reader))
+		log_printf(reader->options.warnings, "%s", message);
+}
+
+static int deliver_for_each_space(const struct ring_reader *reader, const struct client *client,
+				  struct event event, const struct sink *sink)
+{
+	int err;
+
+	event.time = reader->drained;
+	event.pid = (uint32_t)client->pid;
+	event.space = space_id(SPACE_HEAP, client->serial);
+	err = sink_take(sink, &event);
+	event.space = space_id(SPACE_MMAP, client->serial);
+	return err || !reader->options.wants_mmap ? err : sink_take(sink, &event);
+}
+
+int client_mark_uncertain(struct ring_reader *reader, const struct client *client,
+			  enum uncertainty why, const struct sink *sink)
+{
+	return deliver_for_each_space(reader, client,
+				      (struct event){ .kind = EVENT_UNCERTAIN, .size = why }, sink);
+}
+
+/* They are read at once, since the process may be gone by the next drain. */
+static char *read_arguments(pid_t pid)
+{
+	size_t size = 0;
+	char *text = slurp(AT_FDCWD, &size, "/proc/%d/cmdline", pid);
+
+	for (size_t i = 0; text && i + 1 < size; i++)
+		text[i] = (char)(text[i] ?: ' ');
+	return text;
+}
+
+int client_report(struct ring_reader *reader, struct client *client, const struct sink *sink)
+{
+	uint32_t fresh = atomic_load(&client->area->blind_spots) & ~client->blind_spots;
+	int err = 0;
+
+	if (client->arguments)
+		err = deliver_for_each_space(
+			reader, client,
+			(struct event){ .kind = EVENT_PROCESS, .text = client->arguments }, sink);
+	free(client->arguments);
+	client->arguments = NULL;
+	client->blind_spots |= fresh;
+	for (unsigned int i = 0; i < ABI_BLIND_SPOTS && !err; i++) {
+		if (!(fresh & 1U << i))
+			continue;
+		ring_reader_warn(reader, "%s %s\n  we cannot see all of its %s", client->name,
+				 blind_spots[i].text,
+				 blind_spots[i].hides_frees ?
+					 "frees, so its objects are uncertain" :
+					 "allocations");
+		if (blind_spots[i].hides_frees)
+			err = client_mark_uncertain(reader, client, UNCERTAINTY_BYPASSED, sink);
+	}
+	return err;
+}
+
+bool client_has_exited(const struct client *client)
+{
+	struct pollfd end = { client->pidfd, POLLIN };
+
+	return client->pidfd >= 0 ? poll(&end, 1, 0) > 0 : kill(client->pid, 0) && errno == ESRCH;
+}
+
+static int64_t clock_offset_of(pid_t pid)
+{
+	char *text = slurp(AT_FDCWD, NULL, "/proc/%d/timens_offsets", pid);
+	int64_t seconds = 0, nanoseconds = 0;
+
+	if (text)
+		sscanf(text, "%*s %" SCNd64 " %" SCNd64, &seconds, &nanoseconds);
+	free(text);
+	return seconds * (int64_t)SECOND + nanoseconds;
+}
+
+void client_free(struct ring_reader *reader, struct client *client)
+{
+	int fds[] = { client->pidfd, client->connection, client->area_fd };
+
+	if (client->area) {
+		/* A process that runs on without us keeps the mapping, but not the pages. */
+		madvise(client->area->data, sizeof(client->area->data), MADV_REMOVE);
+		munmap(client->area, sizeof(*client->area));
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(fds); i++) {
+		if (fds[i] >= 0)
+			close(fds[i]);
+	}
+	TAILQ_REMOVE(&reader->clients, client, link);
+	mappings_free(client->mappings);
+	free(client->arguments);
+	free(client);
+}
+
+int client_add(struct ring_reader *reader, pid_t pid, struct mappings *mappings,
+	       struct client **result)
+{
+	struct client *client = mappings ? calloc(1, sizeof(*client)) : NULL;
+	void *area = NULL;
+	char exe[32];
+
+	if (!client) {
+		mappings_free(mappings);
+		return -ENOMEM;
+	}
+	TAILQ_INSERT_TAIL(&reader->clients, client, link);
+	client->serial = ++reader->serials;
+	client->pid = pid;
+	client->mappings = mappings;
+	client->connection = -1;
+	client->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+	client->area_fd = shared_memory_new(sizeof(*client->area), &area);
+	client->area = area;
+	if (!area || mappings_load(mappings) == -ENOMEM) {
+		int err = area ? -ENOMEM : client->area_fd;
+
+		client_free(reader, client);
+		return err;
+	}
+	client->area->serial = client->serial;
+	client->clock_offset = clock_offset_of(pid) - clock_offset_of(getpid());
+	snprintf(exe, sizeof(exe), "/proc/%d/exe", pid);
+	if (readlink(exe, client->name, sizeof(client->name) - 1) < 0)
+		snprintf(client->name, sizeof(client->name), "process %d", pid);
+	client->arguments = read_arguments(pid);
+	*result = client;
+	return 0;
+}
+
+int client_end(struct ring_reader *reader, struct client *client, bool by_exec,
+	       const struct sink *sink)
+{
+	int err = deliver_for_each_space(
+		reader, client, (struct event){ .kind = by_exec ? EVENT_EXEC : EVENT_EXIT }, sink);
+
+	if (!err && client->rss)
+		err = ring_reader_set_rss(reader, client, 0, reader->drained, sink);
+	client_free(reader, client);
+	return err;
+}
+
+bool client_is_waiting(struct client *client)
+{
+	client->asked = atomic_load(&client->area->asked);
+	return client->asked != client->served;
+}
+
+/* Section headers are not mapped, so only the file says where a module's .eh_frame is. */
+static void locate_eh_frame(const struct client *client, struct abi_unindexed *module)
+{
+	uint64_t address = atomic_load(&module->code), start = UINT64_MAX;
+	struct mapped_code code;
+	Elf *elf = NULL;
+	size_t names;
+
+	if (!address || atomic_load(&module->eh_frame))
+		return;
+	if (mappings_code(client->mappings, address, &code))
+		elf = elf_begin(code.fd, ELF_C_READ, NULL);
+	for (Elf_Scn *section = NULL;
+	     elf && !elf_getshdrstrndx(elf, &names) && (section = elf_nextscn(elf, section));) {
+		GElf_Shdr header;
+
+		if (gelf_getshdr(section, &header) && header.sh_flags & SHF_ALLOC &&
+		    !strcmp(elf_strptr(elf, names, header.sh_name) ?: "", ".eh_frame")) {
+			atomic_store(&module->eh_frame_size, header.sh_size);
+			start = code.bias + header.sh_addr;
+		}
+	}
+	atomic_store(&module->eh_frame, start);
+	elf_end(elf);
+}
+
+int client_serve(struct client *client)
+{
+	int err;
+
+	if (client->asked == client->served)
+		return 0;
+	/* The process may be gone, or closed to us. Its new frames then have no names. */
+	err = mappings_load(client->mappings);
+	for (size_t i = 0; i < ABI_UNINDEXED; i++)
+		locate_eh_frame(client, &client->area->unindexed[i]);
+	client->served = client->asked;
+	atomic_store(&client->area->served, client->served);
+	futex_wake_all(&client->area->served);
+	return err == -ENOMEM ? err : 0;
+}
+
+static struct ring_reader *reader_of(struct source *source)
+{
+	return container_of(source, struct ring_reader, source);
+}
+
+static struct abi_area *area_of(struct source *source, uint32_t space)
+{
+	struct client *client;
+
+	TAILQ_FOREACH(client, &reader_of(source)->clients, link) {
+		if (space_id(SPACE_HEAP, client->serial) == space)
+			return client->area;
+	}
+	return NULL;
+}
+
+/* The library holds on to the old block until it has recorded its free. */
+static bool is_resizing(struct source *source, uint32_t space, pid_t tid UNUSED, uint64_t *old)
+{
+	struct abi_area *area = area_of(source, space);
+
+	*old = 0;
+	return area && atomic_load(&area->resizing);
+}
+
+static bool find_exiting(struct source *source, uint32_t *space, pid_t *tid)
+{
+	struct client *client;
+
+	TAILQ_FOREACH(client, &reader_of(source)->clients, link) {
+		*space = space_id(SPACE_HEAP, client->serial);
+		*tid = (pid_t)atomic_load(&client->area->exiting);
+		if (*tid)
+			return true;
+	}
+	return false;
+}
+
+static void resume_exit(struct source *source, uint32_t space)
+{
+	struct abi_area *area = area_of(source, space);
+
+	if (!area)
+		return;
+	atomic_store(&area->exiting, 0);
+	futex_wake_all(&area->exiting);
+}
+
+const struct engine_hooks preload_hooks = { is_resizing, find_exiting, resume_exit };

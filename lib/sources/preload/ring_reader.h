@@ -1,0 +1,90 @@
+/*
+ * The tracer's end of the agent's rings, however the agent got into the process. An engine embeds
+ * a reader, and adds and ends its clients. All of it belongs to the thread that drains.
+ */
+#pragma once
+
+#include <bsd/sys/queue.h>
+
+#include "preload_abi.h"
+#include "preload_source.h"
+#include "profile.h"
+#include "symbols/mappings.h"
+#include "util/hashmap.h"
+#include "util/merge.h"
+
+/* One program in one process: from a fork or an exec, to an exec or an exit. */
+struct client {
+	TAILQ_ENTRY(client) link;
+	uint32_t serial;
+	pid_t pid;
+	int pidfd; /* or -1 where the kernel has none to give */
+	struct abi_area *area;
+	struct mappings *mappings;
+	int64_t clock_offset; /* of its time namespace */
+	uint32_t tails[ABI_RINGS]; /* ours, since those in the area can be overwritten */
+	uint32_t asked, served;
+	uint32_t lost_allocations, lost_frees;
+	uint32_t blind_spots; /* those that have been reported */
+	uint64_t rss, polled_rss;
+	bool damaged, damage_reported;
+	char name[256]; /* of its program, for messages */
+	char *arguments; /* until they have been delivered; or NULL */
+	/* The preload engine's. The program holds an allocator, in use once it maps this much. */
+	bool has_allocator;
+	uint64_t allocator_mapping;
+
+	/* Until the end of this drain. */
+	bool exited, replaced;
+	int connection, area_fd; /* until the process has been given its area; then -1 */
+};
+
+struct ring_reader {
+	struct source source;
+	struct preload_options options;
+	TAILQ_HEAD(, client) clients;
+	uint32_t serials;
+	uint64_t drained; /* events have been delivered up to here. The engine's start() sets it */
+	uint64_t rss, rss_time;
+
+	struct merge merge;
+	struct cursor *cursors;
+	size_t cursor_capacity;
+	struct frame *labels[UINT8_MAX + 1]; /* by row of the allocator table */
+	struct hashmap warned; /* by the hash of the message */
+};
+
+/* ring_reader.c */
+
+/* Fills in a zeroed reader, and the origin and the period of its source. `target` is borrowed. */
+int ring_reader_open(struct ring_reader *reader, const struct preload_options *options,
+		     const char *target);
+/* Frees the clients that are left, too. */
+void ring_reader_close(struct ring_reader *reader);
+/* For the control page. */
+uint32_t ring_reader_flags(const struct ring_reader *reader);
+/* Moves `drained` on. If `patient`, it stops short of a free that is in flight. */
+int ring_reader_drain(struct ring_reader *reader, bool patient, const struct sink *sink);
+int ring_reader_set_rss(struct ring_reader *reader, struct client *client, uint64_t bytes,
+			uint64_t time, const struct sink *sink);
+
+/* ring_client.c, which also has preload_hooks: they serve any source that is a reader's. */
+
+/* Takes the mappings, which may be NULL for want of memory, and loads them. */
+int client_add(struct ring_reader *reader, pid_t pid, struct mappings *mappings,
+	       struct client **client);
+bool client_has_exited(const struct client *client);
+/* Before a drain: whether it waits in connection_sync(). client_serve() follows the drain. */
+bool client_is_waiting(struct client *client);
+int client_serve(struct client *client);
+/* Delivers its end, after a drain, and frees it. */
+int client_end(struct ring_reader *reader, struct client *client, bool by_exec,
+	       const struct sink *sink);
+void client_free(struct ring_reader *reader, struct client *client);
+/* Every drain calls this: it delivers the arguments, and warns of the agent's blind spots. */
+int client_report(struct ring_reader *reader, struct client *client, const struct sink *sink);
+int client_mark_uncertain(struct ring_reader *reader, const struct client *client,
+			  enum uncertainty why, const struct sink *sink);
+/* Marks the source as incomplete. A program that runs a thousand times is mentioned once. */
+void ring_reader_warn(struct ring_reader *reader, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
