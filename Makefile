@@ -1,9 +1,11 @@
 # make            builds build/perf-prof, and installs nothing
 # make demo       sets the machine up, builds, and finds a planted leak
 # make test       sets the machine up, builds, and runs the tests; ONLY=WORD picks some
+# make test-extended runs those that need browsers or other runtimes, or take long
 # make test-guest runs the tests that need kprobes or modules, in QEMU
 # make bench      measures; ONLY=NAME picks a benchmark, PEER=PATH adds another perf-prof
 # make install    installs under PREFIX, in DESTDIR; uninstall, deb and dist are there too
+# make portable   an archive for machines with no compiler: a static program, and its library
 # make lint       runs the formatters and the linters; FILES=... picks C files
 
 BUILD ?= build
@@ -42,7 +44,8 @@ clean:
 	rm -rf $(BUILD)
 
 $(BUILD)/checked: lib/needs
-	@CC='$(CC)' PKG_CONFIG='$(PKG_CONFIG)' KERNEL_SOURCE='$(KERNEL_SOURCE)' sh lib/needs
+	@CC='$(CC)' PKG_CONFIG='$(PKG_CONFIG)' KERNEL_SOURCE='$(KERNEL_SOURCE)' \
+		PACKAGES='$(PACKAGES)' sh lib/needs
 	@mkdir -p $(@D) && touch $@
 
 include lib/libperf.mk

@@ -33,6 +33,7 @@ enum event_kind {
 	EVENT_PROCESS, /* the process of `space`, or else `pid`, has the arguments `text` */
 	EVENT_MEMORY, /* the enum memory_part in `address` is now `size`, which is signed */
 	EVENT_WARNING, /* the user has been told `text`, of something that limits the evidence */
+	EVENT_SETTLE, /* allocations are no longer watched, and frees still are */
 	EVENT_KINDS,
 	EVENT_SAMPLE = EVENT_KINDS /* any other event, with a stack and a payload; never recorded */
 };

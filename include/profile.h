@@ -73,8 +73,9 @@ struct process_total {
 
 /* Blocks of one stack that follow each other on a path. */
 struct holder_step {
-	const struct stack *stack; /* NULL for memory from before the run */
+	const struct stack *stack; /* NULL for memory that was not traced */
 	uint64_t blocks;
+	const char *label; /* what to call that: a slab cache, say; NULL for "older memory" */
 };
 
 /* What keeps a stack's reachable objects: the commonest root, and the path from it. */

@@ -1,5 +1,6 @@
 """What every test gets: a folder of its own, and no process left behind."""
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,13 @@ def second_cpu():
     assert IN_GUEST
     yield switch
     switch.write_text("1")
+
+
+def pytest_configure():
+    """nohup and a shell's & ignore these. Unlike that, a handler is not inherited across exec."""
+    for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def pytest_collection_modifyitems(config, items):

@@ -8,11 +8,13 @@ SUPPORT := $(BUILD)/tests/libsupport.a
 
 GUESTS ?= 6.1 6.12
 SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
-PYTEST := PERF_PROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest -c tests/pytest.ini \
+# The path may have spaces, which make's own functions would split it at.
+BUILD_PATH := PERF_PROF_BUILD="$$(realpath -m $(BUILD))"
+PYTEST := $(BUILD_PATH) $(PYTHON) -B -m pytest -c tests/pytest.ini \
 	$(if $(ONLY),-k '$(ONLY)')
 REMAKE = -s $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS)) LIBPERF_DIR=$(LIBPERF_DIR)
 
-.PHONY: setup demo test test-guest bench lint format units sanitized fuzzers fuzz-programs \
+.PHONY: setup demo test test-extended test-guest bench lint format units sanitized fuzzers fuzz-programs \
 	bench-programs test-fresh arm64 test-arm64 coverage
 
 $(BUILD)/tests/%.o: FILE_CFLAGS := -iquote tests
@@ -47,9 +49,14 @@ demo: setup
 test:
 	@tests/setup build test
 	@$(MAKE) $(REMAKE) all units
+	@$(PYTEST) -m 'not extended' tests --ignore tests/arm64
+
+test-extended:
+	@tests/setup build test extended portable
+	@$(MAKE) $(REMAKE) all
 	@$(MAKE) $(REMAKE) sanitized
 	@$(MAKE) $(REMAKE) fuzzers
-	@$(PYTEST) tests --ignore tests/arm64
+	@$(PYTEST) -m extended tests --ignore tests/arm64
 
 test-guest:
 	@tests/setup build test guest
@@ -58,13 +65,13 @@ test-guest:
 
 guest-%:
 	@echo 'Linux $*:'
-	@PERF_PROF_BUILD=$(abspath $(BUILD)) tests/guest/boot $* env $(PYTEST) -m guest tests/guest \
+	@$(BUILD_PATH) tests/guest/boot $* env $(PYTEST) -m guest tests/guest \
 		$(shell grep -rl --include='test_*.py' mark.guest tests/live)
 
 bench:
-	@tests/setup build test bench
+	@tests/setup build test extended bench
 	@$(MAKE) $(REMAKE) all bench-programs
-	@PERF_PROF_BUILD=$(abspath $(BUILD)) PEER='$(PEER)' $(PYTHON) -B tests/bench/run.py $(ONLY)
+	@$(BUILD_PATH) PEER='$(PEER)' $(PYTHON) -B tests/bench/run.py $(ONLY)
 
 FILES ?= $(shell find include lib monitors src tests -name '*.[ch]' -o -name '*.cc')
 SCRIPTS = $(shell grep -rlE '^\#!/bin/(ba)?sh' .ci lib src tests)
@@ -103,9 +110,9 @@ test-arm64: arm64
 
 # Every user's runs add to the counts, so all may write them.
 coverage: $(LIBPERF)
-	@tests/setup build test coverage
+	@tests/setup build test extended coverage
 	@$(MAKE) $(REMAKE) BUILD=$(BUILD)/coverage CFLAGS='-O1 -g --coverage' all units
 	@find $(BUILD)/coverage -name '*.gcno' | sed 's/gcno$$/gcda/' | xargs -n1 install -m 666 /dev/null
-	-@$(subst $(abspath $(BUILD)),$(abspath $(BUILD))/coverage,$(PYTEST)) tests/unit tests/live \
+	-@$(subst -m $(BUILD),-m $(BUILD)/coverage,$(PYTEST)) tests/unit tests/live \
 		tests/replay -k 'not sanitized' --tb=no
 	@gcovr -j $(JOBS) --filter lib/ --filter monitors/ --fail-under-line 90 $(BUILD)/coverage

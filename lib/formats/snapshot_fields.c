@@ -187,6 +187,7 @@ const struct snapshot_field process_fields[] = {
 
 const struct snapshot_field step_fields[] = {
 	{ "blocks", FIELD_UNSIGNED, AT(holder_step, blocks), REQUIRED },
+	{ "label", FIELD_TEXT, AT(holder_step, label) },
 	{ 0 },
 };
 

@@ -80,7 +80,7 @@ int annotations_take(struct annotations *annotations, const struct event *event)
 									      process_key(event->space, event->pid), (void *)text);
 	if (event->kind == EVENT_HOLDER_STEP && open && open->holder.step_count < MAX_HOLDER_STEPS)
 		open->steps[open->holder.step_count++] =
-			(struct holder_step){ event->stack, event->size };
+			(struct holder_step){ event->stack, event->size, *text ? text : NULL };
 	else if (event->kind == EVENT_MEMORY && event->address < MEMORY_PARTS)
 		annotations->memory[event->address] = (int64_t)event->size;
 	else if (event->kind == EVENT_WARNING)

@@ -1,6 +1,6 @@
 /*
- * Wraps libperf. Its public API has no descriptors, filters or cgroups, so this file, and no
- * other, looks inside an evsel.
+ * Wraps libperf, through its public API alone: its private layouts change with the kernel that it
+ * was built from. That API gives no descriptor, so we find the one that has the event's id.
  */
 #include "evsel.h"
 
@@ -18,26 +18,15 @@
 #include "util/base.h"
 #include "util/slurp.h"
 
-/* The internal headers depend on the kernel's own, which are not installed. */
-typedef uint64_t u64;
-typedef uint32_t u32;
-struct list_head {
-	struct list_head *next, *prev;
-};
-struct hlist_node {
-	struct hlist_node *next, **pprev;
-};
-#define __LIBPERF_INTERNAL_CPUMAP_H
-#include <internal/evsel.h>
-
-/* The start of libperf's struct xyarray, whose header cannot be included. */
-struct descriptor_table {
-	size_t row_size, entry_size, entries, max_x, max_y;
-	_Alignas(8) int fds[];
+/* libperf copies its own struct perf_event_attr, which may be longer than ours. */
+union padded_attr {
+	struct perf_event_attr attr;
+	char bytes[4096]; /* the kernel takes no more than a page */
 };
 
 struct evsel {
 	struct perf_evsel *evsel;
+	int fd; /* libperf closes it */
 	uint64_t id;
 };
 
@@ -47,14 +36,9 @@ static int discard_message(enum libperf_print_level level UNUSED, const char *fo
 	return 0;
 }
 
-static int *descriptor_of(const struct evsel *evsel)
-{
-	return ((struct descriptor_table *)(void *)evsel->evsel->fd)->fds;
-}
-
 int evsel_fd(const struct evsel *evsel)
 {
-	return *descriptor_of(evsel);
+	return evsel->fd;
 }
 
 uint64_t evsel_id(const struct evsel *evsel)
@@ -67,17 +51,40 @@ static int control(const struct evsel *evsel, unsigned long request, uintptr_t a
 	return ioctl(evsel_fd(evsel), request, argument) ? error_from_errno() : 0;
 }
 
-/* libperf passes no flags, so we open this one ourselves, and put it in its evsel's place. */
+static bool is_descriptor_of(const struct evsel *evsel, int fd)
+{
+	uint64_t id;
+
+	return !ioctl(fd, PERF_EVENT_IOC_ID, &id) && id == evsel->id;
+}
+
+/* `likely` was the lowest free descriptor, unless another thread has opened or closed one since. */
+static int find_descriptor(struct evsel *evsel, int likely)
+{
+	struct perf_counts_values values;
+	int err = perf_evsel__read(evsel->evsel, 0, 0, &values);
+
+	evsel->id = values.id;
+	evsel->fd = likely;
+	if (err || is_descriptor_of(evsel, likely))
+		return err;
+	for (evsel->fd = 0; evsel->fd < getdtablesize(); evsel->fd++) {
+		if (is_descriptor_of(evsel, evsel->fd))
+			return 0;
+	}
+	return -EBADF;
+}
+
+/* libperf passes no flags, so we open this one ourselves, and put it in place of libperf's. */
 static int move_to_cgroup(struct evsel *evsel, struct evsel_place place)
 {
 	int fd = (int)syscall(SYS_perf_event_open, perf_evsel__attr(evsel->evsel), place.cgroup_fd,
 			      place.cpu, -1, PERF_FLAG_PID_CGROUP);
+	int err = fd < 0 || dup2(fd, evsel->fd) < 0 ? error_from_errno() : 0;
 
-	if (fd < 0)
-		return error_from_errno();
-	close(evsel_fd(evsel));
-	*descriptor_of(evsel) = fd;
-	return 0;
+	if (fd >= 0)
+		close(fd);
+	return err ?: control(evsel, PERF_EVENT_IOC_ID, (uintptr_t)&evsel->id);
 }
 
 static int open_evsel(struct evsel *evsel, struct evsel_place place)
@@ -85,8 +92,10 @@ static int open_evsel(struct evsel *evsel, struct evsel_place place)
 	struct perf_thread_map *threads = perf_thread_map__new_dummy();
 	struct perf_cpu_map *cpus;
 	char cpu[16];
-	int err = -ENOMEM;
+	int err = -ENOMEM, lowest_free = dup(STDERR_FILENO);
 
+	if (lowest_free >= 0)
+		close(lowest_free);
 	snprintf(cpu, sizeof(cpu), "%d", place.cpu);
 	cpus = perf_cpu_map__new(cpu);
 	if (threads && cpus) {
@@ -95,26 +104,27 @@ static int open_evsel(struct evsel *evsel, struct evsel_place place)
 	}
 	perf_thread_map__put(threads);
 	perf_cpu_map__put(cpus);
-	return err;
+	return err ?: find_descriptor(evsel, lowest_free);
 }
 
 int evsel_open(struct evsel **result, struct perf_event_attr *attr, struct evsel_place place)
 {
 	struct evsel *evsel = calloc(1, sizeof(*evsel));
+	union padded_attr padded = { .bytes = "" };
 	int err = -ENOMEM;
 
 	libperf_init(discard_message);
-	attr->size = sizeof(*attr);
+	padded.attr = *attr;
+	padded.attr.size = sizeof(*attr);
+	padded.attr.read_format |= PERF_FORMAT_ID;
 	if (evsel)
-		evsel->evsel = perf_evsel__new(attr);
+		evsel->evsel = perf_evsel__new(&padded.attr);
 	if (evsel && evsel->evsel)
 		err = open_evsel(evsel, place);
 	if (!err && place.cgroup_fd >= 0)
 		err = move_to_cgroup(evsel, place);
-	if (!err) {
-		fcntl(evsel_fd(evsel), F_SETFD, FD_CLOEXEC);
-		err = control(evsel, PERF_EVENT_IOC_ID, (uintptr_t)&evsel->id);
-	}
+	if (!err)
+		fcntl(evsel->fd, F_SETFD, FD_CLOEXEC);
 	if (err)
 		evsel_close(evsel);
 	*result = err ? NULL : evsel;

@@ -29,6 +29,7 @@ struct scan_target {
 	void (*scan)(struct scanner *scanner, bool last);
 	void (*close)(struct scan_target *target);
 	bool incomplete;
+	bool runtime_only; /* it only finds what runtimes keep, and calls nothing unreachable */
 };
 
 struct scanner {

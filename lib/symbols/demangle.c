@@ -4,7 +4,11 @@
  */
 #include "demangle.h"
 
+#if __has_include(<libiberty/demangle.h>)
 #include <libiberty/demangle.h>
+#else
+#include <demangle.h> /* where Fedora has it */
+#endif
 #include <setjmp.h>
 #include <stdbool.h>
 #include <string.h>

@@ -3,6 +3,18 @@
 
 #include <stddef.h>
 #include <sys/param.h> /* MIN, MAX, roundup */
+#include <sys/syscall.h>
+
+/* What glibc 2.28 and its kernel headers lack. */
+#if defined(__GLIBC__) && __GLIBC__ == 2 && __GLIBC_MINOR__ < 30
+#define gettid() ((pid_t)syscall(SYS_gettid))
+#endif
+#ifndef SYS_pidfd_open
+#define SYS_pidfd_open 434
+#endif
+#ifndef SYS_pidfd_getfd
+#define SYS_pidfd_getfd 438
+#endif
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define UNUSED __attribute__((unused))

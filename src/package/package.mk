@@ -17,7 +17,7 @@ INSTALLED := 755:$(BUILD)/perf-prof:bin/perf-prof \
 part = $(word $(1),$(subst :, ,$(2)))
 destination = '$(DESTDIR)$(PREFIX)/$(call part,3,$(1))'
 
-.PHONY: install uninstall deb dist
+.PHONY: install uninstall deb dist portable
 
 $(BUILD)/man/%: Documentation/%.scd
 	@command -v scdoc >/dev/null || { echo 'the manual pages need the package scdoc' >&2; exit 1; }
@@ -39,6 +39,24 @@ deb:
 	@rm -rf $(BUILD)/deb
 	@$(MAKE) $(REMAKE) install PREFIX=/usr DESTDIR=$(BUILD)/deb/debian/perf-prof >/dev/null
 	@src/package/deb $(BUILD) $(VERSION)
+
+# The program is static. Its library needs no more than glibc 2.28 in any build.
+PORTABLE := perf-prof-$(VERSION)-$(shell $(CC) -dumpmachine | cut -d- -f1)
+
+$(BUILD)/static/perf-prof: $(PROGRAM_OBJECTS) $(ARCHIVE) $(LIBPERF)
+	@mkdir -p $(@D)
+	$(call say,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -static -s -o $@ $^ -Wl,--start-group \
+		$(call pkg_config,--static --libs $(PACKAGES)) $(LIBS) -Wl,--end-group
+
+portable:
+	@tests/setup build portable
+	@rm -rf $(BUILD)/$(PORTABLE)
+	@$(MAKE) $(REMAKE) $(BUILD)/static/perf-prof
+	@$(MAKE) $(REMAKE) install PREFIX= DESTDIR=$(BUILD)/$(PORTABLE) >/dev/null
+	@cp $(BUILD)/static/perf-prof $(BUILD)/$(PORTABLE)/bin
+	@cp LICENSE $(BUILD)/$(PORTABLE)/share/doc/perf-prof
+	@tar -caf $(BUILD)/$(PORTABLE).tar.gz --sort=name --owner=0 --group=0 -C $(BUILD) $(PORTABLE)
+	@echo $(BUILD)/$(PORTABLE).tar.gz
 
 dist:
 	@mkdir -p $(BUILD)

@@ -30,7 +30,8 @@ static void print_event(const struct event_log *log, const struct event *event, 
 			fprintf(log->out, " size=%" PRIu64, event->size);
 	}
 	fputc('\n', log->out);
-	if (log->stacks && event->stack && event->stack->detail == STACK_FULL) {
+	if ((log->stacks || event->kind == EVENT_FREE) && event->stack &&
+	    event->stack->detail == STACK_FULL) {
 		stack_name(event->stack);
 		stack_print(log->out, event->stack, false);
 	}

@@ -56,7 +56,8 @@ static int open_source(struct run *run, struct error *error)
 		return err;
 	origin = &run->source->origin;
 	origin->tool = run->monitor->name;
-	origin->traits |= run->scanner.target ? ORIGIN_SCANS : 0;
+	origin->traits |=
+		run->scanner.target && !run->scanner.target->runtime_only ? ORIGIN_SCANS : 0;
 	if (!gethostname(host, sizeof(host) - 1))
 		origin->host = stack_table_string(run->stacks, host, strlen(host));
 	origin->started = clock_now();

@@ -7,6 +7,7 @@ import pytest
 
 from support.harness import BUILD, TIMEOUT
 
+pytestmark = pytest.mark.extended
 HERE = Path(__file__).parent
 TARGETS = sorted(source.stem for source in HERE.glob("*.c"))
 SECONDS = os.environ.get("FUZZ_SECONDS")

@@ -38,9 +38,10 @@ def test_no_folders_include_each_other_in_a_circle():
     assert [pair for pair in pairs if FOLDERS.index(pair[1]) > FOLDERS.index(pair[0])] == []
 
 
-def test_the_agent_includes_nothing_but_contracts_and_small_headers():
+def test_the_agent_includes_nothing_but_contracts_and_tables():
     used = {home for folder, home in includes() if folder.startswith("src/agent")}
-    assert {home for home in used if not home.startswith("src/agent")} == {"include", "lib/util"}
+    assert {home for home in used if not home.startswith("src/agent")} <= {
+        "include", "lib/util", "lib/code"}
 
 
 def test_no_folder_has_more_than_30_files():

@@ -9,6 +9,9 @@ import pytest
 
 from support import harness, kernel, leaks
 
+# make cannot take a space in a file's name, and the checkout's path may have one.
+BUILD = f"BUILD={os.path.relpath(harness.BUILD, harness.ROOT)}"
+
 
 def make(*words, folder=harness.ROOT):
     environment = {name: value for name, value in os.environ.items() if not name.startswith("MAKE")}
@@ -33,7 +36,7 @@ def finds_planted_leaks(program):
 @pytest.fixture(scope="module")
 def prefix():
     folder = harness.scratch_folder()
-    make("install", f"BUILD={harness.BUILD}", f"DESTDIR={folder}", "PREFIX=/opt/tools")
+    make("install", BUILD, f"DESTDIR={folder}", "PREFIX=/opt/tools")
     return folder / "opt/tools"
 
 
@@ -52,7 +55,7 @@ def test_the_manual_pages_render_without_warnings(prefix):
 
 
 def test_uninstall_leaves_no_file():
-    places = [f"BUILD={harness.BUILD}", f"DESTDIR={Path.cwd()}/a b"]
+    places = [BUILD, f"DESTDIR={Path.cwd()}/a b"]
     make("install", *places)
     assert "a b/usr/local/bin/perf-prof" in files_under(Path.cwd())
     make("uninstall", *places)
@@ -92,8 +95,9 @@ def test_the_shells_complete(prefix, shell, typed, completed):
     os.close(theirs)
 
 
+@pytest.mark.extended
 def test_the_debian_package_has_its_dependencies_and_works():
-    package = make("deb", f"BUILD={harness.BUILD}").split()[-1]
+    package = harness.ROOT / make("deb", BUILD).split()[-1]
     depends = subprocess.check_output(["dpkg-deb", "-f", package, "Depends"], text=True)
     assert set(re.findall(r"(?:^|, )([\w.+-]+)", depends)) >= {
         "libc6", "libdw1", "libelf1", "libjansson4", "libtraceevent1", "libzstd1", "zlib1g"}
@@ -101,8 +105,9 @@ def test_the_debian_package_has_its_dependencies_and_works():
     finds_planted_leaks(Path.cwd() / "root/usr/bin/perf-prof")
 
 
+@pytest.mark.extended
 def test_the_source_archive_builds_with_clang_and_the_users_flags():
-    with tarfile.open(make("dist", f"BUILD={harness.BUILD}").strip()) as archive:
+    with tarfile.open(harness.ROOT / make("dist", BUILD).strip()) as archive:
         archive.extractall()
     [source] = Path.cwd().iterdir()
     make("CC=clang", "CFLAGS=-O1 -Werror", "LDFLAGS=-Wl,-rpath,/from/ldflags",
@@ -120,6 +125,20 @@ def test_make_names_what_is_missing_and_installs_nothing():
     assert "make setup" in built.stderr
 
 
+@pytest.mark.parametrize("release, command", [
+    ("ID=ubuntu\nID_LIKE=debian", "apt-get install -y libtraceevent-dev libelf-dev libdw-dev"),
+    ("ID=fedora", "dnf install -y libtraceevent-devel elfutils-libelf-devel elfutils-devel"),
+    ("ID=manjaro\nID_LIKE=arch", "pacman -S --needed --noconfirm libtraceevent libelf libbpf"),
+])
+def test_each_distribution_is_told_its_own_command(release, command):
+    Path("os-release").write_text(release)
+    built = subprocess.run(["make", "-C", harness.ROOT, f"BUILD={Path.cwd()}"], text=True,
+                           env={"PATH": os.environ["PATH"], "PKG_CONFIG_LIBDIR": "/nowhere",
+                                "OS_RELEASE": Path.cwd() / "os-release"}, capture_output=True)
+    assert command in built.stderr
+
+
+@pytest.mark.extended
 def test_it_builds_with_link_time_optimisation_as_distributions_do():
     make(f"BUILD={Path.cwd()}", "CFLAGS=-O2 -flto=auto", f"LIBPERF_DIR={harness.BUILD}/libperf")
     finds_planted_leaks(Path.cwd() / "perf-prof")

@@ -9,7 +9,8 @@ from support.harness import BUILD, ROOT, TIMEOUT
 UNITS = sorted(source.stem for source in Path(__file__).parent.glob("*.c"))
 
 
-@pytest.mark.parametrize("build", [".", "sanitized"], ids=["plain", "sanitized"])
+@pytest.mark.parametrize("build", [
+    pytest.param(".", id="plain"), pytest.param("sanitized", marks=pytest.mark.extended)])
 @pytest.mark.parametrize("unit", UNITS)
 def test_unit(unit, build):
     result = subprocess.run([BUILD / build / "tests/unit" / unit], cwd=ROOT, timeout=TIMEOUT,
