@@ -45,7 +45,7 @@ clean:
 
 $(BUILD)/checked: lib/needs
 	@CC='$(CC)' PKG_CONFIG='$(PKG_CONFIG)' KERNEL_SOURCE='$(KERNEL_SOURCE)' \
-		PACKAGES='$(PACKAGES)' sh lib/needs
+		sh lib/needs $(PACKAGES)
 	@mkdir -p $(@D) && touch $@
 
 include lib/libperf.mk

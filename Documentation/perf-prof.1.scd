@@ -64,6 +64,14 @@ cannot serve is refused before tracing starts.
 *--alloc* _EVENTS_, *--free* _EVENTS_
 	The events that allocate, and those that free. See *perf-prof-events*(7).
 
+*-e*, *--event* _EVENTS_
+	The first is as *--alloc*, and the second as *--free*.
+
+*--refs*
+	Count references: each *--alloc* at an address adds one, and each *--free*
+	drops the newest. Without it, an address that your own events allocate twice
+	with no free is missing evidence.
+
 *--preset* _PRESETS_
 	Any of *slab*, *pages*, *percpu* and *vmalloc*, joined by commas. Each has
 	its own totals. Presets take stacks, begin them at the allocator's caller,
@@ -80,6 +88,11 @@ cannot serve is refused before tracing starts.
 
 *--no-kprobes*
 	Do not add the kprobes that show kfree_rcu() and bulk frees.
+
+*--settle* _TIME_
+	Watch frees for this long after the target ends, or until nothing is live.
+	By default they are watched until none has come for 250 ms, for a second at
+	most. A second Ctrl-C ends the wait.
 
 *--on-loss* *uncertain*|*reclaim*
 	When frees are lost, what was live becomes uncertain and goes on matching.
@@ -219,9 +232,15 @@ For *kmemleak* and *heap*.
 	size, or a time from the start. The default is *end*, and *peak-rss* for a
 	memlog log. A peak has no verdicts.
 
-*--by* *stack*|*owner*|*library*|*comm*
-	How to group the text. An owner is a stack's first call that is no
-	allocator.
+*--by* *stack*|*owner*|*library*|*comm*|*process*|*cache*
+	How to group the text. An owner is a stack's first call in the user's code.
+	A process has its pid and arguments, and a slab cache its change in
+	/proc/slabinfo.
+
+*--only* _PATTERN_
+	Keep just the stacks that match, as a suppression would; a kernel module is
+	matched by its name. It can be repeated. A gate gives 24 if a pattern
+	matched no allocation, live or freed.
 
 *--top* _K_
 	Print only the first K of each list. Files and the gate still see all.
@@ -247,8 +266,10 @@ For *kmemleak* and *heap*.
 *--debug-dir* _DIR_
 	Look here too for debug files, vmlinux and kernel modules.
 
-*--style* *leak*|*size-count*
-	The heading of each stack.
+*--style* *leak*|*size-count*|*brief*
+	The first two list every stack, under one heading or the other. *brief* gives
+	the findings, for a person. It is the default on a terminal, except with
+	*-o*, *-v*, *--by* and *kmemleak --alloc*.
 
 # FILES TO WRITE
 
@@ -267,6 +288,10 @@ The name *-* is stdout, in place of the text.
 
 *--html* _FILE_
 	One page that works offline.
+
+*--junit* _FILE_
+	The gate as JUnit XML: a case for each program, and a failure for each stack
+	that trips it.
 
 *--pprof* _FILE_
 	A heap profile for pprof.
@@ -316,7 +341,7 @@ Any of these turns it on. Each space is judged by itself.
 	A gate was asked for, and the evidence cannot settle it.
 
 If _COMMAND_ failed and the gate found no leaks, the status is its own, or 128 plus
-its signal.
+its signal. If it failed and leaked, the status is 23, and stderr tells both.
 
 # SIGNALS
 
