@@ -3,9 +3,9 @@
 
 #include <string.h>
 
+#include "stack_pattern.h"
 #include "util/base.h"
 #include "util/str.h"
-#include "util/wildcard.h"
 
 /* clang-format off */
 
@@ -54,15 +54,6 @@ static const char *const families[] = {
 
 /* clang-format on */
 
-static bool matches_any(const char *const *patterns, size_t count, const char *text)
-{
-	for (size_t i = 0; i < count; i++) {
-		if (wildcard_matches(patterns[i], text))
-			return true;
-	}
-	return false;
-}
-
 static bool is_built_in(const char *name)
 {
 	size_t length;
@@ -83,30 +74,13 @@ static bool is_built_in(const char *name)
 bool allocator_function(const char *function, const struct option_list *extra)
 {
 	return function && (is_built_in(function) ||
-			    (extra && matches_any(extra->items, extra->count, function)));
+			    (extra && patterns_match(extra->items, extra->count, function)));
 }
 
 bool allocator_module(const struct frame *frame, const struct option_list *extra)
 {
 	const char *library = frame_library(frame);
 
-	return matches_any(libraries, ARRAY_SIZE(libraries), library) ||
-	       (extra && matches_any(extra->items, extra->count, library));
-}
-
-struct call stack_owner(const struct stack *stack, const struct option_list *extra)
-{
-	struct call call = { stack }, in_library = { stack };
-
-	while (call_next(&call)) {
-		/* What was inlined into an allocator is part of it. */
-		if (allocator_function(frame_function(call.frame), extra) ||
-		    (call.inlined && allocator_function(call.line->function, extra)))
-			continue;
-		if (!allocator_module(call.frame, extra))
-			return call;
-		if (!in_library.frame)
-			in_library = call;
-	}
-	return in_library.frame ? in_library : call;
+	return patterns_match(libraries, ARRAY_SIZE(libraries), library) ||
+	       (extra && patterns_match(extra->items, extra->count, library));
 }

@@ -1,11 +1,10 @@
-/* Makes one group for each row or thread total, sorts them by name, and merges equal ones. */
+/* Makes one group for each row or part of one, sorts them by name, and merges equal ones. */
 #include "group.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "allocators.h"
 #include "util/array.h"
 #include "util/base.h"
 
@@ -38,15 +37,33 @@ static int add_comm_totals(struct groups *groups, const struct row *row)
 	return add(groups, NULL, NULL, rest, row);
 }
 
+static int add_processes(struct groups *groups, const struct row *row)
+{
+	struct tally rest = row->live;
+
+	for (size_t i = 0; i < row->process_count; i++) {
+		const struct process_total *process = &row->processes[i];
+
+		if (add(groups, process->arguments, NULL, process->live, row))
+			return -ENOMEM;
+		groups->items[groups->count - 1].pid = process->pid;
+		groups->items[groups->count - 1].ended = process->ended;
+		tally_subtract(&rest, process->live);
+	}
+	return add(groups, NULL, NULL, rest, row);
+}
+
 static int add_row(struct groups *groups, const struct row *row, enum grouping by,
-		   const struct option_list *allocators)
+		   const struct owner_rules *rules)
 {
 	struct label buffer;
 	struct call owner;
 
 	if (by == BY_COMM)
 		return add_comm_totals(groups, row);
-	owner = stack_owner(row->stack, allocators);
+	if (by == BY_PROCESS)
+		return add_processes(groups, row);
+	owner = stack_owner(row->stack, rules);
 	if (!owner.frame)
 		return add(groups, NULL, NULL, row->live, row);
 	if (by == BY_LIBRARY)
@@ -56,6 +73,8 @@ static int add_row(struct groups *groups, const struct row *row, enum grouping b
 
 static int compare_names(const struct group *a, const struct group *b)
 {
+	if (a->pid != b->pid)
+		return COMPARE(a->pid, b->pid);
 	return strcmp(a->name, b->name) ?: strcmp(a->library ?: "", b->library ?: "");
 }
 
@@ -97,8 +116,7 @@ static void merge_equal(struct groups *groups)
 }
 
 int groups_make(struct groups *groups, const struct profile *profile,
-		const struct space_total *space, enum grouping by,
-		const struct option_list *allocators)
+		const struct space_total *space, enum grouping by, const struct owner_rules *rules)
 {
 	*groups = (struct groups){ .strings = stack_table_new(0) };
 	if (!groups->strings)
@@ -106,7 +124,7 @@ int groups_make(struct groups *groups, const struct profile *profile,
 	for (size_t i = 0; i < space->certain_rows; i++) {
 		const struct row *row = &space->rows[i];
 
-		if (!tally_empty(row->live) && add_row(groups, row, by, allocators))
+		if (!tally_empty(row->live) && add_row(groups, row, by, rules))
 			return -ENOMEM;
 	}
 	if (!groups->count)

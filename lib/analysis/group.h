@@ -1,22 +1,26 @@
-/* The certain rows of one space, added up by owner, by library or by thread name. */
+/* The certain rows of one space, added up by owner, library, thread name or process. */
 #pragma once
 
 #include "model/totals.h"
-#include "option.h"
+#include "owner.h"
 
 enum grouping {
 	BY_STACK,
 	BY_OWNER,
 	BY_LIBRARY,
 	BY_COMM,
+	BY_PROCESS,
+	BY_CACHE, /* caches.h makes these */
 };
 
 struct group {
-	const char *name; /* the function, the library or the thread */
+	const char *name; /* the function, the library, the thread, or the arguments */
 	const char *library; /* an owner's, or NULL */
 	struct tally live;
 	struct tally per_hour; /* of its growing rows */
 	const struct row *largest;
+	uint32_t pid; /* BY_PROCESS: or 0 */
+	bool ended;
 };
 
 /* Largest first. Those that add up to nothing are left out. */
@@ -26,8 +30,7 @@ struct groups {
 	struct stack_table *strings;
 };
 
-/* `allocators` is as for stack_owner(). Release the groups even after a failure. */
+/* Release the groups even after a failure. */
 int groups_make(struct groups *groups, const struct profile *profile,
-		const struct space_total *space, enum grouping by,
-		const struct option_list *allocators);
+		const struct space_total *space, enum grouping by, const struct owner_rules *rules);
 void groups_release(struct groups *groups);

@@ -4,12 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "stack_pattern.h"
 #include "suppress_builtin.h"
 #include "util/arena.h"
 #include "util/array.h"
 #include "util/hashmap.h"
 #include "util/str.h"
-#include "util/wildcard.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define LEAK_TYPE "leak:"
@@ -73,16 +73,6 @@ void suppressions_release(struct suppressions *list)
 	*list = (struct suppressions){ 0 };
 }
 
-static bool frame_matches(const struct frame *frame, const char *pattern)
-{
-	for (uint32_t i = 0; i < frame->line_count; i++) {
-		if (wildcard_matches(pattern, frame->lines[i].function) ||
-		    wildcard_matches(pattern, frame->lines[i].file))
-			return true;
-	}
-	return frame->module && wildcard_matches(pattern, frame->module->path);
-}
-
 bool suppressions_match(const struct suppressions *list, const struct stack *stack)
 {
 	if (list->count)
@@ -100,30 +90,11 @@ bool suppressions_match(const struct suppressions *list, const struct stack *sta
 
 struct suppress_pass {
 	struct profile *profile;
-	const struct suppressions *list;
-	struct hashmap frames; /* to its first matching pattern's slot, or the slot past the last */
+	struct stack_filter filter;
 	struct hashmap dropped; /* the stacks whose rows have gone */
 	struct suppressed *entries;
 	size_t count, capacity;
 };
-
-/* Lowers `first` to the index of the first pattern that the frame matches. */
-static int match_frame(struct suppress_pass *pass, const struct frame *frame, size_t *first)
-{
-	const struct suppressions *list = pass->list;
-	char **slot = hashmap_get(&pass->frames, (uintptr_t)frame);
-
-	if (!slot) {
-		slot = list->patterns;
-		while (slot < list->patterns + list->count && !frame_matches(frame, *slot))
-			slot++;
-		if (hashmap_put(&pass->frames, (uintptr_t)frame, slot))
-			return -ENOMEM;
-	}
-	if ((size_t)(slot - list->patterns) < *first)
-		*first = (size_t)(slot - list->patterns);
-	return 0;
-}
 
 /* Adds to the count of a pattern. A snapshot may come with counts of its own. */
 static int count(struct suppress_pass *pass, const char *pattern, bool built_in, struct tally tally)
@@ -149,18 +120,14 @@ static int count(struct suppress_pass *pass, const char *pattern, bool built_in,
 static int suppress_row(struct suppress_pass *pass, const struct row *row)
 {
 	const struct stack *stack = row->stack;
-	size_t first = pass->list->count;
 	const char *what;
-	int err = 0;
+	size_t first;
+	int err = stack_filter_match(&pass->filter, stack, &first);
 
-	for (uint32_t i = 0; !err && first && i < stack->depth; i++)
-		err = match_frame(pass, stack->frames[i], &first);
-	if (!err && first && stack->site)
-		err = match_frame(pass, stack->site, &first);
 	if (err)
 		return err;
-	if (first < pass->list->count)
-		err = count(pass, pass->list->patterns[first], false, row->live);
+	if (first < pass->filter.count)
+		err = count(pass, pass->filter.patterns[first], false, row->live);
 	else if (row->runtime)
 		return count(pass, "blocks that a runtime keeps for itself", true, row->live) ?: 1;
 	else if (pass->profile->origin.traits & ORIGIN_RUNTIME_BLOCKS &&
@@ -181,9 +148,9 @@ static int suppress_rows(struct suppress_pass *pass)
 	for (size_t i = 0; i < profile->row_count; i++) {
 		const struct row *row = &profile->rows[i];
 		/* A row with nothing live hides nothing, and shows that the stack was seen. */
-		int result = tally_empty(row->live) && tally_empty(row->before) ?
-				     0 :
-				     suppress_row(pass, row);
+		bool empty = tally_empty(row->live) && tally_empty(row->before);
+		int result =
+			empty || row->stack->detail == STACK_OVERFLOW ? 0 : suppress_row(pass, row);
 
 		if (result < 0)
 			return result;
@@ -202,7 +169,9 @@ static int suppress_rows(struct suppress_pass *pass)
 
 int profile_suppress(struct profile *profile, const struct suppressions *list)
 {
-	struct suppress_pass pass = { .profile = profile, .list = list };
+	struct suppress_pass pass = {
+		.profile = profile, .filter = { (const char *const *)list->patterns, list->count }
+	};
 	int err = 0;
 
 	for (size_t i = 0; !err && i < list->count; i++)
@@ -220,7 +189,7 @@ int profile_suppress(struct profile *profile, const struct suppressions *list)
 		profile->suppressed_count = profile->suppressed ? pass.count : 0;
 		err = profile->suppressed ? 0 : -ENOMEM;
 	}
-	hashmap_clear(&pass.frames, NULL);
+	stack_filter_release(&pass.filter);
 	hashmap_clear(&pass.dropped, NULL);
 	free(pass.entries);
 	return err;

@@ -8,6 +8,7 @@
 		".byte 0\n"                                 \
 		".popsection")
 
+EMBED(asset_chart_script, "chart.js");
 EMBED(asset_flame_script, "flame.js");
 EMBED(asset_flame_style, "flame.css");
 EMBED(asset_page_body, "page.html");

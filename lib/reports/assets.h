@@ -2,4 +2,4 @@
 #pragma once
 
 extern const char asset_flame_script[], asset_flame_style[];
-extern const char asset_page_body[], asset_page_script[], asset_page_style[];
+extern const char asset_chart_script[], asset_page_body[], asset_page_script[], asset_page_style[];

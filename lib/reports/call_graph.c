@@ -266,8 +266,10 @@ static void print_title(const struct profile *profile, const struct totals *tota
 	if (profile->moment == MOMENT_END && origin->traits & (ORIGIN_TIMES | ORIGIN_CPU_TIMES) &&
 	    profile->time > origin->started)
 		fprintf(out, "time: %s\\l", units_time(profile->time - origin->started).text);
-	for (size_t i = 0; i < caveats.count; i++)
-		fprintf(out, "%s\\l", caveats.items[i].text);
+	for (size_t i = 0; i < caveats.count; i++) {
+		escape_print(out, SYNTAX_DOT, caveats.items[i].text);
+		fputs("\\l", out);
+	}
 	fputs("Nodes under 1% are left out", out);
 	if (hidden)
 		fprintf(out, ", and so are %zu more nodes and edges", hidden);

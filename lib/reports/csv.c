@@ -18,6 +18,20 @@ static void begin_text(FILE *out, const char *text)
 	fputs(*text && strchr(NOT_TEXT, *text) ? "\"'" : "\"", out);
 }
 
+static void print_text(FILE *out, const char *text)
+{
+	if (!text)
+		return;
+	begin_text(out, text);
+	escape_print(out, SYNTAX_CSV, text);
+	fputc('"', out);
+}
+
+static bool has_caches(const struct profile *profile)
+{
+	return profile->origin.spaces & 1U << SPACE_SLAB;
+}
+
 static void print_stack(FILE *out, const struct stack *stack)
 {
 	bool first = true;
@@ -55,20 +69,25 @@ static void print_object(FILE *out, const struct profile *profile, const struct 
 	if (origin->traits & ORIGIN_SIZES)
 		fprintf(out, "%" PRIu64, object->size);
 	fprintf(out, ",%" PRIu32 ",%" PRIu32 ",", object->pid, object->tid);
-	if (object->comm) {
-		begin_text(out, object->comm->name);
-		escape_print(out, SYNTAX_CSV, object->comm->name);
-		fputc('"', out);
-	}
+	print_text(out, object->comm ? object->comm->name : NULL);
 	fprintf(out, ",%s,%s,", space_traits[object->stack->space].name,
 		uncertainty_name(object->uncertainty));
 	print_stack(out, object->stack);
+	if (has_caches(profile)) {
+		fputc(',', out);
+		print_text(out, object->stack->cache);
+		fputs(!object->stack->cache	 ? "," :
+		      object->stack->reclaimable ? ",yes" :
+						   ",no",
+		      out);
+	}
 	fputc('\n', out);
 }
 
 int report_csv(const struct profile *profile, const struct view *view UNUSED, FILE *out)
 {
-	fputs("time,age_seconds,address,size,pid,tid,thread,space,doubt,stack\n", out);
+	fputs("time,age_seconds,address,size,pid,tid,thread,space,doubt,stack", out);
+	fputs(has_caches(profile) ? ",cache,reclaimable\n" : "\n", out);
 	for (size_t i = 0; i < profile->object_count && !ferror(out); i++)
 		print_object(out, profile, &profile->objects[i]);
 	return 0;

@@ -15,7 +15,7 @@ static const char *const replacements[SYNTAXES][ASCII] = {
 	[SYNTAX_XML] = { ['&'] = "&amp;", ['<'] = "&lt;", ['>'] = "&gt;", ['"'] = "&quot;",
 			 ['\''] = "&#39;" },
 	[SYNTAX_JSON] = { ['"'] = "\\\"", ['\\'] = "\\\\", ['<'] = "\\u003c", ['>'] = "\\u003e",
-			  ['&'] = "\\u0026" },
+			  ['&'] = "\\u0026", ['\n'] = "\\n" },
 	[SYNTAX_DOT] = { ['"'] = "\\\"", ['\\'] = "\\\\", ['&'] = "&amp;" },
 	[SYNTAX_CSV] = { ['"'] = "\"\"" },
 	[SYNTAX_FOLDED] = { [';'] = ":" },
@@ -45,11 +45,11 @@ static void print_byte(FILE *out, enum syntax syntax, unsigned char byte)
 		putc_unlocked(byte, out);
 }
 
-void escape_print_clipped(FILE *out, enum syntax syntax, const char *text, size_t limit)
+static void print_text(FILE *out, enum syntax syntax, const char *text, size_t limit, bool lines)
 {
 	flockfile(out);
 	for (; *text && limit; limit--) {
-		size_t length = shown_length(text);
+		size_t length = lines && *text == '\n' ? 1 : shown_length(text);
 
 		if (limit == 1 && text[length ? length : 1]) {
 			fputs(ELLIPSIS, out);
@@ -62,6 +62,16 @@ void escape_print_clipped(FILE *out, enum syntax syntax, const char *text, size_
 		}
 	}
 	funlockfile(out);
+}
+
+void escape_print_clipped(FILE *out, enum syntax syntax, const char *text, size_t limit)
+{
+	print_text(out, syntax, text, limit, false);
+}
+
+void escape_print_lines(FILE *out, enum syntax syntax, const char *text)
+{
+	print_text(out, syntax, text, SIZE_MAX, true);
 }
 
 void escape_print(FILE *out, enum syntax syntax, const char *text)

@@ -18,5 +18,7 @@ enum syntax {
 void escape_print(FILE *out, enum syntax syntax, const char *text);
 /* The same, cut to at most `limit` characters, of which the last then is an ellipsis. */
 void escape_print_clipped(FILE *out, enum syntax syntax, const char *text, size_t limit);
+/* The same, but for line ends, which stay. Not for the syntaxes that are read by lines. */
+void escape_print_lines(FILE *out, enum syntax syntax, const char *text);
 /* A JSON string with its quotes, or null. */
 void escape_print_json(FILE *out, const char *text);

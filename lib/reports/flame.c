@@ -77,7 +77,7 @@ int flame_make(struct flame *flame, const struct profile *profile)
 	int err;
 
 	*flame = (struct flame){ .profile = profile };
-	err = folded_stacks_make(paths, profile);
+	err = folded_stacks_make(paths, profile, true);
 	if (err || !paths->count)
 		return err;
 	root.name = string_table_text(&paths->names, "all");
@@ -134,6 +134,8 @@ uint32_t flame_colour(const struct flame *flame, const struct box *box)
 
 const char *flame_legend(const struct profile *profile)
 {
+	if (profile->origin.traits & ORIGIN_EVENTS)
+		return "A frame is as wide as the number of its events.";
 	if (profile->difference)
 		return "Red grew, blue shrank, slate may have been freed. "
 		       "A stack is as wide as its larger side.";
@@ -149,9 +151,8 @@ void flame_print_data(const struct flame *flame, FILE *out)
 {
 	const struct profile *profile = flame->profile;
 
-	fprintf(out, "{\"bytes\":%d,\"difference\":%d,\"spaces\":%zu,\"names\":[",
-		!!(profile->origin.traits & ORIGIN_SIZES), profile->difference,
-		flame->paths.totals.count);
+	fprintf(out, "{\"unit\":\"%s\",\"difference\":%d,\"spaces\":%zu,\"names\":[",
+		wording_unit(profile), profile->difference, flame->paths.totals.count);
 	for (uint32_t i = 0; i < flame->paths.names.listed.count; i++) {
 		fputs(i ? "," : "", out);
 		escape_print_json(out, folded_stacks_name(&flame->paths, i));

@@ -48,8 +48,9 @@ static void print_box(const struct flame *flame, const struct box *box, FILE *ou
 static void print_line(uint32_t *y, const char *text, FILE *out)
 {
 	*y += ROW_HEIGHT;
-	fprintf(out, "<text class=\"note\" x=\"%d\" y=\"%" PRIu32 "\">%s</text>\n", MARGIN, *y,
-		text);
+	fprintf(out, "<text class=\"note\" x=\"%d\" y=\"%" PRIu32 "\">", MARGIN, *y);
+	escape_print(out, SYNTAX_XML, text);
+	fputs("</text>\n", out);
 }
 
 static void print_heading(const struct flame *flame, const struct caveats *caveats, FILE *out)
@@ -66,15 +67,23 @@ static void print_heading(const struct flame *flame, const struct caveats *cavea
 			   out);
 	for (size_t i = 0; i < caveats->count; i++)
 		print_line(&y, caveats->items[i].text, out);
+	for (int side = 0; profile->difference && side < 2; side++) {
+		struct wording line = { "" };
+
+		wording_add(&line, "%s: %s", side ? "after" : "before",
+			    wording_side(profile, side).text);
+		print_line(&y, line.text, out);
+	}
 	print_line(&y, flame_legend(profile), out);
 }
 
 static void print_svg(const struct flame *flame, FILE *out)
 {
 	struct caveats caveats = wording_caveats(flame->profile);
-	/* Beneath the totals and the caveats: the legend, and a line for flame.js. */
-	size_t top = TITLE_HEIGHT + (flame->paths.totals.count + caveats.count + 2) * ROW_HEIGHT +
-		     MARGIN;
+	/* Beneath the totals and the caveats: the sides, the legend, and a line for flame.js. */
+	size_t more = flame->profile->difference ? 4 : 2;
+	size_t top = TITLE_HEIGHT +
+		     (flame->paths.totals.count + caveats.count + more) * ROW_HEIGHT + MARGIN;
 	size_t rows = 0;
 
 	for (size_t i = 0; i < flame->count; i++) {

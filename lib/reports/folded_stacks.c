@@ -13,16 +13,17 @@
 #include "util/base.h"
 #include "view.h"
 
-static int fill_path(struct folded_stacks *paths, struct folded_stack *path)
+static int fill_path(struct folded_stacks *paths, struct folded_stack *path, bool caches)
 {
 	const struct row *row = path->row;
+	bool has_cache = caches && row->stack->cache;
 	uint32_t *names, calls = 0;
 	struct label buffer;
 
 	for (struct call call = { row->stack }; call_next(&call);)
 		calls++;
-	path->length =
-		(paths->totals.count > 1) + (row->uncertainty != UNCERTAINTY_NONE) + MAX(calls, 1);
+	path->length = (paths->totals.count > 1) + (row->uncertainty != UNCERTAINTY_NONE) +
+		       MAX(calls, 1) + has_cache;
 	names = arena_alloc(paths->arena, path->length, sizeof(*names));
 	if (!names)
 		return -ENOMEM;
@@ -34,6 +35,10 @@ static int fill_path(struct folded_stacks *paths, struct folded_stack *path)
 	}
 	if (row->uncertainty)
 		names[path->roots++] = string_table_text(&paths->names, FOLDED_UNCERTAIN_ROOT);
+	if (has_cache) {
+		snprintf(buffer.text, sizeof(buffer.text), "[cache %s]", row->stack->cache);
+		names[path->length - 1] = string_table_text(&paths->names, buffer.text);
+	}
 	if (!calls)
 		names[path->roots] = string_table_text(&paths->names, "[unknown]");
 	for (struct call call = { row->stack }; call_next(&call);)
@@ -66,7 +71,7 @@ static int compare_paths(const void *left, const void *right, void *paths)
 	return a->length != b->length ? COMPARE(a->length, b->length) : COMPARE(a->row, b->row);
 }
 
-int folded_stacks_make(struct folded_stacks *paths, const struct profile *profile)
+int folded_stacks_make(struct folded_stacks *paths, const struct profile *profile, bool caches)
 {
 	*paths = (struct folded_stacks){ .totals = profile_totals(profile), .arena = arena_new() };
 	if (paths->arena)
@@ -82,7 +87,7 @@ int folded_stacks_make(struct folded_stacks *paths, const struct profile *profil
 		path.after = MAX(0, profile_weight(profile, after));
 		if (!path.before && !path.after)
 			continue;
-		if (fill_path(paths, &path))
+		if (fill_path(paths, &path, caches))
 			return -ENOMEM;
 		paths->items[paths->count++] = path;
 	}
@@ -105,7 +110,7 @@ static bool same_path(const struct folded_stack *a, const struct folded_stack *b
 int report_folded(const struct profile *profile, const struct view *view UNUSED, FILE *out)
 {
 	struct folded_stacks paths;
-	int err = folded_stacks_make(&paths, profile);
+	int err = folded_stacks_make(&paths, profile, false);
 
 	for (size_t i = 0; !err && i < paths.count;) {
 		const struct folded_stack *path = &paths.items[i];

@@ -23,8 +23,11 @@ struct folded_stacks {
 	struct arena *arena;
 };
 
-/* Leaves out rows that weigh nothing. Release the paths even after a failure. */
-int folded_stacks_make(struct folded_stacks *paths, const struct profile *profile);
+/*
+ * Leaves out rows that weigh nothing. With `caches`, a slab stack ends in a frame for its cache.
+ * Release the paths even after a failure.
+ */
+int folded_stacks_make(struct folded_stacks *paths, const struct profile *profile, bool caches);
 void folded_stacks_release(struct folded_stacks *paths);
 
 /* How many names two paths share from the root. */

@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "account.h"
+#include "analysis/caches.h"
 #include "analysis/group.h"
 #include "escape.h"
 #include "util/base.h"
@@ -98,6 +100,19 @@ static void write_uncertain(const struct metrics_page *page, enum measure measur
 	}
 }
 
+static void write_ended(const struct metrics_page *page, enum measure measure)
+{
+	for (size_t i = 0; i < page->totals.count; i++) {
+		const struct space_total *space = &page->totals.spaces[i];
+		struct tally sum = { 0 };
+
+		for (size_t j = 0; j < space->certain_rows; j++)
+			tally_add(&sum, space->rows[j].ended);
+		begin_series(page, space);
+		end_series(page, measure, sum);
+	}
+}
+
 /* Two names that were cut to the same label must not be the same series. */
 static void add_owner(const struct metrics_page *page, const struct group *owner)
 {
@@ -148,6 +163,8 @@ static const struct {
 	  MEASURE_BYTES },
 	{ "uncertain_objects", "Objects that may have been freed unseen.", write_uncertain,
 	  MEASURE_OBJECTS },
+	{ "ended_bytes", "The part of the live bytes that processes left as they ended.",
+	  write_ended, MEASURE_BYTES },
 	{ "owner_live_bytes", "Live bytes by the function that asked for them.", write_owners,
 	  MEASURE_BYTES },
 	{ "owner_live_objects", "Live objects by the function that asked for them.", write_owners,
@@ -185,6 +202,50 @@ static void write_numbers(struct metrics_page *page)
 	}
 }
 
+static int write_caches(struct metrics_page *page)
+{
+	struct cache_totals caches = { 0 };
+	int err = page->profile->cache_count ? cache_totals_make(&caches, page->profile) : 0;
+
+	for (int slabinfo = 0; !err && caches.count && slabinfo < 2; slabinfo++) {
+		begin_metric(
+			page, slabinfo ? "cache_slabinfo_change_bytes" : "cache_live_bytes",
+			"gauge",
+			slabinfo ? "A slab cache's change in /proc/slabinfo since tracing began." :
+				   "Live bytes by slab cache.");
+		for (size_t i = 0; i < MIN(caches.count, MAX_OWNERS); i++) {
+			const struct cache_total *cache = &caches.items[i];
+
+			begin_series(page, NULL);
+			add_label(page, "cache", cache->name ?: "[unknown]");
+			add_label(page, "reclaimable", cache->reclaimable ? "yes" : "no");
+			fprintf(page->out, "} %" PRId64 "\n",
+				slabinfo ? cache_growth(cache->change) : cache->live.bytes);
+		}
+	}
+	free(caches.items);
+	return err;
+}
+
+static void write_account(struct metrics_page *page)
+{
+	static const char *const parts[] = {
+		[MEMORY_TRACED] = "traced",	  [MEMORY_ALLOCATOR] = "allocator",
+		[MEMORY_ANONYMOUS] = "anonymous", [MEMORY_STACKS] = "stacks",
+		[MEMORY_SHARED] = "shared",	  [MEMORY_FILES] = "files",
+	};
+
+	if (!account_make(page->profile).exists)
+		return;
+	begin_metric(page, "resident_change_bytes", "gauge",
+		     "The change in resident size since tracing began.");
+	for (enum memory_part part = MEMORY_TRACED; part < ARRAY_SIZE(parts); part++) {
+		begin_series(page, NULL);
+		add_label(page, "part", parts[part]);
+		fprintf(page->out, "} %" PRId64 "\n", page->profile->memory[part]);
+	}
+}
+
 /* A small leak must not lose its series to large caches. */
 static int growers_first(const void *left, const void *right)
 {
@@ -213,8 +274,11 @@ int metrics_write(const struct profile *profile, FILE *out)
 		begin_metric(&page, gauges[i].name, "gauge", gauges[i].help);
 		gauges[i].write(&page, gauges[i].measure);
 	}
-	if (!err)
+	if (!err) {
 		write_numbers(&page);
+		write_account(&page);
+		err = write_caches(&page);
+	}
 	for (size_t i = 0; i < page.totals.count; i++)
 		groups_release(&page.owners[i]);
 	return err;

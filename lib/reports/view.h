@@ -7,10 +7,12 @@
 #include <stdio.h>
 
 #include "analysis/group.h"
+#include "analysis/judgement.h"
 
 enum style {
 	STYLE_LEAK,
 	STYLE_SIZE_COUNT,
+	STYLE_BRIEF,
 };
 
 /* How to show a profile. A zeroed view is the plain report. */
@@ -19,7 +21,8 @@ struct view {
 	enum style style;
 	uint64_t top; /* entries in each list of the text; 0 for its default */
 	uint64_t copies; /* of the workload, to divide by; or 0 */
-	struct option_list allocators; /* patterns beyond the built-in ones */
+	struct owner_rules owners;
+	const struct judgement *gate; /* or NULL; it may be of the change since a baseline */
 	bool comms;
 	bool list_objects;
 	bool colour; /* the text goes to a terminal that takes it */
@@ -27,7 +30,9 @@ struct view {
 
 typedef int report_fn(const struct profile *profile, const struct view *view, FILE *out);
 
-report_fn report_text;
+report_fn report_text; /* in any style */
+report_fn report_brief;
+report_fn report_junit;
 report_fn report_folded;
 report_fn report_flame_graph;
 report_fn report_call_graph; /* in Graphviz's DOT */
@@ -35,6 +40,6 @@ report_fn report_pprof;
 report_fn report_html;
 report_fn report_csv;
 
-/* The part of the text that --by owner, library or comm prints for one space. */
+/* The part of the text that --by prints for one space. */
 int report_groups(const struct profile *profile, const struct space_total *space,
 		  const struct view *view, FILE *out);

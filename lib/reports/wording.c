@@ -7,6 +7,7 @@
 
 #include "frame.h"
 #include "util/base.h"
+#include "util/clock.h"
 #include "util/units.h"
 
 void wording_add(struct wording *wording, const char *format, ...)
@@ -46,6 +47,21 @@ struct wording wording_live(const struct profile *profile, struct tally tally)
 	return format_tally(profile, tally, profile->difference);
 }
 
+const char *wording_unit(const struct profile *profile)
+{
+	if (profile->origin.traits & ORIGIN_SIZES)
+		return "B";
+	return profile->origin.traits & ORIGIN_EVENTS ? "events" : "objects";
+}
+
+struct wording wording_change(int64_t bytes)
+{
+	struct wording wording = { "" };
+
+	wording_add(&wording, "%s%s", bytes > 0 ? "+" : "", units_size(bytes).text);
+	return wording;
+}
+
 struct wording wording_weight(const struct profile *profile, int64_t weight)
 {
 	struct wording wording = { "" };
@@ -53,24 +69,57 @@ struct wording wording_weight(const struct profile *profile, int64_t weight)
 	if (profile->origin.traits & ORIGIN_SIZES)
 		wording_add(&wording, "%s", units_size(weight).text);
 	else
-		wording_add(&wording, "%" PRId64 " %s", weight,
-			    profile->origin.traits & ORIGIN_EVENTS ? "events" : "objects");
+		wording_add(&wording, "%" PRId64 " %s", weight, wording_unit(profile));
+	return wording;
+}
+
+static struct wording format_share(const struct profile *profile, int64_t weight, uint64_t parts)
+{
+	int64_t divisor = (int64_t)MAX(parts, 1);
+	struct wording wording = { "" };
+
+	/* A small leak must not be rounded down to nothing. */
+	if (!(weight % divisor) || weight / divisor >= (int64_t)KIB ||
+	    weight / divisor <= -(int64_t)KIB)
+		return wording_weight(profile, weight / divisor);
+	wording_add(&wording, "%.4g %s", (double)weight / (double)divisor, wording_unit(profile));
 	return wording;
 }
 
 struct wording wording_each(const struct profile *profile, struct tally tally, uint64_t copies)
 {
-	int64_t weight = profile_weight(profile, tally), divisor = (int64_t)MAX(copies, 1);
+	int64_t weight = profile_weight(profile, tally);
 	struct wording wording = { "" };
 
-	if (profile->difference && weight > 0)
-		wording_add(&wording, "+");
-	/* A small leak must not be rounded down to nothing. */
-	if (weight % divisor && weight / divisor < (int64_t)KIB && weight / divisor > -(int64_t)KIB)
-		wording_add(&wording, "%.4g %s", (double)weight / (double)divisor,
-			    profile->origin.traits & ORIGIN_SIZES ? "B" : "objects");
-	else
-		wording_add(&wording, "%s", wording_weight(profile, weight / divisor).text);
+	wording_add(&wording, "%s%s", profile->difference && weight > 0 ? "+" : "",
+		    format_share(profile, weight, copies).text);
+	return wording;
+}
+
+struct wording wording_count(int64_t count, const char *noun)
+{
+	struct wording wording = { "" };
+	char digits[sizeof("-9223372036854775808")];
+	int length = snprintf(digits, sizeof(digits), "%" PRId64, count);
+
+	for (int i = 0; i < length; i++)
+		wording_add(&wording, "%s%c", i > (count < 0) && (length - i) % 3 == 0 ? "," : "",
+			    digits[i]);
+	wording_add(&wording, " %s%s", noun,
+		    count == 1			  ? "" :
+		    noun[strlen(noun) - 1] == 's' ? "es" :
+						    "s");
+	return wording;
+}
+
+struct wording wording_rounded(const struct profile *profile, struct tally tally)
+{
+	struct wording wording = { "" };
+
+	wording_add(&wording, "%s%s", profile->origin.sample_interval ? "about " : "",
+		    wording_each(profile, tally, 0).text);
+	if (profile->origin.traits & ORIGIN_SIZES && profile->origin.traits & ORIGIN_COUNTS)
+		wording_add(&wording, " in %s", wording_count(tally.objects, "object").text);
 	return wording;
 }
 
@@ -83,7 +132,8 @@ struct wording wording_space(const struct profile *profile, const struct space_t
 		wording_add(&wording, "%s: ", space_traits[space->kind].name);
 	wording_add(&wording, "%s%s %s", profile->origin.sample_interval ? "about " : "",
 		    wording_each(profile, space->certain, 0).text,
-		    profile->difference ? "in all" : "live");
+		    profile->difference || profile->origin.traits & ORIGIN_EVENTS ? "in all" :
+										    "live");
 	if (!tally_empty(space->uncertain))
 		wording_add(&wording, ", %s possibly freed",
 			    wording_each(profile, space->uncertain, 0).text);
@@ -105,18 +155,59 @@ bool row_has_verdict(const struct profile *profile, const struct row *row)
 	return profile->origin.traits & ORIGIN_VERDICTS && row->verdicts && !row->uncertainty;
 }
 
-static void add_growth(struct wording *wording, const struct profile *profile,
-		       const struct evidence *evidence)
+struct rate_unit {
+	uint64_t per_hour;
+	const char *name; /* NULL for the span of the evidence itself */
+};
+
+/* Per hour, for scripts; but no rate is made of less than a second. */
+static struct rate_unit script_unit(uint64_t span)
 {
-	wording_add(wording, "%s an hour",
-		    wording_weight(profile, profile_weight(profile, evidence->per_hour)).text);
-	if (profile->origin.traits & ORIGIN_SIZES && evidence->per_hour.objects)
+	if (span && span < SECOND)
+		return (struct rate_unit){ HOUR / span };
+	return (struct rate_unit){ 1, "an hour" };
+}
+
+/* For people: no longer than a few times the evidence. */
+static struct rate_unit fitting_unit(uint64_t span)
+{
+	if (span < SECOND || span >= 10 * MINUTE)
+		return script_unit(span);
+	if (span < MINUTE)
+		return (struct rate_unit){ HOUR / SECOND, "a second" };
+	return (struct rate_unit){ HOUR / MINUTE, "a minute" };
+}
+
+struct wording wording_rate(const struct profile *profile, struct tally per_hour, uint64_t span,
+			    enum audience audience)
+{
+	struct rate_unit unit = audience == FOR_SCRIPTS ? script_unit(span) : fitting_unit(span);
+	struct wording wording =
+		format_share(profile, profile_weight(profile, per_hour), unit.per_hour);
+
+	if (unit.name)
+		wording_add(&wording, " %s", unit.name);
+	else
+		wording_add(&wording, " in %s", units_time(span).text);
+	return wording;
+}
+
+static void add_growth(struct wording *wording, const struct profile *profile,
+		       const struct evidence *evidence, enum audience audience)
+{
+	wording_add(wording, "%s",
+		    wording_rate(profile, evidence->per_hour, evidence->span, audience).text);
+	if (evidence->span && evidence->span < SECOND)
+		return;
+	if (audience == FOR_SCRIPTS && profile->origin.traits & ORIGIN_SIZES &&
+	    evidence->per_hour.objects)
 		wording_add(wording, " (%" PRId64 " objects)", evidence->per_hour.objects);
 	if (evidence->span)
 		wording_add(wording, " for %s", units_time(evidence->span).text);
 }
 
-struct wording wording_evidence(const struct profile *profile, const struct row *row)
+struct wording wording_evidence(const struct profile *profile, const struct row *row,
+				enum audience audience)
 {
 	const struct evidence *evidence = &row->evidence;
 	struct wording wording = { "" };
@@ -126,13 +217,18 @@ struct wording wording_evidence(const struct profile *profile, const struct row 
 		if (!tally_empty(evidence->indirect))
 			wording_add(&wording, " (%s only from other lost objects)",
 				    wording_tally(profile, evidence->indirect).text);
+		if (!tally_empty(evidence->reachable))
+			wording_add(&wording, " (except %s)",
+				    wording_tally(profile, evidence->reachable).text);
 		if (row->verdicts & VERDICT_GROWING)
 			wording_add(&wording, "; growing, ");
 	} else if (!(row->verdicts & VERDICT_GROWING)) {
-		wording_add(&wording, "no sign of growth");
+		wording_add(&wording, "%s",
+			    evidence->too_short ? "watched too briefly to tell growth" :
+						  "no sign of growth");
 	}
 	if (row->verdicts & VERDICT_GROWING)
-		add_growth(&wording, profile, evidence);
+		add_growth(&wording, profile, evidence, audience);
 	if (evidence->oldest_age)
 		wording_add(&wording, "; the oldest is about %s old",
 			    units_time(evidence->oldest_age).text);
@@ -226,12 +322,50 @@ struct wording wording_title(const struct profile *profile)
 	return wording;
 }
 
+static struct wording list_patterns(const struct profile *profile, bool unmatched)
+{
+	struct wording wording = { "" };
+
+	for (size_t i = 0; i < profile->only_count; i++) {
+		if (!unmatched || !profile->only[i].matched)
+			wording_add(&wording, "%s--only %.100s", wording.text[0] ? " or " : "",
+				    profile->only[i].pattern);
+	}
+	return wording;
+}
+
+/* What ended processes left of the heap, unless that is all of it. */
+static struct tally left_beside_the_running(const struct profile *profile)
+{
+	struct tally ended = { 0 }, running = { 0 };
+
+	for (size_t i = 0; !profile->difference && i < profile->row_count; i++) {
+		const struct row *row = &profile->rows[i];
+
+		if (row->stack->space != SPACE_HEAP || row->uncertainty)
+			continue;
+		tally_add(&ended, row->ended);
+		tally_add(&running, row->live);
+		tally_subtract(&running, row->ended);
+	}
+	return tally_empty(running) && !profile->memory[MEMORY_BEFORE] ? running : ended;
+}
+
 struct caveats wording_caveats(const struct profile *profile)
 {
 	const struct counts *counts = &profile->counts;
+	struct tally ended = left_beside_the_running(profile);
+	struct wording unmatched = list_patterns(profile, true);
 	struct caveats caveats = { 0 };
 
-	if (profile_is_blind(profile))
+	if (unmatched.text[0])
+		wording_add(&caveats.items[caveats.count++], "no allocation matched %s",
+			    unmatched.text);
+	else if (profile->only_count)
+		wording_add(&caveats.items[caveats.count++],
+			    "stacks are left out unless they match %s",
+			    list_patterns(profile, false).text);
+	if (profile_is_blind(profile) && !unmatched.text[0])
 		wording_add(&caveats.items[caveats.count++],
 			    "no allocation was seen, so this report proves nothing");
 	if (counts->lost_allocations)
@@ -249,8 +383,40 @@ struct caveats wording_caveats(const struct profile *profile)
 		wording_add(&caveats.items[caveats.count++],
 			    "the totals are estimates, from one sample in every %s allocated",
 			    units_size((int64_t)profile->origin.sample_interval).text);
+	if (!tally_empty(ended))
+		wording_add(
+			&caveats.items[caveats.count++],
+			"%s of the heap was left by processes that have ended, and takes no memory now",
+			wording_each(profile, ended, 0).text);
 	if (profile->min_age && !profile_has_old_layout(profile))
 		wording_add(&caveats.items[caveats.count++], "objects younger than %s are left out",
 			    units_time(profile->min_age).text);
 	return caveats;
+}
+
+struct wording wording_side(const struct profile *difference, bool after)
+{
+	const struct side *side = after ? &difference->after : &difference->before;
+	struct totals totals = profile_totals(difference);
+	struct wording wording = { "" };
+	const char *const parts[] = { side->name, side->target, side->host };
+
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+		if (parts[i])
+			wording_add(&wording, "%.70s, ", parts[i]);
+	}
+	if (side->wall_time)
+		wording_add(&wording, "%.19s, ", units_date(side->wall_time).text);
+	for (size_t i = 0; i < totals.count; i++) {
+		struct tally live = totals.spaces[i].before;
+
+		if (after)
+			tally_add(&live, totals.spaces[i].certain);
+		wording_add(&wording, "%s%s", i ? ", " : "",
+			    wording_weight(difference, profile_weight(difference, live)).text);
+		if (totals.count > 1)
+			wording_add(&wording, " of %s", space_traits[totals.spaces[i].kind].name);
+	}
+	wording_add(&wording, " live");
+	return wording;
 }

@@ -1,6 +1,7 @@
-/* The words that every view shares. They hold no text from outside, so they need no escaping. */
+/* The words that every view shares. Only caveats hold text from outside. */
 #pragma once
 
+#include "analysis/judgement.h"
 #include "model/totals.h"
 
 /* Returned by value, to be an argument of printf(). Empty if there is nothing to say. */
@@ -19,6 +20,14 @@ struct wording wording_live(const struct profile *profile, struct tally tally);
 struct wording wording_weight(const struct profile *profile, int64_t weight);
 /* The same for one of so many copies, where 0 is as 1. In a difference it has its sign. */
 struct wording wording_each(const struct profile *profile, struct tally tally, uint64_t copies);
+/* Of weights: "B", "objects" or "events". */
+const char *wording_unit(const struct profile *profile);
+/* "+6.2 KB" */
+struct wording wording_change(int64_t bytes);
+/* "6.2 KB in 1,000 objects" */
+struct wording wording_rounded(const struct profile *profile, struct tally tally);
+/* "1 stack", "8,000 processes" */
+struct wording wording_count(int64_t count, const char *noun);
 /* "slab: 6.2 KB live, 128 B possibly freed"; the name only if `named`. */
 struct wording wording_space(const struct profile *profile, const struct space_total *space,
 			     bool named);
@@ -26,8 +35,19 @@ struct wording wording_space(const struct profile *profile, const struct space_t
 const char *verdict_name(enum verdict verdict);
 /* Whether reports give this row a verdict. */
 bool row_has_verdict(const struct profile *profile, const struct row *row);
+
+/* Scripts parse the text report, whose rates are per hour. People get a unit that fits the run. */
+enum audience {
+	FOR_SCRIPTS,
+	FOR_PEOPLE,
+};
+
+/* "94.0 KB a second", from growth that has gone on for `span`. */
+struct wording wording_rate(const struct profile *profile, struct tally per_hour, uint64_t span,
+			    enum audience audience);
 /* What supports the row's verdict. */
-struct wording wording_evidence(const struct profile *profile, const struct row *row);
+struct wording wording_evidence(const struct profile *profile, const struct row *row,
+				enum audience audience);
 
 /* One word for programs to read; empty for UNCERTAINTY_NONE. */
 const char *uncertainty_name(enum uncertainty uncertainty);
@@ -43,8 +63,12 @@ struct wording wording_title(const struct profile *profile);
 
 /* What limits the evidence as a whole. */
 struct caveats {
-	struct wording items[6];
+	struct wording items[12];
 	size_t count;
 };
 
 struct caveats wording_caveats(const struct profile *profile);
+/* Why a gate has not passed. With `advice`, a second line of each may give the way out. */
+struct caveats wording_gate(const struct judgement *judgement, bool advice);
+/* "before.json: ./server on gateway, 2026-12-25 03:50:38; 1.2 MB live". From outside too. */
+struct wording wording_side(const struct profile *difference, bool after);

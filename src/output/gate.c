@@ -1,13 +1,7 @@
-/*
- * The gate. Each space is judged by itself. It passes only if it would also pass were every
- * uncertain object a leak. In a difference, decreases do not offset increases.
- */
+/* The options of the gate, and what it says on stderr. analysis/judgement.c has its rules. */
 #include "gate.h"
 
-#include <inttypes.h>
-
 #include "cli/console.h"
-#include "model/totals.h"
 #include "output.h"
 #include "reports/wording.h"
 #include "util/base.h"
@@ -53,8 +47,10 @@ int gate_admit(const struct gate_options *gate, const struct origin *origin, str
 			error, "--fail-over needs sizes, and these allocations have none\n"
 			       "  give each a size=, or use --fail-over 0 to fail on any object");
 	if (gate_verdict(gate) == VERDICT_UNREACHABLE && !(origin->traits & ORIGIN_SCANS))
-		return error_usage(error, "--fail-on unreachable needs a scan for pointers\n"
-					  "  use \"perf-prof heap --scan\", or --fail-on growing");
+		return error_usage(
+			error,
+			"--fail-on unreachable needs a scan for pointers\n"
+			"  use \"perf-prof heap --scan\" or \"perf-prof kmemleak --scan\", or --fail-on growing");
 	if (gate_verdict(gate) == VERDICT_GROWING &&
 	    !(origin->traits & (ORIGIN_SCANS | ORIGIN_TIMES)))
 		return error_usage(
@@ -65,123 +61,26 @@ int gate_admit(const struct gate_options *gate, const struct origin *origin, str
 	return 0;
 }
 
-/* Saturates, since a sum that wrapped around would let the gate pass. */
-static void add_growth(int64_t *sum, int64_t part)
+struct judgement gate_judge(const struct gate_options *gate, const struct profile *profile)
 {
-	if (part > 0 && __builtin_add_overflow(*sum, part, sum))
-		*sum = INT64_MAX;
+	return profile_judge(profile, (struct gate_rule){ limit(gate), gate_verdict(gate) });
 }
 
-typedef bool counts_fn(const struct gate_options *gate, const struct row *row);
-
-static bool surely_counts(const struct gate_options *gate, const struct row *row)
+enum exit_status gate_explain(const struct judgement *judgement)
 {
-	return !row->uncertainty && row_verdict(row) >= gate_verdict(gate);
-}
+	uint64_t interval = judgement->profile->origin.sample_interval;
+	bool failed = judgement->outcome == GATE_FAILED;
+	struct caveats reasons = wording_gate(judgement, true);
 
-/* A row with no verdict, or whose objects are no longer tracked, may be anything. */
-static bool may_count(const struct gate_options *gate, const struct row *row)
-{
-	return !row->verdicts || row->uncertainty == UNCERTAINTY_EVICTED ||
-	       row_verdict(row) >= gate_verdict(gate);
-}
-
-/* A scan's result for an uncertain object is not kept, so it may have been unreachable. */
-static bool may_count_if_scanned(const struct gate_options *gate, const struct row *row)
-{
-	return row->uncertainty || may_count(gate, row);
-}
-
-static struct tally measure(const struct gate_options *gate, const struct space_total *space,
-			    counts_fn *counts)
-{
-	struct tally sum = { 0 };
-
-	for (size_t i = 0; i < space->row_count; i++) {
-		const struct row *row = &space->rows[i];
-
-		if (counts(gate, row) && row->live.bytes >= 0) {
-			add_growth(&sum.bytes, row->live.bytes);
-			add_growth(&sum.objects, row->live.objects);
-		}
-	}
-	return sum;
-}
-
-static bool exceeds(const struct gate_options *gate, struct tally tally)
-{
-	return tally.bytes > limit(gate) || (!limit(gate) && tally.objects > 0);
-}
-
-static struct wording describe(const struct gate_options *gate, const struct profile *profile,
-			       const struct space_total *space, struct tally tally)
-{
-	struct wording wording = wording_tally(profile, tally);
-
-	if (space->kind != SPACE_CUSTOM)
-		wording_add(&wording, " (%s)", space_traits[space->kind].name);
-	if (gate_verdict(gate) != VERDICT_RETAINED)
-		wording_add(&wording, " that are %s%s", verdict_name(gate_verdict(gate)),
-			    gate_verdict(gate) == VERDICT_GROWING ? " or worse" : "");
-	if (profile->difference)
-		wording_add(&wording, " more than before");
-	wording_add(&wording, ", and the limit is %" PRId64 " bytes", limit(gate));
-	return wording;
-}
-
-static const char *missing_evidence(const struct profile *profile)
-{
-	if (profile_is_blind(profile))
-		return "no allocation was seen\n"
-		       "  check that the right events and the right program were traced";
-	if (profile->counts.lost_allocations)
-		return "allocation events were lost, and a leak may be among them\n"
-		       "  trace less at a time, or give the rings more room with -m";
-	if (profile->incomplete)
-		return "the evidence is incomplete, and a leak may be in the missing part";
-	return NULL;
-}
-
-enum exit_status gate_judge(const struct gate_options *gate, const struct profile *profile)
-{
-	struct totals totals = profile_totals(profile);
-	const char *missing = missing_evidence(profile);
-	counts_fn *at_worst =
-		profile->origin.traits & ORIGIN_SCANS ? may_count_if_scanned : may_count;
-	enum exit_status status = EXIT_OK;
-
-	if (!gate_is_on(gate))
-		return EXIT_OK;
-	for (size_t i = 0; i < totals.count; i++) {
-		const struct space_total *space = &totals.spaces[i];
-		struct tally certain = measure(gate, space, surely_counts);
-
-		if (exceeds(gate, certain)) {
-			log_printf(&console_log, "the gate found leaks: %s",
-				   describe(gate, profile, space, certain).text);
-			status = EXIT_LEAKS;
-		}
-	}
-	for (size_t i = 0; status != EXIT_LEAKS && i < totals.count; i++) {
-		const struct space_total *space = &totals.spaces[i];
-		struct tally all = measure(gate, space, at_worst);
-
-		if (exceeds(gate, all)) {
-			log_printf(&console_log,
-				   "the gate cannot be settled: there may be %s\n"
-				   "  they are uncertain or unjudged; the report gives the reasons",
-				   describe(gate, profile, space, all).text);
-			status = EXIT_UNSETTLED;
-		}
-	}
-	if (status == EXIT_OK && !missing &&
-	    profile->origin.sample_interval > (uint64_t)limit(gate))
+	for (size_t i = 0; i < reasons.count; i++)
+		log_printf(&console_log, "the gate %s: %s",
+			   failed ? "found leaks" : "cannot be settled", reasons.items[i].text);
+	if (judgement->outcome != GATE_PASSED)
+		return failed ? EXIT_LEAKS : EXIT_UNSETTLED;
+	if (interval > (uint64_t)judgement->rule.limit)
 		log_printf(
 			&console_log,
 			"the gate held on estimates: a leak of less than %s may have gone unsampled",
-			units_size((int64_t)profile->origin.sample_interval).text);
-	if (status == EXIT_LEAKS || !missing)
-		return status;
-	log_printf(&console_log, "the gate cannot be settled: %s", missing);
-	return EXIT_UNSETTLED;
+			units_size((int64_t)interval).text);
+	return EXIT_OK;
 }

@@ -1,8 +1,8 @@
 /* The gate: turns a profile into an exit status, for scripts and CI. */
 #pragma once
 
+#include "analysis/judgement.h"
 #include "cli/command.h"
-#include "profile.h"
 
 struct gate_options {
 	uint64_t fail_over; /* or OPTION_UNSET */
@@ -17,5 +17,7 @@ enum verdict gate_verdict(const struct gate_options *gate);
 /* Refuses a gate that evidence of this origin could never trip. */
 int gate_admit(const struct gate_options *gate, const struct origin *origin, struct error *error);
 
-/* Judges a prepared profile or a difference, and says why on stderr unless the gate passes. */
-enum exit_status gate_judge(const struct gate_options *gate, const struct profile *profile);
+/* Judges a prepared profile or a difference. */
+struct judgement gate_judge(const struct gate_options *gate, const struct profile *profile);
+/* The exit status. Says why on stderr, unless the gate has passed. */
+enum exit_status gate_explain(const struct judgement *judgement);

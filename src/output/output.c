@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "analysis/only.h"
 #include "analysis/suppress.h"
 #include "baseline.h"
 #include "gate.h"
@@ -14,6 +15,7 @@
 
 struct show_options {
 	struct view view;
+	int style; /* an enum style, or -1 */
 	const char *at;
 	uint64_t than;
 	bool verdict;
@@ -32,8 +34,9 @@ struct output {
 
 #define FIELD(name) offsetof(struct show_options, name)
 
-static const char *const groupings[] = { "stack", "owner", "library", "comm", NULL };
-static const char *const styles[] = { "leak", "size-count", NULL };
+static const char *const groupings[] = { "stack",   "owner", "library", "comm",
+					 "process", "cache", NULL };
+static const char *const styles[] = { "leak", "size-count", "brief", NULL };
 static const char *const moments[] = {
 	[MOMENT_END] = "end",
 	[MOMENT_PEAK] = "peak",
@@ -54,17 +57,22 @@ static const struct option_spec show_specs[] = {
 	  "name the threads that allocated each stack's objects" },
 	{ "verdict", 0, OPTION_FLAG, FIELD(verdict), NULL,
 	  "add verdicts and source lines to a run with --alloc" },
-	{ "allocator", 0, OPTION_LIST, FIELD(view.allocators), "PATTERN",
+	{ "allocator", 0, OPTION_LIST, FIELD(view.owners.allocators), "PATTERN",
 	  "a function or library that allocates for its callers" },
+	{ "only", 0, OPTION_LIST, FIELD(view.owners.only), "PATTERN",
+	  "keep just the stacks through this function, file or module" },
 	{ "suppress", 0, OPTION_LIST, FIELD(suppress), "FILE",
 	  "leave out stacks that match its leak:PATTERN lines" },
 	{ "debug-dir", 0, OPTION_LIST, FIELD(debug_dirs), "DIR", "look here for debug files too" },
-	{ "style", 0, OPTION_CHOICE, FIELD(view.style), NULL, "the heading of each stack", styles },
+	{ "style", 0, OPTION_CHOICE, FIELD(style), NULL,
+	  "the layout of the text; brief on a terminal", styles },
 	{ 0 },
 };
 
-const struct option_group output_show_group = { "What to show", show_specs,
-						sizeof(struct show_options) };
+static const struct show_options show_defaults = { .style = -1 };
+
+const struct option_group output_show_group = { "What to show", show_specs, sizeof(show_defaults),
+						&show_defaults };
 
 static int parse_moment(const char *text, struct output_needs *needs, struct error *error)
 {
@@ -87,11 +95,13 @@ static const char *object_option(const struct output *output)
 {
 	const struct show_options *show = &output->show;
 
-	return writers_needs(output->writers).objects ? "--csv" :
-	       show->than			      ? "--than" :
-	       show->view.comms			      ? "--comm" :
-	       show->view.by == BY_COMM		      ? "--by comm" :
-							NULL;
+	if (writers_needs(output->writers).objects)
+		return "--csv";
+	if (show->than || show->view.comms)
+		return show->than ? "--than" : "--comm";
+	return show->view.by == BY_COMM	   ? "--by comm" :
+	       show->view.by == BY_PROCESS ? "--by process" :
+					     NULL;
 }
 
 static bool at_a_peak(const struct output_needs *needs)
@@ -102,22 +112,34 @@ static bool at_a_peak(const struct output_needs *needs)
 static int compute_needs(struct output *output, struct error *error)
 {
 	const struct show_options *show = &output->show;
+	const struct option_list *only = &show->view.owners.only;
 	struct output_needs *needs = &output->needs;
 
+	for (size_t i = 0; i < only->count; i++) {
+		if (!*only->items[i])
+			return error_usage(
+				error,
+				"the pattern of --only is empty\n"
+				"  name a function, a source file, a library or a kernel module");
+	}
 	needs->request.comm_totals = show->view.comms || show->view.by == BY_COMM;
 	needs->request.objects = writers_needs(output->writers).objects;
-	needs->request.dead_stacks = writers_needs(output->writers).dead_stacks;
+	needs->request.dead_stacks = writers_needs(output->writers).dead_stacks || only->count;
 	needs->request.min_age = show->than;
 	needs->stacks = writers_needs(output->writers).stacks || show->view.by == BY_OWNER ||
-			show->view.by == BY_LIBRARY;
+			show->view.by == BY_LIBRARY || only->count;
 	needs->comms = needs->request.comm_totals || needs->request.objects;
 	needs->gates_on_verdicts = gate_verdict(&output->gate) != VERDICT_RETAINED;
 	needs->verdicts = show->verdict || needs->gates_on_verdicts;
 	needs->debug_dirs = &show->debug_dirs;
 	needs->suppressions = &output->suppressions;
-	needs->caches = needs->verdicts;
+	needs->caches = needs->verdicts || show->view.by == BY_CACHE;
 	if (show->at && parse_moment(show->at, needs, error))
 		return -EINVAL;
+	/* Of a past moment only totals are kept, and --junit makes do with those. */
+	needs->request.processes =
+		show->view.by == BY_PROCESS ||
+		(writers_needs(output->writers).processes && needs->moment == MOMENT_END);
 	if (at_a_peak(needs) && object_option(output))
 		return error_usage(error,
 				   "%s needs single objects, and of a peak only totals are kept\n"
@@ -152,6 +174,26 @@ static int read_suppressions(struct output *output, const char *path, struct err
 	return err;
 }
 
+static int keep_only_in_baseline(struct output *output, struct error *error)
+{
+	const struct option_list *only = &output->show.view.owners.only;
+	struct profile *profile = output->baseline.profile;
+	size_t own_patterns = profile->only_count;
+	bool incomplete = profile->incomplete;
+
+	if (profile_keep_only(profile, only))
+		return -ENOMEM;
+	/* What the baseline lacks excuses nothing, so its stacks that are not whole do no harm. */
+	profile->incomplete = incomplete;
+	if (!own_patterns || (only->count && profile->only_count == own_patterns))
+		return 0;
+	return error_usage(
+		error,
+		"the baseline %s was taken with --only %s, so other stacks would all look new\n"
+		"  give this run the same --only, or take the baseline again",
+		output->gate.baseline, profile->only[0].pattern);
+}
+
 /* A command that lacks a group gets its defaults. */
 static void take_options(const struct arguments *arguments, const struct option_group *group,
 			 void *options)
@@ -171,6 +213,7 @@ int output_open(struct output **result, const struct arguments *arguments, struc
 	if (!output)
 		return -ENOMEM;
 	take_options(arguments, &output_show_group, &output->show);
+	output->show.view.style = output->show.style < 0 ? STYLE_LEAK : output->show.style;
 	take_options(arguments, &output_gate_group, &output->gate);
 	err = writers_open(&output->writers, arguments, &output->paths, error);
 	if (!err)
@@ -182,6 +225,8 @@ int output_open(struct output **result, const struct arguments *arguments, struc
 	if (!err && output->gate.baseline)
 		err = baseline_open(&output->baseline, output->gate.baseline, &output->suppressions,
 				    error);
+	if (!err && output->gate.baseline)
+		err = keep_only_in_baseline(output, error);
 	if (err)
 		output_close(output);
 	else
@@ -216,6 +261,17 @@ const struct view *output_view(const struct output *output)
 	return &output->show.view;
 }
 
+/* Whoever names their own events, or asks for each object, expects the original's layout. */
+static enum style default_style(const struct output *output, const struct origin *origin,
+				bool list_objects)
+{
+	bool own_events = origin->traits & ORIGIN_STATS && origin->spaces & 1U << SPACE_CUSTOM;
+
+	if (own_events || list_objects || output->show.view.by != BY_STACK)
+		return STYLE_LEAK;
+	return writers_text_is_on_terminal(output->writers) ? STYLE_BRIEF : STYLE_LEAK;
+}
+
 int output_admit(struct output *output, const struct origin *origin, bool list_objects,
 		 struct error *error)
 {
@@ -229,6 +285,7 @@ int output_admit(struct output *output, const struct origin *origin, bool list_o
 		{ needs->request.objects, ORIGIN_OBJECTS, "--csv", "single objects" },
 		{ needs->request.comm_totals, ORIGIN_COMMS, view->comms ? "--comm" : "--by comm",
 		  "names of threads" },
+		{ view->by == BY_PROCESS, ORIGIN_PROCESSES, "--by process", "totals by process" },
 		{ needs->request.min_age != 0, ORIGIN_TIMES | ORIGIN_CPU_TIMES, "--than", "times" },
 		{ needs->request.min_age != 0, ORIGIN_OBJECTS, "--than", "single objects" },
 		{ needs->moment == MOMENT_PEAK, ORIGIN_OBJECTS, "--at peak", "history" },
@@ -246,6 +303,15 @@ int output_admit(struct output *output, const struct origin *origin, bool list_o
 					   requirements[i].option, requirements[i].lack,
 					   origin->tool);
 	}
+	if (view->by == BY_CACHE && !(origin->spaces & 1U << SPACE_SLAB) &&
+	    !(origin->traits & ORIGIN_STATS && origin->spaces & 1U << SPACE_CUSTOM))
+		return error_usage(
+			error,
+			"--by cache needs slab objects, which this %s capture does not have\n"
+			"  trace them with \"perf-prof kmemleak\"",
+			origin->tool);
+	if (output->show.style < 0)
+		view->style = default_style(output, origin, list_objects);
 	view->list_objects = list_objects && origin->traits & ORIGIN_OBJECTS && !at_a_peak(needs) &&
 			     view->by == BY_STACK && view->style == STYLE_LEAK;
 	needs->request.objects |= view->list_objects;
@@ -260,6 +326,8 @@ int output_prepare(const struct output *output, struct profile *profile)
 	if (output->needs.verdicts && profile->origin.traits & ORIGIN_TIMES)
 		profile->origin.traits |= ORIGIN_VERDICTS;
 	profile_finish(profile);
+	if (profile_keep_only(profile, &output->show.view.owners.only))
+		return -ENOMEM;
 	return profile_suppress(profile, &output->suppressions);
 }
 
@@ -275,16 +343,27 @@ int output_write_text(struct output *output, const struct profile *profile, stru
 
 int output_finish(struct output *output, const struct profile *profile, struct error *error)
 {
+	struct view view = output->show.view;
+	enum exit_status status = EXIT_OK;
 	struct profile *change = NULL;
-	enum exit_status status;
+	struct judgement judgement;
 	int err = 0;
 
 	if (output->gate.baseline)
 		err = baseline_subtract(&output->baseline, profile, &change, error);
 	if (err)
 		return err;
-	err = writers_write(output->writers, profile, change, &output->show.view, error);
-	status = gate_judge(&output->gate, change ? change : profile);
+	if (change) {
+		change->only = profile->only;
+		change->only_count = profile->only_count;
+	}
+	if (gate_is_on(&output->gate)) {
+		judgement = gate_judge(&output->gate, change ? change : profile);
+		view.gate = &judgement;
+	}
+	err = writers_write(output->writers, profile, change, &view, error);
+	if (view.gate)
+		status = gate_explain(view.gate);
 	profile_free(change);
 	return err ? err : (int)status;
 }

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cli/console.h"
 #include "formats/snapshot.h"
@@ -12,7 +13,7 @@
 #include "util/outfile.h"
 
 struct writers_options {
-	const char *text, *flame_graph, *json, *html, *pprof, *call_graph, *csv;
+	const char *text, *flame_graph, *json, *html, *pprof, *call_graph, *csv, *junit;
 };
 
 #define FIELD(name) offsetof(struct writers_options, name)
@@ -27,6 +28,7 @@ static const struct option_spec specs[] = {
 	{ "call-graph-file", 0, OPTION_TEXT, FIELD(call_graph), "FILE",
 	  "draw a call graph: .dot, .svg, .ps or .pdf" },
 	{ "csv", 0, OPTION_TEXT, FIELD(csv), "FILE", "list each live object with its time" },
+	{ "junit", 0, OPTION_TEXT, FIELD(junit), "FILE", "write the gate as JUnit XML" },
 	{ 0 },
 };
 
@@ -53,6 +55,7 @@ static const struct file_format {
 	{ FIELD(flame_graph), ".folded", false, report_folded },
 	{ FIELD(flame_graph), ".svg", false, report_flame_graph },
 	{ FIELD(html), "", false, report_html },
+	{ FIELD(junit), "", false, report_junit },
 	{ FIELD(pprof), "", false, report_pprof },
 	{ FIELD(call_graph), "", false, NULL, graphviz_check, graphviz_write },
 };
@@ -133,7 +136,13 @@ struct writers_needs writers_needs(const struct writers *writers)
 		.objects = options->csv != NULL,
 		.stacks = options->flame_graph || options->call_graph,
 		.dead_stacks = options->pprof != NULL,
+		.processes = options->junit != NULL,
 	};
+}
+
+bool writers_text_is_on_terminal(const struct writers *writers)
+{
+	return !writers->options.text && writers->text.stream && isatty(STDOUT_FILENO);
 }
 
 FILE *writers_stream(struct writers *writers)
@@ -156,8 +165,9 @@ int writers_write_text(struct writers *writers, const struct profile *profile,
 
 	shown.colour = console_has_colour(out);
 	err = report_text(profile, &shown, out);
-	if (!err && change) {
-		if (shown.by == BY_COMM)
+	/* The brief style shows the change in place of the run. */
+	if (!err && change && shown.style != STYLE_BRIEF) {
+		if (shown.by == BY_COMM || shown.by == BY_PROCESS)
 			shown.by = BY_STACK;
 		fputs("\nSINCE THE BASELINE:\n", out);
 		err = report_text(change, &shown, out);

@@ -13,11 +13,13 @@ int writers_open(struct writers **result, const struct arguments *arguments,
 void writers_close(struct writers *writers);
 
 struct writers_needs {
-	bool objects, stacks, dead_stacks;
+	bool objects, stacks, dead_stacks, processes;
 };
 
 struct writers_needs writers_needs(const struct writers *writers);
 
+/* With no -o. */
+bool writers_text_is_on_terminal(const struct writers *writers);
 /* The text's stream, for output before the final report. The file of -o appears now. */
 FILE *writers_stream(struct writers *writers);
 /* `change` is the difference from the baseline, which follows the text; or NULL. */

@@ -73,7 +73,7 @@ def test_metrics_pass_promtool_whatever_the_names():
 def test_colour_is_for_terminals_that_want_it():
     def on_terminal(**variables):
         ours, theirs = pty.openpty()
-        heap("--top", 1, stdout=theirs, env={"TERM": "xterm", **variables})
+        heap("--top", 1, "--style", "leak", stdout=theirs, env={"TERM": "xterm", **variables})
         os.close(theirs)
         with open(ours, "rb", buffering=0) as screen:
             return screen.readline() + screen.readline()

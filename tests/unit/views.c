@@ -182,7 +182,8 @@ static char *render(report_fn *report, const struct profile *profile, const stru
 static void check_views(const struct profile *profile, const struct view *view)
 {
 	report_fn *const reports[] = { report_text,	  report_folded, report_flame_graph,
-				       report_call_graph, report_html,	 NULL };
+				       report_call_graph, report_html,	 report_brief,
+				       report_junit,	  NULL };
 
 	for (size_t i = 0; i < ARRAY_SIZE(reports); i++) {
 		char *text = render(reports[i], profile, view);
@@ -204,7 +205,7 @@ TEST(every_view_takes_any_profile)
 		struct profile *a = random_profile(&random, stacks, true);
 		struct profile *b = random_profile(&random, stacks, i % 2);
 		struct profile *change = profile_difference(a, b, stacks);
-		struct view view = { .by = i % (BY_COMM + 1), .top = i % 3, .copies = i % 5 };
+		struct view view = { .by = i % (BY_CACHE + 1), .top = i % 3, .copies = i % 5 };
 
 		require(change);
 		profile_finish(change);

@@ -1,49 +1,62 @@
-// Builds the HTML report from the data of report_html(). It runs after flame.js.
+// Builds the HTML report from the data of report_html(). It runs after flame.js and chart.js.
 "use strict";
 
 const FINDINGS = 8, PAGE_ROWS = 50, CALLERS = 3;
-// In a chart, the first stack of each verdict has the colour of its badge.
-const VERDICT_COLOURS = { unreachable: "#a24bd1", growing: "#d9412f", retained: "#d98e04" };
-const OTHER_COLOURS = ["#2f7ad9", "#1f9d6b", "#12a3b4", "#d1479b", "#857d6f", "#7a8c1a", "#5a54c9",
-                       "#96552a"];
-
+// A finding shows these notes before it is opened.
+const HEADLINE_NOTES = ["held by", "cache", "ended"];
 const byId = (id) => document.getElementById(id);
-
-// In the unit that suits the whole span.
-function formatTime(seconds, span) {
-  const [scale, unit] = [[3600, "h"], [60, "min"], [1, "s"]]
-    .find(([size]) => span >= 2 * size) ?? [0.001, "ms"];
-  return `${Number((seconds / scale).toFixed(1))} ${unit}`;
-}
 
 function sourceLocation({ inlined, file, line, library }) {
   return [inlined && "inlined", file && file + (line ? `:${line}` : ""), library]
     .filter(Boolean).join(" · ");
 }
 
-const peak = (row) => Math.max(1, ...row.series);
-
-// The points of a polyline. `x` and `y` take parts of the whole.
-function trace(row, highest, x, y) {
-  return [0, ...row.series]
-    .map((bytes, i) => `${x(i / row.series.length)},${y(bytes / highest)}`).join(" ");
-}
+const shortName = (call) => call.short ?? call.name;
 
 class Page {
   constructor(data) {
     this.data = data;
+    for (const call of data.calls) {
+      call.text = `${call.name} ${call.short ?? ""} ${sourceLocation(call)}`.toLowerCase();
+    }
     for (const row of data.rows) {
       row.weight = data.sizes ? row.bytes : row.objects;
       row.calls = row.calls.map((index) => data.calls[index]);
-      row.name = row.calls[row.owner]?.name ?? "[unknown]";
+      const owner = row.calls[row.owner] ?? { name: "[unknown]" };
+      row.name = shortName(owner);
+      row.line = owner.file ? sourceLocation({ file: owner.file.split("/").pop(), line: owner.line }) : "";
+      row.where = row.line || (owner.library ?? "");
       row.change = row.weight > 0 ? "grew" : row.weight < 0 ? "shrank" : "same";
       row.state = row.reason ? "uncertain" : data.difference ? row.change : row.verdict ?? "live";
+      row.notes = Object.entries(row.notes).map(([label, text]) => ({ label, text: `${label}: ${text}` }));
+      row.texts = [row.state, row.space, row.verdict ?? "", ...row.notes.map(({ text }) => text)]
+        .map((text) => text.toLowerCase()).concat(row.calls.map((call) => call.text));
     }
     this.severalSpaces = data.spaces.length > 1;
   }
 
   weight(weight, signed = this.data.difference) {
-    return formatWeight(weight, this.data.sizes, signed);
+    return formatWeight(weight, this.data.flame.unit, signed);
+  }
+
+  // Whether the controls let objects of this space and certainty through.
+  admits(space, uncertain) {
+    return ["", space].includes(byId("space").value) &&
+           ["", uncertain ? "uncertain" : "certain"].includes(byId("certainty").value);
+  }
+
+  rows() {
+    return this.data.rows.filter((row) => this.admits(row.space, row.reason));
+  }
+
+  // The owner, then any source line that is given, then the owner's callers.
+  place(parent, row, line = "") {
+    const callers = row.calls.slice(row.owner + 1).filter((call) => !call.folded).slice(0, CALLERS);
+    parent.classList.add("place", "code");
+    parent.style.setProperty("--line", `${line.length + 4}ch`);
+    make(parent, "span", { class: "name", title: row.calls[row.owner]?.name ?? "" }, row.name);
+    if (line) make(parent, "span", { class: "line" }, ` ${line}`);
+    make(parent, "span", { class: "callers" }, callers.map((call) => ` < ${shortName(call)}`).join(""));
   }
 
   badge(parent, row) {
@@ -63,7 +76,8 @@ class Page {
     const details = make(parent, "details", attributes);
     const summary = make(details, "summary");
     details.addEventListener("toggle", () => {
-      for (const text of [withEvidence && this.evidence(row), row.note, row.comms?.join(" ")]) {
+      const notes = row.notes.filter(({ label }) => withEvidence || !HEADLINE_NOTES.includes(label));
+      for (const text of [withEvidence && this.evidence(row), ...notes.map((note) => note.text)]) {
         if (text) make(details, "p", { class: "quiet" }, text);
       }
       const list = make(details, "ol", { class: "stack code" });
@@ -76,10 +90,16 @@ class Page {
   }
 
   header() {
-    const { title, facts, spaces, caveats, suppressed } = this.data;
+    const { title, facts, compared, spaces, caveats } = this.data;
     byId("title").textContent = title;
     byId("facts").textContent = facts.filter(Boolean).join(" · ");
+    for (const [side, text] of Object.entries(compared ?? {})) {
+      const line = make(byId("compared"), "p");
+      make(line, "span", {}, side);
+      line.append(` ${text}`);
+    }
     for (const space of spaces) {
+      make(byId("space"), "option", {}, space.name);
       const card = make(byId("totals"), "div", { class: "card" });
       make(card, "span", { class: "quiet" }, space.name === "custom" ? "total" : space.name);
       make(card, "strong", {}, space.weight);
@@ -92,6 +112,24 @@ class Page {
       if (space.uncertain) make(card, "p", { class: "quiet" }, `${space.uncertain} possibly freed`);
     }
     for (const caveat of caveats) make(byId("caveats"), "li", {}, caveat);
+  }
+
+  // The blind spots, the tables that the data brings ready-made, and the suppressions.
+  accounts() {
+    const { warnings, tables, suppressed } = this.data;
+    byId("blind-spots").hidden = !warnings.length;
+    for (const text of warnings) make(byId("blind-spots").querySelector("ul"), "li", {}, text);
+    for (const { id, title, head, rows, notes } of tables) {
+      const section = make(byId("tables"), "section", { id });
+      make(section, "h2", {}, title);
+      const table = make(section, "table");
+      [head, ...rows].forEach((cells, index) => {
+        const line = make(table, "tr");
+        cells.forEach((text, column) => make(line, index ? "td" : "th",
+                                             { class: column + 1 < cells.length ? "number" : "" }, text));
+      });
+      for (const text of notes.filter(Boolean)) make(section, "p", { class: "quiet" }, text);
+    }
     byId("suppressed").hidden = !suppressed.length;
     for (const entry of suppressed) {
       const line = make(byId("suppressed").querySelector("tbody"), "tr");
@@ -101,88 +139,75 @@ class Page {
   }
 
   findings() {
-    const { rows, difference } = this.data;
-    const certain = rows.filter((row) => !row.reason && (!difference || row.weight));
-    const judged = !difference && certain.some((row) => row.verdict);
+    const { difference } = this.data, uncertain = byId("certainty").value === "uncertain";
+    const listed = this.rows().filter((row) => (uncertain || !row.reason) && (!difference || row.weight));
+    const judged = !difference && listed.some((row) => row.verdict);
     const rank = (row) => (judged ? ["growing", "unreachable"].indexOf(row.verdict) + 1 : 0);
-    const suspects = certain.filter(rank).length;
-    byId("findings-title").textContent =
+    const suspects = listed.filter(rank).length;
+    byId("findings").replaceChildren();
+    byId("findings-title").textContent = uncertain ? "Possibly freed" :
       difference ? "Largest changes" : judged ? "Verdicts" : "Largest stacks";
     byId("findings-note").textContent =
-      !certain.length ? (difference ? "No change is known." : "No leaks are known.") :
-      judged ? `Growing or unreachable: ${suspects} of ${certain.length} stacks.` :
-      difference ? "" : "This capture cannot tell a leak from memory that is still in use.";
-    certain.sort((a, b) => rank(b) - rank(a) || b.weight - a.weight);
-    for (const row of certain.slice(0, Math.min(FINDINGS, Math.max(suspects, FINDINGS / 2)))) {
+      !listed.length ? (uncertain ? "Nothing." : difference ? "No change is known." : "No leaks are known.") :
+      judged ? `Growing or unreachable: ${suspects} of ${listed.length} stacks.` :
+      difference || uncertain ? "" : "This capture cannot tell a leak from memory that is still in use.";
+    listed.sort((a, b) => (a.minor ?? 0) - (b.minor ?? 0) || rank(b) - rank(a) || b.weight - a.weight);
+    for (const row of listed.slice(0, Math.min(FINDINGS, Math.max(suspects, FINDINGS / 2)))) {
       const summary = this.details(byId("findings"), row, { class: "card" }, false);
       this.badge(summary, row);
-      const name = make(summary, "span", { class: "code" }, row.name);
-      const owner = row.calls[row.owner] ?? {};
-      make(name, "span", {}, ` ${sourceLocation({ ...owner, file: owner.file?.split("/").pop() })}`);
-      const spark = make(summary, "svg", { class: `spark ${row.state}` }, null, SVG);
-      if (row.series) {
-        make(spark, "polyline",
-             { points: trace(row, peak(row), (x) => 2 + 92 * x, (y) => 36 - 34 * y) });
-      }
+      this.place(make(summary, "span"), row, row.where);
+      drawSparkline(summary, row);
       make(summary, "strong", {}, this.weight(row.weight));
       make(summary, "span", { class: "quiet" },
            [this.evidence(row), this.severalSpaces && row.space].filter(Boolean).join(" · "));
+      for (const { label, text } of row.notes) {
+        if (HEADLINE_NOTES.includes(label)) make(summary, "span", { class: "quiet holder" }, text);
+      }
     }
-  }
-
-  chart(space, rows) {
-    const WIDTH = 1200, HEIGHT = 220, LEFT = 76, RIGHT = 30, TOP = 10, BOTTOM = 26, TICKS = 4;
-    const own = byId("own-scale").checked, span = rows[0].series.length * this.data.step;
-    const highest = 2 ** Math.ceil(Math.log2(Math.max(TICKS, ...rows.map(peak))));
-    const x = (part) => LEFT + part * (WIDTH - LEFT - RIGHT);
-    const y = (part) => HEIGHT - BOTTOM - part * (HEIGHT - BOTTOM - TOP);
-    const card = make(byId("charts"), "div", { class: "chart card" });
-    if (this.severalSpaces) make(card, "strong", {}, space.name);
-    const svg = make(card, "svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}` }, null, SVG);
-    for (let part = 0; part <= 1; part += 1 / TICKS) {
-      make(svg, "line", { x1: x(0), x2: x(1), y1: y(part), y2: y(part) });
-      make(svg, "text", { x: LEFT - 8, y: y(part) + 4, "text-anchor": "end" },
-           own ? `${part * 100}%` : formatWeight(highest * part, true));
-      make(svg, "text", { x: x(part), y: HEIGHT - 6, "text-anchor": "middle" },
-           formatTime(part * span, span));
-    }
-    const legend = make(card, "ul", { class: "code" });
-    const others = [...OTHER_COLOURS];
-    rows.forEach((row, index) => {
-      const first = rows.findIndex(({ state }) => state === row.state) === index;
-      const colour = (first && VERDICT_COLOURS[row.state]) || others.shift();
-      const label = `${row.name} (peak ${formatWeight(peak(row), true)})`;
-      const points = trace(row, own ? peak(row) : highest, x, y);
-      make(make(svg, "polyline", { points, stroke: colour }), "title", {}, label);
-      const item = make(legend, "li", { title: label });
-      make(item, "i").style.background = colour;
-      item.append(label);
-    });
   }
 
   history() {
+    const charted = this.rows().filter((row) => row.series);
     byId("charts").replaceChildren();
-    for (const space of this.data.spaces) {
-      const rows = this.data.rows.filter((row) => row.space === space.name && row.series);
-      if (rows.length) this.chart(space, rows);
+    byId("history").hidden = !charted.length;
+    for (const { name } of this.data.spaces) {
+      const rows = charted.filter((row) => row.space === name);
+      if (!rows.length) continue;
+      const card = make(byId("charts"), "div", { class: "chart card" });
+      if (this.severalSpaces) make(card, "strong", {}, name);
+      drawChart(card, rows, this.data.step, byId("own-scale").checked);
     }
-    byId("history").hidden = !byId("charts").firstChild;
   }
 
+  // Returns a function that applies the controls.
   flame() {
-    byId("legend").textContent = this.data.legend;
-    new Flame(byId("boxes"), this.data.flame, {
+    const { calls, spaces, legend, flame: data } = this.data, places = new Map();
+    for (const { name, file, line } of calls.filter((call) => call.file)) {
+      if (!places.has(name)) places.set(name, []);
+      places.get(name).push(sourceLocation({ file, line }).toLowerCase());
+    }
+    byId("legend").textContent = legend;
+    const flame = new Flame(byId("boxes"), data, {
       width: () => byId("flame").getBoundingClientRect().width,
       say: (text) => { byId("status").textContent = text; },
       resized: (height) => byId("flame").setAttribute("height", height),
-    }).connect(byId("search"), byId("reset"));
+      aliases: (name) => places.get(name),
+    });
+    const spaceOf = (box) => (this.severalSpaces ? data.names[box.whole.name].slice(1, -1) : spaces[0].name);
+    flame.connect({ input: byId("search"), previous: byId("previous"), next: byId("next"),
+                    reset: byId("reset") });
+    return () => flame.restrict((box) => this.admits(spaceOf(box), box.tone === Flame.UNCERTAIN));
   }
 
   columns() {
     const { sizes, counts, difference, rows } = this.data;
-    const number = (key, title, format) => ({
+    // A narrow screen has no columns, and shows the unit after the number.
+    const number = (key, title, format, unit = "") => ({
       key, title, kind: "number",
-      fill: (cell, row) => { cell.textContent = format(row[key]); },
+      fill: (cell, row) => {
+        cell.textContent = format(row[key]);
+        cell.dataset.unit = unit;
+      },
     });
     const word = (key, title) =>
       ({ key, title, kind: "word", fill: (cell, row) => { cell.textContent = row[key]; } });
@@ -190,30 +215,24 @@ class Page {
     return [
       { key: "state", title: "State", kind: "word", fill: (cell, row) => this.badge(cell, row) },
       this.severalSpaces && word("space", "Space"),
-      difference && number("before", "Before", (value) => this.weight(value, false)),
+      difference && number("before", "Before", (value) => this.weight(value, false), "before"),
       sizes && number("bytes", difference ? "Change" : "Bytes", (value) => this.weight(value)),
-      (counts || !sizes) && number("objects", "Objects", count),
+      (counts || !sizes) && number("objects", "Objects", count, "objects"),
       rows.some((row) => row.rate) &&
-        number("rate", "An hour", (value) => (value ? this.weight(value, true) : "")),
+        { key: "rate", title: "Growth", kind: "number",
+          fill: (cell, row) => { cell.textContent = row.growth ?? ""; } },
       { key: "name", title: "Owner, and its callers", kind: "code",
-        fill: (cell, row) => {
-          const summary = this.details(cell, row, {}, true);
-          const callers = row.calls.slice(row.owner + 1, row.owner + 1 + CALLERS);
-          summary.append(row.name);
-          make(summary, "span", {}, callers.map((call) => ` < ${call.name}`).join(""));
-        } },
+        fill: (cell, row) => this.place(this.details(cell, row, {}, true), row) },
+      { ...word("where", "Source"), kind: "word source" },
     ].filter(Boolean);
   }
 
   filtered() {
-    const test = matcher(byId("filter").value);
-    const hits = new Set(this.data.calls.filter((call) =>
-      [call.name, call.file, call.library].some((text) => text && test(text))));
-    return this.data.rows.filter((row) =>
-      [row.state, row.space, row.verdict ?? row.state].some(test) ||
-      row.calls.some((call) => hits.has(call)));
+    const rows = this.rows(), hits = findMatches(byId("filter").value, rows.map((row) => row.texts));
+    return rows.filter((_, index) => hits[index]);
   }
 
+  // Returns a function that fills the table anew.
   table() {
     const columns = this.columns(), table = byId("stacks");
     let order = null, limit = PAGE_ROWS;
@@ -245,14 +264,16 @@ class Page {
     }
     byId("filter").addEventListener("input", () => { limit = PAGE_ROWS; fill(); });
     byId("more").addEventListener("click", () => { limit *= 4; fill(); });
-    fill();
+    return fill;
   }
 }
 
 const page = new Page(JSON.parse(byId("data").textContent));
 page.header();
-page.findings();
-page.history();
-page.table();
-page.flame();
+page.accounts();
+const views = [() => page.findings(), () => page.history(), page.table(), page.flame()];
+const update = () => views.forEach((view) => view());
+update();
+byId("controls").addEventListener("change", update);
 byId("own-scale").addEventListener("change", () => page.history());
+window.addEventListener("resize", () => page.history());

@@ -6,13 +6,15 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "frame.h"
 #include "model/totals.h"
+#include "reports/frame.h"
+#include "reports/notes.h"
+#include "reports/view.h"
+#include "reports/wording.h"
+#include "unexplained.h"
 #include "util/clock.h"
 #include "util/str.h"
 #include "util/units.h"
-#include "view.h"
-#include "wording.h"
 
 #define BOLD "\033[1m"
 #define RED "\033[31m"
@@ -22,6 +24,7 @@ struct text_page {
 	const struct profile *profile;
 	const struct view *view;
 	FILE *out;
+	struct note_context notes;
 };
 
 static const char *colour_code(const struct text_page *page, const char *code)
@@ -159,7 +162,24 @@ static void print_heading(const struct text_page *page, const struct row *row)
 		fprintf(page->out, "    verdict: %s%s%s, %s\n",
 			colour_code(page, row_verdict(row) == VERDICT_RETAINED ? "" : RED),
 			verdict_name(row_verdict(row)), colour_code(page, PLAIN),
-			wording_evidence(profile, row).text);
+			wording_evidence(profile, row, FOR_SCRIPTS).text);
+}
+
+static void print_notes(const struct text_page *page, const struct row *row)
+{
+	struct notes notes = notes_of(&page->notes, row);
+
+	for (size_t i = 0; i < notes.count; i++) {
+		fprintf(page->out, "    %s: ", notes.items[i].label);
+		str_print(page->out, notes.items[i].text.text);
+		fputc('\n', page->out);
+	}
+}
+
+/* The layouts of other tools get nothing that their scripts do not know. */
+static bool has_own_layout(const struct text_page *page)
+{
+	return !profile_has_old_layout(page->profile) && page->view->style == STYLE_LEAK;
 }
 
 static void print_row(const struct text_page *page, const struct row *row)
@@ -172,6 +192,8 @@ static void print_row(const struct text_page *page, const struct row *row)
 	if (row->uncertainty)
 		fprintf(out, "    reason: %s\n",
 			wording_uncertainty(row->uncertainty, &row->evidence).text);
+	if (has_own_layout(page))
+		print_notes(page, row);
 	if (page->view->copies)
 		fprintf(out, "    each: %s per copy (count %" PRIu64 ")\n",
 			wording_each(profile, row->live, page->view->copies).text,
@@ -273,13 +295,34 @@ static void print_suppressed(const struct text_page *page)
 	}
 }
 
+static int print_unexplained(const struct text_page *page)
+{
+	struct unexplained unexplained;
+	int err = unexplained_make(&unexplained, page->profile);
+
+	if (!err)
+		unexplained_print(&unexplained, page->out);
+	unexplained_release(&unexplained);
+	return err;
+}
+
+/* Under --by cache, slabinfo has something to tell even where nothing is live. */
+static bool has_content(const struct text_page *page, const struct space_total *space)
+{
+	return has_live_rows(space) || (page->view->by == BY_CACHE && page->profile->cache_count &&
+					space->kind == space_of_caches(&page->profile->origin));
+}
+
 int report_text(const struct profile *profile, const struct view *view, FILE *out)
 {
-	const struct text_page page = { profile, view, out };
+	const struct text_page page = { profile, view, out,
+					note_context_make(profile, view, FOR_SCRIPTS) };
 	struct caveats caveats = wording_caveats(profile);
 	struct totals totals = profile_totals(profile);
 	bool anything = false;
 
+	if (view->style == STYLE_BRIEF)
+		return report_brief(profile, view, out);
 	print_preamble(&page);
 	for (size_t i = 0; i < totals.count; i++) {
 		const struct space_total *space = &totals.spaces[i];
@@ -289,7 +332,7 @@ int report_text(const struct profile *profile, const struct view *view, FILE *ou
 			print_total(&page, space);
 			fputc('\n', out);
 		}
-		if (!has_live_rows(space))
+		if (!has_content(&page, space))
 			continue;
 		anything = true;
 		if (print_space(&page, space))
@@ -305,8 +348,13 @@ int report_text(const struct profile *profile, const struct view *view, FILE *ou
 		fputs("SUMMARY: ", out);
 		print_total(&page, &totals.spaces[0]);
 	}
+	if (has_own_layout(&page) && print_unexplained(&page))
+		return -ENOMEM;
 	print_suppressed(&page);
-	for (size_t i = 0; i < caveats.count; i++)
-		fprintf(out, "NOTE: %s\n", caveats.items[i].text);
+	for (size_t i = 0; i < caveats.count; i++) {
+		fputs("NOTE: ", out);
+		str_print(out, caveats.items[i].text);
+		fputc('\n', out);
+	}
 	return 0;
 }

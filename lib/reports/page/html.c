@@ -5,17 +5,22 @@
  */
 #include <errno.h>
 #include <inttypes.h>
+#include <string.h>
 
-#include "analysis/allocators.h"
-#include "assets.h"
-#include "escape.h"
-#include "flame.h"
+#include "analysis/caches.h"
+#include "analysis/short_name.h"
+#include "html_tables.h"
+#include "reports/account.h"
+#include "reports/assets.h"
+#include "reports/escape.h"
+#include "reports/flame.h"
+#include "reports/notes.h"
+#include "reports/view.h"
+#include "reports/wording.h"
 #include "util/base.h"
 #include "util/clock.h"
 #include "util/units.h"
 #include "version.h"
-#include "view.h"
-#include "wording.h"
 
 #define CHARTED_STACKS 8 /* in each space */
 
@@ -23,6 +28,7 @@ struct html_page {
 	const struct profile *profile;
 	const struct view *view;
 	struct totals totals;
+	struct note_context notes;
 	struct string_table calls;
 	FILE *out;
 };
@@ -58,6 +64,12 @@ static void print_facts(const struct html_page *page)
 		escape_print_json(page->out, facts[i]);
 	}
 	fputc(']', page->out);
+	if (!profile->difference)
+		return;
+	fputs(",\"compared\":{\"before\":", page->out);
+	escape_print_json(page->out, wording_side(profile, false).text);
+	print_member(page->out, "after", wording_side(profile, true).text);
+	fputc('}', page->out);
 }
 
 static void print_totals(const struct html_page *page)
@@ -84,11 +96,22 @@ static void print_limits(const struct html_page *page)
 {
 	const struct profile *profile = page->profile;
 	struct caveats caveats = wording_caveats(profile);
+	struct account account = account_make(profile);
 	FILE *out = page->out;
 
+	if (account.unexplained)
+		wording_add(&caveats.items[caveats.count++], "%s", account.heading.text);
 	fputs(",\"caveats\":[", out);
-	for (size_t i = 0; i < caveats.count; i++)
-		fprintf(out, "%s\"%s\"", i ? "," : "", caveats.items[i].text);
+	for (size_t i = 0; i < caveats.count; i++) {
+		fputs(i ? "," : "", out);
+		escape_print_json(out, caveats.items[i].text);
+	}
+	fputs("],\"warnings\":[", out);
+	for (size_t i = 0; i < profile->warning_count; i++) {
+		fputs(i ? ",\"" : "\"", out);
+		escape_print_lines(out, SYNTAX_JSON, profile->warnings[i]);
+		fputc('"', out);
+	}
 	fputs("],\"suppressed\":[", out);
 	for (size_t i = 0; i < profile->suppressed_count; i++) {
 		const struct suppressed *entry = &profile->suppressed[i];
@@ -107,12 +130,17 @@ static uint32_t number_call(struct string_table *calls, const struct call *call)
 	return string_table_pointer(calls, call->line ? (const void *)call->line : call->frame);
 }
 
-static void print_call(FILE *out, const struct call *call)
+static void print_call(const struct html_page *page, const struct call *call)
 {
-	struct label buffer;
+	struct label made_up, shortened;
+	const char *name = call_name(call, &made_up), *brief = short_name(name, true, &shortened);
+	FILE *out = page->out;
 
 	fputs("{\"name\":", out);
-	escape_print_json(out, call_name(call, &buffer));
+	escape_print_json(out, name);
+	print_member(out, "short", strcmp(brief, name) ? brief : NULL);
+	if (call_code_kind(call, &page->view->owners) != CODE_USER)
+		fputs(",\"folded\":1", out);
 	print_member(out, "library", frame_library(call->frame));
 	if (call->line && call->line->file) {
 		print_member(out, "file", call->line->file);
@@ -139,7 +167,7 @@ static void print_calls(struct html_page *page)
 			if (number_call(&page->calls, &call) < known)
 				continue;
 			fputs(known ? ",\n" : "", page->out);
-			print_call(page->out, &call);
+			print_call(page, &call);
 		}
 	}
 	fputc(']', page->out);
@@ -147,12 +175,12 @@ static void print_calls(struct html_page *page)
 
 static void print_stack(struct html_page *page, const struct stack *stack)
 {
-	struct call owner = stack_owner(stack, &page->view->allocators);
+	struct call owner = stack_owner(stack, &page->view->owners);
 	size_t index = 0, owner_index = 0;
 
 	fputs(",\"calls\":[", page->out);
 	for (struct call call = { stack }; call_next(&call); index++) {
-		if (call.frame_index == owner.frame_index && call.line_index == owner.line_index)
+		if (call_equal(&call, &owner))
 			owner_index = index;
 		fprintf(page->out, "%s%" PRIu32, index ? "," : "",
 			number_call(&page->calls, &call));
@@ -160,16 +188,16 @@ static void print_stack(struct html_page *page, const struct stack *stack)
 	fprintf(page->out, "],\"owner\":%zu", owner_index);
 }
 
-static void print_comm_totals(FILE *out, const struct profile *profile, const struct row *row)
+static void print_notes(const struct html_page *page, const struct row *row)
 {
-	for (size_t i = 0; i < row->comm_total_count; i++) {
-		const struct comm_total *comm_total = &row->comm_totals[i];
+	struct notes notes = notes_of(&page->notes, row);
 
-		fputs(i ? ",\"" : ",\"comms\":[\"", out);
-		escape_print(out, SYNTAX_JSON, comm_total->comm ? comm_total->comm : "<...>");
-		fprintf(out, " (%s)\"%s", wording_each(profile, comm_total->live, 0).text,
-			i + 1 < row->comm_total_count ? "" : "]");
+	fputs(",\"notes\":{", page->out);
+	for (size_t i = 0; i < notes.count; i++) {
+		fprintf(page->out, "%s\"%s\":", i ? "," : "", notes.items[i].label);
+		escape_print_json(page->out, notes.items[i].text.text);
 	}
+	fputc('}', page->out);
 }
 
 static void print_row(struct html_page *page, const struct row *row, bool charted)
@@ -186,11 +214,16 @@ static void print_row(struct html_page *page, const struct row *row, bool charte
 		growing ? profile_weight(profile, row->evidence.per_hour) : 0);
 	if (row_has_verdict(profile, row)) {
 		print_member(out, "verdict", verdict_name(row_verdict(row)));
-		print_member(out, "evidence", wording_evidence(profile, row).text);
+		print_member(out, "evidence", wording_evidence(profile, row, FOR_PEOPLE).text);
 	}
 	print_member(out, "reason", wording_uncertainty(row->uncertainty, &row->evidence).text);
-	print_member(out, "note", wording_detail(row->stack->detail));
-	print_comm_totals(out, profile, row);
+	if (growing)
+		print_member(out, "growth",
+			     wording_rate(profile, row->evidence.per_hour, row->evidence.span,
+					  FOR_PEOPLE)
+				     .text);
+	fputs(row_is_reclaimable(row) ? ",\"minor\":1" : "", out);
+	print_notes(page, row);
 	print_stack(page, row->stack);
 	for (size_t i = 0; charted && i < profile->series_length; i++)
 		fprintf(out, "%s%" PRId64 "%s", i ? "," : ",\"series\":[", row->series[i],
@@ -237,9 +270,10 @@ static void print_rows(struct html_page *page)
 	fputc(']', page->out);
 }
 
-static void print_data(struct html_page *page, const struct flame *flame)
+static int print_data(struct html_page *page, const struct flame *flame)
 {
 	const struct profile *profile = page->profile;
+	int err;
 
 	fprintf(page->out, "{\"sizes\":%d,\"counts\":%d,\"difference\":%d,\"step\":%g",
 		!!(profile->origin.traits & ORIGIN_SIZES),
@@ -254,12 +288,16 @@ static void print_data(struct html_page *page, const struct flame *flame)
 	print_rows(page);
 	fputs(",\n\"flame\":", page->out);
 	flame_print_data(flame, page->out);
+	fputs(",\n\"tables\":", page->out);
+	err = html_tables_print(profile, page->out);
 	fputc('}', page->out);
+	return err;
 }
 
 int report_html(const struct profile *profile, const struct view *view, FILE *out)
 {
-	struct html_page page = { profile, view, profile_totals(profile), .out = out };
+	struct html_page page = { profile, view, profile_totals(profile),
+				  note_context_make(profile, view, FOR_PEOPLE), .out = out };
 	struct flame flame;
 	int err = flame_make(&flame, profile);
 
@@ -273,10 +311,10 @@ int report_html(const struct profile *profile, const struct view *view, FILE *ou
 			"<script type=\"application/json\" id=\"data\">\n",
 			wording_title(profile).text, asset_page_style, asset_flame_style,
 			asset_page_body);
-		print_data(&page, &flame);
-		fprintf(out, "\n</script>\n<script>\n%s\n%s</script>\n</body>\n</html>\n",
-			asset_flame_script, asset_page_script);
-		err = page.calls.failed ? -ENOMEM : 0;
+		err = print_data(&page, &flame);
+		fprintf(out, "\n</script>\n<script>\n%s\n%s\n%s</script>\n</body>\n</html>\n",
+			asset_flame_script, asset_chart_script, asset_page_script);
+		err = page.calls.failed ? -ENOMEM : err;
 	}
 	string_table_release(&page.calls);
 	flame_release(&flame);

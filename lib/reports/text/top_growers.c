@@ -1,14 +1,13 @@
 /* The top growers, one to a line, so that a log of many intervals can be read and searched. */
-#include "top_growers.h"
+#include "reports/top_growers.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
-#include "analysis/allocators.h"
+#include "reports/wording.h"
 #include "util/base.h"
 #include "util/str.h"
 #include "util/units.h"
-#include "wording.h"
 
 #define DEFAULT_TOP 10
 #define SHOWN_CALLS 4
@@ -29,10 +28,11 @@ static int compare_rates(const void *left, const void *right, void *profile)
 static void print_grower(const struct profile *profile, const struct row *row,
 			 const struct view *view, FILE *out)
 {
-	struct call call = stack_owner(row->stack, &view->allocators);
+	struct call call = stack_owner(row->stack, &view->owners);
 	struct label buffer;
 
-	fprintf(out, "    +%s an hour, %s%s: ", wording_weight(profile, rate_of(profile, row)).text,
+	fprintf(out, "    +%s, %s%s: ",
+		wording_rate(profile, row->evidence.per_hour, row->evidence.span, FOR_SCRIPTS).text,
 		wording_tally(profile, row->live).text,
 		row->uncertainty ? " (possibly freed)" : "");
 	str_print(out, call.frame ? call_name(&call, &buffer) : "[unknown]");

@@ -1,0 +1,161 @@
+/* Makes one finding for each row, sorts them by their owners' lines, and merges equal ones. */
+#include "findings.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "caches.h"
+#include "util/array.h"
+#include "util/base.h"
+
+static enum verdict shown_verdict(const struct profile *profile, const struct row *row)
+{
+	return profile->origin.traits & ORIGIN_VERDICTS ? row_verdict(row) : VERDICT_RETAINED;
+}
+
+bool findings_include(enum finding_kind kind, const struct profile *profile,
+		      const struct judgement *gate, const struct row *row)
+{
+	if (kind == FINDINGS_BLAMED)
+		return judgement_blames(gate, row);
+	if (row->uncertainty || tally_empty(row->live))
+		return false;
+	if (profile->difference)
+		return profile_weight(profile, row->live) > 0;
+	return kind == FINDINGS_LIVE || shown_verdict(profile, row) != VERDICT_RETAINED;
+}
+
+static enum finding_kind choose_kind(const struct profile *profile, const struct judgement *gate)
+{
+	if (gate && gate->outcome == GATE_FAILED)
+		return FINDINGS_BLAMED;
+	for (size_t i = 0; i < profile->row_count; i++) {
+		if (findings_include(FINDINGS_SUSPECT, profile, gate, &profile->rows[i]))
+			return FINDINGS_SUSPECT;
+	}
+	return profile->difference ? FINDINGS_SUSPECT : FINDINGS_LIVE;
+}
+
+static int compare_text(const char *a, const char *b)
+{
+	return strcmp(a ? a : "", b ? b : "");
+}
+
+static int compare_owners(const struct call *a, const struct call *b)
+{
+	struct label a_buffer, b_buffer;
+	int order;
+
+	if (!a->frame || !b->frame)
+		return COMPARE(a->frame != NULL, b->frame != NULL);
+	order = strcmp(call_name(a, &a_buffer), call_name(b, &b_buffer));
+	if (!order)
+		order = compare_text(frame_library(a->frame), frame_library(b->frame));
+	if (!order)
+		order = compare_text(a->line ? a->line->file : NULL,
+				     b->line ? b->line->file : NULL);
+	return order ? order :
+		       COMPARE(a->line ? a->line->number : 0, b->line ? b->line->number : 0);
+}
+
+static int compare_keys(const struct finding *a, const struct finding *b)
+{
+	int order = COMPARE(a->row->stack->space, b->row->stack->space);
+
+	if (!order)
+		order = COMPARE(a->verdict, b->verdict);
+	if (!order)
+		order = compare_text(a->row->stack->cache, b->row->stack->cache);
+	return order ? order : compare_owners(&a->owner, &b->owner);
+}
+
+static int by_key(const void *left, const void *right)
+{
+	const struct finding *a = left, *b = right;
+	int order = compare_keys(a, b);
+
+	return order ? order : COMPARE(a->row, b->row);
+}
+
+static bool is_indirect(const struct finding *finding)
+{
+	return finding->indirect.objects && finding->indirect.objects == finding->live.objects;
+}
+
+static int by_rank(const void *left, const void *right, void *context)
+{
+	const struct profile *profile = context;
+	const struct finding *a = left, *b = right;
+	int order = COMPARE(row_is_reclaimable(a->row), row_is_reclaimable(b->row));
+
+	if (!order && !profile->difference)
+		order = COMPARE(b->verdict, a->verdict);
+	/* Where a lost structure starts is the line to change, and its parts follow from that. */
+	if (!order)
+		order = COMPARE(is_indirect(a), is_indirect(b));
+	if (!order)
+		order = COMPARE(profile_weight(profile, b->live), profile_weight(profile, a->live));
+	return order ? order : COMPARE(a->row, b->row);
+}
+
+static void merge_equal(struct findings *findings)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < findings->count;) {
+		struct finding sum = findings->items[i];
+
+		while (++i < findings->count && !compare_keys(&sum, &findings->items[i])) {
+			const struct finding *part = &findings->items[i];
+
+			tally_add(&sum.live, part->live);
+			tally_add(&sum.per_hour, part->per_hour);
+			tally_add(&sum.indirect, part->indirect);
+			tally_add(&sum.ended, part->ended);
+			sum.ended_processes = MAX(sum.ended_processes, part->ended_processes);
+			sum.stacks++;
+		}
+		findings->items[kept++] = sum;
+	}
+	findings->count = kept;
+}
+
+int findings_make(struct findings *findings, const struct profile *profile,
+		  const struct judgement *gate, const struct owner_rules *rules)
+{
+	*findings = (struct findings){ choose_kind(profile, gate) };
+	for (size_t i = 0; i < profile->row_count; i++) {
+		const struct row *row = &profile->rows[i];
+		struct finding *finding;
+
+		if (!findings_include(findings->kind, profile, gate, row))
+			continue;
+		finding = ARRAY_APPEND(findings->items, findings->count, findings->capacity);
+		if (!finding)
+			return -ENOMEM;
+		*finding = (struct finding){ row,
+					     stack_owner(row->stack, rules),
+					     shown_verdict(profile, row),
+					     row->live,
+					     .indirect = row->evidence.indirect,
+					     row->ended,
+					     row->ended_processes,
+					     1 };
+		if (row->verdicts & VERDICT_GROWING)
+			finding->per_hour = row->evidence.per_hour;
+	}
+	if (!findings->count)
+		return 0;
+	qsort(findings->items, findings->count, sizeof(*findings->items), by_key);
+	merge_equal(findings);
+	qsort_r(findings->items, findings->count, sizeof(*findings->items), by_rank,
+		(void *)profile);
+	return 0;
+}
+
+void findings_release(struct findings *findings)
+{
+	free(findings->items);
+	*findings = (struct findings){ 0 };
+}

@@ -1,0 +1,150 @@
+/*
+ * Each space is judged by itself. A gate passes only if it would also pass were every uncertain
+ * object a leak. In a difference, decreases do not offset increases.
+ *
+ * The stack that stands for all beyond --max-memory may hold anything: leaks, or suppressed blocks.
+ * So it can unsettle a gate, and never fail one.
+ */
+#include "judgement.h"
+
+#include "model/totals.h"
+#include "util/base.h"
+
+/* Saturates, since a sum that wrapped around would let the gate pass. */
+static void add_positive(int64_t *sum, int64_t part)
+{
+	if (part > 0 && __builtin_add_overflow(*sum, part, sum))
+		*sum = INT64_MAX;
+}
+
+static void add_growth(struct tally *sum, struct tally part)
+{
+	if (part.bytes < 0)
+		return;
+	add_positive(&sum->bytes, part.bytes);
+	add_positive(&sum->objects, part.objects);
+}
+
+static bool is_overflow(const struct row *row)
+{
+	return row->stack->detail == STACK_OVERFLOW;
+}
+
+/* In a difference, an unreachable row may also hold growth that is reachable. */
+static struct tally counted_part(struct gate_rule rule, const struct row *row)
+{
+	struct tally part = row->live;
+
+	if (rule.verdict == VERDICT_UNREACHABLE ||
+	    (rule.verdict == VERDICT_GROWING && !(row->verdicts & VERDICT_GROWING)))
+		tally_subtract(&part, row->evidence.reachable);
+	return part;
+}
+
+static bool surely_counts(struct gate_rule rule, const struct row *row)
+{
+	return !row->uncertainty && !is_overflow(row) && row_verdict(row) >= rule.verdict;
+}
+
+static bool may_count(const struct judgement *judgement, const struct row *row)
+{
+	/* A row with no verdict, or whose objects are no longer tracked, may be anything. */
+	if (!row->verdicts || row->uncertainty == UNCERTAINTY_EVICTED)
+		return true;
+	/* A scan's result for an uncertain object is not kept, so it may have been unreachable. */
+	if (row->uncertainty && judgement->profile->origin.traits & ORIGIN_SCANS)
+		return true;
+	/* One stack may grow among many that do not, or in a run that is too short to show it. */
+	if ((is_overflow(row) || row->evidence.too_short) &&
+	    judgement->rule.verdict == VERDICT_GROWING)
+		return true;
+	return row_verdict(row) >= judgement->rule.verdict;
+}
+
+static struct tally at_least(const struct judgement *judgement, const struct space_total *space)
+{
+	struct tally sum = { 0 }, hidden_before = { 0 };
+
+	for (const struct row *row = space->rows; row < space->rows + space->row_count; row++) {
+		if (surely_counts(judgement->rule, row))
+			add_growth(&sum, counted_part(judgement->rule, row));
+		else if (is_overflow(row))
+			add_growth(&hidden_before, row->before);
+	}
+	/* A stack that looks new may have been among the overflow of the earlier side. */
+	tally_subtract(&sum, hidden_before);
+	return sum.bytes < 0 ? (struct tally){ 0 } : sum;
+}
+
+static struct tally at_most(const struct judgement *judgement, const struct space_total *space)
+{
+	struct tally sum = { 0 };
+
+	for (const struct row *row = space->rows; row < space->rows + space->row_count; row++) {
+		struct tally growth = counted_part(judgement->rule, row);
+
+		if (is_overflow(row))
+			tally_add(&growth, row->before);
+		if (may_count(judgement, row))
+			add_growth(&sum, growth);
+	}
+	return sum;
+}
+
+typedef struct tally measure_fn(const struct judgement *judgement, const struct space_total *space);
+
+static bool find_excess(struct judgement *judgement, measure_fn *measure)
+{
+	struct totals totals = profile_totals(judgement->profile);
+	int64_t limit = judgement->rule.limit;
+	bool found = false;
+
+	for (size_t i = 0; i < totals.count; i++) {
+		struct tally tally = measure(judgement, &totals.spaces[i]);
+
+		if (tally.bytes > limit || (!limit && tally.objects > 0)) {
+			judgement->over[totals.spaces[i].kind] = tally;
+			found = true;
+		}
+	}
+	return found;
+}
+
+static enum missing_evidence find_missing(struct judgement *judgement)
+{
+	const struct profile *profile = judgement->profile;
+
+	for (size_t i = 0; i < profile->only_count; i++) {
+		if (!profile->only[i].matched) {
+			judgement->unmatched = profile->only[i].pattern;
+			return MISSING_MATCH;
+		}
+	}
+	if (profile_is_blind(profile))
+		return MISSING_ALL;
+	if (profile->counts.lost_allocations)
+		return MISSING_LOST;
+	return profile->incomplete ? MISSING_OTHER : MISSING_NOTHING;
+}
+
+struct judgement profile_judge(const struct profile *profile, struct gate_rule rule)
+{
+	struct judgement judgement = { profile, rule };
+
+	judgement.missing = find_missing(&judgement);
+	if (find_excess(&judgement, at_least))
+		judgement.outcome = GATE_FAILED;
+	else if (find_excess(&judgement, at_most) || judgement.missing)
+		judgement.outcome = GATE_UNSETTLED;
+	return judgement;
+}
+
+bool judgement_blames(const struct judgement *judgement, const struct row *row)
+{
+	struct tally growth = { 0 };
+
+	add_growth(&growth, counted_part(judgement->rule, row));
+	return judgement->outcome == GATE_FAILED &&
+	       !tally_empty(judgement->over[row->stack->space]) &&
+	       surely_counts(judgement->rule, row) && !tally_empty(growth);
+}

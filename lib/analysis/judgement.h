@@ -1,0 +1,40 @@
+/* What a gate makes of a profile. */
+#pragma once
+
+#include "profile.h"
+
+struct gate_rule {
+	int64_t limit; /* in bytes; 0 is also exceeded by any object */
+	enum verdict verdict; /* the weakest that counts */
+};
+
+enum gate_outcome {
+	GATE_PASSED,
+	GATE_FAILED,
+	GATE_UNSETTLED,
+};
+
+/* Why a leak may be in no row at all. */
+enum missing_evidence {
+	MISSING_NOTHING,
+	MISSING_MATCH, /* a pattern of --only matched no allocation */
+	MISSING_ALL, /* no allocation was seen */
+	MISSING_LOST,
+	MISSING_OTHER,
+};
+
+struct judgement {
+	const struct profile *profile;
+	struct gate_rule rule;
+	enum gate_outcome outcome;
+	/* Empty, but for the spaces that are over the limit (GATE_FAILED) or may be (unsettled). */
+	struct tally over[SPACE_KINDS];
+	enum missing_evidence missing;
+	const char *unmatched; /* the first pattern behind MISSING_MATCH */
+};
+
+/* Takes a finished profile, or a difference. */
+struct judgement profile_judge(const struct profile *profile, struct gate_rule rule);
+
+/* Whether a row of the judged profile is one of those that failed the gate. */
+bool judgement_blames(const struct judgement *judgement, const struct row *row);

@@ -1,0 +1,12 @@
+/* The names of C++ and Rust functions, cut down to what a person reads. */
+#pragma once
+
+#include "model/calls.h"
+
+/*
+ * Drops the return type and the qualifiers, and empties the template arguments:
+ * "void std::vector<int>::resize<long>(long) const" becomes "std::vector<>::resize<>". With
+ * `parameters`, a short list of them is kept. Other languages' names pass unchanged, unless they
+ * are too long for the buffer, which must not hold `name`.
+ */
+const char *short_name(const char *name, bool parameters, struct label *buffer);

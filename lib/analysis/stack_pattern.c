@@ -1,0 +1,101 @@
+/* Matches patterns against frames and stacks. */
+#include "stack_pattern.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "util/base.h"
+#include "util/str.h"
+#include "util/wildcard.h"
+
+#define KERNEL_IMAGE "[kernel.kallsyms]"
+
+bool patterns_match(const char *const *patterns, size_t count, const char *text)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (wildcard_matches(patterns[i], text))
+			return true;
+	}
+	return false;
+}
+
+/* As in perf, these are named in brackets. So are a few mappings of a process. */
+bool frame_is_in_kernel(const struct frame *frame)
+{
+	static const char *const in_a_process[] = { "^[vdso]", "^[vsyscall]", "^[unknown]",
+						    "^[anon",  "^[heap]",     "^[stack",
+						    "^[JIT",   "^[jit" };
+	const char *path = frame->module ? frame->module->path : NULL;
+
+	return path && *path == '[' &&
+	       !patterns_match(in_a_process, ARRAY_SIZE(in_a_process), path);
+}
+
+bool frame_is_in_kernel_module(const struct frame *frame)
+{
+	return frame_is_in_kernel(frame) && !str_equal(frame->module->path, KERNEL_IMAGE);
+}
+
+static void replace_dashes(char *text)
+{
+	while ((text = strchr(text, '-')))
+		*text = '_';
+}
+
+bool kernel_module_matches(const struct frame *frame, const char *pattern)
+{
+	char name[NAME_MAX], wanted[NAME_MAX];
+
+	if (!frame_is_in_kernel_module(frame) || strlen(pattern) >= sizeof(wanted))
+		return false;
+	snprintf(wanted, sizeof(wanted), "%s", pattern);
+	snprintf(name, sizeof(name), "%s", frame->module->path + 1);
+	name[strcspn(name, "]")] = '\0';
+	replace_dashes(name);
+	replace_dashes(wanted);
+	return wildcard_matches(wanted, name);
+}
+
+bool frame_matches(const struct frame *frame, const char *pattern)
+{
+	for (uint32_t i = 0; i < frame->line_count; i++) {
+		if (wildcard_matches(pattern, frame->lines[i].function) ||
+		    wildcard_matches(pattern, frame->lines[i].file))
+			return true;
+	}
+	return frame->module && (wildcard_matches(pattern, frame->module->path) ||
+				 kernel_module_matches(frame, pattern));
+}
+
+/* Lowers `first` to the index of the first pattern that the frame matches. */
+static int match_frame(struct stack_filter *filter, const struct frame *frame, size_t *first)
+{
+	const char *const *slot = hashmap_get(&filter->frames, (uintptr_t)frame);
+
+	if (!slot) {
+		slot = filter->patterns;
+		while (slot < filter->patterns + filter->count && !frame_matches(frame, *slot))
+			slot++;
+		if (hashmap_put(&filter->frames, (uintptr_t)frame, (void *)slot))
+			return -ENOMEM;
+	}
+	*first = MIN(*first, (size_t)(slot - filter->patterns));
+	return 0;
+}
+
+int stack_filter_match(struct stack_filter *filter, const struct stack *stack, size_t *first)
+{
+	int err = 0;
+
+	*first = filter->count;
+	for (uint32_t i = 0; !err && *first && i < stack->depth; i++)
+		err = match_frame(filter, stack->frames[i], first);
+	return !err && *first && stack->site ? match_frame(filter, stack->site, first) : err;
+}
+
+void stack_filter_release(struct stack_filter *filter)
+{
+	hashmap_clear(&filter->frames, NULL);
+}

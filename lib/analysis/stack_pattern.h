@@ -1,0 +1,28 @@
+/* What the patterns of --suppress and --only match in a stack, whose frames have been named. */
+#pragma once
+
+#include "stack.h"
+#include "util/hashmap.h"
+
+/* Whether any of the patterns matches the text, which may be NULL. */
+bool patterns_match(const char *const *patterns, size_t count, const char *text);
+
+/* In the kernel's image or in one of its modules. */
+bool frame_is_in_kernel(const struct frame *frame);
+bool frame_is_in_kernel_module(const struct frame *frame);
+/* By the module's bare name, in which - and _ are the same, as they are to modprobe. */
+bool kernel_module_matches(const struct frame *frame, const char *pattern);
+
+/* By function, source file or module, inlined calls included. */
+bool frame_matches(const struct frame *frame, const char *pattern);
+
+/* Tries patterns on many stacks, and each frame only once. Fill in the first two members. */
+struct stack_filter {
+	const char *const *patterns;
+	size_t count;
+	struct hashmap frames; /* to its first matching pattern's slot, or the slot past the last */
+};
+
+/* The index of the first pattern that matches any frame; `count` if none does. 0 or -ENOMEM. */
+int stack_filter_match(struct stack_filter *filter, const struct stack *stack, size_t *first);
+void stack_filter_release(struct stack_filter *filter);

@@ -1,0 +1,81 @@
+/* Puts the outcome of a gate into words. */
+#include <inttypes.h>
+
+#include "wording.h"
+
+static void add_excess(struct wording *wording, const struct judgement *judgement,
+		       enum space_kind kind)
+{
+	enum verdict verdict = judgement->rule.verdict;
+
+	wording_add(wording, "%s%s", judgement->outcome == GATE_FAILED ? "" : "there may be ",
+		    wording_tally(judgement->profile, judgement->over[kind]).text);
+	if (kind != SPACE_CUSTOM)
+		wording_add(wording, " (%s)", space_traits[kind].name);
+	if (verdict != VERDICT_RETAINED)
+		wording_add(wording, " that are %s%s", verdict_name(verdict),
+			    verdict == VERDICT_GROWING ? " or worse" : "");
+	if (judgement->profile->difference)
+		wording_add(wording, " more than before");
+	wording_add(wording, ", and the limit is %" PRId64 " bytes", judgement->rule.limit);
+}
+
+static const char *why_unsettled(const struct judgement *judgement, enum space_kind kind)
+{
+	const struct profile *profile = judgement->profile;
+
+	for (size_t i = 0; i < profile->row_count; i++) {
+		const struct row *row = &profile->rows[i];
+
+		if (row->stack->space != kind)
+			continue;
+		if (row->stack->detail == STACK_OVERFLOW)
+			return "some stacks did not fit in memory; raise --max-memory";
+		if (row->evidence.too_short && judgement->rule.verdict == VERDICT_GROWING)
+			return "under a second of evidence cannot show growth; trace for longer";
+	}
+	return "they are uncertain or unjudged; the report gives the reasons";
+}
+
+static void add_missing(struct wording *wording, const struct judgement *judgement, bool advice)
+{
+	static const struct {
+		const char *cause, *advice;
+	} reasons[] = {
+		[MISSING_MATCH] = { "no allocation matched --only ",
+				    "check the name, and that its code ran; a snapshot knows of freed "
+				    "allocations only if its run had the same --only" },
+		[MISSING_ALL] = { "no allocation was seen",
+				  "check that the right events and the right program were traced" },
+		[MISSING_LOST] = { "allocation events were lost, and a leak may be among them",
+				   "trace less at a time, or give the rings more room with -m" },
+		[MISSING_OTHER] = { "the evidence is incomplete, and a leak may be in the missing part" },
+	};
+	const char *way_out = reasons[judgement->missing].advice;
+
+	if (judgement->missing == MISSING_OTHER && judgement->profile->only_count)
+		way_out = "--only needs whole stacks, so check that every allocation has one";
+	wording_add(wording, "%s%.100s", reasons[judgement->missing].cause,
+		    judgement->unmatched ? judgement->unmatched : "");
+	if (advice && way_out)
+		wording_add(wording, "\n  %s", way_out);
+}
+
+struct caveats wording_gate(const struct judgement *judgement, bool advice)
+{
+	struct caveats reasons = { 0 };
+
+	for (enum space_kind kind = 0; kind < SPACE_KINDS; kind++) {
+		struct wording *reason = &reasons.items[reasons.count];
+
+		if (tally_empty(judgement->over[kind]))
+			continue;
+		reasons.count++;
+		add_excess(reason, judgement, kind);
+		if (advice && judgement->outcome == GATE_UNSETTLED)
+			wording_add(reason, "\n  %s", why_unsettled(judgement, kind));
+	}
+	if (judgement->missing && judgement->outcome == GATE_UNSETTLED)
+		add_missing(&reasons.items[reasons.count++], judgement, advice);
+	return reasons;
+}

@@ -1,0 +1,148 @@
+/* One function for each note. A list that is too long for its note ends with "...". */
+#include "notes.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "analysis/caches.h"
+#include "analysis/short_name.h"
+#include "util/units.h"
+
+#define MAX_ITEM 80
+#define NEARLY_ALL 0.9
+
+static struct wording *add_note(struct notes *notes, const char *label)
+{
+	notes->items[notes->count].label = label;
+	return &notes->items[notes->count++].text;
+}
+
+/* Starts the next item of a list, if there is room for one and a remark. */
+static bool add_separator(struct wording *text, const char *separator)
+{
+	bool fits = strlen(text->text) + MAX_ITEM + MAX_ITEM / 2 < sizeof(text->text);
+
+	if (text->text[0])
+		wording_add(text, "%s%s", separator, fits ? "" : "...");
+	return fits;
+}
+
+static void add_step(struct wording *text, const struct holder_step *step, const struct view *view)
+{
+	struct label made_up, shortened;
+	struct call owner;
+
+	if (!step->stack) {
+		wording_add(text, "older memory");
+		return;
+	}
+	owner = stack_owner(step->stack, &view->owners);
+	wording_add(text, "%.*s", MAX_ITEM,
+		    owner.frame ? short_name(call_name(&owner, &made_up), false, &shortened) :
+				  "[unknown]");
+	if (step->blocks > 1)
+		wording_add(text, " x%" PRIu64, step->blocks);
+}
+
+static void add_holder(struct wording *text, const struct note_context *context,
+		       const struct row *row)
+{
+	const struct holder *holder = &row->holder;
+	double held = (double)profile_weight(context->profile, holder->held);
+	double live = (double)profile_weight(context->profile, row->live) +
+		      (double)profile_weight(context->profile, row->before);
+
+	wording_add(text, "%.*s", 2 * MAX_ITEM, holder->root);
+	for (size_t i = 0; i < holder->step_count && add_separator(text, " > "); i++)
+		add_step(text, &holder->steps[i], context->view);
+	if (held > 0 && held < NEARLY_ALL * live)
+		wording_add(text, " (%.0f%% of these)", 100 * held / live);
+}
+
+static void add_cache(struct wording *text, const struct note_context *context,
+		      const struct stack *stack)
+{
+	const struct cache_change *change = profile_find_cache(context->profile, stack->cache);
+
+	wording_add(text, "%.*s, %sreclaimable", MAX_ITEM, stack->cache,
+		    stack->reclaimable ? "" : "un");
+	if (change && context->audience == FOR_PEOPLE)
+		wording_add(text, "; %s in /proc/slabinfo",
+			    wording_change(cache_growth(change)).text);
+}
+
+static void add_ended(struct wording *text, const struct note_context *context,
+		      const struct row *row)
+{
+	const struct profile *profile = context->profile;
+	int64_t weight = profile_weight(profile, row->ended);
+
+	if (context->audience == FOR_SCRIPTS && profile->origin.traits & ORIGIN_SIZES)
+		wording_add(text, "%" PRId64 " bytes", weight);
+	else
+		wording_add(text, "%s", wording_weight(profile, weight).text);
+	if (row->ended_processes == 1)
+		wording_add(text, " of these were left by 1 process that has ended");
+	else
+		wording_add(text, " of these were left by %" PRIu64 " processes that have ended",
+			    row->ended_processes);
+}
+
+static void add_threads(struct wording *text, const struct profile *profile, const struct row *row)
+{
+	for (size_t i = 0; i < row->comm_total_count && add_separator(text, ", "); i++)
+		wording_add(text, "%.*s (%s)", MAX_ITEM, row->comm_totals[i].comm ?: "<...>",
+			    wording_each(profile, row->comm_totals[i].live, 0).text);
+}
+
+static void add_processes(struct wording *text, const struct profile *profile,
+			  const struct row *row)
+{
+	for (size_t i = 0; i < row->process_count && add_separator(text, ", "); i++) {
+		const struct process_total *process = &row->processes[i];
+
+		wording_add(text, "%" PRIu32 " %.*s (%s)", process->pid, MAX_ITEM,
+			    process->arguments ?: "", wording_each(profile, process->live, 0).text);
+	}
+}
+
+/* That a launched command has ended, with each of its programs run once, goes without saying. */
+static bool shows_ended(const struct profile *profile)
+{
+	for (size_t i = 0; i < profile->row_count; i++) {
+		const struct row *row = &profile->rows[i];
+
+		if (row->ended_processes > 1 || row->ended.objects != row->live.objects)
+			return true;
+	}
+	return profile->memory[MEMORY_BEFORE] != 0;
+}
+
+struct note_context note_context_make(const struct profile *profile, const struct view *view,
+				      enum audience audience)
+{
+	return (struct note_context){ profile, view, audience,
+				      !profile->difference && shows_ended(profile) };
+}
+
+struct notes notes_of(const struct note_context *context, const struct row *row)
+{
+	const struct profile *profile = context->profile;
+	struct notes notes = { 0 };
+
+	if (row->holder.root)
+		add_holder(add_note(&notes, "held by"), context, row);
+	if (row->stack->cache)
+		add_cache(add_note(&notes, "cache"), context, row->stack);
+	if (context->shows_ended && !tally_empty(row->ended))
+		add_ended(add_note(&notes, "ended"), context, row);
+	if (context->audience == FOR_SCRIPTS)
+		return notes;
+	if (row->process_count)
+		add_processes(add_note(&notes, "processes"), profile, row);
+	if (row->comm_total_count)
+		add_threads(add_note(&notes, "threads"), profile, row);
+	if (wording_detail(row->stack->detail))
+		wording_add(add_note(&notes, "note"), "%s", wording_detail(row->stack->detail));
+	return notes;
+}

@@ -1,0 +1,162 @@
+/* Every cell is finished text. In each table the last column is words, and the others numbers. */
+#include "html_tables.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "analysis/caches.h"
+#include "analysis/group.h"
+#include "reports/account.h"
+#include "reports/escape.h"
+#include "util/base.h"
+#include "util/units.h"
+
+#define MAX_ROWS 12
+#define TEXTS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
+struct html_tables {
+	const struct profile *profile;
+	size_t tables, rows; /* so far; the rows are those of the last table */
+	FILE *out;
+};
+
+static void print_texts(FILE *out, const char *const *texts)
+{
+	fputc('[', out);
+	for (size_t i = 0; texts[i]; i++) {
+		fputs(i ? "," : "", out);
+		escape_print_json(out, texts[i]);
+	}
+	fputc(']', out);
+}
+
+static void begin_table(struct html_tables *tables, const char *id, const char *title,
+			const char *const *head)
+{
+	fprintf(tables->out,
+		"%s{\"id\":\"%s\",\"title\":\"%s\",\"head\":", tables->tables++ ? ",\n" : "", id,
+		title);
+	print_texts(tables->out, head);
+	fputs(",\"rows\":[", tables->out);
+	tables->rows = 0;
+}
+
+static void add_row(struct html_tables *tables, const char *const *cells)
+{
+	fputs(tables->rows++ ? "," : "", tables->out);
+	print_texts(tables->out, cells);
+}
+
+static void end_table(const struct html_tables *tables, const char *const *notes)
+{
+	fputs("],\"notes\":", tables->out);
+	print_texts(tables->out, notes);
+	fputc('}', tables->out);
+}
+
+static struct wording more_rows(size_t count, const char *option)
+{
+	struct wording text = { "" };
+
+	if (count > MAX_ROWS)
+		wording_add(&text, "%zu more are listed by %s --top %zu.", count - MAX_ROWS, option,
+			    count);
+	return text;
+}
+
+static void print_account(struct html_tables *tables)
+{
+	struct account account = account_make(tables->profile);
+
+	if (!account.exists)
+		return;
+	begin_table(tables, "memory", "Resident size",
+		    TEXTS(wording_change(account.change).text, "in all"));
+	add_row(tables, TEXTS(wording_change(tables->profile->memory[MEMORY_TRACED]).text,
+			      "traced blocks"));
+	for (struct account_line *line = account.lines; line < account.lines + account.count;
+	     line++) {
+		if (line->hint && account.unexplained)
+			wording_add(&line->text, "; %s", line->hint);
+		add_row(tables, TEXTS(wording_change(line->bytes).text, line->text.text));
+	}
+	end_table(tables, TEXTS(account.before.text));
+}
+
+static void add_cache(struct html_tables *tables, const struct cache_total *cache)
+{
+	struct wording name = { "" };
+
+	if (cache->name)
+		wording_add(&name, "%s, %sreclaimable", cache->name,
+			    cache->reclaimable ? "" : "un");
+	add_row(tables, TEXTS(wording_each(tables->profile, cache->live, 0).text,
+			      cache->change ? wording_change(cache_growth(cache->change)).text : "",
+			      cache->name ? name.text : "[unknown]"));
+}
+
+static int print_caches(struct html_tables *tables)
+{
+	struct cache_totals caches;
+	int err = cache_totals_make(&caches, tables->profile);
+
+	if (!err && caches.count && (caches.count > 1 || caches.items[0].name)) {
+		begin_table(tables, "caches", "Slab caches",
+			    TEXTS("Traced", "In slabinfo", "Cache"));
+		for (size_t i = 0; i < MIN(caches.count, MAX_ROWS); i++)
+			add_cache(tables, &caches.items[i]);
+		end_table(tables, TEXTS(more_rows(caches.count, "--by cache").text));
+	}
+	free(caches.items);
+	return err;
+}
+
+static bool has_processes(const struct space_total *space)
+{
+	for (size_t i = 0; i < space->certain_rows; i++) {
+		if (space->rows[i].process_count)
+			return true;
+	}
+	return false;
+}
+
+static int print_processes(struct html_tables *tables, const struct space_total *space)
+{
+	struct wording id = { "" }, title = { "" };
+	struct groups groups;
+	int err = groups_make(&groups, tables->profile, space, BY_PROCESS, NULL);
+
+	wording_add(&id, "processes-%s", space_traits[space->kind].name);
+	wording_add(&title, "Processes (%s)", space_traits[space->kind].name);
+	begin_table(tables, id.text, title.text, TEXTS("Live", "pid", "Arguments"));
+	for (size_t i = 0; !err && i < MIN(groups.count, MAX_ROWS); i++) {
+		const struct group *group = &groups.items[i];
+		struct wording pid = { "" };
+
+		if (group->pid)
+			wording_add(&pid, "%" PRIu32 "%s", group->pid,
+				    group->ended ? " (ended)" : "");
+		add_row(tables, TEXTS(wording_each(tables->profile, group->live, 0).text, pid.text,
+				      group->name));
+	}
+	end_table(tables, TEXTS(more_rows(groups.count, "--by process").text));
+	groups_release(&groups);
+	return err;
+}
+
+int html_tables_print(const struct profile *profile, FILE *out)
+{
+	struct html_tables tables = { profile, .out = out };
+	struct totals totals = profile_totals(profile);
+	int err;
+
+	fputc('[', out);
+	print_account(&tables);
+	err = print_caches(&tables);
+	for (size_t i = 0; !err && i < totals.count; i++) {
+		if (has_processes(&totals.spaces[i]))
+			err = print_processes(&tables, &totals.spaces[i]);
+	}
+	fputc(']', out);
+	return err;
+}

@@ -1,0 +1,9 @@
+/* The page's tables that need no script of their own: resident size, slab caches, processes. */
+#pragma once
+
+#include <stdio.h>
+
+#include "profile.h"
+
+/* A JSON array of those that the profile has. Returns 0 or -ENOMEM. */
+int html_tables_print(const struct profile *profile, FILE *out);

@@ -1,0 +1,413 @@
+/*
+ * The brief style: the findings, for a person, on one screen. Each opens with the line of code to
+ * change. Scripts should not read it, since its shape may change.
+ */
+#include <inttypes.h>
+#include <string.h>
+
+#include "analysis/findings.h"
+#include "analysis/short_name.h"
+#include "call_chain.h"
+#include "reports/notes.h"
+#include "unexplained.h"
+#include "util/base.h"
+#include "util/units.h"
+
+#define DEFAULT_TOP 8
+#define DEFAULT_TOP_LIVE 5
+#define INDENT "    "
+#define GAP "  "
+#define MAX_TARGET 60 /* columns */
+#define MAX_PLACE 48
+
+struct brief {
+	const struct profile *profile; /* whose rows are shown */
+	const struct profile *run; /* the same, unless that is the change since a baseline */
+	const struct view *view;
+	struct totals totals;
+	struct findings findings;
+	struct unexplained unexplained;
+	struct note_context notes;
+	size_t shown;
+	struct screen screen;
+};
+
+static const char *plural(size_t count)
+{
+	return count == 1 ? "" : "s";
+}
+
+static void print_line(struct brief *brief, const char *start, const char *text)
+{
+	screen_printf(&brief->screen, "%s%s", start, text);
+	screen_end_line(&brief->screen);
+}
+
+static bool has_verdicts(const struct profile *profile)
+{
+	for (size_t i = 0; i < profile->row_count; i++) {
+		if (row_has_verdict(profile, &profile->rows[i]))
+			return true;
+	}
+	return false;
+}
+
+static const char *gate_remark(const struct judgement *gate)
+{
+	static const char *const remarks[] = {
+		[GATE_PASSED] = "; the gate passed",
+		[GATE_FAILED] = "; the gate failed",
+		[GATE_UNSETTLED] = "; the gate cannot be settled",
+	};
+
+	return gate ? remarks[gate->outcome] : "";
+}
+
+static void print_heading(struct brief *brief)
+{
+	const struct findings *findings = &brief->findings;
+	const struct origin *origin = &brief->run->origin;
+	struct wording moment = wording_moment(brief->run);
+	struct screen *screen = &brief->screen;
+
+	if (findings->kind == FINDINGS_LIVE && brief->shown)
+		screen_printf(screen, "%s",
+			      moment.text[0] ? "What was live" : "What is still live");
+	else if (findings->kind == FINDINGS_LIVE || !findings->count)
+		screen_printf(screen, "No findings");
+	else
+		screen_printf(screen, "%zu finding%s", findings->count, plural(findings->count));
+	if (origin->target) {
+		screen_printf(screen, " in ");
+		screen_put(screen,
+			   screen_width(origin->target) > MAX_TARGET ? path_base(origin->target) :
+								       origin->target,
+			   MAX_TARGET);
+	}
+	if (brief->profile != brief->run)
+		screen_printf(screen, " since the baseline");
+	if (moment.text[0])
+		screen_printf(screen, " %s", moment.text);
+	else if (origin->traits & ORIGIN_TIMES && brief->run->time > origin->started)
+		screen_printf(screen, ", watched for %s",
+			      units_time(brief->run->time - origin->started).text);
+	screen_printf(screen, "%s", gate_remark(brief->view->gate));
+	if (brief->unexplained.account.unexplained)
+		screen_printf(screen, "; resident size grew by %s",
+			      units_size(brief->unexplained.account.change).text);
+	else if (brief->unexplained.caches.count)
+		screen_printf(screen, "; slab caches grew");
+	screen_end_line(screen);
+	if (brief->run->difference) {
+		print_line(brief, "before: ", wording_side(brief->run, false).text);
+		print_line(brief, "after:  ", wording_side(brief->run, true).text);
+	}
+}
+
+/* "planted.c:50", or else the library. */
+static struct wording place_of(const struct call *owner)
+{
+	struct wording place = { "" };
+
+	if (owner->line && owner->line->file) {
+		wording_add(&place, "%s", path_base(owner->line->file));
+		if (owner->line->number)
+			wording_add(&place, ":%" PRIu32, owner->line->number);
+	} else if (frame_function(owner->frame) && frame_library(owner->frame)) {
+		wording_add(&place, "%s", frame_library(owner->frame));
+	}
+	return place;
+}
+
+/* The name gives way to the source line. */
+static void print_owner(struct screen *screen, const struct call *owner)
+{
+	struct wording place = owner->frame ? place_of(owner) : (struct wording){ "" };
+	size_t reserved = screen->column + MIN(screen_width(place.text), MAX_PLACE) + 2;
+	struct label made_up, shortened;
+
+	screen_style(screen, SCREEN_BOLD);
+	screen_put(screen,
+		   owner->frame ? short_name(call_name(owner, &made_up), true, &shortened) :
+				  "[unknown]",
+		   SCREEN_COLUMNS - MIN(reserved, SCREEN_COLUMNS));
+	if (place.text[0]) {
+		screen_printf(screen, GAP);
+		screen_put(screen, place.text, MAX_PLACE);
+	}
+	screen_style(screen, SCREEN_PLAIN);
+}
+
+static void print_first_line(struct brief *brief, const struct finding *finding)
+{
+	const struct profile *profile = brief->profile;
+	bool suspect = finding->verdict != VERDICT_RETAINED;
+	struct screen *screen = &brief->screen;
+
+	screen_style(screen, suspect ? SCREEN_RED : "");
+	screen_printf(screen, "%s",
+		      suspect		  ? verdict_name(finding->verdict) :
+		      profile->difference ? "grew" :
+					    "live");
+	screen_style(screen, suspect ? SCREEN_PLAIN : "");
+	if (finding->verdict == VERDICT_GROWING)
+		screen_printf(screen, GAP "%s, %s", wording_each(profile, finding->live, 0).text,
+			      wording_rate(profile, finding->per_hour, finding->row->evidence.span,
+					   FOR_PEOPLE)
+				      .text);
+	else
+		screen_printf(screen, GAP "%s", wording_rounded(profile, finding->live).text);
+	if (brief->totals.count > 1)
+		screen_printf(screen, " (%s)", space_traits[finding->row->stack->space].name);
+	screen_printf(screen, GAP);
+	print_owner(screen, &finding->owner);
+	screen_end_line(screen);
+}
+
+/* Those of the finding's first row, but for what can be added up. */
+static void print_notes(struct brief *brief, const struct finding *finding)
+{
+	struct row row = *finding->row;
+	struct notes notes;
+
+	row.ended = finding->ended;
+	row.ended_processes = finding->ended_processes;
+	notes = notes_of(&brief->notes, &row);
+	for (size_t i = 0; i < notes.count; i++) {
+		const char *label = notes.items[i].label;
+
+		screen_printf(&brief->screen, INDENT "%s%s", label,
+			      strchr(label, ' ') ? " " : ": ");
+		print_line(brief, "", notes.items[i].text.text);
+	}
+}
+
+static void print_finding(struct brief *brief, const struct finding *finding)
+{
+	const struct view *view = brief->view;
+	const struct row *row = finding->row;
+	struct screen *screen = &brief->screen;
+
+	screen_end_line(screen);
+	print_first_line(brief, finding);
+	if (finding->verdict == VERDICT_UNREACHABLE) {
+		screen_printf(screen, INDENT "no pointer leads to %s",
+			      finding->live.objects == 1 ? "it" : "them");
+		if (finding->indirect.objects == finding->live.objects && finding->live.objects)
+			screen_printf(screen, ", but from other lost objects");
+		screen_end_line(screen);
+	}
+	print_notes(brief, finding);
+	if (view->copies) {
+		screen_printf(screen, INDENT "%s per copy",
+			      wording_each(brief->profile, finding->live, view->copies).text);
+		screen_end_line(screen);
+	}
+	if (!row->stack->depth)
+		return;
+	screen_printf(screen, INDENT);
+	if (finding->stacks > 1)
+		screen_printf(screen, "%zu stacks, such as ", finding->stacks);
+	call_chain_print(screen, row->stack, &view->owners);
+	screen_end_line(screen);
+}
+
+/* What a space holds besides the findings that were shown. */
+struct remainder {
+	struct tally tally;
+	size_t stacks;
+};
+
+static void add_to(struct remainder *remainder, struct tally tally, size_t stacks)
+{
+	tally_add(&remainder->tally, tally);
+	remainder->stacks += stacks;
+}
+
+/* Starts a line with "slab: 4.0 MB" if there is anything to tell. */
+static bool begin_remainder(struct brief *brief, const struct space_total *space,
+			    struct remainder remainder)
+{
+	if (!remainder.stacks)
+		return false;
+	if (brief->totals.count > 1)
+		screen_printf(&brief->screen, "%s: ", space_traits[space->kind].name);
+	screen_printf(&brief->screen, "%s", wording_each(brief->profile, remainder.tally, 0).text);
+	return true;
+}
+
+static void print_hidden_findings(struct brief *brief, const struct space_total *space)
+{
+	struct remainder hidden = { 0 };
+
+	for (size_t i = brief->shown; i < brief->findings.count; i++) {
+		if (brief->findings.items[i].row->stack->space == space->kind)
+			add_to(&hidden, brief->findings.items[i].live, 1);
+	}
+	if (!begin_remainder(brief, space, hidden))
+		return;
+	screen_printf(&brief->screen, " is in %zu more finding%s; --top %zu shows all.",
+		      hidden.stacks, plural(hidden.stacks), brief->findings.count);
+	screen_end_line(&brief->screen);
+}
+
+/* The certain rows that are no findings, or are merely live and were not shown. */
+static void print_other_rows(struct brief *brief, const struct space_total *space)
+{
+	const struct findings *findings = &brief->findings;
+	const struct profile *profile = brief->profile;
+	bool calm = has_verdicts(profile) && !brief->unexplained.account.unexplained &&
+		    !brief->unexplained.caches.count;
+	struct remainder rest = { 0 };
+
+	for (const struct row *row = space->rows; row < space->rows + space->certain_rows; row++) {
+		if (tally_empty(row->live) ||
+		    findings_include(findings->kind, profile, brief->view->gate, row))
+			continue;
+		add_to(&rest, row->live, 1);
+		calm &= row->verdicts == VERDICT_RETAINED && !row->evidence.too_short;
+	}
+	for (size_t i = brief->shown; findings->kind == FINDINGS_LIVE && i < findings->count; i++) {
+		const struct finding *finding = &findings->items[i];
+
+		if (finding->row->stack->space != space->kind)
+			continue;
+		add_to(&rest, finding->live, finding->stacks);
+		calm &= finding->row->verdicts && !finding->row->evidence.too_short;
+	}
+	if (!begin_remainder(brief, space, rest))
+		return;
+	if (profile->difference)
+		screen_printf(&brief->screen, " is the change in %zu other stack%s", rest.stacks,
+			      plural(rest.stacks));
+	else
+		screen_printf(&brief->screen, " %sis live in %zu stack%s%s",
+			      brief->shown ? "more " : "", rest.stacks, plural(rest.stacks),
+			      calm ? ", with no sign of a leak" : "");
+	print_line(brief, "; --style leak lists ", rest.stacks == 1 ? "it." : "them.");
+}
+
+static void print_uncertain_rows(struct brief *brief, const struct space_total *space)
+{
+	struct remainder uncertain = { 0 };
+	const struct row *first = NULL;
+
+	for (size_t i = space->certain_rows; i < space->row_count; i++) {
+		if (tally_empty(space->rows[i].live))
+			continue;
+		first = first ? first : &space->rows[i];
+		add_to(&uncertain, space->rows[i].live, 1);
+	}
+	if (!first || !begin_remainder(brief, space, uncertain))
+		return;
+	screen_printf(&brief->screen, " in %zu stack%s may have been freed%s: %s.",
+		      uncertain.stacks, plural(uncertain.stacks),
+		      uncertain.stacks > 1 ? "; of the first" : "",
+		      wording_uncertainty(first->uncertainty, NULL).text);
+	screen_end_line(&brief->screen);
+}
+
+static bool has_live_rows(const struct profile *profile)
+{
+	for (size_t i = 0; i < profile->row_count; i++) {
+		if (!tally_empty(profile->rows[i].live))
+			return true;
+	}
+	return false;
+}
+
+/* What would tell a leak from memory in use, where nothing has. */
+static const char *next_step(const struct brief *brief)
+{
+	const struct profile *profile = brief->profile;
+
+	if (!has_live_rows(profile))
+		return profile->difference ? "Nothing changed." : "Nothing is left allocated.";
+	if (brief->findings.kind != FINDINGS_LIVE || !brief->shown)
+		return NULL;
+	if (!has_verdicts(profile))
+		return "This evidence cannot tell a leak from memory that is still in use.";
+	if (profile->origin.traits & ORIGIN_SCANS)
+		return "The scan found none of it unreachable.";
+	return "It may still be in use: --scan tells whether any pointer leads to it.";
+}
+
+static void print_suppressed(struct brief *brief)
+{
+	const struct profile *run = brief->run;
+	struct tally sum = { 0 };
+
+	for (size_t i = 0; i < run->suppressed_count; i++) {
+		if (!run->suppressed[i].built_in)
+			tally_add(&sum, run->suppressed[i].matched);
+	}
+	if (tally_empty(sum))
+		return;
+	screen_printf(&brief->screen, "NOTE: --suppress has left out %s",
+		      wording_rounded(run, sum).text);
+	screen_end_line(&brief->screen);
+}
+
+static void print_limits(struct brief *brief)
+{
+	const struct judgement *gate = brief->view->gate;
+	struct caveats caveats = wording_caveats(brief->run);
+	const struct account *account = &brief->unexplained.account;
+
+	unexplained_print(&brief->unexplained, brief->screen.out);
+	if (!account->unexplained && account->before.text[0])
+		print_line(brief, "NOTE: ", account->before.text);
+	print_suppressed(brief);
+	for (size_t i = 0; i < caveats.count; i++)
+		print_line(brief, "NOTE: ", caveats.items[i].text);
+	if (!gate || gate->outcome == GATE_PASSED)
+		return;
+	caveats = wording_gate(gate, false);
+	for (size_t i = 0; i < caveats.count; i++)
+		print_line(brief, "GATE: ", caveats.items[i].text);
+}
+
+static size_t count_shown(const struct brief *brief)
+{
+	const struct view *view = brief->view;
+
+	if (view->top)
+		return MIN(view->top, brief->findings.count);
+	if (brief->findings.kind != FINDINGS_LIVE)
+		return MIN(DEFAULT_TOP, brief->findings.count);
+	/* Whoever sets a gate has said that the rest is of no interest. */
+	return view->gate ? 0 : MIN(DEFAULT_TOP_LIVE, brief->findings.count);
+}
+
+int report_brief(const struct profile *profile, const struct view *view, FILE *out)
+{
+	const struct profile *judged = view->gate ? view->gate->profile : profile;
+	struct brief brief = { judged,
+			       profile,
+			       view,
+			       profile_totals(judged),
+			       .notes = note_context_make(judged, view, FOR_PEOPLE),
+			       .screen = { out, view->colour } };
+	int err = findings_make(&brief.findings, judged, view->gate, &view->owners);
+
+	err = err ?: unexplained_make(&brief.unexplained, profile);
+	if (!err) {
+		brief.shown = count_shown(&brief);
+		print_heading(&brief);
+		for (size_t i = 0; i < brief.shown; i++)
+			print_finding(&brief, &brief.findings.items[i]);
+		screen_end_line(&brief.screen);
+		for (size_t i = 0; i < brief.totals.count; i++) {
+			if (brief.findings.kind != FINDINGS_LIVE)
+				print_hidden_findings(&brief, &brief.totals.spaces[i]);
+			print_other_rows(&brief, &brief.totals.spaces[i]);
+			print_uncertain_rows(&brief, &brief.totals.spaces[i]);
+		}
+		if (next_step(&brief))
+			print_line(&brief, "", next_step(&brief));
+		print_limits(&brief);
+	}
+	unexplained_release(&brief.unexplained);
+	findings_release(&brief.findings);
+	return err;
+}

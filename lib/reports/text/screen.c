@@ -1,0 +1,85 @@
+/* Counts columns without a locale: any character of three bytes or more may be a wide one. */
+#include "screen.h"
+
+#include <stdarg.h>
+
+#include "util/base.h"
+#include "util/str.h"
+
+#define ELLIPSIS "..."
+#define ELLIPSIS_WIDTH (sizeof(ELLIPSIS) - 1)
+#define ESCAPE_WIDTH (sizeof("\\xNN") - 1)
+
+/* The length of the first character, or 0 if its first byte has to be escaped. */
+static size_t printable_length(const char *text)
+{
+	return str_is_control(text) ? 0 : str_utf8_length(text);
+}
+
+static size_t width_of(size_t length)
+{
+	return !length ? ESCAPE_WIDTH : length >= 3 ? 2 : 1;
+}
+
+size_t screen_width(const char *text)
+{
+	size_t width = 0;
+
+	while (*text) {
+		size_t length = printable_length(text);
+
+		width += width_of(length);
+		text += MAX(length, 1);
+	}
+	return width;
+}
+
+void screen_put(struct screen *screen, const char *text, size_t limit)
+{
+	size_t left = MIN(limit, SCREEN_COLUMNS - screen->column);
+	bool cut = screen_width(text) > left;
+
+	if (cut && left < ELLIPSIS_WIDTH)
+		return;
+	left -= cut ? ELLIPSIS_WIDTH : 0;
+	while (*text) {
+		size_t length = printable_length(text);
+
+		if (width_of(length) > left)
+			break;
+		if (length)
+			fwrite(text, 1, length, screen->out);
+		else
+			fprintf(screen->out, "\\x%02x", (unsigned char)*text);
+		left -= width_of(length);
+		screen->column += width_of(length);
+		text += MAX(length, 1);
+	}
+	if (cut) {
+		fputs(ELLIPSIS, screen->out);
+		screen->column += ELLIPSIS_WIDTH;
+	}
+}
+
+void screen_printf(struct screen *screen, const char *format, ...)
+{
+	char text[4 * SCREEN_COLUMNS];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	screen_put(screen, text, SCREEN_COLUMNS);
+}
+
+void screen_style(const struct screen *screen, const char *code)
+{
+	if (screen->colour)
+		fputs(code, screen->out);
+}
+
+void screen_end_line(struct screen *screen)
+{
+	fputc('\n', screen->out);
+	screen->column = 0;
+}
