@@ -215,15 +215,31 @@ static COLD int count_rare_birth(struct growth *growth, struct summary *summary,
 	return 0;
 }
 
+static COLD int add_summary(struct growth *growth, uint32_t stack, uint64_t time)
+{
+	if (!growth->capacity)
+		growth->first_birth = time;
+	return ARRAY_RESERVE(growth->summaries, growth->capacity, (size_t)stack + 1);
+}
+
+/* A cut range, or a sample that stands for several objects, is no one block. */
+static inline bool may_be_resized(struct tally tally)
+{
+	return tally.bytes >= RESIZE_MIN_SIZE && tally.bytes <= RESIZE_MAX_SIZE &&
+	       tally.objects == 1;
+}
+
 int growth_born(struct growth *growth, uint32_t stack, uint64_t time, struct tally tally)
 {
 	struct history *history;
 	struct summary *summary;
 
-	if (unlikely(stack >= growth->capacity) &&
-	    ARRAY_RESERVE(growth->summaries, growth->capacity, (size_t)stack + 1))
-		return -ENOMEM;
 	time = elapsed(growth->started, time);
+	if (unlikely(stack >= growth->capacity) && add_summary(growth, stack, time))
+		return -ENOMEM;
+	if (may_be_resized(tally))
+		resizes_born(&growth->resizes,
+			     (struct resize_block){ time, (uint64_t)tally.bytes, stack });
 	cells_mark(growth, time, ACTIVITY_BIRTH);
 	growth->last_birth = MAX(growth->last_birth, time);
 
@@ -266,7 +282,12 @@ void growth_died(struct growth *growth, uint32_t stack, uint64_t born, uint64_t 
 		return;
 	summary = &growth->summaries[stack];
 	time = elapsed(growth->started, time);
+	born = elapsed(growth->started, born);
 	cells_mark(growth, time, ACTIVITY_DEATH);
+	if (may_be_resized(tally))
+		resizes_died(&growth->resizes,
+			     (struct resize_block){ born, (uint64_t)tally.bytes, stack }, time,
+			     (uint64_t)summary->live.bytes);
 	summary->deaths += objects;
 	summary->lifetimes += (double)(int64_t)lifetime * (double)(int64_t)objects;
 
@@ -280,8 +301,7 @@ void growth_died(struct growth *growth, uint32_t stack, uint64_t born, uint64_t 
 	}
 	if (unlikely(time >= summary->history->current_until))
 		history_follow_death(growth, summary, time);
-	tally_subtract(&birth_bucket(summary->history, elapsed(growth->started, born))->survivors,
-		       tally);
+	tally_subtract(&birth_bucket(summary->history, born)->survivors, tally);
 	tally_subtract(&summary->live, tally);
 	count_death(summary->history, lifetime, objects);
 }
@@ -292,8 +312,15 @@ void growth_left(struct growth *growth, uint32_t stack, uint64_t born, uint64_t 
 	struct history *history =
 		stack < growth->capacity ? growth->summaries[stack].history : NULL;
 
+	growth->last_exit = MAX(growth->last_exit, elapsed(growth->started, time));
+	growth->left_objects += tally.objects;
 	if (!history)
 		return;
 	tally_add(&history->left, tally);
 	history->left_age = MAX(history->left_age, elapsed(born, time));
+}
+
+void growth_stop(struct growth *growth, uint64_t time)
+{
+	growth->stopped = MAX(elapsed(growth->started, time), 1);
 }

@@ -23,5 +23,8 @@ void growth_died(struct growth *growth, uint32_t stack, uint64_t born, uint64_t 
 void growth_left(struct growth *growth, uint32_t stack, uint64_t born, uint64_t time,
 		 struct tally tally);
 
+/* From this time on only frees are watched, so the silence that follows is no evidence. */
+void growth_stop(struct growth *growth, uint64_t time);
+
 /* Gives every row its verdict as of the profile's time, with the evidence and the series. */
 int growth_judge(const struct growth *growth, struct profile *profile);

@@ -1,5 +1,5 @@
 /*
- * What growth.c remembers and growth_verdict.c reads. Nothing else includes this.
+ * What growth.c remembers and growth_verdict.c reads. Only for this folder.
  *
  * Times here count from growth.started. Every scale is a power of two that doubles when the run
  * outgrows it, which is what bounds the memory.
@@ -7,6 +7,7 @@
 #pragma once
 
 #include "profile.h"
+#include "resizes.h"
 #include "util/clock.h"
 
 #define HISTORY_BUCKETS 64 /* the bits of history.used */
@@ -57,12 +58,16 @@ enum activity {
 
 struct growth {
 	uint64_t started;
-	uint64_t last_birth;
+	uint64_t first_birth, last_birth;
+	uint64_t last_exit; /* of a process that left objects */
+	int64_t left_objects;
+	uint64_t stopped; /* or 0 */
 	struct summary *summaries; /* by stack id */
 	size_t capacity;
 	size_t history_memory;
 	uint8_t shift; /* of a cell's width */
 	uint8_t cells[ACTIVITY_CELLS]; /* enum activity, of all stacks together */
+	struct resizes resizes;
 };
 
 /* Bytes, or objects for an origin that has no sizes. */

@@ -1,12 +1,14 @@
 /*
- * From histories to verdicts. A stack is growing if either of two things keeps rising:
+ * From histories to verdicts. A stack is growing if one of three things keeps rising:
  *
  * - its old survivors, those that have outlived nearly all that it ever freed. They show one
  *   leaked object among a million short-lived ones;
  * - its floor, the level below which it has not fallen since. That shows a collection that
- *   grows while its members are replaced, and a block that is reallocated ever larger.
+ *   grows while its members are replaced;
+ * - a block that is replaced by ever larger ones, which resizes.c follows.
  *
- * Each is tried by the clock, and then by busy time, which stands still while the target does.
+ * The first two are tried by the clock, and then by busy time, which stands still while the target
+ * does. What rises for less than MIN_EVIDENCE is not called growing, but is marked as too short.
  */
 #include <errno.h>
 #include <stdlib.h>
@@ -16,6 +18,10 @@
 #include "trend.h"
 #include "util/arena.h"
 #include "util/base.h"
+
+#define MIN_EVIDENCE SECOND
+/* A program that exits by itself chose its silence, so less of that is ignored than GRACE. */
+#define EXIT_GRACE (500 * MILLISECOND)
 
 /* Growth must have lasted for this part of the run, or else for LONG_SPAN. */
 #define MIN_PART_OF_RUN 0.2
@@ -39,8 +45,12 @@ _Static_assert(HISTORY_BUCKETS <= TREND_MAX_GAINS, "every bucket may be a gain")
 struct run_clock {
 	const struct growth *growth;
 	uint64_t now;
-	uint64_t horizon; /* now, less a silence at the end of up to GRACE */
+	uint64_t end; /* of the evidence: now, or when the target ended */
+	uint64_t grace;
+	uint64_t horizon; /* the end, less a silence of up to `grace` */
 	uint16_t busy_before[ACTIVITY_CELLS + 1]; /* cells with both a birth and a death */
+	struct resize_growth resized[RESIZE_CHAINS];
+	size_t resized_count;
 };
 
 /* A stack's buckets with their times; or those of them that gained, and what they gained. */
@@ -60,6 +70,7 @@ struct stack_sum {
 	struct row *heaviest;
 	const struct summary *summary;
 	struct evidence evidence;
+	uint64_t rate_span; /* the time over which the rate was taken */
 	bool growing;
 };
 
@@ -80,16 +91,22 @@ static double place(const struct run_clock *run, bool busy, uint64_t time)
 	return busy ? busy_place(run, time) : (double)time;
 }
 
+static double min_span(const struct run_clock *run)
+{
+	double part = MIN_PART_OF_RUN * (double)run->horizon;
+
+	return MAX(MIN(part, (double)LONG_SPAN), (double)SHORT_SPAN);
+}
+
 static void trend_fill(struct trend *trend, const struct run_clock *run,
 		       const struct timeline *gains, bool busy, bool by_objects)
 {
-	double part = MIN_PART_OF_RUN * place(run, busy, run->horizon);
-
 	trend->count = gains->count;
 	trend->begin = place(run, busy, gains->begin);
 	trend->end = place(run, busy, gains->end);
-	trend->min_span = busy ? MAX(part, MIN_BUSY_CELLS) :
-				 MAX(MIN(part, (double)LONG_SPAN), (double)SHORT_SPAN);
+	trend->min_span =
+		!busy ? min_span(run) :
+			MAX(MIN_PART_OF_RUN * busy_place(run, run->horizon), MIN_BUSY_CELLS);
 	for (size_t i = 0; i < gains->count; i++) {
 		const struct period *period = &gains->periods[i];
 
@@ -117,6 +134,7 @@ static void take_rate(struct stack_sum *sum, const struct timeline *gains, const
 
 	for (size_t i = rise->first + 1; i < count; i++)
 		tally_add(&gained, gains->periods[i].tally);
+	sum->rate_span = elapsed(first->to, gains->periods[count - 1].to);
 	sum->evidence.per_hour.bytes = to_count((double)gained.bytes / hours);
 	sum->evidence.per_hour.objects = to_count((double)gained.objects / hours);
 	sum->evidence.span = elapsed(gains->periods[rise->onset].from, sum->summary->last_birth);
@@ -125,8 +143,8 @@ static void take_rate(struct stack_sum *sum, const struct timeline *gains, const
 static bool keeps_rising(const struct run_clock *run, struct stack_sum *sum,
 			 const struct timeline *gains, bool floor)
 {
-	bool recent =
-		gains->count && elapsed(gains->periods[gains->count - 1].to, run->now) <= GRACE;
+	bool recent = gains->count &&
+		      elapsed(gains->periods[gains->count - 1].to, run->end) <= run->grace;
 	bool by_steps = !floor && elapsed(gains->begin, sum->summary->last_birth) >= STEPS_SPAN;
 	struct trend trend;
 	struct rise rise;
@@ -231,6 +249,28 @@ static bool floor_grows(const struct run_clock *run, struct stack_sum *sum,
 	return risen >= MIN_FLOOR_PART * (double)level && keeps_rising(run, sum, &gains, true);
 }
 
+static bool blocks_grow(const struct run_clock *run, struct stack_sum *sum)
+{
+	uint64_t size = 0, span = 0, level = (uint64_t)sum->summary->live.bytes;
+	double rate = 0;
+
+	for (size_t i = 0; i < run->resized_count; i++) {
+		const struct resize_growth *block = &run->resized[i];
+
+		if (block->stack != sum->heaviest->stack->id || block->size > level ||
+		    (double)block->span < min_span(run))
+			continue;
+		size += block->size;
+		rate += block->rate;
+		span = MAX(span, block->span);
+	}
+	if (!size || (double)size < MIN_FLOOR_PART * (double)level)
+		return false;
+	sum->evidence.per_hour = (struct tally){ to_count(rate * (double)HOUR) };
+	sum->evidence.span = sum->rate_span = span;
+	return true;
+}
+
 static void timeline_fill(struct timeline *timeline, const struct run_clock *run,
 			  const struct summary *summary)
 {
@@ -270,6 +310,7 @@ static void judge_stack(const struct run_clock *run, struct stack_sum *sum)
 	uint64_t oldest = summary->last_birth;
 	struct timeline timeline;
 
+	sum->evidence.too_short = elapsed(run->growth->first_birth, run->end) < MIN_EVIDENCE;
 	if (summary->deaths)
 		sum->evidence.usual_lifetime =
 			(uint64_t)MAX(to_count(summary->lifetimes / (double)summary->deaths), 1);
@@ -283,11 +324,16 @@ static void judge_stack(const struct run_clock *run, struct stack_sum *sum)
 		}
 		sum->growing =
 			survivors_grow(run, sum, &timeline) || floor_grows(run, sum, &timeline);
-		sum->growing &= !only_left_at_exits(sum);
 	} else {
 		oldest = summary->since;
 	}
 	sum->evidence.oldest_age = elapsed(oldest, run->now);
+	sum->growing = (sum->growing && !only_left_at_exits(sum)) || blocks_grow(run, sum);
+	if (sum->growing &&
+	    (sum->evidence.span < MIN_EVIDENCE || sum->rate_span < MIN_EVIDENCE / 4)) {
+		sum->growing = false;
+		sum->evidence.too_short = true;
+	}
 }
 
 /* Frees that were lost look like growth, and that must not count against the certain objects. */
@@ -316,6 +362,7 @@ static void judge_row(const struct profile *profile, const struct stack_sum *sum
 			to_count(part * (double)sum->evidence.per_hour.objects);
 	} else if (!row->verdicts) {
 		row->verdicts = VERDICT_RETAINED;
+		row->evidence.too_short = sum->evidence.too_short;
 	}
 }
 
@@ -373,11 +420,27 @@ static int fill_series(const struct run_clock *run, struct profile *profile,
 	return 0;
 }
 
+static bool all_have_exited(const struct growth *growth)
+{
+	int64_t live = 0;
+
+	if (!growth->left_objects || growth->last_exit < growth->last_birth)
+		return false;
+	for (size_t i = 0; i < growth->capacity; i++)
+		live += growth->summaries[i].live.objects;
+	return live <= growth->left_objects;
+}
+
 static void run_clock_init(struct run_clock *run, const struct growth *growth, uint64_t time)
 {
+	uint64_t ended = growth->stopped ?: all_have_exited(growth) ? growth->last_exit : 0;
+
 	run->growth = growth;
 	run->now = MAX(elapsed(growth->started, time), growth->last_birth);
-	run->horizon = MAX(growth->last_birth, elapsed(GRACE, run->now));
+	run->end = ended ?: run->now;
+	run->grace = ended ? EXIT_GRACE : GRACE;
+	run->horizon = MAX(growth->last_birth, elapsed(run->grace, run->end));
+	run->resized_count = resizes_growing(&growth->resizes, run->horizon, run->resized);
 	run->busy_before[0] = 0;
 	for (size_t i = 0; i < ACTIVITY_CELLS; i++)
 		run->busy_before[i + 1] = run->busy_before[i] +
@@ -412,10 +475,11 @@ static int judge_all(const struct growth *growth, struct profile *profile, struc
 			by_stack[id] = &sums[count++];
 			by_stack[id]->summary =
 				id < growth->capacity ? &growth->summaries[id] : &unknown;
-			judge_stack(&run, by_stack[id]);
 		}
 		sum_add_row(by_stack[id], profile, row);
 	}
+	for (size_t i = 0; i < count; i++)
+		judge_stack(&run, &sums[i]);
 	for (struct row *row = profile->rows; row < profile->rows + profile->row_count; row++) {
 		const struct stack_sum *sum = by_stack[MIN(row->stack->id, growth->capacity)];
 

@@ -1,6 +1,7 @@
 """Verdicts on real programs with a planted answer: the heap, kernel objects and redis."""
 import re
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -19,19 +20,31 @@ def ranking(text):
 
 
 @each_engine
-@pytest.mark.parametrize("arguments", [[], ["50", "10"]], ids=" ".join)
-def test_planted_leaks_are_growing_and_rank_first(engine, arguments):
-    result = engine.run("--record", "run.rec", "--", workload("planted.c"), *arguments)
+def test_planted_leaks_are_growing_and_rank_first(engine):
+    result = engine.run("--record", "run.rec", "--", workload("planted.c"), "100", "15")
     assert ranking(result.stdout) == [("grow_list", "growing"), ("lose_block", "growing"),
                                       ("fill_cache", "retained"), ("churn", "retained")]
     assert ranking(run("report", "run.rec", "--at", "peak").stdout)[0][0] == "spike"
 
 
 def test_the_gate_on_growth_trips_on_the_leaks_alone():
-    command = ["--fail-on", "growing", "--", workload("planted.c"), "100", "2"]
+    command = ["--fail-on", "growing", "--", workload("planted.c"), "100", "15"]
     PRELOAD.run(*command, status=23)
     Path("known").write_text("leak:grow_list\nleak:lose_block\n")
     PRELOAD.run("--suppress", "known", *command)
+
+
+def test_under_a_second_of_evidence_settles_no_gate_on_growth():
+    result = PRELOAD.run("--fail-on", "growing", "--", workload("growth-cases.cc"), "burst",
+                         status=24)
+    assert leaks.total(result.stdout, "burst()")[1] == 10000 and "an hour" not in result.stdout
+
+
+def test_a_block_that_is_resized_is_growing_unless_it_stops_or_starts_again():
+    program = workload("growth-cases.cc")
+    statuses = {"vector": 23, "two_sites": 23, "warm_up": 0, "sawtooth": 0}
+    runs = {case: PRELOAD.start("--fail-on", "growing", "--", program, case) for case in statuses}
+    assert {case: tracer.wait(None).status for case, tracer in runs.items()} == statuses
 
 
 def test_what_short_processes_leave_at_their_exits_is_not_growth():
@@ -43,7 +56,7 @@ def test_what_short_processes_leave_at_their_exits_is_not_growth():
 
 def trace_planted_kernel(*options):
     need_root()
-    puppet = Puppet(workload("planted-kernel.c", "-fno-omit-frame-pointer"), 100, 10)
+    puppet = Puppet(workload("planted-kernel.c", "-fno-omit-frame-pointer"), 100, 15)
     tracer = start("kmemleak", "-p", puppet.pid, "-m", "1024", "--record", "run.rec", *options)
     assert puppet.order("go") == "done"
     return tracer.stop()
@@ -86,6 +99,7 @@ def redis_under_load(new_keys):
             commands.insert(i * 50, f"SET new:{turn}:{i} {'x' * 100}\r\n")
         subprocess.run(["redis-cli", "-s", redis.SOCKET, "--pipe"], text=True, check=True,
                        input="".join(commands), stdout=subprocess.DEVNULL)
+        time.sleep(0.03)  # A verdict needs a second of growth.
     tracer.stop()
     return leaks.parse(Path("report").read_text())
 

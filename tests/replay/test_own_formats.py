@@ -34,9 +34,11 @@ def test_version_1_opens_with_no_rights_and_no_binaries(fixture):
     """Never make these fixtures again: they stand for the files that users have kept."""
     Path(shutil.copy(fixture, "kept")).chmod(0o644)
     result = run("report", "kept", **unprivileged())
-    assert summary(result.stdout) == [
-        ("grow_list", 4000, 20, "growing"), ("lose_block", 960, 20, "growing"),
-        ("fill_cache", 4096000, 1000, "retained"), ("churn", 65536, 64, "retained")]
+    # A snapshot keeps its verdicts. A recording is judged anew, and this one is under a second.
+    leaking = "growing" if fixture == SNAPSHOT else "retained"
+    assert sorted(summary(result.stdout)) == [
+        ("churn", 65536, 64, "retained"), ("fill_cache", 4096000, 1000, "retained"),
+        ("grow_list", 4000, 20, leaking), ("lose_block", 960, 20, leaking)]
     assert "planted.c:42" in result.stdout
     assert not result.stderr
 
@@ -80,7 +82,7 @@ def test_a_snapshot_may_be_reformatted_and_gain_members():
 
 
 @pytest.mark.parametrize("change, complaint", [
-    (lambda s: s.update(version=2, rows=None), "version 3, and this release reads up to version 1"),
+    (lambda s: s.update(version=2, rows=None), "version 2, and this release reads up to version 1"),
     (lambda s: s.pop("rows"), '"rows" is missing'),
     (lambda s: s["rows"][1].pop("bytes"), 'in rows[1], "bytes" is missing'),
     (lambda s: s["rows"][1].update(bytes=1.5), '"bytes" is not a whole number'),
@@ -145,7 +147,7 @@ def test_the_manual_is_enough_to_write_every_kind_of_event():
 
 def test_a_later_recording_is_refused_by_its_version():
     path = rec.write("later.rec", rec.origin(PLAIN), rec.end(1), version=3)
-    assert "version 2, and this release" in run("report", path, status=1).stderr
+    assert "version 3, and this release" in run("report", path, status=1).stderr
 
 
 def test_a_recording_that_went_through_a_text_transfer_is_explained():

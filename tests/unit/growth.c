@@ -18,6 +18,7 @@
 #define RUNS 20
 #define SUBJECT 0
 #define BACKGROUND 1
+#define PARTNER 3
 #define STACKS 4
 
 struct happening {
@@ -32,12 +33,15 @@ struct world {
 	uint64_t seed;
 	uint64_t length;
 	uint64_t lateness; /* of the report */
+	bool exits; /* the process ends just before the report */
 	uint32_t stack;
 	int64_t bytes;
 	bool sizeless;
+	uint64_t style; /* of resized_block() */
 	struct happening *happenings;
 	size_t count, capacity;
 	struct stack stacks[STACKS];
+	uint64_t last_birth[STACKS];
 };
 
 static double between(struct world *world, double low, double high)
@@ -197,6 +201,89 @@ static void growing_buffer(struct world *world)
 	}
 }
 
+/*
+ * A block whose contents grow by `bytes` from one time to the other, and which is replaced by one
+ * `factor` times as large when it is full. It moves as a vector does, or as realloc() does, at one
+ * call site or at two. The last block lives until `until`.
+ */
+static void resized_block(struct world *world, double from, double to, double until, double bytes)
+{
+	static const double factors[] = { 2, 2, 1.5, 1.125, 1.005 };
+	double factor = factors[world->style % ARRAY_SIZE(factors)], size = 64, born = from;
+	double overlap = (world->style & 8 ? 1 : -1) * 1e4 / (double)world->length;
+
+	for (;; size = ceil(size * factor)) {
+		double full = from + (to - from) * size / bytes;
+
+		full = MAX(born, full + (full - born) * between(world, -0.05, 0.05)) +
+		       2 * fabs(overlap);
+		world->stack = world->style & 16 && between(world, 0, 1) < 0.5 ? PARTNER : SUBJECT;
+		world->bytes = (int64_t)size;
+		live(world, born, (full < to ? full + overlap : until) - born);
+		if (full >= to)
+			return;
+		born = full;
+	}
+}
+
+static void growing_vector(struct world *world)
+{
+	resized_block(world, between(world, 0, 0.1), 1, FOREVER, log_between(world, 1e5, 1e9));
+}
+
+static void vector_warm_up(struct world *world)
+{
+	resized_block(world, 0, log_between(world, 0.001, 0.4), FOREVER,
+		      log_between(world, 1e5, 1e9));
+}
+
+static void vector_sawtooth(struct world *world)
+{
+	double period = log_between(world, 0.05, 0.45), bytes = log_between(world, 1e5, 1e9),
+	       at = 0;
+
+	while (at < 1) {
+		double tooth = between(world, 0.8, 1.2);
+
+		resized_block(world, at, at + period * tooth, at + period * tooth, bytes * tooth);
+		at += period * tooth;
+	}
+}
+
+/* A buffer that doubles until the largest request so far fits. */
+static void high_water_buffer(struct world *world)
+{
+	double born = 0, usual = log_between(world, 1e3, 1e6);
+
+	world->bytes = 256;
+	for (int request = 1; request < 1000; request++) {
+		for (double need = exponential(world, usual); (double)world->bytes < need;) {
+			double at = MAX(request / 1000.0, born + 1e-7);
+
+			live(world, born, at - born);
+			born = at;
+			world->bytes *= 2;
+		}
+	}
+	live(world, born, FOREVER);
+}
+
+/* A few buffers, each of which is replaced now and then by one of any size. */
+static void replaced_buffers(struct world *world)
+{
+	double lifetime = log_between(world, 0.002, 0.1);
+
+	for (int buffers = (int)log_between(world, 1, 20); buffers; buffers--) {
+		for (double at = 0; at < 1;) {
+			double span = exponential(world, lifetime);
+
+			world->bytes = (int64_t)log_between(world, 1e3, 1e6);
+			live(world, at, span);
+			at += span;
+		}
+	}
+}
+
 static void fifo_cache(struct world *world)
 {
 	double lifetime = log_between(world, 0.01, 0.6), count = log_between(world, 200, 8000);
@@ -268,15 +355,16 @@ static void swelling_load(struct world *world)
 	}
 }
 
-static const struct {
+struct history_shape {
 	const char *name;
 	void (*make)(struct world *world);
 	bool leak;
-} shapes[] = {
-#define SHAPE(name, leak)         \
-	{                         \
-#name, name, leak \
-	}
+};
+
+/* clang-format off */
+#define SHAPE(name, leak) { #name, name, leak }
+
+static const struct history_shape shapes[] = {
 	SHAPE(steady_leak, true),
 	SHAPE(leak_amid_churn, true),
 	SHAPE(leak_after_warm_up, true),
@@ -299,6 +387,15 @@ static const struct {
 	SHAPE(long_tailed_churn, false),
 	SHAPE(swelling_load, false),
 };
+
+static const struct history_shape block_shapes[] = {
+	SHAPE(growing_vector, true),
+	SHAPE(vector_warm_up, false),
+	SHAPE(vector_sawtooth, false),
+	SHAPE(high_water_buffer, false),
+	SHAPE(replaced_buffers, false),
+};
+/* clang-format on */
 
 static int compare_happenings(const void *left, const void *right)
 {
@@ -330,22 +427,45 @@ static struct profile *judge(struct world *world)
 		} else {
 			require(!growth_born(growth, event->stack, event->time, tally));
 			tally_add(&profile->rows[event->stack].live, tally);
+			world->last_birth[event->stack] = event->time;
 		}
 	}
 	profile->time = STARTED + world->length + world->lateness;
+	for (uint32_t i = 0; world->exits && i < STACKS; i++) {
+		struct tally left = profile->rows[i].live;
+
+		growth_left(growth, i, left.objects == 1 ? world->last_birth[i] : STARTED,
+			    profile->time, left);
+	}
 	assert_int_equal(growth_judge(growth, profile), 0);
 	growth_free(growth);
 	free(world->happenings);
 	return profile;
 }
 
-static uint32_t verdicts_of(struct world *world)
+enum outcome {
+	RETAINED,
+	TOO_SHORT,
+	GROWING,
+	OUTCOMES
+};
+
+static enum outcome row_outcome(const struct row *row)
+{
+	if (!(row->verdicts & VERDICT_GROWING))
+		return row->evidence.too_short ? TOO_SHORT : RETAINED;
+	assert_true(row->evidence.span >= SECOND && !row->evidence.too_short);
+	return GROWING;
+}
+
+static enum outcome outcome_of(struct world *world)
 {
 	struct profile *profile = judge(world);
-	uint32_t verdicts = profile->rows[SUBJECT].verdicts;
+	enum outcome subject = row_outcome(&profile->rows[SUBJECT]);
+	enum outcome partner = row_outcome(&profile->rows[PARTNER]);
 
 	profile_free(profile);
-	return verdicts;
+	return MAX(subject, partner);
 }
 
 static uint64_t setting(const char *name, uint64_t otherwise)
@@ -355,39 +475,83 @@ static uint64_t setting(const char *name, uint64_t otherwise)
 	return text ? strtoull(text, NULL, 10) : otherwise;
 }
 
-static bool shape_grows(size_t shape, uint64_t run)
+static enum outcome try_shape(const struct history_shape *shape, uint64_t seed, uint64_t run)
 {
-	struct world world = { .seed = random_seed(run * ARRAY_SIZE(shapes) + shape), .bytes = 64 };
+	struct world world = { .seed = random_seed(seed), .bytes = 64, .style = run };
+	bool needs_sizes = shape->make == growing_buffer;
 
+	for (size_t i = 0; i < ARRAY_SIZE(block_shapes); i++)
+		needs_sizes |= shape == &block_shapes[i];
 	world.length = (uint64_t)log_between(&world, SECOND, 48.0 * HOUR);
 	world.lateness = (uint64_t)between(&world, 0, 2.0 * SECOND);
-	world.sizeless = run % 4 == 0 && shapes[shape].make != growing_buffer;
+	world.sizeless = run % 4 == 0 && !needs_sizes;
 	world.stack = BACKGROUND;
 	stream(&world, 0, 1, 2000, 1e-4);
 	world.stack = SUBJECT;
-	shapes[shape].make(&world);
-	return verdicts_of(&world) == VERDICT_GROWING;
+	shape->make(&world);
+	return outcome_of(&world);
+}
+
+static void print_outcomes(const char *name, const unsigned long counts[OUTCOMES])
+{
+	print_message("%-24s %lu growing, %lu too short, %lu retained\n", name, counts[GROWING],
+		      counts[TOO_SHORT], counts[RETAINED]);
+}
+
+static void try_shapes(const struct history_shape *list, size_t count, uint64_t usual_runs)
+{
+	uint64_t first = setting("GROWTH_SEED", 0), runs = setting("GROWTH_RUNS", usual_runs);
+	unsigned long sums[2][OUTCOMES] = { 0 }, total[2] = { 0 };
+
+	for (size_t i = 0; i < count; i++) {
+		unsigned long counts[OUTCOMES] = { 0 };
+
+		for (uint64_t run = first; run < first + runs; run++) {
+			enum outcome outcome = try_shape(&list[i], run * count + i, run);
+
+			counts[outcome]++;
+			sums[list[i].leak][outcome]++;
+		}
+		print_outcomes(list[i].name, counts);
+		total[list[i].leak] += runs;
+	}
+	print_outcomes("all leaks", sums[true]);
+	print_outcomes("all others", sums[false]);
+	assert_true(100 * sums[true][GROWING] >= 95 * total[true]);
+	assert_true(100 * sums[true][RETAINED] <= 3 * total[true]);
+	assert_true(100 * sums[false][GROWING] <= 2 * total[false]);
 }
 
 TEST(leaks_are_growing_and_the_rest_are_not)
 {
-	uint64_t first = setting("GROWTH_SEED", 0), runs = setting("GROWTH_RUNS", RUNS);
-	unsigned long growing[2] = { 0 }, total[2] = { 0 };
+	try_shapes(shapes, ARRAY_SIZE(shapes), RUNS);
+}
 
-	for (size_t shape = 0; shape < ARRAY_SIZE(shapes); shape++) {
-		unsigned long count = 0;
+TEST(a_block_that_keeps_being_resized_is_growing_and_other_buffers_are_not)
+{
+	try_shapes(block_shapes, ARRAY_SIZE(block_shapes), 5 * RUNS);
+}
 
-		for (uint64_t run = first; run < first + runs; run++)
-			count += shape_grows(shape, run);
-		print_message("%-24s %lu of %lu growing\n", shapes[shape].name, count,
-			      (unsigned long)runs);
-		growing[shapes[shape].leak] += count;
-		total[shapes[shape].leak] += runs;
+TEST(a_vector_has_the_rate_of_its_contents_amid_other_blocks)
+{
+	for (uint64_t run = 0; run < 16; run++) {
+		struct world world = { random_seed(run), MINUTE, .exits = run & 1, .style = run };
+		struct profile *profile;
+		const struct row *row;
+
+		resized_block(&world, 0, 1, FOREVER, 1e8);
+		world.stack = BACKGROUND;
+		for (int i = 0; i < 20000; i++) {
+			world.bytes = (int64_t)log_between(&world, 100, 1e5);
+			live(&world, i / 20000.0, exponential(&world, 1e-3));
+		}
+		profile = judge(&world);
+		row = &profile->rows[SUBJECT];
+		assert_int_equal(row_outcome(row), GROWING);
+		assert_in_range(row->evidence.per_hour.bytes, 50e8, 70e8);
+		assert_int_equal(row_outcome(&profile->rows[BACKGROUND]), RETAINED);
+		profile_free(profile);
 	}
-	print_message("leaks: %lu of %lu; others: %lu of %lu\n", growing[true], total[true],
-		      growing[false], total[false]);
-	assert_true(100 * growing[true] >= 95 * total[true]);
-	assert_true(100 * growing[false] <= 2 * total[false]);
 }
 
 /* It has 17 MB, and loses under 512 KB every hour or two, while it talks to its sensors. */
@@ -423,13 +587,10 @@ TEST(twelve_hours_of_the_device_show_the_leak_and_its_rate)
 	}
 }
 
-/* 20 ms of work, after a slow start, cut in two by the scheduler, and reported a second late. */
-TEST(a_short_run_is_judged_by_the_time_that_it_worked)
+/* A tenth of the run is work, cut in two by a pause, and the report comes a second late. */
+static struct profile *judge_interrupted_work(uint64_t length)
 {
-	struct world world = {
-		.length = 200 * MILLISECOND, .lateness = SECOND, .stack = 2, .bytes = 8
-	};
-	struct profile *profile;
+	struct world world = { .length = length, .lateness = SECOND, .stack = 2, .bytes = 8 };
 
 	stream(&world, 0.6, 0.62, 1000, FOREVER);
 	for (int i = 0; i < 10000; i++) {
@@ -438,7 +599,13 @@ TEST(a_short_run_is_judged_by_the_time_that_it_worked)
 		world.stack = i % 100 ? BACKGROUND : SUBJECT;
 		live(&world, at, i % 100 && i < 9936 ? 64e-5 : FOREVER);
 	}
-	profile = judge(&world);
+	return judge(&world);
+}
+
+TEST(a_run_is_judged_by_the_time_that_it_worked)
+{
+	struct profile *profile = judge_interrupted_work(10 * SECOND);
+
 	assert_int_equal(profile->rows[SUBJECT].verdicts, VERDICT_GROWING);
 	assert_int_equal(profile->rows[BACKGROUND].verdicts, VERDICT_RETAINED);
 	assert_int_equal(profile->rows[2].verdicts, VERDICT_RETAINED);
@@ -446,21 +613,39 @@ TEST(a_short_run_is_judged_by_the_time_that_it_worked)
 	profile_free(profile);
 }
 
-TEST(one_quick_loop_that_fills_a_table_is_not_growth)
+TEST(growth_for_under_a_second_is_too_short_and_has_no_rate)
 {
-	struct world world = { .length = 20 * MILLISECOND, .bytes = 8 };
+	struct profile *profile = judge_interrupted_work(200 * MILLISECOND);
 
-	stream(&world, 0, 1, 5000, FOREVER);
-	assert_int_equal(verdicts_of(&world), VERDICT_RETAINED);
+	assert_int_equal(row_outcome(&profile->rows[SUBJECT]), TOO_SHORT);
+	assert_true(tally_empty(profile->rows[SUBJECT].evidence.per_hour));
+	assert_int_equal(row_outcome(&profile->rows[2]), RETAINED);
+	profile_free(profile);
 }
 
-TEST(a_warm_up_and_then_a_long_silence_is_not_growth)
+TEST(all_that_is_live_after_under_a_second_is_too_short)
 {
-	struct world world = { .length = 10 * SECOND, .lateness = MINUTE, .bytes = 8 };
+	struct world world = { .length = 900 * MILLISECOND, .bytes = 8 };
+
+	live(&world, 0, FOREVER);
+	assert_int_equal(outcome_of(&world), TOO_SHORT);
+}
+
+static enum outcome fill_then_idle(uint64_t filling, uint64_t idle, bool exits)
+{
+	struct world world = { .length = filling, .lateness = idle, .exits = exits, .bytes = 8 };
 
 	stream(&world, 0, 1, 5000, FOREVER);
 	stream(&world, 0, 1, 5000, 1e-5);
-	assert_int_equal(verdicts_of(&world), VERDICT_RETAINED);
+	return outcome_of(&world);
+}
+
+TEST(a_silence_ends_growth_unless_it_may_be_a_late_report)
+{
+	assert_int_equal(fill_then_idle(10 * SECOND, MINUTE, false), RETAINED);
+	assert_int_equal(fill_then_idle(2 * SECOND, 2 * SECOND, false), GROWING);
+	assert_int_equal(fill_then_idle(2 * SECOND, 2 * SECOND, true), RETAINED);
+	assert_int_equal(fill_then_idle(2 * SECOND, 100 * MILLISECOND, true), GROWING);
 }
 
 TEST(a_steady_leak_has_its_rate_lifetime_age_and_series)
@@ -488,7 +673,7 @@ TEST(a_steady_leak_has_its_rate_lifetime_age_and_series)
 	profile_free(profile);
 }
 
-TEST(rows_of_one_stack_share_its_growth_but_lost_frees_convict_no_certain_row)
+TEST(rows_of_one_stack_share_its_growth_but_lost_frees_accuse_no_certain_row)
 {
 	struct profile *profile = profile_new(&(struct origin){ .traits = ORIGIN_SIZES });
 	struct growth *growth = growth_new(STARTED);
@@ -573,12 +758,16 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(leaks_are_growing_and_the_rest_are_not),
 		cmocka_unit_test(twelve_hours_of_the_device_show_the_leak_and_its_rate),
-		cmocka_unit_test(a_short_run_is_judged_by_the_time_that_it_worked),
-		cmocka_unit_test(one_quick_loop_that_fills_a_table_is_not_growth),
-		cmocka_unit_test(a_warm_up_and_then_a_long_silence_is_not_growth),
+		cmocka_unit_test(
+			a_block_that_keeps_being_resized_is_growing_and_other_buffers_are_not),
+		cmocka_unit_test(a_vector_has_the_rate_of_its_contents_amid_other_blocks),
+		cmocka_unit_test(a_run_is_judged_by_the_time_that_it_worked),
+		cmocka_unit_test(growth_for_under_a_second_is_too_short_and_has_no_rate),
+		cmocka_unit_test(all_that_is_live_after_under_a_second_is_too_short),
+		cmocka_unit_test(a_silence_ends_growth_unless_it_may_be_a_late_report),
 		cmocka_unit_test(a_steady_leak_has_its_rate_lifetime_age_and_series),
 		cmocka_unit_test(
-			rows_of_one_stack_share_its_growth_but_lost_frees_convict_no_certain_row),
+			rows_of_one_stack_share_its_growth_but_lost_frees_accuse_no_certain_row),
 		cmocka_unit_test(what_many_short_processes_leave_at_their_exits_is_not_growth),
 		cmocka_unit_test(memory_is_small_for_short_lived_stacks_and_bounded_for_the_others),
 	};
