@@ -1,6 +1,8 @@
 /*
  * Reads the output of memleak, from bcc or libbpf-tools. Each interval lists afresh the largest
  * stacks that are outstanding, so only the last counts.
+ *
+ * The N of "Top N" is bcc's limit. libbpf-tools prints the number of stacks that follow instead.
  */
 #include <ctype.h>
 #include <inttypes.h>
@@ -13,6 +15,8 @@
 #include "readers.h"
 
 #define INTERVAL_HEADING "Top %u stacks with outstanding allocations:$"
+#define LIBBPF_BANNER "Tracing outstanding memory allocs"
+#define DEFAULT_TOP 10
 #define STACK_HEADING "%u bytes in %u allocations from stack$"
 
 struct listing {
@@ -21,7 +25,7 @@ struct listing {
 	struct profile_builder totals; /* of this interval */
 	uint64_t top, stack_count;
 	unsigned int prefix_words; /* before the heading of the stack, and so before its frames */
-	bool in_stack, has_headings;
+	bool in_stack, has_headings, is_libbpf;
 	bool awaits_stack; /* the latest line was the heading of one */
 	struct tally tally; /* of the stack being read */
 };
@@ -65,7 +69,7 @@ static bool is_status_line(const char *text)
 	return !*text || line_match(text, "...$") || line_match(text, "^C$") ||
 	       line_match(text, "stack information lost$") || strstr(text, "Attaching to ") ||
 	       line_match(strstr(text, "addr = "), "addr = %w size = %d$") ||
-	       strstr(text, "Tracing outstanding memory allocs");
+	       strstr(text, LIBBPF_BANNER);
 }
 
 /* Where the heading of a stack would begin in the line; or NULL. */
@@ -98,6 +102,7 @@ static int take_line(struct listing *listing)
 		lines_damaged(&listing->lines);
 		return end_stack(listing);
 	}
+	listing->is_libbpf |= strstr(rest, LIBBPF_BANNER) || line_match(rest, "%d [<%w");
 	if (is_status_line(rest))
 		return 0;
 	if (listing->in_stack)
@@ -119,7 +124,17 @@ static int make_profile(const struct listing *listing, struct reading *reading)
 	reading->profile = profile_builder_profile(&listing->totals, &origin);
 	if (!reading->profile)
 		return -ENOMEM;
-	if (listing->top && listing->stack_count >= listing->top) {
+	if (listing->is_libbpf && listing->stack_count < listing->top) {
+		log_printf(reading->notes, "%s has only %" PRIu64 " of its %" PRIu64 " stacks",
+			   reading->name, listing->stack_count, listing->top);
+		reading->profile->incomplete = true;
+	} else if (listing->is_libbpf && listing->top < DEFAULT_TOP) {
+		if (listing->top)
+			log_printf(
+				reading->notes,
+				"%s is taken to list every stack, as it does unless memleak had -T %" PRIu64,
+				reading->name, listing->top);
+	} else if (listing->top && listing->stack_count >= listing->top) {
 		log_printf(reading->notes,
 			   "%s lists only the top %" PRIu64 " stacks, and there may be more\n"
 			   "  memleak -T N lists N of them",

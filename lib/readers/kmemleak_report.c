@@ -1,8 +1,10 @@
 /*
  * Reads /sys/kernel/debug/kmemleak. The kernel has scanned for pointers to these objects and
  * found none, so each is unreachable. It lists an object at every reading of the file: where
- * several readings were saved together, each object counts once.
+ * several readings were saved together, each object counts once. So does one whose heading is also
+ * quoted by itself, as in the subject of a mail.
  */
+#include <stdlib.h>
 #include <string.h>
 
 #include "backtrace.h"
@@ -10,6 +12,7 @@
 #include "codec/lines.h"
 #include "profile_builder.h"
 #include "readers.h"
+#include "util/array.h"
 
 #define HEADING "unreferenced object"
 
@@ -31,6 +34,9 @@ struct report {
 	struct stack_builder builder;
 	struct profile_builder totals;
 	struct hashmap seen; /* a set of objects, by their hashes */
+	struct hashmap described; /* a set of the objects that had details, by address and size */
+	struct listed_object *bare; /* headings with no details */
+	size_t bare_count, bare_capacity;
 	enum section section;
 	struct listed_object object;
 	unsigned int prefix_words; /* of the latest line that was known by its own text */
@@ -51,24 +57,50 @@ static bool parse_heading(const char *text, struct listed_object *object)
 	       object->size <= READER_MAX_SIZE;
 }
 
-static int end_object(struct report *report)
+static int count_object(struct report *report, const struct listed_object *object)
 {
-	const struct listed_object *object = &report->object;
 	struct tally tally = { (int64_t)object->size, 1 };
-	const struct stack *stack;
-	uint64_t identity;
+	const struct stack *stack = stack_builder_stack(&report->builder);
+	uint64_t identity = hash_mix(hash_mix(object->address, object->jiffies), object->size);
 
-	if (report->section == OUTSIDE)
-		return 0;
-	report->section = OUTSIDE;
-	stack = stack_builder_stack(&report->builder);
-	identity = hash_mix(hash_mix(object->address, object->jiffies), object->size);
 	if (object->address && hashmap_get(&report->seen, identity))
 		return 0;
 	if (hashmap_put(&report->seen, identity, report))
 		return -ENOMEM;
 	return profile_builder_add(&report->totals, stack, object->comm, tally,
 				   (struct tally){ 0 });
+}
+
+static int end_object(struct report *report)
+{
+	const struct listed_object *object = &report->object;
+	enum section section = report->section;
+	struct listed_object *bare;
+
+	report->section = OUTSIDE;
+	if (section == OUTSIDE)
+		return 0;
+	if (section != DETAILS || object->comm || !object->address)
+		return hashmap_put(&report->described, hash_mix(object->address, object->size), report) ?:
+			       count_object(report, object);
+	bare = ARRAY_APPEND(report->bare, report->bare_count, report->bare_capacity);
+	if (!bare)
+		return -ENOMEM;
+	*bare = *object;
+	return 0;
+}
+
+static int count_bare_headings(struct report *report)
+{
+	int err = 0;
+
+	for (size_t i = 0; !err && i < report->bare_count; i++) {
+		const struct listed_object *bare = &report->bare[i];
+
+		if (!hashmap_get(&report->described, hash_mix(bare->address, bare->size)))
+			err = count_object(report, bare);
+	}
+	return err;
 }
 
 /* The name may hold quotes of its own. */
@@ -195,13 +227,15 @@ static int read_report(FILE *in, struct reading *reading, struct error *error)
 		err = take_line(&report);
 	report.lines.cut |= report.section != OUTSIDE && !report.builder.depth;
 	if (!err)
-		err = end_object(&report);
+		err = end_object(&report) ?: count_bare_headings(&report);
 	if (!err)
 		err = make_profile(&report, reading);
 	err = lines_close(&report.lines, err, reading, error);
 	stack_builder_release(&report.builder);
 	profile_builder_clear(&report.totals);
 	hashmap_clear(&report.seen, NULL);
+	hashmap_clear(&report.described, NULL);
+	free(report.bare);
 	if (!err && !report.has_objects)
 		return error_set(error, -ENODATA,
 				 "%s has no objects of kmemleak\n"

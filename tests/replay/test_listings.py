@@ -83,6 +83,12 @@ def test_kmemleak_read_twice_counts_each_object_once():
     assert total(report(KMEMLEAK + KMEMLEAK.replace("61.204", "99.000"))) == (392, 3)
 
 
+def test_a_heading_that_a_mail_quotes_is_no_second_object():
+    subject = "Subject: Re: unreferenced object 0xffff888004a1b2c0 (size 192):\n"
+    assert total(report(subject + KMEMLEAK)) == (392, 3)
+    assert total(report(subject.replace("b2c0", "ffc0") + KMEMLEAK), "[no stack]") == (192, 1)
+
+
 def test_kmemleak_objects_with_hidden_addresses_all_count():
     one = "".join(KMEMLEAK.splitlines(True)[:9])
     assert total(report(one.replace("0xffff888004a1b200", "0x(____ptrval____)") * 3)) == (576, 3)
@@ -113,10 +119,21 @@ def test_an_empty_last_interval_of_bcc_means_all_was_freed():
 
 
 def test_a_full_top_list_settles_no_gate():
-    run = report(content("bcc/libbpf-tools.txt"), "--fail-over", "1M", status=24)
+    run = report(content("bcc/python.txt").replace(b"Top 10", b"Top 2"), "--fail-over", "1M",
+                 status=24)
+    assert "only the top 2 stacks" in run.stderr
+
+
+def test_libbpf_tools_counts_its_stacks_so_a_short_list_is_whole():
+    listing = content("bcc/libbpf-tools.txt")
+    run = report(listing, "--fail-over", "1M")
     assert total(run) == (2064, 5)
     assert frames(run, "make_node")[1].endswith("main+0x30 at src/main.c:44")
-    assert "only the top 2 stacks" in run.stderr
+    assert "unless memleak had -T 2" in run.stderr
+    cut = listing.replace(b"Top 2", b"Top 10")
+    assert "only 2 of its 10 stacks" in report(cut, "--fail-over", "1M", status=24).stderr
+    full = cut + b"1 bytes in 1 allocations from stack\n\t0 [<1>] f+0x1\n" * 8
+    assert "only the top 10 stacks" in report(full, "--fail-over", "1M", status=24).stderr
 
 
 @pytest.mark.parametrize("count", ["1,234,567", "12 KB", "-5", ""])
