@@ -1,6 +1,9 @@
 /*
  * Merges and differences. Rows of matching stacks are added up, but uncertain and unreachable
  * objects stay in rows of their own. A row shows only what all of its stacks have in common.
+ *
+ * In a difference the unreachable objects join the others at the end, since a stack that only
+ * changed its verdict has neither grown nor shrunk.
  */
 #include "combine.h"
 
@@ -8,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "combine_run.h"
 #include "model/totals.h"
 #include "stack_match.h"
 #include "util/arena.h"
@@ -21,13 +25,13 @@
 #define VERDICT_TRAITS (ORIGIN_VERDICTS | ORIGIN_SCANS | ORIGIN_TIMES)
 
 #define UNREACHABLE_SLOT UNCERTAINTIES
+#define RUNTIME_SLOT (UNCERTAINTIES + 1)
 
 /* All the stacks that match each other. */
 struct stack_class {
 	const struct stack *shown;
 	bool in_after; /* so `shown` ignores the earlier side, whose lines may have moved */
-	/* By uncertainty, then the unreachable one: the index of the row + 1, or 0. */
-	size_t rows[UNCERTAINTIES + 1];
+	size_t rows[RUNTIME_SLOT + 1]; /* by uncertainty or slot: the index of the row + 1, or 0 */
 };
 
 struct combiner {
@@ -36,6 +40,7 @@ struct combiner {
 	struct stack_match *match;
 	struct hashmap classes; /* by key */
 	bool scanned; /* every profile tells unreachable objects from others */
+	bool by_cache; /* stacks of different slab caches stay apart */
 };
 
 static bool same_place(const struct frame *a, const struct frame *b)
@@ -76,6 +81,9 @@ static const struct stack *common_stack(struct combiner *combiner, const struct 
 		if (!frames[done])
 			break;
 	}
+	if (!str_equal(shown->cache, other->cache))
+		model.cache = NULL;
+	model.reclaimable &= other->reclaimable;
 	model.frames = frames;
 	model.space = stack_match_space(combiner->match, shown->space);
 	if (frames && done == shown->depth)
@@ -88,13 +96,14 @@ static struct stack_class *class_of(struct combiner *combiner, const struct stac
 				    bool earlier)
 {
 	const struct stack *key = stack_match_key(combiner->match, stack);
-	struct stack_class *class = key ? hashmap_get(&combiner->classes, (uintptr_t)key) : NULL;
+	uint64_t hash = hash_mix((uintptr_t)key, combiner->by_cache ? (uintptr_t)stack->cache : 0);
+	struct stack_class *class = hashmap_get(&combiner->classes, hash);
 
 	if (!key)
 		return NULL;
 	if (!class) {
 		class = calloc(1, sizeof(*class));
-		if (!class || hashmap_put(&combiner->classes, (uintptr_t)key, class)) {
+		if (!class || hashmap_put(&combiner->classes, hash, class)) {
 			free(class);
 			return NULL;
 		}
@@ -115,13 +124,16 @@ static struct row *row_for(struct combiner *combiner, const struct row *part, bo
 
 	if (!class)
 		return NULL;
-	slot = &class->rows[lost ? UNREACHABLE_SLOT : part->uncertainty];
+	slot = &class->rows[part->runtime ? RUNTIME_SLOT :
+			    lost	  ? UNREACHABLE_SLOT :
+					    part->uncertainty];
 	if (!*slot) {
 		struct row *row = profile_add_row(result, class->shown);
 
 		if (!row)
 			return NULL;
 		row->uncertainty = part->uncertainty;
+		row->runtime = part->runtime;
 		*slot = result->row_count;
 	}
 	return &result->rows[*slot - 1];
@@ -167,6 +179,7 @@ static void add_evidence(struct row *row, const struct row *part)
 		tally_add(&sum->per_hour, more->per_hour);
 		sum->span = MAX(sum->span, more->span);
 	}
+	sum->too_short = (sum->too_short || more->too_short) && row->verdicts == VERDICT_RETAINED;
 	tally_add(&sum->indirect, more->indirect);
 	sum->usual_lifetime = MAX(sum->usual_lifetime, more->usual_lifetime);
 	sum->oldest_age = MAX(sum->oldest_age, more->oldest_age);
@@ -184,6 +197,77 @@ static struct tally comparable(const struct profile *result, struct tally tally)
 	return tally;
 }
 
+/* Only appends: fold_processes() adds them up. Those of the earlier side count against the row. */
+static int add_processes(struct profile *result, struct row *row, const struct row *part,
+			 bool earlier)
+{
+	struct process_total *totals = arena_alloc(
+		result->arena, row->process_count + part->process_count, sizeof(*totals));
+
+	if (!totals)
+		return -ENOMEM;
+	for (size_t i = 0; i < row->process_count; i++)
+		totals[i] = row->processes[i];
+	row->processes = totals;
+	for (size_t i = 0; i < part->process_count; i++) {
+		const struct process_total *from = &part->processes[i];
+		struct process_total *total = &totals[row->process_count++];
+
+		*total = (struct process_total){ earlier ? 0 : from->pid, NULL, from->ended };
+		(earlier ? tally_subtract : tally_add)(&total->live, from->live);
+		total->arguments = arena_string(result->arena, from->arguments ?: "");
+		if (!total->arguments)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static int compare_programs(const void *left, const void *right)
+{
+	const struct process_total *a = left, *b = right;
+
+	return strcmp(a->arguments, b->arguments) ?: COMPARE(b->pid, a->pid);
+}
+
+/* Pids change from run to run, so a difference knows a process by its arguments alone. */
+static void fold_processes(const struct profile *result, struct row *row)
+{
+	struct process_total *totals = (struct process_total *)row->processes;
+	size_t count = 0;
+
+	qsort(totals, row->process_count, sizeof(*totals), compare_programs);
+	for (size_t i = 0, next; i < row->process_count; i = next) {
+		struct process_total sum = totals[i];
+
+		for (next = i + 1;
+		     next < row->process_count && !strcmp(totals[next].arguments, sum.arguments) &&
+		     (result->difference || totals[next].pid == sum.pid);
+		     next++)
+			tally_add(&sum.live, totals[next].live);
+		sum.arguments = *sum.arguments ? sum.arguments : NULL;
+		if (!tally_empty(sum.live))
+			totals[count++] = sum;
+	}
+	row->process_count = count;
+	qsort(totals, count, sizeof(*totals), process_total_compare);
+}
+
+/* Of several roots, the one that holds most is shown. */
+static int add_holder(struct profile *result, struct row *row, const struct holder *part)
+{
+	struct holder holder = *part;
+
+	if (str_equal(row->holder.root, holder.root)) {
+		tally_add(&row->holder.held, holder.held);
+		return 0;
+	}
+	if (row->holder.root &&
+	    profile_weight(result, row->holder.held) >= profile_weight(result, holder.held))
+		return 0;
+	holder.root = arena_string(result->arena, holder.root);
+	return holder.root ? profile_set_holder(result, row, &holder) : -ENOMEM;
+}
+
 static int add_profile(struct combiner *combiner, const struct profile *profile, bool earlier)
 {
 	struct profile *result = combiner->result;
@@ -194,7 +278,8 @@ static int add_profile(struct combiner *combiner, const struct profile *profile,
 		const struct row *part = &profile->rows[i];
 		struct row *row = row_for(combiner, part, earlier);
 
-		if (!row)
+		if (!row || (part->process_count && result->origin.traits & ORIGIN_PROCESSES &&
+			     add_processes(result, row, part, earlier)))
 			return -ENOMEM;
 		if (earlier) {
 			tally_add(&row->before, comparable(result, part->live));
@@ -202,8 +287,12 @@ static int add_profile(struct combiner *combiner, const struct profile *profile,
 		}
 		tally_add(&row->live, comparable(result, part->live));
 		add_evidence(row, part);
+		if (part->holder.root && add_holder(result, row, &part->holder))
+			return -ENOMEM;
 		if (result->difference)
 			continue;
+		tally_add(&row->ended, comparable(result, part->ended));
+		row->ended_processes += part->ended_processes;
 		tally_add(&row->allocated, comparable(result, part->allocated));
 		if (part->comm_total_count && add_comm_totals(result->arena, row, part))
 			return -ENOMEM;
@@ -235,14 +324,48 @@ static void settle_uncertainties(struct profile *result, const struct stack_clas
 	}
 }
 
-static void finish_classes(struct combiner *combiner)
+/* Leaves the row of the unreachable objects without a stack. */
+static int join_unreachable(struct profile *result, struct stack_class *class)
+{
+	size_t *lost_slot = &class->rows[UNREACHABLE_SLOT], *slot = &class->rows[UNCERTAINTY_NONE];
+	struct tally growth, lost_growth;
+	struct row *row, *lost;
+
+	if (!*lost_slot || !*slot) {
+		*slot += *lost_slot;
+		*lost_slot = 0;
+		return 0;
+	}
+	row = &result->rows[*slot - 1];
+	lost = &result->rows[*lost_slot - 1];
+	growth = row->live;
+	tally_subtract(&growth, row->before);
+	lost_growth = lost->live;
+	tally_subtract(&lost_growth, lost->before);
+	if (lost_growth.bytes > 0 || lost_growth.objects > 0 || tally_empty(row->live)) {
+		add_evidence(row, lost);
+		row->evidence.reachable =
+			(struct tally){ MAX(growth.bytes, 0), MAX(growth.objects, 0) };
+	}
+	tally_add(&row->live, lost->live);
+	tally_add(&row->before, lost->before);
+	lost->stack = NULL;
+	*lost_slot = 0;
+	return lost->process_count ? add_processes(result, row, lost, false) : 0;
+}
+
+static int finish_classes(struct combiner *combiner)
 {
 	struct profile *result = combiner->result;
 	struct stack_class *class;
+	size_t count = 0;
 
 	HASHMAP_FOREACH(class, &combiner->classes) {
-		if (result->difference)
+		if (result->difference) {
+			if (join_unreachable(result, class))
+				return -ENOMEM;
 			settle_uncertainties(result, class);
+		}
 		for (size_t i = 0; i < ARRAY_SIZE(class->rows); i++) {
 			if (class->rows[i]) {
 				struct row *row = &result->rows[class->rows[i] - 1];
@@ -252,6 +375,14 @@ static void finish_classes(struct combiner *combiner)
 			}
 		}
 	}
+	for (size_t i = 0; i < result->row_count; i++) {
+		if (result->rows[i].stack && result->rows[i].process_count)
+			fold_processes(result, &result->rows[i]);
+		if (result->rows[i].stack)
+			result->rows[count++] = result->rows[i];
+	}
+	result->row_count = count;
+	return 0;
 }
 
 static struct origin shared_origin(const struct profile *const *profiles, size_t count,
@@ -293,6 +424,8 @@ static struct profile *combine(const struct profile *const *profiles, size_t cou
 		return NULL;
 	origin = shared_origin(profiles, count, combiner.match);
 	combiner.scanned = !difference || origin.traits & ORIGIN_SCANS;
+	/* One run may have found a cache that the other did not, and that is no change. */
+	combiner.by_cache = !difference;
 	combiner.result = profile_new(&origin);
 	err = combiner.result ? 0 : -ENOMEM;
 	if (!err) {
@@ -302,7 +435,7 @@ static struct profile *combine(const struct profile *const *profiles, size_t cou
 	for (size_t i = 0; !err && i < count; i++)
 		err = add_profile(&combiner, profiles[i], difference && i);
 	if (!err)
-		finish_classes(&combiner);
+		err = finish_classes(&combiner);
 	hashmap_clear(&combiner.classes, free);
 	stack_match_free(combiner.match);
 	if (!err)
@@ -311,54 +444,13 @@ static struct profile *combine(const struct profile *const *profiles, size_t cou
 	return NULL;
 }
 
-static void add_counts(struct counts *sum, const struct counts *part)
-{
-	sum->allocations += part->allocations;
-	sum->freed += part->freed;
-	sum->replaced += part->replaced;
-	sum->evicted += part->evicted;
-	sum->ended += part->ended;
-	sum->live += part->live;
-	sum->frees += part->frees;
-	sum->unmatched_frees += part->unmatched_frees;
-	sum->lost_allocations += part->lost_allocations;
-	sum->lost_frees += part->lost_frees;
-}
-
-/* profile_suppress() adds up the entries of one pattern. */
-static int copy_suppressed(struct profile *result, struct profile *const *profiles, size_t count)
-{
-	size_t total = 0;
-
-	for (size_t i = 0; i < count; i++)
-		total += profiles[i]->suppressed_count;
-	result->suppressed = arena_alloc(result->arena, total, sizeof(*result->suppressed));
-	if (!result->suppressed)
-		return -ENOMEM;
-	for (size_t i = 0; i < count; i++) {
-		for (size_t j = 0; j < profiles[i]->suppressed_count; j++) {
-			struct suppressed entry = profiles[i]->suppressed[j];
-
-			entry.pattern = arena_string(result->arena, entry.pattern);
-			if (!entry.pattern)
-				return -ENOMEM;
-			result->suppressed[result->suppressed_count++] = entry;
-		}
-	}
-	return 0;
-}
-
 struct profile *profile_merge(struct profile *const *profiles, size_t count,
 			      struct stack_table *stacks)
 {
 	struct profile *result =
 		combine((const struct profile *const *)profiles, count, false, stacks);
 
-	if (!result)
-		return NULL;
-	for (size_t i = 0; i < count; i++)
-		add_counts(&result->counts, &profiles[i]->counts);
-	if (!copy_suppressed(result, profiles, count))
+	if (result && !combine_run_sum(result, profiles, count))
 		return result;
 	profile_free(result);
 	return NULL;
@@ -370,9 +462,10 @@ struct profile *profile_difference(const struct profile *before, const struct pr
 	const struct profile *sides[] = { after, before };
 	struct profile *result = combine(sides, ARRAY_SIZE(sides), true, stacks);
 
-	if (!result)
+	if (!result || combine_run_difference(result, before, after)) {
+		profile_free(result);
 		return NULL;
-	result->counts = after->counts;
+	}
 	result->origin.traits &= ~(uint32_t)(VERDICT_TRAITS | ORIGIN_COMMS);
 	result->origin.traits |= after->origin.traits & VERDICT_TRAITS;
 	return result;

@@ -13,6 +13,6 @@
 struct profile *profile_merge(struct profile *const *profiles, size_t count,
 			      struct stack_table *stacks);
 
-/* After less before. A row keeps the verdict that it has in `after`. */
+/* After less before. A stack has one certain row, with the verdict of what has grown in `after`. */
 struct profile *profile_difference(const struct profile *before, const struct profile *after,
 				   struct stack_table *stacks);

@@ -176,6 +176,10 @@ static void put_sample(struct encoder *encoder, const struct row *row)
 		put_pair(encoder, &sample, SAMPLE_LABEL, "space", space_traits[stack->space].name);
 	if (row_has_verdict(encoder->profile, row))
 		put_pair(encoder, &sample, SAMPLE_LABEL, "verdict", verdict_name(row_verdict(row)));
+	if (stack->cache)
+		put_pair(encoder, &sample, SAMPLE_LABEL, "cache", stack->cache);
+	if (row->holder.root)
+		put_pair(encoder, &sample, SAMPLE_LABEL, "held_by", row->holder.root);
 	put_message(&encoder->whole, PROFILE_SAMPLE, &sample);
 }
 
@@ -194,7 +198,7 @@ static void put_header(struct encoder *encoder)
 	put_pair(encoder, whole, PROFILE_PERIOD_TYPE, "space", "bytes");
 	put_number(whole, PROFILE_PERIOD, MAX(origin->sample_interval, 1));
 	if (origin->wall_offset)
-		put_number(whole, PROFILE_TIME, origin->started + (uint64_t)origin->wall_offset);
+		put_number(whole, PROFILE_TIME, profile->time + (uint64_t)origin->wall_offset);
 	if (origin->traits & ORIGIN_TIMES && profile->time > origin->started)
 		put_number(whole, PROFILE_DURATION, profile->time - origin->started);
 	for (size_t i = 0; i < caveats.count; i++)

@@ -15,6 +15,10 @@ static int report_difference(struct loader *loader, char **paths, struct error *
 		err = loader_read(loader, paths[1], false, &after, error);
 	if (!err)
 		difference = profile_difference(before, after, loader->stacks);
+	if (difference) {
+		difference->before.name = paths[0];
+		difference->after.name = paths[1];
+	}
 	profile_free(before);
 	profile_free(after);
 	return err ? err : loader_report(loader, difference, error);

@@ -84,6 +84,7 @@ int baseline_subtract(struct baseline *baseline, const struct profile *profile,
 	*difference = profile_difference(baseline->profile, profile, baseline->stacks);
 	if (!*difference)
 		return -ENOMEM;
+	(*difference)->before.name = baseline->path;
 	profile_finish(*difference);
 	return 0;
 }

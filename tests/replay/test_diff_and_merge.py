@@ -3,7 +3,7 @@ import gzip
 
 import pytest
 
-from support import harness, leaks
+from support import harness, leaks, pftrace, profiles
 from support.captures import ANSWERS, FOLDER, content, report, save, total
 
 BEFORE, AFTER = FOLDER / "folded/before.folded", FOLDER / "folded/after.folded"
@@ -29,6 +29,42 @@ def test_stacks_match_across_address_randomisation():
     moved = SERVER.read_text().replace("0x55d0c", "0x56aa1").replace("bytes: 64", "bytes: 100")
     [leak] = leaks.parse(harness.run("diff", SERVER, save(moved)).stdout)
     assert (leak.bytes, leak.objects, leak.through("make_node")) == (72, 0, True)
+
+
+def scanned(name, **objects):
+    """One stack, with so many objects of 10 bytes under each verdict."""
+    rows = [profiles.row("make < main", 10 * count, count, verdict=verdict)
+            for verdict, count in objects.items()]
+    return profiles.write(name, rows, traits=[*profiles.HEAP, "scans"])
+
+
+@pytest.mark.parametrize("before, after, change, verdict, lost", [
+    ({"retained": 5}, {"unreachable": 8}, 3, "unreachable", 3),
+    ({"unreachable": 4, "retained": 1}, {"unreachable": 9}, 4, "unreachable", 4),
+    ({"unreachable": 5}, {"unreachable": 7, "retained": 1}, 3, "unreachable", 2),
+    ({"unreachable": 5}, {"unreachable": 5, "growing": 9}, 9, "growing", 0),
+    ({"unreachable": 5}, {"growing": 6}, 1, "growing", 0),
+])
+def test_a_stack_whose_verdict_changes_is_one_stack(before, after, change, verdict, lost):
+    files = scanned("before", **before), scanned("after", **after)
+    [leak] = leaks.parse(harness.run("diff", *files).stdout)
+    assert (leak.objects, leak.verdict) == (change, verdict)
+    gate = ["report", "after", "--baseline", "before"]
+    for options, count in ([], change), (["--fail-on", "unreachable"], lost):
+        harness.run(*gate, *options, "--fail-over", 10 * count)
+        harness.run(*gate, *options, "--fail-over", max(10 * count - 1, 0), status=23 * (count > 0))
+
+
+def test_a_new_verdict_alone_is_no_change():
+    files = scanned("before", retained=3, unreachable=2), scanned("after", unreachable=5)
+    assert "Nothing changed" in harness.run("diff", *files, "--fail-over", 0).stdout
+    harness.run("report", "after", "--baseline", "before")
+
+
+def test_pprof_has_the_time_of_the_snapshot():
+    harness.run("report", scanned("snapshot", retained=1), "--pprof", "heap.pb.gz")
+    with gzip.open("heap.pb.gz") as profile:
+        assert pftrace.message({9: 10 ** 18 + 600 * profiles.SECOND}) in profile.read()
 
 
 def test_the_gate_counts_growth():

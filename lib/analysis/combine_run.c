@@ -1,0 +1,189 @@
+/* Combines counts, suppressions, warnings, slab caches and memory accounts. */
+#include "combine_run.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "util/arena.h"
+#include "util/hashmap.h"
+
+static int64_t wrapping_sum(int64_t a, int64_t b, int64_t sign)
+{
+	return (int64_t)((uint64_t)a + (uint64_t)b * (uint64_t)sign);
+}
+
+static uint64_t hash_text(const char *text)
+{
+	return hash_bytes(text, strlen(text), 0);
+}
+
+static void add_counts(struct counts *sum, const struct counts *part)
+{
+	sum->allocations += part->allocations;
+	sum->freed += part->freed;
+	sum->replaced += part->replaced;
+	sum->evicted += part->evicted;
+	sum->ended += part->ended;
+	sum->live += part->live;
+	sum->frees += part->frees;
+	sum->unmatched_frees += part->unmatched_frees;
+	sum->lost_allocations += part->lost_allocations;
+	sum->lost_frees += part->lost_frees;
+}
+
+/* Makes room for all that the profiles list. */
+static int reserve_lists(struct profile *result, const struct profile *const *profiles,
+			 size_t count)
+{
+	size_t suppressed = 0, only = 0, caches = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		suppressed += profiles[i]->suppressed_count;
+		only += profiles[i]->only_count;
+		caches += profiles[i]->cache_count;
+	}
+	result->suppressed = arena_alloc(result->arena, suppressed, sizeof(*result->suppressed));
+	result->only = arena_alloc(result->arena, only, sizeof(*result->only));
+	result->caches = arena_alloc(result->arena, caches, sizeof(*result->caches));
+	return result->suppressed && result->only && result->caches ? 0 : -ENOMEM;
+}
+
+/* profile_suppress() adds up the entries of one pattern. */
+static int add_suppressed(struct profile *result, const struct profile *profile)
+{
+	for (size_t i = 0; i < profile->suppressed_count; i++) {
+		struct suppressed *entry = &result->suppressed[result->suppressed_count++];
+
+		*entry = profile->suppressed[i];
+		entry->pattern = arena_string(result->arena, entry->pattern);
+		if (!entry->pattern)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static int add_only(struct profile *result, struct hashmap *by_pattern,
+		    const struct profile *profile)
+{
+	for (size_t i = 0; i < profile->only_count; i++) {
+		const struct selection *part = &profile->only[i];
+		struct selection *sum = hashmap_get(by_pattern, hash_text(part->pattern));
+
+		if (!sum) {
+			sum = &result->only[result->only_count++];
+			sum->pattern = arena_string(result->arena, part->pattern);
+			if (!sum->pattern || hashmap_put(by_pattern, hash_text(part->pattern), sum))
+				return -ENOMEM;
+		}
+		sum->matched |= part->matched;
+	}
+	return 0;
+}
+
+/* The `earlier` of two moments of one run moves the start of each change up to that moment. */
+static int add_caches(struct profile *result, struct hashmap *by_name,
+		      const struct profile *profile, bool earlier)
+{
+	for (size_t i = 0; i < profile->cache_count; i++) {
+		const struct cache_change *part = &profile->caches[i];
+		struct cache_change *sum = hashmap_get(by_name, hash_text(part->name));
+
+		if (earlier) {
+			if (sum)
+				sum->before = part->after;
+			continue;
+		}
+		if (!sum) {
+			sum = &result->caches[result->cache_count++];
+			sum->name = arena_string(result->arena, part->name);
+			if (!sum->name || hashmap_put(by_name, hash_text(part->name), sum))
+				return -ENOMEM;
+		}
+		sum->reclaimable = part->reclaimable;
+		sum->before = wrapping_sum(sum->before, part->before, 1);
+		sum->after = wrapping_sum(sum->after, part->after, 1);
+	}
+	return 0;
+}
+
+static int add_warnings(struct profile *result, const struct profile *profile)
+{
+	for (size_t i = 0; i < profile->warning_count; i++) {
+		size_t known = 0;
+
+		while (known < result->warning_count &&
+		       strcmp(result->warnings[known], profile->warnings[i]) != 0)
+			known++;
+		if (known < result->warning_count || known == MAX_WARNINGS_KEPT)
+			continue;
+		result->warnings[known] = arena_string(result->arena, profile->warnings[i]);
+		if (!result->warnings[result->warning_count++])
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static void add_memory(struct profile *result, const struct profile *profile, int64_t sign)
+{
+	for (size_t part = 0; part < MEMORY_PARTS; part++)
+		result->memory[part] =
+			wrapping_sum(result->memory[part], profile->memory[part], sign);
+}
+
+int combine_run_sum(struct profile *result, struct profile *const *profiles, size_t count)
+{
+	struct hashmap only = { 0 }, caches = { 0 };
+	int err = reserve_lists(result, (const struct profile *const *)profiles, count);
+
+	for (size_t i = 0; !err && i < count; i++) {
+		add_counts(&result->counts, &profiles[i]->counts);
+		add_memory(result, profiles[i], 1);
+		if (add_suppressed(result, profiles[i]) || add_warnings(result, profiles[i]) ||
+		    add_only(result, &only, profiles[i]) ||
+		    add_caches(result, &caches, profiles[i], false))
+			err = -ENOMEM;
+	}
+	hashmap_clear(&only, NULL);
+	hashmap_clear(&caches, NULL);
+	return err;
+}
+
+static struct side side_of(const struct profile *profile)
+{
+	const struct origin *origin = &profile->origin;
+
+	return (struct side){
+		.host = origin->host,
+		.target = origin->target,
+		.wall_time =
+			origin->wall_offset ? profile->time + (uint64_t)origin->wall_offset : 0,
+	};
+}
+
+/* Caches and the memory account tell of changes since the start, so both must share that. */
+static bool is_one_run(const struct profile *a, const struct profile *b)
+{
+	return a->origin.wall_offset && a->origin.wall_offset == b->origin.wall_offset &&
+	       a->origin.started == b->origin.started;
+}
+
+int combine_run_difference(struct profile *result, const struct profile *before,
+			   const struct profile *after)
+{
+	struct hashmap only = { 0 }, caches = { 0 };
+	bool failed = reserve_lists(result, &after, 1) || add_only(result, &only, after) ||
+		      add_warnings(result, after) || add_warnings(result, before);
+
+	result->counts = after->counts;
+	result->before = side_of(before);
+	result->after = side_of(after);
+	if (!failed && is_one_run(before, after)) {
+		add_memory(result, after, 1);
+		add_memory(result, before, -1);
+		failed = add_caches(result, &caches, after, false) ||
+			 add_caches(result, &caches, before, true);
+	}
+	hashmap_clear(&only, NULL);
+	hashmap_clear(&caches, NULL);
+	return failed ? -ENOMEM : 0;
+}
