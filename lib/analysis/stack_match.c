@@ -245,7 +245,8 @@ static int push_call(struct stack_match *match, const struct call *call)
 		return call->inlined ? 0 : push(match, stack_table_import(match->keys, &place));
 	}
 	/* Of a nameless frame in another build, only its module is left to go by. */
-	if (module && module->rebuilt && !frame_function(call->frame))
+	if (module && (module->rebuilt || !strcmp(library, JIT_MODULE_PATH)) &&
+	    !frame_function(call->frame))
 		name = library;
 	else
 		name = stable_name(match, call_name(call, &room));

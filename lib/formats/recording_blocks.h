@@ -29,6 +29,7 @@ enum name_kind {
 	NAME_FRAME,
 	NAME_STACK,
 	NAME_COMM,
+	NAME_LATE_LINES, /* for a frame that had none when it was defined */
 };
 
 /* The first byte of an event. */

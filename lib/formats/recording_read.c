@@ -126,13 +126,10 @@ static int read_module(struct recording_replay *replay, struct intake *from)
 	return hashmap_put(&replay->module_copies, key, (void *)(count + 1));
 }
 
-static int read_frame(struct recording_replay *replay, struct intake *from)
+/* Completes the frame with its displacement and its lines, and interns it. */
+static int take_lines(struct recording_replay *replay, struct intake *from, struct frame_text text,
+		      struct frame **frame)
 {
-	uint64_t module = intake_number(from, replay->module_count);
-	struct frame_text text = module ? replay->modules[module - 1] : (struct frame_text){ 0 };
-
-	text.offset = intake_number(from, ANY);
-	text.address = intake_number(from, ANY);
 	text.displacement = intake_number(from, ANY);
 	text.line_count = (uint32_t)intake_number(from, MAX_LINES);
 	if (ARRAY_RESERVE(replay->lines, replay->line_capacity, text.line_count))
@@ -146,7 +143,35 @@ static int read_frame(struct recording_replay *replay, struct intake *from)
 	}
 	if (from->failed)
 		return -EBADMSG;
-	return define_interned(&replay->frames, stack_table_import(replay->reading->stacks, &text));
+	*frame = stack_table_import(replay->reading->stacks, &text);
+	return *frame ? 0 : -ENOMEM;
+}
+
+static int read_frame(struct recording_replay *replay, struct intake *from)
+{
+	uint64_t module = intake_number(from, replay->module_count);
+	struct frame_text text = module ? replay->modules[module - 1] : (struct frame_text){ 0 };
+	struct frame *frame;
+	int err;
+
+	text.offset = intake_number(from, ANY);
+	text.address = intake_number(from, ANY);
+	err = take_lines(replay, from, text, &frame);
+	return err ? err : define(&replay->frames, frame);
+}
+
+/* Stacks hold the frame already, so it is changed in place. */
+static int read_late_lines(struct recording_replay *replay, struct intake *from)
+{
+	struct frame *frame = take_defined(from, &replay->frames), *named;
+	int err = take_lines(replay, from, (struct frame_text){ 0 }, &named);
+
+	if (err || frame->line_count)
+		return err;
+	frame->lines = named->lines;
+	frame->line_count = named->line_count;
+	frame->displacement = named->displacement;
+	return 0;
 }
 
 static int read_stack(struct recording_replay *replay, struct intake *from)
@@ -182,10 +207,9 @@ static int read_comm(struct recording_replay *replay, struct intake *from)
 static int read_names(struct recording_replay *replay, struct intake *from)
 {
 	static int (*const readers[])(struct recording_replay *, struct intake *) = {
-		[NAME_MODULE] = read_module,
-		[NAME_FRAME] = read_frame,
-		[NAME_STACK] = read_stack,
-		[NAME_COMM] = read_comm,
+		[NAME_MODULE] = read_module,	     [NAME_FRAME] = read_frame,
+		[NAME_STACK] = read_stack,	     [NAME_COMM] = read_comm,
+		[NAME_LATE_LINES] = read_late_lines,
 	};
 	int err = 0;
 

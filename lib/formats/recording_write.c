@@ -15,6 +15,7 @@ struct recording_writer {
 	struct origin origin;
 	struct buffer content;
 	struct id_map modules, frames;
+	struct id_map nameless; /* frames that may get their names by the end */
 };
 
 static int write_content(struct recording_writer *writer, enum block_kind kind)
@@ -73,18 +74,10 @@ static int define_module(struct recording_writer *writer, const struct module *m
 	return id_map_add(&writer->modules, module);
 }
 
-static int define_frame(struct recording_writer *writer, const struct frame *frame)
+static int put_lines(struct recording_writer *writer, const struct frame *frame)
 {
 	struct buffer *content = &writer->content;
 
-	if (!frame || id_map_find(&writer->frames, frame))
-		return 0;
-	if (define_module(writer, frame->module) || id_map_add(&writer->frames, frame))
-		return -ENOMEM;
-	buffer_put_varint(content, NAME_FRAME);
-	buffer_put_varint(content, id_map_find(&writer->modules, frame->module));
-	buffer_put_varint(content, frame->offset);
-	buffer_put_varint(content, frame->address);
 	buffer_put_varint(content, frame->displacement);
 	buffer_put_varint(content, frame->line_count);
 	for (uint32_t i = 0; i < frame->line_count; i++) {
@@ -94,6 +87,22 @@ static int define_frame(struct recording_writer *writer, const struct frame *fra
 		buffer_put_varint(content, frame->lines[i].wrapper);
 	}
 	return limit_names(writer);
+}
+
+static int define_frame(struct recording_writer *writer, const struct frame *frame)
+{
+	struct buffer *content = &writer->content;
+
+	if (!frame || id_map_find(&writer->frames, frame))
+		return 0;
+	if (define_module(writer, frame->module) || id_map_add(&writer->frames, frame) ||
+	    (!frame->named && id_map_add(&writer->nameless, frame)))
+		return -ENOMEM;
+	buffer_put_varint(content, NAME_FRAME);
+	buffer_put_varint(content, id_map_find(&writer->modules, frame->module));
+	buffer_put_varint(content, frame->offset);
+	buffer_put_varint(content, frame->address);
+	return put_lines(writer, frame);
 }
 
 static int define_stack(struct recording_writer *writer, const struct stack *stack)
@@ -172,8 +181,29 @@ int recording_write(struct recording_writer *writer, const struct recording_batc
 	return flush(writer, err);
 }
 
+static int write_late_names(struct recording_writer *writer)
+{
+	int err = 0;
+
+	for (size_t i = 0; !err && i < writer->nameless.count; i++) {
+		struct frame *frame = (struct frame *)writer->nameless.items[i];
+
+		stack_name(&(struct stack){ .site = frame });
+		if (!frame->line_count)
+			continue;
+		buffer_put_varint(&writer->content, NAME_LATE_LINES);
+		buffer_put_varint(&writer->content, id_map_find(&writer->frames, frame));
+		err = put_lines(writer, frame);
+	}
+	return err ? err : write_content(writer, BLOCK_NAMES);
+}
+
 int recording_end(struct recording_writer *writer, uint64_t end_time, bool incomplete)
 {
+	int err = write_late_names(writer);
+
+	if (err)
+		return err;
 	buffer_put_varint(&writer->content, end_time);
 	buffer_put_varint(&writer->content, incomplete);
 	return flush(writer, write_content(writer, BLOCK_END));
@@ -186,6 +216,7 @@ void recording_writer_free(struct recording_writer *writer)
 	blocks_release(&writer->blocks);
 	id_map_release(&writer->modules);
 	id_map_release(&writer->frames);
+	id_map_release(&writer->nameless);
 	free(writer->content.bytes);
 	free(writer);
 }

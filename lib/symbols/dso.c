@@ -17,6 +17,7 @@
 
 #include "maps_file.h"
 #include "util/base.h"
+#include "util/clock.h"
 
 #define DELETED " (deleted)"
 
@@ -25,8 +26,10 @@ struct dsos *dsos_new(const char *const *debug_dirs, size_t debug_dir_count,
 {
 	struct dsos *dsos = calloc(1, sizeof(*dsos));
 
-	if (dsos)
-		dsos->places = (struct debug_places){ debug_dirs, debug_dir_count, notes };
+	if (!dsos)
+		return NULL;
+	dsos->places = (struct debug_places){ debug_dirs, debug_dir_count, notes };
+	dsos->perf_maps.began = clock_read(CLOCK_REALTIME);
 	return dsos;
 }
 
@@ -47,6 +50,7 @@ void dsos_free(struct dsos *dsos)
 {
 	if (!dsos)
 		return;
+	perf_maps_close(&dsos->perf_maps, dsos->places.notes);
 	free_list(dsos->all);
 	free_list(dsos->kernel_files);
 	hashmap_clear(&dsos->by_identity, NULL);
@@ -74,6 +78,14 @@ struct symbolizer *dso_symbolizer(struct dso *dso)
 {
 	const struct debug_places *places = &dso->dsos->places;
 
+	if (dso->failure && !dso->symbolizer_tried) {
+		log_printf(places->notes, "cannot open %s (%s), so its frames have no names%s",
+			   dso->path,
+			   dso->failure == -ESTALE ? "it has been replaced" :
+						     strerror(-dso->failure),
+			   dso->failure == -EMFILE ? "\n  raise the limit with ulimit -n" : "");
+		dso->symbolizer_tried = true;
+	}
 	if (dso->fd < 0 || (dso->symbolizer_tried && !dso->symbolizer))
 		return NULL;
 	if (is_rewritten(dso)) {
@@ -243,18 +255,17 @@ struct dso *dsos_open(struct dsos *dsos, pid_t pid, const struct mapping *mappin
 	dso = hashmap_get(table, key);
 	if (dso && dso->fd >= 0 && !is_rewritten(dso))
 		return dso;
+	/* It was opened, and is no ELF file. */
+	if (dso && dso->fd < 0 && !dso->failure && !strcmp(dso->path, path))
+		return dso;
 
 	fd = open_mapped(pid, mapping, path);
 	if (fd < 0 && dso && dso->fd < 0 && !strcmp(dso->path, path))
 		return dso;
-	if (fd == -EMFILE || fd == -ENFILE)
-		log_printf(dsos->places.notes,
-			   "too many open files, so the frames of %s have no names\n"
-			   "  raise the limit with ulimit -n",
-			   path);
 	dso = dso_new(dsos, &dsos->all, path, fd);
 	if (!dso || hashmap_put(table, key, dso))
 		return NULL;
+	dso->failure = MIN(fd, 0);
 	keep_root(dso, pid);
 	return dso;
 }

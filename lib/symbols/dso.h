@@ -10,6 +10,7 @@
 
 #include "elf_file.h"
 #include "mappings.h"
+#include "perf_map.h"
 #include "symbolize.h"
 #include "util/hashmap.h"
 
@@ -18,6 +19,7 @@ struct dso {
 	struct dsos *dsos;
 	struct dso *next;
 	int fd; /* or -1 if it could not be opened, and then offsets are those in the file */
+	int failure; /* why not, as a negative errno */
 	int root; /* as in struct debug_wanted */
 	struct stat status; /* when it was opened */
 	struct elf_summary elf;
@@ -33,6 +35,7 @@ struct dsos {
 	struct hashmap by_identity; /* the device and inode, as mappings give them */
 	struct hashmap by_path; /* the path and build id of those that have no identity */
 	uint64_t generations;
+	struct perf_maps perf_maps;
 	struct dso *kernel_files; /* for the thread that names */
 };
 

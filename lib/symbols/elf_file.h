@@ -23,6 +23,7 @@ struct elf_summary {
 	size_t segment_count;
 	bool interpreted; /* it names a dynamic loader */
 	bool has_dwarf;
+	bool has_zstd; /* some section is compressed with zstd */
 	int class, machine;
 };
 
@@ -33,3 +34,6 @@ int elf_file_open(int at, const char *path_format, ...) __attribute__((format(pr
 
 /* Fails with -ENOEXEC if this is no ELF file. Any thread may call it. */
 int elf_file_summarise(int fd, struct elf_summary *summary);
+
+/* A copy in memory of a 64-bit file, with its zstd sections unpacked. A descriptor or -errno. */
+int elf_file_unpack(int fd);

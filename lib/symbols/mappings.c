@@ -1,18 +1,32 @@
-/* The executable ranges of a process, sorted and never overlapping. */
+/*
+ * The executable ranges of a process, sorted and never overlapping.
+ *
+ * Code that no ELF file holds was compiled at run time, with one exception: programs copy their own
+ * code to large pages, and map those in its place. That keeps the names of its file.
+ */
 #include "mappings.h"
 
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "dso.h"
 #include "maps_file.h"
 #include "util/array.h"
 #include "util/base.h"
+#include "util/str.h"
+#include "util/units.h"
+
+#define LARGE_PAGE (2 * MIB)
+#define MAX_LOOKS 16
 
 struct range {
 	uint64_t start, end;
 	uint64_t bias; /* an address less this is the offset of its frame */
-	struct dso *dso; /* NULL for code that was made at run time */
+	struct dso *dso; /* NULL if no file holds the code */
+	bool of_kernel; /* such as [vsyscall] and [uprobes] */
 };
 
 struct mappings {
@@ -21,6 +35,9 @@ struct mappings {
 	uint64_t generation;
 	struct range *ranges;
 	size_t count, capacity;
+	struct perf_map *perf_map; /* NULL until it is needed */
+	bool has_jit_code;
+	unsigned int looks; /* for such code in /proc/PID/maps */
 };
 
 struct mappings *mappings_new(struct dsos *dsos, pid_t pid)
@@ -38,6 +55,9 @@ struct mappings *mappings_fork(const struct mappings *parent, pid_t pid)
 
 	if (!child || !parent->count)
 		return child;
+	if (parent->perf_map)
+		child->perf_map = perf_map_new(&parent->dsos->perf_maps, pid, parent->perf_map);
+	child->has_jit_code = parent->has_jit_code;
 	if (ARRAY_RESERVE(child->ranges, child->capacity, parent->count)) {
 		free(child);
 		return NULL;
@@ -52,6 +72,8 @@ void mappings_free(struct mappings *mappings)
 {
 	if (!mappings)
 		return;
+	if (mappings->perf_map)
+		perf_map_end(mappings->perf_map);
 	free(mappings->ranges);
 	free(mappings);
 }
@@ -128,32 +150,179 @@ static bool is_file(const char *path)
 	return path && ((path[0] == '/' && path[1] != '/') || !strcmp(path, "[vdso]"));
 }
 
-int mappings_add(struct mappings *mappings, const struct mapping *mapping)
+/* The kernel's names for anonymous memory that is shared, or in huge pages. */
+static bool is_memory_file(const char *path)
 {
-	const struct range *old = find(mappings, mapping->start);
-	struct range range = { mapping->start, mapping->end };
+	return str_starts_with(path, "/memfd:") || str_starts_with(path, "/anon_hugepage") ||
+	       str_starts_with(path, "/dev/zero") || str_starts_with(path, "/SYSV");
+}
 
-	if (mapping->start >= mapping->end)
+static bool has_elf(const struct range *range)
+{
+	return range->dso && range->dso->fd >= 0;
+}
+
+static int make_range(struct mappings *mappings, const struct mapping *mapping, struct range *range)
+{
+	*range = (struct range){ mapping->start, mapping->end };
+	if (!is_file(mapping->path)) {
+		range->of_kernel = str_starts_with(mapping->path, "[") &&
+				   !str_starts_with(mapping->path, "[anon");
 		return 0;
-	if (is_file(mapping->path)) {
-		range.dso = dsos_open(mappings->dsos, mappings->pid, mapping);
-		if (!range.dso)
-			return -ENOMEM;
-		range.bias = load_bias(range.dso, mapping);
 	}
+	range->dso = dsos_open(mappings->dsos, mappings->pid, mapping);
+	if (!range->dso)
+		return -ENOMEM;
+	if (!has_elf(range) && is_memory_file(mapping->path))
+		range->dso = NULL;
+	else
+		range->bias = load_bias(range->dso, mapping);
+	return 0;
+}
+
+/* Where the runtime keeps its names must be found while the process lives. */
+static int need_perf_map(struct mappings *mappings)
+{
+	if (!mappings->perf_map)
+		mappings->perf_map = perf_map_new(&mappings->dsos->perf_maps, mappings->pid, NULL);
+	return mappings->perf_map ? 0 : -ENOMEM;
+}
+
+static int add_range(struct mappings *mappings, struct range range)
+{
+	const struct range *old = find(mappings, range.start);
+
 	if (old && old->end >= range.end && old->dso == range.dso && old->bias == range.bias)
 		return 0;
+	if (!range.dso && !range.of_kernel) {
+		mappings->has_jit_code = true;
+		if (need_perf_map(mappings))
+			return -ENOMEM;
+	}
 	return insert(mappings, range);
 }
 
-static int add_if_executable(void *context, const struct mapping *mapping, const char *access)
+/* Whether the range lies where this file, if it is loaded with this bias, has its code. */
+static bool covers_code(const struct range *range, const struct dso *dso, uint64_t bias)
 {
-	return strchr(access, 'x') ? mappings_add(context, mapping) : 0;
+	for (size_t i = 0; i < dso->elf.segment_count; i++) {
+		const struct elf_segment *segment = &dso->elf.segments[i];
+		uint64_t start = bias + segment->address, end = start + segment->file_size;
+
+		if (segment->executable && range->start < end && start < range->end &&
+		    range->start + LARGE_PAGE > start && range->end < end + LARGE_PAGE)
+			return true;
+	}
+	return false;
+}
+
+/* Gives the range to the file that is mapped next to it, if it fills the place of that file's code.
+ */
+static void adopt_moved_code(struct mappings *mappings, struct range *range,
+			     const struct mapping *neighbour, bool executable)
+{
+	uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
+	struct range file;
+
+	if (neighbour->start > range->end + LARGE_PAGE ||
+	    neighbour->end + LARGE_PAGE < range->start || make_range(mappings, neighbour, &file) ||
+	    !has_elf(&file))
+		return;
+	for (size_t i = 0; !executable; i++) {
+		const struct elf_segment *segment = &file.dso->elf.segments[i];
+
+		if (i == file.dso->elf.segment_count)
+			return;
+		file.bias = neighbour->start - (segment->address - segment->address % page);
+		if (!segment->executable &&
+		    segment->file_offset / page == neighbour->file_offset / page)
+			break;
+	}
+	if (covers_code(range, file.dso, file.bias)) {
+		range->dso = file.dso;
+		range->bias = file.bias;
+	}
+}
+
+struct maps_walk {
+	struct mappings *mappings;
+	struct range unknown; /* code with no ELF file, which waits for the next file; or empty */
+	struct mapping file; /* the last one before it */
+	bool file_is_executable;
+	char path[PATH_MAX];
+};
+
+static int add_unknown(struct maps_walk *walk)
+{
+	struct range range = walk->unknown;
+
+	walk->unknown.end = 0;
+	return range.end ? add_range(walk->mappings, range) : 0;
+}
+
+static int take_listed(void *context, const struct mapping *mapping, const char *access)
+{
+	struct maps_walk *walk = context;
+	bool executable = strchr(access, 'x');
+	struct range range = { 0 };
+	int err = executable ? make_range(walk->mappings, mapping, &range) : 0;
+
+	if (err || (!executable && !is_file(mapping->path)))
+		return err;
+	if (executable && !has_elf(&range)) {
+		if (walk->file.path)
+			adopt_moved_code(walk->mappings, &range, &walk->file,
+					 walk->file_is_executable);
+		err = add_unknown(walk);
+		walk->unknown = range;
+		return err;
+	}
+	if (walk->unknown.end && !has_elf(&walk->unknown))
+		adopt_moved_code(walk->mappings, &walk->unknown, mapping, executable);
+	snprintf(walk->path, sizeof(walk->path), "%s", mapping->path);
+	walk->file = *mapping;
+	walk->file.path = walk->path;
+	walk->file_is_executable = executable;
+	return add_unknown(walk) ?: executable ? add_range(walk->mappings, range) : 0;
 }
 
 int mappings_load(struct mappings *mappings)
 {
-	return maps_file_visit(mappings->pid, add_if_executable, mappings);
+	struct maps_walk walk = { mappings };
+
+	return maps_file_visit(mappings->pid, take_listed, &walk) ?: add_unknown(&walk);
+}
+
+/* No event tells of an unmapping, so a library may have gone; a program cannot have. */
+static bool is_still_loaded(const struct mappings *mappings, const struct range *old,
+			    uint64_t address)
+{
+	struct mappings now = { mappings->dsos, mappings->pid, .perf_map = mappings->perf_map };
+	const struct range *range;
+	bool loaded;
+
+	if (old->dso->elf.interpreted || !old->bias)
+		return true;
+	range = mappings_load(&now) ? NULL : find(&now, address);
+	loaded = range && range->dso == old->dso && range->bias == old->bias;
+	free(now.ranges);
+	return loaded;
+}
+
+int mappings_add(struct mappings *mappings, const struct mapping *mapping)
+{
+	const struct range *old =
+		find(mappings, mapping->start) ?: find(mappings, mapping->end - 1);
+	struct range range;
+
+	if (mapping->start >= mapping->end)
+		return 0;
+	if (make_range(mappings, mapping, &range))
+		return -ENOMEM;
+	if (!has_elf(&range) && old && has_elf(old) && covers_code(&range, old->dso, old->bias) &&
+	    is_still_loaded(mappings, old, MAX(range.start, old->start)))
+		return 0;
+	return add_range(mappings, range);
 }
 
 uint64_t mappings_generation(const struct mappings *mappings)
@@ -176,12 +345,32 @@ bool mappings_code(const struct mappings *mappings, uint64_t address, struct map
 	return true;
 }
 
+/* For an address in no range: a source that reads /proc/PID/maps does not hear of new code. */
+static bool may_be_jit_code(struct mappings *mappings)
+{
+	struct mappings now = { mappings->dsos, mappings->pid, .perf_map = mappings->perf_map };
+
+	if (mappings->has_jit_code || perf_map_exists(mappings->perf_map))
+		return true;
+	if (mappings->looks == MAX_LOOKS)
+		return false;
+	mappings->looks++;
+	mappings->has_jit_code = !mappings_load(&now) && now.has_jit_code;
+	free(now.ranges);
+	return mappings->has_jit_code;
+}
+
 struct frame *mappings_frame(struct mappings *mappings, struct stack_table *stacks,
 			     uint64_t address)
 {
 	const struct range *range = find(mappings, address - 1);
 
-	if (!range || !range->dso)
-		return stack_table_frame(stacks, NULL, address, address);
-	return stack_table_frame(stacks, &range->dso->module, address - range->bias, address);
+	if (range && range->dso)
+		return stack_table_frame(stacks, &range->dso->module, address - range->bias,
+					 address);
+	if (need_perf_map(mappings))
+		return NULL;
+	if (range ? !range->of_kernel : may_be_jit_code(mappings))
+		return perf_map_frame(mappings->perf_map, stacks, address);
+	return stack_table_frame(stacks, NULL, address, address);
 }

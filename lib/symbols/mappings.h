@@ -39,7 +39,7 @@ struct mappings *mappings_new(struct dsos *dsos, pid_t pid);
 struct mappings *mappings_fork(const struct mappings *parent, pid_t pid);
 void mappings_free(struct mappings *mappings);
 
-/* Adds a mapping in place of whatever it overlaps. */
+/* Adds a mapping in place of whatever it overlaps, unless it is a copy of a file's code there. */
 int mappings_add(struct mappings *mappings, const struct mapping *mapping);
 /* Adds what /proc/PID/maps lists now. */
 int mappings_load(struct mappings *mappings);
@@ -59,6 +59,6 @@ struct mapped_code {
 /* False if no file that we could open is mapped there. */
 bool mappings_code(const struct mappings *mappings, uint64_t address, struct mapped_code *code);
 
-/* The frame of a return address; one in no mapping has no module. NULL if memory runs out. */
+/* The frame of a return address; one that is in no code has no module. NULL if memory runs out. */
 struct frame *mappings_frame(struct mappings *mappings, struct stack_table *stacks,
 			     uint64_t address);

@@ -45,6 +45,27 @@ struct symbolizer {
 	bool searched;
 };
 
+/* Takes a descriptor, and returns one that libdw can read: before 0.189 it knows only zlib. */
+static int unpacked(const struct symbolizer *symbolizer, int fd)
+{
+	struct elf_summary file;
+	int copy;
+
+	if (fd < 0 || elf_file_summarise(fd, &file) || !file.has_zstd)
+		return fd;
+	copy = elf_file_unpack(fd);
+	if (copy >= 0) {
+		close(fd);
+		return copy;
+	}
+	log_printf(
+		symbolizer->places->notes,
+		"cannot unpack the compressed debug sections of %s (%s), so lines may be missing\n"
+		"  objcopy --decompress-debug-sections unpacks them",
+		symbolizer->wanted.path, strerror(-copy));
+	return fd;
+}
+
 static int find_debug_file(Dwfl_Module *module, void **context, const char *name, Dwarf_Addr base,
 			   const char *file, const char *link, GElf_Word checksum, char **path)
 {
@@ -59,11 +80,11 @@ static int find_debug_file(Dwfl_Module *module, void **context, const char *name
 	symbolizer->wanted.link = link;
 	symbolizer->wanted.link_checksum = checksum;
 	fd = debug_file_find(symbolizer->places, &symbolizer->wanted);
+	if (fd < 0 && servers && *servers && symbolizer->wanted.build_id)
+		fd = dwfl_standard_find_debuginfo(module, context, name, base, file, link, checksum,
+						  path);
 	if (fd >= 0)
-		return fd;
-	if (servers && *servers && symbolizer->wanted.build_id)
-		return dwfl_standard_find_debuginfo(module, context, name, base, file, link,
-						    checksum, path);
+		return unpacked(symbolizer, fd);
 	errno = 0;
 	return -1;
 }
@@ -129,7 +150,7 @@ static void attach_shared_dwarf(struct symbolizer *symbolizer, Dwarf *dwarf)
 		return;
 	id = build_id_of(bytes, (size_t)size);
 	wanted.build_id = id.hex;
-	symbolizer->shared_fd = debug_file_find(symbolizer->places, &wanted);
+	symbolizer->shared_fd = unpacked(symbolizer, debug_file_find(symbolizer->places, &wanted));
 	if (symbolizer->shared_fd < 0)
 		return;
 	symbolizer->shared_dwarf = dwarf_begin(symbolizer->shared_fd, DWARF_C_READ);
@@ -137,10 +158,10 @@ static void attach_shared_dwarf(struct symbolizer *symbolizer, Dwarf *dwarf)
 		dwarf_setalt(dwarf, symbolizer->shared_dwarf);
 }
 
-static int load(struct symbolizer *symbolizer, int fd)
+static int load(struct symbolizer *symbolizer, int fd, bool has_dwarf)
 {
 	const char *path = symbolizer->wanted.path;
-	int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	int copy = unpacked(symbolizer, fcntl(fd, F_DUPFD_CLOEXEC, 0));
 	void **context;
 	Dwarf *dwarf;
 
@@ -160,6 +181,10 @@ static int load(struct symbolizer *symbolizer, int fd)
 	if (dwarf) {
 		attach_shared_dwarf(symbolizer, dwarf);
 		symbolizer->lines = source_lines_new(dwarf);
+	} else if (has_dwarf) {
+		log_printf(symbolizer->places->notes,
+			   "cannot read the debug sections of %s (%s), so its frames have no lines",
+			   path, dwfl_errmsg(-1));
 	}
 	return load_symbols(symbolizer);
 }
@@ -185,7 +210,7 @@ struct symbolizer *symbolizer_open(int fd, const char *path, int root,
 	};
 	symbolizer->arena = arena_new();
 	symbolizer->session = dwfl_begin(&callbacks);
-	if (!symbolizer->arena || !symbolizer->session || load(symbolizer, fd)) {
+	if (!symbolizer->arena || !symbolizer->session || load(symbolizer, fd, file.has_dwarf)) {
 		symbolizer_close(symbolizer);
 		return NULL;
 	}

@@ -119,6 +119,27 @@ def test_a_build_id_folder(engine):
                       "fill_cache")
 
 
+@pytest.mark.parametrize("packing", ["zlib", "zstd"])
+@pytest.mark.parametrize("separate", [False, True])
+def test_compressed_debug_sections(engine, packing, separate):
+    split(workload("planted.c"), "linked.dbg")
+    packed = ["objcopy", f"--compress-debug-sections={packing}"]
+    subprocess.run([*packed, workload("planted.c"), "linked.dbg" if separate else "program"],
+                   check=True)
+    if separate:
+        subprocess.run(["objcopy", "--add-gnu-debuglink=linked.dbg", "program"], check=True)
+    assert has(leaks.parse(engine.run("--", "./program", "1").stdout)[0].frames[1], "fill_cache",
+               r"planted.c:\d+")
+
+
+def test_compressed_debug_sections_that_are_damaged_give_a_note(engine):
+    packed = workload("planted.c", "-Wl,--compress-debug-sections=zstd")
+    Path(shutil.copy(packed, "program")).write_bytes(
+        packed.read_bytes().replace(b"\x28\xb5\x2f\xfd", b"oops"))
+    run = engine.run("--", "./program", "1")
+    assert leaks.find(run.stdout, "fill_cache") and "compressed debug sections" in run.stderr
+
+
 @pytest.mark.parametrize("flags", [(), ("-Wl,--build-id=none",)])
 def test_a_debug_file_of_another_build_is_refused(engine, flags):
     split(workload("planted.c", *flags), "linked.dbg", "--add-gnu-debuglink=linked.dbg")

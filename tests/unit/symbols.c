@@ -111,6 +111,8 @@ TEST(a_file_that_is_not_the_mapped_one_gives_no_names)
 	assert_int_equal(mappings_add(world.mappings, &mapping), 0);
 	assert_true(mappings_contain(world.mappings, 2 * PAGE));
 	assert_false(mappings_code(world.mappings, 2 * PAGE, &code));
+	assert_int_equal(named(mappings_frame(world.mappings, world.stacks, 2 * PAGE))->line_count,
+			 0);
 	world_free(&world);
 }
 
@@ -141,8 +143,10 @@ TEST(a_mapping_replaces_what_it_overlaps)
 
 			assert_int_equal(mappings_contain(world.mappings, address - 1),
 					 !!expected->path);
-			if (!expected->path || expected->path == paths[3]) {
-				assert_null(frame->module);
+			if (!expected->path)
+				continue;
+			if (expected->path == paths[3]) {
+				assert_string_equal(frame->module->path, JIT_MODULE_PATH);
 				continue;
 			}
 			assert_string_equal(frame->module->path, expected->path);
@@ -150,6 +154,25 @@ TEST(a_mapping_replaces_what_it_overlaps)
 					 address - expected->start + expected->file_offset);
 		}
 	}
+	world_free(&world);
+}
+
+TEST(code_in_the_place_of_an_unloaded_library_does_not_take_its_names)
+{
+	void *library = dlopen("libresolv.so.2", RTLD_NOW);
+	uint64_t address = library ? (uintptr_t)dlsym(library, "ns_get16") : 0;
+	struct mapping anonymous = { address / PAGE * PAGE, address / PAGE * PAGE + PAGE, 0,
+				     "//anon" };
+	struct world world = world_new();
+	struct mapped_code code;
+
+	require(address);
+	assert_int_equal(mappings_load(world.mappings), 0);
+	assert_true(mappings_code(world.mappings, address, &code));
+	dlclose(library);
+	assert_int_equal(mappings_add(world.mappings, &anonymous), 0);
+	library = dlopen("libresolv.so.2", RTLD_NOW | RTLD_NOLOAD); /* a sanitizer may hold it */
+	assert_int_equal(mappings_code(world.mappings, address, &code), library != NULL);
 	world_free(&world);
 }
 
@@ -233,6 +256,7 @@ int main(void)
 		cmocka_unit_test(the_vdso_has_names),
 		cmocka_unit_test(a_file_that_is_not_the_mapped_one_gives_no_names),
 		cmocka_unit_test(a_mapping_replaces_what_it_overlaps),
+		cmocka_unit_test(code_in_the_place_of_an_unloaded_library_does_not_take_its_names),
 		cmocka_unit_test(a_generation_is_shared_only_while_nothing_differs),
 		cmocka_unit_test(names_are_demangled),
 		cmocka_unit_test(no_block_of_the_programs_passes_for_the_runtimes),
