@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "signature.h"
 #include "util/array.h"
 #include "util/base.h"
 #include "util/hashmap.h"
@@ -181,6 +182,12 @@ static const char *function_name(Dwarf_Die *die)
 	return NULL;
 }
 
+static struct line line_in(Dwarf_Die *function)
+{
+	return (struct line){ function_name(function),
+			      .wrapper = signature_is_allocator(function) };
+}
+
 /* Moves to the block or inlined call, right inside `scope`, that covers the address. */
 static bool descend(Dwarf_Die *scope, uint64_t address)
 {
@@ -232,7 +239,7 @@ size_t source_lines_find(struct source_lines *index, uint64_t address, struct li
 	if (!unit || !has_headroom(index))
 		return 0;
 	function = find_function(index, unit, address);
-	lines[0] = (struct line){ .function = function ? function_name(function) : NULL };
+	lines[0] = function ? line_in(function) : (struct line){ 0 };
 	if (function) {
 		Dwarf_Die scope = *function;
 
@@ -240,7 +247,7 @@ size_t source_lines_find(struct source_lines *index, uint64_t address, struct li
 			if (dwarf_tag(&scope) != DW_TAG_inlined_subroutine)
 				continue;
 			locate_call(&scope, &lines[count - 1]);
-			lines[count++] = (struct line){ .function = function_name(&scope) };
+			lines[count++] = line_in(&scope);
 		}
 	}
 	locate_address(unit, address, &lines[count - 1]);
