@@ -6,8 +6,8 @@
  */
 #pragma once
 
+#include "growth_resizes.h"
 #include "profile.h"
-#include "resizes.h"
 #include "util/clock.h"
 
 #define HISTORY_BUCKETS 64 /* the bits of history.used */

@@ -5,7 +5,7 @@
  *   leaked object among a million short-lived ones;
  * - its floor, the level below which it has not fallen since. That shows a collection that
  *   grows while its members are replaced;
- * - a block that is replaced by ever larger ones, which resizes.c follows.
+ * - a block that is replaced by ever larger ones, which growth_resizes.c follows.
  *
  * The first two are tried by the clock, and then by busy time, which stands still while the target
  * does. What rises for less than MIN_EVIDENCE is not called growing, but is marked as too short.

@@ -163,6 +163,7 @@ def test_a_program_that_is_overwritten_gets_no_strangers_names(engine):
     assert "has been overwritten" in run.stderr
 
 
+@pytest.mark.extended
 def test_rust_names(engine):
     [leak] = leaks.parse(engine.run("--", workload("heap-rust.rs")).stdout)
     assert leak.bytes == 1000 and leak.through("heap_rust::cache::forget_buffer")

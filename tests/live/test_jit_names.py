@@ -198,6 +198,7 @@ class TestLaunchedAndAttached:
         assert leaks.total(target.finish(), "leak_in_file") == (111, 1)
 
 
+@pytest.mark.extended
 def test_node(launch):
     need(shutil.which("node"), "node")
     target = launch(PRELOAD, *NODE)
@@ -208,6 +209,7 @@ def test_node(launch):
                for leak in found)
 
 
+@pytest.mark.extended
 def test_java(launch):
     target = launch(PRELOAD, *java())
     target.order("more")

@@ -39,7 +39,8 @@ static SITE void leak_in_file(void)
 	keep(malloc(111));
 }
 
-static int move_code(struct dl_phdr_info *file, size_t size, void *context)
+static int move_code(struct dl_phdr_info *file, size_t size __attribute__((unused)),
+		     void *context __attribute__((unused)))
 {
 	for (const ElfW(Phdr) *part = file->dlpi_phdr; part < file->dlpi_phdr + file->dlpi_phnum;
 	     part++) {

@@ -2,7 +2,7 @@
  * Chains of resizes, in bounded memory. Every block that could be the successor of a freed one
  * gets a copy of its chain: a wrong guess is soon freed, or never grows.
  */
-#include "resizes.h"
+#include "growth_resizes.h"
 
 #include <string.h>
 
