@@ -7,6 +7,7 @@ BENCH_PROGRAMS := $(call programs,tests/bench/*.c)
 SUPPORT := $(BUILD)/tests/libsupport.a
 
 GUESTS ?= 6.1 6.12
+SUITES ?= bookworm trixie
 SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 # The path may have spaces, which make's own functions would split it at.
 BUILD_PATH := PERF_PROF_BUILD="$$(realpath -m $(BUILD))"
@@ -92,7 +93,7 @@ lint:
 
 test-fresh:
 	@tests/setup fresh
-	@tests/release/fresh
+	@$(foreach suite,$(SUITES),tests/release/fresh $(suite) &&) true
 
 ARM64_ROOT := $(abspath $(BUILD))/arm64-root
 ARM64_TOOLS := CC='aarch64-linux-gnu-gcc --sysroot=$(ARM64_ROOT)' AR=aarch64-linux-gnu-ar \

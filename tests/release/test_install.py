@@ -1,6 +1,7 @@
 """What is installed and packaged works from outside the checkout."""
 import os
 import re
+import shutil
 import subprocess
 import tarfile
 from pathlib import Path
@@ -8,15 +9,7 @@ from pathlib import Path
 import pytest
 
 from support import harness, kernel, leaks
-
-# make cannot take a space in a file's name, and the checkout's path may have one.
-BUILD = f"BUILD={os.path.relpath(harness.BUILD, harness.ROOT)}"
-
-
-def make(*words, folder=harness.ROOT):
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("MAKE")}
-    return subprocess.run(["make", "-s", f"-j{os.cpu_count()}", "-C", folder, *words], check=True,
-                          env=environment, stdout=subprocess.PIPE, text=True).stdout
+from support.building import BUILD, make
 
 
 def files_under(folder):
@@ -36,8 +29,8 @@ def finds_planted_leaks(program):
 @pytest.fixture(scope="module")
 def prefix():
     folder = harness.scratch_folder()
-    make("install", BUILD, f"DESTDIR={folder}", "PREFIX=/opt/tools")
-    return folder / "opt/tools"
+    make("install", f"DESTDIR={folder}", "PREFIX=/opt/my tools")
+    return folder / "opt/my tools"
 
 
 def test_the_installed_program_finds_its_library_and_its_leaks(prefix):
@@ -55,7 +48,7 @@ def test_the_manual_pages_render_without_warnings(prefix):
 
 
 def test_uninstall_leaves_no_file():
-    places = [BUILD, f"DESTDIR={Path.cwd()}/a b"]
+    places = [f"DESTDIR={Path.cwd()}/a b"]
     make("install", *places)
     assert "a b/usr/local/bin/perf-prof" in files_under(Path.cwd())
     make("uninstall", *places)
@@ -97,7 +90,7 @@ def test_the_shells_complete(prefix, shell, typed, completed):
 
 @pytest.mark.extended
 def test_the_debian_package_has_its_dependencies_and_works():
-    package = harness.ROOT / make("deb", BUILD).split()[-1]
+    package = harness.ROOT / make("deb").split()[-1]
     depends = subprocess.check_output(["dpkg-deb", "-f", package, "Depends"], text=True)
     assert set(re.findall(r"(?:^|, )([\w.+-]+)", depends)) >= {
         "libc6", "libdw1", "libelf1", "libjansson4", "libtraceevent1", "libzstd1", "zlib1g"}
@@ -107,11 +100,12 @@ def test_the_debian_package_has_its_dependencies_and_works():
 
 @pytest.mark.extended
 def test_the_source_archive_builds_with_clang_and_the_users_flags():
-    with tarfile.open(harness.ROOT / make("dist", BUILD).strip()) as archive:
+    with tarfile.open(harness.ROOT / make("dist").strip()) as archive:
         archive.extractall()
     [source] = Path.cwd().iterdir()
-    make("CC=clang", "CFLAGS=-O1 -Werror", "LDFLAGS=-Wl,-rpath,/from/ldflags",
-         f"LIBPERF_DIR={harness.BUILD}/libperf", folder=source)
+    (source / "libperf").symlink_to(harness.BUILD / "libperf")
+    make("BUILD=build", "CC=clang", "CFLAGS=-O1 -Werror", "LDFLAGS=-Wl,-rpath,/from/ldflags",
+         "LIBPERF_DIR=libperf", folder=source)
     program = (source / "build/perf-prof").read_bytes()
     assert b"clang version" in program and b"/from/ldflags" in program
     finds_planted_leaks(source / "build/perf-prof")
@@ -140,5 +134,23 @@ def test_each_distribution_is_told_its_own_command(release, command):
 
 @pytest.mark.extended
 def test_it_builds_with_link_time_optimisation_as_distributions_do():
-    make(f"BUILD={Path.cwd()}", "CFLAGS=-O2 -flto=auto", f"LIBPERF_DIR={harness.BUILD}/libperf")
+    make(f"BUILD={Path.cwd()}", "CFLAGS=-O2 -flto=auto", f"LIBPERF_DIR={BUILD}/libperf")
     finds_planted_leaks(Path.cwd() / "perf-prof")
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("series", ["6.1", "6.12"])
+def test_the_demo_runs_with_the_libperf_of(series):
+    """Only what sees libperf is compiled again."""
+    harness.need_root()
+    archive = Path(f"/usr/src/linux-source-{series}.tar.xz")
+    if not archive.exists():
+        subprocess.run(["apt-get", "download", "-qq", f"linux-source-{series}"], check=True)
+        subprocess.run(["dpkg-deb", "-x", *Path.cwd().glob("*.deb"), "."], check=True)
+        archive = Path.cwd() / archive.relative_to("/")
+    for folder in "lib", "src", "monitors":
+        shutil.copytree(harness.BUILD / folder, f"build/{folder}")
+    Path("build/lib/perf/evsel.o").unlink()
+    shown = make("demo", f"BUILD={Path.cwd()}/build", f"KERNEL_SOURCE={archive}")
+    assert "Found the planted leak: 6400 bytes in 100 objects" in shown
+    assert Path("build/libperf/libperf.a").exists()
