@@ -38,6 +38,8 @@ struct source_ops {
 	/* Never waits for the target, so that signals and timers keep their turn. */
 	int (*drain)(struct source *source, enum drain how, const struct sink *sink,
 		     struct error *error);
+	/* Optional. The command has exited: whether to go on a little, for its descendants. */
+	bool (*awaits_descendants)(struct source *source);
 	/* Optional. The target has ended: waits for the frees that the kernel has deferred. */
 	int (*stop_allocations)(struct source *source, const struct sink *sink);
 	/* Ends tracing, and delivers everything that is left. */

@@ -89,6 +89,14 @@ static int stop(struct run *run)
 	return err ?: scanner->failure ?: ops->stop(run->source, &scanner->sink, scanner->error);
 }
 
+static bool has_ended(const struct run *run)
+{
+	const struct source_ops *ops = run->source->ops;
+
+	return run->workload.exited &&
+	       !(ops->awaits_descendants && ops->awaits_descendants(run->source));
+}
+
 int run_loop(struct run *run)
 {
 	uint64_t end = run->options->duration ? clock_now() + run->options->duration : UINT64_MAX;
@@ -99,9 +107,8 @@ int run_loop(struct run *run)
 		requests = await_work(run, end);
 		err = turn(run, requests);
 		follow_workload(&run->workload, requests & SIGNAL_END);
-		run->over |= requests & SIGNAL_END || clock_now() >= end ||
-			     run_has_enough_events(run) || run->workload.exited ||
-			     run->source->finished;
+		run->over |= requests & SIGNAL_END || has_ended(run) || clock_now() >= end ||
+			     run_has_enough_events(run) || run->source->finished;
 	}
 	err = err ?: stop(run);
 	run->stopped = true;

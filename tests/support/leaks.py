@@ -6,7 +6,7 @@ HEADING = re.compile(r"(Leak of|Possibly freed:|Change of|Uncertain change of) (
                      r"(?:([-+]?\d+) bytes(?: in)? )?(?:([-+]?\d+) objects )?allocated from:")
 BASELINE = "\nSINCE THE BASELINE:\n"
 SPACE = re.compile(r"SPACE (\w+): ")
-NOTE = re.compile(r"    ([a-z]+): (.*)")
+NOTE = re.compile(r"    ([a-z]+(?: by)?): (.*)")
 
 
 @dataclass
