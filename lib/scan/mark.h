@@ -16,12 +16,17 @@ enum reachability {
 	REACHABLE,
 };
 
+struct stack;
+
 struct block {
 	uint64_t address, size;
 	uint64_t time; /* of its allocation, for the caller's use */
+	const struct stack *stack; /* for its holders */
 	uint32_t slack; /* bytes past its end that its owner may have used as well */
 	uint8_t reachability; /* a block that starts out reachable is a root */
 	bool end_counts; /* a pointer just past its end keeps it alive too */
+	bool wants_holder; /* for the use of holders.c */
+	bool suppressed; /* for the caller's use */
 };
 
 /* A word that starts in it can be read whole, even if it ends after the last byte. */
@@ -42,7 +47,7 @@ struct memory {
 struct marker;
 
 /* What a marker takes for each block, beyond the block itself. */
-#define MARKER_BYTES_PER_BLOCK (2 * sizeof(uint64_t))
+#define MARKER_BYTES_PER_BLOCK (3 * sizeof(uint32_t))
 
 /*
  * The blocks are in order of address, and do not overlap. A pointer may start at any multiple of
@@ -59,8 +64,12 @@ void marker_add_bytes(struct marker *marker, const void *bytes, size_t size);
 /* The last block that starts at or before an address, or NULL. */
 const struct block *marker_block_before(const struct marker *marker, uint64_t address);
 
+/* Marks all that can be reached from the roots so far. More roots may follow. */
+void marker_propagate(struct marker *marker);
 /* Sets the reachability of every block. */
 void marker_finish(struct marker *marker);
 
+/* Finds the next extent from `start` up to `end`, cut to fit, and moves `start` past it. */
+bool memory_next(const struct memory *memory, uint64_t *start, uint64_t end, struct extent *extent);
 /* False if the word lies in no extent. */
 bool memory_word(const struct memory *memory, uint64_t address, uint64_t *word);

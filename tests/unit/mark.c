@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "scan/block_index.h"
 #include "scan/process/freed_map.h"
 #include "support/unit.h"
 
@@ -101,6 +102,10 @@ static void randomize(struct world *world, uint64_t *seed)
 	/* Across the border of two zones, as often as not. */
 	world->base =
 		((1 + random_below(seed, 1 << 22)) << 24) - random_below(seed, 2 * PAGES) * PAGE;
+	/* Of two prefixes too; or at the bottom, as the heap of a program that is not a PIE. */
+	if (!random_below(seed, 3))
+		world->base =
+			(random_below(seed, 4) << 40 ?: 1 << 16) - random_below(seed, PAGES) * PAGE;
 	for (size_t page = 0; page < PAGES; page++)
 		world->absent[page] = !random_below(seed, 10);
 	for (size_t wanted = random_below(seed, MAX_BLOCKS);
@@ -182,6 +187,40 @@ TEST(the_top_bits_of_kernel_addresses_are_no_tag)
 	assert_int_equal(world.blocks[1].reachability, DIRECTLY_LOST);
 }
 
+TEST(the_index_finds_blocks_however_they_are_spread)
+{
+	for (uint64_t run = 0; run < 100; run++) {
+		uint64_t seed = random_seed(run), address = 4096, picked[FILTER_BATCH];
+		size_t count = 1 + random_below(&seed, MAX_BLOCKS);
+		struct block_index index = { 0 };
+		struct block blocks[MAX_BLOCKS];
+
+		for (size_t i = 0; i < count; i++) {
+			address += random_below(&seed,
+						UINT64_C(1) << random_below(&seed, run % 58 + 1));
+			blocks[i] = (struct block){ address, 1 + random_below(&seed, 100) };
+			address += blocks[i].size;
+		}
+		assert_int_equal(block_index_init(&index, blocks, count), 0);
+		for (size_t i = 0; i < count; i++) {
+			uint64_t last = blocks[i].address + blocks[i].size - 1;
+			unsigned char bytes[40] = { 0 };
+
+			assert_ptr_equal(block_index_before(&index, blocks[i].address - 1),
+					 i ? &blocks[i - 1] : NULL);
+			assert_ptr_equal(block_index_before(&index, blocks[i].address), &blocks[i]);
+			assert_ptr_equal(block_index_before(&index, last), &blocks[i]);
+			memcpy(&bytes[i % 32], &last, sizeof(last));
+			size_t found = address_filter_pick(&index.filter, bytes, 32, 1, picked);
+
+			while (found && picked[found - 1] != last)
+				found--;
+			assert_true(found);
+		}
+		block_index_release(&index);
+	}
+}
+
 #define MAP_WORDS 200000
 
 TEST(a_freed_map_covers_what_was_added_and_no_more)
@@ -236,6 +275,7 @@ int main(void)
 		cmocka_unit_test(a_stride_of_a_word_follows_only_aligned_pointers),
 		cmocka_unit_test(slack_counts_once_its_block_is_reached),
 		cmocka_unit_test(the_top_bits_of_kernel_addresses_are_no_tag),
+		cmocka_unit_test(the_index_finds_blocks_however_they_are_spread),
 		cmocka_unit_test(a_freed_map_covers_what_was_added_and_no_more),
 		cmocka_unit_test(a_freed_map_keeps_to_its_memory),
 	};

@@ -1,0 +1,113 @@
+/*
+ * Nearly all words are no pointers, so a scan's time goes into rejecting them. A bitmap of 16 MB
+ * zones does that without a search. With a stride of 1, vector code first compares two bytes of 16
+ * words at once: a process has its heaps under only a few prefixes.
+ */
+#include "address_filter.h"
+
+#include <string.h>
+
+#include "util/base.h"
+
+#define WORD sizeof(uint64_t)
+/* Tags go above the bits that an address needs, and no user address needs fewer than these. */
+#define MIN_MASK ((UINT64_C(1) << 47) - 1)
+#define ZONE_SHIFT 24
+#define ZONES (1 << FILTER_ZONE_BITS)
+#define LANES 16
+/* Below this, the vector code would take an address for a small integer. */
+#define MIN_VECTOR_ADDRESS (1 << 16)
+
+typedef uint8_t byte_vector __attribute__((vector_size(LANES)));
+
+static void add_prefix(struct address_filter *filter, uint8_t high, uint8_t low)
+{
+	size_t i = 0;
+
+	while (i < filter->prefix_count && filter->prefixes[i].high != high)
+		i++;
+	if (i == filter->prefix_count && filter->prefix_count++ < FILTER_PREFIXES)
+		filter->prefixes[i] = (struct address_prefix){ high, low, low };
+	if (i < FILTER_PREFIXES) {
+		filter->prefixes[i].first = MIN(filter->prefixes[i].first, low);
+		filter->prefixes[i].last = MAX(filter->prefixes[i].last, low);
+	}
+}
+
+void address_filter_add(struct address_filter *filter, uint64_t first, uint64_t last)
+{
+	filter->lowest = filter->mask ? MIN(filter->lowest, first) : first;
+	for (filter->mask |= MIN_MASK; filter->mask < last;)
+		filter->mask = filter->mask << 1 | 1;
+	if (first < MIN_VECTOR_ADDRESS)
+		filter->prefix_count = FILTER_PREFIXES + 1;
+	for (uint64_t at = first >> 32; at <= last >> 32 && filter->prefix_count <= FILTER_PREFIXES;
+	     at++)
+		add_prefix(filter, (uint8_t)(at >> 8), (uint8_t)at);
+	first >>= ZONE_SHIFT;
+	for (uint64_t zone = first; zone <= last >> ZONE_SHIFT && zone - first < ZONES; zone++)
+		filter->zones[zone % ZONES / 64] |= UINT64_C(1) << zone % 64;
+}
+
+/* Always writes the address, and returns 1 if it passes. A branch would often be mispredicted. */
+static inline size_t try_word(const struct address_filter *filter, const unsigned char *bytes,
+			      uint64_t *address)
+{
+	uint64_t word, zone;
+
+	memcpy(&word, bytes, WORD);
+	*address = word & filter->mask;
+	zone = (*address >> ZONE_SHIFT) % ZONES;
+	return filter->zones[zone / 64] >> zone % 64 & (*address >= filter->lowest);
+}
+
+static inline byte_vector load_vector(const unsigned char *bytes)
+{
+	byte_vector vector;
+
+	memcpy(&vector, bytes, sizeof(vector));
+	return vector;
+}
+
+/* Sets the lane of each word that has one of the prefixes. Both processors are little-endian. */
+static inline byte_vector match_prefixes(const struct address_filter *filter,
+					 const unsigned char *bytes)
+{
+	byte_vector high = load_vector(bytes + 5) & (uint8_t)(filter->mask >> 40);
+	byte_vector low = load_vector(bytes + 4), hits = { 0 };
+	byte_vector middle = load_vector(bytes + 3) | load_vector(bytes + 2);
+
+	for (size_t i = 0; i < filter->prefix_count; i++) {
+		const struct address_prefix *prefix = &filter->prefixes[i];
+
+		hits |= (byte_vector)((high == prefix->high) &
+				      (low - prefix->first <=
+				       (uint8_t)(prefix->last - prefix->first)));
+	}
+	return hits & (byte_vector)((high | low | middle) != 0);
+}
+
+size_t address_filter_pick(const struct address_filter *restrict filter, const unsigned char *bytes,
+			   size_t size, size_t stride, uint64_t addresses[restrict FILTER_BATCH])
+{
+	bool by_vector =
+		stride == 1 && filter->prefix_count <= FILTER_PREFIXES && !(filter->mask >> 48);
+	size_t at = 0, count = 0;
+
+	for (; by_vector && at + LANES <= size; at += LANES) {
+		byte_vector hits = match_prefixes(filter, bytes + at) & 1;
+		uint64_t halves[2];
+
+		memcpy(halves, &hits, sizeof(halves));
+		for (size_t half = 0; half < ARRAY_SIZE(halves); half++) {
+			for (uint64_t left = halves[half]; left; left &= left - 1) {
+				size_t lane = half * WORD + (size_t)__builtin_ctzll(left) / 8;
+
+				count += try_word(filter, bytes + at + lane, &addresses[count]);
+			}
+		}
+	}
+	for (; at < size; at += stride)
+		count += try_word(filter, bytes + at, &addresses[count]);
+	return count;
+}

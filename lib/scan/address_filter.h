@@ -1,0 +1,33 @@
+/* Picks the words that may point into some ranges of addresses, at a small cost for each byte. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* The most bytes that one call of address_filter_pick() takes. */
+#define FILTER_BATCH 512
+#define FILTER_ZONE_BITS 18
+#define FILTER_PREFIXES 4
+
+/* A zeroed one passes nothing. */
+struct address_filter {
+	uint64_t mask; /* clears the tag of a pointer */
+	uint64_t lowest;
+	/* Bits 40 to 47 of the addresses, each with the range of bits 32 to 39 that it has. */
+	struct address_prefix {
+		uint8_t high, first, last;
+	} prefixes[FILTER_PREFIXES];
+	size_t prefix_count; /* more than fit, if they are of no use */
+	uint64_t zones[(1 << FILTER_ZONE_BITS) / 64];
+};
+
+/* Lets the addresses from `first` to `last` pass, and others near them. */
+void address_filter_add(struct address_filter *filter, uint64_t first, uint64_t last);
+
+/*
+ * Tries the words that start in `size` bytes, at multiples of a stride of 1 or 8. Writes those that
+ * pass to `addresses`, without their tags, and returns how many there are.
+ */
+size_t address_filter_pick(const struct address_filter *filter, const unsigned char *bytes,
+			   size_t size, size_t stride, uint64_t addresses[FILTER_BATCH]);

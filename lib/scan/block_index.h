@@ -1,0 +1,48 @@
+/* Finds the block at an address, in about two reads of memory. */
+#pragma once
+
+#include "address_filter.h"
+#include "mark.h"
+#include "util/base.h"
+
+/* Blocks that lie close together. Their span is cut into buckets of equal width. */
+struct block_cluster {
+	uint64_t start;
+	size_t first_bucket, bucket_count;
+	unsigned int shift;
+};
+
+struct block_index {
+	struct block *blocks;
+	struct block_cluster *clusters;
+	size_t cluster_count, cluster_capacity;
+	uint32_t *buckets; /* the last block that starts at or before each bucket */
+	struct address_filter filter; /* passes every pointer to a block */
+};
+
+/* The blocks are in order of address, and do not overlap. `index` must be zeroed. */
+int block_index_init(struct block_index *index, struct block *blocks, size_t count);
+void block_index_release(struct block_index *index);
+
+/* The last block that starts at or before an address, or NULL. */
+struct block *block_index_before(const struct block_index *index, uint64_t address);
+/* The same for up to FILTER_BATCH addresses, whose cache misses then overlap. */
+void block_index_before_each(const struct block_index *index, const uint64_t *addresses,
+			     size_t count, struct block **blocks);
+
+/* Whole words, and at least one, since the low bits of a pointer may be a tag too. */
+static inline uint64_t block_span(const struct block *block)
+{
+	return roundup(MAX(block->size, 1), sizeof(uint64_t));
+}
+
+static inline bool block_ends_at(const struct block *block, uint64_t address)
+{
+	return block->end_counts && address == block->address + block->size;
+}
+
+/* Whether a pointer to the address keeps the block alive. */
+static inline bool block_contains(const struct block *block, uint64_t address)
+{
+	return address - block->address < block_span(block) || block_ends_at(block, address);
+}

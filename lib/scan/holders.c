@@ -1,0 +1,385 @@
+/*
+ * A breadth-first search. Instead of a parent, each object that it finds gets a node in a tree of
+ * paths, where objects with the same root and the same stacks on the way share a node. So the
+ * totals of every path are ready when the search ends.
+ */
+#include "holders.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "block_index.h"
+#include "util/arena.h"
+#include "util/array.h"
+#include "util/hashmap.h"
+
+#define WORD sizeof(uint64_t)
+/* How many steps of a long path are kept before the omission. */
+#define KEPT_STEPS 4
+/* From this many on, a new path keeps only its root and its last step. */
+#define MAX_NODES (1 << 16)
+/* A root gets a member's name if three quarters of a sample of its blocks agree on it. */
+#define SAMPLES 8
+#define AGREEING_SAMPLES 6
+
+static const char omission[] = "...";
+
+struct path_node {
+	struct path_node *parent, *root, *last_child;
+	struct path_step step; /* a root has its name as the label */
+	uint32_t depth;
+	struct tally tally;
+	uint64_t origins[SAMPLES]; /* a uniform sample of those of its blocks */
+};
+
+/* An object that has been found, or a word of a root. */
+struct visit {
+	uint64_t start, end;
+	uint64_t origin; /* the word of a global that its path starts from; or 0 */
+	struct path_node *node;
+	uint32_t repeats; /* its place among the objects of that node's step */
+};
+
+struct visit_list {
+	struct visit *visits;
+	size_t count, capacity;
+};
+
+struct holders {
+	struct block_index index;
+	struct holder_target target;
+	size_t missing; /* reachable blocks that have not been found yet */
+	struct visit_list current, next; /* two levels of the search */
+	struct arena *arena;
+	struct hashmap nodes;
+	bool out_of_memory;
+
+	/* The global that was named last. */
+	struct path_node *global;
+	uint64_t global_start, global_end;
+};
+
+struct holders *holders_new(struct block *blocks, size_t count, const struct holder_target *target)
+{
+	struct holders *holders = calloc(1, sizeof(*holders));
+
+	if (!holders)
+		return NULL;
+	holders->target = *target;
+	holders->arena = arena_new();
+	if (!holders->arena || block_index_init(&holders->index, blocks, count)) {
+		holders_free(holders);
+		return NULL;
+	}
+	for (size_t i = 0; i < count; i++) {
+		blocks[i].wants_holder = blocks[i].reachability == REACHABLE;
+		holders->missing += blocks[i].wants_holder;
+	}
+	return holders;
+}
+
+void holders_free(struct holders *holders)
+{
+	if (!holders)
+		return;
+	block_index_release(&holders->index);
+	free(holders->current.visits);
+	free(holders->next.visits);
+	hashmap_clear(&holders->nodes, NULL);
+	arena_free(holders->arena);
+	free(holders);
+}
+
+void holders_add_untraced(struct holders *holders, uint64_t start, uint64_t end)
+{
+	if (start < end)
+		address_filter_add(&holders->index.filter, start, end - 1);
+}
+
+static bool is_step(const struct path_node *node, struct path_step step)
+{
+	return node->step.stack == step.stack && node->step.label == step.label;
+}
+
+static bool is_same_node(const void *item, const void *key)
+{
+	const struct path_node *node = item, *wanted = key;
+
+	return node->parent == wanted->parent && is_step(node, wanted->step);
+}
+
+/* With no parent, it is a root. Returns NULL if memory runs out. */
+static struct path_node *intern_node(struct holders *holders, struct path_node *parent,
+				     struct path_step step)
+{
+	struct path_node wanted = { parent, .step = step }, *node;
+	uint64_t hash = hash_mix((uintptr_t)parent, (uintptr_t)step.stack ^ (uintptr_t)step.label);
+
+	node = hashmap_find(&holders->nodes, hash, is_same_node, &wanted);
+	if (node)
+		return node;
+	node = arena_copy(holders->arena, &wanted, sizeof(wanted));
+	if (!node || hashmap_insert(&holders->nodes, hash, node))
+		return NULL;
+	node->root = parent ? parent->root : node;
+	node->depth = parent ? parent->depth + 1 : 0;
+	return node;
+}
+
+/* The path of `node`, and one more step. Returns NULL if memory runs out. */
+static struct path_node *extend_path(struct holders *holders, struct path_node *node,
+				     struct path_step step)
+{
+	bool crowded = holders->nodes.count >= MAX_NODES;
+	struct path_node *parent = node;
+
+	if (node->parent && is_step(node, step))
+		return node;
+	if (node->last_child && is_step(node->last_child, step))
+		return node->last_child;
+	if (node->parent && node->parent->step.label == omission) {
+		parent = node->parent;
+	} else if (node->depth == HOLDER_MAX_STEPS || (crowded && node->parent)) {
+		while (parent->parent && parent->depth > (crowded ? 0 : KEPT_STEPS))
+			parent = parent->parent;
+		parent = intern_node(holders, parent, (struct path_step){ NULL, omission, 1 });
+	}
+	node->last_child = parent ? intern_node(holders, parent, step) : NULL;
+	return node->last_child;
+}
+
+static struct path_node *global_at(struct holders *holders, uint64_t address)
+{
+	const struct holder_target *target = &holders->target;
+	const char *name;
+
+	if (holders->global && holders->global_start <= address && address < holders->global_end)
+		return holders->global;
+	holders->global_start = address;
+	name = target->name_global(target->context, address, &holders->global_end);
+	holders->global =
+		name ? intern_node(holders, NULL, (struct path_step){ NULL, name }) : NULL;
+	return holders->global;
+}
+
+/* Queues an object that `from` points to, and returns its node; or NULL if memory runs out. */
+static struct path_node *enqueue(struct holders *holders, const struct visit *from,
+				 struct path_step step, uint64_t start, uint64_t end)
+{
+	struct path_node *parent = from->node ?: global_at(holders, from->origin);
+	struct path_node *node = parent ? extend_path(holders, parent, step) : NULL;
+	struct visit_list *next = &holders->next;
+	struct visit *visit = node ? ARRAY_APPEND(next->visits, next->count, next->capacity) : NULL;
+
+	if (!visit) {
+		holders->out_of_memory = true;
+		return NULL;
+	}
+	*visit = (struct visit){ start, end, from->origin, node,
+				 node == parent ? from->repeats + 1 : 1 };
+	node->step.repeats = MAX(node->step.repeats, visit->repeats);
+	return node;
+}
+
+static void add_block(struct holders *holders, const struct visit *from, struct block *block)
+{
+	struct path_node *node = enqueue(holders, from, (struct path_step){ block->stack },
+					 block->address, block->address + block->size);
+	uint64_t seen, slot;
+
+	block->wants_holder = false;
+	holders->missing--;
+	if (!node)
+		return;
+	seen = (uint64_t)node->tally.objects;
+	tally_add(&node->tally, (struct tally){ (int64_t)block->size, 1 });
+	slot = seen < SAMPLES ? seen : (uint32_t)hash_number(seen) * (seen + 1) >> 32;
+	if (slot < SAMPLES)
+		node->origins[slot] = from->origin;
+}
+
+static void follow_words(struct holders *holders, const struct visit *from,
+			 const unsigned char *bytes, size_t size)
+{
+	const struct holder_target *target = &holders->target;
+	uint64_t addresses[FILTER_BATCH];
+	struct block *blocks[FILTER_BATCH];
+	struct untraced_piece piece;
+
+	for (size_t at = 0; at < size; at += FILTER_BATCH) {
+		size_t count = address_filter_pick(&holders->index.filter, bytes + at,
+						   MIN(size - at, FILTER_BATCH), WORD, addresses);
+
+		block_index_before_each(&holders->index, addresses, count, blocks);
+		for (size_t i = 0; i < count; i++) {
+			if (blocks[i] && block_contains(blocks[i], addresses[i])) {
+				if (blocks[i]->wants_holder)
+					add_block(holders, from, blocks[i]);
+			} else if (target->claim(target->context, addresses[i], &piece)) {
+				enqueue(holders, from, (struct path_step){ NULL, piece.label },
+					piece.start, piece.end);
+			}
+		}
+	}
+}
+
+/* The callbacks of the target may read memory too, which would end the life of an extent. */
+static void follow_range(struct holders *holders, struct visit from)
+{
+	uint64_t start = roundup(from.start, WORD), words[FILTER_BATCH / WORD];
+	struct extent extent;
+
+	while (holders->missing &&
+	       memory_next(&holders->target.memory, &start, from.end, &extent)) {
+		size_t size = MIN(roundup(extent.end - extent.start, WORD), sizeof(words));
+
+		memcpy(words, extent.bytes, size);
+		start = extent.start + size;
+		if (from.node) {
+			follow_words(holders, &from, (const unsigned char *)words, size);
+			continue;
+		}
+		for (size_t i = 0; i < size / WORD; i++) {
+			from.origin = extent.start + i * WORD;
+			if (words[i])
+				follow_words(holders, &from, (const unsigned char *)&words[i],
+					     WORD);
+		}
+	}
+}
+
+static struct path_node *named_root(struct holders *holders, const char *name)
+{
+	struct path_node *root = intern_node(holders, NULL, (struct path_step){ NULL, name });
+
+	holders->out_of_memory |= !root;
+	return root;
+}
+
+void holders_add_root(struct holders *holders, uint64_t start, uint64_t end, const char *name)
+{
+	struct visit root = { start, end, .node = name ? named_root(holders, name) : NULL };
+
+	if (!holders->out_of_memory)
+		follow_range(holders, root);
+}
+
+void holders_add_bytes(struct holders *holders, const void *bytes, size_t size, const char *name)
+{
+	struct visit root = { .node = named_root(holders, name) };
+
+	if (!holders->out_of_memory)
+		follow_words(holders, &root, bytes, size - size % WORD);
+}
+
+bool holders_search(struct holders *holders)
+{
+	while (holders->next.count && holders->missing && !holders->out_of_memory) {
+		struct visit_list level = holders->next;
+
+		holders->next = holders->current;
+		holders->next.count = 0;
+		holders->current = level;
+		for (size_t i = 0; i < level.count; i++)
+			follow_range(holders, level.visits[i]);
+	}
+	return holders->missing && !holders->out_of_memory;
+}
+
+static int compare_tallies(struct tally a, struct tally b)
+{
+	return COMPARE(a.bytes, b.bytes) ?: COMPARE(a.objects, b.objects);
+}
+
+/* By stack, then by root, and then with the commonest path first. */
+static int compare_nodes(const void *left, const void *right)
+{
+	const struct path_node *a = *(struct path_node *const *)left;
+	const struct path_node *b = *(struct path_node *const *)right;
+
+	return COMPARE(a->step.stack->id, b->step.stack->id)		?:
+		       strcmp(a->root->step.label, b->root->step.label) ?:
+		       compare_tallies(b->tally, a->tally)		?:
+									  COMPARE(a->depth, b->depth);
+}
+
+static const char *name_root(const struct holder_target *target, const struct path_node *node)
+{
+	size_t count = MIN((size_t)node->tally.objects, SAMPLES);
+	const char *names[SAMPLES];
+
+	if (!target->name_member || !node->origins[0])
+		return node->root->step.label;
+	for (size_t i = 0; i < count; i++) {
+		size_t agreeing = 0;
+
+		names[i] = node->origins[i] ?
+				   target->name_member(target->context, node->origins[i]) :
+				   NULL;
+		for (size_t j = 0; j <= i; j++)
+			agreeing += names[j] == names[i];
+		if (names[i] && agreeing * SAMPLES >= count * AGREEING_SAMPLES)
+			return names[i];
+	}
+	return node->root->step.label;
+}
+
+/* Takes the nodes of one stack from the start of `nodes`, and returns how many they are. */
+static size_t choose_path(const struct holders *holders, struct path_node *const *nodes,
+			  size_t count, struct holder_path *path)
+{
+	const struct path_node *best = nodes[0];
+	size_t next = 0;
+
+	*path = (struct holder_path){ best->step.stack };
+	while (next < count && nodes[next]->step.stack == path->stack) {
+		const struct path_node *first = nodes[next];
+		struct tally held = { 0 };
+
+		for (; next < count && nodes[next]->step.stack == path->stack &&
+		       nodes[next]->root == first->root;
+		     next++)
+			tally_add(&held, nodes[next]->tally);
+		if (compare_tallies(held, path->held) > 0) {
+			path->held = held;
+			best = first;
+		}
+	}
+	path->root = name_root(&holders->target, best);
+	path->step_count = best->depth;
+	for (; best->parent; best = best->parent)
+		path->steps[best->depth - 1] = best->step;
+	return next;
+}
+
+int holders_finish(struct holders *holders, struct holder_path **paths, size_t *count)
+{
+	struct path_node **nodes, *node;
+	size_t node_count = 0, capacity = 0;
+	int err = 0;
+
+	*paths = NULL;
+	*count = 0;
+	holders_search(holders);
+	nodes = holders->out_of_memory ?
+			NULL :
+			calloc(holders->nodes.count + 1, sizeof(struct path_node *));
+	if (!nodes)
+		return -ENOMEM;
+	HASHMAP_FOREACH(node, &holders->nodes) {
+		if (node->step.stack)
+			nodes[node_count++] = node;
+	}
+	qsort(nodes, node_count, sizeof(struct path_node *), compare_nodes);
+	for (size_t i = 0; !err && i < node_count;) {
+		struct holder_path *path = ARRAY_APPEND(*paths, *count, capacity);
+
+		if (path)
+			i += choose_path(holders, &nodes[i], node_count - i, path);
+		else
+			err = -ENOMEM;
+	}
+	free(nodes);
+	return err;
+}
