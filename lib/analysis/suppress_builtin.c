@@ -1,5 +1,6 @@
 /*
- * The runtimes' own blocks, as data.
+ * The runtimes' own blocks, by their stacks. These rules serve where the memory of a process could
+ * not be read: lib/scan/process/runtime_scan.c needs no names.
  *
  * A rule must never hide a leak of the user's. So it names a function that keeps what it allocates,
  * and holds only if nothing but the runtime stands between that function and the allocator. What a
@@ -30,9 +31,9 @@ static const struct builtin_rule rules[] = {
 	{ "libc: locale data",
 	  PATTERNS("setlocale", "textdomain", "bindtextdomain", "bind_textdomain_codeset",
 		   "dcgettext", "__dcgettext", "dcngettext", "_nl_load_locale*", "_nl_find_locale",
-		   "__gconv_load_conf", "__wcsmbs_load_conv", "__dcigettext", "strerror",
-		   "strerror_l", "strerror_r", "perror", "strsignal", "mb*towc*", "wc*tomb*",
-		   "btowc", "wctob", "mbrlen", "mblen", "fwide") },
+		   "__gconv_load_conf", "__gconv_find_transform", "__wcsmbs_load_conv",
+		   "__dcigettext", "strerror", "strerror_l", "strerror_r", "perror", "strsignal",
+		   "mb*towc*", "wc*tomb*", "btowc", "wctob", "mbrlen", "mblen", "fwide") },
 	{ "libc: locale data", PATTERNS("newlocale"), .callees_only = true },
 	{ "libc: time zone data",
 	  PATTERNS("tzset", "tzset_internal", "__tz_convert", "localtime", "localtime_r", "gmtime",
@@ -40,7 +41,8 @@ static const struct builtin_rule rules[] = {
 	{ "libc: name service tables",
 	  PATTERNS("getpwnam", "getpwuid", "getgrnam", "getgrgid", "getpwnam_r", "getpwuid_r",
 		   "getgrnam_r", "getgrgid_r", "__nss_database_get", "__nss_module_allocate",
-		   "__nss_action_allocate", "__resolv_conf_load") },
+		   "__nss_action_allocate", "__resolv_conf_load", "__resolv_context_get*",
+		   "__check_pf", "get*by*", "get*ent") },
 	{ "libc: exit handlers",
 	  PATTERNS("__cxa_atexit", "on_exit", "__register_atfork", "__cxa_thread_atexit_impl") },
 	/* Threads that have been joined leave theirs with the cached stacks. */
@@ -102,6 +104,9 @@ static const char *start_up_block(struct frame *const *frames, uint32_t depth)
 		  PATTERNS("libtcmalloc*", "libjemalloc*", "libmimalloc*") },
 	};
 
+	/* Where it is linked statically. */
+	if (depth && runs(frames[0], PATTERNS("_GLOBAL__sub_I_eh_alloc.cc")))
+		return libraries[0].what;
 	for (size_t l = 0; l < ARRAY_SIZE(libraries); l++) {
 		uint32_t i = 0;
 
@@ -113,28 +118,40 @@ static const char *start_up_block(struct frame *const *frames, uint32_t depth)
 	return NULL;
 }
 
-/* Rust's is linked into the program, so only names tell it apart. */
-static const char *rust_block(struct frame *const *frames, uint32_t depth)
+/*
+ * Rust's runtime is linked into the program, so only names tell it apart. This looks for one of
+ * `wanted` between the allocator and the user's code.
+ */
+static bool rust_calls_through(struct frame *const *frames, uint32_t depth,
+			       const char *const *wanted)
 {
 	const char *const *runtime =
 		PATTERNS("std::*", "core::*", "alloc::*", "<std::*", "<core::*", "<alloc::*",
-			 "<T as alloc::*", "__r[du]*_*alloc*");
-	const char *const *owners = PATTERNS("std::rt::init", "std::io::stdio::std*",
-					     "std::io::stdio::cleanup*", "std::rt::cleanup*");
+			 "<* as std::*", "<* as core::*", "<* as alloc::*", "__r[du]*_*alloc*");
 
-	for (uint32_t i = 0; i < depth; i++) {
+	for (uint32_t i = 0; i < depth && frames[i]->line_count; i++) {
 		for (uint32_t l = 0; l < frames[i]->line_count; l++) {
 			const char *function = frames[i]->lines[l].function;
 
-			if (matches(owners, function))
-				return "Rust: the standard library's start-up";
-			if (!matches(runtime, function))
-				return NULL;
+			/* The user's main() or closure may have been inlined into that one. */
+			if (!matches(runtime, function) ||
+			    matches(PATTERNS("*__rust_begin_short_backtrace*"), function))
+				return false;
+			if (matches(wanted, function))
+				return true;
 		}
-		if (!frames[i]->line_count)
-			return NULL;
 	}
-	return NULL;
+	return false;
+}
+
+static const char *rust_block(struct frame *const *frames, uint32_t depth)
+{
+	const char *const *owners =
+		PATTERNS("std::rt::init", "std::io::stdio::std*", "std::io::stdio::cleanup*",
+			 "std::rt::cleanup*", "std::thread::current::init_current");
+
+	return rust_calls_through(frames, depth, owners) ? "Rust: the standard library's start-up" :
+							   NULL;
 }
 
 /*
@@ -176,4 +193,28 @@ bool runtime_block(const struct stack *named_stack, const char **what)
 	if (!*what)
 		*what = rust_block(frames, depth);
 	return *what != NULL;
+}
+
+bool runtime_may_keep(const struct stack *named_stack)
+{
+	/* Their callers own the result, though strtok(), putenv() and others may point into it. */
+	const char *const *handing_out =
+		PATTERNS("*strdup", "*strndup", "wcsdup", "*asprintf*", "*getline", "*getdelim",
+			 "realpath", "__realpath_chk", "getcwd", "get_current_dir_name", "*opendir",
+			 "scandir*", "sem_open", "timer_create");
+	/* Unlike Box, Vec and HashMap, these modules have state of their own. */
+	const char *const *rust_modules =
+		PATTERNS("*std::rt::*", "*std::io::*", "*std::thread::*", "*std::sync::*",
+			 "*std::panicking::*", "*std::backtrace*", "*std::sys*::thread*",
+			 "*std::sys*::stack_overflow::*");
+	uint32_t first = named_stack->depth && !named_stack->frames[0]->module, entry = first;
+	struct frame *const *frames = named_stack->frames;
+
+	if (first == named_stack->depth)
+		return false;
+	if (!matches(PATTERNS("*.so", "*.so.*"), frame_library(frames[first])))
+		return rust_calls_through(frames + first, named_stack->depth - first, rust_modules);
+	while (entry + 1 < named_stack->depth && lies_in(frames[entry + 1], libc_files))
+		entry++;
+	return !matches(handing_out, frame_function(frames[entry]));
 }

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "event.h"
 #include "mark.h"
 #include "profile.h"
 
@@ -49,6 +50,7 @@ struct holder_path {
 };
 
 struct holders;
+struct scanner;
 
 /* Takes blocks that have been marked. Returns NULL if memory runs out. */
 struct holders *holders_new(struct block *blocks, size_t count, const struct holder_target *target);
@@ -70,3 +72,7 @@ bool holders_search(struct holders *holders);
 
 /* Gives a path for each stack of which a block was found. The caller frees the array. */
 int holders_finish(struct holders *holders, struct holder_path **paths, size_t *count);
+
+/* Delivers paths as events, with the time, the space and the pid of `scan`. */
+int holders_deliver(struct scanner *scanner, const struct event *scan,
+		    const struct holder_path *paths, size_t count);

@@ -4,6 +4,7 @@
 #include <bsd/sys/queue.h>
 
 #include "freed_map.h"
+#include "process_files.h"
 #include "process_target.h"
 #include "ptrace/freezer.h"
 #include "scan/mark.h"
@@ -27,7 +28,11 @@ struct process_target {
 	struct scan_target target;
 	struct scanner *scanner;
 	const struct engine_hooks *hooks;
-	struct freezer *freezer;
+	struct freezer *freezer; /* NULL if there is only the runtime to look at */
+	struct file_cache files;
+	struct hashmap
+		suppressed; /* each stack that has been matched, to itself if it is suppressed */
+	bool launched;
 	TAILQ_HEAD(process_list, scanned_process) processes;
 	struct hashmap by_space;
 	struct scanned_process *latest; /* of the latest allocation; or NULL */
@@ -46,6 +51,8 @@ void scan_resume_exit(struct process_target *scan, uint32_t space, pid_t pid);
 
 /* process_scan.c */
 bool process_has_blocks(struct process_target *scan, const struct scanned_process *process);
+/* Only tells which blocks the runtime keeps. */
+void process_scan_runtime(struct process_target *scan, struct scanned_process *process);
 /* Both deliver their verdicts, or warn that there are none. */
 void process_scan_running(struct process_target *scan, struct scanned_process *process);
 /* Resumes its exit, too. `tid` is the thread that has called exit(), or 0. */

@@ -99,6 +99,7 @@ int memory_snapshot_read_regions(struct memory_snapshot *copy, pid_t tid)
 	if (!text)
 		return errno == ENOENT ? -ESRCH : error_from_errno();
 	copy->region_count = copy->written = 0;
+	copy->main_stack_end = thread_stat(tid, STAT_STACK_START);
 	while (!err && (line = strsep(&rest, "\n")) && *line) {
 		if (*line < 'A' || *line > 'Z')
 			err = add_region(copy, line);
@@ -339,6 +340,21 @@ void memory_snapshot_release(struct memory_snapshot *copy)
 	*copy = (struct memory_snapshot){ 0 };
 }
 
+static int compare_with_region(const void *address, const void *item)
+{
+	const struct region *region = item;
+
+	return region_holds(region, *(const uint64_t *)address) ?
+		       0 :
+		       COMPARE(*(const uint64_t *)address, region->start);
+}
+
+const struct region *memory_snapshot_region(const struct memory_snapshot *copy, uint64_t address)
+{
+	return bsearch(&address, copy->regions, copy->region_count, sizeof(*copy->regions),
+		       compare_with_region);
+}
+
 static size_t run_ending_after(const struct memory_snapshot *copy, uint64_t address)
 {
 	size_t low = 0, high = copy->run_count;
@@ -346,15 +362,9 @@ static size_t run_ending_after(const struct memory_snapshot *copy, uint64_t addr
 	if (copy->last_run < high && copy->runs[copy->last_run].start <= address &&
 	    address < copy->runs[copy->last_run].end)
 		return copy->last_run;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (copy->runs[middle].end > address)
-			high = middle;
-		else
-			low = middle + 1;
-	}
-	return low;
+	for (; high > 1; high -= high / 2)
+		low += copy->runs[low + high / 2 - 1].end <= address ? high / 2 : 0;
+	return low + (high && copy->runs[low].end <= address);
 }
 
 static bool find_extent(void *context, uint64_t address, struct extent *extent)

@@ -31,6 +31,15 @@ struct page_run {
 	bool is_protected; /* the process itself may not read it just now */
 };
 
+/* Code may keep this much below the stack pointer. */
+#define RED_ZONE 128
+
+struct stopped_thread {
+	pid_t tid;
+	bool is_exiting; /* it has called exit() */
+	struct thread_regs regs;
+};
+
 /* A zeroed one is empty. */
 struct memory_snapshot {
 	struct region *regions; /* every mapping, in order */
@@ -42,8 +51,9 @@ struct memory_snapshot {
 	unsigned char *buffer;
 	size_t buffer_size;
 
-	struct thread_regs *threads;
+	struct stopped_thread *threads;
 	size_t thread_count, thread_capacity;
+	uint64_t main_stack_end; /* where the arguments begin */
 	uint64_t *words; /* what the kernel holds for the process */
 	size_t word_count, word_capacity;
 };
@@ -64,6 +74,13 @@ int memory_snapshot_add_word(struct memory_snapshot *copy, uint64_t word);
 void memory_snapshot_restart(struct memory_snapshot *copy);
 void memory_snapshot_release(struct memory_snapshot *copy);
 
+static inline bool region_holds(const struct region *region, uint64_t address)
+{
+	return region->start <= address && address < region->end;
+}
+
+/* NULL if the address is not mapped. */
+const struct region *memory_snapshot_region(const struct memory_snapshot *copy, uint64_t address);
 /* Zeroes what we have of this range. */
 void memory_snapshot_blank(struct memory_snapshot *copy, uint64_t start, uint64_t end);
 struct memory memory_snapshot_memory(struct memory_snapshot *copy);

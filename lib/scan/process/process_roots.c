@@ -1,22 +1,23 @@
 /*
- * Memory that is in no block is a root. The exceptions are places where stale pointers collect
- * and would hide leaks: freed blocks, the unused part of a stack, glibc's bins and jemalloc's
- * caches. Each is made only where there is evidence for it, since an extra root hides a leak but a
- * missing one reports a false leak.
+ * Memory that is in no block is a root. The exceptions are places where stale pointers collect and
+ * would hide leaks: here freed blocks and glibc's bins, and in stale_pointers.c what threads leave.
+ * Each is made only where there is evidence for it, since an extra root hides a leak but a missing
+ * one reports a false leak.
  */
 #include "process_roots.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "glibc_bins.h"
+#include "scan/block_index.h"
+#include "stack.h"
+#include "stale_pointers.h"
 #include "util/base.h"
+#include "util/str.h"
 #include "util/units.h"
 
 #define WORD sizeof(uint64_t)
-/* Code may keep this much below the stack pointer. */
-#define RED_ZONE 128
-/* libc puts the thread control block at the very top of the stack that it makes for it. */
-#define MAX_TCB_SIZE (8 * KIB)
 
 /* The word before a block of glibc's is the size of its chunk, and flags. */
 #define CHUNK_FLAGS 7
@@ -24,19 +25,18 @@
 #define CHUNK_OF_THREAD_ARENA 4
 #define CHUNK_MAX_SLACK 48
 /* A thread's arena starts with a pointer to its bins, which follow. */
+#define ARENA_ALIGNMENT (64 * MIB)
 #define ARENA_OFFSET_LIMIT 64
 #define ARENA_SIZE 2200
-
-/* jemalloc 5.3 keeps a row of these in each thread's storage, which is near its thread pointer. */
-#define CACHE_BIN_SIZE (3 * WORD)
-#define MIN_CACHE_BINS 16
-#define TLS_SEARCH_RANGE (32 * KIB)
+/* The highest alignment of a type that an empty array is recognised for. */
+#define MAX_COOKIE_SIZE 4096
 
 struct root_scan {
 	struct memory_snapshot *copy;
 	struct memory memory;
 	struct marker *marker;
 	const struct freed_map *freed_map;
+	struct word_set *root_words;
 	uint64_t page;
 	bool has_jemalloc;
 };
@@ -65,19 +65,28 @@ static uint64_t glibc_header(const struct root_scan *scan, const struct block *b
 		       0;
 }
 
-/* glibc's bins point to chunk headers, which overlap the last word of the block before. */
+/* glibc's bins and free chunks point to chunk headers. */
 static void blank_chunk_pointers(struct root_scan *scan, uint64_t start, uint64_t end)
 {
 	for (uint64_t at = roundup(start, WORD), word; at < end; at += WORD) {
 		const struct block *block;
 
-		if (!memory_word(&scan->memory, at, &word) || word % (2 * WORD))
+		if (!memory_word(&scan->memory, at, &word) || !word || word % (2 * WORD))
 			continue;
 		block = marker_block_before(scan->marker, word);
-		if (block && word != block->address &&
-		    word + WORD == block->address + roundup(block->size, WORD))
+		if (block && (glibc_is_next_chunk(block->address, block->size, word) ||
+			      block_ends_at(block, word)))
 			memory_snapshot_blank(scan->copy, at, at + WORD);
 	}
+}
+
+static void blank_arena(struct root_scan *scan, uint64_t start, uint64_t end)
+{
+	struct address_range bins =
+		glibc_find_bins(&scan->memory, (struct address_range){ start, end });
+
+	memory_snapshot_blank(scan->copy, bins.start, bins.end);
+	blank_chunk_pointers(scan, start, end);
 }
 
 /* Size classes are up to a quarter apart, and a block may be rounded up to its alignment. */
@@ -87,6 +96,25 @@ static uint32_t class_slack(const struct root_scan *scan, const struct block *bl
 	uint64_t usable = MAX(block->size + block->size / 4 + 2 * WORD, alignment);
 
 	return (uint32_t)MIN(usable - block->size, UINT32_MAX);
+}
+
+/*
+ * "new T[0]" allocates only a cookie, as long as T's alignment and with the count at its end, and
+ * returns the address after it. Without chunk headers, that is often the start of the next block.
+ */
+static bool may_be_empty_array(const struct root_scan *scan, const struct block *block, bool glibc)
+{
+	const struct stack *stack = block->stack;
+	uint64_t count;
+
+	if (block->size <= WORD || block->size > MAX_COOKIE_SIZE || !powerof2(block->size))
+		return block->size == WORD;
+	/* A frame with no module and no address is a label, whose name any thread may read. */
+	if (!glibc && !(stack->depth && !stack->frames[0]->module && !stack->frames[0]->address &&
+			str_equal(frame_function(stack->frames[0]), "operator new[]")))
+		return false;
+	return !(block->address & (block->size - 1)) &&
+	       (!memory_word(&scan->memory, block->address + block->size - WORD, &count) || !count);
 }
 
 /*
@@ -114,6 +142,7 @@ static uint64_t set_slack(struct root_scan *scan, const struct region_blocks *ar
 		if (!glibc || block->reachability == REACHABLE)
 			block->slack = class_slack(scan, block);
 		block->slack = (uint32_t)MIN(block->slack, next - end);
+		block->end_counts = may_be_empty_array(scan, block, glibc);
 		if (glibc)
 			blank_chunk_pointers(scan, end, end + block->slack);
 	}
@@ -134,18 +163,25 @@ static bool is_permanent_heap(const struct root_scan *scan, const struct region_
 		(flags & CHUNK_OF_THREAD_ARENA || (!flags && scan->has_jemalloc)));
 }
 
+static void add_range(struct root_scan *scan, uint64_t start, uint64_t end)
+{
+	struct extent extent;
+
+	while (memory_next(&scan->memory, &start, end, &extent)) {
+		marker_add_bytes(scan->marker, extent.bytes, extent.end - extent.start + WORD - 1);
+		word_set_change(scan->root_words, &extent, true);
+	}
+}
+
 static void add_unless_freed(struct root_scan *scan, uint64_t start, uint64_t end)
 {
 	struct extent extent;
 
-	while (start < end && scan->memory.find(scan->memory.context, start, &extent) &&
-	       extent.start < end) {
-		uint64_t until;
-
-		start = MAX(start, extent.start);
-		if (!freed_map_covers(scan->freed_map, start, MIN(end, extent.end), &until))
-			marker_add_range(scan->marker, start, until);
-		start = until;
+	while (memory_next(&scan->memory, &start, end, &extent)) {
+		for (uint64_t at = extent.start, until; at < extent.end; at = until) {
+			if (!freed_map_covers(scan->freed_map, at, extent.end, &until))
+				add_range(scan, at, until);
+		}
 	}
 }
 
@@ -153,246 +189,145 @@ static void add_unless_freed(struct root_scan *scan, uint64_t start, uint64_t en
 static void add_gap(struct root_scan *scan, const struct region_blocks *area, uint64_t start,
 		    uint64_t end)
 {
-	uint64_t head = MIN(roundup(start, scan->page), end);
-	uint64_t tail = MAX(end - end % scan->page, head);
+	uint64_t head, tail;
 
 	if (start >= end)
 		return;
-	if (area->region->traits & REGION_LIBC) {
-		blank_chunk_pointers(scan, start, end);
-		marker_add_range(scan->marker, start, end);
-	} else if (area->is_heap) {
+	if (area->is_heap) {
 		add_unless_freed(scan, start, end);
 	} else if (!area->count) {
-		marker_add_range(scan->marker, start, end);
+		add_range(scan, start, end);
 	} else {
+		head = MIN(roundup(start, scan->page), end);
+		tail = MAX(end - end % scan->page, head);
 		add_unless_freed(scan, start, head);
-		marker_add_range(scan->marker, head, tail);
+		add_range(scan, head, tail);
 		add_unless_freed(scan, tail, end);
 	}
 }
 
-static bool holds(const struct region *region, uint64_t address)
-{
-	return region->start <= address && address < region->end;
-}
-
-static int compare_with_region(const void *address, const void *item)
-{
-	const struct region *region = item;
-
-	return holds(region, *(const uint64_t *)address) ?
-		       0 :
-		       COMPARE(*(const uint64_t *)address, region->start);
-}
-
-static const struct region *region_at(const struct memory_snapshot *copy, uint64_t address)
-{
-	return bsearch(&address, copy->regions, copy->region_count, sizeof(*copy->regions),
-		       compare_with_region);
-}
-
-/*
- * A coroutine's stack may be an array in a frame of the thread's own, and the frames below it are
- * then suspended, not dead. So a stack counts as in use down to any context that is saved in it.
- */
-static void lower_stack_pointers(struct memory_snapshot *copy, uint64_t saved)
-{
-	const struct region *region = region_at(copy, saved);
-
-	for (size_t i = 0; region && i < copy->thread_count; i++) {
-		uint64_t *pointer = &copy->threads[i].stack_pointer;
-
-		if (holds(region, *pointer))
-			*pointer = MIN(*pointer, saved);
-	}
-}
-
-static void include_saved_contexts(struct memory_snapshot *copy)
-{
-	for (const struct page_run *run = copy->runs; run < copy->runs + copy->run_count; run++) {
-		for (uint64_t at = 0; at < run->end - run->start; at += WORD) {
-			uint64_t saved = context_stack_pointer(copy->buffer + run->offset + at,
-							       run->start + at);
-
-			if (saved)
-				lower_stack_pointers(copy, saved);
-		}
-	}
-}
-
-/*
- * The kernel may merge a thread's stack with the mapping above it. The thread control
- * block, at the top of the stack, says where that starts and how long it is.
- */
-static uint64_t end_of_guarded_stack(const struct root_scan *scan, const struct region *region)
-{
-	for (size_t i = 0; i < scan->copy->thread_count; i++) {
-		uint64_t tcb = scan->copy->threads[i].thread_pointer, start, size;
-
-		for (uint64_t at = tcb; holds(region, at) && at - tcb < MAX_TCB_SIZE; at += WORD) {
-			if (memory_word(&scan->memory, at, &start) && holds(region - 1, start) &&
-			    memory_word(&scan->memory, at + WORD, &size) &&
-			    start + size - tcb <= MAX_TCB_SIZE)
-				return MIN(start + size, region->end);
-		}
-	}
-	return region->end;
-}
-
-/* Where the live part starts, if the region begins with the stack of one thread alone. */
-static uint64_t skip_dead_stack(const struct root_scan *scan, const struct region *region)
-{
-	const struct memory_snapshot *copy = scan->copy;
-	const struct thread_regs *owner = NULL;
-	struct region stack = *region;
-	bool guarded = region > copy->regions && region[-1].end == region->start &&
-		       region[-1].traits & REGION_GUARD;
-
-	if (guarded)
-		stack.end = end_of_guarded_stack(scan, region);
-	else if (!(region->traits & REGION_STACK))
-		return region->start;
-	for (size_t i = 0; i < copy->thread_count; i++) {
-		const struct thread_regs *thread = &copy->threads[i];
-
-		if (!holds(&stack, thread->stack_pointer) && !holds(&stack, thread->thread_pointer))
-			continue;
-		if (owner)
-			return region->start;
-		owner = thread;
-	}
-	if (!owner || !holds(&stack, owner->stack_pointer) ||
-	    !(region->traits & REGION_STACK || stack.end - owner->thread_pointer <= MAX_TCB_SIZE))
-		return region->start;
-	return MAX(region->start, (owner->stack_pointer - RED_ZONE) & -WORD);
-}
-
-/* Adds the bins of a thread's arena, and returns where they end. */
-static uint64_t add_bins(struct root_scan *scan, const struct region_blocks *area)
-{
-	uint64_t start = area->region->start, arena;
-
-	if (!memory_word(&scan->memory, start, &arena) || arena - start > ARENA_OFFSET_LIMIT)
-		return start;
-	blank_chunk_pointers(scan, start, arena + ARENA_SIZE);
-	marker_add_range(scan->marker, start, arena + ARENA_SIZE);
-	return arena + ARENA_SIZE;
-}
-
 /* `from` is where the last block ended, which may be in this region. So is the result. */
-static uint64_t add_region(struct root_scan *scan, struct region_blocks *area, uint64_t from)
+static uint64_t add_region(struct root_scan *scan, const struct region_blocks *area, uint64_t from)
 {
-	const struct region *region = area->region;
-	uint64_t flags = set_slack(scan, area), start = region->start;
-
-	area->is_heap = is_permanent_heap(scan, area, flags);
-	if (!area->count)
-		start = skip_dead_stack(scan, region);
-	else if (flags & CHUNK_OF_THREAD_ARENA)
-		start = add_bins(scan, area);
-	from = MAX(from, start);
+	from = MAX(from, area->region->start);
 	for (size_t i = 0; i < area->count; i++) {
 		add_gap(scan, area, from, area->blocks[i].address);
 		from = area->blocks[i].address + area->blocks[i].size;
 	}
-	add_gap(scan, area, from, region->end);
+	add_gap(scan, area, from, area->region->end);
 	return from;
 }
 
-/* A bin is the top of a stack of blocks, a counter, and the low 16 bits of that stack's bounds. */
-static bool read_cache_bin(const struct root_scan *scan, uint64_t bin, uint64_t *start,
-			   uint64_t *end)
+/* Returns where the bins end, if the region starts with a thread's arena; else 0. */
+static uint64_t end_of_arena(const struct root_scan *scan, const struct region *region)
 {
-	uint64_t top, bounds;
+	uint64_t arena;
 
-	if (!memory_word(&scan->memory, bin, &top) || !top || top % WORD ||
-	    !memory_word(&scan->memory, bin + 2 * WORD, &bounds))
-		return false;
-	*start = top - (uint16_t)(top - (bounds >> 16));
-	*end = top + (uint16_t)((bounds >> 32) - top);
-	return *start < *end && *end - *start <= UINT16_MAX && (*start | *end) % WORD == 0;
+	if (region->start % ARENA_ALIGNMENT || !(region->traits & REGION_UNRESERVED) ||
+	    !memory_word(&scan->memory, region->start, &arena) ||
+	    arena - region->start - 1 >= ARENA_OFFSET_LIMIT)
+		return 0;
+	return arena + ARENA_SIZE;
 }
 
-/*
- * The stacks still point to blocks that were allocated long ago. They are recognised by being
- * adjacent, one for each bin.
- */
-static void blank_thread_cache(struct root_scan *scan, uint64_t thread_pointer)
+/* A heap's header has its arena, the heap before it, and its size, which is mostly the region's. */
+static bool has_arena_size(const struct root_scan *scan, const struct region *region)
 {
-	for (uint64_t first = (thread_pointer - TLS_SEARCH_RANGE) & -WORD;
-	     first < thread_pointer + TLS_SEARCH_RANGE; first += WORD) {
-		uint64_t start, end, next_start, next_end, count = 1;
+	uint64_t size;
 
-		if (!read_cache_bin(scan, first, &start, &end))
-			continue;
-		for (;
-		     read_cache_bin(scan, first + count * CACHE_BIN_SIZE, &next_start, &next_end) &&
-		     next_start == end;
-		     count++)
-			end = next_end;
-		if (count >= MIN_CACHE_BINS) {
-			memory_snapshot_blank(scan->copy, start, end);
-			first += count * CACHE_BIN_SIZE;
-		}
+	return memory_word(&scan->memory, region->start + 2 * WORD, &size) && size &&
+	       size % scan->page == 0 && size <= region->end - region->start &&
+	       region->end - region->start <= ARENA_ALIGNMENT;
+}
+
+static void prepare_region(struct root_scan *scan, struct region_blocks *area)
+{
+	const struct region *region = area->region;
+	uint64_t flags = set_slack(scan, area), arena_end = end_of_arena(scan, region);
+
+	area->is_heap = is_permanent_heap(scan, area, flags) ||
+			(!area->count && arena_end && has_arena_size(scan, region));
+	if (region->traits & REGION_LIBC && region->written)
+		blank_arena(scan, region->start, region->end);
+	else if (area->is_heap && arena_end)
+		blank_arena(scan, region->start, arena_end);
+}
+
+/* Sorts the blocks into the regions. One that is not mapped cannot be live, so it is not judged. */
+static void find_areas(const struct process_heap *heap, struct region_blocks *areas)
+{
+	struct block *block = heap->blocks, *end = block + heap->block_count;
+
+	for (size_t i = 0; i < heap->copy.region_count; i++) {
+		const struct region *region = &heap->copy.regions[i];
+
+		for (; block < end && block->address < region->start; block++)
+			block->reachability = REACHABLE;
+		areas[i] = (struct region_blocks){ region, block };
+		for (; block < end && block->address < region->end; block++)
+			areas[i].count++;
 	}
+	for (; block < end; block++)
+		block->reachability = REACHABLE;
 }
 
-static void prepare_blocks(const struct memory_snapshot *copy, struct block *blocks, size_t count)
+static void add_roots(struct root_scan *scan, const struct process_heap *heap,
+		      struct region_blocks *areas)
 {
-	for (size_t i = 0; i < count; i++) {
-		/* "new T[0]" allocates only a word for the count, and returns the address after it.
-		 */
-		blocks[i].end_counts = blocks[i].size == WORD;
-		/* A block that is not mapped cannot be live: its free or an exec has gone unseen.
-		 */
-		if (!region_at(copy, blocks[i].address))
-			blocks[i].reachability = REACHABLE;
-	}
-}
-
-static void add_regions(struct root_scan *scan, struct block *blocks, size_t count)
-{
-	const struct memory_snapshot *copy = scan->copy;
+	const struct memory_snapshot *copy = &heap->copy;
 	uint64_t from = 0;
-	size_t next = 0;
 
 	for (size_t i = 0; i < copy->region_count; i++)
 		scan->has_jemalloc |= (copy->regions[i].traits & REGION_JEMALLOC) != 0;
-	for (size_t i = 0; i < copy->region_count; i++) {
-		struct region_blocks area = { &copy->regions[i] };
-
-		while (next < count && blocks[next].address < area.region->start)
-			next++;
-		area.blocks = &blocks[next];
-		for (; next < count && blocks[next].address < area.region->end; next++)
-			area.count++;
-		from = add_region(scan, &area, from);
+	for (struct region_blocks *area = areas; area->region; area++)
+		prepare_region(scan, area);
+	for (struct region_blocks *area = areas; area->region; area++)
+		from = add_region(scan, area, from);
+	for (size_t i = 0; i < copy->thread_count; i++)
+		marker_add_bytes(scan->marker, copy->threads[i].regs.bytes,
+				 copy->threads[i].regs.size);
+	marker_add_bytes(scan->marker, copy->words, copy->word_count * sizeof(*copy->words));
+	for (const struct block *block = heap->blocks; block < heap->blocks + heap->block_count;
+	     block++) {
+		if (block->suppressed)
+			marker_add_range(scan->marker, block->address,
+					 block->address + block->size);
 	}
 }
 
-int roots_mark(struct memory_snapshot *copy, struct block *blocks, size_t count,
-	       const struct freed_map *freed_map)
+int roots_mark(struct process_heap *heap)
 {
+	/* One with no region ends them. */
+	struct region_blocks *areas = calloc(heap->copy.region_count + 1, sizeof(*areas));
 	struct root_scan scan = {
-		.copy = copy,
-		.memory = memory_snapshot_memory(copy),
-		.freed_map = freed_map,
+		.copy = &heap->copy,
+		.memory = memory_snapshot_memory(&heap->copy),
+		.freed_map = &heap->freed_map,
+		.root_words = &heap->root_words,
 		.page = (uint64_t)getpagesize(),
 	};
+	int err = areas ? word_set_init(&heap->root_words, &heap->copy) : -ENOMEM;
 
-	for (size_t i = 0; i < copy->thread_count; i++)
-		blank_thread_cache(&scan, copy->threads[i].thread_pointer);
-	include_saved_contexts(copy);
-	prepare_blocks(copy, blocks, count);
-	scan.marker = marker_new(blocks, count, &scan.memory, 1);
-	if (!scan.marker)
-		return -ENOMEM;
-	add_regions(&scan, blocks, count);
-	for (size_t i = 0; i < copy->thread_count; i++)
-		marker_add_bytes(scan.marker, copy->threads[i].bytes, copy->threads[i].size);
-	marker_add_bytes(scan.marker, copy->words, copy->word_count * sizeof(*copy->words));
-	marker_finish(scan.marker);
+	if (!err) {
+		find_areas(heap, areas);
+		scan.marker = marker_new(heap->blocks, heap->block_count, &scan.memory, 1);
+		err = scan.marker ? stale_pointers_blank(&heap->copy, &heap->files, scan.marker) :
+				    -ENOMEM;
+	}
+	if (!err) {
+		add_roots(&scan, heap, areas);
+		marker_finish(scan.marker);
+	}
 	marker_free(scan.marker);
-	return 0;
+	free(areas);
+	return err;
+}
+
+void process_heap_release(struct process_heap *heap)
+{
+	memory_snapshot_release(&heap->copy);
+	process_files_release(&heap->files);
+	freed_map_clear(&heap->freed_map);
+	word_set_release(&heap->root_words);
+	free(heap->blocks);
 }

@@ -2,11 +2,20 @@
 #pragma once
 
 #include "freed_map.h"
+#include "process_files.h"
 #include "process_memory.h"
+#include "word_set.h"
 
-/*
- * Sets the reachability of the blocks, which are in order and do not overlap. What `freed_map`
- * covers outside them must have been freed. Any thread may call this.
- */
-int roots_mark(struct memory_snapshot *copy, struct block *blocks, size_t count,
-	       const struct freed_map *freed_map);
+/* A process at one instant. Any one thread may work on it. A zeroed one is empty. */
+struct process_heap {
+	struct memory_snapshot copy;
+	struct process_files files;
+	struct block *blocks; /* in order, and not overlapping */
+	size_t block_count, block_capacity;
+	struct freed_map freed_map; /* what it covers outside the blocks has been freed */
+	struct word_set root_words; /* set by roots_mark() */
+};
+
+/* Sets the reachability of the blocks. What a suppressed one points to is reachable. */
+int roots_mark(struct process_heap *heap);
+void process_heap_release(struct process_heap *heap);

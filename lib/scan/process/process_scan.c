@@ -1,47 +1,27 @@
 /*
- * One scan of one process. A pass stops it, brings the live objects up to that instant, copies it,
- * and lets it go; the copy is marked afterwards. A block of a process that runs on gets its verdict
- * only if two passes find it lost, since a pointer may be on its way through the kernel.
+ * One scan of one process. A pass pauses it for a copy, and marks the copy afterwards. A block of a
+ * process that runs on gets its verdict only if two passes find it lost, since a pointer may be on
+ * its way through the kernel. Holders are looked for in the last pass.
  */
 #include <stdlib.h>
 #include <string.h>
 
-#include "process_internal.h"
-#include "process_roots.h"
-#include "util/array.h"
+#include "analysis/suppress.h"
+#include "process_holders.h"
+#include "process_pause.h"
+#include "runtime_scan.h"
 #include "util/base.h"
 #include "util/clock.h"
 #include "util/proc.h"
 #include "util/units.h"
 
 #define BETWEEN_PASSES (100 * MILLISECOND)
-/* A thread that is inside realloc() gets this many chances to leave it. */
-#define RESIZE_TRIES 8
-#define RESIZE_WAIT MILLISECOND
-/* How often the buffer is made again for a process that outgrows it. */
-#define GROWTH_TRIES 3
-#define GROWTH_ROOM (64 * MIB)
-/* For the forecast of the pause. */
-#define COPY_BYTES_PER_MICROSECOND (5 * KIB)
-#define STOP_TIME MILLISECOND
-/* The exit of a smaller process is over too soon to be worth a remark. */
-#define NOTABLE_SIZE (64 * MIB)
 
-struct scan_pass {
-	struct process_target *scan;
-	struct scanned_process *process;
-	bool exiting;
-	pid_t exiting_tid; /* the thread that has called exit(); or 0 */
-	pid_t tid; /* any that is alive */
-
-	struct memory_snapshot copy;
-	size_t buffer_size;
-	struct freed_map freed_map;
-	struct block *blocks;
-	size_t block_count, block_capacity, uncertain;
-	bool resizing;
-	uint64_t time, pause;
-	struct error why;
+struct process_scan {
+	struct scan_pass pass;
+	struct range_list runtime_blocks;
+	struct process_holders holders;
+	uint64_t began, marking_time, holder_time;
 };
 
 static int found(void *context UNUSED, const struct object *object UNUSED)
@@ -54,228 +34,158 @@ bool process_has_blocks(struct process_target *scan, const struct scanned_proces
 	return scan->scanner->live->visit_space(scan->scanner->live, process->space, found, NULL);
 }
 
-static int reserve(void *data)
+/* Without its files a scan has less to go by: stale pointers stay, and globals have no names. */
+static int load_files(void *data)
 {
 	struct scan_pass *pass = data;
+	int err = process_files_load(&pass->heap.files, &pass->scan->files, pass->tid,
+				     !pass->scan->target.runtime_only);
 
-	return memory_snapshot_reserve(&pass->copy, pass->buffer_size);
+	return err == -ENOMEM ? err : runtime_scan_prepare(&pass->heap.files);
+}
+
+static int read_files(struct scan_pass *pass)
+{
+	pass->tid = process_live_thread(pass->process->pid);
+	return scanner_run_job(pass->scan->scanner, load_files, pass);
+}
+
+static int find_runtime_blocks(struct process_scan *work)
+{
+	const struct scan_pass *pass = &work->pass;
+
+	work->runtime_blocks.count = 0;
+	return runtime_scan(&pass->heap.files, pass->tid, pass->scan->scanner->live,
+			    pass->process->space, &work->runtime_blocks);
+}
+
+static struct event event_of(const struct scanned_process *process, enum event_kind kind,
+			     uint64_t time)
+{
+	return (struct event){ time, (uint8_t)kind, .space = process->space,
+			       .pid = (uint32_t)process->pid };
+}
+
+static void deliver_runtime_blocks(struct scanner *scanner, const struct scanned_process *process,
+				   const struct range_list *blocks, uint64_t time)
+{
+	struct event event = event_of(process, EVENT_RUNTIME_BLOCK, time);
+
+	for (size_t i = 0; i < blocks->count; i++) {
+		event.address = blocks->ranges[i].start;
+		scanner_deliver(scanner, &event);
+	}
+}
+
+void process_scan_runtime(struct process_target *scan, struct scanned_process *process)
+{
+	struct process_scan work = { { scan, process } };
+
+	if (!read_files(&work.pass) && !process->exited && !find_runtime_blocks(&work))
+		deliver_runtime_blocks(scan->scanner, process, &work.runtime_blocks, clock_now());
+	process_heap_release(&work.pass.heap);
+	free(work.runtime_blocks.ranges);
+}
+
+static int copy_process(struct process_scan *work)
+{
+	return read_files(&work->pass) ?: process_pause(&work->pass) ?: find_runtime_blocks(work);
+}
+
+static int match_suppressions(void *data)
+{
+	struct scan_pass *pass = data;
+	struct process_target *scan = pass->scan;
+
+	for (size_t i = 0; i < pass->heap.block_count; i++) {
+		const struct stack *stack = pass->heap.blocks[i].stack;
+		const void *answer = hashmap_get(&scan->suppressed, stack->id);
+
+		if (!answer) {
+			answer = suppressions_match(scan->scanner->suppressions, stack) ?
+					 (const void *)stack :
+					 scan;
+			if (hashmap_put(&scan->suppressed, stack->id, (void *)answer))
+				return -ENOMEM;
+		}
+		pass->heap.blocks[i].suppressed = answer == stack;
+	}
+	return 0;
 }
 
 static int mark(void *data)
 {
-	struct scan_pass *pass = data;
+	struct process_scan *work = data;
+	uint64_t began = clock_now();
+	int err = roots_mark(&work->pass.heap);
 
-	return roots_mark(&pass->copy, pass->blocks, pass->block_count, &pass->freed_map);
-}
-
-static int read_regions(void *context, pid_t tid)
-{
-	int err = memory_snapshot_read_regions(context, tid);
-
-	return err == -ESRCH ? 0 : err ?: 1;
-}
-
-/* What is in use, and what a scan takes besides its copy. Any live object may be this process's. */
-static uint64_t other_memory(struct process_target *scan, const struct scanned_process *process)
-{
-	uint64_t memory = freed_map_memory(&process->freed_map);
-	struct live_stats stats = scan->scanner->live->stats(scan->scanner->live);
-
-	TAILQ_FOREACH(process, &scan->processes, link)
-		memory += freed_map_memory(&process->freed_map) +
-			  process->suspect_count * sizeof(struct block);
-	return memory + stats.object_memory + stats.early_free_memory +
-	       stats.counts.live * (2 * sizeof(struct block) + MARKER_BYTES_PER_BLOCK);
-}
-
-static void announce(struct scan_pass *pass)
-{
-	struct process_target *scan = pass->scan;
-	uint64_t size = pass->copy.written;
-
-	if (scan->announced && !scan->scanner->verbose &&
-	    (size < 2 * pass->process->announced || (pass->exiting && size < NOTABLE_SIZE)))
-		return;
-	scan->announced = true;
-	pass->process->announced = size;
-	log_printf(
-		scan->scanner->notes,
-		"scanning process %d%s: expect a pause of about %s%s, and %s of memory for a copy",
-		pass->process->pid, pass->exiting ? " at its exit" : "",
-		units_time(STOP_TIME + size / COPY_BYTES_PER_MICROSECOND * MICROSECOND).text,
-		pass->exiting ? " or more" : " once or twice", units_size((int64_t)size).text);
-}
-
-static int explain_refusal(struct scan_pass *pass, int err)
-{
-	return err == -ESRCH || err == -ENOMEM ?
-		       err :
-		       thread_explain_refusal(pass->process->pid, err, &pass->why);
-}
-
-/* Has the buffer ready before the pause, in which faulting it in would take most of the time. */
-static int prepare(struct scan_pass *pass, uint64_t least_size)
-{
-	uint64_t cap = pass->scan->scanner->max_memory;
-	uint64_t others = other_memory(pass->scan, pass->process), size;
-	int err = threads_visit(pass->process->pid, read_regions, &pass->copy);
-
-	if (err <= 0)
-		return explain_refusal(pass, err ?: -ESRCH);
-	size = MAX(pass->copy.written, least_size);
-	if (others + size > cap)
-		return error_set(&pass->why, -ENOSPC,
-				 "that would take %s of memory, and the cap is %s\n"
-				 "  raise --max-memory",
-				 units_size((int64_t)(others + size)).text,
-				 units_size((int64_t)cap).text);
-	announce(pass);
-	pass->buffer_size = MIN(2 * size + GROWTH_ROOM, cap - others);
-	return scanner_run_job(pass->scan->scanner, reserve, pass);
-}
-
-static int read_thread(void *context, pid_t tid)
-{
-	struct scan_pass *pass = context;
-	struct memory_snapshot *copy = &pass->copy;
-	struct thread_regs *registers =
-		ARRAY_APPEND(copy->threads, copy->thread_count, copy->thread_capacity);
-	int err = registers ? thread_read_registers(tid, registers) : -ENOMEM;
-	uint64_t old = 0;
-
-	if (err)
-		return err;
-	pass->tid = tid;
-	/* No vector lives across the call of exit(), and the last block often lingers in one. */
-	if (tid == pass->exiting_tid)
-		registers->size = registers->general_size;
-	pass->resizing |= pass->scan->hooks->is_resizing(pass->scan->scanner->source,
-							 pass->process->space, tid, &old);
-	return memory_snapshot_add_word(copy, old);
-}
-
-/* Fails with -EAGAIN if it `may_retry`, and another moment would be better. */
-static int copy_frozen(struct scan_pass *pass, bool may_retry)
-{
-	struct process_target *scan = pass->scan;
-	int err = scanner_drain(scan->scanner, DRAIN_SETTLED);
-
-	pass->time = clock_now();
-	pass->resizing = false;
-	memory_snapshot_restart(&pass->copy);
-	if (!err && pass->process->exited)
-		err = -ESRCH;
-	if (!err)
-		err = freezer_visit_threads(scan->freezer, pass->process->pid, read_thread, pass);
-	if (!err && pass->resizing && may_retry)
-		err = -EAGAIN;
-	if (!err)
-		err = memory_snapshot_read_regions(&pass->copy, pass->tid);
-	return err ? err : memory_snapshot_take(&pass->copy, pass->tid);
-}
-
-static int pause_and_copy(struct scan_pass *pass)
-{
-	struct process_target *scan = pass->scan;
-	pid_t pid = pass->process->pid;
-
-	for (int tries = 1;; tries++) {
-		uint64_t began;
-		int err;
-
-		/* This keeps the pause short, and us from a stranger who has been given the pid. */
-		if (scanner_drain(scan->scanner, DRAIN_SETTLED) || pass->process->exited)
-			return scan->scanner->failure ?: -ESRCH;
-		began = clock_now();
-		err = freezer_freeze(scan->freezer, pid);
-		err = err ? explain_refusal(pass, err) : copy_frozen(pass, tries < RESIZE_TRIES);
-		freezer_thaw(scan->freezer, pid);
-		pass->process->resumed = clock_now();
-		pass->pause = pass->process->resumed - began;
-		if (err != -EAGAIN || tries == RESIZE_TRIES)
-			return err;
-		scanner_wait(scan->scanner, clock_now() + RESIZE_WAIT, -1);
-	}
-}
-
-static int take_copy(struct scan_pass *pass)
-{
-	int err = pass->copy.buffer ? pause_and_copy(pass) : -ENOBUFS;
-
-	for (int tries = 0; err == -ENOBUFS && tries < GROWTH_TRIES; tries++)
-		err = prepare(pass, pass->buffer_size + 1) ?: pause_and_copy(pass);
+	work->marking_time = clock_now() - began;
 	return err;
 }
 
-/* An uncertain block is a root. So are two that overlap, since one of them cannot be live. */
-static int add_block(void *context, const struct object *object)
+static int judge(struct process_scan *work)
 {
-	struct scan_pass *pass = context;
-	struct block *last = pass->block_count ? &pass->blocks[pass->block_count - 1] : NULL;
+	struct scan_pass *pass = &work->pass;
+	struct scanner *scanner = pass->scan->scanner;
+	size_t lost = 0;
+	int err = 0;
 
-	pass->uncertain += object->uncertainty != UNCERTAINTY_NONE;
-	if (object->address + object->size < object->address)
-		return 0;
-	if (last && object->address < last->address + last->size) {
-		last->size = MAX(last->size, object->address + object->size - last->address);
-		last->reachability = REACHABLE;
-		return 0;
-	}
-	last = ARRAY_APPEND(pass->blocks, pass->block_count, pass->block_capacity);
-	if (!last)
-		return -ENOMEM;
-	*last = (struct block){ object->address, object->size, object->time,
-				.reachability = object->uncertainty ? REACHABLE : DIRECTLY_LOST };
-	return 0;
-}
-
-/* Freed memory may be in use again by a block that the matcher has not heard of, or has let go. */
-static bool knows_every_block(const struct scan_pass *pass)
-{
-	const struct process_target *scan = pass->scan;
-	struct live_stats stats = scan->scanner->live->stats(scan->scanner->live);
-
-	return !pass->resizing && !scan->scanner->source->incomplete && !stats.counts.evicted &&
-	       stats.counts.allocations >= scan->allocations;
-}
-
-/* Nothing may be drained between the copy and this. */
-static int take_blocks(struct scan_pass *pass)
-{
-	pass->block_count = pass->uncertain = 0;
-	freed_map_clear(&pass->freed_map);
-	if (knows_every_block(pass) && freed_map_copy(&pass->freed_map, &pass->process->freed_map))
-		return -ENOMEM;
-	return pass->scan->scanner->live->visit_space(pass->scan->scanner->live,
-						      pass->process->space, add_block, pass);
-}
-
-/* Leaves only the lost blocks. */
-static int judge(struct scan_pass *pass)
-{
-	size_t count = 0;
-	int err = scanner_run_job(pass->scan->scanner, mark, pass);
-
-	if (err)
+	if (scanner->suppressions && scanner->suppressions->count)
+		err = scanner_run_naming_job(scanner, match_suppressions, pass);
+	if (!err)
+		err = scanner_run_job(scanner, mark, work);
+	if (err || !scanner->verbose)
 		return err;
-	for (size_t i = 0; i < pass->block_count; i++) {
-		if (pass->blocks[i].reachability != REACHABLE)
-			pass->blocks[count++] = pass->blocks[i];
-	}
-	if (pass->scan->scanner->verbose)
-		log_printf(pass->scan->scanner->notes,
-			   "paused process %d for %s: no pointer leads to %zu of its %zu blocks",
-			   pass->process->pid, units_time(pass->pause).text, count,
-			   pass->block_count);
-	pass->block_count = count;
+	for (size_t i = 0; i < pass->heap.block_count; i++)
+		lost += pass->heap.blocks[i].reachability != REACHABLE;
+	log_printf(scanner->notes,
+		   "paused process %d for %s: no pointer leads to %zu of its %zu blocks",
+		   pass->process->pid, units_time(pass->pause).text, lost, pass->heap.block_count);
 	return 0;
 }
 
-static int scan_once(struct scan_pass *pass)
+static int search_holders(void *data)
 {
+	struct process_scan *work = data;
+	uint64_t began = clock_now();
+	int err = process_holders_find(&work->holders, &work->pass.heap,
+				       work->pass.scan->launched ? "untraced memory" :
+								   "older memory");
+
+	work->holder_time = clock_now() - began;
+	return err;
+}
+
+/* The verdicts stand without them. */
+static void find_holders(struct process_scan *work)
+{
+	const struct scan_pass *pass = &work->pass;
+	struct scanner *scanner = pass->scan->scanner;
+	uint64_t memory = pass->heap.block_count * HOLDERS_BYTES_PER_BLOCK +
+			  pass->heap.copy.written / WORD_SET_SHARE;
+
+	if (memory > pass->spare_memory || scanner_run_job(scanner, search_holders, work)) {
+		process_holders_release(&work->holders);
+		if (!scanner->failure)
+			log_printf(scanner->notes,
+				   "too little memory to find what holds the blocks of process %d\n"
+				   "  raise --max-memory",
+				   pass->process->pid);
+	} else if (scanner->verbose) {
+		log_printf(scanner->notes,
+			   "scanned process %d in %s: marking took %s, and finding holders %s",
+			   pass->process->pid, units_time(clock_now() - work->began).text,
+			   units_time(work->marking_time).text, units_time(work->holder_time).text);
+	}
+}
+
+static int scan_once(struct process_scan *work)
+{
+	const struct scan_pass *pass = &work->pass;
+
 	if (pass->process->suspect_count)
 		scanner_wait(pass->scan->scanner, pass->process->resumed + BETWEEN_PASSES, -1);
-	return take_copy(pass) ?: take_blocks(pass) ?: judge(pass);
+	return copy_process(work) ?: judge(work);
 }
 
 static int compare_blocks(const void *left, const void *right)
@@ -293,8 +203,10 @@ static bool is_suspect(const struct scanned_process *process, const struct block
 
 static bool has_new_suspects(const struct scan_pass *pass)
 {
-	for (size_t i = 0; i < pass->block_count; i++) {
-		if (!is_suspect(pass->process, &pass->blocks[i]))
+	for (size_t i = 0; i < pass->heap.block_count; i++) {
+		const struct block *block = &pass->heap.blocks[i];
+
+		if (block->reachability != REACHABLE && !is_suspect(pass->process, block))
 			return true;
 	}
 	return false;
@@ -303,36 +215,40 @@ static bool has_new_suspects(const struct scan_pass *pass)
 static void keep_suspects(struct scan_pass *pass)
 {
 	struct scanned_process *process = pass->process;
+	struct process_heap *heap = &pass->heap;
+	size_t count = 0;
 
+	for (size_t i = 0; i < heap->block_count; i++) {
+		if (heap->blocks[i].reachability != REACHABLE)
+			heap->blocks[count++] = heap->blocks[i];
+	}
 	free(process->suspects);
 	process->suspects =
-		reallocarray(pass->blocks, pass->block_count + 1, sizeof(*pass->blocks)) ?:
-			pass->blocks;
-	process->suspect_count = pass->block_count;
-	pass->blocks = NULL;
-	pass->block_count = pass->block_capacity = 0;
+		reallocarray(heap->blocks, count + 1, sizeof(*heap->blocks)) ?: heap->blocks;
+	process->suspect_count = count;
+	heap->blocks = NULL;
+	heap->block_count = heap->block_capacity = 0;
 }
 
-static void deliver(const struct scan_pass *pass)
+static void deliver(struct process_scan *work)
 {
-	const struct scanned_process *process = pass->process;
-	struct process_target *scan = pass->scan;
-	struct event event = {
-		.time = pass->time,
-		.kind = EVENT_SCAN,
-		.space = process->space,
-		.pid = (uint32_t)process->pid,
-	};
+	const struct scan_pass *pass = &work->pass;
+	struct scanner *scanner = pass->scan->scanner;
+	struct event event = event_of(pass->process, EVENT_SCAN, pass->time);
 
-	scanner_deliver(scan->scanner, &event);
+	find_holders(work);
+	scanner_deliver(scanner, &event);
+	holders_deliver(scanner, &event, work->holders.paths, work->holders.count);
+	deliver_runtime_blocks(scanner, pass->process, &work->runtime_blocks, pass->time);
 	event.kind = EVENT_UNREACHABLE;
-	for (size_t i = 0; i < pass->block_count; i++) {
-		const struct block *block = &pass->blocks[i];
+	for (size_t i = 0; i < pass->heap.block_count; i++) {
+		const struct block *block = &pass->heap.blocks[i];
 
 		event.address = block->address;
 		event.flags = block->reachability == INDIRECTLY_LOST ? EVENT_INDIRECT : 0;
-		if (pass->exiting || is_suspect(process, block))
-			scanner_deliver(scan->scanner, &event);
+		if (block->reachability != REACHABLE &&
+		    (pass->exiting || is_suspect(pass->process, block)))
+			scanner_deliver(scanner, &event);
 	}
 }
 
@@ -357,8 +273,9 @@ static const char *explain(const struct scan_pass *pass, int err)
 }
 
 /* A running process that turns out to have gone is accounted for by its exit or its exec. */
-static void finish(struct scan_pass *pass, int err)
+static void finish(struct process_scan *work, int err)
 {
+	struct scan_pass *pass = &work->pass;
 	struct scanned_process *process = pass->process;
 
 	process->unproven = err || pass->uncertain;
@@ -368,38 +285,38 @@ static void finish(struct scan_pass *pass, int err)
 		scan_warn(pass->scan, process,
 			  "some of its blocks may have been freed unseen, and get no verdict\n"
 			  "  the UNCERTAIN REPORT has them; the others were scanned");
-	memory_snapshot_release(&pass->copy);
-	freed_map_clear(&pass->freed_map);
-	free(pass->blocks);
+	process_heap_release(&pass->heap);
+	process_holders_release(&work->holders);
+	free(work->runtime_blocks.ranges);
 }
 
 void process_scan_running(struct process_target *scan, struct scanned_process *process)
 {
-	struct scan_pass pass = { scan, process };
-	int err = process_has_blocks(scan, process) ? scan_once(&pass) : 0;
+	struct process_scan work = { { scan, process }, .began = clock_now() };
+	int err = process_has_blocks(scan, process) ? scan_once(&work) : 0;
 
-	if (!err && has_new_suspects(&pass)) {
-		keep_suspects(&pass);
-		err = scan_once(&pass);
+	if (!err && has_new_suspects(&work.pass)) {
+		keep_suspects(&work.pass);
+		err = scan_once(&work);
 	}
-	if (!err && pass.time) {
-		deliver(&pass);
-		keep_suspects(&pass);
+	if (!err && work.pass.time) {
+		deliver(&work);
+		keep_suspects(&work.pass);
 	}
-	finish(&pass, err);
+	finish(&work, err);
 }
 
 void process_scan_exiting(struct process_target *scan, struct scanned_process *process, pid_t tid)
 {
-	struct scan_pass pass = { scan, process, true, tid };
-	int err = process_has_blocks(scan, process) ? take_copy(&pass) ?: take_blocks(&pass) : 0;
+	struct process_scan work = { { scan, process, true, tid }, .began = clock_now() };
+	int err = process_has_blocks(scan, process) ? copy_process(&work) : 0;
 
 	process->had_last_scan = true;
 	scan_resume_exit(scan, process->space, process->pid);
-	if (!err && pass.block_count) {
-		err = judge(&pass);
+	if (!err && work.pass.heap.block_count) {
+		err = judge(&work);
 		if (!err)
-			deliver(&pass);
+			deliver(&work);
 	}
-	finish(&pass, err);
+	finish(&work, err);
 }

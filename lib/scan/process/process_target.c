@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "option.h"
 #include "process_internal.h"
 #include "ptrace/thread_regs.h"
 #include "util/base.h"
@@ -52,7 +53,7 @@ static int note_allocation(struct process_target *scan, const struct event *even
 			hashmap_get(&scan->by_space, event->space) ?: add_process(scan, event);
 	if (!scan->latest)
 		return -ENOMEM;
-	if (event->time > scan->gap_end)
+	if (!scan->target.runtime_only && event->time > scan->gap_end)
 		freed_map_add(&scan->latest->freed_map, event->address, event->size,
 			      scan->scanner->max_memory / FREED_MAP_SHARE);
 	return 0;
@@ -124,16 +125,20 @@ static bool scan_one_exiting(struct process_target *scan)
 	uint32_t space = 0;
 	pid_t pid = 0, tid;
 
-	if (hooks->find_exiting ? !hooks->find_exiting(scan->scanner->source, &space, &tid) :
-				  !freezer_find_exiting(scan->freezer, &pid, &tid))
+	if (hooks->find_exiting ?
+		    !hooks->find_exiting(scan->scanner->source, &space, &tid) :
+		    !scan->freezer || !freezer_find_exiting(scan->freezer, &pid, &tid))
 		return false;
 	scanner_drain(scan->scanner, DRAIN_SETTLED);
 	process = hooks->find_exiting ? hashmap_get(&scan->by_space, space) :
 					process_of_pid(scan, pid);
-	if (process && !scan->scanner->failure)
+	if (process && !scan->scanner->failure && !scan->target.runtime_only) {
 		process_scan_exiting(scan, process, tid);
-	else
-		scan_resume_exit(scan, space, pid);
+		return true;
+	}
+	if (process && !scan->scanner->failure)
+		process_scan_runtime(scan, process);
+	scan_resume_exit(scan, space, pid);
 	return true;
 }
 
@@ -146,7 +151,8 @@ static void scan_exiting(struct process_target *scan)
 
 static void reap(struct process_target *scan, struct scanned_process *process)
 {
-	if (!process->replaced && !process->had_last_scan && process_has_blocks(scan, process)) {
+	if (!scan->target.runtime_only && !process->replaced && !process->had_last_scan &&
+	    process_has_blocks(scan, process)) {
 		process->unproven = true;
 		scan_warn(scan, process,
 			  "it ended before its scan\n"
@@ -182,7 +188,10 @@ static void scan_all(struct scanner *scanner, bool last)
 	newest = TAILQ_LAST(&scan->processes, process_list);
 	TAILQ_FOREACH(process, &scan->processes, link) {
 		if (!scanner->failure && !process->exited && !process->had_last_scan) {
-			process_scan_running(scan, process);
+			if (scan->target.runtime_only)
+				process_scan_runtime(scan, process);
+			else
+				process_scan_running(scan, process);
 			process->had_last_scan = last && !process->unproven;
 		}
 		scan_exiting(scan);
@@ -204,6 +213,10 @@ static int start(struct scanner *scanner, pid_t child)
 	int err;
 
 	scan->scanner = scanner;
+	scan->launched = child != 0;
+	err = file_cache_init(&scan->files, scanner->debug_dirs->items, scanner->debug_dirs->count);
+	if (err || scan->target.runtime_only)
+		return err;
 	scan->freezer = freezer_new(child);
 	if (!scan->freezer)
 		return -ENOMEM;
@@ -222,6 +235,8 @@ static void close_target(struct scan_target *target)
 	TAILQ_FOREACH_SAFE(process, &scan->processes, link, next)
 		drop_process(scan, process);
 	hashmap_clear(&scan->by_space, NULL);
+	hashmap_clear(&scan->suppressed, NULL);
+	file_cache_release(&scan->files);
 	free(scan);
 }
 
@@ -237,4 +252,15 @@ int process_target_open(struct scan_target **result, const struct engine_hooks *
 	TAILQ_INIT(&scan->processes);
 	*result = &scan->target;
 	return 0;
+}
+
+int runtime_target_open(struct scan_target **result, const struct engine_hooks *hooks)
+{
+	int err = process_target_open(result, hooks);
+
+	if (!err) {
+		(*result)->runtime_only = true;
+		(*result)->before_drain = NULL;
+	}
+	return err;
 }

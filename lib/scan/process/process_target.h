@@ -5,3 +5,5 @@
 #include "scan/scanner.h"
 
 int process_target_open(struct scan_target **result, const struct engine_hooks *hooks);
+/* For a run without --scan: it only finds the blocks that runtimes keep, and stops nothing. */
+int runtime_target_open(struct scan_target **result, const struct engine_hooks *hooks);

@@ -1,0 +1,25 @@
+/* glibc's lists of threads, which also have those that have ended. */
+#pragma once
+
+#include "process_files.h"
+#include "scan/mark.h"
+
+enum glibc_thread_state {
+	GLIBC_THREAD_RUNNING, /* or about to */
+	GLIBC_THREAD_ENDED, /* its result waits for pthread_join() */
+	GLIBC_THREAD_CACHED, /* its stack waits for a new thread */
+};
+
+struct glibc_thread {
+	enum glibc_thread_state state;
+	struct address_range descriptor; /* struct pthread */
+	struct address_range stack; /* with all else of the thread; empty unless glibc made it */
+	/* The addresses of its pointer to its thread-local blocks, and of its routine's argument.
+	 */
+	uint64_t dtv_field, argument_field;
+};
+
+/* A visitor may change the thread's memory. Finds none before glibc 2.34, or with another libc. */
+void glibc_threads_visit(const struct process_files *files, const struct memory *memory,
+			 void (*visit)(void *context, const struct glibc_thread *thread),
+			 void *context);

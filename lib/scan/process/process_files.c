@@ -1,0 +1,209 @@
+/* The scan opens files for itself, so that it shares no handle with the thread that names frames.
+ */
+#include "process_files.h"
+
+#include <fnmatch.h>
+#include <gelf.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "preload_abi.h"
+#include "symbols/maps_file.h"
+#include "util/array.h"
+#include "util/base.h"
+
+static const struct {
+	const char *pattern;
+	enum file_role role;
+} known_files[] = {
+	{ "*/libc.so*", FILE_LIBC },	      { "*/libc-2.*", FILE_LIBC },
+	{ "*/ld-linux*", FILE_LIBC },	      { "*/ld-2.*", FILE_LIBC },
+	{ "*/ld-musl*", FILE_LIBC },	      { "*/libpthread[.-]*", FILE_RUNTIME },
+	{ "*/libdl[.-]*", FILE_RUNTIME },     { "*/librt[.-]*", FILE_RUNTIME },
+	{ "*/libresolv[.-]*", FILE_RUNTIME }, { "*/libnss_*", FILE_RUNTIME },
+	{ "*/gconv/*", FILE_RUNTIME },	      { "*/libgcc_s.so*", FILE_RUNTIME },
+	{ "*/libgomp.so*", FILE_RUNTIME },    { "*/libstdc++.so*", FILE_RUNTIME },
+	{ "*/libc++.so*", FILE_RUNTIME },     { "*/libc++abi.so*", FILE_RUNTIME },
+	{ "*/libjemalloc*", FILE_ALLOCATOR }, { "*/libtcmalloc*", FILE_ALLOCATOR },
+	{ "*/libmimalloc*", FILE_ALLOCATOR }, { "*/" ABI_LIBRARY "*", FILE_AGENT },
+};
+
+enum file_role file_role_of(const char *path)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(known_files); i++) {
+		if (!fnmatch(known_files[i].pattern, path, 0))
+			return known_files[i].role;
+	}
+	return FILE_OF_USER;
+}
+
+int range_list_add(struct range_list *list, uint64_t start, uint64_t end)
+{
+	struct address_range *range = ARRAY_APPEND(list->ranges, list->count, list->capacity);
+
+	if (!range)
+		return -ENOMEM;
+	*range = (struct address_range){ start, end };
+	return 0;
+}
+
+int file_cache_init(struct file_cache *cache, const char *const *debug_dirs, size_t debug_dir_count)
+{
+	*cache = (struct file_cache){ dsos_new(debug_dirs, debug_dir_count, NULL) };
+	return cache->dsos ? 0 : -ENOMEM;
+}
+
+static void free_file(void *item)
+{
+	struct loaded_file *file = item;
+
+	code_file_close(&file->code);
+	data_symbols_close(file->symbols);
+	free(file->exit_code.ranges);
+	free(file->rust_globals.ranges);
+	free(file->rust_thread_locals.ranges);
+	free(file);
+}
+
+void file_cache_release(struct file_cache *cache)
+{
+	hashmap_clear(&cache->by_module, free_file);
+	dsos_free(cache->dsos);
+}
+
+static void widen(struct address_range *range, const GElf_Phdr *segment)
+{
+	range->start = range->end ? MIN(range->start, segment->p_vaddr) : segment->p_vaddr;
+	range->end = MAX(range->end, segment->p_vaddr + segment->p_memsz);
+}
+
+static void read_segments(struct loaded_file *file)
+{
+	struct address_range relro = { 0 };
+	GElf_Phdr segment;
+
+	for (int i = 0; gelf_getphdr(file->code.elf, i, &segment); i++) {
+		if (segment.p_type == PT_LOAD)
+			widen(&file->image, &segment);
+		if (segment.p_type == PT_LOAD && segment.p_flags & PF_W)
+			widen(&file->data, &segment);
+		if (segment.p_type == PT_GNU_RELRO)
+			widen(&relro, &segment);
+		if (segment.p_type == PT_TLS)
+			file->tls_size = segment.p_memsz + segment.p_align;
+	}
+	if (range_holds(relro, file->data.start))
+		file->data.start = MIN(relro.end, file->data.end);
+}
+
+/* One that cannot be read has an empty image. Returns NULL if memory runs out. */
+static struct loaded_file *open_file(struct file_cache *cache, const struct mapped_code *code)
+{
+	struct loaded_file *file = hashmap_get(&cache->by_module, (uintptr_t)code->module);
+
+	if (file)
+		return file;
+	file = calloc(1, sizeof(*file));
+	if (!file || hashmap_put(&cache->by_module, (uintptr_t)code->module, file)) {
+		free(file);
+		return NULL;
+	}
+	file->module = code->module;
+	file->role = file_role_of(code->module->path);
+	if (!code_file_open(&file->code, code->fd, arch_native()))
+		read_segments(file);
+	return file;
+}
+
+struct file_search {
+	struct process_files *files;
+	struct file_cache *cache;
+	struct mappings *mappings;
+	bool all;
+	char program[PATH_MAX];
+};
+
+static int add_mapping(void *context, const struct mapping *mapping, const char *access)
+{
+	struct file_search *search = context;
+	struct process_files *files = search->files;
+	bool is_program = !strcmp(mapping->path, search->program);
+	struct process_file *last;
+	struct loaded_file *file;
+	struct mapped_code code;
+
+	if (!strchr(access, 'x') || mapping->path[0] != '/' ||
+	    process_files_at(files, mapping->start) ||
+	    !(search->all || is_program || file_role_of(mapping->path) != FILE_OF_USER))
+		return 0;
+	if (mappings_add(search->mappings, mapping))
+		return -ENOMEM;
+	if (!mappings_code(search->mappings, mapping->start, &code))
+		return 0;
+	file = open_file(search->cache, &code);
+	last = file ? ARRAY_APPEND(files->files, files->count, files->capacity) : NULL;
+	if (!last)
+		return -ENOMEM;
+	*last = (struct process_file){ file, code.bias, is_program };
+	return 0;
+}
+
+int process_files_load(struct process_files *files, struct file_cache *cache, pid_t tid, bool all)
+{
+	struct file_search search = { files, cache, mappings_new(cache->dsos, tid), all };
+	char link[32];
+	int err;
+
+	if (!search.mappings)
+		return -ENOMEM;
+	files->count = 0;
+	snprintf(link, sizeof(link), "/proc/%d/exe", tid);
+	if (readlink(link, search.program, sizeof(search.program) - 1) < 0)
+		err = error_from_errno();
+	else
+		err = maps_file_visit(tid, add_mapping, &search);
+	mappings_free(search.mappings);
+	return err;
+}
+
+void process_files_release(struct process_files *files)
+{
+	free(files->files);
+	*files = (struct process_files){ 0 };
+}
+
+const struct process_file *process_files_at(const struct process_files *files, uint64_t address)
+{
+	for (size_t i = 0; i < files->count; i++) {
+		if (range_holds(files->files[i].file->image, address - files->files[i].bias))
+			return &files->files[i];
+	}
+	return NULL;
+}
+
+struct data_symbols *loaded_file_symbols(struct loaded_file *file)
+{
+	if (!file->symbols)
+		file->symbols = data_symbols_open(file->module, file->role == FILE_OF_USER);
+	return file->symbols;
+}
+
+bool loaded_file_constant(struct loaded_file *file, const char *name, void *value, size_t size)
+{
+	const struct data_symbols *symbols = loaded_file_symbols(file);
+	const struct data_symbol *symbol = symbols ? data_symbols_find(symbols, name) : NULL;
+	const struct elf_summary *summary = &file->code.summary;
+
+	for (size_t i = 0; symbol && i < summary->segment_count; i++) {
+		const struct elf_segment *segment = &summary->segments[i];
+		uint64_t offset = symbol->start - segment->address;
+
+		if (offset < segment->file_size && symbol->end - symbol->start == size)
+			return pread(file->code.fd, value, size,
+				     (off_t)(segment->file_offset + offset)) == (ssize_t)size;
+	}
+	return false;
+}

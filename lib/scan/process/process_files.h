@@ -1,0 +1,89 @@
+/* The programs and libraries that a process has loaded. For one thread at a time. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "code/code_file.h"
+#include "symbols/data_symbols.h"
+#include "symbols/mappings.h"
+#include "util/hashmap.h"
+
+enum file_role {
+	FILE_OF_USER,
+	FILE_LIBC, /* with the dynamic loader */
+	FILE_RUNTIME, /* the other libraries that come with libc or a compiler */
+	FILE_ALLOCATOR,
+	FILE_AGENT,
+};
+
+struct address_range {
+	uint64_t start, end;
+};
+
+/* A set of ranges that is worked out when it is first needed. */
+struct range_list {
+	struct address_range *ranges;
+	size_t count, capacity;
+	bool is_known;
+};
+
+/* What is the same in every process that loads a file. Addresses are the file's own. */
+struct loaded_file {
+	struct module *module;
+	struct code_file code;
+	enum file_role role;
+	struct address_range image;
+	struct address_range data; /* what stays writable */
+	uint64_t tls_size;
+	struct data_symbols *symbols; /* see loaded_file_symbols() */
+	struct range_list exit_code; /* for exit_frames.c */
+	struct range_list rust_globals, rust_thread_locals; /* for runtime_scan.c */
+};
+
+/* Keeps files open, and what has been read from them. */
+struct file_cache {
+	struct dsos *dsos;
+	struct hashmap by_module;
+};
+
+struct process_file {
+	struct loaded_file *file;
+	uint64_t bias;
+	bool is_program;
+};
+
+/* A zeroed one is empty. */
+struct process_files {
+	struct process_file *files;
+	size_t count, capacity;
+};
+
+/* The folders are borrowed. */
+int file_cache_init(struct file_cache *cache, const char *const *debug_dirs,
+		    size_t debug_dir_count);
+void file_cache_release(struct file_cache *cache);
+
+/* Takes a thread that is alive. Leaves out the user's libraries, unless `all` are wanted. */
+int process_files_load(struct process_files *files, struct file_cache *cache, pid_t tid, bool all);
+void process_files_release(struct process_files *files);
+/* NULL if the address is in none. */
+const struct process_file *process_files_at(const struct process_files *files, uint64_t address);
+
+enum file_role file_role_of(const char *path);
+/* NULL if memory runs out. */
+struct data_symbols *loaded_file_symbols(struct loaded_file *file);
+/* Reads the value that a constant has in the file. */
+bool loaded_file_constant(struct loaded_file *file, const char *name, void *value, size_t size);
+
+int range_list_add(struct range_list *list, uint64_t start, uint64_t end);
+
+static inline struct address_range process_file_globals(const struct process_file *in)
+{
+	return (struct address_range){ in->bias + in->file->data.start,
+				       in->bias + in->file->data.end };
+}
+
+static inline bool range_holds(struct address_range range, uint64_t address)
+{
+	return range.start <= address && address < range.end;
+}

@@ -1,0 +1,20 @@
+/* What holds the reachable blocks of a process. */
+#pragma once
+
+#include "process_roots.h"
+#include "scan/holders.h"
+
+/* A zeroed one is empty. */
+struct process_holders {
+	struct holder_path *paths;
+	size_t count;
+	struct hashmap texts; /* of the roots */
+};
+
+/*
+ * Follows roots_mark(), and uses its root words up. `untraced` is what to call the memory that is
+ * in no block, global, stack or thread-local storage.
+ */
+int process_holders_find(struct process_holders *result, struct process_heap *heap,
+			 const char *untraced);
+void process_holders_release(struct process_holders *result);

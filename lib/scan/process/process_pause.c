@@ -1,0 +1,219 @@
+/* Stops a process, brings the live objects up to that instant, copies both, and lets it go. */
+#include "process_pause.h"
+
+#include "util/array.h"
+#include "util/base.h"
+#include "util/clock.h"
+#include "util/proc.h"
+#include "util/units.h"
+
+/* A thread that is inside realloc() gets this many chances to leave it. */
+#define RESIZE_TRIES 8
+#define RESIZE_WAIT MILLISECOND
+/* How often the buffer is made again for a process that outgrows it. */
+#define GROWTH_TRIES 3
+#define GROWTH_ROOM (64 * MIB)
+/* For the forecast of the pause. */
+#define COPY_BYTES_PER_MICROSECOND (5 * KIB)
+#define STOP_TIME MILLISECOND
+/* The exit of a smaller process is over too soon to be worth a remark. */
+#define NOTABLE_SIZE (64 * MIB)
+
+static int reserve(void *data)
+{
+	struct scan_pass *pass = data;
+
+	return memory_snapshot_reserve(&pass->heap.copy, pass->buffer_size);
+}
+
+static int read_regions(void *context, pid_t tid)
+{
+	int err = memory_snapshot_read_regions(context, tid);
+
+	return err == -ESRCH ? 0 : err ?: 1;
+}
+
+/* What is in use, and what a scan takes besides its copy. Any live object may be this process's. */
+static uint64_t other_memory(struct process_target *scan, const struct scanned_process *process)
+{
+	uint64_t memory = freed_map_memory(&process->freed_map);
+	struct live_stats stats = scan->scanner->live->stats(scan->scanner->live);
+
+	TAILQ_FOREACH(process, &scan->processes, link)
+		memory += freed_map_memory(&process->freed_map) +
+			  process->suspect_count * sizeof(struct block);
+	return memory + stats.object_memory + stats.early_free_memory +
+	       stats.counts.live * (2 * sizeof(struct block) + MARKER_BYTES_PER_BLOCK);
+}
+
+static void announce(struct scan_pass *pass)
+{
+	struct process_target *scan = pass->scan;
+	uint64_t size = pass->heap.copy.written;
+
+	if (scan->announced && !scan->scanner->verbose &&
+	    (size < 2 * pass->process->announced || (pass->exiting && size < NOTABLE_SIZE)))
+		return;
+	scan->announced = true;
+	pass->process->announced = size;
+	log_printf(
+		scan->scanner->notes,
+		"scanning process %d%s: expect a pause of about %s%s, and %s of memory for a copy",
+		pass->process->pid, pass->exiting ? " at its exit" : "",
+		units_time(STOP_TIME + size / COPY_BYTES_PER_MICROSECOND * MICROSECOND).text,
+		pass->exiting ? " or more" : " once or twice", units_size((int64_t)size).text);
+}
+
+static int explain_refusal(struct scan_pass *pass, int err)
+{
+	return err == -ESRCH || err == -ENOMEM ?
+		       err :
+		       thread_explain_refusal(pass->process->pid, err, &pass->why);
+}
+
+/* Has the buffer ready before the pause, in which faulting it in would take most of the time. */
+static int prepare(struct scan_pass *pass, uint64_t least_size)
+{
+	uint64_t cap = pass->scan->scanner->max_memory;
+	uint64_t others = other_memory(pass->scan, pass->process), size;
+	int err = threads_visit(pass->process->pid, read_regions, &pass->heap.copy);
+
+	if (err <= 0)
+		return explain_refusal(pass, err ?: -ESRCH);
+	size = MAX(pass->heap.copy.written, least_size);
+	others += size / WORD_SET_SHARE;
+	if (others + size > cap)
+		return error_set(&pass->why, -ENOSPC,
+				 "that would take %s of memory, and the cap is %s\n"
+				 "  raise --max-memory",
+				 units_size((int64_t)(others + size)).text,
+				 units_size((int64_t)cap).text);
+	announce(pass);
+	pass->spare_memory = cap - others - size;
+	pass->buffer_size = MIN(2 * size + GROWTH_ROOM, cap - others);
+	return scanner_run_job(pass->scan->scanner, reserve, pass);
+}
+
+static int read_thread(void *context, pid_t tid)
+{
+	struct scan_pass *pass = context;
+	struct memory_snapshot *copy = &pass->heap.copy;
+	struct stopped_thread *thread =
+		ARRAY_APPEND(copy->threads, copy->thread_count, copy->thread_capacity);
+	int err = thread ? thread_read_registers(tid, &thread->regs) : -ENOMEM;
+	uint64_t old = 0;
+
+	if (err)
+		return err;
+	pass->tid = thread->tid = tid;
+	thread->is_exiting = tid == pass->exiting_tid;
+	/* No vector lives across the call of exit(), and the last block often lingers in one. */
+	if (thread->is_exiting)
+		thread->regs.size = thread->regs.general_size;
+	pass->resizing |= pass->scan->hooks->is_resizing(pass->scan->scanner->source,
+							 pass->process->space, tid, &old);
+	return memory_snapshot_add_word(copy, old);
+}
+
+/* Fails with -EAGAIN if it `may_retry`, and another moment would be better. */
+static int copy_frozen(struct scan_pass *pass, bool may_retry)
+{
+	struct process_target *scan = pass->scan;
+	int err = scanner_drain(scan->scanner, DRAIN_SETTLED);
+
+	pass->time = clock_now();
+	pass->resizing = false;
+	memory_snapshot_restart(&pass->heap.copy);
+	if (!err && pass->process->exited)
+		err = -ESRCH;
+	if (!err)
+		err = freezer_visit_threads(scan->freezer, pass->process->pid, read_thread, pass);
+	if (!err && pass->resizing && may_retry)
+		err = -EAGAIN;
+	if (!err)
+		err = memory_snapshot_read_regions(&pass->heap.copy, pass->tid);
+	return err ? err : memory_snapshot_take(&pass->heap.copy, pass->tid);
+}
+
+static int pause_and_copy(struct scan_pass *pass)
+{
+	struct process_target *scan = pass->scan;
+	pid_t pid = pass->process->pid;
+
+	for (int tries = 1;; tries++) {
+		uint64_t began;
+		int err;
+
+		/* This keeps the pause short, and us from a stranger who has been given the pid. */
+		if (scanner_drain(scan->scanner, DRAIN_SETTLED) || pass->process->exited)
+			return scan->scanner->failure ?: -ESRCH;
+		began = clock_now();
+		err = freezer_freeze(scan->freezer, pid);
+		err = err ? explain_refusal(pass, err) : copy_frozen(pass, tries < RESIZE_TRIES);
+		freezer_thaw(scan->freezer, pid);
+		pass->process->resumed = clock_now();
+		pass->pause = pass->process->resumed - began;
+		if (err != -EAGAIN || tries == RESIZE_TRIES)
+			return err;
+		scanner_wait(scan->scanner, clock_now() + RESIZE_WAIT, -1);
+	}
+}
+
+static int take_copy(struct scan_pass *pass)
+{
+	int err = pass->heap.copy.buffer ? pause_and_copy(pass) : -ENOBUFS;
+
+	for (int tries = 0; err == -ENOBUFS && tries < GROWTH_TRIES; tries++)
+		err = prepare(pass, pass->buffer_size + 1) ?: pause_and_copy(pass);
+	return err;
+}
+
+/* An uncertain block is a root. So are two that overlap, since one of them cannot be live. */
+static int add_block(void *context, const struct object *object)
+{
+	struct scan_pass *pass = context;
+	struct block *last =
+		pass->heap.block_count ? &pass->heap.blocks[pass->heap.block_count - 1] : NULL;
+
+	pass->uncertain += object->uncertainty != UNCERTAINTY_NONE;
+	if (object->address + object->size < object->address)
+		return 0;
+	if (last && object->address < last->address + last->size) {
+		last->size = MAX(last->size, object->address + object->size - last->address);
+		last->reachability = REACHABLE;
+		return 0;
+	}
+	last = ARRAY_APPEND(pass->heap.blocks, pass->heap.block_count, pass->heap.block_capacity);
+	if (!last)
+		return -ENOMEM;
+	*last = (struct block){ object->address, object->size, object->time, object->stack,
+				.reachability = object->uncertainty ? REACHABLE : DIRECTLY_LOST };
+	return 0;
+}
+
+/* Freed memory may be in use again by a block that the matcher has not heard of, or has let go. */
+static bool knows_every_block(const struct scan_pass *pass)
+{
+	const struct process_target *scan = pass->scan;
+	struct live_stats stats = scan->scanner->live->stats(scan->scanner->live);
+
+	return !pass->resizing && !scan->scanner->source->incomplete && !stats.counts.evicted &&
+	       stats.counts.allocations >= scan->allocations;
+}
+
+/* Nothing may be drained between the copy and this. */
+static int take_blocks(struct scan_pass *pass)
+{
+	pass->heap.block_count = pass->uncertain = 0;
+	freed_map_clear(&pass->heap.freed_map);
+	if (knows_every_block(pass) &&
+	    freed_map_copy(&pass->heap.freed_map, &pass->process->freed_map))
+		return -ENOMEM;
+	return pass->scan->scanner->live->visit_space(pass->scan->scanner->live,
+						      pass->process->space, add_block, pass);
+}
+
+int process_pause(struct scan_pass *pass)
+{
+	return take_copy(pass) ?: take_blocks(pass);
+}

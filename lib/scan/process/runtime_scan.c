@@ -1,0 +1,291 @@
+/*
+ * A search from the runtime's globals, through blocks that the runtime's code has allocated. What
+ * it has handed to its caller, as strdup() and getaddrinfo() do, it no longer points to. Streams
+ * are the exception: libc lists them all, but closing them is up to the program.
+ *
+ * Rust's standard library is linked into the program, so its globals are known by their symbols.
+ */
+#include "runtime_scan.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/uio.h>
+
+#include "glibc_bins.h"
+#include "glibc_threads.h"
+#include "symbols/demangle.h"
+#include "util/array.h"
+#include "util/base.h"
+#include "util/str.h"
+#include "util/units.h"
+
+#define WORD sizeof(uint64_t)
+#define READ_SIZE 4096
+/* These keep the search short, whatever the process holds. */
+#define MAX_VISITS 16384
+#define MAX_READ_PER_BLOCK (16 * KIB)
+/* A stack with more blocks than this is no cache: setenv() leaks in this way. */
+#define MAX_HELD_BLOCKS 100
+/* The flags at the start of a FILE have this in their upper half. Its buffer pointers follow. */
+#define STREAM_MAGIC 0xfbad
+#define STREAM_BUFFER_WORDS 11
+/* A thread's table of thread-local blocks has the program's at this offset. */
+#define DTV_PROGRAM_ENTRY (2 * WORD)
+
+struct stack_holding {
+	enum file_role allocated_by;
+	bool by_program;
+	size_t held; /* how many of its blocks */
+};
+
+struct held_block {
+	struct address_range range;
+	const struct stack_holding *holding;
+};
+
+struct runtime_search {
+	const struct process_files *files;
+	const struct process_file *rust; /* the program, while its Rust globals are searched */
+	pid_t tid;
+	const struct live_view *live;
+	uint32_t space;
+	struct memory memory;
+	uint64_t page_address;
+	unsigned char page[READ_SIZE];
+
+	struct range_list queue;
+	size_t done; /* of the queue */
+	struct hashmap seen; /* addresses of blocks */
+	struct hashmap stacks; /* of struct stack_holding */
+	struct held_block *blocks;
+	size_t block_count, block_capacity;
+	int err;
+};
+
+/* Ends a range at its first page that cannot be read. */
+static bool read_page(void *context, uint64_t address, struct extent *extent)
+{
+	struct runtime_search *search = context;
+	uint64_t start = address - address % READ_SIZE;
+
+	if (start != search->page_address) {
+		struct iovec to = { search->page, READ_SIZE }, from = { (void *)start, READ_SIZE };
+		bool got = process_vm_readv(search->tid, &to, 1, &from, 1, 0) == READ_SIZE;
+
+		search->page_address = got ? start : 0;
+	}
+	*extent = (struct extent){ start, start + READ_SIZE, search->page };
+	return search->page_address != 0;
+}
+
+static bool read_word(struct runtime_search *search, uint64_t address, uint64_t *word)
+{
+	return address % WORD == 0 && memory_word(&search->memory, address, word);
+}
+
+static bool is_stream(uint64_t first_word)
+{
+	return (uint16_t)(first_word >> 16) == STREAM_MAGIC && !(first_word >> 47);
+}
+
+static void enqueue(struct runtime_search *search, uint64_t start, uint64_t end)
+{
+	search->err = search->err ?: range_list_add(&search->queue, start, end);
+}
+
+static bool is_new(struct runtime_search *search, uint64_t address)
+{
+	if (search->seen.count >= MAX_VISITS || hashmap_get(&search->seen, address))
+		return false;
+	search->err = search->err ?: hashmap_put(&search->seen, address, search);
+	return !search->err;
+}
+
+static struct stack_holding *holding_of(struct runtime_search *search, const struct stack *stack)
+{
+	struct stack_holding *holding = hashmap_get(&search->stacks, (uintptr_t)stack);
+	const struct module *caller = NULL;
+
+	if (holding)
+		return holding;
+	holding = calloc(1, sizeof(*holding));
+	if (!holding || hashmap_put(&search->stacks, (uintptr_t)stack, holding)) {
+		free(holding);
+		search->err = -ENOMEM;
+		return NULL;
+	}
+	/* The first frame may be only the label of the function that was called. */
+	for (uint32_t i = 0; !caller && i < MIN(stack->depth, 2); i++)
+		caller = stack->frames[i]->module;
+	holding->allocated_by = caller ? file_role_of(caller->path) : FILE_OF_USER;
+	for (size_t i = 0; caller && i < search->files->count; i++) {
+		const struct process_file *in = &search->files->files[i];
+
+		holding->by_program |=
+			in->is_program && !strcmp(in->file->module->path, caller->path);
+	}
+	return holding;
+}
+
+/* A buffer holds data, and whatever was in its memory before: nothing of the runtime's. */
+static void follow(struct runtime_search *search, uint64_t pointer, bool is_buffer)
+{
+	struct stack_holding *holding;
+	struct held_block *held;
+	struct object object;
+	uint64_t first;
+
+	if (!search->live->find(search->live, search->space, pointer, &object))
+		return;
+	holding = holding_of(search, object.stack);
+	if (!holding || object.uncertainty ||
+	    glibc_is_next_chunk(object.address, object.size, pointer))
+		return;
+	if (search->rust ?
+		    !holding->by_program :
+		    holding->allocated_by != FILE_LIBC && holding->allocated_by != FILE_RUNTIME)
+		return;
+	if ((object.size >= sizeof(FILE) && read_word(search, object.address, &first) &&
+	     is_stream(first)) ||
+	    !is_new(search, object.address))
+		return;
+	held = ARRAY_APPEND(search->blocks, search->block_count, search->block_capacity);
+	if (!held) {
+		search->err = -ENOMEM;
+		return;
+	}
+	*held = (struct held_block){ { object.address, object.address + object.size }, holding };
+	holding->held++;
+	if (!is_buffer)
+		enqueue(search, object.address,
+			object.address + MIN(object.size, MAX_READ_PER_BLOCK));
+}
+
+static void search_queue(struct runtime_search *search)
+{
+	for (; !search->err && search->done < search->queue.count; search->done++) {
+		struct address_range range = search->queue.ranges[search->done];
+		uint64_t buffers_end = 0, word;
+
+		for (uint64_t at = roundup(range.start, WORD);
+		     at + WORD <= range.end && read_word(search, at, &word); at += WORD) {
+			if (is_stream(word) && !(word >> 32))
+				buffers_end = at + STREAM_BUFFER_WORDS * WORD;
+			else if (word >= READ_SIZE && word % WORD == 0)
+				follow(search, word, at <= buffers_end);
+		}
+	}
+}
+
+static bool is_of_rust_library(const char *mangled)
+{
+	char *name = str_starts_with(mangled, "_R") || str_starts_with(mangled, "_ZN3std") ?
+			     demangle(mangled) :
+			     NULL;
+	/* A method of a trait may be the user's, even if its type is not. */
+	bool result =
+		name && str_starts_with(name + (*name == '<'), "std::") && !strstr(name, " as ");
+
+	free(name);
+	return result;
+}
+
+/* Loading the symbols of a large program is slow, so this first looks for a sign of Rust. */
+static int find_rust_globals(struct loaded_file *file)
+{
+	const struct data_symbols *symbols;
+	const struct data_symbol *list;
+	size_t count;
+	int err = 0;
+
+	file->rust_globals.is_known = true;
+	if (!code_file_mentions(&file->code, "RUST_BACKTRACE"))
+		return 0;
+	symbols = loaded_file_symbols(file);
+	if (!symbols)
+		return -ENOMEM;
+	list = data_symbols_list(symbols, &count);
+	for (const struct data_symbol *symbol = list; !err && symbol < list + count; symbol++) {
+		if ((symbol->is_thread_local || range_holds(file->data, symbol->start)) &&
+		    is_of_rust_library(symbol->name))
+			err = range_list_add(symbol->is_thread_local ? &file->rust_thread_locals :
+								       &file->rust_globals,
+					     symbol->start, symbol->end);
+	}
+	return err;
+}
+
+int runtime_scan_prepare(const struct process_files *files)
+{
+	for (const struct process_file *in = files->files; in < files->files + files->count; in++) {
+		if (in->is_program && !in->file->rust_globals.is_known)
+			return find_rust_globals(in->file);
+	}
+	return 0;
+}
+
+static void enqueue_all(struct runtime_search *search, const struct range_list *list, uint64_t base)
+{
+	for (size_t i = 0; i < list->count; i++)
+		enqueue(search, base + list->ranges[i].start, base + list->ranges[i].end);
+}
+
+static void add_rust_thread(void *context, const struct glibc_thread *thread)
+{
+	struct runtime_search *search = context;
+	uint64_t dtv, block;
+
+	if (thread->state == GLIBC_THREAD_RUNNING && read_word(search, thread->dtv_field, &dtv) &&
+	    read_word(search, dtv + DTV_PROGRAM_ENTRY, &block))
+		enqueue_all(search, &search->rust->file->rust_thread_locals, block);
+}
+
+static void search_rust(struct runtime_search *search, const struct process_file *program)
+{
+	const struct loaded_file *file = program->file;
+
+	search->rust = program;
+	enqueue_all(search, &file->rust_globals, program->bias);
+	if (file->rust_thread_locals.count)
+		glibc_threads_visit(search->files, &search->memory, add_rust_thread, search);
+	search_queue(search);
+}
+
+static void enqueue_globals(struct runtime_search *search, const struct process_file *in)
+{
+	struct address_range globals = process_file_globals(in), bins = { 0 };
+
+	if (in->file->role == FILE_LIBC)
+		bins = glibc_find_bins(&search->memory, globals);
+	if (bins.end)
+		enqueue(search, globals.start, bins.start);
+	enqueue(search, MAX(globals.start, bins.end), globals.end);
+}
+
+int runtime_scan(const struct process_files *files, pid_t tid, const struct live_view *live,
+		 uint32_t space, struct range_list *found)
+{
+	struct runtime_search search = { files, NULL, tid, live, space, { read_page, &search } };
+
+	for (const struct process_file *in = files->files; in < files->files + files->count; in++) {
+		if (in->file->role == FILE_LIBC || in->file->role == FILE_RUNTIME)
+			enqueue_globals(&search, in);
+	}
+	search_queue(&search);
+	for (size_t i = 0; i < files->count; i++) {
+		if (files->files[i].is_program)
+			search_rust(&search, &files->files[i]);
+	}
+	for (size_t i = 0; !search.err && i < search.block_count; i++) {
+		const struct held_block *block = &search.blocks[i];
+
+		if (block->holding->held <= MAX_HELD_BLOCKS)
+			search.err = range_list_add(found, block->range.start, block->range.end);
+	}
+	hashmap_clear(&search.stacks, free);
+	hashmap_clear(&search.seen, NULL);
+	free(search.queue.ranges);
+	free(search.blocks);
+	return search.err;
+}

@@ -1,0 +1,37 @@
+/* A set of the words of a snapshot. A word's number is its place in the snapshot's buffer. */
+#pragma once
+
+#include "process_memory.h"
+
+/* A set takes this share of the memory that the snapshot does. */
+#define WORD_SET_SHARE 64
+
+struct word_set {
+	const unsigned char *buffer;
+	uint64_t *bits;
+};
+
+/* Makes it empty. It must be zeroed, or have been made before. */
+int word_set_init(struct word_set *set, const struct memory_snapshot *copy);
+void word_set_release(struct word_set *set);
+
+/* Adds or removes the words that start in an extent of the snapshot. */
+void word_set_change(struct word_set *set, const struct extent *extent, bool add);
+/* The first word from `first` on that is in the set, or that is not; at most `end`. */
+size_t word_set_next(const struct word_set *set, size_t first, size_t end, bool in_set);
+
+/* The number of the first word that starts at or after these bytes. */
+static inline size_t word_set_number(const struct word_set *set, const unsigned char *bytes)
+{
+	return ((size_t)(bytes - set->buffer) + 7) / 8;
+}
+
+static inline bool word_set_has(const struct word_set *set, size_t word)
+{
+	return set->bits[word / 64] >> word % 64 & 1;
+}
+
+static inline void word_set_add(struct word_set *set, size_t word)
+{
+	set->bits[word / 64] |= UINT64_C(1) << word % 64;
+}

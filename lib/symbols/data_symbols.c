@@ -1,0 +1,283 @@
+/* Symbols come from libelf alone, since DWARF is slow to load and only a member's name needs it. */
+#include "data_symbols.h"
+
+#include <dwarf.h>
+#include <elfutils/libdwelf.h>
+#include <gelf.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "dso.h"
+#include "util/arena.h"
+#include "util/array.h"
+#include "util/base.h"
+
+/* Of scopes within scopes, and of members within members. Bad DWARF may have a cycle. */
+#define MAX_NESTING 16
+
+struct data_symbols {
+	const struct dso *dso;
+	int debug_fd; /* or negative */
+	struct data_symbol *symbols;
+	size_t count, capacity, global_count;
+	struct arena *arena;
+
+	Dwarf *dwarf;
+	bool dwarf_tried;
+	struct hashmap variables; /* a Dwarf_Die for each address */
+};
+
+static int add_symbol(struct data_symbols *symbols, const GElf_Sym *entry, const char *name)
+{
+	struct data_symbol *symbol;
+
+	name = arena_copy(symbols->arena, name, strcspn(name, "@"));
+	symbol = name ? ARRAY_APPEND(symbols->symbols, symbols->count, symbols->capacity) : NULL;
+	if (!symbol)
+		return -ENOMEM;
+	*symbol = (struct data_symbol){ entry->st_value, entry->st_value + entry->st_size, name,
+					GELF_ST_TYPE(entry->st_info) == STT_TLS };
+	symbols->global_count += !symbol->is_thread_local;
+	return 0;
+}
+
+static int add_tables(struct data_symbols *symbols, Elf *elf)
+{
+	Elf_Scn *section = NULL;
+	GElf_Shdr header;
+	GElf_Sym entry;
+	int err = 0;
+
+	while (!err && (section = elf_nextscn(elf, section)) && gelf_getshdr(section, &header)) {
+		bool is_table = header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM;
+		Elf_Data *data = is_table ? elf_getdata(section, NULL) : NULL;
+
+		for (int i = 1; !err && data && gelf_getsym(data, i, &entry); i++) {
+			int type = GELF_ST_TYPE(entry.st_info);
+			const char *name;
+
+			if ((type != STT_OBJECT && type != STT_TLS) || !entry.st_size ||
+			    entry.st_shndx == SHN_UNDEF)
+				continue;
+			name = elf_strptr(elf, header.sh_link, entry.st_name);
+			err = name && *name ? add_symbol(symbols, &entry, name) : 0;
+		}
+	}
+	return err;
+}
+
+static int find_debug_file(const struct dso *dso, Elf *elf)
+{
+	/* The symbolizer warns of a debug file that is rejected. */
+	struct debug_places silent = { dso->dsos->places.dirs, dso->dsos->places.dir_count };
+	struct debug_wanted wanted = { dso->path, dso->root, dso->module.build_id };
+
+	wanted.link = dwelf_elf_gnu_debuglink(elf, &wanted.link_checksum);
+	return debug_file_find(&silent, &wanted);
+}
+
+/* Of aliases, the one with the fewest underscores comes last, where a search ends. */
+static int compare_symbols(const void *left, const void *right)
+{
+	const struct data_symbol *a = left, *b = right;
+	int order = COMPARE(a->is_thread_local, b->is_thread_local) ?: COMPARE(a->start, b->start);
+
+	order = order ?: COMPARE(a->end, b->end);
+	order = order ?: COMPARE(strspn(b->name, "_"), strspn(a->name, "_"));
+	return order ?: strcmp(b->name, a->name);
+}
+
+static int load_symbols(struct data_symbols *symbols, bool use_debug_file)
+{
+	Elf *elf = elf_begin(symbols->dso->fd, ELF_C_READ, NULL);
+	int err = add_tables(symbols, elf);
+
+	if (elf && use_debug_file && !symbols->dso->elf.has_dwarf)
+		symbols->debug_fd = find_debug_file(symbols->dso, elf);
+	elf_end(elf);
+	if (!err && symbols->debug_fd >= 0) {
+		elf = elf_begin(symbols->debug_fd, ELF_C_READ, NULL);
+		err = add_tables(symbols, elf);
+		elf_end(elf);
+	}
+	if (symbols->count)
+		qsort(symbols->symbols, symbols->count, sizeof(*symbols->symbols), compare_symbols);
+	return err;
+}
+
+struct data_symbols *data_symbols_open(struct module *module, bool use_debug_file)
+{
+	struct data_symbols *symbols = calloc(1, sizeof(*symbols));
+
+	if (!symbols)
+		return NULL;
+	symbols->dso = container_of(module, struct dso, module);
+	symbols->debug_fd = -1;
+	symbols->arena = arena_new();
+	if (!symbols->arena || load_symbols(symbols, use_debug_file)) {
+		data_symbols_close(symbols);
+		return NULL;
+	}
+	return symbols;
+}
+
+void data_symbols_close(struct data_symbols *symbols)
+{
+	if (!symbols)
+		return;
+	hashmap_clear(&symbols->variables, NULL);
+	dwarf_end(symbols->dwarf);
+	if (symbols->debug_fd >= 0)
+		close(symbols->debug_fd);
+	arena_free(symbols->arena);
+	free(symbols->symbols);
+	free(symbols);
+}
+
+const struct data_symbol *data_symbols_list(const struct data_symbols *symbols, size_t *count)
+{
+	*count = symbols->count;
+	return symbols->symbols;
+}
+
+const struct data_symbol *data_symbols_find(const struct data_symbols *symbols, const char *name)
+{
+	for (size_t i = 0; i < symbols->count; i++) {
+		if (!strcmp(symbols->symbols[i].name, name))
+			return &symbols->symbols[i];
+	}
+	return NULL;
+}
+
+const struct data_symbol *data_symbols_at(const struct data_symbols *symbols, uint64_t address,
+					  uint64_t *end)
+{
+	size_t low = 0, high = symbols->global_count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (symbols->symbols[middle].start <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	*end = low < symbols->global_count ? symbols->symbols[low].start : UINT64_MAX;
+	if (!low || address >= symbols->symbols[low - 1].end)
+		return NULL;
+	*end = MIN(*end, symbols->symbols[low - 1].end);
+	return &symbols->symbols[low - 1];
+}
+
+static bool fixed_address(Dwarf_Die *variable, Dwarf_Addr *address)
+{
+	Dwarf_Attribute location, indexed;
+	Dwarf_Op *ops;
+	size_t count;
+
+	if (!dwarf_attr(variable, DW_AT_location, &location) ||
+	    dwarf_getlocation(&location, &ops, &count) || count != 1)
+		return false;
+	*address = ops->number;
+	if (ops->atom == DW_OP_addrx)
+		return !dwarf_getlocation_attr(&location, ops, &indexed) &&
+		       !dwarf_formaddr(&indexed, address);
+	return ops->atom == DW_OP_addr;
+}
+
+/* A variable that finds no memory here merely goes without members. */
+static void index_variables(struct data_symbols *symbols, Dwarf_Die *scope, int depth)
+{
+	Dwarf_Addr address;
+	Dwarf_Die die;
+
+	for (int end = dwarf_child(scope, &die); !end; end = dwarf_siblingof(&die, &die)) {
+		int tag = dwarf_tag(&die);
+		Dwarf_Die *copy;
+
+		if (depth < MAX_NESTING && (tag == DW_TAG_namespace || tag == DW_TAG_subprogram))
+			index_variables(symbols, &die, depth + 1);
+		if (tag != DW_TAG_variable || !fixed_address(&die, &address))
+			continue;
+		copy = arena_copy(symbols->arena, &die, sizeof(die));
+		if (copy)
+			hashmap_put(&symbols->variables, address, copy);
+	}
+}
+
+static void load_dwarf(struct data_symbols *symbols)
+{
+	Dwarf_CU *unit = NULL;
+	Dwarf_Die die;
+
+	symbols->dwarf_tried = true;
+	symbols->dwarf = dwarf_begin(symbols->debug_fd >= 0 ? symbols->debug_fd : symbols->dso->fd,
+				     DWARF_C_READ);
+	while (symbols->dwarf &&
+	       !dwarf_get_units(symbols->dwarf, unit, &unit, NULL, NULL, &die, NULL))
+		index_variables(symbols, &die, 0);
+}
+
+static bool type_of(Dwarf_Die *die, Dwarf_Die *type)
+{
+	Dwarf_Attribute attribute;
+
+	return dwarf_formref_die(dwarf_attr_integrate(die, DW_AT_type, &attribute), type) &&
+	       !dwarf_peel_type(type, type);
+}
+
+static bool is_plain_struct(Dwarf_Die *type)
+{
+	const char *name = dwarf_diename(type);
+
+	return (dwarf_tag(type) == DW_TAG_structure_type || dwarf_tag(type) == DW_TAG_class_type) &&
+	       !(name && strchr(name, '<'));
+}
+
+/* Finds the member or base class at an offset, and makes the offset relative to it. */
+static bool enter_member(Dwarf_Die *type, uint64_t *offset, Dwarf_Die *member)
+{
+	for (int end = dwarf_child(type, member); !end; end = dwarf_siblingof(member, member)) {
+		Dwarf_Attribute attribute;
+		Dwarf_Word start, size;
+		Dwarf_Die inner;
+
+		if (!dwarf_formudata(dwarf_attr(member, DW_AT_data_member_location, &attribute),
+				     &start) &&
+		    type_of(member, &inner) && !dwarf_aggregate_size(&inner, &size) &&
+		    size >= sizeof(uint64_t) && *offset - start < size) {
+			*offset -= start;
+			return true;
+		}
+	}
+	return false;
+}
+
+void data_symbols_members(struct data_symbols *symbols, const struct data_symbol *symbol,
+			  uint64_t address, char *text, size_t size)
+{
+	uint64_t offset = address - symbol->start;
+	const Dwarf_Die *variable;
+	Dwarf_Die die, type;
+	size_t length = 0;
+
+	*text = '\0';
+	if (symbol->end - symbol->start <= sizeof(uint64_t))
+		return;
+	if (!symbols->dwarf_tried)
+		load_dwarf(symbols);
+	variable = hashmap_get(&symbols->variables, symbol->start);
+	if (!variable)
+		return;
+	die = *variable;
+	for (int depth = 0; depth < MAX_NESTING && length < size && type_of(&die, &type) &&
+			    is_plain_struct(&type) && enter_member(&type, &offset, &die);
+	     depth++) {
+		const char *name = dwarf_diename(&die);
+
+		if (name)
+			length += (size_t)snprintf(text + length, size - length, ".%s", name);
+	}
+}
