@@ -135,6 +135,19 @@ static SITE void lose_every_other(void)
 		held[i / 2] = zeroed(100);
 }
 
+static SITE void **lose_table(void)
+{
+	return keep(zeroed(100 * sizeof(void *)));
+}
+
+static void table(void)
+{
+	void **items = lose_table();
+
+	for (int i = 0; i < 100; i++)
+		items[i] = hold_block(40);
+}
+
 static void shapes(void)
 {
 	lose_list();
@@ -488,7 +501,7 @@ static const struct {
 	CASE(remapped), CASE(resizing), CASE(piping),	CASE(spawning), CASE(touchy),
 	CASE(headless), CASE(execing),	CASE(forking),	CASE(killed),	CASE(secretive),
 	CASE(big),	CASE(timed),	CASE(restless), CASE(debugged), CASE(coroutine),
-	CASE(orphan),
+	CASE(orphan), CASE(table),
 };
 
 int main(int argc, char **argv)

@@ -36,10 +36,14 @@ struct destructible {
 	}
 };
 
+/* The cookie of an array is as long as its type's alignment. */
+struct alignas(16) wide : destructible {};
+struct alignas(128) wider : destructible {};
+
 packed unaligned[EACH];
 uintptr_t tagged[4 * EACH];
 char *interior[EACH];
-destructible *empty_arrays[EACH];
+destructible *empty_arrays[3 * EACH];
 void *empty_blocks[EACH], *roomy[EACH];
 ucontext_t *coroutine, caller;
 std::atomic<int> ready;
@@ -65,7 +69,9 @@ static void hide_in_words()
 		tagged[4 * i + 2] = (uintptr_t)block() | UINT64_C(0xfff9) << 48 | 1;
 		tagged[4 * i + 3] = (uintptr_t)malloc(1) | 3;
 		interior[i] = (char *)block() + 71;
-		empty_arrays[i] = new destructible[0];
+		empty_arrays[3 * i] = new destructible[0];
+		empty_arrays[3 * i + 1] = new wide[0];
+		empty_arrays[3 * i + 2] = new wider[0];
 		empty_blocks[i] = malloc(0);
 	}
 }
