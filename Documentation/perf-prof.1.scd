@@ -89,6 +89,14 @@ cannot serve is refused before tracing starts.
 *--no-kprobes*
 	Do not add the kprobes that show kfree_rcu() and bulk frees.
 
+*--scan*
+	Search the kernel's memory for pointers to the live slab, vmalloc and percpu
+	objects, at each snapshot and at the end. Those that nothing points to are
+	*unreachable*, and those found free leave the report. With no *--preset* it
+	also traces vmalloc and percpu where it can. A scan takes at least 2 s, and
+	5 s if it finds a leak. It needs /proc/kcore, BTF and root. Not with
+	*--alloc*.
+
 *--settle* _TIME_
 	Watch frees for this long after the target ends, or until nothing is live.
 	By default they are watched until none has come for 250 ms, for a second at

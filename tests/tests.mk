@@ -76,8 +76,9 @@ bench:
 
 FILES ?= $(shell find include lib monitors src tests -name '*.[ch]' -o -name '*.cc')
 SCRIPTS = $(shell grep -rlE '^\#!/bin/(ba)?sh' .ci lib src tests)
-# The kernel module builds only against a guest's headers.
-TIDY_FILES = $(filter-out tests/workloads/leaky/%,$(filter %.c,$(FILES)))
+# Kernel modules build only against a guest's headers.
+MODULES = $(addsuffix %,$(dir $(shell find tests -name Kbuild)))
+TIDY_FILES = $(filter-out $(MODULES),$(filter %.c,$(FILES)))
 
 format:
 	clang-format -i $(FILES)
@@ -109,11 +110,13 @@ test-arm64: arm64
 	@tests/setup test guest arm64-guest
 	@$(PYTEST) tests/arm64
 
-# Every user's runs add to the counts, so all may write them.
+# Every user's runs add to the counts, so all may write them. The scan of the kernel runs only in
+# the guests, which cannot.
 coverage: $(LIBPERF)
 	@tests/setup build test extended coverage
 	@$(MAKE) $(REMAKE) BUILD=$(BUILD)/coverage CFLAGS='-O1 -g --coverage' all units
 	@find $(BUILD)/coverage -name '*.gcno' | sed 's/gcno$$/gcda/' | xargs -n1 install -m 666 /dev/null
 	-@$(subst -m $(BUILD),-m $(BUILD)/coverage,$(PYTEST)) tests/unit tests/live \
 		tests/replay -k 'not sanitized' --tb=no
-	@gcovr -j $(JOBS) --filter lib/ --filter monitors/ --fail-under-line 90 $(BUILD)/coverage
+	@gcovr -j $(JOBS) --filter lib/ --filter monitors/ --exclude lib/scan/kernel/ \
+		--fail-under-line 90 $(BUILD)/coverage
