@@ -1,4 +1,4 @@
-/* The doctor command: tries what tracing needs, and says how to mend what is missing. */
+/* The doctor command: tries what tracing needs, and says how to fix what is missing. */
 #include "cmd_doctor.h"
 
 #include <fcntl.h>
@@ -10,6 +10,7 @@
 #include "cli/console.h"
 #include "perf/evlist.h"
 #include "probes/dynevent.h"
+#include "scan/kernel/kernel_scan.h"
 #include "symbols/kallsyms_file.h"
 #include "util/base.h"
 #include "util/slurp.h"
@@ -24,7 +25,7 @@ enum health {
 };
 
 /* What earlier checks have found. */
-struct patient {
+struct findings {
 	struct tracefs tracefs;
 	size_t ring_bytes; /* 0 if no ring could be had */
 };
@@ -32,7 +33,7 @@ struct patient {
 /* A check writes what it found, and under it the fix, as an error message would. */
 #define found(finding, health, ...) (error_write(finding, false, __VA_ARGS__), health)
 
-static enum health check_rights(struct patient *patient, struct error *finding)
+static enum health check_rights(struct findings *known, struct error *finding)
 {
 	struct target everybody = { 0 };
 	struct evlist *evlist;
@@ -40,15 +41,15 @@ static enum health check_rights(struct patient *patient, struct error *finding)
 
 	if (err && err != -ENOBUFS)
 		return BROKEN;
-	patient->ring_bytes = err ? 0 : evlist_ring_bytes(evlist);
+	known->ring_bytes = err ? 0 : evlist_ring_bytes(evlist);
 	if (!err)
 		evlist_close(evlist);
 	return found(finding, HEALTHY, "perf events can watch every CPU");
 }
 
-static enum health check_tracefs(struct patient *patient, struct error *finding)
+static enum health check_tracefs(struct findings *known, struct error *finding)
 {
-	struct tracefs *tracefs = &patient->tracefs;
+	struct tracefs *tracefs = &known->tracefs;
 
 	if (tracefs_open(tracefs, finding))
 		return BROKEN;
@@ -60,10 +61,10 @@ static enum health check_tracefs(struct patient *patient, struct error *finding)
 	return found(finding, HEALTHY, "not mounted; perf-prof mounts it for itself alone");
 }
 
-static enum health check_probes(const struct patient *patient, enum probe_kind kind,
-				const char *use, const char *config, struct error *finding)
+static enum health check_probes(const struct findings *known, enum probe_kind kind, const char *use,
+				const char *config, struct error *finding)
 {
-	int err = patient->tracefs.fd < 0 ? -EACCES : dynevent_available(&patient->tracefs, kind);
+	int err = known->tracefs.fd < 0 ? -EACCES : dynevent_available(&known->tracefs, kind);
 
 	if (!err)
 		return found(finding, HEALTHY, "available, for %s", use);
@@ -74,30 +75,30 @@ static enum health check_probes(const struct patient *patient, enum probe_kind k
 	return found(finding, LIMITED, "no right to make them, for %s\n  run as root", use);
 }
 
-static enum health check_kprobes(struct patient *patient, struct error *finding)
+static enum health check_kprobes(struct findings *known, struct error *finding)
 {
-	return check_probes(patient, PROBE_KERNEL, "kprobe: events, kfree_rcu() and bulk frees",
+	return check_probes(known, PROBE_KERNEL, "kprobe: events, kfree_rcu() and bulk frees",
 			    "CONFIG_KPROBE_EVENTS=y", finding);
 }
 
-static enum health check_uprobes(struct patient *patient, struct error *finding)
+static enum health check_uprobes(struct findings *known, struct error *finding)
 {
-	return check_probes(patient, PROBE_USER, "uprobe: events and heap -p",
+	return check_probes(known, PROBE_USER, "uprobe: events and heap -p",
 			    "CONFIG_UPROBE_EVENTS=y", finding);
 }
 
-static enum health check_memlock(struct patient *patient, struct error *finding)
+static enum health check_memlock(struct findings *known, struct error *finding)
 {
 	struct rlimit limit = { 0 };
 
-	if (patient->ring_bytes >= COMFORTABLE_RING)
+	if (known->ring_bytes >= COMFORTABLE_RING)
 		return found(finding, HEALTHY, "rings of %s for each CPU",
-			     units_size((int64_t)patient->ring_bytes).text);
+			     units_size((int64_t)known->ring_bytes).text);
 	getrlimit(RLIMIT_MEMLOCK, &limit);
 	return found(finding, LIMITED,
 		     "rings of %s for each CPU, under a limit of %s; small ones lose events\n"
 		     "  run \"ulimit -l unlimited\" first, or with CAP_IPC_LOCK",
-		     units_size((int64_t)patient->ring_bytes).text,
+		     units_size((int64_t)known->ring_bytes).text,
 		     limit.rlim_cur == RLIM_INFINITY ? "none" :
 						       units_size((int64_t)limit.rlim_cur).text);
 }
@@ -107,7 +108,7 @@ static int stop_at_address(void *context UNUSED, const struct kallsyms_line *lin
 	return line->address != 0;
 }
 
-static enum health check_kptr_restrict(struct patient *patient UNUSED, struct error *finding)
+static enum health check_kptr_restrict(struct findings *known UNUSED, struct error *finding)
 {
 	int level = (int)slurp_number("/proc/sys/kernel/kptr_restrict", 0);
 	struct kallsyms_file file;
@@ -120,7 +121,7 @@ static enum health check_kptr_restrict(struct patient *patient UNUSED, struct er
 				 "run as root, or with CAP_SYSLOG");
 }
 
-static enum health check_lockdown(struct patient *patient UNUSED, struct error *finding)
+static enum health check_lockdown(struct findings *known UNUSED, struct error *finding)
 {
 	char *modes = slurp(AT_FDCWD, NULL, "/sys/kernel/security/lockdown");
 	enum health health = HEALTHY;
@@ -137,7 +138,7 @@ static enum health check_lockdown(struct patient *patient UNUSED, struct error *
 	return health;
 }
 
-static enum health check_ptrace(struct patient *patient UNUSED, struct error *finding)
+static enum health check_ptrace(struct findings *known UNUSED, struct error *finding)
 {
 	int64_t scope = slurp_number("/proc/sys/kernel/yama/ptrace_scope", 0);
 
@@ -152,14 +153,28 @@ static enum health check_ptrace(struct patient *patient UNUSED, struct error *fi
 	return found(finding, HEALTHY, "Yama does not stand in the way of heap --scan");
 }
 
+static enum health check_kernel_scan(struct findings *known UNUSED, struct error *finding)
+{
+	struct error why = { 0 }, skipped = { 0 };
+	int err = kernel_scan_check(&skipped, &why);
+
+	if (err)
+		return found(finding, LIMITED, "kmemleak --scan cannot work: %s",
+			     *why.text ? why.text : strerror(-err));
+	if (*skipped.text)
+		return found(finding, LIMITED, "%s\n  try a later perf-prof", skipped.text);
+	return found(finding, HEALTHY, "/proc/kcore and BTF are there, for kmemleak --scan");
+}
+
 static const struct {
 	const char *name;
-	enum health (*run)(struct patient *patient, struct error *finding);
+	enum health (*run)(struct findings *known, struct error *finding);
 } checks[] = {
 	{ "rights", check_rights },	{ "tracefs", check_tracefs },
 	{ "kprobes", check_kprobes },	{ "uprobes", check_uprobes },
 	{ "memlock", check_memlock },	{ "kptr_restrict", check_kptr_restrict },
 	{ "lockdown", check_lockdown }, { "ptrace", check_ptrace },
+	{ "kcore", check_kernel_scan },
 };
 
 static void print_finding(const char *name, enum health health, char *text)
@@ -180,19 +195,19 @@ static void print_finding(const char *name, enum health health, char *text)
 static int doctor(const struct command *command UNUSED, const struct arguments *arguments,
 		  struct error *error)
 {
-	struct patient patient = { .tracefs.fd = -1 };
+	struct findings known = { .tracefs.fd = -1 };
 	enum health worst = HEALTHY;
 
 	if (arguments->operand_count)
 		return error_usage(error, "doctor takes no arguments");
 	for (size_t i = 0; i < ARRAY_SIZE(checks); i++) {
 		struct error finding = { 0 };
-		enum health health = checks[i].run(&patient, &finding);
+		enum health health = checks[i].run(&known, &finding);
 
 		print_finding(checks[i].name, health, finding.text);
 		worst = MAX(worst, health);
 	}
-	tracefs_close(&patient.tracefs);
+	tracefs_close(&known.tracefs);
 	if (worst != BROKEN)
 		return EXIT_OK;
 	puts("\nThe kernel cannot be traced as things are. \"heap -- COMMAND\", \"report\" and \"diff\" "
@@ -202,7 +217,7 @@ static int doctor(const struct command *command UNUSED, const struct arguments *
 
 const struct command doctor_command = {
 	.name = "doctor",
-	.summary = "show what this machine allows, and how to mend the rest",
+	.summary = "show what this machine allows, and how to fix the rest",
 	.usage = "",
 	.run = doctor,
 };

@@ -1,0 +1,287 @@
+/* Reads RAM through /proc/kcore, and walks the kernel's page tables to find it. */
+#include "kcore.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "util/array.h"
+#include "util/base.h"
+#include "util/hash.h"
+
+#define NOT_PHYSICAL UINT64_MAX
+#define ENTRY_PRESENT 1
+
+#if defined(__aarch64__)
+#define ENTRY_IS_HUGE(entry) (!((entry)&2))
+#else
+#define ENTRY_IS_HUGE(entry) ((entry)&0x80)
+#endif
+
+void *kcore_buffer_new(size_t size)
+{
+	void *buffer = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (buffer == MAP_FAILED)
+		return NULL;
+	madvise(buffer, size, MADV_DONTDUMP);
+	return buffer;
+}
+
+void kcore_buffer_free(void *buffer, size_t size)
+{
+	if (buffer)
+		munmap(buffer, size);
+}
+
+static int open_file(int *fd, const char *path, const char *config, struct error *error)
+{
+	*fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (*fd >= 0)
+		return 0;
+	if (errno == ENOENT)
+		return error_system(error, "this kernel has no %s\n  boot one with %s=y", path,
+				    config);
+	return error_system(
+		error,
+		"%s cannot be read: %m\n"
+		"  run as root, with CAP_SYS_RAWIO, and without lockdown=confidentiality",
+		path);
+}
+
+int kcore_open(struct kcore *kcore, struct error *error)
+{
+	*kcore = (struct kcore){ -1, -1, (uint64_t)getpagesize() };
+	kcore->page_shift = (unsigned int)__builtin_ctzll(kcore->page_size);
+	return open_file(&kcore->fd, "/proc/kcore", "CONFIG_PROC_KCORE", error) ?:
+		       open_file(&kcore->flags_fd, "/proc/kpageflags", "CONFIG_PROC_PAGE_MONITOR",
+				 error);
+}
+
+void kcore_close(struct kcore *kcore)
+{
+	if (kcore->fd >= 0)
+		close(kcore->fd);
+	if (kcore->flags_fd >= 0)
+		close(kcore->flags_fd);
+	free(kcore->ram);
+	kcore_buffer_free(kcore->tables, KCORE_TABLE_SLOTS * kcore->page_size);
+	*kcore = (struct kcore){ -1, -1 };
+}
+
+static bool read_fully(struct kcore *kcore, int fd, void *buffer, size_t size, uint64_t offset)
+{
+	kcore->bytes_read += size;
+	for (size_t done = 0; done < size;) {
+		ssize_t got = pread(fd, (char *)buffer + done, size - done, (off_t)(offset + done));
+
+		if (got <= 0) {
+			kcore->failure = kcore->failure ?: got ? error_from_errno() : -EIO;
+			return false;
+		}
+		done += (size_t)got;
+	}
+	return true;
+}
+
+bool kcore_read_flags(struct kcore *kcore, uint64_t pfn, uint64_t *flags, size_t count)
+{
+	return read_fully(kcore, kcore->flags_fd, flags, count * sizeof(*flags),
+			  pfn * sizeof(*flags));
+}
+
+static int compare_to_segment(const void *key, const void *item)
+{
+	const struct kcore_segment *segment = item;
+	uint64_t address = *(const uint64_t *)key;
+
+	return address < segment->address ? -1 : address - segment->address >= segment->size;
+}
+
+const struct kcore_segment *kcore_ram_at(const struct kcore *kcore, uint64_t linear)
+{
+	return bsearch(&linear, kcore->ram, kcore->ram_count, sizeof(*kcore->ram),
+		       compare_to_segment);
+}
+
+/* The direct map is one line, with holes. */
+static uint64_t linear_of(const struct kcore *kcore, uint64_t physical)
+{
+	return kcore->ram->address - kcore->ram->physical + physical;
+}
+
+void kcore_flush(struct kcore *kcore)
+{
+	memset(kcore->table_addresses, 0, sizeof(kcore->table_addresses));
+}
+
+static uint64_t table_entry(struct kcore *kcore, uint64_t table, uint64_t index)
+{
+	uint64_t linear = linear_of(kcore, table), entry;
+	size_t slot = hash_number(linear) % KCORE_TABLE_SLOTS;
+	unsigned char *page = kcore->tables + slot * kcore->page_size;
+
+	if (kcore->table_addresses[slot] != linear) {
+		const struct kcore_segment *ram = kcore_ram_at(kcore, linear);
+
+		if (!ram || !read_fully(kcore, kcore->fd, page, kcore->page_size,
+					ram->offset + linear - ram->address))
+			return 0;
+		kcore->table_addresses[slot] = linear;
+	}
+	memcpy(&entry, page + index * sizeof(entry), sizeof(entry));
+	return entry;
+}
+
+/* As kcore_translate(), but it does not check that the result is RAM. */
+static uint64_t walk_tables(struct kcore *kcore, uint64_t address, uint64_t *linear)
+{
+	unsigned int step = kcore->page_shift - 3, top = kcore->address_bits;
+	unsigned int shift = kcore->page_shift + (top - kcore->page_shift - 1) / step * step;
+	uint64_t physical = kcore->top_table;
+
+	*linear = 0;
+	if (~address >> top)
+		return kcore->page_size - address % kcore->page_size;
+	for (;; top = shift, shift -= step) {
+		uint64_t span = UINT64_C(1) << shift, offset = address % span;
+		uint64_t index = address % (UINT64_C(1) << top) >> shift;
+		uint64_t entry = table_entry(kcore, physical, index);
+
+		if (!(entry & ENTRY_PRESENT))
+			return span - offset;
+		physical = entry & kcore->physical_mask;
+		if (shift == kcore->page_shift || ENTRY_IS_HUGE(entry)) {
+			*linear = linear_of(kcore, (physical & -span) + offset);
+			return span - offset;
+		}
+	}
+}
+
+uint64_t kcore_translate(struct kcore *kcore, uint64_t address, uint64_t *linear)
+{
+	const struct kcore_segment *ram = kcore_ram_at(kcore, address);
+	uint64_t length = UINT64_MAX;
+
+	*linear = address;
+	if (!ram) {
+		length = walk_tables(kcore, address, linear);
+		if (!*linear)
+			return length;
+		ram = kcore_ram_at(kcore, *linear);
+	}
+	if (ram)
+		return MIN(length, ram->address + ram->size - *linear);
+	*linear = 0;
+	return kcore->page_size - address % kcore->page_size;
+}
+
+bool kcore_read(struct kcore *kcore, uint64_t address, void *buffer, size_t size)
+{
+	for (size_t done = 0; done < size;) {
+		uint64_t linear, length = kcore_translate(kcore, address + done, &linear);
+		const struct kcore_segment *ram = kcore_ram_at(kcore, linear);
+
+		length = MIN(length, size - done);
+		if (!ram || !read_fully(kcore, kcore->fd, (char *)buffer + done, length,
+					ram->offset + linear - ram->address))
+			return false;
+		done += length;
+	}
+	return true;
+}
+
+uint64_t kcore_word(struct kcore *kcore, uint64_t address)
+{
+	uint64_t word;
+
+	return kcore_read(kcore, address, &word, sizeof(word)) ? word : 0;
+}
+
+static int compare_segments(const void *left, const void *right)
+{
+	const struct kcore_segment *a = left, *b = right;
+
+	return COMPARE(a->address, b->address);
+}
+
+/* The image is the one segment with a physical address that is no part of the direct map. */
+static int read_segments(struct kcore *kcore, uint64_t in_image, struct kcore_segment *image)
+{
+	Elf64_Ehdr file;
+
+	if (!read_fully(kcore, kcore->fd, &file, sizeof(file), 0) ||
+	    memcmp(file.e_ident, ELFMAG, SELFMAG) != 0 || file.e_ident[EI_CLASS] != ELFCLASS64)
+		return -ENOEXEC;
+	for (size_t i = 0; i < file.e_phnum; i++) {
+		struct kcore_segment segment, *home;
+		Elf64_Phdr header;
+
+		if (!read_fully(kcore, kcore->fd, &header, sizeof(header),
+				file.e_phoff + i * sizeof(header)))
+			return -ENOEXEC;
+		segment = (struct kcore_segment){ header.p_vaddr, header.p_memsz, header.p_paddr,
+						  header.p_offset };
+		if (header.p_type != PT_LOAD ||
+		    (segment.physical == NOT_PHYSICAL && segment.size < kcore->vmalloc.size))
+			continue;
+		if (segment.physical == NOT_PHYSICAL)
+			home = &kcore->vmalloc;
+		else if (in_image - segment.address < segment.size)
+			home = image;
+		else
+			home = ARRAY_APPEND(kcore->ram, kcore->ram_count, kcore->ram_capacity);
+		if (!home)
+			return -ENOMEM;
+		*home = segment;
+	}
+	if (!kcore->ram_count || !image->size)
+		return -ENOEXEC;
+	qsort(kcore->ram, kcore->ram_count, sizeof(*kcore->ram), compare_segments);
+	return 0;
+}
+
+/* The right depth is the one at which the top table maps itself, in the image and the direct map.
+ */
+static bool find_address_bits(struct kcore *kcore, uint64_t top_table)
+{
+	static const unsigned int usual[] = { 48, 57, 39, 52, 47, 42, 36 };
+	uint64_t expected = linear_of(kcore, kcore->top_table), in_image, in_map;
+
+	for (size_t i = 0; i < ARRAY_SIZE(usual); i++) {
+		kcore->address_bits = usual[i];
+		walk_tables(kcore, top_table, &in_image);
+		walk_tables(kcore, expected, &in_map);
+		if (in_image == expected && in_map == expected)
+			return true;
+	}
+	return false;
+}
+
+int kcore_map(struct kcore *kcore, uint64_t top_table, struct error *error)
+{
+	struct kcore_segment image = { 0 };
+	const struct kcore_segment *last;
+	int err = read_segments(kcore, top_table, &image);
+
+	if (err == -ENOEXEC)
+		return error_set(error, err,
+				 "/proc/kcore does not describe this machine's RAM\n"
+				 "  a container may have masked it: run on the host");
+	kcore->tables = kcore_buffer_new(KCORE_TABLE_SLOTS * kcore->page_size);
+	if (err || !kcore->tables)
+		return -ENOMEM;
+	/* Higher bits of an entry are flags, such as that of memory encryption. */
+	last = &kcore->ram[kcore->ram_count - 1];
+	kcore->physical_mask =
+		UINT64_MAX >> __builtin_clzll(last->physical + last->size) & -kcore->page_size;
+	kcore->top_table = image.physical + top_table - image.address;
+	if (!find_address_bits(kcore, top_table))
+		return error_set(error, -ENOTSUP,
+				 "this kernel's page tables have a format that we do not know\n"
+				 "  those of x86-64 and arm64 are known");
+	return 0;
+}

@@ -1,0 +1,107 @@
+/*
+ * Where the members of the kernel's structs lie, from its BTF, and where its variables do, from
+ * kallsyms. Nothing here depends on the kernel's version.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "error.h"
+
+#define MAX_DESCRIPTOR_SIZE 256
+/* For interrupts, for entry from user space, and for exceptions. */
+#define CPU_STACKS 3
+
+/* What the scan knows about the kernel. It can do without all parts but the first. */
+enum layout_part {
+	PART_CORE,
+	PART_OPTIONAL, /* of some kernels only; whoever uses it checks */
+	PART_CPU_SLABS,
+	PART_SHEAVES,
+	PART_KFREE_RCU,
+	PART_FREE_PAGES,
+	PART_TASKS,
+	PART_VMALLOC,
+	PART_PERCPU,
+	LAYOUT_PARTS
+};
+
+/* All zero if the kernel has no such member. */
+struct layout_member {
+	uint32_t offset;
+	uint32_t size; /* of an array, that of one element */
+	uint32_t count; /* of an array's elements; 1 for anything else */
+	uint8_t shift, bits; /* of a bit field */
+};
+
+struct kernel_layout {
+	struct {
+		struct layout_member whole, list, refcount;
+	} page;
+	struct {
+		struct layout_member whole, map;
+	} section;
+	struct {
+		struct layout_member cache, freelist, inuse, objects, frozen;
+	} slab;
+	struct {
+		struct layout_member list, name, size, object_size, offset, red_left_pad, random;
+		struct layout_member cpu_slab, cpu_sheaves, sheaf_capacity, nodes, barn, node_barn;
+	} cache;
+	struct {
+		struct layout_member whole, freelist, tid, slab;
+	} cpu_slab;
+	struct {
+		struct layout_member main, spare, rcu_free, list, cache, size, objects;
+		struct layout_member barn_full, barn_empty, barn_partial;
+	} sheaf;
+	struct {
+		struct layout_member whole, head, blocks, batches, batch_head, batch_blocks;
+		struct layout_member link, count, records;
+	} kfree_rcu;
+	struct {
+		struct layout_member zones, pages, pagesets, lists;
+	} zone;
+	struct {
+		struct layout_member whole, tasks, signal, threads, thread_node, pid, state, stack;
+		struct layout_member stack_area, thread, sp, mm, stack_start, code_end;
+		struct layout_member files, fd_table, fds, file_data;
+	} task;
+	struct layout_member cpu_stacks[CPU_STACKS];
+	struct {
+		struct layout_member start, end, list, vm, address, size, pages;
+		struct layout_member node, pools, busy, lazy;
+	} vmap;
+	struct {
+		struct layout_member list, base, alloc_map, bound_map, pages, start_gap, end_gap;
+	} chunk;
+
+	/* 0 if the kernel has no such symbol. */
+	struct {
+		uint64_t top_table, text, text_end, rodata, ro_after_init, btf, btf_end;
+		uint64_t cpu_count, possible_cpus, cpu_offsets, node_count, nodes, only_node;
+		uint64_t sections, caches, cache_of_caches, kfree_rcu;
+		uint64_t init_task, task_size, cached_stacks, cpu_stacks[CPU_STACKS];
+		uint64_t busy_areas, lazy_areas, free_areas, vmap_nodes, vmap_node_count;
+		uint64_t chunk_lists, chunk_list_count, reserved_chunk, unit_offsets, trace_buffers;
+	} symbol;
+
+	/* For each part, the first member or symbol that it lacks; "" if it is whole. */
+	char missing[LAYOUT_PARTS][64];
+};
+
+/* Each of the two fills in its half of a zeroed layout. */
+int kernel_layout_read_types(struct kernel_layout *layout, const char *btf_path,
+			     struct error *error);
+int kernel_layout_read_symbols(struct kernel_layout *layout, struct error *error);
+/* Fails if a scan could accuse an object wrongly. Says in `skipped` why it could miss one. */
+int kernel_layout_check(struct kernel_layout *layout, struct error *skipped, struct error *error);
+
+static inline bool layout_has(const struct kernel_layout *layout, enum layout_part part)
+{
+	return !layout->missing[part][0];
+}
+
+/* The value of an integer or a pointer, in a copy of its struct. */
+uint64_t layout_value(const struct layout_member *member, const void *bytes);

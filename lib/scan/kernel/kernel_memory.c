@@ -1,0 +1,151 @@
+/* Finds the CPUs and the page descriptors, and walks lists that nothing locks. */
+#include "kernel_memory.h"
+
+#include <linux/kernel-page-flags.h>
+#include <stdlib.h>
+
+#include "util/base.h"
+
+#define MAX_CPUS 65536
+#define LIST_TRIES 4
+
+uint64_t kernel_member(struct kernel_memory *kernel, uint64_t address,
+		       const struct layout_member *member)
+{
+	struct layout_member alone = *member;
+	uint64_t bytes = 0;
+
+	alone.offset = 0;
+	if (!kcore_read(&kernel->kcore, address + member->offset, &bytes,
+			MIN(member->size, sizeof(bytes))))
+		return 0;
+	return layout_value(&alone, &bytes);
+}
+
+uint32_t kernel_int(struct kernel_memory *kernel, uint64_t address)
+{
+	uint32_t value;
+
+	return kcore_read(&kernel->kcore, address, &value, sizeof(value)) ? value : 0;
+}
+
+/* Each step checks the link back, and a cycle that leaves out the head is found as Brent does. */
+static int walk_list(struct kernel_memory *kernel, uint64_t head, uint64_t link_offset,
+		     kernel_list_visitor *visit, void *context)
+{
+	uint64_t previous = head, node = kcore_word(&kernel->kcore, head), landmark = 0;
+
+	for (uint64_t steps = 1; node != head; steps++) {
+		struct {
+			uint64_t next, prev;
+		} link;
+		int err;
+
+		if (node == landmark || !kcore_read(&kernel->kcore, node, &link, sizeof(link)) ||
+		    link.prev != previous)
+			return -EAGAIN;
+		err = visit(context, node - link_offset);
+		if (err)
+			return err;
+		if (!(steps & (steps - 1)))
+			landmark = node;
+		previous = node;
+		node = link.next;
+	}
+	return 0;
+}
+
+int kernel_list_visit(struct kernel_memory *kernel, uint64_t head, const struct layout_member *link,
+		      kernel_list_visitor *visit, void *context)
+{
+	int err = -EAGAIN;
+
+	for (int tries = 0; err == -EAGAIN && tries < LIST_TRIES; tries++)
+		err = walk_list(kernel, head, link->offset, visit, context);
+	return err;
+}
+
+static int find_cpus(struct kernel_memory *kernel)
+{
+	const struct kernel_layout *layout = kernel->layout;
+	uint32_t count = kernel_int(kernel, layout->symbol.cpu_count);
+
+	count = MIN(count, MAX_CPUS);
+	kernel->cpus = calloc(count + 1, sizeof(*kernel->cpus));
+	if (!kernel->cpus)
+		return -ENOMEM;
+	for (uint32_t cpu = 0; cpu < count; cpu++) {
+		uint64_t mask = kcore_word(&kernel->kcore,
+					   layout->symbol.possible_cpus + cpu / 64 * sizeof(mask));
+		uint64_t place = layout->symbol.cpu_offsets + cpu * sizeof(place);
+
+		if (mask >> cpu % 64 & 1)
+			kernel->cpus[kernel->cpu_count++] =
+				(struct kernel_cpu){ cpu, kcore_word(&kernel->kcore, place) };
+	}
+	kernel->node_count =
+		layout->symbol.node_count ? kernel_int(kernel, layout->symbol.node_count) : 1;
+	return 0;
+}
+
+/* The cache of caches lies in one of its own slabs, so one page's descriptor is known. */
+static bool describes_slabs(struct kernel_memory *kernel)
+{
+	const struct kernel_layout *layout = kernel->layout;
+	uint64_t cache = kcore_word(&kernel->kcore, layout->symbol.cache_of_caches), flags;
+	uint64_t page = cache;
+
+	if (!kcore_ram_at(&kernel->kcore, cache))
+		return false;
+	for (;; page -= kernel->kcore.page_size) {
+		if (!kcore_read_flags(&kernel->kcore, kernel_pfn(kernel, page), &flags, 1))
+			return false;
+		if (!(flags >> KPF_COMPOUND_TAIL & 1))
+			break;
+	}
+	return flags >> KPF_SLAB & 1 &&
+	       kernel_member(kernel, kernel_descriptor(kernel, page), &layout->slab.cache) == cache;
+}
+
+/* Every section that is present holds the address of vmemmap, with flags in its low bits. */
+static bool find_vmemmap(struct kernel_memory *kernel)
+{
+	const struct kernel_layout *layout = kernel->layout;
+	struct kcore *kcore = &kernel->kcore;
+	uint64_t roots = kcore_word(kcore, layout->symbol.sections), root = 0;
+
+	for (; !root; roots += sizeof(root)) {
+		if (!kcore_read(kcore, roots, &root, sizeof(root)))
+			return false;
+	}
+	for (uint64_t at = 0; at < kcore->page_size; at += layout->section.whole.size) {
+		kernel->vmemmap =
+			kernel_member(kernel, root + at, &layout->section.map) & -kcore->page_size;
+		if (kernel->vmemmap)
+			return describes_slabs(kernel);
+	}
+	return false;
+}
+
+int kernel_memory_open(struct kernel_memory *kernel, const struct kernel_layout *layout,
+		       struct error *error)
+{
+	int err;
+
+	*kernel = (struct kernel_memory){ .layout = layout };
+	err = kcore_open(&kernel->kcore, error)					 ?:
+		      kcore_map(&kernel->kcore, layout->symbol.top_table, error) ?:
+										   find_cpus(kernel);
+	if (!err && (!kernel->cpu_count || !find_vmemmap(kernel)))
+		err = error_set(error, -ENOTSUP,
+				"this kernel's memory is not laid out as we expect\n"
+				"  it needs CONFIG_SLUB, CONFIG_SMP and CONFIG_SPARSEMEM_VMEMMAP");
+	return err;
+}
+
+void kernel_memory_close(struct kernel_memory *kernel)
+{
+	kcore_close(&kernel->kcore);
+	free(kernel->cpus);
+	kernel->cpus = NULL;
+}

@@ -1,0 +1,66 @@
+/* The running kernel as data structures: its structs, lists, CPUs and page descriptors. */
+#pragma once
+
+#include "kcore.h"
+#include "kernel_layout.h"
+
+#define LIST_HEAD_SIZE (2 * sizeof(uint64_t))
+
+struct kernel_cpu {
+	uint32_t number;
+	uint64_t offset; /* makes an address of a __percpu pointer */
+};
+
+struct kernel_memory {
+	struct kcore kcore;
+	const struct kernel_layout *layout;
+	struct kernel_cpu *cpus; /* every possible one */
+	size_t cpu_count, node_count;
+	uint64_t vmemmap; /* where the descriptor of page 0 is, or would be */
+};
+
+/* Checks the layout against the memory. Close it even on failure. */
+int kernel_memory_open(struct kernel_memory *kernel, const struct kernel_layout *layout,
+		       struct error *error);
+void kernel_memory_close(struct kernel_memory *kernel);
+
+/* A member of the struct at `address`, and an int. Both give 0 for what cannot be read. */
+uint64_t kernel_member(struct kernel_memory *kernel, uint64_t address,
+		       const struct layout_member *member);
+uint32_t kernel_int(struct kernel_memory *kernel, uint64_t address);
+
+static inline uint64_t kernel_pfn(const struct kernel_memory *kernel, uint64_t linear)
+{
+	const struct kcore *kcore = &kernel->kcore;
+
+	return (linear - kcore->ram->address + kcore->ram->physical) >> kcore->page_shift;
+}
+
+static inline uint64_t kernel_page_address(const struct kernel_memory *kernel, uint64_t pfn)
+{
+	const struct kcore *kcore = &kernel->kcore;
+
+	return (pfn << kcore->page_shift) - kcore->ram->physical + kcore->ram->address;
+}
+
+/* The address of the struct page for a linear address. */
+static inline uint64_t kernel_descriptor(const struct kernel_memory *kernel, uint64_t linear)
+{
+	return kernel->vmemmap + kernel_pfn(kernel, linear) * kernel->layout->page.whole.size;
+}
+
+/* Returns 0 to go on, -EAGAIN if the entry cannot belong to the list, or another error. */
+typedef int kernel_list_visitor(void *context, uint64_t entry);
+
+/*
+ * Visits the structs on a list_head. If the list changes under the walk, that starts again, so an
+ * entry may be visited more than once. Fails with -EAGAIN if no walk reached the end.
+ */
+int kernel_list_visit(struct kernel_memory *kernel, uint64_t head, const struct layout_member *link,
+		      kernel_list_visitor *visit, void *context);
+
+/* For those who can do with part of a list. */
+static inline int unless_raced(int err)
+{
+	return err == -EAGAIN ? 0 : err;
+}

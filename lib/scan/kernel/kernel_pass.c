@@ -1,0 +1,210 @@
+/* One pass of a search: finds what is dead, marks from all the rest, and clears what it reaches. */
+#include <stdlib.h>
+
+#include "kernel_search.h"
+#include "util/base.h"
+
+static struct candidate *owner_of(const struct block *block)
+{
+	return (struct candidate *)(uintptr_t)block->time;
+}
+
+static void clear_suspect(struct kernel_search *search, struct candidate *suspect,
+			  enum candidate_state state)
+{
+	if (suspect->state != CANDIDATE_SUSPECT)
+		return;
+	suspect->state = state;
+	search->cleared++;
+}
+
+static int exclude_between(struct kernel_search *search, uint64_t start, uint64_t end)
+{
+	return start && start < end ? search_exclude(search, start, end - start) : 0;
+}
+
+/* Code and constants hold no pointers. The sweep reads descriptors beside their pages. */
+static int exclude_static(struct kernel_search *search)
+{
+	const struct kernel_memory *kernel = &search->kernel;
+	const struct kernel_layout *layout = kernel->layout;
+	int err = exclude_between(search, layout->symbol.text, layout->symbol.text_end);
+
+	if (!err)
+		err = exclude_between(search, layout->symbol.rodata, layout->symbol.ro_after_init);
+	if (!err)
+		err = exclude_between(search, layout->symbol.btf, layout->symbol.btf_end);
+	for (size_t i = 0; i < kernel->kcore.ram_count && !err; i++) {
+		const struct kcore_segment *ram = &kernel->kcore.ram[i];
+
+		err = exclude_between(search, kernel_descriptor(kernel, ram->address),
+				      kernel_descriptor(kernel, ram->address + ram->size));
+	}
+	return err;
+}
+
+static int compare_blocks(const void *left, const void *right)
+{
+	const struct block *a = left, *b = right;
+
+	return COMPARE(a->address, b->address);
+}
+
+/*
+ * A list that was walked twice gives a block twice. Otherwise blocks overlap only by chance, and
+ * then both are taken for reachable.
+ */
+static void sort_blocks(struct kernel_search *search)
+{
+	struct block *blocks = search->blocks;
+	size_t last = 0;
+
+	if (!search->block_count)
+		return;
+	qsort(blocks, search->block_count, sizeof(*blocks), compare_blocks);
+	for (size_t i = 1; i < search->block_count; i++) {
+		uint64_t offset = blocks[i].address - blocks[last].address;
+
+		if (offset >= blocks[last].size) {
+			blocks[++last] = blocks[i];
+		} else if (blocks[i].time != blocks[last].time) {
+			blocks[last].size = MAX(blocks[last].size, offset + blocks[i].size);
+			blocks[last].reachability = REACHABLE;
+			clear_suspect(search, owner_of(&blocks[i]), CANDIDATE_REACHED);
+		}
+	}
+	search->block_count = last + 1;
+}
+
+int search_start_marker(struct kernel_search *search)
+{
+	struct memory memory = search_memory(search);
+
+	marker_free(search->marker);
+	search->marker = marker_new(search->blocks, search->block_count, &memory, sizeof(uint64_t));
+	return search->marker ? 0 : -ENOMEM;
+}
+
+/* To reach one block of a suspect is to reach them all. */
+void search_clear_reached(struct kernel_search *search)
+{
+	for (bool again = true; again;) {
+		again = false;
+		marker_propagate(search->marker);
+		for (size_t i = 0; i < search->block_count; i++) {
+			if (search->blocks[i].reachability == REACHABLE)
+				clear_suspect(search, owner_of(&search->blocks[i]),
+					      CANDIDATE_REACHED);
+		}
+		for (size_t i = 0; i < search->block_count; i++) {
+			const struct block *block = &search->blocks[i];
+
+			if (block->reachability == REACHABLE ||
+			    owner_of(block)->state == CANDIDATE_SUSPECT)
+				continue;
+			marker_add_bytes(search->marker, &block->address, sizeof(block->address));
+			again |= block->reachability == REACHABLE;
+		}
+	}
+}
+
+static uint64_t checksum_range(struct kernel_search *search, uint64_t start, uint64_t size,
+			       uint64_t checksum)
+{
+	struct memory memory = search_memory(search);
+	struct extent extent;
+
+	while (size && memory.find(memory.context, start, &extent)) {
+		uint64_t length = MIN(size, extent.end - start);
+
+		checksum = hash_bytes(extent.bytes + (start - extent.start), length, checksum);
+		start += length;
+		size -= length;
+	}
+	return checksum;
+}
+
+static uint64_t checksum_of(struct kernel_search *search, enum candidate_space space,
+			    const struct candidate *suspect)
+{
+	const struct kernel_memory *kernel = &search->kernel;
+	uint64_t checksum = 0;
+
+	if (space != IN_PERCPU)
+		return checksum_range(search, suspect->address, suspect->size, 0) | 1;
+	for (size_t i = 0; i < kernel->cpu_count; i++)
+		checksum = checksum_range(search, suspect->address + kernel->cpus[i].offset,
+					  suspect->size, checksum);
+	return checksum | 1;
+}
+
+void search_compare_checksums(struct kernel_search *search, uint64_t max_size)
+{
+	for (enum candidate_space space = 0; space < CANDIDATE_SPACES; space++) {
+		SUSPECT_FOREACH(suspect, &search->spaces[space]) {
+			uint64_t before = suspect->checksum;
+
+			if (!suspect->sighted || suspect->size > max_size)
+				continue;
+			suspect->checksum = checksum_of(search, space, suspect);
+			if (before && before != suspect->checksum)
+				clear_suspect(search, suspect, CANDIDATE_CHANGED);
+		}
+	}
+}
+
+static void begin_pass(struct kernel_search *search)
+{
+	search->dead.count = search->suspected.count = 0;
+	search->queued_count = search->block_count = 0;
+	search->changed.count = search->cleared = 0;
+	slub_caches_clear(&search->caches);
+	search_flush(search);
+	for (size_t i = 0; i < CANDIDATE_SPACES; i++) {
+		SUSPECT_FOREACH(suspect, &search->spaces[i])
+			suspect->sighted = false;
+	}
+}
+
+static int mark(struct kernel_search *search)
+{
+	int err;
+
+	ranges_sort(&search->dead);
+	ranges_sort(&search->suspected);
+	sort_blocks(search);
+	err = search_start_marker(search) ?: ram_sweep(search);
+	if (err)
+		return err;
+	search_clear_reached(search);
+	marker_finish(search->marker);
+	for (size_t i = 0; i < search->block_count; i++) {
+		const struct block *block = &search->blocks[i];
+
+		if (block->address == owner_of(block)->address)
+			owner_of(block)->indirect = block->reachability == INDIRECTLY_LOST;
+	}
+	search_compare_checksums(search, UINT64_MAX);
+	return 0;
+}
+
+int kernel_search_pass(struct kernel_search *search)
+{
+	static int (*const steps[])(struct kernel_search * search) = {
+		exclude_static,	      free_pages_exclude,  kernel_stacks_exclude, slab_queues_read,
+		vmalloc_areas_settle, percpu_areas_settle, slab_objects_settle,
+	};
+	int err = 0;
+
+	begin_pass(search);
+	for (size_t i = 0; i < ARRAY_SIZE(steps) && !err; i++)
+		err = steps[i](search);
+	for (size_t i = 0; i < CANDIDATE_SPACES; i++) {
+		SUSPECT_FOREACH(suspect, &search->spaces[i])
+			suspect->sightings += suspect->sighted;
+	}
+	if (!err && search->block_count)
+		err = mark(search);
+	search->passes++;
+	return err ?: search->kernel.kcore.failure;
+}

@@ -1,0 +1,373 @@
+/*
+ * Decides when the passes of a search are made, and turns its result into events. A scan judges the
+ * objects that were live when it began, and waits until the youngest is old enough.
+ *
+ * An object is unreachable if it is still live after at least MIN_PASSES passes have found it
+ * allocated, unreached and unchanged, and the last of them has cleared nobody else either.
+ */
+#include "kernel_scan.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "analysis/suppress.h"
+#include "hidden_sites.h"
+#include "kernel_search.h"
+#include "util/base.h"
+#include "util/clock.h"
+#include "util/units.h"
+
+#define BTF_PATH "/sys/kernel/btf/vmlinux"
+/* Most deferred frees come within the first; until they have, an object may hide its children. */
+#define FIRST_PASS_AGE (2 * SECOND)
+#define VERDICT_AGE (5 * SECOND)
+#define BETWEEN_PASSES (500 * MILLISECOND)
+#define INTERRUPT_PERIOD (100 * MILLISECOND)
+#define MIN_PASSES 3
+#define MAX_PASSES 12
+
+struct kernel_target {
+	struct scan_target target;
+	struct kernel_layout layout;
+	struct error skipped;
+	uint64_t last_warning;
+};
+
+struct kernel_scan {
+	struct kernel_target *target;
+	struct scanner *scanner;
+	struct kernel_search search;
+	uint64_t youngest, pass_ended;
+	struct error why;
+};
+
+static const enum space_kind space_kinds[CANDIDATE_SPACES] = {
+	[IN_SLAB] = SPACE_SLAB,
+	[IN_VMALLOC] = SPACE_VMALLOC,
+	[IN_PERCPU] = SPACE_PERCPU,
+};
+
+static int add_candidate(void *context, const struct object *object)
+{
+	struct kernel_scan *scan = context;
+	struct candidate_list *list = scan->search.spaces;
+	int err;
+
+	while (space_kinds[list - scan->search.spaces] != space_kind_of(object->space))
+		list++;
+	err = SEARCH_RESERVE(&scan->search, list->items, list->capacity, list->count + 1);
+	if (!err)
+		list->items[list->count++] = (struct candidate){ object->address, object->time,
+								 object->size, object->stack };
+	scan->youngest = MAX(scan->youngest, object->time);
+	return err;
+}
+
+static int take_candidates(struct kernel_scan *scan)
+{
+	const struct live_view *live = scan->scanner->live;
+	struct live_stats stats = live->stats(live);
+	uint64_t cap = scan->scanner->max_memory;
+	uint64_t used = stats.object_memory + stats.early_free_memory +
+			stack_table_memory(scan->scanner->stacks);
+	int err = 0;
+
+	scan->search.budget = cap - MIN(used, cap);
+	for (size_t i = 0; i < CANDIDATE_SPACES && !err; i++)
+		err = live->visit_space(live, space_id(space_kinds[i], 0), add_candidate, scan);
+	return err;
+}
+
+static int match_candidate(void *context, const struct object *object)
+{
+	const struct candidate_list *list = context;
+	struct candidate *candidate = candidate_from(list, object->address);
+
+	if (candidate < list->items + list->count && candidate->address == object->address &&
+	    candidate->time == object->time) {
+		candidate->live = true;
+		candidate->uncertain = object->uncertainty != UNCERTAINTY_NONE;
+	}
+	return 0;
+}
+
+/* Catches up with the frees that have had an event. Returns how many suspects are left. */
+static size_t drop_freed(struct kernel_scan *scan)
+{
+	const struct live_view *live = scan->scanner->live;
+
+	scanner_drain(scan->scanner, DRAIN_SETTLED);
+	for (size_t space = 0; space < CANDIDATE_SPACES; space++) {
+		struct candidate_list *list = &scan->search.spaces[space];
+
+		for (size_t i = 0; i < list->count; i++)
+			list->items[i].live = false;
+		if (list->count)
+			live->visit_space(live, space_id(space_kinds[space], 0), match_candidate,
+					  list);
+		for (size_t i = 0; i < list->count; i++) {
+			if (!list->items[i].live)
+				list->items[i].state = CANDIDATE_FREED;
+		}
+	}
+	return kernel_search_suspects(&scan->search);
+}
+
+static int wait_until(struct scanner *scanner, uint64_t deadline)
+{
+	for (uint64_t now = 0; now < deadline && !scanner->failure; now = clock_now()) {
+		if (scanner->is_interrupted())
+			return -EINTR;
+		scanner_wait(scanner, MIN(deadline, now + INTERRUPT_PERIOD), -1);
+	}
+	return scanner->failure;
+}
+
+/* What such a suspect points to is no leak either, as the next pass will find. */
+static int excuse_suspects(void *data)
+{
+	struct kernel_scan *scan = data;
+	const struct suppressions *suppressions = scan->scanner->suppressions;
+	struct hashmap judged = { 0 };
+	int err = 0;
+
+	for (size_t i = 0; i < CANDIDATE_SPACES; i++) {
+		SUSPECT_FOREACH(suspect, &scan->search.spaces[i]) {
+			const struct candidate *peer = hashmap_get(&judged, suspect->stack->id);
+
+			if (peer)
+				suspect->state = peer->state;
+			else if (stack_hides_pointer(suspect->stack))
+				suspect->state = CANDIDATE_REACHED;
+			else if (suppressions && suppressions_match(suppressions, suspect->stack))
+				suspect->state = CANDIDATE_SUPPRESSED;
+			if (!peer && !err)
+				err = hashmap_put(&judged, suspect->stack->id, suspect);
+		}
+	}
+	hashmap_clear(&judged, NULL);
+	return err;
+}
+
+struct pass_job {
+	struct kernel_search *search;
+	uint64_t time, bytes;
+};
+
+/* The watch must be on the pass's thread, whose stack that has excluded. */
+static int run_pass(void *data)
+{
+	struct pass_job *job = data;
+	struct kernel_search *search = job->search;
+	uint64_t began = clock_now(), read = search->kernel.kcore.bytes_read;
+	int err = kernel_search_pass(search);
+
+	job->time = clock_now() - began;
+	job->bytes = search->kernel.kcore.bytes_read - read;
+	if (err || search->passes == 1 || (search->passes >= MIN_PASSES && !search->cleared) ||
+	    !kernel_search_suspects(search))
+		return err;
+	return kernel_search_watch(search);
+}
+
+static int make_pass(struct kernel_scan *scan)
+{
+	struct scanner *scanner = scan->scanner;
+	struct kernel_search *search = &scan->search;
+	uint64_t age = search->passes + 1 < MIN_PASSES ? FIRST_PASS_AGE : VERDICT_AGE;
+	struct pass_job job = { search };
+	int err = wait_until(scanner, MAX(scan->youngest + age, scan->pass_ended + BETWEEN_PASSES));
+
+	if (err)
+		return err;
+	err = scanner_run_job(scanner, run_pass, &job);
+	scan->pass_ended = clock_now();
+	if (!err && search->passes == 1 && kernel_search_suspects(search))
+		err = scanner_run_naming_job(scanner, excuse_suspects, scan);
+	if (!err && scanner->verbose)
+		log_printf(scanner->notes,
+			   "pass %u read %s of the kernel in %s: no pointer leads to %zu objects",
+			   search->passes, units_size((int64_t)job.bytes).text,
+			   units_time(job.time).text, kernel_search_suspects(search));
+	return err;
+}
+
+/* The allocator may have been too busy to answer for a suspect in one of the passes. */
+static bool needs_more_sightings(const struct kernel_search *search)
+{
+	for (size_t i = 0; i < CANDIDATE_SPACES; i++) {
+		SUSPECT_FOREACH(suspect, &search->spaces[i]) {
+			if (suspect->sightings && suspect->sightings < MIN_PASSES)
+				return true;
+		}
+	}
+	return false;
+}
+
+static int make_passes(struct kernel_scan *scan)
+{
+	struct kernel_search *search = &scan->search;
+	int err = 0;
+
+	while (!err && drop_freed(scan)) {
+		bool stable = search->passes >= MIN_PASSES && !search->cleared;
+
+		if (stable && (search->passes == MAX_PASSES || !needs_more_sightings(search)))
+			break;
+		if (search->passes == MAX_PASSES)
+			return error_set(
+				&scan->why, -EAGAIN,
+				"each of %d passes found pointers that the others had missed\n"
+				"  scan when the machine is less busy",
+				MAX_PASSES);
+		err = make_pass(scan);
+	}
+	return err ?: scan->scanner->failure;
+}
+
+/* Returns whether it is left without a verdict that it should have had. */
+static bool deliver_candidate(struct scanner *scanner, const struct candidate *candidate,
+			      struct event event)
+{
+	if (!candidate->live)
+		return false;
+	event.address = candidate->address;
+	event.kind = candidate->state == CANDIDATE_FREED ? EVENT_FREE : EVENT_CONFIRMED;
+	if (event.kind == EVENT_FREE || (candidate->uncertain && candidate->sightings))
+		scanner_deliver(scanner, &event);
+	if (candidate->state != CANDIDATE_SUSPECT && candidate->state != CANDIDATE_SUPPRESSED)
+		return false;
+	if (candidate->state == CANDIDATE_SUSPECT && candidate->sightings < MIN_PASSES)
+		return true;
+	event.kind = EVENT_UNREACHABLE;
+	event.flags = candidate->indirect ? EVENT_INDIRECT : 0;
+	scanner_deliver(scanner, &event);
+	return false;
+}
+
+static int deliver(struct kernel_scan *scan)
+{
+	struct scanner *scanner = scan->scanner;
+	struct event event = { .time = clock_now(), .kind = EVENT_SCAN };
+	size_t unjudged = 0;
+
+	/* This comes first, since it makes uncertain again what the last scan confirmed. */
+	for (size_t space = 0; space < CANDIDATE_SPACES; space++) {
+		event.space = space_id(space_kinds[space], 0);
+		if (scanner->source->origin.spaces & 1U << space_kinds[space])
+			scanner_deliver(scanner, &event);
+	}
+	drop_freed(scan);
+	for (size_t space = 0; space < CANDIDATE_SPACES; space++) {
+		const struct candidate_list *list = &scan->search.spaces[space];
+
+		event.space = space_id(space_kinds[space], 0);
+		for (size_t i = 0; i < list->count; i++)
+			unjudged += deliver_candidate(scanner, &list->items[i], event);
+	}
+	if (unjudged)
+		return error_set(
+			&scan->why, -ENOTSUP,
+			"%zu objects get no verdict: their allocator's records make no sense to us",
+			unjudged);
+	return 0;
+}
+
+static const char *explain(const struct kernel_scan *scan, int err)
+{
+	if (scan->why.text[0])
+		return scan->why.text;
+	if (err == -ENOSPC)
+		return "the scan needs more memory than the cap leaves\n  raise --max-memory";
+	return err == -EINTR ? "it was interrupted" : strerror(-err);
+}
+
+/* Each snapshot may fail alike. One that is cut short is followed by the last scan. */
+static void warn(struct kernel_scan *scan, int err, bool last)
+{
+	const char *why = explain(scan, err);
+	uint64_t hash = hash_bytes(why, strlen(why), 0);
+
+	if (scan->scanner->failure || (err == -EINTR && !last) ||
+	    hash == scan->target->last_warning)
+		return;
+	scan->target->last_warning = hash;
+	log_printf(scan->scanner->warnings, "the scan of the kernel is incomplete: %s", why);
+}
+
+static void scan_kernel(struct scanner *scanner, bool last)
+{
+	struct kernel_target *target = container_of(scanner->target, struct kernel_target, target);
+	struct kernel_scan scan = { target, scanner };
+	int err = scanner_drain(scanner, DRAIN_SETTLED) ?: take_candidates(&scan);
+
+	if (!err && last)
+		log_printf(scanner->notes, "scanning the kernel for pointers to %zu objects",
+			   kernel_search_suspects(&scan.search));
+	if (!err)
+		err = kernel_search_open(&scan.search, &target->layout, &scan.why);
+	if (!err)
+		err = make_passes(&scan) ?: deliver(&scan);
+	if (err)
+		warn(&scan, err, last);
+	target->target.incomplete = err || target->skipped.text[0];
+	kernel_search_close(&scan.search);
+}
+
+static int start(struct scanner *scanner, pid_t child UNUSED)
+{
+	struct kernel_target *target = container_of(scanner->target, struct kernel_target, target);
+
+	if (target->skipped.text[0])
+		log_printf(scanner->warnings, "%s", target->skipped.text);
+	if (scanner->source->origin.spaces & 1U << SPACE_PAGES)
+		log_printf(scanner->notes,
+			   "pages get no verdict from the scan: many are held by number alone");
+	return 0;
+}
+
+static void close_target(struct scan_target *target)
+{
+	free(container_of(target, struct kernel_target, target));
+}
+
+static int read_layout(struct kernel_layout *layout, struct error *skipped, struct error *error)
+{
+	struct kernel_memory kernel = { 0 };
+	int err = kcore_open(&kernel.kcore, error);
+
+	kcore_close(&kernel.kcore);
+	if (!err)
+		err = kernel_layout_read_types(layout, BTF_PATH, error);
+	if (!err)
+		err = kernel_layout_read_symbols(layout, error);
+	if (!err)
+		err = kernel_layout_check(layout, skipped, error);
+	if (!err)
+		err = kernel_memory_open(&kernel, layout, error);
+	kernel_memory_close(&kernel);
+	return err;
+}
+
+int kernel_scan_check(struct error *skipped, struct error *error)
+{
+	struct kernel_layout layout = { 0 };
+
+	return read_layout(&layout, skipped, error);
+}
+
+int kernel_scan_open(struct scan_target **result, struct error *error)
+{
+	struct kernel_target *target = calloc(1, sizeof(*target));
+	struct error why = { 0 };
+	int err = target ? read_layout(&target->layout, &target->skipped, &why) : -ENOMEM;
+
+	if (err) {
+		free(target);
+		return error_set(error, err, "--scan cannot read the kernel: %s",
+				 *why.text ? why.text : strerror(-err));
+	}
+	target->target = (struct scan_target){ start, .scan = scan_kernel, .close = close_target };
+	*result = &target->target;
+	return 0;
+}

@@ -1,0 +1,13 @@
+/* The running kernel as the target of a scan for pointers. */
+#pragma once
+
+#include "scan/scanner.h"
+
+/*
+ * Fails, with the cause and the way out, if this kernel cannot be scanned. If part of it is
+ * unknown to us, that is left in `skipped`, and every scan is incomplete.
+ */
+int kernel_scan_check(struct error *skipped, struct error *error);
+
+/* Fails as the check does. */
+int kernel_scan_open(struct scan_target **target, struct error *error);

@@ -1,0 +1,278 @@
+/* What the steps of a pass share: the budget, the dead ranges, the blocks, and cached pages. */
+#include "kernel_search.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "util/array.h"
+#include "util/base.h"
+#include "util/units.h"
+
+#define MIN_CAPACITY 64
+/* Each of the two caches gets at most this share of the budget, and this much. */
+#define CACHE_SHARE 8
+#define MAX_CACHE_BYTES (64 * MIB)
+#define MIN_SLOTS 16
+
+int search_spend(struct kernel_search *search, uint64_t bytes)
+{
+	if (bytes > search->budget)
+		return -ENOSPC;
+	search->budget -= bytes;
+	return 0;
+}
+
+int search_grow(struct kernel_search *search, void *pointer_to_items, size_t *capacity,
+		size_t wanted, size_t item_size)
+{
+	size_t before = *capacity;
+
+	if (wanted <= before)
+		return 0;
+	wanted = MAX(wanted, MAX(2 * before, MIN_CAPACITY));
+	if ((wanted - before) * item_size > search->budget)
+		return -ENOSPC;
+	return array_grow(pointer_to_items, capacity, wanted, item_size) ?:
+		       search_spend(search, (*capacity - before) * item_size);
+}
+
+static size_t descriptor_bytes(const struct kernel_search *search)
+{
+	return (size_t)MAX_WINDOW_PAGES * search->kernel.layout->page.whole.size;
+}
+
+static int make_buffers(struct kernel_search *search)
+{
+	const struct kcore *kcore = &search->kernel.kcore;
+	uint64_t share = MIN(search->budget / CACHE_SHARE, MAX_CACHE_BYTES), ram_pages = 0;
+	size_t pages = MAX(share >> kcore->page_shift, MIN_SLOTS);
+
+	for (size_t i = 0; i < kcore->ram_count; i++)
+		ram_pages += kcore->ram[i].size >> kcore->page_shift;
+	/* kernel_search_watch() makes copies of the changed pages. */
+	if (search_spend(search, WINDOW_BYTES + descriptor_bytes(search) +
+					 2 * pages * (kcore->page_size + sizeof(uint64_t))))
+		return -ENOSPC;
+	search->cached.slots = search->changed.limit = pages;
+	search->changed.slots =
+		MIN(2 * ram_pages, search->budget / CACHE_SHARE / sizeof(uint32_t)) | 1;
+	if (search_spend(search, search->changed.slots * sizeof(uint32_t)))
+		return -ENOSPC;
+	search->buffer = kcore_buffer_new(WINDOW_BYTES);
+	search->descriptors = kcore_buffer_new(descriptor_bytes(search));
+	search->cached.bytes = kcore_buffer_new(pages * kcore->page_size);
+	search->cached.addresses = calloc(pages, sizeof(*search->cached.addresses));
+	search->changed.pages = calloc(pages, sizeof(*search->changed.pages));
+	search->changed.checksums = calloc(search->changed.slots, sizeof(uint32_t));
+	if (!search->buffer || !search->descriptors || !search->cached.bytes ||
+	    !search->cached.addresses || !search->changed.pages || !search->changed.checksums)
+		return -ENOMEM;
+	return 0;
+}
+
+int kernel_search_open(struct kernel_search *search, const struct kernel_layout *layout,
+		       struct error *error)
+{
+	search->caches.kernel = &search->kernel;
+	return kernel_memory_open(&search->kernel, layout, error) ?: make_buffers(search);
+}
+
+void kernel_search_close(struct kernel_search *search)
+{
+	if (search->kernel.layout) {
+		kcore_buffer_free(search->buffer, WINDOW_BYTES);
+		kcore_buffer_free(search->descriptors, descriptor_bytes(search));
+		kcore_buffer_free(search->cached.bytes,
+				  search->cached.slots * search->kernel.kcore.page_size);
+		kernel_memory_close(&search->kernel);
+	}
+	for (size_t i = 0; i < CANDIDATE_SPACES; i++)
+		free(search->spaces[i].items);
+	slub_caches_clear(&search->caches);
+	marker_free(search->marker);
+	free(search->dead.items);
+	free(search->suspected.items);
+	free(search->queued);
+	free(search->blocks);
+	free(search->cached.addresses);
+	free(search->changed.checksums);
+	free(search->changed.pages);
+}
+
+size_t kernel_search_suspects(const struct kernel_search *search)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < CANDIDATE_SPACES; i++) {
+		SUSPECT_FOREACH(suspect, &search->spaces[i])
+			count++;
+	}
+	return count;
+}
+
+/* The index of the first item whose key, at `offset` in it, is at least `value`. */
+static size_t lower_bound(const void *items, size_t count, size_t item_size, size_t offset,
+			  uint64_t value)
+{
+	size_t first = 0;
+
+	while (count) {
+		size_t half = count / 2;
+		uint64_t key;
+
+		memcpy(&key, (const char *)items + (first + half) * item_size + offset,
+		       sizeof(key));
+		first += key < value ? half + 1 : 0;
+		count = key < value ? count - half - 1 : half;
+	}
+	return first;
+}
+
+struct candidate *candidate_from(const struct candidate_list *list, uint64_t address)
+{
+	return list->items + lower_bound(list->items, list->count, sizeof(*list->items),
+					 offsetof(struct candidate, address), address);
+}
+
+size_t search_queued_from(const struct kernel_search *search, uint64_t address)
+{
+	return lower_bound(search->queued, search->queued_count, sizeof(*search->queued), 0,
+			   address);
+}
+
+static int add_linear(struct kernel_search *search, struct linear_ranges *ranges, uint64_t start,
+		      uint64_t end)
+{
+	int err;
+
+	if (ranges->count && ranges->items[ranges->count - 1].end == start) {
+		ranges->items[ranges->count - 1].end = end;
+		return 0;
+	}
+	err = SEARCH_RESERVE(search, ranges->items, ranges->capacity, ranges->count + 1);
+	if (!err)
+		ranges->items[ranges->count++] = (struct linear_range){ start, end };
+	return err;
+}
+
+static int add_range(struct kernel_search *search, struct linear_ranges *ranges, uint64_t address,
+		     uint64_t size)
+{
+	int err = 0;
+
+	while (size && !err) {
+		uint64_t linear, length = kcore_translate(&search->kernel.kcore, address, &linear);
+
+		length = MIN(length, size);
+		err = linear ? add_linear(search, ranges, linear, linear + length) : 0;
+		address += length;
+		size -= length;
+	}
+	return err;
+}
+
+int search_exclude(struct kernel_search *search, uint64_t address, uint64_t size)
+{
+	return add_range(search, &search->dead, address, size);
+}
+
+static int compare_ranges(const void *left, const void *right)
+{
+	const struct linear_range *a = left, *b = right;
+
+	return COMPARE(a->start, b->start);
+}
+
+void ranges_sort(struct linear_ranges *ranges)
+{
+	struct linear_range *items = ranges->items;
+	size_t last = 0;
+
+	if (!ranges->count)
+		return;
+	qsort(items, ranges->count, sizeof(*items), compare_ranges);
+	for (size_t i = 1; i < ranges->count; i++) {
+		if (items[i].start <= items[last].end)
+			items[last].end = MAX(items[last].end, items[i].end);
+		else
+			items[++last] = items[i];
+	}
+	ranges->count = last + 1;
+}
+
+const struct linear_range *ranges_from(const struct linear_ranges *ranges, uint64_t linear)
+{
+	return ranges->items + lower_bound(ranges->items, ranges->count, sizeof(*ranges->items),
+					   offsetof(struct linear_range, end), linear + 1);
+}
+
+void ranges_erase(const struct linear_ranges *ranges, uint64_t linear, unsigned char *bytes,
+		  size_t size)
+{
+	for (const struct linear_range *range = ranges_from(ranges, linear);
+	     range < ranges->items + ranges->count && range->start < linear + size; range++) {
+		uint64_t start = MAX(range->start, linear);
+
+		memset(bytes + (start - linear), 0, MIN(range->end, linear + size) - start);
+	}
+}
+
+int search_add_handle(struct kernel_search *search, struct candidate *suspect, uint64_t address,
+		      uint64_t size)
+{
+	size_t before = search->block_capacity;
+	int err =
+		SEARCH_RESERVE(search, search->blocks, search->block_capacity, search->block_count + 1) ?:
+			search_spend(search,
+				     (search->block_capacity - before) * MARKER_BYTES_PER_BLOCK);
+
+	if (!err)
+		search->blocks[search->block_count++] = (struct block){
+			.address = address,
+			.size = size,
+			.time = (uintptr_t)suspect,
+		};
+	return err;
+}
+
+int search_add_block(struct kernel_search *search, struct candidate *suspect, uint64_t address,
+		     uint64_t size)
+{
+	return search_add_handle(search, suspect, address, size) ?:
+		       add_range(search, &search->suspected, address, size);
+}
+
+static bool find_page(void *context, uint64_t address, struct extent *extent)
+{
+	struct kernel_search *search = context;
+	struct kcore *kcore = &search->kernel.kcore;
+	uint64_t page = address & -kcore->page_size;
+	size_t slot = (address >> kcore->page_shift) % search->cached.slots;
+	unsigned char *bytes = search->cached.bytes + slot * kcore->page_size;
+
+	/* The low bit tells page 0 from an empty slot. */
+	if (search->cached.addresses[slot] != (page | 1)) {
+		uint64_t linear;
+
+		kcore_translate(kcore, page, &linear);
+		if (linear && kcore_read(kcore, linear, bytes, kcore->page_size))
+			ranges_erase(&search->dead, linear, bytes, kcore->page_size);
+		else
+			memset(bytes, 0, kcore->page_size);
+		search->cached.addresses[slot] = page | 1;
+	}
+	*extent = (struct extent){ page, page + kcore->page_size, bytes };
+	return extent->end > page;
+}
+
+struct memory search_memory(struct kernel_search *search)
+{
+	return (struct memory){ find_page, search };
+}
+
+void search_flush(struct kernel_search *search)
+{
+	memset(search->cached.addresses, 0,
+	       search->cached.slots * sizeof(*search->cached.addresses));
+	kcore_flush(&search->kernel.kcore);
+}

@@ -1,0 +1,159 @@
+/*
+ * One search of the kernel for pointers to the traced objects, which are the candidates.
+ *
+ * Every candidate starts as a suspect. A pass asks the allocators which suspects they hold free,
+ * and reads all other kernel memory as roots, but for what it knows to be dead. A suspect that any
+ * pass reaches, or whose contents change, is cleared for good, and is a root from then on. So a
+ * pointer that one pass misses does no harm, and a range that is wrongly taken for live can only
+ * hide a leak.
+ *
+ * It is used by one thread at a time, and touches nothing else of the program.
+ */
+#pragma once
+
+#include "page_window.h"
+#include "scan/mark.h"
+#include "slabs.h"
+#include "stack.h"
+
+enum candidate_space {
+	IN_SLAB,
+	IN_VMALLOC,
+	IN_PERCPU,
+	CANDIDATE_SPACES
+};
+
+enum candidate_state {
+	CANDIDATE_SUSPECT,
+	CANDIDATE_REACHED, /* or of a kind that gets no verdict */
+	CANDIDATE_CHANGED,
+	CANDIDATE_SUPPRESSED, /* not reached, but a root at the user's word */
+	CANDIDATE_FREED,
+};
+
+struct candidate {
+	uint64_t address, time;
+	uint64_t size; /* a pass corrects that of a percpu object to one CPU's */
+	const struct stack *stack;
+	uint64_t checksum; /* 0 before the first */
+	uint8_t state;
+	uint8_t sightings; /* how many passes have found it allocated */
+	bool sighted; /* this one has */
+	bool indirect;
+	bool live, uncertain; /* as far as the events tell */
+};
+
+/* In order of address. */
+struct candidate_list {
+	struct candidate *items;
+	size_t count, capacity;
+};
+
+struct linear_range {
+	uint64_t start, end;
+};
+
+/* Sorted and merged before it is searched. */
+struct linear_ranges {
+	struct linear_range *items;
+	size_t count, capacity;
+};
+
+struct kernel_search {
+	struct kernel_memory kernel;
+	struct candidate_list spaces[CANDIDATE_SPACES];
+	uint64_t budget; /* the bytes that it may still allocate */
+
+	/* Of the present pass. */
+	struct slub_caches caches;
+	struct linear_ranges dead; /* no pointer here counts */
+	struct linear_ranges suspected; /* one here counts once its suspect is reached */
+	uint64_t *queued; /* sorted addresses within objects that are free, but on no freelist */
+	size_t queued_count, queued_capacity;
+	struct block *blocks; /* `time` is the address of the candidate */
+	size_t block_count, block_capacity;
+	struct marker *marker;
+
+	/* Room for one window of pages, and for their descriptors. */
+	unsigned char *buffer, *descriptors;
+	/* Pages of candidates, by their own addresses. */
+	struct {
+		unsigned char *bytes;
+		uint64_t *addresses;
+		size_t slots;
+	} cached;
+	/* Pages of roots that differ from what the previous pass read. */
+	struct {
+		uint32_t *checksums;
+		size_t slots;
+		uint64_t *pages;
+		size_t count, limit;
+	} changed;
+
+	unsigned int passes;
+	size_t cleared; /* suspects that were reached or changed since the last pass began */
+};
+
+#define SUSPECT_FOREACH(suspect, list)                                                \
+	for (struct candidate *suspect = (list)->items;                               \
+	     (list)->count && (suspect) < (list)->items + (list)->count; (suspect)++) \
+		if ((suspect)->state == CANDIDATE_SUSPECT)
+
+/* kernel_search.c. What allocates fails with -ENOSPC when the budget is spent. */
+
+/* The caller has set the budget and the candidates. Close it even on failure. */
+int kernel_search_open(struct kernel_search *search, const struct kernel_layout *layout,
+		       struct error *error);
+void kernel_search_close(struct kernel_search *search);
+size_t kernel_search_suspects(const struct kernel_search *search);
+
+int search_spend(struct kernel_search *search, uint64_t bytes);
+int search_grow(struct kernel_search *search, void *pointer_to_items, size_t *capacity,
+		size_t wanted, size_t item_size);
+#define SEARCH_RESERVE(search, items, capacity, wanted) \
+	search_grow(search, &(items), &(capacity), wanted, sizeof(*(items)))
+
+/* The first candidate at or after an address; or the end of the list. */
+struct candidate *candidate_from(const struct candidate_list *list, uint64_t address);
+/* Declares a range of any kernel addresses dead. */
+int search_exclude(struct kernel_search *search, uint64_t address, uint64_t size);
+void ranges_sort(struct linear_ranges *ranges);
+/* The first range that ends after a linear address; or the end of them. */
+const struct linear_range *ranges_from(const struct linear_ranges *ranges, uint64_t linear);
+/* Zeroes the ranges in a copy of RAM. */
+void ranges_erase(const struct linear_ranges *ranges, uint64_t linear, unsigned char *bytes,
+		  size_t size);
+/* The index of the first queued address that is at least `address`. */
+size_t search_queued_from(const struct kernel_search *search, uint64_t address);
+/* Makes a range part of a suspect: a pointer to it reaches the suspect, and it holds no roots. */
+int search_add_block(struct kernel_search *search, struct candidate *suspect, uint64_t address,
+		     uint64_t size);
+/* The same for a value that refers to the suspect, and is not the address of its contents. */
+int search_add_handle(struct kernel_search *search, struct candidate *suspect, uint64_t address,
+		      uint64_t size);
+
+/* For the marker, and for checksums. What is dead, or maps no RAM, reads as zeros. */
+struct memory search_memory(struct kernel_search *search);
+/* Forgets the pages and the page tables that were read. */
+void search_flush(struct kernel_search *search);
+
+/* kernel_pass.c */
+int kernel_search_pass(struct kernel_search *search);
+/* Clears the suspects, of at most that size, whose contents have changed. */
+void search_compare_checksums(struct kernel_search *search, uint64_t max_size);
+/* Follows the marker's work list, and clears the suspects that it has reached. */
+void search_clear_reached(struct kernel_search *search);
+/* Gives the blocks to a new marker. */
+int search_start_marker(struct kernel_search *search);
+
+/* page_watch.c: for a short while, looks for new pointers in the pages that keep changing. */
+int kernel_search_watch(struct kernel_search *search);
+
+/* The steps of a pass, in order, each in the file of its subject. */
+int free_pages_exclude(struct kernel_search *search);
+int kernel_stacks_exclude(struct kernel_search *search);
+int slab_queues_read(struct kernel_search *search);
+int vmalloc_areas_settle(struct kernel_search *search);
+int percpu_areas_settle(struct kernel_search *search);
+int slab_objects_settle(struct kernel_search *search);
+int ram_sweep(struct kernel_search *search);

@@ -1,0 +1,135 @@
+/*
+ * Excludes the kernel stacks, or parts of them, that no running code owns. Also excludes what the
+ * kernel keeps of our own process, whose registers and buffers are full of the suspects' addresses.
+ */
+#include <unistd.h>
+
+#include "kernel_search.h"
+#include "util/base.h"
+#include "util/proc.h"
+#include "util/units.h"
+
+#define MAX_STACK_BYTES (256 * KIB)
+#define CACHED_STACKS 2
+#define TASK_RUNNING 0
+#define STAT_CODE_END 27
+
+struct task_walk {
+	struct kernel_search *search;
+	/* We know ourselves by these, since our pid depends on the namespace. */
+	uint64_t stack_start, code_end;
+	bool ours;
+};
+
+static int exclude_stack_area(struct kernel_search *search, uint64_t area)
+{
+	struct kernel_memory *kernel = &search->kernel;
+	uint64_t size = kernel_member(kernel, area, &kernel->layout->vmap.size);
+
+	if (size > MAX_STACK_BYTES)
+		return 0;
+	return search_exclude(search, kernel_member(kernel, area, &kernel->layout->vmap.address),
+			      size);
+}
+
+/* Vector registers are saved in the thread_struct, or after the task_struct. */
+static int exclude_own_thread(struct kernel_search *search, uint64_t task)
+{
+	struct kernel_memory *kernel = &search->kernel;
+	const struct kernel_layout *layout = kernel->layout;
+	uint64_t known = layout->task.whole.size;
+	uint64_t size = MAX(known, kernel_int(kernel, layout->symbol.task_size));
+
+	return exclude_stack_area(search, kernel_member(kernel, task, &layout->task.stack_area)) ?:
+		       search_exclude(search, task + layout->task.thread.offset, layout->task.thread.size) ?:
+		       search_exclude(search, task + known, size - known);
+}
+
+static int exclude_thread(void *context, uint64_t task)
+{
+	const struct task_walk *walk = context;
+	struct kernel_memory *kernel = &walk->search->kernel;
+	const struct kernel_layout *layout = kernel->layout;
+	uint64_t stack, unused;
+
+	if (walk->ours)
+		return exclude_own_thread(walk->search, task);
+	if (kernel_member(kernel, task, &layout->task.state) == TASK_RUNNING)
+		return 0;
+	stack = kernel_member(kernel, task, &layout->task.stack);
+	unused = kernel_member(kernel, task, &layout->task.sp) - stack;
+	return unused < MAX_STACK_BYTES ? search_exclude(walk->search, stack, unused) : 0;
+}
+
+/* /proc/kcore copies through a page of its own, which thus reads as whatever was read before. */
+static int exclude_bounce_page(struct kernel_search *search, uint64_t task)
+{
+	struct kernel_memory *kernel = &search->kernel;
+	struct kcore *kcore = &kernel->kcore;
+	const struct kernel_layout *layout = kernel->layout;
+	uint64_t files = kernel_member(kernel, task, &layout->task.files);
+	uint64_t table = kernel_member(kernel, files, &layout->task.fd_table);
+	uint64_t fds = kernel_member(kernel, table, &layout->task.fds);
+	uint64_t file = kcore_word(kcore, fds + (uint64_t)kcore->fd * sizeof(file));
+	uint64_t page = kernel_member(kernel, file, &layout->task.file_data);
+
+	if (!page || kcore_word(kcore, page) != page)
+		return 0;
+	return search_exclude(search, page, kcore->page_size);
+}
+
+static int exclude_process(void *context, uint64_t leader)
+{
+	struct task_walk *walk = context;
+	struct kernel_memory *kernel = &walk->search->kernel;
+	const struct kernel_layout *layout = kernel->layout;
+	uint64_t mm = kernel_member(kernel, leader, &layout->task.mm);
+	uint64_t signal = kernel_member(kernel, leader, &layout->task.signal);
+	int err;
+
+	walk->ours = mm && walk->stack_start &&
+		     kernel_member(kernel, mm, &layout->task.stack_start) == walk->stack_start &&
+		     kernel_member(kernel, mm, &layout->task.code_end) == walk->code_end;
+	err = walk->ours ? exclude_bounce_page(walk->search, leader) : 0;
+	return err   ?:
+		       unless_raced(kernel_list_visit(kernel, signal + layout->task.threads.offset,
+						      &layout->task.thread_node, exclude_thread,
+						      walk));
+}
+
+/* The stacks of tasks that have ended, kept for reuse, and those that nobody stays on for long. */
+static int exclude_cpu_stacks(struct kernel_search *search, uint64_t offset)
+{
+	struct kernel_memory *kernel = &search->kernel;
+	const struct kernel_layout *layout = kernel->layout;
+	int err = 0;
+
+	for (size_t i = 0; i < CACHED_STACKS && !err; i++)
+		err = exclude_stack_area(
+			search, kcore_word(&kernel->kcore, layout->symbol.cached_stacks + offset +
+								   i * sizeof(offset)));
+	for (size_t i = 0; i < CPU_STACKS && !err; i++) {
+		if (layout->symbol.cpu_stacks[i])
+			err = search_exclude(search, layout->symbol.cpu_stacks[i] + offset,
+					     layout->cpu_stacks[i].size);
+	}
+	return err;
+}
+
+int kernel_stacks_exclude(struct kernel_search *search)
+{
+	struct kernel_memory *kernel = &search->kernel;
+	const struct kernel_layout *layout = kernel->layout;
+	struct task_walk walk = { search, thread_stat(getpid(), STAT_STACK_START),
+				  thread_stat(getpid(), STAT_CODE_END) };
+	int err;
+
+	if (!layout_has(layout, PART_TASKS))
+		return 0;
+	err = unless_raced(kernel_list_visit(kernel,
+					     layout->symbol.init_task + layout->task.tasks.offset,
+					     &layout->task.tasks, exclude_process, &walk));
+	for (size_t i = 0; i < kernel->cpu_count && !err; i++)
+		err = exclude_cpu_stacks(search, kernel->cpus[i].offset);
+	return err;
+}

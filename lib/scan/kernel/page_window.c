@@ -1,0 +1,74 @@
+/* Sorts pages by the flags of /proc/kpageflags, which mean the same in every kernel. */
+#include "page_window.h"
+
+#include <linux/kernel-page-flags.h>
+
+#include "util/base.h"
+
+#define FLAG(name) (UINT64_C(1) << KPF_##name)
+
+static enum page_use use_of(uint64_t flags, enum page_use previous)
+{
+	bool follows_head = previous != PAGE_FREE && previous != PAGE_KERNEL;
+
+	if (flags & (FLAG(NOPAGE) | FLAG(BUDDY) | FLAG(OFFLINE) | FLAG(HWPOISON)))
+		return PAGE_FREE;
+	/* Older kernels show a compound page's flags on its head alone. */
+	if (flags & FLAG(COMPOUND_TAIL) && follows_head)
+		return previous == PAGE_USER ? PAGE_USER :
+		       previous >= PAGE_SLAB ? PAGE_SLAB_TAIL :
+					       PAGE_KERNEL_TAIL;
+	if (flags & FLAG(SLAB))
+		return PAGE_SLAB;
+	if (flags & (FLAG(LRU) | FLAG(SWAPBACKED) | FLAG(HUGE) | FLAG(THP) | FLAG(PGTABLE)))
+		return PAGE_USER;
+	return flags & FLAG(COMPOUND_HEAD) ? PAGE_KERNEL_HEAD : PAGE_KERNEL;
+}
+
+bool page_window_read(struct page_window *window, struct kernel_memory *kernel, uint64_t linear)
+{
+	struct kcore *kcore = &kernel->kcore;
+	const struct kcore_segment *ram = kcore_ram_at(kcore, linear);
+	uint64_t flags[MAX_WINDOW_PAGES], start;
+	enum page_use use = PAGE_FREE;
+
+	window->start = window->end = window->count = 0;
+	if (!ram)
+		return false;
+	start = linear - (linear - ram->address + ram->physical) % WINDOW_BYTES;
+	window->start = MAX(start, ram->address);
+	window->end = MIN(start + WINDOW_BYTES, ram->address + ram->size);
+	window->count = (window->end - window->start) >> kcore->page_shift;
+	if (!kcore_read_flags(kcore, kernel_pfn(kernel, window->start), flags, window->count)) {
+		window->start = window->end = window->count = 0;
+		return false;
+	}
+	for (size_t i = 0; i < window->count; i++)
+		window->uses[i] = use = use_of(flags[i], use);
+	return true;
+}
+
+enum page_use page_use_now(struct kernel_memory *kernel, uint64_t linear)
+{
+	uint64_t flags;
+
+	if (!kcore_read_flags(&kernel->kcore, kernel_pfn(kernel, linear), &flags, 1))
+		return PAGE_FREE;
+	return use_of(flags, PAGE_FREE);
+}
+
+static bool is_tail(const struct page_window *window, size_t index)
+{
+	return window->uses[index] == PAGE_SLAB_TAIL || window->uses[index] == PAGE_KERNEL_TAIL;
+}
+
+size_t page_window_compound(const struct page_window *window, size_t *index)
+{
+	size_t end = *index + 1;
+
+	while (*index && is_tail(window, *index))
+		--*index;
+	while (end < window->count && is_tail(window, end))
+		end++;
+	return end - *index;
+}

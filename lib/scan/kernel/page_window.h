@@ -1,0 +1,32 @@
+/* What each page of an aligned piece of RAM is used for. No slab crosses such a window. */
+#pragma once
+
+#include "kernel_memory.h"
+
+#define WINDOW_BYTES (UINT64_C(4) << 20)
+#define MAX_WINDOW_PAGES 1024
+
+enum page_use {
+	PAGE_FREE, /* or absent, offline or poisoned */
+	PAGE_USER, /* page cache, anonymous memory, page tables: only its descriptor has pointers */
+	PAGE_KERNEL,
+	PAGE_KERNEL_HEAD, /* of a compound page */
+	PAGE_KERNEL_TAIL,
+	PAGE_SLAB,
+	PAGE_SLAB_TAIL,
+};
+
+struct page_window {
+	uint64_t start, end; /* linear addresses */
+	size_t count;
+	uint8_t uses[MAX_WINDOW_PAGES];
+};
+
+/* Reads the window around a linear address. False if that is no RAM, or cannot be read. */
+bool page_window_read(struct page_window *window, struct kernel_memory *kernel, uint64_t linear);
+
+/* Moves `index` from a tail back to its head, and returns the pages of that compound page. */
+size_t page_window_compound(const struct page_window *window, size_t *index);
+
+/* The use of one page, read afresh. It cannot tell a tail from a head. */
+enum page_use page_use_now(struct kernel_memory *kernel, uint64_t linear);

@@ -1,0 +1,153 @@
+/*
+ * Reads the percpu allocator's bitmaps. They tell which parts of a chunk are free, and so dead, and
+ * how large a suspect is. That has a block on each CPU, and is also held by its __percpu pointer,
+ * which is an offset and no address.
+ */
+#include "kernel_search.h"
+#include "util/base.h"
+
+#define BYTES_PER_BIT 4
+#define TRACE_BUFFERS 4
+
+struct chunk_maps {
+	struct kernel_search *search;
+	uint64_t base; /* the __percpu pointer to its first byte */
+	size_t bits;
+	const uint64_t *allocated, *bounds;
+};
+
+static bool bit_at(const uint64_t *map, size_t bit)
+{
+	return map[bit / 64] >> bit % 64 & 1;
+}
+
+/* The first bit from `bit` on that has this value; or the end. */
+static size_t next_bit(const struct chunk_maps *chunk, const uint64_t *map, size_t bit, bool value)
+{
+	while (bit < chunk->bits) {
+		uint64_t word = (value ? map[bit / 64] : ~map[bit / 64]) >> bit % 64;
+
+		if (word)
+			return MIN(bit + (size_t)__builtin_ctzll(word), chunk->bits);
+		bit += 64 - bit % 64;
+	}
+	return chunk->bits;
+}
+
+/* The size of the area that starts at a pointer into the chunk, or 0 if none does. */
+static uint64_t area_size(const struct chunk_maps *chunk, uint64_t pointer)
+{
+	size_t bit = (pointer - chunk->base) / BYTES_PER_BIT;
+
+	if (bit >= chunk->bits || !bit_at(chunk->allocated, bit) || !bit_at(chunk->bounds, bit))
+		return 0;
+	return (next_bit(chunk, chunk->bounds, bit + 1, true) - bit) * BYTES_PER_BIT;
+}
+
+static int exclude_everywhere(struct kernel_search *search, uint64_t pointer, uint64_t size)
+{
+	int err = 0;
+
+	for (size_t i = 0; i < search->kernel.cpu_count && !err; i++)
+		err = search_exclude(search, pointer + search->kernel.cpus[i].offset, size);
+	return err;
+}
+
+/* perf builds each event in one of its buffers, which keep the addresses that we traced last. */
+static int exclude_dead_areas(const struct chunk_maps *chunk)
+{
+	struct kernel_memory *kernel = &chunk->search->kernel;
+	uint64_t buffers = kernel->layout->symbol.trace_buffers;
+	int err = 0;
+
+	for (size_t start, end = 0; end < chunk->bits && !err;) {
+		start = next_bit(chunk, chunk->allocated, end, false);
+		end = next_bit(chunk, chunk->allocated, start, true);
+		err = exclude_everywhere(chunk->search, chunk->base + start * BYTES_PER_BIT,
+					 (end - start) * BYTES_PER_BIT);
+	}
+	for (size_t i = 0; buffers && i < TRACE_BUFFERS && !err; i++) {
+		uint64_t buffer = kcore_word(&kernel->kcore, buffers + i * sizeof(buffer));
+
+		err = exclude_everywhere(chunk->search, buffer, area_size(chunk, buffer));
+	}
+	return err;
+}
+
+static int add_suspect(const struct chunk_maps *chunk, struct candidate *suspect)
+{
+	struct kernel_search *search = chunk->search;
+	uint64_t size = area_size(chunk, suspect->address);
+	int err;
+
+	if (!size) {
+		suspect->state = CANDIDATE_FREED;
+		return 0;
+	}
+	suspect->sighted = true;
+	suspect->size = size;
+	err = search_add_handle(search, suspect, suspect->address, size);
+	for (size_t i = 0; i < search->kernel.cpu_count && !err; i++)
+		err = search_add_block(search, suspect,
+				       suspect->address + search->kernel.cpus[i].offset, size);
+	return err;
+}
+
+static int visit_chunk(void *context, uint64_t address)
+{
+	struct kernel_search *search = context;
+	struct kernel_memory *kernel = &search->kernel;
+	struct kcore *kcore = &kernel->kcore;
+	const struct kernel_layout *layout = kernel->layout;
+	const struct candidate_list *list = &search->spaces[IN_PERCPU];
+	uint64_t size = kernel_member(kernel, address, &layout->chunk.pages) * kcore->page_size;
+	uint64_t unit = kcore_word(kcore, kcore_word(kcore, layout->symbol.unit_offsets) +
+						  kernel->cpus->number * sizeof(unit));
+	size_t map_size = howmany(size / BYTES_PER_BIT, 64) * sizeof(uint64_t);
+	struct chunk_maps chunk = {
+		.search = search,
+		.base = kernel_member(kernel, address, &layout->chunk.base) + unit -
+			kernel->cpus->offset,
+		.bits = size / BYTES_PER_BIT,
+	};
+	int err;
+
+	if (!size || 2 * map_size > WINDOW_BYTES ||
+	    !kcore_read(kcore, kernel_member(kernel, address, &layout->chunk.alloc_map),
+			search->buffer, map_size) ||
+	    !kcore_read(kcore, kernel_member(kernel, address, &layout->chunk.bound_map),
+			search->buffer + map_size, map_size))
+		return -EAGAIN;
+	chunk.allocated = (const void *)search->buffer;
+	chunk.bounds = (const void *)(search->buffer + map_size);
+	err = exclude_dead_areas(&chunk);
+	/* The first two chunks share a page, and each has its neighbour's part as allocated. */
+	size -= kernel_member(kernel, address, &layout->chunk.end_gap);
+	for (struct candidate *suspect = candidate_from(
+		     list, chunk.base + kernel_member(kernel, address, &layout->chunk.start_gap));
+	     !err && suspect < list->items + list->count && suspect->address - chunk.base < size;
+	     suspect++) {
+		if (suspect->state == CANDIDATE_SUSPECT && !suspect->sighted)
+			err = add_suspect(&chunk, suspect);
+	}
+	return err;
+}
+
+int percpu_areas_settle(struct kernel_search *search)
+{
+	struct kernel_memory *kernel = &search->kernel;
+	const struct kernel_layout *layout = kernel->layout;
+	uint64_t lists = kcore_word(&kernel->kcore, layout->symbol.chunk_lists);
+	uint64_t reserved = kcore_word(&kernel->kcore, layout->symbol.reserved_chunk);
+	uint32_t count = kernel_int(kernel, layout->symbol.chunk_list_count);
+	int err;
+
+	if (!layout_has(layout, PART_PERCPU))
+		return 0;
+	/* The chunk for modules' variables is on no list. */
+	err = reserved ? unless_raced(visit_chunk(search, reserved)) : 0;
+	for (size_t i = 0; i < count && !err; i++)
+		err = unless_raced(kernel_list_visit(kernel, lists + i * LIST_HEAD_SIZE,
+						     &layout->chunk.list, visit_chunk, search));
+	return err;
+}

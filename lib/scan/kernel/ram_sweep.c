@@ -1,0 +1,197 @@
+/*
+ * Streams RAM through the marker, a window at a time: the descriptors of pages that are in use, and
+ * the pages that the kernel uses itself. Suspects, and what is dead, are zeroed in the copy first.
+ */
+#include <string.h>
+
+#include "kernel_search.h"
+#include "util/base.h"
+#include "util/units.h"
+
+/* Small enough to be marked while it is in the processor's cache. */
+#define RUN_BYTES (128 * KIB)
+
+struct sweep {
+	struct kernel_search *search;
+	struct page_window window;
+	struct slub_slab slab;
+	uint64_t page_size, descriptor_size;
+};
+
+static uint64_t address_of(const struct sweep *sweep, size_t index)
+{
+	return sweep->window.start + index * sweep->page_size;
+}
+
+static unsigned char *descriptor_of(const struct sweep *sweep, size_t index)
+{
+	return sweep->search->descriptors + index * sweep->descriptor_size;
+}
+
+static bool has_descriptor(const struct sweep *sweep, size_t index)
+{
+	return index < sweep->window.count && sweep->window.uses[index] != PAGE_FREE;
+}
+
+/* A tail keeps words from the page's earlier uses, such as the freelist of a slab. */
+static void erase_stale_words(struct sweep *sweep, size_t index)
+{
+	const struct layout_member *freelist = &sweep->search->kernel.layout->slab.freelist;
+
+	if (sweep->window.uses[index] == PAGE_SLAB_TAIL)
+		memset(descriptor_of(sweep, index), 0, sweep->descriptor_size);
+	else if (sweep->window.uses[index] == PAGE_KERNEL_TAIL)
+		memset(descriptor_of(sweep, index) + freelist->offset, 0, freelist->size);
+}
+
+static void sweep_descriptors(struct sweep *sweep)
+{
+	struct kernel_memory *kernel = &sweep->search->kernel;
+
+	for (size_t first = 0, end; first < sweep->window.count; first = end + 1) {
+		size_t size;
+
+		for (end = first; has_descriptor(sweep, end);)
+			end++;
+		size = (end - first) * sweep->descriptor_size;
+		if (!size)
+			continue;
+		if (!kcore_read(&kernel->kcore, kernel_descriptor(kernel, address_of(sweep, first)),
+				descriptor_of(sweep, first), size))
+			memset(descriptor_of(sweep, first), 0, size);
+		for (size_t i = first; i < end; i++)
+			erase_stale_words(sweep, i);
+		marker_add_bytes(sweep->search->marker, descriptor_of(sweep, first), size);
+	}
+}
+
+/* Leaves out the pages that lie wholly in a range, and need not be read. */
+static void skip_pages(struct sweep *sweep, const struct linear_ranges *ranges)
+{
+	struct page_window *window = &sweep->window;
+
+	for (const struct linear_range *range = ranges_from(ranges, window->start);
+	     range < ranges->items + ranges->count && range->start < window->end; range++) {
+		size_t first =
+			howmany(MAX(range->start, window->start) - window->start, sweep->page_size);
+		size_t end = (MIN(range->end, window->end) - window->start) / sweep->page_size;
+
+		for (size_t i = first; i < end; i++) {
+			if (window->uses[i] < PAGE_SLAB)
+				window->uses[i] = PAGE_FREE;
+		}
+	}
+}
+
+/* Returns whether the page holds anything but zeros. */
+static bool note_change(struct sweep *sweep, uint64_t page, const uint64_t *words)
+{
+	struct kernel_search *search = sweep->search;
+	uint32_t *known =
+		&search->changed.checksums[page / sweep->page_size % search->changed.slots];
+	uint64_t sum = 0, sum_of_sums = 0;
+	uint32_t checksum;
+
+	/* Fletcher's, since a pointer that moves within the page must change it. */
+	for (size_t i = 0; i < sweep->page_size / sizeof(*words); i += 4) {
+		uint64_t a = sum + words[i], b = a + words[i + 1], c = b + words[i + 2];
+
+		sum = c + words[i + 3];
+		sum_of_sums += a + b + c + sum;
+	}
+	checksum = (uint32_t)hash_mix(sum, sum_of_sums);
+	if (search->passes && *known != checksum && search->changed.count < search->changed.limit)
+		search->changed.pages[search->changed.count++] = page;
+	*known = checksum;
+	return sum || sum_of_sums;
+}
+
+/* A slab that cannot be decoded is scanned whole. */
+static void erase_free_objects(struct sweep *sweep, size_t index, unsigned char *bytes)
+{
+	struct kernel_search *search = sweep->search;
+	struct slub_slab *slab = &sweep->slab;
+	uint64_t size, end;
+
+	slab->size = page_window_compound(&sweep->window, &index) * sweep->page_size;
+	slab->address = address_of(sweep, index);
+	slab->bytes = bytes;
+	if (!slub_slab_decode(slab, &search->caches, descriptor_of(sweep, index)))
+		return;
+	size = slab->cache->size;
+	end = slab->address + slab->count * size;
+	for (size_t i = search_queued_from(search, slab->address);
+	     i < search->queued_count && search->queued[i] < end; i++)
+		slub_set_free(slab, (search->queued[i] - slab->address) / size);
+	for (size_t word = 0; word < howmany(slab->count, 64); word++) {
+		for (uint64_t bits = slab->free[word]; bits; bits &= bits - 1)
+			memset(bytes + (word * 64 + (size_t)__builtin_ctzll(bits)) * size, 0, size);
+	}
+}
+
+static void sweep_run(struct sweep *sweep, size_t first, size_t count)
+{
+	struct kernel_search *search = sweep->search;
+	uint64_t start = address_of(sweep, first), page_size = sweep->page_size;
+	bool filled[MAX_WINDOW_PAGES];
+
+	if (!kcore_read(&search->kernel.kcore, start, search->buffer, count * page_size))
+		return;
+	for (size_t i = 0; i < count; i++)
+		filled[i] = note_change(sweep, start + i * page_size,
+					(const void *)(search->buffer + i * page_size)) ||
+			    sweep->window.uses[first + i] >= PAGE_SLAB;
+	for (size_t i = 0; i < count; i++) {
+		if (sweep->window.uses[first + i] == PAGE_SLAB)
+			erase_free_objects(sweep, first + i, search->buffer + i * page_size);
+	}
+	ranges_erase(&search->dead, start, search->buffer, count * page_size);
+	ranges_erase(&search->suspected, start, search->buffer, count * page_size);
+	for (size_t i = 0; i < count; i++) {
+		if (filled[i])
+			marker_add_bytes(search->marker, search->buffer + i * page_size, page_size);
+	}
+}
+
+/* A run ends only between slabs. */
+static bool extends_run(const struct sweep *sweep, size_t first, size_t index)
+{
+	return index < sweep->window.count && sweep->window.uses[index] >= PAGE_KERNEL &&
+	       ((index - first) * sweep->page_size < RUN_BYTES ||
+		sweep->window.uses[index] == PAGE_SLAB_TAIL);
+}
+
+static void sweep_window(struct sweep *sweep)
+{
+	sweep_descriptors(sweep);
+	skip_pages(sweep, &sweep->search->dead);
+	skip_pages(sweep, &sweep->search->suspected);
+	for (size_t first = 0, end; first < sweep->window.count; first = MAX(end, first + 1)) {
+		for (end = first; extends_run(sweep, first, end);)
+			end++;
+		if (end > first)
+			sweep_run(sweep, first, end - first);
+	}
+}
+
+int ram_sweep(struct kernel_search *search)
+{
+	struct kernel_memory *kernel = &search->kernel;
+	struct sweep sweep = {
+		.search = search,
+		.page_size = kernel->kcore.page_size,
+		.descriptor_size = kernel->layout->page.whole.size,
+	};
+
+	for (size_t i = 0; i < kernel->kcore.ram_count; i++) {
+		const struct kcore_segment *ram = &kernel->kcore.ram[i];
+
+		for (uint64_t at = ram->address; at < ram->address + ram->size;
+		     at = sweep.window.end) {
+			if (!page_window_read(&sweep.window, kernel, at))
+				return kernel->kcore.failure;
+			sweep_window(&sweep);
+		}
+	}
+	return kernel->kcore.failure;
+}

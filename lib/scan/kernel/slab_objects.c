@@ -1,0 +1,111 @@
+/*
+ * Asks the slab allocator about each suspect. One that was freed with no event is on a freelist or
+ * in a queue, or its page has been put to another use.
+ */
+#include "kernel_search.h"
+#include "util/base.h"
+
+enum slab_answer {
+	SLAB_UNKNOWN,
+	SLAB_FREED,
+	SLAB_ALLOCATED,
+	SLAB_GUARDED, /* by KFENCE, whose objects are not where SLUB would put them */
+};
+
+/* The window and the slab that were read last. */
+struct slab_cursor {
+	struct kernel_search *search;
+	struct page_window window;
+	struct slub_slab slab;
+	bool decoded;
+};
+
+static void read_slab(struct slab_cursor *cursor, uint64_t address, uint64_t size)
+{
+	struct kernel_search *search = cursor->search;
+	struct kernel_memory *kernel = &search->kernel;
+	struct slub_slab *slab = &cursor->slab;
+
+	if (slab->address == address)
+		return;
+	slab->address = address;
+	slab->size = size;
+	slab->bytes = search->buffer;
+	cursor->decoded = kcore_read(&kernel->kcore, kernel_descriptor(kernel, address),
+				     search->descriptors, kernel->layout->page.whole.size) &&
+			  kcore_read(&kernel->kcore, address, slab->bytes, size) &&
+			  slub_slab_decode(slab, &search->caches, search->descriptors);
+}
+
+static enum slab_answer ask_slab(const struct slub_slab *slab, const struct candidate *suspect)
+{
+	const struct slub_cache *cache = slab->cache;
+	uint64_t index = (suspect->address - slab->first) / cache->size;
+
+	if (slab->count == 1 && 2 * cache->size <= slab->size)
+		return SLAB_GUARDED;
+	if (index >= slab->count || suspect->address != slab->first + index * cache->size ||
+	    suspect->size < cache->object_size || suspect->size > cache->size)
+		return SLAB_FREED;
+	return slub_is_free(slab, index) ? SLAB_FREED : SLAB_ALLOCATED;
+}
+
+static enum slab_answer ask(struct slab_cursor *cursor, const struct candidate *suspect)
+{
+	struct kernel_search *search = cursor->search;
+	struct page_window *window = &cursor->window;
+	uint64_t page_size = search->kernel.kcore.page_size, start, size;
+	size_t index = search_queued_from(search, suspect->address);
+
+	if (index < search->queued_count &&
+	    search->queued[index] - suspect->address < suspect->size)
+		return SLAB_FREED;
+	if ((suspect->address < window->start || suspect->address >= window->end) &&
+	    !page_window_read(window, &search->kernel, suspect->address))
+		return SLAB_UNKNOWN;
+	index = (suspect->address - window->start) / page_size;
+	size = page_window_compound(window, &index) * page_size;
+	start = window->start + index * page_size;
+
+	/* A large kmalloc() is a compound page of its own. */
+	if (window->uses[index] == PAGE_KERNEL_HEAD && start == suspect->address &&
+	    size == MIN(suspect->size, WINDOW_BYTES))
+		return SLAB_ALLOCATED;
+	if (window->uses[index] != PAGE_SLAB)
+		return SLAB_FREED;
+	read_slab(cursor, start, size);
+	return cursor->decoded ? ask_slab(&cursor->slab, suspect) : SLAB_UNKNOWN;
+}
+
+/* Of two objects that overlap, the older was freed. */
+static void drop_overlapped(struct candidate_list *list)
+{
+	struct candidate *last = NULL;
+
+	SUSPECT_FOREACH(suspect, list) {
+		if (last && suspect->address - last->address < last->size)
+			(last->time < suspect->time ? last : suspect)->state = CANDIDATE_FREED;
+		if (suspect->state == CANDIDATE_SUSPECT)
+			last = suspect;
+	}
+}
+
+int slab_objects_settle(struct kernel_search *search)
+{
+	struct slab_cursor cursor = { search };
+	int err = 0;
+
+	drop_overlapped(&search->spaces[IN_SLAB]);
+	SUSPECT_FOREACH(suspect, &search->spaces[IN_SLAB]) {
+		enum slab_answer answer = ask(&cursor, suspect);
+
+		suspect->sighted = answer == SLAB_ALLOCATED;
+		if (answer == SLAB_FREED)
+			suspect->state = CANDIDATE_FREED;
+		else if (answer == SLAB_GUARDED)
+			suspect->state = CANDIDATE_REACHED;
+		else if (!err)
+			err = search_add_block(search, suspect, suspect->address, suspect->size);
+	}
+	return err;
+}

@@ -1,0 +1,137 @@
+/*
+ * Finds the suspects among vmalloc's areas. Its own records name every area, by its start and by
+ * its neighbour's end, so those words are dead. A pointer to the vm_struct from anywhere else
+ * does hold the area: that is how the kernel keeps spare stacks.
+ */
+#include "kernel_search.h"
+#include "util/base.h"
+
+struct area_walk {
+	struct kernel_search *search;
+	bool busy; /* the list is of areas in use */
+	bool raced;
+};
+
+static struct candidate *suspect_at(const struct candidate_list *list, uint64_t address)
+{
+	struct candidate *found = candidate_from(list, address);
+
+	if (found == list->items + list->count || found->address != address)
+		return NULL;
+	return found->state == CANDIDATE_SUSPECT ? found : NULL;
+}
+
+static int exclude_member(struct kernel_search *search, uint64_t address,
+			  const struct layout_member *member)
+{
+	return search_exclude(search, address + member->offset, member->size);
+}
+
+static int add_area(struct kernel_search *search, struct candidate *suspect, uint64_t area,
+		    uint64_t end)
+{
+	struct kernel_memory *kernel = &search->kernel;
+	const struct kernel_layout *layout = kernel->layout;
+	const struct kcore_segment *space = &kernel->kcore.vmalloc;
+	uint64_t vm = kernel_member(kernel, area, &layout->vmap.vm);
+	struct candidate *record = suspect_at(&search->spaces[IN_SLAB], vm);
+
+	/* Code, and mappings of other people's pages or of devices, get no verdict. */
+	if (suspect->address - space->address >= space->size ||
+	    kernel_member(kernel, vm, &layout->vmap.address) != suspect->address ||
+	    !kernel_member(kernel, vm, &layout->vmap.pages)) {
+		suspect->state = CANDIDATE_REACHED;
+		suspect->sightings++;
+		return 0;
+	}
+	if (record) {
+		record->state = CANDIDATE_REACHED;
+		record->sightings++;
+	}
+	suspect->sighted = true;
+	suspect->size = MIN(suspect->size, end - suspect->address);
+	return search_add_block(search, suspect, suspect->address, suspect->size) ?:
+		       search_add_handle(search, suspect, vm, 1)		  ?:
+		       exclude_member(search, vm, &layout->vmap.address)	  ?:
+		       exclude_member(search, area, &layout->vmap.vm);
+}
+
+static int visit_area(void *context, uint64_t area)
+{
+	const struct area_walk *walk = context;
+	struct kernel_search *search = walk->search;
+	struct kernel_memory *kernel = &search->kernel;
+	const struct kernel_layout *layout = kernel->layout;
+	const struct candidate_list *list = &search->spaces[IN_VMALLOC];
+	uint64_t start = kernel_member(kernel, area, &layout->vmap.start);
+	uint64_t end = kernel_member(kernel, area, &layout->vmap.end);
+	struct candidate *own = suspect_at(list, start);
+	int err = 0;
+
+	if (suspect_at(list, end))
+		err = exclude_member(search, area, &layout->vmap.end);
+	if (err || !own || !walk->busy || own->sighted)
+		return err;
+	return exclude_member(search, area, &layout->vmap.start) ?:
+								   add_area(search, own, area, end);
+}
+
+static int visit_list(struct area_walk *walk, uint64_t head, bool busy)
+{
+	struct kernel_memory *kernel = &walk->search->kernel;
+	int err;
+
+	walk->busy = busy;
+	err = kernel_list_visit(kernel, head, &kernel->layout->vmap.list, visit_area, walk);
+	walk->raced |= busy && err;
+	return unless_raced(err);
+}
+
+/* Later kernels spread the areas over nodes, each with pools of small free ones. */
+static int visit_node(struct area_walk *walk, uint64_t node)
+{
+	const struct kernel_layout *layout = walk->search->kernel.layout;
+	const struct layout_member *pools = &layout->vmap.pools;
+	int err = visit_list(walk, node + layout->vmap.busy.offset, true) ?:
+			  visit_list(walk, node + layout->vmap.lazy.offset, false);
+
+	for (size_t i = 0; i < pools->count && !err; i++)
+		err = visit_list(walk, node + pools->offset + i * pools->size, false);
+	return err;
+}
+
+static int visit_lists(struct area_walk *walk)
+{
+	struct kernel_memory *kernel = &walk->search->kernel;
+	const struct kernel_layout *layout = kernel->layout;
+	uint64_t nodes = kcore_word(&kernel->kcore, layout->symbol.vmap_nodes);
+	uint32_t node_count = kernel_int(kernel, layout->symbol.vmap_node_count);
+	int err = visit_list(walk, layout->symbol.free_areas, false);
+
+	if (!err && layout->symbol.busy_areas)
+		return visit_list(walk, layout->symbol.busy_areas, true) ?:
+			       visit_list(walk, layout->symbol.lazy_areas, false);
+	walk->raced |= !node_count || !layout->vmap.busy.size;
+	for (size_t i = 0; i < node_count && !err; i++)
+		err = visit_node(walk, nodes + i * layout->vmap.node.size);
+	return err;
+}
+
+int vmalloc_areas_settle(struct kernel_search *search)
+{
+	struct candidate_list *list = &search->spaces[IN_VMALLOC];
+	struct area_walk walk = { search };
+	size_t suspects = 0;
+	int err;
+
+	SUSPECT_FOREACH(suspect, list)
+		suspects++;
+	if (!suspects || !layout_has(search->kernel.layout, PART_VMALLOC))
+		return 0;
+	err = visit_lists(&walk);
+	SUSPECT_FOREACH(suspect, list) {
+		if (!err && !walk.raced && !suspect->sighted)
+			suspect->state = CANDIDATE_FREED;
+	}
+	return err;
+}
