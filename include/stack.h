@@ -92,6 +92,8 @@ struct frame_text {
 struct stack_table *stack_table_new(size_t max_memory);
 void stack_table_free(struct stack_table *table);
 size_t stack_table_memory(const struct stack_table *table);
+/* SIZE_MAX if there is none. Frames are not held to it: a reader must stop making new ones. */
+size_t stack_table_limit(const struct stack_table *table);
 
 /* Each of these returns NULL only when memory runs out. */
 
@@ -105,6 +107,9 @@ struct frame *stack_table_import(struct stack_table *table, const struct frame_t
 struct frame *stack_table_label(struct stack_table *table, const char *name);
 /* Interns a copy of the model, whose id is ignored. */
 const struct stack *stack_table_intern(struct stack_table *table, const struct stack *model);
+/* The STACK_OVERFLOW stack of a space, and its one frame. */
+const struct stack *stack_table_overflow(struct stack_table *table, enum space_kind space);
+struct frame *stack_table_overflow_frame(struct stack_table *table);
 const struct comm *stack_table_comm(struct stack_table *table, const char *name);
 /* Interns length bytes, and ends them with a NUL. */
 const char *stack_table_string(struct stack_table *table, const char *text, size_t length);

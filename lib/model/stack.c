@@ -63,6 +63,11 @@ void stack_table_free(struct stack_table *table)
 	free(table);
 }
 
+size_t stack_table_limit(const struct stack_table *table)
+{
+	return table->max_memory;
+}
+
 size_t stack_table_memory(const struct stack_table *table)
 {
 	return arena_memory(table->arena) + hashmap_memory(&table->strings) +
@@ -297,26 +302,25 @@ static const struct stack *intern(struct stack_table *table, const struct stack 
 		       NULL;
 }
 
+struct frame *stack_table_overflow_frame(struct stack_table *table)
+{
+	return stack_table_label(table, "[stacks beyond --max-memory]");
+}
+
+const struct stack *stack_table_overflow(struct stack_table *table, enum space_kind space)
+{
+	struct frame *label = stack_table_overflow_frame(table);
+	struct stack model = { &label, .depth = 1, .space = space, .detail = STACK_OVERFLOW };
+
+	return label ? intern(table, &model, true) : NULL;
+}
+
 const struct stack *stack_table_intern(struct stack_table *table, const struct stack *model)
 {
 	bool room = stack_table_memory(table) < table->max_memory;
 	const struct stack *stack = intern(table, model, room);
-	struct frame *label;
 
-	if (stack || room)
-		return stack;
-	label = stack_table_label(table, "[stacks beyond --max-memory]");
-	if (!label)
-		return NULL;
-
-	struct stack overflow = {
-		.frames = &label,
-		.depth = 1,
-		.space = model->space,
-		.detail = STACK_OVERFLOW,
-	};
-
-	return intern(table, &overflow, true);
+	return stack || room ? stack : stack_table_overflow(table, model->space);
 }
 
 const struct stack *stack_table_recall(const struct stack_table *table, uint64_t hash)
