@@ -6,7 +6,7 @@
 /*
  * Drops the return type and the qualifiers, and empties the template arguments:
  * "void std::vector<int>::resize<long>(long) const" becomes "std::vector<>::resize<>". With
- * `parameters`, a short list of them is kept. Other languages' names pass unchanged, unless they
- * are too long for the buffer, which must not hold `name`.
+ * `parameters`, a short list of them is kept. Other languages' names pass unchanged. The
+ * buffer must not hold `name`.
  */
 const char *short_name(const char *name, bool parameters, struct label *buffer);

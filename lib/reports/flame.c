@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "analysis/short_name.h"
 #include "escape.h"
 #include "util/array.h"
 #include "util/base.h"
@@ -156,6 +157,15 @@ void flame_print_data(const struct flame *flame, FILE *out)
 	for (uint32_t i = 0; i < flame->paths.names.listed.count; i++) {
 		fputs(i ? "," : "", out);
 		escape_print_json(out, folded_stacks_name(&flame->paths, i));
+	}
+	fputs("],\n\"labels\":[", out);
+	for (uint32_t i = 0; i < flame->paths.names.listed.count; i++) {
+		const char *name = folded_stacks_name(&flame->paths, i);
+		struct label buffer;
+		const char *label = short_name(name, true, &buffer);
+
+		fputs(i ? "," : "", out);
+		escape_print_json(out, strcmp(label, name) ? label : NULL);
 	}
 	fputs("],\n\"boxes\":[", out);
 	for (size_t i = 0; i < flame->count; i++) {

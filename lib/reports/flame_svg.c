@@ -4,6 +4,7 @@
  */
 #include <inttypes.h>
 
+#include "analysis/short_name.h"
 #include "assets.h"
 #include "escape.h"
 #include "flame.h"
@@ -29,7 +30,8 @@ static double pixels(const struct flame *flame, double weight)
 
 static void print_box(const struct flame *flame, const struct box *box, FILE *out)
 {
-	const char *name = folded_stacks_name(&flame->paths, box->name);
+	struct label buffer;
+	const char *name = short_name(folded_stacks_name(&flame->paths, box->name), true, &buffer);
 	double x = MARGIN + pixels(flame, box->start), width = pixels(flame, box->width);
 	double columns = (width - 2 * TEXT_INSET) / CHARACTER_WIDTH;
 	uint32_t y = box->depth * ROW_HEIGHT;

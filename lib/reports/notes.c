@@ -30,17 +30,16 @@ static bool add_separator(struct wording *text, const char *separator)
 static void add_step(struct wording *text, const struct holder_step *step, const struct view *view)
 {
 	struct label made_up, shortened;
-	struct call owner;
+	const char *name = step->label;
 
-	if (!step->stack) {
-		wording_add(text, "older memory");
-		return;
+	if (step->stack) {
+		struct call owner = stack_owner(step->stack, &view->owners);
+
+		name = owner.frame ? short_name(call_name(&owner, &made_up), false, &shortened) : "[unknown]";
 	}
-	owner = stack_owner(step->stack, &view->owners);
-	wording_add(text, "%.*s", MAX_ITEM,
-		    owner.frame ? short_name(call_name(&owner, &made_up), false, &shortened) :
-				  "[unknown]");
-	if (step->blocks > 1)
+	wording_add(text, "%.*s", MAX_ITEM, name ?: "older memory");
+	/* Older memory is cut at each pointer into it, so its pieces are no blocks to count. */
+	if (name && step->blocks > 1)
 		wording_add(text, " x%" PRIu64, step->blocks);
 }
 

@@ -7,6 +7,9 @@ import shutil
 import subprocess
 from datetime import datetime, timezone
 from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
 
 from support import harness, leaks
 
@@ -61,6 +64,7 @@ def test_the_gate_speaks_before_a_failed_command():
     harness.run("heap", "--fail-over", "1G", "--", *script, status=7)
 
 
+@pytest.mark.extended
 def test_metrics_pass_promtool_whatever_the_names():
     harness.need(shutil.which("promtool"), "promtool")
     program = shutil.copy(harness.workload("planted.c"), os.fsdecode(b'./a"} 1\n\\\xff'))
@@ -80,3 +84,57 @@ def test_colour_is_for_terminals_that_want_it():
 
     assert b"\x1b[1mLeak of" in on_terminal()
     assert b"\nLeak of" in on_terminal(NO_COLOR="1")
+
+
+def test_only_counts_a_stack_whose_blocks_were_all_freed_as_a_match():
+    assert not leaks.parse(heap("--only", "spike", "--fail-over", 0, "--json", "out.json").stdout)
+    harness.run("report", "out.json", "--only", "spike", "--fail-over", 0)
+    assert leaks.total(heap("--only", "grow_list", "--fail-over", 0, status=23).stdout) == (2000, 10)
+    heap("--only", "grow_lsit", "--fail-over", 0, status=24)
+
+
+def owners(text):
+    return re.findall(r"^ +[\d.]+ \w+  owners: (.*)", text, re.M)
+
+
+@pytest.mark.parametrize("flags", [["-O0"], ["-O2"], ["-O2", "-g0"]], ids=" ".join)
+def test_a_cxx_programs_own_functions_own_its_memory(flags):
+    found = owners(heap("--by", "owner", program=harness.workload("owners.cc", *flags)).stdout)
+    assert found[0] == "core::log_in(int)"
+    if "-g0" not in flags:
+        assert found[1:3] == ["use_wrappers", "keep_a_malloc"]
+    assert not [name for name in found[:3] if re.match("(void )?std::|must_calloc", name)]
+
+
+def line_of(source, words):
+    lines = (harness.WORKLOADS / source).read_text().splitlines()
+    return f"{source}:{next(n for n, line in enumerate(lines, 1) if words in line)}"
+
+
+def test_the_brief_report_of_cxx_opens_with_the_line_to_change():
+    text = heap("--style", "brief", program=harness.workload("owners.cc")).stdout
+    assert text.splitlines()[2] == ("live  29.3 KB in 10 objects  core::log_in(int)  "
+                                    + line_of("owners.cc", "the largest"))
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("level", [0, 3])
+def test_the_brief_report_of_a_rust_test_opens_with_the_line_to_change(level):
+    harness.need(shutil.which("rustc"), "rustc")
+    subprocess.run(["rustc", "-g", f"-Copt-level={level}", "--test", harness.WORKLOADS / "owners.rs"],
+                   check=True)
+    harness.run("heap", "--style", "brief", "--fail-over", 0, "-o", "out", "--", "./owners", status=23)
+    lines = Path("out").read_text().splitlines()
+    assert lines[2].endswith("owners::make_index  " + line_of("owners.rs", "the largest"))
+    assert re.match(r"    \[\d+ frames of std::\] < owners::make_index < owners::forgets", lines[3])
+    assert "test::" not in lines[3]
+
+
+def test_junit_and_by_process_name_the_program_that_leaked():
+    shutil.copy(harness.workload("planted.c"), "test_leaky")
+    text = harness.run("heap", "--only", "grow_list", "--fail-over", 0, "--junit", "out.xml", "--by",
+                       "process", "--", "sh", "-c", "./test_leaky 10 && /bin/echo clean; exit",
+                       status=23).stdout
+    assert re.search(r"2.0 KB  pid \d+ \(ended\): ./test_leaky 10\n", text)
+    cases = {case.get("name"): len(case) for case in ElementTree.parse("out.xml").iter("testcase")}
+    assert cases.pop("./test_leaky 10") == 1 and "/bin/echo clean" in cases and not any(cases.values())

@@ -55,6 +55,7 @@ def test_the_still_flame_graph_is_to_scale():
     assert [width / widths[0] for width in widths] == pytest.approx([1, 1, 0.75, 0.25])
 
 
+@pytest.mark.extended
 def test_pprof_agrees_on_the_totals():
     ever = {"bytes": 5000, "objects": 50}
     write("in.json", [row([frame("f", file="a.c", line=3, inlined=["in"]), "main"], 300, 3,
@@ -70,6 +71,7 @@ def test_pprof_agrees_on_the_totals():
     assert pprof_top("-tagfocus=verdict=growing")[1]["main"] == (0, 300)
 
 
+@pytest.mark.extended
 def test_pprof_takes_many_stacks_and_differences():
     rows = profiles.crowd(10000)
     harness.run("report", write("in.json", rows), "--pprof", "out.pb")
@@ -98,6 +100,7 @@ def test_the_call_graph_counts_recursion_once_and_drops_the_small():
     assert edges["walk", "walk"] == ("900 B", False) and edges["main", "leaf"] == ("9 B", True)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("ending, magic", [("svg", b"<?xml"), ("ps", b"%!PS"), ("PDF", b"%PDF")])
 def test_graphviz_draws_with_no_shell(ending, magic):
     harness.need(shutil.which("dot"), "dot")
@@ -107,6 +110,7 @@ def test_graphviz_draws_with_no_shell(ending, magic):
     assert Path(name).read_bytes().startswith(magic) and set(os.listdir()) == {"in.json", name}
 
 
+@pytest.mark.extended
 def test_a_call_graph_of_many_stacks_stays_readable():
     harness.need(shutil.which("dot"), "dot")
     harness.run("report", write("in.json", profiles.crowd(10000)), "--call-graph-file", "out.svg")
@@ -119,6 +123,7 @@ def test_a_missing_graphviz_is_named_before_any_work():
     assert "package graphviz" in result.stderr and not os.listdir()
 
 
+@pytest.mark.extended
 def test_hostile_names_stay_text():
     harness.need(shutil.which("dot"), "dot")
     harness.run("report", profiles.hostile("in.json"), "--flame-graph", "flame", "--pprof",
@@ -131,6 +136,7 @@ def test_hostile_names_stay_text():
     assert total == 100 * len(HOSTILE) and "\x1b" not in "".join(functions)
 
 
+@pytest.mark.extended
 def test_every_file_of_an_empty_profile_opens():
     harness.need(shutil.which("dot"), "dot")
     harness.run("report", write("in.json", []), "--flame-graph", "flame", "--pprof", "out.pb",

@@ -35,6 +35,13 @@ CASES = {
     "doubt could not": (0, OVER_100, [row("a", 60), row("b", 40, doubt="unseen")], {}),
     "doubt never judged": (24, GROWING, [row("a", 1, doubt="loss", verdict=None)], {}),
     "never judged": (24, GROWING, [row("a", 1, verdict=None)], {}),
+    "too short for growth": (24, GROWING, [row("a", 1, evidence={"too_short": True})], {}),
+    "long enough for a scan": (0, ["--fail-on", "unreachable"],
+                               [row("a", 1, evidence={"too_short": True})], SCANNED),
+    "reachable growth": (0, ["--fail-on", "unreachable", *OVER_100],
+                         [row("a", 999, 9, verdict="unreachable",
+                              evidence={"reachable": {"bytes": 899, "objects": 8}})],
+                         {**SCANNED, "difference": True}),
     "lost allocations": (24, OVER_100, [], {"counts": {"lost_allocations": 1}}),
     "lost frees alone": (0, OVER_100, [], {"counts": {"lost_frees": 1}}),
     "leaks despite loss": (23, ANY, [row("a", 1)], {"counts": {"lost_allocations": 1}}),
@@ -65,11 +72,17 @@ def test_a_capture_whose_leaks_are_all_suppressed_is_clean():
 
 def test_a_past_moment_has_no_verdict_for_a_gate_to_hold_on():
     recording = harness.FIXTURES / "version-1/planted.rec"
-    harness.run("report", recording, *GROWING, status=23)
+    assert "under a second" in harness.run("report", recording, *GROWING, status=24).stderr
+    harness.run("report", recording.with_suffix(".json"), *GROWING, status=23)
     assert "only totals" in harness.run("report", recording, *GROWING, "--at", "peak",
                                         status=2).stderr
     harness.run("report", recording, "--at", "peak", "--json", "peak.json")
     harness.run("report", "peak.json", *GROWING, status=24)
+
+
+def test_a_gate_on_unreachable_names_both_scans():
+    said = harness.run("report", write("in.json", []), "--fail-on", "unreachable", status=2).stderr
+    assert "heap --scan" in said and "kmemleak --scan" in said
 
 
 def test_a_gate_that_holds_on_samples_says_so():

@@ -6,7 +6,9 @@ import pytest
 
 from support import harness, profiles
 from support.browser import chromium
-from support.profiles import HOSTILE, SECOND, frame, row, write
+from support.profiles import HEAP, HOSTILE, SECOND, frame, process, row, step, write
+
+pytestmark = pytest.mark.extended
 
 PAGES = pytest.mark.parametrize("page", ["out.svg", "out.html"])
 RATE = {"per_hour": {"bytes": 6000, "objects": 60}, "span_ns": 600 * SECOND}
@@ -89,6 +91,7 @@ def test_hostile_names_stay_text(browser, page):
     assert all(browser.box(name) for name in HOSTILE[:7])
     if page == "out.html":
         harness.wait_until(lambda: HOSTILE[0] in "".join(browser.texts(".stack li")))
+        assert HOSTILE[1] in browser.texts("#blind-spots li")
     assert not browser.texts("img") and browser.texts("title")[0].startswith("Memory")
     browser.check_console()
 
@@ -125,3 +128,109 @@ def test_the_table_sorts_and_filters(browser):
     browser.find("#filter").send_keys("serve")
     assert owners() == ["grow_list", "parse(char*)"]
     assert browser.texts("#shown") == ["2 of 4 stacks: 2.0 KB"]
+
+
+def listed(browser):
+    return browser.texts("#stacks .name")
+
+
+def test_the_filter_takes_pasted_text_literally(browser):
+    def at(function, line):
+        return row([frame(function, file="/src/planted.c", line=line), "main"], 1000 - line)
+
+    show_rows(browser, "out.html", [at("lose", 48), at("keep", 480), at("Map::operator[](int)", 4),
+                                    at("operatori", 5)])
+    for text, owners in [("planted.c:48", ["lose"]), ("operator[]", ["Map::operator[](int)"]),
+                         ("000055ffcb61a2de keep+0xe (/usr/bin/app) at /src/planted.c:480", ["keep"]),
+                         ("lose < main", ["lose"]), ("lose|keep", ["lose", "keep"]), ("l.se", [])]:
+        browser.driver.execute_script(
+            "arguments[0].value = arguments[1]; arguments[0].dispatchEvent(new Event('input'))",
+            browser.find("#filter"), text)
+        assert listed(browser) == owners
+    browser.search("planted.c:48")
+    assert browser.status().startswith("Matched: 952 B")
+
+
+@PAGES
+def test_search_steps_from_match_to_match(browser, page):
+    from selenium.webdriver import Keys
+
+    def current():
+        assert len(browser.texts("#boxes .current")) == 1
+        return re.search(r"\| (\d of \d): (\w+)", browser.texts("#status")[0]).groups()
+
+    show_rows(browser, page, [row("needle_a < main", 1), row("needle_b < main", 50),
+                              row("needle_c < main", 7), row("hay < main", 10 ** 6)])
+    browser.search("needle" + Keys.ENTER)
+    assert current() == ("1 of 3", "needle_b") and browser.box("hay") is None
+    browser.find("#search").send_keys(Keys.ENTER)
+    assert current() == ("2 of 3", "needle_c")
+    browser.find("#search").send_keys(Keys.SHIFT + Keys.ENTER + Keys.ENTER)
+    assert current() == ("3 of 3", "needle_a")
+    browser.find("#next").send_keys(Keys.SPACE)
+    assert current() == ("1 of 3", "needle_b")
+    browser.check_console()
+
+
+def test_the_controls_choose_space_and_certainty_in_every_part(browser):
+    from selenium.webdriver.support.select import Select
+
+    show_rows(browser, "out.html", [row("a", 300, space="slab"), row("c", 400, space="pages"),
+                                    row("b", 100, space="slab", doubt="loss")])
+    whole = width(browser, "all")
+    for space, certainty, shares in [("slab", "", {"a": 0.75, "b": 0.25}),
+                                     ("", "certain", {"a": 3 / 7, "c": 4 / 7}),
+                                     ("", "uncertain", {"b": 1}), ("pages", "uncertain", {})]:
+        Select(browser.find("#space")).select_by_value(space)
+        Select(browser.find("#certainty")).select_by_value(certainty)
+        assert listed(browser) == list(shares)
+        assert set(browser.texts("#findings .name")) <= set(shares)
+        assert {name: width(browser, f"{name} (") / whole for name in "abc"
+                if browser.box(f"{name} (")} == pytest.approx(shares, abs=0.02)
+    browser.check_console()
+
+
+@pytest.mark.parametrize("pixels", [390, 1280])
+def test_a_long_name_and_its_line_come_first_at_any_width(browser, pixels):
+    name = f"void app::{'Registry' * 20}::add<{'std::pair<int, long>, ' * 9}int>(int)"
+    rows = [row(["malloc", frame(name, file="/src/registry.cc", line=4812), "main"], 1000,
+                verdict="growing", evidence=RATE, series=[250, 500, 750, 1000])]
+    with browser.narrowed(pixels):
+        show(browser, "out.html", "report", write("in.json", rows, series_length=4, incomplete=True,
+                                                  series_step_ns=150 * SECOND))
+        assert browser.driver.execute_script("return document.documentElement.scrollWidth") <= pixels
+        assert browser.texts("#findings .name")[0].startswith("app::Registry")
+        card = browser.find("#findings summary").rect
+        assert card["y"] < min(200, browser.find("#caveats").rect["y"])
+        for selector in ["#findings .name", "#findings .line", "#stacks .name", "td.source"]:
+            box = browser.find(selector).rect
+            assert box["width"] > 100 and box["x"] + box["width"] <= pixels, selector
+        line = browser.find("#findings .line")
+        assert line.text.strip() == "registry.cc:4812"
+        assert line.rect["x"] + line.rect["width"] <= card["x"] + card["width"]
+
+
+def test_the_page_has_holders_accounts_and_blind_spots(browser):
+    rows = [row("log_in", 100, held_by="sessions (server)", path=[step("log_in", 9)],
+                processes=[process(7, "./server -p 1", 100)]),
+            row("open", 256, space="slab", cache="filp")]
+    show(browser, "out.html", "report", write(
+        "in.json", rows, traits=[*HEAP, "processes"], memory={"stacks": 15 << 20, "before": 1 << 30},
+        caches=[{"name": "filp", "before": 0, "after": 4096}], warnings=[{"text": "one\n  two"}]))
+    for selector, words in [("#findings", "held by: sessions (server) > log_in x9"),
+                            ("#findings", "cache: filp, unreclaimable"),
+                            ("#caveats", "resident size grew by 15.0 MB"),
+                            ("#memory", "+15.0 MB thread stacks"), ("#memory", "1.0 GB was resident"),
+                            ("#caches", "256 B +4.0 KB filp"), ("#blind-spots", "one\ntwo"),
+                            ("#processes-heap", "100 B 7 ./server -p 1")]:
+        assert words in browser.find(selector).text
+    assert browser.box("[cache filp]")
+
+
+@PAGES
+def test_a_difference_says_what_was_compared(browser, page):
+    show(browser, page, "diff", write("monday.json", [row("f", 900)], origin={"host": "one"}),
+         write("friday.json", [row("f", 1000)], origin={"host": "two"}))
+    said = "\n".join(browser.texts("#compared p, .note"))
+    assert re.search(r"before:? monday.json, one, 2001-.*, 900 B live\n"
+                     r"after:? friday.json, two, 2001-.*, 1000 B live", said)

@@ -54,10 +54,18 @@ def test_verdicts_rank_before_size_and_give_their_evidence():
     assert "3.0 MB an hour (60 objects) for 1.5 min" in found[1].notes["verdict"]
 
 
+def test_no_rate_is_made_of_less_than_a_second():
+    rate = {"per_hour": {"bytes": 72000 * 4096, "objects": 72000}, "span_ns": SECOND // 20}
+    found = leaks.parse(report([row("burst", 4096, verdict="growing", evidence=rate),
+                                row("brief", 9, evidence={"too_short": True})]).stdout)
+    assert [leak.notes["verdict"] for leak in found] == [
+        "growing, 4.0 KB in 50.0 ms", "retained, watched too briefly to tell growth"]
+
+
 def test_each_doubt_has_a_reason_and_is_no_leak():
-    doubts = ["loss", "untraceable", "unseen", "evicted"]
+    doubts = ["loss", "untraceable", "unseen", "evicted", "running", "bypassed", "deferred"]
     counts = {"site_allocations": 500, "site_unseen": 480}
-    text = report([row(doubt, 10, doubt=doubt, evidence=counts) for doubt in doubts]).stdout
+    text = report([row(doubt, 10, reason=doubt, evidence=counts) for doubt in doubts]).stdout
     assert "Leak of" not in text and text.count("UNCERTAIN REPORT:\n") == 1
     assert len({leak.notes["reason"] for leak in leaks.find(text, certain=False)}) == len(doubts)
     assert "480 of its 500" in leaks.find(text, "unseen", False)[0].notes["reason"]
@@ -140,7 +148,8 @@ def test_by_comm_adds_threads_across_stacks():
 
 
 @pytest.mark.parametrize("options", [["--comm"], ["--by", "owner"], ["--by", "comm"],
-                                     ["--style", "size-count"]])
+                                     ["--by", "process"], ["--style", "size-count"],
+                                     ["--style", "brief", "--top", 20]])
 def test_hostile_names_cannot_reach_the_terminal_or_forge_lines(options):
     text = harness.run("report", profiles.hostile("in.json"), *options).stdout
     assert not re.search("[\0-\t\v-\x1f\x7f-\x9f]", text) and "\\x1b]0;owned" in text
@@ -176,6 +185,10 @@ def test_a_bad_suppression_file_is_refused(content, words):
     (["--json", "-", "--html", "-"], "both go to stdout"),
     (["-o", "x.svg", "--flame-graph", "x"], "both go to x.svg"),
     (["--call-graph-file", "x.doc"], ".dot, .svg, .ps or .pdf"),
+    (["--by", "owner", "--style", "brief"], "cannot go with"),
+    (["--by", "process"], "totals by process"),
+    (["--by", "process", "--at", "peak"], "only totals"),
+    (["--by", "cache"], "slab objects"),
     (["--comm"], "names of threads")])
 def test_what_cannot_be_served_is_refused(options, words):
     assert words in report([row("a", 1)], *options, traits=["sizes"], status=2).stderr

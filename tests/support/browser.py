@@ -23,6 +23,15 @@ class Browser:
         errors = [entry for entry in self.driver.get_log("browser") if entry["level"] == "SEVERE"]
         assert not errors, errors
 
+    @contextlib.contextmanager
+    def narrowed(self, pixels):
+        self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", {
+            "width": pixels, "height": 800, "deviceScaleFactor": 1, "mobile": False})
+        try:
+            yield
+        finally:
+            self.driver.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+
     def find(self, selector):
         return self.driver.find_element("css selector", selector)
 

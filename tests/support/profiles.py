@@ -41,6 +41,16 @@ def row(stack, size, objects=1, *, verdict="retained", space="heap", **more):
             "stack": [frame(item) if isinstance(item, str) else item for item in frames]}
 
 
+def step(stack=None, blocks=1, **more):
+    """Of a holder's path."""
+    frames = {"stack": row(stack, 0)["stack"], "space": "heap"} if stack else {}
+    return {"blocks": blocks, **frames, **more}
+
+
+def process(pid, arguments, size, objects=1, **more):
+    return {"pid": pid, "arguments": arguments, "bytes": size, "objects": objects, **more}
+
+
 def write(path, rows, *, traits=HEAP, spaces=None, counts=(), origin=(), **more):
     frames, modules = {}, {}
 
@@ -51,7 +61,12 @@ def write(path, rows, *, traits=HEAP, spaces=None, counts=(), origin=(), **more)
             item["module"] = modules.setdefault(module, len(modules))
         return frames.setdefault(json.dumps(item), len(frames))
 
-    rows = [{**item, "stack": [number(entry) for entry in item["stack"]]} for item in rows]
+    def numbered(item):
+        parts = {"stack": number, "path": numbered}
+        return {name: [parts[name](part) for part in value] if name in parts else value
+                for name, value in item.items()}
+
+    rows = [numbered(item) for item in rows]
     totals = dict.fromkeys(["freed", "replaced", "evicted", "ended", "live", "frees",
                             "unmatched_frees", "lost_allocations", "lost_frees"], 0)
     Path(path).write_text(json.dumps({
@@ -70,10 +85,13 @@ def write(path, rows, *, traits=HEAP, spaces=None, counts=(), origin=(), **more)
 
 
 def hostile(path):
-    """Every hostile name as a function, a file, a module, a thread and a pattern."""
+    """Every hostile name as a function, a file, a module, a thread, and so on."""
     rows = [row([frame(name, name, file=name, line=1), "main"], 100,
-                comms=[{"comm": name, "bytes": 100, "objects": 1}]) for name in HOSTILE]
+                comms=[{"comm": name, "bytes": 100, "objects": 1}],
+                processes=[process(7, name, 100)], held_by=name,
+                path=[step([name]), step(label=name)]) for name in HOSTILE]
     return write(path, rows, origin={"target": HOSTILE[0], "host": HOSTILE[1]},
+                 traits=[*HEAP, "processes"], warnings=[{"text": name} for name in HOSTILE],
                  suppressed=[{"pattern": HOSTILE[2], "bytes": 1, "objects": 1}])
 
 

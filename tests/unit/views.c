@@ -5,11 +5,14 @@
 
 #include "analysis/allocators.h"
 #include "analysis/combine.h"
+#include "analysis/only.h"
+#include "analysis/short_name.h"
 #include "analysis/suppress.h"
 #include "reports/escape.h"
 #include "reports/metrics.h"
 #include "reports/view.h"
 #include "support/unit.h"
+#include "util/arena.h"
 #include "util/wildcard.h"
 
 #define ROUNDS 200
@@ -63,6 +66,39 @@ TEST(allocators_are_told_from_their_callers)
 		assert_false(allocator_function(callers[i], NULL));
 }
 
+TEST(short_names_keep_what_a_person_reads)
+{
+	/* clang-format off */
+	static const char *const names[][2] = {
+		{ "log_in(int)", "log_in(int)" },
+		{ "void std::vector<int, std::allocator<int> >::grow<long>(long) const", "std::vector<>::grow<>(long)" },
+		{ "(anonymous namespace)::name[abi:cxx11](std::set<int> const&)", "name(...)" },
+		{ "std::ostream& operator<< <char>(Out&)", "operator<< <>(Out&)" },
+		{ "Set<int>::operator()(int) [clone .isra.0]", "Set<>::operator()(int)" },
+		{ "operator new[](unsigned long)", "operator new[](unsigned long)" },
+		{ "run(int)::{lambda(char)#1}::operator()(char) const", "run::{lambda(char)#1}::operator()(char)" },
+		{ "decltype (f()) call<F>(F)", "call<>(F)" },
+		{ "<app::Set<fn() -> u8> as app::Fill>::fill::<u32>", "<app::Set<> as app::Fill>::fill::<>" },
+		{ "main.(*Server).Serve", "main.(*Server).Serve" },
+		{ "JS:*handle /srv/app.js:3:9", "JS:*handle /srv/app.js:3:9" },
+		{ "py::<module>:/srv/app.py", "py::<module>:/srv/app.py" },
+		{ "Upload.<init>", "Upload.<init>" },
+		{ "<unknown>", "<unknown>" },
+	};
+	/* clang-format on */
+	uint64_t random = random_seed(4);
+	struct label buffer;
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		assert_string_equal(short_name(names[i][0], true, &buffer), names[i][1]);
+	for (int i = 0; i < 20000; i++) {
+		char name[600];
+
+		random_word(&random, "a:: <>(){}[-", name, i % 2 ? 12 : sizeof(name));
+		assert_int_equal(!*short_name(name, i % 3, &buffer), !*name);
+	}
+}
+
 TEST(clipping_never_splits_a_character_or_an_escape)
 {
 	char text[64] = "";
@@ -98,10 +134,30 @@ static struct frame *random_frame(uint64_t *random, struct stack_table *stacks)
 	return stack_table_import(stacks, &text);
 }
 
+static int64_t wild_number(uint64_t *random)
+{
+	static const int64_t extremes[] = { INT64_MIN, -1, 0, 1, 1 << 30, INT64_MAX };
+
+	return extremes[random_below(random, ARRAY_SIZE(extremes))];
+}
+
+static void add_wild_notes(uint64_t *random, struct profile *profile, struct row *row)
+{
+	static const struct process_total process = { 7, "<\xff", .live = { INT64_MAX, 1 } };
+	struct holder_step steps[] = { { row->stack, UINT64_MAX }, { NULL, 2, "<\xff" }, { 0 } };
+	struct holder holder = { "<\xff", { wild_number(random) }, steps, ARRAY_SIZE(steps) };
+
+	require(!profile_set_holder(profile, row, &holder));
+	row->ended.bytes = wild_number(random);
+	row->evidence.per_hour.bytes = wild_number(random);
+	row->evidence.span = (uint64_t)wild_number(random);
+	row->processes = &process;
+	row->process_count = random_below(random, 2);
+}
+
 /* With `wild`, it has any numbers at all, as a file may. */
 static struct profile *random_profile(uint64_t *random, struct stack_table *stacks, bool wild)
 {
-	static const int64_t extremes[] = { INT64_MIN, -1, 0, 1, INT64_MAX };
 	struct origin origin = { .tool = random_below(random, 2) ? "heap" : "other" };
 	struct profile *profile;
 
@@ -114,17 +170,27 @@ static struct profile *random_profile(uint64_t *random, struct stack_table *stac
 		struct stack model = { frames, .depth = (uint32_t)random_below(random, MAX_DEPTH) };
 		struct row *row;
 
-		model.space = random_below(random, 2) ? SPACE_HEAP : SPACE_MMAP;
+		model.space = random_below(random, 2) ? SPACE_HEAP : wild ? SPACE_CUSTOM : SPACE_MMAP;
+		model.cache = wild && random_below(random, 2) ? "<\xff" : NULL;
 		for (uint32_t i = 0; i < model.depth; i++)
 			frames[i] = random_frame(random, stacks);
 		row = profile_add_row(profile, stack_table_intern(stacks, &model));
 		require(row && row->stack);
-		row->live.bytes = wild ? extremes[random_below(random, ARRAY_SIZE(extremes))] :
+		row->live.bytes = wild ? wild_number(random) :
 					 (int64_t)random_below(random, 1000);
 		row->live.objects = (int64_t)random_below(random, 5);
 		row->uncertainty = random_below(random, 3) ? UNCERTAINTY_NONE :
 							     random_below(random, UNCERTAINTIES);
 		row->verdicts = (uint32_t)random_below(random, 8);
+		if (wild)
+			add_wild_notes(random, profile, row);
+	}
+	for (size_t i = 0; wild && i < MEMORY_PARTS; i++)
+		profile->memory[i] = wild_number(random);
+	if (wild) {
+		profile->caches = arena_alloc(profile->arena, 1, sizeof(*profile->caches));
+		require(profile->caches);
+		profile->caches[profile->cache_count++] = (struct cache_change){ "<\xff", false, wild_number(random), wild_number(random) };
 	}
 	profile_finish(profile);
 	return profile;
@@ -206,11 +272,17 @@ TEST(every_view_takes_any_profile)
 		struct profile *b = random_profile(&random, stacks, i % 2);
 		struct profile *change = profile_difference(a, b, stacks);
 		struct view view = { .by = i % (BY_CACHE + 1), .top = i % 3, .copies = i % 5 };
+		const char *only[] = { "f", "<\xff" };
+		struct judgement judgement;
 
 		require(change);
 		profile_finish(change);
 		assert_int_equal(profile_suppress(a, &list), 0);
+		assert_int_equal(profile_keep_only(a, &(struct option_list){ only, i % 2 * 2 }), 0);
+		judgement = profile_judge(i % 4 ? a : change, (struct gate_rule){ i % 7, 1 << i % 3 });
+		view.gate = i % 5 ? &judgement : NULL;
 		check_views(a, &view);
+		view.gate = NULL;
 		check_views(change, &view);
 		profile_free(a);
 		profile_free(b);
@@ -294,6 +366,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(patterns_agree_with_fnmatch),
 		cmocka_unit_test(allocators_are_told_from_their_callers),
+		cmocka_unit_test(short_names_keep_what_a_person_reads),
 		cmocka_unit_test(clipping_never_splits_a_character_or_an_escape),
 		cmocka_unit_test(combining_loses_no_byte),
 		cmocka_unit_test(every_view_takes_any_profile),

@@ -206,7 +206,7 @@ class Flame {
       fill: `#${box.colour.toString(16).padStart(6, "0")}`,
       class: box === this.current ? "match current" : box.match ? "match" :
              box.depth < this.view.box.depth ? "above" : "",
-    }, { box, label: this.data.names[box.name], text: this.describe(box) });
+    }, { box, label: this.data.labels[box.name] ?? this.data.names[box.name], text: this.describe(box) });
   }
 
   // Neighbours that are too narrow to draw become one box, so that nothing looks absent.

@@ -51,7 +51,9 @@ class Page {
 
   // The owner, then any source line that is given, then the owner's callers.
   place(parent, row, line = "") {
-    const callers = row.calls.slice(row.owner + 1).filter((call) => !call.folded).slice(0, CALLERS);
+    const main = row.calls.findIndex((call) => call.name === "main");
+    const callers = row.calls.slice(row.owner + 1, main < 0 ? undefined : main + 1)
+      .filter((call) => !call.folded).slice(0, CALLERS);
     parent.classList.add("place", "code");
     parent.style.setProperty("--line", `${line.length + 4}ch`);
     make(parent, "span", { class: "name", title: row.calls[row.owner]?.name ?? "" }, row.name);
@@ -99,7 +101,7 @@ class Page {
       line.append(` ${text}`);
     }
     for (const space of spaces) {
-      make(byId("space"), "option", {}, space.name);
+      make(byId("space"), "option", { value: space.name }, space.name);
       const card = make(byId("totals"), "div", { class: "card" });
       make(card, "span", { class: "quiet" }, space.name === "custom" ? "total" : space.name);
       make(card, "strong", {}, space.weight);
@@ -118,7 +120,7 @@ class Page {
   accounts() {
     const { warnings, tables, suppressed } = this.data;
     byId("blind-spots").hidden = !warnings.length;
-    for (const text of warnings) make(byId("blind-spots").querySelector("ul"), "li", {}, text);
+    for (const text of warnings) make(byId("blind-spots").querySelector("ul"), "li", {}, text.replace(/\n +/g, "\n"));
     for (const { id, title, head, rows, notes } of tables) {
       const section = make(byId("tables"), "section", { id });
       make(section, "h2", {}, title);
@@ -144,6 +146,8 @@ class Page {
     const judged = !difference && listed.some((row) => row.verdict);
     const rank = (row) => (judged ? ["growing", "unreachable"].indexOf(row.verdict) + 1 : 0);
     const suspects = listed.filter(rank).length;
+    // A leak comes first. With none, what limits the evidence does.
+    byId("findings").parentNode[suspects ? "after" : "before"](byId("caveats"));
     byId("findings").replaceChildren();
     byId("findings-title").textContent = uncertain ? "Possibly freed" :
       difference ? "Largest changes" : judged ? "Verdicts" : "Largest stacks";
