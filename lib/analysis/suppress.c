@@ -128,11 +128,11 @@ static int suppress_row(struct suppress_pass *pass, const struct row *row)
 		return err;
 	if (first < pass->filter.count)
 		err = count(pass, pass->filter.patterns[first], false, row->live);
-	else if (row->runtime)
-		return count(pass, "blocks that a runtime keeps for itself", true, row->live) ?: 1;
 	else if (pass->profile->origin.traits & ORIGIN_RUNTIME_BLOCKS &&
 		 runtime_block(stack, &what))
 		err = count(pass, what, true, row->live);
+	else if (row->runtime && runtime_may_keep(stack))
+		return count(pass, "blocks that a runtime keeps for itself", true, row->live) ?: 1;
 	else
 		return 0;
 	if (!err)
