@@ -127,7 +127,7 @@ const char *short_name(const char *name, bool parameters, struct label *buffer)
 	struct shortener shortener = { name, name, buffer };
 
 	/* Go puts a receiver in parentheses, and JIT runtimes add a source file. */
-	if (strstr(name, ".(") || strstr(name, ".<") || 
+	if (strstr(name, ".(") || strstr(name, ".<") ||
 	    (strchr(name, '/') && !strstr(name, OPERATOR "/")))
 		return name;
 	while (*shortener.at && step(&shortener, parameters))

@@ -24,8 +24,8 @@ bool patterns_match(const char *const *patterns, size_t count, const char *text)
 /* As in perf, these are named in brackets. So are a few mappings of a process. */
 bool frame_is_in_kernel(const struct frame *frame)
 {
-	static const char *const in_a_process[] = { "^[vdso]", "^[vsyscall]", "^[unknown]",
-						    "^[anon",  "^[heap]",     "^[stack",
+	static const char *const in_a_process[] = { "^[vdso]",		"^[vsyscall]", "^[unknown]",
+						    "^[anon",		"^[heap]",     "^[stack",
 						    "^" JIT_MODULE_PATH };
 	const char *path = frame->module ? frame->module->path : NULL;
 

@@ -35,7 +35,8 @@ static void add_step(struct wording *text, const struct holder_step *step, const
 	if (step->stack) {
 		struct call owner = stack_owner(step->stack, &view->owners);
 
-		name = owner.frame ? short_name(call_name(&owner, &made_up), false, &shortened) : "[unknown]";
+		name = owner.frame ? short_name(call_name(&owner, &made_up), false, &shortened) :
+				     "[unknown]";
 	}
 	wording_add(text, "%.*s", MAX_ITEM, name ?: "older memory");
 	/* Older memory is cut at each pointer into it, so its pieces are no blocks to count. */

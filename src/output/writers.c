@@ -167,7 +167,8 @@ int writers_write_text(struct writers *writers, const struct profile *profile,
 	err = report_text(profile, &shown, out);
 	/* The brief style shows the change in place of the run. */
 	if (!err && change && shown.style != STYLE_BRIEF) {
-		if (shown.by == BY_COMM || (shown.by == BY_PROCESS && !(change->origin.traits & ORIGIN_PROCESSES)))
+		if (shown.by == BY_COMM ||
+		    (shown.by == BY_PROCESS && !(change->origin.traits & ORIGIN_PROCESSES)))
 			shown.by = BY_STACK;
 		fputs("\nSINCE THE BASELINE:\n", out);
 		err = report_text(change, &shown, out);

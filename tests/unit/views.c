@@ -170,14 +170,15 @@ static struct profile *random_profile(uint64_t *random, struct stack_table *stac
 		struct stack model = { frames, .depth = (uint32_t)random_below(random, MAX_DEPTH) };
 		struct row *row;
 
-		model.space = random_below(random, 2) ? SPACE_HEAP : wild ? SPACE_CUSTOM : SPACE_MMAP;
+		model.space = random_below(random, 2) ? SPACE_HEAP :
+			      wild		      ? SPACE_CUSTOM :
+							SPACE_MMAP;
 		model.cache = wild && random_below(random, 2) ? "<\xff" : NULL;
 		for (uint32_t i = 0; i < model.depth; i++)
 			frames[i] = random_frame(random, stacks);
 		row = profile_add_row(profile, stack_table_intern(stacks, &model));
 		require(row && row->stack);
-		row->live.bytes = wild ? wild_number(random) :
-					 (int64_t)random_below(random, 1000);
+		row->live.bytes = wild ? wild_number(random) : (int64_t)random_below(random, 1000);
 		row->live.objects = (int64_t)random_below(random, 5);
 		row->uncertainty = random_below(random, 3) ? UNCERTAINTY_NONE :
 							     random_below(random, UNCERTAINTIES);
@@ -190,7 +191,9 @@ static struct profile *random_profile(uint64_t *random, struct stack_table *stac
 	if (wild) {
 		profile->caches = arena_alloc(profile->arena, 1, sizeof(*profile->caches));
 		require(profile->caches);
-		profile->caches[profile->cache_count++] = (struct cache_change){ "<\xff", false, wild_number(random), wild_number(random) };
+		profile->caches[profile->cache_count++] =
+			(struct cache_change){ "<\xff", false, wild_number(random),
+					       wild_number(random) };
 	}
 	profile_finish(profile);
 	return profile;
@@ -279,7 +282,8 @@ TEST(every_view_takes_any_profile)
 		profile_finish(change);
 		assert_int_equal(profile_suppress(a, &list), 0);
 		assert_int_equal(profile_keep_only(a, &(struct option_list){ only, i % 2 * 2 }), 0);
-		judgement = profile_judge(i % 4 ? a : change, (struct gate_rule){ i % 7, 1 << i % 3 });
+		judgement =
+			profile_judge(i % 4 ? a : change, (struct gate_rule){ i % 7, 1 << i % 3 });
 		view.gate = i % 5 ? &judgement : NULL;
 		check_views(a, &view);
 		view.gate = NULL;
