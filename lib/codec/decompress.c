@@ -9,6 +9,7 @@
 #include <string.h>
 #include <zlib.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #include "util/base.h"
 
@@ -16,6 +17,13 @@
 #define STREAM_BUFFER_SIZE (64 * KIB)
 #define GZIP_WINDOW (MAX_WBITS + 32) /* takes the header of gzip, or of zlib */
 #define UTF8_MAX 4
+
+/* These are no fault of the data. */
+static const char no_memory[] = "out of memory";
+static const char long_window[] =
+	"it was packed with zstd --long\n  try: zstd -dc --long=31 FILE | perf-prof report -";
+static const char no_converter[] =
+	"the C library cannot convert UTF-16\n  convert it to UTF-8 first";
 
 struct bytes {
 	unsigned char *at, *end;
@@ -28,6 +36,7 @@ struct layer {
 	bool ended;
 	bool midway; /* the coded data may not end here */
 	uint64_t produced;
+	uint64_t padding; /* taken in since anything came out */
 	z_stream gzip;
 	ZSTD_DStream *zstd;
 	iconv_t utf16;
@@ -66,7 +75,7 @@ static const char *decode_gzip(struct layer *layer, struct bytes *in, struct byt
 	if (!layer->midway && in->at == in->end)
 		return NULL;
 	if (!gzip->state && inflateInit2(gzip, GZIP_WINDOW) != Z_OK)
-		return "out of memory";
+		return no_memory;
 	gzip->next_in = in->at;
 	gzip->avail_in = (uInt)bytes_left(in);
 	gzip->next_out = out->at;
@@ -79,6 +88,8 @@ static const char *decode_gzip(struct layer *layer, struct bytes *in, struct byt
 		status = inflateReset(gzip);
 	if (status == Z_OK || status == Z_BUF_ERROR)
 		return NULL;
+	if (status == Z_MEM_ERROR)
+		return no_memory;
 	return gzip->msg ? gzip->msg : zError(status);
 }
 
@@ -93,11 +104,15 @@ static const char *decode_zstd(struct layer *layer, struct bytes *in, struct byt
 	if (!layer->zstd)
 		layer->zstd = ZSTD_createDStream();
 	if (!layer->zstd)
-		return "out of memory";
+		return no_memory;
 	status = ZSTD_decompressStream(layer->zstd, &to, &from);
 	in->at += from.pos;
 	out->at += to.pos;
 	layer->midway = status != 0;
+	if (ZSTD_getErrorCode(status) == ZSTD_error_memory_allocation)
+		return no_memory;
+	if (ZSTD_getErrorCode(status) == ZSTD_error_frameParameter_windowTooLarge)
+		return long_window;
 	return ZSTD_isError(status) ? ZSTD_getErrorName(status) : NULL;
 }
 
@@ -110,7 +125,7 @@ static const char *decode_utf16(struct layer *layer, struct bytes *in, struct by
 		iconv_t opened = iconv_open("UTF-8", "UTF-16");
 
 		if ((intptr_t)opened == -1)
-			return "the C library has no converter for it";
+			return errno == ENOMEM ? no_memory : no_converter;
 		layer->utf16 = opened;
 	}
 	status = iconv(layer->utf16, (char **)&in->at, &in_left, (char **)&out->at, &out_left);
@@ -173,7 +188,17 @@ static void layer_decode(struct input *input, struct layer *layer, struct bytes 
 	const char *flaw = layer->coding->decode(layer, &below->unread, out);
 
 	layer->produced += (uint64_t)(out->at - out_before);
-	if (flaw)
+	layer->padding = out->at > out_before ?
+				 0 :
+				 layer->padding + (uint64_t)(below->unread.at - in_before);
+	if (flaw == no_memory || flaw == long_window || flaw == no_converter)
+		layer_fail(input, layer, flaw == no_memory ? -ENOMEM : -ENOTSUP, "%s", flaw);
+	else if (layer->padding > INPUT_MAX_PADDING)
+		layer_fail(
+			input, layer, -EFBIG,
+			"%s of its %s data unpack to nothing, which is the limit\n  cut the padding off",
+			units_size(INPUT_MAX_PADDING).text, name);
+	else if (flaw)
 		layer_fail(input, layer, -INPUT_DAMAGED, "its %s data is corrupt (%s)", name, flaw);
 	else if (is_bomb(input, layer))
 		layer_fail(input, layer, -EFBIG,

@@ -13,6 +13,7 @@
 /* Past this size, data may unpack to only so many times its own. */
 #define INPUT_FREE_UNPACKED GIB
 #define INPUT_MAX_RATIO 2000
+#define INPUT_MAX_PADDING (64 * MIB)
 
 /* What errno is when the stream fails because packed data is corrupt or cut short. */
 #define INPUT_DAMAGED EBADMSG

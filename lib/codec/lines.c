@@ -128,8 +128,6 @@ bool lines_next(struct lines *lines)
 {
 	char *end;
 
-	if (lines->last_skipped != lines->number)
-		lines->unknown_size = 0;
 	while ((end = find_end(lines))) {
 		char *start = lines->buffer + lines->start;
 

@@ -8,7 +8,7 @@
 #include "util/units.h"
 
 #define LINES_MAX_LENGTH (16 * MIB)
-/* A file with this much unknown text in a row is refused. */
+/* A file with this much text from one record to the next is refused. */
 #define LINES_MAX_UNKNOWN (64 * MIB)
 
 /* Lines of one kind that were skipped. */
@@ -45,6 +45,12 @@ bool lines_next(struct lines *lines);
 const char *lines_peek(const struct lines *lines, size_t *size);
 /* Steps over the first `count` of those lines, which take `size` bytes. */
 void lines_pass(struct lines *lines, size_t size, uint64_t count);
+
+/* This line begins a record. */
+static inline void lines_count_record(struct lines *lines)
+{
+	lines->unknown_size = 0;
+}
 
 /* This line is none of the format's. */
 void lines_skip(struct lines *lines);

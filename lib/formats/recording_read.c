@@ -130,6 +130,8 @@ static int read_module(struct recording_replay *replay, struct intake *from)
 static int take_lines(struct recording_replay *replay, struct intake *from, struct frame_text text,
 		      struct frame **frame)
 {
+	struct stack_table *stacks = replay->reading->stacks;
+
 	text.displacement = intake_number(from, ANY);
 	text.line_count = (uint32_t)intake_number(from, MAX_LINES);
 	if (ARRAY_RESERVE(replay->lines, replay->line_capacity, text.line_count))
@@ -143,7 +145,10 @@ static int take_lines(struct recording_replay *replay, struct intake *from, stru
 	}
 	if (from->failed)
 		return -EBADMSG;
-	*frame = stack_table_import(replay->reading->stacks, &text);
+	/* Its stacks will be new, and so will not fit either. */
+	*frame = stack_table_memory(stacks) < stack_table_limit(stacks) ?
+			 stack_table_import(stacks, &text) :
+			 stack_table_overflow_frame(stacks);
 	return *frame ? 0 : -ENOMEM;
 }
 
@@ -166,7 +171,8 @@ static int read_late_lines(struct recording_replay *replay, struct intake *from)
 	struct frame *frame = take_defined(from, &replay->frames), *named;
 	int err = take_lines(replay, from, (struct frame_text){ 0 }, &named);
 
-	if (err || frame->line_count)
+	if (err || frame->line_count ||
+	    named == stack_table_overflow_frame(replay->reading->stacks))
 		return err;
 	frame->lines = named->lines;
 	frame->line_count = named->line_count;

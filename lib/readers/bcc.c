@@ -91,10 +91,12 @@ static int take_line(struct listing *listing)
 
 	listing->awaits_stack = line_match(heading, STACK_HEADING, &bytes, &objects);
 	if (listing->awaits_stack) {
+		lines_count_record(&listing->lines);
 		listing->prefix_words = line_count_words(text, heading);
 		return begin_stack(listing, bytes, objects);
 	}
 	if (line_match(strstr(text, "Top "), INTERVAL_HEADING, &top)) {
+		lines_count_record(&listing->lines);
 		begin_interval(listing, top);
 		return 0;
 	}

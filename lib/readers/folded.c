@@ -196,7 +196,8 @@ static int file_add(struct folded_file *file, struct folded *folded, size_t leng
 		return -ENOMEM;
 	if (!entry->line_count++) {
 		entry->first_line = folded->lines.number;
-		entry->maybe_prose = may_be_prose(folded->lines.text, length);
+		entry->maybe_prose =
+			stack->detail != STACK_OVERFLOW && may_be_prose(folded->lines.text, length);
 	}
 	entry->counts[BEFORE] += before;
 	entry->counts[AFTER] += after;
@@ -226,6 +227,7 @@ static int take_line(struct folded *folded)
 		skip_line(lines);
 		return 0;
 	}
+	lines_count_record(lines);
 	shorter = length;
 	if (take_count(lines->text, &shorter, &before)) {
 		folded->two_count_lines += !may_be_prose(lines->text, shorter);

@@ -182,6 +182,7 @@ static int take_line(struct report *report)
 		report->object = object;
 		report->section = DETAILS;
 		report->has_objects = true;
+		lines_count_record(&report->lines);
 		return err;
 	}
 	if (line_match(heading, HEADING " 0x") || line_match(heading, HEADING " (percpu)")) {

@@ -99,6 +99,7 @@ static int take_line(struct memlog *log)
 		err = memlog_frames_stack(&log->frames, record.frames, &stack);
 	if (!err) {
 		log->has_records = true;
+		lines_count_record(&log->lines);
 		return emit(log, &record, stack);
 	}
 	if (err != -EINVAL)

@@ -10,6 +10,7 @@
 
 #define PACKET_TAG 0x0a /* field 1, length-delimited; a newline too */
 #define CHUNK_SIZE MIB
+#define MAX_EMPTY_PACKETS 1000000 /* in a row */
 #define PROBE_SIZE 256
 
 enum {
@@ -18,6 +19,7 @@ enum {
 };
 
 static const char cut_short[] = "is cut short";
+static const char padding[] = "is one of over a million empty ones";
 static const char corrupt[] = "is corrupt";
 static const char too_large[] = "is corrupt, or larger than the limit of 128 MB";
 
@@ -80,9 +82,12 @@ static int walk_compressed(struct packet_walk *walk, struct pb bytes, bool is_zl
 
 	if (!err) {
 		struct packet_stream stream = { input_stream(input), .nested = true };
+		const char *cause;
 
 		err = walk_stream(walk, &stream);
-		if (ferror(stream.in))
+		if (input_failure(input, &cause) == -ENOMEM)
+			err = -ENOMEM;
+		else if (ferror(stream.in))
 			walk->flaw = corrupt;
 	} else if (err != -ENOMEM) {
 		walk->flaw = corrupt;
@@ -116,7 +121,7 @@ static int take_packet(struct packet_walk *walk, const struct packet_stream *str
 
 static int walk_stream(struct packet_walk *walk, struct packet_stream *stream)
 {
-	int err = 0, tag;
+	int err = 0, empty = 0, tag;
 
 	while (!err && !walk->flaw && (tag = getc_unlocked(stream->in)) != EOF) {
 		size_t header_size = 0;
@@ -126,6 +131,9 @@ static int walk_stream(struct packet_walk *walk, struct packet_stream *stream)
 			tag == PACKET_TAG ? read_header(stream->in, &size, &header_size) : corrupt;
 		if (!walk->flaw && stream->nested && stream->offset + size > PERFETTO_MAX_PACKET)
 			walk->flaw = too_large;
+		empty = size ? 0 : empty + 1;
+		if (empty > MAX_EMPTY_PACKETS)
+			walk->flaw = padding;
 		err = read_body(walk, stream, size);
 		if (!err && !walk->flaw && size)
 			err = take_packet(walk, stream, size);

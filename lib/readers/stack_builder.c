@@ -7,6 +7,7 @@
 
 #include "symbols/demangle.h"
 #include "util/array.h"
+#include "util/base.h"
 #include "util/units.h"
 
 #define MAX_CACHE_MEMORY (32 * MIB)
@@ -23,12 +24,21 @@ void stack_builder_release(struct stack_builder *builder)
 	free(builder->frames);
 }
 
+static bool is_full(const struct stack_builder *builder)
+{
+	return stack_table_memory(builder->stacks) >= stack_table_limit(builder->stacks);
+}
+
 struct frame *stack_builder_frame(struct stack_builder *builder, struct frame_text text,
 				  struct line line)
 {
-	char *readable = line.function ? demangle(line.function) : NULL;
 	struct frame *frame;
+	char *readable;
 
+	/* A stack with a new frame is new, and would not fit anyway. */
+	if (is_full(builder))
+		return stack_table_overflow_frame(builder->stacks);
+	readable = line.function ? demangle(line.function) : NULL;
 	if (readable)
 		line.function = readable;
 	text.lines = &line;
@@ -91,12 +101,15 @@ struct frame *stack_builder_recall(const struct stack_builder *builder, const ch
 int stack_builder_remember(struct stack_builder *builder, const char *text, size_t length,
 			   struct frame *frame)
 {
-	struct cached_frame *cached = frame ? malloc(sizeof(*cached) + length) : NULL;
+	struct cached_frame *cached;
 	int err;
 
+	if (frame && is_full(builder))
+		return 0;
+	cached = frame ? malloc(sizeof(*cached) + length) : NULL;
 	if (!cached)
 		return -ENOMEM;
-	if (builder->cache_memory > MAX_CACHE_MEMORY) {
+	if (builder->cache_memory > MIN(MAX_CACHE_MEMORY, stack_table_limit(builder->stacks))) {
 		hashmap_clear(&builder->cache, free);
 		builder->cache_memory = 0;
 	}

@@ -16,12 +16,14 @@
 #include "codec/line_match.h"
 #include "codec/lines.h"
 #include "readers.h"
+#include "util/base.h"
 
 #define MALLOC_RECORD "malloc: %p , bytes: %u$"
 #define FREE_RECORD "free: %p$"
 #define SYMBOL_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.$@"
 
 #define MAX_KNOWN_STACKS 500000
+#define KNOWN_STACK_COST 100 /* bytes, with its slot */
 
 /* The lines between two records. With 128 bits of hash, the text need not be kept to compare. */
 struct log_segment {
@@ -105,7 +107,8 @@ static const struct stack *end_stack(struct systemtap_log *log)
 	segment->stack = stack_builder_stack(&log->builder);
 	if (!segment->stack || !only_frames)
 		return segment->stack;
-	if (log->segments.count == MAX_KNOWN_STACKS)
+	if (log->segments.count >=
+	    MIN(MAX_KNOWN_STACKS, stack_table_limit(log->builder.stacks) / KNOWN_STACK_COST))
 		hashmap_clear(&log->segments, free);
 	copy = malloc(sizeof(*copy));
 	if (!copy || hashmap_insert(&log->segments, segment->hash.low64, copy)) {
@@ -154,6 +157,7 @@ static int take_record(struct systemtap_log *log, const char *text)
 	    (address && size > READER_MAX_SIZE))
 		return -EINVAL;
 	log->records++;
+	lines_count_record(&log->lines);
 	err = end_record(log);
 	if (err || !address)
 		return err;

@@ -1,15 +1,17 @@
 """Files as people really hand them over: packed, piped, pasted, cut short, or something else."""
 import gzip
 import itertools
+import json
 import lzma
 import os
 import random
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from support import harness
+from support import harness, profiles
 from support.captures import ANSWERS, TEXT_ANSWERS, content, report, save, total
 
 SERVER = content("systemtap/server.log")
@@ -221,3 +223,73 @@ def test_memory_follows_the_live_set_and_not_the_file():
     save(zstd(churn) * 50 + zstd(SERVER))
     run = harness.run("report", "capture", wrapper=["prlimit", f"--data={32 << 20}"])
     assert total(run) == (1128, 3)
+
+
+def crowded_snapshot():
+    """25 MB: one large stack that grows, and 100,000 small ones with frames of their own."""
+    rows = [profiles.row("leak < main", 1 << 20, verdict="growing")]
+    snapshot = json.loads(Path(profiles.write("capture", rows)).read_text())
+    for i in range(100000):
+        snapshot["frames"].append({"lines": [{"function": f"function_{i}", "file": f"{i}.c"}],
+                                   "module": 0, "offset": hex(i)})
+        snapshot["rows"].append({"bytes": 8, "objects": 1, "verdicts": ["retained"],
+                                 "space": "heap", "evidence": {"oldest_age_ns": i * 7919},
+                                 "stack": [*(2 + i // step for step in range(1, 6)), 1]})
+    return json.dumps(snapshot)
+
+
+CROWDS = {
+    "snapshot": crowded_snapshot,
+    "folded": lambda: f"main;leak {1 << 20}\n" + "".join(
+        f"main;{'outer' * 20}{i};{'inner' * 20}{i} 8\n" for i in range(100000)),
+    "systemtap": lambda: f"malloc: 0x8, bytes: {1 << 20}\n 0x1 : leak+0x1/0x2\n" + "".join(
+        f"malloc: {16 * i + 16:#x}, bytes: 8\n 0x1 : {'f' * 200}{i}+0x1/0x2\n"
+        for i in range(100000)),
+}
+
+
+@pytest.mark.parametrize("kind", CROWDS)
+def test_stacks_beyond_the_memory_cap_are_counted_together(kind):
+    run = report(CROWDS[kind](), "--max-memory", "32M", wrapper=["prlimit", f"--data={32 << 20}"])
+    assert (total(run, certain=None)[0], total(run, "leak")[0]) == ((1 << 20) + 800000, 1 << 20)
+    assert "[stacks beyond --max-memory]" in run.stdout
+
+
+@pytest.mark.parametrize("pack", [bytes, zstd])
+def test_a_valid_file_is_never_called_damaged_for_want_of_memory(pack):
+    snapshot = Path(profiles.write("capture", profiles.crowd(3000), future=[[]] * 50000))
+    save(pack(snapshot.read_bytes()))
+    statuses = set()
+    for megabytes in [*range(2, 16), 64]:
+        run = harness.run("report", "capture", "--max-memory", "1G", status=None,
+                          wrapper=["prlimit", f"--data={megabytes << 20}"])
+        assert not run.stderr if run.status == 0 else "memory" in run.stderr, run.stderr
+        statuses.add(run.status)
+    assert statuses == {0, 1}
+
+
+SNAPSHOT_HEAD = b'{"format": "perf-prof-snapshot", "version": 1, '
+ENDLESS = {
+    "blanks": (SNAPSHOT_HEAD, b" "),
+    "blanks in a list": (SNAPSHOT_HEAD + b'"rows": [', b"\n"),
+    "a string": (SNAPSHOT_HEAD + b'"rows": [{"a": "', b"x"),
+    "numbers": (SNAPSHOT_HEAD + b'"rows": [', b"0,"),
+    "rows": (SNAPSHOT_HEAD + b'"rows": [', b"{},"),
+    "long rows": (SNAPSHOT_HEAD + b'"rows": [', b'{"a": "' + b"x" * 100 + b'"},\n'),
+    "zeros after gzip": (gzip.compress(SERVER), b"\0"),
+    "empty zstd frames": (zstd(SERVER), b"\x50\x2a\x4d\x18\0\0\0\0"),
+    "damaged records": (SERVER, b"malloc: " + b"x" * 100 + b"\n"),
+    "status lines": (content("bcc/python.txt"), b"Attaching to " + b"x" * 100 + b"\n"),
+}
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("kind", ENDLESS)
+def test_an_endless_input_is_refused(kind):
+    head, filler = ENDLESS[kind]
+    run = harness.Run("report", "-", stdin=subprocess.PIPE, bufsize=0)
+    with pytest.raises(BrokenPipeError):
+        run.process.stdin.write(head)
+        for _ in range(200):
+            run.process.stdin.write(filler * ((1 << 20) // len(filler)))
+    assert "limit" in run.wait(1).stderr

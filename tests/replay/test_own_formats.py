@@ -104,6 +104,19 @@ def test_a_snapshot_has_names_of_threads_only_if_it_was_written_with_them(option
     assert run("report", "out.json", *option).stdout == direct
 
 
+@pytest.mark.parametrize("old, new", [
+    ('"moment":', '"moment"'), ('"objects":1000,', '"objects":1000,,'),
+    ('},\n{"bytes":960', '}\n{"bytes":960'),
+    ('}],\n"frames"', '},],\n"frames"'), ('"offset":', '"offset"='), ('"path":', 'path:')])
+def test_a_fault_of_syntax_is_told_with_its_line(old, new):
+    text = SNAPSHOT.read_text().replace(old, new, 1)
+    with pytest.raises(json.JSONDecodeError) as fault:
+        json.loads(text)
+    Path("faulty.json").write_text(text)
+    complaint = f"not valid JSON: line {fault.value.lineno}:"
+    assert complaint in run("report", "faulty.json", status=1).stderr
+
+
 def test_a_cut_snapshot_is_refused():
     Path("cut.json").write_bytes(SNAPSHOT.read_bytes()[:2000])
     assert "before the snapshot does" in run("report", "cut.json", status=1).stderr
