@@ -5,7 +5,6 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "frame.h"
 #include "util/base.h"
 #include "util/clock.h"
 #include "util/units.h"
@@ -182,8 +181,9 @@ struct wording wording_rate(const struct profile *profile, struct tally per_hour
 			    enum audience audience)
 {
 	struct rate_unit unit = audience == FOR_SCRIPTS ? script_unit(span) : fitting_unit(span);
-	struct wording wording =
-		format_share(profile, profile_weight(profile, per_hour), unit.per_hour);
+	int64_t weight = profile_weight(profile, per_hour), whole = weight / (int64_t)unit.per_hour;
+	struct wording wording = whole >= 10 ? wording_weight(profile, whole) :
+					       format_share(profile, weight, unit.per_hour);
 
 	if (unit.name)
 		wording_add(&wording, " %s", unit.name);
@@ -286,137 +286,4 @@ const char *wording_detail(enum stack_detail detail)
 	};
 
 	return reasons[detail];
-}
-
-struct wording wording_moment(const struct profile *profile)
-{
-	const struct origin *origin = &profile->origin;
-	struct wording wording = { "" };
-
-	if (profile->moment == MOMENT_END || profile->difference)
-		return wording;
-	if (profile->moment == MOMENT_PEAK)
-		wording_add(&wording, "at the peak of live memory");
-	else if (profile->moment == MOMENT_PEAK_RSS)
-		wording_add(&wording, "at the peak resident size of %s",
-			    units_size((int64_t)profile->rss).text);
-	if (origin->traits & (ORIGIN_TIMES | ORIGIN_CPU_TIMES) && profile->time >= origin->started)
-		wording_add(&wording, "%s%s %safter the start", wording.text[0] ? ", " : "",
-			    units_time(profile->time - origin->started).text,
-			    origin->traits & ORIGIN_CPU_TIMES ? "of CPU time " : "");
-	return wording;
-}
-
-struct wording wording_title(const struct profile *profile)
-{
-	struct wording moment = wording_moment(profile), wording = { "" };
-
-	if (profile->origin.traits & ORIGIN_EVENTS)
-		wording_add(&wording, "Events by stack");
-	else if (profile->difference)
-		wording_add(&wording, "Change in live memory");
-	else if (moment.text[0])
-		wording_add(&wording, "What was live %s", moment.text);
-	else
-		wording_add(&wording, "Memory that was not freed");
-	return wording;
-}
-
-static struct wording list_patterns(const struct profile *profile, bool unmatched)
-{
-	struct wording wording = { "" };
-
-	for (size_t i = 0; i < profile->only_count; i++) {
-		if (!unmatched || !profile->only[i].matched)
-			wording_add(&wording, "%s--only %.100s", wording.text[0] ? " or " : "",
-				    profile->only[i].pattern);
-	}
-	return wording;
-}
-
-/* What ended processes left of the heap, unless that is all of it. */
-static struct tally left_beside_the_running(const struct profile *profile)
-{
-	struct tally ended = { 0 }, running = { 0 };
-
-	for (size_t i = 0; !profile->difference && i < profile->row_count; i++) {
-		const struct row *row = &profile->rows[i];
-
-		if (row->stack->space != SPACE_HEAP || row->uncertainty)
-			continue;
-		tally_add(&ended, row->ended);
-		tally_add(&running, row->live);
-		tally_subtract(&running, row->ended);
-	}
-	return tally_empty(running) && !profile->memory[MEMORY_BEFORE] ? running : ended;
-}
-
-struct caveats wording_caveats(const struct profile *profile)
-{
-	const struct counts *counts = &profile->counts;
-	struct tally ended = left_beside_the_running(profile);
-	struct wording unmatched = list_patterns(profile, true);
-	struct caveats caveats = { 0 };
-
-	if (unmatched.text[0])
-		wording_add(&caveats.items[caveats.count++], "no allocation matched %s",
-			    unmatched.text);
-	else if (profile->only_count)
-		wording_add(&caveats.items[caveats.count++],
-			    "stacks are left out unless they match %s",
-			    list_patterns(profile, false).text);
-	if (profile_is_blind(profile) && !unmatched.text[0])
-		wording_add(&caveats.items[caveats.count++],
-			    "no allocation was seen, so this report proves nothing");
-	if (counts->lost_allocations)
-		wording_add(&caveats.items[caveats.count++],
-			    "%" PRIu64 " allocation events were lost, so leaks may be missing",
-			    counts->lost_allocations);
-	if (counts->lost_frees)
-		wording_add(&caveats.items[caveats.count++],
-			    "%" PRIu64 " free events were lost, so what was live then is uncertain",
-			    counts->lost_frees);
-	if (profile->incomplete)
-		wording_add(&caveats.items[caveats.count++],
-			    "the evidence is incomplete, so leaks may be missing");
-	if (profile->origin.sample_interval)
-		wording_add(&caveats.items[caveats.count++],
-			    "the totals are estimates, from one sample in every %s allocated",
-			    units_size((int64_t)profile->origin.sample_interval).text);
-	if (!tally_empty(ended))
-		wording_add(
-			&caveats.items[caveats.count++],
-			"%s of the heap was left by processes that have ended, and takes no memory now",
-			wording_each(profile, ended, 0).text);
-	if (profile->min_age && !profile_has_old_layout(profile))
-		wording_add(&caveats.items[caveats.count++], "objects younger than %s are left out",
-			    units_time(profile->min_age).text);
-	return caveats;
-}
-
-struct wording wording_side(const struct profile *difference, bool after)
-{
-	const struct side *side = after ? &difference->after : &difference->before;
-	struct totals totals = profile_totals(difference);
-	struct wording wording = { "" };
-	const char *const parts[] = { side->name, side->target, side->host };
-
-	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
-		if (parts[i])
-			wording_add(&wording, "%.70s, ", parts[i]);
-	}
-	if (side->wall_time)
-		wording_add(&wording, "%.19s, ", units_date(side->wall_time).text);
-	for (size_t i = 0; i < totals.count; i++) {
-		struct tally live = totals.spaces[i].before;
-
-		if (after)
-			tally_add(&live, totals.spaces[i].certain);
-		wording_add(&wording, "%s%s", i ? ", " : "",
-			    wording_weight(difference, profile_weight(difference, live)).text);
-		if (totals.count > 1)
-			wording_add(&wording, " of %s", space_traits[totals.spaces[i].kind].name);
-	}
-	wording_add(&wording, " live");
-	return wording;
 }

@@ -89,7 +89,8 @@ def test_colour_is_for_terminals_that_want_it():
 def test_only_counts_a_stack_whose_blocks_were_all_freed_as_a_match():
     assert not leaks.parse(heap("--only", "spike", "--fail-over", 0, "--json", "out.json").stdout)
     harness.run("report", "out.json", "--only", "spike", "--fail-over", 0)
-    assert leaks.total(heap("--only", "grow_list", "--fail-over", 0, status=23).stdout) == (2000, 10)
+    text = heap("--only", "grow_list", "--fail-over", 0, status=23).stdout
+    assert leaks.total(text) == (2000, 10)
     heap("--only", "grow_lsit", "--fail-over", 0, status=24)
 
 
@@ -121,9 +122,10 @@ def test_the_brief_report_of_cxx_opens_with_the_line_to_change():
 @pytest.mark.parametrize("level", [0, 3])
 def test_the_brief_report_of_a_rust_test_opens_with_the_line_to_change(level):
     harness.need(shutil.which("rustc"), "rustc")
-    subprocess.run(["rustc", "-g", f"-Copt-level={level}", "--test", harness.WORKLOADS / "owners.rs"],
-                   check=True)
-    harness.run("heap", "--style", "brief", "--fail-over", 0, "-o", "out", "--", "./owners", status=23)
+    subprocess.run(["rustc", "-g", f"-Copt-level={level}", "--test",
+                    harness.WORKLOADS / "owners.rs"], check=True)
+    harness.run("heap", "--style", "brief", "--fail-over", 0, "-o", "out", "--", "./owners",
+                status=23)
     lines = Path("out").read_text().splitlines()
     assert lines[2].endswith("owners::make_index  " + line_of("owners.rs", "the largest"))
     assert re.match(r"    \[\d+ frames of std::\] < owners::make_index < owners::forgets", lines[3])
@@ -132,9 +134,11 @@ def test_the_brief_report_of_a_rust_test_opens_with_the_line_to_change(level):
 
 def test_junit_and_by_process_name_the_program_that_leaked():
     shutil.copy(harness.workload("planted.c"), "test_leaky")
-    text = harness.run("heap", "--only", "grow_list", "--fail-over", 0, "--junit", "out.xml", "--by",
-                       "process", "--", "sh", "-c", "./test_leaky 10 && /bin/echo clean; exit",
+    text = harness.run("heap", "--only", "grow_list", "--fail-over", 0, "--junit", "out.xml",
+                       "--by", "process", "--",
+                       "sh", "-c", "./test_leaky 10 && /bin/echo clean; exit",
                        status=23).stdout
     assert re.search(r"2.0 KB  pid \d+ \(ended\): ./test_leaky 10\n", text)
     cases = {case.get("name"): len(case) for case in ElementTree.parse("out.xml").iter("testcase")}
-    assert cases.pop("./test_leaky 10") == 1 and "/bin/echo clean" in cases and not any(cases.values())
+    assert cases.pop("./test_leaky 10") == 1
+    assert "/bin/echo clean" in cases and not any(cases.values())

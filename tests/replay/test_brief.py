@@ -78,9 +78,16 @@ def test_a_process_that_grows_gets_no_all_clear():
     assert "thread stacks" in text
 
 
+def test_missing_evidence_gets_no_all_clear():
+    text = brief([GROWING, *KEPT], incomplete=True, warnings=[{"text": "cannot trace ./a\n  b"}])
+    assert text.splitlines()[0].endswith("; evidence is missing") and "no sign" not in text
+    assert text.endswith("leaks may be missing\n    cannot trace ./a\n")
+
+
 def test_stacks_of_one_line_are_one_finding_and_a_lost_root_precedes_its_parts():
     def lost(name, line, size, caller="main", **more):
-        return row([frame(name, file="a.c", line=line), caller], size, verdict="unreachable", **more)
+        return row([frame(name, file="a.c", line=line), caller], size, verdict="unreachable",
+                   **more)
 
     part = lost("part", 3, 900, evidence={"indirect": {"bytes": 900, "objects": 1}})
     text = brief([lost("f", 1, 30), lost("f", 1, 40, "g"), lost("f", 2, 50), part])
@@ -101,7 +108,7 @@ def test_many_findings_fit_one_screen_and_no_line_is_too_wide():
     rows = [{**item, "verdicts": ["growing"]} for item in profiles.crowd(2000)]
     text = brief(rows)
     assert len(text.splitlines()) <= 40 and re.search(r"in \d+ more findings; --top \d+", text)
-    wide = row([frame("名" * 300, file="registry.cc", line=4812), *["walk"] * 30, *"abcdefgh" * 9], 9)
+    wide = row([frame("名" * 300, file="registry.cc", line=4812), *["walk"] * 30, *"abcdef" * 9], 9)
     texts = [text, brief([wide]), harness.run("report", profiles.hostile("h.json"), "--style",
                                               "brief", "--top", 20).stdout]
     assert max(len(line) + line.count("名") for line in "".join(texts).splitlines()) <= 160

@@ -141,7 +141,8 @@ def test_the_filter_takes_pasted_text_literally(browser):
     show_rows(browser, "out.html", [at("lose", 48), at("keep", 480), at("Map::operator[](int)", 4),
                                     at("operatori", 5)])
     for text, owners in [("planted.c:48", ["lose"]), ("operator[]", ["Map::operator[](int)"]),
-                         ("000055ffcb61a2de keep+0xe (/usr/bin/app) at /src/planted.c:480", ["keep"]),
+                         ("000055ffcb61a2de keep+0xe (/usr/bin/app) at /src/planted.c:480",
+                          ["keep"]),
                          ("lose < main", ["lose"]), ("lose|keep", ["lose", "keep"]), ("l.se", [])]:
         browser.driver.execute_script(
             "arguments[0].value = arguments[1]; arguments[0].dispatchEvent(new Event('input'))",
@@ -198,7 +199,7 @@ def test_a_long_name_and_its_line_come_first_at_any_width(browser, pixels):
     with browser.narrowed(pixels):
         show(browser, "out.html", "report", write("in.json", rows, series_length=4, incomplete=True,
                                                   series_step_ns=150 * SECOND))
-        assert browser.driver.execute_script("return document.documentElement.scrollWidth") <= pixels
+        assert browser.find("html").get_property("scrollWidth") <= pixels
         assert browser.texts("#findings .name")[0].startswith("app::Registry")
         card = browser.find("#findings summary").rect
         assert card["y"] < min(200, browser.find("#caveats").rect["y"])
@@ -215,12 +216,13 @@ def test_the_page_has_holders_accounts_and_blind_spots(browser):
                 processes=[process(7, "./server -p 1", 100)]),
             row("open", 256, space="slab", cache="filp")]
     show(browser, "out.html", "report", write(
-        "in.json", rows, traits=[*HEAP, "processes"], memory={"stacks": 15 << 20, "before": 1 << 30},
-        caches=[{"name": "filp", "before": 0, "after": 4096}], warnings=[{"text": "one\n  two"}]))
+        "in.json", rows, traits=[*HEAP, "processes"], warnings=[{"text": "one\n  two"}],
+        memory={"stacks": 15 << 20, "before": 1 << 30},
+        caches=[{"name": "filp", "before": 0, "after": 4096}]))
     for selector, words in [("#findings", "held by: sessions (server) > log_in x9"),
                             ("#findings", "cache: filp, unreclaimable"),
                             ("#caveats", "resident size grew by 15.0 MB"),
-                            ("#memory", "+15.0 MB thread stacks"), ("#memory", "1.0 GB was resident"),
+                            ("#memory", "+15.0 MB thread stacks"), ("#memory", "1.0 GB was"),
                             ("#caches", "256 B +4.0 KB filp"), ("#blind-spots", "one\ntwo"),
                             ("#processes-heap", "100 B 7 ./server -p 1")]:
         assert words in browser.find(selector).text

@@ -2,23 +2,18 @@
  * The brief style: the findings, for a person, on one screen. Each opens with the line of code to
  * change. Scripts should not read it, since its shape may change.
  */
-#include <inttypes.h>
 #include <string.h>
 
 #include "analysis/findings.h"
-#include "analysis/short_name.h"
-#include "call_chain.h"
-#include "reports/notes.h"
+#include "brief_finding.h"
 #include "unexplained.h"
 #include "util/base.h"
 #include "util/units.h"
 
 #define DEFAULT_TOP 8
 #define DEFAULT_TOP_LIVE 5
-#define INDENT "    "
-#define GAP "  "
+#define MAX_WARNINGS 3
 #define MAX_TARGET 60 /* columns */
-#define MAX_PLACE 48
 
 struct brief {
 	const struct profile *profile; /* whose rows are shown */
@@ -27,7 +22,6 @@ struct brief {
 	struct totals totals;
 	struct findings findings;
 	struct unexplained unexplained;
-	struct note_context notes;
 	size_t shown;
 	struct screen screen;
 };
@@ -50,6 +44,11 @@ static bool has_verdicts(const struct profile *profile)
 			return true;
 	}
 	return false;
+}
+
+static bool lacks_evidence(const struct profile *profile)
+{
+	return profile_judge(profile, (struct gate_rule){ 0 }).missing != MISSING_NOTHING;
 }
 
 static const char *gate_remark(const struct judgement *gate)
@@ -97,119 +96,13 @@ static void print_heading(struct brief *brief)
 			      units_size(brief->unexplained.account.change).text);
 	else if (brief->unexplained.caches.count)
 		screen_printf(screen, "; slab caches grew");
+	else if (!brief->view->gate && lacks_evidence(brief->run))
+		screen_printf(screen, "; evidence is missing");
 	screen_end_line(screen);
 	if (brief->run->difference) {
 		print_line(brief, "before: ", wording_side(brief->run, false).text);
 		print_line(brief, "after:  ", wording_side(brief->run, true).text);
 	}
-}
-
-/* "planted.c:50", or else the library. */
-static struct wording place_of(const struct call *owner)
-{
-	struct wording place = { "" };
-
-	if (owner->line && owner->line->file) {
-		wording_add(&place, "%s", path_base(owner->line->file));
-		if (owner->line->number)
-			wording_add(&place, ":%" PRIu32, owner->line->number);
-	} else if (frame_function(owner->frame) && frame_library(owner->frame)) {
-		wording_add(&place, "%s", frame_library(owner->frame));
-	}
-	return place;
-}
-
-/* The name gives way to the source line. */
-static void print_owner(struct screen *screen, const struct call *owner)
-{
-	struct wording place = owner->frame ? place_of(owner) : (struct wording){ "" };
-	size_t reserved = screen->column + MIN(screen_width(place.text), MAX_PLACE) + 2;
-	struct label made_up, shortened;
-
-	screen_style(screen, SCREEN_BOLD);
-	screen_put(screen,
-		   owner->frame ? short_name(call_name(owner, &made_up), true, &shortened) :
-				  "[unknown]",
-		   SCREEN_COLUMNS - MIN(reserved, SCREEN_COLUMNS));
-	if (place.text[0]) {
-		screen_printf(screen, GAP);
-		screen_put(screen, place.text, MAX_PLACE);
-	}
-	screen_style(screen, SCREEN_PLAIN);
-}
-
-static void print_first_line(struct brief *brief, const struct finding *finding)
-{
-	const struct profile *profile = brief->profile;
-	bool suspect = finding->verdict != VERDICT_RETAINED;
-	struct screen *screen = &brief->screen;
-
-	screen_style(screen, suspect ? SCREEN_RED : "");
-	screen_printf(screen, "%s",
-		      suspect		  ? verdict_name(finding->verdict) :
-		      profile->difference ? "grew" :
-					    "live");
-	screen_style(screen, suspect ? SCREEN_PLAIN : "");
-	if (finding->verdict == VERDICT_GROWING)
-		screen_printf(screen, GAP "%s, %s", wording_each(profile, finding->live, 0).text,
-			      wording_rate(profile, finding->per_hour, finding->row->evidence.span,
-					   FOR_PEOPLE)
-				      .text);
-	else
-		screen_printf(screen, GAP "%s", wording_rounded(profile, finding->live).text);
-	if (brief->totals.count > 1)
-		screen_printf(screen, " (%s)", space_traits[finding->row->stack->space].name);
-	screen_printf(screen, GAP);
-	print_owner(screen, &finding->owner);
-	screen_end_line(screen);
-}
-
-/* Those of the finding's first row, but for what can be added up. */
-static void print_notes(struct brief *brief, const struct finding *finding)
-{
-	struct row row = *finding->row;
-	struct notes notes;
-
-	row.ended = finding->ended;
-	row.ended_processes = finding->ended_processes;
-	notes = notes_of(&brief->notes, &row);
-	for (size_t i = 0; i < notes.count; i++) {
-		const char *label = notes.items[i].label;
-
-		screen_printf(&brief->screen, INDENT "%s%s", label,
-			      strchr(label, ' ') ? " " : ": ");
-		print_line(brief, "", notes.items[i].text.text);
-	}
-}
-
-static void print_finding(struct brief *brief, const struct finding *finding)
-{
-	const struct view *view = brief->view;
-	const struct row *row = finding->row;
-	struct screen *screen = &brief->screen;
-
-	screen_end_line(screen);
-	print_first_line(brief, finding);
-	if (finding->verdict == VERDICT_UNREACHABLE) {
-		screen_printf(screen, INDENT "no pointer leads to %s",
-			      finding->live.objects == 1 ? "it" : "them");
-		if (finding->indirect.objects == finding->live.objects && finding->live.objects)
-			screen_printf(screen, ", but from other lost objects");
-		screen_end_line(screen);
-	}
-	print_notes(brief, finding);
-	if (view->copies) {
-		screen_printf(screen, INDENT "%s per copy",
-			      wording_each(brief->profile, finding->live, view->copies).text);
-		screen_end_line(screen);
-	}
-	if (!row->stack->depth)
-		return;
-	screen_printf(screen, INDENT);
-	if (finding->stacks > 1)
-		screen_printf(screen, "%zu stacks, such as ", finding->stacks);
-	call_chain_print(screen, row->stack, &view->owners);
-	screen_end_line(screen);
 }
 
 /* What a space holds besides the findings that were shown. */
@@ -257,7 +150,7 @@ static void print_other_rows(struct brief *brief, const struct space_total *spac
 	const struct findings *findings = &brief->findings;
 	const struct profile *profile = brief->profile;
 	bool calm = has_verdicts(profile) && !brief->unexplained.account.unexplained &&
-		    !brief->unexplained.caches.count;
+		    !brief->unexplained.caches.count && !lacks_evidence(brief->run);
 	struct remainder rest = { 0 };
 
 	for (const struct row *row = space->rows; row < space->rows + space->certain_rows; row++) {
@@ -351,7 +244,8 @@ static void print_suppressed(struct brief *brief)
 static void print_limits(struct brief *brief)
 {
 	const struct judgement *gate = brief->view->gate;
-	struct caveats caveats = wording_caveats(brief->run);
+	const struct profile *run = brief->run;
+	struct caveats caveats = wording_caveats(run);
 	const struct account *account = &brief->unexplained.account;
 
 	unexplained_print(&brief->unexplained, brief->screen.out);
@@ -360,6 +254,12 @@ static void print_limits(struct brief *brief)
 	print_suppressed(brief);
 	for (size_t i = 0; i < caveats.count; i++)
 		print_line(brief, "NOTE: ", caveats.items[i].text);
+	/* The first lines of the run's warnings say what is missing. */
+	for (size_t i = 0; run->incomplete && i < MIN(run->warning_count, MAX_WARNINGS); i++) {
+		screen_printf(&brief->screen, BRIEF_INDENT "%.*s",
+			      (int)strcspn(run->warnings[i], "\n"), run->warnings[i]);
+		screen_end_line(&brief->screen);
+	}
 	if (!gate || gate->outcome == GATE_PASSED)
 		return;
 	caveats = wording_gate(gate, false);
@@ -382,12 +282,9 @@ static size_t count_shown(const struct brief *brief)
 int report_brief(const struct profile *profile, const struct view *view, FILE *out)
 {
 	const struct profile *judged = view->gate ? view->gate->profile : profile;
-	struct brief brief = { judged,
-			       profile,
-			       view,
-			       profile_totals(judged),
-			       .notes = note_context_make(judged, view, FOR_PEOPLE),
+	struct brief brief = { judged, profile, view, profile_totals(judged),
 			       .screen = { out, view->colour } };
+	struct note_context notes = note_context_make(judged, view, FOR_PEOPLE);
 	int err = findings_make(&brief.findings, judged, view->gate, &view->owners);
 
 	err = err ?: unexplained_make(&brief.unexplained, profile);
@@ -395,7 +292,8 @@ int report_brief(const struct profile *profile, const struct view *view, FILE *o
 		brief.shown = count_shown(&brief);
 		print_heading(&brief);
 		for (size_t i = 0; i < brief.shown; i++)
-			print_finding(&brief, &brief.findings.items[i]);
+			brief_finding_print(&brief.screen, &notes, &brief.findings.items[i],
+					    brief.totals.count > 1);
 		screen_end_line(&brief.screen);
 		for (size_t i = 0; i < brief.totals.count; i++) {
 			if (brief.findings.kind != FINDINGS_LIVE)
