@@ -12,6 +12,7 @@
 
 #define MAX_ID (1L << 22)
 #define MAX_RANGE 16384
+#define SPACES " \t\n"
 
 int id_list_add(struct id_list *list, int id)
 {
@@ -53,18 +54,20 @@ static long parse_id(const char **text)
 
 int id_list_parse(struct id_list *list, const char *text, const char *what, struct error *error)
 {
-	const char *rest = text;
+	const char *rest = text + strspn(text, SPACES);
 
-	do {
+	for (;;) {
+		size_t spaces;
 		long first = parse_id(&rest), last = first;
 
 		if (*rest == '-') {
 			rest++;
 			last = parse_id(&rest);
 		}
-		rest += strspn(rest, "\n");
+		spaces = strspn(rest, SPACES);
+		rest += spaces;
 		if (first < 0 || last < first || last - first > MAX_RANGE ||
-		    (*rest && *rest != ','))
+		    (*rest && *rest != ',' && !spaces))
 			return error_usage(error,
 					   "%s takes a list of numbers such as 1,4-6, not \"%s\"",
 					   what, text);
@@ -72,8 +75,11 @@ int id_list_parse(struct id_list *list, const char *text, const char *what, stru
 			if (!id_list_has(list, id) && id_list_add(list, id))
 				return -ENOMEM;
 		}
-	} while (*rest++);
-	return 0;
+		if (!*rest)
+			return 0;
+		if (*rest == ',')
+			rest += 1 + strspn(rest + 1, SPACES);
+	}
 }
 
 int cpus_list(struct id_list *cpus, const char *state, struct error *error)

@@ -7,7 +7,7 @@
 #include "error.h"
 #include "util/proc.h"
 
-/* Numbers as users list them: "0-3,8". Empty where none was given. */
+/* Numbers as users list them: "0-3,8", or "12 34" from pidof. Empty where none was given. */
 struct id_list {
 	int *ids;
 	size_t count, capacity;
