@@ -7,6 +7,7 @@
 
 #include "evlist_internal.h"
 #include "util/base.h"
+#include "util/clock.h"
 
 #define DEFAULT_RECORD_BYTES 4096 /* a deep stack and a long raw record, or a path */
 #define MAX_THREAD_SCANS 16
@@ -260,6 +261,7 @@ int evlist_start(struct evlist *evlist, bool at_exec, struct error *error)
 	int err = target_has_tasks(evlist->options.target) ? prevent_swaps(evlist) : 0;
 
 	evlist->at_exec = at_exec;
+	evlist->bpf_checked_at = clock_now();
 	for (size_t i = 0; i < pids->count && !err; i++) {
 		err = no_swap_add_process(evlist, (uint32_t)pids->ids[i], 0);
 		if (err)

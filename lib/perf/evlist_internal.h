@@ -14,6 +14,7 @@ struct evlist_event {
 	struct sample_layout layout;
 	bool no_swap; /* a dummy for each thread: see no_swap.c */
 	bool cancelled;
+	bool has_bpf_program, warned_of_bpf;
 };
 
 /* One evsel of an event. It writes to the ring of its CPU. */
@@ -74,6 +75,8 @@ struct evlist {
 	bool started, at_exec, needs_anchors, warned_of_swap;
 	bool may_duplicate; /* some hit may be reported by two evsels */
 	uint64_t next_cpu_check;
+	uint64_t bpf_checked_at;
+	enum evlist_priority bpf_checked_from; /* enabled_from, as it was then */
 };
 
 /* Whether an event has evsels for each thread, and not for whole CPUs or cgroups. */
@@ -100,6 +103,9 @@ void cpu_buffer_close_ring(struct cpu_buffer *buffer);
  * missed since buffer->alive_at; 0 if there was nothing to do; or a negative errno.
  */
 int cpu_buffer_reopen(struct evlist *evlist, struct cpu_buffer *buffer);
+
+/* Delivers a loss if another tool's BPF program may have dropped our samples. */
+int bpf_check(struct evlist *evlist, bool settle, const struct evlist_handler *handler);
 
 /* Keeps `threads` current. */
 int evlist_follow(struct evlist *evlist, const struct task_record *task);

@@ -141,15 +141,26 @@ void evsel_close(struct evsel *evsel)
 	free(evsel);
 }
 
+static int paranoid_level(void)
+{
+	return (int)slurp_number("/proc/sys/kernel/perf_event_paranoid", 2);
+}
+
+/* The levels above 2 come from a patch in Debian and Ubuntu, which ignores CAP_PERFMON. */
+const char *evsel_capability(void)
+{
+	return paranoid_level() > 2 ? "CAP_SYS_ADMIN" : "CAP_PERFMON";
+}
+
 int evsel_explain(int failure, const char *event, struct error *error)
 {
 	error_write(error, false, "cannot open %s: %s\n  ", event, strerror(-failure));
 	if (failure == -EACCES || failure == -EPERM)
 		error_append(
 			error,
-			"tracing needs root, or CAP_PERFMON, or kernel.perf_event_paranoid=-1 (it is %d)\n"
+			"tracing needs root, or %s, or kernel.perf_event_paranoid=-1 (it is %d)\n"
 			"  a container must also allow the system call perf_event_open",
-			(int)slurp_number("/proc/sys/kernel/perf_event_paranoid", 2));
+			evsel_capability(), paranoid_level());
 	else if (failure == -EMFILE || failure == -ENFILE)
 		error_append(error, "each event takes a descriptor for each CPU and thread: "
 				    "raise \"ulimit -n\", or use --cgroups");
@@ -178,6 +189,15 @@ int evsel_redirect(struct evsel *evsel, const struct evsel *owner)
 int evsel_filter(struct evsel *evsel, const char *filter)
 {
 	return control(evsel, PERF_EVENT_IOC_SET_FILTER, (uintptr_t)filter);
+}
+
+bool evsel_has_bpf_program(const struct evsel *evsel)
+{
+	struct perf_event_query_bpf query = { 0 };
+
+	/* With no room for their ids, the kernel only counts the programs. */
+	control(evsel, PERF_EVENT_IOC_QUERY_BPF, (uintptr_t)&query);
+	return query.prog_cnt > 0;
 }
 
 int evsel_enable(struct evsel *evsel)

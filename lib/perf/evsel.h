@@ -2,6 +2,7 @@
 #pragma once
 
 #include <linux/perf_event.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -26,6 +27,8 @@ struct evsel_reading {
 
 int evsel_open(struct evsel **result, struct perf_event_attr *attr, struct evsel_place place);
 void evsel_close(struct evsel *evsel);
+/* The name of the capability that lets a user other than root trace on this machine. */
+const char *evsel_capability(void);
 /* Says why evsel_open() failed, and what to do about it. Returns `failure`. */
 int evsel_explain(int failure, const char *event, struct error *error);
 
@@ -38,6 +41,8 @@ int evsel_filter(struct evsel *evsel, const char *filter);
 int evsel_enable(struct evsel *evsel);
 int evsel_disable(struct evsel *evsel);
 int evsel_read(struct evsel *evsel, struct evsel_reading *reading);
+/* Whether anyone has attached one to its tracepoint. */
+bool evsel_has_bpf_program(const struct evsel *evsel);
 
 int evsel_fd(const struct evsel *evsel);
 /* What its samples carry as PERF_SAMPLE_IDENTIFIER. */

@@ -164,6 +164,7 @@ int evlist_drain(struct evlist *evlist, bool settle, const struct evlist_handler
 	struct merge_entry first;
 	int err = settle || now >= evlist->next_cpu_check ? check_cpus(evlist, handler) : 0;
 
+	err = err ?: bpf_check(evlist, settle, handler);
 	if (settle)
 		clock_sleep(SLACK);
 	/* Polling a ring is what clears its wake-up. */

@@ -16,6 +16,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "perf/evsel.h"
 #include "util/base.h"
 #include "util/slurp.h"
 
@@ -80,7 +81,8 @@ static int refuse(int failure, bool mounted, struct error *error)
 	if (mounted)
 		return error_set(error, failure,
 				 "no right to read tracefs, where the kernel describes its events\n"
-				 "  run as root, or with CAP_DAC_READ_SEARCH and CAP_PERFMON");
+				 "  run as root, or with CAP_DAC_READ_SEARCH and %s",
+				 evsel_capability());
 	return error_set(
 		error, failure,
 		"no right to mount tracefs, where the kernel describes its events\n"
