@@ -23,9 +23,16 @@ struct chunk {
 	struct chunk *next;
 };
 
+/* `a` is the one being inserted or sought. If it shares its key, it goes after all no younger. */
 static int compare_nodes(const struct node *a, const struct node *b)
 {
-	return a->space != b->space ? COMPARE(a->space, b->space) : COMPARE(a->address, b->address);
+	if (a->space != b->space)
+		return COMPARE(a->space, b->space);
+	if (a->address != b->address)
+		return COMPARE(a->address, b->address);
+	if (a->marks & NODE_SHARES_KEY)
+		return a->time >= b->time ? 1 : -1;
+	return 0;
 }
 
 RB_PROTOTYPE(node_tree, node, link, compare_nodes)
@@ -213,6 +220,18 @@ struct node *live_seek_range(struct live_set *set, uint32_t space, uint64_t addr
 	if (before && before->space == space && address - before->address < before->size)
 		return before;
 	return after;
+}
+
+struct node *live_seek_newest(struct live_set *set, uint32_t space, uint64_t address, uint64_t time)
+{
+	struct node key = {
+		.marks = NODE_SHARES_KEY, .space = space, .address = address, .time = time
+	};
+	struct node *after = RB_NFIND(node_tree, &set->tree, &key);
+	struct node *node =
+		after ? RB_PREV(node_tree, &set->tree, after) : RB_MAX(node_tree, &set->tree);
+
+	return node && node->space == space && node->address == address ? node : NULL;
 }
 
 struct node *live_next(struct node *node)

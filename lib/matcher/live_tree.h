@@ -16,6 +16,7 @@
 #include "util/hash.h"
 
 #define CACHE_WAYS 4
+#define NODE_SHARES_KEY 0x80 /* in marks: others may have its key. Such nodes skip the cache */
 #define NODE_MAX_SIZE ((UINT64_C(1) << 48) - 1)
 #define NODE_MAX_COMM ((1U << 20) - 1)
 
@@ -116,4 +117,7 @@ void live_remove(struct live_set *set, struct node *node);
 struct node *live_seek(struct live_set *set, uint32_t space, uint64_t address);
 /* The first range that ends after an address, whatever its space. */
 struct node *live_seek_range(struct live_set *set, uint32_t space, uint64_t address);
+/* Of the nodes that share a key, the last one that was born by `time`; or NULL. */
+struct node *live_seek_newest(struct live_set *set, uint32_t space, uint64_t address,
+			      uint64_t time);
 struct node *live_next(struct node *node);

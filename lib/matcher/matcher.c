@@ -5,13 +5,10 @@
  * few that come late are settled by their times and through the early frees. Every object that
  * is born is counted, in the end, as exactly one of freed, replaced, evicted, ended and live.
  */
-#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 
-#include "growth.h"
-#include "matcher_internal.h"
-#include "util/base.h"
+#include "objects.h"
 
 struct matcher *matcher_new(const struct matcher_options *options)
 {
@@ -21,6 +18,7 @@ struct matcher *matcher_new(const struct matcher_options *options)
 	if (!matcher)
 		return NULL;
 	matcher->options = *options;
+	matcher->deferred_since = UINT64_MAX;
 	matcher->annotations.stacks = options->stacks;
 	matcher->totals.remembers = options->moment != MOMENT_END;
 	matcher->growth = timed ? growth_new(options->origin.started) : NULL;
@@ -40,6 +38,7 @@ void matcher_free(struct matcher *matcher)
 	early_release(&matcher->early);
 	hashmap_clear(&matcher->remapping, NULL);
 	hashmap_clear(&matcher->uncertain_spaces, NULL);
+	hashmap_clear(&matcher->found_caches, NULL);
 	annotations_release(&matcher->annotations);
 	stack_totals_release(&matcher->totals);
 	growth_free(matcher->growth);
@@ -96,88 +95,22 @@ static void watch_peak(struct matcher *matcher, const struct event *event)
 	remember(matcher, event->time);
 }
 
-/* Subtracts some or all of an object from its stack's totals. */
-static inline struct stack_entry *totals_subtract(struct matcher *matcher, const struct node *node,
-						  struct tally tally, uint64_t time)
-{
-	struct stack_entry *entry = stack_totals_edit(&matcher->totals, node->stack);
-
-	stack_totals_subtract(&matcher->totals, entry, node_state(matcher, node), tally);
-	if (matcher->growth)
-		growth_died(matcher->growth, node->stack, node->time, time, tally);
-	return entry;
-}
-
-/* Ends an object that is no longer in a slot or in the tree, and adds it to `counter`. */
-static inline struct site *object_remove(struct matcher *matcher, struct node *node, uint64_t time,
-					 uint64_t *counter)
-{
-	struct site *site = totals_subtract(matcher, node, node_tally(matcher, node), time)->site;
-
-	site->live--;
-	site->newcomers -= node->time > matcher->sites_visited;
-	matcher->counts.live--;
-	++*counter;
-	live_recycle(&matcher->live, node);
-	return site;
-}
-
-/* Makes the node of an allocation from a spare one, and adds it to the totals. */
-static inline int object_insert(struct matcher *matcher, const struct event *event,
-				struct node **result)
-{
-	struct node *node = *result = live_new_node(&matcher->live);
-	struct stack_entry *entry = stack_totals_edit(&matcher->totals, event->stack->id);
-	struct tally tally;
-
-	*node = (struct node){
-		.size = MIN(event->size, NODE_MAX_SIZE),
-		.address = event->address,
-		.time = event->time,
-		.space = event->space,
-		.stack = event->stack->id,
-		.pid = event->pid,
-		.tid = event->tid,
-		.comm = event->comm && event->comm->id <= NODE_MAX_COMM ? event->comm->id : 0,
-	};
-	tally = node_tally(matcher, node);
-	stack_totals_add(&matcher->totals, entry, node_state(matcher, node), tally);
-	tally_add(&entry->now.allocated, tally);
-	if (event->flags & EVENT_BLIND_SITE)
-		entry->site->blind = true;
-	entry->site->allocations++;
-	entry->site->live++;
-	entry->site->newcomers += node->time > matcher->sites_visited;
-	matcher->counts.allocations++;
-	matcher->counts.live++;
-	if (matcher->growth && growth_born(matcher->growth, node->stack, node->time, tally))
-		return -ENOMEM;
-	if (matcher->live.payloads && event->payload)
-		return live_attach(&matcher->live, node, event->payload, event->payload_size);
-	return 0;
-}
-
-/* As though the object had never been announced. */
-static void retract(struct matcher *matcher, struct node *node)
-{
-	uint64_t ignored = 0;
-
-	tally_subtract(&stack_totals_edit(&matcher->totals, node->stack)->now.allocated,
-		       node_tally(matcher, node));
-	object_remove(matcher, node, node->time, &ignored)->allocations--;
-	matcher->counts.allocations--;
-}
-
+/* Unless a gap explains it, an address that comes back with no free shows what we cannot see. */
 static void replace(struct matcher *matcher, struct node *old, const struct event *event)
 {
-	bool unseen = space_traits[event->stack->space].hidden_frees &&
-		      node_state(matcher, old) == OBJECT_LIVE;
+	const struct stack_entry *entry = &matcher->totals.entries[old->stack];
 
-	if (event->flags & EVENT_REPLACES_LAST)
-		retract(matcher, old);
-	else
-		object_remove(matcher, old, event->time, &matcher->counts.replaced)->unseen +=
-			unseen;
+	if (event->flags & EVENT_REPLACES_LAST) {
+		object_retract(matcher, old);
+		return;
+	}
+	if (node_state(matcher, old) == OBJECT_LIVE) {
+		matcher->repeated = true;
+		entry->site->unseen += space_traits[event->stack->space].hidden_frees;
+		if (entry->cache)
+			entry->cache->has_unseen_frees = true;
+	}
+	object_remove(matcher, old, event->time, &matcher->counts.replaced);
 }
 
 static int alloc_object(struct matcher *matcher, const struct event *event)
@@ -218,122 +151,9 @@ static bool free_object(struct matcher *matcher, const struct event *event)
 	return true;
 }
 
-/* Bytes from `start` up to `end`, given up at `time`. */
-struct cut {
-	uint32_t space;
-	uint64_t start, end, time;
-};
-
-static struct cut cut_of(uint32_t space, uint64_t address, uint64_t size, uint64_t time)
+static bool counts_references(const struct matcher *matcher)
 {
-	size = MIN(size, NODE_MAX_SIZE);
-	return (struct cut){ space, address, address + MIN(size, UINT64_MAX - address), time };
-}
-
-/* A hole in the middle of a range takes a spare node. */
-static void cut_node(struct matcher *matcher, struct node *node, const struct cut *cut,
-		     uint64_t *counter)
-{
-	uint64_t end = node->address + node->size;
-	uint64_t head = cut->start > node->address ? cut->start - node->address : 0;
-	uint64_t tail = end > cut->end ? end - cut->end : 0;
-	struct tally gone = { (int64_t)(node->size - head - tail), head && tail ? -1 : 0 };
-	struct site *site;
-
-	if (!head && !tail) {
-		live_remove(&matcher->live, node);
-		object_remove(matcher, node, cut->time, counter);
-		return;
-	}
-	site = totals_subtract(matcher, node, gone, cut->time)->site;
-	if (head && tail) {
-		struct node *front = live_new_node(&matcher->live);
-
-		*front = *node;
-		front->size = head;
-		node->address = cut->end;
-		live_insert(&matcher->live, front);
-		site->live++;
-		site->newcomers += node->time > matcher->sites_visited;
-		matcher->counts.allocations++;
-		matcher->counts.live++;
-	} else if (tail) {
-		node->address = cut->end;
-	}
-	node->size = tail ? tail : head;
-}
-
-/* Cuts every range that is old enough. Counts those, and the younger ones that it spares. */
-static size_t cut_ranges(struct matcher *matcher, const struct cut *cut, uint64_t *counter,
-			 size_t *spared)
-{
-	struct node *node = live_seek_range(&matcher->live, cut->space, cut->start), *next;
-	size_t count = 0;
-
-	for (; node && node->space == cut->space && node->address < cut->end; node = next) {
-		next = live_next(node);
-		if (node->time > cut->time) {
-			++*spared;
-		} else {
-			cut_node(matcher, node, cut, counter);
-			count++;
-		}
-	}
-	return count;
-}
-
-static inline int reserve_node(struct matcher *matcher)
-{
-	return matcher->live.spare && !matcher->live.payloads ? 0 : matcher_make_room(matcher);
-}
-
-/* Returns how many ranges the free touched. */
-static ssize_t free_range(struct matcher *matcher, struct cut cut)
-{
-	size_t spared = 0;
-
-	if (cut.start == cut.end)
-		return 0;
-	if (reserve_node(matcher))
-		return -ENOMEM;
-	return (ssize_t)cut_ranges(matcher, &cut, &matcher->counts.freed, &spared);
-}
-
-static int alloc_range(struct matcher *matcher, const struct event *event)
-{
-	struct cut cut = cut_of(event->space, event->address, event->size, event->time);
-	bool late = early_may_hold(&matcher->early, event);
-	const struct early_free *early;
-	struct event clipped = *event;
-	uint64_t cursor = 0;
-	size_t spared = 0;
-	struct node *node;
-	int err;
-
-	if (cut.start == cut.end)
-		return 0;
-	node = live_seek(&matcher->live, cut.space, cut.start);
-	if (event->flags & EVENT_REPLACES_LAST && node && node->space == cut.space &&
-	    node->address == cut.start) {
-		live_remove(&matcher->live, node);
-		retract(matcher, node);
-	}
-	cut_ranges(matcher, &cut, &matcher->counts.replaced, &spared);
-	if (reserve_node(matcher))
-		return -ENOMEM;
-	clipped.size = cut.end - cut.start;
-	err = object_insert(matcher, &clipped, &node);
-	if (spared)
-		object_remove(matcher, node, event->time, &matcher->counts.replaced);
-	else
-		live_insert(&matcher->live, node);
-
-	while (!err && late && (early = early_next(&matcher->early, event, &cursor))) {
-		if (free_range(matcher,
-			       cut_of(cut.space, early->address, early->size, early->time)) < 0)
-			err = -ENOMEM;
-	}
-	return err;
+	return matcher->options.origin.traits & ORIGIN_REFS;
 }
 
 static uint64_t thread_of(const struct event *event)
@@ -353,8 +173,15 @@ static int take_alloc(struct matcher *matcher, const struct event *event)
 		return -ENOMEM;
 	if (reserve_node(matcher))
 		return -ENOMEM;
-	err = space_traits[event->stack->space].ranges ? alloc_range(matcher, event) :
-							 alloc_object(matcher, event);
+	if (event->flags & EVENT_OWN_CACHE &&
+	    stack_totals_join_cache(&matcher->totals, event->stack))
+		return -ENOMEM;
+	if (space_traits[event->stack->space].ranges)
+		err = ranges_alloc(matcher, event);
+	else if (counts_references(matcher))
+		err = references_get(matcher, event);
+	else
+		err = alloc_object(matcher, event);
 	if (matcher->options.moment == MOMENT_PEAK)
 		watch_peak(matcher, event);
 	return err;
@@ -365,8 +192,9 @@ static int take_free(struct matcher *matcher, const struct event *event)
 	ssize_t matched;
 
 	if (space_traits[space_kind_of(event->space)].ranges)
-		matched = free_range(
-			matcher, cut_of(event->space, event->address, event->size, event->time));
+		matched = ranges_free(matcher, event);
+	else if (counts_references(matcher))
+		matched = references_put(matcher, event);
 	else
 		matched = free_object(matcher, event);
 	matcher->counts.frees++;
@@ -426,7 +254,7 @@ static void mark_object(struct matcher *matcher, const struct event *event, uint
 {
 	struct node *node;
 
-	if (space_traits[space_kind_of(event->space)].ranges)
+	if (space_traits[space_kind_of(event->space)].ranges || counts_references(matcher))
 		return;
 	node = *live_slot(&matcher->live, event->space, event->address);
 	if (node && node->time <= event->time) {
@@ -440,6 +268,10 @@ static int take_uncertainty(struct matcher *matcher, const struct event *event)
 {
 	uintptr_t old = (uintptr_t)hashmap_get(&matcher->uncertain_spaces, event->space);
 
+	if (event->size == UNCERTAINTY_DEFERRED) {
+		matcher->deferred_since = event->address;
+		return 0;
+	}
 	if (!event->size || event->size >= UNCERTAINTIES || old == UNCERTAINTY_BYPASSED)
 		return 0;
 	matcher->scanned = true;
@@ -481,6 +313,10 @@ int matcher_take(struct matcher *matcher, const struct event *event)
 		mark_object(matcher, event, NODE_CONFIRMED);
 	else if (event->kind == EVENT_RUNTIME_BLOCK)
 		mark_object(matcher, event, NODE_RUNTIME);
+	else if (event->kind == EVENT_SETTLE && matcher->growth)
+		growth_stop(matcher->growth, event->time);
+	else if (event->kind == EVENT_CACHE_FOUND)
+		return found_caches_take(matcher, event);
 	else if (event->kind == EVENT_UNCERTAIN)
 		return take_uncertainty(matcher, event);
 	else if (event->kind == EVENT_EXEC || event->kind == EVENT_EXIT ||

@@ -1,4 +1,4 @@
-/* Internals of the matcher, for matcher.c, evict.c and matcher_query.c. */
+/* Internals of the matcher, for the files of this folder. */
 #pragma once
 
 #include "annotations.h"
@@ -15,6 +15,7 @@ enum node_mark {
 	NODE_CONFIRMED =
 		1 << 4, /* a scan found it allocated, whatever its call site or a gap hid */
 	NODE_RUNTIME = 1 << 5,
+	/* NODE_SHARES_KEY is the highest bit. */
 };
 
 /* The chosen moment, once it has come. */
@@ -30,6 +31,7 @@ struct matcher {
 	struct early_frees early;
 	struct hashmap remapping; /* the threads between the halves of an mremap() that counts */
 	struct hashmap uncertain_spaces; /* the item is an enum uncertainty */
+	struct hashmap found_caches; /* see found_caches.c */
 	struct annotations annotations;
 	struct stack_totals totals;
 	struct growth *growth; /* NULL where events have no real times */
@@ -38,6 +40,8 @@ struct matcher {
 	uint64_t newest; /* the latest event time so far */
 	uint64_t lossy_before; /* objects born before this have lived through a gap */
 	uint64_t sites_visited; /* `newest`, as it was then */
+	uint64_t deferred_since; /* a stack with a free since then may have more to come */
+	bool repeated; /* a live address was allocated again, and no gap explains it */
 	uint64_t highest_rss;
 	int64_t peaks[SPACE_KINDS];
 	struct remembered remembered;
@@ -72,6 +76,10 @@ static inline void node_transfer(struct matcher *matcher, const struct node *nod
 	stack_totals_subtract(&matcher->totals, entry, node_state(matcher, node), tally);
 	stack_totals_add(&matcher->totals, entry, to, tally);
 }
+
+/* Takes an EVENT_CACHE_FOUND; and gives a finished profile the stacks that those have corrected. */
+int found_caches_take(struct matcher *matcher, const struct event *event);
+int found_caches_apply(struct matcher *matcher, struct profile *profile);
 
 /* Ensures a spare node: by growing, or at the cap by evicting objects. */
 int matcher_make_room(struct matcher *matcher);

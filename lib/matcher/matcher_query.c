@@ -89,18 +89,23 @@ static int visit_sites(const struct live_view *view, site_visitor *visit, void *
 	return result;
 }
 
-static enum uncertainty uncertainty_of(const struct site *site, enum object_state state)
+static enum uncertainty uncertainty_of(const struct matcher *matcher, uint32_t stack,
+				       enum object_state state)
 {
+	const struct stack_entry *entry = &matcher->totals.entries[stack];
+	const struct site *site = entry->site;
+
 	if (state == OBJECT_EVICTED)
 		return UNCERTAINTY_EVICTED;
 	if (state == OBJECT_LOSSY || state == OBJECT_LEFT_LOSSY)
 		return UNCERTAINTY_LOSS;
 	if (site->truncated)
 		return UNCERTAINTY_UNTRACEABLE;
-	/* What is known of a site may not hold on this kernel, as one free is enough to show. */
-	if (site->unseen || (site->blind && site->live == site->allocations))
+	/* A free that we saw proves nothing: many sites free at once on errors, and else by RCU. */
+	if (site->unseen || entry->blind || (entry->cache && entry->cache->has_unseen_frees))
 		return UNCERTAINTY_UNSEEN;
-	return UNCERTAINTY_NONE;
+	return entry->last_death > matcher->deferred_since ? UNCERTAINTY_DEFERRED :
+							     UNCERTAINTY_NONE;
 }
 
 static enum uncertainty node_uncertainty(const struct matcher *matcher, const struct node *node)
@@ -113,7 +118,7 @@ static enum uncertainty node_uncertainty(const struct matcher *matcher, const st
 		return (enum uncertainty)of_space;
 	if (node->marks & NODE_CONFIRMED)
 		return UNCERTAINTY_NONE;
-	return uncertainty_of(matcher->totals.entries[node->stack].site, node_state(matcher, node));
+	return uncertainty_of(matcher, node->stack, node_state(matcher, node));
 }
 
 static struct object object_of(const struct matcher *matcher, const struct node *node)
@@ -366,14 +371,12 @@ static int count_nodes(struct query *query)
 static int count_entry(struct query *query, uint32_t stack, const struct state_totals *held,
 		       unsigned int states)
 {
-	const struct site *site = query->matcher->totals.entries[stack].site;
-
 	for (enum object_state state = 0; state < OBJECT_STATES; state++) {
 		struct row *row;
 
 		if (!(states & 1U << state) || tally_empty(held->parts[state]))
 			continue;
-		row = find_row(query, stack, uncertainty_of(site, state));
+		row = find_row(query, stack, uncertainty_of(query->matcher, stack, state));
 		if (!row)
 			return -ENOMEM;
 		tally_add(&row->live, held->parts[state]);
@@ -417,6 +420,11 @@ static int count_entries(struct query *query, bool past, unsigned int states)
 	return 0;
 }
 
+static bool yields_to_growth(enum uncertainty uncertainty)
+{
+	return uncertainty == UNCERTAINTY_UNSEEN || uncertainty == UNCERTAINTY_DEFERRED;
+}
+
 static void weigh_unseen_frees(struct query *query)
 {
 	struct profile *profile = query->profile;
@@ -425,10 +433,12 @@ static void weigh_unseen_frees(struct query *query)
 	for (struct row *row = profile->rows; row < profile->rows + profile->row_count; row++) {
 		const struct site *site = query->matcher->totals.entries[row->stack->id].site;
 
-		if (row->uncertainty != UNCERTAINTY_UNSEEN)
+		if (!yields_to_growth(row->uncertainty))
 			continue;
-		row->evidence.site_allocations = site->allocations;
-		row->evidence.site_unseen = site->unseen;
+		if (row->uncertainty == UNCERTAINTY_UNSEEN) {
+			row->evidence.site_allocations = site->allocations;
+			row->evidence.site_unseen = site->unseen;
+		}
 		if (row->verdicts & VERDICT_GROWING && row->evidence.span >= LONGER_THAN_A_BATCH &&
 		    (uint64_t)row->live.objects / SURVIVORS_PER_UNSEEN >= site->unseen &&
 		    !hashmap_put(&promoted, row->stack->id, row))
@@ -437,7 +447,7 @@ static void weigh_unseen_frees(struct query *query)
 	for (size_t i = 0; promoted.count && i < profile->object_count; i++) {
 		struct object *object = &profile->objects[i];
 
-		if (object->uncertainty == UNCERTAINTY_UNSEEN &&
+		if (yields_to_growth(object->uncertainty) &&
 		    hashmap_get(&promoted, object->stack->id))
 			object->uncertainty = UNCERTAINTY_NONE;
 	}
@@ -502,12 +512,13 @@ static struct profile *run_query(struct matcher *matcher, const struct profile_r
 	hashmap_clear(&query.comm_totals, NULL);
 	hashmap_clear(&query.processes, NULL);
 	err = err ?: annotations_apply(&matcher->annotations, request, profile);
-	if (err) {
+	if (!err && profile->row_count)
+		weigh_unseen_frees(&query);
+	if (err || found_caches_apply(matcher, profile)) {
 		profile_free(profile);
 		return NULL;
 	}
-	if (profile->row_count)
-		weigh_unseen_frees(&query);
+	profile->incomplete |= matcher->repeated && profile->origin.traits & ORIGIN_OWN_EVENTS;
 	return profile;
 }
 

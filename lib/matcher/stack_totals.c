@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "util/array.h"
 
@@ -11,6 +12,7 @@ void stack_totals_release(struct stack_totals *totals)
 	free(totals->entries);
 	free(totals->saved);
 	hashmap_clear(&totals->sites, free);
+	hashmap_clear(&totals->caches, free);
 }
 
 size_t stack_totals_memory(const struct stack_totals *totals)
@@ -38,6 +40,26 @@ int stack_totals_add_entry(struct stack_totals *totals, const struct stack *stac
 		site->frame = stack->site;
 	}
 	totals->entries[stack->id] = (struct stack_entry){ .site = site, .space = stack->space };
+	return 0;
+}
+
+int stack_totals_join_cache(struct stack_totals *totals, const struct stack *stack)
+{
+	struct own_cache *cache;
+	uint64_t key;
+
+	if (!stack->cache)
+		return 0;
+	key = hash_bytes(stack->cache, strlen(stack->cache), 0);
+	cache = hashmap_get(&totals->caches, key);
+	if (!cache) {
+		cache = calloc(1, sizeof(*cache));
+		if (!cache || hashmap_put(&totals->caches, key, cache)) {
+			free(cache);
+			return -ENOMEM;
+		}
+	}
+	totals->entries[stack->id].cache = cache;
 	return 0;
 }
 

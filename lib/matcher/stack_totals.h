@@ -27,7 +27,11 @@ struct site {
 	uint64_t newcomers; /* of those, born since the sites were last visited */
 	uint64_t unseen; /* objects whose address came back with no free and no gap */
 	bool truncated; /* some of its objects were freed in a batch too long to show */
-	bool blind; /* its frees are known to have no event */
+};
+
+/* A slab cache that holds one kind of object, so that all its call sites are freed alike. */
+struct own_cache {
+	bool has_unseen_frees;
 };
 
 struct state_totals {
@@ -37,7 +41,10 @@ struct state_totals {
 
 struct stack_entry {
 	struct site *site; /* NULL until the stack's first object */
+	struct own_cache *cache; /* or NULL */
+	uint64_t last_death;
 	enum space_kind space;
+	bool blind; /* its frees are known to have no event */
 	uint32_t ended_processes; /* that have left objects */
 	uint32_t last_ended; /* the space of the latest of those */
 	struct state_totals now;
@@ -52,6 +59,7 @@ struct stack_totals {
 	struct stack_entry *entries; /* by stack id */
 	size_t capacity;
 	struct hashmap sites;
+	struct hashmap caches; /* by the hash of the name */
 	struct tally running[SPACE_KINDS]; /* all but what ended processes left */
 	struct tally left[SPACE_KINDS];
 
@@ -65,6 +73,8 @@ void stack_totals_release(struct stack_totals *totals);
 size_t stack_totals_memory(const struct stack_totals *totals);
 
 int stack_totals_add_entry(struct stack_totals *totals, const struct stack *stack);
+/* For a stack that has an entry, and whose allocation had EVENT_OWN_CACHE. */
+int stack_totals_join_cache(struct stack_totals *totals, const struct stack *stack);
 
 static inline bool stack_totals_has_entry(const struct stack_totals *totals, uint32_t stack)
 {

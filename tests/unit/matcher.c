@@ -6,6 +6,7 @@
 
 #include "matcher/matcher.h"
 #include "util/clock.h"
+#include "util/hash.h"
 #include "util/units.h"
 
 #define STACKS 6
@@ -296,7 +297,7 @@ TEST(each_moment_agrees_with_brute_force)
 	}
 }
 
-TEST(reuse_convicts_a_call_site_unless_a_gap_or_a_restatement_explains_it)
+TEST(reuse_makes_a_site_uncertain_unless_a_gap_or_a_correction_explains_it)
 {
 	struct rig rig = rig_open(SPACE_SLAB, (struct matcher_options){ 0 });
 	struct event restated = event_at(&rig, EVENT_ALLOC, 31, 300, 8, 4);
@@ -396,7 +397,7 @@ TEST(a_sampled_object_takes_back_what_it_added)
 	rig_close(&rig);
 }
 
-static void a_blind_site_is_doubted_until_it_shows_a_free(void **state UNUSED)
+TEST(a_blind_site_stays_uncertain_though_some_of_its_frees_are_seen)
 {
 	struct rig rig = rig_open(SPACE_SLAB, (struct matcher_options){ 0 });
 	struct event first = event_at(&rig, EVENT_ALLOC, 1, 0x100, 8, 0);
@@ -407,8 +408,140 @@ static void a_blind_site_is_doubted_until_it_shows_a_free(void **state UNUSED)
 	feed(&rig, event_at(&rig, EVENT_ALLOC, 3, 0x300, 8, 1));
 	expect(&rig, &(struct totals){ .of[0][1] = { 16, 2 }, .of[1][0] = { 8, 1 } });
 	feed(&rig, event_at(&rig, EVENT_FREE, 4, 0x100, 0, 0));
-	expect(&rig, &(struct totals){ .of[0][0] = { 8, 1 }, .of[1][0] = { 8, 1 } });
+	expect(&rig, &(struct totals){ .of[0][1] = { 8, 1 }, .of[1][0] = { 8, 1 } });
 	rig_close(&rig);
+}
+
+/* Stacks 0 and 1 get one cache, and stack 2 another. Their ids are 0 to 2 again. */
+static struct rig rig_with_caches(bool one_site)
+{
+	struct rig rig = { .table = stack_table_new(0), .kind = SPACE_SLAB };
+
+	for (int i = 0; i < 3; i++) {
+		struct frame *frame = stack_table_label(rig.table, (char[]){ (char)('a' + i), 0 });
+
+		rig.stacks[i] = stack_table_intern(
+			rig.table,
+			&(struct stack){ &frame, one_site && i ? rig.stacks[0]->site : frame,
+					 .depth = 1, .space = SPACE_SLAB,
+					 .cache = i < 2 ? "this or that" : "other" });
+	}
+	rig.matcher = matcher_new(&(struct matcher_options){
+		rig.table, .origin.traits = ORIGIN_SIZES | ORIGIN_COUNTS });
+	return rig;
+}
+
+TEST(unseen_frees_concern_a_whole_cache_only_if_it_is_not_shared)
+{
+	for (int own = 0; own < 2; own++) {
+		struct rig rig = rig_with_caches(false);
+		struct totals expected = { .of[0][1] = { 8, 1 }, .of[2][0] = { 8, 1 } };
+
+		for (uint64_t stack = 0; stack < 3; stack++) {
+			struct event event =
+				event_at(&rig, EVENT_ALLOC, 1, 8 + 8 * stack, 8, stack);
+
+			event.flags = own ? EVENT_OWN_CACHE : 0;
+			feed(&rig, event);
+		}
+		feed(&rig, event_at(&rig, EVENT_ALLOC, 2, 8, 8, 0));
+		expected.of[1][own] = (struct tally){ 8, 1 };
+		expect(&rig, &expected);
+		rig_close(&rig);
+	}
+}
+
+TEST(a_cache_that_is_found_later_names_every_stack_of_the_call_site)
+{
+	struct rig rig = rig_with_caches(true);
+	struct profile *profile;
+
+	for (uint64_t stack = 0; stack < 3; stack++)
+		feed(&rig, event_at(&rig, EVENT_ALLOC, 1, 8 + 8 * stack, 8, stack));
+	feed(&rig, (struct event){ 2, EVENT_CACHE_FOUND, EVENT_RECLAIMABLE, .stack = rig.stacks[1],
+				   .text = "that" });
+	feed(&rig, event_at(&rig, EVENT_ALLOC, 3, 64, 8, 0));
+	profile = matcher_profile(rig.matcher, &(struct profile_request){ .objects = true }, 4);
+	assert_int_equal(profile->row_count, 3);
+	for (size_t i = 0; i < 3; i++) {
+		assert_ptr_equal(profile->rows[i].stack->frames[0], rig.stacks[i]->frames[0]);
+		assert_string_equal(profile->rows[i].stack->cache, i < 2 ? "that" : "other");
+		assert_int_equal(profile->rows[i].stack->reclaimable, i < 2);
+		assert_int_equal(profile->rows[i].live.objects, i ? 1 : 2);
+		assert_ptr_equal(profile->objects[i].stack, profile->rows[i].stack);
+	}
+	profile_free(profile);
+	rig_close(&rig);
+}
+
+TEST(deferred_frees_make_only_their_own_stacks_uncertain)
+{
+	struct rig rig = rig_open(SPACE_SLAB, (struct matcher_options){ 0 });
+
+	for (uint64_t i = 0; i < 4; i++)
+		feed(&rig, event_at(&rig, EVENT_ALLOC, 1, 8 + 8 * i, 8, i % 2));
+	feed(&rig, event_at(&rig, EVENT_FREE, 10, 8, 0, 0));
+	feed(&rig, event_at(&rig, EVENT_FREE, 30, 16, 0, 0));
+	feed(&rig,
+	     (struct event){ 40, EVENT_UNCERTAIN, .address = 20, .size = UNCERTAINTY_DEFERRED });
+	expect(&rig, &(struct totals){ .of[0][0] = { 8, 1 }, .of[1][1] = { 8, 1 } });
+	rig_close(&rig);
+}
+
+TEST(references_agree_with_a_stack_for_each_address)
+{
+	for (uint64_t seed = 0; seed < 20; seed++) {
+		struct rig rig = rig_open(SPACE_CUSTOM,
+					  (struct matcher_options){ .origin.traits = ORIGIN_REFS });
+		static uint8_t taken_by[8][STEPS];
+		struct totals expected = { 0 };
+		size_t depths[8] = { 0 };
+
+		for (uint64_t step = 0; step < STEPS; step++) {
+			uint64_t random = hash_mix(seed, step), object = random % 8,
+				 stack = (random >> 8) % STACKS;
+			bool get = (random >> 32) % 100 < 52;
+
+			/* Several events share each time, and keep their order. */
+			feed(&rig, event_at(&rig, get ? EVENT_ALLOC : EVENT_FREE, 1 + step / 3,
+					    8 + 8 * object, 1, stack));
+			if (get) {
+				taken_by[object][depths[object]++] = (uint8_t)stack;
+				tally_add(&expected.of[stack][0], (struct tally){ 1, 1 });
+			} else if (depths[object]) {
+				tally_subtract(&expected.of[taken_by[object][--depths[object]]][0],
+					       (struct tally){ 1, 1 });
+			}
+		}
+		expect(&rig, &expected);
+		rig_close(&rig);
+	}
+}
+
+static bool is_incomplete_after_a_repeat(uint32_t traits, bool gap)
+{
+	struct rig rig =
+		rig_open(SPACE_CUSTOM, (struct matcher_options){ .origin.traits = traits });
+	struct profile *profile;
+	bool incomplete;
+
+	feed(&rig, event_at(&rig, EVENT_ALLOC, 1, 8, 1, 0));
+	if (gap)
+		feed(&rig, gap_at(2, 2));
+	feed(&rig, event_at(&rig, EVENT_ALLOC, 3, 8, 1, 0));
+	feed(&rig, event_at(&rig, EVENT_FREE, 4, 8, 0, 0));
+	profile = matcher_profile(rig.matcher, &(struct profile_request){ 0 }, 5);
+	incomplete = profile->incomplete;
+	profile_free(profile);
+	rig_close(&rig);
+	return incomplete;
+}
+
+TEST(a_repeated_address_is_missing_evidence_in_a_users_own_events)
+{
+	assert_true(is_incomplete_after_a_repeat(ORIGIN_OWN_EVENTS, false));
+	assert_false(is_incomplete_after_a_repeat(ORIGIN_OWN_EVENTS, true));
+	assert_false(is_incomplete_after_a_repeat(0, false));
 }
 
 static enum uncertainty uncertainty_after_growing_for(uint64_t span)
@@ -444,8 +577,13 @@ int main(void)
 		cmocka_unit_test(a_range_that_comes_late_is_cut_by_the_free_that_overtook_it),
 		cmocka_unit_test(each_moment_agrees_with_brute_force),
 		cmocka_unit_test(
-			reuse_convicts_a_call_site_unless_a_gap_or_a_restatement_explains_it),
-		cmocka_unit_test(a_blind_site_is_doubted_until_it_shows_a_free),
+			reuse_makes_a_site_uncertain_unless_a_gap_or_a_correction_explains_it),
+		cmocka_unit_test(a_blind_site_stays_uncertain_though_some_of_its_frees_are_seen),
+		cmocka_unit_test(unseen_frees_concern_a_whole_cache_only_if_it_is_not_shared),
+		cmocka_unit_test(a_cache_that_is_found_later_names_every_stack_of_the_call_site),
+		cmocka_unit_test(deferred_frees_make_only_their_own_stacks_uncertain),
+		cmocka_unit_test(references_agree_with_a_stack_for_each_address),
+		cmocka_unit_test(a_repeated_address_is_missing_evidence_in_a_users_own_events),
 		cmocka_unit_test(growth_outranks_reuse_only_once_it_has_outlasted_rcu),
 		cmocka_unit_test(an_exec_ends_a_space_and_an_exit_keeps_it_safe_from_later_gaps),
 		cmocka_unit_test(early_frees_are_collected_by_age_and_by_count),
