@@ -14,6 +14,7 @@
 #include "leaks/leaks.h"
 #include "presets.h"
 #include "run/perf_source.h"
+#include "scan/kernel/kernel_scan.h"
 #include "util/base.h"
 
 #define MAX_EVENT_NAME 64
@@ -28,10 +29,11 @@ enum loss_policy {
 };
 
 struct kmemleak_options {
-	struct option_list allocs, frees, presets;
-	bool call_graph, no_kprobes;
+	struct option_list allocs, frees, events, presets;
+	bool call_graph, no_kprobes, refs, scan;
 	enum stack_policy stacks;
 	enum loss_policy on_loss;
+	uint64_t settle;
 };
 
 #define FIELD(name) offsetof(struct kmemleak_options, name)
@@ -39,8 +41,14 @@ struct kmemleak_options {
 static const struct option_spec specs[] = {
 	{ "alloc", 0, OPTION_LIST, FIELD(allocs), "EVENTS", "the events that allocate" },
 	{ "free", 0, OPTION_LIST, FIELD(frees), "EVENTS", "the events that free" },
+	{ "event", 'e', OPTION_LIST, FIELD(events), "EVENTS",
+	  "the first is as --alloc, and the second as --free" },
 	{ "preset", 0, OPTION_LIST, FIELD(presets), "PRESETS",
 	  "any of slab,pages,percpu,vmalloc (slab)" },
+	{ "scan", 0, OPTION_FLAG, FIELD(scan),
+	  .help = "search the kernel for pointers, to prove leaks" },
+	{ "refs", 0, OPTION_FLAG, FIELD(refs),
+	  .help = "each --alloc adds a reference, and each --free drops one" },
 	{ "call-graph", 'g', OPTION_FLAG, FIELD(call_graph),
 	  .help = "take a stack for every allocation" },
 	{ "stacks", 0, OPTION_CHOICE, FIELD(stacks), NULL,
@@ -48,14 +56,30 @@ static const struct option_spec specs[] = {
 	  (const char *const[]){ "all", "adaptive", NULL } },
 	{ "no-kprobes", 0, OPTION_FLAG, FIELD(no_kprobes),
 	  .help = "add no kprobes beyond those that EVENTS name" },
+	{ "settle", 0, OPTION_TIME, FIELD(settle), "TIME",
+	  "watch frees for this long after the target ends" },
 	{ "on-loss", 0, OPTION_CHOICE, FIELD(on_loss), NULL,
 	  "reclaim: when events are lost, report and start over",
 	  (const char *const[]){ "uncertain", "reclaim", NULL } },
 	{ 0 },
 };
 
-static const struct option_group group = { "What to trace", specs,
-					   sizeof(struct kmemleak_options) };
+static const struct kmemleak_options defaults = { .settle = OPTION_UNSET };
+static const struct option_group group = { "What to trace", specs, sizeof(defaults), &defaults };
+
+/* The options, with each -e in the place of the option that it stands for. */
+static struct kmemleak_options options_of(const struct run *run)
+{
+	struct kmemleak_options options =
+		*(const struct kmemleak_options *)arguments_of(run->arguments, &group);
+
+	if (options.events.count) {
+		options.allocs = (struct option_list){ options.events.items, 1 };
+		options.frees =
+			(struct option_list){ options.events.items + 1, options.events.count - 1 };
+	}
+	return options;
+}
 
 static int parse_events(const struct option_list *lists, struct event_specs *events,
 			struct arena *arena, struct error *error)
@@ -113,18 +137,25 @@ static bool are_slab_events(const struct event_specs *events)
 static int add_users_events(const struct run *run, struct rule_set *rules,
 			    const struct preset_options *completion, struct error *error)
 {
-	const struct kmemleak_options *options = arguments_of(run->arguments, &group);
+	struct kmemleak_options options = options_of(run);
 	struct rule_meaning meaning = { ROLE_ALLOC,
-					.stack = options->call_graph || run->needs.stacks };
+					.stack = options.call_graph || run->needs.stacks };
 	struct event_specs allocs = { 0 }, frees = { 0 };
-	int err = parse_events(&options->allocs, &allocs, rules->arena, error);
+	int err = parse_events(&options.allocs, &allocs, rules->arena, error);
 
 	if (!err)
-		err = parse_events(&options->frees, &frees, rules->arena, error);
-	meaning.space = are_slab_events(&allocs) ? SPACE_SLAB : SPACE_CUSTOM;
+		err = parse_events(&options.frees, &frees, rules->arena, error);
+	meaning.space = !options.refs && are_slab_events(&allocs) ? SPACE_SLAB : SPACE_CUSTOM;
 	if (!err)
 		err = add_events(rules, &allocs, &meaning, run->notes, error);
 	meaning.role = ROLE_FREE;
+	meaning.stack = run->options->verbosity > 1;
+	for (size_t i = 0; i < frees.count && completion && !meaning.stack; i++) {
+		if (frees.items[i].stack)
+			log_printf(run->notes,
+				   "the stacks of %s are not taken: only -vv prints those of frees",
+				   frees.items[i].text);
+	}
 	if (!err)
 		err = add_events(rules, &frees, &meaning, run->notes, error);
 	if (!err && completion && meaning.space == SPACE_SLAB)
@@ -136,39 +167,85 @@ static int add_users_events(const struct run *run, struct rule_set *rules,
 
 static bool uses_presets(const struct kmemleak_options *options)
 {
-	return !options->allocs.count && !options->frees.count;
+	return !options->allocs.count && !options->frees.count && !options->events.count;
 }
 
 /* Without a target they are only explained: a user's need not be whole, and none is added. */
 static int add_rules(const struct run *run, struct rule_set *rules, struct error *error)
 {
 	bool explaining = !rules->scope.target;
-	const struct kmemleak_options *options = arguments_of(run->arguments, &group);
-	struct preset_options presets = { !options->no_kprobes, explaining ? NULL : run->notes };
+	struct kmemleak_options options = options_of(run);
+	struct preset_options presets = { !options.no_kprobes, explaining ? NULL : run->notes,
+					  options.scan };
 
-	if (!uses_presets(options))
+	if (!uses_presets(&options))
 		return add_users_events(run, rules, explaining ? NULL : &presets, error);
-	return presets_add(rules, &options->presets, &presets, error);
+	return presets_add(rules, &options.presets, &presets, error);
+}
+
+/* The kernel's own allocators hand out no live address, so there a repeat proves a free. */
+static bool has_own_events(const struct rule_set *rules)
+{
+	const struct rule *rule = rules->first;
+
+	while (rule && (rule->frees || preset_knows_event(rule->event)))
+		rule = rule->next;
+	return rule != NULL;
 }
 
 static int configure_source(struct run *run, struct rule_set *rules,
 			    struct event_source_options *source, struct error *error)
 {
-	const struct kmemleak_options *options = arguments_of(run->arguments, &group);
+	struct kmemleak_options options = options_of(run);
 	struct leaks *leaks = run->state;
 	int err = add_rules(run, rules, error);
 
 	leaks->list_objects = run->options->verbosity || !rule_set_has_sizes(rules);
-	leaks->reclaim_on_loss = options->on_loss == LOSS_RECLAIM;
-	source->adaptive = options->stacks == STACKS_ADAPTIVE;
+	leaks->reclaim_on_loss = options.on_loss == LOSS_RECLAIM;
+	source->adaptive = options.stacks == STACKS_ADAPTIVE;
 	source->alloc_payloads = leaks->list_objects;
 	source->free_payloads = run->options->verbosity > 1;
+	source->caches = uses_presets(&options) || run->needs.caches;
+	source->processes = run->needs.processes;
+	if (uses_presets(&options))
+		source->traits = ORIGIN_VERDICTS | ORIGIN_RUNTIME_BLOCKS;
+	else if (options.refs || has_own_events(rules))
+		source->traits = options.refs ? ORIGIN_REFS : ORIGIN_OWN_EVENTS;
+	source->traits |= ORIGIN_STATS;
+	source->scans = options.scan;
+	source->has_settle = options.settle != OPTION_UNSET;
+	source->settle = options.settle;
+	source->is_interrupted = signals_ask_to_end;
+	if (!err && source->has_settle && rules->has_uprobes)
+		return error_usage(error,
+				   "--settle waits for the kernel, and a process defers no frees\n"
+				   "  leave it out when tracing with uprobes");
 	return err;
 }
 
-static int check_presets(const struct kmemleak_options *options, struct error *error)
+static int check_events(const struct run *run, struct error *error)
 {
-	if (options->presets.count && !uses_presets(options))
+	const struct kmemleak_options *given = arguments_of(run->arguments, &group);
+
+	if (given->events.count > 2 ||
+	    (given->events.count && given->allocs.count + given->frees.count))
+		return error_usage(
+			error,
+			"-e is given twice at most, and in place of --alloc and --free\n"
+			"  for example: -e kmem:kmalloc,kmem:kmem_cache_alloc -e kmem:kfree");
+	if (given->refs && uses_presets(given))
+		return error_usage(
+			error,
+			"--refs counts the references that --alloc takes and --free drops\n"
+			"  for example: --alloc kprobe:my_get//ptr=arg1/ --free kprobe:my_put//ptr=arg1/");
+	if (given->scan && !uses_presets(given))
+		return error_usage(error, "--scan knows only the kernel's own allocators\n"
+					  "  use --preset, and --only to keep one driver");
+	if (given->scan && given->on_loss == LOSS_RECLAIM)
+		return error_usage(error,
+				   "--on-loss reclaim forgets the objects that --scan would judge\n"
+				   "  leave it out: a scan settles what a loss has made uncertain");
+	if (given->presets.count && !uses_presets(given))
 		return error_usage(error, "--preset brings its own events\n"
 					  "  give either it, or --alloc and --free");
 	return 0;
@@ -176,20 +253,18 @@ static int check_presets(const struct kmemleak_options *options, struct error *e
 
 static int kmemleak_open(struct run *run, struct error *error)
 {
-	const struct kmemleak_options *options = arguments_of(run->arguments, &group);
-	int err = check_presets(options, error);
+	struct kmemleak_options options = options_of(run);
+	int err = check_events(run, error);
 
-	if (!err && !options->allocs.count != !options->frees.count)
+	if (!err && !options.allocs.count != !options.frees.count)
 		err = error_usage(error,
 				  "--%s is missing: allocations are paired with their frees\n"
 				  "  for example: --alloc kmem:kmalloc --free kmem:kfree",
-				  options->allocs.count ? "free" : "alloc");
-	err = err ?: perf_source_open(run, configure_source, error);
-	if (!err)
-		run->source->origin.traits |=
-			ORIGIN_STATS |
-			(uses_presets(options) ? ORIGIN_VERDICTS | ORIGIN_RUNTIME_BLOCKS : 0);
-	return err;
+				  options.allocs.count ? "free" : "alloc");
+	if (!err && options.scan)
+		err = presets_check_for_scan(&options.presets, error) ?:
+			      kernel_scan_open(&run->scanner.target, error);
+	return err ?: perf_source_open(run, configure_source, error);
 }
 
 static void explain_events(const struct rule_set *rules, enum rule_role role, FILE *out)
@@ -218,8 +293,7 @@ static void explain_events(const struct rule_set *rules, enum rule_role role, FI
 static int kmemleak_explain(struct run *run, FILE *out, struct error *error)
 {
 	struct rule_set rules = { 0 };
-	int err = check_presets(arguments_of(run->arguments, &group), error) ?:
-			  rule_set_open(&rules, error);
+	int err = check_events(run, error) ?: rule_set_open(&rules, error);
 
 	rules.scope.debug_dirs = &run->needs.debug_dirs;
 	err = err ?: add_rules(run, &rules, error);

@@ -7,8 +7,10 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 
+#include "blind_sites.h"
 #include "util/arena.h"
 #include "util/base.h"
+#include "util/str.h"
 
 struct preset_event {
 	const char *text;
@@ -37,7 +39,7 @@ static const struct preset_event slab_events[] = {
 /* Before 6.3 the second argument is the offset of the rcu_head; since then, the pointer. */
 #define RCU_POINTER "//ptr=arg1 && arg2 < PAGE_SIZE ? arg1 - arg2 : arg2/"
 
-/* These free slab objects with no tracepoint. */
+/* These free slab objects with no tracepoint. Before 5.9, the first has another name. */
 static const struct preset_event slab_probes[] = {
 	{ "kprobe:kvfree_call_rcu" RCU_POINTER, ROLE_FREE },
 	{ "kprobe:kfree_call_rcu_nolock//ptr=arg2/", ROLE_FREE, true },
@@ -45,32 +47,10 @@ static const struct preset_event slab_probes[] = {
 	{ 0 },
 };
 
-/*
- * Call sites whose objects are freed that way on some kernels. RCU may hold a whole burst of them
- * until the run is over, and then no reused address reveals the site.
- */
-static const char *const slab_blind_sites[] = {
-	"mas_alloc_nodes*",
-	"mt_alloc_*",
-	"ep_alloc*",
-	"do_epoll_create*",
-	"ep_insert*",
-	"*sys_timerfd_create*",
-	"do_timer_create*",
-	"alloc_posix_timer*",
-	"__inet_hash_connect*",
-	"inet_bind*_bucket_create*",
-	"__register_sysctl_table*",
-	"alloc_super*",
-	"sget_fc*",
-	"fib_default_rule_add*",
-	"fib_rules_register*",
-	"fib_notifier_ops_register*",
-	"*ip_mc_inc_group*",
-	"__ipv6_dev_mc_inc*",
-	"ip6addrlbl_add*",
-	"__hw_addr_create*",
-	NULL,
+static const struct preset_event old_slab_probes[] = {
+	{ "kprobe:kfree_call_rcu" RCU_POINTER, ROLE_FREE },
+	{ "kprobe:kmem_cache_free_bulk", ROLE_BULK_FREE },
+	{ 0 },
 };
 
 static const struct preset_event page_events[] = {
@@ -86,8 +66,9 @@ static const struct preset_event percpu_events[] = {
 	{ 0 },
 };
 
+/* Here the size is that for one CPU. */
 static const struct preset_event old_percpu_events[] = {
-	{ "percpu:percpu_alloc_percpu//size=size/", ROLE_ALLOC },
+	{ "percpu:percpu_alloc_percpu//size=size * NR_CPUS/", ROLE_ALLOC },
 	{ "percpu:percpu_free_percpu", ROLE_FREE },
 	{ 0 },
 };
@@ -193,14 +174,18 @@ static int watch_slab_blind_spots(struct rule_set *rules, const struct preset_op
 	struct error why;
 	int err = add_variant(rules, &presets[0], slab_probes, options->kprobes, &why);
 
-	rules->blind_sites = err ? slab_blind_sites : NULL;
+	if (err == -ENOENT)
+		err = add_variant(rules, &presets[0], old_slab_probes, options->kprobes, &why);
+	rules->is_blind_site = err ? blind_sites_include : NULL;
 	if (!err)
 		log_printf(options->notes, "blind spot: kmem_cache_alloc_bulk() is not seen");
 	else if (err != -ENOMEM)
 		log_printf(
 			options->notes,
-			"blind spots: without kprobes, kfree_rcu() and bulk frees and allocations are not seen\n"
-			"  call sites known for that, or caught reusing live addresses, are reported as uncertain");
+			"blind spots: without kprobes, kfree_rcu() and bulk frees and allocations are not seen%s",
+			options->scan ?
+				"" :
+				"\n  call sites and caches known for that, or caught reusing live addresses, are reported as uncertain");
 	return err == -ENOMEM ? err : 0;
 }
 
@@ -245,17 +230,57 @@ static int choose_presets(const char *names, unsigned int *chosen, struct error 
 	return 0;
 }
 
+static int choose_from_lists(const struct option_list *lists, unsigned int *chosen,
+			     struct error *error)
+{
+	int err = lists->count ? 0 : choose_presets("slab", chosen, error);
+
+	for (size_t i = 0; i < lists->count && !err; i++)
+		err = choose_presets(lists->items[i], chosen, error);
+	return err;
+}
+
+static bool can_be_scanned(const struct preset *preset)
+{
+	return preset->space != SPACE_PAGES;
+}
+
+int presets_check_for_scan(const struct option_list *lists, struct error *error)
+{
+	unsigned int chosen = 0;
+	int err = choose_from_lists(lists, &chosen, error);
+
+	for (size_t i = 0; i < ARRAY_SIZE(presets); i++) {
+		if (err || (chosen & 1U << i && can_be_scanned(&presets[i])))
+			return err;
+	}
+	return error_usage(
+		error,
+		"pages get no verdict from a scan\n  add slab, vmalloc or percpu to --preset");
+}
+
+static int add_preset_if_possible(struct rule_set *rules, const struct preset *preset,
+				  const struct preset_options *options)
+{
+	struct error why = { 0 };
+	int err = add_preset(rules, preset, options, &why);
+
+	if (err && err != -ENOMEM)
+		log_printf(options->notes, "blind spot: %s", why.text);
+	return err == -ENOMEM ? err : 0;
+}
+
 int presets_add(struct rule_set *rules, const struct option_list *lists,
 		const struct preset_options *options, struct error *error)
 {
 	unsigned int chosen = 0;
-	int err = lists->count ? 0 : choose_presets("slab", &chosen, error);
+	int err = choose_from_lists(lists, &chosen, error);
 
-	for (size_t i = 0; i < lists->count && !err; i++)
-		err = choose_presets(lists->items[i], &chosen, error);
 	for (size_t i = 0; i < ARRAY_SIZE(presets) && !err; i++) {
 		if (chosen & 1U << i)
 			err = add_preset(rules, &presets[i], options, error);
+		else if (options->scan && !lists->count && can_be_scanned(&presets[i]))
+			err = add_preset_if_possible(rules, &presets[i], options);
 	}
 	return err;
 }
@@ -272,6 +297,19 @@ static const struct preset_event *find_slab_event(const char *glob)
 bool preset_is_slab_event(const struct event_spec *spec)
 {
 	return find_slab_event(spec->text) && (!spec->pointer || !strcmp(spec->pointer, "ptr"));
+}
+
+bool preset_knows_event(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(presets); i++) {
+		for (const struct preset_event *event = presets[i].variants[0]; event->text;
+		     event++) {
+			if (str_starts_with(event->text, name) &&
+			    strcspn(event->text, "/") == strlen(name))
+				return true;
+		}
+	}
+	return false;
 }
 
 bool preset_is_retired_event(const struct event_spec *spec)

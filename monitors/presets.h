@@ -7,14 +7,22 @@
 struct preset_options {
 	bool kprobes; /* may be used to see what tracepoints cannot */
 	const struct log *notes;
+	bool scan; /* one follows */
 };
 
-/* Adds the rules of each preset in lists such as "slab,pages". With no list, those of slab. */
+/*
+ * Adds the rules of each preset in lists such as "slab,pages". With no list, those of slab; and for
+ * a scan, those of vmalloc and percpu too where they can be traced.
+ */
 int presets_add(struct rule_set *rules, const struct option_list *lists,
 		const struct preset_options *options, struct error *error);
+/* Fails unless the lists name some preset whose objects a scan can judge. */
+int presets_check_for_scan(const struct option_list *lists, struct error *error);
 
 /* Whether a user's event is one of the slab allocator's, with its usual address. */
 bool preset_is_slab_event(const struct event_spec *spec);
+/* Whether "sys:name" is a tracepoint of one of the presets. */
+bool preset_knows_event(const char *name);
 /* Whether an event that this kernel lacks is one that it has merged into another. */
 bool preset_is_retired_event(const struct event_spec *spec);
 /* For a user's own slab events: covers the blind spots that can be, and names the rest. */

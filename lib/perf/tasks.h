@@ -11,6 +11,7 @@ struct process {
 	uint32_t serial; /* for space_id(): new at each fork and exec */
 	struct mappings *mappings; /* NULL unless they are followed */
 	uint32_t running; /* threads that have not exited */
+	bool announced; /* for the source: it has delivered an EVENT_PROCESS */
 	uint32_t users; /* threads that point here */
 };
 

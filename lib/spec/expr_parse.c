@@ -278,6 +278,8 @@ static struct expr *parse_name(struct expr_parser *parser)
 		return make(parser, (struct expr){ OP_PID, .needs = EXPR_NEEDS_PID });
 	if (!strcmp(name, "PAGE_SIZE"))
 		return make_constant(parser, (uint64_t)sysconf(_SC_PAGESIZE), false);
+	if (!strcmp(name, "NR_CPUS"))
+		return make_constant(parser, (uint64_t)sysconf(_SC_NPROCESSORS_CONF), false);
 	if (parser->scope->entry_arguments && length == 4 && str_starts_with(name, "arg") &&
 	    name[3] >= '1' && name[3] < '1' + EXPR_ARGUMENTS)
 		return make(parser, (struct expr){ OP_ARGUMENT, TYPE_UNSIGNED,
@@ -338,6 +340,9 @@ static struct expr *parse_prefixed(struct expr_parser *parser)
 
 	if (isdigit(first))
 		return parse_number(parser);
+	/* The kernel's syntax for probes, and the original perf-prof, write $retval and $arg1. */
+	if (first == '$' && isalpha((unsigned char)parser->at[1]))
+		first = (unsigned char)*++parser->at;
 	if (isalpha(first) || first == '_')
 		return parse_name(parser);
 	if (first == '"' || first == '\'')

@@ -14,6 +14,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "elf_file.h"
 #include "kallsyms_file.h"
@@ -28,6 +29,7 @@
 #define KERNEL_PATH "[kernel.kallsyms]"
 /* kallsyms gives no sizes, and a module's parts lie among those of others. */
 #define MAX_FUNCTION (64 << 10)
+#define TRAMPOLINE_BYTES 4096
 #define DISPLACEMENT_BITS 20
 
 struct kernel_image {
@@ -216,13 +218,34 @@ static int take_first_line(void *context, const struct kallsyms_line *line)
 	return take_new_module_line(kallsyms, line);
 }
 
+static bool is_gone(const struct load *load)
+{
+	char path[128];
+
+	snprintf(path, sizeof(path), "/sys/module/%s/sections", load->name);
+	return load->until != UINT64_MAX || access(path, F_OK);
+}
+
+/* A load that ended before it was read takes its names from another load of the same image. */
+static bool borrow_symbols(struct load *load)
+{
+	const struct load *known = load->image->known;
+
+	return known && load->sections.count &&
+	       !symtab_add_moved(&load->symbols, &load->sections, &known->symbols,
+				 &known->sections);
+}
+
 static void finish_loads(struct kallsyms *kallsyms)
 {
 	for (struct load *load = kallsyms->modules; load && !load->ready; load = load->next) {
+		bool missed = load->unread && !load->has_functions && !borrow_symbols(load);
+
 		symtab_sort(&load->symbols);
 		if (load->has_functions && load->sections.count)
 			load->image->known = load;
-		if (!load->symbols.count && load->since && kallsyms->core.has_functions)
+		if (missed && load->since && kallsyms->core.has_functions &&
+		    (!load->sections.count || is_gone(load)))
 			log_printf(kallsyms->notes,
 				   "module %s was gone before its symbols could be read\n"
 				   "  to name its frames, pause briefly between insmod and rmmod",
@@ -301,10 +324,13 @@ void kallsyms_close(struct kallsyms *kallsyms)
 static const struct symtab_entry *search(const struct load *load, uint64_t address)
 {
 	const struct symtab_entry *symbol = symtab_search(&load->symbols, address);
+	/* The pages of ftrace's and kprobes' trampolines are listed as modules of this name. */
+	uint64_t reach = load->name && str_starts_with(load->name, "__builtin__") ?
+				 TRAMPOLINE_BYTES :
+				 MAX_FUNCTION;
 
-	return symbol && symbol->kind != SYMBOL_DATA && address - symbol->address < MAX_FUNCTION ?
-		       symbol :
-		       NULL;
+	return symbol && symbol->kind != SYMBOL_DATA && address - symbol->address < reach ? symbol :
+											    NULL;
 }
 
 bool kallsyms_is_core(const struct kallsyms *kallsyms, uint64_t address)
@@ -350,6 +376,15 @@ bool kallsyms_find(const struct kallsyms *kallsyms, uint64_t address, uint64_t t
 	if (symbol)
 		*result = (struct kernel_symbol){ symbol->name, load->name, symbol->address };
 	return symbol != NULL;
+}
+
+bool kallsyms_has_function(const struct kallsyms *kallsyms, const char *name, size_t length)
+{
+	const struct load *load = kallsyms->modules;
+
+	while (load && !(load->ready && symtab_has_function(&load->symbols, name, length)))
+		load = load->next;
+	return load || symtab_has_function(&kallsyms->core.symbols, name, length);
 }
 
 struct frame *kallsyms_frame(struct kallsyms *kallsyms, uint64_t address, uint64_t time,

@@ -24,6 +24,8 @@ void kallsyms_close(struct kallsyms *kallsyms);
 /* False if the address has no name. Any thread may ask. */
 bool kallsyms_find(const struct kallsyms *kallsyms, uint64_t address, uint64_t time,
 		   struct kernel_symbol *result);
+/* Whether the kernel or a module has a function whose name is these bytes, up to any ".". Slow. */
+bool kallsyms_has_function(const struct kallsyms *kallsyms, const char *name, size_t length);
 bool kallsyms_is_core(const struct kallsyms *kallsyms, uint64_t address);
 
 /* `returned_to` is false for the one frame that is no return address. NULL if memory runs out. */
@@ -34,7 +36,7 @@ struct frame *kallsyms_frame(struct kallsyms *kallsyms, uint64_t address, uint64
 int kallsyms_module_loaded(struct kallsyms *kallsyms, const char *name, uint64_t time);
 void kallsyms_module_removed(struct kallsyms *kallsyms, const char *name, uint64_t time);
 int kallsyms_read_new_modules(struct kallsyms *kallsyms);
-/* Gets ready to do that quickly: at once, or a little with each call. */
+/* Gets ready to read new modules quickly: at once, or a little with each call. */
 void kallsyms_expect_modules(struct kallsyms *kallsyms, bool at_once);
 
 /* Changes whenever an address may have changed its meaning: a key for caches. Times must rise. */

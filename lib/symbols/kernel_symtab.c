@@ -59,6 +59,17 @@ const struct symtab_entry *symtab_search(const struct symtab *table, uint64_t ad
 	return low ? &table->entries[low - 1] : NULL;
 }
 
+bool symtab_has_function(const struct symtab *table, const char *name, size_t length)
+{
+	for (size_t i = 0; i < table->count; i++) {
+		const char *other = table->entries[i].name;
+
+		if (!strncmp(other, name, length) && (!other[length] || other[length] == '.'))
+			return true;
+	}
+	return false;
+}
+
 int symtab_read_sections(struct symtab *sections, const char *module, struct arena *arena)
 {
 	const struct dirent *file;

@@ -33,6 +33,9 @@ void symtab_release(struct symtab *table);
 /* The last entry at or before an address, in a sorted table; or NULL. */
 const struct symtab_entry *symtab_search(const struct symtab *table, uint64_t address);
 
+/* As kallsyms_has_function(). */
+bool symtab_has_function(const struct symtab *table, const char *name, size_t length);
+
 /* Reads from sysfs where a loaded module's sections lie, and sorts them. None, if it is gone. */
 int symtab_read_sections(struct symtab *sections, const char *module, struct arena *arena);
 

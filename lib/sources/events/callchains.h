@@ -1,6 +1,8 @@
 /* Turns the kernel's callchains into interned stacks. One that has been seen costs one hash. */
 #pragma once
 
+#include "cache_names.h"
+#include "frame_pointers.h"
 #include "kernel_modules.h"
 #include "perf/perf_record.h"
 #include "rules.h"
@@ -10,13 +12,17 @@ struct callchains {
 	struct stack_table *stacks;
 	struct kallsyms *kallsyms;
 	struct kernel_modules *modules;
-	const char *const *blind_sites; /* the rule set's */
+	blind_site_test *is_blind_site; /* the rule set's */
+	struct cache_names *cache_names; /* NULL where stacks get no caches */
 	bool adaptive;
+	struct frame_pointers frame_pointers;
 };
 
+void callchains_release(struct callchains *callchains);
+
 /*
- * `mappings` is NULL where stacks end with the kernel. A stack that is new and has a blind call
- * site adds EVENT_BLIND_SITE to the flags. NULL if memory runs out.
+ * `mappings` is NULL where stacks end with the kernel. A stack that is new may add
+ * EVENT_BLIND_SITE and EVENT_OWN_CACHE to the flags. NULL if memory runs out.
  */
 const struct stack *callchains_intern(struct callchains *callchains, const struct rule *rule,
 				      const struct sample *sample, struct mappings *mappings,

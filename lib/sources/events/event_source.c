@@ -1,4 +1,4 @@
-/* Opens, starts, drains and stops the tracer. */
+/* Opens, starts, drains and stops the event source. */
 #include <event-parse.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -12,10 +12,7 @@
 #include "util/proc.h"
 
 #define DRAIN_PERIOD (100 * MILLISECOND)
-/* The kernel defers many frees to RCU and to workers. We wait until they stop coming. */
-#define LINGER_STEP (25 * MILLISECOND)
-#define LINGER_QUIET (250 * MILLISECOND)
-#define LINGER_AT_MOST SECOND
+#define SLABINFO_PERIOD (200 * MILLISECOND) /* at most, and only for a report */
 
 static struct event_source *event_source_of(struct source *source)
 {
@@ -52,13 +49,13 @@ static int subscribe(struct event_source *src, struct rule *rule, struct error *
 		.thread = rule_takes_stack(rule->meaning.role) || needs & EXPR_NEEDS_PID ||
 			  src->options.free_payloads,
 		.kernel_stack = rule->meaning.stack,
-		.user_stack = rule->meaning.stack && has_tasks(src),
+		.user_stack = rule->meaning.stack && !rule->frees && has_tasks(src),
 		.max_stack = rule->meaning.stack ? rule->spec.max_stack : 0,
 	};
 
 	if (src->rules->has_uprobes)
 		event_source_user_adapt(rule, &options);
-	if (src->adaptive && rule->meaning.stack && rule->call_site.size)
+	if (src->adaptive && rule->meaning.stack && !rule->frees && rule->call_site.size)
 		return adaptive_subscribe(src->adaptive, &options, error);
 	return evlist_subscribe(src->evlist, &options, NULL, error);
 }
@@ -107,8 +104,8 @@ static int event_source_start(struct source *source, pid_t child, const struct l
 	int err = src->options.launches ? id_list_add(&src->target.pids, child) : 0;
 
 	src->live = live;
-	err = err   ?:
-		      kernel_modules_open(&callchains->modules, &src->rules->tracefs,
+	if (!err)
+		err = kernel_modules_open(&callchains->modules, &src->rules->tracefs,
 					  src->rules->parser, callchains->kallsyms, error);
 	err = err ?: open_evlist(src, error) ?: join_descriptors(src, error);
 	if (!err && src->rules->has_uprobes)
@@ -116,15 +113,20 @@ static int event_source_start(struct source *source, pid_t child, const struct l
 	err = err ?: evlist_start(src->evlist, src->options.launches, error);
 	if (!err && !src->options.launches)
 		err = tasks_load(src->tasks, &src->target);
+	if (!err && callchains->cache_names)
+		err = slabinfo_read(&callchains->cache_names->slabinfo);
 	return err;
 }
 
-static int drain_evlist(struct event_source *src, bool settle, const struct sink *sink)
+int event_source_read(struct event_source *src, bool settle, const struct sink *sink)
 {
 	struct evlist_handler handler = translate_handler(src);
 	int err = kernel_modules_update(src->callchains.modules);
 
 	src->sink = sink;
+	kernel_modules_unpin(src->callchains.modules);
+	if (src->callchains.cache_names)
+		sysfs_folders_unpin(&src->callchains.cache_names->slabinfo.folders);
 	return err ? err : evlist_drain(src->evlist, settle, &handler);
 }
 
@@ -137,15 +139,27 @@ static int report_rss(const struct event_source *src, const struct sink *sink)
 	return sink_take(sink, &gauge);
 }
 
+static int report_caches(const struct event_source *src, const struct sink *sink, uint64_t max_age)
+{
+	struct cache_names *names = src->callchains.cache_names;
+
+	if (!names || clock_now() - names->delivered_at < max_age)
+		return 0;
+	names->delivered_at = clock_now();
+	return slabinfo_deliver(&names->slabinfo, sink);
+}
+
 static int event_source_drain(struct source *source, enum drain how, const struct sink *sink,
 			      struct error *error)
 {
 	struct event_source *src = event_source_of(source);
-	int err = drain_evlist(src, how != DRAIN_READY, sink);
+	int err = event_source_read(src, how != DRAIN_READY, sink);
 
-	if (err || clock_now() < src->next_look)
+	if (!err && how != DRAIN_READY)
+		err = report_caches(src, sink, SLABINFO_PERIOD);
+	if (err || clock_now() < src->next_check)
 		return err;
-	src->next_look = clock_now() + DRAIN_PERIOD / 2;
+	src->next_check = clock_now() + DRAIN_PERIOD / 2;
 	source->finished = !src->options.launches && target_is_gone(&src->target);
 	if (src->callchains.modules)
 		kallsyms_expect_modules(src->callchains.kallsyms, false);
@@ -153,25 +167,6 @@ static int event_source_drain(struct source *source, enum drain how, const struc
 		err = report_rss(src, sink);
 	if (!err && src->adaptive)
 		err = adaptive_update(src->adaptive, src->live, error);
-	return err;
-}
-
-static int linger(struct event_source *src, const struct sink *sink)
-{
-	uint64_t start = clock_now(), last_news = start, freed = 0;
-	int err = drain_evlist(src, true, sink);
-
-	for (uint64_t now = start; !err && now - start < LINGER_AT_MOST; now = clock_now()) {
-		struct live_stats stats = src->live->stats(src->live);
-		struct epoll_event ignored;
-
-		last_news = stats.counts.freed != freed ? now : last_news;
-		freed = stats.counts.freed;
-		if (!stats.counts.live || now - last_news >= LINGER_QUIET)
-			break;
-		epoll_wait(src->source.fd, &ignored, 1, LINGER_STEP / MILLISECOND);
-		err = drain_evlist(src, false, sink);
-	}
 	return err;
 }
 
@@ -183,7 +178,7 @@ static int event_source_stop_allocations(struct source *source, const struct sin
 	if (src->rules->has_uprobes || !src->live)
 		return 0;
 	evlist_stop(src->evlist, PRIORITY_NORMAL);
-	return linger(src, sink);
+	return settle_frees(src, sink);
 }
 
 /* A kprobe does not fire inside another, nor a return probe with too many calls under way. */
@@ -203,6 +198,23 @@ static void tell_of_missed_probes(struct event_source *src)
 	}
 }
 
+/* The matcher counts these as missing evidence. */
+static void tell_of_repeats(const struct event_source *src)
+{
+	struct counts counts;
+
+	if (!(src->source.origin.traits & ORIGIN_OWN_EVENTS))
+		return;
+	counts = src->live->stats(src->live).counts;
+	if (counts.replaced && !counts.lost_frees)
+		log_printf(
+			src->options.warnings,
+			"%" PRIu64
+			" allocations were at an address that was still live, and took its place\n"
+			"  if they take references, use --refs; if not, an event is missing from --free",
+			counts.replaced);
+}
+
 static void close_events(struct event_source *src)
 {
 	adaptive_free(src->adaptive);
@@ -219,13 +231,16 @@ static int event_source_stop(struct source *source, const struct sink *sink,
 
 	/* A uprobe traps for as long as its event is open. */
 	if (src->rules->has_uprobes) {
-		err = drain_evlist(src, true, sink);
+		err = event_source_read(src, true, sink);
+		tell_of_repeats(src);
 		close_events(src);
 		return err;
 	}
 	evlist_stop(src->evlist, PRIORITY_TASKS);
 	tell_of_missed_probes(src);
-	return drain_evlist(src, true, sink);
+	err = event_source_read(src, true, sink) ?: report_caches(src, sink, 0);
+	tell_of_repeats(src);
+	return err;
 }
 
 static void event_source_close(struct source *source)
@@ -241,6 +256,7 @@ static void event_source_close(struct source *source)
 	target_release(&src->target);
 	event_printer_release(&src->printer);
 	pending_calls_clear(&src->calls);
+	callchains_release(&src->callchains);
 	kallsyms_close(src->callchains.kallsyms);
 	tasks_free(src->tasks);
 	unwinder_free(src->unwinder);
@@ -260,8 +276,8 @@ static void describe(struct event_source *src)
 {
 	struct origin *origin = &src->source.origin;
 
-	origin->traits =
-		ORIGIN_SIZES | ORIGIN_COUNTS | ORIGIN_OBJECTS | ORIGIN_TIMES | ORIGIN_COMMS;
+	origin->traits = ORIGIN_SIZES | ORIGIN_COUNTS | ORIGIN_OBJECTS | ORIGIN_TIMES |
+			 ORIGIN_COMMS | ORIGIN_PROCESSES | src->options.traits;
 	if (src->options.rss && (src->options.launches || src->target.pids.count))
 		origin->traits |= ORIGIN_RSS;
 	for (const struct rule *rule = src->rules->first; rule; rule = rule->next)
@@ -299,6 +315,17 @@ static int open_symbols(struct event_source *src)
 	return err;
 }
 
+static int open_cache_names(struct event_source *src)
+{
+	if (!src->options.caches || !(src->source.origin.spaces & 1U << SPACE_SLAB))
+		return 0;
+	for (const struct rule *rule = src->rules->first; rule; rule = rule->next)
+		src->guesses_caches |=
+			rule->slab.event == SLAB_CACHE_ALLOC && !rule->slab.name.size;
+	src->callchains.cache_names = cache_names_new(src->rules, src->callchains.kallsyms);
+	return src->callchains.cache_names ? 0 : -ENOMEM;
+}
+
 int event_source_open(struct source **result, struct rule_set *rules, struct target *target,
 		      const struct event_source_options *options)
 {
@@ -317,14 +344,14 @@ int event_source_open(struct source **result, struct rule_set *rules, struct tar
 		.rules = rules,
 		.target = *target,
 		.callchains = { .stacks = options->stacks,
-				.blind_sites = rules->blind_sites,
+				.is_blind_site = rules->is_blind_site,
 				.adaptive = options->adaptive },
 		.lookups = translate_lookups(src),
 		.own_pid = (uint32_t)getpid(),
 		.largest_slab = 2 * (uint64_t)getpagesize(),
 	};
 	describe(src);
-	err = open_symbols(src);
+	err = open_symbols(src) ?: open_cache_names(src);
 	if (err)
 		event_source_close(&src->source);
 	else

@@ -20,11 +20,16 @@ struct event_source_options {
 	bool launches; /* the target is the launched command, which otherwise only ends the run */
 	bool adaptive;
 	bool alloc_payloads, free_payloads;
-	bool rss;
+	bool rss, caches, processes;
+	uint32_t traits; /* of the origin, besides those that the rules give it */
+	bool scans; /* a scan follows, which tells for itself what has been freed since */
+	bool has_settle;
+	uint64_t settle; /* how long to watch frees after the run */
+	bool (*is_interrupted)(void); /* with has_settle: the user will not wait that long */
 };
 
 /*
- * Takes over the rulebook, which is from malloc(), and the target, even if it fails. The origin
+ * Takes over the rule set, which is from malloc(), and the target, even if it fails. The origin
  * gets the traits and spaces that the rules give it; the rest is for the monitor to fill in.
  */
 int event_source_open(struct source **result, struct rule_set *rules, struct target *target,

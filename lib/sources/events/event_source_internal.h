@@ -1,4 +1,4 @@
-/* What the halves of the tracer share: its life (event_source.c) and its events (translate.c). */
+/* The internals of the event source, for event_source.c, translate.c and settle.c. */
 #pragma once
 
 #include "adaptive_stacks.h"
@@ -29,9 +29,15 @@ struct event_source {
 	const struct sink *sink; /* of the drain under way */
 	uint32_t own_pid;
 	uint64_t largest_slab; /* a larger kmalloc comes from the page allocator */
-	uint64_t next_look; /* at the target */
+	bool guesses_caches; /* kmem_cache_alloc has no name on this kernel */
+	uint64_t next_check; /* of the target */
 };
 
-/* The handler that turns the stream into events for tracer->sink. */
+/* Delivers what is in the rings; `settle` is as for evlist_drain(). */
+int event_source_read(struct event_source *src, bool settle, const struct sink *sink);
+/* Goes on reading after the allocations have been stopped, for the frees that are deferred. */
+int settle_frees(struct event_source *src, const struct sink *sink);
+
+/* The handler that turns samples into events for src->sink. */
 struct evlist_handler translate_handler(struct event_source *src);
 struct expr_lookups translate_lookups(struct event_source *src);

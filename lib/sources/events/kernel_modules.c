@@ -3,11 +3,15 @@
 
 #include <event-parse.h>
 #include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include "perf/evlist.h"
+#include "sysfs_folders.h"
 #include "util/clock.h"
 
 #define RING_PAGES 4
+#define HIGHEST_PRIORITY (-20)
 #define CPU_CHECK_PERIOD (5 * SECOND)
 
 struct change {
@@ -21,6 +25,7 @@ struct kernel_modules {
 	struct target system_wide;
 	struct evlist *evlist;
 	struct change changes[2];
+	struct sysfs_folders removed; /* of modules that are on their way out */
 	uint64_t next_cpu_check;
 };
 
@@ -73,9 +78,17 @@ int kernel_modules_open(struct kernel_modules **result, const struct tracefs *tr
 
 void kernel_modules_close(struct kernel_modules *modules)
 {
-	if (modules)
-		evlist_close(modules->evlist);
+	if (!modules)
+		return;
+	evlist_close(modules->evlist);
+	sysfs_folders_release(&modules->removed);
 	free(modules);
+}
+
+void kernel_modules_unpin(struct kernel_modules *modules)
+{
+	if (modules)
+		sysfs_folders_unpin(&modules->removed);
 }
 
 int kernel_modules_fd(const struct kernel_modules *modules)
@@ -85,7 +98,7 @@ int kernel_modules_fd(const struct kernel_modules *modules)
 
 static int take_change(void *context, void *cookie, const struct sample *sample)
 {
-	const struct kernel_modules *modules = context;
+	struct kernel_modules *modules = context;
 	const struct change *change = cookie;
 	struct raw_record field = field_array(&change->name, sample->raw);
 	char name[64];
@@ -94,18 +107,26 @@ static int take_change(void *context, void *cookie, const struct sample *sample)
 	if (change->loaded)
 		return kallsyms_module_loaded(modules->kallsyms, name, sample->time);
 	kallsyms_module_removed(modules->kallsyms, name, sample->time);
-	return 0;
+	return sysfs_folders_add(&modules->removed, "/sys/module", name);
 }
 
+/*
+ * The second of several modules may need all of /proc/kallsyms to be read. A test that shares our
+ * CPU would have removed it by then, so we run at the highest priority meanwhile.
+ */
 int kernel_modules_update(struct kernel_modules *modules)
 {
-	int err;
+	int err, usual_priority;
 
 	if (!modules ||
 	    (!evlist_has_records(modules->evlist) && clock_now() < modules->next_cpu_check))
 		return 0;
 	modules->next_cpu_check = clock_now() + CPU_CHECK_PERIOD;
+	usual_priority = getpriority(PRIO_PROCESS, (id_t)gettid());
+	setpriority(PRIO_PROCESS, (id_t)gettid(), HIGHEST_PRIORITY);
 	err = evlist_drain(modules->evlist, true,
 			   &(struct evlist_handler){ .sample = take_change, .context = modules });
-	return err ? err : kallsyms_read_new_modules(modules->kallsyms);
+	err = err ?: kallsyms_read_new_modules(modules->kallsyms);
+	setpriority(PRIO_PROCESS, (id_t)gettid(), usual_priority);
+	return err;
 }

@@ -14,6 +14,9 @@ int kernel_modules_open(struct kernel_modules **result, const struct tracefs *tr
 			struct tep_handle *parser, struct kallsyms *kallsyms, struct error *error);
 void kernel_modules_close(struct kernel_modules *modules);
 
+/* Lets the kernel free what we have read of removed modules in sysfs. Call it at each drain. */
+void kernel_modules_unpin(struct kernel_modules *modules);
+
 /* Readable when one has come or gone; or -1. */
 int kernel_modules_fd(const struct kernel_modules *modules);
 /* Costs next to nothing if none has. */

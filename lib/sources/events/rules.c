@@ -68,8 +68,9 @@ static int new_rule(const struct request *request, const char *event, struct rul
 	*rules->last = rule;
 	rules->last = &rule->next;
 	rule->meaning = *request->meaning;
-	rule->meaning.stack = rule_takes_stack(rule->meaning.role) &&
-			      (rule->meaning.stack || request->spec->stack);
+	rule->meaning.stack = rule_takes_stack(rule->meaning.role) ?
+				      rule->meaning.stack || request->spec->stack :
+				      rule->meaning.stack && request->spec->stack;
 	rule->spec = *request->spec;
 	rule->name = rule->spec.source == SOURCE_TRACEPOINT ? rule->event : rule->spec.text;
 	rule->frees = !rule_takes_stack(rule->meaning.role);
@@ -113,6 +114,23 @@ static int place_filter(const struct request *request, struct rule *rule)
 	return filter && !taken ? compile(request, rule, "the filter ", filter, &rule->filter) : 0;
 }
 
+static void find_slab_fields(struct rule *rule)
+{
+	struct slab_fields *slab = &rule->slab;
+
+	if (rule->frees)
+		slab->event =
+			strcmp(rule->event, "kmem:kmem_cache_free") ? SLAB_NONE : SLAB_CACHE_FREE;
+	else
+		slab->event = str_starts_with(rule->event, "kmem:kmalloc") ? SLAB_KMALLOC :
+									     SLAB_CACHE_ALLOC;
+	field_find(&slab->name, rule->format, "name");
+	field_find(&slab->bytes_req, rule->format, "bytes_req");
+	field_find(&slab->bytes_alloc, rule->format, "bytes_alloc");
+	field_find(&slab->gfp_flags, rule->format, "gfp_flags");
+	field_find(&slab->accounted, rule->format, "accounted");
+}
+
 static int compile_rule(const struct request *request, struct rule *rule)
 {
 	const struct event_spec *spec = &rule->spec;
@@ -133,6 +151,9 @@ static int compile_rule(const struct request *request, struct rule *rule)
 	if (!err && size)
 		err = compile(request, rule, "size=", size, &rule->size);
 	field_find(&rule->call_site, rule->format, "call_site");
+	if (rule->meaning.space == SPACE_SLAB && str_starts_with(rule->event, "kmem:k") &&
+	    rule->call_site.size)
+		find_slab_fields(rule);
 	return err;
 }
 
@@ -260,6 +281,11 @@ static int new_kprobe_rule(const struct request *request, bool on_return, const 
 	int err = dynevent_add(&request->rules->dynevents, PROBE_KERNEL, on_return,
 			       request->spec->name, fetch, &name);
 
+	/* A kernel that knows a function's type refuses $retval of a void one, as if it were
+	 * missing. */
+	if (err == -ENOENT && on_return)
+		err = dynevent_add(&request->rules->dynevents, PROBE_KERNEL, true,
+				   request->spec->name, "", &name);
 	if (err)
 		return err == -ENOMEM ? err : reject_kprobe(request, err);
 	return new_probe_rule(request, name, result);

@@ -32,8 +32,21 @@ static inline bool rule_takes_stack(enum rule_role role)
 struct rule_meaning {
 	enum rule_role role;
 	enum space_kind space;
-	bool stack;
+	bool stack; /* of a free: only if its spec asks for one too */
 	const char *const *allocators; /* globs for the innermost frames to leave out; or NULL */
+};
+
+enum slab_event {
+	SLAB_NONE,
+	SLAB_KMALLOC,
+	SLAB_CACHE_ALLOC,
+	SLAB_CACHE_FREE
+};
+
+/* What the slab allocator's tracepoints tell of the cache. A missing field has size 0. */
+struct slab_fields {
+	enum slab_event event;
+	struct field name, bytes_req, bytes_alloc, gfp_flags, accounted;
 };
 
 struct rule {
@@ -49,6 +62,7 @@ struct rule {
 	const char *kernel_filter;
 	const struct expr *filter, *pointer, *size; /* any may be NULL but a used pointer */
 	struct field call_site; /* of size 0 if there is none */
+	struct slab_fields slab;
 	struct field arguments[EXPR_ARGUMENTS]; /* of an entry probe */
 	struct field bulk[BULK_ARRAYS];
 	const struct rule *entry; /* of a return probe that needs one */
@@ -57,6 +71,12 @@ struct rule {
 	bool frees; /* it is a free, or the entry to one */
 };
 
+struct kallsyms;
+
+/* Whether an allocation's frees have no rule. Its function and its cache may each be NULL. */
+typedef bool blind_site_test(const struct rule *rule, const char *symbol, const char *cache,
+			     const struct kallsyms *kallsyms);
+
 struct rule_set {
 	struct tracefs tracefs;
 	struct dynevents dynevents;
@@ -64,7 +84,7 @@ struct rule_set {
 	struct arena *arena;
 	struct rule *first, **last;
 	struct uprobe_scope scope; /* the monitor's, and valid only while it adds rules */
-	const char *const *blind_sites; /* globs for call sites whose frees have no rule; or NULL */
+	blind_site_test *is_blind_site; /* or NULL */
 	bool has_uprobes;
 };
 

@@ -1,7 +1,11 @@
 /* Turns each sample into events, as its rule says. This is the hot path of kernel tracing. */
+#include <fcntl.h>
+#include <stdlib.h>
+
 #include "code/arch.h"
 #include "event_source_internal.h"
 #include "util/base.h"
+#include "util/slurp.h"
 
 #define ZERO_SIZE_PTR 16
 #define MAX_ERRNO 4095
@@ -57,17 +61,54 @@ static int take_bulk_free(struct event_source *src, const struct rule *rule,
 	return err;
 }
 
+static const struct stack *stack_of(struct event_source *src, const struct rule *rule,
+				    const struct sample *sample, const struct thread *thread,
+				    struct event *event)
+{
+	struct mappings *mappings = thread->process->mappings;
+
+	if (rule->spec.source == SOURCE_UPROBE)
+		return event_source_user_stack(src->unwinder, src->options.stacks, rule, sample,
+					       mappings);
+	return callchains_intern(&src->callchains, rule, sample, mappings, &event->flags);
+}
+
 static int take_free(struct event_source *src, const struct rule *rule, const struct sample *sample,
 		     struct event *event)
 {
 	if (src->options.free_payloads) {
 		const struct thread *thread = tasks_thread(src->tasks, sample->pid, sample->tid);
 
-		if (!thread)
+		if (!thread || (rule->meaning.stack &&
+				!(event->stack = stack_of(src, rule, sample, thread, event))))
 			return -ENOMEM;
 		event_printer_keep(&src->printer, rule, sample, thread->comm, event);
 	}
+	if (src->guesses_caches && rule->slab.name.size &&
+	    cache_names_confirm(src->callchains.cache_names, rule, sample, event->address,
+				src->sink))
+		return -ENOMEM;
 	return sink_take(src->sink, event);
+}
+
+/* One that has already ended, or is a kernel thread, goes by its thread's name. */
+static int announce_process(struct event_source *src, const struct thread *thread,
+			    const struct event *allocation)
+{
+	size_t size = 0;
+	char *arguments = slurp(AT_FDCWD, &size, "/proc/%u/cmdline", allocation->pid);
+	int err;
+
+	for (size_t i = 0; arguments && i + 1 < size; i++)
+		arguments[i] = arguments[i] ?: ' ';
+	thread->process->announced = true;
+	err = sink_take(src->sink,
+			&(struct event){ allocation->time, EVENT_PROCESS,
+					 .space = allocation->space, .pid = allocation->pid,
+					 .text = arguments && *arguments ? arguments :
+									   thread->comm->name });
+	free(arguments);
+	return err;
 }
 
 static int take_alloc(struct event_source *src, const struct rule *rule,
@@ -91,13 +132,13 @@ static int take_alloc(struct event_source *src, const struct rule *rule,
 	}
 	event->kind = rule->meaning.role == ROLE_SAMPLE ? EVENT_SAMPLE : EVENT_ALLOC;
 	event->comm = thread->comm;
-	if (rule->spec.source == SOURCE_UPROBE)
-		event->stack = event_source_user_stack(src->unwinder, src->options.stacks, rule,
-						       sample, thread->process->mappings);
-	else
-		event->stack = callchains_intern(&src->callchains, rule, sample,
-						 thread->process->mappings, &event->flags);
+	event->stack = stack_of(src, rule, sample, thread, event);
 	if (!event->stack)
+		return -ENOMEM;
+	if (src->guesses_caches && rule->slab.event == SLAB_CACHE_ALLOC)
+		cache_names_watch(src->callchains.cache_names, rule, sample, event);
+	if (src->options.processes && !thread->process->announced &&
+	    announce_process(src, thread, event))
 		return -ENOMEM;
 	if (!(src->source.origin.traits & ORIGIN_SIZES))
 		event->size = 0;
@@ -123,7 +164,7 @@ static int take_sample(void *context, void *cookie, const struct sample *sample)
 	};
 
 	/* A second report of one hit is worth having only for its stack. */
-	if (sample->duplicate && (!sample->depth || rule->entry))
+	if (sample->duplicate && (!sample->depth || rule->entry || rule->frees))
 		return 0;
 	if (rule->meaning.role == ROLE_ENTRY)
 		return take_entry(src, rule, sample);

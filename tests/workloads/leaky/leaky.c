@@ -11,6 +11,7 @@
 #include <linux/mm.h>
 #include <linux/module.h>
 #include <linux/percpu.h>
+#include <linux/skbuff.h>
 #include <linux/slab.h>
 #include <linux/vmalloc.h>
 #include <linux/workqueue.h>
@@ -71,6 +72,20 @@ SCENARIO(large_freed, "20,000-byte kmallocs, freed", size_t size = 20000; OPTIMI
 SCENARIO(virt, "64 KiB vmallocs, leaked", DROP(vzalloc(64 << 10)))
 SCENARIO(pages, "order-2 pages, leaked", DROP(alloc_pages(GFP_KERNEL | __GFP_ZERO, 2)))
 SCENARIO(per_cpu, "64-byte percpu areas, leaked", DROP(__alloc_percpu(64, 8)))
+SCENARIO(printed, "strings from kasprintf, leaked", DROP(kasprintf(GFP_KERNEL, "block %u", i)))
+SCENARIO(skb, "socket buffers, leaked", DROP(alloc_skb(100, GFP_KERNEL)))
+SCENARIO(helpers_freed, "strings and socket buffers, freed",
+	 kfree(kasprintf(GFP_KERNEL, "block %u", i));
+	 kfree_skb(alloc_skb(100, GFP_KERNEL)))
+SCENARIO(cached, "objects of the module's cache, leaked", DROP(kmem_cache_alloc(cache, GFP_KERNEL)))
+SCENARIO(in_work, "200-byte blocks, leaked by a work item", DROP(NEW_BLOCK()))
+
+static void run_in_worker(struct work_struct *item)
+{
+	leaky_in_work();
+}
+
+static DECLARE_WORK(leak_work, run_in_worker);
 
 /* Whole batches, so that no address is reused before the last one is freed. */
 static unsigned int by_batch;
@@ -140,6 +155,12 @@ static int leaky_run(const char *value, const struct kernel_param *parameter)
 	leaky_by_cache_bulk();
 	leaky_by_batch();
 	leaky_pool();
+	leaky_printed();
+	leaky_skb();
+	leaky_helpers_freed();
+	leaky_cached();
+	schedule_work(&leak_work);
+	flush_work(&leak_work);
 	return 0;
 }
 module_param_call(run, leaky_run, NULL, NULL, 0200);

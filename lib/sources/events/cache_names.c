@@ -1,0 +1,313 @@
+/* Only watching and confirming run for every event. The rest runs once for each new stack. */
+#include "cache_names.h"
+
+#include <event-parse.h>
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "symbols/kallsyms.h"
+#include "util/base.h"
+
+#define LARGE_KMALLOC "kmalloc-large"
+#define SMALLEST_PAGE_SHIFT 12
+#define MAX_CANDIDATES_NAMED 4
+#define ALLOCATOR_FRAMES 4 /* a callchain has its context, then the allocator, then its caller */
+
+struct cache_guess {
+	char name[MAX_CANDIDATES_NAMED * (MAX_CACHE_NAME + 4) + 8];
+	bool reclaimable, confirmed;
+	uint32_t size;
+	const struct stack *stack; /* one that has this guess */
+};
+
+/* With CONFIG_SLAB_BUCKETS, these functions have size classes of their own. */
+static const struct {
+	const char *function, *family;
+} buckets[] = {
+	{ "load_msg*", "msg_msg" },
+	{ "alloc_msg*", "msg_msg" },
+	{ "memdup_user*", "memdup_user" },
+	{ "vmemdup_user*", "memdup_user" },
+};
+
+/* The value that a print format's __print_flags() gives a name; or 0. */
+static uint64_t find_flag(const struct tep_print_arg *arg, const char *name)
+{
+	uint64_t value = 0;
+
+	for (; arg && !value; arg = arg->next) {
+		if (arg->type == TEP_PRINT_OP)
+			value = find_flag(arg->op.left, name) ?: find_flag(arg->op.right, name);
+		if (arg->type != TEP_PRINT_FLAGS)
+			continue;
+		for (const struct tep_print_flag_sym *flag = arg->flags.flags; flag;
+		     flag = flag->next) {
+			if (!strcmp(flag->str, name))
+				value = strtoull(flag->value, NULL, 0);
+		}
+	}
+	return value;
+}
+
+struct cache_names *cache_names_new(const struct rule_set *rules, const struct kallsyms *kallsyms)
+{
+	struct cache_names *names = calloc(1, sizeof(*names));
+
+	if (!names)
+		return NULL;
+	names->kallsyms = kallsyms;
+	names->largest_slab = 2 * (uint64_t)getpagesize();
+	for (const struct rule *rule = rules->first; rule; rule = rule->next) {
+		const struct tep_print_arg *args = rule->format->print_fmt.args;
+
+		if (rule->slab.event != SLAB_KMALLOC)
+			continue;
+		names->gfp_dma = find_flag(args, "GFP_DMA");
+		names->gfp_reclaimable = find_flag(args, "__GFP_RECLAIMABLE");
+		names->gfp_account = find_flag(args, "__GFP_ACCOUNT");
+	}
+	return names;
+}
+
+void cache_names_free(struct cache_names *names)
+{
+	if (!names)
+		return;
+	slabinfo_release(&names->slabinfo);
+	hashmap_clear(&names->guesses, free);
+	free(names);
+}
+
+static int use_cache(struct cache_names *names, struct slab_cache *cache, struct cache_name *result)
+{
+	if (!cache || slabinfo_examine(&names->slabinfo, cache))
+		return -ENOMEM;
+	cache->is_used = true;
+	*result = (struct cache_name){ cache->name, cache->reclaimable };
+	return 0;
+}
+
+static void name_size_class(char name[MAX_CACHE_NAME], const char *family, uint64_t size)
+{
+	snprintf(name, MAX_CACHE_NAME, "%s-%" PRIu64 "%s", family, size % 1024 ? size : size / 1024,
+		 size % 1024 ? "" : "k");
+}
+
+static const char *bucket_at(const struct cache_names *names, uint64_t address, uint64_t time)
+{
+	struct kernel_symbol symbol;
+
+	if (!kallsyms_find(names->kallsyms, address - 1, time, &symbol))
+		return NULL;
+	for (size_t i = 0; i < ARRAY_SIZE(buckets); i++) {
+		if (!fnmatch(buckets[i].function, symbol.name, 0))
+			return buckets[i].family;
+	}
+	return NULL;
+}
+
+/* memdup_user() gives its own caller as the call site, so only a stack shows it. */
+static const char *find_bucket(const struct cache_names *names, const struct rule *rule,
+			       const struct sample *sample)
+{
+	const char *family =
+		bucket_at(names, field_number(&rule->call_site, sample->raw), sample->time);
+
+	for (uint64_t i = 0; !family && i < MIN(sample->depth, ALLOCATOR_FRAMES); i++)
+		family = bucket_at(names, sample->callchain[i], sample->time);
+	return family;
+}
+
+static int find_size_class(struct cache_names *names, const struct rule *rule,
+			   const struct sample *sample, struct cache_name *result)
+{
+	uint64_t size = field_number(&rule->slab.bytes_alloc, sample->raw);
+	uint64_t gfp = field_number(&rule->slab.gfp_flags, sample->raw);
+	const char *family = gfp & names->gfp_dma	  ? "dma-kmalloc" :
+			     gfp & names->gfp_reclaimable ? "kmalloc-rcl" :
+			     gfp & names->gfp_account	  ? "kmalloc-cg" :
+							    "kmalloc";
+	/* A kernel that lacks one of these families uses the next. */
+	const char *families[] = { find_bucket(names, rule, sample), family, "kmalloc" };
+	struct slab_cache *cache = NULL;
+	char name[MAX_CACHE_NAME];
+
+	if (size > names->largest_slab) {
+		*result = (struct cache_name){ LARGE_KMALLOC };
+		return 0;
+	}
+	for (size_t i = !families[0]; !cache && i < ARRAY_SIZE(families); i++) {
+		name_size_class(name, families[i], size);
+		cache = slabinfo_find(&names->slabinfo, name);
+	}
+	return use_cache(names, cache ?: slabinfo_get(&names->slabinfo, name), result);
+}
+
+static struct slab_cache *named_cache(struct cache_names *names, const struct slab_fields *fields,
+				      struct raw_record raw)
+{
+	struct raw_record field = field_array(&fields->name, raw);
+	char name[MAX_CACHE_NAME];
+
+	snprintf(name, sizeof(name), "%.*s", (int)field.size, field.bytes);
+	return slabinfo_get(&names->slabinfo, name);
+}
+
+/* Whether it is one of a family such as kmalloc-64, which kmem_cache_alloc() is not used on. */
+static bool is_size_class(const struct cache_names *names, const struct slab_cache *cache)
+{
+	const char *dash = strrchr(cache->name, '-');
+	char sibling[MAX_CACHE_NAME + 4];
+
+	snprintf(sibling, sizeof(sibling), "%.*s-1k", dash ? (int)(dash - cache->name) : 0,
+		 cache->name);
+	return slabinfo_find(&names->slabinfo, sibling) != NULL;
+}
+
+static bool fits(const struct cache_names *names, const struct slab_cache *cache,
+		 const struct slab_fields *fields, struct raw_record raw)
+{
+	bool accounted = field_number(&fields->accounted, raw);
+	bool asked = field_number(&fields->gfp_flags, raw) & names->gfp_account;
+
+	if (cache->object_size && cache->object_size != field_number(&fields->bytes_req, raw))
+		return false;
+	if (!fields->accounted.size || !names->gfp_account || !cache->accounting)
+		return true;
+	return asked || accounted == (cache->accounting == ACCOUNTING_ON);
+}
+
+/* Names the caches that the allocation may be from, as in "cred or filp". */
+static int list_candidates(struct cache_names *names, const struct slab_fields *fields,
+			   struct raw_record raw, struct cache_guess *guess)
+{
+	size_t count = 0, length = 0;
+
+	guess->reclaimable = true;
+	for (struct slab_cache *cache = names->slabinfo.caches; cache; cache = cache->next) {
+		if (cache->size != guess->size || is_size_class(names, cache))
+			continue;
+		if (slabinfo_examine(&names->slabinfo, cache))
+			return -ENOMEM;
+		if (!fits(names, cache, fields, raw))
+			continue;
+		cache->is_used = true;
+		guess->reclaimable &= cache->reclaimable;
+		if (count++ < MAX_CANDIDATES_NAMED)
+			length +=
+				(size_t)snprintf(guess->name + length, sizeof(guess->name) - length,
+						 "%s%s", length ? " or " : "", cache->name);
+	}
+	guess->reclaimable &= count > 0;
+	if (!count || count > MAX_CANDIDATES_NAMED)
+		snprintf(guess->name, sizeof(guess->name), "a cache of %" PRIu32 "-byte objects",
+			 guess->size);
+	return 0;
+}
+
+static uint64_t guess_key(const struct cache_names *names, const struct rule *rule,
+			  struct raw_record raw)
+{
+	return hash_mix(field_number(&rule->call_site, raw),
+			cache_names_key(names, &rule->slab, raw));
+}
+
+/* A module may have made a cache since the last read, or have been merged into one. */
+static int catch_up_with_module(struct cache_names *names, const struct rule *rule,
+				const struct sample *sample, uint32_t size)
+{
+	if (kallsyms_is_core(names->kallsyms, field_number(&rule->call_site, sample->raw)) ||
+	    sample->time < names->slabinfo.read_at)
+		return 0;
+	for (struct slab_cache *cache = names->slabinfo.caches; cache; cache = cache->next)
+		cache->examined &= cache->size != size;
+	return slabinfo_read(&names->slabinfo);
+}
+
+static int guess_cache(struct cache_names *names, const struct rule *rule,
+		       const struct sample *sample, struct cache_name *result)
+{
+	uint64_t key = guess_key(names, rule, sample->raw);
+	struct cache_guess *guess = hashmap_get(&names->guesses, key);
+	int err = 0;
+
+	if (!guess) {
+		guess = calloc(1, sizeof(*guess));
+		if (!guess || hashmap_put(&names->guesses, key, guess)) {
+			free(guess);
+			return -ENOMEM;
+		}
+		guess->size = (uint32_t)field_number(&rule->slab.bytes_alloc, sample->raw);
+		err = catch_up_with_module(names, rule, sample, guess->size) ?:
+			      list_candidates(names, &rule->slab, sample->raw, guess);
+	}
+	*result = (struct cache_name){ guess->name, guess->reclaimable };
+	return err;
+}
+
+int cache_names_find(struct cache_names *names, const struct rule *rule,
+		     const struct sample *sample, struct cache_name *result)
+{
+	struct slab_cache *cache;
+	int err;
+
+	if (rule->slab.event == SLAB_KMALLOC)
+		return find_size_class(names, rule, sample, result);
+	if (!rule->slab.name.size)
+		return guess_cache(names, rule, sample, result);
+	cache = named_cache(names, &rule->slab, sample->raw);
+	err = use_cache(names, cache, result);
+	result->own = !err && !cache->merged;
+	return err;
+}
+
+static struct watched_page *slot_of(struct cache_names *names, uint64_t address)
+{
+	return &names->watched[(address >> SMALLEST_PAGE_SHIFT) % WATCHED_PAGES];
+}
+
+void cache_names_watch(struct cache_names *names, const struct rule *rule,
+		       const struct sample *sample, const struct event *allocation)
+{
+	struct cache_guess *guess =
+		hashmap_get(&names->guesses, guess_key(names, rule, sample->raw));
+	struct watched_page *slot = slot_of(names, allocation->address);
+	uint64_t page = allocation->address >> SMALLEST_PAGE_SHIFT;
+
+	if (!guess || !allocation->stack->cache)
+		return;
+	if (!guess->confirmed) {
+		guess->stack = allocation->stack;
+		*slot = (struct watched_page){ page, guess };
+	} else if (slot->guess && slot->page == page && slot->guess->size != guess->size) {
+		slot->guess = NULL;
+	}
+}
+
+int cache_names_confirm(struct cache_names *names, const struct rule *rule,
+			const struct sample *sample, uint64_t address, const struct sink *sink)
+{
+	struct watched_page *slot = slot_of(names, address);
+	struct cache_guess *guess = slot->guess;
+	struct slab_cache *cache;
+	struct cache_name found;
+
+	if (!guess || guess->confirmed || slot->page != address >> SMALLEST_PAGE_SHIFT)
+		return 0;
+	slot->guess = NULL;
+	cache = named_cache(names, &rule->slab, sample->raw);
+	/* The page has gone to another cache, after a free that we did not see. */
+	if (cache && cache->size && cache->size != guess->size)
+		return 0;
+	if (use_cache(names, cache, &found))
+		return -ENOMEM;
+	guess->confirmed = true;
+	if (!strcmp(found.name, guess->name))
+		return 0;
+	return sink_take(sink, &(struct event){ sample->time, EVENT_CACHE_FOUND,
+						found.reclaimable ? EVENT_RECLAIMABLE : 0,
+						sample->cpu, space_id(SPACE_SLAB, 0),
+						.stack = guess->stack, .text = found.name });
+}

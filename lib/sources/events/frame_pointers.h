@@ -1,0 +1,20 @@
+/*
+ * The kernel walks a user stack by its frame pointers, whether or not the code keeps them. Where it
+ * does not, the walk finds stale return addresses. The unwind tables tell how far it was right.
+ */
+#pragma once
+
+#include "symbols/mappings.h"
+#include "util/hashmap.h"
+
+/* Zeroed, it is ready. */
+struct frame_pointers {
+	struct hashmap files; /* by module */
+};
+
+/* Call it before the dsos are freed. */
+void frame_pointers_release(struct frame_pointers *pointers);
+
+/* How many of a user callchain's addresses can be trusted. The first is where the thread was. */
+size_t frame_pointers_trusted(struct frame_pointers *pointers, const struct mappings *mappings,
+			      const uint64_t *addresses, size_t count);

@@ -1,0 +1,154 @@
+/* Reading /proc/slabinfo makes the kernel walk its lists of slabs, so it is done rarely. */
+#include "slabinfo.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "util/clock.h"
+#include "util/slurp.h"
+
+#define SYSFS_CACHES "/sys/kernel/slab"
+
+struct slab_cache *slabinfo_find(const struct slabinfo *slabinfo, const char *name)
+{
+	struct slab_cache *cache = slabinfo->caches;
+
+	while (cache && strncmp(cache->name, name, MAX_CACHE_NAME - 1) != 0)
+		cache = cache->next;
+	return cache;
+}
+
+struct slab_cache *slabinfo_get(struct slabinfo *slabinfo, const char *name)
+{
+	struct slab_cache *cache = slabinfo_find(slabinfo, name);
+
+	if (cache || !(cache = calloc(1, sizeof(*cache))))
+		return cache;
+	snprintf(cache->name, sizeof(cache->name), "%s", name);
+	cache->is_new = slabinfo->read_at != 0;
+	cache->next = slabinfo->caches;
+	return slabinfo->caches = cache;
+}
+
+/*
+ * A hardened kernel has several copies of each size class, such as kmalloc-rnd-07-64. No event
+ * tells which one was used, so they all count as kmalloc-64.
+ */
+static void drop_copy_number(char *name)
+{
+	int end = 0;
+
+	if (sscanf(name, "kmalloc-%*[a-z]-%*[0-9]-%n", &end) != EOF && end)
+		memmove(name + strlen("kmalloc-"), name + end, strlen(name + end) + 1);
+}
+
+/* A line is "NAME ACTIVE_OBJECTS ALL_OBJECTS SIZE ...". */
+static int take_line(struct slabinfo *slabinfo, char *line)
+{
+	char *name = strsep(&line, " ");
+	uint64_t numbers[3];
+	struct slab_cache *cache;
+
+	for (size_t i = 0; i < 3; i++)
+		numbers[i] = line ? strtoull(line, &line, 10) : 0;
+	if (!numbers[2])
+		return 0;
+	drop_copy_number(name);
+	cache = slabinfo_get(slabinfo, name);
+	if (!cache)
+		return -ENOMEM;
+	cache->size = (uint32_t)numbers[2];
+	cache->bytes += numbers[0] * numbers[2];
+	if (!slabinfo->read_at)
+		cache->before = cache->bytes;
+	return 0;
+}
+
+int slabinfo_read(struct slabinfo *slabinfo)
+{
+	uint64_t now = clock_now();
+	char *text = slurp(AT_FDCWD, NULL, "/proc/slabinfo"), *rest = text, *line;
+	int err = 0;
+
+	for (struct slab_cache *cache = slabinfo->caches; text && cache; cache = cache->next)
+		cache->bytes = cache->size = 0;
+	while (!err && (line = strsep(&rest, "\n")))
+		err = take_line(slabinfo, line);
+	free(text);
+	slabinfo->read_at = now;
+	return err;
+}
+
+void slabinfo_release(struct slabinfo *slabinfo)
+{
+	while (slabinfo->caches) {
+		struct slab_cache *cache = slabinfo->caches;
+
+		slabinfo->caches = cache->next;
+		free(cache);
+	}
+	sysfs_folders_release(&slabinfo->folders);
+}
+
+static uint32_t read_attribute(const struct slab_cache *cache, const char *attribute)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), SYSFS_CACHES "/%s/%s", cache->name, attribute);
+	return (uint32_t)slurp_number(path, 0);
+}
+
+/* A mergeable cache is a link to a folder that is named for its flags and size: ":A-0000192". */
+int slabinfo_examine(struct slabinfo *slabinfo, struct slab_cache *cache)
+{
+	char path[PATH_MAX], target[NAME_MAX + 1] = "";
+
+	if (cache->examined)
+		return 0;
+	cache->examined = true;
+	snprintf(path, sizeof(path), SYSFS_CACHES "/%s", cache->name);
+	if (readlink(path, target, NAME_MAX) > 0) {
+		cache->accounting = strchr(target, 'A') ? ACCOUNTING_ON : ACCOUNTING_OFF;
+		cache->merged = read_attribute(cache, "aliases") > 0;
+	}
+	cache->reclaimable = read_attribute(cache, "reclaim_account");
+	cache->object_size = read_attribute(cache, "object_size");
+	if (!cache->is_new)
+		return 0;
+	if (*target && sysfs_folders_add(&slabinfo->folders, SYSFS_CACHES, target))
+		return -ENOMEM;
+	return sysfs_folders_add(&slabinfo->folders, SYSFS_CACHES, cache->name);
+}
+
+static bool has_news(const struct slab_cache *cache)
+{
+	if (cache->was_delivered)
+		return cache->bytes != cache->delivered;
+	return cache->bytes != cache->before || (cache->is_used && cache->size);
+}
+
+int slabinfo_deliver(struct slabinfo *slabinfo, const struct sink *sink)
+{
+	int err = slabinfo_read(slabinfo);
+
+	for (struct slab_cache *cache = slabinfo->caches; cache && !err; cache = cache->next) {
+		struct event event = { slabinfo->read_at, EVENT_CACHE, .address = cache->before,
+				       .size = cache->bytes, .text = cache->name };
+
+		if (!has_news(cache))
+			continue;
+		err = slabinfo_examine(slabinfo, cache);
+		event.space = space_id(SPACE_SLAB, 0);
+		event.flags = cache->reclaimable ? EVENT_RECLAIMABLE : 0;
+		cache->was_delivered = true;
+		cache->delivered = cache->bytes;
+		err = err ?: sink_take(sink, &event);
+	}
+	return err;
+}

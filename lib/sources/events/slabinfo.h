@@ -1,0 +1,51 @@
+/* The kernel's slab caches, as /proc/slabinfo and /sys/kernel/slab describe them. Both need root.
+ */
+#pragma once
+
+#include "event.h"
+#include "sysfs_folders.h"
+
+#define MAX_CACHE_NAME 64
+
+/* Whether a cache charges its objects to memory cgroups. sysfs tells only for mergeable ones. */
+enum accounting {
+	ACCOUNTING_UNKNOWN,
+	ACCOUNTING_OFF,
+	ACCOUNTING_ON
+};
+
+struct slab_cache {
+	struct slab_cache *next;
+	char name[MAX_CACHE_NAME];
+	uint32_t size; /* of an object with its padding; 0 unless the cache was in the last read */
+	uint64_t before, bytes; /* in use at the first read, and at the last */
+	uint64_t delivered; /* `bytes`, as the last event had it */
+	bool is_new; /* it was not in the first read */
+	bool is_used, was_delivered; /* some stack has it; there has been an event for it */
+
+	/* The rest is valid after slabinfo_examine(). */
+	bool examined, reclaimable;
+	bool merged; /* it also serves caches of other names */
+	enum accounting accounting;
+	uint32_t object_size; /* or 0 */
+};
+
+/* Zeroed, it has no caches. They are never removed, so pointers to them stay valid. */
+struct slabinfo {
+	struct slab_cache *caches;
+	uint64_t read_at; /* 0 before the first read */
+	struct sysfs_folders folders; /* those of new caches that we have read */
+};
+
+/* Fails only if memory runs out: without the file there are just no sizes. */
+int slabinfo_read(struct slabinfo *slabinfo);
+void slabinfo_release(struct slabinfo *slabinfo);
+
+/* NULL if there has been none of that name. */
+struct slab_cache *slabinfo_find(const struct slabinfo *slabinfo, const char *name);
+/* Adds the cache if it is unknown. NULL if memory runs out. */
+struct slab_cache *slabinfo_get(struct slabinfo *slabinfo, const char *name);
+int slabinfo_examine(struct slabinfo *slabinfo, struct slab_cache *cache);
+
+/* Reads again, and delivers an EVENT_CACHE for each cache that has changed or is newly used. */
+int slabinfo_deliver(struct slabinfo *slabinfo, const struct sink *sink);
