@@ -43,7 +43,7 @@ def launch(engine, program, *options):
 def test_every_kind_of_root(engine, allocator):
     report = launch(engine, workload("scan-holders.cc", *engines.linking(allocator)))
     assert_roots(report)
-    assert re.search(r" > queue_request\S* x200$", holders(report, "queue_request")[0])
+    assert holders(report, "queue_request")[0].endswith("(scan-holders) > push x200")
 
 
 def test_paths_lead_through_memory_from_before_the_attach():

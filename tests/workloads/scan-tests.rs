@@ -3,9 +3,15 @@ use std::cell::RefCell;
 use std::io::BufRead;
 use std::rc::Rc;
 use std::sync::mpsc;
-use std::{mem, thread};
+use std::{mem, ptr, thread};
 
 struct Node(RefCell<Option<Rc<Node>>>);
+
+// So that the optimiser keeps the allocation.
+fn lose<T>(owner: T) {
+    mem::forget(unsafe { ptr::read_volatile(&owner) });
+    mem::forget(owner);
+}
 
 #[test]
 fn lose_cycle() {
@@ -15,12 +21,12 @@ fn lose_cycle() {
 
 #[test]
 fn lose_vector() {
-    mem::forget(vec![1u8; 1 << 16]);
+    lose(vec![1u8; 1 << 16]);
 }
 
 #[test]
 fn lose_box() {
-    Box::leak(Box::new([7u8; 24]));
+    lose(Box::new([7u8; 24]));
 }
 
 #[test]

@@ -38,7 +38,7 @@ struct root_scan {
 	const struct freed_map *freed_map;
 	struct word_set *root_words;
 	uint64_t page;
-	bool has_jemalloc;
+	uint32_t traits; /* that any region has */
 };
 
 /* One region, and the blocks that start in it. */
@@ -98,23 +98,37 @@ static uint32_t class_slack(const struct root_scan *scan, const struct block *bl
 	return (uint32_t)MIN(usable - block->size, UINT32_MAX);
 }
 
+/* A frame with no module and no address is a label, whose name any thread may read. */
+static bool is_allocated_by(const struct block *block, const char *function)
+{
+	const struct frame *first = block->stack->depth ? block->stack->frames[0] : NULL;
+
+	return first && !first->module && !first->address &&
+	       str_equal(frame_function(first), function);
+}
+
 /*
  * "new T[0]" allocates only a cookie, as long as T's alignment and with the count at its end, and
- * returns the address after it. Without chunk headers, that is often the start of the next block.
+ * returns the address after it. Without chunk headers that is often the start of the next block, so
+ * it takes more evidence. Uprobes cannot tell new[] from new where an allocator has one function
+ * for both.
  */
-static bool may_be_empty_array(const struct root_scan *scan, const struct block *block, bool glibc)
+static bool may_be_empty_array(const struct root_scan *scan, const struct region_blocks *area,
+			       const struct block *block, bool glibc)
 {
-	const struct stack *stack = block->stack;
-	uint64_t count;
+	const struct block *next = block + 1 < area->blocks + area->count ? block + 1 : NULL;
+	uint64_t end = block->address + block->size, count;
 
 	if (block->size <= WORD || block->size > MAX_COOKIE_SIZE || !powerof2(block->size))
 		return block->size == WORD;
-	/* A frame with no module and no address is a label, whose name any thread may read. */
-	if (!glibc && !(stack->depth && !stack->frames[0]->module && !stack->frames[0]->address &&
-			str_equal(frame_function(stack->frames[0]), "operator new[]")))
+	if (block->address & (block->size - 1) ||
+	    (memory_word(&scan->memory, end - WORD, &count) && count))
 		return false;
-	return !(block->address & (block->size - 1)) &&
-	       (!memory_word(&scan->memory, block->address + block->size - WORD, &count) || !count);
+	if (glibc || is_allocated_by(block, "operator new[]"))
+		return true;
+	return !(scan->traits & (REGION_RINGS | REGION_JEMALLOC)) &&
+	       is_allocated_by(block, "operator new") &&
+	       !(next && next->address == end && next->stack != block->stack);
 }
 
 /*
@@ -142,7 +156,7 @@ static uint64_t set_slack(struct root_scan *scan, const struct region_blocks *ar
 		if (!glibc || block->reachability == REACHABLE)
 			block->slack = class_slack(scan, block);
 		block->slack = (uint32_t)MIN(block->slack, next - end);
-		block->end_counts = may_be_empty_array(scan, block, glibc);
+		block->end_counts = may_be_empty_array(scan, area, block, glibc);
 		if (glibc)
 			blank_chunk_pointers(scan, end, end + block->slack);
 	}
@@ -160,7 +174,7 @@ static bool is_permanent_heap(const struct root_scan *scan, const struct region_
 
 	return traits & REGION_BREAK ||
 	       (traits & REGION_UNRESERVED && area->count &&
-		(flags & CHUNK_OF_THREAD_ARENA || (!flags && scan->has_jemalloc)));
+		(flags & CHUNK_OF_THREAD_ARENA || (!flags && scan->traits & REGION_JEMALLOC)));
 }
 
 static void add_range(struct root_scan *scan, uint64_t start, uint64_t end)
@@ -278,7 +292,7 @@ static void add_roots(struct root_scan *scan, const struct process_heap *heap,
 	uint64_t from = 0;
 
 	for (size_t i = 0; i < copy->region_count; i++)
-		scan->has_jemalloc |= (copy->regions[i].traits & REGION_JEMALLOC) != 0;
+		scan->traits |= copy->regions[i].traits;
 	for (struct region_blocks *area = areas; area->region; area++)
 		prepare_region(scan, area);
 	for (struct region_blocks *area = areas; area->region; area++)
