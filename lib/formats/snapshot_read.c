@@ -6,7 +6,6 @@
  * Memory follows the stack table's limit. Rows come most important first, and frames in the order
  * of their first use, so the first of both are kept, and later rows are added up as overflow.
  */
-#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -402,15 +401,16 @@ static int snapshot_read(FILE *in, struct reading *reading, struct error *error)
 	return err;
 }
 
-/* The member need not come first, as it does not once a JSON tool has sorted the keys. */
+/*
+ * The member need not come first, as it does not once a JSON tool has sorted the keys. A snapshot
+ * behind other lines is claimed too, so that the user is told of those.
+ */
 static bool snapshot_recognise(const char *head, size_t size)
 {
 	static const char mark[] = "\"" SNAPSHOT_FORMAT "\"";
-	size_t start = 0;
+	const char *found = memmem(head, size, mark, sizeof(mark) - 1);
 
-	while (start < size && isspace((unsigned char)head[start]))
-		start++;
-	return start < size && head[start] == '{' && memmem(head, size, mark, sizeof(mark) - 1);
+	return found && memchr(head, '{', (size_t)(found - head));
 }
 
 const struct reader snapshot_reader = {

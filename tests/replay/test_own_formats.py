@@ -107,7 +107,8 @@ def test_a_snapshot_has_names_of_threads_only_if_it_was_written_with_them(option
 @pytest.mark.parametrize("old, new", [
     ('"moment":', '"moment"'), ('"objects":1000,', '"objects":1000,,'),
     ('},\n{"bytes":960', '}\n{"bytes":960'),
-    ('}],\n"frames"', '},],\n"frames"'), ('"offset":', '"offset"='), ('"path":', 'path:')])
+    ('}],\n"frames"', '},],\n"frames"'), ('"offset":', '"offset"='), ('"path":', 'path:'),
+    ('{', '```json\n{')])
 def test_a_fault_of_syntax_is_told_with_its_line(old, new):
     text = SNAPSHOT.read_text().replace(old, new, 1)
     with pytest.raises(json.JSONDecodeError) as fault:
