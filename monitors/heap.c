@@ -16,7 +16,7 @@ struct heap_options {
 	struct option_list pids;
 	uint64_t sample_interval;
 	uint64_t max_overhead, stack_copy;
-	bool mmap, scan;
+	bool children, mmap, scan;
 };
 
 static const char *const engine_names[ENGINES + 1] = {
@@ -28,6 +28,8 @@ static const char *const engine_names[ENGINES + 1] = {
 
 static const struct option_spec specs[] = {
 	{ "pids", 'p', OPTION_LIST, FIELD(pids), "PIDS", "attach to these running processes" },
+	{ "children", 0, OPTION_FLAG, FIELD(children),
+	  .help = "also attach to the descendants that they have already" },
 	{ "engine", 0, OPTION_CHOICE, FIELD(engine), .help = "how to see the allocator's calls",
 	  .choices = engine_names },
 	{ "sample", 0, OPTION_SIZE, FIELD(sample_interval), "SIZE",
@@ -78,6 +80,8 @@ static int open_uprobe(struct run *run, struct error *error)
 		.warnings = run->warnings,
 		.stack_copy = heap->stack_copy,
 		.max_overhead = heap->max_overhead,
+		.children = heap->children,
+		.wants_processes = run->needs.processes,
 		.wants_mmap = heap->mmap,
 		.wants_rss = run->needs.rss,
 		.wants_comms = run->needs.comms,
@@ -111,6 +115,9 @@ static int open_heap(struct run *run, struct error *error)
 		return error_usage(error,
 				   "heap traces either a command or running processes\n"
 				   "  perf-prof heap -- ./program, or perf-prof heap -p PID");
+	if (heap->children && !attaches)
+		return error_usage(error, "--children goes with -p\n"
+					  "  a command's descendants are always traced");
 	if (heap->scan && heap->sample_interval)
 		return error_usage(error,
 				   "--scan must know every block, and --sample leaves most out\n"

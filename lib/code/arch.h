@@ -29,6 +29,7 @@ struct instruction {
 	uint8_t length;
 	enum flow flow;
 	uint64_t target; /* with FLOW_NEXT, an address that it puts in a register; or 0 */
+	uint8_t relative_at; /* where the 32 bits of an operand relative to the pc lie; or 0 */
 	bool emulated; /* by every kernel, so that a probe on it needs no single step */
 	/* It changes the flags and `written` at most: no memory, stack pointer or link register. */
 	bool plain;

@@ -75,6 +75,7 @@ struct instruction_parts {
 	unsigned int group; /* the middle of ModRM, as a part of the opcode */
 	int8_t reg, rm; /* the latter is NO_REGISTER for memory */
 	bool relative; /* the memory operand counts from the next instruction */
+	const uint8_t *displacement_at;
 	int64_t displacement, immediate;
 };
 
@@ -137,6 +138,7 @@ static void take_modrm(struct instruction_parts *parts)
 	parts->relative = !mode && base == RBP;
 	if (base == RSP)
 		base = *parts->next++ & 7;
+	parts->displacement_at = parts->next;
 	parts->displacement = take_signed(parts, mode == 1 ? 1 : mode == 2 || base == RBP ? 4 : 0);
 }
 
@@ -289,6 +291,7 @@ static bool decode(const uint8_t *code, size_t size, uint64_t address,
 	if (length > size || length > MAX_INSTRUCTION)
 		return false;
 	*instruction = (struct instruction){ .length = (uint8_t)length, .copied = NO_REGISTER };
+	instruction->relative_at = parts.relative ? (uint8_t)(parts.displacement_at - padded) : 0;
 	describe(&parts, address + length, instruction);
 	/* Intel and AMD disagree on the length of a narrow branch. */
 	return !parts.narrow || instruction->flow == FLOW_NEXT;

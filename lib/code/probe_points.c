@@ -197,6 +197,14 @@ bool probe_points_find_exits(struct code_file *file, const struct code_function 
 	return !walk.incomplete && exits->count;
 }
 
+uint64_t probe_points_first_target(struct code_file *file, const struct code_function *function)
+{
+	struct code_walk walk;
+
+	walk_function(&walk, file, function);
+	return walk.first_target;
+}
+
 bool probe_points_find_choices(struct code_file *file, const struct code_function *resolver,
 			       struct probe_points *choices)
 {

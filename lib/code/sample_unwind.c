@@ -13,6 +13,9 @@
 #include "util/hashmap.h"
 
 #define CACHED_RULES (1 << 15)
+#define WORD ((int32_t)sizeof(uint64_t))
+/* A frame pointer that leads further than this is taken to be something else. */
+#define MAX_GUESSED_FRAME (64 << 10)
 
 /* Bases besides the registers. The CFA is the stack pointer of the caller. */
 enum {
@@ -30,6 +33,7 @@ struct unwind_location {
 enum rule_kind {
 	RULE_MISSING,
 	RULE_OUTERMOST,
+	RULE_FRAME_POINTER, /* a guess, which is checked */
 	RULE_CALL,
 	RULE_SIGNAL, /* the caller was interrupted, and made no call */
 };
@@ -38,6 +42,13 @@ struct unwind_rule {
 	uint64_t address, generation;
 	struct unwind_location locations[UNWIND_RESTORED_REGS]; /* of the caller's registers */
 	enum rule_kind kind;
+};
+
+static const struct unwind_location by_frame_pointer[UNWIND_RESTORED_REGS] = {
+	[UNWIND_SP] = { 2 * WORD, UNWIND_FP },
+	[UNWIND_FP] = { 0, UNWIND_FP, true },
+	[UNWIND_BASE] = { 0, BASE_UNKNOWN },
+	[UNWIND_LINK] = { WORD, UNWIND_FP, true },
 };
 
 struct unwinder {
@@ -197,6 +208,16 @@ static struct code_file *file_of(struct unwinder *unwinder, const struct mapped_
 	return file->elf ? file : NULL;
 }
 
+/* makecontext() plants such a return address, at the end of a coroutine's stack. */
+static bool starts_function(struct code_file *file, uint64_t address)
+{
+	Dwarf_Frame *frame = code_file_frame(file, address);
+	bool found = frame != NULL;
+
+	free(frame);
+	return found;
+}
+
 static const struct unwind_rule *find_rule(struct unwinder *unwinder,
 					   const struct mappings *mappings, uint64_t generation,
 					   uint64_t address)
@@ -212,8 +233,13 @@ static const struct unwind_rule *find_rule(struct unwinder *unwinder,
 	*rule = (struct unwind_rule){ address, generation };
 	file = mappings_code(mappings, address, &code) ? file_of(unwinder, &code) : NULL;
 	frame = file ? code_file_frame(file, address - code.bias) : NULL;
-	if (frame)
+	if (frame) {
 		rule->kind = reduce_row(unwinder->arch, frame, rule->locations);
+	} else if (mappings_contain(mappings, address) &&
+		   !(file && starts_function(file, address + 1 - code.bias))) {
+		rule->kind = RULE_FRAME_POINTER;
+		memcpy(rule->locations, by_frame_pointer, sizeof(by_frame_pointer));
+	}
 	free(frame);
 	return rule;
 }
@@ -250,24 +276,29 @@ void unwinder_walk(struct unwinder *unwinder, const struct mappings *mappings,
 	bool after_call = state->after_call;
 
 	memcpy(registers, state->registers, sizeof(registers));
-	result->depth = 0;
+	result->depth = result->handler_depth = 0;
 	result->finished = result->ran_out = false;
 	while (result->depth < UNWIND_MAX_DEPTH) {
 		const struct unwind_rule *rule =
 			find_rule(unwinder, mappings, generation, address - after_call);
+		bool guessed = rule->kind == RULE_FRAME_POINTER;
 		uint64_t below = registers[UNWIND_SP];
 
 		result->addresses[result->depth] = address;
 		result->stack_pointers[result->depth++] = below;
 		result->finished = rule->kind == RULE_OUTERMOST;
-		if (rule->kind < RULE_CALL)
+		if (rule->kind < RULE_FRAME_POINTER ||
+		    (guessed && registers[UNWIND_FP] - below > MAX_GUESSED_FRAME))
 			return;
+		if (rule->kind == RULE_SIGNAL && !result->handler_depth)
+			result->handler_depth = result->depth;
 		result->ran_out = !apply(state, rule, registers);
 		address = registers[UNWIND_LINK] & unwinder->arch->code_mask;
 		/* A function that has made a call has a frame. */
 		if (result->ran_out || !address ||
+		    (guessed && !mappings_contain(mappings, address)) ||
 		    (rule->kind == RULE_CALL && registers[UNWIND_SP] < below + after_call))
 			return;
-		after_call = rule->kind == RULE_CALL;
+		after_call = rule->kind != RULE_SIGNAL;
 	}
 }

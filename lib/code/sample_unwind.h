@@ -1,6 +1,6 @@
 /*
  * Unwinds a copy of a thread's stack by the unwind tables of the files that it had mapped, so no
- * frame pointers are needed. Where there is no table or no more copy, the stack ends.
+ * frame pointers are needed. Code with no table, such as a JIT compiler's, is taken to have them.
  */
 #pragma once
 
@@ -23,6 +23,7 @@ struct unwind_state {
 /* Innermost first. The first address is the program counter. */
 struct unwound {
 	uint32_t depth;
+	uint32_t handler_depth; /* the frames up to the first signal frame; 0 if there is none */
 	bool finished; /* the outermost frame was reached */
 	bool ran_out; /* of copied stack */
 	uint64_t addresses[UNWIND_MAX_DEPTH];

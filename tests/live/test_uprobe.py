@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from support import harness, leaks, redis
-from support.engines import PRELOAD, UPROBE as engine, linking, unprivileged
+from support.engines import PRELOAD, UPROBE as engine, each_attaching, linking, unprivileged
 from support.harness import Puppet, workload
 
 JEMALLOC = ("-Wl,-u,mallocx", "-l:libjemalloc_pic.a", "-lm", "-lstdc++")
@@ -166,6 +166,55 @@ def test_a_jump_out_of_malloc_hides_no_later_call(flags):
     report = engine.run("--", workload("uprobe-odd-malloc.c", *flags)).stdout
     assert [(leak.bytes, leak.objects) for leak in leaks.find(report, "jump_out")] == [(77, 1),
                                                                                        (5, 1)]
+
+
+def test_a_call_in_a_handler_that_has_interrupted_malloc_is_seen_and_so_is_that_one():
+    report = engine.run("--", workload("uprobe-odd-malloc.c")).stdout
+    assert leaks.total(report, "handler") == (signal.SIGUSR1, 1)
+    assert (1003, 1) in [(leak.bytes, leak.objects) for leak in leaks.find(report, "interrupted")]
+
+
+def test_an_allocators_own_strdup_has_the_size_of_its_string():
+    [leak] = leaks.find(engine.run("--", workload("uprobe-odd-malloc.c")).stdout, "copy")
+    assert (leak.bytes, leak.frames[0]) == (12, "strdup")
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="the workload makes x86-64 code")
+def test_a_stack_leads_through_code_that_was_made_at_run_time():
+    [leak] = leaks.find(traced(server(), "through_jit 1").stdout, "leak")
+    assert leak.through("through_jit") and leak.through("main")
+
+
+def worker_of(puppet):
+    puppet.order("worker 2")
+    return int(Path(f"/proc/{puppet.pid}/task/{puppet.pid}/children").read_text())
+
+
+def work(puppet, worker):
+    os.kill(worker, signal.SIGUSR1)
+    assert puppet.answer() == "worked"
+
+
+@each_attaching
+def test_a_worker_that_exists_already_is_named_or_with_children_traced(engine):
+    puppet = server()
+    worker = worker_of(puppet)
+    run = engine.start("-p", puppet.pid, "--fail-over", "1M").stop(24)
+    assert f"{worker} (uprobe-cases)" in run.stderr and "--children" in run.stderr
+    run = engine.start("-p", puppet.pid, "--children", "--fail-over", "1M")
+    work(puppet, worker)
+    assert leaks.total(run.stop().stdout, "leak") == (96, 2)
+
+
+@each_attaching
+def test_a_descendant_that_outlives_the_target_is_named_and_not_accused(engine):
+    puppet = server()
+    run = engine.start("-p", puppet.pid, "--fail-over", "0")
+    worker = worker_of(puppet)
+    work(puppet, worker)
+    puppet.process.stdin.close()
+    assert leaks.total(run.wait(24).stdout, "leak", certain=False) == (96, 2)
+    assert f"{worker} (uprobe-cases)" in run.stderr
 
 
 @pytest.mark.guest

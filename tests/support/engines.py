@@ -15,7 +15,6 @@ class Engine:
     # Flags that build a workload which waits for the tracer. A ring of uprobes holds 25 ms of a
     # busy thread, and a busy host can keep the tracer off its CPU for longer.
     pacing: tuple = ()
-    flat_out = ()
 
     def _command(self, arguments, options):
         if self.privileged:
@@ -61,6 +60,7 @@ UPROBE = Engine("uprobe", privileged=True,
 ENGINES = [PRELOAD, UPROBE]
 
 each_engine = pytest.mark.parametrize("engine", ENGINES, ids=lambda engine: engine.name)
+each_attaching = pytest.mark.parametrize("engine", [UPROBE], ids=lambda engine: engine.name)
 
 ALLOCATORS = {"glibc": None, "jemalloc": "libjemalloc.so.2",
               "tcmalloc": "libtcmalloc_minimal.so.4", "mimalloc": "libmimalloc.so.2"}

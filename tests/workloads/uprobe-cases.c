@@ -9,6 +9,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -154,6 +155,33 @@ static SITE void pairs(void)
 		free(keep(malloc(64)));
 }
 
+/* Made at run time: push %rbp; mov %rsp, %rbp; call *%rdi; pop %rbp; ret */
+static SITE void through_jit(void)
+{
+	static const unsigned char code[] = { 0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3 };
+	void *page = mmap(NULL, sizeof(code), PROT_READ | PROT_WRITE | PROT_EXEC,
+			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	((void (*)(void (*)(void)))memcpy(page, code, sizeof(code)))(leak);
+	keep(page);
+}
+
+/* Leaves a child, which leaks once for each SIGUSR1 and then says so. */
+static void worker(void)
+{
+	sigset_t wanted;
+
+	sigemptyset(&wanted);
+	sigaddset(&wanted, SIGUSR1);
+	sigprocmask(SIG_BLOCK, &wanted, NULL);
+	if (fork())
+		return;
+	for (int number; !sigwait(&wanted, &number);) {
+		leak();
+		check(write(STDOUT_FILENO, "worked\n", 7) == 7);
+	}
+}
+
 static void *library;
 
 static void load(void)
@@ -195,7 +223,8 @@ static const struct {
 	{ "load", load },	    { "unload", unload },
 	{ "confine", confine },	    { "resize", resize },
 	{ "ladder", ladder },	    { "hello", nothing },
-	{ "pairs", pairs },
+	{ "pairs", pairs },	    { "through_jit", through_jit },
+	{ "worker", worker },
 };
 
 int main(void)

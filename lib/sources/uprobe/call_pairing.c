@@ -3,7 +3,8 @@
  *
  * A call is known by its frame: the stack pointer that its caller will have again. So a return
  * that never comes, after a longjmp, an exception or a loss, cannot be mistaken for another. And
- * a call counts as nested only if its stack really leads through the outer one.
+ * a call counts as nested only if its stack really leads through the outer one, with no
+ * signal handler in between.
  *
  * Frees are never held back, nested or not: one too many matches nothing.
  */
@@ -18,6 +19,7 @@
 #include "util/units.h"
 
 #define MAX_NESTED 8
+#define MAX_FETCHED_STRING 4000 /* a longer one may have been cut */
 /* An allocator's own frames take less stack than this. */
 #define MAX_ALLOCATOR_DEPTH (32 * KIB)
 
@@ -47,6 +49,7 @@ struct probe_hit {
 	struct caller *caller;
 	struct unwind_state state; /* of a return, as the function's caller has it */
 	uint8_t flags; /* of its events */
+	uint32_t string_size; /* of a result, if the kernel could fetch it; or 0 */
 };
 
 static struct event event_of(const struct probe_hit *hit, enum event_kind kind,
@@ -133,13 +136,27 @@ static void enter_new(const struct probe_hit *hit, const struct call_under_way *
 		*outer = *call;
 }
 
+/* The index of the innermost call with this frame, plus one; or 0. */
+static size_t depth_of_frame(const struct caller *caller, uint64_t frame)
+{
+	size_t depth = caller->depth;
+
+	while (depth && caller->calls[depth - 1].frame != frame)
+		depth--;
+	return depth;
+}
+
+/* A call at a lower frame may be over, or interrupted by a handler on another stack. */
 static void enter_allocator(const struct probe_hit *hit, const struct call_under_way *call)
 {
 	struct caller *caller = hit->caller;
+	size_t same = depth_of_frame(caller, call->frame);
 
-	for (; caller->depth && caller->calls[caller->depth - 1].frame <= call->frame;
-	     caller->depth--) {
-		if (is_tail_call(hit, &caller->calls[caller->depth - 1], call))
+	if (same) {
+		bool is_tail = is_tail_call(hit, &caller->calls[same - 1], call);
+
+		caller->depth = is_tail ? same : same - 1;
+		if (is_tail)
 			return;
 	}
 	if (caller->depth == MAX_NESTED)
@@ -172,6 +189,11 @@ static int take_entry(const struct probe_hit *hit, const struct probe_event *pro
 		     call.site->entry.emulated ? TRAP_EMULATED : TRAP_STEPPED, call.time);
 
 	function = call.site->function;
+	if (heap_function_maps(function) && function->action != HEAP_MAPS &&
+	    !uprobe->options.wants_mmap)
+		return 0;
+	if (probe_site_hides_frees(call.site))
+		return processes_take_bypass(uprobe, hit->thread->process, function, call.time);
 	if (heap_function_releases(function))
 		return release(hit, &call, old_block(&call), size_asked(&call));
 	if (function->action == HEAP_NEWS)
@@ -198,6 +220,8 @@ static bool is_inside(const struct probe_hit *hit, const struct call_under_way *
 	const struct unwound *unwound = &hit->uprobe->unwound;
 	uint64_t reached = unwound->stack_pointers[unwound->depth - 1];
 
+	if (unwound->handler_depth)
+		return find_frame(hit, outer) < unwound->handler_depth;
 	return find_frame(hit, outer) < unwound->depth ||
 	       (!unwound->finished && reached < outer->frame &&
 		outer->frame - reached < MAX_ALLOCATOR_DEPTH);
@@ -231,6 +255,30 @@ static bool read_target(const struct probe_hit *hit, uint64_t address, void *byt
 	return process_vm_readv((pid_t)hit->sample->pid, &ours, 1, &theirs, 1, 0) == (ssize_t)size;
 }
 
+/* One that the kernel has not fetched, being wide or over 4 KB, can only be read late. */
+static int allocate_string(const struct probe_hit *hit, const struct call_under_way *call,
+			   uint64_t block)
+{
+	size_t character = call->site->function->character;
+	unsigned char piece[256];
+
+	if (hit->string_size)
+		return allocate(hit, call, block, hit->string_size);
+	for (uint64_t at = block;;) {
+		size_t size = sizeof(piece) - at % sizeof(piece);
+
+		if (!read_target(hit, at, piece, size))
+			break;
+		for (size_t i = 0; i + character <= size; i += character) {
+			if (!piece[i] && !piece[i + character - 1])
+				return allocate(hit, call, block, at + i + character - block);
+		}
+		at += size;
+	}
+	hit->uprobe->unread++;
+	return 0;
+}
+
 /* A destination off the stack can only be read now, some milliseconds late. */
 static int finish_store(const struct probe_hit *hit, const struct call_under_way *call)
 {
@@ -241,7 +289,10 @@ static int finish_store(const struct probe_hit *hit, const struct call_under_way
 	if (unwind_state_read(&hit->state, destination, &block) ||
 	    (read_target(hit, destination, &block, sizeof(block)) && block % alignment == 0 &&
 	     read_target(hit, block, &byte, 1)))
-		return block ? allocate(hit, call, block, size_asked(call)) : 0;
+		return !block ? 0 :
+		       call->site->function->character ?
+				allocate_string(hit, call, block) :
+				allocate(hit, call, block, size_asked(call));
 	hit->uprobe->unread++;
 	return 0;
 }
@@ -253,7 +304,7 @@ static bool is_called_by_allocator(const struct probe_hit *hit)
 	const struct probe_plan *plan = files_at(hit->uprobe, hit->thread->process->mappings,
 						 hit->state.registers[UNWIND_PC], &bias);
 
-	return plan && plan->allocator && strstr(basename(plan->path), ".so");
+	return plan && plan->found.allocator && strstr(basename(plan->path), ".so");
 }
 
 static int remap(struct probe_hit hit, const struct call_under_way *call, uint64_t start,
@@ -277,6 +328,11 @@ static int finish_mapping(const struct probe_hit *hit, const struct call_under_w
 
 	if (start == (uintptr_t)MAP_FAILED)
 		return 0;
+	if (!moves && flags & MAP_ANONYMOUS)
+		files_notice_mmap(hit->uprobe, hit->thread->process->mappings,
+				  hit->state.registers[UNWIND_PC], size);
+	if (!hit->uprobe->options.wants_mmap)
+		return 0;
 	if (flags & (moves ? MREMAP_FIXED : MAP_FIXED))
 		err = release(hit, call, start, size);
 	if (moves && !err && !(flags & MREMAP_DONTUNMAP))
@@ -299,13 +355,18 @@ static int finish(const struct probe_hit *hit, const struct call_under_way *call
 		size += MIN(call->arguments[3], result - size);
 		result = old_block(call);
 		break;
+	case HEAP_COPIES:
+		return result && !call->arguments[call->site->function->buffer] ?
+			       allocate_string(hit, call, result) :
+			       0;
 	case HEAP_MAPS:
 	case HEAP_REMAPS:
 		return finish_mapping(hit, call, result);
 	default:
 		break;
 	}
-	if ((result || !size) && release(hit, call, old_block(call), 0))
+	if ((result || !size || call->site->function->always_frees) &&
+	    release(hit, call, old_block(call), 0))
 		return -ENOMEM;
 	return result ? allocate(hit, call, result, size) : 0;
 }
@@ -331,29 +392,34 @@ static int leave_new(const struct probe_hit *hit)
 
 static int leave(const struct probe_hit *hit, enum site_return how)
 {
-	uint64_t frame = hit->state.registers[UNWIND_SP];
 	struct caller *caller = hit->caller;
+	size_t depth = depth_of_frame(caller, hit->state.registers[UNWIND_SP]);
 	struct call_under_way call;
 
-	while (caller->depth && caller->calls[caller->depth - 1].frame < frame)
-		caller->depth--;
-	if (!caller->depth || caller->calls[caller->depth - 1].frame != frame)
+	if (!depth)
 		return how == RETURN_BY_EXITS ? leave_new(hit) : 0;
-	call = caller->calls[caller->depth - 1];
+	caller->depth = depth;
+	call = caller->calls[depth - 1];
 	if (call.site->returns != how)
 		return 0;
 	caller->depth--;
 	unwind(hit);
-	while (caller->depth && !is_inside(hit, &caller->calls[caller->depth - 1]))
-		caller->depth--;
-	return caller->depth ? 0 : finish(hit, &call);
+	for (; caller->depth; caller->depth--) {
+		if (is_inside(hit, &caller->calls[caller->depth - 1]))
+			return 0;
+		/* The outer call has been interrupted, and will go on. */
+		if (hit->uprobe->unwound.handler_depth)
+			break;
+	}
+	return finish(hit, &call);
 }
 
 static int take_return(struct probe_hit *hit, const struct probe_event *probe_event)
 {
 	const struct sample *sample = hit->sample;
 	struct uprobe *uprobe = hit->uprobe;
-	bool probed = probe_event->kind == PROBE_EVENT_RETURNS;
+	bool probed = probe_event->kind != PROBE_EVENT_EXITS;
+	uint32_t place = 0; /* the string's size, over its offset */
 
 	if (!sample->registers)
 		return 0;
@@ -362,6 +428,10 @@ static int take_return(struct probe_hit *hit, const struct probe_event *probe_ev
 	overhead_add(&uprobe->overhead, &hit->caller->overhead, probed ? TRAP_RETURN : TRAP_STEPPED,
 		     sample->time);
 	hit->state.after_call = true;
+	if (probe_event->kind == PROBE_EVENT_STRINGS &&
+	    sample->raw.size >= probe_event->fields + sizeof(place))
+		memcpy(&place, sample->raw.bytes + probe_event->fields, sizeof(place));
+	hit->string_size = place >> 16 < MAX_FETCHED_STRING ? place >> 16 : 0;
 	if (probed)
 		return leave(hit, RETURN_PROBED);
 	return unwind_state_return(uprobe->arch, &hit->state) ? leave(hit, RETURN_BY_EXITS) : 0;

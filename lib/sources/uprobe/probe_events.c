@@ -19,6 +19,7 @@ static const char *const probe_event_names[PROBE_EVENT_KINDS] = {
 	[PROBE_EVENT_RELEASES] = "the probes on frees",
 	[PROBE_EVENT_ENTRIES] = "the probes on allocations",
 	[PROBE_EVENT_RETURNS] = "the return probes",
+	[PROBE_EVENT_STRINGS] = "the return probes on strdup",
 	[PROBE_EVENT_EXITS] = "the probes on return instructions",
 };
 
@@ -41,8 +42,12 @@ static void write_fetch(const struct uprobe *uprobe, const struct probe_site *si
 static int probe_result(struct uprobe *uprobe, struct probe_name *events,
 			enum probe_event_kind kind, int fd, uint64_t offset)
 {
-	return uprobe_define(&uprobe->dynevents, &events[kind], kind == PROBE_EVENT_RETURNS, fd,
-			     offset, "");
+	char fetch[MAX_FETCH] = "";
+
+	if (kind == PROBE_EVENT_STRINGS)
+		snprintf(fetch, sizeof(fetch), "text=+0(%s):string", uprobe->arch->result);
+	return uprobe_define(&uprobe->dynevents, &events[kind], kind != PROBE_EVENT_EXITS, fd,
+			     offset, fetch);
 }
 
 static int probe_site(struct uprobe *uprobe, struct probe_name *events, int fd,
@@ -60,7 +65,10 @@ static int probe_site(struct uprobe *uprobe, struct probe_name *events, int fd,
 	err = uprobe_define(&uprobe->dynevents, &events[kind], false, fd, site->offset, fetch);
 	if (err || site->returns != RETURN_PROBED)
 		return err;
-	return probe_result(uprobe, events, PROBE_EVENT_RETURNS, fd, site->offset);
+	kind = site->function->action == HEAP_COPIES && site->function->character == 1 ?
+		       PROBE_EVENT_STRINGS :
+		       PROBE_EVENT_RETURNS;
+	return probe_result(uprobe, events, kind, fd, site->offset);
 }
 
 static int probe_file(struct uprobe *uprobe, struct probe_name *events,
@@ -93,7 +101,8 @@ static int read_format(const struct uprobe *uprobe, struct probe_event *probe_ev
 	err = tracefs_load_format(&uprobe->tracefs, parser, probe_event->event.text, &format,
 				  error);
 	if (!err) {
-		field_find(&first, format, "site");
+		field_find(&first, format,
+			   probe_event->kind == PROBE_EVENT_STRINGS ? "text" : "site");
 		probe_event->fields = first.offset;
 		*tracepoint = (uint64_t)format->id;
 	}
@@ -104,7 +113,7 @@ static int read_format(const struct uprobe *uprobe, struct probe_event *probe_ev
 static int open_probe_event(struct uprobe *uprobe, enum probe_event_kind kind,
 			    struct probe_name event, struct error *error)
 {
-	bool has_results = kind == PROBE_EVENT_RETURNS || kind == PROBE_EVENT_EXITS;
+	bool has_results = kind >= PROBE_EVENT_RETURNS;
 	struct probe_event *probe_event = malloc(sizeof(*probe_event));
 	struct evlist_event_options options = {
 		.name = probe_event_names[kind],

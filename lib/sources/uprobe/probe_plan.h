@@ -1,9 +1,9 @@
-/* Finds the allocator in a file of code, and plans its probes. Nothing is probed yet. */
+/* Plans the probes for the allocator in a file of code. Nothing is probed yet. */
 #pragma once
 
 #include <sys/stat.h>
 
-#include "code/allocator_api.h"
+#include "code/allocator_search.h"
 #include "code/probe_points.h"
 
 /* How the result of a call is seen. */
@@ -22,13 +22,18 @@ struct probe_site {
 	uint64_t offset; /* of the entry, in the file */
 };
 
+/* Whether its calls free blocks whose addresses no probe is given. */
+static inline bool probe_site_hides_frees(const struct probe_site *site)
+{
+	return site->function->action == HEAP_DESTROYS ||
+	       (site->function->action == HEAP_STORES && site->function->old);
+}
+
 struct probe_plan {
 	int fd; /* its own; -1 if there is nothing to probe */
 	struct stat status;
-	const char *allocator; /* "jemalloc", ...; NULL if the file has none */
-	const char *flaw; /* why some of its allocations cannot be seen, as in "it ..."; or NULL */
+	struct allocator_file found;
 	char flaw_text[80];
-	bool is_go, is_loader, is_self_contained;
 	struct code_function plain_new; /* if that only calls malloc(), so that it needs no probe */
 
 	struct probe_site *sites;

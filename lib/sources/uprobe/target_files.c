@@ -9,8 +9,6 @@
 #include "uprobe_internal.h"
 #include "util/array.h"
 
-#define SYMBOLS_ADVICE "  give it its symbols back, or name their folder with --debug-dir"
-
 /* The files of one process. */
 struct file_inventory {
 	struct uprobe *uprobe;
@@ -39,9 +37,11 @@ static struct probe_plan *plan_of_file(struct uprobe *uprobe, int fd, const char
 	if (ARRAY_RESERVE(uprobe->plans, uprobe->plan_capacity, uprobe->plan_count + 1))
 		return NULL;
 	plan = probe_plan_new(fd, path, pid, &uprobe->plan_options);
-	if (plan)
-		uprobe->plans[uprobe->plan_count++] = plan;
-	return plan;
+	if (!plan)
+		return NULL;
+	/* A program is planned before its libc, whose mmap() shows when such an allocator wakes. */
+	uprobe->plan_options.wants_mmap |= plan->found.dormant_until && !uprobe->plans_probed;
+	return uprobe->plans[uprobe->plan_count++] = plan;
 }
 
 /* Leaves *plan NULL if no file that we can read is mapped there. */
@@ -87,19 +87,13 @@ static void warn_of(struct uprobe *uprobe, const struct probe_plan *plan, const 
 			   plan->path, flaw, advice ? "\n" : "", advice ? advice : "");
 }
 
-static const char *why_no_allocator(const struct probe_plan *program)
-{
-	return program->is_go ? "is a Go program, whose heap does not come from malloc" :
-				"is statically linked, and has no symbol for malloc";
-}
-
 static int inventory_add(struct file_inventory *inventory, const struct probe_plan *plan)
 {
 	if (!plan)
 		return -ENOMEM;
 	if (!inventory->program)
 		inventory->program = plan;
-	inventory->allocates |= plan->allocator != NULL;
+	inventory->allocates |= plan->found.allocator != NULL;
 	return 0;
 }
 
@@ -141,13 +135,9 @@ static int refuse_unless_allocating(const struct file_inventory *inventory, stru
 			inventory->pid, inventory->pid);
 	/* Any other command is judged by its mappings, once it runs. */
 	if (!program || inventory->allocates ||
-	    (!inventory->pid && !program->flaw &&
-	     (!program->is_self_contained || program->is_loader)))
+	    (!inventory->pid && !allocator_program_flaw(&program->found)))
 		return 0;
-	return error_set(error, -ENOEXEC, "cannot trace %s: it %s\n%s", program->path,
-			 program->flaw ?: why_no_allocator(program),
-			 program->is_go ? "  Go's own profiler, runtime/pprof, sees that heap" :
-					  SYMBOLS_ADVICE);
+	return allocator_refuse(&program->found, program->path, error);
 }
 
 static int find_in_process(struct uprobe *uprobe, pid_t pid, struct error *error)
@@ -168,27 +158,28 @@ static int find_in_process(struct uprobe *uprobe, pid_t pid, struct error *error
 
 static void log_plan(struct uprobe *uprobe, const struct probe_plan *plan)
 {
-	if (plan->allocator)
-		log_printf(uprobe->options.notes, "found %s in %s", plan->allocator, plan->path);
-	if (plan->is_go)
-		log_printf(uprobe->options.warnings,
-			   "%s is a Go program: only what it has from C's malloc is traced",
-			   plan->path);
-	if (plan->flaw)
-		warn_of(uprobe, plan, plan->flaw, plan->allocator ? NULL : SYMBOLS_ADVICE);
+	const struct allocator_file *found = &plan->found;
+
+	allocator_log(found, plan->path, uprobe->options.notes, uprobe->options.warnings);
+	if (found->flaw)
+		warn_of(uprobe, plan, found->flaw, found->allocator ? NULL : SYMBOLS_ADVICE);
 }
 
 int files_find(struct uprobe *uprobe, struct error *error)
 {
 	const struct id_list *pids = &uprobe->target.pids;
 	struct file_inventory command = { uprobe };
-	int err = 0;
+	struct id_list children = { 0 };
+	int err = uprobe->options.children ? process_tree_descendants(pids, &children) : 0;
 
 	/* A command inherits what we run under. */
 	uprobe->plan_options.avoids_return_probes = !pids->count && uprobe_return_hazard(getpid());
-	for (size_t i = 0; i < pids->count; i++)
+	for (size_t i = 0; i < pids->count + children.count; i++)
 		uprobe->plan_options.avoids_return_probes |=
-			uprobe_return_hazard(pids->ids[i]) != NULL;
+			NULL != uprobe_return_hazard(i < pids->count ?
+							     pids->ids[i] :
+							     children.ids[i - pids->count]);
+	id_list_release(&children);
 	for (size_t i = 0; i < pids->count && !err; i++)
 		err = find_in_process(uprobe, pids->ids[i], error);
 	if (!pids->count)
@@ -197,6 +188,21 @@ int files_find(struct uprobe *uprobe, struct error *error)
 	for (size_t i = 0; i < uprobe->plan_count && !err; i++)
 		log_plan(uprobe, uprobe->plans[i]);
 	return err;
+}
+
+int files_add_child(struct uprobe *uprobe, pid_t pid)
+{
+	size_t known = uprobe->plan_count;
+	struct error why;
+	int err = find_in_process(uprobe, pid, &why);
+
+	while (known < uprobe->plan_count)
+		log_plan(uprobe, uprobe->plans[known++]);
+	if (err == -ENOMEM || !err || process_has_ended(pid))
+		return err == -ENOMEM ? err : 0;
+	uprobe->source.incomplete = true;
+	log_printf(uprobe->options.warnings, "%s", why.text);
+	return 0;
 }
 
 static void warn_of_unread_program(struct uprobe *uprobe, pid_t pid)
@@ -214,17 +220,21 @@ int files_notice(struct uprobe *uprobe, const struct mappings *mappings, pid_t p
 {
 	size_t known = uprobe->plan_count;
 	struct probe_plan *plan;
+	const char *flaw;
 	int err = plan_of_address(uprobe, mappings, pid, address, &plan);
 
 	if (!err && !plan && is_program)
 		warn_of_unread_program(uprobe, pid);
 	if (err || !plan)
 		return err;
-	if (plan->flaw)
-		warn_of(uprobe, plan, plan->flaw, NULL);
-	else if (is_program && plan->is_self_contained && !plan->is_loader && !plan->allocator)
-		warn_of(uprobe, plan, why_no_allocator(plan), NULL);
-	else if (plan->allocator && uprobe->plan_count > known)
+	uprobe->hides_frees |= plan->found.hides_frees;
+	flaw = is_program ? allocator_program_flaw(&plan->found) : plan->found.flaw;
+	if (plan->found.dormant_until &&
+	    (!uprobe->plan_options.wants_mmap || allocator_may_be_awake(&plan->found, pid)))
+		flaw = HIDDEN_ALLOCATOR;
+	if (flaw)
+		warn_of(uprobe, plan, flaw, NULL);
+	else if (plan->found.allocator && uprobe->plan_count > known)
 		warn_of(uprobe, plan,
 			"brings an allocator that could be probed only after it began",
 			"  launch that program itself, or attach to it with -p once it runs");
@@ -247,6 +257,16 @@ int files_notice_all(struct uprobe *uprobe, const struct process *process)
 
 	/* A process that has gone meanwhile is no failure. */
 	return maps_file_visit(inventory.pid, notice_mapping, &inventory) == -ENOMEM ? -ENOMEM : 0;
+}
+
+void files_notice_mmap(struct uprobe *uprobe, const struct mappings *mappings, uint64_t caller,
+		       uint64_t size)
+{
+	uint64_t bias;
+	const struct probe_plan *plan = files_at(uprobe, mappings, caller, &bias);
+
+	if (plan && plan->found.dormant_until && size >= plan->found.dormant_until)
+		warn_of(uprobe, plan, HIDDEN_ALLOCATOR, SYMBOLS_ADVICE);
 }
 
 void files_release(struct uprobe *uprobe)

@@ -7,6 +7,7 @@
 #include "perf/tasks.h"
 #include "probe_plan.h"
 #include "probes/uprobe_define.h"
+#include "ptrace/process_tree.h"
 #include "uprobe_source.h"
 #include "util/hashmap.h"
 
@@ -15,6 +16,7 @@ enum probe_event_kind {
 	PROBE_EVENT_RELEASES,
 	PROBE_EVENT_ENTRIES,
 	PROBE_EVENT_RETURNS,
+	PROBE_EVENT_STRINGS, /* return probes that also fetch the string that is returned */
 	PROBE_EVENT_EXITS,
 	PROBE_EVENT_KINDS
 };
@@ -23,7 +25,7 @@ struct probe_event {
 	struct probe_event *next;
 	enum probe_event_kind kind;
 	struct probe_name event;
-	uint32_t fields; /* where struct entry_fields lies in a record */
+	uint32_t fields; /* where struct entry_fields, or the string's place, lies in a record */
 };
 
 /* What a probe on a function's entry fetches. One on a free stops after two arguments. */
@@ -31,6 +33,13 @@ struct entry_fields {
 	uint64_t site; /* an index */
 	uint64_t arguments[HEAP_ARGUMENTS];
 	uint64_t stack_pointer, return_address;
+};
+
+/* One that is being traced, and has not exited. */
+struct probed_process {
+	uint32_t pid, serial;
+	bool awaits_program; /* it has called exec, and its program is yet to be mapped */
+	bool is_described, is_bypassed;
 };
 
 struct uprobe {
@@ -61,14 +70,32 @@ struct uprobe {
 	struct overhead overhead;
 	uint64_t stacks_taken, stacks_cut;
 	uint64_t unread; /* allocations that have been missed, and not yet made a gap */
+	bool hides_frees; /* some allocator does */
 
-	struct hashmap processes; /* by pid, which is also the item */
-	struct hashmap execed; /* the same, for those whose program is yet to be mapped */
+	struct hashmap processes; /* by pid */
+	bool has_new_processes;
 };
+
+/* probed_processes.c */
+/* Adds the target's children to it, or warns of them. */
+int processes_add_children(struct uprobe *uprobe);
+/* Follows the target, once its events are on. */
+int processes_start(struct uprobe *uprobe, bool launching);
+int processes_take_task(void *context, const struct task_record *task);
+/* Gives the arguments of the programs that have started since the last call. */
+int processes_describe(struct uprobe *uprobe, uint64_t time);
+/* Makes the objects uncertain that the end of the run cannot judge. */
+int processes_conclude(struct uprobe *uprobe, uint64_t time);
+/* The process has freed blocks in a way that we cannot follow. */
+int processes_take_bypass(struct uprobe *uprobe, const struct process *known,
+			  const struct heap_function *function, uint64_t time);
+uint64_t processes_resident_bytes(const struct uprobe *uprobe);
 
 /* target_files.c */
 /* Plans probes for what the target has mapped or will start with. Fails if none can allocate. */
 int files_find(struct uprobe *uprobe, struct error *error);
+/* The same for a descendant, which is only warned of. */
+int files_add_child(struct uprobe *uprobe, pid_t pid);
 /* Plans probes for what a process has mapped since, and warns of what has been missed. */
 int files_notice(struct uprobe *uprobe, const struct mappings *mappings, pid_t pid,
 		 uint64_t address, bool is_program);
@@ -76,6 +103,9 @@ int files_notice_all(struct uprobe *uprobe, const struct process *process);
 /* The plan for the code at an address, with the bias of its file; or NULL. */
 const struct probe_plan *files_at(const struct uprobe *uprobe, const struct mappings *mappings,
 				  uint64_t address, uint64_t *bias);
+/* Code at `caller` has mapped anonymous memory, which may show that an allocator is in use. */
+void files_notice_mmap(struct uprobe *uprobe, const struct mappings *mappings, uint64_t caller,
+		       uint64_t size);
 void files_release(struct uprobe *uprobe);
 
 /* probe_events.c */

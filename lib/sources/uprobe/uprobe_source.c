@@ -13,7 +13,6 @@
 #include "uprobe_internal.h"
 #include "util/base.h"
 #include "util/clock.h"
-#include "util/proc.h"
 #include "util/units.h"
 
 #define MAX_STACK_COPY (63 * KIB) /* a record has 64 */
@@ -23,66 +22,6 @@
 static struct uprobe *uprobe_of(struct source *source)
 {
 	return container_of(source, struct uprobe, source);
-}
-
-static void *as_item(uint32_t pid)
-{
-	return (void *)(uintptr_t)pid; /* NOLINT(performance-no-int-to-ptr) */
-}
-
-static int follow(struct uprobe *uprobe, uint32_t pid)
-{
-	return hashmap_put(&uprobe->processes, pid, as_item(pid));
-}
-
-static int end_spaces(struct uprobe *uprobe, const struct task_record *task, uint32_t serial)
-{
-	struct event event = {
-		.time = task->time,
-		.kind = task->change == TASK_EXEC ? EVENT_EXEC : EVENT_EXIT,
-		.pid = task->pid,
-		.tid = task->tid,
-	};
-	int err = 0;
-
-	for (enum space_kind kind = 0; kind < SPACE_KINDS && !err; kind++) {
-		event.space = space_id(kind, serial);
-		if (uprobe->source.origin.spaces & 1U << kind)
-			err = sink_take(uprobe->sink, &event);
-	}
-	if (task->change == TASK_EXIT)
-		hashmap_take(&uprobe->processes, task->pid);
-	return err;
-}
-
-static int take_mapping(struct uprobe *uprobe, const struct task_record *task)
-{
-	const struct thread *thread = tasks_thread(uprobe->tasks, task->pid, task->tid);
-
-	if (!thread)
-		return -ENOMEM;
-	return *task->mapping.path != '/' ?
-		       0 :
-		       files_notice(uprobe, thread->process->mappings, (pid_t)task->pid,
-				    task->mapping.start, hashmap_take(&uprobe->execed, task->pid));
-}
-
-static int take_task(void *context, const struct task_record *task)
-{
-	struct uprobe *uprobe = context;
-	uint32_t ended;
-	int err = tasks_take(uprobe->tasks, task, &ended);
-
-	if (!err && ended)
-		err = end_spaces(uprobe, task, ended);
-	if (err || task->change == TASK_RENAME)
-		return err;
-	if (task->change == TASK_MAP)
-		return take_mapping(uprobe, task);
-	free(hashmap_take(&uprobe->callers, task->tid));
-	if (task->change == TASK_EXEC)
-		err = hashmap_put(&uprobe->execed, task->pid, as_item(task->pid));
-	return err || task->change == TASK_EXIT ? err : follow(uprobe, task->pid);
 }
 
 static int take_loss(void *context, const struct evlist_loss *loss)
@@ -97,43 +36,19 @@ static int take_loss(void *context, const struct evlist_loss *loss)
 	return sink_take(uprobe->sink, &gap);
 }
 
-static int scan_mappings(struct uprobe *uprobe, pid_t pid)
-{
-	const struct thread *thread = tasks_thread(uprobe->tasks, (uint32_t)pid, (uint32_t)pid);
-
-	return thread ? files_notice_all(uprobe, thread->process) : -ENOMEM;
-}
-
 static int start(struct source *source, pid_t child, const struct live_view *live UNUSED,
 		 struct error *error)
 {
 	struct uprobe *uprobe = uprobe_of(source);
-	const struct id_list *pids = &uprobe->target.pids;
-	int err = child ? id_list_add(&uprobe->target.pids, child) : 0;
+	int err = child ? id_list_add(&uprobe->target.pids, child) : processes_add_children(uprobe);
 
 	uprobe_raise_priority();
-	for (size_t i = 0; i < pids->count && !err; i++)
-		err = follow(uprobe, (uint32_t)pids->ids[i]);
 	if (!err)
 		err = probe_events_open(uprobe, error);
 	if (!err)
 		err = evlist_start(uprobe->evlist, child != 0, error);
-	if (!err && !child)
-		err = tasks_load(uprobe->tasks, &uprobe->target);
-	for (size_t i = 0; i < pids->count && !err && !child; i++)
-		err = scan_mappings(uprobe, pids->ids[i]);
 	uprobe->overhead.window = clock_now();
-	return err;
-}
-
-static uint64_t resident_bytes(const struct uprobe *uprobe)
-{
-	uint64_t total = 0;
-	void *pid;
-
-	HASHMAP_FOREACH(pid, &uprobe->processes)
-		total += process_resident_bytes((pid_t)(uintptr_t)pid);
-	return total;
+	return err ?: processes_start(uprobe, child != 0);
 }
 
 static int report_unread(struct uprobe *uprobe, uint64_t now)
@@ -147,9 +62,10 @@ static int report_unread(struct uprobe *uprobe, uint64_t now)
 /* The resident size is read first and delivered last: no block is missing from its own peak. */
 static int read_events(struct uprobe *uprobe, bool settle, const struct sink *sink)
 {
-	struct evlist_handler handler = { calls_take, take_task, take_loss, uprobe };
+	struct evlist_handler handler = { calls_take, processes_take_task, take_loss, uprobe };
 	bool polls = uprobe->options.wants_rss;
-	struct event rss = { .kind = EVENT_RSS, .size = polls ? resident_bytes(uprobe) : 0 };
+	struct event rss = { .kind = EVENT_RSS,
+			     .size = polls ? processes_resident_bytes(uprobe) : 0 };
 	int err;
 
 	uprobe->sink = sink;
@@ -157,7 +73,7 @@ static int read_events(struct uprobe *uprobe, bool settle, const struct sink *si
 	err = evlist_drain(uprobe->evlist, settle || polls, &handler);
 	if (!err && polls)
 		err = sink_take(sink, &rss);
-	return err ?: report_unread(uprobe, rss.time);
+	return err ?: processes_describe(uprobe, rss.time) ?: report_unread(uprobe, rss.time);
 }
 
 static void watch_overhead(struct uprobe *uprobe)
@@ -205,7 +121,7 @@ static void detach(struct uprobe *uprobe)
 static int stop(struct source *source, const struct sink *sink, struct error *error UNUSED)
 {
 	struct uprobe *uprobe = uprobe_of(source);
-	int err = read_events(uprobe, true, sink);
+	int err = read_events(uprobe, true, sink) ?: processes_conclude(uprobe, clock_now());
 
 	detach(uprobe);
 	if (100 * uprobe->stacks_cut > CUT_STACKS_THRESHOLD * uprobe->stacks_taken)
@@ -232,8 +148,7 @@ static void close_source(struct source *source)
 	files_release(uprobe);
 	unwinder_free(uprobe->unwinder);
 	hashmap_clear(&uprobe->callers, free);
-	hashmap_clear(&uprobe->processes, NULL);
-	hashmap_clear(&uprobe->execed, NULL);
+	hashmap_clear(&uprobe->processes, free);
 	tasks_free(uprobe->tasks);
 	dsos_free(uprobe->dsos);
 	tracefs_close(&uprobe->tracefs);
@@ -250,40 +165,27 @@ static const struct source_ops ops = {
 	.close = close_source,
 };
 
-static int describe(struct uprobe *uprobe)
+static int choose_target(struct uprobe *uprobe, struct error *error)
 {
 	const struct uprobe_options *options = &uprobe->options;
-	const struct id_list *pids = &uprobe->target.pids;
 	struct origin *origin = &uprobe->source.origin;
-	char text[64] = "";
+	char text[64];
+	int err = process_tree_parse(&uprobe->target, options->pids, text, error);
 
-	if (pids->count)
-		snprintf(text, sizeof(text), "process %d%s", pids->ids[0],
-			 pids->count > 1 ? " and others" : "");
+	if (err)
+		return err;
 	*origin = (struct origin){
 		.tool = "heap",
 		.target = options->command ?
 				  options->command[0] :
 				  stack_table_string(options->stacks, text, strlen(text)),
 		.traits = ORIGIN_SIZES | ORIGIN_COUNTS | ORIGIN_OBJECTS | ORIGIN_TIMES |
-			  ORIGIN_VERDICTS | ORIGIN_RUNTIME_BLOCKS,
+			  ORIGIN_VERDICTS | ORIGIN_RUNTIME_BLOCKS | ORIGIN_PROCESSES,
 		.spaces = 1U << SPACE_HEAP | (unsigned int)options->wants_mmap << SPACE_MMAP,
 	};
 	origin->traits |= options->wants_rss ? ORIGIN_RSS : 0;
 	origin->traits |= options->wants_comms ? ORIGIN_COMMS : 0;
 	return origin->target ? 0 : -ENOMEM;
-}
-
-static int choose_target(struct uprobe *uprobe, struct error *error)
-{
-	const struct option_list *pids = uprobe->options.pids;
-	int err = 0;
-
-	for (size_t i = 0; i < pids->count && !err; i++)
-		err = target_add_pids(&uprobe->target, pids->items[i], error);
-	if (!err && id_list_has(&uprobe->target.pids, getpid()))
-		return error_usage(error, "process %d is this very tracer", getpid());
-	return err ?: describe(uprobe);
 }
 
 static int prepare(struct uprobe *uprobe, struct error *error)

@@ -15,7 +15,8 @@ struct uprobe_options {
 	const struct log *notes, *warnings;
 	uint64_t stack_copy; /* bytes; 0 for the default */
 	uint64_t max_overhead; /* a percentage; 0 for no limit */
-	bool wants_mmap, wants_rss, wants_comms;
+	bool children; /* that exist already */
+	bool wants_mmap, wants_rss, wants_comms, wants_processes;
 };
 
 /* Refuses a target in which it finds no allocator. */

@@ -1,0 +1,250 @@
+/*
+ * Every allocator in a process counts, whichever the loader has bound its calls to: an entry that
+ * is never reached costs nothing, and a program may well use two.
+ */
+#include "allocator_search.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "probe_points.h"
+#include "symbols/maps_file.h"
+#include "util/array.h"
+#include "util/base.h"
+#include "util/str.h"
+
+struct found_symbol {
+	struct heap_symbol symbol;
+	struct code_function code;
+};
+
+struct symbol_search {
+	const struct allocator_search *options;
+	struct code_file *file;
+	struct allocator_file *found;
+	struct found_symbol *symbols;
+	size_t symbol_count, symbol_capacity;
+	bool allocates, frees;
+};
+
+static bool is_libc(const char *allocator)
+{
+	return str_equal(allocator, "glibc") || str_equal(allocator, "musl");
+}
+
+bool allocator_has_own_operators(const struct allocator_file *found)
+{
+	return found->allocator && !is_libc(found->allocator);
+}
+
+static int add_entry(struct allocator_file *found, const struct heap_function *function,
+		     struct code_function code)
+{
+	struct allocator_entry *entry = found->entries;
+
+	while (entry < found->entries + found->entry_count && entry->code.address != code.address)
+		entry++;
+	if (entry == found->entries + found->entry_count) {
+		entry = ARRAY_APPEND(found->entries, found->entry_count, found->entry_capacity);
+		if (!entry)
+			return -ENOMEM;
+		*entry = (struct allocator_entry){ function, code };
+	}
+	entry->function = MIN(entry->function, function);
+	entry->may_throw |= function->action == HEAP_NEWS;
+	return 0;
+}
+
+static int add_choices(struct symbol_search *search, const struct heap_function *function,
+		       const struct code_function *resolver)
+{
+	struct probe_points choices;
+	int err = 0;
+
+	if (!probe_points_find_choices(search->file, resolver, &choices)) {
+		search->found->flaw = "chooses its allocator through an ifunc that we cannot read";
+		return 0;
+	}
+	for (size_t i = 0; i < choices.count && !err; i++)
+		err = add_entry(search->found, function,
+				(struct code_function){ choices.addresses[i] });
+	return err;
+}
+
+static int take_symbol(void *context, const char *name, const struct code_function *code)
+{
+	struct heap_symbol symbol = heap_symbol_of(name);
+	struct symbol_search *search = context;
+	const struct allocator_search *options = search->options;
+	int err = options->also ? options->also(options->context, name, code) : 0;
+
+	/* glibc's loader has a malloc() for its own start-up, which frees nothing. */
+	if (err || search->found->is_loader || (!symbol.function && !symbol.allocator))
+		return err;
+	if (ARRAY_RESERVE(search->symbols, search->symbol_capacity, search->symbol_count + 1))
+		return -ENOMEM;
+	search->symbols[search->symbol_count++] = (struct found_symbol){ symbol, *code };
+	return 0;
+}
+
+/* A lone reallocarray() or tc_new() only shares a name with an allocator's. */
+static bool has_family(const struct symbol_search *search, const char *malloc_name)
+{
+	for (size_t i = 0; i < search->symbol_count; i++) {
+		const struct heap_symbol *symbol = &search->symbols[i].symbol;
+
+		if (symbol->function && !strcmp(symbol->malloc_name, malloc_name) &&
+		    (symbol->function == &heap_functions[HEAP_MALLOC] ||
+		     !strcmp(symbol->function->name, "mallocx")))
+			return true;
+	}
+	return false;
+}
+
+static void name_allocator(struct symbol_search *search)
+{
+	struct allocator_file *found = search->found;
+
+	for (size_t i = 0; i < search->symbol_count; i++) {
+		const struct heap_symbol *symbol = &search->symbols[i].symbol;
+
+		found->has_libc |= is_libc(symbol->allocator);
+		if (!has_family(search, symbol->malloc_name))
+			continue;
+		search->allocates = true;
+		search->frees |= symbol->function && symbol->function->action == HEAP_FREES;
+		if (symbol->allocator && (!found->allocator || is_libc(found->allocator)))
+			found->allocator = symbol->allocator;
+	}
+}
+
+static bool is_needed(const struct symbol_search *search, const struct heap_symbol *symbol)
+{
+	const struct heap_function *function = symbol->function;
+
+	if (!function)
+		return false;
+	if (heap_function_maps(function))
+		return search->options->wants_mmap && search->allocates;
+	/* The C++ runtime has operators, and no malloc(). */
+	if (*function->name == '_' &&
+	    (function->action == HEAP_NEWS || function->action == HEAP_DELETES))
+		return function->action == HEAP_NEWS || allocator_has_own_operators(search->found);
+	return has_family(search, symbol->malloc_name) &&
+	       (function->action != HEAP_COPIES || allocator_has_own_operators(search->found));
+}
+
+static int add_entries(struct symbol_search *search)
+{
+	int err = 0;
+
+	for (size_t i = 0; i < search->symbol_count && !err; i++) {
+		const struct found_symbol *each = &search->symbols[i];
+
+		if (is_needed(search, &each->symbol))
+			err = each->code.indirect ?
+				      add_choices(search, each->symbol.function, &each->code) :
+				      add_entry(search->found, each->symbol.function, each->code);
+	}
+	return err;
+}
+
+static void judge(struct symbol_search *search, bool is_program)
+{
+	struct allocator_file *found = search->found;
+	const char *hidden;
+
+	name_allocator(search);
+	found->is_unnamed = search->allocates && !found->allocator;
+	/* Link-time optimisation can leave no copy of a function that it has inlined. */
+	found->hides_frees = allocator_has_own_operators(found) && !search->frees;
+	if (found->is_unnamed)
+		found->allocator = "a malloc of its own";
+	if (found->hides_frees)
+		found->flaw = "has an allocator linked in, and no symbol for its free";
+	hidden = is_program && !found->allocator ? heap_is_hidden_in(search->file) : NULL;
+	found->dormant_until = hidden && !found->is_self_contained ? heap_first_mapping(hidden) : 0;
+	if (hidden && !found->dormant_until)
+		found->flaw = HIDDEN_ALLOCATOR;
+}
+
+int allocator_search(const struct allocator_search *options, struct code_file *file,
+		     struct allocator_file *found)
+{
+	struct symbol_search search = { options, file, found };
+	const char *name = basename(options->path);
+	bool is_program = !strstr(name, ".so");
+	char root_path[32];
+	int root, err;
+
+	*found = (struct allocator_file){ .is_loader = str_starts_with(name, "ld-linux") ||
+						       str_starts_with(name, "ld-2.") };
+	if (code_file_open(file, options->fd, arch_native())) {
+		if (file->summary.machine)
+			found->flaw = "is built for another kind of processor than we are";
+		return 0;
+	}
+	found->is_go = code_file_is_go(file);
+	found->is_self_contained = !file->summary.interpreted && !found->is_loader;
+	snprintf(root_path, sizeof(root_path), "/proc/%d/root", options->pid);
+	root = open(root_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	err = code_file_visit(file, is_program ? options->places : NULL, options->path, root,
+			      take_symbol, &search);
+	if (root >= 0)
+		close(root);
+	judge(&search, is_program);
+	if (!err)
+		err = add_entries(&search);
+	free(search.symbols);
+	return err;
+}
+
+/* Such an allocator aligns its mappings to their size, as few others do. */
+static int is_segment(void *context, const struct mapping *mapping, const char *access)
+{
+	uint64_t size = *(const uint64_t *)context;
+
+	return !*mapping->path && access[1] == 'w' && mapping->start % size == 0 &&
+	       mapping->end - mapping->start >= size;
+}
+
+bool allocator_may_be_awake(const struct allocator_file *found, pid_t pid)
+{
+	uint64_t size = found->dormant_until;
+
+	return size && maps_file_visit(pid, is_segment, &size) > 0;
+}
+
+static const char *why_no_allocator(const struct allocator_file *program)
+{
+	return program->is_go ? "is a Go program, whose heap does not come from malloc" :
+				"is statically linked, and has no symbol for malloc";
+}
+
+const char *allocator_program_flaw(const struct allocator_file *program)
+{
+	if (program->flaw || !program->is_self_contained || program->allocator)
+		return program->flaw;
+	return why_no_allocator(program);
+}
+
+int allocator_refuse(const struct allocator_file *program, const char *path, struct error *error)
+{
+	return error_set(error, -ENOEXEC, "cannot trace %s: it %s\n%s", path,
+			 program->flaw ?: why_no_allocator(program),
+			 program->is_go ? "  Go's own profiler, runtime/pprof, sees that heap" :
+					  SYMBOLS_ADVICE);
+}
+
+void allocator_log(const struct allocator_file *found, const char *path, const struct log *notes,
+		   const struct log *warnings)
+{
+	if (found->allocator)
+		log_printf(notes, "found %s in %s", found->allocator, path);
+	if (found->is_go)
+		log_printf(warnings,
+			   "%s is a Go program: only what it has from C's malloc is traced", path);
+}

@@ -1,0 +1,22 @@
+/*
+ * Tells whether a seccomp filter lets a system call through, without making the call. It is linked
+ * into the agents too, so it allocates nothing.
+ */
+#pragma once
+
+#include <linux/filter.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* An argument that may have any value. */
+#define ANY_ARGUMENT UINT64_C(0xa5a5a5a5a5a5a5a5)
+
+struct filtered_call {
+	const char *name;
+	long number;
+	uint64_t arguments[6];
+};
+
+/* True only if every path that the call can take ends in SECCOMP_RET_ALLOW or SECCOMP_RET_LOG. */
+bool seccomp_filter_allows(const struct sock_fprog *filter, const struct filtered_call *call);

@@ -1,0 +1,114 @@
+/* Reads the tree from /proc/PID/task/TID/children. */
+#include "process_tree.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "util/base.h"
+#include "util/slurp.h"
+
+#define MAX_NAMED 8
+
+struct tree_walk {
+	pid_t pid;
+	const struct id_list *roots;
+	struct id_list *found;
+};
+
+int process_tree_parse(struct target *target, const struct option_list *pids, char text[64],
+		       struct error *error)
+{
+	int err = 0;
+
+	for (size_t i = 0; i < pids->count && !err; i++)
+		err = target_add_pids(target, pids->items[i], error);
+	if (!err && id_list_has(&target->pids, getpid()))
+		return error_usage(error, "process %d is this very tracer", getpid());
+	if (!err && target->pids.count)
+		snprintf(text, 64, "process %d%s", target->pids.ids[0],
+			 target->pids.count > 1 ? " and others" : "");
+	return err;
+}
+
+static int add_children(void *context, pid_t tid)
+{
+	const struct tree_walk *walk = context;
+	char *text = slurp(AT_FDCWD, NULL, "/proc/%d/task/%d/children", walk->pid, tid);
+	char *rest = text;
+	int err = 0;
+
+	for (pid_t child; !err && text && (child = (pid_t)strtol(rest, &rest, 10));) {
+		if (child != getpid() && !id_list_has(walk->roots, child) &&
+		    !id_list_has(walk->found, child) && !process_has_ended(child))
+			err = id_list_add(walk->found, child);
+	}
+	free(text);
+	return err;
+}
+
+int process_tree_descendants(const struct id_list *roots, struct id_list *found)
+{
+	struct tree_walk walk = { 0, roots, found };
+
+	for (size_t i = 0; i < roots->count + found->count; i++) {
+		walk.pid = i < roots->count ? roots->ids[i] : found->ids[i - roots->count];
+		if (threads_visit(walk.pid, add_children, &walk) == -ENOMEM)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static bool read_words(pid_t pid, const char *file, char *text, size_t room)
+{
+	size_t size = 0;
+	char *words = slurp(AT_FDCWD, &size, "/proc/%d/%s", pid, file);
+
+	size = words ? MIN(size, room - 1) : 0;
+	while (size && strchr("\n ", words[size - 1]))
+		size--;
+	for (size_t i = 0; i < size; i++)
+		text[i] = (char)(words[i] ?: ' ');
+	text[size] = '\0';
+	free(words);
+	return size > 0;
+}
+
+bool process_tree_arguments(pid_t pid, char text[MAX_EVENT_TEXT])
+{
+	return read_words(pid, "cmdline", text, MAX_EVENT_TEXT) ||
+	       read_words(pid, "comm", text, MAX_EVENT_TEXT);
+}
+
+void process_tree_warn(const struct log *warnings, const struct id_list *pids, const char *what,
+		       const char *advice)
+{
+	char list[MAX_NAMED * 40 + 40] = "", name[20];
+	size_t length = 0;
+
+	for (size_t i = 0; i < MIN(pids->count, MAX_NAMED); i++)
+		length += (size_t)snprintf(
+			list + length, sizeof(list) - length, "%s%d (%s)", i ? ", " : "",
+			pids->ids[i],
+			read_words(pids->ids[i], "comm", name, sizeof(name)) ? name : "gone");
+	if (pids->count > MAX_NAMED)
+		snprintf(list + length, sizeof(list) - length, " and %zu more",
+			 pids->count - MAX_NAMED);
+	log_printf(warnings, "%s: %s\n  %s", what, list, advice);
+}
+
+void process_tree_warn_of_children(const struct log *warnings, const struct id_list *pids)
+{
+	process_tree_warn(warnings, pids, "the target has children already, which are not traced",
+			  "--children traces them too");
+}
+
+void process_tree_warn_of_survivors(const struct log *warnings, const struct id_list *pids)
+{
+	process_tree_warn(
+		warnings, pids,
+		"the target has ended before its descendants, whose objects are uncertain",
+		"have it wait for them, or attach to them with -p");
+}
