@@ -140,15 +140,21 @@ These options of the original perf-prof are refused: *--tsc*, *--kvmclock*,
 # HEAP OPTIONS
 
 *-p*, *--pids* _PIDS_
-	Attach to these running processes.
+	Attach to these running processes. Their later children are followed.
 
-*--engine* *preload*|*uprobe*
-	A launched command gets a preloaded library by default. Uprobes are far
-	slower, need root, and also work on running and static programs.
+*--children*
+	With *-p*, also attach to the descendants that exist already. Without it
+	they are named in a warning, and a gate gives 24.
+
+*--engine* *preload*|*uprobe*|*inject*
+	A launched command gets a preloaded library by default, or *inject* if it
+	cannot load one. *-p* uses uprobes, which are far slower and need root; with
+	*--sample* it uses *inject*. That engine maps the recorder into the process
+	and patches the entries of its allocator, on x86-64.
 
 *--sample* _SIZE_
 	Record one allocation in about this many bytes, and estimate the totals.
-	For the preload engine.
+	Not with uprobes.
 
 *--mmap*
 	Also trace anonymous mappings, in whole pages, as a space of their own.
