@@ -35,7 +35,7 @@ bool frame_is_in_kernel(const struct frame *frame)
 
 bool frame_is_in_kernel_module(const struct frame *frame)
 {
-	return frame_is_in_kernel(frame) && !str_equal(frame->module->path, KERNEL_IMAGE);
+	return frame->module && !str_equal(frame->module->path, KERNEL_IMAGE) && frame_is_in_kernel(frame);
 }
 
 static void replace_dashes(char *text)

@@ -104,6 +104,11 @@ def test_what_the_kernel_can_reclaim_comes_last():
                                                       "dentry, reclaimable"]
 
 
+def test_a_finding_with_no_line_says_how_to_get_one():
+    assert "give --debug-dir" in brief([row([frame("probe", "[mydrv]")], 64, space="slab")])
+    assert "lines in app, build it with -g" in brief(KEPT)
+
+
 def test_many_findings_fit_one_screen_and_no_line_is_too_wide():
     rows = [{**item, "verdicts": ["growing"]} for item in profiles.crowd(2000)]
     text = brief(rows)

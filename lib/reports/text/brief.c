@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "analysis/findings.h"
+#include "analysis/stack_pattern.h"
 #include "brief_finding.h"
 #include "unexplained.h"
 #include "util/base.h"
@@ -241,6 +242,22 @@ static void print_suppressed(struct brief *brief)
 	screen_end_line(&brief->screen);
 }
 
+/* The first finding should name a line. */
+static void print_hint_on_lines(struct brief *brief)
+{
+	const struct call *owner = brief->shown ? &brief->findings.items[0].owner : NULL;
+	const char *library = owner && owner->frame ? frame_library(owner->frame) : NULL;
+
+	if (!library || (owner->line && owner->line->file) || !has_verdicts(brief->profile) ||
+	    !strcmp(library, JIT_MODULE_PATH))
+		return;
+	screen_printf(&brief->screen, "NOTE: for source lines in %s, %s", library,
+		      frame_is_in_kernel_module(owner->frame) ?
+			      "give --debug-dir the folder of its .ko" :
+			      "build it with -g, or install its debug package");
+	screen_end_line(&brief->screen);
+}
+
 static void print_limits(struct brief *brief)
 {
 	const struct judgement *gate = brief->view->gate;
@@ -251,6 +268,7 @@ static void print_limits(struct brief *brief)
 	unexplained_print(&brief->unexplained, brief->screen.out);
 	if (!account->unexplained && account->before.text[0])
 		print_line(brief, "NOTE: ", account->before.text);
+	print_hint_on_lines(brief);
 	print_suppressed(brief);
 	for (size_t i = 0; i < caveats.count; i++)
 		print_line(brief, "NOTE: ", caveats.items[i].text);
