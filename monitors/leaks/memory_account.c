@@ -181,6 +181,8 @@ int memory_account_update(struct memory_account *account, uint64_t now)
 	struct measurement *measurement = &account->measurement;
 	struct run *run = account->run;
 
+	if (run->stopped)
+		worker_wait(run->worker);
 	/* The worker may be stuck on a pipe, and then the account goes without this update. */
 	if (atomic_load(&measurement->busy))
 		return 0;

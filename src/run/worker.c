@@ -17,7 +17,7 @@ struct job {
 struct worker {
 	pthread_t thread;
 	pthread_mutex_t lock;
-	pthread_cond_t changed;
+	pthread_cond_t changed, job_done;
 	TAILQ_HEAD(, job) jobs;
 	bool finishing, failed;
 };
@@ -30,6 +30,7 @@ static struct job *next_job(struct worker *worker, struct job *done)
 	pthread_mutex_lock(&worker->lock);
 	if (done)
 		TAILQ_REMOVE(&worker->jobs, done, link);
+	pthread_cond_signal(&worker->job_done);
 	while (!(job = TAILQ_FIRST(&worker->jobs)) && !worker->finishing)
 		pthread_cond_wait(&worker->changed, &worker->lock);
 	pthread_mutex_unlock(&worker->lock);
@@ -65,6 +66,7 @@ int worker_start(struct worker **result, struct error *error)
 		return -ENOMEM;
 	pthread_mutex_init(&worker->lock, NULL);
 	pthread_cond_init(&worker->changed, NULL);
+	pthread_cond_init(&worker->job_done, NULL);
 	TAILQ_INIT(&worker->jobs);
 	err = pthread_create(&worker->thread, NULL, work, worker);
 	if (err) {
@@ -99,6 +101,14 @@ size_t worker_backlog(struct worker *worker, job_fn *run)
 		count += job->run == run;
 	pthread_mutex_unlock(&worker->lock);
 	return count;
+}
+
+void worker_wait(struct worker *worker)
+{
+	pthread_mutex_lock(&worker->lock);
+	while (!TAILQ_EMPTY(&worker->jobs))
+		pthread_cond_wait(&worker->job_done, &worker->lock);
+	pthread_mutex_unlock(&worker->lock);
 }
 
 bool worker_finish(struct worker *worker)

@@ -18,5 +18,8 @@ int worker_start(struct worker **result, struct error *error);
 int worker_submit(struct worker *worker, job_fn *run, void *data);
 /* How many jobs of one kind are waiting or running, so that a storm need not pile them up. */
 size_t worker_backlog(struct worker *worker, job_fn *run);
+/* Waits for every job so far. Not while tracing goes on, since a job may wait for a pipe. */
+void worker_wait(struct worker *worker);
+
 /* Runs what is left, and frees the worker, which may be NULL. False if any job failed. */
 bool worker_finish(struct worker *worker);
