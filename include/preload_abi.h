@@ -36,13 +36,27 @@ enum abi_topic {
 	ABI_HELLO, /* a new process or a new program; answered with two descriptors */
 	ABI_EXEC, /* the sender is about to execute `path` */
 	ABI_EXEC_FAILED,
-	ABI_SPAWNED, /* its child `other` has executed `path` */
+	ABI_SPAWNED, /* its child `other` has executed `path`; 0 if its pid is not known */
+};
+
+/* Why a program will not be traced. */
+enum abi_obstacle {
+	ABI_NO_OBSTACLE,
+	ABI_STATIC,
+	ABI_ENVIRONMENT_CLEARED,
+	/* From here on, it must not even be given the library. */
+	ABI_FOREIGN,
+	ABI_MUSL,
+	ABI_SANITIZER,
+	ABI_LIBRARY_UNREADABLE,
+	ABI_FILTERED,
+	ABI_OBSTACLES
 };
 
 /* A connection carries one of these. */
 struct abi_message {
 	uint32_t version;
-	uint32_t topic;
+	uint16_t topic, obstacle;
 	char client_token[32];
 	int32_t pid; /* as the sender's namespace has it */
 	int32_t other; /* hello: the serial of the process that it was forked from, or 0 */
@@ -77,7 +91,7 @@ struct abi_control {
 	uint32_t flags;
 	uint64_t sample_interval;
 	_Atomic uint32_t wakeup; /* a futex: set to 1 to have the rings drained now */
-	_Atomic uint32_t strays; /* forked processes that could not connect */
+	_Atomic uint32_t strays; /* forks and execs of which we could not be told */
 };
 
 /* Both positions count bytes, and wrap around. */

@@ -219,11 +219,13 @@ const char *heap_is_hidden_in(const struct code_file *file)
 		{ "tcmalloc: ", "tcmalloc" },
 		{ "mimalloc: ", "mimalloc" },
 	};
+	bool has_symbols = code_file_has_section(file, ".symtab");
 
-	if (code_file_has_section(file, ".symtab"))
-		return NULL;
 	for (size_t i = 0; i < ARRAY_SIZE(messages); i++) {
-		if (code_file_mentions(file, messages[i].message))
+		/* Symbols settle it, but LTO may leave none of an allocator that can prove its use.
+		 */
+		if ((!has_symbols || heap_first_mapping(messages[i].allocator)) &&
+		    code_file_mentions(file, messages[i].message))
 			return messages[i].allocator;
 	}
 	return NULL;

@@ -49,6 +49,8 @@ struct agent_thread {
 	uint32_t interrupted; /* the rings in which it was last interrupted: a byte each, from 1 */
 	uint64_t rss_time, rss_bytes; /* the last check of the RSS, and bytes since then */
 	bool attaching, resolving;
+	int dlopen_flags; /* of a call whose modules have not been rebound; or 0 */
+	uint64_t dlopen_adds; /* the modules that the loader had added before it */
 	struct readable_pages readable;
 };
 
@@ -65,6 +67,8 @@ extern _Atomic bool tracing_over;
 extern _Atomic bool cycles_forbidden;
 /* Set with the first allocation that is recorded for a scan. */
 extern _Atomic bool scrubbing;
+/* Those of this process, which a forked child inherits. */
+extern _Atomic uint32_t blind_spots;
 
 /* Which blocks have been sampled. A bucket whose count is 0 has none. */
 #define SAMPLE_BUCKET_BITS 14

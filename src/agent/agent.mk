@@ -4,7 +4,7 @@
 AGENT_CFLAGS = $(filter-out -fsanitize% -fno-sanitize% -flto% --coverage,$(CFLAGS)) \
 	$(if $(findstring x86_64,$(shell $(CC) -dumpmachine)),-mprfchw)
 # What it shares with the tracer is compiled again, and the linker drops what it does not use.
-AGENT_SHARED := $(BUILD)/src/agent/shared/allocator_api.o
+AGENT_SHARED := $(patsubst %,$(BUILD)/src/agent/shared/%.o,allocator_api program_check seccomp_filter)
 
 # Its own unwinder must be able to step through it, and is slower with vector registers.
 define compile_agent
@@ -20,7 +20,9 @@ $(AGENT_OBJECTS): $(BUILD)/%.o: %.c Makefile src/agent/agent.mk | $(BUILD)/check
 $(AGENT_SHARED): $(BUILD)/src/agent/shared/%.o: lib/code/%.c Makefile src/agent/agent.mk | $(BUILD)/checked
 	$(compile_agent)
 
-$(PRELOAD): $(AGENT_OBJECTS) $(AGENT_SHARED)
+# It names libdl, which is empty since glibc 2.34, so that it also loads with an older one.
+$(PRELOAD): $(AGENT_OBJECTS) $(AGENT_SHARED) src/agent/agent.map
 	$(call say,LINK) $(CC) $(AGENT_CFLAGS) \
 		$(filter-out -fsanitize% -static% -pie %-Bsymbolic-functions,$(LDFLAGS)) -shared \
-		-Wl,-z,now,-z,defs,-z,nodelete,--as-needed,--gc-sections -o $@ $^ -ldl -pthread
+		-Wl,-z,now,-z,defs,-z,nodelete,--gc-sections,--version-script=src/agent/agent.map \
+		-o $@ $(filter %.o,$^) -Wl,--no-as-needed -l:libdl.so.2 -Wl,--as-needed -pthread

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "agent.h"
+#include "loaded_objects.h"
 #include "raw_syscall.h"
 #include "real_functions.h"
 #include "util/clock.h"
@@ -30,7 +31,7 @@ static struct abi_setting setting;
 static uint32_t last_serial;
 
 __thread struct agent_thread self;
-_Atomic bool tracing_over;
+_Atomic bool tracing_over, connection_forbidden;
 struct attachment *attachment = &no_attachment;
 struct abi_control *control;
 
@@ -48,20 +49,24 @@ static bool read_setting(void)
 }
 
 /* Returns the connection, or -1. */
-static int send_message(enum abi_topic topic, int other, const char *path)
+static int send_message(enum abi_topic topic, int other, enum abi_obstacle obstacle,
+			const char *path)
 {
 	struct sockaddr_un address = { AF_UNIX };
 	struct abi_message message = {
 		.version = ABI_VERSION,
 		.topic = topic,
-		.pid = (int32_t)raw_syscall(SYS_getpid),
+		.obstacle = obstacle,
 		.other = other,
 		.entry = getauxval(AT_ENTRY),
 	};
-	int fd = (int)raw_syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+	int fd = connection_forbidden ?
+			 -1 :
+			 (int)raw_syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC);
 
 	if (fd < 0)
 		return -1;
+	message.pid = (int32_t)raw_syscall(SYS_getpid);
 	memcpy(address.sun_path + 1, setting.socket, sizeof(setting.socket));
 	memcpy(message.client_token, setting.client_token, sizeof(message.client_token));
 	memcpy(message.path, path, strnlen(path, sizeof(message.path) - 1));
@@ -122,7 +127,8 @@ static void allow_ptrace(int connection)
 
 static struct abi_area *handshake(void)
 {
-	int connection = send_message(ABI_HELLO, (int)last_serial, ""), fds[FDS] = { -1, -1 };
+	int connection = send_message(ABI_HELLO, (int)last_serial, ABI_NO_OBSTACLE, ""),
+	    fds[FDS] = { -1, -1 };
 	struct abi_area *area = NULL;
 	bool genuine;
 
@@ -161,6 +167,7 @@ static void attach(void)
 		return;
 	}
 	last_serial = area->serial;
+	area->blind_spots = blind_spots;
 	sampling = control->sample_interval != 0;
 	attachment->pid = raw_syscall(SYS_getpid);
 	atomic_store(&attachment->area, area);
@@ -201,13 +208,40 @@ struct abi_area *connection_attach(void)
 	return atomic_load(&attachment->area);
 }
 
-void connection_notify(enum abi_topic topic, int other, const char *path)
+bool connection_notify(enum abi_topic topic, int other, enum abi_obstacle obstacle,
+		       const char *path)
 {
-	int connection =
-		tracer_gone() || !setting.socket[0] ? -1 : send_message(topic, other, path);
+	int connection;
 
+	/* A process that has stopped being traced has been reported, and its descendants with it.
+	 */
+	if (!control || tracer_gone())
+		return true;
+	connection = send_message(topic, other, obstacle, path);
 	if (connection >= 0)
 		raw_syscall(SYS_close, connection);
+	else
+		atomic_fetch_add(&control->strays, 1);
+	return connection >= 0;
+}
+
+void connection_retract_exec(bool told)
+{
+	if (told)
+		connection_notify(ABI_EXEC_FAILED, 0, ABI_NO_OBSTACLE, "");
+	else
+		atomic_fetch_sub(&control->strays, 1);
+}
+
+void connection_abandon(enum abi_blind_spot why)
+{
+	struct abi_area *area = atomic_load(&attachment->area);
+
+	/* Before the first free goes unrecorded. */
+	if (area)
+		atomic_fetch_or(&area->blind_spots, 1U << why);
+	tracing_over = true;
+	atomic_store(&attachment->area, NULL);
 }
 
 void connection_wake(void)
@@ -255,6 +289,8 @@ __attribute__((constructor)) static void start(void)
 	new_resolve();
 	exec_resolve();
 	exit_prepare();
+	sandbox_resolve();
+	loader_catch_up();
 	if (connection_area())
 		pthread_atfork(NULL, NULL, attach_child);
 	errno = saved_errno;

@@ -17,11 +17,18 @@ struct attachment {
 
 extern struct attachment *attachment;
 extern struct abi_control *control;
+/* Set once seccomp forbids the calls that a fork or an exec would make for us. */
+extern _Atomic bool connection_forbidden;
 
 /* The slow part of connection_area(). */
 struct abi_area *connection_attach(void);
-/* Sends a message that has no answer. */
-void connection_notify(enum abi_topic topic, int other, const char *path);
+/* Sends a message that has no answer. If that fails, it counts a stray, and returns false. */
+bool connection_notify(enum abi_topic topic, int other, enum abi_obstacle obstacle,
+		       const char *path);
+/* After an exec has failed. `told` is the result of connection_notify(). */
+void connection_retract_exec(bool told);
+/* Ends the tracing of this process, with no system call. */
+void connection_abandon(enum abi_blind_spot why);
 
 void connection_wake(void);
 /* Sleeps a little while the futex has this value. False if the tracer has gone. */

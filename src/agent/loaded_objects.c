@@ -1,13 +1,12 @@
 /*
- * Loading and unloading, seen without wrapping dlopen(), whose search depends on who calls it.
+ * Which module an address is in, and which modules have gone.
  *
- * A library becomes known when a stack first passes through it. An unload matters only when
- * another library takes the address, and before that the loader calls calloc(), where we check.
+ * An unload matters only when another library takes the address, and before that the loader calls
+ * calloc(), where we check.
  */
 #include "loaded_objects.h"
 
-#include <dlfcn.h>
-#include <errno.h>
+#include <gnu/libc-version.h>
 #include <link.h>
 #include <stdatomic.h>
 #include <sys/auxv.h>
@@ -17,27 +16,21 @@
 #include "self_unwind.h"
 #include "util/base.h"
 
-struct loaded own_module, program_module, loader_module, allocator_module;
+/* A module's start is rounded down to a page by some functions, and not by others. */
+#define MAX_PAGE (64 << 10)
 
-/* The starts of the announced modules, with 0 in free places. */
-static _Atomic uintptr_t announced[4096];
-static _Atomic uint32_t announced_end, generation;
+struct loaded own_module, program_module, loader_module, libc_module, allocator_module;
 
-#ifdef DLFO_STRUCT_HAS_EH_DBASE
+struct module_set rebound_modules;
+static struct module_set announced_modules;
 
-bool module_find(uintptr_t address, struct loaded *module)
-{
-	struct dl_find_object found;
-
-	if (_dl_find_object((void *)address, &found))
-		return false;
-	*module = (struct loaded){ (uintptr_t)found.dlfo_map_start };
-	module->size = (uintptr_t)found.dlfo_map_end - module->start;
-	module->unwind_index = found.dlfo_eh_frame;
-	return true;
-}
-
-#else /* Before glibc 2.35 there is no way but under the loader's lock. */
+/* The start of glibc's struct dl_find_object, whose header may be older than the libc that runs. */
+struct found_object {
+	uint64_t flags;
+	uintptr_t start, end;
+	const void *link_map, *unwind_index;
+	uint64_t reserved[7];
+};
 
 static int match_module(struct dl_phdr_info *info, size_t size UNUSED, void *context)
 {
@@ -64,17 +57,25 @@ static int match_module(struct dl_phdr_info *info, size_t size UNUSED, void *con
 
 bool module_find(uintptr_t address, struct loaded *module)
 {
-	*module = (struct loaded){ address };
-	return dl_iterate_phdr(match_module, module);
-}
+	struct found_object found;
 
-#endif
+	/* Before glibc 2.35 there is no way but under the loader's lock. */
+	if (!real.find_object) {
+		*module = (struct loaded){ address };
+		return dl_iterate_phdr(match_module, module);
+	}
+	if (real.find_object(address, &found))
+		return false;
+	*module = (struct loaded){ found.start, found.end - found.start, found.unwind_index };
+	return true;
+}
 
 void modules_locate(void)
 {
 	module_find((uintptr_t)modules_locate, &own_module);
 	module_find(getauxval(AT_ENTRY), &program_module);
 	module_find(_r_debug.r_ldbase, &loader_module);
+	module_find((uintptr_t)gnu_get_libc_version(), &libc_module);
 	module_find((uintptr_t)real.malloc, &allocator_module);
 }
 
@@ -112,58 +113,70 @@ static void forget_eh_frames(void)
 	}
 }
 
-void module_announce(struct loaded *module, uintptr_t address)
+bool module_set_has(const struct module_set *set, uintptr_t start)
 {
-	uint32_t end = atomic_load(&announced_end);
-
-	if (module->start == own_module.start)
-		return;
-	if (!module->unwind_index)
-		find_eh_frame(module, address);
-	for (uint32_t i = 0; i < end; i++) {
-		if (atomic_load_explicit(&announced[i], memory_order_acquire) == module->start)
-			return;
+	for (uint32_t i = 0, end = atomic_load(&set->end); i < end; i++) {
+		if (atomic_load(&set->starts[i]) == start)
+			return true;
 	}
-	connection_sync();
-	for (uint32_t i = 0; i < ARRAY_SIZE(announced); i++) {
+	return false;
+}
+
+void module_set_add(struct module_set *set, uintptr_t start)
+{
+	uint32_t end = atomic_load(&set->end);
+
+	for (uint32_t i = 0; i < ARRAY_SIZE(set->starts); i++) {
 		uintptr_t vacant = 0;
 
-		if (atomic_load_explicit(&announced[i], memory_order_relaxed) ||
-		    !atomic_compare_exchange_strong(&announced[i], &vacant, module->start))
+		if (atomic_load_explicit(&set->starts[i], memory_order_relaxed) ||
+		    !atomic_compare_exchange_strong(&set->starts[i], &vacant, start))
 			continue;
-		while (end <= i && !atomic_compare_exchange_weak(&announced_end, &end, i + 1))
+		while (end <= i && !atomic_compare_exchange_weak(&set->end, &end, i + 1))
 			;
 		return;
 	}
 }
 
-uint32_t modules_generation(void)
+/* Returns whether any module may have been unloaded. */
+static bool drop_unloaded(struct module_set *set)
 {
-	return atomic_load_explicit(&generation, memory_order_relaxed);
+	uint32_t end = atomic_load(&set->end);
+	/* With a full list, there may be modules that are not in it. */
+	bool unloaded = end == ARRAY_SIZE(set->starts);
+
+	for (uint32_t i = 0; i < end; i++) {
+		uintptr_t start = atomic_load(&set->starts[i]);
+		struct loaded module;
+
+		if (start && !(module_find(start, &module) && start - module.start < MAX_PAGE)) {
+			atomic_store(&set->starts[i], 0);
+			unloaded = true;
+		}
+	}
+	return unloaded;
+}
+
+void module_announce(struct loaded *module, uintptr_t address)
+{
+	if (module->start == own_module.start)
+		return;
+	if (!module->unwind_index)
+		find_eh_frame(module, address);
+	if (module_set_has(&announced_modules, module->start))
+		return;
+	connection_sync();
+	module_set_add(&announced_modules, module->start);
 }
 
 void modules_review(void)
 {
-	uint32_t end = atomic_load(&announced_end);
-	/* With a full list, there may be modules that are not in it. */
-	bool unloaded = end == ARRAY_SIZE(announced);
-	int saved_errno = errno;
+	bool unloaded = drop_unloaded(&announced_modules);
 
-	atomic_fetch_add(&generation, 1);
-	for (uint32_t i = 0; i < end; i++) {
-		uintptr_t start = atomic_load(&announced[i]);
-		struct loaded module;
-
-		if (start && !(module_find(start, &module) && module.start == start)) {
-			atomic_store(&announced[i], 0);
-			unloaded = true;
-		}
-	}
-	if (unloaded) {
+	if (drop_unloaded(&rebound_modules) || unloaded) {
 		forget_eh_frames();
 		unwind_forget();
 		/* Stacks through the old code must be read before new code is mapped there. */
 		connection_sync();
 	}
-	errno = saved_errno;
 }

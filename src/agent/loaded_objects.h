@@ -14,8 +14,24 @@ struct loaded {
 	size_t eh_frame_size;
 };
 
+/* The starts of some modules, with 0 in free places. modules_review() drops the unloaded. */
+struct module_set {
+	_Atomic uintptr_t starts[4096];
+	_Atomic uint32_t end;
+};
+
+extern struct module_set rebound_modules;
+
+/* The modules that the start of the program, or one dlopen(), has brought in. */
+struct module_load {
+	const char *path; /* what dlopen() was asked for; or NULL */
+	bool deep; /* RTLD_DEEPBIND */
+};
+
+struct dl_phdr_info;
+
 /* Empty until modules_locate(). */
-extern struct loaded own_module, program_module, loader_module, allocator_module;
+extern struct loaded own_module, program_module, loader_module, libc_module, allocator_module;
 
 void modules_locate(void);
 bool module_find(uintptr_t address, struct loaded *module);
@@ -26,10 +42,22 @@ bool module_find(uintptr_t address, struct loaded *module);
  */
 void module_announce(struct loaded *module, uintptr_t address);
 
-/* Changes whenever a library may have been loaded. */
-uint32_t modules_generation(void);
 /* To be called when the loader allocates, as it does before it maps any library. */
 void modules_review(void);
+
+bool module_set_has(const struct module_set *set, uintptr_t start);
+void module_set_add(struct module_set *set, uintptr_t start);
+
+/* hook_loader.c: rebinds the modules that are new, and has the tracer open them. */
+void loader_catch_up(void);
+
+/* rebind.c */
+void rebind_module(const struct dl_phdr_info *module, const struct module_load *load);
+bool rebind_knows(const char *name);
+/* What to call in place of a function that has been found by this name. */
+void *rebind_function(const char *name, void *function);
+/* `within` is any address in the module. */
+bool module_defines(uintptr_t within, const char *name);
 
 #pragma GCC visibility pop
 

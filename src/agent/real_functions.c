@@ -13,6 +13,11 @@
 
 #define EARLY_ALIGNMENT 16
 
+/* These moved from libdl to libc in glibc 2.34. Their first versions are found in either. */
+__asm__(".symver dlvsym, dlvsym@" GLIBC_BASE);
+__asm__(".symver dlclose, dlclose@" GLIBC_BASE);
+__asm__(".symver dlerror, dlerror@" GLIBC_BASE);
+
 struct real_functions real;
 unsigned char early_arena[4096] __attribute__((aligned(EARLY_ALIGNMENT)));
 
@@ -28,6 +33,28 @@ void *early_alloc(size_t size)
 	return start + size <= sizeof(early_arena) ? early_arena + start : NULL;
 }
 
+/* The loader's own, since we export dlsym(). The call must come from here, so it is no tail call.
+ */
+static void *libc_dlsym(void *handle, const char *name)
+{
+	static __typeof__(&dlsym) _Atomic function;
+	void *volatile symbol;
+
+	if (!function)
+		function = (__typeof__(&dlsym))dlvsym(RTLD_NEXT, "dlsym", GLIBC_BASE);
+	symbol = function(handle, name);
+	return symbol;
+}
+
+void *real_cached(void *_Atomic *cache, const char *name)
+{
+	void *symbol = atomic_load(cache);
+
+	if (!symbol)
+		atomic_store(cache, symbol = libc_dlsym(RTLD_NEXT, name));
+	return symbol;
+}
+
 bool real_resolve(void)
 {
 	int saved_errno = errno;
@@ -35,7 +62,7 @@ bool real_resolve(void)
 	if (self.resolving)
 		return false;
 	self.resolving = true;
-#define RESOLVE(name) (real.name = (__typeof__(real.name))dlsym(RTLD_NEXT, #name))
+#define RESOLVE(name) (real.name = (__typeof__(real.name))libc_dlsym(RTLD_NEXT, #name))
 	RESOLVE(malloc);
 	RESOLVE(free);
 	RESOLVE(calloc);
@@ -52,7 +79,11 @@ bool real_resolve(void)
 	/* The version picks libc's own, past any library that fakes the time. */
 	real.clock_gettime =
 		(__typeof__(real.clock_gettime))dlvsym(RTLD_NEXT, "clock_gettime", "GLIBC_2.17");
+	real.find_object = (__typeof__(real.find_object))libc_dlsym(RTLD_NEXT, "_dl_find_object");
 	modules_locate();
+	/* A look-up that has failed here must not be what the program's dlerror() reports. */
+	while (dlerror())
+		;
 	atomic_store(&real.ready, true);
 	self.resolving = false;
 	errno = saved_errno;
@@ -76,39 +107,79 @@ static int copy_path(struct dl_phdr_info *info, size_t size UNUSED, void *contex
 	return 1;
 }
 
-/* The library that has the function is left open, so that it cannot be unloaded under us. */
-static void *search_libraries(const char *name)
+/* If `keeps`, a library that has the function is left open, so that it cannot be unloaded. */
+static void *search_library(const char *path, const char *name, bool keeps)
+{
+	static void *_Atomic next;
+	void *handle =
+		((__typeof__(&dlopen))real_cached(&next, "dlopen"))(path, RTLD_LAZY | RTLD_NOLOAD);
+	void *symbol = handle ? libc_dlsym(handle, name) : NULL;
+
+	if (module_holds(&own_module, (uintptr_t)symbol))
+		symbol = NULL;
+	if (handle && !(symbol && keeps))
+		dlclose(handle);
+	return symbol;
+}
+
+static __attribute__((noinline)) void *search_libraries(const char *name)
 {
 	struct nth_library library;
+	void *symbol = NULL;
 
-	for (size_t i = 1; library.skip = i, dl_iterate_phdr(copy_path, &library); i++) {
-		void *handle = dlopen(library.path, RTLD_LAZY | RTLD_NOLOAD);
-		void *symbol = handle ? dlsym(handle, name) : NULL;
+	for (size_t i = 1; !symbol && (library.skip = i, dl_iterate_phdr(copy_path, &library)); i++)
+		symbol = search_library(library.path, name, true);
+	return symbol;
+}
 
-		if (symbol && !module_holds(&own_module, (uintptr_t)symbol))
-			return symbol;
-		if (handle)
-			dlclose(handle);
-	}
-	return NULL;
+/* What the loader allocates for us is not the program's, and nor are its errors. */
+struct look_up {
+	struct hook_call call;
+	int saved_errno;
+};
+
+INLINE struct look_up look_up_begin(void)
+{
+	struct look_up look_up = { call_begin(HEAP_MALLOC), errno };
+
+	real_ready();
+	self.resolving = true;
+	return look_up;
+}
+
+INLINE void *look_up_end(const struct look_up *look_up, void *symbol)
+{
+	while (dlerror())
+		;
+	self.resolving = false;
+	errno = look_up->saved_errno;
+	call_end(&look_up->call);
+	return symbol;
 }
 
 void *real_symbol(const char *name, bool anywhere)
 {
-	/* What the loader allocates for us is not the program's. */
-	struct hook_call call = call_begin(HEAP_MALLOC);
-	int saved_errno = errno;
-	void *symbol;
+	struct look_up look_up = look_up_begin();
+	void *symbol = libc_dlsym(RTLD_NEXT, name);
 
-	real_ready();
-	self.resolving = true;
-	symbol = dlsym(RTLD_NEXT, name);
-	if (!symbol && anywhere)
-		symbol = search_libraries(name);
-	while (dlerror())
-		;
-	self.resolving = false;
-	errno = saved_errno;
-	call_end(&call);
-	return symbol;
+	return look_up_end(&look_up, symbol || !anywhere ? symbol : search_libraries(name));
+}
+
+void *real_symbol_in(const char *library, const char *name)
+{
+	struct look_up look_up = look_up_begin();
+
+	return look_up_end(&look_up, library ? search_library(library, name, false) :
+					       libc_dlsym(RTLD_DEFAULT, name));
+}
+
+/* Which version dlsym() finds depends on the release of glibc. */
+void *real_versioned(const char *name, const char *version)
+{
+	struct look_up look_up = look_up_begin();
+	void *symbol = libc_dlsym(RTLD_NEXT, name);
+
+	if (!symbol || module_holds(&libc_module, (uintptr_t)symbol))
+		symbol = dlvsym(RTLD_NEXT, name, version);
+	return look_up_end(&look_up, symbol);
 }

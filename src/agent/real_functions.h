@@ -9,7 +9,16 @@
 
 #include "traced_calls.h"
 
+/* The version of a function that glibc has always had on this processor. */
+#ifdef __x86_64__
+#define GLIBC_BASE "GLIBC_2.2.5"
+#else
+#define GLIBC_BASE "GLIBC_2.17"
+#endif
+
 #pragma GCC visibility push(hidden)
+
+struct found_object;
 
 /* Those that every libc has. */
 struct real_functions {
@@ -25,6 +34,7 @@ struct real_functions {
 	void *(*valloc)(size_t size);
 	void *(*pvalloc)(size_t size);
 	any_fn *mmap, *munmap, *mremap;
+	int (*find_object)(uintptr_t address, struct found_object *found); /* or NULL */
 	int (*clock_gettime)(clockid_t clock, struct timespec *time);
 };
 
@@ -39,12 +49,23 @@ void *early_alloc(size_t size);
 
 /* Or NULL. `anywhere` includes the libraries that dlopen() has kept out of the global scope. */
 void *real_symbol(const char *name, bool anywhere);
+/* In the scope of a library that is loaded; or with NULL, in the global scope, which includes us.
+ */
+void *real_symbol_in(const char *library, const char *name);
+/* This version of libc's function, unless a library between us and libc has one of its own. */
+void *real_versioned(const char *name, const char *version);
+/* For a function that libc is sure to have. It calls nothing but the loader. */
+void *real_cached(void *_Atomic *cache, const char *name);
 
 /* Each looks up its own functions, once. The constructor calls them, to spare later threads. */
 void new_resolve(void);
 void exec_resolve(void);
+void sandbox_resolve(void);
 /* The same, and it has the process wait at its exit if it is to be scanned. */
 void exit_prepare(void);
+
+/* execveat(), for the hook of syscall(). */
+int exec_by_kernel(int folder, const char *path, char *const argv[], char *const envp[], int flags);
 
 #pragma GCC visibility pop
 

@@ -28,6 +28,7 @@
 #define RSS_BYTES (64 << 10)
 
 _Atomic bool cycles_forbidden, scrubbing;
+_Atomic uint32_t blind_spots;
 
 struct slot {
 	struct abi_ring *ring;
@@ -206,6 +207,7 @@ void record_blind_spot(enum abi_blind_spot spot)
 {
 	struct abi_area *area = connection_area();
 
+	atomic_fetch_or(&blind_spots, 1U << spot);
 	if (area)
 		atomic_fetch_or(&area->blind_spots, 1U << spot);
 }

@@ -185,6 +185,7 @@ def test_coroutines_run_as_they_do_untraced(engine):
     assert leaks.total(run.stdout, "coroutine") == (1000, 100)
 
 
+@pytest.mark.extended
 def test_a_go_program_runs_as_it_does_untraced(engine, go_program):
     run = engine.run("--", go_program)
     assert "done\n" in run.stderr

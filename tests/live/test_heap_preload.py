@@ -2,6 +2,8 @@
 import math
 import os
 import platform
+import re
+import resource
 import shutil
 import signal
 import socket
@@ -68,11 +70,6 @@ def test_a_preloaded_allocator_stays_in_use():
     assert "<jemalloc>" in run.stderr and leaks.total(run.stdout) == (77, 1)
 
 
-def test_jemallocs_calls_work_where_there_is_no_jemalloc():
-    report = engine.run("--", workload("heap-mallocx.c")).stdout
-    assert leaks.total(report) == (2147, 4)
-
-
 def test_a_c_program_opens_a_library_in_cxx():
     library = shutil.copy(workload("heap-new.cc", "-shared", "-fPIC"), Path.cwd())
     run = engine.case("plugins", library)
@@ -92,6 +89,49 @@ def test_a_stack_goes_on_through_a_signal_handler():
     need(platform.machine() == "x86_64", "unwind tables for signal frames")
     [leak] = leaks.parse(engine.case("in_signal_handler").stdout)
     assert leak.through("handler") and leak.through("in_signal_handler") and leak.through("main")
+
+
+def escape(case, *flags, options=(), **more):
+    return engine.run(*options, "--", workload("heap-escapes.c", *flags), case, **more)
+
+
+@pytest.mark.parametrize("case", ["jump_out_of_malloc", "handler_inside_malloc", "many_time_outs"])
+def test_a_signal_inside_the_allocator_hides_nothing(case):
+    need(platform.machine() == "x86_64", "unwind tables for signal frames")
+    allocator = workload("heap-escapes.c", "-DALLOCATOR", "-shared", "-fPIC", "-fno-builtin")
+    assert leaks.total(escape(case, allocator).stdout, "leak") == (100000, 100)
+
+
+@pytest.mark.parametrize("case", ["strict", "no_futex"])
+def test_a_sandbox_that_forbids_tracing_ends_it(case):
+    run = escape(case, options=["--fail-over", "0"], status=24)
+    assert "seccomp" in run.stderr and leaks.total(run.stdout) == (0, 0)
+
+
+@pytest.mark.parametrize("case, status", [("no_ptrace", 0), ("no_socket", 24), ("no_tsc", 0)])
+def test_other_restrictions_leave_the_process_traced(case, status):
+    need(case != "no_tsc" or platform.machine() == "x86_64", "a TSC")
+    run = escape(case, options=["--fail-over", "1G"], status=status)
+    assert leaks.total(run.stdout, "leak") == (100000, 100)
+
+
+@pytest.mark.parametrize("rights", [dict, unprivileged])
+def test_mlockall_locks_the_program_and_not_the_rings(rights):
+    def locked(output):
+        return int(re.search(r"VmLck:\s*(\d+)", output)[1])
+
+    need(resource.getrlimit(resource.RLIMIT_MEMLOCK)[0] >= 4 << 20, "4 MB of locked memory")
+    alone = subprocess.check_output([workload("heap-escapes.c"), "locked"], text=True, **rights())
+    run = escape("locked", **rights())
+    assert locked(run.stdout) == pytest.approx(locked(alone), abs=256)
+    assert leaks.total(run.stdout, "leak") == (100000, 100)
+
+
+@pytest.mark.parametrize("flags", [(), ("-no-pie", "-fno-pie")])
+def test_a_program_without_an_index_of_its_unwind_tables(flags):
+    report = engine.run("--", workload("planted.c", "-Wl,--no-eh-frame-hdr", *flags), "1").stdout
+    [leak] = leaks.find(report, "fill_cache")
+    assert leak.through("main") and leak.through("__libc_start_main")
 
 
 def test_a_very_deep_stack_keeps_its_inner_frames():
@@ -154,7 +194,7 @@ def test_a_target_that_overwrites_its_ring_loses_certainty():
     assert leaks.total(Path("report").read_text(), "leak", certain=False) == (48, 1)
 
 
-def test_callers_without_the_password_get_nothing():
+def test_callers_without_the_token_get_nothing():
     run, puppet = engine.puppet()
     variables = Path(f"/proc/{puppet.pid}/environ").read_text().split("\0")
     name = dict(entry.split("=", 1) for entry in variables if entry)["PERF_PROF_PRELOAD"][:32]
@@ -162,7 +202,7 @@ def test_callers_without_the_password_get_nothing():
             socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as caller:
         silent.connect("\0" + name)
         caller.connect("\0" + name)
-        caller.send(b"\1" + bytes(311))
+        caller.send(b"\2" + bytes(311))
         assert caller.recv(1) == b""
         puppet.order("fork")
         puppet.order("leak 2")
@@ -213,7 +253,9 @@ def test_a_missing_library_is_named():
 def test_the_library_needs_only_libc_and_is_harmless_without_a_tracer():
     dynamic = subprocess.run(["readelf", "-d", harness.BUILD / LIBRARY], capture_output=True)
     needed = [line for line in dynamic.stdout.decode().splitlines() if "NEEDED" in line]
-    assert all("libc.so" in line or "ld-linux" in line for line in needed)
+    assert all(re.search("libc.so|libdl.so|ld-linux", line) for line in needed)
+    symbols = subprocess.check_output(["nm", "-Du", harness.BUILD / LIBRARY], text=True)
+    assert max(int(minor) for minor in re.findall(r"@GLIBC_2\.(\d+)", symbols)) <= 28
     subprocess.run([workload("heap-cases.c"), "forks"], check=True,
                    env={"LD_PRELOAD": str(harness.BUILD / LIBRARY)})
 

@@ -50,7 +50,8 @@ def is_whole(leak):
             or re.search(r"/(ld-linux|libc\.so)", leak.frames[-1]))
 
 
-@pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.parametrize("name", ["python3", "git", "g++",
+                                  pytest.param("rust", marks=pytest.mark.extended)])
 def test_output_and_status_are_the_same(name):
     command = PROGRAMS[name]()
     alone = subprocess.run(command, capture_output=True, text=True)
@@ -75,6 +76,7 @@ def test_redis_under_load():
     assert leak.objects == 1 and 5000 < leak.bytes < 5100 and leak.through("main")
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("command, threads", [
     (lambda: [sys.executable, "-S", "-c", "import json; print(json.dumps([1] * 99))"], 0),
     (lambda: [shutil.which("git"), "hash-object", WORKLOADS / "planted.c"], 0),
@@ -89,6 +91,7 @@ def test_valgrind_agrees(command, threads):
                               capture_output=True, text=True, env={**os.environ, **settings})
     figures = re.search(r"in use at exit: ([\d,]+) bytes in ([\d,]+) blocks", valgrind.stderr)
     size, objects = (int(figure.replace(",", "")) for figure in figures.groups())
-    engine.run("--json", "report.json", "--", *command(), env=settings, stdout=subprocess.PIPE)
+    engine.run("-o", "report", "--json", "report.json", "--", *command(), env=settings,
+               stdout=subprocess.PIPE)
     # The library's thread-local variables take one more slot in each new thread's table.
     assert everything_live() == (size + 16 * threads, objects)

@@ -442,7 +442,7 @@ static void deep(void)
 
 static SITE void unseen_free(void)
 {
-	free(((void *(*)(size_t))dlsym(RTLD_DEFAULT, "__libc_malloc"))(50));
+	free(((void *(*)(size_t))dlsym(RTLD_NEXT, "__libc_malloc"))(50));
 	leak(77);
 }
 

@@ -4,7 +4,6 @@
  * Messages are received before the rings are read, and acted on afterwards. So all a client wrote
  * is delivered before its end, and its end before anything from the program that replaces it.
  */
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,12 +20,9 @@
 #include "symbols/elf_file.h"
 #include "util/array.h"
 #include "util/base.h"
-#include "util/clock.h"
 
 /* Anyone can connect, and send nothing. Beyond this many, the oldest connections are closed. */
 #define MAX_PENDING 512
-/* A program that has had this long to load the library is taken not to. */
-#define LOADING_TIME (2 * SECOND)
 
 static int watch(struct preload *preload, int fd)
 {
@@ -55,53 +51,6 @@ int clients_listen(struct preload *preload, struct error *error)
 	    listen(preload->listener, SOMAXCONN) || watch(preload, preload->listener) ||
 	    watch(preload, preload->control_page->event_fd))
 		return error_system(error, "cannot open a socket for the command to call: %m");
-	return 0;
-}
-
-static void warn_untraced(struct preload *preload, const char *path, const char *why)
-{
-	ring_reader_warn(&preload->reader, "%s was not traced: %s\n" PRELOAD_WAY_OUT, path, why);
-}
-
-static struct awaited *find_awaited(struct preload *preload, pid_t pid)
-{
-	struct awaited *awaited;
-
-	TAILQ_FOREACH(awaited, &preload->awaited, link) {
-		if (awaited->pid == pid)
-			break;
-	}
-	return awaited;
-}
-
-static void drop_awaited(struct preload *preload, struct awaited *awaited)
-{
-	if (!awaited)
-		return;
-	TAILQ_REMOVE(&preload->awaited, awaited, link);
-	free(awaited);
-}
-
-static void report_untraced(struct preload *preload, struct awaited *awaited)
-{
-	warn_untraced(preload, awaited->path,
-		      preflight_check(awaited->path) ?:
-			      "it did not load the library, or could not reach us\n"
-			      "  it needs LD_PRELOAD and " ABI_VARIABLE
-			      " in its environment, and our network namespace");
-	drop_awaited(preload, awaited);
-}
-
-int clients_await(struct preload *preload, pid_t pid, const char *path)
-{
-	struct awaited *awaited = calloc(1, sizeof(*awaited) + strlen(path) + 1);
-
-	if (!awaited)
-		return -ENOMEM;
-	awaited->pid = pid;
-	awaited->since = clock_now();
-	memcpy(awaited->path, path, strlen(path) + 1);
-	TAILQ_INSERT_TAIL(&preload->awaited, awaited, link);
 	return 0;
 }
 
@@ -158,7 +107,7 @@ static int accept_client(struct preload *preload, int connection, pid_t pid,
 			     first_mappings(preload, pid, (uint32_t)hello->other), &client);
 
 	if (err) {
-		warn_untraced(preload, "a process", strerror(-err));
+		descendants_warn(preload, "a process", strerror(-err));
 		close(connection);
 		return 0;
 	}
@@ -173,30 +122,6 @@ static int accept_client(struct preload *preload, int connection, pid_t pid,
 		old->exited = true;
 	}
 	return inspect_program(preload, client, hello->entry);
-}
-
-/* A child of posix_spawn() and its parent race to tell us of it. */
-static int note_arrival(struct preload *preload, pid_t pid, const struct abi_message *hello)
-{
-	struct awaited *awaited = find_awaited(preload, pid);
-
-	if (hello->other)
-		return 0;
-	drop_awaited(preload, awaited);
-	return awaited ? 0 : hashmap_put(&preload->connected, (uint64_t)pid, preload);
-}
-
-static int note_exec(struct preload *preload, pid_t pid, const struct abi_message *message)
-{
-	if (message->topic == ABI_SPAWNED) {
-		/* In another namespace, the child's pid means nothing to us. */
-		if (message->pid != pid ||
-		    hashmap_take(&preload->connected, (uint64_t)message->other))
-			return 0;
-		return clients_await(preload, message->other, message->path);
-	}
-	drop_awaited(preload, find_awaited(preload, pid));
-	return message->topic == ABI_EXEC ? clients_await(preload, pid, message->path) : 0;
 }
 
 /* Takes the connection, unless the result is -EAGAIN. */
@@ -217,8 +142,8 @@ static int receive_message(struct preload *preload, int connection)
 		message.path[sizeof(message.path) - 1] = '\0';
 		if (message.topic == ABI_HELLO)
 			return accept_client(preload, connection, peer.pid, &message) ?:
-				       note_arrival(preload, peer.pid, &message);
-		err = note_exec(preload, peer.pid, &message);
+				       descendants_note_hello(preload, peer.pid, &message);
+		err = descendants_note_exec(preload, peer.pid, &message);
 	}
 	close(connection);
 	return err;
@@ -282,7 +207,7 @@ int clients_gather(struct preload *preload)
 
 static void answer(struct preload *preload, struct client *client)
 {
-	int fds[] = { preload->control_page->control_fd, client->area_fd };
+	int fds[] = { control_page_lend(preload->control_page), client->area_fd };
 	union {
 		struct cmsghdr header;
 		char space[CMSG_SPACE(sizeof(fds))];
@@ -297,18 +222,10 @@ static void answer(struct preload *preload, struct client *client)
 
 	memcpy(CMSG_DATA(&rights.header), fds, sizeof(fds));
 	sendmsg(client->connection, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
+	close(fds[0]);
 	close(client->connection);
 	close(client->area_fd);
 	client->connection = client->area_fd = -1;
-}
-
-static int end_client(struct preload *preload, struct client *client, const struct sink *sink)
-{
-	struct awaited *successor = client->replaced ? NULL : find_awaited(preload, client->pid);
-
-	if (successor)
-		report_untraced(preload, successor);
-	return client_end(&preload->reader, client, client->replaced || successor, sink);
 }
 
 int clients_settle(struct preload *preload, const struct sink *sink)
@@ -319,7 +236,7 @@ int clients_settle(struct preload *preload, const struct sink *sink)
 	TAILQ_FOREACH_SAFE(client, &preload->reader.clients, link, next) {
 		check_allocator(preload, client);
 		if (client->exited)
-			err = end_client(preload, client, sink);
+			err = descendants_end_client(preload, client, sink);
 		else if (client->connection >= 0)
 			answer(preload, client);
 		else
@@ -327,35 +244,6 @@ int clients_settle(struct preload *preload, const struct sink *sink)
 		if (err)
 			break;
 	}
-	return err;
-}
-
-/* One that is still running may simply not have got as far as the library. */
-static bool is_overdue(const struct awaited *awaited, uint64_t time)
-{
-	return time > awaited->since + LOADING_TIME || (kill(awaited->pid, 0) && errno == ESRCH) ||
-	       preflight_check(awaited->path);
-}
-
-int clients_conclude(struct preload *preload, const struct sink *sink)
-{
-	uint64_t time = preload->reader.drained;
-	struct awaited *awaited, *later;
-	struct client *client, *next;
-	int err = 0;
-
-	TAILQ_FOREACH_SAFE(client, &preload->reader.clients, link, next) {
-		awaited = find_awaited(preload, client->pid);
-		if (!err && awaited && is_overdue(awaited, time))
-			err = end_client(preload, client, sink);
-	}
-	TAILQ_FOREACH_SAFE(awaited, &preload->awaited, link, later) {
-		if (is_overdue(awaited, time))
-			report_untraced(preload, awaited);
-	}
-	if (atomic_load(&preload->control_page->control->strays))
-		warn_untraced(preload, "a forked process",
-			      "it had run out of descriptors, or could not reach our socket");
 	return err;
 }
 

@@ -4,9 +4,11 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -130,4 +132,24 @@ void control_page_close(struct control_page *page)
 	if (page->event_fd >= 0)
 		close(page->event_fd);
 	free(page);
+}
+
+int control_page_lend(const struct control_page *page)
+{
+	char path[32];
+	int fd;
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", page->control_fd);
+	fd = open(path, O_RDWR | O_CLOEXEC);
+	if (fd >= 0)
+		flock(fd, LOCK_SH | LOCK_NB);
+	return fd;
+}
+
+bool control_page_is_mapped(const struct control_page *page)
+{
+	if (flock(page->control_fd, LOCK_EX | LOCK_NB))
+		return errno == EWOULDBLOCK;
+	flock(page->control_fd, LOCK_UN);
+	return false;
 }

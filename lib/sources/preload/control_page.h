@@ -31,6 +31,13 @@ int control_page_start(struct control_page *page, struct error *error);
 void control_page_stop(struct control_page *page);
 void control_page_close(struct control_page *page);
 
+/*
+ * A new descriptor for a target, or -1. It holds a lock, which lasts for as long as any process
+ * maps it, so that a forked child is known to exist before it has connected.
+ */
+int control_page_lend(const struct control_page *page);
+bool control_page_is_mapped(const struct control_page *page);
+
 /* Shared memory whose size no target can change. Returns its descriptor, or -errno. */
 int shared_memory_new(size_t size, void **start);
 void futex_wake_all(_Atomic uint32_t *futex);

@@ -2,7 +2,6 @@
 #include "preflight.h"
 
 #include <fcntl.h>
-#include <gelf.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -13,8 +12,8 @@
 #include "code/allocator_api.h"
 #include "code/code_file.h"
 #include "code/needed_libs.h"
+#include "code/program_check.h"
 #include "util/base.h"
-#include "util/str.h"
 
 static const char *check_privilege(int fd)
 {
@@ -33,70 +32,61 @@ static const char *check_privilege(int fd)
 	return NULL;
 }
 
-/* The entries of the dynamic section, and its header; or NULL. */
-static Elf_Data *dynamic_entries(Elf *elf, GElf_Shdr *header)
+static int open_file(const char *path)
 {
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-		if (gelf_getshdr(section, header) && header->sh_type == SHT_DYNAMIC)
-			return elf_getdata(section, NULL);
-	}
-	return NULL;
+	return elf_file_open(AT_FDCWD, "%s", path);
 }
 
-static const char *check_linking(Elf *elf, bool interpreted)
+static long read_file(int fd, void *bytes, size_t size, uint64_t offset)
 {
-	bool is_loader = false;
-	GElf_Shdr header;
-	Elf_Data *data = dynamic_entries(elf, &header);
-	GElf_Dyn entry;
-
-	for (int i = 0; data && gelf_getdyn(data, i, &entry); i++) {
-		const char *name = elf_strptr(elf, header.sh_link, entry.d_un.d_val);
-
-		is_loader |= entry.d_tag == DT_SONAME && str_starts_with(name, "ld-linux");
-		if (entry.d_tag != DT_NEEDED || !name)
-			continue;
-		if (!strcmp(name, "libc.so") || str_starts_with(name, "libc.musl"))
-			return "it is built for musl, and the library for glibc";
-		if (str_starts_with(name, "libasan.") || str_starts_with(name, "libtsan."))
-			return "it is built with a sanitizer, whose runtime must be loaded first";
-	}
-	return interpreted || is_loader ? NULL : "it is statically linked, so it loads no library";
+	return pread(fd, bytes, size, (off_t)offset);
 }
 
-static const char *check_file(int fd)
+static void close_file(int fd)
 {
-	const struct arch *arch = arch_native();
-	struct elf_summary summary;
-	const char *reason;
-	Elf *elf;
+	close(fd);
+}
 
-	/* A script's interpreter may still load the library. */
-	if (elf_file_summarise(fd, &summary))
-		return NULL;
-	if (summary.class != ELFCLASS64 || !arch || summary.machine != arch->machine)
-		return "it is built for another kind of processor than the library";
-	elf = elf_begin(fd, ELF_C_READ, NULL);
-	reason = elf ? check_linking(elf, summary.interpreted) : NULL;
-	elf_end(elf);
-	return reason ? reason : check_privilege(fd);
+const char *preflight_reason(unsigned int obstacle)
+{
+	static const char *const reasons[ABI_OBSTACLES] = {
+		[ABI_STATIC] = "it is statically linked, so it loads no library",
+		[ABI_ENVIRONMENT_CLEARED] = "it did not load the library\n"
+					    "  it was started without LD_PRELOAD or " ABI_VARIABLE
+					    " in its environment",
+		[ABI_FOREIGN] = "it is built for another kind of processor than the library",
+		[ABI_MUSL] = "it is built for musl, and the library for glibc",
+		[ABI_SANITIZER] =
+			"it is built with a sanitizer, whose runtime must be loaded first",
+		[ABI_LIBRARY_UNREADABLE] =
+			"it cannot read " ABI_LIBRARY ", from its root or as its user",
+		[ABI_FILTERED] = "it has a seccomp filter that forbids the library's system calls",
+	};
+
+	return obstacle < ABI_OBSTACLES ? reasons[obstacle] : NULL;
 }
 
 static int open_program(const char *program)
 {
 	char path[PATH_MAX];
 
-	return command_locate(program, path) ? elf_file_open(AT_FDCWD, "%s", path) : -1;
+	return command_locate(program, path) ? open_file(path) : -1;
 }
 
 const char *preflight_check(const char *program)
 {
-	int fd = open_program(program);
+	struct program_reader reader = { open_file, read_file, close_file };
+	struct elf_summary summary;
 	const char *reason;
+	char path[PATH_MAX];
+	int fd = command_locate(program, path) ? open_file(path) : -1;
 
 	if (fd < 0)
 		return NULL;
-	reason = check_file(fd);
+	reason = preflight_reason(program_check(&reader, path));
+	/* The kernel ignores the privileges of a script. */
+	if (!reason && !elf_file_summarise(fd, &summary))
+		reason = check_privilege(fd);
 	close(fd);
 	return reason;
 }

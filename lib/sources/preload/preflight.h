@@ -9,7 +9,10 @@
  */
 const char *preflight_check(const char *program);
 
-/* The same, and it also objects to an allocator that is linked in and sure to be used. */
+/* The words for an enum abi_obstacle; or NULL. */
+const char *preflight_reason(unsigned int obstacle);
+/* As preflight_check(), and it also objects to an allocator that is linked in and sure to be used.
+ */
 const char *preflight_refusal(const char *program);
 
 /* The allocator that this executable has of its own, whose calls pass through no library; or NULL.

@@ -9,6 +9,7 @@ struct awaited {
 	TAILQ_ENTRY(awaited) link;
 	pid_t pid;
 	uint64_t since;
+	const char *reason; /* why it will not; or NULL */
 	char path[];
 };
 
@@ -18,6 +19,9 @@ struct preload {
 	struct abi_setting setting;
 	struct dsos *dsos;
 	struct control_page *control_page;
+
+	uint64_t command_ended; /* when we learnt of it; or 0 */
+	bool has_descendants; /* that were left at the last look since then */
 
 	int listener;
 	int *pending; /* connections whose message has not come yet, oldest first */
@@ -29,11 +33,20 @@ struct preload {
 
 /* clients.c */
 int clients_listen(struct preload *preload, struct error *error);
-int clients_await(struct preload *preload, pid_t pid, const char *path);
 /* Notices hellos, execs and exits. Returns whether any process is waiting for us, or -errno. */
 int clients_gather(struct preload *preload);
 /* Acts on what was gathered, now that the rings have been read. */
 int clients_settle(struct preload *preload, const struct sink *sink);
-/* Gives up on the programs that have not connected. */
-int clients_conclude(struct preload *preload, const struct sink *sink);
 void clients_release(struct preload *preload);
+
+/* descendants.c */
+int descendants_await(struct preload *preload, pid_t pid, const char *path, const char *reason);
+int descendants_note_hello(struct preload *preload, pid_t pid, const struct abi_message *hello);
+int descendants_note_exec(struct preload *preload, pid_t pid, const struct abi_message *message);
+/* Ends a client, by an exit or by an exec. */
+int descendants_end_client(struct preload *preload, struct client *client, const struct sink *sink);
+/* After the command has exited: whether to wait for them. */
+bool descendants_linger(struct preload *preload);
+/* Reports the programs that have not connected, and those that outlive the command. */
+int descendants_conclude(struct preload *preload, const struct sink *sink);
+void descendants_warn(struct preload *preload, const char *path, const char *why);

@@ -1,9 +1,11 @@
 /* The preload engine as a source. include/preload_abi.h describes the protocol. */
+#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "preflight.h"
@@ -11,12 +13,51 @@
 #include "util/base.h"
 #include "util/clock.h"
 
+/* LD_PRELOAD has no way to quote these, and the loader expands what follows a dollar. */
+#define SPECIAL_CHARACTERS " :$"
+
 /* From the folder of our own program: in the build folder, and under an installed prefix. */
 static const char *const library_folders[] = { "", "../lib/perf-prof/" };
 
 static struct preload *preload_of(struct source *source)
 {
 	return container_of(source, struct preload, reader.source);
+}
+
+/* Whether it is, or has been made, a folder that all can read and only we can change. */
+static bool make_own_folder(const char *path)
+{
+	struct stat folder;
+
+	if (!mkdir(path, 0755))
+		return !chmod(path, 0755);
+	return !lstat(path, &folder) && S_ISDIR(folder.st_mode) && folder.st_uid == geteuid() &&
+	       !(folder.st_mode & (S_IWGRP | S_IWOTH));
+}
+
+/*
+ * Replaces a path that LD_PRELOAD cannot hold by that of a link. The link is left for later runs,
+ * since the command may go on starting programs after we have gone.
+ */
+static int link_library(char library[PATH_MAX], struct error *error)
+{
+	const char *temporary = getenv("TMPDIR");
+	char folder[PATH_MAX / 2], link[PATH_MAX], target[PATH_MAX];
+
+	if (!temporary || *temporary != '/' || strpbrk(temporary, SPECIAL_CHARACTERS))
+		temporary = "/tmp";
+	snprintf(folder, sizeof(folder), "%s/perf-prof-%u-%016" PRIx64, temporary, geteuid(),
+		 hash_bytes(library, strlen(library), 0));
+	snprintf(link, sizeof(link), "%s/" ABI_LIBRARY, folder);
+	if (!make_own_folder(folder) || (symlink(library, link) && errno != EEXIST) ||
+	    !realpath(link, target) || strcmp(target, library) != 0)
+		return error_set(
+			error, -EINVAL,
+			"LD_PRELOAD cannot name %s, and we cannot keep a link to it in %s\n"
+			"  set TMPDIR to a folder that you can write to",
+			library, folder);
+	memcpy(library, link, sizeof(link));
+	return 0;
 }
 
 static int find_library(char library[PATH_MAX], struct error *error)
@@ -32,14 +73,9 @@ static int find_library(char library[PATH_MAX], struct error *error)
 		char path[2 * PATH_MAX];
 
 		snprintf(path, sizeof(path), "%s%s" ABI_LIBRARY, program, library_folders[i]);
-		if (!realpath(path, library))
-			continue;
-		if (!strpbrk(library, " :"))
-			return 0;
-		return error_set(error, -EINVAL,
-				 "LD_PRELOAD cannot name %s, which has a space or a colon\n"
-				 "  install perf-prof under another path",
-				 library);
+		if (realpath(path, library))
+			return strpbrk(library, SPECIAL_CHARACTERS) ? link_library(library, error) :
+								      0;
 	}
 	return error_set(error, -ENOENT,
 			 "cannot find " ABI_LIBRARY " in %s or %s%s\n"
@@ -78,7 +114,7 @@ static int start(struct source *source, pid_t child, const struct live_view *liv
 	struct preload *preload = preload_of(source);
 
 	preload->reader.drained = clock_now();
-	return clients_await(preload, child, preload->reader.options.command[0]) ?:
+	return descendants_await(preload, child, preload->reader.options.command[0], NULL) ?:
 		       control_page_start(preload->control_page, error);
 }
 
@@ -98,6 +134,11 @@ static int drain(struct source *source, enum drain how, const struct sink *sink,
 		       clients_settle(preload, sink);
 }
 
+static bool awaits_descendants(struct source *source)
+{
+	return descendants_linger(preload_of(source));
+}
+
 static int stop(struct source *source, const struct sink *sink, struct error *error)
 {
 	struct preload *preload = preload_of(source);
@@ -107,7 +148,7 @@ static int stop(struct source *source, const struct sink *sink, struct error *er
 
 	control_page_stop(preload->control_page);
 	if (!err)
-		err = clients_conclude(preload, sink);
+		err = descendants_conclude(preload, sink);
 	clients_release(preload);
 	return err;
 }
@@ -133,6 +174,7 @@ static const struct source_ops ops = {
 	.prepare_child = prepare_child,
 	.start = start,
 	.drain = drain,
+	.awaits_descendants = awaits_descendants,
 	.stop = stop,
 	.close = close_source,
 };

@@ -72,7 +72,7 @@ int ring_reader_set_rss(struct ring_reader *reader, struct client *client, uint6
 
 /* Takes the mappings, which may be NULL for want of memory, and loads them. */
 int client_add(struct ring_reader *reader, pid_t pid, struct mappings *mappings,
-	       struct client **client);
+	       struct client **result);
 bool client_has_exited(const struct client *client);
 /* Before a drain: whether it waits in connection_sync(). client_serve() follows the drain. */
 bool client_is_waiting(struct client *client);

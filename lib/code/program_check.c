@@ -1,0 +1,177 @@
+/* Reads a program as the kernel and the loader will: by its program headers. */
+#include "program_check.h"
+
+#include <elf.h>
+#include <string.h>
+
+#include "util/base.h"
+
+#define MAX_INTERPRETERS 5
+#define MAX_SCRIPT_LINE 256
+#define MAX_DYNAMIC_ENTRIES 1024
+/* Longer than any name that is looked for. */
+#define NAME_SIZE 32
+
+#ifdef __x86_64__
+#define OUR_MACHINE EM_X86_64
+#else
+#define OUR_MACHINE EM_AARCH64
+#endif
+
+struct program_file {
+	struct program_reader *reader;
+	int fd;
+	Elf64_Ehdr header;
+	uint64_t dynamic, strings, strings_size; /* in the file */
+};
+
+static bool read_exactly(const struct program_file *file, void *bytes, size_t size, uint64_t offset)
+{
+	return file->reader->read(file->fd, bytes, size, offset) == (long)size;
+}
+
+/* The first segment of this type; of those that are loaded, the one that holds the address. */
+static bool find_segment(const struct program_file *file, uint32_t type, uint64_t address,
+			 Elf64_Phdr *segment)
+{
+	for (size_t i = 0; i < file->header.e_phnum; i++) {
+		if (!read_exactly(file, segment, sizeof(*segment),
+				  file->header.e_phoff + i * sizeof(*segment)))
+			break;
+		if (segment->p_type == type &&
+		    (type != PT_LOAD || address - segment->p_vaddr < segment->p_filesz))
+			return true;
+	}
+	return false;
+}
+
+static bool read_dynamic(const struct program_file *file, size_t index, Elf64_Dyn *entry)
+{
+	return file->dynamic && index < MAX_DYNAMIC_ENTRIES &&
+	       read_exactly(file, entry, sizeof(*entry), file->dynamic + index * sizeof(*entry)) &&
+	       entry->d_tag != DT_NULL;
+}
+
+static void find_strings(struct program_file *file)
+{
+	Elf64_Phdr segment;
+	Elf64_Dyn entry;
+
+	if (find_segment(file, PT_DYNAMIC, 0, &segment))
+		file->dynamic = segment.p_offset;
+	for (size_t i = 0; read_dynamic(file, i, &entry); i++) {
+		if (entry.d_tag == DT_STRSZ)
+			file->strings_size = entry.d_un.d_val;
+		if (entry.d_tag == DT_STRTAB &&
+		    find_segment(file, PT_LOAD, entry.d_un.d_ptr, &segment))
+			file->strings = entry.d_un.d_ptr - segment.p_vaddr + segment.p_offset;
+	}
+}
+
+static bool holds(const char *text, size_t length, const char *part)
+{
+	return memmem(text, length, part, strlen(part)) != NULL;
+}
+
+bool program_is_sanitizer(const char *library, size_t length)
+{
+	static const char *const names[] = { "libasan.",	  "libtsan.",
+					     "liblsan.",	  "libhwasan.",
+					     "libclang_rt.asan",  "libclang_rt.tsan",
+					     "libclang_rt.hwasan" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		if (holds(library, length, names[i]))
+			return true;
+	}
+	return false;
+}
+
+/* clang links a sanitizer's runtime into the program, which then exports its entry point. */
+static bool exports_sanitizer(const struct program_file *file)
+{
+	static const char *const names[] = { "__asan_init", "__tsan_init", "__msan_init",
+					     "__lsan_init", "__hwasan_init" };
+	char *buffer = file->reader->buffer;
+
+	for (uint64_t at = 0; at < file->strings_size;
+	     at += sizeof(file->reader->buffer) - NAME_SIZE) {
+		size_t size = MIN(file->strings_size - at, sizeof(file->reader->buffer));
+
+		if (!read_exactly(file, buffer, size, file->strings + at))
+			break;
+		if (!holds(buffer, size, "san_init"))
+			continue;
+		for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+			if (memmem(buffer, size, names[i], strlen(names[i]) + 1))
+				return true;
+		}
+	}
+	return false;
+}
+
+static enum abi_obstacle check_linking(struct program_file *file)
+{
+	Elf64_Phdr segment;
+	Elf64_Dyn entry;
+	bool loads_libraries = find_segment(file, PT_INTERP, 0, &segment);
+
+	find_strings(file);
+	for (size_t i = 0; read_dynamic(file, i, &entry); i++) {
+		char name[NAME_SIZE] = "";
+
+		if (entry.d_tag != DT_NEEDED && entry.d_tag != DT_SONAME)
+			continue;
+		file->reader->read(file->fd, name, sizeof(name) - 1,
+				   file->strings + entry.d_un.d_val);
+		/* A loader can be run as a program. */
+		loads_libraries |= holds(name, strlen(name), "ld-linux");
+		if (!strcmp(name, "libc.so") || holds(name, strlen(name), "libc.musl"))
+			return ABI_MUSL;
+		if (program_is_sanitizer(name, strlen(name)))
+			return ABI_SANITIZER;
+	}
+	if (!loads_libraries)
+		return ABI_STATIC;
+	return exports_sanitizer(file) ? ABI_SANITIZER : ABI_NO_OBSTACLE;
+}
+
+static enum abi_obstacle check_elf(struct program_file *file)
+{
+	Elf64_Ehdr *header = &file->header;
+
+	if (!read_exactly(file, header, sizeof(*header), 0) ||
+	    memcmp(header->e_ident, ELFMAG, SELFMAG) != 0)
+		return ABI_NO_OBSTACLE;
+	if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_machine != OUR_MACHINE)
+		return ABI_FOREIGN;
+	return check_linking(file);
+}
+
+enum abi_obstacle program_check(struct program_reader *reader, const char *path)
+{
+	char *line = reader->buffer;
+
+	for (int i = 0; i < MAX_INTERPRETERS; i++) {
+		struct program_file file = { reader, reader->open(path) };
+		enum abi_obstacle obstacle = ABI_NO_OBSTACLE;
+		bool is_script;
+		long length;
+		char *name;
+
+		if (file.fd < 0)
+			break;
+		length = reader->read(file.fd, line, MAX_SCRIPT_LINE, 0);
+		line[MAX(length, 0)] = '\0';
+		is_script = line[0] == '#' && line[1] == '!';
+		if (!is_script)
+			obstacle = check_elf(&file);
+		reader->close(file.fd);
+		/* A static interpreter may well start programs that load the library. */
+		if (!is_script)
+			return i && obstacle == ABI_STATIC ? ABI_NO_OBSTACLE : obstacle;
+		path = name = line + 2 + strspn(line + 2, " \t");
+		name[strcspn(name, " \t\n")] = '\0';
+	}
+	return ABI_NO_OBSTACLE;
+}

@@ -1,0 +1,180 @@
+/* Accounts for every descendant of the command: one that was not traced to its end is named. */
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "preflight.h"
+#include "preload_internal.h"
+#include "util/clock.h"
+
+/* A program that has had this long to load the library is taken not to. */
+#define LOADING_TIME (2 * SECOND)
+/* Descendants have this long to end after the command. */
+#define LINGER_TIME (500 * MILLISECOND)
+
+void descendants_warn(struct preload *preload, const char *path, const char *why)
+{
+	ring_reader_warn(&preload->reader, "%s was not traced: %s\n" PRELOAD_WAY_OUT, path, why);
+}
+
+static struct awaited *find_awaited(struct preload *preload, pid_t pid)
+{
+	struct awaited *awaited;
+
+	TAILQ_FOREACH(awaited, &preload->awaited, link) {
+		if (awaited->pid == pid)
+			break;
+	}
+	return awaited;
+}
+
+static void drop_awaited(struct preload *preload, struct awaited *awaited)
+{
+	if (!awaited)
+		return;
+	TAILQ_REMOVE(&preload->awaited, awaited, link);
+	free(awaited);
+}
+
+static void report_untraced(struct preload *preload, struct awaited *awaited)
+{
+	descendants_warn(preload, awaited->path,
+			 awaited->reason			?:
+				 preflight_check(awaited->path) ?:
+				 "it did not load the library, or could not reach us\n"
+				 "  it needs LD_PRELOAD and " ABI_VARIABLE
+				 " in its environment, and our network namespace");
+	drop_awaited(preload, awaited);
+}
+
+int descendants_await(struct preload *preload, pid_t pid, const char *path, const char *reason)
+{
+	struct awaited *awaited = calloc(1, sizeof(*awaited) + strlen(path) + 1);
+
+	if (!awaited)
+		return -ENOMEM;
+	awaited->pid = pid;
+	awaited->reason = reason;
+	awaited->since = clock_now();
+	memcpy(awaited->path, path, strlen(path) + 1);
+	TAILQ_INSERT_TAIL(&preload->awaited, awaited, link);
+	return 0;
+}
+
+/* A child of posix_spawn() and its parent race to tell us of it. */
+int descendants_note_hello(struct preload *preload, pid_t pid, const struct abi_message *hello)
+{
+	struct awaited *awaited = find_awaited(preload, pid);
+
+	if (hello->other)
+		return 0;
+	drop_awaited(preload, awaited);
+	return awaited ? 0 : hashmap_put(&preload->connected, (uint64_t)pid, preload);
+}
+
+int descendants_note_exec(struct preload *preload, pid_t pid, const struct abi_message *message)
+{
+	const char *reason = preflight_reason(message->obstacle);
+
+	if (message->topic == ABI_SPAWNED) {
+		if (reason)
+			descendants_warn(preload, message->path, reason);
+		/* In another namespace, the child's pid means nothing to us. */
+		if (reason || !message->other || message->pid != pid ||
+		    hashmap_take(&preload->connected, (uint64_t)message->other))
+			return 0;
+		return descendants_await(preload, message->other, message->path, NULL);
+	}
+	drop_awaited(preload, find_awaited(preload, pid));
+	return message->topic == ABI_EXEC ? descendants_await(preload, pid, message->path, reason) :
+					    0;
+}
+
+int descendants_end_client(struct preload *preload, struct client *client, const struct sink *sink)
+{
+	struct awaited *successor = client->replaced ? NULL : find_awaited(preload, client->pid);
+
+	if (successor)
+		report_untraced(preload, successor);
+	return client_end(&preload->reader, client, client->replaced || successor, sink);
+}
+
+/* One that is still running may simply not have got as far as the library. */
+static bool is_overdue(const struct awaited *awaited, uint64_t time)
+{
+	return awaited->reason || time > awaited->since + LOADING_TIME ||
+	       (kill(awaited->pid, 0) && errno == ESRCH) || preflight_check(awaited->path);
+}
+
+static bool is_any_loading(const struct preload *preload, uint64_t time)
+{
+	const struct awaited *awaited;
+
+	TAILQ_FOREACH(awaited, &preload->awaited, link) {
+		if (!is_overdue(awaited, time))
+			return true;
+	}
+	return false;
+}
+
+bool descendants_linger(struct preload *preload)
+{
+	uint64_t now = clock_now();
+
+	/*
+	 * A process may have started since the last drain. One that has forked it and gone has left
+	 * it the control page, and one that has called exec has left us a message.
+	 */
+	preload->has_descendants =
+		control_page_is_mapped(preload->control_page) || preload->pending_count ||
+		poll(&(struct pollfd){ preload->listener, POLLIN }, 1, 0) > 0 ||
+		!TAILQ_EMPTY(&preload->reader.clients) || is_any_loading(preload, now);
+	preload->command_ended = preload->command_ended ?: now;
+	return preload->has_descendants && now - preload->command_ended < LINGER_TIME;
+}
+
+static void warn_running(struct preload *preload, const char *name)
+{
+	ring_reader_warn(
+		&preload->reader,
+		"%s was still running after the command had ended, so its leaks are not known\n"
+		"  have the command wait for it, or run it in the foreground",
+		name);
+}
+
+static int report_running(struct preload *preload, const struct client *client,
+			  const struct sink *sink)
+{
+	warn_running(preload, client->name);
+	return client_mark_uncertain(&preload->reader, client, UNCERTAINTY_RUNNING, sink);
+}
+
+int descendants_conclude(struct preload *preload, const struct sink *sink)
+{
+	uint64_t time = preload->reader.drained;
+	struct awaited *awaited, *later;
+	struct client *client, *next;
+	int err = 0;
+
+	TAILQ_FOREACH_SAFE(client, &preload->reader.clients, link, next) {
+		awaited = find_awaited(preload, client->pid);
+		if (!err && awaited && is_overdue(awaited, time))
+			err = descendants_end_client(preload, client, sink);
+		else if (!err && preload->command_ended)
+			err = report_running(preload, client, sink);
+	}
+	TAILQ_FOREACH_SAFE(awaited, &preload->awaited, link, later) {
+		if (is_overdue(awaited, time))
+			report_untraced(preload, awaited);
+		else if (preload->command_ended)
+			warn_running(preload, awaited->path);
+	}
+	if (preload->has_descendants && !preload->reader.source.incomplete)
+		warn_running(preload, "a forked process");
+	if (atomic_load(&preload->control_page->control->strays))
+		descendants_warn(
+			preload, "a child process",
+			"it could not reach our socket\n  it may be in another network namespace, under seccomp, or out of descriptors");
+	return err;
+}

@@ -1,0 +1,30 @@
+/* What the agent decides before an exec. It may run in a child of vfork(). */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "preload_abi.h"
+
+#pragma GCC visibility push(hidden)
+
+struct launch {
+	int folder; /* as in execveat() */
+	const char *path; /* NULL for the shell of system() */
+	bool searches; /* PATH, for a bare name */
+	char *const *environment;
+};
+
+enum abi_obstacle launch_check(const struct launch *launch);
+
+/* Whether the library would kill such a program, or make its loader complain. */
+static inline bool obstacle_is_harmful(enum abi_obstacle obstacle)
+{
+	return obstacle >= ABI_FOREIGN;
+}
+
+/* Copies an environment as it would be without us, into room of this size. */
+size_t environment_size(char *const *environment);
+char *const *environment_without_us(char *const *environment, void *room);
+
+#pragma GCC visibility pop
