@@ -16,7 +16,8 @@ def verdicts(program):
     """Whether perf-prof finds a leak, and whether LeakSanitizer does."""
     name, linker = program.name, "g++" if program.compiler.endswith("++") else "gcc"
     Path(name).write_text(program.source)
-    for command in ([program.compiler, program.level, "-D_GNU_SOURCE", "-c", name, "-o", name + ".o"],
+    compiler = [program.compiler, program.level, "-D_GNU_SOURCE"]
+    for command in ([*compiler, "-c", name, "-o", name + ".o"],
                     [linker, "-pthread", name + ".o", "-o", name + ".plain"],
                     [linker, "-pthread", "-fsanitize=leak", name + ".o", "-o", name + ".lsan"]):
         subprocess.run(command, check=True)

@@ -67,7 +67,8 @@ def test_files_keep_the_holders():
 def test_a_stripped_program_gives_addresses_and_its_debug_file_gives_names():
     program = workload("scan-holders.cc")
     Path("debug").mkdir()
-    subprocess.run(["objcopy", "--only-keep-debug", program, "debug/scan-holders.debug"], check=True)
+    subprocess.run(["objcopy", "--only-keep-debug", program, "debug/scan-holders.debug"],
+                   check=True)
     subprocess.run(["strip", program, "-o", "scan-holders"], check=True)
     assert re.search(r"held by: the global at 0x\w+ \(scan-holders\) > ",
                      launch(PRELOAD, "./scan-holders"))
