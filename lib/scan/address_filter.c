@@ -88,7 +88,7 @@ static inline byte_vector match_prefixes(const struct address_filter *filter,
 }
 
 size_t address_filter_pick(const struct address_filter *restrict filter, const unsigned char *bytes,
-			   size_t size, size_t stride, uint64_t addresses[restrict FILTER_BATCH])
+			   size_t size, size_t stride, uint64_t *restrict addresses)
 {
 	bool by_vector =
 		stride == 1 && filter->prefix_count <= FILTER_PREFIXES && !(filter->mask >> 48);

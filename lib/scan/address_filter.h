@@ -27,7 +27,8 @@ void address_filter_add(struct address_filter *filter, uint64_t first, uint64_t 
 
 /*
  * Tries the words that start in `size` bytes, at multiples of a stride of 1 or 8. Writes those that
- * pass to `addresses`, without their tags, and returns how many there are.
+ * pass to `addresses`, without their tags, and returns how many there are. That array
+ * has room for every word that is tried.
  */
 size_t address_filter_pick(const struct address_filter *filter, const unsigned char *bytes,
-			   size_t size, size_t stride, uint64_t addresses[FILTER_BATCH]);
+			   size_t size, size_t stride, uint64_t *addresses);

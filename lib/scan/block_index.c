@@ -92,15 +92,17 @@ struct block *block_index_before(const struct block_index *index, uint64_t addre
 void block_index_before_each(const struct block_index *index, const uint64_t *addresses,
 			     size_t count, struct block **blocks)
 {
-	const uint32_t *buckets[FILTER_BATCH];
+	const uint32_t *buckets[MAX_LOOKUPS];
 
 	for (size_t i = 0; i < count; i++) {
 		buckets[i] = bucket_of(index, addresses[i]);
 		__builtin_prefetch(buckets[i]);
 	}
 	for (size_t i = 0; i < count; i++) {
-		if (buckets[i])
+		if (buckets[i]) {
 			__builtin_prefetch(&index->blocks[buckets[i][0]]);
+			__builtin_prefetch(&index->blocks[buckets[i][1]]);
+		}
 	}
 	for (size_t i = 0; i < count; i++)
 		blocks[i] = buckets[i] ? search_bucket(index, buckets[i], addresses[i]) : NULL;

@@ -5,6 +5,10 @@
 #include "mark.h"
 #include "util/base.h"
 
+/* How many look-ups are made together, and how far ahead in a queue memory is prefetched. */
+#define MAX_LOOKUPS 64
+#define PREFETCH_DISTANCE ((size_t)8)
+
 /* Blocks that lie close together. Their span is cut into buckets of equal width. */
 struct block_cluster {
 	uint64_t start;
@@ -26,7 +30,7 @@ void block_index_release(struct block_index *index);
 
 /* The last block that starts at or before an address, or NULL. */
 struct block *block_index_before(const struct block_index *index, uint64_t address);
-/* The same for up to FILTER_BATCH addresses, whose cache misses then overlap. */
+/* The same for up to MAX_LOOKUPS addresses, whose cache misses then overlap. */
 void block_index_before_each(const struct block_index *index, const uint64_t *addresses,
 			     size_t count, struct block **blocks);
 

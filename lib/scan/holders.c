@@ -29,6 +29,7 @@ struct path_node {
 	struct path_node *parent, *root, *last_child;
 	struct path_step step; /* a root has its name as the label */
 	uint32_t depth;
+	uint32_t parent_repeats; /* the most of the parent's objects on the way to one of its own */
 	struct tally tally;
 	uint64_t origins[SAMPLES]; /* a uniform sample of those of its blocks */
 };
@@ -51,6 +52,10 @@ struct holders {
 	struct holder_target target;
 	size_t missing; /* reachable blocks that have not been found yet */
 	struct visit_list current, next; /* two levels of the search */
+	/* Pointers that have yet to be looked up, and the objects that they are in. */
+	uint64_t pointers[2 * MAX_LOOKUPS];
+	const struct visit *sources[2 * MAX_LOOKUPS];
+	size_t pointer_count;
 	struct arena *arena;
 	struct hashmap nodes;
 	bool out_of_memory;
@@ -143,7 +148,7 @@ static struct path_node *extend_path(struct holders *holders, struct path_node *
 	} else if (node->depth == HOLDER_MAX_STEPS || (crowded && node->parent)) {
 		while (parent->parent && parent->depth > (crowded ? 0 : KEPT_STEPS))
 			parent = parent->parent;
-		parent = intern_node(holders, parent, (struct path_step){ NULL, omission, 1 });
+		parent = intern_node(holders, parent, (struct path_step){ NULL, omission });
 	}
 	node->last_child = parent ? intern_node(holders, parent, step) : NULL;
 	return node->last_child;
@@ -179,6 +184,8 @@ static struct path_node *enqueue(struct holders *holders, const struct visit *fr
 	*visit = (struct visit){ start, end, from->origin, node,
 				 node == parent ? from->repeats + 1 : 1 };
 	node->step.repeats = MAX(node->step.repeats, visit->repeats);
+	if (node->parent == parent)
+		node->parent_repeats = MAX(node->parent_repeats, from->repeats);
 	return node;
 }
 
@@ -199,53 +206,81 @@ static void add_block(struct holders *holders, const struct visit *from, struct 
 		node->origins[slot] = from->origin;
 }
 
-static void follow_words(struct holders *holders, const struct visit *from,
-			 const unsigned char *bytes, size_t size)
+static void follow_pointers(struct holders *holders)
 {
 	const struct holder_target *target = &holders->target;
-	uint64_t addresses[FILTER_BATCH];
-	struct block *blocks[FILTER_BATCH];
+	struct block *blocks[MAX_LOOKUPS];
 	struct untraced_piece piece;
 
-	for (size_t at = 0; at < size; at += FILTER_BATCH) {
-		size_t count = address_filter_pick(&holders->index.filter, bytes + at,
-						   MIN(size - at, FILTER_BATCH), WORD, addresses);
+	for (size_t done = 0; done < holders->pointer_count; done += MAX_LOOKUPS) {
+		size_t count = MIN(holders->pointer_count - done, MAX_LOOKUPS);
+		const uint64_t *pointers = holders->pointers + done;
 
-		block_index_before_each(&holders->index, addresses, count, blocks);
+		block_index_before_each(&holders->index, pointers, count, blocks);
 		for (size_t i = 0; i < count; i++) {
-			if (blocks[i] && block_contains(blocks[i], addresses[i])) {
+			const struct visit *from = holders->sources[done + i];
+
+			if (blocks[i] && block_contains(blocks[i], pointers[i])) {
 				if (blocks[i]->wants_holder)
 					add_block(holders, from, blocks[i]);
-			} else if (target->claim(target->context, addresses[i], &piece)) {
+			} else if (target->claim(target->context, pointers[i], &piece)) {
 				enqueue(holders, from, (struct path_step){ NULL, piece.label },
 					piece.start, piece.end);
 			}
 		}
 	}
+	holders->pointer_count = 0;
 }
 
-/* The callbacks of the target may read memory too, which would end the life of an extent. */
-static void follow_range(struct holders *holders, struct visit from)
+/* Takes up to MAX_LOOKUPS words. `from` must stay as it is until the pointers are followed. */
+static void collect_pointers(struct holders *holders, const struct visit *from,
+			     const unsigned char *bytes, size_t size)
 {
-	uint64_t start = roundup(from.start, WORD), words[FILTER_BATCH / WORD];
+	size_t count = address_filter_pick(&holders->index.filter, bytes, size, WORD,
+					   holders->pointers + holders->pointer_count);
+
+	while (count--)
+		holders->sources[holders->pointer_count++] = from;
+	if (holders->pointer_count >= MAX_LOOKUPS)
+		follow_pointers(holders);
+}
+
+/* The target's callbacks may read memory too, so no extent is used across them. */
+static void collect_range(struct holders *holders, const struct visit *from)
+{
+	uint64_t start = roundup(from->start, WORD);
 	struct extent extent;
 
 	while (holders->missing &&
-	       memory_next(&holders->target.memory, &start, from.end, &extent)) {
-		size_t size = MIN(roundup(extent.end - extent.start, WORD), sizeof(words));
+	       memory_next(&holders->target.memory, &start, from->end, &extent)) {
+		size_t size = MIN(extent.end - extent.start, MAX_LOOKUPS * WORD);
 
-		memcpy(words, extent.bytes, size);
 		start = extent.start + size;
-		if (from.node) {
-			follow_words(holders, &from, (const unsigned char *)words, size);
-			continue;
+		collect_pointers(holders, from, extent.bytes, size);
+	}
+}
+
+/* Each word of a global is an origin of its own. */
+static void follow_globals(struct holders *holders, uint64_t start, uint64_t end)
+{
+	uint64_t words[MAX_LOOKUPS];
+	struct visit visits[MAX_LOOKUPS];
+	struct extent extent;
+
+	start = roundup(start, WORD);
+	while (holders->missing && memory_next(&holders->target.memory, &start, end, &extent)) {
+		size_t count = MIN(howmany(extent.end - extent.start, WORD), MAX_LOOKUPS);
+
+		memcpy(words, extent.bytes, count * WORD);
+		start = extent.start + count * WORD;
+		for (size_t i = 0; i < count; i++) {
+			if (!words[i])
+				continue;
+			visits[i] = (struct visit){ .origin = extent.start + i * WORD };
+			collect_pointers(holders, &visits[i], (const unsigned char *)&words[i],
+					 WORD);
 		}
-		for (size_t i = 0; i < size / WORD; i++) {
-			from.origin = extent.start + i * WORD;
-			if (words[i])
-				follow_words(holders, &from, (const unsigned char *)&words[i],
-					     WORD);
-		}
+		follow_pointers(holders);
 	}
 }
 
@@ -261,28 +296,40 @@ void holders_add_root(struct holders *holders, uint64_t start, uint64_t end, con
 {
 	struct visit root = { start, end, .node = name ? named_root(holders, name) : NULL };
 
-	if (!holders->out_of_memory)
-		follow_range(holders, root);
+	if (!name) {
+		follow_globals(holders, start, end);
+	} else if (root.node) {
+		collect_range(holders, &root);
+		follow_pointers(holders);
+	}
 }
 
 void holders_add_bytes(struct holders *holders, const void *bytes, size_t size, const char *name)
 {
 	struct visit root = { .node = named_root(holders, name) };
 
-	if (!holders->out_of_memory)
-		follow_words(holders, &root, bytes, size - size % WORD);
+	for (size_t at = 0; root.node && at + WORD <= size; at += WORD)
+		collect_pointers(holders, &root, (const unsigned char *)bytes + at, WORD);
+	follow_pointers(holders);
 }
 
 bool holders_search(struct holders *holders)
 {
+	const struct memory *memory = &holders->target.memory;
+
 	while (holders->next.count && holders->missing && !holders->out_of_memory) {
 		struct visit_list level = holders->next;
 
 		holders->next = holders->current;
 		holders->next.count = 0;
 		holders->current = level;
-		for (size_t i = 0; i < level.count; i++)
-			follow_range(holders, level.visits[i]);
+		for (size_t i = 0; i < level.count; i++) {
+			if (i + PREFETCH_DISTANCE < level.count && memory->prefetch)
+				memory->prefetch(memory->context,
+						 level.visits[i + PREFETCH_DISTANCE].start);
+			collect_range(holders, &level.visits[i]);
+		}
+		follow_pointers(holders);
 	}
 	return holders->missing && !holders->out_of_memory;
 }
@@ -348,8 +395,11 @@ static size_t choose_path(const struct holders *holders, struct path_node *const
 	}
 	path->root = name_root(&holders->target, best);
 	path->step_count = best->depth;
-	for (; best->parent; best = best->parent)
+	for (uint32_t repeats = best->step.repeats; best->parent; best = best->parent) {
 		path->steps[best->depth - 1] = best->step;
+		path->steps[best->depth - 1].repeats = MAX(repeats, 1);
+		repeats = best->parent_repeats;
+	}
 	return next;
 }
 

@@ -1,4 +1,7 @@
-/* Conservative marking. A block is put on the work list once, when it is first reached. */
+/*
+ * Conservative marking. A block is queued once, when it is first reached. In a heap of small blocks
+ * the time goes into cache misses, so pointers are collected and then looked up together.
+ */
 #include "mark.h"
 
 #include <stdlib.h>
@@ -11,8 +14,10 @@
 struct marker {
 	struct block_index index;
 	size_t count, stride;
-	uint32_t *work;
-	size_t work_count;
+	uint32_t *queue;
+	size_t head, tail;
+	uint64_t pointers[MAX_LOOKUPS + FILTER_BATCH]; /* that have yet to be looked up */
+	size_t pointer_count;
 	struct memory memory;
 };
 
@@ -49,14 +54,14 @@ struct marker *marker_new(struct block *blocks, size_t count, const struct memor
 	marker->count = count;
 	marker->stride = stride;
 	marker->memory = *memory;
-	marker->work = calloc(count + 1, sizeof(*marker->work));
-	if (!marker->work || block_index_init(&marker->index, blocks, count)) {
+	marker->queue = calloc(count + 1, sizeof(*marker->queue));
+	if (!marker->queue || block_index_init(&marker->index, blocks, count)) {
 		marker_free(marker);
 		return NULL;
 	}
 	for (size_t i = 0; i < count; i++) {
 		if (blocks[i].reachability == REACHABLE)
-			marker->work[marker->work_count++] = (uint32_t)i;
+			marker->queue[marker->tail++] = (uint32_t)i;
 	}
 	return marker;
 }
@@ -66,7 +71,7 @@ void marker_free(struct marker *marker)
 	if (!marker)
 		return;
 	block_index_release(&marker->index);
-	free(marker->work);
+	free(marker->queue);
 	free(marker);
 }
 
@@ -82,31 +87,41 @@ static void point_to(struct marker *marker, struct block *block, const struct bl
 		return;
 	block->reachability = lost ? INDIRECTLY_LOST : REACHABLE;
 	if (!lost)
-		marker->work[marker->work_count++] = (uint32_t)(block - marker->index.blocks);
+		marker->queue[marker->tail++] = (uint32_t)(block - marker->index.blocks);
+}
+
+static void follow_pointers(struct marker *marker, const struct block *lost)
+{
+	struct block *blocks[MAX_LOOKUPS];
+
+	for (size_t done = 0; done < marker->pointer_count; done += MAX_LOOKUPS) {
+		size_t count = MIN(marker->pointer_count - done, MAX_LOOKUPS);
+		const uint64_t *pointers = marker->pointers + done;
+
+		block_index_before_each(&marker->index, pointers, count, blocks);
+		for (size_t i = 0; i < count; i++) {
+			struct block *block = blocks[i];
+
+			if (!block || !block_contains(block, pointers[i]))
+				continue;
+			point_to(marker, block, lost);
+			if (block > marker->index.blocks && block_ends_at(block - 1, pointers[i]))
+				point_to(marker, block - 1, lost);
+		}
+	}
+	marker->pointer_count = 0;
 }
 
 /* Tries the words that start in the first `size` bytes. */
 static void try_words(struct marker *marker, const unsigned char *bytes, size_t size,
 		      const struct block *lost)
 {
-	uint64_t addresses[FILTER_BATCH];
-	struct block *blocks[FILTER_BATCH];
-
 	for (size_t at = 0; at < size; at += FILTER_BATCH) {
-		size_t count = address_filter_pick(&marker->index.filter, bytes + at,
-						   MIN(size - at, FILTER_BATCH), marker->stride,
-						   addresses);
-
-		block_index_before_each(&marker->index, addresses, count, blocks);
-		for (size_t i = 0; i < count; i++) {
-			struct block *block = blocks[i];
-
-			if (!block || !block_contains(block, addresses[i]))
-				continue;
-			point_to(marker, block, lost);
-			if (block > marker->index.blocks && block_ends_at(block - 1, addresses[i]))
-				point_to(marker, block - 1, lost);
-		}
+		marker->pointer_count += address_filter_pick(
+			&marker->index.filter, bytes + at, MIN(size - at, FILTER_BATCH),
+			marker->stride, marker->pointers + marker->pointer_count);
+		if (marker->pointer_count >= MAX_LOOKUPS)
+			follow_pointers(marker, lost);
 	}
 }
 
@@ -132,12 +147,23 @@ void marker_add_bytes(struct marker *marker, const void *bytes, size_t size)
 
 void marker_propagate(struct marker *marker)
 {
-	while (marker->work_count) {
-		const struct block *block =
-			&marker->index.blocks[marker->work[--marker->work_count]];
+	const struct block *blocks = marker->index.blocks, *block;
+	const struct memory *memory = &marker->memory;
 
+	follow_pointers(marker, NULL);
+	while (marker->head < marker->tail) {
+		const uint32_t *next = &marker->queue[marker->head++];
+		size_t waiting = marker->tail - marker->head;
+
+		if (waiting >= 2 * PREFETCH_DISTANCE)
+			__builtin_prefetch(&blocks[next[2 * PREFETCH_DISTANCE]]);
+		if (waiting >= PREFETCH_DISTANCE && memory->prefetch)
+			memory->prefetch(memory->context, blocks[next[PREFETCH_DISTANCE]].address);
+		block = &blocks[*next];
 		try_range(marker, block->address, block->address + block->size + block->slack,
 			  NULL);
+		if (marker->head == marker->tail)
+			follow_pointers(marker, NULL);
 	}
 }
 
@@ -147,7 +173,9 @@ void marker_finish(struct marker *marker)
 
 	marker_propagate(marker);
 	for (const struct block *block = blocks; block < blocks + marker->count; block++) {
-		if (block->reachability != REACHABLE)
-			try_range(marker, block->address, block->address + block->size, block);
+		if (block->reachability == REACHABLE)
+			continue;
+		try_range(marker, block->address, block->address + block->size, block);
+		follow_pointers(marker, block);
 	}
 }

@@ -42,6 +42,8 @@ struct memory {
 	 */
 	bool (*find)(void *context, uint64_t address, struct extent *extent);
 	void *context;
+	/* Optional: a hint that an address is about to be read. */
+	void (*prefetch)(void *context, uint64_t address);
 };
 
 struct marker;

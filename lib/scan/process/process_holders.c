@@ -30,6 +30,7 @@ struct holder_search {
 	struct holders *holders;
 	struct word_set *unclaimed, cuts;
 	struct address_filter filter; /* of the unclaimed words */
+	const struct page_run *run; /* of the latest look-up; or NULL */
 	const char *untraced;
 	uint64_t tls_size;
 	bool out_of_memory;
@@ -117,26 +118,33 @@ static const char *name_member(void *context, uint64_t address)
 	return name_symbol(search, in, symbol, members);
 }
 
-/* Finds the rest of the extent from the word at an address, if that word is unclaimed. */
-static bool find_unclaimed(struct holder_search *search, uint64_t address, struct extent *extent)
+/* Returns the run that has the word at an address, and sets that word's number; or NULL. */
+static inline const struct page_run *find_word(struct holder_search *search, uint64_t address,
+					       size_t *word)
 {
-	uint64_t start = address & -WORD;
+	const struct page_run *run = search->run;
 
-	return memory_next(&search->memory, &start, UINT64_MAX, extent) &&
-	       extent->start <= address &&
-	       word_set_has(search->unclaimed, word_set_number(search->unclaimed, extent->bytes));
+	if (!run || address - run->start >= run->end - run->start) {
+		run = memory_snapshot_run(&search->heap->copy, address);
+		if (!run)
+			return NULL;
+		search->run = run;
+	}
+	*word = (run->offset + (address - run->start)) / WORD;
+	return run;
 }
 
 static bool claim(void *context, uint64_t address, struct untraced_piece *piece)
 {
 	struct holder_search *search = context;
-	struct extent extent;
 	size_t first, end;
+	const struct page_run *run = find_word(search, address, &first);
+	struct extent extent = { address & -WORD };
 
-	if (!find_unclaimed(search, address, &extent))
+	if (!run || !word_set_has(search->unclaimed, first))
 		return false;
-	first = word_set_number(search->unclaimed, extent.bytes);
-	end = first + (extent.end - extent.start) / WORD;
+	extent.bytes = search->heap->copy.buffer + first * WORD;
+	end = first + (run->end - extent.start) / WORD;
 	/* In steps, or the search for either end might run far past the other. */
 	for (size_t from = first + 1; from < end; from += 64) {
 		size_t limit = MIN(from + 64, end);
@@ -176,17 +184,16 @@ static void visit_unclaimed(struct holder_search *search,
 
 static void add_cuts(struct holder_search *search, const struct extent *from)
 {
-	uint64_t addresses[FILTER_BATCH], size = from->end - from->start;
-	struct extent extent;
+	uint64_t addresses[FILTER_BATCH / WORD], size = from->end - from->start;
+	size_t word;
 
 	for (size_t at = 0; at < size; at += FILTER_BATCH) {
 		size_t count = address_filter_pick(&search->filter, from->bytes + at,
 						   MIN(size - at, FILTER_BATCH), WORD, addresses);
 
 		for (size_t i = 0; i < count; i++) {
-			if (find_unclaimed(search, addresses[i], &extent))
-				word_set_add(&search->cuts,
-					     word_set_number(&search->cuts, extent.bytes));
+			if (find_word(search, addresses[i], &word))
+				word_set_add(&search->cuts, word);
 		}
 	}
 }

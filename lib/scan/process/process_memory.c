@@ -367,6 +367,13 @@ static size_t run_ending_after(const struct memory_snapshot *copy, uint64_t addr
 	return low + (high && copy->runs[low].end <= address);
 }
 
+const struct page_run *memory_snapshot_run(const struct memory_snapshot *copy, uint64_t address)
+{
+	size_t i = run_ending_after(copy, address);
+
+	return i < copy->run_count && copy->runs[i].start <= address ? &copy->runs[i] : NULL;
+}
+
 static bool find_extent(void *context, uint64_t address, struct extent *extent)
 {
 	struct memory_snapshot *copy = context;
@@ -378,6 +385,16 @@ static bool find_extent(void *context, uint64_t address, struct extent *extent)
 	run = &copy->runs[copy->last_run];
 	*extent = (struct extent){ run->start, run->end, copy->buffer + run->offset };
 	return true;
+}
+
+static void prefetch(void *context, uint64_t address)
+{
+	struct extent extent;
+
+	if (find_extent(context, address, &extent) && extent.start <= address) {
+		__builtin_prefetch(extent.bytes + (address - extent.start));
+		__builtin_prefetch(extent.bytes + (address - extent.start) + 64);
+	}
 }
 
 void memory_snapshot_blank(struct memory_snapshot *copy, uint64_t start, uint64_t end)
@@ -394,5 +411,5 @@ void memory_snapshot_blank(struct memory_snapshot *copy, uint64_t start, uint64_
 
 struct memory memory_snapshot_memory(struct memory_snapshot *copy)
 {
-	return (struct memory){ find_extent, copy };
+	return (struct memory){ find_extent, copy, prefetch };
 }

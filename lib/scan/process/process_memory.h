@@ -81,6 +81,8 @@ static inline bool region_holds(const struct region *region, uint64_t address)
 
 /* NULL if the address is not mapped. */
 const struct region *memory_snapshot_region(const struct memory_snapshot *copy, uint64_t address);
+/* NULL if the address has not been copied. */
+const struct page_run *memory_snapshot_run(const struct memory_snapshot *copy, uint64_t address);
 /* Zeroes what we have of this range. */
 void memory_snapshot_blank(struct memory_snapshot *copy, uint64_t start, uint64_t end);
 struct memory memory_snapshot_memory(struct memory_snapshot *copy);
