@@ -142,3 +142,11 @@ def test_junit_and_by_process_name_the_program_that_leaked():
     cases = {case.get("name"): len(case) for case in ElementTree.parse("out.xml").iter("testcase")}
     assert cases.pop("./test_leaky 10") == 1
     assert "/bin/echo clean" in cases and not any(cases.values())
+
+
+def test_what_several_processes_left_as_they_ended_is_told():
+    program = harness.workload("planted.c")
+    text = harness.run("heap", "--", "sh", "-c", '"$0" 10; "$0" 10; "$0" 10', program).stdout
+    assert leaks.find(text, "grow_list")[0].notes["ended"] == (
+        "6000 bytes of these were left by 3 processes that have ended")
+    assert "ended" not in heap().stdout
