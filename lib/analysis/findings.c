@@ -83,6 +83,15 @@ static bool is_indirect(const struct finding *finding)
 	return finding->indirect.objects && finding->indirect.objects == finding->live.objects;
 }
 
+/* What ended processes left takes no memory. */
+static int64_t running_weight(const struct profile *profile, const struct finding *finding)
+{
+	struct tally running = finding->live;
+
+	tally_subtract(&running, finding->ended);
+	return profile_weight(profile, running);
+}
+
 static int by_rank(const void *left, const void *right, void *context)
 {
 	const struct profile *profile = context;
@@ -94,6 +103,8 @@ static int by_rank(const void *left, const void *right, void *context)
 	/* Where a lost structure starts is the line to change, and its parts follow from that. */
 	if (!order)
 		order = COMPARE(is_indirect(a), is_indirect(b));
+	if (!order && a->verdict == VERDICT_RETAINED && !profile->difference)
+		order = COMPARE(running_weight(profile, b), running_weight(profile, a));
 	if (!order)
 		order = COMPARE(profile_weight(profile, b->live), profile_weight(profile, a->live));
 	return order ? order : COMPARE(a->row, b->row);

@@ -72,6 +72,12 @@ def test_what_is_merely_live_is_shown_and_not_called_a_leak(traits, words):
     assert text.startswith("What is still live") and "\nlive  3.0 MB" in text and words in text
 
 
+def test_what_running_processes_hold_comes_before_what_ended_ones_left():
+    left = row("backend", 900, ended={"bytes": 900, "objects": 1}, ended_processes=40)
+    assert re.findall(r"^live .*  (\w+)  app", brief([left, row("postmaster", 9)]), re.M) == [
+        "postmaster", "backend"]
+
+
 def test_a_process_that_grows_gets_no_all_clear():
     text = brief(KEPT, "--fail-on", "growing", memory={"stacks": 19 << 20})
     assert "resident size grew by 19.0 MB" in text.splitlines()[0] and "no sign" not in text

@@ -223,7 +223,7 @@ static const char *next_step(const struct brief *brief)
 		return "This evidence cannot tell a leak from memory that is still in use.";
 	if (profile->origin.traits & ORIGIN_SCANS)
 		return "The scan found none of it unreachable.";
-	return "It may still be in use: --scan tells whether any pointer leads to it.";
+	return "Live memory need not be a leak: --scan tells whether any pointer leads to it.";
 }
 
 static void print_suppressed(struct brief *brief)
