@@ -125,6 +125,7 @@ static struct frame *random_frame(uint64_t *random, struct stack_table *stacks)
 		lines[i].function = names[random_below(random, ARRAY_SIZE(names))];
 		lines[i].file = names[random_below(random, ARRAY_SIZE(names))];
 		lines[i].number = (uint32_t)i;
+		lines[i].wrapper = !random_below(random, 4);
 	}
 	text.module = names[random_below(random, ARRAY_SIZE(names))];
 	text.build_id = builds[random_below(random, ARRAY_SIZE(builds))];
