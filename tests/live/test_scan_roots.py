@@ -13,7 +13,8 @@ each_engine = pytest.mark.parametrize("engine", [PRELOAD, UPROBE], ids=lambda en
 GATE = ("--scan", "--fail-on", "unreachable")
 STALE = """return exit _exit quick_exit handler joined storage result argument detached unjoined
     main-ended""".split()
-KEPT = ["kept-in-registers", "kept-by-handler", "kept-by-caller", "kept-for-join"]
+KEPT = ["kept-in-registers", "kept-by-handler", "kept-by-caller", "kept-for-join",
+        "kept-under-coroutine"]
 # The one on the path, and the distribution's.
 RUSTCS = sorted({shutil.which("rustc"), shutil.which("rustc", path="/usr/bin")} - {None}) or [None]
 
@@ -43,7 +44,7 @@ def test_stale_pointers_hide_nothing(engine, level):
 def test_what_an_exit_or_an_ended_thread_still_holds_is_not_accused(engine, level):
     run = run_all(engine, ["--scan"], workload("scan-stale.c", level), KEPT)
     found = leaks.find(run.stdout, "lose_block")
-    assert sum(leak.objects for leak in found) == 9
+    assert sum(leak.objects for leak in found) == 10
     assert [leak.frames for leak in found if leak.verdict == "unreachable"] == []
 
 

@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include "site.h"
@@ -108,6 +109,20 @@ static SITE void leave_with_message(void)
 	errx(0, "%s", (char *)block);
 }
 
+/* The main thread's own stack is in use, though its stack pointer is elsewhere. */
+static SITE void leave_from_coroutine(void)
+{
+	static char stack[1 << 16];
+	static ucontext_t context;
+	void *volatile block = lose_block();
+
+	getcontext(&context);
+	context.uc_stack = (stack_t){ .ss_sp = stack, .ss_size = sizeof(stack) };
+	makecontext(&context, leave, 0);
+	setcontext(&context);
+	free(block);
+}
+
 #define CASE(name) if (!strcmp(argv[1], name))
 
 int main(int argc, char **argv)
@@ -167,6 +182,9 @@ int main(int argc, char **argv)
 	}
 	CASE("kept-by-caller") {
 		leave_with_message();
+	}
+	CASE("kept-under-coroutine") {
+		leave_from_coroutine();
 	}
 	CASE("kept-for-join") {
 		check(!pthread_create(&thread, NULL, return_block, NULL));

@@ -26,10 +26,13 @@ struct address_range glibc_find_bins(const struct memory *memory, struct address
 	for (uint64_t at = range.start & -WORD; at + BIN_SIZE <= range.end; at += WORD) {
 		if (last && at > last + BINS * BIN_SIZE)
 			break;
-		if (is_empty_bin(memory, at)) {
-			last = at;
-			empty++;
-		}
+		if (!is_empty_bin(memory, at))
+			continue;
+		/* Old releases of musl have such lists too, but further apart. */
+		if (last && (at - last) % BIN_SIZE)
+			return (struct address_range){ 0 };
+		last = at;
+		empty++;
 	}
 	start = last - BINS * BIN_SIZE;
 	if (empty < MIN_EMPTY_BINS || !range_holds(range, start))

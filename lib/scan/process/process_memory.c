@@ -328,6 +328,7 @@ int memory_snapshot_take(struct memory_snapshot *copy, pid_t tid)
 void memory_snapshot_restart(struct memory_snapshot *copy)
 {
 	copy->thread_count = copy->word_count = 0;
+	copy->has_main_thread = false;
 }
 
 void memory_snapshot_release(struct memory_snapshot *copy)

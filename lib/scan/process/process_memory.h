@@ -54,6 +54,7 @@ struct memory_snapshot {
 	struct stopped_thread *threads;
 	size_t thread_count, thread_capacity;
 	uint64_t main_stack_end; /* where the arguments begin */
+	bool has_main_thread; /* among them */
 	uint64_t *words; /* what the kernel holds for the process */
 	size_t word_count, word_capacity;
 };

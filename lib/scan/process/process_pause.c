@@ -106,6 +106,7 @@ static int read_thread(void *context, pid_t tid)
 	if (err)
 		return err;
 	pass->tid = thread->tid = tid;
+	copy->has_main_thread |= tid == pass->process->pid;
 	thread->is_exiting = tid == pass->exiting_tid;
 	/* No vector lives across the call of exit(), and the last block often lingers in one. */
 	if (thread->is_exiting)

@@ -128,7 +128,7 @@ static void blank_dead_frames(const struct stale_search *search, const struct re
 	const struct memory_snapshot *copy = search->copy;
 
 	/* After pthread_exit() in main(), only the arguments and the environment are left. */
-	if (region->traits & REGION_STACK && region_holds(region, copy->main_stack_end) &&
+	if (!copy->has_main_thread && region_holds(region, copy->main_stack_end) &&
 	    !is_in_use(copy, (struct address_range){ region->start, region->end }))
 		blank_stack(search, region->start, copy->main_stack_end);
 	else
