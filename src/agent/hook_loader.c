@@ -85,6 +85,17 @@ void __gmon_start__(void)
 {
 	loader_catch_up();
 }
+
+/*
+ * A program built with ASan has the library only if a process that we do not trace has started it.
+ * ASan would refuse to run, as it is not the first library.
+ */
+EXPORT const char *__asan_default_options(void);
+
+const char *__asan_default_options(void)
+{
+	return "verify_asan_link_order=0";
+}
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 /* A library may lack the start-up code. It is then too late to rebind it, but not to open it. */

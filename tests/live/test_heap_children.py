@@ -59,7 +59,13 @@ def test_a_child_that_cannot_take_the_library_adds_nothing_to_stderr(child, why)
     assert why in run.stderr and not Path("errors").read_text()
 
 
-def test_such_a_child_has_the_environment_that_it_would_have_had():
+def test_a_static_program_may_start_one_with_asan():
+    launcher = workload("heap-launch.c", "-static", "-DSTATIC")
+    run = launch("execvp", launcher, "execvp", local("-fsanitize=address"), status=24)
+    assert "ASan" not in run.stderr and "failed" not in run.stderr
+
+
+def test_a_spared_child_has_the_environment_that_it_would_have_had():
     asan = subprocess.check_output(["cc", "-print-file-name=libasan.so"], text=True).strip()
     run = engine.run("-o", "report", "--", "sh", "-c", f"LD_PRELOAD=$LD_PRELOAD:{asan} env",
                      env={"LD_PRELOAD": "", "ASAN_OPTIONS": "detect_leaks=0"})

@@ -134,6 +134,10 @@ def test_a_program_without_an_index_of_its_unwind_tables(flags):
     assert leak.through("main") and leak.through("__libc_start_main")
 
 
+def test_code_without_tables_may_have_any_frame_pointer():
+    assert leaks.total(escape("stale_frame_pointer").stdout, "leak") == (100000, 100)
+
+
 def test_a_very_deep_stack_keeps_its_inner_frames():
     [leak] = leaks.parse(engine.case("deep", 2000).stdout)
     assert leak.through("leak") and len(leak.frames) == 257

@@ -95,3 +95,21 @@ def test_valgrind_agrees(command, threads):
                stdout=subprocess.PIPE)
     # The library's thread-local variables take one more slot in each new thread's table.
     assert everything_live() == (size + 16 * threads, objects)
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("tests, status", [("clean", 0), ("lose_cycle", 23)])
+def test_the_manuals_recipe_for_cargo_test(tests, status):
+    harness.need(shutil.which("cargo"), "cargo")
+    page = (harness.ROOT / "Documentation/heap-ci.md").read_text()
+    [recipe] = re.findall(r"^```bash\n(.*?cargo test.*?)\n```", page, re.M | re.S)
+    Path("src").mkdir()
+    shutil.copy(WORKLOADS / "scan-tests.rs", "src/lib.rs")
+    Path("Cargo.toml").write_text('[package]\nname = "planted"\nversion = "0.1.0"\n'
+                                  'edition = "2021"\n')
+    settings = {"PATH": f"{harness.perf_prof().parent}:{os.environ['PATH']}",
+                "CARGO_NET_OFFLINE": "true", "CARGO_TARGET_DIR": "target", "DEBUGINFOD_URLS": ""}
+    run = subprocess.run(["bash", "-ec", f"{recipe} {tests}"], input="", capture_output=True,
+                         text=True, env={**os.environ, **settings})
+    assert run.returncode == status, run.stderr
+    assert "test result: ok" in run.stdout and ("lose_cycle" in run.stdout) == bool(status)

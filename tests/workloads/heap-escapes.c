@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include "site.h"
@@ -201,6 +202,58 @@ static void locked(void)
 	fclose(status);
 }
 
+#ifdef __x86_64__
+
+/* Like compiled script code, it has no unwind table. The register may hold anything. */
+void call_with_frame_pointer(void (*function)(void), void *value);
+__asm__(".text; call_with_frame_pointer: push %rbp; mov %rsi, %rbp; call *%rdi; pop %rbp; ret");
+
+static char *stale;
+
+static void leak_half(void)
+{
+	leak(50);
+	keep(NULL);
+}
+
+static void leak_with_stale_pointer(void)
+{
+	call_with_frame_pointer(leak_half, stale);
+}
+
+static void run_on(char *stack, size_t size, void (*function)(void))
+{
+	ucontext_t caller, callee;
+
+	getcontext(&callee);
+	callee.uc_stack = (stack_t){ .ss_sp = stack, .ss_size = size };
+	callee.uc_link = &caller;
+	makecontext(&callee, function, 0);
+	swapcontext(&caller, &callee);
+}
+
+/* It points into a stack that the unwinder has read, and that is gone. */
+static void stale_frame_pointer(void)
+{
+	size_t size = 32 << 10;
+	char *low =
+		mmap(NULL, 2 * size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	run_on(low + size, size, leak_half);
+	check(!mprotect(low + size, size, PROT_NONE));
+	stale = low + 2 * size - 256;
+	run_on(low, size, leak_with_stale_pointer);
+}
+
+#else
+
+static void stale_frame_pointer(void)
+{
+	leak(100);
+}
+
+#endif
+
 #define CASE(name)          \
 	{                   \
 #name, name \
@@ -222,7 +275,8 @@ int main(int argc, char **argv)
 		      CASE(no_socket),
 		      CASE(no_ptrace),
 		      CASE(no_tsc),
-		      CASE(locked) };
+		      CASE(locked),
+		      CASE(stale_frame_pointer) };
 
 	for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
 		if (!strcmp(argv[argc - 1], cases[i].name)) {

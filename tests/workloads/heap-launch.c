@@ -10,7 +10,9 @@
 #include "site.h"
 
 __typeof__(posix_spawn) old_posix_spawn;
-#ifdef __x86_64__
+#if defined(STATIC)
+#define old_posix_spawn posix_spawn
+#elif defined(__x86_64__)
 __asm__(".symver old_posix_spawn, posix_spawn@GLIBC_2.2.5");
 #else
 __asm__(".symver old_posix_spawn, posix_spawn@GLIBC_2.17");
