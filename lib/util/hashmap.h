@@ -48,6 +48,7 @@ static inline void *hashmap_find(const struct hashmap *table, uint64_t hash,
 }
 
 /* Adds an item that is not there yet. */
+#define hashmap_insert hashmap_add /* libbpf.a has a function of the first name */
 int hashmap_insert(struct hashmap *table, uint64_t hash, void *item);
 
 /* The same table, keyed by numbers. */
