@@ -98,6 +98,7 @@ struct row {
 	struct holder holder;
 	struct tally ended; /* the part of `live` that processes left as they ended */
 	uint64_t ended_processes; /* how many have left objects of this stack */
+	bool with_inode; /* reclaiming an inode or a dentry frees these; set by profile_finish() */
 	bool runtime; /* a runtime keeps these for itself; profile_suppress() takes the row out */
 	const struct process_total *processes; /* largest first, if they were asked for */
 	size_t process_count;

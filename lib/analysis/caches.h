@@ -39,5 +39,6 @@ static inline enum space_kind space_of_caches(const struct origin *origin)
 /* Whether the kernel can take a row's memory back when it needs to. */
 static inline bool row_is_reclaimable(const struct row *row)
 {
-	return row->stack->reclaimable && row_verdict(row) != VERDICT_UNREACHABLE;
+	return (row->stack->reclaimable || row->with_inode) &&
+	       row_verdict(row) != VERDICT_UNREACHABLE;
 }

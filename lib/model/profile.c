@@ -9,6 +9,7 @@
 #include "util/arena.h"
 #include "util/array.h"
 #include "util/base.h"
+#include "vfs_caches.h"
 
 struct profile *profile_new(const struct origin *origin)
 {
@@ -112,7 +113,8 @@ static uint32_t rank(const struct profile *profile, const struct row *row)
 {
 	if (profile->difference || !(profile->origin.traits & ORIGIN_VERDICTS))
 		return 0;
-	return row->stack->reclaimable && row_verdict(row) != VERDICT_UNREACHABLE ?
+	return (row->stack->reclaimable || row->with_inode) &&
+			       row_verdict(row) != VERDICT_UNREACHABLE ?
 		       row_verdict(row) :
 		       (row_verdict(row) + 1U) * VERDICT_UNREACHABLE;
 }
@@ -143,6 +145,7 @@ void profile_finish(struct profile *profile)
 		const struct holder *holder = &profile->rows[i].holder;
 
 		stack_name(profile->rows[i].stack);
+		profile->rows[i].with_inode = stack_fills_vfs_caches(profile->rows[i].stack);
 		for (size_t j = 0; j < holder->step_count; j++) {
 			if (holder->steps[j].stack)
 				stack_name(holder->steps[j].stack);

@@ -60,12 +60,15 @@ static void add_holder(struct wording *text, const struct note_context *context,
 }
 
 static void add_cache(struct wording *text, const struct note_context *context,
-		      const struct stack *stack)
+		      const struct row *row)
 {
+	const struct stack *stack = row->stack;
 	const struct cache_change *change = profile_find_cache(context->profile, stack->cache);
 
 	wording_add(text, "%.*s, %sreclaimable", MAX_ITEM, stack->cache,
 		    stack->reclaimable ? "" : "un");
+	if (row->with_inode && !stack->reclaimable)
+		wording_add(text, ", but freed when an inode or dentry is reclaimed");
 	if (change && context->audience == FOR_PEOPLE)
 		wording_add(text, "; %s in /proc/slabinfo",
 			    wording_change(cache_growth(change)).text);
@@ -133,7 +136,7 @@ struct notes notes_of(const struct note_context *context, const struct row *row)
 	if (row->holder.root)
 		add_holder(add_note(&notes, "held by"), context, row);
 	if (row->stack->cache)
-		add_cache(add_note(&notes, "cache"), context, row->stack);
+		add_cache(add_note(&notes, "cache"), context, row);
 	if (context->shows_ended && !tally_empty(row->ended))
 		add_ended(add_note(&notes, "ended"), context, row);
 	if (context->audience == FOR_SCRIPTS)

@@ -1,0 +1,41 @@
+/* Goes by the functions of the VFS, so that it holds for every file system. */
+#include "vfs_caches.h"
+
+#include <fnmatch.h>
+
+#include "util/base.h"
+
+/* Each is a function, or one and its caller. None of these creates a file. */
+static const struct {
+	const char *function, *caller;
+} lookups[] = {
+	{ "__lookup_slow*" },
+	{ "lookup_slow*" },
+	{ "iget_locked*" },
+	{ "iget5_locked*" },
+	{ "proc_fill_cache*" },
+	/* A file system's own lookup, on the way to open(). */
+	{ "*_lookup", "lookup_open*" },
+	{ "*_lookup", "open_last_lookups*" },
+	{ "*_lookup", "path_openat*" },
+	{ "*_lookup", "*atomic_open*" },
+};
+
+static bool runs(const struct stack *stack, uint32_t frame, const char *glob)
+{
+	const char *function = frame < stack->depth ? frame_function(stack->frames[frame]) : NULL;
+
+	return function && !fnmatch(glob, function, 0);
+}
+
+bool stack_fills_vfs_caches(const struct stack *stack)
+{
+	for (uint32_t frame = 0; stack->cache && frame < stack->depth; frame++) {
+		for (size_t i = 0; i < ARRAY_SIZE(lookups); i++) {
+			if (runs(stack, frame, lookups[i].function) &&
+			    (!lookups[i].caller || runs(stack, frame + 1, lookups[i].caller)))
+				return true;
+		}
+	}
+	return false;
+}

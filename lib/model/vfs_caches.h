@@ -1,0 +1,10 @@
+/*
+ * A lookup fills the caches of dentries and inodes, and with them go objects of unreclaimable slab
+ * caches: a security blob, a file system's handle. They are freed when the inode is reclaimed.
+ */
+#pragma once
+
+#include "stack.h"
+
+/* Whether a named stack allocates for a dentry or an inode that is being read into its cache. */
+bool stack_fills_vfs_caches(const struct stack *stack);
