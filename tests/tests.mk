@@ -88,7 +88,7 @@ lint:
 	@$(MAKE) $(REMAKE) $(BUILD)/checked $(LIBPERF)
 	@clang-format --dry-run --Werror $(FILES)
 	@shellcheck $(SCRIPTS)
-	@$(PYTHON) -m flake8 tests
+	@$(PYTHON) -m flake8 tests monitors
 	@printf '%s\n' $(TIDY_FILES) | xargs -r -P$(JOBS) -I{} clang-tidy --quiet {} -- \
 		$(PROJECT_CFLAGS) $(LIBPERF_CFLAGS) -iquote tests -fno-caret-diagnostics
 
