@@ -197,25 +197,23 @@ class TestLaunchedAndAttached:
         target.catch_up()
         assert leaks.total(target.finish(), "leak_in_file") == (111, 1)
 
+    @pytest.mark.extended
+    def test_node(self, launch, engine, attach):
+        need(shutil.which("node"), "node")
+        target = launch(engine, *NODE, attach=attach)
+        target.order("more")
+        found = leaks.find(target.finish(), "JS:keepBuffer", certain=None)
+        assert sum(leak.bytes for leak in found) >= 777770
+        assert any(leak.through("JS:handleRequest") and "names-node.js:5" in str(leak.frames)
+                   for leak in found)
 
-@pytest.mark.extended
-def test_node(launch):
-    need(shutil.which("node"), "node")
-    target = launch(PRELOAD, *NODE)
-    target.order("more")
-    found = leaks.find(target.finish(), "JS:keepBuffer", certain=None)
-    assert sum(leak.bytes for leak in found) >= 777770
-    assert any(leak.through("JS:handleRequest") and "names-node.js:5" in str(leak.frames)
-               for leak in found)
-
-
-@pytest.mark.extended
-def test_java(launch):
-    target = launch(PRELOAD, *java())
-    target.order("more")
-    found = leaks.find(target.finish(), "NamesJava.keepBuffer()", certain=None)
-    assert sum(leak.bytes for leak in found) >= 777770
-    assert any(leak.through("NamesJava.main") for leak in found)
+    @pytest.mark.extended
+    def test_java(self, launch, engine, attach):
+        target = launch(engine, *java(), attach=attach)
+        target.order("more")
+        found = leaks.find(target.finish(), "NamesJava.keepBuffer()", certain=None)
+        assert sum(leak.bytes for leak in found) >= 777770
+        assert any(leak.through("NamesJava.main") for leak in found)
 
 
 @functools.cache
