@@ -60,6 +60,7 @@ static int open_preload(struct run *run, struct error *error)
 		.wants_rss = run->needs.rss,
 		.wants_comms = run->needs.comms,
 		.wants_scan = heap->scan,
+		.waits_at_exit = !heap->sample_interval,
 	};
 
 	if (heap->max_overhead || heap->stack_copy)
@@ -105,6 +106,15 @@ static const struct {
 	[ENGINE_UPROBE] = { true, &uprobe_hooks, open_uprobe },
 };
 
+static int open_scan(struct run *run, const struct engine_hooks *hooks)
+{
+	const struct heap_options *heap = arguments_of(run->arguments, &group);
+
+	if (heap->scan)
+		return process_target_open(&run->scanner.target, hooks);
+	return heap->sample_interval ? 0 : runtime_target_open(&run->scanner.target, hooks);
+}
+
 static int open_heap(struct run *run, struct error *error)
 {
 	const struct heap_options *heap = arguments_of(run->arguments, &group);
@@ -128,9 +138,7 @@ static int open_heap(struct run *run, struct error *error)
 		if ((heap->engine == ENGINE_UNSET || heap->engine == engine) &&
 		    (engines[engine].attaches || !attaches))
 			return engines[engine].open(run, error) ?:
-				       heap->scan ? process_target_open(&run->scanner.target,
-									engines[engine].hooks) :
-						    0;
+				       open_scan(run, engines[engine].hooks);
 	}
 	return error_usage(error, "a library can be preloaded only into a command that we launch\n"
 				  "  -p takes --engine uprobe");

@@ -150,8 +150,14 @@ static const char *rust_block(struct frame *const *frames, uint32_t depth)
 		PATTERNS("std::rt::init", "std::io::stdio::std*", "std::io::stdio::cleanup*",
 			 "std::rt::cleanup*", "std::thread::current::init_current");
 
-	return rust_calls_through(frames, depth, owners) ? "Rust: the standard library's start-up" :
-							   NULL;
+	if (rust_calls_through(frames, depth, owners))
+		return "Rust: the standard library's start-up";
+	/* Too large for a scan to follow. The module is private, and calls no code of the user's. */
+	for (uint32_t i = 0; i < depth; i++) {
+		if (runs(frames[i], PATTERNS("*std::backtrace_rs::symbolize::*")))
+			return "Rust: the symbols for backtraces";
+	}
+	return NULL;
 }
 
 /*

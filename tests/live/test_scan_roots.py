@@ -96,7 +96,7 @@ def rust_tests(rustc, *flags):
 @pytest.mark.parametrize("rustc", RUSTCS)
 def test_a_clean_rust_test_passes(rustc):
     PRELOAD.run("--fail-over", 0, "--", rust_tests(rustc), "clean", "--nocapture",
-                env={"RUST_BACKTRACE": "0"})
+                env={"RUST_BACKTRACE": "1"})
     PRELOAD.run(*GATE, "--", rust_tests(rustc), "clean")
 
 
