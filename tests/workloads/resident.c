@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "site.h"
 
@@ -23,6 +24,8 @@ static void *use_stack(void *unused)
 
 	keep(memset(bytes, 1, sizeof(bytes)));
 	sem_post(&used);
+	/* glibc gives back most of the stack of a thread that ends. */
+	pause();
 	return unused;
 }
 
