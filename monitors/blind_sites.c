@@ -7,7 +7,7 @@
 #include <fnmatch.h>
 #include <stdio.h>
 
-#include "symbols/kallsyms.h"
+#include "symbols/kernel/kallsyms.h"
 #include "util/base.h"
 #include "util/str.h"
 

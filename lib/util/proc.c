@@ -109,7 +109,7 @@ long thread_system_call(pid_t tid)
 	return number;
 }
 
-struct thread_walk {
+struct task_listing {
 	pid_t pid;
 	int (*visit)(void *context, pid_t tid);
 	void *context;
@@ -119,7 +119,7 @@ struct thread_walk {
 };
 
 /* The kernel skips live threads if one exits just as it is being listed. */
-static int visit_new_threads(struct thread_walk *walk, DIR *folder)
+static int visit_new_threads(struct task_listing *walk, DIR *folder)
 {
 	uint64_t listing = 0, count = 0;
 	const struct dirent *entry;
@@ -146,7 +146,7 @@ static int visit_new_threads(struct thread_walk *walk, DIR *folder)
 
 int threads_visit(pid_t pid, int (*visit)(void *context, pid_t tid), void *context)
 {
-	struct thread_walk walk = { pid, visit, context };
+	struct task_listing walk = { pid, visit, context };
 	char path[32];
 	int result = 0;
 	DIR *folder;

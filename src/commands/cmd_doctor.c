@@ -11,7 +11,7 @@
 #include "perf/evlist.h"
 #include "probes/dynevent.h"
 #include "scan/kernel/kernel_scan.h"
-#include "symbols/kallsyms_file.h"
+#include "symbols/kernel/kallsyms_file.h"
 #include "util/base.h"
 #include "util/slurp.h"
 #include "util/units.h"
@@ -25,7 +25,7 @@ enum health {
 };
 
 /* What earlier checks have found. */
-struct findings {
+struct diagnosis {
 	struct tracefs tracefs;
 	size_t ring_bytes; /* 0 if no ring could be had */
 };
@@ -33,7 +33,7 @@ struct findings {
 /* A check writes what it found, and under it the fix, as an error message would. */
 #define found(finding, health, ...) (error_write(finding, false, __VA_ARGS__), health)
 
-static enum health check_rights(struct findings *known, struct error *finding)
+static enum health check_rights(struct diagnosis *known, struct error *finding)
 {
 	struct target everybody = { 0 };
 	struct evlist *evlist;
@@ -47,7 +47,7 @@ static enum health check_rights(struct findings *known, struct error *finding)
 	return found(finding, HEALTHY, "perf events can watch every CPU");
 }
 
-static enum health check_tracefs(struct findings *known, struct error *finding)
+static enum health check_tracefs(struct diagnosis *known, struct error *finding)
 {
 	struct tracefs *tracefs = &known->tracefs;
 
@@ -61,8 +61,8 @@ static enum health check_tracefs(struct findings *known, struct error *finding)
 	return found(finding, HEALTHY, "not mounted; perf-prof mounts it for itself alone");
 }
 
-static enum health check_probes(const struct findings *known, enum probe_kind kind, const char *use,
-				const char *config, struct error *finding)
+static enum health check_probes(const struct diagnosis *known, enum probe_kind kind,
+				const char *use, const char *config, struct error *finding)
 {
 	int err = known->tracefs.fd < 0 ? -EACCES : dynevent_available(&known->tracefs, kind);
 
@@ -75,19 +75,19 @@ static enum health check_probes(const struct findings *known, enum probe_kind ki
 	return found(finding, LIMITED, "no right to make them, for %s\n  run as root", use);
 }
 
-static enum health check_kprobes(struct findings *known, struct error *finding)
+static enum health check_kprobes(struct diagnosis *known, struct error *finding)
 {
 	return check_probes(known, PROBE_KERNEL, "kprobe: events, kfree_rcu() and bulk frees",
 			    "CONFIG_KPROBE_EVENTS=y", finding);
 }
 
-static enum health check_uprobes(struct findings *known, struct error *finding)
+static enum health check_uprobes(struct diagnosis *known, struct error *finding)
 {
 	return check_probes(known, PROBE_USER, "uprobe: events and heap -p",
 			    "CONFIG_UPROBE_EVENTS=y", finding);
 }
 
-static enum health check_memlock(struct findings *known, struct error *finding)
+static enum health check_memlock(struct diagnosis *known, struct error *finding)
 {
 	struct rlimit limit = { 0 };
 
@@ -108,7 +108,7 @@ static int stop_at_address(void *context UNUSED, const struct kallsyms_line *lin
 	return line->address != 0;
 }
 
-static enum health check_kptr_restrict(struct findings *known UNUSED, struct error *finding)
+static enum health check_kptr_restrict(struct diagnosis *known UNUSED, struct error *finding)
 {
 	int level = (int)slurp_number("/proc/sys/kernel/kptr_restrict", 0);
 	struct kallsyms_file file;
@@ -121,7 +121,7 @@ static enum health check_kptr_restrict(struct findings *known UNUSED, struct err
 				 "run as root, or with CAP_SYSLOG");
 }
 
-static enum health check_lockdown(struct findings *known UNUSED, struct error *finding)
+static enum health check_lockdown(struct diagnosis *known UNUSED, struct error *finding)
 {
 	char *modes = slurp(AT_FDCWD, NULL, "/sys/kernel/security/lockdown");
 	enum health health = HEALTHY;
@@ -138,7 +138,7 @@ static enum health check_lockdown(struct findings *known UNUSED, struct error *f
 	return health;
 }
 
-static enum health check_ptrace(struct findings *known UNUSED, struct error *finding)
+static enum health check_ptrace(struct diagnosis *known UNUSED, struct error *finding)
 {
 	int64_t scope = slurp_number("/proc/sys/kernel/yama/ptrace_scope", 0);
 
@@ -153,7 +153,7 @@ static enum health check_ptrace(struct findings *known UNUSED, struct error *fin
 	return found(finding, HEALTHY, "Yama does not stand in the way of heap --scan");
 }
 
-static enum health check_kernel_scan(struct findings *known UNUSED, struct error *finding)
+static enum health check_kernel_scan(struct diagnosis *known UNUSED, struct error *finding)
 {
 	struct error why = { 0 }, skipped = { 0 };
 	int err = kernel_scan_check(&skipped, &why);
@@ -168,7 +168,7 @@ static enum health check_kernel_scan(struct findings *known UNUSED, struct error
 
 static const struct {
 	const char *name;
-	enum health (*run)(struct findings *known, struct error *finding);
+	enum health (*run)(struct diagnosis *known, struct error *finding);
 } checks[] = {
 	{ "rights", check_rights },	{ "tracefs", check_tracefs },
 	{ "kprobes", check_kprobes },	{ "uprobes", check_uprobes },
@@ -195,7 +195,7 @@ static void print_finding(const char *name, enum health health, char *text)
 static int doctor(const struct command *command UNUSED, const struct arguments *arguments,
 		  struct error *error)
 {
-	struct findings known = { .tracefs.fd = -1 };
+	struct diagnosis known = { .tracefs.fd = -1 };
 	enum health worst = HEALTHY;
 
 	if (arguments->operand_count)

@@ -1,5 +1,5 @@
 /* Source lines from a relocatable object, which is all that a kernel module is. */
-#include "symbols/kernel_lines.h"
+#include "symbols/kernel/kernel_lines.h"
 
 #include <stdio.h>
 #include <stdlib.h>

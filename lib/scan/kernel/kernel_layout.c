@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "symbols/kallsyms_file.h"
+#include "symbols/kernel/kallsyms_file.h"
 #include "util/base.h"
 
 /* Three for each order up to 3, and up to three for huge pages. */

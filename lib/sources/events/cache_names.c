@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "symbols/kallsyms.h"
+#include "symbols/kernel/kallsyms.h"
 #include "util/base.h"
 
 #define LARGE_KMALLOC "kmalloc-large"

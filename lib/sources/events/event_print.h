@@ -7,7 +7,7 @@
 #include "event.h"
 #include "perf/perf_record.h"
 #include "rules.h"
-#include "symbols/kallsyms.h"
+#include "symbols/kernel/kallsyms.h"
 
 struct event_printer {
 	struct tep_handle *parser;

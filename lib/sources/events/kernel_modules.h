@@ -5,7 +5,7 @@
 #pragma once
 
 #include "probes/tracefs.h"
-#include "symbols/kallsyms.h"
+#include "symbols/kernel/kallsyms.h"
 
 struct kernel_modules;
 

@@ -1,7 +1,7 @@
 /* Source lines for kernel frames, where the debug info of the kernel or a module is at hand. */
 #pragma once
 
-#include "mappings.h"
+#include "symbols/mappings.h"
 
 /* The debug info of the running kernel, or of one of its modules. */
 struct kernel_lines;

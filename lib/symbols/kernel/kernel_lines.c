@@ -12,7 +12,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "dso.h"
+#include "symbols/dso.h"
 #include "util/base.h"
 #include "util/str.h"
 
