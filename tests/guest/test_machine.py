@@ -65,3 +65,49 @@ def test_a_cpu_that_returns_is_traced_again(second_cpu, online_at_start):
     puppet.order("release 300")
     assert kernel.eventfds(run.stop().stdout) == (6400, 100)
     assert "CPU 1 has come online" in run.stderr
+
+
+def bpf_on(event):
+    return harness.Puppet(harness.workload("kernel-bpf.c"),
+                          kernel.in_tracefs(f"cat events/kmem/{event}/id").strip())
+
+
+def test_a_bpf_program_that_hides_allocations_keeps_the_gate_from_passing():
+    puppet, bpf = kernel.puppet(), bpf_on("kmalloc")
+    run = harness.start("kmemleak", "--fail-over", "1M", "--record", "rec", "-p", puppet.pid)
+    bpf.order("attach")
+    puppet.order("keep 100")
+    run.stop(status=24)
+    assert kernel.eventfds(run.stdout, certain=None)[0] != 6400
+    assert run.stderr.count("a BPF program is attached to kmem:kmalloc,") == 1
+    harness.run("report", "--fail-over", "1M", "rec", status=24)
+
+
+def test_a_bpf_program_that_hides_frees_makes_no_leak_and_ends_with_itself():
+    puppet, bpf = kernel.puppet(), bpf_on("kfree")
+    bpf.order("attach")
+    run = harness.start(*kernel.KMALLOC, "-p", puppet.pid)
+    puppet.order("keep 100")
+    puppet.order("release 100")
+    run.catch_up()
+    bpf.order("detach")
+    run.catch_up()
+    puppet.order("keep 5")
+    assert kernel.eventfds(run.stop().stdout) == (5 * 64, 5)
+    assert kernel.eventfds(run.stdout, certain=False)[1] >= 95
+
+
+def test_at_paranoid_3_the_advice_is_the_capability_that_works():
+    assert Path("/proc/sys/kernel/perf_event_paranoid").read_text() == "3\n"
+
+    def with_capability(name, status):
+        capabilities = f"+{name},+dac_read_search"
+        script = ('mount -t tracefs none /sys/kernel/tracing 2>/dev/null; exec setpriv '
+                  f'--reuid 65534 --inh-caps {capabilities} --ambient-caps {capabilities} "$@"')
+        return harness.run("kmemleak", "--alloc", "kmem:kmalloc", "--free", "kmem:kfree", "--",
+                           "true", wrapper=["unshare", "-m", "sh", "-c", script, "sh"],
+                           status=status).stderr
+
+    refusal = with_capability("perfmon", 1)
+    assert "CAP_SYS_ADMIN" in refusal and "CAP_PERFMON" not in refusal
+    assert "tracing started" in with_capability("sys_admin", 0)

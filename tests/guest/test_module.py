@@ -117,3 +117,46 @@ def test_a_function_that_does_not_exist_is_named():
     run = harness.run("kmemleak", "--alloc", "kretprobe:no_such_thing//ptr=retval/",
                       "--free", kernel.FREE, status=2)
     assert "kretprobe:no_such_thing" in run.stderr and "/proc/kallsyms" in run.stderr
+
+
+def test_a_return_probe_on_a_void_function_has_its_arguments(loaded):
+    words = [word.replace("kprobe:leaky_pool_put", "kretprobe:leaky_pool_put") for word in POOL]
+    run = harness.run(*words, "--", "sh", "-c", RUN)
+    assert [(leak.bytes, leak.objects) for leak in leaks.parse(run.stdout)] == [(20 * 24, 20)]
+
+
+GATE = ["kmemleak", "-a", "--only", "leaky", "--fail-over", 0]
+
+
+def test_the_gate_on_one_driver_finds_leaks_through_helpers_and_workers():
+    script = exercise(leak=3, printed=5, skb=7, in_work=11)
+    text = harness.run(*GATE, "--", "sh", "-c", script, status=23).stdout
+    assert leaks.total(text, "leaky_leak")[1] == 3
+    assert leaks.total(text, "leaky_printed")[1] == 5
+    assert leaks.total(text, "leaky_skb")[1] == 2 * 7
+    assert leaks.total(text, "leaky_in_work")[1] == 11
+    assert leaks.total(text)[1] == 3 + 5 + 2 * 7 + 11
+
+
+def test_the_gate_on_one_driver_passes_a_clean_one_and_we_keep_nothing_of_its_sysfs():
+    script = exercise(helpers_freed=20, **dict.fromkeys(FREED, 20))
+    harness.run(*GATE, "--record", "rec", "--", "sh", "-c", script, status=0)
+    everything = harness.run("report", "rec").stdout
+    assert leaks.find(everything, "mod_sysfs_setup", certain=None) == []
+    assert leaks.find(everything, "__kernfs_new_node", certain=None) == []
+
+
+def test_modules_that_come_and_go_at_once_keep_their_names():
+    """Only on one CPU is the race for the second module's symbols certain to be ours."""
+    script = f"modprobe dummy; modprobe tun; insmod {LEAKY} leak=4; {RUN}; rmmod leaky tun dummy"
+    run = harness.run("kmemleak", "--", "sh", "-ec", script, wrapper=["taskset", "-c", "0"])
+    assert owned_by(run.stdout, "leaky_leak") == (4 * 256, 4, 1)
+
+
+def test_objects_of_a_modules_new_cache_have_its_name():
+    try:
+        run = harness.run("kmemleak", "--", "sh", "-ec", f"insmod {LEAKY} cached=6; {RUN}")
+    finally:
+        subprocess.run(["rmmod", "leaky"], check=True)
+    [leak] = [leak for leak in leaks.find(run.stdout, "leaky_cached") if leak.objects == 6]
+    assert leak.notes["cache"] == "leaky, unreclaimable"

@@ -378,3 +378,60 @@ def test_the_demo_finds_its_leak_as_root_and_falls_back_without():
     assert "6400 bytes in 100 objects." in subprocess.check_output(demo, text=True)
     text = subprocess.check_output(demo, text=True, env={"PATH": str(path)}, **harness.AS_NOBODY)
     assert "cannot be traced here" in text and "4800 bytes in 100 objects." in text
+
+
+@pytest.mark.parametrize("flags, callers", [
+    (["-fomit-frame-pointer", "-DSTALE"], []),
+    (["-fno-omit-frame-pointer"], ["leak_all", "main"]),
+], ids=["stale", "kept"])
+def test_user_frames_end_where_frame_pointers_do(flags, callers):
+    puppet = harness.Puppet(harness.workload("kernel-stale-frames.c", *flags))
+    puppet.order("warm")
+    run = harness.start(*KMALLOC, "-p", puppet.pid)
+    assert puppet.order("leak") == "120"
+    [leak] = [leak for leak in leaks.find(run.stop().stdout, "do_eventfd")
+              if " do_eventfd+" in leak.frames[1]]
+    assert leak.objects == 120 and leak.through("eventfd")
+    assert [name for name in ["leak_all", "main"] if leak.through(name)] == callers
+
+
+def test_e_names_the_allocations_and_then_the_frees():
+    words = ["kmemleak", "-e", ALLOC, "-e", FREE]
+    assert eventfds(trace(kernel.puppet(), "keep 5", "release 2", words=words).stdout) == (192, 3)
+    assert "--alloc 'kmem:kmalloc" in harness.run("kmemleak", "-e", "kmem:kmalloc", "help").stdout
+    assert "--free is missing" in harness.run("kmemleak", "-e", ALLOC, status=2).stderr
+    assert "twice at most" in harness.run(*words, "--free", FREE, status=2).stderr
+
+
+def test_a_stack_on_a_free_is_printed_under_vv_and_otherwise_told_of():
+    words = ["kmemleak", "--alloc", ALLOC, "--free", "kmem:kfree/_pid=={pid}/stack/"]
+    for verbosity in [], ["-vv"]:
+        puppet = kernel.puppet()
+        run = trace(puppet, "churn 1", words=[w.format(pid=puppet.pid) for w in words + verbosity])
+        assert ("only -vv prints" in run.stderr) == (not verbosity)
+        assert bool(re.search(r"kmem:kfree: .*\n(    .*\n)*    .* __fput\+", run.stdout)) == \
+            bool(verbosity)
+
+
+def test_other_tasks_frees_do_not_use_up_exit_n():
+    puppet, stranger = kernel.puppet(), kernel.puppet()
+    run = harness.start(*KMALLOC, "-N", 6, "-p", puppet.pid)
+    stranger.order("churn 100")
+    run.catch_up()
+    puppet.order("keep 10")
+    assert eventfds(run.wait().stdout) == (6 * 64, 6)
+
+
+def test_pids_may_be_separated_as_pidof_and_pgrep_do():
+    puppets = [kernel.puppet() for _ in range(3)]
+    run = harness.start(*KMALLOC, "-p", " {} {}\n{}\n".format(*(p.pid for p in puppets)))
+    for puppet in puppets:
+        puppet.order("keep 1")
+    assert eventfds(run.stop().stdout) == (3 * 64, 3)
+
+
+def test_by_process_names_each_with_its_arguments():
+    puppet = harness.Puppet(harness.workload("kernel-puppet.c"), "an", "argument")
+    puppet.order("churn 1")
+    run = trace(puppet, "keep 100", words=["kmemleak", "--by", "process"])
+    assert re.search(rf"pid {puppet.pid}: \S*kernel-puppet an argument$", run.stdout, re.M)

@@ -80,7 +80,9 @@ def test_root_without_capabilities_is_told_which_it_needs():
     script = ("mount -t tracefs none /sys/kernel/tracing 2>/dev/null; "
               'exec setpriv --bounding-set=-all --inh-caps=-all "$@"')
     run = harness.run(*KMALLOC, status=1, wrapper=["unshare", "-m", "sh", "-c", script, "sh"])
-    assert "CAP_PERFMON" in run.stderr and "perf_event_paranoid" in run.stderr
+    paranoid = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
+    assert ("CAP_SYS_ADMIN" if paranoid > 2 else "CAP_PERFMON") in run.stderr
+    assert "perf_event_paranoid" in run.stderr
 
 
 @pytest.mark.guest

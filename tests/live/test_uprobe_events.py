@@ -86,3 +86,31 @@ def test_refusals(alloc, target, complaint):
     run = harness.run("kmemleak", "--alloc", alloc, "--free", PUT, "--duration", "1s", *target,
                       status=2)
     assert complaint in run.stderr and "tracing started" not in run.stderr
+
+
+def references(*options, get="uprobe:object_get@{app}//ptr=arg1/size=1/stack/", status=0):
+    app = f'"{workload("kernel-references.c")}"'
+    return harness.run("kmemleak", "--alloc", get.format(app=app), "--free",
+                       f"uprobe:object_put@{app}//ptr=$arg1/", *options, "--", app.strip('"'),
+                       status=status)
+
+
+@pytest.mark.parametrize("get", ["uprobe:object_get@{app}//ptr=arg1/size=1/stack/",
+                                 "uretprobe:object_get@{app}//ptr=$retval/size=1/stack/"])
+def test_refs_keeps_the_get_that_has_no_put(get):
+    run = references("--refs", "--record", "rec", get=get)
+    [leak] = leaks.parse(run.stdout)
+    assert leak.objects == 100 and leak.through("forgetful")
+    assert harness.run("report", "rec").stdout == run.stdout
+
+
+def test_without_refs_a_repeated_address_is_no_clean_run():
+    run = references("--fail-over", 0, "--record", "rec", status=24)
+    assert "100 allocations were at an address that was still live" in run.stderr
+    assert "--refs" in run.stderr
+    harness.run("report", "--fail-over", 0, "rec", status=24)
+
+
+def test_refs_needs_events_and_settle_needs_the_kernel():
+    assert "--alloc" in harness.run("kmemleak", "--refs", "--", "true", status=2).stderr
+    assert "defers no frees" in references("--settle", 1, status=2).stderr

@@ -2,12 +2,17 @@
  * Makes and frees kernel objects on command. Each eventfd is one kmalloc of 64 bytes.
  * It reads lines of "ORDER COUNT", and answers each with "done".
  */
+#include <fcntl.h>
+#include <netinet/in.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/msg.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
@@ -35,6 +40,14 @@ static void release(long count)
 {
 	while (count--)
 		close(kept[--kept_count]);
+}
+
+static void release_slowly(long count)
+{
+	while (count--) {
+		release(1);
+		usleep(10000);
+	}
 }
 
 static void churn(long count)
@@ -102,13 +115,86 @@ static void keep_aio_contexts(long count)
 	}
 }
 
+static void keep_files(long count)
+{
+	while (count--)
+		kept[kept_count++] = must(open("/dev/null", O_RDONLY));
+}
+
+/* Shared mappings never merge, so each has a vm_area_struct of its own. */
+static void keep_mappings(long count)
+{
+	static int fd;
+
+	fd = fd ?: must(memfd_create("mapped", 0));
+	while (count--)
+		must(mmap(NULL, 1, PROT_NONE, MAP_SHARED, fd, 0) == MAP_FAILED ? -1 : 0);
+}
+
+/* The queue goes with our own IPC namespace. */
+static void keep_messages(long count)
+{
+	struct {
+		long type;
+		char text[100];
+	} message = { 1 };
+	int queue;
+
+	must(unshare(CLONE_NEWIPC));
+	queue = must(msgget(IPC_PRIVATE, 0600));
+	while (count--)
+		must(msgsnd(queue, &message, sizeof(message.text), IPC_NOWAIT));
+}
+
+/* Three leaks, each of 20 objects a second. */
+static void leak_slowly(long count)
+{
+	while (count--) {
+		keep(1);
+		keep_files(1);
+		keep_mappings(1);
+		usleep(50000);
+	}
+}
+
+/* A call site that frees both ways: the first options go through RCU, and bad ones at once. */
+static void replace_ip_options(long count)
+{
+	while (count--) {
+		int fd = must(socket(AF_INET, SOCK_DGRAM, 0));
+
+		setsockopt(fd, IPPROTO_IP, IP_OPTIONS, "\7\1\1", 4);
+		must(setsockopt(fd, IPPROTO_IP, IP_OPTIONS, "\1\1\1", 4));
+		must(setsockopt(fd, IPPROTO_IP, IP_OPTIONS, "\1\1\1", 4));
+		close(fd);
+	}
+}
+
+/* Workers take each namespace apart, long after it has been left. */
+static void leave_namespaces(long count)
+{
+	while (count--)
+		must(unshare(CLONE_NEWNET));
+}
+
 static const struct {
 	const char *name;
 	void (*run)(long count);
 } orders[] = {
-	{ "keep", keep },	    { "release", release },	   { "churn", churn },
-	{ "epolls", keep_epolls },  { "timers", burst_of_timers }, { "thread", keep_in_thread },
-	{ "child", keep_in_child }, { "aio", keep_aio_contexts },
+	{ "trickle", release_slowly },
+	{ "keep", keep },
+	{ "release", release },
+	{ "churn", churn },
+	{ "epolls", keep_epolls },
+	{ "timers", burst_of_timers },
+	{ "thread", keep_in_thread },
+	{ "child", keep_in_child },
+	{ "aio", keep_aio_contexts },
+	{ "files", keep_files },
+	{ "messages", keep_messages },
+	{ "slowly", leak_slowly },
+	{ "options", replace_ip_options },
+	{ "namespaces", leave_namespaces },
 };
 
 int main(void)

@@ -31,6 +31,7 @@ struct block {
 };
 
 static LIST_HEAD(kept);
+static LIST_HEAD(kept_in_cache);
 static struct kmem_cache *cache;
 
 /* The barrier keeps the call out of tail position, so the function shows in the stack. */
@@ -77,7 +78,9 @@ SCENARIO(skb, "socket buffers, leaked", DROP(alloc_skb(100, GFP_KERNEL)))
 SCENARIO(helpers_freed, "strings and socket buffers, freed",
 	 kfree(kasprintf(GFP_KERNEL, "block %u", i));
 	 kfree_skb(alloc_skb(100, GFP_KERNEL)))
-SCENARIO(cached, "objects of the module's cache, leaked", DROP(kmem_cache_alloc(cache, GFP_KERNEL)))
+SCENARIO(cached, "objects of the module's cache, on a global list until rmmod",
+	 struct block *block = kmem_cache_alloc(cache, GFP_KERNEL | __GFP_NOFAIL);
+	 list_add(&block->link, &kept_in_cache))
 SCENARIO(in_work, "200-byte blocks, leaked by a work item", DROP(NEW_BLOCK()))
 
 static void run_in_worker(struct work_struct *item)
@@ -177,6 +180,7 @@ static void leaky_exit(void)
 	struct block *block, *next;
 
 	list_for_each_entry_safe(block, next, &kept, link) kfree(block);
+	list_for_each_entry_safe(block, next, &kept_in_cache, link) kmem_cache_free(cache, block);
 	kmem_cache_destroy(cache);
 }
 
