@@ -90,6 +90,11 @@ def test_missing_evidence_gets_no_all_clear():
     assert text.endswith("leaks may be missing\n    cannot trace ./a\n")
 
 
+def test_a_scan_that_may_have_failed_clears_nothing():
+    assert "none of it unreachable" in brief(KEPT)
+    assert "unreachable" not in brief(KEPT, incomplete=True)
+
+
 def test_stacks_of_one_line_are_one_finding_and_a_lost_root_precedes_its_parts():
     def lost(name, line, size, caller="main", **more):
         return row([frame(name, file="a.c", line=line), caller], size, verdict="unreachable",

@@ -222,7 +222,7 @@ static const char *next_step(const struct brief *brief)
 	if (!has_verdicts(profile))
 		return "This evidence cannot tell a leak from memory that is still in use.";
 	if (profile->origin.traits & ORIGIN_SCANS)
-		return "The scan found none of it unreachable.";
+		return brief->run->incomplete ? NULL : "The scan found none of it unreachable.";
 	return "Live memory need not be a leak: --scan tells whether any pointer leads to it.";
 }
 
