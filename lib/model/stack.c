@@ -80,7 +80,7 @@ static void *enter(struct hashmap *table, uint64_t hash, struct index *index, vo
 {
 	if (index && ARRAY_RESERVE(index->items, index->capacity, index->count + 1))
 		return NULL;
-	if (hashmap_insert(table, hash, item))
+	if (hashmap_add(table, hash, item))
 		return NULL;
 	if (index)
 		index->items[index->count++] = item;
@@ -335,7 +335,7 @@ const struct stack *stack_table_remember(struct stack_table *table, uint64_t has
 		hashmap_clear(&table->recent, NULL);
 	/* If there is no room to remember it, it is built again the next time. */
 	if (stack)
-		hashmap_insert(&table->recent, hash, (void *)stack);
+		hashmap_add(&table->recent, hash, (void *)stack);
 	return stack;
 }
 

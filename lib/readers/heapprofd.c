@@ -187,7 +187,7 @@ static int store_counter(struct trace *trace, const struct heap_counter *sample)
 
 	if (!counter) {
 		counter = malloc(sizeof(*counter));
-		if (!counter || hashmap_insert(&trace->counters, hash, counter)) {
+		if (!counter || hashmap_add(&trace->counters, hash, counter)) {
 			free(counter);
 			return -ENOMEM;
 		}

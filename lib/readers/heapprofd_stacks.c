@@ -265,7 +265,7 @@ static int add_address(struct hashmap *symbols, struct stack_builder *builder,
 		return -ENOMEM;
 	if (hashmap_find(symbols, hash_place(frame), same_place, frame))
 		return 0;
-	return hashmap_insert(symbols, hash_place(frame), frame);
+	return hashmap_add(symbols, hash_place(frame), frame);
 }
 
 int module_symbols_add(struct hashmap *symbols, struct stack_builder *builder,

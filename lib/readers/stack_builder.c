@@ -115,7 +115,7 @@ int stack_builder_remember(struct stack_builder *builder, const char *text, size
 	}
 	builder->cache_memory += sizeof(*cached) + length;
 	*cached = (struct cached_frame){ frame, memcpy(cached + 1, text, length), length };
-	err = hashmap_insert(&builder->cache, hash_bytes(text, length, 0), cached);
+	err = hashmap_add(&builder->cache, hash_bytes(text, length, 0), cached);
 	if (err)
 		free(cached);
 	return err;

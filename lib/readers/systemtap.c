@@ -111,7 +111,7 @@ static const struct stack *end_stack(struct systemtap_log *log)
 	    MIN(MAX_KNOWN_STACKS, stack_table_limit(log->builder.stacks) / KNOWN_STACK_COST))
 		hashmap_clear(&log->segments, free);
 	copy = malloc(sizeof(*copy));
-	if (!copy || hashmap_insert(&log->segments, segment->hash.low64, copy)) {
+	if (!copy || hashmap_add(&log->segments, segment->hash.low64, copy)) {
 		free(copy);
 		return NULL;
 	}

@@ -125,7 +125,7 @@ static struct path_node *intern_node(struct holders *holders, struct path_node *
 	if (node)
 		return node;
 	node = arena_copy(holders->arena, &wanted, sizeof(wanted));
-	if (!node || hashmap_insert(&holders->nodes, hash, node))
+	if (!node || hashmap_add(&holders->nodes, hash, node))
 		return NULL;
 	node->root = parent ? parent->root : node;
 	node->depth = parent ? parent->depth + 1 : 0;

@@ -30,7 +30,7 @@ static int grow(struct hashmap *table)
 	return 0;
 }
 
-int hashmap_insert(struct hashmap *table, uint64_t hash, void *item)
+int hashmap_add(struct hashmap *table, uint64_t hash, void *item)
 {
 	if (2 * (table->count + 1) > table->capacity && grow(table))
 		return -ENOMEM;
@@ -43,7 +43,7 @@ int hashmap_put(struct hashmap *table, uint64_t key, void *item)
 	struct hashmap_slot *slot = hashmap_slot(table, hash_number(key), NULL, NULL);
 
 	if (!slot)
-		return hashmap_insert(table, hash_number(key), item);
+		return hashmap_add(table, hash_number(key), item);
 	slot->item = item;
 	return 0;
 }

@@ -1,6 +1,6 @@
 /*
  * A hash table of pointers, which are never NULL and which it does not own. A zeroed table is
- * empty. Use one either with hashmap_find() and hashmap_insert(), or with the hashmap_get() family.
+ * empty. Use one either with hashmap_find() and hashmap_add(), or with the hashmap_get() family.
  */
 #pragma once
 
@@ -48,8 +48,7 @@ static inline void *hashmap_find(const struct hashmap *table, uint64_t hash,
 }
 
 /* Adds an item that is not there yet. */
-#define hashmap_insert hashmap_add /* libbpf.a has a function of the first name */
-int hashmap_insert(struct hashmap *table, uint64_t hash, void *item);
+int hashmap_add(struct hashmap *table, uint64_t hash, void *item);
 
 /* The same table, keyed by numbers. */
 static inline void *hashmap_get(const struct hashmap *table, uint64_t key)

@@ -57,7 +57,7 @@ __attribute__((format(printf, 2, 3))) static const char *intern_text(struct hold
 	if (copy)
 		return copy;
 	copy = strdup(text);
-	if (copy && !hashmap_insert(&search->result->texts, hash, copy))
+	if (copy && !hashmap_add(&search->result->texts, hash, copy))
 		return copy;
 	free(copy);
 	search->out_of_memory = true;
