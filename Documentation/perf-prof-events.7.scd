@@ -27,7 +27,8 @@ _sys_:_name_
 	The same in a program or a library.
 
 An entry has the fields *arg1* to *arg6*. A return has *retval*, and the arguments
-of its own entry. A free that is a return is dated at its entry.
+of its own entry. *$retval* and *$arg1* mean the same. A free that is a return is
+dated at its entry.
 
 ## Filter
 
@@ -46,7 +47,8 @@ expression, which perf-prof evaluates. It may be empty.
 
 *stack*
 	Take stacks, as *-g* does for all events. Without them objects are grouped
-	by *call_site*, or by event.
+	by *call_site*, or by event. The stack of a free is taken only under *-vv*,
+	which prints it.
 
 *max-stack=*_N_
 	Take stacks of at most N frames.
@@ -73,8 +75,11 @@ bounds, gives 0.
 _field_, _field_[_index_]
 	A field of the event. *perf-prof kmemleak --alloc* _EVENT_ *help* shows them.
 
-*\_cpu*, *\_pid*, *PAGE_SIZE*
-	The CPU and the process of the event, and the size of a page.
+*\_cpu*, *\_pid*
+	The CPU and the process of the event.
+
+*PAGE_SIZE*, *NR_CPUS*
+	The size of a page, and the number of CPUs, online or not.
 
 _text_ *==* _text_, _text_ *!=* _text_, _text_ *~* _glob_
 	Comparisons of strings.
@@ -97,10 +102,18 @@ Pages:
 --free kmem:mm_page_free//ptr=pfn/
 ```
 
-What one family of functions allocates:
+What one family of functions gets from kmalloc() directly. This misses what they
+allocate through helpers, so use *--only* to check a driver:
 
 ```
 --alloc 'kmem:kmalloc/ksymbol(call_site)~"nvme_*"/stack/' --free kmem:kfree
+```
+
+References to a module, with *--refs*:
+
+```
+--alloc 'module:module_get/name=="tun"/ptr=1/size=1/stack/'
+--free 'module:module_put/name=="tun"/ptr=1/'
 ```
 
 A driver's own pool:

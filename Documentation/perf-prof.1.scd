@@ -70,7 +70,8 @@ cannot serve is refused before tracing starts.
 *--refs*
 	Count references: each *--alloc* at an address adds one, and each *--free*
 	drops the newest. Without it, an address that your own events allocate twice
-	with no free is missing evidence.
+	with no free is missing evidence. With it, so is a put by a task outside the
+	target; *-a* traces them all.
 
 *--preset* _PRESETS_
 	Any of *slab*, *pages*, *percpu* and *vmalloc*, joined by commas. Each has
@@ -100,7 +101,8 @@ cannot serve is refused before tracing starts.
 *--settle* _TIME_
 	Watch frees for this long after the target ends, or until nothing is live.
 	By default they are watched until none has come for 250 ms, for a second at
-	most. A second Ctrl-C ends the wait.
+	most. Stacks whose frees are still coming then are uncertain. A second
+	Ctrl-C ends the wait.
 
 *--on-loss* *uncertain*|*reclaim*
 	When frees are lost, what was live becomes uncertain and goes on matching.
