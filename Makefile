@@ -69,7 +69,7 @@ $(BUILD)/perf-prof: $(PROGRAM_OBJECTS) $(ARCHIVE) $(LIBPERF)
 	$(call say,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 include src/agent/agent.mk
--include src/agent/inject/inject.mk
+include src/agent/inject/inject.mk
 include src/package/package.mk
 include tests/tests.mk
 

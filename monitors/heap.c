@@ -1,12 +1,14 @@
 /* The heap monitor: what a process has from malloc. It picks the engine, which does the work. */
 #include "leaks/leaks.h"
 #include "scan/process/process_target.h"
-#include "sources/preload/preload_source.h"
+#include "sources/inject/inject_source.h"
+#include "sources/preload/preflight.h"
 #include "sources/uprobe/uprobe_source.h"
 
 enum engine {
 	ENGINE_PRELOAD,
 	ENGINE_UPROBE,
+	ENGINE_INJECT,
 	ENGINES,
 	ENGINE_UNSET = ENGINES,
 };
@@ -22,6 +24,7 @@ struct heap_options {
 static const char *const engine_names[ENGINES + 1] = {
 	[ENGINE_PRELOAD] = "preload",
 	[ENGINE_UPROBE] = "uprobe",
+	[ENGINE_INJECT] = "inject",
 };
 
 #define FIELD(name) offsetof(struct heap_options, name)
@@ -47,10 +50,11 @@ static const struct option_spec specs[] = {
 static const struct heap_options defaults = { .engine = ENGINE_UNSET };
 static const struct option_group group = { "What to trace", specs, sizeof(defaults), &defaults };
 
-static int open_preload(struct run *run, struct error *error)
+static struct preload_options agent_options(struct run *run)
 {
 	const struct heap_options *heap = arguments_of(run->arguments, &group);
-	struct preload_options options = {
+
+	return (struct preload_options){
 		.command = run->command,
 		.debug_dirs = &run->needs.debug_dirs,
 		.stacks = run->stacks,
@@ -62,11 +66,26 @@ static int open_preload(struct run *run, struct error *error)
 		.wants_scan = heap->scan,
 		.waits_at_exit = !heap->sample_interval,
 	};
+}
 
-	if (heap->max_overhead || heap->stack_copy)
-		return error_usage(error, "--max-overhead and --stack-copy concern uprobes\n"
-					  "  use them with -p, or with --engine uprobe");
+static int open_preload(struct run *run, struct error *error)
+{
+	struct preload_options options = agent_options(run);
+
+	if (!run->command)
+		return error_usage(error,
+				   "a library can be preloaded only into a command that we launch\n"
+				   "  -p takes --engine inject or --engine uprobe");
 	return preload_open(&run->source, &options, error);
+}
+
+static int open_inject(struct run *run, struct error *error)
+{
+	const struct heap_options *heap = arguments_of(run->arguments, &group);
+	struct inject_options options = { agent_options(run), &heap->pids, run->notes,
+					  heap->children };
+
+	return inject_open(&run->source, &options, error);
 }
 
 static int open_uprobe(struct run *run, struct error *error)
@@ -87,23 +106,23 @@ static int open_uprobe(struct run *run, struct error *error)
 		.wants_rss = run->needs.rss,
 		.wants_comms = run->needs.comms,
 	};
+	int err;
 
 	if (heap->sample_interval)
 		return error_usage(
-			error,
-			"--sample would save nothing with uprobes: every call must trap\n"
-			"  limit the cost with --duration or --max-overhead, or launch the program");
-	return uprobe_open(&run->source, &options, error);
+			error, "--sample would save nothing with uprobes: every call must trap\n"
+			       "  --engine inject samples a running process");
+	err = run->command ? 0 : inject_remove_leftovers(&heap->pids, heap->children, error);
+	return err ?: uprobe_open(&run->source, &options, error);
 }
 
-/* The default is the first that can reach the target. */
 static const struct {
-	bool attaches;
 	const struct engine_hooks *hooks;
 	int (*open)(struct run *run, struct error *error);
 } engines[ENGINES] = {
-	[ENGINE_PRELOAD] = { false, &preload_hooks, open_preload },
-	[ENGINE_UPROBE] = { true, &uprobe_hooks, open_uprobe },
+	[ENGINE_PRELOAD] = { &preload_hooks, open_preload },
+	[ENGINE_UPROBE] = { &uprobe_hooks, open_uprobe },
+	[ENGINE_INJECT] = { &preload_hooks, open_inject },
 };
 
 static int open_scan(struct run *run, const struct engine_hooks *hooks)
@@ -115,10 +134,32 @@ static int open_scan(struct run *run, const struct engine_hooks *hooks)
 	return heap->sample_interval ? 0 : runtime_target_open(&run->scanner.target, hooks);
 }
 
+static enum engine choose_engine(const struct run *run, const struct heap_options *heap)
+{
+	if (heap->engine != ENGINE_UNSET)
+		return heap->engine;
+	if (!run->command)
+		return heap->sample_interval ? ENGINE_INJECT : ENGINE_UPROBE;
+	return preflight_refusal(run->command[0]) ? ENGINE_INJECT : ENGINE_PRELOAD;
+}
+
+/* The library may yet trace part of a command that injection declines. */
+static int open_engine(struct run *run, const struct heap_options *heap, enum engine engine,
+		       struct error *error)
+{
+	int err = engines[engine].open(run, error);
+	struct error second;
+
+	if (!err || heap->engine != ENGINE_UNSET || engine != ENGINE_INJECT || !run->command)
+		return err;
+	return open_preload(run, &second) ? err : 0;
+}
+
 static int open_heap(struct run *run, struct error *error)
 {
 	const struct heap_options *heap = arguments_of(run->arguments, &group);
 	struct leaks *leaks = run->state;
+	enum engine engine = choose_engine(run, heap);
 	bool attaches = heap->pids.count > 0;
 
 	if (attaches == (run->command != NULL))
@@ -132,16 +173,13 @@ static int open_heap(struct run *run, struct error *error)
 		return error_usage(error,
 				   "--scan must know every block, and --sample leaves most out\n"
 				   "  drop one of the two");
+	if (engine != ENGINE_UPROBE && (heap->max_overhead || heap->stack_copy))
+		return error_usage(error,
+				   "--max-overhead and --stack-copy concern uprobes\n"
+				   "  use them with --engine uprobe, or with -p and no --sample");
 	leaks->list_objects = run->options->verbosity > 0;
 	run->needs.processes = true; /* for the memory account */
-	for (enum engine engine = 0; engine < ENGINES; engine++) {
-		if ((heap->engine == ENGINE_UNSET || heap->engine == engine) &&
-		    (engines[engine].attaches || !attaches))
-			return engines[engine].open(run, error) ?:
-				       open_scan(run, engines[engine].hooks);
-	}
-	return error_usage(error, "a library can be preloaded only into a command that we launch\n"
-				  "  -p takes --engine uprobe");
+	return open_engine(run, heap, engine, error) ?: open_scan(run, engines[engine].hooks);
 }
 
 const struct monitor heap_monitor = {

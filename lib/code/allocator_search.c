@@ -231,12 +231,16 @@ const char *allocator_program_flaw(const struct allocator_file *program)
 	return why_no_allocator(program);
 }
 
+const char *allocator_advice(const struct allocator_file *program)
+{
+	return program->is_go ? "  Go's own profiler, runtime/pprof, sees that heap" :
+				SYMBOLS_ADVICE;
+}
+
 int allocator_refuse(const struct allocator_file *program, const char *path, struct error *error)
 {
 	return error_set(error, -ENOEXEC, "cannot trace %s: it %s\n%s", path,
-			 program->flaw ?: why_no_allocator(program),
-			 program->is_go ? "  Go's own profiler, runtime/pprof, sees that heap" :
-					  SYMBOLS_ADVICE);
+			 program->flaw ?: why_no_allocator(program), allocator_advice(program));
 }
 
 void allocator_log(const struct allocator_file *found, const char *path, const struct log *notes,

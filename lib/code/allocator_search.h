@@ -55,6 +55,7 @@ bool allocator_may_be_awake(const struct allocator_file *found, pid_t pid);
 
 /* What is missed if this is a process's program, as in "it ..."; or NULL. */
 const char *allocator_program_flaw(const struct allocator_file *program);
+const char *allocator_advice(const struct allocator_file *program);
 /* For a process in which no file has an allocator. */
 int allocator_refuse(const struct allocator_file *program, const char *path, struct error *error);
 /* Says what was found, and that a Go program has a heap of its own. */

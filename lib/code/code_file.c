@@ -173,6 +173,16 @@ bool code_file_has_section(const struct code_file *file, const char *name)
 	return find_section(file->elf, name) != NULL;
 }
 
+uint64_t code_file_section(const struct code_file *file, const char *name, uint64_t *size)
+{
+	GElf_Shdr header;
+
+	if (!gelf_getshdr(find_section(file->elf, name), &header) || !(header.sh_flags & SHF_ALLOC))
+		return 0;
+	*size = header.sh_size;
+	return header.sh_addr;
+}
+
 bool code_file_is_go(const struct code_file *file)
 {
 	return code_file_has_section(file, ".go.buildinfo") ||

@@ -50,6 +50,8 @@ Dwarf_Frame *code_file_frame(struct code_file *file, uint64_t address);
 
 bool code_file_is_go(const struct code_file *file);
 bool code_file_has_section(const struct code_file *file, const char *name);
+/* The address of a section that is loaded; or 0. */
+uint64_t code_file_section(const struct code_file *file, const char *name, uint64_t *size);
 /* Whether its constants include this text. */
 bool code_file_mentions(const struct code_file *file, const char *text);
 /* The path of its dynamic loader, which lives as long as the file; or NULL. */

@@ -28,6 +28,7 @@
 #define STOP_TIMEOUT SECOND
 #define MIN_SLEEP (20 * MICROSECOND)
 #define MAX_SLEEP MILLISECOND
+#define EXEC_TIMEOUT (10 * SECOND)
 #define SEIZE_TRIES 3
 #define REAPING_PERIOD (50 * MILLISECOND)
 
@@ -54,6 +55,7 @@ struct freezer {
 	pid_t child;
 	pid_t freezing; /* or 0 */
 	bool following;
+	bool awaits_exec; /* so the one thread that we have seized is left to run */
 	sigset_t saved_signals; /* while freezing */
 };
 
@@ -138,7 +140,7 @@ static pid_t event_message(pid_t tid)
 /* Any stop uses up an interrupt, so one that is still needed is made again. */
 static void continue_with(struct freezer *freezer, struct tracee *thread, int signal)
 {
-	if (thread->pid == freezer->freezing || !freezer->following)
+	if (!freezer->awaits_exec && (thread->pid == freezer->freezing || !freezer->following))
 		trace(PTRACE_INTERRUPT, thread->tid, 0);
 	trace(PTRACE_CONT, thread->tid, signal);
 }
@@ -148,6 +150,12 @@ static void take_stop(struct freezer *freezer, struct tracee *thread, int signal
 	thread->state = STATE_RUNNING;
 	if (event)
 		consume(thread->tid, WSTOPPED);
+	freezer->awaits_exec &= event != PTRACE_EVENT_EXEC;
+	/* inject_call.c has given up waiting for this one. */
+	if (signal == (SIGTRAP | 0x80)) {
+		continue_with(freezer, thread, 0);
+		return;
+	}
 	if (event == PTRACE_EVENT_EXEC && event_message(thread->tid) != thread->tid)
 		drop_thread(freezer,
 			    hashmap_get(&freezer->by_tid, (uint64_t)event_message(thread->tid)));
@@ -378,18 +386,24 @@ static int found(void *context UNUSED, pid_t tid UNUSED)
 	return 1;
 }
 
-int freezer_freeze(struct freezer *freezer, pid_t pid)
+/* A Ctrl-Z that stopped us now would keep the process waiting. */
+static void begin_freeze(struct freezer *freezer, pid_t pid)
 {
-	struct reaper reaper = { pid };
 	sigset_t stop_signals;
-	int err;
 
-	/* A Ctrl-Z that stopped us now would keep the process waiting. */
 	sigemptyset(&stop_signals);
 	sigaddset(&stop_signals, SIGTSTP);
 	sigaddset(&stop_signals, SIGTTOU);
 	pthread_sigmask(SIG_BLOCK, &stop_signals, &freezer->saved_signals);
 	freezer->freezing = pid;
+}
+
+int freezer_freeze(struct freezer *freezer, pid_t pid)
+{
+	struct reaper reaper = { pid };
+	int err;
+
+	begin_freeze(freezer, pid);
 	sem_init(&reaper.done, 0, 0);
 	err = -pthread_create(&reaper.thread, NULL, run_reaper, &reaper);
 	if (err)
@@ -397,6 +411,43 @@ int freezer_freeze(struct freezer *freezer, pid_t pid)
 	err = stop_threads(freezer, pid);
 	sem_post(&reaper.done);
 	pthread_join(reaper.thread, NULL);
+	return err || freezer_visit_threads(freezer, pid, found, NULL) ? err : -ESRCH;
+}
+
+int freezer_follow_exec(struct freezer *freezer, pid_t pid, pid_t tid)
+{
+	if (trace(PTRACE_SEIZE, tid, PTRACE_O_TRACEEXEC))
+		return error_from_errno();
+	freezer->awaits_exec = true;
+	return add_thread(freezer, pid, tid) ? 0 : -ENOMEM;
+}
+
+int freezer_freeze_after_exec(struct freezer *freezer, pid_t pid,
+			      bool (*has_failed)(const void *context), const void *context)
+{
+	uint64_t deadline = clock_now() + EXEC_TIMEOUT;
+	int err;
+
+	begin_freeze(freezer, pid);
+	for (uint64_t sleep = MIN_SLEEP;; sleep = MIN(sleep + MIN_SLEEP, MAX_SLEEP)) {
+		err = freezer_serve(freezer);
+		if (err || !freezer->awaits_exec)
+			break;
+		if (has_failed(context))
+			err = -ECANCELED;
+		else if (!is_any_running(freezer, pid, false) || clock_now() > deadline)
+			err = -ETIMEDOUT;
+		if (err)
+			break;
+		clock_sleep(sleep);
+	}
+	freezer->awaits_exec = false;
+	if (err) {
+		unblock_exec(freezer, pid);
+		await_stops(freezer, pid, clock_now() + STOP_TIMEOUT);
+		return err;
+	}
+	err = await_stops(freezer, pid, clock_now() + STOP_TIMEOUT);
 	return err || freezer_visit_threads(freezer, pid, found, NULL) ? err : -ESRCH;
 }
 

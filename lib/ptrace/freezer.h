@@ -28,6 +28,15 @@ void freezer_thaw(struct freezer *freezer, pid_t pid);
 int freezer_visit_threads(const struct freezer *freezer, pid_t pid,
 			  int (*visit)(void *context, pid_t tid), void *context);
 
+/* Seizes one thread that is about to call exec. freezer_freeze_after_exec() must come next. */
+int freezer_follow_exec(struct freezer *freezer, pid_t pid, pid_t tid);
+/*
+ * Holds the new program before its first instruction. Fails with -ECANCELED once `has_failed` says
+ * that there will be none. Call freezer_thaw() whatever the result.
+ */
+int freezer_freeze_after_exec(struct freezer *freezer, pid_t pid,
+			      bool (*has_failed)(const void *context), const void *context);
+
 /* Follows a process with one thread, and all its descendants, to hold each of them at its exit. */
 int freezer_follow(struct freezer *freezer, pid_t pid);
 /* Finds a followed process that is held at its exit, until freezer_resume_exit(). */

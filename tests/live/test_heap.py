@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from support import leaks
-from support.engines import UPROBE, each_allocator, each_engine, linking, unprivileged
+from support.engines import PRELOAD, each_allocator, each_engine, linking, unprivileged
 from support.harness import WORKLOADS, need, need_root, scratch_folder, workload
 
 pytestmark = each_engine
@@ -55,8 +55,8 @@ def test_the_three_odd_reallocs(engine):
 def test_each_function_is_seen_once_under_its_name(engine, allocator):
     report = engine.run("--", workload("heap-cases.c", *linking(allocator)), "family").stdout
     found = sorted((leak.bytes, called(leak)) for leak in leaks.find(report, "family"))
-    # A probe cannot tell apart two names of one address.
-    is_alias = engine is UPROBE and allocator in ("glibc", "tcmalloc")
+    # A probe or a patch cannot tell apart two names of one address.
+    is_alias = engine is not PRELOAD and allocator in ("glibc", "tcmalloc")
     memalign = "aligned_alloc" if is_alias and (70, "memalign") not in found else "memalign"
     assert found == [(1, "malloc"), (20, "calloc"), (50, "posix_memalign"), (70, memalign),
                      (80, "valloc"), (300, "realloc"), (640, "aligned_alloc"),
@@ -158,8 +158,8 @@ def test_every_form_of_new_and_delete(engine, allocator):
     found = sorted((leak.bytes, called(leak)) for leak in leaks.find(report, "leak_each_form"))
     expected = [*[(size, "operator new") for size in (1, 2, 4, 8)],
                 *[(size, "operator new[]") for size in (16, 32, 65, 129)]]
-    if engine is UPROBE and allocator in ("tcmalloc", "mimalloc"):
-        # These give some forms one address, and a probe sees only that.
+    if engine is not PRELOAD and allocator in ("tcmalloc", "mimalloc"):
+        # These give some forms one address, and a probe or a patch sees only that.
         found, expected = ([(size, name.rstrip("[]")) for size, name in each]
                            for each in (found, expected))
     assert found == expected
@@ -195,7 +195,7 @@ def test_a_go_program_runs_as_it_does_untraced(engine, go_program):
 def test_a_free_of_an_unknown_address_is_counted(engine):
     run = engine.case("unseen_free", options=["--json", "report.json"])
     assert leaks.total(run.stdout) == (77, 1)
-    assert engine.privileged or counts()["unmatched_frees"] == 1
+    assert engine is not PRELOAD or counts()["unmatched_frees"] == 1
 
 
 def test_threads_names(engine):

@@ -14,7 +14,8 @@ from pathlib import Path
 import pytest
 
 from support import harness, leaks, redis
-from support.engines import PRELOAD, UPROBE as engine, each_attaching, linking, unprivileged
+from support.engines import (ENGINES, UPROBE as engine, each_attaching, linking, only_x86_64,
+                             unprivileged)
 from support.harness import Puppet, workload
 
 JEMALLOC = ("-Wl,-u,mallocx", "-l:libjemalloc_pic.a", "-lm", "-lstdc++")
@@ -83,6 +84,7 @@ def test_jemalloc_linked_in(prefix):
         (7, "mallocx"), (40, "xallocx"), (100, "mallocx"), (2000, "rallocx")]
 
 
+@pytest.mark.extended
 def test_rust_with_jemalloc_linked_in():
     program = workload("uprobe-jemalloc.rs", "-C", "link-arg=-lm")
     report = engine.run("--", program).stdout
@@ -98,10 +100,10 @@ def without_addresses(report):
 
 @pytest.mark.guest
 @pytest.mark.parametrize("source, arguments", [("planted.c", ["3"]), ("heap-new.cc", [])])
-def test_both_engines_give_the_same_report(source, arguments):
-    ours, theirs = (without_addresses(each.run("--", workload(source), *arguments).stdout)
-                    for each in (engine, PRELOAD))
-    assert ours == theirs and len(ours) >= 4
+def test_all_engines_give_the_same_report(source, arguments):
+    first, *others = (without_addresses(each.run("--", workload(source), *arguments).stdout)
+                      for each in ENGINES)
+    assert others == [first] * len(others) and len(first) >= 4
 
 
 @pytest.mark.parametrize("compiler, flags, allocator", [
@@ -138,6 +140,7 @@ def test_a_stripped_allocator_gives_no_clean_report():
     assert "has an allocator linked in, and no symbols" in run.stderr
 
 
+@pytest.mark.extended
 def test_a_pure_go_program_is_refused():
     Path("main.go").write_text('package main\nfunc main() { println("ran") }\n')
     subprocess.run(["go", "build", "-o", "program", "main.go"], check=True,
@@ -312,6 +315,7 @@ def test_breakpoints_go_into_the_target_alone_and_only_for_the_run():
     assert not changed_code(target.pid)
 
 
+@pytest.mark.extended
 def test_fifty_attaches_leave_the_target_alive_and_no_probes():
     puppet, tracers = server(), []
     puppet.order("busy 2")
@@ -376,6 +380,17 @@ def test_past_max_overhead_it_detaches_and_reports():
     assert "detaching" in run.stderr and not changed_code(puppet.pid)
 
 
+@only_x86_64
+def test_a_costly_run_says_once_how_to_do_better():
+    puppet = server()
+    puppet.order("busy 1")
+    run = engine.start("-p", puppet.pid)
+    harness.wait_until(lambda: "--engine inject" in run.stderr)
+    for _ in range(3):
+        run.catch_up()
+    assert run.stop().stderr.count("--engine inject") == 1
+
+
 def test_a_quiet_target_stays_under_max_overhead_and_the_status_line_says_so():
     puppet = server()
     ours, theirs = pty.openpty()
@@ -400,10 +415,11 @@ def test_without_rights_the_message_names_them():
 
 
 @pytest.mark.parametrize("words, complaint", [
-    (["-p", "1", "--sample", "1M"], "every call must trap"),
+    (["-p", "1", "--engine", "uprobe", "--sample", "1M"], "every call must trap"),
     (["-p", "1", "--stack-copy", "1M"], "at most 63"),
     (["--max-overhead", "5", "--", "true"], "--engine uprobe"),
-    (["-p", "1", "--engine", "preload"], "--engine uprobe")])
+    (["-p", "1", "--engine", "preload"], "--engine uprobe"),
+    (["--children", "--", "true"], "goes with -p")])
 def test_options_that_cannot_be_served(words, complaint):
     words = [server().pid if word == "1" else word for word in words]
     assert complaint in harness.run("heap", *words, status=2).stderr

@@ -17,7 +17,7 @@ class Engine:
     pacing: tuple = ()
 
     def _command(self, arguments, options):
-        if self.privileged:
+        if self.privileged or "-p" in arguments:
             harness.need_root()
         # No test may ask a server for debug files.
         environment = {**os.environ, "DEBUGINFOD_URLS": "", **options.pop("env", {})}
@@ -57,10 +57,14 @@ class LaunchedPuppet(harness.Puppet):
 PRELOAD = Engine("preload", privileged=False)
 UPROBE = Engine("uprobe", privileged=True,
                 pacing=(harness.WORKLOADS / "uprobe-pace.c", "-Wl,--wrap=malloc,--wrap=calloc"))
-ENGINES = [PRELOAD, UPROBE]
+INJECT = Engine("inject", privileged=False)
+HAS_INJECT = os.uname().machine == "x86_64"
+ATTACHING = [UPROBE, INJECT] if HAS_INJECT else [UPROBE]
+ENGINES = [PRELOAD, *ATTACHING]
 
+only_x86_64 = pytest.mark.skipif(not HAS_INJECT, reason="--engine inject declines elsewhere")
 each_engine = pytest.mark.parametrize("engine", ENGINES, ids=lambda engine: engine.name)
-each_attaching = pytest.mark.parametrize("engine", [UPROBE], ids=lambda engine: engine.name)
+each_attaching = pytest.mark.parametrize("engine", ATTACHING, ids=lambda engine: engine.name)
 
 ALLOCATORS = {"glibc": None, "jemalloc": "libjemalloc.so.2",
               "tcmalloc": "libtcmalloc_minimal.so.4", "mimalloc": "libmimalloc.so.2"}

@@ -11,7 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include "uprobe_internal.h"
@@ -249,10 +248,7 @@ static int allocate(const struct probe_hit *hit, const struct call_under_way *ca
 
 static bool read_target(const struct probe_hit *hit, uint64_t address, void *bytes, size_t size)
 {
-	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-	struct iovec ours = { bytes, size }, theirs = { (void *)(uintptr_t)address, size };
-
-	return process_vm_readv((pid_t)hit->sample->pid, &ours, 1, &theirs, 1, 0) == (ssize_t)size;
+	return process_read((pid_t)hit->sample->pid, address, bytes, size);
 }
 
 /* One that the kernel has not fetched, being wide or over 4 KB, can only be read late. */

@@ -145,9 +145,11 @@ int processes_add_children(struct uprobe *uprobe)
 		uprobe->source.incomplete = true;
 		process_tree_warn_of_children(uprobe->options.warnings, &children);
 	}
-	for (size_t i = 0; !err && uprobe->options.children && i < children.count; i++)
+	for (size_t i = 0; !err && uprobe->options.children && i < children.count; i++) {
 		err = files_add_child(uprobe, children.ids[i]) ?:
 			      id_list_add(&uprobe->target.pids, children.ids[i]);
+		err = err == -EPERM ? 0 : err;
+	}
 	id_list_release(&children);
 	return err;
 }

@@ -14,6 +14,7 @@ struct file_inventory {
 	struct uprobe *uprobe;
 	pid_t pid; /* 0 for a command */
 	const struct mappings *mappings;
+	struct error *error;
 	const struct probe_plan *program; /* the first of them */
 	bool allocates;
 };
@@ -104,6 +105,33 @@ static int take_command_file(void *context, int fd, const char *path)
 	return inventory_add(inventory, plan_of_file(inventory->uprobe, fd, path, 0));
 }
 
+/* The kernel would step the file's instruction, and go on in the middle of somebody's jump. */
+static int refuse_if_patched(const struct file_inventory *inventory, const struct mapping *mapping)
+{
+	uint64_t bias;
+	const struct probe_plan *plan =
+		files_at(inventory->uprobe, inventory->mappings, mapping->start, &bias);
+
+	for (size_t i = 0; plan && i < plan->site_count; i++) {
+		const struct probe_site *site = &plan->sites[i];
+		uint64_t address = bias + site->code.address;
+		uint8_t mapped[ARCH_MAX_CODE], stored[ARCH_MAX_CODE];
+		struct instruction first;
+
+		if (process_read(inventory->pid, address, mapped, sizeof(mapped)) &&
+		    pread(plan->fd, stored, sizeof(stored),
+			  (off_t)(site->offset - (site->entry.address - site->code.address))) > 0 &&
+		    inventory->uprobe->arch->decode(mapped, sizeof(mapped), address, &first) &&
+		    first.flow != FLOW_TRAP && memcmp(mapped, stored, first.length) != 0)
+			return error_set(
+				inventory->error, -EBUSY,
+				"cannot trace process %d: another tool has patched its %s in %s\n"
+				"  a probe there would crash it; have that tool detach first",
+				inventory->pid, site->function->name, plan->path);
+	}
+	return 0;
+}
+
 static int take_mapping(void *context, const struct mapping *mapping, const char *access)
 {
 	struct file_inventory *inventory = context;
@@ -120,7 +148,9 @@ static int take_mapping(void *context, const struct mapping *mapping, const char
 			   "cannot read %s, so an allocator in it would not be traced",
 			   mapping->path);
 	}
-	return err || !plan ? err : inventory_add(inventory, plan);
+	return err || !plan		      ? err :
+	       inventory_add(inventory, plan) ?:
+						refuse_if_patched(inventory, mapping);
 }
 
 static int refuse_unless_allocating(const struct file_inventory *inventory, struct error *error)
@@ -143,13 +173,13 @@ static int refuse_unless_allocating(const struct file_inventory *inventory, stru
 static int find_in_process(struct uprobe *uprobe, pid_t pid, struct error *error)
 {
 	struct mappings *mappings = mappings_new(uprobe->dsos, pid);
-	struct file_inventory inventory = { uprobe, pid, mappings };
+	struct file_inventory inventory = { uprobe, pid, mappings, error };
 	int err = mappings ? mappings_load(mappings) : -ENOMEM;
 
 	if (!err)
 		err = maps_file_visit(pid, take_mapping, &inventory);
 	mappings_free(mappings);
-	if (err && err != -ENOMEM)
+	if (err && err != -ENOMEM && err != -EBUSY)
 		return error_set(error, err, "cannot read the mappings of process %d: %s\n  %s",
 				 pid, strerror(-err),
 				 uprobe_advice(err, "run as root, or with CAP_SYS_PTRACE"));
@@ -202,7 +232,7 @@ int files_add_child(struct uprobe *uprobe, pid_t pid)
 		return err == -ENOMEM ? err : 0;
 	uprobe->source.incomplete = true;
 	log_printf(uprobe->options.warnings, "%s", why.text);
-	return 0;
+	return -EPERM;
 }
 
 static void warn_of_unread_program(struct uprobe *uprobe, pid_t pid)

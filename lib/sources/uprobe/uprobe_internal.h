@@ -71,6 +71,7 @@ struct uprobe {
 	uint64_t stacks_taken, stacks_cut;
 	uint64_t unread; /* allocations that have been missed, and not yet made a gap */
 	bool hides_frees; /* some allocator does */
+	bool has_advised; /* of a cheaper engine */
 
 	struct hashmap processes; /* by pid */
 	bool has_new_processes;
@@ -94,7 +95,7 @@ uint64_t processes_resident_bytes(const struct uprobe *uprobe);
 /* target_files.c */
 /* Plans probes for what the target has mapped or will start with. Fails if none can allocate. */
 int files_find(struct uprobe *uprobe, struct error *error);
-/* The same for a descendant, which is only warned of. */
+/* The same for a descendant. One that is not to be probed is warned of, and gives -EPERM. */
 int files_add_child(struct uprobe *uprobe, pid_t pid);
 /* Plans probes for what a process has mapped since, and warns of what has been missed. */
 int files_notice(struct uprobe *uprobe, const struct mappings *mappings, pid_t pid,

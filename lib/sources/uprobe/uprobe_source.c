@@ -17,6 +17,7 @@
 
 #define MAX_STACK_COPY (63 * KIB) /* a record has 64 */
 #define WATERMARK 5
+#define ADVICE_THRESHOLD 20 /* percent */
 #define CUT_STACKS_THRESHOLD 10 /* percent */
 
 static struct uprobe *uprobe_of(struct source *source)
@@ -86,6 +87,14 @@ static void watch_overhead(struct uprobe *uprobe)
 		return;
 	snprintf(source->status, sizeof(source->status), "overhead %u%% (%s%.1f times slower)",
 		 percent, percent >= 90 ? "over " : "", 100.0 / (100 - MIN(percent, 90)));
+	if (percent > ADVICE_THRESHOLD && !uprobe->has_advised && uprobe->arch == &arch_x86_64) {
+		uprobe->has_advised = true;
+		log_printf(
+			uprobe->options.notes,
+			"uprobes take about %u%% of a thread's time\n"
+			"  --engine inject costs far less, and with --sample 512K almost nothing",
+			percent);
+	}
 	if (!limit || percent <= limit)
 		return;
 	log_printf(uprobe->options.warnings,

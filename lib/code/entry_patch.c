@@ -1,0 +1,195 @@
+/* Moves the instructions that it knows how to, and refuses the rest. */
+#include "entry_patch.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "probe_points.h"
+
+#define OPCODE_CALL 0xe8
+#define OPCODE_JUMP 0xe9
+#define OPCODE_ESCAPE 0x0f
+#define OPCODE_INT3 0xcc
+#define FUNCTION_ALIGNMENT 8 /* at least, where there is any padding */
+#define SMALLEST_PAGE 4096
+
+struct emitter {
+	struct trampoline *trampoline;
+	uint64_t address;
+	size_t size;
+	bool failed;
+};
+
+static void emit(struct emitter *out, const void *bytes, size_t size)
+{
+	out->failed |= out->size + size > TRAMPOLINE_SIZE;
+	if (out->failed)
+		return;
+	memcpy(out->trampoline->code + out->size, bytes, size);
+	out->size += size;
+}
+
+static bool set_distance(uint8_t *field, uint64_t from, uint64_t target)
+{
+	int32_t distance = (int32_t)(target - from);
+
+	memcpy(field, &distance, sizeof(distance));
+	return from + (uint64_t)(int64_t)distance == target;
+}
+
+bool entry_patch_jump(uint64_t address, uint64_t target, uint8_t jump[PATCH_SIZE])
+{
+	jump[0] = OPCODE_JUMP;
+	return set_distance(jump + 1, address + PATCH_SIZE, target);
+}
+
+/* `code` has a 32-bit distance at `field`, which is to lead to `target`. */
+static void emit_relative(struct emitter *out, uint8_t *code, size_t length, size_t field,
+			  uint64_t target)
+{
+	out->failed |= !set_distance(code + field, out->address + out->size + length, target);
+	emit(out, code, length);
+}
+
+static void emit_jump(struct emitter *out, uint64_t target)
+{
+	emit_relative(out, (uint8_t[PATCH_SIZE]){ OPCODE_JUMP }, PATCH_SIZE, 1, target);
+}
+
+/* The callee returns straight to the function, where the unwind tables are right. */
+static void emit_return_address(struct emitter *out, uint64_t address)
+{
+	uint8_t code[13] = { 0x68, [5] = 0xc7, 0x44, 0x24, 4 }; /* push $low; movl $high, 4(%rsp) */
+	uint32_t low = (uint32_t)address, high = (uint32_t)(address >> 32);
+
+	memcpy(code + 1, &low, sizeof(low));
+	memcpy(code + 9, &high, sizeof(high));
+	emit(out, code, sizeof(code));
+}
+
+static void emit_copy(struct emitter *out, uint8_t *code, const struct instruction *instruction,
+		      uint64_t end)
+{
+	int32_t distance;
+
+	if (!instruction->relative_at) {
+		emit(out, code, instruction->length);
+		return;
+	}
+	memcpy(&distance, code + instruction->relative_at, sizeof(distance));
+	emit_relative(out, code, instruction->length, instruction->relative_at,
+		      end + (uint64_t)(int64_t)distance);
+}
+
+static void emit_branch(struct emitter *out, const uint8_t *code, uint64_t target)
+{
+	uint8_t opcode = code[0] == OPCODE_ESCAPE ? code[1] : code[0] + 0x10;
+
+	out->failed |= opcode >> 4 != 8;
+	emit_relative(out, (uint8_t[6]){ OPCODE_ESCAPE, opcode }, 6, 2, target);
+}
+
+static void move(struct emitter *out, uint8_t *code, const struct instruction *instruction,
+		 uint64_t end)
+{
+	switch (instruction->flow) {
+	case FLOW_BRANCH:
+		emit_branch(out, code, instruction->target);
+		break;
+	case FLOW_JUMP:
+		emit_jump(out, instruction->target);
+		break;
+	case FLOW_CALL:
+		emit_return_address(out, end);
+		if (code[0] == OPCODE_CALL) {
+			emit_jump(out, instruction->target);
+			break;
+		}
+		/* Only "call *slot(%rip)": a shorter call could return into the patch. */
+		out->failed |= code[0] != 0xff || code[1] != 0x15;
+		code[1] = 0x25;
+		emit_copy(out, code, instruction, end);
+		break;
+	default:
+		/* The kernel restarts a system call at its old address. */
+		out->failed |= instruction->flow == FLOW_TRAP ||
+			       (code[0] == OPCODE_ESCAPE && code[1] == 0x05);
+		emit_copy(out, code, instruction, end);
+	}
+}
+
+static bool goes_on(const struct instruction *instruction)
+{
+	return instruction->flow == FLOW_NEXT || instruction->flow == FLOW_BRANCH ||
+	       instruction->flow == FLOW_CALL;
+}
+
+bool entry_patch_move(const struct entry_patch *patch, uint64_t entry, uint64_t address,
+		      struct trampoline *trampoline)
+{
+	struct emitter out = { trampoline, address };
+	struct instruction instruction = { 0 };
+	struct entry_patch copy = *patch;
+
+	*trampoline = (struct trampoline){ 0 };
+	for (size_t at = 0; at < copy.length; at += instruction.length) {
+		if (at >= PATCH_SIZE ||
+		    !arch_x86_64.decode(copy.code + at, copy.length - at, entry + at, &instruction))
+			return false;
+		trampoline->offsets[at] = (uint8_t)out.size;
+		move(&out, copy.code + at, &instruction, entry + at + instruction.length);
+	}
+	if (goes_on(&instruction))
+		emit_jump(&out, entry + copy.length);
+	return !out.failed;
+}
+
+static bool is_nop(const uint8_t *code)
+{
+	while (*code == 0x66 || *code == 0x2e)
+		code++;
+	return *code == 0x90 || *code == OPCODE_INT3 || (*code == OPCODE_ESCAPE && code[1] == 0x1f);
+}
+
+/* The next function cannot start before the padding has reached an aligned address. */
+static bool is_padded(const struct code_file *file, const struct entry_patch *patch, uint64_t entry)
+{
+	struct instruction instruction;
+
+	if (entry % FUNCTION_ALIGNMENT)
+		return false;
+	for (size_t at = patch->length; at < PATCH_SIZE; at += instruction.length) {
+		if (!code_file_decode(file, entry + at, &instruction) || !is_nop(patch->code + at))
+			return false;
+	}
+	return true;
+}
+
+const char *entry_patch_plan(struct code_file *file, const struct code_function *function,
+			     struct entry_patch *patch)
+{
+	struct instruction instruction = { .flow = FLOW_NEXT };
+	uint64_t entry = function->address, offset;
+	struct trampoline trial;
+
+	*patch = (struct entry_patch){ 0 };
+	if (!code_file_offset(file, entry, &offset) ||
+	    pread(file->fd, patch->code, sizeof(patch->code), (off_t)offset) < PATCH_SIZE)
+		return "cannot be read";
+	while (patch->length < PATCH_SIZE && goes_on(&instruction)) {
+		if (!code_file_decode(file, entry + patch->length, &instruction))
+			return "has an instruction that we do not know";
+		patch->length += instruction.length;
+	}
+	if ((function->size && patch->length > function->size) ||
+	    (patch->length < PATCH_SIZE && !is_padded(file, patch, entry)))
+		return "has no room for a jump";
+	/* A write to two pages could be cut short by our death. */
+	if (entry / SMALLEST_PAGE != (entry + PATCH_SIZE - 1) / SMALLEST_PAGE)
+		return "lies across two pages";
+	if (probe_points_first_target(file, function) < entry + PATCH_SIZE)
+		return "is the target of a jump from inside the function";
+	return entry_patch_move(patch, entry, entry, &trial) ?
+		       NULL :
+		       "has an instruction that cannot be moved";
+}

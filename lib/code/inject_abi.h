@@ -1,0 +1,174 @@
+/*
+ * What the injected agent and the tracer share, beyond preload_abi.h. Both come from one build.
+ *
+ * A patched entry jumps to its thunk, which lies within 2 GB and calls a hook of the agent. Neither
+ * is ever unmapped, since a thread may be inside. All that a later tracer needs to know is in them,
+ * so it can take over from one that was killed at any point.
+ */
+#pragma once
+
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include "preload_abi.h"
+#include "seccomp_filter.h"
+
+#define INJECT_PAGE 4096
+#define INJECT_INSTALLED UINT64_C(0x64656c6c6174736e)
+#define INJECT_MAX_MODULES 4096
+#define INJECT_REQUESTS 64
+
+/* How a thunk enters the agent. */
+enum inject_hook {
+	/* These get the thunk as a sixth argument, and may change what the ABI lets a callee. */
+	HOOK_MALLOC,
+	HOOK_FREE,
+	HOOK_ANY,
+	/* These find it on the stack, and keep every register but the vectors; or those too. */
+	HOOK_SAVING,
+	HOOK_SAVING_ALL,
+	INJECT_HOOKS
+};
+
+/* What the patched function is. */
+enum inject_role {
+	PATCHED_ALLOCATOR,
+	PATCHED_OWN_NEW, /* an allocator's operator new, which need not call malloc() */
+	PATCHED_LOADER, /* what the loader calls before and after it changes the libraries */
+	PATCHED_FORK,
+	PATCHED_EXECVE,
+	PATCHED_EXECVEAT,
+	PATCHED_FEXECVE,
+	PATCHED_EXIT,
+	PATCHED_PRCTL,
+	PATCHED_SYSCALL,
+};
+
+struct inject_thunk {
+	uint8_t gate[16]; /* the code that the entry jumps to */
+	uint64_t hook, address; /* the second is its own */
+	uint64_t entry; /* 0 if this thunk is free */
+	uint64_t nothrow; /* PATCHED_OWN_NEW: the trampoline of a form that returns NULL; or 0 */
+	uint8_t role;
+	uint8_t function; /* its index in heap_functions[] */
+	uint8_t original[5]; /* what the jump has replaced */
+	uint8_t unused[9];
+	uint8_t trampoline[64]; /* does what the function did */
+};
+
+enum inject_module_flag {
+	MODULE_ALLOCATES = 1 << 0, /* a library whose mappings are its heap, or its threads */
+	MODULE_DORMANT = 1 << 1, /* holds a stripped allocator, which may be unused */
+};
+
+struct inject_module {
+	uint64_t start, end; /* of its code */
+	uint64_t unwind_index, eh_frame, eh_frame_size; /* as in struct loaded */
+	uint64_t flags;
+};
+
+/* Sorted. The tracer writes one of two tables while the agent reads the other. */
+struct inject_modules {
+	uint64_t count;
+	struct inject_module items[INJECT_MAX_MODULES];
+};
+
+/* The agent's ELF entry point leads here. The tracer writes it through /proc/PID/mem. */
+struct inject_agent {
+	uint64_t hooks[INJECT_HOOKS];
+	uint64_t shared, module_tables; /* addresses */
+
+	uint64_t installed;
+	uint64_t clock_gettime; /* the vdso's; or 0 */
+	_Atomic uint32_t module_generation; /* its lowest bit chooses the table */
+	_Atomic uint32_t unloads; /* counts up when code has gone */
+	uint8_t sees_loader; /* or else new libraries are found when a stack leads through them */
+	_Atomic uint8_t cycles_forbidden;
+	_Atomic uint8_t armed; /* without it, every hook goes straight to its trampoline */
+};
+
+enum inject_topic {
+	REQUEST_RINGS, /* from a forked process */
+	REQUEST_EXEC, /* to be followed through one */
+};
+
+/* The lowest byte of a request's state. The rest counts its uses. */
+enum inject_step {
+	STEP_FREE,
+	STEP_CLAIMED,
+	STEP_POSTED,
+	STEP_FOLLOWED, /* the exec may go ahead */
+};
+
+struct inject_request {
+	_Atomic uint32_t state; /* a futex. Whoever is done with the request frees it */
+	uint32_t topic;
+	int32_t pid, tid; /* as the sender's namespace has them */
+	uint64_t proof; /* where the sender's own memory holds the state that it posted */
+	uint64_t path; /* exec: an address, or 0 */
+	int32_t folder; /* exec: a descriptor, or AT_FDCWD */
+};
+
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): `progress` starts a cache line */
+struct inject_control {
+	struct abi_control common;
+	/* Nobody waits for a tracer that leaves `progress` as it is for `patience` nanoseconds. */
+	ABI_LINE _Atomic uint32_t progress;
+	_Atomic uint32_t forks; /* whose child has yet to ask for its rings */
+	uint64_t patience;
+	struct inject_request requests[INJECT_REQUESTS];
+};
+
+_Static_assert(sizeof(struct inject_control) <= ABI_CONTROL_SIZE, "it shares one page");
+
+/* Room in the agent's .bss, over which the tracer maps each piece. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): each piece is whole pages */
+struct inject_shared {
+	/* Private, and zeroed in a forked child. */
+	struct {
+		uint64_t has_rings;
+		uint64_t attachment[8];
+	} process;
+	struct inject_control control __attribute__((aligned(INJECT_PAGE)));
+	struct abi_area area;
+};
+
+static inline uint32_t inject_step_of(uint32_t state)
+{
+	return state & 0xff;
+}
+
+static inline uint32_t inject_at_step(uint32_t state, enum inject_step step)
+{
+	return (state & ~0xffU) | step;
+}
+
+#define ANY_ARGUMENTS_FROM_2 ANY_ARGUMENT, ANY_ARGUMENT, ANY_ARGUMENT, ANY_ARGUMENT, ANY_ARGUMENT
+
+/* The system call of the agent that this filter does not allow; or NULL. `flags` are abi_flags. */
+static inline const char *inject_forbidden_call(const struct sock_fprog *filter, uint32_t flags)
+{
+	static const struct {
+		struct filtered_call call;
+		uint32_t only_for;
+	} calls[] = {
+		{ { "futex", SYS_futex, { ANY_ARGUMENT, 0, ANY_ARGUMENT, ANY_ARGUMENT } } },
+		{ { "futex", SYS_futex, { ANY_ARGUMENT, 1, 1 } } },
+		{ { "gettid", SYS_gettid } },
+		{ { "getpid", SYS_getpid } },
+		{ { "nanosleep", SYS_nanosleep, { ANY_ARGUMENT } } },
+		{ { "clock_gettime", SYS_clock_gettime, { 0, ANY_ARGUMENTS_FROM_2 } } },
+		{ { "clock_gettime", SYS_clock_gettime, { 1, ANY_ARGUMENTS_FROM_2 } } },
+		{ { "rt_sigprocmask", SYS_rt_sigprocmask, { UINT64_MAX, ANY_ARGUMENT, 0, 8 } } },
+		{ { "madvise", SYS_madvise, { ANY_ARGUMENT, ANY_ARGUMENT, MADV_REMOVE } } },
+		{ { "prctl", SYS_prctl, { PR_GET_NAME, ANY_ARGUMENT } }, ABI_WANTS_COMMS },
+		{ { "getrusage", SYS_getrusage, { 0, ANY_ARGUMENT } }, ABI_WANTS_RSS },
+	};
+
+	for (size_t i = 0; i < sizeof(calls) / sizeof(calls[0]); i++) {
+		if (!(calls[i].only_for & ~flags) && !seccomp_filter_allows(filter, &calls[i].call))
+			return calls[i].call.name;
+	}
+	return NULL;
+}

@@ -1,0 +1,409 @@
+/*
+ * The thread runs a stub, which we stop at the end of each system call. Past that point the stub
+ * cleans up and returns to the program, with no stack, and no change to flags or vector registers.
+ * So every step is one ptrace request, and leaves the thread in a state that it can go on from.
+ */
+#include "inject_call.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "error.h"
+#include "util/base.h"
+#include "util/clock.h"
+#include "util/proc.h"
+
+int remote_read(int memory, uint64_t address, void *bytes, size_t size)
+{
+	return pread(memory, bytes, size, (off_t)address) == (ssize_t)size ? 0 : -EFAULT;
+}
+
+int remote_write(int memory, uint64_t address, const void *bytes, size_t size)
+{
+	return pwrite(memory, bytes, size, (off_t)address) == (ssize_t)size ? 0 : -EFAULT;
+}
+
+#ifdef __x86_64__
+
+#define STEP_TIMEOUT (10 * SECOND)
+#define SYSCALL_STOP (SIGTRAP | 0x80)
+#define SYSCALL_LENGTH 2
+#define SCRATCH_SIZE 4096
+#define GET_RSEQ_CONFIGURATION 0x420f
+#define PIDFD_OF_THREAD O_EXCL
+
+/* The kernel's own results for a call that is to be restarted. */
+#define ERESTARTSYS 512
+#define ERESTARTNOHAND 514
+#define ERESTART_RESTARTBLOCK 516
+
+/* A page in the target, at %rbx. The kernel puts each new descriptor where the stub looks. */
+struct remote_page {
+	unsigned char rights[sizeof(struct cmsghdr)];
+	int passed[REMOTE_FDS], pair[2];
+	uint64_t word;
+	struct msghdr message;
+};
+
+_Static_assert(offsetof(struct remote_page, passed) == 16 && REMOTE_FDS == 3, "as in the stub");
+
+/* The code is followed by movabs instructions, the jump home, and then the signal mask. */
+__asm__(".pushsection .rodata\n"
+	"stub_first:	syscall\n" /* the mmap() of the page */
+	"		mov %rax, %rbx\n"
+	"		jmp 2f\n"
+	"stub_call:	syscall\n"
+	"		mov $5, %r12d\n"
+	"1:		mov 12(%rbx, %r12, 4), %edi\n"
+	"		mov $3, %eax\n" /* close */
+	"		syscall\n"
+	"		lea -1(%r12), %r12\n"
+	"		mov %r12, %rcx\n"
+	"		jrcxz 2f\n"
+	"		jmp 1b\n"
+	"2:		mov %rbx, %rdi\n"
+	"		mov $4096, %esi\n"
+	"		mov $11, %eax\n" /* munmap */
+	"		syscall\n"
+	"		mov $2, %edi\n" /* SIG_SETMASK */
+	"		lea stub_first + 216(%rip), %rsi\n"
+	"		mov $0, %edx\n"
+	"		mov $8, %r10d\n"
+	"		mov $14, %eax\n" /* rt_sigprocmask */
+	"		syscall\n"
+	"stub_end:\n"
+	".org stub_first + 216 - 11 * 10 - 14\n" /* fails if the rest would not fit */
+	".popsection");
+
+extern const uint8_t stub_first[] __attribute__((visibility("hidden")));
+extern const uint8_t stub_call[] __attribute__((visibility("hidden")));
+extern const uint8_t stub_end[] __attribute__((visibility("hidden")));
+
+struct remote {
+	struct remote_place place;
+	struct user_regs_struct saved;
+	uint64_t mask;
+	uint64_t page; /* or 0 */
+	long last_call;
+	bool stub_written, diverted;
+	int failure; /* the thread is no longer stopped where we know it to be */
+};
+
+static int request(const struct remote *remote, long what, long address, const void *data)
+{
+	return syscall(SYS_ptrace, what, (long)remote->place.tid, address, data) < 0 ?
+		       error_from_errno() :
+		       0;
+}
+
+static int resume_with(const struct remote *remote, long how, long data)
+{
+	return syscall(SYS_ptrace, how, (long)remote->place.tid, 0L, data) ? error_from_errno() : 0;
+}
+
+/*
+ * Returns the status of the next stop, and only peeks, as the freezer does. It cannot block in
+ * waitid(), which hides the death of a first thread until we have reaped the others.
+ */
+static int await_stop(const struct remote *remote)
+{
+	const struct timespec tick = clock_timespec(MILLISECOND);
+	uint64_t deadline = clock_now() + STEP_TIMEOUT;
+	sigset_t child;
+
+	sigemptyset(&child);
+	sigaddset(&child, SIGCHLD);
+	for (;;) {
+		siginfo_t info = { 0 };
+
+		if (waitid(P_PID, (id_t)remote->place.tid, &info,
+			   WSTOPPED | WEXITED | __WALL | WNOHANG | WNOWAIT))
+			return -ESRCH;
+		if (info.si_pid)
+			return info.si_code == CLD_TRAPPED ? info.si_status : -ESRCH;
+		if (sigtimedwait(&child, NULL, &tick) < 0 && thread_is_ending(remote->place.tid))
+			return -ESRCH;
+		if (clock_now() > deadline)
+			return -ETIMEDOUT;
+	}
+}
+
+/* Only SIGSTOP can arrive. It takes effect as usual, and this thread joins in when we detach. */
+static int run_to_syscall_stop(const struct remote *remote)
+{
+	for (int signal = 0;;) {
+		int status = resume_with(remote, PTRACE_SYSCALL, signal) ?: await_stop(remote);
+
+		if (status < 0 || status == SYSCALL_STOP)
+			return MIN(status, 0);
+		signal = status >> 8 ? 0 : status;
+	}
+}
+
+static int64_t finish_call(struct remote *remote)
+{
+	struct user_regs_struct now = { 0 };
+
+	for (int stops = 0; stops < 2 && !remote->failure; stops++)
+		remote->failure = run_to_syscall_stop(remote);
+	if (!remote->failure)
+		remote->failure = request(remote, PTRACE_GETREGS, 0, &now);
+	remote->last_call = (long)now.orig_rax;
+	return remote->failure ?: (int64_t)now.rax;
+}
+
+static int aim(struct remote *remote, const uint8_t *label, long number, const uint64_t *arguments)
+{
+	struct user_regs_struct registers = remote->saved;
+
+	registers.rip = remote->place.stub + (uint64_t)(label - stub_first);
+	registers.orig_rax = UINT64_MAX;
+	registers.rax = (uint64_t)number;
+	registers.rbx = remote->page;
+	registers.rdi = arguments[0];
+	registers.rsi = arguments[1];
+	registers.rdx = arguments[2];
+	registers.r10 = arguments[3];
+	registers.r8 = arguments[4];
+	registers.r9 = arguments[5];
+	return request(remote, PTRACE_SETREGS, 0, &registers);
+}
+
+int64_t remote_call(struct remote *remote, long number, const uint64_t arguments[6])
+{
+	return remote->failure ?: aim(remote, stub_call, number, arguments) ?: finish_call(remote);
+}
+
+/* The kernel would abort a restartable sequence at this stop, but will find the stub instead. */
+static void abort_sequence(struct remote *remote)
+{
+	struct {
+		uint64_t area;
+		uint32_t size, signature, flags, padding;
+	} rseq = { 0 };
+	struct {
+		uint64_t version, start, length, abort;
+	} section;
+	uint64_t current;
+
+	if (!request(remote, GET_RSEQ_CONFIGURATION, sizeof(rseq), &rseq) && rseq.area &&
+	    !remote_read(remote->place.memory, rseq.area + 8, &current, sizeof(current)) &&
+	    !remote_read(remote->place.memory, current, &section, sizeof(section)) &&
+	    remote->saved.rip - section.start < section.length)
+		remote->saved.rip = section.abort;
+}
+
+/* The registers with which the thread would go back to the program, if no handler ran. */
+static struct user_regs_struct on_return(struct user_regs_struct registers)
+{
+	int64_t code = -(int64_t)registers.rax;
+
+	if ((int64_t)registers.orig_rax < 0 ||
+	    ((code < ERESTARTSYS || code > ERESTARTNOHAND) && code != ERESTART_RESTARTBLOCK))
+		return registers;
+	registers.rax = code == ERESTART_RESTARTBLOCK ? SYS_restart_syscall : registers.orig_rax;
+	registers.rip -= SYSCALL_LENGTH;
+	return registers;
+}
+
+static int write_stub(struct remote *remote)
+{
+	static const uint8_t jump[] = { 0xff, 0x25, 0, 0, 0, 0 }; /* jmp *0(%rip) */
+	const struct user_regs_struct home = on_return(remote->saved);
+	const struct {
+		uint8_t number;
+		uint64_t value;
+	} restored[] = {
+		{ 0, home.rax },  { 1, home.rcx },  { 2, home.rdx },  { 3, home.rbx },
+		{ 6, home.rsi },  { 7, home.rdi },  { 8, home.r8 },   { 9, home.r9 },
+		{ 10, home.r10 }, { 11, home.r11 }, { 12, home.r12 },
+	};
+	uint8_t stub[REMOTE_STUB_SIZE] = { 0 };
+	uint8_t *at = mempcpy(stub, stub_first, (size_t)(stub_end - stub_first));
+
+	for (size_t i = 0; i < ARRAY_SIZE(restored); i++) {
+		*at++ = 0x48 + restored[i].number / 8;
+		*at++ = 0xb8 + restored[i].number % 8;
+		at = mempcpy(at, &restored[i].value, sizeof(uint64_t));
+	}
+	memcpy(mempcpy(at, jump, sizeof(jump)), &home.rip, sizeof(home.rip));
+	memcpy(stub + sizeof(stub) - sizeof(remote->mask), &remote->mask, sizeof(remote->mask));
+	remote->stub_written = true;
+	return remote_write(remote->place.memory, remote->place.stub, stub, sizeof(stub));
+}
+
+static int map_page(struct remote *remote)
+{
+	const uint64_t all_signals = UINT64_MAX;
+	const uint64_t arguments[6] = { 0, SCRATCH_SIZE, PROT_READ | PROT_WRITE,
+					MAP_PRIVATE | MAP_ANONYMOUS, UINT64_MAX };
+	int64_t page = aim(remote, stub_first, SYS_mmap, arguments);
+	struct remote_page closed;
+
+	remote->diverted = !page;
+	if (!page)
+		page = request(remote, PTRACE_SETSIGMASK, sizeof(all_signals), &all_signals) ?:
+			       finish_call(remote);
+	if (page < 0)
+		return (int)page;
+	remote->page = (uint64_t)page;
+	memset(&closed, 0xff, sizeof(closed));
+	return remote_write(remote->place.memory, remote->page, &closed, sizeof(closed));
+}
+
+int remote_begin(struct remote **result, const struct remote_place *place)
+{
+	struct remote *remote = *result = calloc(1, sizeof(*remote));
+	int err;
+
+	if (!remote)
+		return -ENOMEM;
+	remote->place = *place;
+	/* Without this option, a thread that we leave at a system call's stop gets a SIGTRAP. */
+	err = resume_with(remote, PTRACE_SETOPTIONS, PTRACE_O_TRACESYSGOOD) ?:
+		      request(remote, PTRACE_GETREGS, 0, &remote->saved)    ?:
+		      request(remote, PTRACE_GETSIGMASK, sizeof(remote->mask), &remote->mask);
+	if (err)
+		return err;
+	abort_sequence(remote);
+	return write_stub(remote) ?: map_page(remote);
+}
+
+/* Goes back to a stop in signal delivery, the only place where the kernel restarts a call. */
+static int stop_as_before(struct remote *remote)
+{
+	int status = 0;
+	siginfo_t info;
+
+	do {
+		status = resume_with(remote, PTRACE_INTERRUPT, 0)	  ?:
+				 resume_with(remote, PTRACE_CONT, status) ?:
+									    await_stop(remote);
+	} while (status > 0 && status >> 8 != PTRACE_EVENT_STOP);
+	if (status < 0)
+		return status;
+	waitid(P_PID, (id_t)remote->place.tid, &info, WSTOPPED | __WALL | WNOHANG);
+	return request(remote, PTRACE_SETSIGMASK, sizeof(remote->mask), &remote->mask) ?:
+		       request(remote, PTRACE_SETREGS, 0, &remote->saved);
+}
+
+int remote_end(struct remote *remote)
+{
+	int err = 0;
+
+	if (!remote)
+		return 0;
+	if (remote->diverted) {
+		do
+			finish_call(remote);
+		while (!remote->failure && remote->last_call != SYS_munmap);
+		err = remote->failure ?: stop_as_before(remote);
+	}
+	/* After a failure the thread may still need the stub. */
+	if (!err && remote->stub_written)
+		err = remote_write(remote->place.memory, remote->place.stub, remote->place.original,
+				   REMOTE_STUB_SIZE);
+	/* await_stop() may have taken one that was meant for the run loop. */
+	raise(SIGCHLD);
+	free(remote);
+	return err;
+}
+
+uint64_t remote_scratch(const struct remote *remote)
+{
+	return remote->page + offsetof(struct remote_page, word);
+}
+
+static int send_fds(const struct remote *remote, int their_socket, const int *fds)
+{
+	const struct remote_place *place = &remote->place;
+	union {
+		struct cmsghdr header;
+		char space[CMSG_SPACE(REMOTE_FDS * sizeof(int))];
+	} rights = { { CMSG_LEN(REMOTE_FDS * sizeof(int)), SOL_SOCKET, SCM_RIGHTS } };
+	struct msghdr message = { .msg_control = &rights, .msg_controllen = sizeof(rights) };
+	int pidfd = (int)syscall(SYS_pidfd_open, place->tid,
+				 place->tid == place->pid ? 0 : PIDFD_OF_THREAD);
+	int ours = pidfd < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, pidfd, their_socket, 0);
+	int err;
+
+	memcpy(CMSG_DATA(&rights.header), fds, REMOTE_FDS * sizeof(int));
+	err = ours < 0 || sendmsg(ours, &message, MSG_DONTWAIT) < 0 ? error_from_errno() : 0;
+	if (ours >= 0)
+		close(ours);
+	if (pidfd >= 0)
+		close(pidfd);
+	return err;
+}
+
+/* A socket pair needs no name, so this works across every kind of namespace. */
+int remote_pass_fds(struct remote *remote, const int ours[REMOTE_FDS], int theirs[REMOTE_FDS])
+{
+	uint64_t message_address = remote->page + offsetof(struct remote_page, message);
+	struct msghdr message = {
+		.msg_control =
+			(void *)(uintptr_t)remote->page, /* NOLINT(performance-no-int-to-ptr) */
+		.msg_controllen = CMSG_LEN(REMOTE_FDS * sizeof(int)),
+	};
+	int memory = remote->place.memory;
+	struct remote_page page;
+	int err = (int)REMOTE_CALL(remote, SYS_socketpair, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0,
+				   remote->page + offsetof(struct remote_page, pair));
+
+	if (!err)
+		err = remote_read(memory, remote->page, &page, sizeof(page));
+	if (!err)
+		err = send_fds(remote, page.pair[0], ours);
+	if (!err)
+		err = remote_write(memory, message_address, &message, sizeof(message));
+	if (!err)
+		err = (int)REMOTE_CALL(remote, SYS_recvmsg, (uint64_t)page.pair[1], message_address,
+				       MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+	if (!err)
+		err = remote_read(memory, remote->page, &page, sizeof(page));
+	if (err)
+		return err;
+	memcpy(theirs, page.passed, sizeof(page.passed));
+	return theirs[REMOTE_FDS - 1] < 0 ? -EMFILE : 0;
+}
+
+#else
+
+int remote_begin(struct remote **result, const struct remote_place *place UNUSED)
+{
+	*result = NULL;
+	return -ENOTSUP;
+}
+
+int remote_end(struct remote *remote UNUSED)
+{
+	return 0;
+}
+
+int64_t remote_call(struct remote *remote UNUSED, long number UNUSED,
+		    const uint64_t arguments[6] UNUSED)
+{
+	return -ENOTSUP;
+}
+
+uint64_t remote_scratch(const struct remote *remote UNUSED)
+{
+	return 0;
+}
+
+int remote_pass_fds(struct remote *remote UNUSED, const int ours[REMOTE_FDS] UNUSED,
+		    int theirs[REMOTE_FDS] UNUSED)
+{
+	return -ENOTSUP;
+}
+
+#endif

@@ -1,0 +1,46 @@
+/*
+ * Makes system calls in another process, on a thread that the freezer holds. x86-64 only.
+ *
+ * We may be killed between any two steps. The thread then finishes its call, closes and unmaps
+ * what it held for us, restores its own signal mask and registers, and goes on where it was. It
+ * runs none of the program's code meanwhile, so it does not matter which locks it holds.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* Bytes of unused, executable memory that the calls need. */
+#define REMOTE_STUB_SIZE 224
+#define REMOTE_FDS 3
+
+struct remote;
+
+struct remote_place {
+	pid_t pid, tid;
+	int memory; /* /proc/PID/mem */
+	uint64_t stub;
+	uint8_t original[REMOTE_STUB_SIZE]; /* what is left at `stub` afterwards */
+};
+
+/* Call remote_end() whatever the result. */
+int remote_begin(struct remote **result, const struct remote_place *place);
+/* Leaves the thread as the freezer had it. */
+int remote_end(struct remote *remote);
+
+/* Returns what the call does: a result, or -errno. */
+int64_t remote_call(struct remote *remote, long number, const uint64_t arguments[6]);
+#define REMOTE_CALL(remote, number, ...) \
+	remote_call(remote, number, (const uint64_t[6]){ __VA_ARGS__ })
+
+/* The address of a word in the target that a call may write to. */
+uint64_t remote_scratch(const struct remote *remote);
+
+/* Gives the process copies of our descriptors, until remote_end(). Only once. */
+int remote_pass_fds(struct remote *remote, const int ours[REMOTE_FDS], int theirs[REMOTE_FDS]);
+
+/* These go through /proc/PID/mem, which ignores protection. They fail with -EFAULT. */
+int remote_read(int memory, uint64_t address, void *bytes, size_t size);
+int remote_write(int memory, uint64_t address, const void *bytes, size_t size);

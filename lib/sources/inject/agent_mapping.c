@@ -1,0 +1,209 @@
+/*
+ * Has a frozen process map the agent, its thunks and its rings. hazards.c lists these calls too.
+ *
+ * Each mapping bears our name or lies inside one that does, so a later run finds and reuses
+ * whatever a killed one has left.
+ */
+#include <string.h>
+
+#include "inject_internal.h"
+#include "util/base.h"
+
+#define RX (PROT_READ | PROT_EXEC)
+#define RW (PROT_READ | PROT_WRITE)
+#define PF_IO_WORKER 0x10
+#define PF_USER_WORKER 0x4000
+
+enum {
+	FD_IMAGE,
+	FD_CONTROL,
+	FD_AREA
+};
+
+struct agent_mapper {
+	struct injection *injection;
+	const struct inject *inject;
+	struct remote *remote;
+	int fds[REMOTE_FDS]; /* the target's */
+};
+
+/* io_uring's threads never run user code. The first thread is sure to share the descriptors. */
+static int choose_thread(void *context, pid_t tid)
+{
+	struct remote_place *place = context;
+
+	if (tid == place->pid ||
+	    (!place->tid && !(thread_stat(tid, STAT_FLAGS) & (PF_IO_WORKER | PF_USER_WORKER))))
+		place->tid = tid;
+	return 0;
+}
+
+/* The choice is the same each time, so the stub of a run that was killed is erased by the next. */
+static int choose_place(struct injection *injection, struct remote_place *place)
+{
+	const struct process_layout *layout = &injection->layout;
+
+	for (size_t i = 0; i < layout->file_count && !place->stub; i++) {
+		const struct code_mapping *file = &layout->files[i];
+		uint64_t stub = file->bias + file->plan->padding;
+
+		if (!file->plan->padding || file->is_shared || stub < file->start ||
+		    stub >= file->end)
+			continue;
+		place->stub = stub;
+		memcpy(place->original, file->plan->padding_bytes, REMOTE_STUB_SIZE);
+	}
+	if (!place->stub)
+		return error_set(&injection->why, -ENOSPC, "its code has no unused room for ours");
+	for (size_t i = 0; i < injection->points.count; i++) {
+		if (injection->points.items[i].pc - place->stub < REMOTE_STUB_SIZE)
+			return error_set(
+				&injection->why, -EAGAIN,
+				"a thread has yet to finish a call for a tracer that was killed");
+	}
+	freezer_visit_threads(injection->inject->freezer, injection->pid, choose_thread, place);
+	return place->tid ? 0 : -ESRCH;
+}
+
+static int map(const struct agent_mapper *mapper, uint64_t *address, uint64_t size,
+	       uint64_t protection, uint64_t flags, int fd, uint64_t offset)
+{
+	int64_t result = REMOTE_CALL(mapper->remote, SYS_mmap, *address, size, protection, flags,
+				     (uint64_t)(int64_t)fd, offset);
+
+	if (result < 0)
+		return (int)result;
+	*address = (uint64_t)result;
+	return 0;
+}
+
+static int map_zeros(const struct agent_mapper *mapper, uint64_t start, uint64_t end)
+{
+	uint64_t address = mapper->injection->layout.agent + start;
+
+	return map(mapper, &address, end - start, RW, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE,
+		   mapper->fds[FD_IMAGE], IMAGE_ZEROS);
+}
+
+static int advise(const struct agent_mapper *mapper, uint64_t address, uint64_t size, int advice)
+{
+	return (int)REMOTE_CALL(mapper->remote, SYS_madvise, address, size, (uint64_t)advice);
+}
+
+static int install(const struct agent_mapper *mapper)
+{
+	const struct agent_image *image = &mapper->inject->image;
+	uint64_t *base = &mapper->injection->layout.agent, mark = 0;
+	int memory = mapper->injection->memory, err = 0;
+
+	if (!*base)
+		err = map(mapper, base, image->size, RX, MAP_PRIVATE | MAP_NORESERVE,
+			  mapper->fds[FD_IMAGE], 0);
+	if (!err)
+		err = remote_read(memory, AGENT_FIELD(mapper->inject, *base, installed), &mark,
+				  sizeof(mark));
+	if (err || mark == INJECT_INSTALLED)
+		return err;
+	mark = INJECT_INSTALLED;
+	return map_zeros(mapper, image->data, image->bss) ?:
+		       image_write_data(memory, *base)	  ?:
+		       remote_write(memory, AGENT_FIELD(mapper->inject, *base, installed), &mark,
+				    sizeof(mark));
+}
+
+/* Takes the agent back to its first state, and gives it this run's control page. */
+static int reset(const struct agent_mapper *mapper)
+{
+	const struct inject *inject = mapper->inject;
+	uint64_t base = mapper->injection->layout.agent;
+	uint64_t own = SHARED_FIELD(inject, base, process),
+		 control = SHARED_FIELD(inject, base, control);
+	const uint8_t no = false;
+	int err = remote_write(mapper->injection->memory, AGENT_FIELD(inject, base, armed), &no, 1);
+
+	if (!err)
+		err = map_zeros(mapper, inject->image.bss, inject->image.size);
+	if (!err)
+		err = map(mapper, &own, INJECT_PAGE, RW, MAP_PRIVATE | MAP_FIXED | MAP_ANONYMOUS,
+			  -1, 0);
+	if (!err)
+		err = advise(mapper, own, INJECT_PAGE, MADV_WIPEONFORK);
+	return err   ?:
+		       map(mapper, &control, ABI_CONTROL_SIZE, RW, MAP_SHARED | MAP_FIXED,
+			   mapper->fds[FD_CONTROL], 0);
+}
+
+/* A process inherits this setting through an exec, too. */
+static int heed_tsc(const struct agent_mapper *mapper)
+{
+	const struct injection *injection = mapper->injection;
+	uint64_t answer = remote_scratch(mapper->remote);
+	const uint8_t yes = true;
+	int mode = 0;
+
+	if (REMOTE_CALL(mapper->remote, SYS_prctl, PR_GET_TSC, answer) ||
+	    remote_read(injection->memory, answer, &mode, sizeof(mode)) || mode != PR_TSC_SIGSEGV)
+		return 0;
+	return remote_write(injection->memory,
+			    AGENT_FIELD(mapper->inject, injection->layout.agent, cycles_forbidden),
+			    &yes, 1);
+}
+
+static int map_agent(const struct agent_mapper *mapper, bool may_prctl)
+{
+	const struct process_layout *layout = &mapper->injection->layout;
+	int err = layout->is_ours ? 0 : install(mapper) ?: reset(mapper);
+	uint64_t area = SHARED_FIELD(mapper->inject, layout->agent, area);
+
+	if (!err && !layout->is_ours && may_prctl)
+		err = heed_tsc(mapper);
+	if (!err)
+		err = map(mapper, &area, sizeof(struct abi_area), RW, MAP_SHARED | MAP_FIXED,
+			  mapper->fds[FD_AREA], 0);
+	return err   ?:
+		       advise(mapper, layout->agent + mapper->inject->image.bss,
+			      mapper->inject->image.size - mapper->inject->image.bss,
+			      MADV_DONTDUMP);
+}
+
+static int explain(struct injection *injection, int err)
+{
+	if (err == -EMFILE)
+		return error_set(&injection->why, err,
+				 "it has fewer than five descriptors to spare");
+	if (err == -EFAULT || err == -ESRCH)
+		return err;
+	return error_set(
+		&injection->why, err,
+		"it could not be given our memory: %s\n"
+		"  that takes Linux 5.6, room under its limits, and in a container CAP_SYS_PTRACE",
+		strerror(-err));
+}
+
+int agent_map(struct injection *injection, int area_fd)
+{
+	const struct inject *inject = injection->inject;
+	struct process_layout *layout = &injection->layout;
+	int ours[REMOTE_FDS] = { inject->image.fd, inject->control_page->control_fd,
+				 area_fd < 0 ? inject->image.fd : area_fd };
+	struct remote_place place = { injection->pid, .memory = injection->memory };
+	struct agent_mapper mapper = { injection, inject };
+	bool may_prctl;
+	int err = hazards_check(injection, &may_prctl), ending;
+
+	if (err || (area_fd < 0 && injection->mapped_blocks == layout->block_count))
+		return err;
+	err = choose_place(injection, &place);
+	if (err)
+		return err;
+	err = remote_begin(&mapper.remote, &place) ?:
+						     remote_pass_fds(mapper.remote, ours, mapper.fds);
+	/* These come first, or the agent might take their room. */
+	for (size_t i = injection->mapped_blocks; i < layout->block_count && !err; i++)
+		err = map(&mapper, &layout->blocks[i], THUNK_BLOCK_SIZE, RX,
+			  MAP_PRIVATE | MAP_FIXED_NOREPLACE, mapper.fds[FD_IMAGE], IMAGE_ZEROS);
+	if (!err && area_fd >= 0)
+		err = map_agent(&mapper, may_prctl);
+	ending = remote_end(mapper.remote);
+	return err || ending ? explain(injection, err ?: ending) : 0;
+}

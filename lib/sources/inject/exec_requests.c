@@ -1,0 +1,187 @@
+/*
+ * Serves the requests in the control page: of a forked process for its rings, and of a thread to be
+ * followed through an exec. Any target can write there, so a request proves nothing by itself.
+ */
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "inject_internal.h"
+#include "ptrace/thread_regs.h"
+#include "util/base.h"
+#include "util/slurp.h"
+
+/* The id that a thread has in its own namespace. */
+static pid_t own_id(pid_t tid)
+{
+	char *status = slurp(AT_FDCWD, NULL, "/proc/%d/status", tid);
+	char *rest = status ? strstr(status, "\nNSpid:") : NULL;
+	pid_t id = 0;
+
+	for (rest = rest ? strchr(rest, '\t') : NULL; rest && *rest == '\t';)
+		id = (pid_t)strtol(rest, &rest, 10);
+	free(status);
+	return id;
+}
+
+static bool is_sender(struct inject *inject, const struct inject_request *request, pid_t pid)
+{
+	uint32_t proof = 0;
+
+	return pid > 0 && own_id(pid) == request->pid && layout_is_ours(inject, pid) &&
+	       process_read(process_live_thread(pid), request->proof, &proof, sizeof(proof)) &&
+	       proof == request->state;
+}
+
+/* One in another pid namespace has to be looked for, and is most likely among the newest. */
+static pid_t find_sender(struct inject *inject, const struct inject_request *request)
+{
+	struct dirent **names;
+	pid_t found = 0;
+
+	if (is_sender(inject, request, request->pid))
+		return request->pid;
+	for (int count = scandir("/proc", &names, NULL, versionsort), i = count - 1; i >= 0; i--) {
+		pid_t pid = atoi(names[i]->d_name);
+
+		if (!found && is_sender(inject, request, pid))
+			found = pid;
+		free(names[i]);
+		if (!i)
+			free(names);
+	}
+	return found;
+}
+
+static int match_thread(void *context, pid_t tid)
+{
+	return own_id(tid) == *(const pid_t *)context ? tid : 0;
+}
+
+int warn_untraced(struct inject *inject, pid_t pid, int failure, const struct error *why)
+{
+	char exe[32], name[PATH_MAX] = "";
+
+	if (!failure || failure == -ENOMEM)
+		return failure;
+	if (failure == -ESRCH || process_has_ended(pid))
+		return 0;
+	snprintf(exe, sizeof(exe), "/proc/%d/exe", pid);
+	if (readlink(exe, name, sizeof(name) - 1) < 0)
+		snprintf(name, sizeof(name), "process %d", pid);
+	ring_reader_warn(&inject->reader, "%s is not traced in full: %s%s", name, why->text,
+			 strchr(why->text, '\n') ? "" : "\n" INJECT_ADVICE);
+	return 0;
+}
+
+static bool is_withdrawn(const void *context)
+{
+	const _Atomic uint32_t *state = context;
+
+	return state && inject_step_of(atomic_load(state)) != STEP_FOLLOWED;
+}
+
+int exec_follow(struct inject *inject, pid_t pid, const _Atomic uint32_t *state)
+{
+	struct error why = { .text = "its exec could not be followed" };
+	struct client *client;
+	int err;
+
+	watchdog_set(inject, true);
+	err = freezer_freeze_after_exec(inject->freezer, pid, is_withdrawn, (const void *)state);
+	if (!err) {
+		TAILQ_FOREACH(client, &inject->reader.clients, link) {
+			client->replaced |= client->pid == pid && !client->exited;
+			client->exited |= client->pid == pid;
+		}
+		watchdog_set(inject, true);
+		err = injection_attach(inject, pid, true, &why);
+	}
+	/* The program may be gone in a moment. */
+	err = err == -ECANCELED ? 0 : warn_untraced(inject, pid, err, &why);
+	freezer_thaw(inject->freezer, pid);
+	watchdog_set(inject, false);
+	return err;
+}
+
+static bool advance(struct inject_request *shared, uint32_t from, enum inject_step step)
+{
+	bool is_done =
+		atomic_compare_exchange_strong(&shared->state, &from, inject_at_step(from, step));
+
+	futex_wake_all(&shared->state);
+	return is_done;
+}
+
+static int serve_exec(struct inject *inject, pid_t pid, struct inject_request *shared,
+		      const struct inject_request *request)
+{
+	pid_t wanted = request->tid;
+	pid_t tid = wanted == request->pid ? pid : threads_visit(pid, match_thread, &wanted);
+	char path[PATH_MAX] = "";
+	const char *hazard;
+	struct error why;
+	int err;
+
+	if (tid <= 0)
+		return 0;
+	/* A read that meets an unmapped page still gives what comes before it. */
+	process_read(tid, request->path, path, sizeof(path) - 1);
+	hazard = hazard_of_exec(tid, request->folder, path);
+	if (hazard) {
+		ring_reader_warn(&inject->reader,
+				 "%s is not traced: it %s\n  run perf-prof as root", path, hazard);
+		return 0;
+	}
+	err = freezer_follow_exec(inject->freezer, pid, tid);
+	if (err)
+		return warn_untraced(inject, pid, thread_explain_refusal(tid, err, &why), &why);
+	advance(shared, request->state, STEP_FOLLOWED);
+	err = exec_follow(inject, pid, &shared->state);
+	advance(shared, inject_at_step(request->state, STEP_FOLLOWED), STEP_FREE);
+	return err;
+}
+
+static int serve(struct inject *inject, struct inject_request *shared, uint32_t state)
+{
+	struct inject_request request;
+	struct error why;
+	pid_t pid;
+	int err = 0;
+
+	memcpy(&request, shared, sizeof(request));
+	request.state = state;
+	pid = find_sender(inject, &request);
+	if (pid && is_held_by_scan(pid))
+		return 0;
+	if (!pid && !process_has_ended(request.pid) && atomic_load(&shared->state) == state)
+		ring_reader_warn(
+			&inject->reader,
+			"a new process is not traced: it has changed user or is not dumpable\n"
+			"  run perf-prof as root");
+	else if (pid && request.topic == REQUEST_EXEC)
+		err = serve_exec(inject, pid, shared, &request);
+	else if (pid)
+		err = warn_untraced(inject, pid, injection_attach(inject, pid, false, &why), &why);
+	advance(shared, state, STEP_FREE);
+	note_progress(inject);
+	return err;
+}
+
+int requests_serve(struct inject *inject)
+{
+	int result = 0;
+
+	for (size_t i = 0; i < INJECT_REQUESTS && result >= 0; i++) {
+		struct inject_request *shared = &inject->control->requests[i];
+		uint32_t state = atomic_load(&shared->state); /* pairs with the store in ask() */
+
+		if (inject_step_of(state) == STEP_POSTED)
+			result = serve(inject, shared, state) ?: 1;
+	}
+	return result;
+}

@@ -1,0 +1,162 @@
+/* What would make it harmful to change a process. What we cannot prove safe counts as harmful. */
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/socket.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "inject_internal.h"
+#include "util/base.h"
+#include "util/slurp.h"
+
+#define ANY ANY_ARGUMENT
+#define RX (PROT_READ | PROT_EXEC)
+#define RW (PROT_READ | PROT_WRITE)
+#define SECCOMP_STRICT 1
+#define GET_USER_DISPATCH 0x4211
+
+/* Those of inject_call.c and agent_mapping.c. */
+static const struct filtered_call setup_calls[] = {
+	{ "mmap", SYS_mmap, { 0, INJECT_PAGE, RW, MAP_PRIVATE | MAP_ANONYMOUS, UINT64_MAX } },
+	{ "mmap", SYS_mmap, { 0, ANY, RX, MAP_PRIVATE | MAP_NORESERVE, ANY } },
+	{ "mmap", SYS_mmap, { ANY, ANY, RX, MAP_PRIVATE | MAP_FIXED_NOREPLACE, ANY, ANY } },
+	{ "mmap", SYS_mmap, { ANY, ANY, RW, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, ANY, ANY } },
+	{ "mmap", SYS_mmap, { ANY, ANY, RW, MAP_PRIVATE | MAP_FIXED | MAP_ANONYMOUS, UINT64_MAX } },
+	{ "mmap", SYS_mmap, { ANY, ANY, RW, MAP_SHARED | MAP_FIXED, ANY } },
+	{ "munmap", SYS_munmap, { ANY, ANY, ANY, ANY, ANY, ANY } },
+	{ "madvise", SYS_madvise, { ANY, ANY, MADV_WIPEONFORK } },
+	{ "madvise", SYS_madvise, { ANY, ANY, MADV_DONTDUMP } },
+	{ "socketpair", SYS_socketpair, { AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, ANY } },
+	{ "recvmsg", SYS_recvmsg, { ANY, ANY, MSG_DONTWAIT | MSG_CMSG_CLOEXEC } },
+	{ "close", SYS_close, { ANY, ANY, ANY, ANY, ANY, ANY } },
+	{ "rt_sigprocmask", SYS_rt_sigprocmask, { SIG_SETMASK, ANY, 0, 8, ANY, ANY } },
+};
+
+static const struct filtered_call tsc_query = { "prctl", SYS_prctl, { PR_GET_TSC, ANY } };
+
+struct hazard_check {
+	struct injection *injection;
+	bool may_prctl;
+	uint64_t passed[16]; /* hashes of filters, which threads nearly always share */
+	struct sock_filter code[BPF_MAXINSNS];
+};
+
+static long status_number(const char *status, const char *name)
+{
+	const char *line = strstr(status, name);
+
+	return line ? strtol(line + strlen(name), NULL, 10) : 0;
+}
+
+static const char *forbidden_call(struct hazard_check *check, const struct sock_fprog *filter)
+{
+	check->may_prctl &= seccomp_filter_allows(filter, &tsc_query);
+	for (size_t i = 0; i < ARRAY_SIZE(setup_calls); i++) {
+		if (!seccomp_filter_allows(filter, &setup_calls[i]))
+			return setup_calls[i].name;
+	}
+	return inject_forbidden_call(filter, ring_reader_flags(&check->injection->inject->reader));
+}
+
+/* What we have launched has our own filters first, as in a container. We live by the same calls. */
+static bool has_only_our_filters(const struct hazard_check *check, const char *status)
+{
+	long count = status_number(status, "\nSeccomp_filters:");
+
+	return check->injection->inject->options.agent.command && count &&
+	       (uint64_t)count == thread_status(getpid(), "\nSeccomp_filters:", 10);
+}
+
+static int check_filters(struct hazard_check *check, pid_t tid)
+{
+	struct error *why = &check->injection->why;
+
+	for (size_t i = 0;; i++) {
+		long length = syscall(SYS_ptrace, (long)PTRACE_SECCOMP_GET_FILTER, (long)tid, i,
+				      check->code);
+		struct sock_fprog filter = { (unsigned short)length, check->code };
+		uint64_t *passed = &check->passed[i % ARRAY_SIZE(check->passed)], hash;
+		const char *forbidden;
+
+		if (length < 0 && errno == ENOENT)
+			return 0;
+		if (length < 0)
+			return error_system(
+				why, "it has a seccomp filter, which we cannot read: %m\n"
+				     "  that takes CAP_SYS_ADMIN, and no filter on perf-prof");
+		hash = hash_bytes(check->code, filter.len * sizeof(*check->code), 0);
+		forbidden = hash == *passed ? NULL : forbidden_call(check, &filter);
+		if (forbidden)
+			return error_set(why, -EPERM, "its seccomp filter may forbid our %s()",
+					 forbidden);
+		*passed = hash;
+	}
+}
+
+static bool has_shadow_stack(const char *status)
+{
+	const char *features = strstr(status, "\nx86_Thread_features:");
+
+	return features &&
+	       memmem(features, strcspn(features + 1, "\n") + 1, "shstk", strlen("shstk"));
+}
+
+static int check_thread(void *context, pid_t tid)
+{
+	struct hazard_check *check = context;
+	struct error *why = &check->injection->why;
+	char *status = slurp(AT_FDCWD, NULL, "/proc/%d/status", tid);
+	long mode = status ? status_number(status, "\nSeccomp:") : 0;
+	uint64_t dispatch[4] = { 0 };
+	int err = status ? 0 : -ESRCH;
+
+	syscall(SYS_ptrace, (long)GET_USER_DISPATCH, (long)tid, sizeof(dispatch), dispatch);
+	if (status && has_shadow_stack(status))
+		err = error_set(why, -ENOTSUP, "it has a shadow stack");
+	else if (dispatch[0])
+		err = error_set(why, -ENOTSUP, "it intercepts its own system calls");
+	else if (mode == SECCOMP_STRICT)
+		err = error_set(why, -EPERM, "it is in seccomp's strict mode");
+	else if (mode && !has_only_our_filters(check, status))
+		err = check_filters(check, tid);
+	free(status);
+	return err;
+}
+
+int hazards_check(struct injection *injection, bool *may_prctl)
+{
+	struct hazard_check check = { injection, true };
+	int err = freezer_visit_threads(injection->inject->freezer, injection->pid, check_thread,
+					&check);
+
+	*may_prctl = check.may_prctl;
+	return err;
+}
+
+const char *hazard_of_exec(pid_t tid, int folder, const char *path)
+{
+	char full[PATH_MAX + 64];
+	struct stat file;
+
+	/* An exec keeps its privileges under a ptracer that has them all. */
+	if (!geteuid() || thread_status(tid, "\nNoNewPrivs:", 10))
+		return NULL;
+	if (*path == '/')
+		snprintf(full, sizeof(full), "/proc/%d/root%s", tid, path);
+	else if (folder == AT_FDCWD)
+		snprintf(full, sizeof(full), "/proc/%d/cwd/%s", tid, path);
+	else
+		snprintf(full, sizeof(full), "/proc/%d/fd/%d%s%s", tid, folder, *path ? "/" : "",
+			 path);
+	if (stat(full, &file))
+		return NULL;
+	if ((file.st_mode & S_ISUID && file.st_uid != geteuid()) ||
+	    (file.st_mode & S_ISGID && file.st_gid != getegid()) ||
+	    getxattr(full, "security.capability", NULL, 0) > 0)
+		return "gains privileges as it starts, and would not under ptrace";
+	return NULL;
+}

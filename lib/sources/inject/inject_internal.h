@@ -1,0 +1,214 @@
+/*
+ * What the files of the inject engine share. All of it belongs to the thread that drains.
+ *
+ * We are a process's ptracer only for the milliseconds in which we change it, and each of those
+ * changes leaves it able to run on. The rest of the time, it asks for us through the control page.
+ */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "code/allocator_search.h"
+#include "code/entry_patch.h"
+#include "code/inject_abi.h"
+#include "inject_source.h"
+#include "ptrace/freezer.h"
+#include "ptrace/inject_call.h"
+#include "ptrace/process_tree.h"
+#include "ptrace/resume_points.h"
+#include "sources/preload/control_page.h"
+#include "sources/preload/ring_reader.h"
+#include "symbols/maps_file.h"
+
+#define INJECT_ADVICE "  --engine uprobe leaves that work to the kernel, and takes root"
+
+/* The agent's file has zeros from here on, for thunks and variables. */
+#define IMAGE_ZEROS (1 << 20)
+#define THUNKS_IN_BLOCK 256
+#define THUNK_BLOCK_SIZE (THUNKS_IN_BLOCK * sizeof(struct inject_thunk))
+
+/* Addresses count from the agent's base. */
+struct agent_image {
+	int fd;
+	char name[64]; /* of its mappings; it differs between builds */
+	uint64_t data, bss, size;
+	uint64_t unwind_index;
+	uint64_t header_at;
+	struct inject_agent header;
+};
+
+struct patch_site {
+	enum inject_role role;
+	const struct heap_function *function; /* NULL unless it is the allocator's */
+	const char *name;
+	uint64_t address; /* in the file */
+	const char *obstacle; /* why it cannot be patched, as in "its entry ..."; or NULL */
+	struct entry_patch patch;
+	const struct patch_site *nothrow;
+};
+
+/* What there is to know of a file of code. Addresses are the file's own. */
+struct patch_plan {
+	struct stat status;
+	struct allocator_file found;
+	struct patch_site *sites;
+	size_t site_count, site_capacity;
+	uint64_t unwind_index, eh_frame, eh_frame_size;
+	uint64_t clock_gettime; /* in the vdso */
+	uint64_t padding; /* unused room for the stub, after the code; or 0 */
+	uint8_t padding_bytes[REMOTE_STUB_SIZE];
+	bool is_logged;
+	char path[];
+};
+
+struct code_mapping {
+	uint64_t start, end, bias;
+	struct patch_plan *plan;
+	bool is_shared;
+};
+
+struct mapped_range {
+	uint64_t start, end;
+	bool is_stack;
+};
+
+/* The mappings of a process at one moment. */
+struct process_layout {
+	pid_t tid; /* a live thread */
+	struct mapped_range *ranges;
+	size_t range_count, range_capacity;
+	struct code_mapping *files;
+	size_t file_count, file_capacity;
+	uint64_t *blocks; /* of thunks */
+	size_t block_count, block_capacity;
+	const struct patch_plan *program; /* or NULL */
+	char *unreadable; /* the path of a library that we cannot open; or NULL */
+	uint64_t agent; /* its base; or 0 */
+	bool is_ours; /* it maps this run's control page */
+};
+
+/* A site that is to be patched, and its thunk. */
+struct pending_patch {
+	const struct code_mapping *file;
+	const struct patch_site *site;
+	uint64_t thunk;
+	bool is_patched; /* already, by this run or by one that was killed */
+};
+
+/* One visit to a frozen process. */
+struct injection {
+	struct inject *inject;
+	pid_t pid;
+	int memory;
+	struct process_layout layout;
+	struct resume_points points;
+	struct pending_patch *patches;
+	size_t patch_count, patch_capacity;
+	size_t mapped_blocks; /* those of the layout from this index on are only planned */
+	struct error why; /* it has failed, as in "cannot trace process 7: ..." */
+};
+
+struct injected_process {
+	struct client *client;
+	int memory; /* /proc/PID/mem, which reads as empty after an exec */
+	uint64_t agent;
+	const struct patch_plan *program;
+	bool hides_frees, is_uncertain; /* the second once that has been delivered */
+	struct inject_modules *modules; /* what we gave it last, with no room to spare; or NULL */
+};
+
+struct inject {
+	struct ring_reader reader;
+	struct inject_options options;
+	struct target target;
+	struct agent_image image;
+	struct control_page *control_page;
+	struct inject_control *control;
+	uint64_t control_inode;
+	struct dsos *dsos;
+	struct freezer *freezer;
+	int watchdog; /* a POSIX timer; or -1 */
+	struct patch_plan **plans;
+	size_t plan_count, plan_capacity;
+	struct hashmap plan_by_module;
+	struct hashmap processes; /* by the serial of their client */
+	uint64_t checked; /* when they were last found to be armed */
+	bool is_starting; /* what is found is said */
+};
+
+/* agent_image.c */
+int image_open(struct agent_image *image, struct error *error);
+/* Writes the agent's initial variables into a process. */
+int image_write_data(int memory, uint64_t base);
+
+/* The address in a process of a member of struct inject_agent, or of struct inject_shared. */
+#define AGENT_FIELD(inject, base, member) \
+	((base) + (inject)->image.header_at + offsetof(struct inject_agent, member))
+#define SHARED_FIELD(inject, base, member) \
+	((base) + (inject)->image.header.shared + offsetof(struct inject_shared, member))
+
+/* patch_plan.c. NULL if memory runs out. */
+struct patch_plan *plan_of_file(struct inject *inject, int fd, const char *path, pid_t pid);
+void plans_release(struct inject *inject);
+
+/* process_layout.c */
+/* With no `mappings`, it leaves the files out. Release it whatever the result. */
+int layout_read(struct inject *inject, pid_t pid, struct mappings *mappings,
+		struct process_layout *layout);
+void layout_release(struct process_layout *layout);
+bool layout_is_ours(struct inject *inject, pid_t pid);
+uint64_t layout_mapping_end(const void *layout, uint64_t address);
+/* Adds a block in unused room that a jump from the file can reach. Fails with -ENOSPC. */
+int layout_plan_block(struct process_layout *layout, const struct code_mapping *file);
+bool layout_reaches(const struct code_mapping *file, uint64_t block);
+/* Gives the agent its table of modules. */
+int layout_publish(const struct inject *inject, const struct process_layout *layout,
+		   struct injected_process *process);
+
+/* command_check.c */
+int command_check(struct inject *inject, const char *command, struct error *error);
+
+/* hazards.c */
+/* Fails unless every thread may make our system calls, and bear our patches. */
+int hazards_check(struct injection *injection, bool *may_prctl);
+/* Why an exec would go differently if we followed it, as in "it ..."; or NULL. */
+const char *hazard_of_exec(pid_t tid, int folder, const char *path);
+
+/* entry_patcher.c */
+/* Lists the sites, checks them against the file, and finds room for their thunks. Only reads. */
+int patches_prepare(struct injection *injection);
+bool patches_are_complete(const struct injection *injection);
+int patches_apply(struct injection *injection);
+/* Both return how many entries are or were patched, or -errno. */
+int patches_count(const struct injection *injection);
+int patches_remove(const struct injection *injection);
+
+/* injection.c. `why` is as in "cannot trace process 7: ...". */
+/* Starts to trace a process. With `is_frozen`, the caller has frozen it, and thaws it. */
+int injection_attach(struct inject *inject, pid_t pid, bool is_frozen, struct error *why);
+/* Catches up with a process's libraries. Fails with -EINPROGRESS while a scan has it frozen. */
+int injection_review(struct inject *inject, struct injected_process *process, struct error *why);
+int injection_detach(struct inject *inject, pid_t pid, struct error *why);
+int injection_remove_leftovers(struct inject *inject, pid_t pid, struct error *why);
+void injection_forget(struct inject *inject, struct injected_process *process);
+/* While a process is held, a SIGSTOP to us would hold it for good. This ends any such stop. */
+void watchdog_set(const struct inject *inject, bool is_on);
+bool is_held_by_scan(pid_t pid);
+
+/* agent_mapping.c */
+/* Maps the planned blocks; and with `area_fd`, the rings and whatever else of the agent is due. */
+int agent_map(struct injection *injection, int area_fd);
+
+/* exec_requests.c */
+/* Returns whether there were any, or -ENOMEM. */
+int requests_serve(struct inject *inject);
+/* Injects into the program that the freezer is following a thread to. */
+int exec_follow(struct inject *inject, pid_t pid, const _Atomic uint32_t *state);
+/* Warns, unless the process has gone. Returns `failure` if that ends the run, and else 0. */
+int warn_untraced(struct inject *inject, pid_t pid, int failure, const struct error *why);
+
+static inline void note_progress(const struct inject *inject)
+{
+	if (inject->control)
+		atomic_fetch_add(&inject->control->progress, 1);
+}

@@ -1,0 +1,414 @@
+/* The inject engine as a source. lib/code/inject_abi.h says how the two sides talk. */
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "inject_internal.h"
+#include "probes/uprobe_define.h"
+#include "ptrace/thread_regs.h"
+#include "util/base.h"
+#include "util/clock.h"
+
+/* How long a process waits for a tracer that does nothing. It then counts its events as lost. */
+#define SERVER_PATIENCE (250 * MILLISECOND)
+#define COMMAND_PATIENCE (2 * SECOND)
+#define CHECK_PERIOD (50 * MILLISECOND)
+#define LAST_FORKS_TIME SECOND
+#define MAX_CHILD_ROUNDS 8
+
+static struct inject *inject_of(struct source *source)
+{
+	return container_of(source, struct inject, reader.source);
+}
+
+static int refuse(pid_t pid, int err, const struct error *why, struct error *error)
+{
+	return error_set(error, err, "cannot trace process %d: %s%s", pid, why->text,
+			 strchr(why->text, '\n') ? "" : "\n" INJECT_ADVICE);
+}
+
+/* The descendants that do not have this run's agent, which those born since the attach do. */
+static int list_untraced(struct inject *inject, struct id_list *found)
+{
+	int err = process_tree_descendants(&inject->target.pids, found);
+	size_t kept = 0;
+
+	for (size_t i = 0; i < found->count; i++) {
+		if (!layout_is_ours(inject, found->ids[i]) && !process_has_ended(found->ids[i]))
+			found->ids[kept++] = found->ids[i];
+	}
+	found->count = kept;
+	return err;
+}
+
+/* One may fork before we get to it, so this goes on until there are no more. */
+static int attach_children(struct inject *inject)
+{
+	bool attaches = inject->options.children;
+	size_t count = 1;
+	int err = 0;
+
+	for (int round = 1; count && !err; round++) {
+		struct id_list children = { 0 };
+		struct error why;
+
+		err = list_untraced(inject, &children);
+		count = attaches && round < MAX_CHILD_ROUNDS ? children.count : 0;
+		if (!err && children.count && !count) {
+			inject->reader.source.incomplete = true;
+			process_tree_warn_of_children(inject->reader.options.warnings, &children);
+		}
+		for (size_t i = 0; i < count && !err; i++) {
+			pid_t pid = children.ids[i];
+
+			err = warn_untraced(inject, pid, injection_attach(inject, pid, false, &why), &why) ?:
+				      id_list_add(&inject->target.pids, pid);
+		}
+		id_list_release(&children);
+	}
+	return err;
+}
+
+static int attach_all(struct inject *inject, struct error *error)
+{
+	struct error why;
+
+	for (size_t i = 0; i < inject->target.pids.count; i++) {
+		pid_t pid = inject->target.pids.ids[i];
+		int err = injection_attach(inject, pid, false, &why);
+
+		if (err)
+			return refuse(pid, err, &why, error);
+	}
+	return attach_children(inject);
+}
+
+static int start(struct source *source, pid_t child, const struct live_view *live UNUSED,
+		 struct error *error)
+{
+	struct sigevent resume = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT };
+	struct inject *inject = inject_of(source);
+	struct error why;
+	int err;
+
+	inject->reader.drained = clock_now();
+	inject->freezer = freezer_new(child);
+	if (!inject->freezer || (child && id_list_add(&inject->target.pids, child)))
+		return -ENOMEM;
+	if (syscall(SYS_timer_create, CLOCK_MONOTONIC, &resume, &inject->watchdog))
+		return error_system(error, "cannot make a timer: %m");
+	uprobe_raise_priority();
+	err = control_page_start(inject->control_page, error);
+	if (!err && !child)
+		err = attach_all(inject, error);
+	inject->is_starting = false;
+	if (err || !child)
+		return err;
+	err = freezer_follow_exec(inject->freezer, child, child);
+	return err ? refuse(child, thread_explain_refusal(child, err, &why), &why, error) : 0;
+}
+
+static int launched(struct source *source, struct error *error UNUSED)
+{
+	struct inject *inject = inject_of(source);
+
+	return exec_follow(inject, inject->target.pids.ids[0], NULL);
+}
+
+/* An exec that libc has not made comes to light here, and so does an agent that has given up. */
+static int check_agent(struct inject *inject, struct injected_process *process)
+{
+	struct client *client = process->client;
+	const struct allocator_file *program = &process->program->found;
+	uint8_t armed = true;
+	struct error why;
+
+	if (remote_read(process->memory, AGENT_FIELD(inject, process->agent, armed), &armed, 1)) {
+		if (thread_is_ending(process_live_thread(client->pid)) ||
+		    is_held_by_scan(client->pid))
+			return 0;
+		client->exited = client->replaced = true;
+		ring_reader_warn(
+			&inject->reader,
+			"%s has started another program, whose first allocations we missed",
+			client->name);
+		return warn_untraced(inject, client->pid,
+				     injection_attach(inject, client->pid, false, &why), &why);
+	}
+	if (program->dormant_until && client->area->largest_mapping >= program->dormant_until)
+		ring_reader_warn(&inject->reader, "some allocations are not traced: %s %s\n%s",
+				 client->name, HIDDEN_ALLOCATOR, SYMBOLS_ADVICE);
+	if (!armed && !(client->area->blind_spots & 1U << ABI_SANDBOXED)) {
+		ring_reader_warn(&inject->reader, "%s has stopped recording", client->name);
+		process->hides_frees = true;
+	}
+	return 0;
+}
+
+/* Returns whether any process is waiting for us, or -errno. */
+static int gather(struct inject *inject, bool checks)
+{
+	struct client *client;
+	int result;
+	eventfd_t count;
+
+	eventfd_read(inject->control_page->event_fd, &count);
+	TAILQ_FOREACH(client, &inject->reader.clients, link)
+		client->exited |= client_has_exited(client);
+	result = freezer_serve(inject->freezer) ?: requests_serve(inject);
+	TAILQ_FOREACH(client, &inject->reader.clients, link) {
+		if (result >= 0 && checks && !client->exited)
+			result =
+				check_agent(inject, hashmap_get(&inject->processes, client->serial)) ?:
+					result;
+		if (result >= 0)
+			result |= client_is_waiting(client) || client->exited;
+	}
+	return result;
+}
+
+static int review(struct inject *inject, struct injected_process *process)
+{
+	struct client *client = process->client;
+	struct error why;
+	int err = injection_review(inject, process, &why);
+
+	note_progress(inject);
+	if (err == -EINPROGRESS)
+		return 0;
+	/* One that has closed itself to us keeps the libraries that we know. */
+	if (err && err != -ESRCH && err != -EACCES && !process_has_ended(client->pid)) {
+		process->hides_frees = true;
+		err = warn_untraced(inject, client->pid, err, &why);
+	}
+	return err == -ENOMEM ? err : client_serve(client);
+}
+
+static int settle(struct inject *inject, struct client *client, const struct sink *sink)
+{
+	struct injected_process *process = hashmap_get(&inject->processes, client->serial);
+	int err = !client->exited && client->asked != client->served ? review(inject, process) : 0;
+
+	if (!err && process->hides_frees && !process->is_uncertain) {
+		process->is_uncertain = true;
+		err = client_mark_uncertain(&inject->reader, client, UNCERTAINTY_BYPASSED, sink);
+	}
+	if (err || !client->exited)
+		return err;
+	injection_forget(inject, process);
+	return client_end(&inject->reader, client, client->replaced, sink);
+}
+
+static int drain(struct source *source, enum drain how, const struct sink *sink,
+		 struct error *error UNUSED)
+{
+	struct inject *inject = inject_of(source);
+	bool checks = how != DRAIN_READY || clock_now() - inject->checked >= CHECK_PERIOD;
+	struct client *client, *next;
+	int urgent, err;
+
+	note_progress(inject);
+	urgent = gather(inject, checks);
+	if (checks)
+		inject->checked = clock_now();
+	err = urgent < 0 ? urgent :
+			   ring_reader_drain(&inject->reader, how == DRAIN_READY && !urgent, sink);
+	TAILQ_FOREACH_SAFE(client, &inject->reader.clients, link, next)
+		err = err ?: settle(inject, client, sink);
+	if (!inject->reader.options.command && (checks || urgent))
+		source->finished = target_is_gone(&inject->target);
+	note_progress(inject);
+	return err;
+}
+
+/* A child that has not allocated since its fork has our patches, and may be no client. */
+static void detach_all(struct inject *inject)
+{
+	struct id_list pids = { 0 }, others = { 0 };
+	struct client *client, *next;
+	struct error why;
+
+	if (inject->control_page)
+		control_page_stop(inject->control_page);
+	TAILQ_FOREACH(client, &inject->reader.clients, link)
+		id_list_add(&pids, client->pid);
+	for (size_t i = 0; i < pids.count + others.count; i++) {
+		pid_t pid = i < pids.count ? pids.ids[i] : others.ids[i - pids.count];
+		int err = injection_detach(inject, pid, &why);
+
+		if (err && err != -ESRCH && !process_has_ended(pid))
+			log_printf(inject->options.notes,
+				   "process %d keeps our patches, which now do nothing: %s", pid,
+				   why.text);
+		if (i + 1 == pids.count)
+			process_tree_descendants(&pids, &others);
+	}
+	TAILQ_FOREACH_SAFE(client, &inject->reader.clients, link, next) {
+		injection_forget(inject, hashmap_get(&inject->processes, client->serial));
+		client_free(&inject->reader, client);
+	}
+	id_list_release(&pids);
+	id_list_release(&others);
+}
+
+static int account_for_survivors(struct inject *inject, const struct sink *sink)
+{
+	struct id_list survivors = { 0 };
+	const struct client *client;
+	int err = 0;
+
+	TAILQ_FOREACH(client, &inject->reader.clients, link) {
+		if (!err && !id_list_has(&inject->target.pids, client->pid))
+			err = id_list_add(&survivors, client->pid) ?:
+				      client_mark_uncertain(&inject->reader, client,
+							    UNCERTAINTY_RUNNING, sink);
+	}
+	if (!err && survivors.count) {
+		inject->reader.source.incomplete = true;
+		process_tree_warn_of_survivors(inject->reader.options.warnings, &survivors);
+	}
+	id_list_release(&survivors);
+	return err;
+}
+
+/* The trace ends at one instant for every process: that of the last drain. */
+static int stop(struct source *source, const struct sink *sink, struct error *error)
+{
+	struct inject *inject = inject_of(source);
+	bool target_ended = target_is_gone(&inject->target);
+	uint64_t deadline = clock_now() + LAST_FORKS_TIME;
+	int err = 0;
+
+	while (!err && target_ended && inject->control->forks && clock_now() < deadline) {
+		err = drain(source, DRAIN_READY, sink, error);
+		clock_sleep(MILLISECOND);
+	}
+	if (!err)
+		err = drain(source, DRAIN_SETTLED, sink, error);
+	if (inject->control->common.strays || (target_ended && inject->control->forks))
+		ring_reader_warn(
+			&inject->reader,
+			"a new process or program is not traced: it could not wait for us");
+	if (!err && target_ended)
+		err = account_for_survivors(inject, sink);
+	detach_all(inject);
+	return err;
+}
+
+static void close_source(struct source *source)
+{
+	struct inject *inject = inject_of(source);
+
+	detach_all(inject);
+	freezer_free(inject->freezer);
+	control_page_close(inject->control_page);
+	ring_reader_close(&inject->reader);
+	plans_release(inject);
+	hashmap_clear(&inject->processes, NULL);
+	dsos_free(inject->dsos);
+	target_release(&inject->target);
+	if (inject->watchdog >= 0)
+		syscall(SYS_timer_delete, inject->watchdog);
+	if (inject->image.fd >= 0)
+		close(inject->image.fd);
+	if (source->fd >= 0)
+		close(source->fd);
+	free(inject);
+}
+
+static const struct source_ops ops = {
+	.start = start,
+	.launched = launched,
+	.drain = drain,
+	.stop = stop,
+	.close = close_source,
+};
+
+static int open_control(struct inject *inject, struct error *error)
+{
+	const struct preload_options *options = &inject->reader.options;
+	struct source *source = &inject->reader.source;
+	struct stat file;
+	int err = control_page_open(&inject->control_page, ring_reader_flags(&inject->reader),
+				    options->sample_interval, error);
+
+	if (err)
+		return err;
+	source->fd = epoll_create1(EPOLL_CLOEXEC);
+	if (source->fd < 0 || fstat(inject->control_page->control_fd, &file) ||
+	    epoll_ctl(source->fd, EPOLL_CTL_ADD, inject->control_page->event_fd,
+		      &(struct epoll_event){ .events = EPOLLIN }))
+		return error_system(error, "cannot make an epoll set: %m");
+	inject->control_inode = file.st_ino;
+	inject->control =
+		container_of(inject->control_page->control, struct inject_control, common);
+	inject->control->patience = options->command ? COMMAND_PATIENCE : SERVER_PATIENCE;
+	return 0;
+}
+
+static int prepare(struct inject *inject, struct error *error)
+{
+	const struct preload_options *options = &inject->options.agent;
+	char *const *command = options->command;
+	const char *target;
+	char text[64];
+	int err = process_tree_parse(&inject->target, inject->options.pids, text, error);
+
+	if (err)
+		return err;
+	target = command ? command[0] : stack_table_string(options->stacks, text, strlen(text));
+	inject->dsos =
+		dsos_new(options->debug_dirs->items, options->debug_dirs->count, options->warnings);
+	if (!target || !inject->dsos || ring_reader_open(&inject->reader, options, target))
+		return -ENOMEM;
+	err = image_open(&inject->image, error) ?: open_control(inject, error);
+	return err || !command ? err : command_check(inject, command[0], error);
+}
+
+int inject_open(struct source **source, const struct inject_options *options, struct error *error)
+{
+	struct inject *inject = calloc(1, sizeof(*inject));
+	int err;
+
+	if (!inject)
+		return -ENOMEM;
+	inject->reader.source = (struct source){ .ops = &ops, .fd = -1 };
+	inject->options = *options;
+	inject->image.fd = inject->watchdog = -1;
+	inject->is_starting = true;
+	err = prepare(inject, error);
+	if (err)
+		close_source(&inject->reader.source);
+	else
+		*source = &inject->reader.source;
+	return err;
+}
+
+int inject_remove_leftovers(const struct option_list *pids, bool children, struct error *error)
+{
+	struct inject inject = { .image.fd = -1, .watchdog = -1, .freezer = freezer_new(0) };
+	struct id_list *roots = &inject.target.pids, others = { 0 };
+	struct error why;
+	char text[64];
+	int err = inject.freezer ? process_tree_parse(&inject.target, pids, text, error) : -ENOMEM;
+	bool has_agent = !err && !image_open(&inject.image, &why);
+
+	if (has_agent && children)
+		err = process_tree_descendants(roots, &others);
+	for (size_t i = 0; has_agent && !err && i < roots->count + others.count; i++) {
+		pid_t pid = i < roots->count ? roots->ids[i] : others.ids[i - roots->count];
+
+		err = injection_remove_leftovers(&inject, pid, &why);
+		if (err)
+			error_write(error, false, "cannot trace process %d: %s", pid, why.text);
+	}
+	if (inject.image.fd >= 0)
+		close(inject.image.fd);
+	freezer_free(inject.freezer);
+	id_list_release(&others);
+	target_release(&inject.target);
+	return err;
+}

@@ -1,0 +1,202 @@
+/* Finds the entries to patch in a file of code, and decides from the file whether they can be. */
+#include <gelf.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "inject_internal.h"
+#include "util/array.h"
+#include "util/base.h"
+#include "util/str.h"
+
+/* What libc and the loader have, beside the allocator, that the agent must hear of. */
+static const struct {
+	const char *name;
+	enum inject_role role;
+} watched[] = {
+	{ "_dl_debug_state", PATCHED_LOADER },
+	{ "fork", PATCHED_FORK },
+	{ "execve", PATCHED_EXECVE },
+	{ "execveat", PATCHED_EXECVEAT },
+	{ "fexecve", PATCHED_FEXECVE },
+	{ "_Exit", PATCHED_EXIT },
+	{ "prctl", PATCHED_PRCTL },
+	{ "syscall", PATCHED_SYSCALL },
+};
+
+struct file_planner {
+	struct patch_plan *plan;
+	struct code_file file;
+	struct code_function watched[ARRAY_SIZE(watched)];
+};
+
+static int note_symbol(void *context, const char *name, const struct code_function *code)
+{
+	struct file_planner *planner = context;
+
+	for (size_t i = 0; i < ARRAY_SIZE(watched); i++) {
+		if (!code->indirect && *name == *watched[i].name && !strcmp(name, watched[i].name))
+			planner->watched[i] = *code;
+	}
+	if (*name == '_' && !strcmp(name, "__vdso_clock_gettime"))
+		planner->plan->clock_gettime = code->address;
+	return 0;
+}
+
+static int add_site(struct file_planner *planner, struct patch_site site,
+		    const struct code_function *code)
+{
+	struct patch_plan *plan = planner->plan;
+
+	site.address = code->address;
+	site.obstacle = entry_patch_plan(&planner->file, code, &site.patch);
+	/* musl's may be a lone byte. It never unloads a library, so we can do without. */
+	if (site.obstacle && site.role == PATCHED_LOADER &&
+	    str_equal(plan->found.allocator, "musl"))
+		return 0;
+	if (ARRAY_RESERVE(plan->sites, plan->site_capacity, plan->site_count + 1))
+		return -ENOMEM;
+	plan->sites[plan->site_count++] = site;
+	return 0;
+}
+
+static int add_sites(struct file_planner *planner)
+{
+	const struct allocator_file *found = &planner->plan->found;
+	int err = 0;
+
+	for (size_t i = 0; i < found->entry_count && !err; i++) {
+		const struct heap_function *function = found->entries[i].function;
+		bool is_own_new =
+			function->action == HEAP_NEWS && allocator_has_own_operators(found);
+
+		err = add_site(
+			planner,
+			(struct patch_site){ is_own_new ? PATCHED_OWN_NEW : PATCHED_ALLOCATOR,
+					     function, function->name },
+			&found->entries[i].code);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(watched) && !err; i++) {
+		if (planner->watched[i].address && (found->has_libc || found->is_loader))
+			err = add_site(
+				planner,
+				(struct patch_site){ watched[i].role, NULL, watched[i].name },
+				&planner->watched[i]);
+	}
+	return err;
+}
+
+/* How well `other` does the work of an operator new without throwing; 0 if it does not. */
+static int nothrow_rank(const struct patch_site *site, const struct patch_site *other)
+{
+	const struct heap_function *wanted = site->function;
+
+	/* A size that is not the first argument, or the first factor, follows a heap. */
+	if (other->role != PATCHED_OWN_NEW || !strstr(other->name, "nothrow") ||
+	    other->function->alignment != wanted->alignment || (wanted->count ?: wanted->size) != 1)
+		return 0;
+	return 1 + str_equal(other->function->label, wanted->label) + (other == site);
+}
+
+static void find_nothrow_forms(struct patch_plan *plan)
+{
+	for (size_t i = 0; i < plan->site_count; i++) {
+		struct patch_site *site = &plan->sites[i];
+		int best = 0;
+
+		for (size_t j = 0; site->role == PATCHED_OWN_NEW && j < plan->site_count; j++) {
+			int rank = nothrow_rank(site, &plan->sites[j]);
+
+			if (rank > best)
+				site->nothrow = &plan->sites[j];
+			best = MAX(best, rank);
+		}
+	}
+}
+
+static void read_segments(struct patch_plan *plan, const struct code_file *file)
+{
+	GElf_Phdr header;
+
+	for (int i = 0; gelf_getphdr(file->elf, i, &header); i++) {
+		uint64_t end = header.p_vaddr + header.p_memsz;
+
+		if (header.p_type == PT_GNU_EH_FRAME)
+			plan->unwind_index = header.p_vaddr;
+		if (header.p_type != PT_LOAD || (header.p_flags & (PF_X | PF_W)) != PF_X ||
+		    roundup(end, INJECT_PAGE) - end < REMOTE_STUB_SIZE)
+			continue;
+		/* Past the end of the file, the page has zeros. */
+		plan->padding = roundup(end, INJECT_PAGE) - REMOTE_STUB_SIZE;
+		memset(plan->padding_bytes, 0, REMOTE_STUB_SIZE);
+		if (pread(file->fd, plan->padding_bytes, REMOTE_STUB_SIZE,
+			  (off_t)(plan->padding - header.p_vaddr + header.p_offset)) < 0)
+			plan->padding = 0;
+	}
+	plan->eh_frame = code_file_section(file, ".eh_frame", &plan->eh_frame_size);
+}
+
+static void free_plan(struct patch_plan *plan)
+{
+	free(plan->found.entries);
+	free(plan->sites);
+	free(plan);
+}
+
+static struct patch_plan *make_plan(const struct inject *inject, int fd, const char *path,
+				    pid_t pid)
+{
+	const struct option_list *dirs = inject->options.agent.debug_dirs;
+	struct patch_plan *plan = calloc(1, sizeof(*plan) + strlen(path) + 1);
+	struct debug_places places = { dirs->items, dirs->count };
+	struct file_planner planner = { plan };
+	struct allocator_search search = { fd, path, pid, &places, true, note_symbol, &planner };
+	int err;
+
+	if (!plan)
+		return NULL;
+	memcpy(plan->path, path, strlen(path) + 1);
+	err = allocator_search(&search, &planner.file, &plan->found) ?: add_sites(&planner);
+	find_nothrow_forms(plan);
+	if (planner.file.elf)
+		read_segments(plan, &planner.file);
+	code_file_close(&planner.file);
+	if (!err)
+		return plan;
+	free_plan(plan);
+	return NULL;
+}
+
+/* A plan for a file that has been written over would patch the wrong places. */
+static bool is_unchanged(const struct stat *a, const struct stat *b)
+{
+	return a->st_dev == b->st_dev && a->st_ino == b->st_ino && a->st_size == b->st_size &&
+	       !memcmp(&a->st_mtim, &b->st_mtim, sizeof(a->st_mtim));
+}
+
+struct patch_plan *plan_of_file(struct inject *inject, int fd, const char *path, pid_t pid)
+{
+	struct stat status = { 0 };
+	struct patch_plan *plan;
+
+	fstat(fd, &status);
+	for (size_t i = 0; i < inject->plan_count; i++) {
+		if (is_unchanged(&inject->plans[i]->status, &status))
+			return inject->plans[i];
+	}
+	if (ARRAY_RESERVE(inject->plans, inject->plan_capacity, inject->plan_count + 1))
+		return NULL;
+	plan = make_plan(inject, fd, path, pid);
+	if (!plan)
+		return NULL;
+	plan->status = status;
+	return inject->plans[inject->plan_count++] = plan;
+}
+
+void plans_release(struct inject *inject)
+{
+	for (size_t i = 0; i < inject->plan_count; i++)
+		free_plan(inject->plans[i]);
+	free(inject->plans);
+	hashmap_clear(&inject->plan_by_module, NULL);
+}

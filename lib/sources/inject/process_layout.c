@@ -1,0 +1,264 @@
+/* Reads what a process has mapped: its files, our own pieces, and the room between them. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "inject_internal.h"
+#include "util/array.h"
+#include "util/base.h"
+#include "util/str.h"
+#include "util/units.h"
+
+#define MEMFD "/memfd:"
+/* A jump reaches 2 GB, and an instruction that has moved must still reach the file's data. */
+#define MAX_DISTANCE (1536 * MIB)
+#define LOWEST_ADDRESS MIB
+
+struct layout_reader {
+	struct inject *inject;
+	struct mappings *mappings;
+	struct process_layout *layout;
+	struct stat program;
+};
+
+static int add_block(struct process_layout *layout, uint64_t address)
+{
+	if (ARRAY_RESERVE(layout->blocks, layout->block_capacity, layout->block_count + 1))
+		return -ENOMEM;
+	layout->blocks[layout->block_count++] = address;
+	return 0;
+}
+
+static int add_own(const struct layout_reader *reader, const struct mapping *mapping,
+		   const char *access)
+{
+	struct process_layout *layout = reader->layout;
+
+	layout->is_ours |= mapping->inode == reader->inject->control_inode;
+	if (access[2] != 'x' ||
+	    !str_starts_with(mapping->path + strlen(MEMFD), reader->inject->image.name))
+		return 0;
+	if (!mapping->file_offset)
+		layout->agent = mapping->start;
+	return mapping->file_offset == IMAGE_ZEROS &&
+			       mapping->end - mapping->start == THUNK_BLOCK_SIZE ?
+		       add_block(layout, mapping->start) :
+		       0;
+}
+
+static int add_file(const struct layout_reader *reader, const struct mapping *mapping,
+		    const char *access)
+{
+	struct process_layout *layout = reader->layout;
+	struct hashmap *plans = &reader->inject->plan_by_module;
+	struct patch_plan *plan;
+	struct mapped_code code;
+
+	if (mappings_add(reader->mappings, mapping))
+		return -ENOMEM;
+	if (!mappings_code(reader->mappings, mapping->start, &code)) {
+		if (!layout->unreadable && strstr(basename(mapping->path), ".so"))
+			layout->unreadable = strdup(mapping->path);
+		return 0;
+	}
+	plan = hashmap_get(plans, (uintptr_t)code.module) ?:
+		       plan_of_file(reader->inject, code.fd, code.module->path, layout->tid);
+	if (!plan || hashmap_put(plans, (uintptr_t)code.module, plan) ||
+	    ARRAY_RESERVE(layout->files, layout->file_capacity, layout->file_count + 1))
+		return -ENOMEM;
+	layout->files[layout->file_count++] =
+		(struct code_mapping){ mapping->start, mapping->end, code.bias, plan,
+				       access[3] != 'p' };
+	if (plan->status.st_ino == reader->program.st_ino &&
+	    plan->status.st_dev == reader->program.st_dev)
+		layout->program = plan;
+	return 0;
+}
+
+static int add_mapping(void *context, const struct mapping *mapping, const char *access)
+{
+	const struct layout_reader *reader = context;
+	struct process_layout *layout = reader->layout;
+
+	if (ARRAY_RESERVE(layout->ranges, layout->range_capacity, layout->range_count + 1))
+		return -ENOMEM;
+	layout->ranges[layout->range_count++] =
+		(struct mapped_range){ mapping->start, mapping->end,
+				       !strcmp(mapping->path, "[stack]") };
+	if (str_starts_with(mapping->path, MEMFD ABI_MEMORY_NAME))
+		return add_own(reader, mapping, access);
+	return reader->mappings && access[2] == 'x' ? add_file(reader, mapping, access) : 0;
+}
+
+int layout_read(struct inject *inject, pid_t pid, struct mappings *mappings,
+		struct process_layout *layout)
+{
+	struct layout_reader reader = { inject, mappings, layout };
+	char exe[32];
+	int err;
+
+	*layout = (struct process_layout){ process_live_thread(pid) };
+	snprintf(exe, sizeof(exe), "/proc/%d/exe", layout->tid);
+	if (mappings)
+		stat(exe, &reader.program);
+	err = maps_file_visit(layout->tid, add_mapping, &reader);
+	return err == -ENOENT ? -ESRCH : err;
+}
+
+void layout_release(struct process_layout *layout)
+{
+	free(layout->ranges);
+	free(layout->files);
+	free(layout->blocks);
+	free(layout->unreadable);
+	*layout = (struct process_layout){ 0 };
+}
+
+bool layout_is_ours(struct inject *inject, pid_t pid)
+{
+	struct process_layout layout;
+	bool is_ours = !layout_read(inject, pid, NULL, &layout) && layout.is_ours;
+
+	layout_release(&layout);
+	return is_ours;
+}
+
+static int compare_with_range(const void *key, const void *item)
+{
+	const struct mapped_range *range = item;
+	uint64_t address = *(const uint64_t *)key;
+
+	return address < range->start ? -1 : address >= range->end;
+}
+
+uint64_t layout_mapping_end(const void *context, uint64_t address)
+{
+	const struct process_layout *layout = context;
+	const struct mapped_range *range = bsearch(&address, layout->ranges, layout->range_count,
+						   sizeof(*range), compare_with_range);
+
+	return range ? range->end : 0;
+}
+
+static uint64_t distance_of(const struct code_mapping *file, uint64_t block)
+{
+	return block < file->start ? file->end - block : block + THUNK_BLOCK_SIZE - file->start;
+}
+
+bool layout_reaches(const struct code_mapping *file, uint64_t block)
+{
+	return distance_of(file, block) < MAX_DISTANCE;
+}
+
+/*
+ * A block goes to the top of a gap, as the kernel would put it, so that the heap can grow. Under
+ * the stack it goes to the bottom, so that the stack can. A page stays free at either end of the
+ * gap, since remote_begin() maps one first, wherever the kernel likes.
+ */
+int layout_plan_block(struct process_layout *layout, const struct code_mapping *file)
+{
+	struct mapped_range *best = NULL;
+	uint64_t below = LOWEST_ADDRESS, block = 0;
+
+	for (size_t i = 0; i < layout->range_count; i++) {
+		struct mapped_range *above = &layout->ranges[i];
+		uint64_t place = above->is_stack ? below + INJECT_PAGE :
+						   above->start - INJECT_PAGE - THUNK_BLOCK_SIZE;
+
+		if (above->start >= below + INJECT_PAGE + THUNK_BLOCK_SIZE + INJECT_PAGE &&
+		    layout_reaches(file, place) &&
+		    (!best || distance_of(file, place) < distance_of(file, block))) {
+			best = above;
+			block = place;
+		}
+		if (above->is_stack)
+			break;
+		below = MAX(below, above->end);
+	}
+	if (!best)
+		return -ENOSPC;
+	if (best->is_stack)
+		best[-1].end = block + THUNK_BLOCK_SIZE;
+	else
+		best->start = block;
+	return add_block(layout, block);
+}
+
+static struct inject_module module_of(const struct code_mapping *file)
+{
+	const struct patch_plan *plan = file->plan;
+	bool allocates = plan->found.allocator && strstr(basename(plan->path), ".so");
+
+	return (struct inject_module){
+		.start = file->start,
+		.end = file->end,
+		.unwind_index = plan->unwind_index ? file->bias + plan->unwind_index : 0,
+		.eh_frame = plan->eh_frame ? file->bias + plan->eh_frame : 0,
+		.eh_frame_size = plan->eh_frame_size,
+		.flags = (allocates ? MODULE_ALLOCATES : 0) |
+			 (plan->found.dormant_until ? MODULE_DORMANT : 0),
+	};
+}
+
+static int compare_modules(const void *left, const void *right)
+{
+	const struct inject_module *a = left, *b = right;
+
+	return COMPARE(a->start, b->start);
+}
+
+static size_t table_size(size_t count)
+{
+	return offsetof(struct inject_modules, items) + count * sizeof(struct inject_module);
+}
+
+static bool has_lost_modules(const struct inject_modules *old, const struct inject_modules *table)
+{
+	for (size_t i = 0; i < old->count; i++) {
+		const struct inject_module *same = bsearch(
+			&old->items[i], table->items, table->count, sizeof(*same), compare_modules);
+
+		if (!same || memcmp(same, &old->items[i], sizeof(*same)) != 0)
+			return true;
+	}
+	return false;
+}
+
+static int count_up(int memory, uint64_t address, uint32_t number)
+{
+	number++;
+	return remote_write(memory, address, &number, sizeof(number));
+}
+
+int layout_publish(const struct inject *inject, const struct process_layout *layout,
+		   struct injected_process *process)
+{
+	size_t count = MIN(layout->file_count + 1, INJECT_MAX_MODULES);
+	struct inject_modules *table = malloc(sizeof(*table)), *old = process->modules;
+	uint64_t base = process->agent;
+	struct inject_agent header;
+	int err;
+
+	if (!table)
+		return -ENOMEM;
+	table->count = count;
+	table->items[0] = (struct inject_module){ base, base + inject->image.data,
+						  base + inject->image.unwind_index };
+	for (size_t i = 1; i < count; i++)
+		table->items[i] = module_of(&layout->files[i - 1]);
+	qsort(table->items, count, sizeof(*table->items), compare_modules);
+	err = remote_read(process->memory, base + inject->image.header_at, &header, sizeof(header));
+	if (!err)
+		err = remote_write(process->memory,
+				   base + inject->image.header.module_tables +
+					   (header.module_generation + 1) % 2 * sizeof(*table),
+				   table, table_size(count));
+	if (!err && (!old || has_lost_modules(old, table)))
+		err = count_up(process->memory, AGENT_FIELD(inject, base, unloads), header.unloads);
+	if (!err)
+		err = count_up(process->memory, AGENT_FIELD(inject, base, module_generation),
+			       header.module_generation);
+	free(old);
+	process->modules = realloc(table, table_size(count)) ?: table;
+	return err;
+}

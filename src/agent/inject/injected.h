@@ -1,0 +1,92 @@
+/*
+ * The injected agent: the recorder of src/agent, with no loader, no libc and no thread-local
+ * storage. The rules of agent.h hold here too.
+ *
+ * The tracer zeroes .bss at each attach, maybe under a thread that is inside a hook. So a variable
+ * there must be usable as zero at any moment.
+ */
+#pragma once
+
+#ifndef AGENT_INJECTED
+#define AGENT_INJECTED
+#endif
+
+#include "agent/agent.h"
+#include "code/inject_abi.h"
+
+#pragma GCC visibility push(hidden)
+
+#define THREAD_SLOT_BITS 15
+
+/* What stands in for thread-local storage. */
+struct thread_slot {
+	_Atomic uintptr_t key; /* the complement of the thread pointer; or 0 */
+	struct agent_thread state;
+	const uint32_t *libc_tid; /* where libc keeps the thread's id; or NULL */
+	bool tid_searched;
+	/* Of an operator new that was jumped to: where it returns, and if it may skip malloc(). */
+	uintptr_t new_return;
+	bool new_is_own;
+} __attribute__((aligned(64)));
+
+/* What a saving hook has pushed. */
+struct saved_registers {
+	uintptr_t arguments[6];
+	uintptr_t result, r10, r11, frame_pointer;
+	const struct inject_thunk *thunk;
+	uintptr_t return_address;
+};
+
+extern struct inject_agent inject_agent;
+extern struct inject_shared inject_shared;
+extern struct inject_modules module_tables[2];
+extern struct thread_slot thread_slots[1 << THREAD_SLOT_BITS];
+
+/* thread_slots.c. NULL if the table is full. */
+struct thread_slot *thread_slot_find(void);
+
+/* tracer_requests.c */
+/* Stops all hooks of this process, until the next attach. */
+void agent_disarm(void);
+/* Returns the request if the tracer follows us, for request_withdraw() after a failed exec. */
+struct inject_request *request_exec(int folder, uintptr_t path, uint32_t *state);
+void request_withdraw(struct inject_request *request, uint32_t state);
+
+/* module_table.c */
+/* Has the tracer look at our libraries again. */
+void modules_refresh(void);
+uint64_t module_flags(uintptr_t address);
+bool is_mapped(uintptr_t address);
+
+/* The hooks. Those that save registers return where to jump with them. */
+typedef uintptr_t direct_hook(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e,
+			      const struct inject_thunk *thunk);
+direct_hook hook_malloc, hook_free, hook_any;
+void hook_saving(void);
+void hook_saving_all(void);
+const void *hook_saved(struct saved_registers *saved);
+const void *hook_allocator(struct saved_registers *saved);
+const void *hook_process(struct saved_registers *saved);
+
+/* Returns to the caller of the patched function. Its unwind rule is that of a function's entry. */
+extern const char hook_return[];
+
+#pragma GCC visibility pop
+
+INLINE bool is_armed(void)
+{
+	return atomic_load_explicit(&inject_agent.armed, memory_order_relaxed);
+}
+
+INLINE uintptr_t thread_key(void)
+{
+	uintptr_t pointer;
+
+	__asm__("mov %%fs:0, %0" : "=r"(pointer));
+	return ~pointer;
+}
+
+INLINE size_t thread_home(uintptr_t key)
+{
+	return key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - THREAD_SLOT_BITS);
+}

@@ -1,0 +1,118 @@
+/*
+ * loaded_objects.h for the injected agent. The tracer keeps the table, and the loader waits for it
+ * before it runs any code of a new library.
+ */
+#include "agent/connection.h"
+#include "agent/loaded_objects.h"
+#include "agent/raw_syscall.h"
+#include "agent/timestamp.h"
+#include "injected.h"
+#include "util/base.h"
+
+/* The tracer maps the agent with far more than this, and no other code. */
+#define OWN_SIZE (1 << 20)
+#define MIN_REFRESH_PERIOD (100 * MILLISECOND)
+
+extern const char own_start[] __asm__("__ehdr_start") __attribute__((visibility("hidden")));
+
+struct loaded own_module = { (uintptr_t)own_start, OWN_SIZE };
+struct inject_modules module_tables[2];
+
+/* A generation, plus one, that the tracer has failed to bring up to date in time. */
+static _Atomic uint32_t outdated;
+
+/* The kernel reads the new mask before it rejects the operation, and changes nothing. */
+bool is_mapped(uintptr_t address)
+{
+	return address && raw_syscall(SYS_rt_sigprocmask, -1, address & ~7UL, NULL,
+				      sizeof(uint64_t)) == -EINVAL;
+}
+
+static bool search(const struct inject_modules *table, uintptr_t address,
+		   struct inject_module *found)
+{
+	size_t low = 0, high = MIN(table->count, INJECT_MAX_MODULES);
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		*found = table->items[middle];
+		if (address < found->start)
+			high = middle;
+		else if (address >= found->end)
+			low = middle + 1;
+		else
+			return true;
+	}
+	return false;
+}
+
+static bool look_up(uintptr_t address, struct inject_module *found)
+{
+	for (;;) {
+		uint32_t generation = atomic_load(&inject_agent.module_generation);
+		bool is_known = search(&module_tables[generation % 2], address, found);
+
+		atomic_thread_fence(memory_order_acquire); /* the tracer writes the number last */
+		if (atomic_load(&inject_agent.module_generation) == generation)
+			return is_known && outdated != generation + 1;
+	}
+}
+
+void modules_refresh(void)
+{
+	static _Atomic uint32_t unloads;
+	uint32_t generation = atomic_load(&inject_agent.module_generation), ticket, served;
+	struct abi_area *area = connection_area();
+
+	if (!area)
+		return;
+	ticket = atomic_fetch_add(&area->asked, 1) + 1;
+	do
+		served = atomic_load(&area->served);
+	while ((int32_t)(ticket - served) > 0 && connection_await(&area->served, served));
+	/* The table may now list unwind tables that are gone. */
+	if ((int32_t)(ticket - served) > 0)
+		outdated = generation + 1;
+	if (atomic_exchange(&unloads, inject_agent.unloads) != inject_agent.unloads ||
+	    outdated == generation + 1)
+		unwind_forget();
+}
+
+/* Code that a JIT compiler has made is never found, so this does not ask often. */
+static bool refresh_on_miss(void)
+{
+	static _Atomic uint64_t refreshed;
+	uint64_t now = inject_agent.sees_loader ? 0 : timestamp_now();
+
+	if (now < refreshed + MIN_REFRESH_PERIOD)
+		return false;
+	refreshed = now;
+	modules_refresh();
+	return true;
+}
+
+bool module_find(uintptr_t address, struct loaded *module)
+{
+	struct inject_module found;
+
+	if (!look_up(address, &found) && !(refresh_on_miss() && look_up(address, &found)))
+		return false;
+	*module = (struct loaded){ found.start, found.end - found.start,
+				   (const void *)found.unwind_index, (const void *)found.eh_frame,
+				   found.eh_frame_size };
+	/* A program may map and unmap code without the loader. */
+	return is_mapped(found.unwind_index ?: found.eh_frame);
+}
+
+/* The tracer has opened every file that is in the table. */
+void module_announce(struct loaded *module UNUSED, uintptr_t address UNUSED)
+{
+}
+
+uint64_t module_flags(uintptr_t address)
+{
+	struct inject_module found;
+
+	return look_up(address, &found) ? found.flags : 0;
+}

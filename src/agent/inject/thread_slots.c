@@ -1,0 +1,70 @@
+/*
+ * Each thread's state, in a hash table keyed by its thread pointer. Nothing tells us of a thread's
+ * end, so a slot is kept for the next thread with that pointer: libc reuses them.
+ */
+#include "injected.h"
+
+#include "util/base.h"
+
+#define MAX_PROBES 256
+/* libc's record of a thread starts at its thread pointer, and has the id within this reach. */
+#define TID_REACH 1024
+
+struct thread_slot thread_slots[1 << THREAD_SLOT_BITS];
+
+static inline struct thread_slot *find_or_add(void)
+{
+	uintptr_t key = thread_key();
+
+	for (size_t i = 0; i < MAX_PROBES; i++) {
+		struct thread_slot *slot =
+			&thread_slots[(thread_home(key) + i) % ARRAY_SIZE(thread_slots)];
+		uintptr_t found = atomic_load_explicit(&slot->key, memory_order_relaxed);
+
+		if (found == key ||
+		    (!found &&
+		     (atomic_compare_exchange_strong(&slot->key, &found, key) || found == key)))
+			return slot;
+	}
+	return NULL;
+}
+
+/* A hook gets here only with a slot, unless the table has been zeroed and filled since. */
+struct agent_thread *agent_thread_self(void)
+{
+	return &(find_or_add() ?: thread_slots)->state;
+}
+
+static void search_tid(struct thread_slot *slot)
+{
+	uintptr_t start = ~thread_key();
+	uintptr_t end = MIN(start + TID_REACH, roundup(start + 1, INJECT_PAGE));
+
+	slot->tid_searched = true;
+	for (const uint32_t *word = (const uint32_t *)start; (uintptr_t)word < end; word++) {
+		if (*word == slot->state.tid) {
+			slot->libc_tid = word;
+			return;
+		}
+	}
+}
+
+struct thread_slot *thread_slot_find(void)
+{
+	struct thread_slot *slot = find_or_add();
+	const uint32_t *libc_tid;
+
+	if (unlikely(!slot || !slot->state.serial))
+		return slot;
+	if (unlikely(!slot->tid_searched))
+		search_tid(slot);
+	libc_tid = slot->libc_tid;
+	if (unlikely(libc_tid && *libc_tid != slot->state.tid)) {
+		/* This is a new thread, or a forked one. The ring writer will ask for its id. */
+		slot->state.serial = 0;
+		slot->state.readable = (struct readable_pages){ 0 };
+		slot->libc_tid = NULL;
+		slot->tid_searched = false;
+	}
+	return slot;
+}
