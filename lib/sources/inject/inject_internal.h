@@ -157,7 +157,7 @@ int layout_read(struct inject *inject, pid_t pid, struct mappings *mappings,
 		struct process_layout *layout);
 void layout_release(struct process_layout *layout);
 bool layout_is_ours(struct inject *inject, pid_t pid);
-uint64_t layout_mapping_end(const void *layout, uint64_t address);
+uint64_t layout_mapping_end(const void *context, uint64_t address);
 /* Adds a block in unused room that a jump from the file can reach. Fails with -ENOSPC. */
 int layout_plan_block(struct process_layout *layout, const struct code_mapping *file);
 bool layout_reaches(const struct code_mapping *file, uint64_t block);

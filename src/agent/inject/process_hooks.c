@@ -66,8 +66,10 @@ static void heed_prctl(const uintptr_t *given)
 {
 	if ((int)given[0] == PR_SET_SECCOMP)
 		heed_seccomp(given[1] == SECCOMP_MODE_STRICT, (const void *)given[2]);
-	if ((int)given[0] == PR_SET_TSC && given[1] == PR_TSC_SIGSEGV)
-		inject_agent.cycles_forbidden = cycles_forbidden = true;
+	if ((int)given[0] == PR_SET_TSC && given[1] == PR_TSC_SIGSEGV) {
+		inject_agent.cycles_forbidden = true;
+		cycles_forbidden = true;
+	}
 }
 
 static void heed_exit(void)
