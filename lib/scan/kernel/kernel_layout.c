@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "symbols/kernel/kallsyms_file.h"
+#include "kernel_globals.h"
 #include "util/base.h"
 
 /* Three for each order up to 3, and up to three for huge pages. */
@@ -98,7 +98,6 @@ static const struct {
 	{ PART_TASKS, AT(task.stack_area), "task_struct", "stack_vm_area" },
 	{ PART_TASKS, AT(task.thread), "task_struct", "thread" },
 	{ PART_TASKS, AT(task.sp), "task_struct", "thread.sp" },
-	{ PART_TASKS, AT(task.sp), "task_struct", "thread.cpu_context.sp" },
 	{ PART_TASKS, AT(task.mm), "task_struct", "mm" },
 	{ PART_TASKS, AT(task.stack_start), "mm_struct", "start_stack" },
 	{ PART_TASKS, AT(task.code_end), "mm_struct", "end_code" },
@@ -129,6 +128,14 @@ static const struct {
 	{ PART_PERCPU, AT(chunk.pages), "pcpu_chunk", "nr_pages" },
 	{ PART_PERCPU, AT(chunk.start_gap), "pcpu_chunk", "start_offset" },
 	{ PART_PERCPU, AT(chunk.end_gap), "pcpu_chunk", "end_offset" },
+
+	{ PART_MODULES, AT(module.list), "module", "list" },
+	{ PART_MODULES, AT(module.name), "module", "name" },
+	{ PART_MODULES, AT(module.table), "module", "kallsyms" },
+	{ PART_MODULES, AT(module.symbols), "mod_kallsyms", "symtab" },
+	{ PART_MODULES, AT(module.count), "mod_kallsyms", "num_symtab" },
+	{ PART_MODULES, AT(module.names), "mod_kallsyms", "strtab" },
+	{ PART_MODULES, AT(module.types), "mod_kallsyms", "typetab" },
 };
 
 static const struct {
@@ -137,7 +144,6 @@ static const struct {
 	const char *name;
 } symbols[] = {
 	{ PART_CORE, AT(symbol.top_table), "init_top_pgt" },
-	{ PART_CORE, AT(symbol.top_table), "swapper_pg_dir" },
 	{ PART_CORE, AT(symbol.cpu_count), "nr_cpu_ids" },
 	{ PART_CORE, AT(symbol.possible_cpus), "__cpu_possible_mask" },
 	{ PART_CORE, AT(symbol.cpu_offsets), "__per_cpu_offset" },
@@ -148,6 +154,14 @@ static const struct {
 	{ PART_OPTIONAL, AT(symbol.text_end), "_etext" },
 	{ PART_OPTIONAL, AT(symbol.rodata), "__start_rodata" },
 	{ PART_OPTIONAL, AT(symbol.ro_after_init), "__start_ro_after_init" },
+	{ PART_OPTIONAL, AT(symbol.ro_after_init_end), "__end_ro_after_init" },
+	{ PART_OPTIONAL, AT(symbol.data), "_sdata" },
+	{ PART_OPTIONAL, AT(symbol.data_end), "_edata" },
+	{ PART_OPTIONAL, AT(symbol.bss), "__bss_start" },
+	{ PART_OPTIONAL, AT(symbol.bss_end), "__bss_stop" },
+	{ PART_OPTIONAL, AT(symbol.percpu), "__per_cpu_start" },
+	{ PART_OPTIONAL, AT(symbol.percpu_end), "__per_cpu_end" },
+	{ PART_MODULES, AT(symbol.modules), "modules" },
 	{ PART_OPTIONAL, AT(symbol.btf), "__start_BTF" },
 	{ PART_OPTIONAL, AT(symbol.btf_end), "__stop_BTF" },
 	{ PART_OPTIONAL, AT(symbol.node_count), "nr_node_ids" },
@@ -287,22 +301,31 @@ int kernel_layout_read_types(struct kernel_layout *layout, const char *btf_path,
 	return 0;
 }
 
+struct symbol_reader {
+	struct kernel_layout *layout;
+	struct kernel_globals *globals;
+};
+
 /* Ends the reading where the modules begin. A type is no guide: some kernels give data a "T". */
 static int match_symbol(void *context, const struct kallsyms_line *line)
 {
+	const struct symbol_reader *reader = context;
+
 	if (line->module)
 		return 1;
 	for (size_t i = 0; i < ARRAY_SIZE(symbols); i++) {
 		if (*line->name == *symbols[i].name && !strcmp(line->name, symbols[i].name))
-			*(uint64_t *)place_in(context, symbols[i].place) = line->address;
+			*(uint64_t *)place_in(reader->layout, symbols[i].place) = line->address;
 	}
-	return 0;
+	return reader->globals ? kernel_globals_add_line(reader->globals, reader->layout, line) : 0;
 }
 
-int kernel_layout_read_symbols(struct kernel_layout *layout, struct error *error)
+int kernel_layout_read_symbols(struct kernel_layout *layout, struct kernel_globals *globals,
+			       struct error *error)
 {
 	struct kallsyms_file file;
-	int err = kallsyms_file_read_all(&file, match_symbol, layout);
+	int err = kallsyms_file_read_all(&file, match_symbol,
+					 &(struct symbol_reader){ layout, globals });
 
 	kallsyms_file_close(&file);
 	if (err < 0)

@@ -13,6 +13,8 @@
 /* For interrupts, for entry from user space, and for exceptions. */
 #define CPU_STACKS 3
 
+struct kernel_globals;
+
 /* What the scan knows about the kernel. It can do without all parts but the first. */
 enum layout_part {
 	PART_CORE,
@@ -24,6 +26,7 @@ enum layout_part {
 	PART_TASKS,
 	PART_VMALLOC,
 	PART_PERCPU,
+	PART_MODULES,
 	LAYOUT_PARTS
 };
 
@@ -76,10 +79,15 @@ struct kernel_layout {
 	struct {
 		struct layout_member list, base, alloc_map, bound_map, pages, start_gap, end_gap;
 	} chunk;
+	struct {
+		struct layout_member list, name, table, symbols, count, names, types;
+	} module;
 
 	/* 0 if the kernel has no such symbol. */
 	struct {
 		uint64_t top_table, text, text_end, rodata, ro_after_init, btf, btf_end;
+		uint64_t ro_after_init_end, data, data_end, bss, bss_end, percpu, percpu_end,
+			modules;
 		uint64_t cpu_count, possible_cpus, cpu_offsets, node_count, nodes, only_node;
 		uint64_t sections, caches, cache_of_caches, kfree_rcu;
 		uint64_t init_task, task_size, cached_stacks, cpu_stacks[CPU_STACKS];
@@ -94,7 +102,9 @@ struct kernel_layout {
 /* Each of the two fills in its half of a zeroed layout. */
 int kernel_layout_read_types(struct kernel_layout *layout, const char *btf_path,
 			     struct error *error);
-int kernel_layout_read_symbols(struct kernel_layout *layout, struct error *error);
+/* `globals` may be NULL. */
+int kernel_layout_read_symbols(struct kernel_layout *layout, struct kernel_globals *globals,
+			       struct error *error);
 /* Fails if a scan could accuse an object wrongly. Says in `skipped` why it could miss one. */
 int kernel_layout_check(struct kernel_layout *layout, struct error *skipped, struct error *error);
 

@@ -65,6 +65,35 @@ int kernel_list_visit(struct kernel_memory *kernel, uint64_t head, const struct 
 	return err;
 }
 
+struct thread_walk {
+	struct kernel_memory *kernel;
+	kernel_list_visitor *visit;
+	void *context;
+};
+
+static int visit_threads(void *context, uint64_t leader)
+{
+	const struct thread_walk *walk = context;
+	const struct kernel_layout *layout = walk->kernel->layout;
+	uint64_t signal = kernel_member(walk->kernel, leader, &layout->task.signal);
+
+	return unless_raced(kernel_list_visit(walk->kernel, signal + layout->task.threads.offset,
+					      &layout->task.thread_node, walk->visit,
+					      walk->context));
+}
+
+int kernel_tasks_visit(struct kernel_memory *kernel, kernel_list_visitor *visit, void *context)
+{
+	const struct kernel_layout *layout = kernel->layout;
+	struct thread_walk walk = { kernel, visit, context };
+
+	if (!layout_has(layout, PART_TASKS))
+		return 0;
+	return unless_raced(kernel_list_visit(kernel,
+					      layout->symbol.init_task + layout->task.tasks.offset,
+					      &layout->task.tasks, visit_threads, &walk));
+}
+
 static int find_cpus(struct kernel_memory *kernel)
 {
 	const struct kernel_layout *layout = kernel->layout;

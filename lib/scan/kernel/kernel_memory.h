@@ -4,6 +4,7 @@
 #include "kcore.h"
 #include "kernel_layout.h"
 
+#define MAX_STACK_BYTES (UINT64_C(256) << 10)
 #define LIST_HEAD_SIZE (2 * sizeof(uint64_t))
 
 struct kernel_cpu {
@@ -58,6 +59,9 @@ typedef int kernel_list_visitor(void *context, uint64_t entry);
  */
 int kernel_list_visit(struct kernel_memory *kernel, uint64_t head, const struct layout_member *link,
 		      kernel_list_visitor *visit, void *context);
+
+/* Visits the task_struct of every thread, as far as the lists allow. */
+int kernel_tasks_visit(struct kernel_memory *kernel, kernel_list_visitor *visit, void *context);
 
 /* For those who can do with part of a list. */
 static inline int unless_raced(int err)

@@ -54,7 +54,7 @@ static int compare_blocks(const void *left, const void *right)
  * A list that was walked twice gives a block twice. Otherwise blocks overlap only by chance, and
  * then both are taken for reachable.
  */
-static void sort_blocks(struct kernel_search *search)
+void search_sort_blocks(struct kernel_search *search)
 {
 	struct block *blocks = search->blocks;
 	size_t last = 0;
@@ -172,10 +172,12 @@ static int mark(struct kernel_search *search)
 
 	ranges_sort(&search->dead);
 	ranges_sort(&search->suspected);
-	sort_blocks(search);
+	search_sort_blocks(search);
 	err = search_start_marker(search) ?: ram_sweep(search);
 	if (err)
 		return err;
+	search_clear_reached(search);
+	search_compare_checksums(search, UINT64_MAX);
 	search_clear_reached(search);
 	marker_finish(search->marker);
 	for (size_t i = 0; i < search->block_count; i++) {
@@ -184,7 +186,6 @@ static int mark(struct kernel_search *search)
 		if (block->address == owner_of(block)->address)
 			owner_of(block)->indirect = block->reachability == INDIRECTLY_LOST;
 	}
-	search_compare_checksums(search, UINT64_MAX);
 	return 0;
 }
 

@@ -3,7 +3,8 @@
  * objects that were live when it began, and waits until the youngest is old enough.
  *
  * An object is unreachable if it is still live after at least MIN_PASSES passes have found it
- * allocated, unreached and unchanged, and the last of them has cleared nobody else either.
+ * allocated, unreached and unchanged. Passes go on while they clear other suspects, up to
+ * MAX_PASSES: on a busy machine, each finds some stray word that points into a large leak.
  */
 #include "kernel_scan.h"
 
@@ -12,7 +13,7 @@
 
 #include "analysis/suppress.h"
 #include "hidden_sites.h"
-#include "kernel_search.h"
+#include "kernel_holders.h"
 #include "util/base.h"
 #include "util/clock.h"
 #include "util/units.h"
@@ -24,11 +25,14 @@
 #define BETWEEN_PASSES (500 * MILLISECOND)
 #define INTERRUPT_PERIOD (100 * MILLISECOND)
 #define MIN_PASSES 3
-#define MAX_PASSES 12
+#define MAX_PASSES 8
+/* Of the time that the passes took, with their waits. */
+#define HOLDERS_SHARE 6
 
 struct kernel_target {
 	struct scan_target target;
 	struct kernel_layout layout;
+	struct kernel_globals globals;
 	struct error skipped;
 	uint64_t last_warning;
 };
@@ -37,6 +41,8 @@ struct kernel_scan {
 	struct kernel_target *target;
 	struct scanner *scanner;
 	struct kernel_search search;
+	struct kernel_holders holders;
+	struct candidate_list *filling;
 	uint64_t youngest, pass_ended;
 	struct error why;
 };
@@ -50,15 +56,13 @@ static const enum space_kind space_kinds[CANDIDATE_SPACES] = {
 static int add_candidate(void *context, const struct object *object)
 {
 	struct kernel_scan *scan = context;
-	struct candidate_list *list = scan->search.spaces;
-	int err;
+	struct candidate_list *list = scan->filling;
+	int err = SEARCH_RESERVE(&scan->search, list->items, list->capacity, list->count + 1);
 
-	while (space_kinds[list - scan->search.spaces] != space_kind_of(object->space))
-		list++;
-	err = SEARCH_RESERVE(&scan->search, list->items, list->capacity, list->count + 1);
 	if (!err)
-		list->items[list->count++] = (struct candidate){ object->address, object->time,
-								 object->size, object->stack };
+		list->items[list->count++] =
+			(struct candidate){ object->address, object->time, object->size,
+					    object->stack, object->size };
 	scan->youngest = MAX(scan->youngest, object->time);
 	return err;
 }
@@ -73,8 +77,10 @@ static int take_candidates(struct kernel_scan *scan)
 	int err = 0;
 
 	scan->search.budget = cap - MIN(used, cap);
-	for (size_t i = 0; i < CANDIDATE_SPACES && !err; i++)
+	for (size_t i = 0; i < CANDIDATE_SPACES && !err; i++) {
+		scan->filling = &scan->search.spaces[i];
 		err = live->visit_space(live, space_id(space_kinds[i], 0), add_candidate, scan);
+	}
 	return err;
 }
 
@@ -149,6 +155,11 @@ static int excuse_suspects(void *data)
 	return err;
 }
 
+static bool is_stable(const struct kernel_search *search)
+{
+	return search->passes >= MIN_PASSES && !search->cleared;
+}
+
 struct pass_job {
 	struct kernel_search *search;
 	uint64_t time, bytes;
@@ -164,8 +175,7 @@ static int run_pass(void *data)
 
 	job->time = clock_now() - began;
 	job->bytes = search->kernel.kcore.bytes_read - read;
-	if (err || search->passes == 1 || (search->passes >= MIN_PASSES && !search->cleared) ||
-	    !kernel_search_suspects(search))
+	if (err || search->passes == 1 || is_stable(search) || !kernel_search_suspects(search))
 		return err;
 	return kernel_search_watch(search);
 }
@@ -209,20 +219,30 @@ static int make_passes(struct kernel_scan *scan)
 	struct kernel_search *search = &scan->search;
 	int err = 0;
 
-	while (!err && drop_freed(scan)) {
-		bool stable = search->passes >= MIN_PASSES && !search->cleared;
-
-		if (stable && (search->passes == MAX_PASSES || !needs_more_sightings(search)))
-			break;
-		if (search->passes == MAX_PASSES)
-			return error_set(
-				&scan->why, -EAGAIN,
-				"each of %d passes found pointers that the others had missed\n"
-				"  scan when the machine is less busy",
-				MAX_PASSES);
+	while (!err && drop_freed(scan) && search->passes < MAX_PASSES &&
+	       (!is_stable(search) || needs_more_sightings(search)))
 		err = make_pass(scan);
-	}
 	return err ?: scan->scanner->failure;
+}
+
+static int find_holders(void *data)
+{
+	return kernel_holders_find(data);
+}
+
+/* A scan that has no memory left for them is complete all the same. */
+static void name_holders(struct kernel_scan *scan, uint64_t began)
+{
+	struct scanner *scanner = scan->scanner;
+	uint64_t now = clock_now();
+
+	scan->holders = (struct kernel_holders){ &scan->search, &scan->target->globals,
+						 now + (now - began) / HOLDERS_SHARE };
+	if (scanner_run_job(scanner, find_holders, &scan->holders) && !scanner->failure)
+		log_printf(scanner->notes, "too little memory is left to name holders");
+	else if (scanner->verbose)
+		log_printf(scanner->notes, "named the holders of %zu stacks in %s",
+			   scan->holders.count, units_time(clock_now() - now).text);
 }
 
 /* Returns whether it is left without a verdict that it should have had. */
@@ -265,6 +285,10 @@ static int deliver(struct kernel_scan *scan)
 		for (size_t i = 0; i < list->count; i++)
 			unjudged += deliver_candidate(scanner, &list->items[i], event);
 	}
+	for (size_t i = 0; i < scan->holders.count; i++) {
+		event.space = space_id(scan->holders.paths[i].stack->space, 0);
+		holders_deliver(scanner, &event, &scan->holders.paths[i], 1);
+	}
 	if (unjudged)
 		return error_set(
 			&scan->why, -ENOTSUP,
@@ -299,6 +323,7 @@ static void scan_kernel(struct scanner *scanner, bool last)
 {
 	struct kernel_target *target = container_of(scanner->target, struct kernel_target, target);
 	struct kernel_scan scan = { target, scanner };
+	uint64_t began = clock_now();
 	int err = scanner_drain(scanner, DRAIN_SETTLED) ?: take_candidates(&scan);
 
 	if (!err && last)
@@ -307,10 +332,15 @@ static void scan_kernel(struct scanner *scanner, bool last)
 	if (!err)
 		err = kernel_search_open(&scan.search, &target->layout, &scan.why);
 	if (!err)
-		err = make_passes(&scan) ?: deliver(&scan);
+		err = make_passes(&scan);
+	if (!err) {
+		name_holders(&scan, began);
+		err = deliver(&scan);
+	}
 	if (err)
 		warn(&scan, err, last);
 	target->target.incomplete = err || target->skipped.text[0];
+	kernel_holders_release(&scan.holders);
 	kernel_search_close(&scan.search);
 }
 
@@ -326,12 +356,16 @@ static int start(struct scanner *scanner, pid_t child UNUSED)
 	return 0;
 }
 
-static void close_target(struct scan_target *target)
+static void close_target(struct scan_target *base)
 {
-	free(container_of(target, struct kernel_target, target));
+	struct kernel_target *target = container_of(base, struct kernel_target, target);
+
+	kernel_globals_release(&target->globals);
+	free(target);
 }
 
-static int read_layout(struct kernel_layout *layout, struct error *skipped, struct error *error)
+static int read_layout(struct kernel_layout *layout, struct kernel_globals *globals,
+		       struct error *skipped, struct error *error)
 {
 	struct kernel_memory kernel = { 0 };
 	int err = kcore_open(&kernel.kcore, error);
@@ -340,7 +374,7 @@ static int read_layout(struct kernel_layout *layout, struct error *skipped, stru
 	if (!err)
 		err = kernel_layout_read_types(layout, BTF_PATH, error);
 	if (!err)
-		err = kernel_layout_read_symbols(layout, error);
+		err = kernel_layout_read_symbols(layout, globals, error);
 	if (!err)
 		err = kernel_layout_check(layout, skipped, error);
 	if (!err)
@@ -353,17 +387,20 @@ int kernel_scan_check(struct error *skipped, struct error *error)
 {
 	struct kernel_layout layout = { 0 };
 
-	return read_layout(&layout, skipped, error);
+	return read_layout(&layout, NULL, skipped, error);
 }
 
 int kernel_scan_open(struct scan_target **result, struct error *error)
 {
 	struct kernel_target *target = calloc(1, sizeof(*target));
 	struct error why = { 0 };
-	int err = target ? read_layout(&target->layout, &target->skipped, &why) : -ENOMEM;
+	int err;
 
+	if (!target)
+		return -ENOMEM;
+	err = read_layout(&target->layout, &target->globals, &target->skipped, &why);
 	if (err) {
-		free(target);
+		close_target(&target->target);
 		return error_set(error, err, "--scan cannot read the kernel: %s",
 				 *why.text ? why.text : strerror(-err));
 	}

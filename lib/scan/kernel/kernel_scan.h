@@ -10,4 +10,4 @@
 int kernel_scan_check(struct error *skipped, struct error *error);
 
 /* Fails as the check does. */
-int kernel_scan_open(struct scan_target **target, struct error *error);
+int kernel_scan_open(struct scan_target **result, struct error *error);

@@ -33,8 +33,9 @@ enum candidate_state {
 
 struct candidate {
 	uint64_t address, time;
-	uint64_t size; /* a pass corrects that of a percpu object to one CPU's */
+	uint64_t size; /* once sighted: without padding, and on one CPU */
 	const struct stack *stack;
+	uint64_t traced_size;
 	uint64_t checksum; /* 0 before the first */
 	uint8_t state;
 	uint8_t sightings; /* how many passes have found it allocated */
@@ -143,6 +144,7 @@ int kernel_search_pass(struct kernel_search *search);
 void search_compare_checksums(struct kernel_search *search, uint64_t max_size);
 /* Follows the marker's work list, and clears the suspects that it has reached. */
 void search_clear_reached(struct kernel_search *search);
+void search_sort_blocks(struct kernel_search *search);
 /* Gives the blocks to a new marker. */
 int search_start_marker(struct kernel_search *search);
 

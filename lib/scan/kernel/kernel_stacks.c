@@ -7,9 +7,7 @@
 #include "kernel_search.h"
 #include "util/base.h"
 #include "util/proc.h"
-#include "util/units.h"
 
-#define MAX_STACK_BYTES (256 * KIB)
 #define CACHED_STACKS 2
 #define TASK_RUNNING 0
 #define STAT_CODE_END 27
@@ -18,7 +16,6 @@ struct task_walk {
 	struct kernel_search *search;
 	/* We know ourselves by these, since our pid depends on the namespace. */
 	uint64_t stack_start, code_end;
-	bool ours;
 };
 
 static int exclude_stack_area(struct kernel_search *search, uint64_t area)
@@ -32,33 +29,24 @@ static int exclude_stack_area(struct kernel_search *search, uint64_t area)
 			      size);
 }
 
-/* Vector registers are saved in the thread_struct, or after the task_struct. */
+/*
+ * Vector registers are saved in the thread_struct, or after the task_struct. Either way they come
+ * last, and the processor decides their size: the object may end before its type does.
+ */
 static int exclude_own_thread(struct kernel_search *search, uint64_t task)
 {
 	struct kernel_memory *kernel = &search->kernel;
 	const struct kernel_layout *layout = kernel->layout;
-	uint64_t known = layout->task.whole.size;
-	uint64_t size = MAX(known, kernel_int(kernel, layout->symbol.task_size));
+	uint64_t declared = layout->task.whole.size, thread = layout->task.thread.offset;
+	uint64_t size = kernel_int(kernel, layout->symbol.task_size) ?: declared;
+	int err = exclude_stack_area(search, kernel_member(kernel, task, &layout->task.stack_area));
 
-	return exclude_stack_area(search, kernel_member(kernel, task, &layout->task.stack_area)) ?:
-		       search_exclude(search, task + layout->task.thread.offset, layout->task.thread.size) ?:
-		       search_exclude(search, task + known, size - known);
-}
-
-static int exclude_thread(void *context, uint64_t task)
-{
-	const struct task_walk *walk = context;
-	struct kernel_memory *kernel = &walk->search->kernel;
-	const struct kernel_layout *layout = kernel->layout;
-	uint64_t stack, unused;
-
-	if (walk->ours)
-		return exclude_own_thread(walk->search, task);
-	if (kernel_member(kernel, task, &layout->task.state) == TASK_RUNNING)
-		return 0;
-	stack = kernel_member(kernel, task, &layout->task.stack);
-	unused = kernel_member(kernel, task, &layout->task.sp) - stack;
-	return unused < MAX_STACK_BYTES ? search_exclude(walk->search, stack, unused) : 0;
+	if (!err && size > thread)
+		err = search_exclude(search, task + thread,
+				     MIN(layout->task.thread.size, size - thread));
+	if (!err && size > declared)
+		err = search_exclude(search, task + declared, size - declared);
+	return err;
 }
 
 /* /proc/kcore copies through a page of its own, which thus reads as whatever was read before. */
@@ -78,23 +66,22 @@ static int exclude_bounce_page(struct kernel_search *search, uint64_t task)
 	return search_exclude(search, page, kcore->page_size);
 }
 
-static int exclude_process(void *context, uint64_t leader)
+static int exclude_thread(void *context, uint64_t task)
 {
-	struct task_walk *walk = context;
-	struct kernel_memory *kernel = &walk->search->kernel;
+	const struct task_walk *walk = context;
+	struct kernel_search *search = walk->search;
+	struct kernel_memory *kernel = &search->kernel;
 	const struct kernel_layout *layout = kernel->layout;
-	uint64_t mm = kernel_member(kernel, leader, &layout->task.mm);
-	uint64_t signal = kernel_member(kernel, leader, &layout->task.signal);
-	int err;
+	uint64_t mm = kernel_member(kernel, task, &layout->task.mm), stack, unused;
 
-	walk->ours = mm && walk->stack_start &&
-		     kernel_member(kernel, mm, &layout->task.stack_start) == walk->stack_start &&
-		     kernel_member(kernel, mm, &layout->task.code_end) == walk->code_end;
-	err = walk->ours ? exclude_bounce_page(walk->search, leader) : 0;
-	return err   ?:
-		       unless_raced(kernel_list_visit(kernel, signal + layout->task.threads.offset,
-						      &layout->task.thread_node, exclude_thread,
-						      walk));
+	if (mm && kernel_member(kernel, mm, &layout->task.stack_start) == walk->stack_start &&
+	    kernel_member(kernel, mm, &layout->task.code_end) == walk->code_end && walk->code_end)
+		return exclude_own_thread(search, task) ?: exclude_bounce_page(search, task);
+	if (kernel_member(kernel, task, &layout->task.state) == TASK_RUNNING)
+		return 0;
+	stack = kernel_member(kernel, task, &layout->task.stack);
+	unused = kernel_member(kernel, task, &layout->task.sp) - stack;
+	return unused < MAX_STACK_BYTES ? search_exclude(search, stack, unused) : 0;
 }
 
 /* The stacks of tasks that have ended, kept for reuse, and those that nobody stays on for long. */
@@ -126,9 +113,7 @@ int kernel_stacks_exclude(struct kernel_search *search)
 
 	if (!layout_has(layout, PART_TASKS))
 		return 0;
-	err = unless_raced(kernel_list_visit(kernel,
-					     layout->symbol.init_task + layout->task.tasks.offset,
-					     &layout->task.tasks, exclude_process, &walk));
+	err = kernel_tasks_visit(kernel, exclude_thread, &walk);
 	for (size_t i = 0; i < kernel->cpu_count && !err; i++)
 		err = exclude_cpu_stacks(search, kernel->cpus[i].offset);
 	return err;

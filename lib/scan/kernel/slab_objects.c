@@ -37,7 +37,7 @@ static void read_slab(struct slab_cursor *cursor, uint64_t address, uint64_t siz
 			  slub_slab_decode(slab, &search->caches, search->descriptors);
 }
 
-static enum slab_answer ask_slab(const struct slub_slab *slab, const struct candidate *suspect)
+static enum slab_answer ask_slab(const struct slub_slab *slab, struct candidate *suspect)
 {
 	const struct slub_cache *cache = slab->cache;
 	uint64_t index = (suspect->address - slab->first) / cache->size;
@@ -45,12 +45,15 @@ static enum slab_answer ask_slab(const struct slub_slab *slab, const struct cand
 	if (slab->count == 1 && 2 * cache->size <= slab->size)
 		return SLAB_GUARDED;
 	if (index >= slab->count || suspect->address != slab->first + index * cache->size ||
-	    suspect->size < cache->object_size || suspect->size > cache->size)
+	    suspect->traced_size < cache->object_size || suspect->traced_size > cache->size)
 		return SLAB_FREED;
+	/* With red zones, the traced size of a slab's last object would reach into the next page.
+	 */
+	suspect->size = cache->object_size;
 	return slub_is_free(slab, index) ? SLAB_FREED : SLAB_ALLOCATED;
 }
 
-static enum slab_answer ask(struct slab_cursor *cursor, const struct candidate *suspect)
+static enum slab_answer ask(struct slab_cursor *cursor, struct candidate *suspect)
 {
 	struct kernel_search *search = cursor->search;
 	struct page_window *window = &cursor->window;
@@ -99,6 +102,11 @@ int slab_objects_settle(struct kernel_search *search)
 	SUSPECT_FOREACH(suspect, &search->spaces[IN_SLAB]) {
 		enum slab_answer answer = ask(&cursor, suspect);
 
+		/* The slab may have been given back since its window was read. */
+		if (answer == SLAB_UNKNOWN) {
+			cursor.window.end = cursor.slab.address = 0;
+			answer = ask(&cursor, suspect);
+		}
 		suspect->sighted = answer == SLAB_ALLOCATED;
 		if (answer == SLAB_FREED)
 			suspect->state = CANDIDATE_FREED;

@@ -1,0 +1,22 @@
+/* Names what holds the candidates that a search has reached. It has no say in a verdict. */
+#pragma once
+
+#include "kernel_globals.h"
+#include "kernel_search.h"
+#include "scan/holders.h"
+
+struct kernel_holders {
+	/* The caller gives these. */
+	struct kernel_search *search;
+	const struct kernel_globals *globals;
+	uint64_t deadline; /* after which memory that was not traced is no longer followed */
+
+	struct holder_path *paths;
+	size_t count;
+	struct kernel_globals modules;
+	struct arena *arena; /* for the rest of the paths' texts */
+};
+
+/* For a search that has made a pass. It uses up its blocks. */
+int kernel_holders_find(struct kernel_holders *result);
+void kernel_holders_release(struct kernel_holders *holders);
