@@ -13,6 +13,7 @@ UNITS = sorted(source.stem for source in (harness.ROOT / "tests/unit").glob("*.c
 RUNS = {
     "kmalloc": f"/perf-prof {' '.join(kernel.KMALLOC)} -- /eventfds 1000 100 60",
     "presets": "/perf-prof kmemleak --preset slab,pages,percpu,vmalloc -- /eventfds 1000 100 60",
+    "kernel": "/perf-prof kmemleak --scan -- /eventfds 1000 100 60",
     "preload": "/perf-prof heap --scan -- /planted",
     "uprobe": "/perf-prof heap --engine uprobe -- /planted 10",
     "attach": "/planted 100000 50 & sleep 3; /perf-prof heap --scan --duration 5s -p $!; kill $!",
@@ -66,6 +67,10 @@ def printed():
 def test_the_kernel_leak_is_exact(printed, run):
     assert kernel.eventfds(printed[run])[1] == 100
     assert "without kprobes" not in printed[run]
+
+
+def test_a_scan_of_the_kernel_is_refused(printed):
+    assert "x86-64" in printed["kernel"] and "tracing started" not in printed["kernel"]
 
 
 @pytest.mark.parametrize("run, rounds", [("preload", 100), ("uprobe", 10)])

@@ -14,12 +14,7 @@
 
 #define NOT_PHYSICAL UINT64_MAX
 #define ENTRY_PRESENT 1
-
-#if defined(__aarch64__)
-#define ENTRY_IS_HUGE(entry) (!((entry)&2))
-#else
-#define ENTRY_IS_HUGE(entry) ((entry)&0x80)
-#endif
+#define ENTRY_HUGE 0x80
 
 void *kcore_buffer_new(size_t size)
 {
@@ -56,6 +51,11 @@ int kcore_open(struct kcore *kcore, struct error *error)
 {
 	*kcore = (struct kcore){ -1, -1, (uint64_t)getpagesize() };
 	kcore->page_shift = (unsigned int)__builtin_ctzll(kcore->page_size);
+#if !defined(__x86_64__)
+	return error_set(error, -ENOTSUP,
+			 "only the page tables of x86-64 are known\n"
+			 "  leave --scan out, and gate with --only and --fail-over");
+#endif
 	return open_file(&kcore->fd, "/proc/kcore", "CONFIG_PROC_KCORE", error) ?:
 		       open_file(&kcore->flags_fd, "/proc/kpageflags", "CONFIG_PROC_PAGE_MONITOR",
 				 error);
@@ -154,7 +154,7 @@ static uint64_t walk_tables(struct kcore *kcore, uint64_t address, uint64_t *lin
 		if (!(entry & ENTRY_PRESENT))
 			return span - offset;
 		physical = entry & kcore->physical_mask;
-		if (shift == kcore->page_shift || ENTRY_IS_HUGE(entry)) {
+		if (shift == kcore->page_shift || entry & ENTRY_HUGE) {
 			*linear = linear_of(kcore, (physical & -span) + offset);
 			return span - offset;
 		}
@@ -248,7 +248,7 @@ static int read_segments(struct kcore *kcore, uint64_t in_image, struct kcore_se
  */
 static bool find_address_bits(struct kcore *kcore, uint64_t top_table)
 {
-	static const unsigned int usual[] = { 48, 57, 39, 52, 47, 42, 36 };
+	static const unsigned int usual[] = { 48, 57 };
 	uint64_t expected = linear_of(kcore, kcore->top_table), in_image, in_map;
 
 	for (size_t i = 0; i < ARRAY_SIZE(usual); i++) {
@@ -282,6 +282,6 @@ int kcore_map(struct kcore *kcore, uint64_t top_table, struct error *error)
 	if (!find_address_bits(kcore, top_table))
 		return error_set(error, -ENOTSUP,
 				 "this kernel's page tables have a format that we do not know\n"
-				 "  those of x86-64 and arm64 are known");
+				 "  those of four and five levels are known");
 	return 0;
 }
