@@ -6,7 +6,7 @@ FUZZERS := $(call programs,tests/fuzz/*.c)
 BENCH_PROGRAMS := $(call programs,tests/bench/*.c)
 SUPPORT := $(BUILD)/tests/libsupport.a
 
-GUESTS ?= 6.1 6.12
+GUESTS ?= 6.1 6.12 7.3
 SUITES ?= bookworm trixie
 SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 # The path may have spaces, which make's own functions would split it at.
@@ -64,10 +64,13 @@ test-guest:
 	@$(MAKE) $(REMAKE) all
 	@$(MAKE) $(REMAKE) -k --output-sync $(GUESTS:%=guest-%)
 
+GUEST_TESTS = tests/guest $(shell grep -rl --include='test_*.py' mark.guest tests/live)
+# What is new in this one is its slab.
+guest-7.3: GUEST_TESTS = tests/guest/test_scan_fates.py
+
 guest-%:
 	@echo 'Linux $*:'
-	@$(BUILD_PATH) tests/guest/boot $* env $(PYTEST) -m guest tests/guest \
-		$(shell grep -rl --include='test_*.py' mark.guest tests/live)
+	@$(BUILD_PATH) tests/guest/boot $* env $(PYTEST) -m guest $(GUEST_TESTS)
 
 bench:
 	@tests/setup build test extended bench
