@@ -23,7 +23,7 @@ struct page_layout {
 	const char *label; /* NULL if it is not to be followed */
 };
 
-struct holder_search {
+struct kernel_holder_search {
 	struct kernel_holders *result;
 	struct kernel_search *search;
 	struct holders *holders;
@@ -32,7 +32,7 @@ struct holder_search {
 	bool exhausted;
 };
 
-static const char *cache_label(struct holder_search *state, uint64_t cache)
+static const char *cache_label(struct kernel_holder_search *state, uint64_t cache)
 {
 	struct kernel_memory *kernel = &state->search->kernel;
 	char name[MAX_CACHE_NAME + 1] = "", *label = hashmap_get(&state->labels, cache);
@@ -45,7 +45,7 @@ static const char *cache_label(struct holder_search *state, uint64_t cache)
 	return label && !hashmap_put(&state->labels, cache, label) ? label : NULL;
 }
 
-static const struct page_window *window_at(struct holder_search *state, uint64_t page)
+static const struct page_window *window_at(struct kernel_holder_search *state, uint64_t page)
 {
 	struct kernel_memory *kernel = &state->search->kernel;
 	uint64_t key = (kernel_pfn(kernel, page) << kernel->kcore.page_shift) / WINDOW_BYTES;
@@ -60,7 +60,7 @@ static const struct page_window *window_at(struct holder_search *state, uint64_t
 	return window->start <= page && page < window->end ? window : NULL;
 }
 
-static struct page_layout describe_page(struct holder_search *state, uint64_t page)
+static struct page_layout describe_page(struct kernel_holder_search *state, uint64_t page)
 {
 	struct kernel_memory *kernel = &state->search->kernel;
 	const struct page_window *window = window_at(state, page);
@@ -83,7 +83,8 @@ static struct page_layout describe_page(struct holder_search *state, uint64_t pa
 				     cache_label(state, address) };
 }
 
-static bool find_piece(struct holder_search *state, uint64_t address, struct untraced_piece *piece)
+static bool find_piece(struct kernel_holder_search *state, uint64_t address,
+		       struct untraced_piece *piece)
 {
 	const struct kcore *kcore = &state->search->kernel.kcore;
 	uint64_t page = address & -kcore->page_size;
@@ -111,7 +112,7 @@ static bool find_piece(struct holder_search *state, uint64_t address, struct unt
 
 static bool claim(void *context, uint64_t address, struct untraced_piece *piece)
 {
-	struct holder_search *state = context;
+	struct kernel_holder_search *state = context;
 
 	if (state->exhausted || !find_piece(state, address, piece) ||
 	    hashmap_get(&state->claimed, piece->start))
@@ -126,7 +127,7 @@ static bool claim(void *context, uint64_t address, struct untraced_piece *piece)
 /* Pieces that were queued before the deadline are not read after it. */
 static bool find_memory(void *context, uint64_t address, struct extent *extent)
 {
-	struct holder_search *state = context;
+	struct kernel_holder_search *state = context;
 	struct memory memory = search_memory(state->search);
 
 	if (hashmap_get(&state->claimed, address) &&
@@ -139,10 +140,10 @@ static bool find_memory(void *context, uint64_t address, struct extent *extent)
 static const char *name_global(void *context, uint64_t address, uint64_t *end)
 {
 	*end = address + 1;
-	return ((const struct holder_search *)context)->global;
+	return ((const struct kernel_holder_search *)context)->global;
 }
 
-static void add_everywhere(struct holder_search *state, uint64_t pointer, uint64_t size,
+static void add_everywhere(struct kernel_holder_search *state, uint64_t pointer, uint64_t size,
 			   const char *name)
 {
 	const struct kernel_memory *kernel = &state->search->kernel;
@@ -152,7 +153,7 @@ static void add_everywhere(struct holder_search *state, uint64_t pointer, uint64
 				 pointer + kernel->cpus[i].offset + size, name);
 }
 
-static void add_globals(struct holder_search *state, const struct kernel_globals *globals)
+static void add_globals(struct kernel_holder_search *state, const struct kernel_globals *globals)
 {
 	for (size_t i = 0; i < globals->count; i++) {
 		const struct kernel_global *global = &globals->items[i];
@@ -171,7 +172,7 @@ static void add_globals(struct holder_search *state, const struct kernel_globals
 /* What is dead of the stack reads as zeros. */
 static int add_stack(void *context, uint64_t task)
 {
-	struct holder_search *state = context;
+	struct kernel_holder_search *state = context;
 	struct kernel_memory *kernel = &state->search->kernel;
 	const struct kernel_layout *layout = kernel->layout;
 	uint64_t area = kernel_member(kernel, task, &layout->task.stack_area);
@@ -187,7 +188,7 @@ static int add_stack(void *context, uint64_t task)
 	return text ? 0 : -ENOMEM;
 }
 
-static void add_percpu_areas(struct holder_search *state)
+static void add_percpu_areas(struct kernel_holder_search *state)
 {
 	const struct candidate_list *list = &state->search->spaces[IN_PERCPU];
 
@@ -226,7 +227,7 @@ static int make_blocks(struct kernel_search *search)
 	return err;
 }
 
-static int follow_roots(struct holder_search *state)
+static int follow_roots(struct kernel_holder_search *state)
 {
 	struct kernel_memory *kernel = &state->search->kernel;
 	const struct kcore *kcore = &kernel->kcore;
@@ -266,7 +267,7 @@ static void count_every_cpu(const struct candidate_list *list, struct holder_pat
 int kernel_holders_find(struct kernel_holders *result)
 {
 	struct kernel_search *search = result->search;
-	struct holder_search state = { result, search };
+	struct kernel_holder_search state = { result, search };
 	struct holder_target target = { { find_memory, &state }, claim, name_global, NULL, &state };
 	int err = make_blocks(search);
 

@@ -65,7 +65,7 @@ int kernel_list_visit(struct kernel_memory *kernel, uint64_t head, const struct 
 	return err;
 }
 
-struct thread_walk {
+struct kernel_thread_walk {
 	struct kernel_memory *kernel;
 	kernel_list_visitor *visit;
 	void *context;
@@ -73,7 +73,7 @@ struct thread_walk {
 
 static int visit_threads(void *context, uint64_t leader)
 {
-	const struct thread_walk *walk = context;
+	const struct kernel_thread_walk *walk = context;
 	const struct kernel_layout *layout = walk->kernel->layout;
 	uint64_t signal = kernel_member(walk->kernel, leader, &layout->task.signal);
 
@@ -85,7 +85,7 @@ static int visit_threads(void *context, uint64_t leader)
 int kernel_tasks_visit(struct kernel_memory *kernel, kernel_list_visitor *visit, void *context)
 {
 	const struct kernel_layout *layout = kernel->layout;
-	struct thread_walk walk = { kernel, visit, context };
+	struct kernel_thread_walk walk = { kernel, visit, context };
 
 	if (!layout_has(layout, PART_TASKS))
 		return 0;
