@@ -10,6 +10,7 @@
 #define NEW_ARRAY "operator new[]"
 /* One of mimalloc's segments, in the release that has the smallest. */
 #define MIMALLOC_SEGMENT (4 << 20)
+#define MAX_SETTING 32
 
 const struct heap_function heap_functions[] = {
 	[HEAP_MALLOC] = { "malloc", HEAP_ALLOCATES, .size = 1 },
@@ -210,23 +211,43 @@ struct heap_symbol heap_symbol_of(const char *name)
 	return symbol;
 }
 
+/* Whether a string of the file ends with one of the words, each of which has a space after it. */
+static bool has_setting(const struct code_file *file, const char *words)
+{
+	for (const char *end; (end = strchr(words, ' ')); words = end + 1) {
+		char name[MAX_SETTING] = { 0 };
+		size_t length = MIN((size_t)(end - words), sizeof(name) - 1);
+
+		memcpy(name, words, length);
+		if (code_file_has_constant(file, name, length + 1))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Any program may print an allocator's name. Only the allocator also has the names of the settings
+ * that it parses, each as a string of its own. A text that lists them, as this table does, has not.
+ */
 const char *heap_is_hidden_in(const struct code_file *file)
 {
 	static const struct {
-		const char *message, *allocator;
-	} messages[] = {
-		{ "<jemalloc>: ", "jemalloc" },
-		{ "tcmalloc: ", "tcmalloc" },
-		{ "mimalloc: ", "mimalloc" },
+		const char *allocator, *message, *settings;
+	} traces[] = {
+		{ "jemalloc", "<jemalloc>: ", "abort_conf lg_tcache_max /etc/malloc.conf " },
+		{ "tcmalloc",
+		  "tcmalloc: ", "TCMALLOC_TRANSFER_NUM_OBJ TCMALLOC_SKIP_MMAP BORG_EXPERIMENTS " },
+		{ "mimalloc", "mimalloc: ", "reserve_huge_os_pages max_warnings " },
 	};
 	bool has_symbols = code_file_has_section(file, ".symtab");
 
-	for (size_t i = 0; i < ARRAY_SIZE(messages); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(traces); i++) {
 		/* Symbols settle it, but LTO may leave none of an allocator that can prove its use.
 		 */
-		if ((!has_symbols || heap_first_mapping(messages[i].allocator)) &&
-		    code_file_mentions(file, messages[i].message))
-			return messages[i].allocator;
+		if ((!has_symbols || heap_first_mapping(traces[i].allocator)) &&
+		    code_file_mentions(file, traces[i].message) &&
+		    has_setting(file, traces[i].settings))
+			return traces[i].allocator;
 	}
 	return NULL;
 }

@@ -71,7 +71,7 @@ struct heap_symbol {
 
 struct heap_symbol heap_symbol_of(const char *name);
 
-/* The allocator in a file that has lost its symbols but kept its messages; or NULL. */
+/* The allocator in a file that has lost its symbols but kept its strings; or NULL. */
 const char *heap_is_hidden_in(const struct code_file *file);
 /*
  * A program may hold an allocator that it never uses, as Python holds mimalloc. This one has handed

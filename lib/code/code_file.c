@@ -190,11 +190,16 @@ bool code_file_is_go(const struct code_file *file)
 	       code_file_has_section(file, ".note.go.buildid");
 }
 
-bool code_file_mentions(const struct code_file *file, const char *text)
+bool code_file_has_constant(const struct code_file *file, const void *bytes, size_t size)
 {
 	const Elf_Data *data = elf_getdata(find_section(file->elf, ".rodata"), NULL);
 
-	return data && data->d_buf && memmem(data->d_buf, data->d_size, text, strlen(text));
+	return data && data->d_buf && memmem(data->d_buf, data->d_size, bytes, size);
+}
+
+bool code_file_mentions(const struct code_file *file, const char *text)
+{
+	return code_file_has_constant(file, text, strlen(text));
 }
 
 const char *code_file_loader(const struct code_file *file)

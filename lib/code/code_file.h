@@ -52,7 +52,8 @@ bool code_file_is_go(const struct code_file *file);
 bool code_file_has_section(const struct code_file *file, const char *name);
 /* The address of a section that is loaded; or 0. */
 uint64_t code_file_section(const struct code_file *file, const char *name, uint64_t *size);
-/* Whether its constants include this text. */
+/* Whether its constants include these bytes, or this text. */
+bool code_file_has_constant(const struct code_file *file, const void *bytes, size_t size);
 bool code_file_mentions(const struct code_file *file, const char *text);
 /* The path of its dynamic loader, which lives as long as the file; or NULL. */
 const char *code_file_loader(const struct code_file *file);

@@ -257,3 +257,9 @@ def go_program():
     subprocess.run(["go", "build", "-o", folder / "program", WORKLOADS / "heap-go.go"], check=True,
                    env={**os.environ, "GOCACHE": str(folder / "cache"), "GOPROXY": "off"})
     return folder / "program"
+
+
+@pytest.mark.parametrize("flags", [(), ("-s",)], ids=["symbols", "stripped"])
+def test_a_program_that_only_mentions_allocators_holds_none(engine, flags):
+    run = engine.run("--fail-over", "1M", "--", workload("heap-mentions.c", *flags))
+    assert "allocator linked in" not in run.stderr
