@@ -51,7 +51,7 @@ def main():
     measure.show("ns added by us", added["ours"])
     measure.show("ns added by us with --sample 512K", added["sampled"])
     measure.ratio("time that we add / time that heaptrack adds", added["ours"], added["heaptrack"],
-                  at_most=0.5)
+                  at_most=0.4)
 
     for keys, load in (1, "one key"), (100000, "100,000 keys"):
         rates = compare(functools.partial(serve_redis, keys=keys))
