@@ -219,7 +219,9 @@ def test_a_program_does_not_wait_for_a_stranger_on_the_tracers_socket():
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
         listener.bind("\0" + name)
         listener.listen()
-        variables = {"LD_PRELOAD": harness.BUILD / LIBRARY, "PERF_PROF_PRELOAD": name + "x" * 64}
+        listener.settimeout(harness.TIMEOUT)
+        variables = {"LD_PRELOAD": harness.perf_prof().with_name(LIBRARY),
+                     "PERF_PROF_PRELOAD": name + "x" * 64}
         puppet = harness.Puppet(workload("heap-puppet.c"), env=variables)
         with listener.accept()[0] as caller, open(os.memfd_create("rings"), "wb") as memory:
             memory.truncate(64 << 20)

@@ -67,7 +67,7 @@ each_engine = pytest.mark.parametrize("engine", ENGINES, ids=lambda engine: engi
 each_attaching = pytest.mark.parametrize("engine", ATTACHING, ids=lambda engine: engine.name)
 
 ALLOCATORS = {"glibc": None, "jemalloc": "libjemalloc.so.2",
-              "tcmalloc": "libtcmalloc_minimal.so.4", "mimalloc": "libmimalloc.so.2"}
+              "tcmalloc": "libtcmalloc_minimal.so.4", "mimalloc": "libmimalloc.so"}
 
 each_allocator = pytest.mark.parametrize("allocator", ALLOCATORS)
 

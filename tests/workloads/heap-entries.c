@@ -1,5 +1,6 @@
 /* Calls the entry points that an allocator has besides malloc(). A leak's size tells which. */
 #include <dlfcn.h>
+#include <stdint.h>
 #include <string.h>
 
 #include "site.h"
