@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support import harness, leaks
-from support.engines import PRELOAD, UPROBE, each_engine
+from support.engines import ATTACHING, ENGINES, PRELOAD, each_engine
 from support.harness import WORKLOADS, Puppet, need, need_root, workload
 
 NODE = ["node", "--perf-basic-prof", "--interpreted-frames-native-stack",
@@ -182,8 +182,9 @@ def test_a_map_that_cannot_be_trusted_gives_a_note_and_no_names(launch, kind):
     assert cause in target.tracer.stderr and str(target.map) in target.tracer.stderr
 
 
-@pytest.mark.parametrize("engine, attach", [(PRELOAD, False), (UPROBE, False), (UPROBE, True)],
-                         ids=["preload", "uprobe", "attached"])
+@pytest.mark.parametrize("engine, attach", [
+    *(pytest.param(engine, False, id=engine.name) for engine in ENGINES),
+    *(pytest.param(engine, True, id=f"{engine.name}-attached") for engine in ATTACHING)])
 class TestLaunchedAndAttached:
     @pytest.mark.parametrize("kind", ["pie", "fixed", "one segment", "library"])
     def test_code_that_was_moved_to_anonymous_memory(self, launch, engine, attach, kind):
