@@ -80,6 +80,9 @@ struct inject_agent {
 	uint64_t shared, module_tables; /* addresses */
 
 	uint64_t installed;
+	/* Holds its own address. It is the thread pointer of a thread that libc has yet to give
+	 * one. */
+	uint64_t early_thread;
 	uint64_t clock_gettime; /* the vdso's; or 0 */
 	_Atomic uint32_t module_generation; /* its lowest bit chooses the table */
 	_Atomic uint32_t unloads; /* counts up when code has gone */

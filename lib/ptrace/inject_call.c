@@ -376,7 +376,23 @@ int remote_pass_fds(struct remote *remote, const int ours[REMOTE_FDS], int their
 	return theirs[REMOTE_FDS - 1] < 0 ? -EMFILE : 0;
 }
 
+int remote_default_thread_pointer(pid_t tid, uint64_t pointer)
+{
+	const size_t place = offsetof(struct user, regs.fs_base);
+	uint64_t present = 0;
+
+	if (syscall(SYS_ptrace, (long)PTRACE_PEEKUSER, (long)tid, place, &present) ||
+	    (!present && syscall(SYS_ptrace, (long)PTRACE_POKEUSER, (long)tid, place, pointer)))
+		return error_from_errno();
+	return 0;
+}
+
 #else
+
+int remote_default_thread_pointer(pid_t tid UNUSED, uint64_t pointer UNUSED)
+{
+	return -ENOTSUP;
+}
 
 int remote_begin(struct remote **result, const struct remote_place *place UNUSED)
 {

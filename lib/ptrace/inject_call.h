@@ -41,6 +41,9 @@ uint64_t remote_scratch(const struct remote *remote);
 /* Gives the process copies of our descriptors, until remote_end(). Only once. */
 int remote_pass_fds(struct remote *remote, const int ours[REMOTE_FDS], int theirs[REMOTE_FDS]);
 
+/* Sets the thread pointer of a held thread, unless it has one. */
+int remote_default_thread_pointer(pid_t tid, uint64_t pointer);
+
 /* These go through /proc/PID/mem, which ignores protection. They fail with -EFAULT. */
 int remote_read(int memory, uint64_t address, void *bytes, size_t size);
 int remote_write(int memory, uint64_t address, const void *bytes, size_t size);

@@ -56,7 +56,8 @@ def test_every_way_to_the_allocator_is_seen():
 
 
 @pytest.mark.parametrize("order", ["user", "chroot", "noexec", "mdwe", "no_tsc", "crowd",
-                                   "nofile 8", f"filter {SYS_REBOOT}"])
+                                   "nofile 8", f"filter {SYS_REBOOT}", "address_space 200",
+                                   "data 200", "lock current"])
 def test_a_process_that_has_shut_itself_in(order):
     puppet = server(order)
     [leak] = leaks.find(traced(puppet, "leak").stdout, "leak")
@@ -66,6 +67,7 @@ def test_a_process_that_has_shut_itself_in(order):
 
 @pytest.mark.parametrize("order, reason", [
     ("nofile 3", "descriptors"), ("nofile 6", "descriptors"), ("strict", "strict mode"),
+    ("address_space 60", "address space"), ("data 60", "limit on data"), ("lock future", "locks"),
     (f"filter {SYS_SOCKETPAIR}", "socketpair()"), (f"filter {SYS_FUTEX}", "futex()")])
 def test_what_is_not_safe_is_declined_and_left_unharmed(order, reason):
     puppet = server(order)
@@ -108,6 +110,13 @@ def test_what_cannot_be_preloaded_is_launched_by_default_and_without_root(compil
     for function, total in ("fill_cache", (4096000, 1000)), ("lose_block", (144, 3)):
         assert leaks.total(run.stdout, function) == total
         assert leaks.find(run.stdout, function)[0].through("main")
+
+
+def test_a_static_program_may_map_memory_before_it_has_a_thread_pointer():
+    """glibc does, for its copy of a long list of tunables."""
+    run = engine.run("--mmap", "--", workload("planted.c", "-static"), 3,
+                     env={"GLIBC_TUNABLES": "glibc.malloc.check=0:" * 500})
+    assert leaks.total(run.stdout, "lose_block") == (144, 3)
 
 
 def test_a_program_without_an_allocator_to_find_is_refused_before_it_runs():

@@ -112,6 +112,33 @@ static void use_all_descriptors(void)
 	check(!setrlimit(RLIMIT_NOFILE, &limit));
 }
 
+/* Leaves this many megabytes to grow by. */
+static void limit_room(int resource, const char *format)
+{
+	FILE *file = fopen("/proc/self/statm", "r");
+	struct rlimit limit;
+	char pages[32];
+
+	check(file && fscanf(file, format, pages) == 1 && !fclose(file));
+	limit.rlim_cur = limit.rlim_max = (rlim_t)(atol(pages) * 4096 + (atol(argument) << 20));
+	check(!setrlimit(resource, &limit));
+}
+
+static void limit_address_space(void)
+{
+	limit_room(RLIMIT_AS, "%31s");
+}
+
+static void limit_data(void)
+{
+	limit_room(RLIMIT_DATA, "%*s %*s %*s %*s %*s %31s");
+}
+
+static void lock_memory(void)
+{
+	check(!mlockall(strcmp(argument, "future") ? MCL_CURRENT : MCL_FUTURE));
+}
+
 static void forbid_tsc(void)
 {
 	check(!prctl(PR_SET_TSC, PR_TSC_SIGSEGV));
@@ -257,6 +284,9 @@ static const struct {
 	{ "noexec", enter_noexec_root },
 	{ "mdwe", forbid_writable_code },
 	{ "nofile", use_all_descriptors },
+	{ "address_space", limit_address_space },
+	{ "data", limit_data },
+	{ "lock", lock_memory },
 	{ "no_tsc", forbid_tsc },
 	{ "strict", go_strict },
 	{ "filter", filter },

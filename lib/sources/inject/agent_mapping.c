@@ -166,8 +166,25 @@ static int map_agent(const struct agent_mapper *mapper, bool may_prctl)
 			      MADV_DONTDUMP);
 }
 
+static uint64_t locked_memory(const struct remote_place *place)
+{
+	return thread_status(place->tid, "\nVmLck:", 10);
+}
+
+/* Nothing shows mlockall(MCL_FUTURE) but a new mapping, such as the page of remote_begin(). */
+static int begin(struct agent_mapper *mapper, const struct remote_place *place)
+{
+	uint64_t before = locked_memory(place);
+	int err = remote_begin(&mapper->remote, place);
+
+	return err == -EAGAIN || (!err && locked_memory(place) > before) ? -ENOLCK : err;
+}
+
 static int explain(struct injection *injection, int err)
 {
+	if (err == -ENOLCK)
+		return error_set(&injection->why, err,
+				 "it locks all new memory, so ours would be resident for good");
 	if (err == -EMFILE)
 		return error_set(&injection->why, err,
 				 "it has fewer than five descriptors to spare");
@@ -196,8 +213,7 @@ int agent_map(struct injection *injection, int area_fd)
 	err = choose_place(injection, &place);
 	if (err)
 		return err;
-	err = remote_begin(&mapper.remote, &place) ?:
-						     remote_pass_fds(mapper.remote, ours, mapper.fds);
+	err = begin(&mapper, &place) ?: remote_pass_fds(mapper.remote, ours, mapper.fds);
 	/* These come first, or the agent might take their room. */
 	for (size_t i = injection->mapped_blocks; i < layout->block_count && !err; i++)
 		err = map(&mapper, &layout->blocks[i], THUNK_BLOCK_SIZE, RX,

@@ -12,6 +12,7 @@
 #include "inject_internal.h"
 #include "util/base.h"
 #include "util/slurp.h"
+#include "util/units.h"
 
 #define ANY ANY_ARGUMENT
 #define RX (PROT_READ | PROT_EXEC)
@@ -134,6 +135,34 @@ int hazards_check(struct injection *injection, bool *may_prctl)
 					&check);
 
 	*may_prctl = check.may_prctl;
+	return err;
+}
+
+/* The agent stays for good, and a process that grows must not meet its limit much sooner for it. */
+int hazards_check_limits(struct injection *injection)
+{
+	static const struct {
+		const char *limit, *use, *name;
+	} limits[] = {
+		{ "\nMax address space", "\nVmSize:", "address space" },
+		{ "\nMax data size", "\nVmData:", "data" },
+	};
+	uint64_t size = injection->inject->image.size;
+	pid_t tid = injection->layout.tid;
+	char *text = injection->layout.agent ? NULL : slurp(AT_FDCWD, NULL, "/proc/%d/limits", tid);
+	int err = 0;
+
+	for (size_t i = 0; text && i < ARRAY_SIZE(limits) && !err; i++) {
+		uint64_t limit =
+			(uint64_t)status_number(text, limits[i].limit); /* 0 if unlimited */
+
+		if (limit && limit < thread_status(tid, limits[i].use, 10) * KIB + 2 * size)
+			err = error_set(
+				&injection->why, -ENOSPC,
+				"we would take %d MB, over half of what its limit on %s leaves",
+				(int)(size / MIB), limits[i].name);
+	}
+	free(text);
 	return err;
 }
 

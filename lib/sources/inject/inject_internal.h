@@ -171,6 +171,8 @@ int command_check(struct inject *inject, const char *command, struct error *erro
 /* hazards.c */
 /* Fails unless every thread may make our system calls, and bear our patches. */
 int hazards_check(struct injection *injection, bool *may_prctl);
+/* Fails if the agent would use up much of what the process's limits leave it. Only reads. */
+int hazards_check_limits(struct injection *injection);
 /* Why an exec would go differently if we followed it, as in "it ..."; or NULL. */
 const char *hazard_of_exec(pid_t tid, int folder, const char *path);
 

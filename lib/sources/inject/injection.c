@@ -1,5 +1,4 @@
-/* Attaches to one process, catches up with it, and detaches. Each decides first, and then writes.
- */
+/* Attaches to a process, catches up with it, and detaches. Each decides first, and then writes. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -93,10 +92,12 @@ static int add_points(void *context, pid_t tid)
 
 static int patch(struct injection *injection, int area_fd)
 {
+	int err;
+
 	injection->points.count = 0;
-	return freezer_visit_threads(injection->inject->freezer, injection->pid, add_points, injection) ?:
-		       agent_map(injection, area_fd) ?:
-						       patches_apply(injection);
+	err = freezer_visit_threads(injection->inject->freezer, injection->pid, add_points,
+				    injection);
+	return err ?: agent_map(injection, area_fd) ?: patches_apply(injection);
 }
 
 static bool is_set(const struct injection *injection, uint64_t address)
@@ -195,6 +196,21 @@ static int check_program(struct injection *injection)
 	return has_libc ? 0 : error_set(&injection->why, -ENOTSUP, "it has no libc that we know");
 }
 
+static int give_thread_pointer(void *context, pid_t tid)
+{
+	return remote_default_thread_pointer(tid, *(const uint64_t *)context);
+}
+
+/* The hooks read the thread pointer, and a static glibc may call mmap() before it has set one. */
+static int give_thread_pointers(const struct injection *injection)
+{
+	uint64_t pointer = AGENT_FIELD(injection->inject, injection->layout.agent, early_thread);
+
+	return remote_write(injection->memory, pointer, &pointer, sizeof(pointer)) ?:
+		       freezer_visit_threads(injection->inject->freezer, injection->pid,
+					     give_thread_pointer, &pointer);
+}
+
 static int arm(struct injection *injection, struct injected_process *process)
 {
 	const struct process_layout *layout = &injection->layout;
@@ -225,12 +241,14 @@ static int decide(struct injection *injection, struct mappings *mappings)
 {
 	int err = look(injection, mappings);
 
-	if (!err && injection->layout.is_ours && has_rings(injection))
+	if (err)
+		return err;
+	if (injection->layout.is_ours && has_rings(injection))
 		return -EALREADY;
-	return err				     ?:
-		       check_program(injection)	     ?:
-		       check_other_tracer(injection) ?:
-						       patches_prepare(injection);
+	err = check_program(injection) ?: check_other_tracer(injection);
+	if (!err)
+		err = hazards_check_limits(injection);
+	return err ?: patches_prepare(injection);
 }
 
 static int attach_frozen(struct injection *injection, struct injected_process *process,
@@ -245,7 +263,7 @@ static int attach_frozen(struct injection *injection, struct injected_process *p
 	err = patch(injection, process->client->area_fd);
 	if (err == -EFAULT)
 		patches_remove(injection);
-	return err ?: arm(injection, process);
+	return err ?: give_thread_pointers(injection) ?: arm(injection, process);
 }
 
 /* The files are read before the pause. A refusal then costs the process no pause at all. */
@@ -375,10 +393,9 @@ int injection_remove_leftovers(struct inject *inject, pid_t pid, struct error *w
 	err = check_other_tracer(&injection);
 	if (err)
 		return finish(&injection, err, why);
-	err = freeze(&injection)		     ?:
-		      look(&injection, NULL)	     ?:
-		      check_other_tracer(&injection) ?:
-						       patches_remove(&injection);
+	err = freeze(&injection) ?: look(&injection, NULL);
+	if (!err)
+		err = check_other_tracer(&injection) ?: patches_remove(&injection);
 	thaw(&injection);
 	return finish(&injection, err == -ESRCH ? 0 : MIN(err, 0), why);
 }

@@ -87,9 +87,12 @@ INLINE struct agent_thread *skip_sample(size_t size)
 
 INLINE bool may_be_recorded(uintptr_t block)
 {
-	return block && (!atomic_load_explicit(&sampling, memory_order_relaxed) ||
-			 atomic_load_explicit(&sample_counts[sample_bucket((void *)block)],
-					      memory_order_relaxed));
+	if (unlikely(!block))
+		return false;
+	if (unlikely(!atomic_load_explicit(&sampling, memory_order_relaxed)))
+		return true;
+	return atomic_load_explicit(&sample_counts[sample_bucket((void *)block)],
+				    memory_order_relaxed);
 }
 
 /* For a function whose first argument is the size, and that has at most four. */
@@ -98,7 +101,7 @@ uintptr_t hook_malloc(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintpt
 {
 	struct agent_thread *state;
 
-	if (!is_armed())
+	if (unlikely(!is_armed()))
 		return real_of(thunk)(a, b, c, d, e, (uintptr_t)thunk);
 	state = skip_sample(a);
 	return state ? call_inside(a, b, c, d, state, thunk) : malloc_slowly(a, b, c, d, e, thunk);
@@ -124,7 +127,9 @@ static __attribute__((noinline)) uintptr_t free_slowly(uintptr_t a, uintptr_t b,
 uintptr_t hook_free(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e,
 		    const struct inject_thunk *thunk)
 {
-	if (unlikely(is_armed() && may_be_recorded(a)))
+	if (unlikely(!is_armed()))
+		return real_of(thunk)(a, b, c, d, e, (uintptr_t)thunk);
+	if (unlikely(may_be_recorded(a)))
 		return free_slowly(a, b, c, d, e, thunk);
 	return real_of(thunk)(a, b, c, d, e, (uintptr_t)thunk);
 }
