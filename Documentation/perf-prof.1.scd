@@ -379,6 +379,59 @@ its signal. If it failed and leaked, the status is 23, and stderr tells both.
 *DEBUGINFOD_URLS*
 	Servers to ask for debug files. Without it, perf-prof uses no network.
 
+# EXAMPLES
+
+Prove that a driver's test leaks nothing, in its workers and interrupts too:
+
+```
+perf-prof kmemleak -a --scan --fail-on unreachable -- ./test.sh
+```
+
+With no scan, gate on what passes through one function or module, and wait for
+deferred frees:
+
+```
+perf-prof kmemleak --system-wide --only eventfd --settle 2s --fail-over 0 -- ./test.sh
+```
+
+See which slab caches grow:
+
+```
+perf-prof kmemleak --by cache --duration 1s
+```
+
+Find the references to a module that were taken and not dropped:
+
+```
+perf-prof kmemleak --refs --alloc kprobe:try_module_get//ptr=arg1/stack/ \\
+    --free kprobe:module_put//ptr=arg1/ -- ./test.sh
+```
+
+Print the wake-ups on CPU 0, with their stacks:
+
+```
+perf-prof trace -e sched:sched_wakeup -C 0 -g -N 10
+```
+
+Attach to a server and its workers, at little cost:
+
+```
+perf-prof heap -p "$PID" --children --engine inject --sample 512K --duration 1s
+```
+
+Fail a test suite on a leak, and tell CI which of its programs leaked:
+
+```
+perf-prof heap --scan --fail-on unreachable --by process --junit leaks.xml -- ./program
+```
+
+Save a snapshot, and put its findings in a job's log:
+
+```
+perf-prof heap --scan --json leaks.json -o leaks.txt -- ./program
+perf-prof report leaks.json --style brief
+```
+
 # SEE ALSO
 
 *perf-prof-events*(7), and the task pages and formats in share/doc/perf-prof.

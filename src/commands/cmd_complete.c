@@ -71,11 +71,12 @@ static void offer_options(const struct command *command, const char *typed)
 	for (size_t i = 0; command->groups[i]; i++) {
 		for (const struct option_spec *spec = command->groups[i]->specs; spec->name;
 		     spec++) {
-			if (spec->type != OPTION_REFUSED && spec->type != OPTION_IGNORED)
+			if (spec->type != OPTION_REFUSED)
 				offer(typed, "--", spec->name, spec->help);
 		}
 	}
 	offer(typed, "--", "help", "print the help");
+	offer(typed, "--", "version", "print the version");
 }
 
 static void complete_in(const struct command *command, int last, char *const *words)

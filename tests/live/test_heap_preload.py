@@ -263,7 +263,7 @@ def test_the_library_needs_only_libc_and_is_harmless_without_a_tracer():
     symbols = subprocess.check_output(["nm", "-Du", harness.BUILD / LIBRARY], text=True)
     assert max(int(minor) for minor in re.findall(r"@GLIBC_2\.(\d+)", symbols)) <= 28
     subprocess.run([workload("heap-cases.c"), "forks"], check=True,
-                   env={"LD_PRELOAD": str(harness.BUILD / LIBRARY)})
+                   env={"LD_PRELOAD": harness.perf_prof().with_name(LIBRARY)})
 
 
 @pytest.mark.parametrize("words, message", [([], "either a command or"),
