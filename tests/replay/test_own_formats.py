@@ -43,6 +43,16 @@ def test_version_1_opens_with_no_rights_and_no_binaries(fixture):
     assert not result.stderr
 
 
+def test_a_recording_of_version_2_opens_with_its_scan_and_its_holders():
+    """Never make this fixture again, either."""
+    Path(shutil.copy(FIXTURES / "version-2/planted.rec", "kept")).chmod(0o644)
+    text = run("report", "kept", **unprivileged()).stdout
+    assert summary(text) == [
+        ("lose_block", 4800, 100, "unreachable"), ("grow_list", 20000, 100, "growing"),
+        ("fill_cache", 4096000, 1000, "retained"), ("churn", 65536, 64, "retained")]
+    assert "held by: list (planted) > grow_list x100" in text
+
+
 def test_a_recording_replays_at_any_moment():
     assert leaks.total(run("report", RECORDING, "--at", "peak").stdout, "spike") == (8 << 20, 1)
     assert 0 < leaks.total(run("report", RECORDING, "--at", "150ms").stdout, "grow_list")[1] < 20
