@@ -142,7 +142,8 @@ These options of the original perf-prof are refused: *--tsc*, *--kvmclock*,
 # HEAP OPTIONS
 
 *-p*, *--pids* _PIDS_
-	Attach to these running processes. Their later children are followed.
+	Attach to these running processes, separated by commas or spaces. Their
+	later children are followed.
 
 *--children*
 	With *-p*, also attach to the descendants that exist already. Without it
@@ -151,8 +152,13 @@ These options of the original perf-prof are refused: *--tsc*, *--kvmclock*,
 *--engine* *preload*|*uprobe*|*inject*
 	A launched command gets a preloaded library by default, or *inject* if it
 	cannot load one. *-p* uses uprobes, which are far slower and need root; with
-	*--sample* it uses *inject*. That engine maps the recorder into the process
-	and patches the entries of its allocator, on x86-64.
+	*--sample* it uses *inject*.
+
+	*inject* maps the recorder into the process, where it stays, and patches
+	the entries of its allocator until the run ends. It stops the process twice
+	with *ptrace*(2), so a call such as *epoll_wait*(2) may fail with EINTR, and
+	a large *write*(2) may be cut short. It declines what it cannot prove safe,
+	and any processor but x86-64.
 
 *--sample* _SIZE_
 	Record one allocation in about this many bytes, and estimate the totals.
