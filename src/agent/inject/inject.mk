@@ -19,8 +19,11 @@ $(INJECTED_AGENT): $(INJECTED_OBJECTS)
 	$(call say,LINK) $(CC) -nostdlib -static-pie -o $@ $^ -Wl,-e,inject_agent,--gc-sections \
 		-Wl,--eh-frame-hdr,-z,noseparate-code,-z,norelro,-z,text,-z,max-page-size=4096
 
+# With -flto, the code would be parted from the symbols that only the assembler knows.
+$(BUILD)/lib/ptrace/inject_call.o $(BUILD)/lib/sources/inject/agent_image.o: FILE_CFLAGS := -fno-lto
+
 # Elsewhere perf-prof has no agent, and declines to inject.
 ifneq ($(findstring x86_64,$(shell $(CC) -dumpmachine)),)
 $(BUILD)/lib/sources/inject/agent_image.o: $(INJECTED_AGENT)
-$(BUILD)/lib/sources/inject/agent_image.o: FILE_CFLAGS := -fno-lto -DAGENT_FILE='"$(INJECTED_AGENT)"'
+$(BUILD)/lib/sources/inject/agent_image.o: FILE_CFLAGS += -DAGENT_FILE='"$(INJECTED_AGENT)"'
 endif
