@@ -152,6 +152,9 @@ static int open_engine(struct run *run, const struct heap_options *heap, enum en
 
 	if (!err || heap->engine != ENGINE_UNSET || engine != ENGINE_INJECT || !run->command)
 		return err;
+	/* Where there is no such engine, the better message is why the library will not do. */
+	if (err == -ENOSYS)
+		return open_preload(run, error);
 	return open_preload(run, &second) ? err : 0;
 }
 

@@ -183,7 +183,8 @@ int allocator_search(const struct allocator_search *options, struct code_file *f
 	*found = (struct allocator_file){ .is_loader = str_starts_with(name, "ld-linux") ||
 						       str_starts_with(name, "ld-2.") };
 	if (code_file_open(file, options->fd, arch_native())) {
-		if (file->summary.machine)
+		found->is_foreign = file->summary.machine != 0;
+		if (found->is_foreign)
 			found->flaw = "is built for another kind of processor than we are";
 		return 0;
 	}
@@ -233,6 +234,8 @@ const char *allocator_program_flaw(const struct allocator_file *program)
 
 const char *allocator_advice(const struct allocator_file *program)
 {
+	if (program->is_foreign)
+		return "  trace a build of it for this processor";
 	return program->is_go ? "  Go's own profiler, runtime/pprof, sees that heap" :
 				SYMBOLS_ADVICE;
 }

@@ -20,7 +20,7 @@ struct allocator_entry {
 struct allocator_file {
 	const char *allocator; /* "jemalloc", ...; NULL if the file has none */
 	const char *flaw; /* why some of its allocations cannot be seen, as in "it ..."; or NULL */
-	bool is_go, is_loader, is_self_contained;
+	bool is_foreign, is_go, is_loader, is_self_contained;
 	bool has_libc;
 	bool is_unnamed; /* the allocator is none that we know */
 	bool hides_frees;

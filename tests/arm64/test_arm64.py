@@ -16,6 +16,7 @@ RUNS = {
     "kernel": "/perf-prof kmemleak --scan -- /eventfds 1000 100 60",
     "preload": "/perf-prof heap --scan -- /planted",
     "uprobe": "/perf-prof heap --engine uprobe -- /planted 10",
+    "inject": "/perf-prof heap --engine inject -- /planted 10",
     "attach": "/planted 100000 50 & sleep 3; /perf-prof heap --scan --duration 5s -p $!; kill $!",
 }
 INIT = """#!/bin/busybox sh
@@ -71,6 +72,11 @@ def test_the_kernel_leak_is_exact(printed, run):
 
 def test_a_scan_of_the_kernel_is_refused(printed):
     assert "x86-64" in printed["kernel"] and "tracing started" not in printed["kernel"]
+
+
+def test_injection_is_declined_for_uprobes(printed):
+    assert "x86-64" in printed["inject"] and "--engine uprobe" in printed["inject"]
+    assert "tracing started" not in printed["inject"]
 
 
 @pytest.mark.parametrize("run, rounds", [("preload", 100), ("uprobe", 10)])

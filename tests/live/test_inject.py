@@ -126,6 +126,20 @@ def test_a_program_without_an_allocator_to_find_is_refused_before_it_runs():
     assert re.search("program is not traced.*no symbol for malloc", run.stderr)
 
 
+def test_a_sanitizer_is_left_alone():
+    program = workload("inject-cases.c", "-fsanitize=address")
+    run = harness.run("heap", "--", program, status=1)
+    assert "sanitizer" in run.stderr and "tracing started" not in run.stderr
+    assert "sanitizer" in declined(server(program=program))
+
+
+def test_a_32_bit_program_is_refused_before_it_runs():
+    Path("start.s").write_text(".globl _start\n_start: ud2\n")
+    subprocess.run("as --32 -o start.o start.s && ld -m elf_i386 -o program start.o", shell=True,
+                   check=True)
+    assert "another kind of processor" in harness.run("heap", "--", "./program", status=1).stderr
+
+
 def test_a_setuid_program_keeps_its_rights_and_is_named():
     harness.need_root()
     harness.need(not os.statvfs(".").f_flag & os.ST_NOSUID, "setuid in the scratch folder")
@@ -333,8 +347,9 @@ http {
 
 
 @pytest.mark.extended
+@pytest.mark.parametrize("as_pidof", [False, True], ids=["children", "pidof"])
 @pytest.mark.parametrize("engine", [engine, UPROBE], ids=lambda engine: engine.name)
-def test_the_workers_of_nginx_are_seen_through_a_reload(engine):
+def test_the_workers_of_nginx_are_seen_through_a_reload(engine, as_pidof):
     harness.need_root()
     Path("nginx.conf").write_text(NGINX % (Path.cwd() / "socket"))
     master = harness.spawn("/usr/sbin/nginx", "-p", Path.cwd(), "-e", "error.log", "-c",
@@ -354,7 +369,8 @@ def test_the_workers_of_nginx_are_seen_through_a_reload(engine):
 
     harness.wait_until(lambda: len(workers()) == 2)
     old = workers()
-    run = engine.start("-p", master.pid, "--children", "--csv", "objects.csv")
+    named = [" ".join([*old, str(master.pid)])] if as_pidof else [master.pid, "--children"]
+    run = engine.start("-p", *named, "--csv", "objects.csv")
     before = cache_names(150)
     run.send(signal.SIGUSR2)
     harness.wait_until(lambda: list(Path().glob("perf-prof-*.json")), "the snapshot")

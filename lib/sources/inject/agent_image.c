@@ -96,7 +96,7 @@ int image_open(struct agent_image *image, struct error *error)
 	char *copy;
 
 	if (!size)
-		return error_set(error, -ENOTSUP,
+		return error_set(error, -ENOSYS,
 				 "--engine inject is proven safe on x86-64 only\n" INJECT_ADVICE);
 	data = last_segment(PT_LOAD);
 	image->data = data->p_vaddr - data->p_vaddr % INJECT_PAGE;

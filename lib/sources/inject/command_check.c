@@ -20,7 +20,8 @@ static int check_command_file(void *context, int fd, const char *path)
 
 	if (!plan)
 		return -ENOMEM;
-	if (!check->files++ && plan->found.is_self_contained && !plan->found.allocator)
+	if (!check->files++ &&
+	    (plan->found.is_foreign || (plan->found.is_self_contained && !plan->found.allocator)))
 		return allocator_refuse(&plan->found, path, check->error);
 	for (size_t i = 0; i < plan->site_count; i++) {
 		const struct patch_site *site = &plan->sites[i];

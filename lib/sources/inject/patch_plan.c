@@ -28,6 +28,7 @@ struct file_planner {
 	struct patch_plan *plan;
 	struct code_file file;
 	struct code_function watched[ARRAY_SIZE(watched)];
+	bool is_sanitizer;
 };
 
 static int note_symbol(void *context, const char *name, const struct code_function *code)
@@ -40,6 +41,8 @@ static int note_symbol(void *context, const char *name, const struct code_functi
 	}
 	if (*name == '_' && !strcmp(name, "__vdso_clock_gettime"))
 		planner->plan->clock_gettime = code->address;
+	/* The allocator of every sanitizer has this. */
+	planner->is_sanitizer |= *name == '_' && !strcmp(name, "__sanitizer_get_allocated_size");
 	return 0;
 }
 
@@ -50,6 +53,9 @@ static int add_site(struct file_planner *planner, struct patch_site site,
 
 	site.address = code->address;
 	site.obstacle = entry_patch_plan(&planner->file, code, &site.patch);
+	/* Its stacks would end at our hook, so its suppressions would no longer match. */
+	if (planner->is_sanitizer && site.function)
+		site.obstacle = "is a sanitizer's, which must see who calls it";
 	/* musl's may be a lone byte. It never unloads a library, so we can do without. */
 	if (site.obstacle && site.role == PATCHED_LOADER &&
 	    str_equal(plan->found.allocator, "musl"))

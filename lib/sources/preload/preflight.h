@@ -1,7 +1,8 @@
 /* What keeps a preloaded library from seeing a program's allocations. */
 #pragma once
 
-#define PRELOAD_WAY_OUT "  --engine uprobe needs no library in the program, and takes root"
+#define PRELOAD_WAY_OUT \
+	"  --engine inject needs no library in it; nor does --engine uprobe, as root"
 
 /*
  * Why the program would not load the library or not run with it, as in "it is ..."; or NULL if we
