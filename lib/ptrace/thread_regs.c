@@ -120,7 +120,7 @@ static void read_rest(pid_t tid, const struct user_regs_struct *general,
 }
 
 /* It points to its own room for the floating-point state. */
-uint64_t context_stack_pointer(const unsigned char *bytes, uint64_t address)
+static uint64_t context_stack_pointer(const unsigned char *bytes, uint64_t address)
 {
 	if (word_at(bytes, offsetof(ucontext_t, uc_mcontext.fpregs)) !=
 	    address + offsetof(ucontext_t, __fpregs_mem))
@@ -131,7 +131,7 @@ uint64_t context_stack_pointer(const unsigned char *bytes, uint64_t address)
 #elif defined(__aarch64__)
 
 /* Its floating-point state opens with a magic number and a size. */
-uint64_t context_stack_pointer(const unsigned char *bytes, uint64_t address)
+static uint64_t context_stack_pointer(const unsigned char *bytes, uint64_t address)
 {
 	(void)address;
 	if (word_at(bytes, offsetof(ucontext_t, uc_mcontext.__reserved)) !=
@@ -175,4 +175,18 @@ int thread_read_registers(pid_t tid, struct thread_regs *registers)
 	memcpy(registers->bytes, &general, size);
 	read_rest(tid, &general, registers);
 	return 0;
+}
+
+size_t context_find(const unsigned char *bytes, size_t size, uint64_t address,
+		    uint64_t *stack_pointer)
+{
+	for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
+		uint64_t saved = context_stack_pointer(bytes + at, address + at);
+
+		if (saved) {
+			*stack_pointer = saved;
+			return at;
+		}
+	}
+	return size;
 }

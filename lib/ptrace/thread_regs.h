@@ -17,8 +17,12 @@ int thread_explain_refusal(pid_t pid, int code, struct error *error);
 /* How much of a ucontext_t is looked at. */
 #define CONTEXT_SIZE 512
 
-/* If these bytes from `address` are a context that libc has saved, its stack pointer; else 0. */
-uint64_t context_stack_pointer(const unsigned char *bytes, uint64_t address);
+/*
+ * Looks for a context that libc has saved, in a copy of `size` bytes from `address`. Returns the
+ * offset of the first, and sets its stack pointer; or returns `size`.
+ */
+size_t context_find(const unsigned char *bytes, size_t size, uint64_t address,
+		    uint64_t *stack_pointer);
 
 /* The rest need a thread that is stopped. */
 

@@ -6,6 +6,9 @@
 #include "address_filter.h"
 
 #include <string.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 #include "util/base.h"
 
@@ -14,24 +17,28 @@
 #define MIN_MASK ((UINT64_C(1) << 47) - 1)
 #define ZONE_SHIFT 24
 #define ZONES (1 << FILTER_ZONE_BITS)
-#define LANES 16
+#define LANES sizeof(byte_vector)
 /* Below this, the vector code would take an address for a small integer. */
 #define MIN_VECTOR_ADDRESS (1 << 16)
 
-typedef uint8_t byte_vector __attribute__((vector_size(LANES)));
-
 static void add_prefix(struct address_filter *filter, uint8_t high, uint8_t low)
 {
+	const byte_vector zero = { 0 };
+	uint8_t first = low, last = low;
 	size_t i = 0;
 
-	while (i < filter->prefix_count && filter->prefixes[i].high != high)
+	while (i < filter->prefix_count && filter->prefixes[i].high[0] != high)
 		i++;
-	if (i == filter->prefix_count && filter->prefix_count++ < FILTER_PREFIXES)
-		filter->prefixes[i] = (struct address_prefix){ high, low, low };
-	if (i < FILTER_PREFIXES) {
-		filter->prefixes[i].first = MIN(filter->prefixes[i].first, low);
-		filter->prefixes[i].last = MAX(filter->prefixes[i].last, low);
+	if (i < filter->prefix_count) {
+		const struct address_prefix *old = &filter->prefixes[i];
+
+		first = MIN(low, old->first[0]);
+		last = MAX(low, (uint8_t)(old->first[0] + old->span[0]));
+	} else if (filter->prefix_count++ >= FILTER_PREFIXES) {
+		return;
 	}
+	filter->prefixes[i] = (struct address_prefix){ zero + high, zero + first,
+						       zero + (uint8_t)(last - first) };
 }
 
 void address_filter_add(struct address_filter *filter, uint64_t first, uint64_t last)
@@ -81,10 +88,24 @@ static inline byte_vector match_prefixes(const struct address_filter *filter,
 		const struct address_prefix *prefix = &filter->prefixes[i];
 
 		hits |= (byte_vector)((high == prefix->high) &
-				      (low - prefix->first <=
-				       (uint8_t)(prefix->last - prefix->first)));
+				      (low - prefix->first <= prefix->span));
 	}
 	return hits & (byte_vector)((high | low | middle) != 0);
+}
+
+/* A bit for each lane, all of whose bits are equal. */
+static inline uint64_t lane_bits(byte_vector lanes)
+{
+#ifdef __SSE2__
+	return (uint32_t)_mm_movemask_epi8((__m128i)lanes);
+#else
+	const uint64_t gather = UINT64_C(0x0102040810204080);
+	uint64_t halves[2];
+
+	lanes &= 1;
+	memcpy(halves, &lanes, sizeof(halves));
+	return halves[0] * gather >> 56 | halves[1] * gather >> 56 << 8;
+#endif
 }
 
 size_t address_filter_pick(const struct address_filter *restrict filter, const unsigned char *bytes,
@@ -94,20 +115,25 @@ size_t address_filter_pick(const struct address_filter *restrict filter, const u
 		stride == 1 && filter->prefix_count <= FILTER_PREFIXES && !(filter->mask >> 48);
 	size_t at = 0, count = 0;
 
-	for (; by_vector && at + LANES <= size; at += LANES) {
-		byte_vector hits = match_prefixes(filter, bytes + at) & 1;
-		uint64_t halves[2];
-
-		memcpy(halves, &hits, sizeof(halves));
-		for (size_t half = 0; half < ARRAY_SIZE(halves); half++) {
-			for (uint64_t left = halves[half]; left; left &= left - 1) {
-				size_t lane = half * WORD + (size_t)__builtin_ctzll(left) / 8;
-
-				count += try_word(filter, bytes + at + lane, &addresses[count]);
-			}
-		}
+	if (!by_vector || size < LANES) {
+		for (; at < size; at += stride)
+			count += try_word(filter, bytes + at, &addresses[count]);
+		return count;
 	}
-	for (; at < size; at += stride)
-		count += try_word(filter, bytes + at, &addresses[count]);
+	/* The lanes of 64 words make one mask, which leaves few branches to mispredict. */
+	for (; at < size; at += 64) {
+		uint64_t hits = 0;
+
+		for (size_t lane = 0; lane < 64 && at + lane < size; lane += LANES) {
+			/* The last vector overlaps the one before it. */
+			size_t from = MIN(at + lane, size - LANES);
+
+			hits |= lane_bits(match_prefixes(filter, bytes + from)) >>
+				(at + lane - from) << lane;
+		}
+		for (; hits; hits &= hits - 1)
+			count += try_word(filter, bytes + at + __builtin_ctzll(hits),
+					  &addresses[count]);
+	}
 	return count;
 }

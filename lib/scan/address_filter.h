@@ -10,13 +10,15 @@
 #define FILTER_ZONE_BITS 18
 #define FILTER_PREFIXES 4
 
+typedef uint8_t byte_vector __attribute__((vector_size(16)));
+
 /* A zeroed one passes nothing. */
 struct address_filter {
 	uint64_t mask; /* clears the tag of a pointer */
 	uint64_t lowest;
 	/* Bits 40 to 47 of the addresses, each with the range of bits 32 to 39 that it has. */
 	struct address_prefix {
-		uint8_t high, first, last;
+		byte_vector high, first, span; /* the same in every lane */
 	} prefixes[FILTER_PREFIXES];
 	size_t prefix_count; /* more than fit, if they are of no use */
 	uint64_t zones[(1 << FILTER_ZONE_BITS) / 64];

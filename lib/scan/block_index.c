@@ -39,7 +39,8 @@ int block_index_init(struct block_index *index, struct block *blocks, size_t cou
 	size_t first = 0, used = 0;
 
 	index->blocks = blocks;
-	index->buckets = count > UINT32_MAX ? NULL : calloc(2 * count + 1, sizeof(*index->buckets));
+	index->buckets =
+		count > UINT32_MAX ? NULL : array_new_huge(2 * count + 1, sizeof(*index->buckets));
 	if (!index->buckets)
 		return -ENOMEM;
 	for (size_t i = 0; i < count; i++) {
@@ -100,8 +101,11 @@ void block_index_before_each(const struct block_index *index, const uint64_t *ad
 	}
 	for (size_t i = 0; i < count; i++) {
 		if (buckets[i]) {
-			__builtin_prefetch(&index->blocks[buckets[i][0]]);
-			__builtin_prefetch(&index->blocks[buckets[i][1]]);
+			size_t first = buckets[i][0], last = buckets[i][1];
+
+			__builtin_prefetch(&index->blocks[first]);
+			__builtin_prefetch(&index->blocks[(first + last + 1) / 2]);
+			__builtin_prefetch(&index->blocks[last]);
 		}
 	}
 	for (size_t i = 0; i < count; i++)

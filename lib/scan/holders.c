@@ -216,6 +216,7 @@ static void follow_pointers(struct holders *holders)
 		size_t count = MIN(holders->pointer_count - done, MAX_LOOKUPS);
 		const uint64_t *pointers = holders->pointers + done;
 
+		memory_prefetch_few(&target->memory, pointers, count);
 		block_index_before_each(&holders->index, pointers, count, blocks);
 		for (size_t i = 0; i < count; i++) {
 			const struct visit *from = holders->sources[done + i];

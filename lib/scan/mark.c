@@ -1,6 +1,7 @@
 /*
- * Conservative marking. A block is queued once, when it is first reached. In a heap of small blocks
- * the time goes into cache misses, so pointers are collected and then looked up together.
+ * Conservative marking. A block is pushed once, when it is first reached. In a heap of small blocks
+ * the time goes into cache misses, so pointers are collected and then looked up together. The
+ * search goes depth first, since a block often lies next to those that it points to.
  */
 #include "mark.h"
 
@@ -10,12 +11,13 @@
 #include "block_index.h"
 
 #define WORD sizeof(uint64_t)
+#define BLOCK_BATCH 32
 
 struct marker {
 	struct block_index index;
 	size_t count, stride;
-	uint32_t *queue;
-	size_t head, tail;
+	uint32_t *stack; /* reachable blocks that have yet to be searched */
+	size_t depth;
 	uint64_t pointers[MAX_LOOKUPS + FILTER_BATCH]; /* that have yet to be looked up */
 	size_t pointer_count;
 	struct memory memory;
@@ -44,6 +46,12 @@ bool memory_next(const struct memory *memory, uint64_t *start, uint64_t end, str
 	return true;
 }
 
+void memory_prefetch_few(const struct memory *memory, const uint64_t *pointers, size_t count)
+{
+	for (size_t i = 0; memory->prefetch && count <= PREFETCH_DISTANCE && i < count; i++)
+		memory->prefetch(memory->context, pointers[i]);
+}
+
 struct marker *marker_new(struct block *blocks, size_t count, const struct memory *memory,
 			  size_t stride)
 {
@@ -54,14 +62,14 @@ struct marker *marker_new(struct block *blocks, size_t count, const struct memor
 	marker->count = count;
 	marker->stride = stride;
 	marker->memory = *memory;
-	marker->queue = calloc(count + 1, sizeof(*marker->queue));
-	if (!marker->queue || block_index_init(&marker->index, blocks, count)) {
+	marker->stack = calloc(count + 1, sizeof(*marker->stack));
+	if (!marker->stack || block_index_init(&marker->index, blocks, count)) {
 		marker_free(marker);
 		return NULL;
 	}
 	for (size_t i = 0; i < count; i++) {
 		if (blocks[i].reachability == REACHABLE)
-			marker->queue[marker->tail++] = (uint32_t)i;
+			marker->stack[marker->depth++] = (uint32_t)i;
 	}
 	return marker;
 }
@@ -71,7 +79,7 @@ void marker_free(struct marker *marker)
 	if (!marker)
 		return;
 	block_index_release(&marker->index);
-	free(marker->queue);
+	free(marker->stack);
 	free(marker);
 }
 
@@ -87,7 +95,7 @@ static void point_to(struct marker *marker, struct block *block, const struct bl
 		return;
 	block->reachability = lost ? INDIRECTLY_LOST : REACHABLE;
 	if (!lost)
-		marker->queue[marker->tail++] = (uint32_t)(block - marker->index.blocks);
+		marker->stack[marker->depth++] = (uint32_t)(block - marker->index.blocks);
 }
 
 static void follow_pointers(struct marker *marker, const struct block *lost)
@@ -98,6 +106,7 @@ static void follow_pointers(struct marker *marker, const struct block *lost)
 		size_t count = MIN(marker->pointer_count - done, MAX_LOOKUPS);
 		const uint64_t *pointers = marker->pointers + done;
 
+		memory_prefetch_few(&marker->memory, pointers, count);
 		block_index_before_each(&marker->index, pointers, count, blocks);
 		for (size_t i = 0; i < count; i++) {
 			struct block *block = blocks[i];
@@ -147,23 +156,21 @@ void marker_add_bytes(struct marker *marker, const void *bytes, size_t size)
 
 void marker_propagate(struct marker *marker)
 {
-	const struct block *blocks = marker->index.blocks, *block;
 	const struct memory *memory = &marker->memory;
 
-	follow_pointers(marker, NULL);
-	while (marker->head < marker->tail) {
-		const uint32_t *next = &marker->queue[marker->head++];
-		size_t waiting = marker->tail - marker->head;
+	for (follow_pointers(marker, NULL); marker->depth; follow_pointers(marker, NULL)) {
+		const struct block *batch[BLOCK_BATCH];
+		size_t count = MIN(marker->depth, BLOCK_BATCH);
 
-		if (waiting >= 2 * PREFETCH_DISTANCE)
-			__builtin_prefetch(&blocks[next[2 * PREFETCH_DISTANCE]]);
-		if (waiting >= PREFETCH_DISTANCE && memory->prefetch)
-			memory->prefetch(memory->context, blocks[next[PREFETCH_DISTANCE]].address);
-		block = &blocks[*next];
-		try_range(marker, block->address, block->address + block->size + block->slack,
-			  NULL);
-		if (marker->head == marker->tail)
-			follow_pointers(marker, NULL);
+		for (size_t i = 0; i < count; i++) {
+			batch[i] = &marker->index.blocks[marker->stack[--marker->depth]];
+			__builtin_prefetch(batch[i]);
+		}
+		for (size_t i = 0; memory->prefetch && i < count; i++)
+			memory->prefetch(memory->context, batch[i]->address);
+		for (size_t i = 0; i < count; i++)
+			try_range(marker, batch[i]->address,
+				  batch[i]->address + batch[i]->size + batch[i]->slack, NULL);
 	}
 }
 

@@ -73,5 +73,7 @@ void marker_finish(struct marker *marker);
 
 /* Finds the next extent from `start` up to `end`, cut to fit, and moves `start` past it. */
 bool memory_next(const struct memory *memory, uint64_t *start, uint64_t end, struct extent *extent);
+/* In a list, each pointer waits for the last. So if these are few, their targets are prefetched. */
+void memory_prefetch_few(const struct memory *memory, const uint64_t *pointers, size_t count);
 /* False if the word lies in no extent. */
 bool memory_word(const struct memory *memory, uint64_t address, uint64_t *word);

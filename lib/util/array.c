@@ -2,10 +2,14 @@
 #include "array.h"
 
 #include <errno.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "base.h"
+
+#define HUGE_PAGE ((uintptr_t)2 << 20)
 
 int array_grow(void *pointer_to_items, size_t *capacity, size_t wanted, size_t item_size)
 {
@@ -20,4 +24,15 @@ int array_grow(void *pointer_to_items, size_t *capacity, size_t wanted, size_t i
 	memcpy(pointer_to_items, &items, sizeof(items));
 	*capacity = grown;
 	return 0;
+}
+
+void *array_new_huge(size_t count, size_t item_size)
+{
+	void *items = calloc(count, item_size);
+	uintptr_t start = roundup((uintptr_t)items, HUGE_PAGE);
+	uintptr_t end = ((uintptr_t)items + count * item_size) & -HUGE_PAGE;
+
+	if (items && start < end)
+		madvise((void *)start, end - start, MADV_HUGEPAGE);
+	return items;
 }

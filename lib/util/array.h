@@ -4,6 +4,8 @@
 #include <stddef.h>
 
 int array_grow(void *pointer_to_items, size_t *capacity, size_t wanted, size_t item_size);
+/* As calloc(), for an array that is read at random: a large one gets huge pages, if it can. */
+void *array_new_huge(size_t count, size_t item_size);
 
 /* Makes room for `wanted` items, and zeroes the new room. Returns 0 or -ENOMEM. */
 #define ARRAY_RESERVE(items, capacity, wanted) \

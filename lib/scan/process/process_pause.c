@@ -205,13 +205,21 @@ static bool knows_every_block(const struct scan_pass *pass)
 /* Nothing may be drained between the copy and this. */
 static int take_blocks(struct scan_pass *pass)
 {
+	const struct live_view *live = pass->scan->scanner->live;
+
+	/* Room for the objects of every process. What is not used is never touched. */
+	if (!pass->heap.blocks) {
+		size_t capacity = live->stats(live).counts.live + 1;
+
+		pass->heap.blocks = array_new_huge(capacity, sizeof(*pass->heap.blocks));
+		pass->heap.block_capacity = pass->heap.blocks ? capacity : 0;
+	}
 	pass->heap.block_count = pass->uncertain = 0;
 	freed_map_clear(&pass->heap.freed_map);
 	if (knows_every_block(pass) &&
 	    freed_map_copy(&pass->heap.freed_map, &pass->process->freed_map))
 		return -ENOMEM;
-	return pass->scan->scanner->live->visit_space(pass->scan->scanner->live,
-						      pass->process->space, add_block, pass);
+	return live->visit_space(live, pass->process->space, add_block, pass);
 }
 
 int process_pause(struct scan_pass *pass)

@@ -47,6 +47,7 @@ struct region_blocks {
 	struct block *blocks;
 	size_t count;
 	bool is_heap; /* what has been freed in it is still the allocator's */
+	bool has_headers; /* glibc's, which give the exact slack of every block */
 };
 
 /* Returns the chunk's header, or 0 if the block has none that fits it. */
@@ -135,7 +136,7 @@ static bool may_be_empty_array(const struct root_scan *scan, const struct region
  * malloc_usable_size() lets a program use more than it asked for. Returns the flags that all
  * of the blocks have in their glibc headers; or 0 if any has none.
  */
-static uint64_t set_slack(struct root_scan *scan, const struct region_blocks *area)
+static uint64_t set_slack(struct root_scan *scan, struct region_blocks *area)
 {
 	uint64_t common = CHUNK_FLAGS, any = 0;
 	bool glibc = true;
@@ -148,13 +149,16 @@ static uint64_t set_slack(struct root_scan *scan, const struct region_blocks *ar
 		common &= header ? header : CHUNK_FLAGS;
 		any |= header;
 	}
+	area->has_headers = glibc;
 	for (size_t i = 0; i < area->count; i++) {
 		struct block *block = &area->blocks[i];
 		uint64_t next = i + 1 < area->count ? block[1].address : UINT64_MAX;
 		uint64_t end = block->address + block->size;
 
-		if (!glibc || block->reachability == REACHABLE)
+		if (!glibc || block->reachability == REACHABLE) {
 			block->slack = class_slack(scan, block);
+			area->has_headers = false;
+		}
 		block->slack = (uint32_t)MIN(block->slack, next - end);
 		block->end_counts = may_be_empty_array(scan, area, block, glibc);
 		if (glibc)
@@ -223,10 +227,15 @@ static void add_gap(struct root_scan *scan, const struct region_blocks *area, ui
 /* `from` is where the last block ended, which may be in this region. So is the result. */
 static uint64_t add_region(struct root_scan *scan, const struct region_blocks *area, uint64_t from)
 {
+	/* The rest of a chunk is searched with its block, and a header is no pointer. */
+	bool is_chunk = area->has_headers && area->is_heap;
+
 	from = MAX(from, area->region->start);
 	for (size_t i = 0; i < area->count; i++) {
-		add_gap(scan, area, from, area->blocks[i].address);
-		from = area->blocks[i].address + area->blocks[i].size;
+		const struct block *block = &area->blocks[i];
+
+		add_gap(scan, area, from, block->address - (is_chunk ? WORD : 0));
+		from = block->address + block->size + (is_chunk ? block->slack : 0);
 	}
 	add_gap(scan, area, from, area->region->end);
 	return from;

@@ -43,11 +43,14 @@ static void lower_stack_pointers(struct memory_snapshot *copy, uint64_t saved)
 static void include_saved_contexts(struct memory_snapshot *copy)
 {
 	for (const struct page_run *run = copy->runs; run < copy->runs + copy->run_count; run++) {
-		for (uint64_t at = 0; at < run->end - run->start; at += WORD) {
-			uint64_t saved = context_stack_pointer(copy->buffer + run->offset + at,
-							       run->start + at);
+		size_t size = run->end - run->start;
 
-			if (saved)
+		for (size_t at = 0; at < size; at += WORD) {
+			uint64_t saved;
+
+			at += context_find(copy->buffer + run->offset + at, size - at,
+					   run->start + at, &saved);
+			if (at < size)
 				lower_stack_pointers(copy, saved);
 		}
 	}
