@@ -33,6 +33,13 @@ for line in sys.stdin:
     print("ok", flush=True)
 """
 
+# Most steps of the tracer then serve a fork or an exec.
+SHELL = """
+while [ "$(/bin/echo word)" = word ]; do
+    if read -t 0; then read && echo ok; fi
+done
+"""
+
 
 class Answering(Puppet):
     faults = {}
@@ -75,6 +82,7 @@ TARGETS = {
     "redis": LoadedRedis,
     "jvm": lambda: Answering("java", "-Xmx64m", harness.WORKLOADS / "inject-Busy.java"),
     "python": lambda: Answering(sys.executable, "-c", PYTHON),
+    "shell": lambda: Answering("bash", "-c", SHELL),
 }
 
 
