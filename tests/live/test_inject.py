@@ -192,6 +192,11 @@ def test_an_exec_that_libc_has_not_made_is_followed_late_and_said():
     assert "whose first allocations we missed" in run.stderr
 
 
+def test_a_child_that_libc_has_not_started_is_named():
+    run = traced(server(), "spawn_behind_libc", "leak", status=24)
+    assert re.search(r"started without libc are not traced: \d+ \(inject-cases\)", run.stderr)
+
+
 def test_a_thread_that_reuses_a_thread_pointer_has_its_own_id():
     puppet = server(stderr=subprocess.PIPE)
     traced(puppet, "threads", options=["--csv", "objects.csv"])

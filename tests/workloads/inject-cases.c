@@ -250,6 +250,14 @@ static void exec_behind_libc(void)
 			 : "rcx", "r11", "memory");
 }
 
+/* As Go does. The child answers in our place. */
+static void spawn_behind_libc(void)
+{
+	if (!syscall(SYS_fork))
+		exec_behind_libc();
+	pause();
+}
+
 static SITE void *in_thread(void *unused)
 {
 	dprintf(STDERR_FILENO, "%ld\n", syscall(SYS_gettid));
@@ -298,6 +306,7 @@ static const struct {
 	{ "spawn", spawn },
 	{ "exec_in_thread", exec_in_thread },
 	{ "exec_behind_libc", exec_behind_libc },
+	{ "spawn_behind_libc", spawn_behind_libc },
 	{ "threads", threads_in_turn },
 };
 

@@ -133,6 +133,7 @@ struct inject {
 	struct hashmap plan_by_module;
 	struct hashmap processes; /* by the serial of their client */
 	uint64_t checked; /* when they were last found to be armed */
+	uint64_t tree_checked; /* when their descendants were last looked through */
 	bool is_starting; /* what is found is said */
 };
 
@@ -200,6 +201,12 @@ bool is_held_by_scan(pid_t pid);
 /* agent_mapping.c */
 /* Maps the planned blocks; and with `area_fd`, the rings and whatever else of the agent is due. */
 int agent_map(struct injection *injection, int area_fd);
+
+/* untraced_children.c */
+/* Attaches to those that exist already, with --children; and warns of any that are left. */
+int children_attach(struct inject *inject);
+/* Warns of those that have come from a fork and an exec of which no hook has told us. */
+int children_check(struct inject *inject);
 
 /* exec_requests.c */
 /* Returns whether there were any, or -ENOMEM. */

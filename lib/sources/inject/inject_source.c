@@ -16,8 +16,8 @@
 #define SERVER_PATIENCE (250 * MILLISECOND)
 #define COMMAND_PATIENCE (2 * SECOND)
 #define CHECK_PERIOD (50 * MILLISECOND)
+#define TREE_CHECK_PERIOD SECOND
 #define LAST_FORKS_TIME SECOND
-#define MAX_CHILD_ROUNDS 8
 
 static struct inject *inject_of(struct source *source)
 {
@@ -28,48 +28,6 @@ static int refuse(pid_t pid, int err, const struct error *why, struct error *err
 {
 	return error_set(error, err, "cannot trace process %d: %s%s", pid, why->text,
 			 strchr(why->text, '\n') ? "" : "\n" INJECT_ADVICE);
-}
-
-/* The descendants that do not have this run's agent, which those born since the attach do. */
-static int list_untraced(struct inject *inject, struct id_list *found)
-{
-	int err = process_tree_descendants(&inject->target.pids, found);
-	size_t kept = 0;
-
-	for (size_t i = 0; i < found->count; i++) {
-		if (!layout_is_ours(inject, found->ids[i]) && !process_has_ended(found->ids[i]))
-			found->ids[kept++] = found->ids[i];
-	}
-	found->count = kept;
-	return err;
-}
-
-/* One may fork before we get to it, so this goes on until there are no more. */
-static int attach_children(struct inject *inject)
-{
-	bool attaches = inject->options.children;
-	size_t count = 1;
-	int err = 0;
-
-	for (int round = 1; count && !err; round++) {
-		struct id_list children = { 0 };
-		struct error why;
-
-		err = list_untraced(inject, &children);
-		count = attaches && round < MAX_CHILD_ROUNDS ? children.count : 0;
-		if (!err && children.count && !count) {
-			inject->reader.source.incomplete = true;
-			process_tree_warn_of_children(inject->reader.options.warnings, &children);
-		}
-		for (size_t i = 0; i < count && !err; i++) {
-			pid_t pid = children.ids[i];
-
-			err = warn_untraced(inject, pid, injection_attach(inject, pid, false, &why), &why) ?:
-				      id_list_add(&inject->target.pids, pid);
-		}
-		id_list_release(&children);
-	}
-	return err;
 }
 
 static int attach_all(struct inject *inject, struct error *error)
@@ -83,7 +41,7 @@ static int attach_all(struct inject *inject, struct error *error)
 		if (err)
 			return refuse(pid, err, &why, error);
 	}
-	return attach_children(inject);
+	return children_attach(inject);
 }
 
 static int start(struct source *source, pid_t child, const struct live_view *live UNUSED,
@@ -94,7 +52,7 @@ static int start(struct source *source, pid_t child, const struct live_view *liv
 	struct error why;
 	int err;
 
-	inject->reader.drained = clock_now();
+	inject->reader.drained = inject->tree_checked = clock_now();
 	inject->freezer = freezer_new(child);
 	if (!inject->freezer || (child && id_list_add(&inject->target.pids, child)))
 		return -ENOMEM;
@@ -218,6 +176,11 @@ static int drain(struct source *source, enum drain how, const struct sink *sink,
 			   ring_reader_drain(&inject->reader, how == DRAIN_READY && !urgent, sink);
 	TAILQ_FOREACH_SAFE(client, &inject->reader.clients, link, next)
 		err = err ?: settle(inject, client, sink);
+	if (!err &&
+	    (how != DRAIN_READY || clock_now() - inject->tree_checked >= TREE_CHECK_PERIOD)) {
+		err = children_check(inject);
+		inject->tree_checked = clock_now();
+	}
 	if (!inject->reader.options.command && (checks || urgent))
 		source->finished = target_is_gone(&inject->target);
 	note_progress(inject);

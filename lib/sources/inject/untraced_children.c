@@ -1,0 +1,93 @@
+/* Finds the target's descendants that will not ask for us, since they do not have the agent. */
+#include "inject_internal.h"
+
+#define MAX_CHILD_ROUNDS 8
+
+/* The descendants that do not have this run's agent, which those born since the attach do. */
+static int list_untraced(struct inject *inject, struct id_list *found)
+{
+	int err = process_tree_descendants(&inject->target.pids, found);
+	size_t kept = 0;
+
+	for (size_t i = 0; i < found->count; i++) {
+		if (!layout_is_ours(inject, found->ids[i]) && !process_has_ended(found->ids[i]))
+			found->ids[kept++] = found->ids[i];
+	}
+	found->count = kept;
+	return err;
+}
+
+/* One may fork before we get to it, so this goes on until there are no more. */
+int children_attach(struct inject *inject)
+{
+	bool attaches = inject->options.children;
+	size_t count = 1;
+	int err = 0;
+
+	for (int round = 1; count && !err; round++) {
+		struct id_list children = { 0 };
+		struct error why;
+
+		err = list_untraced(inject, &children);
+		count = attaches && round < MAX_CHILD_ROUNDS ? children.count : 0;
+		if (!err && children.count && !count) {
+			inject->reader.source.incomplete = true;
+			process_tree_warn_of_children(inject->reader.options.warnings, &children);
+		}
+		for (size_t i = 0; i < count && !err; i++) {
+			pid_t pid = children.ids[i];
+
+			err = warn_untraced(inject, pid, injection_attach(inject, pid, false, &why), &why) ?:
+				      id_list_add(&inject->target.pids, pid);
+		}
+		id_list_release(&children);
+	}
+	return err;
+}
+
+static bool is_client(const struct inject *inject, pid_t pid)
+{
+	const struct client *client;
+
+	TAILQ_FOREACH(client, &inject->reader.clients, link) {
+		if (client->pid == pid)
+			return true;
+	}
+	return false;
+}
+
+/* A process that is ending loses its mappings, maybe while we read them. */
+static bool lacks_agent(struct inject *inject, pid_t pid)
+{
+	struct process_layout layout;
+	bool lacks = !layout_read(inject, pid, NULL, &layout) && !layout.is_ours &&
+		     !thread_is_ending(layout.tid);
+
+	layout_release(&layout);
+	return lacks;
+}
+
+int children_check(struct inject *inject)
+{
+	struct id_list found = { 0 };
+	size_t kept = 0;
+	int err;
+
+	/* Those that we have declined or left out have had their own warning. */
+	if (inject->reader.source.incomplete || inject->control->common.strays)
+		return 0;
+	err = process_tree_descendants(&inject->target.pids, &found);
+	for (size_t i = 0; i < found.count; i++) {
+		if (!is_client(inject, found.ids[i]) && lacks_agent(inject, found.ids[i]))
+			found.ids[kept++] = found.ids[i];
+	}
+	found.count = kept;
+	if (kept) {
+		inject->reader.source.incomplete = true;
+		process_tree_warn(inject->reader.options.warnings, &found,
+				  "programs that were started without libc are not traced",
+				  "--engine uprobe follows every child, and takes root");
+	}
+	id_list_release(&found);
+	return err;
+}
