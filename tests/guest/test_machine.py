@@ -16,8 +16,8 @@ def weight(run):
 def test_kprobes_remove_nearly_all_that_plain_pairing_leaves():
     """Both tracers watch the same run, so that they differ in nothing else."""
     shell = harness.Puppet("sh")
-    command = kernel.clean_work(500)[2]
-    shell.order(kernel.clean_work(20)[2] + "; echo warm")
+    command = kernel.clean_work(500, execs=20)[2]
+    shell.order(kernel.clean_work(20, execs=2)[2] + "; echo warm")
     plain = harness.start("kmemleak", "--no-kprobes", "-p", shell.pid)
     probed = harness.start("kmemleak", "-p", shell.pid)
     shell.order(command + "; echo done")

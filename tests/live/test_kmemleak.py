@@ -273,7 +273,7 @@ def test_list_takes_a_word_or_a_glob_and_no_mount_is_left():
 
 
 def test_clean_work_leaves_little_under_the_slab_preset():
-    run = harness.run("kmemleak", "--", *kernel.clean_work(2000))
+    run = harness.run("kmemleak", "--", *kernel.clean_work(2000, execs=300))
     print(run.stdout)
     assert "lost" not in run.stderr
     assert leaks.total(run.stdout)[0] < 16 << 10

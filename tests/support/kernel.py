@@ -27,10 +27,11 @@ def eventfds(text, certain=True):
     return sum(leak.bytes for leak in found), sum(leak.objects for leak in found)
 
 
-def clean_work(rounds):
-    """A command that runs each workload that leaks nothing."""
-    program = harness.workload("clean-work.c")
-    return ["sh", "-c", f'for name in {" ".join(CLEAN_WORK)}; do {program} $name {rounds}; done']
+def clean_work(rounds, execs=None):
+    """A command that runs each workload that leaks nothing. An exec is by far the slowest."""
+    program, counts = harness.workload("clean-work.c"), {"exec": execs or rounds}
+    return ["sh", "-c", "; ".join(f"{program} {name} {counts.get(name, rounds)}"
+                                  for name in CLEAN_WORK)]
 
 
 def in_tracefs(script):
