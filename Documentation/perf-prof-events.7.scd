@@ -79,7 +79,7 @@ _field_, _field_[_index_]
 	The CPU and the process of the event.
 
 *PAGE_SIZE*, *NR_CPUS*
-	The size of a page, and the number of CPUs, online or not.
+	The size of a page, and the number of possible CPUs.
 
 _text_ *==* _text_, _text_ *!=* _text_, _text_ *~* _glob_
 	Comparisons of strings.

@@ -4,12 +4,14 @@
  */
 #include <ctype.h>
 #include <event-parse.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "expr_tree.h"
 #include "util/arena.h"
 #include "util/base.h"
+#include "util/slurp.h"
 #include "util/str.h"
 
 #define MAX_HEIGHT 200
@@ -259,6 +261,18 @@ static struct expr *parse_field(struct expr_parser *parser, const char *start,
 	return make(parser, model);
 }
 
+/* Per-CPU areas exist for all of these. Before glibc 2.36, sysconf() counts only those present. */
+static uint64_t possible_cpus(void)
+{
+	char *list = slurp(AT_FDCWD, NULL, "/sys/devices/system/cpu/possible");
+	const char *dash = list ? strrchr(list, '-') : NULL;
+	uint64_t count =
+		dash ? strtoull(dash + 1, NULL, 10) + 1 : (uint64_t)sysconf(_SC_NPROCESSORS_CONF);
+
+	free(list);
+	return count;
+}
+
 static struct expr *parse_name(struct expr_parser *parser)
 {
 	const char *start = parser->at;
@@ -279,7 +293,7 @@ static struct expr *parse_name(struct expr_parser *parser)
 	if (!strcmp(name, "PAGE_SIZE"))
 		return make_constant(parser, (uint64_t)sysconf(_SC_PAGESIZE), false);
 	if (!strcmp(name, "NR_CPUS"))
-		return make_constant(parser, (uint64_t)sysconf(_SC_NPROCESSORS_CONF), false);
+		return make_constant(parser, possible_cpus(), false);
 	if (parser->scope->entry_arguments && length == 4 && str_starts_with(name, "arg") &&
 	    name[3] >= '1' && name[3] < '1' + EXPR_ARGUMENTS)
 		return make(parser, (struct expr){ OP_ARGUMENT, TYPE_UNSIGNED,

@@ -47,9 +47,11 @@ static int subscribe(struct event_source *src, struct rule *rule, struct error *
 		.priority = rule->frees ? PRIORITY_HIGH : PRIORITY_NORMAL,
 		.loss_class = rule->frees ? LOSS_MAJOR : LOSS_MINOR,
 		.thread = rule_takes_stack(rule->meaning.role) || needs & EXPR_NEEDS_PID ||
-			  src->options.free_payloads,
+			  rule->meaning.stack || src->options.free_payloads ||
+			  src->watches_foreign_puts,
 		.kernel_stack = rule->meaning.stack,
-		.user_stack = rule->meaning.stack && !rule->frees && has_tasks(src),
+		.user_stack = rule->meaning.stack && !rule->frees && has_tasks(src) &&
+			      !(rule->spec.source == SOURCE_KPROBE && src->faults_count_as_missed),
 		.max_stack = rule->meaning.stack ? rule->spec.max_stack : 0,
 	};
 
@@ -58,6 +60,28 @@ static int subscribe(struct event_source *src, struct rule *rule, struct error *
 	if (src->adaptive && rule->meaning.stack && !rule->frees && rule->call_site.size)
 		return adaptive_subscribe(src->adaptive, &options, error);
 	return evlist_subscribe(src->evlist, &options, NULL, error);
+}
+
+static bool kernel_has(const struct event_source *src, const char *function)
+{
+	return kallsyms_has_function(src->callchains.kallsyms, function, strlen(function));
+}
+
+/*
+ * Before Linux 5.16, a stack that is taken in a kretprobe ends at the trampoline. Before 5.14, a
+ * fault in a kprobe, as at the end of a user stack, counts as a missed call. Each change removed a
+ * function's name.
+ */
+static int adapt_to_old_kprobes(struct event_source *src, struct error *error)
+{
+	const struct rule *rule = src->rules->first;
+
+	while (rule && !(rule->spec.source == SOURCE_KPROBE && rule->meaning.stack))
+		rule = rule->next;
+	if (!rule || !kernel_has(src, "kretprobe_trampoline"))
+		return 0;
+	src->faults_count_as_missed = kernel_has(src, "aggr_fault_handler");
+	return rule_set_move_stacks_to_entries(src->rules, error);
 }
 
 static int open_evlist(struct event_source *src, struct error *error)
@@ -104,9 +128,13 @@ static int event_source_start(struct source *source, pid_t child, const struct l
 	int err = src->options.launches ? id_list_add(&src->target.pids, child) : 0;
 
 	src->live = live;
+	src->watches_foreign_puts =
+		src->options.traits & ORIGIN_REFS && !src->rules->has_uprobes &&
+		(has_tasks(src) || src->target.cpus.count || src->target.cgroup_fds.count);
 	if (!err)
 		err = kernel_modules_open(&callchains->modules, &src->rules->tracefs,
 					  src->rules->parser, callchains->kallsyms, error);
+	err = err ?: adapt_to_old_kprobes(src, error);
 	err = err ?: open_evlist(src, error) ?: join_descriptors(src, error);
 	if (!err && src->rules->has_uprobes)
 		uprobe_raise_priority();
@@ -215,6 +243,16 @@ static void tell_of_repeats(const struct event_source *src)
 			counts.replaced);
 }
 
+static void tell_of_foreign_puts(const struct event_source *src)
+{
+	if (src->foreign_puts)
+		log_printf(
+			src->options.warnings,
+			"%" PRIu64 " references were dropped by tasks whose gets were not traced\n"
+			"  those may have been their own, and hide a leak; trace them all with -a",
+			src->foreign_puts);
+}
+
 static void close_events(struct event_source *src)
 {
 	adaptive_free(src->adaptive);
@@ -240,6 +278,7 @@ static int event_source_stop(struct source *source, const struct sink *sink,
 	tell_of_missed_probes(src);
 	err = event_source_read(src, true, sink) ?: report_caches(src, sink, 0);
 	tell_of_repeats(src);
+	tell_of_foreign_puts(src);
 	return err;
 }
 
@@ -256,6 +295,7 @@ static void event_source_close(struct source *source)
 	target_release(&src->target);
 	event_printer_release(&src->printer);
 	pending_calls_clear(&src->calls);
+	hashmap_clear(&src->takers, NULL);
 	callchains_release(&src->callchains);
 	kallsyms_close(src->callchains.kallsyms);
 	tasks_free(src->tasks);

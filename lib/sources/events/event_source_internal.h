@@ -30,6 +30,10 @@ struct event_source {
 	uint32_t own_pid;
 	uint64_t largest_slab; /* a larger kmalloc comes from the page allocator */
 	bool guesses_caches; /* kmem_cache_alloc has no name on this kernel */
+	bool faults_count_as_missed; /* so kprobes must not walk user stacks */
+	bool watches_foreign_puts; /* references are counted, and not in the whole system */
+	struct hashmap takers; /* those that have been seen to take a reference */
+	uint64_t foreign_puts; /* references that others have dropped */
 	uint64_t next_check; /* of the target */
 };
 

@@ -9,6 +9,7 @@ struct pending_call {
 	uint64_t time;
 	uint64_t frame; /* in user space, tells the calls apart; or 0 */
 	uint64_t arguments[EXPR_ARGUMENTS];
+	const struct stack *stack; /* or NULL */
 };
 
 /* Zeroed, it is empty. */

@@ -358,6 +358,33 @@ int rule_set_add(struct rule_set *rules, const struct event_spec *spec,
 	return spec->source == SOURCE_TRACEPOINT ? add_tracepoints(&request) : add_probe(&request);
 }
 
+static int move_stack_to_entry(struct rule_set *rules, struct rule *rule, struct error *error)
+{
+	struct request request = { rules, &rule->spec, &rule->meaning, error };
+	struct rule *entry = rule->entry;
+	int err = entry ? 0 : new_kprobe_rule(&request, false, KERNEL_ARGUMENTS, &entry);
+
+	if (err)
+		return err;
+	pair_with_entry(rule, entry);
+	entry->meaning.stack = true;
+	entry->meaning.allocators = rule->meaning.allocators;
+	rule->meaning.stack = false;
+	return 0;
+}
+
+int rule_set_move_stacks_to_entries(struct rule_set *rules, struct error *error)
+{
+	int err = 0;
+
+	for (struct rule *rule = rules->first; rule && !err; rule = rule->next) {
+		if (rule->spec.source == SOURCE_KPROBE && rule->spec.on_return &&
+		    rule->meaning.role != ROLE_ENTRY && rule->meaning.stack)
+			err = move_stack_to_entry(rules, rule, error);
+	}
+	return err;
+}
+
 bool rule_set_has_sizes(const struct rule_set *rules)
 {
 	const struct rule *rule = rules->first;

@@ -65,7 +65,7 @@ struct rule {
 	struct slab_fields slab;
 	struct field arguments[EXPR_ARGUMENTS]; /* of an entry probe */
 	struct field bulk[BULK_ARRAYS];
-	const struct rule *entry; /* of a return probe that needs one */
+	struct rule *entry; /* of a return probe that needs one */
 	struct field stack_pointer; /* of a uprobe, to pair its entry and return by */
 	bool has_returned; /* of a uprobe: it fires after the return, and not at the instruction */
 	bool frees; /* it is a free, or the entry to one */
@@ -98,6 +98,8 @@ void rule_set_close(struct rule_set *rules);
  */
 int rule_set_add(struct rule_set *rules, const struct event_spec *spec,
 		 const struct rule_meaning *meaning, struct error *error);
+/* Has each kretprobe's stack taken at the entry to its function. */
+int rule_set_move_stacks_to_entries(struct rule_set *rules, struct error *error);
 /* Whether every allocation has one. */
 bool rule_set_has_sizes(const struct rule_set *rules);
 /* Takes back the rules added since rules->last was `mark`. */

@@ -32,6 +32,22 @@ static uint64_t frame_of(const struct rule *rule, const struct sample *sample)
 	       (rule->has_returned ? arch_native()->pushed_by_call : 0);
 }
 
+/* Without the probed function, as it would be at the return. */
+static const struct stack *stack_of_caller(struct event_source *src, const struct rule *rule,
+					   const struct sample *sample)
+{
+	const struct thread *thread = tasks_thread(src->tasks, sample->pid, sample->tid);
+	uint64_t context_and_function = MIN(sample->depth, 2);
+	struct sample callers = *sample;
+	uint8_t flags = 0;
+
+	callers.callchain += context_and_function;
+	callers.depth -= context_and_function;
+	return thread ? callchains_intern(&src->callchains, rule, &callers,
+					  thread->process->mappings, &flags) :
+			NULL;
+}
+
 static int take_entry(struct event_source *src, const struct rule *rule,
 		      const struct sample *sample)
 {
@@ -39,6 +55,8 @@ static int take_entry(struct event_source *src, const struct rule *rule,
 
 	for (size_t i = 0; i < EXPR_ARGUMENTS; i++)
 		entry.arguments[i] = field_number(&rule->arguments[i], sample->raw);
+	if (rule->meaning.stack && !(entry.stack = stack_of_caller(src, rule, sample)))
+		return -ENOMEM;
 	return pending_calls_push(&src->calls, calling_thread(sample), &entry);
 }
 
@@ -67,6 +85,8 @@ static const struct stack *stack_of(struct event_source *src, const struct rule 
 {
 	struct mappings *mappings = thread->process->mappings;
 
+	if (event->stack)
+		return event->stack;
 	if (rule->spec.source == SOURCE_UPROBE)
 		return event_source_user_stack(src->unwinder, src->options.stacks, rule, sample,
 					       mappings);
@@ -147,6 +167,35 @@ static int take_alloc(struct event_source *src, const struct rule *rule,
 	return sink_take(src->sink, event);
 }
 
+/* The smallest unit that is either in the target or outside it. */
+static uint64_t taker_of(const struct event_source *src, const struct sample *sample)
+{
+	return (uint64_t)(src->target.cpus.count ? sample->cpu : 0) << 32 |
+	       (src->target.tids.count ? sample->tid : sample->pid);
+}
+
+/*
+ * Puts are watched everywhere, and gets only in the target. So a task outside it that takes a
+ * reference and drops it again seems to drop one of the target's.
+ */
+static int take_reference(struct event_source *src, const struct rule *rule,
+			  const struct sample *sample, struct event *event)
+{
+	uint64_t freed;
+	int err;
+
+	if (!rule->frees)
+		return hashmap_put(&src->takers, taker_of(src, sample), src) ?:
+			       take_alloc(src, rule, sample, event);
+	if (hashmap_get(&src->takers, taker_of(src, sample)))
+		return take_free(src, rule, sample, event);
+	freed = src->live->stats(src->live).counts.freed;
+	err = take_free(src, rule, sample, event);
+	src->foreign_puts += src->live->stats(src->live).counts.freed - freed;
+	src->source.incomplete |= src->foreign_puts > 0;
+	return err;
+}
+
 static int take_sample(void *context, void *cookie, const struct sample *sample)
 {
 	struct event_source *src = context;
@@ -175,6 +224,7 @@ static int take_sample(void *context, void *cookie, const struct sample *sample)
 				       frame_of(rule, sample), &entry))
 			return 0;
 		event.time = rule->frees ? entry.time : sample->time;
+		event.stack = entry.stack;
 	}
 	if (rule->filter && !expr_evaluate(rule->filter, &input))
 		return 0;
@@ -191,6 +241,8 @@ static int take_sample(void *context, void *cookie, const struct sample *sample)
 			return -ENOMEM;
 		event.space = space_id(rule->meaning.space, thread->process->serial);
 	}
+	if (src->watches_foreign_puts)
+		return take_reference(src, rule, sample, &event);
 	return rule->frees ? take_free(src, rule, sample, &event) :
 			     take_alloc(src, rule, sample, &event);
 }
