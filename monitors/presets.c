@@ -266,7 +266,11 @@ static int add_preset_if_possible(struct rule_set *rules, const struct preset *p
 	int err = add_preset(rules, preset, options, &why);
 
 	if (err && err != -ENOMEM)
-		log_printf(options->notes, "blind spot: %s", why.text);
+		log_printf(
+			options->notes, "blind spot: %s%s", why.text,
+			preset->space == SPACE_VMALLOC ?
+				"\n  a lost area shows as its vm_struct in the slab, without its size" :
+				"");
 	return err == -ENOMEM ? err : 0;
 }
 

@@ -1,4 +1,5 @@
 """The gate of kmemleak --scan on the kernel's own code: clean, and with one free deleted."""
+import re
 import subprocess
 
 import pytest
@@ -33,7 +34,7 @@ def test_a_stock_driver_passes(driver, repeat):
 
 def use_build(driver, build):
     """Keeps the module until the tracer has its symbols, however slow the machine."""
-    run = harness.start(*GATE, "--", USE_DRIVER, driver,
+    run = harness.start(*GATE, "--debug-dir", MODULES / "drivers", "--", USE_DRIVER, driver,
                         MODULES / f"drivers/{driver}_{build}.ko", stdin=subprocess.PIPE)
     harness.wait_until(lambda: "removing" in run.stdout or run.process.poll() is not None)
     run.catch_up()
@@ -50,7 +51,11 @@ def test_a_driver_that_is_built_unchanged_passes(driver, repeat):
 def test_a_deleted_free_fails_and_is_named(driver, repeat):
     run = use_build(driver, "leaky")
     found = unreachable(run.stdout)
+    source = (MODULES / f"drivers/{driver}_leaky.c").read_text().split("\n")
     assert run.status == 23 and found
     for leak in found:
         owner = next(frame for frame in leak.frames if f"([{driver}_leaky])" in frame)
         assert any(f" {name}" in owner for name in ALLOCATED_IN[driver]), leak
+        place = next(filter(None, (re.search(rf"{driver}_leaky\.c:(\d+)$", frame)
+                                   for frame in leak.frames)))
+        assert re.search(r"= k\w*alloc", source[int(place[1]) - 1]), leak

@@ -57,10 +57,13 @@ def test_lost_percpu_and_vmalloc_areas_are_unreachable(fates):
     else:
         assert "without kprobes" in fates.stderr
         assert kernel.in_tracefs("ls events").split().count("vmalloc") == 0
+        assert sum(leak.objects for leak in unreachable(fates.stdout)
+                   if leak.through("lost_vmalloc") and "get_vm_area" in site(leak)) >= 18
 
 
 def test_nothing_else_is_unreachable(fates):
-    assert [name for name in +fates.lost if not name.startswith(("lost_", "hidden_"))] == []
+    assert [leak for leak in unreachable(fates.stdout) if not leak.through("lost_vmalloc")
+            and not site(leak).startswith(("lost_", "hidden_"))] == []
     assert {name: fates.live[name] for name in HELD} == HELD
     assert "incomplete" not in fates.stderr
 

@@ -130,8 +130,13 @@ static uint64_t checksum_of(struct kernel_search *search, enum candidate_space s
 	const struct kernel_memory *kernel = &search->kernel;
 	uint64_t checksum = 0;
 
+	if (suspect->has_area) {
+		uint64_t start, size = vmalloc_area_of(search, suspect, &start);
+
+		checksum = checksum_range(search, start, size, 0);
+	}
 	if (space != IN_PERCPU)
-		return checksum_range(search, suspect->address, suspect->size, 0) | 1;
+		return checksum_range(search, suspect->address, suspect->size, checksum) | 1;
 	for (size_t i = 0; i < kernel->cpu_count; i++)
 		checksum = checksum_range(search, suspect->address + kernel->cpus[i].offset,
 					  suspect->size, checksum);
@@ -143,8 +148,9 @@ void search_compare_checksums(struct kernel_search *search, uint64_t max_size)
 	for (enum candidate_space space = 0; space < CANDIDATE_SPACES; space++) {
 		SUSPECT_FOREACH(suspect, &search->spaces[space]) {
 			uint64_t before = suspect->checksum;
+			uint64_t size = suspect->has_area ? UINT64_MAX : suspect->size;
 
-			if (!suspect->sighted || suspect->size > max_size)
+			if (!suspect->sighted || size > max_size)
 				continue;
 			suspect->checksum = checksum_of(search, space, suspect);
 			if (before && before != suspect->checksum)

@@ -77,6 +77,7 @@ static int take_candidates(struct kernel_scan *scan)
 	int err = 0;
 
 	scan->search.budget = cap - MIN(used, cap);
+	scan->search.untraced_areas = !(scan->scanner->source->origin.spaces & 1U << SPACE_VMALLOC);
 	for (size_t i = 0; i < CANDIDATE_SPACES && !err; i++) {
 		scan->filling = &scan->search.spaces[i];
 		err = live->visit_space(live, space_id(space_kinds[i], 0), add_candidate, scan);

@@ -41,6 +41,7 @@ struct candidate {
 	uint8_t sightings; /* how many passes have found it allocated */
 	bool sighted; /* this one has */
 	bool indirect;
+	bool has_area; /* it is a vm_struct, and stands for an area that was not traced */
 	bool live, uncertain; /* as far as the events tell */
 };
 
@@ -64,6 +65,7 @@ struct kernel_search {
 	struct kernel_memory kernel;
 	struct candidate_list spaces[CANDIDATE_SPACES];
 	uint64_t budget; /* the bytes that it may still allocate */
+	bool untraced_areas; /* vmalloc is not traced */
 
 	/* Of the present pass. */
 	struct slub_caches caches;
@@ -150,6 +152,10 @@ int search_start_marker(struct kernel_search *search);
 
 /* page_watch.c: for a short while, looks for new pointers in the pages that keep changing. */
 int kernel_search_watch(struct kernel_search *search);
+
+/* vmalloc_areas.c: returns the size of the area that a vm_struct describes now, or 0. */
+uint64_t vmalloc_area_of(struct kernel_search *search, const struct candidate *record,
+			 uint64_t *start);
 
 /* The steps of a pass, in order, each in the file of its subject. */
 int free_pages_exclude(struct kernel_search *search);

@@ -2,6 +2,9 @@
  * Finds the suspects among vmalloc's areas. Its own records name every area, by its start and by
  * its neighbour's end, so those words are dead. A pointer to the vm_struct from anywhere else
  * does hold the area: that is how the kernel keeps spare stacks.
+ *
+ * Where vmalloc is not traced, the slab has still seen each area's vm_struct. The area is then made
+ * part of that suspect, so that a lost area shows as a lost vm_struct.
  */
 #include "kernel_search.h"
 #include "util/base.h"
@@ -27,19 +30,42 @@ static int exclude_member(struct kernel_search *search, uint64_t address,
 	return search_exclude(search, address + member->offset, member->size);
 }
 
+/* Code, and mappings of other people's pages or of devices, get no verdict. They give 0. */
+static uint64_t own_bytes(struct kernel_memory *kernel, uint64_t vm, uint64_t start)
+{
+	const struct kcore_segment *space = &kernel->kcore.vmalloc;
+
+	if (start - space->address >= space->size ||
+	    kernel_member(kernel, vm, &kernel->layout->vmap.address) != start)
+		return 0;
+	return kernel_member(kernel, vm, &kernel->layout->vmap.pages) * kernel->kcore.page_size;
+}
+
+static int add_untraced_area(struct kernel_search *search, uint64_t area, uint64_t start,
+			     uint64_t end)
+{
+	const struct kernel_layout *layout = search->kernel.layout;
+	uint64_t vm = kernel_member(&search->kernel, area, &layout->vmap.vm);
+	struct candidate *record = suspect_at(&search->spaces[IN_SLAB], vm);
+	uint64_t size = record ? own_bytes(&search->kernel, vm, start) : 0;
+
+	if (!size || size > end - start)
+		return 0;
+	record->has_area = true;
+	return search_add_block(search, record, start, size)		 ?:
+		       exclude_member(search, area, &layout->vmap.start) ?:
+		       exclude_member(search, area, &layout->vmap.vm);
+}
+
 static int add_area(struct kernel_search *search, struct candidate *suspect, uint64_t area,
 		    uint64_t end)
 {
 	struct kernel_memory *kernel = &search->kernel;
 	const struct kernel_layout *layout = kernel->layout;
-	const struct kcore_segment *space = &kernel->kcore.vmalloc;
 	uint64_t vm = kernel_member(kernel, area, &layout->vmap.vm);
 	struct candidate *record = suspect_at(&search->spaces[IN_SLAB], vm);
 
-	/* Code, and mappings of other people's pages or of devices, get no verdict. */
-	if (suspect->address - space->address >= space->size ||
-	    kernel_member(kernel, vm, &layout->vmap.address) != suspect->address ||
-	    !kernel_member(kernel, vm, &layout->vmap.pages)) {
+	if (!own_bytes(kernel, vm, suspect->address)) {
 		suspect->state = CANDIDATE_REACHED;
 		suspect->sightings++;
 		return 0;
@@ -68,8 +94,10 @@ static int visit_area(void *context, uint64_t area)
 	struct candidate *own = suspect_at(list, start);
 	int err = 0;
 
-	if (suspect_at(list, end))
+	if (search->untraced_areas || suspect_at(list, end))
 		err = exclude_member(search, area, &layout->vmap.end);
+	if (!err && search->untraced_areas && walk->busy)
+		return add_untraced_area(search, area, start, end);
 	if (err || !own || !walk->busy || own->sighted)
 		return err;
 	return exclude_member(search, area, &layout->vmap.start) ?:
@@ -117,6 +145,14 @@ static int visit_lists(struct area_walk *walk)
 	return err;
 }
 
+uint64_t vmalloc_area_of(struct kernel_search *search, const struct candidate *record,
+			 uint64_t *start)
+{
+	*start = kernel_member(&search->kernel, record->address,
+			       &search->kernel.layout->vmap.address);
+	return own_bytes(&search->kernel, record->address, *start);
+}
+
 int vmalloc_areas_settle(struct kernel_search *search)
 {
 	struct candidate_list *list = &search->spaces[IN_VMALLOC];
@@ -126,7 +162,8 @@ int vmalloc_areas_settle(struct kernel_search *search)
 
 	SUSPECT_FOREACH(suspect, list)
 		suspects++;
-	if (!suspects || !layout_has(search->kernel.layout, PART_VMALLOC))
+	if (!(suspects || search->untraced_areas) ||
+	    !layout_has(search->kernel.layout, PART_VMALLOC))
 		return 0;
 	err = visit_lists(&walk);
 	SUSPECT_FOREACH(suspect, list) {
