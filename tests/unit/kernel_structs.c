@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "scan/kernel/slabs.h"
+#include "scan/kernel/kernel_search.h"
 #include "support/unit.h"
 
 #define PAGE UINT64_C(4096)
@@ -135,6 +135,53 @@ TEST(a_list_that_does_not_lead_back_ends_the_walk)
 	machine_close(&machine);
 }
 
+static uint64_t link_of(uint64_t pfn)
+{
+	return LINEAR + DESCRIPTORS_AT + pfn * 64;
+}
+
+TEST(a_page_that_nobody_counts_is_free_only_if_its_block_is_on_a_list)
+{
+	const uint64_t head = LINEAR + SPARE_AT, poison = UINT64_C(0xdead000000000100);
+	const struct {
+		uint64_t next, previous, references;
+		bool is_free;
+	} pages[] = {
+		{ poison, poison, 1 }, /* a live block of four */
+		{ link_of(1), link_of(1) },
+		{ link_of(4), head }, /* a stale link */
+		{ 0 },
+		{ link_of(6), head, 0, true }, /* a free block of two */
+		{ poison, poison, 0, true },
+		{ link_of(9), link_of(4), 0, true },
+		{ link_of(7), link_of(7), 1 },
+		{ link_of(8), link_of(8), 1 },
+		{ head, link_of(6), 0, true },
+		{ 0 }, /* no block that starts at 9 reaches it */
+		{ link_of(4), head, 0, true }, /* it is taken off its list as we look */
+	};
+	struct page_window window = { LINEAR, LINEAR + ARRAY_SIZE(pages) * PAGE,
+				      ARRAY_SIZE(pages) };
+	unsigned char descriptors[ARRAY_SIZE(pages) * 64];
+	struct fake_machine machine;
+
+	machine_open(&machine);
+	machine.layout.page.list = word_at(0);
+	machine.layout.page.refcount = word_at(2);
+	put(&machine, SPARE_AT, link_of(4));
+	put(&machine, SPARE_AT + 8, link_of(9));
+	for (size_t i = 0; i < ARRAY_SIZE(pages); i++) {
+		memcpy(machine.bytes + DESCRIPTORS_AT + i * 64, &pages[i], 3 * sizeof(uint64_t));
+		window.uses[i] = PAGE_KERNEL;
+	}
+	memcpy(descriptors, machine.bytes + DESCRIPTORS_AT, sizeof(descriptors));
+	put(&machine, link_of(11) - LINEAR, poison);
+	free_pages_drop(&machine.kernel, &window, descriptors);
+	for (size_t i = 0; i < ARRAY_SIZE(pages); i++)
+		assert_int_equal(window.uses[i], pages[i].is_free ? PAGE_FREE : PAGE_KERNEL);
+	machine_close(&machine);
+}
+
 enum slab_damage {
 	SLAB_INTACT,
 	SLAB_MISCOUNTED,
@@ -202,6 +249,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_mapping_is_read_page_by_page_and_only_where_it_is_ram),
 		cmocka_unit_test(a_list_that_does_not_lead_back_ends_the_walk),
+		cmocka_unit_test(a_page_that_nobody_counts_is_free_only_if_its_block_is_on_a_list),
 		cmocka_unit_test(a_freelist_is_decoded_exactly_or_not_at_all),
 	};
 

@@ -10,6 +10,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 
 #include "analysis/suppress.h"
 #include "hidden_sites.h"
@@ -215,14 +216,19 @@ static bool needs_more_sightings(const struct kernel_search *search)
 	return false;
 }
 
+/* khugepaged would copy our tables into a page that looks like the kernel's until it is mapped. */
 static int make_passes(struct kernel_scan *scan)
 {
 	struct kernel_search *search = &scan->search;
+	bool had_huge_pages = !prctl(PR_GET_THP_DISABLE, 0UL, 0UL, 0UL, 0UL) &&
+			      !prctl(PR_SET_THP_DISABLE, 1UL, 0UL, 0UL, 0UL);
 	int err = 0;
 
 	while (!err && drop_freed(scan) && search->passes < MAX_PASSES &&
 	       (!is_stable(search) || needs_more_sightings(search)))
 		err = make_pass(scan);
+	if (had_huge_pages)
+		prctl(PR_SET_THP_DISABLE, 0UL, 0UL, 0UL, 0UL);
 	return err ?: scan->scanner->failure;
 }
 

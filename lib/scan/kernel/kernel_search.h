@@ -153,6 +153,10 @@ int search_start_marker(struct kernel_search *search);
 /* page_watch.c: for a short while, looks for new pointers in the pages that keep changing. */
 int kernel_search_watch(struct kernel_search *search);
 
+/* free_pages.c: finds the free pages among the flagless ones, by the window's descriptors. */
+void free_pages_drop(struct kernel_memory *kernel, struct page_window *window,
+		     const unsigned char *descriptors);
+
 /* vmalloc_areas.c: returns the size of the area that a vm_struct describes now, or 0. */
 uint64_t vmalloc_area_of(struct kernel_search *search, const struct candidate *record,
 			 uint64_t *start);

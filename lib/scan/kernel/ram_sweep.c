@@ -166,6 +166,7 @@ static void sweep_window(struct sweep *sweep)
 	sweep_descriptors(sweep);
 	skip_pages(sweep, &sweep->search->dead);
 	skip_pages(sweep, &sweep->search->suspected);
+	free_pages_drop(&sweep->search->kernel, &sweep->window, sweep->search->descriptors);
 	for (size_t first = 0, end; first < sweep->window.count; first = MAX(end, first + 1)) {
 		for (end = first; extends_run(sweep, first, end);)
 			end++;
