@@ -98,7 +98,7 @@ struct kernel_search {
 };
 
 #define SUSPECT_FOREACH(suspect, list)                                                \
-	for (struct candidate *suspect = (list)->items;                               \
+	for (struct candidate * (suspect) = (list)->items;                            \
 	     (list)->count && (suspect) < (list)->items + (list)->count; (suspect)++) \
 		if ((suspect)->state == CANDIDATE_SUSPECT)
 
