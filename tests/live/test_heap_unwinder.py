@@ -1,5 +1,4 @@
 """The preloaded library's unwinder gives the stacks that libgcc's does."""
-import shutil
 import subprocess
 
 import pytest
@@ -18,11 +17,10 @@ def test_on_this_processor(compiler, flag):
     assert subprocess.check_output(program) == b"20000\n"
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("flag", ["-fomit-frame-pointer", "-mbranch-protection=standard"])
 def test_on_an_emulated_arm64(flag):
     compiler, emulator = "aarch64-linux-gnu-gcc", "qemu-aarch64-static"
-    if not shutil.which(compiler) or not shutil.which(emulator):
-        pytest.skip(f"needs {compiler} and {emulator}")
     program = workload("heap-unwinder.c", flag, *SOURCES, compiler=compiler)
     command = [emulator, "-cpu", "max,pauth-impdef=on", "-L", "/usr/aarch64-linux-gnu", program]
     assert subprocess.check_output(command) == b"20000\n"

@@ -129,9 +129,10 @@ def test_tells_direct_from_indirect_and_splits_a_stack(engine):
 @each_engine
 @pytest.mark.parametrize("case, count", [("one", 1), ("none", 0), ("threads", 4), ("headless", 1),
                                          ("execing", 1), ("forking", 4), ("remapped", 0),
-                                         ("coroutine", 0), ("orphan", 1)])
+                                         ("coroutine", 0), ("orphan", 1), ("adjoining 0", 1),
+                                         ("adjoining 1", 1), ("aligning", 20)])
 def test_scans_at_every_kind_of_exit(engine, case, count):
-    run = engine.run("--scan", *GATE, "--", cases(), case, status=23 if count else 0)
+    run = engine.run("--scan", *GATE, "--", cases(), *case.split(), status=23 if count else 0)
     assert lost(run.stdout) == Counter(lose_block=count) and "cannot scan" not in run.stderr
 
 
@@ -250,6 +251,7 @@ def test_leak_sanitizer_agrees_on_real_programs(command):
     assert total_lost() == (tuple(map(int, summary.groups())) if summary else (0, 0))
 
 
+@pytest.mark.extended
 def test_valgrind_agrees_on_perl():
     command = ["perl", "-e", "1"]
     theirs = subprocess.run(["valgrind", "--undef-value-errors=no", "--leak-check=summary",

@@ -12,6 +12,7 @@ from support.harness import workload
 ROOTS = {
     "log_in": r"sessions \(scan-holders\)",
     "queue_request": r"state\.backlog\.head \(scan-holders\)",
+    "enrol": r"users \(scan-holders\)",
     "upload": r"state\.uploads \(scan-holders\)",
     "remember_in_thread": "thread-local storage",
     "remember_in_frame": r"the stack of thread \d+",

@@ -108,12 +108,12 @@ def test_a_redis_that_gains_keys_amid_heavy_traffic_is_growing():
     found = redis_under_load(2500)
     growing = [leak for leak in found if leak.verdict == "growing"]
     assert growing == found[:len(growing)]
-    assert sum(leak.objects for leak in growing if leak.through("dbAdd")) >= 2 * 3500
+    assert sum(leak.objects for leak in growing if leak.through("setGenericCommand")) >= 2 * 3500
     assert sum(leak.bytes for leak in growing) >= 2500 * 100
     assert all(leak.through("readQueryFromClient") for leak in growing)
 
 
 def test_a_redis_that_only_overwrites_is_not():
     found = redis_under_load(0)
-    assert sum(leak.objects for leak in found if leak.through("dbAdd")) >= 2 * 1000
+    assert sum(leak.objects for leak in found if leak.through("setGenericCommand")) >= 2 * 1000
     assert {leak.verdict for leak in found} == {"retained"}

@@ -154,6 +154,7 @@ def test_the_interval_prints_the_top_growers():
     wait_until(lambda: wanted.search(tracer.stdout), "the growers")
 
 
+@pytest.mark.extended
 def test_metrics_are_current_and_pass_promtool():
     def live_objects():
         text = Path("leaks.prom").read_text() if Path("leaks.prom").exists() else ""

@@ -179,6 +179,42 @@ static void threads(void)
 		usleep(1000);
 }
 
+/* The kernel joins the thread's heap with a mapping below it that has the same flags. */
+static void *lose_beside_mapping(void *flags)
+{
+	char *first = hold_block(16), *heap = first - (uintptr_t)first % (64 << 20);
+	size_t page = (size_t)getpagesize();
+	void **below =
+		mmap(heap - page, page, PROT_READ | PROT_WRITE,
+		     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE | *(int *)flags, -1, 0);
+
+	if (below == MAP_FAILED)
+		held[1] = first;
+	else
+		*below = first;
+	lose_block(24);
+	return NULL;
+}
+
+static void adjoining(void)
+{
+	static int flags;
+	pthread_t thread;
+
+	flags = number ? MAP_NORESERVE : 0;
+	check(!pthread_create(&thread, NULL, lose_beside_mapping, &flags));
+	check(!pthread_join(thread, NULL));
+}
+
+/* The room before each aligned block is a free chunk, whose header is in the last lost word. */
+static void aligning(void)
+{
+	for (int i = 0; i < 20; i++) {
+		lose_block(16392);
+		held[i] = memalign(8192, 16384);
+	}
+}
+
 /* A block is freed, its memory comes back as a mapping, and that holds the only pointers. */
 static void remapped(void)
 {
@@ -497,11 +533,11 @@ static const struct {
 	const char *name;
 	void (*run)(void);
 } cases[] = {
-	CASE(one),	CASE(none),	CASE(thousand), CASE(shapes),	CASE(threads),
-	CASE(remapped), CASE(resizing), CASE(piping),	CASE(spawning), CASE(touchy),
-	CASE(headless), CASE(execing),	CASE(forking),	CASE(killed),	CASE(secretive),
-	CASE(big),	CASE(timed),	CASE(restless), CASE(debugged), CASE(coroutine),
-	CASE(orphan), CASE(table),
+	CASE(one),	CASE(none),	CASE(thousand),	 CASE(shapes),	 CASE(threads),
+	CASE(remapped), CASE(resizing), CASE(piping),	 CASE(spawning), CASE(touchy),
+	CASE(headless), CASE(execing),	CASE(forking),	 CASE(killed),	 CASE(secretive),
+	CASE(big),	CASE(timed),	CASE(restless),	 CASE(debugged), CASE(coroutine),
+	CASE(orphan),	CASE(table),	CASE(adjoining), CASE(aligning),
 };
 
 int main(int argc, char **argv)

@@ -33,6 +33,12 @@ struct server_state {
 	std::map<int, void *> uploads;
 } state;
 
+/* Its entries point back into it, at a member that comes before the list. */
+struct directory {
+	long flags, kind;
+	link_node *head;
+} *volatile users = new directory();
+
 thread_local link_node *per_thread;
 
 static SITE void log_in()
@@ -51,6 +57,12 @@ static inline __attribute__((always_inline)) void push(link_node **head)
 static SITE void queue_request()
 {
 	push(&state.backlog.head);
+}
+
+static SITE void enrol()
+{
+	push(&users->head);
+	reinterpret_cast<long *volatile *>(users->head->payload)[0] = &users->kind;
 }
 
 static SITE void *upload()
@@ -87,6 +99,7 @@ int main()
 		for (int i = 0; i < EACH; i++) {
 			log_in();
 			queue_request();
+			enrol();
 			state.uploads[(int)state.uploads.size()] = upload();
 			remember_in_thread();
 			remember_in_frame(&local);

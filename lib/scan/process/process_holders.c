@@ -2,8 +2,8 @@
  * Roots are tried in the order in which they tell the most: the user's globals, then the threads,
  * then the globals of the runtime and the allocator, and last all else that marking took as a root.
  *
- * Memory that was not traced has no known objects. It is cut wherever a root word points into it,
- * and the search takes each piece for an object.
+ * Memory that was not traced has no known objects. It is cut wherever a root word points to a place
+ * where one could start, and the search takes each piece for an object.
  */
 #include "process_holders.h"
 
@@ -19,6 +19,7 @@
 #include "util/str.h"
 
 #define WORD sizeof(uint64_t)
+#define OBJECT_ALIGNMENT (2 * WORD)
 #define MAX_ROOT_TEXT 512
 /* No less than glibc's struct pthread, which has the values of pthread_setspecific(). */
 #define DESCRIPTOR_SIZE 2432
@@ -192,7 +193,8 @@ static void add_cuts(struct holder_search *search, const struct extent *from)
 						   MIN(size - at, FILTER_BATCH), WORD, addresses);
 
 		for (size_t i = 0; i < count; i++) {
-			if (find_word(search, addresses[i], &word))
+			if (addresses[i] % OBJECT_ALIGNMENT < WORD &&
+			    find_word(search, addresses[i], &word))
 				word_set_add(&search->cuts, word);
 		}
 	}

@@ -9,10 +9,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "glibc_bins.h"
+#include "glibc_arena.h"
 #include "scan/block_index.h"
 #include "stack.h"
 #include "stale_pointers.h"
+#include "util/array.h"
 #include "util/base.h"
 #include "util/str.h"
 #include "util/units.h"
@@ -22,14 +23,19 @@
 /* The word before a block of glibc's is the size of its chunk, and flags. */
 #define CHUNK_FLAGS 7
 #define CHUNK_MAPPED 2
-#define CHUNK_OF_THREAD_ARENA 4
 #define CHUNK_MAX_SLACK 48
-/* A thread's arena starts with a pointer to its bins, which follow. */
-#define ARENA_ALIGNMENT (64 * MIB)
-#define ARENA_OFFSET_LIMIT 64
-#define ARENA_SIZE 2200
 /* The highest alignment of a type that an empty array is recognised for. */
 #define MAX_COOKIE_SIZE 4096
+
+/* A region, or a part of one, and the blocks that start in it. */
+struct region_blocks {
+	struct region region;
+	uint64_t arena_end; /* if it starts with a thread's arena */
+	struct block *blocks;
+	size_t count;
+	bool is_heap; /* what has been freed in it is still the allocator's */
+	bool has_headers; /* glibc's, which give the exact slack of every block */
+};
 
 struct root_scan {
 	struct memory_snapshot *copy;
@@ -37,17 +43,10 @@ struct root_scan {
 	struct marker *marker;
 	const struct freed_map *freed_map;
 	struct word_set *root_words;
+	struct region_blocks *areas;
+	size_t area_count;
 	uint64_t page;
 	uint32_t traits; /* that any region has */
-};
-
-/* One region, and the blocks that start in it. */
-struct region_blocks {
-	const struct region *region;
-	struct block *blocks;
-	size_t count;
-	bool is_heap; /* what has been freed in it is still the allocator's */
-	bool has_headers; /* glibc's, which give the exact slack of every block */
 };
 
 /* Returns the chunk's header, or 0 if the block has none that fits it. */
@@ -79,6 +78,18 @@ static void blank_chunk_pointers(struct root_scan *scan, uint64_t start, uint64_
 			      block_ends_at(block, word)))
 			memory_snapshot_blank(scan->copy, at, at + WORD);
 	}
+}
+
+/* The allocator makes free chunks that were never blocks, as when it aligns or splits one. */
+static void blank_links_after(struct root_scan *scan, const struct block *block, uint64_t next)
+{
+	uint64_t chunk = block->address + block->size + block->slack - WORD, links[GLIBC_MAX_LINKS];
+	size_t count = chunk + 2 * WORD < next && chunk < block->address + block->size ?
+			       glibc_find_links(&scan->memory, chunk, links) :
+			       0;
+
+	for (size_t i = 0; i < count; i++)
+		memory_snapshot_blank(scan->copy, links[i], links[i] + WORD);
 }
 
 static void blank_arena(struct root_scan *scan, uint64_t start, uint64_t end)
@@ -161,8 +172,10 @@ static uint64_t set_slack(struct root_scan *scan, struct region_blocks *area)
 		}
 		block->slack = (uint32_t)MIN(block->slack, next - end);
 		block->end_counts = may_be_empty_array(scan, area, block, glibc);
-		if (glibc)
+		if (glibc) {
 			blank_chunk_pointers(scan, end, end + block->slack);
+			blank_links_after(scan, block, next);
+		}
 	}
 	return glibc ? common & any : 0;
 }
@@ -174,11 +187,10 @@ static uint64_t set_slack(struct root_scan *scan, struct region_blocks *area)
 static bool is_permanent_heap(const struct root_scan *scan, const struct region_blocks *area,
 			      uint64_t flags)
 {
-	uint32_t traits = area->region->traits;
+	uint32_t traits = area->region.traits;
 
-	return traits & REGION_BREAK ||
-	       (traits & REGION_UNRESERVED && area->count &&
-		(flags & CHUNK_OF_THREAD_ARENA || (!flags && scan->traits & REGION_JEMALLOC)));
+	return traits & REGION_BREAK || (traits & REGION_UNRESERVED && area->count && !flags &&
+					 scan->traits & REGION_JEMALLOC);
 }
 
 static void add_range(struct root_scan *scan, uint64_t start, uint64_t end)
@@ -230,82 +242,91 @@ static uint64_t add_region(struct root_scan *scan, const struct region_blocks *a
 	/* The rest of a chunk is searched with its block, and a header is no pointer. */
 	bool is_chunk = area->has_headers && area->is_heap;
 
-	from = MAX(from, area->region->start);
+	from = MAX(from, area->region.start);
 	for (size_t i = 0; i < area->count; i++) {
 		const struct block *block = &area->blocks[i];
 
 		add_gap(scan, area, from, block->address - (is_chunk ? WORD : 0));
 		from = block->address + block->size + (is_chunk ? block->slack : 0);
 	}
-	add_gap(scan, area, from, area->region->end);
+	add_gap(scan, area, from, area->region.end);
 	return from;
-}
-
-/* Returns where the bins end, if the region starts with a thread's arena; else 0. */
-static uint64_t end_of_arena(const struct root_scan *scan, const struct region *region)
-{
-	uint64_t arena;
-
-	if (region->start % ARENA_ALIGNMENT || !(region->traits & REGION_UNRESERVED) ||
-	    !memory_word(&scan->memory, region->start, &arena) ||
-	    arena - region->start - 1 >= ARENA_OFFSET_LIMIT)
-		return 0;
-	return arena + ARENA_SIZE;
-}
-
-/* A heap's header has its arena, the heap before it, and its size, which is mostly the region's. */
-static bool has_arena_size(const struct root_scan *scan, const struct region *region)
-{
-	uint64_t size;
-
-	return memory_word(&scan->memory, region->start + 2 * WORD, &size) && size &&
-	       size % scan->page == 0 && size <= region->end - region->start &&
-	       region->end - region->start <= ARENA_ALIGNMENT;
 }
 
 static void prepare_region(struct root_scan *scan, struct region_blocks *area)
 {
-	const struct region *region = area->region;
-	uint64_t flags = set_slack(scan, area), arena_end = end_of_arena(scan, region);
+	const struct region *region = &area->region;
 
-	area->is_heap = is_permanent_heap(scan, area, flags) ||
-			(!area->count && arena_end && has_arena_size(scan, region));
+	area->is_heap |= is_permanent_heap(scan, area, set_slack(scan, area));
 	if (region->traits & REGION_LIBC && region->written)
 		blank_arena(scan, region->start, region->end);
-	else if (area->is_heap && arena_end)
-		blank_arena(scan, region->start, arena_end);
+	else if (area->arena_end)
+		blank_arena(scan, region->start, area->arena_end);
 }
 
-/* Sorts the blocks into the regions. One that is not mapped cannot be live, so it is not judged. */
-static void find_areas(const struct process_heap *heap, struct region_blocks *areas)
+/* The kernel joins a thread's heap with the mappings beside it, so each heap is cut out. */
+static struct region_blocks first_area(const struct root_scan *scan, struct region region)
+{
+	struct glibc_heap heap;
+
+	for (uint64_t at = roundup(region.start, GLIBC_HEAP_ALIGNMENT);
+	     region.written && at < region.end; at += GLIBC_HEAP_ALIGNMENT) {
+		if (!glibc_find_heap(&scan->memory, at, &heap))
+			continue;
+		region.end = at > region.start ? at : MIN(heap.end, region.end);
+		if (at == region.start)
+			return (struct region_blocks){ region, heap.arena_end, .is_heap = true };
+	}
+	return (struct region_blocks){ region };
+}
+
+static int find_areas(struct root_scan *scan)
+{
+	size_t capacity = 0;
+
+	for (size_t i = 0; i < scan->copy->region_count; i++) {
+		for (struct region rest = scan->copy->regions[i]; rest.start < rest.end;) {
+			struct region_blocks *area =
+				ARRAY_APPEND(scan->areas, scan->area_count, capacity);
+
+			if (!area)
+				return -ENOMEM;
+			*area = first_area(scan, rest);
+			rest.start = area->region.end;
+		}
+	}
+	return 0;
+}
+
+/* A block that is not mapped cannot be live, so it is not judged. */
+static void sort_blocks(struct root_scan *scan, const struct process_heap *heap)
 {
 	struct block *block = heap->blocks, *end = block + heap->block_count;
 
-	for (size_t i = 0; i < heap->copy.region_count; i++) {
-		const struct region *region = &heap->copy.regions[i];
+	for (size_t i = 0; i < scan->area_count; i++) {
+		struct region_blocks *area = &scan->areas[i];
 
-		for (; block < end && block->address < region->start; block++)
+		for (; block < end && block->address < area->region.start; block++)
 			block->reachability = REACHABLE;
-		areas[i] = (struct region_blocks){ region, block };
-		for (; block < end && block->address < region->end; block++)
-			areas[i].count++;
+		area->blocks = block;
+		for (; block < end && block->address < area->region.end; block++)
+			area->count++;
 	}
 	for (; block < end; block++)
 		block->reachability = REACHABLE;
 }
 
-static void add_roots(struct root_scan *scan, const struct process_heap *heap,
-		      struct region_blocks *areas)
+static void add_roots(struct root_scan *scan, const struct process_heap *heap)
 {
 	const struct memory_snapshot *copy = &heap->copy;
 	uint64_t from = 0;
 
 	for (size_t i = 0; i < copy->region_count; i++)
 		scan->traits |= copy->regions[i].traits;
-	for (struct region_blocks *area = areas; area->region; area++)
-		prepare_region(scan, area);
-	for (struct region_blocks *area = areas; area->region; area++)
-		from = add_region(scan, area, from);
+	for (size_t i = 0; i < scan->area_count; i++)
+		prepare_region(scan, &scan->areas[i]);
+	for (size_t i = 0; i < scan->area_count; i++)
+		from = add_region(scan, &scan->areas[i], from);
 	for (size_t i = 0; i < copy->thread_count; i++)
 		marker_add_bytes(scan->marker, copy->threads[i].regs.bytes,
 				 copy->threads[i].regs.size);
@@ -320,8 +341,6 @@ static void add_roots(struct root_scan *scan, const struct process_heap *heap,
 
 int roots_mark(struct process_heap *heap)
 {
-	/* One with no region ends them. */
-	struct region_blocks *areas = calloc(heap->copy.region_count + 1, sizeof(*areas));
 	struct root_scan scan = {
 		.copy = &heap->copy,
 		.memory = memory_snapshot_memory(&heap->copy),
@@ -329,20 +348,20 @@ int roots_mark(struct process_heap *heap)
 		.root_words = &heap->root_words,
 		.page = (uint64_t)getpagesize(),
 	};
-	int err = areas ? word_set_init(&heap->root_words, &heap->copy) : -ENOMEM;
+	int err = find_areas(&scan) ?: word_set_init(&heap->root_words, &heap->copy);
 
 	if (!err) {
-		find_areas(heap, areas);
+		sort_blocks(&scan, heap);
 		scan.marker = marker_new(heap->blocks, heap->block_count, &scan.memory, 1);
 		err = scan.marker ? stale_pointers_blank(&heap->copy, &heap->files, scan.marker) :
 				    -ENOMEM;
 	}
 	if (!err) {
-		add_roots(&scan, heap, areas);
+		add_roots(&scan, heap);
 		marker_finish(scan.marker);
 	}
 	marker_free(scan.marker);
-	free(areas);
+	free(scan.areas);
 	return err;
 }
 

@@ -12,7 +12,7 @@
 #include <string.h>
 #include <sys/uio.h>
 
-#include "glibc_bins.h"
+#include "glibc_arena.h"
 #include "glibc_threads.h"
 #include "symbols/demangle.h"
 #include "util/array.h"
