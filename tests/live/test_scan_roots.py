@@ -6,10 +6,9 @@ from pathlib import Path
 import pytest
 
 from support import engines, harness, leaks
-from support.engines import PRELOAD, UPROBE
+from support.engines import ENGINES, PRELOAD, UPROBE, each_engine
 from support.harness import workload
 
-each_engine = pytest.mark.parametrize("engine", [PRELOAD, UPROBE], ids=lambda engine: engine.name)
 GATE = ("--scan", "--fail-on", "unreachable")
 STALE = """return exit _exit quick_exit handler joined storage result argument detached unjoined
     main-ended""".split()
@@ -64,9 +63,9 @@ def test_what_a_suppressed_block_points_to_is_reachable(engine):
     assert "held by: a suppressed block > " in report
 
 
-@pytest.mark.parametrize("engine, options", [(PRELOAD, []), (PRELOAD, ["--scan"]),
-                                             (UPROBE, ["--scan"])],
-                         ids=["preload", "preload-scan", "uprobe-scan"])
+@pytest.mark.parametrize("engine, options", [
+    pytest.param(engine, options, id=engine.name + "-scan" * len(options))
+    for engine in ENGINES for options in ([], ["--scan"]) if options or engine is not UPROBE])
 def test_the_runtimes_blocks_pass_the_gate(engine, options):
     run = engine.run(*options, "--fail-over", 0, "--", workload("scan-runtime.cc"))
     assert "built in: blocks that a runtime keeps for itself" in run.stdout

@@ -146,6 +146,7 @@ int exit_frames_remove(struct memory_snapshot *copy, const struct process_files 
 	uint64_t registers[REGISTERS] = { 0 }, caller[REGISTERS] = { 0 }, address;
 	struct memory memory = memory_snapshot_memory(copy);
 	struct user_regs_struct general;
+	bool in_hook = true;
 
 	memcpy(&general, thread->bytes, sizeof(general));
 	address = load_registers(&general, registers);
@@ -159,7 +160,9 @@ int exit_frames_remove(struct memory_snapshot *copy, const struct process_files 
 
 		if (!in)
 			break;
-		is_exit = is_exit_code(in->file, address - in->bias);
+		/* An injected hook runs before _exit() has a frame of its own. */
+		in_hook &= in->file->role == FILE_AGENT;
+		is_exit = in_hook ? 1 : is_exit_code(in->file, address - in->bias);
 		if (is_exit < 0)
 			return is_exit;
 		if (!is_exit && in->file->role != FILE_LIBC && in->file->role != FILE_AGENT)

@@ -19,16 +19,27 @@ static const struct {
 	const char *pattern;
 	enum file_role role;
 } known_files[] = {
-	{ "*/libc.so*", FILE_LIBC },	      { "*/libc-2.*", FILE_LIBC },
-	{ "*/ld-linux*", FILE_LIBC },	      { "*/ld-2.*", FILE_LIBC },
-	{ "*/ld-musl*", FILE_LIBC },	      { "*/libpthread[.-]*", FILE_RUNTIME },
-	{ "*/libdl[.-]*", FILE_RUNTIME },     { "*/librt[.-]*", FILE_RUNTIME },
-	{ "*/libresolv[.-]*", FILE_RUNTIME }, { "*/libnss_*", FILE_RUNTIME },
-	{ "*/gconv/*", FILE_RUNTIME },	      { "*/libgcc_s.so*", FILE_RUNTIME },
-	{ "*/libgomp.so*", FILE_RUNTIME },    { "*/libstdc++.so*", FILE_RUNTIME },
-	{ "*/libc++.so*", FILE_RUNTIME },     { "*/libc++abi.so*", FILE_RUNTIME },
-	{ "*/libjemalloc*", FILE_ALLOCATOR }, { "*/libtcmalloc*", FILE_ALLOCATOR },
-	{ "*/libmimalloc*", FILE_ALLOCATOR }, { "*/" ABI_LIBRARY "*", FILE_AGENT },
+	{ "*/libc.so*", FILE_LIBC },
+	{ "*/libc-2.*", FILE_LIBC },
+	{ "*/ld-linux*", FILE_LIBC },
+	{ "*/ld-2.*", FILE_LIBC },
+	{ "*/ld-musl*", FILE_LIBC },
+	{ "*/libpthread[.-]*", FILE_RUNTIME },
+	{ "*/libdl[.-]*", FILE_RUNTIME },
+	{ "*/librt[.-]*", FILE_RUNTIME },
+	{ "*/libresolv[.-]*", FILE_RUNTIME },
+	{ "*/libnss_*", FILE_RUNTIME },
+	{ "*/gconv/*", FILE_RUNTIME },
+	{ "*/libgcc_s.so*", FILE_RUNTIME },
+	{ "*/libgomp.so*", FILE_RUNTIME },
+	{ "*/libstdc++.so*", FILE_RUNTIME },
+	{ "*/libc++.so*", FILE_RUNTIME },
+	{ "*/libc++abi.so*", FILE_RUNTIME },
+	{ "*/libjemalloc*", FILE_ALLOCATOR },
+	{ "*/libtcmalloc*", FILE_ALLOCATOR },
+	{ "*/libmimalloc*", FILE_ALLOCATOR },
+	{ "*/" ABI_LIBRARY "*", FILE_AGENT },
+	{ "/memfd:" ABI_MEMORY_NAME "*", FILE_AGENT },
 };
 
 enum file_role file_role_of(const char *path)
@@ -124,17 +135,32 @@ struct file_search {
 	struct mappings *mappings;
 	bool all;
 	char program[PATH_MAX];
+	bool has_program;
+	struct hashmap headers; /* the addresses at which the start of a file is mapped */
 };
+
+/*
+ * A piece of a file's code may be mapped a second time, as V8 and the inject engine do. Taken for
+ * the whole file, it would hide its neighbours. A program may have moved its start to large pages.
+ */
+static bool is_loaded(const struct file_search *search, const struct process_file *in)
+{
+	uint64_t start = (in->bias + in->file->image.start) & -(uint64_t)getpagesize();
+
+	return (in->is_program && !search->has_program) || hashmap_get(&search->headers, start);
+}
 
 static int add_mapping(void *context, const struct mapping *mapping, const char *access)
 {
 	struct file_search *search = context;
 	struct process_files *files = search->files;
 	bool is_program = !strcmp(mapping->path, search->program);
-	struct process_file *last;
-	struct loaded_file *file;
+	struct process_file found, *last;
 	struct mapped_code code;
 
+	if (mapping->path[0] == '/' && !mapping->file_offset &&
+	    hashmap_put(&search->headers, mapping->start, search))
+		return -ENOMEM;
 	if (!strchr(access, 'x') || mapping->path[0] != '/' ||
 	    process_files_at(files, mapping->start) ||
 	    !(search->all || is_program || file_role_of(mapping->path) != FILE_OF_USER))
@@ -143,11 +169,14 @@ static int add_mapping(void *context, const struct mapping *mapping, const char 
 		return -ENOMEM;
 	if (!mappings_code(search->mappings, mapping->start, &code))
 		return 0;
-	file = open_file(search->cache, &code);
-	last = file ? ARRAY_APPEND(files->files, files->count, files->capacity) : NULL;
+	found = (struct process_file){ open_file(search->cache, &code), code.bias, is_program };
+	if (found.file && !is_loaded(search, &found))
+		return 0;
+	last = found.file ? ARRAY_APPEND(files->files, files->count, files->capacity) : NULL;
 	if (!last)
 		return -ENOMEM;
-	*last = (struct process_file){ file, code.bias, is_program };
+	*last = found;
+	search->has_program |= is_program;
 	return 0;
 }
 
@@ -166,6 +195,7 @@ int process_files_load(struct process_files *files, struct file_cache *cache, pi
 	else
 		err = maps_file_visit(tid, add_mapping, &search);
 	mappings_free(search.mappings);
+	hashmap_clear(&search.headers, NULL);
 	return err;
 }
 
