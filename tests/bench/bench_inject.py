@@ -18,8 +18,6 @@ from pathlib import Path
 from support import engines, harness, measure, redis
 
 LOAD = ("-P", "16", "-r", "100000")
-REQUESTS = 30000
-BURSTS = 12
 SAMPLE = ("--sample", "512K")
 
 
@@ -39,17 +37,17 @@ class Server:
         with inside(self.folder):
             self.pid = harness.spawn(*redis.COMMAND).pid
             redis.await_ready()
-            redis.benchmark(4 * REQUESTS, *LOAD)
+            redis.benchmark(100000, *LOAD)
 
     def cpu_time(self):
         return sum(int(path.read_text().split()[0])
                    for path in Path(f"/proc/{self.pid}/task").glob("*/schedstat"))
 
-    def burst(self):
+    def burst(self, requests):
         """The time that the same requests take: on the clock, and of the server's CPU."""
         with inside(self.folder):
             before = self.cpu_time()
-            rates = redis.benchmark(REQUESTS, *LOAD)
+            rates = redis.benchmark(requests, *LOAD)
         return {"clock": sum(1 / rate for rate in rates), "cpu": self.cpu_time() - before}
 
     def inject(self, *options):
@@ -84,30 +82,52 @@ class Server:
         return 1000 * longest, done.result()
 
 
-def ratio_of(bursts, what, ours, theirs):
-    return statistics.median(a[what] / b[what] for a, b in zip(bursts[ours], bursts[theirs]))
+def take_turns(servers, turns, requests):
+    """Returns a function that gives the median ratio between two servers' bursts."""
+    bursts = measure.interleave({name: functools.partial(server.burst, requests)
+                                 for name, server in servers.items()}, turns)
+    return lambda what, one, other: statistics.median(
+        a[what] / b[what] for a, b in zip(bursts[one], bursts[other]))
 
 
-def run_round():
-    names = "untraced", "heaptrack", "every stack", "sampled", "detached", "killed"
-    servers = {name: Server() for name in names}
-    result = {}
-    result["their pause"], _ = servers["heaptrack"].longest_wait(servers["heaptrack"].heaptrack)
-    result["our pause"], full = servers["every stack"].longest_wait(servers["every stack"].inject)
-    runs = {name: servers[name].inject(*SAMPLE) for name in ("sampled", "detached", "killed")}
+def compare_with_heaptrack():
+    servers = {name: Server() for name in ("untraced", "heaptrack", "every stack")}
+    theirs, ours = servers["heaptrack"], servers["every stack"]
+    their_pause, _ = theirs.longest_wait(theirs.heaptrack)
+    our_pause, run = ours.longest_wait(ours.inject)
+    ratio = take_turns(servers, 6, 50000)
+    run.stop()
+    counts = json.loads((ours.folder / "report.json").read_text())["counts"]
+    assert counts["allocations"] > 6 * 50000
+    return {"their pause": their_pause, "our pause": our_pause,
+            "lost": counts["lost_allocations"] + counts["lost_frees"],
+            "over heaptrack": ratio("clock", "heaptrack", "every stack"),
+            "over untraced": ratio("clock", "untraced", "every stack"),
+            **{name: ratio("cpu", name, "untraced") for name in ("heaptrack", "every stack")}}
+
+
+def compare_small_costs():
+    """Servers and load share one CPU. Otherwise their placement hides a few percent."""
+    servers = {name: Server() for name in ("untraced", "sampled", "detached", "killed")}
+    runs = {name: server.inject(*SAMPLE) for name, server in servers.items() if name != "untraced"}
     runs["detached"].stop()
     runs["killed"].send(signal.SIGKILL)
     runs["killed"].wait(-signal.SIGKILL)
-    bursts = measure.interleave({name: server.burst for name, server in servers.items()}, BURSTS)
-    full.stop()
-    counts = json.loads((servers["every stack"].folder / "report.json").read_text())["counts"]
-    assert counts["allocations"] > BURSTS * REQUESTS
-    result["lost"] = counts["lost_allocations"] + counts["lost_frees"]
-    ratio = functools.partial(ratio_of, bursts)
-    result["over heaptrack"] = ratio("clock", "heaptrack", "every stack")
-    result["over untraced"] = ratio("clock", "untraced", "every stack")
-    result.update({name: ratio("cpu", name, "untraced") for name in names[1:]})
-    harness.end_processes()
+    cpus = os.sched_getaffinity(0)
+    try:
+        for pid in 0, *(server.pid for server in servers.values()):
+            os.sched_setaffinity(pid, {max(cpus)})
+        ratio = take_turns(servers, 24, 8000)
+    finally:
+        os.sched_setaffinity(0, cpus)
+    return {name: ratio("cpu", name, "untraced") for name in runs}
+
+
+def run_round():
+    result = {}
+    for compare in compare_with_heaptrack, compare_small_costs:
+        result.update(compare())
+        harness.end_processes()
     return result
 
 
