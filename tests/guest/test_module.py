@@ -160,3 +160,19 @@ def test_objects_of_a_modules_new_cache_have_its_name():
         subprocess.run(["rmmod", "leaky"], check=True)
     [leak] = [leak for leak in leaks.find(run.stdout, "leaky_cached") if leak.objects == 6]
     assert leak.notes["cache"] == "leaky, unreclaimable"
+
+
+def test_references_to_a_module_lead_to_who_holds_them():
+    """An open tun device has two: one for its file, and one for its socket."""
+    subprocess.run(["modprobe", "tun"], check=True)
+    shell = harness.Puppet("sh")
+    run = harness.start("kmemleak", "--refs", "-a",
+                        "--alloc", 'module:module_get/name=="tun"/ptr=1/size=1/stack/',
+                        "--free", 'module:module_put/name=="tun"/ptr=1/')
+    shell.order("exec 3</dev/net/tun 4</dev/net/tun 5</dev/net/tun 5<&-; echo opened")
+    held = leaks.find(run.stop().stdout, "misc_open")
+    assert sorted((leak.through("sk_alloc"), leak.objects) for leak in held) == \
+        [(False, 2), (True, 2)], run.stdout
+    assert leaks.total(run.stdout)[1] == int(Path("/sys/module/tun/refcnt").read_text())
+    harness.end_processes()
+    subprocess.run(["rmmod", "tun"], check=True)
