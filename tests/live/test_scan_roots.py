@@ -47,6 +47,15 @@ def test_what_an_exit_or_an_ended_thread_still_holds_is_not_accused(engine, leve
     assert [leak.frames for leak in found if leak.verdict == "unreachable"] == []
 
 
+@engines.each_allocator
+@pytest.mark.parametrize("size", [48, 3000, 100000, 5000000])
+def test_the_allocators_own_records_hide_nothing(allocator, size):
+    program = workload("scan-cases.c", *engines.linking(allocator))
+    run = PRELOAD.run(*GATE, "--", program, "first", size, status=23)
+    assert [(leak.bytes, leak.through("lose_block")) for leak in unreachable(run.stdout)] == [
+        (size, True), (size, True)]
+
+
 @pytest.mark.parametrize("case", ["exit", "joined"])
 def test_stale_pointers_hide_nothing_in_a_static_program(case):
     run = UPROBE.run(*GATE, "--", workload("scan-stale.c", "-O0", "-static"), case, status=23)

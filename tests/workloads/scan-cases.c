@@ -182,16 +182,16 @@ static void threads(void)
 /* The kernel joins the thread's heap with a mapping below it that has the same flags. */
 static void *lose_beside_mapping(void *flags)
 {
-	char *first = hold_block(16), *heap = first - (uintptr_t)first % (64 << 20);
+	char *block = hold_block(16), *heap = block - (uintptr_t)block % (64 << 20);
 	size_t page = (size_t)getpagesize();
 	void **below =
 		mmap(heap - page, page, PROT_READ | PROT_WRITE,
 		     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE | *(int *)flags, -1, 0);
 
 	if (below == MAP_FAILED)
-		held[1] = first;
+		held[1] = block;
 	else
-		*below = first;
+		*below = block;
 	lose_block(24);
 	return NULL;
 }
@@ -203,6 +203,22 @@ static void adjoining(void)
 
 	flags = number ? MAP_NORESERVE : 0;
 	check(!pthread_create(&thread, NULL, lose_beside_mapping, &flags));
+	check(!pthread_join(thread, NULL));
+}
+
+static void *lose_number(void *unused)
+{
+	lose_block((size_t)number);
+	return unused;
+}
+
+/* Each is the first of its size, so the allocator's records point to it. */
+static void first(void)
+{
+	pthread_t thread;
+
+	lose_number(NULL);
+	check(!pthread_create(&thread, NULL, lose_number, NULL));
 	check(!pthread_join(thread, NULL));
 }
 
@@ -537,7 +553,7 @@ static const struct {
 	CASE(remapped), CASE(resizing), CASE(piping),	 CASE(spawning), CASE(touchy),
 	CASE(headless), CASE(execing),	CASE(forking),	 CASE(killed),	 CASE(secretive),
 	CASE(big),	CASE(timed),	CASE(restless),	 CASE(debugged), CASE(coroutine),
-	CASE(orphan),	CASE(table),	CASE(adjoining), CASE(aligning),
+	CASE(orphan),	CASE(table),	CASE(adjoining), CASE(aligning), CASE(first),
 };
 
 int main(int argc, char **argv)

@@ -1,6 +1,6 @@
 /*
  * Memory that is in no block is a root. The exceptions are places where stale pointers collect and
- * would hide leaks: here freed blocks and glibc's bins, and in stale_pointers.c what threads leave.
+ * would hide leaks: freed blocks, the allocators' own records, and what threads leave.
  * Each is made only where there is evidence for it, since an extra root hides a leak but a missing
  * one reports a false leak.
  */
@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "glibc_arena.h"
+#include "jemalloc_metadata.h"
 #include "scan/block_index.h"
 #include "stack.h"
 #include "stale_pointers.h"
@@ -321,6 +322,7 @@ static void add_roots(struct root_scan *scan, const struct process_heap *heap)
 	const struct memory_snapshot *copy = &heap->copy;
 	uint64_t from = 0;
 
+	jemalloc_metadata_blank(scan->copy);
 	for (size_t i = 0; i < copy->region_count; i++)
 		scan->traits |= copy->regions[i].traits;
 	for (size_t i = 0; i < scan->area_count; i++)

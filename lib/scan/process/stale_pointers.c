@@ -1,6 +1,6 @@
 /*
  * Zeroes the places in a snapshot where threads leave stale pointers: stacks below their stack
- * pointers, the frames of exit(), threads that have ended, and jemalloc's thread caches.
+ * pointers, the frames of exit(), and threads that have ended.
  */
 #include "stale_pointers.h"
 
@@ -12,11 +12,6 @@
 #define WORD sizeof(uint64_t)
 /* libc puts the thread control block at the very top of the stack that it makes for it. */
 #define MAX_TCB_SIZE (8 * KIB)
-
-/* jemalloc 5.3 keeps a row of these in each thread's storage, which is near its thread pointer. */
-#define CACHE_BIN_SIZE (3 * WORD)
-#define MIN_CACHE_BINS 16
-#define TLS_SEARCH_RANGE (32 * KIB)
 
 struct stale_search {
 	struct memory_snapshot *copy;
@@ -157,44 +152,6 @@ static void blank_ended_thread(void *context, const struct glibc_thread *thread)
 	blank_stack(search, kept.end, stack.end);
 }
 
-/* A bin is the top of a stack of blocks, a counter, and the low 16 bits of that stack's bounds. */
-static bool read_cache_bin(const struct stale_search *search, uint64_t bin, uint64_t *start,
-			   uint64_t *end)
-{
-	uint64_t top, bounds;
-
-	if (!memory_word(&search->memory, bin, &top) || !top || top % WORD ||
-	    !memory_word(&search->memory, bin + 2 * WORD, &bounds))
-		return false;
-	*start = top - (uint16_t)(top - (bounds >> 16));
-	*end = top + (uint16_t)((bounds >> 32) - top);
-	return *start < *end && *end - *start <= UINT16_MAX && (*start | *end) % WORD == 0;
-}
-
-/*
- * The stacks still point to blocks that were allocated long ago. They are recognised by being
- * adjacent, one for each bin.
- */
-static void blank_thread_cache(struct stale_search *search, uint64_t thread_pointer)
-{
-	for (uint64_t first = (thread_pointer - TLS_SEARCH_RANGE) & -WORD;
-	     first < thread_pointer + TLS_SEARCH_RANGE; first += WORD) {
-		uint64_t start, end, next_start, next_end, count = 1;
-
-		if (!read_cache_bin(search, first, &start, &end))
-			continue;
-		for (; read_cache_bin(search, first + count * CACHE_BIN_SIZE, &next_start,
-				      &next_end) &&
-		       next_start == end;
-		     count++)
-			end = next_end;
-		if (count >= MIN_CACHE_BINS) {
-			memory_snapshot_blank(search->copy, start, end);
-			first += count * CACHE_BIN_SIZE;
-		}
-	}
-}
-
 int stale_pointers_blank(struct memory_snapshot *copy, const struct process_files *files,
 			 const struct marker *marker)
 {
@@ -205,7 +162,6 @@ int stale_pointers_blank(struct memory_snapshot *copy, const struct process_file
 
 		if (thread->is_exiting && exit_frames_remove(copy, files, &thread->regs))
 			return -ENOMEM;
-		blank_thread_cache(&search, thread->regs.thread_pointer);
 	}
 	include_saved_contexts(copy);
 	for (size_t i = 0; i < copy->region_count; i++)

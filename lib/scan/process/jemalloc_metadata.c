@@ -1,0 +1,87 @@
+/*
+ * jemalloc may be linked in and stripped, so its structures are known by their contents. Those of
+ * version 5 start on a page, and each has words that must agree with one another.
+ */
+#include "jemalloc_metadata.h"
+
+#include "util/base.h"
+#include "util/units.h"
+
+#define WORD sizeof(uint64_t)
+#define MIN_PAGE (4 * KIB)
+#define BASE_BLOCK_ALIGNMENT (2 * MIB)
+#define EXTENT_ALIGNMENT 64
+/* From 5.3 on, these words enclose the stacks of a thread's cache. */
+#define CACHE_START UINT64_C(0x7a7a7a7a7a7a7a7a)
+#define CACHE_END UINT64_C(0xa7a7a7a7a7a7a7a7)
+#define MAX_CACHE_SIZE (1 * MIB)
+
+/* How the record of a slab or of a large block begins. */
+struct extent_record {
+	uint64_t bits, address, size;
+};
+
+/* Metadata is cut from base blocks. Each begins with this, whose record is of what is left. */
+struct base_block {
+	uint64_t size, next;
+	struct extent_record unused;
+};
+
+static bool is_base_block(const struct base_block *block, uint64_t start)
+{
+	return block->size && (block->size | block->next) % BASE_BLOCK_ALIGNMENT == 0 &&
+	       block->unused.size < block->size &&
+	       block->unused.address + block->unused.size == start + block->size;
+}
+
+/* A record points to a large block, or to a slab's first. An arena's hooks have no size after. */
+static void blank_extent_records(struct memory_snapshot *copy, uint64_t start, uint64_t end)
+{
+	struct memory memory = memory_snapshot_memory(copy);
+	struct extent extent;
+
+	while (memory_next(&memory, &start, end, &extent)) {
+		for (uint64_t at = extent.start; at + EXTENT_ALIGNMENT <= extent.end;
+		     at += EXTENT_ALIGNMENT) {
+			const struct extent_record *record =
+				(const void *)(extent.bytes + (at - extent.start));
+
+			if (record->address && record->size >= MIN_PAGE)
+				memory_snapshot_blank(copy, at + WORD, at + 2 * WORD);
+		}
+	}
+}
+
+/*
+ * A cache still names the blocks that it has handed out, even after its thread has ended. By then
+ * its memory may be in other use, so every word must be one that a cache could have.
+ */
+static void blank_thread_cache(struct memory_snapshot *copy, uint64_t start)
+{
+	struct memory memory = memory_snapshot_memory(copy);
+
+	for (uint64_t at = start + WORD, word; at < start + MAX_CACHE_SIZE; at += WORD) {
+		if (!memory_word(&memory, at, &word) || !word)
+			continue;
+		if (word == CACHE_END)
+			memory_snapshot_blank(copy, start, at);
+		if (word == CACHE_END || word % WORD || !memory_snapshot_region(copy, word))
+			return;
+	}
+}
+
+void jemalloc_metadata_blank(struct memory_snapshot *copy)
+{
+	for (const struct page_run *run = copy->runs; run < copy->runs + copy->run_count; run++) {
+		for (uint64_t at = run->start; at < run->end; at += MIN_PAGE) {
+			const void *page = copy->buffer + run->offset + (at - run->start);
+			const struct base_block *block = page;
+
+			if (*(const uint64_t *)page == CACHE_START)
+				blank_thread_cache(copy, at);
+			else if (at % BASE_BLOCK_ALIGNMENT == 0 && is_base_block(block, at))
+				blank_extent_records(copy, at + EXTENT_ALIGNMENT,
+						     block->unused.address);
+		}
+	}
+}
