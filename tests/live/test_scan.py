@@ -14,7 +14,9 @@ from support import engines, harness, leaks, redis
 from support.harness import wait_until, workload
 
 PRELOAD, UPROBE = engines.PRELOAD, engines.Engine("uprobe", privileged=True)
-each_engine = pytest.mark.parametrize("engine", [PRELOAD, UPROBE], ids=lambda engine: engine.name)
+each_engine = pytest.mark.parametrize(
+    "engine", [PRELOAD, UPROBE] + [engines.INJECT] * engines.HAS_INJECT,
+    ids=lambda engine: engine.name)
 GATE = ("--fail-on", "unreachable")
 
 

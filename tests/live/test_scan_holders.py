@@ -47,11 +47,12 @@ def test_every_kind_of_root(engine, allocator):
     assert holders(report, "queue_request")[0].endswith("(scan-holders) > push x200")
 
 
-def test_paths_lead_through_memory_from_before_the_attach():
+@engines.each_attaching
+def test_paths_lead_through_memory_from_before_the_attach(engine):
     puppet = harness.Puppet(workload("scan-holders.cc"))
     for _ in range(10):
         puppet.order("more")
-    run = UPROBE.start("--scan", "-p", puppet.pid)
+    run = engine.start("--scan", "-p", puppet.pid)
     puppet.order("more")
     report = run.stop().stdout
     assert_roots(report)
@@ -76,7 +77,8 @@ def test_a_stripped_program_gives_addresses_and_its_debug_file_gives_names():
     assert_roots(launch(PRELOAD, "./scan-holders", "--debug-dir", "debug"))
 
 
-def test_new_hashes_of_an_attached_redis_are_held_by_server():
+@engines.each_attaching
+def test_new_hashes_of_an_attached_redis_are_held_by_server(engine):
     def add_hashes(first, last):
         script = f"for i = {first}, {last} do redis.call('hset', 'key' .. i, 'field', i) end"
         redis.ask("eval", script, "0")
@@ -84,7 +86,7 @@ def test_new_hashes_of_an_attached_redis_are_held_by_server():
     server = harness.spawn(*redis.COMMAND)
     redis.await_ready()
     add_hashes(1, 20000)
-    run = UPROBE.start("--scan", "-o", "report", "-p", server.pid)
+    run = engine.start("--scan", "-o", "report", "-p", server.pid)
     for first in range(20001, 22000, 100):
         add_hashes(first, first + 99)
     assert redis.ask("dbsize") == "22000"

@@ -47,6 +47,7 @@ static const struct {
 	{ "*/libc[.-][s2]*", REGION_LIBC },
 	{ "*/libjemalloc*", REGION_JEMALLOC },
 	{ "/memfd:" ABI_MEMORY_NAME "*", REGION_RINGS },
+	{ "*/" ABI_LIBRARY "*", REGION_PRELOADED },
 };
 
 static int add_region(struct memory_snapshot *copy, const char *line)

@@ -16,6 +16,7 @@ enum region_trait {
 	REGION_LIBC = 1 << 6,
 	REGION_JEMALLOC = 1 << 7,
 	REGION_RINGS = 1 << 8, /* perf-prof's own */
+	REGION_PRELOADED = 1 << 9, /* the library of the preload engine */
 };
 
 struct region {

@@ -123,8 +123,8 @@ static bool is_allocated_by(const struct block *block, const char *function)
 /*
  * "new T[0]" allocates only a cookie, as long as T's alignment and with the count at its end, and
  * returns the address after it. Without chunk headers that is often the start of the next block, so
- * it takes more evidence. Uprobes cannot tell new[] from new where an allocator has one function
- * for both.
+ * it takes more evidence. Only the preload engine can tell new[] from new where an allocator has
+ * one function for both.
  */
 static bool may_be_empty_array(const struct root_scan *scan, const struct region_blocks *area,
 			       const struct block *block, bool glibc)
@@ -139,7 +139,7 @@ static bool may_be_empty_array(const struct root_scan *scan, const struct region
 		return false;
 	if (glibc || is_allocated_by(block, "operator new[]"))
 		return true;
-	return !(scan->traits & (REGION_RINGS | REGION_JEMALLOC)) &&
+	return !(scan->traits & (REGION_PRELOADED | REGION_JEMALLOC)) &&
 	       is_allocated_by(block, "operator new") &&
 	       !(next && next->address == end && next->stack != block->stack);
 }
