@@ -2,8 +2,8 @@
  * Roots are tried in the order in which they tell the most: the user's globals, then the threads,
  * then the globals of the runtime and the allocator, and last all else that marking took as a root.
  *
- * Memory that was not traced has no known objects. It is cut wherever a root word points to a place
- * where one could start, and the search takes each piece for an object.
+ * Memory that was not traced has no known objects. It is cut wherever a root word points into it,
+ * and the search takes each piece for an object.
  */
 #include "process_holders.h"
 
@@ -19,7 +19,6 @@
 #include "util/str.h"
 
 #define WORD sizeof(uint64_t)
-#define OBJECT_ALIGNMENT (2 * WORD)
 #define MAX_ROOT_TEXT 512
 /* No less than glibc's struct pthread, which has the values of pthread_setspecific(). */
 #define DESCRIPTOR_SIZE 2432
@@ -135,10 +134,20 @@ static inline const struct page_run *find_word(struct holder_search *search, uin
 	return run;
 }
 
+/*
+ * Allocators put objects of one word only beside others of that size. So where no such neighbour
+ * shows, a pointer to the word after an object's start is to a member.
+ */
+static bool is_second_member(const struct word_set *cuts, size_t word, size_t end)
+{
+	return word % 2 && word > 1 && word + 1 < end && word_set_has(cuts, word - 1) &&
+	       !word_set_has(cuts, word - 2) && !word_set_has(cuts, word + 1);
+}
+
 static bool claim(void *context, uint64_t address, struct untraced_piece *piece)
 {
 	struct holder_search *search = context;
-	size_t first, end;
+	size_t first, from, end;
 	const struct page_run *run = find_word(search, address, &first);
 	struct extent extent = { address & -WORD };
 
@@ -146,8 +155,11 @@ static bool claim(void *context, uint64_t address, struct untraced_piece *piece)
 		return false;
 	extent.bytes = search->heap->copy.buffer + first * WORD;
 	end = first + (run->end - extent.start) / WORD;
+	from = first + 1;
+	if (is_second_member(&search->cuts, from, end) && word_set_has(search->unclaimed, from))
+		from++;
 	/* In steps, or the search for either end might run far past the other. */
-	for (size_t from = first + 1; from < end; from += 64) {
+	for (; from < end; from += 64) {
 		size_t limit = MIN(from + 64, end);
 		size_t stop = word_set_next(search->unclaimed, from,
 					    word_set_next(&search->cuts, from, limit, true), false);
@@ -193,8 +205,7 @@ static void add_cuts(struct holder_search *search, const struct extent *from)
 						   MIN(size - at, FILTER_BATCH), WORD, addresses);
 
 		for (size_t i = 0; i < count; i++) {
-			if (addresses[i] % OBJECT_ALIGNMENT < WORD &&
-			    find_word(search, addresses[i], &word))
+			if (find_word(search, addresses[i], &word))
 				word_set_add(&search->cuts, word);
 		}
 	}
