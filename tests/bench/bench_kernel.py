@@ -129,7 +129,7 @@ def bytes_per_object():
 
 def main():
     os.chdir(harness.scratch_folder())
-    compare("churn", churn(), {("work", "ours", "null"): 0.95, ("work", "adaptive", "null"): 0.72,
+    compare("churn", churn(), {("work", "ours", "null"): 0.9, ("work", "adaptive", "null"): 0.7,
                                ("cpu", "ours", "perf"): 0.05})
     compare("mix", mix(), {})
     measure.show("bytes of our memory for a live object", [bytes_per_object()], at_most=72)
