@@ -1,7 +1,7 @@
 /*
  * Nearly all words are no pointers, so a scan's time goes into rejecting them. A bitmap of 16 MB
- * zones does that without a search. With a stride of 1, vector code first compares two bytes of 16
- * words at once: a process has its heaps under only a few prefixes.
+ * zones does that without a search. Vector code first compares two bytes of many words at once: a
+ * process has its heaps under only a few prefixes.
  */
 #include "address_filter.h"
 
@@ -18,8 +18,11 @@
 #define ZONE_SHIFT 24
 #define ZONES (1 << FILTER_ZONE_BITS)
 #define LANES sizeof(byte_vector)
+#define GROUP (4 * LANES)
 /* Below this, the vector code would take an address for a small integer. */
 #define MIN_VECTOR_ADDRESS (1 << 16)
+
+typedef uint64_t word_vector __attribute__((vector_size(LANES)));
 
 static void add_prefix(struct address_filter *filter, uint8_t high, uint8_t low)
 {
@@ -76,6 +79,12 @@ static inline byte_vector load_vector(const unsigned char *bytes)
 	return vector;
 }
 
+static inline byte_vector has_prefix(const struct address_prefix *prefix, byte_vector high,
+				     byte_vector low)
+{
+	return (byte_vector)((high == prefix->high) & (low - prefix->first <= prefix->span));
+}
+
 /* Sets the lane of each word that has one of the prefixes. Both processors are little-endian. */
 static inline byte_vector match_prefixes(const struct address_filter *filter,
 					 const unsigned char *bytes)
@@ -84,12 +93,8 @@ static inline byte_vector match_prefixes(const struct address_filter *filter,
 	byte_vector low = load_vector(bytes + 4), hits = { 0 };
 	byte_vector middle = load_vector(bytes + 3) | load_vector(bytes + 2);
 
-	for (size_t i = 0; i < filter->prefix_count; i++) {
-		const struct address_prefix *prefix = &filter->prefixes[i];
-
-		hits |= (byte_vector)((high == prefix->high) &
-				      (low - prefix->first <= prefix->span));
-	}
+	for (size_t i = 0; i < filter->prefix_count; i++)
+		hits |= has_prefix(&filter->prefixes[i], high, low);
 	return hits & (byte_vector)((high | low | middle) != 0);
 }
 
@@ -108,32 +113,72 @@ static inline uint64_t lane_bits(byte_vector lanes)
 #endif
 }
 
-size_t address_filter_pick(const struct address_filter *restrict filter, const unsigned char *bytes,
-			   size_t size, size_t stride, uint64_t *restrict addresses)
+/* Whether any of eight aligned words has one of the prefixes. Their bytes 4 and 5 fill a vector. */
+static inline bool any_has_prefix(const struct address_filter *filter, const unsigned char *bytes)
 {
-	bool by_vector =
-		stride == 1 && filter->prefix_count <= FILTER_PREFIXES && !(filter->mask >> 48);
+	uint64_t mask = filter->mask & UINT64_C(0xffff) << 32;
+	word_vector packed = ((word_vector)load_vector(bytes) & mask) >> 32 |
+			     ((word_vector)load_vector(bytes + LANES) & mask) >> 16 |
+			     ((word_vector)load_vector(bytes + 2 * LANES) & mask) |
+			     ((word_vector)load_vector(bytes + 3 * LANES) & mask) << 16;
+	byte_vector low = (byte_vector)packed, high = (byte_vector)(packed >> 8), hits = { 0 };
+
+	for (size_t i = 0; i < filter->prefix_count; i++)
+		hits |= has_prefix(&filter->prefixes[i], high, low);
+	return lane_bits(hits) & 0x5555;
+}
+
+static inline size_t pick_each(const struct address_filter *restrict filter,
+			       const unsigned char *bytes, size_t size, size_t stride,
+			       uint64_t *restrict addresses)
+{
+	size_t count = 0;
+
+	for (size_t at = 0; at < size; at += stride)
+		count += try_word(filter, bytes + at, &addresses[count]);
+	return count;
+}
+
+static size_t pick_aligned(const struct address_filter *restrict filter, const unsigned char *bytes,
+			   size_t size, uint64_t *restrict addresses)
+{
 	size_t at = 0, count = 0;
 
-	if (!by_vector || size < LANES) {
-		for (; at < size; at += stride)
-			count += try_word(filter, bytes + at, &addresses[count]);
-		return count;
+	for (; at + GROUP <= size; at += GROUP) {
+		if (any_has_prefix(filter, bytes + at))
+			count += pick_each(filter, bytes + at, GROUP, WORD, addresses + count);
 	}
-	/* The lanes of 64 words make one mask, which leaves few branches to mispredict. */
-	for (; at < size; at += 64) {
+	return count + pick_each(filter, bytes + at, size - at, WORD, addresses + count);
+}
+
+/* The lanes of a group make one mask, which leaves few branches to mispredict. */
+static size_t pick_unaligned(const struct address_filter *restrict filter,
+			     const unsigned char *bytes, size_t size, uint64_t *restrict addresses)
+{
+	size_t count = 0;
+
+	for (size_t at = 0; at < size; at += GROUP) {
 		uint64_t hits = 0;
 
-		for (size_t lane = 0; lane < 64 && at + lane < size; lane += LANES) {
+		for (size_t lane = 0; lane < GROUP && at + lane < size; lane += LANES) {
 			/* The last vector overlaps the one before it. */
 			size_t from = MIN(at + lane, size - LANES);
+			uint64_t bits = lane_bits(match_prefixes(filter, bytes + from));
 
-			hits |= lane_bits(match_prefixes(filter, bytes + from)) >>
-				(at + lane - from) << lane;
+			hits |= bits >> (at + lane - from) << lane;
 		}
 		for (; hits; hits &= hits - 1)
 			count += try_word(filter, bytes + at + __builtin_ctzll(hits),
 					  &addresses[count]);
 	}
 	return count;
+}
+
+size_t address_filter_pick(const struct address_filter *restrict filter, const unsigned char *bytes,
+			   size_t size, size_t stride, uint64_t *restrict addresses)
+{
+	if (size < LANES || filter->prefix_count > FILTER_PREFIXES || filter->mask >> 48)
+		return pick_each(filter, bytes, size, stride, addresses);
+	return stride == 1 ? pick_unaligned(filter, bytes, size, addresses) :
+			     pick_aligned(filter, bytes, size, addresses);
 }

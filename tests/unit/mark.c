@@ -223,6 +223,49 @@ TEST(the_index_finds_blocks_however_they_are_spread)
 
 #define MAP_WORDS 200000
 
+static void check_filter(uint64_t seed, size_t stride)
+{
+	struct address_filter *filter = calloc(1, sizeof(*filter));
+	size_t count = 1 + random_below(&seed, 6), size = random_below(&seed, FILTER_BATCH + 1);
+	uint64_t starts[6], picked[FILTER_BATCH], word;
+	unsigned char bytes[FILTER_BATCH + 2 * sizeof(word)] = { 0 };
+	size_t picked_count, next = 0;
+
+	require(filter);
+	for (size_t i = 0; i < count; i++) {
+		starts[i] = (1 + random_below(&seed, random_below(&seed, 4) ? (1 << 23) - 1 : 200))
+			    << 24;
+		address_filter_add(filter, starts[i], starts[i] + (1 << 24) - 1);
+	}
+	for (size_t left = random_below(&seed, 12); left; left--) {
+		word = starts[random_below(&seed, count)] + random_below(&seed, 1 << 24);
+		word |= random_below(&seed, 1 << 17) << 47;
+		memcpy(bytes + random_below(&seed, size + 1) / stride * stride, &word,
+		       sizeof(word));
+	}
+	picked_count = address_filter_pick(filter, bytes, size, stride, picked);
+	for (size_t at = 0; at < size; at += stride) {
+		bool wanted = false;
+
+		memcpy(&word, bytes + at, sizeof(word));
+		word &= filter->mask;
+		for (size_t i = 0; i < count; i++)
+			wanted |= word - starts[i] < 1 << 24;
+		if (next < picked_count && picked[next] == word)
+			next++;
+		else
+			require(!wanted);
+	}
+	assert_int_equal(next, picked_count);
+	free(filter);
+}
+
+TEST(the_filter_picks_each_pointer_once_at_any_size_and_stride)
+{
+	for (uint64_t run = 0; run < 4000; run++)
+		check_filter(random_seed(run), run % 2 ? 1 : sizeof(uint64_t));
+}
+
 TEST(a_freed_map_covers_what_was_added_and_no_more)
 {
 	for (uint64_t run = 0; run < 20; run++) {
@@ -276,6 +319,7 @@ int main(void)
 		cmocka_unit_test(slack_counts_once_its_block_is_reached),
 		cmocka_unit_test(the_top_bits_of_kernel_addresses_are_no_tag),
 		cmocka_unit_test(the_index_finds_blocks_however_they_are_spread),
+		cmocka_unit_test(the_filter_picks_each_pointer_once_at_any_size_and_stride),
 		cmocka_unit_test(a_freed_map_covers_what_was_added_and_no_more),
 		cmocka_unit_test(a_freed_map_keeps_to_its_memory),
 	};
