@@ -375,7 +375,8 @@ its signal. If it failed and leaked, the status is 23, and stderr tells both.
 	the bytes that each take in perf-prof, and all allocations and frees.
 
 *SIGUSR2*
-	Take a snapshot.
+	Take a snapshot. After each one, the next waits for four times as long
+	as it took, its scan included.
 
 # ENVIRONMENT
 

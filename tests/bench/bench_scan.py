@@ -43,29 +43,30 @@ def show_search(title, scans, reads):
                   [whole - part for whole, part in zip(wholes, holders)], at_most=0.25)
 
 
-def large_blocks(megabytes):
+def first_scan(megabytes):
+    """Each round has a run of its own, since a second snapshot would wait for the tracer's rest."""
     run = PRELOAD.start(*OPTIONS, "--", harness.workload("scan-cases.c"), "wait", "timed",
                         megabytes, **PIPES)
-    target = LaunchedPuppet(run.process)
-    target.order("work"), target.order("wait for it")
-    wholes, scans = [], []
-
-    def pause():
+    try:
+        target = LaunchedPuppet(run.process)
+        target.order("work"), target.order("wait for it")
         began = time.monotonic()
         times = snapshot(run)
         took = time.monotonic() - began
         # The target misses a stop that falls between two of its waits.
-        if not select.select([target.process.stdout], [], [], 1)[0]:
-            return pause()
-        wholes.append(took), scans.append(times)
-        return int(target.answer()) / 1e6
+        if select.select([target.process.stdout], [], [], 1)[0]:
+            return int(target.answer()) / 1e6, took, times, read_heap(target.pid)
+    finally:
+        harness.end_processes()
+    return first_scan(megabytes)
 
-    times = measure.interleave({"pause": pause, "read": lambda: read_heap(target.pid)})
-    measure.show(f"ms of pause at {megabytes} MB", times["pause"])
+
+def large_blocks(megabytes):
+    pauses, wholes, scans, reads = zip(*(first_scan(megabytes) for _ in range(measure.ROUNDS)))
+    measure.show(f"ms of pause at {megabytes} MB", pauses)
     measure.show(f"seconds from the signal to the snapshot at {megabytes} MB", wholes)
-    measure.ratio(f"pause / process_vm_readv at {megabytes} MB", times["pause"], times["read"],
-                  at_most=2)
-    show_search(f"{megabytes} MB of 4 KB blocks", scans, times["read"])
+    measure.ratio(f"pause / process_vm_readv at {megabytes} MB", pauses, reads, at_most=2)
+    show_search(f"{megabytes} MB of 4 KB blocks", scans, reads)
 
 
 def containers(attached):
