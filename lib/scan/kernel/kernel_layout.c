@@ -22,6 +22,7 @@ static const struct {
 	const char *type, *path;
 } members[] = {
 	{ PART_CORE, AT(page.whole), "page", "" },
+	{ PART_OPTIONAL, AT(page.order), "page", "private" },
 	{ PART_CORE, AT(section.whole), "mem_section", "" },
 	{ PART_CORE, AT(section.map), "mem_section", "section_mem_map" },
 	{ PART_CORE, AT(slab.cache), "slab", "slab_cache" },

@@ -40,7 +40,7 @@ struct layout_member {
 
 struct kernel_layout {
 	struct {
-		struct layout_member whole, list, refcount;
+		struct layout_member whole, list, refcount, order;
 	} page;
 	struct {
 		struct layout_member whole, map;

@@ -2,6 +2,7 @@
 #include "page_window.h"
 
 #include <linux/kernel-page-flags.h>
+#include <string.h>
 
 #include "util/base.h"
 
@@ -25,6 +26,26 @@ static enum page_use use_of(uint64_t flags, enum page_use previous)
 	return flags & FLAG(COMPOUND_HEAD) ? PAGE_KERNEL_HEAD : PAGE_KERNEL;
 }
 
+static bool is_buddy(struct kernel_memory *kernel, uint64_t linear)
+{
+	uint64_t flags;
+
+	return kcore_read_flags(&kernel->kcore, kernel_pfn(kernel, linear), &flags, 1) &&
+	       flags & FLAG(BUDDY);
+}
+
+/* The flags of a free page are the dearest, since the kernel searches for the head of its block. */
+static bool is_one_free_block(const struct page_window *window, struct kernel_memory *kernel)
+{
+	const struct layout_member *order = &kernel->layout->page.order;
+
+	return order->size && window->end - window->start == WINDOW_BYTES &&
+	       kernel_member(kernel, kernel_descriptor(kernel, window->start), order) ==
+		       (uint64_t)__builtin_ctzll(window->count) &&
+	       is_buddy(kernel, window->start) &&
+	       is_buddy(kernel, window->end - kernel->kcore.page_size);
+}
+
 bool page_window_read(struct page_window *window, struct kernel_memory *kernel, uint64_t linear)
 {
 	struct kcore *kcore = &kernel->kcore;
@@ -39,6 +60,10 @@ bool page_window_read(struct page_window *window, struct kernel_memory *kernel, 
 	window->start = MAX(start, ram->address);
 	window->end = MIN(start + WINDOW_BYTES, ram->address + ram->size);
 	window->count = (window->end - window->start) >> kcore->page_shift;
+	if (is_one_free_block(window, kernel)) {
+		memset(window->uses, PAGE_FREE, window->count);
+		return true;
+	}
 	if (!kcore_read_flags(kcore, kernel_pfn(kernel, window->start), flags, window->count)) {
 		window->start = window->end = window->count = 0;
 		return false;
