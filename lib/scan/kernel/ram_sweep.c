@@ -10,13 +10,52 @@
 
 /* Small enough to be marked while it is in the processor's cache. */
 #define RUN_BYTES (128 * KIB)
+#define GRANULE_SHIFT 12
+#define GRANULES (UINT16_MAX + 1)
+#define BATCH_WORDS 512
 
 struct sweep {
 	struct kernel_search *search;
 	struct page_window window;
 	struct slub_slab slab;
 	uint64_t page_size, descriptor_size;
+	/* 1 for the low bits of each 4 KB that has a suspect. */
+	uint8_t has_suspect[GRANULES];
 };
+
+static void note_suspects(struct sweep *sweep)
+{
+	for (size_t i = 0; i < sweep->search->block_count; i++) {
+		const struct block *block = &sweep->search->blocks[i];
+		uint64_t first = block->address >> GRANULE_SHIFT;
+		uint64_t last = (block->address + block->size) >> GRANULE_SHIFT;
+
+		for (uint64_t at = first; at <= last && at - first < GRANULES; at++)
+			sweep->has_suspect[at % GRANULES] = 1;
+	}
+}
+
+/* The kernel is full of pointers into the direct map, which the marker would all look up. */
+static void mark_words(struct sweep *sweep, const unsigned char *bytes, size_t size)
+{
+	const uint64_t *words = (const void *)bytes;
+	uint64_t picked[BATCH_WORDS];
+
+	for (size_t left = size / sizeof(*words), batch; left; left -= batch, words += batch) {
+		size_t count = 0;
+
+		batch = MIN(left, BATCH_WORDS);
+#pragma GCC unroll 8
+		for (size_t i = 0; i < batch; i++) {
+			uint64_t word = words[i];
+
+			picked[count] = word;
+			count += sweep->has_suspect[(word >> GRANULE_SHIFT) % GRANULES];
+		}
+		if (count)
+			marker_add_bytes(sweep->search->marker, picked, count * sizeof(*picked));
+	}
+}
 
 static uint64_t address_of(const struct sweep *sweep, size_t index)
 {
@@ -61,7 +100,7 @@ static void sweep_descriptors(struct sweep *sweep)
 			memset(descriptor_of(sweep, first), 0, size);
 		for (size_t i = first; i < end; i++)
 			erase_stale_words(sweep, i);
-		marker_add_bytes(sweep->search->marker, descriptor_of(sweep, first), size);
+		mark_words(sweep, descriptor_of(sweep, first), size);
 	}
 }
 
@@ -149,7 +188,7 @@ static void sweep_run(struct sweep *sweep, size_t first, size_t count)
 	ranges_erase(&search->suspected, start, search->buffer, count * page_size);
 	for (size_t i = 0; i < count; i++) {
 		if (filled[i])
-			marker_add_bytes(search->marker, search->buffer + i * page_size, page_size);
+			mark_words(sweep, search->buffer + i * page_size, page_size);
 	}
 }
 
@@ -184,6 +223,7 @@ int ram_sweep(struct kernel_search *search)
 		.descriptor_size = kernel->layout->page.whole.size,
 	};
 
+	note_suspects(&sweep);
 	for (size_t i = 0; i < kernel->kcore.ram_count; i++) {
 		const struct kcore_segment *ram = &kernel->kcore.ram[i];
 

@@ -217,7 +217,10 @@ static void tell_of_missed_probes(struct event_source *src)
 					  dynevent_missed(&src->rules->dynevents, &rule->probe) :
 					  0;
 
-		if (!missed)
+		/* A scan asks the allocator about every object, and so finds those that were freed.
+		 */
+		if (!missed ||
+		    (rule->frees && src->options.scans && rule->meaning.space != SPACE_PAGES))
 			continue;
 		src->source.incomplete = true;
 		log_printf(src->options.warnings,
