@@ -10,9 +10,6 @@
 #include "kernel_globals.h"
 #include "util/base.h"
 
-/* Three for each order up to 3, and up to three for huge pages. */
-#define MAX_PAGE_LISTS 15
-
 #define AT(place) offsetof(struct kernel_layout, place)
 
 /* Rows with the same place are alternatives. An empty path stands for the whole struct. */
@@ -82,10 +79,6 @@ static const struct {
 
 	{ PART_FREE_PAGES, AT(page.list), "page", "lru" },
 	{ PART_FREE_PAGES, AT(page.refcount), "page", "_refcount" },
-	{ PART_FREE_PAGES, AT(zone.zones), "pglist_data", "node_zones" },
-	{ PART_FREE_PAGES, AT(zone.pages), "zone", "present_pages" },
-	{ PART_FREE_PAGES, AT(zone.pagesets), "zone", "per_cpu_pageset" },
-	{ PART_FREE_PAGES, AT(zone.lists), "per_cpu_pages", "lists" },
 
 	{ PART_TASKS, AT(task.whole), "task_struct", "" },
 	{ PART_TASKS, AT(task.tasks), "task_struct", "tasks" },
@@ -166,8 +159,6 @@ static const struct {
 	{ PART_OPTIONAL, AT(symbol.btf), "__start_BTF" },
 	{ PART_OPTIONAL, AT(symbol.btf_end), "__stop_BTF" },
 	{ PART_OPTIONAL, AT(symbol.node_count), "nr_node_ids" },
-	{ PART_OPTIONAL, AT(symbol.nodes), "node_data" },
-	{ PART_OPTIONAL, AT(symbol.only_node), "contig_page_data" },
 	{ PART_KFREE_RCU, AT(symbol.kfree_rcu), "krc" },
 	{ PART_TASKS, AT(symbol.init_task), "init_task" },
 	{ PART_TASKS, AT(symbol.cached_stacks), "cached_stacks" },
@@ -358,10 +349,6 @@ static void check_alternatives(struct kernel_layout *layout)
 	/* A free object that we could not find would look leaked. */
 	if (layout->cache.cpu_slab.size && !layout_has(layout, PART_CPU_SLABS))
 		note_missing(layout, PART_CORE, layout->missing[PART_CPU_SLABS]);
-	if (!layout->symbol.nodes && !layout->symbol.only_node)
-		note_missing(layout, PART_FREE_PAGES, "node_data");
-	if (layout->zone.lists.count > MAX_PAGE_LISTS)
-		note_missing(layout, PART_FREE_PAGES, "per_cpu_pages.lists of a usual length");
 	if (!layout->symbol.busy_areas && !(layout->symbol.vmap_nodes && layout->vmap.busy.size))
 		note_missing(layout, PART_VMALLOC, "vmap_nodes");
 }

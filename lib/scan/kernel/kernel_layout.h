@@ -64,9 +64,6 @@ struct kernel_layout {
 		struct layout_member link, count, records;
 	} kfree_rcu;
 	struct {
-		struct layout_member zones, pages, pagesets, lists;
-	} zone;
-	struct {
 		struct layout_member whole, tasks, signal, threads, thread_node, pid, state, stack;
 		struct layout_member stack_area, thread, sp, mm, stack_start, code_end;
 		struct layout_member files, fd_table, fds, file_data;
@@ -88,7 +85,7 @@ struct kernel_layout {
 		uint64_t top_table, text, text_end, rodata, ro_after_init, btf, btf_end;
 		uint64_t ro_after_init_end, data, data_end, bss, bss_end, percpu, percpu_end,
 			modules;
-		uint64_t cpu_count, possible_cpus, cpu_offsets, node_count, nodes, only_node;
+		uint64_t cpu_count, possible_cpus, cpu_offsets, node_count;
 		uint64_t sections, caches, cache_of_caches, kfree_rcu;
 		uint64_t init_task, task_size, cached_stacks, cpu_stacks[CPU_STACKS];
 		uint64_t busy_areas, lazy_areas, free_areas, vmap_nodes, vmap_node_count;

@@ -37,13 +37,6 @@ static inline uint64_t kernel_pfn(const struct kernel_memory *kernel, uint64_t l
 	return (linear - kcore->ram->address + kcore->ram->physical) >> kcore->page_shift;
 }
 
-static inline uint64_t kernel_page_address(const struct kernel_memory *kernel, uint64_t pfn)
-{
-	const struct kcore *kcore = &kernel->kcore;
-
-	return (pfn << kcore->page_shift) - kcore->ram->physical + kcore->ram->address;
-}
-
 /* The address of the struct page for a linear address. */
 static inline uint64_t kernel_descriptor(const struct kernel_memory *kernel, uint64_t linear)
 {

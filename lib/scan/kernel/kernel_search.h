@@ -162,7 +162,6 @@ uint64_t vmalloc_area_of(struct kernel_search *search, const struct candidate *r
 			 uint64_t *start);
 
 /* The steps of a pass, in order, each in the file of its subject. */
-int free_pages_exclude(struct kernel_search *search);
 int kernel_stacks_exclude(struct kernel_search *search);
 int slab_queues_read(struct kernel_search *search);
 int vmalloc_areas_settle(struct kernel_search *search);

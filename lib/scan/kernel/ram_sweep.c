@@ -35,6 +35,11 @@ static void note_suspects(struct sweep *sweep)
 	}
 }
 
+static uint8_t is_near_suspect(const struct sweep *sweep, uint64_t word)
+{
+	return sweep->has_suspect[(word >> GRANULE_SHIFT) % GRANULES];
+}
+
 /* The kernel is full of pointers into the direct map, which the marker would all look up. */
 static void mark_words(struct sweep *sweep, const unsigned char *bytes, size_t size)
 {
@@ -50,7 +55,7 @@ static void mark_words(struct sweep *sweep, const unsigned char *bytes, size_t s
 			uint64_t word = words[i];
 
 			picked[count] = word;
-			count += sweep->has_suspect[(word >> GRANULE_SHIFT) % GRANULES];
+			count += is_near_suspect(sweep, word);
 		}
 		if (count)
 			marker_add_bytes(sweep->search->marker, picked, count * sizeof(*picked));
@@ -122,7 +127,7 @@ static void skip_pages(struct sweep *sweep, const struct linear_ranges *ranges)
 	}
 }
 
-/* Returns whether the page holds anything but zeros. */
+/* Returns whether any word of the page may point to a suspect. */
 static bool note_change(struct sweep *sweep, uint64_t page, const uint64_t *words)
 {
 	struct kernel_search *search = sweep->search;
@@ -130,19 +135,23 @@ static bool note_change(struct sweep *sweep, uint64_t page, const uint64_t *word
 		&search->changed.checksums[page / sweep->page_size % search->changed.slots];
 	uint64_t sum = 0, sum_of_sums = 0;
 	uint32_t checksum;
+	uint8_t near = 0;
 
 	/* Fletcher's, since a pointer that moves within the page must change it. */
+#pragma GCC unroll 4
 	for (size_t i = 0; i < sweep->page_size / sizeof(*words); i += 4) {
 		uint64_t a = sum + words[i], b = a + words[i + 1], c = b + words[i + 2];
 
 		sum = c + words[i + 3];
 		sum_of_sums += a + b + c + sum;
+		near |= is_near_suspect(sweep, words[i]) | is_near_suspect(sweep, words[i + 1]) |
+			is_near_suspect(sweep, words[i + 2]) | is_near_suspect(sweep, words[i + 3]);
 	}
 	checksum = (uint32_t)hash_mix(sum, sum_of_sums);
 	if (search->passes && *known != checksum && search->changed.count < search->changed.limit)
 		search->changed.pages[search->changed.count++] = page;
 	*known = checksum;
-	return sum || sum_of_sums;
+	return near;
 }
 
 /* A slab that cannot be decoded is scanned whole. */
@@ -172,23 +181,27 @@ static void sweep_run(struct sweep *sweep, size_t first, size_t count)
 {
 	struct kernel_search *search = sweep->search;
 	uint64_t start = address_of(sweep, first), page_size = sweep->page_size;
-	bool filled[MAX_WINDOW_PAGES];
+	bool near[MAX_WINDOW_PAGES];
 
 	if (!kcore_read(&search->kernel.kcore, start, search->buffer, count * page_size))
 		return;
 	for (size_t i = 0; i < count; i++)
-		filled[i] = note_change(sweep, start + i * page_size,
-					(const void *)(search->buffer + i * page_size)) ||
-			    sweep->window.uses[first + i] >= PAGE_SLAB;
-	for (size_t i = 0; i < count; i++) {
-		if (sweep->window.uses[first + i] == PAGE_SLAB)
-			erase_free_objects(sweep, first + i, search->buffer + i * page_size);
-	}
-	ranges_erase(&search->dead, start, search->buffer, count * page_size);
-	ranges_erase(&search->suspected, start, search->buffer, count * page_size);
-	for (size_t i = 0; i < count; i++) {
-		if (filled[i])
-			mark_words(sweep, search->buffer + i * page_size, page_size);
+		near[i] = note_change(sweep, start + i * page_size,
+				      (const void *)(search->buffer + i * page_size));
+	for (size_t i = 0, head = 0, decoded = count; i < count; i++) {
+		unsigned char *bytes = search->buffer + i * page_size;
+
+		if (sweep->window.uses[first + i] != PAGE_SLAB_TAIL)
+			head = i;
+		if (!near[i])
+			continue;
+		if (sweep->window.uses[first + head] == PAGE_SLAB && decoded != head) {
+			erase_free_objects(sweep, first + head, search->buffer + head * page_size);
+			decoded = head;
+		}
+		ranges_erase(&search->dead, start + i * page_size, bytes, page_size);
+		ranges_erase(&search->suspected, start + i * page_size, bytes, page_size);
+		mark_words(sweep, bytes, page_size);
 	}
 }
 
