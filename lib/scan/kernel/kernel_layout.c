@@ -68,6 +68,7 @@ static const struct {
 	{ PART_KFREE_RCU, AT(kfree_rcu.head), "kfree_rcu_cpu", "head" },
 	{ PART_KFREE_RCU, AT(kfree_rcu.blocks), "kfree_rcu_cpu", "bulk_head" },
 	{ PART_KFREE_RCU, AT(kfree_rcu.blocks), "kfree_rcu_cpu", "bkvhead" },
+	{ PART_OPTIONAL, AT(kfree_rcu.spare), "kfree_rcu_cpu", "bkvcache" },
 	{ PART_KFREE_RCU, AT(kfree_rcu.batches), "kfree_rcu_cpu", "krw_arr" },
 	{ PART_KFREE_RCU, AT(kfree_rcu.batch_head), "kfree_rcu_cpu_work", "head_free" },
 	{ PART_KFREE_RCU, AT(kfree_rcu.batch_blocks), "kfree_rcu_cpu_work", "bulk_head_free" },

@@ -61,7 +61,7 @@ struct kernel_layout {
 	} sheaf;
 	struct {
 		struct layout_member whole, head, blocks, batches, batch_head, batch_blocks;
-		struct layout_member link, count, records;
+		struct layout_member link, count, records, spare;
 	} kfree_rcu;
 	struct {
 		struct layout_member whole, tasks, signal, threads, thread_node, pid, state, stack;

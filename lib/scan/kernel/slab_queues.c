@@ -1,7 +1,7 @@
 /*
  * Finds the slab objects that are free and on no freelist: those in sheaves, and those that
  * kfree_rcu() holds back for several seconds. A sheaf is dead as a whole, since its unused slots
- * still name the objects that it handed out last.
+ * still name the objects that it handed out last. So are those of kfree_rcu()'s pages.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +13,7 @@
 #define MAX_RCU_STATE 4096
 #define MAX_CHAIN (1 << 20)
 #define RCU_TRIES 4
+#define MAX_SPARE_PAGES 1024
 
 struct sheaf_walk {
 	struct kernel_search *search;
@@ -126,7 +127,7 @@ static int read_rcu_blocks(struct kernel_search *search, uint64_t head)
 	int err = 0;
 
 	for (size_t steps = 0; link && link != head && !err; steps++) {
-		uint64_t count;
+		uint64_t count, used;
 
 		if (steps == MAX_CHAIN ||
 		    !kcore_read(kcore, link & -kcore->page_size, search->buffer, kcore->page_size))
@@ -134,8 +135,27 @@ static int read_rcu_blocks(struct kernel_search *search, uint64_t head)
 		count = layout_value(&layout->kfree_rcu.count, search->buffer);
 		if (count > (kcore->page_size - records) / WORD)
 			return -EAGAIN;
-		err = add_queued(search, search->buffer + records, count);
+		used = records + count * WORD;
+		err = add_queued(search, search->buffer + records, count) ?:
+			      search_exclude(search, (link & -kcore->page_size) + used,
+					     kcore->page_size - used);
 		link = layout_value(&layout->kfree_rcu.link, search->buffer);
+	}
+	return err;
+}
+
+/* These are chained through their first words. One that is taken meanwhile leads off a page's
+ * start. */
+static int exclude_spare_pages(struct kernel_search *search, uint64_t state)
+{
+	struct kcore *kcore = &search->kernel.kcore;
+	const struct layout_member *spare = &search->kernel.layout->kfree_rcu.spare;
+	uint64_t page = spare->size ? kernel_member(&search->kernel, state, spare) : 0;
+	int err = 0;
+
+	for (size_t i = 0; i < MAX_SPARE_PAGES && page && !(page % kcore->page_size) && !err; i++) {
+		err = search_exclude(search, page, kcore->page_size);
+		page = kcore_word(kcore, page);
 	}
 	return err;
 }
@@ -190,7 +210,10 @@ int slab_queues_read(struct kernel_search *search)
 		for (int tries = 0; err == -EAGAIN && tries < RCU_TRIES; tries++)
 			err = read_rcu_queues(search,
 					      layout->symbol.kfree_rcu + kernel->cpus[i].offset);
-		if (unless_raced(err))
+		err = unless_raced(err) ?:
+					  exclude_spare_pages(search, layout->symbol.kfree_rcu +
+									      kernel->cpus[i].offset);
+		if (err)
 			return err;
 	}
 	if (layout_has(layout, PART_SHEAVES))
