@@ -26,7 +26,7 @@ bool frame_is_in_kernel(const struct frame *frame)
 {
 	static const char *const in_a_process[] = { "^[vdso]",		"^[vsyscall]", "^[unknown]",
 						    "^[anon",		"^[heap]",     "^[stack",
-						    "^" JIT_MODULE_PATH };
+						    ("^" JIT_MODULE_PATH) };
 	const char *path = frame->module ? frame->module->path : NULL;
 
 	return path && *path == '[' &&
