@@ -44,6 +44,7 @@ struct world {
 	uint64_t last_birth[STACKS];
 };
 
+/* Draw at most once among the arguments of a call, since their order differs between compilers. */
 static double between(struct world *world, double low, double high)
 {
 	return low + (high - low) * (double)(random_next(&world->seed) >> 11) * 0x1p-53;
@@ -100,10 +101,9 @@ static void leak_amid_churn(struct world *world)
 
 static void warm_up(struct world *world)
 {
-	double from = between(world, 0, 0.1);
+	double from = between(world, 0, 0.1), count = log_between(world, 10, 5000);
 
-	stream(world, from, from + log_between(world, 0.001, 0.5), log_between(world, 10, 5000),
-	       FOREVER);
+	stream(world, from, from + log_between(world, 0.001, 0.5), count, FOREVER);
 }
 
 static void leak_after_warm_up(struct world *world)
@@ -114,8 +114,11 @@ static void leak_after_warm_up(struct world *world)
 
 static void late_leak(struct world *world)
 {
+	double count;
+
 	stream(world, 0, 0.01, between(world, 1, 100), FOREVER);
-	stream(world, between(world, 0.3, 0.7), 1, log_between(world, 30, 1000), FOREVER);
+	count = log_between(world, 30, 1000);
+	stream(world, between(world, 0.3, 0.7), 1, count, FOREVER);
 }
 
 static void steps(struct world *world, double pause, double width, double count)
@@ -131,8 +134,9 @@ static void steps(struct world *world, double pause, double width, double count)
 
 static void rare_steps(struct world *world)
 {
-	steps(world, 1 / between(world, 5, 15), log_between(world, 1e-6, 0.02),
-	      log_between(world, 0.1, 300));
+	double count = log_between(world, 0.1, 300), width = log_between(world, 1e-6, 0.02);
+
+	steps(world, 1 / between(world, 5, 15), width, count);
 }
 
 static void steps_at_random(struct world *world)
@@ -228,13 +232,16 @@ static void resized_block(struct world *world, double from, double to, double un
 
 static void growing_vector(struct world *world)
 {
-	resized_block(world, between(world, 0, 0.1), 1, FOREVER, log_between(world, 1e5, 1e9));
+	double bytes = log_between(world, 1e5, 1e9);
+
+	resized_block(world, between(world, 0, 0.1), 1, FOREVER, bytes);
 }
 
 static void vector_warm_up(struct world *world)
 {
-	resized_block(world, 0, log_between(world, 0.001, 0.4), FOREVER,
-		      log_between(world, 1e5, 1e9));
+	double bytes = log_between(world, 1e5, 1e9);
+
+	resized_block(world, 0, log_between(world, 0.001, 0.4), FOREVER, bytes);
 }
 
 static void vector_sawtooth(struct world *world)
@@ -294,7 +301,9 @@ static void fifo_cache(struct world *world)
 
 static void random_cache(struct world *world)
 {
-	stream(world, 0, 1, log_between(world, 500, 10000), log_between(world, 0.01, 0.25));
+	double lifetime = log_between(world, 0.01, 0.25);
+
+	stream(world, 0, 1, log_between(world, 500, 10000), lifetime);
 }
 
 /* Each of a fixed set of keys is cached on its first use, so new ones get ever rarer. */
@@ -319,7 +328,9 @@ static void high_water_pool(struct world *world)
 
 static void churn(struct world *world)
 {
-	stream(world, 0, 1, log_between(world, 500, 10000), log_between(world, 1e-3, 0.02));
+	double lifetime = log_between(world, 1e-3, 0.02);
+
+	stream(world, 0, 1, log_between(world, 500, 10000), lifetime);
 }
 
 static void long_tailed_churn(struct world *world)
@@ -338,11 +349,11 @@ static void warm_up_then_sawtooth(struct world *world)
 
 static void late_warm_up(struct world *world)
 {
-	double from = between(world, 0.2, 0.8);
+	double from = between(world, 0.2, 0.8), count;
 
 	stream(world, 0, 0.01, between(world, 1, 100), FOREVER);
-	stream(world, from, from + log_between(world, 0.001, 0.1), log_between(world, 10, 3000),
-	       FOREVER);
+	count = log_between(world, 10, 3000);
+	stream(world, from, from + log_between(world, 0.001, 0.1), count, FOREVER);
 }
 
 static void swelling_load(struct world *world)
