@@ -1,5 +1,7 @@
 /*
- * Reads that many bytes of RAM through /proc/kcore, and prints the nanoseconds that it took.
+ * Reads that many bytes of the kernel's own pages through /proc/kcore, and prints the nanoseconds
+ * that it took. Free pages would not do: a guest's that were never used are all one page of its
+ * host.
  *
  *   read_kcore BYTES
  */
@@ -7,6 +9,7 @@
 #include <err.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/kernel-page-flags.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -14,12 +17,17 @@
 #include "util/base.h"
 #include "util/clock.h"
 
-static char buffer[128 << 10];
+#define PAGE 4096
+#define RUN_PAGES 32
+#define FLAG(name) (UINT64_C(1) << KPF_##name)
+#define NOT_THE_KERNELS (FLAG(NOPAGE) | FLAG(BUDDY) | FLAG(LRU) | FLAG(SWAPBACKED) | FLAG(PGTABLE))
+
+static char buffer[RUN_PAGES * PAGE];
 
 static void read_at(int fd, void *bytes, size_t size, uint64_t offset)
 {
 	if (pread(fd, bytes, size, (off_t)offset) != (ssize_t)size)
-		err(1, "/proc/kcore");
+		err(1, "/proc/kcore or /proc/kpageflags");
 }
 
 static Elf64_Phdr largest_ram(int fd)
@@ -39,15 +47,29 @@ static Elf64_Phdr largest_ram(int fd)
 
 int main(int argc, char **argv)
 {
-	uint64_t size = argc == 2 ? strtoull(argv[1], NULL, 10) : 0, began;
+	uint64_t left = argc == 2 ? strtoull(argv[1], NULL, 10) / PAGE : 0, began;
 	int fd = open("/proc/kcore", O_RDONLY | O_CLOEXEC);
 	Elf64_Phdr ram = largest_ram(fd);
+	size_t pages = ram.p_memsz / PAGE, count = 0;
+	uint64_t *list = calloc(pages, sizeof(*list));
 
-	if (!size || size > ram.p_memsz)
-		errx(2, "usage: read_kcore BYTES, up to %" PRIu64, (uint64_t)ram.p_memsz);
+	if (!list)
+		err(1, "calloc");
+	read_at(open("/proc/kpageflags", O_RDONLY | O_CLOEXEC), list, pages * sizeof(*list),
+		ram.p_paddr / PAGE * sizeof(*list));
+	for (size_t page = 0; page < pages; page++) {
+		if (!(list[page] & NOT_THE_KERNELS))
+			list[count++] = page;
+	}
+	if (!left || left > count)
+		errx(2, "usage: read_kcore BYTES, up to %zu", count * PAGE);
 	began = clock_now();
-	for (uint64_t done = 0; done < size; done += sizeof(buffer))
-		read_at(fd, buffer, MIN(sizeof(buffer), size - done), ram.p_offset + done);
+	for (size_t first = 0, run; left; first += run, left -= run) {
+		for (run = 1; run < MIN(left, RUN_PAGES) && list[first + run] == list[first] + run;)
+			run++;
+		read_at(fd, buffer, run * PAGE, ram.p_offset + list[first] * PAGE);
+	}
 	printf("%" PRIu64 "\n", clock_now() - began);
+	free(list);
 	return 0;
 }

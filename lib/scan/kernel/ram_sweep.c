@@ -144,8 +144,11 @@ static bool note_change(struct sweep *sweep, uint64_t page, const uint64_t *word
 
 		sum = c + words[i + 3];
 		sum_of_sums += a + b + c + sum;
-		near |= is_near_suspect(sweep, words[i]) | is_near_suspect(sweep, words[i + 1]) |
-			is_near_suspect(sweep, words[i + 2]) | is_near_suspect(sweep, words[i + 3]);
+		if (words[i] | words[i + 1] | words[i + 2] | words[i + 3])
+			near |= is_near_suspect(sweep, words[i]) |
+				is_near_suspect(sweep, words[i + 1]) |
+				is_near_suspect(sweep, words[i + 2]) |
+				is_near_suspect(sweep, words[i + 3]);
 	}
 	checksum = (uint32_t)hash_mix(sum, sum_of_sums);
 	if (search->passes && *known != checksum && search->changed.count < search->changed.limit)
