@@ -4,6 +4,7 @@
  */
 #include "dso.h"
 
+#include <dirent.h>
 #include <elf.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -18,6 +19,7 @@
 #include "maps_file.h"
 #include "util/base.h"
 #include "util/clock.h"
+#include "util/str.h"
 
 #define DELETED " (deleted)"
 
@@ -198,6 +200,25 @@ static int verify(int fd, const struct mapping *mapping)
 	return -ESTALE;
 }
 
+/* A file in memory has no path. We may have made it ourselves, as we do the injected agent. */
+static int open_own(const struct mapping *mapping)
+{
+	DIR *folder = opendir("/proc/self/fd");
+	const struct dirent *entry;
+	struct stat status;
+	int fd = -ENOENT;
+
+	if (!folder)
+		return fd;
+	while (fd < 0 && (entry = readdir(folder))) {
+		if (!fstatat(dirfd(folder), entry->d_name, &status, 0) &&
+		    status.st_dev == mapping->device && status.st_ino == mapping->inode)
+			fd = verify(elf_file_open(dirfd(folder), "%s", entry->d_name), mapping);
+	}
+	closedir(folder);
+	return fd;
+}
+
 static int open_mapped(pid_t pid, const struct mapping *mapping, const char *path)
 {
 	int fd = -ENOENT;
@@ -212,6 +233,8 @@ static int open_mapped(pid_t pid, const struct mapping *mapping, const char *pat
 		if (fd < 0)
 			fd = verify(elf_file_open(AT_FDCWD, "/proc/%d/root/%s", pid, path),
 				    mapping);
+		if (fd < 0 && str_starts_with(path, "/memfd:"))
+			fd = open_own(mapping);
 		if (fd < 0 && (mapping->inode || mapping->build_id))
 			fd = verify(elf_file_open(AT_FDCWD, "/proc/%d/exe", pid), mapping);
 	}

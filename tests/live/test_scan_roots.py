@@ -22,17 +22,18 @@ def unreachable(report):
     return [leak for leak in leaks.parse(report) if leak.verdict == "unreachable"]
 
 
-def run_all(engine, options, program, cases):
+def run_all(engine, options, program, cases, **more):
     """One run for all cases, each in a process of its own."""
     script = 'for case; do "$0" $case; done'
-    return engine.run(*options, "--", "sh", "-c", script, program, *cases)
+    return engine.run(*options, "--", "sh", "-c", script, program, *cases, **more)
 
 
 @each_engine
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
 def test_stale_pointers_hide_nothing(engine, level):
     program = workload("scan-stale.c", level)
-    run = run_all(engine, ["--scan"], program, STALE)
+    run = run_all(engine, ["--scan"], program, STALE,
+                  **({} if engine.privileged else engines.unprivileged()))
     found = leaks.find(run.stdout, "lose_block")
     assert [leak.frames for leak in found if leak.verdict != "unreachable"] == []
     assert sum(leak.objects for leak in found) == len(STALE)
