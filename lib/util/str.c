@@ -55,7 +55,8 @@ bool str_is_control(const char *text)
 {
 	const unsigned char *bytes = (const unsigned char *)text;
 
-	return bytes[0] < 0x20 || bytes[0] == 0x7f || (bytes[0] == 0xc2 && bytes[1] < 0xa0);
+	return bytes[0] < 0x20 || bytes[0] == 0x7f ||
+	       (bytes[0] == 0xc2 && (bytes[1] & 0xe0) == 0x80);
 }
 
 void str_print(FILE *out, const char *text)

@@ -46,7 +46,7 @@ def test_it_traces_a_program_of_debian_11():
                    check=True)
     script = 'push @kept, "x" x (70000 + $_ % 1) for 1..100; require POSIX; POSIX::_exit(0)'
     text = in_root(root, "heap", "--engine", "preload", "--", "/usr/bin/perl", "-e", script)
-    sizes = [leak.bytes // leak.objects for leak in leaks.find(text, "Perl_")
+    sizes = [leak.bytes // leak.objects for leak in leaks.find(text, "Perl_sv_grow")
              if leak.objects in (100, 101)]
     assert any(70000 <= size < 90000 for size in sizes), text[:3000]
     assert "libc-2.31.so" in text
