@@ -42,7 +42,7 @@ def pytest_collection_modifyitems(config, items):
         return IN_GUEST or item.path.parent.name != "guest"
 
     config.hook.pytest_deselected(items=[item for item in items if not fits(item)])
-    items[:] = filter(fits, items)
+    items[:] = sorted(filter(fits, items), key=lambda item: not item.get_closest_marker("first"))
 
 
 def pytest_unconfigure(config):

@@ -94,8 +94,10 @@ def test_a_file_keeps_the_verdicts(fates, file):
     assert count_by_site(unreachable(again.stdout)) == fates.lost
 
 
+@pytest.mark.first
 @pytest.mark.parametrize("repeat", REPEATS)
 def test_what_a_module_holds_is_unreachable_once_it_is_removed(repeat):
+    """Network namespaces that other tests have left keep stale pointers to a few of its blocks."""
     script = f"insmod {MODULES}/fates/gone.ko && : >loaded && read line; rmmod gone"
     run = harness.start(*GATE, "--snapshot-dir", ".", "--", "sh", "-c", script,
                         stdin=subprocess.PIPE)

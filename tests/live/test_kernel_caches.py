@@ -41,7 +41,8 @@ def cache_of(text, objects, *functions):
 def test_each_stack_has_its_cache_and_a_recording_says_the_same():
     puppet = kernel.puppet()
     run = harness.start("kmemleak", "--record", "rec", "--json", "snapshot", "-p", puppet.pid)
-    for order in ["keep 301", "files 3002", "messages 53", "release 1"]:
+    # Older kernels name a cache only in a free.
+    for order in ["keep 302", "release 1", "files 3002", "messages 53", "release 1"]:
         puppet.order(order)
     text = run.stop().stdout
     assert cache_of(text, 301, "do_eventfd") == "kmalloc-64, unreclaimable"

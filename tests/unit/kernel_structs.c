@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "scan/kernel/kernel_globals.h"
 #include "scan/kernel/kernel_search.h"
 #include "support/unit.h"
 
@@ -244,6 +245,23 @@ TEST(a_freelist_is_decoded_exactly_or_not_at_all)
 	machine_close(&machine);
 }
 
+TEST(the_mark_of_a_section_is_no_variable)
+{
+	static const char *const names[] = { "before", "__start_unused", "after", "last" };
+	struct kernel_layout layout = { .symbol = { .text = 1, .bss = PAGE } };
+	struct kernel_globals globals = { 0 };
+
+	for (size_t i = 0; i < 4; i++) {
+		struct kallsyms_line line = { (i + 1) * PAGE, 'b', names[i] };
+
+		assert_int_equal(kernel_globals_add_line(&globals, &layout, &line), 0);
+	}
+	assert_int_equal(globals.count, 3);
+	assert_int_equal(globals.items[0].size, PAGE);
+	assert_string_equal(globals.items[1].name, "after");
+	kernel_globals_release(&globals);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -251,6 +269,7 @@ int main(void)
 		cmocka_unit_test(a_list_that_does_not_lead_back_ends_the_walk),
 		cmocka_unit_test(a_page_that_nobody_counts_is_free_only_if_its_block_is_on_a_list),
 		cmocka_unit_test(a_freelist_is_decoded_exactly_or_not_at_all),
+		cmocka_unit_test(the_mark_of_a_section_is_no_variable),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

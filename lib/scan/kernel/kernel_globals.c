@@ -12,6 +12,7 @@
 #include "util/arena.h"
 #include "util/array.h"
 #include "util/base.h"
+#include "util/str.h"
 
 #define MAX_NAME 128
 #define MAX_MODULE_NAME 56
@@ -56,6 +57,9 @@ int kernel_globals_add_line(struct kernel_globals *globals, const struct kernel_
 	if (!percpu && !is_within(layout->symbol.ro_after_init, layout->symbol.ro_after_init_end) &&
 	    !is_within(layout->symbol.data, layout->symbol.data_end) &&
 	    !is_within(layout->symbol.bss, layout->symbol.bss_end))
+		return 0;
+	/* These mark sections, and the pages of some have gone to the allocator. */
+	if (str_starts_with(line->name, "__start_") || str_starts_with(line->name, "__end_"))
 		return 0;
 	/* Of two names for one address, one that starts with '_' is the linker's. */
 	if (last && !last->size && *line->name == '_')

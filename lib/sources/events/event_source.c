@@ -217,8 +217,7 @@ static void tell_of_missed_probes(struct event_source *src)
 					  dynevent_missed(&src->rules->dynevents, &rule->probe) :
 					  0;
 
-		/* A scan asks the allocator about every object, and so finds those that were freed.
-		 */
+		/* A scan asks the allocator about every object, and so finds the freed ones. */
 		if (!missed ||
 		    (rule->frees && src->options.scans && rule->meaning.space != SPACE_PAGES))
 			continue;
