@@ -9,8 +9,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "allocator_records.h"
 #include "glibc_arena.h"
-#include "jemalloc_metadata.h"
 #include "scan/block_index.h"
 #include "stack.h"
 #include "stale_pointers.h"
@@ -322,7 +322,7 @@ static void add_roots(struct root_scan *scan, const struct process_heap *heap)
 	const struct memory_snapshot *copy = &heap->copy;
 	uint64_t from = 0;
 
-	jemalloc_metadata_blank(scan->copy);
+	allocator_records_blank(scan->copy);
 	for (size_t i = 0; i < copy->region_count; i++)
 		scan->traits |= copy->regions[i].traits;
 	for (size_t i = 0; i < scan->area_count; i++)

@@ -1,8 +1,9 @@
 /*
- * jemalloc may be linked in and stripped, so its structures are known by their contents. Those of
- * version 5 start on a page, and each has words that must agree with one another.
+ * An allocator may be linked in and stripped, so its structures are known by their contents. Those
+ * of jemalloc 5 and mimalloc 3 start on a page, and each has words that must agree with one
+ * another.
  */
-#include "jemalloc_metadata.h"
+#include "allocator_records.h"
 
 #include "util/base.h"
 #include "util/units.h"
@@ -15,8 +16,9 @@
 #define CACHE_START UINT64_C(0x7a7a7a7a7a7a7a7a)
 #define CACHE_END UINT64_C(0xa7a7a7a7a7a7a7a7)
 #define MAX_CACHE_SIZE (1 * MIB)
+#define MIMALLOC_SLICE (64 * KIB)
 
-/* How the record of a slab or of a large block begins. */
+/* How jemalloc's record of a slab or of a large block begins. */
 struct extent_record {
 	uint64_t bits, address, size;
 };
@@ -26,6 +28,24 @@ struct base_block {
 	uint64_t size, next;
 	struct extent_record unused;
 };
+
+/* The header of a run of blocks of one size, which lies just before the first. */
+struct mimalloc_page {
+	uint64_t thread, free_list;
+	uint16_t used, capacity, reserved;
+	uint64_t other_free_lists[2];
+	uint64_t block_size, first_block;
+};
+
+static bool is_mimalloc_page(const struct mimalloc_page *page, uint64_t start)
+{
+	uint64_t free_offset = page->free_list ? page->free_list - page->first_block : 0;
+
+	return page->first_block - start - sizeof(*page) < MIMALLOC_SLICE && page->block_size &&
+	       page->block_size % WORD == 0 && page->used <= page->capacity &&
+	       page->capacity <= page->reserved && free_offset % page->block_size == 0 &&
+	       free_offset / page->block_size < page->capacity;
+}
 
 static bool is_base_block(const struct base_block *block, uint64_t start)
 {
@@ -70,7 +90,7 @@ static void blank_thread_cache(struct memory_snapshot *copy, uint64_t start)
 	}
 }
 
-void jemalloc_metadata_blank(struct memory_snapshot *copy)
+void allocator_records_blank(struct memory_snapshot *copy)
 {
 	for (const struct page_run *run = copy->runs; run < copy->runs + copy->run_count; run++) {
 		for (uint64_t at = run->start; at < run->end; at += MIN_PAGE) {
@@ -82,6 +102,8 @@ void jemalloc_metadata_blank(struct memory_snapshot *copy)
 			else if (at % BASE_BLOCK_ALIGNMENT == 0 && is_base_block(block, at))
 				blank_extent_records(copy, at + EXTENT_ALIGNMENT,
 						     block->unused.address);
+			else if (at % MIMALLOC_SLICE == 0 && is_mimalloc_page(page, at))
+				memory_snapshot_blank(copy, at, at + sizeof(struct mimalloc_page));
 		}
 	}
 }
