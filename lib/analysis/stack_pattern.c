@@ -24,9 +24,10 @@ bool patterns_match(const char *const *patterns, size_t count, const char *text)
 /* As in perf, these are named in brackets. So are a few mappings of a process. */
 bool frame_is_in_kernel(const struct frame *frame)
 {
-	static const char *const in_a_process[] = { "^[vdso]",		"^[vsyscall]", "^[unknown]",
-						    "^[anon",		"^[heap]",     "^[stack",
-						    ("^" JIT_MODULE_PATH) };
+	static const char *const in_a_process[] = {
+		"^[vdso]", "^[vsyscall]", "^[unknown]",		"^[anon",
+		"^[heap]", "^[stack",	  ("^" JIT_MODULE_PATH)
+	};
 	const char *path = frame->module ? frame->module->path : NULL;
 
 	return path && *path == '[' &&
@@ -35,7 +36,8 @@ bool frame_is_in_kernel(const struct frame *frame)
 
 bool frame_is_in_kernel_module(const struct frame *frame)
 {
-	return frame->module && !str_equal(frame->module->path, KERNEL_IMAGE) && frame_is_in_kernel(frame);
+	return frame->module && !str_equal(frame->module->path, KERNEL_IMAGE) &&
+	       frame_is_in_kernel(frame);
 }
 
 static void replace_dashes(char *text)

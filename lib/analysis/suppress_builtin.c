@@ -152,7 +152,8 @@ static const char *rust_block(struct frame *const *frames, uint32_t depth)
 
 	if (rust_calls_through(frames, depth, owners))
 		return "Rust: the standard library's start-up";
-	/* Too large for a scan to follow. The module is private, and calls no code of the user's. */
+	/* Too large for a scan to follow. The module is private, and calls no code of the user's.
+	 */
 	for (uint32_t i = 0; i < depth; i++) {
 		if (runs(frames[i], PATTERNS("*std::backtrace_rs::symbolize::*")))
 			return "Rust: the symbols for backtraces";

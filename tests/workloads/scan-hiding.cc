@@ -37,8 +37,10 @@ struct destructible {
 };
 
 /* The cookie of an array is as long as its type's alignment. */
-struct alignas(16) wide : destructible {};
-struct alignas(128) wider : destructible {};
+struct alignas(16) wide : destructible {
+};
+struct alignas(128) wider : destructible {
+};
 
 packed unaligned[EACH];
 uintptr_t tagged[4 * EACH];

@@ -128,45 +128,58 @@ static SITE void leave_from_coroutine(void)
 int main(int argc, char **argv)
 {
 	check(argc == 2);
-	CASE("return") {
+	CASE("return")
+	{
 		drop();
 	}
-	CASE("exit") {
+	CASE("exit")
+	{
 		drop();
 		exit(0);
 	}
-	CASE("_exit") {
+	CASE("_exit")
+	{
 		drop();
 		_exit(0);
 	}
-	CASE("quick_exit") {
+	CASE("quick_exit")
+	{
 		drop();
 		quick_exit(0);
 	}
-	CASE("handler") {
+	CASE("handler")
+	{
 		atexit(drop);
 	}
-	CASE("joined") {
+	CASE("joined")
+	{
 		join(drop_in_thread, NULL);
 	}
-	CASE("storage") {
+	CASE("storage")
+	{
 		join(drop_in_storage, NULL);
 	}
-	CASE("result") {
+	CASE("result")
+	{
 		join(return_block, NULL);
 	}
-	CASE("argument") {
+	CASE("argument")
+	{
 		join(ignore_argument, lose_block());
 	}
-	CASE("detached") {
-		check(!pthread_create(&thread, NULL, drop_in_thread, NULL) && !pthread_detach(thread));
+	CASE("detached")
+	{
+		check(!pthread_create(&thread, NULL, drop_in_thread, NULL) &&
+		      !pthread_detach(thread));
 		await_end();
 	}
-	CASE("unjoined") {
+	CASE("unjoined")
+	{
 		check(!pthread_create(&thread, NULL, drop_in_thread, NULL));
 		await_end();
 	}
-	CASE("main-ended") {
+	CASE("main-ended")
+	{
 		pthread_t other;
 
 		thread = pthread_self();
@@ -174,19 +187,24 @@ int main(int argc, char **argv)
 		drop();
 		pthread_exit(NULL);
 	}
-	CASE("kept-in-registers") {
+	CASE("kept-in-registers")
+	{
 		hold_across_exit();
 	}
-	CASE("kept-by-handler") {
+	CASE("kept-by-handler")
+	{
 		atexit(leave_from_handler);
 	}
-	CASE("kept-by-caller") {
+	CASE("kept-by-caller")
+	{
 		leave_with_message();
 	}
-	CASE("kept-under-coroutine") {
+	CASE("kept-under-coroutine")
+	{
 		leave_from_coroutine();
 	}
-	CASE("kept-for-join") {
+	CASE("kept-for-join")
+	{
 		check(!pthread_create(&thread, NULL, return_block, NULL));
 		await_end();
 	}

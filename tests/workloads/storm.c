@@ -78,7 +78,7 @@ int main(int argc, char **argv)
 	pthread_barrier_wait(&barrier);
 	for (int i = 0; i < thread_count; i++)
 		pthread_join(threads[i], NULL);
-	/* Unrolled, the loop would be several call sites. */
+		/* Unrolled, the loop would be several call sites. */
 #pragma GCC unroll 1
 	for (int i = 0; i < 100; i++)
 		plant();
