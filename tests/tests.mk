@@ -13,6 +13,8 @@ SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-san
 BUILD_PATH := PERF_PROF_BUILD="$$(realpath -m $(BUILD))"
 PYTEST := $(BUILD_PATH) $(PYTHON) -B -m pytest -c tests/pytest.ini \
 	$(if $(ONLY),-k '$(ONLY)')
+# Many tests wait for their targets. More at a time would make tracers lose events.
+TWO_AT_A_TIME := -n 2 --dist loadfile
 REMAKE = -s $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS)) LIBPERF_DIR=$(LIBPERF_DIR)
 
 .PHONY: setup demo test test-extended test-guest bench lint format units sanitized fuzzers fuzz-programs \
@@ -50,14 +52,14 @@ demo: setup
 test:
 	@tests/setup build test
 	@$(MAKE) $(REMAKE) all units
-	@$(PYTEST) -m 'not extended' tests --ignore tests/arm64
+	@$(PYTEST) $(TWO_AT_A_TIME) -m 'not extended' tests --ignore tests/arm64
 
 test-extended:
 	@tests/setup build test extended portable
 	@$(MAKE) $(REMAKE) all
 	@$(MAKE) $(REMAKE) sanitized
 	@$(MAKE) $(REMAKE) fuzzers
-	@$(PYTEST) -m extended tests --ignore tests/arm64
+	@$(PYTEST) $(TWO_AT_A_TIME) -m extended tests --ignore tests/arm64
 
 test-guest:
 	@tests/setup build test guest
