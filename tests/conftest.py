@@ -1,4 +1,5 @@
 """What every test gets: a folder of its own, and no process left behind."""
+import fcntl
 import os
 import signal
 from pathlib import Path
@@ -16,6 +17,15 @@ def work_folder(monkeypatch):
     monkeypatch.chdir(folder)
     yield folder
     harness.end_processes()
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_protocol(item):
+    """Keeps the other worker waiting for a test that must run alone."""
+    with open(__file__) as lock:
+        if "PYTEST_XDIST_WORKER" in os.environ:
+            fcntl.flock(lock, fcntl.LOCK_EX if item.get_closest_marker("alone") else fcntl.LOCK_SH)
+        yield
 
 
 @pytest.fixture

@@ -59,7 +59,7 @@ test-extended:
 	@$(MAKE) $(REMAKE) all
 	@$(MAKE) $(REMAKE) sanitized
 	@$(MAKE) $(REMAKE) fuzzers
-	@$(PYTEST) $(TWO_AT_A_TIME) -m extended tests --ignore tests/arm64
+	@$(PYTEST) -m extended tests --ignore tests/arm64
 
 test-guest:
 	@tests/setup build test guest

@@ -10,6 +10,8 @@ import pytest
 
 from support import harness, kernel, leaks
 
+pytestmark = pytest.mark.alone
+
 
 @pytest.fixture(autouse=True)
 def root():

@@ -10,6 +10,8 @@ import pytest
 from support import harness, kernel, leaks
 from support.kernel import ALLOC, FREE, KMALLOC, eventfds
 
+pytestmark = pytest.mark.alone
+
 
 @pytest.fixture(autouse=True)
 def root():
