@@ -51,7 +51,7 @@ int main(int argc, char **argv)
 	int fd = open("/proc/kcore", O_RDONLY | O_CLOEXEC);
 	Elf64_Phdr ram = largest_ram(fd);
 	size_t pages = ram.p_memsz / PAGE, count = 0;
-	uint64_t *list = calloc(pages, sizeof(*list));
+	uint64_t *list = calloc(pages + 1, sizeof(*list));
 
 	if (!list)
 		err(1, "calloc");
