@@ -35,10 +35,3 @@ static inline enum space_kind space_of_caches(const struct origin *origin)
 {
 	return origin->spaces & 1U << SPACE_SLAB ? SPACE_SLAB : SPACE_CUSTOM;
 }
-
-/* Whether the kernel can take a row's memory back when it needs to. */
-static inline bool row_is_reclaimable(const struct row *row)
-{
-	return (row->stack->reclaimable || row->with_inode) &&
-	       row_verdict(row) != VERDICT_UNREACHABLE;
-}

@@ -113,10 +113,8 @@ static uint32_t rank(const struct profile *profile, const struct row *row)
 {
 	if (profile->difference || !(profile->origin.traits & ORIGIN_VERDICTS))
 		return 0;
-	return (row->stack->reclaimable || row->with_inode) &&
-			       row_verdict(row) != VERDICT_UNREACHABLE ?
-		       row_verdict(row) :
-		       (row_verdict(row) + 1U) * VERDICT_UNREACHABLE;
+	return row_is_reclaimable(row) ? row_verdict(row) :
+					 (row_verdict(row) + 1U) * VERDICT_UNREACHABLE;
 }
 
 static int compare_rows(const void *left, const void *right, void *context)

@@ -28,5 +28,12 @@ static inline enum verdict row_verdict(const struct row *row)
 						     VERDICT_RETAINED;
 }
 
+/* Whether the kernel can take a row's memory back when it needs to. */
+static inline bool row_is_reclaimable(const struct row *row)
+{
+	return (row->stack->reclaimable || row->with_inode) &&
+	       row_verdict(row) != VERDICT_UNREACHABLE;
+}
+
 /* Whether the evidence holds no trace of the target, so that it proves nothing. */
 bool profile_is_blind(const struct profile *profile);

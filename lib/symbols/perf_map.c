@@ -108,13 +108,10 @@ static int hold_folder(struct perf_maps *maps, int fd)
 static bool read_identity(pid_t pid, pid_t *own_pid, uid_t *owner)
 {
 	char *status = slurp(AT_FDCWD, NULL, "/proc/%d/status", pid);
-	const char *pids = status ? strstr(status, "\nNSpid:") : NULL;
 	const char *uids = status ? strstr(status, "\nUid:") : NULL;
 	bool found = uids && sscanf(uids, " Uid: %*u %*u %*u %u", owner) == 1;
 
-	*own_pid = pid;
-	for (pids = pids ? strchr(pids, '\t') : NULL; pids && *pids == '\t';)
-		*own_pid = (pid_t)strtol(pids, (char **)&pids, 10);
+	*own_pid = status_own_id(status, pid);
 	free(status);
 	return found;
 }

@@ -109,6 +109,16 @@ long thread_system_call(pid_t tid)
 	return number;
 }
 
+pid_t status_own_id(const char *status, pid_t otherwise)
+{
+	char *rest = status ? strstr(status, "\nNSpid:") : NULL;
+	pid_t id = otherwise;
+
+	for (rest = rest ? strchr(rest, '\t') : NULL; rest && *rest == '\t';)
+		id = (pid_t)strtol(rest, &rest, 10);
+	return id;
+}
+
 struct task_listing {
 	pid_t pid;
 	int (*visit)(void *context, pid_t tid);

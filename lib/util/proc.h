@@ -39,3 +39,6 @@ bool process_has_ended(pid_t pid);
 pid_t process_live_thread(pid_t pid);
 /* 0 if it is gone. */
 uint64_t process_resident_bytes(pid_t pid);
+
+/* From the text of /proc/TID/status, or NULL: the id in its own namespace; or else `otherwise`. */
+pid_t status_own_id(const char *status, pid_t otherwise);

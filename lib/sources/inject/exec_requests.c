@@ -19,11 +19,8 @@
 static pid_t own_id(pid_t tid)
 {
 	char *status = slurp(AT_FDCWD, NULL, "/proc/%d/status", tid);
-	char *rest = status ? strstr(status, "\nNSpid:") : NULL;
-	pid_t id = 0;
+	pid_t id = status_own_id(status, 0);
 
-	for (rest = rest ? strchr(rest, '\t') : NULL; rest && *rest == '\t';)
-		id = (pid_t)strtol(rest, &rest, 10);
 	free(status);
 	return id;
 }
