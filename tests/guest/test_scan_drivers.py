@@ -23,13 +23,18 @@ def assert_clean(run):
     assert leaks.find(run.stdout), "the caches that it filled are live, and no leak"
 
 
+def assert_driver_is_clean(run):
+    assert_clean(run)
+    assert "cache: shmem_inode_cache" in run.stdout, "the inode of the file that use-driver left"
+
+
 def test_ordinary_work_passes(repeat):
     assert_clean(harness.run(*GATE, "--", *kernel.clean_work(20), status=None))
 
 
 @pytest.mark.parametrize("driver", ["dummy", "veth", "tun", "loop", "zram", "ext4", "nf_tables"])
 def test_a_stock_driver_passes(driver, repeat):
-    assert_clean(harness.run(*GATE, "--", USE_DRIVER, driver, status=None))
+    assert_driver_is_clean(harness.run(*GATE, "--", USE_DRIVER, driver, status=None))
 
 
 def use_build(driver, build):
@@ -44,7 +49,7 @@ def use_build(driver, build):
 
 @pytest.mark.parametrize("driver", ALLOCATED_IN)
 def test_a_driver_that_is_built_unchanged_passes(driver, repeat):
-    assert_clean(use_build(driver, "whole"))
+    assert_driver_is_clean(use_build(driver, "whole"))
 
 
 @pytest.mark.parametrize("driver", ALLOCATED_IN)
