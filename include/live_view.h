@@ -1,8 +1,9 @@
-/* A read-only view of the live objects, for sources and scans. Only the tracing thread may use it.
- */
+/* A read-only view of the live objects, for sources and scans. For the tracing thread only. */
 #pragma once
 
 #include "profile.h"
+
+#define LIVE_LOOKAHEAD 16 /* events */
 
 struct live_stats {
 	struct counts counts;
@@ -33,5 +34,10 @@ struct live_view {
 	/* The object that contains an address, if there is one. */
 	bool (*find)(const struct live_view *view, uint32_t space, uint64_t address,
 		     struct object *object);
+	/*
+	 * Has the processor fetch what an event at this address will need, about LIVE_LOOKAHEAD
+	 * events from now. False while there are too few objects for that to help.
+	 */
+	bool (*prefetch)(const struct live_view *view, uint32_t space, uint64_t address);
 	void *objects;
 };

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "util/array.h"
 #include "util/base.h"
 
 #define MIN_CACHE_BITS 12
@@ -47,7 +48,7 @@ static void empty_buckets(struct cache_bucket *buckets, unsigned int bits)
 
 static struct cache_bucket *new_buckets(unsigned int bits)
 {
-	struct cache_bucket *buckets = malloc(sizeof(*buckets) << bits);
+	struct cache_bucket *buckets = array_new_huge((size_t)1 << bits, sizeof(*buckets));
 
 	if (buckets)
 		empty_buckets(buckets, bits);
@@ -176,6 +177,22 @@ struct node **live_fetch(struct live_set *set, uint32_t space, uint64_t address)
 		set->recalls++;
 	}
 	return place;
+}
+
+/* Asks for this key's bucket, and for the node of an earlier key, whose bucket has come by now. */
+bool live_prefetch(struct live_set *set, uint32_t space, uint64_t address)
+{
+	struct live_key *earlier =
+		&set->prefetched[set->prefetches++ % ARRAY_SIZE(set->prefetched)];
+	const struct cache_bucket *bucket = live_bucket(set, earlier->space, earlier->address);
+	unsigned int matches = bucket_matches(bucket, earlier->space, earlier->address);
+
+	__builtin_prefetch(bucket->nodes[__builtin_ctz(matches | 1U << (CACHE_WAYS - 1))], true);
+	*earlier = (struct live_key){ address, space };
+	bucket = live_bucket(set, space, address);
+	__builtin_prefetch(bucket->addresses);
+	__builtin_prefetch(&bucket->nodes[CACHE_WAYS - 1], true);
+	return set->cache_bits > MIN_CACHE_BITS;
 }
 
 /* The cache starts small again, so that the end of each short process is quick to handle. */

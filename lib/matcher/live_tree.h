@@ -13,6 +13,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "live_view.h"
 #include "util/hash.h"
 
 #define CACHE_WAYS 4
@@ -49,12 +50,19 @@ struct cache_bucket {
 	uint32_t turn;
 };
 
+struct live_key {
+	uint64_t address;
+	uint32_t space;
+};
+
 struct live_set {
 	RB_HEAD(node_tree, node) tree;
 	struct cache_bucket *cache;
 	unsigned int cache_bits; /* there are 1 << cache_bits buckets */
 	size_t max_cache_bytes;
 	size_t fetches, recalls; /* recent cache misses, and how many were found in the tree */
+	struct live_key prefetched[LIVE_LOOKAHEAD / 2]; /* whose buckets are on their way */
+	size_t prefetches;
 	struct node *spare; /* chained by their left links */
 	struct chunk *chunks;
 	size_t node_size;
@@ -89,20 +97,30 @@ static inline struct cache_bucket *live_bucket(const struct live_set *set, uint3
 	return &set->cache[hash_number(address ^ (uint64_t)space << 20) >> (64 - set->cache_bits)];
 }
 
-struct node **live_fetch(struct live_set *set, uint32_t space, uint64_t address);
-
-/* The place that holds the object at a key, or NULL. The caller may fill it or empty it. */
-static inline struct node **live_slot(struct live_set *set, uint32_t space, uint64_t address)
+/* A bit for each slot that has the key. Which it is cannot be predicted, so nothing branches. */
+static inline unsigned int bucket_matches(const struct cache_bucket *bucket, uint32_t space,
+					  uint64_t address)
 {
-	struct cache_bucket *bucket = live_bucket(set, space, address);
 	unsigned int matches = 0;
 
-	/* Which slot it is cannot be predicted, so all are compared without a branch. */
 #pragma GCC unroll 4
 	for (unsigned int i = 0; i < CACHE_WAYS; i++)
 		matches |= (unsigned int)!((bucket->addresses[i] ^ address) |
 					   (bucket->spaces[i] ^ space))
 			   << i;
+	return matches;
+}
+
+struct node **live_fetch(struct live_set *set, uint32_t space, uint64_t address);
+/* As in struct live_view. */
+bool live_prefetch(struct live_set *set, uint32_t space, uint64_t address);
+
+/* The place that holds the object at a key, or NULL. The caller may fill it or empty it. */
+static inline struct node **live_slot(struct live_set *set, uint32_t space, uint64_t address)
+{
+	struct cache_bucket *bucket = live_bucket(set, space, address);
+	unsigned int matches = bucket_matches(bucket, space, address);
+
 	return matches ? &bucket->nodes[__builtin_ctz(matches)] : live_fetch(set, space, address);
 }
 

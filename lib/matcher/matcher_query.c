@@ -172,9 +172,23 @@ static bool find_object(const struct live_view *view, uint32_t space, uint64_t a
 	return true;
 }
 
+static bool prefetch_object(const struct live_view *view, uint32_t space, uint64_t address)
+{
+	struct matcher *matcher = view->objects;
+
+	return live_prefetch(&matcher->live, space, address);
+}
+
 struct live_view matcher_view(struct matcher *matcher)
 {
-	return (struct live_view){ view_stats, visit_sites, visit_space, find_object, matcher };
+	return (struct live_view){
+		.stats = view_stats,
+		.visit_sites = visit_sites,
+		.visit_space = visit_space,
+		.find = find_object,
+		.prefetch = prefetch_object,
+		.objects = matcher,
+	};
 }
 
 static struct row *find_row(struct query *query, uint32_t stack, unsigned int kind)

@@ -189,12 +189,14 @@ TEST(a_large_working_set_agrees_with_the_model_too)
 	};
 	struct rig rig = rig_open(SPACE_HEAP, (struct matcher_options){ 0 });
 	static struct cell cells[CELLS];
-	uint64_t seed = random_seed(1);
+	struct live_view view = matcher_view(rig.matcher);
+	uint64_t seed = random_seed(1), prefetches = 0;
 
 	for (uint64_t time = 1; time <= 6 * CELLS; time++) {
 		uint64_t address = random_below(&seed, CELLS);
 		struct cell *cell = &cells[address];
 
+		prefetches += view.prefetch(&view, space_id(SPACE_HEAP, 0), address);
 		*cell = (struct cell){ !cell->live, false, time % 100, time % STACKS };
 		feed(&rig, event_at(&rig, cell->live ? EVENT_ALLOC : EVENT_FREE, time, address,
 				    cell->size, cell->stack));
@@ -204,6 +206,7 @@ TEST(a_large_working_set_agrees_with_the_model_too)
 			expect(&rig, &expected);
 		}
 	}
+	assert_in_range(prefetches, CELLS, 6 * CELLS - 1000);
 	rig_close(&rig);
 }
 

@@ -44,7 +44,7 @@ static int attach_all(struct inject *inject, struct error *error)
 	return children_attach(inject);
 }
 
-static int start(struct source *source, pid_t child, const struct live_view *live UNUSED,
+static int start(struct source *source, pid_t child, const struct live_view *live,
 		 struct error *error)
 {
 	struct sigevent resume = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT };
@@ -52,7 +52,8 @@ static int start(struct source *source, pid_t child, const struct live_view *liv
 	struct error why;
 	int err;
 
-	inject->reader.drained = inject->tree_checked = clock_now();
+	ring_reader_start(&inject->reader, live);
+	inject->tree_checked = clock_now();
 	inject->freezer = freezer_new(child);
 	if (!inject->freezer || (child && id_list_add(&inject->target.pids, child)))
 		return -ENOMEM;

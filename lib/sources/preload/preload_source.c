@@ -108,12 +108,12 @@ static void prepare_child(struct source *source)
 	setenv(ABI_VARIABLE, setting, true);
 }
 
-static int start(struct source *source, pid_t child, const struct live_view *live UNUSED,
+static int start(struct source *source, pid_t child, const struct live_view *live,
 		 struct error *error)
 {
 	struct preload *preload = preload_of(source);
 
-	preload->reader.drained = clock_now();
+	ring_reader_start(&preload->reader, live);
 	return descendants_await(preload, child, preload->reader.options.command[0], NULL) ?:
 		       control_page_start(preload->control_page, error);
 }

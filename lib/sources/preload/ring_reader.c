@@ -31,6 +31,7 @@ struct cursor {
 	uint32_t ring, head, tail;
 	uint32_t after; /* where the record at the tail ends */
 	struct abi_record record; /* that one, checked */
+	uint32_t ahead; /* the next record to prefetch for; the head if there is none */
 };
 
 static const struct meaning {
@@ -70,6 +71,12 @@ int ring_reader_open(struct ring_reader *reader, const struct preload_options *o
 			return -ENOMEM;
 	}
 	return 0;
+}
+
+void ring_reader_start(struct ring_reader *reader, const struct live_view *live)
+{
+	reader->live = live;
+	reader->drained = clock_now();
 }
 
 void ring_reader_close(struct ring_reader *reader)
@@ -234,6 +241,36 @@ static inline uint64_t peek(const struct ring_reader *reader, struct cursor *cur
 	return MERGE_IDLE;
 }
 
+/* Announces one more record to the matcher. It is unchecked, but can only waste a prefetch. */
+static inline void look_ahead(const struct ring_reader *reader, struct cursor *cursor)
+{
+	const struct abi_record *record;
+	uint32_t next;
+
+	if (cursor->ahead == cursor->head)
+		return;
+	record = (const void *)(cursor->data + cursor->ahead % ABI_RING_SIZE);
+	__builtin_prefetch((const char *)record + PREFETCH_DISTANCE);
+	__builtin_prefetch((const char *)record + PREFETCH_DISTANCE + 64);
+	next = abi_advance(cursor->ahead, record->word_count);
+	if (next - cursor->ahead > cursor->head - cursor->ahead ||
+	    !reader->live->prefetch(reader->live, space_id(SPACE_HEAP, cursor->client->serial),
+				    record->address))
+		next = cursor->head;
+	cursor->ahead = next;
+}
+
+static uint64_t peek_first(const struct ring_reader *reader, struct cursor *cursor, uint64_t limit,
+			   uint64_t latest)
+{
+	uint64_t key = peek(reader, cursor, limit, latest);
+
+	cursor->ahead = reader->live && key != MERGE_IDLE ? cursor->after : cursor->head;
+	for (int i = 0; i < LIVE_LOOKAHEAD; i++)
+		look_ahead(reader, cursor);
+	return key;
+}
+
 static uint32_t rings_used(const struct client *client)
 {
 	uint32_t used = atomic_load(&client->area->rings_used);
@@ -289,7 +326,7 @@ static int merge_rings(struct ring_reader *reader, size_t count, uint64_t limit,
 	int err = merge_reset(merge, count);
 
 	for (size_t i = 0; !err && i < count; i++)
-		merge_set(merge, i, peek(reader, &reader->cursors[i], limit, latest));
+		merge_set(merge, i, peek_first(reader, &reader->cursors[i], limit, latest));
 	while (!err && merge_first(merge).key != MERGE_IDLE) {
 		size_t first = merge_first(merge).ring;
 		struct cursor *cursor = &reader->cursors[first];
@@ -297,6 +334,7 @@ static int merge_rings(struct ring_reader *reader, size_t count, uint64_t limit,
 
 		/* A lone ring, which is the usual case, has nothing to be compared with. */
 		do {
+			look_ahead(reader, cursor);
 			err = deliver(reader, cursor, sink);
 			step(cursor);
 			key = peek(reader, cursor, limit, latest);

@@ -44,7 +44,8 @@ struct ring_reader {
 	struct preload_options options;
 	TAILQ_HEAD(, client) clients;
 	uint32_t serials;
-	uint64_t drained; /* events have been delivered up to here. The engine's start() sets it */
+	const struct live_view *live; /* or NULL */
+	uint64_t drained; /* events have been delivered up to here */
 	uint64_t rss, rss_time;
 
 	struct merge merge;
@@ -59,6 +60,7 @@ struct ring_reader {
 /* Fills in a zeroed reader, and the origin and the period of its source. `target` is borrowed. */
 int ring_reader_open(struct ring_reader *reader, const struct preload_options *options,
 		     const char *target);
+void ring_reader_start(struct ring_reader *reader, const struct live_view *live);
 /* Frees the clients that are left, too. */
 void ring_reader_close(struct ring_reader *reader);
 /* For the control page. */
