@@ -18,7 +18,7 @@
 #include "util/clock.h"
 
 /* The tracer is woken each time that this much has been written to a ring. */
-#define WAKE_EVERY (ABI_RING_SIZE / 4)
+#define WAKE_EVERY (ABI_RING_SIZE / 2)
 #define PREFETCH_DISTANCE 512
 /* Every ring may be taken by a thread that is suspended, and waits for this one. */
 #define RETRY_PAUSE (200 * MICROSECOND)

@@ -237,6 +237,7 @@ def test_after_a_kill_the_rings_are_given_back_and_either_engine_can_attach():
     puppet.order("churn 100000")
     assert injection.ring_kilobytes(puppet.pid) <= 32 and changed_files(puppet.pid)
     run = UPROBE.start("-p", puppet.pid)
+    assert os.sched_getscheduler(run.process.pid) == os.SCHED_OTHER
     puppet.order("leak")
     assert leaks.total(run.stop().stdout, "leak") == TEN_BLOCKS and not changed_files(puppet.pid)
     assert leaks.total(traced(puppet, "leak").stdout, "leak") == TEN_BLOCKS
@@ -263,6 +264,22 @@ def test_a_server_does_not_wait_for_a_stopped_tracer_and_the_loss_is_counted():
     run.send(signal.SIGCONT)
     assert leaks.total(run.stop(24).stdout, "leak", certain=False) == TEN_BLOCKS
     assert json.loads(Path("report.json").read_text())["counts"]["lost_frees"] > 100000
+
+
+@pytest.mark.parametrize("chrt, policy", [(("--other", 0), os.SCHED_BATCH),
+                                          (("--idle", 0), os.SCHED_IDLE)])
+def test_the_tracer_does_not_preempt_the_server_and_keeps_a_chosen_policy(chrt, policy):
+    puppet = server()
+    run = engine.start("-p", puppet.pid, wrapper=("chrt", *chrt))
+    assert os.sched_getscheduler(run.process.pid) == policy
+    assert os.sched_getscheduler(puppet.pid) == os.SCHED_OTHER
+    run.stop()
+
+
+def test_a_launched_command_keeps_its_scheduling():
+    command = "sh", "-c", "nice; chrt -p $$ | cut -d: -f2"
+    untraced = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert engine.run("-o", "report", "--", *command).stdout == untraced
 
 
 def test_a_tracer_that_is_stopped_while_it_holds_the_target_goes_on():

@@ -88,20 +88,20 @@ int exec_follow(struct inject *inject, pid_t pid, const _Atomic uint32_t *state)
 	struct client *client;
 	int err;
 
-	watchdog_set(inject, true);
+	set_holding(inject, true);
 	err = freezer_freeze_after_exec(inject->freezer, pid, is_withdrawn, (const void *)state);
 	if (!err) {
 		TAILQ_FOREACH(client, &inject->reader.clients, link) {
 			client->replaced |= client->pid == pid && !client->exited;
 			client->exited |= client->pid == pid;
 		}
-		watchdog_set(inject, true);
+		set_holding(inject, true);
 		err = injection_attach(inject, pid, true, &why);
 	}
 	/* The program may be gone in a moment. */
 	err = err == -ECANCELED ? 0 : warn_untraced(inject, pid, err, &why);
 	freezer_thaw(inject->freezer, pid);
-	watchdog_set(inject, false);
+	set_holding(inject, false);
 	return err;
 }
 

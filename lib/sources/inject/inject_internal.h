@@ -194,8 +194,8 @@ int injection_review(struct inject *inject, struct injected_process *process, st
 int injection_detach(struct inject *inject, pid_t pid, struct error *why);
 int injection_remove_leftovers(struct inject *inject, pid_t pid, struct error *why);
 void injection_forget(struct inject *inject, struct injected_process *process);
-/* While a process is held, a SIGSTOP to us would hold it for good. This ends any such stop. */
-void watchdog_set(const struct inject *inject, bool is_on);
+/* Comes before and after we hold a process, to keep that short. */
+void set_holding(const struct inject *inject, bool is_holding);
 bool is_held_by_scan(pid_t pid);
 
 /* agent_mapping.c */

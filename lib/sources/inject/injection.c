@@ -1,5 +1,6 @@
 /* Attaches to a process, catches up with it, and detaches. Each decides first, and then writes. */
 #include <fcntl.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,12 +16,29 @@
 #define MAX_TRIES 40
 #define RETRY_PAUSE (3 * MILLISECOND)
 
-void watchdog_set(const struct inject *inject, bool is_on)
+/*
+ * A busy process wakes us thousands of times a second. As a batch task we then wait for a CPU, and
+ * do not take it from that process or from its clients. A real-time or idle policy stays.
+ */
+static void set_preempting(bool preempts)
 {
-	struct timespec period = clock_timespec(is_on ? WATCHDOG_PERIOD : 0);
+	int policy = sched_getscheduler(0);
+
+	if (policy == SCHED_OTHER || policy == SCHED_BATCH)
+		sched_setscheduler(0, preempts ? SCHED_OTHER : SCHED_BATCH,
+				   &(struct sched_param){ 0 });
+}
+
+/* A SIGSTOP to us would hold the process for good. The watchdog ends any such stop. */
+void set_holding(const struct inject *inject, bool is_holding)
+{
+	struct timespec period = clock_timespec(is_holding ? WATCHDOG_PERIOD : 0);
 
 	syscall(SYS_timer_settime, inject->watchdog, 0, &(struct itimerspec){ period, period },
 		NULL);
+	/* Without a control page we only remove leftovers, for an engine that must be prompt. */
+	if (inject->control)
+		set_preempting(is_holding);
 }
 
 bool is_held_by_scan(pid_t pid)
@@ -32,7 +50,7 @@ static int freeze(struct injection *injection)
 {
 	int err;
 
-	watchdog_set(injection->inject, true);
+	set_holding(injection->inject, true);
 	err = freezer_freeze(injection->inject->freezer, injection->pid);
 	return !err || err == -ESRCH || err == -ENOMEM ?
 		       err :
@@ -42,7 +60,7 @@ static int freeze(struct injection *injection)
 static void thaw(const struct injection *injection)
 {
 	freezer_thaw(injection->inject->freezer, injection->pid);
-	watchdog_set(injection->inject, false);
+	set_holding(injection->inject, false);
 	note_progress(injection->inject);
 }
 
