@@ -14,6 +14,8 @@
 #include "util/proc.h"
 #include "util/slurp.h"
 
+#define PREFETCH_BYTES 4096
+
 #define YAMA "/proc/sys/kernel/yama/ptrace_scope"
 
 static int is_another_alive(void *context, pid_t tid)
@@ -183,6 +185,7 @@ size_t context_find(const unsigned char *bytes, size_t size, uint64_t address,
 	for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
 		uint64_t saved = context_stack_pointer(bytes + at, address + at);
 
+		__builtin_prefetch(bytes + at + PREFETCH_BYTES);
 		if (saved) {
 			*stack_pointer = saved;
 			return at;

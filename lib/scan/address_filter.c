@@ -59,16 +59,15 @@ void address_filter_add(struct address_filter *filter, uint64_t first, uint64_t 
 		filter->zones[zone % ZONES / 64] |= UINT64_C(1) << zone % 64;
 }
 
-/* Always writes the address, and returns 1 if it passes. A branch would often be mispredicted. */
+/* Always writes the offset, and returns 1 if it passes. A branch would often be mispredicted. */
 static inline size_t try_word(const struct address_filter *filter, const unsigned char *bytes,
-			      uint64_t *address)
+			      size_t at, uint16_t *offset)
 {
-	uint64_t word, zone;
+	uint64_t address = address_filter_load(filter, bytes + at);
+	uint64_t zone = (address >> ZONE_SHIFT) % ZONES;
 
-	memcpy(&word, bytes, WORD);
-	*address = word & filter->mask;
-	zone = (*address >> ZONE_SHIFT) % ZONES;
-	return filter->zones[zone / 64] >> zone % 64 & (*address >= filter->lowest);
+	*offset = (uint16_t)at;
+	return filter->zones[zone / 64] >> zone % 64 & (address >= filter->lowest);
 }
 
 static inline byte_vector load_vector(const unsigned char *bytes)
@@ -128,32 +127,31 @@ static inline bool any_has_prefix(const struct address_filter *filter, const uns
 	return lane_bits(hits) & 0x5555;
 }
 
-static inline size_t pick_each(const struct address_filter *restrict filter,
-			       const unsigned char *bytes, size_t size, size_t stride,
-			       uint64_t *restrict addresses)
+static inline size_t locate_each(const struct address_filter *filter, const unsigned char *bytes,
+				 size_t at, size_t end, size_t stride, uint16_t *restrict offsets)
 {
 	size_t count = 0;
 
-	for (size_t at = 0; at < size; at += stride)
-		count += try_word(filter, bytes + at, &addresses[count]);
+	for (; at < end; at += stride)
+		count += try_word(filter, bytes, at, &offsets[count]);
 	return count;
 }
 
-static size_t pick_aligned(const struct address_filter *restrict filter, const unsigned char *bytes,
-			   size_t size, uint64_t *restrict addresses)
+static size_t locate_aligned(const struct address_filter *filter, const unsigned char *bytes,
+			     size_t size, uint16_t *restrict offsets)
 {
 	size_t at = 0, count = 0;
 
 	for (; at + GROUP <= size; at += GROUP) {
 		if (any_has_prefix(filter, bytes + at))
-			count += pick_each(filter, bytes + at, GROUP, WORD, addresses + count);
+			count += locate_each(filter, bytes, at, at + GROUP, WORD, offsets + count);
 	}
-	return count + pick_each(filter, bytes + at, size - at, WORD, addresses + count);
+	return count + locate_each(filter, bytes, at, size, WORD, offsets + count);
 }
 
 /* The lanes of a group make one mask, which leaves few branches to mispredict. */
-static size_t pick_unaligned(const struct address_filter *restrict filter,
-			     const unsigned char *bytes, size_t size, uint64_t *restrict addresses)
+static size_t locate_unaligned(const struct address_filter *filter, const unsigned char *bytes,
+			       size_t size, uint16_t *restrict offsets)
 {
 	size_t count = 0;
 
@@ -168,17 +166,28 @@ static size_t pick_unaligned(const struct address_filter *restrict filter,
 			hits |= bits >> (at + lane - from) << lane;
 		}
 		for (; hits; hits &= hits - 1)
-			count += try_word(filter, bytes + at + __builtin_ctzll(hits),
-					  &addresses[count]);
+			count += try_word(filter, bytes, at + (size_t)__builtin_ctzll(hits),
+					  &offsets[count]);
 	}
 	return count;
 }
 
-size_t address_filter_pick(const struct address_filter *restrict filter, const unsigned char *bytes,
+size_t address_filter_locate(const struct address_filter *filter, const unsigned char *bytes,
+			     size_t size, size_t stride, uint16_t *restrict offsets)
+{
+	if (size < LANES || !address_filter_is_vectored(filter))
+		return locate_each(filter, bytes, 0, size, stride, offsets);
+	return stride == 1 ? locate_unaligned(filter, bytes, size, offsets) :
+			     locate_aligned(filter, bytes, size, offsets);
+}
+
+size_t address_filter_pick(const struct address_filter *filter, const unsigned char *bytes,
 			   size_t size, size_t stride, uint64_t *restrict addresses)
 {
-	if (size < LANES || filter->prefix_count > FILTER_PREFIXES || filter->mask >> 48)
-		return pick_each(filter, bytes, size, stride, addresses);
-	return stride == 1 ? pick_unaligned(filter, bytes, size, addresses) :
-			     pick_aligned(filter, bytes, size, addresses);
+	uint16_t offsets[FILTER_BATCH];
+	size_t count = address_filter_locate(filter, bytes, size, stride, offsets);
+
+	for (size_t i = 0; i < count; i++)
+		addresses[i] = address_filter_load(filter, bytes + offsets[i]);
+	return count;
 }

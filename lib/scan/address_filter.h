@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 /* The most bytes that one call of address_filter_pick() takes. */
 #define FILTER_BATCH 512
@@ -34,3 +35,22 @@ void address_filter_add(struct address_filter *filter, uint64_t first, uint64_t 
  */
 size_t address_filter_pick(const struct address_filter *filter, const unsigned char *bytes,
 			   size_t size, size_t stride, uint64_t *addresses);
+/* The same, but writes where in the bytes each of them starts. */
+size_t address_filter_locate(const struct address_filter *filter, const unsigned char *bytes,
+			     size_t size, size_t stride, uint16_t *offsets);
+
+/* The word that starts at these bytes, without its tag. */
+static inline uint64_t address_filter_load(const struct address_filter *filter,
+					   const unsigned char *bytes)
+{
+	uint64_t word;
+
+	memcpy(&word, bytes, sizeof(word));
+	return word & filter->mask;
+}
+
+/* If not, each word is tried by itself. */
+static inline bool address_filter_is_vectored(const struct address_filter *filter)
+{
+	return filter->prefix_count <= FILTER_PREFIXES && !(filter->mask >> 48);
+}

@@ -39,6 +39,7 @@ int block_index_init(struct block_index *index, struct block *blocks, size_t cou
 	size_t first = 0, used = 0;
 
 	index->blocks = blocks;
+	index->count = count;
 	index->buckets =
 		count > UINT32_MAX ? NULL : array_new_huge(2 * count + 1, sizeof(*index->buckets));
 	if (!index->buckets)

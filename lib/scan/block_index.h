@@ -18,6 +18,7 @@ struct block_cluster {
 
 struct block_index {
 	struct block *blocks;
+	size_t count;
 	struct block_cluster *clusters;
 	size_t cluster_count, cluster_capacity;
 	uint32_t *buckets; /* the last block that starts at or before each bucket */

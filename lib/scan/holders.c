@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "block_index.h"
+#include "block_graph.h"
 #include "util/arena.h"
 #include "util/array.h"
 #include "util/hashmap.h"
@@ -22,6 +22,7 @@
 /* A root gets a member's name if three quarters of a sample of its blocks agree on it. */
 #define SAMPLES 8
 #define AGREEING_SAMPLES 6
+#define NO_BLOCK UINT32_MAX
 
 static const char omission[] = "...";
 
@@ -40,6 +41,7 @@ struct visit {
 	uint64_t origin; /* the word of a global that its path starts from; or 0 */
 	struct path_node *node;
 	uint32_t repeats; /* its place among the objects of that node's step */
+	uint32_t block; /* its index; or NO_BLOCK */
 };
 
 struct visit_list {
@@ -49,6 +51,7 @@ struct visit_list {
 
 struct holders {
 	struct block_index index;
+	struct block_graph graph; /* borrowed */
 	struct holder_target target;
 	size_t missing; /* reachable blocks that have not been found yet */
 	struct visit_list current, next; /* two levels of the search */
@@ -72,6 +75,8 @@ struct holders *holders_new(struct block *blocks, size_t count, const struct hol
 	if (!holders)
 		return NULL;
 	holders->target = *target;
+	if (target->graph)
+		holders->graph = *target->graph;
 	holders->arena = arena_new();
 	if (!holders->arena || block_index_init(&holders->index, blocks, count)) {
 		holders_free(holders);
@@ -170,7 +175,8 @@ static struct path_node *global_at(struct holders *holders, uint64_t address)
 
 /* Queues an object that `from` points to, and returns its node; or NULL if memory runs out. */
 static struct path_node *enqueue(struct holders *holders, const struct visit *from,
-				 struct path_step step, uint64_t start, uint64_t end)
+				 struct path_step step, uint64_t start, uint64_t end,
+				 uint32_t block)
 {
 	struct path_node *parent = from->node ?: global_at(holders, from->origin);
 	struct path_node *node = parent ? extend_path(holders, parent, step) : NULL;
@@ -181,8 +187,9 @@ static struct path_node *enqueue(struct holders *holders, const struct visit *fr
 		holders->out_of_memory = true;
 		return NULL;
 	}
-	*visit = (struct visit){ start, end, from->origin, node,
-				 node == parent ? from->repeats + 1 : 1 };
+	*visit = (struct visit){
+		start, end, from->origin, node, node == parent ? from->repeats + 1 : 1, block
+	};
 	node->step.repeats = MAX(node->step.repeats, visit->repeats);
 	if (node->parent == parent)
 		node->parent_repeats = MAX(node->parent_repeats, from->repeats);
@@ -191,8 +198,9 @@ static struct path_node *enqueue(struct holders *holders, const struct visit *fr
 
 static void add_block(struct holders *holders, const struct visit *from, struct block *block)
 {
-	struct path_node *node = enqueue(holders, from, (struct path_step){ block->stack },
-					 block->address, block->address + block->size);
+	struct path_node *node =
+		enqueue(holders, from, (struct path_step){ block->stack }, block->address,
+			block->address + block->size, (uint32_t)(block - holders->index.blocks));
 	uint64_t seen, slot;
 
 	block->wants_holder = false;
@@ -226,7 +234,7 @@ static void follow_pointers(struct holders *holders)
 					add_block(holders, from, blocks[i]);
 			} else if (target->claim(target->context, pointers[i], &piece)) {
 				enqueue(holders, from, (struct path_step){ NULL, piece.label },
-					piece.start, piece.end);
+					piece.start, piece.end, NO_BLOCK);
 			}
 		}
 	}
@@ -314,23 +322,80 @@ void holders_add_bytes(struct holders *holders, const void *bytes, size_t size, 
 	follow_pointers(holders);
 }
 
-bool holders_search(struct holders *holders)
+static bool edges_of(const struct holders *holders, const struct visit *visit,
+		     struct edge_list *edges)
+{
+	return block_graph_edges(&holders->graph, visit->block, NODE_POINTS_OUTSIDE, edges);
+}
+
+static void prefetch_block(const struct holders *holders, size_t block)
+{
+	if (block < holders->index.count) {
+		prefetch_line(&holders->index.blocks[block].address);
+		prefetch_line(&holders->index.blocks[block].wants_holder);
+	}
+}
+
+static void prefetch_targets(const struct holders *holders, const struct visit *visit)
 {
 	const struct memory *memory = &holders->target.memory;
+	struct edge_list edges;
 
+	if (edges_of(holders, visit, &edges)) {
+		for (const uint32_t *edge = edges.first; edge < edges.end; edge++)
+			prefetch_block(holders, *edge & EDGE_INDEX);
+	} else if (memory->prefetch) {
+		memory->prefetch(memory->context, visit->start);
+	}
+}
+
+static void visit_object(struct holders *holders, const struct visit *visit)
+{
+	struct block *blocks = holders->index.blocks;
+	struct edge_list edges;
+
+	if (!edges_of(holders, visit, &edges)) {
+		collect_range(holders, visit);
+		return;
+	}
+	for (const uint32_t *edge = edges.first; edge < edges.end; edge++) {
+		if (*edge & ~EDGE_INDEX || !blocks[*edge].wants_holder)
+			continue;
+		if (holders->current.count < PREFETCH_DISTANCE)
+			prefetch_block(holders, block_graph_prefetch_list(&holders->graph,
+									  visit->block, *edge));
+		add_block(holders, visit, &blocks[*edge]);
+	}
+}
+
+/* Each object passes through three stages of prefetching before it is visited. */
+static void visit_level(struct holders *holders, const struct visit *visits, size_t count)
+{
+	for (size_t i = 0; i < MIN(count, PREFETCH_DISTANCE); i++)
+		prefetch_targets(holders, &visits[i]);
+	for (size_t i = 0; i < count; i++) {
+		if (i + 3 * PREFETCH_DISTANCE < count)
+			block_graph_prefetch_node(&holders->graph,
+						  visits[i + 3 * PREFETCH_DISTANCE].block);
+		if (i + 2 * PREFETCH_DISTANCE < count)
+			block_graph_prefetch_edges(&holders->graph,
+						   visits[i + 2 * PREFETCH_DISTANCE].block);
+		if (i + PREFETCH_DISTANCE < count)
+			prefetch_targets(holders, &visits[i + PREFETCH_DISTANCE]);
+		visit_object(holders, &visits[i]);
+	}
+	follow_pointers(holders);
+}
+
+bool holders_search(struct holders *holders)
+{
 	while (holders->next.count && holders->missing && !holders->out_of_memory) {
 		struct visit_list level = holders->next;
 
 		holders->next = holders->current;
 		holders->next.count = 0;
 		holders->current = level;
-		for (size_t i = 0; i < level.count; i++) {
-			if (i + PREFETCH_DISTANCE < level.count && memory->prefetch)
-				memory->prefetch(memory->context,
-						 level.visits[i + PREFETCH_DISTANCE].start);
-			collect_range(holders, &level.visits[i]);
-		}
-		follow_pointers(holders);
+		visit_level(holders, level.visits, level.count);
 	}
 	return holders->missing && !holders->out_of_memory;
 }

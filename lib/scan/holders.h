@@ -31,6 +31,8 @@ struct holder_target {
 	/* Optional: a more exact name for the same address, such as "server.db"; or NULL. */
 	const char *(*name_member)(void *context, uint64_t address);
 	void *context;
+	/* Optional: the graph that marking has built. */
+	const struct block_graph *graph;
 };
 
 /* Up to `repeats` objects in a row: blocks of a stack, or else pieces with a label. */

@@ -8,14 +8,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "block_index.h"
+#include "block_graph.h"
 
 #define WORD sizeof(uint64_t)
 #define BLOCK_BATCH 32
 
 struct marker {
 	struct block_index index;
-	size_t count, stride;
+	struct block_graph graph; /* borrowed */
+	size_t stride;
+	uint64_t *reached; /* a bit for each reachable block, which is quicker to test than the
+			      block */
 	uint32_t *stack; /* reachable blocks that have yet to be searched */
 	size_t depth;
 	uint64_t pointers[MAX_LOOKUPS + FILTER_BATCH]; /* that have yet to be looked up */
@@ -52,6 +55,20 @@ void memory_prefetch_few(const struct memory *memory, const uint64_t *pointers, 
 		memory->prefetch(memory->context, pointers[i]);
 }
 
+static inline bool is_reached(const struct marker *marker, size_t block)
+{
+	return marker->reached[block / 64] >> block % 64 & 1;
+}
+
+static inline void reach(struct marker *marker, size_t block)
+{
+	if (is_reached(marker, block))
+		return;
+	marker->reached[block / 64] |= UINT64_C(1) << block % 64;
+	marker->stack[marker->depth++] = (uint32_t)block;
+	block_graph_prefetch_node(&marker->graph, block);
+}
+
 struct marker *marker_new(struct block *blocks, size_t count, const struct memory *memory,
 			  size_t stride)
 {
@@ -59,17 +76,17 @@ struct marker *marker_new(struct block *blocks, size_t count, const struct memor
 
 	if (!marker)
 		return NULL;
-	marker->count = count;
 	marker->stride = stride;
 	marker->memory = *memory;
 	marker->stack = calloc(count + 1, sizeof(*marker->stack));
-	if (!marker->stack || block_index_init(&marker->index, blocks, count)) {
+	marker->reached = calloc(count / 64 + 1, sizeof(*marker->reached));
+	if (!marker->stack || !marker->reached || block_index_init(&marker->index, blocks, count)) {
 		marker_free(marker);
 		return NULL;
 	}
 	for (size_t i = 0; i < count; i++) {
 		if (blocks[i].reachability == REACHABLE)
-			marker->stack[marker->depth++] = (uint32_t)i;
+			reach(marker, i);
 	}
 	return marker;
 }
@@ -79,6 +96,7 @@ void marker_free(struct marker *marker)
 	if (!marker)
 		return;
 	block_index_release(&marker->index);
+	free(marker->reached);
 	free(marker->stack);
 	free(marker);
 }
@@ -88,14 +106,24 @@ const struct block *marker_block_before(const struct marker *marker, uint64_t ad
 	return block_index_before(&marker->index, address);
 }
 
+void marker_build_graph(struct marker *marker, struct block_graph *graph,
+			const struct graph_options *options)
+{
+	block_graph_build(graph, &marker->index, &marker->memory, options);
+	marker->graph = *graph;
+}
+
 /* Here and below, `lost` is the lost block that the pointers are in; NULL if they are reachable. */
 static void point_to(struct marker *marker, struct block *block, const struct block *lost)
 {
-	if (block->reachability != DIRECTLY_LOST || block == lost)
-		return;
-	block->reachability = lost ? INDIRECTLY_LOST : REACHABLE;
-	if (!lost)
-		marker->stack[marker->depth++] = (uint32_t)(block - marker->index.blocks);
+	size_t index = (size_t)(block - marker->index.blocks);
+
+	if (!lost) {
+		block->reachability = REACHABLE;
+		reach(marker, index);
+	} else if (block != lost && !is_reached(marker, index)) {
+		block->reachability = INDIRECTLY_LOST;
+	}
 }
 
 static void follow_pointers(struct marker *marker, const struct block *lost)
@@ -154,35 +182,81 @@ void marker_add_bytes(struct marker *marker, const void *bytes, size_t size)
 		try_words(marker, bytes, size - WORD + 1, NULL);
 }
 
-void marker_propagate(struct marker *marker)
+/* Returns how many of the blocks have no list, and leaves those in the batch. */
+static size_t follow_edges(struct marker *marker, uint32_t *batch, size_t count)
 {
+	size_t unlisted = 0;
+	struct edge_list edges;
+
+	for (size_t i = 0; i < count; i++)
+		block_graph_prefetch_edges(&marker->graph, batch[i]);
+	for (size_t i = 0; i < count; i++) {
+		if (!block_graph_edges(&marker->graph, batch[i], 0, &edges)) {
+			batch[unlisted++] = batch[i];
+			continue;
+		}
+		for (const uint32_t *edge = edges.first; edge < edges.end; edge++) {
+			if (count < PREFETCH_DISTANCE)
+				block_graph_prefetch_list(&marker->graph, batch[i],
+							  *edge & EDGE_INDEX);
+			reach(marker, *edge & EDGE_INDEX);
+		}
+	}
+	return unlisted;
+}
+
+static void read_blocks(struct marker *marker, const uint32_t *batch, size_t count)
+{
+	const struct block *blocks = marker->index.blocks;
 	const struct memory *memory = &marker->memory;
 
+	for (size_t i = 0; i < count; i++)
+		__builtin_prefetch(&blocks[batch[i]]);
+	for (size_t i = 0; memory->prefetch && i < count; i++)
+		memory->prefetch(memory->context, blocks[batch[i]].address);
+	for (size_t i = 0; i < count; i++) {
+		const struct block *block = &blocks[batch[i]];
+
+		try_range(marker, block->address, block->address + block->size + block->slack,
+			  NULL);
+	}
+}
+
+void marker_propagate(struct marker *marker)
+{
 	for (follow_pointers(marker, NULL); marker->depth; follow_pointers(marker, NULL)) {
-		const struct block *batch[BLOCK_BATCH];
+		uint32_t batch[BLOCK_BATCH];
 		size_t count = MIN(marker->depth, BLOCK_BATCH);
 
-		for (size_t i = 0; i < count; i++) {
-			batch[i] = &marker->index.blocks[marker->stack[--marker->depth]];
-			__builtin_prefetch(batch[i]);
-		}
-		for (size_t i = 0; memory->prefetch && i < count; i++)
-			memory->prefetch(memory->context, batch[i]->address);
 		for (size_t i = 0; i < count; i++)
-			try_range(marker, batch[i]->address,
-				  batch[i]->address + batch[i]->size + batch[i]->slack, NULL);
+			batch[i] = marker->stack[--marker->depth];
+		read_blocks(marker, batch, follow_edges(marker, batch, count));
+	}
+}
+
+static void search_lost_block(struct marker *marker, size_t index)
+{
+	struct block *blocks = marker->index.blocks, *block = &blocks[index];
+	struct edge_list edges;
+
+	if (!block_graph_edges(&marker->graph, index, 0, &edges)) {
+		try_range(marker, block->address, block->address + block->size, block);
+		follow_pointers(marker, block);
+		return;
+	}
+	for (const uint32_t *edge = edges.first; edge < edges.end; edge++) {
+		if (!(*edge & EDGE_FROM_SLACK))
+			point_to(marker, &blocks[*edge & EDGE_INDEX], block);
 	}
 }
 
 void marker_finish(struct marker *marker)
 {
-	const struct block *blocks = marker->index.blocks;
-
 	marker_propagate(marker);
-	for (const struct block *block = blocks; block < blocks + marker->count; block++) {
-		if (block->reachability == REACHABLE)
-			continue;
-		try_range(marker, block->address, block->address + block->size, block);
-		follow_pointers(marker, block);
+	for (size_t i = 0; i < marker->index.count; i++) {
+		if (is_reached(marker, i))
+			marker->index.blocks[i].reachability = REACHABLE;
+		else
+			search_lost_block(marker, i);
 	}
 }

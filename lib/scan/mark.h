@@ -46,10 +46,12 @@ struct memory {
 	void (*prefetch)(void *context, uint64_t address);
 };
 
+struct block_graph;
+struct graph_options;
 struct marker;
 
 /* What a marker takes for each block, beyond the block itself. */
-#define MARKER_BYTES_PER_BLOCK (3 * sizeof(uint32_t))
+#define MARKER_BYTES_PER_BLOCK (3 * sizeof(uint32_t) + 1)
 
 /*
  * The blocks are in order of address, and do not overlap. A pointer may start at any multiple of
@@ -65,6 +67,10 @@ void marker_add_bytes(struct marker *marker, const void *bytes, size_t size);
 
 /* The last block that starts at or before an address, or NULL. */
 const struct block *marker_block_before(const struct marker *marker, uint64_t address);
+
+/* Optional, with a stride of 1: fills in a zeroed graph, and follows pointers by it from now on. */
+void marker_build_graph(struct marker *marker, struct block_graph *graph,
+			const struct graph_options *options);
 
 /* Marks all that can be reached from the roots so far. More roots may follow. */
 void marker_propagate(struct marker *marker);

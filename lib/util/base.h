@@ -24,3 +24,10 @@
 
 /* -1, 0 or 1, for comparison functions. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* gcc drops the call of a function that does nothing but prefetch, unless it has a side effect. */
+static inline void prefetch_line(const void *address)
+{
+	__builtin_prefetch(address);
+	__asm__ volatile("");
+}

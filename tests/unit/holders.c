@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "scan/block_graph.h"
 #include "support/unit.h"
 
 #define BASE UINT64_C(0x55d000000000)
@@ -20,6 +21,7 @@ static const char *const members[] = { "first.a", "first.b", "first.c", "first.d
 
 struct world {
 	uint64_t words[OBJECTS][WORDS];
+	uint64_t tail; /* for the words that start in the last bytes */
 	bool claimed[FIRST_BLOCK];
 	struct block blocks[OBJECTS];
 	size_t count;
@@ -83,9 +85,11 @@ static size_t hang(struct world *world, size_t from, size_t word, size_t stack)
 	return object;
 }
 
-static void assert_holder(struct world *world, size_t stack, int64_t held, const char *wanted)
+static void check_search(struct world *world, const struct block_graph *graph, size_t stack,
+			 int64_t held, const char *wanted)
 {
-	struct holder_target target = { { find, world }, claim, name_global, name_member, world };
+	struct holder_target target = { { find, world }, claim, name_global,
+					name_member,	 world, graph };
 	struct holders *holders = holders_new(world->blocks, world->count, &target);
 	const struct holder_path *path;
 	struct holder_path *paths;
@@ -118,6 +122,27 @@ static void assert_holder(struct world *world, size_t stack, int64_t held, const
 	assert_int_equal(path->held.objects, held);
 	free(paths);
 	holders_free(holders);
+}
+
+static bool is_untraced(void *context UNUSED, uint64_t address)
+{
+	return object_at(address) >= FIRST_PIECE && object_at(address) < FIRST_BLOCK;
+}
+
+/* The answer is the same from memory as from the graph. */
+static void assert_holder(struct world *world, size_t stack, int64_t held, const char *wanted)
+{
+	struct block_index index = { 0 };
+	struct block_graph graph = { 0 };
+
+	require(!block_index_init(&index, world->blocks, world->count));
+	block_graph_build(&graph, &index, &(struct memory){ find, world },
+			  &(struct graph_options){ UINT64_MAX, is_untraced });
+	assert_int_equal(graph.count, world->count);
+	check_search(world, NULL, stack, held, wanted);
+	check_search(world, &graph, stack, held, wanted);
+	block_graph_release(&graph);
+	block_index_release(&index);
 }
 
 TEST(a_list_is_one_step)
@@ -156,6 +181,27 @@ TEST(a_path_leads_through_untraced_memory)
 	assert_holder(&world, 0, 1, "first.c oldx2 0");
 }
 
+TEST(a_block_may_lead_into_untraced_memory_too)
+{
+	struct world world = { 0 };
+
+	point(&world, hang(&world, 1, 0, 0), 1, FIRST_PIECE);
+	hang(&world, FIRST_PIECE, 0, 1);
+	assert_holder(&world, 1, 1, "second 0 old 1");
+}
+
+TEST(a_pointer_in_slack_or_out_of_alignment_makes_no_path)
+{
+	struct world world = { 0 };
+	size_t near = hang(&world, 1, 0, 0), far = hang(&world, hang(&world, near, 0, 1), 0, 2);
+
+	world.blocks[0].size -= sizeof(uint64_t);
+	world.blocks[0].slack = sizeof(uint64_t);
+	point(&world, near, WORDS - 1, far);
+	memcpy((char *)&world.words[near][1] + 3, &world.words[near][WORDS - 1], sizeof(uint64_t));
+	assert_holder(&world, 2, 1, "second 0 1 2");
+}
+
 TEST(members_are_summed_before_a_root_is_chosen)
 {
 	struct world world = { 0 };
@@ -183,6 +229,8 @@ int main(void)
 		cmocka_unit_test(a_list_is_one_step),
 		cmocka_unit_test(the_shortest_path_wins_but_a_global_comes_before_a_stack),
 		cmocka_unit_test(a_path_leads_through_untraced_memory),
+		cmocka_unit_test(a_block_may_lead_into_untraced_memory_too),
+		cmocka_unit_test(a_pointer_in_slack_or_out_of_alignment_makes_no_path),
 		cmocka_unit_test(members_are_summed_before_a_root_is_chosen),
 		cmocka_unit_test(a_long_path_loses_its_middle),
 	};

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "scan/block_index.h"
+#include "scan/block_graph.h"
 #include "scan/process/freed_map.h"
 #include "support/unit.h"
 
@@ -20,6 +20,8 @@ struct world {
 	bool absent[PAGES];
 	struct block blocks[MAX_BLOCKS];
 	size_t count;
+	uint64_t graph_memory; /* or 0 for no graph */
+	size_t listed; /* blocks that the graph had a list for */
 };
 
 static bool find(void *context, uint64_t address, struct extent *extent)
@@ -41,16 +43,28 @@ static void put(struct world *world, uint64_t offset, uint64_t word)
 	memcpy(&world->bytes[offset], &word, sizeof(word));
 }
 
+static bool is_untraced(void *context UNUSED, uint64_t address)
+{
+	return address % 3;
+}
+
 static void mark(struct world *world, size_t stride, uint64_t in_register)
 {
 	struct marker *marker =
 		marker_new(world->blocks, world->count, &(struct memory){ find, world }, stride);
+	struct block_graph graph = { 0 };
+	struct edge_list edges;
 
 	require(marker);
 	marker_add_range(marker, world->base, world->base + ROOTS_SIZE);
 	marker_add_bytes(marker, &in_register, sizeof(in_register));
+	marker_build_graph(marker, &graph,
+			   &(struct graph_options){ world->graph_memory, is_untraced });
 	marker_finish(marker);
 	marker_free(marker);
+	for (size_t i = 0; i < world->count; i++)
+		world->listed += block_graph_edges(&graph, i, 0, &edges);
+	block_graph_release(&graph);
 }
 
 static bool points_to(const struct world *world, uint64_t start, uint64_t size,
@@ -84,9 +98,11 @@ static void mark_naively(struct world *world)
 				enum reachability reachability = from->reachability == REACHABLE ?
 									 REACHABLE :
 									 INDIRECTLY_LOST;
+				uint64_t size =
+					from->size + (reachability == REACHABLE ? from->slack : 0);
 
 				if (from != to && to->reachability < reachability &&
-				    points_to(world, from->address, from->size, to)) {
+				    points_to(world, from->address, size, to)) {
 					to->reachability = reachability;
 					changed = true;
 				}
@@ -109,13 +125,20 @@ static void randomize(struct world *world, uint64_t *seed)
 	for (size_t page = 0; page < PAGES; page++)
 		world->absent[page] = !random_below(seed, 10);
 	for (size_t wanted = random_below(seed, MAX_BLOCKS);
-	     world->count < wanted && offset < SIZE - 200;) {
+	     world->count < wanted && offset < SIZE - 1000;) {
 		uint64_t size = random_below(seed, 3) ? random_below(seed, 130) : 8;
 
-		world->blocks[world->count++] =
-			(struct block){ world->base + offset, size, .end_counts = size == 8,
-					.reachability = random_below(seed, 30) ? DIRECTLY_LOST :
-										 REACHABLE };
+		/* An array with more pointers than the graph lists. */
+		if (!random_below(seed, 100)) {
+			size = 600;
+			for (uint64_t at = 0; at < size; at += 8)
+				put(world, offset + at, world->base + random_below(seed, offset));
+		}
+		world->blocks[world->count++] = (struct block){
+			world->base + offset, size, .end_counts = size == 8,
+			.slack = (uint32_t)random_below(seed, 2) * (uint32_t)random_below(seed, 40),
+			.reachability = random_below(seed, 30) ? DIRECTLY_LOST : REACHABLE
+		};
 		offset += roundup(MAX(size, 1), 8) + 8 * random_below(seed, 3);
 	}
 	for (size_t pointers = random_below(seed, 400); pointers; pointers--)
@@ -124,13 +147,14 @@ static void randomize(struct world *world, uint64_t *seed)
 			    (random_below(seed, 4) ? 0 : random_next(seed) << 47));
 }
 
-TEST(agrees_with_the_naive_way)
+/* Returns the share of the blocks that the graph had a list for, in percent. */
+static size_t compare_with_model(uint64_t graph_memory)
 {
-	size_t seen[REACHABLE + 1] = { 0 };
+	size_t seen[REACHABLE + 1] = { 0 }, blocks = 0, listed = 0;
 
 	for (uint64_t run = 0; run < 200; run++) {
 		uint64_t seed = random_seed(run);
-		struct world world = { 0 }, model;
+		struct world world = { .graph_memory = graph_memory }, model;
 
 		randomize(&world, &seed);
 		model = world;
@@ -141,9 +165,23 @@ TEST(agrees_with_the_naive_way)
 					 model.blocks[i].reachability);
 			seen[world.blocks[i].reachability]++;
 		}
+		blocks += world.count;
+		listed += world.listed;
 	}
 	for (size_t reachability = 0; reachability < ARRAY_SIZE(seen); reachability++)
 		assert_true(seen[reachability] > 500);
+	return 100 * listed / blocks;
+}
+
+TEST(agrees_with_the_naive_way)
+{
+	assert_int_equal(compare_with_model(0), 0);
+}
+
+TEST(so_it_does_with_a_graph_of_all_blocks_or_of_the_first_few)
+{
+	assert_in_range(compare_with_model(UINT64_MAX), 50, 99);
+	assert_in_range(compare_with_model(4900), 10, 60);
 }
 
 /* Two blocks of 40 bytes, 48 apart, as glibc lays them out. */
@@ -315,6 +353,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(agrees_with_the_naive_way),
+		cmocka_unit_test(so_it_does_with_a_graph_of_all_blocks_or_of_the_first_few),
 		cmocka_unit_test(a_stride_of_a_word_follows_only_aligned_pointers),
 		cmocka_unit_test(slack_counts_once_its_block_is_reached),
 		cmocka_unit_test(the_top_bits_of_kernel_addresses_are_no_tag),

@@ -336,7 +336,8 @@ int process_holders_find(struct process_holders *result, struct process_heap *he
 		.unclaimed = &heap->root_words,
 		.untraced = untraced,
 	};
-	struct holder_target target = { search.memory, claim, name_global, name_member, &search };
+	struct holder_target target = { search.memory, claim,	name_global,
+					name_member,   &search, &heap->graph };
 	int err = word_set_init(&search.cuts, &heap->copy);
 
 	search.holders = holders_new(heap->blocks, heap->block_count, &target);

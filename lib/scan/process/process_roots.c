@@ -11,7 +11,6 @@
 
 #include "allocator_records.h"
 #include "glibc_arena.h"
-#include "scan/block_index.h"
 #include "stack.h"
 #include "stale_pointers.h"
 #include "util/array.h"
@@ -25,6 +24,7 @@
 #define CHUNK_FLAGS 7
 #define CHUNK_MAPPED 2
 #define CHUNK_MAX_SLACK 48
+#define HEADER_LOOKAHEAD 32 /* blocks */
 /* The highest alignment of a type that an empty array is recognised for. */
 #define MAX_COOKIE_SIZE 4096
 
@@ -46,6 +46,8 @@ struct root_scan {
 	struct word_set *root_words;
 	struct region_blocks *areas;
 	size_t area_count;
+	const struct process_files *files;
+	struct address_range image; /* of the file that a block has last pointed into */
 	uint64_t page;
 	uint32_t traits; /* that any region has */
 };
@@ -144,6 +146,15 @@ static bool may_be_empty_array(const struct root_scan *scan, const struct region
 	       !(next && next->address == end && next->stack != block->stack);
 }
 
+/* That of a later block, for a loop that is at this one. */
+static void prefetch_header(const struct root_scan *scan, const struct region_blocks *area,
+			    size_t at)
+{
+	if (at + HEADER_LOOKAHEAD < area->count)
+		scan->memory.prefetch(scan->memory.context,
+				      area->blocks[at + HEADER_LOOKAHEAD].address - WORD);
+}
+
 /*
  * malloc_usable_size() lets a program use more than it asked for. Returns the flags that all
  * of the blocks have in their glibc headers; or 0 if any has none.
@@ -157,6 +168,7 @@ static uint64_t set_slack(struct root_scan *scan, struct region_blocks *area)
 		struct block *block = &area->blocks[i];
 		uint64_t header = glibc_header(scan, block, &block->slack);
 
+		prefetch_header(scan, area, i);
 		glibc = header || block->reachability == REACHABLE;
 		common &= header ? header : CHUNK_FLAGS;
 		any |= header;
@@ -167,6 +179,7 @@ static uint64_t set_slack(struct root_scan *scan, struct region_blocks *area)
 		uint64_t next = i + 1 < area->count ? block[1].address : UINT64_MAX;
 		uint64_t end = block->address + block->size;
 
+		prefetch_header(scan, area, i);
 		if (!glibc || block->reachability == REACHABLE) {
 			block->slack = class_slack(scan, block);
 			area->has_headers = false;
@@ -341,17 +354,37 @@ static void add_roots(struct root_scan *scan, const struct process_heap *heap)
 	}
 }
 
-int roots_mark(struct process_heap *heap)
+/* What the search for holders may take for an object. A table of virtual functions is none. */
+static bool is_untraced(void *context, uint64_t address)
+{
+	struct root_scan *scan = context;
+	const struct process_file *in;
+	struct extent word;
+
+	if (range_holds(scan->image, address) ||
+	    !memory_next(&scan->memory, &(uint64_t){ address & -WORD }, address + 1, &word) ||
+	    !word_set_has(scan->root_words, word_set_number(scan->root_words, word.bytes)))
+		return false;
+	in = process_files_at(scan->files, address);
+	if (in)
+		scan->image = (struct address_range){ in->bias + in->file->image.start,
+						      in->bias + in->file->image.end };
+	return !in;
+}
+
+int roots_mark(struct process_heap *heap, uint64_t max_graph_memory)
 {
 	struct root_scan scan = {
 		.copy = &heap->copy,
 		.memory = memory_snapshot_memory(&heap->copy),
 		.freed_map = &heap->freed_map,
 		.root_words = &heap->root_words,
+		.files = &heap->files,
 		.page = (uint64_t)getpagesize(),
 	};
 	int err = find_areas(&scan) ?: word_set_init(&heap->root_words, &heap->copy);
 
+	block_graph_release(&heap->graph);
 	if (!err) {
 		sort_blocks(&scan, heap);
 		scan.marker = marker_new(heap->blocks, heap->block_count, &scan.memory, 1);
@@ -360,6 +393,8 @@ int roots_mark(struct process_heap *heap)
 	}
 	if (!err) {
 		add_roots(&scan, heap);
+		marker_build_graph(scan.marker, &heap->graph,
+				   &(struct graph_options){ max_graph_memory, is_untraced, &scan });
 		marker_finish(scan.marker);
 	}
 	marker_free(scan.marker);
@@ -373,5 +408,6 @@ void process_heap_release(struct process_heap *heap)
 	process_files_release(&heap->files);
 	freed_map_clear(&heap->freed_map);
 	word_set_release(&heap->root_words);
+	block_graph_release(&heap->graph);
 	free(heap->blocks);
 }

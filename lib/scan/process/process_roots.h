@@ -4,6 +4,7 @@
 #include "freed_map.h"
 #include "process_files.h"
 #include "process_memory.h"
+#include "scan/block_graph.h"
 #include "word_set.h"
 
 /* A process at one instant. Any one thread may work on it. A zeroed one is empty. */
@@ -13,9 +14,11 @@ struct process_heap {
 	struct block *blocks; /* in order, and not overlapping */
 	size_t block_count, block_capacity;
 	struct freed_map freed_map; /* what it covers outside the blocks has been freed */
-	struct word_set root_words; /* set by roots_mark() */
+	/* Set by roots_mark(). */
+	struct word_set root_words;
+	struct block_graph graph;
 };
 
 /* Sets the reachability of the blocks. What a suppressed one points to is reachable. */
-int roots_mark(struct process_heap *heap);
+int roots_mark(struct process_heap *heap, uint64_t max_graph_memory);
 void process_heap_release(struct process_heap *heap);
