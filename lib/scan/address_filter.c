@@ -19,6 +19,7 @@
 #define ZONES (1 << FILTER_ZONE_BITS)
 #define LANES sizeof(byte_vector)
 #define GROUP (4 * LANES)
+#define PREFETCH_BYTES 2048
 /* Below this, the vector code would take an address for a small integer. */
 #define MIN_VECTOR_ADDRESS (1 << 16)
 
@@ -143,6 +144,7 @@ static size_t locate_aligned(const struct address_filter *filter, const unsigned
 	size_t at = 0, count = 0;
 
 	for (; at + GROUP <= size; at += GROUP) {
+		__builtin_prefetch(bytes + at + PREFETCH_BYTES);
 		if (any_has_prefix(filter, bytes + at))
 			count += locate_each(filter, bytes, at, at + GROUP, WORD, offsets + count);
 	}
@@ -158,6 +160,7 @@ static size_t locate_unaligned(const struct address_filter *filter, const unsign
 	for (size_t at = 0; at < size; at += GROUP) {
 		uint64_t hits = 0;
 
+		__builtin_prefetch(bytes + at + PREFETCH_BYTES);
 		for (size_t lane = 0; lane < GROUP && at + lane < size; lane += LANES) {
 			/* The last vector overlaps the one before it. */
 			size_t from = MIN(at + lane, size - LANES);

@@ -12,7 +12,6 @@
 #define MEAN_BLOCK_EDGES 8
 /* A pointer makes two edges at most. */
 #define MAX_PENDING_EDGES (2 * (MAX_LOOKUPS + FILTER_BATCH))
-#define PREFETCH_BYTES 2048
 
 struct graph_builder {
 	struct block_graph *graph;
@@ -143,8 +142,6 @@ static void sweep(struct graph_builder *builder, const struct memory *memory)
 			continue;
 		}
 		at = extent.end = extent.start + MIN(extent.end - extent.start, FILTER_BATCH);
-		for (size_t line = 0; line < FILTER_BATCH; line += 64)
-			__builtin_prefetch(extent.bytes + PREFETCH_BYTES + line);
 		collect_pointers(builder, &extent);
 	}
 	look_up_pointers(builder);

@@ -107,6 +107,11 @@ void holders_add_untraced(struct holders *holders, uint64_t start, uint64_t end)
 		address_filter_add(&holders->index.filter, start, end - 1);
 }
 
+const struct address_filter *holders_filter(const struct holders *holders)
+{
+	return &holders->index.filter;
+}
+
 static bool is_step(const struct path_node *node, struct path_step step)
 {
 	return node->step.stack == step.stack && node->step.label == step.label;
@@ -225,6 +230,8 @@ static void follow_pointers(struct holders *holders)
 		const uint64_t *pointers = holders->pointers + done;
 
 		memory_prefetch_few(&target->memory, pointers, count);
+		for (size_t i = 0; target->prefetch_claim && i < count; i++)
+			target->prefetch_claim(target->context, pointers[i]);
 		block_index_before_each(&holders->index, pointers, count, blocks);
 		for (size_t i = 0; i < count; i++) {
 			const struct visit *from = holders->sources[done + i];

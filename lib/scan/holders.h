@@ -15,7 +15,7 @@
 /* What the search takes for each block at most. */
 #define HOLDERS_BYTES_PER_BLOCK 48
 
-/* An object that was not traced. */
+/* An object that was not traced; or just the part of it that has its pointers. */
 struct untraced_piece {
 	uint64_t start, end;
 	const char *label; /* "older memory", or the name of a cache */
@@ -24,7 +24,7 @@ struct untraced_piece {
 /* Texts are compared by their addresses, and must live as long as the search. */
 struct holder_target {
 	struct memory memory;
-	/* Finds the piece at an address that is in no block. False if it was claimed before. */
+	/* Finds the piece at an address that is in no block. False if it is of no more use. */
 	bool (*claim)(void *context, uint64_t address, struct untraced_piece *piece);
 	/* Names the global at an address, and says where it ends. NULL if memory runs out. */
 	const char *(*name_global)(void *context, uint64_t address, uint64_t *end);
@@ -33,6 +33,8 @@ struct holder_target {
 	void *context;
 	/* Optional: the graph that marking has built. */
 	const struct block_graph *graph;
+	/* Optional: a hint that claim() is about to be called. */
+	void (*prefetch_claim)(void *context, uint64_t address);
 };
 
 /* Up to `repeats` objects in a row: blocks of a stack, or else pieces with a label. */
@@ -51,6 +53,7 @@ struct holder_path {
 	size_t step_count;
 };
 
+struct address_filter;
 struct holders;
 struct scanner;
 
@@ -60,6 +63,8 @@ void holders_free(struct holders *holders);
 
 /* Says where claim() may succeed. This comes before any root. */
 void holders_add_untraced(struct holders *holders, uint64_t start, uint64_t end);
+/* Passes every word that the search may follow. */
+const struct address_filter *holders_filter(const struct holders *holders);
 
 /* Adds memory as a root with a name; or with none, if it holds globals. */
 void holders_add_root(struct holders *holders, uint64_t start, uint64_t end, const char *name);

@@ -43,6 +43,12 @@ def show_search(title, scans, reads):
                   [whole - part for whole, part in zip(wholes, holders)], at_most=0.25)
 
 
+def compare_scans(title, run, target):
+    times = measure.interleave({"scan": lambda: snapshot(run),
+                                "read": lambda: read_heap(target.pid)})
+    show_search(title, times["scan"], times["read"])
+
+
 def first_scan(megabytes):
     """Each round has a run of its own, since a second snapshot would wait for the tracer's rest."""
     run = PRELOAD.start(*OPTIONS, "--", harness.workload("scan-cases.c"), "wait", "timed",
@@ -69,6 +75,16 @@ def large_blocks(megabytes):
     show_search(f"{megabytes} MB of 4 KB blocks", scans, reads)
 
 
+def older_blocks(megabytes):
+    """Attached, with the new blocks at the far end of a list of older ones."""
+    target = harness.Puppet(harness.workload("scan-cases.c"), "wait", "appending", megabytes)
+    for order in "hello", "work", "wait for it":
+        target.order(order)
+    run = UPROBE.start(*OPTIONS, "-p", target.pid)
+    target.order("append"), target.order("wait for it")
+    compare_scans(f"{megabytes} MB of 4 KB blocks, attached", run, target)
+
+
 def containers(attached):
     """A million small blocks in hash tables, trees and lists; if attached, nearly all are older."""
     program = harness.workload("scan-holders.cc")
@@ -82,14 +98,12 @@ def containers(attached):
     if attached:
         run = UPROBE.start(*OPTIONS, "-p", target.pid)
         target.order("more")
-    times = measure.interleave({"scan": lambda: snapshot(run),
-                                "read": lambda: read_heap(target.pid)})
-    show_search(f"100 MB of containers{', attached' * attached}", times["scan"], times["read"])
+    compare_scans(f"100 MB of containers{', attached' * attached}", run, target)
 
 
 def main():
-    for compare, argument in ((large_blocks, 100), (large_blocks, 1024), (containers, False),
-                              (containers, True)):
+    for compare, argument in ((large_blocks, 100), (large_blocks, 1024), (older_blocks, 100),
+                              (containers, False), (containers, True)):
         os.chdir(harness.scratch_folder())
         try:
             compare(argument)

@@ -511,6 +511,20 @@ static void big(void)
 	}
 }
 
+/* The same, and after two more orders a thousand blocks at the far end of that list. */
+static void appending(void)
+{
+	struct node *last;
+
+	big();
+	answer();
+	answer();
+	for (last = held[0]; last->next;)
+		last = last->next;
+	for (int i = 0; i < 1000; i++)
+		last = last->next = memset(hold_block(4080), 0, 4080);
+}
+
 static uint64_t now(void)
 {
 	struct timespec time;
@@ -549,11 +563,12 @@ static const struct {
 	const char *name;
 	void (*run)(void);
 } cases[] = {
-	CASE(one),	CASE(none),	CASE(thousand),	 CASE(shapes),	 CASE(threads),
-	CASE(remapped), CASE(resizing), CASE(piping),	 CASE(spawning), CASE(touchy),
-	CASE(headless), CASE(execing),	CASE(forking),	 CASE(killed),	 CASE(secretive),
-	CASE(big),	CASE(timed),	CASE(restless),	 CASE(debugged), CASE(coroutine),
-	CASE(orphan),	CASE(table),	CASE(adjoining), CASE(aligning), CASE(first),
+	CASE(one),	 CASE(none),	 CASE(thousand),  CASE(shapes),	  CASE(threads),
+	CASE(remapped),	 CASE(resizing), CASE(piping),	  CASE(spawning), CASE(touchy),
+	CASE(headless),	 CASE(execing),	 CASE(forking),	  CASE(killed),	  CASE(secretive),
+	CASE(big),	 CASE(timed),	 CASE(restless),  CASE(debugged), CASE(coroutine),
+	CASE(orphan),	 CASE(table),	 CASE(adjoining), CASE(aligning), CASE(first),
+	CASE(appending),
 };
 
 int main(int argc, char **argv)

@@ -23,13 +23,19 @@
 /* No less than glibc's struct pthread, which has the values of pthread_setspecific(). */
 #define DESCRIPTOR_SIZE 2432
 
+enum {
+	UNCLAIMED, /* root words that no piece or named root has yet */
+	CUTS, /* words that a root word points to */
+	POINTERS, /* root words that may point to something */
+	HOLDER_WORD_SETS
+};
+
 struct holder_search {
 	struct process_holders *result;
 	struct process_heap *heap;
 	struct memory memory;
 	struct holders *holders;
-	struct word_set *unclaimed, cuts;
-	struct address_filter filter; /* of the unclaimed words */
+	struct word_set words[HOLDER_WORD_SETS];
 	const struct page_run *run; /* of the latest look-up; or NULL */
 	const char *untraced;
 	uint64_t tls_size;
@@ -151,26 +157,44 @@ static bool claim(void *context, uint64_t address, struct untraced_piece *piece)
 	const struct page_run *run = find_word(search, address, &first);
 	struct extent extent = { address & -WORD };
 
-	if (!run || !word_set_has(search->unclaimed, first))
+	if (!run || !word_set_has(&search->words[UNCLAIMED], first))
 		return false;
 	extent.bytes = search->heap->copy.buffer + first * WORD;
 	end = first + (run->end - extent.start) / WORD;
 	from = first + 1;
-	if (is_second_member(&search->cuts, from, end) && word_set_has(search->unclaimed, from))
+	if (is_second_member(&search->words[CUTS], from, end) &&
+	    word_set_has(&search->words[UNCLAIMED], from))
 		from++;
 	/* In steps, or the search for either end might run far past the other. */
 	for (; from < end; from += 64) {
 		size_t limit = MIN(from + 64, end);
-		size_t stop = word_set_next(search->unclaimed, from,
-					    word_set_next(&search->cuts, from, limit, true), false);
+		size_t stop = word_set_next(&search->words[UNCLAIMED], from,
+					    word_set_next(&search->words[CUTS], from, limit, true),
+					    false);
 
 		if (stop < limit)
 			end = stop;
 	}
 	extent.end = extent.start + (end - first) * WORD;
-	word_set_change(search->unclaimed, &extent, false);
-	*piece = (struct untraced_piece){ extent.start, extent.end, search->untraced };
+	word_set_change(&search->words[UNCLAIMED], &extent, false);
+	from = word_set_next(&search->words[POINTERS], first, end, true);
+	if (from == end)
+		return false;
+	end = word_set_end(&search->words[POINTERS], end);
+	*piece = (struct untraced_piece){ extent.start + (from - first) * WORD,
+					  extent.start + (end - first) * WORD, search->untraced };
 	return true;
+}
+
+static void prefetch_claim(void *context, uint64_t address)
+{
+	struct holder_search *search = context;
+	size_t word;
+
+	if (find_word(search, address, &word)) {
+		prefetch_line(word_set_group(&search->words[UNCLAIMED], word));
+		prefetch_line(word_set_group(&search->words[POINTERS], word));
+	}
 }
 
 /* Visits each stretch of unclaimed words. */
@@ -185,28 +209,33 @@ static void visit_unclaimed(struct holder_search *search,
 		       last = run->offset / WORD;
 
 		for (size_t first;
-		     (first = word_set_next(search->unclaimed, last, end, true)) < end;) {
+		     (first = word_set_next(&search->words[UNCLAIMED], last, end, true)) < end;) {
 			uint64_t start = run->start + first * WORD - run->offset;
 
-			last = word_set_next(search->unclaimed, first, end, false);
+			last = word_set_next(&search->words[UNCLAIMED], first, end, false);
 			visit(search, &(struct extent){ start, start + (last - first) * WORD,
 							copy->buffer + first * WORD });
 		}
 	}
 }
 
-static void add_cuts(struct holder_search *search, const struct extent *from)
+static void find_pointers(struct holder_search *search, const struct extent *from)
 {
-	uint64_t addresses[FILTER_BATCH / WORD], size = from->end - from->start;
-	size_t word;
+	const struct address_filter *filter = holders_filter(search->holders);
+	uint16_t offsets[FILTER_BATCH / WORD];
+	size_t size = from->end - from->start, word;
 
 	for (size_t at = 0; at < size; at += FILTER_BATCH) {
-		size_t count = address_filter_pick(&search->filter, from->bytes + at,
-						   MIN(size - at, FILTER_BATCH), WORD, addresses);
+		const unsigned char *bytes = from->bytes + at;
+		size_t count = address_filter_locate(filter, bytes, MIN(size - at, FILTER_BATCH),
+						     WORD, offsets);
 
 		for (size_t i = 0; i < count; i++) {
-			if (find_word(search, addresses[i], &word))
-				word_set_add(&search->cuts, word);
+			word_set_add(&search->words[POINTERS],
+				     word_set_number(&search->words[POINTERS], bytes + offsets[i]));
+			if (find_word(search, address_filter_load(filter, bytes + offsets[i]),
+				      &word))
+				word_set_add(&search->words[CUTS], word);
 		}
 	}
 }
@@ -222,7 +251,7 @@ static void reserve(struct holder_search *search, struct address_range range)
 	struct extent extent;
 
 	while (memory_next(&search->memory, &range.start, range.end, &extent))
-		word_set_change(search->unclaimed, &extent, false);
+		word_set_change(&search->words[UNCLAIMED], &extent, false);
 }
 
 /* The storage lies on one side of the thread pointer, and the descriptor on the other. */
@@ -263,11 +292,9 @@ static void prepare_pieces(struct holder_search *search)
 	const struct memory_snapshot *copy = &search->heap->copy;
 	const struct process_files *files = &search->heap->files;
 
-	for (const struct page_run *run = copy->runs; run < copy->runs + copy->run_count; run++) {
-		address_filter_add(&search->filter, run->start, run->end - 1);
+	for (const struct page_run *run = copy->runs; run < copy->runs + copy->run_count; run++)
 		holders_add_untraced(search->holders, run->start, run->end);
-	}
-	visit_unclaimed(search, add_cuts);
+	visit_unclaimed(search, find_pointers);
 	for (size_t i = 0; i < files->count; i++) {
 		const struct process_file *in = &files->files[i];
 
@@ -333,12 +360,11 @@ int process_holders_find(struct process_holders *result, struct process_heap *he
 		result,
 		heap,
 		memory_snapshot_memory(&heap->copy),
-		.unclaimed = &heap->root_words,
 		.untraced = untraced,
 	};
-	struct holder_target target = { search.memory, claim,	name_global,
-					name_member,   &search, &heap->graph };
-	int err = word_set_init(&search.cuts, &heap->copy);
+	struct holder_target target = { search.memory, claim,	     name_global,   name_member,
+					&search,       &heap->graph, prefetch_claim };
+	int err = word_set_interleave(search.words, HOLDER_WORD_SETS, &heap->root_words);
 
 	search.holders = holders_new(heap->blocks, heap->block_count, &target);
 	if (!err && search.holders) {
@@ -353,8 +379,14 @@ int process_holders_find(struct process_holders *result, struct process_heap *he
 		err = holders_finish(search.holders, &result->paths, &result->count);
 	}
 	holders_free(search.holders);
-	word_set_release(&search.cuts);
+	word_set_release(search.words);
 	return search.holders && !search.out_of_memory ? err : -ENOMEM;
+}
+
+uint64_t process_holders_memory(const struct process_heap *heap)
+{
+	return heap->block_count * HOLDERS_BYTES_PER_BLOCK +
+	       HOLDER_WORD_SETS * heap->copy.written / WORD_SET_SHARE;
 }
 
 void process_holders_release(struct process_holders *result)

@@ -12,9 +12,11 @@ struct process_holders {
 };
 
 /*
- * Follows roots_mark(), and uses its root words up. `untraced` is what to call the memory that is
- * in no block, global, stack or thread-local storage.
+ * Follows roots_mark(). `untraced` is what to call the memory that is in no block, global, stack
+ * or thread-local storage.
  */
 int process_holders_find(struct process_holders *result, struct process_heap *heap,
 			 const char *untraced);
+/* The most that this takes. */
+uint64_t process_holders_memory(const struct process_heap *heap);
 void process_holders_release(struct process_holders *result);

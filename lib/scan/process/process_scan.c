@@ -113,18 +113,13 @@ static int match_suppressions(void *data)
 	return 0;
 }
 
-static uint64_t memory_for_holders(const struct process_heap *heap)
-{
-	return heap->block_count * HOLDERS_BYTES_PER_BLOCK + heap->copy.written / WORD_SET_SHARE;
-}
-
 /* The graph only saves time, so it gets the memory that nothing else needs. */
 static int mark(void *data)
 {
 	struct process_scan *work = data;
 	uint64_t began = clock_now(), spare = work->pass.spare_memory;
 	int err = roots_mark(&work->pass.heap,
-			     spare - MIN(spare, memory_for_holders(&work->pass.heap)));
+			     spare - MIN(spare, process_holders_memory(&work->pass.heap)));
 
 	work->marking_time = clock_now() - began;
 	return err;
@@ -169,7 +164,7 @@ static void find_holders(struct process_scan *work)
 	const struct scan_pass *pass = &work->pass;
 	struct scanner *scanner = pass->scan->scanner;
 
-	if (memory_for_holders(&pass->heap) > pass->spare_memory ||
+	if (process_holders_memory(&pass->heap) > pass->spare_memory ||
 	    scanner_run_job(scanner, search_holders, work)) {
 		process_holders_release(&work->holders);
 		if (!scanner->failure)

@@ -12,8 +12,25 @@ int word_set_init(struct word_set *set, const struct memory_snapshot *copy)
 
 	free(set->bits);
 	set->buffer = copy->buffer;
-	set->bits = calloc(size / WORD_SET_SHARE / sizeof(*set->bits) + 1, sizeof(*set->bits));
+	set->group_count = size / WORD_SET_SHARE / sizeof(*set->bits) + 1;
+	set->stride = 1;
+	set->bits = calloc(set->group_count, sizeof(*set->bits));
 	return set->bits ? 0 : -ENOMEM;
+}
+
+int word_set_interleave(struct word_set *sets, size_t count, const struct word_set *model)
+{
+	uint64_t *bits = calloc(model->group_count, count * sizeof(*bits));
+
+	if (!bits)
+		return -ENOMEM;
+	for (size_t i = 0; i < count; i++)
+		sets[i] = (struct word_set){ model->buffer, bits + i, model->group_count, count };
+	for (size_t i = 0; i < model->group_count; i++) {
+		if (model->bits[i * model->stride])
+			bits[i * count] = model->bits[i * model->stride];
+	}
+	return 0;
 }
 
 void word_set_release(struct word_set *set)
@@ -33,9 +50,9 @@ void word_set_change(struct word_set *set, const struct extent *extent, bool add
 		if (end / 64 == word / 64)
 			mask &= ~(UINT64_MAX << end % 64);
 		if (add)
-			set->bits[word / 64] |= mask;
+			*word_set_group(set, word) |= mask;
 		else
-			set->bits[word / 64] &= ~mask;
+			*word_set_group(set, word) &= ~mask;
 	}
 }
 
@@ -43,10 +60,21 @@ size_t word_set_next(const struct word_set *set, size_t first, size_t end, bool 
 {
 	for (size_t word = first; word < end; word = (word | 63) + 1) {
 		uint64_t bits =
-			(in_set ? set->bits[word / 64] : ~set->bits[word / 64]) >> word % 64;
+			(in_set ? *word_set_group(set, word) : ~*word_set_group(set, word)) >>
+			word % 64;
 
 		if (bits)
 			return MIN(end, word + (size_t)__builtin_ctzll(bits));
 	}
 	return end;
+}
+
+size_t word_set_end(const struct word_set *set, size_t end)
+{
+	for (;; end = (end - 1) & ~(size_t)63) {
+		uint64_t bits = *word_set_group(set, end - 1) << -end % 64;
+
+		if (bits)
+			return end - (size_t)__builtin_clzll(bits);
+	}
 }
