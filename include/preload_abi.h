@@ -14,7 +14,7 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-#define ABI_VERSION 2
+#define ABI_VERSION 3
 #define ABI_LIBRARY "libperf-prof-preload.so"
 #define ABI_VARIABLE "PERF_PROF_PRELOAD"
 /* What /proc/PID/maps calls the shared memory. */
@@ -23,6 +23,8 @@
 #define ABI_RINGS 64
 #define ABI_RING_SIZE (512U << 10)
 #define ABI_MAX_DEPTH 256
+#define ABI_STACK_SLOT_BITS 7
+#define ABI_STACK_SLOTS (1 << ABI_STACK_SLOT_BITS)
 #define ABI_LINE __attribute__((aligned(64)))
 
 /* The variable's value. Anyone can list the socket's name, and take it once the tracer has gone. */
@@ -118,6 +120,9 @@ struct abi_unindexed {
 struct abi_area {
 	uint32_t serial;
 	_Atomic uint32_t rings_used;
+	/* Stack slots are valid only while this stays. No two areas share a value, and the lowest
+	 * 16 bits are 0. */
+	_Atomic uint64_t stack_epoch;
 	_Atomic uint32_t lost_allocations, lost_frees;
 	/* A process counts `asked` up, and waits on `served` until the tracer has handled all that
 	 * was written before, and has read its mappings again. */
@@ -147,11 +152,15 @@ enum abi_kind {
 
 #define ABI_COMM_WORDS 2
 
-/* One with a stack is followed by words: the thread's name if wanted, then return addresses. */
+/*
+ * One with a stack is followed by words: the thread's name if wanted, then return addresses. The
+ * tracer keeps that stack in one of the ring's slots, and a record that repeats it has no
+ * addresses.
+ */
 struct abi_record {
-	uint8_t kind;
+	uint8_t kind : 7, repeats_stack : 1;
 	uint8_t function; /* its index in heap_functions[] */
-	uint16_t word_count;
+	uint16_t word_count : 16 - ABI_STACK_SLOT_BITS, stack_slot : ABI_STACK_SLOT_BITS;
 	uint32_t tid;
 	uint64_t time;
 	uint64_t address;

@@ -33,7 +33,7 @@ _Atomic uint32_t blind_spots;
 struct slot {
 	struct abi_ring *ring;
 	struct abi_record *record;
-	uint32_t head;
+	uint32_t index, head;
 };
 
 static void count_ring(struct abi_area *area, uint32_t index)
@@ -115,6 +115,7 @@ INLINE bool reserve(struct abi_area *area, struct slot *slot)
 		if (unlikely(!try_ring(area, (uint32_t)index)) &&
 		    (index = take_other_ring(area)) < 0)
 			return false;
+		slot->index = (uint32_t)index;
 		slot->ring = &area->rings[index];
 		slot->head = atomic_load_explicit(&slot->ring->head, memory_order_relaxed);
 		tail = atomic_load_explicit(&slot->ring->tail, memory_order_acquire);
@@ -129,20 +130,32 @@ INLINE bool reserve(struct abi_area *area, struct slot *slot)
 	}
 }
 
-INLINE uint16_t write_stack(const struct hook_call *call, unsigned int ring, uint64_t *words)
+/* Writes the words that follow a record, and describes them in it. */
+INLINE struct unwound write_stack(struct abi_area *area, const struct hook_call *call,
+				  const struct slot *slot, struct abi_record *record)
 {
+	uint64_t context = atomic_load_explicit(&area->stack_epoch, memory_order_relaxed) |
+			   (uint64_t)record->kind << 8 | call->function;
+	uint64_t *words = (uint64_t *)(slot->record + 1);
+	struct unwound stack;
 	size_t count = 0;
 
 	if (control->flags & ABI_WANTS_COMMS) {
 		raw_syscall(SYS_prctl, PR_GET_NAME, words);
 		count = ABI_COMM_WORDS;
 	}
-	return (uint16_t)(count + unwind(&call->registers, ring, &self.readable, words + count));
+	stack = unwind(&call->registers, slot->index, context, &self.readable, words + count);
+	record->function = call->function;
+	record->word_count = (uint16_t)(count + stack.depth);
+	record->stack_slot = stack.slot;
+	record->repeats_stack = stack.repeats;
+	return stack;
 }
 
 /* With a call, the record has a stack. With no time, it is stamped now. */
 INLINE void publish(struct abi_area *area, const struct hook_call *call, struct abi_record record)
 {
+	struct unwound stack = { 0 };
 	struct slot slot;
 	uint32_t head;
 
@@ -151,21 +164,20 @@ INLINE void publish(struct abi_area *area, const struct hook_call *call, struct 
 			atomic_fetch_add(call ? &area->lost_allocations : &area->lost_frees, 1);
 		return;
 	}
-	if (call) {
-		record.function = call->function;
-		record.word_count = write_stack(call, (unsigned int)(slot.ring - area->rings),
-						(uint64_t *)(slot.record + 1));
-	}
+	if (call)
+		stack = write_stack(area, call, &slot, &record);
 	record.tid = self.tid;
 	record.time = record.time ? timestamp_earlier(slot.ring, record.time) :
 				    timestamp_next(area, slot.ring);
 	*slot.record = record;
 	head = abi_advance(slot.head, record.word_count);
 	atomic_store_explicit(&slot.ring->head, head, memory_order_release);
+	if (call && !stack.repeats)
+		unwind_keep(slot.index, stack);
 	atomic_store_explicit(&slot.ring->taken, 0, memory_order_release);
 	/* The tracer had these lines last, and taking the ring again would wait for them. */
 	__builtin_prefetch((char *)slot.record + PREFETCH_DISTANCE, true);
-	if (call) {
+	if (call && !stack.repeats) {
 		__builtin_prefetch((char *)slot.record + PREFETCH_DISTANCE + 64, true);
 		__builtin_prefetch((char *)slot.record + PREFETCH_DISTANCE + 128, true);
 	}

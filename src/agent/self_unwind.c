@@ -20,7 +20,7 @@
 #define CACHE_BITS 15
 #define WALK_WORDS 48
 #define WALK_WAYS 4
-#define WALK_SETS 32
+#define WALK_SETS (ABI_STACK_SLOTS / WALK_WAYS)
 #define MIN_PAGE_BITS 12
 #define WORD ((intptr_t)sizeof(uintptr_t))
 /* A frame pointer that leads further than this is taken to be something else. */
@@ -37,14 +37,13 @@ static _Atomic uint64_t epoch = 1;
 /* A walk is decided by where it starts and by the words that it reads, so it can be repeated. */
 struct stack_walk {
 	struct frame_registers from;
-	uint64_t epoch;
-	uint64_t frames; /* a bit for each word that is a return address to show */
+	uint64_t epoch, context;
 	uint32_t count;
 	uint16_t places[WALK_WORDS]; /* in words from the stack pointer */
 	uintptr_t values[WALK_WORDS];
 };
 
-/* Recent walks. The writer of a ring owns that ring's sets. */
+/* Recent walks, one for each stack slot. The writer of a ring owns that ring's sets. */
 static struct walk_set {
 	unsigned int next;
 	struct stack_walk ways[WALK_WAYS];
@@ -166,7 +165,7 @@ static __attribute__((noinline)) bool step(struct frame_registers *at, union fra
 }
 
 /* Notes a word that the walk has depended on. A walk that does not fit is not remembered. */
-static inline void depend_on(struct stack_walk *walk, const uintptr_t *place, bool is_frame)
+static inline void depend_on(struct stack_walk *walk, const uintptr_t *place)
 {
 	uintptr_t index = ((uintptr_t)place - walk->from.sp) / WORD;
 
@@ -174,7 +173,6 @@ static inline void depend_on(struct stack_walk *walk, const uintptr_t *place, bo
 		walk->count = WALK_WORDS + 1;
 		return;
 	}
-	walk->frames |= (uint64_t)is_frame << walk->count;
 	walk->places[walk->count] = (uint16_t)index;
 	walk->values[walk->count++] = *place;
 }
@@ -192,14 +190,14 @@ static inline bool step_quickly(struct walker *walker, union frame_rule rule,
 		return false;
 	/* Most functions use the register for something else, which must not count. */
 	if (rule.cfa_from_fp && walker->fp_place)
-		depend_on(walk, walker->fp_place, false);
+		depend_on(walk, walker->fp_place);
 	if (rule.fp_base) {
 		walker->fp_place = saved + rule.fp_offset;
 		at->fp = *walker->fp_place;
 	}
 	at->pc = without_signature(saved[rule.pc_offset]);
 	at->sp = cfa;
-	depend_on(walk, saved + rule.pc_offset, is_shown(at->pc));
+	depend_on(walk, saved + rule.pc_offset);
 	return true;
 }
 
@@ -251,22 +249,16 @@ static __attribute__((noinline)) size_t walk_stack(struct stack_walk *walk, uint
 	return depth;
 }
 
-/* Reads just what the walk read, and stops where it would have gone another way. 0 if it does. */
-static inline size_t repeat(const struct stack_walk *walk, uint64_t *addresses)
+/* Reads just what the walk read, and stops where it would have gone another way. */
+static inline bool is_repeated(const struct stack_walk *walk)
 {
 	const uintptr_t *stack = (const uintptr_t *)walk->from.sp;
-	uint64_t frames = walk->frames;
-	size_t depth = 0;
 
-	for (size_t i = 0, count = walk->count; i < count; i++, frames >>= 1) {
-		uintptr_t value = stack[walk->places[i]];
-
-		if (value != walk->values[i])
-			return 0;
-		addresses[depth] = without_signature(value);
-		depth += frames & 1;
+	for (size_t i = 0, count = walk->count; i < count; i++) {
+		if (stack[walk->places[i]] != walk->values[i])
+			return false;
 	}
-	return depth;
+	return true;
 }
 
 bool unwind_reaches(const struct frame_registers *from, uintptr_t frame,
@@ -290,32 +282,41 @@ bool unwind_reaches(const struct frame_registers *from, uintptr_t frame,
 	return false;
 }
 
-size_t unwind(const struct frame_registers *from, unsigned int ring,
-	      struct readable_pages *readable, uint64_t *addresses)
+struct unwound unwind(const struct frame_registers *from, unsigned int ring, uint64_t context,
+		      struct readable_pages *readable, uint64_t *addresses)
 {
 	uint64_t now = atomic_load_explicit(&epoch, memory_order_relaxed);
-	struct walk_set *set = &walks[ring][hash_number(from->sp ^ from->pc << 16) % WALK_SETS];
+	size_t index = hash_number(from->sp ^ from->pc << 16) % WALK_SETS, way, depth;
+	struct walk_set *set = &walks[ring][index];
 	struct stack_walk *walk;
-	size_t depth;
 
-	for (walk = set->ways; walk < set->ways + WALK_WAYS; walk++) {
+	for (way = 0; way < WALK_WAYS; way++) {
+		walk = &set->ways[way];
 		if (walk->from.sp == from->sp && walk->from.pc == from->pc &&
-		    walk->from.fp == from->fp && walk->epoch == now &&
-		    (depth = repeat(walk, addresses)))
-			return depth;
+		    walk->from.fp == from->fp && walk->epoch == now && walk->context == context &&
+		    is_repeated(walk))
+			return (struct unwound){ 0, (uint8_t)(index * WALK_WAYS + way), true };
 	}
-	walk = &set->ways[set->next];
-	/* Should another thread fork meanwhile, the child finds a walk that matches nothing. */
+	way = set->next;
+	walk = &set->ways[way];
+	/* A signal handler may jump out of here. The walk then matches nothing. */
 	walk->epoch = 0;
-	atomic_thread_fence(memory_order_release);
+	atomic_signal_fence(memory_order_seq_cst);
 	walk->from = *from;
+	walk->context = context;
 	walk->count = 0;
-	walk->frames = 0;
 	depth = walk_stack(walk, now, readable, addresses);
-	atomic_thread_fence(memory_order_release);
-	if (walk->count <= WALK_WORDS) {
-		walk->epoch = now;
-		set->next = (set->next + 1) % WALK_WAYS;
-	}
-	return depth;
+	return (struct unwound){ (uint16_t)depth, (uint8_t)(index * WALK_WAYS + way), false,
+				 walk->count <= WALK_WORDS ? now : 0 };
+}
+
+void unwind_keep(unsigned int ring, struct unwound stack)
+{
+	struct walk_set *set = &walks[ring][stack.slot / WALK_WAYS];
+
+	if (!stack.epoch)
+		return;
+	atomic_signal_fence(memory_order_seq_cst);
+	set->ways[stack.slot % WALK_WAYS].epoch = stack.epoch;
+	set->next = (stack.slot + 1U) % WALK_WAYS;
 }

@@ -16,12 +16,21 @@ struct readable_pages {
 	uintptr_t numbers[32];
 };
 
+struct unwound {
+	uint16_t depth; /* of the addresses that were stored */
+	uint8_t slot; /* of the ring's stacks */
+	bool repeats; /* the stack that the slot has had since unwind_keep(), so none were stored */
+	uint64_t epoch; /* for unwind_keep(); 0 if the walk cannot be repeated */
+};
+
 /*
- * Stores up to ABI_MAX_DEPTH return addresses, innermost first and none of the library's, and
- * returns how many. The caller has taken the ring.
+ * Stores up to ABI_MAX_DEPTH return addresses, innermost first and none of the library's. Only a
+ * stack with the same `context` is repeated. The caller has taken the ring.
  */
-size_t unwind(const struct frame_registers *from, unsigned int ring,
-	      struct readable_pages *readable, uint64_t *addresses);
+struct unwound unwind(const struct frame_registers *from, unsigned int ring, uint64_t context,
+		      struct readable_pages *readable, uint64_t *addresses);
+/* To be called once a new stack has been published, and before the ring is released. */
+void unwind_keep(unsigned int ring, struct unwound stack);
 /* Whether a chain of calls, with no signal, leads here from our function with this frame pointer.
  */
 bool unwind_reaches(const struct frame_registers *from, uintptr_t frame,

@@ -198,6 +198,20 @@ def test_a_target_that_overwrites_its_ring_loses_certainty():
     assert leaks.total(Path("report").read_text(), "leak", certain=False) == (48, 1)
 
 
+def test_a_stack_that_was_sent_in_an_overwritten_record_is_sent_again():
+    run, puppet = engine.puppet()
+    puppet.order("fork")
+    run.send(signal.SIGSTOP)
+    wait_until(lambda: ") T" in Path(f"/proc/{run.process.pid}/stat").read_text())
+    puppet.order("leak 1"), puppet.order("scribble")
+    run.send(signal.SIGCONT)
+    wait_until(lambda: "written over our rings" in run.stderr)
+    puppet.order("leak 10")
+    puppet.finish()
+    run.wait()
+    assert leaks.total(Path("report").read_text(), "leak") == (480, 10)
+
+
 def test_callers_without_the_token_get_nothing():
     run, puppet = engine.puppet()
     variables = Path(f"/proc/{puppet.pid}/environ").read_text().split("\0")

@@ -17,7 +17,12 @@ struct loaded own_module;
 
 static __thread struct readable_pages readable;
 static uint64_t seed;
-static long agreed;
+static long agreed, repeated;
+/* As the tracer keeps them. */
+static struct {
+	uint64_t addresses[ABI_MAX_DEPTH], context;
+	size_t depth;
+} slots[ABI_STACK_SLOTS];
 
 bool module_find(uintptr_t address, struct loaded *module)
 {
@@ -40,13 +45,26 @@ static SITE void compare(void)
 	struct frame_registers here = registers_here();
 	uint64_t ours[ABI_MAX_DEPTH];
 	void *theirs[ABI_MAX_DEPTH];
-	size_t depth;
+	uint64_t context = random_below(&seed, 2);
+	struct unwound stack;
 
 	/* As in the library, the first frame is left out. */
 	own_module = (struct loaded){ here.pc, 1 };
-	depth = unwind(&here, 0, &readable, ours);
-	check((size_t)backtrace(theirs, ABI_MAX_DEPTH) == depth + 1);
-	check(!memcmp(ours, theirs + 1, depth * sizeof(*ours)));
+	stack = unwind(&here, 0, context, &readable, ours);
+	/* As if a signal handler had jumped out before the record was published. */
+	if (!random_below(&seed, 20))
+		stack = unwind(&here, 0, context, &readable, ours);
+	if (!stack.repeats) {
+		memcpy(slots[stack.slot].addresses, ours, stack.depth * sizeof(*ours));
+		slots[stack.slot].context = context;
+		slots[stack.slot].depth = stack.depth;
+		unwind_keep(0, stack);
+	}
+	check(slots[stack.slot].context == context);
+	check((size_t)backtrace(theirs, ABI_MAX_DEPTH) == slots[stack.slot].depth + 1);
+	check(!memcmp(slots[stack.slot].addresses, theirs + 1,
+		      slots[stack.slot].depth * sizeof(*ours)));
+	repeated += stack.repeats;
 	agreed++;
 }
 
@@ -127,6 +145,7 @@ int main(void)
 
 	wander_often(NULL);
 	check(!pthread_create(&thread, NULL, wander_often, NULL) && !pthread_join(thread, NULL));
+	check(repeated > agreed / 10);
 	printf("%ld\n", agreed);
 	return 0;
 }

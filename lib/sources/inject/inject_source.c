@@ -59,7 +59,9 @@ static int start(struct source *source, pid_t child, const struct live_view *liv
 		return -ENOMEM;
 	if (syscall(SYS_timer_create, CLOCK_MONOTONIC, &resume, &inject->watchdog))
 		return error_system(error, "cannot make a timer: %m");
+	/* The wakeup thread inherits both. */
 	uprobe_raise_priority();
+	set_holding(inject, false);
 	err = control_page_start(inject->control_page, error);
 	if (!err && !child)
 		err = attach_all(inject, error);

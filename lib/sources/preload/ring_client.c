@@ -102,6 +102,12 @@ int client_report(struct ring_reader *reader, struct client *client, const struc
 	return err;
 }
 
+void client_renew_stacks(struct client *client)
+{
+	client->stack_epoch += UINT64_C(1) << 16;
+	atomic_store(&client->area->stack_epoch, client->stack_epoch);
+}
+
 bool client_has_exited(const struct client *client)
 {
 	struct pollfd end = { client->pidfd, POLLIN };
@@ -133,6 +139,8 @@ void client_free(struct ring_reader *reader, struct client *client)
 		if (fds[i] >= 0)
 			close(fds[i]);
 	}
+	for (size_t i = 0; i < ABI_RINGS; i++)
+		free(client->stack_slots[i]);
 	TAILQ_REMOVE(&reader->clients, client, link);
 	mappings_free(client->mappings);
 	free(client->arguments);
@@ -165,6 +173,8 @@ int client_add(struct ring_reader *reader, pid_t pid, struct mappings *mappings,
 		return err;
 	}
 	client->area->serial = client->serial;
+	client->stack_epoch = (uint64_t)client->serial << 40;
+	client_renew_stacks(client);
 	client->clock_offset = clock_offset_of(pid) - clock_offset_of(getpid());
 	snprintf(exe, sizeof(exe), "/proc/%d/exe", pid);
 	if (readlink(exe, client->name, sizeof(client->name) - 1) < 0)
@@ -228,6 +238,7 @@ int client_serve(struct client *client)
 	err = mappings_load(client->mappings);
 	for (size_t i = 0; i < ABI_UNINDEXED; i++)
 		locate_eh_frame(client, &client->area->unindexed[i]);
+	client_renew_stacks(client);
 	client->served = client->asked;
 	atomic_store(&client->area->served, client->served);
 	futex_wake_all(&client->area->served);

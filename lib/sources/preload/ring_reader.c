@@ -139,16 +139,30 @@ static const unsigned char *cursor_place(const struct cursor *cursor)
 
 static int add_stack(struct ring_reader *reader, const struct cursor *cursor, struct event *event)
 {
+	const struct stack ***slots = &cursor->client->stack_slots[cursor->ring], **slot;
 	size_t count = cursor->record.word_count, skipped = 0;
 	uint64_t words[ABI_MAX_WORDS];
 
-	memcpy(words, cursor_place(cursor) + sizeof(cursor->record), count * sizeof(*words));
+	if (!*slots && !(*slots = calloc(ABI_STACK_SLOTS, sizeof(const struct stack *))))
+		return -ENOMEM;
+	slot = &(*slots)[cursor->record.stack_slot];
+	if (count)
+		memcpy(words, cursor_place(cursor) + sizeof(cursor->record),
+		       count * sizeof(*words));
 	if (reader->options.wants_comms && count >= ABI_COMM_WORDS) {
 		skipped = ABI_COMM_WORDS;
 		((char *)(words + skipped))[-1] = '\0';
 		event->comm = stack_table_comm(reader->options.stacks, (const char *)words);
 	}
-	event->stack = find_stack(reader, cursor, words + skipped, count - skipped);
+	if (!cursor->record.repeats_stack &&
+	    !(*slot = find_stack(reader, cursor, words + skipped, count - skipped)))
+		return -ENOMEM;
+	event->stack = *slot;
+	/* The record that had the addresses was damaged. The block is traced all the same. */
+	if (!event->stack || event->stack->space != meanings[cursor->record.kind].space) {
+		client_renew_stacks(cursor->client);
+		event->stack = find_stack(reader, cursor, words, 0);
+	}
 	return event->stack ? 0 : -ENOMEM;
 }
 
@@ -214,6 +228,18 @@ static inline bool is_sound(const struct ring_reader *reader, const struct abi_r
 	       record->time >= reader->source.origin.started && record->time <= latest;
 }
 
+/* What is skipped may have filled any of the ring's stack slots. */
+static void skip_damage(struct cursor *cursor)
+{
+	struct client *client = cursor->client;
+
+	client->damaged = true;
+	cursor->tail = cursor->head;
+	free(client->stack_slots[cursor->ring]);
+	client->stack_slots[cursor->ring] = NULL;
+	client_renew_stacks(client);
+}
+
 /* Copies the next record, and returns its key. What is unsound is skipped up to the head. */
 static inline uint64_t peek(const struct ring_reader *reader, struct cursor *cursor, uint64_t limit,
 			    uint64_t latest)
@@ -236,8 +262,7 @@ static inline uint64_t peek(const struct ring_reader *reader, struct cursor *cur
 				       merge_key(record->time,
 						 meanings[record->kind].kind == EVENT_FREE);
 	}
-	cursor->client->damaged = true;
-	cursor->tail = cursor->head;
+	skip_damage(cursor);
 	return MERGE_IDLE;
 }
 

@@ -23,6 +23,8 @@ struct client {
 	struct mappings *mappings;
 	int64_t clock_offset; /* of its time namespace */
 	uint32_t tails[ABI_RINGS]; /* ours, since those in the area can be overwritten */
+	const struct stack **stack_slots[ABI_RINGS]; /* each is made at its first use */
+	uint64_t stack_epoch;
 	uint32_t asked, served;
 	uint32_t lost_allocations, lost_frees;
 	uint32_t blind_spots; /* those that have been reported */
@@ -75,6 +77,8 @@ int ring_reader_set_rss(struct ring_reader *reader, struct client *client, uint6
 /* Takes the mappings, which may be NULL for want of memory, and loads them. */
 int client_add(struct ring_reader *reader, pid_t pid, struct mappings *mappings,
 	       struct client **result);
+/* Has the agent send each stack in full again. */
+void client_renew_stacks(struct client *client);
 bool client_has_exited(const struct client *client);
 /* Before a drain: whether it waits in connection_sync(). client_serve() follows the drain. */
 bool client_is_waiting(struct client *client);
