@@ -7,6 +7,7 @@ import contextlib
 import functools
 import json
 import os
+import random
 import signal
 import socket
 import statistics
@@ -17,8 +18,13 @@ from pathlib import Path
 
 from support import engines, harness, measure, redis
 
-LOAD = ("-P", "16", "-r", "100000")
 SAMPLE = ("--sample", "512K")
+KEYS = 100000
+LOAD = ("-P", "16", "-r", str(KEYS))
+# With this many, one client costs the server nearly as little for an operation as the 50 of LOAD.
+LONE_PIPELINE = 32
+TURNS = 18
+SHORT_TURNS = 1000
 
 
 @contextlib.contextmanager
@@ -42,6 +48,11 @@ class Server:
     def cpu_time(self):
         return sum(int(path.read_text().split()[0])
                    for path in Path(f"/proc/{self.pid}/task").glob("*/schedstat"))
+
+    def connect(self):
+        client = socket.socket(socket.AF_UNIX)
+        client.connect(str(self.folder / redis.SOCKET))
+        return client
 
     def burst(self, requests):
         """The time that the same requests take: on the clock, and of the server's CPU."""
@@ -68,8 +79,7 @@ class Server:
         load = harness.spawn("redis-benchmark", "-s", path, "-l", "-q", "-t", "set,get", *LOAD,
                              stdout=subprocess.DEVNULL)
         longest = 0
-        with socket.socket(socket.AF_UNIX) as client, ThreadPoolExecutor() as pool:
-            client.connect(path)
+        with self.connect() as client, ThreadPoolExecutor() as pool:
             time.sleep(0.1)
             done = pool.submit(action)
             while not done.done():
@@ -90,15 +100,61 @@ def take_turns(servers, turns, requests):
         a[what] / b[what] for a, b in zip(bursts[one], bursts[other]))
 
 
+def pipelines():
+    """The commands of redis-benchmark, for one short turn."""
+    set_key = b"*3\r\n$3\r\nSET\r\n$16\r\nkey:%012d\r\n$3\r\nxxx\r\n"
+    get_key = b"*2\r\n$3\r\nGET\r\n$16\r\nkey:%012d\r\n"
+    return [b"".join(command % random.randrange(KEYS) for _ in range(LONE_PIPELINE))
+            for command in [set_key] * 8 + [get_key] * 8]
+
+
+@contextlib.contextmanager
+def on_one_cpu(servers):
+    cpus = os.sched_getaffinity(0)
+    pids = [0, *(server.pid for server in servers.values())]
+    try:
+        for pid in pids:
+            os.sched_setaffinity(pid, {max(cpus)})
+        yield
+    finally:
+        for pid in pids:
+            os.sched_setaffinity(pid, cpus)
+
+
+def take_short_turns(servers):
+    """Returns each server's CPU time over that of the untraced one.
+
+    A turn takes a millisecond, and servers and load share one CPU. Otherwise their placement and
+    the machine's changes of speed would hide a few percent.
+    """
+    def turn(server, client, load):
+        before = server.cpu_time()
+        for pipeline in load:
+            client.sendall(pipeline)
+            client.recv(4096)
+        return server.cpu_time() - before
+
+    with on_one_cpu(servers), contextlib.ExitStack() as stack:
+        clients = {name: stack.enter_context(server.connect()) for name, server in servers.items()}
+        ratios, names = {name: [] for name in servers}, list(servers)
+        for _ in range(SHORT_TURNS):
+            load = pipelines()
+            times = {name: turn(servers[name], clients[name], load)
+                     for name in random.sample(names, len(names))}
+            for name in names:
+                ratios[name].append(times[name] / times["untraced"])
+    return {name: statistics.median(values) for name, values in ratios.items()}
+
+
 def compare_with_heaptrack():
     servers = {name: Server() for name in ("untraced", "heaptrack", "every stack")}
     theirs, ours = servers["heaptrack"], servers["every stack"]
     their_pause, _ = theirs.longest_wait(theirs.heaptrack)
     our_pause, run = ours.longest_wait(ours.inject)
-    ratio = take_turns(servers, 6, 50000)
+    ratio = take_turns(servers, TURNS, 50000)
     run.stop()
     counts = json.loads((ours.folder / "report.json").read_text())["counts"]
-    assert counts["allocations"] > 6 * 50000
+    assert counts["allocations"] > TURNS * 50000
     return {"their pause": their_pause, "our pause": our_pause,
             "lost": counts["lost_allocations"] + counts["lost_frees"],
             "over heaptrack": ratio("clock", "heaptrack", "every stack"),
@@ -107,20 +163,17 @@ def compare_with_heaptrack():
 
 
 def compare_small_costs():
-    """Servers and load share one CPU. Otherwise their placement hides a few percent."""
-    servers = {name: Server() for name in ("untraced", "sampled", "detached", "killed")}
-    runs = {name: server.inject(*SAMPLE) for name, server in servers.items() if name != "untraced"}
+    """Equal servers differ by a few percent for life, so each is measured untraced first."""
+    traced = ["sampled", "detached", "killed"]
+    names = ["untraced", "control", *traced]
+    servers = {name: Server() for name in random.sample(names, len(names))}
+    before = take_short_turns(servers)
+    runs = {name: servers[name].inject(*SAMPLE) for name in traced}
     runs["detached"].stop()
     runs["killed"].send(signal.SIGKILL)
     runs["killed"].wait(-signal.SIGKILL)
-    cpus = os.sched_getaffinity(0)
-    try:
-        for pid in 0, *(server.pid for server in servers.values()):
-            os.sched_setaffinity(pid, {max(cpus)})
-        ratio = take_turns(servers, 24, 8000)
-    finally:
-        os.sched_setaffinity(0, cpus)
-    return {name: ratio("cpu", name, "untraced") for name in runs}
+    after = take_short_turns(servers)
+    return {name: after[name] / before[name] for name in names}
 
 
 def run_round():
@@ -145,7 +198,8 @@ def main():
                                ("every stack", "with every stack", None),
                                ("sampled", "with --sample 512K", 1.05),
                                ("detached", "after we detach", 1.02),
-                               ("killed", "after we are killed", 1.02)):
+                               ("killed", "after we are killed", 1.02),
+                               ("control", "of a second untraced server", None)):
         measure.show(f"server CPU for an operation, {title} / untraced", of[name], at_most=limit)
     measure.show("ms that a client waits while heaptrack -p attaches", of["their pause"])
     measure.show("ms that it waits while we attach", of["our pause"])
