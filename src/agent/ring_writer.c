@@ -131,13 +131,13 @@ INLINE bool reserve(struct abi_area *area, struct slot *slot)
 }
 
 /* Writes the words that follow a record, and describes them in it. */
-INLINE struct unwound write_stack(struct abi_area *area, const struct hook_call *call,
-				  const struct slot *slot, struct abi_record *record)
+INLINE struct walked_stack write_stack(struct abi_area *area, const struct hook_call *call,
+				       const struct slot *slot, struct abi_record *record)
 {
 	uint64_t context = atomic_load_explicit(&area->stack_epoch, memory_order_relaxed) |
 			   (uint64_t)record->kind << 8 | call->function;
 	uint64_t *words = (uint64_t *)(slot->record + 1);
-	struct unwound stack;
+	struct walked_stack stack;
 	size_t count = 0;
 
 	if (control->flags & ABI_WANTS_COMMS) {
@@ -155,7 +155,7 @@ INLINE struct unwound write_stack(struct abi_area *area, const struct hook_call 
 /* With a call, the record has a stack. With no time, it is stamped now. */
 INLINE void publish(struct abi_area *area, const struct hook_call *call, struct abi_record record)
 {
-	struct unwound stack = { 0 };
+	struct walked_stack stack = { 0 };
 	struct slot slot;
 	uint32_t head;
 

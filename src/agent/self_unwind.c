@@ -282,8 +282,8 @@ bool unwind_reaches(const struct frame_registers *from, uintptr_t frame,
 	return false;
 }
 
-struct unwound unwind(const struct frame_registers *from, unsigned int ring, uint64_t context,
-		      struct readable_pages *readable, uint64_t *addresses)
+struct walked_stack unwind(const struct frame_registers *from, unsigned int ring, uint64_t context,
+			   struct readable_pages *readable, uint64_t *addresses)
 {
 	uint64_t now = atomic_load_explicit(&epoch, memory_order_relaxed);
 	size_t index = hash_number(from->sp ^ from->pc << 16) % WALK_SETS, way, depth;
@@ -295,7 +295,7 @@ struct unwound unwind(const struct frame_registers *from, unsigned int ring, uin
 		if (walk->from.sp == from->sp && walk->from.pc == from->pc &&
 		    walk->from.fp == from->fp && walk->epoch == now && walk->context == context &&
 		    is_repeated(walk))
-			return (struct unwound){ 0, (uint8_t)(index * WALK_WAYS + way), true };
+			return (struct walked_stack){ 0, (uint8_t)(index * WALK_WAYS + way), true };
 	}
 	way = set->next;
 	walk = &set->ways[way];
@@ -306,11 +306,11 @@ struct unwound unwind(const struct frame_registers *from, unsigned int ring, uin
 	walk->context = context;
 	walk->count = 0;
 	depth = walk_stack(walk, now, readable, addresses);
-	return (struct unwound){ (uint16_t)depth, (uint8_t)(index * WALK_WAYS + way), false,
-				 walk->count <= WALK_WORDS ? now : 0 };
+	return (struct walked_stack){ (uint16_t)depth, (uint8_t)(index * WALK_WAYS + way), false,
+				      walk->count <= WALK_WORDS ? now : 0 };
 }
 
-void unwind_keep(unsigned int ring, struct unwound stack)
+void unwind_keep(unsigned int ring, struct walked_stack stack)
 {
 	struct walk_set *set = &walks[ring][stack.slot / WALK_WAYS];
 

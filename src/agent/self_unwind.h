@@ -16,7 +16,7 @@ struct readable_pages {
 	uintptr_t numbers[32];
 };
 
-struct unwound {
+struct walked_stack {
 	uint16_t depth; /* of the addresses that were stored */
 	uint8_t slot; /* of the ring's stacks */
 	bool repeats; /* the stack that the slot has had since unwind_keep(), so none were stored */
@@ -27,10 +27,10 @@ struct unwound {
  * Stores up to ABI_MAX_DEPTH return addresses, innermost first and none of the library's. Only a
  * stack with the same `context` is repeated. The caller has taken the ring.
  */
-struct unwound unwind(const struct frame_registers *from, unsigned int ring, uint64_t context,
-		      struct readable_pages *readable, uint64_t *addresses);
+struct walked_stack unwind(const struct frame_registers *from, unsigned int ring, uint64_t context,
+			   struct readable_pages *readable, uint64_t *addresses);
 /* To be called once a new stack has been published, and before the ring is released. */
-void unwind_keep(unsigned int ring, struct unwound stack);
+void unwind_keep(unsigned int ring, struct walked_stack stack);
 /* Whether a chain of calls, with no signal, leads here from our function with this frame pointer.
  */
 bool unwind_reaches(const struct frame_registers *from, uintptr_t frame,

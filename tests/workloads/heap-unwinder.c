@@ -46,7 +46,7 @@ static SITE void compare(void)
 	uint64_t ours[ABI_MAX_DEPTH];
 	void *theirs[ABI_MAX_DEPTH];
 	uint64_t context = random_below(&seed, 2);
-	struct unwound stack;
+	struct walked_stack stack;
 
 	/* As in the library, the first frame is left out. */
 	own_module = (struct loaded){ here.pc, 1 };
