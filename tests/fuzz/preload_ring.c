@@ -74,6 +74,26 @@ static void play(struct ring_reader *reader, struct matcher *matcher, struct cli
 	}
 }
 
+/* The reader owns it from here on. */
+static struct client *add_client(struct ring_reader *reader, struct dsos *dsos)
+{
+	struct client *client = malloc(sizeof(*client));
+
+	require(client);
+	*client = (struct client){
+		.serial = 1,
+		.pidfd = -1,
+		.connection = -1,
+		.area_fd = -1,
+		.mappings = mappings_new(dsos, 0),
+		.area = mmap(NULL, sizeof(*client->area), PROT_READ | PROT_WRITE,
+			     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+	};
+	require(client->mappings && client->area != MAP_FAILED);
+	TAILQ_INSERT_TAIL(&reader->clients, client, link);
+	return client;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct stack_table *stacks = stack_table_new(0);
@@ -81,24 +101,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct preload_options options = { .stacks = stacks, .wants_comms = size % 2 };
 	struct dsos *dsos = dsos_new(NULL, 0, NULL);
 	struct ring_reader reader = { 0 };
-	struct client client = {
-		.serial = 1,
-		.mappings = mappings_new(dsos, 0),
-		.area = mmap(NULL, sizeof(*client.area), PROT_READ | PROT_WRITE,
-			     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
-	};
 
-	require(stacks && matcher && client.mappings && client.area != MAP_FAILED &&
-		!ring_reader_open(&reader, &options, ""));
-	TAILQ_INSERT_TAIL(&reader.clients, &client, link);
-	play(&reader, matcher, &client, data, size);
+	require(stacks && matcher && !ring_reader_open(&reader, &options, ""));
+	play(&reader, matcher, add_client(&reader, dsos), data, size);
 
-	TAILQ_REMOVE(&reader.clients, &client, link);
 	ring_reader_close(&reader);
-	munmap(client.area, sizeof(*client.area));
 	matcher_free(matcher);
 	stack_table_free(stacks);
-	mappings_free(client.mappings);
 	dsos_free(dsos);
 	return 0;
 }
