@@ -55,7 +55,7 @@ test:
 	@$(PYTEST) $(TWO_AT_A_TIME) -m 'not extended' tests --ignore tests/arm64
 
 test-extended:
-	@tests/setup build test extended portable
+	@tests/setup build test extended portable guest
 	@$(MAKE) $(REMAKE) all
 	@$(MAKE) $(REMAKE) sanitized
 	@$(MAKE) $(REMAKE) fuzzers
