@@ -68,7 +68,7 @@ static inline size_t try_word(const struct address_filter *filter, const unsigne
 	uint64_t zone = (address >> ZONE_SHIFT) % ZONES;
 
 	*offset = (uint16_t)at;
-	return filter->zones[zone / 64] >> zone % 64 & (address >= filter->lowest);
+	return (filter->zones[zone / 64] >> zone % 64 & (address >= filter->lowest)) ? 1 : 0;
 }
 
 static inline byte_vector load_vector(const unsigned char *bytes)
