@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "allocators.h"
+#include "script_frames.h"
 #include "short_name.h"
 #include "stack_pattern.h"
 #include "util/base.h"
@@ -193,9 +194,28 @@ static struct call module_call(struct call first, const struct owner_rules *rule
 	return near.frame ? near : first;
 }
 
+/* A runtime is a script's standard library. A native extension between the two is not. */
+static struct call script_call(struct call first, const struct owner_rules *rules)
+{
+	struct call call = first, extension = { 0 };
+
+	while (!call_is_in_users_script(&call)) {
+		if (!extension.frame && !call_is_in_runtime(&call) && !is_wrapper(&call) &&
+		    call_code_kind(&call, rules) == CODE_USER)
+			extension = call;
+		if (!call_next(&call))
+			return first;
+	}
+	return extension.frame ? extension : call;
+}
+
 struct call stack_owner(const struct stack *stack, const struct owner_rules *rules)
 {
 	struct call owner = first_user_call(stack, rules);
 
-	return owner.frame && frame_is_in_kernel(owner.frame) ? module_call(owner, rules) : owner;
+	if (!owner.frame)
+		return owner;
+	if (frame_is_in_kernel(owner.frame))
+		return module_call(owner, rules);
+	return call_is_in_runtime(&owner) ? script_call(owner, rules) : owner;
 }

@@ -1,6 +1,7 @@
 """Names of code that no file holds: compiled at run time, or moved to large pages."""
 import functools
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -71,6 +72,11 @@ def launch():
 def caller(report, size):
     [leak] = [leak for leak in leaks.parse(report) if leak.bytes == size]
     return leak.frames[1].partition(" ")[2]
+
+
+def owners(snapshot):
+    text = harness.run("report", snapshot, "--by", "owner").stdout
+    return " ".join(re.findall(r"^ +[\d.]+ \w?B  \S+: (.*)", text, re.M))
 
 
 def append(path, text):
@@ -201,20 +207,22 @@ class TestLaunchedAndAttached:
     @pytest.mark.extended
     def test_node(self, launch, engine, attach):
         need(shutil.which("node"), "node")
-        target = launch(engine, *NODE, attach=attach)
+        target = launch(engine, *NODE, attach=attach, options=["--json", "run.json"])
         target.order("more")
         found = leaks.find(target.finish(), "JS:keepBuffer", certain=None)
         assert sum(leak.bytes for leak in found) >= 777770
         assert any(leak.through("JS:handleRequest") and "names-node.js:5" in str(leak.frames)
                    for leak in found)
+        assert "JS:keepBuffer" in owners("run.json")
 
     @pytest.mark.extended
     def test_java(self, launch, engine, attach):
-        target = launch(engine, *java(), attach=attach)
+        target = launch(engine, *java(), attach=attach, options=["--json", "run.json"])
         target.order("more")
         found = leaks.find(target.finish(), "NamesJava.keepBuffer()", certain=None)
         assert sum(leak.bytes for leak in found) >= 777770
         assert any(leak.through("NamesJava.main") for leak in found)
+        assert "NamesJava.keepBuffer" in owners("run.json")
 
 
 @functools.cache

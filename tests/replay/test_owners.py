@@ -7,6 +7,7 @@ from support import harness
 from support.profiles import KERNEL, frame, row, write
 
 LIBC = "/usr/lib/x86_64-linux-gnu/libc.so.6"
+PYTHON = frame("_PyEval_EvalFrameDefault", "/usr/bin/python3.12")
 
 
 def kernel(names, module=KERNEL):
@@ -17,6 +18,10 @@ def wrapper(name):
     made = frame(name, file="util.c")
     made["lines"][0]["wrapper"] = True
     return made
+
+
+def script(name, file=None):
+    return frame(name, "[jit]", file=file)
 
 
 def owner_of(stack, *options, space="heap"):
@@ -48,6 +53,20 @@ CASES = {
     "a nameless owner": [frame(None, "/lib/user", offset=9), "main"],
     "only wrappers": ["zmalloc", "user_calloc"],
     "only libraries": [frame("getpwnam_user", LIBC), "std::thread::_M_run()"],
+    "node": [frame("v8::Allocate()", "/usr/bin/node"), script("JS:alloc", "node:buffer"),
+             script("JS:user", "/srv/app.js"), script("JS:main", "/srv/app.js")],
+    "java": [frame("Unsafe_AllocateMemory0", "/jvm/libjvm.so"), script("Interpreter"),
+             script("StubRoutines (1)"), script("void java.nio.DirectByteBuffer.<init>(int)"),
+             script("java.lang.String shop.Cart.user(java.lang.String)")],
+    "python": [PYTHON, script("py::load", "<frozen importlib._bootstrap>"), PYTHON,
+               script("py::decode", "/usr/lib/python3.12/json/decoder.py"), PYTHON,
+               script("py::user", "/srv/app.py")],
+    "a python package": [PYTHON, script("py::user", "/v/lib/python3.12/site-packages/app.py"),
+                         PYTHON, script("py::main", "/srv/main.py")],
+    "an extension": [frame("user", "/srv/ext.so"), PYTHON, script("py::main", "/srv/main.py")],
+    "an extension that calls its runtime": [PYTHON, frame("user", "/srv/ext.so"), PYTHON,
+                                            script("py::main", "/srv/main.py")],
+    "a runtime with no script": [frame("user", "/jvm/libjvm.so"), script("Interpreter"), "main"],
 }
 
 
