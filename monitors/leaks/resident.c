@@ -15,6 +15,7 @@
 
 struct smaps_entry {
 	uint64_t start, end;
+	uint64_t last_end; /* of the entry before it */
 	char access[5];
 	bool named, ours; /* it has a path; that is of our rings */
 	bool is_break, is_main_stack, after_guard;
@@ -39,6 +40,17 @@ static enum memory_part classify(const struct smaps_entry *entry, const char *fl
 	return MEMORY_ANONYMOUS;
 }
 
+/* A mapping that grows between two reads is listed again, whole. Only its new share counts. */
+static int64_t new_bytes(const struct smaps_entry *entry, int64_t kilobytes)
+{
+	double share = 1;
+
+	if (entry->start < entry->last_end)
+		share = (double)(entry->end - entry->last_end) /
+			(double)(entry->end - entry->start);
+	return (int64_t)((double)kilobytes * share) * (int64_t)KIB;
+}
+
 static void count_entry(const struct smaps_entry *entry, const char *flags, bool several,
 			int64_t parts[MEMORY_PARTS])
 {
@@ -47,7 +59,7 @@ static void count_entry(const struct smaps_entry *entry, const char *flags, bool
 
 	if (entry->ours)
 		return;
-	parts[part] += (whole ? entry->rss : entry->pss) * (int64_t)KIB;
+	parts[part] += new_bytes(entry, whole ? entry->rss : entry->pss);
 	parts[MEMORY_STACK_MAPPINGS] += part == MEMORY_STACKS && !entry->is_main_stack;
 }
 
@@ -56,11 +68,10 @@ static void begin_entry(struct smaps_entry *entry, const char *line)
 {
 	bool guard = !entry->named && !strcmp(entry->access, "---p") &&
 		     entry->end - entry->start <= MAX_GUARD_SIZE;
-	uint64_t last_end = entry->end;
 	const char *path;
 	int length = 0;
 
-	*entry = (struct smaps_entry){ 0 };
+	*entry = (struct smaps_entry){ .last_end = entry->end };
 	sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %*s %*s %*s %n", &entry->start, &entry->end,
 	       entry->access, &length);
 	path = line + length;
@@ -68,7 +79,7 @@ static void begin_entry(struct smaps_entry *entry, const char *line)
 	entry->ours = strstr(path, ABI_MEMORY_NAME) || strstr(path, ABI_LIBRARY);
 	entry->is_break = str_starts_with(path, "[heap]");
 	entry->is_main_stack = str_starts_with(path, "[stack]");
-	entry->after_guard = guard && last_end == entry->start;
+	entry->after_guard = guard && entry->last_end == entry->start;
 }
 
 bool resident_read(pid_t pid, bool several, int64_t parts[MEMORY_PARTS])

@@ -11,7 +11,7 @@ from support.engines import PRELOAD
 
 PLANTED = 200 * 102400
 PARTS = {"stacks": "stacks", "shared": "shared", "anonymous": "anonymous",
-         "fragments": "allocator", "blocks": "traced"}
+         "fragments": "allocator", "expanding": "allocator", "blocks": "traced"}
 
 
 def account(path):

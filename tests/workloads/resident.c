@@ -1,6 +1,7 @@
 /*
  * Takes orders on stdin, and grows by 20 MB for each in a way of its own: "stacks", "shared",
- * "anonymous", "fragments", or "blocks", which alone is explained by live malloc blocks.
+ * "anonymous", "fragments", "expanding", or "blocks", which alone is explained by live malloc
+ * blocks.
  */
 #include <pthread.h>
 #include <semaphore.h>
@@ -14,6 +15,8 @@
 
 #define PIECES 200
 #define PIECE_SIZE 102400
+#define RESERVED ((size_t)1 << 40)
+#define PAGE 4096
 
 static sem_t used;
 static void *pieces[PIECES];
@@ -29,6 +32,21 @@ static void *use_stack(void *unused)
 	return unused;
 }
 
+/* As an arena's heap grows, but without a rest. No more of it becomes resident. */
+static void *expand_mapping(void *unused)
+{
+	char *start =
+		mmap(NULL, RESERVED, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	size_t size = (size_t)PIECES * PIECE_SIZE;
+
+	mprotect(start, size, PROT_READ | PROT_WRITE);
+	memset(start, 1, size);
+	sem_post(&used);
+	for (; size < RESERVED; size += PAGE)
+		mprotect(start + size, PAGE, PROT_READ | PROT_WRITE);
+	return unused;
+}
+
 static void map(int sharing)
 {
 	memset(mmap(NULL, PIECE_SIZE, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS, -1, 0), 1,
@@ -41,6 +59,9 @@ static void grow(const char *how, int piece)
 
 	if (!strcmp(how, "stacks")) {
 		pthread_create(&thread, NULL, use_stack, NULL);
+		sem_wait(&used);
+	} else if (!strcmp(how, "expanding") && !piece) {
+		pthread_create(&thread, NULL, expand_mapping, NULL);
 		sem_wait(&used);
 	} else if (!strcmp(how, "shared")) {
 		map(MAP_SHARED);
