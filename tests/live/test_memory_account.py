@@ -1,5 +1,6 @@
 """Growth that traced blocks do not explain is told, by kind of mapping."""
 import json
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -58,3 +59,14 @@ def test_a_launched_one_keeps_its_last_account_after_its_exit():
     tracer.process.stdin.close()
     assert "thread stacks (200 more mappings)" in tracer.wait().stdout
     assert "before" not in account("end")
+
+
+def test_a_scan_counts_a_mapping_that_keeps_growing_once():
+    tracer = PRELOAD.start("--scan", "-v", "--snapshot-dir", "shots", "--",
+                           harness.workload("resident.c"), stdin=subprocess.PIPE,
+                           stdout=subprocess.PIPE, bufsize=0)
+    tracer.process.stdin.write(b"expanding\n")
+    assert tracer.process.stdout.readline() == b"done\n"
+    latest_account(tracer)
+    size, unit = re.search(r"and (\S+) (\w+) of memory for a copy", tracer.stderr).groups()
+    assert unit == "MB" and PLANTED * 0.9 < float(size) * 2 ** 20 < PLANTED * 1.2

@@ -66,6 +66,9 @@ static int add_region(struct memory_snapshot *copy, const char *line)
 		region.traits |= fnmatch(known_paths[i].pattern, line + length, 0) ?
 					 0 :
 					 known_paths[i].trait;
+	/* While the process runs, a mapping that grows between two reads is listed again. */
+	while (copy->region_count && copy->regions[copy->region_count - 1].end > region.start)
+		copy->written -= copy->regions[--copy->region_count].written;
 	last = ARRAY_APPEND(copy->regions, copy->region_count, copy->region_capacity);
 	if (!last)
 		return -ENOMEM;
