@@ -307,16 +307,21 @@ void growth_died(struct growth *growth, uint32_t stack, uint64_t born, uint64_t 
 }
 
 void growth_left(struct growth *growth, uint32_t stack, uint64_t born, uint64_t time,
-		 struct tally tally)
+		 struct tally tally, struct tally left)
 {
 	struct history *history =
 		stack < growth->capacity ? growth->summaries[stack].history : NULL;
+	struct tally running;
 
 	growth->last_exit = MAX(growth->last_exit, elapsed(growth->started, time));
 	growth->left_objects += tally.objects;
 	if (!history)
 		return;
-	tally_add(&history->left, tally);
+	running = growth->summaries[stack].live;
+	tally_subtract(&running, left);
+	tally_add(&running, tally);
+	history->most_running = MAX(history->most_running, level_of(running));
+	history->left = left;
 	history->left_age = MAX(history->left_age, elapsed(born, time));
 }
 

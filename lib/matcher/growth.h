@@ -19,9 +19,12 @@ int growth_born(struct growth *growth, uint32_t stack, uint64_t time, struct tal
 void growth_died(struct growth *growth, uint32_t stack, uint64_t born, uint64_t time,
 		 struct tally tally);
 
-/* The object stays in the report, although its process has exited at `time`. */
+/*
+ * The object stays in the report, although its process has exited at `time`. `left` is all that
+ * ended processes have left at the stack, this included.
+ */
 void growth_left(struct growth *growth, uint32_t stack, uint64_t born, uint64_t time,
-		 struct tally tally);
+		 struct tally tally, struct tally left);
 
 /* From this time on only frees are watched, so the silence that follows is no evidence. */
 void growth_stop(struct growth *growth, uint64_t time);

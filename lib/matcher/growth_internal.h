@@ -33,6 +33,7 @@ struct history {
 	uint64_t used; /* a bit for each of `buckets` */
 	struct tally left; /* the survivors whose processes have exited */
 	uint64_t left_age; /* the greatest that one of those had by then */
+	int64_t most_running; /* the most that running processes held, at any of those exits */
 	uint8_t shift; /* of a bucket's width */
 	uint8_t last; /* the highest bit of `used` */
 	uint8_t count, capacity;

@@ -295,13 +295,17 @@ static void timeline_fill(struct timeline *timeline, const struct run_clock *run
 	}
 }
 
-/* What a series of short processes each left at its exit piles up in the report, not in memory. */
+/*
+ * What a series of short processes each left at its exit piles up in the report, not in memory.
+ * Either none of them lasted, or those that did held little of it.
+ */
 static bool only_left_at_exits(const struct stack_sum *sum)
 {
 	const struct history *history = sum->summary->history;
+	int64_t half = level_of(sum->summary->live) / 2;
 
-	return level_of(history->left) > level_of(sum->summary->live) / 2 &&
-	       history->left_age < sum->evidence.span / 2;
+	return level_of(history->left) > half &&
+	       (history->left_age < sum->evidence.span / 2 || history->most_running < half);
 }
 
 static void judge_stack(const struct run_clock *run, struct stack_sum *sum)

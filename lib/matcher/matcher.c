@@ -245,7 +245,7 @@ static void sweep_space(struct matcher *matcher, const struct event *event)
 			node->marks |= NODE_LEFT | (lossy ? NODE_LOSSY : 0);
 			if (matcher->growth)
 				growth_left(matcher->growth, node->stack, node->time, event->time,
-					    node_tally(matcher, node));
+					    node_tally(matcher, node), stack_entry_left(entry));
 		}
 	}
 }

@@ -99,6 +99,16 @@ static inline struct tally *stack_totals_sum(struct stack_totals *totals,
 	return &(state >= OBJECT_LEFT ? totals->left : totals->running)[entry->space];
 }
 
+/* What ended processes have left at a stack. */
+static inline struct tally stack_entry_left(const struct stack_entry *entry)
+{
+	struct tally left = { 0 };
+
+	for (enum object_state state = OBJECT_LEFT; state < OBJECT_STATES; state++)
+		tally_add(&left, entry->now.parts[state]);
+	return left;
+}
+
 static inline void stack_totals_add(struct stack_totals *totals, struct stack_entry *entry,
 				    enum object_state state, struct tally tally)
 {

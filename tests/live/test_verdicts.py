@@ -54,6 +54,13 @@ def test_what_short_processes_leave_at_their_exits_is_not_growth():
     assert {verdict for _, verdict in ranking(report)} == {"retained"}
 
 
+def test_one_long_process_does_not_make_it_growth():
+    program = workload("planted.c")
+    script = f"{program} 1 1500 & for i in $(seq 40); do {program} 1 20; done; wait"
+    found = leaks.find(PRELOAD.run("--", "sh", "-c", script).stdout, "fill_cache")
+    assert [(leak.objects, leak.verdict) for leak in found] == [(41000, "retained")]
+
+
 def trace_planted_kernel(*options):
     need_root()
     puppet = Puppet(workload("planted-kernel.c", "-fno-omit-frame-pointer"), 100, 15)

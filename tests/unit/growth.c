@@ -53,7 +53,7 @@ static struct profile *judge(struct world *world)
 		struct tally left = profile->rows[i].live;
 
 		growth_left(growth, i, left.objects == 1 ? world->last_birth[i] : STARTED,
-			    profile->time, left);
+			    profile->time, left, left);
 	}
 	assert_int_equal(growth_judge(growth, profile), 0);
 	growth_free(growth);
@@ -322,22 +322,30 @@ TEST(rows_of_one_stack_share_its_growth_but_lost_frees_accuse_no_certain_row)
 }
 
 /* Each of so many processes, one after the other, keeps gaining objects until it exits. */
-static uint32_t verdicts_after_processes(uint64_t processes)
+static uint32_t verdicts_after_processes(uint64_t processes, bool beside_a_long_one)
 {
 	struct profile *profile = profile_new(&(struct origin){ .traits = ORIGIN_SIZES });
 	uint64_t each = 1000 / processes;
 	struct growth *growth = growth_new(0);
 	struct tally one = { 10, 1 };
 	struct stack stack = { 0 };
+	struct tally left = { 0 };
 	uint32_t verdicts;
 
 	require(profile && growth && profile_add_row(profile, &stack));
+	require(!beside_a_long_one || !growth_born(growth, 0, 0, one));
 	for (uint64_t second = 1; second <= 1000; second++) {
 		require(!growth_born(growth, 0, second * SECOND, one));
-		for (uint64_t age = 0; second % each == 0 && age < each; age++)
-			growth_left(growth, 0, (second - age) * SECOND, second * SECOND, one);
+		for (uint64_t age = 0; second % each == 0 && age < each; age++) {
+			tally_add(&left, one);
+			growth_left(growth, 0, (second - age) * SECOND, second * SECOND, one, left);
+		}
 	}
-	profile->rows->live = (struct tally){ 10000, 1000 };
+	if (beside_a_long_one) {
+		tally_add(&left, one);
+		growth_left(growth, 0, 0, 1000 * SECOND, one, left);
+	}
+	profile->rows->live = left;
 	profile->time = 1000 * SECOND;
 	assert_int_equal(growth_judge(growth, profile), 0);
 	verdicts = profile->rows->verdicts;
@@ -348,8 +356,10 @@ static uint32_t verdicts_after_processes(uint64_t processes)
 
 TEST(what_many_short_processes_leave_at_their_exits_is_not_growth)
 {
-	assert_int_equal(verdicts_after_processes(1), VERDICT_GROWING);
-	assert_int_equal(verdicts_after_processes(50), VERDICT_RETAINED);
+	assert_int_equal(verdicts_after_processes(1, false), VERDICT_GROWING);
+	assert_int_equal(verdicts_after_processes(1, true), VERDICT_GROWING);
+	assert_int_equal(verdicts_after_processes(50, false), VERDICT_RETAINED);
+	assert_int_equal(verdicts_after_processes(50, true), VERDICT_RETAINED);
 }
 
 TEST(memory_is_small_for_short_lived_stacks_and_bounded_for_the_others)
