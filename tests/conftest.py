@@ -58,7 +58,7 @@ def pytest_collection_modifyitems(config, items):
 def pytest_unconfigure(config):
     """Closes with one plain line, which .ci/run adds up."""
     reporter = config.pluginmanager.get_plugin("terminalreporter")
-    if not reporter or config.option.collectonly:
+    if not reporter or config.option.collectonly or hasattr(config, "workerinput"):
         return
 
     def count(*outcomes):
