@@ -9,7 +9,8 @@ import pytest
 from support import harness, kernel, leaks
 from support.kernel_scan import GATE, MODULES, REPEATS, count_by_site, site, unreachable
 
-pytestmark = pytest.mark.guest
+# What other tests leave, such as network namespaces, keeps stale pointers to a few planted objects.
+pytestmark = [pytest.mark.guest, pytest.mark.first]
 
 LOST_IN_SLAB = {"lost_large": 20, **dict.fromkeys(
     ["lost_kmalloc", "lost_small", "lost_cache", "lost_list", "lost_slab_freed", "lost_page_freed",
@@ -45,6 +46,21 @@ def fates(request):
     return run
 
 
+@pytest.mark.parametrize("repeat", REPEATS)
+def test_what_a_module_holds_is_unreachable_once_it_is_removed(repeat):
+    script = f"insmod {MODULES}/fates/gone.ko && : >loaded && read line; rmmod gone"
+    run = harness.start(*GATE, "--snapshot-dir", ".", "--", "sh", "-c", script,
+                        stdin=subprocess.PIPE)
+    harness.wait_until(Path("loaded").exists, "the module")
+    run.send(signal.SIGUSR2)
+    harness.wait_until(lambda: list(Path().glob("*.json")), "a snapshot")
+    before = harness.run("report", "--fail-on", "unreachable", *Path().glob("*.json")).stdout
+    assert count_by_site(leaks.find(before))["lost_gone"] == 200
+    run.process.stdin.close()
+    lost = count_by_site(unreachable(run.wait(23).stdout))
+    assert list(lost) == ["lost_gone"] and lost["lost_gone"] >= 198
+
+
 def test_nearly_all_lost_slab_objects_are_unreachable(fates):
     assert sum(fates.lost[name] for name in LOST_IN_SLAB) >= 0.99 * sum(LOST_IN_SLAB.values())
     assert {name: fates.live[name] for name in LOST_IN_SLAB} == LOST_IN_SLAB
@@ -57,8 +73,10 @@ def test_lost_percpu_and_vmalloc_areas_are_unreachable(fates):
     else:
         assert "without kprobes" in fates.stderr
         assert kernel.in_tracefs("ls events").split().count("vmalloc") == 0
-        assert sum(leak.objects for leak in unreachable(fates.stdout)
-                   if leak.through("lost_vmalloc") and "get_vm_area" in site(leak)) >= 18
+        records = [leak for leak in leaks.find(fates.stdout, "lost_vmalloc")
+                   if "get_vm_area" in site(leak)]
+        assert sum(leak.objects for leak in records if leak.verdict == "unreachable") >= 18, \
+            [leak.notes for leak in records]
 
 
 def test_nothing_else_is_unreachable(fates):
@@ -92,20 +110,3 @@ def test_the_holder_is_named(fates, name, root):
 def test_a_file_keeps_the_verdicts(fates, file):
     again = harness.run("report", "--fail-on", "unreachable", fates.folder / file, status=23)
     assert count_by_site(unreachable(again.stdout)) == fates.lost
-
-
-@pytest.mark.first
-@pytest.mark.parametrize("repeat", REPEATS)
-def test_what_a_module_holds_is_unreachable_once_it_is_removed(repeat):
-    """Network namespaces that other tests have left keep stale pointers to a few of its blocks."""
-    script = f"insmod {MODULES}/fates/gone.ko && : >loaded && read line; rmmod gone"
-    run = harness.start(*GATE, "--snapshot-dir", ".", "--", "sh", "-c", script,
-                        stdin=subprocess.PIPE)
-    harness.wait_until(Path("loaded").exists, "the module")
-    run.send(signal.SIGUSR2)
-    harness.wait_until(lambda: list(Path().glob("*.json")), "a snapshot")
-    before = harness.run("report", "--fail-on", "unreachable", *Path().glob("*.json")).stdout
-    assert count_by_site(leaks.find(before))["lost_gone"] == 200
-    run.process.stdin.close()
-    lost = count_by_site(unreachable(run.wait(23).stdout))
-    assert list(lost) == ["lost_gone"] and lost["lost_gone"] >= 198
