@@ -9,8 +9,7 @@ import pytest
 from support import harness, kernel, leaks
 from support.kernel_scan import GATE, MODULES, REPEATS, count_by_site, site, unreachable
 
-# What other tests leave, such as network namespaces, keeps stale pointers to a few planted objects.
-pytestmark = [pytest.mark.guest, pytest.mark.first]
+pytestmark = pytest.mark.guest
 
 LOST_IN_SLAB = {"lost_large": 20, **dict.fromkeys(
     ["lost_kmalloc", "lost_small", "lost_cache", "lost_list", "lost_slab_freed", "lost_page_freed",
@@ -46,6 +45,7 @@ def fates(request):
     return run
 
 
+@pytest.mark.first
 @pytest.mark.parametrize("repeat", REPEATS)
 def test_what_a_module_holds_is_unreachable_once_it_is_removed(repeat):
     script = f"insmod {MODULES}/fates/gone.ko && : >loaded && read line; rmmod gone"

@@ -42,6 +42,7 @@ struct candidate {
 	bool sighted; /* this one has */
 	bool indirect;
 	bool has_area; /* it is a vm_struct, and stands for an area that was not traced */
+	bool of_module; /* that area is a module's */
 	bool live, uncertain; /* as far as the events tell */
 };
 
@@ -66,6 +67,7 @@ struct kernel_search {
 	struct candidate_list spaces[CANDIDATE_SPACES];
 	uint64_t budget; /* the bytes that it may still allocate */
 	bool untraced_areas; /* vmalloc is not traced */
+	uint64_t stack_area_size; /* of a thread's stack; 0 if it is unknown, or no vmalloc area */
 
 	/* Of the present pass. */
 	struct slub_caches caches;

@@ -39,8 +39,10 @@ static int exclude_own_thread(struct kernel_search *search, uint64_t task)
 	const struct kernel_layout *layout = kernel->layout;
 	uint64_t declared = layout->task.whole.size, thread = layout->task.thread.offset;
 	uint64_t size = kernel_int(kernel, layout->symbol.task_size) ?: declared;
-	int err = exclude_stack_area(search, kernel_member(kernel, task, &layout->task.stack_area));
+	uint64_t area = kernel_member(kernel, task, &layout->task.stack_area);
+	int err = exclude_stack_area(search, area);
 
+	search->stack_area_size = kernel_member(kernel, area, &layout->vmap.size);
 	if (!err && size > thread)
 		err = search_exclude(search, task + thread,
 				     MIN(layout->task.thread.size, size - thread));

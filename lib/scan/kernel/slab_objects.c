@@ -93,6 +93,15 @@ static void drop_overlapped(struct candidate_list *list)
 	}
 }
 
+/* A pointer to the start of a module's vm_struct is stale, so that word is no part of the block. */
+static int add_object(struct kernel_search *search, struct candidate *suspect)
+{
+	uint64_t skipped = suspect->of_module ? sizeof(uint64_t) : 0;
+
+	return search_add_block(search, suspect, suspect->address + skipped,
+				suspect->size - skipped);
+}
+
 int slab_objects_settle(struct kernel_search *search)
 {
 	struct slab_cursor cursor = { search };
@@ -113,7 +122,7 @@ int slab_objects_settle(struct kernel_search *search)
 		else if (answer == SLAB_GUARDED)
 			suspect->state = CANDIDATE_REACHED;
 		else if (!err)
-			err = search_add_block(search, suspect, suspect->address, suspect->size);
+			err = add_object(search, suspect);
 	}
 	return err;
 }

@@ -1,7 +1,8 @@
 /*
  * Finds the suspects among vmalloc's areas. Its own records name every area, by its start and by
  * its neighbour's end, so those words are dead. A pointer to the vm_struct from anywhere else
- * does hold the area: that is how the kernel keeps spare stacks.
+ * does hold the area: that is how the kernel keeps spare stacks. But no exported function gives a
+ * module that pointer, so for a module's area it is stale.
  *
  * Where vmalloc is not traced, the slab has still seen each area's vm_struct. The area is then made
  * part of that suspect, so that a lost area shows as a lost vm_struct.
@@ -41,6 +42,19 @@ static uint64_t own_bytes(struct kernel_memory *kernel, uint64_t vm, uint64_t st
 	return kernel_member(kernel, vm, &kernel->layout->vmap.pages) * kernel->kcore.page_size;
 }
 
+/* Under a livepatch or a BPF trampoline, the caller of a thread's stack can look like a module. */
+static bool is_of_module(struct kernel_search *search, uint64_t vm)
+{
+	struct kernel_memory *kernel = &search->kernel;
+	const struct kernel_layout *layout = kernel->layout;
+	uint64_t caller = kernel_member(kernel, vm, &layout->vmap.caller);
+
+	if (!caller || !layout->symbol.text_end || !search->stack_area_size ||
+	    kernel_member(kernel, vm, &layout->vmap.size) == search->stack_area_size)
+		return false;
+	return caller < layout->symbol.text || caller >= layout->symbol.text_end;
+}
+
 static int add_untraced_area(struct kernel_search *search, uint64_t area, uint64_t start,
 			     uint64_t end)
 {
@@ -52,6 +66,7 @@ static int add_untraced_area(struct kernel_search *search, uint64_t area, uint64
 	if (!size || size > end - start)
 		return 0;
 	record->has_area = true;
+	record->of_module = is_of_module(search, vm);
 	return search_add_block(search, record, start, size)		 ?:
 		       exclude_member(search, area, &layout->vmap.start) ?:
 		       exclude_member(search, area, &layout->vmap.vm);
@@ -64,6 +79,7 @@ static int add_area(struct kernel_search *search, struct candidate *suspect, uin
 	const struct kernel_layout *layout = kernel->layout;
 	uint64_t vm = kernel_member(kernel, area, &layout->vmap.vm);
 	struct candidate *record = suspect_at(&search->spaces[IN_SLAB], vm);
+	int err;
 
 	if (!own_bytes(kernel, vm, suspect->address)) {
 		suspect->state = CANDIDATE_REACHED;
@@ -76,8 +92,10 @@ static int add_area(struct kernel_search *search, struct candidate *suspect, uin
 	}
 	suspect->sighted = true;
 	suspect->size = MIN(suspect->size, end - suspect->address);
+	err = is_of_module(search, vm) ? 0 : search_add_handle(search, suspect, vm, 1);
+	if (err)
+		return err;
 	return search_add_block(search, suspect, suspect->address, suspect->size) ?:
-		       search_add_handle(search, suspect, vm, 1)		  ?:
 		       exclude_member(search, vm, &layout->vmap.address)	  ?:
 		       exclude_member(search, area, &layout->vmap.vm);
 }

@@ -7,7 +7,8 @@
  * where they are large, vmalloc'ed or pages, plus any holder that the name implies.
  *
  *   lost_*    Unreachable. *_freed leave a stale pointer in a freed slab object, page or vmalloc
- *             area. lost_list is a cycle.
+ *             area, and lost_vmalloc one to the slot that its vm_struct then takes. lost_list is a
+ *             cycle.
  *   held_*    Reachable. held_tail_page is held from the last page of a non-compound block, whose
  *             reference count is 0, and held_stack only by a sleeping thread's stack.
  *   moving_*  Reachable, but a thread keeps moving the only pointer, so a pass may miss it.
@@ -65,7 +66,7 @@ static bool ending;
 static struct task_struct *sleeper_thread, *mover_thread;
 static struct kmem_cache *cache;
 static struct table global, tagged, sealed __ro_after_init, large, areas, pages, page_addresses,
-	percpus, carriers, physical, xored, here, batch, timers, excused;
+	percpus, carriers, physical, xored, here, batch, timers, excused, stale;
 static struct table *volatile vtable, *volatile there, *volatile scratch;
 static struct table __percpu *dynamic;
 static DEFINE_PER_CPU(struct table, fixed);
@@ -103,7 +104,8 @@ SCENARIO(lost_slab_freed, MANY, scratch->slot[i] = NEW())
 SCENARIO(lost_page_freed, MANY, scratch->slot[i] = NEW(); DROP(1))
 SCENARIO(lost_area_freed, MANY, scratch->slot[i] = NEW(); DROP(2))
 SCENARIO(lost_large, FEW, DROP(kmalloc(big, GFP)))
-SCENARIO(lost_vmalloc, FEW, DROP(vzalloc(64 << 10)))
+SCENARIO(lost_vmalloc, FEW, stale.slot[i] = kmalloc(sizeof(struct vm_struct), GFP);
+	 kfree(stale.slot[i]); DROP(vzalloc(64 << 10)))
 SCENARIO(lost_pages, FEW, DROP(alloc_pages(GFP, 2)))
 SCENARIO(lost_percpu, MANY, DROP(__alloc_percpu(64, 8)))
 
@@ -170,8 +172,9 @@ static int fates_init(void)
 {
 	char name[32];
 
+	/* It outlives the module, so its size is not that of another test's cache. */
 	snprintf(name, sizeof(name), "fates-%lu", jiffies);
-	cache = kmem_cache_create(name, sizeof(struct block), 0, 0, construct);
+	cache = kmem_cache_create(name, 2 * sizeof(struct block), 0, 0, construct);
 	vtable = vzalloc(sizeof(struct table));
 	there = vzalloc(sizeof(struct table));
 	dynamic = alloc_percpu(struct table);
