@@ -6,7 +6,6 @@
 
 #include "probe_points.h"
 
-#define OPCODE_CALL 0xe8
 #define OPCODE_JUMP 0xe9
 #define OPCODE_ESCAPE 0x0f
 #define OPCODE_INT3 0xcc
@@ -101,7 +100,9 @@ static void move(struct emitter *out, uint8_t *code, const struct instruction *i
 		break;
 	case FLOW_CALL:
 		emit_return_address(out, end);
-		if (code[0] == OPCODE_CALL) {
+		/* A direct call may have a prefix, as when a linker has relaxed one through a slot.
+		 */
+		if (instruction->target && instruction->length >= PATCH_SIZE) {
 			emit_jump(out, instruction->target);
 			break;
 		}

@@ -4,8 +4,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
+#include "code/entry_patch.h"
 #include "code/probe_points.h"
 #include "support/unit.h"
 
@@ -78,9 +80,10 @@ TEST(random_bytes_never_decode_past_their_end)
 
 #ifdef __x86_64__
 
-#define FUNCTION(name, body)                                                                      \
-	__asm__(".pushsection .text\n.type " name ", @function\n" name ":\n.cfi_startproc\n" body \
-		"\n.cfi_endproc\n.size " name ", . - " name "\n.popsection")
+#define FUNCTION(name, body)                                                           \
+	__asm__(".pushsection .text\n.p2align 4\n.type " name ", @function\n" name     \
+		":\n.cfi_startproc\n" body "\n.cfi_endproc\n.size " name ", . - " name \
+		"\n.popsection")
 
 FUNCTION("tests_first", "endbr64; test %rdi, %rdi; je 1f; ret; 1: ret");
 FUNCTION("compares_first", "cmp $4096, %rdi; ja 1f; 1: ret");
@@ -91,6 +94,18 @@ FUNCTION("moves_stack", "sub $8, %rsp; call tests_first; add $8, %rsp; ret");
 FUNCTION("stores_first", "mov %rdi, (%rsi); jmp tests_first");
 FUNCTION("switches", "test %rdi, %rdi; je 1f; jmp *%rsi; 1: ret");
 FUNCTION("never_returns", "test %rdi, %rdi; je 1f; ret; 1: call moves_stack");
+/* Each of these doubles its argument. Under -fno-plt, a linker makes "addr32 call" of a local one.
+ */
+FUNCTION("doubles", "lea (%rdi, %rdi), %rax; ret");
+FUNCTION("calls", "push %rbx; call doubles; pop %rbx; ret");
+FUNCTION("calls_relaxed", "push %rbx; .byte 0x67; call doubles; pop %rbx; ret");
+FUNCTION("calls_bound", "push %rbx; bnd call doubles; pop %rbx; ret");
+FUNCTION("calls_slot", "push %rbx; call *slot(%rip); pop %rbx; ret");
+FUNCTION("jumps_slot", "jmp *slot(%rip)");
+FUNCTION("branches", "test %rdi, %rdi; jne doubles; ud2");
+FUNCTION("calls_register", "push %rbx; call *%rsi; pop %rbx; nop; ret");
+FUNCTION("enters_kernel", "xor %eax, %eax; syscall; nop; ret");
+__asm__(".pushsection .data\n.p2align 3\nslot: .quad doubles\n.popsection");
 __asm__(".pushsection .text\n.byte 0xc3\n.popsection");
 
 struct wanted {
@@ -148,6 +163,44 @@ TEST(a_probe_moves_only_where_the_bytes_prove_it_safe)
 	}
 }
 
+long doubles(long number);
+
+/* Returns 0 if the entry cannot be moved; or else what the moved code makes of 21. */
+static long run_moved(const char *name, uint8_t *page, uint64_t bias)
+{
+	struct code_file file;
+	struct code_function function = own_function(&file, name);
+	struct trampoline trampoline;
+	struct entry_patch patch;
+	const char *refusal = entry_patch_plan(&file, &function, &patch);
+
+	code_file_close(&file);
+	close(file.fd);
+	if (refusal)
+		return 0;
+	require(entry_patch_move(&patch, bias + function.address, (uintptr_t)page, &trampoline));
+	memcpy(page, trampoline.code, sizeof(trampoline.code));
+	return ((long (*)(long))page)(21);
+}
+
+TEST(a_moved_entry_does_what_it_did_in_place)
+{
+	static uint8_t page[4096] __attribute__((aligned(4096)));
+	static const char *const movable[] = { "doubles",     "calls",	    "calls_relaxed",
+					       "calls_bound", "calls_slot", "jumps_slot",
+					       "branches" };
+	struct code_file file;
+	uint64_t bias = (uintptr_t)doubles - own_function(&file, "doubles").address;
+
+	code_file_close(&file);
+	close(file.fd);
+	require(!mprotect(page, sizeof(page), PROT_READ | PROT_WRITE | PROT_EXEC));
+	for (size_t i = 0; i < ARRAY_SIZE(movable); i++)
+		assert_int_equal(run_moved(movable[i], page, bias), 42);
+	assert_int_equal(run_moved("calls_register", page, bias), 0);
+	assert_int_equal(run_moved("enters_kernel", page, bias), 0);
+}
+
 /* Returns whether the decoder knew the instruction on this line of a listing. */
 static bool agrees_with_listing(char *bytes, const char *text, uint64_t address)
 {
@@ -201,6 +254,7 @@ int main(void)
 		cmocka_unit_test(random_bytes_never_decode_past_their_end),
 #ifdef __x86_64__
 		cmocka_unit_test(a_probe_moves_only_where_the_bytes_prove_it_safe),
+		cmocka_unit_test(a_moved_entry_does_what_it_did_in_place),
 		cmocka_unit_test(objdump_agrees_on_every_instruction_of_the_c_library),
 #endif
 	};
