@@ -117,6 +117,22 @@ def test_finds_most_of_a_thousand(engine, allocator, least, size):
 
 
 @each_engine
+@pytest.mark.parametrize("library, profile, hidden_by", [
+    ("tcmalloc_minimal_debug", "", "debug build"),
+    ("tcmalloc", "profile", "heap profiler"),
+    ("tcmalloc", "", None),
+    ("tcmalloc_minimal", "profile", None),
+])
+def test_an_allocator_that_points_to_every_block_gives_no_clean_result(engine, library, profile,
+                                                                       hidden_by):
+    program = workload("planted.c", "-Wl,--no-as-needed", f"-l:lib{library}.so.4")
+    run = engine.run("--scan", *GATE, "--", program, 20, status=24 if hidden_by else 23,
+                     env={**os.environ, "HEAPPROFILE": profile})
+    assert re.findall("tcmalloc's (.*) points to every block", run.stderr) == \
+        [hidden_by] * bool(hidden_by)
+
+
+@each_engine
 def test_tells_direct_from_indirect_and_splits_a_stack(engine):
     report = engine.run("--scan", "--", cases(), "shapes").stdout
     assert lost(report) == {"lose_list": 10, "lose_ring": 2, "lose_every_other": 50,

@@ -1,9 +1,11 @@
 /*
  * An allocator may be linked in and stripped, so its structures are known by their contents. Those
  * of jemalloc 5 and mimalloc 3 start on a page, and each has words that must agree with one
- * another.
+ * another. tcmalloc's tables have no such marks, and are known by its variables.
  */
 #include "allocator_records.h"
+
+#include <string.h>
 
 #include "util/base.h"
 #include "util/units.h"
@@ -106,4 +108,64 @@ void allocator_records_blank(struct memory_snapshot *copy)
 				memory_snapshot_blank(copy, at, at + sizeof(struct mimalloc_page));
 		}
 	}
+}
+
+static bool is_set(const struct memory *memory, const struct process_file *in, const char *name)
+{
+	const struct data_symbol *symbol = data_symbols_find(in->file->symbols, name);
+	uint64_t word;
+
+	return symbol && memory_word(memory, in->bias + symbol->start, &word) && word;
+}
+
+/* A stripped library still exports the profiler's options. */
+static bool has_profiler(const struct data_symbols *symbols)
+{
+	size_t count;
+	const struct data_symbol *list = data_symbols_list(symbols, &count);
+
+	for (size_t i = 0; i < count; i++) {
+		if (strstr(list[i].name, "FLAGS_heap_profile_"))
+			return true;
+	}
+	return false;
+}
+
+static bool environment_starts_profiler(struct memory_snapshot *copy)
+{
+	static const char variable[] = "\0HEAPPROFILE=";
+	const struct region *stack = memory_snapshot_region(copy, copy->main_stack_end);
+	struct memory memory = memory_snapshot_memory(copy);
+	uint64_t at = copy->main_stack_end;
+	struct extent extent;
+
+	while (stack && memory_next(&memory, &at, stack->end, &extent)) {
+		const char *found = memmem(extent.bytes, extent.end - extent.start, variable,
+					   sizeof(variable) - 1);
+
+		if (found)
+			return found[sizeof(variable) - 1];
+	}
+	return false;
+}
+
+const char *allocator_records_find_table(struct memory_snapshot *copy,
+					 const struct process_files *files)
+{
+	struct memory memory = memory_snapshot_memory(copy);
+	bool asked = environment_starts_profiler(copy);
+
+	for (const struct process_file *in = files->files; in < files->files + files->count; in++) {
+		if (!(in->is_program || in->file->role == FILE_ALLOCATOR) ||
+		    !loaded_file_symbols(in->file))
+			continue;
+		if (is_set(&memory, in, "_ZN11MallocBlock10alloc_map_E"))
+			return "tcmalloc's debug build points to every block, which hides any leak\n"
+			       "  link or preload its ordinary build";
+		if (is_set(&memory, in, "_ZL12heap_profile") ||
+		    (asked && has_profiler(in->file->symbols)))
+			return "tcmalloc's heap profiler points to every block, which hides any leak\n"
+			       "  stop the profiler, or start the program without HEAPPROFILE";
+	}
+	return NULL;
 }

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "allocator_records.h"
 #include "analysis/suppress.h"
 #include "process_holders.h"
 #include "process_pause.h"
@@ -21,6 +22,7 @@ struct process_scan {
 	struct scan_pass pass;
 	struct range_list runtime_blocks;
 	struct process_holders holders;
+	const char *hidden_by; /* why no leak can show; or NULL */
 	uint64_t began, marking_time, holder_time;
 };
 
@@ -122,6 +124,8 @@ static int mark(void *data)
 			     spare - MIN(spare, process_holders_memory(&work->pass.heap)));
 
 	work->marking_time = clock_now() - began;
+	work->hidden_by =
+		allocator_records_find_table(&work->pass.heap.copy, &work->pass.heap.files);
 	return err;
 }
 
@@ -279,9 +283,11 @@ static void finish(struct process_scan *work, int err)
 	struct scan_pass *pass = &work->pass;
 	struct scanned_process *process = pass->process;
 
-	process->unproven = err || pass->uncertain;
+	process->unproven = err || pass->uncertain || work->hidden_by;
 	if (err && !pass->scan->scanner->failure && (pass->exiting || err != -ESRCH))
 		scan_warn(pass->scan, process, explain(pass, err));
+	else if (!err && work->hidden_by)
+		scan_warn(pass->scan, process, work->hidden_by);
 	else if (!err && pass->uncertain)
 		scan_warn(pass->scan, process,
 			  "some of its blocks may have been freed unseen, and get no verdict\n"
