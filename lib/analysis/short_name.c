@@ -93,11 +93,27 @@ static bool take_parameters(struct shortener *shortener, bool keep)
 	return false;
 }
 
+bool is_clone_suffix(const char *rest)
+{
+	static const char *const numbered[] = { ".isra.", ".constprop.", ".part.",
+						".cold.", ".llvm.",	 ".lto_priv." };
+
+	for (size_t i = 0; *rest == '.' && i < ARRAY_SIZE(numbered); i++) {
+		size_t length = strlen(numbered[i]);
+
+		if (!strncmp(rest, numbered[i], length) && isdigit((unsigned char)rest[length]))
+			return true;
+	}
+	return !strcmp(rest, ".cold");
+}
+
 static bool step(struct shortener *shortener, bool parameters)
 {
 	const char *at = shortener->at;
 	bool after_name = at > shortener->name && at[-1] != ' ' && at[-1] != ':';
 
+	if (after_name && is_clone_suffix(at))
+		return false;
 	if (str_starts_with(at, ANONYMOUS)) {
 		shortener->at += strlen(ANONYMOUS);
 	} else if (str_starts_with(at, ABI_TAG)) {

@@ -6,7 +6,10 @@
 /*
  * Drops the return type and the qualifiers, and empties the template arguments:
  * "void std::vector<int>::resize<long>(long) const" becomes "std::vector<>::resize<>". With
- * `parameters`, a short list of them is kept. Other languages' names pass unchanged. The
- * buffer must not hold `name`.
+ * `parameters`, a short list of them is kept. A clone's suffix is dropped, and otherwise other
+ * languages' names pass unchanged. The buffer must not hold `name`.
  */
 const char *short_name(const char *name, bool parameters, struct label *buffer);
+
+/* Whether a compiler added the rest of a name, as ".isra.0". Go and Java have dots of their own. */
+bool is_clone_suffix(const char *rest);

@@ -1,12 +1,12 @@
 /* Lists the modules and functions of some profiles, and reduces each stack to a common key. */
 #include "stack_match.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "allocators.h"
+#include "short_name.h"
 #include "util/arena.h"
 #include "util/array.h"
 #include "util/base.h"
@@ -43,21 +43,6 @@ struct stack_match {
 	size_t depth, capacity;
 };
 
-/* Whether a compiler or a linker added the rest of a name. Go and Java have dots of their own. */
-static bool is_suffix(const char *rest)
-{
-	static const char *const numbered[] = { ".isra.", ".constprop.", ".part.",
-						".cold.", ".llvm.",	 ".lto_priv." };
-
-	for (size_t i = 0; *rest == '.' && i < ARRAY_SIZE(numbered); i++) {
-		size_t length = strlen(numbered[i]);
-
-		if (!strncmp(rest, numbered[i], length) && isdigit((unsigned char)rest[length]))
-			return true;
-	}
-	return *rest == '@' || !strcmp(rest, ".cold") || str_starts_with(rest, CLONE);
-}
-
 /* Drops what changes from build to build or from run to run. */
 static const char *stable_name(struct stack_match *match, const char *name)
 {
@@ -69,7 +54,7 @@ static const char *stable_name(struct stack_match *match, const char *name)
 		return stack_table_string(match->keys, name + length - PAGE_OFFSET_DIGITS,
 					  PAGE_OFFSET_DIGITS);
 	for (size_t i = 1; i < length; i++) {
-		if (is_suffix(name + i))
+		if (is_clone_suffix(name + i) || name[i] == '@' || str_starts_with(name + i, CLONE))
 			length = i;
 	}
 	if (length > rust_tail &&
