@@ -30,6 +30,7 @@ struct scan_target {
 	void (*close)(struct scan_target *target);
 	bool incomplete;
 	bool runtime_only; /* it only finds what runtimes keep, and calls nothing unreachable */
+	bool runtime_unread; /* then: a process has ended before we could look */
 };
 
 struct scanner {

@@ -136,8 +136,10 @@ static bool scan_one_exiting(struct process_target *scan)
 		process_scan_exiting(scan, process, tid);
 		return true;
 	}
-	if (process && !scan->scanner->failure)
+	if (process && !scan->scanner->failure) {
 		process_scan_runtime(scan, process);
+		process->had_last_scan = true;
+	}
 	scan_resume_exit(scan, space, pid);
 	return true;
 }
@@ -151,8 +153,12 @@ static void scan_exiting(struct process_target *scan)
 
 static void reap(struct process_target *scan, struct scanned_process *process)
 {
-	if (!scan->target.runtime_only && !process->replaced && !process->had_last_scan &&
-	    process_has_blocks(scan, process)) {
+	bool missed =
+		!process->replaced && !process->had_last_scan && process_has_blocks(scan, process);
+
+	if (missed && scan->target.runtime_only) {
+		scan->target.runtime_unread = true;
+	} else if (missed) {
 		process->unproven = true;
 		scan_warn(scan, process,
 			  "it ended before its scan\n"
