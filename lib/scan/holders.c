@@ -61,6 +61,7 @@ struct holders {
 	size_t pointer_count;
 	struct arena *arena;
 	struct hashmap nodes;
+	bool lists_only; /* a pointer counts only between two blocks of one stack */
 	bool out_of_memory;
 
 	/* The global that was named last. */
@@ -201,6 +202,13 @@ static struct path_node *enqueue(struct holders *holders, const struct visit *fr
 	return node;
 }
 
+static inline bool is_wanted(const struct holders *holders, const struct visit *from,
+			     const struct block *block)
+{
+	return block->wants_holder &&
+	       (!holders->lists_only || block->stack == holders->index.blocks[from->block].stack);
+}
+
 static void add_block(struct holders *holders, const struct visit *from, struct block *block)
 {
 	struct path_node *node =
@@ -237,9 +245,10 @@ static void follow_pointers(struct holders *holders)
 			const struct visit *from = holders->sources[done + i];
 
 			if (blocks[i] && block_contains(blocks[i], pointers[i])) {
-				if (blocks[i]->wants_holder)
+				if (is_wanted(holders, from, blocks[i]))
 					add_block(holders, from, blocks[i]);
-			} else if (target->claim(target->context, pointers[i], &piece)) {
+			} else if (!holders->lists_only &&
+				   target->claim(target->context, pointers[i], &piece)) {
 				enqueue(holders, from, (struct path_step){ NULL, piece.label },
 					piece.start, piece.end, NO_BLOCK);
 			}
@@ -366,7 +375,7 @@ static void visit_object(struct holders *holders, const struct visit *visit)
 		return;
 	}
 	for (const uint32_t *edge = edges.first; edge < edges.end; edge++) {
-		if (*edge & ~EDGE_INDEX || !blocks[*edge].wants_holder)
+		if (*edge & ~EDGE_INDEX || !is_wanted(holders, visit, &blocks[*edge]))
 			continue;
 		if (holders->current.count < PREFETCH_DISTANCE)
 			prefetch_block(holders, block_graph_prefetch_list(&holders->graph,
@@ -405,6 +414,19 @@ bool holders_search(struct holders *holders)
 		visit_level(holders, level.visits, level.count);
 	}
 	return holders->missing && !holders->out_of_memory;
+}
+
+/* The visits stay queued, so that the next search follows their other pointers. */
+void holders_follow_lists(struct holders *holders)
+{
+	holders->lists_only = true;
+	for (size_t i = 0; i < holders->next.count && holders->missing; i++) {
+		struct visit visit = holders->next.visits[i];
+
+		if (visit.block != NO_BLOCK)
+			visit_level(holders, &visit, 1);
+	}
+	holders->lists_only = false;
 }
 
 static int compare_tallies(struct tally a, struct tally b)

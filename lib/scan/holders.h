@@ -72,6 +72,11 @@ void holders_add_root(struct holders *holders, uint64_t start, uint64_t end, con
 void holders_add_bytes(struct holders *holders, const void *bytes, size_t size, const char *name);
 
 /*
+ * Optional, before a search: gives each root the whole of a list of one stack's blocks that it
+ * points to. Otherwise a stale pointer into a long list makes the shortest path to most of it.
+ */
+void holders_follow_lists(struct holders *holders);
+/*
  * Follows the roots that have been added so far, which thus take precedence over later ones.
  * Returns true if there are blocks left to find.
  */

@@ -240,6 +240,7 @@ static int follow_roots(struct kernel_holder_search *state)
 			     kcore->vmalloc.address + kcore->vmalloc.size);
 	add_globals(state, &state->result->modules);
 	add_globals(state, state->result->globals);
+	holders_follow_lists(state->holders);
 	if (!err && holders_search(state->holders)) {
 		add_percpu_areas(state);
 		err = kernel_tasks_visit(kernel, add_stack, state);

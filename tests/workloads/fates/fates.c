@@ -10,7 +10,8 @@
  *             area, and lost_vmalloc one to the slot that its vm_struct then takes. lost_list is a
  *             cycle.
  *   held_*    Reachable. held_tail_page is held from the last page of a non-compound block, whose
- *             reference count is 0, and held_stack only by a sleeping thread's stack.
+ *             reference count is 0, and held_stack only by a sleeping thread's stack. A page has
+ *             pointers into held_list, as stale ones would be; its holder is still `listed`.
  *   moving_*  Reachable, but a thread keeps moving the only pointer, so a pass may miss it.
  *             moving_list changes the object as it does; moving_pointer does not.
  *   hidden_*  Held by a physical address, an XORed or an unaligned pointer. A scan for aligned
@@ -112,7 +113,8 @@ SCENARIO(lost_percpu, MANY, DROP(__alloc_percpu(64, 8)))
 SCENARIO(held_global, MANY, global.slot[i] = NEW())
 SCENARIO(held_sealed, MANY, sealed.slot[i] = NEW())
 SCENARIO(held_tagged, MANY, tagged.slot[i] = (char *)NEW() + 3)
-SCENARIO(held_list, MANY, list_add(&NEW()->link, &listed))
+SCENARIO(held_list, MANY, list_add(&NEW()->link, &listed);
+	 ((struct table *)four_pages)->slot[i] = i % 10 ? NULL : listed.next)
 SCENARIO(held_xarray, MANY, xa_store(&array, i * 7, NEW(), GFP_KERNEL))
 SCENARIO(held_percpu_static, MANY, raw_cpu_ptr(&fixed)->slot[i] = NEW())
 SCENARIO(held_percpu_dynamic, MANY, raw_cpu_ptr(dynamic)->slot[i] = NEW())
