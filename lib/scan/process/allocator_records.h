@@ -2,7 +2,7 @@
 #pragma once
 
 #include "process_files.h"
-#include "process_memory.h"
+#include "scan/copy/process_memory.h"
 
 /* Zeroes jemalloc's and mimalloc's in a snapshot. */
 void allocator_records_blank(struct memory_snapshot *copy);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "process_files.h"
-#include "process_memory.h"
+#include "scan/copy/process_memory.h"
 
 /*
  * Leaves the thread's stack and registers as they were when the program called exit() or _exit(),

@@ -1,11 +1,11 @@
 /* Marks the blocks of a process from its copy. This is what decides which memory is a root. */
 #pragma once
 
-#include "freed_map.h"
 #include "process_files.h"
-#include "process_memory.h"
 #include "scan/block_graph.h"
-#include "word_set.h"
+#include "scan/copy/freed_map.h"
+#include "scan/copy/process_memory.h"
+#include "scan/copy/word_set.h"
 
 /* A process at one instant. Any one thread may work on it. A zeroed one is empty. */
 struct process_heap {

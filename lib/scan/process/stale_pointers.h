@@ -2,7 +2,7 @@
 #pragma once
 
 #include "process_files.h"
-#include "process_memory.h"
+#include "scan/copy/process_memory.h"
 
 /* The marker only tells where the blocks are. */
 int stale_pointers_blank(struct memory_snapshot *copy, const struct process_files *files,
