@@ -130,8 +130,10 @@ static int open_scan(struct run *run, const struct engine_hooks *hooks)
 	const struct heap_options *heap = arguments_of(run->arguments, &group);
 
 	if (heap->scan)
-		return process_target_open(&run->scanner.target, hooks);
-	return heap->sample_interval ? 0 : runtime_target_open(&run->scanner.target, hooks);
+		return process_target_open(&run->scanner.target, hooks, SCAN_REQUIRED);
+	if (heap->sample_interval)
+		return 0;
+	return process_target_open(&run->scanner.target, hooks, SCAN_NOT_WANTED);
 }
 
 static enum engine choose_engine(const struct run *run, const struct heap_options *heap)

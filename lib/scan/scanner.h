@@ -29,8 +29,13 @@ struct scan_target {
 	void (*scan)(struct scanner *scanner, bool last);
 	void (*close)(struct scan_target *target);
 	bool incomplete;
+	/*
+	 * A scan that the user has not asked for has left some blocks without a verdict. Only a
+	 * question about unreachable blocks lacks evidence then.
+	 */
+	bool partial;
 	bool runtime_only; /* it only finds what runtimes keep, and calls nothing unreachable */
-	bool runtime_unread; /* then: a process has ended before we could look */
+	bool runtime_unread; /* a process has ended before we could tell what its runtime keeps */
 };
 
 struct scanner {

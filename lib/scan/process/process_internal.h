@@ -28,6 +28,7 @@ struct process_target {
 	struct scan_target target;
 	struct scanner *scanner;
 	const struct engine_hooks *hooks;
+	enum scan_demand demand;
 	struct freezer *freezer; /* NULL if there is only the runtime to look at */
 	struct file_cache files;
 	struct hashmap
@@ -38,7 +39,7 @@ struct process_target {
 	struct scanned_process *latest; /* of the latest allocation; or NULL */
 	uint64_t allocations;
 	uint64_t gap_end; /* until then, a freed block may have been reused unseen */
-	bool announced;
+	bool announced; /* a later pause is announced only if it is a notable one */
 	uint64_t unscanned; /* processes that have ended unproven */
 	uint64_t warning_count;
 	uint64_t last_warning; /* its hash */

@@ -79,19 +79,32 @@ static void deliver_runtime_blocks(struct scanner *scanner, const struct scanned
 	}
 }
 
+/* This needs no pause, so it may succeed where a scan has failed. */
+static void tell_runtime_blocks(struct process_scan *work)
+{
+	const struct scan_pass *pass = &work->pass;
+
+	if (!pass->process->exited && !find_runtime_blocks(work))
+		deliver_runtime_blocks(pass->scan->scanner, pass->process, &work->runtime_blocks,
+				       clock_now());
+}
+
 void process_scan_runtime(struct process_target *scan, struct scanned_process *process)
 {
 	struct process_scan work = { { scan, process } };
 
-	if (!read_files(&work.pass) && !process->exited && !find_runtime_blocks(&work))
-		deliver_runtime_blocks(scan->scanner, process, &work.runtime_blocks, clock_now());
+	if (!read_files(&work.pass))
+		tell_runtime_blocks(&work);
 	process_heap_release(&work.pass.heap);
 	free(work.runtime_blocks.ranges);
 }
 
+/* The files have been read. */
 static int copy_process(struct process_scan *work)
 {
-	return read_files(&work->pass) ?: process_pause(&work->pass) ?: find_runtime_blocks(work);
+	int err = process_pause(&work->pass);
+
+	return err ? err : find_runtime_blocks(work);
 }
 
 static int match_suppressions(void *data)
@@ -186,11 +199,15 @@ static void find_holders(struct process_scan *work)
 
 static int scan_once(struct process_scan *work)
 {
-	const struct scan_pass *pass = &work->pass;
+	struct scan_pass *pass = &work->pass;
+	int err;
 
 	if (pass->process->suspect_count)
 		scanner_wait(pass->scan->scanner, pass->process->resumed + BETWEEN_PASSES, -1);
-	return copy_process(work) ?: judge(work);
+	err = read_files(pass);
+	if (!err)
+		err = copy_process(work);
+	return err ? err : judge(work);
 }
 
 static int compare_blocks(const void *left, const void *right)
@@ -310,13 +327,53 @@ void process_scan_running(struct process_target *scan, struct scanned_process *p
 		deliver(&work);
 		keep_suspects(&work.pass);
 	}
+	if (err && !scan->scanner->failure)
+		tell_runtime_blocks(&work);
 	finish(&work, err);
+}
+
+static int count_down(void *context, const struct object *object UNUSED)
+{
+	size_t *left = context;
+
+	return !(*left)--;
+}
+
+/* What the runtime's globals lead to is reachable, so such a process need not be stopped. */
+static bool has_only_runtime_blocks(struct process_scan *work)
+{
+	const struct live_view *live = work->pass.scan->scanner->live;
+	size_t left;
+
+	if (find_runtime_blocks(work))
+		return false;
+	left = work->runtime_blocks.count;
+	return !live->visit_space(live, work->pass.process->space, count_down, &left);
+}
+
+/* The part of the scan for which the process waits. It leaves no blocks if none needs judging. */
+static int copy_exiting(struct process_scan *work)
+{
+	struct scan_pass *pass = &work->pass;
+	int err = read_files(pass);
+
+	if (err)
+		return err;
+	if (pass->scan->demand == SCAN_BY_DEFAULT && has_only_runtime_blocks(work)) {
+		deliver_runtime_blocks(pass->scan->scanner, pass->process, &work->runtime_blocks,
+				       clock_now());
+		return 0;
+	}
+	err = copy_process(work);
+	if (err && !pass->scan->scanner->failure)
+		tell_runtime_blocks(work);
+	return err;
 }
 
 void process_scan_exiting(struct process_target *scan, struct scanned_process *process, pid_t tid)
 {
 	struct process_scan work = { { scan, process, true, tid }, .began = clock_now() };
-	int err = process_has_blocks(scan, process) ? copy_process(&work) : 0;
+	int err = process_has_blocks(scan, process) ? copy_exiting(&work) : 0;
 
 	process->had_last_scan = true;
 	scan_resume_exit(scan, process->space, process->pid);
@@ -324,6 +381,9 @@ void process_scan_exiting(struct process_target *scan, struct scanned_process *p
 		err = judge(&work);
 		if (!err)
 			deliver(&work);
+		else
+			deliver_runtime_blocks(scan->scanner, process, &work.runtime_blocks,
+					       work.pass.time);
 	}
 	finish(&work, err);
 }

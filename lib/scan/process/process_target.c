@@ -1,9 +1,11 @@
 /*
  * Learns of processes from the events, and scans each one at every snapshot, at its exit, and at
  * the end. After a failure the evidence is incomplete until a later scan of that process succeeds.
+ * enum scan_demand tells how much of this holds for a scan that the user has not asked for.
  */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 
 #include "option.h"
 #include "process_internal.h"
@@ -13,6 +15,7 @@
 /* Of --max-memory. A map of freed memory takes a 64th of the heap that it describes. */
 #define FREED_MAP_SHARE 32
 #define MAX_WARNINGS 10
+#define MAX_REMARKS 2
 
 static struct process_target *scan_of(const struct scanner *scanner)
 {
@@ -83,11 +86,30 @@ static int before_drain(struct scanner *scanner)
 	return freezer_serve(scan_of(scanner)->freezer);
 }
 
+/* The user has not asked for this scan, so its cause takes one line and has no advice. */
+static void remark(struct process_target *scan, const struct scanned_process *process,
+		   const char *why)
+{
+	const struct log *notes = scan->scanner->notes;
+
+	if (scan->warning_count < MAX_REMARKS)
+		log_printf(notes, "process %d was not fully scanned: %.*s", process->pid,
+			   (int)strcspn(why, "\n"), why);
+	else if (scan->warning_count == MAX_REMARKS)
+		log_printf(notes,
+			   "more processes were not fully scanned; --scan gives the reasons");
+	scan->warning_count++;
+}
+
 /* Each snapshot may fail alike, and so may each of a thousand commands in a script. */
 void scan_warn(struct process_target *scan, const struct scanned_process *process, const char *why)
 {
 	uint64_t hash = hash_bytes(why, strlen(why), process->space);
 
+	if (scan->demand != SCAN_REQUIRED) {
+		remark(scan, process, why);
+		return;
+	}
 	if (hash == scan->last_warning || scan->warning_count > MAX_WARNINGS)
 		return;
 	scan->last_warning = hash;
@@ -151,18 +173,34 @@ static void scan_exiting(struct process_target *scan)
 		turns--;
 }
 
+/* Only the launched command is our child. It stays a zombie until the run loop collects it. */
+static const char *explain_early_end(const struct process_target *scan, pid_t pid)
+{
+	siginfo_t end = { 0 };
+
+	if (!scan->launched)
+		return "it ended before its scan\n"
+		       "  a process that we attach to is not held at its exit: end the run first";
+	waitid(P_PID, (id_t)pid, &end, WEXITED | WNOHANG | WNOWAIT);
+	if (end.si_code == CLD_KILLED || end.si_code == CLD_DUMPED)
+		return "it ended before its scan, by a signal\n"
+		       "  end the run first, with --duration; --engine uprobe --scan scans at a crash too";
+	if (end.si_code == CLD_EXITED)
+		return "it ended before its scan, without calling exit(), as Go programs do\n"
+		       "  --engine uprobe --scan scans at every kind of exit";
+	return "it ended before its scan, by a signal or without calling exit()\n"
+	       "  Go programs and daemon() skip exit(); --engine uprobe --scan scans at every kind of exit";
+}
+
 static void reap(struct process_target *scan, struct scanned_process *process)
 {
 	bool missed =
 		!process->replaced && !process->had_last_scan && process_has_blocks(scan, process);
 
-	if (missed && scan->target.runtime_only) {
-		scan->target.runtime_unread = true;
-	} else if (missed) {
+	scan->target.runtime_unread |= missed && scan->demand != SCAN_REQUIRED;
+	if (missed && scan->demand != SCAN_NOT_WANTED) {
 		process->unproven = true;
-		scan_warn(scan, process,
-			  "it ended before its scan\n"
-			  "  it crashed or was killed, or we had only attached: end the run first");
+		scan_warn(scan, process, explain_early_end(scan, process->pid));
 	}
 	scan->unscanned += process->unproven && !process->replaced;
 	drop_process(scan, process);
@@ -172,21 +210,26 @@ static void poll_processes(struct scanner *scanner)
 {
 	struct process_target *scan = scan_of(scanner);
 	struct scanned_process *process, *next;
-	bool unproven = false;
+	bool unproven = false, pending = false;
 
 	scan_exiting(scan);
 	TAILQ_FOREACH_SAFE(process, &scan->processes, link, next) {
-		if (process->exited)
+		if (process->exited) {
 			reap(scan, process);
-		else
-			unproven |= process->unproven;
+			continue;
+		}
+		unproven |= process->unproven;
+		pending |= !process->had_last_scan;
 	}
-	scan->target.incomplete = scan->unscanned || unproven;
+	unproven |= scan->unscanned > 0;
+	scan->target.incomplete = scan->demand == SCAN_REQUIRED && unproven;
+	scan->target.partial = scan->demand == SCAN_BY_DEFAULT && (unproven || pending);
 }
 
 static void scan_all(struct scanner *scanner, bool last)
 {
 	struct process_target *scan = scan_of(scanner);
+	bool pauses = scan->demand == SCAN_REQUIRED || (scan->demand == SCAN_BY_DEFAULT && last);
 	struct scanned_process *newest, *process;
 
 	if (!scanner_drain(scanner, DRAIN_SETTLED))
@@ -194,10 +237,10 @@ static void scan_all(struct scanner *scanner, bool last)
 	newest = TAILQ_LAST(&scan->processes, process_list);
 	TAILQ_FOREACH(process, &scan->processes, link) {
 		if (!scanner->failure && !process->exited && !process->had_last_scan) {
-			if (scan->target.runtime_only)
-				process_scan_runtime(scan, process);
-			else
+			if (pauses)
 				process_scan_running(scan, process);
+			else
+				process_scan_runtime(scan, process);
 			process->had_last_scan = last && !process->unproven;
 		}
 		scan_exiting(scan);
@@ -246,7 +289,8 @@ static void close_target(struct scan_target *target)
 	free(scan);
 }
 
-int process_target_open(struct scan_target **result, const struct engine_hooks *hooks)
+int process_target_open(struct scan_target **result, const struct engine_hooks *hooks,
+			enum scan_demand demand)
 {
 	struct process_target *scan = calloc(1, sizeof(*scan));
 
@@ -254,19 +298,13 @@ int process_target_open(struct scan_target **result, const struct engine_hooks *
 		return -ENOMEM;
 	scan->target = (struct scan_target){ start,	     take,     before_drain,
 					     poll_processes, scan_all, close_target };
+	scan->target.runtime_only = demand == SCAN_NOT_WANTED;
+	if (scan->target.runtime_only)
+		scan->target.before_drain = NULL;
 	scan->hooks = hooks;
+	scan->demand = demand;
+	scan->announced = demand == SCAN_BY_DEFAULT;
 	TAILQ_INIT(&scan->processes);
 	*result = &scan->target;
 	return 0;
-}
-
-int runtime_target_open(struct scan_target **result, const struct engine_hooks *hooks)
-{
-	int err = process_target_open(result, hooks);
-
-	if (!err) {
-		(*result)->runtime_only = true;
-		(*result)->before_drain = NULL;
-	}
-	return err;
 }
