@@ -28,6 +28,9 @@ struct module {
 	 * may clear frame->named, to be asked again by a later report.
 	 */
 	void (*name_frame)(struct module *module, struct frame *frame);
+	/* A library's other names, which suppressions match. Each is NULL if unknown. */
+	const char *soname;
+	const char *loaded_as; /* the path that the loader opened, if it differs from `path` */
 };
 
 /* A place in the source. */
@@ -36,6 +39,12 @@ struct line {
 	const char *file; /* or NULL */
 	uint32_t number; /* or 0 */
 	bool wrapper; /* the function takes a size and returns void *, as malloc() does */
+	/*
+	 * The function's name in valgrind's suppressions: its shortest symbol, mangled and with its
+	 * version; of an inlined call, its bare name in the source. NULL if that is `function`.
+	 */
+	const char *symbol;
+	const char *aliases; /* its other names, demangled and joined by newlines; or NULL */
 };
 
 struct frame {
@@ -86,6 +95,7 @@ struct frame_text {
 	const struct line *lines;
 	uint32_t line_count;
 	uint32_t instance; /* tells apart modules of one path and build id */
+	const char *soname, *loaded_as;
 };
 
 /* Past max_memory bytes (0: no limit), every new stack is its space's STACK_OVERFLOW stack. */

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "util/base.h"
@@ -11,6 +12,7 @@
 #include "util/wildcard.h"
 
 #define KERNEL_IMAGE "[kernel.kallsyms]"
+#define INTERCEPTOR "__interceptor_"
 
 bool patterns_match(const char *const *patterns, size_t count, const char *text)
 {
@@ -60,15 +62,46 @@ bool kernel_module_matches(const struct frame *frame, const char *pattern)
 	return wildcard_matches(wanted, name);
 }
 
+static bool alias_matches(const struct line *line, const char *pattern)
+{
+	char *copy = line->aliases ? strdup(line->aliases) : NULL;
+	bool found = false;
+
+	for (char *rest = copy; rest && !found;)
+		found = wildcard_matches(pattern, strsep(&rest, "\n"));
+	free(copy);
+	return found;
+}
+
+/* LeakSanitizer's stacks have its own copies of malloc(), strdup() and others under this name. */
+static bool names_interceptor(const char *pattern, const char *function)
+{
+	size_t length;
+
+	pattern += *pattern == '^';
+	if (!function || !str_starts_with(pattern, INTERCEPTOR))
+		return false;
+	pattern += strlen(INTERCEPTOR);
+	length = strcspn(pattern, "$");
+	return !strncmp(pattern, function, length) && !function[length];
+}
+
 bool frame_matches(const struct frame *frame, const char *pattern)
 {
+	const struct module *module = frame->module;
+
 	for (uint32_t i = 0; i < frame->line_count; i++) {
-		if (wildcard_matches(pattern, frame->lines[i].function) ||
-		    wildcard_matches(pattern, frame->lines[i].file))
+		const struct line *line = &frame->lines[i];
+
+		if (wildcard_matches(pattern, line->function) ||
+		    wildcard_matches(pattern, line->file) || alias_matches(line, pattern) ||
+		    names_interceptor(pattern, line->function))
 			return true;
 	}
-	return frame->module && (wildcard_matches(pattern, frame->module->path) ||
-				 kernel_module_matches(frame, pattern));
+	return module && (wildcard_matches(pattern, module->path) ||
+			  wildcard_matches(pattern, module->soname) ||
+			  wildcard_matches(pattern, module->loaded_as) ||
+			  kernel_module_matches(frame, pattern));
 }
 
 /* Lowers `first` to the index of the first pattern that the frame matches. */

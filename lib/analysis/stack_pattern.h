@@ -13,7 +13,7 @@ bool frame_is_in_kernel_module(const struct frame *frame);
 /* By the module's bare name, in which - and _ are the same, as they are to modprobe. */
 bool kernel_module_matches(const struct frame *frame, const char *pattern);
 
-/* By function, source file or module, inlined calls included. */
+/* By any name of its function or its module, or by its source file. Inlined calls count too. */
 bool frame_matches(const struct frame *frame, const char *pattern);
 
 /* Tries patterns on many stacks, and each frame only once. Fill in the first two members. */

@@ -5,18 +5,33 @@
 #include <string.h>
 
 #include "stack_pattern.h"
-#include "suppress_builtin.h"
+#include "suppressions/suppress_builtin.h"
+#include "suppressions/valgrind_kinds.h"
 #include "util/arena.h"
 #include "util/array.h"
+#include "util/base.h"
 #include "util/hashmap.h"
 #include "util/str.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define LEAK_TYPE "leak:"
 
-static int add_line(struct suppressions *list, char *line, const char *name, size_t number,
-		    struct error *error)
+static int add_valgrind_line(struct suppressions *list, struct valgrind_reader *reader, char *line,
+			     size_t number, struct error *error)
 {
+	int result;
+
+	if (ARRAY_RESERVE(list->entries, list->entry_capacity, list->entry_count + 1))
+		return -ENOMEM;
+	result = valgrind_read_line(reader, line, number, &list->entries[list->entry_count], error);
+	list->entry_count += result > 0;
+	return MIN(result, 0);
+}
+
+static int add_line(struct suppressions *list, struct valgrind_reader *reader, char *line,
+		    size_t number, struct error *error)
+{
+	const char *name = reader->file;
 	char *pattern;
 
 	if (str_starts_with(line, BYTE_ORDER_MARK))
@@ -24,11 +39,14 @@ static int add_line(struct suppressions *list, char *line, const char *name, siz
 	line = str_trim(line);
 	if (!*line || *line == '#')
 		return 0;
+	if (valgrind_wants_line(reader, line))
+		return add_valgrind_line(list, reader, line, number, error);
 	if (!str_starts_with(line, LEAK_TYPE))
-		return error_usage(error,
-				   "%s:%zu: \"%.200s\" is no suppression\n"
-				   "  write leak:PATTERN, or start a comment with #",
-				   name, number, line);
+		return error_usage(
+			error,
+			"%s:%zu: \"%.200s\" is no suppression\n"
+			"  write leak:PATTERN, open an entry for valgrind with {, or start a comment with #",
+			name, number, line);
 	pattern = str_trim(line + strlen(LEAK_TYPE));
 	if (!*pattern)
 		return error_usage(error,
@@ -46,23 +64,26 @@ static int add_line(struct suppressions *list, char *line, const char *name, siz
 
 int suppressions_read(struct suppressions *list, FILE *in, const char *name, struct error *error)
 {
+	struct valgrind_reader reader = { name };
 	size_t capacity = 0, number = 0;
 	char *line = NULL;
 	ssize_t length;
 	int err = 0;
 
 	while (!err && (length = getline(&line, &capacity, in)) >= 0) {
-		number++;
 		if (memchr(line, '\0', (size_t)length))
 			err = error_usage(error, "%s is not plain text\n  save it as UTF-8", name);
 		/* A lone carriage return ends a line too. */
-		for (char *rest = line; !err && rest;)
-			err = add_line(list, strsep(&rest, "\r"), name, number, error);
+		for (char *rest = line; !err && rest;) {
+			err = add_line(list, &reader, strsep(&rest, "\r"), ++number, error);
+			if (rest && !rest[strspn(rest, "\r\n")])
+				break;
+		}
 	}
 	if (!err && !feof(in))
 		err = error_system(error, "cannot read %s: %m", name);
 	free(line);
-	return err;
+	return valgrind_read_end(&reader, err, error);
 }
 
 void suppressions_release(struct suppressions *list)
@@ -70,6 +91,9 @@ void suppressions_release(struct suppressions *list)
 	for (size_t i = 0; i < list->count; i++)
 		free(list->patterns[i]);
 	free(list->patterns);
+	for (size_t i = 0; i < list->entry_count; i++)
+		valgrind_entry_release(&list->entries[i]);
+	free(list->entries);
 	*list = (struct suppressions){ 0 };
 }
 
@@ -91,7 +115,8 @@ bool suppressions_match(const struct suppressions *list, const struct stack *sta
 struct suppress_pass {
 	struct profile *profile;
 	struct stack_filter filter;
-	struct hashmap dropped; /* the stacks whose rows have gone */
+	struct valgrind_view valgrind;
+	struct hashmap dropped, shown; /* the stacks of the rows that go, and of those that stay */
 	struct suppressed *entries;
 	size_t count, capacity;
 };
@@ -116,28 +141,86 @@ static int count(struct suppress_pass *pass, const char *pattern, bool built_in,
 	return 0;
 }
 
-/* 1 if the row is suppressed, 0 if it stays, or a negative errno. */
-static int suppress_row(struct suppress_pass *pass, const struct row *row)
+/* Why a row goes. */
+struct suppress_reason {
+	const char *pattern; /* NULL if it stays */
+	bool built_in;
+};
+
+static int find_reason(struct suppress_pass *pass, const struct row *row,
+		       struct suppress_reason *reason)
 {
 	const struct stack *stack = row->stack;
+	struct valgrind_outcome valgrind;
 	const char *what;
 	size_t first;
-	int err = stack_filter_match(&pass->filter, stack, &first);
+	int err;
 
+	*reason = (struct suppress_reason){ 0 };
+	/* A row with nothing live hides nothing, and shows that the stack was seen. */
+	if ((tally_empty(row->live) && tally_empty(row->before)) || stack->detail == STACK_OVERFLOW)
+		return 0;
+	err = stack_filter_match(&pass->filter, stack, &first);
 	if (err)
 		return err;
-	if (first < pass->filter.count)
-		err = count(pass, pass->filter.patterns[first], false, row->live);
+	if (first < pass->filter.count) {
+		reason->pattern = pass->filter.patterns[first];
+		return 0;
+	}
+	valgrind = valgrind_judge(&pass->valgrind, row);
+	if (valgrind.hidden_by)
+		reason->pattern = valgrind.hidden_by->label;
 	else if (pass->profile->origin.traits & ORIGIN_RUNTIME_BLOCKS &&
 		 runtime_block(stack, &what))
-		err = count(pass, what, true, row->live);
+		*reason = (struct suppress_reason){ what, true };
 	else if (row->runtime && runtime_may_keep(stack))
-		return count(pass, "blocks that a runtime keeps for itself", true, row->live) ?: 1;
-	else
-		return 0;
-	if (!err)
-		err = hashmap_put(&pass->dropped, (uintptr_t)stack, pass);
-	return err ? err : 1;
+		*reason =
+			(struct suppress_reason){ "blocks that a runtime keeps for itself", true };
+	return 0;
+}
+
+static int survey_direct_leaks(struct suppress_pass *pass)
+{
+	const struct profile *profile = pass->profile;
+	struct valgrind_view *view = &pass->valgrind;
+
+	for (size_t i = 0; view->count && !view->shows_direct_leak && i < profile->row_count; i++) {
+		struct suppress_reason reason;
+		int err;
+
+		if (!row_is_directly_lost(&profile->rows[i]))
+			continue;
+		err = find_reason(pass, &profile->rows[i], &reason);
+		if (err)
+			return err;
+		view->has_direct_leak = true;
+		view->shows_direct_leak = !reason.pattern;
+	}
+	return 0;
+}
+
+/* An object does not tell which of its stack's rows it is in, so it stays while any of them does.
+ */
+static int drop_objects(struct suppress_pass *pass)
+{
+	struct profile *profile = pass->profile;
+	size_t kept = 0;
+
+	for (size_t i = 0; profile->object_count && i < profile->row_count; i++) {
+		const struct row *row = &profile->rows[i];
+
+		if (!tally_empty(row->live) &&
+		    hashmap_put(&pass->shown, (uintptr_t)row->stack, pass))
+			return -ENOMEM;
+	}
+	for (size_t i = 0; i < profile->object_count; i++) {
+		uintptr_t stack = (uintptr_t)profile->objects[i].stack;
+
+		if (!hashmap_get(&pass->dropped, stack) || hashmap_get(&pass->shown, stack))
+			profile->objects[kept++] = profile->objects[i];
+	}
+	profile->object_count = kept;
+	return 0;
 }
 
 static int suppress_rows(struct suppress_pass *pass)
@@ -147,30 +230,27 @@ static int suppress_rows(struct suppress_pass *pass)
 
 	for (size_t i = 0; i < profile->row_count; i++) {
 		const struct row *row = &profile->rows[i];
-		/* A row with nothing live hides nothing, and shows that the stack was seen. */
-		bool empty = tally_empty(row->live) && tally_empty(row->before);
-		int result =
-			empty || row->stack->detail == STACK_OVERFLOW ? 0 : suppress_row(pass, row);
+		struct suppress_reason reason;
+		int err = find_reason(pass, row, &reason);
 
-		if (result < 0)
-			return result;
-		if (!result)
+		if (err)
+			return err;
+		if (!reason.pattern)
 			profile->rows[kept++] = *row;
+		else if (count(pass, reason.pattern, reason.built_in, row->live) ||
+			 hashmap_put(&pass->dropped, (uintptr_t)row->stack, pass))
+			return -ENOMEM;
 	}
 	profile->row_count = kept;
-	kept = 0;
-	for (size_t i = 0; i < profile->object_count; i++) {
-		if (!hashmap_get(&pass->dropped, (uintptr_t)profile->objects[i].stack))
-			profile->objects[kept++] = profile->objects[i];
-	}
-	profile->object_count = kept;
-	return 0;
+	return drop_objects(pass);
 }
 
 int profile_suppress(struct profile *profile, const struct suppressions *list)
 {
 	struct suppress_pass pass = {
-		.profile = profile, .filter = { (const char *const *)list->patterns, list->count }
+		.profile = profile,
+		.filter = { (const char *const *)list->patterns, list->count },
+		.valgrind = { list->entries, list->entry_count },
 	};
 	int err = 0;
 
@@ -182,6 +262,8 @@ int profile_suppress(struct profile *profile, const struct suppressions *list)
 		err = count(&pass, old->pattern, old->built_in, old->matched);
 	}
 	if (!err)
+		err = survey_direct_leaks(&pass);
+	if (!err)
 		err = suppress_rows(&pass);
 	if (!err && pass.count) {
 		profile->suppressed = arena_copy(profile->arena, pass.entries,
@@ -191,6 +273,7 @@ int profile_suppress(struct profile *profile, const struct suppressions *list)
 	}
 	stack_filter_release(&pass.filter);
 	hashmap_clear(&pass.dropped, NULL);
+	hashmap_clear(&pass.shown, NULL);
 	free(pass.entries);
 	return err;
 }

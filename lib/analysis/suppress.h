@@ -4,21 +4,26 @@
 #include "error.h"
 #include "profile.h"
 
+struct valgrind_entry;
+
 /* A zeroed list is empty. */
 struct suppressions {
-	char **patterns;
+	char **patterns; /* of LeakSanitizer's lines */
 	size_t count, capacity;
+	struct valgrind_entry *entries;
+	size_t entry_count, entry_capacity;
 };
 
-/* Adds the "leak:PATTERN" lines of a file. `name` is for messages. */
+/* Adds a file in LeakSanitizer's form or in valgrind's. `name` is for messages. */
 int suppressions_read(struct suppressions *list, FILE *in, const char *name, struct error *error);
 void suppressions_release(struct suppressions *list);
 
-/* Whether a line matches. It names the stack. */
+/* Whether one of the patterns matches. It names the stack. */
 bool suppressions_match(const struct suppressions *list, const struct stack *stack);
 
 /*
- * Moves the rows and objects that match out of a finished profile, and counts them under the
- * first line that matches. A process's runtime blocks go too. The order of the rest stays.
+ * Moves the rows and objects that match out of a finished profile, and counts them under the first
+ * pattern that matches, or else the first entry. A process's runtime blocks go too. The order of
+ * the rest stays.
  */
 int profile_suppress(struct profile *profile, const struct suppressions *list);

@@ -188,6 +188,10 @@ static struct module *import_module(struct stack_table *table, const struct fram
 	found = hashmap_find(&table->modules, hash, same_module, &model);
 	if (found)
 		return &found->module;
+	model.module.soname = text->soname;
+	model.module.loaded_as = text->loaded_as;
+	if (!adopt(table, &model.module.soname) || !adopt(table, &model.module.loaded_as))
+		return NULL;
 	found = arena_copy(table->arena, &model, sizeof(model));
 	return found && enter(&table->modules, hash, NULL, found) ? &found->module : NULL;
 }
@@ -253,7 +257,8 @@ struct frame *stack_table_import(struct stack_table *table, const struct frame_t
 		return NULL;
 	for (uint32_t i = 0; i < text->line_count; i++) {
 		lines[i] = text->lines[i];
-		if (!adopt(table, &lines[i].function) || !adopt(table, &lines[i].file))
+		if (!adopt(table, &lines[i].function) || !adopt(table, &lines[i].file) ||
+		    !adopt(table, &lines[i].symbol) || !adopt(table, &lines[i].aliases))
 			return NULL;
 	}
 	model.lines = lines;

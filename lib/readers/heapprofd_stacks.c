@@ -246,7 +246,7 @@ static bool read_line(struct stack_builder *builder, struct pb message, struct l
 static int add_address(struct hashmap *symbols, struct stack_builder *builder,
 		       struct frame_text text, struct pb address)
 {
-	struct line lines[MAX_INLINED];
+	struct line lines[MAX_INLINED] = { 0 };
 	struct frame *frame;
 	struct pb line;
 

@@ -35,6 +35,11 @@ struct dsos *dsos_new(const char *const *debug_dirs, size_t debug_dir_count,
 	return dsos;
 }
 
+void dsos_want_load_names(struct dsos *dsos)
+{
+	dsos->wants_load_names = true;
+}
+
 static void free_list(struct dso *dso)
 {
 	for (struct dso *next; dso; dso = next) {
@@ -44,6 +49,7 @@ static void free_list(struct dso *dso)
 			close(dso->fd);
 		if (dso->root >= 0)
 			close(dso->root);
+		free(dso->load_name);
 		free(dso);
 	}
 }
@@ -127,6 +133,7 @@ struct dso *dso_new(struct dsos *dsos, struct dso **list, const char *path, int 
 		.path = dso->path,
 		.build_id = dso->elf.build_id.hex[0] ? dso->elf.build_id.hex : NULL,
 		.name_frame = name_frame,
+		.soname = dso->elf.soname[0] ? dso->elf.soname : NULL,
 	};
 	dso->dsos = dsos;
 	dso->fd = MAX(fd, -1);
@@ -134,6 +141,20 @@ struct dso *dso_new(struct dsos *dsos, struct dso **list, const char *path, int 
 	dso->next = *list;
 	*list = dso;
 	return dso;
+}
+
+void dso_offer_load_name(struct dso *dso, pid_t pid, const char *path)
+{
+	char ours[PATH_MAX + 32];
+	struct stat status;
+
+	dso->load_name_is_final = true;
+	snprintf(ours, sizeof(ours), "/proc/%d/%s/%s", pid, *path == '/' ? "root" : "cwd", path);
+	if (!strcmp(path, dso->path) || stat(ours, &status) ||
+	    status.st_dev != dso->status.st_dev || status.st_ino != dso->status.st_ino)
+		return;
+	dso->load_name = strdup(path);
+	dso->module.loaded_as = dso->load_name;
 }
 
 /* Every process of one word size has the same vdso as we do. */

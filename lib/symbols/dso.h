@@ -1,8 +1,8 @@
 /*
  * The inside of struct dsos, for the files of this folder; others include mappings.h.
  *
- * The thread that traces opens dsos, and never changes one afterwards. The thread that names
- * frames alone touches `symbolizer`, so the two share no handle of libelf or libdw.
+ * The thread that traces opens dsos, and never changes one that a frame points into. The thread
+ * that names frames alone touches `symbolizer`, so the two share no handle of libelf or libdw.
  */
 #pragma once
 
@@ -23,6 +23,8 @@ struct dso {
 	int root; /* as in struct debug_wanted */
 	struct stat status; /* when it was opened */
 	struct elf_summary elf;
+	bool load_name_is_final; /* for the thread that traces */
+	char *load_name; /* what module.loaded_as points to */
 
 	struct symbolizer *symbolizer;
 	bool symbolizer_tried;
@@ -35,12 +37,16 @@ struct dsos {
 	struct hashmap by_identity; /* the device and inode, as mappings give them */
 	struct hashmap by_path; /* the path and build id of those that have no identity */
 	uint64_t generations;
+	bool wants_load_names;
 	struct perf_maps perf_maps;
 	struct dso *kernel_files; /* for the thread that names */
 };
 
 /* The file behind a mapping of a process. NULL only if memory runs out. */
 struct dso *dsos_open(struct dsos *dsos, pid_t pid, const struct mapping *mapping);
+
+/* Takes the path under which a process has loaded it, if that still leads to the same file. */
+void dso_offer_load_name(struct dso *dso, pid_t pid, const char *path);
 
 /* Takes the descriptor, which may be negative, and puts the result at the head of a list. */
 struct dso *dso_new(struct dsos *dsos, struct dso **list, const char *path, int fd);

@@ -50,11 +50,41 @@ int elf_file_open(int at, const char *path_format, ...)
 	return fd < 0 ? error_from_errno() : fd;
 }
 
+/* The segments lead to the name, since a library needs no table of sections. */
+static void read_soname(Elf *elf, const GElf_Phdr *dynamic, struct elf_summary *summary)
+{
+	Elf_Data *data =
+		elf_getdata_rawchunk(elf, (int64_t)dynamic->p_offset, dynamic->p_filesz, ELF_T_DYN);
+	uint64_t strings = 0, name = 0;
+	GElf_Dyn entry;
+
+	for (int i = 0; data && gelf_getdyn(data, i, &entry) && entry.d_tag != DT_NULL; i++) {
+		if (entry.d_tag == DT_STRTAB)
+			strings = entry.d_un.d_ptr;
+		if (entry.d_tag == DT_SONAME)
+			name = entry.d_un.d_val;
+	}
+	for (size_t i = 0; name && i < summary->segment_count; i++) {
+		const struct elf_segment *segment = &summary->segments[i];
+		uint64_t offset = strings + name - segment->address;
+
+		if (offset >= segment->file_size)
+			continue;
+		data = elf_getdata_rawchunk(elf, (int64_t)(segment->file_offset + offset),
+					    MIN(segment->file_size - offset, NAME_MAX), ELF_T_BYTE);
+		if (data)
+			snprintf(summary->soname, sizeof(summary->soname), "%.*s",
+				 (int)data->d_size, (const char *)data->d_buf);
+	}
+}
+
 static void read_segments(Elf *elf, struct elf_summary *summary)
 {
-	GElf_Phdr header;
+	GElf_Phdr header, dynamic = { 0 };
 
 	for (int i = 0; gelf_getphdr(elf, i, &header); i++) {
+		if (header.p_type == PT_DYNAMIC)
+			dynamic = header;
 		summary->interpreted |= header.p_type == PT_INTERP;
 		if (header.p_type != PT_LOAD ||
 		    summary->segment_count == ARRAY_SIZE(summary->segments))
@@ -66,6 +96,8 @@ static void read_segments(Elf *elf, struct elf_summary *summary)
 			.executable = header.p_flags & PF_X,
 		};
 	}
+	if (dynamic.p_filesz)
+		read_soname(elf, &dynamic, summary);
 }
 
 static bool is_zstd(Elf_Scn *section, const GElf_Shdr *header, GElf_Chdr *packing)

@@ -1,6 +1,7 @@
 /* The little that is read from an ELF file before any of its names are wanted. */
 #pragma once
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -25,6 +26,7 @@ struct elf_summary {
 	bool has_dwarf;
 	bool has_zstd; /* some section is compressed with zstd */
 	int class, machine;
+	char soname[NAME_MAX + 1]; /* empty if it has none */
 };
 
 struct build_id build_id_of(const void *bytes, size_t size);

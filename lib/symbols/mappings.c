@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "dso.h"
+#include "load_names.h"
 #include "maps_file.h"
 #include "util/array.h"
 #include "util/base.h"
@@ -286,11 +287,41 @@ static int take_listed(void *context, const struct mapping *mapping, const char 
 	return add_unknown(walk) ?: executable ? add_range(walk->mappings, range) : 0;
 }
 
+static bool lacks_load_name(const struct range *range)
+{
+	return has_elf(range) && !range->dso->load_name_is_final;
+}
+
+static void take_load_name(void *context, uint64_t bias, const char *path)
+{
+	const struct mappings *mappings = context;
+
+	for (size_t i = 0; i < mappings->count; i++) {
+		const struct range *range = &mappings->ranges[i];
+
+		if (range->bias == bias && lacks_load_name(range))
+			dso_offer_load_name(range->dso, mappings->pid, path);
+	}
+}
+
+static void find_load_names(struct mappings *mappings)
+{
+	for (size_t i = 0; mappings->dsos->wants_load_names && i < mappings->count; i++) {
+		if (lacks_load_name(&mappings->ranges[i])) {
+			load_names_visit(mappings->pid, take_load_name, mappings);
+			return;
+		}
+	}
+}
+
 int mappings_load(struct mappings *mappings)
 {
 	struct maps_walk walk = { mappings };
+	int err = maps_file_visit(mappings->pid, take_listed, &walk) ?: add_unknown(&walk);
 
-	return maps_file_visit(mappings->pid, take_listed, &walk) ?: add_unknown(&walk);
+	if (!err)
+		find_load_names(mappings);
+	return err;
 }
 
 /* No event tells of an unmapping, so a library may have gone; a program cannot have. */
@@ -365,6 +396,11 @@ struct frame *mappings_frame(struct mappings *mappings, struct stack_table *stac
 {
 	const struct range *range = find(mappings, address - 1);
 
+	/* Once a frame points into the module, the thread that names frames may read it. */
+	if (range && lacks_load_name(range)) {
+		find_load_names(mappings);
+		range->dso->load_name_is_final = true;
+	}
 	if (range && range->dso)
 		return stack_table_frame(stacks, &range->dso->module, address - range->bias,
 					 address);

@@ -19,6 +19,8 @@ struct mappings;
 struct dsos *dsos_new(const char *const *debug_dirs, size_t debug_dir_count,
 		      const struct log *notes);
 void dsos_free(struct dsos *dsos);
+/* From now on, modules get their `loaded_as`. That takes a look into the memory of each process. */
+void dsos_want_load_names(struct dsos *dsos);
 
 /*
  * The module of a file on this machine, for stack_table_frame(): an offset in it is the ELF address

@@ -184,8 +184,8 @@ static const char *function_name(Dwarf_Die *die)
 
 static struct line line_in(Dwarf_Die *function)
 {
-	return (struct line){ function_name(function),
-			      .wrapper = signature_is_allocator(function) };
+	return (struct line){ function_name(function), .wrapper = signature_is_allocator(function),
+			      .symbol = dwarf_diename(function) };
 }
 
 /* Moves to the block or inlined call, right inside `scope`, that covers the address. */

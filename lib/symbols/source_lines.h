@@ -15,7 +15,7 @@ bool source_lines_out_of_memory(const struct source_lines *index);
 
 /*
  * Fills in up to `room` lines, innermost first, and returns how many; the last is the real
- * function's. Names are still mangled, and belong to the DWARF.
+ * function's. Names are still mangled, and belong to the DWARF. Each `symbol` is the bare name.
  */
 size_t source_lines_find(struct source_lines *index, uint64_t address, struct line *lines,
 			 size_t room);

@@ -7,6 +7,7 @@
 #include <elfutils/libdwelf.h>
 #include <elfutils/libdwfl.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -18,8 +19,11 @@
 #include "util/array.h"
 #include "util/base.h"
 #include "util/hashmap.h"
+#include "util/str.h"
 
 #define MAX_INLINED 64
+/* A linker may fold thousands of identical functions into one. */
+#define MAX_ALIASES 64
 
 struct symbol {
 	uint64_t start, end;
@@ -269,6 +273,65 @@ static const char *readable(struct symbolizer *symbolizer, const char *raw)
 	return name && !hashmap_put(&symbolizer->readable, (uintptr_t)raw, name) ? name : raw;
 }
 
+/* valgrind's choice is the shortest name, then one that has a version, then the first in order. */
+static bool valgrind_prefers(const char *name, const char *other)
+{
+	size_t length = strcspn(name, "@"), other_length = strcspn(other, "@");
+
+	if (length != other_length)
+		return length < other_length;
+	if (!name[length] != !other[length])
+		return name[length] != '\0';
+	return strcmp(name, other) < 0;
+}
+
+static size_t add_name(const char **names, size_t count, const char *name)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (str_equal(names[i], name))
+			return count;
+	}
+	if (!name || count > MAX_ALIASES)
+		return count;
+	names[count] = name;
+	return count + 1;
+}
+
+/* NULL if there are no names, or no memory. */
+static const char *join_names(struct arena *arena, const char *const *names, size_t count)
+{
+	size_t size = 0;
+	char *text, *end;
+
+	for (size_t i = 0; i < count; i++)
+		size += strlen(names[i]) + 1;
+	text = end = size ? arena_alloc(arena, 1, size) : NULL;
+	for (size_t i = 0; text && i < count; i++) {
+		end = stpcpy(end, names[i]);
+		*end++ = i + 1 < count ? '\n' : '\0';
+	}
+	return text;
+}
+
+/* Names a real function after its best symbol. The other symbols, and DWARF's name, are aliases. */
+static void name_after_symbol(struct symbolizer *symbolizer, const struct symbol *best,
+			      struct line *line)
+{
+	const char *names[1 + MAX_ALIASES] = { readable(symbolizer, best->name) };
+	size_t count = add_name(names, 1, readable(symbolizer, line->function));
+
+	line->function = line->symbol = best->name;
+	for (const struct symbol *alias = best;
+	     alias > symbolizer->symbols && alias[-1].start == best->start;) {
+		alias--;
+		if (count <= MAX_ALIASES)
+			count = add_name(names, count, readable(symbolizer, alias->name));
+		if (valgrind_prefers(alias->name, line->symbol))
+			line->symbol = alias->name;
+	}
+	line->aliases = join_names(symbolizer->arena, names + 1, count - 1);
+}
+
 static void give_up_lines(struct symbolizer *symbolizer)
 {
 	log_printf(symbolizer->places->notes,
@@ -296,12 +359,15 @@ void symbolizer_describe(struct symbolizer *symbolizer, uint64_t return_address,
 		give_up_lines(symbolizer);
 	if (symbol) {
 		count = MAX(count, 1);
-		lines[count - 1].function = symbol->name;
+		name_after_symbol(symbolizer, symbol, &lines[count - 1]);
 	}
 	if (!count)
 		return;
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count; i++) {
 		lines[i].function = readable(symbolizer, lines[i].function);
+		if (str_equal(lines[i].symbol, lines[i].function))
+			lines[i].symbol = NULL;
+	}
 	copy = arena_copy(symbolizer->arena, lines, count * sizeof(*lines));
 	if (!copy)
 		return;

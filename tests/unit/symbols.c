@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "analysis/suppress_builtin.h"
+#include "analysis/suppressions/suppress_builtin.h"
 #include "support/unit.h"
 #include "symbols/demangle.h"
 #include "symbols/mappings.h"

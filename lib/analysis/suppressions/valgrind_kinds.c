@@ -1,0 +1,52 @@
+/*
+ * Decides which of valgrind's kinds of leak a row is, and so which entry hides it.
+ *
+ * valgrind calls one block of a lost cycle definite, where a scan calls them all indirect. It does
+ * not count an indirect leak as an error. A scan takes a pointer into a block for a pointer to it,
+ * so what valgrind calls possible is reachable here.
+ */
+#include "valgrind_kinds.h"
+
+#include "util/base.h"
+
+/* Without a scan's verdict, the entries must allow for both. */
+#define LOST_OR_NOT (LEAK_DEFINITE | LEAK_REACHABLE)
+
+bool row_is_directly_lost(const struct row *row)
+{
+	return row->verdicts & VERDICT_UNREACHABLE &&
+	       (row->live.objects > row->evidence.indirect.objects ||
+		row->live.bytes > row->evidence.indirect.bytes);
+}
+
+/* An entry of any of these kinds hides the row. 0 if no scan has judged it. */
+static uint32_t kinds_of(const struct valgrind_view *view, const struct row *row)
+{
+	if (row_is_directly_lost(row))
+		return LEAK_DEFINITE;
+	if (row->verdicts & VERDICT_UNREACHABLE)
+		return (view->has_direct_leak ? LEAK_INDIRECT : 0) |
+		       (view->shows_direct_leak ? 0 : LEAK_DEFINITE);
+	/* A scan that fails leaves the verdict "retained", but names no holder. */
+	return row->holder.root ? LEAK_REACHABLE : 0;
+}
+
+struct valgrind_outcome valgrind_judge(const struct valgrind_view *view, const struct row *row)
+{
+	uint32_t wanted = kinds_of(view, row), covered = 0;
+	struct valgrind_outcome outcome = { 0 };
+
+	for (size_t i = 0; i < view->count && !outcome.hidden_by; i++) {
+		const struct valgrind_entry *entry = &view->entries[i];
+		enum valgrind_match match = VALGRIND_NO_MATCH;
+
+		if (entry->kinds & (wanted ? wanted : LOST_OR_NOT))
+			match = valgrind_entry_match(entry, row->stack);
+		if (match != VALGRIND_MATCH)
+			continue;
+		covered |= entry->kinds;
+		if (wanted || (covered & LOST_OR_NOT) == LOST_OR_NOT)
+			outcome.hidden_by = entry;
+	}
+	return outcome;
+}

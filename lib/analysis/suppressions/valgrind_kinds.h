@@ -1,0 +1,22 @@
+/* Applies valgrind's entries to the rows of a profile, by stack and by kind of leak. */
+#pragma once
+
+#include "profile.h"
+#include "valgrind_entry.h"
+
+/* The entries, and what the other rows of the profile tell. */
+struct valgrind_view {
+	const struct valgrind_entry *entries;
+	size_t count;
+	bool has_direct_leak; /* so an indirect one need not be a cycle */
+	bool shows_direct_leak; /* one that nothing hides, which an indirect one may belong to */
+};
+
+struct valgrind_outcome {
+	const struct valgrind_entry *hidden_by; /* or NULL */
+};
+
+/* Whether it has blocks that nothing at all points to. */
+bool row_is_directly_lost(const struct row *row);
+/* The outcome for a row that is directly lost depends only on the entries. */
+struct valgrind_outcome valgrind_judge(const struct valgrind_view *view, const struct row *row);
