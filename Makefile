@@ -26,7 +26,7 @@ LIBS := $(call pkg_config,--libs $(PACKAGES)) -liberty -lm -pthread
 
 objects = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1)))
 LIB_OBJECTS := $(call objects,lib/*/*.c lib/*/*/*.c)
-AGENT_OBJECTS := $(call objects,src/agent/*.c)
+AGENT_OBJECTS := $(call objects,src/agent/*.c src/agent/preload/*.c)
 PROGRAM_OBJECTS := $(filter-out $(AGENT_OBJECTS),$(call objects,src/*.c src/*/*.c monitors/*.c monitors/*/*.c))
 PRELOAD := $(BUILD)/libperf-prof-preload.so
 ARCHIVE := $(BUILD)/libperf-prof.a
@@ -68,7 +68,7 @@ $(ARCHIVE): $(LIB_OBJECTS)
 $(BUILD)/perf-prof: $(PROGRAM_OBJECTS) $(ARCHIVE) $(LIBPERF)
 	$(call say,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
-include src/agent/agent.mk
+include src/agent/preload/preload.mk
 include src/agent/inject/inject.mk
 include src/package/package.mk
 include tests/tests.mk

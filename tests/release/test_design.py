@@ -8,9 +8,9 @@ from support import harness
 # From the bottom up: a folder may include only those before it.
 FOLDERS = """include lib/util lib/model lib/matcher lib/analysis/suppressions lib/analysis
     lib/spec lib/symbols lib/symbols/kernel lib/code lib/perf lib/probes lib/ptrace
-    lib/sources/events lib/sources/uprobe
-    lib/sources/preload lib/sources/inject lib/scan lib/scan/copy lib/scan/process lib/scan/kernel
-    lib/codec lib/formats lib/readers lib/reports lib/reports/text lib/reports/page src/agent
+    lib/sources/events lib/sources/uprobe lib/sources/preload lib/sources/inject lib/scan
+    lib/scan/copy lib/scan/process lib/scan/kernel lib/codec lib/formats lib/readers
+    lib/reports lib/reports/text lib/reports/page src/agent src/agent/preload
     src/agent/inject src/cli src/output src/run monitors/leaks monitors src/commands src""".split()
 SOURCES = [path.relative_to(harness.ROOT) for top in ["include", "lib", "monitors", "src"]
            for path in (harness.ROOT / top).rglob("*.[ch]")]

@@ -6,8 +6,8 @@
  */
 #include <stdlib.h>
 
-#include "real_functions.h"
-#include "traced_calls.h"
+#include "agent/real_functions.h"
+#include "agent/traced_calls.h"
 #include "util/base.h"
 
 /* Each form: its name here, its mangled name, what reports call it, and whether it is aligned. */

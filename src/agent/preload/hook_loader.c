@@ -9,9 +9,9 @@
 #include <errno.h>
 #include <link.h>
 
-#include "connection.h"
-#include "loaded_objects.h"
-#include "real_functions.h"
+#include "agent/connection.h"
+#include "agent/loaded_objects.h"
+#include "agent/real_functions.h"
 #include "trampoline.h"
 #include "util/base.h"
 

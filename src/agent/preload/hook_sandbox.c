@@ -10,11 +10,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "agent/connection.h"
+#include "agent/loaded_objects.h"
+#include "agent/raw_syscall.h"
+#include "agent/real_functions.h"
 #include "code/seccomp_filter.h"
-#include "connection.h"
-#include "loaded_objects.h"
-#include "raw_syscall.h"
-#include "real_functions.h"
 #include "trampoline.h"
 #include "util/base.h"
 

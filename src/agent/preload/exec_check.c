@@ -13,9 +13,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "agent/connection.h"
+#include "agent/raw_syscall.h"
 #include "code/program_check.h"
-#include "connection.h"
-#include "raw_syscall.h"
 #include "util/base.h"
 
 #define PRELOAD_IS "LD_PRELOAD="

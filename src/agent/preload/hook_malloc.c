@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "agent.h"
-#include "loaded_objects.h"
-#include "real_functions.h"
+#include "agent/agent.h"
+#include "agent/loaded_objects.h"
+#include "agent/real_functions.h"
 #include "util/base.h"
 
 /* libc's headers name these parameters in their own way. */

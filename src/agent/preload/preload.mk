@@ -14,15 +14,15 @@ $(call say,CC) $(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(AGENT_CFLAGS) -fPIC -fno-pl
 	-MMD -MP -c -o $@ $<
 endef
 
-$(AGENT_OBJECTS): $(BUILD)/%.o: %.c Makefile src/agent/agent.mk | $(BUILD)/checked
+$(AGENT_OBJECTS): $(BUILD)/%.o: %.c Makefile src/agent/preload/preload.mk | $(BUILD)/checked
 	$(compile_agent)
 
-$(AGENT_SHARED): $(BUILD)/src/agent/shared/%.o: lib/code/%.c Makefile src/agent/agent.mk | $(BUILD)/checked
+$(AGENT_SHARED): $(BUILD)/src/agent/shared/%.o: lib/code/%.c Makefile src/agent/preload/preload.mk | $(BUILD)/checked
 	$(compile_agent)
 
 # It names libdl, which is empty since glibc 2.34, so that it also loads with an older one.
-$(PRELOAD): $(AGENT_OBJECTS) $(AGENT_SHARED) src/agent/agent.map
+$(PRELOAD): $(AGENT_OBJECTS) $(AGENT_SHARED) src/agent/preload/agent.map
 	$(call say,LINK) $(CC) $(AGENT_CFLAGS) \
 		$(filter-out -fsanitize% -static% -pie %-Bsymbolic-functions,$(LDFLAGS)) -shared \
-		-Wl,-z,now,-z,defs,-z,nodelete,--gc-sections,--version-script=src/agent/agent.map \
+		-Wl,-z,now,-z,defs,-z,nodelete,--gc-sections,--version-script=src/agent/preload/agent.map \
 		-o $@ $(filter %.o,$^) -Wl,--no-as-needed -l:libdl.so.2 -Wl,--as-needed -pthread

@@ -13,9 +13,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "loaded_objects.h"
-#include "raw_syscall.h"
-#include "real_functions.h"
+#include "agent/loaded_objects.h"
+#include "agent/raw_syscall.h"
+#include "agent/real_functions.h"
 #include "util/base.h"
 
 #ifdef __x86_64__

@@ -1,5 +1,5 @@
 /* Attaching to the tracer, at the start of a program and after each fork, and waiting for it. */
-#include "connection.h"
+#include "agent/connection.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -11,10 +11,10 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "agent.h"
-#include "loaded_objects.h"
-#include "raw_syscall.h"
-#include "real_functions.h"
+#include "agent/agent.h"
+#include "agent/loaded_objects.h"
+#include "agent/raw_syscall.h"
+#include "agent/real_functions.h"
 #include "util/clock.h"
 
 #define WAIT_TIMEOUT (20 * MILLISECOND)

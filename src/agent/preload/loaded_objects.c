@@ -4,16 +4,16 @@
  * An unload matters only when another library takes the address, and before that the loader calls
  * calloc(), where we check.
  */
-#include "loaded_objects.h"
+#include "agent/loaded_objects.h"
 
 #include <gnu/libc-version.h>
 #include <link.h>
 #include <stdatomic.h>
 #include <sys/auxv.h>
 
-#include "connection.h"
-#include "real_functions.h"
-#include "self_unwind.h"
+#include "agent/connection.h"
+#include "agent/real_functions.h"
+#include "agent/self_unwind.h"
 #include "util/base.h"
 
 /* A module's start is rounded down to a page by some functions, and not by others. */

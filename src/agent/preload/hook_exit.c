@@ -2,10 +2,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "agent.h"
-#include "connection.h"
-#include "raw_syscall.h"
-#include "real_functions.h"
+#include "agent/agent.h"
+#include "agent/connection.h"
+#include "agent/raw_syscall.h"
+#include "agent/real_functions.h"
 #include "util/base.h"
 
 static __typeof__(&_exit) real_exit;

@@ -13,10 +13,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "connection.h"
+#include "agent/connection.h"
+#include "agent/raw_syscall.h"
+#include "agent/real_functions.h"
 #include "exec_check.h"
-#include "raw_syscall.h"
-#include "real_functions.h"
 
 #ifdef __x86_64__
 #define SPAWN_VERSION "GLIBC_2.15"

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "agent.h"
+#include "agent/agent.h"
 
 /* clang-format off */
 #ifdef __x86_64__

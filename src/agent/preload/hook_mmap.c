@@ -4,11 +4,11 @@
 #include <stdarg.h>
 #include <sys/mman.h>
 
-#include "connection.h"
-#include "loaded_objects.h"
-#include "raw_syscall.h"
-#include "real_functions.h"
-#include "traced_calls.h"
+#include "agent/connection.h"
+#include "agent/loaded_objects.h"
+#include "agent/raw_syscall.h"
+#include "agent/real_functions.h"
+#include "agent/traced_calls.h"
 
 /* For the time before the real functions are known. */
 static uintptr_t call_kernel(long number, const uintptr_t *arguments)

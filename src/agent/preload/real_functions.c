@@ -1,5 +1,5 @@
 /* Looks functions up. That may allocate, and may be needed before any constructor has run. */
-#include "real_functions.h"
+#include "agent/real_functions.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -7,8 +7,8 @@
 #include <link.h>
 #include <string.h>
 
-#include "agent.h"
-#include "loaded_objects.h"
+#include "agent/agent.h"
+#include "agent/loaded_objects.h"
 #include "util/base.h"
 
 #define EARLY_ALIGNMENT 16
