@@ -12,9 +12,10 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 
-#define ABI_VERSION 3
+#define ABI_VERSION 4
 #define ABI_LIBRARY "libperf-prof-preload.so"
 #define ABI_VARIABLE "PERF_PROF_PRELOAD"
 /* What /proc/PID/maps calls the shared memory. */
@@ -84,6 +85,20 @@ enum abi_blind_spot {
 	ABI_BLIND_SPOTS
 };
 
+enum abi_exit_stage {
+	ABI_EXIT_BEGINS, /* exit() has been called, and no handler or destructor has run */
+	ABI_EXIT_ENDS, /* all of them have run */
+};
+
+/* How the agent reads memory that may not be there, as a struct filtered_call. */
+#define ABI_COPY_CALL                                                  \
+	{                                                              \
+		"process_vm_readv", SYS_process_vm_readv,              \
+		{                                                      \
+			ANY_ARGUMENT, ANY_ARGUMENT, 1, ANY_ARGUMENT, 1 \
+		}                                                      \
+	}
+
 /* The injected agent has the rest of the page. */
 #define ABI_CONTROL_SIZE 4096
 
@@ -120,6 +135,13 @@ struct abi_unindexed {
 struct abi_area {
 	uint32_t serial;
 	_Atomic uint32_t rings_used;
+	/*
+	 * Memory is charged to whoever touches it first. So a process with a limit writes only to
+	 * rings that the tracer has made ready, and says how many it wants, up to what it is
+	 * allowed.
+	 */
+	_Atomic uint32_t rings_ready, rings_wanted, rings_allowed;
+	_Atomic bool may_copy; /* no seccomp filter forbids ABI_COPY_CALL */
 	/* Stack slots are valid only while this stays. No two areas share a value, and the lowest
 	 * 16 bits are 0. */
 	_Atomic uint64_t stack_epoch;
@@ -129,6 +151,8 @@ struct abi_area {
 	_Atomic uint32_t asked, served;
 	/* A futex: the thread that waits at the exit, until the tracer clears it. */
 	_Atomic uint32_t exiting;
+	_Atomic uint32_t exit_stage; /* of that thread */
+	_Atomic bool exit_is_followed; /* the tracer needs no further wait */
 	_Atomic uint32_t blind_spots; /* a bit for each */
 	_Atomic uint64_t largest_mapping; /* of anonymous memory, by the executable's own code */
 	struct abi_unindexed unindexed[ABI_UNINDEXED];

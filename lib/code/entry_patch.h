@@ -7,7 +7,7 @@
 #include "code_file.h"
 
 #define PATCH_SIZE 5
-#define TRAMPOLINE_SIZE 64
+#define TRAMPOLINE_SIZE 56
 
 struct entry_patch {
 	uint8_t length; /* of the instructions that move; under PATCH_SIZE if padding follows */

@@ -1,12 +1,13 @@
 /*
  * What the injected agent and the tracer share, beyond preload_abi.h. Both come from one build.
  *
- * A patched entry jumps to its thunk, which lies within 2 GB and calls a hook of the agent. Neither
- * is ever unmapped, since a thread may be inside. All that a later tracer needs to know is in them,
- * so it can take over from one that was killed at any point.
+ * A patched entry jumps to its thunk, which lies within 2 GB and calls a hook of the agent. The
+ * code of both is never unmapped, since a thread may be inside. All that a later tracer needs to
+ * know is in them, so it can take over from one that was killed at any point.
  */
 #pragma once
 
+#include <stddef.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -35,27 +36,39 @@ enum inject_hook {
 enum inject_role {
 	PATCHED_ALLOCATOR,
 	PATCHED_OWN_NEW, /* an allocator's operator new, which need not call malloc() */
+	PATCHED_NEW_HANDLER, /* gets or sets the function that a failing operator new calls */
 	PATCHED_LOADER, /* what the loader calls before and after it changes the libraries */
 	PATCHED_FORK,
 	PATCHED_EXECVE,
 	PATCHED_EXECVEAT,
 	PATCHED_FEXECVE,
+	PATCHED_EXIT_HANDLERS, /* exit(), which runs them */
 	PATCHED_EXIT,
+	PATCHED_MLOCKALL,
 	PATCHED_PRCTL,
 	PATCHED_SYSCALL,
 };
 
+/*
+ * Every build removes the jumps of every other. So the size of a thunk and the places of `entry`
+ * and `original` never change, and the jump always leads to its first byte.
+ */
 struct inject_thunk {
-	uint8_t gate[16]; /* the code that the entry jumps to */
-	uint64_t hook, address; /* the second is its own */
-	uint64_t entry; /* 0 if this thunk is free */
+	uint8_t gate[24]; /* the code that the jump leads to */
+	uint64_t hook;
+	uint64_t entry; /* where the jump is; 0 if this thunk is free */
 	uint64_t nothrow; /* PATCHED_OWN_NEW: the trampoline of a form that returns NULL; or 0 */
 	uint8_t role;
 	uint8_t function; /* its index in heap_functions[] */
 	uint8_t original[5]; /* what the jump has replaced */
-	uint8_t unused[9];
-	uint8_t trampoline[64]; /* does what the function did */
+	uint64_t address; /* its own */
+	uint64_t usable_size; /* the malloc_usable_size() that is in the same file; or 0 */
+	uint8_t trampoline[56]; /* does what the function did */
 };
+
+_Static_assert(sizeof(struct inject_thunk) == 128 && offsetof(struct inject_thunk, entry) == 32 &&
+		       offsetof(struct inject_thunk, original) == 50,
+	       "other builds read these");
 
 enum inject_module_flag {
 	MODULE_ALLOCATES = 1 << 0, /* a library whose mappings are its heap, or its threads */
@@ -74,18 +87,37 @@ struct inject_modules {
 	struct inject_module items[INJECT_MAX_MODULES];
 };
 
+#define INJECT_THREAD_BITS 15
+#define INJECT_THREAD_PROBES 256
+
+/* The start of a slot in the agent's hash table of threads. */
+struct inject_thread {
+	_Atomic uint64_t key; /* the complement of the thread pointer; or 0 */
+	uint64_t calls; /* of real functions, that will return to a hook */
+};
+
+static inline size_t inject_thread_index(uint64_t key, size_t probe)
+{
+	size_t home = key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - INJECT_THREAD_BITS);
+
+	return (home + probe) % (1 << INJECT_THREAD_BITS);
+}
+
 /* The agent's ELF entry point leads here. The tracer writes it through /proc/PID/mem. */
 struct inject_agent {
 	uint64_t hooks[INJECT_HOOKS];
-	uint64_t shared, module_tables; /* addresses */
+	uint64_t shared, module_tables, thread_slots; /* addresses */
+	uint64_t thread_slot_size;
 
 	uint64_t installed;
 	/* Holds its own address. It is the thread pointer of a thread that libc has yet to give
 	 * one. */
 	uint64_t early_thread;
+	uint64_t main_stack_top;
 	uint64_t clock_gettime; /* the vdso's; or 0 */
 	_Atomic uint32_t module_generation; /* its lowest bit chooses the table */
-	_Atomic uint32_t unloads; /* counts up when code has gone */
+	_Atomic uint8_t has_lost_modules; /* the tracer sets it, and the agent clears it */
+	uint8_t is_pinned; /* a thread may be in a hook unseen, so nothing may be unmapped */
 	uint8_t sees_loader; /* or else new libraries are found when a stack leads through them */
 	_Atomic uint8_t cycles_forbidden;
 	_Atomic uint8_t armed; /* without it, every hook goes straight to its trampoline */
@@ -94,6 +126,7 @@ struct inject_agent {
 enum inject_topic {
 	REQUEST_RINGS, /* from a forked process */
 	REQUEST_EXEC, /* to be followed through one */
+	REQUEST_DETACH, /* from a process that is about to lock all of its memory */
 };
 
 /* The lowest byte of a request's state. The rest counts its uses. */
@@ -125,7 +158,7 @@ struct inject_control {
 
 _Static_assert(sizeof(struct inject_control) <= ABI_CONTROL_SIZE, "it shares one page");
 
-/* Room in the agent's .bss, over which the tracer maps each piece. */
+/* Room in the agent's .bss, over which the tracer maps each piece. The tables follow `area`. */
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): each piece is whole pages */
 struct inject_shared {
 	/* Private, and zeroed in a forked child. */

@@ -51,7 +51,7 @@ struct agent_thread {
 	bool attaching, resolving;
 	int dlopen_flags; /* of a call whose modules have not been rebound; or 0 */
 	uint64_t dlopen_adds; /* the modules that the loader had added before it */
-	struct readable_pages readable;
+	struct own_stack stack;
 };
 
 #ifdef AGENT_INJECTED
@@ -108,7 +108,9 @@ bool call_is_inside(const struct hook_call *call, uintptr_t outer);
 /* Clears the stack below the caller, where stale pointers would hide leaks from a scan. */
 void scrub_stack(void);
 /* If the tracer wants to, lets it look at the heap while that is still there. */
-void wait_at_exit(void);
+void wait_at_exit(enum abi_exit_stage stage);
+/* To be called for a seccomp filter that does not allow ABI_COPY_CALL. */
+void forbid_copying(void);
 
 #pragma GCC visibility pop
 

@@ -1,12 +1,11 @@
 /*
  * An interpreter of call frame instructions that follows three things: the CFA, the return address
  * and the frame pointer. Compilers base a call site's frame on nothing else. Whatever is beyond it
- * ends the stack there. The tables are trusted as far as the C++ runtime trusts them.
+ * ends the stack there.
  */
 #include "eh_frame.h"
 
 #include <dwarf.h>
-#include <string.h>
 
 #if defined(__x86_64__)
 enum {
@@ -37,7 +36,14 @@ struct cfi_row {
 	struct cfi_location cfa, pc, fp;
 };
 
+/* Every byte of the tables is read through this. One that cannot be read counts as 0. */
+struct table_reader {
+	struct memory_window *window; /* NULL if the tables are read in place */
+	bool failed;
+};
+
 struct machine {
+	struct table_reader *in;
 	const uint8_t *at;
 	uintptr_t location;
 	struct cfi_row row, initial, remembered[MAX_REMEMBERED];
@@ -50,52 +56,61 @@ struct machine {
 	bool has_augmentation, signal;
 };
 
+static uint8_t byte_at(struct table_reader *in, const uint8_t *at)
+{
+	if (!in->window)
+		return *at;
+	at = in->failed ? NULL : window_find(in->window, (uintptr_t)at);
+	in->failed = !at;
+	return at ? *at : 0;
+}
+
 /* Both processors are little-endian. */
-static uint64_t read_unsigned(const uint8_t **at, size_t size)
+static inline uint64_t read_unsigned(struct table_reader *in, const uint8_t **at, size_t size)
 {
 	uint64_t value = 0;
 
-	memcpy(&value, *at, size);
-	*at += size;
+	for (size_t i = 0; i < size; i++)
+		value |= (uint64_t)byte_at(in, (*at)++) << 8 * i;
 	return value;
 }
 
-static uint64_t read_leb(const uint8_t **at, bool is_signed)
+static uint64_t read_leb(struct table_reader *in, const uint8_t **at, bool is_signed)
 {
 	unsigned int shift = 0;
 	uint64_t value = 0;
 	uint8_t byte;
 
 	do {
-		byte = *(*at)++;
+		byte = byte_at(in, (*at)++);
 		value |= (uint64_t)(byte & 0x7f) << shift;
 		shift += 7;
 	} while (byte & 0x80 && shift < 64);
 	return is_signed && shift < 64 && byte & 0x40 ? value | UINT64_MAX << shift : value;
 }
 
-static uint64_t read_uleb(const uint8_t **at)
+static uint64_t read_uleb(struct table_reader *in, const uint8_t **at)
 {
-	return read_leb(at, false);
+	return read_leb(in, at, false);
 }
 
-static int64_t read_sleb(const uint8_t **at)
+static int64_t read_sleb(struct table_reader *in, const uint8_t **at)
 {
-	return (int64_t)read_leb(at, true);
+	return (int64_t)read_leb(in, at, true);
 }
 
 /* The bare number: neither its sign nor its base is applied. */
-static uint64_t read_encoded(const uint8_t **at, uint8_t encoding)
+static uint64_t read_encoded(struct table_reader *in, const uint8_t **at, uint8_t encoding)
 {
 	switch (encoding & FORMAT_MASK & ~DW_EH_PE_signed) {
 	case DW_EH_PE_uleb128:
-		return read_uleb(at);
+		return read_uleb(in, at);
 	case DW_EH_PE_udata2:
-		return read_unsigned(at, 2);
+		return read_unsigned(in, at, 2);
 	case DW_EH_PE_udata4:
-		return read_unsigned(at, 4);
+		return read_unsigned(in, at, 4);
 	default:
-		return read_unsigned(at, 8);
+		return read_unsigned(in, at, 8);
 	}
 }
 
@@ -110,15 +125,15 @@ static enum base base_of(uint64_t number)
 }
 
 /* Knows "register + offset", and a load from there: signal frames and realigned stacks. */
-static struct cfi_location read_expression(const uint8_t **cursor)
+static struct cfi_location read_expression(struct table_reader *in, const uint8_t **cursor)
 {
-	uint64_t size = read_uleb(cursor);
+	uint64_t size = read_uleb(in, cursor);
 	const uint8_t *at = *cursor, *end = at + size;
-	enum base base = size ? base_of((uint64_t)*at++ - DW_OP_breg0) : BASE_NONE;
-	struct cfi_location place = place_at(base, base ? read_sleb(&at) : 0);
+	enum base base = size ? base_of((uint64_t)byte_at(in, at++) - DW_OP_breg0) : BASE_NONE;
+	struct cfi_location place = place_at(base, base ? read_sleb(in, &at) : 0);
 
 	*cursor = end;
-	place.indirect = at < end && *at == DW_OP_deref;
+	place.indirect = at < end && byte_at(in, at) == DW_OP_deref;
 	place.unknown |= !base || at + place.indirect != end;
 	return place;
 }
@@ -145,14 +160,15 @@ static void restore_register(struct machine *machine, uint64_t number)
 static bool run_register_instruction(struct machine *machine, uint8_t code)
 {
 	const struct cfi_location unknown = { .unknown = true };
+	struct table_reader *in = machine->in;
 	const uint8_t **at = &machine->at;
-	uint64_t number = read_uleb(at);
+	uint64_t number = read_uleb(in, at);
 
 	switch (code) {
 	case DW_CFA_offset_extended:
 	case DW_CFA_offset_extended_sf:
 		save_register(machine, number,
-			      (int64_t)read_leb(at, code != DW_CFA_offset_extended));
+			      (int64_t)read_leb(in, at, code != DW_CFA_offset_extended));
 		return true;
 	case DW_CFA_restore_extended:
 		restore_register(machine, number);
@@ -161,15 +177,15 @@ static bool run_register_instruction(struct machine *machine, uint8_t code)
 		set_register(machine, number, (struct cfi_location){ 0 });
 		return true;
 	case DW_CFA_expression:
-		set_register(machine, number, read_expression(at));
+		set_register(machine, number, read_expression(in, at));
 		return true;
 	case DW_CFA_val_expression:
-		read_expression(at);
+		read_expression(in, at);
 		break;
 	case DW_CFA_register:
 	case DW_CFA_val_offset:
 	case DW_CFA_val_offset_sf:
-		read_uleb(at);
+		read_uleb(in, at);
 		break;
 	case DW_CFA_undefined:
 		break;
@@ -183,6 +199,7 @@ static bool run_register_instruction(struct machine *machine, uint8_t code)
 static bool run_instruction(struct machine *machine, uint8_t code)
 {
 	struct cfi_location *cfa = &machine->row.cfa;
+	struct table_reader *in = machine->in;
 	const uint8_t **at = &machine->at;
 	enum base base;
 
@@ -191,12 +208,12 @@ static bool run_instruction(struct machine *machine, uint8_t code)
 	case DW_CFA_GNU_window_save: /* arm64: the return address is signed, and always stripped */
 		return true;
 	case DW_CFA_GNU_args_size:
-		read_uleb(at);
+		read_uleb(in, at);
 		return true;
 	case DW_CFA_advance_loc1:
 	case DW_CFA_advance_loc2:
 	case DW_CFA_advance_loc4:
-		machine->location += read_unsigned(at, 1U << (code - DW_CFA_advance_loc1)) *
+		machine->location += read_unsigned(in, at, 1U << (code - DW_CFA_advance_loc1)) *
 				     machine->code_factor;
 		return true;
 	case DW_CFA_remember_state:
@@ -210,24 +227,24 @@ static bool run_instruction(struct machine *machine, uint8_t code)
 		machine->row = machine->remembered[--machine->remembered_count];
 		return true;
 	case DW_CFA_def_cfa:
-		base = base_of(read_uleb(at));
-		*cfa = place_at(base, (int64_t)read_uleb(at));
+		base = base_of(read_uleb(in, at));
+		*cfa = place_at(base, (int64_t)read_uleb(in, at));
 		return true;
 	case DW_CFA_def_cfa_sf:
-		base = base_of(read_uleb(at));
-		*cfa = place_at(base, read_sleb(at) * machine->data_factor);
+		base = base_of(read_uleb(in, at));
+		*cfa = place_at(base, read_sleb(in, at) * machine->data_factor);
 		return true;
 	case DW_CFA_def_cfa_register:
-		*cfa = place_at(base_of(read_uleb(at)), cfa->offset);
+		*cfa = place_at(base_of(read_uleb(in, at)), cfa->offset);
 		return true;
 	case DW_CFA_def_cfa_offset:
-		*cfa = place_at(cfa->base, (int64_t)read_uleb(at));
+		*cfa = place_at(cfa->base, (int64_t)read_uleb(in, at));
 		return true;
 	case DW_CFA_def_cfa_offset_sf:
-		*cfa = place_at(cfa->base, read_sleb(at) * machine->data_factor);
+		*cfa = place_at(cfa->base, read_sleb(in, at) * machine->data_factor);
 		return true;
 	case DW_CFA_def_cfa_expression:
-		*cfa = read_expression(at);
+		*cfa = read_expression(in, at);
 		return true;
 	default:
 		return run_register_instruction(machine, code);
@@ -236,13 +253,15 @@ static bool run_instruction(struct machine *machine, uint8_t code)
 
 static bool run(struct machine *machine, const uint8_t *end, uintptr_t address)
 {
-	while (machine->at < end && machine->location <= address) {
-		uint8_t code = *machine->at++, operand = code & OPERAND_MASK;
+	struct table_reader *in = machine->in;
+
+	while (machine->at < end && machine->location <= address && !in->failed) {
+		uint8_t code = byte_at(in, machine->at++), operand = code & OPERAND_MASK;
 
 		if (code - operand == DW_CFA_advance_loc)
 			machine->location += operand * machine->code_factor;
 		else if (code - operand == DW_CFA_offset)
-			save_register(machine, operand, (int64_t)read_uleb(&machine->at));
+			save_register(machine, operand, (int64_t)read_uleb(in, &machine->at));
 		else if (code - operand == DW_CFA_restore)
 			restore_register(machine, operand);
 		else if (!run_instruction(machine, code))
@@ -251,18 +270,20 @@ static bool run(struct machine *machine, const uint8_t *end, uintptr_t address)
 	return true;
 }
 
-static void read_augmentation(struct machine *machine, const char *letters, const uint8_t *at)
+static void read_augmentation(struct machine *machine, const uint8_t *letters, const uint8_t *at)
 {
-	for (; *letters; letters++) {
-		if (*letters == 'R') {
-			machine->address_format = *at++;
-		} else if (*letters == 'P') {
-			uint8_t encoding = *at++;
+	struct table_reader *in = machine->in;
 
-			read_encoded(&at, encoding);
-		} else if (*letters == 'L') {
+	for (uint8_t letter; (letter = byte_at(in, letters)); letters++) {
+		if (letter == 'R') {
+			machine->address_format = byte_at(in, at++);
+		} else if (letter == 'P') {
+			uint8_t encoding = byte_at(in, at++);
+
+			read_encoded(in, &at, encoding);
+		} else if (letter == 'L') {
 			at++;
-		} else if (*letters == 'S') {
+		} else if (letter == 'S') {
 			machine->signal = true;
 		}
 	}
@@ -270,20 +291,21 @@ static void read_augmentation(struct machine *machine, const char *letters, cons
 
 static bool run_cie(struct machine *machine, const uint8_t *at)
 {
-	uint64_t length = read_unsigned(&at, 4);
-	const uint8_t *end = at + length;
-	uint8_t version = at[4];
-	const char *letters = (const char *)at + 5;
+	struct table_reader *in = machine->in;
+	uint64_t length = read_unsigned(in, &at, 4);
+	const uint8_t *end = at + length, *letters = at + 5;
+	uint8_t version = byte_at(in, at + 4), first_letter = byte_at(in, letters);
 
-	if (length == UINT32_MAX || (*letters && *letters != 'z'))
+	if (length == UINT32_MAX || (first_letter && first_letter != 'z'))
 		return false;
-	at = (const uint8_t *)letters + strlen(letters) + 1;
-	machine->code_factor = read_uleb(&at);
-	machine->data_factor = read_sleb(&at);
-	machine->pc_register = version == 1 ? *at++ : read_uleb(&at);
-	machine->has_augmentation = *letters;
+	for (at = letters; byte_at(in, at++);)
+		;
+	machine->code_factor = read_uleb(in, &at);
+	machine->data_factor = read_sleb(in, &at);
+	machine->pc_register = version == 1 ? byte_at(in, at++) : read_uleb(in, &at);
+	machine->has_augmentation = first_letter;
 	if (machine->has_augmentation) {
-		length = read_uleb(&at);
+		length = read_uleb(in, &at);
 		read_augmentation(machine, letters + 1, at);
 		at += length;
 	}
@@ -319,39 +341,45 @@ static union frame_rule rule_of(const struct machine *machine)
 	return rule;
 }
 
-/* The FDE of the last function that starts at or before the address. */
-static const uint8_t *search(const uint8_t *index, uintptr_t address, uintptr_t *start)
+/* An entry of the index has two such words: where a function starts, and where its FDE does. */
+static const uint8_t *index_word(struct table_reader *in, const uint8_t *index,
+				 const uint8_t *table, size_t number)
 {
-	const struct {
-		int32_t start, entry;
-	} * table;
-	const uint8_t *at = index + 4;
+	const uint8_t *at = table + 4 * number;
+
+	return index + (int32_t)read_unsigned(in, &at, 4);
+}
+
+/* The FDE of the last function that starts at or before the address. */
+static const uint8_t *search(struct table_reader *in, const uint8_t *index, uintptr_t address,
+			     uintptr_t *start)
+{
+	const uint8_t *table = index + 4;
 	size_t low = 0, high;
 
-	if (index[0] != 1 || index[2] == DW_EH_PE_omit ||
-	    index[3] != (DW_EH_PE_datarel | DW_EH_PE_sdata4))
+	if (byte_at(in, index) != 1 || byte_at(in, index + 2) == DW_EH_PE_omit ||
+	    byte_at(in, index + 3) != (DW_EH_PE_datarel | DW_EH_PE_sdata4))
 		return NULL;
-	read_encoded(&at, index[1]);
-	high = read_encoded(&at, index[2]);
-	table = (const void *)at;
+	read_encoded(in, &table, byte_at(in, index + 1));
+	high = read_encoded(in, &table, byte_at(in, index + 2));
 	while (low < high) {
 		size_t middle = low + (high - low) / 2;
 
-		if ((uintptr_t)(index + table[middle].start) <= address)
+		if ((uintptr_t)index_word(in, index, table, 2 * middle) <= address)
 			low = middle + 1;
 		else
 			high = middle;
 	}
 	if (!low)
 		return NULL;
-	*start = (uintptr_t)(index + table[low - 1].start);
-	return index + table[low - 1].entry;
+	*start = (uintptr_t)index_word(in, index, table, 2 * low - 2);
+	return index_word(in, index, table, 2 * low - 1);
 }
 
-static uintptr_t read_address(const uint8_t **at, uint8_t encoding)
+static uintptr_t read_address(struct table_reader *in, const uint8_t **at, uint8_t encoding)
 {
 	const uint8_t *place = *at;
-	uintptr_t value = read_encoded(at, encoding);
+	uintptr_t value = read_encoded(in, at, encoding);
 
 	if ((encoding & FORMAT_MASK) == DW_EH_PE_sdata4)
 		value = (uintptr_t)(int32_t)value;
@@ -359,7 +387,8 @@ static uintptr_t read_address(const uint8_t **at, uint8_t encoding)
 }
 
 /* The FDE that covers the address. This is slow, but its result is cached. */
-static const uint8_t *search_all(const struct loaded *module, uintptr_t address, uintptr_t *start)
+static const uint8_t *search_all(struct table_reader *in, const struct loaded *module,
+				 uintptr_t address, uintptr_t *start)
 {
 	const uint8_t *entry = module->eh_frame, *end = entry + module->eh_frame_size,
 		      *known = NULL;
@@ -367,19 +396,19 @@ static const uint8_t *search_all(const struct loaded *module, uintptr_t address,
 
 	while (end - entry > 8) {
 		const uint8_t *at = entry;
-		uint64_t length = read_unsigned(&at, 4), back = read_unsigned(&at, 4);
+		uint64_t length = read_unsigned(in, &at, 4), back = read_unsigned(in, &at, 4);
 		const uint8_t *cie = entry + 4 - back;
 
 		if (!length || length > (size_t)(end - entry) - 4 ||
 		    back > (size_t)(entry + 4 - (const uint8_t *)module->eh_frame))
 			break;
 		if (back && cie != known) {
-			machine = (struct machine){ 0 };
+			machine = (struct machine){ in };
 			known = run_cie(&machine, cie) ? cie : NULL;
 		}
 		if (back && known) {
-			*start = read_address(&at, machine.address_format);
-			if (address - *start < read_encoded(&at, machine.address_format))
+			*start = read_address(in, &at, machine.address_format);
+			if (address - *start < read_encoded(in, &at, machine.address_format))
 				return entry;
 		}
 		entry += 4 + length;
@@ -387,29 +416,38 @@ static const uint8_t *search_all(const struct loaded *module, uintptr_t address,
 	return NULL;
 }
 
-bool eh_frame_find(const struct loaded *module, uintptr_t address, union frame_rule *rule)
+static bool find_rule(struct table_reader *in, const struct loaded *module, uintptr_t address,
+		      union frame_rule *rule)
 {
-	struct machine machine = { 0 };
+	struct machine machine = { in };
 	const uint8_t *at, *end, *common;
 	uintptr_t start;
 	uint64_t length;
 
-	at = module->unwind_index ? search(module->unwind_index, address, &start) :
-				    search_all(module, address, &start);
+	at = module->unwind_index ? search(in, module->unwind_index, address, &start) :
+				    search_all(in, module, address, &start);
 	if (!at)
 		return false;
-	length = read_unsigned(&at, 4);
+	length = read_unsigned(in, &at, 4);
 	end = at + length;
 	common = at;
-	common -= read_unsigned(&at, 4);
+	common -= read_unsigned(in, &at, 4);
 	if (length == UINT32_MAX || !run_cie(&machine, common))
 		return false;
-	read_encoded(&at, machine.address_format);
-	if (address - start >= read_encoded(&at, machine.address_format))
+	read_encoded(in, &at, machine.address_format);
+	if (address - start >= read_encoded(in, &at, machine.address_format))
 		return false;
-	length = machine.has_augmentation ? read_uleb(&at) : 0;
+	length = machine.has_augmentation ? read_uleb(in, &at) : 0;
 	machine.at = at + length;
 	machine.location = start;
 	*rule = run(&machine, end, address) ? rule_of(&machine) : (union frame_rule){ .word = 0 };
 	return true;
+}
+
+bool eh_frame_find(const struct loaded *module, uintptr_t address, struct memory_window *window,
+		   union frame_rule *rule)
+{
+	struct table_reader in = { window };
+
+	return find_rule(&in, module, address, rule) && !in.failed;
 }

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "loaded_objects.h"
+#include "safe_read.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -32,7 +33,11 @@ union frame_rule {
 	uint64_t word;
 };
 
-/* False if the module's tables do not cover the address. */
-bool eh_frame_find(const struct loaded *module, uintptr_t address, union frame_rule *rule);
+/*
+ * False if the module's tables do not cover the address. With a window they are read through it,
+ * and the module may be unloaded meanwhile.
+ */
+bool eh_frame_find(const struct loaded *module, uintptr_t address, struct memory_window *window,
+		   union frame_rule *rule);
 
 #pragma GCC visibility pop

@@ -94,12 +94,17 @@ static int take_other_ring(struct abi_area *area)
 	release_abandoned_ring(area);
 	for (uint64_t waited = 0; waited < RETRY_TIMEOUT && connection_area();
 	     waited += RETRY_PAUSE) {
-		for (uint32_t index = 0; index < ABI_RINGS; index++) {
+		uint32_t ready = atomic_load(&area->rings_ready);
+
+		for (uint32_t index = 0; index < MIN(ready, ABI_RINGS); index++) {
 			if (try_ring(area, index)) {
 				count_ring(area, self.ring = index);
 				return (int)index;
 			}
 		}
+		if (ready < atomic_load(&area->rings_allowed) &&
+		    atomic_exchange(&area->rings_wanted, ready + 1) != ready + 1)
+			connection_wake();
 		raw_syscall(SYS_nanosleep, &pause, NULL);
 	}
 	return -1;
@@ -144,7 +149,7 @@ INLINE struct walked_stack write_stack(struct abi_area *area, const struct hook_
 		raw_syscall(SYS_prctl, PR_GET_NAME, words);
 		count = ABI_COMM_WORDS;
 	}
-	stack = unwind(&call->registers, slot->index, context, &self.readable, words + count);
+	stack = unwind(&call->registers, slot->index, context, &self.stack, words + count);
 	record->function = call->function;
 	record->word_count = (uint16_t)(count + stack.depth);
 	record->stack_slot = stack.slot;

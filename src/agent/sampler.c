@@ -15,7 +15,7 @@
 
 _Atomic bool sampling;
 _Atomic uint8_t sample_counts[1 << SAMPLE_BUCKET_BITS];
-static _Atomic uint64_t buckets[1 << SAMPLE_BUCKET_BITS][BUCKET_SIZE];
+static _Atomic uint64_t buckets[1 << SAMPLE_BUCKET_BITS][BUCKET_SIZE] AGENT_TABLE;
 
 /* -ln(number / 2^64), to nine digits, without bringing libm into the program. */
 static double exponential(uint64_t number)

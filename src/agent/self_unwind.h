@@ -5,15 +5,15 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "safe_read.h"
+
+/* Marks a large variable. The tracer unmaps those of the injected agent when it detaches. */
+#define AGENT_TABLE __attribute__((section(".bss.tables")))
+
 #pragma GCC visibility push(hidden)
 
 struct frame_registers {
 	uintptr_t pc, sp, fp;
-};
-
-/* Pages of stack that a thread has found it safe to read. */
-struct readable_pages {
-	uintptr_t numbers[32];
 };
 
 struct walked_stack {
@@ -28,13 +28,11 @@ struct walked_stack {
  * stack with the same `context` is repeated. The caller has taken the ring.
  */
 struct walked_stack unwind(const struct frame_registers *from, unsigned int ring, uint64_t context,
-			   struct readable_pages *readable, uint64_t *addresses);
+			   struct own_stack *own, uint64_t *addresses);
 /* To be called once a new stack has been published, and before the ring is released. */
 void unwind_keep(unsigned int ring, struct walked_stack stack);
-/* Whether a chain of calls, with no signal, leads here from our function with this frame pointer.
- */
-bool unwind_reaches(const struct frame_registers *from, uintptr_t frame,
-		    struct readable_pages *readable);
+/* Whether a chain of calls with no signal leads here from our function with this frame pointer. */
+bool unwind_reaches(const struct frame_registers *from, uintptr_t frame, struct own_stack *own);
 /* To be called when code has been unloaded. */
 void unwind_forget(void);
 

@@ -28,15 +28,31 @@ scrub_stack(void)
 		words[i] = 0;
 }
 
-__attribute__((noinline)) void wait_at_exit(void)
+bool memory_may_be_copied(void)
+{
+	const struct abi_area *area = atomic_load(&attachment->area);
+
+	return area && atomic_load(&area->may_copy);
+}
+
+void forbid_copying(void)
+{
+	struct abi_area *area = connection_area();
+
+	if (area)
+		atomic_store(&area->may_copy, false);
+}
+
+__attribute__((noinline)) void wait_at_exit(enum abi_exit_stage stage)
 {
 	struct abi_area *area = atomic_load(&attachment->area);
 	uint32_t exiting;
 
 	/* A child of vfork() has its parent's memory, and that is not about to go. */
 	if (!area || !(control->flags & ABI_WAITS_AT_EXIT) ||
-	    attachment->pid != raw_syscall(SYS_getpid))
+	    atomic_load(&area->exit_is_followed) || attachment->pid != raw_syscall(SYS_getpid))
 		return;
+	atomic_store(&area->exit_stage, stage);
 	atomic_store(&area->exiting, (uint32_t)raw_syscall(SYS_gettid));
 	do
 		exiting = atomic_load(&area->exiting);
@@ -46,7 +62,7 @@ __attribute__((noinline)) void wait_at_exit(void)
 bool call_is_inside(const struct hook_call *call, uintptr_t outer)
 {
 	return self.resolving || self.attaching || tracing_over ||
-	       unwind_reaches(&call->registers, outer, &self.readable);
+	       unwind_reaches(&call->registers, outer, &self.stack);
 }
 
 void new_served(const struct hook_call *call, const void *block, size_t size)

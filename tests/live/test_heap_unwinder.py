@@ -7,7 +7,7 @@ from support.harness import ROOT, workload
 
 SOURCES = ["-iquote", ROOT / "include", "-iquote", ROOT / "lib", "-iquote", ROOT / "src",
            "-idirafter", "/usr/include",
-           ROOT / "src/agent/self_unwind.c", ROOT / "src/agent/eh_frame.c"]
+           *(ROOT / "src/agent" / name for name in ("self_unwind.c", "eh_frame.c", "safe_read.c"))]
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])

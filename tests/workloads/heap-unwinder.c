@@ -6,6 +6,7 @@
 #include <execinfo.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/auxv.h>
 
 #include "../support/random.h"
 #include "agent/loaded_objects.h"
@@ -15,7 +16,7 @@
 
 struct loaded own_module;
 
-static __thread struct readable_pages readable;
+static __thread struct own_stack own;
 static uint64_t seed;
 static long agreed, repeated;
 /* As the tracer keeps them. */
@@ -40,6 +41,16 @@ void module_announce(struct loaded *module, uintptr_t address)
 	(void)address;
 }
 
+bool memory_may_be_copied(void)
+{
+	return false;
+}
+
+uintptr_t main_stack_top(void)
+{
+	return getauxval(AT_RANDOM);
+}
+
 static SITE void compare(void)
 {
 	struct frame_registers here = registers_here();
@@ -50,10 +61,10 @@ static SITE void compare(void)
 
 	/* As in the library, the first frame is left out. */
 	own_module = (struct loaded){ here.pc, 1 };
-	stack = unwind(&here, 0, context, &readable, ours);
+	stack = unwind(&here, 0, context, &own, ours);
 	/* As if a signal handler had jumped out before the record was published. */
 	if (!random_below(&seed, 20))
-		stack = unwind(&here, 0, context, &readable, ours);
+		stack = unwind(&here, 0, context, &own, ours);
 	if (!stack.repeats) {
 		memcpy(slots[stack.slot].addresses, ours, stack.depth * sizeof(*ours));
 		slots[stack.slot].context = context;

@@ -100,7 +100,7 @@ int image_open(struct agent_image *image, struct error *error)
 				 "--engine inject is proven safe on x86-64 only\n" INJECT_ADVICE);
 	data = last_segment(PT_LOAD);
 	image->data = data->p_vaddr - data->p_vaddr % INJECT_PAGE;
-	/* struct inject_shared aligns .bss to a page. */
+	/* The agent's linker script aligns .bss to a page. */
 	image->bss = roundup(data->p_vaddr + data->p_filesz, INJECT_PAGE);
 	image->size = roundup(data->p_vaddr + data->p_memsz, INJECT_PAGE);
 	image->unwind_index = last_segment(PT_GNU_EH_FRAME)->p_vaddr;

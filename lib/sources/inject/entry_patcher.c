@@ -233,11 +233,13 @@ static int write_thunk(struct injection *injection, const struct pending_patch *
 {
 	const struct patch_site *site = patch->site;
 	enum inject_hook hook = choose_hook(patch);
+	uint64_t usable_size = patch->file->plan->usable_size;
 	struct inject_thunk thunk = {
 		.hook = injection->layout.agent + injection->inject->image.header.hooks[hook],
 		.address = patch->thunk,
 		.entry = entry_of(patch),
 		.nothrow = nothrow_of(injection, patch),
+		.usable_size = usable_size ? patch->file->bias + usable_size : 0,
 		.role = (uint8_t)site->role,
 		.function = (uint8_t)(site->function ? site->function - heap_functions : 0),
 	};

@@ -55,6 +55,7 @@ struct patch_plan {
 	size_t site_count, site_capacity;
 	uint64_t unwind_index, eh_frame, eh_frame_size;
 	uint64_t clock_gettime; /* in the vdso */
+	uint64_t usable_size; /* its allocator's malloc_usable_size(); or 0 */
 	uint64_t padding; /* unused room for the stub, after the code; or 0 */
 	uint8_t padding_bytes[REMOTE_STUB_SIZE];
 	bool is_logged;

@@ -233,7 +233,8 @@ static int arm(struct injection *injection, struct injected_process *process)
 {
 	const struct process_layout *layout = &injection->layout;
 	const struct inject *inject = injection->inject;
-	uint64_t base = layout->agent, clock = 0;
+	uint64_t base = layout->agent, clock = 0,
+		 stack = thread_stat(layout->tid, STAT_STACK_START);
 	const uint8_t yes = true;
 	uint8_t sees_loader = false;
 	int memory = injection->memory;
@@ -248,6 +249,8 @@ static int arm(struct injection *injection, struct injected_process *process)
 	process->memory = memory;
 	injection->memory = -1;
 	if (remote_write(memory, AGENT_FIELD(inject, base, clock_gettime), &clock, sizeof(clock)) ||
+	    remote_write(memory, AGENT_FIELD(inject, base, main_stack_top), &stack,
+			 sizeof(stack)) ||
 	    remote_write(memory, AGENT_FIELD(inject, base, sees_loader), &sees_loader, 1) ||
 	    remote_write(memory, SHARED_FIELD(inject, base, process.has_rings), &yes, 1))
 		return -EFAULT;

@@ -29,7 +29,22 @@ struct file_planner {
 	struct code_file file;
 	struct code_function watched[ARRAY_SIZE(watched)];
 	bool is_sanitizer;
+	size_t usable_size_rank;
 };
+
+/* A static program has libc's function too, so a name with an allocator's prefix ranks higher. */
+static size_t usable_size_rank(const char *name)
+{
+	static const char *const names[] = { "malloc_usable_size", "je_malloc_usable_size",
+					     "_rjem_malloc_usable_size", "tc_malloc_size",
+					     "mi_usable_size" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		if (*name == *names[i] && !strcmp(name, names[i]))
+			return i + 1;
+	}
+	return 0;
+}
 
 static int note_symbol(void *context, const char *name, const struct code_function *code)
 {
@@ -41,6 +56,10 @@ static int note_symbol(void *context, const char *name, const struct code_functi
 	}
 	if (*name == '_' && !strcmp(name, "__vdso_clock_gettime"))
 		planner->plan->clock_gettime = code->address;
+	if (!code->indirect && usable_size_rank(name) > planner->usable_size_rank) {
+		planner->usable_size_rank = usable_size_rank(name);
+		planner->plan->usable_size = code->address;
+	}
 	/* The allocator of every sanitizer has this. */
 	planner->is_sanitizer |= *name == '_' && !strcmp(name, "__sanitizer_get_allocated_size");
 	return 0;

@@ -253,8 +253,9 @@ int layout_publish(const struct inject *inject, const struct process_layout *lay
 				   base + inject->image.header.module_tables +
 					   (header.module_generation + 1) % 2 * sizeof(*table),
 				   table, table_size(count));
-	if (!err && (!old || has_lost_modules(old, table)))
-		err = count_up(process->memory, AGENT_FIELD(inject, base, unloads), header.unloads);
+	if (!err && old && has_lost_modules(old, table))
+		err = remote_write(process->memory, AGENT_FIELD(inject, base, has_lost_modules),
+				   &(uint8_t){ true }, 1);
 	if (!err)
 		err = count_up(process->memory, AGENT_FIELD(inject, base, module_generation),
 			       header.module_generation);

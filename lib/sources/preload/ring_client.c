@@ -16,6 +16,7 @@
 #include "ring_reader.h"
 #include "util/base.h"
 #include "util/clock.h"
+#include "util/proc.h"
 #include "util/slurp.h"
 
 static const struct {
@@ -126,6 +127,17 @@ static int64_t clock_offset_of(pid_t pid)
 	return seconds * (int64_t)SECOND + nanoseconds;
 }
 
+/* We copy memory ourselves, so a process that has inherited our seccomp filters may do so too. */
+static bool has_our_filters(pid_t pid)
+{
+	uint64_t count;
+
+	if (!thread_status(pid, "\nSeccomp:", 10))
+		return true;
+	count = thread_status(pid, "\nSeccomp_filters:", 10);
+	return count && count == thread_status(getpid(), "\nSeccomp_filters:", 10);
+}
+
 void client_free(struct ring_reader *reader, struct client *client)
 {
 	int fds[] = { client->pidfd, client->connection, client->area_fd };
@@ -173,6 +185,8 @@ int client_add(struct ring_reader *reader, pid_t pid, struct mappings *mappings,
 		return err;
 	}
 	client->area->serial = client->serial;
+	client->area->rings_ready = client->area->rings_allowed = ABI_RINGS;
+	client->area->may_copy = has_our_filters(pid);
 	client->stack_epoch = (uint64_t)client->serial << 40;
 	client_renew_stacks(client);
 	client->clock_offset = clock_offset_of(pid) - clock_offset_of(getpid());

@@ -36,13 +36,17 @@ static void check_pending_new(struct thread_slot *slot)
 		count_loss(false);
 }
 
+/* Unless this returns NULL, slot_leave() must follow. */
 INLINE struct thread_slot *enter_thread(const struct heap_function *row)
 {
 	struct thread_slot *slot = thread_slot_find();
 
-	if (unlikely(!slot))
+	if (unlikely(!slot)) {
 		count_loss(row->old);
-	else if (unlikely(slot->state.pending_new.active && slot->new_return))
+		return NULL;
+	}
+	slot_enter(slot);
+	if (unlikely(slot->state.pending_new.active && slot->new_return))
 		check_pending_new(slot);
 	return slot;
 }
@@ -51,38 +55,44 @@ static __attribute__((noinline)) uintptr_t malloc_slowly(uintptr_t a, uintptr_t 
 							 uintptr_t d, uintptr_t e,
 							 const struct inject_thunk *thunk)
 {
+	struct thread_slot *slot = enter_thread(&heap_functions[thunk->function]);
 	struct hook_call call;
+	void *block;
 
-	if (!enter_thread(&heap_functions[thunk->function]))
+	if (!slot)
 		return real_of(thunk)(a, b, c, d, e, 0);
 	call = call_begin(thunk->function);
-	return (uintptr_t)call_allocated(&call, (void *)real_of(thunk)(a, b, c, d, e, 0), a);
+	block = call_allocated(&call, (void *)real_of(thunk)(a, b, c, d, e, 0), a);
+	slot_leave(slot);
+	return (uintptr_t)block;
 }
 
 static __attribute__((noinline)) uintptr_t call_inside(uintptr_t a, uintptr_t b, uintptr_t c,
-						       uintptr_t d, struct agent_thread *state,
+						       uintptr_t d, struct thread_slot *slot,
 						       const struct inject_thunk *thunk)
 {
 	uintptr_t result;
 
-	state->inside = (uintptr_t)__builtin_frame_address(0);
+	slot_enter(slot);
+	slot->state.inside = (uintptr_t)__builtin_frame_address(0);
 	result = real_of(thunk)(a, b, c, d, 0, 0);
-	state->inside = 0;
+	slot->state.inside = 0;
+	slot_leave(slot);
 	return result;
 }
 
-/* This thread's state, if an allocation of this size needs no record. It is then counted. */
-INLINE struct agent_thread *skip_sample(size_t size)
+/* This thread's slot, if an allocation of this size needs no record. It is then counted. */
+INLINE struct thread_slot *skip_sample(size_t size)
 {
 	uintptr_t key = thread_key();
-	struct thread_slot *slot = &thread_slots[thread_home(key)];
+	struct thread_slot *slot = &thread_slots[inject_thread_index(key, 0)];
 	struct agent_thread *state = &slot->state;
 
-	if (unlikely(atomic_load_explicit(&slot->key, memory_order_relaxed) != key ||
+	if (unlikely(atomic_load_explicit(&slot->head.key, memory_order_relaxed) != key ||
 		     size >= state->until_sample || state->inside || state->pending_new.active))
 		return NULL;
 	state->until_sample -= size;
-	return state;
+	return slot;
 }
 
 INLINE bool may_be_recorded(uintptr_t block)
@@ -99,12 +109,12 @@ INLINE bool may_be_recorded(uintptr_t block)
 uintptr_t hook_malloc(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e,
 		      const struct inject_thunk *thunk)
 {
-	struct agent_thread *state;
+	struct thread_slot *slot;
 
 	if (unlikely(!is_armed()))
 		return real_of(thunk)(a, b, c, d, e, (uintptr_t)thunk);
-	state = skip_sample(a);
-	return state ? call_inside(a, b, c, d, state, thunk) : malloc_slowly(a, b, c, d, e, thunk);
+	slot = skip_sample(a);
+	return slot ? call_inside(a, b, c, d, slot, thunk) : malloc_slowly(a, b, c, d, e, thunk);
 }
 
 static __attribute__((noinline)) uintptr_t free_slowly(uintptr_t a, uintptr_t b, uintptr_t c,
@@ -121,6 +131,7 @@ static __attribute__((noinline)) uintptr_t free_slowly(uintptr_t a, uintptr_t b,
 	slot->state.deleting = ~a;
 	result = real_of(thunk)(a, b, c, d, e, 0);
 	slot->state.deleting = 0;
+	slot_leave(slot);
 	return result;
 }
 
@@ -142,8 +153,13 @@ static __attribute__((noinline)) uintptr_t any_slowly(uintptr_t a, uintptr_t b, 
 				    &heap_functions[thunk->function],
 				    real_of(thunk),
 				    { 0, a, b, c, d, e } };
-	uintptr_t result = enter_thread(call.row) ? trace_call(&call) : call.real(a, b, c, d, e, 0);
+	struct thread_slot *slot = enter_thread(call.row);
+	uintptr_t result;
 
+	if (!slot)
+		return call.real(a, b, c, d, e, 0);
+	result = trace_call(&call);
+	slot_leave(slot);
 	/* A scan would find the old block here. */
 	*(volatile uintptr_t *)&call.arguments[call.row->old] = 0;
 	return result;
@@ -152,16 +168,16 @@ static __attribute__((noinline)) uintptr_t any_slowly(uintptr_t a, uintptr_t b, 
 uintptr_t hook_any(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e,
 		   const struct inject_thunk *thunk)
 {
-	struct agent_thread *state = NULL;
+	struct thread_slot *slot = NULL;
 	size_t size;
 
 	if (!is_armed())
 		return real_of(thunk)(a, b, c, d, e, (uintptr_t)thunk);
 	if (thunk->function == HEAP_REALLOC && !may_be_recorded(a))
-		state = skip_sample(b);
+		slot = skip_sample(b);
 	else if (thunk->function == HEAP_CALLOC && !__builtin_mul_overflow(a, b, &size))
-		state = skip_sample(size);
-	return state ? call_inside(a, b, c, d, state, thunk) : any_slowly(a, b, c, d, e, thunk);
+		slot = skip_sample(size);
+	return slot ? call_inside(a, b, c, d, slot, thunk) : any_slowly(a, b, c, d, e, thunk);
 }
 
 /* Leaves word for the malloc() that the operator will call, with the stack as it is on entry. */
@@ -186,7 +202,8 @@ static void announce_new(struct thread_slot *slot, const struct saved_registers 
 /*
  * The C++ runtime has no unwind table for us, so no exception may pass through our frames. An
  * allocator's own operator is therefore tried in the form that does not throw, and the one that
- * does is jumped to only if that fails.
+ * does is jumped to only if that fails. The program's new_handler is hidden from the trial, so
+ * that it runs as often as it would without us.
  */
 INLINE const void *hook_new(struct thread_slot *slot, struct saved_registers *saved,
 			    const struct traced_call *call)
@@ -194,6 +211,7 @@ INLINE const void *hook_new(struct thread_slot *slot, struct saved_registers *sa
 	const struct inject_thunk *thunk = saved->thunk;
 	size_t size = call->arguments[call->row->size];
 	size_t alignment = MAX(call->arguments[call->row->alignment], 1);
+	bool is_trial = thunk->nothrow != (uintptr_t)thunk->trampoline;
 	uintptr_t block;
 
 	if (call->row->count &&
@@ -206,11 +224,25 @@ INLINE const void *hook_new(struct thread_slot *slot, struct saved_registers *sa
 	if (!new_begin(&call->hook, size, alignment))
 		return thunk->trampoline;
 	slot->new_return = 0;
+	slot->hides_new_handler = is_trial;
 	block = ((any_fn *)thunk->nothrow)(size, alignment, alignment, 0, 0, 0);
+	slot->hides_new_handler = false;
 	new_end(&call->hook, (void *)block, size);
-	if (!block && thunk->nothrow != (uintptr_t)thunk->trampoline)
+	if (!block && is_trial)
 		return thunk->trampoline;
 	saved->result = block;
+	return hook_return;
+}
+
+/* An allocator finds the handler by std::get_new_handler(), or by setting it and setting it back.
+ */
+const void *hook_new_handler(struct saved_registers *saved)
+{
+	const struct thread_slot *slot = thread_slot_find();
+
+	if (!slot || !slot->hides_new_handler)
+		return saved->thunk->trampoline;
+	saved->result = 0;
 	return hook_return;
 }
 
@@ -235,15 +267,20 @@ const void *hook_allocator(struct saved_registers *saved)
 				    { 0, given[0], given[1], given[2], given[3], given[4],
 				      given[5] } };
 	struct thread_slot *slot = enter_thread(row);
+	const void *next;
 	uintptr_t result;
 
 	if (!slot)
 		return saved->thunk->trampoline;
-	if (row->action == HEAP_NEWS)
-		return hook_new(slot, saved, &call);
+	if (row->action == HEAP_NEWS) {
+		next = hook_new(slot, saved, &call);
+		slot_leave(slot);
+		return next;
+	}
 	if (heap_function_maps(row))
 		note_mapping(&call, saved->return_address);
 	result = trace_call(&call);
+	slot_leave(slot);
 	*(volatile uintptr_t *)&call.arguments[row->old] = 0;
 	if (row->action != HEAP_FREES && row->action != HEAP_DELETES &&
 	    row->action != HEAP_DESTROYS)

@@ -6,7 +6,7 @@
 #include "agent/real_functions.h"
 #include "injected.h"
 
-struct inject_shared inject_shared;
+struct inject_shared inject_shared __attribute__((section(".bss.inject_shared_memory")));
 
 struct inject_agent inject_agent = {
 	.hooks = {
@@ -18,7 +18,14 @@ struct inject_agent inject_agent = {
 	},
 	.shared = (uintptr_t)&inject_shared,
 	.module_tables = (uintptr_t)module_tables,
+	.thread_slots = (uintptr_t)thread_slots,
+	.thread_slot_size = sizeof(*thread_slots),
 };
+
+uintptr_t main_stack_top(void)
+{
+	return inject_agent.main_stack_top;
+}
 
 /* The vdso reads the cycle counter. */
 static int read_clock(clockid_t clock, struct timespec *time)

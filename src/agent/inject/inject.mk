@@ -4,7 +4,7 @@
 INJECTED_AGENT := $(BUILD)/src/agent/inject/agent.elf
 INJECTED_SOURCES := $(wildcard src/agent/inject/*.c) lib/code/allocator_api.c \
 	lib/code/seccomp_filter.c \
-	$(addprefix src/agent/,ring_writer.c sampler.c self_unwind.c eh_frame.c traced_calls.c)
+	$(addprefix src/agent/,ring_writer.c sampler.c self_unwind.c eh_frame.c safe_read.c traced_calls.c)
 INJECTED_OBJECTS := $(patsubst %.c,$(BUILD)/src/agent/inject/objects/%.o,$(INJECTED_SOURCES))
 INJECTED_CFLAGS := -O2 -DAGENT_INJECTED -U_FORTIFY_SOURCE -march=x86-64 -mprfchw -fPIE \
 	-fvisibility=hidden -fno-stack-protector -fcf-protection=none -fno-tree-vectorize \
@@ -15,8 +15,8 @@ $(INJECTED_OBJECTS): $(BUILD)/src/agent/inject/objects/%.o: %.c Makefile src/age
 	@mkdir -p $(@D)
 	$(call say,CC) $(CC) $(PROJECT_CFLAGS) $(INJECTED_CFLAGS) -MMD -MP -c -o $@ $<
 
-$(INJECTED_AGENT): $(INJECTED_OBJECTS)
-	$(call say,LINK) $(CC) -nostdlib -static-pie -o $@ $^ -Wl,-e,inject_agent,--gc-sections \
+$(INJECTED_AGENT): src/agent/inject/tables.ld $(INJECTED_OBJECTS)
+	$(call say,LINK) $(CC) -nostdlib -static-pie -o $@ -T $^ -Wl,-e,inject_agent,--gc-sections \
 		-Wl,--eh-frame-hdr,-z,noseparate-code,-z,norelro,-z,text,-z,max-page-size=4096
 
 # With -flto, the code would be parted from the symbols that only the assembler knows.

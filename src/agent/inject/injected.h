@@ -3,7 +3,8 @@
  * storage. The rules of agent.h hold here too.
  *
  * The tracer zeroes .bss at each attach, maybe under a thread that is inside a hook. So a variable
- * there must be usable as zero at any moment.
+ * there must be usable as zero at any moment. It unmaps the rings and every AGENT_TABLE once no
+ * thread stands in our code, or between slot_enter() and slot_leave().
  */
 #pragma once
 
@@ -16,17 +17,16 @@
 
 #pragma GCC visibility push(hidden)
 
-#define THREAD_SLOT_BITS 15
-
 /* What stands in for thread-local storage. */
 struct thread_slot {
-	_Atomic uintptr_t key; /* the complement of the thread pointer; or 0 */
+	struct inject_thread head;
 	struct agent_thread state;
 	const uint32_t *libc_tid; /* where libc keeps the thread's id; or NULL */
 	bool tid_searched;
 	/* Of an operator new that was jumped to: where it returns, and if it may skip malloc(). */
 	uintptr_t new_return;
 	bool new_is_own;
+	bool hides_new_handler; /* while we try an operator new that must not run it */
 } __attribute__((aligned(64)));
 
 /* What a saving hook has pushed. */
@@ -40,7 +40,7 @@ struct saved_registers {
 extern struct inject_agent inject_agent;
 extern struct inject_shared inject_shared;
 extern struct inject_modules module_tables[2];
-extern struct thread_slot thread_slots[1 << THREAD_SLOT_BITS];
+extern struct thread_slot thread_slots[1 << INJECT_THREAD_BITS];
 
 /* thread_slots.c. NULL if the table is full. */
 struct thread_slot *thread_slot_find(void);
@@ -50,13 +50,14 @@ struct thread_slot *thread_slot_find(void);
 void agent_disarm(void);
 /* Returns the request if the tracer follows us, for request_withdraw() after a failed exec. */
 struct inject_request *request_exec(int folder, uintptr_t path, uint32_t *state);
+/* Has the tracer take its tables out of this process, and stop tracing it. */
+void request_detach(void);
 void request_withdraw(struct inject_request *request, uint32_t state);
 
 /* module_table.c */
 /* Has the tracer look at our libraries again. */
 void modules_refresh(void);
 uint64_t module_flags(uintptr_t address);
-bool is_mapped(uintptr_t address);
 
 /* The hooks. Those that save registers return where to jump with them. */
 typedef uintptr_t direct_hook(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e,
@@ -66,6 +67,7 @@ void hook_saving(void);
 void hook_saving_all(void);
 const void *hook_saved(struct saved_registers *saved);
 const void *hook_allocator(struct saved_registers *saved);
+const void *hook_new_handler(struct saved_registers *saved);
 const void *hook_process(struct saved_registers *saved);
 
 /* Returns to the caller of the patched function. Its unwind rule is that of a function's entry. */
@@ -86,7 +88,15 @@ INLINE uintptr_t thread_key(void)
 	return ~pointer;
 }
 
-INLINE size_t thread_home(uintptr_t key)
+/* A hook is between these two while it calls a real function, and has work left afterwards. */
+INLINE void slot_enter(struct thread_slot *slot)
 {
-	return key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - THREAD_SLOT_BITS);
+	slot->head.calls++;
+	atomic_signal_fence(memory_order_seq_cst);
+}
+
+INLINE void slot_leave(struct thread_slot *slot)
+{
+	atomic_signal_fence(memory_order_seq_cst);
+	slot->head.calls--;
 }

@@ -16,17 +16,10 @@
 extern const char own_start[] __asm__("__ehdr_start") __attribute__((visibility("hidden")));
 
 struct loaded own_module = { (uintptr_t)own_start, OWN_SIZE };
-struct inject_modules module_tables[2];
+struct inject_modules module_tables[2] AGENT_TABLE;
 
 /* A generation, plus one, that the tracer has failed to bring up to date in time. */
 static _Atomic uint32_t outdated;
-
-/* The kernel reads the new mask before it rejects the operation, and changes nothing. */
-bool is_mapped(uintptr_t address)
-{
-	return address && raw_syscall(SYS_rt_sigprocmask, -1, address & ~7UL, NULL,
-				      sizeof(uint64_t)) == -EINVAL;
-}
 
 static bool search(const struct inject_modules *table, uintptr_t address,
 		   struct inject_module *found)
@@ -61,7 +54,6 @@ static bool look_up(uintptr_t address, struct inject_module *found)
 
 void modules_refresh(void)
 {
-	static _Atomic uint32_t unloads;
 	uint32_t generation = atomic_load(&inject_agent.module_generation), ticket, served;
 	struct abi_area *area = connection_area();
 
@@ -74,8 +66,7 @@ void modules_refresh(void)
 	/* The table may now list unwind tables that are gone. */
 	if ((int32_t)(ticket - served) > 0)
 		outdated = generation + 1;
-	if (atomic_exchange(&unloads, inject_agent.unloads) != inject_agent.unloads ||
-	    outdated == generation + 1)
+	if (atomic_exchange(&inject_agent.has_lost_modules, false) || outdated == generation + 1)
 		unwind_forget();
 }
 

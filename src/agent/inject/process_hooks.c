@@ -1,6 +1,6 @@
 /*
- * The hooks on what changes a process: the loader, fork, exec, exit and seccomp. They may run
- * before there is a thread pointer, or in a child of vfork(), so none uses the thread's slot.
+ * The hooks on what changes a process: the loader, fork, exec, exit, seccomp and mlockall. They may
+ * run before there is a thread pointer, or in a child of vfork(), so none uses the thread's slot.
  */
 #include <fcntl.h>
 #include <linux/seccomp.h>
@@ -56,7 +56,13 @@ static bool is_valid(const struct sock_fprog *filter)
 /* Comes before the program confines itself, while we may still make system calls. */
 static void heed_seccomp(bool is_strict, const struct sock_fprog *filter)
 {
-	if (is_strict || (is_valid(filter) && inject_forbidden_call(filter, control->flags))) {
+	static const struct filtered_call copy = ABI_COPY_CALL;
+
+	if (!is_strict && !is_valid(filter))
+		return;
+	if (is_strict || !seccomp_filter_allows(filter, &copy))
+		forbid_copying();
+	if (is_strict || inject_forbidden_call(filter, control->flags)) {
 		record_blind_spot(ABI_SANDBOXED);
 		agent_disarm();
 	}
@@ -75,7 +81,14 @@ static void heed_prctl(const uintptr_t *given)
 static void heed_exit(void)
 {
 	scrub_stack();
-	wait_at_exit();
+	wait_at_exit(ABI_EXIT_ENDS);
+}
+
+/* Our memory would take the process over its limit, or else become resident. */
+static void heed_mlockall(uintptr_t flags)
+{
+	if (flags & MCL_CURRENT)
+		request_detach();
 }
 
 static const void *hook_syscall(struct saved_registers *saved)
@@ -89,6 +102,9 @@ static const void *hook_syscall(struct saved_registers *saved)
 		return hook_exec(saved, given[0], given[1]);
 	case SYS_exit_group:
 		heed_exit();
+		break;
+	case SYS_mlockall:
+		heed_mlockall(given[0]);
 		break;
 	case SYS_prctl:
 		heed_prctl(given);
@@ -122,6 +138,12 @@ const void *hook_process(struct saved_registers *saved)
 		return hook_syscall(saved);
 	case PATCHED_LOADER:
 		modules_refresh();
+		break;
+	case PATCHED_MLOCKALL:
+		heed_mlockall(given[0]);
+		break;
+	case PATCHED_EXIT_HANDLERS:
+		wait_at_exit(ABI_EXIT_BEGINS);
 		break;
 	case PATCHED_EXIT:
 		heed_exit();

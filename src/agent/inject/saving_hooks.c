@@ -64,5 +64,7 @@ const void *hook_saved(struct saved_registers *saved)
 {
 	if (!is_armed())
 		return saved->thunk->trampoline;
+	if (saved->thunk->role == PATCHED_NEW_HANDLER)
+		return hook_new_handler(saved);
 	return saved->thunk->role <= PATCHED_OWN_NEW ? hook_allocator(saved) : hook_process(saved);
 }

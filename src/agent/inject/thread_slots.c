@@ -4,26 +4,25 @@
  */
 #include "injected.h"
 
+#include "agent/raw_syscall.h"
 #include "util/base.h"
 
-#define MAX_PROBES 256
 /* libc's record of a thread starts at its thread pointer, and has the id within this reach. */
 #define TID_REACH 1024
 
-struct thread_slot thread_slots[1 << THREAD_SLOT_BITS];
+struct thread_slot thread_slots[1 << INJECT_THREAD_BITS] AGENT_TABLE;
 
 static inline struct thread_slot *find_or_add(void)
 {
 	uintptr_t key = thread_key();
 
-	for (size_t i = 0; i < MAX_PROBES; i++) {
-		struct thread_slot *slot =
-			&thread_slots[(thread_home(key) + i) % ARRAY_SIZE(thread_slots)];
-		uintptr_t found = atomic_load_explicit(&slot->key, memory_order_relaxed);
+	for (size_t i = 0; i < INJECT_THREAD_PROBES; i++) {
+		struct thread_slot *slot = &thread_slots[inject_thread_index(key, i)];
+		uintptr_t found = atomic_load_explicit(&slot->head.key, memory_order_relaxed);
 
 		if (found == key ||
-		    (!found &&
-		     (atomic_compare_exchange_strong(&slot->key, &found, key) || found == key)))
+		    (!found && (atomic_compare_exchange_strong(&slot->head.key, &found, key) ||
+				found == key)))
 			return slot;
 	}
 	return NULL;
@@ -33,6 +32,15 @@ static inline struct thread_slot *find_or_add(void)
 struct agent_thread *agent_thread_self(void)
 {
 	return &(find_or_add() ?: thread_slots)->state;
+}
+
+/* The slot has passed to a new thread, or a forked one. The ring writer will ask for its id. */
+static void forget_thread(struct thread_slot *slot)
+{
+	slot->state.serial = 0;
+	slot->state.stack = (struct own_stack){ 0 };
+	slot->libc_tid = NULL;
+	slot->tid_searched = false;
 }
 
 static void search_tid(struct thread_slot *slot)
@@ -47,6 +55,8 @@ static void search_tid(struct thread_slot *slot)
 			return;
 		}
 	}
+	if (slot->state.tid != raw_syscall(SYS_gettid))
+		forget_thread(slot);
 }
 
 struct thread_slot *thread_slot_find(void)
@@ -59,12 +69,7 @@ struct thread_slot *thread_slot_find(void)
 	if (unlikely(!slot->tid_searched))
 		search_tid(slot);
 	libc_tid = slot->libc_tid;
-	if (unlikely(libc_tid && *libc_tid != slot->state.tid)) {
-		/* This is a new thread, or a forked one. The ring writer will ask for its id. */
-		slot->state.serial = 0;
-		slot->state.readable = (struct readable_pages){ 0 };
-		slot->libc_tid = NULL;
-		slot->tid_searched = false;
-	}
+	if (unlikely(libc_tid && *libc_tid != slot->state.tid))
+		forget_thread(slot);
 	return slot;
 }

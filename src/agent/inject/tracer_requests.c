@@ -3,7 +3,6 @@
 
 #include "agent/connection.h"
 #include "agent/raw_syscall.h"
-#include "agent/real_functions.h"
 #include "injected.h"
 #include "util/clock.h"
 
@@ -39,10 +38,11 @@ static bool tracer_stalled(void)
 	static _Atomic uint64_t seen_at;
 	static _Atomic uint32_t seen;
 	uint32_t progress = atomic_load(&inject_shared.control.progress);
-	struct timespec time;
+	struct timespec time = { 0 };
 	uint64_t now;
 
-	real.clock_gettime(CLOCK_MONOTONIC, &time);
+	/* In the vdso, the tracer could not tell that this thread is about to use the rings. */
+	raw_syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &time);
 	now = (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
 	if (seen == progress && seen_at)
 		return now > seen_at + inject_shared.control.patience;
@@ -123,6 +123,13 @@ static struct inject_request *ask(enum inject_topic topic, int folder, uintptr_t
 struct inject_request *request_exec(int folder, uintptr_t path, uint32_t *state)
 {
 	return ask(REQUEST_EXEC, folder, path, state);
+}
+
+void request_detach(void)
+{
+	uint32_t state = 0;
+
+	ask(REQUEST_DETACH, AT_FDCWD, 0, &state);
 }
 
 /* Several threads may be here at once, and all come to the same result. */

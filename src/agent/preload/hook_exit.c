@@ -13,7 +13,7 @@ static __typeof__(&_exit) real_exit;
 static void before_exit(void)
 {
 	scrub_if_scanned();
-	wait_at_exit();
+	wait_at_exit(ABI_EXIT_ENDS);
 }
 
 static void wait_on_exit(int status UNUSED, void *context UNUSED)

@@ -70,6 +70,12 @@ bool module_find(uintptr_t address, struct loaded *module)
 	return true;
 }
 
+/* The kernel puts these bytes above the arguments. */
+uintptr_t main_stack_top(void)
+{
+	return getauxval(AT_RANDOM) & -sizeof(uintptr_t);
+}
+
 void modules_locate(void)
 {
 	module_find((uintptr_t)modules_locate, &own_module);
