@@ -246,6 +246,11 @@ TEST(no_block_of_the_programs_passes_for_the_runtimes)
 		IS_RUNTIME("/lib/libstdc++.so.6", "append", "/a.so", "init", LOADER, "call_init"));
 	assert_true(IS_RUNTIME("/app", "alloc::alloc::alloc", "/app", "std::rt::init"));
 	assert_false(IS_RUNTIME("/app", "app::work", "/app", "std::rt::init"));
+	/* These programs are static. */
+	assert_true(IS_RUNTIME("/app", "strdup", "/app", "__tz_convert", "/app", "_start"));
+	assert_false(IS_RUNTIME("/app", "strdup", "/app", "get_user_by_id", "/app", "_start"));
+	assert_false(IS_RUNTIME("/app", "construct", "/app", "call_init", "/app", "_dl_open",
+				"/app", "_start"));
 }
 
 int main(void)

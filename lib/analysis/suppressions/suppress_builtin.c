@@ -23,6 +23,10 @@ struct builtin_rule {
 
 static const char *const *const libc_files = PATTERNS("libc.so*", "libc-2.*", "ld-linux*", "ld-2.*",
 						      "libpthread*", "libdl*", "libnss_*");
+/* What else comes with libc or a compiler, and keeps blocks. */
+static const char *const *const runtime_files =
+	PATTERNS("ld-musl*", "librt[.-]*", "libresolv[.-]*", "libgcc_s.so*", "libgomp.so*",
+		 "libstdc++.so*", "libc++.so*", "libc++abi.so*");
 static const char *const *const loader_files = PATTERNS("ld-linux*", "ld-2.*", "ld-musl*");
 
 static const struct builtin_rule rules[] = {
@@ -31,9 +35,10 @@ static const struct builtin_rule rules[] = {
 	{ "libc: locale data",
 	  PATTERNS("setlocale", "textdomain", "bindtextdomain", "bind_textdomain_codeset",
 		   "dcgettext", "__dcgettext", "dcngettext", "_nl_load_locale*", "_nl_find_locale",
-		   "__gconv_load_conf", "__gconv_find_transform", "__wcsmbs_load_conv",
-		   "__dcigettext", "strerror", "strerror_l", "strerror_r", "perror", "strsignal",
-		   "mb*towc*", "wc*tomb*", "btowc", "wctob", "mbrlen", "mblen", "fwide") },
+		   "__gconv_load_conf", "__gconv_read_conf", "__gconv_find_shlib",
+		   "__gconv_find_transform", "__wcsmbs_load_conv", "__dcigettext", "strerror",
+		   "strerror_l", "strerror_r", "perror", "strsignal", "mb*towc*", "wc*tomb*",
+		   "btowc", "wctob", "mbrlen", "mblen", "fwide") },
 	{ "libc: locale data", PATTERNS("newlocale"), .callees_only = true },
 	{ "libc: time zone data",
 	  PATTERNS("tzset", "tzset_internal", "__tz_convert", "localtime", "localtime_r", "gmtime",
@@ -42,15 +47,16 @@ static const struct builtin_rule rules[] = {
 	  PATTERNS("getpwnam", "getpwuid", "getgrnam", "getgrgid", "getpwnam_r", "getpwuid_r",
 		   "getgrnam_r", "getgrgid_r", "__nss_database_get", "__nss_module_allocate",
 		   "__nss_action_allocate", "__resolv_conf_load", "__resolv_context_get*",
-		   "__check_pf", "get*by*", "get*ent") },
-	{ "libc: exit handlers",
-	  PATTERNS("__cxa_atexit", "on_exit", "__register_atfork", "__cxa_thread_atexit_impl") },
+		   "__check_pf", "__nss_module_load", "nscd_get_mapping", "__nscd_get_mapping",
+		   "get*by*", "get*ent") },
+	{ "libc: exit handlers", PATTERNS("__cxa_atexit", "__new_exitfn", "on_exit",
+					  "__register_atfork", "__cxa_thread_atexit_impl") },
 	/* Threads that have been joined leave theirs with the cached stacks. */
 	{ "libc: thread-local storage", PATTERNS("_dl_allocate_tls", "_dl_allocate_tls_init",
 						 "__tls_get_addr", "pthread_setspecific") },
 	{ "libc: the dynamic loader",
 	  PATTERNS("dlopen", "dlmopen", "dlclose", "dlsym", "dlvsym", "dlerror", "_dl_open",
-		   "__libc_dlopen_mode", "_dl_catch_exception") },
+		   "__libc_dlopen_mode", "_dl_catch_exception", "_dl_non_dynamic_init") },
 };
 
 static bool matches(const char *const *patterns, const char *text)
@@ -76,18 +82,56 @@ static bool runs(const struct frame *frame, const char *const *functions)
 	return false;
 }
 
+/* A static program has libc in it, so no frame lies in a library. */
+static bool is_of_static_program(struct frame *const *frames, uint32_t depth)
+{
+	for (uint32_t i = 0; i < depth; i++) {
+		if (frames[i]->module != frames[0]->module)
+			return false;
+	}
+	return depth && runs(frames[depth - 1], PATTERNS("_start", "*clone", "*clone3"));
+}
+
+/* In a static program, only the names that C reserves tell libc's functions from the user's. */
+static bool is_in_libc(const struct frame *frame, bool is_static)
+{
+	if (is_static)
+		return matches(PATTERNS("__*", "_IO_*", "_dl_*", "_nl_*", "setlocale"),
+			       frame_function(frame)) &&
+		       !matches(PATTERNS("*::*", "__r[du]*_*alloc*"), frame_function(frame));
+	return lies_in(frame, libc_files);
+}
+
 static const char *libc_block(struct frame *const *frames, uint32_t depth)
 {
-	/* A constructor that ends in a call to the allocator leaves no frame of its own. */
-	const char *const *constructing = PATTERNS("call_init*", "_dl_init", "_dl_call_fini");
+	bool is_static = is_of_static_program(frames, depth);
+	/* A constructor or a signal handler that ends in a call leaves no frame of its own. */
+	const char *const *constructing =
+		PATTERNS("call_init*", "_dl_init", "_dl_call_fini", "__restore_rt");
 
-	for (uint32_t i = 0; i < depth && lies_in(frames[i], libc_files); i++) {
-		if (runs(frames[i], constructing))
+	for (uint32_t i = 0; i < depth && !runs(frames[i], constructing); i++) {
+		/* In a static program, what a function of libc calls is libc's, whatever its name.
+		 */
+		if (!is_in_libc(frames[i], is_static)) {
+			if (is_static)
+				continue;
 			break;
+		}
 		for (size_t r = 0; r < ARRAY_SIZE(rules); r++) {
 			if ((i || !rules[r].callees_only) && runs(frames[i], rules[r].owners))
 				return rules[r].what;
 		}
+	}
+	return NULL;
+}
+
+/* The buffers of the standard streams, which are never destroyed. */
+static const char *cxx_block(struct frame *const *frames, uint32_t depth)
+{
+	for (uint32_t i = 0; i < depth && lies_in(frames[i], runtime_files); i++) {
+		if (runs(frames[i], PATTERNS("std::ios_base::sync_with_stdio*",
+					     "std::*ios_base::Init::Init*")))
+			return "libstdc++: the standard streams";
 	}
 	return NULL;
 }
@@ -196,32 +240,70 @@ bool runtime_block(const struct stack *named_stack, const char **what)
 	}
 	*what = libc_block(frames, depth);
 	if (!*what)
+		*what = cxx_block(frames, depth);
+	if (!*what)
 		*what = start_up_block(frames, depth);
 	if (!*what)
 		*what = rust_block(frames, depth);
 	return *what != NULL;
 }
 
+/* How many of the innermost frames serve one call that the program has made to its runtime. */
+static uint32_t runtime_depth(struct frame *const *frames, uint32_t depth)
+{
+	/* The function that these call has no frame if it has ended in a tail call. */
+	const char *const *calling_back = PATTERNS("start_thread", "execute_native_thread_routine",
+						   "__libc_start_*", "call_init*");
+	bool is_static = is_of_static_program(frames, depth);
+	uint32_t count = 0;
+
+	while (count < depth && !runs(frames[count], calling_back) &&
+	       (is_in_libc(frames[count], is_static) || lies_in(frames[count], runtime_files)))
+		count++;
+	return count;
+}
+
+/* All that these allocate is their caller's, though strtok() and others may point into it. */
+static bool hands_out_all(const struct frame *entry)
+{
+	const char *const *of_c = PATTERNS(
+		"*strdup", "*strndup", "wcsdup", "*asprintf*", "*getline", "*getdelim", "realpath",
+		"__realpath_chk", "canonicalize_file_name", "getcwd", "get_current_dir_name",
+		"*opendir*", "__alloc_dir", "*scandir*", "sem_open", "timer_create", "regcomp",
+		"regexec", "tsearch", "tempnam", "backtrace_symbols", "getifaddrs", "if_nameindex",
+		"duplocale", "fts*", "*obstack_*", "argz_*", "envz_*",
+		"*posix_spawn_file_actions_*", "pthread_attr_*", "pthread_getattr_np",
+		"__sched_cpualloc", "open_*memstream", "fmemopen", "fopencookie");
+	const char *const *of_cxx =
+		PATTERNS("std::basic_string*", "std::string::*", "std::__*::basic_string*",
+			 "void std::*basic_string*", "std::*filesystem::*", "std::*_error::*",
+			 "std::pmr::*", "__cxa_allocate_*exception", "__cxa_demangle");
+
+	return matches(of_c, frame_function(entry)) || matches(of_cxx, frame_function(entry));
+}
+
+static bool is_in_rust_state(struct frame *const *frames, uint32_t depth)
+{
+	/* Unlike Box, Vec and HashMap, these modules have state of their own. */
+	return rust_calls_through(frames, depth,
+				  PATTERNS("*std::rt::*", "*std::io::*", "*std::thread::*",
+					   "*std::sync::*", "*std::panicking::*",
+					   "*std::backtrace*", "*std::sys*::thread*",
+					   "*std::sys*::stack_overflow::*"));
+}
+
 bool runtime_may_keep(const struct stack *named_stack)
 {
-	/* Their callers own the result, though strtok(), putenv() and others may point into it. */
-	const char *const *handing_out =
-		PATTERNS("*strdup", "*strndup", "wcsdup", "*asprintf*", "*getline", "*getdelim",
-			 "realpath", "__realpath_chk", "getcwd", "get_current_dir_name", "*opendir",
-			 "scandir*", "sem_open", "timer_create");
-	/* Unlike Box, Vec and HashMap, these modules have state of their own. */
-	const char *const *rust_modules =
-		PATTERNS("*std::rt::*", "*std::io::*", "*std::thread::*", "*std::sync::*",
-			 "*std::panicking::*", "*std::backtrace*", "*std::sys*::thread*",
-			 "*std::sys*::stack_overflow::*");
-	uint32_t first = named_stack->depth && !named_stack->frames[0]->module, entry = first;
-	struct frame *const *frames = named_stack->frames;
+	uint32_t first = named_stack->depth && !named_stack->frames[0]->module;
+	uint32_t depth = named_stack->depth - first, inside;
+	struct frame *const *frames = named_stack->frames + first;
 
-	if (first == named_stack->depth)
+	if (!depth)
 		return false;
-	if (!matches(PATTERNS("*.so", "*.so.*"), frame_library(frames[first])))
-		return rust_calls_through(frames + first, named_stack->depth - first, rust_modules);
-	while (entry + 1 < named_stack->depth && lies_in(frames[entry + 1], libc_files))
-		entry++;
-	return !matches(handing_out, frame_function(frames[entry]));
+	inside = runtime_depth(frames, depth);
+	if (inside)
+		return !hands_out_all(frames[inside - 1]);
+	/* A scan also knows libraries by their folder, as it does the modules of iconv(). */
+	return matches(PATTERNS("*.so", "*.so.*"), frame_library(frames[0])) ||
+	       is_in_rust_state(frames, depth);
 }

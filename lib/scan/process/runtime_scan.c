@@ -4,9 +4,11 @@
  * are the exception: libc lists them all, but closing them is up to the program.
  *
  * Rust's standard library is linked into the program, so its globals are known by their symbols.
+ * So are std::cout and its like, which the linker moves from their library into the program.
  */
 #include "runtime_scan.h"
 
+#include <gelf.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -263,6 +265,45 @@ static void enqueue_globals(struct runtime_search *search, const struct process_
 	enqueue(search, MAX(globals.start, bins.end), globals.end);
 }
 
+static bool is_standard_stream(const char *mangled)
+{
+	static const char *const streams[] = { "3cin",	"4cout",  "4cerr",  "4clog",
+					       "4wcin", "5wcout", "5wcerr", "5wclog" };
+	/* These are the namespaces of libstdc++ and of libc++. */
+	static const char *const namespaces[] = { "_ZSt", "_ZNSt3__1" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(namespaces); i++) {
+		for (size_t j = 0;
+		     str_starts_with(mangled, namespaces[i]) && j < ARRAY_SIZE(streams); j++) {
+			if (str_starts_with(mangled + strlen(namespaces[i]), streams[j]))
+				return true;
+		}
+	}
+	return false;
+}
+
+static void enqueue_moved_globals(struct runtime_search *search, const struct process_file *program)
+{
+	Elf *elf = program->file->code.elf;
+	Elf_Scn *section = NULL;
+	GElf_Shdr header;
+	GElf_Sym symbol;
+
+	while ((section = elf_nextscn(elf, section)) && gelf_getshdr(section, &header)) {
+		Elf_Data *symbols =
+			header.sh_type == SHT_DYNSYM ? elf_getdata(section, NULL) : NULL;
+
+		for (int i = 0; symbols && gelf_getsym(symbols, i, &symbol); i++) {
+			uint64_t start = program->bias + symbol.st_value;
+
+			if (GELF_ST_TYPE(symbol.st_info) == STT_OBJECT &&
+			    range_holds(program->file->data, symbol.st_value) &&
+			    is_standard_stream(elf_strptr(elf, header.sh_link, symbol.st_name)))
+				enqueue(search, start, start + symbol.st_size);
+		}
+	}
+}
+
 int runtime_scan(const struct process_files *files, pid_t tid, const struct live_view *live,
 		 uint32_t space, struct range_list *found)
 {
@@ -271,6 +312,8 @@ int runtime_scan(const struct process_files *files, pid_t tid, const struct live
 	for (const struct process_file *in = files->files; in < files->files + files->count; in++) {
 		if (in->file->role == FILE_LIBC || in->file->role == FILE_RUNTIME)
 			enqueue_globals(&search, in);
+		else if (in->is_program)
+			enqueue_moved_globals(&search, in);
 	}
 	search_queue(&search);
 	for (size_t i = 0; i < files->count; i++) {
