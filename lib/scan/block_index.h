@@ -43,7 +43,7 @@ static inline uint64_t block_span(const struct block *block)
 
 static inline bool block_ends_at(const struct block *block, uint64_t address)
 {
-	return block->end_counts && address == block->address + block->size;
+	return block->end_rule != END_NEVER_COUNTS && address == block->address + block->size;
 }
 
 /* Whether a pointer to the address keeps the block alive. */

@@ -23,6 +23,7 @@ struct marker {
 	size_t depth;
 	uint64_t pointers[MAX_LOOKUPS + FILTER_BATCH]; /* that have yet to be looked up */
 	size_t pointer_count;
+	bool suspects_allocator; /* of holding those pointers */
 	struct memory memory;
 };
 
@@ -106,6 +107,13 @@ const struct block *marker_block_before(const struct marker *marker, uint64_t ad
 	return block_index_before(&marker->index, address);
 }
 
+bool marker_has_block_in(const struct marker *marker, uint64_t start, uint64_t end)
+{
+	const struct block *block = start < end ? marker_block_before(marker, end - 1) : NULL;
+
+	return block && block->address + MAX(block->size, 1) > start;
+}
+
 void marker_build_graph(struct marker *marker, struct block_graph *graph,
 			const struct graph_options *options)
 {
@@ -140,6 +148,10 @@ static void follow_pointers(struct marker *marker, const struct block *lost)
 			struct block *block = blocks[i];
 
 			if (!block || !block_contains(block, pointers[i]))
+				continue;
+			if (marker->suspects_allocator &&
+			    block->end_rule == END_COUNTS_IN_PROGRAM &&
+			    pointers[i] - block->address >= block_span(block))
 				continue;
 			point_to(marker, block, lost);
 			if (block > marker->index.blocks && block_ends_at(block - 1, pointers[i]))
@@ -180,6 +192,12 @@ void marker_add_bytes(struct marker *marker, const void *bytes, size_t size)
 {
 	if (size >= WORD)
 		try_words(marker, bytes, size - WORD + 1, NULL);
+}
+
+void marker_suspect_allocator(struct marker *marker, bool is_suspect)
+{
+	follow_pointers(marker, NULL);
+	marker->suspects_allocator = is_suspect;
 }
 
 /* Returns how many of the blocks have no list, and leaves those in the batch. */

@@ -16,6 +16,13 @@ enum reachability {
 	REACHABLE,
 };
 
+/* Whether a pointer just past the end of a block keeps it alive too. */
+enum end_rule {
+	END_NEVER_COUNTS,
+	END_COUNTS,
+	END_COUNTS_IN_PROGRAM, /* unless it comes from a root that may be the allocator's */
+};
+
 struct stack;
 
 struct block {
@@ -24,7 +31,7 @@ struct block {
 	const struct stack *stack; /* for its holders */
 	uint32_t slack; /* bytes past its end that its owner may have used as well */
 	uint8_t reachability; /* a block that starts out reachable is a root */
-	bool end_counts; /* a pointer just past its end keeps it alive too */
+	uint8_t end_rule;
 	bool wants_holder; /* for the use of holders.c */
 	bool suppressed; /* for the caller's use */
 };
@@ -64,9 +71,13 @@ void marker_free(struct marker *marker);
 /* Roots: memory from `start` up to `end`, and bytes from elsewhere, such as registers. */
 void marker_add_range(struct marker *marker, uint64_t start, uint64_t end);
 void marker_add_bytes(struct marker *marker, const void *bytes, size_t size);
+/* Says whether the roots that follow may be the allocator's own. At first they may not. */
+void marker_suspect_allocator(struct marker *marker, bool is_suspect);
 
 /* The last block that starts at or before an address, or NULL. */
 const struct block *marker_block_before(const struct marker *marker, uint64_t address);
+/* Whether any block overlaps the memory from `start` up to `end`. */
+bool marker_has_block_in(const struct marker *marker, uint64_t start, uint64_t end);
 
 /* Optional, with a stride of 1: fills in a zeroed graph, and follows pointers by it from now on. */
 void marker_build_graph(struct marker *marker, struct block_graph *graph,

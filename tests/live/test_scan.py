@@ -12,6 +12,7 @@ import pytest
 
 from support import engines, harness, leaks, redis
 from support.harness import wait_until, workload
+from support.scanning import lost
 
 PRELOAD, UPROBE = engines.PRELOAD, engines.Engine("uprobe", privileged=True)
 each_engine = pytest.mark.parametrize(
@@ -26,15 +27,6 @@ def cases(allocator="glibc"):
 
 def unreachable(report):
     return [leak for leak in leaks.parse(report) if leak.verdict == "unreachable"]
-
-
-def lost(report):
-    """How many objects are unreachable, by the function that lost them. Any others are wrong."""
-    counts = Counter()
-    for leak in unreachable(report):
-        planted = re.search(r"\blose_\w+", "\n".join(leak.frames))
-        counts[planted[0] if planted else "\n".join(leak.frames)] += leak.objects
-    return counts
 
 
 def total_lost():

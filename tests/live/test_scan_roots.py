@@ -8,12 +8,8 @@ import pytest
 from support import engines, harness, leaks
 from support.engines import ENGINES, PRELOAD, UPROBE, each_engine
 from support.harness import workload
+from support.scanning import GATE, KEPT, STALE
 
-GATE = ("--scan", "--fail-on", "unreachable")
-STALE = """return exit _exit quick_exit handler joined storage result argument detached unjoined
-    main-ended""".split()
-KEPT = ["kept-in-registers", "kept-by-handler", "kept-by-caller", "kept-for-join",
-        "kept-under-coroutine"]
 # The one on the path, and the distribution's.
 RUSTCS = sorted({shutil.which("rustc"), shutil.which("rustc", path="/usr/bin")} - {None}) or [None]
 

@@ -70,7 +70,7 @@ static void mark(struct world *world, size_t stride, uint64_t in_register)
 static bool points_to(const struct world *world, uint64_t start, uint64_t size,
 		      const struct block *block)
 {
-	uint64_t reach = block->end_counts ? 9 : (MAX(block->size, 1) + 7) / 8 * 8;
+	uint64_t reach = block->end_rule == END_COUNTS ? 9 : (MAX(block->size, 1) + 7) / 8 * 8;
 
 	for (uint64_t at = start - world->base; at < start - world->base + size; at++) {
 		uint64_t word;
@@ -135,7 +135,8 @@ static void randomize(struct world *world, uint64_t *seed)
 				put(world, offset + at, world->base + random_below(seed, offset));
 		}
 		world->blocks[world->count++] = (struct block){
-			world->base + offset, size, .end_counts = size == 8,
+			world->base + offset, size,
+			.end_rule = size == 8 ? END_COUNTS : END_NEVER_COUNTS,
 			.slack = (uint32_t)random_below(seed, 2) * (uint32_t)random_below(seed, 40),
 			.reachability = random_below(seed, 30) ? DIRECTLY_LOST : REACHABLE
 		};

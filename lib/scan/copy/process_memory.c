@@ -44,7 +44,6 @@ static const struct {
 } known_paths[] = {
 	{ "\\[heap]", REGION_BREAK },
 	{ "\\[stack]", REGION_STACK },
-	{ "*/libc[.-][s2]*", REGION_LIBC },
 	{ "*/libjemalloc*", REGION_JEMALLOC },
 	{ "/memfd:" ABI_MEMORY_NAME "*", REGION_RINGS },
 	{ "*/" ABI_LIBRARY "*", REGION_PRELOADED },

@@ -13,10 +13,9 @@ enum region_trait {
 	REGION_UNRESERVED = 1 << 3, /* MAP_NORESERVE */
 	REGION_BREAK = 1 << 4, /* [heap] */
 	REGION_STACK = 1 << 5, /* [stack] */
-	REGION_LIBC = 1 << 6,
-	REGION_JEMALLOC = 1 << 7,
-	REGION_RINGS = 1 << 8, /* perf-prof's own */
-	REGION_PRELOADED = 1 << 9, /* the library of the preload engine */
+	REGION_JEMALLOC = 1 << 6,
+	REGION_RINGS = 1 << 7, /* perf-prof's own */
+	REGION_PRELOADED = 1 << 8, /* the library of the preload engine */
 };
 
 struct region {

@@ -1,14 +1,16 @@
 /* The allocators' own pointers to blocks, which keep no block alive. */
 #pragma once
 
-#include "process_files.h"
-#include "scan/copy/process_memory.h"
+#include "process_roots.h"
 
-/* Zeroes jemalloc's and mimalloc's in a snapshot. */
-void allocator_records_blank(struct memory_snapshot *copy);
+/* Whether any file of the process has the code of this allocator: "jemalloc" or "mimalloc". */
+bool allocator_is_loaded(const struct process_files *files, const char *allocator);
+
 /*
- * tcmalloc can keep a table of every block, which cannot be told from other memory. Returns NULL if
- * the process has none; or else says what keeps it, and the way out.
+ * These zero the pointers in the heap's copy. The marker only tells where the blocks are.
+ * `has_foreign_blocks` says that some blocks are not glibc's, so that jemalloc may be in use. If
+ * its records cannot be confirmed then, the heap gets a doubt.
  */
-const char *allocator_records_find_table(struct memory_snapshot *copy,
-					 const struct process_files *files);
+int jemalloc_records_blank(struct process_heap *heap, const struct marker *marker,
+			   bool has_foreign_blocks);
+void mimalloc_pages_blank(struct process_heap *heap, const struct marker *marker);

@@ -10,13 +10,18 @@
 /* The most words that glibc_find_links() gives. */
 #define GLIBC_MAX_LINKS 8
 
-struct glibc_heap {
-	uint64_t end;
-	uint64_t arena_end; /* 0 unless this is the first heap of its arena */
-};
+/* From an arena's pointer to its top chunk to the end of its bins. */
+#define GLIBC_BINS_SIZE 2048
 
-/* Whether such a heap starts at an address. */
-bool glibc_find_heap(const struct memory *memory, uint64_t start, struct glibc_heap *heap);
+/*
+ * Lists the arenas, each from its start to the end of its bins. There are none unless the process
+ * has glibc, and has used its allocator.
+ */
+int glibc_find_arenas(const struct memory *memory, const struct process_files *files,
+		      struct range_list *arenas);
+/* If a heap of one of these arenas starts at an address, returns its end; else 0. */
+uint64_t glibc_find_heap(const struct memory *memory, const struct range_list *arenas,
+			 uint64_t start);
 
 /* If a chunk is free and in a bin, gives the addresses of the links from it and to it. */
 size_t glibc_find_links(const struct memory *memory, uint64_t chunk, uint64_t *links);

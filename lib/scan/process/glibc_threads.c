@@ -4,8 +4,7 @@
  */
 #include "glibc_threads.h"
 
-#include <unistd.h>
-
+#include "thread_stacks.h"
 #include "util/base.h"
 #include "util/units.h"
 
@@ -16,7 +15,13 @@
 /* In `cancelhandling`: the thread's routine and its destructors have run. */
 #define EXITING_BIT 0x10
 
+/* Of threads on stacks of glibc's making, on those of the user's, and of stacks kept for reuse. */
+struct thread_lists {
+	uint64_t used, user, cache;
+};
+
 struct thread_walk {
+	const struct process_files *files;
 	const struct memory *memory;
 	void (*visit)(void *context, const struct glibc_thread *thread);
 	void *context;
@@ -46,20 +51,6 @@ static bool read_layout(struct loaded_file *libc, struct thread_walk *walk)
 	       read_offset(libc, "_thread_db_pthread_start_routine", &walk->routine);
 }
 
-/* The descriptor has the start and the size of the mapping that it lies in. */
-static struct address_range find_stack(const struct memory *memory, struct address_range descriptor)
-{
-	uint64_t page = (uint64_t)getpagesize(), start, size;
-
-	for (uint64_t at = descriptor.start; at + WORD < descriptor.end; at += WORD) {
-		if (memory_word(memory, at, &start) && start && start % page == 0 &&
-		    start < descriptor.start && memory_word(memory, at + WORD, &size) &&
-		    size <= 1024 * GIB && start + size >= descriptor.end)
-			return (struct address_range){ start, start + size };
-	}
-	return (struct address_range){ 0 };
-}
-
 static void visit_thread(const struct thread_walk *walk, uint64_t start, bool owns_stack,
 			 bool is_cached)
 {
@@ -75,8 +66,9 @@ static void visit_thread(const struct thread_walk *walk, uint64_t start, bool ow
 		thread.state = GLIBC_THREAD_CACHED;
 	else if (flags & EXITING_BIT)
 		thread.state = GLIBC_THREAD_ENDED;
+	thread.owns_stack = owns_stack;
 	if (owns_stack)
-		thread.stack = find_stack(walk->memory, thread.descriptor);
+		thread.stack = thread_stack_recorded(walk->memory, walk->files, thread.descriptor);
 	walk->visit(walk->context, &thread);
 }
 
@@ -98,56 +90,65 @@ static void walk_list(const struct thread_walk *walk, uint64_t head, bool owns_s
 	}
 }
 
-/* A static program has libc in it. */
-static bool has_libc(const struct process_file *file)
+/* Both links of a list are pointers, even while it is being changed. */
+static bool is_list(const struct memory *memory, uint64_t head)
 {
-	return file->file->role == FILE_LIBC ||
-	       (file->is_program && !file->file->code.summary.interpreted);
+	uint64_t next, previous, ignored;
+
+	return head && memory_word(memory, head, &next) &&
+	       memory_word(memory, head + WORD, &previous) && (next | previous) % WORD == 0 &&
+	       memory_word(memory, next, &ignored) && memory_word(memory, previous, &ignored);
 }
 
-/* Returns 0 if there is none. */
-static uint64_t find_global(const struct process_files *files, const char *name)
+/* The lists have moved from libpthread to the loader: two in 2.33, and the cache in 2.34. */
+static struct thread_lists find_lists(const struct process_files *files, struct loaded_file *libc)
 {
-	for (const struct process_file *in = files->files; in < files->files + files->count; in++) {
-		const struct data_symbols *symbols =
-			has_libc(in) ? loaded_file_symbols(in->file) : NULL;
-		const struct data_symbol *symbol =
-			symbols ? data_symbols_find(symbols, name) : NULL;
+	uint64_t loader = process_files_libc_global(files, "_rtld_global");
+	struct thread_lists lists = { 0 };
+	uint32_t used, user;
 
-		if (symbol)
-			return in->bias + symbol->start;
+	if (loader && read_offset(libc, "_thread_db_rtld_global__dl_stack_used", &used) &&
+	    read_offset(libc, "_thread_db_rtld_global__dl_stack_user", &user)) {
+		lists.used = loader + used;
+		lists.user = loader + user;
+		if (libc->is_libpthread)
+			lists.cache = process_files_libc_global(files, "stack_cache");
+		else if (user == used + LIST_HEAD_SIZE) /* The three are declared in a row. */
+			lists.cache = lists.user + LIST_HEAD_SIZE;
+		return lists;
 	}
-	return 0;
+	lists.used = process_files_libc_global(files, "_dl_stack_used");
+	if (lists.used) {
+		lists.user = process_files_libc_global(files, "_dl_stack_user");
+		lists.cache = process_files_libc_global(files, "_dl_stack_cache");
+	} else {
+		lists.used = process_files_libc_global(files, "stack_used");
+		lists.user = process_files_libc_global(files, "__stack_user");
+	}
+	if (!lists.cache)
+		lists.cache = process_files_libc_global(files, "stack_cache");
+	return lists;
 }
 
-void glibc_threads_visit(const struct process_files *files, const struct memory *memory,
+bool glibc_threads_visit(const struct process_files *files, const struct memory *memory,
 			 void (*visit)(void *context, const struct glibc_thread *thread),
 			 void *context)
 {
-	struct thread_walk walk = { memory, visit, context };
+	struct thread_walk walk = { files, memory, visit, context };
 	struct loaded_file *libc = NULL;
-	uint64_t loader, used, user, cache;
-	uint32_t used_offset, user_offset;
+	struct thread_lists lists;
 
 	for (size_t i = 0; !libc && i < files->count; i++) {
-		if (has_libc(&files->files[i]) && read_layout(files->files[i].file, &walk))
+		if (process_file_has_libc(&files->files[i]) &&
+		    read_layout(files->files[i].file, &walk))
 			libc = files->files[i].file;
 	}
 	if (!libc)
-		return;
-	loader = find_global(files, "_rtld_global");
-	if (loader && read_offset(libc, "_thread_db_rtld_global__dl_stack_used", &used_offset) &&
-	    read_offset(libc, "_thread_db_rtld_global__dl_stack_user", &user_offset)) {
-		used = loader + used_offset;
-		user = loader + user_offset;
-		/* The three lists are declared in a row. */
-		cache = user == used + LIST_HEAD_SIZE ? user + LIST_HEAD_SIZE : 0;
-	} else {
-		used = find_global(files, "_dl_stack_used");
-		user = find_global(files, "_dl_stack_user");
-		cache = find_global(files, "_dl_stack_cache");
-	}
-	walk_list(&walk, user, false, false);
-	walk_list(&walk, used, true, false);
-	walk_list(&walk, cache, true, true);
+		return false;
+	lists = find_lists(files, libc);
+	walk_list(&walk, lists.user, false, false);
+	walk_list(&walk, lists.used, true, false);
+	walk_list(&walk, lists.cache, true, true);
+	return is_list(memory, lists.user) && is_list(memory, lists.used) &&
+	       is_list(memory, lists.cache);
 }

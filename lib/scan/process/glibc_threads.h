@@ -13,13 +13,14 @@ enum glibc_thread_state {
 struct glibc_thread {
 	enum glibc_thread_state state;
 	struct address_range descriptor; /* struct pthread */
-	struct address_range stack; /* with all else of the thread; empty unless glibc made it */
+	bool owns_stack; /* glibc has made it */
+	struct address_range stack; /* then that, with all else of the thread; empty if unknown */
 	/* The addresses of its pointer to its thread-local blocks, and of its routine's argument.
 	 */
 	uint64_t dtv_field, argument_field;
 };
 
-/* A visitor may change the thread's memory. Finds none before glibc 2.34, or with another libc. */
-void glibc_threads_visit(const struct process_files *files, const struct memory *memory,
+/* A visitor may change the thread's memory. Returns whether all the lists were found. */
+bool glibc_threads_visit(const struct process_files *files, const struct memory *memory,
 			 void (*visit)(void *context, const struct glibc_thread *thread),
 			 void *context);

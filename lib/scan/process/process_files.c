@@ -15,6 +15,8 @@
 #include "util/array.h"
 #include "util/base.h"
 
+#define LIBPTHREAD "*/libpthread[.-]*"
+
 static const struct {
 	const char *pattern;
 	enum file_role role;
@@ -24,7 +26,7 @@ static const struct {
 	{ "*/ld-linux*", FILE_LIBC },
 	{ "*/ld-2.*", FILE_LIBC },
 	{ "*/ld-musl*", FILE_LIBC },
-	{ "*/libpthread[.-]*", FILE_RUNTIME },
+	{ LIBPTHREAD, FILE_RUNTIME },
 	{ "*/libdl[.-]*", FILE_RUNTIME },
 	{ "*/librt[.-]*", FILE_RUNTIME },
 	{ "*/libresolv[.-]*", FILE_RUNTIME },
@@ -59,6 +61,29 @@ int range_list_add(struct range_list *list, uint64_t start, uint64_t end)
 		return -ENOMEM;
 	*range = (struct address_range){ start, end };
 	return 0;
+}
+
+static int compare_ranges(const void *left, const void *right)
+{
+	const struct address_range *a = left, *b = right;
+
+	return COMPARE(a->start, b->start);
+}
+
+void range_list_merge(struct range_list *list)
+{
+	size_t last = 0;
+
+	if (!list->count)
+		return;
+	qsort(list->ranges, list->count, sizeof(*list->ranges), compare_ranges);
+	for (size_t i = 1; i < list->count; i++) {
+		if (list->ranges[i].start > list->ranges[last].end)
+			list->ranges[++last] = list->ranges[i];
+		else
+			list->ranges[last].end = MAX(list->ranges[last].end, list->ranges[i].end);
+	}
+	list->count = last + 1;
 }
 
 int file_cache_init(struct file_cache *cache, const char *const *debug_dirs, size_t debug_dir_count)
@@ -124,6 +149,7 @@ static struct loaded_file *open_file(struct file_cache *cache, const struct mapp
 	}
 	file->module = code->module;
 	file->role = file_role_of(code->module->path);
+	file->is_libpthread = !fnmatch(LIBPTHREAD, code->module->path, 0);
 	if (!code_file_open(&file->code, code->fd, arch_native()))
 		read_segments(file);
 	return file;
@@ -214,10 +240,45 @@ const struct process_file *process_files_at(const struct process_files *files, u
 	return NULL;
 }
 
+/* They lie below the thread pointer on x86-64, and above it and two reserved words on arm64. */
+struct address_range process_files_thread_locals(const struct process_files *files,
+						 uint64_t thread_pointer)
+{
+	uint64_t size = 2 * sizeof(uint64_t);
+
+	for (size_t i = 0; i < files->count; i++)
+		size += roundup(files->files[i].file->tls_size, sizeof(uint64_t));
+	if (arch_native() == &arch_x86_64)
+		return (struct address_range){ thread_pointer - MIN(size, thread_pointer),
+					       thread_pointer };
+	return (struct address_range){ thread_pointer, thread_pointer + size };
+}
+
+bool process_file_has_libc(const struct process_file *in)
+{
+	return in->file->role == FILE_LIBC || in->file->is_libpthread ||
+	       (in->is_program && !in->file->code.summary.interpreted);
+}
+
+uint64_t process_files_libc_global(const struct process_files *files, const char *name)
+{
+	for (const struct process_file *in = files->files; in < files->files + files->count; in++) {
+		const struct data_symbols *symbols =
+			process_file_has_libc(in) ? loaded_file_symbols(in->file) : NULL;
+		const struct data_symbol *symbol =
+			symbols ? data_symbols_find(symbols, name) : NULL;
+
+		if (symbol)
+			return in->bias + symbol->start;
+	}
+	return 0;
+}
+
 struct data_symbols *loaded_file_symbols(struct loaded_file *file)
 {
 	if (!file->symbols)
-		file->symbols = data_symbols_open(file->module, file->role == FILE_OF_USER);
+		file->symbols = data_symbols_open(file->module, file->role == FILE_OF_USER ||
+									file->is_libpthread);
 	return file->symbols;
 }
 

@@ -32,10 +32,13 @@ struct loaded_file {
 	struct module *module;
 	struct code_file code;
 	enum file_role role;
+	bool is_libpthread;
 	struct address_range image;
 	struct address_range data; /* what stays writable */
 	uint64_t tls_size;
 	struct data_symbols *symbols; /* see loaded_file_symbols() */
+	const char *allocator; /* for allocator_records.c */
+	bool allocator_is_known;
 	struct range_list exit_code; /* for exit_frames.c */
 	struct range_list rust_globals, rust_thread_locals; /* for runtime_scan.c */
 };
@@ -69,6 +72,14 @@ void process_files_release(struct process_files *files);
 /* NULL if the address is in none. */
 const struct process_file *process_files_at(const struct process_files *files, uint64_t address);
 
+/* A range around the thread-local variables that lie beside a thread's control block. */
+struct address_range process_files_thread_locals(const struct process_files *files,
+						 uint64_t thread_pointer);
+/* The address of a variable of libc, of its loader or of libpthread; or 0. */
+uint64_t process_files_libc_global(const struct process_files *files, const char *name);
+/* A static program has libc in it, and before 2.34 glibc keeps its threads in libpthread. */
+bool process_file_has_libc(const struct process_file *in);
+
 enum file_role file_role_of(const char *path);
 /* NULL if memory runs out. */
 struct data_symbols *loaded_file_symbols(struct loaded_file *file);
@@ -76,6 +87,8 @@ struct data_symbols *loaded_file_symbols(struct loaded_file *file);
 bool loaded_file_constant(struct loaded_file *file, const char *name, void *value, size_t size);
 
 int range_list_add(struct range_list *list, uint64_t start, uint64_t end);
+/* Sorts the ranges, and joins those that overlap or touch. */
+void range_list_merge(struct range_list *list);
 
 static inline struct address_range process_file_globals(const struct process_file *in)
 {

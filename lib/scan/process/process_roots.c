@@ -13,6 +13,7 @@
 #include "glibc_arena.h"
 #include "stack.h"
 #include "stale_pointers.h"
+#include "thread_stacks.h"
 #include "util/array.h"
 #include "util/base.h"
 #include "util/str.h"
@@ -27,11 +28,12 @@
 #define HEADER_LOOKAHEAD 32 /* blocks */
 /* The highest alignment of a type that an empty array is recognised for. */
 #define MAX_COOKIE_SIZE 4096
+/* A larger block is taken for a buffer, whose end a cursor may point to long after it was lost. */
+#define MAX_HEADER_SIZE 512
 
 /* A region, or a part of one, and the blocks that start in it. */
 struct region_blocks {
 	struct region region;
-	uint64_t arena_end; /* if it starts with a thread's arena */
 	struct block *blocks;
 	size_t count;
 	bool is_heap; /* what has been freed in it is still the allocator's */
@@ -39,6 +41,7 @@ struct region_blocks {
 };
 
 struct root_scan {
+	struct process_heap *heap;
 	struct memory_snapshot *copy;
 	struct memory memory;
 	struct marker *marker;
@@ -46,6 +49,8 @@ struct root_scan {
 	struct word_set *root_words;
 	struct region_blocks *areas;
 	size_t area_count;
+	struct range_list arenas; /* glibc's */
+	bool has_foreign_blocks; /* that are not glibc's */
 	const struct process_files *files;
 	struct address_range image; /* of the file that a block has last pointed into */
 	uint64_t page;
@@ -87,21 +92,12 @@ static void blank_chunk_pointers(struct root_scan *scan, uint64_t start, uint64_
 static void blank_links_after(struct root_scan *scan, const struct block *block, uint64_t next)
 {
 	uint64_t chunk = block->address + block->size + block->slack - WORD, links[GLIBC_MAX_LINKS];
-	size_t count = chunk + 2 * WORD < next && chunk < block->address + block->size ?
+	size_t count = chunk + 2 * WORD < next && chunk <= block->address + block->size ?
 			       glibc_find_links(&scan->memory, chunk, links) :
 			       0;
 
 	for (size_t i = 0; i < count; i++)
 		memory_snapshot_blank(scan->copy, links[i], links[i] + WORD);
-}
-
-static void blank_arena(struct root_scan *scan, uint64_t start, uint64_t end)
-{
-	struct address_range bins =
-		glibc_find_bins(&scan->memory, (struct address_range){ start, end });
-
-	memory_snapshot_blank(scan->copy, bins.start, bins.end);
-	blank_chunk_pointers(scan, start, end);
 }
 
 /* Size classes are up to a quarter apart, and a block may be rounded up to its alignment. */
@@ -134,8 +130,8 @@ static bool may_be_empty_array(const struct root_scan *scan, const struct region
 	const struct block *next = block + 1 < area->blocks + area->count ? block + 1 : NULL;
 	uint64_t end = block->address + block->size, count;
 
-	if (block->size <= WORD || block->size > MAX_COOKIE_SIZE || !powerof2(block->size))
-		return block->size == WORD;
+	if (block->size < WORD || block->size > MAX_COOKIE_SIZE || !powerof2(block->size))
+		return false;
 	if (block->address & (block->size - 1) ||
 	    (memory_word(&scan->memory, end - WORD, &count) && count))
 		return false;
@@ -144,6 +140,32 @@ static bool may_be_empty_array(const struct root_scan *scan, const struct region
 	return !(scan->traits & (REGION_PRELOADED | REGION_JEMALLOC)) &&
 	       is_allocated_by(block, "operator new") &&
 	       !(next && next->address == end && next->stack != block->stack);
+}
+
+/*
+ * A library may hand out the address after a header, which is the block's end if nothing follows.
+ * In a chunk of glibc's no other block can start there. Among blocks of one size class a neighbour
+ * can, so the pointer counts only if none is known to, be it live or freed; and the allocator
+ * itself points to the next free one.
+ */
+static enum end_rule choose_end_rule(const struct root_scan *scan, const struct region_blocks *area,
+				     const struct block *block, bool glibc)
+{
+	uint64_t end = block->address + block->size, until;
+
+	if (may_be_empty_array(scan, area, block, glibc))
+		return END_COUNTS;
+	if (!block->size || block->size > MAX_HEADER_SIZE || block->size % WORD)
+		return END_NEVER_COUNTS;
+	if (glibc)
+		return END_COUNTS;
+	if (scan->heap->has_older_blocks ||
+	    (block + 1 < scan->heap->blocks + scan->heap->block_count && block[1].address == end))
+		return END_NEVER_COUNTS;
+	if ((block->size == WORD || block->size % (2 * WORD) == 0) &&
+	    freed_map_covers(scan->freed_map, end, end + WORD, &until))
+		return END_NEVER_COUNTS;
+	return END_COUNTS_IN_PROGRAM;
 }
 
 /* That of a later block, for a loop that is at this one. */
@@ -173,6 +195,15 @@ static uint64_t set_slack(struct root_scan *scan, struct region_blocks *area)
 		common &= header ? header : CHUNK_FLAGS;
 		any |= header;
 	}
+	if (glibc && any && !scan->arenas.count) {
+		glibc = false;
+		if (area->region.traits & REGION_BREAK &&
+		    process_files_libc_global(scan->files, "_rtld_global"))
+			scan->heap->doubt =
+				"its glibc has arenas that we cannot confirm, whose bins may hide leaks\n"
+				"  use glibc 2.28 to 2.43";
+	}
+	scan->has_foreign_blocks |= !glibc;
 	area->has_headers = glibc;
 	for (size_t i = 0; i < area->count; i++) {
 		struct block *block = &area->blocks[i];
@@ -185,7 +216,7 @@ static uint64_t set_slack(struct root_scan *scan, struct region_blocks *area)
 			area->has_headers = false;
 		}
 		block->slack = (uint32_t)MIN(block->slack, next - end);
-		block->end_counts = may_be_empty_array(scan, area, block, glibc);
+		block->end_rule = choose_end_rule(scan, area, block, glibc);
 		if (glibc) {
 			blank_chunk_pointers(scan, end, end + block->slack);
 			blank_links_after(scan, block, next);
@@ -267,29 +298,18 @@ static uint64_t add_region(struct root_scan *scan, const struct region_blocks *a
 	return from;
 }
 
-static void prepare_region(struct root_scan *scan, struct region_blocks *area)
-{
-	const struct region *region = &area->region;
-
-	area->is_heap |= is_permanent_heap(scan, area, set_slack(scan, area));
-	if (region->traits & REGION_LIBC && region->written)
-		blank_arena(scan, region->start, region->end);
-	else if (area->arena_end)
-		blank_arena(scan, region->start, area->arena_end);
-}
-
 /* The kernel joins a thread's heap with the mappings beside it, so each heap is cut out. */
 static struct region_blocks first_area(const struct root_scan *scan, struct region region)
 {
-	struct glibc_heap heap;
-
 	for (uint64_t at = roundup(region.start, GLIBC_HEAP_ALIGNMENT);
 	     region.written && at < region.end; at += GLIBC_HEAP_ALIGNMENT) {
-		if (!glibc_find_heap(&scan->memory, at, &heap))
+		uint64_t end = glibc_find_heap(&scan->memory, &scan->arenas, at);
+
+		if (!end)
 			continue;
-		region.end = at > region.start ? at : MIN(heap.end, region.end);
+		region.end = at > region.start ? at : MIN(end, region.end);
 		if (at == region.start)
-			return (struct region_blocks){ region, heap.arena_end, .is_heap = true };
+			return (struct region_blocks){ region, .is_heap = true };
 	}
 	return (struct region_blocks){ region };
 }
@@ -298,6 +318,8 @@ static int find_areas(struct root_scan *scan)
 {
 	size_t capacity = 0;
 
+	if (glibc_find_arenas(&scan->memory, scan->files, &scan->arenas))
+		return -ENOMEM;
 	for (size_t i = 0; i < scan->copy->region_count; i++) {
 		for (struct region rest = scan->copy->regions[i]; rest.start < rest.end;) {
 			struct region_blocks *area =
@@ -330,18 +352,55 @@ static void sort_blocks(struct root_scan *scan, const struct process_heap *heap)
 		block->reachability = REACHABLE;
 }
 
+/* Sets the slack of the blocks too. */
+static int blank_allocators(struct root_scan *scan)
+{
+	for (size_t i = 0; i < scan->copy->region_count; i++)
+		scan->traits |= scan->copy->regions[i].traits;
+	for (struct region_blocks *area = scan->areas; area < scan->areas + scan->area_count;
+	     area++)
+		area->is_heap |= is_permanent_heap(scan, area, set_slack(scan, area));
+	for (size_t i = 0; i < scan->arenas.count; i++)
+		memory_snapshot_blank(scan->copy, scan->arenas.ranges[i].start,
+				      scan->arenas.ranges[i].end);
+	if (scan->has_foreign_blocks)
+		mimalloc_pages_blank(scan->heap, scan->marker);
+	return jemalloc_records_blank(scan->heap, scan->marker, scan->has_foreign_blocks);
+}
+
+/* They have been searched once, as memory that might be the allocator's. */
+static void add_roots_of_program(struct root_scan *scan)
+{
+	const struct memory_snapshot *copy = scan->copy;
+
+	for (size_t i = 0; i < scan->files->count; i++) {
+		struct address_range globals = process_file_globals(&scan->files->files[i]);
+
+		if (scan->files->files[i].file->role == FILE_OF_USER)
+			marker_add_range(scan->marker, globals.start, globals.end);
+	}
+	for (size_t i = 0; i < copy->thread_count; i++) {
+		const struct thread_regs *thread = &copy->threads[i].regs;
+		struct address_range stack = thread_stack_find(scan->copy, scan->files, thread);
+		struct address_range locals =
+			process_files_thread_locals(scan->files, thread->thread_pointer);
+
+		marker_add_range(scan->marker, stack.start, stack.end);
+		marker_add_range(scan->marker, locals.start, locals.end);
+	}
+}
+
 static void add_roots(struct root_scan *scan, const struct process_heap *heap)
 {
 	const struct memory_snapshot *copy = &heap->copy;
 	uint64_t from = 0;
 
-	allocator_records_blank(scan->copy);
-	for (size_t i = 0; i < copy->region_count; i++)
-		scan->traits |= copy->regions[i].traits;
-	for (size_t i = 0; i < scan->area_count; i++)
-		prepare_region(scan, &scan->areas[i]);
+	marker_suspect_allocator(scan->marker, true);
 	for (size_t i = 0; i < scan->area_count; i++)
 		from = add_region(scan, &scan->areas[i], from);
+	marker_suspect_allocator(scan->marker, false);
+	if (scan->has_foreign_blocks && !heap->has_older_blocks)
+		add_roots_of_program(scan);
 	for (size_t i = 0; i < copy->thread_count; i++)
 		marker_add_bytes(scan->marker, copy->threads[i].regs.bytes,
 				 copy->threads[i].regs.size);
@@ -375,6 +434,7 @@ static bool is_untraced(void *context, uint64_t address)
 int roots_mark(struct process_heap *heap, uint64_t max_graph_memory)
 {
 	struct root_scan scan = {
+		.heap = heap,
 		.copy = &heap->copy,
 		.memory = memory_snapshot_memory(&heap->copy),
 		.freed_map = &heap->freed_map,
@@ -385,12 +445,14 @@ int roots_mark(struct process_heap *heap, uint64_t max_graph_memory)
 	int err = find_areas(&scan) ?: word_set_init(&heap->root_words, &heap->copy);
 
 	block_graph_release(&heap->graph);
+	heap->doubt = NULL;
 	if (!err) {
 		sort_blocks(&scan, heap);
 		scan.marker = marker_new(heap->blocks, heap->block_count, &scan.memory, 1);
-		err = scan.marker ? stale_pointers_blank(&heap->copy, &heap->files, scan.marker) :
-				    -ENOMEM;
+		err = scan.marker ? stale_pointers_blank(heap, scan.marker) : -ENOMEM;
 	}
+	if (!err)
+		err = blank_allocators(&scan);
 	if (!err) {
 		add_roots(&scan, heap);
 		marker_build_graph(scan.marker, &heap->graph,
@@ -399,6 +461,7 @@ int roots_mark(struct process_heap *heap, uint64_t max_graph_memory)
 	}
 	marker_free(scan.marker);
 	free(scan.areas);
+	free(scan.arenas.ranges);
 	return err;
 }
 

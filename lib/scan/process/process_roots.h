@@ -14,7 +14,9 @@ struct process_heap {
 	struct block *blocks; /* in order, and not overlapping */
 	size_t block_count, block_capacity;
 	struct freed_map freed_map; /* what it covers outside the blocks has been freed */
+	bool has_older_blocks; /* it had allocated before we attached */
 	/* Set by roots_mark(). */
+	const char *doubt; /* which layout was not confirmed, and the way out; or NULL */
 	struct word_set root_words;
 	struct block_graph graph;
 };

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "allocator_records.h"
 #include "analysis/suppress.h"
+#include "opaque_heaps.h"
 #include "process_holders.h"
 #include "process_pause.h"
 #include "runtime_scan.h"
@@ -22,7 +22,7 @@ struct process_scan {
 	struct scan_pass pass;
 	struct range_list runtime_blocks;
 	struct process_holders holders;
-	const char *hidden_by; /* why no leak can show; or NULL */
+	const char *hidden_by; /* why some leaks cannot show; or NULL */
 	uint64_t began, marking_time, holder_time;
 };
 
@@ -39,17 +39,20 @@ bool process_has_blocks(struct process_target *scan, const struct scanned_proces
 /* Without its files a scan has less to go by: stale pointers stay, and globals have no names. */
 static int load_files(void *data)
 {
-	struct scan_pass *pass = data;
-	int err = process_files_load(&pass->heap.files, &pass->scan->files, pass->tid,
-				     !pass->scan->target.runtime_only);
+	struct process_scan *work = data;
+	struct scan_pass *pass = &work->pass;
+	bool is_for_scan = !pass->scan->target.runtime_only;
+	int err = process_files_load(&pass->heap.files, &pass->scan->files, pass->tid, is_for_scan);
 
+	if (!err && is_for_scan)
+		work->hidden_by = opaque_heaps_find_slices(&pass->heap.files, pass->tid);
 	return err == -ENOMEM ? err : runtime_scan_prepare(&pass->heap.files);
 }
 
-static int read_files(struct scan_pass *pass)
+static int read_files(struct process_scan *work)
 {
-	pass->tid = process_live_thread(pass->process->pid);
-	return scanner_run_job(pass->scan->scanner, load_files, pass);
+	work->pass.tid = process_live_thread(work->pass.process->pid);
+	return scanner_run_job(work->pass.scan->scanner, load_files, work);
 }
 
 static int find_runtime_blocks(struct process_scan *work)
@@ -93,7 +96,7 @@ void process_scan_runtime(struct process_target *scan, struct scanned_process *p
 {
 	struct process_scan work = { { scan, process } };
 
-	if (!read_files(&work.pass))
+	if (!read_files(&work))
 		tell_runtime_blocks(&work);
 	process_heap_release(&work.pass.heap);
 	free(work.runtime_blocks.ranges);
@@ -132,13 +135,17 @@ static int match_suppressions(void *data)
 static int mark(void *data)
 {
 	struct process_scan *work = data;
+	struct process_heap *heap = &work->pass.heap;
 	uint64_t began = clock_now(), spare = work->pass.spare_memory;
-	int err = roots_mark(&work->pass.heap,
-			     spare - MIN(spare, process_holders_memory(&work->pass.heap)));
+	int err;
 
+	heap->has_older_blocks = !work->pass.scan->launched;
+	err = roots_mark(heap, spare - MIN(spare, process_holders_memory(heap)));
 	work->marking_time = clock_now() - began;
-	work->hidden_by =
-		allocator_records_find_table(&work->pass.heap.copy, &work->pass.heap.files);
+	if (!work->hidden_by)
+		work->hidden_by = opaque_heaps_find_table(&heap->copy, &heap->files);
+	if (!work->hidden_by)
+		work->hidden_by = heap->doubt;
 	return err;
 }
 
@@ -204,7 +211,7 @@ static int scan_once(struct process_scan *work)
 
 	if (pass->process->suspect_count)
 		scanner_wait(pass->scan->scanner, pass->process->resumed + BETWEEN_PASSES, -1);
-	err = read_files(pass);
+	err = read_files(work);
 	if (!err)
 		err = copy_process(work);
 	return err ? err : judge(work);
@@ -317,7 +324,9 @@ static void finish(struct process_scan *work, int err)
 void process_scan_running(struct process_target *scan, struct scanned_process *process)
 {
 	struct process_scan work = { { scan, process }, .began = clock_now() };
-	int err = process_has_blocks(scan, process) ? scan_once(&work) : 0;
+	/* With no blocks there is nothing to judge, but its files may show that leaks are hidden.
+	 */
+	int err = process_has_blocks(scan, process) ? scan_once(&work) : read_files(&work);
 
 	if (!err && has_new_suspects(&work.pass)) {
 		keep_suspects(&work.pass);
@@ -355,7 +364,7 @@ static bool has_only_runtime_blocks(struct process_scan *work)
 static int copy_exiting(struct process_scan *work)
 {
 	struct scan_pass *pass = &work->pass;
-	int err = read_files(pass);
+	int err = read_files(work);
 
 	if (err)
 		return err;

@@ -178,10 +178,13 @@ static const char *explain_early_end(const struct process_target *scan, pid_t pi
 {
 	siginfo_t end = { 0 };
 
-	if (!scan->launched)
+	if (!scan->launched && !scan->hooks->find_exiting)
 		return "it ended before its scan\n"
-		       "  a process that we attach to is not held at its exit: end the run first";
+		       "  uprobes do not hold it at its exit: end the run first, or use --engine inject";
 	waitid(P_PID, (id_t)pid, &end, WEXITED | WNOHANG | WNOWAIT);
+	if (!scan->launched)
+		return "it ended before its scan, by a signal or without calling exit()\n"
+		       "  end the run first, with --duration or a signal to perf-prof";
 	if (end.si_code == CLD_KILLED || end.si_code == CLD_DUMPED)
 		return "it ended before its scan, by a signal\n"
 		       "  end the run first, with --duration; --engine uprobe --scan scans at a crash too";

@@ -1,22 +1,25 @@
 /*
  * Zeroes the places in a snapshot where threads leave stale pointers: stacks below their stack
- * pointers, the frames of exit(), and threads that have ended.
+ * pointers, the frames of exit(), the vectors of a thread that waits, and threads that have ended.
  */
 #include "stale_pointers.h"
 
+#include <string.h>
+#include <sys/user.h>
+
 #include "exit_frames.h"
 #include "glibc_threads.h"
+#include "thread_stacks.h"
 #include "util/base.h"
-#include "util/units.h"
 
 #define WORD sizeof(uint64_t)
-/* libc puts the thread control block at the very top of the stack that it makes for it. */
-#define MAX_TCB_SIZE (8 * KIB)
 
 struct stale_search {
 	struct memory_snapshot *copy;
+	const struct process_files *files;
 	struct memory memory;
 	const struct marker *marker;
+	bool has_unknown_stack;
 };
 
 /*
@@ -35,8 +38,10 @@ static void lower_stack_pointers(struct memory_snapshot *copy, uint64_t saved)
 	}
 }
 
-static void include_saved_contexts(struct memory_snapshot *copy)
+static void include_saved_contexts(const struct stale_search *search)
 {
+	struct memory_snapshot *copy = search->copy;
+
 	for (const struct page_run *run = copy->runs; run < copy->runs + copy->run_count; run++) {
 		size_t size = run->end - run->start;
 
@@ -45,103 +50,79 @@ static void include_saved_contexts(struct memory_snapshot *copy)
 
 			at += context_find(copy->buffer + run->offset + at, size - at,
 					   run->start + at, &saved);
-			if (at < size)
+			if (at < size && thread_context_resumes_in_file(
+						 &search->memory, search->files, run->start + at))
 				lower_stack_pointers(copy, saved);
 		}
 	}
 }
 
 /*
- * The kernel may merge a thread's stack with the mapping above it. The thread control
- * block, at the top of the stack, says where that starts and how long it is.
+ * On x86-64 no vector lives across a call of libc, and the last pointers that were copied linger in
+ * them. jemalloc 5.3.1 copies a whole batch of new blocks in that way.
  */
-static uint64_t end_of_guarded_stack(const struct stale_search *search, const struct region *region)
+static void drop_idle_vectors(const struct process_files *files UNUSED,
+			      struct thread_regs *thread UNUSED)
 {
-	for (size_t i = 0; i < search->copy->thread_count; i++) {
-		uint64_t tcb = search->copy->threads[i].regs.thread_pointer, start, size;
+#ifdef __x86_64__
+	struct user_regs_struct general;
+	const struct process_file *in;
 
-		for (uint64_t at = tcb; region_holds(region, at) && at - tcb < MAX_TCB_SIZE;
-		     at += WORD) {
-			if (memory_word(&search->memory, at, &start) &&
-			    region_holds(region - 1, start) &&
-			    memory_word(&search->memory, at + WORD, &size) &&
-			    start + size - tcb <= MAX_TCB_SIZE)
-				return MIN(start + size, region->end);
-		}
-	}
-	return region->end;
+	memcpy(&general, thread->bytes, sizeof(general));
+	in = (long long)general.orig_rax >= 0 ? process_files_at(files, general.rip) : NULL;
+	if (in && (in->file->role == FILE_LIBC || in->file->is_libpthread))
+		thread->size = thread->general_size;
+#endif
 }
 
-/* Where the live part starts, if the region begins with the stack of one thread alone. */
-static uint64_t start_of_live_stack(const struct stale_search *search, const struct region *region)
+/* How many threads have their stack pointer or their own storage in the range. */
+static size_t count_users(const struct memory_snapshot *copy, struct address_range range)
 {
-	const struct memory_snapshot *copy = search->copy;
-	const struct thread_regs *owner = NULL;
-	struct region stack = *region;
-	bool guarded = region > copy->regions && region[-1].end == region->start &&
-		       region[-1].traits & REGION_GUARD;
+	size_t count = 0;
 
-	if (guarded)
-		stack.end = end_of_guarded_stack(search, region);
-	else if (!(region->traits & REGION_STACK))
-		return region->start;
-	for (size_t i = 0; i < copy->thread_count; i++) {
-		const struct thread_regs *thread = &copy->threads[i].regs;
-
-		if (!region_holds(&stack, thread->stack_pointer) &&
-		    !region_holds(&stack, thread->thread_pointer))
-			continue;
-		if (owner)
-			return region->start;
-		owner = thread;
-	}
-	if (!owner || !region_holds(&stack, owner->stack_pointer) ||
-	    !(region->traits & REGION_STACK || stack.end - owner->thread_pointer <= MAX_TCB_SIZE))
-		return region->start;
-	return MAX(region->start, (owner->stack_pointer - RED_ZONE) & -WORD);
-}
-
-/* Whether a thread has its stack pointer or its own storage in the range. */
-static bool is_in_use(const struct memory_snapshot *copy, struct address_range range)
-{
-	for (size_t i = 0; i < copy->thread_count; i++) {
-		if (range_holds(range, copy->threads[i].regs.stack_pointer) ||
-		    range_holds(range, copy->threads[i].regs.thread_pointer))
-			return true;
-	}
-	return false;
+	for (size_t i = 0; i < copy->thread_count; i++)
+		count += range_holds(range, copy->threads[i].regs.stack_pointer) ||
+			 range_holds(range, copy->threads[i].regs.thread_pointer);
+	return count;
 }
 
 /* What looks like a stack is none if blocks lie in it. */
 static void blank_stack(const struct stale_search *search, uint64_t start, uint64_t end)
 {
-	const struct block *block = marker_block_before(search->marker, end - 1);
-
-	if (start < end && !(block && block->address + block->size > start))
+	if (start < end && !marker_has_block_in(search->marker, start, end))
 		memory_snapshot_blank(search->copy, start, end);
 }
 
-static void blank_dead_frames(const struct stale_search *search, const struct region *region)
+/* Only a stack that one thread has to itself, and is running on, is dead below that thread. */
+static void blank_dead_frames(const struct stale_search *search, const struct thread_regs *thread)
+{
+	struct address_range stack = thread_stack_find(search->copy, search->files, thread);
+
+	if (range_holds(stack, thread->stack_pointer) && count_users(search->copy, stack) == 1)
+		blank_stack(search, stack.start, (thread->stack_pointer - RED_ZONE) & -WORD);
+}
+
+/* After pthread_exit() in main(), only the arguments and the environment are left. */
+static void blank_ended_main_thread(const struct stale_search *search)
 {
 	const struct memory_snapshot *copy = search->copy;
+	const struct region *region = memory_snapshot_region(copy, copy->main_stack_end);
 
-	/* After pthread_exit() in main(), only the arguments and the environment are left. */
-	if (!copy->has_main_thread && region_holds(region, copy->main_stack_end) &&
-	    !is_in_use(copy, (struct address_range){ region->start, region->end }))
+	if (!copy->has_main_thread && region &&
+	    !count_users(copy, (struct address_range){ region->start, region->end }))
 		blank_stack(search, region->start, copy->main_stack_end);
-	else
-		blank_stack(search, region->start, start_of_live_stack(search, region));
 }
 
 /* glibc keeps the table of thread-local blocks with the stack, and the result until a join. */
 static void blank_ended_thread(void *context, const struct glibc_thread *thread)
 {
-	const struct stale_search *search = context;
+	struct stale_search *search = context;
 	struct address_range stack = thread->stack;
 	struct address_range kept = { thread->dtv_field, thread->dtv_field + WORD };
 
+	search->has_unknown_stack |= thread->owns_stack && !stack.end;
 	if (thread->state == GLIBC_THREAD_RUNNING || !range_holds(stack, kept.start) ||
-	    is_in_use(search->copy, stack))
+	    count_users(search->copy, stack))
 		return;
 	if (thread->state == GLIBC_THREAD_ENDED) {
 		kept.start = thread->descriptor.start;
@@ -152,20 +133,62 @@ static void blank_ended_thread(void *context, const struct glibc_thread *thread)
 	blank_stack(search, kept.end, stack.end);
 }
 
-int stale_pointers_blank(struct memory_snapshot *copy, const struct process_files *files,
-			 const struct marker *marker)
+/* A stack that is kept for reuse lies above its guard, and no thread is on it. */
+static bool may_have_idle_stack(const struct stale_search *search)
 {
-	struct stale_search search = { copy, memory_snapshot_memory(copy), marker };
+	const struct memory_snapshot *copy = search->copy;
+
+	for (size_t i = 1; i < copy->region_count; i++) {
+		const struct region *region = &copy->regions[i];
+
+		if (region->written && region[-1].end == region->start &&
+		    region[-1].traits & REGION_GUARD && !(region->traits & REGION_UNRESERVED) &&
+		    !process_files_at(search->files, region->start) &&
+		    !count_users(copy, (struct address_range){ region->start, region->end }))
+			return true;
+	}
+	return false;
+}
+
+/* For a process whose lists of threads cannot be read. From 2.32 on, glibc has a flag for this. */
+static bool may_have_ended_threads(const struct stale_search *search)
+{
+	uint64_t flag = process_files_libc_global(search->files, "__libc_single_threaded"), word;
+
+	if (flag)
+		return memory_word(&search->memory, flag, &word) && !(uint8_t)word &&
+		       process_files_libc_global(search->files, "_rtld_global");
+	for (size_t i = 0; i < search->files->count; i++) {
+		if (search->files->files[i].file->is_libpthread)
+			return may_have_idle_stack(search);
+	}
+	return false;
+}
+
+int stale_pointers_blank(struct process_heap *heap, const struct marker *marker)
+{
+	struct memory_snapshot *copy = &heap->copy;
+	struct stale_search search = { copy, &heap->files, memory_snapshot_memory(copy), marker };
+	bool has_lists;
 
 	for (size_t i = 0; i < copy->thread_count; i++) {
 		struct stopped_thread *thread = &copy->threads[i];
 
-		if (thread->is_exiting && exit_frames_remove(copy, files, &thread->regs))
+		drop_idle_vectors(&heap->files, &thread->regs);
+		if (thread->is_exiting && exit_frames_remove(copy, &heap->files, &thread->regs))
 			return -ENOMEM;
+		thread->regs.stack_pointer = thread_stack_lowest_frame(
+			&search.memory, thread_stack_find(copy, &heap->files, &thread->regs),
+			thread->regs.stack_pointer);
 	}
-	include_saved_contexts(copy);
-	for (size_t i = 0; i < copy->region_count; i++)
-		blank_dead_frames(&search, &copy->regions[i]);
-	glibc_threads_visit(files, &search.memory, blank_ended_thread, &search);
+	include_saved_contexts(&search);
+	for (size_t i = 0; i < copy->thread_count; i++)
+		blank_dead_frames(&search, &copy->threads[i].regs);
+	blank_ended_main_thread(&search);
+	has_lists = glibc_threads_visit(&heap->files, &search.memory, blank_ended_thread, &search);
+	if (search.has_unknown_stack || (!has_lists && may_have_ended_threads(&search)))
+		heap->doubt =
+			"glibc's records of its threads cannot be read, and their stacks may hide leaks\n"
+			"  before glibc 2.34, that takes the symbols of libpthread: see --debug-dir";
 	return 0;
 }

@@ -1,0 +1,70 @@
+/*
+ * In mimalloc 3.0 and 3.1, the header of a page points to its first block. A header is believed
+ * only if mimalloc is loaded, and if its totals agree with the blocks that we know in that page.
+ */
+#include "allocator_records.h"
+#include "util/base.h"
+#include "util/units.h"
+
+#define WORD sizeof(uint64_t)
+#define SLICE_SIZE (64 * KIB)
+
+/* It starts a slice, and its blocks of one size follow. */
+struct mimalloc_page {
+	uint64_t thread, free_list;
+	uint16_t used, capacity, reserved;
+	uint64_t other_free_lists[2];
+	uint64_t block_size, first_block;
+};
+
+static bool is_consistent(const struct mimalloc_page *page, uint64_t start)
+{
+	uint64_t free_offset = page->free_list ? page->free_list - page->first_block : 0;
+
+	return page->first_block - start - sizeof(*page) < SLICE_SIZE && page->block_size &&
+	       page->block_size < UINT64_MAX >> 17 && page->block_size % WORD == 0 &&
+	       page->used <= page->capacity && page->capacity <= page->reserved &&
+	       free_offset % page->block_size == 0 &&
+	       free_offset / page->block_size < page->capacity;
+}
+
+/* No block may overlap the header, and each must fit in one slot. */
+static bool agrees_with_blocks(const struct process_heap *heap, const struct marker *marker,
+			       const struct mimalloc_page *page, uint64_t start)
+{
+	const struct block *block = marker_block_before(marker, page->first_block);
+	uint64_t end = page->first_block + page->capacity * page->block_size;
+	size_t count = 0;
+
+	if (!block || block->address != page->first_block ||
+	    marker_has_block_in(marker, start, page->first_block))
+		return false;
+	for (; block < heap->blocks + heap->block_count && block->address < end; block++) {
+		if (block->reachability == REACHABLE)
+			continue;
+		if ((block->address - page->first_block) % page->block_size + block->size >
+		    page->block_size)
+			return false;
+		count++;
+	}
+	return count <= page->used;
+}
+
+void mimalloc_pages_blank(struct process_heap *heap, const struct marker *marker)
+{
+	struct memory_snapshot *copy = &heap->copy;
+
+	for (const struct page_run *run = copy->runs; run < copy->runs + copy->run_count; run++) {
+		for (uint64_t at = roundup(run->start, SLICE_SIZE); at < run->end;
+		     at += SLICE_SIZE) {
+			const struct mimalloc_page *page =
+				(const void *)(copy->buffer + run->offset + (at - run->start));
+			uint64_t pointer = at + offsetof(struct mimalloc_page, first_block);
+
+			if (is_consistent(page, at) && agrees_with_blocks(heap, marker, page, at) &&
+			    !(memory_snapshot_region(copy, at)->traits & REGION_BREAK) &&
+			    allocator_is_loaded(&heap->files, "mimalloc"))
+				memory_snapshot_blank(copy, pointer, pointer + WORD);
+		}
+	}
+}

@@ -1,0 +1,27 @@
+/* Where the stack of a thread lies, and how much of it is in use. */
+#pragma once
+
+#include "process_files.h"
+#include "scan/copy/process_memory.h"
+
+/* The stack that libc has recorded in a thread's descriptor; or an empty range. */
+struct address_range thread_stack_recorded(const struct memory *memory,
+					   const struct process_files *files,
+					   struct address_range descriptor);
+
+/* The stack that a thread was started on. It is empty if it is unknown, and may be if not in use.
+ */
+struct address_range thread_stack_find(struct memory_snapshot *copy,
+				       const struct process_files *files,
+				       const struct thread_regs *thread);
+
+/*
+ * A signal stack may be an array in a frame of the thread's own. The frames that the signal has
+ * interrupted then lie below the stack pointer. Returns where the live frames begin.
+ */
+uint64_t thread_stack_lowest_frame(const struct memory *memory, struct address_range stack,
+				   uint64_t stack_pointer);
+
+/* Confirms what looks like a ucontext_t: it must go on in the code of a loaded file. */
+bool thread_context_resumes_in_file(const struct memory *memory, const struct process_files *files,
+				    uint64_t context);
