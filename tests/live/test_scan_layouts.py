@@ -31,6 +31,10 @@ def test_frames_that_a_signal_has_interrupted_are_live_when_attached(engine):
     assert_loses(attached(engine, layouts(), "interrupted"), 0)
 
 
+def test_the_kernel_holds_a_signal_stack_until_it_is_replaced():
+    assert_loses(launched(PRELOAD, layouts(), "signal-stacks"), 1)
+
+
 @pytest.mark.parametrize("case", ["dead-frame", "own-stack"])
 def test_a_threads_stack_is_dead_below_it_and_no_further(case):
     assert_loses(launched(PRELOAD, layouts(), case), 50)
