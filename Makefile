@@ -55,7 +55,7 @@ $(BUILD)/%.o: %.c Makefile | $(BUILD)/checked
 	$(call say,CC) $(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(FILE_CFLAGS) -MMD -MP -c -o $@ $<
 
 # gcc would load two halves of a struct tally, just stored apart, as one vector, which stalls.
-$(BUILD)/lib/matcher/%.o: FILE_CFLAGS := -fno-tree-slp-vectorize
+$(BUILD)/lib/growth/%.o $(BUILD)/lib/matcher/%.o: FILE_CFLAGS := -fno-tree-slp-vectorize
 
 # The assembler reads these, so the compiler cannot list them.
 $(call objects,lib/reports/*.c): $(wildcard lib/reports/assets/*)

@@ -34,6 +34,15 @@ enum event_kind {
 	EVENT_MEMORY, /* the enum memory_part in `address` is now `size`, which is signed */
 	EVENT_WARNING, /* the user has been told `text`, of something that limits the evidence */
 	EVENT_SETTLE, /* allocations are no longer watched, and frees still are */
+	EVENT_IGNORED, /* the program says that the object which contains `address` is no leak */
+	/*
+	 * Under sampling: the heap has `size` more blocks of `size_class`, traced or not. That is a
+	 * signed estimate, from one address in `address`.
+	 */
+	EVENT_BLOCK_COUNT,
+	EVENT_EXITING, /* the process of `space` has finished, and waits for us until its exit */
+	EVENT_UNSCANNED, /* `size` is 1 from now on if a scan has left some objects out, or else 0
+			  */
 	EVENT_KINDS,
 	EVENT_SAMPLE = EVENT_KINDS /* any other event, with a stack and a payload; never recorded */
 };
@@ -80,6 +89,8 @@ struct event {
 	uint32_t pid, tid;
 	const void *payload; /* alloc: the source's own record, borrowed for the call; or NULL */
 	uint32_t payload_size;
+	/* Of a heap block's usable size, as in size_class.h; or 0 if the source cannot tell. */
+	uint8_t size_class;
 };
 
 /* Takes events in time order, but for the odd late one. A failure ends the stream. */

@@ -10,6 +10,9 @@ struct live_stats {
 	struct tally
 		live[SPACE_KINDS]; /* uncertain objects and those of ended processes included */
 	struct tally ended[SPACE_KINDS]; /* the latter alone */
+	/* What the heaps of running processes have gained, net of the older blocks that were freed.
+	 */
+	struct tally heap_gain;
 	uint64_t object_memory;
 	uint64_t early_frees, early_free_memory;
 };

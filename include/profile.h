@@ -42,6 +42,15 @@ enum verdict {
 	VERDICT_UNREACHABLE = 1 << 2,
 };
 
+/* Why a stack that has gained can be called neither growing nor settled. */
+enum open_question {
+	OPEN_NONE,
+	OPEN_IDLE, /* it grew until the target went idle */
+	OPEN_TURNOVER, /* its blocks may be replacing older ones, and too few were counted to tell
+			*/
+	OPEN_QUESTIONS
+};
+
 struct evidence {
 	struct tally per_hour; /* growing: the rate */
 	uint64_t span; /* growing: for how long it has been going on */
@@ -51,6 +60,8 @@ struct evidence {
 	struct tally
 		reachable; /* unreachable, in a difference: the part of the growth that is not */
 	bool too_short; /* retained: there is under a second of evidence, so it may be growing */
+	enum open_question open; /* retained: it may be growing, for this reason */
+	uint64_t replacing; /* the percentage of its gain that only replaces older objects */
 	uint64_t site_allocations; /* UNCERTAINTY_UNSEEN: all that the call site allocated */
 	uint64_t site_unseen; /* UNCERTAINTY_UNSEEN: how many of those were reused with no free */
 };
@@ -118,6 +129,7 @@ struct object {
 	enum uncertainty uncertainty;
 	const void *payload; /* for the origin's print_payload; or NULL */
 	uint32_t payload_size;
+	bool ignored; /* the program has said that it is no leak, nor is what it points to */
 };
 
 /* allocations = freed + replaced + evicted + ended + live, always. */
@@ -171,6 +183,14 @@ enum memory_part {
 	MEMORY_PARTS
 };
 
+/* Resident memory that keeps growing, and that no traced block explains. All 0 if there is none. */
+struct untraced_growth {
+	int64_t bytes;
+	int64_t per_hour;
+	uint64_t span;
+	enum memory_part part; /* the one that has grown most */
+};
+
 /* One of the two profiles of a difference. Any part may be missing. */
 struct side {
 	const char *name, *host, *target;
@@ -195,6 +215,7 @@ struct profile {
 	struct counts counts;
 	bool difference;
 	bool incomplete; /* evidence is missing in a way that the counts do not show */
+	bool unscanned; /* a scan that nobody asked for has left some objects out */
 
 	struct row *rows;
 	size_t row_count, row_capacity;
@@ -210,6 +231,7 @@ struct profile {
 	struct cache_change *caches;
 	size_t cache_count;
 	int64_t memory[MEMORY_PARTS]; /* all 0 if there is no account */
+	struct untraced_growth untraced;
 	const char *warnings[MAX_WARNINGS_KEPT]; /* what the run told of its blind spots */
 	size_t warning_count;
 	struct side before, after; /* only in a difference */
@@ -267,6 +289,12 @@ static inline void tally_subtract(struct tally *sum, struct tally part)
 {
 	sum->bytes = (int64_t)((uint64_t)sum->bytes - (uint64_t)part.bytes);
 	sum->objects = (int64_t)((uint64_t)sum->objects - (uint64_t)part.objects);
+}
+
+/* Whether a row that is not called growing may be so all the same. */
+static inline bool evidence_is_open(const struct evidence *evidence)
+{
+	return evidence->too_short || evidence->open != OPEN_NONE;
 }
 
 static inline bool tally_empty(struct tally tally)

@@ -180,6 +180,8 @@ static void add_evidence(struct row *row, const struct row *part)
 		sum->span = MAX(sum->span, more->span);
 	}
 	sum->too_short = (sum->too_short || more->too_short) && row->verdicts == VERDICT_RETAINED;
+	sum->open = row->verdicts == VERDICT_RETAINED ? MAX(sum->open, more->open) : OPEN_NONE;
+	sum->replacing = MAX(sum->replacing, more->replacing);
 	tally_add(&sum->indirect, more->indirect);
 	sum->usual_lifetime = MAX(sum->usual_lifetime, more->usual_lifetime);
 	sum->oldest_age = MAX(sum->oldest_age, more->oldest_age);
@@ -273,6 +275,7 @@ static int add_profile(struct combiner *combiner, const struct profile *profile,
 	struct profile *result = combiner->result;
 
 	result->incomplete |= profile->incomplete || (!earlier && profile_is_blind(profile));
+	result->unscanned |= profile->unscanned && !earlier;
 	result->min_age = MAX(result->min_age, profile->min_age);
 	for (size_t i = 0; i < profile->row_count; i++) {
 		const struct row *part = &profile->rows[i];

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "util/arena.h"
+#include "util/base.h"
 #include "util/hashmap.h"
 
 static int64_t wrapping_sum(int64_t a, int64_t b, int64_t sign)
@@ -130,6 +131,16 @@ static void add_memory(struct profile *result, const struct profile *profile, in
 			wrapping_sum(result->memory[part], profile->memory[part], sign);
 }
 
+/* The part that is named is that of the profile which has grown most so far. */
+static void add_untraced(struct untraced_growth *sum, const struct untraced_growth *part)
+{
+	if (part->bytes > sum->bytes)
+		sum->part = part->part;
+	sum->bytes = wrapping_sum(sum->bytes, part->bytes, 1);
+	sum->per_hour = wrapping_sum(sum->per_hour, part->per_hour, 1);
+	sum->span = MAX(sum->span, part->span);
+}
+
 int combine_run_sum(struct profile *result, struct profile *const *profiles, size_t count)
 {
 	struct hashmap only = { 0 }, caches = { 0 };
@@ -138,6 +149,7 @@ int combine_run_sum(struct profile *result, struct profile *const *profiles, siz
 	for (size_t i = 0; !err && i < count; i++) {
 		add_counts(&result->counts, &profiles[i]->counts);
 		add_memory(result, profiles[i], 1);
+		add_untraced(&result->untraced, &profiles[i]->untraced);
 		if (add_suppressed(result, profiles[i]) || add_warnings(result, profiles[i]) ||
 		    add_only(result, &only, profiles[i]) ||
 		    add_caches(result, &caches, profiles[i], false))
@@ -175,6 +187,11 @@ int combine_run_difference(struct profile *result, const struct profile *before,
 		      add_warnings(result, after) || add_warnings(result, before);
 
 	result->counts = after->counts;
+	if (after->untraced.bytes > before->untraced.bytes) {
+		result->untraced = after->untraced;
+		result->untraced.bytes =
+			wrapping_sum(after->untraced.bytes, before->untraced.bytes, -1);
+	}
 	result->before = side_of(before);
 	result->after = side_of(after);
 	if (!failed && is_one_run(before, after)) {

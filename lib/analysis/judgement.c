@@ -54,8 +54,8 @@ static bool may_count(const struct judgement *judgement, const struct row *row)
 	/* A scan's result for an uncertain object is not kept, so it may have been unreachable. */
 	if (row->uncertainty && judgement->profile->origin.traits & ORIGIN_SCANS)
 		return true;
-	/* One stack may grow among many that do not, or in a run that is too short to show it. */
-	if ((is_overflow(row) || row->evidence.too_short) &&
+	/* One stack may grow among many that do not, or where the evidence leaves it open. */
+	if ((is_overflow(row) || evidence_is_open(&row->evidence)) &&
 	    judgement->rule.verdict == VERDICT_GROWING)
 		return true;
 	return row_verdict(row) >= judgement->rule.verdict;
@@ -120,11 +120,19 @@ static enum missing_evidence find_missing(struct judgement *judgement)
 			return MISSING_MATCH;
 		}
 	}
+	/* What --only has left out is of no interest. */
+	if (judgement->rule.verdict == VERDICT_GROWING && !profile->only_count &&
+	    profile->untraced.bytes > judgement->rule.limit)
+		return MISSING_STACK;
 	if (profile_is_blind(profile))
 		return MISSING_ALL;
 	if (profile->counts.lost_allocations)
 		return MISSING_LOST;
-	return profile->incomplete ? MISSING_OTHER : MISSING_NOTHING;
+	if (profile->incomplete)
+		return MISSING_OTHER;
+	if (profile->unscanned && judgement->rule.verdict == VERDICT_UNREACHABLE)
+		return MISSING_SCAN;
+	return MISSING_NOTHING;
 }
 
 struct judgement profile_judge(const struct profile *profile, struct gate_rule rule)

@@ -21,6 +21,8 @@ enum missing_evidence {
 	MISSING_ALL, /* no allocation was seen */
 	MISSING_LOST,
 	MISSING_OTHER,
+	MISSING_SCAN, /* the gate is on unreachable objects, and some were not scanned */
+	MISSING_STACK, /* the gate is on growth, and memory grows that no stack explains */
 };
 
 struct judgement {

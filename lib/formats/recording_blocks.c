@@ -54,11 +54,18 @@ static int write_all(struct blocks *blocks, const void *bytes, size_t size)
 	return fwrite(bytes, 1, size, blocks->file) == size ? 0 : error_from_errno();
 }
 
+/* From version 3 on, the chain of checksums also covers the version. */
+static uint64_t first_seed(uint32_t version)
+{
+	return version < 3 ? 0 : version;
+}
+
 int blocks_write_head(struct blocks *blocks)
 {
 	uint32_t version = htole32(RECORDING_VERSION);
 	int err = write_all(blocks, RECORDING_MAGIC, RECORDING_MAGIC_SIZE);
 
+	blocks->checksum = first_seed(RECORDING_VERSION);
 	return err ? err : write_all(blocks, &version, sizeof(version));
 }
 
@@ -109,6 +116,7 @@ int blocks_read_head(struct blocks *blocks, uint32_t *version)
 	if (err)
 		return err;
 	*version = le32toh(*version);
+	blocks->checksum = first_seed(*version);
 	blocks->offset = RECORDING_HEAD_SIZE;
 	return 0;
 }

@@ -10,7 +10,7 @@
 /* As in PNG, a transfer that takes the file for text spoils the magic. */
 #define RECORDING_MAGIC "\x89PPROFREC\r\n\x1a"
 #define RECORDING_MAGIC_SIZE 12
-#define RECORDING_VERSION 2
+#define RECORDING_VERSION 3
 #define RECORDING_HEAD_SIZE (RECORDING_MAGIC_SIZE + sizeof(uint32_t))
 
 #define BLOCK_MAX_SIZE ((size_t)64 * 1024 * 1024)
@@ -38,6 +38,7 @@ enum event_head {
 	HEAD_FLAGS = 1 << 4,
 	HEAD_PLACE = 1 << 5, /* the CPU, space, pid or tid differs from that of the last event */
 	HEAD_TEXT = 1 << 6,
+	HEAD_SIZE_CLASS = 1 << 7,
 };
 
 /* Small differences of either sign become small numbers. */
@@ -71,6 +72,14 @@ static inline uint64_t intake_number(struct intake *from, uint64_t most)
 
 	if (varint_load(&from->at, from->end, &number) && number <= most)
 		return number;
+	from->failed = true;
+	return 0;
+}
+
+static inline uint8_t intake_byte(struct intake *from)
+{
+	if (from->at < from->end)
+		return *from->at++;
 	from->failed = true;
 	return 0;
 }

@@ -7,7 +7,7 @@
 #include "util/base.h"
 #include "util/id_map.h"
 
-#define EVENT_MAX_SIZE (1 + 11 * VARINT_MAX_SIZE)
+#define EVENT_MAX_SIZE (2 + 11 * VARINT_MAX_SIZE)
 /* A payload counts as at least this much, which bounds the size of a batch's texts. */
 #define PAYLOAD_MIN_COST 64
 
@@ -94,6 +94,10 @@ int recording_encode(struct recording_encoder *encoder, const struct event *even
 	if (event->flags) {
 		head |= HEAD_FLAGS;
 		at = varint_store(at, event->flags);
+	}
+	if (event->size_class) {
+		head |= HEAD_SIZE_CLASS;
+		*at++ = event->size_class;
 	}
 	if (event->cpu != last->cpu || event->space != last->space || event->pid != last->pid ||
 	    event->tid != last->tid) {

@@ -8,6 +8,7 @@
 
 #include "recording.h"
 #include "recording_blocks.h"
+#include "size_class.h"
 #include "util/array.h"
 #include "util/base.h"
 #include "util/hashmap.h"
@@ -16,6 +17,12 @@
 
 #define ANY UINT64_MAX
 #define MAX_LINES 4096
+
+static const uint8_t kinds_by_version[RECORDING_VERSION + 1] = {
+	[1] = EVENT_UNCERTAIN,
+	[2] = EVENT_IGNORED,
+	[3] = EVENT_KINDS,
+};
 
 /* Things by their numbers, which start at 1. */
 struct defined {
@@ -239,18 +246,21 @@ static void take_place(struct intake *from, struct event *event)
 static void take_event(struct recording_replay *replay, struct intake *from, struct intake *texts,
 		       struct event *last, struct event *event)
 {
-	uint64_t head = intake_number(from, 2 * HEAD_TEXT - 1), flags;
+	uint64_t head = intake_byte(from), flags, size_class;
 	uint64_t kind =
 		(head & HEAD_KIND) == HEAD_KIND ? intake_number(from, UINT8_MAX) : head & HEAD_KIND;
 
 	last->time += unzigzag(intake_number(from, ANY));
 	flags = head & HEAD_FLAGS ? intake_number(from, UINT8_MAX) : 0;
+	size_class = head & HEAD_SIZE_CLASS ? intake_number(from, SIZE_CLASSES - 1) : 0;
 	if (head & HEAD_PLACE)
 		take_place(from, last);
 	*event = *last;
 	event->kind = (uint8_t)kind;
 	event->flags = (uint8_t)flags;
-	from->failed |= kind >= (replay->version > 1 ? EVENT_KINDS : EVENT_UNCERTAIN);
+	event->size_class = (uint8_t)size_class;
+	from->failed |= kind >= kinds_by_version[replay->version] ||
+			(head & HEAD_SIZE_CLASS && replay->version < 3);
 	if (event->kind == EVENT_GAP) {
 		event->gap.until = event->time + unzigzag(intake_number(from, ANY));
 		event->gap.allocations = intake_number(from, ANY);

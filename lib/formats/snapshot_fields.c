@@ -23,7 +23,11 @@ static const char *const uncertainties[] = { "none",	 "loss",     "untraceable",
 static const char *const doubts[] = { "none",	"loss",	  "untraceable", "unseen", "evicted",
 				      "unseen", "unseen", "unseen",	 NULL };
 static const char *const verdicts[] = { "retained", "growing", "unreachable", NULL };
+static const char *const open_questions[] = { "none", "idle", "turnover", NULL };
+static const char *const memory_parts[] = { "before", "traced", "allocator", "anonymous",
+					    "stacks", "shared", NULL };
 
+_Static_assert(ARRAY_SIZE(open_questions) == OPEN_QUESTIONS + 1, "each needs a name in snapshots");
 _Static_assert(ARRAY_SIZE(spaces) == SPACE_KINDS + 1, "every space needs a name in snapshots");
 _Static_assert(ARRAY_SIZE(uncertainties) == UNCERTAINTIES + 1 &&
 		       ARRAY_SIZE(doubts) == UNCERTAINTIES + 1,
@@ -79,6 +83,14 @@ static const struct snapshot_field memory_fields[] = {
 	{ 0 },
 };
 
+static const struct snapshot_field untraced_fields[] = {
+	{ "bytes", FIELD_SIGNED, AT(untraced_growth, bytes) },
+	{ "per_hour", FIELD_SIGNED, AT(untraced_growth, per_hour) },
+	{ "span_ns", FIELD_UNSIGNED, AT(untraced_growth, span) },
+	{ "part", FIELD_CHOICE, AT(untraced_growth, part), .names = memory_parts },
+	{ 0 },
+};
+
 static const struct snapshot_field side_fields[] = {
 	{ "name", FIELD_TEXT, AT(side, name) },
 	{ "host", FIELD_TEXT, AT(side, host) },
@@ -96,8 +108,10 @@ const struct snapshot_field profile_fields[] = {
 	{ "counts", FIELD_OBJECT, AT(profile, counts), REQUIRED, .fields = counts_fields },
 	{ "difference", FIELD_BOOL, AT(profile, difference) },
 	{ "incomplete", FIELD_BOOL, AT(profile, incomplete) },
+	{ "unscanned", FIELD_BOOL, AT(profile, unscanned) },
 	{ "series_step_ns", FIELD_UNSIGNED, AT(profile, series_step) },
 	{ "memory", FIELD_OBJECT, AT(profile, memory), .fields = memory_fields },
+	{ "untraced_growth", FIELD_OBJECT, AT(profile, untraced), .fields = untraced_fields },
 	{ "before", FIELD_OBJECT, AT(profile, before), .fields = side_fields },
 	{ "after", FIELD_OBJECT, AT(profile, after), .fields = side_fields },
 	{ 0 },
@@ -140,6 +154,8 @@ static const struct snapshot_field evidence_fields[] = {
 	{ "indirect", FIELD_OBJECT, AT(evidence, indirect), .fields = tally_fields },
 	{ "reachable", FIELD_OBJECT, AT(evidence, reachable), .fields = tally_fields },
 	{ "too_short", FIELD_BOOL, AT(evidence, too_short) },
+	{ "open", FIELD_CHOICE, AT(evidence, open), .names = open_questions },
+	{ "replacing_percent", FIELD_UNSIGNED, AT(evidence, replacing) },
 	{ "site_allocations", FIELD_UNSIGNED, AT(evidence, site_allocations) },
 	{ "site_unseen", FIELD_UNSIGNED, AT(evidence, site_unseen) },
 	{ 0 },

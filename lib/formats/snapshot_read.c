@@ -188,6 +188,7 @@ static int add_to_overflow(struct snapshot_parser *parser, const struct row *par
 	row->uncertainty = part->uncertainty;
 	row->verdicts = part->verdicts;
 	row->evidence.too_short |= part->evidence.too_short;
+	row->evidence.open = MAX(row->evidence.open, part->evidence.open);
 	tally_add(&row->evidence.per_hour, part->evidence.per_hour);
 	tally_add(&row->live, part->live);
 	tally_add(&row->before, part->before);

@@ -9,32 +9,80 @@
 #include "util/array.h"
 #include "util/base.h"
 
+/* What one root holds of one stack, in all processes. The path is the last that was told. */
 struct kept_holder {
-	uint32_t space;
+	struct kept_holder *next; /* of the same stack */
 	struct holder holder;
 	struct holder_step steps[MAX_HOLDER_STEPS];
 };
 
-/* Of several processes, the one that holds the most speaks for a stack. */
+struct stack_holders {
+	struct kept_holder *first;
+};
+
+/* What the last scan of one process has added to a holder. */
+struct holder_part {
+	struct kept_holder *of;
+	struct tally held;
+};
+
+/* Finds the entry of a key, or adds a zeroed one. */
+static void *entry_for(struct hashmap *map, uint64_t key, size_t size)
+{
+	void *entry = hashmap_get(map, key);
+
+	if (entry)
+		return entry;
+	entry = calloc(1, size);
+	if (entry && !hashmap_put(map, key, entry))
+		return entry;
+	free(entry);
+	return NULL;
+}
+
+/*
+ * What roots of one name hold in several processes is added up, and the root that holds the most
+ * speaks for a stack. A new scan of a process replaces that process's part.
+ */
 static int take_holder(struct annotations *annotations, const struct event *event, const char *root)
 {
-	struct kept_holder *kept = hashmap_get(&annotations->holders, event->stack->id);
-	struct tally held = { (int64_t)event->size, (int64_t)event->address };
+	uint64_t stack = event->stack->id;
+	struct stack_holders *holders = entry_for(&annotations->holders, stack, sizeof(*holders));
+	struct holder_part *part =
+		entry_for(&annotations->holder_parts, stack << 32 | event->space, sizeof(*part));
+	struct kept_holder *kept =
+		entry_for(&annotations->roots, hash_mix(stack, (uintptr_t)root), sizeof(*kept));
 
 	annotations->open_holder = NULL;
-	if (kept && kept->space != event->space && kept->holder.held.bytes > held.bytes)
-		return 0;
-	if (!kept) {
-		kept = malloc(sizeof(*kept));
-		if (!kept || hashmap_put(&annotations->holders, event->stack->id, kept)) {
-			free(kept);
-			return -ENOMEM;
-		}
+	if (!holders || !part || !kept)
+		return -ENOMEM;
+	if (part->of)
+		tally_subtract(&part->of->holder.held, part->held);
+	*part = (struct holder_part){ kept, { (int64_t)event->size, (int64_t)event->address } };
+	if (!kept->holder.root) {
+		kept->holder = (struct holder){ root, .steps = kept->steps };
+		kept->next = holders->first;
+		holders->first = kept;
 	}
-	kept->space = event->space;
-	kept->holder = (struct holder){ root, held, kept->steps };
+	tally_add(&kept->holder.held, part->held);
+	kept->holder.step_count = 0;
 	annotations->open_holder = kept;
 	return 0;
+}
+
+static const struct kept_holder *largest_holder(const struct annotations *annotations,
+						uint32_t stack)
+{
+	const struct stack_holders *holders = hashmap_get(&annotations->holders, stack);
+	const struct kept_holder *largest = NULL;
+
+	for (const struct kept_holder *kept = holders ? holders->first : NULL; kept;
+	     kept = kept->next) {
+		if (!tally_empty(kept->holder.held) &&
+		    (!largest || kept->holder.held.bytes > largest->holder.held.bytes))
+			largest = kept;
+	}
+	return largest;
 }
 
 static int take_cache(struct annotations *annotations, const struct event *event, const char *name)
@@ -83,6 +131,8 @@ int annotations_take(struct annotations *annotations, const struct event *event)
 			(struct holder_step){ event->stack, event->size, *text ? text : NULL };
 	else if (event->kind == EVENT_MEMORY && event->address < MEMORY_PARTS)
 		annotations->memory[event->address] = (int64_t)event->size;
+	else if (event->kind == EVENT_UNSCANNED)
+		annotations->unscanned = event->size != 0;
 	else if (event->kind == EVENT_WARNING)
 		take_warning(annotations, text);
 	return 0;
@@ -96,6 +146,7 @@ int annotations_apply(const struct annotations *annotations, const struct profil
 	/* The rest describes the present. */
 	if (profile->moment != MOMENT_END)
 		return 0;
+	profile->unscanned = annotations->unscanned;
 	memcpy(profile->memory, annotations->memory, sizeof(profile->memory));
 	if (request->processes && annotations->programs.count) {
 		profile->programs =
@@ -115,7 +166,7 @@ int annotations_apply(const struct annotations *annotations, const struct profil
 	}
 	for (size_t i = 0; annotations->holders.count && i < profile->row_count; i++) {
 		struct row *row = &profile->rows[i];
-		const struct kept_holder *kept = hashmap_get(&annotations->holders, row->stack->id);
+		const struct kept_holder *kept = largest_holder(annotations, row->stack->id);
 
 		if (kept && !row->uncertainty && !(row->verdicts & VERDICT_UNREACHABLE) &&
 		    !tally_empty(row->live) && profile_set_holder(profile, row, &kept->holder))
@@ -127,6 +178,8 @@ int annotations_apply(const struct annotations *annotations, const struct profil
 void annotations_release(struct annotations *annotations)
 {
 	hashmap_clear(&annotations->holders, free);
+	hashmap_clear(&annotations->roots, free);
+	hashmap_clear(&annotations->holder_parts, free);
 	hashmap_clear(&annotations->arguments, NULL);
 	id_map_release(&annotations->programs);
 	free(annotations->caches);

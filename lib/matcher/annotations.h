@@ -8,7 +8,9 @@
 /* Start with { stacks }, which keeps the texts. */
 struct annotations {
 	struct stack_table *stacks;
-	struct hashmap holders; /* by stack id */
+	struct hashmap holders; /* struct stack_holders, by stack id */
+	struct hashmap roots; /* struct kept_holder, by stack id and root */
+	struct hashmap holder_parts; /* struct holder_part, by stack id and space */
 	struct kept_holder *open_holder; /* the one that steps are added to; or NULL */
 	struct hashmap arguments; /* by process_key() */
 	struct id_map programs; /* the same texts, each once */
@@ -17,6 +19,7 @@ struct annotations {
 	const char *warnings[MAX_WARNINGS_KEPT];
 	size_t warning_count;
 	int64_t memory[MEMORY_PARTS];
+	bool unscanned;
 };
 
 /* A process has a space of its own, unless the objects are the kernel's. */

@@ -7,7 +7,7 @@
  */
 #include <errno.h>
 
-#include "growth.h"
+#include "growth/growth.h"
 #include "matcher_internal.h"
 #include "util/base.h"
 
@@ -83,7 +83,8 @@ static bool at_cap(const struct matcher *matcher)
 	uint64_t cap = matcher->options.max_memory;
 	uint64_t rest = stack_table_memory(matcher->options.stacks) +
 			stack_totals_memory(&matcher->totals) +
-			(matcher->growth ? growth_memory(matcher->growth) : 0);
+			(matcher->growth ? growth_memory(matcher->growth) : 0) +
+			(matcher->turnover ? turnover_memory(matcher->turnover) : 0);
 
 	return cap && matcher->live.memory >= cap - MIN(MAX(rest, cap / 4), cap / 2);
 }

@@ -31,10 +31,21 @@ int found_caches_take(struct matcher *matcher, const struct event *event)
 		      -ENOMEM;
 }
 
+static const char *item_of(const struct matcher *matcher, const struct stack *stack)
+{
+	return stack->cache ? hashmap_get(&matcher->found_caches, key_of(stack)) : NULL;
+}
+
+const char *found_caches_name(const void *matcher, const struct stack *stack)
+{
+	const char *item = item_of(matcher, stack);
+
+	return item ? item + 1 : stack->cache;
+}
+
 static int correct(struct matcher *matcher, const struct stack **stack)
 {
-	const char *item =
-		(*stack)->cache ? hashmap_get(&matcher->found_caches, key_of(*stack)) : NULL;
+	const char *item = item_of(matcher, *stack);
 	struct stack model = **stack;
 	const struct stack *twin;
 

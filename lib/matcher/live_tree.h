@@ -14,11 +14,13 @@
 #include <stdint.h>
 
 #include "live_view.h"
+#include "size_class.h"
 #include "util/hash.h"
 
 #define CACHE_WAYS 4
 #define NODE_SHARES_KEY 0x80 /* in marks: others may have its key. Such nodes skip the cache */
 #define NODE_MAX_SIZE ((UINT64_C(1) << 48) - 1)
+#define NODE_MAX_STACK (UINT32_MAX >> SIZE_CLASS_BITS)
 #define NODE_MAX_COMM ((1U << 20) - 1)
 
 struct payload {
@@ -37,7 +39,7 @@ struct node {
 	uint64_t address;
 	uint64_t time;
 	uint32_t space;
-	uint32_t stack;
+	uint32_t stack : 32 - SIZE_CLASS_BITS, size_class : SIZE_CLASS_BITS;
 	uint64_t pid : 22, tid : 22, comm : 20;
 	struct payload *payload[]; /* one, if the set keeps payloads */
 };

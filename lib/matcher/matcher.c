@@ -42,6 +42,7 @@ void matcher_free(struct matcher *matcher)
 	annotations_release(&matcher->annotations);
 	stack_totals_release(&matcher->totals);
 	growth_free(matcher->growth);
+	turnover_free(matcher->turnover);
 	free(matcher);
 }
 
@@ -169,7 +170,8 @@ static int take_alloc(struct matcher *matcher, const struct event *event)
 	if (event->flags & EVENT_REMAP && !hashmap_take(&matcher->remapping, thread_of(event)))
 		return 0;
 	if (!stack_totals_has_entry(&matcher->totals, event->stack->id) &&
-	    stack_totals_add_entry(&matcher->totals, event->stack))
+	    (event->stack->id > NODE_MAX_STACK ||
+	     stack_totals_add_entry(&matcher->totals, event->stack)))
 		return -ENOMEM;
 	if (reserve_node(matcher))
 		return -ENOMEM;
@@ -201,6 +203,7 @@ static int take_free(struct matcher *matcher, const struct event *event)
 	if (!matched) {
 		matcher->counts.unmatched_frees++;
 		early_add(&matcher->early, event);
+		return older_blocks_take(matcher, event);
 	}
 	if (matched > 0 && event->flags & EVENT_REMAP)
 		return hashmap_put(&matcher->remapping, thread_of(event), matcher);
@@ -222,6 +225,11 @@ static void take_gap(struct matcher *matcher, const struct event *event)
 /* Applies an exec, an exit or a scan to each object of its space. */
 static void sweep_space(struct matcher *matcher, const struct event *event)
 {
+	/* The time for which we have held a process at its exit is not its own. */
+	uint64_t ended = matcher->exiting.time && matcher->exiting.space ==
+							  space_id(SPACE_HEAP, event->space) ?
+				 matcher->exiting.time :
+				 event->time;
 	struct node *node, *next;
 
 	live_settle(&matcher->live);
@@ -244,7 +252,7 @@ static void sweep_space(struct matcher *matcher, const struct event *event)
 			node_transfer(matcher, node, lossy ? OBJECT_LEFT_LOSSY : OBJECT_LEFT);
 			node->marks |= NODE_LEFT | (lossy ? NODE_LOSSY : 0);
 			if (matcher->growth)
-				growth_left(matcher->growth, node->stack, node->time, event->time,
+				growth_left(matcher->growth, node->stack, node->time, ended,
 					    node_tally(matcher, node), stack_entry_left(entry));
 		}
 	}
@@ -261,6 +269,22 @@ static void mark_object(struct matcher *matcher, const struct event *event, uint
 		node->marks |= marks;
 		matcher->scanned = true;
 	}
+}
+
+/* Nearly every program passes the start of the block, which needs no search of the tree. */
+static void ignore_object(struct matcher *matcher, const struct event *event)
+{
+	struct event start = *event;
+	const struct node *node = *live_slot(&matcher->live, event->space, event->address);
+
+	if (!node) {
+		live_settle(&matcher->live);
+		node = live_seek_range(&matcher->live, event->space, event->address);
+		if (!node || node->space != event->space || node->address > event->address)
+			return;
+	}
+	start.address = node->address;
+	mark_object(matcher, &start, NODE_IGNORED);
 }
 
 /* Frees that bypass us are the stronger reason, since no scan settles it. */
@@ -288,6 +312,65 @@ static void take_rss(struct matcher *matcher, const struct event *event)
 		remember_all_spaces(matcher, event->time);
 }
 
+static int take_memory(struct matcher *matcher, const struct event *event)
+{
+	int err = annotations_take(&matcher->annotations, event);
+
+	untraced_note(&matcher->untraced,
+		      event->time - MIN(event->time, matcher->options.origin.started),
+		      matcher->annotations.memory, older_blocks_heap_gain(matcher).objects);
+	return err;
+}
+
+static int take_other(struct matcher *matcher, const struct event *event)
+{
+	switch (event->kind) {
+	case EVENT_GAP:
+		take_gap(matcher, event);
+		return 0;
+	case EVENT_RSS:
+		take_rss(matcher, event);
+		return 0;
+	case EVENT_UNREACHABLE:
+		mark_object(matcher, event,
+			    NODE_UNREACHABLE | (event->flags & EVENT_INDIRECT ? NODE_INDIRECT : 0));
+		return 0;
+	case EVENT_CONFIRMED:
+		mark_object(matcher, event, NODE_CONFIRMED);
+		return 0;
+	case EVENT_RUNTIME_BLOCK:
+		mark_object(matcher, event, NODE_RUNTIME);
+		return 0;
+	case EVENT_IGNORED:
+		if (space_kind_of(event->space) == SPACE_HEAP)
+			ignore_object(matcher, event);
+		return 0;
+	case EVENT_SETTLE:
+		if (matcher->growth)
+			growth_stop(matcher->growth, event->time);
+		return 0;
+	case EVENT_EXITING:
+		matcher->exiting.space = event->space;
+		matcher->exiting.time = event->time;
+		return 0;
+	case EVENT_EXEC:
+	case EVENT_EXIT:
+	case EVENT_SCAN:
+		sweep_space(matcher, event);
+		return 0;
+	case EVENT_BLOCK_COUNT:
+		return older_blocks_take(matcher, event);
+	case EVENT_CACHE_FOUND:
+		return found_caches_take(matcher, event);
+	case EVENT_UNCERTAIN:
+		return take_uncertainty(matcher, event);
+	case EVENT_MEMORY:
+		return take_memory(matcher, event);
+	default:
+		return annotations_take(&matcher->annotations, event);
+	}
+}
+
 int matcher_take(struct matcher *matcher, const struct event *event)
 {
 	const struct matcher_options *options = &matcher->options;
@@ -302,29 +385,7 @@ int matcher_take(struct matcher *matcher, const struct event *event)
 		return take_alloc(matcher, event);
 	if (event->kind == EVENT_FREE)
 		return take_free(matcher, event);
-	if (event->kind == EVENT_GAP)
-		take_gap(matcher, event);
-	else if (event->kind == EVENT_RSS)
-		take_rss(matcher, event);
-	else if (event->kind == EVENT_UNREACHABLE)
-		mark_object(matcher, event,
-			    NODE_UNREACHABLE | (event->flags & EVENT_INDIRECT ? NODE_INDIRECT : 0));
-	else if (event->kind == EVENT_CONFIRMED)
-		mark_object(matcher, event, NODE_CONFIRMED);
-	else if (event->kind == EVENT_RUNTIME_BLOCK)
-		mark_object(matcher, event, NODE_RUNTIME);
-	else if (event->kind == EVENT_SETTLE && matcher->growth)
-		growth_stop(matcher->growth, event->time);
-	else if (event->kind == EVENT_CACHE_FOUND)
-		return found_caches_take(matcher, event);
-	else if (event->kind == EVENT_UNCERTAIN)
-		return take_uncertainty(matcher, event);
-	else if (event->kind == EVENT_EXEC || event->kind == EVENT_EXIT ||
-		 event->kind == EVENT_SCAN)
-		sweep_space(matcher, event);
-	else
-		return annotations_take(&matcher->annotations, event);
-	return 0;
+	return take_other(matcher, event);
 }
 
 static int take(void *context, const struct event *event)

@@ -3,6 +3,8 @@
 
 #include "annotations.h"
 #include "early_frees.h"
+#include "growth/turnover.h"
+#include "growth/untraced.h"
 #include "live_tree.h"
 #include "matcher.h"
 #include "stack_totals.h"
@@ -15,6 +17,7 @@ enum node_mark {
 	NODE_CONFIRMED =
 		1 << 4, /* a scan found it allocated, whatever its call site or a gap hid */
 	NODE_RUNTIME = 1 << 5,
+	NODE_IGNORED = 1 << 6,
 	/* NODE_SHARES_KEY is the highest bit. */
 };
 
@@ -35,12 +38,19 @@ struct matcher {
 	struct annotations annotations;
 	struct stack_totals totals;
 	struct growth *growth; /* NULL where events have no real times */
+	struct turnover
+		*turnover; /* NULL until there is a sign of heap blocks older than the run */
+	struct untraced_history untraced;
 
 	struct counts counts;
 	uint64_t newest; /* the latest event time so far */
 	uint64_t lossy_before; /* objects born before this have lived through a gap */
 	uint64_t sites_visited; /* `newest`, as it was then */
 	uint64_t deferred_since; /* a stack with a free since then may have more to come */
+	struct {
+		uint32_t space;
+		uint64_t time;
+	} exiting; /* the last EVENT_EXITING */
 	bool repeated; /* a live address was allocated again, and no gap explains it */
 	uint64_t highest_rss;
 	int64_t peaks[SPACE_KINDS];
@@ -77,9 +87,28 @@ static inline void node_transfer(struct matcher *matcher, const struct node *nod
 	stack_totals_add(&matcher->totals, entry, to, tally);
 }
 
+/* A sampled block that has no class is not in the counts, and so must not be given one. */
+static inline uint8_t node_size_class(const struct matcher *matcher, const struct node *node)
+{
+	if (node->size_class || matcher->options.origin.sample_interval)
+		return node->size_class;
+	return size_class_of(node->size);
+}
+
+static inline bool counts_turnover(const struct matcher *matcher, const struct node *node)
+{
+	return matcher->turnover && space_kind_of(node->space) == SPACE_HEAP;
+}
+
+/* Takes the free of a heap block that is not traced, or an EVENT_BLOCK_COUNT. */
+int older_blocks_take(struct matcher *matcher, const struct event *event);
+struct tally older_blocks_heap_gain(const struct matcher *matcher);
+
 /* Takes an EVENT_CACHE_FOUND; and gives a finished profile the stacks that those have corrected. */
 int found_caches_take(struct matcher *matcher, const struct event *event);
 int found_caches_apply(struct matcher *matcher, struct profile *profile);
+/* The name of the cache that the objects of a stack are really in; or NULL. */
+const char *found_caches_name(const void *matcher, const struct stack *stack);
 
 /* Ensures a spare node: by growing, or at the cap by evicting objects. */
 int matcher_make_room(struct matcher *matcher);

@@ -7,7 +7,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "growth.h"
+#include "growth/growth.h"
+#include "growth/slab_turnover.h"
 #include "matcher_internal.h"
 #include "util/arena.h"
 #include "util/array.h"
@@ -52,6 +53,7 @@ struct live_stats matcher_stats(struct matcher *matcher)
 	early_collect(&matcher->early, matcher->newest);
 	stats = (struct live_stats){
 		.counts = matcher->counts,
+		.heap_gain = older_blocks_heap_gain(matcher),
 		.object_memory = matcher->live.payloads ?
 					 matcher->live.memory :
 					 matcher->counts.live * matcher->live.node_size,
@@ -137,6 +139,7 @@ static struct object object_of(const struct matcher *matcher, const struct node 
 		.uncertainty = node_uncertainty(matcher, node),
 		.payload = payload ? payload->bytes : NULL,
 		.payload_size = payload ? payload->size : 0,
+		.ignored = (node->marks & NODE_IGNORED) != 0,
 	};
 }
 
@@ -297,6 +300,23 @@ static int count_node(struct query *query, const struct node *node)
 	return query->request->objects && !row->runtime ? list_object(query->profile, object) : 0;
 }
 
+/* The program's own word counts as a built-in suppression. */
+static int count_ignored(struct query *query, const struct node *node)
+{
+	static const struct suppressed none = { "blocks that the program has told us to ignore",
+						true };
+	struct profile *profile = query->profile;
+
+	if (!profile->suppressed_count) {
+		profile->suppressed = arena_copy(profile->arena, &none, sizeof(none));
+		if (!profile->suppressed)
+			return -ENOMEM;
+		profile->suppressed_count = 1;
+	}
+	tally_add(&profile->suppressed->matched, node_tally(query->matcher, node));
+	return 0;
+}
+
 static int compare_comm_totals(const void *left, const void *right)
 {
 	const struct row_comm *a = left, *b = right;
@@ -371,8 +391,10 @@ static int count_nodes(struct query *query)
 
 	live_settle(live);
 	for (struct node *node = live_seek(live, 0, 0); node; node = live_next(node)) {
-		if (profile->time - node->time >= query->request->min_age &&
-		    count_node(query, node))
+		if (profile->time - node->time < query->request->min_age)
+			continue;
+		if (node->marks & NODE_IGNORED ? count_ignored(query, node) :
+						 count_node(query, node))
 			return -ENOMEM;
 	}
 	if (profile->object_count)
@@ -483,6 +505,18 @@ static int count_present(struct query *query)
 	return matcher->growth ? growth_judge(matcher->growth, query->profile) : 0;
 }
 
+/* Holds the stacks' verdicts against the memory as a whole, which the annotations describe. */
+static int judge_net_growth(struct matcher *matcher, struct profile *profile)
+{
+	int err = untraced_judge(&matcher->untraced, matcher->growth, profile);
+
+	if (!err)
+		err = turnover_judge(matcher->turnover, matcher->growth, profile);
+	if (!err)
+		err = slab_turnover_judge(matcher->growth, profile, found_caches_name, matcher);
+	return err;
+}
+
 /* Its rows get no verdict, since neither histories nor scans look back. */
 static int count_past(struct query *query)
 {
@@ -512,6 +546,7 @@ static struct profile *run_query(struct matcher *matcher, const struct profile_r
 				 uint64_t now, enum moment moment)
 {
 	struct profile *profile = profile_new(&matcher->options.origin);
+	bool past = moment != MOMENT_END && matcher->remembered.reached;
 	struct query query = { matcher, request, profile };
 	int err;
 
@@ -520,12 +555,13 @@ static struct profile *run_query(struct matcher *matcher, const struct profile_r
 	profile->moment = moment;
 	profile->min_age = request->min_age;
 	profile->time = MAX(now, matcher->newest);
-	err = moment != MOMENT_END && matcher->remembered.reached ? count_past(&query) :
-								    count_present(&query);
+	err = past ? count_past(&query) : count_present(&query);
 	hashmap_clear(&query.rows, NULL);
 	hashmap_clear(&query.comm_totals, NULL);
 	hashmap_clear(&query.processes, NULL);
 	err = err ?: annotations_apply(&matcher->annotations, request, profile);
+	if (!err && !past && matcher->growth)
+		err = judge_net_growth(matcher, profile);
 	if (!err && profile->row_count)
 		weigh_unseen_frees(&query);
 	if (err || found_caches_apply(matcher, profile)) {

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <sys/types.h>
 
-#include "growth.h"
+#include "growth/growth.h"
 #include "matcher_internal.h"
 #include "util/base.h"
 
@@ -18,6 +18,9 @@ static inline struct stack_entry *totals_subtract(struct matcher *matcher, const
 	entry->last_death = time;
 	if (matcher->growth)
 		growth_died(matcher->growth, node->stack, node->time, time, tally);
+	if (counts_turnover(matcher, node))
+		turnover_died(matcher->turnover, node->stack, node_size_class(matcher, node), time,
+			      tally.objects);
 	return entry;
 }
 
@@ -44,6 +47,7 @@ static inline int object_insert(struct matcher *matcher, const struct event *eve
 	struct tally tally;
 
 	*node = (struct node){
+		.size_class = event->size_class,
 		.size = MIN(event->size, NODE_MAX_SIZE),
 		.address = event->address,
 		.time = event->time,
@@ -67,6 +71,9 @@ static inline int object_insert(struct matcher *matcher, const struct event *eve
 	matcher->counts.allocations++;
 	matcher->counts.live++;
 	if (matcher->growth && growth_born(matcher->growth, node->stack, node->time, tally))
+		return -ENOMEM;
+	if (counts_turnover(matcher, node) &&
+	    turnover_born(matcher->turnover, event, node_size_class(matcher, node), tally.objects))
 		return -ENOMEM;
 	if (matcher->live.payloads && event->payload)
 		return live_attach(&matcher->live, node, event->payload, event->payload_size);

@@ -16,6 +16,9 @@
 #define USUAL_FILES (32 * MIB)
 #define MIN_LINE (64 * KIB)
 
+#define JAVASCRIPT_HINT \
+	"the JavaScript heap is not traced: use a heap snapshot for it, or try --mmap"
+
 static const struct {
 	const char *name, *hint;
 } parts[MEMORY_PARTS] = {
@@ -33,18 +36,21 @@ static const struct {
 /* Runtimes that take their objects from mappings of their own. */
 static const struct {
 	const char *library, *hint;
+	bool is_whole_name;
 } runtimes[] = {
 	{ "python",
 	  "Python keeps its small objects from malloc: run it with PYTHONMALLOC=malloc, or try --mmap" },
 	{ "libjvm", "the Java heap is not traced: use a heap dump for it, or try --mmap" },
-	{ "libnode",
-	  "the JavaScript heap is not traced: use a heap snapshot for it, or try --mmap" },
+	{ "libnode", JAVASCRIPT_HINT },
+	{ "node", JAVASCRIPT_HINT, true },
+	{ "nodejs", JAVASCRIPT_HINT, true },
 };
 
 static const char *hint_for_file(const char *name)
 {
 	for (size_t i = 0; name && i < ARRAY_SIZE(runtimes); i++) {
-		if (strstr(name, runtimes[i].library))
+		if (runtimes[i].is_whole_name ? !strcmp(path_base(name), runtimes[i].library) :
+						strstr(name, runtimes[i].library) != NULL)
 			return runtimes[i].hint;
 	}
 	return NULL;
@@ -121,6 +127,20 @@ static bool is_unexplained(const int64_t *memory, int64_t change)
 	       rest >= LARGE_SHARE * (double)memory[MEMORY_TRACED];
 }
 
+static void describe_growth(struct account *account, const struct profile *profile)
+{
+	const struct untraced_growth *untraced = &profile->untraced;
+	enum memory_part part = MIN(MAX(untraced->part, MEMORY_ALLOCATOR), MEMORY_SHARED);
+
+	account->unexplained = true;
+	wording_add(&account->growth, "%s, %s", units_size(untraced->bytes).text,
+		    wording_rate(profile, (struct tally){ untraced->per_hour }, untraced->span,
+				 FOR_PEOPLE)
+			    .text);
+	wording_add(&account->growing_part.text, "%s", parts[part].name);
+	account->growing_part.hint = choose_hint(profile, part);
+}
+
 struct account account_make(const struct profile *profile)
 {
 	const int64_t *memory = profile->memory;
@@ -129,12 +149,14 @@ struct account account_make(const struct profile *profile)
 
 	for (enum memory_part part = 0; part < MEMORY_PARTS; part++)
 		account.exists |= memory[part] != 0;
+	if (profile->untraced.bytes > 0)
+		describe_growth(&account, profile);
 	if (!account.exists)
 		return account;
 	for (enum memory_part part = MEMORY_TRACED; part <= MEMORY_FILES; part++)
 		change += (uint64_t)memory[part];
 	account.change = (int64_t)change;
-	account.unexplained = is_unexplained(memory, account.change);
+	account.unexplained |= is_unexplained(memory, account.change);
 	wording_add(&account.heading, "resident size %s by %s; traced blocks explain %s",
 		    account.change < 0 ? "shrank" : "grew",
 		    units_size((int64_t)(account.change < 0 ? -change : change)).text,

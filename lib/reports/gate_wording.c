@@ -31,8 +31,14 @@ static const char *why_unsettled(const struct judgement *judgement, enum space_k
 			continue;
 		if (row->stack->detail == STACK_OVERFLOW)
 			return "some stacks did not fit in memory; raise --max-memory";
-		if (row->evidence.too_short && judgement->rule.verdict == VERDICT_GROWING)
+		if (judgement->rule.verdict != VERDICT_GROWING)
+			continue;
+		if (row->evidence.too_short)
 			return "under a second of evidence cannot show growth; trace for longer";
+		if (row->evidence.open == OPEN_IDLE)
+			return "they grew until the target went idle; trace while it is working";
+		if (row->evidence.open == OPEN_TURNOVER)
+			return "they may only replace older blocks; trace for longer, or without --sample";
 	}
 	return "they are uncertain or unjudged; the report gives the reasons";
 }
@@ -50,6 +56,10 @@ static void add_missing(struct wording *wording, const struct judgement *judgeme
 		[MISSING_LOST] = { "allocation events were lost, and a leak may be among them",
 				   "trace less at a time, or give the rings more room with -m" },
 		[MISSING_OTHER] = { "the evidence is incomplete, and a leak may be in the missing part" },
+		[MISSING_SCAN] = { "the scan has left some blocks out, and a leak may be among them",
+				   "run it again with --scan, which says why" },
+		[MISSING_STACK] = { "resident memory keeps growing, and no stack explains it",
+				    "the report's MEMORY section names its kind, and the way on" },
 	};
 	const char *way_out = reasons[judgement->missing].advice;
 

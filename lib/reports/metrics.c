@@ -244,6 +244,15 @@ static void write_account(struct metrics_page *page)
 		add_label(page, "part", parts[part]);
 		fprintf(page->out, "} %" PRId64 "\n", page->profile->memory[part]);
 	}
+	begin_metric(page, "untraced_growth_bytes", "gauge",
+		     "Resident memory that keeps growing, and that no stack explains.");
+	for (enum memory_part part = MEMORY_ALLOCATOR; part < MEMORY_FILES; part++) {
+		const struct untraced_growth *untraced = &page->profile->untraced;
+
+		begin_series(page, NULL);
+		add_label(page, "part", parts[part]);
+		fprintf(page->out, "} %" PRId64 "\n", part == untraced->part ? untraced->bytes : 0);
+	}
 }
 
 /* A small leak must not lose its series to large caches. */

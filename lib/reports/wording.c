@@ -206,6 +206,18 @@ static void add_growth(struct wording *wording, const struct profile *profile,
 		wording_add(wording, " for %s", units_time(evidence->span).text);
 }
 
+static const char *why_not_growing(const struct evidence *evidence)
+{
+	if (evidence->too_short)
+		return "watched too briefly to tell growth";
+	if (evidence->open == OPEN_IDLE)
+		return "it grew until the target went idle";
+	if (evidence->open == OPEN_TURNOVER)
+		return "it gains, but may only be replacing older blocks";
+	return evidence->replacing ? "no net growth, since they replace older ones" :
+				     "no sign of growth";
+}
+
 struct wording wording_evidence(const struct profile *profile, const struct row *row,
 				enum audience audience)
 {
@@ -223,12 +235,14 @@ struct wording wording_evidence(const struct profile *profile, const struct row 
 		if (row->verdicts & VERDICT_GROWING)
 			wording_add(&wording, "; growing, ");
 	} else if (!(row->verdicts & VERDICT_GROWING)) {
-		wording_add(&wording, "%s",
-			    evidence->too_short ? "watched too briefly to tell growth" :
-						  "no sign of growth");
+		wording_add(&wording, "%s", why_not_growing(evidence));
 	}
-	if (row->verdicts & VERDICT_GROWING)
+	if (row->verdicts & VERDICT_GROWING) {
 		add_growth(&wording, profile, evidence, audience);
+		if (evidence->replacing)
+			wording_add(&wording, ", net of the %" PRIu64 "%% that replace older ones",
+				    evidence->replacing);
+	}
 	if (evidence->oldest_age)
 		wording_add(&wording, "; the oldest is about %s old",
 			    units_time(evidence->oldest_age).text);

@@ -131,6 +131,8 @@ static int take(struct run *run, const struct event *event)
 		    event_log_add(&leaks->event_log, event))
 			return -ENOMEM;
 		run->events++;
+		if (event->kind == EVENT_ALLOC && space_kind_of(event->space) == SPACE_HEAP)
+			leaks->last_block = event->address;
 	} else if (event->kind == EVENT_GAP && take_gap(leaks, event)) {
 		return -ENOMEM;
 	} else if (event->kind == EVENT_PROCESS) {
@@ -167,6 +169,17 @@ static void tell_of_cap(struct leaks *leaks)
 		"  those are reported as uncertain; raise --max-memory to keep matching them");
 }
 
+static int follow_scan(struct leaks *leaks, uint64_t now)
+{
+	const struct scan_target *target = leaks->run->scanner.target;
+
+	if (!target || target->partial == leaks->unscanned)
+		return 0;
+	leaks->unscanned = target->partial;
+	return run_take(leaks->run,
+			&(struct event){ now, EVENT_UNSCANNED, .size = target->partial });
+}
+
 static int tick(struct run *run, uint64_t now)
 {
 	struct leaks *leaks = run->state;
@@ -175,7 +188,8 @@ static int tick(struct run *run, uint64_t now)
 		tell_of_cap(leaks);
 		status_show(leaks, now);
 	}
-	if (leaks->account && memory_account_update(leaks->account, now))
+	if (follow_scan(leaks, now) ||
+	    (leaks->account && memory_account_update(leaks->account, leaks->last_block, now)))
 		return -ENOMEM;
 	return event_log_flush(&leaks->event_log) ?: periodic_tick(leaks->periodic, now);
 }
@@ -184,10 +198,12 @@ static int finish(struct run *run, struct error *error)
 {
 	struct leaks *leaks = run->state;
 	uint64_t now = clock_now();
-	bool jobs_done = !leaks->account || !memory_account_update(leaks->account, now);
+	bool jobs_done =
+		!leaks->account || !memory_account_update(leaks->account, leaks->last_block, now);
 	struct profile *profile;
 	int result;
 
+	jobs_done &= !follow_scan(leaks, now);
 	jobs_done &= !event_log_flush(&leaks->event_log);
 	jobs_done &= !periodic_stop(leaks->periodic, now);
 	tell_of_cap(leaks);

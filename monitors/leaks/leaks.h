@@ -19,8 +19,10 @@ struct leaks {
 	struct recorder *recorder; /* or NULL; `periodic` owns it */
 	struct event_log event_log; /* -vv */
 	uint64_t skip_until; /* --on-loss reclaim: the end of the latest gap; else 0 */
+	uint64_t last_block; /* the address of the last allocation on a heap */
 	uint64_t status_time, status_events; /* as of the last status line */
 	bool told_of_cap;
+	bool unscanned; /* as the last EVENT_UNSCANNED had it */
 };
 
 extern const struct consumer leaks_consumer;

@@ -15,7 +15,9 @@
 #include "util/clock.h"
 #include "util/proc.h"
 
-#define FIRST_PERIOD (50 * MILLISECOND)
+/* The period is one such part of the time so far, so that a short run shows a trend too. */
+#define PERIOD_PARTS 24
+#define MIN_PERIOD (50 * MILLISECOND)
 #define MAX_PERIOD SECOND
 /* Reading smaps walks the target's page tables, so it takes at most this part of the time. */
 #define REST_FACTOR 50
@@ -32,6 +34,9 @@ struct measurement {
 	size_t count, capacity;
 	uint64_t own_start;
 	int64_t first[MEMORY_PARTS], latest[MEMORY_PARTS];
+	int64_t first_reserved, latest_reserved;
+	uint64_t block;
+	bool allocator_reserves, uses_break; /* as far as any measurement has shown */
 	bool has_first;
 	uint64_t cost;
 	atomic_bool busy;
@@ -44,7 +49,7 @@ struct memory_account {
 	struct measurement measurement;
 	int64_t traced; /* when that was asked for */
 	int64_t told[MEMORY_PARTS];
-	uint64_t next, period;
+	uint64_t next;
 	bool pending;
 };
 
@@ -55,7 +60,6 @@ struct memory_account *memory_account_new(struct run *run)
 	if (!account)
 		return NULL;
 	account->run = run;
-	account->period = FIRST_PERIOD;
 	account->measurement.own_start = thread_stat(getpid(), STAT_START_TIME);
 	return account;
 }
@@ -77,19 +81,23 @@ static bool measure_process(struct measurement *measurement, struct measured_pro
 			    bool launched)
 {
 	uint64_t started = thread_stat(process->pid, STAT_START_TIME);
-	int64_t parts[MEMORY_PARTS] = { 0 };
+	bool is_older = !launched && started <= measurement->own_start;
+	struct resident_size size;
 
 	if ((process->started && process->started != started) ||
-	    !resident_read(process->pid, measurement->count > 1, parts))
+	    !resident_read(process->pid, measurement->count > 1, measurement->block, &size))
 		return false;
 	for (enum memory_part part = 0; part < MEMORY_PARTS; part++) {
 		/* The code that a new program loads as it starts is no growth. */
-		bool old = (!launched && started <= measurement->own_start) ||
-			   (part == MEMORY_FILES && !measurement->has_first);
+		bool old = is_older || (part == MEMORY_FILES && !measurement->has_first);
 
-		measurement->latest[part] += parts[part];
-		measurement->first[part] += !process->started && old ? parts[part] : 0;
+		measurement->latest[part] += size.parts[part];
+		measurement->first[part] += !process->started && old ? size.parts[part] : 0;
 	}
+	measurement->latest_reserved += size.reserved;
+	measurement->first_reserved += !process->started && is_older ? size.reserved : 0;
+	measurement->allocator_reserves |= size.reserved_has_block;
+	measurement->uses_break |= size.uses_break;
 	process->started = started;
 	return true;
 }
@@ -102,6 +110,7 @@ static int measure(void *data, struct error *error UNUSED)
 	size_t kept = 0;
 
 	memset(measurement->latest, 0, sizeof(measurement->latest));
+	measurement->latest_reserved = 0;
 	for (size_t i = 0; i < measurement->count; i++) {
 		if (measure_process(measurement, &measurement->processes[i],
 				    account->run->command != NULL))
@@ -115,7 +124,7 @@ static int measure(void *data, struct error *error UNUSED)
 	return 0;
 }
 
-static int prepare(struct memory_account *account)
+static int prepare(struct memory_account *account, uint64_t block)
 {
 	struct measurement *measurement = &account->measurement;
 	struct live_stats stats = account->run->live->stats(account->run->live);
@@ -134,13 +143,14 @@ static int prepare(struct memory_account *account)
 			(struct measured_process){ account->added[i] };
 	}
 	account->added_count = 0;
-	account->traced = stats.live[SPACE_HEAP].bytes - stats.ended[SPACE_HEAP].bytes +
-			  stats.live[SPACE_MMAP].bytes - stats.ended[SPACE_MMAP].bytes;
+	account->traced = stats.heap_gain.bytes + stats.live[SPACE_MMAP].bytes -
+			  stats.ended[SPACE_MMAP].bytes;
+	measurement->block = block;
 	account->pending = true;
 	return 0;
 }
 
-/* A block may be untouched, or replace an older one, so it explains no more than has grown. */
+/* A block may be untouched, or take memory that was free, so it explains no more than has grown. */
 static void explain_by_traced(int64_t parts[MEMORY_PARTS], int64_t traced)
 {
 	for (enum memory_part part = MEMORY_ALLOCATOR; part <= MEMORY_ANONYMOUS; part++) {
@@ -155,6 +165,9 @@ static int deliver(struct memory_account *account, uint64_t now)
 {
 	const struct measurement *measurement = &account->measurement;
 	int64_t parts[MEMORY_PARTS] = { 0 };
+	enum memory_part reserved_part =
+		measurement->allocator_reserves || !measurement->uses_break ? MEMORY_ALLOCATOR :
+									      MEMORY_ANONYMOUS;
 	int err = 0;
 
 	account->pending = false;
@@ -165,6 +178,8 @@ static int deliver(struct memory_account *account, uint64_t now)
 		if (!account->run->command && part != MEMORY_STACK_MAPPINGS)
 			parts[MEMORY_BEFORE] += measurement->first[part];
 	}
+	parts[reserved_part] += measurement->latest_reserved - measurement->first_reserved;
+	parts[MEMORY_BEFORE] += measurement->first_reserved;
 	explain_by_traced(parts, account->traced);
 	for (enum memory_part part = 0; !err && part < MEMORY_PARTS; part++) {
 		if (parts[part] != account->told[part])
@@ -176,10 +191,11 @@ static int deliver(struct memory_account *account, uint64_t now)
 	return err;
 }
 
-int memory_account_update(struct memory_account *account, uint64_t now)
+int memory_account_update(struct memory_account *account, uint64_t block, uint64_t now)
 {
 	struct measurement *measurement = &account->measurement;
 	struct run *run = account->run;
+	uint64_t period = (now - run->source->origin.started) / PERIOD_PARTS;
 
 	if (run->stopped)
 		worker_wait(run->worker);
@@ -189,12 +205,11 @@ int memory_account_update(struct memory_account *account, uint64_t now)
 	if (account->pending && deliver(account, now))
 		return -ENOMEM;
 	if (run->stopped)
-		return prepare(account) ?: measure(account, NULL) ?: deliver(account, now);
+		return prepare(account, block) ?: measure(account, NULL) ?: deliver(account, now);
 	if (now < account->next + REST_FACTOR * measurement->cost ||
 	    !(account->added_count + measurement->count))
 		return 0;
-	account->next = now + account->period;
-	account->period = MIN(2 * account->period, MAX_PERIOD);
+	account->next = now + MIN(MAX(period, MIN_PERIOD), MAX_PERIOD);
 	atomic_store(&measurement->busy, true);
-	return prepare(account) ?: worker_submit(run->worker, measure, account);
+	return prepare(account, block) ?: worker_submit(run->worker, measure, account);
 }

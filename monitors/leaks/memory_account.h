@@ -13,6 +13,7 @@ void memory_account_free(struct memory_account *account);
 void memory_account_add_process(struct memory_account *account, pid_t pid);
 /*
  * Delivers an EVENT_MEMORY for each part that has changed, and has the worker measure again now
- * and then. Once the source has stopped, it measures here.
+ * and then. Once the source has stopped, it measures here. `block` is the address of a recent heap
+ * block, or 0: it shows which mappings are the allocator's.
  */
-int memory_account_update(struct memory_account *account, uint64_t now);
+int memory_account_update(struct memory_account *account, uint64_t block, uint64_t now);

@@ -12,6 +12,7 @@
 #include "util/units.h"
 
 #define MAX_GUARD_SIZE (64 * KIB)
+#define GLIBC_ARENA_SIZE (64 * MIB)
 
 struct smaps_entry {
 	uint64_t start, end;
@@ -23,8 +24,9 @@ struct smaps_entry {
 };
 
 /*
- * Allocators take their memory from the break, or reserve it with MAP_NORESERVE ("nr"). A thread's
- * stack lies above a guard: a small mapping of its own, or from Linux 6.13 a marker ("gu").
+ * glibc takes its memory from the break, or reserves an aligned arena with MAP_NORESERVE ("nr"). A
+ * thread's stack lies above a guard: a small mapping of its own, or from Linux 6.13 a marker
+ * ("gu").
  */
 static enum memory_part classify(const struct smaps_entry *entry, const char *flags)
 {
@@ -32,8 +34,10 @@ static enum memory_part classify(const struct smaps_entry *entry, const char *fl
 		return MEMORY_SHARED;
 	if (entry->named)
 		return MEMORY_FILES;
-	if (entry->is_break || strstr(flags, " nr"))
+	if (entry->is_break)
 		return MEMORY_ALLOCATOR;
+	if (strstr(flags, " nr"))
+		return entry->start % GLIBC_ARENA_SIZE ? MEMORY_ANONYMOUS : MEMORY_ALLOCATOR;
 	if (entry->is_main_stack ||
 	    (entry->access[1] == 'w' && (entry->after_guard || strstr(flags, " gu"))))
 		return MEMORY_STACKS;
@@ -52,15 +56,22 @@ static int64_t new_bytes(const struct smaps_entry *entry, int64_t kilobytes)
 }
 
 static void count_entry(const struct smaps_entry *entry, const char *flags, bool several,
-			int64_t parts[MEMORY_PARTS])
+			uint64_t block, struct resident_size *size)
 {
 	enum memory_part part = classify(entry, flags);
 	bool whole = !several && (part == MEMORY_SHARED || part == MEMORY_FILES);
+	int64_t bytes = new_bytes(entry, whole ? entry->rss : entry->pss);
 
 	if (entry->ours)
 		return;
-	parts[part] += new_bytes(entry, whole ? entry->rss : entry->pss);
-	parts[MEMORY_STACK_MAPPINGS] += part == MEMORY_STACKS && !entry->is_main_stack;
+	size->uses_break |= entry->is_break;
+	if (part == MEMORY_ANONYMOUS && strstr(flags, " nr")) {
+		size->reserved += bytes;
+		size->reserved_has_block |= block >= entry->start && block < entry->end;
+		return;
+	}
+	size->parts[part] += bytes;
+	size->parts[MEMORY_STACK_MAPPINGS] += part == MEMORY_STACKS && !entry->is_main_stack;
 }
 
 /* Each field of an entry starts with a capital, and no address does. */
@@ -82,13 +93,14 @@ static void begin_entry(struct smaps_entry *entry, const char *line)
 	entry->after_guard = guard && entry->last_end == entry->start;
 }
 
-bool resident_read(pid_t pid, bool several, int64_t parts[MEMORY_PARTS])
+bool resident_read(pid_t pid, bool several, uint64_t block, struct resident_size *size)
 {
 	struct smaps_entry entry = { 0 };
 	char path[32], *line = NULL;
 	size_t capacity = 0;
 	FILE *smaps;
 
+	*size = (struct resident_size){ 0 };
 	snprintf(path, sizeof(path), "/proc/%d/smaps", process_live_thread(pid));
 	smaps = fopen(path, "re");
 	if (!smaps)
@@ -101,7 +113,7 @@ bool resident_read(pid_t pid, bool several, int64_t parts[MEMORY_PARTS])
 		else if (str_starts_with(line, "Pss:"))
 			entry.pss = strtoll(line + strlen("Pss:"), NULL, 10);
 		else if (str_starts_with(line, "VmFlags:"))
-			count_entry(&entry, line, several, parts);
+			count_entry(&entry, line, several, block, size);
 	}
 	free(line);
 	fclose(smaps);

@@ -130,6 +130,7 @@ static int compute_needs(struct output *output, struct error *error)
 			show->view.by == BY_LIBRARY || only->count;
 	needs->comms = needs->request.comm_totals || needs->request.objects;
 	needs->gates_on_verdicts = gate_verdict(&output->gate) != VERDICT_RETAINED;
+	needs->gates_on_unreachable = gate_verdict(&output->gate) == VERDICT_UNREACHABLE;
 	needs->verdicts = show->verdict || needs->gates_on_verdicts;
 	needs->debug_dirs = &show->debug_dirs;
 	needs->suppressions = &output->suppressions;

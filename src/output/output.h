@@ -24,6 +24,7 @@ struct output_needs {
 	bool stacks; /* a picture of call stacks was asked for */
 	bool comms;
 	bool gates_on_verdicts; /* --fail-on growing or unreachable */
+	bool gates_on_unreachable;
 	bool verdicts; /* that, or --verdict */
 	const struct option_list *debug_dirs;
 	const struct suppressions *suppressions;

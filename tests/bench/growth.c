@@ -1,5 +1,5 @@
 /* Prints the CPU nanoseconds of a birth and a death in the history, and of judging one stack. */
-#include "matcher/growth.h"
+#include "growth/growth.h"
 
 #include <stdlib.h>
 

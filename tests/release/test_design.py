@@ -6,8 +6,8 @@ import subprocess
 from support import harness
 
 # From the bottom up: a folder may include only those before it.
-FOLDERS = """include lib/util lib/model lib/matcher lib/analysis/suppressions lib/analysis
-    lib/spec lib/symbols lib/symbols/kernel lib/code lib/perf lib/probes lib/ptrace
+FOLDERS = """include lib/util lib/model lib/growth lib/matcher lib/analysis/suppressions
+    lib/analysis lib/spec lib/symbols lib/symbols/kernel lib/code lib/perf lib/probes lib/ptrace
     lib/sources/events lib/sources/uprobe lib/sources/preload lib/sources/inject lib/scan
     lib/scan/copy lib/scan/process lib/scan/kernel lib/codec lib/formats lib/readers
     lib/reports lib/reports/text lib/reports/page src/agent src/agent/preload

@@ -170,8 +170,8 @@ def test_the_manual_is_enough_to_write_every_kind_of_event():
 
 
 def test_a_later_recording_is_refused_by_its_version():
-    path = rec.write("later.rec", rec.origin(PLAIN), rec.end(1), version=3)
-    assert "version 3, and this release" in run("report", path, status=1).stderr
+    path = rec.write("later.rec", rec.origin(PLAIN), rec.end(1), version=4)
+    assert "version 4, and this release" in run("report", path, status=1).stderr
 
 
 def test_a_recording_that_went_through_a_text_transfer_is_explained():

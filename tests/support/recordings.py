@@ -104,7 +104,7 @@ def end(time):
 
 
 def write(path, *blocks, version=1):
-    result, checksum = MAGIC + struct.pack("<I", version), 0
+    result, checksum = MAGIC + struct.pack("<I", version), version if version >= 3 else 0
     for kind, content in blocks:
         stored = subprocess.run(["zstd", "-c"], input=content, capture_output=True,
                                 check=True).stdout

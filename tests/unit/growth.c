@@ -2,7 +2,7 @@
  * Verdicts on the synthetic histories of histories.h.
  * GROWTH_SEED=N and GROWTH_RUNS=N measure them on other seeds.
  */
-#include "matcher/growth.h"
+#include "growth/growth.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -64,12 +64,15 @@ static struct profile *judge(struct world *world)
 enum outcome {
 	RETAINED,
 	TOO_SHORT,
+	OPEN,
 	GROWING,
 	OUTCOMES
 };
 
 static enum outcome row_outcome(const struct row *row)
 {
+	if (row->evidence.open)
+		return OPEN;
 	if (!(row->verdicts & VERDICT_GROWING))
 		return row->evidence.too_short ? TOO_SHORT : RETAINED;
 	assert_true(row->evidence.span >= SECOND && !row->evidence.too_short);
@@ -112,8 +115,8 @@ static enum outcome try_shape(const struct history_shape *shape, uint64_t seed, 
 
 static void print_outcomes(const char *name, const unsigned long counts[OUTCOMES])
 {
-	print_message("%-24s %lu growing, %lu too short, %lu retained\n", name, counts[GROWING],
-		      counts[TOO_SHORT], counts[RETAINED]);
+	print_message("%-24s %lu growing, %lu too short, %lu open, %lu retained\n", name,
+		      counts[GROWING], counts[TOO_SHORT], counts[OPEN], counts[RETAINED]);
 }
 
 static void try_shapes(const struct history_shape *list, size_t count, uint64_t usual_runs)
@@ -137,7 +140,7 @@ static void try_shapes(const struct history_shape *list, size_t count, uint64_t 
 	print_outcomes("all others", sums[false]);
 	assert_true(100 * sums[true][GROWING] >= 95 * total[true]);
 	assert_true(100 * sums[true][RETAINED] <= 3 * total[true]);
-	assert_true(100 * sums[false][GROWING] <= 2 * total[false]);
+	assert_true(100 * (sums[false][GROWING] + sums[false][OPEN]) <= 2 * total[false]);
 }
 
 TEST(leaks_are_growing_and_the_rest_are_not)
@@ -258,12 +261,58 @@ static enum outcome fill_then_idle(uint64_t filling, uint64_t idle, bool exits)
 	return outcome_of(&world);
 }
 
-TEST(a_silence_ends_growth_unless_it_may_be_a_late_report)
+TEST(a_silence_is_no_evidence_that_growth_has_stopped)
 {
-	assert_int_equal(fill_then_idle(10 * SECOND, MINUTE, false), RETAINED);
+	assert_int_equal(fill_then_idle(10 * SECOND, 20 * SECOND, false), GROWING);
+	assert_int_equal(fill_then_idle(10 * SECOND, HOUR, false), OPEN);
+	assert_int_equal(fill_then_idle(SECOND / 2, MINUTE, false), RETAINED);
 	assert_int_equal(fill_then_idle(2 * SECOND, 2 * SECOND, false), GROWING);
-	assert_int_equal(fill_then_idle(2 * SECOND, 2 * SECOND, true), RETAINED);
+	assert_int_equal(fill_then_idle(2 * SECOND, 2 * SECOND, true), GROWING);
 	assert_int_equal(fill_then_idle(2 * SECOND, 100 * MILLISECOND, true), GROWING);
+}
+
+/* The stack gains for the first third of a minute. Other work goes on at a part of its rate. */
+static enum outcome grow_then_work(double part)
+{
+	struct world world = { random_seed(1), MINUTE, .bytes = 8 };
+
+	stream(&world, 0, 0.33, 5000, FOREVER);
+	world.stack = BACKGROUND;
+	stream(&world, 0, 0.33, 50000, 1e-5);
+	stream(&world, 0.33, 1, 100000 * part, 1e-5);
+	return outcome_of(&world);
+}
+
+TEST(work_that_goes_on_is_evidence_and_a_trickle_leaves_it_open)
+{
+	assert_int_equal(grow_then_work(1), RETAINED);
+	assert_int_equal(grow_then_work(0.1), RETAINED);
+	assert_int_equal(grow_then_work(0.002), OPEN);
+	assert_int_equal(grow_then_work(0), GROWING);
+}
+
+TEST(idle_time_between_two_stretches_of_growth_is_left_out)
+{
+	struct world world = { random_seed(1), MINUTE, .bytes = 8 };
+
+	stream(&world, 0, 0.3, 3000, FOREVER);
+	stream(&world, 0.95, 1, 500, FOREVER);
+	assert_int_equal(outcome_of(&world), GROWING);
+}
+
+TEST(a_vector_that_fills_until_all_work_stops_is_left_open)
+{
+	for (int works_on = 0; works_on < 2; works_on++) {
+		struct world world = { random_seed(1), 10 * SECOND,
+				       .lateness = works_on ? 0 : MINUTE };
+		double end = works_on ? 0.15 : 1;
+
+		resized_block(&world, 0, end, FOREVER, 1e7);
+		world.stack = BACKGROUND;
+		world.bytes = 8;
+		stream(&world, 0, 1, 5000, 1e-5);
+		assert_int_equal(outcome_of(&world), works_on ? RETAINED : OPEN);
+	}
 }
 
 TEST(a_steady_leak_has_its_rate_lifetime_age_and_series)
@@ -392,7 +441,10 @@ int main(void)
 		cmocka_unit_test(a_run_is_judged_by_the_time_that_it_worked),
 		cmocka_unit_test(growth_for_under_a_second_is_too_short_and_has_no_rate),
 		cmocka_unit_test(all_that_is_live_after_under_a_second_is_too_short),
-		cmocka_unit_test(a_silence_ends_growth_unless_it_may_be_a_late_report),
+		cmocka_unit_test(a_silence_is_no_evidence_that_growth_has_stopped),
+		cmocka_unit_test(work_that_goes_on_is_evidence_and_a_trickle_leaves_it_open),
+		cmocka_unit_test(idle_time_between_two_stretches_of_growth_is_left_out),
+		cmocka_unit_test(a_vector_that_fills_until_all_work_stops_is_left_open),
 		cmocka_unit_test(a_steady_leak_has_its_rate_lifetime_age_and_series),
 		cmocka_unit_test(
 			rows_of_one_stack_share_its_growth_but_lost_frees_accuse_no_certain_row),

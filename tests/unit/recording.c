@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "size_class.h"
 #include "support/unit.h"
 
 #define EVENTS 240
@@ -73,6 +74,7 @@ static struct event any_event(struct tape *tape)
 			       .kind = kind < EVENT_KINDS ? kind : EVENT_ALLOC };
 
 	event.flags = (uint8_t)(which & 1 ? 0 : random_next(&tape->seed));
+	event.size_class = (uint8_t)(which & 2 ? 0 : random_below(&tape->seed, SIZE_CLASSES));
 	event.cpu = (uint16_t)any_number(tape);
 	event.space = space_id(space, (uint32_t)any_number(tape));
 	event.pid = (uint32_t)any_number(tape);
@@ -148,6 +150,7 @@ static int compare_event(void *context, const struct event *event)
 		copy.text = expected->text;
 	}
 	assert_memory_equal(&copy, expected, offsetof(struct event, payload));
+	assert_int_equal(event->size_class, expected->size_class);
 	require(!event->payload == !expected->payload);
 	if (event->payload) {
 		snprintf(text, sizeof(text), "<%s>", (const char *)expected->payload);

@@ -102,6 +102,7 @@ static void add_any_row(struct maker *maker)
 		((uint64_t *)&row->evidence)[i] = any_number(maker);
 	memset(&row->evidence.too_short, 0, sizeof(uint64_t));
 	row->evidence.too_short = random_below(&maker->seed, 2);
+	row->evidence.open = (enum open_question)random_below(&maker->seed, OPEN_QUESTIONS);
 	row->ended = any_tally(maker);
 	row->ended_processes = any_number(maker);
 	row->processes = arena_copy(maker->profile->arena, &process, sizeof(process));
@@ -143,6 +144,11 @@ static void make_any_profile(struct maker *maker)
 		((uint64_t *)&profile->counts)[i] = any_number(maker);
 	profile->difference = true;
 	profile->incomplete = random_below(&maker->seed, 2);
+	profile->unscanned = random_below(&maker->seed, 2);
+	profile->untraced.bytes = (int64_t)any_number(maker);
+	profile->untraced.per_hour = (int64_t)any_number(maker);
+	profile->untraced.span = any_number(maker);
+	profile->untraced.part = (enum memory_part)random_below(&maker->seed, MEMORY_FILES);
 	profile->suppressed = arena_copy(profile->arena, &rule, sizeof(rule));
 	profile->suppressed_count = 1;
 	profile->caches = arena_copy(profile->arena, &cache, sizeof(cache));
@@ -198,6 +204,8 @@ static void assert_same_profile(const struct profile *a, const struct profile *b
 	assert_true(a->only->pattern == b->only->pattern && b->only->matched);
 	assert_ptr_equal(a->warnings[0], b->warnings[0]);
 	assert_memory_equal(&a->after, &b->after, sizeof(a->after));
+	assert_int_equal(a->unscanned, b->unscanned);
+	assert_memory_equal(&a->untraced, &b->untraced, sizeof(a->untraced));
 	assert_memory_equal(a->memory, b->memory, sizeof(a->memory));
 	assert_int_equal(a->row_count, b->row_count);
 	for (size_t i = 0; i < a->row_count; i++)

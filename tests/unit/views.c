@@ -121,7 +121,7 @@ static struct frame *random_frame(uint64_t *random, struct stack_table *stacks)
 {
 	static const char *const names[] = { NULL, "", "malloc", "f", "g.cold", "<\xff\n\"" };
 	static const char *const builds[] = { NULL, "aa", "bb" };
-	struct line lines[2];
+	struct line lines[2] = { 0 };
 	struct frame_text text = { .lines = lines };
 
 	for (size_t i = 0; i < ARRAY_SIZE(lines); i++) {

@@ -100,7 +100,9 @@ static void print_limits(const struct html_page *page)
 	FILE *out = page->out;
 
 	if (account.unexplained)
-		wording_add(&caveats.items[caveats.count++], "%s", account.heading.text);
+		wording_add(&caveats.items[caveats.count++], "%s%s%s", account.heading.text,
+			    account.growth.text[0] ? "; growing, in no stack: " : "",
+			    account.growth.text);
 	fputs(",\"caveats\":[", out);
 	for (size_t i = 0; i < caveats.count; i++) {
 		fputs(i ? "," : "", out);

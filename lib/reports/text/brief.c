@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "analysis/findings.h"
+#include "analysis/short_name.h"
 #include "analysis/stack_pattern.h"
 #include "brief_finding.h"
 #include "unexplained.h"
@@ -63,20 +64,43 @@ static const char *gate_remark(const struct judgement *gate)
 	return gate ? remarks[gate->outcome] : "";
 }
 
+/* What --only has left out is of no interest. */
+static bool has_untraced_growth(const struct brief *brief)
+{
+	return brief->unexplained.account.growth.text[0] && !brief->run->only_count;
+}
+
+static void print_untraced_growth(struct brief *brief)
+{
+	const struct account *account = &brief->unexplained.account;
+	struct screen *screen = &brief->screen;
+
+	screen_end_line(screen);
+	screen_style(screen, SCREEN_RED);
+	screen_printf(screen, "%s", verdict_name(VERDICT_GROWING));
+	screen_style(screen, SCREEN_PLAIN);
+	screen_printf(screen, "  %s  [no stack]", account->growth.text);
+	screen_end_line(screen);
+	print_line(brief, BRIEF_INDENT "mostly ", account->growing_part.text.text);
+	print_line(brief, BRIEF_INDENT, account->growing_part.hint);
+}
+
 static void print_heading(struct brief *brief)
 {
 	const struct findings *findings = &brief->findings;
 	const struct origin *origin = &brief->run->origin;
 	struct wording moment = wording_moment(brief->run);
+	size_t count = (findings->kind == FINDINGS_LIVE ? 0 : findings->count) +
+		       has_untraced_growth(brief);
 	struct screen *screen = &brief->screen;
 
-	if (findings->kind == FINDINGS_LIVE && brief->shown)
+	if (count)
+		screen_printf(screen, "%zu finding%s", count, plural(count));
+	else if (findings->kind == FINDINGS_LIVE && brief->shown)
 		screen_printf(screen, "%s",
 			      moment.text[0] ? "What was live" : "What is still live");
-	else if (findings->kind == FINDINGS_LIVE || !findings->count)
-		screen_printf(screen, "No findings");
 	else
-		screen_printf(screen, "%zu finding%s", findings->count, plural(findings->count));
+		screen_printf(screen, "No findings");
 	if (origin->target) {
 		screen_printf(screen, " in ");
 		screen_put(screen,
@@ -159,7 +183,7 @@ static void print_other_rows(struct brief *brief, const struct space_total *spac
 		    findings_include(findings->kind, profile, brief->view->gate, row))
 			continue;
 		add_to(&rest, row->live, 1);
-		calm &= row->verdicts == VERDICT_RETAINED && !row->evidence.too_short;
+		calm &= row->verdicts == VERDICT_RETAINED && !evidence_is_open(&row->evidence);
 	}
 	for (size_t i = brief->shown; findings->kind == FINDINGS_LIVE && i < findings->count; i++) {
 		const struct finding *finding = &findings->items[i];
@@ -167,7 +191,7 @@ static void print_other_rows(struct brief *brief, const struct space_total *spac
 		if (finding->row->stack->space != space->kind)
 			continue;
 		add_to(&rest, finding->live, finding->stacks);
-		calm &= finding->row->verdicts && !finding->row->evidence.too_short;
+		calm &= finding->row->verdicts && !evidence_is_open(&finding->row->evidence);
 	}
 	if (!begin_remainder(brief, space, rest))
 		return;
@@ -221,7 +245,7 @@ static const char *next_step(const struct brief *brief)
 		return NULL;
 	if (!has_verdicts(profile))
 		return "This evidence cannot tell a leak from memory that is still in use.";
-	if (profile->origin.traits & ORIGIN_SCANS)
+	if (profile->origin.traits & ORIGIN_SCANS && !brief->run->unscanned)
 		return brief->run->incomplete ? NULL : "The scan found none of it unreachable.";
 	return "Live memory need not be a leak: --scan tells whether any pointer leads to it.";
 }
@@ -258,16 +282,46 @@ static void print_hint_on_lines(struct brief *brief)
 	screen_end_line(&brief->screen);
 }
 
+/* A stack that idle time leaves open is no finding, but it is the first place to look. */
+static void print_open_question(struct brief *brief)
+{
+	const struct profile *profile = brief->profile;
+	const struct row *largest = NULL;
+	struct label made_up, shortened;
+	struct call owner;
+
+	for (const struct row *row = profile->rows; row < profile->rows + profile->row_count;
+	     row++) {
+		if (row->evidence.open && (!largest || row->live.bytes > largest->live.bytes))
+			largest = row;
+	}
+	if (!largest)
+		return;
+	owner = stack_owner(largest->stack, &brief->view->owners);
+	screen_printf(&brief->screen, "NOTE: %s from %.80s %s",
+		      wording_each(profile, largest->live, 0).text,
+		      owner.frame ? short_name(call_name(&owner, &made_up), true, &shortened) :
+				    "[unknown]",
+		      largest->evidence.open == OPEN_IDLE ?
+			      "grew until the target went idle" :
+			      "may be growing, or replace older blocks");
+	screen_end_line(&brief->screen);
+}
+
 static void print_limits(struct brief *brief)
 {
 	const struct judgement *gate = brief->view->gate;
 	const struct profile *run = brief->run;
 	struct caveats caveats = wording_caveats(run);
 	const struct account *account = &brief->unexplained.account;
+	struct unexplained rest = brief->unexplained;
 
-	unexplained_print(&brief->unexplained, brief->screen.out);
+	/* The growth has been shown as a finding, with its hint. */
+	rest.account.growth.text[0] = '\0';
+	unexplained_print(&rest, brief->screen.out);
 	if (!account->unexplained && account->before.text[0])
 		print_line(brief, "NOTE: ", account->before.text);
+	print_open_question(brief);
 	print_hint_on_lines(brief);
 	print_suppressed(brief);
 	for (size_t i = 0; i < caveats.count; i++)
@@ -294,7 +348,9 @@ static size_t count_shown(const struct brief *brief)
 	if (brief->findings.kind != FINDINGS_LIVE)
 		return MIN(DEFAULT_TOP, brief->findings.count);
 	/* Whoever sets a gate has said that the rest is of no interest. */
-	return view->gate ? 0 : MIN(DEFAULT_TOP_LIVE, brief->findings.count);
+	return view->gate || has_untraced_growth(brief) ?
+		       0 :
+		       MIN(DEFAULT_TOP_LIVE, brief->findings.count);
 }
 
 int report_brief(const struct profile *profile, const struct view *view, FILE *out)
@@ -312,6 +368,8 @@ int report_brief(const struct profile *profile, const struct view *view, FILE *o
 		for (size_t i = 0; i < brief.shown; i++)
 			brief_finding_print(&brief.screen, &notes, &brief.findings.items[i],
 					    brief.totals.count > 1);
+		if (has_untraced_growth(&brief))
+			print_untraced_growth(&brief);
 		screen_end_line(&brief.screen);
 		for (size_t i = 0; i < brief.totals.count; i++) {
 			if (brief.findings.kind != FINDINGS_LIVE)

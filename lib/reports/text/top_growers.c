@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "reports/account.h"
 #include "reports/wording.h"
 #include "util/base.h"
 #include "util/str.h"
@@ -67,6 +68,7 @@ int report_growers(const struct profile *profile, const struct view *view, FILE 
 {
 	const struct row **growers = calloc(profile->row_count + 1, sizeof(*growers));
 	struct totals totals = profile_totals(profile);
+	struct account account = account_make(profile);
 
 	if (!growers)
 		return -ENOMEM;
@@ -74,6 +76,9 @@ int report_growers(const struct profile *profile, const struct view *view, FILE 
 		units_date(profile->time + (uint64_t)profile->origin.wall_offset).text);
 	for (size_t i = 0; i < totals.count; i++)
 		print_space(profile, &totals.spaces[i], totals.count > 1, view, growers, out);
+	if (account.growth.text[0])
+		fprintf(out, "GROWING, IN NO STACK: %s, mostly %s\n", account.growth.text,
+			account.growing_part.text.text);
 	fputc('\n', out);
 	free(growers);
 	return 0;

@@ -37,10 +37,15 @@ static void print_account(const struct account *account, FILE *out)
 	for (size_t i = 0; i < account->count; i++)
 		fprintf(out, "%*s  %s\n", SIZE_COLUMNS, units_size(account->lines[i].bytes).text,
 			account->lines[i].text.text);
+	if (account->growth.text[0])
+		fprintf(out, "  growing, in no stack: %s, mostly %s\n", account->growth.text,
+			account->growing_part.text.text);
 	if (account->before.text[0])
 		fprintf(out, "  %s\n", account->before.text);
+	if (account->growth.text[0])
+		fprintf(out, "  hint: %s\n", account->growing_part.hint);
 	for (size_t i = 0; i < account->count; i++) {
-		if (account->lines[i].hint)
+		if (account->lines[i].hint && account->lines[i].hint != account->growing_part.hint)
 			fprintf(out, "  hint: %s\n", account->lines[i].hint);
 	}
 }
@@ -62,7 +67,7 @@ static void print_caches(const struct cache_totals *caches, FILE *out)
 
 void unexplained_print(const struct unexplained *unexplained, FILE *out)
 {
-	if (unexplained->account.unexplained)
+	if (unexplained->account.exists && unexplained->account.unexplained)
 		print_account(&unexplained->account, out);
 	if (unexplained->caches.count)
 		print_caches(&unexplained->caches, out);

@@ -13,6 +13,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "size_class.h"
 #include "uprobe_internal.h"
 #include "util/base.h"
 #include "util/units.h"
@@ -22,6 +23,11 @@
 /* An allocator's own frames take less stack than this. */
 #define MAX_ALLOCATOR_DEPTH (32 * KIB)
 
+/* glibc's chunks. The low bits of a header are flags. */
+#define CHUNK_HEADER 8
+#define CHUNK_ALIGNMENT 16
+#define MIN_CHUNK 32
+
 #ifndef MREMAP_DONTUNMAP
 #define MREMAP_DONTUNMAP 4
 #endif
@@ -29,6 +35,7 @@
 struct call_under_way {
 	const struct probe_site *site; /* NULL if there is none */
 	uint64_t time, frame, return_address;
+	uint8_t old_class; /* of the block that it frees or resizes; or 0 */
 	uint64_t arguments[1 + HEAP_ARGUMENTS]; /* from 1; the first is 0 */
 };
 
@@ -48,6 +55,7 @@ struct probe_hit {
 	struct caller *caller;
 	struct unwind_state state; /* of a return, as the function's caller has it */
 	uint8_t flags; /* of its events */
+	uint8_t size_class; /* of its allocation; or 0 */
 	uint32_t string_size; /* of a result, if the kernel could fetch it; or 0 */
 };
 
@@ -69,6 +77,22 @@ static struct event event_of(const struct probe_hit *hit, enum event_kind kind,
 	};
 }
 
+static uint8_t class_by_header(uint64_t header)
+{
+	uint64_t chunk = header & -(uint64_t)CHUNK_ALIGNMENT;
+
+	return chunk ? size_class_of(chunk - CHUNK_HEADER) : 0;
+}
+
+/* The class that a request gets from glibc; or 0 where that is of no use. */
+static uint8_t class_by_request(const struct probe_hit *hit, const struct call_under_way *call,
+				uint64_t size)
+{
+	if (!call->site->is_glibc || hit->uprobe->options.command)
+		return 0;
+	return class_by_header(MAX(roundup(size + CHUNK_HEADER, CHUNK_ALIGNMENT), MIN_CHUNK));
+}
+
 /* A free is dated at the entry of its call, since the block may be reused before the return. */
 static int release(const struct probe_hit *hit, const struct call_under_way *call, uint64_t address,
 		   uint64_t size)
@@ -76,6 +100,7 @@ static int release(const struct probe_hit *hit, const struct call_under_way *cal
 	struct event event = event_of(hit, EVENT_FREE, call->site->function, address, size);
 
 	event.time = call->time;
+	event.size_class = call->old_class;
 	return address ? sink_take(hit->uprobe->sink, &event) : 0;
 }
 
@@ -85,6 +110,7 @@ static int announce(const struct probe_hit *hit, const struct heap_function *fun
 	struct event event = event_of(hit, EVENT_ALLOC, function, address, size);
 	struct uprobe *uprobe = hit->uprobe;
 
+	event.size_class = hit->size_class;
 	event.comm = uprobe->options.wants_comms ? hit->thread->comm : NULL;
 	event.stack = stacks_find(uprobe, hit->thread->process->mappings, function, first);
 	return event.stack ? sink_take(uprobe->sink, &event) : -ENOMEM;
@@ -182,6 +208,7 @@ static int take_entry(const struct probe_hit *hit, const struct probe_event *pro
 		.time = hit->sample->time,
 		.frame = fields.stack_pointer + uprobe->arch->pushed_by_call,
 		.return_address = fields.return_address,
+		.old_class = class_by_header(fields.chunk_header),
 	};
 	memcpy(call.arguments + 1, fields.arguments, sizeof(fields.arguments));
 	overhead_add(&uprobe->overhead, &hit->caller->overhead,
@@ -231,7 +258,9 @@ static int allocate(const struct probe_hit *hit, const struct call_under_way *ca
 		    uint64_t size)
 {
 	struct call_under_way *operator_new = &hit->caller->operator_new;
+	struct probe_hit sized = *hit;
 
+	sized.size_class = class_by_request(hit, call, size);
 	if (operator_new->site) {
 		const struct heap_function *form = operator_new->site->function;
 		uint64_t asked = size_asked(operator_new);
@@ -240,10 +269,10 @@ static int allocate(const struct probe_hit *hit, const struct call_under_way *ca
 		if (first < hit->uprobe->unwound.depth &&
 		    size - asked <= MAX(operator_new->arguments[form->alignment], 1)) {
 			operator_new->site = NULL;
-			return announce(hit, form, first, block, asked);
+			return announce(&sized, form, first, block, asked);
 		}
 	}
-	return announce(hit, call->site->function, 0, block, size);
+	return announce(&sized, call->site->function, 0, block, size);
 }
 
 static bool read_target(const struct probe_hit *hit, uint64_t address, void *bytes, size_t size)

@@ -29,8 +29,15 @@ static void write_fetch(const struct uprobe *uprobe, const struct probe_site *si
 {
 	const struct arch *arch = uprobe->arch;
 	bool releases = heap_function_releases(site->function);
+	uint8_t old = site->function->old;
 	size_t length = (size_t)snprintf(fetch, MAX_FETCH, "site=\\%zu", uprobe->site_count);
 
+	/* Only a process that we attach to has blocks whose sizes we have not seen. */
+	if (site->is_glibc && old && !uprobe->options.command)
+		length += (size_t)snprintf(fetch + length, MAX_FETCH - length, " header=-8(%s)",
+					   arch->register_names[site->entry.arguments[old - 1]]);
+	else
+		length += (size_t)snprintf(fetch + length, MAX_FETCH - length, " header=\\0");
 	for (int i = 0; i < (releases ? RELEASE_ARGUMENTS : HEAP_ARGUMENTS); i++)
 		length += (size_t)snprintf(fetch + length, MAX_FETCH - length, " arg%d=%s", i + 1,
 					   arch->register_names[site->entry.arguments[i]]);

@@ -9,6 +9,7 @@
 
 #include "error.h"
 #include "util/array.h"
+#include "util/str.h"
 
 struct planner {
 	struct probe_plan *plan;
@@ -68,6 +69,8 @@ static int plan_site(struct planner *planner, const struct allocator_entry *entr
 		plan->plain_new = site.code;
 		return 0;
 	}
+	site.is_glibc =
+		str_equal(plan->found.allocator, "glibc") && !heap_function_maps(site.function);
 	site.entry = probe_points_find_entry(&planner->file, &site.code,
 					     heap_function_arguments(site.function));
 	if (!code_file_offset(&planner->file, site.entry.address, &site.offset))

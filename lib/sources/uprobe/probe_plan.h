@@ -20,6 +20,7 @@ struct probe_site {
 	struct probe_point entry;
 	enum site_return returns;
 	uint64_t offset; /* of the entry, in the file */
+	bool is_glibc; /* so a block has its size in the word before it */
 };
 
 /* Whether its calls free blocks whose addresses no probe is given. */

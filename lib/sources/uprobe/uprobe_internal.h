@@ -31,6 +31,7 @@ struct probe_event {
 /* What a probe on a function's entry fetches. One on a free stops after two arguments. */
 struct entry_fields {
 	uint64_t site; /* an index */
+	uint64_t chunk_header; /* glibc's, of the block that is freed or resized; or 0 */
 	uint64_t arguments[HEAP_ARGUMENTS];
 	uint64_t stack_pointer, return_address;
 };

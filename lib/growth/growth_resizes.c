@@ -170,7 +170,7 @@ static bool has_been_reached(const struct resizes *resizes, uint64_t size, uint6
 }
 
 static bool is_growing(const struct resizes *resizes, const struct resize_chain *chain,
-		       uint64_t now, struct resize_growth *growth)
+		       struct resize_growth *growth)
 {
 	const struct resize_point *points = chain->points, *last = &points[RESIZE_POINTS - 1];
 	double rate, span, due;
@@ -180,19 +180,24 @@ static bool is_growing(const struct resizes *resizes, const struct resize_chain 
 	rate = rate_between(&points[1], last);
 	span = MIN((double)last->size / rate, (double)elapsed(chain->began, last->time));
 	due = (double)(chain->block.size - last->size) / rate;
-	*growth = (struct resize_growth){ chain->block.stack, chain->block.size, (uint64_t)span,
-					  rate };
+	*growth = (struct resize_growth){
+		.stack = chain->block.stack,
+		.size = chain->block.size,
+		.span = (uint64_t)span,
+		.rate = rate,
+		.resized = last->time,
+		.due = last->time + (uint64_t)(MIN(due, span) + span / 4),
+	};
 	return rate >= MIN_RATE_PART * rate_between(&points[0], &points[1]) &&
-	       (double)elapsed(last->time, now) <= MIN(due, span) + span / 4 &&
 	       !has_been_reached(resizes, growth->size, last->time - growth->span, growth->span);
 }
 
-size_t resizes_growing(const struct resizes *resizes, uint64_t now,
+size_t resizes_growing(const struct resizes *resizes,
 		       struct resize_growth found[static RESIZE_CHAINS])
 {
 	size_t count = 0;
 
 	for (size_t i = 0; i < RESIZE_CHAINS; i++)
-		count += is_growing(resizes, &resizes->chains[i], now, &found[count]);
+		count += is_growing(resizes, &resizes->chains[i], &found[count]);
 	return count;
 }

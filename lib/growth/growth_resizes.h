@@ -50,12 +50,13 @@ struct resizes {
 	uint64_t deadline; /* the latest of all classes */
 };
 
-/* A live block that is still growing. */
+/* A live block that has been growing. */
 struct resize_growth {
 	uint32_t stack;
 	uint64_t size;
 	uint64_t span; /* for how long it has been growing */
 	double rate; /* in bytes a nanosecond */
+	uint64_t resized, due; /* its last resize, and the time by which the next must have come */
 };
 
 void resizes_born(struct resizes *resizes, struct resize_block block);
@@ -63,6 +64,6 @@ void resizes_born(struct resizes *resizes, struct resize_block block);
 void resizes_died(struct resizes *resizes, struct resize_block block, uint64_t time,
 		  uint64_t level);
 
-/* Lists the blocks whose next resize is not overdue at `now`, and returns how many. */
-size_t resizes_growing(const struct resizes *resizes, uint64_t now,
+/* Returns how many it has found. */
+size_t resizes_growing(const struct resizes *resizes,
 		       struct resize_growth found[static RESIZE_CHAINS]);

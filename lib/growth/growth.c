@@ -14,6 +14,8 @@
 
 #define FIRST_SHIFT 10
 #define FIRST_CAPACITY 2
+/* A death is late after one such part of the time for which the stack has been allocating. */
+#define LATE_DEATH_PARTS 32
 
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 #define COLD __attribute__((noinline))
@@ -48,8 +50,11 @@ size_t growth_memory(const struct growth *growth)
 static COLD void cells_coarsen(struct growth *growth, uint64_t time)
 {
 	for (; time >> growth->shift >= ACTIVITY_CELLS; growth->shift++) {
-		for (size_t i = 0; i < ACTIVITY_CELLS / 2; i++)
+		for (size_t i = 0; i < ACTIVITY_CELLS / 2; i++) {
 			growth->cells[i] = growth->cells[2 * i] | growth->cells[2 * i + 1];
+			growth->work[i] = growth->work[2 * i] + growth->work[2 * i + 1];
+		}
+		memset(growth->work + ACTIVITY_CELLS / 2, 0, sizeof(growth->work) / 2);
 		memset(growth->cells + ACTIVITY_CELLS / 2, 0, ACTIVITY_CELLS / 2);
 	}
 }
@@ -59,6 +64,7 @@ static inline void cells_mark(struct growth *growth, uint64_t time, enum activit
 	if (unlikely(time >> growth->shift >= ACTIVITY_CELLS))
 		cells_coarsen(growth, time);
 	growth->cells[time >> growth->shift] |= activity;
+	growth->work[time >> growth->shift]++;
 }
 
 static size_t history_size(size_t capacity)
@@ -314,6 +320,8 @@ void growth_left(struct growth *growth, uint32_t stack, uint64_t born, uint64_t 
 	struct tally running;
 
 	growth->last_exit = MAX(growth->last_exit, elapsed(growth->started, time));
+	/* Other threads may allocate while one waits at the exit. */
+	growth->last_exit = MAX(growth->last_exit, growth->last_birth);
 	growth->left_objects += tally.objects;
 	if (!history)
 		return;
@@ -323,6 +331,24 @@ void growth_left(struct growth *growth, uint32_t stack, uint64_t born, uint64_t 
 	history->most_running = MAX(history->most_running, level_of(running));
 	history->left = left;
 	history->left_age = MAX(history->left_age, elapsed(born, time));
+}
+
+struct stack_life growth_life(const struct growth *growth, uint32_t stack)
+{
+	const struct summary *summary = stack < growth->capacity ? &growth->summaries[stack] : NULL;
+	struct stack_life life = { 0 };
+	uint64_t age;
+
+	if (!summary || !summary->history)
+		return life;
+	life.from = summary->history->base;
+	life.until = summary->last_birth;
+	age = elapsed(life.from, life.until) / LATE_DEATH_PARTS;
+	for (size_t i = 1; i < LIFETIME_CLASSES; i++) {
+		if (UINT64_C(1) << (LIFETIME_SHIFT + i - 1) >= age)
+			life.late_deaths += summary->history->deaths[i];
+	}
+	return life;
 }
 
 void growth_stop(struct growth *growth, uint64_t time)

@@ -1,5 +1,5 @@
 /*
- * What growth.c remembers and growth_verdict.c reads. Only for this folder.
+ * What growth.c remembers and the verdicts read. Only for this folder.
  *
  * Times here count from growth.started. Every scale is a power of two that doubles when the run
  * outgrows it, which is what bounds the memory.
@@ -14,6 +14,9 @@
 #define LIFETIME_CLASSES 38
 #define LIFETIME_SHIFT 16 /* class n > 0 starts at 2 to the power of this plus n - 1 */
 #define ACTIVITY_CELLS 8192
+
+/* What has risen for less than this is not called growing. */
+#define MIN_EVIDENCE SECOND
 
 /* How long after the work has ended a report may come, and still be judged as of that end. */
 #define GRACE (3 * SECOND)
@@ -68,8 +71,43 @@ struct growth {
 	size_t history_memory;
 	uint8_t shift; /* of a cell's width */
 	uint8_t cells[ACTIVITY_CELLS]; /* enum activity, of all stacks together */
+	uint64_t work[ACTIVITY_CELLS]; /* the births and deaths in each of those cells */
 	struct resizes resizes;
 };
+
+/* The run as of one report. It is large, so it lives on the heap. */
+struct run_clock {
+	const struct growth *growth;
+	uint64_t now;
+	uint64_t end; /* of the evidence: now, or when the target ended */
+	uint64_t grace;
+	uint64_t horizon; /* the end, less a silence of up to `grace` */
+	uint16_t busy_before[ACTIVITY_CELLS + 1]; /* cells with both a birth and a death */
+	uint64_t work_before[ACTIVITY_CELLS + 1];
+};
+
+/* The part of a pause in which the target did next to nothing. */
+struct idleness {
+	uint64_t length;
+	bool silent; /* not even timers ran in most of that part */
+};
+
+/* run_clock.c */
+
+/* `time` is the report's. The caller frees the result, which is NULL if memory runs out. */
+struct run_clock *run_clock_new(const struct growth *growth, uint64_t time);
+/* A clock that runs only while the target both allocates and frees. It counts cells. */
+double run_busy_place(const struct run_clock *run, uint64_t time);
+/* How many births and deaths there were between two times. */
+double run_work(const struct run_clock *run, uint64_t from, uint64_t to);
+/* Judges the pause from `to` to `until` by the work that went on from `from` to `to`. */
+struct idleness run_idleness(const struct run_clock *run, uint64_t from, uint64_t to,
+			     uint64_t until);
+
+static inline int64_t to_count(double value)
+{
+	return value < 0x1p62 ? (int64_t)((value > 0 ? value : 0) + 0.5) : INT64_C(1) << 62;
+}
 
 /* Bytes, or objects for an origin that has no sizes. */
 static inline int64_t level_of(struct tally tally)

@@ -29,5 +29,14 @@ void growth_left(struct growth *growth, uint32_t stack, uint64_t born, uint64_t 
 /* From this time on only frees are watched, so the silence that follows is no evidence. */
 void growth_stop(struct growth *growth, uint64_t time);
 
+/* Its times count from the start of the watch. All 0 for a stack that has never held objects long.
+ */
+struct stack_life {
+	uint64_t from, until; /* when it allocated */
+	double late_deaths; /* objects that were freed after a good part of that time */
+};
+
+struct stack_life growth_life(const struct growth *growth, uint32_t stack);
+
 /* Gives every row its verdict as of the profile's time, with the evidence and the series. */
 int growth_judge(const struct growth *growth, struct profile *profile);

@@ -7,8 +7,9 @@
  *   grows while its members are replaced;
  * - a block that is replaced by ever larger ones, which growth_resizes.c follows.
  *
- * The first two are tried by the clock, and then by busy time, which stands still while the target
- * does. What rises for less than MIN_EVIDENCE is not called growing, but is marked as too short.
+ * The first two are tried by the clock; then by busy time, which stands still while the target
+ * does; and then without the long pauses in which the target was idle. What rises for less than
+ * MIN_EVIDENCE is not called growing, but is marked as too short.
  */
 #include <errno.h>
 #include <stdlib.h>
@@ -18,10 +19,6 @@
 #include "trend.h"
 #include "util/arena.h"
 #include "util/base.h"
-
-#define MIN_EVIDENCE SECOND
-/* A program that exits by itself chose its silence, so less of that is ignored than GRACE. */
-#define EXIT_GRACE (500 * MILLISECOND)
 
 /* Growth must have lasted for this part of the run, or else for LONG_SPAN. */
 #define MIN_PART_OF_RUN 0.2
@@ -37,20 +34,20 @@
 /* A rising floor must make up this part of the level, or it may be the drift of a steady one. */
 #define MIN_FLOOR_PART 0.4
 
+/* Idle time is left out of a pause between two gains if that takes this part of their span. */
+#define LONG_PAUSE 0.25
+/* Around a block that grows with fewer other events than this, silence does not mean idleness. */
+#define MIN_WORK_AROUND_BLOCK 100
+
 #define SERIES_LENGTH 64
 #define SERIES_STACKS 32
 
 _Static_assert(HISTORY_BUCKETS <= TREND_MAX_GAINS, "every bucket may be a gain");
 
-struct run_clock {
-	const struct growth *growth;
-	uint64_t now;
-	uint64_t end; /* of the evidence: now, or when the target ended */
-	uint64_t grace;
-	uint64_t horizon; /* the end, less a silence of up to `grace` */
-	uint16_t busy_before[ACTIVITY_CELLS + 1]; /* cells with both a birth and a death */
-	struct resize_growth resized[RESIZE_CHAINS];
-	size_t resized_count;
+/* The blocks that have been growing by resizes. */
+struct resized_blocks {
+	struct resize_growth items[RESIZE_CHAINS];
+	size_t count;
 };
 
 /* A stack's buckets with their times; or those of them that gained, and what they gained. */
@@ -72,23 +69,12 @@ struct stack_sum {
 	struct evidence evidence;
 	uint64_t rate_span; /* the time over which the rate was taken */
 	bool growing;
+	bool is_open; /* it is growing only if the target's idle time is left out */
 };
-
-static double busy_place(const struct run_clock *run, uint64_t time)
-{
-	uint8_t shift = run->growth->shift;
-	uint64_t cell = time >> shift;
-	const uint16_t *before = run->busy_before;
-
-	if (cell >= ACTIVITY_CELLS)
-		return before[ACTIVITY_CELLS];
-	return before[cell] + (before[cell + 1] - before[cell]) * (double)(time - (cell << shift)) /
-				      (double)(UINT64_C(1) << shift);
-}
 
 static double place(const struct run_clock *run, bool busy, uint64_t time)
 {
-	return busy ? busy_place(run, time) : (double)time;
+	return busy ? run_busy_place(run, time) : (double)time;
 }
 
 static double min_span(const struct run_clock *run)
@@ -106,7 +92,7 @@ static void trend_fill(struct trend *trend, const struct run_clock *run,
 	trend->end = place(run, busy, gains->end);
 	trend->min_span =
 		!busy ? min_span(run) :
-			MAX(MIN_PART_OF_RUN * busy_place(run, run->horizon), MIN_BUSY_CELLS);
+			MAX(MIN_PART_OF_RUN * run_busy_place(run, run->horizon), MIN_BUSY_CELLS);
 	for (size_t i = 0; i < gains->count; i++) {
 		const struct period *period = &gains->periods[i];
 
@@ -116,11 +102,6 @@ static void trend_fill(struct trend *trend, const struct run_clock *run,
 			(double)(by_objects ? period->tally.objects : level_of(period->tally)),
 		};
 	}
-}
-
-static int64_t to_count(double value)
-{
-	return value < 0x1p62 ? (int64_t)(MAX(value, 0) + 0.5) : INT64_C(1) << 62;
 }
 
 /* The rate is what came after the first gain, over the time from that gain to the last. */
@@ -140,6 +121,59 @@ static void take_rate(struct stack_sum *sum, const struct timeline *gains, const
 	sum->evidence.span = elapsed(gains->periods[rise->onset].from, sum->summary->last_birth);
 }
 
+/* Moves the gains closer together by the idle time between them, and returns that time. */
+static uint64_t close_idle_pauses(const struct run_clock *run, struct timeline *gains)
+{
+	struct period *periods = gains->periods;
+	uint64_t span = elapsed(periods->from, periods[gains->count - 1].to);
+	uint64_t idle = 0, work_from = periods->from, work_to = periods->to;
+
+	for (size_t i = 1; i < gains->count; i++) {
+		if ((double)elapsed(work_to, periods[i].from) > LONG_PAUSE * (double)span) {
+			idle += run_idleness(run, work_from, work_to, periods[i].from).length;
+			work_from = periods[i].from;
+		}
+		work_to = periods[i].to;
+		periods[i].from -= idle;
+		periods[i].to -= idle;
+	}
+	return idle;
+}
+
+/*
+ * Idle time is no evidence that growth has stopped. But a warm-up that is followed by light work
+ * looks the same, so after a trickle of events, or a pause that dwarfs the growth, it is left open.
+ */
+static bool rises_but_for_idle_time(const struct run_clock *run, struct stack_sum *sum,
+				    const struct timeline *gains, bool floor)
+{
+	const struct period *last = &gains->periods[gains->count - 1];
+	struct timeline closed = *gains;
+	struct idleness tail;
+	struct trend trend;
+	struct rise rise;
+	uint64_t between, span;
+
+	if (elapsed(gains->periods->from, last->to) < MIN_EVIDENCE)
+		return false;
+	between = close_idle_pauses(run, &closed);
+	tail = run_idleness(run, gains->periods[gains->count * 3 / 4].from, last->to, run->horizon);
+	if (!between && !tail.length)
+		return false;
+	closed.end = MAX(last->to, elapsed(tail.length, gains->end)) - between;
+	trend_fill(&trend, run, &closed, false, !floor);
+	trend.min_span = MIN_EVIDENCE;
+	if (!trend_is_steady(&trend, &rise) || (floor && !trend_is_even(&trend)))
+		return false;
+	span = elapsed(closed.periods[rise.onset].from, last->to - between);
+	if (span < MIN_EVIDENCE)
+		return false;
+	take_rate(sum, &closed, &rise);
+	sum->evidence.span = span;
+	sum->is_open = tail.length && (!tail.silent || (double)span < min_span(run));
+	return true;
+}
+
 static bool keeps_rising(const struct run_clock *run, struct stack_sum *sum,
 			 const struct timeline *gains, bool floor)
 {
@@ -154,10 +188,11 @@ static bool keeps_rising(const struct run_clock *run, struct stack_sum *sum,
 		if (trend_is_steady(&trend, &rise) ? !floor || trend_is_even(&trend) :
 						     by_steps && trend_is_stepwise(&trend, &rise)) {
 			take_rate(sum, gains, &rise);
+			sum->is_open = false;
 			return true;
 		}
 	}
-	return false;
+	return gains->count && rises_but_for_idle_time(run, sum, gains, floor);
 }
 
 /* What was born after the warm-up, and by the given time. */
@@ -249,16 +284,32 @@ static bool floor_grows(const struct run_clock *run, struct stack_sum *sum,
 	return risen >= MIN_FLOOR_PART * (double)level && keeps_rising(run, sum, &gains, true);
 }
 
-static bool blocks_grow(const struct run_clock *run, struct stack_sum *sum)
+static bool is_overdue_only_by_idle_time(const struct run_clock *run,
+					 const struct resize_growth *block)
 {
+	uint64_t from = elapsed(block->span / 2, block->resized);
+
+	return block->span >= MIN_EVIDENCE &&
+	       run_work(run, from, block->resized) >= MIN_WORK_AROUND_BLOCK &&
+	       run->horizon - run_idleness(run, from, block->resized, run->horizon).length <=
+		       block->due;
+}
+
+static bool blocks_grow(const struct run_clock *run, const struct resized_blocks *resized,
+			struct stack_sum *sum)
+{
+	bool is_open = true;
 	uint64_t size = 0, span = 0, level = (uint64_t)sum->summary->live.bytes;
 	double rate = 0;
 
-	for (size_t i = 0; i < run->resized_count; i++) {
-		const struct resize_growth *block = &run->resized[i];
+	for (size_t i = 0; i < resized->count; i++) {
+		const struct resize_growth *block = &resized->items[i];
 
-		if (block->stack != sum->heaviest->stack->id || block->size > level ||
-		    (double)block->span < min_span(run))
+		if (block->stack != sum->heaviest->stack->id || block->size > level)
+			continue;
+		if (run->horizon <= block->due && (double)block->span >= min_span(run))
+			is_open = false;
+		else if (run->horizon <= block->due || !is_overdue_only_by_idle_time(run, block))
 			continue;
 		size += block->size;
 		rate += block->rate;
@@ -268,6 +319,7 @@ static bool blocks_grow(const struct run_clock *run, struct stack_sum *sum)
 		return false;
 	sum->evidence.per_hour = (struct tally){ to_count(rate * (double)HOUR) };
 	sum->evidence.span = sum->rate_span = span;
+	sum->is_open = is_open;
 	return true;
 }
 
@@ -308,7 +360,8 @@ static bool only_left_at_exits(const struct stack_sum *sum)
 	       (history->left_age < sum->evidence.span / 2 || history->most_running < half);
 }
 
-static void judge_stack(const struct run_clock *run, struct stack_sum *sum)
+static void judge_stack(const struct run_clock *run, const struct resized_blocks *resized,
+			struct stack_sum *sum)
 {
 	const struct summary *summary = sum->summary;
 	uint64_t oldest = summary->last_birth;
@@ -332,11 +385,15 @@ static void judge_stack(const struct run_clock *run, struct stack_sum *sum)
 		oldest = summary->since;
 	}
 	sum->evidence.oldest_age = elapsed(oldest, run->now);
-	sum->growing = (sum->growing && !only_left_at_exits(sum)) || blocks_grow(run, sum);
+	sum->growing = (sum->growing && !only_left_at_exits(sum)) || blocks_grow(run, resized, sum);
 	if (sum->growing &&
 	    (sum->evidence.span < MIN_EVIDENCE || sum->rate_span < MIN_EVIDENCE / 4)) {
 		sum->growing = false;
 		sum->evidence.too_short = true;
+	}
+	if (sum->growing && sum->is_open) {
+		sum->growing = false;
+		sum->evidence.open = OPEN_IDLE;
 	}
 }
 
@@ -367,6 +424,7 @@ static void judge_row(const struct profile *profile, const struct stack_sum *sum
 	} else if (!row->verdicts) {
 		row->verdicts = VERDICT_RETAINED;
 		row->evidence.too_short = sum->evidence.too_short;
+		row->evidence.open = sum->evidence.open;
 	}
 }
 
@@ -424,33 +482,6 @@ static int fill_series(const struct run_clock *run, struct profile *profile,
 	return 0;
 }
 
-static bool all_have_exited(const struct growth *growth)
-{
-	int64_t live = 0;
-
-	if (!growth->left_objects || growth->last_exit < growth->last_birth)
-		return false;
-	for (size_t i = 0; i < growth->capacity; i++)
-		live += growth->summaries[i].live.objects;
-	return live <= growth->left_objects;
-}
-
-static void run_clock_init(struct run_clock *run, const struct growth *growth, uint64_t time)
-{
-	uint64_t ended = growth->stopped ?: all_have_exited(growth) ? growth->last_exit : 0;
-
-	run->growth = growth;
-	run->now = MAX(elapsed(growth->started, time), growth->last_birth);
-	run->end = ended ?: run->now;
-	run->grace = ended ? EXIT_GRACE : GRACE;
-	run->horizon = MAX(growth->last_birth, elapsed(run->grace, run->end));
-	run->resized_count = resizes_growing(&growth->resizes, run->horizon, run->resized);
-	run->busy_before[0] = 0;
-	for (size_t i = 0; i < ACTIVITY_CELLS; i++)
-		run->busy_before[i + 1] = run->busy_before[i] +
-					  (growth->cells[i] == (ACTIVITY_BIRTH | ACTIVITY_DEATH));
-}
-
 static void sum_add_row(struct stack_sum *sum, const struct profile *profile, struct row *row)
 {
 	uint64_t weight = (uint64_t)profile_weight(profile, row->live);
@@ -462,14 +493,15 @@ static void sum_add_row(struct stack_sum *sum, const struct profile *profile, st
 		sum->heaviest = row;
 }
 
-static int judge_all(const struct growth *growth, struct profile *profile, struct stack_sum *sums,
+static int judge_all(const struct run_clock *run, struct profile *profile, struct stack_sum *sums,
 		     struct stack_sum **by_stack)
 {
 	static const struct summary unknown;
-	struct run_clock run;
+	const struct growth *growth = run->growth;
+	struct resized_blocks resized;
 	size_t count = 0;
 
-	run_clock_init(&run, growth, profile->time);
+	resized.count = resizes_growing(&growth->resizes, resized.items);
 	for (struct row *row = profile->rows; row < profile->rows + profile->row_count; row++) {
 		size_t id = MIN(row->stack->id, growth->capacity);
 
@@ -483,26 +515,29 @@ static int judge_all(const struct growth *growth, struct profile *profile, struc
 		sum_add_row(by_stack[id], profile, row);
 	}
 	for (size_t i = 0; i < count; i++)
-		judge_stack(&run, &sums[i]);
+		judge_stack(run, &resized, &sums[i]);
 	for (struct row *row = profile->rows; row < profile->rows + profile->row_count; row++) {
 		const struct stack_sum *sum = by_stack[MIN(row->stack->id, growth->capacity)];
 
 		if (sum && !tally_empty(row->live))
 			judge_row(profile, sum, row);
 	}
-	return fill_series(&run, profile, sums, count);
+	return fill_series(run, profile, sums, count);
 }
 
 int growth_judge(const struct growth *growth, struct profile *profile)
 {
 	struct stack_sum *sums, **by_stack;
+	struct run_clock *run;
 	int err;
 
 	if (!profile->row_count)
 		return 0;
 	sums = calloc(profile->row_count, sizeof(*sums));
 	by_stack = calloc(growth->capacity + 1, sizeof(*by_stack));
-	err = sums && by_stack ? judge_all(growth, profile, sums, by_stack) : -ENOMEM;
+	run = run_clock_new(growth, profile->time);
+	err = run && sums && by_stack ? judge_all(run, profile, sums, by_stack) : -ENOMEM;
+	free(run);
 	free(sums);
 	free(by_stack);
 	return err;

@@ -1,0 +1,35 @@
+/*
+ * Net growth of a heap that is older than the run. A full cache allocates as much as it frees, but
+ * its frees are of blocks that we never saw, so its stack alone seems to grow.
+ *
+ * Blocks are therefore also counted by size class, older ones included, and a stack is growing only
+ * as far as its sizes gain. The matcher tells of every birth and death, so both must be cheap.
+ */
+#pragma once
+
+#include "event.h"
+#include "growth.h"
+
+struct turnover;
+
+struct turnover *turnover_new(const struct origin *origin);
+void turnover_free(struct turnover *turnover);
+size_t turnover_memory(const struct turnover *turnover);
+
+/* A sampled block stands for several `blocks`. Class 0 is for those that the counts leave out. */
+int turnover_born(struct turnover *turnover, const struct event *allocation, uint8_t size_class,
+		  int64_t blocks);
+void turnover_died(struct turnover *turnover, uint32_t stack, uint8_t size_class, uint64_t time,
+		   int64_t blocks);
+/* Without sampling: the free of an older block. With it: an EVENT_BLOCK_COUNT. */
+int turnover_take_older(struct turnover *turnover, const struct event *event);
+
+/* About how much of the traced blocks only replaces older ones. */
+struct tally turnover_replaced(const struct turnover *turnover);
+
+/*
+ * Corrects the verdicts and the rates of a profile that has its memory account. `turnover` is NULL
+ * if no older block has been counted.
+ */
+int turnover_judge(const struct turnover *turnover, const struct growth *growth,
+		   struct profile *profile);

@@ -1,0 +1,38 @@
+/* What turnover.c remembers and turnover_verdict.c reads. Only for this folder. */
+#pragma once
+
+#include "size_class.h"
+#include "turnover.h"
+
+#define TURNOVER_POINTS 64
+
+/* Numbers of blocks, by class. */
+struct class_counts {
+	int64_t traced[SIZE_CLASSES];
+	int64_t net[SIZE_CLASSES]; /* the change since the start, of all blocks */
+};
+
+/* The live blocks of one stack, for a range of classes that covers all that it has used. */
+struct stack_classes {
+	uint8_t first, count;
+	int64_t blocks[];
+};
+
+struct turnover {
+	uint64_t started;
+	uint64_t sample_interval;
+	uint64_t count_interval; /* the most addresses that one counted address has stood for */
+	struct class_counts now;
+
+	/* Point i has the counts at i << shift after the start. The scale doubles as in growth.c.
+	 */
+	struct class_counts points[TURNOVER_POINTS];
+	size_t point_count;
+	uint64_t next_point; /* its event time */
+	uint8_t shift;
+
+	struct stack_classes **stacks; /* by id */
+	size_t capacity;
+	size_t stack_memory;
+	uint64_t *unsized; /* where older blocks of unknown size were freed; or NULL */
+};

@@ -1,0 +1,516 @@
+/*
+ * Shares what each size class has really gained among the stacks that seem to grow in it.
+ *
+ * 1. A stack keeps its verdict if few older blocks of its sizes are being freed.
+ * 2. Of the others, those that never free an old block of their own come first. Each keeps its
+ *    verdict if its sizes gain steadily, and by enough to account for it.
+ * 3. The rest share the gain that is left, if that is steady and is more than chance.
+ *
+ * All amounts are in bytes, at the largest size of each class.
+ */
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "changes.h"
+#include "net_verdict.h"
+#include "turnover_internal.h"
+
+/* Older blocks are being freed if, after the first quarter, they make up this part of the gain. */
+#define MIN_TURNOVER 0.15
+/* In standard errors: what sampling may explain, and what makes a drift steady. */
+#define SAMPLING_ERRORS 2.5
+#define STEADY_ERRORS 5
+/* With fewer counted blocks than this, even a pure leak may not look steady. */
+#define ENOUGH_COUNTED 40
+#define MIN_NET_PART 0.02
+/* What one stack has explained may be off by this part, apart from the error of sampling. */
+#define EXPLAINED_ERROR 0.1
+/* Under sampling, a stack's gain may be this many times what its sizes gain, by chance. */
+#define MAX_OVERESTIMATE 3
+/* glibc may serve a request with a block of the next class, up to this part of the time. */
+#define OVERSIZED_PART 0.25
+/* Of two stacks this close in size, either may be the one that grows, so both are reported. */
+#define ALIKE_PART 0.8
+/* Resident size is flat if it has grown by less than this part of the stack's gain. */
+#define FLAT_PART 0.25
+
+_Static_assert(TURNOVER_POINTS <= MAX_CHANGES, "every point starts a period");
+
+struct class_state {
+	double size;
+	double traced, replaced;
+	double unexplained; /* the net gain that no stack accounts for so far */
+	double explained;
+	double open_gain; /* of the suspects that are left for the last step */
+	double late_deaths;
+	double net_changes[TURNOVER_POINTS]; /* trimmed */
+};
+
+/* A stack that seems to grow. */
+struct suspect {
+	uint32_t stack;
+	const struct stack_classes *classes; /* NULL if it has none that are counted */
+	struct stack_life life;
+	double gain, blocks;
+	bool replaces_own;
+	struct drift net; /* of its classes, each by the stack's weight in it */
+	bool fits, is_decided;
+	double net_part;
+	enum open_question open;
+};
+
+struct heap_check {
+	const struct turnover *turnover;
+	const struct profile *profile;
+	double sample_interval;
+	struct class_state classes[SIZE_CLASSES];
+	size_t count;
+	struct suspect suspects[];
+};
+
+/* The point after the last is the present. */
+static const struct class_counts *counts_at(const struct turnover *turnover, size_t point)
+{
+	return point < turnover->point_count ? &turnover->points[point] : &turnover->now;
+}
+
+static double change_of(const int64_t *before, const int64_t *after, unsigned int size_class)
+{
+	return ((double)after[size_class] - (double)before[size_class]) *
+	       (double)size_class_limit(size_class);
+}
+
+static double gain_in(const struct stack_classes *classes, unsigned int size_class)
+{
+	unsigned int index = size_class - classes->first;
+
+	if (index >= classes->count)
+		return 0;
+	return (double)MAX(classes->blocks[index], 0) * (double)size_class_limit(size_class);
+}
+
+static double blocks_of(const struct stack_classes *classes)
+{
+	double blocks = 0;
+
+	for (size_t i = 0; i < classes->count; i++)
+		blocks += (double)MAX(classes->blocks[i], 0);
+	return blocks;
+}
+
+static void describe_class(struct heap_check *check, unsigned int size_class)
+{
+	const struct turnover *turnover = check->turnover;
+	struct class_state *state = &check->classes[size_class];
+
+	state->size = (double)size_class_limit(size_class);
+	state->traced = (double)MAX(turnover->now.traced[size_class], 0) * state->size;
+	for (size_t i = 0; i < turnover->point_count; i++)
+		state->net_changes[i] = change_of(counts_at(turnover, i)->net,
+						  counts_at(turnover, i + 1)->net, size_class);
+	changes_trim(state->net_changes, turnover->point_count);
+	for (size_t i = 0; i < turnover->point_count; i++)
+		state->unexplained += state->net_changes[i];
+	state->replaced = state->traced - state->unexplained;
+}
+
+static void count_late_deaths(struct heap_check *check, const struct growth *growth)
+{
+	for (uint32_t stack = 0; stack < check->turnover->capacity; stack++) {
+		const struct stack_classes *classes = check->turnover->stacks[stack];
+		double blocks = classes ? blocks_of(classes) : 0;
+		double each = blocks > 0 ? growth_life(growth, stack).late_deaths / blocks : 0;
+
+		for (unsigned int i = 0; each > 0 && i < classes->count; i++)
+			check->classes[classes->first + i].late_deaths +=
+				MIN(each, 1) * gain_in(classes, classes->first + i);
+	}
+}
+
+/* How much of what happens in a class is put down to the suspect, from 0 to 1. */
+static double weight_in(const struct heap_check *check, const struct suspect *suspect,
+			unsigned int size_class)
+{
+	const struct class_state *state = &check->classes[size_class];
+	double gain = gain_in(suspect->classes, size_class);
+
+	if (state->unexplained < 0)
+		gain += OVERSIZED_PART * gain_in(suspect->classes, size_class - 1);
+	return gain > 0 ? gain / MAX(gain, MAX(state->traced, state->replaced)) : 0;
+}
+
+/* The suspect's classes over its life, without the periods in which nothing happened to them. */
+struct weighted_changes {
+	double net[TURNOVER_POINTS], replaced[TURNOVER_POINTS];
+	size_t count;
+};
+
+static void weigh_changes(const struct heap_check *check, const struct suspect *suspect,
+			  struct weighted_changes *changes)
+{
+	const struct turnover *turnover = check->turnover;
+	uint64_t last = suspect->life.until >> turnover->shift;
+	double weights[SIZE_CLASSES];
+
+	for (unsigned int i = 1; i < SIZE_CLASSES; i++)
+		weights[i] = weight_in(check, suspect, i);
+	changes->count = 0;
+	for (uint64_t point = suspect->life.from >> turnover->shift;
+	     point <= last && point < turnover->point_count; point++) {
+		const struct class_counts *before = counts_at(turnover, point);
+		const struct class_counts *after = counts_at(turnover, point + 1);
+		double net = 0, replaced = 0;
+
+		for (unsigned int i = 1; i < SIZE_CLASSES; i++) {
+			if (weights[i] <= 0)
+				continue;
+			net += weights[i] * check->classes[i].net_changes[point];
+			if (gain_in(suspect->classes, i) > 0)
+				replaced +=
+					weights[i] * (change_of(before->traced, after->traced, i) -
+						      change_of(before->net, after->net, i));
+		}
+		changes->net[changes->count] = net;
+		changes->replaced[changes->count] = replaced;
+		changes->count += fabs(net) + fabs(replaced) > 0;
+	}
+}
+
+/* The first quarter is left out: it has the frees of what was only passing through at the start. */
+static double replaced_steadily(struct weighted_changes *changes, double sample_interval)
+{
+	size_t first = changes->count / 4;
+	double sum = 0;
+
+	/* Samples come one at a time, and the largest is no burst. */
+	if (sample_interval <= 0 || changes->count >= TURNOVER_POINTS / 4)
+		changes_trim(changes->replaced + first, changes->count - first);
+	for (size_t i = first; i < changes->count; i++)
+		sum += changes->replaced[i];
+	return sum;
+}
+
+/* How far the estimate of replaced blocks would stray if there were none. */
+static double sampling_error(const struct heap_check *check, const struct suspect *suspect)
+{
+	double others = (double)check->turnover->count_interval - 1, variance = 0;
+
+	for (unsigned int i = 1; i < SIZE_CLASSES; i++) {
+		const struct class_state *state = &check->classes[i];
+
+		variance += pow(weight_in(check, suspect, i), 2) *
+			    (MAX(state->traced - state->replaced, 0) * check->sample_interval +
+			     state->traced * others * state->size);
+	}
+	return sqrt(variance);
+}
+
+static void decide(struct suspect *suspect, double net_part, enum open_question open)
+{
+	suspect->is_decided = true;
+	suspect->net_part = net_part;
+	suspect->open = open;
+}
+
+/* Where the counts cannot tell, a resident size that stays flat speaks against growth. */
+static void decide_by_resident_size(const struct heap_check *check, struct suspect *suspect)
+{
+	const int64_t *memory = check->profile->memory;
+	double grown = 0;
+
+	for (enum memory_part part = MEMORY_TRACED; part <= MEMORY_ANONYMOUS; part++)
+		grown += (double)memory[part];
+	if (!memory[MEMORY_BEFORE] || grown >= FLAT_PART * suspect->gain)
+		decide(suspect, 1, OPEN_NONE);
+	else
+		decide(suspect, 0, suspect->replaces_own ? OPEN_NONE : OPEN_TURNOVER);
+}
+
+static double weighted_replaced(const struct heap_check *check, const struct suspect *suspect)
+{
+	double replaced = 0;
+
+	for (unsigned int i = 1; i < SIZE_CLASSES; i++) {
+		if (gain_in(suspect->classes, i) > 0)
+			replaced += weight_in(check, suspect, i) * check->classes[i].replaced;
+	}
+	return replaced;
+}
+
+static void look_for_turnover(const struct heap_check *check, struct suspect *suspect)
+{
+	struct weighted_changes changes;
+	double replaced;
+
+	if (!suspect->classes) {
+		if (check->sample_interval > 0)
+			decide_by_resident_size(check, suspect);
+		else
+			decide(suspect, 1, OPEN_NONE);
+		return;
+	}
+	weigh_changes(check, suspect, &changes);
+	suspect->net = changes_drift(changes.net, changes.count);
+	replaced = weighted_replaced(check, suspect);
+	if (replaced_steadily(&changes, check->sample_interval) < MIN_TURNOVER * suspect->gain)
+		decide(suspect, 1, OPEN_NONE);
+	else if (replaced >= SAMPLING_ERRORS * sampling_error(check, suspect))
+		return;
+	else if (replaced >= suspect->gain / 2)
+		decide_by_resident_size(check, suspect);
+	else
+		decide(suspect, 1, OPEN_NONE);
+}
+
+static void explain(struct heap_check *check, const struct suspect *suspect)
+{
+	for (unsigned int i = 1; suspect->classes && i < SIZE_CLASSES; i++) {
+		struct class_state *state = &check->classes[i];
+		double gain = MIN(gain_in(suspect->classes, i), MAX(state->unexplained, 0));
+
+		state->unexplained -= gain;
+		state->explained += gain;
+	}
+}
+
+/* How much of the suspect's gain can be net: alone, or if it shares with the others that are left.
+ */
+static double available_to(const struct heap_check *check, const struct suspect *suspect,
+			   bool shares)
+{
+	double sum = 0;
+
+	for (unsigned int i = 1; i < SIZE_CLASSES; i++) {
+		const struct class_state *state = &check->classes[i];
+		double gain = gain_in(suspect->classes, i), offered = state->unexplained;
+
+		if (offered < 0)
+			sum += weight_in(check, suspect, i) * offered;
+		else if (gain > 0)
+			sum += MIN(gain, shares ? offered * gain / state->open_gain : offered);
+	}
+	return sum;
+}
+
+static bool is_steady(const struct suspect *suspect)
+{
+	return suspect->net.total > STEADY_ERRORS * suspect->net.error;
+}
+
+/* How many late deaths we would have seen, had its blocks been like the others of their sizes. */
+static double expected_deaths(const struct heap_check *check, const struct suspect *suspect)
+{
+	double deaths = 0;
+
+	for (unsigned int i = 1; i < SIZE_CLASSES; i++) {
+		const struct class_state *state = &check->classes[i];
+
+		if (state->traced > 0)
+			deaths += gain_in(suspect->classes, i) * state->late_deaths /
+				  state->traced / MAX(state->size, check->sample_interval);
+	}
+	return deaths;
+}
+
+/* The error of the net gain in the suspect's classes, as a whole and not by its weight. */
+static double unweighted_error(const struct heap_check *check, const struct suspect *suspect)
+{
+	double weighted = 0;
+
+	for (unsigned int i = 1; i < SIZE_CLASSES; i++)
+		weighted += weight_in(check, suspect, i) * gain_in(suspect->classes, i);
+	return suspect->net.error * suspect->gain / weighted;
+}
+
+static bool fits(const struct heap_check *check, const struct suspect *suspect)
+{
+	double available = available_to(check, suspect, false);
+	double needed = FITTING_PART * suspect->gain -
+			SAMPLING_ERRORS * sqrt(suspect->gain * check->sample_interval);
+
+	needed = MAX(needed, suspect->gain / MAX_OVERESTIMATE);
+	if (is_steady(suspect) && available >= needed)
+		return true;
+	/* A small leak may be lost in the ups and downs of a cache, but it has no late deaths. */
+	return expected_deaths(check, suspect) >= EXPECTED_DEATHS &&
+	       available + SAMPLING_ERRORS * unweighted_error(check, suspect) >= needed;
+}
+
+/* The suspects are in order of size. Those that are alike are judged before any is explained. */
+static void decide_those_that_fit(struct heap_check *check)
+{
+	struct suspect *end = check->suspects + check->count, *next;
+
+	for (struct suspect *first = check->suspects; first < end; first = next) {
+		next = first + 1;
+		if (first->is_decided || first->replaces_own || !fits(check, first))
+			continue;
+		while (next < end && next->gain >= ALIKE_PART * first->gain)
+			next++;
+		for (struct suspect *suspect = first; suspect < next; suspect++)
+			suspect->fits = !suspect->is_decided && !suspect->replaces_own &&
+					fits(check, suspect);
+		for (struct suspect *suspect = first; suspect < next; suspect++) {
+			if (!suspect->fits)
+				continue;
+			decide(suspect, 1, OPEN_NONE);
+			explain(check, suspect);
+		}
+	}
+}
+
+/* Whether the gain that is left in the suspect's classes is steady, and no error of the steps
+ * above. */
+static bool has_steady_rest(const struct heap_check *check, const struct suspect *suspect)
+{
+	double rest = suspect->net.total;
+
+	for (unsigned int i = 1; i < SIZE_CLASSES; i++) {
+		double explained = check->classes[i].explained;
+
+		rest -= weight_in(check, suspect, i) *
+			((1 + EXPLAINED_ERROR) * explained +
+			 SAMPLING_ERRORS * sqrt(explained * check->sample_interval));
+	}
+	return rest > STEADY_ERRORS * suspect->net.error;
+}
+
+static void decide_by_share(const struct heap_check *check, struct suspect *suspect)
+{
+	double counted = suspect->blocks / (double)check->turnover->count_interval;
+	double available = available_to(check, suspect, false);
+
+	if (has_steady_rest(check, suspect) && available >= MIN_NET_PART * suspect->gain)
+		decide(suspect,
+		       MAX(available_to(check, suspect, true) / suspect->gain, MIN_NET_PART),
+		       OPEN_NONE);
+	else if (check->turnover->count_interval > 1 && counted < ENOUGH_COUNTED &&
+		 !suspect->replaces_own && available >= suspect->gain / 2)
+		decide_by_resident_size(check, suspect);
+	else
+		decide(suspect, 0, OPEN_NONE);
+}
+
+static int largest_first(const void *left, const void *right)
+{
+	const struct suspect *a = left, *b = right;
+
+	/* Never by id, which a replay may give out in another order. */
+	if (a->gain < b->gain || a->gain > b->gain)
+		return COMPARE(b->gain, a->gain);
+	return COMPARE(a->life.until, b->life.until);
+}
+
+static void decide_all(struct heap_check *check)
+{
+	struct suspect *end = check->suspects + check->count, *suspect;
+
+	qsort(check->suspects, check->count, sizeof(*check->suspects), largest_first);
+	for (suspect = check->suspects; suspect < end; suspect++)
+		look_for_turnover(check, suspect);
+	for (suspect = check->suspects; suspect < end; suspect++) {
+		if (suspect->is_decided && suspect->net_part > 0)
+			explain(check, suspect);
+	}
+	decide_those_that_fit(check);
+	for (suspect = check->suspects; suspect < end; suspect++) {
+		for (unsigned int i = 1; !suspect->is_decided && i < SIZE_CLASSES; i++)
+			check->classes[i].open_gain += gain_in(suspect->classes, i);
+	}
+	for (suspect = check->suspects; suspect < end; suspect++) {
+		if (!suspect->is_decided)
+			decide_by_share(check, suspect);
+	}
+}
+
+static struct suspect suspect_of(const struct heap_check *check, const struct growth *growth,
+				 const struct row *row)
+{
+	const struct turnover *turnover = check->turnover;
+	struct suspect suspect = { row->stack->id, .life = growth_life(growth, row->stack->id) };
+	const struct stack_classes *classes = turnover && suspect.stack < turnover->capacity ?
+						      turnover->stacks[suspect.stack] :
+						      NULL;
+
+	for (unsigned int i = 1; classes && i < SIZE_CLASSES; i++)
+		suspect.gain += gain_in(classes, i);
+	if (suspect.gain > 0) {
+		suspect.classes = classes;
+		suspect.blocks = blocks_of(classes);
+	} else {
+		suspect.gain = (double)row->live.bytes;
+		suspect.blocks = (double)row->live.objects;
+	}
+	suspect.replaces_own = suspect.life.late_deaths > LATE_DEATH_PART * suspect.blocks;
+	return suspect;
+}
+
+static bool is_suspect(const struct row *row)
+{
+	return row->stack->space == SPACE_HEAP && row_may_be_replacing(row);
+}
+
+static int by_stack(const void *left, const void *right)
+{
+	const struct suspect *a = left, *b = right;
+
+	return COMPARE(a->stack, b->stack);
+}
+
+/* A stack may have several rows. */
+static void list_suspects(struct heap_check *check, const struct growth *growth)
+{
+	const struct profile *profile = check->profile;
+	size_t count = 0;
+
+	for (size_t i = 0; i < profile->row_count; i++) {
+		if (is_suspect(&profile->rows[i]))
+			check->suspects[count++] = suspect_of(check, growth, &profile->rows[i]);
+	}
+	qsort(check->suspects, count, sizeof(*check->suspects), by_stack);
+	for (size_t i = 0; i < count; i++) {
+		if (!i || by_stack(&check->suspects[i - 1], &check->suspects[i]))
+			check->suspects[check->count++] = check->suspects[i];
+	}
+}
+
+static void correct_rows(struct heap_check *check, struct profile *profile)
+{
+	qsort(check->suspects, check->count, sizeof(*check->suspects), by_stack);
+	for (struct row *row = profile->rows; row < profile->rows + profile->row_count; row++) {
+		struct suspect key = { row->stack->id };
+		const struct suspect *suspect =
+			bsearch(&key, check->suspects, check->count, sizeof(key), by_stack);
+
+		if (suspect && is_suspect(row))
+			row_keep_net_part(row, suspect->net_part, suspect->open);
+	}
+}
+
+int turnover_judge(const struct turnover *turnover, const struct growth *growth,
+		   struct profile *profile)
+{
+	struct heap_check *check;
+	size_t rows = 0;
+
+	for (size_t i = 0; i < profile->row_count; i++)
+		rows += is_suspect(&profile->rows[i]);
+	if (!rows || (!turnover && !profile->origin.sample_interval))
+		return 0;
+	check = calloc(1, sizeof(*check) + rows * sizeof(*check->suspects));
+	if (!check)
+		return -ENOMEM;
+	check->turnover = turnover;
+	check->profile = profile;
+	check->sample_interval = (double)profile->origin.sample_interval;
+	for (unsigned int i = 1; turnover && i < SIZE_CLASSES; i++)
+		describe_class(check, i);
+	if (turnover)
+		count_late_deaths(check, growth);
+	list_suspects(check, growth);
+	decide_all(check);
+	correct_rows(check, profile);
+	free(check);
+	return 0;
+}

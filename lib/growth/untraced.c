@@ -1,0 +1,156 @@
+/*
+ * The measure is the floor: the level below which that memory has not fallen since. A garbage
+ * collector's sawtooth does not raise it, and a warm-up raises it only at first.
+ */
+#include "untraced.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "growth_internal.h"
+#include "util/base.h"
+#include "util/units.h"
+
+/* The allocator may take this much for itself, for each traced block and of all their bytes. */
+#define BLOCK_OVERHEAD 32
+#define ROUNDING_PART 0.25
+
+/* The floor must rise by this part of what was resident before, within these limits. */
+#define MIN_RISE_PART 0.03
+#define LEAST_RISE (2.0 * MIB)
+#define AMPLE_RISE (16.0 * MIB)
+/* Each of the last three quarters must have this part of the rise. */
+#define FAIR_PART 0.1
+/* Growth may also have begun after a half or three quarters of the run. */
+#define LATE_STARTS 2
+/* With fewer events than this during the growth, silence does not mean that the target is idle. */
+#define MIN_WORK 16
+
+void untraced_note(struct untraced_history *history, uint64_t time,
+		   const int64_t memory[MEMORY_PARTS], int64_t blocks)
+{
+	double overhead = BLOCK_OVERHEAD * (double)MAX(blocks, 0) +
+			  ROUNDING_PART * (double)memory[MEMORY_TRACED];
+	double level = -MIN(overhead, MAX((double)memory[MEMORY_ALLOCATOR], 0));
+
+	for (enum memory_part part = MEMORY_ALLOCATOR; part < MEMORY_FILES; part++)
+		level += (double)memory[part];
+	time = history->last_change = MAX(history->last_change, time);
+	for (; time >> history->shift >= UNTRACED_PERIODS; history->shift++) {
+		for (size_t i = 0; i < UNTRACED_PERIODS; i++)
+			history->levels[i] = history->levels[MIN(2 * i + 1, UNTRACED_PERIODS - 1)];
+	}
+	for (size_t i = time >> history->shift; i < UNTRACED_PERIODS; i++)
+		history->levels[i] = level < 0 ? -to_count(-level) : to_count(level);
+}
+
+static size_t period_of(const struct untraced_history *history, uint64_t time)
+{
+	return MIN(time >> history->shift, UNTRACED_PERIODS - 1);
+}
+
+static double floor_at(const struct untraced_history *history, uint64_t time)
+{
+	int64_t lowest = INT64_MAX;
+
+	for (size_t i = period_of(history, time); i < UNTRACED_PERIODS; i++)
+		lowest = MIN(lowest, history->levels[i]);
+	return (double)lowest;
+}
+
+static double peak_by(const struct untraced_history *history, uint64_t time)
+{
+	int64_t highest = 0;
+
+	for (size_t i = 0; i < period_of(history, time); i++)
+		highest = MAX(highest, history->levels[i]);
+	return (double)highest;
+}
+
+/* The last time at which the floor rose by more than a flat process's does. */
+static uint64_t last_rise(const struct untraced_history *history)
+{
+	double last = (double)history->levels[UNTRACED_PERIODS - 1];
+	uint64_t time = 0;
+
+	while (time < history->last_change && floor_at(history, time) < (1 - FAIR_PART / 4) * last)
+		time += UINT64_C(1) << history->shift;
+	return time;
+}
+
+/* The first quarter of the stretch is a warm-up. */
+static bool rises_in(const struct untraced_history *history, uint64_t from, uint64_t to,
+		     struct profile *profile)
+{
+	double needed = MIN_RISE_PART * (double)profile->memory[MEMORY_BEFORE];
+	uint64_t quarter = elapsed(from, to) / 4;
+	double floors[4], rise;
+
+	for (size_t i = 0; i < ARRAY_SIZE(floors); i++)
+		floors[i] = floor_at(history, from + (i + 1) * quarter);
+	rise = floors[3] - floors[0];
+	/* To regain an earlier level is one more tooth of a sawtooth. */
+	if (3 * quarter < MIN_EVIDENCE || floors[3] - peak_by(history, from + quarter) < rise / 2 ||
+	    rise < MIN(MAX(needed, LEAST_RISE), AMPLE_RISE))
+		return false;
+	for (size_t i = 1; i < ARRAY_SIZE(floors); i++) {
+		if (floors[i] - floors[i - 1] < FAIR_PART * rise)
+			return false;
+	}
+	profile->untraced = (struct untraced_growth){
+		.bytes = to_count(MAX(floors[3] - MAX(floor_at(history, from), 0), rise)),
+		.per_hour = to_count(rise / (double)(3 * quarter) * (double)HOUR),
+		.span = to - from,
+	};
+	return true;
+}
+
+static bool rises_until(const struct untraced_history *history, uint64_t end,
+			struct profile *profile)
+{
+	for (int halvings = 0; halvings <= LATE_STARTS; halvings++) {
+		if (rises_in(history, end - (end >> halvings), end, profile))
+			return true;
+	}
+	return false;
+}
+
+static bool rises_but_for_idle_time(const struct untraced_history *history,
+				    const struct run_clock *run, uint64_t end,
+				    struct profile *profile)
+{
+	uint64_t stop = MIN(last_rise(history), end);
+
+	return run_work(run, stop / 2, stop) >= MIN_WORK &&
+	       rises_until(history, end - run_idleness(run, stop / 2, stop, end).length, profile);
+}
+
+static enum memory_part largest_part(const int64_t memory[MEMORY_PARTS])
+{
+	enum memory_part largest = MEMORY_ALLOCATOR;
+
+	for (enum memory_part part = MEMORY_ANONYMOUS; part < MEMORY_FILES; part++) {
+		if (memory[part] > memory[largest])
+			largest = part;
+	}
+	return largest;
+}
+
+int untraced_judge(const struct untraced_history *history, const struct growth *growth,
+		   struct profile *profile)
+{
+	struct run_clock *run;
+	uint64_t end;
+
+	if ((double)history->levels[UNTRACED_PERIODS - 1] < LEAST_RISE)
+		return 0;
+	run = run_clock_new(growth, profile->time);
+	if (!run)
+		return -ENOMEM;
+	end = MAX(run->horizon, history->last_change);
+	if (rises_until(history, end, profile) ||
+	    rises_but_for_idle_time(history, run, end, profile))
+		profile->untraced.part = largest_part(profile->memory);
+	free(run);
+	return 0;
+}

@@ -1,0 +1,21 @@
+/* The history of the resident memory that traced blocks do not explain, and whether it grows. */
+#pragma once
+
+#include "growth.h"
+
+#define UNTRACED_PERIODS 128
+
+/* A zeroed one is empty. Its times count from the start of the watch, and all of it is private. */
+struct untraced_history {
+	int64_t levels[UNTRACED_PERIODS]; /* at the end of each period */
+	uint64_t last_change;
+	uint8_t shift; /* of a period's length */
+};
+
+/* The memory account has changed. `blocks` is how many heap blocks have been gained by then. */
+void untraced_note(struct untraced_history *history, uint64_t time,
+		   const int64_t memory[MEMORY_PARTS], int64_t blocks);
+
+/* Fills in profile->untraced. The profile has its memory account already. */
+int untraced_judge(const struct untraced_history *history, const struct growth *growth,
+		   struct profile *profile);
