@@ -15,6 +15,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "size_class.h"
+
 #define ABI_VERSION 4
 #define ABI_LIBRARY "libperf-prof-preload.so"
 #define ABI_VARIABLE "PERF_PROF_PRELOAD"
@@ -73,6 +75,8 @@ enum abi_flag {
 	ABI_WANTS_COMMS = 1 << 2,
 	ABI_WANTS_SCAN = 1 << 3,
 	ABI_WAITS_AT_EXIT = 1 << 4,
+	ABI_WANTS_SIZES =
+		1 << 5, /* the heap is older than the run, so blocks are counted by class */
 };
 
 /* What a process has done that the agent cannot follow. */
@@ -97,6 +101,15 @@ enum abi_exit_stage {
 		{                                                      \
 			ANY_ARGUMENT, ANY_ARGUMENT, 1, ANY_ARGUMENT, 1 \
 		}                                                      \
+	}
+
+/* How it learns which pages of a large block need clearing. */
+#define ABI_PAGES_CALL                                           \
+	{                                                        \
+		"mincore", SYS_mincore,                          \
+		{                                                \
+			ANY_ARGUMENT, ANY_ARGUMENT, ANY_ARGUMENT \
+		}                                                \
 	}
 
 /* The injected agent has the rest of the page. */
@@ -142,6 +155,7 @@ struct abi_area {
 	 */
 	_Atomic uint32_t rings_ready, rings_wanted, rings_allowed;
 	_Atomic bool may_copy; /* no seccomp filter forbids ABI_COPY_CALL */
+	_Atomic bool may_ask_for_pages; /* nor ABI_PAGES_CALL */
 	/* Stack slots are valid only while this stays. No two areas share a value, and the lowest
 	 * 16 bits are 0. */
 	_Atomic uint64_t stack_epoch;
@@ -157,6 +171,9 @@ struct abi_area {
 	_Atomic uint64_t largest_mapping; /* of anonymous memory, by the executable's own code */
 	struct abi_unindexed unindexed[ABI_UNINDEXED];
 	ABI_LINE _Atomic uint32_t resizing; /* threads that are inside realloc() or the like */
+	/* Under sampling: the blocks gained, as estimated from one address in `count_interval`. */
+	ABI_LINE _Atomic int64_t block_counts[SIZE_CLASSES];
+	_Atomic uint32_t count_interval;
 
 	struct abi_ring rings[ABI_RINGS];
 	unsigned char data[ABI_RINGS][ABI_RING_SIZE] __attribute__((aligned(4096)));
@@ -171,6 +188,7 @@ enum abi_kind {
 	ABI_MOVE_FROM, /* mremap(): an unmap ... */
 	ABI_MOVE_TO, /* ... and a map, which counts only if the old range did */
 	ABI_RSS,
+	ABI_IGNORE, /* the program says that the block which contains the address is no leak */
 	ABI_KINDS
 };
 
@@ -188,7 +206,8 @@ struct abi_record {
 	uint32_t tid;
 	uint64_t time;
 	uint64_t address;
-	uint64_t size;
+	uint64_t size : 64 - SIZE_CLASS_BITS;
+	uint64_t size_class : SIZE_CLASS_BITS; /* of the block's usable size; or 0 */
 };
 
 #define ABI_MAX_WORDS (ABI_COMM_WORDS + ABI_MAX_DEPTH)

@@ -211,6 +211,34 @@ struct heap_symbol heap_symbol_of(const char *name)
 	return symbol;
 }
 
+static const struct {
+	const char *malloc_name, *name;
+} usable_sizes[] = {
+	{ "malloc", "malloc_usable_size" },
+	{ "je_malloc", "je_malloc_usable_size" },
+	{ "_rjem_malloc", "_rjem_malloc_usable_size" },
+	{ "tc_malloc", "tc_malloc_size" },
+	{ "mi_malloc", "mi_usable_size" },
+};
+
+const char *heap_usable_size_name(const char *malloc_name)
+{
+	size_t i = ARRAY_SIZE(usable_sizes) - 1;
+
+	while (i && strcmp(malloc_name, usable_sizes[i].malloc_name) != 0)
+		i--;
+	return usable_sizes[i].name;
+}
+
+const char *heap_usable_size_family(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(usable_sizes); i++) {
+		if (may_match(name, usable_sizes[i].name) && !strcmp(name, usable_sizes[i].name))
+			return usable_sizes[i].malloc_name;
+	}
+	return NULL;
+}
+
 /* Whether a string of the file ends with one of the words, each of which has a space after it. */
 static bool has_setting(const struct code_file *file, const char *words)
 {

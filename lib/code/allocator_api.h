@@ -70,6 +70,10 @@ struct heap_symbol {
 };
 
 struct heap_symbol heap_symbol_of(const char *name);
+/* The name of the function that gives the usable size of the blocks of this malloc()'s family. */
+const char *heap_usable_size_name(const char *malloc_name);
+/* The malloc() of the family whose function that is; or NULL if the name is none of those. */
+const char *heap_usable_size_family(const char *name);
 
 /* The allocator in a file that has lost its symbols but kept its strings; or NULL. */
 const char *heap_is_hidden_in(const struct code_file *file);

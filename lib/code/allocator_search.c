@@ -16,6 +16,8 @@
 #include "util/base.h"
 #include "util/str.h"
 
+#define MAX_FAMILIES 8
+
 struct found_symbol {
 	struct heap_symbol symbol;
 	struct code_function code;
@@ -27,7 +29,12 @@ struct symbol_search {
 	struct allocator_file *found;
 	struct found_symbol *symbols;
 	size_t symbol_count, symbol_capacity;
-	bool allocates, frees;
+	struct {
+		const char *malloc_name;
+		uint64_t address;
+	} usable_sizes[MAX_FAMILIES];
+	size_t usable_size_count;
+	bool is_program, allocates, frees;
 };
 
 static bool is_libc(const char *allocator)
@@ -41,7 +48,7 @@ bool allocator_has_own_operators(const struct allocator_file *found)
 }
 
 static int add_entry(struct allocator_file *found, const struct heap_function *function,
-		     struct code_function code)
+		     struct code_function code, uint64_t usable_size)
 {
 	struct allocator_entry *entry = found->entries;
 
@@ -54,6 +61,7 @@ static int add_entry(struct allocator_file *found, const struct heap_function *f
 		*entry = (struct allocator_entry){ function, code };
 	}
 	entry->function = MIN(entry->function, function);
+	entry->usable_size = entry->usable_size ?: usable_size;
 	entry->may_throw |= function->action == HEAP_NEWS;
 	return 0;
 }
@@ -70,7 +78,7 @@ static int add_choices(struct symbol_search *search, const struct heap_function 
 	}
 	for (size_t i = 0; i < choices.count && !err; i++)
 		err = add_entry(search->found, function,
-				(struct code_function){ choices.addresses[i] });
+				(struct code_function){ choices.addresses[i] }, 0);
 	return err;
 }
 
@@ -80,7 +88,12 @@ static int take_symbol(void *context, const char *name, const struct code_functi
 	struct symbol_search *search = context;
 	const struct allocator_search *options = search->options;
 	int err = options->also ? options->also(options->context, name, code) : 0;
+	const char *family = code->indirect ? NULL : heap_usable_size_family(name);
 
+	if (family && search->usable_size_count < MAX_FAMILIES) {
+		search->usable_sizes[search->usable_size_count].malloc_name = family;
+		search->usable_sizes[search->usable_size_count++].address = code->address;
+	}
 	/* glibc's loader has a malloc() for its own start-up, which frees nothing. */
 	if (err || search->found->is_loader || (!symbol.function && !symbol.allocator))
 		return err;
@@ -137,6 +150,19 @@ static bool is_needed(const struct symbol_search *search, const struct heap_symb
 	       (function->action != HEAP_COPIES || allocator_has_own_operators(search->found));
 }
 
+/* A static program may have two allocators, and an operator new that takes from neither. */
+static uint64_t usable_size_for(const struct symbol_search *search,
+				const struct heap_symbol *symbol)
+{
+	if (search->is_program && str_starts_with(symbol->function->name, "_Z"))
+		return 0;
+	for (size_t i = 0; i < search->usable_size_count; i++) {
+		if (!strcmp(search->usable_sizes[i].malloc_name, symbol->malloc_name))
+			return search->usable_sizes[i].address;
+	}
+	return 0;
+}
+
 static int add_entries(struct symbol_search *search)
 {
 	int err = 0;
@@ -147,7 +173,8 @@ static int add_entries(struct symbol_search *search)
 		if (is_needed(search, &each->symbol))
 			err = each->code.indirect ?
 				      add_choices(search, each->symbol.function, &each->code) :
-				      add_entry(search->found, each->symbol.function, each->code);
+				      add_entry(search->found, each->symbol.function, each->code,
+						usable_size_for(search, &each->symbol));
 	}
 	return err;
 }
@@ -196,6 +223,7 @@ int allocator_search(const struct allocator_search *options, struct code_file *f
 			      take_symbol, &search);
 	if (root >= 0)
 		close(root);
+	search.is_program = is_program;
 	judge(&search, is_program);
 	if (!err)
 		err = add_entries(&search);

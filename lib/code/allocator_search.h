@@ -14,6 +14,7 @@
 struct allocator_entry {
 	const struct heap_function *function;
 	struct code_function code;
+	uint64_t usable_size; /* the address of the malloc_usable_size() for its blocks; or 0 */
 	bool may_throw; /* one of its names is an operator new */
 };
 

@@ -20,10 +20,19 @@
 
 #pragma GCC visibility push(hidden)
 
+/* An allocator's malloc_usable_size(). */
+typedef size_t usable_size_fn(void *block);
+
+/* For hook_call.kept: the call fills all that it was asked for. */
+#define KEPT_ALL SIZE_MAX
+
 struct hook_call {
 	struct frame_registers registers; /* inside our function that was called */
 	uint8_t function; /* its index in heap_functions[] */
 	bool nested; /* made by the allocator itself, and so not recorded */
+	usable_size_fn *usable_size; /* of the allocator that serves it; or NULL */
+	size_t kept; /* how many bytes at the start of its result hold contents */
+	size_t old_usable; /* of the block that it resizes, if that was needed; or 0 */
 };
 
 /* An operator new that is under way, and has not reached malloc() yet. */
@@ -40,6 +49,9 @@ struct agent_thread {
 	struct pending_new pending_new;
 	uintptr_t last_block; /* the complement of the last block that was counted */
 	size_t last_size; /* its size plus one */
+
+	uintptr_t counted_free; /* the complement of the block whose free is in the block counts */
+	uint32_t ignoring; /* calls of __lsan_disable() that are still in force */
 
 	uint64_t random;
 	uint64_t last_time;
@@ -88,7 +100,8 @@ struct release {
 };
 
 void record_allocation(const struct hook_call *call, const void *block, size_t size);
-void record_free(const void *block);
+void record_free(const void *block, usable_size_fn *usable_size);
+void record_ignored(const void *address);
 struct release record_release_begin(void);
 /* ABI_NOTHING if the call failed. */
 void record_release_end(struct release release, enum abi_kind kind, const void *start, size_t size);
@@ -98,7 +111,7 @@ void record_rss(void);
 void record_blind_spot(enum abi_blind_spot spot);
 
 /* For realloc() and the like. */
-struct release resize_begin(const struct hook_call *call, const void *old);
+struct release resize_begin(struct hook_call *call, const void *old);
 /* Ends the call too. */
 void resize_record(const struct hook_call *call, struct release release, const void *old,
 		   bool freed, void *block, size_t size);
@@ -107,10 +120,22 @@ void new_served(const struct hook_call *call, const void *block, size_t size);
 bool call_is_inside(const struct hook_call *call, uintptr_t outer);
 /* Clears the stack below the caller, where stale pointers would hide leaks from a scan. */
 void scrub_stack(void);
+/* Clears a new block up to its usable size, but for what the call has put there. */
+void scrub_block(const struct hook_call *call, const void *block, size_t size, size_t usable);
 /* If the tracer wants to, lets it look at the heap while that is still there. */
 void wait_at_exit(enum abi_exit_stage stage);
 /* To be called for a seccomp filter that does not allow ABI_COPY_CALL. */
 void forbid_copying(void);
+/* The same for ABI_PAGES_CALL. */
+void forbid_asking_for_pages(void);
+bool may_ask_for_pages(void);
+
+#ifdef AGENT_INJECTED
+/* block_counts.c counts the blocks whose sample_key() is below this. */
+extern _Atomic uint64_t counted_below;
+void block_counts_begin(void);
+void block_count(size_t usable, int change);
+#endif
 
 #pragma GCC visibility pop
 
@@ -123,6 +148,25 @@ INLINE uint64_t sample_key(const void *block)
 INLINE size_t sample_bucket(const void *block)
 {
 	return sample_key(block) >> (64 - SAMPLE_BUCKET_BITS);
+}
+
+#ifdef AGENT_INJECTED
+INLINE bool is_counted(const void *block)
+{
+	return unlikely(sample_key(block) <
+			atomic_load_explicit(&counted_below, memory_order_relaxed));
+}
+#else
+/* A launched program has no older blocks. */
+#define is_counted(block) false
+#define block_count(usable, change) ((void)0)
+#define block_counts_begin() ((void)0)
+#endif
+
+/* 0 if the allocator cannot tell. */
+INLINE size_t usable_size_of(usable_size_fn *usable_size, const void *block)
+{
+	return usable_size && block ? usable_size((void *)block) : 0;
 }
 
 /* Whether the tracer may know of this block. */
@@ -151,12 +195,17 @@ INLINE void call_enter(struct hook_call *call)
 		self.inside = call->registers.fp;
 }
 
-INLINE struct hook_call call_begin(uint8_t function)
+INLINE struct hook_call allocation_begin(uint8_t function, usable_size_fn *usable_size)
 {
-	struct hook_call call = { registers_here(), function };
+	struct hook_call call = { registers_here(), function, .usable_size = usable_size };
 
 	call_enter(&call);
 	return call;
+}
+
+INLINE struct hook_call call_begin(uint8_t function)
+{
+	return allocation_begin(function, NULL);
 }
 
 INLINE void scrub_if_scanned(void)
@@ -176,6 +225,8 @@ INLINE void count_allocation(const struct hook_call *call, const void *block, si
 	self.last_block = ~(uintptr_t)block;
 	self.last_size = size + 1;
 	self.deleting = 0; /* in case a signal handler has jumped out of a delete */
+	if (is_counted(block))
+		block_count(usable_size_of(call->usable_size, block), 1);
 	if (size < self.until_sample) {
 		self.until_sample -= size;
 	} else {
@@ -200,6 +251,8 @@ INLINE void *call_allocated(const struct hook_call *call, void *block, size_t si
 INLINE void *resize_end(const struct hook_call *call, struct release release, const void *old,
 			bool freed, void *block, size_t size)
 {
+	if (is_counted(old) && freed)
+		block_count(call->old_usable, -1);
 	if (!release.time)
 		return call_allocated(call, block, size);
 	resize_record(call, release, old, freed, block, size);
@@ -208,8 +261,14 @@ INLINE void *resize_end(const struct hook_call *call, struct release release, co
 }
 
 /* Comes before the real free, so that it is recorded before the address can be reused. */
-INLINE void count_free(const void *block)
+INLINE void count_free(const void *block, usable_size_fn *usable_size)
 {
+	/* A realloc() or an operator delete that calls free() has been counted itself. */
+	if (is_counted(block) && usable_size && !self.inside &&
+	    ~(uintptr_t)block != self.counted_free) {
+		block_count(usable_size_of(usable_size, block), -1);
+		self.counted_free = ~(uintptr_t)block;
+	}
 	if (~(uintptr_t)block != self.deleting && is_watched(block))
-		record_free(block);
+		record_free(block, usable_size);
 }

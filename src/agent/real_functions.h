@@ -33,6 +33,7 @@ struct real_functions {
 	void *(*memalign)(size_t alignment, size_t size);
 	void *(*valloc)(size_t size);
 	void *(*pvalloc)(size_t size);
+	usable_size_fn *usable_size; /* NULL unless it is from the same library as malloc() */
 	any_fn *mmap, *munmap, *mremap;
 	int (*find_object)(uintptr_t address, struct found_object *found); /* or NULL */
 	int (*clock_gettime)(clockid_t clock, struct timespec *time);

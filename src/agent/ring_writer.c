@@ -54,6 +54,7 @@ INLINE struct abi_area *enter(void)
 		self.interrupted = 0;
 		scrubbing = control->flags & ABI_WANTS_SCAN;
 		count_ring(area, self.ring = 0);
+		block_counts_begin();
 	}
 	return area;
 }
@@ -229,9 +230,30 @@ void record_blind_spot(enum abi_blind_spot spot)
 		atomic_fetch_or(&area->blind_spots, 1U << spot);
 }
 
+/* Of a function that is no standard one, we may have taken the wrong argument for the size. */
+INLINE size_t size_to_clear(const struct hook_call *call, size_t size, size_t usable)
+{
+	if (usable)
+		return usable;
+	return call->function <= HEAP_NEW_ARRAY ||
+			       heap_functions[call->function].action == HEAP_NEWS ?
+		       size :
+		       0;
+}
+
+void record_ignored(const void *address)
+{
+	struct abi_area *area = enter();
+
+	if (area)
+		publish(area, NULL,
+			(struct abi_record){ ABI_IGNORE, .address = (uintptr_t)address });
+}
+
 void record_allocation(const struct hook_call *call, const void *block, size_t size)
 {
 	struct abi_area *area = enter();
+	struct abi_record record = { ABI_ALLOC, .address = (uintptr_t)block, .size = size };
 
 	if (!area) {
 		if (tracing_over)
@@ -244,19 +266,31 @@ void record_allocation(const struct hook_call *call, const void *block, size_t s
 		sample_remember(block);
 	}
 	watch_rss(size);
-	publish(area, call,
-		(struct abi_record){ ABI_ALLOC, .address = (uintptr_t)block, .size = size });
+	if (control->flags & (ABI_WANTS_SCAN | ABI_WANTS_SIZES)) {
+		size_t usable = usable_size_of(call->usable_size, block);
+
+		if (control->flags & ABI_WANTS_SCAN)
+			scrub_block(call, block, size, size_to_clear(call, size, usable));
+		if (control->flags & ABI_WANTS_SIZES)
+			record.size_class = size_class_of(usable);
+	}
+	publish(area, call, record);
+	if (unlikely(self.ignoring))
+		record_ignored(block);
 }
 
-void record_free(const void *block)
+void record_free(const void *block, usable_size_fn *usable_size)
 {
 	struct abi_area *area = enter();
+	struct abi_record record = { ABI_FREE, .address = (uintptr_t)block };
 
 	/* What a look-up of ours frees, it has allocated unseen. */
 	if (!area || self.resolving)
 		return;
 	watch_rss(0);
-	publish(area, NULL, (struct abi_record){ ABI_FREE, .address = (uintptr_t)block });
+	if (control->flags & ABI_WANTS_SIZES && !sampling)
+		record.size_class = size_class_of(usable_size_of(usable_size, block));
+	publish(area, NULL, record);
 }
 
 void record_mapping(const struct hook_call *call, enum abi_kind kind, const void *start,
@@ -292,16 +326,21 @@ struct release record_release_begin(void)
 	return release;
 }
 
-void record_release_end(struct release release, enum abi_kind kind, const void *start, size_t size)
+static void publish_release(struct release release, struct abi_record record)
 {
 	struct abi_area *area = release.time ? enter() : NULL;
 
-	if (area && kind != ABI_NOTHING)
-		publish(area, NULL,
-			(struct abi_record){ kind, .time = release.time,
-					     .address = (uintptr_t)start, .size = size });
+	record.time = release.time;
+	if (area && record.kind != ABI_NOTHING)
+		publish(area, NULL, record);
 	if (release.in_flight) /* pairs with the tracer's load in before_flights() */
 		atomic_store_explicit(release.in_flight, 0, memory_order_release);
+}
+
+void record_release_end(struct release release, enum abi_kind kind, const void *start, size_t size)
+{
+	publish_release(release,
+			(struct abi_record){ kind, .address = (uintptr_t)start, .size = size });
 }
 
 /* A scan must know while the program's pointers are in a block that has had no record yet. */
@@ -313,7 +352,7 @@ static void count_resizing(int change)
 		atomic_fetch_add(&area->resizing, (uint32_t)change);
 }
 
-struct release resize_begin(const struct hook_call *call, const void *old)
+struct release resize_begin(struct hook_call *call, const void *old)
 {
 	struct release release = { 0 };
 
@@ -321,6 +360,13 @@ struct release resize_begin(const struct hook_call *call, const void *old)
 		release = record_release_begin();
 	if (release.time)
 		count_resizing(1);
+	if (old && !call->nested &&
+	    (is_counted(old) ||
+	     (release.time && control->flags & (ABI_WANTS_SCAN | ABI_WANTS_SIZES))))
+		call->old_usable = usable_size_of(call->usable_size, old);
+	/* The program may have used all of the old block, and not only what it asked for. */
+	if (old)
+		call->kept = call->old_usable ?: KEPT_ALL;
 	return release;
 }
 
@@ -329,7 +375,11 @@ void resize_record(const struct hook_call *call, struct release release, const v
 {
 	if (!freed && sampling)
 		sample_remember(old);
-	record_release_end(release, freed ? ABI_FREE : ABI_NOTHING, old, 0);
+	publish_release(release, (struct abi_record){
+					 freed ? ABI_FREE : ABI_NOTHING, .address = (uintptr_t)old,
+					 .size_class = control->flags & ABI_WANTS_SIZES ?
+							       size_class_of(call->old_usable) :
+							       0 });
 	call_allocated(call, block, size);
 	count_resizing(-1);
 }

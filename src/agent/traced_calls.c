@@ -8,25 +8,9 @@
 #include "raw_syscall.h"
 #include "util/base.h"
 
-/* More than the frames of an allocator and of the ring writer take up. */
-#define SCRUBBED_WORDS 128
-
 #ifndef MREMAP_DONTUNMAP
 #define MREMAP_DONTUNMAP 4
 #endif
-
-#if __has_attribute(zero_call_used_regs)
-__attribute__((zero_call_used_regs("all")))
-#endif
-__attribute__((noinline)) void
-scrub_stack(void)
-{
-	volatile uintptr_t words[SCRUBBED_WORDS];
-
-#pragma GCC unroll 16
-	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
-		words[i] = 0;
-}
 
 bool memory_may_be_copied(void)
 {
@@ -41,6 +25,21 @@ void forbid_copying(void)
 
 	if (area)
 		atomic_store(&area->may_copy, false);
+}
+
+bool may_ask_for_pages(void)
+{
+	const struct abi_area *area = atomic_load(&attachment->area);
+
+	return area && atomic_load(&area->may_ask_for_pages);
+}
+
+void forbid_asking_for_pages(void)
+{
+	struct abi_area *area = connection_area();
+
+	if (area)
+		atomic_store(&area->may_ask_for_pages, false);
 }
 
 __attribute__((noinline)) void wait_at_exit(enum abi_exit_stage stage)
@@ -72,6 +71,8 @@ void new_served(const struct hook_call *call, const void *block, size_t size)
 	pending->active = false;
 	if (!block)
 		return;
+	pending->call.usable_size = call->usable_size;
+	pending->call.kept = call->kept;
 	/* The runtime asks for a byte in place of none, and rounds up to the alignment. */
 	if (size >= pending->size && size - pending->size <= pending->alignment)
 		count_allocation(&pending->call, block, pending->size);
@@ -120,6 +121,8 @@ static uintptr_t trace_allocation(struct traced_call *call)
 	if (stores && old)
 		old = *place;
 	call_enter(&call->hook);
+	if (row->character || row == &heap_functions[HEAP_CALLOC])
+		call->hook.kept = KEPT_ALL;
 	release = resize_begin(&call->hook, old);
 	result = call_real(call);
 	if (stores) {
@@ -140,10 +143,10 @@ static uintptr_t trace_release(const struct traced_call *call)
 {
 	uintptr_t block = call->arguments[call->row->old], result;
 
-	count_free((void *)block);
+	count_free((void *)block, call->hook.usable_size);
 	self.deleting = ~block;
 	result = call_real(call);
-	self.deleting = 0;
+	self.deleting = self.counted_free = 0;
 	return result;
 }
 

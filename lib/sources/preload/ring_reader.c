@@ -19,6 +19,9 @@
 
 #define PERIOD (50 * MILLISECOND)
 #define RSS_PERIOD (10 * MILLISECOND)
+/* Block counts are delivered after one such part of the time so far, or sooner. */
+#define COUNT_PARTS 256
+#define MAX_COUNT_PERIOD (5 * SECOND)
 #define PREFETCH_DISTANCE 1024
 /* A writer gets its room back in steps of this size, and need not wait for the whole drain. */
 #define RELEASE_EVERY (ABI_RING_SIZE / 4)
@@ -46,6 +49,7 @@ static const struct meaning {
 	[ABI_MOVE_TO] = { EVENT_ALLOC, SPACE_MMAP, EVENT_REMAP },
 	[ABI_MOVE_FROM] = { EVENT_FREE, SPACE_MMAP, EVENT_REMAP },
 	[ABI_RSS] = { EVENT_RSS, SPACE_HEAP },
+	[ABI_IGNORE] = { EVENT_IGNORED, SPACE_HEAP },
 };
 
 int ring_reader_open(struct ring_reader *reader, const struct preload_options *options,
@@ -98,6 +102,7 @@ uint32_t ring_reader_flags(const struct ring_reader *reader)
 	       (options->wants_rss ? ABI_WANTS_RSS : 0) |
 	       (options->wants_comms ? ABI_WANTS_COMMS : 0) |
 	       (options->wants_scan ? ABI_WANTS_SCAN : 0) |
+	       (options->command ? 0 : ABI_WANTS_SIZES) |
 	       (options->wants_scan || options->waits_at_exit ? ABI_WAITS_AT_EXIT : 0);
 }
 
@@ -192,6 +197,7 @@ static int deliver(struct ring_reader *reader, const struct cursor *cursor, cons
 		.size = record->size,
 		.pid = (uint32_t)client->pid,
 		.tid = record->tid,
+		.size_class = (uint8_t)record->size_class,
 	};
 
 	if (record->kind == ABI_RSS)
@@ -430,6 +436,61 @@ static int report_polled_rss(struct ring_reader *reader, const struct sink *sink
 	return sink_take(sink, &(struct event){ reader->drained, EVENT_RSS, .size = reader->rss });
 }
 
+static struct event event_of(const struct client *client, enum event_kind kind, uint64_t time)
+{
+	return (struct event){ time, (uint8_t)kind, .space = space_id(SPACE_HEAP, client->serial),
+			       .pid = (uint32_t)client->pid };
+}
+
+static int report_block_counts(struct client *client, uint64_t time, const struct sink *sink)
+{
+	struct event event = event_of(client, EVENT_BLOCK_COUNT, time);
+	int err = 0;
+
+	event.address = atomic_load(&client->area->count_interval);
+	for (uint8_t i = 1; event.address && i < SIZE_CLASSES && !err; i++) {
+		int64_t count = atomic_load(&client->area->block_counts[i]);
+
+		event.size_class = i;
+		event.size = (uint64_t)count - (uint64_t)client->block_counts[i];
+		client->block_counts[i] = count;
+		err = event.size ? sink_take(sink, &event) : 0;
+	}
+	return err;
+}
+
+static bool block_counts_are_due(struct ring_reader *reader, uint64_t now)
+{
+	uint64_t period =
+		MIN((now - reader->source.origin.started) / COUNT_PARTS, MAX_COUNT_PERIOD);
+
+	if (!reader->options.sample_interval || now - reader->counts_time < period)
+		return false;
+	reader->counts_time = now;
+	return true;
+}
+
+static int report_exiting(struct client *client, uint64_t time, const struct sink *sink)
+{
+	struct event event = event_of(client, EVENT_EXITING, time);
+	bool was_told = client->told_of_exit;
+
+	client->told_of_exit = atomic_load(&client->area->exiting) != 0;
+	return client->told_of_exit && !was_told ? sink_take(sink, &event) : 0;
+}
+
+static int report_client(struct ring_reader *reader, struct client *client, uint64_t since,
+			 bool counts, const struct sink *sink)
+{
+	int err = report_loss(reader, client, since, sink);
+
+	if (!err && counts)
+		err = report_block_counts(client, reader->drained, sink);
+	if (!err)
+		err = report_exiting(client, reader->drained, sink);
+	return err ?: client_report(reader, client, sink);
+}
+
 int ring_reader_drain(struct ring_reader *reader, bool patient, const struct sink *sink)
 {
 	bool polled = poll_rss(reader);
@@ -437,13 +498,11 @@ int ring_reader_drain(struct ring_reader *reader, bool patient, const struct sin
 	uint64_t limit = patient && !polled ? before_flights(reader, now) : now;
 	ssize_t count = read_heads(reader);
 	int err = count > 0 ? merge_rings(reader, (size_t)count, limit, sink) : (int)count;
+	bool counts = block_counts_are_due(reader, now);
 	struct client *client;
 
 	reader->drained = limit;
-	TAILQ_FOREACH(client, &reader->clients, link) {
-		err = err					       ?:
-			      report_loss(reader, client, since, sink) ?:
-			      client_report(reader, client, sink);
-	}
+	TAILQ_FOREACH(client, &reader->clients, link)
+		err = err ?: report_client(reader, client, since, counts, sink);
 	return err || !polled ? err : report_polled_rss(reader, sink);
 }

@@ -29,6 +29,8 @@ struct client {
 	uint32_t lost_allocations, lost_frees;
 	uint32_t blind_spots; /* those that have been reported */
 	uint64_t rss, polled_rss;
+	int64_t block_counts[SIZE_CLASSES]; /* as they have been delivered */
+	bool told_of_exit; /* of its present wait there */
 	bool damaged, damage_reported;
 	char name[256]; /* of its program, for messages */
 	char *arguments; /* until they have been delivered; or NULL */
@@ -49,6 +51,7 @@ struct ring_reader {
 	const struct live_view *live; /* or NULL */
 	uint64_t drained; /* events have been delivered up to here */
 	uint64_t rss, rss_time;
+	uint64_t counts_time; /* when block counts were last delivered */
 
 	struct merge merge;
 	struct cursor *cursors;

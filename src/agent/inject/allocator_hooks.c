@@ -15,6 +15,11 @@ INLINE any_fn *real_of(const struct inject_thunk *thunk)
 	return (any_fn *)(uintptr_t)thunk->trampoline;
 }
 
+INLINE usable_size_fn *usable_size_for(const struct inject_thunk *thunk)
+{
+	return (usable_size_fn *)thunk->usable_size;
+}
+
 static void count_loss(bool frees)
 {
 	struct abi_area *area = connection_area();
@@ -61,10 +66,16 @@ static __attribute__((noinline)) uintptr_t malloc_slowly(uintptr_t a, uintptr_t 
 
 	if (!slot)
 		return real_of(thunk)(a, b, c, d, e, 0);
-	call = call_begin(thunk->function);
+	call = allocation_begin(thunk->function, usable_size_for(thunk));
 	block = call_allocated(&call, (void *)real_of(thunk)(a, b, c, d, e, 0), a);
 	slot_leave(slot);
 	return (uintptr_t)block;
+}
+
+static __attribute__((noinline, cold)) void count_new_block(const struct inject_thunk *thunk,
+							    uintptr_t block)
+{
+	block_count(usable_size_of(usable_size_for(thunk), (void *)block), 1);
 }
 
 static __attribute__((noinline)) uintptr_t call_inside(uintptr_t a, uintptr_t b, uintptr_t c,
@@ -76,6 +87,8 @@ static __attribute__((noinline)) uintptr_t call_inside(uintptr_t a, uintptr_t b,
 	slot_enter(slot);
 	slot->state.inside = (uintptr_t)__builtin_frame_address(0);
 	result = real_of(thunk)(a, b, c, d, 0, 0);
+	if (is_counted((void *)result))
+		count_new_block(thunk, result);
 	slot->state.inside = 0;
 	slot_leave(slot);
 	return result;
@@ -101,7 +114,8 @@ INLINE bool may_be_recorded(uintptr_t block)
 		return false;
 	if (unlikely(!atomic_load_explicit(&sampling, memory_order_relaxed)))
 		return true;
-	return atomic_load_explicit(&sample_counts[sample_bucket((void *)block)],
+	return is_counted((void *)block) ||
+	       atomic_load_explicit(&sample_counts[sample_bucket((void *)block)],
 				    memory_order_relaxed);
 }
 
@@ -126,11 +140,10 @@ static __attribute__((noinline)) uintptr_t free_slowly(uintptr_t a, uintptr_t b,
 
 	if (!slot)
 		return real_of(thunk)(a, b, c, d, e, 0);
-	if (~a != slot->state.deleting && is_watched((void *)a))
-		record_free((void *)a);
+	count_free((void *)a, usable_size_for(thunk));
 	slot->state.deleting = ~a;
 	result = real_of(thunk)(a, b, c, d, e, 0);
-	slot->state.deleting = 0;
+	slot->state.deleting = slot->state.counted_free = 0;
 	slot_leave(slot);
 	return result;
 }
@@ -149,7 +162,8 @@ static __attribute__((noinline)) uintptr_t any_slowly(uintptr_t a, uintptr_t b, 
 						      uintptr_t d, uintptr_t e,
 						      const struct inject_thunk *thunk)
 {
-	struct traced_call call = { { registers_here(), thunk->function },
+	struct traced_call call = { { registers_here(), thunk->function,
+				      .usable_size = usable_size_for(thunk) },
 				    &heap_functions[thunk->function],
 				    real_of(thunk),
 				    { 0, a, b, c, d, e } };
@@ -159,6 +173,7 @@ static __attribute__((noinline)) uintptr_t any_slowly(uintptr_t a, uintptr_t b, 
 	if (!slot)
 		return call.real(a, b, c, d, e, 0);
 	result = trace_call(&call);
+	scrub_if_scanned();
 	slot_leave(slot);
 	/* A scan would find the old block here. */
 	*(volatile uintptr_t *)&call.arguments[call.row->old] = 0;
@@ -261,7 +276,8 @@ const void *hook_allocator(struct saved_registers *saved)
 {
 	const uintptr_t *given = saved->arguments;
 	const struct heap_function *row = &heap_functions[saved->thunk->function];
-	struct traced_call call = { { registers_here(), saved->thunk->function },
+	struct traced_call call = { { registers_here(), saved->thunk->function,
+				      .usable_size = usable_size_for(saved->thunk) },
 				    row,
 				    real_of(saved->thunk),
 				    { 0, given[0], given[1], given[2], given[3], given[4],
@@ -280,6 +296,7 @@ const void *hook_allocator(struct saved_registers *saved)
 	if (heap_function_maps(row))
 		note_mapping(&call, saved->return_address);
 	result = trace_call(&call);
+	scrub_if_scanned();
 	slot_leave(slot);
 	*(volatile uintptr_t *)&call.arguments[row->old] = 0;
 	if (row->action != HEAP_FREES && row->action != HEAP_DELETES &&

@@ -4,7 +4,8 @@
 INJECTED_AGENT := $(BUILD)/src/agent/inject/agent.elf
 INJECTED_SOURCES := $(wildcard src/agent/inject/*.c) lib/code/allocator_api.c \
 	lib/code/seccomp_filter.c \
-	$(addprefix src/agent/,ring_writer.c sampler.c self_unwind.c eh_frame.c safe_read.c traced_calls.c)
+	$(addprefix src/agent/,ring_writer.c sampler.c scrub.c self_unwind.c eh_frame.c safe_read.c \
+		traced_calls.c)
 INJECTED_OBJECTS := $(patsubst %.c,$(BUILD)/src/agent/inject/objects/%.o,$(INJECTED_SOURCES))
 INJECTED_CFLAGS := -O2 -DAGENT_INJECTED -U_FORTIFY_SOURCE -march=x86-64 -mprfchw -fPIE \
 	-fvisibility=hidden -fno-stack-protector -fcf-protection=none -fno-tree-vectorize \

@@ -18,7 +18,7 @@ EXPORT void *malloc(size_t size)
 
 	if (!real_ready())
 		return early_alloc(size);
-	call = call_begin(HEAP_MALLOC);
+	call = allocation_begin(HEAP_MALLOC, real.usable_size);
 	return call_allocated(&call, real.malloc(size), size);
 }
 
@@ -26,7 +26,7 @@ EXPORT void free(void *ptr)
 {
 	if (unlikely(is_early(ptr)) || !real_ready())
 		return;
-	count_free(ptr);
+	count_free(ptr, NULL);
 	real.free(ptr);
 }
 
@@ -37,7 +37,8 @@ EXPORT void *calloc(size_t count, size_t size)
 
 	if (!real_ready())
 		return __builtin_mul_overflow(count, size, &total) ? NULL : early_alloc(total);
-	call = call_begin(HEAP_CALLOC);
+	call = allocation_begin(HEAP_CALLOC, real.usable_size);
+	call.kept = KEPT_ALL;
 	if (unlikely(module_holds(&loader_module, (uintptr_t)__builtin_return_address(0))))
 		modules_review();
 	return call_allocated(&call, real.calloc(count, size), count * size);
@@ -61,7 +62,7 @@ EXPORT void *realloc(void *old, size_t size)
 
 	if (unlikely(is_early(old)) || !real_ready())
 		return move_early(old, size);
-	call = call_begin(HEAP_REALLOC);
+	call = allocation_begin(HEAP_REALLOC, real.usable_size);
 	release = resize_begin(&call, old);
 	block = real.realloc(old, size);
 	return resize_end(&call, release, old, block || !size, block, size);
@@ -75,7 +76,7 @@ EXPORT void *reallocarray(void *old, size_t count, size_t size)
 
 	if (!real_ready())
 		return NULL;
-	call = call_begin(HEAP_REALLOCARRAY);
+	call = allocation_begin(HEAP_REALLOCARRAY, real.usable_size);
 	release = resize_begin(&call, old);
 	block = real.reallocarray(old, count, size);
 	return resize_end(&call, release, old, block || !count || !size, block, count * size);
@@ -83,7 +84,7 @@ EXPORT void *reallocarray(void *old, size_t count, size_t size)
 
 EXPORT int posix_memalign(void **block, size_t alignment, size_t size)
 {
-	struct hook_call call = call_begin(HEAP_POSIX_MEMALIGN);
+	struct hook_call call = allocation_begin(HEAP_POSIX_MEMALIGN, real.usable_size);
 	int failure = real_ready() ? real.posix_memalign(block, alignment, size) : ENOMEM;
 
 	call_allocated(&call, failure ? NULL : *block, size);
@@ -92,7 +93,7 @@ EXPORT int posix_memalign(void **block, size_t alignment, size_t size)
 
 EXPORT void *aligned_alloc(size_t alignment, size_t size)
 {
-	struct hook_call call = call_begin(HEAP_ALIGNED_ALLOC);
+	struct hook_call call = allocation_begin(HEAP_ALIGNED_ALLOC, real.usable_size);
 
 	return call_allocated(&call, real_ready() ? real.aligned_alloc(alignment, size) : NULL,
 			      size);
@@ -100,7 +101,7 @@ EXPORT void *aligned_alloc(size_t alignment, size_t size)
 
 EXPORT void *memalign(size_t alignment, size_t size)
 {
-	struct hook_call call = call_begin(HEAP_MEMALIGN);
+	struct hook_call call = allocation_begin(HEAP_MEMALIGN, real.usable_size);
 
 	return call_allocated(&call, real_ready() ? real.memalign(alignment, size) : NULL, size);
 }

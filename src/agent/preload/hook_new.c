@@ -6,6 +6,7 @@
  */
 #include <stdlib.h>
 
+#include "agent/loaded_objects.h"
 #include "agent/real_functions.h"
 #include "agent/traced_calls.h"
 #include "util/base.h"
@@ -100,6 +101,8 @@ INLINE void *trace_new(enum form form, uint8_t function, bool aligned, size_t si
 {
 	struct hook_call call = { registers_here(), function };
 
+	if (module_holds(&allocator_module, (uintptr_t)real_form(form)))
+		call.usable_size = real.usable_size;
 	if (!new_begin(&call, size, aligned ? second : 1))
 		return call_new(form, size, second, third, aligned);
 	return new_end(&call, call_new(form, size, second, third, aligned), size);
@@ -109,7 +112,7 @@ INLINE void trace_delete(enum form form, void *block, size_t second, size_t thir
 {
 	delete_fn *function = (delete_fn *)real_form(form);
 
-	count_free(block);
+	count_free(block, NULL);
 	self.deleting = ~(uintptr_t)block;
 	if (function)
 		function(block, second, third);

@@ -55,6 +55,21 @@ void *real_cached(void *_Atomic *cache, const char *name)
 	return symbol;
 }
 
+/* A library may replace only some of the functions, and then blocks come from two allocators. */
+static usable_size_fn *find_usable_size(void)
+{
+	void *function = libc_dlsym(RTLD_NEXT, "malloc_usable_size");
+	const void *allocators[] = { function,		 real.calloc,
+				     real.realloc,	 real.posix_memalign,
+				     real.aligned_alloc, real.memalign };
+
+	for (size_t i = 0; i < ARRAY_SIZE(allocators); i++) {
+		if (!module_holds(&allocator_module, (uintptr_t)allocators[i]))
+			return NULL;
+	}
+	return (usable_size_fn *)function;
+}
+
 bool real_resolve(void)
 {
 	int saved_errno = errno;
@@ -81,6 +96,7 @@ bool real_resolve(void)
 		(__typeof__(real.clock_gettime))dlvsym(RTLD_NEXT, "clock_gettime", "GLIBC_2.17");
 	real.find_object = (__typeof__(real.find_object))libc_dlsym(RTLD_NEXT, "_dl_find_object");
 	modules_locate();
+	real.usable_size = find_usable_size();
 	/* A look-up that has failed here must not be what the program's dlerror() reports. */
 	while (dlerror())
 		;

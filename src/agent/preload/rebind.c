@@ -40,6 +40,7 @@
 
 static struct binding {
 	const struct heap_function *row;
+	usable_size_fn *usable_size;
 	any_fn *_Atomic real; /* set last */
 } bindings[STUBS];
 static _Atomic uint32_t binding_count;
@@ -63,10 +64,15 @@ struct rebinding {
 
 static __attribute__((noinline)) uintptr_t call_bound(struct traced_call *call, size_t index)
 {
+	uintptr_t result;
+
 	call->row = bindings[index].row;
 	call->real = bindings[index].real;
 	call->hook.function = (uint8_t)(call->row - heap_functions);
-	return trace_call(call);
+	call->hook.usable_size = bindings[index].usable_size;
+	result = trace_call(call);
+	scrub_if_scanned();
+	return result;
 }
 
 #define DEFINE_STUB(index)                                                                \
@@ -84,7 +90,8 @@ EACH_STUB(DEFINE_STUB)
 static any_fn *const stubs[STUBS] = { EACH_STUB(AS_STUB) };
 
 /* NULL if they have run out. */
-static any_fn *stub_for(const struct heap_function *row, any_fn *function)
+static any_fn *stub_for(const struct heap_function *row, any_fn *function,
+			usable_size_fn *usable_size)
 {
 	uint32_t index = atomic_load(&binding_count);
 
@@ -95,6 +102,7 @@ static any_fn *stub_for(const struct heap_function *row, any_fn *function)
 	if (index >= STUBS || (index = atomic_fetch_add(&binding_count, 1)) >= STUBS)
 		return NULL;
 	bindings[index].row = row;
+	bindings[index].usable_size = usable_size;
 	bindings[index].real = function;
 	return stubs[index];
 }
@@ -233,7 +241,7 @@ bool rebind_knows(const char *name)
 void *rebind_function(const char *name, void *function)
 {
 	struct heap_symbol symbol = symbol_of(name);
-	uintptr_t address = (uintptr_t)function;
+	uintptr_t address = (uintptr_t)function, usable_size;
 	any_fn *stub;
 
 	/* The executable calls its own functions directly, so we would see only some of the calls.
@@ -243,7 +251,9 @@ void *rebind_function(const char *name, void *function)
 	    !module_defines(address, symbol.malloc_name) ||
 	    (symbol.function->action == HEAP_COPIES && module_holds(&libc_module, address)))
 		return function;
-	stub = stub_for(symbol.function, (any_fn *)function);
+	usable_size = definition_in(address, heap_usable_size_name(symbol.malloc_name));
+	stub = stub_for(symbol.function, (any_fn *)function,
+			usable_size > 1 ? (usable_size_fn *)usable_size : NULL);
 	if (!stub)
 		record_blind_spot(ABI_NOT_REBOUND);
 	return stub ? (void *)stub : function;

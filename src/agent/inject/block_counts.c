@@ -1,0 +1,60 @@
+/*
+ * Under sampling, counts by size class how many blocks the heap gains, whether or not they are
+ * sampled, and whether or not they are older than the run.
+ *
+ * To ask for the size of every block would cost too much. So only the blocks at some addresses are
+ * counted, as they come and as they go. A short-lived block then cancels out exactly, and so does
+ * one that takes the place of another. The busier the process, the fewer addresses are counted.
+ */
+#include "agent/connection.h"
+#include "agent/timestamp.h"
+#include "injected.h"
+#include "util/base.h"
+
+/* More counted calls than this in a second halve the addresses. */
+#define CALLS_A_SECOND 50000
+#define CALLS_BETWEEN_CHECKS 32768
+/* One address stands for at most so many, and for one in each of these bytes between samples. */
+#define MAX_INTERVAL 128
+#define BYTES_PER_ADDRESS 4096
+
+_Atomic uint64_t counted_below;
+static _Atomic uint32_t calls;
+static _Atomic uint64_t last_check;
+
+void block_counts_begin(void)
+{
+	uint64_t none = 0;
+
+	if (control->sample_interval && control->flags & ABI_WANTS_SIZES &&
+	    atomic_compare_exchange_strong(&counted_below, &none, UINT64_MAX))
+		last_check = timestamp_now();
+}
+
+static void adapt(uint64_t below, uint64_t interval)
+{
+	uint64_t now = timestamp_now(), taken = now - atomic_exchange(&last_check, now);
+	uint64_t most = MIN(control->sample_interval / BYTES_PER_ADDRESS, MAX_INTERVAL);
+
+	for (; taken < CALLS_BETWEEN_CHECKS * SECOND / CALLS_A_SECOND && 2 * interval <= most;
+	     interval *= 2, taken *= 2)
+		below /= 2;
+	atomic_store(&counted_below, below);
+}
+
+void block_count(size_t usable, int change)
+{
+	uint64_t below = atomic_load_explicit(&counted_below, memory_order_relaxed);
+	struct abi_area *area = below && usable ? connection_area() : NULL;
+	uint32_t interval;
+
+	if (!area)
+		return;
+	interval = 1U << __builtin_clzll(below);
+	atomic_fetch_add_explicit(&area->block_counts[size_class_of(usable)],
+				  (int64_t)interval * change, memory_order_relaxed);
+	if (unlikely(atomic_load_explicit(&area->count_interval, memory_order_relaxed) < interval))
+		atomic_store(&area->count_interval, interval);
+	if (unlikely(!((atomic_fetch_add(&calls, 1) + 1) % CALLS_BETWEEN_CHECKS)))
+		adapt(below, interval);
+}
