@@ -1,8 +1,8 @@
 """The caches of libc, libstdc++ and Rust fail no gate, and what they hand out is the user's."""
 import pytest
 
-from support import leaks
-from support.engines import INJECT, PRELOAD, only_x86_64
+from support import harness, leaks
+from support.engines import INJECT, PRELOAD, each_attaching, only_x86_64
 from support.harness import workload
 
 GATE = ("--fail-over", 0)
@@ -29,3 +29,23 @@ def test_a_static_programs_caches_are_known_by_their_names():
     static = workload("runtime-static.c", "-static")
     INJECT.run(*GATE, "--", static)
     assert leaks.total(INJECT.run(*GATE, "--", static, "lost", status=23).stdout) == (5, 1)
+
+
+def attach(engine, *arguments, options=(), status=0):
+    """Traces all of the work of a process that has used its runtime before."""
+    puppet = harness.Puppet(program(), "wait", *arguments)
+    puppet.order("start")
+    run = engine.start(*GATE, *options, "-p", puppet.pid)
+    puppet.order("work")
+    return run.stop(status).stdout
+
+
+@each_attaching
+def test_caches_that_hang_from_older_blocks_pass_the_gate(engine):
+    attach(engine)
+
+
+@each_attaching
+@pytest.mark.parametrize("function", ["getaddrinfo", "iconv_open", "locale"])
+def test_older_blocks_hide_no_lost_result(engine, function):
+    assert "lose_result" in attach(engine, function, status=23)

@@ -172,6 +172,7 @@ int main(int argc, char **argv)
 	if (waits) {
 		/* What comes later hangs from these blocks, which are older than the trace. */
 		getpwuid(0);
+		setenv("OLDER", "1", 1);
 		iconv_close(iconv_open("UTF-32", "ISO-8859-5"));
 		await_order(), answer();
 		await_order();

@@ -3,6 +3,9 @@
  * it has handed to its caller, as strdup() and getaddrinfo() do, it no longer points to. Streams
  * are the exception: libc lists them all, but closing them is up to the program.
  *
+ * A cache may hang from a block that we do not know: one that was not sampled, that is older than
+ * the trace, or that a parent allocated. The search goes through such a block if it is glibc's.
+ *
  * Rust's standard library is linked into the program, so its globals are known by their symbols.
  * So are std::cout and its like, which the linker moves from their library into the program.
  */
@@ -17,6 +20,7 @@
 #include "glibc_arena.h"
 #include "glibc_threads.h"
 #include "symbols/demangle.h"
+#include "symbols/maps_file.h"
 #include "util/array.h"
 #include "util/base.h"
 #include "util/str.h"
@@ -27,11 +31,17 @@
 /* These keep the search short, whatever the process holds. */
 #define MAX_VISITS 16384
 #define MAX_READ_PER_BLOCK (16 * KIB)
+#define MAX_UNTRACED_VISITS 4096
+#define MAX_READ_PER_UNTRACED (4 * KIB)
 /* A stack with more blocks than this is no cache: setenv() leaks in this way. */
 #define MAX_HELD_BLOCKS 100
 /* The flags at the start of a FILE have this in their upper half. Its buffer pointers follow. */
 #define STREAM_MAGIC 0xfbad
 #define STREAM_BUFFER_WORDS 11
+/* The size of a chunk of glibc's is in the word before its block, with flags in the low bits. */
+#define CHUNK_ALIGNMENT (2 * WORD)
+#define CHUNK_PREVIOUS_IN_USE 1
+#define CHUNK_MAPPED 2
 /* A thread's table of thread-local blocks has the program's at this offset. */
 #define DTV_PROGRAM_ENTRY (2 * WORD)
 
@@ -59,6 +69,8 @@ struct runtime_search {
 	struct range_list queue;
 	size_t done; /* of the queue */
 	struct hashmap seen; /* addresses of blocks */
+	struct range_list arenas, heaps; /* of glibc's allocator; none if it is not in use */
+	struct hashmap untraced; /* addresses of the other blocks that have been visited */
 	struct hashmap stacks; /* of struct stack_holding */
 	struct held_block *blocks;
 	size_t block_count, block_capacity;
@@ -130,6 +142,81 @@ static struct stack_holding *holding_of(struct runtime_search *search, const str
 	return holding;
 }
 
+static int note_heaps(void *context, const struct mapping *mapping, const char *access)
+{
+	struct runtime_search *search = context;
+	uint64_t start = mapping->start, end;
+
+	if (!strcmp(mapping->path, "[heap]"))
+		return range_list_add(&search->heaps, start, mapping->end);
+	if (mapping->inode || access[1] != 'w')
+		return 0;
+	/* A full heap shares its mapping with the next one. */
+	for (start = roundup(start, GLIBC_HEAP_ALIGNMENT); start < mapping->end;
+	     start += GLIBC_HEAP_ALIGNMENT) {
+		end = glibc_find_heap(&search->memory, &search->arenas, start);
+		if (!end)
+			break;
+		if (range_list_add(&search->heaps, start, end))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static int find_heaps(struct runtime_search *search)
+{
+	int err = glibc_find_arenas(&search->memory, search->files, &search->arenas);
+
+	if (!err && search->arenas.count)
+		err = maps_file_visit(search->tid, note_heaps, search);
+	return err == -ENOMEM ? err : 0;
+}
+
+/* The size of the chunk of a block, if its header is sound and it ends within the heap; or 0. */
+static uint64_t chunk_size(struct runtime_search *search, struct address_range heap, uint64_t block,
+			   uint64_t *header)
+{
+	uint64_t size;
+
+	if (!read_word(search, block - WORD, header) || *header & (CHUNK_MAPPED | WORD))
+		return 0;
+	size = *header & -CHUNK_ALIGNMENT;
+	return size <= heap.end - (block - CHUNK_ALIGNMENT) ? size : 0;
+}
+
+/* The size of the block that starts there, if the next chunk says that it is in use; or 0. */
+static uint64_t untraced_size(struct runtime_search *search, uint64_t block)
+{
+	for (size_t i = 0; block % CHUNK_ALIGNMENT == 0 && i < search->heaps.count; i++) {
+		struct address_range heap = search->heaps.ranges[i];
+		uint64_t header, size;
+
+		if (!range_holds(heap, block - CHUNK_ALIGNMENT))
+			continue;
+		size = chunk_size(search, heap, block, &header);
+		if (size > CHUNK_ALIGNMENT && block + size <= heap.end &&
+		    chunk_size(search, heap, block + size, &header) &&
+		    header & CHUNK_PREVIOUS_IN_USE)
+			return size - WORD;
+	}
+	return 0;
+}
+
+static void follow_untraced(struct runtime_search *search, uint64_t pointer)
+{
+	uint64_t size, first;
+
+	if (search->untraced.count >= MAX_UNTRACED_VISITS ||
+	    hashmap_get(&search->untraced, pointer))
+		return;
+	size = untraced_size(search, pointer);
+	if (!size || (read_word(search, pointer, &first) && is_stream(first)))
+		return;
+	if (hashmap_put(&search->untraced, pointer, search))
+		search->err = -ENOMEM;
+	enqueue(search, pointer, pointer + MIN(size, MAX_READ_PER_UNTRACED));
+}
+
 /* A buffer holds data, and whatever was in its memory before: nothing of the runtime's. */
 static void follow(struct runtime_search *search, uint64_t pointer, bool is_buffer)
 {
@@ -138,8 +225,11 @@ static void follow(struct runtime_search *search, uint64_t pointer, bool is_buff
 	struct object object;
 	uint64_t first;
 
-	if (!search->live->find(search->live, search->space, pointer, &object))
+	if (!search->live->find(search->live, search->space, pointer, &object)) {
+		if (!is_buffer)
+			follow_untraced(search, pointer);
 		return;
+	}
 	holding = holding_of(search, object.stack);
 	if (!holding || object.uncertainty ||
 	    glibc_is_next_chunk(object.address, object.size, pointer))
@@ -309,6 +399,7 @@ int runtime_scan(const struct process_files *files, pid_t tid, const struct live
 {
 	struct runtime_search search = { files, NULL, tid, live, space, { read_page, &search } };
 
+	search.err = find_heaps(&search);
 	for (const struct process_file *in = files->files; in < files->files + files->count; in++) {
 		if (in->file->role == FILE_LIBC || in->file->role == FILE_RUNTIME)
 			enqueue_globals(&search, in);
@@ -328,6 +419,9 @@ int runtime_scan(const struct process_files *files, pid_t tid, const struct live
 	}
 	hashmap_clear(&search.stacks, free);
 	hashmap_clear(&search.seen, NULL);
+	hashmap_clear(&search.untraced, NULL);
+	free(search.arenas.ranges);
+	free(search.heaps.ranges);
 	free(search.queue.ranges);
 	free(search.blocks);
 	return search.err;
