@@ -35,6 +35,11 @@ def test_the_kernel_holds_a_signal_stack_until_it_is_replaced():
     assert_loses(launched(PRELOAD, layouts(), "signal-stacks"), 1)
 
 
+@each_engine
+def test_the_stack_that_a_thread_exits_on_is_live(engine):
+    assert_loses(launched(engine, layouts(), "exit-on-signal-stack"), 0)
+
+
 @pytest.mark.parametrize("case", ["dead-frame", "own-stack"])
 def test_a_threads_stack_is_dead_below_it_and_no_further(case):
     assert_loses(launched(PRELOAD, layouts(), case), 50)
@@ -67,9 +72,10 @@ def test_a_pointer_past_a_buffer_keeps_nothing():
     assert_loses(launched(PRELOAD, layouts(), "cursor"), 1)
 
 
-@pytest.mark.parametrize("case", ["cached", "cached-by-thread", "cached-by-ended-thread"])
+@pytest.mark.parametrize("case", ["cached", "cached-by-thread", "cached-by-ended-thread",
+                                  "freed-tables"])
 @pytest.mark.parametrize("flags", [linking("jemalloc"), LINKED_IN], ids=["library", "linked-in"])
-def test_jemallocs_caches_hide_nothing(case, flags):
+def test_jemallocs_caches_and_freed_blocks_hide_nothing(case, flags):
     engine = engines.INJECT if engines.HAS_INJECT else UPROBE
     assert_loses(launched(engine, workload("scan-layouts.c", *flags), case), 50)
 

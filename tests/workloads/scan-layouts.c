@@ -251,6 +251,15 @@ static void signal_stacks(void)
 	scrub();
 }
 
+static void exit_on_signal_stack(void)
+{
+	struct sigaction action = { .sa_handler = finish_in_handler, .sa_flags = SA_ONSTACK };
+
+	give_to_kernel(hold_block);
+	check(!sigaction(SIGUSR1, &action, NULL));
+	be_interrupted();
+}
+
 /* Headers with nothing after them, each of a size of its own. */
 static void headers(void)
 {
@@ -277,6 +286,20 @@ static void neighbours(void)
 	}
 	for (int i = 0; i < COUNT; i++)
 		free(held[i]);
+	scrub();
+}
+
+/* The freed tables fill pages of their own, and still have every pointer in them. */
+static void freed_tables(void)
+{
+	for (int i = 0; i < COUNT; i++) {
+		void **table = held[i] = hold_block(PAGE);
+
+		table[100] = lose_block(100);
+	}
+	for (int i = 0; i < COUNT; i++)
+		free(held[i]);
+	held[0] = hold_block(100);
 	scrub();
 }
 
@@ -388,8 +411,10 @@ static const struct {
 	{ "own-stack", own_stack },
 	{ "interrupted", interrupted },
 	{ "signal-stacks", signal_stacks },
+	{ "exit-on-signal-stack", exit_on_signal_stack },
 	{ "headers", headers },
 	{ "neighbours", neighbours },
+	{ "freed-tables", freed_tables },
 	{ "cursor", cursor },
 	{ "lookalikes", lookalikes },
 	{ "strange-jemalloc", strange_jemalloc },

@@ -126,7 +126,7 @@ static bool unwind_frame(const struct memory *memory, Dwarf_Frame *frame, uint64
 	return known;
 }
 
-/* The callee-saved registers take the place of all general ones. */
+/* The stack pointer and the callee-saved registers take the place of all general ones. */
 static void return_to(struct memory_snapshot *copy, struct thread_regs *thread,
 		      const uint64_t *registers)
 {
@@ -135,7 +135,7 @@ static void return_to(struct memory_snapshot *copy, struct thread_regs *thread,
 	memory_snapshot_blank(copy, thread->stack_pointer - RED_ZONE, registers[STACK_POINTER]);
 	memset(thread->bytes, 0, sizeof(struct user_regs_struct));
 	for (int i = 0; i < REGISTERS; i++) {
-		if (CALLEE_SAVED >> i & 1)
+		if (CALLEE_SAVED >> i & 1 || i == STACK_POINTER)
 			next = mempcpy(next, &registers[i], sizeof(*registers));
 	}
 }

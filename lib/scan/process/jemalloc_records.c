@@ -410,7 +410,7 @@ static int blank_free_extents(struct jemalloc_survey *survey)
 }
 
 int jemalloc_records_blank(struct process_heap *heap, const struct marker *marker,
-			   bool has_foreign_blocks)
+			   bool has_foreign_blocks, bool *retains)
 {
 	struct jemalloc_survey survey = { heap, marker, memory_snapshot_memory(&heap->copy) };
 	int err = find_base_blocks(&survey);
@@ -426,6 +426,7 @@ int jemalloc_records_blank(struct process_heap *heap, const struct marker *marke
 	if (has_foreign_blocks && (!survey.bases.count || survey.has_unknown_base) &&
 	    allocator_is_loaded(&heap->files, "jemalloc"))
 		heap->doubt = UNKNOWN_LAYOUT;
+	*retains = survey.retains;
 	free(survey.active.ranges);
 	free(survey.unused.ranges);
 	free(survey.bases.ranges);

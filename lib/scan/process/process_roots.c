@@ -38,6 +38,7 @@ struct region_blocks {
 	size_t count;
 	bool is_heap; /* what has been freed in it is still the allocator's */
 	bool has_headers; /* glibc's, which give the exact slack of every block */
+	bool has_foreign_blocks; /* that are not glibc's */
 };
 
 struct root_scan {
@@ -50,7 +51,7 @@ struct root_scan {
 	struct region_blocks *areas;
 	size_t area_count;
 	struct range_list arenas; /* glibc's */
-	bool has_foreign_blocks; /* that are not glibc's */
+	bool has_foreign_blocks; /* in any area */
 	const struct process_files *files;
 	struct address_range image; /* of the file that a block has last pointed into */
 	uint64_t page;
@@ -177,13 +178,10 @@ static void prefetch_header(const struct root_scan *scan, const struct region_bl
 				      area->blocks[at + HEADER_LOOKAHEAD].address - WORD);
 }
 
-/*
- * malloc_usable_size() lets a program use more than it asked for. Returns the flags that all
- * of the blocks have in their glibc headers; or 0 if any has none.
- */
-static uint64_t set_slack(struct root_scan *scan, struct region_blocks *area)
+/* malloc_usable_size() lets a program use more than it asked for. */
+static void set_slack(struct root_scan *scan, struct region_blocks *area)
 {
-	uint64_t common = CHUNK_FLAGS, any = 0;
+	uint64_t any = 0;
 	bool glibc = true;
 
 	for (size_t i = 0; glibc && i < area->count; i++) {
@@ -192,7 +190,6 @@ static uint64_t set_slack(struct root_scan *scan, struct region_blocks *area)
 
 		prefetch_header(scan, area, i);
 		glibc = header || block->reachability == REACHABLE;
-		common &= header ? header : CHUNK_FLAGS;
 		any |= header;
 	}
 	if (glibc && any && !scan->arenas.count) {
@@ -203,7 +200,7 @@ static uint64_t set_slack(struct root_scan *scan, struct region_blocks *area)
 				"its glibc has arenas that we cannot confirm, whose bins may hide leaks\n"
 				"  use glibc 2.28 to 2.43";
 	}
-	scan->has_foreign_blocks |= !glibc;
+	area->has_foreign_blocks = !glibc;
 	area->has_headers = glibc;
 	for (size_t i = 0; i < area->count; i++) {
 		struct block *block = &area->blocks[i];
@@ -222,20 +219,18 @@ static uint64_t set_slack(struct root_scan *scan, struct region_blocks *area)
 			blank_links_after(scan, block, next);
 		}
 	}
-	return glibc ? common & any : 0;
 }
 
 /*
  * Memory that an allocator has unmapped may have been mapped again by anyone, and the kernel joins
  * such neighbours into one region. So this holds only for heaps that are never given back whole.
  */
-static bool is_permanent_heap(const struct root_scan *scan, const struct region_blocks *area,
-			      uint64_t flags)
+static bool is_permanent_heap(const struct region_blocks *area, bool jemalloc_retains)
 {
 	uint32_t traits = area->region.traits;
 
-	return traits & REGION_BREAK || (traits & REGION_UNRESERVED && area->count && !flags &&
-					 scan->traits & REGION_JEMALLOC);
+	return traits & REGION_BREAK ||
+	       (traits & REGION_UNRESERVED && area->has_foreign_blocks && jemalloc_retains);
 }
 
 static void add_range(struct root_scan *scan, uint64_t start, uint64_t end)
@@ -355,17 +350,25 @@ static void sort_blocks(struct root_scan *scan, const struct process_heap *heap)
 /* Sets the slack of the blocks too. */
 static int blank_allocators(struct root_scan *scan)
 {
+	bool jemalloc_retains;
+	int err;
+
 	for (size_t i = 0; i < scan->copy->region_count; i++)
 		scan->traits |= scan->copy->regions[i].traits;
-	for (struct region_blocks *area = scan->areas; area < scan->areas + scan->area_count;
-	     area++)
-		area->is_heap |= is_permanent_heap(scan, area, set_slack(scan, area));
+	for (size_t i = 0; i < scan->area_count; i++) {
+		set_slack(scan, &scan->areas[i]);
+		scan->has_foreign_blocks |= scan->areas[i].has_foreign_blocks;
+	}
 	for (size_t i = 0; i < scan->arenas.count; i++)
 		memory_snapshot_blank(scan->copy, scan->arenas.ranges[i].start,
 				      scan->arenas.ranges[i].end);
 	if (scan->has_foreign_blocks)
 		mimalloc_pages_blank(scan->heap, scan->marker);
-	return jemalloc_records_blank(scan->heap, scan->marker, scan->has_foreign_blocks);
+	err = jemalloc_records_blank(scan->heap, scan->marker, scan->has_foreign_blocks,
+				     &jemalloc_retains);
+	for (size_t i = 0; i < scan->area_count; i++)
+		scan->areas[i].is_heap |= is_permanent_heap(&scan->areas[i], jemalloc_retains);
+	return err;
 }
 
 /* They have been searched once, as memory that might be the allocator's. */

@@ -126,7 +126,7 @@ static int match_suppressions(void *data)
 			if (hashmap_put(&scan->suppressed, stack->id, (void *)answer))
 				return -ENOMEM;
 		}
-		pass->heap.blocks[i].suppressed = answer == stack;
+		pass->heap.blocks[i].suppressed |= answer == stack;
 	}
 	return 0;
 }
