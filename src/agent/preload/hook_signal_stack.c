@@ -18,6 +18,7 @@ __attribute__((constructor)) static void resolve_sigaltstack(void)
 }
 
 /* The kernel is asked afterwards, since the caller may have had `stack` overwritten as `old`. */
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 EXPORT int sigaltstack(const stack_t *stack, stack_t *old)
 {
 	__typeof__(&sigaltstack) next = real_cached(&next_sigaltstack, "sigaltstack");
