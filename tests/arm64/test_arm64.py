@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from support import harness, kernel, leaks
+from support import harness, kernel, leaks, scanning
 
 BUILT = harness.BUILD / "arm64"
 SYSROOT = harness.BUILD / "arm64-root"
@@ -15,6 +15,8 @@ RUNS = {
     "presets": "/perf-prof kmemleak --preset slab,pages,percpu,vmalloc -- /eventfds 1000 100 60",
     "kernel": "/perf-prof kmemleak --scan -- /eventfds 1000 100 60",
     "preload": "/perf-prof heap --scan -- /planted",
+    "layouts": "for case in dead-frame ended-thread own-stack interrupted signal-stacks headers;"
+               " do /perf-prof heap --scan -- /scan-layouts $case; done",
     "uprobe": "/perf-prof heap --engine uprobe -- /planted 10",
     "inject": "/perf-prof heap --engine inject -- /planted 10",
     "attach": "/planted 100000 50 & sleep 3; /perf-prof heap --scan --duration 5s -p $!; kill $!",
@@ -46,7 +48,7 @@ def printed():
     shutil.copy(next(SYSROOT.glob("**/bin/busybox")), root / "bin")
     for program in [BUILT / "perf-prof", *BUILT.glob("*.so"),
                     *(harness.workload(source, compiler="aarch64-linux-gnu-gcc")
-                      for source in ["planted.c", "eventfds.c"])]:
+                      for source in ["planted.c", "eventfds.c", "scan-layouts.c"])]:
         shutil.copy(program, root)
     (root / "init").write_text(INIT % "\n".join(f"echo @@{name}; ({command}) 2>&1 | cat"
                                                 for name, command in RUNS.items()))
@@ -89,3 +91,8 @@ def test_the_heap_is_exact_and_its_stacks_reach_main(printed, run, rounds):
 def test_a_scan_finds_the_lost_blocks_alone(printed, run):
     lost = [leak for leak in leaks.parse(printed[run]) if leak.verdict == "unreachable"]
     assert lost and all(leak.through("lose_block") for leak in lost)
+
+
+def test_a_scan_reads_the_stacks_of_threads_and_signals(printed):
+    assert "cannot scan" not in printed["layouts"]
+    assert scanning.lost(printed["layouts"]) == {"lose_block": 151}
