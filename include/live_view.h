@@ -42,5 +42,11 @@ struct live_view {
 	 * events from now. False while there are too few objects for that to help.
 	 */
 	bool (*prefetch)(const struct live_view *view, uint32_t space, uint64_t address);
+	/*
+	 * The first walk or search may take most of a second, in which no ring is drained. This
+	 * does some milliseconds of that work ahead. Start `progress` at 0; false once there is no
+	 * more.
+	 */
+	bool (*prepare_walk)(const struct live_view *view, size_t *progress);
 	void *objects;
 };

@@ -46,7 +46,7 @@ enum verdict {
 enum open_question {
 	OPEN_NONE,
 	OPEN_IDLE, /* it grew until the target went idle */
-	OPEN_TURNOVER, /* its blocks may be replacing older ones, and too few were counted to tell
+	OPEN_TURNOVER, /* its blocks may be replacing older ones, and the counts cannot tell
 			*/
 	OPEN_QUESTIONS
 };
@@ -129,6 +129,7 @@ struct object {
 	enum uncertainty uncertainty;
 	const void *payload; /* for the origin's print_payload; or NULL */
 	uint32_t payload_size;
+	uint8_t size_class; /* of a heap block's usable size, as in size_class.h; or 0 */
 	bool ignored; /* the program has said that it is no leak, nor is what it points to */
 };
 
@@ -232,6 +233,7 @@ struct profile {
 	size_t cache_count;
 	int64_t memory[MEMORY_PARTS]; /* all 0 if there is no account */
 	struct untraced_growth untraced;
+	const char *program; /* the first word of the first process's arguments; or NULL */
 	const char *warnings[MAX_WARNINGS_KEPT]; /* what the run told of its blind spots */
 	size_t warning_count;
 	struct side before, after; /* only in a difference */
@@ -276,6 +278,17 @@ int process_total_compare(const void *left, const void *right);
 static inline int64_t profile_weight(const struct profile *profile, struct tally tally)
 {
 	return profile->origin.traits & ORIGIN_SIZES ? tally.bytes : tally.objects;
+}
+
+/* The same for a growing row, without the part that only replaces older objects. */
+static inline int64_t profile_net_weight(const struct profile *profile, const struct row *row)
+{
+	int64_t weight = profile_weight(profile, row->live);
+
+	if (!(row->verdicts & VERDICT_GROWING) || row->evidence.replacing > 100 ||
+	    profile->difference)
+		return weight;
+	return weight - weight / 100 * (int64_t)row->evidence.replacing;
 }
 
 /* Both wrap around, since a file may hold any number. */

@@ -106,7 +106,7 @@ static int by_rank(const void *left, const void *right, void *context)
 	if (!order && a->verdict == VERDICT_RETAINED && !profile->difference)
 		order = COMPARE(running_weight(profile, b), running_weight(profile, a));
 	if (!order)
-		order = COMPARE(profile_weight(profile, b->live), profile_weight(profile, a->live));
+		order = COMPARE(b->weight, a->weight);
 	return order ? order : COMPARE(a->row, b->row);
 }
 
@@ -125,6 +125,7 @@ static void merge_equal(struct findings *findings)
 			tally_add(&sum.indirect, part->indirect);
 			tally_add(&sum.ended, part->ended);
 			sum.ended_processes = MAX(sum.ended_processes, part->ended_processes);
+			sum.weight = (int64_t)((uint64_t)sum.weight + (uint64_t)part->weight);
 			sum.stacks++;
 		}
 		findings->items[kept++] = sum;
@@ -152,7 +153,8 @@ int findings_make(struct findings *findings, const struct profile *profile,
 					     .indirect = row->evidence.indirect,
 					     row->ended,
 					     row->ended_processes,
-					     1 };
+					     1,
+					     profile_net_weight(profile, row) };
 		if (row->verdicts & VERDICT_GROWING)
 			finding->per_hour = row->evidence.per_hour;
 	}

@@ -17,6 +17,7 @@ struct finding {
 	struct tally live, per_hour, indirect, ended;
 	uint64_t ended_processes; /* at least */
 	size_t stacks;
+	int64_t weight; /* what it is ranked by */
 };
 
 /* The strongest verdict first, then the largest; but what the kernel can reclaim comes last. */

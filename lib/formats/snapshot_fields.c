@@ -111,6 +111,7 @@ const struct snapshot_field profile_fields[] = {
 	{ "unscanned", FIELD_BOOL, AT(profile, unscanned) },
 	{ "series_step_ns", FIELD_UNSIGNED, AT(profile, series_step) },
 	{ "memory", FIELD_OBJECT, AT(profile, memory), .fields = memory_fields },
+	{ "program", FIELD_TEXT, AT(profile, program) },
 	{ "untraced_growth", FIELD_OBJECT, AT(profile, untraced), .fields = untraced_fields },
 	{ "before", FIELD_OBJECT, AT(profile, before), .fields = side_fields },
 	{ "after", FIELD_OBJECT, AT(profile, after), .fields = side_fields },

@@ -14,6 +14,8 @@
 
 #define FIRST_SHIFT 10
 #define FIRST_CAPACITY 2
+/* A stack that has been silent for this many times as long as it allocated had only a burst. */
+#define BURST_SILENCE 4
 /* A death is late after one such part of the time for which the stack has been allocating. */
 #define LATE_DEATH_PARTS 32
 
@@ -272,9 +274,12 @@ static inline void count_death(struct history *history, uint64_t lifetime, uint6
 static COLD void history_follow_death(struct growth *growth, struct summary *summary, uint64_t time)
 {
 	uint64_t index = history_index(summary->history, time);
+	uint64_t silence = elapsed(summary->last_birth, time);
+	bool was_burst =
+		silence > BURST_SILENCE * elapsed(summary->history->base, summary->last_birth);
 
 	/* With no memory for a bucket, only the picture of the level suffers. */
-	if (index < HISTORY_BUCKETS || elapsed(summary->last_birth, time) > GRACE)
+	if (index < HISTORY_BUCKETS || silence > GRACE || (was_burst && silence > GRACE / 8))
 		(void)history_open(growth, summary, time);
 }
 
@@ -331,6 +336,19 @@ void growth_left(struct growth *growth, uint32_t stack, uint64_t born, uint64_t 
 	history->most_running = MAX(history->most_running, level_of(running));
 	history->left = left;
 	history->left_age = MAX(history->left_age, elapsed(born, time));
+}
+
+int64_t summary_level_at(const struct summary *summary, uint64_t time)
+{
+	const struct history *history = summary->history;
+	uint64_t index;
+
+	if (time < (history ? history->base : summary->since))
+		return 0;
+	index = history ? (time - history->base) >> history->shift : 0;
+	if (!history || index >= history->last)
+		return level_of(summary->live);
+	return history->buckets[__builtin_popcountll(history->used << (63 - index)) - 1].close;
 }
 
 struct stack_life growth_life(const struct growth *growth, uint32_t stack)

@@ -92,6 +92,9 @@ struct idleness {
 	bool silent; /* not even timers ran in most of that part */
 };
 
+/* growth.c: what the stack held at the end of the period that has this time. */
+int64_t summary_level_at(const struct summary *summary, uint64_t time);
+
 /* run_clock.c */
 
 /* `time` is the report's. The caller frees the result, which is NULL if memory runs out. */

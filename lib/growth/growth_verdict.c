@@ -428,19 +428,6 @@ static void judge_row(const struct profile *profile, const struct stack_sum *sum
 	}
 }
 
-static int64_t level_at(const struct summary *summary, uint64_t time)
-{
-	const struct history *history = summary->history;
-	uint64_t index;
-
-	if (time < (history ? history->base : summary->since))
-		return 0;
-	index = history ? (time - history->base) >> history->shift : 0;
-	if (!history || index >= history->last)
-		return level_of(summary->live);
-	return history->buckets[__builtin_popcountll(history->used << (63 - index)) - 1].close;
-}
-
 /* Never by id, which a replay may give out in another order. */
 static bool ranks_higher(const struct stack_sum *a, const struct stack_sum *b)
 {
@@ -475,7 +462,8 @@ static int fill_series(const struct run_clock *run, struct profile *profile,
 		if (!series)
 			return -ENOMEM;
 		for (size_t j = 0; j + 1 < SERIES_LENGTH; j++)
-			series[j] = level_at(top[i]->summary, (j + 1) * profile->series_step);
+			series[j] =
+				summary_level_at(top[i]->summary, (j + 1) * profile->series_step);
 		series[SERIES_LENGTH - 1] = top[i]->weight;
 		top[i]->heaviest->series = series;
 	}

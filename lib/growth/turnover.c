@@ -40,7 +40,8 @@ void turnover_free(struct turnover *turnover)
 size_t turnover_memory(const struct turnover *turnover)
 {
 	return sizeof(*turnover) + turnover->capacity * sizeof(struct stack_classes *) +
-	       turnover->stack_memory + (turnover->unsized ? UNSIZED_SLOTS * sizeof(uint64_t) : 0);
+	       turnover->stack_memory +
+	       (turnover->unsized ? UNSIZED_SLOTS * sizeof(*turnover->unsized) : 0);
 }
 
 static __attribute__((noinline)) void add_points(struct turnover *turnover, uint64_t time)
@@ -128,7 +129,7 @@ static uint64_t unsized_key(const struct event *event)
 	return hash_mix(event->address, event->space) | 1;
 }
 
-static uint64_t *unsized_slot(const struct turnover *turnover, uint64_t key)
+static struct unsized_free *unsized_slot(const struct turnover *turnover, uint64_t key)
 {
 	return &turnover->unsized[(key >> 1) % UNSIZED_SLOTS];
 }
@@ -137,12 +138,16 @@ static uint64_t *unsized_slot(const struct turnover *turnover, uint64_t key)
 static void learn_size(struct turnover *turnover, const struct event *allocation,
 		       uint8_t size_class)
 {
-	uint64_t key = unsized_key(allocation), *slot = unsized_slot(turnover, key);
+	uint64_t key = unsized_key(allocation);
+	struct unsized_free *slot = unsized_slot(turnover, key);
 
-	if (*slot == key) {
-		*slot = 0;
-		add_to(&turnover->now.net[size_class], -1);
-	}
+	if (slot->key != key)
+		return;
+	slot->key = 0;
+	turnover->unsized_count--;
+	add_to(&turnover->now.net[size_class], -1);
+	for (uint64_t i = (slot->time >> turnover->shift) + 1; i < turnover->point_count; i++)
+		add_to(&turnover->points[i].net[size_class], -1);
 }
 
 int turnover_born(struct turnover *turnover, const struct event *allocation, uint8_t size_class,
@@ -180,7 +185,10 @@ int turnover_take_older(struct turnover *turnover, const struct event *event)
 			turnover->unsized = calloc(UNSIZED_SLOTS, sizeof(*turnover->unsized));
 		if (!turnover->unsized)
 			return -ENOMEM;
-		*unsized_slot(turnover, unsized_key(event)) = unsized_key(event);
+		*unsized_slot(turnover, unsized_key(event)) =
+			(struct unsized_free){ unsized_key(event),
+					       elapsed(turnover->started, event->time) };
+		turnover->unsized_count++;
 	}
 	return 0;
 }

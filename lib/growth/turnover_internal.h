@@ -18,6 +18,12 @@ struct stack_classes {
 	int64_t blocks[];
 };
 
+/* The free of an older block whose size the source cannot tell. */
+struct unsized_free {
+	uint64_t key; /* of its address; 0 for none */
+	uint64_t time; /* from the start */
+};
+
 struct turnover {
 	uint64_t started;
 	uint64_t sample_interval;
@@ -34,5 +40,6 @@ struct turnover {
 	struct stack_classes **stacks; /* by id */
 	size_t capacity;
 	size_t stack_memory;
-	uint64_t *unsized; /* where older blocks of unknown size were freed; or NULL */
+	struct unsized_free *unsized; /* a hash table that forgets; or NULL */
+	uint64_t unsized_count; /* the frees whose size is still unknown */
 };

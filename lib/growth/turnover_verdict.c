@@ -24,10 +24,13 @@
 /* With fewer counted blocks than this, even a pure leak may not look steady. */
 #define ENOUGH_COUNTED 40
 #define MIN_NET_PART 0.02
+#define FEW_SAMPLES 6
+/* Freed blocks whose size is still unknown may account for this part of a stack's gain. */
+#define MAX_UNSIZED_PART 0.25
 /* What one stack has explained may be off by this part, apart from the error of sampling. */
 #define EXPLAINED_ERROR 0.1
-/* Under sampling, a stack's gain may be this many times what its sizes gain, by chance. */
-#define MAX_OVERESTIMATE 3
+/* Older blocks that go this many times faster than new ones come are not just being replaced. */
+#define MAX_REPLACED 2
 /* glibc may serve a request with a block of the next class, up to this part of the time. */
 #define OVERSIZED_PART 0.25
 /* Of two stacks this close in size, either may be the one that grows, so both are reported. */
@@ -323,18 +326,25 @@ static double unweighted_error(const struct heap_check *check, const struct susp
 	return suspect->net.error * suspect->gain / weighted;
 }
 
+/* Whether a stack that has really gained this much may show the suspect's gain. */
+static bool may_account_for(const struct heap_check *check, const struct suspect *suspect,
+			    double gain)
+{
+	return gain >= FITTING_PART * suspect->gain ||
+	       gain + SAMPLING_ERRORS * sqrt(MAX(gain, 0) * check->sample_interval) >=
+		       suspect->gain;
+}
+
 static bool fits(const struct heap_check *check, const struct suspect *suspect)
 {
 	double available = available_to(check, suspect, false);
-	double needed = FITTING_PART * suspect->gain -
-			SAMPLING_ERRORS * sqrt(suspect->gain * check->sample_interval);
 
-	needed = MAX(needed, suspect->gain / MAX_OVERESTIMATE);
-	if (is_steady(suspect) && available >= needed)
+	if (is_steady(suspect) && may_account_for(check, suspect, available))
 		return true;
 	/* A small leak may be lost in the ups and downs of a cache, but it has no late deaths. */
 	return expected_deaths(check, suspect) >= EXPECTED_DEATHS &&
-	       available + SAMPLING_ERRORS * unweighted_error(check, suspect) >= needed;
+	       may_account_for(check, suspect,
+			       available + SAMPLING_ERRORS * unweighted_error(check, suspect));
 }
 
 /* The suspects are in order of size. Those that are alike are judged before any is explained. */
@@ -367,8 +377,14 @@ static bool has_steady_rest(const struct heap_check *check, const struct suspect
 	double rest = suspect->net.total;
 
 	for (unsigned int i = 1; i < SIZE_CLASSES; i++) {
-		double explained = check->classes[i].explained;
+		const struct class_state *state = &check->classes[i];
+		double explained = state->explained;
 
+		/* Stacks with too few samples for a verdict, or with none, may have gained too. */
+		if (check->sample_interval > 0)
+			explained += check->sample_interval +
+				     MIN(MAX(state->traced - state->open_gain - explained, 0),
+					 FEW_SAMPLES * check->sample_interval);
 		rest -= weight_in(check, suspect, i) *
 			((1 + EXPLAINED_ERROR) * explained +
 			 SAMPLING_ERRORS * sqrt(explained * check->sample_interval));
@@ -376,18 +392,38 @@ static bool has_steady_rest(const struct heap_check *check, const struct suspect
 	return rest > STEADY_ERRORS * suspect->net.error;
 }
 
+/* Such a stack may be a cache that shrinks, or a leak that other frees conceal. */
+static bool is_in_shrinking_classes(const struct heap_check *check, const struct suspect *suspect)
+{
+	double gain = 0;
+
+	for (unsigned int i = 1; i < SIZE_CLASSES; i++) {
+		const struct class_state *state = &check->classes[i];
+
+		if (state->replaced > MAX_REPLACED * state->traced)
+			gain += gain_in(suspect->classes, i);
+	}
+	return gain >= suspect->gain / 2 &&
+	       suspect->net.total < -STEADY_ERRORS * suspect->net.error;
+}
+
 static void decide_by_share(const struct heap_check *check, struct suspect *suspect)
 {
 	double counted = suspect->blocks / (double)check->turnover->count_interval;
 	double available = available_to(check, suspect, false);
+	double unsized =
+		MIN((double)check->turnover->unsized_count / suspect->blocks, MAX_UNSIZED_PART);
 
-	if (has_steady_rest(check, suspect) && available >= MIN_NET_PART * suspect->gain)
+	if (has_steady_rest(check, suspect) &&
+	    available >= (MIN_NET_PART + unsized) * suspect->gain)
 		decide(suspect,
 		       MAX(available_to(check, suspect, true) / suspect->gain, MIN_NET_PART),
 		       OPEN_NONE);
 	else if (check->turnover->count_interval > 1 && counted < ENOUGH_COUNTED &&
 		 !suspect->replaces_own && available >= suspect->gain / 2)
 		decide_by_resident_size(check, suspect);
+	else if (!suspect->replaces_own && is_in_shrinking_classes(check, suspect))
+		decide(suspect, 0, OPEN_TURNOVER);
 	else
 		decide(suspect, 0, OPEN_NONE);
 }

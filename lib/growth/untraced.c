@@ -62,7 +62,7 @@ static double peak_by(const struct untraced_history *history, uint64_t time)
 {
 	int64_t highest = 0;
 
-	for (size_t i = 0; i < period_of(history, time); i++)
+	for (size_t i = 0; i <= period_of(history, time); i++)
 		highest = MAX(highest, history->levels[i]);
 	return (double)highest;
 }
@@ -84,13 +84,14 @@ static bool rises_in(const struct untraced_history *history, uint64_t from, uint
 {
 	double needed = MIN_RISE_PART * (double)profile->memory[MEMORY_BEFORE];
 	uint64_t quarter = elapsed(from, to) / 4;
-	double floors[4], rise;
+	double floors[4], rise, new_height;
 
 	for (size_t i = 0; i < ARRAY_SIZE(floors); i++)
 		floors[i] = floor_at(history, from + (i + 1) * quarter);
 	rise = floors[3] - floors[0];
-	/* To regain an earlier level is one more tooth of a sawtooth. */
-	if (3 * quarter < MIN_EVIDENCE || floors[3] - peak_by(history, from + quarter) < rise / 2 ||
+	/* To regain an earlier level is only one more tooth of a sawtooth. */
+	new_height = peak_by(history, to) - peak_by(history, from + quarter);
+	if (3 * quarter < MIN_EVIDENCE || new_height < rise / 4 ||
 	    rise < MIN(MAX(needed, LEAST_RISE), AMPLE_RISE))
 		return false;
 	for (size_t i = 1; i < ARRAY_SIZE(floors); i++) {

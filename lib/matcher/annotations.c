@@ -100,6 +100,18 @@ static int take_cache(struct annotations *annotations, const struct event *event
 	return 0;
 }
 
+static int take_process(struct annotations *annotations, const struct event *event,
+			const char *arguments)
+{
+	if (!annotations->program)
+		annotations->program =
+			stack_table_string(annotations->stacks, arguments, strcspn(arguments, " "));
+	if (!annotations->program || id_map_add(&annotations->programs, arguments))
+		return -ENOMEM;
+	return hashmap_put(&annotations->arguments, process_key(event->space, event->pid),
+			   (void *)arguments);
+}
+
 static void take_warning(struct annotations *annotations, const char *text)
 {
 	for (size_t i = 0; i < annotations->warning_count; i++) {
@@ -123,9 +135,7 @@ int annotations_take(struct annotations *annotations, const struct event *event)
 	if (event->kind == EVENT_CACHE)
 		return take_cache(annotations, event, text);
 	if (event->kind == EVENT_PROCESS)
-		return id_map_add(&annotations->programs, text) ?:
-								  hashmap_put(&annotations->arguments,
-									      process_key(event->space, event->pid), (void *)text);
+		return take_process(annotations, event, text);
 	if (event->kind == EVENT_HOLDER_STEP && open && open->holder.step_count < MAX_HOLDER_STEPS)
 		open->steps[open->holder.step_count++] =
 			(struct holder_step){ event->stack, event->size, *text ? text : NULL };
@@ -146,6 +156,7 @@ int annotations_apply(const struct annotations *annotations, const struct profil
 	/* The rest describes the present. */
 	if (profile->moment != MOMENT_END)
 		return 0;
+	profile->program = annotations->program;
 	profile->unscanned = annotations->unscanned;
 	memcpy(profile->memory, annotations->memory, sizeof(profile->memory));
 	if (request->processes && annotations->programs.count) {

@@ -19,6 +19,7 @@ struct annotations {
 	const char *warnings[MAX_WARNINGS_KEPT];
 	size_t warning_count;
 	int64_t memory[MEMORY_PARTS];
+	const char *program; /* as in a profile */
 	bool unscanned;
 };
 

@@ -195,15 +195,32 @@ bool live_prefetch(struct live_set *set, uint32_t space, uint64_t address)
 	return set->cache_bits > MIN_CACHE_BITS;
 }
 
-/* The cache starts small again, so that the end of each short process is quick to handle. */
-void live_settle(struct live_set *set)
+static void insert_buckets(struct live_set *set, size_t first, size_t end)
 {
-	for (size_t i = 0; i < (size_t)1 << set->cache_bits; i++) {
+	for (size_t i = first; i < end; i++) {
 		for (size_t way = 0; way < CACHE_WAYS; way++) {
 			if (set->cache[i].nodes[way])
 				live_insert(set, set->cache[i].nodes[way]);
 		}
 	}
+}
+
+bool live_settle_some(struct live_set *set, size_t *next)
+{
+	size_t step = (size_t)1 << MIN_CACHE_BITS;
+
+	if (set->cache_bits == MIN_CACHE_BITS || *next + step > (size_t)1 << set->cache_bits)
+		return false;
+	insert_buckets(set, *next, *next + step);
+	empty_buckets(set->cache + *next, MIN_CACHE_BITS);
+	*next += step;
+	return true;
+}
+
+/* The cache starts small again, so that the end of each short process is quick to handle. */
+void live_settle(struct live_set *set)
+{
+	insert_buckets(set, 0, (size_t)1 << set->cache_bits);
 	if (set->cache_bits > MIN_CACHE_BITS)
 		set->cache =
 			realloc(set->cache, sizeof(*set->cache) << MIN_CACHE_BITS) ?: set->cache;

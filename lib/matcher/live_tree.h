@@ -131,6 +131,8 @@ static inline struct node **live_slot(struct live_set *set, uint32_t space, uint
  * flush the cache with live_settle().
  */
 void live_settle(struct live_set *set);
+/* Flushes some more buckets of a large cache, from `*next` on. False if there were none. */
+bool live_settle_some(struct live_set *set, size_t *next);
 void live_insert(struct live_set *set, struct node *node);
 void live_remove(struct live_set *set, struct node *node);
 /* The first node at or after a key, whatever its space. */

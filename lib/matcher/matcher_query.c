@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "growth/growth.h"
+#include "growth/handover.h"
 #include "growth/slab_turnover.h"
 #include "matcher_internal.h"
 #include "util/arena.h"
@@ -139,6 +140,7 @@ static struct object object_of(const struct matcher *matcher, const struct node 
 		.uncertainty = node_uncertainty(matcher, node),
 		.payload = payload ? payload->bytes : NULL,
 		.payload_size = payload ? payload->size : 0,
+		.size_class = node->size_class,
 		.ignored = (node->marks & NODE_IGNORED) != 0,
 	};
 }
@@ -182,6 +184,13 @@ static bool prefetch_object(const struct live_view *view, uint32_t space, uint64
 	return live_prefetch(&matcher->live, space, address);
 }
 
+static bool prepare_walk(const struct live_view *view, size_t *progress)
+{
+	struct matcher *matcher = view->objects;
+
+	return live_settle_some(&matcher->live, progress);
+}
+
 struct live_view matcher_view(struct matcher *matcher)
 {
 	return (struct live_view){
@@ -190,6 +199,7 @@ struct live_view matcher_view(struct matcher *matcher)
 		.visit_space = visit_space,
 		.find = find_object,
 		.prefetch = prefetch_object,
+		.prepare_walk = prepare_walk,
 		.objects = matcher,
 	};
 }
@@ -512,6 +522,8 @@ static int judge_net_growth(struct matcher *matcher, struct profile *profile)
 
 	if (!err)
 		err = turnover_judge(matcher->turnover, matcher->growth, profile);
+	if (!err)
+		err = handover_judge(matcher->growth, profile);
 	if (!err)
 		err = slab_turnover_judge(matcher->growth, profile, found_caches_name, matcher);
 	return err;

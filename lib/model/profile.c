@@ -129,7 +129,7 @@ static int compare_rows(const void *left, const void *right, void *context)
 	if (!order)
 		order = COMPARE(rank(profile, b), rank(profile, a));
 	if (!order)
-		order = COMPARE(profile_weight(profile, b->live), profile_weight(profile, a->live));
+		order = COMPARE(profile_net_weight(profile, b), profile_net_weight(profile, a));
 	if (!order)
 		order = COMPARE(b->live.objects, a->live.objects);
 	if (!order)

@@ -58,7 +58,7 @@ static const char *hint_for_file(const char *name)
 
 static const char *runtime_hint(const struct profile *profile)
 {
-	const char *hint = hint_for_file(profile->origin.target);
+	const char *hint = hint_for_file(profile->origin.target) ?: hint_for_file(profile->program);
 
 	for (size_t i = 0; !hint && i < profile->row_count; i++) {
 		const struct stack *stack = profile->rows[i].stack;

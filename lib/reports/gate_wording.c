@@ -38,7 +38,7 @@ static const char *why_unsettled(const struct judgement *judgement, enum space_k
 		if (row->evidence.open == OPEN_IDLE)
 			return "they grew until the target went idle; trace while it is working";
 		if (row->evidence.open == OPEN_TURNOVER)
-			return "they may only replace older blocks; trace for longer, or without --sample";
+			return "they may only replace older blocks; trace for longer, or use --scan";
 	}
 	return "they are uncertain or unjudged; the report gives the reasons";
 }

@@ -139,8 +139,9 @@ static int take(struct run *run, const struct event *event)
 		if (leaks->account)
 			memory_account_add_process(leaks->account, (pid_t)event->pid);
 		/* A server may start millions, and the matcher would remember each. */
-		if (!output_needs(leaks->output)->request.processes)
+		if (leaks->has_process && !output_needs(leaks->output)->request.processes)
 			return 0;
+		leaks->has_process = true;
 	}
 	return matcher_take(leaks->matcher, event);
 }

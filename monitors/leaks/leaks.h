@@ -22,6 +22,7 @@ struct leaks {
 	uint64_t last_block; /* the address of the last allocation on a heap */
 	uint64_t status_time, status_events; /* as of the last status line */
 	bool told_of_cap;
+	bool has_process; /* the matcher has had an EVENT_PROCESS */
 	bool unscanned; /* as the last EVENT_UNSCANNED had it */
 };
 

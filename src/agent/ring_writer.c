@@ -271,8 +271,7 @@ void record_allocation(const struct hook_call *call, const void *block, size_t s
 
 		if (control->flags & ABI_WANTS_SCAN)
 			scrub_block(call, block, size, size_to_clear(call, size, usable));
-		if (control->flags & ABI_WANTS_SIZES)
-			record.size_class = size_class_of(usable);
+		record.size_class = size_class_of(usable);
 	}
 	publish(area, call, record);
 	if (unlikely(self.ignoring))

@@ -239,6 +239,8 @@ static const char *next_step(const struct brief *brief)
 {
 	const struct profile *profile = brief->profile;
 
+	if (has_untraced_growth(brief))
+		return NULL;
 	if (!has_live_rows(profile))
 		return profile->difference ? "Nothing changed." : "Nothing is left allocated.";
 	if (brief->findings.kind != FINDINGS_LIVE || !brief->shown)

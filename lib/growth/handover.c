@@ -1,0 +1,152 @@
+/*
+ * Works from the stacks' histories alone, so it costs nothing for an event. Stacks are compared by
+ * the mean size of their blocks. A loss counts only if it is steady, and about as large as the
+ * gain.
+ */
+#include "handover.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "net_verdict.h"
+
+/* Mean sizes within this factor are alike. */
+#define ALIKE_SIZES 1.15
+/* A loss of more than this many times the gain has some other cause. */
+#define MAX_LOSS 2
+/* Gains and losses may differ by this part, and by so many standard errors of sampling. */
+#define MISMATCH 0.15
+#define SAMPLING_ERRORS 2.5
+
+/* A stack that seems to grow, or one that has less than it had. */
+struct party {
+	const struct summary *summary;
+	double size;
+	bool gains;
+};
+
+struct balance {
+	double gain, loss;
+};
+
+static double change_of(const struct summary *summary, uint64_t from, uint64_t to)
+{
+	return (double)summary_level_at(summary, to) - (double)summary_level_at(summary, from);
+}
+
+/* 0 unless the stack has lost something in each third of the stretch. */
+static double steady_loss(const struct summary *summary, uint64_t from, uint64_t to)
+{
+	uint64_t third = elapsed(from, to) / 3;
+
+	for (uint64_t i = 0; i < 3; i++) {
+		if (change_of(summary, from + i * third, from + (i + 1) * third) >= 0)
+			return 0;
+	}
+	return -change_of(summary, from, to);
+}
+
+static bool has_lost(const struct summary *summary)
+{
+	for (size_t i = 0; i < summary->history->count; i++) {
+		if (summary->history->buckets[i].peak > summary->live.bytes)
+			return true;
+	}
+	return false;
+}
+
+static struct party party_of(const struct growth *growth, const struct row *row)
+{
+	const struct summary *summary =
+		row->stack->id < growth->capacity ? &growth->summaries[row->stack->id] : NULL;
+
+	if (row->stack->space != SPACE_HEAP || !summary || !summary->history ||
+	    summary->live.bytes <= 0 || summary->live.objects <= 0 || tally_empty(row->live))
+		return (struct party){ 0 };
+	return (struct party){ summary, (double)summary->live.bytes / (double)summary->live.objects,
+			       row_may_be_replacing(row) && !row->evidence.replacing };
+}
+
+static int by_size(const void *left, const void *right)
+{
+	const struct party *a = left, *b = right;
+
+	if (a->size < b->size || a->size > b->size)
+		return COMPARE(a->size, b->size);
+	return COMPARE(a->summary, b->summary) ?: COMPARE(b->gains, a->gains);
+}
+
+/* `parties` are in order of size, and a stack with several rows is there several times. */
+static struct balance balance_around(const struct party *parties, size_t count, double size,
+				     uint64_t from, uint64_t to)
+{
+	struct balance balance = { 0 };
+	size_t first = 0;
+
+	for (size_t end = count; first < end;) {
+		size_t middle = first + (end - first) / 2;
+
+		if (parties[middle].size < size / ALIKE_SIZES)
+			first = middle + 1;
+		else
+			end = middle;
+	}
+	for (size_t i = first; i < count && parties[i].size <= size * ALIKE_SIZES; i++) {
+		if (i > first && parties[i].summary == parties[i - 1].summary)
+			continue;
+		if (parties[i].gains)
+			balance.gain += MAX(change_of(parties[i].summary, from, to), 0);
+		else
+			balance.loss += steady_loss(parties[i].summary, from, to);
+	}
+	return balance;
+}
+
+static void judge_row(const struct growth *growth, const struct profile *profile, struct row *row,
+		      const struct party *parties, size_t count)
+{
+	struct party own = party_of(growth, row);
+	struct stack_life life = growth_life(growth, row->stack->id);
+	uint64_t from = life.from + elapsed(life.from, life.until) / 4;
+	struct balance balance;
+	double gain, net, error;
+
+	if (!own.gains)
+		return;
+	gain = change_of(own.summary, from, life.until);
+	balance = balance_around(parties, count, own.size, from, life.until);
+	net = balance.gain - balance.loss;
+	error = MISMATCH * balance.loss +
+		SAMPLING_ERRORS * sqrt((balance.gain + balance.loss) *
+				       (double)profile->origin.sample_interval);
+	if (gain <= 0 || balance.loss < gain / 2 || balance.loss > MAX_LOSS * balance.gain)
+		return;
+	/* A leak beside the cache frees none of its own, and leaves the loss to the other stacks.
+	 */
+	if (life.late_deaths <= LATE_DEATH_PART * (double)own.summary->live.objects &&
+	    balance.gain - gain >= FITTING_PART * balance.loss)
+		return;
+	net -= balance.gain - gain;
+	row_keep_net_part(row, net > error ? net / gain : 0, OPEN_NONE);
+}
+
+int handover_judge(const struct growth *growth, struct profile *profile)
+{
+	struct party *parties = calloc(profile->row_count + 1, sizeof(*parties));
+	size_t count = 0;
+
+	if (!parties)
+		return -ENOMEM;
+	for (size_t i = 0; i < profile->row_count; i++) {
+		struct party party = party_of(growth, &profile->rows[i]);
+
+		if (party.summary && (party.gains || has_lost(party.summary)))
+			parties[count++] = party;
+	}
+	qsort(parties, count, sizeof(*parties), by_size);
+	for (size_t i = 0; i < profile->row_count; i++)
+		judge_row(growth, profile, &profile->rows[i], parties, count);
+	free(parties);
+	return 0;
+}
