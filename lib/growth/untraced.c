@@ -11,9 +11,8 @@
 #include "util/base.h"
 #include "util/units.h"
 
-/* The allocator may take this much for itself, for each traced block and of all their bytes. */
+/* What the allocator may take for itself with each traced block. */
 #define BLOCK_OVERHEAD 32
-#define ROUNDING_PART 0.25
 
 /* The floor must rise by this part of what was resident before, within these limits. */
 #define MIN_RISE_PART 0.03
@@ -29,10 +28,12 @@
 void untraced_note(struct untraced_history *history, uint64_t time,
 		   const int64_t memory[MEMORY_PARTS], int64_t blocks)
 {
-	double overhead = BLOCK_OVERHEAD * (double)MAX(blocks, 0) +
-			  ROUNDING_PART * (double)memory[MEMORY_TRACED];
-	double level = -MIN(overhead, MAX((double)memory[MEMORY_ALLOCATOR], 0));
+	double overhead, level;
 
+	/* An allocator also keeps about as much free memory as traced blocks have ever needed. */
+	history->most_traced = MAX(history->most_traced, memory[MEMORY_TRACED]);
+	overhead = BLOCK_OVERHEAD * (double)MAX(blocks, 0) + (double)history->most_traced;
+	level = -MIN(overhead, MAX((double)memory[MEMORY_ALLOCATOR], 0));
 	for (enum memory_part part = MEMORY_ALLOCATOR; part < MEMORY_FILES; part++)
 		level += (double)memory[part];
 	time = history->last_change = MAX(history->last_change, time);

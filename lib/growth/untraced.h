@@ -9,6 +9,7 @@
 struct untraced_history {
 	int64_t levels[UNTRACED_PERIODS]; /* at the end of each period */
 	uint64_t last_change;
+	int64_t most_traced; /* bytes, at any time so far */
 	uint8_t shift; /* of a period's length */
 };
 

@@ -16,6 +16,7 @@
 #define PIECES 200
 #define PIECE_SIZE 102400
 #define RESERVED ((size_t)1 << 40)
+#define ARENA_ALIGNMENT ((size_t)64 << 20)
 #define PAGE 4096
 
 static sem_t used;
@@ -39,10 +40,11 @@ static void *expand_mapping(void *unused)
 		mmap(NULL, RESERVED, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 	size_t size = (size_t)PIECES * PIECE_SIZE;
 
+	start += -(size_t)start % ARENA_ALIGNMENT;
 	mprotect(start, size, PROT_READ | PROT_WRITE);
 	memset(start, 1, size);
 	sem_post(&used);
-	for (; size < RESERVED; size += PAGE)
+	for (; size < RESERVED - ARENA_ALIGNMENT; size += PAGE)
 		mprotect(start + size, PAGE, PROT_READ | PROT_WRITE);
 	return unused;
 }
