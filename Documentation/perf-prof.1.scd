@@ -50,7 +50,8 @@ stack. Objects that may have been freed unseen are reported apart, as uncertain.
 Reports go to stdout, and all else to stderr. *kmemleak*, *heap* and *trace* are
 the monitors. They print *tracing started* once no event can be missed, and end
 when their target does. A launched command is never signalled: if the run ends
-first, the command runs on.
+first, the command runs on. As the first process of a container, perf-prof passes
+every signal on to the command, reaps orphans, and ends only after the command.
 
 A _SIZE_ takes B, K, M or G, with or without B or iB, in powers of 1024. A _TIME_
 takes ns, us, ms, s, m, h or d; a bare number is seconds unless its option says
@@ -151,14 +152,13 @@ These options of the original perf-prof are refused: *--tsc*, *--kvmclock*,
 
 *--engine* *preload*|*uprobe*|*inject*
 	A launched command gets a preloaded library by default, or *inject* if it
-	cannot load one. *-p* uses uprobes, which are far slower and need root; with
-	*--sample* it uses *inject*.
+	cannot load one. *-p* uses *inject*. Where that is declined, it says so and
+	uses uprobes, which are far slower and need root, with *--max-overhead 20%*.
 
-	*inject* maps the recorder into the process, where it stays, and patches
-	the entries of its allocator until the run ends. It stops the process twice
-	with *ptrace*(2), so a call such as *epoll_wait*(2) may fail with EINTR, and
-	a large *write*(2) may be cut short. It declines what it cannot prove safe,
-	and any processor but x86-64.
+	*inject* maps the recorder into the process, and patches the entries of its
+	allocator until the run ends. It stops the process twice with *ptrace*(2);
+	a system call that is blocked goes on. It declines what it cannot prove
+	safe, and any processor but x86-64.
 
 *--sample* _SIZE_
 	Record one allocation in about this many bytes, and estimate the totals.
@@ -171,10 +171,16 @@ These options of the original perf-prof are refused: *--tsc*, *--kvmclock*,
 	Look through the process for pointers, and call the blocks that nothing
 	points to *unreachable*: at each snapshot, at the end, and at the exit of a
 	launched process. It is paused while its memory is copied. Not with
-	*--sample*.
+	*--sample*. *--fail-on unreachable* implies it.
+
+*--no-scan*
+	Leave out the scan that a launched process gets at its exit by default,
+	with any engine but uprobes. Where that scan cannot be made, it is a remark,
+	and a gate does not give 24 for it.
 
 *--max-overhead* _PERCENT_
-	Detach and report once uprobes take this share of a thread's time.
+	Detach and report once uprobes take this share of a thread's time. With
+	*--engine uprobe* there is no limit by default.
 
 *--stack-copy* _SIZE_
 	How much of the stack uprobes copy for unwinding. The default is 8K.
@@ -351,7 +357,7 @@ Any of these turns it on. Each space is judged by itself.
 	It ran, and any gate held.
 
 *1*
-	It failed, or a report could not be written.
+	It failed, a report could not be written, or patches are left in a process.
 
 *2*
 	Wrong usage.
@@ -423,19 +429,19 @@ perf-prof trace -e sched:sched_wakeup -C 0 -g -N 10
 Attach to a server and its workers, at little cost:
 
 ```
-perf-prof heap -p "$PID" --children --engine inject --sample 512K --duration 1s
+perf-prof heap -p "$PID" --children --sample 512K --duration 1s
 ```
 
 Fail a test suite on a leak, and tell CI which of its programs leaked:
 
 ```
-perf-prof heap --scan --fail-on unreachable --by process --junit leaks.xml -- ./program
+perf-prof heap --fail-on unreachable --by process --junit leaks.xml -- ./program
 ```
 
 Save a snapshot, and put its findings in a job's log:
 
 ```
-perf-prof heap --scan --json leaks.json -o leaks.txt -- ./program
+perf-prof heap --json leaks.json -o leaks.txt -- ./program
 perf-prof report leaks.json --style brief
 ```
 

@@ -3,6 +3,16 @@
 
 #include "source.h"
 
+struct exiting_process {
+	uint32_t space;
+	pid_t tid; /* the thread that waits */
+	/*
+	 * It waits before its destructors, since it has other threads. If it waited after them,
+	 * those would go on to use what has been destroyed.
+	 */
+	bool is_early;
+};
+
 struct engine_hooks {
 	/*
 	 * Whether a thread of a stopped and drained process may be inside realloc() or its kin,
@@ -11,9 +21,9 @@ struct engine_hooks {
 	 */
 	bool (*is_resizing)(struct source *source, uint32_t space, pid_t tid, uint64_t *old);
 	/*
-	 * Optional: finds a process that waits at its exit, and the thread that does, until it is
-	 * resumed. Without these, a launched command is followed with ptrace.
+	 * Optional: finds a process that waits at its exit, until it is resumed. It then waits no
+	 * more. Without these, a launched command is followed with ptrace.
 	 */
-	bool (*find_exiting)(struct source *source, uint32_t *space, pid_t *tid);
+	bool (*find_exiting)(struct source *source, struct exiting_process *exiting);
 	void (*resume_exit)(struct source *source, uint32_t space);
 };

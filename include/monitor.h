@@ -46,6 +46,11 @@ struct monitor {
 	const struct consumer *consumer;
 	/* Sets run->source, and run->scanner.target if memory is to be searched for pointers. */
 	int (*open)(struct run *run, struct error *error);
+	/*
+	 * Optional. The source has failed to start, and has been closed with the scan's target.
+	 * Opens others that deliver the same; or returns `failure`, which `error` explains.
+	 */
+	int (*open_another)(struct run *run, int failure, struct error *error);
 	/* Optional. Answers a command line whose last word is "help". */
 	int (*explain)(struct run *run, FILE *out, struct error *error);
 };

@@ -55,5 +55,6 @@ struct source {
 	uint64_t period; /* the longest time between two drains */
 	bool finished; /* the targets are gone, or the source has given up */
 	bool incomplete; /* part of the target could not be traced, and a warning has said which */
+	bool leaves_patches; /* it could not take all of its changes back, and has said so */
 	char status[48]; /* a few words for the status line */
 };

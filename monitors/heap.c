@@ -1,9 +1,21 @@
 /* The heap monitor: what a process has from malloc. It picks the engine, which does the work. */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/console.h"
 #include "leaks/leaks.h"
+#include "ptrace/process_tree.h"
 #include "scan/process/process_target.h"
 #include "sources/inject/inject_source.h"
 #include "sources/preload/preflight.h"
 #include "sources/uprobe/uprobe_source.h"
+
+/* The share of a thread's time, in percent, that uprobes may take unless the user has chosen them.
+ */
+#define FALLBACK_OVERHEAD 20
+#define GLIB_SLICES "G_SLICE"
+#define GLIB_NO_SLICES "always-malloc"
 
 enum engine {
 	ENGINE_PRELOAD,
@@ -18,7 +30,7 @@ struct heap_options {
 	struct option_list pids;
 	uint64_t sample_interval;
 	uint64_t max_overhead, stack_copy;
-	bool children, mmap, scan;
+	bool children, mmap, scan, no_scan;
 };
 
 static const char *const engine_names[ENGINES + 1] = {
@@ -33,15 +45,19 @@ static const struct option_spec specs[] = {
 	{ "pids", 'p', OPTION_LIST, FIELD(pids), "PIDS", "attach to these running processes" },
 	{ "children", 0, OPTION_FLAG, FIELD(children),
 	  .help = "also attach to the descendants that they have already" },
-	{ "engine", 0, OPTION_CHOICE, FIELD(engine), .help = "how to see the allocator's calls",
+	{ "engine", 0, OPTION_CHOICE, FIELD(engine),
+	  .help = "how to see the allocator's calls (preload, or with -p inject)",
 	  .choices = engine_names },
 	{ "sample", 0, OPTION_SIZE, FIELD(sample_interval), "SIZE",
 	  "record one allocation in about this many bytes, and estimate", .min = 1 },
 	{ "mmap", 0, OPTION_FLAG, FIELD(mmap), .help = "also trace anonymous mappings" },
 	{ "scan", 0, OPTION_FLAG, FIELD(scan),
-	  .help = "prove leaks: pause the target, and look for pointers" },
+	  .help = "look for pointers at each snapshot too, and with -p; this pauses the target" },
+	{ "no-scan", 0, OPTION_FLAG, FIELD(no_scan),
+	  .help = "do not look for pointers when a command exits" },
 	{ "max-overhead", 0, OPTION_PERCENT, FIELD(max_overhead), "PERCENT",
-	  "detach once uprobes take this share of a thread's time", .min = 1 },
+	  "detach once uprobes take this share of a thread's time (20%, if we chose them)",
+	  .min = 1 },
 	{ "stack-copy", 0, OPTION_SIZE, FIELD(stack_copy), "SIZE",
 	  "how much stack uprobes copy for unwinding (8K)", .min = 256 },
 	{ 0 },
@@ -49,6 +65,26 @@ static const struct option_spec specs[] = {
 
 static const struct heap_options defaults = { .engine = ENGINE_UNSET };
 static const struct option_group group = { "What to trace", specs, sizeof(defaults), &defaults };
+
+static bool asks_for_scan(const struct run *run)
+{
+	const struct heap_options *heap = arguments_of(run->arguments, &group);
+	const struct leaks *leaks = run->state;
+
+	return heap->scan || output_needs(leaks->output)->gates_on_unreachable;
+}
+
+/* Under uprobes a scan would keep the command under ptrace for life, so it has to be asked for. */
+static enum scan_demand scan_demand_of(const struct run *run, enum engine engine)
+{
+	const struct heap_options *heap = arguments_of(run->arguments, &group);
+
+	if (asks_for_scan(run))
+		return SCAN_REQUIRED;
+	if (!run->command || heap->no_scan || heap->sample_interval || engine == ENGINE_UPROBE)
+		return SCAN_NOT_WANTED;
+	return SCAN_BY_DEFAULT;
+}
 
 static struct preload_options agent_options(struct run *run)
 {
@@ -63,7 +99,7 @@ static struct preload_options agent_options(struct run *run)
 		.wants_mmap = heap->mmap,
 		.wants_rss = run->needs.rss,
 		.wants_comms = run->needs.comms,
-		.wants_scan = heap->scan,
+		.wants_scan = scan_demand_of(run, ENGINE_PRELOAD) != SCAN_NOT_WANTED,
 		.waits_at_exit = !heap->sample_interval,
 	};
 }
@@ -76,13 +112,14 @@ static int open_preload(struct run *run, struct error *error)
 		return error_usage(error,
 				   "a library can be preloaded only into a command that we launch\n"
 				   "  -p takes --engine inject or --engine uprobe");
+	run->command_waits = true;
 	return preload_open(&run->source, &options, error);
 }
 
 static int open_inject(struct run *run, struct error *error)
 {
 	const struct heap_options *heap = arguments_of(run->arguments, &group);
-	struct inject_options options = { agent_options(run), &heap->pids, run->notes,
+	struct inject_options options = { agent_options(run), &heap->pids, run->notes, &console_log,
 					  heap->children };
 
 	return inject_open(&run->source, &options, error);
@@ -108,6 +145,9 @@ static int open_uprobe(struct run *run, struct error *error)
 	};
 	int err;
 
+	if (heap->engine == ENGINE_UNSET && !heap->max_overhead)
+		options.max_overhead = FALLBACK_OVERHEAD;
+	run->command_waits = run->command && asks_for_scan(run);
 	if (heap->sample_interval)
 		return error_usage(
 			error, "--sample would save nothing with uprobes: every call must trap\n"
@@ -125,47 +165,86 @@ static const struct {
 	[ENGINE_INJECT] = { &preload_hooks, open_inject },
 };
 
-static int open_scan(struct run *run, const struct engine_hooks *hooks)
+/* Before 2.76, GLib keeps its objects in slabs of its own, where no scan can tell them apart. */
+static void switch_slices_off(void)
+{
+	const char *given = getenv(GLIB_SLICES);
+	char *both;
+
+	if (!given)
+		setenv(GLIB_SLICES, GLIB_NO_SLICES, true);
+	else if (!strstr(given, GLIB_NO_SLICES) && asprintf(&both, "%s," GLIB_NO_SLICES, given) > 0)
+		setenv(GLIB_SLICES, both, true);
+}
+
+static int open_engine(struct run *run, enum engine engine, struct error *error)
 {
 	const struct heap_options *heap = arguments_of(run->arguments, &group);
+	enum scan_demand demand = scan_demand_of(run, engine);
+	int err = engines[engine].open(run, error);
 
-	if (heap->scan)
-		return process_target_open(&run->scanner.target, hooks, SCAN_REQUIRED);
-	if (heap->sample_interval)
-		return 0;
-	return process_target_open(&run->scanner.target, hooks, SCAN_NOT_WANTED);
+	if (err || heap->sample_interval)
+		return err;
+	if (demand != SCAN_NOT_WANTED)
+		run->prepare_command = switch_slices_off;
+	return process_target_open(&run->scanner.target, engines[engine].hooks, demand);
+}
+
+/* Uprobes put no code into a process, so they reach most of those that injection declines. */
+static int fall_back_to_uprobes(struct run *run, int failure, struct error *error)
+{
+	const struct heap_options *heap = arguments_of(run->arguments, &group);
+	int cause_length = (int)strcspn(error->text, "\n");
+	struct error second = { 0 };
+
+	if (run->command || heap->engine != ENGINE_UNSET || heap->sample_interval || error->usage ||
+	    failure == -ENOMEM || failure == -ESRCH || failure == -EEXIST || failure == -ENOEXEC)
+		return failure;
+	if (open_engine(run, ENGINE_UPROBE, &second)) {
+		error_append(error, "\n  uprobes will not do here: %.*s",
+			     (int)strcspn(second.text, "\n"), second.text);
+		return failure;
+	}
+	log_printf(&console_log,
+		   "using uprobes, which cost far more, since injection is declined: %.*s\n"
+		   "  we detach if they take %u%% of a thread's time; --max-overhead sets that",
+		   cause_length, error->text,
+		   (unsigned int)(heap->max_overhead ? heap->max_overhead : FALLBACK_OVERHEAD));
+	error->text[0] = '\0';
+	return 0;
 }
 
 static enum engine choose_engine(const struct run *run, const struct heap_options *heap)
 {
 	if (heap->engine != ENGINE_UNSET)
 		return heap->engine;
-	if (!run->command)
-		return heap->sample_interval ? ENGINE_INJECT : ENGINE_UPROBE;
-	return preflight_refusal(run->command[0]) ? ENGINE_INJECT : ENGINE_PRELOAD;
+	return !run->command || preflight_refusal(run->command[0]) ? ENGINE_INJECT : ENGINE_PRELOAD;
 }
 
 /* The library may yet trace part of a command that injection declines. */
-static int open_engine(struct run *run, const struct heap_options *heap, enum engine engine,
-		       struct error *error)
+static int open_chosen(struct run *run, const struct heap_options *heap, struct error *error)
 {
-	int err = engines[engine].open(run, error);
+	enum engine engine = choose_engine(run, heap);
+	int err = open_engine(run, engine, error);
 	struct error second;
 
-	if (!err || heap->engine != ENGINE_UNSET || engine != ENGINE_INJECT || !run->command)
+	if (!err || heap->engine != ENGINE_UNSET || engine != ENGINE_INJECT)
 		return err;
+	if (!run->command)
+		return err == -ENOSYS ? fall_back_to_uprobes(run, err, error) : err;
 	/* Where there is no such engine, the better message is why the library will not do. */
 	if (err == -ENOSYS)
-		return open_preload(run, error);
-	return open_preload(run, &second) ? err : 0;
+		return open_engine(run, ENGINE_PRELOAD, error);
+	return open_engine(run, ENGINE_PRELOAD, &second) ? err : 0;
 }
 
-static int open_heap(struct run *run, struct error *error)
+static int check_options(const struct run *run, const struct heap_options *heap,
+			 struct error *error)
 {
-	const struct heap_options *heap = arguments_of(run->arguments, &group);
-	struct leaks *leaks = run->state;
-	enum engine engine = choose_engine(run, heap);
+	const char *scan_option = heap->scan ? "--scan" : "--fail-on unreachable";
 	bool attaches = heap->pids.count > 0;
+	bool may_probe = heap->engine == ENGINE_UPROBE ||
+			 (heap->engine == ENGINE_UNSET && attaches && !heap->sample_interval);
 
 	if (attaches == (run->command != NULL))
 		return error_usage(error,
@@ -174,17 +253,46 @@ static int open_heap(struct run *run, struct error *error)
 	if (heap->children && !attaches)
 		return error_usage(error, "--children goes with -p\n"
 					  "  a command's descendants are always traced");
-	if (heap->scan && heap->sample_interval)
+	if (asks_for_scan(run) && heap->sample_interval)
 		return error_usage(error,
-				   "--scan must know every block, and --sample leaves most out\n"
-				   "  drop one of the two");
-	if (engine != ENGINE_UPROBE && (heap->max_overhead || heap->stack_copy))
+				   "%s must know every block, and --sample leaves most out\n"
+				   "  drop one of the two",
+				   scan_option);
+	if (asks_for_scan(run) && heap->no_scan)
+		return error_usage(error,
+				   "%s asks for the scan that --no-scan leaves out\n"
+				   "  drop one of the two",
+				   scan_option);
+	if (!may_probe && (heap->max_overhead || heap->stack_copy))
 		return error_usage(error,
 				   "--max-overhead and --stack-copy concern uprobes\n"
 				   "  use them with --engine uprobe, or with -p and no --sample");
+	return uprobe_check_stack_copy(heap->stack_copy, error);
+}
+
+/* A launched command starts in our own cgroup. */
+static int guard_memory(struct run *run, const struct heap_options *heap, struct error *error)
+{
+	struct target target = { 0 };
+	char text[64];
+	int err = run->command ? id_list_add(&target.pids, getpid()) :
+				 process_tree_parse(&target, &heap->pids, text, error);
+
+	run->memory_guard.neighbours = target.pids;
+	return err ? err : memory_guard_admit(&run->memory_guard, error);
+}
+
+static int open_heap(struct run *run, struct error *error)
+{
+	const struct heap_options *heap = arguments_of(run->arguments, &group);
+	struct leaks *leaks = run->state;
+	int err = check_options(run, heap, error);
+
+	if (!err)
+		err = guard_memory(run, heap, error);
 	leaks->list_objects = run->options->verbosity > 0;
 	run->needs.processes = true; /* for the memory account */
-	return open_engine(run, heap, engine, error) ?: open_scan(run, engines[engine].hooks);
+	return err ? err : open_chosen(run, heap, error);
 }
 
 const struct monitor heap_monitor = {
@@ -194,4 +302,5 @@ const struct monitor heap_monitor = {
 	.groups = { &group },
 	.consumer = &leaks_consumer,
 	.open = open_heap,
+	.open_another = fall_back_to_uprobes,
 };

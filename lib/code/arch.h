@@ -35,6 +35,12 @@ struct instruction {
 	bool plain;
 	int8_t written;
 	int8_t copied; /* what `written` becomes an exact copy of */
+
+	/* x86-64 only. These say how its effect can be taken back, or had again. */
+	bool repeats; /* running it twice is the same as running it once */
+	bool extends; /* it only widens the lower half of `written` */
+	bool keeps_flags;
+	int32_t added; /* all that it does to `written`, which may be the stack pointer; or 0 */
 };
 
 /* The registers that a sample carries: enough to unwind, and to learn what a call returned. */

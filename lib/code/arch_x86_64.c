@@ -10,6 +10,7 @@
 #define MAX_INSTRUCTION 15
 #define REX_W 8
 #define REX_R 4
+#define REX_X 2
 #define REX_B 1
 #define ESCAPED 0x100 /* added to an opcode for each step away from the first map */
 #define VECTOR 0x400
@@ -74,6 +75,7 @@ struct instruction_parts {
 	bool narrow; /* operands have 16 bits */
 	unsigned int group; /* the middle of ModRM, as a part of the opcode */
 	int8_t reg, rm; /* the latter is NO_REGISTER for memory */
+	int8_t base, index; /* of the memory operand; or NO_REGISTER */
 	bool relative; /* the memory operand counts from the next instruction */
 	const uint8_t *displacement_at;
 	int64_t displacement, immediate;
@@ -136,8 +138,14 @@ static void take_modrm(struct instruction_parts *parts)
 		return;
 	}
 	parts->relative = !mode && base == RBP;
-	if (base == RSP)
+	if (base == RSP) {
+		unsigned int index = (*parts->next >> 3 & 7) + (parts->rex & REX_X ? 8 : 0);
+
+		parts->index = (int8_t)(index == RSP ? NO_REGISTER : (int)index);
 		base = *parts->next++ & 7;
+	}
+	if (mode || base != RBP)
+		parts->base = (int8_t)(base + (parts->rex & REX_B ? 8 : 0));
 	parts->displacement_at = parts->next;
 	parts->displacement = take_signed(parts, mode == 1 ? 1 : mode == 2 || base == RBP ? 4 : 0);
 }
@@ -237,6 +245,7 @@ static int8_t register_written(const struct instruction_parts *parts)
 	case 0x83:
 	case 0x89:
 	case 0xc1:
+	case 0xc7:
 	case 0xd1:
 	case 0xd3:
 		return parts->rm;
@@ -251,6 +260,60 @@ static int8_t register_written(const struct instruction_parts *parts)
 		return (int8_t)(parts->opcode % 8 + (parts->rex & REX_B ? 8 : 0));
 	default:
 		return NO_REGISTER;
+	}
+}
+
+/* A push, or the sum of a whole register and a constant. */
+static void describe_addition(const struct instruction_parts *parts,
+			      struct instruction *instruction)
+{
+	bool is_wide = parts->rex & REX_W && !parts->prefixes;
+
+	if (parts->opcode >= 0x50 && parts->opcode <= 0x57 && !parts->prefixes) {
+		instruction->written = RSP;
+		instruction->added = -(int32_t)sizeof(uint64_t);
+	} else if (is_wide && (parts->opcode == 0x81 || parts->opcode == 0x83) &&
+		   parts->rm != NO_REGISTER && parts->immediate != INT32_MIN) {
+		if (parts->group == 0 || parts->group == 5)
+			instruction->added = (int32_t)parts->immediate * (parts->group ? -1 : 1);
+	} else if (is_wide && parts->opcode == 0x8d && parts->base == parts->reg &&
+		   parts->index == NO_REGISTER && parts->displacement != INT32_MIN) {
+		instruction->added = (int32_t)parts->displacement;
+	}
+}
+
+static void describe_repetition(const struct instruction_parts *parts,
+				struct instruction *instruction)
+{
+	int8_t written = instruction->written;
+	bool is_store = parts->rm == NO_REGISTER;
+
+	switch (parts->opcode) {
+	case 0x90:
+		instruction->repeats = !(parts->rex & REX_B);
+		break;
+	case 0x31:
+	case 0x33:
+		instruction->repeats = parts->reg == parts->rm;
+		break;
+	case 0x89:
+	case 0xc7:
+		/* Another thread could see a store anywhere but on the stack. */
+		instruction->repeats = !is_store || parts->base == RSP;
+		instruction->extends = parts->opcode == 0x89 && parts->reg == parts->rm;
+		break;
+	case 0x63:
+	case 0x8b:
+	case 0x8d:
+	case 0xb8 ... 0xbf:
+	case ESCAPED + 0xb6:
+	case ESCAPED + 0xb7:
+		instruction->repeats = parts->base != written && parts->index != written;
+		instruction->extends = parts->opcode < ESCAPED && parts->rm == written;
+		instruction->keeps_flags = true;
+		break;
+	default:
+		instruction->repeats = writes_only_flags(parts);
 	}
 }
 
@@ -270,13 +333,19 @@ static void describe(const struct instruction_parts *parts, uint64_t end,
 			     (instruction->written != NO_REGISTER && instruction->written != RSP);
 	if (parts->rex & REX_W && (parts->opcode == 0x89 || parts->opcode == 0x8b))
 		instruction->copied = (int8_t)(parts->opcode == 0x89 ? parts->reg : parts->rm);
+	describe_repetition(parts, instruction);
+	describe_addition(parts, instruction);
 }
 
 static bool decode(const uint8_t *code, size_t size, uint64_t address,
 		   struct instruction *instruction)
 {
 	uint8_t padded[3 * ARCH_MAX_CODE] = { 0 };
-	struct instruction_parts parts = { .next = padded, .reg = NO_REGISTER, .rm = NO_REGISTER };
+	struct instruction_parts parts = { .next = padded,
+					   .reg = NO_REGISTER,
+					   .rm = NO_REGISTER,
+					   .base = NO_REGISTER,
+					   .index = NO_REGISTER };
 	size_t length;
 	char letter;
 

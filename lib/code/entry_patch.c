@@ -1,16 +1,21 @@
 /* Moves the instructions that it knows how to, and refuses the rest. */
 #include "entry_patch.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "probe_points.h"
 
 #define OPCODE_JUMP 0xe9
+#define OPCODE_SHORT_JUMP 0xeb
+#define OPCODE_RETURN 0xc3
 #define OPCODE_ESCAPE 0x0f
-#define OPCODE_INT3 0xcc
 #define FUNCTION_ALIGNMENT 8 /* at least, where there is any padding */
 #define SMALLEST_PAGE 4096
+#define STACK_POINTER 4
+/* Every hook passes this many arguments on. */
+#define KEPT_ARGUMENTS 4
 
 struct emitter {
 	struct trampoline *trampoline;
@@ -36,10 +41,19 @@ static bool set_distance(uint8_t *field, uint64_t from, uint64_t target)
 	return from + (uint64_t)(int64_t)distance == target;
 }
 
-bool entry_patch_jump(uint64_t address, uint64_t target, uint8_t jump[PATCH_SIZE])
+bool entry_patch_bytes(const struct entry_patch *patch, uint64_t entry, uint64_t target,
+		       uint8_t bytes[PATCH_SIZE])
 {
-	jump[0] = OPCODE_JUMP;
-	return set_distance(jump + 1, address + PATCH_SIZE, target);
+	bytes[0] = patch->form == PATCH_SLOT ? patch->code[patch->offset] : OPCODE_JUMP;
+	return set_distance(bytes + 1, entry + patch->offset + PATCH_SIZE, target);
+}
+
+uint64_t entry_patch_target(uint64_t address, const uint8_t bytes[PATCH_SIZE])
+{
+	int32_t distance;
+
+	memcpy(&distance, bytes + 1, sizeof(distance));
+	return address + PATCH_SIZE + (uint64_t)(int64_t)distance;
 }
 
 /* `code` has a 32-bit distance at `field`, which is to lead to `target`. */
@@ -112,9 +126,7 @@ static void move(struct emitter *out, uint8_t *code, const struct instruction *i
 		emit_copy(out, code, instruction, end);
 		break;
 	default:
-		/* The kernel restarts a system call at its old address. */
-		out->failed |= instruction->flow == FLOW_TRAP ||
-			       (code[0] == OPCODE_ESCAPE && code[1] == 0x05);
+		out->failed |= instruction->flow == FLOW_TRAP;
 		emit_copy(out, code, instruction, end);
 	}
 }
@@ -131,13 +143,20 @@ bool entry_patch_move(const struct entry_patch *patch, uint64_t entry, uint64_t 
 	struct emitter out = { trampoline, address };
 	struct instruction instruction = { 0 };
 	struct entry_patch copy = *patch;
+	size_t end = patch->offset + PATCH_SIZE;
 
 	*trampoline = (struct trampoline){ 0 };
-	for (size_t at = 0; at < copy.length; at += instruction.length) {
-		if (at >= PATCH_SIZE ||
+	for (size_t at = copy.first; at < copy.length; at += instruction.length) {
+		if (at >= end ||
 		    !arch_x86_64.decode(copy.code + at, copy.length - at, entry + at, &instruction))
 			return false;
-		trampoline->offsets[at] = (uint8_t)out.size;
+		/* A thread in a system call goes on behind it, or at it. Both must move, or
+		 * neither. */
+		if (copy.code[at] == OPCODE_ESCAPE && copy.code[at + 1] == 0x05 &&
+		    at + instruction.length >= end)
+			return false;
+		if (at > copy.offset)
+			trampoline->offsets[at - copy.offset] = (uint8_t)out.size;
 		move(&out, copy.code + at, &instruction, entry + at + instruction.length);
 	}
 	if (goes_on(&instruction))
@@ -149,46 +168,119 @@ static bool is_nop(const uint8_t *code)
 {
 	while (*code == 0x66 || *code == 0x2e)
 		code++;
-	return *code == 0x90 || *code == OPCODE_INT3 || (*code == OPCODE_ESCAPE && code[1] == 0x1f);
+	return *code == 0x90 || *code == OPCODE_BREAKPOINT ||
+	       (*code == OPCODE_ESCAPE && code[1] == 0x1f);
 }
 
-/* The next function cannot start before the padding has reached an aligned address. */
-static bool is_padded(const struct code_file *file, const struct entry_patch *patch, uint64_t entry)
+/* The next function starts at an aligned address, and may itself start with a nop. */
+static bool is_padded(struct code_file *file, const struct entry_patch *patch, uint64_t entry)
 {
 	struct instruction instruction;
 
-	if (entry % FUNCTION_ALIGNMENT)
-		return false;
-	for (size_t at = patch->length; at < PATCH_SIZE; at += instruction.length) {
+	for (size_t at = patch->length; at < patch->offset + PATCH_SIZE; at += instruction.length) {
 		if (!code_file_decode(file, entry + at, &instruction) || !is_nop(patch->code + at))
 			return false;
+		if ((entry + at) % FUNCTION_ALIGNMENT == 0) {
+			Dwarf_Frame *frame = code_file_frame(file, entry + at);
+			bool is_code = frame != NULL;
+
+			free(frame);
+			if (is_code || (entry + at) % (2 * FUNCTION_ALIGNMENT) == 0)
+				return false;
+		}
 	}
-	return true;
+	return entry % FUNCTION_ALIGNMENT == 0;
+}
+
+/* The number of the argument that a register holds, from 0; or ARCH_ARGUMENTS. */
+static unsigned int argument_in(int8_t number)
+{
+	unsigned int index = 0;
+
+	while (index < ARCH_ARGUMENTS && arch_x86_64.arguments[index] != number)
+		index++;
+	return index;
+}
+
+/* lea -added(%register), %register */
+static void write_undo(struct entry_patch *patch, const struct instruction *first)
+{
+	uint8_t number = (uint8_t)first->written, low = number % 8;
+	const uint8_t head[] = { number < 8 ? 0x48 : 0x4d, 0x8d, 0x84 | low << 3, 0x20 | low };
+	int32_t opposite = -first->added;
+
+	memcpy(mempcpy(patch->undo, head, sizeof(head)), &opposite, sizeof(opposite));
+	patch->undo_length = UNDO_SIZE;
+}
+
+/* False if a hook that comes after this instruction could not act as if it came before. */
+static bool plan_undo(struct entry_patch *patch, const struct instruction *first,
+		      unsigned int wanted)
+{
+	unsigned int argument = argument_in(first->written);
+
+	if (first->added) {
+		write_undo(patch, first);
+		return true;
+	}
+	if (first->written == STACK_POINTER || (wanted & 1U << argument && !first->extends))
+		return false;
+	if (first->repeats)
+		return true;
+	/* The hook carries the new value, and the trampoline starts at the second instruction. */
+	patch->first = first->length;
+	return first->keeps_flags && argument < KEPT_ARGUMENTS;
+}
+
+static const char *choose_form(struct entry_patch *patch, const struct instruction *first,
+			       unsigned int wanted)
+{
+	if (patch->code[0] == OPCODE_JUMP || patch->code[0] == OPCODE_RETURN) {
+		patch->form = PATCH_IN_PLACE;
+	} else if (patch->code[0] == OPCODE_SHORT_JUMP) {
+		patch->form = PATCH_AFTER_SHORT_JUMP;
+		patch->offset = first->length;
+	} else if (first->flow == FLOW_SLOT) {
+		patch->form = PATCH_SLOT;
+		patch->offset = first->length - PATCH_SIZE;
+	} else if (first->flow == FLOW_NEXT && plan_undo(patch, first, wanted)) {
+		patch->offset = first->length;
+	} else {
+		return "starts with an instruction that we can neither keep nor replace safely";
+	}
+	return NULL;
 }
 
 const char *entry_patch_plan(struct code_file *file, const struct code_function *function,
-			     struct entry_patch *patch)
+			     unsigned int wanted, struct entry_patch *patch)
 {
-	struct instruction instruction = { .flow = FLOW_NEXT };
-	uint64_t entry = function->address, offset;
+	uint64_t entry = function->address, offset, end;
+	struct instruction instruction;
 	struct trampoline trial;
+	const char *obstacle;
 
 	*patch = (struct entry_patch){ 0 };
 	if (!code_file_offset(file, entry, &offset) ||
 	    pread(file->fd, patch->code, sizeof(patch->code), (off_t)offset) < PATCH_SIZE)
 		return "cannot be read";
-	while (patch->length < PATCH_SIZE && goes_on(&instruction)) {
+	if (!code_file_decode(file, entry, &instruction))
+		return "has an instruction that we do not know";
+	obstacle = choose_form(patch, &instruction, wanted);
+	if (obstacle)
+		return obstacle;
+	end = patch->offset + PATCH_SIZE;
+	for (patch->length = instruction.length; patch->length < end && goes_on(&instruction);
+	     patch->length += instruction.length) {
 		if (!code_file_decode(file, entry + patch->length, &instruction))
 			return "has an instruction that we do not know";
-		patch->length += instruction.length;
 	}
 	if ((function->size && patch->length > function->size) ||
-	    (patch->length < PATCH_SIZE && !is_padded(file, patch, entry)))
+	    (patch->length < end && !is_padded(file, patch, entry)))
 		return "has no room for a jump";
 	/* A write to two pages could be cut short by our death. */
-	if (entry / SMALLEST_PAGE != (entry + PATCH_SIZE - 1) / SMALLEST_PAGE)
+	if (entry / SMALLEST_PAGE != (entry + end - 1) / SMALLEST_PAGE)
 		return "lies across two pages";
-	if (probe_points_first_target(file, function) < entry + PATCH_SIZE)
+	if (probe_points_first_target(file, function) < entry + end)
 		return "is the target of a jump from inside the function";
 	return entry_patch_move(patch, entry, entry, &trial) ?
 		       NULL :

@@ -1,28 +1,49 @@
 /*
- * Replaces the first instructions of an x86-64 function by a jump, and moves them to a trampoline.
- * This only computes bytes; it touches no process.
+ * Puts a jump into the start of an x86-64 function, and moves the instructions there to a
+ * trampoline. This only computes bytes; it touches no process.
+ *
+ * Any tool may put a uprobe on the entry. The kernel then runs the first instruction as the file
+ * has it, and writes its first byte back at the end. So that instruction stays, and the code that
+ * the jump leads to takes its effect back. One that leaves the function keeps its first byte.
  */
 #pragma once
 
 #include "code_file.h"
 
-#define PATCH_SIZE 5
+#define PATCH_SIZE 5U
 #define TRAMPOLINE_SIZE 56
+#define UNDO_SIZE 8
+#define OPCODE_BREAKPOINT 0xcc
+
+enum patch_form {
+	PATCH_AFTER_FIRST,
+	/* With these, a call that hits a uprobe passes the patch by. */
+	PATCH_IN_PLACE, /* of a long jump, or of a return */
+	PATCH_AFTER_SHORT_JUMP, /* which is made to lead to ours, in the padding behind it */
+	PATCH_SLOT, /* a jump through a slot gets another slot; the patch starts at its second byte
+		     */
+};
 
 struct entry_patch {
-	uint8_t length; /* of the instructions that move; under PATCH_SIZE if padding follows */
-	uint8_t code[PATCH_SIZE - 1 + ARCH_MAX_CODE]; /* as the file has it */
+	enum patch_form form;
+	uint8_t offset; /* of the PATCH_SIZE bytes that are written, from the entry */
+	uint8_t first, length; /* the instructions from `first` up to `length` are moved */
+	uint8_t code[2 * ARCH_MAX_CODE + PATCH_SIZE]; /* from the entry on, as the file has it */
+	uint8_t undo[UNDO_SIZE], undo_length; /* takes the first instruction back */
 };
 
 struct trampoline {
 	uint8_t code[TRAMPOLINE_SIZE];
-	/* Where the instruction that was this far into the function starts; 0 if none started. */
+	/* Where the instruction that was this far into the patch starts; 0 if none started. */
 	uint8_t offsets[PATCH_SIZE];
 };
 
-/* Returns NULL; or why this function cannot be patched, as in "its entry ...". */
+/*
+ * Returns NULL; or why this function cannot be patched, as in "its entry ...". The arguments in the
+ * mask `wanted` reach the hook as they were passed. The hook must pass the first four on unchanged.
+ */
 const char *entry_patch_plan(struct code_file *file, const struct code_function *function,
-			     struct entry_patch *patch);
+			     unsigned int wanted, struct entry_patch *patch);
 
 /*
  * Makes code that does at `address` what the function at `entry` did. False if an instruction
@@ -31,5 +52,12 @@ const char *entry_patch_plan(struct code_file *file, const struct code_function 
 bool entry_patch_move(const struct entry_patch *patch, uint64_t entry, uint64_t address,
 		      struct trampoline *trampoline);
 
-/* False if the target is out of reach. */
-bool entry_patch_jump(uint64_t address, uint64_t target, uint8_t jump[PATCH_SIZE]);
+/*
+ * The bytes to write at the patch's offset. They lead to `target`, or under PATCH_SLOT to the
+ * address that is stored there. False if that is out of reach.
+ */
+bool entry_patch_bytes(const struct entry_patch *patch, uint64_t entry, uint64_t target,
+		       uint8_t bytes[PATCH_SIZE]);
+
+/* The `target` of a patch of any form, whose bytes are at `address`. */
+uint64_t entry_patch_target(uint64_t address, const uint8_t bytes[PATCH_SIZE]);

@@ -19,6 +19,7 @@
 #define INJECT_INSTALLED UINT64_C(0x64656c6c6174736e)
 #define INJECT_MAX_MODULES 4096
 #define INJECT_REQUESTS 64
+#define INJECT_STUB_ROOM 224
 
 /* How a thunk enters the agent. */
 enum inject_hook {
@@ -50,8 +51,8 @@ enum inject_role {
 };
 
 /*
- * Every build removes the jumps of every other. So the size of a thunk and the places of `entry`
- * and `original` never change, and the jump always leads to its first byte.
+ * Every build removes the patches of every other. So the size of a thunk and the places of `entry`,
+ * `original` and `short_distance` never change, and a patch ends in a distance into its thunk.
  */
 struct inject_thunk {
 	uint8_t gate[24]; /* the code that the jump leads to */
@@ -61,13 +62,15 @@ struct inject_thunk {
 	uint8_t role;
 	uint8_t function; /* its index in heap_functions[] */
 	uint8_t original[5]; /* what the jump has replaced */
+	uint8_t short_distance; /* of the short jump before that, which is now 0; or 0 if none */
 	uint64_t address; /* its own */
-	uint64_t usable_size; /* the malloc_usable_size() that is in the same file; or 0 */
+	uint64_t usable_size; /* the malloc_usable_size() for the function's blocks; or 0 */
 	uint8_t trampoline[56]; /* does what the function did */
 };
 
 _Static_assert(sizeof(struct inject_thunk) == 128 && offsetof(struct inject_thunk, entry) == 32 &&
-		       offsetof(struct inject_thunk, original) == 50,
+		       offsetof(struct inject_thunk, original) == 50 &&
+		       offsetof(struct inject_thunk, short_distance) == 55,
 	       "other builds read these");
 
 enum inject_module_flag {
@@ -108,6 +111,7 @@ struct inject_agent {
 	uint64_t hooks[INJECT_HOOKS];
 	uint64_t shared, module_tables, thread_slots; /* addresses */
 	uint64_t thread_slot_size;
+	uint64_t stub_room; /* the address of INJECT_STUB_ROOM bytes among its code */
 
 	uint64_t installed;
 	/* Holds its own address. It is the thread pointer of a thread that libc has yet to give
@@ -118,6 +122,7 @@ struct inject_agent {
 	_Atomic uint32_t module_generation; /* its lowest bit chooses the table */
 	_Atomic uint8_t has_lost_modules; /* the tracer sets it, and the agent clears it */
 	uint8_t is_pinned; /* a thread may be in a hook unseen, so nothing may be unmapped */
+	_Atomic uint32_t filters_seen; /* the seccomp filters that a hook has judged */
 	uint8_t sees_loader; /* or else new libraries are found when a stack leads through them */
 	_Atomic uint8_t cycles_forbidden;
 	_Atomic uint8_t armed; /* without it, every hook goes straight to its trampoline */

@@ -56,9 +56,12 @@ static void add_point(struct code_walk *walk, struct probe_points *points, uint6
 		walk->incomplete = true;
 }
 
-static void open_path(struct code_walk *walk, uint64_t target)
+static void open_path(struct code_walk *walk, uint64_t from, uint64_t target)
 {
-	if (target >= walk->function->address)
+	const struct code_function *function = walk->function;
+	bool is_tail_call = target == function->address && function->size && !is_inside(walk, from);
+
+	if (target >= function->address && !is_tail_call)
 		walk->first_target = MIN(walk->first_target, target);
 	if (walk->open_count < MAX_OPEN_PATHS)
 		walk->open[walk->open_count++] = target;
@@ -86,12 +89,12 @@ static bool step(struct code_walk *walk, uint64_t address, const struct instruct
 		return resumes_after_call(walk, address, address + instruction->length);
 	case FLOW_BRANCH:
 	case FLOW_JUMP:
-		open_path(walk, target);
+		open_path(walk, address, target);
 		return instruction->flow == FLOW_BRANCH;
 	case FLOW_SLOT:
 		target = code_file_slot(walk->file, target);
 		if (target)
-			open_path(walk, target);
+			open_path(walk, address, target);
 		walk->incomplete |= !target;
 		return false;
 	case FLOW_RETURN:

@@ -29,7 +29,10 @@ struct probe_point probe_points_find_entry(struct code_file *file,
 bool probe_points_find_exits(struct code_file *file, const struct code_function *function,
 			     struct probe_points *exits);
 
-/* The lowest address, from its entry on, that its direct jumps lead to; or UINT64_MAX. */
+/*
+ * The lowest address, from its entry on, that its direct jumps lead to; or UINT64_MAX. A jump to
+ * the entry from another function is a call, and does not count.
+ */
 uint64_t probe_points_first_target(struct code_file *file, const struct code_function *function);
 
 /* The functions that an ifunc chooses among. False if that cannot be told. */

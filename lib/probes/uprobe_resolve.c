@@ -10,8 +10,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "code/entry_patch.h"
 #include "code/probe_points.h"
 #include "symbols/maps_file.h"
 #include "uprobe_define.h"
@@ -21,6 +23,8 @@
 #define ALL_ARGUMENTS ((1U << ARCH_ARGUMENTS) - 1)
 #define MAX_FETCH 160
 #define MAX_SAME_NAME 16
+/* A patch lies this close to the entry. */
+#define PATCH_REACH 20
 
 struct probe_build {
 	const struct event_spec *spec;
@@ -231,6 +235,57 @@ static int check_target(const struct probe_build *probe)
 	return uprobe_check_support(probe->dynevents->tracefs, probe->error);
 }
 
+static bool differs_beyond_breakpoints(const uint8_t *stored, const uint8_t *live, size_t size)
+{
+	for (size_t i = 0; i < size; i++) {
+		if (live[i] != stored[i] && live[i] != OPCODE_BREAKPOINT)
+			return true;
+	}
+	return false;
+}
+
+/* Compares the start of each function, in one mapping of its file, with the file. */
+static int is_patched_in(void *context, const struct mapping *mapping, const char *access)
+{
+	const struct probe_build *probe = context;
+	struct stat file;
+
+	if (access[2] != 'x' || fstat(probe->fd, &file) || file.st_ino != mapping->inode)
+		return 0;
+	for (size_t i = 0; i < probe->count; i++) {
+		uint8_t stored[PATCH_REACH] = { 0 }, live[PATCH_REACH];
+		size_t size = MIN(sizeof(live), MAX(probe->functions[i].size, 1));
+		uint64_t offset;
+
+		if (!code_file_offset(&probe->file, probe->functions[i].address, &offset) ||
+		    offset - mapping->file_offset >= mapping->end - mapping->start ||
+		    pread(probe->fd, stored, size, (off_t)offset) != (ssize_t)size ||
+		    !process_read(probe->pid, mapping->start + offset - mapping->file_offset, live,
+				  size))
+			continue;
+		if (differs_beyond_breakpoints(stored, live, size))
+			return 1;
+	}
+	return 0;
+}
+
+/* The kernel would run an instruction of the file in the middle of another tool's jump. */
+static int check_unpatched(struct probe_build *probe)
+{
+	const struct target *target = probe->scope->target;
+
+	for (size_t i = 0; target && i < target->pids.count; i++) {
+		probe->pid = target->pids.ids[i];
+		if (maps_file_visit(probe->pid, is_patched_in, probe) > 0)
+			return error_set(
+				probe->error, -EBUSY,
+				"cannot make %s: that function is patched in process %d, and a probe could crash it\n"
+				"  end the \"perf-prof heap\" or other tool that is attached; after a kill, \"perf-prof heap -p\" cleans up",
+				probe->spec->text, probe->pid);
+	}
+	return 0;
+}
+
 int uprobe_resolve(struct resolved_uprobe *event, struct dynevents *dynevents,
 		   const struct event_spec *spec, const struct uprobe_scope *scope,
 		   struct error *error)
@@ -240,6 +295,8 @@ int uprobe_resolve(struct resolved_uprobe *event, struct dynevents *dynevents,
 	int err = check_target(&probe) ?: open_file(&probe) ?: find_functions(&probe);
 
 	*event = (struct resolved_uprobe){ 0 };
+	if (!err && probe.file.arch == &arch_x86_64)
+		err = check_unpatched(&probe);
 	if (!err && spec->on_return)
 		err = add_exit_probes(&probe, event);
 	for (size_t i = 0; i < probe.count && !err; i++)

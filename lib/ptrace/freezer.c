@@ -17,15 +17,19 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "error.h"
+#include "blocked_calls.h"
 #include "thread_regs.h"
 #include "util/base.h"
 #include "util/clock.h"
 #include "util/hashmap.h"
 #include "util/proc.h"
+#include "watchdog.h"
 
-/* A thread in an uninterruptible sleep holds up the others no longer than this. */
+/* A thread that waits for a CPU, or for a device, holds up the others no longer than this. */
 #define STOP_TIMEOUT SECOND
+#define DEVICE_TIMEOUT (100 * MILLISECOND)
+#define SURVEY_PERIOD (10 * MILLISECOND)
+#define WATCHDOG_PERIOD (200 * MILLISECOND)
 #define MIN_SLEEP (20 * MICROSECOND)
 #define MAX_SLEEP MILLISECOND
 #define EXEC_TIMEOUT (10 * SECOND)
@@ -35,6 +39,8 @@
 #define FOLLOW_OPTIONS                                                                         \
 	(PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC | \
 	 PTRACE_O_TRACEEXIT)
+
+#define EXIT_OPTIONS (PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT)
 
 enum state {
 	STATE_RUNNING,
@@ -54,9 +60,13 @@ struct freezer {
 	struct hashmap by_tid;
 	pid_t child;
 	pid_t freezing; /* or 0 */
-	bool following;
+	bool following; /* every process that we have seized, and their descendants */
+	struct hashmap exiting; /* by pid: the processes that are followed only to their end */
 	bool awaits_exec; /* so the one thread that we have seized is left to run */
 	sigset_t saved_signals; /* while freezing */
+	uint64_t pause_start;
+	struct blocked_calls calls;
+	struct watchdog watchdog;
 };
 
 struct freezer *freezer_new(pid_t child)
@@ -71,6 +81,23 @@ struct freezer *freezer_new(pid_t child)
 static long trace(long request, long tid, long data)
 {
 	return syscall(SYS_ptrace, request, tid, 0L, data);
+}
+
+static bool is_followed(const struct freezer *freezer, pid_t pid)
+{
+	return freezer->following || hashmap_get(&freezer->exiting, (uint64_t)pid);
+}
+
+/* Those of a launched command that is followed for life wait for the run's own watchdog. */
+static void review_watchdog(struct freezer *freezer)
+{
+	if (!freezer->freezing && (freezer->following || LIST_EMPTY(&freezer->threads)))
+		watchdog_disarm(&freezer->watchdog);
+}
+
+static int arm_watchdog(struct freezer *freezer)
+{
+	return watchdog_arm(&freezer->watchdog, WATCHDOG_PERIOD);
 }
 
 static struct tracee *add_thread(struct freezer *freezer, pid_t pid, pid_t tid)
@@ -102,7 +129,9 @@ static void resume(struct freezer *freezer, struct tracee *thread)
 	enum state state = thread->state;
 
 	thread->state = STATE_RUNNING;
-	if (freezer->following && state != STATE_HELD_AT_EXIT)
+	if (state == STATE_HELD)
+		blocked_calls_mend_late(&freezer->calls, thread->tid);
+	if (is_followed(freezer, thread->pid) && state != STATE_HELD_AT_EXIT)
 		trace(state == STATE_HELD_IN_GROUP_STOP ? PTRACE_LISTEN : PTRACE_CONT, thread->tid,
 		      0);
 	else if (!trace(PTRACE_DETACH, thread->tid, 0))
@@ -137,10 +166,18 @@ static pid_t event_message(pid_t tid)
 	return (pid_t)message;
 }
 
+/* The kernel has seized a new thread for us. If memory runs out, it goes on when we end. */
+static void adopt(struct freezer *freezer, pid_t tid)
+{
+	if (!hashmap_get(&freezer->by_tid, (uint64_t)tid))
+		add_thread(freezer, thread_process(tid), tid);
+}
+
 /* Any stop uses up an interrupt, so one that is still needed is made again. */
 static void continue_with(struct freezer *freezer, struct tracee *thread, int signal)
 {
-	if (!freezer->awaits_exec && (thread->pid == freezer->freezing || !freezer->following))
+	if (!freezer->awaits_exec &&
+	    (thread->pid == freezer->freezing || !is_followed(freezer, thread->pid)))
 		trace(PTRACE_INTERRUPT, thread->tid, 0);
 	trace(PTRACE_CONT, thread->tid, signal);
 }
@@ -156,26 +193,53 @@ static void take_stop(struct freezer *freezer, struct tracee *thread, int signal
 		continue_with(freezer, thread, 0);
 		return;
 	}
+	if (event == PTRACE_EVENT_EXEC) {
+		hashmap_take(&freezer->exiting, (uint64_t)thread->pid);
+		freezer->calls.pid = 0;
+	}
 	if (event == PTRACE_EVENT_EXEC && event_message(thread->tid) != thread->tid)
 		drop_thread(freezer,
 			    hashmap_get(&freezer->by_tid, (uint64_t)event_message(thread->tid)));
+	if (event == PTRACE_EVENT_CLONE && !freezer->following)
+		adopt(freezer, event_message(thread->tid));
 	if (event != PTRACE_EVENT_STOP && event != PTRACE_EVENT_EXIT) {
 		if (!event && thread_ignores(thread->tid, signal))
-			thread_restart_wait(thread->tid);
+			blocked_calls_mend(&freezer->calls, thread->pid, thread->tid);
 		continue_with(freezer, thread, event ? 0 : signal);
 		return;
 	}
 	if (event == PTRACE_EVENT_EXIT) {
 		thread->state = STATE_HELD_AT_EXIT;
-		if (!freezer->following || thread_exits_alone(thread->pid, thread->tid))
+		if (!is_followed(freezer, thread->pid) ||
+		    thread_exits_alone(thread->pid, thread->tid))
 			resume(freezer, thread);
 		return;
 	}
 	thread->state = signal == SIGTRAP ? STATE_HELD : STATE_HELD_IN_GROUP_STOP;
 	if (thread->state == STATE_HELD)
-		thread_restart_wait(thread->tid);
+		blocked_calls_mend(&freezer->calls, thread->pid, thread->tid);
 	if (thread->pid != freezer->freezing)
 		resume(freezer, thread);
+}
+
+/* A stop that is another freezer's hides ours from a wait for any thread. */
+static void take_own_stops(struct freezer *freezer)
+{
+	struct tracee *thread = LIST_FIRST(&freezer->threads);
+	siginfo_t info;
+
+	while (thread) {
+		struct tracee *next = LIST_NEXT(thread, link);
+
+		if (thread->state == STATE_RUNNING && peek(P_PID, thread->tid, WSTOPPED, &info) &&
+		    info.si_code == CLD_TRAPPED) {
+			take_stop(freezer, thread, info.si_status & 0xff, info.si_status >> 8);
+			/* An exec drops another thread from the list. */
+			if (info.si_status >> 8 == PTRACE_EVENT_EXEC)
+				return;
+		}
+		thread = next;
+	}
 }
 
 static int take_stops(struct freezer *freezer)
@@ -190,6 +254,11 @@ static int take_stops(struct freezer *freezer)
 		if (info.si_code != CLD_TRAPPED) {
 			consume(info.si_pid, WSTOPPED);
 			continue;
+		}
+		if (!thread && !freezer->following &&
+		    thread_process(info.si_pid) != freezer->freezing) {
+			take_own_stops(freezer);
+			break;
 		}
 		if (!thread)
 			thread = add_thread(freezer, thread_process(info.si_pid), info.si_pid);
@@ -213,6 +282,7 @@ static void take_deaths(struct freezer *freezer)
 			continue;
 		if (thread->tid != freezer->child)
 			consume(thread->tid, WEXITED);
+		hashmap_take(&freezer->exiting, (uint64_t)thread->tid);
 		drop_thread(freezer, thread);
 	}
 }
@@ -225,6 +295,7 @@ int freezer_serve(struct freezer *freezer)
 		return 0;
 	err = take_stops(freezer);
 	take_deaths(freezer);
+	review_watchdog(freezer);
 	return err;
 }
 
@@ -251,7 +322,7 @@ static void unblock_exec(struct freezer *freezer, pid_t pid)
 {
 	struct tracee *thread, *next;
 
-	if (pid && freezer->following && threads_visit(pid, is_in_exec, NULL) > 0)
+	if (pid && is_followed(freezer, pid) && threads_visit(pid, is_in_exec, NULL) > 0)
 		resume_all(freezer, pid, true);
 	LIST_FOREACH_SAFE(thread, &freezer->threads, link, next) {
 		if ((!pid || thread->pid == pid) && thread->state == STATE_RUNNING &&
@@ -273,6 +344,30 @@ static bool is_any_running(const struct freezer *freezer, pid_t pid, bool thorou
 	return false;
 }
 
+static bool is_any_in_device(const struct freezer *freezer, pid_t pid)
+{
+	const struct tracee *thread;
+
+	LIST_FOREACH(thread, &freezer->threads, link) {
+		if (thread->pid == pid && thread->state == STATE_RUNNING &&
+		    thread_state(thread->tid) == THREAD_UNINTERRUPTIBLE)
+			return true;
+	}
+	return false;
+}
+
+static int found(void *context UNUSED, pid_t tid UNUSED)
+{
+	return 1;
+}
+
+/* Whether threads that have stopped are kept waiting by one that may sleep for long. */
+static bool is_held_up(const struct freezer *freezer, pid_t pid)
+{
+	return pid && clock_now() > freezer->pause_start + DEVICE_TIMEOUT &&
+	       freezer_visit_threads(freezer, pid, found, NULL) && is_any_in_device(freezer, pid);
+}
+
 /* With no pid, waits for every process. */
 static int await_stops(struct freezer *freezer, pid_t pid, uint64_t deadline)
 {
@@ -283,7 +378,7 @@ static int await_stops(struct freezer *freezer, pid_t pid, uint64_t deadline)
 			unblock_exec(freezer, pid);
 		if (err || !is_any_running(freezer, pid, sleep == MAX_SLEEP))
 			return err;
-		if (clock_now() > deadline)
+		if (clock_now() > deadline || is_held_up(freezer, pid))
 			return -ETIMEDOUT;
 		clock_sleep(sleep);
 	}
@@ -372,18 +467,14 @@ static int stop_threads(struct freezer *freezer, pid_t pid)
 	int err;
 
 	do {
-		sweep = (struct thread_sweep){ freezer, !freezer->following || (sweep.deferred &&
-										!sweep.stopped) };
+		sweep = (struct thread_sweep){
+			freezer, !is_followed(freezer, pid) || (sweep.deferred && !sweep.stopped)
+		};
 		err = threads_visit(pid, stop_thread, &sweep);
 		if (!err)
 			err = await_stops(freezer, pid, deadline);
 	} while (!err && (sweep.stopped || sweep.deferred));
 	return err;
-}
-
-static int found(void *context UNUSED, pid_t tid UNUSED)
-{
-	return 1;
 }
 
 /* A Ctrl-Z that stopped us now would keep the process waiting. */
@@ -396,16 +487,18 @@ static void begin_freeze(struct freezer *freezer, pid_t pid)
 	sigaddset(&stop_signals, SIGTTOU);
 	pthread_sigmask(SIG_BLOCK, &stop_signals, &freezer->saved_signals);
 	freezer->freezing = pid;
+	freezer->pause_start = clock_now();
 }
 
-int freezer_freeze(struct freezer *freezer, pid_t pid)
+static int try_freeze(struct freezer *freezer, pid_t pid)
 {
 	struct reaper reaper = { pid };
-	int err;
+	int err = arm_watchdog(freezer);
 
 	begin_freeze(freezer, pid);
 	sem_init(&reaper.done, 0, 0);
-	err = -pthread_create(&reaper.thread, NULL, run_reaper, &reaper);
+	if (!err)
+		err = -pthread_create(&reaper.thread, NULL, run_reaper, &reaper);
 	if (err)
 		return err;
 	err = stop_threads(freezer, pid);
@@ -414,9 +507,56 @@ int freezer_freeze(struct freezer *freezer, pid_t pid)
 	return err || freezer_visit_threads(freezer, pid, found, NULL) ? err : -ESRCH;
 }
 
+/* A thread that would not stop is still to be interrupted. The others are left alone until it is.
+ */
+static int freeze_if_unnoticed(struct freezer *freezer, pid_t pid, bool was_held_up,
+			       struct error *why)
+{
+	int err = freezer_serve(freezer);
+
+	if (!err && was_held_up && is_any_in_device(freezer, pid))
+		return -ETIMEDOUT;
+	if (!err)
+		err = blocked_calls_survey(&freezer->calls, pid, why);
+	if (!err)
+		err = try_freeze(freezer, pid);
+	if (err == -ETIMEDOUT)
+		freezer_thaw(freezer, pid);
+	return err;
+}
+
+int freezer_freeze(struct freezer *freezer, pid_t pid, const struct freeze_patience *patience,
+		   struct error *why)
+{
+	uint64_t deadline = clock_now() + patience->time;
+	struct error reason;
+	int err = freeze_if_unnoticed(freezer, pid, false, &reason);
+
+	while ((err == -EBUSY || err == -ETIMEDOUT) && clock_now() < deadline) {
+		int failure = 0;
+
+		if (patience->idle)
+			failure = patience->idle(patience->context, clock_now() + SURVEY_PERIOD);
+		else
+			clock_sleep(SURVEY_PERIOD);
+		if (failure)
+			return failure;
+		err = freeze_if_unnoticed(freezer, pid, err == -ETIMEDOUT, &reason);
+	}
+	if (err == -EBUSY)
+		return error_set(why, err, "%s", reason.text);
+	return !err || err == -ESRCH || err == -ENOMEM ? err :
+							 thread_explain_refusal(pid, err, why);
+}
+
+uint64_t freezer_pause_start(const struct freezer *freezer)
+{
+	return freezer->pause_start;
+}
+
 int freezer_follow_exec(struct freezer *freezer, pid_t pid, pid_t tid)
 {
-	if (trace(PTRACE_SEIZE, tid, PTRACE_O_TRACEEXEC))
+	if (arm_watchdog(freezer) || trace(PTRACE_SEIZE, tid, PTRACE_O_TRACEEXEC))
 		return error_from_errno();
 	freezer->awaits_exec = true;
 	return add_thread(freezer, pid, tid) ? 0 : -ENOMEM;
@@ -453,9 +593,12 @@ int freezer_freeze_after_exec(struct freezer *freezer, pid_t pid,
 
 void freezer_thaw(struct freezer *freezer, pid_t pid)
 {
+	if (!freezer->freezing)
+		return;
 	freezer->freezing = 0;
 	resume_all(freezer, pid, false);
 	pthread_sigmask(SIG_SETMASK, &freezer->saved_signals, NULL);
+	review_watchdog(freezer);
 }
 
 int freezer_visit_threads(const struct freezer *freezer, pid_t pid,
@@ -477,6 +620,48 @@ int freezer_follow(struct freezer *freezer, pid_t pid)
 		return error_from_errno();
 	freezer->following = true;
 	return add_thread(freezer, pid, pid) ? 0 : -ENOMEM;
+}
+
+struct exit_sweep {
+	struct freezer *freezer;
+	pid_t pid;
+	size_t seized;
+};
+
+/* A refusal may also mean that the thread is ours already, as a new one of a seized thread is. */
+static int seize_for_exit(void *context, pid_t tid)
+{
+	struct exit_sweep *sweep = context;
+
+	if (hashmap_get(&sweep->freezer->by_tid, (uint64_t)tid))
+		return 0;
+	if (trace(PTRACE_SEIZE, tid, EXIT_OPTIONS)) {
+		int err = error_from_errno();
+
+		return thread_is_ending(tid) || thread_status(tid, "\nTracerPid:", 10) ==
+							(uint64_t)gettid() ?
+			       0 :
+			       err;
+	}
+	sweep->seized++;
+	return add_thread(sweep->freezer, sweep->pid, tid) ? 0 : -ENOMEM;
+}
+
+int freezer_follow_exit(struct freezer *freezer, pid_t pid)
+{
+	struct exit_sweep sweep = { freezer, pid, 1 };
+	int err = arm_watchdog(freezer);
+
+	if (!err)
+		err = hashmap_put(&freezer->exiting, (uint64_t)pid, freezer);
+	while (!err && sweep.seized) {
+		sweep.seized = 0;
+		err = threads_visit(pid, seize_for_exit, &sweep);
+	}
+	if (err)
+		hashmap_take(&freezer->exiting, (uint64_t)pid);
+	review_watchdog(freezer);
+	return err;
 }
 
 static int is_staying(void *context, pid_t tid)
@@ -518,6 +703,8 @@ bool freezer_find_exiting(struct freezer *freezer, pid_t *pid, pid_t *tid)
 void freezer_resume_exit(struct freezer *freezer, pid_t pid)
 {
 	resume_all(freezer, pid, true);
+	hashmap_take(&freezer->exiting, (uint64_t)pid);
+	review_watchdog(freezer);
 }
 
 void freezer_free(struct freezer *freezer)
@@ -527,6 +714,9 @@ void freezer_free(struct freezer *freezer)
 	if (!freezer)
 		return;
 	freezer->following = false;
+	hashmap_clear(&freezer->exiting, NULL);
+	if (!LIST_EMPTY(&freezer->threads))
+		arm_watchdog(freezer);
 	LIST_FOREACH_SAFE(thread, &freezer->threads, link, next) {
 		if (thread->state == STATE_RUNNING)
 			trace(PTRACE_INTERRUPT, thread->tid, 0);
@@ -535,5 +725,7 @@ void freezer_free(struct freezer *freezer)
 	}
 	await_stops(freezer, 0, clock_now() + STOP_TIMEOUT);
 	hashmap_clear(&freezer->by_tid, free);
+	blocked_calls_release(&freezer->calls);
+	watchdog_release(&freezer->watchdog);
 	free(freezer);
 }

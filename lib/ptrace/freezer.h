@@ -1,6 +1,7 @@
 /*
  * Stops processes with ptrace, and lets them go on as if nothing had happened. However we end, the
- * kernel resumes them, and no signal is lost. A process that was stopped before stays stopped.
+ * kernel resumes them, and no signal is lost. A process that was stopped before stays stopped. A
+ * SIGSTOP to us holds none for long.
  *
  * All calls must come from one thread, since ptrace belongs to it.
  */
@@ -8,7 +9,10 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <sys/types.h>
+
+#include "error.h"
 
 struct freezer;
 
@@ -17,11 +21,23 @@ struct freezer *freezer_new(pid_t child);
 /* Detaches from every thread. */
 void freezer_free(struct freezer *freezer);
 
+/* How long to wait for a moment at which a process can be stopped unnoticed, and how. */
+struct freeze_patience {
+	uint64_t time;
+	/* Optional. Passes the time until the deadline in place of a sleep. A failure ends the
+	 * wait. */
+	int (*idle)(void *context, uint64_t deadline);
+	void *context;
+};
+
 /*
- * Stops every thread. Fails with -ESRCH if the process is gone, -ETIMEDOUT if a thread will not
- * stop, or what ptrace says. Call freezer_thaw() whatever the result.
+ * Stops every thread. Fails with -ESRCH if the process is gone, and else says `why`, as in "cannot
+ * trace process 7: ...". Call freezer_thaw() whatever the result.
  */
-int freezer_freeze(struct freezer *freezer, pid_t pid);
+int freezer_freeze(struct freezer *freezer, pid_t pid, const struct freeze_patience *patience,
+		   struct error *why);
+/* When the latest freezer_freeze() began to stop threads, which is after its wait. */
+uint64_t freezer_pause_start(const struct freezer *freezer);
 void freezer_thaw(struct freezer *freezer, pid_t pid);
 
 /* A visitor returns 0 to go on; anything else ends the walk, and is its result. */
@@ -39,6 +55,8 @@ int freezer_freeze_after_exec(struct freezer *freezer, pid_t pid,
 
 /* Follows a process with one thread, and all its descendants, to hold each of them at its exit. */
 int freezer_follow(struct freezer *freezer, pid_t pid);
+/* Follows the threads of a process that has begun to exit, and stops none until it has ended. */
+int freezer_follow_exit(struct freezer *freezer, pid_t pid);
 /* Finds a followed process that is held at its exit, until freezer_resume_exit(). */
 bool freezer_find_exiting(struct freezer *freezer, pid_t *pid, pid_t *tid);
 void freezer_resume_exit(struct freezer *freezer, pid_t pid);

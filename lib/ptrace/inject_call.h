@@ -38,8 +38,16 @@ int64_t remote_call(struct remote *remote, long number, const uint64_t arguments
 /* The address of a word in the target that a call may write to. */
 uint64_t remote_scratch(const struct remote *remote);
 
-/* Gives the process copies of our descriptors, until remote_end(). Only once. */
-int remote_pass_fds(struct remote *remote, const int ours[REMOTE_FDS], int theirs[REMOTE_FDS]);
+/*
+ * Gives the process copies of our descriptors, until remote_end(). Only once. If it `may_send`,
+ * that needs no pidfd_getfd(). Fails with -EMFILE if it has too few descriptors left, and with
+ * -EKEYREJECTED if a security module keeps ours from it.
+ */
+int remote_pass_fds(struct remote *remote, const int ours[REMOTE_FDS], int theirs[REMOTE_FDS],
+		    bool may_send);
+
+/* Whether the code of a call, from any run, lies at this address. */
+bool remote_stub_is_at(int memory, uint64_t address);
 
 /* Sets the thread pointer of a held thread, unless it has one. */
 int remote_default_thread_pointer(pid_t tid, uint64_t pointer);

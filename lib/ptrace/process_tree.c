@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include "util/base.h"
@@ -81,14 +80,6 @@ bool process_tree_arguments(pid_t pid, char text[MAX_EVENT_TEXT])
 {
 	return read_words(pid, "cmdline", text, MAX_EVENT_TEXT) ||
 	       read_words(pid, "comm", text, MAX_EVENT_TEXT);
-}
-
-bool process_read(pid_t pid, uint64_t address, void *bytes, size_t size)
-{
-	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-	struct iovec ours = { bytes, size }, theirs = { (void *)(uintptr_t)address, size };
-
-	return process_vm_readv(pid, &ours, 1, &theirs, 1, 0) == (ssize_t)size;
 }
 
 void process_tree_warn(const struct log *warnings, const struct id_list *pids, const char *what,

@@ -37,7 +37,7 @@ int thread_explain_refusal(pid_t pid, int code, struct error *error)
 	if (code == -ETIMEDOUT)
 		return error_set(error, code,
 				 "one of its threads would not stop\n"
-				 "  it is in vfork(), frozen by its cgroup, or waits for a device");
+				 "  it is frozen by its cgroup, or waits for a device");
 	if (code != -EPERM && code != -EACCES && code != -ENOSYS)
 		return error_set(error, code, "it could not be stopped: %s", strerror(-code));
 	if (tracer && tracer != getpid())
@@ -75,40 +75,6 @@ static uint64_t word_at(const unsigned char *bytes, size_t offset)
 
 #if defined(__x86_64__)
 
-/* The kernel's own code for "restart, unless a signal handler runs". */
-#define ERESTARTNOHAND 514
-#ifndef SYS_epoll_pwait2
-#define SYS_epoll_pwait2 441
-#endif
-
-static bool waits_for_ever(const struct user_regs_struct *general)
-{
-	switch (general->orig_rax) {
-	case SYS_epoll_wait:
-	case SYS_epoll_pwait:
-		return (int)general->r10 < 0;
-	case SYS_epoll_pwait2:
-	case SYS_semtimedop:
-		return !general->r10;
-	case SYS_rt_sigtimedwait:
-		return !general->rdx;
-	case SYS_io_getevents:
-		return !general->r8;
-	default:
-		return general->orig_rax == SYS_semop;
-	}
-}
-
-void thread_restart_wait(pid_t tid)
-{
-	struct user_regs_struct general;
-
-	if (read_set(tid, NT_PRSTATUS, &general, sizeof(general)) == sizeof(general) &&
-	    (long long)general.rax == -EINTR && waits_for_ever(&general))
-		syscall(SYS_ptrace, (long)PTRACE_POKEUSER, (long)tid,
-			offsetof(struct user, regs.rax), (long)-ERESTARTNOHAND);
-}
-
 static void read_rest(pid_t tid, const struct user_regs_struct *general,
 		      struct thread_regs *registers)
 {
@@ -140,12 +106,6 @@ static uint64_t context_stack_pointer(const unsigned char *bytes, uint64_t addre
 	    (sizeof(struct fpsimd_context) << 32 | FPSIMD_MAGIC))
 		return 0;
 	return word_at(bytes, offsetof(ucontext_t, uc_mcontext.sp));
-}
-
-/* By the time of the stop, the result has overwritten the first argument. */
-void thread_restart_wait(pid_t tid)
-{
-	(void)tid;
 }
 
 /* Some vectors are saved across calls here, so all count as general. */

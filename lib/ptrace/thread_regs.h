@@ -26,12 +26,6 @@ size_t context_find(const unsigned char *bytes, size_t size, uint64_t address,
 
 /* The rest need a thread that is stopped. */
 
-/*
- * A few system calls fail with EINTR after any stop. This restarts those that have no timeout; one
- * that has would start counting afresh, and might never run out.
- */
-void thread_restart_wait(pid_t tid);
-
 struct thread_regs {
 	uint64_t stack_pointer, thread_pointer;
 	size_t general_size, size; /* of the bytes: the general registers, then the vectors */

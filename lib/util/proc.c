@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base.h"
@@ -42,6 +43,14 @@ uint64_t thread_stat(pid_t tid, enum stat_field field)
 
 	free(stat);
 	return value;
+}
+
+char thread_state(pid_t tid)
+{
+	char *stat = read_stat(tid), state = *find_field(stat, STAT_STATE);
+
+	free(stat);
+	return state;
 }
 
 uint64_t thread_status(pid_t tid, const char *name, int base)
@@ -211,4 +220,20 @@ uint64_t process_resident_bytes(pid_t pid)
 	uint64_t pages = resident_pages(pid) ?: resident_pages(process_live_thread(pid));
 
 	return pages * (uint64_t)getpagesize();
+}
+
+bool process_read(pid_t pid, uint64_t address, void *bytes, size_t size)
+{
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+	struct iovec ours = { bytes, size }, theirs = { (void *)(uintptr_t)address, size };
+
+	return process_vm_readv(pid, &ours, 1, &theirs, 1, 0) == (ssize_t)size;
+}
+
+bool process_write(pid_t pid, uint64_t address, const void *bytes, size_t size)
+{
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+	struct iovec ours = { (void *)bytes, size }, theirs = { (void *)(uintptr_t)address, size };
+
+	return process_vm_writev(pid, &ours, 1, &theirs, 1, 0) == (ssize_t)size;
 }

@@ -8,10 +8,19 @@
 /* The fields of /proc/PID/stat, numbered as in proc(5). */
 enum stat_field {
 	STAT_FLAGS = 9,
+	STAT_CHILD_FAULTS = 11,
 	STAT_THREADS = 20,
 	STAT_START_TIME = 22,
 	STAT_STACK_START = 28,
+	STAT_PROCESSOR = 39,
 };
+
+#define THREAD_UNINTERRUPTIBLE 'D'
+#define THREAD_STOPPED 'T'
+#define THREAD_TRACED 't'
+
+/* The letter that ps shows; or 0 if the thread is gone. */
+char thread_state(pid_t tid);
 
 /* Each returns 0 if the thread is gone. `name` is as in "\nTgid:". */
 uint64_t thread_stat(pid_t tid, enum stat_field field);
@@ -39,6 +48,10 @@ bool process_has_ended(pid_t pid);
 pid_t process_live_thread(pid_t pid);
 /* 0 if it is gone. */
 uint64_t process_resident_bytes(pid_t pid);
+/* False unless all of the bytes could be read. */
+bool process_read(pid_t pid, uint64_t address, void *bytes, size_t size);
+/* The same for a write, which heeds the protection of the pages. */
+bool process_write(pid_t pid, uint64_t address, const void *bytes, size_t size);
 
 /* From the text of /proc/TID/status, or NULL: the id in its own namespace; or else `otherwise`. */
 pid_t status_own_id(const char *status, pid_t otherwise);

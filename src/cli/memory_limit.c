@@ -1,16 +1,11 @@
 /* The memory cap: the user's, or a quarter of what this process can have. */
 #include "memory_limit.h"
 
-#include <fcntl.h>
-#include <limits.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "util/base.h"
-#include "util/slurp.h"
-#include "util/str.h"
+#include "util/memory_room.h"
 #include "util/units.h"
 
 #define DEFAULT_SHARE 4
@@ -30,42 +25,6 @@ static const struct option_spec specs[] = {
 const struct option_group memory_limit_group = { "Memory", specs,
 						 sizeof(struct memory_limit_options) };
 
-/* The lowest limit from a cgroup up to the root of its hierarchy. Shortens `group`. */
-static uint64_t lowest_limit(const char *mount, char *group, const char *file)
-{
-	uint64_t lowest = UINT64_MAX;
-	char path[PATH_MAX], *slash;
-
-	do {
-		snprintf(path, sizeof(path), "%s%s/%s", mount, group, file);
-		lowest = MIN(lowest, (uint64_t)slurp_number(path, -1));
-		slash = strrchr(group, '/');
-		if (slash)
-			*slash = '\0';
-	} while (slash);
-	return lowest;
-}
-
-static uint64_t cgroup_limit(void)
-{
-	char *text = slurp(AT_FDCWD, NULL, "/proc/self/cgroup"), *rest = text, *line;
-	uint64_t lowest = UINT64_MAX;
-
-	while ((line = strsep(&rest, "\n"))) {
-		char *group = strchr(line, '/');
-		uint64_t limit = UINT64_MAX;
-
-		if (group && str_starts_with(line, "0::"))
-			limit = lowest_limit("/sys/fs/cgroup", group, "memory.max");
-		else if (group && strstr(line, ":memory:"))
-			limit = lowest_limit("/sys/fs/cgroup/memory", group,
-					     "memory.limit_in_bytes");
-		lowest = MIN(lowest, limit);
-	}
-	free(text);
-	return lowest;
-}
-
 uint64_t memory_limit_of(const struct arguments *arguments)
 {
 	static const int limits[] = { RLIMIT_AS, RLIMIT_DATA };
@@ -81,7 +40,7 @@ uint64_t memory_limit_of(const struct arguments *arguments)
 		if (!getrlimit(limits[i], &limit))
 			room = MIN(room, limit.rlim_cur);
 	}
-	group = cgroup_limit();
+	group = memory_room_of(getpid()).limit;
 	return MIN(room, group) / DEFAULT_SHARE;
 }
 

@@ -83,7 +83,7 @@ static enum health check_kprobes(struct diagnosis *known, struct error *finding)
 
 static enum health check_uprobes(struct diagnosis *known, struct error *finding)
 {
-	return check_probes(known, PROBE_USER, "uprobe: events and heap -p",
+	return check_probes(known, PROBE_USER, "uprobe: events and heap --engine uprobe",
 			    "CONFIG_UPROBE_EVENTS=y", finding);
 }
 

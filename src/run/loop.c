@@ -6,8 +6,12 @@
 #include "run_log.h"
 #include "util/base.h"
 #include "util/clock.h"
+#include "util/proc.h"
 
 #define TICK (500 * MILLISECOND)
+#define WATCHDOG_PERIOD (1500 * MILLISECOND)
+/* A program may tidy its terminal before it obeys a Ctrl-Z. */
+#define SUSPEND_TIME (2 * SECOND)
 
 int run_take(void *context, const struct event *event)
 {
@@ -78,6 +82,38 @@ static int turn(struct run *run, unsigned int requests)
 	return err ?: run->monitor->consumer->tick(run, now);
 }
 
+void run_feed_watchdog(struct run *run)
+{
+	if (run->command_waits)
+		watchdog_arm(&run->watchdog, WATCHDOG_PERIOD);
+}
+
+/* A Ctrl-Z stops us only together with the command, which then waits for nothing. */
+static void follow_suspension(struct run *run, unsigned int requests)
+{
+	uint64_t now = clock_now();
+	char state;
+
+	if (requests & SIGNAL_SUSPEND)
+		run->suspend_deadline = now + SUSPEND_TIME;
+	if (now >= run->suspend_deadline)
+		return;
+	state = thread_state(run->workload.pid);
+	if (state != THREAD_STOPPED && state != THREAD_TRACED)
+		return;
+	run->suspend_deadline = 0;
+	watchdog_disarm(&run->watchdog);
+	signals_suspend();
+}
+
+static void guard_target(struct run *run, unsigned int requests)
+{
+	follow_suspension(run, requests);
+	run_feed_watchdog(run);
+	if (memory_guard_check(&run->memory_guard, clock_now(), run->warnings))
+		run->source->finished = run->source->incomplete = true;
+}
+
 static int stop(struct run *run)
 {
 	struct scanner *scanner = &run->scanner;
@@ -107,11 +143,13 @@ int run_loop(struct run *run)
 		requests = await_work(run, end);
 		err = turn(run, requests);
 		follow_workload(&run->workload, requests & SIGNAL_END);
+		guard_target(run, requests);
 		run->over |= requests & SIGNAL_END || has_ended(run) || clock_now() >= end ||
 			     run_has_enough_events(run) || run->source->finished;
 	}
 	err = err ?: stop(run);
 	run->stopped = true;
+	watchdog_disarm(&run->watchdog);
 	follow_workload(&run->workload, requests & SIGNAL_END);
 	console_status("");
 	/* These came during the last turn, or while the source was stopping. */

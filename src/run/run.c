@@ -107,19 +107,51 @@ static int check_spare_descriptors(struct error *error)
 	return err;
 }
 
+static void close_source(struct run *run)
+{
+	if (run->scanner.target)
+		run->scanner.target->close(run->scanner.target);
+	if (run->source)
+		run->source->ops->close(run->source);
+	run->scanner.target = NULL;
+	run->scanner.source = run->source = NULL;
+}
+
+/* The consumer has been set up for the first source, so another inherits its origin. */
+static int start_source(struct run *run, struct error *error)
+{
+	struct source *source = run->source;
+	struct origin origin = source->origin;
+	int err = source->ops->start(source, run->workload.pid, run->live, error);
+
+	if (!err || !run->monitor->open_another)
+		return err;
+	close_source(run);
+	err = run->monitor->open_another(run, err, error);
+	if (err)
+		return err;
+	run->scanner.source = source = run->source;
+	source->origin = origin;
+	return source->ops->start(source, run->workload.pid, run->live, error);
+}
+
 /* The command is forked first, so that it inherits neither our limits nor half a thread. */
 static int start(struct run *run, struct error *error)
 {
 	struct source *source = run->source;
+	struct workload_launch launch = { run->command, source, &run->signals,
+					  run->prepare_command };
 	int err = 0;
 
 	if (run->command)
-		err = workload_fork(&run->workload, run->command, source, &run->signals, error);
+		err = workload_fork(&run->workload, &launch, error);
 	raise_descriptor_limit();
+	if (run->command_waits)
+		signals_take_suspend(&run->signals);
 	if (!err)
 		err = worker_start(&run->worker, error);
 	if (!err)
-		err = source->ops->start(source, run->workload.pid, run->live, error);
+		err = start_source(run, error);
 	if (!err && run->scanner.target)
 		err = run->scanner.target->start(&run->scanner, run->workload.pid);
 	if (!err)
@@ -134,6 +166,7 @@ static int start(struct run *run, struct error *error)
 		   run->command || run->options->duration ? "" : "; Ctrl-C gives the report");
 	if (!run->command)
 		return 0;
+	run_feed_watchdog(run);
 	err = workload_release(&run->workload, error);
 	return !err && source->ops->launched ? source->ops->launched(source, error) : err;
 }
@@ -162,8 +195,10 @@ static int run_monitor(struct run *run, struct error *error)
 {
 	const struct consumer *consumer = run->monitor->consumer;
 	/* This may wait for the other end of a pipe, so Ctrl-C must still have its usual effect. */
-	int result = consumer->open(run, error) ?: signals_open(&run->signals, error);
+	int result = consumer->open(run, error);
 
+	if (!result)
+		result = signals_open(&run->signals, error);
 	if (!result && asks_for_explanation(run->monitor, run->arguments))
 		return run->monitor->explain(run, stdout, error);
 	result = result ?: open_source(run, error) ?: start(run, error);
@@ -174,7 +209,7 @@ static int run_monitor(struct run *run, struct error *error)
 	if (result >= 0 && run->workload.pid && !run->workload.exited)
 		log_printf(run->notes, "%s (pid %d) is no longer traced, and was left to run",
 			   run->command[0], run->workload.pid);
-	return result;
+	return !result && run->source->leaves_patches ? EXIT_FAILED : result;
 }
 
 static int run_command(const struct command *command, const struct arguments *arguments,
@@ -191,16 +226,18 @@ static int run_command(const struct command *command, const struct arguments *ar
 		.state = calloc(1, command->monitor->consumer->size),
 		.signals.fd = -1,
 	};
-	int result =
-		run.stacks && run.state && !run_log_open(&run) ? run_monitor(&run, error) : -ENOMEM;
+	int result = run.stacks && run.state && !run_log_open(&run) ? 0 : -ENOMEM;
 
+	if (!result && run.command)
+		result = container_init_start(&run.workload.init, error);
+	if (!result)
+		result = run_monitor(&run, error);
 	run_finish_jobs(&run);
 	if (run.state)
 		run.monitor->consumer->close(&run);
-	if (run.scanner.target)
-		run.scanner.target->close(run.scanner.target);
-	if (run.source)
-		run.source->ops->close(run.source);
+	close_source(&run);
+	watchdog_release(&run.watchdog);
+	id_list_release(&run.memory_guard.neighbours);
 	workload_abandon(&run.workload);
 	free(run.state);
 	run_log_close(&run);

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "cli/command.h"
+#include "memory_guard.h"
+#include "ptrace/watchdog.h"
 #include "scan/scanner.h"
 #include "worker.h"
 #include "workload.h"
@@ -38,15 +40,20 @@ struct run {
 	uint64_t next_tick;
 	bool over;
 
-	/* The monitor sets these two. */
+	/* The monitor sets these. */
 	struct source *source;
 	struct scanner scanner;
+	struct memory_guard memory_guard;
+	void (*prepare_command)(void); /* runs in its process, just before its exec; or NULL */
+	bool command_waits; /* for us, for as long as we are stopped */
 
+	struct watchdog watchdog;
+	uint64_t suspend_deadline; /* until then, we follow the command if it obeys a Ctrl-Z */
 	struct signals signals;
 	struct workload workload;
 	struct worker *worker;
 	struct run_log *log;
-	bool stopped; /* the source has */
+	bool stopped; /* the source has stopped */
 };
 
 /* Makes a command of a monitor. */
@@ -61,6 +68,8 @@ int run_catch_up(struct run *run, bool scan);
 void run_report_loss(const struct run *run, const struct event *gap);
 /* Waits for the worker's last job; then this thread may name frames. False if any job failed. */
 bool run_finish_jobs(struct run *run);
+/* Puts off the SIGCONT that ends a stop of ours, if the command would wait for its end. */
+void run_feed_watchdog(struct run *run);
 /* Drives the source and the consumer until the run is over, and then stops the source. */
 int run_loop(struct run *run);
 

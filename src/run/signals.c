@@ -10,8 +10,9 @@ static const struct {
 	int number;
 	enum signal_request request;
 } meanings[] = {
-	{ SIGINT, SIGNAL_END },	  { SIGTERM, SIGNAL_END },  { SIGHUP, SIGNAL_END },
-	{ SIGUSR1, SIGNAL_USR1 }, { SIGUSR2, SIGNAL_USR2 }, { SIGCHLD, SIGNAL_CHILD },
+	{ SIGINT, SIGNAL_END },	     { SIGTERM, SIGNAL_END },  { SIGHUP, SIGNAL_END },
+	{ SIGUSR1, SIGNAL_USR1 },    { SIGUSR2, SIGNAL_USR2 }, { SIGCHLD, SIGNAL_CHILD },
+	{ SIGTSTP, SIGNAL_SUSPEND },
 };
 
 int signals_open(struct signals *signals, struct error *error)
@@ -22,14 +23,34 @@ int signals_open(struct signals *signals, struct error *error)
 	sigemptyset(&wanted);
 	for (size_t i = 0; i < ARRAY_SIZE(meanings); i++)
 		sigaddset(&wanted, meanings[i].number);
+	sigdelset(&wanted, SIGTSTP);
 	/* A blocked signal is queued even if it is ignored, which would defeat nohup. */
 	if (!sigaction(SIGHUP, NULL, &hangup) && hangup.sa_handler == SIG_IGN)
 		sigdelset(&wanted, SIGHUP);
 	/* While SIGCHLD is ignored, children leave no status. */
 	sigaction(SIGCHLD, &by_default, &signals->inherited_child_action);
 	sigprocmask(SIG_BLOCK, &wanted, &signals->inherited_mask);
+	signals->wanted = wanted;
 	signals->fd = signalfd(-1, &wanted, SFD_NONBLOCK | SFD_CLOEXEC);
 	return signals->fd < 0 ? error_system(error, "cannot listen for signals: %m") : 0;
+}
+
+void signals_take_suspend(struct signals *signals)
+{
+	sigaddset(&signals->wanted, SIGTSTP);
+	sigprocmask(SIG_BLOCK, &signals->wanted, NULL);
+	signalfd(signals->fd, &signals->wanted, 0);
+}
+
+void signals_suspend(void)
+{
+	sigset_t suspend;
+
+	sigemptyset(&suspend);
+	sigaddset(&suspend, SIGTSTP);
+	raise(SIGTSTP);
+	pthread_sigmask(SIG_UNBLOCK, &suspend, NULL);
+	pthread_sigmask(SIG_BLOCK, &suspend, NULL);
 }
 
 void signals_close(struct signals *signals)

@@ -13,9 +13,9 @@
 #define STATUS_NOT_RUN 127
 #define STATUS_SIGNALLED 128
 
-static _Noreturn void become_command(char *const *command, int channel, struct source *source,
-				     const struct signals *signals)
+static _Noreturn void become_command(const struct workload_launch *launch, int channel)
 {
+	struct source *source = launch->source;
 	int failure;
 	char go;
 
@@ -23,16 +23,19 @@ static _Noreturn void become_command(char *const *command, int channel, struct s
 		_exit(STATUS_NOT_RUN);
 	if (source->ops->prepare_child)
 		source->ops->prepare_child(source);
-	signals_restore(signals);
-	execvp(command[0], command);
+	if (launch->prepare)
+		launch->prepare();
+	signals_restore(launch->signals);
+	execvp(launch->command[0], launch->command);
 	failure = errno;
 	send(channel, &failure, sizeof(failure), MSG_NOSIGNAL);
 	_exit(STATUS_NOT_RUN);
 }
 
-int workload_fork(struct workload *workload, char *const *command, struct source *source,
-		  const struct signals *signals, struct error *error)
+int workload_fork(struct workload *workload, const struct workload_launch *launch,
+		  struct error *error)
 {
+	char *const *command = launch->command;
 	int ends[2], err;
 	pid_t pid;
 
@@ -41,15 +44,20 @@ int workload_fork(struct workload *workload, char *const *command, struct source
 	pid = fork();
 	if (pid == 0) {
 		close(ends[0]);
-		become_command(command, ends[1], source, signals);
+		become_command(launch, ends[1]);
 	}
 	err = pid < 0 ? error_system(error, "cannot launch %s: %m", command[0]) : 0;
 	close(ends[1]);
-	if (err)
+	if (err) {
 		close(ends[0]);
-	else
-		*workload = (struct workload){ .pid = pid, .command = command, .channel = ends[0] };
-	return err;
+		return err;
+	}
+	workload->pid = pid;
+	workload->command = command;
+	workload->channel = ends[0];
+	if (workload->init)
+		workload->init->command = pid;
+	return 0;
 }
 
 int workload_release(struct workload *workload, struct error *error)
@@ -68,6 +76,21 @@ int workload_release(struct workload *workload, struct error *error)
 	return 0;
 }
 
+int workload_status_of(const siginfo_t *end)
+{
+	return end->si_status + (end->si_code == CLD_EXITED ? 0 : STATUS_SIGNALLED);
+}
+
+/* The init must not signal a process that has been given the command's number. */
+static void reap(const struct workload *workload)
+{
+	if (workload->init) {
+		workload->init->status = workload->status;
+		workload->init->command = 0;
+	}
+	waitpid(workload->pid, NULL, 0);
+}
+
 void workload_poll(struct workload *workload)
 {
 	siginfo_t info = { 0 };
@@ -77,9 +100,9 @@ void workload_poll(struct workload *workload)
 	    waitid(P_PID, (id_t)workload->pid, &info, WEXITED | WNOHANG | WNOWAIT) ||
 	    !info.si_pid || info.si_code == CLD_TRAPPED || info.si_code == CLD_STOPPED)
 		return;
-	waitpid(workload->pid, NULL, 0);
 	workload->exited = true;
-	workload->status = info.si_status + (info.si_code == CLD_EXITED ? 0 : STATUS_SIGNALLED);
+	workload->status = workload_status_of(&info);
+	reap(workload);
 }
 
 void workload_abandon(struct workload *workload)
@@ -87,6 +110,6 @@ void workload_abandon(struct workload *workload)
 	if (!workload->pid || workload->channel < 0)
 		return;
 	close(workload->channel);
-	waitpid(workload->pid, NULL, 0);
+	reap(workload);
 	workload->pid = 0;
 }

@@ -1,9 +1,10 @@
 /*
  * The launched command. It is forked and held, so that tracing is on before its exec. Once let
- * go it is never signalled: if the run ends first, the command runs on without us.
+ * go we never signal it: if the run ends first, the command runs on without us.
  */
 #pragma once
 
+#include "container_init.h"
 #include "signals.h"
 #include "source.h"
 
@@ -11,15 +12,26 @@ struct workload {
 	pid_t pid; /* 0 if there is none */
 	char *const *command;
 	int channel; /* open while it is held */
+	struct init_link *init; /* or NULL */
 	bool exited;
 	int status; /* as a shell would give it */
 };
 
-int workload_fork(struct workload *workload, char *const *command, struct source *source,
-		  const struct signals *signals, struct error *error);
+/* What the command's process does just before its exec. */
+struct workload_launch {
+	char *const *command;
+	struct source *source;
+	const struct signals *signals;
+	void (*prepare)(void); /* or NULL */
+};
+
+int workload_fork(struct workload *workload, const struct workload_launch *launch,
+		  struct error *error);
 /* Lets it go, and waits for its exec to succeed or fail. */
 int workload_release(struct workload *workload, struct error *error);
 /* Notices, without waiting, whether it has ended. */
 void workload_poll(struct workload *workload);
+/* The status of a child that has ended, as a shell would give it. */
+int workload_status_of(const siginfo_t *end);
 /* A child that is still held exits without running anything. */
 void workload_abandon(struct workload *workload);

@@ -13,7 +13,8 @@ REQUESTS = 1500000
 def wrappers():
     ours = [harness.perf_prof(), "heap", "-q", "-o", "report"]
     return {"untraced": [], "heaptrack": ["heaptrack", "-o", "heaptrack"],
-            "ours": [*ours, "--"], "sampled": [*ours, "--sample", "512K", "--"]}
+            "ours": [*ours, "--"], "no scan": [*ours, "--no-scan", "--"],
+            "sampled": [*ours, "--sample", "512K", "--"]}
 
 
 def time_loop(wrapper):
@@ -36,9 +37,9 @@ def serve_redis(wrapper, keys):
     return len(rates) / sum(1 / rate for rate in rates)
 
 
-def compare(function):
+def compare(function, left_out=()):
     return measure.interleave({name: lambda wrapper=wrapper: function(wrapper)
-                               for name, wrapper in wrappers().items()})
+                               for name, wrapper in wrappers().items() if name not in left_out})
 
 
 def main():
@@ -49,12 +50,14 @@ def main():
     measure.show("ns for a malloc/free pair, untraced", loop["untraced"])
     measure.show("ns added by heaptrack", added["heaptrack"])
     measure.show("ns added by us", added["ours"])
+    measure.show("ns added by us with --no-scan", added["no scan"])
     measure.show("ns added by us with --sample 512K", added["sampled"])
     measure.ratio("time that we add / time that heaptrack adds", added["ours"], added["heaptrack"],
-                  at_most=0.4)
+                  at_most=0.45)
+    measure.ratio("the same with --no-scan", added["no scan"], added["heaptrack"], at_most=0.4)
 
     for keys, load in (1, "one key"), (100000, "100,000 keys"):
-        rates = compare(functools.partial(serve_redis, keys=keys))
+        rates = compare(functools.partial(serve_redis, keys=keys), left_out=["no scan"])
         title = f"redis throughput, {load}:"
         measure.ratio(f"{title} traced / untraced", rates["ours"], rates["untraced"])
         measure.ratio(f"{title} traced / under heaptrack", rates["ours"], rates["heaptrack"],

@@ -1,4 +1,4 @@
-"""What the inject engine costs a saturated redis, beside heaptrack -p.
+"""What plain heap -p, which injects, costs a saturated redis, beside heaptrack -p.
 
 Each contender has a server of its own, and they take turns at short bursts of load, so that a
 change in the machine's speed meets all of them.
@@ -63,7 +63,7 @@ class Server:
 
     def inject(self, *options):
         with inside(self.folder):
-            return engines.INJECT.start("-p", self.pid, "--json", "report.json", *options)
+            return harness.start("heap", "-p", self.pid, "--json", "report.json", *options)
 
     def heaptrack(self):
         log = self.folder / "heaptrack.log"

@@ -70,7 +70,8 @@ def compare_redis():
         return len(rates) / sum(1 / rate for rate in rates)
 
     def attached():
-        run = harness.start("heap", "-p", server.pid, "--json", "report.json")
+        run = harness.start("heap", "--engine", "uprobe", "-p", server.pid,
+                            "--json", "report.json")
         rate = throughput(REQUESTS)
         run.stop()
         lost.append(lost_events())

@@ -98,6 +98,9 @@ def right_or_clear(monitor, run):
     if run.status == 0:
         assert "done" in run.stdout
         sizes = [leak.objects for leak in leaks.parse(run.stdout) if leak.bytes in (4800, 6400)]
+        # A scan tells the latest block, which a variable still holds, from the others.
+        sizes.append(sum(leak.objects for leak in leaks.parse(run.stdout)
+                         if leak.bytes == 48 * leak.objects and leak.through("plant")))
         assert 100 in sizes, run.stdout + run.stderr
         assert monitor.planted(run.stdout) == 100 or "ulimit" in run.stderr, run.stdout + run.stderr
     else:

@@ -107,9 +107,9 @@ def test_a_descendant_that_ends_with_the_command_is_traced():
 
 def test_a_descendant_that_outlives_the_command_is_accused_only_by_a_scan():
     command = "--fail-over", "0", "--", workload("heap-escapes.c"), "lasting_daemon"
-    run = engine.run(*command, stdin=subprocess.PIPE, status=24)
+    run = engine.run("--no-scan", *command, stdin=subprocess.PIPE, status=24)
     assert "still running" in run.stderr and leaks.total(run.stdout) == (0, 0)
-    engine.run("--scan", *command, stdin=subprocess.PIPE, status=23)
+    engine.run(*command, stdin=subprocess.PIPE, status=23)
 
 
 def test_a_descendant_that_has_yet_to_connect_is_noticed():

@@ -28,6 +28,10 @@ def plugin(name, size):
     return shutil.copy(built, Path.cwd() / f"{name}.so")
 
 
+def largest(run):
+    return max(leaks.parse(run.stdout), key=lambda leak: leak.bytes)
+
+
 def split(program, debug_file, *stripping):
     """Leaves a stripped ./program, and its debug info in a file."""
     Path(debug_file).parent.mkdir(parents=True, exist_ok=True)
@@ -97,7 +101,7 @@ def test_a_mount_namespace_has_its_own_symbols(engine):
 def test_a_stripped_program_shows_module_and_offset(engine):
     program = workload("planted.c")
     split(program, "elsewhere/debug")
-    leak = leaks.parse(engine.run("--", "./program", "1").stdout)[0]
+    leak = largest(engine.run("--", "./program", "1"))
     offset = int(re.search(r"program\+0x(\w+)", leak.frames[1])[1], 16)
     names = subprocess.run(["addr2line", "-fe", program, hex(offset - 1)], capture_output=True)
     assert names.stdout.startswith(b"fill_cache\n")
@@ -108,7 +112,7 @@ def test_a_stripped_program_shows_module_and_offset(engine):
 @pytest.mark.parametrize("debug_file", ["linked.dbg", ".debug/linked.dbg"])
 def test_a_debug_link(engine, debug_file, flags):
     split(workload("planted.c", *flags), debug_file, f"--add-gnu-debuglink={debug_file}")
-    assert has(leaks.parse(engine.run("--", "./program", "1").stdout)[0].frames[1], "fill_cache",
+    assert has(largest(engine.run("--", "./program", "1")).frames[1], "fill_cache",
                r"planted.c:\d+")
 
 
@@ -128,7 +132,7 @@ def test_compressed_debug_sections(engine, packing, separate):
                    check=True)
     if separate:
         subprocess.run(["objcopy", "--add-gnu-debuglink=linked.dbg", "program"], check=True)
-    assert has(leaks.parse(engine.run("--", "./program", "1").stdout)[0].frames[1], "fill_cache",
+    assert has(largest(engine.run("--", "./program", "1")).frames[1], "fill_cache",
                r"planted.c:\d+")
 
 
@@ -159,7 +163,7 @@ def test_a_program_that_is_overwritten_gets_no_strangers_names(engine):
     run.process.communicate(b"go\n")
     run.wait()
     assert leaks.total(run.stdout, "leak_and_exit") == (77, 1)
-    assert "program+0x" in leaks.parse(run.stdout)[0].frames[1]
+    assert "program+0x" in largest(run).frames[1]
     assert "has been overwritten" in run.stderr
 
 

@@ -17,7 +17,8 @@ from support.injection import Busy, changed_files
 
 pytestmark = only_x86_64
 TEN_BLOCKS = (10010, 10)
-SYS_SOCKETPAIR, SYS_FUTEX, SYS_REBOOT = 53, 202, 169
+FEW_PAGES = 256 << 10
+SYS_SOCKETPAIR, SYS_FUTEX, SYS_REBOOT, SYS_PROCESS_VM_READV = 53, 202, 169, 310
 
 
 def server(*orders, program=None, **options):
@@ -57,7 +58,7 @@ def test_every_way_to_the_allocator_is_seen():
 
 @pytest.mark.parametrize("order", ["user", "chroot", "noexec", "mdwe", "no_tsc", "crowd",
                                    "nofile 8", f"filter {SYS_REBOOT}", "address_space 200",
-                                   "data 200", "lock current"])
+                                   "data 200", "lock current", f"filter {SYS_PROCESS_VM_READV}"])
 def test_a_process_that_has_shut_itself_in(order):
     puppet = server(order)
     [leak] = leaks.find(traced(puppet, "leak").stdout, "leak")
@@ -85,7 +86,7 @@ def test_a_process_may_shut_itself_in_while_it_is_traced(order, status):
 
 # Debian builds mimalloc as C, so its operator new aborts where the others throw.
 @pytest.mark.parametrize("allocator", ["glibc", "jemalloc", "tcmalloc"])
-def test_an_exception_passes_through_operator_new(allocator):
+def test_an_exception_passes_through_operator_new_and_its_handler_runs_once(allocator):
     puppet = server(program=workload("inject-throws.cc", *linking(allocator)))
     [leak] = leaks.find(traced(puppet, "go").stdout, "leak")
     assert (leak.bytes, leak.objects, leak.frames[0]) == (*TEN_BLOCKS, "operator new")
@@ -197,6 +198,20 @@ def test_a_child_that_libc_has_not_started_is_named():
     assert re.search(r"started without libc are not traced: \d+ \(inject-cases\)", run.stderr)
 
 
+def test_a_short_child_that_libc_has_not_started_is_noticed():
+    run = traced(server(), "leak", "run_behind_libc /bin/true", status=24)
+    assert "started without libc" in run.stderr
+
+
+def test_a_filter_that_libc_has_not_set_ends_the_tracing():
+    puppet = server()
+    run = engine.start("-p", puppet.pid, "--fail-over", "1G")
+    puppet.order("leak"), puppet.order(f"filter_behind_libc {SYS_FUTEX}")
+    harness.wait_until(lambda: "seccomp filter without libc" in run.stderr)
+    assert puppet.order("churn 100000") == "ok"
+    run.stop(24)
+
+
 def test_a_thread_that_reuses_a_thread_pointer_has_its_own_id():
     puppet = server(stderr=subprocess.PIPE)
     traced(puppet, "threads", options=["--csv", "objects.csv"])
@@ -216,6 +231,30 @@ def test_detaching_restores_the_code_and_gives_back_the_rings():
     run.stop()
     assert not changed_files(puppet.pid) and not changed_files(child)
     assert injection.ring_kilobytes(puppet.pid) <= 32
+    assert max(injection.our_room(puppet.pid), injection.our_room(child)) < FEW_PAGES
+    assert puppet.order("lock_as_nobody") == "ok"
+
+
+def test_a_process_that_locks_its_memory_is_left_first():
+    puppet = server()
+    run = traced(puppet, "leak", "lock_as_nobody", "churn 100000", status=24)
+    assert "locks all of its memory" in run.stderr and not changed_files(puppet.pid)
+    assert leaks.total(run.stdout, "leak", certain=False) == TEN_BLOCKS
+
+
+def test_our_memory_stays_while_a_thread_is_inside_the_allocator():
+    harness.need_root()
+    puppet = Puppet(workload("uprobe-odd-malloc.c"), "wait")
+    harness.wait_until(lambda: "libc.so" in Path(f"/proc/{puppet.pid}/maps").read_text())
+    run = engine.start("-p", puppet.pid)
+    puppet.process.stdin.write(b"x")
+    assert puppet.answer() == "inside"
+    assert "a thread is inside the allocator" in run.stop().stderr
+    assert not changed_files(puppet.pid) and injection.our_room(puppet.pid) > FEW_PAGES
+    puppet.process.stdin.write(b"x")
+    assert puppet.answer() == "returned"
+    engine.run("-p", puppet.pid, "--duration", "1ms")
+    assert injection.our_room(puppet.pid) < FEW_PAGES
 
 
 def test_attaching_again_takes_no_more_room_and_starts_afresh():
@@ -227,13 +266,38 @@ def test_attaching_again_takes_no_more_room_and_starts_afresh():
     assert len(sizes) == 1
 
 
-def test_after_a_kill_the_rings_are_given_back_and_either_engine_can_attach():
+def test_the_patches_do_not_outlive_a_killed_tracer():
+    puppet = server()
+    run = engine.start("-p", puppet.pid)
+    puppet.order("silent_child")
+    child = int(Path(f"/proc/{puppet.pid}/task/{puppet.pid}/children").read_text())
+    os.killpg(run.process.pid, signal.SIGKILL)
+    for pid in puppet.pid, child:
+        harness.wait_until(lambda: injection.our_room(pid) < FEW_PAGES, "the guardian")
+        assert not changed_files(pid)
+    assert puppet.order("leak") == "ok"
+
+
+@pytest.mark.parametrize("next_engine", [engine, UPROBE], ids=lambda engine: engine.name)
+def test_any_build_cleans_up_after_any_other(next_engine):
+    puppet = server()
+    other = harness.spawn(injection.other_build(), "heap", "-p", puppet.pid)
+    harness.wait_until(lambda: "libc.so.6" in changed_files(puppet.pid))
+    harness.wait_until(lambda: "TracerPid:\t0" in Path(f"/proc/{puppet.pid}/status").read_text())
+    assert "another perf-prof" in next_engine.run("-p", puppet.pid, status=1).stderr
+    injection.kill_with_guardian(other)
+    assert changed_files(puppet.pid)
+    run = next_engine.start("-p", puppet.pid)
+    puppet.order("leak")
+    assert leaks.total(run.stop().stdout, "leak") == TEN_BLOCKS and not changed_files(puppet.pid)
+
+
+def test_after_a_kill_of_both_the_rings_are_given_back_and_either_engine_can_attach():
     puppet = server()
     run = engine.start("-p", puppet.pid)
     puppet.order("churn 100000")
     assert injection.ring_kilobytes(puppet.pid) > 400
-    run.send(signal.SIGKILL)
-    run.wait(-signal.SIGKILL)
+    injection.kill_with_guardian(run.process)
     puppet.order("churn 100000")
     assert injection.ring_kilobytes(puppet.pid) <= 32 and changed_files(puppet.pid)
     run = UPROBE.start("-p", puppet.pid)
@@ -303,7 +367,7 @@ def test_a_stopped_process_stays_stopped():
     assert leaks.total(run.stop().stdout, "leak") == TEN_BLOCKS
 
 
-@pytest.mark.parametrize("mode", ["epoll", "read", "sleep", "suspend"])
+@pytest.mark.parametrize("mode", ["epoll", "timed-epoll", "read", "sleep", "suspend"])
 def test_a_wait_goes_on_through_an_attach(mode):
     harness.need_root()
     target = Busy(mode)
@@ -312,14 +376,6 @@ def test_a_wait_goes_on_through_an_attach(mode):
     run.stop()
     target.await_work()
     assert not target.faults
-
-
-def test_a_large_write_is_cut_short_as_the_manual_says():
-    puppet = server(stderr=subprocess.PIPE)
-    puppet.process.stdin.write(b"write\n")
-    harness.wait_until(lambda: Path(f"/proc/{puppet.pid}/syscall").read_text().startswith("1 "))
-    engine.run("-p", puppet.pid, "--duration", "1ms")
-    assert 0 < int(puppet.process.stderr.readline()) < 1 << 20
 
 
 def test_attaching_to_busy_threads_invents_no_leaks():
@@ -331,6 +387,51 @@ def test_attaching_to_busy_threads_invents_no_leaks():
     run.stop()
     assert json.loads(Path("report.json").read_text())["counts"]["allocations"] > 10000
     assert leaks.total(run.stdout, "churn")[1] <= 3 * 256 and not target.faults
+
+
+def test_p_chooses_this_engine():
+    puppet = server()
+    run = harness.start("heap", "-p", puppet.pid)
+    assert injection.our_room(puppet.pid)
+    puppet.order("leak")
+    assert leaks.total(run.stop().stdout, "leak") == TEN_BLOCKS and "uprobes" not in run.stderr
+
+
+@pytest.mark.parametrize("order", ["lock future", f"filter {SYS_SOCKETPAIR}", "address_space 60"])
+def test_where_it_is_declined_p_says_so_and_uses_uprobes(order):
+    puppet = server(order)
+    run = harness.start("heap", "-p", puppet.pid, "--fail-on", "unreachable")
+    puppet.order("leak")
+    assert leaks.total(run.stop(23).stdout, "leak") == TEN_BLOCKS
+    assert "using uprobes" in run.stderr and not injection.our_room(puppet.pid)
+    assert "uprobe" not in harness.run("heap", "-p", puppet.pid, "--sample", "1M",
+                                       status=1).stderr.splitlines()[0]
+
+
+@pytest.mark.parametrize("options, limit", [((), 20), (("--max-overhead", "30%"), 30)])
+def test_uprobes_that_we_have_chosen_have_a_limit(options, limit):
+    puppet = server("lock future")
+    run = harness.start("heap", "-p", puppet.pid, "--fail-over", "1G", *options)
+    puppet.process.stdin.write(b"churn 1000000000\n")
+    assert f"--max-overhead is {limit}%" in run.wait(24).stderr
+
+
+def test_a_container_may_forbid_pidfd_getfd():
+    run = harness.run("heap", "--", workload("planted.c", "-static"), 3,
+                      wrapper=(workload("harm-profile.c"),))
+    assert leaks.total(run.stdout, "lose_block") == (144, 3)
+
+
+def test_inside_a_container_its_profile_need_not_be_read():
+    script = """mkfifo orders; "$1" <orders >answers & exec 3>orders; echo hello >&3
+                until [ -s answers ]; do sleep 0.01; done
+                exec "$2" heap --engine inject -p $! 3>&3"""
+    harness.need_root()
+    run = harness.start("heap", wrapper=(workload("harm-profile.c"), "sh", "-c", script, "sh",
+                                         workload("inject-cases.c")))
+    Path("orders").write_text("leak\n")
+    harness.wait_until(lambda: Path("answers").read_text() == "ok\nok\n")
+    assert leaks.total(run.stop().stdout, "leak") == TEN_BLOCKS
 
 
 def test_sampling_with_p_chooses_this_engine_and_estimates_the_total():

@@ -1,9 +1,11 @@
-"""Attaches again and again, and kills half of the tracers at a random step of their work.
+"""Attaches again and again, and kills or stops half of the tracers at a random step of their work.
 
 INJECT_SOAK is the number of attaches over all targets (200), and INJECT_SEED picks other steps.
 """
+import functools
 import os
 import random
+import select
 import signal
 import subprocess
 import sys
@@ -12,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from support import harness, injection, redis
-from support.engines import INJECT as engine, linking, only_x86_64
+from support.engines import linking, only_x86_64
 from support.harness import Puppet
 from support.injection import Busy
 
@@ -67,6 +69,21 @@ class LoadedRedis:
         assert redis.ask("get", "kept") == "value" and self.load.poll() is None
 
 
+class Blocked(Puppet):
+    """One call of harm-calls.c, which has to last through every attach."""
+    faults = {}
+
+    def __init__(self, kind):
+        super().__init__("nice", harness.workload("harm-calls.c"), kind, 3600000)
+        assert self.answer() == "ready"
+
+    def await_work(self):
+        assert self.process.poll() is None
+
+    def is_disturbed(self):
+        return bool(select.select([self.process.stdout], [], [], 0.01)[0])
+
+
 TARGETS = {
     "churn": lambda: Busy("churn", injection.plugin()),
     "churn-jemalloc": lambda: Busy("churn", flags=linking("jemalloc")),
@@ -79,6 +96,11 @@ TARGETS = {
     "read": lambda: Busy("read"),
     "sleep": lambda: Busy("sleep"),
     "suspend": lambda: Busy("suspend"),
+    "coroutines": lambda: Answering(injection.astray(), injection.plugin(), 0),
+    "new-handler": lambda: Answering(harness.workload("inject-throws.cc", *linking("jemalloc"))),
+    "crowd": lambda: Answering(harness.workload("harm-cases.c"), "crowd", 1),
+    **{kind: functools.partial(Blocked, kind)
+       for kind in ("timed-socket", "wait-all", "ring-wait", "ring-timeout", "writev")},
     "redis": LoadedRedis,
     "jvm": lambda: Answering("java", "-Xmx64m", harness.WORKLOADS / "inject-Busy.java"),
     "python": lambda: Answering(sys.executable, "-c", PYTHON),
@@ -104,6 +126,22 @@ def lasting_state(pid):
             "SigBlk:\tfffffffffffbfeff" in status)
 
 
+def is_held(pid):
+    def is_traced(thread):
+        try:
+            return "TracerPid:\t0" not in (thread / "status").read_text()
+        except (FileNotFoundError, ProcessLookupError):
+            return False
+
+    return any(map(is_traced, Path(f"/proc/{pid}/task").iterdir()))
+
+
+def is_left_alone(pid):
+    """The guardian of a killed tracer has done its work."""
+    return (injection.our_room(pid) < 1 << 20 and
+            not injection.changed_files(pid, ["libc.so", "ld-linux", "inject-busy"]))
+
+
 @pytest.mark.parametrize("name", TARGETS)
 def test_the_target_works_on_whenever_the_tracer_ends(name):
     harness.need_root()
@@ -112,28 +150,40 @@ def test_the_target_works_on_whenever_the_tracer_ends(name):
     target = TARGETS[name]()
     state, room, kills = lasting_state(target.pid), None, 0
 
-    def attach(step, status):
+    def attach(step=0, number=signal.SIGKILL):
         # Naming every stack would take most of the time, so most runs record few.
         options = () if step or choices.random() < 0.05 else ("--sample", "1G")
-        run = engine.run("-p", target.pid, "--duration", "2ms", *options, status=status,
-                         env=injection.at_step(step))
-        assert run.status in (0, -signal.SIGKILL), run.stderr
+        run = harness.Run("heap", "--engine", "inject", "-p", target.pid, "--duration", "2ms",
+                          *options, env={**os.environ, **injection.at_step(step, number)})
+        # The target must work on although the tracer stays stopped.
+        if number == signal.SIGSTOP:
+            os.waitid(os.P_PID, run.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+            harness.wait_until(lambda: not is_held(target.pid), f"the watchdog after {step}")
+            target.await_work()
+            run.send(signal.SIGCONT)
+        assert run.wait(None).status in (0, -number), run.stderr
         target.await_work()
-        harness.wait_until(lambda: lasting_state(target.pid) == state, f"the state after {step}")
+        harness.wait_until(lambda: is_left_alone(target.pid) and lasting_state(target.pid) == state,
+                           f"the state after {step}")
         return run
 
-    steps = injection.steps_of(attach(0, 0))
-    for _ in range(pairs):
-        while attach(choices.randint(1, steps), None).status == 0:
-            pass
-        kills += 1
-        attach(0, 0)
-        assert not injection.changed_files(target.pid, ["libc.so", "ld-linux", "inject-busy"])
+    steps = injection.steps_of(attach())
+    for pair in range(pairs):
+        if pair % 3 == 2:
+            attach(choices.randint(1, steps), signal.SIGSTOP)
+        else:
+            while attach(choices.randint(1, steps)).status == 0:
+                pass
+            kills += 1
+            # A call is mended right after its thread has stopped. A kill can come in between.
+            if isinstance(target, Blocked) and target.is_disturbed():
+                target.process.kill()
+                target, room = TARGETS[name](), None
+        attach()
+        assert not (isinstance(target, Blocked) and target.is_disturbed())
         room = room or injection.our_room(target.pid)
         assert injection.our_room(target.pid) == room
     assert not injection.changed_files(target.pid)
 
-    # Any stop ends a timed epoll_wait(). One with no limit is restarted, unless we die just before.
-    excused = {"epoll": kills, "timed-epoll": float("inf")}.get(name, 0)
     faults = dict(target.faults)
-    assert faults.pop("interrupted", 0) <= excused and not faults
+    assert faults.pop("interrupted", 0) <= (kills if "epoll" in name else 0) and not faults

@@ -395,8 +395,8 @@ def test_a_quiet_target_stays_under_max_overhead_and_the_status_line_says_so():
     puppet = server()
     ours, theirs = pty.openpty()
     harness.need_root()
-    run = harness.Run("heap", "-p", puppet.pid, "--max-overhead", "5", stderr=theirs,
-                      env={**os.environ, "TERM": "xterm"},
+    run = harness.Run("heap", "--engine", "uprobe", "-p", puppet.pid, "--max-overhead", "5",
+                      stderr=theirs, env={**os.environ, "TERM": "xterm"},
                       preexec_fn=lambda: fcntl.ioctl(2, termios.TIOCSCTTY, 0))
     os.close(theirs)
     shown = b""

@@ -21,7 +21,8 @@ def ranking(text):
 
 @each_engine
 def test_planted_leaks_are_growing_and_rank_first(engine):
-    result = engine.run("--record", "run.rec", "--", workload("planted.c"), "100", "15")
+    result = engine.run("--no-scan", "--record", "run.rec", "--", workload("planted.c"), "100",
+                        "15")
     assert ranking(result.stdout) == [("grow_list", "growing"), ("lose_block", "growing"),
                                       ("fill_cache", "retained"), ("churn", "retained")]
     assert ranking(run("report", "run.rec", "--at", "peak").stdout)[0][0] == "spike"
@@ -35,8 +36,8 @@ def test_the_gate_on_growth_trips_on_the_leaks_alone():
 
 
 def test_under_a_second_of_evidence_settles_no_gate_on_growth():
-    result = PRELOAD.run("--fail-on", "growing", "--", workload("growth-cases.cc"), "burst",
-                         status=24)
+    result = PRELOAD.run("--no-scan", "--fail-on", "growing", "--", workload("growth-cases.cc"),
+                         "burst", status=24)
     assert leaks.total(result.stdout, "burst()")[1] == 10000 and "an hour" not in result.stdout
 
 
@@ -49,7 +50,7 @@ def test_a_block_that_is_resized_is_growing_unless_it_stops_or_starts_again():
 
 def test_what_short_processes_leave_at_their_exits_is_not_growth():
     script = f"for i in $(seq 40); do {workload('planted.c')} 1 5; done"
-    report = PRELOAD.run("--", "sh", "-c", script).stdout
+    report = PRELOAD.run("--no-scan", "--", "sh", "-c", script).stdout
     assert leaks.total(report, "fill_cache")[1] == 40000
     assert {verdict for _, verdict in ranking(report)} == {"retained"}
 
@@ -57,7 +58,7 @@ def test_what_short_processes_leave_at_their_exits_is_not_growth():
 def test_one_long_process_does_not_make_it_growth():
     program = workload("planted.c")
     script = f"{program} 1 1500 & for i in $(seq 40); do {program} 1 20; done; wait"
-    found = leaks.find(PRELOAD.run("--", "sh", "-c", script).stdout, "fill_cache")
+    found = leaks.find(PRELOAD.run("--no-scan", "--", "sh", "-c", script).stdout, "fill_cache")
     assert [(leak.objects, leak.verdict) for leak in found] == [(41000, "retained")]
 
 

@@ -24,8 +24,8 @@ def unwatched(*command):
 
 @pytest.mark.parametrize("words", [
     kernel.KMALLOC + ["-v", "--stacks", "adaptive"], ["kmemleak", "--preset", "slab,pages,percpu"],
-    ["heap", "--scan"],
-], ids=["kmalloc", "presets", "uprobe"])
+    ["heap", "--scan", "--engine", "uprobe"], ["heap", "--scan"],
+], ids=["kmalloc", "presets", "uprobe", "inject"])
 def test_the_monitors(words):
     harness.need_root()
     leaks_nothing(*words, *VIEWS, *WATCHING,

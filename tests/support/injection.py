@@ -17,6 +17,29 @@ def plugin():
     return workload("inject-plugin.c", "-shared", "-fPIC")
 
 
+def astray():
+    return workload("harm-stacks.c", "-iquote", harness.ROOT / "lib")
+
+
+def other_build():
+    """perf-prof with an agent of another name, which is a hash of the agent's file."""
+    program = harness.perf_prof().read_bytes()
+    agent = (harness.BUILD / "src/agent/inject/agent.elf").read_bytes()
+    assert program.count(agent) == 1 and b"hook_malloc" in agent
+    other = harness.scratch_folder() / "perf-prof"
+    other.write_bytes(program.replace(agent, agent.replace(b"hook_malloc", b"hook_mallok")))
+    other.chmod(0o755)
+    return other
+
+
+def kill_with_guardian(tracer):
+    """As the end of a whole cgroup would."""
+    children = Path(f"/proc/{tracer.pid}/task/{tracer.pid}/children").read_text().split()
+    for pid in *map(int, children), tracer.pid:
+        os.kill(pid, signal.SIGKILL)
+    assert tracer.wait() == -signal.SIGKILL
+
+
 def at_step(step=0, number=signal.SIGKILL):
     """The environment in which perf-prof sends itself a signal before that step of its work."""
     return {"LD_PRELOAD": str(workload("inject-steps.c", "-shared", "-fPIC")), "STEP": str(step),

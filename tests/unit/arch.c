@@ -102,9 +102,21 @@ FUNCTION("calls_relaxed", "push %rbx; .byte 0x67; call doubles; pop %rbx; ret");
 FUNCTION("calls_bound", "push %rbx; bnd call doubles; pop %rbx; ret");
 FUNCTION("calls_slot", "push %rbx; call *slot(%rip); pop %rbx; ret");
 FUNCTION("jumps_slot", "jmp *slot(%rip)");
-FUNCTION("branches", "test %rdi, %rdi; jne doubles; ud2");
+FUNCTION("branches", "test %rdi, %rdi; jne doubles; xor %eax, %eax; nop; ud2");
 FUNCTION("calls_register", "push %rbx; call *%rsi; pop %rbx; nop; ret");
-FUNCTION("enters_kernel", "xor %eax, %eax; syscall; nop; ret");
+FUNCTION("enters_kernel", "xor %eax, %eax; xor %edi, %edi; nop; syscall; nop; ret");
+FUNCTION("pushes", "push %r12; lea (%rdi, %rdi), %r12; mov %r12, %rax; pop %r12; ret");
+FUNCTION("makes_room", "sub $200, %rsp; lea (%rdi, %rdi), %rax; add $200, %rsp; ret");
+FUNCTION("adds", "add $9, %rdi; lea -18(%rdi, %rdi), %rax; ret");
+FUNCTION("marked", "endbr64; jmp doubles");
+FUNCTION("widens", "movslq %edi, %rdi; lea (%rdi, %rdi), %rax; ret");
+FUNCTION("sums_others", "lea 21(%rsi, %rdx), %rsi; lea (%rdi, %rsi), %rax; ret");
+FUNCTION("asks_kernel", "mov $39, %eax; syscall; lea (%rdi, %rdi), %rax; ret");
+FUNCTION("jumps_far", "{disp32} jmp doubles");
+FUNCTION("jumps_near", "jmp doubles_again");
+FUNCTION("doubles_again", "test %rdi, %rdi; jz retries; lea (%rdi, %rdi), %rax; ret");
+FUNCTION("retries", "mov $1, %edi; jmp doubles_again");
+FUNCTION("shifts", "shl $1, %rdi; mov %rdi, %rax; nop; nop; ret");
 __asm__(".pushsection .data\n.p2align 3\nslot: .quad doubles\n.popsection");
 __asm__(".pushsection .text\n.byte 0xc3\n.popsection");
 
@@ -165,40 +177,88 @@ TEST(a_probe_moves_only_where_the_bytes_prove_it_safe)
 
 long doubles(long number);
 
-/* Returns 0 if the entry cannot be moved; or else what the moved code makes of 21. */
-static long run_moved(const char *name, uint8_t *page, uint64_t bias)
+#define PAGE 4096
+#define SEEN 512
+#define GATE_SLOT 520
+
+static uint8_t page[PAGE] __attribute__((aligned(PAGE)));
+
+static void write_code(uintptr_t address, const void *bytes, size_t size)
+{
+	int memory = open("/proc/self/mem", O_WRONLY);
+
+	require(pwrite(memory, bytes, size, (off_t)address) == (ssize_t)size);
+	close(memory);
+}
+
+/* The gate takes the first instruction back, notes the first argument, and runs the trampoline. */
+static void make_gate(const struct entry_patch *patch, uintptr_t entry)
+{
+	uint8_t note[] = { 0x48, 0x89, 0x3d, 0, 0, 0, 0 }; /* mov %rdi, seen(%rip) */
+	uint8_t *at = mempcpy(page, patch->undo, patch->undo_length), *gate = page;
+	int32_t distance = (int32_t)(page + SEEN - (at + sizeof(note)));
+	struct trampoline trampoline;
+
+	memcpy(note + 3, &distance, sizeof(distance));
+	at = mempcpy(at, note, sizeof(note));
+	require(entry_patch_move(patch, entry, (uintptr_t)at, &trampoline));
+	memcpy(at, trampoline.code, sizeof(trampoline.code));
+	memset(page + SEEN, 0, sizeof(long));
+	memcpy(page + GATE_SLOT, &gate, sizeof(gate));
+}
+
+/* Returns 0 if the entry cannot be patched; or else what the patched function makes of 21. */
+static long run_patched(const char *name, uint64_t bias)
 {
 	struct code_file file;
 	struct code_function function = own_function(&file, name);
-	struct trampoline trampoline;
+	uintptr_t entry = bias + function.address;
 	struct entry_patch patch;
-	const char *refusal = entry_patch_plan(&file, &function, &patch);
+	const char *refusal = entry_patch_plan(&file, &function, 1, &patch);
+	uint8_t bytes[PATCH_SIZE];
+	long result;
 
 	code_file_close(&file);
 	close(file.fd);
 	if (refusal)
 		return 0;
-	require(entry_patch_move(&patch, bias + function.address, (uintptr_t)page, &trampoline));
-	memcpy(page, trampoline.code, sizeof(trampoline.code));
-	return ((long (*)(long))page)(21);
+	make_gate(&patch, entry);
+	require(entry_patch_bytes(&patch, entry,
+				  (uintptr_t)page + (patch.form == PATCH_SLOT ? GATE_SLOT : 0),
+				  bytes));
+	write_code(entry + patch.offset, bytes, sizeof(bytes));
+	if (patch.form == PATCH_AFTER_SHORT_JUMP)
+		write_code(entry + 1, "", 1);
+	/* This is what the kernel does when a uprobe on the entry is removed. */
+	write_code(entry, patch.code, 1);
+	result = ((long (*)(long, long, long))entry)(21, 0, 0);
+	write_code(entry, patch.code, patch.offset + PATCH_SIZE);
+	assert_memory_equal(page + SEEN, &(long){ 21 }, sizeof(long));
+	return result;
 }
 
-TEST(a_moved_entry_does_what_it_did_in_place)
+TEST(a_patched_entry_does_what_it_did_and_outlives_a_uprobe)
 {
-	static uint8_t page[4096] __attribute__((aligned(4096)));
-	static const char *const movable[] = { "doubles",     "calls",	    "calls_relaxed",
-					       "calls_bound", "calls_slot", "jumps_slot",
-					       "branches" };
+	static const char *const movable[] = { "doubles",     "calls",	      "calls_relaxed",
+					       "calls_bound", "calls_slot",   "jumps_slot",
+					       "branches",    "pushes",	      "makes_room",
+					       "adds",	      "marked",	      "widens",
+					       "sums_others", "asks_kernel",  "jumps_far",
+					       "jumps_near",  "doubles_again" };
+	static const char *const fixed[] = { "calls_register", "enters_kernel", "shifts",
+					     "loops_back" };
 	struct code_file file;
 	uint64_t bias = (uintptr_t)doubles - own_function(&file, "doubles").address;
 
 	code_file_close(&file);
 	close(file.fd);
 	require(!mprotect(page, sizeof(page), PROT_READ | PROT_WRITE | PROT_EXEC));
-	for (size_t i = 0; i < ARRAY_SIZE(movable); i++)
-		assert_int_equal(run_moved(movable[i], page, bias), 42);
-	assert_int_equal(run_moved("calls_register", page, bias), 0);
-	assert_int_equal(run_moved("enters_kernel", page, bias), 0);
+	for (size_t i = 0; i < ARRAY_SIZE(movable); i++) {
+		if (run_patched(movable[i], bias) != 42)
+			fail_msg("%s", movable[i]);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(fixed); i++)
+		assert_int_equal(run_patched(fixed[i], bias), 0);
 }
 
 /* Returns whether the decoder knew the instruction on this line of a listing. */
@@ -254,7 +314,7 @@ int main(void)
 		cmocka_unit_test(random_bytes_never_decode_past_their_end),
 #ifdef __x86_64__
 		cmocka_unit_test(a_probe_moves_only_where_the_bytes_prove_it_safe),
-		cmocka_unit_test(a_moved_entry_does_what_it_did_in_place),
+		cmocka_unit_test(a_patched_entry_does_what_it_did_and_outlives_a_uprobe),
 		cmocka_unit_test(objdump_agrees_on_every_instruction_of_the_c_library),
 #endif
 	};

@@ -9,6 +9,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <spawn.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -139,6 +140,14 @@ static void lock_memory(void)
 	check(!mlockall(strcmp(argument, "future") ? MCL_CURRENT : MCL_FUTURE));
 }
 
+/* As a server does that has given up root, under the usual limit. */
+static void lock_as_nobody(void)
+{
+	check(!setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 8 << 20, 8 << 20 }));
+	become_nobody();
+	check(!mlockall(MCL_CURRENT));
+}
+
 static void forbid_tsc(void)
 {
 	check(!prctl(PR_SET_TSC, PR_TSC_SIGSEGV));
@@ -149,8 +158,17 @@ static void go_strict(void)
 	check(!prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT));
 }
 
+static long call_behind_libc(long number, long first, long second, long third)
+{
+	__asm__ volatile("syscall"
+			 : "+a"(number)
+			 : "D"(first), "S"(second), "d"(third)
+			 : "rcx", "r11", "memory");
+	return number;
+}
+
 /* Kills us for the system call with this number, and as systemd may, for code that is writable. */
-static void filter(void)
+static void set_filter(bool through_libc)
 {
 	struct sock_filter code[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
@@ -166,7 +184,20 @@ static void filter(void)
 
 	check(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
 	check(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, NULL) && errno == EFAULT);
-	check(!syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program));
+	if (through_libc)
+		check(!syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program));
+	else
+		check(!call_behind_libc(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, (long)&program));
+}
+
+static void filter(void)
+{
+	set_filter(true);
+}
+
+static void filter_behind_libc(void)
+{
+	set_filter(false);
 }
 
 /* As a large heap does, this leaves no room within a jump of libc but towards the stack. */
@@ -176,13 +207,6 @@ static void crowd(void)
 	for (int i = 0; i < 2000; i++)
 		check(mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) !=
 		      MAP_FAILED);
-}
-
-static void write_a_megabyte(void)
-{
-	static char zeros[1 << 20];
-
-	fprintf(stderr, "%zd\n", write(STDOUT_FILENO, zeros, sizeof(zeros)));
 }
 
 static void await(pid_t child)
@@ -242,12 +266,19 @@ static void exec_in_thread(void)
 static void exec_behind_libc(void)
 {
 	char *words[] = { command[0], "again", NULL };
-	long number = SYS_execve;
 
-	__asm__ volatile("syscall"
-			 : "+a"(number)
-			 : "D"(words[0]), "S"(words), "d"(environ)
-			 : "rcx", "r11", "memory");
+	call_behind_libc(SYS_execve, (long)words[0], (long)words, (long)environ);
+}
+
+/* The child is over within a millisecond or two. */
+static void run_behind_libc(void)
+{
+	char *words[] = { argument, NULL };
+	pid_t child = (pid_t)call_behind_libc(SYS_fork, 0, 0, 0);
+
+	if (!child)
+		call_behind_libc(SYS_execve, (long)words[0], (long)words, (long)environ);
+	await(child);
 }
 
 /* As Go does. The child answers in our place. */
@@ -295,11 +326,12 @@ static const struct {
 	{ "address_space", limit_address_space },
 	{ "data", limit_data },
 	{ "lock", lock_memory },
+	{ "lock_as_nobody", lock_as_nobody },
 	{ "no_tsc", forbid_tsc },
 	{ "strict", go_strict },
 	{ "filter", filter },
+	{ "filter_behind_libc", filter_behind_libc },
 	{ "crowd", crowd },
-	{ "write", write_a_megabyte },
 	{ "fork", in_child },
 	{ "pid_namespace", in_pid_namespace },
 	{ "silent_child", silent_child },
@@ -307,6 +339,7 @@ static const struct {
 	{ "exec_in_thread", exec_in_thread },
 	{ "exec_behind_libc", exec_behind_libc },
 	{ "spawn_behind_libc", spawn_behind_libc },
+	{ "run_behind_libc", run_behind_libc },
 	{ "threads", threads_in_turn },
 };
 

@@ -12,10 +12,17 @@
 #include <unistd.h>
 
 static long steps;
+static pid_t tracer;
+
+/* The tracer's guardian must not count. */
+__attribute__((constructor)) static void note_tracer(void)
+{
+	tracer = getpid();
+}
 
 static void step(void)
 {
-	if (++steps == atol(getenv("STEP") ?: "0"))
+	if (getpid() == tracer && ++steps == atol(getenv("STEP") ?: "0"))
 		kill(getpid(), atoi(getenv("STEP_SIGNAL") ?: "9"));
 }
 

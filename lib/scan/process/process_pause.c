@@ -4,6 +4,7 @@
 #include "util/array.h"
 #include "util/base.h"
 #include "util/clock.h"
+#include "util/memory_room.h"
 #include "util/proc.h"
 #include "util/units.h"
 
@@ -13,6 +14,10 @@
 /* How often the buffer is made again for a process that outgrows it. */
 #define GROWTH_TRIES 3
 #define GROWTH_ROOM (64 * MIB)
+/* This share of the memory that is left stays free. */
+#define RESERVE_SHARE 4
+/* How long we wait for a moment at which the process can be stopped unnoticed. */
+#define PATIENCE (5 * SECOND)
 /* For the forecast of the pause. */
 #define COPY_BYTES_PER_MICROSECOND (5 * KIB)
 #define STOP_TIME MILLISECOND
@@ -33,7 +38,15 @@ static int read_regions(void *context, pid_t tid)
 	return err == -ESRCH ? 0 : err ?: 1;
 }
 
-/* What is in use, and what a scan takes besides its copy. Any live object may be this process's. */
+/* Any live object may be a block of the process that is scanned. */
+static uint64_t block_memory(const struct process_target *scan)
+{
+	const struct live_view *live = scan->scanner->live;
+
+	return live->stats(live).counts.live * (2 * sizeof(struct block) + MARKER_BYTES_PER_BLOCK);
+}
+
+/* What is in use, and what a scan takes besides its copy. */
 static uint64_t other_memory(struct process_target *scan, const struct scanned_process *process)
 {
 	uint64_t memory = freed_map_memory(&process->freed_map);
@@ -42,8 +55,7 @@ static uint64_t other_memory(struct process_target *scan, const struct scanned_p
 	TAILQ_FOREACH(process, &scan->processes, link)
 		memory += freed_map_memory(&process->freed_map) +
 			  process->suspect_count * sizeof(struct block);
-	return memory + stats.object_memory + stats.early_free_memory +
-	       stats.counts.live * (2 * sizeof(struct block) + MARKER_BYTES_PER_BLOCK);
+	return memory + stats.object_memory + stats.early_free_memory + block_memory(scan);
 }
 
 static void announce(struct scan_pass *pass)
@@ -64,22 +76,32 @@ static void announce(struct scan_pass *pass)
 		pass->exiting ? " or more" : " once or twice", units_size((int64_t)size).text);
 }
 
-static int explain_refusal(struct scan_pass *pass, int err)
+/* Our copy must not be what gets the process killed. */
+static int heed_memory_left(struct scan_pass *pass, uint64_t needed, uint64_t *room)
 {
-	return err == -ESRCH || err == -ENOMEM ?
-		       err :
-		       thread_explain_refusal(pass->process->pid, err, &pass->why);
+	uint64_t left = memory_left_beside(pass->process->pid);
+
+	*room = left - left / RESERVE_SHARE;
+	if (needed <= *room)
+		return 0;
+	return error_set(
+		&pass->why, -ENOSPC,
+		"that would take %s of memory, and only %s is left for it and us together\n"
+		"  run perf-prof from outside its cgroup, or on a machine with more to spare",
+		units_size((int64_t)needed).text, units_size((int64_t)left).text);
 }
 
 /* Has the buffer ready before the pause, in which faulting it in would take most of the time. */
 static int prepare(struct scan_pass *pass, uint64_t least_size)
 {
 	uint64_t cap = pass->scan->scanner->max_memory;
-	uint64_t others = other_memory(pass->scan, pass->process), size;
+	uint64_t others = other_memory(pass->scan, pass->process), size, marking, room;
 	int err = threads_visit(pass->process->pid, read_regions, &pass->heap.copy);
 
-	if (err <= 0)
-		return explain_refusal(pass, err ?: -ESRCH);
+	if (!err || err == -ESRCH || err == -ENOMEM)
+		return err ? err : -ESRCH;
+	if (err < 0)
+		return thread_explain_refusal(pass->process->pid, err, &pass->why);
 	size = MAX(pass->heap.copy.written, least_size);
 	others += size / WORD_SET_SHARE;
 	if (others + size > cap)
@@ -88,9 +110,14 @@ static int prepare(struct scan_pass *pass, uint64_t least_size)
 				 "  raise --max-memory",
 				 units_size((int64_t)(others + size)).text,
 				 units_size((int64_t)cap).text);
+	marking = size / WORD_SET_SHARE + block_memory(pass->scan);
+	err = heed_memory_left(pass, size + marking, &room);
+	if (err)
+		return err;
 	announce(pass);
-	pass->spare_memory = cap - others - size;
-	pass->buffer_size = MIN(2 * size + GROWTH_ROOM, cap - others);
+	room = MIN(cap - others, room - marking);
+	pass->spare_memory = room - size;
+	pass->buffer_size = MIN(2 * size + GROWTH_ROOM, room);
 	return scanner_run_job(pass->scan->scanner, reserve, pass);
 }
 
@@ -136,24 +163,32 @@ static int copy_frozen(struct scan_pass *pass, bool may_retry)
 	return err ? err : memory_snapshot_take(&pass->heap.copy, pass->tid);
 }
 
+static int drain_until(void *context, uint64_t deadline)
+{
+	const struct scan_pass *pass = context;
+	int err = scanner_wait(pass->scan->scanner, deadline, -1);
+
+	return !err && pass->process->exited ? -ESRCH : err;
+}
+
 static int pause_and_copy(struct scan_pass *pass)
 {
 	struct process_target *scan = pass->scan;
+	struct freeze_patience patience = { PATIENCE, drain_until, pass };
 	pid_t pid = pass->process->pid;
 
 	for (int tries = 1;; tries++) {
-		uint64_t began;
 		int err;
 
 		/* This keeps the pause short, and us from a stranger who has been given the pid. */
 		if (scanner_drain(scan->scanner, DRAIN_SETTLED) || pass->process->exited)
 			return scan->scanner->failure ?: -ESRCH;
-		began = clock_now();
-		err = freezer_freeze(scan->freezer, pid);
-		err = err ? explain_refusal(pass, err) : copy_frozen(pass, tries < RESIZE_TRIES);
+		err = freezer_freeze(scan->freezer, pid, &patience, &pass->why);
+		if (!err)
+			err = copy_frozen(pass, tries < RESIZE_TRIES);
 		freezer_thaw(scan->freezer, pid);
 		pass->process->resumed = clock_now();
-		pass->pause = pass->process->resumed - began;
+		pass->pause = pass->process->resumed - freezer_pause_start(scan->freezer);
 		if (err != -EAGAIN || tries == RESIZE_TRIES)
 			return err;
 		scanner_wait(scan->scanner, clock_now() + RESIZE_WAIT, -1);

@@ -124,7 +124,7 @@ void scan_resume_exit(struct process_target *scan, uint32_t space, pid_t pid)
 {
 	if (scan->hooks->resume_exit)
 		scan->hooks->resume_exit(scan->scanner->source, space);
-	else
+	if (scan->freezer)
 		freezer_resume_exit(scan->freezer, pid);
 }
 
@@ -139,30 +139,39 @@ static struct scanned_process *process_of_pid(struct process_target *scan, pid_t
 	return process;
 }
 
+/* Under ptrace, the kernel itself ends the other threads, and holds them all for our scan. */
+static bool follow_exit(struct process_target *scan, const struct scanned_process *process)
+{
+	if (!scan->freezer || freezer_follow_exit(scan->freezer, process->pid))
+		return false;
+	scan->hooks->resume_exit(scan->scanner->source, process->space);
+	return true;
+}
+
 /* False if no process waits at its exit. One that has never allocated is not known to us. */
 static bool scan_one_exiting(struct process_target *scan)
 {
 	const struct engine_hooks *hooks = scan->hooks;
+	struct exiting_process exiting = { 0 };
 	struct scanned_process *process;
-	uint32_t space = 0;
-	pid_t pid = 0, tid;
+	pid_t pid = 0;
 
-	if (hooks->find_exiting ?
-		    !hooks->find_exiting(scan->scanner->source, &space, &tid) :
-		    !scan->freezer || !freezer_find_exiting(scan->freezer, &pid, &tid))
-		return false;
-	scanner_drain(scan->scanner, DRAIN_SETTLED);
-	process = hooks->find_exiting ? hashmap_get(&scan->by_space, space) :
-					process_of_pid(scan, pid);
-	if (process && !scan->scanner->failure && !scan->target.runtime_only) {
-		process_scan_exiting(scan, process, tid);
-		return true;
+	if (!hooks->find_exiting || !hooks->find_exiting(scan->scanner->source, &exiting)) {
+		exiting = (struct exiting_process){ 0 };
+		if (!scan->freezer || !freezer_find_exiting(scan->freezer, &pid, &exiting.tid))
+			return false;
 	}
-	if (process && !scan->scanner->failure) {
+	scanner_drain(scan->scanner, DRAIN_SETTLED);
+	process = pid ? process_of_pid(scan, pid) : hashmap_get(&scan->by_space, exiting.space);
+	if (!process || scan->scanner->failure) {
+		scan_resume_exit(scan, exiting.space, pid);
+	} else if (scan->target.runtime_only) {
 		process_scan_runtime(scan, process);
 		process->had_last_scan = true;
+		scan_resume_exit(scan, exiting.space, pid);
+	} else if (!exiting.is_early || !follow_exit(scan, process)) {
+		process_scan_exiting(scan, process, exiting.tid);
 	}
-	scan_resume_exit(scan, space, pid);
 	return true;
 }
 
@@ -235,6 +244,9 @@ static void scan_all(struct scanner *scanner, bool last)
 	bool pauses = scan->demand == SCAN_REQUIRED || (scan->demand == SCAN_BY_DEFAULT && last);
 	struct scanned_process *newest, *process;
 
+	for (size_t progress = 0;
+	     !scanner->failure && scanner->live->prepare_walk(scanner->live, &progress);)
+		scanner_drain(scanner, DRAIN_READY);
 	if (!scanner_drain(scanner, DRAIN_SETTLED))
 		scan_exiting(scan);
 	newest = TAILQ_LAST(&scan->processes, process_list);

@@ -76,10 +76,36 @@ int image_write_data(int memory, uint64_t base)
 	return err;
 }
 
+uint64_t image_tables_start(const struct agent_image *image)
+{
+	return image->header.shared + offsetof(struct inject_shared, area);
+}
+
+static void touch_file(int fd, uint64_t offset, uint64_t size)
+{
+	void *start = mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, fd, (off_t)offset);
+
+	if (start != MAP_FAILED)
+		munmap(start, size);
+}
+
+/* A write to a private mapping of a hole makes the file's page first, and then the copy. */
+void image_touch_zeros(struct agent_image *image)
+{
+	uint64_t rings = image_tables_start(image) - image->bss;
+	uint64_t tables = rings + sizeof(struct abi_area);
+
+	if (image->is_charged_to_us)
+		return;
+	image->is_charged_to_us = true;
+	touch_file(image->fd, IMAGE_ZEROS, MAX(rings, THUNK_BLOCK_SIZE));
+	touch_file(image->fd, IMAGE_ZEROS + tables, image->size - image->bss - tables);
+}
+
 /* It is sealed, since all targets share its pages, and each gets a descriptor for a moment. */
 static int make_file(struct agent_image *image, size_t size, struct error *error)
 {
-	snprintf(image->name, sizeof(image->name), ABI_MEMORY_NAME "-agent-%016" PRIx64,
+	snprintf(image->name, sizeof(image->name), AGENT_NAME "%016" PRIx64,
 		 hash_bytes(agent_file, size, 0));
 	image->fd = memfd_create(image->name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
 	if (image->fd < 0 || write(image->fd, agent_file, size) != (ssize_t)size ||

@@ -1,5 +1,6 @@
 /*
- * Has a frozen process map the agent, its thunks and its rings. hazards.c lists these calls too.
+ * Has a frozen process map the agent, its thunks and its rings, and unmap what it can again.
+ * hazards.c lists these calls too.
  *
  * Each mapping bears our name or lies inside one that does, so a later run finds and reuses
  * whatever a killed one has left.
@@ -13,6 +14,8 @@
 #define RW (PROT_READ | PROT_WRITE)
 #define PF_IO_WORKER 0x10
 #define PF_USER_WORKER 0x4000
+
+_Static_assert(INJECT_STUB_ROOM == REMOTE_STUB_SIZE, "the agent has room for the stub");
 
 enum {
 	FD_IMAGE,
@@ -38,6 +41,15 @@ static int choose_thread(void *context, pid_t tid)
 	return 0;
 }
 
+static int choose_caller(struct injection *injection, struct remote_place *place)
+{
+	if (visit_has_point_in(injection, place->stub, REMOTE_STUB_SIZE))
+		return error_set(&injection->why, -EAGAIN,
+				 "a thread has yet to finish a call for a tracer that was killed");
+	freezer_visit_threads(injection->inject->freezer, injection->pid, choose_thread, place);
+	return place->tid ? 0 : -ESRCH;
+}
+
 /* The choice is the same each time, so the stub of a run that was killed is erased by the next. */
 static int choose_place(struct injection *injection, struct remote_place *place)
 {
@@ -55,14 +67,7 @@ static int choose_place(struct injection *injection, struct remote_place *place)
 	}
 	if (!place->stub)
 		return error_set(&injection->why, -ENOSPC, "its code has no unused room for ours");
-	for (size_t i = 0; i < injection->points.count; i++) {
-		if (injection->points.items[i].pc - place->stub < REMOTE_STUB_SIZE)
-			return error_set(
-				&injection->why, -EAGAIN,
-				"a thread has yet to finish a call for a tracer that was killed");
-	}
-	freezer_visit_threads(injection->inject->freezer, injection->pid, choose_thread, place);
-	return place->tid ? 0 : -ESRCH;
+	return choose_caller(injection, place);
 }
 
 static int map(const struct agent_mapper *mapper, uint64_t *address, uint64_t size,
@@ -90,21 +95,29 @@ static int advise(const struct agent_mapper *mapper, uint64_t address, uint64_t 
 	return (int)REMOTE_CALL(mapper->remote, SYS_madvise, address, size, (uint64_t)advice);
 }
 
+bool agent_is_installed(const struct injection *injection)
+{
+	uint64_t base = injection->layout.agent, mark = 0;
+
+	remote_read(injection->memory, AGENT_FIELD(injection->inject, base, installed), &mark,
+		    sizeof(mark));
+	return mark == INJECT_INSTALLED;
+}
+
 static int install(const struct agent_mapper *mapper)
 {
 	const struct agent_image *image = &mapper->inject->image;
-	uint64_t *base = &mapper->injection->layout.agent, mark = 0;
+	uint64_t *base = &mapper->injection->layout.agent, mark = INJECT_INSTALLED;
 	int memory = mapper->injection->memory, err = 0;
 
-	if (!*base)
-		err = map(mapper, base, image->size, RX, MAP_PRIVATE | MAP_NORESERVE,
-			  mapper->fds[FD_IMAGE], 0);
-	if (!err)
-		err = remote_read(memory, AGENT_FIELD(mapper->inject, *base, installed), &mark,
-				  sizeof(mark));
-	if (err || mark == INJECT_INSTALLED)
+	if (!*base) {
+		*base = layout_find_island(&mapper->injection->layout);
+		err = map(mapper, base, image->size, RX,
+			  MAP_PRIVATE | MAP_NORESERVE | MAP_FIXED_NOREPLACE, mapper->fds[FD_IMAGE],
+			  0);
+	}
+	if (err || agent_is_installed(mapper->injection))
 		return err;
-	mark = INJECT_INSTALLED;
 	return map_zeros(mapper, image->data, image->bss) ?:
 		       image_write_data(memory, *base)	  ?:
 		       remote_write(memory, AGENT_FIELD(mapper->inject, *base, installed), &mark,
@@ -149,13 +162,13 @@ static int heed_tsc(const struct agent_mapper *mapper)
 			    &yes, 1);
 }
 
-static int map_agent(const struct agent_mapper *mapper, bool may_prctl)
+static int map_agent(const struct agent_mapper *mapper)
 {
 	const struct process_layout *layout = &mapper->injection->layout;
 	int err = layout->is_ours ? 0 : install(mapper) ?: reset(mapper);
 	uint64_t area = SHARED_FIELD(mapper->inject, layout->agent, area);
 
-	if (!err && !layout->is_ours && may_prctl)
+	if (!err && !layout->is_ours && mapper->injection->allowed.prctl)
 		err = heed_tsc(mapper);
 	if (!err)
 		err = map(mapper, &area, sizeof(struct abi_area), RW, MAP_SHARED | MAP_FIXED,
@@ -188,6 +201,11 @@ static int explain(struct injection *injection, int err)
 	if (err == -EMFILE)
 		return error_set(&injection->why, err,
 				 "it has fewer than five descriptors to spare");
+	if (err == -EKEYREJECTED)
+		return error_set(
+			&injection->why, -EACCES,
+			"a security module, such as SELinux or AppArmor, does not let it receive our memory\n"
+			"  its audit log has the rule; --engine uprobe needs no such right");
 	if (err == -EFAULT || err == -ESRCH)
 		return err;
 	return error_set(
@@ -195,6 +213,26 @@ static int explain(struct injection *injection, int err)
 		"it could not be given our memory: %s\n"
 		"  that takes Linux 5.6, room under its limits, and in a container CAP_SYS_PTRACE",
 		strerror(-err));
+}
+
+static int check_tables_room(struct injection *injection)
+{
+	const struct agent_image *image = &injection->inject->image;
+	uint64_t base = injection->layout.agent;
+
+	if (!base || layout_is_left_to_us(&injection->layout, base + image_tables_start(image),
+					  base + image->size))
+		return 0;
+	return error_set(&injection->why, -EADDRINUSE,
+			 "it has mapped memory where an earlier run has left room for our rings");
+}
+
+static int note_entry(struct inject *inject, const struct remote_place *place)
+{
+	guardian_tell(&inject->guardian, place);
+	return id_list_has(&inject->entered, place->pid) ?
+		       0 :
+		       id_list_add(&inject->entered, place->pid);
 }
 
 int agent_map(struct injection *injection, int area_fd)
@@ -205,21 +243,65 @@ int agent_map(struct injection *injection, int area_fd)
 				 area_fd < 0 ? inject->image.fd : area_fd };
 	struct remote_place place = { injection->pid, .memory = injection->memory };
 	struct agent_mapper mapper = { injection, inject };
-	bool may_prctl;
-	int err = hazards_check(injection, &may_prctl), ending;
+	int err = hazards_check(injection), ending;
 
+	if (!err)
+		err = check_tables_room(injection);
 	if (err || (area_fd < 0 && injection->mapped_blocks == layout->block_count))
 		return err;
 	err = choose_place(injection, &place);
 	if (err)
 		return err;
-	err = begin(&mapper, &place) ?: remote_pass_fds(mapper.remote, ours, mapper.fds);
+	err = note_entry(injection->inject, &place);
+	if (!err)
+		err = begin(&mapper, &place);
+	if (!err)
+		err = remote_pass_fds(mapper.remote, ours, mapper.fds, injection->allowed.sendmsg);
 	/* These come first, or the agent might take their room. */
 	for (size_t i = injection->mapped_blocks; i < layout->block_count && !err; i++)
 		err = map(&mapper, &layout->blocks[i], THUNK_BLOCK_SIZE, RX,
 			  MAP_PRIVATE | MAP_FIXED_NOREPLACE, mapper.fds[FD_IMAGE], IMAGE_ZEROS);
 	if (!err && area_fd >= 0)
-		err = map_agent(&mapper, may_prctl);
+		err = map_agent(&mapper);
 	ending = remote_end(mapper.remote);
 	return err || ending ? explain(injection, err ?: ending) : 0;
+}
+
+/* A hook that comes after this finds that the process has no rings, and so touches no table. */
+static int forget_rings(const struct injection *injection)
+{
+	const struct inject_shared *shared = NULL;
+	const uint8_t zeros[sizeof(shared->process)] = { 0 };
+
+	if (!agent_is_installed(injection))
+		return 0;
+	return remote_write(injection->memory,
+			    SHARED_FIELD(injection->inject, injection->layout.agent, process),
+			    zeros, sizeof(zeros));
+}
+
+int agent_unmap_tables(struct injection *injection)
+{
+	const struct agent_image *image = &injection->inject->image;
+	uint64_t base = injection->layout.agent, start = image_tables_start(image);
+	struct remote_place place = { injection->pid, .memory = injection->memory,
+				      .stub = base + image->header.stub_room };
+	struct remote *remote = NULL;
+	int err = hazards_check(injection), ending;
+
+	if (!err)
+		err = check_tables_room(injection);
+	if (!err)
+		err = choose_caller(injection, &place);
+	if (!err)
+		err = forget_rings(injection);
+	if (err)
+		return err;
+	err = remote_begin(&remote, &place);
+	if (!err)
+		err = (int)REMOTE_CALL(remote, SYS_munmap, base + start, image->size - start);
+	ending = remote_end(remote);
+	if (err || ending)
+		error_write(&injection->why, false, "%s", strerror(-(err ? err : ending)));
+	return err ? err : ending;
 }

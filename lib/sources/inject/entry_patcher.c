@@ -1,5 +1,5 @@
 /*
- * Patches the entries of a frozen process, and restores them.
+ * Patches the entries of a frozen process.
  *
  * A thunk is written first, then the threads that stand in the entry are moved to its trampoline,
  * and then the jump is written. So the process can run on after any of these steps.
@@ -21,6 +21,20 @@ static uint64_t entry_of(const struct pending_patch *patch)
 	return patch->file->bias + patch->site->address;
 }
 
+static uint64_t jump_of(const struct pending_patch *patch)
+{
+	return entry_of(patch) + patch->site->patch.offset;
+}
+
+static bool has_own_new(const struct process_layout *layout)
+{
+	for (size_t i = 0; i < layout->file_count; i++) {
+		if (allocator_has_own_operators(&layout->files[i].plan->found))
+			return true;
+	}
+	return false;
+}
+
 static bool is_wanted(const struct injection *injection, const struct patch_site *site)
 {
 	const struct patch_plan *program = injection->layout.program;
@@ -28,24 +42,21 @@ static bool is_wanted(const struct injection *injection, const struct patch_site
 
 	if (site->function && heap_function_maps(site->function))
 		return reader->options.wants_mmap || (program && program->found.dormant_until);
-	return site->role != PATCHED_EXIT || ring_reader_flags(reader) & ABI_WAITS_AT_EXIT;
+	if (site->role == PATCHED_EXIT || site->role == PATCHED_EXIT_HANDLERS)
+		return ring_reader_flags(reader) & ABI_WAITS_AT_EXIT;
+	return site->role != PATCHED_NEW_HANDLER || has_own_new(&injection->layout);
 }
 
-/* The thunk that the entry jumps to, if that is one of ours; or 0. */
-static uint64_t thunk_at(const struct injection *injection, uint64_t entry, const uint8_t *code)
+/* The thunk that these bytes lead to, if they are a patch of ours; or 0. */
+static uint64_t thunk_at(const struct injection *injection, uint64_t address, const uint8_t *bytes)
 {
-	uint8_t jump[PATCH_SIZE];
-	uint64_t target, owner;
-	int32_t distance;
+	uint64_t thunk = thunk_led_to(address, bytes), owner;
 
-	memcpy(&distance, code + 1, sizeof(distance));
-	target = entry + PATCH_SIZE + (uint64_t)(int64_t)distance;
-	entry_patch_jump(entry, target, jump);
-	for (size_t i = 0; *code == *jump && i < injection->mapped_blocks; i++) {
-		if (target - injection->layout.blocks[i] < THUNK_BLOCK_SIZE &&
-		    !remote_read(injection->memory, target + offsetof(struct inject_thunk, entry),
+	for (size_t i = 0; i < injection->mapped_blocks; i++) {
+		if (thunk - injection->layout.blocks[i] < THUNK_BLOCK_SIZE &&
+		    !remote_read(injection->memory, thunk + offsetof(struct inject_thunk, entry),
 				 &owner, sizeof(owner)))
-			return owner == entry ? target : 0;
+			return owner == address ? thunk : 0;
 	}
 	return 0;
 }
@@ -55,14 +66,14 @@ static int add_patch(struct injection *injection, struct pending_patch patch)
 	const struct patch_site *site = patch.site;
 	const char *obstacle = site->obstacle;
 	uint8_t code[sizeof(site->patch.code)];
-	size_t length = MAX(site->patch.length, PATCH_SIZE);
+	size_t length = MAX(site->patch.length, site->patch.offset + PATCH_SIZE);
 
 	if (!obstacle && patch.file->is_shared)
 		obstacle = "is in memory that other processes share";
 	if (!obstacle) {
 		if (remote_read(injection->memory, entry_of(&patch), code, length))
 			return -EFAULT;
-		patch.thunk = thunk_at(injection, entry_of(&patch), code);
+		patch.thunk = thunk_at(injection, jump_of(&patch), code + site->patch.offset);
 		patch.is_patched = patch.thunk != 0;
 		if (!patch.is_patched && memcmp(code, site->patch.code, length) != 0)
 			obstacle = "is already patched, by a probe, a debugger or another tool";
@@ -106,14 +117,14 @@ static int assign_in_block(struct injection *injection, size_t index, bool reuse
 		err = remote_read(injection->memory, block, thunks, THUNK_BLOCK_SIZE);
 	for (size_t i = 0; i < injection->patch_count && !err; i++) {
 		struct pending_patch *patch = &injection->patches[i];
-		uint64_t wanted = reuses ? entry_of(patch) : 0;
+		uint64_t wanted = reuses ? jump_of(patch) : 0;
 
 		if (patch->thunk || !layout_reaches(patch->file, block))
 			continue;
 		for (size_t j = 0; j < THUNKS_IN_BLOCK && !patch->thunk; j++) {
 			if (thunks[j].entry != wanted)
 				continue;
-			thunks[j].entry = entry_of(patch);
+			thunks[j].entry = jump_of(patch);
 			patch->thunk = block + j * sizeof(*thunks);
 		}
 	}
@@ -196,26 +207,26 @@ static enum inject_hook choose_hook(const struct pending_patch *patch)
 	return function->action == HEAP_ALLOCATES && function->size == 1 ? HOOK_MALLOC : HOOK_ANY;
 }
 
-static void write_gate(struct inject_thunk *thunk, enum inject_hook hook)
+/* Adds an instruction whose operand is `field` of the thunk, relative to the pc. */
+static uint8_t *add_relative(uint8_t *at, const char *opcode, const void *field)
 {
-	static const uint8_t direct[] = {
-		0x4c, 0x8d, 0x0d,
-		0xf9, 0xff, 0xff,
-		0xff, /* lea gate(%rip), %r9 */
-		0xff, 0x25, offsetof(struct inject_thunk, hook) - 13,
-		0,    0,    0, /* jmp *hook(%rip) */
-	};
-	static const uint8_t saving[] = {
-		0xff, 0x35, offsetof(struct inject_thunk, address) - 6,
-		0,    0,    0, /* push address */
-		0xff, 0x25, offsetof(struct inject_thunk, hook) - 12,
-		0,    0,    0, /* jmp *hook(%rip) */
-	};
+	int32_t distance;
+
+	at = mempcpy(at, opcode, strlen(opcode));
+	distance = (int32_t)((const uint8_t *)field - (at + sizeof(distance)));
+	return mempcpy(at, &distance, sizeof(distance));
+}
+
+static void write_gate(struct inject_thunk *thunk, const struct entry_patch *patch,
+		       enum inject_hook hook)
+{
+	uint8_t *at = mempcpy(thunk->gate, patch->undo, patch->undo_length);
 
 	if (hook < HOOK_SAVING)
-		memcpy(thunk->gate, direct, sizeof(direct));
+		at = add_relative(at, "\x4c\x8d\x0d", thunk); /* lea thunk(%rip), %r9 */
 	else
-		memcpy(thunk->gate, saving, sizeof(saving));
+		at = add_relative(at, "\xff\x35", &thunk->address); /* push address(%rip) */
+	add_relative(at, "\xff\x25", &thunk->hook); /* jmp *hook(%rip) */
 }
 
 static uint64_t nothrow_of(const struct injection *injection, const struct pending_patch *patch)
@@ -233,11 +244,11 @@ static int write_thunk(struct injection *injection, const struct pending_patch *
 {
 	const struct patch_site *site = patch->site;
 	enum inject_hook hook = choose_hook(patch);
-	uint64_t usable_size = patch->file->plan->usable_size;
+	uint64_t usable_size = site->usable_size;
 	struct inject_thunk thunk = {
 		.hook = injection->layout.agent + injection->inject->image.header.hooks[hook],
 		.address = patch->thunk,
-		.entry = entry_of(patch),
+		.entry = jump_of(patch),
 		.nothrow = nothrow_of(injection, patch),
 		.usable_size = usable_size ? patch->file->bias + usable_size : 0,
 		.role = (uint8_t)site->role,
@@ -246,9 +257,11 @@ static int write_thunk(struct injection *injection, const struct pending_patch *
 	struct trampoline moved;
 	int err;
 
-	write_gate(&thunk, hook);
-	memcpy(thunk.original, site->patch.code, PATCH_SIZE);
-	entry_patch_move(&site->patch, thunk.entry, trampoline_of(patch), &moved);
+	write_gate(&thunk, &site->patch, hook);
+	memcpy(thunk.original, site->patch.code + site->patch.offset, PATCH_SIZE);
+	if (site->patch.form == PATCH_AFTER_SHORT_JUMP)
+		thunk.short_distance = site->patch.code[1];
+	entry_patch_move(&site->patch, entry_of(patch), trampoline_of(patch), &moved);
 	memcpy(thunk.trampoline, moved.code, TRAMPOLINE_SIZE);
 	err = remote_write(injection->memory, patch->thunk, &thunk, sizeof(thunk));
 	for (size_t i = 0; i < injection->points.count && !err; i++) {
@@ -262,6 +275,20 @@ static int write_thunk(struct injection *injection, const struct pending_patch *
 	return err;
 }
 
+/* A short jump gets a distance of 0 in the same write, and so leads to the patch behind it. */
+static int write_jump(const struct injection *injection, const struct pending_patch *patch)
+{
+	const struct entry_patch *plan = &patch->site->patch;
+	size_t lead = plan->form == PATCH_AFTER_SHORT_JUMP;
+	uint8_t bytes[1 + PATCH_SIZE] = { 0 };
+	uint64_t target = patch->thunk;
+
+	if (plan->form == PATCH_SLOT)
+		target += offsetof(struct inject_thunk, address);
+	entry_patch_bytes(plan, entry_of(patch), target, bytes + lead);
+	return remote_write(injection->memory, jump_of(patch) - lead, bytes, lead + PATCH_SIZE);
+}
+
 int patches_apply(struct injection *injection)
 {
 	int err = 0;
@@ -272,53 +299,39 @@ int patches_apply(struct injection *injection)
 			err = write_thunk(injection, &injection->patches[i]);
 	}
 	for (size_t i = 0; i < injection->patch_count && !err; i++) {
-		const struct pending_patch *patch = &injection->patches[i];
-		uint8_t jump[PATCH_SIZE];
-
-		entry_patch_jump(entry_of(patch), patch->thunk, jump);
-		if (!patch->is_patched)
-			err = remote_write(injection->memory, entry_of(patch), jump, sizeof(jump));
+		if (!injection->patches[i].is_patched)
+			err = write_jump(injection, &injection->patches[i]);
 	}
 	return err;
 }
 
-/* The library of an entry may have been unloaded, so only our own jump is ever written over. */
-static bool is_patched(int memory, const struct inject_thunk *thunk, uint64_t address)
+int patches_list_passable(const struct injection *injection, struct injected_process *process)
 {
-	uint8_t jump[PATCH_SIZE], code[PATCH_SIZE];
+	process->passable_count = 0;
+	for (size_t i = 0; i < injection->patch_count; i++) {
+		const struct pending_patch *patch = &injection->patches[i];
+		const struct patch_site *site = patch->site;
+		struct passable_entry *entry;
 
-	return thunk->entry && entry_patch_jump(thunk->entry, address, jump) &&
-	       !remote_read(memory, thunk->entry, code, sizeof(code)) &&
-	       !memcmp(code, jump, sizeof(jump));
-}
-
-static int visit_patches(const struct injection *injection, bool restores)
-{
-	const struct process_layout *layout = &injection->layout;
-	struct inject_thunk thunks[THUNKS_IN_BLOCK];
-	int memory = injection->memory, err = 0, count = 0;
-
-	for (size_t i = 0; i < layout->block_count && !err; i++) {
-		err = remote_read(memory, layout->blocks[i], thunks, sizeof(thunks));
-		for (size_t j = 0; j < THUNKS_IN_BLOCK && !err; j++) {
-			if (!is_patched(memory, &thunks[j],
-					layout->blocks[i] + j * sizeof(*thunks)))
-				continue;
-			count++;
-			if (restores)
-				err = remote_write(memory, thunks[j].entry, thunks[j].original,
-						   PATCH_SIZE);
-		}
+		if (site->patch.form == PATCH_AFTER_FIRST || !site->function)
+			continue;
+		entry = ARRAY_APPEND(process->passable, process->passable_count,
+				     process->passable_capacity);
+		if (!entry)
+			return -ENOMEM;
+		*entry = (struct passable_entry){ entry_of(patch), site->name };
 	}
-	return err ?: count;
+	return 0;
 }
 
-int patches_count(const struct injection *injection)
+const char *patches_find_passed(const struct injected_process *process)
 {
-	return visit_patches(injection, false);
-}
+	for (size_t i = 0; i < process->passable_count; i++) {
+		uint8_t opcode = 0;
 
-int patches_remove(const struct injection *injection)
-{
-	return visit_patches(injection, true);
+		remote_read(process->memory, process->passable[i].address, &opcode, 1);
+		if (opcode == OPCODE_BREAKPOINT)
+			return process->passable[i].name;
+	}
+	return NULL;
 }

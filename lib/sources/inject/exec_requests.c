@@ -1,6 +1,7 @@
 /*
- * Serves the requests in the control page: of a forked process for its rings, and of a thread to be
- * followed through an exec. Any target can write there, so a request proves nothing by itself.
+ * Serves the requests in the control page: of a forked process for its rings, of a thread to be
+ * followed through an exec, and of a process to be left alone. Any target can write there, so a
+ * request proves nothing by itself.
  */
 #include <dirent.h>
 #include <fcntl.h>
@@ -114,11 +115,41 @@ static bool advance(struct inject_request *shared, uint32_t from, enum inject_st
 	return is_done;
 }
 
+static pid_t thread_of(pid_t pid, const struct inject_request *request)
+{
+	pid_t wanted = request->tid;
+
+	return wanted == request->pid ? pid : threads_visit(pid, match_thread, &wanted);
+}
+
+/* The process goes on to lock its memory whatever comes of this. */
+static void serve_detach(struct inject *inject, pid_t pid, const struct inject_request *request)
+{
+	struct detachment how = { RUNNING_PATIENCE, .requester = thread_of(pid, request) };
+	const struct client *client;
+	struct error why;
+
+	note_progress(inject);
+	if (injection_detach(inject, pid, &how, &why))
+		return;
+	TAILQ_FOREACH(client, &inject->reader.clients, link) {
+		struct injected_process *process = hashmap_get(&inject->processes, client->serial);
+
+		if (client->pid != pid)
+			continue;
+		process->hides_frees = true;
+		ring_reader_warn(
+			&inject->reader,
+			"%s is no longer traced: it locks all of its memory, and would lock ours\n"
+			"  attach once it has done so",
+			client->name);
+	}
+}
+
 static int serve_exec(struct inject *inject, pid_t pid, struct inject_request *shared,
 		      const struct inject_request *request)
 {
-	pid_t wanted = request->tid;
-	pid_t tid = wanted == request->pid ? pid : threads_visit(pid, match_thread, &wanted);
+	pid_t tid = thread_of(pid, request);
 	char path[PATH_MAX] = "";
 	const char *hazard;
 	struct error why;
@@ -126,6 +157,8 @@ static int serve_exec(struct inject *inject, pid_t pid, struct inject_request *s
 
 	if (tid <= 0)
 		return 0;
+	if (children_expect(inject, pid))
+		return -ENOMEM;
 	/* A read that meets an unmapped page still gives what comes before it. */
 	process_read(tid, request->path, path, sizeof(path) - 1);
 	hazard = hazard_of_exec(tid, request->folder, path);
@@ -153,15 +186,22 @@ static int serve(struct inject *inject, struct inject_request *shared, uint32_t 
 	memcpy(&request, shared, sizeof(request));
 	request.state = state;
 	pid = find_sender(inject, &request);
-	if (pid && is_held_by_scan(pid))
+	if (pid && is_followed_by_scan(pid))
+		ring_reader_warn(
+			&inject->reader,
+			"process %d is not traced in full: it calls exec or mlockall() while it exits",
+			pid);
+	else if (pid && is_held_by_scan(pid))
 		return 0;
-	if (!pid && !process_has_ended(request.pid) && atomic_load(&shared->state) == state)
+	else if (!pid && !process_has_ended(request.pid) && atomic_load(&shared->state) == state)
 		ring_reader_warn(
 			&inject->reader,
 			"a new process is not traced: it has changed user or is not dumpable\n"
 			"  run perf-prof as root");
 	else if (pid && request.topic == REQUEST_EXEC)
 		err = serve_exec(inject, pid, shared, &request);
+	else if (pid && request.topic == REQUEST_DETACH)
+		serve_detach(inject, pid, &request);
 	else if (pid)
 		err = warn_untraced(inject, pid, injection_attach(inject, pid, false, &why), &why);
 	advance(shared, state, STEP_FREE);

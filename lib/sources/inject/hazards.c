@@ -11,6 +11,7 @@
 
 #include "inject_internal.h"
 #include "util/base.h"
+#include "util/memory_room.h"
 #include "util/slurp.h"
 #include "util/units.h"
 
@@ -19,11 +20,16 @@
 #define RW (PROT_READ | PROT_WRITE)
 #define SECCOMP_STRICT 1
 #define GET_USER_DISPATCH 0x4211
+/* The most that the agent writes to: its cache of unwind rules, its variables and our patches. */
+#define AGENT_PRIVATE_SIZE (768 * KIB)
+#define SAMPLER_PRIVATE_SIZE MIB
 
 /* Those of inject_call.c and agent_mapping.c. */
 static const struct filtered_call setup_calls[] = {
 	{ "mmap", SYS_mmap, { 0, INJECT_PAGE, RW, MAP_PRIVATE | MAP_ANONYMOUS, UINT64_MAX } },
-	{ "mmap", SYS_mmap, { 0, ANY, RX, MAP_PRIVATE | MAP_NORESERVE, ANY } },
+	{ "mmap",
+	  SYS_mmap,
+	  { ANY, ANY, RX, MAP_PRIVATE | MAP_NORESERVE | MAP_FIXED_NOREPLACE, ANY } },
 	{ "mmap", SYS_mmap, { ANY, ANY, RX, MAP_PRIVATE | MAP_FIXED_NOREPLACE, ANY, ANY } },
 	{ "mmap", SYS_mmap, { ANY, ANY, RW, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, ANY, ANY } },
 	{ "mmap", SYS_mmap, { ANY, ANY, RW, MAP_PRIVATE | MAP_FIXED | MAP_ANONYMOUS, UINT64_MAX } },
@@ -38,10 +44,14 @@ static const struct filtered_call setup_calls[] = {
 };
 
 static const struct filtered_call tsc_query = { "prctl", SYS_prctl, { PR_GET_TSC, ANY } };
+static const struct filtered_call memory_copy = ABI_COPY_CALL;
+static const struct filtered_call page_query = ABI_PAGES_CALL;
+static const struct filtered_call socket_loan = { "sendmsg",
+						  SYS_sendmsg,
+						  { ANY, ANY, MSG_DONTWAIT } };
 
 struct hazard_check {
 	struct injection *injection;
-	bool may_prctl;
 	uint64_t passed[16]; /* hashes of filters, which threads nearly always share */
 	struct sock_filter code[BPF_MAXINSNS];
 };
@@ -55,7 +65,12 @@ static long status_number(const char *status, const char *name)
 
 static const char *forbidden_call(struct hazard_check *check, const struct sock_fprog *filter)
 {
-	check->may_prctl &= seccomp_filter_allows(filter, &tsc_query);
+	struct allowed_calls *allowed = &check->injection->allowed;
+
+	allowed->prctl &= seccomp_filter_allows(filter, &tsc_query);
+	allowed->copy &= seccomp_filter_allows(filter, &memory_copy);
+	allowed->page_query &= seccomp_filter_allows(filter, &page_query);
+	allowed->sendmsg &= seccomp_filter_allows(filter, &socket_loan);
 	for (size_t i = 0; i < ARRAY_SIZE(setup_calls); i++) {
 		if (!seccomp_filter_allows(filter, &setup_calls[i]))
 			return setup_calls[i].name;
@@ -63,13 +78,52 @@ static const char *forbidden_call(struct hazard_check *check, const struct sock_
 	return inject_forbidden_call(filter, ring_reader_flags(&check->injection->inject->reader));
 }
 
-/* What we have launched has our own filters first, as in a container. We live by the same calls. */
+static uint64_t filter_count(pid_t pid)
+{
+	return thread_status(pid, "\nSeccomp_filters:", 10);
+}
+
+static pid_t parent_of(pid_t pid)
+{
+	return (pid_t)thread_status(pid, "\nPPid:", 10);
+}
+
+/* Filters are inherited, and never removed. This is the oldest ancestor that has all `count`. */
+static pid_t origin_of_filters(pid_t pid, uint64_t count)
+{
+	for (pid_t parent; (parent = parent_of(pid)) && filter_count(parent) == count;)
+		pid = parent;
+	return pid;
+}
+
+static bool is_in_our_pid_namespace(pid_t pid)
+{
+	struct stat ours, theirs;
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%d/ns/pid", pid);
+	return !stat("/proc/self/ns/pid", &ours) && !stat(path, &theirs) &&
+	       ours.st_ino == theirs.st_ino;
+}
+
+/*
+ * We live by the same calls, so our own filters allow them. A process has those if it has inherited
+ * them from the same ancestor. A container's runtime also gives one profile to its first process
+ * and to all that it starts there later, none of which has a parent in the container.
+ */
 static bool has_only_our_filters(const struct hazard_check *check, const char *status)
 {
-	long count = status_number(status, "\nSeccomp_filters:");
+	uint64_t count = (uint64_t)status_number(status, "\nSeccomp_filters:");
+	pid_t ours, theirs;
 
-	return check->injection->inject->options.agent.command && count &&
-	       (uint64_t)count == thread_status(getpid(), "\nSeccomp_filters:", 10);
+	if (!count || count != filter_count(getpid()))
+		return false;
+	if (check->injection->inject->options.agent.command)
+		return true;
+	ours = origin_of_filters(getpid(), count);
+	theirs = origin_of_filters(check->injection->pid, count);
+	return ours == theirs ||
+	       (!parent_of(ours) && !parent_of(theirs) && is_in_our_pid_namespace(theirs));
 }
 
 static int check_filters(struct hazard_check *check, pid_t tid)
@@ -128,17 +182,47 @@ static int check_thread(void *context, pid_t tid)
 	return err;
 }
 
-int hazards_check(struct injection *injection, bool *may_prctl)
+int hazards_check(struct injection *injection)
 {
-	struct hazard_check check = { injection, true };
-	int err = freezer_visit_threads(injection->inject->freezer, injection->pid, check_thread,
-					&check);
+	struct hazard_check check = { injection };
 
-	*may_prctl = check.may_prctl;
-	return err;
+	injection->allowed = (struct allowed_calls){ true, true, true, true };
+	return freezer_visit_threads(injection->inject->freezer, injection->pid, check_thread,
+				     &check);
 }
 
-/* The agent stays for good, and a process that grows must not meet its limit much sooner for it. */
+int64_t unseen_filters(const struct inject *inject, pid_t pid, int memory, uint64_t agent)
+{
+	int64_t count = (int64_t)filter_count(pid);
+	uint32_t seen = 0;
+
+	/* A hook counts a filter before it is set, so this is read second. */
+	remote_read(memory, AGENT_FIELD(inject, agent, filters_seen), &seen, sizeof(seen));
+	return count - seen;
+}
+
+/* The agent's tables are the process's own pages, unlike the rings. */
+static int check_cgroup(struct injection *injection)
+{
+	const struct preload_options *options = &injection->inject->options.agent;
+	pid_t tid = injection->layout.tid;
+	uint64_t needed = AGENT_PRIVATE_SIZE + RING_PRIVATE_SIZE +
+			  (options->sample_interval ? SAMPLER_PRIVATE_SIZE : 0) +
+			  thread_stat(tid, STAT_THREADS) * INJECT_PAGE;
+	uint64_t left;
+
+	/* In our own cgroup, the run has made sure of far more. */
+	if (memory_neighbourhood_of(injection->pid) != MEMORY_APART)
+		return 0;
+	left = memory_room_of(injection->pid).left;
+	if (needed <= left - left / 4)
+		return 0;
+	return error_set(&injection->why, -ENOSPC,
+			 "its cgroup has %s of memory left, and our code may take %s there",
+			 units_size((int64_t)left).text, units_size((int64_t)needed).text);
+}
+
+/* A process that grows must not meet its limit much sooner for the agent. */
 int hazards_check_limits(struct injection *injection)
 {
 	static const struct {
@@ -149,7 +233,8 @@ int hazards_check_limits(struct injection *injection)
 	};
 	uint64_t size = injection->inject->image.size;
 	pid_t tid = injection->layout.tid;
-	char *text = injection->layout.agent ? NULL : slurp(AT_FDCWD, NULL, "/proc/%d/limits", tid);
+	char *text =
+		injection->layout.has_tables ? NULL : slurp(AT_FDCWD, NULL, "/proc/%d/limits", tid);
 	int err = 0;
 
 	for (size_t i = 0; text && i < ARRAY_SIZE(limits) && !err; i++) {
@@ -163,7 +248,7 @@ int hazards_check_limits(struct injection *injection)
 				(int)(size / MIB), limits[i].name);
 	}
 	free(text);
-	return err;
+	return err ? err : check_cgroup(injection);
 }
 
 const char *hazard_of_exec(pid_t tid, int folder, const char *path)

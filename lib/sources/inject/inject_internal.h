@@ -19,10 +19,22 @@
 #include "sources/preload/control_page.h"
 #include "sources/preload/ring_reader.h"
 #include "symbols/maps_file.h"
+#include "util/clock.h"
 
 #define INJECT_ADVICE "  --engine uprobe leaves that work to the kernel, and takes root"
 
-/* The agent's file has zeros from here on, for thunks and variables. */
+/* How long we wait for a moment at which a process can be stopped unnoticed. */
+#define ATTACH_PATIENCE (5 * SECOND)
+#define DETACH_PATIENCE (10 * SECOND)
+#define GUARDIAN_PATIENCE SECOND
+/* Meanwhile nobody reads the rings. */
+#define RUNNING_PATIENCE SECOND
+
+/*
+ * Every build finds the thunks of every other by these. The name of the agent's file starts alike,
+ * and the file has zeros from IMAGE_ZEROS on, for thunks and variables.
+ */
+#define AGENT_NAME ABI_MEMORY_NAME "-agent-"
 #define IMAGE_ZEROS (1 << 20)
 #define THUNKS_IN_BLOCK 256
 #define THUNK_BLOCK_SIZE (THUNKS_IN_BLOCK * sizeof(struct inject_thunk))
@@ -35,6 +47,7 @@ struct agent_image {
 	uint64_t unwind_index;
 	uint64_t header_at;
 	struct inject_agent header;
+	bool is_charged_to_us; /* we have touched the zeros that targets copy */
 };
 
 struct patch_site {
@@ -45,6 +58,7 @@ struct patch_site {
 	const char *obstacle; /* why it cannot be patched, as in "its entry ..."; or NULL */
 	struct entry_patch patch;
 	const struct patch_site *nothrow;
+	uint64_t usable_size; /* in the file: the malloc_usable_size() for its blocks; or 0 */
 };
 
 /* What there is to know of a file of code. Addresses are the file's own. */
@@ -55,7 +69,6 @@ struct patch_plan {
 	size_t site_count, site_capacity;
 	uint64_t unwind_index, eh_frame, eh_frame_size;
 	uint64_t clock_gettime; /* in the vdso */
-	uint64_t usable_size; /* its allocator's malloc_usable_size(); or 0 */
 	uint64_t padding; /* unused room for the stub, after the code; or 0 */
 	uint8_t padding_bytes[REMOTE_STUB_SIZE];
 	bool is_logged;
@@ -70,7 +83,12 @@ struct code_mapping {
 
 struct mapped_range {
 	uint64_t start, end;
-	bool is_stack;
+	bool is_stack, is_agent; /* the second if it bears our name */
+};
+
+struct address_list {
+	uint64_t *items;
+	size_t count, capacity;
 };
 
 /* The mappings of a process at one moment. */
@@ -84,7 +102,11 @@ struct process_layout {
 	size_t block_count, block_capacity;
 	const struct patch_plan *program; /* or NULL */
 	char *unreadable; /* the path of a library that we cannot open; or NULL */
-	uint64_t agent; /* its base; or 0 */
+	uint64_t agent; /* the base of this build's; or 0 */
+	bool has_tables; /* some of that agent's rings and tables are mapped */
+	bool has_any_agent; /* of any build */
+	struct address_list blocks_of_any_build;
+	struct address_list other_controls; /* the control pages of other runs */
 	bool is_ours; /* it maps this run's control page */
 };
 
@@ -96,6 +118,11 @@ struct pending_patch {
 	bool is_patched; /* already, by this run or by one that was killed */
 };
 
+/* The calls that we can do without, and that no seccomp filter of a process forbids. */
+struct allowed_calls {
+	bool prctl, copy, page_query, sendmsg;
+};
+
 /* One visit to a frozen process. */
 struct injection {
 	struct inject *inject;
@@ -105,8 +132,16 @@ struct injection {
 	struct resume_points points;
 	struct pending_patch *patches;
 	size_t patch_count, patch_capacity;
+	struct allowed_calls allowed;
 	size_t mapped_blocks; /* those of the layout from this index on are only planned */
+	pid_t requester; /* a thread that waits in the agent for this visit to end; or 0 */
 	struct error why; /* it has failed, as in "cannot trace process 7: ..." */
+};
+
+/* An entry whose patch is passed by while another tool has a uprobe on it. */
+struct passable_entry {
+	uint64_t address;
+	const char *name;
 };
 
 struct injected_process {
@@ -115,7 +150,23 @@ struct injected_process {
 	uint64_t agent;
 	const struct patch_plan *program;
 	bool hides_frees, is_uncertain; /* the second once that has been delivered */
+	struct passable_entry *passable;
+	size_t passable_count, passable_capacity;
+	int64_t unseen_filters; /* what unseen_filters() said when we attached */
+	uint64_t child_faults; /* of the children that it has reaped, at the latest look */
 	struct inject_modules *modules; /* what we gave it last, with no room to spare; or NULL */
+};
+
+struct guardian {
+	pid_t pid; /* or 0 */
+	int pipe;
+};
+
+struct detachment {
+	uint64_t patience; /* for a moment at which the process can be stopped */
+	bool keeps_tables; /* only the patches go */
+	pid_t requester; /* as in struct injection */
+	const struct remote_place *stub; /* that a run which was killed may have left; or NULL */
 };
 
 struct inject {
@@ -128,7 +179,11 @@ struct inject {
 	uint64_t control_inode;
 	struct dsos *dsos;
 	struct freezer *freezer;
-	int watchdog; /* a POSIX timer; or -1 */
+	struct guardian guardian;
+	struct id_list entered; /* the processes that we have begun to change, and that may live */
+	struct id_list
+		unreaped; /* processes that we know of, until their parents have reaped them */
+	bool has_reaped; /* the latest check found one of those gone */
 	struct patch_plan **plans;
 	size_t plan_count, plan_capacity;
 	struct hashmap plan_by_module;
@@ -142,6 +197,10 @@ struct inject {
 int image_open(struct agent_image *image, struct error *error);
 /* Writes the agent's initial variables into a process. */
 int image_write_data(int memory, uint64_t base);
+/* Has the zeros that a process will copy charged to us, and not to it. */
+void image_touch_zeros(struct agent_image *image);
+/* Where the rings and the tables start, from the agent's base. They end with the image. */
+uint64_t image_tables_start(const struct agent_image *image);
 
 /* The address in a process of a member of struct inject_agent, or of struct inject_shared. */
 #define AGENT_FIELD(inject, base, member) \
@@ -162,6 +221,10 @@ bool layout_is_ours(struct inject *inject, pid_t pid);
 uint64_t layout_mapping_end(const void *context, uint64_t address);
 /* Adds a block in unused room that a jump from the file can reach. Fails with -ENOSPC. */
 int layout_plan_block(struct process_layout *layout, const struct code_mapping *file);
+/* An address for the agent, far from all that the process has mapped or is likely to map. */
+uint64_t layout_find_island(const struct process_layout *layout);
+/* Whether the range has nothing but mappings of ours. */
+bool layout_is_left_to_us(const struct process_layout *layout, uint64_t start, uint64_t end);
 bool layout_reaches(const struct code_mapping *file, uint64_t block);
 /* Gives the agent its table of modules. */
 int layout_publish(const struct inject *inject, const struct process_layout *layout,
@@ -171,10 +234,12 @@ int layout_publish(const struct inject *inject, const struct process_layout *lay
 int command_check(struct inject *inject, const char *command, struct error *error);
 
 /* hazards.c */
-/* Fails unless every thread may make our system calls, and bear our patches. */
-int hazards_check(struct injection *injection, bool *may_prctl);
+/* Fails unless every thread may make our system calls, and bear our patches. Sets `allowed`. */
+int hazards_check(struct injection *injection);
 /* Fails if the agent would use up much of what the process's limits leave it. Only reads. */
 int hazards_check_limits(struct injection *injection);
+/* How many of its first thread's seccomp filters the agent has not seen being set. */
+int64_t unseen_filters(const struct inject *inject, pid_t pid, int memory, uint64_t agent);
 /* Why an exec would go differently if we followed it, as in "it ..."; or NULL. */
 const char *hazard_of_exec(pid_t tid, int folder, const char *path);
 
@@ -183,6 +248,11 @@ const char *hazard_of_exec(pid_t tid, int folder, const char *path);
 int patches_prepare(struct injection *injection);
 bool patches_are_complete(const struct injection *injection);
 int patches_apply(struct injection *injection);
+/* Both need patches_prepare(). The second names an entry that has a uprobe, or returns NULL. */
+int patches_list_passable(const struct injection *injection, struct injected_process *process);
+const char *patches_find_passed(const struct injected_process *process);
+
+/* patch_removal.c */
 /* Both return how many entries are or were patched, or -errno. */
 int patches_count(const struct injection *injection);
 int patches_remove(const struct injection *injection);
@@ -192,22 +262,59 @@ int patches_remove(const struct injection *injection);
 int injection_attach(struct inject *inject, pid_t pid, bool is_frozen, struct error *why);
 /* Catches up with a process's libraries. Fails with -EINPROGRESS while a scan has it frozen. */
 int injection_review(struct inject *inject, struct injected_process *process, struct error *why);
-int injection_detach(struct inject *inject, pid_t pid, struct error *why);
-int injection_remove_leftovers(struct inject *inject, pid_t pid, struct error *why);
 void injection_forget(struct inject *inject, struct injected_process *process);
+
+/* detach.c */
+/* Fails only if patches stay; with -EEXIST if they are those of a run that is alive. */
+int injection_detach(struct inject *inject, pid_t pid, const struct detachment *how,
+		     struct error *why);
+/* The same for these processes and their descendants. Returns how many keep their patches. */
+int injection_detach_all(struct inject *inject, const struct id_list *pids,
+			 const struct detachment *how, const struct log *complaints);
+/* Whether a thread may be about to use the rings or the tables. It needs visit_find_points(). */
+bool agent_is_in_use(const struct injection *injection);
+
+/* guardian.c */
+int guardian_start(struct inject *inject, struct error *error);
+/* Comes before each change to a process. */
+void guardian_tell(const struct guardian *guardian, const struct remote_place *place);
+/* If it `has_work`, it goes on trying to remove the patches after we have gone. */
+void guardian_end(struct guardian *guardian, bool has_work);
+bool guardian_is(pid_t pid);
+
+/* process_visit.c */
+int visit_freeze(struct injection *injection, uint64_t patience);
+void visit_thaw(const struct injection *injection);
+/* Reads the layout anew: the process may have changed, or called exec, while it was not frozen. */
+int visit_look(struct injection *injection, struct mappings *mappings);
+int visit_find_points(struct injection *injection);
+bool visit_has_point_in(const struct injection *injection, uint64_t start, uint64_t size);
+bool visit_reads_true(const struct injection *injection, uint64_t address);
+/* Fails with -EEXIST if a run that is alive has its agent there. */
+int visit_check_other_tracer(struct injection *injection);
+/* Releases the visit, and returns `err`, which `why` then explains. */
+int visit_finish(struct injection *injection, int err, struct error *why);
 /* Comes before and after we hold a process, to keep that short. */
 void set_holding(const struct inject *inject, bool is_holding);
 bool is_held_by_scan(pid_t pid);
+/* Whether it runs its destructors under the scan's ptrace, and so must not be kept waiting. */
+bool is_followed_by_scan(pid_t pid);
 
 /* agent_mapping.c */
 /* Maps the planned blocks; and with `area_fd`, the rings and whatever else of the agent is due. */
 int agent_map(struct injection *injection, int area_fd);
+int agent_unmap_tables(struct injection *injection);
+bool agent_is_installed(const struct injection *injection);
 
 /* untraced_children.c */
 /* Attaches to those that exist already, with --children; and warns of any that are left. */
 int children_attach(struct inject *inject);
 /* Warns of those that have come from a fork and an exec of which no hook has told us. */
 int children_check(struct inject *inject);
+/* Notes a process that we know of, so that its end is no surprise. */
+int children_expect(struct inject *inject, pid_t pid);
+/* Warns if a process has reaped a child that came and went between two of those checks. */
+void children_check_reaped(struct inject *inject);
 
 /* exec_requests.c */
 /* Returns whether there were any, or -ENOMEM. */
@@ -216,6 +323,12 @@ int requests_serve(struct inject *inject);
 int exec_follow(struct inject *inject, pid_t pid, const _Atomic uint32_t *state);
 /* Warns, unless the process has gone. Returns `failure` if that ends the run, and else 0. */
 int warn_untraced(struct inject *inject, pid_t pid, int failure, const struct error *why);
+
+/* The thunk that the bytes of a patch at `address` lead into. */
+static inline uint64_t thunk_led_to(uint64_t address, const uint8_t bytes[PATCH_SIZE])
+{
+	return entry_patch_target(address, bytes) & -(uint64_t)sizeof(struct inject_thunk);
+}
 
 static inline void note_progress(const struct inject *inject)
 {

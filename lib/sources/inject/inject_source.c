@@ -1,5 +1,4 @@
 /* The inject engine as a source. lib/code/inject_abi.h says how the two sides talk. */
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -47,7 +46,6 @@ static int attach_all(struct inject *inject, struct error *error)
 static int start(struct source *source, pid_t child, const struct live_view *live,
 		 struct error *error)
 {
-	struct sigevent resume = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT };
 	struct inject *inject = inject_of(source);
 	struct error why;
 	int err;
@@ -57,10 +55,11 @@ static int start(struct source *source, pid_t child, const struct live_view *liv
 	inject->freezer = freezer_new(child);
 	if (!inject->freezer || (child && id_list_add(&inject->target.pids, child)))
 		return -ENOMEM;
-	if (syscall(SYS_timer_create, CLOCK_MONOTONIC, &resume, &inject->watchdog))
-		return error_system(error, "cannot make a timer: %m");
-	/* The wakeup thread inherits both. */
+	/* The guardian inherits the priority, and the wakeup thread the policy too. */
 	uprobe_raise_priority();
+	err = guardian_start(inject, error);
+	if (err)
+		return err;
 	set_holding(inject, false);
 	err = control_page_start(inject->control_page, error);
 	if (!err && !child)
@@ -77,6 +76,36 @@ static int launched(struct source *source, struct error *error UNUSED)
 	struct inject *inject = inject_of(source);
 
 	return exec_follow(inject, inject->target.pids.ids[0], NULL);
+}
+
+/* Nothing tells the agent of a filter that the program sets by an instruction of its own. */
+static void check_filters(struct inject *inject, struct injected_process *process)
+{
+	const uint8_t no = false;
+
+	if (unseen_filters(inject, process->client->pid, process->memory, process->agent) <=
+	    process->unseen_filters)
+		return;
+	remote_write(process->memory, AGENT_FIELD(inject, process->agent, armed), &no, 1);
+	process->hides_frees = true;
+	ring_reader_warn(
+		&inject->reader,
+		"%s is no longer traced: it has set a seccomp filter without libc, which may forbid our calls\n"
+		"  attach again, so that the filter is checked",
+		process->client->name);
+}
+
+static void check_probes(struct inject *inject, struct injected_process *process)
+{
+	const char *probed = patches_find_passed(process);
+
+	if (!probed)
+		return;
+	process->hides_frees = true;
+	ring_reader_warn(&inject->reader,
+			 "another tool has put a probe on %s in %s, whose calls now pass us by\n"
+			 "  end that tool, and attach again",
+			 probed, process->client->name);
 }
 
 /* An exec that libc has not made comes to light here, and so does an agent that has given up. */
@@ -102,7 +131,10 @@ static int check_agent(struct inject *inject, struct injected_process *process)
 	if (program->dormant_until && client->area->largest_mapping >= program->dormant_until)
 		ring_reader_warn(&inject->reader, "some allocations are not traced: %s %s\n%s",
 				 client->name, HIDDEN_ALLOCATOR, SYMBOLS_ADVICE);
-	if (!armed && !(client->area->blind_spots & 1U << ABI_SANDBOXED)) {
+	if (armed) {
+		check_filters(inject, process);
+		check_probes(inject, process);
+	} else if (!process->hides_frees && !(client->area->blind_spots & 1U << ABI_SANDBOXED)) {
 		ring_reader_warn(&inject->reader, "%s has stopped recording", client->name);
 		process->hides_frees = true;
 	}
@@ -173,8 +205,10 @@ static int drain(struct source *source, enum drain how, const struct sink *sink,
 
 	note_progress(inject);
 	urgent = gather(inject, checks);
-	if (checks)
+	if (checks) {
+		children_check_reaped(inject);
 		inject->checked = clock_now();
+	}
 	err = urgent < 0 ? urgent :
 			   ring_reader_drain(&inject->reader, how == DRAIN_READY && !urgent, sink);
 	TAILQ_FOREACH_SAFE(client, &inject->reader.clients, link, next)
@@ -190,34 +224,24 @@ static int drain(struct source *source, enum drain how, const struct sink *sink,
 	return err;
 }
 
-/* A child that has not allocated since its fork has our patches, and may be no client. */
 static void detach_all(struct inject *inject)
 {
-	struct id_list pids = { 0 }, others = { 0 };
+	const struct log *console = inject->options.console;
 	struct client *client, *next;
-	struct error why;
 
 	if (inject->control_page)
 		control_page_stop(inject->control_page);
-	TAILQ_FOREACH(client, &inject->reader.clients, link)
-		id_list_add(&pids, client->pid);
-	for (size_t i = 0; i < pids.count + others.count; i++) {
-		pid_t pid = i < pids.count ? pids.ids[i] : others.ids[i - pids.count];
-		int err = injection_detach(inject, pid, &why);
-
-		if (err && err != -ESRCH && !process_has_ended(pid))
-			log_printf(inject->options.notes,
-				   "process %d keeps our patches, which now do nothing: %s", pid,
-				   why.text);
-		if (i + 1 == pids.count)
-			process_tree_descendants(&pids, &others);
+	if (injection_detach_all(inject, &inject->entered, &(struct detachment){ DETACH_PATIENCE },
+				 console)) {
+		inject->reader.source.leaves_patches = true;
+		log_printf(console, "process %d stays behind, and removes them as soon as it can",
+			   inject->guardian.pid);
 	}
+	inject->entered.count = 0;
 	TAILQ_FOREACH_SAFE(client, &inject->reader.clients, link, next) {
 		injection_forget(inject, hashmap_get(&inject->processes, client->serial));
 		client_free(&inject->reader, client);
 	}
-	id_list_release(&pids);
-	id_list_release(&others);
 }
 
 static int account_for_survivors(struct inject *inject, const struct sink *sink)
@@ -270,14 +294,15 @@ static void close_source(struct source *source)
 
 	detach_all(inject);
 	freezer_free(inject->freezer);
+	guardian_end(&inject->guardian, source->leaves_patches);
 	control_page_close(inject->control_page);
 	ring_reader_close(&inject->reader);
 	plans_release(inject);
 	hashmap_clear(&inject->processes, NULL);
 	dsos_free(inject->dsos);
 	target_release(&inject->target);
-	if (inject->watchdog >= 0)
-		syscall(SYS_timer_delete, inject->watchdog);
+	id_list_release(&inject->entered);
+	id_list_release(&inject->unreaped);
 	if (inject->image.fd >= 0)
 		close(inject->image.fd);
 	if (source->fd >= 0)
@@ -343,7 +368,7 @@ int inject_open(struct source **source, const struct inject_options *options, st
 		return -ENOMEM;
 	inject->reader.source = (struct source){ .ops = &ops, .fd = -1 };
 	inject->options = *options;
-	inject->image.fd = inject->watchdog = -1;
+	inject->image.fd = -1;
 	inject->is_starting = true;
 	err = prepare(inject, error);
 	if (err)
@@ -355,7 +380,7 @@ int inject_open(struct source **source, const struct inject_options *options, st
 
 int inject_remove_leftovers(const struct option_list *pids, bool children, struct error *error)
 {
-	struct inject inject = { .image.fd = -1, .watchdog = -1, .freezer = freezer_new(0) };
+	struct inject inject = { .image.fd = -1, .freezer = freezer_new(0) };
 	struct id_list *roots = &inject.target.pids, others = { 0 };
 	struct error why;
 	char text[64];
@@ -367,7 +392,10 @@ int inject_remove_leftovers(const struct option_list *pids, bool children, struc
 	for (size_t i = 0; has_agent && !err && i < roots->count + others.count; i++) {
 		pid_t pid = i < roots->count ? roots->ids[i] : others.ids[i - roots->count];
 
-		err = injection_remove_leftovers(&inject, pid, &why);
+		err = injection_detach(&inject, pid, &(struct detachment){ ATTACH_PATIENCE }, &why);
+		/* If we may not look at it, the engine will say so better. */
+		if (err == -EACCES)
+			err = 0;
 		if (err)
 			error_write(error, false, "cannot trace process %d: %s", pid, why.text);
 	}

@@ -8,6 +8,7 @@ struct inject_options {
 	struct preload_options agent; /* with no command, if there are pids */
 	const struct option_list *pids;
 	const struct log *notes;
+	const struct log *console; /* for what must be said after the run, or after our death */
 	bool children; /* that exist already */
 };
 

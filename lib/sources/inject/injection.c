@@ -1,167 +1,22 @@
-/* Attaches to a process, catches up with it, and detaches. Each decides first, and then writes. */
-#include <fcntl.h>
-#include <sched.h>
-#include <stdio.h>
+/* Attaches to a process, and catches up with it. Each decides first, and then writes. */
 #include <stdlib.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
 #include "inject_internal.h"
-#include "ptrace/thread_regs.h"
 #include "util/base.h"
 #include "util/clock.h"
 
-#define WATCHDOG_PERIOD (200 * MILLISECOND)
 #define MAX_TRIES 40
 #define RETRY_PAUSE (3 * MILLISECOND)
-
-/*
- * A busy process wakes us thousands of times a second. As a batch task we then wait for a CPU, and
- * do not take it from that process or from its clients. A real-time or idle policy stays.
- */
-static void set_preempting(bool preempts)
-{
-	int policy = sched_getscheduler(0);
-
-	if (policy == SCHED_OTHER || policy == SCHED_BATCH)
-		sched_setscheduler(0, preempts ? SCHED_OTHER : SCHED_BATCH,
-				   &(struct sched_param){ 0 });
-}
-
-/* A SIGSTOP to us would hold the process for good. The watchdog ends any such stop. */
-void set_holding(const struct inject *inject, bool is_holding)
-{
-	struct timespec period = clock_timespec(is_holding ? WATCHDOG_PERIOD : 0);
-
-	syscall(SYS_timer_settime, inject->watchdog, 0, &(struct itimerspec){ period, period },
-		NULL);
-	/* Without a control page we only remove leftovers, for an engine that must be prompt. */
-	if (inject->control)
-		set_preempting(is_holding);
-}
-
-bool is_held_by_scan(pid_t pid)
-{
-	return thread_status(pid, "\nTracerPid:", 10) == (uint64_t)gettid();
-}
-
-static int freeze(struct injection *injection)
-{
-	int err;
-
-	set_holding(injection->inject, true);
-	err = freezer_freeze(injection->inject->freezer, injection->pid);
-	return !err || err == -ESRCH || err == -ENOMEM ?
-		       err :
-		       thread_explain_refusal(injection->pid, err, &injection->why);
-}
-
-static void thaw(const struct injection *injection)
-{
-	freezer_thaw(injection->inject->freezer, injection->pid);
-	set_holding(injection->inject, false);
-	note_progress(injection->inject);
-}
-
-/* Both anew each time: the process may have changed, or called exec, while it was not frozen. */
-static int look(struct injection *injection, struct mappings *mappings)
-{
-	char path[32];
-	int err;
-
-	layout_release(&injection->layout);
-	if (injection->memory >= 0)
-		close(injection->memory);
-	injection->memory = -1;
-	err = layout_read(injection->inject, injection->pid, mappings, &injection->layout);
-	snprintf(path, sizeof(path), "/proc/%d/mem", injection->layout.tid);
-	if (!err && (injection->memory = open(path, O_RDWR | O_CLOEXEC)) < 0)
-		err = errno == ENOENT ? -ESRCH : error_from_errno();
-	return err == -EACCES || err == -EPERM ?
-		       thread_explain_refusal(injection->pid, err, &injection->why) :
-		       err;
-}
-
-static int finish(struct injection *injection, int err, struct error *why)
-{
-	if (err && !injection->why.text[0])
-		error_write(&injection->why, false, "%s",
-			    err == -EFAULT ? "its memory cannot be read, or its code written" :
-			    err == -ESRCH  ? "it has ended" :
-					     strerror(-err));
-	if (err)
-		*why = injection->why;
-	layout_release(&injection->layout);
-	if (injection->memory >= 0)
-		close(injection->memory);
-	free(injection->points.items);
-	free(injection->patches);
-	return err;
-}
-
-static int add_points(void *context, pid_t tid)
-{
-	struct injection *injection = context;
-
-	return resume_points_add(&injection->points, tid, injection->memory, layout_mapping_end,
-				 &injection->layout);
-}
-
-static int patch(struct injection *injection, int area_fd)
-{
-	int err;
-
-	injection->points.count = 0;
-	err = freezer_visit_threads(injection->inject->freezer, injection->pid, add_points,
-				    injection);
-	return err ?: agent_map(injection, area_fd) ?: patches_apply(injection);
-}
-
-static bool is_set(const struct injection *injection, uint64_t address)
-{
-	uint8_t byte = 0;
-
-	return !remote_read(injection->memory, address, &byte, 1) && byte;
-}
 
 static bool has_rings(const struct injection *injection)
 {
 	const struct process_layout *layout = &injection->layout;
 
-	return layout->agent &&
-	       is_set(injection, SHARED_FIELD(injection->inject, layout->agent, process.has_rings));
-}
-
-static int check_other_tracer(struct injection *injection)
-{
-	const struct process_layout *layout = &injection->layout;
-	uint32_t owner = 0;
-
-	if (layout->agent && !layout->is_ours)
-		remote_read(injection->memory,
-			    SHARED_FIELD(injection->inject, layout->agent, control.common.tracer),
-			    &owner, sizeof(owner));
-	return owner && !(owner & FUTEX_OWNER_DIED) ?
-		       error_set(&injection->why, -EBUSY,
-				 "another perf-prof is tracing it\n  end that one first") :
-		       0;
-}
-
-/* A thread that is writing a record for an earlier run would finish it in our rings. */
-static bool is_recording(const struct injection *injection)
-{
-	struct abi_ring rings[ABI_RINGS];
-	bool is_busy = false;
-
-	if (!has_rings(injection) ||
-	    remote_read(injection->memory,
-			SHARED_FIELD(injection->inject, injection->layout.agent, area.rings), rings,
-			sizeof(rings)))
-		return false;
-	for (size_t i = 0; i < ABI_RINGS; i++)
-		is_busy |= rings[i].taken || rings[i].in_flight;
-	return is_busy;
+	return layout->agent && layout->has_tables &&
+	       visit_reads_true(injection,
+				SHARED_FIELD(injection->inject, layout->agent, process.has_rings));
 }
 
 static void tell_of_files(const struct injection *injection)
@@ -246,6 +101,8 @@ static int arm(struct injection *injection, struct injected_process *process)
 	for (size_t i = 0; i < injection->patch_count; i++)
 		sees_loader |= injection->patches[i].site->role == PATCHED_LOADER;
 	process->agent = base;
+	process->unseen_filters = unseen_filters(inject, injection->pid, memory, base);
+	process->child_faults = thread_stat(layout->tid, STAT_CHILD_FAULTS);
 	process->memory = memory;
 	injection->memory = -1;
 	if (remote_write(memory, AGENT_FIELD(inject, base, clock_gettime), &clock, sizeof(clock)) ||
@@ -260,44 +117,94 @@ static int arm(struct injection *injection, struct injected_process *process)
 
 static int decide(struct injection *injection, struct mappings *mappings)
 {
-	int err = look(injection, mappings);
+	int err = visit_look(injection, mappings);
 
 	if (err)
 		return err;
 	if (injection->layout.is_ours && has_rings(injection))
 		return -EALREADY;
-	err = check_program(injection) ?: check_other_tracer(injection);
+	err = check_program(injection) ?: visit_check_other_tracer(injection);
 	if (!err)
 		err = hazards_check_limits(injection);
 	return err ?: patches_prepare(injection);
 }
 
+static int patch(struct injection *injection, int area_fd)
+{
+	int err = agent_map(injection, area_fd);
+
+	return err ? err : patches_apply(injection);
+}
+
+/*
+ * A thread that is in a hook of an earlier run would finish its record in our rings. If it stays
+ * there, we lose count of it when the agent is reset.
+ */
+static int heed_earlier_hooks(struct injection *injection, bool may_wait)
+{
+	const struct process_layout *layout = &injection->layout;
+	const uint8_t yes = true;
+
+	if (layout->is_ours || !agent_is_in_use(injection))
+		return 0;
+	if (may_wait)
+		return -EAGAIN;
+	return remote_write(injection->memory,
+			    AGENT_FIELD(injection->inject, layout->agent, is_pinned), &yes, 1);
+}
+
 static int attach_frozen(struct injection *injection, struct injected_process *process,
 			 bool may_wait)
 {
-	int err = decide(injection, process->client->mappings);
+	struct client *client = process->client;
+	int err = decide(injection, client->mappings);
 
-	if (!err && may_wait && is_recording(injection))
-		return -EAGAIN;
+	if (!err)
+		err = visit_find_points(injection);
+	if (!err)
+		err = heed_earlier_hooks(injection, may_wait);
 	if (err)
 		return err;
-	err = patch(injection, process->client->area_fd);
+	err = patch(injection, client->area_fd);
 	if (err == -EFAULT)
 		patches_remove(injection);
-	return err ?: give_thread_pointers(injection) ?: arm(injection, process);
+	client->area->may_copy = injection->allowed.copy;
+	client->area->may_ask_for_pages = injection->allowed.page_query;
+	if (!err)
+		err = give_thread_pointers(injection);
+	return err ? err : arm(injection, process);
+}
+
+/* The patches of a run that was killed may be those of another build, which we cannot reuse. */
+static int remove_leftovers(struct injection *injection)
+{
+	struct inject *inject = injection->inject;
+
+	if (layout_is_ours(inject, injection->pid))
+		return 0;
+	return injection_detach(inject, injection->pid,
+				&(struct detachment){ ATTACH_PATIENCE, .keeps_tables = true },
+				&injection->why);
 }
 
 /* The files are read before the pause. A refusal then costs the process no pause at all. */
 static int attach_running(struct injection *injection, struct injected_process *process)
 {
-	int err = decide(injection, process->client->mappings);
+	struct inject *inject = injection->inject;
+	uint64_t patience = inject->is_starting ? ATTACH_PATIENCE : RUNNING_PATIENCE;
+	int err = remove_leftovers(injection);
 
+	if (!err)
+		err = decide(injection, process->client->mappings);
 	if (err && err != -EFAULT)
 		return err;
+	if (process->client->is_charged_to_us)
+		image_touch_zeros(&inject->image);
 	for (int tries = 1;; tries++) {
-		injection->why.text[0] = '\0';
-		err = freeze(injection) ?: attach_frozen(injection, process, tries < MAX_TRIES / 2);
-		thaw(injection);
+		err = visit_freeze(injection, patience);
+		if (!err)
+			err = attach_frozen(injection, process, tries < MAX_TRIES / 2);
+		visit_thaw(injection);
 		if (err != -EAGAIN || tries == MAX_TRIES)
 			return err;
 		clock_sleep(RETRY_PAUSE);
@@ -323,6 +230,7 @@ void injection_forget(struct inject *inject, struct injected_process *process)
 	if (process->memory >= 0)
 		close(process->memory);
 	free(process->modules);
+	free(process->passable);
 	free(process);
 }
 
@@ -338,17 +246,19 @@ int injection_attach(struct inject *inject, pid_t pid, bool is_frozen, struct er
 				 &client);
 	if (err) {
 		free(process);
-		return finish(&injection, err, why);
+		return visit_finish(&injection, err, why);
 	}
 	*process = (struct injected_process){ client, -1 };
 	err = hashmap_put(&inject->processes, client->serial, process);
+	if (!err)
+		err = children_expect(inject, pid);
 	if (!err)
 		err = is_frozen ? attach_frozen(&injection, process, false) :
 				  attach_running(&injection, process);
 	if (err) {
 		injection_forget(inject, process);
 		client_free(&inject->reader, client);
-		return finish(&injection, err == -EALREADY ? 0 : err, why);
+		return visit_finish(&injection, err == -EALREADY ? 0 : err, why);
 	}
 	close(client->area_fd);
 	client->area_fd = -1;
@@ -358,25 +268,42 @@ int injection_attach(struct inject *inject, pid_t pid, bool is_frozen, struct er
 	for (size_t i = 0; i < injection.layout.file_count; i++)
 		process->hides_frees |= injection.layout.files[i].plan->found.hides_frees;
 	tell_of_files(&injection);
-	return finish(&injection, 0, why);
+	return visit_finish(&injection, patches_list_passable(&injection, process), why);
+}
+
+static int patch_new_files(struct injection *injection, struct injected_process *process)
+{
+	int err = visit_look(injection, process->client->mappings);
+
+	if (err || !injection->layout.is_ours)
+		return err;
+	err = patches_prepare(injection);
+	if (!err)
+		err = visit_find_points(injection);
+	return err ? err : patch(injection, -1);
 }
 
 int injection_review(struct inject *inject, struct injected_process *process, struct error *why)
 {
 	struct client *client = process->client;
 	struct injection injection = { inject, client->pid, -1 };
-	int err = look(&injection, client->mappings);
+	int err = visit_look(&injection, client->mappings);
 
 	if (err || !injection.layout.is_ours)
-		return finish(&injection, err, why);
+		return visit_finish(&injection, err, why);
 	err = layout_publish(inject, &injection.layout, process) ?: patches_prepare(&injection);
 	if (!err && !patches_are_complete(&injection)) {
+		if (is_followed_by_scan(client->pid))
+			return visit_finish(&injection,
+					    error_set(&injection.why, -EBUSY,
+						      "it has loaded an allocator while it exits"),
+					    why);
 		if (is_held_by_scan(client->pid))
-			return finish(&injection, -EINPROGRESS, why);
-		err = freeze(&injection) ?: look(&injection, client->mappings);
-		if (!err && injection.layout.is_ours)
-			err = patches_prepare(&injection) ?: patch(&injection, -1);
-		thaw(&injection);
+			return visit_finish(&injection, -EINPROGRESS, why);
+		err = visit_freeze(&injection, RUNNING_PATIENCE);
+		if (!err)
+			err = patch_new_files(&injection, process);
+		visit_thaw(&injection);
 		if (!err && client->asked == client->served)
 			ring_reader_warn(
 				&inject->reader,
@@ -384,39 +311,7 @@ int injection_review(struct inject *inject, struct injected_process *process, st
 				client->name);
 	}
 	tell_of_files(&injection);
-	return finish(&injection, err, why);
-}
-
-int injection_detach(struct inject *inject, pid_t pid, struct error *why)
-{
-	struct injection injection = { inject, pid, -1 };
-	const uint8_t no = false;
-	int err;
-
-	if (!layout_is_ours(inject, pid))
-		return 0;
-	err = freeze(&injection) ?: look(&injection, NULL);
-	/* Another run may have taken over since we let go of the control page. */
-	if (!err && injection.layout.is_ours)
-		err = remote_write(injection.memory, AGENT_FIELD(inject, injection.layout.agent, armed), &no, 1) ?:
-			      patches_remove(&injection);
-	thaw(&injection);
-	return finish(&injection, MIN(err, 0), why);
-}
-
-int injection_remove_leftovers(struct inject *inject, pid_t pid, struct error *why)
-{
-	struct injection injection = { inject, pid, -1 };
-	int err;
-
-	if (look(&injection, NULL) || patches_count(&injection) <= 0)
-		return finish(&injection, 0, why);
-	err = check_other_tracer(&injection);
-	if (err)
-		return finish(&injection, err, why);
-	err = freeze(&injection) ?: look(&injection, NULL);
 	if (!err)
-		err = check_other_tracer(&injection) ?: patches_remove(&injection);
-	thaw(&injection);
-	return finish(&injection, err == -ESRCH ? 0 : MIN(err, 0), why);
+		err = patches_list_passable(&injection, process);
+	return visit_finish(&injection, err, why);
 }

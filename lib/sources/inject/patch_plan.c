@@ -9,19 +9,25 @@
 #include "util/base.h"
 #include "util/str.h"
 
-/* What libc and the loader have, beside the allocator, that the agent must hear of. */
+/* What libc, the loader and the C++ runtime have, beside the allocator, that the agent must hear
+ * of. */
 static const struct {
 	const char *name;
 	enum inject_role role;
+	unsigned int arguments; /* that its hook looks at */
 } watched[] = {
 	{ "_dl_debug_state", PATCHED_LOADER },
 	{ "fork", PATCHED_FORK },
-	{ "execve", PATCHED_EXECVE },
-	{ "execveat", PATCHED_EXECVEAT },
-	{ "fexecve", PATCHED_FEXECVE },
+	{ "execve", PATCHED_EXECVE, 1 },
+	{ "execveat", PATCHED_EXECVEAT, 2 },
+	{ "fexecve", PATCHED_FEXECVE, 1 },
+	{ "exit", PATCHED_EXIT_HANDLERS },
 	{ "_Exit", PATCHED_EXIT },
-	{ "prctl", PATCHED_PRCTL },
-	{ "syscall", PATCHED_SYSCALL },
+	{ "prctl", PATCHED_PRCTL, 3 },
+	{ "syscall", PATCHED_SYSCALL, 4 },
+	{ "mlockall", PATCHED_MLOCKALL, 1 },
+	{ "_ZSt15get_new_handlerv", PATCHED_NEW_HANDLER },
+	{ "_ZSt15set_new_handlerPFvvE", PATCHED_NEW_HANDLER },
 };
 
 struct file_planner {
@@ -29,22 +35,7 @@ struct file_planner {
 	struct code_file file;
 	struct code_function watched[ARRAY_SIZE(watched)];
 	bool is_sanitizer;
-	size_t usable_size_rank;
 };
-
-/* A static program has libc's function too, so a name with an allocator's prefix ranks higher. */
-static size_t usable_size_rank(const char *name)
-{
-	static const char *const names[] = { "malloc_usable_size", "je_malloc_usable_size",
-					     "_rjem_malloc_usable_size", "tc_malloc_size",
-					     "mi_usable_size" };
-
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-		if (*name == *names[i] && !strcmp(name, names[i]))
-			return i + 1;
-	}
-	return 0;
-}
 
 static int note_symbol(void *context, const char *name, const struct code_function *code)
 {
@@ -56,28 +47,30 @@ static int note_symbol(void *context, const char *name, const struct code_functi
 	}
 	if (*name == '_' && !strcmp(name, "__vdso_clock_gettime"))
 		planner->plan->clock_gettime = code->address;
-	if (!code->indirect && usable_size_rank(name) > planner->usable_size_rank) {
-		planner->usable_size_rank = usable_size_rank(name);
-		planner->plan->usable_size = code->address;
-	}
 	/* The allocator of every sanitizer has this. */
 	planner->is_sanitizer |= *name == '_' && !strcmp(name, "__sanitizer_get_allocated_size");
 	return 0;
 }
 
 static int add_site(struct file_planner *planner, struct patch_site site,
-		    const struct code_function *code)
+		    const struct code_function *code, unsigned int wanted)
 {
 	struct patch_plan *plan = planner->plan;
 
 	site.address = code->address;
-	site.obstacle = entry_patch_plan(&planner->file, code, &site.patch);
+	site.obstacle = entry_patch_plan(&planner->file, code, wanted, &site.patch);
+	/* We may call such an operator ourselves, with none of the caller's other registers. */
+	if (site.patch.first && site.role == PATCHED_OWN_NEW)
+		site.obstacle = "starts with an instruction that we cannot take back";
 	/* Its stacks would end at our hook, so its suppressions would no longer match. */
 	if (planner->is_sanitizer && site.function)
 		site.obstacle = "is a sanitizer's, which must see who calls it";
 	/* musl's may be a lone byte. It never unloads a library, so we can do without. */
 	if (site.obstacle && site.role == PATCHED_LOADER &&
 	    str_equal(plan->found.allocator, "musl"))
+		return 0;
+	/* Without this one, the scan at exit only comes a little later. */
+	if (site.obstacle && site.role == PATCHED_EXIT_HANDLERS)
 		return 0;
 	if (ARRAY_RESERVE(plan->sites, plan->site_capacity, plan->site_count + 1))
 		return -ENOMEM;
@@ -98,15 +91,17 @@ static int add_sites(struct file_planner *planner)
 		err = add_site(
 			planner,
 			(struct patch_site){ is_own_new ? PATCHED_OWN_NEW : PATCHED_ALLOCATOR,
-					     function, function->name },
-			&found->entries[i].code);
+					     function, function->name,
+					     .usable_size = found->entries[i].usable_size },
+			&found->entries[i].code, heap_function_arguments(function));
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(watched) && !err; i++) {
-		if (planner->watched[i].address && (found->has_libc || found->is_loader))
+		if (planner->watched[i].address &&
+		    (found->has_libc || found->is_loader || watched[i].role == PATCHED_NEW_HANDLER))
 			err = add_site(
 				planner,
 				(struct patch_site){ watched[i].role, NULL, watched[i].name },
-				&planner->watched[i]);
+				&planner->watched[i], (1U << watched[i].arguments) - 1);
 	}
 	return err;
 }

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 
 #include "inject_internal.h"
 #include "util/array.h"
@@ -13,6 +14,8 @@
 /* A jump reaches 2 GB, and an instruction that has moved must still reach the file's data. */
 #define MAX_DISTANCE (1536 * MIB)
 #define LOWEST_ADDRESS MIB
+#define HIGHEST_ADDRESS (UINT64_C(1) << 47)
+#define ISLAND_ALIGNMENT (2 * MIB)
 
 struct layout_reader {
 	struct inject *inject;
@@ -29,21 +32,41 @@ static int add_block(struct process_layout *layout, uint64_t address)
 	return 0;
 }
 
+static int add_address(struct address_list *list, uint64_t address)
+{
+	uint64_t *last = ARRAY_APPEND(list->items, list->count, list->capacity);
+
+	if (!last)
+		return -ENOMEM;
+	*last = address;
+	return 0;
+}
+
 static int add_own(const struct layout_reader *reader, const struct mapping *mapping,
 		   const char *access)
 {
+	const struct agent_image *image = &reader->inject->image;
 	struct process_layout *layout = reader->layout;
+	const char *name = mapping->path + strlen(MEMFD);
+	uint64_t size = mapping->end - mapping->start, base = layout->agent;
+	bool is_this_build = str_starts_with(name, image->name);
 
 	layout->is_ours |= mapping->inode == reader->inject->control_inode;
-	if (access[2] != 'x' ||
-	    !str_starts_with(mapping->path + strlen(MEMFD), reader->inject->image.name))
+	if (is_this_build && access[2] == 'x' && !mapping->file_offset)
+		base = layout->agent = mapping->start;
+	layout->has_tables |= base && mapping->end > base + image_tables_start(image) &&
+			      mapping->start < base + image->size;
+	if (!str_starts_with(name, AGENT_NAME)) {
+		if (size != ABI_CONTROL_SIZE || mapping->inode == reader->inject->control_inode)
+			return 0;
+		return add_address(&layout->other_controls, mapping->start);
+	}
+	layout->has_any_agent = true;
+	if (access[2] != 'x' || mapping->file_offset != IMAGE_ZEROS || size != THUNK_BLOCK_SIZE)
 		return 0;
-	if (!mapping->file_offset)
-		layout->agent = mapping->start;
-	return mapping->file_offset == IMAGE_ZEROS &&
-			       mapping->end - mapping->start == THUNK_BLOCK_SIZE ?
-		       add_block(layout, mapping->start) :
-		       0;
+	if (add_address(&layout->blocks_of_any_build, mapping->start))
+		return -ENOMEM;
+	return is_this_build ? add_block(layout, mapping->start) : 0;
 }
 
 static int add_file(const struct layout_reader *reader, const struct mapping *mapping,
@@ -79,13 +102,14 @@ static int add_mapping(void *context, const struct mapping *mapping, const char 
 {
 	const struct layout_reader *reader = context;
 	struct process_layout *layout = reader->layout;
+	bool is_agent = str_starts_with(mapping->path, MEMFD ABI_MEMORY_NAME);
 
 	if (ARRAY_RESERVE(layout->ranges, layout->range_capacity, layout->range_count + 1))
 		return -ENOMEM;
 	layout->ranges[layout->range_count++] =
 		(struct mapped_range){ mapping->start, mapping->end,
-				       !strcmp(mapping->path, "[stack]") };
-	if (str_starts_with(mapping->path, MEMFD ABI_MEMORY_NAME))
+				       !strcmp(mapping->path, "[stack]"), is_agent };
+	if (is_agent)
 		return add_own(reader, mapping, access);
 	return reader->mappings && access[2] == 'x' ? add_file(reader, mapping, access) : 0;
 }
@@ -110,6 +134,8 @@ void layout_release(struct process_layout *layout)
 	free(layout->ranges);
 	free(layout->files);
 	free(layout->blocks);
+	free(layout->blocks_of_any_build.items);
+	free(layout->other_controls.items);
 	free(layout->unreadable);
 	*layout = (struct process_layout){ 0 };
 }
@@ -182,6 +208,39 @@ int layout_plan_block(struct process_layout *layout, const struct code_mapping *
 	else
 		best->start = block;
 	return add_block(layout, block);
+}
+
+/*
+ * The kernel fills the address space from its ends, and the largest gap has terabytes. So the room
+ * that the tables leave there at a detach is still free at the next attach.
+ */
+uint64_t layout_find_island(const struct process_layout *layout)
+{
+	uint64_t below = LOWEST_ADDRESS, start = 0, size = 0, random = 0;
+
+	for (size_t i = 0; i < layout->range_count && !layout->ranges[i].is_stack; i++) {
+		const struct mapped_range *above = &layout->ranges[i];
+
+		if (above->start > below + size && above->start < HIGHEST_ADDRESS) {
+			start = below;
+			size = above->start - below;
+		}
+		below = MAX(below, above->end);
+	}
+	if (getrandom(&random, sizeof(random), GRND_NONBLOCK) != sizeof(random))
+		random = clock_now();
+	return (start + size / 4 + random % (size / 2 + 1)) & -ISLAND_ALIGNMENT;
+}
+
+bool layout_is_left_to_us(const struct process_layout *layout, uint64_t start, uint64_t end)
+{
+	for (size_t i = 0; i < layout->range_count; i++) {
+		const struct mapped_range *range = &layout->ranges[i];
+
+		if (!range->is_agent && range->start < end && range->end > start)
+			return false;
+	}
+	return true;
 }
 
 static struct inject_module module_of(const struct code_mapping *file)

@@ -1,7 +1,12 @@
 /* Finds the target's descendants that will not ask for us, since they do not have the agent. */
+#include <signal.h>
+
 #include "inject_internal.h"
+#include "util/base.h"
 
 #define MAX_CHILD_ROUNDS 8
+/* No exec takes fewer, and a child of vfork() that only exits takes next to none. */
+#define FAULTS_OF_A_PROGRAM 12
 
 /* The descendants that do not have this run's agent, which those born since the attach do. */
 static int list_untraced(struct inject *inject, struct id_list *found)
@@ -90,4 +95,47 @@ int children_check(struct inject *inject)
 	}
 	id_list_release(&found);
 	return err;
+}
+
+int children_expect(struct inject *inject, pid_t pid)
+{
+	return id_list_has(&inject->unreaped, pid) ? 0 : id_list_add(&inject->unreaped, pid);
+}
+
+/* Returns whether any was gone. */
+static bool drop_reaped(struct id_list *pids)
+{
+	size_t count = pids->count;
+
+	pids->count = 0;
+	for (size_t i = 0; i < count; i++) {
+		if (!kill(pids->ids[i], 0) || errno != ESRCH)
+			pids->ids[pids->count++] = pids->ids[i];
+	}
+	return pids->count < count;
+}
+
+/* The kernel adds the page faults of a child to its parent's count when that reaps it. */
+void children_check_reaped(struct inject *inject)
+{
+	const struct client *client, *surprised = NULL;
+	bool was_expected = inject->has_reaped;
+
+	TAILQ_FOREACH(client, &inject->reader.clients, link) {
+		struct injected_process *process = hashmap_get(&inject->processes, client->serial);
+		uint64_t faults = client->exited ? 0 : thread_stat(client->pid, STAT_CHILD_FAULTS);
+
+		if (faults >= process->child_faults + FAULTS_OF_A_PROGRAM)
+			surprised = client;
+		process->child_faults = MAX(process->child_faults, faults);
+	}
+	/* One that goes between the two readings is counted only at the next check. */
+	inject->has_reaped = drop_reaped(&inject->unreaped);
+	drop_reaped(&inject->entered);
+	if (surprised && !was_expected && !inject->has_reaped && !inject->reader.source.incomplete)
+		ring_reader_warn(
+			&inject->reader,
+			"%s has run a program that was started without libc, and was not traced\n"
+			"  --engine uprobe follows every child, and takes root",
+			surprised->name);
 }

@@ -82,6 +82,7 @@ int client_report(struct ring_reader *reader, struct client *client, const struc
 	uint32_t fresh = atomic_load(&client->area->blind_spots) & ~client->blind_spots;
 	int err = 0;
 
+	client_add_wanted_ring(client);
 	if (client->arguments)
 		err = deliver_for_each_space(
 			reader, client,
@@ -185,8 +186,8 @@ int client_add(struct ring_reader *reader, pid_t pid, struct mappings *mappings,
 		return err;
 	}
 	client->area->serial = client->serial;
-	client->area->rings_ready = client->area->rings_allowed = ABI_RINGS;
-	client->area->may_copy = has_our_filters(pid);
+	client_budget_rings(reader, client);
+	client->area->may_copy = client->area->may_ask_for_pages = has_our_filters(pid);
 	client->stack_epoch = (uint64_t)client->serial << 40;
 	client_renew_stacks(client);
 	client->clock_offset = clock_offset_of(pid) - clock_offset_of(getpid());
@@ -284,15 +285,25 @@ static bool is_resizing(struct source *source, uint32_t space, pid_t tid UNUSED,
 	return area && atomic_load(&area->resizing);
 }
 
-static bool find_exiting(struct source *source, uint32_t *space, pid_t *tid)
+static void end_wait(struct abi_area *area)
+{
+	atomic_store(&area->exiting, 0);
+	futex_wake_all(&area->exiting);
+}
+
+static bool find_exiting(struct source *source, struct exiting_process *exiting)
 {
 	struct client *client;
 
 	TAILQ_FOREACH(client, &reader_of(source)->clients, link) {
-		*space = space_id(SPACE_HEAP, client->serial);
-		*tid = (pid_t)atomic_load(&client->area->exiting);
-		if (*tid)
+		exiting->tid = (pid_t)atomic_load(&client->area->exiting);
+		if (!exiting->tid)
+			continue;
+		exiting->space = space_id(SPACE_HEAP, client->serial);
+		exiting->is_early = atomic_load(&client->area->exit_stage) == ABI_EXIT_BEGINS;
+		if (!exiting->is_early || thread_stat(client->pid, STAT_THREADS) > 1)
 			return true;
+		end_wait(client->area);
 	}
 	return false;
 }
@@ -303,8 +314,9 @@ static void resume_exit(struct source *source, uint32_t space)
 
 	if (!area)
 		return;
-	atomic_store(&area->exiting, 0);
-	futex_wake_all(&area->exiting);
+	if (atomic_load(&area->exit_stage) == ABI_EXIT_BEGINS)
+		atomic_store(&area->exit_is_followed, true);
+	end_wait(area);
 }
 
 const struct engine_hooks preload_hooks = { is_resizing, find_exiting, resume_exit };

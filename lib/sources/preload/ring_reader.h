@@ -13,6 +13,9 @@
 #include "util/hashmap.h"
 #include "util/merge.h"
 
+/* What the agent keeps for each ring in the process's own memory, at most: its recent walks. */
+#define RING_PRIVATE_SIZE (ABI_STACK_SLOTS * UINT64_C(576))
+
 /* One program in one process: from a fork or an exec, to an exec or an exit. */
 struct client {
 	TAILQ_ENTRY(client) link;
@@ -22,6 +25,8 @@ struct client {
 	struct abi_area *area;
 	struct mappings *mappings;
 	int64_t clock_offset; /* of its time namespace */
+	uint32_t rings_ready, rings_allowed; /* ours, since those in the area can be overwritten */
+	bool is_charged_to_us; /* we touch its shared memory before it does */
 	uint32_t tails[ABI_RINGS]; /* ours, since those in the area can be overwritten */
 	const struct stack **stack_slots[ABI_RINGS]; /* each is made at its first use */
 	uint64_t stack_epoch;
@@ -48,6 +53,7 @@ struct ring_reader {
 	struct preload_options options;
 	TAILQ_HEAD(, client) clients;
 	uint32_t serials;
+	uint32_t rings_beside_us; /* for a process in our own cgroup; 0 until the first is added */
 	const struct live_view *live; /* or NULL */
 	uint64_t drained; /* events have been delivered up to here */
 	uint64_t rss, rss_time;
@@ -74,6 +80,13 @@ uint32_t ring_reader_flags(const struct ring_reader *reader);
 int ring_reader_drain(struct ring_reader *reader, bool patient, const struct sink *sink);
 int ring_reader_set_rss(struct ring_reader *reader, struct client *client, uint64_t bytes,
 			uint64_t time, const struct sink *sink);
+
+/* ring_memory.c */
+
+/* Sets up a new client's area. */
+void client_budget_rings(struct ring_reader *reader, struct client *client);
+/* Makes another ring ready, if the process has asked for one. */
+void client_add_wanted_ring(struct client *client);
 
 /* ring_client.c, which also has preload_hooks: they serve any source that is a reader's. */
 

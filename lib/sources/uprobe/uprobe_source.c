@@ -231,14 +231,19 @@ static int prepare(struct uprobe *uprobe, struct error *error)
 	return err;
 }
 
+int uprobe_check_stack_copy(uint64_t size, struct error *error)
+{
+	if (size <= MAX_STACK_COPY)
+		return 0;
+	return error_usage(error, "--stack-copy is at most %s: a perf record holds no more",
+			   units_size(MAX_STACK_COPY).text);
+}
+
 int uprobe_open(struct source **source, const struct uprobe_options *options, struct error *error)
 {
 	struct uprobe *uprobe;
 	int err;
 
-	if (options->stack_copy > MAX_STACK_COPY)
-		return error_usage(error, "--stack-copy is at most %s: a perf record holds no more",
-				   units_size(MAX_STACK_COPY).text);
 	uprobe = calloc(1, sizeof(*uprobe));
 	if (!uprobe)
 		return -ENOMEM;

@@ -19,5 +19,8 @@ struct uprobe_options {
 	bool wants_mmap, wants_rss, wants_comms, wants_processes;
 };
 
+/* Refuses a `stack_copy` that is too large. */
+int uprobe_check_stack_copy(uint64_t size, struct error *error);
+
 /* Refuses a target in which it finds no allocator. */
 int uprobe_open(struct source **source, const struct uprobe_options *options, struct error *error);

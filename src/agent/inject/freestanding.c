@@ -8,6 +8,9 @@
 
 struct inject_shared inject_shared __attribute__((section(".bss.inject_shared_memory")));
 
+/* The tracer has a thread make system calls from here. */
+static const uint8_t stub_room[INJECT_STUB_ROOM] = { 0 };
+
 struct inject_agent inject_agent = {
 	.hooks = {
 		[HOOK_MALLOC] = (uintptr_t)hook_malloc,
@@ -19,6 +22,7 @@ struct inject_agent inject_agent = {
 	.shared = (uintptr_t)&inject_shared,
 	.module_tables = (uintptr_t)module_tables,
 	.thread_slots = (uintptr_t)thread_slots,
+	.stub_room = (uintptr_t)stub_room,
 	.thread_slot_size = sizeof(*thread_slots),
 };
 

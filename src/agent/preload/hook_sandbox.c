@@ -76,10 +76,12 @@ static bool allows_all(const struct sock_fprog *filter, const struct needed_call
 /* The kernel has accepted the filter, so it can be read. NULL stands for the strict mode. */
 static void obey_seccomp(const struct sock_fprog *filter)
 {
-	static const struct filtered_call copy = ABI_COPY_CALL;
+	static const struct filtered_call copy = ABI_COPY_CALL, pages = ABI_PAGES_CALL;
 
 	if (atomic_load(&attachment->area) && (!filter || !seccomp_filter_allows(filter, &copy)))
 		forbid_copying();
+	if (atomic_load(&attachment->area) && (!filter || !seccomp_filter_allows(filter, &pages)))
+		forbid_asking_for_pages();
 	if (!filter || !allows_all(filter, connecting_calls, ARRAY_SIZE(connecting_calls)))
 		connection_forbidden = true;
 	if (!filter || !allows_all(filter, recording_calls, ARRAY_SIZE(recording_calls)))

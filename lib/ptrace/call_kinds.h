@@ -1,0 +1,67 @@
+/* What a system call does when its thread is stopped in it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/socket.h>
+#include <sys/types.h>
+#include <sys/uio.h>
+
+#define CALL_ARGUMENT_COUNT 6
+/* The most pieces of a transfer that can be continued. */
+#define MAX_PIECES 64
+
+struct system_call {
+	long number;
+	uint64_t arguments[CALL_ARGUMENT_COUNT];
+};
+
+enum call_shape {
+	CALL_WAITS_MILLISECONDS, /* `place` is its timeout */
+	CALL_WAITS_TIMESPEC, /* `place` points to its timeout */
+	CALL_WAITS_RING, /* io_uring_enter() */
+	CALL_MOVES_BUFFER, /* `place` is a buffer, and its length follows */
+	CALL_MOVES_PIECES, /* `place` is an array of struct iovec, and its length follows */
+	CALL_MOVES_MESSAGE, /* `place` is a struct msghdr */
+	CALL_MOVES_FILE, /* `place` is a length */
+	CALL_MOVES_BATCH, /* of messages, which cannot be continued */
+	CALL_HOLDS_PARENT, /* until the child of vfork() has called exec */
+};
+
+struct call_kind {
+	long number;
+	const char *name;
+	enum call_shape shape;
+	uint8_t place; /* the index of an argument */
+	uint8_t flags_place; /* of the MSG_ flags; or 0 */
+	bool receives;
+};
+
+/* NULL for a call that needs at most to be restarted. */
+const struct call_kind *call_kind_of(long number);
+
+/* Whether the call has a timeout that is known. It is then set, in nanoseconds. */
+bool call_timeout(pid_t tid, const struct call_kind *kind, const struct system_call *call,
+		  uint64_t *timeout);
+/* Whether the call, if nothing stopped it, would block until all of its work was done. */
+bool call_insists(pid_t tid, const struct call_kind *kind, const struct system_call *call);
+
+struct call_pieces {
+	struct msghdr message; /* of a CALL_MOVES_MESSAGE */
+	struct iovec items[MAX_PIECES];
+	size_t count;
+};
+
+/* Reads the pieces of a transfer. False if the rest of it could not be asked for in another call.
+ */
+bool call_read_pieces(pid_t tid, const struct call_kind *kind, const struct system_call *call,
+		      struct call_pieces *pieces);
+
+/* What io_uring_enter() takes beside its timeout. */
+struct ring_wait {
+	uint64_t signal_mask;
+	uint32_t mask_size, least_wait;
+	uint64_t timeout; /* the address of a timespec; or 0 */
+};
+
+#define RING_WAIT_PLACE 4

@@ -1,0 +1,31 @@
+/*
+ * Has a stopped thread finish its system call with other arguments, and return to the program as if
+ * from one call. It needs nothing more from us. x86-64 only.
+ */
+#pragma once
+
+#include <stddef.h>
+
+#include "call_kinds.h"
+
+/* The kernel's own result for "restart, unless a signal handler runs". */
+#define ERESTARTNOHAND 514
+
+/* The data lies this far above the stack pointer of a continued call. */
+#define CONTINUATION_FRAME_SIZE 72
+
+struct continuation {
+	struct system_call call; /* its arguments 0 to 4 may differ from those of the first call */
+	uint64_t done; /* what the first call has returned, which is added to the result; or 0 */
+	/* These go onto the thread's stack, where continuation_place() says. */
+	const void *data;
+	size_t data_size;
+};
+
+/* The address of room for our few instructions, in the unused end of the vdso; or 0. */
+uint64_t continuation_find_room(pid_t tid, uint64_t vdso_start, uint64_t vdso_end);
+/* Whether a thread at this address is in a continued call. */
+bool continuation_holds(uint64_t room, uint64_t pc);
+uint64_t continuation_place(uint64_t stack_pointer, size_t data_size);
+/* False if the thread has been left as it was. */
+bool continuation_start(pid_t tid, uint64_t room, const struct continuation *continuation);

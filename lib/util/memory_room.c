@@ -1,0 +1,149 @@
+/* Reads the memory controller of either version of cgroups, where it is usually mounted. */
+#include "memory_room.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base.h"
+#include "slurp.h"
+#include "str.h"
+#include "units.h"
+
+/* Version 1 spells "no limit" as a very large number. */
+#define LARGEST_LIMIT (UINT64_C(1) << 60)
+
+static const struct controller_files {
+	const char *mount, *limit, *throttle, *usage;
+	const char *active, *inactive, *mapped; /* lines of memory.stat */
+} version_1 = { "/sys/fs/cgroup/memory", "memory.limit_in_bytes", NULL,
+		"memory.usage_in_bytes", "\ntotal_active_file ",  "\ntotal_inactive_file ",
+		"\ntotal_mapped_file " },
+  version_2 = { "/sys/fs/cgroup", "memory.max",	      "memory.high",   "memory.current",
+		"\nactive_file ", "\ninactive_file ", "\nfile_mapped " };
+
+struct memory_group {
+	const struct controller_files *files; /* NULL if the process is gone */
+	char path[PATH_MAX / 2]; /* with no slash at its end */
+};
+
+static void find_group(pid_t pid, struct memory_group *group)
+{
+	char *text = slurp(AT_FDCWD, NULL, "/proc/%d/cgroup", pid), *rest = text, *line;
+
+	group->files = NULL;
+	group->path[0] = '\0';
+	while (group->files != &version_1 && (line = strsep(&rest, "\n"))) {
+		const char *path = strchr(line, '/');
+		bool is_unified = str_starts_with(line, "0::");
+
+		if (!path || !(is_unified || strstr(line, ":memory:")))
+			continue;
+		group->files = is_unified ? &version_2 : &version_1;
+		snprintf(group->path, sizeof(group->path), "%s", path[1] ? path : "");
+	}
+	free(text);
+}
+
+static uint64_t read_number(const struct memory_group *group, const char *name, uint64_t otherwise)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s%s/%s", group->files->mount, group->path, name);
+	return (uint64_t)slurp_number(path, (int64_t)otherwise);
+}
+
+static uint64_t number_after(const char *text, const char *label)
+{
+	const char *line = text ? strstr(text, label) : NULL;
+
+	return line ? strtoull(line + strlen(label), NULL, 10) : 0;
+}
+
+static uint64_t bytes_in_use(const struct memory_group *group)
+{
+	const struct controller_files *files = group->files;
+	char *stat = slurp(AT_FDCWD, NULL, "%s%s/memory.stat", files->mount, group->path);
+	uint64_t cache = number_after(stat, files->active) + number_after(stat, files->inactive);
+	uint64_t mapped = number_after(stat, files->mapped);
+	uint64_t usage = read_number(group, files->usage, 0);
+
+	free(stat);
+	return usage - MIN(usage, cache - MIN(cache, mapped));
+}
+
+static bool holds(const struct memory_group *outer, const struct memory_group *inner)
+{
+	size_t length = strlen(outer->path);
+
+	return !strncmp(outer->path, inner->path, length) &&
+	       (!inner->path[length] || inner->path[length] == '/');
+}
+
+/* With `other`, only the cgroups that hold that one too count. */
+static struct memory_room walk_up(struct memory_group *group, const struct memory_group *other)
+{
+	struct memory_room room = { NO_MEMORY_LIMIT, NO_MEMORY_LIMIT };
+
+	for (char *slash = group->path; group->files && slash;) {
+		uint64_t limit = read_number(group, group->files->limit, NO_MEMORY_LIMIT);
+
+		if (group->files->throttle) {
+			uint64_t throttle = read_number(group, group->files->throttle, limit);
+
+			limit = MIN(limit, throttle);
+		}
+		if (limit < LARGEST_LIMIT && (!other || holds(group, other))) {
+			uint64_t used = bytes_in_use(group);
+
+			room.limit = MIN(room.limit, limit);
+			room.left = MIN(room.left, limit - MIN(limit, used));
+		}
+		slash = strrchr(group->path, '/');
+		if (slash)
+			*slash = '\0';
+	}
+	return room;
+}
+
+static bool is_out_of_sight(const struct memory_group *group)
+{
+	return str_starts_with(group->path, "/..");
+}
+
+struct memory_room memory_room_of(pid_t pid)
+{
+	struct memory_group group;
+
+	find_group(pid, &group);
+	if (is_out_of_sight(&group))
+		group.files = NULL;
+	return walk_up(&group, NULL);
+}
+
+uint64_t memory_left_beside(pid_t pid)
+{
+	char *meminfo = slurp(AT_FDCWD, NULL, "/proc/meminfo");
+	uint64_t available = number_after(meminfo, "\nMemAvailable:") * KIB, left;
+	struct memory_group ours, theirs;
+
+	free(meminfo);
+	find_group(getpid(), &ours);
+	find_group(pid, &theirs);
+	left = is_out_of_sight(&theirs) ? NO_MEMORY_LIMIT : walk_up(&ours, &theirs).left;
+	return available ? MIN(available, left) : left;
+}
+
+enum memory_neighbourhood memory_neighbourhood_of(pid_t pid)
+{
+	struct memory_group ours, theirs;
+
+	find_group(getpid(), &ours);
+	find_group(pid, &theirs);
+	if (!strcmp(ours.path, theirs.path))
+		return MEMORY_WITH_US;
+	return is_out_of_sight(&theirs) ? MEMORY_OUT_OF_SIGHT : MEMORY_APART;
+}

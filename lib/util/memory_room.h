@@ -1,0 +1,27 @@
+/* How much more memory a process can have before the kernel kills for it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#define NO_MEMORY_LIMIT UINT64_MAX
+
+/* Both are the lowest from a cgroup up to its root, or NO_MEMORY_LIMIT. */
+struct memory_room {
+	uint64_t limit;
+	uint64_t left; /* counting page cache that is not mapped */
+};
+
+struct memory_room memory_room_of(pid_t pid);
+/* What is left where we and this process meet: in the cgroups that hold both, and in the machine.
+ */
+uint64_t memory_left_beside(pid_t pid);
+
+enum memory_neighbourhood {
+	MEMORY_WITH_US,
+	MEMORY_APART,
+	MEMORY_OUT_OF_SIGHT, /* outside our cgroup namespace, so its limit is unknown */
+};
+
+enum memory_neighbourhood memory_neighbourhood_of(pid_t pid);

@@ -1,0 +1,70 @@
+/* Looks at the memory that is left a few times a second. */
+#include "memory_guard.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "util/base.h"
+#include "util/clock.h"
+#include "util/memory_room.h"
+#include "util/units.h"
+
+#define CHECK_PERIOD (250 * MILLISECOND)
+/* A small run takes about half of the first, and writing its report about the second. */
+#define ROOM_TO_BEGIN (24 * MIB)
+#define ROOM_TO_GO_ON (8 * MIB)
+#define MOST_KILLABLE "1000"
+
+static uint64_t memory_left(const struct memory_guard *guard)
+{
+	uint64_t least = NO_MEMORY_LIMIT;
+
+	for (size_t i = 0; i < guard->neighbours.count; i++) {
+		uint64_t left = memory_left_beside(guard->neighbours.ids[i]);
+
+		least = MIN(least, left);
+	}
+	return least;
+}
+
+int memory_guard_admit(const struct memory_guard *guard, struct error *error)
+{
+	uint64_t left = memory_left(guard);
+
+	if (left >= ROOM_TO_BEGIN)
+		return 0;
+	return error_set(
+		error, -ENOSPC,
+		"only %s of memory is left for the target and us together, and we need %s\n"
+		"  run perf-prof from outside its cgroup or container, or raise the limit",
+		units_size((int64_t)left).text, units_size(ROOM_TO_BEGIN).text);
+}
+
+/* The kernel would otherwise choose the largest process, which is the target. */
+static void volunteer(struct memory_guard *guard)
+{
+	int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+
+	guard->has_volunteered = fd >= 0 && write(fd, MOST_KILLABLE, sizeof(MOST_KILLABLE) - 1) > 0;
+	if (fd >= 0)
+		close(fd);
+}
+
+bool memory_guard_check(struct memory_guard *guard, uint64_t now, const struct log *warnings)
+{
+	uint64_t left;
+
+	if (!guard->neighbours.count || now < guard->checked + CHECK_PERIOD)
+		return false;
+	guard->checked = now;
+	left = memory_left(guard);
+	if (!guard->has_volunteered && left < ROOM_TO_BEGIN + 2 * process_resident_bytes(getpid()))
+		volunteer(guard);
+	if (left >= ROOM_TO_GO_ON)
+		return false;
+	log_printf(warnings,
+		   "detaching, since only %s of memory is left for the target and us together\n"
+		   "  the report covers the time until now; run perf-prof from outside its cgroup",
+		   units_size((int64_t)left).text);
+	return true;
+}

@@ -1,0 +1,18 @@
+/*
+ * Keeps our own memory from getting a target killed, where the two of us draw on the same: in one
+ * cgroup, as in a container, or on a machine that is nearly full.
+ */
+#pragma once
+
+#include "perf/target.h"
+
+struct memory_guard {
+	struct id_list neighbours; /* the targets; it guards nothing if there are none */
+	uint64_t checked;
+	bool has_volunteered; /* to be the kernel's first victim */
+};
+
+/* Refuses to begin where there is too little room. */
+int memory_guard_admit(const struct memory_guard *guard, struct error *error);
+/* Returns true, and warns, if the run must end now. */
+bool memory_guard_check(struct memory_guard *guard, uint64_t now, const struct log *warnings);

@@ -1,0 +1,169 @@
+"""Harm that takes a cgroup, or a kernel whose uprobes run the file's own instruction."""
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from support import harness, injection, leaks
+from support.engines import INJECT, linking
+from support.harness import Puppet, workload
+
+pytestmark = pytest.mark.guest
+CGROUPS = Path("/sys/fs/cgroup")
+TRACEFS = Path("/sys/kernel/tracing")
+MB = 1 << 20
+
+
+class Limited:
+    """A server of 64 threads in a memory cgroup, whose limit leaves it this much room."""
+
+    def __init__(self, folder, room, size=48):
+        self.folder = folder
+        self.enter = ("sh", "-c", f'echo $$ >{folder}/cgroup.procs; exec "$@"', "sh")
+        self.puppet = Puppet(*self.enter, workload("harm-cases.c"), "crowd", size)
+        self.pid = self.puppet.pid
+        self.puppet.order("leak")
+        harness.wait_until(self._is_steady)
+        (folder / "memory.max").write_text(str(self.usage() + room))
+
+    def _is_steady(self):
+        """Every thread has been through its first round."""
+        return all("voluntary_ctxt_switches:\t0" not in status.read_text().split("nonvol")[0]
+                   for status in Path(f"/proc/{self.pid}/task").glob("*/status"))
+
+    def usage(self):
+        return int((self.folder / "memory.current").read_text())
+
+    def stat(self, name):
+        lines = map(str.split, (self.folder / "memory.stat").read_text().splitlines())
+        return int(dict(lines)[name])
+
+    def assert_unharmed(self):
+        assert self.puppet.order("leak") == "ok"
+        assert "oom_kill 0" in (self.folder / "memory.events").read_text()
+
+
+@pytest.fixture
+def cgroup():
+    (CGROUPS / "cgroup.subtree_control").write_text("+memory")
+    folder = CGROUPS / harness.scratch_folder().name
+    folder.mkdir()
+    yield folder
+    harness.end_processes()
+    harness.wait_until(lambda: "populated 0" in (folder / "cgroup.events").read_text())
+    folder.rmdir()
+
+
+@pytest.mark.parametrize("options", [(), ("--scan",)], ids=["trace", "scan"])
+def test_the_rings_and_the_scan_are_charged_to_us(cgroup, options):
+    server = Limited(cgroup, 4 * MB)
+    run = INJECT.start("-p", server.pid, *options)
+    harness.wait_until(lambda: injection.ring_kilobytes(server.pid) > 512)
+    server.puppet.order("leak")
+    assert server.stat("shmem") < 64 << 10
+    assert leaks.total(run.stop().stdout, "lose") == (10010, 10)
+    server.assert_unharmed()
+
+
+def test_with_no_room_for_our_tables_injection_declines(cgroup):
+    server = Limited(cgroup, MB // 2)
+    assert "its cgroup has" in INJECT.run("-p", server.pid, status=1).stderr
+    run = harness.run("heap", "-p", server.pid, "--duration", "1ms")
+    assert "using uprobes" in run.stderr
+    server.assert_unharmed()
+
+
+def test_in_the_cgroup_of_a_full_server_we_do_not_begin(cgroup):
+    server = Limited(cgroup, 16 * MB)
+    run = harness.run("heap", "-p", server.pid, wrapper=server.enter, status=1)
+    assert "left for the target and us together" in run.stderr
+    server.assert_unharmed()
+
+
+def test_in_its_cgroup_a_scan_that_would_not_fit_is_not_made(cgroup):
+    server = Limited(cgroup, 100 * MB, size=150)
+    run = harness.start("heap", "-p", server.pid, "--fail-on", "unreachable", "--max-memory", "1G",
+                        wrapper=server.enter)
+    server.puppet.order("leak")
+    assert "is left for it and us together" in run.stop(24).stderr
+    server.assert_unharmed()
+
+
+class ForeignProbes:
+    """Probes on the entries of functions, and on their returns, as bcc's memleak sets them."""
+
+    def __init__(self, pid, library, names):
+        if not (TRACEFS / "uprobe_events").exists():
+            assert os.system(f"mount -t tracefs none {TRACEFS}") == 0
+        self.lines = []
+        symbols = os.popen(f"nm -D --defined-only {library}").read().split("\n")
+        places = {words[2].split("@")[0]: words[0] for words in map(str.split, symbols) if words}
+        with open(TRACEFS / "uprobe_events", "ab", buffering=0) as events:
+            for name in names:
+                for kind in "pr":
+                    self.lines.append(f"foreign/{kind}_{name}")
+                    events.write(f"{kind}:{self.lines[-1]} {library}:0x{places[name]}\n".encode())
+        (TRACEFS / "set_event_pid").write_text(str(pid))
+
+    def __enter__(self):
+        (TRACEFS / "events/foreign/enable").write_text("1")
+        return self
+
+    def hits(self):
+        return sum(int(line.split()[-1])
+                   for line in (TRACEFS / "uprobe_profile").read_text().splitlines())
+
+    def __exit__(self, *_):
+        (TRACEFS / "events/foreign/enable").write_text("0")
+        (TRACEFS / "set_event_pid").write_text("")
+        with open(TRACEFS / "uprobe_events", "ab", buffering=0) as events:
+            for line in self.lines:
+                events.write(f"-:{line}\n".encode())
+
+
+def own_library(name):
+    """A copy, so that no other process meets the probes."""
+    path = os.popen(f"cc -print-file-name={name}").read().strip()
+    Path(name).write_bytes(Path(path).read_bytes())
+    return Path(name).resolve()
+
+
+def server_of(library):
+    flags = linking("jemalloc") if "jemalloc" in library.name else ()
+    puppet = Puppet(workload("inject-cases.c", *flags), env={"LD_LIBRARY_PATH": library.parent})
+    puppet.order("hello")
+    return puppet
+
+
+@pytest.mark.parametrize("name", ["libc.so.6", "libjemalloc.so.2"])
+@pytest.mark.parametrize("first_to_go", ["probes", "tracer", "killed"])
+def test_the_patches_bear_the_uprobes_of_another_tool(name, first_to_go):
+    library = own_library(name)
+    puppet = server_of(library)
+    run = INJECT.start("-p", puppet.pid)
+    with ForeignProbes(puppet.pid, library, ["malloc", "free", "calloc", "realloc"]) as probes:
+        assert puppet.order("churn 100") == "ok" and probes.hits() >= 200
+        if first_to_go == "tracer":
+            run.stop()
+        elif first_to_go == "killed":
+            run.send(signal.SIGKILL)
+            harness.wait_until(lambda: injection.our_room(puppet.pid) < MB, "the guardian")
+        assert puppet.order("churn 100") == "ok"
+    assert puppet.order("leak") == "ok"
+    if first_to_go == "probes":
+        assert [(leak.bytes, leak.objects) for leak in leaks.parse(run.stop().stdout)] == [
+            (10010, 10)]
+    assert puppet.order("churn 100") == "ok" and not injection.changed_files(puppet.pid)
+
+
+def test_a_probe_that_makes_calls_pass_us_by_is_said():
+    """This operator of jemalloc's is a lone jump, so its patch is the instruction itself."""
+    library = own_library("libjemalloc.so.2")
+    puppet = server_of(library)
+    run = INJECT.start("-p", puppet.pid, "--fail-over", "0")
+    puppet.order("leak")
+    with ForeignProbes(puppet.pid, library, ["_ZdlPv"]):
+        harness.wait_until(lambda: "another tool has put a probe" in run.stderr)
+    run.stop(24)
+    assert not injection.changed_files(puppet.pid)

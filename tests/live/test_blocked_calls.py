@@ -1,0 +1,73 @@
+"""A system call that a thread is blocked in goes on through our pauses as if there were none."""
+import signal
+from pathlib import Path
+
+import pytest
+
+from support import harness
+from support.engines import INJECT, UPROBE, only_x86_64
+from support.harness import Puppet, wait_until, workload
+
+pytestmark = only_x86_64
+TIMED = ["epoll", "epoll-without-libc", "signal-wait", "aio", "ring-timeout"]
+ENDLESS = ["ring-wait", "ring-submit", "write", "send", "writev", "sendmsg", "sendfile", "wait-all",
+           "wait-all-message"]
+SCANNING = ("--scan", "--snapshot-every", "100ms")
+
+
+def blocked(kind, *arguments):
+    harness.need_root()
+    puppet = Puppet(workload("harm-calls.c"), kind, *arguments)
+    assert puppet.answer() == "ready"
+    wait_until(lambda: ") S" in Path(f"/proc/{puppet.pid}/stat").read_text())
+    return puppet
+
+
+def duration(answer):
+    assert answer.startswith("ok "), answer
+    return int(answer.split()[1])
+
+
+@pytest.mark.parametrize("kind", [*TIMED, "timed-socket"])
+def test_a_timeout_runs_out_under_pauses_that_come_more_often_and_not_early(kind):
+    puppet = blocked(kind, 1000)
+    run = INJECT.start("-p", puppet.pid, *SCANNING)
+    assert duration(puppet.answer()) >= 999
+    assert len(list(Path().glob("perf-prof-*.json"))) >= (1 if kind == "timed-socket" else 2)
+    run.stop()
+
+
+def test_a_wait_goes_on_with_what_is_left_of_its_timeout():
+    def timeout():
+        return int(Path(f"/proc/{puppet.pid}/syscall").read_text().split()[4], 16)
+
+    puppet = blocked("epoll", 600000)
+    INJECT.run("-p", puppet.pid, "--duration", "500ms")
+    wait_until(lambda: ") S" in Path(f"/proc/{puppet.pid}/stat").read_text())
+    assert 500000 < timeout() < 599800
+
+
+@pytest.mark.parametrize("engine", [INJECT, UPROBE], ids=lambda engine: engine.name)
+@pytest.mark.parametrize("kind", ENDLESS)
+def test_a_call_does_all_of_its_work_after_we_have_gone(kind, engine):
+    puppet = blocked(kind)
+    run = engine.run("-p", puppet.pid, "--scan", "--duration", "50ms", "-v")
+    assert "scanned process" in run.stderr
+    duration(puppet.order("go on"))
+
+
+def test_a_handler_still_ends_a_call_that_has_been_continued():
+    puppet = blocked("interrupted-write")
+    INJECT.run("-p", puppet.pid, "--duration", "1ms")
+    wait_until(lambda: ") S" in Path(f"/proc/{puppet.pid}/stat").read_text())
+    puppet.process.send_signal(signal.SIGUSR1)
+    duration(puppet.answer())
+
+
+def test_a_thread_whose_call_cannot_be_continued_is_not_stopped():
+    puppet = blocked("batch")
+    assert "sendmmsg(), which a stop would cut short" in INJECT.run("-p", puppet.pid,
+                                                                    status=1).stderr
+    run = harness.Run("heap", "--engine", "inject", "-p", puppet.pid)
+    duration(puppet.order("go on"))
+    run.started().stop()
