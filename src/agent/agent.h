@@ -45,6 +45,7 @@ struct pending_new {
 struct agent_thread {
 	uintptr_t inside; /* the frame pointer of the outermost call; or 0 */
 	uint64_t until_sample; /* bytes that may be allocated with no record */
+	usable_size_fn *usable_size; /* of the allocator that an unsampled call is inside */
 	uintptr_t deleting; /* the complement of the block that operator delete is passing on */
 	struct pending_new pending_new;
 	uintptr_t last_block; /* the complement of the last block that was counted */
@@ -131,8 +132,10 @@ void forbid_asking_for_pages(void);
 bool may_ask_for_pages(void);
 
 #ifdef AGENT_INJECTED
-/* block_counts.c counts the blocks whose sample_key() is below this. */
+/* block_counts.c counts the blocks whose sample_key() has a complement below this. */
 extern _Atomic uint64_t counted_below;
+/* While sampling, the complement of that; or else 0. A hook may pass over smaller keys at once. */
+extern _Atomic uint64_t passed_below;
 void block_counts_begin(void);
 void block_count(size_t usable, int change);
 #endif
@@ -153,7 +156,7 @@ INLINE size_t sample_bucket(const void *block)
 #ifdef AGENT_INJECTED
 INLINE bool is_counted(const void *block)
 {
-	return unlikely(sample_key(block) <
+	return unlikely(~sample_key(block) <
 			atomic_load_explicit(&counted_below, memory_order_relaxed));
 }
 #else

@@ -72,10 +72,19 @@ static __attribute__((noinline)) uintptr_t malloc_slowly(uintptr_t a, uintptr_t 
 	return (uintptr_t)block;
 }
 
-static __attribute__((noinline, cold)) void count_new_block(const struct inject_thunk *thunk,
-							    uintptr_t block)
+INLINE bool is_passed_over(uintptr_t block)
 {
-	block_count(usable_size_of(usable_size_for(thunk), (void *)block), 1);
+	return __builtin_expect(sample_key((void *)block) <
+					atomic_load_explicit(&passed_below, memory_order_relaxed),
+				true);
+}
+
+static __attribute__((noinline, cold)) uintptr_t count_new_block(const struct thread_slot *slot,
+								 uintptr_t block)
+{
+	if (is_counted((void *)block))
+		block_count(usable_size_of(slot->state.usable_size, (void *)block), 1);
+	return block;
 }
 
 static __attribute__((noinline)) uintptr_t call_inside(uintptr_t a, uintptr_t b, uintptr_t c,
@@ -86,9 +95,10 @@ static __attribute__((noinline)) uintptr_t call_inside(uintptr_t a, uintptr_t b,
 
 	slot_enter(slot);
 	slot->state.inside = (uintptr_t)__builtin_frame_address(0);
+	slot->state.usable_size = usable_size_for(thunk);
 	result = real_of(thunk)(a, b, c, d, 0, 0);
-	if (is_counted((void *)result))
-		count_new_block(thunk, result);
+	if (!is_passed_over(result))
+		result = count_new_block(slot, result);
 	slot->state.inside = 0;
 	slot_leave(slot);
 	return result;
@@ -110,12 +120,9 @@ INLINE struct thread_slot *skip_sample(size_t size)
 
 INLINE bool may_be_recorded(uintptr_t block)
 {
-	if (unlikely(!block))
-		return false;
-	if (unlikely(!atomic_load_explicit(&sampling, memory_order_relaxed)))
-		return true;
-	return is_counted((void *)block) ||
-	       atomic_load_explicit(&sample_counts[sample_bucket((void *)block)],
+	if (!is_passed_over(block))
+		return block;
+	return atomic_load_explicit(&sample_counts[sample_bucket((void *)block)],
 				    memory_order_relaxed);
 }
 

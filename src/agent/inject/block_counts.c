@@ -12,13 +12,13 @@
 #include "util/base.h"
 
 /* More counted calls than this in a second halve the addresses. */
-#define CALLS_A_SECOND 50000
-#define CALLS_BETWEEN_CHECKS 32768
+#define CALLS_A_SECOND 30000
+#define CALLS_BETWEEN_CHECKS 16384
 /* One address stands for at most so many, and for one in each of these bytes between samples. */
-#define MAX_INTERVAL 128
-#define BYTES_PER_ADDRESS 4096
+#define MAX_INTERVAL 512
+#define BYTES_PER_ADDRESS 1024
 
-_Atomic uint64_t counted_below;
+_Atomic uint64_t counted_below, passed_below;
 static _Atomic uint32_t calls;
 static _Atomic uint64_t last_check;
 
@@ -26,8 +26,11 @@ void block_counts_begin(void)
 {
 	uint64_t none = 0;
 
-	if (control->sample_interval && control->flags & ABI_WANTS_SIZES &&
-	    atomic_compare_exchange_strong(&counted_below, &none, UINT64_MAX))
+	if (!control->sample_interval)
+		return;
+	if (!(control->flags & ABI_WANTS_SIZES))
+		passed_below = UINT64_MAX;
+	else if (atomic_compare_exchange_strong(&counted_below, &none, UINT64_MAX))
 		last_check = timestamp_now();
 }
 
@@ -40,13 +43,14 @@ static void adapt(uint64_t below, uint64_t interval)
 	     interval *= 2, taken *= 2)
 		below /= 2;
 	atomic_store(&counted_below, below);
+	atomic_store(&passed_below, ~below);
 }
 
 void block_count(size_t usable, int change)
 {
 	uint64_t below = atomic_load_explicit(&counted_below, memory_order_relaxed);
 	struct abi_area *area = below && usable ? connection_area() : NULL;
-	uint32_t interval;
+	uint32_t interval, so_far;
 
 	if (!area)
 		return;
@@ -55,6 +59,9 @@ void block_count(size_t usable, int change)
 				  (int64_t)interval * change, memory_order_relaxed);
 	if (unlikely(atomic_load_explicit(&area->count_interval, memory_order_relaxed) < interval))
 		atomic_store(&area->count_interval, interval);
-	if (unlikely(!((atomic_fetch_add(&calls, 1) + 1) % CALLS_BETWEEN_CHECKS)))
+	/* Threads may lose some of each other's calls here, which only delays the check. */
+	so_far = atomic_load_explicit(&calls, memory_order_relaxed) + 1;
+	atomic_store_explicit(&calls, so_far, memory_order_relaxed);
+	if (unlikely(so_far % CALLS_BETWEEN_CHECKS == 0))
 		adapt(below, interval);
 }
