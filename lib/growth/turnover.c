@@ -75,7 +75,7 @@ static inline void add_to(int64_t *count, int64_t blocks)
 
 static size_t classes_size(size_t count)
 {
-	return count ? sizeof(struct stack_classes) + count * sizeof(int64_t) : 0;
+	return sizeof(struct stack_classes) + count * sizeof(int64_t);
 }
 
 static __attribute__((noinline)) int widen(struct turnover *turnover, uint32_t stack,
@@ -99,7 +99,7 @@ static __attribute__((noinline)) int widen(struct turnover *turnover, uint32_t s
 	if (old)
 		memcpy(&wide->blocks[old->first - first], old->blocks,
 		       old->count * sizeof(int64_t));
-	turnover->stack_memory += classes_size(wide->count) - classes_size(old ? old->count : 0);
+	turnover->stack_memory += classes_size(wide->count) - (old ? classes_size(old->count) : 0);
 	turnover->stacks[stack] = wide;
 	free(old);
 	return 0;

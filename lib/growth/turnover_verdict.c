@@ -86,9 +86,9 @@ static double change_of(const int64_t *before, const int64_t *after, unsigned in
 
 static double gain_in(const struct stack_classes *classes, unsigned int size_class)
 {
-	unsigned int index = size_class - classes->first;
+	unsigned int index = classes ? size_class - classes->first : 0;
 
-	if (index >= classes->count)
+	if (!classes || index >= classes->count)
 		return 0;
 	return (double)MAX(classes->blocks[index], 0) * (double)size_class_limit(size_class);
 }
@@ -125,7 +125,7 @@ static void count_late_deaths(struct heap_check *check, const struct growth *gro
 		double blocks = classes ? blocks_of(classes) : 0;
 		double each = blocks > 0 ? growth_life(growth, stack).late_deaths / blocks : 0;
 
-		for (unsigned int i = 0; each > 0 && i < classes->count; i++)
+		for (unsigned int i = 0; classes && each > 0 && i < classes->count; i++)
 			check->classes[classes->first + i].late_deaths +=
 				MIN(each, 1) * gain_in(classes, classes->first + i);
 	}
@@ -194,17 +194,28 @@ static double replaced_steadily(struct weighted_changes *changes, double sample_
 	return sum;
 }
 
-/* How far the estimate of replaced blocks would stray if there were none. */
-static double sampling_error(const struct heap_check *check, const struct suspect *suspect)
+/* How far the count of the suspect's classes would stray if none of their blocks replaced another.
+ */
+static double counting_error(const struct heap_check *check, const struct suspect *suspect)
 {
 	double others = (double)check->turnover->count_interval - 1, variance = 0;
+
+	for (unsigned int i = 1; i < SIZE_CLASSES; i++)
+		variance += pow(weight_in(check, suspect, i), 2) * check->classes[i].traced *
+			    others * check->classes[i].size;
+	return sqrt(variance);
+}
+
+/* How far the samples in those classes stray from what the classes have really gained. */
+static double sampling_error(const struct heap_check *check, const struct suspect *suspect)
+{
+	double variance = 0;
 
 	for (unsigned int i = 1; i < SIZE_CLASSES; i++) {
 		const struct class_state *state = &check->classes[i];
 
 		variance += pow(weight_in(check, suspect, i), 2) *
-			    (MAX(state->traced - state->replaced, 0) * check->sample_interval +
-			     state->traced * others * state->size);
+			    MAX(state->traced - state->replaced, 0) * check->sample_interval;
 	}
 	return sqrt(variance);
 }
@@ -244,7 +255,7 @@ static double weighted_replaced(const struct heap_check *check, const struct sus
 static void look_for_turnover(const struct heap_check *check, struct suspect *suspect)
 {
 	struct weighted_changes changes;
-	double replaced;
+	double replaced, error;
 
 	if (!suspect->classes) {
 		if (check->sample_interval > 0)
@@ -256,19 +267,23 @@ static void look_for_turnover(const struct heap_check *check, struct suspect *su
 	weigh_changes(check, suspect, &changes);
 	suspect->net = changes_drift(changes.net, changes.count);
 	replaced = weighted_replaced(check, suspect);
-	if (replaced_steadily(&changes, check->sample_interval) < MIN_TURNOVER * suspect->gain)
+	error = counting_error(check, suspect);
+	/* A small difference may also come from a lucky run of samples. */
+	if (replaced < suspect->gain / 2)
+		error = hypot(error, sampling_error(check, suspect));
+	if (replaced_steadily(&changes, check->sample_interval) < MIN_TURNOVER * suspect->gain) {
 		decide(suspect, 1, OPEN_NONE);
-	else if (replaced >= SAMPLING_ERRORS * sampling_error(check, suspect))
-		return;
-	else if (replaced >= suspect->gain / 2)
-		decide_by_resident_size(check, suspect);
-	else
-		decide(suspect, 1, OPEN_NONE);
+	} else if (replaced < SAMPLING_ERRORS * error) {
+		if (replaced < suspect->gain / 2)
+			decide(suspect, 1, OPEN_NONE);
+		else
+			decide_by_resident_size(check, suspect);
+	}
 }
 
 static void explain(struct heap_check *check, const struct suspect *suspect)
 {
-	for (unsigned int i = 1; suspect->classes && i < SIZE_CLASSES; i++) {
+	for (unsigned int i = 1; i < SIZE_CLASSES; i++) {
 		struct class_state *state = &check->classes[i];
 		double gain = MIN(gain_in(suspect->classes, i), MAX(state->unexplained, 0));
 
@@ -339,7 +354,8 @@ static bool fits(const struct heap_check *check, const struct suspect *suspect)
 {
 	double available = available_to(check, suspect, false);
 
-	if (is_steady(suspect) && may_account_for(check, suspect, available))
+	if (is_steady(suspect) && available >= suspect->gain / 2 &&
+	    may_account_for(check, suspect, available))
 		return true;
 	/* A small leak may be lost in the ups and downs of a cache, but it has no late deaths. */
 	return expected_deaths(check, suspect) >= EXPECTED_DEATHS &&
@@ -422,7 +438,9 @@ static void decide_by_share(const struct heap_check *check, struct suspect *susp
 	else if (check->turnover->count_interval > 1 && counted < ENOUGH_COUNTED &&
 		 !suspect->replaces_own && available >= suspect->gain / 2)
 		decide_by_resident_size(check, suspect);
-	else if (!suspect->replaces_own && is_in_shrinking_classes(check, suspect))
+	else if (!suspect->replaces_own &&
+		 (is_in_shrinking_classes(check, suspect) ||
+		  (is_steady(suspect) && may_account_for(check, suspect, available))))
 		decide(suspect, 0, OPEN_TURNOVER);
 	else
 		decide(suspect, 0, OPEN_NONE);
@@ -469,9 +487,9 @@ static struct suspect suspect_of(const struct heap_check *check, const struct gr
 						      turnover->stacks[suspect.stack] :
 						      NULL;
 
-	for (unsigned int i = 1; classes && i < SIZE_CLASSES; i++)
+	for (unsigned int i = 1; i < SIZE_CLASSES; i++)
 		suspect.gain += gain_in(classes, i);
-	if (suspect.gain > 0) {
+	if (classes && suspect.gain > 0) {
 		suspect.classes = classes;
 		suspect.blocks = blocks_of(classes);
 	} else {

@@ -33,7 +33,8 @@ scrub_stack(void)
 {
 	volatile word_pair words[SCRUBBED_BYTES / sizeof(word_pair)];
 
-	/* The saved frame pointer fills the word that the array's alignment would leave as it is. */
+	/* The saved frame pointer fills the word that the array's alignment would leave as it is.
+	 */
 	__asm__ volatile("" : : "r"(__builtin_frame_address(0)));
 #pragma GCC unroll 64
 	for (size_t i = 0; i < ARRAY_SIZE(words); i++)

@@ -69,6 +69,16 @@ def test_slabinfo_shows_growth_that_was_not_traced():
     assert files["after"] - files["before"] > 10000 * 192 // 2
 
 
+@pytest.mark.parametrize("words, verdict", [((), "retained"), (("leak",), "growing")])
+def test_a_cache_that_only_turns_over_is_not_growing(words, verdict):
+    puppet = harness.Puppet(harness.workload("kernel-turnover.c"), *words)
+    assert puppet.answer() == "full"
+    text = harness.run("kmemleak", "-p", puppet.pid, "-m", "1024", "--duration", "2500ms").stdout
+    [areas] = [leak for leak in leaks.find(text, "mmap_region", certain=None) if leak.objects > 3000
+               and leak.notes["cache"].startswith(slabinfo_name("vm_area_struct"))]
+    assert areas.verdict == verdict
+
+
 def test_a_run_with_alloc_is_split_by_cache_only_under_verdict():
     for options, notes in [([], {}), (["--verdict"], {"cache": "kmalloc-64, unreclaimable"})]:
         puppet = kernel.puppet()

@@ -107,7 +107,7 @@ def load_scripts(tracer):
         for number in range(10 ** 9):
             client.sendall(b'EVAL "return %d" 0\r\n' % number)
             client.recv(100)
-            if number % 50 == 0:
+            if number % 200 == 0:
                 time.sleep(0.01)
                 if tracer.process.poll() is not None:
                     return
@@ -129,6 +129,9 @@ def test_a_full_redis_has_no_finding_until_it_is_given_new_scripts(options):
     assert leaks.total(INJECT.run(*watch).stdout)[0] > 5 << 20
     tracer = INJECT.start(*watch)
     load_scripts(tracer)
-    found = [leak for leak in leaks.parse(tracer.wait(23).stdout) if leak.verdict == "growing"]
-    assert found[0].through("evalGenericCommand")
-    assert not any(leak.through("processMultibulkBuffer") for leak in found)
+    found = leaks.parse(tracer.wait(23).stdout)
+    values = max(leaks.find(tracer.stdout, "processMultibulkBuffer"), key=lambda leak: leak.bytes)
+    assert found[0].verdict == "growing" and values.verdict == "retained"
+    # The scripts come as inline commands, and redis keeps the text that it has parsed.
+    assert not found[0].through("processMultibulkBuffer")
+    assert "growing" in [leak.verdict for leak in found if leak.through("evalGenericCommand")]

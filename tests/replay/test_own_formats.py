@@ -53,6 +53,14 @@ def test_a_recording_of_version_2_opens_with_its_scan_and_its_holders():
     assert "held by: list (planted) > grow_list x100" in text
 
 
+def test_a_recording_of_version_3_opens_with_its_counts_of_older_blocks():
+    """Nor this one."""
+    Path(shutil.copy(FIXTURES / "version-3/warm-heap.rec", "kept")).chmod(0o644)
+    text = run("report", "kept", **unprivileged()).stdout
+    assert [leak.verdict for site in ("grow_list", "replace")
+            for leak in leaks.find(text, site)] == ["growing", "retained"]
+
+
 def test_a_recording_replays_at_any_moment():
     assert leaks.total(run("report", RECORDING, "--at", "peak").stdout, "spike") == (8 << 20, 1)
     assert 0 < leaks.total(run("report", RECORDING, "--at", "150ms").stdout, "grow_list")[1] < 20

@@ -45,6 +45,7 @@ enum policy {
 	BATCHES
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it is in the order of the table */
 struct scenario {
 	const char *name;
 	enum policy policy;

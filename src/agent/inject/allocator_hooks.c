@@ -2,9 +2,10 @@
  * The hooks on an allocator's entries. A call that the sampler skips is handled here; all others go
  * to trace_call().
  */
+#include "injected.h"
+
 #include "agent/connection.h"
 #include "agent/traced_calls.h"
-#include "injected.h"
 #include "util/base.h"
 
 /* The runtime's operator new calls malloc() with less stack than this, ours included. */

@@ -6,9 +6,10 @@
  * counted, as they come and as they go. A short-lived block then cancels out exactly, and so does
  * one that takes the place of another. The busier the process, the fewer addresses are counted.
  */
+#include "injected.h"
+
 #include "agent/connection.h"
 #include "agent/timestamp.h"
-#include "injected.h"
 #include "util/base.h"
 
 /* More counted calls than this in a second halve the addresses. */
