@@ -21,6 +21,7 @@ struct smaps_entry {
 	bool named, ours; /* it has a path; that is of our rings */
 	bool is_break, is_main_stack, after_guard;
 	int64_t rss, pss; /* in KB */
+	int64_t last_rss, last_pss; /* of the entry before it */
 };
 
 /*
@@ -44,15 +45,14 @@ static enum memory_part classify(const struct smaps_entry *entry, const char *fl
 	return MEMORY_ANONYMOUS;
 }
 
-/* A mapping that grows between two reads is listed again, whole. Only its new share counts. */
-static int64_t new_bytes(const struct smaps_entry *entry, int64_t kilobytes)
+/* A mapping that grows between two reads is listed again, whole. Only what it has gained counts. */
+static int64_t new_bytes(const struct smaps_entry *entry, bool whole)
 {
-	double share = 1;
+	int64_t kilobytes = whole ? entry->rss : entry->pss;
 
 	if (entry->start < entry->last_end)
-		share = (double)(entry->end - entry->last_end) /
-			(double)(entry->end - entry->start);
-	return (int64_t)((double)kilobytes * share) * (int64_t)KIB;
+		kilobytes = MAX(kilobytes - (whole ? entry->last_rss : entry->last_pss), 0);
+	return kilobytes * (int64_t)KIB;
 }
 
 static void count_entry(const struct smaps_entry *entry, const char *flags, bool several,
@@ -60,7 +60,7 @@ static void count_entry(const struct smaps_entry *entry, const char *flags, bool
 {
 	enum memory_part part = classify(entry, flags);
 	bool whole = !several && (part == MEMORY_SHARED || part == MEMORY_FILES);
-	int64_t bytes = new_bytes(entry, whole ? entry->rss : entry->pss);
+	int64_t bytes = new_bytes(entry, whole);
 
 	if (entry->ours)
 		return;
@@ -82,7 +82,9 @@ static void begin_entry(struct smaps_entry *entry, const char *line)
 	const char *path;
 	int length = 0;
 
-	*entry = (struct smaps_entry){ .last_end = entry->end };
+	*entry = (struct smaps_entry){ .last_end = entry->end,
+				       .last_rss = entry->rss,
+				       .last_pss = entry->pss };
 	sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %*s %*s %*s %n", &entry->start, &entry->end,
 	       entry->access, &length);
 	path = line + length;
