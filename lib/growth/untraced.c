@@ -26,13 +26,16 @@
 #define MIN_WORK 16
 
 void untraced_note(struct untraced_history *history, uint64_t time,
-		   const int64_t memory[MEMORY_PARTS], int64_t blocks)
+		   const int64_t memory[MEMORY_PARTS], struct tally traced)
 {
 	double overhead, level;
 
-	/* An allocator also keeps about as much free memory as traced blocks have ever needed. */
-	history->most_traced = MAX(history->most_traced, memory[MEMORY_TRACED]);
-	overhead = BLOCK_OVERHEAD * (double)MAX(blocks, 0) + (double)history->most_traced;
+	/*
+	 * An allocator also keeps about as much free memory as traced blocks have ever needed.
+	 * Those that replace older ones count too, since they may come from another thread's arena.
+	 */
+	history->most_traced = MAX(history->most_traced, traced.bytes);
+	overhead = BLOCK_OVERHEAD * (double)MAX(traced.objects, 0) + (double)history->most_traced;
 	level = -MIN(overhead, MAX((double)memory[MEMORY_ALLOCATOR], 0));
 	for (enum memory_part part = MEMORY_ALLOCATOR; part < MEMORY_FILES; part++)
 		level += (double)memory[part];

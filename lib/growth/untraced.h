@@ -13,9 +13,9 @@ struct untraced_history {
 	uint8_t shift; /* of a period's length */
 };
 
-/* The memory account has changed. `blocks` is how many heap blocks have been gained by then. */
+/* The memory account has changed. `traced` is what is live on the heaps by then. */
 void untraced_note(struct untraced_history *history, uint64_t time,
-		   const int64_t memory[MEMORY_PARTS], int64_t blocks);
+		   const int64_t memory[MEMORY_PARTS], struct tally traced);
 
 /* Fills in profile->untraced. The profile has its memory account already. */
 int untraced_judge(const struct untraced_history *history, const struct growth *growth,

@@ -318,7 +318,7 @@ static int take_memory(struct matcher *matcher, const struct event *event)
 
 	untraced_note(&matcher->untraced,
 		      event->time - MIN(event->time, matcher->options.origin.started),
-		      matcher->annotations.memory, older_blocks_heap_gain(matcher).objects);
+		      matcher->annotations.memory, matcher->totals.running[SPACE_HEAP]);
 	return err;
 }
 

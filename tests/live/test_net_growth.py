@@ -17,8 +17,8 @@ VIEWS = [pytest.param(INJECT, (), id="exact", marks=only_x86_64),
          pytest.param(UPROBE, (), id="uprobe")]
 each_view = pytest.mark.parametrize("engine, options", VIEWS)
 # What a warm heap does, and the function that must then be growing.
-HEAPS = {"": None, "fifo": None, "resize": None, "leak": "grow_list", "fifo leak": "grow_list",
-         "release leak": "grow_list"}
+HEAPS = {"": None, "fifo": None, "resize": None, "thread": None, "leak": "grow_list",
+         "fifo leak": "grow_list", "release leak": "grow_list"}
 
 
 def attach(engine, words, *options, allocator="glibc"):

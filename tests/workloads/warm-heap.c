@@ -8,8 +8,10 @@
  * leak     also grows a list, with blocks of the same size as the cache's
  * release  frees older blocks of another size, in place of replacing any
  * mapping  also touches more and more of a mapping of its own
+ * thread   does all this in a second thread, so that the cache moves to another arena
  * pause    stops all work after two seconds, and exits two seconds later
  */
+#include <pthread.h>
 #include <stdbool.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -65,21 +67,20 @@ static SITE void grow_list(void)
 	list = entry;
 }
 
-int main(int argc, char **argv)
+static void *serve(void *words)
 {
+	char **argv = words;
 	char *mapping = mmap(NULL, MAPPING, PROT_READ | PROT_WRITE,
 			     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 	bool releases = has_word(argv, "release");
 	bool in_order = releases || has_word(argv, "fifo");
 	size_t next = 0, mapped = 0;
-	unsigned int seed = (unsigned int)argc;
+	unsigned int seed = 1;
 	double start;
 
 	check(mapping != MAP_FAILED);
 	/* No mapping of ours may begin where an arena of glibc's would. */
 	check(!munmap(mapping, 4096) && !madvise(mapping += 4096, MAPPING - 4096, MADV_NOHUGEPAGE));
-	for (size_t i = 0; i < SLOTS; i++)
-		replace(i, releases ? OTHER_ENTRY : ENTRY);
 	check(write(STDOUT_FILENO, "full\n", 5) == 5);
 	for (start = seconds(); !has_word(argv, "pause") || seconds() < start + 2;
 	     usleep(TURN_MICROSECONDS)) {
@@ -99,5 +100,19 @@ int main(int argc, char **argv)
 		}
 	}
 	sleep(2);
+	return NULL;
+}
+
+int main(int argc, char **argv)
+{
+	pthread_t thread;
+
+	(void)argc;
+	for (size_t i = 0; i < SLOTS; i++)
+		replace(i, has_word(argv, "release") ? OTHER_ENTRY : ENTRY);
+	if (has_word(argv, "thread"))
+		check(!pthread_create(&thread, NULL, serve, argv) && !pthread_join(thread, NULL));
+	else
+		serve(argv);
 	return 0;
 }
