@@ -348,7 +348,7 @@ static void prefetch_block(const struct holders *holders, size_t block)
 {
 	if (block < holders->index.count) {
 		prefetch_line(&holders->index.blocks[block].address);
-		prefetch_line(&holders->index.blocks[block].wants_holder);
+		prefetch_line(&holders->index.blocks[block].reachability);
 	}
 }
 

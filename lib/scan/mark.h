@@ -32,8 +32,9 @@ struct block {
 	uint32_t slack; /* bytes past its end that its owner may have used as well */
 	uint8_t reachability; /* a block that starts out reachable is a root */
 	uint8_t end_rule;
-	bool wants_holder; /* for the use of holders.c */
-	bool suppressed; /* for the caller's use */
+	uint8_t size_class; /* of its usable size, or 0; for the caller's use */
+	bool wants_holder : 1; /* for the use of holders.c */
+	bool suppressed : 1; /* for the caller's use */
 };
 
 /* A word that starts in it can be read whole, even if it ends after the last byte. */

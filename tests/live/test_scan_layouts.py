@@ -80,6 +80,11 @@ def test_jemallocs_caches_and_freed_blocks_hide_nothing(case, flags):
     assert_loses(launched(engine, workload("scan-layouts.c", *flags), case), 50)
 
 
+@each_allocator
+def test_freed_tables_hide_nothing(allocator):
+    assert_loses(launched(PRELOAD, layouts(allocator), "freed-tables"), 50)
+
+
 def test_a_jemalloc_that_we_cannot_confirm_gives_no_clean_result():
     run = launched(PRELOAD, layouts("jemalloc"), "strange-jemalloc", status=24)
     assert "its jemalloc has a layout that we cannot confirm" in run.stderr

@@ -14,4 +14,5 @@ bool allocator_is_loaded(const struct process_files *files, const char *allocato
  */
 int jemalloc_records_blank(struct process_heap *heap, const struct marker *marker,
 			   bool has_foreign_blocks, bool *retains);
+/* Only for a process that has mimalloc. */
 void mimalloc_pages_blank(struct process_heap *heap, const struct marker *marker);

@@ -1,6 +1,6 @@
 /*
  * In mimalloc 3.0 and 3.1, the header of a page points to its first block. A header is believed
- * only if mimalloc is loaded, and if its totals agree with the blocks that we know in that page.
+ * only if its totals agree with the blocks that we know in that page.
  */
 #include "allocator_records.h"
 #include "util/base.h"
@@ -62,8 +62,7 @@ void mimalloc_pages_blank(struct process_heap *heap, const struct marker *marker
 			uint64_t pointer = at + offsetof(struct mimalloc_page, first_block);
 
 			if (is_consistent(page, at) && agrees_with_blocks(heap, marker, page, at) &&
-			    !(memory_snapshot_region(copy, at)->traits & REGION_BREAK) &&
-			    allocator_is_loaded(&heap->files, "mimalloc"))
+			    !(memory_snapshot_region(copy, at)->traits & REGION_BREAK))
 				memory_snapshot_blank(copy, pointer, pointer + WORD);
 		}
 	}

@@ -217,13 +217,19 @@ static int add_block(void *context, const struct object *object)
 	if (last && object->address < last->address + last->size) {
 		last->size = MAX(last->size, object->address + object->size - last->address);
 		last->reachability = REACHABLE;
+		last->size_class = 0;
 		return 0;
 	}
 	last = ARRAY_APPEND(pass->heap.blocks, pass->heap.block_count, pass->heap.block_capacity);
 	if (!last)
 		return -ENOMEM;
-	*last = (struct block){ object->address, object->size, object->time, object->stack,
-				.reachability = object->uncertainty ? REACHABLE : DIRECTLY_LOST };
+	*last = (struct block){ object->address,
+				object->size,
+				object->time,
+				object->stack,
+				.reachability = object->uncertainty ? REACHABLE : DIRECTLY_LOST,
+				.size_class = object->size_class,
+				.suppressed = object->ignored };
 	return 0;
 }
 

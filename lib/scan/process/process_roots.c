@@ -11,6 +11,7 @@
 
 #include "allocator_records.h"
 #include "glibc_arena.h"
+#include "size_class.h"
 #include "stack.h"
 #include "stale_pointers.h"
 #include "thread_stacks.h"
@@ -30,6 +31,8 @@
 #define MAX_COOKIE_SIZE 4096
 /* A larger block is taken for a buffer, whose end a cursor may point to long after it was lost. */
 #define MAX_HEADER_SIZE 512
+/* Every release of mimalloc has the whole of such an aligned span, if a small block is in it. */
+#define MIMALLOC_SPAN (4 * MIB)
 
 /* A region, or a part of one, and the blocks that start in it. */
 struct region_blocks {
@@ -52,6 +55,7 @@ struct root_scan {
 	size_t area_count;
 	struct range_list arenas; /* glibc's */
 	bool has_foreign_blocks; /* in any area */
+	bool has_mimalloc;
 	const struct process_files *files;
 	struct address_range image; /* of the file that a block has last pointed into */
 	uint64_t page;
@@ -107,6 +111,9 @@ static uint32_t class_slack(const struct root_scan *scan, const struct block *bl
 	uint64_t alignment = MIN(block->address & -block->address, scan->page);
 	uint64_t usable = MAX(block->size + block->size / 4 + 2 * WORD, alignment);
 
+	/* The agent has asked the allocator. */
+	if (block->size_class && size_class_limit(block->size_class) >= block->size)
+		usable = size_class_limit(block->size_class);
 	return (uint32_t)MIN(usable - block->size, UINT32_MAX);
 }
 
@@ -123,7 +130,7 @@ static bool is_allocated_by(const struct block *block, const char *function)
  * "new T[0]" allocates only a cookie, as long as T's alignment and with the count at its end, and
  * returns the address after it. Without chunk headers that is often the start of the next block, so
  * it takes more evidence. Only the preload engine can tell new[] from new where an allocator has
- * one function for both.
+ * one function for both. The smallest size class is too mixed for a neighbour to tell anything.
  */
 static bool may_be_empty_array(const struct root_scan *scan, const struct region_blocks *area,
 			       const struct block *block, bool glibc)
@@ -140,14 +147,15 @@ static bool may_be_empty_array(const struct root_scan *scan, const struct region
 		return true;
 	return !(scan->traits & (REGION_PRELOADED | REGION_JEMALLOC)) &&
 	       is_allocated_by(block, "operator new") &&
-	       !(next && next->address == end && next->stack != block->stack);
+	       (block->size == WORD ||
+		!(next && next->address == end && next->stack != block->stack));
 }
 
 /*
  * A library may hand out the address after a header, which is the block's end if nothing follows.
- * In a chunk of glibc's no other block can start there. Among blocks of one size class a neighbour
- * can, so the pointer counts only if none is known to, be it live or freed; and the allocator
- * itself points to the next free one.
+ * In a chunk of glibc's, or in a slot with room to spare, no other block can start there. Otherwise
+ * a neighbour can, so the pointer counts only if none is known to, be it live or freed; and the
+ * allocator itself points to the next free one.
  */
 static enum end_rule choose_end_rule(const struct root_scan *scan, const struct region_blocks *area,
 				     const struct block *block, bool glibc)
@@ -158,7 +166,7 @@ static enum end_rule choose_end_rule(const struct root_scan *scan, const struct 
 		return END_COUNTS;
 	if (!block->size || block->size > MAX_HEADER_SIZE || block->size % WORD)
 		return END_NEVER_COUNTS;
-	if (glibc)
+	if (glibc || block->size_class > size_class_of(block->size))
 		return END_COUNTS;
 	if (scan->heap->has_older_blocks ||
 	    (block + 1 < scan->heap->blocks + scan->heap->block_count && block[1].address == end))
@@ -255,9 +263,20 @@ static void add_unless_freed(struct root_scan *scan, uint64_t start, uint64_t en
 	}
 }
 
-/* Memory between blocks. In any region, a page that has a live block in it is the allocator's. */
+/* How much aligned memory around a live block is surely the allocator's. */
+static uint64_t owned_span(const struct root_scan *scan, const struct region_blocks *area,
+			   size_t index)
+{
+	if (scan->has_mimalloc && area->has_foreign_blocks &&
+	    area->region.traits & REGION_UNRESERVED && index < area->count &&
+	    area->blocks[index].size < MIMALLOC_SPAN / 8)
+		return MIMALLOC_SPAN;
+	return scan->page;
+}
+
+/* Memory between blocks. `next` is the index of the block after it, which may not exist. */
 static void add_gap(struct root_scan *scan, const struct region_blocks *area, uint64_t start,
-		    uint64_t end)
+		    uint64_t end, size_t next)
 {
 	uint64_t head, tail;
 
@@ -268,8 +287,11 @@ static void add_gap(struct root_scan *scan, const struct region_blocks *area, ui
 	} else if (!area->count) {
 		add_range(scan, start, end);
 	} else {
-		head = MIN(roundup(start, scan->page), end);
-		tail = MAX(end - end % scan->page, head);
+		uint64_t before = owned_span(scan, area, next - 1),
+			 after = owned_span(scan, area, next);
+
+		head = MIN(roundup(start, before), end);
+		tail = MAX(end - end % after, head);
 		add_unless_freed(scan, start, head);
 		add_range(scan, head, tail);
 		add_unless_freed(scan, tail, end);
@@ -286,10 +308,10 @@ static uint64_t add_region(struct root_scan *scan, const struct region_blocks *a
 	for (size_t i = 0; i < area->count; i++) {
 		const struct block *block = &area->blocks[i];
 
-		add_gap(scan, area, from, block->address - (is_chunk ? WORD : 0));
+		add_gap(scan, area, from, block->address - (is_chunk ? WORD : 0), i);
 		from = block->address + block->size + (is_chunk ? block->slack : 0);
 	}
-	add_gap(scan, area, from, area->region.end);
+	add_gap(scan, area, from, area->region.end, area->count);
 	return from;
 }
 
@@ -362,7 +384,9 @@ static int blank_allocators(struct root_scan *scan)
 	for (size_t i = 0; i < scan->arenas.count; i++)
 		memory_snapshot_blank(scan->copy, scan->arenas.ranges[i].start,
 				      scan->arenas.ranges[i].end);
-	if (scan->has_foreign_blocks)
+	scan->has_mimalloc =
+		scan->has_foreign_blocks && allocator_is_loaded(scan->files, "mimalloc");
+	if (scan->has_mimalloc)
 		mimalloc_pages_blank(scan->heap, scan->marker);
 	err = jemalloc_records_blank(scan->heap, scan->marker, scan->has_foreign_blocks,
 				     &jemalloc_retains);
