@@ -290,9 +290,13 @@ def test_a_stopped_process_stays_stopped(engine):
 def test_the_target_outlives_our_death_in_a_scan(engine):
     session = Session(engine, cases(), "wait", "big", 100, options=["--snapshot-every", "100ms"])
 
-    def caught_in_a_scan():
+    def has_stopped():
+        """Its own watchdog may resume it at any time."""
         session.run.send(signal.SIGSTOP)
-        os.waitid(os.P_PID, session.run.process.pid, os.WSTOPPED)
+        return os.waitid(os.P_PID, session.run.process.pid, os.WSTOPPED | os.WNOHANG)
+
+    def caught_in_a_scan():
+        wait_until(has_stopped)
         return states(session.pid) == {"t"} or session.run.send(signal.SIGCONT)
 
     wait_until(caught_in_a_scan)
