@@ -47,6 +47,12 @@ static void count_renewal(struct call_note *note, pid_t tid)
 
 #ifdef __x86_64__
 
+/* What a wait is given in place of the program's own timeout. */
+struct shorter_wait {
+	struct ring_wait ring;
+	struct timespec time;
+};
+
 struct stopped_call {
 	struct blocked_calls *calls;
 	pid_t pid, tid;
@@ -54,12 +60,9 @@ struct stopped_call {
 	const struct call_kind *kind; /* or NULL */
 	struct call_note *note; /* or NULL */
 	struct continuation next;
-};
-
-/* What a wait is given in place of the program's own timeout. */
-struct shorter_wait {
-	struct ring_wait ring;
-	struct timespec time;
+	/* One of these may be the data of the next call. */
+	struct shorter_wait wait;
+	struct call_pieces pieces;
 };
 
 static uint64_t room_of(const struct stopped_call *stop)
@@ -86,8 +89,9 @@ static bool may_change_arguments(const struct stopped_call *stop)
 }
 
 /* Changes the next call to wait only for what is left of its timeout. False if that is unknown. */
-static bool shorten_wait(struct stopped_call *stop, struct shorter_wait *wait)
+static bool shorten_wait(struct stopped_call *stop)
 {
+	struct shorter_wait *wait = &stop->wait;
 	uint64_t *arguments = stop->next.call.arguments, timeout, left;
 	uint64_t place = continuation_place(stop->registers.rsp, sizeof(*wait));
 
@@ -115,8 +119,9 @@ static bool shorten_wait(struct stopped_call *stop, struct shorter_wait *wait)
 }
 
 /* A thread that is in our code already has the copy of its timeout, so no frames pile up. */
-static bool shorten_again(struct stopped_call *stop, const struct shorter_wait *wait)
+static bool shorten_again(const struct stopped_call *stop)
 {
+	const struct shorter_wait *wait = &stop->wait;
 	const struct user_regs_struct *registers = &stop->registers;
 	const uint64_t *arguments = stop->note->call.arguments;
 	uint64_t place = arguments[stop->kind->place];
@@ -130,13 +135,11 @@ static bool shorten_again(struct stopped_call *stop, const struct shorter_wait *
 
 static void mend_failure(struct stopped_call *stop)
 {
-	struct shorter_wait wait;
-
-	if (!shorten_wait(stop, &wait)) {
+	if (!shorten_wait(stop)) {
 		count_renewal(stop->note, stop->tid);
 	} else if (!stop->next.data && may_change_arguments(stop)) {
 		stop->registers.r10 = stop->next.call.arguments[stop->kind->place];
-	} else if (!stop->next.data || !shorten_again(stop, &wait)) {
+	} else if (!stop->next.data || !shorten_again(stop)) {
 		if (continuation_start(stop->tid, room_of(stop), &stop->next))
 			return;
 		count_renewal(stop->note, stop->tid);
@@ -147,15 +150,13 @@ static void mend_failure(struct stopped_call *stop)
 /* A call that has submitted work returns that count, however its wait has ended. */
 static void continue_ring(struct stopped_call *stop)
 {
-	struct shorter_wait wait;
-
 	if (!stop->note || stop->next.done != (uint32_t)stop->next.call.arguments[1])
 		return;
 	if (!stop->next.done) {
 		mend_failure(stop);
 		return;
 	}
-	shorten_wait(stop, &wait);
+	shorten_wait(stop);
 	stop->next.call.arguments[1] = 0;
 	continuation_start(stop->tid, room_of(stop), &stop->next);
 }
@@ -163,34 +164,34 @@ static void continue_ring(struct stopped_call *stop)
 static void continue_pieces(struct stopped_call *stop)
 {
 	uint64_t *arguments = stop->next.call.arguments + stop->kind->place, done = stop->next.done;
-	struct call_pieces pieces = { 0 };
+	struct call_pieces *pieces = &stop->pieces;
 	size_t first = 0;
 	uint64_t place;
 
-	if (!call_read_pieces(stop->tid, stop->kind, &stop->next.call, &pieces))
+	if (!call_read_pieces(stop->tid, stop->kind, &stop->next.call, pieces))
 		return;
-	while (first < pieces.count && done >= pieces.items[first].iov_len)
-		done -= pieces.items[first++].iov_len;
-	if (first == pieces.count)
+	while (first < pieces->count && done >= pieces->items[first].iov_len)
+		done -= pieces->items[first++].iov_len;
+	if (first == pieces->count)
 		return;
-	pieces.count -= first;
-	memmove(pieces.items, pieces.items + first, pieces.count * sizeof(*pieces.items));
-	pieces.items->iov_base = (char *)pieces.items->iov_base + done;
-	pieces.items->iov_len -= done;
-	stop->next.data = &pieces;
-	stop->next.data_size = (size_t)((char *)(pieces.items + pieces.count) - (char *)&pieces);
+	pieces->count -= first;
+	memmove(pieces->items, pieces->items + first, pieces->count * sizeof(*pieces->items));
+	pieces->items->iov_base = (char *)pieces->items->iov_base + done;
+	pieces->items->iov_len -= done;
+	stop->next.data = pieces;
+	stop->next.data_size = (size_t)((char *)(pieces->items + pieces->count) - (char *)pieces);
 	place = continuation_place(stop->registers.rsp, stop->next.data_size);
 	if (stop->kind->shape == CALL_MOVES_MESSAGE) {
 		/* The first part has carried the address and the control messages. */
-		pieces.message = (struct msghdr){
+		pieces->message = (struct msghdr){
 			/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
 			.msg_iov = (void *)(uintptr_t)(place + offsetof(struct call_pieces, items)),
-			.msg_iovlen = pieces.count,
+			.msg_iovlen = pieces->count,
 		};
 		arguments[0] = place;
 	} else {
 		arguments[0] = place + offsetof(struct call_pieces, items);
-		arguments[1] = pieces.count;
+		arguments[1] = pieces->count;
 	}
 	continuation_start(stop->tid, room_of(stop), &stop->next);
 }

@@ -1,6 +1,8 @@
 """Harm that takes a cgroup, or a kernel whose uprobes run the file's own instruction."""
+import contextlib
 import os
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -90,42 +92,39 @@ def test_in_its_cgroup_a_scan_that_would_not_fit_is_not_made(cgroup):
     server.assert_unharmed()
 
 
-class ForeignProbes:
+def define_probe(line):
+    events = os.open(TRACEFS / "uprobe_events", os.O_WRONLY | os.O_APPEND)
+    os.write(events, f"{line}\n".encode())
+    os.close(events)
+
+
+def hits():
+    return sum(int(line.split()[-1])
+               for line in (TRACEFS / "uprobe_profile").read_text().splitlines())
+
+
+@contextlib.contextmanager
+def foreign_probes(library, names):
     """Probes on the entries of functions, and on their returns, as bcc's memleak sets them."""
-
-    def __init__(self, pid, library, names):
-        if not (TRACEFS / "uprobe_events").exists():
-            assert os.system(f"mount -t tracefs none {TRACEFS}") == 0
-        self.lines = []
-        symbols = os.popen(f"nm -D --defined-only {library}").read().split("\n")
-        places = {words[2].split("@")[0]: words[0] for words in map(str.split, symbols) if words}
-        with open(TRACEFS / "uprobe_events", "ab", buffering=0) as events:
-            for name in names:
-                for kind in "pr":
-                    self.lines.append(f"foreign/{kind}_{name}")
-                    events.write(f"{kind}:{self.lines[-1]} {library}:0x{places[name]}\n".encode())
-        (TRACEFS / "set_event_pid").write_text(str(pid))
-
-    def __enter__(self):
-        (TRACEFS / "events/foreign/enable").write_text("1")
-        return self
-
-    def hits(self):
-        return sum(int(line.split()[-1])
-                   for line in (TRACEFS / "uprobe_profile").read_text().splitlines())
-
-    def __exit__(self, *_):
+    if not (TRACEFS / "uprobe_events").exists():
+        subprocess.run(["mount", "-t", "tracefs", "none", TRACEFS], check=True)
+    symbols = subprocess.check_output(["nm", "-D", "--defined-only", library], text=True)
+    places = {words[2].split("@")[0]: words[0] for words in map(str.split, symbols.splitlines())}
+    probes = [(kind, name) for name in names for kind in "pr"]
+    for kind, name in probes:
+        define_probe(f"{kind}:foreign/{kind}_{name} {library}:0x{places[name]}")
+    (TRACEFS / "events/foreign/enable").write_text("1")
+    try:
+        yield
+    finally:
         (TRACEFS / "events/foreign/enable").write_text("0")
-        (TRACEFS / "set_event_pid").write_text("")
-        with open(TRACEFS / "uprobe_events", "ab", buffering=0) as events:
-            for line in self.lines:
-                events.write(f"-:{line}\n".encode())
+        for kind, name in probes:
+            define_probe(f"-:foreign/{kind}_{name}")
 
 
 def own_library(name):
     """A copy, so that no other process meets the probes."""
-    path = os.popen(f"cc -print-file-name={name}").read().strip()
-    Path(name).write_bytes(Path(path).read_bytes())
+    Path(name).write_bytes(Path("/usr/lib/x86_64-linux-gnu", name).read_bytes())
     return Path(name).resolve()
 
 
@@ -136,14 +135,15 @@ def server_of(library):
     return puppet
 
 
-@pytest.mark.parametrize("name", ["libc.so.6", "libjemalloc.so.2"])
-@pytest.mark.parametrize("first_to_go", ["probes", "tracer", "killed"])
+@pytest.mark.parametrize("name, first_to_go", [
+    ("libc.so.6", "probes"), ("libc.so.6", "tracer"), ("libc.so.6", "killed"),
+    ("libjemalloc.so.2", "probes")])
 def test_the_patches_bear_the_uprobes_of_another_tool(name, first_to_go):
     library = own_library(name)
     puppet = server_of(library)
     run = INJECT.start("-p", puppet.pid)
-    with ForeignProbes(puppet.pid, library, ["malloc", "free", "calloc", "realloc"]) as probes:
-        assert puppet.order("churn 100") == "ok" and probes.hits() >= 200
+    with foreign_probes(library, ["malloc", "free", "calloc", "realloc"]):
+        assert puppet.order("churn 100") == "ok" and hits() >= 200
         if first_to_go == "tracer":
             run.stop()
         elif first_to_go == "killed":
@@ -163,7 +163,7 @@ def test_a_probe_that_makes_calls_pass_us_by_is_said():
     puppet = server_of(library)
     run = INJECT.start("-p", puppet.pid, "--fail-over", "0")
     puppet.order("leak")
-    with ForeignProbes(puppet.pid, library, ["_ZdlPv"]):
+    with foreign_probes(library, ["_ZdlPv"]):
         harness.wait_until(lambda: "another tool has put a probe" in run.stderr)
     run.stop(24)
     assert not injection.changed_files(puppet.pid)

@@ -39,7 +39,8 @@ def test_no_stack_makes_the_unwinder_fault(engine):
 @each_agent
 def test_a_coroutine_has_its_whole_stack(engine):
     [leak] = leaks.find(engine.run("--", cases(), "coroutine").stdout, "descend")
-    assert sum(" descend+" in frame for frame in leak.frames) == 6 and leak.through("coroutine_entry")
+    assert sum(" descend+" in frame for frame in leak.frames) == 6
+    assert leak.through("coroutine_entry")
 
 
 @each_engine

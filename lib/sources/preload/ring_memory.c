@@ -11,10 +11,12 @@
 
 /* Rings may take this share of the memory that is left. */
 #define RING_SHARE 8
+/* One thread needs several if its signal handlers allocate, or jump out of the agent. */
+#define FEWEST_RINGS 6
 
 static uint32_t rings_that_fit(uint64_t left, uint64_t ring_cost)
 {
-	return (uint32_t)MAX(1, MIN(ABI_RINGS, left / RING_SHARE / ring_cost));
+	return (uint32_t)MAX(FEWEST_RINGS, MIN(ABI_RINGS, left / RING_SHARE / ring_cost));
 }
 
 static void touch(unsigned char *start, size_t size)
