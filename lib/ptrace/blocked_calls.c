@@ -25,6 +25,9 @@ struct call_survey {
 	struct blocked_calls *calls;
 	pid_t pid;
 	struct error *why;
+	/* Of each CPU: when its scheduler's clock showed 0, by our own clock; or 0 until it is
+	 * needed. */
+	int64_t clock_starts[CPU_SETSIZE];
 };
 
 uint64_t thread_sleeps(pid_t tid)
@@ -90,12 +93,18 @@ static uint64_t scheduler_time(size_t cpu)
 }
 
 /* The call began before its thread last ran. Returns 0 if that cannot be told. */
-static uint64_t date_sleep(pid_t tid)
+static uint64_t date_sleep(struct call_survey *survey, pid_t tid)
 {
-	uint64_t then = last_run_time(tid);
-	uint64_t now = then ? scheduler_time(thread_stat(tid, STAT_PROCESSOR)) : 0;
+	uint64_t then = last_run_time(tid), cpu = thread_stat(tid, STAT_PROCESSOR), now;
 
-	return now ? clock_now() - (MAX(now, then) - then) : 0;
+	if (!then || cpu >= CPU_SETSIZE)
+		return 0;
+	if (!survey->clock_starts[cpu] && (now = scheduler_time(cpu)))
+		survey->clock_starts[cpu] = (int64_t)(clock_now() - now);
+	if (!survey->clock_starts[cpu])
+		return 0;
+	now = clock_now();
+	return MIN(now, (uint64_t)survey->clock_starts[cpu] + then);
 }
 
 /* io_uring's own threads show a call, but no address. */
@@ -123,7 +132,8 @@ static bool can_be_continued(struct call_survey *survey, pid_t tid, const struct
 	const struct code_places *places = blocked_calls_places(survey->calls, survey->pid, tid);
 	struct call_pieces pieces;
 
-	if (kind->shape == CALL_MOVES_BATCH || kind->shape == CALL_WAITS_TIMESPEC ||
+	if (kind->shape == CALL_MOVES_BATCH || kind->shape == CALL_LINGERS ||
+	    kind->shape == CALL_WAITS_TIMESPEC ||
 	    !continuation_find_room(tid, places->vdso_start, places->vdso_end))
 		return false;
 	return (kind->shape != CALL_MOVES_PIECES && kind->shape != CALL_MOVES_MESSAGE) ||
@@ -154,9 +164,10 @@ static int judge_call(struct call_survey *survey, pid_t tid, struct call_note *n
 		return error_set(survey->why, -EBUSY,
 				 "thread %d waits in %s(), which a stop would cut short", tid,
 				 kind->name);
-	if (call_timeout(tid, kind, &note->call, &timeout) && timeout >= SHORTEST_DATED_WAIT) {
+	if (call_blocks_on_file(kind) ||
+	    (call_timeout(tid, kind, &note->call, &timeout) && timeout >= SHORTEST_DATED_WAIT)) {
 		blocked_calls_places(survey->calls, survey->pid, tid);
-		note->began = date_sleep(tid);
+		note->began = date_sleep(survey, tid);
 	}
 	return 0;
 }

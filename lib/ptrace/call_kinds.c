@@ -49,17 +49,24 @@ static const struct call_kind kinds[] = {
 	KIND(io_getevents, CALL_WAITS_TIMESPEC, 4),
 	KIND(io_pgetevents, CALL_WAITS_TIMESPEC, 4),
 	KIND(io_uring_enter, CALL_WAITS_RING),
+	KIND(connect, CALL_WAITS_SOCKET),
+	KIND(accept, CALL_WAITS_SOCKET, .receives = true),
+	KIND(accept4, CALL_WAITS_SOCKET, .receives = true),
+	KIND(readv, CALL_WAITS_SOCKET, .receives = true),
 	KIND(write, CALL_MOVES_BUFFER, 1),
 	KIND(sendto, CALL_MOVES_BUFFER, 1, 3),
 	KIND(writev, CALL_MOVES_PIECES, 1),
+	KIND(pwritev2, CALL_MOVES_PIECES, 1),
 	KIND(sendmsg, CALL_MOVES_MESSAGE, 1, 2),
 	KIND(sendfile, CALL_MOVES_FILE, 3),
+	KIND(splice, CALL_MOVES_FILE, 4, .file_place = 2),
 	KIND(sendmmsg, CALL_MOVES_BATCH, 2, 3),
 	KIND(read, CALL_MOVES_BUFFER, 1, .receives = true),
 	KIND(getrandom, CALL_MOVES_BUFFER, 0, .receives = true),
 	KIND(recvfrom, CALL_MOVES_BUFFER, 1, 3, true),
 	KIND(recvmsg, CALL_MOVES_MESSAGE, 1, 2, true),
 	KIND(recvmmsg, CALL_MOVES_BATCH, 2, 3, true),
+	KIND(close, CALL_LINGERS),
 	KIND(clone, CALL_HOLDS_PARENT),
 	KIND(clone3, CALL_HOLDS_PARENT),
 };
@@ -154,6 +161,9 @@ static bool file_insists(pid_t tid, const struct call_kind *kind, int fd, uint64
 		return kind->receives;
 	if (S_ISREG(file.stx_mode) || S_ISBLK(file.stx_mode) || !is_blocking(tid, fd))
 		return false;
+	/* Into a pipe, it moves what there is and no more. */
+	if (kind->number == SYS_splice)
+		return S_ISSOCK(file.stx_mode);
 	if (!kind->receives || kind->shape == CALL_MOVES_BATCH)
 		return true;
 	return flags & MSG_WAITALL && is_stream(tid, path, file.stx_ino);
@@ -168,13 +178,16 @@ bool call_insists(pid_t tid, const struct call_kind *kind, const struct system_c
 		return arguments[3] & RING_GETS_EVENTS && (uint32_t)arguments[2];
 	if (kind->number == SYS_io_getevents || kind->number == SYS_io_pgetevents)
 		return arguments[1] > 1;
+	if (kind->shape == CALL_LINGERS)
+		return true;
 	if (kind->shape < CALL_MOVES_BUFFER || kind->shape == CALL_HOLDS_PARENT ||
 	    flags & MSG_DONTWAIT)
 		return false;
 	if (kind->shape == CALL_MOVES_BATCH &&
 	    ((uint32_t)arguments[kind->place] < 2 || flags & MSG_WAITFORONE))
 		return false;
-	return kind->number == SYS_getrandom || file_insists(tid, kind, (int)arguments[0], flags);
+	return kind->number == SYS_getrandom ||
+	       file_insists(tid, kind, (int)arguments[kind->file_place], flags);
 }
 
 bool call_read_pieces(pid_t tid, const struct call_kind *kind, const struct system_call *call,

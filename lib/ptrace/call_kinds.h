@@ -20,11 +20,13 @@ enum call_shape {
 	CALL_WAITS_MILLISECONDS, /* `place` is its timeout */
 	CALL_WAITS_TIMESPEC, /* `place` points to its timeout */
 	CALL_WAITS_RING, /* io_uring_enter() */
+	CALL_WAITS_SOCKET, /* and does no work in parts */
 	CALL_MOVES_BUFFER, /* `place` is a buffer, and its length follows */
 	CALL_MOVES_PIECES, /* `place` is an array of struct iovec, and its length follows */
 	CALL_MOVES_MESSAGE, /* `place` is a struct msghdr */
 	CALL_MOVES_FILE, /* `place` is a length */
 	CALL_MOVES_BATCH, /* of messages, which cannot be continued */
+	CALL_LINGERS, /* a close() that waits until its data is sent, and cannot be made again */
 	CALL_HOLDS_PARENT, /* until the child of vfork() has called exec */
 };
 
@@ -35,7 +37,13 @@ struct call_kind {
 	uint8_t place; /* the index of an argument */
 	uint8_t flags_place; /* of the MSG_ flags; or 0 */
 	bool receives;
+	uint8_t file_place; /* of the descriptor that it may block on */
 };
+
+static inline bool call_blocks_on_file(const struct call_kind *kind)
+{
+	return kind->shape >= CALL_WAITS_SOCKET && kind->shape <= CALL_MOVES_BATCH;
+}
 
 /* NULL for a call that needs at most to be restarted. */
 const struct call_kind *call_kind_of(long number);

@@ -1,5 +1,7 @@
 /* Sets up a stopped thread so that the system call that it was blocked in goes on. */
 #include <elf.h>
+#include <fcntl.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/user.h>
@@ -7,6 +9,8 @@
 
 #include "call_notes.h"
 #include "continuation.h"
+#include "file_settings.h"
+#include "thread_regs.h"
 #include "util/base.h"
 #include "util/clock.h"
 #include "util/proc.h"
@@ -38,7 +42,7 @@ static void count_renewal(struct call_note *note, pid_t tid)
 	uint64_t timeout;
 
 	if (!note || note->call.number == SYS_semop || note->call.number == SYS_ioctl ||
-	    (kind && kind->shape < CALL_MOVES_BUFFER &&
+	    (kind && kind->shape < CALL_WAITS_SOCKET &&
 	     !call_timeout(tid, kind, &note->call, &timeout)))
 		return;
 	note->renewals++;
@@ -47,10 +51,13 @@ static void count_renewal(struct call_note *note, pid_t tid)
 
 #ifdef __x86_64__
 
+#define SPLICE_FLAGS_PLACE 5
+
 /* What a wait is given in place of the program's own timeout. */
 struct shorter_wait {
 	struct ring_wait ring;
 	struct timespec time;
+	struct pollfd file;
 };
 
 struct stopped_call {
@@ -88,6 +95,13 @@ static bool may_change_arguments(const struct stopped_call *stop)
 	       continuation_holds(room_of(stop), pc);
 }
 
+static uint64_t time_left(const struct stopped_call *stop, uint64_t timeout)
+{
+	uint64_t waited = clock_now() - stop->note->began;
+
+	return timeout - MIN(timeout, waited);
+}
+
 /* Changes the next call to wait only for what is left of its timeout. False if that is unknown. */
 static bool shorten_wait(struct stopped_call *stop)
 {
@@ -98,7 +112,7 @@ static bool shorten_wait(struct stopped_call *stop)
 	if (!stop->kind || !stop->note || !stop->note->began ||
 	    !call_timeout(stop->tid, stop->kind, &stop->next.call, &timeout))
 		return false;
-	left = timeout - MIN(timeout, clock_now() - stop->note->began);
+	left = time_left(stop, timeout);
 	if (stop->kind->shape == CALL_WAITS_MILLISECONDS) {
 		arguments[stop->kind->place] = howmany(left, MILLISECOND);
 		return true;
@@ -133,8 +147,40 @@ static bool shorten_again(const struct stopped_call *stop)
 	       process_write(stop->tid, place, &wait->time, sizeof(wait->time));
 }
 
+/* A socket's timeout cannot be changed for one call, so the rest of it is spent in ppoll(). */
+static bool wait_for_socket(struct stopped_call *stop)
+{
+	static const struct filtered_call poll_call = {
+		"ppoll", SYS_ppoll, { ANY_ARGUMENT, 1, ANY_ARGUMENT, 0, ANY_ARGUMENT, ANY_ARGUMENT }
+	};
+	uint64_t place = continuation_place(stop->registers.rsp, sizeof(stop->wait)), timeout;
+	const struct call_kind *kind = stop->kind;
+	int fd;
+
+	if (!kind || !call_blocks_on_file(kind) || !stop->note || !stop->note->began)
+		return false;
+	fd = (int)stop->next.call.arguments[kind->file_place];
+	timeout = file_settings_of(stop->pid, fd, kind->receives).timeout;
+	if (!timeout || !thread_may_call(stop->tid, &poll_call))
+		return false;
+	stop->wait.time = clock_timespec(time_left(stop, timeout));
+	stop->wait.file = (struct pollfd){ fd, kind->receives ? POLLIN : POLLOUT };
+	return continuation_start(
+		stop->tid, room_of(stop),
+		&(struct continuation){
+			{ SYS_ppoll,
+			  { place + offsetof(struct shorter_wait, file), 1,
+			    place + offsetof(struct shorter_wait, time) } },
+			.expired = kind->number == SYS_connect ? -EINPROGRESS : -EAGAIN,
+			.data = &stop->wait,
+			.data_size = sizeof(stop->wait),
+		});
+}
+
 static void mend_failure(struct stopped_call *stop)
 {
+	if (wait_for_socket(stop))
+		return;
 	if (!shorten_wait(stop)) {
 		count_renewal(stop->note, stop->tid);
 	} else if (!stop->next.data && may_change_arguments(stop)) {
@@ -196,6 +242,19 @@ static void continue_pieces(struct stopped_call *stop)
 	continuation_start(stop->tid, room_of(stop), &stop->next);
 }
 
+/* A read may have been waiting for some least number of bytes. It then goes on up to that. */
+static bool lower_to_least(const struct stopped_call *stop, uint64_t *length)
+{
+	const struct call_kind *kind = stop->kind;
+	uint64_t least;
+
+	if (!stop->note || !kind->receives || kind->shape != CALL_MOVES_BUFFER)
+		return false;
+	least = file_settings_of(stop->pid, (int)stop->next.call.arguments[0], true).least;
+	*length = MIN(*length, least);
+	return stop->next.done < least;
+}
+
 static void continue_transfer(struct stopped_call *stop)
 {
 	const struct call_kind *kind = stop->kind;
@@ -203,8 +262,13 @@ static void continue_transfer(struct stopped_call *stop)
 	bool is_flat = kind->shape == CALL_MOVES_BUFFER || kind->shape == CALL_MOVES_FILE;
 	uint64_t *length = &arguments[kind->place + (kind->shape == CALL_MOVES_BUFFER)];
 
-	if ((is_flat && done >= *length) || !call_insists(stop->tid, kind, &stop->next.call))
+	if (is_flat && done >= *length)
 		return;
+	if (!call_insists(stop->tid, kind, &stop->next.call) && !lower_to_least(stop, length))
+		return;
+	/* The rest is what the pipe has now. */
+	if (kind->number == SYS_splice)
+		arguments[SPLICE_FLAGS_PLACE] |= SPLICE_F_NONBLOCK;
 	if (kind->receives && kind->flags_place && arguments[kind->flags_place] & MSG_PEEK) {
 		if (stop->note)
 			restart(stop);
@@ -229,6 +293,9 @@ void blocked_calls_mend(struct blocked_calls *calls, pid_t pid, pid_t tid)
 	number = (long)now->orig_rax;
 	result = (long)now->rax;
 	stop.kind = call_kind_of(number);
+	/* The kernel would restart this one with its whole timeout. */
+	if (number == SYS_io_pgetevents && result == -ERESTARTNOHAND)
+		result = -EINTR;
 	/* A close() that fails has closed its file all the same. */
 	if (number < 0 || number == SYS_close || (result != -EINTR && (result < 0 || !stop.kind)))
 		return;

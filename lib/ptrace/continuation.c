@@ -18,7 +18,7 @@
 #include "util/base.h"
 #include "util/proc.h"
 
-#define ROOM_SIZE 32
+#define ROOM_SIZE 64
 #define RED_ZONE 128
 #define STACK_ALIGNMENT 16
 #define SYSCALL_LENGTH 2
@@ -36,25 +36,44 @@ bool continuation_holds(uint64_t room, uint64_t pc)
 #ifdef __x86_64__
 
 struct continuation_frame {
-	uint64_t done, rdi, rsi, rdx, r10, r8, flags, pc, sp;
+	uint64_t done, rdi, rsi, rdx, r10, r8, r9, flags, pc, sp;
+	uint64_t expired, number; /* of the first call */
 };
 
 _Static_assert(sizeof(struct continuation_frame) == CONTINUATION_FRAME_SIZE, "as the header says");
 
-/* Every build writes these same bytes, since a thread may be in those of another. */
-static const uint8_t code[ROOM_SIZE] = {
-	0x0f, 0x05, /* syscall */
-	0x59, /* pop %rcx */
-	0xe3, 0x0a, /* jrcxz 2f */
-	0x48, 0x85, 0xc0, /* test %rax, %rax */
-	0x79, 0x02, /* jns 1f */
-	0x31, 0xc0, /* xor %eax, %eax */
-	0x48, 0x01, 0xc8, /* 1: add %rcx, %rax */
-	0x5f, 0x5e, 0x5a, /* 2: pop %rdi; pop %rsi; pop %rdx */
-	0x41, 0x5a, 0x41, 0x58, /* pop %r10; pop %r8 */
-	0x9d, 0x59, 0x5c, /* popf; pop %rcx; pop %rsp */
-	0xff, 0xe1, /* jmp *%rcx */
-};
+/*
+ * Every build writes these same bytes, since a thread may be in those of another. An error of the
+ * network is reported only once, so it is returned in place of the sum. Those start at ENETDOWN.
+ */
+__asm__(".pushsection .rodata\n"
+	"continued_call:	syscall\n"
+	"1:		pop %rcx\n"
+	"		jrcxz 3f\n"
+	"		cmp $-100, %eax\n"
+	"		jle 3f\n"
+	"		test %eax, %eax\n"
+	"		jns 2f\n"
+	"		xor %eax, %eax\n"
+	"2:		add %rcx, %rax\n"
+	"3:		.irp r, rdi, rsi, rdx, r10, r8, r9\n pop %\\r\n .endr\n"
+	"		popf\n"
+	"		pop %rcx\n"
+	"		pop %rsp\n"
+	"		jmp *%rcx\n"
+	"continued_wait:	syscall\n"
+	"		test %eax, %eax\n"
+	"		js 1b\n"
+	"		mov 80(%rsp), %rax\n" /* expired */
+	"		jz 1b\n"
+	"		mov 88(%rsp), %eax\n" /* number */
+	"		subq $2, 64(%rsp)\n" /* pc */
+	"		jmp 1b\n"
+	".org continued_call + 64\n"
+	".popsection");
+
+extern const uint8_t continued_call[] __attribute__((visibility("hidden")));
+extern const uint8_t continued_wait[] __attribute__((visibility("hidden")));
 
 /* The section headers are the last part of the vdso's file. */
 uint64_t continuation_find_room(pid_t tid, uint64_t vdso_start, uint64_t vdso_end)
@@ -76,13 +95,14 @@ static bool write_code(pid_t tid, uint64_t room)
 	char path[32];
 	int memory, err;
 
-	if (process_read(tid, room, present, sizeof(present)) && !memcmp(present, code, ROOM_SIZE))
+	if (process_read(tid, room, present, sizeof(present)) &&
+	    !memcmp(present, continued_call, ROOM_SIZE))
 		return true;
 	snprintf(path, sizeof(path), "/proc/%d/mem", tid);
 	memory = open(path, O_WRONLY | O_CLOEXEC);
 	if (memory < 0)
 		return false;
-	err = remote_write(memory, room, code, sizeof(code));
+	err = remote_write(memory, room, continued_call, ROOM_SIZE);
 	close(memory);
 	return !err;
 }
@@ -97,8 +117,18 @@ bool continuation_start(pid_t tid, uint64_t room, const struct continuation *con
 	if (!room || syscall(SYS_ptrace, (long)PTRACE_GETREGS, (long)tid, 0L, &now))
 		return false;
 	frame = (struct continuation_frame){
-		continuation->done, now.rdi, now.rsi, now.rdx, now.r10, now.r8,
-		now.eflags,	    now.rip, now.rsp
+		.done = continuation->done,
+		.rdi = now.rdi,
+		.rsi = now.rsi,
+		.rdx = now.rdx,
+		.r10 = now.r10,
+		.r8 = now.r8,
+		.r9 = now.r9,
+		.flags = now.eflags,
+		.pc = now.rip,
+		.sp = now.rsp,
+		.expired = (uint64_t)continuation->expired,
+		.number = now.orig_rax,
 	};
 	data = continuation_place(now.rsp, continuation->data_size);
 	now.rsp = data - sizeof(frame);
@@ -107,12 +137,16 @@ bool continuation_start(pid_t tid, uint64_t room, const struct continuation *con
 	    !process_write(tid, now.rsp, &frame, sizeof(frame)) || !write_code(tid, room))
 		return false;
 	now.rip = room + SYSCALL_LENGTH;
+	if (continuation->expired)
+		now.rip += (uint64_t)(continued_wait - continued_call);
+	now.orig_rax = (uint64_t)continuation->call.number;
 	now.rax = (uint64_t)-ERESTARTNOHAND;
 	now.rdi = arguments[0];
 	now.rsi = arguments[1];
 	now.rdx = arguments[2];
 	now.r10 = arguments[3];
 	now.r8 = arguments[4];
+	now.r9 = arguments[5];
 	return !syscall(SYS_ptrace, (long)PTRACE_SETREGS, (long)tid, 0L, &now);
 }
 

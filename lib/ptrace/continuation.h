@@ -1,6 +1,6 @@
 /*
- * Has a stopped thread finish its system call with other arguments, and return to the program as if
- * from one call. It needs nothing more from us. x86-64 only.
+ * Has a stopped thread finish its system call by another one, and return to the program as if from
+ * the first. It needs nothing more from us. x86-64 only.
  */
 #pragma once
 
@@ -12,11 +12,16 @@
 #define ERESTARTNOHAND 514
 
 /* The data lies this far above the stack pointer of a continued call. */
-#define CONTINUATION_FRAME_SIZE 72
+#define CONTINUATION_FRAME_SIZE 96
 
 struct continuation {
-	struct system_call call; /* its arguments 0 to 4 may differ from those of the first call */
+	struct system_call call;
 	uint64_t done; /* what the first call has returned, which is added to the result; or 0 */
+	/*
+	 * Unless this is 0, `call` is a ppoll() that stands in for the timeout of the first call.
+	 * That is made again if its file becomes ready, and else has this result.
+	 */
+	int64_t expired;
 	/* These go onto the thread's stack, where continuation_place() says. */
 	const void *data;
 	size_t data_size;

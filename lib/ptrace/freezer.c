@@ -242,6 +242,19 @@ static void take_own_stops(struct freezer *freezer)
 	}
 }
 
+/* For a stop under a number that we do not know. A thread that calls exec gets its leader's. */
+static bool is_foreign(const struct freezer *freezer, const siginfo_t *stop)
+{
+	pid_t pid = thread_process(stop->si_pid);
+	const struct tracee *thread;
+
+	LIST_FOREACH(thread, &freezer->threads, link) {
+		if (thread->pid == pid)
+			return false;
+	}
+	return !freezer->following && pid != freezer->freezing;
+}
+
 static int take_stops(struct freezer *freezer)
 {
 	siginfo_t info;
@@ -255,8 +268,7 @@ static int take_stops(struct freezer *freezer)
 			consume(info.si_pid, WSTOPPED);
 			continue;
 		}
-		if (!thread && !freezer->following &&
-		    thread_process(info.si_pid) != freezer->freezing) {
+		if (!thread && is_foreign(freezer, &info)) {
 			take_own_stops(freezer);
 			break;
 		}

@@ -56,6 +56,24 @@ int thread_explain_refusal(pid_t pid, int code, struct error *error)
 		"  run as root; a container needs CAP_SYS_PTRACE");
 }
 
+bool thread_may_call(pid_t tid, const struct filtered_call *call)
+{
+	struct sock_filter code[BPF_MAXINSNS];
+
+	if (!thread_status(tid, "\nSeccomp:", 10))
+		return true;
+	for (long i = 0;; i++) {
+		long length =
+			syscall(SYS_ptrace, (long)PTRACE_SECCOMP_GET_FILTER, (long)tid, i, code);
+
+		if (length < 0)
+			return errno == ENOENT;
+		if (!seccomp_filter_allows(&(struct sock_fprog){ (unsigned short)length, code },
+					   call))
+			return false;
+	}
+}
+
 /* Returns how many bytes there were, or 0. */
 static size_t read_set(pid_t tid, long set, void *bytes, size_t size)
 {

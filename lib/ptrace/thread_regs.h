@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "code/seccomp_filter.h"
 #include "error.h"
 
 /* Of a thread that is stopped at its exit: whether its process goes on without it. */
@@ -25,6 +26,9 @@ size_t context_find(const unsigned char *bytes, size_t size, uint64_t address,
 		    uint64_t *stack_pointer);
 
 /* The rest need a thread that is stopped. */
+
+/* Whether it is certain that no seccomp filter of the thread forbids this call. */
+bool thread_may_call(pid_t tid, const struct filtered_call *call);
 
 struct thread_regs {
 	uint64_t stack_pointer, thread_pointer;

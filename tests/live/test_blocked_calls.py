@@ -1,4 +1,5 @@
 """A system call that a thread is blocked in goes on through our pauses as if there were none."""
+import select
 import signal
 from pathlib import Path
 
@@ -9,15 +10,17 @@ from support.engines import INJECT, UPROBE, only_x86_64
 from support.harness import Puppet, wait_until, workload
 
 pytestmark = only_x86_64
-TIMED = ["epoll", "epoll-without-libc", "signal-wait", "aio", "ring-timeout"]
+TIMED = ["epoll", "epoll-without-libc", "signal-wait", "aio", "masked-aio", "ring-timeout",
+         "timed-socket", "timed-connect"]
 ENDLESS = ["ring-wait", "ring-submit", "write", "send", "writev", "sendmsg", "sendfile", "wait-all",
-           "wait-all-message"]
+           "wait-all-message", "pwritev2", "splice", "low-water", "terminal",
+           "timed-socket-in-time", "write-until-reset", "read-until-reset"]
 SCANNING = ("--scan", "--snapshot-every", "100ms")
 
 
-def blocked(kind, *arguments):
+def blocked(kind, *arguments, wrapper=()):
     harness.need_root()
-    puppet = Puppet(workload("harm-calls.c"), kind, *arguments)
+    puppet = Puppet(*wrapper, workload("harm-calls.c"), kind, *arguments)
     assert puppet.answer() == "ready"
     wait_until(lambda: ") S" in Path(f"/proc/{puppet.pid}/stat").read_text())
     return puppet
@@ -28,12 +31,27 @@ def duration(answer):
     return int(answer.split()[1])
 
 
-@pytest.mark.parametrize("kind", [*TIMED, "timed-socket"])
+@pytest.mark.parametrize("kind", TIMED)
 def test_a_timeout_runs_out_under_pauses_that_come_more_often_and_not_early(kind):
     puppet = blocked(kind, 1000)
     run = INJECT.start("-p", puppet.pid, *SCANNING)
     assert duration(puppet.answer()) >= 999
-    assert len(list(Path().glob("perf-prof-*.json"))) >= (1 if kind == "timed-socket" else 2)
+    assert len(list(Path().glob("perf-prof-*.json"))) >= 2
+    run.stop()
+
+
+def test_the_timeout_of_a_socket_runs_out_under_one_run_after_another():
+    puppet = blocked("timed-socket", 1500)
+    for _ in range(20):
+        INJECT.run("-p", puppet.pid, "--duration", "100ms")
+    assert select.select([puppet.process.stdout], [], [], 0)[0]
+    assert duration(puppet.answer()) >= 1499
+
+
+def test_under_a_filter_that_forbids_our_wait_the_pauses_wait_for_a_timeout_instead():
+    puppet = blocked("timed-socket", 1000, wrapper=(workload("harm-profile.c", "-DNO_PPOLL"),))
+    run = INJECT.start("-p", puppet.pid, *SCANNING)
+    assert duration(puppet.answer()) >= 999
     run.stop()
 
 

@@ -55,6 +55,11 @@ def test_they_notice_nothing_without_a_scan_either(engine):
     engine.run("--no-scan", "--", cases(), "exit", status=5)
 
 
+@each_engine
+def test_an_exit_handler_of_any_thread_may_start_another_program(engine):
+    engine.run("--scan", "--", cases(), "exec", status=7)
+
+
 class Container:
     """perf-prof and its command in a pid namespace of their own."""
 

@@ -11,6 +11,7 @@
 #include <fcntl.h>
 #include <linux/aio_abi.h>
 #include <linux/io_uring.h>
+#include <netinet/in.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
@@ -23,6 +24,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
+#include <termios.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -85,6 +87,15 @@ static bool aio(void)
 
 	check(!syscall(SYS_io_setup, 1, &context));
 	return !syscall(SYS_io_getevents, context, 1, 1, &event, &timeout);
+}
+
+static bool masked_aio(void)
+{
+	aio_context_t context = 0;
+	struct io_event event;
+
+	check(!syscall(SYS_io_setup, 1, &context));
+	return !syscall(SYS_io_pgetevents, context, 1, 1, &event, &timeout, NULL);
 }
 
 static bool timed_socket(void)
@@ -227,6 +238,134 @@ static bool batch(void)
 	       is_whole(messages[0].msg_len + messages[1].msg_len);
 }
 
+static bool pieces_with_flags(void)
+{
+	struct iovec parts[] = { { sent, HALF }, { sent + HALF, HALF } };
+
+	check(!pipe(ends));
+	start_peer(drain);
+	return is_whole(pwritev2(ends[1], parts, 2, -1, 0));
+}
+
+static void *drain_a_megabyte(void *unused)
+{
+	await_line();
+	check(recv(ends[0], received, 1 << 20, MSG_WAITALL) == 1 << 20);
+	return unused;
+}
+
+static bool from_pipe(void)
+{
+	int full[2];
+
+	check(!pipe(full) && fcntl(full[1], F_SETPIPE_SZ, 1 << 20) == 1 << 20);
+	check(write(full[1], sent, 1 << 20) == 1 << 20);
+	start_peer(drain_a_megabyte);
+	return splice(full[0], NULL, ends[1], NULL, SIZE, 0) == 1 << 20;
+}
+
+static void *feed_a_few(void *unused)
+{
+	check(write(ends[1], sent, 10) == 10);
+	await_line();
+	check(write(ends[1], sent + 10, 40) == 40);
+	return unused;
+}
+
+static bool read_fifty(void)
+{
+	start_peer(feed_a_few);
+	return read(ends[0], received, 60) == 50 && !memcmp(sent, received, 50);
+}
+
+static bool low_water(void)
+{
+	check(!setsockopt(ends[0], SOL_SOCKET, SO_RCVLOWAT, &(int){ 50 }, sizeof(int)));
+	return read_fifty();
+}
+
+static bool terminal(void)
+{
+	struct termios modes;
+
+	ends[1] = posix_openpt(O_RDWR | O_NOCTTY);
+	check(!unlockpt(ends[1]));
+	ends[0] = open(ptsname(ends[1]), O_RDWR | O_NOCTTY);
+	check(!tcgetattr(ends[0], &modes));
+	cfmakeraw(&modes);
+	modes.c_cc[VMIN] = 50;
+	check(!tcsetattr(ends[0], TCSANOW, &modes));
+	return read_fifty();
+}
+
+static int listen_on_loopback(struct sockaddr_in *address)
+{
+	int listener = socket(AF_INET, SOCK_STREAM, 0);
+
+	*address = (struct sockaddr_in){ AF_INET, 0, { htonl(INADDR_LOOPBACK) } };
+	check(!bind(listener, (struct sockaddr *)address, sizeof(*address)) &&
+	      !listen(listener, 0));
+	check(!getsockname(listener, (struct sockaddr *)address, &(socklen_t){ sizeof(*address) }));
+	ends[0] = socket(AF_INET, SOCK_STREAM, 0);
+	check(!connect(ends[0], (struct sockaddr *)address, sizeof(*address)));
+	return listener;
+}
+
+/* The listener's queue is full. */
+static bool timed_connect(void)
+{
+	struct timeval limit = { timeout.tv_sec, timeout.tv_nsec / 1000 };
+	int fd = socket(AF_INET, SOCK_STREAM, 0);
+	struct sockaddr_in address;
+
+	listen_on_loopback(&address);
+	check(!setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit)));
+	return connect(fd, (struct sockaddr *)&address, sizeof(address)) && errno == EINPROGRESS;
+}
+
+static bool timed_socket_in_time(void)
+{
+	check(!setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ 600 },
+			  sizeof(struct timeval)));
+	start_peer(feed_a_few);
+	return read(ends[0], received, 60) == 10 && read(ends[0], received, 60) == 40;
+}
+
+static void *reset(void *unused)
+{
+	check(write(ends[1], sent, 10) == 10);
+	await_line();
+	check(!setsockopt(ends[1], SOL_SOCKET, SO_LINGER, &(struct linger){ 1, 0 },
+			  sizeof(struct linger)));
+	close(ends[1]);
+	return unused;
+}
+
+/* A loop that goes on after a part must learn of the reset, which the kernel tells only once. */
+static bool until_reset(bool writes)
+{
+	struct sockaddr_in address;
+	ssize_t result;
+
+	ends[1] = accept(listen_on_loopback(&address), NULL, NULL);
+	start_peer(reset);
+	do
+		result = writes ? write(ends[0], sent, SIZE) :
+				  recv(ends[0], received, SIZE, MSG_WAITALL);
+	while (result > 0);
+	return result < 0 && errno == ECONNRESET;
+}
+
+static bool write_until_reset(void)
+{
+	return until_reset(true);
+}
+
+static bool read_until_reset(void)
+{
+	return until_reset(false);
+}
+
 static void do_nothing(int number)
 {
 	(void)number;
@@ -262,6 +401,15 @@ static const struct {
 	{ "sendfile", file },
 	{ "wait-all", wait_all },
 	{ "wait-all-message", wait_all_message },
+	{ "pwritev2", pieces_with_flags },
+	{ "splice", from_pipe },
+	{ "low-water", low_water },
+	{ "terminal", terminal },
+	{ "timed-connect", timed_connect },
+	{ "timed-socket-in-time", timed_socket_in_time },
+	{ "write-until-reset", write_until_reset },
+	{ "read-until-reset", read_until_reset },
+	{ "masked-aio", masked_aio },
 	{ "batch", batch },
 	{ "interrupted-write", interrupted_write },
 };

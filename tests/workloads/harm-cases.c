@@ -3,6 +3,7 @@
  *
  *   harm-cases coroutine        leaks from deep in a stack of makecontext()
  *   harm-cases exit             ends while its threads wait, or watch for its destructors
+ *   harm-cases exec             a second thread calls exit(), whose handler starts another program
  *   harm-cases service          as a container's command: says which signals come, and leaves
  * orphans harm-cases vfork            a thread is in vfork() from one line of stdin until the file
  * "go" exists harm-cases crowd MEGABYTES  fills that much memory, and allocates in 64 threads
@@ -114,6 +115,24 @@ static void exit_with_threads(void)
 	exit(5);
 }
 
+static void become_shell(void)
+{
+	execlp("sh", "sh", "-c", "exit 7", NULL);
+}
+
+static void *call_exit(void *unused)
+{
+	exit(0);
+	return unused;
+}
+
+static void exec_at_exit(void)
+{
+	atexit(become_shell);
+	start(call_exit);
+	pause();
+}
+
 /* The orphan ends first, so its line comes only if it has been reaped. */
 static void leave_orphan(void)
 {
@@ -199,6 +218,8 @@ int main(int argc, char **argv)
 		coroutine();
 	else if (!strcmp(argv[1], "exit"))
 		exit_with_threads();
+	else if (!strcmp(argv[1], "exec"))
+		exec_at_exit();
 	else if (!strcmp(argv[1], "service"))
 		service();
 	else if (!strcmp(argv[1], "vfork"))

@@ -13,6 +13,10 @@ int main(int argc, char **argv)
 {
 	struct sock_filter code[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+#ifdef NO_PPOLL
+		BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_ppoll, 0, 1),
+		BPF_STMT(BPF_RET, SECCOMP_RET_KILL_PROCESS),
+#endif
 		BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_pidfd_getfd, 0, 1),
 		BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | EPERM),
 		BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),

@@ -187,10 +187,9 @@ static int serve(struct inject *inject, struct inject_request *shared, uint32_t 
 	request.state = state;
 	pid = find_sender(inject, &request);
 	if (pid && is_followed_by_scan(pid))
-		ring_reader_warn(
-			&inject->reader,
-			"process %d is not traced in full: it calls exec or mlockall() while it exits",
-			pid);
+		ring_reader_warn(&inject->reader,
+				 "process %d is not traced in full: it calls %s while it exits",
+				 pid, request.topic == REQUEST_EXEC ? "exec" : "mlockall()");
 	else if (pid && is_held_by_scan(pid))
 		return 0;
 	else if (!pid && !process_has_ended(request.pid) && atomic_load(&shared->state) == state)

@@ -21,7 +21,8 @@ $(INJECTED_AGENT): src/agent/inject/tables.ld $(INJECTED_OBJECTS)
 		-Wl,--eh-frame-hdr,-z,noseparate-code,-z,norelro,-z,text,-z,max-page-size=4096
 
 # With -flto, the code would be parted from the symbols that only the assembler knows.
-$(BUILD)/lib/ptrace/inject_call.o $(BUILD)/lib/sources/inject/agent_image.o: FILE_CFLAGS := -fno-lto
+$(BUILD)/lib/ptrace/inject_call.o $(BUILD)/lib/ptrace/continuation.o \
+	$(BUILD)/lib/sources/inject/agent_image.o: FILE_CFLAGS := -fno-lto
 
 # Elsewhere perf-prof has no agent, and declines to inject.
 ifneq ($(findstring x86_64,$(shell $(CC) -dumpmachine)),)
