@@ -31,8 +31,10 @@ def test_frames_that_a_signal_has_interrupted_are_live_when_attached(engine):
     assert_loses(attached(engine, layouts(), "interrupted"), 0)
 
 
-def test_the_kernel_holds_a_signal_stack_until_it_is_replaced():
-    assert_loses(launched(PRELOAD, layouts(), "signal-stacks"), 1)
+@pytest.mark.parametrize("way, engine", [(launched, PRELOAD)] + engines.HAS_INJECT * [
+    (launched, engines.INJECT), (attached, engines.INJECT)])
+def test_the_kernel_holds_a_signal_stack_until_it_is_replaced(way, engine):
+    assert_loses(way(engine, layouts(), "signal-stacks"), 1)
 
 
 @each_engine

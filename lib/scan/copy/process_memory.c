@@ -88,8 +88,8 @@ static void describe_region(struct memory_snapshot *copy, struct region *region,
 		return;
 	if (strstr(line, " nr"))
 		region->traits |= REGION_UNRESERVED;
-	if (region->traits & REGION_RINGS || strstr(line, " io") || strstr(line, " pf") ||
-	    (shared && !strstr(line, " mw")))
+	if ((shared && region->traits & REGION_RINGS) || strstr(line, " io") ||
+	    strstr(line, " pf") || (shared && !strstr(line, " mw")))
 		region->written = 0;
 	copy->written += region->written;
 }

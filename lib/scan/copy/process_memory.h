@@ -14,7 +14,7 @@ enum region_trait {
 	REGION_BREAK = 1 << 4, /* [heap] */
 	REGION_STACK = 1 << 5, /* [stack] */
 	REGION_JEMALLOC = 1 << 6,
-	REGION_RINGS = 1 << 7, /* perf-prof's own */
+	REGION_RINGS = 1 << 7, /* perf-prof's own; if it is private, the injected agent */
 	REGION_PRELOADED = 1 << 8, /* the library of the preload engine */
 };
 

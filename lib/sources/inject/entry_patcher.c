@@ -44,6 +44,8 @@ static bool is_wanted(const struct injection *injection, const struct patch_site
 		return reader->options.wants_mmap || (program && program->found.dormant_until);
 	if (site->role == PATCHED_EXIT || site->role == PATCHED_EXIT_HANDLERS)
 		return ring_reader_flags(reader) & ABI_WAITS_AT_EXIT;
+	if (site->role == PATCHED_SIGALTSTACK)
+		return reader->options.wants_scan && !site->obstacle;
 	return site->role != PATCHED_NEW_HANDLER || has_own_new(&injection->layout);
 }
 

@@ -26,6 +26,7 @@ static const struct {
 	{ "prctl", PATCHED_PRCTL, 3 },
 	{ "syscall", PATCHED_SYSCALL, 4 },
 	{ "mlockall", PATCHED_MLOCKALL, 1 },
+	{ "sigaltstack", PATCHED_SIGALTSTACK, 2 },
 	{ "_ZSt15get_new_handlerv", PATCHED_NEW_HANDLER },
 	{ "_ZSt15set_new_handlerPFvvE", PATCHED_NEW_HANDLER },
 };

@@ -23,6 +23,7 @@ struct thread_slot {
 	struct agent_thread state;
 	const uint32_t *libc_tid; /* where libc keeps the thread's id; or NULL */
 	bool tid_searched;
+	void *volatile signal_stack; /* for a scan, which cannot see the kernel's pointer */
 	/* Of an operator new that was jumped to: where it returns, and if it may skip malloc(). */
 	uintptr_t new_return;
 	bool new_is_own;
@@ -68,6 +69,7 @@ void hook_saving_all(void);
 const void *hook_saved(struct saved_registers *saved);
 const void *hook_allocator(struct saved_registers *saved);
 const void *hook_new_handler(struct saved_registers *saved);
+const void *hook_signal_stack(struct saved_registers *saved);
 const void *hook_process(struct saved_registers *saved);
 
 /* Returns to the caller of the patched function. Its unwind rule is that of a function's entry. */

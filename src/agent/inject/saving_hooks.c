@@ -66,5 +66,7 @@ const void *hook_saved(struct saved_registers *saved)
 		return saved->thunk->trampoline;
 	if (saved->thunk->role == PATCHED_NEW_HANDLER)
 		return hook_new_handler(saved);
+	if (saved->thunk->role == PATCHED_SIGALTSTACK)
+		return hook_signal_stack(saved);
 	return saved->thunk->role <= PATCHED_OWN_NEW ? hook_allocator(saved) : hook_process(saved);
 }

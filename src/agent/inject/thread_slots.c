@@ -39,6 +39,7 @@ static void forget_thread(struct thread_slot *slot)
 {
 	slot->state.serial = 0;
 	slot->state.stack = (struct own_stack){ 0 };
+	slot->signal_stack = NULL;
 	slot->libc_tid = NULL;
 	slot->tid_searched = false;
 }
