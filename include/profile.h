@@ -81,6 +81,8 @@ struct process_total {
 };
 
 #define MAX_HOLDER_STEPS 16
+#define SUPPRESSED_HOLDER "a suppressed block" /* the root of what only such lost blocks lead to \
+						*/
 
 /* Blocks of one stack that follow each other on a path. */
 struct holder_step {

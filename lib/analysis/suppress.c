@@ -112,6 +112,17 @@ bool suppressions_match(const struct suppressions *list, const struct stack *sta
 	return false;
 }
 
+bool suppressions_hide_definite(const struct suppressions *list, const struct stack *stack)
+{
+	stack_name(stack);
+	for (size_t i = 0; i < list->entry_count; i++) {
+		if (list->entries[i].kinds & LEAK_DEFINITE &&
+		    valgrind_entry_match(&list->entries[i], stack) == VALGRIND_MATCH)
+			return true;
+	}
+	return false;
+}
+
 struct suppress_pass {
 	struct profile *profile;
 	struct stack_filter filter;

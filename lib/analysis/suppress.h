@@ -20,6 +20,8 @@ void suppressions_release(struct suppressions *list);
 
 /* Whether one of the patterns matches. It names the stack. */
 bool suppressions_match(const struct suppressions *list, const struct stack *stack);
+/* Whether an entry for valgrind hides its definitely lost blocks. It names the stack. */
+bool suppressions_hide_definite(const struct suppressions *list, const struct stack *stack);
 
 /*
  * Moves the rows and objects that match out of a finished profile, and counts them under the first

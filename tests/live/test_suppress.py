@@ -107,6 +107,7 @@ def test_every_engine_gives_the_names_that_suppressions_need(engine):
     assert hidden_live(text, engine) == VENDOR | COPY | NEW
 
 
+PARENT_ALONE = "match-leak-kinds:definite fun:calloc fun:new_parent"
 # The entries, the arguments of suppress-shapes.c, and whether a leak is left.
 SHAPES = [
     (["match-leak-kinds:definite ... fun:build"], [], False),
@@ -116,8 +117,7 @@ SHAPES = [
     (["match-leak-kinds:reachable ... fun:build"], [], True),
     (["fun:calloc fun:new_child"], [], True),
     (["fun:calloc fun:new_child"], ["cycle"], True),
-    (["match-leak-kinds:definite fun:calloc fun:new_parent",
-      "match-leak-kinds:indirect fun:calloc fun:new_child"], [], False),
+    ([PARENT_ALONE, "match-leak-kinds:indirect fun:calloc fun:new_child"], [], False),
 ]
 
 
@@ -126,6 +126,13 @@ def test_lost_blocks_that_point_to_each_other_have_valgrinds_kinds(entries, argu
     Path("rules").write_text("".join(map(entry, entries)))
     PRELOAD.run("--scan", "--fail-over", 0, "--suppress", "rules", "--",
                 workload("suppress-shapes.c"), *arguments, status=23 * fails)
+
+
+def test_what_a_suppressed_leak_points_to_is_not_unreachable():
+    Path("rules").write_text(entry(PARENT_ALONE))
+    gate = ("--scan", "--fail-on", "unreachable", "--suppress", "rules", "--")
+    report = PRELOAD.run(*gate, workload("suppress-shapes.c")).stdout
+    assert "held by: a suppressed block" in report
 
 
 def valgrind(*words):
@@ -147,7 +154,7 @@ def test_valgrind_agrees_on_each_entry():
 
 @pytest.mark.extended
 def test_valgrind_agrees_on_each_shape():
-    for entries, arguments, fails in SHAPES:
+    for entries, arguments, fails in [*SHAPES, ([PARENT_ALONE], [], False)]:
         Path("rules").write_text("".join(map(entry, entries)))
         result = valgrind("--suppressions=rules", workload("suppress-shapes.c"), *arguments)
         assert result.returncode == 23 * fails, (entries, arguments)

@@ -7,7 +7,7 @@
  */
 #include "valgrind_kinds.h"
 
-#include "util/base.h"
+#include "util/str.h"
 
 /* Without a scan's verdict, the entries must allow for both. */
 #define LOST_OR_NOT (LEAK_DEFINITE | LEAK_REACHABLE)
@@ -27,6 +27,8 @@ static uint32_t kinds_of(const struct valgrind_view *view, const struct row *row
 	if (row->verdicts & VERDICT_UNREACHABLE)
 		return (view->has_direct_leak ? LEAK_INDIRECT : 0) |
 		       (view->shows_direct_leak ? 0 : LEAK_DEFINITE);
+	if (str_equal(row->holder.root, SUPPRESSED_HOLDER))
+		return LEAK_DEFINITE | LEAK_INDIRECT;
 	/* A scan that fails leaves the verdict "retained", but names no holder. */
 	return row->holder.root ? LEAK_REACHABLE : 0;
 }

@@ -349,7 +349,7 @@ static void add_other_holders(struct holder_search *search)
 	     block++) {
 		if (block->suppressed && block->reachability != REACHABLE)
 			holders_add_root(search->holders, block->address,
-					 block->address + block->size, "a suppressed block");
+					 block->address + block->size, SUPPRESSED_HOLDER);
 	}
 }
 

@@ -492,6 +492,44 @@ int roots_mark(struct process_heap *heap, uint64_t max_graph_memory)
 	return err;
 }
 
+/* The marker gets only the lost blocks, so it reads no other block a second time. */
+int roots_mark_suppressed(struct process_heap *heap)
+{
+	struct memory memory = memory_snapshot_memory(&heap->copy);
+	struct block *lost, *end = heap->blocks + heap->block_count;
+	struct marker *marker = NULL;
+	size_t count = 0;
+
+	for (const struct block *block = heap->blocks; block < end; block++)
+		count += block->reachability != REACHABLE;
+	lost = calloc(count + 1, sizeof(*lost));
+	if (!lost)
+		return -ENOMEM;
+	count = 0;
+	for (const struct block *block = heap->blocks; block < end; block++) {
+		if (block->reachability != REACHABLE)
+			lost[count++] = *block;
+	}
+	marker = marker_new(lost, count, &memory, 1);
+	if (!marker) {
+		free(lost);
+		return -ENOMEM;
+	}
+	for (size_t i = 0; i < count; i++) {
+		if (lost[i].suppressed)
+			marker_add_range(marker, lost[i].address, lost[i].address + lost[i].size);
+	}
+	marker_propagate(marker);
+	count = 0;
+	for (struct block *block = heap->blocks; block < end; block++) {
+		if (block->reachability != REACHABLE)
+			block->reachability = lost[count++].reachability;
+	}
+	marker_free(marker);
+	free(lost);
+	return 0;
+}
+
 void process_heap_release(struct process_heap *heap)
 {
 	memory_snapshot_release(&heap->copy);

@@ -23,4 +23,6 @@ struct process_heap {
 
 /* Sets the reachability of the blocks. What a suppressed one points to is reachable. */
 int roots_mark(struct process_heap *heap, uint64_t max_graph_memory);
+/* After that: makes reachable what the blocks that have been suppressed since then point to. */
+int roots_mark_suppressed(struct process_heap *heap);
 void process_heap_release(struct process_heap *heap);

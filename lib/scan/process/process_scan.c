@@ -131,6 +131,38 @@ static int match_suppressions(void *data)
 	return 0;
 }
 
+/*
+ * Under valgrind, what a suppressed leak points to is no error. Only a block that nothing points to
+ * may become a root, since a child often points back to its parent, and would hide it.
+ */
+static int apply_valgrind_entries(void *data)
+{
+	struct scan_pass *pass = data;
+	struct hashmap answers = { 0 };
+	bool found = false;
+	int err = 0;
+
+	for (size_t i = 0; !err && i < pass->heap.block_count; i++) {
+		struct block *block = &pass->heap.blocks[i];
+		const void *answer;
+
+		if (block->reachability != DIRECTLY_LOST)
+			continue;
+		answer = hashmap_get(&answers, block->stack->id);
+		if (!answer) {
+			answer = pass;
+			if (suppressions_hide_definite(pass->scan->scanner->suppressions,
+						       block->stack))
+				answer = block->stack;
+			err = hashmap_put(&answers, block->stack->id, (void *)answer);
+		}
+		block->suppressed |= answer == block->stack;
+		found |= answer == block->stack;
+	}
+	hashmap_clear(&answers, NULL);
+	return err || !found ? err : roots_mark_suppressed(&pass->heap);
+}
+
 /* The graph only saves time, so it gets the memory that nothing else needs. */
 static int mark(void *data)
 {
@@ -160,6 +192,8 @@ static int judge(struct process_scan *work)
 		err = scanner_run_naming_job(scanner, match_suppressions, pass);
 	if (!err)
 		err = scanner_run_job(scanner, mark, work);
+	if (!err && scanner->suppressions && scanner->suppressions->entry_count)
+		err = scanner_run_naming_job(scanner, apply_valgrind_entries, pass);
 	if (err || !scanner->verbose)
 		return err;
 	for (size_t i = 0; i < pass->heap.block_count; i++)
