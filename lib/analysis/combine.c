@@ -61,7 +61,11 @@ static struct frame *frame_without_line(struct stack_table *stacks, struct frame
 	line = frame->lines[frame->line_count - 1];
 	line.number = 0;
 	text.lines = &line;
-	text.module = frame->module ? frame->module->path : NULL;
+	if (frame->module) {
+		text.module = frame->module->path;
+		text.soname = frame->module->soname;
+		text.loaded_as = frame->module->loaded_as;
+	}
 	return stack_table_import(stacks, &text);
 }
 

@@ -30,6 +30,8 @@ enum name_kind {
 	NAME_STACK,
 	NAME_COMM,
 	NAME_LATE_LINES, /* for a frame that had none when it was defined */
+	NAME_MODULE_ALIASES, /* for the module that has just been defined */
+	NAME_LINE_ALIASES, /* for a line of the frame that has just been defined */
 };
 
 /* The first byte of an event. */

@@ -133,6 +133,18 @@ static int read_module(struct recording_replay *replay, struct intake *from)
 	return hashmap_put(&replay->module_copies, key, (void *)(count + 1));
 }
 
+static int read_module_aliases(struct recording_replay *replay, struct intake *from)
+{
+	struct frame_text *text;
+
+	if (!replay->module_count)
+		return -EBADMSG;
+	text = &replay->modules[replay->module_count - 1];
+	if (take_string(replay, from, &text->soname) || take_string(replay, from, &text->loaded_as))
+		return -ENOMEM;
+	return from->failed ? -EBADMSG : 0;
+}
+
 /* Completes the frame with its displacement and its lines, and interns it. */
 static int take_lines(struct recording_replay *replay, struct intake *from, struct frame_text text,
 		      struct frame **frame)
@@ -187,6 +199,30 @@ static int read_late_lines(struct recording_replay *replay, struct intake *from)
 	return 0;
 }
 
+/* These names are no part of a frame's identity, so the interned frame can take them. */
+static int read_line_aliases(struct recording_replay *replay, struct intake *from)
+{
+	struct stack_table *stacks = replay->reading->stacks;
+	uint64_t index = intake_number(from, MAX_LINES);
+	const struct frame *frame;
+	struct line *line;
+
+	if (!replay->frames.count)
+		return -EBADMSG;
+	frame = replay->frames.items[replay->frames.count - 1];
+	if (!frame->module || stack_table_memory(stacks) >= stack_table_limit(stacks)) {
+		intake_text(from);
+		intake_text(from);
+		return from->failed ? -EBADMSG : 0;
+	}
+	if (index >= frame->line_count)
+		return -EBADMSG;
+	line = (struct line *)&frame->lines[index];
+	if (take_string(replay, from, &line->symbol) || take_string(replay, from, &line->aliases))
+		return -ENOMEM;
+	return from->failed ? -EBADMSG : 0;
+}
+
 static int read_stack(struct recording_replay *replay, struct intake *from)
 {
 	struct frame *frames[STACK_MAX_DEPTH];
@@ -220,9 +256,13 @@ static int read_comm(struct recording_replay *replay, struct intake *from)
 static int read_names(struct recording_replay *replay, struct intake *from)
 {
 	static int (*const readers[])(struct recording_replay *, struct intake *) = {
-		[NAME_MODULE] = read_module,	     [NAME_FRAME] = read_frame,
-		[NAME_STACK] = read_stack,	     [NAME_COMM] = read_comm,
+		[NAME_MODULE] = read_module,
+		[NAME_FRAME] = read_frame,
+		[NAME_STACK] = read_stack,
+		[NAME_COMM] = read_comm,
 		[NAME_LATE_LINES] = read_late_lines,
+		[NAME_MODULE_ALIASES] = read_module_aliases,
+		[NAME_LINE_ALIASES] = read_line_aliases,
 	};
 	int err = 0;
 

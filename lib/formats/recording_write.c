@@ -71,6 +71,11 @@ static int define_module(struct recording_writer *writer, const struct module *m
 	buffer_put_varint(&writer->content, NAME_MODULE);
 	block_put_text(&writer->content, module->path);
 	block_put_text(&writer->content, module->build_id);
+	if (module->soname || module->loaded_as) {
+		buffer_put_varint(&writer->content, NAME_MODULE_ALIASES);
+		block_put_text(&writer->content, module->soname);
+		block_put_text(&writer->content, module->loaded_as);
+	}
 	return id_map_add(&writer->modules, module);
 }
 
@@ -89,9 +94,27 @@ static int put_lines(struct recording_writer *writer, const struct frame *frame)
 	return limit_names(writer);
 }
 
+static int put_aliases(struct recording_writer *writer, const struct frame *frame)
+{
+	struct buffer *content = &writer->content;
+
+	for (uint32_t i = 0; i < frame->line_count; i++) {
+		const struct line *line = &frame->lines[i];
+
+		if (!line->symbol && !line->aliases)
+			continue;
+		buffer_put_varint(content, NAME_LINE_ALIASES);
+		buffer_put_varint(content, i);
+		block_put_text(content, line->symbol);
+		block_put_text(content, line->aliases);
+	}
+	return limit_names(writer);
+}
+
 static int define_frame(struct recording_writer *writer, const struct frame *frame)
 {
 	struct buffer *content = &writer->content;
+	int err;
 
 	if (!frame || id_map_find(&writer->frames, frame))
 		return 0;
@@ -102,7 +125,8 @@ static int define_frame(struct recording_writer *writer, const struct frame *fra
 	buffer_put_varint(content, id_map_find(&writer->modules, frame->module));
 	buffer_put_varint(content, frame->offset);
 	buffer_put_varint(content, frame->address);
-	return put_lines(writer, frame);
+	err = put_lines(writer, frame);
+	return err ? err : put_aliases(writer, frame);
 }
 
 static int define_stack(struct recording_writer *writer, const struct stack *stack)

@@ -121,6 +121,8 @@ const struct snapshot_field profile_fields[] = {
 const struct snapshot_field module_fields[] = {
 	{ "path", FIELD_TEXT, AT(module, path), REQUIRED },
 	{ "build_id", FIELD_TEXT, AT(module, build_id) },
+	{ "soname", FIELD_TEXT, AT(module, soname) },
+	{ "loaded_as", FIELD_TEXT, AT(module, loaded_as) },
 	{ 0 },
 };
 
@@ -136,6 +138,8 @@ const struct snapshot_field line_fields[] = {
 	{ "file", FIELD_TEXT, AT(line, file) },
 	{ "line", FIELD_SMALL, AT(line, number) },
 	{ "wrapper", FIELD_BOOL, AT(line, wrapper) },
+	{ "symbol", FIELD_TEXT, AT(line, symbol) },
+	{ "aliases", FIELD_TEXT, AT(line, aliases) },
 	{ 0 },
 };
 

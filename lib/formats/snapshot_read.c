@@ -58,6 +58,8 @@ static int get_frame(void *context, const json_t *item)
 	if (module) {
 		text.module = parser->modules[index].path;
 		text.build_id = parser->modules[index].build_id;
+		text.soname = parser->modules[index].soname;
+		text.loaded_as = parser->modules[index].loaded_as;
 	}
 	text.offset = frame.offset;
 	text.address = frame.address;

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from support import harness, leaks
-from support.engines import PRELOAD, each_engine
+from support.engines import INJECT, PRELOAD, each_engine, only_x86_64
 from support.harness import workload
 
 # The sizes that suppress-cases.cc leaves.
@@ -105,6 +105,23 @@ def test_an_entry_for_valgrind_hides_its_stacks_and_no_others(lines):
 def test_every_engine_gives_the_names_that_suppressions_need(engine):
     text = "leak:libvendor.so\nleak:__strdup\n" + entry("fun:_Znam fun:_ZN4shop4Cart4fillEi")
     assert hidden_live(text, engine) == VENDOR | COPY | NEW
+
+
+@pytest.mark.parametrize("engine", [PRELOAD, pytest.param(INJECT, marks=only_x86_64)],
+                         ids=["preload", "inject"])
+def test_a_pattern_matches_the_path_that_a_library_was_loaded_by(engine):
+    assert hidden_live("leak:/plugin.so$\n", engine) == VENDOR
+
+
+def test_a_recording_and_a_snapshot_keep_every_name():
+    PRELOAD.run("--scan", "--record", "recording", "--json", "snapshot", "--", *cases())
+    texts = {"leak:plugin.so": VENDOR,
+             **{f"leak:{pattern}": sizes for pattern, sizes in PATTERNS.items()},
+             **{entry(lines): sizes for lines, sizes in ENTRIES.items()}}
+    for text, sizes in texts.items():
+        Path("rules").write_text(text)
+        for file in "recording", "snapshot":
+            assert hidden(harness.run("report", file, "--suppress", "rules").stdout) == sizes, text
 
 
 PARENT_ALONE = "match-leak-kinds:definite fun:calloc fun:new_parent"

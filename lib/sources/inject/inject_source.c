@@ -355,6 +355,7 @@ static int prepare(struct inject *inject, struct error *error)
 		dsos_new(options->debug_dirs->items, options->debug_dirs->count, options->warnings);
 	if (!target || !inject->dsos || ring_reader_open(&inject->reader, options, target))
 		return -ENOMEM;
+	dsos_want_load_names(inject->dsos);
 	err = image_open(&inject->image, error) ?: open_control(inject, error);
 	return err || !command ? err : command_check(inject, command[0], error);
 }

@@ -189,6 +189,7 @@ static int prepare(struct preload *preload, const struct preload_options *option
 		dsos_new(options->debug_dirs->items, options->debug_dirs->count, options->warnings);
 	if (!preload->dsos || ring_reader_open(&preload->reader, options, options->command[0]))
 		return -ENOMEM;
+	dsos_want_load_names(preload->dsos);
 	return make_library_list(preload, error) ?:
 		       control_page_open(&preload->control_page, ring_reader_flags(&preload->reader), options->sample_interval, error) ?:
 		       clients_listen(preload, error);

@@ -225,6 +225,7 @@ static int prepare(struct uprobe *uprobe, struct error *error)
 	uprobe->unwinder = unwinder_new(uprobe->arch);
 	if (!uprobe->dsos || !uprobe->tasks || !uprobe->unwinder)
 		return -ENOMEM;
+	dsos_want_load_names(uprobe->dsos);
 	err = files_find(uprobe, error) ?: evlist_open(&uprobe->evlist, &evlist, error);
 	if (!err)
 		uprobe->source.fd = evlist_fd(uprobe->evlist);
