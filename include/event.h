@@ -43,6 +43,7 @@ enum event_kind {
 	EVENT_EXITING, /* the process of `space` has finished, and waits for us until its exit */
 	EVENT_UNSCANNED, /* `size` is 1 from now on if a scan has left some objects out, or else 0
 			  */
+	EVENT_RUNTIME_STATE, /* from now on, the runtime of `space` has the runtime_state `size` */
 	EVENT_KINDS,
 	EVENT_SAMPLE = EVENT_KINDS /* any other event, with a stack and a payload; never recorded */
 };

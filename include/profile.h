@@ -51,6 +51,26 @@ enum open_question {
 	OPEN_QUESTIONS
 };
 
+/* How well we know which blocks a process's runtime keeps. Recordings hold these numbers. */
+enum runtime_state {
+	RUNTIME_READ,
+	RUNTIME_UNREAD, /* its globals could not be followed in full */
+	RUNTIME_STRIPPED, /* it is linked into a program that has no symbols */
+	RUNTIME_STATES
+};
+
+/* Why a row may be one that is to be left out. Such a row can unsettle a gate, and never fail one.
+ */
+enum excuse {
+	EXCUSE_NONE,
+	EXCUSE_RUNTIME, /* a runtime has allocated it, and its globals could not be read */
+	EXCUSE_LEAK_KIND, /* an entry for valgrind hides some kinds of leak, and no scan has told */
+	EXCUSE_REALLOC, /* such an entry hides it if realloc() was given NULL */
+	EXCUSE_POSSIBLE, /* such an entry hides it if the only pointers are into its middle */
+	EXCUSE_STRIPPED, /* a program has allocated it whose runtime cannot be told from the rest */
+	EXCUSES
+};
+
 struct evidence {
 	struct tally per_hour; /* growing: the rate */
 	uint64_t span; /* growing: for how long it has been going on */
@@ -61,6 +81,7 @@ struct evidence {
 		reachable; /* unreachable, in a difference: the part of the growth that is not */
 	bool too_short; /* retained: there is under a second of evidence, so it may be growing */
 	enum open_question open; /* retained: it may be growing, for this reason */
+	enum excuse excuse;
 	uint64_t replacing; /* the percentage of its gain that only replaces older objects */
 	uint64_t site_allocations; /* UNCERTAINTY_UNSEEN: all that the call site allocated */
 	uint64_t site_unseen; /* UNCERTAINTY_UNSEEN: how many of those were reused with no free */
@@ -81,8 +102,9 @@ struct process_total {
 };
 
 #define MAX_HOLDER_STEPS 16
-#define SUPPRESSED_HOLDER "a suppressed block" /* the root of what only such lost blocks lead to \
-						*/
+#define SUPPRESSED_HOLDER                                                      \
+	"a suppressed block" /* the root of what only such lost blocks lead to \
+			      */
 
 /* Blocks of one stack that follow each other on a path. */
 struct holder_step {
@@ -113,6 +135,8 @@ struct row {
 	uint64_t ended_processes; /* how many have left objects of this stack */
 	bool with_inode; /* reclaiming an inode or a dentry frees these; set by profile_finish() */
 	bool runtime; /* a runtime keeps these for itself; profile_suppress() takes the row out */
+	enum runtime_state
+		runtime_state; /* the worst among its processes; for profile_suppress() */
 	const struct process_total *processes; /* largest first, if they were asked for */
 	size_t process_count;
 	const struct comm_total *comm_totals; /* largest first, if they were asked for */

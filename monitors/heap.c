@@ -100,7 +100,7 @@ static struct preload_options agent_options(struct run *run)
 		.wants_rss = run->needs.rss,
 		.wants_comms = run->needs.comms,
 		.wants_scan = scan_demand_of(run, ENGINE_PRELOAD) != SCAN_NOT_WANTED,
-		.waits_at_exit = !heap->sample_interval,
+		.waits_at_exit = true,
 	};
 }
 
@@ -179,11 +179,10 @@ static void switch_slices_off(void)
 
 static int open_engine(struct run *run, enum engine engine, struct error *error)
 {
-	const struct heap_options *heap = arguments_of(run->arguments, &group);
 	enum scan_demand demand = scan_demand_of(run, engine);
 	int err = engines[engine].open(run, error);
 
-	if (err || heap->sample_interval)
+	if (err)
 		return err;
 	if (demand != SCAN_NOT_WANTED)
 		run->prepare_command = switch_slices_off;

@@ -185,6 +185,7 @@ static void add_evidence(struct row *row, const struct row *part)
 	}
 	sum->too_short = (sum->too_short || more->too_short) && row->verdicts == VERDICT_RETAINED;
 	sum->open = row->verdicts == VERDICT_RETAINED ? MAX(sum->open, more->open) : OPEN_NONE;
+	sum->excuse = MAX(sum->excuse, more->excuse);
 	sum->replacing = MAX(sum->replacing, more->replacing);
 	tally_add(&sum->indirect, more->indirect);
 	sum->usual_lifetime = MAX(sum->usual_lifetime, more->usual_lifetime);

@@ -43,7 +43,8 @@ static struct tally counted_part(struct gate_rule rule, const struct row *row)
 
 static bool surely_counts(struct gate_rule rule, const struct row *row)
 {
-	return !row->uncertainty && !is_overflow(row) && row_verdict(row) >= rule.verdict;
+	return !row->uncertainty && !row->evidence.excuse && !is_overflow(row) &&
+	       row_verdict(row) >= rule.verdict;
 }
 
 static bool may_count(const struct judgement *judgement, const struct row *row)

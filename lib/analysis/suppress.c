@@ -156,7 +156,21 @@ static int count(struct suppress_pass *pass, const char *pattern, bool built_in,
 struct suppress_reason {
 	const char *pattern; /* NULL if it stays */
 	bool built_in;
+	enum excuse excuse; /* if it stays */
 };
+
+/* A cache neither grows nor is lost. */
+static enum excuse excuse_as_cache(const struct profile *profile, const struct row *row)
+{
+	if (row->runtime_state == RUNTIME_READ ||
+	    row->verdicts & (VERDICT_GROWING | VERDICT_UNREACHABLE))
+		return EXCUSE_NONE;
+	if (row->runtime_state == RUNTIME_STRIPPED && runtime_may_hide_in(row->stack))
+		return EXCUSE_STRIPPED;
+	if (!runtime_cache_fits(row->live, row->ended_processes, profile->origin.sample_interval))
+		return EXCUSE_NONE;
+	return runtime_may_own(row->stack) ? EXCUSE_RUNTIME : EXCUSE_NONE;
+}
 
 static int find_reason(struct suppress_pass *pass, const struct row *row,
 		       struct suppress_reason *reason)
@@ -187,6 +201,10 @@ static int find_reason(struct suppress_pass *pass, const struct row *row,
 	else if (row->runtime && runtime_may_keep(stack))
 		*reason =
 			(struct suppress_reason){ "blocks that a runtime keeps for itself", true };
+	else if (valgrind.excuse)
+		reason->excuse = valgrind.excuse;
+	else
+		reason->excuse = excuse_as_cache(pass->profile, row);
 	return 0;
 }
 
@@ -240,12 +258,14 @@ static int suppress_rows(struct suppress_pass *pass)
 	size_t kept = 0;
 
 	for (size_t i = 0; i < profile->row_count; i++) {
-		const struct row *row = &profile->rows[i];
+		struct row *row = &profile->rows[i];
 		struct suppress_reason reason;
 		int err = find_reason(pass, row, &reason);
 
 		if (err)
 			return err;
+		if (reason.excuse)
+			row->evidence.excuse = reason.excuse;
 		if (!reason.pattern)
 			profile->rows[kept++] = *row;
 		else if (count(pass, reason.pattern, reason.built_in, row->live) ||
@@ -256,12 +276,18 @@ static int suppress_rows(struct suppress_pass *pass)
 	return drop_objects(pass);
 }
 
+static bool is_scanned(const struct profile *profile)
+{
+	return profile->origin.traits & ORIGIN_SCANS && profile->moment == MOMENT_END &&
+	       !profile->unscanned && !profile->incomplete;
+}
+
 int profile_suppress(struct profile *profile, const struct suppressions *list)
 {
 	struct suppress_pass pass = {
 		.profile = profile,
 		.filter = { (const char *const *)list->patterns, list->count },
-		.valgrind = { list->entries, list->entry_count },
+		.valgrind = { list->entries, list->entry_count, is_scanned(profile) },
 	};
 	int err = 0;
 

@@ -24,10 +24,13 @@ static const char *const doubts[] = { "none",	"loss",	  "untraceable", "unseen",
 				      "unseen", "unseen", "unseen",	 NULL };
 static const char *const verdicts[] = { "retained", "growing", "unreachable", NULL };
 static const char *const open_questions[] = { "none", "idle", "turnover", NULL };
+static const char *const excuses[] = { "none",	   "runtime",  "leak-kind", "realloc",
+				       "possible", "stripped", NULL };
 static const char *const memory_parts[] = { "before", "traced", "allocator", "anonymous",
 					    "stacks", "shared", NULL };
 
 _Static_assert(ARRAY_SIZE(open_questions) == OPEN_QUESTIONS + 1, "each needs a name in snapshots");
+_Static_assert(ARRAY_SIZE(excuses) == EXCUSES + 1, "each needs a name in snapshots");
 _Static_assert(ARRAY_SIZE(spaces) == SPACE_KINDS + 1, "every space needs a name in snapshots");
 _Static_assert(ARRAY_SIZE(uncertainties) == UNCERTAINTIES + 1 &&
 		       ARRAY_SIZE(doubts) == UNCERTAINTIES + 1,
@@ -161,6 +164,7 @@ static const struct snapshot_field evidence_fields[] = {
 	{ "too_short", FIELD_BOOL, AT(evidence, too_short) },
 	{ "open", FIELD_CHOICE, AT(evidence, open), .names = open_questions },
 	{ "replacing_percent", FIELD_UNSIGNED, AT(evidence, replacing) },
+	{ "excuse", FIELD_CHOICE, AT(evidence, excuse), .names = excuses },
 	{ "site_allocations", FIELD_UNSIGNED, AT(evidence, site_allocations) },
 	{ "site_unseen", FIELD_UNSIGNED, AT(evidence, site_unseen) },
 	{ 0 },

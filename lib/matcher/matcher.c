@@ -38,6 +38,7 @@ void matcher_free(struct matcher *matcher)
 	early_release(&matcher->early);
 	hashmap_clear(&matcher->remapping, NULL);
 	hashmap_clear(&matcher->uncertain_spaces, NULL);
+	hashmap_clear(&matcher->runtime_states, NULL);
 	hashmap_clear(&matcher->found_caches, NULL);
 	annotations_release(&matcher->annotations);
 	stack_totals_release(&matcher->totals);
@@ -303,6 +304,16 @@ static int take_uncertainty(struct matcher *matcher, const struct event *event)
 			   (void *)(uintptr_t)event->size);
 }
 
+static int take_runtime_state(struct matcher *matcher, const struct event *event)
+{
+	if (event->size == RUNTIME_READ || event->size >= RUNTIME_STATES) {
+		hashmap_take(&matcher->runtime_states, event->space);
+		return 0;
+	}
+	matcher->scanned = true;
+	return hashmap_put(&matcher->runtime_states, event->space, (void *)(uintptr_t)event->size);
+}
+
 static void take_rss(struct matcher *matcher, const struct event *event)
 {
 	if (event->size <= matcher->highest_rss)
@@ -341,6 +352,8 @@ static int take_other(struct matcher *matcher, const struct event *event)
 	case EVENT_RUNTIME_BLOCK:
 		mark_object(matcher, event, NODE_RUNTIME);
 		return 0;
+	case EVENT_RUNTIME_STATE:
+		return take_runtime_state(matcher, event);
 	case EVENT_IGNORED:
 		if (space_kind_of(event->space) == SPACE_HEAP)
 			ignore_object(matcher, event);

@@ -33,6 +33,7 @@ struct matcher {
 	struct live_set live;
 	struct early_frees early;
 	struct hashmap remapping; /* the threads between the halves of an mremap() that counts */
+	struct hashmap runtime_states; /* by space; the item is an enum runtime_state */
 	struct hashmap uncertain_spaces; /* the item is an enum uncertainty */
 	struct hashmap found_caches; /* see found_caches.c */
 	struct annotations annotations;

@@ -285,6 +285,11 @@ static int list_object(struct profile *profile, struct object object)
 	return 0;
 }
 
+static enum runtime_state runtime_state_of(const struct matcher *matcher, const struct node *node)
+{
+	return (enum runtime_state)(uintptr_t)hashmap_get(&matcher->runtime_states, node->space);
+}
+
 static int count_node(struct query *query, const struct node *node)
 {
 	struct object object = object_of(query->matcher, node);
@@ -298,6 +303,7 @@ static int count_node(struct query *query, const struct node *node)
 	if (!row)
 		return -ENOMEM;
 	tally_add(&row->live, tally);
+	row->runtime_state = MAX(row->runtime_state, runtime_state_of(query->matcher, node));
 	if (lost && node->marks & NODE_INDIRECT)
 		tally_add(&row->evidence.indirect, tally);
 	if (node->marks & NODE_LEFT)

@@ -1,6 +1,7 @@
 /* Puts the outcome of a gate into words. */
 #include <inttypes.h>
 
+#include "model/totals.h"
 #include "wording.h"
 
 static void add_excess(struct wording *wording, const struct judgement *judgement,
@@ -22,6 +23,23 @@ static void add_excess(struct wording *wording, const struct judgement *judgemen
 
 static const char *why_unsettled(const struct judgement *judgement, enum space_kind kind)
 {
+	static const char *const excuses[EXCUSES] = {
+		[EXCUSE_RUNTIME] =
+			"they may be caches of libc, libstdc++ or Rust, whose globals we could not read in full\n"
+			"  let the process exit normally, or end the run first; under uprobes, add --scan",
+		[EXCUSE_LEAK_KIND] =
+			"a suppression hides them if they are of its match-leak-kinds, and no scan has told\n"
+			"  add --scan, or take that line out of the entry",
+		[EXCUSE_REALLOC] =
+			"a suppression of fun:malloc hides them if realloc() was given NULL, which we cannot tell\n"
+			"  write fun:*alloc in the entry to hide both",
+		[EXCUSE_STRIPPED] =
+			"they may be caches of Rust's standard library, and the program has no symbols to tell by\n"
+			"  do not strip it, or use --fail-on unreachable",
+		[EXCUSE_POSSIBLE] =
+			"a suppression hides them if they are possibly lost, which we do not tell from reachable\n"
+			"  add reachable to its match-leak-kinds, or use --fail-on unreachable",
+	};
 	const struct profile *profile = judgement->profile;
 
 	for (size_t i = 0; i < profile->row_count; i++) {
@@ -31,6 +49,8 @@ static const char *why_unsettled(const struct judgement *judgement, enum space_k
 			continue;
 		if (row->stack->detail == STACK_OVERFLOW)
 			return "some stacks did not fit in memory; raise --max-memory";
+		if (row->evidence.excuse && row_verdict(row) >= judgement->rule.verdict)
+			return excuses[row->evidence.excuse];
 		if (judgement->rule.verdict != VERDICT_GROWING)
 			continue;
 		if (row->evidence.too_short)

@@ -35,7 +35,6 @@ struct scan_target {
 	 */
 	bool partial;
 	bool runtime_only; /* it only finds what runtimes keep, and calls nothing unreachable */
-	bool runtime_unread; /* a process has ended before we could tell what its runtime keeps */
 };
 
 struct scanner {

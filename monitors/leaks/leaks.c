@@ -218,11 +218,6 @@ static int finish(struct run *run, struct error *error)
 		result = output_finish(leaks->output, profile, error);
 	}
 	profile_free(profile);
-	if (result == EXIT_LEAKS && run->scanner.target && run->scanner.target->runtime_unread)
-		log_printf(
-			&console_log,
-			"caches of libc, libstdc++ or Rust may be among them: a process ended before we could look\n"
-			"  under uprobes, only --scan stops a launched command at its exit");
 	if (result == EXIT_LEAKS && run->workload.status)
 		log_printf(&console_log, "%s has failed too, with status %d", run->command[0],
 			   run->workload.status);

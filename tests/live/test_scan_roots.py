@@ -77,10 +77,10 @@ def test_the_runtimes_blocks_pass_the_gate(engine, options):
     assert "built in: blocks that a runtime keeps for itself" in run.stdout
 
 
-def test_a_failed_gate_says_when_the_runtimes_blocks_could_not_be_told():
-    command = ["--fail-over", 0, "--", workload("scan-runtime.cc"), "strdup"]
-    assert "ended before we could look" in UPROBE.run(*command, status=23).stderr
-    assert "ended before" not in PRELOAD.run(*command, status=23).stderr
+def test_a_gate_says_when_the_runtimes_blocks_could_not_be_told():
+    command = ["--fail-over", 0, "--", workload("scan-runtime.cc")]
+    assert "may be caches of libc" in UPROBE.run(*command, status=24).stderr
+    UPROBE.run(*command, "strdup", status=23)
 
 
 def test_the_runtimes_blocks_need_no_privilege_and_outlast_a_recording():

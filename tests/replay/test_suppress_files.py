@@ -16,7 +16,7 @@ def allocated(function, size, **more):
 
 def report(rules, rows, *options, **more):
     Path("s").write_bytes(rules if isinstance(rules, bytes) else rules.encode())
-    snapshot = write("in.json", rows, traits=[*HEAP, "scans"])
+    snapshot = write("in.json", rows, traits=[*HEAP, "scans"], unscanned=True)
     return harness.run("report", snapshot, "--suppress", "s", *options, **more)
 
 
@@ -65,6 +65,24 @@ def test_an_unjudged_block_is_hidden_only_if_either_verdict_would_hide_it(kinds,
     assert leaks.total(report(rules, rows).stdout, certain=None)[0] == left
 
 
+def test_a_whole_scan_needs_no_holder_to_call_a_block_reachable():
+    Path("s").write_text(entry("match-leak-kinds: reachable", "fun:malloc"))
+    harness.run("report", write("in.json", [allocated("f", 8)], traits=[*HEAP, "scans"]),
+                "--suppress", "s", "--fail-over", 0)
+
+
 def test_an_entry_hides_no_mapping():
     rows = [allocated("f", 1), allocated("f", 4096, space="mmap")]
     assert leaks.total(report(entry("...", "fun:f"), rows).stdout) == (4096, 1)
+
+
+def test_a_gate_is_unsettled_where_an_entry_may_or_may_not_hide_a_leak():
+    rules, gate = entry("match-leak-kinds: definite", "fun:malloc", "fun:f"), ("--fail-over", 0)
+    resized = row([frame("realloc", None), frame("f")], 8, verdict="unreachable")
+    assert "add --scan" in report(rules, [allocated("f", 8)], *gate, status=24).stderr
+    assert "fun:*alloc" in report(rules, [resized], *gate, status=24).stderr
+    held = [allocated("f", 8, held_by="table")]
+    report(rules, held, *gate, status=23)
+    possible = rules.replace("definite", "possible")
+    assert "possibly lost" in report(possible, held, *gate, status=24).stderr
+    report(rules, [allocated("f", 8), allocated("g", 8)], *gate, status=23)

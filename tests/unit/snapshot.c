@@ -103,6 +103,8 @@ static void add_any_row(struct maker *maker)
 	memset(&row->evidence.too_short, 0, sizeof(uint64_t));
 	row->evidence.too_short = random_below(&maker->seed, 2);
 	row->evidence.open = (enum open_question)random_below(&maker->seed, OPEN_QUESTIONS);
+	memset(&row->evidence.excuse, 0, sizeof(uint64_t));
+	row->evidence.excuse = (enum excuse)random_below(&maker->seed, EXCUSES);
 	row->ended = any_tally(maker);
 	row->ended_processes = any_number(maker);
 	row->processes = arena_copy(maker->profile->arena, &process, sizeof(process));

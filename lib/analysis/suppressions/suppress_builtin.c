@@ -13,6 +13,10 @@
 #include "model/calls.h"
 #include "util/base.h"
 
+#define MAX_CACHE_BLOCKS 100 /* of one stack, in one process */
+/* A sample of a small block stands for thousands, so a cache may seem larger by this many. */
+#define MAX_CACHE_SAMPLES 4
+
 #define PATTERNS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
 struct builtin_rule {
@@ -306,4 +310,41 @@ bool runtime_may_keep(const struct stack *named_stack)
 	/* A scan also knows libraries by their folder, as it does the modules of iconv(). */
 	return matches(PATTERNS("*.so", "*.so.*"), frame_library(frames[0])) ||
 	       is_in_rust_state(frames, depth);
+}
+
+/* The functions that call these fill caches too, but further down. */
+static bool is_result(struct frame *const *frames, uint32_t inside)
+{
+	return inside <= 2 &&
+	       runs(frames[0], PATTERNS("*fopen*", "*fdopen*", "*popen*", "newlocale",
+					"__gconv_open", "generate_addrinfo", "gaih_inet*"));
+}
+
+bool runtime_may_own(const struct stack *named_stack)
+{
+	uint32_t first = named_stack->depth && !named_stack->frames[0]->module;
+	uint32_t depth = named_stack->depth - first, inside;
+	struct frame *const *frames = named_stack->frames + first;
+
+	if (!depth || named_stack->space != SPACE_HEAP)
+		return false;
+	inside = runtime_depth(frames, depth);
+	if (!inside)
+		return is_in_rust_state(frames, depth);
+	return !hands_out_all(frames[inside - 1]) && !is_result(frames, inside);
+}
+
+bool runtime_may_hide_in(const struct stack *named_stack)
+{
+	const struct frame *caller = named_stack->depth > 1 ? named_stack->frames[1] : NULL;
+
+	return named_stack->space == SPACE_HEAP && caller && !frame_function(caller) &&
+	       !matches(PATTERNS("*.so", "*.so.*"), frame_library(caller));
+}
+
+bool runtime_cache_fits(struct tally blocks, uint64_t processes, uint64_t sample_interval)
+{
+	processes = MAX(processes, 1);
+	return (uint64_t)blocks.objects / processes <= MAX_CACHE_BLOCKS ||
+	       (uint64_t)blocks.bytes / processes / MAX_CACHE_SAMPLES < sample_interval;
 }

@@ -29,26 +29,32 @@ static uint32_t kinds_of(const struct valgrind_view *view, const struct row *row
 		       (view->shows_direct_leak ? 0 : LEAK_DEFINITE);
 	if (str_equal(row->holder.root, SUPPRESSED_HOLDER))
 		return LEAK_DEFINITE | LEAK_INDIRECT;
-	/* A scan that fails leaves the verdict "retained", but names no holder. */
-	return row->holder.root ? LEAK_REACHABLE : 0;
+	return row->holder.root || (view->is_scanned && !row->uncertainty) ? LEAK_REACHABLE : 0;
 }
 
 struct valgrind_outcome valgrind_judge(const struct valgrind_view *view, const struct row *row)
 {
-	uint32_t wanted = kinds_of(view, row), covered = 0;
+	uint32_t hiding = kinds_of(view, row), relevant = hiding ? hiding : LOST_OR_NOT,
+		 covered = 0;
 	struct valgrind_outcome outcome = { 0 };
 
-	for (size_t i = 0; i < view->count && !outcome.hidden_by; i++) {
+	if (relevant & LEAK_REACHABLE)
+		relevant |= LEAK_POSSIBLE;
+	for (size_t i = 0; i < view->count; i++) {
 		const struct valgrind_entry *entry = &view->entries[i];
 		enum valgrind_match match = VALGRIND_NO_MATCH;
 
-		if (entry->kinds & (wanted ? wanted : LOST_OR_NOT))
+		if (entry->kinds & relevant)
 			match = valgrind_entry_match(entry, row->stack);
+		if (match == VALGRIND_MATCH_IF_NEW)
+			outcome.excuse = EXCUSE_REALLOC;
 		if (match != VALGRIND_MATCH)
 			continue;
 		covered |= entry->kinds;
-		if (wanted || (covered & LOST_OR_NOT) == LOST_OR_NOT)
-			outcome.hidden_by = entry;
+		if (covered & hiding || (!hiding && (covered & LOST_OR_NOT) == LOST_OR_NOT))
+			return (struct valgrind_outcome){ entry };
 	}
+	if (covered)
+		outcome.excuse = hiding ? EXCUSE_POSSIBLE : EXCUSE_LEAK_KIND;
 	return outcome;
 }

@@ -8,12 +8,14 @@
 struct valgrind_view {
 	const struct valgrind_entry *entries;
 	size_t count;
+	bool is_scanned; /* a scan has judged all of its certain rows */
 	bool has_direct_leak; /* so an indirect one need not be a cycle */
 	bool shows_direct_leak; /* one that nothing hides, which an indirect one may belong to */
 };
 
 struct valgrind_outcome {
 	const struct valgrind_entry *hidden_by; /* or NULL */
+	enum excuse excuse; /* if there is none: why an entry may hide it all the same */
 };
 
 /* Whether it has blocks that nothing at all points to. */

@@ -41,6 +41,7 @@ struct loaded_file {
 	bool allocator_is_known;
 	struct range_list exit_code; /* for exit_frames.c */
 	struct range_list rust_globals, rust_thread_locals; /* for runtime_scan.c */
+	bool is_stripped_rust; /* the same */
 };
 
 /* Keeps files open, and what has been read from them. */

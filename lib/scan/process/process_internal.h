@@ -20,6 +20,7 @@ struct scanned_process {
 	uint64_t resumed; /* when that pass let it go */
 	uint64_t announced; /* the size of copy that the user has been told of */
 	bool had_last_scan;
+	enum runtime_state runtime_state; /* as the last EVENT_RUNTIME_STATE had it */
 	bool exited, replaced;
 	bool unproven; /* the latest scan failed, or had to leave blocks out */
 };
@@ -52,6 +53,8 @@ void scan_resume_exit(struct process_target *scan, uint32_t space, pid_t pid);
 
 /* process_scan.c */
 bool process_has_blocks(struct process_target *scan, const struct scanned_process *process);
+void process_set_runtime_state(struct process_target *scan, struct scanned_process *process,
+			       enum runtime_state state);
 /* Only tells which blocks the runtime keeps. */
 void process_scan_runtime(struct process_target *scan, struct scanned_process *process);
 /* Both deliver their verdicts, or warn that there are none. */

@@ -21,6 +21,8 @@
 struct process_scan {
 	struct scan_pass pass;
 	struct range_list runtime_blocks;
+	bool has_runtime_state;
+	enum runtime_state runtime_state;
 	struct process_holders holders;
 	const char *hidden_by; /* why some leaks cannot show; or NULL */
 	uint64_t began, marking_time, holder_time;
@@ -58,10 +60,19 @@ static int read_files(struct process_scan *work)
 static int find_runtime_blocks(struct process_scan *work)
 {
 	const struct scan_pass *pass = &work->pass;
+	const struct scanner *scanner = pass->scan->scanner;
+	struct runtime_query query = {
+		.files = &pass->heap.files,
+		.tid = pass->tid,
+		.live = scanner->live,
+		.space = pass->process->space,
+		.sample_interval = scanner->source->origin.sample_interval,
+		.has_older_blocks = !pass->scan->launched,
+	};
 
 	work->runtime_blocks.count = 0;
-	return runtime_scan(&pass->heap.files, pass->tid, pass->scan->scanner->live,
-			    pass->process->space, &work->runtime_blocks);
+	work->has_runtime_state = true;
+	return runtime_scan(&query, &work->runtime_blocks, &work->runtime_state);
 }
 
 static struct event event_of(const struct scanned_process *process, enum event_kind kind,
@@ -71,10 +82,32 @@ static struct event event_of(const struct scanned_process *process, enum event_k
 			       .pid = (uint32_t)process->pid };
 }
 
-static void deliver_runtime_blocks(struct scanner *scanner, const struct scanned_process *process,
-				   const struct range_list *blocks, uint64_t time)
+void process_set_runtime_state(struct process_target *scan, struct scanned_process *process,
+			       enum runtime_state state)
 {
-	struct event event = event_of(process, EVENT_RUNTIME_BLOCK, time);
+	struct event event = event_of(process, EVENT_RUNTIME_STATE, clock_now());
+
+	event.size = state;
+	if (process->runtime_state != state)
+		scanner_deliver(scan->scanner, &event);
+	process->runtime_state = state;
+}
+
+static void tell_runtime_state(const struct process_scan *work)
+{
+	const struct scan_pass *pass = &work->pass;
+
+	if (work->has_runtime_state)
+		process_set_runtime_state(pass->scan, pass->process, work->runtime_state);
+	else if (process_has_blocks(pass->scan, pass->process))
+		process_set_runtime_state(pass->scan, pass->process, RUNTIME_UNREAD);
+}
+
+static void deliver_runtime_blocks(struct process_scan *work, uint64_t time)
+{
+	const struct range_list *blocks = &work->runtime_blocks;
+	struct scanner *scanner = work->pass.scan->scanner;
+	struct event event = event_of(work->pass.process, EVENT_RUNTIME_BLOCK, time);
 
 	for (size_t i = 0; i < blocks->count; i++) {
 		event.address = blocks->ranges[i].start;
@@ -88,8 +121,7 @@ static void tell_runtime_blocks(struct process_scan *work)
 	const struct scan_pass *pass = &work->pass;
 
 	if (!pass->process->exited && !find_runtime_blocks(work))
-		deliver_runtime_blocks(pass->scan->scanner, pass->process, &work->runtime_blocks,
-				       clock_now());
+		deliver_runtime_blocks(work, clock_now());
 }
 
 void process_scan_runtime(struct process_target *scan, struct scanned_process *process)
@@ -98,6 +130,7 @@ void process_scan_runtime(struct process_target *scan, struct scanned_process *p
 
 	if (!read_files(&work))
 		tell_runtime_blocks(&work);
+	tell_runtime_state(&work);
 	process_heap_release(&work.pass.heap);
 	free(work.runtime_blocks.ranges);
 }
@@ -302,7 +335,7 @@ static void deliver(struct process_scan *work)
 	find_holders(work);
 	scanner_deliver(scanner, &event);
 	holders_deliver(scanner, &event, work->holders.paths, work->holders.count);
-	deliver_runtime_blocks(scanner, pass->process, &work->runtime_blocks, pass->time);
+	deliver_runtime_blocks(work, pass->time);
 	event.kind = EVENT_UNREACHABLE;
 	for (size_t i = 0; i < pass->heap.block_count; i++) {
 		const struct block *block = &pass->heap.blocks[i];
@@ -350,6 +383,7 @@ static void finish(struct process_scan *work, int err)
 		scan_warn(pass->scan, process,
 			  "some of its blocks may have been freed unseen, and get no verdict\n"
 			  "  the UNCERTAIN REPORT has them; the others were scanned");
+	tell_runtime_state(work);
 	process_heap_release(&pass->heap);
 	process_holders_release(&work->holders);
 	free(work->runtime_blocks.ranges);
@@ -403,8 +437,7 @@ static int copy_exiting(struct process_scan *work)
 	if (err)
 		return err;
 	if (pass->scan->demand == SCAN_BY_DEFAULT && has_only_runtime_blocks(work)) {
-		deliver_runtime_blocks(pass->scan->scanner, pass->process, &work->runtime_blocks,
-				       clock_now());
+		deliver_runtime_blocks(work, clock_now());
 		return 0;
 	}
 	err = copy_process(work);
@@ -425,8 +458,7 @@ void process_scan_exiting(struct process_target *scan, struct scanned_process *p
 		if (!err)
 			deliver(&work);
 		else
-			deliver_runtime_blocks(scan->scanner, process, &work.runtime_blocks,
-					       work.pass.time);
+			deliver_runtime_blocks(&work, work.pass.time);
 	}
 	finish(&work, err);
 }

@@ -209,7 +209,9 @@ static void reap(struct process_target *scan, struct scanned_process *process)
 	bool missed =
 		!process->replaced && !process->had_last_scan && process_has_blocks(scan, process);
 
-	scan->target.runtime_unread |= missed && scan->demand != SCAN_REQUIRED;
+	if (missed)
+		process_set_runtime_state(scan, process,
+					  MAX(process->runtime_state, RUNTIME_UNREAD));
 	if (missed && scan->demand != SCAN_NOT_WANTED) {
 		process->unproven = true;
 		scan_warn(scan, process, explain_early_end(scan, process->pid));

@@ -17,6 +17,7 @@
 #include <string.h>
 #include <sys/uio.h>
 
+#include "analysis/suppressions/suppress_builtin.h"
 #include "glibc_arena.h"
 #include "glibc_threads.h"
 #include "symbols/demangle.h"
@@ -33,8 +34,6 @@
 #define MAX_READ_PER_BLOCK (16 * KIB)
 #define MAX_UNTRACED_VISITS 4096
 #define MAX_READ_PER_UNTRACED (4 * KIB)
-/* A stack with more blocks than this is no cache: setenv() leaks in this way. */
-#define MAX_HELD_BLOCKS 100
 /* The flags at the start of a FILE have this in their upper half. Its buffer pointers follow. */
 #define STREAM_MAGIC 0xfbad
 #define STREAM_BUFFER_WORDS 11
@@ -48,7 +47,7 @@
 struct stack_holding {
 	enum file_role allocated_by;
 	bool by_program;
-	size_t held; /* how many of its blocks */
+	struct tally held; /* of its blocks; an estimate if they are samples */
 };
 
 struct held_block {
@@ -63,6 +62,8 @@ struct runtime_search {
 	const struct live_view *live;
 	uint32_t space;
 	struct memory memory;
+	uint64_t sample_interval;
+	bool has_read_libc;
 	uint64_t page_address;
 	unsigned char page[READ_SIZE];
 
@@ -217,6 +218,13 @@ static void follow_untraced(struct runtime_search *search, uint64_t pointer)
 	enqueue(search, pointer, pointer + MIN(size, MAX_READ_PER_UNTRACED));
 }
 
+/* Roughly what a block stands for. */
+static struct tally estimate(uint64_t size, uint64_t sample_interval)
+{
+	return (struct tally){ (int64_t)MAX(size, sample_interval),
+			       (int64_t)MAX(sample_interval / MAX(size, 1), 1) };
+}
+
 /* A buffer holds data, and whatever was in its memory before: nothing of the runtime's. */
 static void follow(struct runtime_search *search, uint64_t pointer, bool is_buffer)
 {
@@ -248,7 +256,7 @@ static void follow(struct runtime_search *search, uint64_t pointer, bool is_buff
 		return;
 	}
 	*held = (struct held_block){ { object.address, object.address + object.size }, holding };
-	holding->held++;
+	tally_add(&holding->held, estimate(object.size, search->sample_interval));
 	if (!is_buffer)
 		enqueue(search, object.address,
 			object.address + MIN(object.size, MAX_READ_PER_BLOCK));
@@ -305,6 +313,9 @@ static int find_rust_globals(struct loaded_file *file)
 								       &file->rust_globals,
 					     symbol->start, symbol->end);
 	}
+	file->is_stripped_rust = !file->rust_globals.count &&
+				 !code_file_has_section(&file->code, ".symtab") &&
+				 code_file_mentions(&file->code, "library/std/src/");
 	return err;
 }
 
@@ -347,9 +358,12 @@ static void search_rust(struct runtime_search *search, const struct process_file
 static void enqueue_globals(struct runtime_search *search, const struct process_file *in)
 {
 	struct address_range globals = process_file_globals(in), bins = { 0 };
+	uint64_t word;
 
-	if (in->file->role == FILE_LIBC)
+	if (in->file->role == FILE_LIBC) {
 		bins = glibc_find_bins(&search->memory, globals);
+		search->has_read_libc |= read_word(search, roundup(globals.start, WORD), &word);
+	}
 	if (bins.end)
 		enqueue(search, globals.start, bins.start);
 	enqueue(search, MAX(globals.start, bins.end), globals.end);
@@ -394,10 +408,28 @@ static void enqueue_moved_globals(struct runtime_search *search, const struct pr
 	}
 }
 
-int runtime_scan(const struct process_files *files, pid_t tid, const struct live_view *live,
-		 uint32_t space, struct range_list *found)
+/* A static program has no file of libc, and only glibc's heaps tell where an untraced block ends.
+ */
+static bool has_seen_all(const struct runtime_search *search, const struct runtime_query *query)
 {
-	struct runtime_search search = { files, NULL, tid, live, space, { read_page, &search } };
+	if (search->err || !search->has_read_libc || search->seen.count >= MAX_VISITS ||
+	    search->untraced.count >= MAX_UNTRACED_VISITS)
+		return false;
+	return search->heaps.count || !(query->sample_interval || query->has_older_blocks);
+}
+
+int runtime_scan(const struct runtime_query *query, struct range_list *found,
+		 enum runtime_state *state)
+{
+	const struct process_files *files = query->files;
+	struct runtime_search search = {
+		.files = files,
+		.tid = query->tid,
+		.live = query->live,
+		.space = query->space,
+		.memory = { read_page, &search },
+		.sample_interval = query->sample_interval,
+	};
 
 	search.err = find_heaps(&search);
 	for (const struct process_file *in = files->files; in < files->files + files->count; in++) {
@@ -414,9 +446,12 @@ int runtime_scan(const struct process_files *files, pid_t tid, const struct live
 	for (size_t i = 0; !search.err && i < search.block_count; i++) {
 		const struct held_block *block = &search.blocks[i];
 
-		if (block->holding->held <= MAX_HELD_BLOCKS)
+		if (runtime_cache_fits(block->holding->held, 1, query->sample_interval))
 			search.err = range_list_add(found, block->range.start, block->range.end);
 	}
+	*state = has_seen_all(&search, query) ? RUNTIME_READ : RUNTIME_UNREAD;
+	if (search.rust && search.rust->file->is_stripped_rust)
+		*state = RUNTIME_STRIPPED;
 	hashmap_clear(&search.stacks, free);
 	hashmap_clear(&search.seen, NULL);
 	hashmap_clear(&search.untraced, NULL);

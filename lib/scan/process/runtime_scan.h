@@ -10,9 +10,18 @@
 /* Comes first, and may be slow for a new program. Any thread may call it. */
 int runtime_scan_prepare(const struct process_files *files);
 
+struct runtime_query {
+	const struct process_files *files;
+	pid_t tid; /* of a thread that is alive */
+	const struct live_view *live;
+	uint32_t space;
+	uint64_t sample_interval; /* or 0 */
+	bool has_older_blocks; /* it had allocated before we attached */
+};
+
 /*
- * Adds the blocks to `found`. Takes a thread that is alive. What cannot be read holds nothing. Only
- * the tracing thread may call this.
+ * Adds the blocks to `found`, and tells whether the runtime can have no others. What cannot be read
+ * holds nothing. Only the tracing thread may call this.
  */
-int runtime_scan(const struct process_files *files, pid_t tid, const struct live_view *live,
-		 uint32_t space, struct range_list *found);
+int runtime_scan(const struct runtime_query *query, struct range_list *found,
+		 enum runtime_state *state);
