@@ -289,7 +289,8 @@ For *kmemleak* and *heap*.
 	A function or library that allocates for its callers, and so owns nothing.
 
 *--suppress* _FILE_
-	Leave out, and count, the stacks that match its *leak:*_PATTERN_ lines.
+	Leave out, and count, the stacks that match its *leak:*_PATTERN_ lines, or
+	its entries for valgrind.
 
 *--debug-dir* _DIR_
 	Look here too for debug files, vmlinux and kernel modules.

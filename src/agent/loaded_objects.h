@@ -56,8 +56,11 @@ void rebind_module(const struct dl_phdr_info *module, const struct module_load *
 bool rebind_knows(const char *name);
 /* What to call in place of a function that has been found by this name. */
 void *rebind_function(const char *name, void *function);
-/* `within` is any address in the module. */
-bool module_defines(uintptr_t within, const char *name);
+/*
+ * Where a module defines this name: 0 if it does not, and 1 for an ifunc. `within` is any address
+ * in the module, or 0 for the first one that has the name.
+ */
+uintptr_t module_definition(uintptr_t within, const char *name);
 
 #pragma GCC visibility pop
 

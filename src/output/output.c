@@ -62,7 +62,7 @@ static const struct option_spec show_specs[] = {
 	{ "only", 0, OPTION_LIST, FIELD(view.owners.only), "PATTERN",
 	  "keep just the stacks through this function, file or module" },
 	{ "suppress", 0, OPTION_LIST, FIELD(suppress), "FILE",
-	  "leave out stacks that match its leak:PATTERN lines" },
+	  "leave out the stacks in this file, LeakSanitizer's or valgrind's" },
 	{ "debug-dir", 0, OPTION_LIST, FIELD(debug_dirs), "DIR", "look here for debug files too" },
 	{ "style", 0, OPTION_CHOICE, FIELD(style), NULL,
 	  "the layout of the text; brief on a terminal", styles },

@@ -64,7 +64,7 @@ def test_the_rings_and_the_scan_are_charged_to_us(cgroup, options):
     harness.wait_until(lambda: injection.ring_kilobytes(server.pid) > 512)
     server.puppet.order("leak")
     assert server.stat("shmem") < 64 << 10
-    assert leaks.total(run.stop().stdout, "lose") == (10010, 10)
+    assert leaks.total(run.stop().stdout, "lose", certain=None) == (10010, 10)
     server.assert_unharmed()
 
 

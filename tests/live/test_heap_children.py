@@ -65,6 +65,13 @@ def test_a_static_program_may_start_one_with_asan():
     assert "ASan" not in run.stderr and "failed" not in run.stderr
 
 
+def test_a_static_program_may_start_one_for_musl():
+    launcher = workload("heap-launch.c", "-static", "-DSTATIC")
+    shutil.copy(workload("harm-cases.c", compiler="musl-gcc"), "for-musl")
+    run = launch("execvp", launcher, "execvp", "./for-musl", "exec", status=7)
+    assert "Error" not in run.stderr
+
+
 def test_a_spared_child_has_the_environment_that_it_would_have_had():
     asan = subprocess.check_output(["cc", "-print-file-name=libasan.so"], text=True).strip()
     run = engine.run("-o", "report", "--", "sh", "-c", f"LD_PRELOAD=$LD_PRELOAD:{asan} env",

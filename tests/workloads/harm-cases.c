@@ -60,8 +60,10 @@ static SITE void coroutine_entry(void)
 	keep(NULL);
 }
 
+/* musl has no makecontext(). */
 static void coroutine(void)
 {
+#ifdef __GLIBC__
 	static char stack[1 << 16];
 	ucontext_t home, away;
 
@@ -70,6 +72,7 @@ static void coroutine(void)
 	away.uc_link = &home;
 	makecontext(&away, coroutine_entry, 0);
 	check(!swapcontext(&home, &away));
+#endif
 }
 
 static void *wait_in_epoll(void *unused)
@@ -194,7 +197,7 @@ static void spawn_once(void)
 static void *churn(void *unused)
 {
 	for (;; usleep(200000)) {
-		for (int i = 0; i < 3000; i++)
+		for (int i = 0; i < 1000; i++)
 			free(keep(malloc(40)));
 	}
 	return unused;

@@ -336,6 +336,7 @@ static int open_control(struct inject *inject, struct error *error)
 	inject->control_inode = file.st_ino;
 	inject->control =
 		container_of(inject->control_page->control, struct inject_control, common);
+	inject->reader.progress = &inject->control->progress;
 	inject->control->patience = options->command ? COMMAND_PATIENCE : SERVER_PATIENCE;
 	return 0;
 }

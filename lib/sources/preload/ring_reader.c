@@ -217,13 +217,16 @@ static void release_room(const struct cursor *cursor)
 		futex_wake_all(&ring->tail);
 }
 
-static void step(struct cursor *cursor)
+static void step(const struct ring_reader *reader, struct cursor *cursor)
 {
 	uint32_t before = cursor->tail;
 
 	cursor->tail = cursor->after;
-	if (cursor->tail / RELEASE_EVERY != before / RELEASE_EVERY)
-		release_room(cursor);
+	if (cursor->tail / RELEASE_EVERY == before / RELEASE_EVERY)
+		return;
+	release_room(cursor);
+	if (reader->progress)
+		atomic_fetch_add(reader->progress, 1);
 }
 
 static inline bool is_sound(const struct ring_reader *reader, const struct abi_record *record,
@@ -367,7 +370,7 @@ static int merge_rings(struct ring_reader *reader, size_t count, uint64_t limit,
 		do {
 			look_ahead(reader, cursor);
 			err = deliver(reader, cursor, sink);
-			step(cursor);
+			step(reader, cursor);
 			key = peek(reader, cursor, limit, latest);
 		} while (count == 1 && !err && key != MERGE_IDLE);
 		merge_set(merge, first, key);

@@ -26,7 +26,6 @@ struct client {
 	struct mappings *mappings;
 	int64_t clock_offset; /* of its time namespace */
 	uint32_t rings_ready, rings_allowed; /* ours, since those in the area can be overwritten */
-	bool is_charged_to_us; /* we touch its shared memory before it does */
 	uint32_t tails[ABI_RINGS]; /* ours, since those in the area can be overwritten */
 	const struct stack **stack_slots[ABI_RINGS]; /* each is made at its first use */
 	uint64_t stack_epoch;
@@ -35,6 +34,7 @@ struct client {
 	uint32_t blind_spots; /* those that have been reported */
 	uint64_t rss, polled_rss;
 	int64_t block_counts[SIZE_CLASSES]; /* as they have been delivered */
+	bool is_charged_to_us; /* we touch its shared memory before it does */
 	bool told_of_exit; /* of its present wait there */
 	bool damaged, damage_reported;
 	char name[256]; /* of its program, for messages */
@@ -53,6 +53,7 @@ struct ring_reader {
 	struct preload_options options;
 	TAILQ_HEAD(, client) clients;
 	uint32_t serials;
+	_Atomic uint32_t *progress; /* is counted up during a long drain; or NULL */
 	uint32_t rings_beside_us; /* for a process in our own cgroup; 0 until the first is added */
 	const struct live_view *live; /* or NULL */
 	uint64_t drained; /* events have been delivered up to here */

@@ -2,7 +2,6 @@
 #include "agent/connection.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -15,6 +14,7 @@
 #include "agent/loaded_objects.h"
 #include "agent/raw_syscall.h"
 #include "agent/real_functions.h"
+#include "glibc_only.h"
 #include "util/clock.h"
 
 #define WAIT_TIMEOUT (20 * MILLISECOND)
@@ -183,7 +183,7 @@ static bool prepare(void)
 	/* The loader may allocate before libc has an environment. */
 	if (!environ)
 		return false;
-	page = read_setting() ?
+	page = runs_on_glibc() && read_setting() ?
 		       map(sizeof(*page), MAP_PRIVATE | MAP_ANONYMOUS, -1, MADV_WIPEONFORK) :
 		       NULL;
 	if (page)
@@ -292,7 +292,7 @@ __attribute__((constructor)) static void start(void)
 	sandbox_resolve();
 	loader_catch_up();
 	if (connection_area())
-		pthread_atfork(NULL, NULL, attach_child);
+		__register_atfork(NULL, NULL, attach_child, NULL);
 	errno = saved_errno;
 	call_end(&call);
 }

@@ -6,10 +6,8 @@
 #include "agent/connection.h"
 #include "agent/raw_syscall.h"
 #include "agent/real_functions.h"
+#include "glibc_only.h"
 #include "util/base.h"
-
-/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
-extern int __cxa_thread_atexit_impl(void (*destructor)(void *), void *object, void *module);
 
 static __typeof__(&_exit) real_exit;
 static void *_Atomic next_exit;
@@ -61,7 +59,7 @@ void exit_prepare(void)
 		return;
 	/* Unlike a handler of atexit(), this one runs after the destructors of every library. */
 	on_exit(wait_on_exit, NULL);
-	at_quick_exit(before_exit);
+	__cxa_at_quick_exit(before_exit, NULL);
 	is_single_threaded = real_symbol_in(NULL, "__libc_single_threaded");
 	watch_main();
 }

@@ -69,8 +69,8 @@ void loader_catch_up(void)
 		/* The tracer opens the files now, since the program may be about to delete them. */
 		if (known_adds)
 			connection_sync();
-		else if (module_defines(program_module.start, "free") ||
-			 module_defines(program_module.start, "realloc"))
+		else if (module_definition(program_module.start, "free") ||
+			 module_definition(program_module.start, "realloc"))
 			record_blind_spot(ABI_OWN_FREE);
 		known_adds = adds;
 	}

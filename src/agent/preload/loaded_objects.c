@@ -6,7 +6,6 @@
  */
 #include "agent/loaded_objects.h"
 
-#include <gnu/libc-version.h>
 #include <link.h>
 #include <stdatomic.h>
 #include <sys/auxv.h>
@@ -14,6 +13,7 @@
 #include "agent/connection.h"
 #include "agent/real_functions.h"
 #include "agent/self_unwind.h"
+#include "glibc_only.h"
 #include "util/base.h"
 
 /* A module's start is rounded down to a page by some functions, and not by others. */
@@ -78,9 +78,13 @@ uintptr_t main_stack_top(void)
 
 void modules_locate(void)
 {
+	static void *_Atomic in_loader;
+
 	module_find((uintptr_t)modules_locate, &own_module);
 	module_find(getauxval(AT_ENTRY), &program_module);
-	module_find(_r_debug.r_ldbase, &loader_module);
+	if (!runs_on_glibc())
+		return;
+	module_find((uintptr_t)real_cached(&in_loader, "__tls_get_addr"), &loader_module);
 	module_find((uintptr_t)gnu_get_libc_version(), &libc_module);
 	module_find((uintptr_t)real.malloc, &allocator_module);
 }

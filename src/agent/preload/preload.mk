@@ -9,8 +9,8 @@ AGENT_SHARED := $(patsubst %,$(BUILD)/src/agent/shared/%.o,allocator_api program
 # Its own unwinder must be able to step through it, and is slower with vector registers.
 define compile_agent
 @mkdir -p $(@D)
-$(call say,CC) $(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(AGENT_CFLAGS) -fPIC -fno-plt \
-	-fno-tree-vectorize -fvisibility=hidden -fasynchronous-unwind-tables -ffunction-sections \
+$(call say,CC) $(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(AGENT_CFLAGS) -U_FORTIFY_SOURCE -fPIC -fno-plt \
+	-ftls-model=initial-exec -fno-tree-vectorize -fvisibility=hidden -fasynchronous-unwind-tables -ffunction-sections \
 	-MMD -MP -c -o $@ $<
 endef
 

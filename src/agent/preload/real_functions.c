@@ -9,6 +9,7 @@
 
 #include "agent/agent.h"
 #include "agent/loaded_objects.h"
+#include "glibc_only.h"
 #include "util/base.h"
 
 #define EARLY_ALIGNMENT 16
@@ -40,8 +41,11 @@ static void *libc_dlsym(void *handle, const char *name)
 	static __typeof__(&dlsym) _Atomic function;
 	void *volatile symbol;
 
-	if (!function)
+	if (!function && runs_on_glibc())
 		function = (__typeof__(&dlsym))dlvsym(RTLD_NEXT, "dlsym", GLIBC_BASE);
+	else if (!function)
+		function =
+			(__typeof__(&dlsym))module_definition((uintptr_t)dl_iterate_phdr, "dlsym");
 	symbol = function(handle, name);
 	return symbol;
 }
@@ -92,8 +96,11 @@ bool real_resolve(void)
 	RESOLVE(munmap);
 	RESOLVE(mremap);
 	/* The version picks libc's own, past any library that fakes the time. */
-	real.clock_gettime =
-		(__typeof__(real.clock_gettime))dlvsym(RTLD_NEXT, "clock_gettime", "GLIBC_2.17");
+	if (runs_on_glibc())
+		real.clock_gettime = (__typeof__(real.clock_gettime))dlvsym(
+			RTLD_NEXT, "clock_gettime", "GLIBC_2.17");
+	else
+		RESOLVE(clock_gettime);
 	real.find_object = (__typeof__(real.find_object))libc_dlsym(RTLD_NEXT, "_dl_find_object");
 	modules_locate();
 	real.usable_size = find_usable_size();
@@ -195,7 +202,7 @@ void *real_versioned(const char *name, const char *version)
 	struct look_up look_up = look_up_begin();
 	void *symbol = libc_dlsym(RTLD_NEXT, name);
 
-	if (!symbol || module_holds(&libc_module, (uintptr_t)symbol))
+	if (runs_on_glibc() && (!symbol || module_holds(&libc_module, (uintptr_t)symbol)))
 		symbol = dlvsym(RTLD_NEXT, name, version);
 	return look_up_end(&look_up, symbol);
 }

@@ -213,17 +213,12 @@ static int search_module(struct dl_phdr_info *module, size_t size UNUSED, void *
 	return symbol || search->within;
 }
 
-static uintptr_t definition_in(uintptr_t within, const char *name)
+uintptr_t module_definition(uintptr_t within, const char *name)
 {
 	struct definition_search search = { within, name };
 
 	dl_iterate_phdr(search_module, &search);
 	return search.address;
-}
-
-bool module_defines(uintptr_t within, const char *name)
-{
-	return definition_in(within, name);
 }
 
 static struct heap_symbol symbol_of(const char *name)
@@ -248,10 +243,10 @@ void *rebind_function(const char *name, void *function)
 	 */
 	if (!address || !symbol.function || module_holds(&own_module, address) ||
 	    module_holds(&program_module, address) ||
-	    !module_defines(address, symbol.malloc_name) ||
+	    !module_definition(address, symbol.malloc_name) ||
 	    (symbol.function->action == HEAP_COPIES && module_holds(&libc_module, address)))
 		return function;
-	usable_size = definition_in(address, heap_usable_size_name(symbol.malloc_name));
+	usable_size = module_definition(address, heap_usable_size_name(symbol.malloc_name));
 	stub = stub_for(symbol.function, (any_fn *)function,
 			usable_size > 1 ? (usable_size_fn *)usable_size : NULL);
 	if (!stub)
@@ -273,7 +268,7 @@ static void *bind_early(const struct module_load *load, const char *name)
 	/* An executable that takes a function's address lends the name to its own PLT entry. */
 	if (!module_holds(&program_module, (uintptr_t)function))
 		return function;
-	address = definition_in(0, name);
+	address = module_definition(0, name);
 	return address > 1 ? (void *)address : NULL;
 }
 
