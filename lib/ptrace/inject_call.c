@@ -5,27 +5,22 @@
  */
 #include "inject_call.h"
 
-#include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/un.h>
 #include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "continuation.h"
 #include "error.h"
+#include "remote_state.h"
 #include "util/base.h"
 #include "util/clock.h"
 #include "util/proc.h"
-#include "util/slurp.h"
 
 int remote_read(int memory, uint64_t address, void *bytes, size_t size)
 {
@@ -44,32 +39,10 @@ int remote_write(int memory, uint64_t address, const void *bytes, size_t size)
 #define SYSCALL_LENGTH 2
 #define SCRATCH_SIZE 4096
 #define GET_RSEQ_CONFIGURATION 0x420f
-#define PIDFD_OF_THREAD O_EXCL
-#define OPEN_FILES "\nMax open files"
 
 /* The kernel's own results for a call that is to be restarted. */
 #define ERESTARTSYS 512
 #define ERESTART_RESTARTBLOCK 516
-
-/* A page in the target, at %rbx. The kernel puts each new descriptor where the stub looks. */
-struct remote_page {
-	unsigned char rights[sizeof(struct cmsghdr)];
-	int passed[REMOTE_FDS], pair[2];
-	uint64_t word;
-	struct msghdr message;
-};
-
-union rights {
-	struct cmsghdr header;
-	char space[CMSG_SPACE(REMOTE_FDS * sizeof(int))];
-};
-
-/* What follows that, for the call by which the process sends us a socket. */
-struct remote_loan {
-	struct msghdr message;
-	struct sockaddr_un address;
-	union rights rights;
-};
 
 _Static_assert(offsetof(struct remote_page, passed) == 16 && REMOTE_FDS == 3, "as in the stub");
 
@@ -104,16 +77,6 @@ __asm__(".pushsection .rodata\n"
 extern const uint8_t stub_first[] __attribute__((visibility("hidden")));
 extern const uint8_t stub_call[] __attribute__((visibility("hidden")));
 extern const uint8_t stub_end[] __attribute__((visibility("hidden")));
-
-struct remote {
-	struct remote_place place;
-	struct user_regs_struct saved;
-	uint64_t mask;
-	uint64_t page; /* or 0 */
-	long last_call;
-	bool stub_written, diverted;
-	int failure; /* the thread is no longer stopped where we know it to be */
-};
 
 static int request(const struct remote *remote, long what, long address, const void *data)
 {
@@ -348,159 +311,6 @@ bool remote_stub_is_at(int memory, uint64_t address)
 	return !remote_read(memory, address, present, size) && !memcmp(present, stub_first, size);
 }
 
-static void *in_page(const struct remote *remote, size_t offset)
-{
-	return (void *)(uintptr_t)(remote->page + offset); /* NOLINT(performance-no-int-to-ptr) */
-}
-
-static int take_socket(const struct remote *remote, int theirs)
-{
-	const struct remote_place *place = &remote->place;
-	int pidfd = (int)syscall(SYS_pidfd_open, place->tid,
-				 place->tid == place->pid ? 0 : PIDFD_OF_THREAD);
-	int ours = pidfd < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, pidfd, theirs, 0);
-
-	if (ours < 0)
-		ours = error_from_errno();
-	if (pidfd >= 0)
-		close(pidfd);
-	return ours;
-}
-
-/* Anyone may send to an abstract address, so the socket must be the one that the process has. */
-static int receive_socket(const struct remote *remote, int inbox, int theirs)
-{
-	union rights rights = { 0 };
-	struct msghdr message = { .msg_control = &rights, .msg_controllen = CMSG_LEN(sizeof(int)) };
-	struct stat received, expected;
-	char path[64];
-	int ours;
-
-	if (recvmsg(inbox, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) < 0)
-		return error_from_errno();
-	if (!message.msg_controllen)
-		return -EKEYREJECTED;
-	memcpy(&ours, CMSG_DATA(&rights.header), sizeof(ours));
-	snprintf(path, sizeof(path), "/proc/%d/fd/%d", remote->place.tid, theirs);
-	if (!fstat(ours, &received) && !stat(path, &expected) &&
-	    received.st_ino == expected.st_ino && received.st_dev == expected.st_dev)
-		return ours;
-	close(ours);
-	return -EPERM;
-}
-
-/* Has the process send us its socket. That takes a common network namespace, as in one container.
- */
-static int ask_for_socket(struct remote *remote, int theirs)
-{
-	struct remote_loan loan = { .address.sun_family = AF_UNIX,
-				    .rights.header = { CMSG_LEN(sizeof(int)), SOL_SOCKET,
-						       SCM_RIGHTS } };
-	const size_t place = sizeof(struct remote_page);
-	int inbox = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0), result = 0;
-	socklen_t length = sizeof(loan.address);
-
-	if (inbox < 0)
-		return error_from_errno();
-	/* With so short an address, the kernel chooses one. */
-	if (bind(inbox, (struct sockaddr *)&loan.address, sizeof(loan.address.sun_family)) ||
-	    getsockname(inbox, (struct sockaddr *)&loan.address, &length))
-		result = error_from_errno();
-	memcpy(CMSG_DATA(&loan.rights.header), &theirs, sizeof(theirs));
-	loan.message = (struct msghdr){
-		.msg_name = in_page(remote, place + offsetof(struct remote_loan, address)),
-		.msg_namelen = length,
-		.msg_control = in_page(remote, place + offsetof(struct remote_loan, rights)),
-		.msg_controllen = CMSG_LEN(sizeof(int)),
-	};
-	if (!result)
-		result = remote_write(remote->place.memory, remote->page + place, &loan,
-				      sizeof(loan));
-	if (!result)
-		result = (int)REMOTE_CALL(remote, SYS_sendmsg, (uint64_t)theirs,
-					  remote->page + place, MSG_DONTWAIT);
-	if (!result)
-		result = receive_socket(remote, inbox, theirs);
-	close(inbox);
-	return result;
-}
-
-static bool shares_network(pid_t tid)
-{
-	struct stat ours, theirs;
-	char path[32];
-
-	snprintf(path, sizeof(path), "/proc/%d/ns/net", tid);
-	return !stat("/proc/self/ns/net", &ours) && !stat(path, &theirs) &&
-	       ours.st_ino == theirs.st_ino;
-}
-
-static int send_fds(struct remote *remote, int their_socket, const int *fds, bool may_send)
-{
-	union rights rights = { { CMSG_LEN(REMOTE_FDS * sizeof(int)), SOL_SOCKET, SCM_RIGHTS } };
-	struct msghdr message = { .msg_control = &rights, .msg_controllen = sizeof(rights) };
-	int ours = take_socket(remote, their_socket), err;
-
-	if (ours < 0 && may_send && shares_network(remote->place.tid))
-		ours = ask_for_socket(remote, their_socket);
-	if (ours < 0)
-		return ours;
-	memcpy(CMSG_DATA(&rights.header), fds, REMOTE_FDS * sizeof(int));
-	err = sendmsg(ours, &message, MSG_DONTWAIT) < 0 ? error_from_errno() : 0;
-	close(ours);
-	return err;
-}
-
-/* The kernel drops a descriptor in the same way for want of room, and if it is forbidden. */
-static bool has_spare_descriptor(pid_t tid)
-{
-	char *limits = slurp(AT_FDCWD, NULL, "/proc/%d/limits", tid), path[64];
-	const char *line = limits ? strstr(limits, OPEN_FILES) : NULL;
-	long limit = line ? strtol(line + strlen(OPEN_FILES), NULL, 10) : 0;
-	struct stat link;
-
-	free(limits);
-	for (long fd = limit - 1; fd >= 0; fd--) {
-		snprintf(path, sizeof(path), "/proc/%d/fd/%ld", tid, fd);
-		if (lstat(path, &link))
-			return true;
-	}
-	return false;
-}
-
-/* A socket pair needs no name, so this works across every kind of namespace. */
-int remote_pass_fds(struct remote *remote, const int ours[REMOTE_FDS], int theirs[REMOTE_FDS],
-		    bool may_send)
-{
-	uint64_t message_address = remote->page + offsetof(struct remote_page, message);
-	struct msghdr message = {
-		.msg_control = in_page(remote, offsetof(struct remote_page, rights)),
-		.msg_controllen = CMSG_LEN(REMOTE_FDS * sizeof(int)),
-	};
-	int memory = remote->place.memory;
-	struct remote_page page;
-	int err = (int)REMOTE_CALL(remote, SYS_socketpair, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0,
-				   remote->page + offsetof(struct remote_page, pair));
-
-	if (!err)
-		err = remote_read(memory, remote->page, &page, sizeof(page));
-	if (!err)
-		err = send_fds(remote, page.pair[0], ours, may_send);
-	if (!err)
-		err = remote_write(memory, message_address, &message, sizeof(message));
-	if (!err)
-		err = (int)REMOTE_CALL(remote, SYS_recvmsg, (uint64_t)page.pair[1], message_address,
-				       MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-	if (!err)
-		err = remote_read(memory, remote->page, &page, sizeof(page));
-	if (err)
-		return err;
-	memcpy(theirs, page.passed, sizeof(page.passed));
-	if (theirs[REMOTE_FDS - 1] >= 0)
-		return 0;
-	return has_spare_descriptor(remote->place.tid) ? -EKEYREJECTED : -EMFILE;
-}
-
 int remote_default_thread_pointer(pid_t tid, uint64_t pointer)
 {
 	const size_t place = offsetof(struct user, regs.fs_base);
@@ -539,12 +349,6 @@ int64_t remote_call(struct remote *remote UNUSED, long number UNUSED,
 uint64_t remote_scratch(const struct remote *remote UNUSED)
 {
 	return 0;
-}
-
-int remote_pass_fds(struct remote *remote UNUSED, const int ours[REMOTE_FDS] UNUSED,
-		    int theirs[REMOTE_FDS] UNUSED, bool may_send UNUSED)
-{
-	return -ENOTSUP;
 }
 
 bool remote_stub_is_at(int memory UNUSED, uint64_t address UNUSED)

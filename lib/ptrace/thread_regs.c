@@ -11,6 +11,7 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#include "util/base.h"
 #include "util/proc.h"
 #include "util/slurp.h"
 
@@ -56,22 +57,31 @@ int thread_explain_refusal(pid_t pid, int code, struct error *error)
 		"  run as root; a container needs CAP_SYS_PTRACE");
 }
 
-bool thread_may_call(pid_t tid, const struct filtered_call *call)
+int thread_visit_filters(pid_t tid, filter_visitor *visit, void *context)
 {
 	struct sock_filter code[BPF_MAXINSNS];
+	int result = 0;
 
-	if (!thread_status(tid, "\nSeccomp:", 10))
-		return true;
-	for (long i = 0;; i++) {
+	for (size_t i = 0; !result; i++) {
 		long length =
 			syscall(SYS_ptrace, (long)PTRACE_SECCOMP_GET_FILTER, (long)tid, i, code);
 
 		if (length < 0)
-			return errno == ENOENT;
-		if (!seccomp_filter_allows(&(struct sock_fprog){ (unsigned short)length, code },
-					   call))
-			return false;
+			return errno == ENOENT ? 0 : error_from_errno();
+		result = visit(context, i, &(struct sock_fprog){ (unsigned short)length, code });
 	}
+	return result;
+}
+
+static int forbids(void *call, size_t index UNUSED, const struct sock_fprog *filter)
+{
+	return !seccomp_filter_allows(filter, call);
+}
+
+bool thread_may_call(pid_t tid, const struct filtered_call *call)
+{
+	return !thread_status(tid, "\nSeccomp:", 10) ||
+	       !thread_visit_filters(tid, forbids, (void *)call);
 }
 
 /* Returns how many bytes there were, or 0. */

@@ -27,6 +27,10 @@ size_t context_find(const unsigned char *bytes, size_t size, uint64_t address,
 
 /* The rest need a thread that is stopped. */
 
+/* A visitor returns 0 to go on; a positive result ends the walk, and is its result. */
+typedef int filter_visitor(void *context, size_t index, const struct sock_fprog *filter);
+/* Fails if its seccomp filters cannot be read. */
+int thread_visit_filters(pid_t tid, filter_visitor *visit, void *context);
 /* Whether it is certain that no seccomp filter of the thread forbids this call. */
 bool thread_may_call(pid_t tid, const struct filtered_call *call);
 

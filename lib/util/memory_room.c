@@ -15,15 +15,33 @@
 
 /* Version 1 spells "no limit" as a very large number. */
 #define LARGEST_LIMIT (UINT64_C(1) << 60)
+/* This much of the mapped files is taken to be code that is in use, and so cannot be reclaimed. */
+#define WORKING_SET (16 * MIB)
 
-static const struct controller_files {
+struct controller_files {
 	const char *mount, *limit, *throttle, *usage;
-	const char *active, *inactive, *mapped; /* lines of memory.stat */
-} version_1 = { "/sys/fs/cgroup/memory", "memory.limit_in_bytes", NULL,
-		"memory.usage_in_bytes", "\ntotal_active_file ",  "\ntotal_inactive_file ",
-		"\ntotal_mapped_file " },
-  version_2 = { "/sys/fs/cgroup", "memory.max",	      "memory.high",   "memory.current",
-		"\nactive_file ", "\ninactive_file ", "\nfile_mapped " };
+	const char *active, *inactive, *mapped, *slab; /* lines of memory.stat */
+};
+
+static const struct controller_files version_1 = {
+	.mount = "/sys/fs/cgroup/memory",
+	.limit = "memory.limit_in_bytes",
+	.usage = "memory.usage_in_bytes",
+	.active = "\ntotal_active_file ",
+	.inactive = "\ntotal_inactive_file ",
+	.mapped = "\ntotal_mapped_file ",
+};
+
+static const struct controller_files version_2 = {
+	.mount = "/sys/fs/cgroup",
+	.limit = "memory.max",
+	.throttle = "memory.high",
+	.usage = "memory.current",
+	.active = "\nactive_file ",
+	.inactive = "\ninactive_file ",
+	.mapped = "\nfile_mapped ",
+	.slab = "\nslab_reclaimable ",
+};
 
 struct memory_group {
 	const struct controller_files *files; /* NULL if the process is gone */
@@ -58,7 +76,7 @@ static uint64_t read_number(const struct memory_group *group, const char *name, 
 
 static uint64_t number_after(const char *text, const char *label)
 {
-	const char *line = text ? strstr(text, label) : NULL;
+	const char *line = text && label ? strstr(text, label) : NULL;
 
 	return line ? strtoull(line + strlen(label), NULL, 10) : 0;
 }
@@ -71,8 +89,10 @@ static uint64_t bytes_in_use(const struct memory_group *group)
 	uint64_t mapped = number_after(stat, files->mapped);
 	uint64_t usage = read_number(group, files->usage, 0);
 
+	cache -= MIN(cache, MIN(mapped, WORKING_SET));
+	cache += number_after(stat, files->slab) / 2;
 	free(stat);
-	return usage - MIN(usage, cache - MIN(cache, mapped));
+	return usage - MIN(usage, cache);
 }
 
 static bool holds(const struct memory_group *outer, const struct memory_group *inner)

@@ -10,7 +10,7 @@
 /* Both are the lowest from a cgroup up to its root, or NO_MEMORY_LIMIT. */
 struct memory_room {
 	uint64_t limit;
-	uint64_t left; /* counting page cache that is not mapped */
+	uint64_t left; /* counting the caches that the kernel can reclaim */
 };
 
 struct memory_room memory_room_of(pid_t pid);

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -179,6 +180,22 @@ int threads_visit(pid_t pid, int (*visit)(void *context, pid_t tid), void *conte
 	hashmap_clear(&walk.visited, NULL);
 	closedir(folder);
 	return result;
+}
+
+static ino_t namespace_of(pid_t pid, const char *kind)
+{
+	struct stat file;
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%d/ns/%s", pid, kind);
+	return stat(path, &file) ? 0 : file.st_ino;
+}
+
+bool process_shares_namespace(pid_t pid, const char *kind)
+{
+	ino_t theirs = namespace_of(pid, kind);
+
+	return theirs && theirs == namespace_of(getpid(), kind);
 }
 
 /* One reading, since in an exec another thread takes the place of a first one that has ended. */

@@ -43,6 +43,8 @@ long thread_system_call(pid_t tid);
  */
 int threads_visit(pid_t pid, int (*visit)(void *context, pid_t tid), void *context);
 
+/* Whether it is in our namespace of this kind, as /proc/PID/ns names them. */
+bool process_shares_namespace(pid_t pid, const char *kind);
 bool process_has_ended(pid_t pid);
 /* The number under which /proc shows its memory: its own, unless the first thread has ended. */
 pid_t process_live_thread(pid_t pid);

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "inject_internal.h"
+#include "ptrace/thread_regs.h"
 #include "util/base.h"
 #include "util/memory_room.h"
 #include "util/slurp.h"
@@ -53,7 +54,6 @@ static const struct filtered_call socket_loan = { "sendmsg",
 struct hazard_check {
 	struct injection *injection;
 	uint64_t passed[16]; /* hashes of filters, which threads nearly always share */
-	struct sock_filter code[BPF_MAXINSNS];
 };
 
 static long status_number(const char *status, const char *name)
@@ -96,16 +96,6 @@ static pid_t origin_of_filters(pid_t pid, uint64_t count)
 	return pid;
 }
 
-static bool is_in_our_pid_namespace(pid_t pid)
-{
-	struct stat ours, theirs;
-	char path[32];
-
-	snprintf(path, sizeof(path), "/proc/%d/ns/pid", pid);
-	return !stat("/proc/self/ns/pid", &ours) && !stat(path, &theirs) &&
-	       ours.st_ino == theirs.st_ino;
-}
-
 /*
  * We live by the same calls, so our own filters allow them. A process has those if it has inherited
  * them from the same ancestor. A container's runtime also gives one profile to its first process
@@ -123,33 +113,33 @@ static bool has_only_our_filters(const struct hazard_check *check, const char *s
 	ours = origin_of_filters(getpid(), count);
 	theirs = origin_of_filters(check->injection->pid, count);
 	return ours == theirs ||
-	       (!parent_of(ours) && !parent_of(theirs) && is_in_our_pid_namespace(theirs));
+	       (!parent_of(ours) && !parent_of(theirs) && process_shares_namespace(theirs, "pid"));
+}
+
+static int check_filter(void *context, size_t index, const struct sock_fprog *filter)
+{
+	struct hazard_check *check = context;
+	uint64_t *passed = &check->passed[index % ARRAY_SIZE(check->passed)];
+	uint64_t hash = hash_bytes(filter->filter, filter->len * sizeof(*filter->filter), 0);
+	const char *forbidden = hash == *passed ? NULL : forbidden_call(check, filter);
+
+	if (forbidden)
+		return error_set(&check->injection->why, 1,
+				 "its seccomp filter may forbid our %s()", forbidden);
+	*passed = hash;
+	return 0;
 }
 
 static int check_filters(struct hazard_check *check, pid_t tid)
 {
-	struct error *why = &check->injection->why;
+	int result = thread_visit_filters(tid, check_filter, check);
 
-	for (size_t i = 0;; i++) {
-		long length = syscall(SYS_ptrace, (long)PTRACE_SECCOMP_GET_FILTER, (long)tid, i,
-				      check->code);
-		struct sock_fprog filter = { (unsigned short)length, check->code };
-		uint64_t *passed = &check->passed[i % ARRAY_SIZE(check->passed)], hash;
-		const char *forbidden;
-
-		if (length < 0 && errno == ENOENT)
-			return 0;
-		if (length < 0)
-			return error_system(
-				why, "it has a seccomp filter, which we cannot read: %m\n"
-				     "  that takes CAP_SYS_ADMIN, and no filter on perf-prof");
-		hash = hash_bytes(check->code, filter.len * sizeof(*check->code), 0);
-		forbidden = hash == *passed ? NULL : forbidden_call(check, &filter);
-		if (forbidden)
-			return error_set(why, -EPERM, "its seccomp filter may forbid our %s()",
-					 forbidden);
-		*passed = hash;
-	}
+	if (result >= 0)
+		return result ? -EPERM : 0;
+	return error_set(&check->injection->why, result,
+			 "it has a seccomp filter, which we cannot read: %s\n"
+			 "  that takes CAP_SYS_ADMIN, and no filter on perf-prof",
+			 strerror(-result));
 }
 
 static bool has_shadow_stack(const char *status)
