@@ -6,11 +6,6 @@
 struct exiting_process {
 	uint32_t space;
 	pid_t tid; /* the thread that waits */
-	/*
-	 * It waits before its destructors, since it has other threads. If it waited after them,
-	 * those would go on to use what has been destroyed.
-	 */
-	bool is_early;
 };
 
 struct engine_hooks {
@@ -21,8 +16,9 @@ struct engine_hooks {
 	 */
 	bool (*is_resizing)(struct source *source, uint32_t space, pid_t tid, uint64_t *old);
 	/*
-	 * Optional: finds a process that waits at its exit, until it is resumed. It then waits no
-	 * more. Without these, a launched command is followed with ptrace.
+	 * Optional: finds a process that waits at its exit, until it is resumed. One with several
+	 * threads waits before its destructors, which they must not outlive. It then waits no more.
+	 * Without these, a launched command is followed with ptrace.
 	 */
 	bool (*find_exiting)(struct source *source, struct exiting_process *exiting);
 	void (*resume_exit)(struct source *source, uint32_t space);

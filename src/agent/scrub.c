@@ -10,6 +10,7 @@
 #include "agent.h"
 #include "connection.h"
 #include "raw_syscall.h"
+#include "timestamp.h"
 #include "util/base.h"
 
 /* More than the frames of an allocator and of the ring writer take up. */
@@ -22,6 +23,18 @@
 #define PAGES_AT_ONCE 256
 /* Where we may not ask, a block is taken for untouched from this many empty pieces on. */
 #define MAX_EMPTY_PIECES 32
+/*
+ * A program may take a large buffer again and again, and use only its start. Looking through the
+ * rest may take about a tenth of its time: each page counts as ten times what it takes, and up to
+ * a second's worth can be spent at once. Beyond that, the rest is taken to be as we left it.
+ */
+#define EMPTY_PAGE_COST 1500
+#define ABSENT_PAGE_COST 50
+#define MAX_ADVANCE SECOND
+#define MAX_EMPTY_PIECES_IN_A_HURRY 2
+
+/* When the time will have been earned that was spent on pages with nothing in them. */
+static _Atomic uint64_t earned_at;
 
 typedef uint64_t word_pair __attribute__((vector_size(16)));
 
@@ -65,34 +78,55 @@ INLINE bool clear_piece(uintptr_t at, uintptr_t end)
 	return true;
 }
 
-static void clear_pieces(uintptr_t at, uintptr_t end)
+/* Stops after this many empty pieces in a row. Returns whether there was anything to clear. */
+static bool clear_pieces(uintptr_t at, uintptr_t end, size_t max_empty)
 {
-	for (size_t empty = 0; at < end && empty < MAX_EMPTY_PIECES;) {
+	bool has_cleared = false;
+
+	for (size_t empty = 0; at < end && empty < max_empty;) {
 		uintptr_t next = MIN((at | (PIECE - 1)) + 1, end);
 
 		empty = clear_piece(at, next) ? 0 : empty + 1;
+		has_cleared |= !empty;
 		at = next;
 	}
+	return has_cleared;
 }
 
-static __attribute__((noinline)) void clear_resident_pages(uintptr_t start, uintptr_t end)
+/* Returns the cost of the pages that had nothing to clear. */
+static uint64_t clear_resident_pages(uintptr_t start, uintptr_t end)
 {
 	uintptr_t page = (uintptr_t)getpagesize();
 	unsigned char resident[PAGES_AT_ONCE];
+	uint64_t cost = 0;
 
 	for (uintptr_t at = start & -page; at < end;) {
 		size_t count = MIN((end - at + page - 1) / page, PAGES_AT_ONCE);
 
 		if (raw_syscall(SYS_mincore, at, count * page, resident)) {
-			clear_pieces(MAX(at, start), end);
-			return;
+			clear_pieces(MAX(at, start), end, MAX_EMPTY_PIECES);
+			break;
 		}
 		for (size_t i = 0; i < count; i++, at += page) {
 			/* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult) */
-			if (resident[i] & 1)
-				clear_pieces(MAX(at, start), MIN(at + page, end));
+			if (!(resident[i] & 1))
+				cost += ABSENT_PAGE_COST;
+			else if (!clear_pieces(MAX(at, start), MIN(at + page, end),
+					       MAX_EMPTY_PIECES))
+				cost += EMPTY_PAGE_COST * (page / PIECE);
 		}
 	}
+	return cost;
+}
+
+static __attribute__((noinline)) void clear_large_block(uintptr_t start, uintptr_t end)
+{
+	uint64_t now = timestamp_now(), earned = atomic_load(&earned_at);
+
+	if (earned > now + MAX_ADVANCE)
+		clear_pieces(start, end, MAX_EMPTY_PIECES_IN_A_HURRY);
+	else
+		atomic_store(&earned_at, MAX(earned, now) + clear_resident_pages(start, end));
 }
 
 void scrub_block(const struct hook_call *call, const void *block, size_t size, size_t usable)
@@ -108,7 +142,7 @@ void scrub_block(const struct hook_call *call, const void *block, size_t size, s
 	if ((start ^ (end - 1)) < PIECE)
 		clear_piece(start, end);
 	else if (end - start > LARGE_BLOCK && may_ask_for_pages())
-		clear_resident_pages(start, end);
+		clear_large_block(start, end);
 	else
-		clear_pieces(start, end);
+		clear_pieces(start, end, MAX_EMPTY_PIECES);
 }

@@ -140,9 +140,14 @@ int run_loop(struct run *run)
 	int err = 0;
 
 	while (!err && !run->over) {
+		bool is_zombie;
+
 		requests = await_work(run, end);
+		/* The source gets a last look at the command before that is reaped. */
+		is_zombie = workload_awaits_reaping(&run->workload);
 		err = turn(run, requests);
-		follow_workload(&run->workload, requests & SIGNAL_END);
+		if (is_zombie)
+			follow_workload(&run->workload, requests & SIGNAL_END);
 		guard_target(run, requests);
 		run->over |= requests & SIGNAL_END || has_ended(run) || clock_now() >= end ||
 			     run_has_enough_events(run) || run->source->finished;

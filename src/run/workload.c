@@ -91,17 +91,30 @@ static void reap(const struct workload *workload)
 	waitpid(workload->pid, NULL, 0);
 }
 
+/* This only peeks: a stop under ptrace is for the source that caused it. */
+static bool peek_at_end(const struct workload *workload, siginfo_t *end)
+{
+	end->si_pid = 0;
+	return workload->pid && !workload->exited &&
+	       !waitid(P_PID, (id_t)workload->pid, end, WEXITED | WNOHANG | WNOWAIT) &&
+	       end->si_pid && end->si_code != CLD_TRAPPED && end->si_code != CLD_STOPPED;
+}
+
+bool workload_awaits_reaping(const struct workload *workload)
+{
+	siginfo_t end;
+
+	return peek_at_end(workload, &end);
+}
+
 void workload_poll(struct workload *workload)
 {
-	siginfo_t info = { 0 };
+	siginfo_t end;
 
-	/* Only peek at first: a stop under ptrace is for the source that caused it. */
-	if (!workload->pid || workload->exited ||
-	    waitid(P_PID, (id_t)workload->pid, &info, WEXITED | WNOHANG | WNOWAIT) ||
-	    !info.si_pid || info.si_code == CLD_TRAPPED || info.si_code == CLD_STOPPED)
+	if (!peek_at_end(workload, &end))
 		return;
 	workload->exited = true;
-	workload->status = workload_status_of(&info);
+	workload->status = workload_status_of(&end);
 	reap(workload);
 }
 

@@ -29,6 +29,8 @@ int workload_fork(struct workload *workload, const struct workload_launch *launc
 		  struct error *error);
 /* Lets it go, and waits for its exec to succeed or fail. */
 int workload_release(struct workload *workload, struct error *error);
+/* Whether it has ended, and workload_poll() has yet to notice. */
+bool workload_awaits_reaping(const struct workload *workload);
 /* Notices, without waiting, whether it has ended. */
 void workload_poll(struct workload *workload);
 /* The status of a child that has ended, as a shell would give it. */

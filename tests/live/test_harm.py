@@ -60,6 +60,17 @@ def test_an_exit_handler_of_any_thread_may_start_another_program(engine):
     engine.run("--scan", "--", cases(), "exec", status=7)
 
 
+@each_agent
+def test_a_timer_does_not_fire_during_the_scan_at_exit(engine):
+    assert "unreachable" in engine.run("--", cases(), "alarm", status=5).stdout
+
+
+def test_the_fork_of_a_large_process_is_scanned_only_on_request():
+    run = PRELOAD.run("--", cases(), "fork")
+    assert "only --scan copies" in run.stderr and leaks.total(run.stdout, "lose") == TEN_BLOCKS
+    PRELOAD.run("--fail-on", "unreachable", "--", cases(), "fork", status=23)
+
+
 class Container:
     """perf-prof and its command in a pid namespace of their own."""
 

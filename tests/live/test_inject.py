@@ -203,6 +203,14 @@ def test_a_short_child_that_libc_has_not_started_is_noticed():
     assert "started without libc" in run.stderr
 
 
+def test_such_a_child_is_noticed_at_the_exit_of_a_command_too():
+    Path("orders").write_text("run_behind_libc /bin/true\n")
+    with open("orders") as orders:
+        run = engine.run("--fail-over", "1G", "--", workload("inject-cases.c"), stdin=orders,
+                         status=24)
+    assert "started without libc" in run.stderr
+
+
 def test_a_filter_that_libc_has_not_set_ends_the_tracing():
     puppet = server()
     run = engine.start("-p", puppet.pid, "--fail-over", "1G")

@@ -3,6 +3,8 @@
  *
  *   harm-cases coroutine        leaks from deep in a stack of makecontext()
  *   harm-cases exit             ends while its threads wait, or watch for its destructors
+ *   harm-cases alarm            returns from a large heap while a timer is about to end it
+ *   harm-cases fork             forks a child of that heap, which loses blocks
  *   harm-cases exec             a second thread calls exit(), whose handler starts another program
  *   harm-cases service          as a container's command: says which signals come, and leaves
  * orphans harm-cases vfork            a thread is in vfork() from one line of stdin until the file
@@ -105,13 +107,36 @@ static SITE void lose(void)
 		keep(malloc(1001));
 }
 
-/* The heap is large enough for its scan to take far longer than that sleep. */
-static void exit_with_threads(void)
+/* The scan of this heap takes longer than the waits of the cases below. */
+static void fill_heap(void)
 {
 	const size_t size = 400 << 20;
 
-	lose();
 	held = memset(keep(malloc(size)), 1, size);
+}
+
+static void exit_before_alarm(void)
+{
+	lose();
+	fill_heap();
+	ualarm(60000, 0);
+	exit(5);
+}
+
+static void fork_large(void)
+{
+	fill_heap();
+	if (!fork()) {
+		lose();
+		_exit(0);
+	}
+	wait(NULL);
+}
+
+static void exit_with_threads(void)
+{
+	lose();
+	fill_heap();
 	start(wait_in_epoll);
 	start(outlive_destructors);
 	usleep(50000);
@@ -221,6 +246,10 @@ int main(int argc, char **argv)
 		coroutine();
 	else if (!strcmp(argv[1], "exit"))
 		exit_with_threads();
+	else if (!strcmp(argv[1], "alarm"))
+		exit_before_alarm();
+	else if (!strcmp(argv[1], "fork"))
+		fork_large();
 	else if (!strcmp(argv[1], "exec"))
 		exec_at_exit();
 	else if (!strcmp(argv[1], "service"))

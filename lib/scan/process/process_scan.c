@@ -16,6 +16,8 @@
 #include "util/proc.h"
 #include "util/units.h"
 
+#define FORKED_WITHOUT_EXEC 0x40 /* the kernel's PF_FORKNOEXEC */
+#define LARGE_FORK (32 * MIB)
 #define BETWEEN_PASSES (100 * MILLISECOND)
 
 struct process_scan {
@@ -429,6 +431,13 @@ static bool has_only_runtime_blocks(struct process_scan *work)
 }
 
 /* The part of the scan for which the process waits. It leaves no blocks if none needs judging. */
+/* A server may fork a child for each request, and each would cost a copy of the whole server. */
+static bool is_large_fork(pid_t pid)
+{
+	return thread_stat(pid, STAT_FLAGS) & FORKED_WITHOUT_EXEC &&
+	       thread_status(pid, "\nRssAnon:", 10) * KIB > LARGE_FORK;
+}
+
 static int copy_exiting(struct process_scan *work)
 {
 	struct scan_pass *pass = &work->pass;
@@ -440,7 +449,11 @@ static int copy_exiting(struct process_scan *work)
 		deliver_runtime_blocks(work, clock_now());
 		return 0;
 	}
-	err = copy_process(work);
+	if (pass->scan->demand == SCAN_BY_DEFAULT && is_large_fork(pass->process->pid))
+		err = error_set(&pass->why, -ECANCELED,
+				"it is a fork of a large process, which only --scan copies");
+	else
+		err = copy_process(work);
 	if (err && !pass->scan->scanner->failure)
 		tell_runtime_blocks(work);
 	return err;

@@ -139,7 +139,10 @@ static struct scanned_process *process_of_pid(struct process_target *scan, pid_t
 	return process;
 }
 
-/* Under ptrace, the kernel itself ends the other threads, and holds them all for our scan. */
+/*
+ * Under ptrace, the kernel ends the other threads and fixes the status, and only then holds the
+ * process for our scan. So neither a thread nor a timer can notice how long that takes.
+ */
 static bool follow_exit(struct process_target *scan, const struct scanned_process *process)
 {
 	if (!scan->freezer || freezer_follow_exit(scan->freezer, process->pid))
@@ -169,7 +172,7 @@ static bool scan_one_exiting(struct process_target *scan)
 		process_scan_runtime(scan, process);
 		process->had_last_scan = true;
 		scan_resume_exit(scan, exiting.space, pid);
-	} else if (!exiting.is_early || !follow_exit(scan, process)) {
+	} else if (pid || !follow_exit(scan, process)) {
 		process_scan_exiting(scan, process, exiting.tid);
 	}
 	return true;

@@ -195,6 +195,17 @@ static int settle(struct inject *inject, struct client *client, const struct sin
 	return client_end(&inject->reader, client, client->replaced, sink);
 }
 
+static bool has_exited_client(const struct inject *inject)
+{
+	const struct client *client;
+
+	TAILQ_FOREACH(client, &inject->reader.clients, link) {
+		if (client->exited)
+			return true;
+	}
+	return false;
+}
+
 static int drain(struct source *source, enum drain how, const struct sink *sink,
 		 struct error *error UNUSED)
 {
@@ -205,10 +216,10 @@ static int drain(struct source *source, enum drain how, const struct sink *sink,
 
 	note_progress(inject);
 	urgent = gather(inject, checks);
-	if (checks) {
+	if (checks || has_exited_client(inject))
 		children_check_reaped(inject);
+	if (checks)
 		inject->checked = clock_now();
-	}
 	err = urgent < 0 ? urgent :
 			   ring_reader_drain(&inject->reader, how == DRAIN_READY && !urgent, sink);
 	TAILQ_FOREACH_SAFE(client, &inject->reader.clients, link, next)

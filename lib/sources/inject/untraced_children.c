@@ -123,7 +123,8 @@ void children_check_reaped(struct inject *inject)
 
 	TAILQ_FOREACH(client, &inject->reader.clients, link) {
 		struct injected_process *process = hashmap_get(&inject->processes, client->serial);
-		uint64_t faults = client->exited ? 0 : thread_stat(client->pid, STAT_CHILD_FAULTS);
+		uint64_t faults =
+			client->replaced ? 0 : thread_stat(client->pid, STAT_CHILD_FAULTS);
 
 		if (faults >= process->child_faults + FAULTS_OF_A_PROGRAM)
 			surprised = client;

@@ -300,8 +300,8 @@ static bool find_exiting(struct source *source, struct exiting_process *exiting)
 		if (!exiting->tid)
 			continue;
 		exiting->space = space_id(SPACE_HEAP, client->serial);
-		exiting->is_early = atomic_load(&client->area->exit_stage) == ABI_EXIT_BEGINS;
-		if (!exiting->is_early || thread_stat(client->pid, STAT_THREADS) > 1)
+		if (atomic_load(&client->area->exit_stage) != ABI_EXIT_BEGINS ||
+		    thread_stat(client->pid, STAT_THREADS) > 1)
 			return true;
 		end_wait(client->area);
 	}
@@ -314,8 +314,7 @@ static void resume_exit(struct source *source, uint32_t space)
 
 	if (!area)
 		return;
-	if (atomic_load(&area->exit_stage) == ABI_EXIT_BEGINS)
-		atomic_store(&area->exit_is_followed, true);
+	atomic_store(&area->exit_is_followed, true);
 	end_wait(area);
 }
 
