@@ -10,6 +10,10 @@
 /* A piece of a pause is wholly busy at this part of the earlier rate of events, or at BUSY_RATE. */
 #define BUSY_PART 0.1
 #define BUSY_RATE (10000.0 / SECOND)
+/* Events are a trickle below half of that, or at the rate of timers if that is far from similar. */
+#define TRICKLE_PART 0.5
+#define TIMER_RATE (50.0 / SECOND)
+#define SIMILAR_PART 0.125
 /* A piece is this part of the earlier work, but would hold some events at the earlier rate. */
 #define PIECES_OF_WORK 16
 #define EVENTS_IN_PIECE 4
@@ -85,13 +89,37 @@ double run_work(const struct run_clock *run, uint64_t from, uint64_t to)
 	return work_before(run, to) - work_before(run, from);
 }
 
-/* The pause is taken in pieces, so that one burst, as of the frees at an exit, counts for little.
+/* A stretch of a pause that has had more events than a trickle would have brought. */
+struct stretch {
+	double surplus, most_surplus; /* of events */
+	double busy; /* pieces */
+	double longest; /* the most busy pieces of any stretch so far */
+};
+
+static void stretch_extend(struct stretch *stretch, double surplus, double busy_part)
+{
+	stretch->surplus += surplus;
+	stretch->busy += busy_part;
+	if (stretch->surplus <= 0) {
+		*stretch = (struct stretch){ .longest = stretch->longest };
+	} else if (stretch->surplus > stretch->most_surplus) {
+		stretch->most_surplus = stretch->surplus;
+		stretch->longest = MAX(stretch->longest, stretch->busy);
+	}
+}
+
+/*
+ * The pause is taken in pieces, so that one burst, as of the frees at an exit, counts for little.
+ * Only its longest stretch of work counts, so that the ticks of a timer never add up to one.
  */
 struct idleness run_idleness(const struct run_clock *run, uint64_t from, uint64_t to,
 			     uint64_t until)
 {
 	double span = (double)elapsed(from, to), work = run_work(run, from, to);
-	double pause = (double)elapsed(to, until), idle = 0, noisy = 0, busy_work;
+	double pause = (double)elapsed(to, until), noisy = 0, idle, rate, busy_rate, trickle;
+	/* The events of the cell in which the work ended belong to that work. */
+	uint64_t next_cell = ((to >> run->growth->shift) + 1) << run->growth->shift;
+	struct stretch stretch = { 0 };
 	uint64_t pieces, piece;
 
 	if (span <= 0 || work <= 0 || pause <= 0)
@@ -99,13 +127,18 @@ struct idleness run_idleness(const struct run_clock *run, uint64_t from, uint64_
 	pieces = (uint64_t)MIN(pause / span * MIN(PIECES_OF_WORK, work / EVENTS_IN_PIECE),
 			       MAX_PIECES);
 	piece = pieces ? (until - to) / pieces : 0;
-	busy_work = MIN(BUSY_PART * work / span, BUSY_RATE) * (double)piece;
+	rate = work / span;
+	busy_rate = MIN(BUSY_PART * rate, BUSY_RATE);
+	trickle = MAX(TRICKLE_PART * busy_rate, MIN(SIMILAR_PART * rate, TIMER_RATE));
 	for (uint64_t i = 0; piece && i < pieces; i++) {
-		double done = run_work(run, to + i * piece, to + (i + 1) * piece);
-		double idle_part = MAX(1 - done / busy_work, 0);
+		double done = run_work(run, MAX(to + i * piece, next_cell),
+				       MAX(to + (i + 1) * piece, next_cell));
+		double idle_part = MAX(1 - done / (busy_rate * (double)piece), 0);
 
-		idle += idle_part;
-		noisy += done > 0 ? idle_part : 0;
+		stretch_extend(&stretch, done - trickle * (double)piece, 1 - idle_part);
+		noisy += done > 0 ? 1 : 0;
 	}
-	return (struct idleness){ (uint64_t)(idle * (double)piece), noisy <= SILENT_PART * idle };
+	idle = (double)pieces - stretch.longest;
+	return (struct idleness){ (uint64_t)(idle * (double)piece),
+				  noisy - stretch.longest <= SILENT_PART * idle };
 }

@@ -291,6 +291,31 @@ TEST(work_that_goes_on_is_evidence_and_a_trickle_leaves_it_open)
 	assert_int_equal(grow_then_work(0), GROWING);
 }
 
+/* The stack gains for two seconds. Then the target works on for a while, and then a timer ticks. */
+static enum outcome grow_then_tick(double gains, double working, double ticking, double ticks)
+{
+	double seconds = 2 + working + ticking;
+	struct world world = { random_seed(1), (uint64_t)(seconds * SECOND), .bytes = 8 };
+
+	stream(&world, 0, 2 / seconds, gains, FOREVER);
+	world.stack = BACKGROUND;
+	if (working > 0)
+		stream(&world, 2 / seconds, (2 + working) / seconds, gains * working / 4, 1e-7);
+	stream(&world, (2 + working) / seconds, 1, ticks * ticking, 1e-7);
+	return outcome_of(&world);
+}
+
+TEST(the_ticks_of_a_timer_never_add_up_to_work)
+{
+	static const double idle_seconds[] = { 4, 5, 6, 8, 30, 300, 3000 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(idle_seconds); i++) {
+		assert_true(grow_then_tick(4000, 0, idle_seconds[i], 10) >= OPEN);
+		assert_true(grow_then_tick(400, 0, idle_seconds[i], 5) >= OPEN);
+		assert_int_equal(grow_then_tick(4000, 3, idle_seconds[i], 10), RETAINED);
+	}
+}
+
 TEST(idle_time_between_two_stretches_of_growth_is_left_out)
 {
 	struct world world = { random_seed(1), MINUTE, .bytes = 8 };
@@ -443,6 +468,7 @@ int main(void)
 		cmocka_unit_test(all_that_is_live_after_under_a_second_is_too_short),
 		cmocka_unit_test(a_silence_is_no_evidence_that_growth_has_stopped),
 		cmocka_unit_test(work_that_goes_on_is_evidence_and_a_trickle_leaves_it_open),
+		cmocka_unit_test(the_ticks_of_a_timer_never_add_up_to_work),
 		cmocka_unit_test(idle_time_between_two_stretches_of_growth_is_left_out),
 		cmocka_unit_test(a_vector_that_fills_until_all_work_stops_is_left_open),
 		cmocka_unit_test(a_steady_leak_has_its_rate_lifetime_age_and_series),
