@@ -24,6 +24,21 @@
 #define LATE_STARTS 2
 /* With fewer events than this during the growth, silence does not mean that the target is idle. */
 #define MIN_WORK 16
+/* A program's teardown may take one such part of its run, within these limits. */
+#define TEARDOWN_PARTS 8
+#define MIN_TEARDOWN (250 * MILLISECOND)
+#define MAX_TEARDOWN MINUTE
+
+static enum memory_part largest_part(const int64_t memory[MEMORY_PARTS])
+{
+	enum memory_part largest = MEMORY_ALLOCATOR;
+
+	for (enum memory_part part = MEMORY_ANONYMOUS; part < MEMORY_FILES; part++) {
+		if (memory[part] > memory[largest])
+			largest = part;
+	}
+	return largest;
+}
 
 void untraced_note(struct untraced_history *history, uint64_t time,
 		   const int64_t memory[MEMORY_PARTS], struct tally traced)
@@ -46,6 +61,15 @@ void untraced_note(struct untraced_history *history, uint64_t time,
 	}
 	for (size_t i = time >> history->shift; i < UNTRACED_PERIODS; i++)
 		history->levels[i] = level < 0 ? -to_count(-level) : to_count(level);
+	if (history->levels[UNTRACED_PERIODS - 1] > history->highest) {
+		history->highest = history->levels[UNTRACED_PERIODS - 1];
+		history->largest_at_highest = largest_part(memory);
+	}
+}
+
+void untraced_note_exit(struct untraced_history *history, uint64_t time)
+{
+	history->last_exit = MAX(history->last_exit, time);
 }
 
 static size_t period_of(const struct untraced_history *history, uint64_t time)
@@ -110,52 +134,71 @@ static bool rises_in(const struct untraced_history *history, uint64_t from, uint
 	return true;
 }
 
-static bool rises_until(const struct untraced_history *history, uint64_t end,
+static bool rises_until(const struct untraced_history *history, uint64_t end, int late_starts,
 			struct profile *profile)
 {
-	for (int halvings = 0; halvings <= LATE_STARTS; halvings++) {
+	for (int halvings = 0; halvings <= late_starts; halvings++) {
 		if (rises_in(history, end - (end >> halvings), end, profile))
 			return true;
 	}
 	return false;
 }
 
-static bool rises_but_for_idle_time(const struct untraced_history *history,
-				    const struct run_clock *run, uint64_t end,
-				    struct profile *profile)
+static bool rises(const struct untraced_history *history, const struct run_clock *run, uint64_t end,
+		  int late_starts, struct profile *profile)
 {
 	uint64_t stop = MIN(last_rise(history), end);
 
+	if ((double)history->levels[UNTRACED_PERIODS - 1] < LEAST_RISE)
+		return false;
+	if (rises_until(history, end, late_starts, profile))
+		return true;
+	/* Idle time is no evidence that the growth has stopped. */
 	return run_work(run, stop / 2, stop) >= MIN_WORK &&
-	       rises_until(history, end - run_idleness(run, stop / 2, stop, end).length, profile);
+	       rises_until(history, end - run_idleness(run, stop / 2, stop, end).length,
+			   late_starts, profile);
 }
 
-static enum memory_part largest_part(const int64_t memory[MEMORY_PARTS])
+/*
+ * What a program releases on its way out says nothing about its life. So the history is judged once
+ * more, as it stood at its highest shortly before the exit. That growth must span the whole run.
+ */
+static bool rose_until_teardown(const struct untraced_history *history, const struct run_clock *run,
+				struct profile *profile)
 {
-	enum memory_part largest = MEMORY_ALLOCATOR;
+	uint64_t exited = history->last_exit;
+	uint64_t teardown = MIN(MAX(exited / TEARDOWN_PARTS, MIN_TEARDOWN), MAX_TEARDOWN);
+	size_t top = period_of(history, elapsed(teardown, exited));
+	struct untraced_history before = *history;
 
-	for (enum memory_part part = MEMORY_ANONYMOUS; part < MEMORY_FILES; part++) {
-		if (memory[part] > memory[largest])
-			largest = part;
+	if (!exited || run->growth->last_birth > exited + teardown)
+		return false;
+	for (size_t i = top; i <= period_of(history, exited); i++) {
+		if (history->levels[i] > history->levels[top])
+			top = i;
 	}
-	return largest;
+	if (history->levels[top] <= history->levels[UNTRACED_PERIODS - 1])
+		return false;
+	for (size_t i = top; i < UNTRACED_PERIODS; i++)
+		before.levels[i] = history->levels[top];
+	before.last_change = MIN((uint64_t)(top + 1) << history->shift, exited);
+	return rises(&before, run, before.last_change, 0, profile);
 }
 
 int untraced_judge(const struct untraced_history *history, const struct growth *growth,
 		   struct profile *profile)
 {
 	struct run_clock *run;
-	uint64_t end;
 
-	if ((double)history->levels[UNTRACED_PERIODS - 1] < LEAST_RISE)
+	if ((double)history->highest < LEAST_RISE)
 		return 0;
 	run = run_clock_new(growth, profile->time);
 	if (!run)
 		return -ENOMEM;
-	end = MAX(run->horizon, history->last_change);
-	if (rises_until(history, end, profile) ||
-	    rises_but_for_idle_time(history, run, end, profile))
+	if (rises(history, run, MAX(run->horizon, history->last_change), LATE_STARTS, profile))
 		profile->untraced.part = largest_part(profile->memory);
+	else if (rose_until_teardown(history, run, profile))
+		profile->untraced.part = history->largest_at_highest;
 	free(run);
 	return 0;
 }

@@ -233,6 +233,9 @@ static void sweep_space(struct matcher *matcher, const struct event *event)
 				 event->time;
 	struct node *node, *next;
 
+	if (event->kind == EVENT_EXIT)
+		untraced_note_exit(&matcher->untraced,
+				   ended - MIN(ended, matcher->options.origin.started));
 	live_settle(&matcher->live);
 	for (node = live_seek(&matcher->live, event->space, 0); node && node->space == event->space;
 	     node = next) {

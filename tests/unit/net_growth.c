@@ -397,10 +397,24 @@ static double slight(double at)
 	return at;
 }
 
-static struct untraced_growth play_account(double (*shape)(double at), double work_until)
+static double torn_down(double at)
+{
+	return at < 0.93 ? 30 * at : 0;
+}
+
+static double shrinks_and_works_on(double at)
+{
+	return at < 0.7 ? 30 * at : 0;
+}
+
+static double teeth(double at)
+{
+	return 50 * fmod(3.1 * at, 1);
+}
+
+static struct model *model_of_account(double (*shape)(double at), double work_until)
 {
 	struct model *model = model_new(SPACE_HEAP, 0, NULL);
-	struct row rows[SITES];
 
 	model->watching = true;
 	for (uint64_t step = 0; step <= 1000; step++) {
@@ -417,7 +431,35 @@ static struct untraced_growth play_account(double (*shape)(double at), double wo
 						    .address = MEMORY_ANONYMOUS,
 						    .size = (uint64_t)(shape(at) * MIB) });
 	}
+	return model;
+}
+
+static struct untraced_growth play_account(double (*shape)(double at), double work_until)
+{
+	struct row rows[SITES];
+
+	return model_finish(model_of_account(shape, work_until), rows);
+}
+
+static struct untraced_growth play_account_and_exit(double (*shape)(double at))
+{
+	struct model *model = model_of_account(shape, 1);
+	struct row rows[SITES];
+
+	tell(model, (struct event){ .kind = EVENT_EXIT });
 	return model_finish(model, rows);
+}
+
+TEST(the_teardown_before_an_exit_does_not_erase_growth)
+{
+	struct untraced_growth found = play_account_and_exit(torn_down);
+
+	assert_int_equal(found.part, MEMORY_ANONYMOUS);
+	assert_in_range(found.bytes, 26 * MIB, 28 * MIB);
+	assert_int_equal(play_account(torn_down, 1).bytes, 0);
+	assert_int_equal(play_account_and_exit(shrinks_and_works_on).bytes, 0);
+	assert_int_equal(play_account_and_exit(teeth).bytes, 0);
+	assert_int_equal(play_account_and_exit(warm_up).bytes, 0);
 }
 
 TEST(resident_memory_in_no_stack_is_growing_only_if_it_keeps_rising)
@@ -444,6 +486,7 @@ int main(void)
 		cmocka_unit_test(size_classes_cover_every_size_in_order),
 		cmocka_unit_test(a_slab_cache_grows_only_as_far_as_slabinfo_shows),
 		cmocka_unit_test(resident_memory_in_no_stack_is_growing_only_if_it_keeps_rising),
+		cmocka_unit_test(the_teardown_before_an_exit_does_not_erase_growth),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
