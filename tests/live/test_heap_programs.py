@@ -85,7 +85,7 @@ def test_valgrind_agrees(command, threads):
     settings = {"PYTHONHASHSEED": "0", "LC_ALL": "C", "DEBUGINFOD_URLS": ""}
     # Either tool adds some of these, and setenv() copies the whole list.
     settings |= {"GLIBCPP_FORCE_NEW": "1", "GLIBCXX_FORCE_NEW": "1", "LD_LIBRARY_PATH": "/none",
-                 "PERF_PROF_PRELOAD": ""}
+                 "G_SLICE": "always-malloc", "PERF_PROF_PRELOAD": ""}
     valgrind = subprocess.run(["valgrind", "--run-libc-freeres=no", "--run-cxx-freeres=no",
                                "--undef-value-errors=no", "--read-inline-info=no", *command()],
                               capture_output=True, text=True, env={**os.environ, **settings})
