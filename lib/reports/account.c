@@ -30,7 +30,7 @@ static const struct {
 			    "a thread keeps its stack until it is joined or detached" },
 	[MEMORY_SHARED] = { "shared memory",
 			    "look in /proc/PID/maps for a memfd, or a file in /dev/shm, that is never unmapped" },
-	[MEMORY_FILES] = { "mapped files", "the kernel can reclaim these pages" },
+	[MEMORY_FILES] = { "mapped files", "the kernel can reclaim the pages of the mapped files" },
 };
 
 /* Runtimes that take their objects from mappings of their own. */
@@ -76,6 +76,9 @@ static const char *choose_hint(const struct profile *profile, enum memory_part p
 	if (part != MEMORY_ANONYMOUS && part != MEMORY_ALLOCATOR)
 		return parts[part].hint;
 	hint = runtime_hint(profile);
+	if (!hint && part == MEMORY_ALLOCATOR && profile->origin.sample_interval &&
+	    profile->untraced.bytes > 0)
+		return "the blocks may have gone unsampled: use a smaller --sample, or none";
 	if (hint || part == MEMORY_ALLOCATOR)
 		return hint ?: parts[part].hint;
 	if (profile->origin.spaces & 1U << SPACE_MMAP)

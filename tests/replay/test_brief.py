@@ -95,6 +95,11 @@ def test_a_scan_that_may_have_failed_clears_nothing():
     assert "unreachable" not in brief(KEPT, incomplete=True)
 
 
+def test_a_scan_that_left_a_process_out_is_not_advised_again():
+    text = brief(KEPT, unscanned=True)
+    assert "The scan left some of it out" in text and "--scan tells" not in text
+
+
 def test_stacks_of_one_line_are_one_finding_and_a_lost_root_precedes_its_parts():
     def lost(name, line, size, caller="main", **more):
         return row([frame(name, file="a.c", line=line), caller], size, verdict="unreachable",

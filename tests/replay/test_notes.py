@@ -98,6 +98,11 @@ def test_the_memory_account_is_shown_when_the_rest_is_large(memory, shown):
     assert ("\nMEMORY: " in report([row("a", 1)], memory=memory)) == shown
 
 
+def test_the_hint_about_mapped_files_names_them():
+    text = report([row("a", 1)], memory={"anonymous": 76 * MB, "files": 40 * MB})
+    assert "  hint: the kernel can reclaim the pages of the mapped files\n" in text
+
+
 @pytest.mark.parametrize("module, hint", [("/usr/lib/libpython3.11.so", "PYTHONMALLOC=malloc"),
                                           ("/usr/bin/app", "--mmap")])
 def test_the_memory_account_hints_at_the_way_on(module, hint):

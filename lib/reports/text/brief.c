@@ -247,7 +247,9 @@ static const char *next_step(const struct brief *brief)
 		return NULL;
 	if (!has_verdicts(profile))
 		return "This evidence cannot tell a leak from memory that is still in use.";
-	if (profile->origin.traits & ORIGIN_SCANS && !brief->run->unscanned)
+	if (profile->origin.traits & ORIGIN_SCANS && brief->run->unscanned)
+		return "The scan left some of it out, so it cannot tell whether that has leaked.";
+	if (profile->origin.traits & ORIGIN_SCANS)
 		return brief->run->incomplete ? NULL : "The scan found none of it unreachable.";
 	return "Live memory need not be a leak: --scan tells whether any pointer leads to it.";
 }
