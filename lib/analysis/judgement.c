@@ -10,6 +10,10 @@
 #include "model/totals.h"
 #include "util/base.h"
 
+/* A leak of this many sampling intervals has a sample 19 times in 20. A trend takes many more. */
+#define INTERVALS_TO_SEE 3
+#define INTERVALS_TO_GROW 16
+
 /* Saturates, since a sum that wrapped around would let the gate pass. */
 static void add_positive(int64_t *sum, int64_t part)
 {
@@ -146,6 +150,25 @@ struct judgement profile_judge(const struct profile *profile, struct gate_rule r
 	else if (find_excess(&judgement, at_most) || judgement.missing)
 		judgement.outcome = GATE_UNSETTLED;
 	return judgement;
+}
+
+/* Samples do not bound a leak from a stack that also replaces older blocks, but its size does. */
+int64_t judgement_unseen_bytes(const struct judgement *judgement)
+{
+	const struct profile *profile = judgement->profile;
+	bool on_growth = judgement->rule.verdict == VERDICT_GROWING;
+	int64_t unseen =
+		(int64_t)MIN(profile->origin.sample_interval, INT64_MAX / INTERVALS_TO_GROW) *
+		(on_growth ? INTERVALS_TO_GROW : INTERVALS_TO_SEE);
+	int64_t replacing = 0;
+
+	if (!unseen || !on_growth)
+		return unseen;
+	for (size_t i = 0; i < profile->row_count; i++) {
+		if (profile->rows[i].evidence.replacing)
+			add_positive(&replacing, profile->rows[i].live.bytes);
+	}
+	return MAX(unseen, replacing);
 }
 
 bool judgement_blames(const struct judgement *judgement, const struct row *row)

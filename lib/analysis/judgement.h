@@ -38,5 +38,8 @@ struct judgement {
 /* Takes a finished profile, or a difference. */
 struct judgement profile_judge(const struct profile *profile, struct gate_rule rule);
 
+/* Under sampling, the size of a leak that may have passed the gate unseen; or else 0. */
+int64_t judgement_unseen_bytes(const struct judgement *judgement);
+
 /* Whether a row of the judged profile is one of those that failed the gate. */
 bool judgement_blames(const struct judgement *judgement, const struct row *row);

@@ -5,6 +5,8 @@
  * 2. Of the others, those that never free an old block of their own come first. Each keeps its
  *    verdict if its sizes gain steadily, and by enough to account for it.
  * 3. The rest share the gain that is left, if that is steady and is more than chance.
+ * 4. Samples may be too few for all that. If no stack grows but the heap as a whole does, the
+ *    suspects are left open; without any, that is growth in no stack.
  *
  * All amounts are in bytes, at the largest size of each class.
  */
@@ -15,6 +17,7 @@
 #include "changes.h"
 #include "net_verdict.h"
 #include "turnover_internal.h"
+#include "util/units.h"
 
 /* Older blocks are being freed if, after the first quarter, they make up this part of the gain. */
 #define MIN_TURNOVER 0.15
@@ -37,6 +40,14 @@
 #define ALIKE_PART 0.8
 /* Resident size is flat if it has grown by less than this part of the stack's gain. */
 #define FLAT_PART 0.25
+/* A gain of the whole heap needs this size, and this part of it in each half of the run. */
+#define LEAST_HEAP_GAIN (64.0 * KIB)
+#define HALF_PART 0.25
+/* It needs fewer standard errors if the resident size has grown as much, within this factor. */
+#define CONFIRMED_ERRORS 2
+#define CONFIRMING_FACTOR 2.5
+/* One class may show that gain more clearly. It needs more errors, being one of many. */
+#define CLASS_ERRORS 7
 
 _Static_assert(TURNOVER_POINTS <= MAX_CHANGES, "every point starts a period");
 
@@ -227,15 +238,20 @@ static void decide(struct suspect *suspect, double net_part, enum open_question 
 	suspect->open = open;
 }
 
-/* Where the counts cannot tell, a resident size that stays flat speaks against growth. */
-static void decide_by_resident_size(const struct heap_check *check, struct suspect *suspect)
+static double resident_gain(const struct profile *profile)
 {
-	const int64_t *memory = check->profile->memory;
 	double grown = 0;
 
 	for (enum memory_part part = MEMORY_TRACED; part <= MEMORY_ANONYMOUS; part++)
-		grown += (double)memory[part];
-	if (!memory[MEMORY_BEFORE] || grown >= FLAT_PART * suspect->gain)
+		grown += (double)profile->memory[part];
+	return grown;
+}
+
+/* Where the counts cannot tell, a resident size that stays flat speaks against growth. */
+static void decide_by_resident_size(const struct heap_check *check, struct suspect *suspect)
+{
+	if (!check->profile->memory[MEMORY_BEFORE] ||
+	    resident_gain(check->profile) >= FLAT_PART * suspect->gain)
 		decide(suspect, 1, OPEN_NONE);
 	else
 		decide(suspect, 0, suspect->replaces_own ? OPEN_NONE : OPEN_TURNOVER);
@@ -478,6 +494,77 @@ static void decide_all(struct heap_check *check)
 	}
 }
 
+static bool has_steady_class(const struct heap_check *check, double heap_gain)
+{
+	for (unsigned int i = 1; i < SIZE_CLASSES; i++) {
+		struct drift drift =
+			changes_drift(check->classes[i].net_changes, check->turnover->point_count);
+
+		if (drift.total > MAX(LEAST_HEAP_GAIN, CLASS_ERRORS * drift.error) &&
+		    drift.total < CONFIRMING_FACTOR * heap_gain)
+			return true;
+	}
+	return false;
+}
+
+/* What the counts of all classes together have gained steadily; or else 0. */
+static double steady_heap_gain(const struct heap_check *check)
+{
+	size_t count = check->turnover->point_count;
+	double changes[TURNOVER_POINTS] = { 0 }, halves[2] = { 0 }, suspected = 0;
+	double resident = resident_gain(check->profile);
+	struct drift drift;
+	bool is_confirmed;
+
+	for (size_t point = 0; point < count; point++) {
+		for (unsigned int i = 1; i < SIZE_CLASSES; i++)
+			changes[point] += change_of(counts_at(check->turnover, point)->net,
+						    counts_at(check->turnover, point + 1)->net, i);
+	}
+	changes_trim(changes, count);
+	for (size_t point = 0; point < count; point++)
+		halves[2 * point >= count] += changes[point];
+	for (size_t i = 0; i < check->count; i++)
+		suspected += check->suspects[i].gain;
+	drift = changes_drift(changes, count);
+	if (drift.total < LEAST_HEAP_GAIN || MIN(halves[0], halves[1]) < HALF_PART * drift.total)
+		return 0;
+	if (has_steady_class(check, drift.total))
+		return drift.total;
+	if (drift.total < MIN_NET_PART * suspected)
+		return 0;
+	/* Beside exact counts, the resident size only repeats their ups and downs. */
+	is_confirmed = check->turnover->count_interval > 1 &&
+		       resident < CONFIRMING_FACTOR * drift.total &&
+		       drift.total < CONFIRMING_FACTOR * resident;
+	return drift.total > (is_confirmed ? CONFIRMED_ERRORS : STEADY_ERRORS) * drift.error ?
+		       drift.total :
+		       0;
+}
+
+static void account_for_heap_gain(struct heap_check *check, struct profile *profile)
+{
+	uint64_t span = elapsed(check->turnover->started, profile->time);
+	double gain;
+
+	for (size_t i = 0; i < check->count; i++) {
+		if (check->suspects[i].net_part > 0)
+			return;
+	}
+	gain = steady_heap_gain(check);
+	if (gain <= 0 || span < MIN_EVIDENCE)
+		return;
+	for (size_t i = 0; i < check->count; i++)
+		check->suspects[i].open = OPEN_TURNOVER;
+	if (!check->count && !profile->untraced.bytes)
+		profile->untraced = (struct untraced_growth){
+			.bytes = to_count(gain),
+			.per_hour = to_count(gain / (double)span * (double)HOUR),
+			.span = span,
+			.part = MEMORY_ALLOCATOR,
+		};
+}
+
 static struct suspect suspect_of(const struct heap_check *check, const struct growth *growth,
 				 const struct row *row)
 {
@@ -545,12 +632,13 @@ static void correct_rows(struct heap_check *check, struct profile *profile)
 int turnover_judge(const struct turnover *turnover, const struct growth *growth,
 		   struct profile *profile)
 {
+	bool is_counted = turnover && profile->origin.sample_interval;
 	struct heap_check *check;
 	size_t rows = 0;
 
 	for (size_t i = 0; i < profile->row_count; i++)
 		rows += is_suspect(&profile->rows[i]);
-	if (!rows || (!turnover && !profile->origin.sample_interval))
+	if (!is_counted && (!rows || (!turnover && !profile->origin.sample_interval)))
 		return 0;
 	check = calloc(1, sizeof(*check) + rows * sizeof(*check->suspects));
 	if (!check)
@@ -564,6 +652,8 @@ int turnover_judge(const struct turnover *turnover, const struct growth *growth,
 		count_late_deaths(check, growth);
 	list_suspects(check, growth);
 	decide_all(check);
+	if (is_counted)
+		account_for_heap_gain(check, profile);
 	correct_rows(check, profile);
 	free(check);
 	return 0;

@@ -57,6 +57,9 @@ static const char *why_unsettled(const struct judgement *judgement, enum space_k
 			return "under a second of evidence cannot show growth; trace for longer";
 		if (row->evidence.open == OPEN_IDLE)
 			return "they grew until the target went idle; trace while it is working";
+		if (row->evidence.open == OPEN_TURNOVER && profile->origin.sample_interval)
+			return "the samples cannot tell their gain from the replacing of older blocks; "
+			       "trace for longer, or without --sample";
 		if (row->evidence.open == OPEN_TURNOVER)
 			return "they may only replace older blocks; trace for longer, or use --scan";
 	}

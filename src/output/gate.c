@@ -68,7 +68,7 @@ struct judgement gate_judge(const struct gate_options *gate, const struct profil
 
 enum exit_status gate_explain(const struct judgement *judgement)
 {
-	uint64_t interval = judgement->profile->origin.sample_interval;
+	int64_t unseen = judgement_unseen_bytes(judgement);
 	bool failed = judgement->outcome == GATE_FAILED;
 	struct caveats reasons = wording_gate(judgement, true);
 
@@ -77,10 +77,10 @@ enum exit_status gate_explain(const struct judgement *judgement)
 			   failed ? "found leaks" : "cannot be settled", reasons.items[i].text);
 	if (judgement->outcome != GATE_PASSED)
 		return failed ? EXIT_LEAKS : EXIT_UNSETTLED;
-	if (interval > (uint64_t)judgement->rule.limit)
+	if (unseen > judgement->rule.limit)
 		log_printf(
 			&console_log,
-			"the gate held on estimates: a leak of less than %s may have gone unsampled",
-			units_size((int64_t)interval).text);
+			"the gate held on estimates: a leak of up to %s may be hidden from the samples",
+			units_size(unseen).text);
 	return EXIT_OK;
 }

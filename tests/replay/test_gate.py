@@ -92,7 +92,14 @@ def test_a_gate_on_unreachable_names_both_scans():
 
 def test_a_gate_that_holds_on_samples_says_so():
     write("in.json", [], origin={"sample_interval": 1 << 19})
-    assert "less than 512.0 KB" in harness.run("report", "in.json", *ANY).stderr
+    assert "up to 1.5 MB" in harness.run("report", "in.json", *ANY).stderr
+
+
+@pytest.mark.parametrize("replacing, hidden", [(0, "8.0 MB"), (100, "12.0 MB")])
+def test_a_sampled_gate_on_growth_names_the_leak_that_could_hide(replacing, hidden):
+    cache = row("put", 12 << 20, verdict="retained", evidence={"replacing_percent": replacing})
+    write("in.json", [cache], origin={"sample_interval": 1 << 19})
+    assert f"up to {hidden}" in harness.run("report", "in.json", "--fail-on", "growing").stderr
 
 
 def test_a_baseline_excuses_old_leaks_but_a_mended_one_pays_for_nothing():

@@ -35,7 +35,8 @@ enum view {
 	EXACT_WITHOUT_SIZES,
 	SAMPLED,
 	SAMPLED_AND_BUSY,
-	VIEWS
+	VIEWS,
+	SPARSELY_SAMPLED = VIEWS /* it has too few samples to name a leak */
 };
 
 enum policy {
@@ -83,6 +84,7 @@ struct model {
 	struct matcher *matcher;
 	const struct stack *sites[SITES];
 	enum view view;
+	uint64_t sample_interval;
 	uint64_t seed, time, top;
 	bool watching;
 	struct {
@@ -100,6 +102,7 @@ static struct model *model_new(enum space_kind space, uint64_t sample_interval, 
 	require(model);
 	model->stacks = stack_table_new(0);
 	model->time = STARTED;
+	model->sample_interval = sample_interval;
 	model->matcher = matcher_new(&(struct matcher_options){
 		.stacks = model->stacks,
 		.origin = { .traits = ORIGIN_SIZES | ORIGIN_COUNTS | ORIGIN_TIMES,
@@ -170,7 +173,8 @@ static uint8_t class_told(const struct model *model, const struct model_block *b
 static struct model_block allocate(struct model *model, enum site site, uint64_t size)
 {
 	__auto_type list = &model->free_lists[size_class_of(size)];
-	double chance = model->view >= SAMPLED ? -expm1(-(double)size / SAMPLE_INTERVAL) : 1;
+	double chance =
+		model->view >= SAMPLED ? -expm1(-(double)size / (double)model->sample_interval) : 1;
 	struct model_block block = { .size = size };
 
 	block.address = list->count ? list->addresses[--list->count] : (model->top += 1 << 16);
@@ -221,10 +225,11 @@ static void replace_entry(struct model *model, const struct scenario *scenario, 
 	model->slots[slot] = allocate(model, CACHE, entry_size(model, scenario));
 }
 
-static void play(const struct scenario *scenario, enum view view, uint64_t seed,
-		 struct row rows[SITES])
+static struct untraced_growth play(const struct scenario *scenario, enum view view, uint64_t seed,
+				   struct row rows[SITES])
 {
-	struct model *model = model_new(SPACE_HEAP, view >= SAMPLED ? SAMPLE_INTERVAL : 0, NULL);
+	uint64_t interval = view == SPARSELY_SAMPLED ? MIB : SAMPLE_INTERVAL;
+	struct model *model = model_new(SPACE_HEAP, view >= SAMPLED ? interval : 0, NULL);
 
 	model->view = view;
 	model->seed = random_seed(seed);
@@ -253,7 +258,7 @@ static void play(const struct scenario *scenario, enum view view, uint64_t seed,
 		     scenario->released_at_once && step == STEPS / 2 && i < OLD_BLOCKS; i++)
 			release(model, &model->old[i]);
 	}
-	model_finish(model, rows);
+	return model_finish(model, rows);
 }
 
 static bool grows(const struct row *row)
@@ -308,6 +313,31 @@ TEST(a_cache_that_forgets_has_the_rate_of_what_it_forgets)
 	play(&forgets, EXACT, 0, rows);
 	assert_in_range(rows[CACHE].evidence.per_hour.objects, 340000, 380000);
 	assert_int_equal(rows[CACHE].evidence.replacing, 90);
+}
+
+static bool passes_on_few_samples(const struct scenario *scenario, uint64_t seed)
+{
+	struct row rows[SITES];
+	bool passes = !play(scenario, SPARSELY_SAMPLED, seed, rows).bytes;
+
+	for (size_t site = 0; site < SITES; site++)
+		passes &= !grows(&rows[site]) && !rows[site].evidence.open;
+	return passes;
+}
+
+TEST(a_gain_that_the_counts_show_never_passes_for_want_of_samples)
+{
+	static const struct scenario flat = { "", FIFO };
+	static const struct scenario forgets = { "", FIFO, .forgets_every = 10 };
+	static const struct scenario beside = { "", FIFO, 0, 300, 10 };
+	static const struct scenario slow_leak = { "", NO_CACHE, 0, 1000, 50 };
+
+	for (uint64_t seed = 0; seed < RUNS; seed++) {
+		assert_true(passes_on_few_samples(&flat, seed));
+		assert_false(passes_on_few_samples(&forgets, seed));
+		assert_false(passes_on_few_samples(&beside, seed));
+		assert_false(passes_on_few_samples(&slow_leak, seed));
+	}
 }
 
 TEST(size_classes_cover_every_size_in_order)
@@ -483,6 +513,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(only_the_stack_that_makes_a_warm_heap_grow_is_growing),
 		cmocka_unit_test(a_cache_that_forgets_has_the_rate_of_what_it_forgets),
+		cmocka_unit_test(a_gain_that_the_counts_show_never_passes_for_want_of_samples),
 		cmocka_unit_test(size_classes_cover_every_size_in_order),
 		cmocka_unit_test(a_slab_cache_grows_only_as_far_as_slabinfo_shows),
 		cmocka_unit_test(resident_memory_in_no_stack_is_growing_only_if_it_keeps_rising),
