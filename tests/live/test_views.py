@@ -128,8 +128,9 @@ def test_the_brief_report_of_a_rust_test_opens_with_the_line_to_change(level):
                 status=23)
     lines = Path("out").read_text().splitlines()
     assert lines[2].endswith("owners::make_index  " + line_of("owners.rs", "the largest"))
-    assert re.match(r"    \[\d+ frames of std::\] < owners::make_index < owners::forgets", lines[3])
-    assert "test::" not in lines[3]
+    assert lines[2].startswith("unreachable") and lines[3] == "    no pointer leads to it"
+    assert re.match(r"    \[\d+ frames of std::\] < owners::make_index < owners::forgets", lines[4])
+    assert "test::" not in lines[4]
 
 
 def test_junit_and_by_process_name_the_program_that_leaked():
