@@ -8,7 +8,7 @@ import pytest
 from support import engines, harness, leaks
 from support.engines import INJECT, PRELOAD, UPROBE
 from support.releases import BULLSEYE, TESTING, TRIXIE, each_release
-from support.scanning import KEPT, STALE, assert_loses, attached, launched
+from support.scanning import KEPT, STALE, assert_loses, attached, launched, lost
 
 pytestmark = pytest.mark.extended
 
@@ -36,6 +36,13 @@ def test_a_scan_finds_exactly_what_is_lost(release, allocator, way, engine, case
 def test_a_cache_that_the_program_has_made_hides_nothing(release):
     program = release.workload("scan-layouts.c", allocator="jemalloc")
     assert_loses(launched(PRELOAD, program, "cached-explicitly"), 50, "lose_through")
+
+
+@each_release
+def test_a_block_at_the_start_of_a_gigabyte_is_not_held_by_jemallocs_lookups(release):
+    program = release.workload("scan-layouts.c", allocator="jemalloc")
+    # The keys would hide all twelve. Other bytes pass for a few addresses with so many zeros.
+    assert 3 <= lost(launched(PRELOAD, program, "at-gigabytes").stdout)["lose_aligned"] <= 12
 
 
 @each_release

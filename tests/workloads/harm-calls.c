@@ -328,7 +328,9 @@ static bool timed_socket_in_time(void)
 	check(!setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ 600 },
 			  sizeof(struct timeval)));
 	start_peer(feed_a_few);
-	return read(ends[0], received, 60) == 10 && read(ends[0], received, 60) == 40;
+	if (read(ends[0], received, 60) != 10)
+		return false;
+	return read(ends[0], received, 60) == 40;
 }
 
 static void *reset(void *unused)

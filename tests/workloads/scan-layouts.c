@@ -130,6 +130,20 @@ static void cached_by_ended_thread(void)
 	check(!pthread_join(start(lose_and_end, NULL), NULL));
 }
 
+static SITE void lose_aligned(void)
+{
+	keep(aligned_alloc((size_t)1 << 30, 100));
+}
+
+/* jemalloc's threads remember the first address of each gigabyte that they have looked up. */
+static void at_gigabytes(void)
+{
+	for (int i = 0; i < 12; i++)
+		lose_aligned();
+	held[0] = hold_block(100);
+	scrub();
+}
+
 static SITE void lose_through(unsigned int cache)
 {
 	memset(keep(mallocx(number, (int)(cache + 2) << 8)), 0, number);
@@ -406,6 +420,7 @@ static const struct {
 	{ "cached-by-thread", cached_by_thread },
 	{ "cached-by-ended-thread", cached_by_ended_thread },
 	{ "cached-explicitly", cached_explicitly },
+	{ "at-gigabytes", at_gigabytes },
 	{ "dead-frame", dead_frame },
 	{ "ended-thread", ended_thread },
 	{ "own-stack", own_stack },

@@ -1,6 +1,7 @@
 /*
- * jemalloc 5.1 to 5.3 leave pointers to blocks in three places: the records of extents, the stacks
- * of thread caches, which still name what they have handed out, and extents that are free.
+ * jemalloc 5.1 to 5.3 leave pointers to blocks in four places: the records of extents, the keys by
+ * which a thread looks those up, the stacks of thread caches, which still name what they have
+ * handed out, and extents that are free.
  *
  * Nothing is believed unless jemalloc is loaded. Each base block then tells the layout of its
  * records, a cache is what a thread's own bins point to, and no block may lie in a free extent.
@@ -18,6 +19,8 @@
 #define BASE_BLOCK_ALIGNMENT (2 * MIB)
 #define RECORD_ALIGNMENT 64
 #define MAX_EXTENT_SIZE (UINT64_C(1) << 40)
+/* A leaf of the tree that leads from an address to its record covers at least this much. */
+#define MIN_LEAF_SPAN (128 * MIB)
 
 /* The bits of a record that no release has moved. */
 #define ARENA_BITS 0xfff
@@ -316,6 +319,27 @@ static void blank_thread_caches(struct jemalloc_survey *survey, struct address_r
 }
 
 /*
+ * A thread remembers the leaves that it has used, each after the first address that it covers. One
+ * arena in some hundreds has its first block there.
+ */
+static void blank_leaf_keys(struct jemalloc_survey *survey, struct address_range storage)
+{
+	struct extent extent;
+
+	while (memory_next(&survey->memory, &storage.start, storage.end, &extent)) {
+		const uint64_t *word = (const void *)extent.bytes;
+
+		for (uint64_t at = extent.start; at + 2 * WORD <= extent.end; at += WORD, word++) {
+			struct address_range leaf = { word[1], word[1] + WORD };
+
+			if (word[0] && word[0] % MIN_LEAF_SPAN == 0 && leaf.start < leaf.end &&
+			    find_around(&survey->bases, leaf))
+				memory_snapshot_blank(&survey->heap->copy, at, at + WORD);
+		}
+	}
+}
+
+/*
  * A cache from "tcache.create" has its bins in the extent of its stacks: before them until 5.2,
  * and after them since. Returns whether the extent starts as a cache does and has no such bins.
  */
@@ -343,10 +367,13 @@ static bool blank_caches(struct jemalloc_survey *survey)
 	const struct memory_snapshot *copy = &survey->heap->copy;
 	bool is_any_left = false;
 
-	for (size_t i = 0; i < copy->thread_count; i++)
-		blank_thread_caches(
-			survey, process_files_thread_locals(&survey->heap->files,
-							    copy->threads[i].regs.thread_pointer));
+	for (size_t i = 0; i < copy->thread_count; i++) {
+		struct address_range storage = process_files_thread_locals(
+			&survey->heap->files, copy->threads[i].regs.thread_pointer);
+
+		blank_thread_caches(survey, storage);
+		blank_leaf_keys(survey, storage);
+	}
 	for (size_t i = 0; i < survey->untraced.count; i++)
 		is_any_left |= blank_explicit_cache(survey, survey->untraced.ranges[i]);
 	return is_any_left && !survey->has_caches;
