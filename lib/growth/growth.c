@@ -270,6 +270,14 @@ static inline void count_death(struct history *history, uint64_t lifetime, uint6
 	*deaths = (uint32_t)MIN(*deaths + objects, UINT32_MAX);
 }
 
+static void history_extend_trail(struct history *history, uint64_t time, int64_t level)
+{
+	if (history->trail.until < history->current_until)
+		history->trail = (struct trail){ .from = time, .first_level = level };
+	history->trail.until = MAX(history->trail.until, time);
+	history->trail.last_level = level;
+}
+
 /* Frees that trail a short run must not make its buckets too coarse to judge. */
 static COLD void history_follow_death(struct growth *growth, struct summary *summary, uint64_t time)
 {
@@ -281,6 +289,8 @@ static COLD void history_follow_death(struct growth *growth, struct summary *sum
 	/* With no memory for a bucket, only the picture of the level suffers. */
 	if (index < HISTORY_BUCKETS || silence > GRACE || (was_burst && silence > GRACE / 8))
 		(void)history_open(growth, summary, time);
+	else
+		history_extend_trail(summary->history, time, level_of(summary->live));
 }
 
 void growth_died(struct growth *growth, uint32_t stack, uint64_t born, uint64_t time,

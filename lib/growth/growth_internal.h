@@ -27,6 +27,12 @@ struct bucket {
 	int64_t close; /* the level at its end; not valid in the last one */
 };
 
+/* Deaths that came too late for a bucket of their own, and all count in the one before them. */
+struct trail {
+	uint64_t from, until;
+	int64_t first_level, last_level;
+};
+
 /* Only the buckets in which something happened take room. */
 struct history {
 	struct bucket *current; /* the last one, which nearly every event falls in */
@@ -37,6 +43,7 @@ struct history {
 	struct tally left; /* the survivors whose processes have exited */
 	uint64_t left_age; /* the greatest that one of those had by then */
 	int64_t most_running; /* the most that running processes held, at any of those exits */
+	struct trail trail; /* the latest */
 	uint8_t shift; /* of a bucket's width */
 	uint8_t last; /* the highest bit of `used` */
 	uint8_t count, capacity;

@@ -30,9 +30,22 @@ struct balance {
 	double gain, loss;
 };
 
+/* The buckets show a trail of deaths as one step, so a straight line stands for it here. */
+static double level_at(const struct summary *summary, uint64_t time)
+{
+	const struct trail *trail = &summary->history->trail;
+	uint64_t bucket_width = UINT64_C(1) << summary->history->shift;
+	double part;
+
+	if (time + bucket_width < trail->from || time >= trail->until)
+		return (double)summary_level_at(summary, time);
+	part = (double)elapsed(trail->from, time) / (double)(trail->until - trail->from + 1);
+	return (double)trail->first_level + part * (double)(trail->last_level - trail->first_level);
+}
+
 static double change_of(const struct summary *summary, uint64_t from, uint64_t to)
 {
-	return (double)summary_level_at(summary, to) - (double)summary_level_at(summary, from);
+	return level_at(summary, to) - level_at(summary, from);
 }
 
 /* 0 unless the stack has lost something in each third of the stretch. */
