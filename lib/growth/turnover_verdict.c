@@ -268,6 +268,26 @@ static double weighted_replaced(const struct heap_check *check, const struct sus
 	return replaced;
 }
 
+/* Turns the suspect's part of an amount in its classes back into the whole. */
+static double unweighted(const struct heap_check *check, const struct suspect *suspect, double part)
+{
+	double weighted = 0;
+
+	for (unsigned int i = 1; i < SIZE_CLASSES; i++)
+		weighted += weight_in(check, suspect, i) * gain_in(suspect->classes, i);
+	return part * suspect->gain / weighted;
+}
+
+/* Samples may miss that a cache gains what another traced stack loses, but the counts do not. */
+static bool is_flat_cache(const struct heap_check *check, const struct suspect *suspect)
+{
+	double most = suspect->net.total + SAMPLING_ERRORS * suspect->net.error;
+
+	return check->sample_interval > 0 && suspect->replaces_own &&
+	       suspect->blocks >= ENOUGH_COUNTED * (double)check->turnover->count_interval &&
+	       unweighted(check, suspect, most) < FLAT_PART * suspect->gain;
+}
+
 static void look_for_turnover(const struct heap_check *check, struct suspect *suspect)
 {
 	struct weighted_changes changes;
@@ -282,6 +302,8 @@ static void look_for_turnover(const struct heap_check *check, struct suspect *su
 	}
 	weigh_changes(check, suspect, &changes);
 	suspect->net = changes_drift(changes.net, changes.count);
+	if (is_flat_cache(check, suspect))
+		return;
 	replaced = weighted_replaced(check, suspect);
 	error = counting_error(check, suspect);
 	/* A small difference may also come from a lucky run of samples. */
@@ -347,16 +369,6 @@ static double expected_deaths(const struct heap_check *check, const struct suspe
 	return deaths;
 }
 
-/* The error of the net gain in the suspect's classes, as a whole and not by its weight. */
-static double unweighted_error(const struct heap_check *check, const struct suspect *suspect)
-{
-	double weighted = 0;
-
-	for (unsigned int i = 1; i < SIZE_CLASSES; i++)
-		weighted += weight_in(check, suspect, i) * gain_in(suspect->classes, i);
-	return suspect->net.error * suspect->gain / weighted;
-}
-
 /* Whether a stack that has really gained this much may show the suspect's gain. */
 static bool may_account_for(const struct heap_check *check, const struct suspect *suspect,
 			    double gain)
@@ -376,7 +388,8 @@ static bool fits(const struct heap_check *check, const struct suspect *suspect)
 	/* A small leak may be lost in the ups and downs of a cache, but it has no late deaths. */
 	return expected_deaths(check, suspect) >= EXPECTED_DEATHS &&
 	       may_account_for(check, suspect,
-			       available + SAMPLING_ERRORS * unweighted_error(check, suspect));
+			       available + SAMPLING_ERRORS *
+						   unweighted(check, suspect, suspect->net.error));
 }
 
 /* The suspects are in order of size. Those that are alike are judged before any is explained. */

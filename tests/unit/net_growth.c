@@ -315,6 +315,27 @@ TEST(a_cache_that_forgets_has_the_rate_of_what_it_forgets)
 	assert_int_equal(rows[CACHE].evidence.replacing, 90);
 }
 
+TEST(a_sampled_cache_that_was_still_filling_at_the_attach_is_not_growing)
+{
+	for (uint64_t seed = 0; seed < 20; seed++) {
+		struct model *model = model_new(SPACE_HEAP, 256 * KIB, NULL);
+		struct row rows[SITES];
+
+		model->view = SAMPLED_AND_BUSY;
+		model->seed = random_seed(seed);
+		for (size_t i = 0; i < SLOTS; i++) {
+			model->watching = i >= SLOTS / 3;
+			model->slots[i] = allocate(model, PASSING, 1000);
+		}
+		for (uint64_t step = 0; step < STEPS; step++) {
+			model->time = MAX(model->time, STARTED + step * (LENGTH / STEPS));
+			replace_entry(model, &scenarios[0], step);
+		}
+		model_finish(model, rows);
+		assert_false(grows(&rows[CACHE]) || grows(&rows[PASSING]));
+	}
+}
+
 static bool passes_on_few_samples(const struct scenario *scenario, uint64_t seed)
 {
 	struct row rows[SITES];
@@ -514,6 +535,8 @@ int main(void)
 		cmocka_unit_test(only_the_stack_that_makes_a_warm_heap_grow_is_growing),
 		cmocka_unit_test(a_cache_that_forgets_has_the_rate_of_what_it_forgets),
 		cmocka_unit_test(a_gain_that_the_counts_show_never_passes_for_want_of_samples),
+		cmocka_unit_test(
+			a_sampled_cache_that_was_still_filling_at_the_attach_is_not_growing),
 		cmocka_unit_test(size_classes_cover_every_size_in_order),
 		cmocka_unit_test(a_slab_cache_grows_only_as_far_as_slabinfo_shows),
 		cmocka_unit_test(resident_memory_in_no_stack_is_growing_only_if_it_keeps_rising),
