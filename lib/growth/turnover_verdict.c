@@ -281,9 +281,9 @@ static double unweighted(const struct heap_check *check, const struct suspect *s
 /* Samples may miss that a cache gains what another traced stack loses, but the counts do not. */
 static bool is_flat_cache(const struct heap_check *check, const struct suspect *suspect)
 {
-	double most = suspect->net.total + SAMPLING_ERRORS * suspect->net.error;
+	double most = fabs(suspect->net.total) + SAMPLING_ERRORS * suspect->net.error;
 
-	return check->sample_interval > 0 && suspect->replaces_own &&
+	return check->sample_interval > 0 &&
 	       suspect->blocks >= ENOUGH_COUNTED * (double)check->turnover->count_interval &&
 	       unweighted(check, suspect, most) < FLAT_PART * suspect->gain;
 }

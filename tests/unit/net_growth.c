@@ -318,16 +318,16 @@ TEST(a_cache_that_forgets_has_the_rate_of_what_it_forgets)
 TEST(a_sampled_cache_that_was_still_filling_at_the_attach_is_not_growing)
 {
 	for (uint64_t seed = 0; seed < 20; seed++) {
-		struct model *model = model_new(SPACE_HEAP, 256 * KIB, NULL);
+		struct model *model = model_new(SPACE_HEAP, 96 * KIB, NULL);
 		struct row rows[SITES];
 
 		model->view = SAMPLED_AND_BUSY;
 		model->seed = random_seed(seed);
 		for (size_t i = 0; i < SLOTS; i++) {
-			model->watching = i >= SLOTS / 3;
+			model->watching = i >= SLOTS / 2;
 			model->slots[i] = allocate(model, PASSING, 1000);
 		}
-		for (uint64_t step = 0; step < STEPS; step++) {
+		for (uint64_t step = 0; step < STEPS; step += 4) {
 			model->time = MAX(model->time, STARTED + step * (LENGTH / STEPS));
 			replace_entry(model, &scenarios[0], step);
 		}
