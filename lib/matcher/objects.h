@@ -47,7 +47,6 @@ static inline int object_insert(struct matcher *matcher, const struct event *eve
 	struct tally tally;
 
 	*node = (struct node){
-		.size_class = event->size_class,
 		.size = MIN(event->size, NODE_MAX_SIZE),
 		.address = event->address,
 		.time = event->time,
@@ -57,6 +56,8 @@ static inline int object_insert(struct matcher *matcher, const struct event *eve
 		.tid = event->tid,
 		.comm = event->comm && event->comm->id <= NODE_MAX_COMM ? event->comm->id : 0,
 	};
+	/* In the list above, gcc spills this byte and reloads it as a word, which stalls. */
+	node->size_class = event->size_class;
 	tally = node_tally(matcher, node);
 	stack_totals_add(&matcher->totals, entry, node_state(matcher, node), tally);
 	tally_add(&entry->now.allocated, tally);

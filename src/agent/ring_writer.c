@@ -30,6 +30,13 @@
 _Atomic bool cycles_forbidden, scrubbing;
 _Atomic uint32_t blind_spots;
 
+/* What a record will say. This stays in registers, where a record's bit fields would be copied. */
+struct occurrence {
+	enum abi_kind kind;
+	uint8_t size_class;
+	uint64_t time, address, size;
+};
+
 struct slot {
 	struct abi_ring *ring;
 	struct abi_record *record;
@@ -136,47 +143,54 @@ INLINE bool reserve(struct abi_area *area, struct slot *slot)
 	}
 }
 
-/* Writes the words that follow a record, and describes them in it. */
+/* Writes the words that follow a record. `count` starts at 0, and is left at their number. */
 INLINE struct walked_stack write_stack(struct abi_area *area, const struct hook_call *call,
-				       const struct slot *slot, struct abi_record *record)
+				       const struct slot *slot, enum abi_kind kind, size_t *count)
 {
 	uint64_t context = atomic_load_explicit(&area->stack_epoch, memory_order_relaxed) |
-			   (uint64_t)record->kind << 8 | call->function;
+			   (uint64_t)kind << 8 | call->function;
 	uint64_t *words = (uint64_t *)(slot->record + 1);
 	struct walked_stack stack;
-	size_t count = 0;
 
 	if (control->flags & ABI_WANTS_COMMS) {
 		raw_syscall(SYS_prctl, PR_GET_NAME, words);
-		count = ABI_COMM_WORDS;
+		*count = ABI_COMM_WORDS;
 	}
-	stack = unwind(&call->registers, slot->index, context, &self.stack, words + count);
-	record->function = call->function;
-	record->word_count = (uint16_t)(count + stack.depth);
-	record->stack_slot = stack.slot;
-	record->repeats_stack = stack.repeats;
+	stack = unwind(&call->registers, slot->index, context, &self.stack, words + *count);
+	*count += stack.depth;
 	return stack;
 }
 
 /* With a call, the record has a stack. With no time, it is stamped now. */
-INLINE void publish(struct abi_area *area, const struct hook_call *call, struct abi_record record)
+INLINE void publish(struct abi_area *area, const struct hook_call *call, struct occurrence what)
 {
 	struct walked_stack stack = { 0 };
+	size_t word_count = 0;
 	struct slot slot;
 	uint32_t head;
 
 	if (!reserve(area, &slot)) {
-		if (record.kind != ABI_RSS)
+		if (what.kind != ABI_RSS)
 			atomic_fetch_add(call ? &area->lost_allocations : &area->lost_frees, 1);
 		return;
 	}
 	if (call)
-		stack = write_stack(area, call, &slot, &record);
-	record.tid = self.tid;
-	record.time = record.time ? timestamp_earlier(slot.ring, record.time) :
-				    timestamp_next(area, slot.ring);
-	*slot.record = record;
-	head = abi_advance(slot.head, record.word_count);
+		stack = write_stack(area, call, &slot, what.kind, &word_count);
+	what.time = what.time ? timestamp_earlier(slot.ring, what.time) :
+				timestamp_next(area, slot.ring);
+	*slot.record = (struct abi_record){
+		.kind = what.kind,
+		.repeats_stack = stack.repeats,
+		.function = call ? call->function : 0,
+		.word_count = (uint16_t)word_count,
+		.stack_slot = stack.slot,
+		.tid = self.tid,
+		.time = what.time,
+		.address = what.address,
+		.size = what.size,
+		.size_class = what.size_class,
+	};
+	head = abi_advance(slot.head, (uint32_t)word_count);
 	atomic_store_explicit(&slot.ring->head, head, memory_order_release);
 	if (call && !stack.repeats)
 		unwind_keep(slot.index, stack);
@@ -208,7 +222,7 @@ void record_rss(void)
 	/* The first figure may be that of the program before the exec. */
 	if (before && usage.ru_maxrss > before)
 		publish(area, NULL,
-			(struct abi_record){ ABI_RSS, .size = (uint64_t)usage.ru_maxrss << 10 });
+			(struct occurrence){ ABI_RSS, .size = (uint64_t)usage.ru_maxrss << 10 });
 }
 
 /* Comes before an event, when the program has had its chance to touch the last new block. */
@@ -247,13 +261,13 @@ void record_ignored(const void *address)
 
 	if (area)
 		publish(area, NULL,
-			(struct abi_record){ ABI_IGNORE, .address = (uintptr_t)address });
+			(struct occurrence){ ABI_IGNORE, .address = (uintptr_t)address });
 }
 
 void record_allocation(const struct hook_call *call, const void *block, size_t size)
 {
 	struct abi_area *area = enter();
-	struct abi_record record = { ABI_ALLOC, .address = (uintptr_t)block, .size = size };
+	struct occurrence what = { ABI_ALLOC, .address = (uintptr_t)block, .size = size };
 
 	if (!area) {
 		if (tracing_over)
@@ -271,9 +285,9 @@ void record_allocation(const struct hook_call *call, const void *block, size_t s
 
 		if (control->flags & ABI_WANTS_SCAN)
 			scrub_block(call, block, size, size_to_clear(call, size, usable));
-		record.size_class = size_class_of(usable);
+		what.size_class = size_class_of(usable);
 	}
-	publish(area, call, record);
+	publish(area, call, what);
 	if (unlikely(self.ignoring))
 		record_ignored(block);
 }
@@ -281,15 +295,15 @@ void record_allocation(const struct hook_call *call, const void *block, size_t s
 void record_free(const void *block, usable_size_fn *usable_size)
 {
 	struct abi_area *area = enter();
-	struct abi_record record = { ABI_FREE, .address = (uintptr_t)block };
+	struct occurrence what = { ABI_FREE, .address = (uintptr_t)block };
 
 	/* What a look-up of ours frees, it has allocated unseen. */
 	if (!area || self.resolving)
 		return;
 	watch_rss(0);
 	if (control->flags & ABI_WANTS_SIZES && !sampling)
-		record.size_class = size_class_of(usable_size_of(usable_size, block));
-	publish(area, NULL, record);
+		what.size_class = size_class_of(usable_size_of(usable_size, block));
+	publish(area, NULL, what);
 }
 
 void record_mapping(const struct hook_call *call, enum abi_kind kind, const void *start,
@@ -300,7 +314,7 @@ void record_mapping(const struct hook_call *call, enum abi_kind kind, const void
 	if (!area)
 		return;
 	watch_rss(size);
-	publish(area, call, (struct abi_record){ kind, .address = (uintptr_t)start, .size = size });
+	publish(area, call, (struct occurrence){ kind, .address = (uintptr_t)start, .size = size });
 }
 
 struct release record_release_begin(void)
@@ -325,13 +339,13 @@ struct release record_release_begin(void)
 	return release;
 }
 
-static void publish_release(struct release release, struct abi_record record)
+static void publish_release(struct release release, struct occurrence what)
 {
 	struct abi_area *area = release.time ? enter() : NULL;
 
-	record.time = release.time;
-	if (area && record.kind != ABI_NOTHING)
-		publish(area, NULL, record);
+	what.time = release.time;
+	if (area && what.kind != ABI_NOTHING)
+		publish(area, NULL, what);
 	if (release.in_flight) /* pairs with the tracer's load in before_flights() */
 		atomic_store_explicit(release.in_flight, 0, memory_order_release);
 }
@@ -339,7 +353,7 @@ static void publish_release(struct release release, struct abi_record record)
 void record_release_end(struct release release, enum abi_kind kind, const void *start, size_t size)
 {
 	publish_release(release,
-			(struct abi_record){ kind, .address = (uintptr_t)start, .size = size });
+			(struct occurrence){ kind, .address = (uintptr_t)start, .size = size });
 }
 
 /* A scan must know while the program's pointers are in a block that has had no record yet. */
@@ -374,7 +388,7 @@ void resize_record(const struct hook_call *call, struct release release, const v
 {
 	if (!freed && sampling)
 		sample_remember(old);
-	publish_release(release, (struct abi_record){
+	publish_release(release, (struct occurrence){
 					 freed ? ABI_FREE : ABI_NOTHING, .address = (uintptr_t)old,
 					 .size_class = control->flags & ABI_WANTS_SIZES ?
 							       size_class_of(call->old_usable) :
