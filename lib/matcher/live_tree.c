@@ -179,19 +179,33 @@ struct node **live_fetch(struct live_set *set, uint32_t space, uint64_t address)
 	return place;
 }
 
-/* Asks for this key's bucket, and for the node of an earlier key, whose bucket has come by now. */
+/*
+ * Asks for this key's bucket, and for the node of an earlier key, whose bucket has come by now.
+ * Most addresses have been used a moment ago, and need neither.
+ */
 bool live_prefetch(struct live_set *set, uint32_t space, uint64_t address)
 {
 	struct live_key *earlier =
 		&set->prefetched[set->prefetches++ % ARRAY_SIZE(set->prefetched)];
-	const struct cache_bucket *bucket = live_bucket(set, earlier->space, earlier->address);
-	unsigned int matches = bucket_matches(bucket, earlier->space, earlier->address);
+	uint32_t *recent = &set->recent[(address >> 3 ^ address >> 13) % ARRAY_SIZE(set->recent)];
 
-	__builtin_prefetch(bucket->nodes[__builtin_ctz(matches | 1U << (CACHE_WAYS - 1))], true);
-	*earlier = (struct live_key){ address, space };
-	bucket = live_bucket(set, space, address);
-	__builtin_prefetch(bucket->addresses);
-	__builtin_prefetch(&bucket->nodes[CACHE_WAYS - 1], true);
+	if (earlier->address) {
+		const struct cache_bucket *bucket =
+			live_bucket(set, earlier->space, earlier->address);
+		unsigned int matches = bucket_matches(bucket, earlier->space, earlier->address);
+
+		__builtin_prefetch(bucket->nodes[__builtin_ctz(matches | 1U << (CACHE_WAYS - 1))],
+				   true);
+		earlier->address = 0;
+	}
+	if (*recent != (uint32_t)address) {
+		const struct cache_bucket *bucket = live_bucket(set, space, address);
+
+		*recent = (uint32_t)address;
+		*earlier = (struct live_key){ address, space };
+		__builtin_prefetch(bucket->addresses);
+		__builtin_prefetch(&bucket->nodes[CACHE_WAYS - 1], true);
+	}
 	return set->cache_bits > MIN_CACHE_BITS;
 }
 

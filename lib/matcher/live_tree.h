@@ -64,6 +64,7 @@ struct live_set {
 	size_t max_cache_bytes;
 	size_t fetches, recalls; /* recent cache misses, and how many were found in the tree */
 	struct live_key prefetched[LIVE_LOOKAHEAD / 2]; /* whose buckets are on their way */
+	uint32_t recent[1024]; /* the low halves of addresses that were prefetched */
 	size_t prefetches;
 	struct node *spare; /* chained by their left links */
 	struct chunk *chunks;
