@@ -11,6 +11,7 @@
 #include <sys/resource.h>
 
 #include "agent.h"
+#include "class_cache.h"
 #include "connection.h"
 #include "raw_syscall.h"
 #include "timestamp.h"
@@ -29,6 +30,7 @@
 
 _Atomic bool cycles_forbidden, scrubbing;
 _Atomic uint32_t blind_spots;
+static struct class_cache classes[ABI_RINGS] AGENT_TABLE;
 
 /* What a record will say. This stays in registers, where a record's bit fields would be copied. */
 struct occurrence {
@@ -280,12 +282,14 @@ void record_allocation(const struct hook_call *call, const void *block, size_t s
 		sample_remember(block);
 	}
 	watch_rss(size);
-	if (control->flags & (ABI_WANTS_SCAN | ABI_WANTS_SIZES)) {
+	if (control->flags & ABI_WANTS_SCAN) {
 		size_t usable = usable_size_of(call->usable_size, block);
 
-		if (control->flags & ABI_WANTS_SCAN)
-			scrub_block(call, block, size, size_to_clear(call, size, usable));
+		scrub_block(call, block, size, size_to_clear(call, size, usable));
 		what.size_class = size_class_of(usable);
+	} else if (control->flags & ABI_WANTS_SIZES) {
+		what.size_class =
+			class_of_new_block(&classes[self.ring], call->usable_size, block, size);
 	}
 	publish(area, call, what);
 	if (unlikely(self.ignoring))
@@ -302,7 +306,7 @@ void record_free(const void *block, usable_size_fn *usable_size)
 		return;
 	watch_rss(0);
 	if (control->flags & ABI_WANTS_SIZES && !sampling)
-		what.size_class = size_class_of(usable_size_of(usable_size, block));
+		what.size_class = class_of_freed_block(&classes[self.ring], usable_size, block);
 	publish(area, NULL, what);
 }
 
