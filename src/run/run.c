@@ -14,6 +14,7 @@
 #include "run_log.h"
 #include "util/base.h"
 #include "util/clock.h"
+#include "util/proc.h"
 
 #define SPARE_DESCRIPTORS 16
 
@@ -135,6 +136,26 @@ static int start_source(struct run *run, struct error *error)
 	return source->ops->start(source, run->workload.pid, run->live, error);
 }
 
+/* A Ctrl-Z may stop the command before its exec, and we must then stop too. */
+static int release_command(struct run *run, struct error *error)
+{
+	int result;
+
+	run_feed_watchdog(run);
+	workload_release(&run->workload);
+	while (!(result = workload_await_exec(&run->workload, error))) {
+		char state = thread_state(run->workload.pid);
+
+		if (signals_ask_to_suspend() &&
+		    (state == THREAD_STOPPED || state == THREAD_TRACED)) {
+			watchdog_disarm(&run->watchdog);
+			signals_suspend();
+		}
+		run_feed_watchdog(run);
+	}
+	return MIN(result, 0);
+}
+
 /* The command is forked first, so that it inherits neither our limits nor half a thread. */
 static int start(struct run *run, struct error *error)
 {
@@ -166,8 +187,7 @@ static int start(struct run *run, struct error *error)
 		   run->command || run->options->duration ? "" : "; Ctrl-C gives the report");
 	if (!run->command)
 		return 0;
-	run_feed_watchdog(run);
-	err = workload_release(&run->workload, error);
+	err = release_command(run, error);
 	return !err && source->ops->launched ? source->ops->launched(source, error) : err;
 }
 

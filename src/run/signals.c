@@ -86,6 +86,14 @@ bool signals_ask_to_end(void)
 	return false;
 }
 
+bool signals_ask_to_suspend(void)
+{
+	sigset_t pending;
+
+	sigpending(&pending);
+	return sigismember(&pending, SIGTSTP);
+}
+
 void signals_restore(const struct signals *signals)
 {
 	sigset_t mask = signals->inherited_mask;

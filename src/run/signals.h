@@ -32,6 +32,8 @@ void signals_suspend(void);
 unsigned int signals_read(const struct signals *signals);
 /* Whether the next read would give SIGNAL_END. */
 bool signals_ask_to_end(void);
+/* The same for SIGNAL_SUSPEND. */
+bool signals_ask_to_suspend(void);
 
 /* In a launched command: puts back what we were started with. */
 void signals_restore(const struct signals *signals);

@@ -4,12 +4,14 @@
  */
 #include "workload.h"
 
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#define EXEC_WAIT_MS 20
 #define STATUS_NOT_RUN 127
 #define STATUS_SIGNALLED 128
 
@@ -60,20 +62,25 @@ int workload_fork(struct workload *workload, const struct workload_launch *launc
 	return 0;
 }
 
-int workload_release(struct workload *workload, struct error *error)
+void workload_release(const struct workload *workload)
+{
+	send(workload->channel, "", 1, MSG_NOSIGNAL);
+}
+
+int workload_await_exec(struct workload *workload, struct error *error)
 {
 	int failure = 0;
 
-	if (send(workload->channel, "", 1, MSG_NOSIGNAL) == 1 &&
-	    TEMP_FAILURE_RETRY(read(workload->channel, &failure, sizeof(failure))) ==
-		    sizeof(failure))
+	if (poll(&(struct pollfd){ workload->channel, POLLIN }, 1, EXEC_WAIT_MS) <= 0)
+		return 0;
+	if (read(workload->channel, &failure, sizeof(failure)) == sizeof(failure))
 		return error_set(error, -failure, "cannot run %s: %s\n  %s", workload->command[0],
 				 strerror(failure),
 				 failure == ENOENT ? "check its name, or give its path" :
 						     "check that it is a program that you may run");
 	close(workload->channel);
 	workload->channel = -1;
-	return 0;
+	return 1;
 }
 
 int workload_status_of(const siginfo_t *end)

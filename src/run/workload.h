@@ -27,8 +27,10 @@ struct workload_launch {
 
 int workload_fork(struct workload *workload, const struct workload_launch *launch,
 		  struct error *error);
-/* Lets it go, and waits for its exec to succeed or fail. */
-int workload_release(struct workload *workload, struct error *error);
+/* Lets it go on to its exec. */
+void workload_release(const struct workload *workload);
+/* Waits a moment for that exec. Returns 1 if it has succeeded, 0 if it is not over, or an error. */
+int workload_await_exec(struct workload *workload, struct error *error);
 /* Whether it has ended, and workload_poll() has yet to notice. */
 bool workload_awaits_reaping(const struct workload *workload);
 /* Notices, without waiting, whether it has ended. */

@@ -184,10 +184,14 @@ def test_a_stop_of_ours_does_not_hold_a_preloaded_command_for_good():
     run.wait()
 
 
-def test_ctrl_z_stops_us_together_with_the_command():
+# A long search of the path lets the Ctrl-Z arrive before the exec.
+@pytest.mark.parametrize("misses", [0, 50000])
+def test_ctrl_z_stops_us_together_with_the_command(misses):
     # The kernel ignores Ctrl-Z in a group that has no parent in its session.
     job = "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:], process_group=0))"
-    run = harness.start("heap", "-o", "report", "--", workload("heap-puppet.c"),
+    program = workload("heap-puppet.c")
+    run = harness.start("heap", "-o", "report", "--", program.name,
+                        env={"PATH": "x:" * misses + str(program.parent)},
                         wrapper=("/usr/bin/python3", "-c", job), stdin=subprocess.PIPE,
                         stdout=subprocess.PIPE, bufsize=0)
     [tracer] = children_of(run.process.pid)
