@@ -32,7 +32,7 @@ static int take(void *context, const struct event *event)
 {
 	enum space_kind kind = space_kind_of(event->space);
 
-	if (event->kind == EVENT_ALLOC || event->kind == EVENT_FREE)
+	if (event->kind == EVENT_ALLOC || event->kind == EVENT_FREE || event->kind == EVENT_IGNORED)
 		require((kind == SPACE_HEAP || kind == SPACE_MMAP) &&
 			event->space == space_id(kind, 1) && event->time <= clock_now());
 	else
