@@ -12,6 +12,7 @@ struct loaded {
 	const void *unwind_index; /* its .eh_frame_hdr; or NULL */
 	const void *eh_frame; /* for one without an index; or NULL */
 	size_t eh_frame_size;
+	bool may_go_unnoticed; /* dlclose() may unmap it before we hear of that */
 };
 
 /* The starts of some modules, with 0 in free places. modules_review() drops the unloaded. */
@@ -38,7 +39,7 @@ bool module_find(uintptr_t address, struct loaded *module);
 
 /*
  * Returns once the tracer has opened the module's file, after which that may go away. Finds the
- * .eh_frame of one that has no index, by an address in its code.
+ * .eh_frame of one that has no index, by an address in its code, and sets `may_go_unnoticed`.
  */
 void module_announce(struct loaded *module, uintptr_t address);
 

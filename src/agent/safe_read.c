@@ -84,7 +84,8 @@ static __attribute__((noinline)) uintptr_t find_thread_memory(uintptr_t pointer)
 		if (at / MIN_PAGE != pointer / MIN_PAGE)
 			place = window_find(&window, at);
 		size = place ? *(const uintptr_t *)place : 0;
-		if (start >= MIN_PAGE && start < pointer && size > pointer - start &&
+		/* The thread's id and a pointer into the record lie side by side too. */
+		if (size < start && start < pointer && size > pointer - start &&
 		    size - (pointer - start) <= MAX_ABOVE_RECORD)
 			found = start;
 		start = size;

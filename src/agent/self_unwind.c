@@ -94,15 +94,16 @@ static void walker_begin(struct walker *walker, const struct frame_registers *fr
 }
 
 /* A library with a live frame stays loaded. A stale word may lead into one that is being closed. */
-static struct memory_window *window_for_tables(struct walker *walker)
+static struct memory_window *window_for_tables(struct walker *walker, const struct loaded *module)
 {
-	return (walker->may_be_astray || unloads_code) && memory_may_be_copied() ? &walker->window :
-										   NULL;
+	bool is_in_doubt = walker->may_be_astray || unloads_code || module->may_go_unnoticed;
+
+	return is_in_doubt && memory_may_be_copied() ? &walker->window : NULL;
 }
 
 static union frame_rule read_rule(struct walker *walker, const struct loaded *module)
 {
-	struct memory_window *window = window_for_tables(walker);
+	struct memory_window *window = window_for_tables(walker, module);
 	uintptr_t pc = walker->at.pc;
 	union frame_rule rule;
 

@@ -36,6 +36,26 @@ def test_no_stack_makes_the_unwinder_fault(engine):
     engine.run("--no-scan", "-o", "report", "--", injection.astray(), injection.plugin(), 10000)
 
 
+@only_x86_64
+@each_agent
+def test_the_first_unload_of_a_library_does_not_make_it_fault(engine):
+    for _ in range(20):
+        engine.run("--no-scan", "-o", "report", "--", injection.astray(), injection.plugin(), 300)
+
+
+@only_x86_64
+def test_a_thread_id_and_the_pointer_after_it_are_not_taken_for_a_stack():
+    harness.need_root()
+    # An id of a little over a page passes for the start of a stack that reaches up to that pointer.
+    script = """while ((${!:-0} < 4200)); do : & wait; done
+                sleep 1000 | "$2" "$3" 0 &
+                sleep 0.5
+                for _ in {1..30}; do "$1" heap -p $! --duration 30ms -o report || exit; done
+                kill $!"""
+    subprocess.run(["unshare", "--pid", "--fork", "--mount-proc", "bash", "-c", script, "bash",
+                    harness.perf_prof(), injection.astray(), injection.plugin()], check=True)
+
+
 @each_agent
 def test_a_coroutine_has_its_whole_stack(engine):
     [leak] = leaks.find(engine.run("--", cases(), "coroutine").stdout, "descend")

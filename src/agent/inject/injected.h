@@ -58,6 +58,8 @@ void request_withdraw(struct inject_request *request, uint32_t state);
 /* module_table.c */
 /* Has the tracer look at our libraries again. */
 void modules_refresh(void);
+/* The same, for when the loader is about to map or unmap a library, or has done so. */
+void modules_follow_loader(void);
 uint64_t module_flags(uintptr_t address);
 
 /* The hooks. Those that save registers return where to jump with them. */

@@ -20,6 +20,8 @@ struct inject_modules module_tables[2] AGENT_TABLE;
 
 /* A generation, plus one, that the tracer has failed to bring up to date in time. */
 static _Atomic uint32_t outdated;
+/* A library that the loader is closing stays in the table until it has gone. */
+static _Atomic bool loader_has_run;
 
 static bool search(const struct inject_modules *table, uintptr_t address,
 		   struct inject_module *found)
@@ -70,6 +72,12 @@ void modules_refresh(void)
 		unwind_forget();
 }
 
+void modules_follow_loader(void)
+{
+	loader_has_run = true;
+	modules_refresh();
+}
+
 /* Code that a JIT compiler has made is never found, so this does not ask often. */
 static bool refresh_on_miss(void)
 {
@@ -97,8 +105,9 @@ bool module_find(uintptr_t address, struct loaded *module)
 }
 
 /* The tracer has opened every file that is in the table. */
-void module_announce(struct loaded *module UNUSED, uintptr_t address UNUSED)
+void module_announce(struct loaded *module, uintptr_t address UNUSED)
 {
+	module->may_go_unnoticed = loader_has_run;
 }
 
 uint64_t module_flags(uintptr_t address)

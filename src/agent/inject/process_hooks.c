@@ -140,7 +140,7 @@ const void *hook_process(struct saved_registers *saved)
 	case PATCHED_SYSCALL:
 		return hook_syscall(saved);
 	case PATCHED_LOADER:
-		modules_refresh();
+		modules_follow_loader();
 		break;
 	case PATCHED_MLOCKALL:
 		heed_mlockall(given[0]);

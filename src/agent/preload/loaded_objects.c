@@ -23,6 +23,8 @@ struct loaded own_module, program_module, loader_module, libc_module, allocator_
 
 struct module_set rebound_modules;
 static struct module_set announced_modules;
+/* Those that came with the program, and are never unloaded. */
+static struct module_set first_modules;
 
 /* The start of glibc's struct dl_find_object, whose header may be older than the libc that runs. */
 struct found_object {
@@ -76,10 +78,20 @@ uintptr_t main_stack_top(void)
 	return getauxval(AT_RANDOM) & -sizeof(uintptr_t);
 }
 
+static int add_first_module(struct dl_phdr_info *info, size_t size UNUSED, void *context UNUSED)
+{
+	struct loaded module;
+
+	if (module_find((uintptr_t)info->dlpi_phdr, &module))
+		module_set_add(&first_modules, module.start);
+	return 0;
+}
+
 void modules_locate(void)
 {
 	static void *_Atomic in_loader;
 
+	dl_iterate_phdr(add_first_module, NULL);
 	module_find((uintptr_t)modules_locate, &own_module);
 	module_find(getauxval(AT_ENTRY), &program_module);
 	if (!runs_on_glibc())
@@ -171,6 +183,7 @@ void module_announce(struct loaded *module, uintptr_t address)
 {
 	if (module->start == own_module.start)
 		return;
+	module->may_go_unnoticed = !module_set_has(&first_modules, module->start);
 	if (!module->unwind_index)
 		find_eh_frame(module, address);
 	if (module_set_has(&announced_modules, module->start))
