@@ -183,7 +183,10 @@ def test_the_target_works_on_whenever_the_tracer_ends(name):
         assert not (isinstance(target, Blocked) and target.is_disturbed())
         room = room or injection.our_room(target.pid)
         assert injection.our_room(target.pid) == room
-    assert not injection.changed_files(target.pid)
-
     faults = dict(target.faults)
+    # A running target may unload a library while its code is being compared.
+    os.kill(target.pid, signal.SIGSTOP)
+    os.waitid(os.P_PID, target.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+    assert not injection.changed_files(target.pid)
+    os.kill(target.pid, signal.SIGCONT)
     assert faults.pop("interrupted", 0) <= (kills if "epoll" in name else 0) and not faults
