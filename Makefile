@@ -20,14 +20,14 @@ WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wfo
 	-Wno-missing-field-initializers -Wvla $(if $(CI)$(WERROR),-Werror)
 pkg_config = $(shell $(PKG_CONFIG) $(1) 2>/dev/null)
 PROJECT_CFLAGS := -std=gnu11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -pthread \
-	-iquote include -iquote lib -iquote src $(WARNINGS) \
+	-iquote include -iquote lib -iquote src -iquote . $(WARNINGS) \
 	$(patsubst -I%,-isystem %,$(call pkg_config,--cflags $(PACKAGES)))
 LIBS := $(call pkg_config,--libs $(PACKAGES)) -liberty -lm -pthread
 
 objects = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1)))
 LIB_OBJECTS := $(call objects,lib/*/*.c lib/*/*/*.c)
-AGENT_OBJECTS := $(call objects,src/agent/*.c src/agent/preload/*.c)
-PROGRAM_OBJECTS := $(filter-out $(AGENT_OBJECTS),$(call objects,src/*.c src/*/*.c monitors/*.c monitors/*/*.c))
+AGENT_OBJECTS := $(call objects,agent/*.c agent/preload/*.c)
+PROGRAM_OBJECTS := $(call objects,src/*.c src/*/*.c monitors/*.c monitors/*/*.c)
 PRELOAD := $(BUILD)/libperf-prof-preload.so
 ARCHIVE := $(BUILD)/libperf-prof.a
 
@@ -43,12 +43,12 @@ all: $(BUILD)/perf-prof $(PRELOAD)
 clean:
 	rm -rf $(BUILD)
 
-$(BUILD)/checked: lib/needs
+$(BUILD)/checked: scripts/needs
 	@CC='$(CC)' PKG_CONFIG='$(PKG_CONFIG)' KERNEL_SOURCE='$(KERNEL_SOURCE)' \
-		sh lib/needs $(PACKAGES)
+		sh scripts/needs $(PACKAGES)
 	@mkdir -p $(@D) && touch $@
 
-include lib/libperf.mk
+include scripts/libperf.mk
 
 $(BUILD)/%.o: %.c Makefile | $(BUILD)/checked
 	@mkdir -p $(@D)
@@ -68,9 +68,9 @@ $(ARCHIVE): $(LIB_OBJECTS)
 $(BUILD)/perf-prof: $(PROGRAM_OBJECTS) $(ARCHIVE) $(LIBPERF)
 	$(call say,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
-include src/agent/preload/preload.mk
-include src/agent/inject/inject.mk
+include agent/preload/preload.mk
+include agent/inject/inject.mk
 include src/package/package.mk
 include tests/tests.mk
 
--include $(shell find $(BUILD)/lib $(BUILD)/src $(BUILD)/monitors $(BUILD)/tests -name '*.d' 2>/dev/null)
+-include $(shell find $(addprefix $(BUILD)/,agent lib monitors src tests) -name '*.d' 2>/dev/null)

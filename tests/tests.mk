@@ -79,8 +79,8 @@ bench:
 	@$(MAKE) $(REMAKE) all bench-programs
 	@$(BUILD_PATH) PEER='$(PEER)' $(PYTHON) -B tests/bench/run.py $(ONLY)
 
-FILES ?= $(shell find include lib monitors src tests -name '*.[ch]' -o -name '*.cc')
-SCRIPTS = $(shell grep -rlE '^\#!/bin/(ba)?sh' .ci lib src tests)
+FILES ?= $(shell find agent include lib monitors src tests -name '*.[ch]' -o -name '*.cc')
+SCRIPTS = $(shell grep -rlE '^\#!/bin/(ba)?sh' .ci scripts src tests)
 # Kernel modules build only against a guest's headers.
 MODULES = $(addsuffix %,$(dir $(shell find tests -name Kbuild)))
 TIDY_FILES = $(filter-out $(MODULES),$(filter %.c,$(FILES)))

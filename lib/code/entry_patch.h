@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "code_file.h"
+#include "elf/code_file.h"
 
 #define PATCH_SIZE 5U
 #define TRAMPOLINE_SIZE 56

@@ -1,7 +1,7 @@
 /* Where probes may go in a function, as far as its instructions prove it. */
 #pragma once
 
-#include "code_file.h"
+#include "elf/code_file.h"
 
 #define MAX_PROBE_POINTS 64
 

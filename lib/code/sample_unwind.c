@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "code_file.h"
+#include "elf/code_file.h"
 #include "util/base.h"
 #include "util/hashmap.h"
 

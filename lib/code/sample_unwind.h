@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "arch.h"
+#include "arch/arch.h"
 #include "symbols/mappings.h"
 
 #define UNWIND_MAX_DEPTH 256

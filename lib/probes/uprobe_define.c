@@ -10,7 +10,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "code/arch.h"
+#include "arch/arch.h"
 #include "util/base.h"
 #include "util/slurp.h"
 

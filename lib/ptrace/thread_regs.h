@@ -6,8 +6,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "code/seccomp_filter.h"
 #include "error.h"
+#include "seccomp/seccomp_filter.h"
 
 /* Of a thread that is stopped at its exit: whether its process goes on without it. */
 bool thread_exits_alone(pid_t pid, pid_t tid);

@@ -9,8 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "elf/elf_file.h"
 #include "symbols/demangle.h"
-#include "symbols/elf_file.h"
 #include "util/base.h"
 
 #define MAX_INLINED 256

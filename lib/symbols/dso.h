@@ -8,7 +8,7 @@
 
 #include <sys/stat.h>
 
-#include "elf_file.h"
+#include "elf/elf_file.h"
 #include "mappings.h"
 #include "perf_map.h"
 #include "symbolize.h"

@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #include "demangle.h"
-#include "elf_file.h"
+#include "elf/elf_file.h"
 #include "source_lines.h"
 #include "util/arena.h"
 #include "util/array.h"

@@ -1,7 +1,7 @@
 /* The symbols and DWARF of one ELF file. Only for the thread that names frames. */
 #pragma once
 
-#include "debug_file.h"
+#include "elf/debug_file.h"
 #include "stack.h"
 
 struct symbolizer;

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "preload_abi.h"
+#include "abi/preload_abi.h"
 #include "util/base.h"
 #include "util/proc.h"
 #include "util/str.h"

@@ -14,8 +14,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "code/code_file.h"
 #include "code/sample_unwind.h"
+#include "elf/code_file.h"
 #include "perf/evlist.h"
 #include "probes/uprobe_define.h"
 

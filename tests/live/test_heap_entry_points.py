@@ -108,7 +108,7 @@ def test_a_mimalloc_in_the_program_counts_only_once_it_is_used(flags):
 
 
 def test_the_table_has_every_function_of_mimalloc_that_returns_a_block():
-    table = (harness.ROOT / "lib/code/allocator_api.c").read_text()
+    table = (harness.ROOT / "lib/allocators/allocator_api.c").read_text()
     header = subprocess.check_output(["cc", "-E", "-include", "mimalloc.h", "-xc", os.devnull])
     names = set(re.findall(r"(?:void|char|short) *\* *mi_(\w+)\(", header.decode()))
     assert len(names) > 60

@@ -5,9 +5,9 @@ import pytest
 
 from support.harness import ROOT, workload
 
-SOURCES = ["-iquote", ROOT / "include", "-iquote", ROOT / "lib", "-iquote", ROOT / "src",
+SOURCES = ["-iquote", ROOT / "include", "-iquote", ROOT / "lib", "-iquote", ROOT,
            "-idirafter", "/usr/include",
-           *(ROOT / "src/agent" / name for name in ("self_unwind.c", "eh_frame.c", "safe_read.c"))]
+           *(ROOT / "agent" / name for name in ("self_unwind.c", "eh_frame.c", "safe_read.c"))]
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])

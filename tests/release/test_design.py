@@ -6,13 +6,26 @@ import subprocess
 from support import harness
 
 # From the bottom up: a folder may include only those before it.
-FOLDERS = """include lib/util lib/model lib/growth lib/matcher lib/analysis/suppressions
-    lib/analysis lib/spec lib/symbols lib/symbols/kernel lib/code lib/perf lib/probes lib/ptrace
-    lib/sources/events lib/sources/uprobe lib/sources/preload lib/sources/inject lib/scan
-    lib/scan/copy lib/scan/process lib/scan/kernel lib/codec lib/formats lib/readers
-    lib/reports lib/reports/text lib/reports/page src/agent src/agent/preload
-    src/agent/inject src/cli src/output src/run monitors/leaks monitors src/commands src""".split()
-SOURCES = [path.relative_to(harness.ROOT) for top in ["include", "lib", "monitors", "src"]
+FOLDERS = """
+    include
+    lib/util
+    lib/seccomp lib/abi
+    lib/model lib/growth lib/matcher
+    lib/analysis/suppressions lib/analysis
+    lib/spec
+    lib/arch lib/elf lib/symbols lib/symbols/kernel lib/code lib/allocators
+    lib/perf lib/probes
+    lib/ptrace
+    lib/sources/events lib/sources/uprobe lib/sources/preload lib/sources/inject
+    lib/scan lib/scan/copy lib/scan/process lib/scan/kernel
+    lib/codec lib/formats lib/readers
+    lib/reports lib/reports/text lib/reports/page
+    agent agent/preload agent/inject
+    src/cli src/output src/run
+    monitors/leaks monitors
+    src/commands src""".split()
+TOPS = ["agent", "include", "lib", "monitors", "src"]
+SOURCES = [path.relative_to(harness.ROOT) for top in TOPS
            for path in (harness.ROOT / top).rglob("*.[ch]")]
 
 
@@ -24,7 +37,7 @@ def includes():
     """Pairs of a source's folder and the folder of a header that it includes."""
     for source in SOURCES:
         for name in re.findall(r'^#include "(.*)"', text_of(source), re.M):
-            header = next(path for folder in (source.parent, "include", "lib", "src")
+            header = next(path for folder in (source.parent, "include", "lib", "src", ".")
                           if (path := harness.ROOT / folder / name).exists())
             yield str(source.parent), str(header.resolve().parent.relative_to(harness.ROOT))
 
@@ -40,9 +53,9 @@ def test_no_folders_include_each_other_in_a_circle():
 
 
 def test_the_agent_includes_nothing_but_contracts_and_tables():
-    used = {home for folder, home in includes() if folder.startswith("src/agent")}
-    assert {home for home in used if not home.startswith("src/agent")} <= {
-        "include", "lib/util", "lib/code"}
+    used = {home for folder, home in includes() if folder.startswith("agent")}
+    assert {home for home in used if not home.startswith("agent")} <= {
+        "include", "lib/util", "lib/abi", "lib/seccomp", "lib/elf", "lib/allocators"}
 
 
 def test_no_folder_has_more_than_30_files():

@@ -148,7 +148,7 @@ def test_the_demo_runs_with_the_libperf_of(series):
         subprocess.run(["apt-get", "download", "-qq", f"linux-source-{series}"], check=True)
         subprocess.run(["dpkg-deb", "-x", *Path.cwd().glob("*.deb"), "."], check=True)
         archive = Path.cwd() / archive.relative_to("/")
-    for folder in "lib", "src", "monitors":
+    for folder in "agent", "lib", "src", "monitors":
         shutil.copytree(harness.BUILD / folder, f"build/{folder}")
     Path("build/lib/perf/evsel.o").unlink()
     shown = make("demo", f"BUILD={Path.cwd()}/build", f"KERNEL_SOURCE={archive}")

@@ -24,7 +24,7 @@ def astray():
 def other_build():
     """perf-prof with an agent of another name, which is a hash of the agent's file."""
     program = harness.perf_prof().read_bytes()
-    agent = (harness.BUILD / "src/agent/inject/agent.elf").read_bytes()
+    agent = (harness.BUILD / "agent/inject/agent.elf").read_bytes()
     assert program.count(agent) == 1 and b"hook_malloc" in agent
     other = harness.scratch_folder() / "perf-prof"
     other.write_bytes(program.replace(agent, agent.replace(b"hook_malloc", b"hook_mallok")))

@@ -9,9 +9,9 @@
 #include <sys/auxv.h>
 
 #include "../support/random.h"
+#include "abi/preload_abi.h"
 #include "agent/loaded_objects.h"
 #include "agent/self_unwind.h"
-#include "preload_abi.h"
 #include "site.h"
 
 struct loaded own_module;

@@ -18,7 +18,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "preload_abi.h"
+#include "abi/preload_abi.h"
 #include "util/array.h"
 #include "util/base.h"
 #include "util/proc.h"

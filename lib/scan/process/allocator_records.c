@@ -1,7 +1,7 @@
 /* An allocator may be a library or linked in, and may have lost its symbols. */
 #include "allocator_records.h"
 
-#include "code/allocator_api.h"
+#include "allocators/allocator_api.h"
 #include "util/base.h"
 #include "util/str.h"
 

@@ -79,9 +79,10 @@ static int is_exit_code(struct loaded_file *file, uint64_t address)
 {
 	struct range_list *list = &file->exit_code;
 
-	if (!list->is_known && code_file_visit(&file->code, NULL, NULL, -1, add_if_exit, list))
+	if (!file->exit_code_is_known &&
+	    code_file_visit(&file->code, NULL, NULL, -1, add_if_exit, list))
 		return -ENOMEM;
-	list->is_known = true;
+	file->exit_code_is_known = true;
 	for (size_t i = 0; i < list->count; i++) {
 		if (range_holds(list->ranges[i], address))
 			return 1;

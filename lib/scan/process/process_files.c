@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "preload_abi.h"
+#include "abi/preload_abi.h"
 #include "symbols/maps_file.h"
 #include "util/array.h"
 #include "util/base.h"
@@ -51,39 +51,6 @@ enum file_role file_role_of(const char *path)
 			return known_files[i].role;
 	}
 	return FILE_OF_USER;
-}
-
-int range_list_add(struct range_list *list, uint64_t start, uint64_t end)
-{
-	struct address_range *range = ARRAY_APPEND(list->ranges, list->count, list->capacity);
-
-	if (!range)
-		return -ENOMEM;
-	*range = (struct address_range){ start, end };
-	return 0;
-}
-
-static int compare_ranges(const void *left, const void *right)
-{
-	const struct address_range *a = left, *b = right;
-
-	return COMPARE(a->start, b->start);
-}
-
-void range_list_merge(struct range_list *list)
-{
-	size_t last = 0;
-
-	if (!list->count)
-		return;
-	qsort(list->ranges, list->count, sizeof(*list->ranges), compare_ranges);
-	for (size_t i = 1; i < list->count; i++) {
-		if (list->ranges[i].start > list->ranges[last].end)
-			list->ranges[++last] = list->ranges[i];
-		else
-			list->ranges[last].end = MAX(list->ranges[last].end, list->ranges[i].end);
-	}
-	list->count = last + 1;
 }
 
 int file_cache_init(struct file_cache *cache, const char *const *debug_dirs, size_t debug_dir_count)

@@ -3,10 +3,11 @@
 
 #include <sys/types.h>
 
-#include "code/code_file.h"
+#include "elf/code_file.h"
 #include "symbols/data_symbols.h"
 #include "symbols/mappings.h"
 #include "util/hashmap.h"
+#include "util/range.h"
 
 enum file_role {
 	FILE_OF_USER,
@@ -14,17 +15,6 @@ enum file_role {
 	FILE_RUNTIME, /* the other libraries that come with libc or a compiler */
 	FILE_ALLOCATOR,
 	FILE_AGENT,
-};
-
-struct address_range {
-	uint64_t start, end;
-};
-
-/* A set of ranges that is worked out when it is first needed. */
-struct range_list {
-	struct address_range *ranges;
-	size_t count, capacity;
-	bool is_known;
 };
 
 /* What is the same in every process that loads a file. Addresses are the file's own. */
@@ -40,8 +30,9 @@ struct loaded_file {
 	const char *allocator; /* for allocator_records.c */
 	bool allocator_is_known;
 	struct range_list exit_code; /* for exit_frames.c */
+	bool exit_code_is_known;
 	struct range_list rust_globals, rust_thread_locals; /* for runtime_scan.c */
-	bool is_stripped_rust; /* the same */
+	bool rust_is_known, is_stripped_rust;
 };
 
 /* Keeps files open, and what has been read from them. */
@@ -87,17 +78,8 @@ struct data_symbols *loaded_file_symbols(struct loaded_file *file);
 /* Reads the value that a constant has in the file. */
 bool loaded_file_constant(struct loaded_file *file, const char *name, void *value, size_t size);
 
-int range_list_add(struct range_list *list, uint64_t start, uint64_t end);
-/* Sorts the ranges, and joins those that overlap or touch. */
-void range_list_merge(struct range_list *list);
-
 static inline struct address_range process_file_globals(const struct process_file *in)
 {
 	return (struct address_range){ in->bias + in->file->data.start,
 				       in->bias + in->file->data.end };
-}
-
-static inline bool range_holds(struct address_range range, uint64_t address)
-{
-	return range.start <= address && address < range.end;
 }

@@ -299,7 +299,7 @@ static int find_rust_globals(struct loaded_file *file)
 	size_t count;
 	int err = 0;
 
-	file->rust_globals.is_known = true;
+	file->rust_is_known = true;
 	if (!code_file_mentions(&file->code, "RUST_BACKTRACE"))
 		return 0;
 	symbols = loaded_file_symbols(file);
@@ -322,7 +322,7 @@ static int find_rust_globals(struct loaded_file *file)
 int runtime_scan_prepare(const struct process_files *files)
 {
 	for (const struct process_file *in = files->files; in < files->files + files->count; in++) {
-		if (in->is_program && !in->file->rust_globals.is_known)
+		if (in->is_program && !in->file->rust_is_known)
 			return find_rust_globals(in->file);
 	}
 	return 0;

@@ -4,7 +4,7 @@
 #include <dwarf.h>
 #include <stdlib.h>
 
-#include "code/code_file.h"
+#include "elf/code_file.h"
 
 enum frame_pointer_use {
 	FP_KEPT, /* it points to the function's frame; also assumed of code with no table */

@@ -2,7 +2,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 
-#include "code/arch.h"
+#include "arch/arch.h"
 #include "event_source_internal.h"
 #include "util/base.h"
 #include "util/slurp.h"

@@ -2,7 +2,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "code/needed_libs.h"
+#include "elf/needed_libs.h"
 #include "inject_internal.h"
 
 struct command_files {

@@ -8,9 +8,9 @@
 
 #include <sys/stat.h>
 
-#include "code/allocator_search.h"
+#include "abi/inject_abi.h"
+#include "allocators/allocator_search.h"
 #include "code/entry_patch.h"
-#include "code/inject_abi.h"
 #include "inject_source.h"
 #include "ptrace/freezer.h"
 #include "ptrace/inject_call.h"

@@ -1,4 +1,4 @@
-/* The inject engine as a source. lib/code/inject_abi.h says how the two sides talk. */
+/* The inject engine as a source. lib/abi/inject_abi.h says how the two sides talk. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>

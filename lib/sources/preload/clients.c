@@ -14,10 +14,10 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "code/allocator_api.h"
+#include "allocators/allocator_api.h"
+#include "elf/elf_file.h"
 #include "preflight.h"
 #include "preload_internal.h"
-#include "symbols/elf_file.h"
 #include "util/array.h"
 #include "util/base.h"
 

@@ -9,8 +9,8 @@
 #include <semaphore.h>
 #include <stdbool.h>
 
+#include "abi/preload_abi.h"
 #include "error.h"
-#include "preload_abi.h"
 
 struct control_page {
 	struct abi_control *control;

@@ -9,10 +9,10 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "code/allocator_api.h"
-#include "code/code_file.h"
-#include "code/needed_libs.h"
-#include "code/program_check.h"
+#include "allocators/allocator_api.h"
+#include "elf/code_file.h"
+#include "elf/needed_libs.h"
+#include "elf/program_check.h"
 #include "util/base.h"
 
 static const char *check_privilege(int fd)

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "code/allocator_api.h"
+#include "allocators/allocator_api.h"
 #include "control_page.h"
 #include "util/array.h"
 #include "util/base.h"

@@ -6,7 +6,7 @@
 
 #include <bsd/sys/queue.h>
 
-#include "preload_abi.h"
+#include "abi/preload_abi.h"
 #include "preload_source.h"
 #include "profile.h"
 #include "symbols/mappings.h"

@@ -3,7 +3,7 @@
 
 #include <sys/stat.h>
 
-#include "code/allocator_search.h"
+#include "allocators/allocator_search.h"
 #include "code/probe_points.h"
 
 /* How the result of a call is seen. */

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "code/needed_libs.h"
+#include "elf/needed_libs.h"
 #include "symbols/maps_file.h"
 #include "uprobe_internal.h"
 #include "util/array.h"

@@ -16,10 +16,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "elf/elf_file.h"
 #include "kallsyms_file.h"
 #include "kernel_lines.h"
 #include "kernel_symtab.h"
-#include "symbols/elf_file.h"
 #include "util/arena.h"
 #include "util/base.h"
 #include "util/hashmap.h"

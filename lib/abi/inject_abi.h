@@ -13,7 +13,7 @@
 #include <sys/syscall.h>
 
 #include "preload_abi.h"
-#include "seccomp_filter.h"
+#include "seccomp/seccomp_filter.h"
 
 #define INJECT_PAGE 4096
 #define INJECT_INSTALLED UINT64_C(0x64656c6c6174736e)

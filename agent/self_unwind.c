@@ -10,9 +10,9 @@
 
 #include <stdatomic.h>
 
+#include "abi/preload_abi.h"
 #include "eh_frame.h"
 #include "loaded_objects.h"
-#include "preload_abi.h"
 #include "util/base.h"
 #include "util/hash.h"
 

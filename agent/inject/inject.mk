@@ -1,22 +1,22 @@
 # The agent that is mapped into running processes. It links to nothing, and perf-prof carries it.
 # Its flags are its own: it must tail-call, and use no stack protector, AVX or libc.
 
-INJECTED_AGENT := $(BUILD)/src/agent/inject/agent.elf
-INJECTED_SOURCES := $(wildcard src/agent/inject/*.c) lib/code/allocator_api.c \
-	lib/code/seccomp_filter.c \
-	$(addprefix src/agent/,ring_writer.c sampler.c scrub.c self_unwind.c eh_frame.c safe_read.c \
+INJECTED_AGENT := $(BUILD)/agent/inject/agent.elf
+INJECTED_SOURCES := $(wildcard agent/inject/*.c) lib/allocators/allocator_api.c \
+	lib/seccomp/seccomp_filter.c \
+	$(addprefix agent/,ring_writer.c sampler.c scrub.c self_unwind.c eh_frame.c safe_read.c \
 		traced_calls.c)
-INJECTED_OBJECTS := $(patsubst %.c,$(BUILD)/src/agent/inject/objects/%.o,$(INJECTED_SOURCES))
+INJECTED_OBJECTS := $(patsubst %.c,$(BUILD)/agent/inject/objects/%.o,$(INJECTED_SOURCES))
 INJECTED_CFLAGS := -O2 -DAGENT_INJECTED -U_FORTIFY_SOURCE -march=x86-64 -mprfchw -fPIE \
 	-fvisibility=hidden -fno-stack-protector -fcf-protection=none -fno-tree-vectorize \
 	-fasynchronous-unwind-tables -ffunction-sections -fdata-sections
 
-$(INJECTED_OBJECTS): $(BUILD)/src/agent/inject/objects/%.o: %.c Makefile src/agent/inject/inject.mk \
+$(INJECTED_OBJECTS): $(BUILD)/agent/inject/objects/%.o: %.c Makefile agent/inject/inject.mk \
 		| $(BUILD)/checked
 	@mkdir -p $(@D)
 	$(call say,CC) $(CC) $(PROJECT_CFLAGS) $(INJECTED_CFLAGS) -MMD -MP -c -o $@ $<
 
-$(INJECTED_AGENT): src/agent/inject/tables.ld $(INJECTED_OBJECTS)
+$(INJECTED_AGENT): agent/inject/tables.ld $(INJECTED_OBJECTS)
 	$(call say,LINK) $(CC) -nostdlib -static-pie -o $@ -T $^ -Wl,-e,inject_agent,--gc-sections \
 		-Wl,--eh-frame-hdr,-z,noseparate-code,-z,norelro,-z,text,-z,max-page-size=4096
 

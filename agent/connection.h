@@ -4,7 +4,7 @@
 #include <linux/futex.h>
 #include <stdbool.h>
 
-#include "preload_abi.h"
+#include "abi/preload_abi.h"
 
 #pragma GCC visibility push(hidden)
 

@@ -15,7 +15,7 @@
 
 #include "agent/connection.h"
 #include "agent/raw_syscall.h"
-#include "code/program_check.h"
+#include "elf/program_check.h"
 #include "util/base.h"
 
 #define PRELOAD_IS "LD_PRELOAD="

@@ -1,5 +1,5 @@
 /*
- * The injected agent: the recorder of src/agent, with no loader, no libc and no thread-local
+ * The injected agent: the recorder of agent, with no loader, no libc and no thread-local
  * storage. The rules of agent.h hold here too.
  *
  * The tracer zeroes .bss at each attach, maybe under a thread that is inside a hook. So a variable
@@ -12,8 +12,8 @@
 #define AGENT_INJECTED
 #endif
 
+#include "abi/inject_abi.h"
 #include "agent/agent.h"
-#include "code/inject_abi.h"
 
 #pragma GCC visibility push(hidden)
 

@@ -14,7 +14,7 @@
 #include "agent/loaded_objects.h"
 #include "agent/raw_syscall.h"
 #include "agent/real_functions.h"
-#include "code/seccomp_filter.h"
+#include "seccomp/seccomp_filter.h"
 #include "trampoline.h"
 #include "util/base.h"
 

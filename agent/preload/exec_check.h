@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "preload_abi.h"
+#include "abi/preload_abi.h"
 
 #pragma GCC visibility push(hidden)
 

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "probe_points.h"
+#include "code/probe_points.h"
 #include "symbols/maps_file.h"
 #include "util/array.h"
 #include "util/base.h"

@@ -6,9 +6,9 @@
 
 #include <elfutils/libdw.h>
 
-#include "arch.h"
-#include "symbols/debug_file.h"
-#include "symbols/elf_file.h"
+#include "arch/arch.h"
+#include "debug_file.h"
+#include "elf_file.h"
 
 struct code_file {
 	int fd; /* borrowed */

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "code_file.h"
+#include "elf/code_file.h"
 #include "util/base.h"
 
 #define NEW "operator new"

@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "allocator_api.h"
-#include "code_file.h"
+#include "elf/code_file.h"
 #include "error.h"
 
 #define HIDDEN_ALLOCATOR "has an allocator linked in, and no symbols to find it by"

@@ -13,7 +13,7 @@ LIBPERF := $(LIBPERF_DIR)/libperf.a $(LIBPERF_DIR)/libapi.a
 LIBPERF_CFLAGS := -isystem $(LIBPERF_DIR)/include
 
 $(LIBPERF_DIR)/libapi.a: | $(BUILD)/checked
-	$(call say,MAKE) CC='$(CC)' AR='$(AR)' sh lib/build-libperf '$(KERNEL_SOURCE)' $(LIBPERF_DIR)
+	$(call say,MAKE) CC='$(CC)' AR='$(AR)' sh scripts/build-libperf '$(KERNEL_SOURCE)' $(LIBPERF_DIR)
 $(LIBPERF_DIR)/libperf.a: | $(LIBPERF_DIR)/libapi.a ;
 endif
 

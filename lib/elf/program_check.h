@@ -8,7 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "preload_abi.h"
+#include "abi/preload_abi.h"
 
 struct program_reader {
 	int (*open)(const char *path); /* a regular file; negative if it fails */

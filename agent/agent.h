@@ -10,8 +10,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "code/allocator_api.h"
-#include "preload_abi.h"
+#include "abi/preload_abi.h"
+#include "allocators/allocator_api.h"
 #include "self_unwind.h"
 
 #define EXPORT __attribute__((visibility("default")))

@@ -1,0 +1,60 @@
+/* Lists of address ranges. */
+#include "range.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "array.h"
+#include "base.h"
+#include "search.h"
+
+int range_list_add(struct range_list *list, uint64_t start, uint64_t end)
+{
+	struct address_range *range = ARRAY_APPEND(list->ranges, list->count, list->capacity);
+
+	if (!range)
+		return -ENOMEM;
+	*range = (struct address_range){ start, end };
+	return 0;
+}
+
+static int compare_ranges(const void *left, const void *right)
+{
+	const struct address_range *a = left, *b = right;
+
+	return COMPARE(a->start, b->start);
+}
+
+void range_list_merge(struct range_list *list)
+{
+	size_t last = 0;
+
+	if (!list->count)
+		return;
+	qsort(list->ranges, list->count, sizeof(*list->ranges), compare_ranges);
+	for (size_t i = 1; i < list->count; i++) {
+		if (list->ranges[i].start > list->ranges[last].end)
+			list->ranges[++last] = list->ranges[i];
+		else
+			list->ranges[last].end = MAX(list->ranges[last].end, list->ranges[i].end);
+	}
+	list->count = last + 1;
+}
+
+void range_list_release(struct range_list *list)
+{
+	free(list->ranges);
+	*list = (struct range_list){ 0 };
+}
+
+size_t range_list_after(const struct range_list *list, uint64_t address)
+{
+	return SEARCH_FIRST(i, list->count, list->ranges[i].end > address);
+}
+
+const struct address_range *range_list_find(const struct range_list *list, uint64_t address)
+{
+	size_t i = range_list_after(list, address);
+
+	return i < list->count && list->ranges[i].start <= address ? &list->ranges[i] : NULL;
+}
