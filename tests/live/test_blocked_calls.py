@@ -1,4 +1,5 @@
 """A system call that a thread is blocked in goes on through our pauses as if there were none."""
+import re
 import select
 import signal
 from pathlib import Path
@@ -24,6 +25,17 @@ def blocked(kind, *arguments, wrapper=()):
     assert puppet.answer() == "ready"
     wait_until(lambda: ") S" in Path(f"/proc/{puppet.pid}/stat").read_text())
     return puppet
+
+
+def await_allocation(puppet):
+    """The second thread allocates once between two sleeps."""
+    def sleeps():
+        return int(re.search(r"^voluntary_ctxt_switches:\s+(\d+)", status.read_text(), re.M)[1])
+
+    status = next(task / "status" for task in Path(f"/proc/{puppet.pid}/task").iterdir()
+                  if task.name != str(puppet.pid))
+    before = sleeps()
+    wait_until(lambda: sleeps() >= before + 4)
 
 
 def duration(answer):
@@ -69,8 +81,9 @@ def test_a_wait_goes_on_with_what_is_left_of_its_timeout():
 @pytest.mark.parametrize("kind", ENDLESS)
 def test_a_call_does_all_of_its_work_after_we_have_gone(kind, engine):
     puppet = blocked(kind)
-    run = engine.run("-p", puppet.pid, "--scan", "--duration", "50ms", "-v")
-    assert "scanned process" in run.stderr
+    run = engine.start("-p", puppet.pid, "--scan", "-v")
+    await_allocation(puppet)
+    assert "scanned process" in run.stop().stderr
     duration(puppet.order("go on"))
 
 

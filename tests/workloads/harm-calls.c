@@ -424,13 +424,16 @@ static long now(void)
 	return time.tv_sec * 1000 + time.tv_nsec / 1000000;
 }
 
+/* A process with no traced block is not stopped for a scan, so one block is always live. */
 static void *allocate(void *unused)
 {
 	static void *volatile held;
 
 	for (;; usleep(10000)) {
-		free(held);
+		void *old = held;
+
 		held = malloc(10);
+		free(old);
 	}
 	return unused;
 }
