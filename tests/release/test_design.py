@@ -17,7 +17,7 @@ FOLDERS = """
     lib/perf lib/probes
     lib/ptrace
     lib/sources/events lib/sources/uprobe lib/sources/preload lib/sources/inject
-    lib/scan lib/scan/copy lib/scan/process lib/scan/kernel
+    lib/scan lib/scan/image lib/scan/process lib/scan/kernel
     lib/codec lib/formats lib/readers
     lib/reports lib/reports/text lib/reports/page
     agent agent/preload agent/inject

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "scan/block_graph.h"
-#include "scan/copy/freed_map.h"
+#include "scan/process/freed_map.h"
 #include "support/unit.h"
 
 #define PAGE 256

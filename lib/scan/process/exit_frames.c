@@ -128,12 +128,12 @@ static bool unwind_frame(const struct memory *memory, Dwarf_Frame *frame, uint64
 }
 
 /* The stack pointer and the callee-saved registers take the place of all general ones. */
-static void return_to(struct memory_snapshot *copy, struct thread_regs *thread,
+static void return_to(struct memory_image *copy, struct thread_regs *thread,
 		      const uint64_t *registers)
 {
 	unsigned char *next = thread->bytes;
 
-	memory_snapshot_blank(copy, thread->stack_pointer - RED_ZONE, registers[STACK_POINTER]);
+	memory_image_blank(copy, thread->stack_pointer - RED_ZONE, registers[STACK_POINTER]);
 	memset(thread->bytes, 0, sizeof(struct user_regs_struct));
 	for (int i = 0; i < REGISTERS; i++) {
 		if (CALLEE_SAVED >> i & 1 || i == STACK_POINTER)
@@ -141,11 +141,11 @@ static void return_to(struct memory_snapshot *copy, struct thread_regs *thread,
 	}
 }
 
-int exit_frames_remove(struct memory_snapshot *copy, const struct process_files *files,
+int exit_frames_remove(struct memory_image *copy, const struct process_files *files,
 		       struct thread_regs *thread)
 {
 	uint64_t registers[REGISTERS] = { 0 }, caller[REGISTERS] = { 0 }, address;
-	struct memory memory = memory_snapshot_memory(copy);
+	struct memory memory = memory_image_memory(copy);
 	struct user_regs_struct general;
 	bool in_hook = true;
 

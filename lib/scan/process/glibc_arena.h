@@ -1,7 +1,7 @@
 /* Recognises glibc's heaps, and its pointers to free chunks, which keep no block alive. */
 #pragma once
 
-#include "process_files.h"
+#include "scan/image/process_files.h"
 #include "scan/mark.h"
 #include "util/units.h"
 

@@ -1,7 +1,7 @@
 /* glibc's lists of threads, which also have those that have ended. */
 #pragma once
 
-#include "process_files.h"
+#include "scan/image/process_files.h"
 #include "scan/mark.h"
 
 enum glibc_thread_state {

@@ -114,9 +114,9 @@ static const struct record_layout *layout_of(const struct base_block *block)
 	return NULL;
 }
 
-static bool is_in_unreserved_region(const struct memory_snapshot *copy, struct address_range range)
+static bool is_in_unreserved_region(const struct memory_image *copy, struct address_range range)
 {
-	const struct region *region = memory_snapshot_region(copy, range.start);
+	const struct region *region = memory_image_region(copy, range.start);
 
 	return region && region->traits & REGION_UNRESERVED && range.end <= region->end;
 }
@@ -129,7 +129,7 @@ static bool is_in_unreserved_region(const struct memory_snapshot *copy, struct a
 static int note_record(struct jemalloc_survey *survey, const struct record_layout *layout,
 		       uint64_t no_class, const struct extent_record *record)
 {
-	const struct memory_snapshot *copy = &survey->heap->copy;
+	const struct memory_image *copy = &survey->heap->copy;
 	uint64_t start = record->address & -MIN_PAGE, end = start + (record->size & -MIN_PAGE);
 	uint64_t state =
 		(record->bits & ((UINT64_C(1) << layout->class_shift) - 1)) >> layout->state_shift;
@@ -139,8 +139,8 @@ static int note_record(struct jemalloc_survey *survey, const struct record_layou
 				!(record->bits >> layout->bit_count) :
 				(record->bits >> layout->class_shift & CLASS_MASK) == no_class;
 
-	if (record->size >= MAX_EXTENT_SIZE || !memory_snapshot_region(copy, start) ||
-	    !memory_snapshot_region(copy, end - 1))
+	if (record->size >= MAX_EXTENT_SIZE || !memory_image_region(copy, start) ||
+	    !memory_image_region(copy, end - 1))
 		return 0;
 	if (state == EXTENT_ACTIVE) {
 		if (!(record->bits & SLAB_BIT) && end - start <= MAX_CACHE_SIZE &&
@@ -170,7 +170,7 @@ static void blank_extent_addresses(struct jemalloc_survey *survey, uint64_t star
 		for (uint64_t at = extent.start; at < extent.end; at += WORD, word++) {
 			if (*word && *word % MIN_PAGE == 0 &&
 			    marker_has_block_in(survey->marker, *word, *word + 1))
-				memory_snapshot_blank(&survey->heap->copy, at, at + WORD);
+				memory_image_blank(&survey->heap->copy, at, at + WORD);
 		}
 	}
 }
@@ -198,7 +198,7 @@ static int take_base_block(struct jemalloc_survey *survey, const struct base_blo
 			if (!record->address || record->size < MIN_PAGE)
 				continue;
 			err = note_record(survey, layout, no_class, record);
-			memory_snapshot_blank(&survey->heap->copy, at + WORD, at + 2 * WORD);
+			memory_image_blank(&survey->heap->copy, at + WORD, at + 2 * WORD);
 		}
 	}
 	blank_extent_addresses(survey, start, end);
@@ -207,7 +207,7 @@ static int take_base_block(struct jemalloc_survey *survey, const struct base_blo
 
 static int find_base_blocks(struct jemalloc_survey *survey)
 {
-	const struct memory_snapshot *copy = &survey->heap->copy;
+	const struct memory_image *copy = &survey->heap->copy;
 	int err = 0;
 
 	for (const struct page_run *run = copy->runs; run < copy->runs + copy->run_count; run++) {
@@ -312,7 +312,7 @@ static void blank_thread_caches(struct jemalloc_survey *survey, struct address_r
 				continue;
 			if (own)
 				stacks = *own;
-			memory_snapshot_blank(&survey->heap->copy, stacks.start, stacks.end);
+			memory_image_blank(&survey->heap->copy, stacks.start, stacks.end);
 			survey->has_caches = true;
 		}
 	}
@@ -334,7 +334,7 @@ static void blank_leaf_keys(struct jemalloc_survey *survey, struct address_range
 
 			if (word[0] && word[0] % MIN_LEAF_SPAN == 0 && leaf.start < leaf.end &&
 			    find_around(&survey->bases, leaf))
-				memory_snapshot_blank(&survey->heap->copy, at, at + WORD);
+				memory_image_blank(&survey->heap->copy, at, at + WORD);
 		}
 	}
 }
@@ -354,7 +354,7 @@ static bool blank_explicit_cache(struct jemalloc_survey *survey, struct address_
 	while (memory_next(&survey->memory, &at, end, &extent)) {
 		if (next_cache(&extent, &stacks) && range_holds(range, stacks.start) &&
 		    stacks.end <= range.end) {
-			memory_snapshot_blank(&survey->heap->copy, range.start, range.end);
+			memory_image_blank(&survey->heap->copy, range.start, range.end);
 			return false;
 		}
 	}
@@ -364,7 +364,7 @@ static bool blank_explicit_cache(struct jemalloc_survey *survey, struct address_
 /* Returns whether a cache seems to be left whose bins we have not understood. */
 static bool blank_caches(struct jemalloc_survey *survey)
 {
-	const struct memory_snapshot *copy = &survey->heap->copy;
+	const struct memory_image *copy = &survey->heap->copy;
 	bool is_any_left = false;
 
 	for (size_t i = 0; i < copy->thread_count; i++) {
@@ -430,8 +430,8 @@ static int blank_free_extents(struct jemalloc_survey *survey)
 	if (misplaced > survey->heap->copy.thread_count)
 		survey->heap->doubt = UNKNOWN_LAYOUT;
 	for (size_t i = 0; !err && !misplaced && survey->retains && i < extents.count; i++)
-		memory_snapshot_blank(&survey->heap->copy, extents.ranges[i].start,
-				      extents.ranges[i].end);
+		memory_image_blank(&survey->heap->copy, extents.ranges[i].start,
+				   extents.ranges[i].end);
 	free(extents.ranges);
 	return err;
 }
@@ -439,7 +439,7 @@ static int blank_free_extents(struct jemalloc_survey *survey)
 int jemalloc_records_blank(struct process_heap *heap, const struct marker *marker,
 			   bool has_foreign_blocks, bool *retains)
 {
-	struct jemalloc_survey survey = { heap, marker, memory_snapshot_memory(&heap->copy) };
+	struct jemalloc_survey survey = { heap, marker, memory_image_memory(&heap->copy) };
 	int err = find_base_blocks(&survey);
 
 	if (!err && survey.bases.count) {

@@ -52,7 +52,7 @@ static bool agrees_with_blocks(const struct process_heap *heap, const struct mar
 
 void mimalloc_pages_blank(struct process_heap *heap, const struct marker *marker)
 {
-	struct memory_snapshot *copy = &heap->copy;
+	struct memory_image *copy = &heap->copy;
 
 	for (const struct page_run *run = copy->runs; run < copy->runs + copy->run_count; run++) {
 		for (uint64_t at = roundup(run->start, SLICE_SIZE); at < run->end;
@@ -62,8 +62,8 @@ void mimalloc_pages_blank(struct process_heap *heap, const struct marker *marker
 			uint64_t pointer = at + offsetof(struct mimalloc_page, first_block);
 
 			if (is_consistent(page, at) && agrees_with_blocks(heap, marker, page, at) &&
-			    !(memory_snapshot_region(copy, at)->traits & REGION_BREAK))
-				memory_snapshot_blank(copy, pointer, pointer + WORD);
+			    !(memory_image_region(copy, at)->traits & REGION_BREAK))
+				memory_image_blank(copy, pointer, pointer + WORD);
 		}
 	}
 }

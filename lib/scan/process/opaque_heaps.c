@@ -33,11 +33,11 @@ static bool has_profiler(const struct data_symbols *symbols)
 	return false;
 }
 
-static bool environment_starts_profiler(struct memory_snapshot *copy)
+static bool environment_starts_profiler(struct memory_image *copy)
 {
 	static const char variable[] = "\0HEAPPROFILE=";
-	const struct region *stack = memory_snapshot_region(copy, copy->main_stack_end);
-	struct memory memory = memory_snapshot_memory(copy);
+	const struct region *stack = memory_image_region(copy, copy->main_stack_end);
+	struct memory memory = memory_image_memory(copy);
 	uint64_t at = copy->main_stack_end;
 	struct extent extent;
 
@@ -51,9 +51,9 @@ static bool environment_starts_profiler(struct memory_snapshot *copy)
 	return false;
 }
 
-const char *opaque_heaps_find_table(struct memory_snapshot *copy, const struct process_files *files)
+const char *opaque_heaps_find_table(struct memory_image *copy, const struct process_files *files)
 {
-	struct memory memory = memory_snapshot_memory(copy);
+	struct memory memory = memory_image_memory(copy);
 	bool asked = environment_starts_profiler(copy);
 
 	for (const struct process_file *in = files->files; in < files->files + files->count; in++) {

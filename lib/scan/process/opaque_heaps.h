@@ -4,11 +4,10 @@
  */
 #pragma once
 
-#include "process_files.h"
-#include "scan/copy/process_memory.h"
+#include "scan/image/memory_image.h"
+#include "scan/image/process_files.h"
 
 /* tcmalloc can keep a table of every block, which cannot be told from other memory. */
-const char *opaque_heaps_find_table(struct memory_snapshot *copy,
-				    const struct process_files *files);
+const char *opaque_heaps_find_table(struct memory_image *copy, const struct process_files *files);
 /* GLib before 2.76 cuts small objects from slabs of its own. Takes a thread that is alive. */
 const char *opaque_heaps_find_slices(const struct process_files *files, pid_t tid);

@@ -131,7 +131,7 @@ static inline const struct page_run *find_word(struct holder_search *search, uin
 	const struct page_run *run = search->run;
 
 	if (!run || address - run->start >= run->end - run->start) {
-		run = memory_snapshot_run(&search->heap->copy, address);
+		run = memory_image_run(&search->heap->copy, address);
 		if (!run)
 			return NULL;
 		search->run = run;
@@ -202,7 +202,7 @@ static void visit_unclaimed(struct holder_search *search,
 			    void (*visit)(struct holder_search *search,
 					  const struct extent *extent))
 {
-	const struct memory_snapshot *copy = &search->heap->copy;
+	const struct memory_image *copy = &search->heap->copy;
 
 	for (const struct page_run *run = copy->runs; run < copy->runs + copy->run_count; run++) {
 		size_t end = (run->offset + run->end - run->start) / WORD,
@@ -259,7 +259,7 @@ static struct address_range storage_of(const struct holder_search *search,
 				       const struct thread_regs *thread)
 {
 	uint64_t pointer = thread->thread_pointer;
-	const struct region *region = memory_snapshot_region(&search->heap->copy, pointer);
+	const struct region *region = memory_image_region(&search->heap->copy, pointer);
 	bool is_below = arch_native() == &arch_x86_64;
 
 	if (!region)
@@ -276,7 +276,7 @@ static struct address_range stack_of(const struct holder_search *search,
 				     const struct thread_regs *thread)
 {
 	const struct region *region =
-		memory_snapshot_region(&search->heap->copy, thread->stack_pointer);
+		memory_image_region(&search->heap->copy, thread->stack_pointer);
 	uint64_t start = thread->stack_pointer - RED_ZONE;
 
 	if (region && region->traits & REGION_STACK)
@@ -289,7 +289,7 @@ static struct address_range stack_of(const struct holder_search *search,
 
 static void prepare_pieces(struct holder_search *search)
 {
-	const struct memory_snapshot *copy = &search->heap->copy;
+	const struct memory_image *copy = &search->heap->copy;
 	const struct process_files *files = &search->heap->files;
 
 	for (const struct page_run *run = copy->runs; run < copy->runs + copy->run_count; run++)
@@ -325,7 +325,7 @@ static void add_globals(struct holder_search *search, bool of_user)
 
 static void add_threads(struct holder_search *search)
 {
-	const struct memory_snapshot *copy = &search->heap->copy;
+	const struct memory_image *copy = &search->heap->copy;
 
 	for (size_t i = 0; i < copy->thread_count; i++) {
 		const struct thread_regs *thread = &copy->threads[i].regs;
@@ -359,7 +359,7 @@ int process_holders_find(struct process_holders *result, struct process_heap *he
 	struct holder_search search = {
 		result,
 		heap,
-		memory_snapshot_memory(&heap->copy),
+		memory_image_memory(&heap->copy),
 		.untraced = untraced,
 	};
 	struct holder_target target = { search.memory, claim,	     name_global,   name_member,

@@ -3,10 +3,10 @@
 
 #include <bsd/sys/queue.h>
 
-#include "process_files.h"
+#include "freed_map.h"
 #include "process_target.h"
 #include "ptrace/freezer.h"
-#include "scan/copy/freed_map.h"
+#include "scan/image/process_files.h"
 #include "scan/mark.h"
 
 /* One that has allocated. Its record outlasts it until the end of the drain. */

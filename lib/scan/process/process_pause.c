@@ -28,12 +28,12 @@ static int reserve(void *data)
 {
 	struct scan_pass *pass = data;
 
-	return memory_snapshot_reserve(&pass->heap.copy, pass->buffer_size);
+	return memory_image_reserve(&pass->heap.copy, pass->buffer_size);
 }
 
 static int read_regions(void *context, pid_t tid)
 {
-	int err = memory_snapshot_read_regions(context, tid);
+	int err = process_image_read_regions(context, tid);
 
 	return err == -ESRCH ? 0 : err ?: 1;
 }
@@ -124,7 +124,7 @@ static int prepare(struct scan_pass *pass, uint64_t least_size)
 static int read_thread(void *context, pid_t tid)
 {
 	struct scan_pass *pass = context;
-	struct memory_snapshot *copy = &pass->heap.copy;
+	struct memory_image *copy = &pass->heap.copy;
 	struct stopped_thread *thread =
 		ARRAY_APPEND(copy->threads, copy->thread_count, copy->thread_capacity);
 	int err = thread ? thread_read_registers(tid, &thread->regs) : -ENOMEM;
@@ -140,7 +140,7 @@ static int read_thread(void *context, pid_t tid)
 		thread->regs.size = thread->regs.general_size;
 	pass->resizing |= pass->scan->hooks->is_resizing(pass->scan->scanner->source,
 							 pass->process->space, tid, &old);
-	return memory_snapshot_add_word(copy, old);
+	return memory_image_add_word(copy, old);
 }
 
 /* Fails with -EAGAIN if it `may_retry`, and another moment would be better. */
@@ -151,7 +151,7 @@ static int copy_frozen(struct scan_pass *pass, bool may_retry)
 
 	pass->time = clock_now();
 	pass->resizing = false;
-	memory_snapshot_restart(&pass->heap.copy);
+	memory_image_restart(&pass->heap.copy);
 	if (!err && pass->process->exited)
 		err = -ESRCH;
 	if (!err)
@@ -159,8 +159,8 @@ static int copy_frozen(struct scan_pass *pass, bool may_retry)
 	if (!err && pass->resizing && may_retry)
 		err = -EAGAIN;
 	if (!err)
-		err = memory_snapshot_read_regions(&pass->heap.copy, pass->tid);
-	return err ? err : memory_snapshot_take(&pass->heap.copy, pass->tid);
+		err = process_image_read_regions(&pass->heap.copy, pass->tid);
+	return err ? err : process_image_take(&pass->heap.copy, pass->tid);
 }
 
 static int drain_until(void *context, uint64_t deadline)

@@ -46,7 +46,7 @@ struct region_blocks {
 
 struct root_scan {
 	struct process_heap *heap;
-	struct memory_snapshot *copy;
+	struct memory_image *copy;
 	struct memory memory;
 	struct marker *marker;
 	const struct freed_map *freed_map;
@@ -89,7 +89,7 @@ static void blank_chunk_pointers(struct root_scan *scan, uint64_t start, uint64_
 		block = marker_block_before(scan->marker, word);
 		if (block && (glibc_is_next_chunk(block->address, block->size, word) ||
 			      block_ends_at(block, word)))
-			memory_snapshot_blank(scan->copy, at, at + WORD);
+			memory_image_blank(scan->copy, at, at + WORD);
 	}
 }
 
@@ -102,7 +102,7 @@ static void blank_links_after(struct root_scan *scan, const struct block *block,
 			       0;
 
 	for (size_t i = 0; i < count; i++)
-		memory_snapshot_blank(scan->copy, links[i], links[i] + WORD);
+		memory_image_blank(scan->copy, links[i], links[i] + WORD);
 }
 
 /* Size classes are up to a quarter apart, and a block may be rounded up to its alignment. */
@@ -382,8 +382,8 @@ static int blank_allocators(struct root_scan *scan)
 		scan->has_foreign_blocks |= scan->areas[i].has_foreign_blocks;
 	}
 	for (size_t i = 0; i < scan->arenas.count; i++)
-		memory_snapshot_blank(scan->copy, scan->arenas.ranges[i].start,
-				      scan->arenas.ranges[i].end);
+		memory_image_blank(scan->copy, scan->arenas.ranges[i].start,
+				   scan->arenas.ranges[i].end);
 	scan->has_mimalloc =
 		scan->has_foreign_blocks && allocator_is_loaded(scan->files, "mimalloc");
 	if (scan->has_mimalloc)
@@ -398,7 +398,7 @@ static int blank_allocators(struct root_scan *scan)
 /* They have been searched once, as memory that might be the allocator's. */
 static void add_roots_of_program(struct root_scan *scan)
 {
-	const struct memory_snapshot *copy = scan->copy;
+	const struct memory_image *copy = scan->copy;
 
 	for (size_t i = 0; i < scan->files->count; i++) {
 		struct address_range globals = process_file_globals(&scan->files->files[i]);
@@ -419,7 +419,7 @@ static void add_roots_of_program(struct root_scan *scan)
 
 static void add_roots(struct root_scan *scan, const struct process_heap *heap)
 {
-	const struct memory_snapshot *copy = &heap->copy;
+	const struct memory_image *copy = &heap->copy;
 	uint64_t from = 0;
 
 	marker_suspect_allocator(scan->marker, true);
@@ -463,7 +463,7 @@ int roots_mark(struct process_heap *heap, uint64_t max_graph_memory)
 	struct root_scan scan = {
 		.heap = heap,
 		.copy = &heap->copy,
-		.memory = memory_snapshot_memory(&heap->copy),
+		.memory = memory_image_memory(&heap->copy),
 		.freed_map = &heap->freed_map,
 		.root_words = &heap->root_words,
 		.files = &heap->files,
@@ -495,7 +495,7 @@ int roots_mark(struct process_heap *heap, uint64_t max_graph_memory)
 /* The marker gets only the lost blocks, so it reads no other block a second time. */
 int roots_mark_suppressed(struct process_heap *heap)
 {
-	struct memory memory = memory_snapshot_memory(&heap->copy);
+	struct memory memory = memory_image_memory(&heap->copy);
 	struct block *lost, *end = heap->blocks + heap->block_count;
 	struct marker *marker = NULL;
 	size_t count = 0;
@@ -532,7 +532,7 @@ int roots_mark_suppressed(struct process_heap *heap)
 
 void process_heap_release(struct process_heap *heap)
 {
-	memory_snapshot_release(&heap->copy);
+	memory_image_release(&heap->copy);
 	process_files_release(&heap->files);
 	freed_map_clear(&heap->freed_map);
 	word_set_release(&heap->root_words);

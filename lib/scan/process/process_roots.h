@@ -1,15 +1,15 @@
 /* Marks the blocks of a process from its copy. This is what decides which memory is a root. */
 #pragma once
 
-#include "process_files.h"
+#include "freed_map.h"
 #include "scan/block_graph.h"
-#include "scan/copy/freed_map.h"
-#include "scan/copy/process_memory.h"
-#include "scan/copy/word_set.h"
+#include "scan/image/memory_image.h"
+#include "scan/image/process_files.h"
+#include "scan/image/word_set.h"
 
 /* A process at one instant. Any one thread may work on it. A zeroed one is empty. */
 struct process_heap {
-	struct memory_snapshot copy;
+	struct memory_image copy;
 	struct process_files files;
 	struct block *blocks; /* in order, and not overlapping */
 	size_t block_count, block_capacity;

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "live_view.h"
-#include "process_files.h"
+#include "scan/image/process_files.h"
 
 /* Comes first, and may be slow for a new program. Any thread may call it. */
 int runtime_scan_prepare(const struct process_files *files);

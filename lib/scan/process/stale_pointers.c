@@ -15,7 +15,7 @@
 #define WORD sizeof(uint64_t)
 
 struct stale_search {
-	struct memory_snapshot *copy;
+	struct memory_image *copy;
 	const struct process_files *files;
 	struct memory memory;
 	const struct marker *marker;
@@ -26,9 +26,9 @@ struct stale_search {
  * A coroutine's stack may be an array in a frame of the thread's own, and the frames below it are
  * then suspended, not dead. So a stack counts as in use down to any context that is saved in it.
  */
-static void lower_stack_pointers(struct memory_snapshot *copy, uint64_t saved)
+static void lower_stack_pointers(struct memory_image *copy, uint64_t saved)
 {
-	const struct region *region = memory_snapshot_region(copy, saved);
+	const struct region *region = memory_image_region(copy, saved);
 
 	for (size_t i = 0; region && i < copy->thread_count; i++) {
 		uint64_t *pointer = &copy->threads[i].regs.stack_pointer;
@@ -40,7 +40,7 @@ static void lower_stack_pointers(struct memory_snapshot *copy, uint64_t saved)
 
 static void include_saved_contexts(const struct stale_search *search)
 {
-	struct memory_snapshot *copy = search->copy;
+	struct memory_image *copy = search->copy;
 
 	for (const struct page_run *run = copy->runs; run < copy->runs + copy->run_count; run++) {
 		size_t size = run->end - run->start;
@@ -76,7 +76,7 @@ static void drop_idle_vectors(const struct process_files *files UNUSED,
 }
 
 /* How many threads have their stack pointer or their own storage in the range. */
-static size_t count_users(const struct memory_snapshot *copy, struct address_range range)
+static size_t count_users(const struct memory_image *copy, struct address_range range)
 {
 	size_t count = 0;
 
@@ -90,7 +90,7 @@ static size_t count_users(const struct memory_snapshot *copy, struct address_ran
 static void blank_stack(const struct stale_search *search, uint64_t start, uint64_t end)
 {
 	if (start < end && !marker_has_block_in(search->marker, start, end))
-		memory_snapshot_blank(search->copy, start, end);
+		memory_image_blank(search->copy, start, end);
 }
 
 /* Only a stack that one thread has to itself, and is running on, is dead below that thread. */
@@ -105,8 +105,8 @@ static void blank_dead_frames(const struct stale_search *search, const struct th
 /* After pthread_exit() in main(), only the arguments and the environment are left. */
 static void blank_ended_main_thread(const struct stale_search *search)
 {
-	const struct memory_snapshot *copy = search->copy;
-	const struct region *region = memory_snapshot_region(copy, copy->main_stack_end);
+	const struct memory_image *copy = search->copy;
+	const struct region *region = memory_image_region(copy, copy->main_stack_end);
 
 	if (!copy->has_main_thread && region &&
 	    !count_users(copy, (struct address_range){ region->start, region->end }))
@@ -136,7 +136,7 @@ static void blank_ended_thread(void *context, const struct glibc_thread *thread)
 /* A stack that is kept for reuse lies above its guard, and no thread is on it. */
 static bool may_have_idle_stack(const struct stale_search *search)
 {
-	const struct memory_snapshot *copy = search->copy;
+	const struct memory_image *copy = search->copy;
 
 	for (size_t i = 1; i < copy->region_count; i++) {
 		const struct region *region = &copy->regions[i];
@@ -167,8 +167,8 @@ static bool may_have_ended_threads(const struct stale_search *search)
 
 int stale_pointers_blank(struct process_heap *heap, const struct marker *marker)
 {
-	struct memory_snapshot *copy = &heap->copy;
-	struct stale_search search = { copy, &heap->files, memory_snapshot_memory(copy), marker };
+	struct memory_image *copy = &heap->copy;
+	struct stale_search search = { copy, &heap->files, memory_image_memory(copy), marker };
 	bool has_lists;
 
 	for (size_t i = 0; i < copy->thread_count; i++) {

@@ -47,13 +47,12 @@ struct address_range thread_stack_recorded(const struct memory *memory,
 	return stack;
 }
 
-struct address_range thread_stack_find(struct memory_snapshot *copy,
-				       const struct process_files *files,
+struct address_range thread_stack_find(struct memory_image *copy, const struct process_files *files,
 				       const struct thread_regs *thread)
 {
-	const struct region *region = memory_snapshot_region(copy, thread->stack_pointer);
+	const struct region *region = memory_image_region(copy, thread->stack_pointer);
 	uint64_t descriptor = thread->thread_pointer - DESCRIPTOR_OFFSET;
-	struct memory memory = memory_snapshot_memory(copy);
+	struct memory memory = memory_image_memory(copy);
 	struct address_range stack = { 0 };
 
 	if (thread->thread_pointer > MAX_DESCRIPTOR_SIZE)

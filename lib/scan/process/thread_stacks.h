@@ -1,8 +1,8 @@
 /* Where the stack of a thread lies, and how much of it is in use. */
 #pragma once
 
-#include "process_files.h"
-#include "scan/copy/process_memory.h"
+#include "scan/image/memory_image.h"
+#include "scan/image/process_files.h"
 
 /* The stack that libc has recorded in a thread's descriptor; or an empty range. */
 struct address_range thread_stack_recorded(const struct memory *memory,
@@ -11,8 +11,7 @@ struct address_range thread_stack_recorded(const struct memory *memory,
 
 /* The stack that a thread was started on. It is empty if it is unknown, and may be if not in use.
  */
-struct address_range thread_stack_find(struct memory_snapshot *copy,
-				       const struct process_files *files,
+struct address_range thread_stack_find(struct memory_image *copy, const struct process_files *files,
 				       const struct thread_regs *thread);
 
 /*

@@ -1,10 +1,10 @@
 /*
- * Copies a stopped process. All of this is inside the pause, but for memory_snapshot_reserve().
+ * Copies a stopped process. All of this is inside the pause, but for memory_image_reserve().
  *
  * A pointer can only be in a page that the process has written to, whatever its protection is by
  * now. Nothing else is read, so no page is faulted in but from swap, and no device is touched.
  */
-#include "process_memory.h"
+#include "memory_image.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -49,7 +49,7 @@ static const struct {
 	{ "*/" ABI_LIBRARY "*", REGION_PRELOADED },
 };
 
-static int add_region(struct memory_snapshot *copy, const char *line)
+static int add_region(struct memory_image *copy, const char *line)
 {
 	struct region region = { 0 }, *last;
 	char access[5];
@@ -76,7 +76,7 @@ static int add_region(struct memory_snapshot *copy, const char *line)
 }
 
 /* The flags are the last line about a region. */
-static void describe_region(struct memory_snapshot *copy, struct region *region, const char *line)
+static void describe_region(struct memory_image *copy, struct region *region, const char *line)
 {
 	bool shared = region->traits & REGION_SHARED;
 
@@ -94,7 +94,7 @@ static void describe_region(struct memory_snapshot *copy, struct region *region,
 	copy->written += region->written;
 }
 
-int memory_snapshot_read_regions(struct memory_snapshot *copy, pid_t tid)
+int process_image_read_regions(struct memory_image *copy, pid_t tid)
 {
 	char *text = slurp(AT_FDCWD, NULL, "/proc/%d/smaps", tid), *rest = text, *line;
 	int err = 0;
@@ -113,7 +113,7 @@ int memory_snapshot_read_regions(struct memory_snapshot *copy, pid_t tid)
 	return err || copy->region_count ? err : -ESRCH;
 }
 
-static void drop_buffer(struct memory_snapshot *copy)
+static void drop_buffer(struct memory_image *copy)
 {
 	if (copy->buffer)
 		munmap(copy->buffer, copy->buffer_size + BUFFER_TAIL);
@@ -121,7 +121,7 @@ static void drop_buffer(struct memory_snapshot *copy)
 	copy->buffer_size = 0;
 }
 
-int memory_snapshot_reserve(struct memory_snapshot *copy, size_t size)
+int memory_image_reserve(struct memory_image *copy, size_t size)
 {
 	size_t page = (size_t)getpagesize();
 	void *buffer;
@@ -147,7 +147,7 @@ static size_t run_size(const struct page_run *run)
 	return run->end - run->start;
 }
 
-static int add_page(struct memory_snapshot *copy, uint64_t address, size_t page, bool is_protected)
+static int add_page(struct memory_image *copy, uint64_t address, size_t page, bool is_protected)
 {
 	struct page_run *run = copy->run_count ? &copy->runs[copy->run_count - 1] : NULL;
 	size_t offset = run ? run->offset + run_size(run) : 0;
@@ -172,7 +172,7 @@ static bool is_written(const struct region *region, uint64_t entry)
 	       (region->traits & REGION_SHARED || !(entry & PAGE_OF_FILE));
 }
 
-static int find_pages(struct memory_snapshot *copy, int pagemap, const struct region *region)
+static int find_pages(struct memory_image *copy, int pagemap, const struct region *region)
 {
 	size_t page = (size_t)getpagesize();
 	uint64_t entries[PAGEMAP_BATCH];
@@ -204,7 +204,7 @@ static int open_proc(pid_t tid, const char *name)
 	return fd < 0 ? error_from_errno() : fd;
 }
 
-static int find_runs(struct memory_snapshot *copy, pid_t tid)
+static int find_runs(struct memory_image *copy, pid_t tid)
 {
 	uint64_t span = 0;
 	int pagemap, err = 0;
@@ -227,7 +227,7 @@ static int find_runs(struct memory_snapshot *copy, pid_t tid)
 }
 
 /* /proc/PID/mem is slower, but ignores protections. A skipped page could hide a pointer. */
-static int read_protected_run(struct memory_snapshot *copy, pid_t tid, const struct page_run *run)
+static int read_protected_run(struct memory_image *copy, pid_t tid, const struct page_run *run)
 {
 	int fd = open_proc(tid, "mem");
 	ssize_t got;
@@ -240,7 +240,7 @@ static int read_protected_run(struct memory_snapshot *copy, pid_t tid, const str
 }
 
 /* Reads runs from `first` on in one call, and returns how many it got whole. */
-static size_t read_runs(struct memory_snapshot *copy, pid_t tid, size_t first)
+static size_t read_runs(struct memory_image *copy, pid_t tid, size_t first)
 {
 	const struct page_run *runs = &copy->runs[first];
 	struct iovec from[IOV_MAX], to = { copy->buffer + runs->offset };
@@ -259,7 +259,7 @@ static size_t read_runs(struct memory_snapshot *copy, pid_t tid, size_t first)
 	return whole;
 }
 
-int memory_snapshot_add_word(struct memory_snapshot *copy, uint64_t word)
+int memory_image_add_word(struct memory_image *copy, uint64_t word)
 {
 	uint64_t *last = ARRAY_APPEND(copy->words, copy->word_count, copy->word_capacity);
 
@@ -270,7 +270,7 @@ int memory_snapshot_add_word(struct memory_snapshot *copy, uint64_t word)
 }
 
 /* Adds the number after each `label` in a file of /proc, and frees the text. */
-static int add_labelled_words(struct memory_snapshot *copy, char *text, const char *label)
+static int add_labelled_words(struct memory_image *copy, char *text, const char *label)
 {
 	char *rest = text, *line;
 	int err = 0;
@@ -280,13 +280,13 @@ static int add_labelled_words(struct memory_snapshot *copy, char *text, const ch
 		uint64_t word;
 
 		if (field && sscanf(field + strlen(label), "%" SCNx64, &word) == 1)
-			err = memory_snapshot_add_word(copy, word);
+			err = memory_image_add_word(copy, word);
 	}
 	free(text);
 	return err;
 }
 
-static int add_epoll_data(struct memory_snapshot *copy, pid_t tid)
+static int add_epoll_data(struct memory_image *copy, pid_t tid)
 {
 	static const char epoll[] = "anon_inode:[eventpoll]";
 	int fd = open_proc(tid, "fd"), err = 0;
@@ -308,7 +308,7 @@ static int add_epoll_data(struct memory_snapshot *copy, pid_t tid)
 	return err;
 }
 
-int memory_snapshot_take(struct memory_snapshot *copy, pid_t tid)
+int process_image_take(struct memory_image *copy, pid_t tid)
 {
 	int err = find_runs(copy, tid);
 
@@ -328,20 +328,20 @@ int memory_snapshot_take(struct memory_snapshot *copy, pid_t tid)
 	return err || !thread_is_ending(tid) ? err : -ESRCH;
 }
 
-void memory_snapshot_restart(struct memory_snapshot *copy)
+void memory_image_restart(struct memory_image *copy)
 {
 	copy->thread_count = copy->word_count = 0;
 	copy->has_main_thread = false;
 }
 
-void memory_snapshot_release(struct memory_snapshot *copy)
+void memory_image_release(struct memory_image *copy)
 {
 	drop_buffer(copy);
 	free(copy->regions);
 	free(copy->runs);
 	free(copy->threads);
 	free(copy->words);
-	*copy = (struct memory_snapshot){ 0 };
+	*copy = (struct memory_image){ 0 };
 }
 
 static int compare_with_region(const void *address, const void *item)
@@ -353,13 +353,13 @@ static int compare_with_region(const void *address, const void *item)
 		       COMPARE(*(const uint64_t *)address, region->start);
 }
 
-const struct region *memory_snapshot_region(const struct memory_snapshot *copy, uint64_t address)
+const struct region *memory_image_region(const struct memory_image *copy, uint64_t address)
 {
 	return bsearch(&address, copy->regions, copy->region_count, sizeof(*copy->regions),
 		       compare_with_region);
 }
 
-static size_t run_ending_after(const struct memory_snapshot *copy, uint64_t address)
+static size_t run_ending_after(const struct memory_image *copy, uint64_t address)
 {
 	size_t low = 0, high = copy->run_count;
 
@@ -371,7 +371,7 @@ static size_t run_ending_after(const struct memory_snapshot *copy, uint64_t addr
 	return low + (high && copy->runs[low].end <= address);
 }
 
-const struct page_run *memory_snapshot_run(const struct memory_snapshot *copy, uint64_t address)
+const struct page_run *memory_image_run(const struct memory_image *copy, uint64_t address)
 {
 	size_t i = run_ending_after(copy, address);
 
@@ -380,7 +380,7 @@ const struct page_run *memory_snapshot_run(const struct memory_snapshot *copy, u
 
 static bool find_extent(void *context, uint64_t address, struct extent *extent)
 {
-	struct memory_snapshot *copy = context;
+	struct memory_image *copy = context;
 	const struct page_run *run;
 
 	copy->last_run = run_ending_after(copy, address);
@@ -401,7 +401,7 @@ static void prefetch(void *context, uint64_t address)
 	}
 }
 
-void memory_snapshot_blank(struct memory_snapshot *copy, uint64_t start, uint64_t end)
+void memory_image_blank(struct memory_image *copy, uint64_t start, uint64_t end)
 {
 	for (size_t i = run_ending_after(copy, start);
 	     i < copy->run_count && copy->runs[i].start < end; i++) {
@@ -413,7 +413,7 @@ void memory_snapshot_blank(struct memory_snapshot *copy, uint64_t start, uint64_
 	}
 }
 
-struct memory memory_snapshot_memory(struct memory_snapshot *copy)
+struct memory memory_image_memory(struct memory_image *copy)
 {
 	return (struct memory){ find_extent, copy, prefetch };
 }

@@ -1,7 +1,7 @@
 /* A set of the words of a snapshot. A word's number is its place in the snapshot's buffer. */
 #pragma once
 
-#include "process_memory.h"
+#include "memory_image.h"
 
 /* A set takes this share of the memory that the snapshot does. */
 #define WORD_SET_SHARE 64
@@ -14,7 +14,7 @@ struct word_set {
 };
 
 /* Makes it empty. It must be zeroed, or have been made before. */
-int word_set_init(struct word_set *set, const struct memory_snapshot *copy);
+int word_set_init(struct word_set *set, const struct memory_image *copy);
 /*
  * Makes several sets whose bits for a word share a cache line: a copy of `model`, and empty ones.
  * To release the first is to release them all.

@@ -41,7 +41,7 @@ struct stopped_thread {
 };
 
 /* A zeroed one is empty. */
-struct memory_snapshot {
+struct memory_image {
 	struct region *regions; /* every mapping, in order */
 	size_t region_count, region_capacity;
 	uint64_t written; /* of them all */
@@ -62,18 +62,18 @@ struct memory_snapshot {
 /* These take a thread that is alive, since a leader that has ended shows nothing in /proc. */
 
 /* Reads the regions. */
-int memory_snapshot_read_regions(struct memory_snapshot *copy, pid_t tid);
+int process_image_read_regions(struct memory_image *copy, pid_t tid);
 /* Makes a buffer of `size` bytes, and faults in `written` of them. That is slow. */
-int memory_snapshot_reserve(struct memory_snapshot *copy, size_t size);
+int memory_image_reserve(struct memory_image *copy, size_t size);
 /*
  * Copies the regions of a stopped process, and its epoll and timer data. Fails with -ENOBUFS if
  * the buffer is too small, and with -E2BIG if the regions are too large to search.
  */
-int memory_snapshot_take(struct memory_snapshot *copy, pid_t tid);
-int memory_snapshot_add_word(struct memory_snapshot *copy, uint64_t word);
+int process_image_take(struct memory_image *copy, pid_t tid);
+int memory_image_add_word(struct memory_image *copy, uint64_t word);
 /* Forgets the threads and the words. */
-void memory_snapshot_restart(struct memory_snapshot *copy);
-void memory_snapshot_release(struct memory_snapshot *copy);
+void memory_image_restart(struct memory_image *copy);
+void memory_image_release(struct memory_image *copy);
 
 static inline bool region_holds(const struct region *region, uint64_t address)
 {
@@ -81,9 +81,9 @@ static inline bool region_holds(const struct region *region, uint64_t address)
 }
 
 /* NULL if the address is not mapped. */
-const struct region *memory_snapshot_region(const struct memory_snapshot *copy, uint64_t address);
+const struct region *memory_image_region(const struct memory_image *copy, uint64_t address);
 /* NULL if the address has not been copied. */
-const struct page_run *memory_snapshot_run(const struct memory_snapshot *copy, uint64_t address);
+const struct page_run *memory_image_run(const struct memory_image *copy, uint64_t address);
 /* Zeroes what we have of this range. */
-void memory_snapshot_blank(struct memory_snapshot *copy, uint64_t start, uint64_t end);
-struct memory memory_snapshot_memory(struct memory_snapshot *copy);
+void memory_image_blank(struct memory_image *copy, uint64_t start, uint64_t end);
+struct memory memory_image_memory(struct memory_image *copy);

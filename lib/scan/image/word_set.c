@@ -5,7 +5,7 @@
 
 #include "util/base.h"
 
-int word_set_init(struct word_set *set, const struct memory_snapshot *copy)
+int word_set_init(struct word_set *set, const struct memory_image *copy)
 {
 	const struct page_run *last = copy->run_count ? &copy->runs[copy->run_count - 1] : NULL;
 	size_t size = last ? last->offset + (last->end - last->start) : 0;
