@@ -5,7 +5,7 @@
 #include <sys/types.h>
 
 #include "error.h"
-#include "util/proc.h"
+#include "proc/proc.h"
 
 /* Numbers as users list them: "0-3,8", or "12 34" from pidof. Empty where none was given. */
 struct id_list {

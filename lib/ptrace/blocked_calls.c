@@ -8,10 +8,10 @@
 
 #include "call_notes.h"
 #include "continuation.h"
+#include "proc/proc.h"
 #include "symbols/maps_file.h"
 #include "util/base.h"
 #include "util/clock.h"
-#include "util/proc.h"
 #include "util/slurp.h"
 #include "util/str.h"
 

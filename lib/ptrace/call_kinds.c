@@ -9,9 +9,9 @@
 #include <sys/sysmacros.h>
 #include <sys/xattr.h>
 
+#include "proc/proc.h"
 #include "util/base.h"
 #include "util/clock.h"
-#include "util/proc.h"
 #include "util/slurp.h"
 #include "util/str.h"
 

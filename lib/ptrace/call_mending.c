@@ -10,10 +10,10 @@
 #include "call_notes.h"
 #include "continuation.h"
 #include "file_settings.h"
+#include "proc/proc.h"
 #include "thread_regs.h"
 #include "util/base.h"
 #include "util/clock.h"
-#include "util/proc.h"
 
 /* False for a 32-bit program. */
 static bool transfer_registers(long request, pid_t tid, struct user_regs_struct *registers)

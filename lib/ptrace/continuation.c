@@ -15,8 +15,8 @@
 #include <unistd.h>
 
 #include "inject_call.h"
+#include "proc/proc.h"
 #include "util/base.h"
-#include "util/proc.h"
 
 #define ROOM_SIZE 64
 #define RED_ZONE 128

@@ -3,9 +3,9 @@
 #include <sys/ptrace.h>
 #include <unistd.h>
 
+#include "proc/proc.h"
 #include "tracees.h"
 #include "util/base.h"
-#include "util/proc.h"
 
 #define EXIT_OPTIONS (PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT)
 #define FOLLOW_OPTIONS (EXIT_OPTIONS | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK)

@@ -4,10 +4,10 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
+#include "proc/proc.h"
 #include "thread_regs.h"
 #include "tracees.h"
 #include "util/base.h"
-#include "util/proc.h"
 
 #define SURVEY_PERIOD (10 * MILLISECOND)
 #define EXEC_TIMEOUT (10 * SECOND)

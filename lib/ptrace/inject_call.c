@@ -17,10 +17,10 @@
 
 #include "continuation.h"
 #include "error.h"
+#include "proc/proc.h"
 #include "remote_state.h"
 #include "util/base.h"
 #include "util/clock.h"
-#include "util/proc.h"
 
 int remote_read(int memory, uint64_t address, void *bytes, size_t size)
 {

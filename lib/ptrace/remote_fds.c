@@ -9,9 +9,9 @@
 #include <unistd.h>
 
 #include "error.h"
+#include "proc/proc.h"
 #include "remote_state.h"
 #include "util/base.h"
-#include "util/proc.h"
 #include "util/slurp.h"
 
 #define PIDFD_OF_THREAD O_EXCL

@@ -11,8 +11,8 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#include "proc/proc.h"
 #include "util/base.h"
-#include "util/proc.h"
 #include "util/slurp.h"
 
 #define PREFETCH_BYTES 4096

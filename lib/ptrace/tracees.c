@@ -12,9 +12,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "proc/proc.h"
 #include "thread_regs.h"
 #include "util/base.h"
-#include "util/proc.h"
 
 /* A thread that waits for a device holds up the others no longer than this. */
 #define DEVICE_TIMEOUT (100 * MILLISECOND)

@@ -18,10 +18,10 @@
 #include <unistd.h>
 
 #include "perf_map_index.h"
+#include "proc/proc.h"
 #include "util/arena.h"
 #include "util/base.h"
 #include "util/clock.h"
-#include "util/proc.h"
 #include "util/slurp.h"
 
 #define STAT_START_TIME 22

@@ -9,11 +9,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "proc/proc.h"
 #include "resident.h"
 #include "util/array.h"
 #include "util/base.h"
 #include "util/clock.h"
-#include "util/proc.h"
 
 /* The period is one such part of the time so far, so that a short run shows a trend too. */
 #define PERIOD_PARTS 24

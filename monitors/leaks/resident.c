@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "abi/preload_abi.h"
+#include "proc/proc.h"
 #include "util/base.h"
-#include "util/proc.h"
 #include "util/str.h"
 #include "util/units.h"
 

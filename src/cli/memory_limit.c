@@ -4,8 +4,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "proc/memory_room.h"
 #include "util/base.h"
-#include "util/memory_room.h"
 #include "util/units.h"
 
 #define DEFAULT_SHARE 4

@@ -2,11 +2,11 @@
 #include <poll.h>
 
 #include "cli/console.h"
+#include "proc/proc.h"
 #include "run.h"
 #include "run_log.h"
 #include "util/base.h"
 #include "util/clock.h"
-#include "util/proc.h"
 
 #define TICK (500 * MILLISECOND)
 #define WATCHDOG_PERIOD (1500 * MILLISECOND)

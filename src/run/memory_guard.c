@@ -4,9 +4,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "proc/memory_room.h"
 #include "util/base.h"
 #include "util/clock.h"
-#include "util/memory_room.h"
 #include "util/units.h"
 
 #define CHECK_PERIOD (250 * MILLISECOND)

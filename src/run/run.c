@@ -10,11 +10,11 @@
 
 #include "cli/console.h"
 #include "cli/memory_limit.h"
+#include "proc/proc.h"
 #include "run.h"
 #include "run_log.h"
 #include "util/base.h"
 #include "util/clock.h"
-#include "util/proc.h"
 
 #define SPARE_DESCRIPTORS 16
 

@@ -8,7 +8,7 @@ from support import harness
 # From the bottom up: a folder may include only those before it.
 FOLDERS = """
     include
-    lib/util
+    lib/util lib/proc
     lib/seccomp lib/abi
     lib/model lib/growth lib/matcher
     lib/analysis/suppressions lib/analysis

@@ -5,7 +5,7 @@
 #include <semaphore.h>
 #include <unistd.h>
 
-#include "util/proc.h"
+#include "proc/proc.h"
 
 #define MORTALS 24
 #define ROUNDS 100

@@ -19,9 +19,9 @@
 #include <unistd.h>
 
 #include "abi/preload_abi.h"
+#include "proc/proc.h"
 #include "util/array.h"
 #include "util/base.h"
-#include "util/proc.h"
 #include "util/slurp.h"
 #include "util/str.h"
 #include "util/units.h"

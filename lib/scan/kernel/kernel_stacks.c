@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "kernel_search.h"
+#include "proc/proc.h"
 #include "util/base.h"
-#include "util/proc.h"
 
 #define CACHED_STACKS 2
 #define TASK_RUNNING 0

@@ -1,11 +1,11 @@
 /* Stops a process, brings the live objects up to that instant, copies both, and lets it go. */
 #include "process_pause.h"
 
+#include "proc/memory_room.h"
+#include "proc/proc.h"
 #include "util/array.h"
 #include "util/base.h"
 #include "util/clock.h"
-#include "util/memory_room.h"
-#include "util/proc.h"
 #include "util/units.h"
 
 /* A thread that is inside realloc() gets this many chances to leave it. */

@@ -8,12 +8,12 @@
 
 #include "analysis/suppress.h"
 #include "opaque_heaps.h"
+#include "proc/proc.h"
 #include "process_holders.h"
 #include "process_pause.h"
 #include "runtime_scan.h"
 #include "util/base.h"
 #include "util/clock.h"
-#include "util/proc.h"
 #include "util/units.h"
 
 #define FORKED_WITHOUT_EXEC 0x40 /* the kernel's PF_FORKNOEXEC */

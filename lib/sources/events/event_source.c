@@ -7,9 +7,9 @@
 
 #include "event_source_internal.h"
 #include "probes/uprobe_define.h"
+#include "proc/proc.h"
 #include "util/base.h"
 #include "util/clock.h"
-#include "util/proc.h"
 
 #define DRAIN_PERIOD (100 * MILLISECOND)
 #define SLABINFO_PERIOD (200 * MILLISECOND) /* at most, and only for a report */

@@ -10,9 +10,9 @@
 #include <unistd.h>
 
 #include "inject_internal.h"
+#include "proc/memory_room.h"
 #include "ptrace/thread_regs.h"
 #include "util/base.h"
-#include "util/memory_room.h"
 #include "util/slurp.h"
 #include "util/units.h"
 

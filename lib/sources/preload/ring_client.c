@@ -13,10 +13,10 @@
 #include <unistd.h>
 
 #include "control_page.h"
+#include "proc/proc.h"
 #include "ring_reader.h"
 #include "util/base.h"
 #include "util/clock.h"
-#include "util/proc.h"
 #include "util/slurp.h"
 
 static const struct {

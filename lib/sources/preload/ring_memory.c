@@ -5,9 +5,9 @@
  */
 #include <unistd.h>
 
+#include "proc/memory_room.h"
 #include "ring_reader.h"
 #include "util/base.h"
-#include "util/memory_room.h"
 
 /* Rings may take this share of the memory that is left. */
 #define RING_SHARE 8

@@ -12,10 +12,10 @@
 
 #include "allocators/allocator_api.h"
 #include "control_page.h"
+#include "proc/proc.h"
 #include "util/array.h"
 #include "util/base.h"
 #include "util/clock.h"
-#include "util/proc.h"
 
 #define PERIOD (50 * MILLISECOND)
 #define RSS_PERIOD (10 * MILLISECOND)

@@ -8,10 +8,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base.h"
-#include "slurp.h"
-#include "str.h"
-#include "units.h"
+#include "util/base.h"
+#include "util/slurp.h"
+#include "util/str.h"
+#include "util/units.h"
 
 /* Version 1 spells "no limit" as a very large number. */
 #define LARGEST_LIMIT (UINT64_C(1) << 60)

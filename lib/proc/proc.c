@@ -12,10 +12,10 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "base.h"
 #include "error.h"
-#include "hashmap.h"
-#include "slurp.h"
+#include "util/base.h"
+#include "util/hashmap.h"
+#include "util/slurp.h"
 
 #define MAX_LISTINGS 32
 #define STAT_STATE 3
