@@ -5,7 +5,7 @@
 
 #include "cli/console.h"
 #include "leaks/leaks.h"
-#include "proc/process_tree.h"
+#include "ptrace/process_tree.h"
 #include "scan/process/process_target.h"
 #include "sources/inject/inject_source.h"
 #include "sources/preload/preflight.h"

@@ -7,7 +7,7 @@
 #include "perf/tasks.h"
 #include "probe_plan.h"
 #include "probes/uprobe_define.h"
-#include "proc/process_tree.h"
+#include "ptrace/process_tree.h"
 #include "uprobe_source.h"
 #include "util/hashmap.h"
 
