@@ -206,14 +206,15 @@ static inline bool is_wanted(const struct holders *holders, const struct visit *
 			     const struct block *block)
 {
 	return block->wants_holder &&
-	       (!holders->lists_only || block->stack == holders->index.blocks[from->block].stack);
+	       (!holders->lists_only || block->group == holders->index.blocks[from->block].group);
 }
 
 static void add_block(struct holders *holders, const struct visit *from, struct block *block)
 {
-	struct path_node *node =
-		enqueue(holders, from, (struct path_step){ block->stack }, block->address,
-			block->address + block->size, (uint32_t)(block - holders->index.blocks));
+	const struct block_group *group = &holders->target.groups->groups[block->group];
+	struct path_node *node = enqueue(
+		holders, from, (struct path_step){ group->stack, group->label }, block->address,
+		block->address + block->size, (uint32_t)(block - holders->index.blocks));
 	uint64_t seen, slot;
 
 	block->wants_holder = false;
@@ -348,7 +349,7 @@ static void prefetch_block(const struct holders *holders, size_t block)
 {
 	if (block < holders->index.count) {
 		prefetch_line(&holders->index.blocks[block].address);
-		prefetch_line(&holders->index.blocks[block].reachability);
+		prefetch_line(&holders->index.blocks[block].group);
 	}
 }
 

@@ -24,6 +24,7 @@ struct untraced_piece {
 /* Texts are compared by their addresses, and must live as long as the search. */
 struct holder_target {
 	struct memory memory;
+	const struct block_groups *groups;
 	/* Finds the piece at an address that is in no block. False if it is of no more use. */
 	bool (*claim)(void *context, uint64_t address, struct untraced_piece *piece);
 	/* Names the global at an address, and says where it ends. NULL if memory runs out. */

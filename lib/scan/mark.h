@@ -6,36 +6,7 @@
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
-enum reachability {
-	DIRECTLY_LOST, /* nothing points to it */
-	INDIRECTLY_LOST, /* only other lost blocks do */
-	REACHABLE,
-};
-
-/* Whether a pointer just past the end of a block keeps it alive too. */
-enum end_rule {
-	END_NEVER_COUNTS,
-	END_COUNTS,
-	END_COUNTS_IN_PROGRAM, /* unless it comes from a root that may be the allocator's */
-};
-
-struct stack;
-
-struct block {
-	uint64_t address, size;
-	uint64_t time; /* of its allocation, for the caller's use */
-	const struct stack *stack; /* for its holders */
-	uint32_t slack; /* bytes past its end that its owner may have used as well */
-	uint8_t reachability; /* a block that starts out reachable is a root */
-	uint8_t end_rule;
-	uint8_t size_class; /* of its usable size, or 0; for the caller's use */
-	bool wants_holder : 1; /* for the use of holders.c */
-	bool suppressed : 1; /* for the caller's use */
-};
+#include "block.h"
 
 /* A word that starts in it can be read whole, even if it ends after the last byte. */
 struct extent {

@@ -80,7 +80,7 @@ static size_t hang(struct world *world, size_t from, size_t word, size_t stack)
 
 	world->blocks[world->count++] =
 		(struct block){ address_of(object), sizeof(world->words[0]),
-				.stack = &stacks[stack], .reachability = REACHABLE };
+				.group = (uint32_t)stack, .reachability = REACHABLE };
 	point(world, from, word, object);
 	return object;
 }
@@ -88,8 +88,10 @@ static size_t hang(struct world *world, size_t from, size_t word, size_t stack)
 static void check_search(struct world *world, const struct block_graph *graph, size_t stack,
 			 int64_t held, const char *wanted)
 {
-	struct holder_target target = { { find, world }, claim, name_global,
-					name_member,	 world, graph };
+	struct block_group each[] = { { &stacks[0] }, { &stacks[1] }, { &stacks[2] } };
+	struct block_groups groups = { each, ARRAY_SIZE(each) };
+	struct holder_target target = { { find, world }, &groups, claim, name_global,
+					name_member,	 world,	  graph };
 	struct holders *holders = holders_new(world->blocks, world->count, &target);
 	const struct holder_path *path;
 	struct holder_path *paths;

@@ -1,89 +1,114 @@
-/* A copy of everything in a process that may hold a pointer, so that the process can run on. */
+/*
+ * A process at one moment, as a scan sees it: its regions, its threads, its files, and its memory
+ * by address. An image needs no run and no live process. For one thread at a time.
+ */
 #pragma once
 
 #include <sys/types.h>
 
+#include "process_files.h"
 #include "ptrace/thread_regs.h"
 #include "scan/mark.h"
 
 enum region_trait {
 	REGION_READABLE = 1 << 0,
 	REGION_SHARED = 1 << 1,
-	REGION_GUARD = 1 << 2, /* no access at all */
+	REGION_GUARD = 1 << 2, /* It allows no access at all. */
 	REGION_UNRESERVED = 1 << 3, /* MAP_NORESERVE */
 	REGION_BREAK = 1 << 4, /* [heap] */
 	REGION_STACK = 1 << 5, /* [stack] */
 	REGION_JEMALLOC = 1 << 6,
-	REGION_RINGS = 1 << 7, /* perf-prof's own; if it is private, the injected agent */
-	REGION_PRELOADED = 1 << 8, /* the library of the preload engine */
+	/* These are perf-prof's own rings; or, if the region is private, the injected agent. */
+	REGION_RINGS = 1 << 7,
+	REGION_PRELOADED = 1 << 8, /* This is the library of the preload engine. */
 };
 
 struct region {
 	uint64_t start, end;
-	uint64_t written; /* bytes that may hold pointers, resident or swapped out */
+	/* This many bytes may hold pointers, be they resident or swapped out. */
+	uint64_t written;
 	uint32_t traits;
 };
 
-/* Pages that are next to each other in the process are so in the buffer too. */
+/* Pages that the process has written to, and that lie next to each other. */
 struct page_run {
 	uint64_t start, end;
+	/* The runs before it have this many bytes, so this is its place in a copy. */
 	size_t offset;
-	bool is_protected; /* the process itself may not read it just now */
+	/* The process itself may not read these pages just now. */
+	bool is_protected;
 };
 
 /* Code may keep this much below the stack pointer. */
 #define RED_ZONE 128
+/* So many bytes can be read past the end of an extent, for what starts in its last bytes. */
+#define EXTENT_TAIL CONTEXT_SIZE
+/* No run is longer, since one system call moves less than 2 GB. */
+#define MAX_RUN_SIZE (UINT64_C(1) << 30)
 
 struct stopped_thread {
 	pid_t tid;
-	bool is_exiting; /* it has called exit() */
+	bool is_exiting; /* The thread has called exit(). */
 	struct thread_regs regs;
 };
 
-/* A zeroed one is empty. */
+/* A zeroed image is empty. Regions and runs are in order of address. */
 struct memory_image {
-	struct region *regions; /* every mapping, in order */
+	struct region *regions;
 	size_t region_count, region_capacity;
-	uint64_t written; /* of them all */
+	uint64_t written; /* This is the sum over all regions. */
+	struct process_files files;
 
 	struct page_run *runs;
 	size_t run_count, run_capacity, last_run;
+	/* The copy of all runs. */
 	unsigned char *buffer;
 	size_t buffer_size;
 
 	struct stopped_thread *threads;
 	size_t thread_count, thread_capacity;
-	uint64_t main_stack_end; /* where the arguments begin */
-	bool has_main_thread; /* among them */
-	uint64_t *words; /* what the kernel holds for the process */
+	bool has_main_thread;
+	uint64_t main_stack_end; /* The program's arguments begin there. */
+	/* The kernel holds these words for the process, and each may be a pointer. */
+	uint64_t *words;
 	size_t word_count, word_capacity;
 };
 
-/* These take a thread that is alive, since a leader that has ended shows nothing in /proc. */
-
-/* Reads the regions. */
-int process_image_read_regions(struct memory_image *copy, pid_t tid);
+/* Adds written pages above all that it has so far. */
+int memory_image_add_pages(struct memory_image *image, uint64_t start, uint64_t end,
+			   bool is_protected);
+int memory_image_add_word(struct memory_image *image, uint64_t word);
 /* Makes a buffer of `size` bytes, and faults in `written` of them. That is slow. */
-int memory_image_reserve(struct memory_image *copy, size_t size);
-/*
- * Copies the regions of a stopped process, and its epoll and timer data. Fails with -ENOBUFS if
- * the buffer is too small, and with -E2BIG if the regions are too large to search.
- */
-int process_image_take(struct memory_image *copy, pid_t tid);
-int memory_image_add_word(struct memory_image *copy, uint64_t word);
+int memory_image_reserve(struct memory_image *image, size_t size);
 /* Forgets the threads and the words. */
-void memory_image_restart(struct memory_image *copy);
-void memory_image_release(struct memory_image *copy);
+void memory_image_restart(struct memory_image *image);
+void memory_image_release(struct memory_image *image);
+
+/* Returns NULL if the address is not mapped. */
+const struct region *memory_image_region(const struct memory_image *image, uint64_t address);
+/* Returns the index of the first run that ends after an address, or the count of runs. */
+size_t memory_image_run_after(const struct memory_image *image, uint64_t address);
+/* Returns NULL if the page at the address has not been written to. */
+const struct page_run *memory_image_run(const struct memory_image *image, uint64_t address);
+/* The written pages, as extents. */
+struct memory memory_image_memory(struct memory_image *image);
+/* Has a range read as zeros from now on. */
+void memory_image_blank(struct memory_image *image, uint64_t start, uint64_t end);
 
 static inline bool region_holds(const struct region *region, uint64_t address)
 {
 	return region->start <= address && address < region->end;
 }
 
-/* NULL if the address is not mapped. */
-const struct region *memory_image_region(const struct memory_image *copy, uint64_t address);
-/* NULL if the address has not been copied. */
-const struct page_run *memory_image_run(const struct memory_image *copy, uint64_t address);
-/* Zeroes what we have of this range. */
-void memory_image_blank(struct memory_image *copy, uint64_t start, uint64_t end);
-struct memory memory_image_memory(struct memory_image *copy);
+static inline size_t page_run_size(const struct page_run *run)
+{
+	return run->end - run->start;
+}
+
+/* The size of all runs together. */
+static inline size_t memory_image_size(const struct memory_image *image)
+{
+	const struct page_run *last = image->run_count ? &image->runs[image->run_count - 1] : NULL;
+
+	return last ? last->offset + page_run_size(last) : 0;
+}

@@ -4,7 +4,7 @@
  * A pointer can only be in a page that the process has written to, whatever its protection is by
  * now. Nothing else is read, so no page is faulted in but from swap, and no device is touched.
  */
-#include "memory_image.h"
+#include "process_image.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -14,7 +14,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -33,10 +32,6 @@
 #define PAGEMAP_BATCH 4096
 /* Looking through this much address space takes about a second. */
 #define MAX_SPAN (1024 * GIB)
-/* One system call moves less than 2 GB. */
-#define MAX_READ GIB
-/* For the words and the contexts that start in the last bytes. */
-#define BUFFER_TAIL CONTEXT_SIZE
 
 static const struct {
 	const char *pattern;
@@ -49,7 +44,7 @@ static const struct {
 	{ "*/" ABI_LIBRARY "*", REGION_PRELOADED },
 };
 
-static int add_region(struct memory_image *copy, const char *line)
+static int add_region(struct memory_image *image, const char *line)
 {
 	struct region region = { 0 }, *last;
 	char access[5];
@@ -66,9 +61,9 @@ static int add_region(struct memory_image *copy, const char *line)
 					 0 :
 					 known_paths[i].trait;
 	/* While the process runs, a mapping that grows between two reads is listed again. */
-	while (copy->region_count && copy->regions[copy->region_count - 1].end > region.start)
-		copy->written -= copy->regions[--copy->region_count].written;
-	last = ARRAY_APPEND(copy->regions, copy->region_count, copy->region_capacity);
+	while (image->region_count && image->regions[image->region_count - 1].end > region.start)
+		image->written -= image->regions[--image->region_count].written;
+	last = ARRAY_APPEND(image->regions, image->region_count, image->region_capacity);
 	if (!last)
 		return -ENOMEM;
 	*last = region;
@@ -76,7 +71,7 @@ static int add_region(struct memory_image *copy, const char *line)
 }
 
 /* The flags are the last line about a region. */
-static void describe_region(struct memory_image *copy, struct region *region, const char *line)
+static void describe_region(struct memory_image *image, struct region *region, const char *line)
 {
 	bool shared = region->traits & REGION_SHARED;
 
@@ -91,79 +86,26 @@ static void describe_region(struct memory_image *copy, struct region *region, co
 	if ((shared && region->traits & REGION_RINGS) || strstr(line, " io") ||
 	    strstr(line, " pf") || (shared && !strstr(line, " mw")))
 		region->written = 0;
-	copy->written += region->written;
+	image->written += region->written;
 }
 
-int process_image_read_regions(struct memory_image *copy, pid_t tid)
+int process_image_read_regions(struct memory_image *image, pid_t tid)
 {
 	char *text = slurp(AT_FDCWD, NULL, "/proc/%d/smaps", tid), *rest = text, *line;
 	int err = 0;
 
 	if (!text)
 		return errno == ENOENT ? -ESRCH : error_from_errno();
-	copy->region_count = copy->written = 0;
-	copy->main_stack_end = thread_stat(tid, STAT_STACK_START);
+	image->region_count = image->written = 0;
+	image->main_stack_end = thread_stat(tid, STAT_STACK_START);
 	while (!err && (line = strsep(&rest, "\n")) && *line) {
 		if (*line < 'A' || *line > 'Z')
-			err = add_region(copy, line);
-		else if (copy->region_count)
-			describe_region(copy, &copy->regions[copy->region_count - 1], line);
+			err = add_region(image, line);
+		else if (image->region_count)
+			describe_region(image, &image->regions[image->region_count - 1], line);
 	}
 	free(text);
-	return err || copy->region_count ? err : -ESRCH;
-}
-
-static void drop_buffer(struct memory_image *copy)
-{
-	if (copy->buffer)
-		munmap(copy->buffer, copy->buffer_size + BUFFER_TAIL);
-	copy->buffer = NULL;
-	copy->buffer_size = 0;
-}
-
-int memory_image_reserve(struct memory_image *copy, size_t size)
-{
-	size_t page = (size_t)getpagesize();
-	void *buffer;
-
-	drop_buffer(copy);
-	buffer = mmap(NULL, size + BUFFER_TAIL, PROT_READ | PROT_WRITE,
-		      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-	if (buffer == MAP_FAILED)
-		return -ENOMEM;
-	copy->buffer = buffer;
-	copy->buffer_size = size;
-	madvise(buffer, size, MADV_HUGEPAGE);
-	/* It holds another program's secrets. */
-	madvise(buffer, size, MADV_DONTDUMP);
-	madvise(buffer, size, MADV_DONTFORK);
-	for (size_t offset = 0; offset < MIN(size, copy->written); offset += page)
-		((volatile unsigned char *)buffer)[offset] = 0;
-	return 0;
-}
-
-static size_t run_size(const struct page_run *run)
-{
-	return run->end - run->start;
-}
-
-static int add_page(struct memory_image *copy, uint64_t address, size_t page, bool is_protected)
-{
-	struct page_run *run = copy->run_count ? &copy->runs[copy->run_count - 1] : NULL;
-	size_t offset = run ? run->offset + run_size(run) : 0;
-
-	if (offset + page > copy->buffer_size)
-		return -ENOBUFS;
-	if (run && run->end == address && run->is_protected == is_protected &&
-	    run_size(run) < MAX_READ) {
-		run->end += page;
-		return 0;
-	}
-	run = ARRAY_APPEND(copy->runs, copy->run_count, copy->run_capacity);
-	if (!run)
-		return -ENOMEM;
-	*run = (struct page_run){ address, address + page, offset, is_protected };
-	return 0;
+	return err || image->region_count ? err : -ESRCH;
 }
 
 static bool is_written(const struct region *region, uint64_t entry)
@@ -172,7 +114,7 @@ static bool is_written(const struct region *region, uint64_t entry)
 	       (region->traits & REGION_SHARED || !(entry & PAGE_OF_FILE));
 }
 
-static int find_pages(struct memory_image *copy, int pagemap, const struct region *region)
+static int find_pages(struct memory_image *image, int pagemap, const struct region *region)
 {
 	size_t page = (size_t)getpagesize();
 	uint64_t entries[PAGEMAP_BATCH];
@@ -187,8 +129,8 @@ static int find_pages(struct memory_image *copy, int pagemap, const struct regio
 			return -ESRCH;
 		for (size_t i = 0; !err && i < count; i++, address += page) {
 			if (is_written(region, entries[i]))
-				err = add_page(copy, address, page,
-					       !(region->traits & REGION_READABLE));
+				err = memory_image_add_pages(image, address, address + page,
+							     !(region->traits & REGION_READABLE));
 		}
 	}
 	return err;
@@ -204,53 +146,55 @@ static int open_proc(pid_t tid, const char *name)
 	return fd < 0 ? error_from_errno() : fd;
 }
 
-static int find_runs(struct memory_image *copy, pid_t tid)
+static int find_runs(struct memory_image *image, pid_t tid)
 {
 	uint64_t span = 0;
 	int pagemap, err = 0;
 
-	for (size_t i = 0; i < copy->region_count; i++)
-		span += copy->regions[i].written ? copy->regions[i].end - copy->regions[i].start :
-						   0;
+	for (size_t i = 0; i < image->region_count; i++)
+		span += image->regions[i].written ?
+				image->regions[i].end - image->regions[i].start :
+				0;
 	if (span > MAX_SPAN)
 		return -E2BIG;
 	pagemap = open_proc(tid, "pagemap");
 	if (pagemap < 0)
 		return pagemap;
-	copy->run_count = copy->last_run = 0;
-	for (size_t i = 0; !err && i < copy->region_count; i++) {
-		if (copy->regions[i].written)
-			err = find_pages(copy, pagemap, &copy->regions[i]);
+	image->run_count = image->last_run = 0;
+	for (size_t i = 0; !err && i < image->region_count; i++) {
+		if (image->regions[i].written)
+			err = find_pages(image, pagemap, &image->regions[i]);
 	}
 	close(pagemap);
 	return err;
 }
 
 /* /proc/PID/mem is slower, but ignores protections. A skipped page could hide a pointer. */
-static int read_protected_run(struct memory_image *copy, pid_t tid, const struct page_run *run)
+static int read_protected_run(struct memory_image *image, pid_t tid, const struct page_run *run)
 {
 	int fd = open_proc(tid, "mem");
 	ssize_t got;
 
 	if (fd < 0)
 		return fd;
-	got = pread(fd, copy->buffer + run->offset, run_size(run), (off_t)run->start);
+	got = pread(fd, image->buffer + run->offset, page_run_size(run), (off_t)run->start);
 	close(fd);
-	return got == (ssize_t)run_size(run) ? 0 : got ? -EFAULT : -ESRCH;
+	return got == (ssize_t)page_run_size(run) ? 0 : got ? -EFAULT : -ESRCH;
 }
 
 /* Reads runs from `first` on in one call, and returns how many it got whole. */
-static size_t read_runs(struct memory_image *copy, pid_t tid, size_t first)
+static size_t read_runs(struct memory_image *image, pid_t tid, size_t first)
 {
-	const struct page_run *runs = &copy->runs[first];
-	struct iovec from[IOV_MAX], to = { copy->buffer + runs->offset };
+	const struct page_run *runs = &image->runs[first];
+	struct iovec from[IOV_MAX], to = { image->buffer + runs->offset };
 	size_t count = 0, whole = 0;
 	ssize_t got;
 
-	for (; count < MIN(IOV_MAX, copy->run_count - first) && !runs[count].is_protected &&
-	       to.iov_len + run_size(&runs[count]) <= MAX_READ;
+	for (; count < MIN(IOV_MAX, image->run_count - first) && !runs[count].is_protected &&
+	       to.iov_len + page_run_size(&runs[count]) <= MAX_RUN_SIZE;
 	     count++) {
-		from[count] = (struct iovec){ (void *)runs[count].start, run_size(&runs[count]) };
+		from[count] =
+			(struct iovec){ (void *)runs[count].start, page_run_size(&runs[count]) };
 		to.iov_len += from[count].iov_len;
 	}
 	got = count ? process_vm_readv(tid, &to, 1, from, count, 0) : 0;
@@ -259,18 +203,8 @@ static size_t read_runs(struct memory_image *copy, pid_t tid, size_t first)
 	return whole;
 }
 
-int memory_image_add_word(struct memory_image *copy, uint64_t word)
-{
-	uint64_t *last = ARRAY_APPEND(copy->words, copy->word_count, copy->word_capacity);
-
-	if (!last)
-		return -ENOMEM;
-	*last = word;
-	return 0;
-}
-
 /* Adds the number after each `label` in a file of /proc, and frees the text. */
-static int add_labelled_words(struct memory_image *copy, char *text, const char *label)
+static int add_labelled_words(struct memory_image *image, char *text, const char *label)
 {
 	char *rest = text, *line;
 	int err = 0;
@@ -280,13 +214,13 @@ static int add_labelled_words(struct memory_image *copy, char *text, const char 
 		uint64_t word;
 
 		if (field && sscanf(field + strlen(label), "%" SCNx64, &word) == 1)
-			err = memory_image_add_word(copy, word);
+			err = memory_image_add_word(image, word);
 	}
 	free(text);
 	return err;
 }
 
-static int add_epoll_data(struct memory_image *copy, pid_t tid)
+static int add_epoll_data(struct memory_image *image, pid_t tid)
 {
 	static const char epoll[] = "anon_inode:[eventpoll]";
 	int fd = open_proc(tid, "fd"), err = 0;
@@ -302,118 +236,30 @@ static int add_epoll_data(struct memory_image *copy, pid_t tid)
 		    strcmp(target, epoll) != 0)
 			continue;
 		text = slurp(AT_FDCWD, NULL, "/proc/%d/fdinfo/%s", tid, entry->d_name);
-		err = text ? add_labelled_words(copy, text, " data:") : error_from_errno();
+		err = text ? add_labelled_words(image, text, " data:") : error_from_errno();
 	}
 	closedir(folder);
 	return err;
 }
 
-int process_image_take(struct memory_image *copy, pid_t tid)
+int process_image_take(struct memory_image *image, pid_t tid)
 {
-	int err = find_runs(copy, tid);
+	int err = find_runs(image, tid);
 
-	for (size_t i = 0; !err && i < copy->run_count;) {
-		size_t count = read_runs(copy, tid, i);
+	if (!err && memory_image_size(image) > image->buffer_size)
+		err = -ENOBUFS;
+	for (size_t i = 0; !err && i < image->run_count;) {
+		size_t count = read_runs(image, tid, i);
 
 		if (!count)
-			err = read_protected_run(copy, tid, &copy->runs[i]);
+			err = read_protected_run(image, tid, &image->runs[i]);
 		i += MAX(count, 1);
 	}
 	if (!err)
-		err = add_epoll_data(copy, tid);
+		err = add_epoll_data(image, tid);
 	/* A timer's value is in "signal: 14/00005581c0de0000". Not every kernel has the file. */
 	if (!err)
-		err = add_labelled_words(copy, slurp(AT_FDCWD, NULL, "/proc/%d/timers", tid), "/");
+		err = add_labelled_words(image, slurp(AT_FDCWD, NULL, "/proc/%d/timers", tid), "/");
 	/* A process that is killed meanwhile shows empty files, and no error. */
 	return err || !thread_is_ending(tid) ? err : -ESRCH;
-}
-
-void memory_image_restart(struct memory_image *copy)
-{
-	copy->thread_count = copy->word_count = 0;
-	copy->has_main_thread = false;
-}
-
-void memory_image_release(struct memory_image *copy)
-{
-	drop_buffer(copy);
-	free(copy->regions);
-	free(copy->runs);
-	free(copy->threads);
-	free(copy->words);
-	*copy = (struct memory_image){ 0 };
-}
-
-static int compare_with_region(const void *address, const void *item)
-{
-	const struct region *region = item;
-
-	return region_holds(region, *(const uint64_t *)address) ?
-		       0 :
-		       COMPARE(*(const uint64_t *)address, region->start);
-}
-
-const struct region *memory_image_region(const struct memory_image *copy, uint64_t address)
-{
-	return bsearch(&address, copy->regions, copy->region_count, sizeof(*copy->regions),
-		       compare_with_region);
-}
-
-static size_t run_ending_after(const struct memory_image *copy, uint64_t address)
-{
-	size_t low = 0, high = copy->run_count;
-
-	if (copy->last_run < high && copy->runs[copy->last_run].start <= address &&
-	    address < copy->runs[copy->last_run].end)
-		return copy->last_run;
-	for (; high > 1; high -= high / 2)
-		low += copy->runs[low + high / 2 - 1].end <= address ? high / 2 : 0;
-	return low + (high && copy->runs[low].end <= address);
-}
-
-const struct page_run *memory_image_run(const struct memory_image *copy, uint64_t address)
-{
-	size_t i = run_ending_after(copy, address);
-
-	return i < copy->run_count && copy->runs[i].start <= address ? &copy->runs[i] : NULL;
-}
-
-static bool find_extent(void *context, uint64_t address, struct extent *extent)
-{
-	struct memory_image *copy = context;
-	const struct page_run *run;
-
-	copy->last_run = run_ending_after(copy, address);
-	if (copy->last_run == copy->run_count)
-		return false;
-	run = &copy->runs[copy->last_run];
-	*extent = (struct extent){ run->start, run->end, copy->buffer + run->offset };
-	return true;
-}
-
-static void prefetch(void *context, uint64_t address)
-{
-	struct extent extent;
-
-	if (find_extent(context, address, &extent) && extent.start <= address) {
-		__builtin_prefetch(extent.bytes + (address - extent.start));
-		__builtin_prefetch(extent.bytes + (address - extent.start) + 64);
-	}
-}
-
-void memory_image_blank(struct memory_image *copy, uint64_t start, uint64_t end)
-{
-	for (size_t i = run_ending_after(copy, start);
-	     i < copy->run_count && copy->runs[i].start < end; i++) {
-		const struct page_run *run = &copy->runs[i];
-		uint64_t from = MAX(start, run->start);
-
-		memset(copy->buffer + run->offset + (from - run->start), 0,
-		       MIN(end, run->end) - from);
-	}
-}
-
-struct memory memory_image_memory(struct memory_image *copy)
-{
-	return (struct memory){ find_extent, copy, prefetch };
 }

@@ -199,7 +199,8 @@ static void add_percpu_areas(struct kernel_holder_search *state)
 	}
 }
 
-static int make_blocks(struct kernel_search *search)
+/* The search is over, so its blocks can be grouped by their stacks. */
+static int make_blocks(struct kernel_search *search, struct block_groups *groups)
 {
 	int err = 0;
 
@@ -217,13 +218,16 @@ static int make_blocks(struct kernel_search *search)
 				      search_add_handle(search, held, held->address,
 							space == IN_PERCPU ? held->size :
 									     held->traced_size);
-			if (!err) {
-				search->blocks[search->block_count - 1].stack = held->stack;
-				search->blocks[search->block_count - 1].reachability = REACHABLE;
-			}
 		}
 	}
 	search_sort_blocks(search);
+	for (size_t i = 0; i < search->block_count && !err; i++) {
+		struct block *block = &search->blocks[i];
+		struct block_group group = { search_owner(search, block)->stack };
+
+		block->reachability = REACHABLE;
+		err = block_groups_number(groups, group, &block->group);
+	}
 	return err;
 }
 
@@ -269,8 +273,10 @@ int kernel_holders_find(struct kernel_holders *result)
 {
 	struct kernel_search *search = result->search;
 	struct kernel_holder_search state = { result, search };
-	struct holder_target target = { { find_memory, &state }, claim, name_global, NULL, &state };
-	int err = make_blocks(search);
+	struct holder_target target = {
+		{ find_memory, &state }, &result->groups, claim, name_global, NULL, &state
+	};
+	int err = make_blocks(search, &result->groups);
 
 	if (err || !search->block_count)
 		return err;
@@ -294,6 +300,7 @@ int kernel_holders_find(struct kernel_holders *result)
 void kernel_holders_release(struct kernel_holders *holders)
 {
 	free(holders->paths);
+	block_groups_release(&holders->groups);
 	kernel_globals_release(&holders->modules);
 	arena_free(holders->arena);
 }

@@ -13,6 +13,7 @@ struct kernel_holders {
 
 	struct holder_path *paths;
 	size_t count;
+	struct block_groups groups;
 	struct kernel_globals modules;
 	struct arena *arena; /* for the rest of the paths' texts */
 };

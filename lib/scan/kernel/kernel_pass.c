@@ -4,11 +4,6 @@
 #include "kernel_search.h"
 #include "util/base.h"
 
-static struct candidate *owner_of(const struct block *block)
-{
-	return (struct candidate *)(uintptr_t)block->time;
-}
-
 static void clear_suspect(struct kernel_search *search, struct candidate *suspect,
 			  enum candidate_state state)
 {
@@ -67,10 +62,10 @@ void search_sort_blocks(struct kernel_search *search)
 
 		if (offset >= blocks[last].size) {
 			blocks[++last] = blocks[i];
-		} else if (blocks[i].time != blocks[last].time) {
+		} else if (blocks[i].group != blocks[last].group) {
 			blocks[last].size = MAX(blocks[last].size, offset + blocks[i].size);
 			blocks[last].reachability = REACHABLE;
-			clear_suspect(search, owner_of(&blocks[i]), CANDIDATE_REACHED);
+			clear_suspect(search, search_owner(search, &blocks[i]), CANDIDATE_REACHED);
 		}
 	}
 	search->block_count = last + 1;
@@ -93,14 +88,14 @@ void search_clear_reached(struct kernel_search *search)
 		marker_propagate(search->marker);
 		for (size_t i = 0; i < search->block_count; i++) {
 			if (search->blocks[i].reachability == REACHABLE)
-				clear_suspect(search, owner_of(&search->blocks[i]),
+				clear_suspect(search, search_owner(search, &search->blocks[i]),
 					      CANDIDATE_REACHED);
 		}
 		for (size_t i = 0; i < search->block_count; i++) {
 			const struct block *block = &search->blocks[i];
 
 			if (block->reachability == REACHABLE ||
-			    owner_of(block)->state == CANDIDATE_SUSPECT)
+			    search_owner(search, block)->state == CANDIDATE_SUSPECT)
 				continue;
 			marker_add_bytes(search->marker, &block->address, sizeof(block->address));
 			again |= block->reachability == REACHABLE;
@@ -189,8 +184,9 @@ static int mark(struct kernel_search *search)
 	for (size_t i = 0; i < search->block_count; i++) {
 		const struct block *block = &search->blocks[i];
 
-		if (block->address == owner_of(block)->address)
-			owner_of(block)->indirect = block->reachability == INDIRECTLY_LOST;
+		if (block->address == search_owner(search, block)->address)
+			search_owner(search, block)->indirect =
+				block->reachability == INDIRECTLY_LOST;
 	}
 	return 0;
 }

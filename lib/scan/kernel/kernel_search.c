@@ -217,6 +217,28 @@ void ranges_erase(const struct linear_ranges *ranges, uint64_t linear, unsigned 
 	}
 }
 
+/* The candidates of all spaces are numbered in a row. */
+static uint32_t number_of(const struct kernel_search *search, const struct candidate *candidate)
+{
+	const struct candidate_list *list = search->spaces;
+	size_t earlier = 0;
+
+	for (; (uintptr_t)candidate - (uintptr_t)list->items >= list->count * sizeof(*candidate);
+	     list++)
+		earlier += list->count;
+	return (uint32_t)(earlier + (size_t)(candidate - list->items));
+}
+
+struct candidate *search_owner(const struct kernel_search *search, const struct block *block)
+{
+	const struct candidate_list *list = search->spaces;
+	size_t number = block->group;
+
+	for (; number >= list->count; list++)
+		number -= list->count;
+	return &list->items[number];
+}
+
 int search_add_handle(struct kernel_search *search, struct candidate *suspect, uint64_t address,
 		      uint64_t size)
 {
@@ -230,7 +252,7 @@ int search_add_handle(struct kernel_search *search, struct candidate *suspect, u
 		search->blocks[search->block_count++] = (struct block){
 			.address = address,
 			.size = size,
-			.time = (uintptr_t)suspect,
+			.group = number_of(search, suspect),
 		};
 	return err;
 }

@@ -75,7 +75,7 @@ struct kernel_search {
 	struct linear_ranges suspected; /* one here counts once its suspect is reached */
 	uint64_t *queued; /* sorted addresses within objects that are free, but on no freelist */
 	size_t queued_count, queued_capacity;
-	struct block *blocks; /* `time` is the address of the candidate */
+	struct block *blocks; /* A block's group is the number of its candidate. */
 	size_t block_count, block_capacity;
 	struct marker *marker;
 
@@ -136,6 +136,9 @@ int search_add_block(struct kernel_search *search, struct candidate *suspect, ui
 /* The same for a value that refers to the suspect, and is not the address of its contents. */
 int search_add_handle(struct kernel_search *search, struct candidate *suspect, uint64_t address,
 		      uint64_t size);
+
+/* Returns the candidate that a block is part of. */
+struct candidate *search_owner(const struct kernel_search *search, const struct block *block);
 
 /* For the marker, and for checksums. What is dead, or maps no RAM, reads as zeros. */
 struct memory search_memory(struct kernel_search *search);

@@ -114,9 +114,9 @@ static const struct record_layout *layout_of(const struct base_block *block)
 	return NULL;
 }
 
-static bool is_in_unreserved_region(const struct memory_image *copy, struct address_range range)
+static bool is_in_unreserved_region(const struct memory_image *image, struct address_range range)
 {
-	const struct region *region = memory_image_region(copy, range.start);
+	const struct region *region = memory_image_region(image, range.start);
 
 	return region && region->traits & REGION_UNRESERVED && range.end <= region->end;
 }
@@ -129,7 +129,7 @@ static bool is_in_unreserved_region(const struct memory_image *copy, struct addr
 static int note_record(struct jemalloc_survey *survey, const struct record_layout *layout,
 		       uint64_t no_class, const struct extent_record *record)
 {
-	const struct memory_image *copy = &survey->heap->copy;
+	const struct memory_image *image = &survey->heap->image;
 	uint64_t start = record->address & -MIN_PAGE, end = start + (record->size & -MIN_PAGE);
 	uint64_t state =
 		(record->bits & ((UINT64_C(1) << layout->class_shift) - 1)) >> layout->state_shift;
@@ -139,8 +139,8 @@ static int note_record(struct jemalloc_survey *survey, const struct record_layou
 				!(record->bits >> layout->bit_count) :
 				(record->bits >> layout->class_shift & CLASS_MASK) == no_class;
 
-	if (record->size >= MAX_EXTENT_SIZE || !memory_image_region(copy, start) ||
-	    !memory_image_region(copy, end - 1))
+	if (record->size >= MAX_EXTENT_SIZE || !memory_image_region(image, start) ||
+	    !memory_image_region(image, end - 1))
 		return 0;
 	if (state == EXTENT_ACTIVE) {
 		if (!(record->bits & SLAB_BIT) && end - start <= MAX_CACHE_SIZE &&
@@ -150,7 +150,7 @@ static int note_record(struct jemalloc_survey *survey, const struct record_layou
 		return range_list_add(&survey->active, start, end);
 	}
 	if (state > EXTENT_RETAINED || !has_bits || start != record->address ||
-	    !is_in_unreserved_region(copy, (struct address_range){ start, end }))
+	    !is_in_unreserved_region(image, (struct address_range){ start, end }))
 		return 0;
 	survey->retains |= state == EXTENT_RETAINED;
 	return range_list_add(&survey->unused, start, end);
@@ -170,7 +170,7 @@ static void blank_extent_addresses(struct jemalloc_survey *survey, uint64_t star
 		for (uint64_t at = extent.start; at < extent.end; at += WORD, word++) {
 			if (*word && *word % MIN_PAGE == 0 &&
 			    marker_has_block_in(survey->marker, *word, *word + 1))
-				memory_image_blank(&survey->heap->copy, at, at + WORD);
+				memory_image_blank(&survey->heap->image, at, at + WORD);
 		}
 	}
 }
@@ -198,7 +198,7 @@ static int take_base_block(struct jemalloc_survey *survey, const struct base_blo
 			if (!record->address || record->size < MIN_PAGE)
 				continue;
 			err = note_record(survey, layout, no_class, record);
-			memory_image_blank(&survey->heap->copy, at + WORD, at + 2 * WORD);
+			memory_image_blank(&survey->heap->image, at + WORD, at + 2 * WORD);
 		}
 	}
 	blank_extent_addresses(survey, start, end);
@@ -207,18 +207,19 @@ static int take_base_block(struct jemalloc_survey *survey, const struct base_blo
 
 static int find_base_blocks(struct jemalloc_survey *survey)
 {
-	const struct memory_image *copy = &survey->heap->copy;
+	const struct memory_image *image = &survey->heap->image;
 	int err = 0;
 
-	for (const struct page_run *run = copy->runs; run < copy->runs + copy->run_count; run++) {
+	for (const struct page_run *run = image->runs; run < image->runs + image->run_count;
+	     run++) {
 		for (uint64_t at = roundup(run->start, BASE_BLOCK_ALIGNMENT); !err && at < run->end;
 		     at += BASE_BLOCK_ALIGNMENT) {
 			const struct base_block *block =
-				(const void *)(copy->buffer + run->offset + (at - run->start));
+				(const void *)(image->buffer + run->offset + (at - run->start));
 
 			if (is_base_block(block, at) &&
 			    !marker_has_block_in(survey->marker, at, at + block->size) &&
-			    allocator_is_loaded(&survey->heap->files, "jemalloc"))
+			    allocator_is_loaded(&survey->heap->image.files, "jemalloc"))
 				err = take_base_block(survey, block, at);
 		}
 	}
@@ -268,7 +269,7 @@ adjoining_stacks(const unsigned char *bytes, size_t size,
 	return *count >= MIN_BINS ? all : (struct address_range){ 0 };
 }
 
-/* Finds the next bins in an extent of the copy, and moves its start past them. */
+/* Finds the next bins in an extent of the image, and moves its start past them. */
 static bool next_cache(struct extent *extent, struct address_range *stacks)
 {
 	while (extent->start + MIN_BINS * BIN_SIZE <= extent->end) {
@@ -312,7 +313,7 @@ static void blank_thread_caches(struct jemalloc_survey *survey, struct address_r
 				continue;
 			if (own)
 				stacks = *own;
-			memory_image_blank(&survey->heap->copy, stacks.start, stacks.end);
+			memory_image_blank(&survey->heap->image, stacks.start, stacks.end);
 			survey->has_caches = true;
 		}
 	}
@@ -334,7 +335,7 @@ static void blank_leaf_keys(struct jemalloc_survey *survey, struct address_range
 
 			if (word[0] && word[0] % MIN_LEAF_SPAN == 0 && leaf.start < leaf.end &&
 			    find_around(&survey->bases, leaf))
-				memory_image_blank(&survey->heap->copy, at, at + WORD);
+				memory_image_blank(&survey->heap->image, at, at + WORD);
 		}
 	}
 }
@@ -354,7 +355,7 @@ static bool blank_explicit_cache(struct jemalloc_survey *survey, struct address_
 	while (memory_next(&survey->memory, &at, end, &extent)) {
 		if (next_cache(&extent, &stacks) && range_holds(range, stacks.start) &&
 		    stacks.end <= range.end) {
-			memory_image_blank(&survey->heap->copy, range.start, range.end);
+			memory_image_blank(&survey->heap->image, range.start, range.end);
 			return false;
 		}
 	}
@@ -364,12 +365,12 @@ static bool blank_explicit_cache(struct jemalloc_survey *survey, struct address_
 /* Returns whether a cache seems to be left whose bins we have not understood. */
 static bool blank_caches(struct jemalloc_survey *survey)
 {
-	const struct memory_image *copy = &survey->heap->copy;
+	const struct memory_image *image = &survey->heap->image;
 	bool is_any_left = false;
 
-	for (size_t i = 0; i < copy->thread_count; i++) {
+	for (size_t i = 0; i < image->thread_count; i++) {
 		struct address_range storage = process_files_thread_locals(
-			&survey->heap->files, copy->threads[i].regs.thread_pointer);
+			&survey->heap->image.files, image->threads[i].regs.thread_pointer);
 
 		blank_thread_caches(survey, storage);
 		blank_leaf_keys(survey, storage);
@@ -413,7 +414,7 @@ static size_t count_certain_blocks(const struct jemalloc_survey *survey,
 			marker_block_before(survey->marker, list->ranges[i].end - 1);
 
 		for (; block && block->address + block->size > list->ranges[i].start;
-		     block = block > survey->heap->blocks ? block - 1 : NULL)
+		     block = block > survey->heap->map.blocks ? block - 1 : NULL)
 			count += block->reachability != REACHABLE;
 	}
 	return count;
@@ -427,10 +428,10 @@ static int blank_free_extents(struct jemalloc_survey *survey)
 	size_t misplaced = err ? 0 : count_certain_blocks(survey, &extents);
 
 	/* Each thread may be in a realloc() that has freed its block, and has not told us yet. */
-	if (misplaced > survey->heap->copy.thread_count)
+	if (misplaced > survey->heap->image.thread_count)
 		survey->heap->doubt = UNKNOWN_LAYOUT;
 	for (size_t i = 0; !err && !misplaced && survey->retains && i < extents.count; i++)
-		memory_image_blank(&survey->heap->copy, extents.ranges[i].start,
+		memory_image_blank(&survey->heap->image, extents.ranges[i].start,
 				   extents.ranges[i].end);
 	free(extents.ranges);
 	return err;
@@ -439,7 +440,7 @@ static int blank_free_extents(struct jemalloc_survey *survey)
 int jemalloc_records_blank(struct process_heap *heap, const struct marker *marker,
 			   bool has_foreign_blocks, bool *retains)
 {
-	struct jemalloc_survey survey = { heap, marker, memory_image_memory(&heap->copy) };
+	struct jemalloc_survey survey = { heap, marker, memory_image_memory(&heap->image) };
 	int err = find_base_blocks(&survey);
 
 	if (!err && survey.bases.count) {
@@ -451,7 +452,7 @@ int jemalloc_records_blank(struct process_heap *heap, const struct marker *marke
 		err = blank_free_extents(&survey);
 	}
 	if (has_foreign_blocks && (!survey.bases.count || survey.has_unknown_base) &&
-	    allocator_is_loaded(&heap->files, "jemalloc"))
+	    allocator_is_loaded(&heap->image.files, "jemalloc"))
 		heap->doubt = UNKNOWN_LAYOUT;
 	*retains = survey.retains;
 	free(survey.active.ranges);

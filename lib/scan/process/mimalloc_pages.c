@@ -39,7 +39,7 @@ static bool agrees_with_blocks(const struct process_heap *heap, const struct mar
 	if (!block || block->address != page->first_block ||
 	    marker_has_block_in(marker, start, page->first_block))
 		return false;
-	for (; block < heap->blocks + heap->block_count && block->address < end; block++) {
+	for (; block < heap->map.blocks + heap->map.block_count && block->address < end; block++) {
 		if (block->reachability == REACHABLE)
 			continue;
 		if ((block->address - page->first_block) % page->block_size + block->size >
@@ -52,18 +52,19 @@ static bool agrees_with_blocks(const struct process_heap *heap, const struct mar
 
 void mimalloc_pages_blank(struct process_heap *heap, const struct marker *marker)
 {
-	struct memory_image *copy = &heap->copy;
+	struct memory_image *image = &heap->image;
 
-	for (const struct page_run *run = copy->runs; run < copy->runs + copy->run_count; run++) {
+	for (const struct page_run *run = image->runs; run < image->runs + image->run_count;
+	     run++) {
 		for (uint64_t at = roundup(run->start, SLICE_SIZE); at < run->end;
 		     at += SLICE_SIZE) {
 			const struct mimalloc_page *page =
-				(const void *)(copy->buffer + run->offset + (at - run->start));
+				(const void *)(image->buffer + run->offset + (at - run->start));
 			uint64_t pointer = at + offsetof(struct mimalloc_page, first_block);
 
 			if (is_consistent(page, at) && agrees_with_blocks(heap, marker, page, at) &&
-			    !(memory_image_region(copy, at)->traits & REGION_BREAK))
-				memory_image_blank(copy, pointer, pointer + WORD);
+			    !(memory_image_region(image, at)->traits & REGION_BREAK))
+				memory_image_blank(image, pointer, pointer + WORD);
 		}
 	}
 }

@@ -90,7 +90,7 @@ static const char *name_symbol(struct holder_search *search, const struct proces
 static const char *name_global(void *context, uint64_t address, uint64_t *end)
 {
 	struct holder_search *search = context;
-	const struct process_file *in = process_files_at(&search->heap->files, address);
+	const struct process_file *in = process_files_at(&search->heap->image.files, address);
 	const struct data_symbols *symbols = in ? loaded_file_symbols(in->file) : NULL;
 	const struct data_symbol *symbol;
 
@@ -106,7 +106,7 @@ static const char *name_global(void *context, uint64_t address, uint64_t *end)
 static const char *name_member(void *context, uint64_t address)
 {
 	struct holder_search *search = context;
-	const struct process_file *in = process_files_at(&search->heap->files, address);
+	const struct process_file *in = process_files_at(&search->heap->image.files, address);
 	struct data_symbols *symbols = in ? loaded_file_symbols(in->file) : NULL;
 	const struct data_symbol *symbol;
 	char members[MAX_ROOT_TEXT / 4];
@@ -131,7 +131,7 @@ static inline const struct page_run *find_word(struct holder_search *search, uin
 	const struct page_run *run = search->run;
 
 	if (!run || address - run->start >= run->end - run->start) {
-		run = memory_image_run(&search->heap->copy, address);
+		run = memory_image_run(&search->heap->image, address);
 		if (!run)
 			return NULL;
 		search->run = run;
@@ -159,7 +159,7 @@ static bool claim(void *context, uint64_t address, struct untraced_piece *piece)
 
 	if (!run || !word_set_has(&search->words[UNCLAIMED], first))
 		return false;
-	extent.bytes = search->heap->copy.buffer + first * WORD;
+	extent.bytes = search->heap->image.buffer + first * WORD;
 	end = first + (run->end - extent.start) / WORD;
 	from = first + 1;
 	if (is_second_member(&search->words[CUTS], from, end) &&
@@ -202,9 +202,10 @@ static void visit_unclaimed(struct holder_search *search,
 			    void (*visit)(struct holder_search *search,
 					  const struct extent *extent))
 {
-	const struct memory_image *copy = &search->heap->copy;
+	const struct memory_image *image = &search->heap->image;
 
-	for (const struct page_run *run = copy->runs; run < copy->runs + copy->run_count; run++) {
+	for (const struct page_run *run = image->runs; run < image->runs + image->run_count;
+	     run++) {
 		size_t end = (run->offset + run->end - run->start) / WORD,
 		       last = run->offset / WORD;
 
@@ -214,7 +215,7 @@ static void visit_unclaimed(struct holder_search *search,
 
 			last = word_set_next(&search->words[UNCLAIMED], first, end, false);
 			visit(search, &(struct extent){ start, start + (last - first) * WORD,
-							copy->buffer + first * WORD });
+							image->buffer + first * WORD });
 		}
 	}
 }
@@ -259,7 +260,7 @@ static struct address_range storage_of(const struct holder_search *search,
 				       const struct thread_regs *thread)
 {
 	uint64_t pointer = thread->thread_pointer;
-	const struct region *region = memory_image_region(&search->heap->copy, pointer);
+	const struct region *region = memory_image_region(&search->heap->image, pointer);
 	bool is_below = arch_native() == &arch_x86_64;
 
 	if (!region)
@@ -276,7 +277,7 @@ static struct address_range stack_of(const struct holder_search *search,
 				     const struct thread_regs *thread)
 {
 	const struct region *region =
-		memory_image_region(&search->heap->copy, thread->stack_pointer);
+		memory_image_region(&search->heap->image, thread->stack_pointer);
 	uint64_t start = thread->stack_pointer - RED_ZONE;
 
 	if (region && region->traits & REGION_STACK)
@@ -289,10 +290,10 @@ static struct address_range stack_of(const struct holder_search *search,
 
 static void prepare_pieces(struct holder_search *search)
 {
-	const struct memory_image *copy = &search->heap->copy;
-	const struct process_files *files = &search->heap->files;
+	const struct memory_image *image = &search->heap->image;
+	const struct process_files *files = &search->heap->image.files;
 
-	for (const struct page_run *run = copy->runs; run < copy->runs + copy->run_count; run++)
+	for (const struct page_run *run = image->runs; run < image->runs + image->run_count; run++)
 		holders_add_untraced(search->holders, run->start, run->end);
 	visit_unclaimed(search, find_pointers);
 	for (size_t i = 0; i < files->count; i++) {
@@ -302,9 +303,9 @@ static void prepare_pieces(struct holder_search *search)
 							in->bias + in->file->image.end });
 		search->tls_size += in->file->tls_size;
 	}
-	for (size_t i = 0; i < copy->thread_count; i++) {
-		reserve(search, stack_of(search, &copy->threads[i].regs));
-		reserve(search, storage_of(search, &copy->threads[i].regs));
+	for (size_t i = 0; i < image->thread_count; i++) {
+		reserve(search, stack_of(search, &image->threads[i].regs));
+		reserve(search, storage_of(search, &image->threads[i].regs));
 	}
 }
 
@@ -315,7 +316,7 @@ static void add_root(struct holder_search *search, struct address_range range, c
 
 static void add_globals(struct holder_search *search, bool of_user)
 {
-	const struct process_files *files = &search->heap->files;
+	const struct process_files *files = &search->heap->image.files;
 
 	for (size_t i = 0; i < files->count; i++) {
 		if ((files->files[i].file->role == FILE_OF_USER) == of_user)
@@ -325,12 +326,12 @@ static void add_globals(struct holder_search *search, bool of_user)
 
 static void add_threads(struct holder_search *search)
 {
-	const struct memory_image *copy = &search->heap->copy;
+	const struct memory_image *image = &search->heap->image;
 
-	for (size_t i = 0; i < copy->thread_count; i++) {
-		const struct thread_regs *thread = &copy->threads[i].regs;
+	for (size_t i = 0; i < image->thread_count; i++) {
+		const struct thread_regs *thread = &image->threads[i].regs;
 		const char *name =
-			intern_text(search, "the stack of thread %d", copy->threads[i].tid);
+			intern_text(search, "the stack of thread %d", image->threads[i].tid);
 
 		add_root(search, storage_of(search, thread), "thread-local storage");
 		add_root(search, stack_of(search, thread), name);
@@ -343,10 +344,10 @@ static void add_other_holders(struct holder_search *search)
 	const struct process_heap *heap = search->heap;
 
 	add_globals(search, false);
-	holders_add_bytes(search->holders, heap->copy.words, heap->copy.word_count * WORD,
+	holders_add_bytes(search->holders, heap->image.words, heap->image.word_count * WORD,
 			  "an epoll set or a timer");
-	for (const struct block *block = heap->blocks; block < heap->blocks + heap->block_count;
-	     block++) {
+	for (const struct block *block = heap->map.blocks;
+	     block < heap->map.blocks + heap->map.block_count; block++) {
 		if (block->suppressed && block->reachability != REACHABLE)
 			holders_add_root(search->holders, block->address,
 					 block->address + block->size, SUPPRESSED_HOLDER);
@@ -359,14 +360,15 @@ int process_holders_find(struct process_holders *result, struct process_heap *he
 	struct holder_search search = {
 		result,
 		heap,
-		memory_image_memory(&heap->copy),
+		memory_image_memory(&heap->image),
 		.untraced = untraced,
 	};
-	struct holder_target target = { search.memory, claim,	     name_global,   name_member,
-					&search,       &heap->graph, prefetch_claim };
+	struct holder_target target = { search.memory, &heap->map.groups, claim,
+					name_global,   name_member,	  &search,
+					&heap->graph,  prefetch_claim };
 	int err = word_set_interleave(search.words, HOLDER_WORD_SETS, &heap->root_words);
 
-	search.holders = holders_new(heap->blocks, heap->block_count, &target);
+	search.holders = holders_new(heap->map.blocks, heap->map.block_count, &target);
 	if (!err && search.holders) {
 		prepare_pieces(&search);
 		add_globals(&search, true);
@@ -385,8 +387,8 @@ int process_holders_find(struct process_holders *result, struct process_heap *he
 
 uint64_t process_holders_memory(const struct process_heap *heap)
 {
-	return heap->block_count * HOLDERS_BYTES_PER_BLOCK +
-	       HOLDER_WORD_SETS * heap->copy.written / WORD_SET_SHARE;
+	return heap->map.block_count * HOLDERS_BYTES_PER_BLOCK +
+	       HOLDER_WORD_SETS * heap->image.written / WORD_SET_SHARE;
 }
 
 void process_holders_release(struct process_holders *result)

@@ -15,8 +15,9 @@ struct scanned_process {
 	uint32_t space;
 	pid_t pid;
 	struct freed_map freed_map;
-	struct block *suspects; /* what the latest pass found lost, in order */
-	size_t suspect_count;
+	/* The first bytes of the blocks that the latest pass found lost, and that pass's time. */
+	struct range_list suspects;
+	uint64_t suspects_time;
 	uint64_t resumed; /* when that pass let it go */
 	uint64_t announced; /* the size of copy that the user has been told of */
 	bool had_last_scan;
@@ -32,8 +33,6 @@ struct process_target {
 	enum scan_demand demand;
 	struct freezer *freezer; /* NULL if there is only the runtime to look at */
 	struct file_cache files;
-	struct hashmap
-		suppressed; /* each stack that has been matched, to itself if it is suppressed */
 	bool launched;
 	TAILQ_HEAD(process_list, scanned_process) processes;
 	struct hashmap by_space;

@@ -3,6 +3,7 @@
 
 #include "proc/memory_room.h"
 #include "proc/proc.h"
+#include "scan/image/process_image.h"
 #include "util/array.h"
 #include "util/base.h"
 #include "util/clock.h"
@@ -28,7 +29,7 @@ static int reserve(void *data)
 {
 	struct scan_pass *pass = data;
 
-	return memory_image_reserve(&pass->heap.copy, pass->buffer_size);
+	return memory_image_reserve(&pass->heap.image, pass->buffer_size);
 }
 
 static int read_regions(void *context, pid_t tid)
@@ -54,14 +55,14 @@ static uint64_t other_memory(struct process_target *scan, const struct scanned_p
 
 	TAILQ_FOREACH(process, &scan->processes, link)
 		memory += freed_map_memory(&process->freed_map) +
-			  process->suspect_count * sizeof(struct block);
+			  process->suspects.capacity * sizeof(struct address_range);
 	return memory + stats.object_memory + stats.early_free_memory + block_memory(scan);
 }
 
 static void announce(struct scan_pass *pass)
 {
 	struct process_target *scan = pass->scan;
-	uint64_t size = pass->heap.copy.written;
+	uint64_t size = pass->heap.image.written;
 
 	if (scan->announced && !scan->scanner->verbose &&
 	    (size < 2 * pass->process->announced || (pass->exiting && size < NOTABLE_SIZE)))
@@ -96,13 +97,13 @@ static int prepare(struct scan_pass *pass, uint64_t least_size)
 {
 	uint64_t cap = pass->scan->scanner->max_memory;
 	uint64_t others = other_memory(pass->scan, pass->process), size, marking, room;
-	int err = threads_visit(pass->process->pid, read_regions, &pass->heap.copy);
+	int err = threads_visit(pass->process->pid, read_regions, &pass->heap.image);
 
 	if (!err || err == -ESRCH || err == -ENOMEM)
 		return err ? err : -ESRCH;
 	if (err < 0)
 		return thread_explain_refusal(pass->process->pid, err, &pass->why);
-	size = MAX(pass->heap.copy.written, least_size);
+	size = MAX(pass->heap.image.written, least_size);
 	others += size / WORD_SET_SHARE;
 	if (others + size > cap)
 		return error_set(&pass->why, -ENOSPC,
@@ -124,23 +125,23 @@ static int prepare(struct scan_pass *pass, uint64_t least_size)
 static int read_thread(void *context, pid_t tid)
 {
 	struct scan_pass *pass = context;
-	struct memory_image *copy = &pass->heap.copy;
+	struct memory_image *image = &pass->heap.image;
 	struct stopped_thread *thread =
-		ARRAY_APPEND(copy->threads, copy->thread_count, copy->thread_capacity);
+		ARRAY_APPEND(image->threads, image->thread_count, image->thread_capacity);
 	int err = thread ? thread_read_registers(tid, &thread->regs) : -ENOMEM;
 	uint64_t old = 0;
 
 	if (err)
 		return err;
 	pass->tid = thread->tid = tid;
-	copy->has_main_thread |= tid == pass->process->pid;
+	image->has_main_thread |= tid == pass->process->pid;
 	thread->is_exiting = tid == pass->exiting_tid;
 	/* No vector lives across the call of exit(), and the last block often lingers in one. */
 	if (thread->is_exiting)
 		thread->regs.size = thread->regs.general_size;
 	pass->resizing |= pass->scan->hooks->is_resizing(pass->scan->scanner->source,
 							 pass->process->space, tid, &old);
-	return memory_image_add_word(copy, old);
+	return memory_image_add_word(image, old);
 }
 
 /* Fails with -EAGAIN if it `may_retry`, and another moment would be better. */
@@ -151,7 +152,7 @@ static int copy_frozen(struct scan_pass *pass, bool may_retry)
 
 	pass->time = clock_now();
 	pass->resizing = false;
-	memory_image_restart(&pass->heap.copy);
+	memory_image_restart(&pass->heap.image);
 	if (!err && pass->process->exited)
 		err = -ESRCH;
 	if (!err)
@@ -159,8 +160,8 @@ static int copy_frozen(struct scan_pass *pass, bool may_retry)
 	if (!err && pass->resizing && may_retry)
 		err = -EAGAIN;
 	if (!err)
-		err = process_image_read_regions(&pass->heap.copy, pass->tid);
-	return err ? err : process_image_take(&pass->heap.copy, pass->tid);
+		err = process_image_read_regions(&pass->heap.image, pass->tid);
+	return err ? err : process_image_take(&pass->heap.image, pass->tid);
 }
 
 static int drain_until(void *context, uint64_t deadline)
@@ -197,40 +198,48 @@ static int pause_and_copy(struct scan_pass *pass)
 
 static int take_copy(struct scan_pass *pass)
 {
-	int err = pass->heap.copy.buffer ? pause_and_copy(pass) : -ENOBUFS;
+	int err = pass->heap.image.buffer ? pause_and_copy(pass) : -ENOBUFS;
 
 	for (int tries = 0; err == -ENOBUFS && tries < GROWTH_TRIES; tries++)
 		err = prepare(pass, pass->buffer_size + 1) ?: pause_and_copy(pass);
 	return err;
 }
 
+/* An object that is live at a suspect's address, and was so at that pass, is the same one. */
+static bool was_lost(const struct scanned_process *process, const struct object *object)
+{
+	return object->time <= process->suspects_time &&
+	       range_list_find(&process->suspects, object->address);
+}
+
 /* An uncertain block is a root. So are two that overlap, since one of them cannot be live. */
 static int add_block(void *context, const struct object *object)
 {
 	struct scan_pass *pass = context;
-	struct block *last =
-		pass->heap.block_count ? &pass->heap.blocks[pass->heap.block_count - 1] : NULL;
+	struct heap_map *map = &pass->heap.map;
+	struct block *block = &map->blocks[map->block_count], *last = block - !!map->block_count;
 
 	pass->uncertain += object->uncertainty != UNCERTAINTY_NONE;
-	if (object->address + object->size < object->address)
+	if (object->size > MAX_BLOCK_SIZE || object->address + object->size < object->address)
 		return 0;
-	if (last && object->address < last->address + last->size) {
-		last->size = MAX(last->size, object->address + object->size - last->address);
+	if (map->block_count && object->address < last->address + last->size) {
+		last->size =
+			MAX((uint64_t)last->size, object->address + object->size - last->address);
 		last->reachability = REACHABLE;
 		last->size_class = 0;
 		return 0;
 	}
-	last = ARRAY_APPEND(pass->heap.blocks, pass->heap.block_count, pass->heap.block_capacity);
-	if (!last)
-		return -ENOMEM;
-	*last = (struct block){ object->address,
-				object->size,
-				object->time,
-				object->stack,
-				.reachability = object->uncertainty ? REACHABLE : DIRECTLY_LOST,
-				.size_class = object->size_class,
-				.suppressed = object->ignored };
-	return 0;
+	*block = (struct block){
+		.address = object->address,
+		.size = object->size,
+		.size_class = object->size_class,
+		.reachability = object->uncertainty ? REACHABLE : DIRECTLY_LOST,
+		.suppressed = object->ignored,
+		.was_lost = was_lost(pass->process, object),
+	};
+	map->block_count++;
+	return block_groups_number(&map->groups, (struct block_group){ object->stack },
+				   &block->group);
 }
 
 /* Freed memory may be in use again by a block that the matcher has not heard of, or has let go. */
@@ -243,27 +252,26 @@ static bool knows_every_block(const struct scan_pass *pass)
 	       stats.counts.allocations >= scan->allocations;
 }
 
-/* Nothing may be drained between the copy and this. */
-static int take_blocks(struct scan_pass *pass)
+/* The trace as a finder. Nothing may be drained between the copy and this. */
+static int find_traced_blocks(void *context, struct memory_image *image UNUSED,
+			      struct heap_map *map)
 {
+	struct scan_pass *pass = context;
 	const struct live_view *live = pass->scan->scanner->live;
+	/* The count is that of every process's objects. */
+	int err = heap_map_reset(map, live->stats(live).counts.live);
 
-	/* Room for the objects of every process. What is not used is never touched. */
-	if (!pass->heap.blocks) {
-		size_t capacity = live->stats(live).counts.live + 1;
-
-		pass->heap.blocks = array_new_huge(capacity, sizeof(*pass->heap.blocks));
-		pass->heap.block_capacity = pass->heap.blocks ? capacity : 0;
-	}
-	pass->heap.block_count = pass->uncertain = 0;
+	pass->uncertain = 0;
 	freed_map_clear(&pass->heap.freed_map);
-	if (knows_every_block(pass) &&
-	    freed_map_copy(&pass->heap.freed_map, &pass->process->freed_map))
-		return -ENOMEM;
-	return live->visit_space(live, pass->process->space, add_block, pass);
+	if (!err && knows_every_block(pass))
+		err = freed_map_copy(&pass->heap.freed_map, &pass->process->freed_map);
+	return err ? err : live->visit_space(live, pass->process->space, add_block, pass);
 }
 
 int process_pause(struct scan_pass *pass)
 {
-	return take_copy(pass) ?: take_blocks(pass);
+	struct block_finder trace = { find_traced_blocks, pass };
+	int err = take_copy(pass);
+
+	return err ? err : process_heap_find(&pass->heap, &trace);
 }

@@ -46,7 +46,7 @@ struct region_blocks {
 
 struct root_scan {
 	struct process_heap *heap;
-	struct memory_image *copy;
+	struct memory_image *image;
 	struct memory memory;
 	struct marker *marker;
 	const struct freed_map *freed_map;
@@ -57,7 +57,8 @@ struct root_scan {
 	bool has_foreign_blocks; /* in any area */
 	bool has_mimalloc;
 	const struct process_files *files;
-	struct address_range image; /* of the file that a block has last pointed into */
+	/* The range of the file that a block has last pointed into. */
+	struct address_range last_file;
 	uint64_t page;
 	uint32_t traits; /* that any region has */
 };
@@ -89,7 +90,7 @@ static void blank_chunk_pointers(struct root_scan *scan, uint64_t start, uint64_
 		block = marker_block_before(scan->marker, word);
 		if (block && (glibc_is_next_chunk(block->address, block->size, word) ||
 			      block_ends_at(block, word)))
-			memory_image_blank(scan->copy, at, at + WORD);
+			memory_image_blank(scan->image, at, at + WORD);
 	}
 }
 
@@ -102,7 +103,7 @@ static void blank_links_after(struct root_scan *scan, const struct block *block,
 			       0;
 
 	for (size_t i = 0; i < count; i++)
-		memory_image_blank(scan->copy, links[i], links[i] + WORD);
+		memory_image_blank(scan->image, links[i], links[i] + WORD);
 }
 
 /* Size classes are up to a quarter apart, and a block may be rounded up to its alignment. */
@@ -118,9 +119,11 @@ static uint32_t class_slack(const struct root_scan *scan, const struct block *bl
 }
 
 /* A frame with no module and no address is a label, whose name any thread may read. */
-static bool is_allocated_by(const struct block *block, const char *function)
+static bool is_allocated_by(const struct root_scan *scan, const struct block *block,
+			    const char *function)
 {
-	const struct frame *first = block->stack->depth ? block->stack->frames[0] : NULL;
+	const struct stack *stack = heap_map_stack(&scan->heap->map, block);
+	const struct frame *first = stack && stack->depth ? stack->frames[0] : NULL;
 
 	return first && !first->module && !first->address &&
 	       str_equal(frame_function(first), function);
@@ -143,12 +146,12 @@ static bool may_be_empty_array(const struct root_scan *scan, const struct region
 	if (block->address & (block->size - 1) ||
 	    (memory_word(&scan->memory, end - WORD, &count) && count))
 		return false;
-	if (glibc || is_allocated_by(block, "operator new[]"))
+	if (glibc || is_allocated_by(scan, block, "operator new[]"))
 		return true;
 	return !(scan->traits & (REGION_PRELOADED | REGION_JEMALLOC)) &&
-	       is_allocated_by(block, "operator new") &&
+	       is_allocated_by(scan, block, "operator new") &&
 	       (block->size == WORD ||
-		!(next && next->address == end && next->stack != block->stack));
+		!(next && next->address == end && next->group != block->group));
 }
 
 /*
@@ -169,7 +172,8 @@ static enum end_rule choose_end_rule(const struct root_scan *scan, const struct 
 	if (glibc || block->size_class > size_class_of(block->size))
 		return END_COUNTS;
 	if (scan->heap->has_older_blocks ||
-	    (block + 1 < scan->heap->blocks + scan->heap->block_count && block[1].address == end))
+	    (block + 1 < scan->heap->map.blocks + scan->heap->map.block_count &&
+	     block[1].address == end))
 		return END_NEVER_COUNTS;
 	if ((block->size == WORD || block->size % (2 * WORD) == 0) &&
 	    freed_map_covers(scan->freed_map, end, end + WORD, &until))
@@ -337,8 +341,8 @@ static int find_areas(struct root_scan *scan)
 
 	if (glibc_find_arenas(&scan->memory, scan->files, &scan->arenas))
 		return -ENOMEM;
-	for (size_t i = 0; i < scan->copy->region_count; i++) {
-		for (struct region rest = scan->copy->regions[i]; rest.start < rest.end;) {
+	for (size_t i = 0; i < scan->image->region_count; i++) {
+		for (struct region rest = scan->image->regions[i]; rest.start < rest.end;) {
 			struct region_blocks *area =
 				ARRAY_APPEND(scan->areas, scan->area_count, capacity);
 
@@ -354,7 +358,7 @@ static int find_areas(struct root_scan *scan)
 /* A block that is not mapped cannot be live, so it is not judged. */
 static void sort_blocks(struct root_scan *scan, const struct process_heap *heap)
 {
-	struct block *block = heap->blocks, *end = block + heap->block_count;
+	struct block *block = heap->map.blocks, *end = block + heap->map.block_count;
 
 	for (size_t i = 0; i < scan->area_count; i++) {
 		struct region_blocks *area = &scan->areas[i];
@@ -375,14 +379,14 @@ static int blank_allocators(struct root_scan *scan)
 	bool jemalloc_retains;
 	int err;
 
-	for (size_t i = 0; i < scan->copy->region_count; i++)
-		scan->traits |= scan->copy->regions[i].traits;
+	for (size_t i = 0; i < scan->image->region_count; i++)
+		scan->traits |= scan->image->regions[i].traits;
 	for (size_t i = 0; i < scan->area_count; i++) {
 		set_slack(scan, &scan->areas[i]);
 		scan->has_foreign_blocks |= scan->areas[i].has_foreign_blocks;
 	}
 	for (size_t i = 0; i < scan->arenas.count; i++)
-		memory_image_blank(scan->copy, scan->arenas.ranges[i].start,
+		memory_image_blank(scan->image, scan->arenas.ranges[i].start,
 				   scan->arenas.ranges[i].end);
 	scan->has_mimalloc =
 		scan->has_foreign_blocks && allocator_is_loaded(scan->files, "mimalloc");
@@ -398,7 +402,7 @@ static int blank_allocators(struct root_scan *scan)
 /* They have been searched once, as memory that might be the allocator's. */
 static void add_roots_of_program(struct root_scan *scan)
 {
-	const struct memory_image *copy = scan->copy;
+	const struct memory_image *image = scan->image;
 
 	for (size_t i = 0; i < scan->files->count; i++) {
 		struct address_range globals = process_file_globals(&scan->files->files[i]);
@@ -406,9 +410,9 @@ static void add_roots_of_program(struct root_scan *scan)
 		if (scan->files->files[i].file->role == FILE_OF_USER)
 			marker_add_range(scan->marker, globals.start, globals.end);
 	}
-	for (size_t i = 0; i < copy->thread_count; i++) {
-		const struct thread_regs *thread = &copy->threads[i].regs;
-		struct address_range stack = thread_stack_find(scan->copy, scan->files, thread);
+	for (size_t i = 0; i < image->thread_count; i++) {
+		const struct thread_regs *thread = &image->threads[i].regs;
+		struct address_range stack = thread_stack_find(scan->image, scan->files, thread);
 		struct address_range locals =
 			process_files_thread_locals(scan->files, thread->thread_pointer);
 
@@ -419,7 +423,7 @@ static void add_roots_of_program(struct root_scan *scan)
 
 static void add_roots(struct root_scan *scan, const struct process_heap *heap)
 {
-	const struct memory_image *copy = &heap->copy;
+	const struct memory_image *image = &heap->image;
 	uint64_t from = 0;
 
 	marker_suspect_allocator(scan->marker, true);
@@ -428,12 +432,12 @@ static void add_roots(struct root_scan *scan, const struct process_heap *heap)
 	marker_suspect_allocator(scan->marker, false);
 	if (scan->has_foreign_blocks && !heap->has_older_blocks)
 		add_roots_of_program(scan);
-	for (size_t i = 0; i < copy->thread_count; i++)
-		marker_add_bytes(scan->marker, copy->threads[i].regs.bytes,
-				 copy->threads[i].regs.size);
-	marker_add_bytes(scan->marker, copy->words, copy->word_count * sizeof(*copy->words));
-	for (const struct block *block = heap->blocks; block < heap->blocks + heap->block_count;
-	     block++) {
+	for (size_t i = 0; i < image->thread_count; i++)
+		marker_add_bytes(scan->marker, image->threads[i].regs.bytes,
+				 image->threads[i].regs.size);
+	marker_add_bytes(scan->marker, image->words, image->word_count * sizeof(*image->words));
+	for (const struct block *block = heap->map.blocks;
+	     block < heap->map.blocks + heap->map.block_count; block++) {
 		if (block->suppressed)
 			marker_add_range(scan->marker, block->address,
 					 block->address + block->size);
@@ -447,14 +451,14 @@ static bool is_untraced(void *context, uint64_t address)
 	const struct process_file *in;
 	struct extent word;
 
-	if (range_holds(scan->image, address) ||
+	if (range_holds(scan->last_file, address) ||
 	    !memory_next(&scan->memory, &(uint64_t){ address & -WORD }, address + 1, &word) ||
 	    !word_set_has(scan->root_words, word_set_number(scan->root_words, word.bytes)))
 		return false;
 	in = process_files_at(scan->files, address);
 	if (in)
-		scan->image = (struct address_range){ in->bias + in->file->image.start,
-						      in->bias + in->file->image.end };
+		scan->last_file = (struct address_range){ in->bias + in->file->image.start,
+							  in->bias + in->file->image.end };
 	return !in;
 }
 
@@ -462,20 +466,20 @@ int roots_mark(struct process_heap *heap, uint64_t max_graph_memory)
 {
 	struct root_scan scan = {
 		.heap = heap,
-		.copy = &heap->copy,
-		.memory = memory_image_memory(&heap->copy),
+		.image = &heap->image,
+		.memory = memory_image_memory(&heap->image),
 		.freed_map = &heap->freed_map,
 		.root_words = &heap->root_words,
-		.files = &heap->files,
+		.files = &heap->image.files,
 		.page = (uint64_t)getpagesize(),
 	};
-	int err = find_areas(&scan) ?: word_set_init(&heap->root_words, &heap->copy);
+	int err = find_areas(&scan) ?: word_set_init(&heap->root_words, &heap->image);
 
 	block_graph_release(&heap->graph);
 	heap->doubt = NULL;
 	if (!err) {
 		sort_blocks(&scan, heap);
-		scan.marker = marker_new(heap->blocks, heap->block_count, &scan.memory, 1);
+		scan.marker = marker_new(heap->map.blocks, heap->map.block_count, &scan.memory, 1);
 		err = scan.marker ? stale_pointers_blank(heap, scan.marker) : -ENOMEM;
 	}
 	if (!err)
@@ -495,18 +499,18 @@ int roots_mark(struct process_heap *heap, uint64_t max_graph_memory)
 /* The marker gets only the lost blocks, so it reads no other block a second time. */
 int roots_mark_suppressed(struct process_heap *heap)
 {
-	struct memory memory = memory_image_memory(&heap->copy);
-	struct block *lost, *end = heap->blocks + heap->block_count;
+	struct memory memory = memory_image_memory(&heap->image);
+	struct block *lost, *end = heap->map.blocks + heap->map.block_count;
 	struct marker *marker = NULL;
 	size_t count = 0;
 
-	for (const struct block *block = heap->blocks; block < end; block++)
+	for (const struct block *block = heap->map.blocks; block < end; block++)
 		count += block->reachability != REACHABLE;
 	lost = calloc(count + 1, sizeof(*lost));
 	if (!lost)
 		return -ENOMEM;
 	count = 0;
-	for (const struct block *block = heap->blocks; block < end; block++) {
+	for (const struct block *block = heap->map.blocks; block < end; block++) {
 		if (block->reachability != REACHABLE)
 			lost[count++] = *block;
 	}
@@ -521,7 +525,7 @@ int roots_mark_suppressed(struct process_heap *heap)
 	}
 	marker_propagate(marker);
 	count = 0;
-	for (struct block *block = heap->blocks; block < end; block++) {
+	for (struct block *block = heap->map.blocks; block < end; block++) {
 		if (block->reachability != REACHABLE)
 			block->reachability = lost[count++].reachability;
 	}
@@ -532,10 +536,9 @@ int roots_mark_suppressed(struct process_heap *heap)
 
 void process_heap_release(struct process_heap *heap)
 {
-	memory_image_release(&heap->copy);
-	process_files_release(&heap->files);
+	memory_image_release(&heap->image);
 	freed_map_clear(&heap->freed_map);
 	word_set_release(&heap->root_words);
 	block_graph_release(&heap->graph);
-	free(heap->blocks);
+	heap_map_release(&heap->map);
 }

@@ -3,16 +3,13 @@
 
 #include "freed_map.h"
 #include "scan/block_graph.h"
-#include "scan/image/memory_image.h"
-#include "scan/image/process_files.h"
+#include "scan/image/heap_map.h"
 #include "scan/image/word_set.h"
 
-/* A process at one instant. Any one thread may work on it. A zeroed one is empty. */
+/* An image and its blocks are all that a scan needs. Any one thread may work on them. */
 struct process_heap {
-	struct memory_image copy;
-	struct process_files files;
-	struct block *blocks; /* in order, and not overlapping */
-	size_t block_count, block_capacity;
+	struct memory_image image;
+	struct heap_map map;
 	struct freed_map freed_map; /* what it covers outside the blocks has been freed */
 	bool has_older_blocks; /* it had allocated before we attached */
 	/* Set by roots_mark(). */
@@ -20,6 +17,12 @@ struct process_heap {
 	struct word_set root_words;
 	struct block_graph graph;
 };
+
+/* Fills in the map, in place of what it had. */
+static inline int process_heap_find(struct process_heap *heap, const struct block_finder *finder)
+{
+	return finder->find(finder->context, &heap->image, &heap->map);
+}
 
 /* Sets the reachability of the blocks. What a suppressed one points to is reachable. */
 int roots_mark(struct process_heap *heap, uint64_t max_graph_memory);

@@ -46,11 +46,12 @@ static int load_files(void *data)
 	struct process_scan *work = data;
 	struct scan_pass *pass = &work->pass;
 	bool is_for_scan = !pass->scan->target.runtime_only;
-	int err = process_files_load(&pass->heap.files, &pass->scan->files, pass->tid, is_for_scan);
+	int err = process_files_load(&pass->heap.image.files, &pass->scan->files, pass->tid,
+				     is_for_scan);
 
 	if (!err && is_for_scan)
-		work->hidden_by = opaque_heaps_find_slices(&pass->heap.files, pass->tid);
-	return err == -ENOMEM ? err : runtime_scan_prepare(&pass->heap.files);
+		work->hidden_by = opaque_heaps_find_slices(&pass->heap.image.files, pass->tid);
+	return err == -ENOMEM ? err : runtime_scan_prepare(&pass->heap.image.files);
 }
 
 static int read_files(struct process_scan *work)
@@ -64,7 +65,7 @@ static int find_runtime_blocks(struct process_scan *work)
 	const struct scan_pass *pass = &work->pass;
 	const struct scanner *scanner = pass->scan->scanner;
 	struct runtime_query query = {
-		.files = &pass->heap.files,
+		.files = &pass->heap.image.files,
 		.tid = pass->tid,
 		.live = scanner->live,
 		.space = pass->process->space,
@@ -145,25 +146,41 @@ static int copy_process(struct process_scan *work)
 	return err ? err : find_runtime_blocks(work);
 }
 
+/* Suppresses each block, with at most that reachability, whose stack `matches`. */
+static int suppress_blocks(struct scan_pass *pass, enum reachability most,
+			   bool (*matches)(const struct suppressions *, const struct stack *),
+			   bool *found)
+{
+	enum {
+		UNASKED,
+		KEPT,
+		SUPPRESSED
+	};
+	struct heap_map *map = &pass->heap.map;
+	uint8_t *answers = calloc(map->groups.count + 1, sizeof(*answers));
+
+	if (!answers)
+		return -ENOMEM;
+	for (struct block *block = map->blocks; block < map->blocks + map->block_count; block++) {
+		uint8_t *answer = &answers[block->group];
+
+		if (block->reachability > most)
+			continue;
+		if (*answer == UNASKED)
+			*answer = matches(pass->scan->scanner->suppressions,
+					  heap_map_stack(map, block)) ?
+					  SUPPRESSED :
+					  KEPT;
+		block->suppressed |= *answer == SUPPRESSED;
+		*found |= *answer == SUPPRESSED;
+	}
+	free(answers);
+	return 0;
+}
+
 static int match_suppressions(void *data)
 {
-	struct scan_pass *pass = data;
-	struct process_target *scan = pass->scan;
-
-	for (size_t i = 0; i < pass->heap.block_count; i++) {
-		const struct stack *stack = pass->heap.blocks[i].stack;
-		const void *answer = hashmap_get(&scan->suppressed, stack->id);
-
-		if (!answer) {
-			answer = suppressions_match(scan->scanner->suppressions, stack) ?
-					 (const void *)stack :
-					 scan;
-			if (hashmap_put(&scan->suppressed, stack->id, (void *)answer))
-				return -ENOMEM;
-		}
-		pass->heap.blocks[i].suppressed |= answer == stack;
-	}
-	return 0;
+	return suppress_blocks(data, REACHABLE, suppressions_match, &(bool){ false });
 }
 
 /*
@@ -173,28 +190,9 @@ static int match_suppressions(void *data)
 static int apply_valgrind_entries(void *data)
 {
 	struct scan_pass *pass = data;
-	struct hashmap answers = { 0 };
 	bool found = false;
-	int err = 0;
+	int err = suppress_blocks(pass, DIRECTLY_LOST, suppressions_hide_definite, &found);
 
-	for (size_t i = 0; !err && i < pass->heap.block_count; i++) {
-		struct block *block = &pass->heap.blocks[i];
-		const void *answer;
-
-		if (block->reachability != DIRECTLY_LOST)
-			continue;
-		answer = hashmap_get(&answers, block->stack->id);
-		if (!answer) {
-			answer = pass;
-			if (suppressions_hide_definite(pass->scan->scanner->suppressions,
-						       block->stack))
-				answer = block->stack;
-			err = hashmap_put(&answers, block->stack->id, (void *)answer);
-		}
-		block->suppressed |= answer == block->stack;
-		found |= answer == block->stack;
-	}
-	hashmap_clear(&answers, NULL);
 	return err || !found ? err : roots_mark_suppressed(&pass->heap);
 }
 
@@ -210,7 +208,7 @@ static int mark(void *data)
 	err = roots_mark(heap, spare - MIN(spare, process_holders_memory(heap)));
 	work->marking_time = clock_now() - began;
 	if (!work->hidden_by)
-		work->hidden_by = opaque_heaps_find_table(&heap->copy, &heap->files);
+		work->hidden_by = opaque_heaps_find_table(&heap->image, &heap->image.files);
 	if (!work->hidden_by)
 		work->hidden_by = heap->doubt;
 	return err;
@@ -231,11 +229,12 @@ static int judge(struct process_scan *work)
 		err = scanner_run_naming_job(scanner, apply_valgrind_entries, pass);
 	if (err || !scanner->verbose)
 		return err;
-	for (size_t i = 0; i < pass->heap.block_count; i++)
-		lost += pass->heap.blocks[i].reachability != REACHABLE;
+	for (size_t i = 0; i < pass->heap.map.block_count; i++)
+		lost += pass->heap.map.blocks[i].reachability != REACHABLE;
 	log_printf(scanner->notes,
 		   "paused process %d for %s: no pointer leads to %zu of its %zu blocks",
-		   pass->process->pid, units_time(pass->pause).text, lost, pass->heap.block_count);
+		   pass->process->pid, units_time(pass->pause).text, lost,
+		   pass->heap.map.block_count);
 	return 0;
 }
 
@@ -278,7 +277,7 @@ static int scan_once(struct process_scan *work)
 	struct scan_pass *pass = &work->pass;
 	int err;
 
-	if (pass->process->suspect_count)
+	if (pass->process->suspects.count)
 		scanner_wait(pass->scan->scanner, pass->process->resumed + BETWEEN_PASSES, -1);
 	err = read_files(work);
 	if (!err)
@@ -286,46 +285,30 @@ static int scan_once(struct process_scan *work)
 	return err ? err : judge(work);
 }
 
-static int compare_blocks(const void *left, const void *right)
+static bool has_new_suspects(const struct heap_map *map)
 {
-	const struct block *a = left, *b = right;
-
-	return COMPARE(a->address, b->address) ?: COMPARE(a->time, b->time);
-}
-
-static bool is_suspect(const struct scanned_process *process, const struct block *block)
-{
-	return process->suspect_count && bsearch(block, process->suspects, process->suspect_count,
-						 sizeof(*block), compare_blocks);
-}
-
-static bool has_new_suspects(const struct scan_pass *pass)
-{
-	for (size_t i = 0; i < pass->heap.block_count; i++) {
-		const struct block *block = &pass->heap.blocks[i];
-
-		if (block->reachability != REACHABLE && !is_suspect(pass->process, block))
+	for (size_t i = 0; i < map->block_count; i++) {
+		if (map->blocks[i].reachability != REACHABLE && !map->blocks[i].was_lost)
 			return true;
 	}
 	return false;
 }
 
-static void keep_suspects(struct scan_pass *pass)
+static int keep_suspects(const struct scan_pass *pass)
 {
 	struct scanned_process *process = pass->process;
-	struct process_heap *heap = &pass->heap;
-	size_t count = 0;
+	const struct heap_map *map = &pass->heap.map;
+	int err = 0;
 
-	for (size_t i = 0; i < heap->block_count; i++) {
-		if (heap->blocks[i].reachability != REACHABLE)
-			heap->blocks[count++] = heap->blocks[i];
+	range_list_release(&process->suspects);
+	process->suspects_time = pass->time;
+	for (size_t i = 0; !err && i < map->block_count; i++) {
+		uint64_t address = map->blocks[i].address;
+
+		if (map->blocks[i].reachability != REACHABLE)
+			err = range_list_add(&process->suspects, address, address + 1);
 	}
-	free(process->suspects);
-	process->suspects =
-		reallocarray(heap->blocks, count + 1, sizeof(*heap->blocks)) ?: heap->blocks;
-	process->suspect_count = count;
-	heap->blocks = NULL;
-	heap->block_count = heap->block_capacity = 0;
+	return err;
 }
 
 static void deliver(struct process_scan *work)
@@ -339,13 +322,12 @@ static void deliver(struct process_scan *work)
 	holders_deliver(scanner, &event, work->holders.paths, work->holders.count);
 	deliver_runtime_blocks(work, pass->time);
 	event.kind = EVENT_UNREACHABLE;
-	for (size_t i = 0; i < pass->heap.block_count; i++) {
-		const struct block *block = &pass->heap.blocks[i];
+	for (size_t i = 0; i < pass->heap.map.block_count; i++) {
+		const struct block *block = &pass->heap.map.blocks[i];
 
 		event.address = block->address;
 		event.flags = block->reachability == INDIRECTLY_LOST ? EVENT_INDIRECT : 0;
-		if (block->reachability != REACHABLE &&
-		    (pass->exiting || is_suspect(pass->process, block)))
+		if (block->reachability != REACHABLE && (pass->exiting || block->was_lost))
 			scanner_deliver(scanner, &event);
 	}
 }
@@ -398,9 +380,10 @@ void process_scan_running(struct process_target *scan, struct scanned_process *p
 	 */
 	int err = process_has_blocks(scan, process) ? scan_once(&work) : read_files(&work);
 
-	if (!err && has_new_suspects(&work.pass)) {
-		keep_suspects(&work.pass);
-		err = scan_once(&work);
+	if (!err && has_new_suspects(&work.pass.heap.map)) {
+		err = keep_suspects(&work.pass);
+		if (!err)
+			err = scan_once(&work);
 	}
 	if (!err && work.pass.time) {
 		deliver(&work);
@@ -466,7 +449,7 @@ void process_scan_exiting(struct process_target *scan, struct scanned_process *p
 
 	process->had_last_scan = true;
 	scan_resume_exit(scan, process->space, process->pid);
-	if (!err && work.pass.heap.block_count) {
+	if (!err && work.pass.heap.map.block_count) {
 		err = judge(&work);
 		if (!err)
 			deliver(&work);

@@ -42,7 +42,7 @@ static void drop_process(struct process_target *scan, struct scanned_process *pr
 	hashmap_take(&scan->by_space, process->space);
 	TAILQ_REMOVE(&scan->processes, process, link);
 	freed_map_clear(&process->freed_map);
-	free(process->suspects);
+	range_list_release(&process->suspects);
 	free(process);
 }
 
@@ -304,7 +304,6 @@ static void close_target(struct scan_target *target)
 	TAILQ_FOREACH_SAFE(process, &scan->processes, link, next)
 		drop_process(scan, process);
 	hashmap_clear(&scan->by_space, NULL);
-	hashmap_clear(&scan->suppressed, NULL);
 	file_cache_release(&scan->files);
 	free(scan);
 }

@@ -15,7 +15,7 @@
 #define WORD sizeof(uint64_t)
 
 struct stale_search {
-	struct memory_image *copy;
+	struct memory_image *image;
 	const struct process_files *files;
 	struct memory memory;
 	const struct marker *marker;
@@ -26,12 +26,12 @@ struct stale_search {
  * A coroutine's stack may be an array in a frame of the thread's own, and the frames below it are
  * then suspended, not dead. So a stack counts as in use down to any context that is saved in it.
  */
-static void lower_stack_pointers(struct memory_image *copy, uint64_t saved)
+static void lower_stack_pointers(struct memory_image *image, uint64_t saved)
 {
-	const struct region *region = memory_image_region(copy, saved);
+	const struct region *region = memory_image_region(image, saved);
 
-	for (size_t i = 0; region && i < copy->thread_count; i++) {
-		uint64_t *pointer = &copy->threads[i].regs.stack_pointer;
+	for (size_t i = 0; region && i < image->thread_count; i++) {
+		uint64_t *pointer = &image->threads[i].regs.stack_pointer;
 
 		if (region_holds(region, *pointer))
 			*pointer = MIN(*pointer, saved);
@@ -40,19 +40,20 @@ static void lower_stack_pointers(struct memory_image *copy, uint64_t saved)
 
 static void include_saved_contexts(const struct stale_search *search)
 {
-	struct memory_image *copy = search->copy;
+	struct memory_image *image = search->image;
 
-	for (const struct page_run *run = copy->runs; run < copy->runs + copy->run_count; run++) {
+	for (const struct page_run *run = image->runs; run < image->runs + image->run_count;
+	     run++) {
 		size_t size = run->end - run->start;
 
 		for (size_t at = 0; at < size; at += WORD) {
 			uint64_t saved;
 
-			at += context_find(copy->buffer + run->offset + at, size - at,
+			at += context_find(image->buffer + run->offset + at, size - at,
 					   run->start + at, &saved);
 			if (at < size && thread_context_resumes_in_file(
 						 &search->memory, search->files, run->start + at))
-				lower_stack_pointers(copy, saved);
+				lower_stack_pointers(image, saved);
 		}
 	}
 }
@@ -76,13 +77,13 @@ static void drop_idle_vectors(const struct process_files *files UNUSED,
 }
 
 /* How many threads have their stack pointer or their own storage in the range. */
-static size_t count_users(const struct memory_image *copy, struct address_range range)
+static size_t count_users(const struct memory_image *image, struct address_range range)
 {
 	size_t count = 0;
 
-	for (size_t i = 0; i < copy->thread_count; i++)
-		count += range_holds(range, copy->threads[i].regs.stack_pointer) ||
-			 range_holds(range, copy->threads[i].regs.thread_pointer);
+	for (size_t i = 0; i < image->thread_count; i++)
+		count += range_holds(range, image->threads[i].regs.stack_pointer) ||
+			 range_holds(range, image->threads[i].regs.thread_pointer);
 	return count;
 }
 
@@ -90,27 +91,27 @@ static size_t count_users(const struct memory_image *copy, struct address_range 
 static void blank_stack(const struct stale_search *search, uint64_t start, uint64_t end)
 {
 	if (start < end && !marker_has_block_in(search->marker, start, end))
-		memory_image_blank(search->copy, start, end);
+		memory_image_blank(search->image, start, end);
 }
 
 /* Only a stack that one thread has to itself, and is running on, is dead below that thread. */
 static void blank_dead_frames(const struct stale_search *search, const struct thread_regs *thread)
 {
-	struct address_range stack = thread_stack_find(search->copy, search->files, thread);
+	struct address_range stack = thread_stack_find(search->image, search->files, thread);
 
-	if (range_holds(stack, thread->stack_pointer) && count_users(search->copy, stack) == 1)
+	if (range_holds(stack, thread->stack_pointer) && count_users(search->image, stack) == 1)
 		blank_stack(search, stack.start, (thread->stack_pointer - RED_ZONE) & -WORD);
 }
 
 /* After pthread_exit() in main(), only the arguments and the environment are left. */
 static void blank_ended_main_thread(const struct stale_search *search)
 {
-	const struct memory_image *copy = search->copy;
-	const struct region *region = memory_image_region(copy, copy->main_stack_end);
+	const struct memory_image *image = search->image;
+	const struct region *region = memory_image_region(image, image->main_stack_end);
 
-	if (!copy->has_main_thread && region &&
-	    !count_users(copy, (struct address_range){ region->start, region->end }))
-		blank_stack(search, region->start, copy->main_stack_end);
+	if (!image->has_main_thread && region &&
+	    !count_users(image, (struct address_range){ region->start, region->end }))
+		blank_stack(search, region->start, image->main_stack_end);
 }
 
 /* glibc keeps the table of thread-local blocks with the stack, and the result until a join. */
@@ -122,7 +123,7 @@ static void blank_ended_thread(void *context, const struct glibc_thread *thread)
 
 	search->has_unknown_stack |= thread->owns_stack && !stack.end;
 	if (thread->state == GLIBC_THREAD_RUNNING || !range_holds(stack, kept.start) ||
-	    count_users(search->copy, stack))
+	    count_users(search->image, stack))
 		return;
 	if (thread->state == GLIBC_THREAD_ENDED) {
 		kept.start = thread->descriptor.start;
@@ -136,15 +137,15 @@ static void blank_ended_thread(void *context, const struct glibc_thread *thread)
 /* A stack that is kept for reuse lies above its guard, and no thread is on it. */
 static bool may_have_idle_stack(const struct stale_search *search)
 {
-	const struct memory_image *copy = search->copy;
+	const struct memory_image *image = search->image;
 
-	for (size_t i = 1; i < copy->region_count; i++) {
-		const struct region *region = &copy->regions[i];
+	for (size_t i = 1; i < image->region_count; i++) {
+		const struct region *region = &image->regions[i];
 
 		if (region->written && region[-1].end == region->start &&
 		    region[-1].traits & REGION_GUARD && !(region->traits & REGION_UNRESERVED) &&
 		    !process_files_at(search->files, region->start) &&
-		    !count_users(copy, (struct address_range){ region->start, region->end }))
+		    !count_users(image, (struct address_range){ region->start, region->end }))
 			return true;
 	}
 	return false;
@@ -167,25 +168,28 @@ static bool may_have_ended_threads(const struct stale_search *search)
 
 int stale_pointers_blank(struct process_heap *heap, const struct marker *marker)
 {
-	struct memory_image *copy = &heap->copy;
-	struct stale_search search = { copy, &heap->files, memory_image_memory(copy), marker };
+	struct memory_image *image = &heap->image;
+	struct stale_search search = { image, &heap->image.files, memory_image_memory(image),
+				       marker };
 	bool has_lists;
 
-	for (size_t i = 0; i < copy->thread_count; i++) {
-		struct stopped_thread *thread = &copy->threads[i];
+	for (size_t i = 0; i < image->thread_count; i++) {
+		struct stopped_thread *thread = &image->threads[i];
 
-		drop_idle_vectors(&heap->files, &thread->regs);
-		if (thread->is_exiting && exit_frames_remove(copy, &heap->files, &thread->regs))
+		drop_idle_vectors(&heap->image.files, &thread->regs);
+		if (thread->is_exiting &&
+		    exit_frames_remove(image, &heap->image.files, &thread->regs))
 			return -ENOMEM;
 		thread->regs.stack_pointer = thread_stack_lowest_frame(
-			&search.memory, thread_stack_find(copy, &heap->files, &thread->regs),
+			&search.memory, thread_stack_find(image, &heap->image.files, &thread->regs),
 			thread->regs.stack_pointer);
 	}
 	include_saved_contexts(&search);
-	for (size_t i = 0; i < copy->thread_count; i++)
-		blank_dead_frames(&search, &copy->threads[i].regs);
+	for (size_t i = 0; i < image->thread_count; i++)
+		blank_dead_frames(&search, &image->threads[i].regs);
 	blank_ended_main_thread(&search);
-	has_lists = glibc_threads_visit(&heap->files, &search.memory, blank_ended_thread, &search);
+	has_lists = glibc_threads_visit(&heap->image.files, &search.memory, blank_ended_thread,
+					&search);
 	if (search.has_unknown_stack || (!has_lists && may_have_ended_threads(&search)))
 		heap->doubt =
 			"glibc's records of its threads cannot be read, and their stacks may hide leaks\n"
