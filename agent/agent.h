@@ -12,6 +12,7 @@
 
 #include "abi/preload_abi.h"
 #include "allocators/allocator_api.h"
+#include "seccomp/seccomp_filter.h"
 #include "self_unwind.h"
 
 #define EXPORT __attribute__((visibility("default")))
@@ -125,10 +126,8 @@ void scrub_stack(void);
 void scrub_block(const struct hook_call *call, const void *block, size_t size, size_t usable);
 /* If the tracer wants to, lets it look at the heap while that is still there. */
 void wait_at_exit(enum abi_exit_stage stage);
-/* To be called for a seccomp filter that does not allow ABI_COPY_CALL. */
-void forbid_copying(void);
-/* The same for ABI_PAGES_CALL. */
-void forbid_asking_for_pages(void);
+/* Gives up ABI_COPY_CALL and ABI_PAGES_CALL unless a new filter allows them. NULL allows none. */
+void forgo_forbidden_calls(const struct sock_fprog *filter);
 bool may_ask_for_pages(void);
 
 #ifdef AGENT_INJECTED

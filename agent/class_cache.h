@@ -55,7 +55,7 @@ INLINE uint8_t class_of_freed_block(struct class_cache *cache, usable_size_fn *u
 	uint64_t found = atomic_load_explicit(class_entry(cache, block), memory_order_relaxed) ^
 			 class_key(block, 0);
 
-	return found >> (CACHED_SIZE_BITS + SIZE_CLASS_BITS) ?
-		       size_class_of(usable_size_of(usable_size, block)) :
-		       (uint8_t)(found % SIZE_CLASSES);
+	if (found >> (CACHED_SIZE_BITS + SIZE_CLASS_BITS))
+		return size_class_of(usable_size_of(usable_size, block));
+	return (uint8_t)(found % SIZE_CLASSES);
 }

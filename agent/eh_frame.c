@@ -4,6 +4,7 @@
  * ends the stack there.
  */
 #include "eh_frame.h"
+#include "util/search.h"
 
 #include <dwarf.h>
 
@@ -121,7 +122,9 @@ static struct cfi_location place_at(enum base base, int64_t offset)
 
 static enum base base_of(uint64_t number)
 {
-	return number == REGISTER_SP ? BASE_SP : number == REGISTER_FP ? BASE_FP : BASE_NONE;
+	if (number == REGISTER_SP)
+		return BASE_SP;
+	return number == REGISTER_FP ? BASE_FP : BASE_NONE;
 }
 
 /* Knows "register + offset", and a load from there: signal frames and realigned stacks. */
@@ -355,25 +358,18 @@ static const uint8_t *search(struct table_reader *in, const uint8_t *index, uint
 			     uintptr_t *start)
 {
 	const uint8_t *table = index + 4;
-	size_t low = 0, high;
+	size_t count, after;
 
 	if (byte_at(in, index) != 1 || byte_at(in, index + 2) == DW_EH_PE_omit ||
 	    byte_at(in, index + 3) != (DW_EH_PE_datarel | DW_EH_PE_sdata4))
 		return NULL;
 	read_encoded(in, &table, byte_at(in, index + 1));
-	high = read_encoded(in, &table, byte_at(in, index + 2));
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if ((uintptr_t)index_word(in, index, table, 2 * middle) <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	if (!low)
+	count = read_encoded(in, &table, byte_at(in, index + 2));
+	after = SEARCH_FIRST(i, count, (uintptr_t)index_word(in, index, table, 2 * i) > address);
+	if (!after)
 		return NULL;
-	*start = (uintptr_t)index_word(in, index, table, 2 * low - 2);
-	return index_word(in, index, table, 2 * low - 1);
+	*start = (uintptr_t)index_word(in, index, table, 2 * after - 2);
+	return index_word(in, index, table, 2 * after - 1);
 }
 
 static uintptr_t read_address(struct table_reader *in, const uint8_t **at, uint8_t encoding)

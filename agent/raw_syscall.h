@@ -30,6 +30,15 @@ static inline long raw_syscall6(long number, long a, long b, long c, long d, lon
 #endif
 }
 
+/* Turns the result of a raw system call into libc's: -1, with errno set. */
+static inline long with_errno(long result)
+{
+	if (result >= 0)
+		return result;
+	errno = (int)-result;
+	return -1;
+}
+
 #define RAW_SYSCALL(number, a, b, c, d, e, f, ...) \
 	raw_syscall6(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 /* The arguments that are left out are 0. */

@@ -251,10 +251,9 @@ INLINE size_t size_to_clear(const struct hook_call *call, size_t size, size_t us
 {
 	if (usable)
 		return usable;
-	return call->function <= HEAP_NEW_ARRAY ||
-			       heap_functions[call->function].action == HEAP_NEWS ?
-		       size :
-		       0;
+	if (call->function <= HEAP_NEW_ARRAY || heap_functions[call->function].action == HEAP_NEWS)
+		return size;
+	return 0;
 }
 
 void record_ignored(const void *address)
@@ -390,13 +389,13 @@ struct release resize_begin(struct hook_call *call, const void *old)
 void resize_record(const struct hook_call *call, struct release release, const void *old,
 		   bool freed, void *block, size_t size)
 {
+	struct occurrence what = { freed ? ABI_FREE : ABI_NOTHING, .address = (uintptr_t)old };
+
 	if (!freed && sampling)
 		sample_remember(old);
-	publish_release(release, (struct occurrence){
-					 freed ? ABI_FREE : ABI_NOTHING, .address = (uintptr_t)old,
-					 .size_class = control->flags & ABI_WANTS_SIZES ?
-							       size_class_of(call->old_usable) :
-							       0 });
+	if (control->flags & ABI_WANTS_SIZES)
+		what.size_class = size_class_of(call->old_usable);
+	publish_release(release, what);
 	call_allocated(call, block, size);
 	count_resizing(-1);
 }

@@ -54,18 +54,6 @@ void window_erase(struct memory_window *window)
 	window->start = 0;
 }
 
-static uintptr_t thread_pointer(void)
-{
-	uintptr_t pointer;
-
-#ifdef __x86_64__
-	__asm__("mov %%fs:0, %0" : "=r"(pointer));
-#else
-	__asm__("mrs %0, tpidr_el0" : "=r"(pointer));
-#endif
-	return pointer;
-}
-
 /*
  * glibc and musl keep their record of a thread at the top of its stack, and the start and the size
  * of that memory side by side in the record. Returns that start; or 0, as for the first thread.

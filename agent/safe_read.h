@@ -44,6 +44,18 @@ void window_erase(struct memory_window *window);
 
 #pragma GCC visibility pop
 
+static inline uintptr_t thread_pointer(void)
+{
+	uintptr_t pointer;
+
+#ifdef __x86_64__
+	__asm__("mov %%fs:0, %0" : "=r"(pointer));
+#else
+	__asm__("mrs %0, tpidr_el0" : "=r"(pointer));
+#endif
+	return pointer;
+}
+
 static inline bool own_stack_holds(const struct own_stack *stack, uintptr_t address)
 {
 	return stack->low <= address && address < stack->top;

@@ -31,8 +31,6 @@ static struct entry {
 	_Atomic uint64_t check, rule; /* cache_rule() releases `check`; rule_at() acquires it */
 } cache[1 << CACHE_BITS] AGENT_TABLE;
 static _Atomic uint64_t epoch = 1;
-/* Set once the program has unloaded a library, and so may be unloading one at any moment. */
-static _Atomic bool unloads_code;
 
 /* A walk is decided by where it starts and by the words that it reads, so it can be repeated. */
 struct stack_walk {
@@ -71,7 +69,6 @@ static const union frame_rule by_frame_pointer = { {
 
 void unwind_forget(void)
 {
-	unloads_code = true;
 	atomic_fetch_add(&epoch, UINT64_C(0x9e3779b97f4a7c15));
 }
 
@@ -96,7 +93,7 @@ static void walker_begin(struct walker *walker, const struct frame_registers *fr
 /* A library with a live frame stays loaded. A stale word may lead into one that is being closed. */
 static struct memory_window *window_for_tables(struct walker *walker, const struct loaded *module)
 {
-	bool is_in_doubt = walker->may_be_astray || unloads_code || module->may_go_unnoticed;
+	bool is_in_doubt = walker->may_be_astray || module->may_go_unnoticed;
 
 	return is_in_doubt && memory_may_be_copied() ? &walker->window : NULL;
 }
@@ -189,7 +186,9 @@ static inline bool is_shown(uintptr_t pc)
 
 static inline uintptr_t base_value(enum base base, const struct frame_registers *at, uintptr_t cfa)
 {
-	return base == BASE_CFA ? cfa : base == BASE_FP ? at->fp : at->sp;
+	if (base == BASE_CFA)
+		return cfa;
+	return base == BASE_FP ? at->fp : at->sp;
 }
 
 static __attribute__((noinline)) bool step(struct walker *walker, union frame_rule rule)

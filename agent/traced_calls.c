@@ -19,14 +19,6 @@ bool memory_may_be_copied(void)
 	return area && atomic_load(&area->may_copy);
 }
 
-void forbid_copying(void)
-{
-	struct abi_area *area = connection_area();
-
-	if (area)
-		atomic_store(&area->may_copy, false);
-}
-
 bool may_ask_for_pages(void)
 {
 	const struct abi_area *area = atomic_load(&attachment->area);
@@ -34,11 +26,16 @@ bool may_ask_for_pages(void)
 	return area && atomic_load(&area->may_ask_for_pages);
 }
 
-void forbid_asking_for_pages(void)
+void forgo_forbidden_calls(const struct sock_fprog *filter)
 {
-	struct abi_area *area = connection_area();
+	static const struct filtered_call copy = ABI_COPY_CALL, pages = ABI_PAGES_CALL;
+	bool copies = filter && seccomp_filter_allows(filter, &copy);
+	bool asks = filter && seccomp_filter_allows(filter, &pages);
+	struct abi_area *area = copies && asks ? NULL : connection_area();
 
-	if (area)
+	if (area && !copies)
+		atomic_store(&area->may_copy, false);
+	if (area && !asks)
 		atomic_store(&area->may_ask_for_pages, false);
 }
 
@@ -88,17 +85,6 @@ static uintptr_t call_real(const struct traced_call *call)
 			  argument[6]);
 }
 
-/* SIZE_MAX if it overflows. */
-static size_t size_asked(const struct traced_call *call)
-{
-	size_t size = call->arguments[call->row->size];
-
-	if (call->row->count &&
-	    __builtin_mul_overflow(size, call->arguments[call->row->count], &size))
-		return SIZE_MAX;
-	return size;
-}
-
 static size_t string_size(const unsigned char *string, size_t character)
 {
 	size_t size = 0;
@@ -114,7 +100,7 @@ static uintptr_t trace_allocation(struct traced_call *call)
 	bool stores = row->action == HEAP_STORES;
 	void **place = (void **)call->arguments[1], *old = (void *)call->arguments[row->old],
 	     *block;
-	size_t size = size_asked(call);
+	size_t size = heap_function_size(call->row, call->arguments);
 	struct release release;
 	uintptr_t result;
 
@@ -152,7 +138,7 @@ static uintptr_t trace_release(const struct traced_call *call)
 
 static uintptr_t trace_new(const struct traced_call *call)
 {
-	size_t size = size_asked(call);
+	size_t size = heap_function_size(call->row, call->arguments);
 
 	if (!new_begin(&call->hook, size, MAX(call->arguments[call->row->alignment], 1)))
 		return call_real(call);
@@ -194,7 +180,7 @@ static uintptr_t trace_mapping(struct traced_call *call)
 		release = record_release_begin();
 	result = call_real(call);
 	start = (void *)(action == HEAP_UNMAPS ? call->arguments[1] : result);
-	size = whole_pages(size_asked(call));
+	size = whole_pages(heap_function_size(call->row, call->arguments));
 	if (action == HEAP_UNMAPS ? (int)result != 0 : start == MAP_FAILED) {
 		record_release_end(release, ABI_NOTHING, NULL, 0);
 	} else if (action == HEAP_REMAPS) {

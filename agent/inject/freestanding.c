@@ -36,9 +36,9 @@ static int read_clock(clockid_t clock, struct timespec *time)
 {
 	__typeof__(&read_clock) in_vdso = (__typeof__(&read_clock))inject_agent.clock_gettime;
 
-	return in_vdso && !inject_agent.cycles_forbidden ?
-		       in_vdso(clock, time) :
-		       (int)raw_syscall(SYS_clock_gettime, clock, time);
+	if (in_vdso && !inject_agent.cycles_forbidden)
+		return in_vdso(clock, time);
+	return (int)raw_syscall(SYS_clock_gettime, clock, time);
 }
 
 struct real_functions real = { .clock_gettime = read_clock };

@@ -56,9 +56,7 @@ void request_detach(void);
 void request_withdraw(struct inject_request *request, uint32_t state);
 
 /* module_table.c */
-/* Has the tracer look at our libraries again. */
-void modules_refresh(void);
-/* The same, for when the loader is about to map or unmap a library, or has done so. */
+/* Has the tracer look at our libraries again, before and after the loader changes them. */
 void modules_follow_loader(void);
 uint64_t module_flags(uintptr_t address);
 
@@ -86,10 +84,7 @@ INLINE bool is_armed(void)
 
 INLINE uintptr_t thread_key(void)
 {
-	uintptr_t pointer;
-
-	__asm__("mov %%fs:0, %0" : "=r"(pointer));
-	return ~pointer;
+	return ~thread_pointer();
 }
 
 /* A hook is between these two while it calls a real function, and has work left afterwards. */

@@ -8,6 +8,7 @@
 #include "agent/timestamp.h"
 #include "injected.h"
 #include "util/base.h"
+#include "util/search.h"
 
 /* The tracer maps the agent with far more than this, and no other code. */
 #define OWN_SIZE (1 << 20)
@@ -20,26 +21,22 @@ struct inject_modules module_tables[2] AGENT_TABLE;
 
 /* A generation, plus one, that the tracer has failed to bring up to date in time. */
 static _Atomic uint32_t outdated;
-/* A library that the loader is closing stays in the table until it has gone. */
-static _Atomic bool loader_has_run;
+/*
+ * This is set once the loader has run or a module has gone. A library that is being closed stays in
+ * the table until it has been unmapped.
+ */
+static _Atomic bool modules_may_go;
 
 static bool search(const struct inject_modules *table, uintptr_t address,
 		   struct inject_module *found)
 {
-	size_t low = 0, high = MIN(table->count, INJECT_MAX_MODULES);
+	size_t count = MIN(table->count, INJECT_MAX_MODULES);
+	size_t index = SEARCH_FIRST(i, count, address < table->items[i].end);
 
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		*found = table->items[middle];
-		if (address < found->start)
-			high = middle;
-		else if (address >= found->end)
-			low = middle + 1;
-		else
-			return true;
-	}
-	return false;
+	if (index == count)
+		return false;
+	*found = table->items[index];
+	return found->start <= address && address < found->end;
 }
 
 static bool look_up(uintptr_t address, struct inject_module *found)
@@ -54,27 +51,24 @@ static bool look_up(uintptr_t address, struct inject_module *found)
 	}
 }
 
-void modules_refresh(void)
+static void modules_refresh(void)
 {
-	uint32_t generation = atomic_load(&inject_agent.module_generation), ticket, served;
-	struct abi_area *area = connection_area();
+	uint32_t generation = atomic_load(&inject_agent.module_generation);
 
-	if (!area)
+	if (!connection_area())
 		return;
-	ticket = atomic_fetch_add(&area->asked, 1) + 1;
-	do
-		served = atomic_load(&area->served);
-	while ((int32_t)(ticket - served) > 0 && connection_await(&area->served, served));
 	/* The table may now list unwind tables that are gone. */
-	if ((int32_t)(ticket - served) > 0)
+	if (!connection_sync())
 		outdated = generation + 1;
-	if (atomic_exchange(&inject_agent.has_lost_modules, false) || outdated == generation + 1)
+	if (atomic_exchange(&inject_agent.has_lost_modules, false) || outdated == generation + 1) {
+		modules_may_go = true;
 		unwind_forget();
+	}
 }
 
 void modules_follow_loader(void)
 {
-	loader_has_run = true;
+	modules_may_go = true;
 	modules_refresh();
 }
 
@@ -107,7 +101,7 @@ bool module_find(uintptr_t address, struct loaded *module)
 /* The tracer has opened every file that is in the table. */
 void module_announce(struct loaded *module, uintptr_t address UNUSED)
 {
-	module->may_go_unnoticed = loader_has_run;
+	module->may_go_unnoticed = modules_may_go;
 }
 
 uint64_t module_flags(uintptr_t address)

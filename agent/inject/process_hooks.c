@@ -56,15 +56,10 @@ static bool is_valid(const struct sock_fprog *filter)
 /* Comes before the program confines itself, while we may still make system calls. */
 static void heed_seccomp(bool is_strict, const struct sock_fprog *filter)
 {
-	static const struct filtered_call copy = ABI_COPY_CALL, pages = ABI_PAGES_CALL;
-
 	if (!is_strict && !is_valid(filter))
 		return;
 	atomic_fetch_add(&inject_agent.filters_seen, 1);
-	if (is_strict || !seccomp_filter_allows(filter, &copy))
-		forbid_copying();
-	if (is_strict || !seccomp_filter_allows(filter, &pages))
-		forbid_asking_for_pages();
+	forgo_forbidden_calls(is_strict ? NULL : filter);
 	if (is_strict || inject_forbidden_call(filter, control->flags)) {
 		record_blind_spot(ABI_SANDBOXED);
 		agent_disarm();

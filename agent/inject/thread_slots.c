@@ -46,7 +46,7 @@ static void forget_thread(struct thread_slot *slot)
 
 static void search_tid(struct thread_slot *slot)
 {
-	uintptr_t start = ~thread_key();
+	uintptr_t start = thread_pointer();
 	uintptr_t end = MIN(start + TID_REACH, roundup(start + 1, INJECT_PAGE));
 
 	slot->tid_searched = true;

@@ -51,12 +51,6 @@ static bool tracer_stalled(void)
 	return false;
 }
 
-void connection_wake(void)
-{
-	if (!atomic_exchange(&control->wakeup, 1))
-		raw_syscall(SYS_futex, &control->wakeup, FUTEX_WAKE, 1);
-}
-
 bool connection_await(_Atomic uint32_t *futex, uint32_t value)
 {
 	struct timespec step = clock_timespec(WAIT_STEP);

@@ -60,10 +60,10 @@ static int send_message(enum abi_topic topic, int other, enum abi_obstacle obsta
 		.other = other,
 		.entry = getauxval(AT_ENTRY),
 	};
-	int fd = connection_forbidden ?
-			 -1 :
-			 (int)raw_syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC);
+	int fd = -1;
 
+	if (!connection_forbidden)
+		fd = (int)raw_syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC);
 	if (fd < 0)
 		return -1;
 	message.pid = (int32_t)raw_syscall(SYS_getpid);
@@ -176,16 +176,15 @@ static void attach(void)
 /* The first call comes before there is a second thread, since making one allocates. */
 static bool prepare(void)
 {
-	struct attachment *page;
+	struct attachment *page = NULL;
 
 	if (attachment != &no_attachment)
 		return true;
 	/* The loader may allocate before libc has an environment. */
 	if (!environ)
 		return false;
-	page = runs_on_glibc() && read_setting() ?
-		       map(sizeof(*page), MAP_PRIVATE | MAP_ANONYMOUS, -1, MADV_WIPEONFORK) :
-		       NULL;
+	if (runs_on_glibc() && read_setting())
+		page = map(sizeof(*page), MAP_PRIVATE | MAP_ANONYMOUS, -1, MADV_WIPEONFORK);
 	if (page)
 		attachment = page;
 	else
@@ -244,12 +243,6 @@ void connection_abandon(enum abi_blind_spot why)
 	atomic_store(&attachment->area, NULL);
 }
 
-void connection_wake(void)
-{
-	if (!atomic_exchange(&control->wakeup, 1))
-		raw_syscall(SYS_futex, &control->wakeup, FUTEX_WAKE, 1L);
-}
-
 bool connection_await(_Atomic uint32_t *futex, uint32_t value)
 {
 	struct timespec timeout = clock_timespec(WAIT_TIMEOUT);
@@ -259,19 +252,6 @@ bool connection_await(_Atomic uint32_t *futex, uint32_t value)
 	connection_wake();
 	raw_syscall(SYS_futex, futex, FUTEX_WAIT, value, &timeout, NULL);
 	return true;
-}
-
-void connection_sync(void)
-{
-	struct abi_area *area = connection_area();
-	uint32_t ticket, served;
-
-	if (!area)
-		return;
-	ticket = atomic_fetch_add(&area->asked, 1) + 1;
-	do
-		served = atomic_load(&area->served);
-	while ((int32_t)(ticket - served) > 0 && connection_await(&area->served, served));
 }
 
 /* A child attaches at once, before it can enter a sandbox that hides the socket. */

@@ -109,9 +109,9 @@ static bool is_regular(const char *path)
 
 static int open_file(const char *path)
 {
-	return is_regular(path) ?
-		       (int)raw_syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC) :
-		       -1;
+	if (!is_regular(path))
+		return -1;
+	return (int)raw_syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
 }
 
 static long read_file(int fd, void *bytes, size_t size, uint64_t offset)
@@ -171,8 +171,9 @@ static enum abi_obstacle check_files(const struct launch *launch, const char *li
 	if (obstacle_is_harmful(obstacle) || library[0] != '/' || length >= PATH_MAX)
 		return obstacle;
 	*(char *)mempcpy(buffers->path, library, length) = '\0';
-	return raw_syscall(SYS_faccessat, AT_FDCWD, buffers->path, R_OK) ? ABI_LIBRARY_UNREADABLE :
-									   obstacle;
+	if (raw_syscall(SYS_faccessat, AT_FDCWD, buffers->path, R_OK))
+		return ABI_LIBRARY_UNREADABLE;
+	return obstacle;
 }
 
 enum abi_obstacle launch_check(const struct launch *launch)
@@ -195,7 +196,7 @@ enum abi_obstacle launch_check(const struct launch *launch)
 		obstacle = check_files(launch, library, length, (void *)buffers);
 		raw_syscall(SYS_munmap, buffers, sizeof(struct check_buffers));
 	}
-	return obstacle || value_of(launch->environment, ABI_VARIABLE "=") ?
-		       obstacle :
-		       ABI_ENVIRONMENT_CLEARED;
+	if (!obstacle && !value_of(launch->environment, ABI_VARIABLE "="))
+		return ABI_ENVIRONMENT_CLEARED;
+	return obstacle;
 }

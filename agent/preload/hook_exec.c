@@ -72,22 +72,24 @@ static __attribute__((noinline)) int exec(enum exec_call how, int folder, const 
 {
 	struct launch launch = { folder, path ?: "", how == CALL_EXECVPE, envp };
 	enum abi_obstacle obstacle = launch_check(&launch);
-	const char *name = launch.path[0] ? launch.path : argv && argv[0] ? argv[0] : "a program";
-	int result = -1;
+	const char *name = launch.path;
+	int result;
 	bool told;
 
+	if (!*name)
+		name = argv && argv[0] ? argv[0] : "a program";
 	exec_resolve();
 	told = connection_notify(ABI_EXEC, 0, obstacle, name);
 	envp = ENVIRONMENT_FOR(obstacle, envp);
-	if (how == CALL_KERNEL) {
-		errno = (int)-(folder == AT_FDCWD && !flags ?
-				       raw_syscall(SYS_execve, path, argv, envp) :
-				       raw_syscall(SYS_execveat, folder, path, argv, envp, flags));
-	} else if (how == CALL_FEXECVE) {
+	if (how == CALL_KERNEL && folder == AT_FDCWD && !flags)
+		result = (int)with_errno(raw_syscall(SYS_execve, path, argv, envp));
+	else if (how == CALL_KERNEL)
+		result =
+			(int)with_errno(raw_syscall(SYS_execveat, folder, path, argv, envp, flags));
+	else if (how == CALL_FEXECVE)
 		result = real_exec.fexecve(folder, argv, envp);
-	} else {
+	else
 		result = (launch.searches ? real_exec.execvpe : real_exec.execve)(path, argv, envp);
-	}
 	connection_retract_exec(told);
 	return result;
 }

@@ -13,13 +13,8 @@
 /* For the time before the real functions are known. */
 static uintptr_t call_kernel(long number, const uintptr_t *arguments)
 {
-	long result = raw_syscall(number, arguments[1], arguments[2], arguments[3], arguments[4],
-				  arguments[5], arguments[6]);
-
-	if (result >= 0)
-		return (uintptr_t)result;
-	errno = (int)-result;
-	return UINTPTR_MAX;
+	return (uintptr_t)with_errno(raw_syscall(number, arguments[1], arguments[2], arguments[3],
+						 arguments[4], arguments[5], arguments[6]));
 }
 
 #define TRACE(index, name, ...)                                                                  \

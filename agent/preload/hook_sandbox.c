@@ -20,37 +20,33 @@
 
 #define ANY ANY_ARGUMENT
 
-struct needed_call {
-	struct filtered_call call;
-	uint32_t flag; /* it is made only under this enum abi_flag; or 0 */
-};
-
-static const struct needed_call recording_calls[] = {
-	{ { .number = SYS_futex, { ANY, FUTEX_WAIT, ANY, ANY } } },
-	{ { .number = SYS_futex, { ANY, FUTEX_WAKE, 1 } } },
-	{ { .number = SYS_gettid } },
-	{ { .number = SYS_nanosleep, { ANY } } },
-	{ { .number = SYS_rt_sigprocmask, { (uint32_t)-1, ANY, 0, sizeof(uint64_t) } } },
-	{ { .number = SYS_getpid }, ABI_WAITS_AT_EXIT },
-	{ { .number = SYS_prctl, { PR_GET_NAME, ANY } }, ABI_WANTS_COMMS },
-	{ { .number = SYS_getrusage, { RUSAGE_SELF, ANY } }, ABI_WANTS_RSS },
+static const struct filtered_call recording_calls[] = {
+	{ .number = SYS_futex, { ANY, FUTEX_WAIT, ANY, ANY } },
+	{ .number = SYS_futex, { ANY, FUTEX_WAKE, 1 } },
+	{ .number = SYS_gettid },
+	{ .number = SYS_nanosleep, { ANY } },
+	{ .number = SYS_rt_sigprocmask, { (uint32_t)-1, ANY, 0, sizeof(uint64_t) } },
+	{ .number = SYS_getpid, .only_for = ABI_WAITS_AT_EXIT },
+	{ .number = SYS_prctl, { PR_GET_NAME, ANY }, .only_for = ABI_WANTS_COMMS },
+	{ .number = SYS_getrusage, { RUSAGE_SELF, ANY }, .only_for = ABI_WANTS_RSS },
 };
 
 /* After a fork, and before and after an exec. */
-static const struct needed_call connecting_calls[] = {
-	{ { .number = SYS_socket, { AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC } } },
-	{ { .number = SYS_connect, { ANY, ANY, ANY } } },
-	{ { .number = SYS_sendto, { ANY, ANY, ANY, MSG_NOSIGNAL } } },
-	{ { .number = SYS_recvmsg, { ANY, ANY, MSG_CMSG_CLOEXEC } } },
-	{ { .number = SYS_getpid } },
-	{ { .number = SYS_close, { ANY } } },
-	{ { .number = SYS_mmap, { 0, ANY, PROT_READ | PROT_WRITE, MAP_SHARED, ANY } } },
-	{ { .number = SYS_madvise, { ANY, ANY, MADV_DONTFORK } } },
-	{ { .number = SYS_madvise, { ANY, ANY, MADV_DONTDUMP } } },
-	{ { .number = SYS_faccessat, { ANY, ANY, ANY } } },
-	{ { .number = SYS_getsockopt, { ANY, SOL_SOCKET, SO_PEERCRED, ANY, ANY } },
-	  ABI_WAITS_AT_EXIT },
-	{ { .number = SYS_prctl, { PR_SET_PTRACER, ANY } }, ABI_WAITS_AT_EXIT },
+static const struct filtered_call connecting_calls[] = {
+	{ .number = SYS_socket, { AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC } },
+	{ .number = SYS_connect, { ANY, ANY, ANY } },
+	{ .number = SYS_sendto, { ANY, ANY, ANY, MSG_NOSIGNAL } },
+	{ .number = SYS_recvmsg, { ANY, ANY, MSG_CMSG_CLOEXEC } },
+	{ .number = SYS_getpid },
+	{ .number = SYS_close, { ANY } },
+	{ .number = SYS_mmap, { 0, ANY, PROT_READ | PROT_WRITE, MAP_SHARED, ANY } },
+	{ .number = SYS_madvise, { ANY, ANY, MADV_DONTFORK } },
+	{ .number = SYS_madvise, { ANY, ANY, MADV_DONTDUMP } },
+	{ .number = SYS_faccessat, { ANY, ANY, ANY } },
+	{ .number = SYS_getsockopt,
+	  { ANY, SOL_SOCKET, SO_PEERCRED, ANY, ANY },
+	  .only_for = ABI_WAITS_AT_EXIT },
+	{ .number = SYS_prctl, { PR_SET_PTRACER, ANY }, .only_for = ABI_WAITS_AT_EXIT },
 };
 
 static void *_Atomic next_prctl, *_Atomic next_syscall, *_Atomic next_mlockall;
@@ -62,29 +58,18 @@ void sandbox_resolve(void)
 	real_cached(&next_mlockall, "mlockall");
 }
 
-static bool allows_all(const struct sock_fprog *filter, const struct needed_call *calls,
-		       size_t count)
-{
-	for (size_t i = 0; i < count; i++) {
-		if ((!calls[i].flag || (control && control->flags & calls[i].flag)) &&
-		    !seccomp_filter_allows(filter, &calls[i].call))
-			return false;
-	}
-	return true;
-}
-
 /* The kernel has accepted the filter, so it can be read. NULL stands for the strict mode. */
 static void obey_seccomp(const struct sock_fprog *filter)
 {
-	static const struct filtered_call copy = ABI_COPY_CALL, pages = ABI_PAGES_CALL;
+	uint32_t flags = control ? control->flags : 0;
 
-	if (atomic_load(&attachment->area) && (!filter || !seccomp_filter_allows(filter, &copy)))
-		forbid_copying();
-	if (atomic_load(&attachment->area) && (!filter || !seccomp_filter_allows(filter, &pages)))
-		forbid_asking_for_pages();
-	if (!filter || !allows_all(filter, connecting_calls, ARRAY_SIZE(connecting_calls)))
+	if (atomic_load(&attachment->area))
+		forgo_forbidden_calls(filter);
+	if (!filter || seccomp_filter_find_forbidden(filter, connecting_calls,
+						     ARRAY_SIZE(connecting_calls), flags))
 		connection_forbidden = true;
-	if (!filter || !allows_all(filter, recording_calls, ARRAY_SIZE(recording_calls)))
+	if (!filter || seccomp_filter_find_forbidden(filter, recording_calls,
+						     ARRAY_SIZE(recording_calls), flags))
 		connection_abandon(ABI_SANDBOXED);
 }
 
@@ -92,14 +77,6 @@ static void obey_seccomp(const struct sock_fprog *filter)
 static int clock_by_kernel(clockid_t clock, struct timespec *time)
 {
 	return (int)raw_syscall(SYS_clock_gettime, clock, time);
-}
-
-static long with_errno(long result)
-{
-	if (result >= 0)
-		return result;
-	errno = (int)-result;
-	return -1;
 }
 
 static long set_restriction(long option, long mode, long third, long fourth, long fifth)

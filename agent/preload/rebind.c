@@ -206,10 +206,10 @@ static int search_module(struct dl_phdr_info *module, size_t size UNUSED, void *
 		return 0;
 	dynamic = dynamic_of(module);
 	symbol = find_definition(&dynamic, search->name);
-	if (symbol)
-		search->address = ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC ?
-					  1 :
-					  dynamic.bias + symbol->st_value;
+	if (symbol && ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC)
+		search->address = 1;
+	else if (symbol)
+		search->address = dynamic.bias + symbol->st_value;
 	return symbol || search->within;
 }
 
@@ -223,9 +223,9 @@ uintptr_t module_definition(uintptr_t within, const char *name)
 
 static struct heap_symbol symbol_of(const char *name)
 {
-	return heap_symbol_of(strncmp(name, LIBC_PREFIX, strlen(LIBC_PREFIX)) ?
-				      name :
-				      name + strlen(LIBC_PREFIX));
+	if (!strncmp(name, LIBC_PREFIX, strlen(LIBC_PREFIX)))
+		name += strlen(LIBC_PREFIX);
+	return heap_symbol_of(name);
 }
 
 bool rebind_knows(const char *name)
@@ -260,7 +260,8 @@ static void *bind_early(const struct module_load *load, const char *name)
 	void *function = load->deep ? real_symbol_in(load->path, name) : NULL;
 	uintptr_t address;
 
-	function = function ?: real_symbol_in(NULL, name);
+	if (!function)
+		function = real_symbol_in(NULL, name);
 	if (!function && load->path)
 		function = real_symbol_in(load->path, name);
 	if (!function)

@@ -14,6 +14,7 @@
 
 #include "preload_abi.h"
 #include "seccomp/seccomp_filter.h"
+#include "util/base.h"
 
 #define INJECT_PAGE 4096
 #define INJECT_INSTALLED UINT64_C(0x64656c6c6174736e)
@@ -189,28 +190,22 @@ static inline uint32_t inject_at_step(uint32_t state, enum inject_step step)
 #define ANY_ARGUMENTS_FROM_2 ANY_ARGUMENT, ANY_ARGUMENT, ANY_ARGUMENT, ANY_ARGUMENT, ANY_ARGUMENT
 
 /* The system call of the agent that this filter does not allow; or NULL. `flags` are abi_flags. */
-static inline const char *inject_forbidden_call(const struct sock_fprog *filter, uint32_t flags)
+static inline const struct filtered_call *inject_forbidden_call(const struct sock_fprog *filter,
+								uint32_t flags)
 {
-	static const struct {
-		struct filtered_call call;
-		uint32_t only_for;
-	} calls[] = {
-		{ { "futex", SYS_futex, { ANY_ARGUMENT, 0, ANY_ARGUMENT, ANY_ARGUMENT } } },
-		{ { "futex", SYS_futex, { ANY_ARGUMENT, 1, 1 } } },
-		{ { "gettid", SYS_gettid } },
-		{ { "getpid", SYS_getpid } },
-		{ { "nanosleep", SYS_nanosleep, { ANY_ARGUMENT } } },
-		{ { "clock_gettime", SYS_clock_gettime, { 0, ANY_ARGUMENTS_FROM_2 } } },
-		{ { "clock_gettime", SYS_clock_gettime, { 1, ANY_ARGUMENTS_FROM_2 } } },
-		{ { "rt_sigprocmask", SYS_rt_sigprocmask, { UINT64_MAX, ANY_ARGUMENT, 0, 8 } } },
-		{ { "madvise", SYS_madvise, { ANY_ARGUMENT, ANY_ARGUMENT, MADV_REMOVE } } },
-		{ { "prctl", SYS_prctl, { PR_GET_NAME, ANY_ARGUMENT } }, ABI_WANTS_COMMS },
-		{ { "getrusage", SYS_getrusage, { 0, ANY_ARGUMENT } }, ABI_WANTS_RSS },
+	static const struct filtered_call calls[] = {
+		{ "futex", SYS_futex, { ANY_ARGUMENT, 0, ANY_ARGUMENT, ANY_ARGUMENT } },
+		{ "futex", SYS_futex, { ANY_ARGUMENT, 1, 1 } },
+		{ "gettid", SYS_gettid },
+		{ "getpid", SYS_getpid },
+		{ "nanosleep", SYS_nanosleep, { ANY_ARGUMENT } },
+		{ "clock_gettime", SYS_clock_gettime, { 0, ANY_ARGUMENTS_FROM_2 } },
+		{ "clock_gettime", SYS_clock_gettime, { 1, ANY_ARGUMENTS_FROM_2 } },
+		{ "rt_sigprocmask", SYS_rt_sigprocmask, { UINT64_MAX, ANY_ARGUMENT, 0, 8 } },
+		{ "madvise", SYS_madvise, { ANY_ARGUMENT, ANY_ARGUMENT, MADV_REMOVE } },
+		{ "prctl", SYS_prctl, { PR_GET_NAME, ANY_ARGUMENT }, .only_for = ABI_WANTS_COMMS },
+		{ "getrusage", SYS_getrusage, { 0, ANY_ARGUMENT }, .only_for = ABI_WANTS_RSS },
 	};
 
-	for (size_t i = 0; i < sizeof(calls) / sizeof(calls[0]); i++) {
-		if (!(calls[i].only_for & ~flags) && !seccomp_filter_allows(filter, &calls[i].call))
-			return calls[i].call.name;
-	}
-	return NULL;
+	return seccomp_filter_find_forbidden(filter, calls, ARRAY_SIZE(calls), flags);
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 /* Those that a row can name. No function has more than six, and all are passed in registers. */
@@ -95,6 +96,17 @@ static inline bool heap_function_releases(const struct heap_function *function)
 static inline bool heap_function_maps(const struct heap_function *function)
 {
 	return function->action >= HEAP_MAPS;
+}
+
+/* Returns the size that a call asks for, or SIZE_MAX if that overflows. Arguments count from 1. */
+static inline size_t heap_function_size(const struct heap_function *function,
+					const uint64_t *arguments)
+{
+	size_t size = arguments[function->size];
+
+	if (function->count && __builtin_mul_overflow(size, arguments[function->count], &size))
+		return SIZE_MAX;
+	return size;
 }
 
 static inline const char *heap_function_label(const struct heap_function *function)

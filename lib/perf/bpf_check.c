@@ -22,7 +22,7 @@ static bool has_bpf_program(const struct evlist *evlist, const struct evlist_eve
 }
 
 /* Whether the time since the last check must be delivered as a loss of this event. */
-static bool check_event(struct evlist *evlist, struct evlist_event *event, bool settle)
+static bool check_event(struct evlist *evlist, struct evlist_event *event, bool flush)
 {
 	bool had_program = event->has_bpf_program;
 
@@ -36,17 +36,17 @@ static bool check_event(struct evlist *evlist, struct evlist_event *event, bool 
 			   event->options.name);
 	event->warned_of_bpf |= event->has_bpf_program;
 	/* A loss reaches back to the start, so one at each end and before each report is enough. */
-	return event->has_bpf_program != had_program || (had_program && settle);
+	return event->has_bpf_program != had_program || (had_program && flush);
 }
 
-int bpf_check(struct evlist *evlist, bool settle, const struct evlist_handler *handler)
+int bpf_check(struct evlist *evlist, bool flush, const struct evlist_handler *handler)
 {
 	struct evlist_loss loss = { evlist->bpf_checked_at, clock_now() };
 
-	if (!settle && loss.until - loss.since < CHECK_PERIOD)
+	if (!flush && loss.until - loss.since < CHECK_PERIOD)
 		return 0;
 	for (struct evlist_event *event = evlist->events; event; event = event->next)
-		loss.counts[event->options.loss_class] += check_event(evlist, event, settle);
+		loss.counts[event->options.loss_class] += check_event(evlist, event, flush);
 	evlist->bpf_checked_at = loss.until;
 	evlist->bpf_checked_from = evlist->enabled_from;
 	if (!handler->lost || (!loss.counts[LOSS_MINOR] && !loss.counts[LOSS_MAJOR]))

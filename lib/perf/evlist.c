@@ -203,9 +203,9 @@ int evlist_follow(struct evlist *evlist, const struct task_record *task)
 		return 0;
 	if (task->change == TASK_EXIT)
 		hashmap_take(&evlist->threads, task->tid);
-	return task->change == TASK_FORK || task->change == TASK_EXEC ?
-		       add_thread(evlist, task->pid, task->tid) :
-		       0;
+	else if (task->change == TASK_FORK || task->change == TASK_EXEC)
+		return add_thread(evlist, task->pid, task->tid);
+	return 0;
 }
 
 /* Opens the events that follow a thread; or, with tid 0, all the others. */
@@ -234,7 +234,9 @@ static int attach_new_threads(struct evlist *evlist, struct error *error)
 		if (hashmap_get(&evlist->threads, (uint64_t)tid))
 			continue;
 		count++;
-		err = add_thread(evlist, 0, (uint32_t)tid) ?: open_events(evlist, tid, error);
+		err = add_thread(evlist, 0, (uint32_t)tid);
+		if (!err)
+			err = open_events(evlist, tid, error);
 	}
 	id_list_release(&threads);
 	return err ? err : count;
@@ -267,7 +269,10 @@ int evlist_start(struct evlist *evlist, bool at_exec, struct error *error)
 		if (err)
 			evsel_explain(err, "the uprobes", error);
 	}
-	err = err ?: open_events(evlist, 0, error) ?: attach_threads(evlist, error);
+	if (!err)
+		err = open_events(evlist, 0, error);
+	if (!err)
+		err = attach_threads(evlist, error);
 	for (int priority = PRIORITY_TASKS; priority >= PRIORITY_NORMAL && !err; priority--) {
 		err = event_fds_switch(evlist, priority, true);
 		if (err)

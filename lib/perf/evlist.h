@@ -93,7 +93,7 @@ int evlist_start(struct evlist *evlist, bool at_exec, struct error *error);
 void evlist_stop(struct evlist *evlist, enum evlist_priority priority);
 
 /*
- * Delivers what is old enough to be in order. With `settle` it delivers all that happened before
+ * Delivers what is old enough to be in order. With `flush` it delivers all that happened before
  * the call, and every loss up to then.
  */
-int evlist_drain(struct evlist *evlist, bool settle, const struct evlist_handler *handler);
+int evlist_drain(struct evlist *evlist, bool flush, const struct evlist_handler *handler);

@@ -105,7 +105,7 @@ void cpu_buffer_close_ring(struct cpu_buffer *buffer);
 int cpu_buffer_reopen(struct evlist *evlist, struct cpu_buffer *buffer);
 
 /* Delivers a loss if another tool's BPF program may have dropped our samples. */
-int bpf_check(struct evlist *evlist, bool settle, const struct evlist_handler *handler);
+int bpf_check(struct evlist *evlist, bool flush, const struct evlist_handler *handler);
 
 /* Keeps `threads` current. */
 int evlist_follow(struct evlist *evlist, const struct task_record *task);

@@ -62,7 +62,7 @@ int no_swap_add_event(struct evlist *evlist, const struct evlist_event *event)
 	int err = 0;
 
 	HASHMAP_FOREACH(process, &evlist->anchored)
-		err = err ?: add_anchor(process, event);
+		err = err ? err : add_anchor(process, event);
 	return err;
 }
 
@@ -73,11 +73,9 @@ int no_swap_add_process(struct evlist *evlist, uint32_t pid, uint32_t may_swap_w
 
 	if (!evlist->needs_anchors || hashmap_get(&evlist->anchored, pid))
 		return 0;
-	process = calloc(1, sizeof(*process));
-	if (!process || hashmap_put(&evlist->anchored, pid, process)) {
-		free(process);
+	process = hashmap_obtain(&evlist->anchored, pid, sizeof(*process));
+	if (!process)
 		return -ENOMEM;
-	}
 	*process = (struct anchored){ pid, may_swap_with };
 	for (const struct evlist_event *event = evlist->events; event && !err; event = event->next)
 		err = add_anchor(process, event);

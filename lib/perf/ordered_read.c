@@ -74,9 +74,9 @@ static uint64_t load_next(struct evlist *evlist, struct cpu_buffer *buffer)
 	if (!buffer->was_full)
 		return MERGE_IDLE;
 	buffer->was_full = false;
-	return find_loss(evlist, buffer, ring_kernel_head(&buffer->ring) == buffer->ring.tail) ?
-		       merge_key(buffer->loss.since, true) :
-		       MERGE_IDLE;
+	if (!find_loss(evlist, buffer, ring_kernel_head(&buffer->ring) == buffer->ring.tail))
+		return MERGE_IDLE;
+	return merge_key(buffer->loss.since, true);
 }
 
 /* The evsels that report one hit do so one after another, unless an interrupt comes between. */
@@ -157,15 +157,16 @@ bool evlist_has_records(const struct evlist *evlist)
 	return false;
 }
 
-int evlist_drain(struct evlist *evlist, bool settle, const struct evlist_handler *handler)
+int evlist_drain(struct evlist *evlist, bool flush, const struct evlist_handler *handler)
 {
 	uint64_t now = clock_now(), horizon;
 	struct epoll_event ignored[64];
 	struct merge_entry first;
-	int err = settle || now >= evlist->next_cpu_check ? check_cpus(evlist, handler) : 0;
+	int err = flush || now >= evlist->next_cpu_check ? check_cpus(evlist, handler) : 0;
 
-	err = err ?: bpf_check(evlist, settle, handler);
-	if (settle)
+	if (!err)
+		err = bpf_check(evlist, flush, handler);
+	if (flush)
 		clock_sleep(SLACK);
 	/* Polling a ring is what clears its wake-up. */
 	epoll_wait(evlist->epoll_fd, ignored, ARRAY_SIZE(ignored), 0);

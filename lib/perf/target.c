@@ -16,12 +16,7 @@
 
 int id_list_add(struct id_list *list, int id)
 {
-	int *last = ARRAY_APPEND(list->ids, list->count, list->capacity);
-
-	if (!last)
-		return -ENOMEM;
-	*last = id;
-	return 0;
+	return ARRAY_PUSH(list->ids, list->count, list->capacity, id);
 }
 
 bool id_list_has(const struct id_list *list, int id)
@@ -31,6 +26,18 @@ bool id_list_has(const struct id_list *list, int id)
 			return true;
 	}
 	return false;
+}
+
+bool id_list_drop(struct id_list *list, bool (*is_dropped)(void *context, int id), void *context)
+{
+	size_t count = list->count;
+
+	list->count = 0;
+	for (size_t i = 0; i < count; i++) {
+		if (!is_dropped(context, list->ids[i]))
+			list->ids[list->count++] = list->ids[i];
+	}
+	return list->count < count;
 }
 
 void id_list_release(struct id_list *list)

@@ -17,6 +17,8 @@ struct id_list {
 int id_list_parse(struct id_list *list, const char *text, const char *what, struct error *error);
 int id_list_add(struct id_list *list, int id);
 bool id_list_has(const struct id_list *list, int id);
+/* Removes the ids for which the test holds. Returns whether there were any. */
+bool id_list_drop(struct id_list *list, bool (*is_dropped)(void *context, int id), void *context);
 void id_list_release(struct id_list *list);
 
 /* Zeroed, it is the whole system. */

@@ -193,25 +193,27 @@ static int take_fork(struct tasks *tasks, const struct task_record *record)
 
 	if (!parent)
 		return -ENOMEM;
-	process = record->pid == record->parent_pid ?
-			  get_process(tasks, record->pid) :
-			  add_process(tasks, record->pid, parent->process);
+	if (record->pid == record->parent_pid)
+		process = get_process(tasks, record->pid);
+	else
+		process = add_process(tasks, record->pid, parent->process);
 	return add_thread(tasks, record->tid, process, parent->comm) ? 0 : -ENOMEM;
 }
 
 static int take_exec(struct tasks *tasks, const struct task_record *record, uint32_t *ended)
 {
 	const struct process *old = hashmap_get(&tasks->processes, record->pid);
+	const struct comm *comm = stack_table_comm(tasks->stacks, record->comm);
 
 	*ended = old ? old->serial : 0;
-	return add_thread(tasks, record->tid, add_process(tasks, record->pid, NULL),
-			  stack_table_comm(tasks->stacks, record->comm)) ?
+	return add_thread(tasks, record->tid, add_process(tasks, record->pid, NULL), comm) ?
 		       0 :
 		       -ENOMEM;
 }
 
 int tasks_take(struct tasks *tasks, const struct task_record *record, uint32_t *ended)
 {
+	const struct comm *comm;
 	struct thread *thread;
 
 	*ended = 0;
@@ -230,12 +232,12 @@ int tasks_take(struct tasks *tasks, const struct task_record *record, uint32_t *
 	thread = tasks_thread(tasks, record->pid, record->tid);
 	if (!thread)
 		return -ENOMEM;
-	if (record->change == TASK_MAP)
-		return thread->process->mappings ?
-			       mappings_add(thread->process->mappings, &record->mapping) :
-			       0;
+	if (record->change == TASK_MAP) {
+		struct mappings *mappings = thread->process->mappings;
 
-	const struct comm *comm = stack_table_comm(tasks->stacks, record->comm);
+		return mappings ? mappings_add(mappings, &record->mapping) : 0;
+	}
+	comm = stack_table_comm(tasks->stacks, record->comm);
 
 	thread->comm = comm ? comm : thread->comm;
 	return comm ? 0 : -ENOMEM;

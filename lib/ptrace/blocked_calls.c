@@ -184,19 +184,15 @@ static int survey_thread(void *context, pid_t tid)
 {
 	struct call_survey *survey = context;
 	struct hashmap *notes = &survey->calls->notes;
-	struct call_note seen, *note = hashmap_get(notes, (uint64_t)tid);
+	struct call_note seen, *note;
 
 	if (!read_call(tid, &seen) || seen.call.number == SYS_futex || is_stopped(tid)) {
 		free(hashmap_take(notes, (uint64_t)tid));
 		return 0;
 	}
-	if (!note) {
-		note = calloc(1, sizeof(*note));
-		if (!note || hashmap_put(notes, (uint64_t)tid, note)) {
-			free(note);
-			return -ENOMEM;
-		}
-	}
+	note = hashmap_obtain(notes, (uint64_t)tid, sizeof(*note));
+	if (!note)
+		return -ENOMEM;
 	/* If the thread goes on to another call after this, the count will show it. */
 	note->sleeps = thread_sleeps(tid);
 	note->began = 0;

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <sys/types.h>
 #include <sys/uio.h>
+#include <sys/user.h>
 
 #define CALL_ARGUMENT_COUNT 6
 /* The most pieces of a transfer that can be continued. */
@@ -73,3 +74,18 @@ struct ring_wait {
 };
 
 #define RING_WAIT_PLACE 4
+
+#ifdef __x86_64__
+#define SYSCALL_LENGTH 2
+
+static inline void call_load_arguments(struct user_regs_struct *registers,
+				       const uint64_t arguments[CALL_ARGUMENT_COUNT])
+{
+	registers->rdi = arguments[0];
+	registers->rsi = arguments[1];
+	registers->rdx = arguments[2];
+	registers->r10 = arguments[3];
+	registers->r8 = arguments[4];
+	registers->r9 = arguments[5];
+}
+#endif

@@ -20,7 +20,7 @@ static bool transfer_registers(long request, pid_t tid, struct user_regs_struct 
 {
 	struct iovec room = { registers, sizeof(*registers) };
 
-	return !syscall(SYS_ptrace, request, (long)tid, (long)NT_PRSTATUS, &room) &&
+	return !thread_request(request, tid, NT_PRSTATUS, (uintptr_t)&room) &&
 	       room.iov_len == sizeof(*registers);
 }
 

@@ -16,12 +16,12 @@
 
 #include "inject_call.h"
 #include "proc/proc.h"
+#include "thread_regs.h"
 #include "util/base.h"
 
 #define ROOM_SIZE 64
 #define RED_ZONE 128
 #define STACK_ALIGNMENT 16
-#define SYSCALL_LENGTH 2
 
 uint64_t continuation_place(uint64_t stack_pointer, size_t data_size)
 {
@@ -84,9 +84,9 @@ uint64_t continuation_find_room(pid_t tid, uint64_t vdso_start, uint64_t vdso_en
 	if (!vdso_start || !process_read(tid, vdso_start, &header, sizeof(header)) ||
 	    header.e_ident[EI_CLASS] != ELFCLASS64)
 		return 0;
-	return vdso_start + header.e_shoff + (uint64_t)header.e_shnum * header.e_shentsize <= room ?
-		       room :
-		       0;
+	if (vdso_start + header.e_shoff + (uint64_t)header.e_shnum * header.e_shentsize > room)
+		return 0;
+	return room;
 }
 
 static bool write_code(pid_t tid, uint64_t room)
@@ -109,12 +109,11 @@ static bool write_code(pid_t tid, uint64_t room)
 
 bool continuation_start(pid_t tid, uint64_t room, const struct continuation *continuation)
 {
-	const uint64_t *arguments = continuation->call.arguments;
 	struct continuation_frame frame;
 	struct user_regs_struct now;
 	uint64_t data;
 
-	if (!room || syscall(SYS_ptrace, (long)PTRACE_GETREGS, (long)tid, 0L, &now))
+	if (!room || thread_request(PTRACE_GETREGS, tid, 0, (uintptr_t)&now))
 		return false;
 	frame = (struct continuation_frame){
 		.done = continuation->done,
@@ -141,13 +140,8 @@ bool continuation_start(pid_t tid, uint64_t room, const struct continuation *con
 		now.rip += (uint64_t)(continued_wait - continued_call);
 	now.orig_rax = (uint64_t)continuation->call.number;
 	now.rax = (uint64_t)-ERESTARTNOHAND;
-	now.rdi = arguments[0];
-	now.rsi = arguments[1];
-	now.rdx = arguments[2];
-	now.r10 = arguments[3];
-	now.r8 = arguments[4];
-	now.r9 = arguments[5];
-	return !syscall(SYS_ptrace, (long)PTRACE_SETREGS, (long)tid, 0L, &now);
+	call_load_arguments(&now, continuation->call.arguments);
+	return !thread_request(PTRACE_SETREGS, tid, 0, (uintptr_t)&now);
 }
 
 #else

@@ -28,17 +28,13 @@ struct exit_sweep {
 static int seize_for_exit(void *context, pid_t tid)
 {
 	struct exit_sweep *sweep = context;
+	int err;
 
 	if (hashmap_get(&sweep->freezer->by_tid, (uint64_t)tid))
 		return 0;
-	if (tracee_request(PTRACE_SEIZE, tid, EXIT_OPTIONS)) {
-		int err = error_from_errno();
-
-		return thread_is_ending(tid) || thread_status(tid, "\nTracerPid:", 10) ==
-							(uint64_t)gettid() ?
-			       0 :
-			       err;
-	}
+	err = tracee_request(PTRACE_SEIZE, tid, EXIT_OPTIONS);
+	if (err)
+		return thread_is_ending(tid) || thread_tracer(tid) == gettid() ? 0 : err;
 	sweep->seized++;
 	return tracee_add(sweep->freezer, sweep->pid, tid) ? 0 : -ENOMEM;
 }

@@ -5,7 +5,6 @@
 #include <sys/wait.h>
 
 #include "proc/proc.h"
-#include "thread_regs.h"
 #include "tracees.h"
 #include "util/base.h"
 
@@ -175,8 +174,9 @@ int freezer_freeze(struct freezer *freezer, pid_t pid, const struct freeze_patie
 	}
 	if (err == -EBUSY)
 		return error_set(why, err, "%s", reason.text);
-	return !err || err == -ESRCH || err == -ENOMEM ? err :
-							 thread_explain_refusal(pid, err, why);
+	if (!err || err == -ESRCH || err == -ENOMEM)
+		return err;
+	return thread_explain_refusal(pid, err, why);
 }
 
 uint64_t freezer_pause_start(const struct freezer *freezer)

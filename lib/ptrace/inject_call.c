@@ -19,6 +19,7 @@
 #include "error.h"
 #include "proc/proc.h"
 #include "remote_state.h"
+#include "thread_regs.h"
 #include "util/base.h"
 #include "util/clock.h"
 
@@ -36,7 +37,6 @@ int remote_write(int memory, uint64_t address, const void *bytes, size_t size)
 
 #define STEP_TIMEOUT (10 * SECOND)
 #define SYSCALL_STOP (SIGTRAP | 0x80)
-#define SYSCALL_LENGTH 2
 #define SCRATCH_SIZE 4096
 #define GET_RSEQ_CONFIGURATION 0x420f
 
@@ -78,16 +78,14 @@ extern const uint8_t stub_first[] __attribute__((visibility("hidden")));
 extern const uint8_t stub_call[] __attribute__((visibility("hidden")));
 extern const uint8_t stub_end[] __attribute__((visibility("hidden")));
 
-static int request(const struct remote *remote, long what, long address, const void *data)
+static int request(const struct remote *remote, long what, size_t address, const void *data)
 {
-	return syscall(SYS_ptrace, what, (long)remote->place.tid, address, data) < 0 ?
-		       error_from_errno() :
-		       0;
+	return (int)thread_request(what, remote->place.tid, address, (uintptr_t)data);
 }
 
 static int resume_with(const struct remote *remote, long how, long data)
 {
-	return syscall(SYS_ptrace, how, (long)remote->place.tid, 0L, data) ? error_from_errno() : 0;
+	return (int)thread_request(how, remote->place.tid, 0, (uintptr_t)data);
 }
 
 /*
@@ -117,11 +115,18 @@ static int await_stop(const struct remote *remote)
 	}
 }
 
+static int run_to_stop(const struct remote *remote, long how, int signal)
+{
+	int err = resume_with(remote, how, signal);
+
+	return err ? err : await_stop(remote);
+}
+
 /* Only SIGSTOP can arrive. It takes effect as usual, and this thread joins in when we detach. */
 static int run_to_syscall_stop(const struct remote *remote)
 {
 	for (int signal = 0;;) {
-		int status = resume_with(remote, PTRACE_SYSCALL, signal) ?: await_stop(remote);
+		int status = run_to_stop(remote, PTRACE_SYSCALL, signal);
 
 		if (status < 0 || status == SYSCALL_STOP)
 			return MIN(status, 0);
@@ -149,18 +154,15 @@ static int aim(struct remote *remote, const uint8_t *label, long number, const u
 	registers.orig_rax = UINT64_MAX;
 	registers.rax = (uint64_t)number;
 	registers.rbx = remote->page;
-	registers.rdi = arguments[0];
-	registers.rsi = arguments[1];
-	registers.rdx = arguments[2];
-	registers.r10 = arguments[3];
-	registers.r8 = arguments[4];
-	registers.r9 = arguments[5];
+	call_load_arguments(&registers, arguments);
 	return request(remote, PTRACE_SETREGS, 0, &registers);
 }
 
 int64_t remote_call(struct remote *remote, long number, const uint64_t arguments[6])
 {
-	return remote->failure ?: aim(remote, stub_call, number, arguments) ?: finish_call(remote);
+	int err = remote->failure ? remote->failure : aim(remote, stub_call, number, arguments);
+
+	return err ? err : finish_call(remote);
 }
 
 /* The kernel would abort a restartable sequence at this stop, but will find the stub instead. */
@@ -231,8 +233,9 @@ static int map_page(struct remote *remote)
 
 	remote->diverted = !page;
 	if (!page)
-		page = request(remote, PTRACE_SETSIGMASK, sizeof(all_signals), &all_signals) ?:
-			       finish_call(remote);
+		page = request(remote, PTRACE_SETSIGMASK, sizeof(all_signals), &all_signals);
+	if (!page)
+		page = finish_call(remote);
 	if (page < 0)
 		return (int)page;
 	remote->page = (uint64_t)page;
@@ -249,31 +252,33 @@ int remote_begin(struct remote **result, const struct remote_place *place)
 		return -ENOMEM;
 	remote->place = *place;
 	/* Without this option, a thread that we leave at a system call's stop gets a SIGTRAP. */
-	err = resume_with(remote, PTRACE_SETOPTIONS, PTRACE_O_TRACESYSGOOD) ?:
-		      request(remote, PTRACE_GETREGS, 0, &remote->saved)    ?:
-		      request(remote, PTRACE_GETSIGMASK, sizeof(remote->mask), &remote->mask);
+	err = resume_with(remote, PTRACE_SETOPTIONS, PTRACE_O_TRACESYSGOOD);
+	if (!err)
+		err = request(remote, PTRACE_GETREGS, 0, &remote->saved);
+	if (!err)
+		err = request(remote, PTRACE_GETSIGMASK, sizeof(remote->mask), &remote->mask);
 	if (err)
 		return err;
 	abort_sequence(remote);
-	return write_stub(remote) ?: map_page(remote);
+	err = write_stub(remote);
+	return err ? err : map_page(remote);
 }
 
 /* Goes back to a stop in signal delivery, the only place where the kernel restarts a call. */
 static int stop_as_before(struct remote *remote)
 {
-	int status = 0;
+	int status = 0, err;
 	siginfo_t info;
 
 	do {
-		status = resume_with(remote, PTRACE_INTERRUPT, 0)	  ?:
-				 resume_with(remote, PTRACE_CONT, status) ?:
-									    await_stop(remote);
+		err = resume_with(remote, PTRACE_INTERRUPT, 0);
+		status = err ? err : run_to_stop(remote, PTRACE_CONT, status);
 	} while (status > 0 && status >> 8 != PTRACE_EVENT_STOP);
 	if (status < 0)
 		return status;
 	waitid(P_PID, (id_t)remote->place.tid, &info, WSTOPPED | __WALL | WNOHANG);
-	return request(remote, PTRACE_SETSIGMASK, sizeof(remote->mask), &remote->mask) ?:
-		       request(remote, PTRACE_SETREGS, 0, &remote->saved);
+	err = request(remote, PTRACE_SETSIGMASK, sizeof(remote->mask), &remote->mask);
+	return err ? err : request(remote, PTRACE_SETREGS, 0, &remote->saved);
 }
 
 int remote_end(struct remote *remote)
@@ -315,11 +320,11 @@ int remote_default_thread_pointer(pid_t tid, uint64_t pointer)
 {
 	const size_t place = offsetof(struct user, regs.fs_base);
 	uint64_t present = 0;
+	long err = thread_request(PTRACE_PEEKUSER, tid, place, (uintptr_t)&present);
 
-	if (syscall(SYS_ptrace, (long)PTRACE_PEEKUSER, (long)tid, place, &present) ||
-	    (!present && syscall(SYS_ptrace, (long)PTRACE_POKEUSER, (long)tid, place, pointer)))
-		return error_from_errno();
-	return 0;
+	if (!err && !present)
+		err = thread_request(PTRACE_POKEUSER, tid, place, pointer);
+	return (int)err;
 }
 
 #else

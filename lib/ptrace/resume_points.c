@@ -3,12 +3,11 @@
 #include "resume_points.h"
 
 #include <sys/ptrace.h>
-#include <sys/syscall.h>
 #include <sys/user.h>
-#include <unistd.h>
 
 #include "error.h"
 #include "inject_call.h"
+#include "thread_regs.h"
 #include "util/array.h"
 #include "util/base.h"
 #include "util/units.h"
@@ -32,12 +31,7 @@ struct frame_tail {
 
 static int add_point(struct resume_points *points, struct resume_point point)
 {
-	struct resume_point *last = ARRAY_APPEND(points->items, points->count, points->capacity);
-
-	if (!last)
-		return -ENOMEM;
-	*last = point;
-	return 0;
+	return ARRAY_PUSH(points->items, points->count, points->capacity, point);
 }
 
 static bool is_frame(const struct frame_tail *tail, uint64_t address)
@@ -62,8 +56,8 @@ static int search_stack(struct resume_points *points, pid_t tid, int memory, uin
 
 			if (!is_frame(tail, at))
 				continue;
-			if (tail->sp < start || tail->sp >= end)
-				*other = *other ?: tail->sp;
+			if (!*other && (tail->sp < start || tail->sp >= end))
+				*other = tail->sp;
 			if (add_point(points,
 				      (struct resume_point){ tid, tail->pc, at + sizeof(*words) }))
 				return -ENOMEM;
@@ -79,7 +73,7 @@ int resume_points_add(struct resume_points *points, pid_t tid, int memory,
 	uint64_t stack;
 	int err;
 
-	if (syscall(SYS_ptrace, (long)PTRACE_GETREGS, (long)tid, 0L, &registers))
+	if (thread_request(PTRACE_GETREGS, tid, 0, (uintptr_t)&registers))
 		return error_from_errno();
 	err = add_point(points, (struct resume_point){ tid, registers.rip });
 	stack = registers.rsp;
@@ -99,10 +93,8 @@ int resume_point_move(struct resume_point *point, int memory, uint64_t pc)
 	point->pc = pc;
 	if (point->place)
 		return remote_write(memory, point->place, &pc, sizeof(pc));
-	return syscall(SYS_ptrace, (long)PTRACE_POKEUSER, (long)point->tid,
-		       offsetof(struct user, regs.rip), pc) ?
-		       error_from_errno() :
-		       0;
+	return (int)thread_request(PTRACE_POKEUSER, point->tid, offsetof(struct user, regs.rip),
+				   pc);
 }
 
 #else

@@ -19,6 +19,18 @@
 
 #define YAMA "/proc/sys/kernel/yama/ptrace_scope"
 
+long thread_request(long request, pid_t tid, uintptr_t address, uintptr_t data)
+{
+	long result = syscall(SYS_ptrace, request, (long)tid, address, data);
+
+	return result < 0 ? error_from_errno() : result;
+}
+
+pid_t thread_tracer(pid_t tid)
+{
+	return (pid_t)thread_status(tid, "\nTracerPid:", 10);
+}
+
 static int is_another_alive(void *context, pid_t tid)
 {
 	return tid != *(pid_t *)context && !thread_is_ending(tid);
@@ -32,7 +44,7 @@ bool thread_exits_alone(pid_t pid, pid_t tid)
 
 int thread_explain_refusal(pid_t pid, int code, struct error *error)
 {
-	pid_t tracer = (pid_t)thread_status(pid, "\nTracerPid:", 10);
+	pid_t tracer = thread_tracer(pid);
 	int64_t scope = slurp_number(YAMA, 0);
 
 	if (code == -ETIMEDOUT)
@@ -63,11 +75,10 @@ int thread_visit_filters(pid_t tid, filter_visitor *visit, void *context)
 	int result = 0;
 
 	for (size_t i = 0; !result; i++) {
-		long length =
-			syscall(SYS_ptrace, (long)PTRACE_SECCOMP_GET_FILTER, (long)tid, i, code);
+		long length = thread_request(PTRACE_SECCOMP_GET_FILTER, tid, i, (uintptr_t)code);
 
 		if (length < 0)
-			return errno == ENOENT ? 0 : error_from_errno();
+			return length == -ENOENT ? 0 : (int)length;
 		result = visit(context, i, &(struct sock_fprog){ (unsigned short)length, code });
 	}
 	return result;
@@ -85,12 +96,11 @@ bool thread_may_call(pid_t tid, const struct filtered_call *call)
 }
 
 /* Returns how many bytes there were, or 0. */
-static size_t read_set(pid_t tid, long set, void *bytes, size_t size)
+static size_t read_set(pid_t tid, uintptr_t set, void *bytes, size_t size)
 {
 	struct iovec room = { bytes, size };
 
-	return syscall(SYS_ptrace, (long)PTRACE_GETREGSET, (long)tid, set, &room) ? 0 :
-										    room.iov_len;
+	return thread_request(PTRACE_GETREGSET, tid, set, (uintptr_t)&room) ? 0 : room.iov_len;
 }
 
 static uint64_t word_at(const unsigned char *bytes, size_t offset)
@@ -108,11 +118,13 @@ static void read_rest(pid_t tid, const struct user_regs_struct *general,
 {
 	unsigned char *rest = registers->bytes + registers->general_size;
 	size_t room = sizeof(registers->bytes) - registers->general_size;
+	size_t size = read_set(tid, NT_X86_XSTATE, rest, room);
 
+	if (!size)
+		size = read_set(tid, NT_PRFPREG, rest, room);
 	registers->stack_pointer = general->rsp;
 	registers->thread_pointer = general->fs_base;
-	registers->size = registers->general_size + (read_set(tid, NT_X86_XSTATE, rest, room) ?:
-							     read_set(tid, NT_PRFPREG, rest, room));
+	registers->size = registers->general_size + size;
 }
 
 /* It points to its own room for the floating-point state. */

@@ -9,7 +9,12 @@
 #include "error.h"
 #include "seccomp/seccomp_filter.h"
 
-/* Of a thread that is stopped at its exit: whether its process goes on without it. */
+/* Makes one ptrace request. Returns its result, or -errno. */
+long thread_request(long request, pid_t tid, uintptr_t address, uintptr_t data);
+/* Returns the thread that is tracing this one, or 0. */
+pid_t thread_tracer(pid_t tid);
+
+/* Tells whether the process goes on without a thread that is stopped at its exit. */
 bool thread_exits_alone(pid_t pid, pid_t tid);
 
 /* Says why ptrace has refused this process with `code`, and what to do about it. */

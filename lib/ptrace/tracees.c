@@ -13,7 +13,6 @@
 #include <unistd.h>
 
 #include "proc/proc.h"
-#include "thread_regs.h"
 #include "util/base.h"
 
 /* A thread that waits for a device holds up the others no longer than this. */
@@ -27,11 +26,6 @@ struct freezer *freezer_new(pid_t child)
 	if (freezer)
 		freezer->child = child;
 	return freezer;
-}
-
-long tracee_request(long request, long tid, long data)
-{
-	return syscall(SYS_ptrace, request, tid, 0L, data);
 }
 
 bool tracees_are_followed(const struct freezer *freezer, pid_t pid)

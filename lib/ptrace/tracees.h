@@ -7,6 +7,7 @@
 
 #include "blocked_calls.h"
 #include "freezer.h"
+#include "thread_regs.h"
 #include "util/clock.h"
 #include "util/hashmap.h"
 #include "watchdog.h"
@@ -43,7 +44,11 @@ struct freezer {
 	struct watchdog watchdog;
 };
 
-long tracee_request(long request, long tid, long data);
+static inline int tracee_request(long request, pid_t tid, long data)
+{
+	return (int)thread_request(request, tid, 0, (uintptr_t)data);
+}
+
 bool tracees_are_followed(const struct freezer *freezer, pid_t pid);
 /* Disarms it once no thread is ours. A command that is followed for life has the run's watchdog. */
 void tracees_review_watchdog(struct freezer *freezer);

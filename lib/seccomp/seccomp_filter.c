@@ -175,3 +175,14 @@ bool seccomp_filter_allows(const struct sock_fprog *filter, const struct filtere
 	}
 	return true;
 }
+
+const struct filtered_call *seccomp_filter_find_forbidden(const struct sock_fprog *filter,
+							  const struct filtered_call *calls,
+							  size_t count, uint32_t flags)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (!(calls[i].only_for & ~flags) && !seccomp_filter_allows(filter, &calls[i]))
+			return &calls[i];
+	}
+	return NULL;
+}

@@ -16,7 +16,12 @@ struct filtered_call {
 	const char *name;
 	long number;
 	uint64_t arguments[6];
+	uint32_t only_for; /* the call is made only under all of these flags */
 };
 
 /* True only if every path that the call can take ends in SECCOMP_RET_ALLOW or SECCOMP_RET_LOG. */
 bool seccomp_filter_allows(const struct sock_fprog *filter, const struct filtered_call *call);
+/* Returns the first of the calls that is made under `flags` and is not allowed; or NULL. */
+const struct filtered_call *seccomp_filter_find_forbidden(const struct sock_fprog *filter,
+							  const struct filtered_call *calls,
+							  size_t count, uint32_t flags);

@@ -16,3 +16,13 @@ void *array_new_huge(size_t count, size_t item_size);
 /* Returns the address of a new last item, or NULL if memory runs out. */
 #define ARRAY_APPEND(items, count, capacity) \
 	(ARRAY_RESERVE(items, capacity, (count) + 1) ? NULL : &(items)[(count)++])
+
+/* Appends a copy of a value. Returns 0 or -ENOMEM. */
+#define ARRAY_PUSH(items, count, capacity, ...)                             \
+	({                                                                  \
+		int failure_ = ARRAY_RESERVE(items, capacity, (count) + 1); \
+                                                                            \
+		if (!failure_)                                              \
+			(items)[(count)++] = (__VA_ARGS__);                 \
+		failure_;                                                   \
+	})

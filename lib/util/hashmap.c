@@ -48,6 +48,19 @@ int hashmap_put(struct hashmap *table, uint64_t key, void *item)
 	return 0;
 }
 
+void *hashmap_obtain(struct hashmap *table, uint64_t key, size_t item_size)
+{
+	void *item = hashmap_get(table, key);
+
+	if (item)
+		return item;
+	item = calloc(1, item_size);
+	if (item && !hashmap_add(table, hash_number(key), item))
+		return item;
+	free(item);
+	return NULL;
+}
+
 void *hashmap_take(struct hashmap *table, uint64_t key)
 {
 	struct hashmap_slot *slot = hashmap_slot(table, hash_number(key), NULL, NULL);

@@ -58,6 +58,11 @@ static inline void *hashmap_get(const struct hashmap *table, uint64_t key)
 
 /* Adds or replaces. */
 int hashmap_put(struct hashmap *table, uint64_t key, void *item);
+/*
+ * Returns the item of a key. If there is none, it adds a zeroed one, which the table's owner frees.
+ * Returns NULL if memory runs out.
+ */
+void *hashmap_obtain(struct hashmap *table, uint64_t key, size_t item_size);
 /* Removes, and returns what was there or NULL. */
 void *hashmap_take(struct hashmap *table, uint64_t key);
 

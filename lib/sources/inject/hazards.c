@@ -63,18 +63,19 @@ static long status_number(const char *status, const char *name)
 	return line ? strtol(line + strlen(name), NULL, 10) : 0;
 }
 
-static const char *forbidden_call(struct hazard_check *check, const struct sock_fprog *filter)
+static const struct filtered_call *forbidden_call(struct hazard_check *check,
+						  const struct sock_fprog *filter)
 {
 	struct allowed_calls *allowed = &check->injection->allowed;
+	const struct filtered_call *call =
+		seccomp_filter_find_forbidden(filter, setup_calls, ARRAY_SIZE(setup_calls), 0);
 
 	allowed->prctl &= seccomp_filter_allows(filter, &tsc_query);
 	allowed->copy &= seccomp_filter_allows(filter, &memory_copy);
 	allowed->page_query &= seccomp_filter_allows(filter, &page_query);
 	allowed->sendmsg &= seccomp_filter_allows(filter, &socket_loan);
-	for (size_t i = 0; i < ARRAY_SIZE(setup_calls); i++) {
-		if (!seccomp_filter_allows(filter, &setup_calls[i]))
-			return setup_calls[i].name;
-	}
+	if (call)
+		return call;
 	return inject_forbidden_call(filter, ring_reader_flags(&check->injection->inject->reader));
 }
 
@@ -121,11 +122,12 @@ static int check_filter(void *context, size_t index, const struct sock_fprog *fi
 	struct hazard_check *check = context;
 	uint64_t *passed = &check->passed[index % ARRAY_SIZE(check->passed)];
 	uint64_t hash = hash_bytes(filter->filter, filter->len * sizeof(*filter->filter), 0);
-	const char *forbidden = hash == *passed ? NULL : forbidden_call(check, filter);
+	const struct filtered_call *forbidden =
+		hash == *passed ? NULL : forbidden_call(check, filter);
 
 	if (forbidden)
 		return error_set(&check->injection->why, 1,
-				 "its seccomp filter may forbid our %s()", forbidden);
+				 "its seccomp filter may forbid our %s()", forbidden->name);
 	*passed = hash;
 	return 0;
 }
@@ -159,7 +161,7 @@ static int check_thread(void *context, pid_t tid)
 	uint64_t dispatch[4] = { 0 };
 	int err = status ? 0 : -ESRCH;
 
-	syscall(SYS_ptrace, (long)GET_USER_DISPATCH, (long)tid, sizeof(dispatch), dispatch);
+	thread_request(GET_USER_DISPATCH, tid, sizeof(dispatch), (uintptr_t)dispatch);
 	if (status && has_shadow_stack(status))
 		err = error_set(why, -ENOTSUP, "it has a shadow stack");
 	else if (dispatch[0])
