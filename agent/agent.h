@@ -1,9 +1,10 @@
 /*
  * The library's view of a call to the allocator.
  *
- * Rules for every file here. Keep errno. Never allocate. Take no lock, and reach no cancellation
- * point, which is why system calls are made through raw_syscall(). Leave no plain pointer to one of
- * the program's blocks in our own variables, where a scan for leaks would find it.
+ * These rules hold for every file here. Keep errno. Never allocate. Take no lock, and reach no
+ * cancellation point, which is why system calls are made through raw_syscall(). Leave no plain
+ * pointer to one of the program's blocks in our own variables, where a scan for leaks would find
+ * it.
  */
 #pragma once
 
@@ -24,16 +25,16 @@
 /* An allocator's malloc_usable_size(). */
 typedef size_t usable_size_fn(void *block);
 
-/* For hook_call.kept: the call fills all that it was asked for. */
+/* As hook_call.kept, this says that the call fills all that it was asked for. */
 #define KEPT_ALL SIZE_MAX
 
 struct hook_call {
-	struct frame_registers registers; /* inside our function that was called */
+	struct frame_registers registers; /* taken inside the hook that was called */
 	uint8_t function; /* its index in heap_functions[] */
 	bool nested; /* made by the allocator itself, and so not recorded */
-	usable_size_fn *usable_size; /* of the allocator that serves it; or NULL */
+	usable_size_fn *usable_size; /* that of the allocator which serves the call; or NULL */
 	size_t kept; /* how many bytes at the start of its result hold contents */
-	size_t old_usable; /* of the block that it resizes, if that was needed; or 0 */
+	size_t old_usable; /* the usable size of the block that it resizes, if needed; or 0 */
 };
 
 /* An operator new that is under way, and has not reached malloc() yet. */
@@ -46,24 +47,24 @@ struct pending_new {
 struct agent_thread {
 	uintptr_t inside; /* the frame pointer of the outermost call; or 0 */
 	uint64_t until_sample; /* bytes that may be allocated with no record */
-	usable_size_fn *usable_size; /* of the allocator that an unsampled call is inside */
+	usable_size_fn *usable_size; /* that of the allocator which serves an unsampled call */
 	uintptr_t deleting; /* the complement of the block that operator delete is passing on */
 	struct pending_new pending_new;
 	uintptr_t last_block; /* the complement of the last block that was counted */
-	size_t last_size; /* its size plus one */
+	size_t last_size; /* the size of that block, plus one */
 
 	uintptr_t counted_free; /* the complement of the block whose free is in the block counts */
 	uint32_t ignoring; /* calls of __lsan_disable() that are still in force */
 
 	uint64_t random;
 	uint64_t last_time;
-	uint32_t serial; /* of the process in which the next three were set */
+	uint32_t serial; /* the process in which the next three fields were set */
 	uint32_t tid;
 	uint32_t ring;
 	uint32_t interrupted; /* the rings in which it was last interrupted: a byte each, from 1 */
 	uint64_t rss_time, rss_bytes; /* the last check of the RSS, and bytes since then */
 	bool attaching, resolving;
-	int dlopen_flags; /* of a call whose modules have not been rebound; or 0 */
+	int dlopen_flags; /* the flags of a dlopen() whose modules are not rebound yet; or 0 */
 	uint64_t dlopen_adds; /* the modules that the loader had added before it */
 	struct own_stack stack;
 };
@@ -75,24 +76,24 @@ __attribute__((const)) struct agent_thread *agent_thread_self(void);
 extern __thread struct agent_thread self __attribute__((tls_model("initial-exec")));
 #endif
 
-/* Set once, and inherited by children: there is no tracer, or no longer. */
+/* This is set once there is no tracer, or no longer one. Children inherit it. */
 extern _Atomic bool tracing_over;
-/* Set once a thread may not read the cycle counter. */
+/* This is set once a thread may not read the cycle counter. */
 extern _Atomic bool cycles_forbidden;
-/* Set with the first allocation that is recorded for a scan. */
+/* This is set with the first allocation that is recorded for a scan. */
 extern _Atomic bool scrubbing;
-/* Those of this process, which a forked child inherits. */
+/* These are the blind spots of this process. A forked child inherits them. */
 extern _Atomic uint32_t blind_spots;
 
-/* Which blocks have been sampled. A bucket whose count is 0 has none. */
+/* These count the sampled blocks in each bucket. A bucket whose count is 0 has none. */
 #define SAMPLE_BUCKET_BITS 14
 extern _Atomic bool sampling;
 extern _Atomic uint8_t sample_counts[1 << SAMPLE_BUCKET_BITS];
 
-/* Whether this allocation is to be recorded. Draws the distance to the next one. */
+/* Tells whether this allocation is to be recorded. Draws the distance to the next one. */
 bool sample_take(size_t size, uint64_t interval);
 void sample_remember(const void *block);
-/* Whether the block may have been sampled. */
+/* Forgets a block, and returns whether it may have been sampled. */
 bool sample_forget(const void *block);
 
 /* A free that is recorded only if its call succeeds. */
@@ -105,16 +106,16 @@ void record_allocation(const struct hook_call *call, const void *block, size_t s
 void record_free(const void *block, usable_size_fn *usable_size);
 void record_ignored(const void *address);
 struct release record_release_begin(void);
-/* ABI_NOTHING if the call failed. */
+/* `kind` is ABI_NOTHING if the call failed. */
 void record_release_end(struct release release, enum abi_kind kind, const void *start, size_t size);
 void record_mapping(const struct hook_call *call, enum abi_kind kind, const void *start,
 		    size_t size);
 void record_rss(void);
 void record_blind_spot(enum abi_blind_spot spot);
 
-/* For realloc() and the like. */
+/* Begins a call of realloc() or the like. */
 struct release resize_begin(struct hook_call *call, const void *old);
-/* Ends the call too. */
+/* Records the free and the allocation of such a call, and ends it. */
 void resize_record(const struct hook_call *call, struct release release, const void *old,
 		   bool freed, void *block, size_t size);
 
@@ -133,7 +134,10 @@ bool may_ask_for_pages(void);
 #ifdef AGENT_INJECTED
 /* block_counts.c counts the blocks whose sample_key() has a complement below this. */
 extern _Atomic uint64_t counted_below;
-/* While sampling, the complement of that; or else 0. A hook may pass over smaller keys at once. */
+/*
+ * While sampling, this is the complement of counted_below, and otherwise 0. A hook may pass over
+ * smaller keys at once.
+ */
 extern _Atomic uint64_t passed_below;
 void block_counts_begin(void);
 void block_count(size_t usable, int change);
@@ -141,7 +145,7 @@ void block_count(size_t usable, int change);
 
 #pragma GCC visibility pop
 
-/* Unique to the block, and not a pointer that a scan could follow. */
+/* Returns a key that is unique to the block, and is no pointer that a scan could follow. */
 INLINE uint64_t sample_key(const void *block)
 {
 	return (uintptr_t)block * UINT64_C(0x9e3779b97f4a7c15);
@@ -165,13 +169,13 @@ INLINE bool is_counted(const void *block)
 #define block_counts_begin() ((void)0)
 #endif
 
-/* 0 if the allocator cannot tell. */
+/* Returns 0 if the allocator cannot tell. */
 INLINE size_t usable_size_of(usable_size_fn *usable_size, const void *block)
 {
 	return usable_size && block ? usable_size((void *)block) : 0;
 }
 
-/* Whether the tracer may know of this block. */
+/* Tells whether the tracer may know of this block. */
 INLINE bool is_watched(const void *block)
 {
 	if (!block || atomic_load_explicit(&tracing_over, memory_order_relaxed))
@@ -182,8 +186,8 @@ INLINE bool is_watched(const void *block)
 }
 
 /*
- * Whether the call was made by the hook whose frame pointer is `outer`. To be deeper in the stack
- * is not enough: a signal handler may have interrupted that hook, or jumped out of it.
+ * Tells whether the call was made by the hook whose frame pointer is `outer`. To be deeper in the
+ * stack is not enough: a signal handler may have interrupted that hook, or jumped out of it.
  */
 INLINE bool is_inside(const struct hook_call *call, uintptr_t outer)
 {
@@ -262,7 +266,7 @@ INLINE void *resize_end(const struct hook_call *call, struct release release, co
 	return block;
 }
 
-/* Comes before the real free, so that it is recorded before the address can be reused. */
+/* Call this before the real free, so that it is recorded before the address can be reused. */
 INLINE void count_free(const void *block, usable_size_fn *usable_size)
 {
 	/* A realloc() or an operator delete that calls free() has been counted itself. */

@@ -1,7 +1,8 @@
 /*
- * The size classes of the blocks that a ring has recorded lately, since asking the allocator costs
- * a tenth of a record. The tracer needs the class of a free only for a block that it has not seen,
- * and no such block lies where a recorded one did. So an entry that is out of date does no harm.
+ * Caches the size classes of the blocks that a ring has recorded lately, since asking the allocator
+ * costs a tenth of a record. The tracer needs the class of a free only for a block that it has not
+ * seen, and no such block lies where a recorded one did. So an entry that is out of date does no
+ * harm.
  */
 #pragma once
 

@@ -18,25 +18,28 @@ struct attachment {
 
 extern struct attachment *attachment;
 extern struct abi_control *control;
-/* Set once seccomp forbids the calls that a fork or an exec would make for us. */
+/* This is set once seccomp forbids the calls that a fork or an exec would make for us. */
 extern _Atomic bool connection_forbidden;
 
-/* The slow part of connection_area(). */
+/* This is the slow part of connection_area(). */
 struct abi_area *connection_attach(void);
 /* Sends a message that has no answer. If that fails, it counts a stray, and returns false. */
 bool connection_notify(enum abi_topic topic, int other, enum abi_obstacle obstacle,
 		       const char *path);
-/* After an exec has failed. `told` is the result of connection_notify(). */
+/* Tells the tracer that an exec has failed. `told` is the result of connection_notify(). */
 void connection_retract_exec(bool told);
 /* Ends the tracing of this process, with no system call. */
 void connection_abandon(enum abi_blind_spot why);
 
-/* Sleeps a little while the futex has this value. False if the tracer has gone. */
+/* Sleeps a little while the futex has this value. Returns false if the tracer has gone. */
 bool connection_await(_Atomic uint32_t *futex, uint32_t value);
 
 #pragma GCC visibility pop
 
-/* This process's rings; or NULL if untraced. The acquire pairs with the store in attach(). */
+/*
+ * Returns this process's rings, or NULL if it is not traced. The acquire pairs with the store in
+ * attach().
+ */
 static inline struct abi_area *connection_area(void)
 {
 	struct abi_area *area = atomic_load_explicit(&attachment->area, memory_order_acquire);

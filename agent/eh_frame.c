@@ -1,7 +1,7 @@
 /*
- * An interpreter of call frame instructions that follows three things: the CFA, the return address
- * and the frame pointer. Compilers base a call site's frame on nothing else. Whatever is beyond it
- * ends the stack there.
+ * Interprets call frame instructions, and follows three things: the CFA, the return address and the
+ * frame pointer. Compilers base a call site's frame on nothing else. Any other rule ends the stack
+ * there.
  */
 #include "eh_frame.h"
 #include "util/search.h"
@@ -50,7 +50,7 @@ struct machine {
 	struct cfi_row row, initial, remembered[MAX_REMEMBERED];
 	unsigned int remembered_count;
 
-	/* From the CIE. */
+	/* These come from the CIE. */
 	uint64_t code_factor, pc_register;
 	int64_t data_factor;
 	uint8_t address_format;
@@ -100,7 +100,7 @@ static int64_t read_sleb(struct table_reader *in, const uint8_t **at)
 	return (int64_t)read_leb(in, at, true);
 }
 
-/* The bare number: neither its sign nor its base is applied. */
+/* Returns the bare number: neither its sign nor its base is applied. */
 static uint64_t read_encoded(struct table_reader *in, const uint8_t **at, uint8_t encoding)
 {
 	switch (encoding & FORMAT_MASK & ~DW_EH_PE_signed) {
@@ -127,7 +127,10 @@ static enum base base_of(uint64_t number)
 	return number == REGISTER_FP ? BASE_FP : BASE_NONE;
 }
 
-/* Knows "register + offset", and a load from there: signal frames and realigned stacks. */
+/*
+ * Understands "register + offset", and a load from there. Signal frames and realigned stacks use
+ * these.
+ */
 static struct cfi_location read_expression(struct table_reader *in, const uint8_t **cursor)
 {
 	uint64_t size = read_uleb(in, cursor);
@@ -353,7 +356,7 @@ static const uint8_t *index_word(struct table_reader *in, const uint8_t *index,
 	return index + (int32_t)read_unsigned(in, &at, 4);
 }
 
-/* The FDE of the last function that starts at or before the address. */
+/* Returns the FDE of the last function that starts at or before the address. */
 static const uint8_t *search(struct table_reader *in, const uint8_t *index, uintptr_t address,
 			     uintptr_t *start)
 {
@@ -382,7 +385,7 @@ static uintptr_t read_address(struct table_reader *in, const uint8_t **at, uint8
 	return (encoding & BASE_MASK) == DW_EH_PE_pcrel ? (uintptr_t)place + value : value;
 }
 
-/* The FDE that covers the address. This is slow, but its result is cached. */
+/* Returns the FDE that covers the address. This is slow, but its result is cached. */
 static const uint8_t *search_all(struct table_reader *in, const struct loaded *module,
 				 uintptr_t address, uintptr_t *start)
 {

@@ -17,7 +17,7 @@ enum base {
 	BASE_FP,
 };
 
-/* Fits in one word, so that it can be cached without a lock. All zero ends the stack. */
+/* A rule fits in one word, so that it can be cached without a lock. A rule of 0 ends the stack. */
 union frame_rule {
 	struct {
 		int64_t cfa_offset : 28; /* in bytes; the other offsets are in words */
@@ -26,7 +26,7 @@ union frame_rule {
 		uint64_t cfa_indirect : 1; /* the CFA is stored at that place */
 		uint64_t signal : 1; /* the caller was interrupted, and made no call */
 		uint64_t pc_base : 2;
-		uint64_t fp_base : 2; /* BASE_NONE: it has not been touched */
+		uint64_t fp_base : 2; /* BASE_NONE if the frame pointer has not been touched */
 		int64_t pc_offset : 14;
 		int64_t fp_offset : 14;
 	};
@@ -34,8 +34,8 @@ union frame_rule {
 };
 
 /*
- * False if the module's tables do not cover the address. With a window they are read through it,
- * and the module may be unloaded meanwhile.
+ * Returns false if the module's tables do not cover the address. With a window they are read
+ * through it, and the module may be unloaded meanwhile.
  */
 bool eh_frame_find(const struct loaded *module, uintptr_t address, struct memory_window *window,
 		   union frame_rule *rule);

@@ -10,12 +10,15 @@
 struct loaded {
 	uintptr_t start, size;
 	const void *unwind_index; /* its .eh_frame_hdr; or NULL */
-	const void *eh_frame; /* for one without an index; or NULL */
+	const void *eh_frame; /* set only for a module without an index */
 	size_t eh_frame_size;
 	bool may_go_unnoticed; /* dlclose() may unmap it before we hear of that */
 };
 
-/* The starts of some modules, with 0 in free places. modules_review() drops the unloaded. */
+/*
+ * A set holds the starts of modules, with 0 in free places. modules_review() drops those that have
+ * been unloaded.
+ */
 struct module_set {
 	_Atomic uintptr_t starts[4096];
 	_Atomic uint32_t end;
@@ -31,19 +34,19 @@ struct module_load {
 
 struct dl_phdr_info;
 
-/* Empty until modules_locate(). */
+/* These are empty until modules_locate() has run. */
 extern struct loaded own_module, program_module, loader_module, libc_module, allocator_module;
 
 void modules_locate(void);
 bool module_find(uintptr_t address, struct loaded *module);
 
 /*
- * Returns once the tracer has opened the module's file, after which that may go away. Finds the
- * .eh_frame of one that has no index, by an address in its code, and sets `may_go_unnoticed`.
+ * Returns once the tracer has opened the module's file, after which the file may go away. Finds the
+ * .eh_frame of a module that has no index, by an address in its code, and sets `may_go_unnoticed`.
  */
 void module_announce(struct loaded *module, uintptr_t address);
 
-/* To be called when the loader allocates, as it does before it maps any library. */
+/* Call this when the loader allocates, as it does before it maps any library. */
 void modules_review(void);
 
 bool module_set_has(const struct module_set *set, uintptr_t start);
@@ -55,11 +58,11 @@ void loader_catch_up(void);
 /* rebind.c */
 void rebind_module(const struct dl_phdr_info *module, const struct module_load *load);
 bool rebind_knows(const char *name);
-/* What to call in place of a function that has been found by this name. */
+/* Returns what to call in place of a function that has been found by this name. */
 void *rebind_function(const char *name, void *function);
 /*
- * Where a module defines this name: 0 if it does not, and 1 for an ifunc. `within` is any address
- * in the module, or 0 for the first one that has the name.
+ * Returns the address at which a module defines this name, 0 if it does not, or 1 for an ifunc.
+ * `within` is any address in the module, or 0 for the first one that has the name.
  */
 uintptr_t module_definition(uintptr_t within, const char *name);
 

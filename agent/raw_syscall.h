@@ -44,7 +44,7 @@ static inline long with_errno(long result)
 /* The arguments that are left out are 0. */
 #define raw_syscall(...) RAW_SYSCALL(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 
-/* The same, repeated if a signal interrupts it. */
+/* This one repeats the call if a signal interrupts it. */
 #define raw_syscall_retry(...)                              \
 	({                                                  \
 		long result_;                               \

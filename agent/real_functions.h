@@ -20,7 +20,7 @@
 
 struct found_object;
 
-/* Those that every libc has. */
+/* Every libc has these functions. */
 struct real_functions {
 	_Atomic bool ready;
 	void *(*malloc)(size_t size);
@@ -41,31 +41,41 @@ struct real_functions {
 
 extern struct real_functions real;
 
-/* False if called from inside the look-up, which must then use early_alloc(). */
+/*
+ * Looks them up. Returns false if called from inside the look-up, which must then use
+ * early_alloc().
+ */
 bool real_resolve(void);
 
-/* Zeroed memory that is never given back. */
+/* This memory is zeroed, and is never given back. */
 extern unsigned char early_arena[4096];
 void *early_alloc(size_t size);
 
-/* Or NULL. `anywhere` includes the libraries that dlopen() has kept out of the global scope. */
+/*
+ * Returns the next definition after ours, or NULL. `anywhere` includes the libraries that dlopen()
+ * has kept out of the global scope.
+ */
 void *real_symbol(const char *name, bool anywhere);
-/* In the scope of a library that is loaded; or with NULL, in the global scope, which includes us.
+/*
+ * Looks in the scope of a loaded library. With no library it looks in the global scope, which
+ * includes us.
  */
 void *real_symbol_in(const char *library, const char *name);
-/* This version of libc's function, unless a library between us and libc has one of its own. */
+/*
+ * Returns this version of libc's function, unless a library between us and libc has one of its own.
+ */
 void *real_versioned(const char *name, const char *version);
-/* For a function that libc is sure to have. It calls nothing but the loader. */
+/* Looks up a function that libc is sure to have, once. It calls nothing but the loader. */
 void *real_cached(void *_Atomic *cache, const char *name);
 
 /* Each looks up its own functions, once. The constructor calls them, to spare later threads. */
 void new_resolve(void);
 void exec_resolve(void);
 void sandbox_resolve(void);
-/* The same, and it has the process wait at its exit if it is to be scanned. */
+/* Does the same, and has the process wait at its exit if it is to be scanned. */
 void exit_prepare(void);
 
-/* execveat(), for the hook of syscall(). */
+/* Does what execveat() does, for the hook of syscall(). */
 int exec_by_kernel(int folder, const char *path, char *const argv[], char *const envp[], int flags);
 
 #pragma GCC visibility pop

@@ -32,7 +32,10 @@ _Atomic bool cycles_forbidden, scrubbing;
 _Atomic uint32_t blind_spots;
 static struct class_cache classes[ABI_RINGS] AGENT_TABLE;
 
-/* What a record will say. This stays in registers, where a record's bit fields would be copied. */
+/*
+ * This is what a record will say. It stays in registers, whereas a record's bit fields would be
+ * copied.
+ */
 struct occurrence {
 	enum abi_kind kind;
 	uint8_t size_class;
@@ -120,7 +123,7 @@ static int take_other_ring(struct abi_area *area)
 	return -1;
 }
 
-/* Takes a ring with room for the longest record. False if the event has to be dropped. */
+/* Takes a ring with room for the longest record. Returns false if the event has to be dropped. */
 INLINE bool reserve(struct abi_area *area, struct slot *slot)
 {
 	for (;;) {
@@ -227,7 +230,7 @@ void record_rss(void)
 			(struct occurrence){ ABI_RSS, .size = (uint64_t)usage.ru_maxrss << 10 });
 }
 
-/* Comes before an event, when the program has had its chance to touch the last new block. */
+/* Call this before an event, when the program has had its chance to touch the last new block. */
 INLINE void watch_rss(size_t new_bytes)
 {
 	if (unlikely(control->flags & ABI_WANTS_RSS)) {
@@ -246,7 +249,7 @@ void record_blind_spot(enum abi_blind_spot spot)
 		atomic_fetch_or(&area->blind_spots, 1U << spot);
 }
 
-/* Of a function that is no standard one, we may have taken the wrong argument for the size. */
+/* If the function is not a standard one, we may have taken the wrong argument for the size. */
 INLINE size_t size_to_clear(const struct hook_call *call, size_t size, size_t usable)
 {
 	if (usable)
@@ -300,7 +303,7 @@ void record_free(const void *block, usable_size_fn *usable_size)
 	struct abi_area *area = enter();
 	struct occurrence what = { ABI_FREE, .address = (uintptr_t)block };
 
-	/* What a look-up of ours frees, it has allocated unseen. */
+	/* A look-up of ours frees only blocks whose allocation was not recorded. */
 	if (!area || self.resolving)
 		return;
 	watch_rss(0);

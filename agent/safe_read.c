@@ -12,7 +12,10 @@
 /* The kernel puts no other mapping this close to the top of the first thread's stack. */
 #define MAIN_STACK_REACH (64 << 20)
 
-/* Where libc's record of a thread lies, from the thread pointer, and what may follow it. */
+/*
+ * These say where libc's record of a thread lies, from the thread pointer, and how much may follow
+ * it.
+ */
 #ifdef __x86_64__
 #define RECORD_START 0
 #define RECORD_END 2304

@@ -14,13 +14,13 @@
 #define MIN_PAGE_BITS 12
 #define WINDOW_SIZE 512
 
-/* The stack that a thread was born with. A zeroed one has yet to be looked for. */
+/* This is the stack that a thread was born with. A zeroed one has yet to be looked for. */
 struct own_stack {
 	uintptr_t low, top; /* this part has been in use, and stays while the thread lives */
 	uintptr_t limit; /* it cannot reach below this */
 };
 
-/* The latest piece of memory that the kernel has copied. */
+/* A window holds the latest piece of memory that the kernel has copied. */
 struct memory_window {
 	uintptr_t start; /* 0 if it is empty */
 	unsigned char bytes[WINDOW_SIZE] __attribute__((aligned(8)));
@@ -28,13 +28,13 @@ struct memory_window {
 
 /* Each agent defines these two. Copying is off where a seccomp filter might forbid it. */
 bool memory_may_be_copied(void);
-/* An address above every frame of the first thread; or 0. */
+/* Returns an address above every frame of the first thread; or 0. */
 uintptr_t main_stack_top(void);
 
-/* Whether the address is readable at this moment. */
+/* Tells whether the address is readable at this moment. */
 bool is_mapped(uintptr_t address);
 
-/* The slow part of stack_safe_end(). */
+/* This is the slow part of stack_safe_end(). */
 uintptr_t stack_explore(struct own_stack *stack, uintptr_t sp);
 
 /* Points to the copy of the byte at `address`, and of the rest of its window; or returns NULL. */
@@ -61,7 +61,9 @@ static inline bool own_stack_holds(const struct own_stack *stack, uintptr_t addr
 	return stack->low <= address && address < stack->top;
 }
 
-/* Up to where it is safe to read from the stack pointer of the running thread. */
+/*
+ * Returns the end of the memory that is safe to read above the stack pointer of the running thread.
+ */
 static inline uintptr_t stack_safe_end(struct own_stack *stack, uintptr_t sp)
 {
 	return own_stack_holds(stack, sp) ? stack->top : stack_explore(stack, sp);

@@ -10,14 +10,17 @@
 #include "util/hash.h"
 
 #define BUCKET_SIZE 8
-/* In a count: the bucket has overflowed, so from now on all of its frees are recorded. */
+/*
+ * This bit of a count says that the bucket has overflowed, so from now on all of its frees are
+ * recorded.
+ */
 #define OVERFLOWED 0x80
 
 _Atomic bool sampling;
 _Atomic uint8_t sample_counts[1 << SAMPLE_BUCKET_BITS];
 static _Atomic uint64_t buckets[1 << SAMPLE_BUCKET_BITS][BUCKET_SIZE] AGENT_TABLE;
 
-/* -ln(number / 2^64), to nine digits, without bringing libm into the program. */
+/* Returns -ln(number / 2^64) to nine digits, without bringing libm into the program. */
 static double exponential(uint64_t number)
 {
 	int zeros = __builtin_clzll(number |= 1);

@@ -13,7 +13,7 @@
 #include "timestamp.h"
 #include "util/base.h"
 
-/* More than the frames of an allocator and of the ring writer take up. */
+/* This is more than the frames of an allocator and of the ring writer take up. */
 #define SCRUBBED_BYTES 1024
 
 /* No processor has smaller pages. */
@@ -33,7 +33,7 @@
 #define MAX_ADVANCE SECOND
 #define MAX_EMPTY_PIECES_IN_A_HURRY 2
 
-/* When the time will have been earned that was spent on pages with nothing in them. */
+/* The time that was spent on empty pages will have been earned back at this moment. */
 static _Atomic uint64_t earned_at;
 
 typedef uint64_t word_pair __attribute__((vector_size(16)));
@@ -46,7 +46,8 @@ scrub_stack(void)
 {
 	volatile word_pair words[SCRUBBED_BYTES / sizeof(word_pair)];
 
-	/* The saved frame pointer fills the word that the array's alignment would leave as it is.
+	/*
+	 * The saved frame pointer fills the word that the array's alignment would leave as it is.
 	 */
 	__asm__ volatile("" : : "r"(__builtin_frame_address(0)));
 #pragma GCC unroll 64
@@ -62,7 +63,7 @@ INLINE uint64_t word_at(uintptr_t address)
 	return word;
 }
 
-/* For a range within one piece. Returns whether there was anything to clear. */
+/* Clears a range that lies within one piece. Returns whether there was anything to clear. */
 INLINE bool clear_piece(uintptr_t at, uintptr_t end)
 {
 	while (end - at >= 32 &&

@@ -36,13 +36,13 @@ static _Atomic uint64_t epoch = 1;
 struct stack_walk {
 	struct frame_registers from;
 	uint64_t epoch, context;
-	uintptr_t safe_end; /* of the stack that it was made on */
+	uintptr_t safe_end; /* where the stack that it was made on ends */
 	uint32_t count;
 	uint16_t places[WALK_WORDS]; /* in words from the stack pointer */
 	uintptr_t values[WALK_WORDS];
 };
 
-/* Recent walks, one for each stack slot. The writer of a ring owns that ring's sets. */
+/* Each stack slot has one recent walk. The writer of a ring owns that ring's sets. */
 static struct walk_set {
 	unsigned int next;
 	struct stack_walk ways[WALK_WAYS];
@@ -58,7 +58,7 @@ struct walker {
 	struct memory_window window;
 };
 
-/* For code without tables, such as a JIT compiler's. */
+/* This rule is for code without tables, such as a JIT compiler's. */
 static const union frame_rule by_frame_pointer = { {
 	.cfa_offset = 2 * WORD,
 	.cfa_from_fp = true,
@@ -235,7 +235,7 @@ static inline void depend_on(struct stack_walk *walk, const uintptr_t *place)
 	walk->values[walk->count++] = *place;
 }
 
-/* A step through the usual kind of frame, within stack that is known to be readable. */
+/* Steps through the usual kind of frame, within stack that is known to be readable. */
 static inline bool step_quickly(struct walker *walker, union frame_rule rule,
 				struct stack_walk *walk)
 {
@@ -246,7 +246,10 @@ static inline bool step_quickly(struct walker *walker, union frame_rule rule,
 	if (!rule.usual || cfa > walker->safe_end || cfa <= at->sp || cfa % WORD ||
 	    cfa + MIN(rule.pc_offset, rule.fp_offset) * WORD < MAX(at->sp, walker->safe_start))
 		return false;
-	/* Most functions use the register for something else, which must not count. */
+	/*
+	 * Most functions use the frame pointer for something else, and the walk then does not
+	 * depend on it.
+	 */
 	if (rule.cfa_from_fp && walker->fp_place)
 		depend_on(walk, walker->fp_place);
 	if (rule.fp_base) {

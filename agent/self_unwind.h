@@ -17,9 +17,10 @@ struct frame_registers {
 };
 
 struct walked_stack {
-	uint16_t depth; /* of the addresses that were stored */
-	uint8_t slot; /* of the ring's stacks */
-	bool repeats; /* the stack that the slot has had since unwind_keep(), so none were stored */
+	uint16_t depth; /* how many addresses were stored */
+	uint8_t slot; /* which of the ring's stack slots has it */
+	/* The slot has had this stack since unwind_keep(), so no addresses were stored. */
+	bool repeats;
 	uint64_t epoch; /* for unwind_keep(); 0 if the walk cannot be repeated */
 };
 
@@ -29,16 +30,19 @@ struct walked_stack {
  */
 struct walked_stack unwind(const struct frame_registers *from, unsigned int ring, uint64_t context,
 			   struct own_stack *own, uint64_t *addresses);
-/* To be called once a new stack has been published, and before the ring is released. */
+/* Call this once a new stack has been published, and before the ring is released. */
 void unwind_keep(unsigned int ring, struct walked_stack stack);
-/* Whether a chain of calls with no signal leads here from our function with this frame pointer. */
+/*
+ * Tells whether a chain of calls with no signal leads here from our function with this frame
+ * pointer.
+ */
 bool unwind_reaches(const struct frame_registers *from, uintptr_t frame, struct own_stack *own);
-/* To be called when code has been unloaded. */
+/* Call this when code has been unloaded. */
 void unwind_forget(void);
 
 #pragma GCC visibility pop
 
-/* Good for as long as the function that this is inlined in has not returned. */
+/* The result is valid for as long as the function that this is inlined in has not returned. */
 static inline __attribute__((always_inline)) struct frame_registers registers_here(void)
 {
 	struct frame_registers here;

@@ -24,7 +24,7 @@ INLINE uint64_t timestamp_now(void)
 	return self.last_time = stamp > self.last_time ? stamp : self.last_time + 1;
 }
 
-/* For the next record of a ring that the caller has taken. */
+/* Returns the time for the next record of a ring that the caller has taken. */
 INLINE uint64_t timestamp_next(struct abi_area *area, struct abi_ring *ring)
 {
 #ifdef __x86_64__
@@ -44,7 +44,10 @@ INLINE uint64_t timestamp_next(struct abi_area *area, struct abi_ring *ring)
 	return ring->last_time = timestamp_now();
 }
 
-/* For a record that was stamped before it had a ring. What follows it must read the clock. */
+/*
+ * Keeps the time of a record that was stamped before it had a ring. The next record must read the
+ * clock.
+ */
 INLINE uint64_t timestamp_earlier(struct abi_ring *ring, uint64_t time)
 {
 	ring->clock_cycles = 0;

@@ -10,11 +10,11 @@ typedef uintptr_t any_fn(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uin
 			 uintptr_t f);
 
 struct traced_call {
-	/* Taken in the outermost frame of ours. `function` is the index of the row. */
+	/* This is taken in our outermost frame. `function` is the index of the row. */
 	struct hook_call hook;
 	const struct heap_function *row;
 	any_fn *real;
-	uintptr_t arguments[1 + CALL_ARGUMENTS]; /* from 1; the first is 0 */
+	uintptr_t arguments[1 + CALL_ARGUMENTS]; /* numbered from 1; element 0 is always 0 */
 	bool by_allocator; /* a mapping that the allocator makes for its heap */
 };
 
@@ -29,13 +29,13 @@ uintptr_t trace_call(struct traced_call *call);
  * The real operator new may throw through us, or run a new_handler that frees and allocates, so it
  * is not treated as the inside of an allocator. If it calls malloc(), that call is recorded, under
  * our name and with our stack. If it does not, as with jemalloc, new_end() records its result.
- * False if the call is part of another, and needs no new_end().
+ * Returns false if the call is part of another, and needs no new_end().
  */
 INLINE bool new_begin(const struct hook_call *call, size_t size, size_t alignment)
 {
 	struct pending_new *pending = &self.pending_new;
 
-	/* One form is often made of another. */
+	/* One form of operator new often calls another. */
 	if (is_inside(call, self.inside) || (pending->active && pending->size == size &&
 					     is_inside(call, pending->call.registers.fp)))
 		return false;

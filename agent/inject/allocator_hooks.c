@@ -105,7 +105,9 @@ static __attribute__((noinline)) uintptr_t call_inside(uintptr_t a, uintptr_t b,
 	return result;
 }
 
-/* This thread's slot, if an allocation of this size needs no record. It is then counted. */
+/*
+ * Returns this thread's slot if an allocation of this size needs no record, and counts its bytes.
+ */
 INLINE struct thread_slot *skip_sample(size_t size)
 {
 	uintptr_t key = thread_key();
@@ -127,7 +129,7 @@ INLINE bool may_be_recorded(uintptr_t block)
 				    memory_order_relaxed);
 }
 
-/* For a function whose first argument is the size, and that has at most four. */
+/* This hook is for a function with at most four arguments, of which the first is the size. */
 uintptr_t hook_malloc(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e,
 		      const struct inject_thunk *thunk)
 {
@@ -212,7 +214,7 @@ static void announce_new(struct thread_slot *slot, const struct saved_registers 
 					 saved->frame_pointer };
 	bool is_own = saved->thunk->role == PATCHED_OWN_NEW;
 
-	/* One form is often made of another. */
+	/* One form of operator new often calls another. */
 	if ((pending->active && pending->size == size) ||
 	    (!is_own && size < slot->state.until_sample &&
 	     alignment < slot->state.until_sample - size))
@@ -257,7 +259,8 @@ INLINE const void *hook_new(struct thread_slot *slot, struct saved_registers *sa
 	return hook_return;
 }
 
-/* An allocator finds the handler by std::get_new_handler(), or by setting it and setting it back.
+/*
+ * An allocator finds the handler by std::get_new_handler(), or by setting it and setting it back.
  */
 const void *hook_new_handler(struct saved_registers *saved)
 {

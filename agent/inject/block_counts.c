@@ -12,10 +12,13 @@
 #include "agent/timestamp.h"
 #include "util/base.h"
 
-/* More counted calls than this in a second halve the addresses. */
+/* More counted calls than this in a second halve the share of addresses that are counted. */
 #define CALLS_A_SECOND 30000
 #define CALLS_BETWEEN_CHECKS 16384
-/* One address stands for at most so many, and for one in each of these bytes between samples. */
+/*
+ * A counted address stands for at most MAX_INTERVAL addresses, and for at most one in each
+ * BYTES_PER_ADDRESS bytes of the sampling interval.
+ */
 #define MAX_INTERVAL 512
 #define BYTES_PER_ADDRESS 1024
 

@@ -1,6 +1,6 @@
 /*
- * The injected agent: the recorder of agent, with no loader, no libc and no thread-local
- * storage. The rules of agent.h hold here too.
+ * The injected agent: the same recorder as in the preloaded library, with no loader, no libc and no
+ * thread-local storage. The rules of agent.h hold here too.
  *
  * The tracer zeroes .bss at each attach, maybe under a thread that is inside a hook. So a variable
  * there must be usable as zero at any moment. It unmaps the rings and every AGENT_TABLE once no
@@ -17,20 +17,23 @@
 
 #pragma GCC visibility push(hidden)
 
-/* What stands in for thread-local storage. */
+/* A slot stands in for thread-local storage. */
 struct thread_slot {
 	struct inject_thread head;
 	struct agent_thread state;
 	const uint32_t *libc_tid; /* where libc keeps the thread's id; or NULL */
 	bool tid_searched;
 	void *volatile signal_stack; /* for a scan, which cannot see the kernel's pointer */
-	/* Of an operator new that was jumped to: where it returns, and if it may skip malloc(). */
+	/*
+	 * After a jump to an operator new, these say where it returns, and whether it may skip
+	 * malloc().
+	 */
 	uintptr_t new_return;
 	bool new_is_own;
-	bool hides_new_handler; /* while we try an operator new that must not run it */
+	bool hides_new_handler; /* we are trying an operator new that must not run the handler */
 } __attribute__((aligned(64)));
 
-/* What a saving hook has pushed. */
+/* A saving hook pushes these. */
 struct saved_registers {
 	uintptr_t arguments[6];
 	uintptr_t result, r10, r11, frame_pointer;
@@ -43,7 +46,7 @@ extern struct inject_shared inject_shared;
 extern struct inject_modules module_tables[2];
 extern struct thread_slot thread_slots[1 << INJECT_THREAD_BITS];
 
-/* thread_slots.c. NULL if the table is full. */
+/* Returns the calling thread's slot, or NULL if the table is full. */
 struct thread_slot *thread_slot_find(void);
 
 /* tracer_requests.c */
@@ -60,7 +63,7 @@ void request_withdraw(struct inject_request *request, uint32_t state);
 void modules_follow_loader(void);
 uint64_t module_flags(uintptr_t address);
 
-/* The hooks. Those that save registers return where to jump with them. */
+/* A hook that gets saved registers returns the address to jump to once they are restored. */
 typedef uintptr_t direct_hook(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e,
 			      const struct inject_thunk *thunk);
 direct_hook hook_malloc, hook_free, hook_any;

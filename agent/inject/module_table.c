@@ -1,6 +1,6 @@
 /*
- * loaded_objects.h for the injected agent. The tracer keeps the table, and the loader waits for it
- * before it runs any code of a new library.
+ * Implements loaded_objects.h for the injected agent. The tracer keeps the table, and the loader
+ * waits for it before it runs any code of a new library.
  */
 #include "agent/connection.h"
 #include "agent/loaded_objects.h"
@@ -19,7 +19,7 @@ extern const char own_start[] __asm__("__ehdr_start") __attribute__((visibility(
 struct loaded own_module = { (uintptr_t)own_start, OWN_SIZE };
 struct inject_modules module_tables[2] AGENT_TABLE;
 
-/* A generation, plus one, that the tracer has failed to bring up to date in time. */
+/* This is one more than a generation that the tracer has failed to bring up to date in time. */
 static _Atomic uint32_t outdated;
 /*
  * This is set once the loader has run or a module has gone. A library that is being closed stays in

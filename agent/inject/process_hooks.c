@@ -53,7 +53,7 @@ static bool is_valid(const struct sock_fprog *filter)
 	return is_mapped((uintptr_t)&filter->filter[filter->len - 1]);
 }
 
-/* Comes before the program confines itself, while we may still make system calls. */
+/* Call this before the program confines itself, while we may still make system calls. */
 static void heed_seccomp(bool is_strict, const struct sock_fprog *filter)
 {
 	if (!is_strict && !is_valid(filter))

@@ -1,6 +1,6 @@
 /*
- * Each thread's state, in a hash table keyed by its thread pointer. Nothing tells us of a thread's
- * end, so a slot is kept for the next thread with that pointer: libc reuses them.
+ * Keeps each thread's state in a hash table keyed by its thread pointer. Nothing tells us of a
+ * thread's end, so a slot is kept for the next thread with that pointer: libc reuses them.
  */
 #include "injected.h"
 

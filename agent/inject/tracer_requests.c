@@ -1,4 +1,7 @@
-/* connection.h for the injected agent. Every wait ends if the tracer dies, or makes no progress. */
+/*
+ * Implements connection.h for the injected agent. Every wait ends if the tracer dies, or makes no
+ * progress.
+ */
 #include <fcntl.h>
 
 #include "agent/connection.h"

@@ -1,4 +1,4 @@
-/* Attaching to the tracer, at the start of a program and after each fork, and waiting for it. */
+/* Attaches to the tracer at the start of a program and after each fork, and waits for it. */
 #include "agent/connection.h"
 
 #include <errno.h>
@@ -26,7 +26,7 @@ enum {
 };
 
 static struct attachment no_attachment;
-/* A copy, since the program may clear its environment and then fork. */
+/* This is a copy, since the program may clear its environment and then fork. */
 static struct abi_setting setting;
 static uint32_t last_serial;
 
@@ -35,7 +35,7 @@ _Atomic bool tracing_over, connection_forbidden;
 struct attachment *attachment = &no_attachment;
 struct abi_control *control;
 
-/* Not by getenv(), which shells replace with one that does not work yet. */
+/* This does not use getenv(), which shells replace with a version that does not work yet. */
 static bool read_setting(void)
 {
 	const size_t prefix = strlen(ABI_VARIABLE "=");
@@ -79,7 +79,10 @@ static int send_message(enum abi_topic topic, int other, enum abi_obstacle obsta
 	return -1;
 }
 
-/* Leaves -1 for each descriptor that does not arrive. False if the answer is not the tracer's. */
+/*
+ * Leaves -1 for each descriptor that does not arrive. Returns false if the answer is not the
+ * tracer's.
+ */
 static bool receive_descriptors(int connection, int fds[FDS])
 {
 	union {
@@ -212,7 +215,8 @@ bool connection_notify(enum abi_topic topic, int other, enum abi_obstacle obstac
 {
 	int connection;
 
-	/* A process that has stopped being traced has been reported, and its descendants with it.
+	/*
+	 * A process that has stopped being traced has been reported, and its descendants with it.
 	 */
 	if (!control || tracer_gone())
 		return true;
@@ -236,7 +240,7 @@ void connection_abandon(enum abi_blind_spot why)
 {
 	struct abi_area *area = atomic_load(&attachment->area);
 
-	/* Before the first free goes unrecorded. */
+	/* The tracer must know of this before the first free goes unrecorded. */
 	if (area)
 		atomic_fetch_or(&area->blind_spots, 1U << why);
 	tracing_over = true;

@@ -11,19 +11,22 @@
 struct launch {
 	int folder; /* as in execveat() */
 	const char *path; /* NULL for the shell of system() */
-	bool searches; /* PATH, for a bare name */
+	bool searches; /* a bare name is looked up in PATH */
 	char *const *environment;
 };
 
 enum abi_obstacle launch_check(const struct launch *launch);
 
-/* Whether the library would kill such a program, or make its loader complain. */
+/* Tells whether the library would kill such a program, or make its loader complain. */
 static inline bool obstacle_is_harmful(enum abi_obstacle obstacle)
 {
 	return obstacle >= ABI_FOREIGN;
 }
 
-/* Copies an environment as it would be without us, into room of this size. */
+/*
+ * The second copies an environment as it would be without us. The first says how much room that
+ * takes.
+ */
 size_t environment_size(char *const *environment);
 char *const *environment_without_us(char *const *environment, void *room);
 

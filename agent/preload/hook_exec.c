@@ -208,7 +208,9 @@ DEFINE_SPAWN(spawnp, "posix_spawnp@@" SPAWN_VERSION, real_exec.posix_spawnp, tru
 DEFINE_SPAWN(old_spawn, "posix_spawn@" GLIBC_BASE, real_exec.old_spawn, false, true)
 DEFINE_SPAWN(old_spawnp, "posix_spawnp@" GLIBC_BASE, real_exec.old_spawnp, true, true)
 #endif
-/* These are no default versions, so only a program that was linked to a libc with them finds them.
+/*
+ * These are not default versions, so a program finds them only if it was linked to a libc that has
+ * them.
  */
 DEFINE_SPAWN(pidfd_spawn, "pidfd_spawn@" PIDFD_VERSION,
 	     (spawn_fn *)real_versioned("pidfd_spawn", PIDFD_VERSION))

@@ -12,7 +12,7 @@
 static __typeof__(&_exit) real_exit;
 static void *_Atomic next_exit;
 static const char *is_single_threaded; /* glibc's variable, from 2.32 on; or NULL */
-/* The complement of the block in which libc has noted begin_exit_of_main(). */
+/* This is the complement of the block in which libc has noted begin_exit_of_main(). */
 static uintptr_t own_note;
 
 static void begin_exit(void)

@@ -15,7 +15,7 @@
 #include "trampoline.h"
 #include "util/base.h"
 
-/* The loader's count of the modules that it has ever added, when we last looked. */
+/* The loader had added this many modules in all when we last looked. */
 static _Atomic unsigned long long known_adds;
 
 static int read_adds(struct dl_phdr_info *module, size_t size UNUSED, void *adds)

@@ -1,4 +1,4 @@
-/* Mappings, for --mmap and as the sign that an allocator inside the program is in use. */
+/* Traces mappings, for --mmap and as the sign that an allocator inside the program is in use. */
 #undef _FILE_OFFSET_BITS /* which would make mmap another name for mmap64 */
 
 #include <stdarg.h>
@@ -10,7 +10,7 @@
 #include "agent/real_functions.h"
 #include "agent/traced_calls.h"
 
-/* For the time before the real functions are known. */
+/* Makes the call directly, while the real functions are not known yet. */
 static uintptr_t call_kernel(long number, const uintptr_t *arguments)
 {
 	return (uintptr_t)with_errno(raw_syscall(number, arguments[1], arguments[2], arguments[3],

@@ -11,7 +11,10 @@
 #include "agent/traced_calls.h"
 #include "util/base.h"
 
-/* Each form: its name here, its mangled name, what reports call it, and whether it is aligned. */
+/*
+ * Each row has a form's name here, its mangled name, what reports call it, and whether it is
+ * aligned.
+ */
 #define NEW_FORMS(X)                                                                 \
 	X(new_plain, "_Znwm", HEAP_NEW, false)                                       \
 	X(new_nothrow, "_ZnwmRKSt9nothrow_t", HEAP_NEW, false)                       \

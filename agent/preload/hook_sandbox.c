@@ -1,6 +1,6 @@
 /*
- * Calls by which a program restricts itself, in ways that would make the library fatal to it, or
- * that the library's memory would make fail.
+ * Hooks the calls by which a program restricts itself, in ways that would make the library fatal to
+ * it, or that the library's memory would make fail.
  */
 #include <fcntl.h>
 #include <linux/seccomp.h>
@@ -31,7 +31,7 @@ static const struct filtered_call recording_calls[] = {
 	{ .number = SYS_getrusage, { RUSAGE_SELF, ANY }, .only_for = ABI_WANTS_RSS },
 };
 
-/* After a fork, and before and after an exec. */
+/* The library makes these calls after a fork, and before and after an exec. */
 static const struct filtered_call connecting_calls[] = {
 	{ .number = SYS_socket, { AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC } },
 	{ .number = SYS_connect, { ANY, ANY, ANY } },
@@ -137,7 +137,10 @@ CHOOSER choose_syscall(long number, int first)
 TRAMPOLINE(prctl, choose_prctl);
 TRAMPOLINE(syscall, choose_syscall);
 
-/* Locks what of a range is the program's, unless `flags` is negative. Returns its size. */
+/*
+ * Locks the program's own part of a range, unless `flags` is negative. Returns the size of that
+ * part.
+ */
 static size_t lock_range(uintptr_t start, uintptr_t end, int flags)
 {
 	uintptr_t mask = (uintptr_t)getpagesize() - 1;
@@ -169,7 +172,7 @@ static size_t lock_range(uintptr_t start, uintptr_t end, int flags)
 	return size;
 }
 
-/* The same for every line of /proc/self/maps, which starts with "START-END ". */
+/* Does the same for every line of /proc/self/maps, which starts with "START-END ". */
 static size_t lock_mappings(int maps, int flags)
 {
 	uintptr_t bounds[2] = { 0 };

@@ -1,5 +1,5 @@
 /*
- * Which module an address is in, and which modules have gone.
+ * Finds which module an address is in, and which modules have gone.
  *
  * An unload matters only when another library takes the address, and before that the loader calls
  * calloc(), where we check.
@@ -23,7 +23,7 @@ struct loaded own_module, program_module, loader_module, libc_module, allocator_
 
 struct module_set rebound_modules;
 static struct module_set announced_modules;
-/* Those that came with the program, and are never unloaded. */
+/* These modules came with the program, and are never unloaded. */
 static struct module_set first_modules;
 
 /* The start of glibc's struct dl_find_object, whose header may be older than the libc that runs. */
@@ -101,7 +101,7 @@ void modules_locate(void)
 	module_find((uintptr_t)real.malloc, &allocator_module);
 }
 
-/* Asks the tracer, once for each process and module. */
+/* Asks the tracer where .eh_frame is, once for each process and module. */
 static void find_eh_frame(struct loaded *module, uintptr_t address)
 {
 	struct abi_area *area = connection_area();

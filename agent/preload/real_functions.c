@@ -34,7 +34,9 @@ void *early_alloc(size_t size)
 	return start + size <= sizeof(early_arena) ? early_arena + start : NULL;
 }
 
-/* The loader's own, since we export dlsym(). The call must come from here, so it is no tail call.
+/*
+ * Calls the loader's own dlsym(), since we export one too. The loader looks at the return address,
+ * so this must not be a tail call.
  */
 static void *libc_dlsym(void *handle, const char *name)
 {

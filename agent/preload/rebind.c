@@ -24,7 +24,7 @@
 #define RELOCATION(x86_64, arm64) R_AARCH64_##arm64
 #endif
 
-/* glibc's second names, which wrappers of malloc() call. */
+/* glibc's functions have second names with this prefix, which wrappers of malloc() call. */
 #define LIBC_PREFIX "__libc_"
 
 #define EIGHT(X, high) \
@@ -34,7 +34,7 @@
 	EIGHT(X, high##1)   \
 	EIGHT(X, high##2)   \
 	EIGHT(X, high##3) EIGHT(X, high##4) EIGHT(X, high##5) EIGHT(X, high##6) EIGHT(X, high##7)
-/* In octal. */
+/* The numbers are octal. */
 #define EACH_STUB(X) SIXTY_FOUR(X, 00) SIXTY_FOUR(X, 01)
 #define STUBS 128
 
@@ -89,7 +89,7 @@ static __attribute__((noinline)) uintptr_t call_bound(struct traced_call *call, 
 EACH_STUB(DEFINE_STUB)
 static any_fn *const stubs[STUBS] = { EACH_STUB(AS_STUB) };
 
-/* NULL if they have run out. */
+/* Returns the stub that calls this function, or NULL if the stubs have run out. */
 static any_fn *stub_for(const struct heap_function *row, any_fn *function,
 			usable_size_fn *usable_size)
 {
@@ -162,7 +162,7 @@ static bool is_definition(const struct dynamic *dynamic, size_t index, const cha
 	return symbol->st_shndx != SHN_UNDEF && !strcmp(dynamic->strings + symbol->st_name, name);
 }
 
-/* The module's own definition, of any version; or NULL. */
+/* Returns the module's own definition, of any version; or NULL. */
 static const Elf64_Sym *find_definition(const struct dynamic *dynamic, const char *name)
 {
 	const uint32_t *table = dynamic->gnu_hash, *buckets, *chains;
@@ -179,7 +179,8 @@ static const Elf64_Sym *find_definition(const struct dynamic *dynamic, const cha
 	}
 	for (const char *at = name; *at; at++)
 		hash = hash * 33 + (unsigned char)*at;
-	/* The header has the number of buckets, the first symbol, and the size of a Bloom filter.
+	/*
+	 * The header has the number of buckets, the first symbol, and the size of a Bloom filter.
 	 */
 	buckets = table + 4 + 2 * (size_t)table[2];
 	chains = buckets + table[0] - table[1];
@@ -239,7 +240,8 @@ void *rebind_function(const char *name, void *function)
 	uintptr_t address = (uintptr_t)function, usable_size;
 	any_fn *stub;
 
-	/* The executable calls its own functions directly, so we would see only some of the calls.
+	/*
+	 * The executable calls its own functions directly, so we would see only some of the calls.
 	 */
 	if (!address || !symbol.function || module_holds(&own_module, address) ||
 	    module_holds(&program_module, address) ||
@@ -254,7 +256,7 @@ void *rebind_function(const char *name, void *function)
 	return stub ? (void *)stub : function;
 }
 
-/* What the loader will put in a slot that it binds at the first call. */
+/* Returns what the loader will put in a slot that it binds at the first call. */
 static void *bind_early(const struct module_load *load, const char *name)
 {
 	void *function = load->deep ? real_symbol_in(load->path, name) : NULL;

@@ -22,19 +22,25 @@
 #define INJECT_REQUESTS 64
 #define INJECT_STUB_ROOM 224
 
-/* How a thunk enters the agent. */
+/* The ways in which a thunk enters the agent. */
 enum inject_hook {
-	/* These get the thunk as a sixth argument, and may change what the ABI lets a callee. */
+	/*
+	 * These hooks get the thunk as a sixth argument. They may change any register that the ABI
+	 * lets a callee change.
+	 */
 	HOOK_MALLOC,
 	HOOK_FREE,
 	HOOK_ANY,
-	/* These find it on the stack, and keep every register but the vectors; or those too. */
+	/*
+	 * These hooks find the thunk on the stack. HOOK_SAVING keeps the general registers, and
+	 * HOOK_SAVING_ALL keeps the vector registers too.
+	 */
 	HOOK_SAVING,
 	HOOK_SAVING_ALL,
 	INJECT_HOOKS
 };
 
-/* What the patched function is. */
+/* The roles that a patched function can have. */
 enum inject_role {
 	PATCHED_ALLOCATOR,
 	PATCHED_OWN_NEW, /* an allocator's operator new, which need not call malloc() */
@@ -44,7 +50,7 @@ enum inject_role {
 	PATCHED_EXECVE,
 	PATCHED_EXECVEAT,
 	PATCHED_FEXECVE,
-	PATCHED_EXIT_HANDLERS, /* exit(), which runs them */
+	PATCHED_EXIT_HANDLERS, /* exit(), which runs the exit handlers */
 	PATCHED_EXIT,
 	PATCHED_MLOCKALL,
 	PATCHED_PRCTL,
@@ -64,10 +70,14 @@ struct inject_thunk {
 	uint8_t role;
 	uint8_t function; /* its index in heap_functions[] */
 	uint8_t original[5]; /* what the jump has replaced */
-	uint8_t short_distance; /* of the short jump before that, which is now 0; or 0 if none */
-	uint64_t address; /* its own */
+	/*
+	 * If a short jump comes before the patch, we set its distance to 0. This is the distance
+	 * that it had; or 0 if there is no such jump.
+	 */
+	uint8_t short_distance;
+	uint64_t address; /* the address of this thunk */
 	uint64_t usable_size; /* the malloc_usable_size() for the function's blocks; or 0 */
-	uint8_t trampoline[56]; /* does what the function did */
+	uint8_t trampoline[56]; /* code that does what the function did */
 };
 
 _Static_assert(sizeof(struct inject_thunk) == 128 && offsetof(struct inject_thunk, entry) == 32 &&
@@ -77,16 +87,19 @@ _Static_assert(sizeof(struct inject_thunk) == 128 && offsetof(struct inject_thun
 
 enum inject_module_flag {
 	MODULE_ALLOCATES = 1 << 0, /* a library whose mappings are its heap, or its threads */
-	MODULE_DORMANT = 1 << 1, /* holds a stripped allocator, which may be unused */
+	MODULE_DORMANT = 1 << 1, /* a file with a stripped allocator, which may be unused */
 };
 
 struct inject_module {
-	uint64_t start, end; /* of its code */
+	uint64_t start, end; /* the range of its code */
 	uint64_t unwind_index, eh_frame, eh_frame_size; /* as in struct loaded */
 	uint64_t flags;
 };
 
-/* Sorted. The tracer writes one of two tables while the agent reads the other. */
+/*
+ * The modules are sorted by address. The tracer writes one of two tables while the agent reads the
+ * other.
+ */
 struct inject_modules {
 	uint64_t count;
 	struct inject_module items[INJECT_MAX_MODULES];
@@ -98,7 +111,7 @@ struct inject_modules {
 /* The start of a slot in the agent's hash table of threads. */
 struct inject_thread {
 	_Atomic uint64_t key; /* the complement of the thread pointer; or 0 */
-	uint64_t calls; /* of real functions, that will return to a hook */
+	uint64_t calls; /* how many calls of real functions will still return to a hook */
 };
 
 static inline size_t inject_thread_index(uint64_t key, size_t probe)
@@ -111,32 +124,38 @@ static inline size_t inject_thread_index(uint64_t key, size_t probe)
 /* The agent's ELF entry point leads here. The tracer writes it through /proc/PID/mem. */
 struct inject_agent {
 	uint64_t hooks[INJECT_HOOKS];
-	uint64_t shared, module_tables, thread_slots; /* addresses */
+	uint64_t shared, module_tables, thread_slots; /* the addresses of these variables */
 	uint64_t thread_slot_size;
 	uint64_t stub_room; /* the address of INJECT_STUB_ROOM bytes among its code */
 
 	uint64_t installed;
-	/* Holds its own address. It is the thread pointer of a thread that libc has yet to give
-	 * one. */
+	/*
+	 * This word holds its own address. It serves as the thread pointer of a thread to which
+	 * libc has not given one yet.
+	 */
 	uint64_t early_thread;
 	uint64_t main_stack_top;
-	uint64_t clock_gettime; /* the vdso's; or 0 */
+	uint64_t clock_gettime; /* the address of the vdso's function; or 0 */
 	_Atomic uint32_t module_generation; /* its lowest bit chooses the table */
 	_Atomic uint8_t has_lost_modules; /* the tracer sets it, and the agent clears it */
 	uint8_t is_pinned; /* a thread may be in a hook unseen, so nothing may be unmapped */
 	_Atomic uint32_t filters_seen; /* the seccomp filters that a hook has judged */
-	uint8_t sees_loader; /* or else new libraries are found when a stack leads through them */
+	/*
+	 * The loader is patched. If it is not, a new library is found when a stack leads through
+	 * it.
+	 */
+	uint8_t sees_loader;
 	_Atomic uint8_t cycles_forbidden;
 	_Atomic uint8_t armed; /* without it, every hook goes straight to its trampoline */
 };
 
 enum inject_topic {
-	REQUEST_RINGS, /* from a forked process */
-	REQUEST_EXEC, /* to be followed through one */
-	REQUEST_DETACH, /* from a process that is about to lock all of its memory */
+	REQUEST_RINGS, /* a forked process needs rings of its own */
+	REQUEST_EXEC, /* a thread wants to be followed through its exec */
+	REQUEST_DETACH, /* a process is about to lock all of its memory */
 };
 
-/* The lowest byte of a request's state. The rest counts its uses. */
+/* The step is the lowest byte of a request's state. The other bytes count the request's uses. */
 enum inject_step {
 	STEP_FREE,
 	STEP_CLAIMED,
@@ -158,17 +177,20 @@ struct inject_control {
 	struct abi_control common;
 	/* Nobody waits for a tracer that leaves `progress` as it is for `patience` nanoseconds. */
 	ABI_LINE _Atomic uint32_t progress;
-	_Atomic uint32_t forks; /* whose child has yet to ask for its rings */
+	_Atomic uint32_t forks; /* the forks whose child has yet to ask for its rings */
 	uint64_t patience;
 	struct inject_request requests[INJECT_REQUESTS];
 };
 
 _Static_assert(sizeof(struct inject_control) <= ABI_CONTROL_SIZE, "it shares one page");
 
-/* Room in the agent's .bss, over which the tracer maps each piece. The tables follow `area`. */
+/*
+ * This is room in the agent's .bss, over which the tracer maps each piece. The tables follow
+ * `area`.
+ */
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): each piece is whole pages */
 struct inject_shared {
-	/* Private, and zeroed in a forked child. */
+	/* This page is private, and the kernel zeroes it in a forked child. */
 	struct {
 		uint64_t has_rings;
 		uint64_t attachment[8];
@@ -189,7 +211,10 @@ static inline uint32_t inject_at_step(uint32_t state, enum inject_step step)
 
 #define ANY_ARGUMENTS_FROM_2 ANY_ARGUMENT, ANY_ARGUMENT, ANY_ARGUMENT, ANY_ARGUMENT, ANY_ARGUMENT
 
-/* The system call of the agent that this filter does not allow; or NULL. `flags` are abi_flags. */
+/*
+ * Returns a call of the agent that this filter does not allow, or NULL. `flags` has bits of enum
+ * abi_flag.
+ */
 static inline const struct filtered_call *inject_forbidden_call(const struct sock_fprog *filter,
 								uint32_t flags)
 {

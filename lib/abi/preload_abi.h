@@ -30,7 +30,10 @@
 #define ABI_STACK_SLOTS (1 << ABI_STACK_SLOT_BITS)
 #define ABI_LINE __attribute__((aligned(64)))
 
-/* The variable's value. Anyone can list the socket's name, and take it once the tracer has gone. */
+/*
+ * This is the value of ABI_VARIABLE. It has tokens, because anyone can list the socket's name, and
+ * take it once the tracer has gone.
+ */
 struct abi_setting {
 	char socket[32]; /* in the abstract namespace */
 	char client_token[32]; /* sent by the library */
@@ -44,12 +47,12 @@ enum abi_topic {
 	ABI_SPAWNED, /* its child `other` has executed `path`; 0 if its pid is not known */
 };
 
-/* Why a program will not be traced. */
+/* The reasons why a program will not be traced. */
 enum abi_obstacle {
 	ABI_NO_OBSTACLE,
 	ABI_STATIC,
 	ABI_ENVIRONMENT_CLEARED,
-	/* From here on, it must not even be given the library. */
+	/* A program with one of the following obstacles must not even be given the library. */
 	ABI_FOREIGN,
 	ABI_MUSL,
 	ABI_SANITIZER,
@@ -75,11 +78,11 @@ enum abi_flag {
 	ABI_WANTS_COMMS = 1 << 2,
 	ABI_WANTS_SCAN = 1 << 3,
 	ABI_WAITS_AT_EXIT = 1 << 4,
-	ABI_WANTS_SIZES =
-		1 << 5, /* the heap is older than the run, so blocks are counted by class */
+	/* The heap is older than the run, so blocks are counted by size class. */
+	ABI_WANTS_SIZES = 1 << 5,
 };
 
-/* What a process has done that the agent cannot follow. */
+/* The things that a process can do and the agent cannot follow. */
 enum abi_blind_spot {
 	ABI_OWN_FREE,
 	ABI_HEAP_DESTROYED,
@@ -94,7 +97,7 @@ enum abi_exit_stage {
 	ABI_EXIT_ENDS, /* all of them have run */
 };
 
-/* How the agent reads memory that may not be there, as a struct filtered_call. */
+/* The agent reads memory that may not be there with this call. It is a struct filtered_call. */
 #define ABI_COPY_CALL                                                  \
 	{                                                              \
 		"process_vm_readv", SYS_process_vm_readv,              \
@@ -103,7 +106,7 @@ enum abi_exit_stage {
 		}                                                      \
 	}
 
-/* How it learns which pages of a large block need clearing. */
+/* The agent learns from this call which pages of a large block need clearing. */
 #define ABI_PAGES_CALL                                           \
 	{                                                        \
 		"mincore", SYS_mincore,                          \
@@ -126,20 +129,29 @@ struct abi_control {
 
 /* Both positions count bytes, and wrap around. */
 struct abi_ring {
-	ABI_LINE _Atomic uint32_t taken; /* by this thread; or 0 */
+	ABI_LINE _Atomic uint32_t taken; /* the id of the thread that is writing; or 0 */
 	_Atomic uint32_t head;
-	/* When a call began whose free is only written once it has succeeded; or 0. */
+	/*
+	 * Some calls write their free only once they have succeeded. While one is under way, this
+	 * is the time at which it began; otherwise it is 0.
+	 */
 	_Atomic uint64_t in_flight;
-	/* The writer's own: its last stamp, and the cycle counter when it last read the clock. */
+	/*
+	 * Only the writer uses these: its last stamp, and the cycle counter when it last read the
+	 * clock.
+	 */
 	uint64_t last_time, clock_cycles;
 
 	ABI_LINE _Atomic uint32_t tail; /* a futex */
-	_Atomic uint32_t waiting; /* for the tail to move */
+	_Atomic uint32_t waiting; /* a writer waits for the tail to move */
 };
 
 #define ABI_UNINDEXED 32
 
-/* A module with no .eh_frame_hdr. The agent sets `code`, and the tracer the rest when it serves. */
+/*
+ * This describes a module with no .eh_frame_hdr. The agent sets `code`, and the tracer fills in the
+ * rest when it serves the process.
+ */
 struct abi_unindexed {
 	_Atomic uint64_t code; /* an address in it; or 0 */
 	_Atomic uint64_t eh_frame, eh_frame_size; /* UINT64_MAX if it has none */
@@ -155,23 +167,36 @@ struct abi_area {
 	 */
 	_Atomic uint32_t rings_ready, rings_wanted, rings_allowed;
 	_Atomic bool may_copy; /* no seccomp filter forbids ABI_COPY_CALL */
-	_Atomic bool may_ask_for_pages; /* nor ABI_PAGES_CALL */
-	/* Stack slots are valid only while this stays. No two areas share a value, and the lowest
-	 * 16 bits are 0. */
+	_Atomic bool may_ask_for_pages; /* no seccomp filter forbids ABI_PAGES_CALL */
+	/*
+	 * Stack slots are valid only while this value stays the same. No two areas share a value,
+	 * and the lowest 16 bits are 0.
+	 */
 	_Atomic uint64_t stack_epoch;
 	_Atomic uint32_t lost_allocations, lost_frees;
-	/* A process counts `asked` up, and waits on `served` until the tracer has handled all that
-	 * was written before, and has read its mappings again. */
+	/*
+	 * A process counts `asked` up, and waits on `served` until the tracer has handled all that
+	 * was written before, and has read its mappings again.
+	 */
 	_Atomic uint32_t asked, served;
-	/* A futex: the thread that waits at the exit, until the tracer clears it. */
+	/*
+	 * This futex holds the id of the thread that waits at the exit, until the tracer clears it.
+	 */
 	_Atomic uint32_t exiting;
-	_Atomic uint32_t exit_stage; /* of that thread */
+	_Atomic uint32_t exit_stage; /* the enum abi_exit_stage of that thread */
 	_Atomic bool exit_is_followed; /* the tracer needs no further wait */
-	_Atomic uint32_t blind_spots; /* a bit for each */
-	_Atomic uint64_t largest_mapping; /* of anonymous memory, by the executable's own code */
+	_Atomic uint32_t blind_spots; /* a bit for each enum abi_blind_spot */
+	/*
+	 * This is the size of the largest anonymous mapping that the executable's own code has
+	 * made.
+	 */
+	_Atomic uint64_t largest_mapping;
 	struct abi_unindexed unindexed[ABI_UNINDEXED];
 	ABI_LINE _Atomic uint32_t resizing; /* threads that are inside realloc() or the like */
-	/* Under sampling: the blocks gained, as estimated from one address in `count_interval`. */
+	/*
+	 * Under sampling, these count the blocks gained, as estimated from one address in
+	 * `count_interval`.
+	 */
 	ABI_LINE _Atomic int64_t block_counts[SIZE_CLASSES];
 	_Atomic uint32_t count_interval;
 
@@ -195,8 +220,8 @@ enum abi_kind {
 #define ABI_COMM_WORDS 2
 
 /*
- * One with a stack is followed by words: the thread's name if wanted, then return addresses. The
- * tracer keeps that stack in one of the ring's slots, and a record that repeats it has no
+ * A record with a stack is followed by words: the thread's name if wanted, then return addresses.
+ * The tracer keeps that stack in one of the ring's slots, and a record that repeats it has no
  * addresses.
  */
 struct abi_record {
@@ -207,7 +232,7 @@ struct abi_record {
 	uint64_t time;
 	uint64_t address;
 	uint64_t size : 64 - SIZE_CLASS_BITS;
-	uint64_t size_class : SIZE_CLASS_BITS; /* of the block's usable size; or 0 */
+	uint64_t size_class : SIZE_CLASS_BITS; /* the class of its usable size; or 0 */
 };
 
 #define ABI_MAX_WORDS (ABI_COMM_WORDS + ABI_MAX_DEPTH)

@@ -21,7 +21,7 @@ static bool has_bpf_program(const struct evlist *evlist, const struct evlist_eve
 	return false;
 }
 
-/* Whether the time since the last check must be delivered as a loss of this event. */
+/* Tells whether the time since the last check must be delivered as a loss of this event. */
 static bool check_event(struct evlist *evlist, struct evlist_event *event, bool flush)
 {
 	bool had_program = event->has_bpf_program;
@@ -35,7 +35,10 @@ static bool check_event(struct evlist *evlist, struct evlist_event *event, bool 
 			   "  they count as lost; \"bpftool perf\" shows which process to stop",
 			   event->options.name);
 	event->warned_of_bpf |= event->has_bpf_program;
-	/* A loss reaches back to the start, so one at each end and before each report is enough. */
+	/*
+	 * A loss reaches back to the start, so it is enough to deliver one when the program comes,
+	 * when it goes, and before each report.
+	 */
 	return event->has_bpf_program != had_program || (had_program && flush);
 }
 

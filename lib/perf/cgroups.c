@@ -13,7 +13,9 @@
 
 #define MAX_EXAMPLES 12
 
-/* A version 1 hierarchy with the perf_event controller takes it from version 2. */
+/*
+ * A version 1 hierarchy with the perf_event controller takes that controller away from version 2.
+ */
 static bool find_hierarchy(char root[PATH_MAX])
 {
 	FILE *mounts = setmntent("/proc/self/mounts", "re");

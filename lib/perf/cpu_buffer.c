@@ -1,6 +1,6 @@
 /*
- * A ring for each CPU, as large as may be locked, and CPU hotplug. A dummy event owns each ring,
- * so rings outlive the threads that fill them.
+ * Opens a ring for each CPU, as large as may be locked, and follows CPU hotplug. A dummy event owns
+ * each ring, so rings outlive the threads that fill them.
  */
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -50,7 +50,7 @@ static int open_sentinel(const struct evlist *evlist, struct cpu_buffer *buffer)
 	return evsel_open(&buffer->sentinel, &attr, whole_cpu(buffer->cpu));
 }
 
-/* -ENODEV if the CPU is offline, and -ENOBUFS if the ring is too large. */
+/* Returns -ENODEV if the CPU is offline, and -ENOBUFS if the ring is too large. */
 static int open_ring(struct evlist *evlist, struct cpu_buffer *buffer)
 {
 	uint64_t bytes = evlist->ring_pages * (uint64_t)getpagesize();

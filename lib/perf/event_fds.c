@@ -1,4 +1,7 @@
-/* The evsels of an event: one on each CPU, for each thread or cgroup of the target. */
+/*
+ * Opens and closes the evsels of an event: one on each CPU, for each thread or cgroup of the
+ * target.
+ */
 #include "evlist_internal.h"
 #include "util/array.h"
 

@@ -1,5 +1,5 @@
 /*
- * Many perf events as one stream in time order, through one ring for each CPU.
+ * Reads many perf events as one stream in time order, through one ring for each CPU.
  *
  *	open, subscribe..., start, drain..., [stop one priority, drain...], stop, drain, close
  *
@@ -20,16 +20,19 @@ struct evlist_options {
 	size_t ring_bytes_wanted; /* with no ring_pages: what to aim for; 0 for the default */
 	unsigned int watermark; /* wake up at this percentage; 0 for each record */
 	bool tasks; /* deliver the target's forks, execs, renames and exits */
-	bool mappings; /* and the code that it maps */
+	bool mappings; /* also deliver the code that it maps */
 	bool uprobes; /* keep breakpoints in the processes that the target starts */
 	const struct log *notes;
 };
 
-/* A higher one is enabled earlier and disabled later. Above normal, it goes first on a tie. */
+/*
+ * An event of higher priority is enabled earlier and disabled later. One above normal goes first
+ * when two times are equal.
+ */
 enum evlist_priority {
 	PRIORITY_NORMAL,
 	PRIORITY_HIGH,
-	PRIORITY_TASKS /* the evlist's own */
+	PRIORITY_TASKS /* only for the evlist's own task events */
 };
 
 /* Losses are counted by class. Where the kernel does not tell which event lost, both count. */
@@ -47,18 +50,18 @@ struct evlist_loss {
 
 struct evlist_event_options {
 	const char *name; /* for messages */
-	uint64_t tracepoint; /* its id */
-	const char *filter; /* for the kernel; or NULL */
-	const struct id_list *cpus; /* a further limit; or NULL */
+	uint64_t tracepoint; /* the id of the tracepoint */
+	const char *filter; /* a filter for the kernel to apply; or NULL */
+	const struct id_list *cpus; /* narrows the target to these CPUs; or NULL */
 	void *cookie; /* comes back with each sample */
 	bool everywhere; /* on every CPU and for every task, whatever the target */
 	enum evlist_priority priority;
 	enum loss_class loss_class;
 	bool thread; /* samples carry pid and tid */
-	bool kernel_stack, user_stack; /* as the kernel walks them */
+	bool kernel_stack, user_stack; /* samples carry these stacks, as the kernel walks them */
 	uint16_t max_stack;
-	uint64_t user_registers; /* a mask */
-	uint32_t user_stack_bytes; /* to copy */
+	uint64_t user_registers; /* a mask of the registers to copy */
+	uint32_t user_stack_bytes; /* how much of the stack to copy */
 };
 
 /* What a handler is given is borrowed for the call. `task` and `lost` may be NULL. */
@@ -72,16 +75,19 @@ struct evlist_handler {
 int evlist_open(struct evlist **result, const struct evlist_options *options, struct error *error);
 void evlist_close(struct evlist *evlist);
 
-/* Readable when a ring has passed its watermark. */
+/* Returns a descriptor that is readable when a ring has passed its watermark. */
 int evlist_fd(const struct evlist *evlist);
 bool evlist_has_records(const struct evlist *evlist);
 size_t evlist_ring_bytes(const struct evlist *evlist);
 
-/* Whether the kernel takes this filter: 1 or 0, or a negative errno if the event cannot be had. */
+/*
+ * Returns 1 if the kernel takes this filter, 0 if it does not, or -errno if the event cannot be
+ * opened.
+ */
 int evlist_try_filter(const char *name, uint64_t tracepoint, const char *filter,
 		      struct error *error);
 
-/* The strings are copied. On an evlist that has started, it takes effect at once. */
+/* The strings are copied. If the evlist has started, the subscription takes effect at once. */
 int evlist_subscribe(struct evlist *evlist, const struct evlist_event_options *options,
 		     struct evlist_event **result, struct error *error);
 /* Samples that are already in a ring are still delivered. */

@@ -17,7 +17,7 @@ struct evlist_event {
 	bool has_bpf_program, warned_of_bpf;
 };
 
-/* One evsel of an event. It writes to the ring of its CPU. */
+/* This is one evsel of an event. It writes to the ring of its CPU. */
 struct event_fd {
 	struct evsel *evsel;
 	struct evlist_event *event;
@@ -35,22 +35,24 @@ struct hit {
 /* A CPU, and its ring. */
 struct cpu_buffer {
 	uint16_t cpu;
-	struct evsel *owner; /* of the ring; NULL while the CPU has never been online */
+	/* This event owns the ring. It is NULL while the CPU has never been online. */
+	struct evsel *owner;
 	struct evsel *sentinel; /* a CPU-wide event: it stops if the CPU goes offline */
 	struct ring ring;
 	struct event_fd *event_fds;
 	size_t event_fd_count, event_fd_capacity;
 
-	/* The next record or loss to deliver, if the merge has a key for this buffer. */
+	/* These hold the next record or loss to deliver, if the merge has a key for this buffer. */
 	const struct perf_event_header *record;
 	struct evlist_event *event;
 	struct sample sample;
 	struct evlist_loss loss;
 
-	uint64_t last_time; /* of the last record delivered */
+	uint64_t last_time; /* the time of the last record delivered */
 	struct hit hits[4];
 
-	bool was_full; /* so there may be losses that no PERF_RECORD_LOST has reported yet */
+	/* The ring has been full, so there may be losses that no PERF_RECORD_LOST has reported. */
+	bool was_full;
 	uint64_t reported_lost; /* the sum of the PERF_RECORD_LOST records */
 	struct losses closed_lost; /* the losses of evsels that are now closed */
 	struct losses delivered;
@@ -69,7 +71,7 @@ struct evlist {
 
 	struct evlist_event *events;
 	struct hashmap by_id; /* events, by the ids of their evsels */
-	struct hashmap threads; /* those that are followed; each item is pid << 32 | tid */
+	struct hashmap threads; /* the threads that are followed, each as pid << 32 | tid */
 	struct hashmap anchored; /* processes, by pid: see no_swap.c */
 	enum evlist_priority enabled_from; /* lower priorities have been stopped */
 	bool started, at_exec, needs_anchors, warned_of_swap;
@@ -79,7 +81,7 @@ struct evlist {
 	enum evlist_priority bpf_checked_from; /* enabled_from, as it was then */
 };
 
-/* Whether an event has evsels for each thread, and not for whole CPUs or cgroups. */
+/* Tells whether an event has evsels for each thread, and not for whole CPUs or cgroups. */
 bool follows_threads(const struct evlist *evlist, const struct evlist_event *event);
 /* Both open the evsels of one thread; or, with tid 0, of all that the event watches. */
 int event_fds_open(struct evlist *evlist, struct cpu_buffer *buffer, struct evlist_event *event,
@@ -88,19 +90,19 @@ int event_fds_open_all(struct evlist *evlist, struct evlist_event *event, pid_t 
 		       struct error *error);
 void event_fds_close(struct cpu_buffer *buffer, const struct evlist_event *event);
 int event_fds_switch(struct evlist *evlist, enum evlist_priority priority, bool on);
-/* What a buffer's evsels have lost so far. False if this kernel cannot tell. */
+/* Counts what a buffer's evsels have lost so far. Returns false if this kernel cannot tell. */
 bool event_fds_count_losses(const struct evlist *evlist, const struct cpu_buffer *buffer,
 			    struct losses *losses);
 
-/* The attributes that all events share. Unchanged, they describe a dummy event. */
+/* Returns the attributes that all events share. Unchanged, they describe a dummy event. */
 struct perf_event_attr evlist_base_attr(const struct evlist *evlist);
 
 int cpu_buffers_open(struct evlist *evlist, struct error *error);
 void cpu_buffer_close_ring(struct cpu_buffer *buffer);
 
 /*
- * Reopens the events of a CPU that has been offline. 1 if it did, so that events may have been
- * missed since buffer->alive_at; 0 if there was nothing to do; or a negative errno.
+ * Reopens the events of a CPU that has been offline. Returns 1 if it did, and events may then have
+ * been missed since buffer->alive_at. Otherwise it returns 0 or -errno.
  */
 int cpu_buffer_reopen(struct evlist *evlist, struct cpu_buffer *buffer);
 

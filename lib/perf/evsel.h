@@ -11,7 +11,7 @@
 
 struct evsel;
 
-/* Whom it watches: a thread, a cgroup, or with neither the whole CPU. */
+/* An evsel watches a thread, a cgroup, or with neither the whole CPU. */
 struct evsel_place {
 	int cpu;
 	pid_t tid; /* or 0 */
@@ -27,7 +27,7 @@ struct evsel_reading {
 
 int evsel_open(struct evsel **result, struct perf_event_attr *attr, struct evsel_place place);
 void evsel_close(struct evsel *evsel);
-/* The name of the capability that lets a user other than root trace on this machine. */
+/* Returns the name of the capability that lets a user other than root trace on this machine. */
 const char *evsel_capability(void);
 /* Says why evsel_open() failed, and what to do about it. Returns `failure`. */
 int evsel_explain(int failure, const char *event, struct error *error);
@@ -41,9 +41,9 @@ int evsel_filter(struct evsel *evsel, const char *filter);
 int evsel_enable(struct evsel *evsel);
 int evsel_disable(struct evsel *evsel);
 int evsel_read(struct evsel *evsel, struct evsel_reading *reading);
-/* Whether anyone has attached one to its tracepoint. */
+/* Tells whether anyone has attached a BPF program to the evsel's tracepoint. */
 bool evsel_has_bpf_program(const struct evsel *evsel);
 
 int evsel_fd(const struct evsel *evsel);
-/* What its samples carry as PERF_SAMPLE_IDENTIFIER. */
+/* Returns the id that its samples carry as PERF_SAMPLE_IDENTIFIER. */
 uint64_t evsel_id(const struct evsel *evsel);

@@ -4,10 +4,10 @@
  * in a process only while some event belongs to one of its threads, one task's exit can remove
  * another's breakpoints.
  *
- * An event that is not inherited stops a thread from swapping with its children, which is enough
- * for the first. For uprobes, Linux 6.12 has an inherited event that stops all swaps. Before that,
- * each process gets an anchor: a disabled, uninherited event on each uprobe. A new process has
- * none until we have read its fork record.
+ * An event that is not inherited stops a thread from swapping with its children, which is enough to
+ * prevent the false leaks. For uprobes, Linux 6.12 has an inherited event that stops all swaps.
+ * Before that, each process gets an anchor: a disabled, uninherited event on each uprobe. A new
+ * process has none until we have read its fork record.
  */
 #include <sched.h>
 #include <stdlib.h>

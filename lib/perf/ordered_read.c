@@ -25,7 +25,7 @@ static void publish(const struct evlist *evlist, struct cpu_buffer *buffer)
 		buffer->was_full = true;
 }
 
-/* Loads what has been lost and not yet delivered. False if that is nothing. */
+/* Loads what has been lost and not yet delivered. Returns false if nothing has. */
 static bool find_loss(const struct evlist *evlist, struct cpu_buffer *buffer, bool unreported)
 {
 	const uint64_t *delivered = buffer->delivered.counts;

@@ -21,7 +21,7 @@ static struct words words_of(const struct perf_event_header *record)
 	return (struct words){ (const void *)(record + 1), record->size / 8 - 1 };
 }
 
-/* NULL if there are not that many. */
+/* Consumes `count` words and returns the first; or returns NULL if fewer are left. */
 static const uint64_t *take(struct words *words, uint64_t count)
 {
 	const uint64_t *taken = words->next;
@@ -94,7 +94,7 @@ bool sample_decode(const struct perf_event_header *record, const struct sample_l
 	return decode_user_state(&words, layout, sample);
 }
 
-/* The string that fills the rest of a record, or NULL if it has no end. */
+/* Returns the string that fills the rest of a record, or NULL if it has no end. */
 static const char *take_string(const struct words *words)
 {
 	return memchr(words->next, '\0', words->left * 8) ? (const char *)words->next : NULL;

@@ -27,7 +27,7 @@ struct sample {
 	struct raw_record user_stack;
 };
 
-/* 0 if the record is too short. */
+/* Returns the id of the evsel that made a sample, or 0 if the record is too short. */
 static inline uint64_t sample_id(const struct perf_event_header *record)
 {
 	return record->size >= 16 ? *(const uint64_t *)(const void *)(record + 1) : 0;
@@ -53,15 +53,18 @@ struct task_record {
 	struct mapping mapping; /* TASK_MAP */
 };
 
-/* The time of a record that is no sample. It ends with the time and the identifier. */
+/*
+ * Returns the time of a record that is no sample. Such a record ends with the time and the
+ * identifier.
+ */
 static inline uint64_t record_time(const struct perf_event_header *record)
 {
 	return record->size >= 24 ? ((const uint64_t *)(const void *)record)[record->size / 8 - 2] :
 				    0;
 }
 
-/* False for any other record. */
+/* Decodes a fork, an exit, a rename, an exec or a mapping. Returns false for any other record. */
 bool task_record_decode(const struct perf_event_header *record, struct task_record *task);
 
-/* How many records a PERF_RECORD_LOST stands for. */
+/* Returns how many records a PERF_RECORD_LOST stands for. */
 uint64_t record_lost_count(const struct perf_event_header *record);

@@ -26,7 +26,9 @@ struct ring {
 int ring_init(struct ring *ring, struct perf_event_mmap_page *control);
 void ring_release(struct ring *ring);
 
-/* Acquire: pairs with the smp_wmb() before the store to data_head in perf_output_put_handle(). */
+/*
+ * This acquire pairs with the smp_wmb() before the store to data_head in perf_output_put_handle().
+ */
 static inline uint64_t ring_kernel_head(const struct ring *ring)
 {
 	return __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
@@ -39,7 +41,7 @@ static inline void ring_look(struct ring *ring)
 
 const struct perf_event_header *ring_unwrap(struct ring *ring, size_t size);
 
-/* The next record, or NULL. After an invalid size, everything up to the head is skipped. */
+/* Returns the next record, or NULL. After an invalid size, everything up to the head is skipped. */
 static inline const struct perf_event_header *ring_peek(struct ring *ring)
 {
 	uint64_t offset = ring->tail & (ring->size - 1), ready = ring->head - ring->tail;

@@ -46,7 +46,7 @@ void id_list_release(struct id_list *list)
 	*list = (struct id_list){ 0 };
 }
 
-/* -1 if no id stands here. */
+/* Returns the id at *text and moves past it; or returns -1 if there is none. */
 static long parse_id(const char **text)
 {
 	char *end;

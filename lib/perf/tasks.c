@@ -72,7 +72,7 @@ void tasks_free(struct tasks *tasks)
 	free(tasks);
 }
 
-/* The caller is its first user. Without a parent, it has no mappings yet. */
+/* The caller is the new process's first user. Without a parent, the process has no mappings yet. */
 static struct process *add_process(struct tasks *tasks, uint32_t pid, const struct process *parent)
 {
 	struct process *process = malloc(sizeof(*process));
@@ -98,7 +98,7 @@ static struct process *get_process(struct tasks *tasks, uint32_t pid)
 		return process;
 	}
 	process = add_process(tasks, pid, NULL);
-	/* One that is gone, or that we may not read, just has no names. */
+	/* A process that is gone, or that we may not read, just has no names. */
 	if (process && process->mappings && mappings_load(process->mappings) == -ENOMEM) {
 		put_process(tasks, process);
 		return NULL;

@@ -11,7 +11,7 @@ struct process {
 	uint32_t serial; /* for space_id(): new at each fork and exec */
 	struct mappings *mappings; /* NULL unless they are followed */
 	uint32_t running; /* threads that have not exited */
-	bool announced; /* for the source: it has delivered an EVENT_PROCESS */
+	bool announced; /* the source has delivered an EVENT_PROCESS */
 	uint32_t users; /* threads that point here */
 };
 
@@ -23,16 +23,16 @@ struct thread {
 	uint64_t provisional; /* a large kmalloc that the kernel may report a second time */
 };
 
-/* With no `dsos`, mappings are not followed. NULL if memory runs out. */
+/* With no `dsos`, mappings are not followed. Returns NULL if memory runs out. */
 struct tasks *tasks_new(struct stack_table *stacks, struct dsos *dsos);
 void tasks_free(struct tasks *tasks);
 
 /* Learns the present threads of a target from /proc, while they are there to be read. */
 int tasks_load(struct tasks *tasks, const struct target *target);
 
-/* A thread that is not known yet is looked up in /proc. NULL if memory runs out. */
+/* A thread that is not known yet is looked up in /proc. Returns NULL if memory runs out. */
 struct thread *tasks_thread(struct tasks *tasks, uint32_t pid, uint32_t tid);
-/* Never NULL. */
+/* Returns the name of a thread, and never NULL. */
 const char *tasks_comm(struct tasks *tasks, uint32_t tid);
 
 /*

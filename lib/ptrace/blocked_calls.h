@@ -15,7 +15,7 @@
 /* A zeroed one is empty. */
 struct blocked_calls {
 	struct hashmap notes; /* by tid */
-	pid_t pid; /* whose places these are; or 0 */
+	pid_t pid; /* the process that `places` describes; or 0 */
 	struct code_places {
 		uint64_t libc_start, libc_end; /* both 0 unless libc is a shared library */
 		uint64_t vdso_start, vdso_end;
@@ -27,8 +27,8 @@ struct blocked_calls {
  * this is no moment to stop it; `why` is then as in "cannot trace process 7: ...".
  */
 int blocked_calls_survey(struct blocked_calls *calls, pid_t pid, struct error *why);
-/* For a thread that has just stopped for us, or for a signal that it ignores. */
+/* Mends the call of a thread that has just stopped, for us or for a signal that it ignores. */
 void blocked_calls_mend(struct blocked_calls *calls, pid_t pid, pid_t tid);
-/* For the same thread, just before it goes on. */
+/* Does the part of that which must wait until the thread is about to go on. */
 void blocked_calls_mend_late(struct blocked_calls *calls, pid_t tid);
 void blocked_calls_release(struct blocked_calls *calls);

@@ -27,7 +27,7 @@
 
 #define RING_GETS_EVENTS (1U << 0)
 #define RING_HAS_WAIT (1U << 3)
-/* With either, the timeout is a moment, or lies in registered memory. */
+/* With either flag, the timeout is an absolute time, or lies in registered memory. */
 #define RING_OTHER_WAIT (1U << 5 | 1U << 6)
 #define MEMORY_DEVICES 1 /* the major number of /dev/zero and /dev/urandom */
 #define MAX_SECONDS (UINT64_C(1) << 32)
@@ -161,7 +161,7 @@ static bool file_insists(pid_t tid, const struct call_kind *kind, int fd, uint64
 		return kind->receives;
 	if (S_ISREG(file.stx_mode) || S_ISBLK(file.stx_mode) || !is_blocking(tid, fd))
 		return false;
-	/* Into a pipe, it moves what there is and no more. */
+	/* Into a pipe, splice() moves what there is and no more. */
 	if (kind->number == SYS_splice)
 		return S_ISSOCK(file.stx_mode);
 	if (!kind->receives || kind->shape == CALL_MOVES_BATCH)

@@ -15,7 +15,7 @@
 #include "util/base.h"
 #include "util/clock.h"
 
-/* False for a 32-bit program. */
+/* Returns false for a 32-bit program. */
 static bool transfer_registers(long request, pid_t tid, struct user_regs_struct *registers)
 {
 	struct iovec room = { registers, sizeof(*registers) };
@@ -24,7 +24,9 @@ static bool transfer_registers(long request, pid_t tid, struct user_regs_struct 
 	       room.iov_len == sizeof(*registers);
 }
 
-/* The note of a thread that has stayed in one call since the survey; or NULL. The stop is a sleep.
+/*
+ * Returns the note of a thread that has stayed in one call since the survey, or NULL. Our stop
+ * counts as one more sleep.
  */
 static struct call_note *find_note(struct blocked_calls *calls, pid_t tid, long number, uint64_t pc)
 {
@@ -35,7 +37,10 @@ static struct call_note *find_note(struct blocked_calls *calls, pid_t tid, long 
 	return thread_sleeps(tid) == note->sleeps + 1 ? note : NULL;
 }
 
-/* Only a wait on a socket, or one that has a timeout among its arguments, fails for having one. */
+/*
+ * Counts that a call's timeout starts afresh. Only a wait on a socket, or a call with a timeout
+ * among its arguments, has one.
+ */
 static void count_renewal(struct call_note *note, pid_t tid)
 {
 	const struct call_kind *kind = note ? call_kind_of(note->call.number) : NULL;
@@ -53,7 +58,7 @@ static void count_renewal(struct call_note *note, pid_t tid)
 
 #define SPLICE_FLAGS_PLACE 5
 
-/* What a wait is given in place of the program's own timeout. */
+/* A wait is given this in place of the program's own timeout. */
 struct shorter_wait {
 	struct ring_wait ring;
 	struct timespec time;
@@ -102,7 +107,10 @@ static uint64_t time_left(const struct stopped_call *stop, uint64_t timeout)
 	return timeout - MIN(timeout, waited);
 }
 
-/* Changes the next call to wait only for what is left of its timeout. False if that is unknown. */
+/*
+ * Changes the next call to wait only for what is left of its timeout. Returns false if that is
+ * unknown.
+ */
 static bool shorten_wait(struct stopped_call *stop)
 {
 	struct shorter_wait *wait = &stop->wait;

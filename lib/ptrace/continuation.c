@@ -2,7 +2,7 @@
  * The thread is sent to a system call instruction of ours, with a frame below its red zone. The
  * code behind that instruction adds up the result, takes the registers from the frame, and jumps
  * home. A signal handler ends the call there with what has been done, as it would have ended the
- * first.
+ * original call.
  */
 #include "continuation.h"
 
@@ -37,14 +37,15 @@ bool continuation_holds(uint64_t room, uint64_t pc)
 
 struct continuation_frame {
 	uint64_t done, rdi, rsi, rdx, r10, r8, r9, flags, pc, sp;
-	uint64_t expired, number; /* of the first call */
+	uint64_t expired, number; /* these belong to the first call */
 };
 
 _Static_assert(sizeof(struct continuation_frame) == CONTINUATION_FRAME_SIZE, "as the header says");
 
 /*
  * Every build writes these same bytes, since a thread may be in those of another. An error of the
- * network is reported only once, so it is returned in place of the sum. Those start at ENETDOWN.
+ * network is reported only once, so it is returned in place of the sum. Such errors start at
+ * ENETDOWN.
  */
 __asm__(".pushsection .rodata\n"
 	"continued_call:	syscall\n"

@@ -1,4 +1,5 @@
-/* Follows processes with ptrace, so that the kernel holds each one once all its threads have ended.
+/*
+ * Follows processes with ptrace, so that the kernel holds each one once all its threads have ended.
  */
 #include <sys/ptrace.h>
 #include <unistd.h>

@@ -15,7 +15,7 @@
 #include "util/hash.h"
 #include "util/slurp.h"
 
-/* The lines of version 1's net_cls and net_prio, as one hash. */
+/* Returns a hash of the process's net_cls and net_prio cgroups, which only version 1 has. */
 static uint64_t network_groups(pid_t pid)
 {
 	char *text = slurp(AT_FDCWD, NULL, "/proc/%d/cgroup", pid), *rest = text, *line;

@@ -1,4 +1,4 @@
-/* What a socket or a terminal of another process has been told about blocking. */
+/* Reads the settings that say how long a socket or a terminal of another process blocks. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,7 +7,7 @@
 
 /* A member is 0 if it is not set, or cannot be read. */
 struct file_settings {
-	uint64_t timeout; /* of a socket's call in this direction */
+	uint64_t timeout; /* a socket's timeout in this direction */
 	uint64_t least; /* the bytes that a read waits for */
 };
 

@@ -53,7 +53,7 @@ struct thread_sweep {
 static int interrupt(pid_t tid)
 {
 	for (int tries = 1;; tries++) {
-		/* It may be ours already, as is the new thread of a followed process. */
+		/* The thread may be ours already, as is the new thread of a followed process. */
 		if (!tracee_request(PTRACE_INTERRUPT, tid, 0))
 			return 0;
 		if (!tracee_request(PTRACE_SEIZE, tid, 0)) {
@@ -136,7 +136,9 @@ static int try_freeze(struct freezer *freezer, pid_t pid)
 	return err || tracees_are_held(freezer, pid) ? err : -ESRCH;
 }
 
-/* A thread that would not stop is still to be interrupted. The others are left alone until it is.
+/*
+ * A thread that would not stop is still to be interrupted. The others are left alone until it has
+ * been.
  */
 static int freeze_if_unnoticed(struct freezer *freezer, pid_t pid, bool was_held_up,
 			       struct error *why)

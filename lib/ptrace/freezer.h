@@ -21,11 +21,13 @@ struct freezer *freezer_new(pid_t child);
 /* Detaches from every thread. */
 void freezer_free(struct freezer *freezer);
 
-/* How long to wait for a moment at which a process can be stopped unnoticed, and how. */
+/* This says how long to wait for a moment at which a process can be stopped unnoticed, and how. */
 struct freeze_patience {
 	uint64_t time;
-	/* Optional. Passes the time until the deadline in place of a sleep. A failure ends the
-	 * wait. */
+	/*
+	 * If this is set, it passes the time until the deadline in place of a sleep. Its failure
+	 * ends the wait.
+	 */
 	int (*idle)(void *context, uint64_t deadline);
 	void *context;
 };
@@ -36,7 +38,7 @@ struct freeze_patience {
  */
 int freezer_freeze(struct freezer *freezer, pid_t pid, const struct freeze_patience *patience,
 		   struct error *why);
-/* When the latest freezer_freeze() began to stop threads, which is after its wait. */
+/* Returns when the latest freezer_freeze() began to stop threads, which is after its wait. */
 uint64_t freezer_pause_start(const struct freezer *freezer);
 void freezer_thaw(struct freezer *freezer, pid_t pid);
 
@@ -61,5 +63,5 @@ int freezer_follow_exit(struct freezer *freezer, pid_t pid);
 bool freezer_find_exiting(struct freezer *freezer, pid_t *pid, pid_t *tid);
 void freezer_resume_exit(struct freezer *freezer, pid_t pid);
 
-/* Passes on signals, and resumes threads that have stopped late. Due after each SIGCHLD. */
+/* Passes on signals, and resumes threads that have stopped late. Call it after each SIGCHLD. */
 int freezer_serve(struct freezer *freezer);

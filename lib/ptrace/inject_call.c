@@ -40,7 +40,7 @@ int remote_write(int memory, uint64_t address, const void *bytes, size_t size)
 #define SCRATCH_SIZE 4096
 #define GET_RSEQ_CONFIGURATION 0x420f
 
-/* The kernel's own results for a call that is to be restarted. */
+/* These are the kernel's own results for a call that is to be restarted. */
 #define ERESTARTSYS 512
 #define ERESTART_RESTARTBLOCK 516
 
@@ -184,7 +184,7 @@ static void abort_sequence(struct remote *remote)
 		remote->saved.rip = section.abort;
 }
 
-/* The registers with which the thread would go back to the program, if no handler ran. */
+/* Returns the registers with which the thread would go back to the program, if no handler ran. */
 static struct user_regs_struct on_return(struct user_regs_struct registers)
 {
 	int64_t code = -(int64_t)registers.rax;
@@ -297,7 +297,7 @@ int remote_end(struct remote *remote)
 	if (!err && remote->stub_written)
 		err = remote_write(remote->place.memory, remote->place.stub, remote->place.original,
 				   REMOTE_STUB_SIZE);
-	/* await_stop() may have taken one that was meant for the run loop. */
+	/* await_stop() may have taken a SIGCHLD that was meant for the run loop. */
 	raise(SIGCHLD);
 	free(remote);
 	return err;

@@ -12,7 +12,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-/* Bytes of unused, executable memory that the calls need. */
+/* The calls need this many bytes of unused, executable memory. */
 #define REMOTE_STUB_SIZE 224
 #define REMOTE_FDS 3
 
@@ -30,23 +30,24 @@ int remote_begin(struct remote **result, const struct remote_place *place);
 /* Leaves the thread as the freezer had it. */
 int remote_end(struct remote *remote);
 
-/* Returns what the call does: a result, or -errno. */
+/* Returns the result of the call, or -errno. */
 int64_t remote_call(struct remote *remote, long number, const uint64_t arguments[6]);
 #define REMOTE_CALL(remote, number, ...) \
 	remote_call(remote, number, (const uint64_t[6]){ __VA_ARGS__ })
 
-/* The address of a word in the target that a call may write to. */
+/* Returns the address of a word in the target that a call may write to. */
 uint64_t remote_scratch(const struct remote *remote);
 
 /*
- * Gives the process copies of our descriptors, until remote_end(). Only once. If it `may_send`,
- * that needs no pidfd_getfd(). Fails with -EMFILE if it has too few descriptors left, and with
- * -EKEYREJECTED if a security module keeps ours from it.
+ * Gives the process copies of our descriptors, until remote_end(). Call it only once. With
+ * `may_send` the process may call sendmsg(), and we can do without pidfd_getfd(). Fails with
+ * -EMFILE if it has too few descriptors left, and with -EKEYREJECTED if a security module keeps
+ * ours from it.
  */
 int remote_pass_fds(struct remote *remote, const int ours[REMOTE_FDS], int theirs[REMOTE_FDS],
 		    bool may_send);
 
-/* Whether the code of a call, from any run, lies at this address. */
+/* Tells whether a stub, from this run or another, lies at this address. */
 bool remote_stub_is_at(int memory, uint64_t address);
 
 /* Sets the thread pointer of a held thread, unless it has one. */

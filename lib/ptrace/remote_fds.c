@@ -1,5 +1,7 @@
-/* Gives a process that makes calls for us copies of our descriptors, through a socket pair of its
- * own. */
+/*
+ * Gives a process that makes calls for us copies of our descriptors, through a socket pair of its
+ * own.
+ */
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,7 +24,7 @@ union rights {
 	char space[CMSG_SPACE(REMOTE_FDS * sizeof(int))];
 };
 
-/* What follows struct remote_page, for the call by which the process sends us a socket. */
+/* This follows struct remote_page, for the call by which the process sends us a socket. */
 struct remote_loan {
 	struct msghdr message;
 	struct sockaddr_un address;
@@ -70,7 +72,8 @@ static int receive_socket(const struct remote *remote, int inbox, int theirs)
 	return -EPERM;
 }
 
-/* Has the process send us its socket. That takes a common network namespace, as in one container.
+/*
+ * Has the process send us its socket. That takes a common network namespace, as in one container.
  */
 static int ask_for_socket(struct remote *remote, int theirs)
 {

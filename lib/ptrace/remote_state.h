@@ -6,7 +6,9 @@
 
 #include "inject_call.h"
 
-/* A page in the target, at %rbx. The kernel puts each new descriptor where the stub looks. */
+/*
+ * This page lies in the target, at %rbx. The kernel puts each new descriptor where the stub looks.
+ */
 struct remote_page {
 	unsigned char rights[sizeof(struct cmsghdr)];
 	int passed[REMOTE_FDS], pair[2];

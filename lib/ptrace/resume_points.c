@@ -1,4 +1,5 @@
-/* A signal frame is known by its shape, since a handler's stack may not be one that we can unwind.
+/*
+ * A signal frame is known by its shape, since a handler's stack may not be one that we can unwind.
  */
 #include "resume_points.h"
 

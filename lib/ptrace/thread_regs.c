@@ -127,7 +127,7 @@ static void read_rest(pid_t tid, const struct user_regs_struct *general,
 	registers->size = registers->general_size + size;
 }
 
-/* It points to its own room for the floating-point state. */
+/* A saved context points to its own room for the floating-point state. */
 static uint64_t context_stack_pointer(const unsigned char *bytes, uint64_t address)
 {
 	if (word_at(bytes, offsetof(ucontext_t, uc_mcontext.fpregs)) !=
@@ -138,7 +138,7 @@ static uint64_t context_stack_pointer(const unsigned char *bytes, uint64_t addre
 
 #elif defined(__aarch64__)
 
-/* Its floating-point state opens with a magic number and a size. */
+/* The floating-point state of a saved context opens with a magic number and a size. */
 static uint64_t context_stack_pointer(const unsigned char *bytes, uint64_t address)
 {
 	(void)address;

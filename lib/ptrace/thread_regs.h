@@ -20,7 +20,7 @@ bool thread_exits_alone(pid_t pid, pid_t tid);
 /* Says why ptrace has refused this process with `code`, and what to do about it. */
 int thread_explain_refusal(pid_t pid, int code, struct error *error);
 
-/* How much of a ucontext_t is looked at. */
+/* Only this much of a ucontext_t is looked at. */
 #define CONTEXT_SIZE 512
 
 /*
@@ -36,12 +36,12 @@ size_t context_find(const unsigned char *bytes, size_t size, uint64_t address,
 typedef int filter_visitor(void *context, size_t index, const struct sock_fprog *filter);
 /* Fails if its seccomp filters cannot be read. */
 int thread_visit_filters(pid_t tid, filter_visitor *visit, void *context);
-/* Whether it is certain that no seccomp filter of the thread forbids this call. */
+/* Tells whether it is certain that no seccomp filter of the thread forbids this call. */
 bool thread_may_call(pid_t tid, const struct filtered_call *call);
 
 struct thread_regs {
 	uint64_t stack_pointer, thread_pointer;
-	size_t general_size, size; /* of the bytes: the general registers, then the vectors */
+	size_t general_size, size; /* `bytes` has the general registers first, then the vectors */
 	unsigned char bytes[4096];
 };
 

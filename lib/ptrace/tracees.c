@@ -131,7 +131,7 @@ static void take_stop(struct freezer *freezer, struct tracee *thread, int signal
 	if (event)
 		tracee_consume(thread->tid, WSTOPPED);
 	freezer->awaits_exec &= event != PTRACE_EVENT_EXEC;
-	/* inject_call.c has given up waiting for this one. */
+	/* inject_call.c has given up waiting for this stop. */
 	if (signal == (SIGTRAP | 0x80)) {
 		continue_with(freezer, thread, 0);
 		return;
@@ -185,7 +185,10 @@ static void take_own_stops(struct freezer *freezer)
 	}
 }
 
-/* For a stop under a number that we do not know. A thread that calls exec gets its leader's. */
+/*
+ * Tells whether a stop under an unknown id is another freezer's. It may be ours, since a thread
+ * that calls exec takes its leader's id.
+ */
 static bool is_foreign(const struct freezer *freezer, const siginfo_t *stop)
 {
 	pid_t pid = thread_process(stop->si_pid);
@@ -333,7 +336,7 @@ bool tracees_are_held(const struct freezer *freezer, pid_t pid)
 	return freezer_visit_threads(freezer, pid, found, NULL);
 }
 
-/* Whether threads that have stopped are kept waiting by one that may sleep for long. */
+/* Tells whether threads that have stopped are kept waiting by one that may sleep for long. */
 static bool is_held_up(const struct freezer *freezer, pid_t pid)
 {
 	return pid && clock_now() > freezer->pause_start + DEVICE_TIMEOUT &&

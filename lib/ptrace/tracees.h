@@ -1,4 +1,5 @@
-/* What the files of the freezer share: the threads that are ours, and the steps that change them.
+/*
+ * What the files of the freezer share: the threads that are ours, and the steps that change them.
  */
 #pragma once
 
@@ -34,11 +35,11 @@ struct freezer {
 	LIST_HEAD(, tracee) threads;
 	struct hashmap by_tid;
 	pid_t child;
-	pid_t freezing; /* or 0 */
-	bool following; /* every process that we have seized, and their descendants */
+	pid_t freezing; /* the process that is being frozen; or 0 */
+	bool following; /* we follow every process that we have seized, and its descendants */
 	struct hashmap exiting; /* by pid: the processes that are followed only to their end */
-	bool awaits_exec; /* so the one thread that we have seized is left to run */
-	sigset_t saved_signals; /* while freezing */
+	bool awaits_exec; /* an exec is due, so the one thread that we have seized is left to run */
+	sigset_t saved_signals; /* our signal mask from before the freeze */
 	uint64_t pause_start;
 	struct blocked_calls calls;
 	struct watchdog watchdog;
@@ -50,7 +51,10 @@ static inline int tracee_request(long request, pid_t tid, long data)
 }
 
 bool tracees_are_followed(const struct freezer *freezer, pid_t pid);
-/* Disarms it once no thread is ours. A command that is followed for life has the run's watchdog. */
+/*
+ * Disarms the watchdog once no thread is ours. A command that is followed for life has the run's
+ * watchdog.
+ */
 void tracees_review_watchdog(struct freezer *freezer);
 int tracees_arm_watchdog(struct freezer *freezer);
 struct tracee *tracee_add(struct freezer *freezer, pid_t pid, pid_t tid);
@@ -62,9 +66,15 @@ bool tracee_has_died(pid_t tid);
 /* Resumes the threads that are held: those at their exit, or else all the others. */
 void tracees_resume(struct freezer *freezer, pid_t pid, bool exiting);
 int tracee_is_in_exec(void *context, pid_t tid);
-/* An exec waits for the threads that it has killed, and takes over the number of the first. */
+/*
+ * Lets an exec finish. It waits for the threads that it has killed, and takes over the id of the
+ * first.
+ */
 void tracees_unblock_exec(struct freezer *freezer, pid_t pid);
-/* A leader that has ended before its threads never stops, but it is slow to find that out. */
+/*
+ * A leader that has ended before its threads never stops. That is slow to find out, so only a
+ * `thorough` call leaves it out.
+ */
 bool tracees_are_running(const struct freezer *freezer, pid_t pid, bool thorough);
 bool tracees_wait_for_device(const struct freezer *freezer, pid_t pid);
 /* With no pid, waits for every process. */

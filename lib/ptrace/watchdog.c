@@ -1,4 +1,7 @@
-/* A POSIX timer, whose signal is made by the kernel, and so also while we are stopped. */
+/*
+ * The watchdog is a POSIX timer. The kernel sends its signal, and does so even while we are
+ * stopped.
+ */
 #include "watchdog.h"
 
 #include <signal.h>

@@ -15,7 +15,7 @@
 
 #define MAX_STEPS (1 << 20)
 #define MAX_FORKS 24
-/* Any value that does not fit in 32 bits. */
+/* Any value that does not fit in 32 bits would serve. */
 #define UNKNOWN UINT64_MAX
 
 struct bpf_path {
@@ -30,7 +30,7 @@ struct bpf_run {
 	size_t open_count;
 };
 
-/* A word of struct seccomp_data, which is little-endian here. */
+/* Returns a word of struct seccomp_data, which is little-endian here. */
 static uint64_t data_word(const struct bpf_run *run, uint32_t offset)
 {
 	uint32_t in_arguments = offset - (uint32_t)offsetof(struct seccomp_data, args);
@@ -95,7 +95,7 @@ static uint64_t calculate(uint16_t operation, uint64_t a, uint64_t b)
 	}
 }
 
-/* False if there are too many paths to follow. */
+/* Returns false if there are too many paths to follow. */
 static bool jump(struct bpf_run *run, struct bpf_path *path, const struct sock_filter *step,
 		 uint64_t b)
 {

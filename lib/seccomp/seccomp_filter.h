@@ -9,7 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* An argument that may have any value. */
+/* This stands for an argument that may have any value. */
 #define ANY_ARGUMENT UINT64_C(0xa5a5a5a5a5a5a5a5)
 
 struct filtered_call {
@@ -19,7 +19,10 @@ struct filtered_call {
 	uint32_t only_for; /* the call is made only under all of these flags */
 };
 
-/* True only if every path that the call can take ends in SECCOMP_RET_ALLOW or SECCOMP_RET_LOG. */
+/*
+ * Returns true only if every path that the call can take ends in SECCOMP_RET_ALLOW or
+ * SECCOMP_RET_LOG.
+ */
 bool seccomp_filter_allows(const struct sock_fprog *filter, const struct filtered_call *call);
 /* Returns the first of the calls that is made under `flags` and is not allowed; or NULL. */
 const struct filtered_call *seccomp_filter_find_forbidden(const struct sock_fprog *filter,
