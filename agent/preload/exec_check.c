@@ -13,6 +13,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "abi/known_files.h"
 #include "agent/connection.h"
 #include "agent/raw_syscall.h"
 #include "elf/program_check.h"
@@ -188,7 +189,7 @@ enum abi_obstacle launch_check(const struct launch *launch)
 		return ABI_ENVIRONMENT_CLEARED;
 	if (connection_forbidden)
 		return ABI_FILTERED;
-	if (program_is_sanitizer(list, strlen(list)))
+	if (file_list_has_trait(list, FILE_IS_SANITIZER))
 		return ABI_SANITIZER;
 	buffers = raw_syscall(SYS_mmap, NULL, sizeof(struct check_buffers), PROT_READ | PROT_WRITE,
 			      MAP_PRIVATE | MAP_ANONYMOUS, -1);

@@ -5,7 +5,7 @@ AGENT_CFLAGS = $(filter-out -fsanitize% -fno-sanitize% -flto% --coverage,$(CFLAG
 	$(if $(findstring x86_64,$(shell $(CC) -dumpmachine)),-mprfchw)
 # What it shares with the tracer is compiled again, and the linker drops what it does not use.
 AGENT_SHARED := $(patsubst %,$(BUILD)/agent/shared/%.o,allocators/allocator_api elf/program_check \
-	seccomp/seccomp_filter)
+	abi/known_files seccomp/seccomp_filter)
 
 # Its own unwinder must be able to step through it, and is slower with vector registers.
 define compile_agent

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "elf/code_file.h"
+#include "elf/elf_file.h"
 #include "util/base.h"
 
 #define NEW "operator new"
@@ -240,14 +240,14 @@ const char *heap_usable_size_family(const char *name)
 }
 
 /* Whether a string of the file ends with one of the words, each of which has a space after it. */
-static bool has_setting(const struct code_file *file, const char *words)
+static bool has_setting(const struct elf_file *file, const char *words)
 {
 	for (const char *end; (end = strchr(words, ' ')); words = end + 1) {
 		char name[MAX_SETTING] = { 0 };
 		size_t length = MIN((size_t)(end - words), sizeof(name) - 1);
 
 		memcpy(name, words, length);
-		if (code_file_has_constant(file, name, length + 1))
+		if (elf_file_has_constant(file, name, length + 1))
 			return true;
 	}
 	return false;
@@ -257,7 +257,7 @@ static bool has_setting(const struct code_file *file, const char *words)
  * Any program may print an allocator's name. Only the allocator also has the names of the settings
  * that it parses, each as a string of its own. A text that lists them, as this table does, has not.
  */
-const char *heap_is_hidden_in(const struct code_file *file)
+const char *heap_is_hidden_in(const struct elf_file *file)
 {
 	static const struct {
 		const char *allocator, *message, *settings;
@@ -267,13 +267,13 @@ const char *heap_is_hidden_in(const struct code_file *file)
 		  "tcmalloc: ", "TCMALLOC_TRANSFER_NUM_OBJ TCMALLOC_SKIP_MMAP BORG_EXPERIMENTS " },
 		{ "mimalloc", "mimalloc: ", "reserve_huge_os_pages max_warnings " },
 	};
-	bool has_symbols = code_file_has_section(file, ".symtab");
+	bool has_symbols = elf_file_has_section(file, ".symtab");
 
 	for (size_t i = 0; i < ARRAY_SIZE(traces); i++) {
 		/* Symbols settle it, but LTO may leave none of an allocator that can prove its use.
 		 */
 		if ((!has_symbols || heap_first_mapping(traces[i].allocator)) &&
-		    code_file_mentions(file, traces[i].message) &&
+		    elf_file_mentions(file, traces[i].message) &&
 		    has_setting(file, traces[i].settings))
 			return traces[i].allocator;
 	}

@@ -12,7 +12,7 @@
 /* Those that a row can name. No function has more than six, and all are passed in registers. */
 #define HEAP_ARGUMENTS 4
 
-struct code_file;
+struct elf_file;
 
 enum heap_action {
 	HEAP_ALLOCATES, /* returns a block, in place of `old` if it has one */
@@ -77,7 +77,7 @@ const char *heap_usable_size_name(const char *malloc_name);
 const char *heap_usable_size_family(const char *name);
 
 /* The allocator in a file that has lost its symbols but kept its strings; or NULL. */
-const char *heap_is_hidden_in(const struct code_file *file);
+const char *heap_is_hidden_in(const struct elf_file *file);
 /*
  * A program may hold an allocator that it never uses, as Python holds mimalloc. This one has handed
  * out nothing until it has mapped this many bytes in one piece. 0 if there is no such sign.

@@ -10,8 +10,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "abi/known_files.h"
 #include "code/probe_points.h"
-#include "symbols/maps_file.h"
+#include "proc/maps_file.h"
 #include "util/array.h"
 #include "util/base.h"
 #include "util/str.h"
@@ -25,7 +26,7 @@ struct found_symbol {
 
 struct symbol_search {
 	const struct allocator_search *options;
-	struct code_file *file;
+	struct elf_file *file;
 	struct allocator_file *found;
 	struct found_symbol *symbols;
 	size_t symbol_count, symbol_capacity;
@@ -198,7 +199,7 @@ static void judge(struct symbol_search *search, bool is_program)
 		found->flaw = HIDDEN_ALLOCATOR;
 }
 
-int allocator_search(const struct allocator_search *options, struct code_file *file,
+int allocator_search(const struct allocator_search *options, struct elf_file *file,
 		     struct allocator_file *found)
 {
 	struct symbol_search search = { options, file, found };
@@ -207,20 +208,20 @@ int allocator_search(const struct allocator_search *options, struct code_file *f
 	char root_path[32];
 	int root, err;
 
-	*found = (struct allocator_file){ .is_loader = str_starts_with(name, "ld-linux") ||
-						       str_starts_with(name, "ld-2.") };
-	if (code_file_open(file, options->fd, arch_native())) {
-		found->is_foreign = file->summary.machine != 0;
+	*found = (struct allocator_file){ .is_loader = file_has_traits(
+						  name, FILE_OF_GLIBC | FILE_IS_LOADER) };
+	if (elf_file_init(file, options->fd, arch_native())) {
+		found->is_foreign = file->machine != 0;
 		if (found->is_foreign)
 			found->flaw = "is built for another kind of processor than we are";
 		return 0;
 	}
-	found->is_go = code_file_is_go(file);
-	found->is_self_contained = !file->summary.interpreted && !found->is_loader;
+	found->is_go = elf_file_is_go(file);
+	found->is_self_contained = !file->interpreted && !found->is_loader;
 	snprintf(root_path, sizeof(root_path), "/proc/%d/root", options->pid);
 	root = open(root_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	err = code_file_visit(file, is_program ? options->places : NULL, options->path, root,
-			      take_symbol, &search);
+	err = elf_file_visit_functions(file, is_program ? options->places : NULL, options->path,
+				       root, take_symbol, &search);
 	if (root >= 0)
 		close(root);
 	search.is_program = is_program;

@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "allocator_api.h"
-#include "elf/code_file.h"
+#include "elf/elf_file.h"
 #include "error.h"
 
 #define HIDDEN_ALLOCATOR "has an allocator linked in, and no symbols to find it by"
@@ -45,7 +45,7 @@ struct allocator_search {
  * Opens `file`, which the caller closes. One that is no code of ours has no entries. Without an
  * allocator, only the forms of operator new are kept. Fails only if memory runs out.
  */
-int allocator_search(const struct allocator_search *options, struct code_file *file,
+int allocator_search(const struct allocator_search *options, struct elf_file *file,
 		     struct allocator_file *found);
 
 /* The C++ runtime's operators end in malloc() and free(). An allocator's own may not. */

@@ -3,18 +3,12 @@
 
 #include <string.h>
 
+#include "abi/known_files.h"
 #include "stack_pattern.h"
 #include "util/base.h"
 #include "util/str.h"
 
 /* clang-format off */
-
-/* File names. */
-static const char *const libraries[] = {
-	"^libc.so", "^libc-*.so", "^libc.musl", "^ld-musl", "^libuClibc", "^libc_malloc",
-	"^libjemalloc", "^libtcmalloc", "^libmimalloc", "^libscudo", "^libclang_rt.",
-	"^libasan.", "^liblsan.", "^heapprofd_client", "^libmemlog", "^libperf-prof-preload",
-};
 
 /* These match with any underscores in front, and any ".isra.0", "@GLIBC" or "(...)" behind. */
 static const char *const functions[] = {
@@ -81,6 +75,6 @@ bool allocator_module(const struct frame *frame, const struct option_list *extra
 {
 	const char *library = frame_library(frame);
 
-	return patterns_match(libraries, ARRAY_SIZE(libraries), library) ||
+	return file_has_traits(library, FILE_HAS_MALLOC) ||
 	       (extra && patterns_match(extra->items, extra->count, library));
 }

@@ -7,6 +7,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "abi/known_files.h"
 #include "allocators.h"
 #include "script_frames.h"
 #include "short_name.h"
@@ -20,8 +21,6 @@
 /* A kernel function allocates for a module that calls it through at most so many frames. */
 #define MAX_FRAMES_BELOW_MODULE 6
 
-static const char *const standard_modules[] = { "^libstdc++.so", "^libc++.so", "^libc++abi.so",
-						"^libgcc_s.so", "^libstd-*.so" };
 static const char *const standard_sources[] = {
 	"/include/c++/",      "^/usr/include/",	    "/libstdc++-v3/",	   "^/rustc/",
 	"^/rust/deps/",	      "/rustlib/src/rust/", "^/usr/src/rustc-",	   "^library/std/src/",
@@ -74,8 +73,7 @@ static bool is_standard(const struct call *call)
 {
 	const struct line *line = call->line;
 
-	if (patterns_match(standard_modules, ARRAY_SIZE(standard_modules),
-			   frame_library(call->frame)))
+	if (file_has_traits(frame_library(call->frame), FILE_IS_STANDARD))
 		return true;
 	return line &&
 	       (patterns_match(standard_sources, ARRAY_SIZE(standard_sources), line->file) ||

@@ -69,11 +69,23 @@ struct arch {
 	int8_t arguments[ARCH_ARGUMENTS];
 	uint8_t perf_numbers[UNWIND_REGS];
 	uint8_t dwarf_numbers[UNWIND_RESTORED_REGS];
+	uint32_t callee_saved; /* a bit for the DWARF number of each general register */
+	uint8_t first_saved_vector, saved_vectors; /* the callee-saved vector registers */
+	/* These index struct user_regs_struct by words. The table goes by DWARF numbers. */
+	uint8_t ptrace_words[ARCH_REGISTERS], ptrace_pc;
 	uint8_t pushed_by_call; /* bytes */
 	uint64_t code_mask; /* strips pointer authentication from a return address */
 };
 
 extern const struct arch arch_x86_64, arch_arm64;
+
+/* Takes the number that ELF has for a processor. Returns NULL if we have no table for it. */
+static inline const struct arch *arch_of_machine(int machine)
+{
+	if (machine == arch_x86_64.machine)
+		return &arch_x86_64;
+	return machine == arch_arm64.machine ? &arch_arm64 : NULL;
+}
 
 /* NULL on a processor that has no table. */
 static inline const struct arch *arch_native(void)

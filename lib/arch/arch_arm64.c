@@ -119,5 +119,11 @@ const struct arch arch_arm64 = {
 			   [UNWIND_FP] = 29,
 			   [UNWIND_BASE] = 19,
 			   [UNWIND_LINK] = 30 },
+	.callee_saved = 0x7ffU << 19,
+	.first_saved_vector = 72,
+	.saved_vectors = 8,
+	.ptrace_words = { 0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15,
+			  16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31 },
+	.ptrace_pc = 32,
 	.code_mask = (UINT64_C(1) << 48) - 1,
 };

@@ -385,6 +385,9 @@ const struct arch arch_x86_64 = {
 			   [UNWIND_FP] = 6,
 			   [UNWIND_BASE] = 3,
 			   [UNWIND_LINK] = 16 },
+	.callee_saved = 1U << 3 | 1U << 6 | 0xfU << 12,
+	.ptrace_words = { 10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16 },
+	.ptrace_pc = 16,
 	.pushed_by_call = 8,
 	.code_mask = UINT64_MAX,
 };

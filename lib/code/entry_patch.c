@@ -1,7 +1,6 @@
 /* Moves the instructions that it knows how to, and refuses the rest. */
 #include "entry_patch.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -173,21 +172,17 @@ static bool is_nop(const uint8_t *code)
 }
 
 /* The next function starts at an aligned address, and may itself start with a nop. */
-static bool is_padded(struct code_file *file, const struct entry_patch *patch, uint64_t entry)
+static bool is_padded(struct elf_file *file, const struct entry_patch *patch, uint64_t entry)
 {
 	struct instruction instruction;
 
 	for (size_t at = patch->length; at < patch->offset + PATCH_SIZE; at += instruction.length) {
-		if (!code_file_decode(file, entry + at, &instruction) || !is_nop(patch->code + at))
+		if (!elf_file_decode(file, entry + at, &instruction) || !is_nop(patch->code + at))
 			return false;
-		if ((entry + at) % FUNCTION_ALIGNMENT == 0) {
-			Dwarf_Frame *frame = code_file_frame(file, entry + at);
-			bool is_code = frame != NULL;
-
-			free(frame);
-			if (is_code || (entry + at) % (2 * FUNCTION_ALIGNMENT) == 0)
-				return false;
-		}
+		if ((entry + at) % FUNCTION_ALIGNMENT == 0 &&
+		    ((entry + at) % (2 * FUNCTION_ALIGNMENT) == 0 ||
+		     elf_file_row_end(file, entry + at)))
+			return false;
 	}
 	return entry % FUNCTION_ALIGNMENT == 0;
 }
@@ -251,7 +246,7 @@ static const char *choose_form(struct entry_patch *patch, const struct instructi
 	return NULL;
 }
 
-const char *entry_patch_plan(struct code_file *file, const struct code_function *function,
+const char *entry_patch_plan(struct elf_file *file, const struct code_function *function,
 			     unsigned int wanted, struct entry_patch *patch)
 {
 	uint64_t entry = function->address, offset, end;
@@ -260,10 +255,10 @@ const char *entry_patch_plan(struct code_file *file, const struct code_function 
 	const char *obstacle;
 
 	*patch = (struct entry_patch){ 0 };
-	if (!code_file_offset(file, entry, &offset) ||
+	if (!elf_file_offset(file, entry, &offset) ||
 	    pread(file->fd, patch->code, sizeof(patch->code), (off_t)offset) < PATCH_SIZE)
 		return "cannot be read";
-	if (!code_file_decode(file, entry, &instruction))
+	if (!elf_file_decode(file, entry, &instruction))
 		return "has an instruction that we do not know";
 	obstacle = choose_form(patch, &instruction, wanted);
 	if (obstacle)
@@ -271,7 +266,7 @@ const char *entry_patch_plan(struct code_file *file, const struct code_function 
 	end = patch->offset + PATCH_SIZE;
 	for (patch->length = instruction.length; patch->length < end && goes_on(&instruction);
 	     patch->length += instruction.length) {
-		if (!code_file_decode(file, entry + patch->length, &instruction))
+		if (!elf_file_decode(file, entry + patch->length, &instruction))
 			return "has an instruction that we do not know";
 	}
 	if ((function->size && patch->length > function->size) ||

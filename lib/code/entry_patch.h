@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "elf/code_file.h"
+#include "elf/elf_file.h"
 
 #define PATCH_SIZE 5U
 #define TRAMPOLINE_SIZE 56
@@ -42,7 +42,7 @@ struct trampoline {
  * Returns NULL; or why this function cannot be patched, as in "its entry ...". The arguments in the
  * mask `wanted` reach the hook as they were passed. The hook must pass the first four on unchanged.
  */
-const char *entry_patch_plan(struct code_file *file, const struct code_function *function,
+const char *entry_patch_plan(struct elf_file *file, const struct code_function *function,
 			     unsigned int wanted, struct entry_patch *patch);
 
 /*

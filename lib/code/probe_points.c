@@ -4,8 +4,6 @@
  */
 #include "probe_points.h"
 
-#include <stdlib.h>
-
 #include "util/base.h"
 #include "util/hashmap.h"
 
@@ -14,7 +12,7 @@
 #define MAX_SKIPPED 16
 
 struct code_walk {
-	struct code_file *file;
+	struct elf_file *file;
 	const struct code_function *function;
 	struct hashmap seen;
 	uint64_t open[MAX_OPEN_PATHS];
@@ -28,18 +26,6 @@ struct code_walk {
 static bool is_inside(const struct code_walk *walk, uint64_t address)
 {
 	return address - walk->function->address < walk->function->size;
-}
-
-/* Where the unwind table's row for an address ends; 0 if it has none. */
-static uint64_t end_of_row(struct code_file *file, uint64_t address)
-{
-	Dwarf_Frame *frame = code_file_frame(file, address);
-	Dwarf_Addr end = 0;
-
-	if (frame)
-		dwarf_frame_info(frame, NULL, &end, NULL);
-	free(frame);
-	return end;
 }
 
 static void mark_incomplete(struct code_walk *walk, uint64_t address)
@@ -72,7 +58,8 @@ static void open_path(struct code_walk *walk, uint64_t from, uint64_t target)
 /* What follows a call that never returns may be another function, or no code at all. */
 static bool resumes_after_call(struct code_walk *walk, uint64_t call, uint64_t next)
 {
-	return is_inside(walk, call) ? is_inside(walk, next) : next < end_of_row(walk->file, call);
+	return is_inside(walk, call) ? is_inside(walk, next) :
+				       next < elf_file_row_end(walk->file, call);
 }
 
 /* Returns whether the path goes on to the next instruction. */
@@ -82,7 +69,7 @@ static bool step(struct code_walk *walk, uint64_t address, const struct instruct
 
 	switch (instruction->flow) {
 	case FLOW_NEXT:
-		if (target && end_of_row(walk->file, target))
+		if (target && elf_file_row_end(walk->file, target))
 			add_point(walk, &walk->references, target);
 		return true;
 	case FLOW_CALL:
@@ -92,7 +79,7 @@ static bool step(struct code_walk *walk, uint64_t address, const struct instruct
 		open_path(walk, address, target);
 		return instruction->flow == FLOW_BRANCH;
 	case FLOW_SLOT:
-		target = code_file_slot(walk->file, target);
+		target = elf_file_slot(walk->file, target);
 		if (target)
 			open_path(walk, address, target);
 		walk->incomplete |= !target;
@@ -115,7 +102,7 @@ static void follow_path(struct code_walk *walk, uint64_t address)
 	for (; !hashmap_get(&walk->seen, address); address += instruction.length) {
 		if (walk->seen.count == MAX_INSTRUCTIONS ||
 		    hashmap_put(&walk->seen, address, walk) ||
-		    !code_file_decode(walk->file, address, &instruction)) {
+		    !elf_file_decode(walk->file, address, &instruction)) {
 			mark_incomplete(walk, address);
 			return;
 		}
@@ -124,7 +111,7 @@ static void follow_path(struct code_walk *walk, uint64_t address)
 	}
 }
 
-static void walk_function(struct code_walk *walk, struct code_file *file,
+static void walk_function(struct code_walk *walk, struct elf_file *file,
 			  const struct code_function *function)
 {
 	*walk = (struct code_walk){ .file = file,
@@ -148,11 +135,11 @@ static bool locate_arguments(const uint8_t *holds, unsigned int wanted, struct p
 	return !wanted;
 }
 
-static bool skip_to_emulated(struct code_file *file, uint8_t *holds, uint64_t *address)
+static bool skip_to_emulated(struct elf_file *file, uint8_t *holds, uint64_t *address)
 {
 	struct instruction instruction;
 
-	for (int i = 0; i < MAX_SKIPPED && code_file_decode(file, *address, &instruction); i++) {
+	for (int i = 0; i < MAX_SKIPPED && elf_file_decode(file, *address, &instruction); i++) {
 		if (instruction.emulated || !instruction.plain)
 			return instruction.emulated;
 		if (instruction.written != NO_REGISTER)
@@ -163,7 +150,7 @@ static bool skip_to_emulated(struct code_file *file, uint8_t *holds, uint64_t *a
 	return false;
 }
 
-struct probe_point probe_points_find_entry(struct code_file *file,
+struct probe_point probe_points_find_entry(struct elf_file *file,
 					   const struct code_function *function,
 					   unsigned int wanted)
 {
@@ -190,7 +177,7 @@ struct probe_point probe_points_find_entry(struct code_file *file,
 		       first;
 }
 
-bool probe_points_find_exits(struct code_file *file, const struct code_function *function,
+bool probe_points_find_exits(struct elf_file *file, const struct code_function *function,
 			     struct probe_points *exits)
 {
 	struct code_walk walk;
@@ -200,7 +187,7 @@ bool probe_points_find_exits(struct code_file *file, const struct code_function 
 	return !walk.incomplete && exits->count;
 }
 
-uint64_t probe_points_first_target(struct code_file *file, const struct code_function *function)
+uint64_t probe_points_first_target(struct elf_file *file, const struct code_function *function)
 {
 	struct code_walk walk;
 
@@ -208,7 +195,7 @@ uint64_t probe_points_first_target(struct code_file *file, const struct code_fun
 	return walk.first_target;
 }
 
-bool probe_points_find_choices(struct code_file *file, const struct code_function *resolver,
+bool probe_points_find_choices(struct elf_file *file, const struct code_function *resolver,
 			       struct probe_points *choices)
 {
 	struct code_walk walk;

@@ -1,7 +1,7 @@
 /* Where probes may go in a function, as far as its instructions prove it. */
 #pragma once
 
-#include "elf/code_file.h"
+#include "elf/elf_file.h"
 
 #define MAX_PROBE_POINTS 64
 
@@ -21,20 +21,20 @@ struct probe_points {
  * The first instruction that the kernel emulates, if the arguments in the mask `wanted` last until
  * there; otherwise the function's first.
  */
-struct probe_point probe_points_find_entry(struct code_file *file,
+struct probe_point probe_points_find_entry(struct elf_file *file,
 					   const struct code_function *function,
 					   unsigned int wanted);
 
 /* Its return instructions, and those of its tail calls. False if some may be missing. */
-bool probe_points_find_exits(struct code_file *file, const struct code_function *function,
+bool probe_points_find_exits(struct elf_file *file, const struct code_function *function,
 			     struct probe_points *exits);
 
 /*
  * The lowest address, from its entry on, that its direct jumps lead to; or UINT64_MAX. A jump to
  * the entry from another function is a call, and does not count.
  */
-uint64_t probe_points_first_target(struct code_file *file, const struct code_function *function);
+uint64_t probe_points_first_target(struct elf_file *file, const struct code_function *function);
 
 /* The functions that an ifunc chooses among. False if that cannot be told. */
-bool probe_points_find_choices(struct code_file *file, const struct code_function *resolver,
+bool probe_points_find_choices(struct elf_file *file, const struct code_function *resolver,
 			       struct probe_points *choices);

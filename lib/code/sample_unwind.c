@@ -4,30 +4,22 @@
  */
 #include "sample_unwind.h"
 
-#include <dwarf.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "elf/code_file.h"
+#include "unwind_row.h"
 #include "util/base.h"
-#include "util/hashmap.h"
+#include "util/hash.h"
 
 #define CACHED_RULES (1 << 15)
 #define WORD ((int32_t)sizeof(uint64_t))
 /* A frame pointer that leads further than this is taken to be something else. */
 #define MAX_GUESSED_FRAME (64 << 10)
 
-/* Bases besides the registers. The CFA is the stack pointer of the caller. */
+/* In a cached rule, a base is an enum unwind_reg or one of these. */
 enum {
 	BASE_CFA = UNWIND_RESTORED_REGS,
 	BASE_UNKNOWN
-};
-
-/* A register plus an offset, or what is stored there. */
-struct unwind_location {
-	int32_t offset;
-	uint8_t base;
-	bool stored;
 };
 
 enum rule_kind {
@@ -53,7 +45,6 @@ static const struct unwind_location by_frame_pointer[UNWIND_RESTORED_REGS] = {
 
 struct unwinder {
 	const struct arch *arch;
-	struct hashmap files; /* by module */
 	struct unwind_rule rules[CACHED_RULES];
 };
 
@@ -66,16 +57,8 @@ struct unwinder *unwinder_new(const struct arch *arch)
 	return unwinder;
 }
 
-static void free_file(void *file)
-{
-	code_file_close(file);
-	free(file);
-}
-
 void unwinder_free(struct unwinder *unwinder)
 {
-	if (unwinder)
-		hashmap_clear(&unwinder->files, free_file);
 	free(unwinder);
 }
 
@@ -126,96 +109,40 @@ bool unwind_state_return(const struct arch *arch, struct unwind_state *state)
 	return true;
 }
 
-static uint8_t unwind_reg_of(const struct arch *arch, uint64_t dwarf_number)
+/* Takes a location from DWARF's numbers to those of a sample's registers. */
+static struct unwind_location renumber(const struct arch *arch, struct unwind_location location)
 {
+	uint8_t base = location.base == ROW_CFA ? BASE_CFA : BASE_UNKNOWN;
+
 	for (enum unwind_reg reg = 0; reg < UNWIND_RESTORED_REGS; reg++) {
-		if (arch->dwarf_numbers[reg] == dwarf_number)
-			return reg;
+		if (arch->dwarf_numbers[reg] == location.base)
+			base = reg;
 	}
-	return BASE_UNKNOWN;
-}
-
-/* `stored` is what the expression means if it does not say: a value, or the address of one. */
-static struct unwind_location location_of(const struct arch *arch, const Dwarf_Op *ops,
-					  size_t count, bool stored)
-{
-	struct unwind_location location = { 0, BASE_UNKNOWN, stored };
-	int loads = stored;
-	int64_t offset = 0;
-
-	for (const Dwarf_Op *op = ops; op < ops + count; op++) {
-		if (op->atom == DW_OP_call_frame_cfa) {
-			location.base = BASE_CFA;
-		} else if (op->atom >= DW_OP_breg0 && op->atom <= DW_OP_breg31) {
-			location.base = unwind_reg_of(arch, op->atom - DW_OP_breg0);
-			offset = (int64_t)op->number;
-		} else if (op->atom == DW_OP_bregx || op->atom == DW_OP_regx) {
-			location.base = unwind_reg_of(arch, op->number);
-			offset = op->atom == DW_OP_bregx ? (int64_t)op->number2 : 0;
-			loads -= op->atom == DW_OP_regx;
-		} else if (op->atom == DW_OP_plus_uconst && loads == stored) {
-			offset = (int64_t)((uint64_t)offset + op->number);
-		} else if (op->atom == DW_OP_deref || op->atom == DW_OP_stack_value) {
-			loads += op->atom == DW_OP_deref ? 1 : -1;
-		} else {
-			return (struct unwind_location){ .base = BASE_UNKNOWN };
-		}
-	}
-	location.offset = (int32_t)offset;
-	location.stored = loads;
-	if (location.offset != offset || location.stored != loads)
-		location.base = BASE_UNKNOWN;
+	location.base = base;
 	return location;
 }
 
 static enum rule_kind reduce_row(const struct arch *arch, Dwarf_Frame *frame,
 				 struct unwind_location *locations)
 {
-	Dwarf_Op room[3], *ops;
-	size_t count;
 	bool signal;
 
-	if (dwarf_frame_info(frame, NULL, NULL, &signal) < 0 ||
-	    dwarf_frame_cfa(frame, &ops, &count))
+	if (dwarf_frame_info(frame, NULL, NULL, &signal) < 0)
 		return RULE_MISSING;
-	locations[UNWIND_SP] = location_of(arch, ops, count, false);
+	locations[UNWIND_SP] = renumber(arch, unwind_row_cfa(frame));
 	for (enum unwind_reg reg = UNWIND_FP; reg < UNWIND_RESTORED_REGS; reg++) {
-		if (dwarf_frame_register(frame, arch->dwarf_numbers[reg], room, &ops, &count))
-			return RULE_MISSING;
-		if (reg == UNWIND_LINK && !count && ops)
+		struct unwind_location location =
+			unwind_row_register(frame, arch->dwarf_numbers[reg]);
+
+		if (reg == UNWIND_LINK && location.base == ROW_UNDEFINED)
 			return RULE_OUTERMOST;
-		/* libdw calls some registers undefined that a function has only left alone. */
-		locations[reg] = count ? location_of(arch, ops, count, true) :
-					 (struct unwind_location){ .base = reg };
+		if (unwind_is_untouched(location))
+			location.base = arch->dwarf_numbers[reg];
+		locations[reg] = renumber(arch, location);
 	}
 	if (locations[UNWIND_SP].base >= BASE_CFA || locations[UNWIND_LINK].base == BASE_UNKNOWN)
 		return RULE_MISSING;
 	return signal ? RULE_SIGNAL : RULE_CALL;
-}
-
-static struct code_file *file_of(struct unwinder *unwinder, const struct mapped_code *code)
-{
-	struct code_file *file = hashmap_get(&unwinder->files, (uintptr_t)code->module);
-
-	if (!file) {
-		file = calloc(1, sizeof(*file));
-		if (!file || hashmap_put(&unwinder->files, (uintptr_t)code->module, file)) {
-			free(file);
-			return NULL;
-		}
-		code_file_open(file, code->fd, unwinder->arch);
-	}
-	return file->elf ? file : NULL;
-}
-
-/* makecontext() plants such a return address, at the end of a coroutine's stack. */
-static bool starts_function(struct code_file *file, uint64_t address)
-{
-	Dwarf_Frame *frame = code_file_frame(file, address);
-	bool found = frame != NULL;
-
-	free(frame);
-	return found;
 }
 
 static const struct unwind_rule *find_rule(struct unwinder *unwinder,
@@ -225,18 +152,19 @@ static const struct unwind_rule *find_rule(struct unwinder *unwinder,
 	struct unwind_rule *rule =
 		&unwinder->rules[hash_number(address + generation) % CACHED_RULES];
 	struct mapped_code code;
-	struct code_file *file;
+	struct elf_file *file;
 	Dwarf_Frame *frame;
 
 	if (rule->address == address && rule->generation == generation)
 		return rule;
 	*rule = (struct unwind_rule){ address, generation };
-	file = mappings_code(mappings, address, &code) ? file_of(unwinder, &code) : NULL;
-	frame = file ? code_file_frame(file, address - code.bias) : NULL;
+	file = mappings_code(mappings, address, &code) ? code.file : NULL;
+	frame = file ? elf_file_frame(file, address - code.bias) : NULL;
+	/* makecontext() ends a stack with the start of a function, where we must not guess. */
 	if (frame) {
 		rule->kind = reduce_row(unwinder->arch, frame, rule->locations);
 	} else if (mappings_contain(mappings, address) &&
-		   !(file && starts_function(file, address + 1 - code.bias))) {
+		   !(file && elf_file_row_end(file, address + 1 - code.bias))) {
 		rule->kind = RULE_FRAME_POINTER;
 		memcpy(rule->locations, by_frame_pointer, sizeof(by_frame_pointer));
 	}

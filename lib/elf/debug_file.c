@@ -35,7 +35,7 @@ static uint32_t checksum(int fd)
 	return (uint32_t)sum;
 }
 
-static bool same_build(const struct debug_wanted *wanted, int fd, const struct elf_summary *file)
+static bool same_build(const struct debug_wanted *wanted, int fd, const struct elf_file *file)
 {
 	if (wanted->build_id && file->build_id.hex[0])
 		return !strcmp(wanted->build_id, file->build_id.hex);
@@ -46,7 +46,7 @@ static bool same_build(const struct debug_wanted *wanted, int fd, const struct e
 __attribute__((format(printf, 3, 4))) static void
 consider(struct debug_search *search, bool is_guess, const char *path_format, ...)
 {
-	struct elf_summary file;
+	struct elf_file file;
 	char path[PATH_MAX];
 	va_list arguments;
 	int fd;

@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "code_file.h"
+#include "elf_file.h"
 #include "util/str.h"
 
 #define MAX_INTERPRETERS 5
@@ -90,15 +90,15 @@ static int visit_listed(char *line, command_file_visitor *visit, void *context)
 
 static int visit_libraries(int fd, const char *program, command_file_visitor *visit, void *context)
 {
-	struct code_file file;
+	struct elf_file file;
 	const char *loader =
-		code_file_open(&file, fd, arch_native()) ? NULL : code_file_loader(&file);
+		elf_file_init(&file, fd, arch_native()) ? NULL : elf_file_loader(&file);
 	pid_t pid = 0;
 	FILE *list = loader ? ask_loader(loader, program, &pid) : NULL;
 	char line[2 * PATH_MAX];
 	int result = 0;
 
-	code_file_close(&file);
+	elf_file_release(&file);
 	while (list && fgets(line, sizeof(line), list))
 		result = result ?: visit_listed(line, visit, context);
 	if (list)

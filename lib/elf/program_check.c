@@ -4,6 +4,7 @@
 #include <elf.h>
 #include <string.h>
 
+#include "abi/known_files.h"
 #include "util/base.h"
 
 #define MAX_INTERPRETERS 5
@@ -68,25 +69,6 @@ static void find_strings(struct program_file *file)
 	}
 }
 
-static bool holds(const char *text, size_t length, const char *part)
-{
-	return memmem(text, length, part, strlen(part)) != NULL;
-}
-
-bool program_is_sanitizer(const char *library, size_t length)
-{
-	static const char *const names[] = { "libasan.",	  "libtsan.",
-					     "liblsan.",	  "libhwasan.",
-					     "libclang_rt.asan",  "libclang_rt.tsan",
-					     "libclang_rt.hwasan" };
-
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-		if (holds(library, length, names[i]))
-			return true;
-	}
-	return false;
-}
-
 /* clang links a sanitizer's runtime into the program, which then exports its entry point. */
 static bool exports_sanitizer(const struct program_file *file)
 {
@@ -100,7 +82,7 @@ static bool exports_sanitizer(const struct program_file *file)
 
 		if (!read_exactly(file, buffer, size, file->strings + at))
 			break;
-		if (!holds(buffer, size, "san_init"))
+		if (!memmem(buffer, size, "san_init", strlen("san_init")))
 			continue;
 		for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
 			if (memmem(buffer, size, names[i], strlen(names[i]) + 1))
@@ -125,10 +107,10 @@ static enum abi_obstacle check_linking(struct program_file *file)
 		file->reader->read(file->fd, name, sizeof(name) - 1,
 				   file->strings + entry.d_un.d_val);
 		/* A loader can be run as a program. */
-		loads_libraries |= holds(name, strlen(name), "ld-linux");
-		if (!strcmp(name, "libc.so") || holds(name, strlen(name), "libc.musl"))
+		loads_libraries |= file_has_traits(name, FILE_IS_LOADER);
+		if (!strcmp(name, "libc.so") || file_has_traits(name, FILE_OF_MUSL))
 			return ABI_MUSL;
-		if (program_is_sanitizer(name, strlen(name)))
+		if (file_has_traits(name, FILE_IS_SANITIZER))
 			return ABI_SANITIZER;
 	}
 	if (!loads_libraries)

@@ -19,6 +19,3 @@ struct program_reader {
 
 /* Follows "#!". What cannot be read is no obstacle: the exec will report it. */
 enum abi_obstacle program_check(struct program_reader *reader, const char *path);
-
-/* Whether a library of this name, or with this path, is a sanitizer's runtime. */
-bool program_is_sanitizer(const char *library, size_t length);

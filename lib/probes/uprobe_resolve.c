@@ -15,7 +15,7 @@
 
 #include "code/entry_patch.h"
 #include "code/probe_points.h"
-#include "symbols/maps_file.h"
+#include "proc/maps_file.h"
 #include "uprobe_define.h"
 #include "util/base.h"
 #include "util/str.h"
@@ -35,7 +35,7 @@ struct probe_build {
 	char path[PATH_MAX];
 	pid_t pid; /* whose mappings are being searched */
 	int fd;
-	struct code_file file;
+	struct elf_file file;
 	struct code_function functions[MAX_SAME_NAME];
 	size_t count;
 	struct str_guess guess;
@@ -84,11 +84,11 @@ static int open_file(struct probe_build *probe)
 		return error_usage(probe->error,
 				   "cannot open %s: %s (in %s)\n  name a program or a library",
 				   name, strerror(-probe->fd), probe->spec->text);
-	if (code_file_open(&probe->file, probe->fd, arch_native()))
+	if (elf_file_init(&probe->file, probe->fd, arch_native()))
 		return error_usage(probe->error,
 				   "%s is no 64-bit program or library for this processor (in %s)",
 				   name, probe->spec->text);
-	if (code_file_is_go(&probe->file))
+	if (elf_file_is_go(&probe->file))
 		return error_usage(
 			probe->error,
 			"cannot make %s: Go moves its stacks, and has its own calling convention\n"
@@ -126,7 +126,7 @@ static int find_functions(struct probe_build *probe)
 {
 	const struct option_list *dirs = probe->scope->debug_dirs;
 	struct debug_places places = { dirs ? dirs->items : NULL, dirs ? dirs->count : 0 };
-	int err = code_file_visit(&probe->file, &places, probe->path, -1, consider, probe);
+	int err = elf_file_visit_functions(&probe->file, &places, probe->path, -1, consider, probe);
 
 	if (err || probe->count)
 		return err;
@@ -145,7 +145,7 @@ static int add_probe(const struct probe_build *probe, struct probe_name *event, 
 		     uint64_t address, const char *fetch)
 {
 	uint64_t offset;
-	int err = code_file_offset(&probe->file, address, &offset) ?
+	int err = elf_file_offset(&probe->file, address, &offset) ?
 			  uprobe_define(probe->dynevents, event, on_return, probe->fd, offset,
 					fetch) :
 			  -EFAULT;
@@ -165,7 +165,7 @@ static const char *return_probe_hazard(const struct probe_build *probe)
 	const char *hazard = probe->scope->launches ? uprobe_return_hazard(getpid()) : NULL;
 
 	if (str_starts_with(probe->spec->name, "_Z") ||
-	    code_file_has_section(&probe->file, ".gcc_except_table"))
+	    elf_file_has_section(&probe->file, ".gcc_except_table"))
 		return "may throw, which a return probe turns into terminate()";
 	for (size_t i = 0; target && i < target->pids.count && !hazard; i++)
 		hazard = uprobe_return_hazard(target->pids.ids[i]);
@@ -257,7 +257,7 @@ static int is_patched_in(void *context, const struct mapping *mapping, const cha
 		size_t size = MIN(sizeof(live), MAX(probe->functions[i].size, 1));
 		uint64_t offset;
 
-		if (!code_file_offset(&probe->file, probe->functions[i].address, &offset) ||
+		if (!elf_file_offset(&probe->file, probe->functions[i].address, &offset) ||
 		    offset - mapping->file_offset >= mapping->end - mapping->start ||
 		    pread(probe->fd, stored, size, (off_t)offset) != (ssize_t)size ||
 		    !process_read(probe->pid, mapping->start + offset - mapping->file_offset, live,
@@ -301,7 +301,7 @@ int uprobe_resolve(struct resolved_uprobe *event, struct dynevents *dynevents,
 		err = add_exit_probes(&probe, event);
 	for (size_t i = 0; i < probe.count && !err; i++)
 		err = add_entry_probe(&probe, &probe.functions[i], &event->entry);
-	code_file_close(&probe.file);
+	elf_file_release(&probe.file);
 	if (probe.fd >= 0)
 		close(probe.fd);
 	return err;

@@ -221,6 +221,31 @@ pid_t process_live_thread(pid_t pid)
 	return tid > 0 ? tid : pid;
 }
 
+static char *read_words(pid_t pid, const char *file)
+{
+	size_t size = 0;
+	char *words = slurp(AT_FDCWD, &size, "/proc/%d/%s", pid, file);
+
+	while (size && strchr("\n ", words[size - 1]))
+		words[--size] = '\0';
+	for (size_t i = 0; i < size; i++)
+		words[i] = (char)(words[i] ?: ' ');
+	if (size)
+		return words;
+	free(words);
+	return NULL;
+}
+
+char *process_name(pid_t pid)
+{
+	return read_words(pid, "comm");
+}
+
+char *process_arguments(pid_t pid)
+{
+	return read_words(pid, "cmdline");
+}
+
 static uint64_t resident_pages(pid_t tid)
 {
 	char *sizes = slurp(AT_FDCWD, NULL, "/proc/%d/statm", tid);

@@ -48,6 +48,10 @@ bool process_shares_namespace(pid_t pid, const char *kind);
 bool process_has_ended(pid_t pid);
 /* The number under which /proc shows its memory: its own, unless the first thread has ended. */
 pid_t process_live_thread(pid_t pid);
+/* The caller frees these two. Each is NULL if the process is gone. */
+char *process_name(pid_t pid);
+/* Joins the arguments with spaces. A kernel thread or a zombie has none, and gives NULL. */
+char *process_arguments(pid_t pid);
 /* 0 if it is gone. */
 uint64_t process_resident_bytes(pid_t pid);
 /* False unless all of the bytes could be read. */

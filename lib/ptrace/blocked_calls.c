@@ -6,10 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "abi/known_files.h"
 #include "call_notes.h"
 #include "continuation.h"
+#include "proc/maps_file.h"
 #include "proc/proc.h"
-#include "symbols/maps_file.h"
 #include "util/base.h"
 #include "util/clock.h"
 #include "util/slurp.h"
@@ -43,9 +44,8 @@ static int note_place(void *context, const struct mapping *mapping, const char *
 	if (!strcmp(name, "[vdso]")) {
 		places->vdso_start = mapping->start;
 		places->vdso_end = mapping->end;
-	} else if (access[2] == 'x' &&
-		   (str_starts_with(name, "libc.so") || str_starts_with(name, "libc-2.") ||
-		    str_starts_with(name, "ld-musl-"))) {
+	} else if (access[2] == 'x' && file_role_of(name) == FILE_LIBC &&
+		   file_has_traits(name, FILE_HAS_MALLOC)) {
 		places->libc_start = mapping->start;
 		places->libc_end = mapping->end;
 	}

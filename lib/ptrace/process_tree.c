@@ -61,38 +61,19 @@ int process_tree_descendants(const struct id_list *roots, struct id_list *found)
 	return 0;
 }
 
-static bool read_words(pid_t pid, const char *file, char *text, size_t room)
-{
-	size_t size = 0;
-	char *words = slurp(AT_FDCWD, &size, "/proc/%d/%s", pid, file);
-
-	size = words ? MIN(size, room - 1) : 0;
-	while (size && strchr("\n ", words[size - 1]))
-		size--;
-	for (size_t i = 0; i < size; i++)
-		text[i] = (char)(words[i] ?: ' ');
-	text[size] = '\0';
-	free(words);
-	return size > 0;
-}
-
-bool process_tree_arguments(pid_t pid, char text[MAX_EVENT_TEXT])
-{
-	return read_words(pid, "cmdline", text, MAX_EVENT_TEXT) ||
-	       read_words(pid, "comm", text, MAX_EVENT_TEXT);
-}
-
 void process_tree_warn(const struct log *warnings, const struct id_list *pids, const char *what,
 		       const char *advice)
 {
-	char list[MAX_NAMED * 40 + 40] = "", name[20];
+	char list[MAX_NAMED * 40 + 40] = "";
 	size_t length = 0;
 
-	for (size_t i = 0; i < MIN(pids->count, MAX_NAMED); i++)
-		length += (size_t)snprintf(
-			list + length, sizeof(list) - length, "%s%d (%s)", i ? ", " : "",
-			pids->ids[i],
-			read_words(pids->ids[i], "comm", name, sizeof(name)) ? name : "gone");
+	for (size_t i = 0; i < MIN(pids->count, MAX_NAMED); i++) {
+		char *name = process_name(pids->ids[i]);
+
+		length += (size_t)snprintf(list + length, sizeof(list) - length, "%s%d (%.19s)",
+					   i ? ", " : "", pids->ids[i], name ?: "gone");
+		free(name);
+	}
 	if (pids->count > MAX_NAMED)
 		snprintf(list + length, sizeof(list) - length, " and %zu more",
 			 pids->count - MAX_NAMED);

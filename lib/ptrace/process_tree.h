@@ -15,9 +15,6 @@ int process_tree_parse(struct target *target, const struct option_list *pids, ch
  */
 int process_tree_descendants(const struct id_list *roots, struct id_list *found);
 
-/* The arguments joined by spaces; or the name, if they cannot be read. False if it is gone. */
-bool process_tree_arguments(pid_t pid, char text[MAX_EVENT_TEXT]);
-
 /* Warns "`what`: 7 (nginx), 8 (nginx)", and then `advice`. */
 void process_tree_warn(const struct log *warnings, const struct id_list *pids, const char *what,
 		       const char *advice);

@@ -2,8 +2,6 @@
 #include "data_symbols.h"
 
 #include <dwarf.h>
-#include <elfutils/libdwelf.h>
-#include <gelf.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,7 +16,7 @@
 #define MAX_NESTING 16
 
 struct data_symbols {
-	const struct dso *dso;
+	struct dso *dso;
 	int debug_fd; /* or negative */
 	struct data_symbol *symbols;
 	size_t count, capacity, global_count;
@@ -29,53 +27,33 @@ struct data_symbols {
 	struct hashmap variables; /* a Dwarf_Die for each address */
 };
 
-static int add_symbol(struct data_symbols *symbols, const GElf_Sym *entry, const char *name)
+static int add_table(struct data_symbols *symbols, const struct elf_file *file, uint32_t table_type)
 {
-	struct data_symbol *symbol;
+	ELF_FOREACH_SYMBOL(each, file, table_type) {
+		struct data_symbol *symbol;
+		const char *name;
 
-	name = arena_copy(symbols->arena, name, strcspn(name, "@"));
-	symbol = name ? ARRAY_APPEND(symbols->symbols, symbols->count, symbols->capacity) : NULL;
-	if (!symbol)
-		return -ENOMEM;
-	*symbol = (struct data_symbol){ entry->st_value, entry->st_value + entry->st_size, name,
-					GELF_ST_TYPE(entry->st_info) == STT_TLS };
-	symbols->global_count += !symbol->is_thread_local;
+		if ((each.type != STT_OBJECT && each.type != STT_TLS) || !each.entry.st_size ||
+		    !*each.name)
+			continue;
+		name = arena_copy(symbols->arena, each.name, strcspn(each.name, "@"));
+		symbol = name ? ARRAY_APPEND(symbols->symbols, symbols->count, symbols->capacity) :
+				NULL;
+		if (!symbol)
+			return -ENOMEM;
+		*symbol = (struct data_symbol){ each.entry.st_value,
+						each.entry.st_value + each.entry.st_size, name,
+						each.type == STT_TLS };
+		symbols->global_count += !symbol->is_thread_local;
+	}
 	return 0;
 }
 
-static int add_tables(struct data_symbols *symbols, Elf *elf)
+static int add_tables(struct data_symbols *symbols, struct elf_file *file)
 {
-	Elf_Scn *section = NULL;
-	GElf_Shdr header;
-	GElf_Sym entry;
-	int err = 0;
-
-	while (!err && (section = elf_nextscn(elf, section)) && gelf_getshdr(section, &header)) {
-		bool is_table = header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM;
-		Elf_Data *data = is_table ? elf_getdata(section, NULL) : NULL;
-
-		for (int i = 1; !err && data && gelf_getsym(data, i, &entry); i++) {
-			int type = GELF_ST_TYPE(entry.st_info);
-			const char *name;
-
-			if ((type != STT_OBJECT && type != STT_TLS) || !entry.st_size ||
-			    entry.st_shndx == SHN_UNDEF)
-				continue;
-			name = elf_strptr(elf, header.sh_link, entry.st_name);
-			err = name && *name ? add_symbol(symbols, &entry, name) : 0;
-		}
-	}
-	return err;
-}
-
-static int find_debug_file(const struct dso *dso, Elf *elf)
-{
-	/* The symbolizer warns of a debug file that is rejected. */
-	struct debug_places silent = { dso->dsos->places.dirs, dso->dsos->places.dir_count };
-	struct debug_wanted wanted = { dso->path, dso->root, dso->module.build_id };
-
-	wanted.link = dwelf_elf_gnu_debuglink(elf, &wanted.link_checksum);
-	return debug_file_find(&silent, &wanted);
+	if (elf_file_begin(file))
+		return 0;
+	return add_table(symbols, file, SHT_DYNSYM) ?: add_table(symbols, file, SHT_SYMTAB);
 }
 
 /* Of aliases, the one with the fewest underscores comes last, where a search ends. */
@@ -91,16 +69,17 @@ static int compare_symbols(const void *left, const void *right)
 
 static int load_symbols(struct data_symbols *symbols, bool use_debug_file)
 {
-	Elf *elf = elf_begin(symbols->dso->fd, ELF_C_READ, NULL);
-	int err = add_tables(symbols, elf);
+	struct dso *dso = symbols->dso;
+	int err = add_tables(symbols, &dso->elf);
 
-	if (elf && use_debug_file && !symbols->dso->elf.has_dwarf)
-		symbols->debug_fd = find_debug_file(symbols->dso, elf);
-	elf_end(elf);
-	if (!err && symbols->debug_fd >= 0) {
-		elf = elf_begin(symbols->debug_fd, ELF_C_READ, NULL);
-		err = add_tables(symbols, elf);
-		elf_end(elf);
+	if (!err && use_debug_file && !dso->elf.has_dwarf)
+		symbols->debug_fd =
+			elf_file_find_debug(&dso->elf, &dso->dsos->places, dso->path, dso->root);
+	if (symbols->debug_fd >= 0) {
+		struct elf_file debug = { .fd = symbols->debug_fd };
+
+		err = add_tables(symbols, &debug);
+		elf_file_release(&debug);
 	}
 	if (symbols->count)
 		qsort(symbols->symbols, symbols->count, sizeof(*symbols->symbols), compare_symbols);

@@ -16,7 +16,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "maps_file.h"
 #include "util/base.h"
 #include "util/clock.h"
 #include "util/str.h"
@@ -45,6 +44,7 @@ static void free_list(struct dso *dso)
 	for (struct dso *next; dso; dso = next) {
 		next = dso->next;
 		symbolizer_close(dso->symbolizer);
+		elf_file_release(&dso->elf);
 		if (dso->fd >= 0)
 			close(dso->fd);
 		if (dso->root >= 0)
@@ -69,7 +69,7 @@ void dsos_free(struct dsos *dsos)
 /* An open descriptor outlasts a deletion, but not a "cp" over the file. */
 static bool is_rewritten(const struct dso *dso)
 {
-	struct elf_summary elf;
+	struct elf_file elf;
 	struct stat now;
 
 	if (dso->fd < 0 || fstat(dso->fd, &now))
@@ -205,7 +205,7 @@ static bool has_identity(int fd, const struct mapping *mapping)
 /* Returns the descriptor if it is the mapped file, and closes it if not. */
 static int verify(int fd, const struct mapping *mapping)
 {
-	struct elf_summary elf;
+	struct elf_file elf;
 	bool same;
 
 	if (fd < 0)

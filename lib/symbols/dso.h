@@ -22,7 +22,7 @@ struct dso {
 	int failure; /* why not, as a negative errno */
 	int root; /* as in struct debug_wanted */
 	struct stat status; /* when it was opened */
-	struct elf_summary elf;
+	struct elf_file elf; /* Its handle is for the thread that traces. */
 	bool load_name_is_final; /* for the thread that traces */
 	char *load_name; /* what module.loaded_as points to */
 

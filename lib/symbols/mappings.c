@@ -14,7 +14,6 @@
 
 #include "dso.h"
 #include "load_names.h"
-#include "maps_file.h"
 #include "util/array.h"
 #include "util/base.h"
 #include "util/str.h"
@@ -372,7 +371,10 @@ bool mappings_code(const struct mappings *mappings, uint64_t address, struct map
 
 	if (!range || !range->dso || range->dso->fd < 0)
 		return false;
-	*code = (struct mapped_code){ &range->dso->module, range->dso->fd, range->bias };
+	*code = (struct mapped_code){ &range->dso->module, range->dso->fd, range->bias,
+				      &range->dso->elf };
+	if (code->file->arch && code->file->arch == arch_native())
+		elf_file_begin(code->file);
 	return true;
 }
 

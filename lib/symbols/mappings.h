@@ -8,7 +8,9 @@
 
 #include <sys/types.h>
 
+#include "elf/elf_file.h"
 #include "error.h"
+#include "proc/maps_file.h"
 #include "stack.h"
 
 /* Every executable and library seen in a run. It must outlive the frames that point into it. */
@@ -28,15 +30,6 @@ void dsos_want_load_names(struct dsos *dsos);
  */
 struct module *dsos_module(struct dsos *dsos, const char *path, const char *build_id);
 
-/* One executable mapping, as /proc/PID/maps or PERF_RECORD_MMAP2 gives it. */
-struct mapping {
-	uint64_t start, end;
-	uint64_t file_offset;
-	const char *path; /* as the process sees it */
-	uint64_t device, inode; /* to check that we open the same file; 0 if unknown */
-	const char *build_id; /* in hex: a better check; or NULL */
-};
-
 struct mappings *mappings_new(struct dsos *dsos, pid_t pid);
 struct mappings *mappings_fork(const struct mappings *parent, pid_t pid);
 void mappings_free(struct mappings *mappings);
@@ -51,11 +44,13 @@ int mappings_load(struct mappings *mappings);
 uint64_t mappings_generation(const struct mappings *mappings);
 bool mappings_contain(const struct mappings *mappings, uint64_t address);
 
-/* The file behind an address, for whoever reads it with a libelf handle of their own. */
+/* The file behind an address. */
 struct mapped_code {
 	struct module *module;
 	int fd; /* borrowed from the dso */
-	uint64_t bias; /* an address less this is the ELF address */
+	uint64_t bias; /* An address less this is the ELF address. */
+	/* All who use these dsos share it. It has a handle only if it is for this processor. */
+	struct elf_file *file;
 };
 
 /* False if no file that we could open is mapped there. */

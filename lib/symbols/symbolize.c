@@ -52,7 +52,7 @@ struct symbolizer {
 /* Takes a descriptor, and returns one that libdw can read: before 0.189 it knows only zlib. */
 static int unpacked(const struct symbolizer *symbolizer, int fd)
 {
-	struct elf_summary file;
+	struct elf_file file;
 	int copy;
 
 	if (fd < 0 || elf_file_summarise(fd, &file) || !file.has_zstd)
@@ -196,7 +196,7 @@ static int load(struct symbolizer *symbolizer, int fd, bool has_dwarf)
 struct symbolizer *symbolizer_open(int fd, const char *path, int root,
 				   const struct debug_places *places)
 {
-	struct elf_summary file;
+	struct elf_file file;
 	struct symbolizer *symbolizer;
 
 	if (elf_file_summarise(fd, &file))

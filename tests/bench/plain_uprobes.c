@@ -15,12 +15,12 @@
 #include <unistd.h>
 
 #include "code/sample_unwind.h"
-#include "elf/code_file.h"
+#include "elf/elf_file.h"
 #include "perf/evlist.h"
 #include "probes/uprobe_define.h"
 
 struct yardstick {
-	struct code_file file;
+	struct elf_file file;
 	struct tracefs tracefs;
 	struct dynevents dynevents;
 	struct evlist *evlist;
@@ -39,7 +39,7 @@ static int probe(struct yardstick *yardstick, uint64_t address, bool on_return)
 
 	snprintf(fetch, sizeof(fetch), "value=%s",
 		 on_return ? arch->result : arch->register_names[arch->arguments[0]]);
-	if (!parser || !code_file_offset(&yardstick->file, address, &offset) ||
+	if (!parser || !elf_file_offset(&yardstick->file, address, &offset) ||
 	    uprobe_define(&yardstick->dynevents, &name, on_return, yardstick->file.fd, offset,
 			  fetch) ||
 	    tracefs_load_format(&yardstick->tracefs, parser, name.text, &format, &yardstick->error))
@@ -84,9 +84,9 @@ int main(int argc, char **argv)
 	if (id_list_add(&target.pids, child) || tracefs_open(&yardstick.tracefs, &yardstick.error))
 		return 1;
 	dynevent_init(&yardstick.dynevents, &yardstick.tracefs);
-	if (code_file_open(&yardstick.file, open(argv[1], O_RDONLY), arch_native()) ||
+	if (elf_file_init(&yardstick.file, open(argv[1], O_RDONLY), arch_native()) ||
 	    evlist_open(&yardstick.evlist, &options, &yardstick.error) ||
-	    code_file_visit(&yardstick.file, NULL, NULL, -1, consider, &yardstick) ||
+	    elf_file_visit_functions(&yardstick.file, NULL, NULL, -1, consider, &yardstick) ||
 	    evlist_start(yardstick.evlist, true, &yardstick.error) || write(gate[1], "", 1) != 1) {
 		fprintf(stderr, "cannot probe %s: %s\n", argv[1], yardstick.error.text);
 		return 1;

@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <sys/uio.h>
 
-#include "symbols/maps_file.h"
+#include "proc/maps_file.h"
 #include "util/base.h"
 #include "util/clock.h"
 

@@ -133,12 +133,12 @@ static int match(void *context, const char *name, const struct code_function *fu
 	return !strcmp(name, wanted->name);
 }
 
-static struct code_function own_function(struct code_file *file, const char *name)
+static struct code_function own_function(struct elf_file *file, const char *name)
 {
 	struct wanted wanted = { name };
 
-	require(!code_file_open(file, open("/proc/self/exe", O_RDONLY), &arch_x86_64));
-	require(code_file_visit(file, NULL, NULL, -1, match, &wanted));
+	require(!elf_file_init(file, open("/proc/self/exe", O_RDONLY), &arch_x86_64));
+	require(elf_file_visit_functions(file, NULL, NULL, -1, match, &wanted));
 	return wanted.function;
 }
 
@@ -158,7 +158,7 @@ TEST(a_probe_moves_only_where_the_bytes_prove_it_safe)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		struct code_file file;
+		struct elf_file file;
 		struct code_function function = own_function(&file, cases[i].name);
 		struct probe_point entry = probe_points_find_entry(&file, &function, 1);
 		struct probe_points exits;
@@ -170,7 +170,7 @@ TEST(a_probe_moves_only_where_the_bytes_prove_it_safe)
 		assert_int_equal(probe_points_find_exits(&file, &function, &exits) ? exits.count :
 										     0,
 				 cases[i].exits);
-		code_file_close(&file);
+		elf_file_release(&file);
 		close(file.fd);
 	}
 }
@@ -210,7 +210,7 @@ static void make_gate(const struct entry_patch *patch, uintptr_t entry)
 /* Returns 0 if the entry cannot be patched; or else what the patched function makes of 21. */
 static long run_patched(const char *name, uint64_t bias)
 {
-	struct code_file file;
+	struct elf_file file;
 	struct code_function function = own_function(&file, name);
 	uintptr_t entry = bias + function.address;
 	struct entry_patch patch;
@@ -218,7 +218,7 @@ static long run_patched(const char *name, uint64_t bias)
 	uint8_t bytes[PATCH_SIZE];
 	long result;
 
-	code_file_close(&file);
+	elf_file_release(&file);
 	close(file.fd);
 	if (refusal)
 		return 0;
@@ -247,10 +247,10 @@ TEST(a_patched_entry_does_what_it_did_and_outlives_a_uprobe)
 					       "jumps_near",  "doubles_again" };
 	static const char *const fixed[] = { "calls_register", "enters_kernel", "shifts",
 					     "loops_back" };
-	struct code_file file;
+	struct elf_file file;
 	uint64_t bias = (uintptr_t)doubles - own_function(&file, "doubles").address;
 
-	code_file_close(&file);
+	elf_file_release(&file);
 	close(file.fd);
 	require(!mprotect(page, sizeof(page), PROT_READ | PROT_WRITE | PROT_EXEC));
 	for (size_t i = 0; i < ARRAY_SIZE(movable); i++) {

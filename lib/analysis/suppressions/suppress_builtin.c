@@ -10,6 +10,7 @@
 
 #include <fnmatch.h>
 
+#include "abi/known_files.h"
 #include "model/calls.h"
 #include "util/base.h"
 
@@ -24,14 +25,6 @@ struct builtin_rule {
 	const char *const *owners; /* patterns of functions */
 	bool callees_only; /* what the function allocates by itself is its result */
 };
-
-static const char *const *const libc_files = PATTERNS("libc.so*", "libc-2.*", "ld-linux*", "ld-2.*",
-						      "libpthread*", "libdl*", "libnss_*");
-/* What else comes with libc or a compiler, and keeps blocks. */
-static const char *const *const runtime_files =
-	PATTERNS("ld-musl*", "librt[.-]*", "libresolv[.-]*", "libgcc_s.so*", "libgomp.so*",
-		 "libstdc++.so*", "libc++.so*", "libc++abi.so*");
-static const char *const *const loader_files = PATTERNS("ld-linux*", "ld-2.*", "ld-musl*");
 
 static const struct builtin_rule rules[] = {
 	/* A stream that is never closed still shows, by the block from fopen(). */
@@ -72,9 +65,16 @@ static bool matches(const char *const *patterns, const char *text)
 	return false;
 }
 
-static bool lies_in(const struct frame *frame, const char *const *files)
+static bool lies_in(const struct frame *frame, enum file_trait trait)
 {
-	return matches(files, frame_library(frame));
+	return file_has_traits(frame_library(frame), trait);
+}
+
+static bool lies_in_runtime(const struct frame *frame)
+{
+	enum file_role role = file_role_of(frame_library(frame));
+
+	return role == FILE_LIBC || role == FILE_RUNTIME;
 }
 
 static bool runs(const struct frame *frame, const char *const *functions)
@@ -103,7 +103,8 @@ static bool is_in_libc(const struct frame *frame, bool is_static)
 		return matches(PATTERNS("__*", "_IO_*", "_dl_*", "_nl_*", "setlocale"),
 			       frame_function(frame)) &&
 		       !matches(PATTERNS("*::*", "__r[du]*_*alloc*"), frame_function(frame));
-	return lies_in(frame, libc_files);
+	/* The rules name glibc's functions, and would not hold for musl's. */
+	return lies_in(frame, FILE_OF_GLIBC);
 }
 
 static const char *libc_block(struct frame *const *frames, uint32_t depth)
@@ -132,7 +133,8 @@ static const char *libc_block(struct frame *const *frames, uint32_t depth)
 /* The buffers of the standard streams, which are never destroyed. */
 static const char *cxx_block(struct frame *const *frames, uint32_t depth)
 {
-	for (uint32_t i = 0; i < depth && lies_in(frames[i], runtime_files); i++) {
+	for (uint32_t i = 0;
+	     i < depth && lies_in_runtime(frames[i]) && !lies_in(frames[i], FILE_OF_GLIBC); i++) {
 		if (runs(frames[i], PATTERNS("std::ios_base::sync_with_stdio*",
 					     "std::*ios_base::Init::Init*")))
 			return "libstdc++: the standard streams";
@@ -140,29 +142,24 @@ static const char *cxx_block(struct frame *const *frames, uint32_t depth)
 	return NULL;
 }
 
-/* What these libraries allocate in their constructors, which have no names once stripped. */
+/* Finds what libraries allocate in their constructors, which have no names once stripped. */
 static const char *start_up_block(struct frame *const *frames, uint32_t depth)
 {
-	const struct {
-		const char *what;
-		const char *const *files;
-	} libraries[] = {
-		{ "libstdc++: the emergency pool for exceptions", PATTERNS("libstdc++.so*") },
-		{ "the allocator's own start-up",
-		  PATTERNS("libtcmalloc*", "libjemalloc*", "libmimalloc*") },
-	};
+	const char *pool = "libstdc++: the emergency pool for exceptions";
+	uint32_t in_cxx = 0, in_allocator = 0;
 
-	/* Where it is linked statically. */
+	/* This is the constructor's name where libstdc++ is linked statically. */
 	if (depth && runs(frames[0], PATTERNS("_GLOBAL__sub_I_eh_alloc.cc")))
-		return libraries[0].what;
-	for (size_t l = 0; l < ARRAY_SIZE(libraries); l++) {
-		uint32_t i = 0;
-
-		while (i < depth && lies_in(frames[i], libraries[l].files))
-			i++;
-		if (i && i < depth && lies_in(frames[i], loader_files))
-			return libraries[l].what;
-	}
+		return pool;
+	while (in_cxx < depth && lies_in(frames[in_cxx], FILE_IS_LIBSTDCXX))
+		in_cxx++;
+	if (in_cxx && in_cxx < depth && lies_in(frames[in_cxx], FILE_IS_LOADER))
+		return pool;
+	while (in_allocator < depth &&
+	       file_role_of(frame_library(frames[in_allocator])) == FILE_ALLOCATOR)
+		in_allocator++;
+	if (in_allocator && in_allocator < depth && lies_in(frames[in_allocator], FILE_IS_LOADER))
+		return "the allocator's own start-up";
 	return NULL;
 }
 
@@ -262,7 +259,7 @@ static uint32_t runtime_depth(struct frame *const *frames, uint32_t depth)
 	uint32_t count = 0;
 
 	while (count < depth && !runs(frames[count], calling_back) &&
-	       (is_in_libc(frames[count], is_static) || lies_in(frames[count], runtime_files)))
+	       (is_in_libc(frames[count], is_static) || lies_in_runtime(frames[count])))
 		count++;
 	return count;
 }

@@ -2,56 +2,15 @@
  */
 #include "process_files.h"
 
-#include <fnmatch.h>
-#include <gelf.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "abi/preload_abi.h"
-#include "symbols/maps_file.h"
+#include "proc/maps_file.h"
 #include "util/array.h"
 #include "util/base.h"
-
-#define LIBPTHREAD "*/libpthread[.-]*"
-
-static const struct {
-	const char *pattern;
-	enum file_role role;
-} known_files[] = {
-	{ "*/libc.so*", FILE_LIBC },
-	{ "*/libc-2.*", FILE_LIBC },
-	{ "*/ld-linux*", FILE_LIBC },
-	{ "*/ld-2.*", FILE_LIBC },
-	{ "*/ld-musl*", FILE_LIBC },
-	{ LIBPTHREAD, FILE_RUNTIME },
-	{ "*/libdl[.-]*", FILE_RUNTIME },
-	{ "*/librt[.-]*", FILE_RUNTIME },
-	{ "*/libresolv[.-]*", FILE_RUNTIME },
-	{ "*/libnss_*", FILE_RUNTIME },
-	{ "*/gconv/*", FILE_RUNTIME },
-	{ "*/libgcc_s.so*", FILE_RUNTIME },
-	{ "*/libgomp.so*", FILE_RUNTIME },
-	{ "*/libstdc++.so*", FILE_RUNTIME },
-	{ "*/libc++.so*", FILE_RUNTIME },
-	{ "*/libc++abi.so*", FILE_RUNTIME },
-	{ "*/libjemalloc*", FILE_ALLOCATOR },
-	{ "*/libtcmalloc*", FILE_ALLOCATOR },
-	{ "*/libmimalloc*", FILE_ALLOCATOR },
-	{ "*/" ABI_LIBRARY "*", FILE_AGENT },
-	{ "/memfd:" ABI_MEMORY_NAME "*", FILE_AGENT },
-};
-
-enum file_role file_role_of(const char *path)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(known_files); i++) {
-		if (!fnmatch(known_files[i].pattern, path, 0))
-			return known_files[i].role;
-	}
-	return FILE_OF_USER;
-}
 
 int file_cache_init(struct file_cache *cache, const char *const *debug_dirs, size_t debug_dir_count)
 {
@@ -63,7 +22,6 @@ static void free_file(void *item)
 {
 	struct loaded_file *file = item;
 
-	code_file_close(&file->code);
 	data_symbols_close(file->symbols);
 	free(file->exit_code.ranges);
 	free(file->rust_globals.ranges);
@@ -88,7 +46,7 @@ static void read_segments(struct loaded_file *file)
 	struct address_range relro = { 0 };
 	GElf_Phdr segment;
 
-	for (int i = 0; gelf_getphdr(file->code.elf, i, &segment); i++) {
+	ELF_FOREACH_SEGMENT(segment, file->code) {
 		if (segment.p_type == PT_LOAD)
 			widen(&file->image, &segment);
 		if (segment.p_type == PT_LOAD && segment.p_flags & PF_W)
@@ -116,9 +74,9 @@ static struct loaded_file *open_file(struct file_cache *cache, const struct mapp
 	}
 	file->module = code->module;
 	file->role = file_role_of(code->module->path);
-	file->is_libpthread = !fnmatch(LIBPTHREAD, code->module->path, 0);
-	if (!code_file_open(&file->code, code->fd, arch_native()))
-		read_segments(file);
+	file->is_libpthread = file_has_traits(code->module->path, FILE_IS_LIBPTHREAD);
+	file->code = code->file;
+	read_segments(file);
 	return file;
 }
 
@@ -224,7 +182,7 @@ struct address_range process_files_thread_locals(const struct process_files *fil
 bool process_file_has_libc(const struct process_file *in)
 {
 	return in->file->role == FILE_LIBC || in->file->is_libpthread ||
-	       (in->is_program && !in->file->code.summary.interpreted);
+	       (in->is_program && !in->file->code->interpreted);
 }
 
 uint64_t process_files_libc_global(const struct process_files *files, const char *name)
@@ -253,15 +211,7 @@ bool loaded_file_constant(struct loaded_file *file, const char *name, void *valu
 {
 	const struct data_symbols *symbols = loaded_file_symbols(file);
 	const struct data_symbol *symbol = symbols ? data_symbols_find(symbols, name) : NULL;
-	const struct elf_summary *summary = &file->code.summary;
 
-	for (size_t i = 0; symbol && i < summary->segment_count; i++) {
-		const struct elf_segment *segment = &summary->segments[i];
-		uint64_t offset = symbol->start - segment->address;
-
-		if (offset < segment->file_size && symbol->end - symbol->start == size)
-			return pread(file->code.fd, value, size,
-				     (off_t)(segment->file_offset + offset)) == (ssize_t)size;
-	}
-	return false;
+	return symbol && symbol->end - symbol->start == size &&
+	       elf_file_read(file->code, symbol->start, value, size);
 }

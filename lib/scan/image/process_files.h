@@ -3,24 +3,17 @@
 
 #include <sys/types.h>
 
-#include "elf/code_file.h"
+#include "abi/known_files.h"
+#include "elf/elf_file.h"
 #include "symbols/data_symbols.h"
 #include "symbols/mappings.h"
 #include "util/hashmap.h"
 #include "util/range.h"
 
-enum file_role {
-	FILE_OF_USER,
-	FILE_LIBC, /* with the dynamic loader */
-	FILE_RUNTIME, /* the other libraries that come with libc or a compiler */
-	FILE_ALLOCATOR,
-	FILE_AGENT,
-};
-
 /* What is the same in every process that loads a file. Addresses are the file's own. */
 struct loaded_file {
 	struct module *module;
-	struct code_file code;
+	struct elf_file *code;
 	enum file_role role;
 	bool is_libpthread;
 	struct address_range image;
@@ -72,7 +65,6 @@ uint64_t process_files_libc_global(const struct process_files *files, const char
 /* A static program has libc in it, and before 2.34 glibc keeps its threads in libpthread. */
 bool process_file_has_libc(const struct process_file *in);
 
-enum file_role file_role_of(const char *path);
 /* NULL if memory runs out. */
 struct data_symbols *loaded_file_symbols(struct loaded_file *file);
 /* Reads the value that a constant has in the file. */

@@ -8,7 +8,6 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
@@ -17,7 +16,8 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "abi/preload_abi.h"
+#include "abi/known_files.h"
+#include "proc/maps_file.h"
 #include "proc/proc.h"
 #include "util/array.h"
 #include "util/base.h"
@@ -33,79 +33,58 @@
 /* Looking through this much address space takes about a second. */
 #define MAX_SPAN (1024 * GIB)
 
-static const struct {
-	const char *pattern;
-	enum region_trait trait;
-} known_paths[] = {
-	{ "\\[heap]", REGION_BREAK },
-	{ "\\[stack]", REGION_STACK },
-	{ "*/libjemalloc*", REGION_JEMALLOC },
-	{ "/memfd:" ABI_MEMORY_NAME "*", REGION_RINGS },
-	{ "*/" ABI_LIBRARY "*", REGION_PRELOADED },
-};
-
-static int add_region(struct memory_image *image, const char *line)
+static uint32_t traits_of(const struct smaps_entry *entry)
 {
-	struct region region = { 0 }, *last;
-	char access[5];
-	int length = 0;
+	const char *path = entry->mapping.path;
+	uint32_t traits = (entry->access[0] == 'r' ? REGION_READABLE : 0) |
+			  (entry->access[3] == 's' ? REGION_SHARED : 0) |
+			  (str_starts_with(entry->access, "---") ? REGION_GUARD : 0) |
+			  (entry->flags & VM_UNRESERVED ? REGION_UNRESERVED : 0);
 
-	if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %*x %*x:%*x %*u %n", &region.start,
-		   &region.end, access, &length) != 3)
-		return -EPROTO;
-	region.traits = (access[0] == 'r' ? REGION_READABLE : 0) |
-			(access[3] == 's' ? REGION_SHARED : 0) |
-			(str_starts_with(access, "---") ? REGION_GUARD : 0);
-	for (size_t i = 0; line[length] && i < ARRAY_SIZE(known_paths); i++)
-		region.traits |= fnmatch(known_paths[i].pattern, line + length, 0) ?
-					 0 :
-					 known_paths[i].trait;
-	/* While the process runs, a mapping that grows between two reads is listed again. */
-	while (image->region_count && image->regions[image->region_count - 1].end > region.start)
-		image->written -= image->regions[--image->region_count].written;
-	last = ARRAY_APPEND(image->regions, image->region_count, image->region_capacity);
-	if (!last)
-		return -ENOMEM;
-	*last = region;
-	return 0;
+	if (*path != '/')
+		return traits | (strcmp(path, "[heap]") ? 0 : REGION_BREAK) |
+		       (strcmp(path, "[stack]") ? 0 : REGION_STACK);
+	if (file_role_of(path) == FILE_AGENT)
+		return traits |
+		       (str_starts_with(path, "/memfd:") ? REGION_RINGS : REGION_PRELOADED);
+	return traits | (file_has_traits(path, FILE_IS_JEMALLOC) ? REGION_JEMALLOC : 0);
 }
 
-/* The flags are the last line about a region. */
-static void describe_region(struct memory_image *image, struct region *region, const char *line)
+static uint64_t written_bytes(const struct smaps_entry *entry, uint32_t traits)
 {
-	bool shared = region->traits & REGION_SHARED;
+	bool shared = traits & REGION_SHARED;
 
-	if (str_starts_with(line, shared ? "Rss:" : "Anonymous:") ||
-	    str_starts_with(line, "Swap:") || str_starts_with(line, "Private_Hugetlb:") ||
-	    str_starts_with(line, "Shared_Hugetlb:"))
-		region->written += strtoull(strchr(line, ':') + 1, NULL, 10) * KIB;
-	if (!str_starts_with(line, "VmFlags:"))
-		return;
-	if (strstr(line, " nr"))
-		region->traits |= REGION_UNRESERVED;
-	if ((shared && region->traits & REGION_RINGS) || strstr(line, " io") ||
-	    strstr(line, " pf") || (shared && !strstr(line, " mw")))
-		region->written = 0;
+	if (entry->flags & VM_DEVICE ||
+	    (shared && (traits & REGION_RINGS || !(entry->flags & VM_MAY_WRITE))))
+		return 0;
+	return (shared ? entry->rss : entry->anonymous) + entry->swap + entry->hugetlb;
+}
+
+static int add_region(void *context, const struct smaps_entry *entry)
+{
+	struct memory_image *image = context;
+	struct region *region =
+		ARRAY_APPEND(image->regions, image->region_count, image->region_capacity);
+	uint32_t traits = traits_of(entry);
+
+	if (!region)
+		return -ENOMEM;
+	*region = (struct region){ .start = entry->mapping.start,
+				   .end = entry->mapping.end,
+				   .written = written_bytes(entry, traits),
+				   .traits = traits };
 	image->written += region->written;
+	return 0;
 }
 
 int process_image_read_regions(struct memory_image *image, pid_t tid)
 {
-	char *text = slurp(AT_FDCWD, NULL, "/proc/%d/smaps", tid), *rest = text, *line;
-	int err = 0;
+	int err;
 
-	if (!text)
-		return errno == ENOENT ? -ESRCH : error_from_errno();
 	image->region_count = image->written = 0;
 	image->main_stack_end = thread_stat(tid, STAT_STACK_START);
-	while (!err && (line = strsep(&rest, "\n")) && *line) {
-		if (*line < 'A' || *line > 'Z')
-			err = add_region(image, line);
-		else if (image->region_count)
-			describe_region(image, &image->regions[image->region_count - 1], line);
-	}
-	free(text);
-	return err || image->region_count ? err : -ESRCH;
+	err = smaps_file_visit(tid, add_region, image);
+	return err == -ENOENT || (!err && !image->region_count) ? -ESRCH : err;
 }
 
 static bool is_written(const struct region *region, uint64_t entry)

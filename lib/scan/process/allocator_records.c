@@ -10,12 +10,13 @@ static int names_allocator(void *context, const char *name, const struct code_fu
 	return str_equal(heap_symbol_of(name).allocator, context);
 }
 
-static const char *find_allocator(struct code_file *code)
+static const char *find_allocator(struct elf_file *code)
 {
 	static const char *const names[] = { "jemalloc", "mimalloc" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-		if (code_file_visit(code, NULL, NULL, -1, names_allocator, (void *)names[i]) > 0)
+		if (elf_file_visit_functions(code, NULL, NULL, -1, names_allocator,
+					     (void *)names[i]) > 0)
 			return names[i];
 	}
 	return heap_is_hidden_in(code);
@@ -30,7 +31,7 @@ bool allocator_is_loaded(const struct process_files *files, const char *allocato
 		    (file->role != FILE_OF_USER && file->role != FILE_ALLOCATOR))
 			continue;
 		if (!file->allocator_is_known)
-			file->allocator = find_allocator(&file->code);
+			file->allocator = find_allocator(file->code);
 		file->allocator_is_known = true;
 		if (str_equal(file->allocator, allocator))
 			return true;

@@ -11,7 +11,6 @@
  */
 #include "runtime_scan.h"
 
-#include <gelf.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,8 +19,8 @@
 #include "analysis/suppressions/suppress_builtin.h"
 #include "glibc_arena.h"
 #include "glibc_threads.h"
+#include "proc/maps_file.h"
 #include "symbols/demangle.h"
-#include "symbols/maps_file.h"
 #include "util/array.h"
 #include "util/base.h"
 #include "util/str.h"
@@ -300,7 +299,7 @@ static int find_rust_globals(struct loaded_file *file)
 	int err = 0;
 
 	file->rust_is_known = true;
-	if (!code_file_mentions(&file->code, "RUST_BACKTRACE"))
+	if (!elf_file_mentions(file->code, "RUST_BACKTRACE"))
 		return 0;
 	symbols = loaded_file_symbols(file);
 	if (!symbols)
@@ -314,8 +313,8 @@ static int find_rust_globals(struct loaded_file *file)
 					     symbol->start, symbol->end);
 	}
 	file->is_stripped_rust = !file->rust_globals.count &&
-				 !code_file_has_section(&file->code, ".symtab") &&
-				 code_file_mentions(&file->code, "library/std/src/");
+				 !elf_file_has_section(file->code, ".symtab") &&
+				 elf_file_mentions(file->code, "library/std/src/");
 	return err;
 }
 
@@ -388,23 +387,13 @@ static bool is_standard_stream(const char *mangled)
 
 static void enqueue_moved_globals(struct runtime_search *search, const struct process_file *program)
 {
-	Elf *elf = program->file->code.elf;
-	Elf_Scn *section = NULL;
-	GElf_Shdr header;
-	GElf_Sym symbol;
+	ELF_FOREACH_SYMBOL(symbol, program->file->code, SHT_DYNSYM) {
+		uint64_t start = program->bias + symbol.entry.st_value;
 
-	while ((section = elf_nextscn(elf, section)) && gelf_getshdr(section, &header)) {
-		Elf_Data *symbols =
-			header.sh_type == SHT_DYNSYM ? elf_getdata(section, NULL) : NULL;
-
-		for (int i = 0; symbols && gelf_getsym(symbols, i, &symbol); i++) {
-			uint64_t start = program->bias + symbol.st_value;
-
-			if (GELF_ST_TYPE(symbol.st_info) == STT_OBJECT &&
-			    range_holds(program->file->data, symbol.st_value) &&
-			    is_standard_stream(elf_strptr(elf, header.sh_link, symbol.st_name)))
-				enqueue(search, start, start + symbol.st_size);
-		}
+		if (symbol.type == STT_OBJECT &&
+		    range_holds(program->file->data, symbol.entry.st_value) &&
+		    is_standard_stream(symbol.name))
+			enqueue(search, start, start + symbol.entry.st_size);
 	}
 }
 

@@ -35,7 +35,6 @@ struct builder {
 void callchains_release(struct callchains *callchains)
 {
 	cache_names_free(callchains->cache_names);
-	frame_pointers_release(&callchains->frame_pointers);
 }
 
 static void add_frame(struct builder *builder, struct frame *frame)
@@ -74,7 +73,7 @@ static void add_user_frames(struct builder *builder, struct mappings *mappings,
 {
 	struct callchains *callchains = builder->callchains;
 
-	count = frame_pointers_trusted(&callchains->frame_pointers, mappings, addresses, count);
+	count = frame_pointers_trusted(mappings, addresses, count);
 	for (size_t i = 0; i < count; i++)
 		add_frame(builder, mappings_frame(mappings, callchains->stacks, addresses[i]));
 }

@@ -15,7 +15,6 @@ struct callchains {
 	blind_site_test *is_blind_site; /* the rule set's */
 	struct cache_names *cache_names; /* NULL where stacks get no caches */
 	bool adaptive;
-	struct frame_pointers frame_pointers;
 };
 
 void callchains_release(struct callchains *callchains);

@@ -5,16 +5,7 @@
 #pragma once
 
 #include "symbols/mappings.h"
-#include "util/hashmap.h"
-
-/* Zeroed, it is ready. */
-struct frame_pointers {
-	struct hashmap files; /* by module */
-};
-
-/* Call it before the dsos are freed. */
-void frame_pointers_release(struct frame_pointers *pointers);
 
 /* How many of a user callchain's addresses can be trusted. The first is where the thread was. */
-size_t frame_pointers_trusted(struct frame_pointers *pointers, const struct mappings *mappings,
-			      const uint64_t *addresses, size_t count);
+size_t frame_pointers_trusted(const struct mappings *mappings, const uint64_t *addresses,
+			      size_t count);

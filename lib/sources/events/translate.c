@@ -1,11 +1,10 @@
 /* Turns each sample into events, as its rule says. This is the hot path of kernel tracing. */
-#include <fcntl.h>
 #include <stdlib.h>
 
 #include "arch/arch.h"
 #include "event_source_internal.h"
+#include "proc/proc.h"
 #include "util/base.h"
-#include "util/slurp.h"
 
 #define ZERO_SIZE_PTR 16
 #define MAX_ERRNO 4095
@@ -115,18 +114,14 @@ static int take_free(struct event_source *src, const struct rule *rule, const st
 static int announce_process(struct event_source *src, const struct thread *thread,
 			    const struct event *allocation)
 {
-	size_t size = 0;
-	char *arguments = slurp(AT_FDCWD, &size, "/proc/%u/cmdline", allocation->pid);
+	char *arguments = process_arguments((pid_t)allocation->pid);
 	int err;
 
-	for (size_t i = 0; arguments && i + 1 < size; i++)
-		arguments[i] = arguments[i] ?: ' ';
 	thread->process->announced = true;
 	err = sink_take(src->sink,
 			&(struct event){ allocation->time, EVENT_PROCESS,
 					 .space = allocation->space, .pid = allocation->pid,
-					 .text = arguments && *arguments ? arguments :
-									   thread->comm->name });
+					 .text = arguments ?: thread->comm->name });
 	free(arguments);
 	return err;
 }

@@ -1,5 +1,4 @@
 /* Finds the entries to patch in a file of code, and decides from the file whether they can be. */
-#include <gelf.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -33,7 +32,7 @@ static const struct {
 
 struct file_planner {
 	struct patch_plan *plan;
-	struct code_file file;
+	struct elf_file file;
 	struct code_function watched[ARRAY_SIZE(watched)];
 	bool is_sanitizer;
 };
@@ -135,11 +134,11 @@ static void find_nothrow_forms(struct patch_plan *plan)
 	}
 }
 
-static void read_segments(struct patch_plan *plan, const struct code_file *file)
+static void read_segments(struct patch_plan *plan, const struct elf_file *file)
 {
 	GElf_Phdr header;
 
-	for (int i = 0; gelf_getphdr(file->elf, i, &header); i++) {
+	ELF_FOREACH_SEGMENT(header, file) {
 		uint64_t end = header.p_vaddr + header.p_memsz;
 
 		if (header.p_type == PT_GNU_EH_FRAME)
@@ -154,7 +153,7 @@ static void read_segments(struct patch_plan *plan, const struct code_file *file)
 			  (off_t)(plan->padding - header.p_vaddr + header.p_offset)) < 0)
 			plan->padding = 0;
 	}
-	plan->eh_frame = code_file_section(file, ".eh_frame", &plan->eh_frame_size);
+	plan->eh_frame = elf_file_section(file, ".eh_frame", &plan->eh_frame_size);
 }
 
 static void free_plan(struct patch_plan *plan)
@@ -181,7 +180,7 @@ static struct patch_plan *make_plan(const struct inject *inject, int fd, const c
 	find_nothrow_forms(plan);
 	if (planner.file.elf)
 		read_segments(plan, &planner.file);
-	code_file_close(&planner.file);
+	elf_file_release(&planner.file);
 	if (!err)
 		return plan;
 	free_plan(plan);

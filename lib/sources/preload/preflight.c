@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "allocators/allocator_api.h"
-#include "elf/code_file.h"
+#include "elf/elf_file.h"
 #include "elf/needed_libs.h"
 #include "elf/program_check.h"
 #include "util/base.h"
@@ -76,7 +76,7 @@ static int open_program(const char *program)
 const char *preflight_check(const char *program)
 {
 	struct program_reader reader = { open_file, read_file, close_file };
-	struct elf_summary summary;
+	struct elf_file summary;
 	const char *reason;
 	char path[PATH_MAX];
 	int fd = command_locate(program, path) ? open_file(path) : -1;
@@ -107,13 +107,13 @@ static int note_allocator(void *context, const char *name, const struct code_fun
 const char *preflight_linked_allocator(int fd)
 {
 	const char *allocator = NULL;
-	struct code_file file;
+	struct elf_file file;
 
-	if (!code_file_open(&file, fd, arch_native())) {
-		code_file_visit(&file, NULL, NULL, -1, note_allocator, &allocator);
+	if (!elf_file_init(&file, fd, arch_native())) {
+		elf_file_visit_functions(&file, NULL, NULL, -1, note_allocator, &allocator);
 		allocator = allocator ?: heap_is_hidden_in(&file);
 	}
-	code_file_close(&file);
+	elf_file_release(&file);
 	return allocator;
 }
 

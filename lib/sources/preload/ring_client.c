@@ -1,6 +1,5 @@
 /* One traced process: its shared memory, its requests and its end. */
 #include <fcntl.h>
-#include <gelf.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
@@ -64,17 +63,6 @@ int client_mark_uncertain(struct ring_reader *reader, const struct client *clien
 {
 	return deliver_for_each_space(reader, client,
 				      (struct event){ .kind = EVENT_UNCERTAIN, .size = why }, sink);
-}
-
-/* They are read at once, since the process may be gone by the next drain. */
-static char *read_arguments(pid_t pid)
-{
-	size_t size = 0;
-	char *text = slurp(AT_FDCWD, &size, "/proc/%d/cmdline", pid);
-
-	for (size_t i = 0; text && i + 1 < size; i++)
-		text[i] = (char)(text[i] ?: ' ');
-	return text;
 }
 
 int client_report(struct ring_reader *reader, struct client *client, const struct sink *sink)
@@ -194,7 +182,8 @@ int client_add(struct ring_reader *reader, pid_t pid, struct mappings *mappings,
 	snprintf(exe, sizeof(exe), "/proc/%d/exe", pid);
 	if (readlink(exe, client->name, sizeof(client->name) - 1) < 0)
 		snprintf(client->name, sizeof(client->name), "process %d", pid);
-	client->arguments = read_arguments(pid);
+	/* The process may be gone by the next drain. */
+	client->arguments = process_arguments(pid);
 	*result = client;
 	return 0;
 }
@@ -220,27 +209,15 @@ bool client_is_waiting(struct client *client)
 /* Section headers are not mapped, so only the file says where a module's .eh_frame is. */
 static void locate_eh_frame(const struct client *client, struct abi_unindexed *module)
 {
-	uint64_t address = atomic_load(&module->code), start = UINT64_MAX;
+	uint64_t address = atomic_load(&module->code), start = 0, size = 0;
 	struct mapped_code code;
-	Elf *elf = NULL;
-	size_t names;
 
 	if (!address || atomic_load(&module->eh_frame))
 		return;
 	if (mappings_code(client->mappings, address, &code))
-		elf = elf_begin(code.fd, ELF_C_READ, NULL);
-	for (Elf_Scn *section = NULL;
-	     elf && !elf_getshdrstrndx(elf, &names) && (section = elf_nextscn(elf, section));) {
-		GElf_Shdr header;
-
-		if (gelf_getshdr(section, &header) && header.sh_flags & SHF_ALLOC &&
-		    !strcmp(elf_strptr(elf, names, header.sh_name) ?: "", ".eh_frame")) {
-			atomic_store(&module->eh_frame_size, header.sh_size);
-			start = code.bias + header.sh_addr;
-		}
-	}
-	atomic_store(&module->eh_frame, start);
-	elf_end(elf);
+		start = elf_file_section(code.file, ".eh_frame", &size);
+	atomic_store(&module->eh_frame_size, size);
+	atomic_store(&module->eh_frame, start ? code.bias + start : UINT64_MAX);
 }
 
 int client_serve(struct client *client)

@@ -13,7 +13,7 @@
 
 struct planner {
 	struct probe_plan *plan;
-	struct code_file file;
+	struct elf_file file;
 	const struct probe_plan_options *options;
 };
 
@@ -25,7 +25,7 @@ static int add_exits(struct planner *planner, const struct probe_points *exits)
 	if (ARRAY_RESERVE(plan->exits, plan->exit_capacity, plan->exit_count + exits->count))
 		return -ENOMEM;
 	for (size_t i = 0; i < exits->count; i++) {
-		bool is_new = code_file_offset(&planner->file, exits->addresses[i], &offset);
+		bool is_new = elf_file_offset(&planner->file, exits->addresses[i], &offset);
 
 		for (size_t j = 0; j < plan->exit_count && is_new; j++)
 			is_new = plan->exits[j] != offset;
@@ -73,7 +73,7 @@ static int plan_site(struct planner *planner, const struct allocator_entry *entr
 		str_equal(plan->found.allocator, "glibc") && !heap_function_maps(site.function);
 	site.entry = probe_points_find_entry(&planner->file, &site.code,
 					     heap_function_arguments(site.function));
-	if (!code_file_offset(&planner->file, site.entry.address, &site.offset))
+	if (!elf_file_offset(&planner->file, site.entry.address, &site.offset))
 		return 0;
 	err = plan_return(planner, &site) ?:
 		      ARRAY_RESERVE(plan->sites, plan->site_capacity, plan->site_count + 1);
@@ -97,7 +97,7 @@ struct probe_plan *probe_plan_new(int fd, const char *path, pid_t pid,
 	err = allocator_search(&wanted, &planner.file, &plan->found);
 	for (size_t i = 0; i < plan->found.entry_count && !err; i++)
 		err = plan_site(&planner, &plan->found.entries[i]);
-	code_file_close(&planner.file);
+	elf_file_release(&planner.file);
 	plan->fd = plan->site_count ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1;
 	if (!err)
 		return plan;

@@ -44,16 +44,19 @@ int processes_take_bypass(struct uprobe *uprobe, const struct process *known,
 static int describe(struct uprobe *uprobe, struct probed_process *process, uint64_t time,
 		    bool is_running)
 {
-	char text[MAX_EVENT_TEXT];
 	struct event event = { time, EVENT_PROCESS, .pid = process->pid };
+	char *text = NULL;
+	int err;
 
 	if (process->is_described || !uprobe->options.wants_processes)
 		return 0;
 	process->is_described = true;
-	event.text = is_running && process_tree_arguments((pid_t)process->pid, text) ?
-			     text :
-			     tasks_comm(uprobe->tasks, process->pid);
-	return take_in_spaces(uprobe, process->serial, event);
+	if (is_running)
+		text = process_arguments((pid_t)process->pid) ?: process_name((pid_t)process->pid);
+	event.text = text ?: tasks_comm(uprobe->tasks, process->pid);
+	err = take_in_spaces(uprobe, process->serial, event);
+	free(text);
+	return err;
 }
 
 int processes_describe(struct uprobe *uprobe, uint64_t time)

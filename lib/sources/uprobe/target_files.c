@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "elf/needed_libs.h"
-#include "symbols/maps_file.h"
+#include "proc/maps_file.h"
 #include "uprobe_internal.h"
 #include "util/array.h"
 

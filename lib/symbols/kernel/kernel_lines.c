@@ -32,7 +32,7 @@ static const char *const kernel_paths[][2] = {
 static int open_if_built_as(const char *path, const char *build_id)
 {
 	int fd = elf_file_open(AT_FDCWD, "%s", path);
-	struct elf_summary elf;
+	struct elf_file elf;
 
 	if (fd < 0)
 		return fd;
