@@ -10,6 +10,8 @@
 #include <errno.h>
 #include <stdbool.h>
 
+#include "missing.h"
+
 struct error {
 	bool usage; /* the command line is at fault, so the exit status is 2 */
 	char text[4096];
@@ -38,8 +40,21 @@ static inline int error_from_errno(void)
 struct log {
 	void (*say)(void *context, const char *text);
 	void *context;
+	/* Optional. Learns whether a reason holds, and says the text in place of say(), if any. */
+	void (*set_missing)(void *context, enum missing_reason reason, bool holds,
+			    const char *text);
+	/* Optional. Returns the reasons that hold, as a set. */
+	uint32_t (*get_missing)(void *context);
 };
 
 /* Says one remark, without a final newline. NULL notes are silent. */
 void log_printf(const struct log *notes, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
+
+/* Warns that evidence is missing. Unlike a plain warning, this keeps a gate from passing. */
+void log_missing(const struct log *warnings, enum missing_reason reason, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+/* Gives a reason without a warning, or withdraws it. To repeat the present state costs little. */
+void log_set_missing(const struct log *warnings, enum missing_reason reason, bool holds);
+/* Whether evidence is missing for a reason other than a scan's. */
+bool log_has_tracing_gaps(const struct log *warnings);

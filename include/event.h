@@ -9,55 +9,53 @@
 
 #include <stdint.h>
 
+#include "missing.h"
+#include "profile.h"
 #include "stack.h"
 
-/* Recordings hold these numbers: add new kinds at the end. */
+/*
+ * Each kind names the member of the event's union that it uses.
+ * Recordings hold these numbers: add new kinds at the end, and to formats/recording_fields.c.
+ */
 enum event_kind {
 	EVENT_ALLOC, /* an object of `size` bytes is born at `address`; never a failed allocation */
-	EVENT_FREE, /* `time` is when the free began; `size` counts only in a space of ranges */
-	EVENT_GAP, /* events were lost, from `time` on; see `gap` */
+	EVENT_FREE, /* the free of `address` began; `size` counts only in a space of ranges */
+	EVENT_GAP, /* `gap`: events were lost, from `time` on */
 	EVENT_EXEC, /* `space` is gone, and its objects with it */
-	EVENT_EXIT, /* the process of `space` ended: what is live there stays in the report */
-	EVENT_RSS, /* the targets' resident size is now `size` bytes */
-	EVENT_SCAN, /* `space` has been scanned: forget what was unreachable there before */
+	EVENT_EXIT, /* the process of `space` ended; what is live there stays in the report */
+	EVENT_RSS, /* `rss`: the targets' resident size has been read */
+	EVENT_SCAN, /* `space` has been scanned, so earlier verdicts there no longer hold */
 	EVENT_UNREACHABLE, /* that scan found no way to the object at `address` */
-	/* These may have a `stack` and a `text`. */
-	EVENT_UNCERTAIN, /* all objects of `space` are, for the enum uncertainty in `size` */
+	EVENT_UNCERTAIN, /* `uncertain`: the objects of `space` may have been freed unseen */
 	EVENT_CONFIRMED, /* a scan found the object at `address` still allocated */
 	EVENT_RUNTIME_BLOCK, /* a scan found that a runtime keeps the object at `address` */
-	EVENT_HOLDER, /* the root `text` holds `address` objects of `stack`, with `size` bytes */
-	EVENT_HOLDER_STEP, /* its path goes on through `size` blocks of `stack`; NULL: older memory
-			    */
-	EVENT_CACHE, /* the slab cache `text` had `address` bytes at the start, and has `size` */
-	EVENT_CACHE_FOUND, /* what the call site of `stack` put in its cache is really in `text` */
-	EVENT_PROCESS, /* the process of `space`, or else `pid`, has the arguments `text` */
-	EVENT_MEMORY, /* the enum memory_part in `address` is now `size`, which is signed */
-	EVENT_WARNING, /* the user has been told `text`, of something that limits the evidence */
-	EVENT_SETTLE, /* allocations are no longer watched, and frees still are */
+	EVENT_HOLDER, /* `held`: a scan found what keeps the objects of a stack in `space` */
+	EVENT_HOLDER_STEP, /* only inside a recording, which spells out a holder's path with it */
+	EVENT_CACHE, /* `cache`: the size of a slab cache has been read */
+	EVENT_CACHE_FOUND, /* `cache_found`: the guess at a call site's slab cache was wrong */
+	EVENT_PROCESS, /* `process`: it describes the process of `space`, or else that of `pid` */
+	EVENT_MEMORY, /* `memory`: one part of the memory account has changed */
+	EVENT_WARNING, /* `warning`: the user has been warned, and a gate may still pass */
+	EVENT_ALLOCATIONS_END, /* allocations are no longer watched, and frees still are */
 	EVENT_IGNORED, /* the program says that the object which contains `address` is no leak */
-	/*
-	 * Under sampling: the heap has `size` more blocks of `size_class`, traced or not. That is a
-	 * signed estimate, from one address in `address`.
-	 */
-	EVENT_BLOCK_COUNT,
+	EVENT_BLOCK_COUNT, /* `block_count`: the number of heap blocks of `size_class` changed */
 	EVENT_EXITING, /* the process of `space` has finished, and waits for us until its exit */
-	EVENT_UNSCANNED, /* `size` is 1 from now on if a scan has left some objects out, or else 0
-			  */
-	EVENT_RUNTIME_STATE, /* from now on, the runtime of `space` has the runtime_state `size` */
+	EVENT_MISSING, /* `missing`: evidence is missing from now on, or no longer is */
+	EVENT_RUNTIME_STATE, /* `runtime`: how well we know the runtime's blocks in `space` */
 	EVENT_KINDS,
 	EVENT_SAMPLE = EVENT_KINDS /* any other event, with a stack and a payload; never recorded */
 };
 
 enum event_flag {
-	EVENT_REPLACES_LAST = 1 << 0, /* alloc: it corrects the one just made at this address */
-	EVENT_INDIRECT = 1 << 1, /* unreachable: other unreachable objects point to it */
-	EVENT_UNTRACEABLE = 1 << 2, /* free: one of a batch whose rest could not be shown */
-	EVENT_BLIND_SITE = 1 << 3, /* alloc: its call site's frees are known to have no event */
-	/* The two halves of an mremap(). The alloc counts only if the thread's free matched. */
+	EVENT_REPLACES_LAST = 1 << 0, /* the allocation corrects the last one at its address */
+	EVENT_INDIRECT = 1 << 1, /* other unreachable objects point to this unreachable one */
+	EVENT_UNTRACEABLE = 1 << 2, /* the free is one of a batch whose rest could not be shown */
+	EVENT_BLIND_SITE = 1 << 3, /* the frees of this allocation's call site have no event */
+	/* The event is half of an mremap(). The allocation counts only if the free matched. */
 	EVENT_REMAP = 1 << 4,
-	EVENT_OWN_CACHE =
-		1 << 5, /* alloc: the kernel names its cache, and merges no other with it */
-	EVENT_RECLAIMABLE = 1 << 6, /* cache, cache found */
+	/* The kernel names this allocation's cache, and merges no other cache with it. */
+	EVENT_OWN_CACHE = 1 << 5,
+	EVENT_RECLAIMABLE = 1 << 6, /* the cache in `cache` or `cache_found` is reclaimable */
 };
 
 /* The `until` of the gap that a failed run ends with. */
@@ -65,6 +63,7 @@ enum event_flag {
 /* A longer text is cut. */
 #define MAX_EVENT_TEXT 1024
 
+/* A sink borrows texts, holders and payloads only for the call. A text may be NULL. */
 struct event {
 	uint64_t time;
 	uint8_t kind;
@@ -72,29 +71,72 @@ struct event {
 	uint16_t cpu; /* or any number that tells one ring from another */
 	uint32_t space; /* from space_id(); a gap concerns every space */
 	union {
+		/* The object that the event is about. */
 		struct {
 			uint64_t address;
 			uint64_t size;
-			const struct stack *stack; /* alloc: never NULL, and of the space's kind */
-			union {
-				const struct comm *comm; /* alloc: or NULL */
-				const char *text; /* borrowed for the call; or NULL */
-			};
+			/* An allocation always has a stack, which is of the space's kind. */
+			const struct stack *stack;
+			const struct comm *comm; /* of the thread that allocated; or NULL */
 		};
 		struct {
 			uint64_t until; /* when events were complete again */
-			uint64_t allocations; /* lost; what cannot be told apart counts as frees */
-			uint64_t frees;
+			/* How many events were lost. Those of an unknown kind count as frees. */
+			uint64_t allocations, frees;
 		} gap;
+		struct {
+			uint64_t bytes;
+		} rss;
+		struct {
+			enum uncertainty reason;
+			/* UNCERTAINTY_DEFERRED concerns only stacks with a free after this time. */
+			uint64_t since;
+		} uncertain;
+		struct {
+			const struct stack *stack;
+			const struct holder *by;
+		} held;
+		struct {
+			const char *name;
+			int64_t before, after; /* its bytes at the start of the run, and now */
+		} cache;
+		struct {
+			const struct stack *stack; /* has the call site and the wrong cache */
+			const char *name; /* of the right cache */
+		} cache_found;
+		struct {
+			const char *arguments;
+		} process;
+		struct {
+			enum memory_part part;
+			int64_t value; /* as in a profile's memory account */
+		} memory;
+		struct {
+			const char *text;
+		} warning;
+		/* Under sampling, this estimate covers all blocks, whether traced or not. */
+		struct {
+			int64_t change;
+			uint64_t interval; /* one address in this many was counted */
+		} block_count;
+		struct {
+			enum missing_reason reason;
+			bool withdrawn; /* the reason no longer holds, as after a better scan */
+			const char
+				*text; /* the warning that the user was given, if there was one */
+		} missing;
+		struct {
+			enum runtime_state state;
+		} runtime;
 	};
 	uint32_t pid, tid;
-	const void *payload; /* alloc: the source's own record, borrowed for the call; or NULL */
+	const void *payload; /* the source's own record of an allocation; or NULL */
 	uint32_t payload_size;
-	/* Of a heap block's usable size, as in size_class.h; or 0 if the source cannot tell. */
+	/* The class of a heap block's usable size (size_class.h), or 0 if it is not known. */
 	uint8_t size_class;
 };
 
-/* Takes events in time order, but for the odd late one. A failure ends the stream. */
+/* A sink takes events in time order, but for the odd late one. A failure ends the stream. */
 struct sink {
 	int (*take)(void *context, const struct event *event);
 	void *context;

@@ -15,15 +15,36 @@ enum origin_trait {
 	ORIGIN_RSS = 1 << 5, /* there are EVENT_RSS gauges */
 	ORIGIN_SCANS = 1 << 6, /* there is a pointer scan behind the verdicts */
 	ORIGIN_VERDICTS = 1 << 7, /* reports show verdicts, source lines and inlined calls */
-	ORIGIN_STATS = 1 << 8, /* the text report opens with KMEMLEAK STATS */
+	ORIGIN_STATS_HEADING = 1 << 8, /* the text report opens with KMEMLEAK STATS */
 	ORIGIN_RUNTIME_BLOCKS = 1 << 9, /* what runtimes and allocators keep is suppressed */
 	ORIGIN_CPU_TIMES = 1 << 10, /* event times are CPU time that the process has used */
 	ORIGIN_EVENTS = 1 << 11, /* it counts events, and not live objects */
 	ORIGIN_REFS = 1 << 12, /* an allocation adds a reference, and a free drops the newest */
-	ORIGIN_OWN_EVENTS =
-		1 << 13, /* the user chose the events, so no address may repeat unfreed */
+	/* The user chose the events, so an address that repeats with no free is a flaw in them. */
+	ORIGIN_OWN_EVENTS = 1 << 13,
 	ORIGIN_PROCESSES = 1 << 14, /* objects can be told apart by process */
+	/* Frees are those of the whole system, and so do not show that the target did anything. */
+	ORIGIN_FOREIGN_FREES = 1 << 15,
+	/* Without verdicts, the text report has the layout of the original perf-prof. */
+	ORIGIN_CLASSIC_LAYOUT = 1 << 16,
+	/* Any objects in SPACE_CUSTOM come from kernel events, and may lie in slab caches. */
+	ORIGIN_KERNEL_EVENTS = 1 << 17,
 };
+
+/* The traits that kmemleak always has. In a file, ORIGIN_STATS_HEADING stands for all of them. */
+#define KMEMLEAK_TRAITS \
+	(ORIGIN_STATS_HEADING | ORIGIN_FOREIGN_FREES | ORIGIN_CLASSIC_LAYOUT | ORIGIN_KERNEL_EVENTS)
+
+static inline uint32_t origin_traits_from_file(uint32_t traits)
+{
+	return traits & ORIGIN_STATS_HEADING ? traits | KMEMLEAK_TRAITS : traits;
+}
+
+static inline uint32_t origin_traits_for_file(uint32_t traits)
+{
+	return traits & ORIGIN_STATS_HEADING ? (traits & ~KMEMLEAK_TRAITS) | ORIGIN_STATS_HEADING :
+					       traits;
+}
 
 /* Its strings are borrowed: literals, arguments, or strings of the stack table. */
 struct origin {

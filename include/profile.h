@@ -10,6 +10,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "missing.h"
 #include "origin.h"
 #include "stack.h"
 
@@ -101,7 +102,8 @@ struct process_total {
 	struct tally live;
 };
 
-#define MAX_HOLDER_STEPS 16
+/* A scan leaves out the middle of a longer path. */
+#define MAX_HOLDER_STEPS 8
 #define SUPPRESSED_HOLDER                                                      \
 	"a suppressed block" /* the root of what only such lost blocks lead to \
 			      */
@@ -241,8 +243,7 @@ struct profile {
 	uint64_t min_age; /* younger objects were left out */
 	struct counts counts;
 	bool difference;
-	bool incomplete; /* evidence is missing in a way that the counts do not show */
-	bool unscanned; /* a scan that nobody asked for has left some objects out */
+	uint32_t missing; /* a missing_bit() for each reason why evidence is missing */
 
 	struct row *rows;
 	size_t row_count, row_capacity;
@@ -286,6 +287,22 @@ void profile_free(struct profile *profile);
 
 /* Appends a zeroed row, which is valid until the next one is added. NULL if memory runs out. */
 struct row *profile_add_row(struct profile *profile, const struct stack *stack);
+
+/* Adds a copy of a warning, unless the profile has it already or has no room for more. */
+int profile_add_warning(struct profile *profile, const char *text);
+/* Notes that evidence is missing. `text` is the warning that explains it, or NULL. */
+int profile_add_missing(struct profile *profile, enum missing_reason reason, const char *text);
+
+static inline bool profile_lacks(const struct profile *profile, enum missing_reason reason)
+{
+	return profile->missing & missing_bit(reason);
+}
+
+/* Whether evidence is missing for a reason that concerns every question. */
+static inline bool profile_is_incomplete(const struct profile *profile)
+{
+	return profile->missing & ~missing_bit(MISSING_DEFAULT_SCAN);
+}
 
 /* Gives a row a copy of the holder. Its root and its stacks are borrowed. */
 int profile_set_holder(struct profile *profile, struct row *row, const struct holder *holder);

@@ -28,8 +28,13 @@ struct reading {
 	/* Any other file sets this, and the caller owns it even after a failure. */
 	struct profile *profile;
 
-	bool incomplete; /* the file was cut short or damaged, and a note has said where */
+	uint32_t missing; /* the reasons from reading_lacks(), which the caller adds to the profile
+			   */
 };
+
+/* Tells the user what the file lacks, in a note with printf()'s format, and keeps the reason. */
+#define reading_lacks(reading, reason, ...) \
+	((reading)->missing |= missing_bit(reason), log_printf((reading)->notes, __VA_ARGS__))
 
 struct reader {
 	const char *name; /* for --input-format */

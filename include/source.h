@@ -1,8 +1,8 @@
 /*
  * A live source of events. A monitor opens it, and the run loop drives it:
  *
- *	open, [fork, prepare_child], start, [exec, launched], drain..., [stop_allocations], stop,
- *close
+ *	open, [fork, prepare_child], start, [exec, launched],
+ *	drain..., [stop_allocations], stop, close
  *
  * Opening checks all that can be checked, and touches no target. The modules behind the frames
  * belong to the source, so it is closed only after the last report.
@@ -54,7 +54,6 @@ struct source {
 	int fd; /* readable when a drain is urgent; or -1 */
 	uint64_t period; /* the longest time between two drains */
 	bool finished; /* the targets are gone, or the source has given up */
-	bool incomplete; /* part of the target could not be traced, and a warning has said which */
 	bool leaves_patches; /* it could not take all of its changes back, and has said so */
 	char status[48]; /* a few words for the status line */
 };

@@ -211,7 +211,7 @@ static int configure_source(struct run *run, struct rule_set *rules,
 		source->traits = ORIGIN_VERDICTS | ORIGIN_RUNTIME_BLOCKS;
 	else if (options.refs || has_own_events(rules))
 		source->traits = options.refs ? ORIGIN_REFS : ORIGIN_OWN_EVENTS;
-	source->traits |= ORIGIN_STATS;
+	source->traits |= KMEMLEAK_TRAITS;
 	source->scans = options.scan;
 	source->has_settle = options.settle != OPTION_UNSET;
 	source->settle = options.settle;

@@ -20,7 +20,7 @@
 #include "util/str.h"
 
 /* What only a single run has. */
-#define UNSHARED_TRAITS (ORIGIN_OBJECTS | ORIGIN_RSS | ORIGIN_STATS)
+#define UNSHARED_TRAITS (ORIGIN_OBJECTS | ORIGIN_RSS | KMEMLEAK_TRAITS)
 /* What a difference takes from its later side alone. */
 #define VERDICT_TRAITS (ORIGIN_VERDICTS | ORIGIN_SCANS | ORIGIN_TIMES)
 
@@ -279,8 +279,10 @@ static int add_profile(struct combiner *combiner, const struct profile *profile,
 {
 	struct profile *result = combiner->result;
 
-	result->incomplete |= profile->incomplete || (!earlier && profile_is_blind(profile));
-	result->unscanned |= profile->unscanned && !earlier;
+	/* What was not scanned on the earlier side cannot hide a leak on the later one. */
+	result->missing |= profile->missing & ~(earlier ? missing_bit(MISSING_DEFAULT_SCAN) : 0);
+	if (!earlier && profile_is_blind(profile))
+		profile_add_missing(result, MISSING_INPUT, NULL);
 	result->min_age = MAX(result->min_age, profile->min_age);
 	for (size_t i = 0; i < profile->row_count; i++) {
 		const struct row *part = &profile->rows[i];

@@ -109,19 +109,11 @@ static int add_caches(struct profile *result, struct hashmap *by_name,
 
 static int add_warnings(struct profile *result, const struct profile *profile)
 {
-	for (size_t i = 0; i < profile->warning_count; i++) {
-		size_t known = 0;
+	int err = 0;
 
-		while (known < result->warning_count &&
-		       strcmp(result->warnings[known], profile->warnings[i]) != 0)
-			known++;
-		if (known < result->warning_count || known == MAX_WARNINGS_KEPT)
-			continue;
-		result->warnings[known] = arena_string(result->arena, profile->warnings[i]);
-		if (!result->warnings[result->warning_count++])
-			return -ENOMEM;
-	}
-	return 0;
+	for (size_t i = 0; !err && i < profile->warning_count; i++)
+		err = profile_add_warning(result, profile->warnings[i]);
+	return err;
 }
 
 static void add_memory(struct profile *result, const struct profile *profile, int64_t sign)

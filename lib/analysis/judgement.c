@@ -115,39 +115,40 @@ static bool find_excess(struct judgement *judgement, measure_fn *measure)
 	return found;
 }
 
-static enum missing_evidence find_missing(struct judgement *judgement)
+static enum gate_obstacle find_obstacle(struct judgement *judgement)
 {
 	const struct profile *profile = judgement->profile;
 
 	for (size_t i = 0; i < profile->only_count; i++) {
 		if (!profile->only[i].matched) {
 			judgement->unmatched = profile->only[i].pattern;
-			return MISSING_MATCH;
+			return OBSTACLE_NO_MATCH;
 		}
 	}
 	/* What --only has left out is of no interest. */
 	if (judgement->rule.verdict == VERDICT_GROWING && !profile->only_count &&
 	    profile->untraced.bytes > judgement->rule.limit)
-		return MISSING_STACK;
+		return OBSTACLE_UNTRACED_GROWTH;
 	if (profile_is_blind(profile))
-		return MISSING_ALL;
+		return OBSTACLE_BLIND;
 	if (profile->counts.lost_allocations)
-		return MISSING_LOST;
-	if (profile->incomplete)
-		return MISSING_OTHER;
-	if (profile->unscanned && judgement->rule.verdict == VERDICT_UNREACHABLE)
-		return MISSING_SCAN;
-	return MISSING_NOTHING;
+		return OBSTACLE_LOSS;
+	if (profile_is_incomplete(profile))
+		return OBSTACLE_INCOMPLETE;
+	if (profile_lacks(profile, MISSING_DEFAULT_SCAN) &&
+	    judgement->rule.verdict == VERDICT_UNREACHABLE)
+		return OBSTACLE_UNSCANNED;
+	return OBSTACLE_NONE;
 }
 
 struct judgement profile_judge(const struct profile *profile, struct gate_rule rule)
 {
 	struct judgement judgement = { profile, rule };
 
-	judgement.missing = find_missing(&judgement);
+	judgement.obstacle = find_obstacle(&judgement);
 	if (find_excess(&judgement, at_least))
 		judgement.outcome = GATE_FAILED;
-	else if (find_excess(&judgement, at_most) || judgement.missing)
+	else if (find_excess(&judgement, at_most) || judgement.obstacle)
 		judgement.outcome = GATE_UNSETTLED;
 	return judgement;
 }

@@ -15,14 +15,15 @@ enum gate_outcome {
 };
 
 /* Why a leak may be in no row at all. */
-enum missing_evidence {
-	MISSING_NOTHING,
-	MISSING_MATCH, /* a pattern of --only matched no allocation */
-	MISSING_ALL, /* no allocation was seen */
-	MISSING_LOST,
-	MISSING_OTHER,
-	MISSING_SCAN, /* the gate is on unreachable objects, and some were not scanned */
-	MISSING_STACK, /* the gate is on growth, and memory grows that no stack explains */
+enum gate_obstacle {
+	OBSTACLE_NONE,
+	OBSTACLE_NO_MATCH, /* a pattern of --only matched no allocation */
+	OBSTACLE_BLIND, /* no allocation was seen */
+	OBSTACLE_LOSS, /* allocation events were lost */
+	OBSTACLE_INCOMPLETE, /* the profile has the reasons */
+	OBSTACLE_UNSCANNED, /* the gate is on unreachable objects, and some were not scanned */
+	OBSTACLE_UNTRACED_GROWTH, /* the gate is on growth, and memory grows that no stack explains
+				   */
 };
 
 struct judgement {
@@ -31,8 +32,8 @@ struct judgement {
 	enum gate_outcome outcome;
 	/* Empty, but for the spaces that are over the limit (GATE_FAILED) or may be (unsettled). */
 	struct tally over[SPACE_KINDS];
-	enum missing_evidence missing;
-	const char *unmatched; /* the first pattern behind MISSING_MATCH */
+	enum gate_obstacle obstacle;
+	const char *unmatched; /* the first pattern behind OBSTACLE_NO_MATCH */
 };
 
 /* Takes a finished profile, or a difference. */

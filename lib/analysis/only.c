@@ -54,8 +54,9 @@ static void drop_the_rest(struct profile *profile, const struct hashmap *kept)
 
 		if (hashmap_get(kept, (uintptr_t)row->stack))
 			profile->rows[count++] = *row;
-		else if (row->stack->detail != STACK_FULL || !row->stack->depth)
-			profile->incomplete |= row->live.bytes > 0 || row->live.objects > 0;
+		else if ((row->stack->detail != STACK_FULL || !row->stack->depth) &&
+			 (row->live.bytes > 0 || row->live.objects > 0))
+			profile_add_missing(profile, MISSING_STACKS, NULL);
 	}
 	profile->row_count = count;
 	count = 0;

@@ -279,7 +279,7 @@ static int suppress_rows(struct suppress_pass *pass)
 static bool is_scanned(const struct profile *profile)
 {
 	return profile->origin.traits & ORIGIN_SCANS && profile->moment == MOMENT_END &&
-	       !profile->unscanned && !profile->incomplete;
+	       !profile->missing;
 }
 
 int profile_suppress(struct profile *profile, const struct suppressions *list)

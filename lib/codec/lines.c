@@ -212,7 +212,7 @@ static void log_problems(const struct lines *lines, struct reading *reading)
 		log_printf(reading->notes, "%s: reading stopped after line %" PRIu64, reading->name,
 			   lines->number);
 	if (lines->cut || lines->damaged.count)
-		reading->incomplete = true;
+		reading->missing |= missing_bit(MISSING_DAMAGED);
 }
 
 static void explain(const struct lines *lines, int err, const char *name, struct error *error)

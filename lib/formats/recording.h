@@ -39,7 +39,7 @@ int recording_begin(struct recording_writer **result, FILE *out, const struct or
 		    bool lists_objects);
 int recording_write(struct recording_writer *writer, const struct recording_batch *batch);
 /* Without this a reader takes the recording for one that was cut short. */
-int recording_end(struct recording_writer *writer, uint64_t end_time, bool incomplete);
+int recording_end(struct recording_writer *writer, uint64_t end_time);
 void recording_writer_free(struct recording_writer *writer);
 
 /* The origin that it returns has print_payload just when the live run listed its objects. */

@@ -4,6 +4,7 @@
 
 #include "recording.h"
 #include "recording_batch.h"
+#include "recording_fields.h"
 #include "util/base.h"
 #include "util/id_map.h"
 
@@ -68,50 +69,53 @@ static inline uint8_t *store_place(uint8_t *at, struct event *last, const struct
 	return varint_store(at, last->tid = event->tid);
 }
 
-static int encode_details(struct recording_encoder *encoder, const struct event *event)
+/* Stores what every event begins with, after the byte that is kept for `head`. */
+static inline uint8_t *store_start(struct recording_encoder *encoder, const struct event *event,
+				   uint8_t *head)
 {
-	size_t stack = number_of(&encoder->stacks, event->stack);
-
-	buffer_put_varint(&encoder->events, stack);
-	block_put_text(&encoder->events, event->text);
-	return encoder->events.failed || (event->stack && !stack) ? -ENOMEM : 0;
-}
-
-int recording_encode(struct recording_encoder *encoder, const struct event *event)
-{
-	struct buffer *events = &encoder->events;
+	uint8_t *at = encoder->events.bytes + encoder->events.size + 1;
 	struct event *last = &encoder->last;
-	uint8_t head = MIN(event->kind, HEAD_KIND), *at;
 
-	if (events->size + EVENT_MAX_SIZE > events->capacity &&
-	    !buffer_reserve(events, EVENT_MAX_SIZE))
-		return -ENOMEM;
-	at = events->bytes + events->size + 1;
-	if (head == HEAD_KIND)
+	*head = MIN(event->kind, HEAD_KIND);
+	if (*head == HEAD_KIND)
 		at = varint_store(at, event->kind);
 	at = varint_store(at, zigzag(event->time - last->time));
 	last->time = event->time;
 	if (event->flags) {
-		head |= HEAD_FLAGS;
+		*head |= HEAD_FLAGS;
 		at = varint_store(at, event->flags);
 	}
 	if (event->size_class) {
-		head |= HEAD_SIZE_CLASS;
+		*head |= HEAD_SIZE_CLASS;
 		*at++ = event->size_class;
 	}
 	if (event->cpu != last->cpu || event->space != last->space || event->pid != last->pid ||
 	    event->tid != last->tid) {
-		head |= HEAD_PLACE;
+		*head |= HEAD_PLACE;
 		at = store_place(at, last, event);
 	}
+	return at;
+}
+
+/* Encodes all of an event but a stack and a text of its recorded fields. */
+static int encode_numbers(struct recording_encoder *encoder, const struct event *event,
+			  uint64_t address, uint64_t size)
+{
+	struct buffer *events = &encoder->events;
+	uint8_t head, *at;
+
+	if (events->size + EVENT_MAX_SIZE > events->capacity &&
+	    !buffer_reserve(events, EVENT_MAX_SIZE))
+		return -ENOMEM;
+	at = store_start(encoder, event, &head);
 	if (event->kind == EVENT_GAP) {
 		at = varint_store(at, zigzag(event->gap.until - event->time));
 		at = varint_store(at, event->gap.allocations);
 		at = varint_store(at, event->gap.frees);
 	} else {
-		at = varint_store(at, zigzag(event->address - last->address));
-		at = varint_store(at, event->size);
-		last->address = event->address;
+		at = varint_store(at, zigzag(address - encoder->last.address));
+		at = varint_store(at, size);
+		encoder->last.address = address;
 	}
 	if (event->kind == EVENT_ALLOC) {
 		size_t stack = number_of(&encoder->stacks, event->stack);
@@ -125,7 +129,49 @@ int recording_encode(struct recording_encoder *encoder, const struct event *even
 	}
 	events->bytes[events->size] = head;
 	events->size = (size_t)(at - events->bytes);
-	return event->kind >= EVENT_UNCERTAIN ? encode_details(encoder, event) : 0;
+	return 0;
+}
+
+static int encode_fields(struct recording_encoder *encoder, const struct event *event,
+			 struct recorded_fields fields)
+{
+	int err = encode_numbers(encoder, event, fields.address, fields.size);
+	size_t stack;
+
+	if (err || event->kind < FIRST_KIND_WITH_TEXT)
+		return err;
+	stack = number_of(&encoder->stacks, fields.stack);
+	buffer_put_varint(&encoder->events, stack);
+	block_put_text(&encoder->events, fields.text);
+	return encoder->events.failed || (fields.stack && !stack) ? -ENOMEM : 0;
+}
+
+static int encode_holder(struct recording_encoder *encoder, const struct event *event)
+{
+	const struct holder *holder = event->held.by;
+	struct recorded_fields fields = { (uint64_t)holder->held.objects,
+					  (uint64_t)holder->held.bytes, event->held.stack,
+					  holder->root };
+	struct event step_event = *event;
+	int err = encode_fields(encoder, event, fields);
+
+	step_event.kind = EVENT_HOLDER_STEP;
+	for (size_t i = 0; !err && i < holder->step_count; i++) {
+		const struct holder_step *step = &holder->steps[i];
+
+		fields = (struct recorded_fields){ 0, step->blocks, step->stack, step->label };
+		err = encode_fields(encoder, &step_event, fields);
+	}
+	return err;
+}
+
+int recording_encode(struct recording_encoder *encoder, const struct event *event)
+{
+	if (event->kind == EVENT_ALLOC || event->kind == EVENT_FREE)
+		return encode_numbers(encoder, event, event->address, event->size);
+	if (event->kind == EVENT_HOLDER)
+		return encode_holder(encoder, event);
+	return encode_fields(encoder, event, recorded_fields_of(event));
 }
 
 size_t recording_pending(const struct recording_encoder *encoder)

@@ -8,6 +8,7 @@
 
 #include "recording.h"
 #include "recording_blocks.h"
+#include "recording_fields.h"
 #include "size_class.h"
 #include "util/array.h"
 #include "util/base.h"
@@ -30,6 +31,13 @@ struct defined {
 	size_t count, capacity;
 };
 
+/* A holder whose steps are still being read. They may go on in the next block. */
+struct open_holder {
+	struct event event; /* has no stack while no holder is open */
+	struct holder holder;
+	struct holder_step steps[MAX_HOLDER_STEPS];
+};
+
 struct recording_replay {
 	struct reading *reading;
 	struct error *error;
@@ -46,6 +54,7 @@ struct recording_replay {
 	struct buffer texts;
 	struct line *lines;
 	size_t line_capacity;
+	struct open_holder open;
 };
 
 static int define(struct defined *defined, const void *item)
@@ -77,13 +86,16 @@ static void *take_defined(struct intake *from, const struct defined *defined)
 	return item;
 }
 
-/* A string that outlives the block, or NULL. */
-static int take_string(struct recording_replay *replay, struct intake *from, const char **string)
+/* Makes a copy that outlives the block. NULL stays NULL. */
+static int keep_string(struct recording_replay *replay, const char *text, const char **string)
 {
-	const char *text = intake_text(from);
-
 	*string = text ? stack_table_string(replay->reading->stacks, text, SIZE_MAX) : NULL;
 	return text && !*string ? -ENOMEM : 0;
+}
+
+static int take_string(struct recording_replay *replay, struct intake *from, const char **string)
+{
+	return keep_string(replay, intake_text(from), string);
 }
 
 /* In a replay a payload is its text, with the NUL. */
@@ -100,7 +112,7 @@ static int read_origin(struct recording_replay *replay, struct intake *from)
 	if (take_string(replay, from, &origin.tool) || take_string(replay, from, &origin.host) ||
 	    take_string(replay, from, &origin.target))
 		return -ENOMEM;
-	origin.traits = (uint32_t)intake_number(from, UINT32_MAX);
+	origin.traits = origin_traits_from_file((uint32_t)intake_number(from, UINT32_MAX));
 	origin.spaces = (uint32_t)intake_number(from, (1U << SPACE_KINDS) - 1);
 	origin.sample_interval = intake_number(from, INT64_MAX);
 	origin.started = replay->started = intake_number(from, INT64_MAX);
@@ -284,7 +296,7 @@ static void take_place(struct intake *from, struct event *event)
 
 /* `last` holds the time, place and address that the next event is encoded against. */
 static void take_event(struct recording_replay *replay, struct intake *from, struct intake *texts,
-		       struct event *last, struct event *event)
+		       struct event *last, struct event *event, struct recorded_fields *fields)
 {
 	uint64_t head = intake_byte(from), flags, size_class;
 	uint64_t kind =
@@ -296,6 +308,7 @@ static void take_event(struct recording_replay *replay, struct intake *from, str
 	if (head & HEAD_PLACE)
 		take_place(from, last);
 	*event = *last;
+	event->address = 0;
 	event->kind = (uint8_t)kind;
 	event->flags = (uint8_t)flags;
 	event->size_class = (uint8_t)size_class;
@@ -307,13 +320,19 @@ static void take_event(struct recording_replay *replay, struct intake *from, str
 		event->gap.frees = intake_number(from, ANY);
 		return;
 	}
-	event->address = last->address += unzigzag(intake_number(from, ANY));
-	event->size = intake_number(from, ANY);
-	if (event->kind >= EVENT_UNCERTAIN) {
-		event->stack = take_optional(from, &replay->stacks);
-		event->text = intake_text(from);
+	fields->address = last->address += unzigzag(intake_number(from, ANY));
+	fields->size = intake_number(from, ANY);
+	if (event->kind != EVENT_ALLOC && event->kind != EVENT_FREE) {
+		bool has_text = event->kind >= FIRST_KIND_WITH_TEXT;
+
+		fields->stack = has_text ? take_optional(from, &replay->stacks) : NULL;
+		fields->text = has_text ? intake_text(from) : NULL;
+		from->failed = from->failed || !recorded_fields_apply(fields, event);
+		return;
 	}
-	if (event->kind != EVENT_ALLOC)
+	event->address = fields->address;
+	event->size = fields->size;
+	if (event->kind == EVENT_FREE)
 		return;
 	event->stack = take_defined(from, &replay->stacks);
 	event->comm = take_optional(from, &replay->comms);
@@ -325,29 +344,73 @@ static void take_event(struct recording_replay *replay, struct intake *from, str
 	}
 }
 
+static int deliver(struct recording_replay *replay, const struct event *event)
+{
+	int err = sink_take(&replay->sink, event);
+
+	replay->refused = err != 0;
+	return err;
+}
+
+static int close_holder(struct recording_replay *replay)
+{
+	struct event *event = &replay->open.event;
+	int err = event->held.stack ? deliver(replay, event) : 0;
+
+	event->held.stack = NULL;
+	return err;
+}
+
+/* Gathers a holder and its steps into one event, and passes the others on. */
+static int pass_on(struct recording_replay *replay, const struct event *event,
+		   const struct recorded_fields *fields)
+{
+	struct open_holder *open = &replay->open;
+	int err;
+
+	if (event->kind == EVENT_HOLDER_STEP) {
+		struct holder_step *step;
+
+		if (open->holder.step_count == MAX_HOLDER_STEPS)
+			return 0;
+		step = &open->steps[open->holder.step_count++];
+		*step = (struct holder_step){ .stack = fields->stack, .blocks = fields->size };
+		return keep_string(replay, fields->text, &step->label);
+	}
+	err = close_holder(replay);
+	if (err)
+		return err;
+	if (event->kind != EVENT_HOLDER)
+		return deliver(replay, event);
+	open->event = *event;
+	open->event.held.stack = fields->stack;
+	open->event.held.by = &open->holder;
+	open->holder = (struct holder){
+		.held = { .bytes = (int64_t)fields->size, .objects = (int64_t)fields->address },
+		.steps = open->steps,
+	};
+	return keep_string(replay, fields->text, &open->holder.root);
+}
+
 static int read_events(struct recording_replay *replay, struct intake *from)
 {
 	struct intake texts = { 0 };
 	struct event last = { 0 }, event;
+	struct recorded_fields fields = { 0 };
+	int err = 0;
 
 	if (replay->texts.size)
 		texts = (struct intake){ replay->texts.bytes,
 					 replay->texts.bytes + replay->texts.size };
 	replay->texts.size = 0;
-	while (intake_more(from)) {
-		int err;
-
-		take_event(replay, from, &texts, &last, &event);
+	while (!err && intake_more(from)) {
+		take_event(replay, from, &texts, &last, &event, &fields);
 		if (from->failed)
 			break;
 		replay->latest = MAX(replay->latest, event.time);
-		err = sink_take(&replay->sink, &event);
-		if (err) {
-			replay->refused = true;
-			return err;
-		}
+		err = pass_on(replay, &event, &fields);
 	}
-	return 0;
+	return err;
 }
 
 static int read_content(struct recording_replay *replay, uint32_t kind, struct intake *from)
@@ -367,7 +430,9 @@ static int read_content(struct recording_replay *replay, uint32_t kind, struct i
 		return read_events(replay, from);
 	case BLOCK_END:
 		replay->reading->end_time = intake_number(from, ANY);
-		replay->reading->incomplete = intake_number(from, 1);
+		/* Before version 3, no event told of missing evidence. */
+		if (intake_number(from, 1))
+			replay->reading->missing |= missing_bit(MISSING_UNKNOWN);
 		replay->ended = true;
 		return 0;
 	default: /* a later release may add kinds that an earlier one can do without */
@@ -390,12 +455,11 @@ static int explain_failure(struct recording_replay *replay, int err, uint64_t of
 				 "%s is %s, and holds no whole block of a recording\n"
 				 "  copy it again, or record again where there is room",
 				 reading->name, fault);
-	reading->incomplete = true;
-	log_printf(reading->notes,
-		   "%s is %s after %" PRIu64
-		   " good bytes, so the report covers only the first %s of the run",
-		   reading->name, fault, offset,
-		   units_time(MAX(replay->latest, replay->started) - replay->started).text);
+	reading_lacks(reading, MISSING_DAMAGED,
+		      "%s is %s after %" PRIu64
+		      " good bytes, so the report covers only the first %s of the run",
+		      reading->name, fault, offset,
+		      units_time(MAX(replay->latest, replay->started) - replay->started).text);
 	return 0;
 }
 
@@ -451,6 +515,8 @@ static int recording_read(FILE *in, struct reading *reading, struct error *error
 
 	if (!err)
 		err = read_blocks(&replay);
+	if (!err)
+		err = close_holder(&replay);
 	blocks_release(&replay.blocks);
 	free(replay.modules);
 	hashmap_clear(&replay.module_copies, NULL);

@@ -48,7 +48,7 @@ int recording_begin(struct recording_writer **result, FILE *out, const struct or
 	block_put_text(content, origin->tool);
 	block_put_text(content, origin->host);
 	block_put_text(content, origin->target);
-	buffer_put_varint(content, origin->traits);
+	buffer_put_varint(content, origin_traits_for_file(origin->traits));
 	buffer_put_varint(content, origin->spaces);
 	buffer_put_varint(content, origin->sample_interval);
 	buffer_put_varint(content, origin->started);
@@ -222,14 +222,14 @@ static int write_late_names(struct recording_writer *writer)
 	return err ? err : write_content(writer, BLOCK_NAMES);
 }
 
-int recording_end(struct recording_writer *writer, uint64_t end_time, bool incomplete)
+int recording_end(struct recording_writer *writer, uint64_t end_time)
 {
 	int err = write_late_names(writer);
 
 	if (err)
 		return err;
 	buffer_put_varint(&writer->content, end_time);
-	buffer_put_varint(&writer->content, incomplete);
+	buffer_put_varint(&writer->content, 0); /* events have told of any missing evidence */
 	return flush(writer, write_content(writer, BLOCK_END));
 }
 

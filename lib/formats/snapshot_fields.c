@@ -8,9 +8,10 @@
 
 /* In the order of their bits or numbers. */
 static const char *const traits[] = {
-	"sizes",     "counts", "objects",	 "times",     "comms",	"rss",	"scans",
-	"verdicts",  "stats",  "runtime_blocks", "cpu_times", "events", "refs", "own_events",
-	"processes", NULL
+	"sizes",	 "counts",	   "objects",	    "times",	  "comms",
+	"rss",		 "scans",	   "verdicts",	    "stats",	  "runtime_blocks",
+	"cpu_times",	 "events",	   "refs",	    "own_events", "processes",
+	"foreign_frees", "classic_layout", "kernel_events", NULL
 };
 static const char *const spaces[] = { "custom",	 "slab", "pages", "percpu",
 				      "vmalloc", "heap", "mmap",  NULL };
@@ -28,7 +29,15 @@ static const char *const excuses[] = { "none",	   "runtime",  "leak-kind", "real
 				       "possible", "stripped", NULL };
 static const char *const memory_parts[] = { "before", "traced", "allocator", "anonymous",
 					    "stacks", "shared", NULL };
+static const char *const missing_reasons[] = {
+	"unknown",   "default-scan", "scan",   "process",   "children",
+	"survivors", "allocator",    "frees",  "detached",  "probe-hits",
+	"gets",	     "free-event",   "peak",   "forgotten", "unrecorded",
+	"damaged",   "capture",	     "stacks", "input",	    NULL
+};
 
+_Static_assert(ARRAY_SIZE(missing_reasons) == MISSING_REASONS + 1,
+	       "each needs a name in snapshots");
 _Static_assert(ARRAY_SIZE(open_questions) == OPEN_QUESTIONS + 1, "each needs a name in snapshots");
 _Static_assert(ARRAY_SIZE(excuses) == EXCUSES + 1, "each needs a name in snapshots");
 _Static_assert(ARRAY_SIZE(spaces) == SPACE_KINDS + 1, "every space needs a name in snapshots");
@@ -110,14 +119,19 @@ const struct snapshot_field profile_fields[] = {
 	{ "min_age_ns", FIELD_UNSIGNED, AT(profile, min_age) },
 	{ "counts", FIELD_OBJECT, AT(profile, counts), REQUIRED, .fields = counts_fields },
 	{ "difference", FIELD_BOOL, AT(profile, difference) },
-	{ "incomplete", FIELD_BOOL, AT(profile, incomplete) },
-	{ "unscanned", FIELD_BOOL, AT(profile, unscanned) },
 	{ "series_step_ns", FIELD_UNSIGNED, AT(profile, series_step) },
 	{ "memory", FIELD_OBJECT, AT(profile, memory), .fields = memory_fields },
 	{ "program", FIELD_TEXT, AT(profile, program) },
 	{ "untraced_growth", FIELD_OBJECT, AT(profile, untraced), .fields = untraced_fields },
 	{ "before", FIELD_OBJECT, AT(profile, before), .fields = side_fields },
 	{ "after", FIELD_OBJECT, AT(profile, after), .fields = side_fields },
+	{ 0 },
+};
+
+const struct snapshot_field missing_fields[] = {
+	{ "incomplete", FIELD_BOOL, AT(snapshot_missing, incomplete) },
+	{ "unscanned", FIELD_BOOL, AT(snapshot_missing, unscanned) },
+	{ "missing", FIELD_FLAGS, AT(snapshot_missing, reasons), .names = missing_reasons },
 	{ 0 },
 };
 

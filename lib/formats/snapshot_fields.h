@@ -39,10 +39,18 @@ struct snapshot_field {
 	const struct snapshot_field *fields;
 };
 
+/* A profile's missing evidence, as a snapshot has it. An older one has no `reasons`. */
+struct snapshot_missing {
+	bool incomplete;
+	bool unscanned; /* stands for MISSING_DEFAULT_SCAN */
+	uint32_t reasons; /* why it is incomplete, if that is known */
+};
+
 /* Each describes the struct that it is named for, less what refers to other things. */
-extern const struct snapshot_field profile_fields[], module_fields[], frame_fields[], line_fields[],
-	stack_fields[], row_fields[], comm_total_fields[], suppressed_fields[], process_fields[],
-	step_fields[], selection_fields[], cache_fields[], text_fields[];
+extern const struct snapshot_field profile_fields[], missing_fields[], module_fields[],
+	frame_fields[], line_fields[], stack_fields[], row_fields[], comm_total_fields[],
+	suppressed_fields[], process_fields[], step_fields[], selection_fields[], cache_fields[],
+	text_fields[];
 
 /* If `text` starts with a character that stands for a byte, that byte; or else 0. */
 static inline unsigned char snapshot_escaped_byte(const char *text)

@@ -301,6 +301,20 @@ static int get_annotations(struct snapshot_parser *parser, const json_t *root)
 	return err;
 }
 
+static int get_missing(struct snapshot_parser *parser, const json_t *root)
+{
+	struct snapshot_missing missing = { 0 };
+	struct profile *profile = parser->profile;
+	int err = snapshot_get_fields(parser, root, missing_fields, &missing);
+
+	profile->missing = missing.reasons;
+	if (missing.unscanned)
+		profile_add_missing(profile, MISSING_DEFAULT_SCAN, NULL);
+	if (missing.incomplete && !profile_is_incomplete(profile))
+		profile_add_missing(profile, MISSING_UNKNOWN, NULL);
+	return err;
+}
+
 static int get_head(struct snapshot_parser *parser, const json_t *root)
 {
 	const json_t *length = snapshot_member(root, "series_length");
@@ -318,8 +332,11 @@ static int get_head(struct snapshot_parser *parser, const json_t *root)
 		return snapshot_reject(parser, "series_length",
 				       "is not a whole number in its range");
 	profile->series_length = (size_t)points;
-	return get_annotations(parser, root) ?:
-		       snapshot_get_fields(parser, root, profile_fields, profile);
+	err = get_annotations(parser, root);
+	if (!err)
+		err = snapshot_get_fields(parser, root, profile_fields, profile);
+	profile->origin.traits = origin_traits_from_file(profile->origin.traits);
+	return err ? err : get_missing(parser, root);
 }
 
 /* Whatever its source knew, a snapshot has the names of threads only if they were asked for. */

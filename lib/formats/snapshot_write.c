@@ -299,6 +299,22 @@ static void put_frame(struct snapshot_writer *writer, const struct frame *frame)
 	put_close(writer, '}');
 }
 
+static void put_head(struct snapshot_writer *writer, const struct profile *profile)
+{
+	struct snapshot_missing missing = {
+		.incomplete = profile_is_incomplete(profile),
+		.unscanned = profile_lacks(profile, MISSING_DEFAULT_SCAN),
+		.reasons = profile->missing & ~missing_bit(MISSING_DEFAULT_SCAN),
+	};
+	struct profile head = *profile;
+
+	if (missing.reasons == missing_bit(MISSING_UNKNOWN))
+		missing.reasons = 0;
+	head.origin.traits = origin_traits_for_file(head.origin.traits);
+	put_fields(writer, profile_fields, &head);
+	put_fields(writer, missing_fields, &missing);
+}
+
 static void put_profile(struct snapshot_writer *writer, const struct profile *profile)
 {
 	size_t series_length = MIN(profile->series_length, SNAPSHOT_MAX_SERIES);
@@ -308,7 +324,7 @@ static void put_profile(struct snapshot_writer *writer, const struct profile *pr
 	put_unsigned(writer, "version", SNAPSHOT_VERSION);
 	put_text(writer, "writer", "perf-prof " VERSION);
 	put_date(writer, profile);
-	put_fields(writer, profile_fields, profile);
+	put_head(writer, profile);
 	if (series_length)
 		put_unsigned(writer, "series_length", series_length);
 	put_objects(writer, "suppressed", suppressed_fields, profile->suppressed,

@@ -176,8 +176,9 @@ int turnover_take_older(struct turnover *turnover, const struct event *event)
 {
 	advance(turnover, event->time);
 	if (event->kind == EVENT_BLOCK_COUNT) {
-		add_to(&turnover->now.net[event->size_class], (int64_t)event->size);
-		turnover->count_interval = MAX(turnover->count_interval, event->address);
+		add_to(&turnover->now.net[event->size_class], event->block_count.change);
+		turnover->count_interval =
+			MAX(turnover->count_interval, event->block_count.interval);
 	} else if (event->size_class) {
 		add_to(&turnover->now.net[event->size_class], -1);
 	} else {

@@ -40,34 +40,54 @@ static void *entry_for(struct hashmap *map, uint64_t key, size_t size)
 	return NULL;
 }
 
+/* Returns a copy that lasts, and that is one pointer for equal texts. NULL if memory runs out. */
+static const char *keep_text(struct annotations *annotations, const char *text)
+{
+	return stack_table_string(annotations->stacks, text ? text : "", MAX_EVENT_TEXT);
+}
+
+static int keep_path(struct annotations *annotations, struct kept_holder *kept,
+		     const struct holder *holder)
+{
+	kept->holder.step_count = MIN(holder->step_count, MAX_HOLDER_STEPS);
+	for (size_t i = 0; i < kept->holder.step_count; i++) {
+		const char *label = keep_text(annotations, holder->steps[i].label);
+
+		if (!label)
+			return -ENOMEM;
+		kept->steps[i] = holder->steps[i];
+		kept->steps[i].label = *label ? label : NULL;
+	}
+	return 0;
+}
+
 /*
  * What roots of one name hold in several processes is added up, and the root that holds the most
  * speaks for a stack. A new scan of a process replaces that process's part.
  */
-static int take_holder(struct annotations *annotations, const struct event *event, const char *root)
+static int take_holder(struct annotations *annotations, const struct event *event)
 {
-	uint64_t stack = event->stack->id;
+	const struct holder *holder = event->held.by;
+	const char *root = keep_text(annotations, holder->root);
+	uint64_t stack = event->held.stack->id;
 	struct stack_holders *holders = entry_for(&annotations->holders, stack, sizeof(*holders));
 	struct holder_part *part =
 		entry_for(&annotations->holder_parts, stack << 32 | event->space, sizeof(*part));
 	struct kept_holder *kept =
 		entry_for(&annotations->roots, hash_mix(stack, (uintptr_t)root), sizeof(*kept));
 
-	annotations->open_holder = NULL;
-	if (!holders || !part || !kept)
+	if (!root || !holders || !part || !kept)
 		return -ENOMEM;
 	if (part->of)
 		tally_subtract(&part->of->holder.held, part->held);
-	*part = (struct holder_part){ kept, { (int64_t)event->size, (int64_t)event->address } };
+	*part = (struct holder_part){ kept, holder->held };
 	if (!kept->holder.root) {
 		kept->holder = (struct holder){ root, .steps = kept->steps };
 		kept->next = holders->first;
 		holders->first = kept;
 	}
 	tally_add(&kept->holder.held, part->held);
-	kept->holder.step_count = 0;
-	annotations->open_holder = kept;
-	return 0;
+	return keep_path(annotations, kept, holder);
 }
 
 static const struct kept_holder *largest_holder(const struct annotations *annotations,
@@ -85,24 +105,28 @@ static const struct kept_holder *largest_holder(const struct annotations *annota
 	return largest;
 }
 
-static int take_cache(struct annotations *annotations, const struct event *event, const char *name)
+static int take_cache(struct annotations *annotations, const struct event *event)
 {
+	const char *name = keep_text(annotations, event->cache.name);
 	size_t i = 0;
 
 	while (i < annotations->cache_count && annotations->caches[i].name != name)
 		i++;
-	if (ARRAY_RESERVE(annotations->caches, annotations->cache_capacity, i + 1))
+	if (!name || ARRAY_RESERVE(annotations->caches, annotations->cache_capacity, i + 1))
 		return -ENOMEM;
 	annotations->cache_count = MAX(annotations->cache_count, i + 1);
 	annotations->caches[i] =
 		(struct cache_change){ name, (event->flags & EVENT_RECLAIMABLE) != 0,
-				       (int64_t)event->address, (int64_t)event->size };
+				       event->cache.before, event->cache.after };
 	return 0;
 }
 
-static int take_process(struct annotations *annotations, const struct event *event,
-			const char *arguments)
+static int take_process(struct annotations *annotations, const struct event *event)
 {
+	const char *arguments = keep_text(annotations, event->process.arguments);
+
+	if (!arguments)
+		return -ENOMEM;
 	if (!annotations->program)
 		annotations->program =
 			stack_table_string(annotations->stacks, arguments, strcspn(arguments, " "));
@@ -112,40 +136,52 @@ static int take_process(struct annotations *annotations, const struct event *eve
 			   (void *)arguments);
 }
 
-static void take_warning(struct annotations *annotations, const char *text)
+static int take_warning(struct annotations *annotations, const char *borrowed)
 {
+	const char *text = keep_text(annotations, borrowed);
+
+	if (!text)
+		return -ENOMEM;
 	for (size_t i = 0; i < annotations->warning_count; i++) {
 		if (annotations->warnings[i] == text)
-			return;
+			return 0;
 	}
 	if (annotations->warning_count < MAX_WARNINGS_KEPT)
 		annotations->warnings[annotations->warning_count++] = text;
+	return 0;
+}
+
+/* A reason from a later release still keeps a gate from passing, and cannot be withdrawn. */
+static int take_missing(struct annotations *annotations, const struct event *event)
+{
+	if (event->missing.reason < MISSING_REASONS)
+		missing_update(&annotations->missing, event->missing.reason,
+			       !event->missing.withdrawn);
+	else
+		annotations->missing |= missing_bit(MISSING_UNKNOWN);
+	return event->missing.text ? take_warning(annotations, event->missing.text) : 0;
 }
 
 int annotations_take(struct annotations *annotations, const struct event *event)
 {
-	const char *text =
-		stack_table_string(annotations->stacks, event->text ?: "", MAX_EVENT_TEXT);
-	struct kept_holder *open = annotations->open_holder;
-
-	if (!text)
-		return -ENOMEM;
-	if (event->kind == EVENT_HOLDER && event->stack)
-		return take_holder(annotations, event, text);
-	if (event->kind == EVENT_CACHE)
-		return take_cache(annotations, event, text);
-	if (event->kind == EVENT_PROCESS)
-		return take_process(annotations, event, text);
-	if (event->kind == EVENT_HOLDER_STEP && open && open->holder.step_count < MAX_HOLDER_STEPS)
-		open->steps[open->holder.step_count++] =
-			(struct holder_step){ event->stack, event->size, *text ? text : NULL };
-	else if (event->kind == EVENT_MEMORY && event->address < MEMORY_PARTS)
-		annotations->memory[event->address] = (int64_t)event->size;
-	else if (event->kind == EVENT_UNSCANNED)
-		annotations->unscanned = event->size != 0;
-	else if (event->kind == EVENT_WARNING)
-		take_warning(annotations, text);
-	return 0;
+	switch (event->kind) {
+	case EVENT_HOLDER:
+		return take_holder(annotations, event);
+	case EVENT_CACHE:
+		return take_cache(annotations, event);
+	case EVENT_PROCESS:
+		return take_process(annotations, event);
+	case EVENT_MEMORY:
+		if (event->memory.part < MEMORY_PARTS)
+			annotations->memory[event->memory.part] = event->memory.value;
+		return 0;
+	case EVENT_WARNING:
+		return take_warning(annotations, event->warning.text);
+	case EVENT_MISSING:
+		return take_missing(annotations, event);
+	default:
+		return 0;
+	}
 }
 
 int annotations_apply(const struct annotations *annotations, const struct profile_request *request,
@@ -153,11 +189,13 @@ int annotations_apply(const struct annotations *annotations, const struct profil
 {
 	profile->warning_count = annotations->warning_count;
 	memcpy(profile->warnings, annotations->warnings, sizeof(profile->warnings));
-	/* The rest describes the present. */
-	if (profile->moment != MOMENT_END)
+	profile->missing |= annotations->missing;
+	/* A scan describes the present, and so does all that follows here. */
+	if (profile->moment != MOMENT_END) {
+		missing_update(&profile->missing, MISSING_DEFAULT_SCAN, false);
 		return 0;
+	}
 	profile->program = annotations->program;
-	profile->unscanned = annotations->unscanned;
 	memcpy(profile->memory, annotations->memory, sizeof(profile->memory));
 	if (request->processes && annotations->programs.count) {
 		profile->programs =

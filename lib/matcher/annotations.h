@@ -11,7 +11,6 @@ struct annotations {
 	struct hashmap holders; /* struct stack_holders, by stack id */
 	struct hashmap roots; /* struct kept_holder, by stack id and root */
 	struct hashmap holder_parts; /* struct holder_part, by stack id and space */
-	struct kept_holder *open_holder; /* the one that steps are added to; or NULL */
 	struct hashmap arguments; /* by process_key() */
 	struct id_map programs; /* the same texts, each once */
 	struct cache_change *caches;
@@ -20,7 +19,7 @@ struct annotations {
 	size_t warning_count;
 	int64_t memory[MEMORY_PARTS];
 	const char *program; /* as in a profile */
-	bool unscanned;
+	uint32_t missing; /* as in a profile */
 };
 
 /* A process has a space of its own, unless the objects are the kernel's. */

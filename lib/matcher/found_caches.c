@@ -19,16 +19,17 @@ static uint64_t key_of(const struct stack *stack)
 
 int found_caches_take(struct matcher *matcher, const struct event *event)
 {
+	const struct stack *stack = event->cache_found.stack;
 	char text[MAX_EVENT_TEXT];
 	const char *item;
 
-	if (!event->stack || !event->stack->cache || !event->text)
+	if (!stack || !stack->cache || !event->cache_found.name)
 		return 0;
 	snprintf(text, sizeof(text), "%c%s",
-		 event->flags & EVENT_RECLAIMABLE ? RECLAIMABLE : UNRECLAIMABLE, event->text);
+		 event->flags & EVENT_RECLAIMABLE ? RECLAIMABLE : UNRECLAIMABLE,
+		 event->cache_found.name);
 	item = stack_table_string(matcher->options.stacks, text, sizeof(text));
-	return item ? hashmap_put(&matcher->found_caches, key_of(event->stack), (void *)item) :
-		      -ENOMEM;
+	return item ? hashmap_put(&matcher->found_caches, key_of(stack), (void *)item) : -ENOMEM;
 }
 
 static const char *item_of(const struct matcher *matcher, const struct stack *stack)

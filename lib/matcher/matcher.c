@@ -294,34 +294,36 @@ static void ignore_object(struct matcher *matcher, const struct event *event)
 /* Frees that bypass us are the stronger reason, since no scan settles it. */
 static int take_uncertainty(struct matcher *matcher, const struct event *event)
 {
+	enum uncertainty reason = event->uncertain.reason;
 	uintptr_t old = (uintptr_t)hashmap_get(&matcher->uncertain_spaces, event->space);
 
-	if (event->size == UNCERTAINTY_DEFERRED) {
-		matcher->deferred_since = event->address;
+	if (reason == UNCERTAINTY_DEFERRED) {
+		matcher->deferred_since = event->uncertain.since;
 		return 0;
 	}
-	if (!event->size || event->size >= UNCERTAINTIES || old == UNCERTAINTY_BYPASSED)
+	if (!reason || reason >= UNCERTAINTIES || old == UNCERTAINTY_BYPASSED)
 		return 0;
 	matcher->scanned = true;
-	return hashmap_put(&matcher->uncertain_spaces, event->space,
-			   (void *)(uintptr_t)event->size);
+	return hashmap_put(&matcher->uncertain_spaces, event->space, (void *)(uintptr_t)reason);
 }
 
 static int take_runtime_state(struct matcher *matcher, const struct event *event)
 {
-	if (event->size == RUNTIME_READ || event->size >= RUNTIME_STATES) {
+	enum runtime_state state = event->runtime.state;
+
+	if (state == RUNTIME_READ || state >= RUNTIME_STATES) {
 		hashmap_take(&matcher->runtime_states, event->space);
 		return 0;
 	}
 	matcher->scanned = true;
-	return hashmap_put(&matcher->runtime_states, event->space, (void *)(uintptr_t)event->size);
+	return hashmap_put(&matcher->runtime_states, event->space, (void *)(uintptr_t)state);
 }
 
 static void take_rss(struct matcher *matcher, const struct event *event)
 {
-	if (event->size <= matcher->highest_rss)
+	if (event->rss.bytes <= matcher->highest_rss)
 		return;
-	matcher->highest_rss = event->size;
+	matcher->highest_rss = event->rss.bytes;
 	if (matcher->options.moment == MOMENT_PEAK_RSS)
 		remember_all_spaces(matcher, event->time);
 }
@@ -361,7 +363,7 @@ static int take_other(struct matcher *matcher, const struct event *event)
 		if (space_kind_of(event->space) == SPACE_HEAP)
 			ignore_object(matcher, event);
 		return 0;
-	case EVENT_SETTLE:
+	case EVENT_ALLOCATIONS_END:
 		if (matcher->growth)
 			growth_stop(matcher->growth, event->time);
 		return 0;
@@ -423,6 +425,7 @@ void matcher_forget(struct matcher *matcher)
 		live_remove(&matcher->live, node);
 		object_remove(matcher, node, matcher->newest, &matcher->counts.evicted);
 	}
+	matcher->annotations.missing |= missing_bit(MISSING_FORGOTTEN);
 	stack_totals_forget_folded(&matcher->totals);
 	early_collect(&matcher->early, UINT64_MAX);
 }

@@ -547,8 +547,9 @@ static int count_past(struct query *query)
 	profile->rss = matcher->remembered.rss;
 	profile->counts = matcher->remembered.counts;
 	/* What was lost afterwards may have hidden a higher peak. */
-	profile->incomplete = profile->moment != MOMENT_TIME &&
-			      matcher->counts.lost_allocations > profile->counts.lost_allocations;
+	if (profile->moment != MOMENT_TIME &&
+	    matcher->counts.lost_allocations > profile->counts.lost_allocations)
+		profile_add_missing(profile, MISSING_PEAK, NULL);
 	if (count_entries(query, true, profile->moment == MOMENT_TIME ? ~0U : running))
 		return -ENOMEM;
 	/* Totals do not tell which process they are of. */
@@ -586,7 +587,8 @@ static struct profile *run_query(struct matcher *matcher, const struct profile_r
 		profile_free(profile);
 		return NULL;
 	}
-	profile->incomplete |= matcher->repeated && profile->origin.traits & ORIGIN_OWN_EVENTS;
+	if (matcher->repeated && profile->origin.traits & ORIGIN_OWN_EVENTS)
+		profile_add_missing(profile, MISSING_FREE_EVENT, NULL);
 	return profile;
 }
 

@@ -44,6 +44,29 @@ struct row *profile_add_row(struct profile *profile, const struct stack *stack)
 	return row;
 }
 
+int profile_add_warning(struct profile *profile, const char *text)
+{
+	const char *copy;
+
+	for (size_t i = 0; i < profile->warning_count; i++) {
+		if (!strcmp(profile->warnings[i], text))
+			return 0;
+	}
+	if (profile->warning_count == MAX_WARNINGS_KEPT)
+		return 0;
+	copy = arena_string(profile->arena, text);
+	if (!copy)
+		return -ENOMEM;
+	profile->warnings[profile->warning_count++] = copy;
+	return 0;
+}
+
+int profile_add_missing(struct profile *profile, enum missing_reason reason, const char *text)
+{
+	profile->missing |= missing_bit(reason);
+	return text ? profile_add_warning(profile, text) : 0;
+}
+
 int comm_total_compare(const void *left, const void *right)
 {
 	const struct comm_total *a = left, *b = right;

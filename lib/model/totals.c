@@ -35,13 +35,13 @@ struct totals profile_totals(const struct profile *finished)
 bool profile_is_blind(const struct profile *profile)
 {
 	/* kmemleak sees the frees of the whole system, which say nothing of its target. */
-	bool own_frees = profile->counts.frees && !(profile->origin.traits & ORIGIN_STATS);
+	bool own_frees = profile->counts.frees && !(profile->origin.traits & ORIGIN_FOREIGN_FREES);
 
 	for (size_t i = 0; i < profile->suppressed_count; i++) {
 		if (!tally_empty(profile->suppressed[i].matched))
 			return false;
 	}
-	/* A difference with a blind side is marked incomplete instead. */
+	/* A difference with a blind side has MISSING_INPUT instead. */
 	return !profile->difference && !profile->counts.allocations && !own_frees &&
 	       !profile->row_count;
 }

@@ -61,8 +61,8 @@ int process_tree_descendants(const struct id_list *roots, struct id_list *found)
 	return 0;
 }
 
-void process_tree_warn(const struct log *warnings, const struct id_list *pids, const char *what,
-		       const char *advice)
+void process_tree_warn(const struct log *warnings, enum missing_reason reason,
+		       const struct id_list *pids, const char *what, const char *advice)
 {
 	char list[MAX_NAMED * 40 + 40] = "";
 	size_t length = 0;
@@ -77,19 +77,20 @@ void process_tree_warn(const struct log *warnings, const struct id_list *pids, c
 	if (pids->count > MAX_NAMED)
 		snprintf(list + length, sizeof(list) - length, " and %zu more",
 			 pids->count - MAX_NAMED);
-	log_printf(warnings, "%s: %s\n  %s", what, list, advice);
+	log_missing(warnings, reason, "%s: %s\n  %s", what, list, advice);
 }
 
 void process_tree_warn_of_children(const struct log *warnings, const struct id_list *pids)
 {
-	process_tree_warn(warnings, pids, "the target has children already, which are not traced",
+	process_tree_warn(warnings, MISSING_CHILDREN, pids,
+			  "the target has children already, which are not traced",
 			  "--children traces them too");
 }
 
 void process_tree_warn_of_survivors(const struct log *warnings, const struct id_list *pids)
 {
 	process_tree_warn(
-		warnings, pids,
+		warnings, MISSING_SURVIVORS, pids,
 		"the target has ended before its descendants, whose objects are uncertain",
 		"have it wait for them, or attach to them with -p");
 }

@@ -16,7 +16,7 @@ int process_tree_parse(struct target *target, const struct option_list *pids, ch
 int process_tree_descendants(const struct id_list *roots, struct id_list *found);
 
 /* Warns "`what`: 7 (nginx), 8 (nginx)", and then `advice`. */
-void process_tree_warn(const struct log *warnings, const struct id_list *pids, const char *what,
-		       const char *advice);
+void process_tree_warn(const struct log *warnings, enum missing_reason reason,
+		       const struct id_list *pids, const char *what, const char *advice);
 void process_tree_warn_of_children(const struct log *warnings, const struct id_list *pids);
 void process_tree_warn_of_survivors(const struct log *warnings, const struct id_list *pids);

@@ -127,9 +127,9 @@ static int make_profile(const struct listing *listing, struct reading *reading)
 	if (!reading->profile)
 		return -ENOMEM;
 	if (listing->is_libbpf && listing->stack_count < listing->top) {
-		log_printf(reading->notes, "%s has only %" PRIu64 " of its %" PRIu64 " stacks",
-			   reading->name, listing->stack_count, listing->top);
-		reading->profile->incomplete = true;
+		reading_lacks(reading, MISSING_DAMAGED,
+			      "%s has only %" PRIu64 " of its %" PRIu64 " stacks", reading->name,
+			      listing->stack_count, listing->top);
 	} else if (listing->is_libbpf && listing->top < DEFAULT_TOP) {
 		if (listing->top)
 			log_printf(
@@ -137,11 +137,10 @@ static int make_profile(const struct listing *listing, struct reading *reading)
 				"%s is taken to list every stack, as it does unless memleak had -T %" PRIu64,
 				reading->name, listing->top);
 	} else if (listing->top && listing->stack_count >= listing->top) {
-		log_printf(reading->notes,
-			   "%s lists only the top %" PRIu64 " stacks, and there may be more\n"
-			   "  memleak -T N lists N of them",
-			   reading->name, listing->top);
-		reading->profile->incomplete = true;
+		reading_lacks(reading, MISSING_CAPTURE,
+			      "%s lists only the top %" PRIu64 " stacks, and there may be more\n"
+			      "  memleak -T N lists N of them",
+			      reading->name, listing->top);
 	}
 	return 0;
 }

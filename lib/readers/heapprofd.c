@@ -136,7 +136,8 @@ static void log_stop_reasons(struct trace *trace, struct pb heap)
 		if (trace->logged[i] || !pb_value(heap, stop_reasons[i].field))
 			continue;
 		trace->logged[i] = true;
-		trace->reading->incomplete |= !stop_reasons[i].harmless;
+		if (!stop_reasons[i].harmless)
+			trace->reading->missing |= missing_bit(MISSING_CAPTURE);
 		log_printf(trace->reading->notes,
 			   "%s: the profile of pid %" PRIu64 " ended early: %s",
 			   trace->reading->name, pb_value(heap, HEAP_PID), stop_reasons[i].text);
@@ -347,14 +348,13 @@ static void log_gaps(struct trace *trace)
 	HASHMAP_FOREACH(counter, &trace->counters)
 		undefined |= !counter->stack;
 	if (unfinished)
-		log_printf(reading->notes, "%s ends in the middle of a dump, which is left out",
-			   reading->name);
+		reading_lacks(reading, MISSING_DAMAGED,
+			      "%s ends in the middle of a dump, which is left out", reading->name);
 	if (trace->lost_packets || undefined)
-		log_printf(reading->notes,
-			   "%s has lost packets, so stacks are missing or out of date\n"
-			   "  record with a larger trace buffer",
-			   reading->name);
-	reading->incomplete |= unfinished || undefined || trace->lost_packets;
+		reading_lacks(reading, MISSING_CAPTURE,
+			      "%s has lost packets, so stacks are missing or out of date\n"
+			      "  record with a larger trace buffer",
+			      reading->name);
 }
 
 static int make_profile(struct trace *trace)

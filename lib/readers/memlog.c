@@ -84,7 +84,7 @@ static int emit(struct memlog *log, const struct record *record, const struct st
 	if (err || record->rss == log->rss)
 		return err;
 	log->rss = record->rss;
-	event = (struct event){ .time = log->time, .kind = EVENT_RSS, .size = record->rss };
+	event = (struct event){ .time = log->time, .kind = EVENT_RSS, .rss.bytes = record->rss };
 	return sink_take(&log->sink, &event);
 }
 

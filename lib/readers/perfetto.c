@@ -153,9 +153,9 @@ int perfetto_visit(FILE *in, struct reading *reading, int (*visit)(void *context
 
 	if (err || !walk.flaw)
 		return err;
-	log_printf(reading->notes, "%s: reading stopped at byte %" PRIu64 ", where a packet %s",
-		   reading->name, stream.offset, walk.flaw);
-	reading->incomplete = true;
+	reading_lacks(reading, MISSING_DAMAGED,
+		      "%s: reading stopped at byte %" PRIu64 ", where a packet %s", reading->name,
+		      stream.offset, walk.flaw);
 	return 0;
 }
 

@@ -73,9 +73,8 @@ static int account_for_input(const struct input *input, int err, struct reading 
 		return err;
 	if (err || failure != -INPUT_DAMAGED)
 		return error_set(error, failure, "cannot read %s: %s", reading->name, cause);
-	log_printf(reading->notes, "%s: %s; this report is of what could be unpacked",
-		   reading->name, cause);
-	reading->incomplete = true;
+	reading_lacks(reading, MISSING_DAMAGED, "%s: %s; this report is of what could be unpacked",
+		      reading->name, cause);
 	return 0;
 }
 

@@ -8,7 +8,8 @@
 /* Whether the text keeps the original's layout for scripts: no source lines, and no summary. */
 static inline bool profile_has_old_layout(const struct profile *profile)
 {
-	return (profile->origin.traits & (ORIGIN_VERDICTS | ORIGIN_STATS)) == ORIGIN_STATS;
+	return (profile->origin.traits & (ORIGIN_VERDICTS | ORIGIN_CLASSIC_LAYOUT)) ==
+	       ORIGIN_CLASSIC_LAYOUT;
 }
 
 /*

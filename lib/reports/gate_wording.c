@@ -66,30 +66,36 @@ static const char *why_unsettled(const struct judgement *judgement, enum space_k
 	return "they are uncertain or unjudged; the report gives the reasons";
 }
 
-static void add_missing(struct wording *wording, const struct judgement *judgement, bool advice)
+static void add_obstacle(struct wording *wording, const struct judgement *judgement,
+			 enum gate_obstacle obstacle, bool advice)
 {
 	static const struct {
 		const char *cause, *advice;
-	} reasons[] = {
-		[MISSING_MATCH] = { "no allocation matched --only ",
-				    "check the name, and that its code ran; a snapshot knows of freed "
-				    "allocations only if its run had the same --only" },
-		[MISSING_ALL] = { "no allocation was seen",
-				  "check that the right events and the right program were traced" },
-		[MISSING_LOST] = { "allocation events were lost, and a leak may be among them",
-				   "trace less at a time, or give the rings more room with -m" },
-		[MISSING_OTHER] = { "the evidence is incomplete, and a leak may be in the missing part" },
-		[MISSING_SCAN] = { "the scan has left some blocks out, and a leak may be among them",
-				   "run it again with --scan, which says why" },
-		[MISSING_STACK] = { "resident memory keeps growing, and no stack explains it",
-				    "the report's MEMORY section names its kind, and the way on" },
+	} obstacles[] = {
+		[OBSTACLE_NO_MATCH] = { "no allocation matched --only ",
+					"check the name, and that its code ran; a snapshot knows of freed "
+					"allocations only if its run had the same --only" },
+		[OBSTACLE_BLIND] = { "no allocation was seen",
+				     "check that the right events and the right program were traced" },
+		[OBSTACLE_LOSS] = { "allocation events were lost, and a leak may be among them",
+				    "trace less at a time, or give the rings more room with -m" },
+		[OBSTACLE_INCOMPLETE] = { "the evidence is incomplete, and a leak may be in the missing part" },
+		[OBSTACLE_UNSCANNED] = { "the scan has left some blocks out, and a leak may be among them",
+					 "run it again with --scan, which says why" },
+		[OBSTACLE_UNTRACED_GROWTH] = { "resident memory keeps growing, and no stack explains it",
+					       "the report's MEMORY section names its kind, and the way on" },
 	};
-	const char *way_out = reasons[judgement->missing].advice;
+	const char *way_out = obstacles[obstacle].advice;
 
-	if (judgement->missing == MISSING_OTHER && judgement->profile->only_count)
-		way_out = "--only needs whole stacks, so check that every allocation has one";
-	wording_add(wording, "%s%.100s", reasons[judgement->missing].cause,
-		    judgement->unmatched ? judgement->unmatched : "");
+	wording_add(wording, "%s", obstacles[obstacle].cause);
+	if (obstacle == OBSTACLE_NO_MATCH)
+		wording_add(wording, "%.100s", judgement->unmatched);
+	if (obstacle == OBSTACLE_INCOMPLETE) {
+		wording_add_missing(wording, judgement->profile);
+		if (judgement->profile->only_count)
+			way_out =
+				"--only needs whole stacks, so check that every allocation has one";
+	}
 	if (advice && way_out)
 		wording_add(wording, "\n  %s", way_out);
 }
@@ -108,7 +114,12 @@ struct caveats wording_gate(const struct judgement *judgement, bool advice)
 		if (advice && judgement->outcome == GATE_UNSETTLED)
 			wording_add(reason, "\n  %s", why_unsettled(judgement, kind));
 	}
-	if (judgement->missing && judgement->outcome == GATE_UNSETTLED)
-		add_missing(&reasons.items[reasons.count++], judgement, advice);
+	if (!judgement->obstacle || judgement->outcome != GATE_UNSETTLED)
+		return reasons;
+	add_obstacle(&reasons.items[reasons.count++], judgement, judgement->obstacle, advice);
+	/* The reasons may well explain the first obstacle, as when no allocation was seen. */
+	if (judgement->obstacle != OBSTACLE_INCOMPLETE && profile_is_incomplete(judgement->profile))
+		add_obstacle(&reasons.items[reasons.count++], judgement, OBSTACLE_INCOMPLETE,
+			     false);
 	return reasons;
 }

@@ -188,7 +188,7 @@ static void write_numbers(struct metrics_page *page)
 		{ "lost_frees_total", "counter", "Free events that were lost.",
 		  profile->counts.lost_frees },
 		{ "incomplete", "gauge", "1 if evidence is missing that the counters do not show.",
-		  profile->incomplete },
+		  profile_is_incomplete(profile) },
 		{ "sample_interval_bytes", "gauge", "Mean bytes between samples, or 0 if exact.",
 		  profile->origin.sample_interval },
 		{ "last_update_timestamp_seconds", "gauge", "When these figures were taken.",

@@ -69,6 +69,37 @@ static struct tally left_beside_the_running(const struct profile *profile)
 	return tally_empty(running) && !profile->memory[MEMORY_BEFORE] ? running : ended;
 }
 
+void wording_add_missing(struct wording *wording, const struct profile *profile)
+{
+	static const char *const causes[MISSING_REASONS] = {
+		[MISSING_SCAN] = "a scan failed or left objects out",
+		[MISSING_PROCESS] = "a process was not traced",
+		[MISSING_CHILDREN] = "the target's earlier children were not traced",
+		[MISSING_SURVIVORS] = "a process outlived the target",
+		[MISSING_ALLOCATOR] = "some allocations bypass the tracing",
+		[MISSING_FREES] = "some frees bypass the tracing",
+		[MISSING_DETACHED] = "the tracing of a process ended early",
+		[MISSING_PROBE_HITS] = "a probe missed some calls",
+		[MISSING_GETS] = "untraced tasks dropped references",
+		[MISSING_FREE_EVENT] = "a live address was allocated again",
+		[MISSING_PEAK] = "events that were lost may hide a higher peak",
+		[MISSING_FORGOTTEN] = "objects were forgotten after a loss",
+		[MISSING_UNRECORDED] = "the disk was too slow for the recording",
+		[MISSING_DAMAGED] = "a file is cut short or damaged",
+		[MISSING_CAPTURE] = "the capturing tool left something out",
+		[MISSING_STACKS] = "--only cannot judge stacks that are not whole",
+		[MISSING_INPUT] = "one of the inputs saw no allocation",
+	};
+	const char *separator = ": ";
+
+	for (enum missing_reason reason = 0; reason < MISSING_REASONS; reason++) {
+		if (!causes[reason] || !profile_lacks(profile, reason))
+			continue;
+		wording_add(wording, "%s%s", separator, causes[reason]);
+		separator = "; ";
+	}
+}
+
 struct caveats wording_caveats(const struct profile *profile)
 {
 	const struct counts *counts = &profile->counts;
@@ -94,9 +125,11 @@ struct caveats wording_caveats(const struct profile *profile)
 		wording_add(&caveats.items[caveats.count++],
 			    "%" PRIu64 " free events were lost, so what was live then is uncertain",
 			    counts->lost_frees);
-	if (profile->incomplete)
-		wording_add(&caveats.items[caveats.count++],
+	if (profile_is_incomplete(profile)) {
+		wording_add(&caveats.items[caveats.count],
 			    "the evidence is incomplete, so leaks may be missing");
+		wording_add_missing(&caveats.items[caveats.count++], profile);
+	}
 	if (profile->origin.sample_interval)
 		wording_add(&caveats.items[caveats.count++],
 			    "the totals are estimates, from one sample in every %s allocated",

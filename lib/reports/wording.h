@@ -67,6 +67,8 @@ struct caveats {
 	size_t count;
 };
 
+/* Appends a colon and the reasons why the evidence is incomplete, if any are known. */
+void wording_add_missing(struct wording *wording, const struct profile *profile);
 struct caveats wording_caveats(const struct profile *profile);
 /* Why a gate has not passed. With `advice`, a second line of each may give the way out. */
 struct caveats wording_gate(const struct judgement *judgement, bool advice);

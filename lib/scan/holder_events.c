@@ -5,23 +5,21 @@
 int holders_deliver(struct scanner *scanner, const struct event *scan,
 		    const struct holder_path *paths, size_t count)
 {
-	struct event event = { scan->time, .space = scan->space, .pid = scan->pid };
-
 	for (const struct holder_path *path = paths; path < paths + count; path++) {
-		event.kind = EVENT_HOLDER;
-		event.address = (uint64_t)path->held.objects;
-		event.size = (uint64_t)path->held.bytes;
-		event.stack = path->stack;
-		event.text = path->root;
-		scanner_deliver(scanner, &event);
-		event.kind = EVENT_HOLDER_STEP;
-		event.address = 0;
+		struct holder_step steps[HOLDER_MAX_STEPS];
+		struct holder holder = { path->root, path->held, steps, path->step_count };
+		struct event event = { .time = scan->time,
+				       .kind = EVENT_HOLDER,
+				       .space = scan->space,
+				       .held = { path->stack, &holder },
+				       .pid = scan->pid };
+
 		for (size_t i = 0; i < path->step_count; i++) {
-			event.size = path->steps[i].repeats;
-			event.stack = path->steps[i].stack;
-			event.text = path->steps[i].label;
-			scanner_deliver(scanner, &event);
+			const struct path_step *step = &path->steps[i];
+
+			steps[i] = (struct holder_step){ step->stack, step->repeats, step->label };
 		}
+		scanner_deliver(scanner, &event);
 	}
 	return scanner->failure;
 }

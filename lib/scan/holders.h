@@ -11,7 +11,7 @@
 #include "profile.h"
 
 /* A longer path has its middle left out. */
-#define HOLDER_MAX_STEPS 8
+#define HOLDER_MAX_STEPS MAX_HOLDER_STEPS
 /* What the search takes for each block at most. */
 #define HOLDERS_BYTES_PER_BLOCK 48
 

@@ -13,7 +13,7 @@ struct scanner;
 struct suppressions;
 
 /*
- * A scan that cannot be made never ends the run: the target warns, and is `incomplete`. Only
+ * A scan that cannot be made never ends the run: the target calls log_missing(). Only
  * scanner->failure does. All calls come from the tracing thread.
  */
 struct scan_target {
@@ -28,12 +28,6 @@ struct scan_target {
 	/* The `last` comes after the source's stop_allocations(), and before its stop(). */
 	void (*scan)(struct scanner *scanner, bool last);
 	void (*close)(struct scan_target *target);
-	bool incomplete;
-	/*
-	 * A scan that the user has not asked for has left some blocks without a verdict. Only a
-	 * question about unreachable blocks lacks evidence then.
-	 */
-	bool partial;
 	bool runtime_only; /* it only finds what runtimes keep, and calls nothing unreachable */
 };
 

@@ -45,3 +45,31 @@ void log_printf(const struct log *notes, const char *format, ...)
 	va_end(arguments);
 	notes->say(notes->context, note.text);
 }
+
+void log_missing(const struct log *warnings, enum missing_reason reason, const char *format, ...)
+{
+	struct error warning;
+	va_list arguments;
+
+	va_start(arguments, format);
+	write_at(&warning, 0, format, arguments);
+	va_end(arguments);
+	if (warnings && warnings->set_missing)
+		warnings->set_missing(warnings->context, reason, true, warning.text);
+	else
+		log_printf(warnings, "%s", warning.text);
+}
+
+void log_set_missing(const struct log *warnings, enum missing_reason reason, bool holds)
+{
+	if (warnings && warnings->set_missing)
+		warnings->set_missing(warnings->context, reason, holds, NULL);
+}
+
+bool log_has_tracing_gaps(const struct log *warnings)
+{
+	uint32_t of_scans = missing_bit(MISSING_SCAN) | missing_bit(MISSING_DEFAULT_SCAN);
+
+	return warnings && warnings->get_missing &&
+	       warnings->get_missing(warnings->context) & ~of_scans;
+}

@@ -7,6 +7,7 @@
 #include "memory_account.h"
 #include "periodic.h"
 #include "recorder.h"
+#include "run/run_log.h"
 #include "status.h"
 #include "util/base.h"
 #include "util/clock.h"
@@ -125,7 +126,8 @@ static int take(struct run *run, const struct event *event)
 		if (event->time <= leaks->skip_until)
 			return 0;
 		if (event->kind == EVENT_FREE && run->options->max_events &&
-		    !run_has_enough_events(run) && run->source->origin.traits & ORIGIN_STATS)
+		    !run_has_enough_events(run) &&
+		    run->source->origin.traits & ORIGIN_FOREIGN_FREES)
 			return take_free(leaks, event);
 		if (leaks->event_log.out && !run_has_enough_events(run) &&
 		    event_log_add(&leaks->event_log, event))
@@ -170,17 +172,6 @@ static void tell_of_cap(struct leaks *leaks)
 		"  those are reported as uncertain; raise --max-memory to keep matching them");
 }
 
-static int follow_scan(struct leaks *leaks, uint64_t now)
-{
-	const struct scan_target *target = leaks->run->scanner.target;
-
-	if (!target || target->partial == leaks->unscanned)
-		return 0;
-	leaks->unscanned = target->partial;
-	return run_take(leaks->run,
-			&(struct event){ now, EVENT_UNSCANNED, .size = target->partial });
-}
-
 static int tick(struct run *run, uint64_t now)
 {
 	struct leaks *leaks = run->state;
@@ -189,8 +180,7 @@ static int tick(struct run *run, uint64_t now)
 		tell_of_cap(leaks);
 		status_show(leaks, now);
 	}
-	if (follow_scan(leaks, now) ||
-	    (leaks->account && memory_account_update(leaks->account, leaks->last_block, now)))
+	if (leaks->account && memory_account_update(leaks->account, leaks->last_block, now))
 		return -ENOMEM;
 	return event_log_flush(&leaks->event_log) ?: periodic_tick(leaks->periodic, now);
 }
@@ -204,7 +194,7 @@ static int finish(struct run *run, struct error *error)
 	struct profile *profile;
 	int result;
 
-	jobs_done &= !follow_scan(leaks, now);
+	jobs_done &= !run_log_deliver(run);
 	jobs_done &= !event_log_flush(&leaks->event_log);
 	jobs_done &= !periodic_stop(leaks->periodic, now);
 	tell_of_cap(leaks);
@@ -213,10 +203,8 @@ static int finish(struct run *run, struct error *error)
 	jobs_done &= run_finish_jobs(run);
 	profile = matcher_profile_at(leaks->matcher, &output_needs(leaks->output)->request, now);
 	result = profile ? output_prepare(leaks->output, profile) : -ENOMEM;
-	if (!result) {
-		profile->incomplete |= leaks_are_incomplete(leaks);
+	if (!result)
 		result = output_finish(leaks->output, profile, error);
-	}
 	profile_free(profile);
 	if (result == EXIT_LEAKS && run->workload.status)
 		log_printf(&console_log, "%s has failed too, with status %d", run->command[0],

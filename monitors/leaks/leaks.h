@@ -23,12 +23,6 @@ struct leaks {
 	uint64_t status_time, status_events; /* as of the last status line */
 	bool told_of_cap;
 	bool has_process; /* the matcher has had an EVENT_PROCESS */
-	bool unscanned; /* as the last EVENT_UNSCANNED had it */
 };
 
 extern const struct consumer leaks_consumer;
-
-static inline bool leaks_are_incomplete(const struct leaks *leaks)
-{
-	return leaks->skip_until || run_is_incomplete(leaks->run);
-}

@@ -182,10 +182,12 @@ static int deliver(struct memory_account *account, uint64_t now)
 	parts[MEMORY_BEFORE] += measurement->first_reserved;
 	explain_by_traced(parts, account->traced);
 	for (enum memory_part part = 0; !err && part < MEMORY_PARTS; part++) {
+		struct event event = { .time = now,
+				       .kind = EVENT_MEMORY,
+				       .memory = { part, parts[part] } };
+
 		if (parts[part] != account->told[part])
-			err = run_take(account->run,
-				       &(struct event){ now, EVENT_MEMORY, .address = part,
-							.size = (uint64_t)parts[part] });
+			err = run_take(account->run, &event);
 		account->told[part] = parts[part];
 	}
 	return err;

@@ -12,6 +12,7 @@
 #include "recorder.h"
 #include "reports/metrics.h"
 #include "reports/top_growers.h"
+#include "run/run_log.h"
 #include "snapshot_dir.h"
 #include "util/base.h"
 #include "util/clock.h"
@@ -139,14 +140,17 @@ static int run_task(void *data, struct error *error)
 static int submit(struct periodic_task *task, uint64_t now)
 {
 	struct leaks *leaks = task->periodic->leaks;
-	struct task_job *job = malloc(sizeof(*job));
+	struct task_job *job;
 
+	/* The profile must know of the evidence that the latest drain or scan has missed. */
+	if (run_log_deliver(leaks->run))
+		return -ENOMEM;
+	job = malloc(sizeof(*job));
 	if (!job)
 		return -ENOMEM;
 	*job = (struct task_job){ task, matcher_profile(leaks->matcher, &task->request, now) };
 	if (job->profile) {
 		job->profile->origin.traits |= ORIGIN_VERDICTS;
-		job->profile->incomplete |= leaks_are_incomplete(leaks);
 		task->wanted = task->planned = false;
 		task->busy = true;
 		if (!worker_submit(leaks->run->worker, run_task, job))
@@ -344,9 +348,7 @@ int periodic_stop(struct periodic *periodic, uint64_t now)
 {
 	struct periodic_task *snapshot = &periodic->tasks[PERIODIC_SNAPSHOT];
 	struct leaks *leaks = periodic->leaks;
-	int err = leaks->recorder ?
-			  recorder_stop(leaks->recorder, now, run_is_incomplete(leaks->run)) :
-			  0;
+	int err = leaks->recorder ? recorder_stop(leaks->recorder, now) : 0;
 
 	if (!err && (snapshot->wanted || snapshots_by_itself(periodic->options)))
 		err = submit(snapshot, now);

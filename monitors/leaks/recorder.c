@@ -29,7 +29,7 @@ struct recorder {
 	/* Set before the job that reads them is submitted. */
 	const char *path;
 	struct origin origin;
-	bool lists_objects, incomplete;
+	bool lists_objects;
 	uint64_t end_time;
 
 	/* The worker's. */
@@ -110,7 +110,7 @@ static int write_end(void *data, struct error *error)
 
 	if (recorder->failed)
 		return 0;
-	err = recording_end(recorder->writer, recorder->end_time, recorder->incomplete);
+	err = recording_end(recorder->writer, recorder->end_time);
 	return conclude(recorder, err ? err : outfile_commit(&recorder->file, error), error);
 }
 
@@ -167,8 +167,13 @@ static void leave_out(struct recorder *recorder, const struct event *event)
 static int catch_up(struct recorder *recorder)
 {
 	const struct event *gap = &recorder->gap;
+	struct event missing = { .time = recorder->origin.started,
+				 .kind = EVENT_MISSING,
+				 .missing.reason = MISSING_UNRECORDED };
 
 	recorder->behind = false;
+	if (recorder->left_out && recording_encode(recorder->encoder, &missing))
+		return -ENOMEM;
 	return gap->gap.allocations || gap->gap.frees ? recording_encode(recorder->encoder, gap) :
 							0;
 }
@@ -177,6 +182,9 @@ int recorder_take(struct recorder *recorder, const struct event *event)
 {
 	if (atomic_load_explicit(&recorder->failed, memory_order_relaxed))
 		return 0;
+	/* A replay that did not learn of missing evidence would give the wrong reason for it. */
+	if (recorder->behind && event->kind == EVENT_MISSING)
+		return recording_encode(recorder->encoder, event);
 	if (recorder->behind) {
 		leave_out(recorder, event);
 		return 0;
@@ -202,10 +210,9 @@ int recorder_tick(struct recorder *recorder, uint64_t now)
 	return flush(recorder);
 }
 
-int recorder_stop(struct recorder *recorder, uint64_t end_time, bool incomplete)
+int recorder_stop(struct recorder *recorder, uint64_t end_time)
 {
 	recorder->end_time = end_time;
-	recorder->incomplete = incomplete || recorder->left_out;
 	if ((recorder->behind && catch_up(recorder)) || flush(recorder))
 		return -ENOMEM;
 	return worker_submit(recorder->worker, write_end, recorder);

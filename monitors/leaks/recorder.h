@@ -18,4 +18,4 @@ int recorder_start(struct recorder *recorder, struct worker *worker, const struc
 int recorder_take(struct recorder *recorder, const struct event *event);
 /* Call this at least twice a second. */
 int recorder_tick(struct recorder *recorder, uint64_t now);
-int recorder_stop(struct recorder *recorder, uint64_t end_time, bool incomplete);
+int recorder_stop(struct recorder *recorder, uint64_t end_time);

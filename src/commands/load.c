@@ -184,8 +184,8 @@ static int read_file(struct replay *replay, FILE *file, struct error *error)
 		err = replay->matcher ? end_replay(replay) : admit_ready_made(replay, error);
 	if (!err && !replay->alone)
 		err = admit_to_combine(replay->loader, &replay->reading, error);
-	if (!err && replay->reading.incomplete)
-		replay->reading.profile->incomplete = true;
+	if (!err)
+		replay->reading.profile->missing |= replay->reading.missing;
 	matcher_free(replay->matcher);
 	return err;
 }

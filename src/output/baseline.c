@@ -42,7 +42,7 @@ int baseline_open(struct baseline *baseline, const char *path,
 		return error_usage(
 			error, "the baseline %s is a difference\n  give the snapshot of one run",
 			path);
-	baseline->profile->incomplete |= reading.incomplete;
+	baseline->profile->missing |= reading.missing;
 	profile_finish(baseline->profile);
 	return profile_suppress(baseline->profile, suppressions);
 }

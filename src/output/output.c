@@ -180,12 +180,12 @@ static int keep_only_in_baseline(struct output *output, struct error *error)
 	const struct option_list *only = &output->show.view.owners.only;
 	struct profile *profile = output->baseline.profile;
 	size_t own_patterns = profile->only_count;
-	bool incomplete = profile->incomplete;
+	uint32_t missing = profile->missing;
 
 	if (profile_keep_only(profile, only))
 		return -ENOMEM;
 	/* What the baseline lacks excuses nothing, so its stacks that are not whole do no harm. */
-	profile->incomplete = incomplete;
+	profile->missing = missing;
 	if (!own_patterns || (only->count && profile->only_count == own_patterns))
 		return 0;
 	return error_usage(
@@ -266,7 +266,8 @@ const struct view *output_view(const struct output *output)
 static enum style default_style(const struct output *output, const struct origin *origin,
 				bool list_objects)
 {
-	bool own_events = origin->traits & ORIGIN_STATS && origin->spaces & 1U << SPACE_CUSTOM;
+	bool own_events =
+		origin->traits & ORIGIN_KERNEL_EVENTS && origin->spaces & 1U << SPACE_CUSTOM;
 
 	if (own_events || list_objects || output->show.view.by != BY_STACK)
 		return STYLE_LEAK;
@@ -305,7 +306,7 @@ int output_admit(struct output *output, const struct origin *origin, bool list_o
 					   origin->tool);
 	}
 	if (view->by == BY_CACHE && !(origin->spaces & 1U << SPACE_SLAB) &&
-	    !(origin->traits & ORIGIN_STATS && origin->spaces & 1U << SPACE_CUSTOM))
+	    !(origin->traits & ORIGIN_KERNEL_EVENTS && origin->spaces & 1U << SPACE_CUSTOM))
 		return error_usage(
 			error,
 			"--by cache needs slab objects, which this %s capture does not have\n"

@@ -111,7 +111,7 @@ static void guard_target(struct run *run, unsigned int requests)
 	follow_suspension(run, requests);
 	run_feed_watchdog(run);
 	if (memory_guard_check(&run->memory_guard, clock_now(), run->warnings))
-		run->source->finished = run->source->incomplete = true;
+		run->source->finished = true;
 }
 
 static int stop(struct run *run)

@@ -62,9 +62,9 @@ bool memory_guard_check(struct memory_guard *guard, uint64_t now, const struct l
 		volunteer(guard);
 	if (left >= ROOM_TO_GO_ON)
 		return false;
-	log_printf(warnings,
-		   "detaching, since only %s of memory is left for the target and us together\n"
-		   "  the report covers the time until now; run perf-prof from outside its cgroup",
-		   units_size((int64_t)left).text);
+	log_missing(warnings, MISSING_DETACHED,
+		    "detaching, since only %s of memory is left for the target and us together\n"
+		    "  the report covers the time until now; run perf-prof from outside its cgroup",
+		    units_size((int64_t)left).text);
 	return true;
 }

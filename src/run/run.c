@@ -194,7 +194,7 @@ static int start(struct run *run, struct error *error)
 /* Hours of evidence are not thrown away for a failure at their end. What it hid is a gap. */
 static int salvage(struct run *run, int failure, struct error *error)
 {
-	struct event gap = { clock_now(), EVENT_GAP, .gap = { GAP_ENDLESS, 1, 1 } };
+	struct event gap = { .time = clock_now(), .kind = EVENT_GAP, .gap = { GAP_ENDLESS, 1, 1 } };
 	struct error later = { 0 };
 
 	log_printf(run->warnings, "tracing has failed, so all in this report is uncertain");

@@ -77,9 +77,3 @@ static inline bool run_has_enough_events(const struct run *run)
 {
 	return run->options->max_events && run->events >= run->options->max_events;
 }
-
-/* Whether evidence is missing in a way that no gap shows. */
-static inline bool run_is_incomplete(const struct run *run)
-{
-	return run->source->incomplete || (run->scanner.target && run->scanner.target->incomplete);
-}

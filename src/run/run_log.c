@@ -1,5 +1,4 @@
-/* A warning may come in the middle of an event, or from the worker, so its own event comes later.
- */
+/* A warning may come in the middle of an event, or from the worker, so its event comes later. */
 #include "run_log.h"
 
 #include <pthread.h>
@@ -11,12 +10,20 @@
 
 #define MAX_WAITING_MESSAGES 64
 
+struct kept_warning {
+	char *text;
+	bool is_missing; /* it tells of missing evidence, for `reason` */
+	enum missing_reason reason;
+};
+
 struct run_log {
 	struct log notes, warnings;
-	pthread_mutex_t lock; /* for the next two */
-	char *kept[MAX_WARNINGS_KEPT];
+	pthread_mutex_t lock; /* for the next three */
+	struct kept_warning kept[MAX_WARNINGS_KEPT];
 	size_t count;
+	uint32_t missing; /* the reasons that hold now */
 	size_t delivered;
+	uint32_t delivered_missing; /* the reasons that hold by the events so far */
 };
 
 static int print_later(void *text, struct error *error UNUSED)
@@ -40,11 +47,11 @@ static void print(const struct run *run, const char *text)
 		free(copy);
 }
 
-static void keep(struct run_log *log, const char *text)
+static void keep(struct run_log *log, const char *text, struct kept_warning warning)
 {
 	pthread_mutex_lock(&log->lock);
-	if (log->count < ARRAY_SIZE(log->kept) && (log->kept[log->count] = strdup(text)))
-		log->count++;
+	if (log->count < ARRAY_SIZE(log->kept) && (warning.text = strdup(text)))
+		log->kept[log->count++] = warning;
 	pthread_mutex_unlock(&log->lock);
 }
 
@@ -54,7 +61,7 @@ static void say_note(void *context, const char *text)
 	const struct run *run = context;
 
 	if (!run->scanner.source)
-		keep(run->log, text);
+		keep(run->log, text, (struct kept_warning){ 0 });
 	if (!run->options->quiet)
 		print(run, text);
 }
@@ -63,8 +70,32 @@ static void say_warning(void *context, const char *text)
 {
 	const struct run *run = context;
 
-	keep(run->log, text);
+	keep(run->log, text, (struct kept_warning){ 0 });
 	print(run, text);
+}
+
+static void set_missing(void *context, enum missing_reason reason, bool holds, const char *text)
+{
+	const struct run *run = context;
+
+	pthread_mutex_lock(&run->log->lock);
+	missing_update(&run->log->missing, reason, holds);
+	pthread_mutex_unlock(&run->log->lock);
+	if (!text)
+		return;
+	keep(run->log, text, (struct kept_warning){ .is_missing = true, .reason = reason });
+	print(run, text);
+}
+
+static uint32_t get_missing(void *context)
+{
+	const struct run *run = context;
+	uint32_t missing;
+
+	pthread_mutex_lock(&run->log->lock);
+	missing = run->log->missing;
+	pthread_mutex_unlock(&run->log->lock);
+	return missing;
 }
 
 int run_log_open(struct run *run)
@@ -73,7 +104,7 @@ int run_log_open(struct run *run)
 	if (!run->log)
 		return -ENOMEM;
 	*run->log = (struct run_log){ { say_note, run },
-				      { say_warning, run },
+				      { say_warning, run, set_missing, get_missing },
 				      PTHREAD_MUTEX_INITIALIZER };
 	run->notes = &run->log->notes;
 	run->warnings = &run->log->warnings;
@@ -83,22 +114,50 @@ int run_log_open(struct run *run)
 void run_log_close(struct run *run)
 {
 	for (size_t i = 0; run->log && i < run->log->count; i++)
-		free(run->log->kept[i]);
+		free(run->log->kept[i].text);
 	free(run->log);
+}
+
+/* These events are dated at the start, so that they move no clock and hold at any --at. */
+static int deliver_missing(struct run *run, enum missing_reason reason, bool holds,
+			   const char *text)
+{
+	struct event event = { .time = run->source->origin.started,
+			       .kind = EVENT_MISSING,
+			       .missing = { .reason = reason, .withdrawn = !holds, .text = text } };
+
+	missing_update(&run->log->delivered_missing, reason, holds);
+	return run_take(run, &event);
+}
+
+static int deliver_warning(struct run *run, const struct kept_warning *warning)
+{
+	struct event event = { .time = run->source->origin.started,
+			       .kind = EVENT_WARNING,
+			       .warning.text = warning->text };
+
+	if (warning->is_missing)
+		return deliver_missing(run, warning->reason, true, warning->text);
+	return run_take(run, &event);
 }
 
 int run_log_deliver(struct run *run)
 {
 	struct run_log *log = run->log;
+	uint32_t missing;
 	size_t count;
 	int err = 0;
 
 	pthread_mutex_lock(&log->lock);
 	count = log->count;
+	missing = log->missing;
 	pthread_mutex_unlock(&log->lock);
-	/* Dated at the start, so that it moves no clock and holds at any --at. */
 	while (!err && log->delivered < count)
-		err = run_take(run, &(struct event){ run->source->origin.started, EVENT_WARNING,
-						     .text = log->kept[log->delivered++] });
+		err = deliver_warning(run, &log->kept[log->delivered++]);
+	/* A reason may have been withdrawn, or have come with no warning that we have kept. */
+	for (enum missing_reason reason = 0; !err && reason < MISSING_REASONS; reason++) {
+		if ((missing ^ log->delivered_missing) & missing_bit(reason))
+			err = deliver_missing(run, reason, missing & missing_bit(reason), NULL);
+	}
 	return err;
 }

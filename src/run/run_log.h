@@ -9,5 +9,5 @@
 /* Sets run->notes and run->warnings. */
 int run_log_open(struct run *run);
 void run_log_close(struct run *run);
-/* Delivers an EVENT_WARNING for each that has been said since the last call. */
+/* Delivers an EVENT_WARNING or an EVENT_MISSING for all that is new since the last call. */
 int run_log_deliver(struct run *run);

@@ -287,7 +287,8 @@ TEST(each_moment_agrees_with_brute_force)
 					       random_below(&seed, STACKS) };
 			feed(&rig, event_at(&rig, cell->live ? EVENT_ALLOC : EVENT_FREE, time,
 					    address, cell->size, cell->stack));
-			feed(&rig, event_at(&rig, EVENT_RSS, time, 0, rss, 0));
+			feed(&rig,
+			     (struct event){ .time = time, .kind = EVENT_RSS, .rss.bytes = rss });
 			now = totals_of_cells(cells, ARRAY_SIZE(cells));
 			if (moment == MOMENT_PEAK     ? bytes_of(&now) > bytes_of(&expected) :
 			    moment == MOMENT_PEAK_RSS ? rss > highest :
@@ -461,8 +462,9 @@ TEST(a_cache_that_is_found_later_names_every_stack_of_the_call_site)
 
 	for (uint64_t stack = 0; stack < 3; stack++)
 		feed(&rig, event_at(&rig, EVENT_ALLOC, 1, 8 + 8 * stack, 8, stack));
-	feed(&rig, (struct event){ 2, EVENT_CACHE_FOUND, EVENT_RECLAIMABLE, .stack = rig.stacks[1],
-				   .text = "that" });
+	feed(&rig,
+	     (struct event){ 2, EVENT_CACHE_FOUND, EVENT_RECLAIMABLE,
+			     .cache_found.stack = rig.stacks[1], .cache_found.name = "that" });
 	feed(&rig, event_at(&rig, EVENT_ALLOC, 3, 64, 8, 0));
 	profile = matcher_profile(rig.matcher, &(struct profile_request){ .objects = true }, 4);
 	assert_int_equal(profile->row_count, 3);
@@ -486,7 +488,7 @@ TEST(deferred_frees_make_only_their_own_stacks_uncertain)
 	feed(&rig, event_at(&rig, EVENT_FREE, 10, 8, 0, 0));
 	feed(&rig, event_at(&rig, EVENT_FREE, 30, 16, 0, 0));
 	feed(&rig,
-	     (struct event){ 40, EVENT_UNCERTAIN, .address = 20, .size = UNCERTAINTY_DEFERRED });
+	     (struct event){ 40, EVENT_UNCERTAIN, .uncertain = { UNCERTAINTY_DEFERRED, 20 } });
 	expect(&rig, &(struct totals){ .of[0][0] = { 8, 1 }, .of[1][1] = { 8, 1 } });
 	rig_close(&rig);
 }
@@ -534,7 +536,7 @@ static bool is_incomplete_after_a_repeat(uint32_t traits, bool gap)
 	feed(&rig, event_at(&rig, EVENT_ALLOC, 3, 8, 1, 0));
 	feed(&rig, event_at(&rig, EVENT_FREE, 4, 8, 0, 0));
 	profile = matcher_profile(rig.matcher, &(struct profile_request){ 0 }, 5);
-	incomplete = profile->incomplete;
+	incomplete = profile_is_incomplete(profile);
 	profile_free(profile);
 	rig_close(&rig);
 	return incomplete;

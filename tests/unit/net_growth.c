@@ -160,8 +160,8 @@ static void count_block(struct model *model, const struct model_block *block, in
 	if (model->watching && model->view >= SAMPLED &&
 	    hash_number(block->address) % interval == 0)
 		tell(model, (struct event){ .kind = EVENT_BLOCK_COUNT,
-					    .address = interval,
-					    .size = (uint64_t)change * interval,
+					    .block_count.interval = interval,
+					    .block_count.change = change * (int64_t)interval,
 					    .size_class = size_class_of(block->size) });
 }
 
@@ -385,9 +385,9 @@ static void play_slab(uint64_t cache, uint64_t leak, int64_t net, struct row row
 			allocate(model, LEAK, KIB);
 	}
 	tell(model, (struct event){ .kind = EVENT_CACHE,
-				    .address = GIB,
-				    .size = GIB + (uint64_t)net * KIB,
-				    .text = "kmalloc-1k" });
+				    .cache.before = GIB,
+				    .cache.after = (int64_t)(GIB + (uint64_t)net * KIB),
+				    .cache.name = "kmalloc-1k" });
 	model_finish(model, rows);
 }
 
@@ -479,8 +479,8 @@ static struct model *model_of_account(double (*shape)(double at), double work_un
 		}
 		if (step % 20 == 0 && (!step || shape(at) != shape(at - 0.02)))
 			tell(model, (struct event){ .kind = EVENT_MEMORY,
-						    .address = MEMORY_ANONYMOUS,
-						    .size = (uint64_t)(shape(at) * MIB) });
+						    .memory.part = MEMORY_ANONYMOUS,
+						    .memory.value = (int64_t)(shape(at) * MIB) });
 	}
 	return model;
 }

@@ -17,6 +17,8 @@ struct tape {
 	uint64_t seed;
 	struct stack_table *stacks;
 	struct event events[EVENTS];
+	struct holder holder;
+	struct holder_step steps[2];
 	char *bytes;
 	size_t size;
 	size_t origin_end, batch_ends[BATCHES];
@@ -65,13 +67,84 @@ static const struct stack *any_stack(struct tape *tape, enum space_kind space)
 	return stack_table_intern(tape->stacks, &model);
 }
 
+static const struct holder *any_holder(struct tape *tape, const struct stack *stack)
+{
+	if (!tape->holder.root) {
+		tape->steps[0] = (struct holder_step){ NULL, any_number(tape), "older" };
+		tape->steps[1] = (struct holder_step){ stack, any_number(tape) };
+		tape->holder = (struct holder){ "root", { 640, 10 }, tape->steps, 2 };
+	}
+	return &tape->holder;
+}
+
+/* Fills in the members that the event's kind has. */
+static void fill_event(struct tape *tape, struct event *event, const char *text)
+{
+	const struct stack *stack = any_stack(tape, space_kind_of(event->space));
+	uint64_t a = any_number(tape), b = any_number(tape);
+
+	switch (event->kind) {
+	case EVENT_EXEC:
+	case EVENT_EXIT:
+	case EVENT_SCAN:
+	case EVENT_ALLOCATIONS_END:
+	case EVENT_EXITING:
+		break;
+	case EVENT_GAP:
+		event->gap = (typeof(event->gap)){ a, b, any_number(tape) };
+		break;
+	case EVENT_RSS:
+		event->rss.bytes = a;
+		break;
+	case EVENT_UNCERTAIN:
+		event->uncertain.reason = a % UNCERTAINTIES;
+		event->uncertain.since = b;
+		break;
+	case EVENT_HOLDER:
+		event->held = (typeof(event->held)){ stack, any_holder(tape, stack) };
+		break;
+	case EVENT_CACHE:
+		event->cache = (typeof(event->cache)){ text, (int64_t)a, (int64_t)b };
+		break;
+	case EVENT_CACHE_FOUND:
+		event->cache_found = (typeof(event->cache_found)){ stack, text };
+		break;
+	case EVENT_PROCESS:
+		event->process.arguments = text;
+		break;
+	case EVENT_MEMORY:
+		event->memory.part = a % MEMORY_PARTS;
+		event->memory.value = (int64_t)b;
+		break;
+	case EVENT_WARNING:
+		event->warning.text = text;
+		break;
+	case EVENT_BLOCK_COUNT:
+		event->block_count = (typeof(event->block_count)){ (int64_t)a, b };
+		break;
+	case EVENT_MISSING:
+		event->missing.reason = a % MISSING_REASONS;
+		event->missing.withdrawn = b & 1;
+		event->missing.text = text;
+		break;
+	case EVENT_RUNTIME_STATE:
+		event->runtime.state = a % RUNTIME_STATES;
+		break;
+	default:
+		event->address = a;
+		event->size = b;
+	}
+}
+
 static struct event any_event(struct tape *tape)
 {
 	enum space_kind space = (enum space_kind)random_below(&tape->seed, SPACE_KINDS);
 	uint64_t kind = random_below(&tape->seed, 2 * EVENT_KINDS),
 		 which = random_below(&tape->seed, 4);
 	struct event event = { .time = any_number(tape),
-			       .kind = kind < EVENT_KINDS ? kind : EVENT_ALLOC };
+			       .kind = kind < EVENT_KINDS && kind != EVENT_HOLDER_STEP ?
+					       kind :
+					       EVENT_ALLOC };
 
 	event.flags = (uint8_t)(which & 1 ? 0 : random_next(&tape->seed));
 	event.size_class = (uint8_t)(which & 2 ? 0 : random_below(&tape->seed, SIZE_CLASSES));
@@ -79,14 +152,7 @@ static struct event any_event(struct tape *tape)
 	event.space = space_id(space, (uint32_t)any_number(tape));
 	event.pid = (uint32_t)any_number(tape);
 	event.tid = (uint32_t)any_number(tape);
-	event.address = any_number(tape);
-	event.size = any_number(tape);
-	if (event.kind == EVENT_GAP)
-		event.gap.frees = any_number(tape);
-	if (event.kind >= EVENT_UNCERTAIN && which < ARRAY_SIZE(payloads)) {
-		event.stack = any_stack(tape, space);
-		event.text = payloads[which];
-	}
+	fill_event(tape, &event, which < ARRAY_SIZE(payloads) ? payloads[which] : NULL);
 	if (event.kind != EVENT_ALLOC)
 		return event;
 	event.stack = any_stack(tape, space);
@@ -123,7 +189,7 @@ static struct tape *record(uint64_t run)
 		recording_batch_free(batch);
 		tape->batch_ends[i] = tape->size;
 	}
-	assert_int_equal(recording_end(writer, END_TIME, false), 0);
+	assert_int_equal(recording_end(writer, END_TIME), 0);
 	fclose(out);
 	recording_writer_free(writer);
 	recording_encoder_free(encoder);
@@ -137,17 +203,48 @@ static void tape_free(struct tape *tape)
 	free(tape);
 }
 
+static const char **text_of(struct event *event)
+{
+	switch (event->kind) {
+	case EVENT_CACHE:
+		return &event->cache.name;
+	case EVENT_CACHE_FOUND:
+		return &event->cache_found.name;
+	case EVENT_PROCESS:
+		return &event->process.arguments;
+	case EVENT_WARNING:
+		return &event->warning.text;
+	default:
+		return event->kind == EVENT_MISSING ? &event->missing.text : NULL;
+	}
+}
+
+static void compare_holders(const struct holder *found, const struct holder *expected)
+{
+	assert_string_equal(found->root, expected->root);
+	assert_memory_equal(&found->held, &expected->held, sizeof(found->held));
+	assert_int_equal(found->step_count, expected->step_count);
+	assert_string_equal(found->steps[0].label, expected->steps[0].label);
+	assert_memory_equal(found->steps, expected->steps, offsetof(struct holder_step, label));
+	assert_memory_equal(&found->steps[1], &expected->steps[1], sizeof(*found->steps));
+}
+
 static int compare_event(void *context, const struct event *event)
 {
 	struct tape *tape = context;
-	const struct event *expected = &tape->events[tape->replayed++];
+	struct event *expected = &tape->events[tape->replayed++];
 	struct event copy = *event;
 	char text[32];
 
 	require(tape->replayed <= EVENTS);
-	if (copy.kind >= EVENT_UNCERTAIN && copy.text) {
-		assert_string_equal(copy.text, expected->text);
-		copy.text = expected->text;
+	assert_int_equal(copy.kind, expected->kind);
+	if (text_of(&copy) && *text_of(&copy)) {
+		assert_string_equal(*text_of(&copy), *text_of(expected));
+		*text_of(&copy) = *text_of(expected);
+	}
+	if (copy.kind == EVENT_HOLDER) {
+		compare_holders(copy.held.by, expected->held.by);
+		copy.held.by = expected->held.by;
 	}
 	assert_memory_equal(&copy, expected, offsetof(struct event, payload));
 	assert_int_equal(event->size_class, expected->size_class);
@@ -201,7 +298,7 @@ static void assert_whole_blocks(struct tape *tape, size_t good, int err)
 	if (good < tape->origin_end)
 		assert_true(err < 0 && strstr(tape->error.text, "recording"));
 	else
-		assert_true(!err && tape->reading.incomplete && tape->notes == 1);
+		assert_true(!err && tape->reading.missing && tape->notes == 1);
 }
 
 TEST(every_kind_of_event_comes_back_as_it_was)
@@ -211,7 +308,7 @@ TEST(every_kind_of_event_comes_back_as_it_was)
 
 		assert_int_equal(replay(tape, tape->size), 0);
 		assert_int_equal(tape->replayed, EVENTS);
-		assert_true(!tape->reading.incomplete && !tape->notes);
+		assert_true(!tape->reading.missing && !tape->notes);
 		assert_int_equal(tape->reading.end_time, END_TIME);
 		assert_string_equal(tape->origin.tool, origin.tool);
 		assert_string_equal(tape->origin.target, origin.target);

@@ -145,8 +145,7 @@ static void make_any_profile(struct maker *maker)
 	for (size_t i = 0; i < sizeof(profile->counts) / sizeof(uint64_t); i++)
 		((uint64_t *)&profile->counts)[i] = any_number(maker);
 	profile->difference = true;
-	profile->incomplete = random_below(&maker->seed, 2);
-	profile->unscanned = random_below(&maker->seed, 2);
+	profile->missing = (uint32_t)any_number(maker) & (missing_bit(MISSING_REASONS) - 1);
 	profile->untraced.bytes = (int64_t)any_number(maker);
 	profile->untraced.per_hour = (int64_t)any_number(maker);
 	profile->untraced.span = any_number(maker);
@@ -194,7 +193,8 @@ static void assert_same_profile(const struct profile *a, const struct profile *b
 	assert_memory_equal(&a->origin, &b->origin, sizeof(a->origin));
 	assert_memory_equal(&a->counts, &b->counts, sizeof(a->counts));
 	assert_true(a->moment == b->moment && a->time == b->time && a->rss == b->rss);
-	assert_true(a->difference == b->difference && a->incomplete == b->incomplete);
+	assert_true(a->difference == b->difference &&
+		    profile_is_incomplete(a) == profile_is_incomplete(b));
 	assert_true(a->series_length == b->series_length && a->series_step == b->series_step);
 	assert_int_equal(b->suppressed_count, 1);
 	assert_ptr_equal(a->suppressed->pattern, b->suppressed->pattern);
@@ -206,7 +206,7 @@ static void assert_same_profile(const struct profile *a, const struct profile *b
 	assert_true(a->only->pattern == b->only->pattern && b->only->matched);
 	assert_ptr_equal(a->warnings[0], b->warnings[0]);
 	assert_memory_equal(&a->after, &b->after, sizeof(a->after));
-	assert_int_equal(a->unscanned, b->unscanned);
+	assert_int_equal(a->missing, b->missing);
 	assert_memory_equal(&a->untraced, &b->untraced, sizeof(a->untraced));
 	assert_memory_equal(a->memory, b->memory, sizeof(a->memory));
 	assert_int_equal(a->row_count, b->row_count);

@@ -50,7 +50,7 @@ static bool has_verdicts(const struct profile *profile)
 
 static bool lacks_evidence(const struct profile *profile)
 {
-	return profile_judge(profile, (struct gate_rule){ 0 }).missing != MISSING_NOTHING;
+	return profile_judge(profile, (struct gate_rule){ 0 }).obstacle != OBSTACLE_NONE;
 }
 
 static const char *gate_remark(const struct judgement *gate)
@@ -247,10 +247,12 @@ static const char *next_step(const struct brief *brief)
 		return NULL;
 	if (!has_verdicts(profile))
 		return "This evidence cannot tell a leak from memory that is still in use.";
-	if (profile->origin.traits & ORIGIN_SCANS && brief->run->unscanned)
+	if (profile->origin.traits & ORIGIN_SCANS &&
+	    profile_lacks(brief->run, MISSING_DEFAULT_SCAN))
 		return "The scan left some of it out, so it cannot tell whether that has leaked.";
 	if (profile->origin.traits & ORIGIN_SCANS)
-		return brief->run->incomplete ? NULL : "The scan found none of it unreachable.";
+		return profile_is_incomplete(brief->run) ? NULL :
+							   "The scan found none of it unreachable.";
 	return "Live memory need not be a leak: --scan tells whether any pointer leads to it.";
 }
 
@@ -331,7 +333,8 @@ static void print_limits(struct brief *brief)
 	for (size_t i = 0; i < caveats.count; i++)
 		print_line(brief, "NOTE: ", caveats.items[i].text);
 	/* The first lines of the run's warnings say what is missing. */
-	for (size_t i = 0; run->incomplete && i < MIN(run->warning_count, MAX_WARNINGS); i++) {
+	for (size_t i = 0; profile_is_incomplete(run) && i < MIN(run->warning_count, MAX_WARNINGS);
+	     i++) {
 		screen_printf(&brief->screen, BRIEF_INDENT "%.*s",
 			      (int)strcspn(run->warnings[i], "\n"), run->warnings[i]);
 		screen_end_line(&brief->screen);

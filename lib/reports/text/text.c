@@ -37,7 +37,7 @@ static void print_preamble(const struct text_page *page)
 	const struct profile *profile = page->profile;
 	struct wording moment = wording_moment(profile);
 
-	if (profile->origin.traits & ORIGIN_STATS && !profile->difference) {
+	if (profile->origin.traits & ORIGIN_STATS_HEADING && !profile->difference) {
 		uint64_t wall = profile->time + (uint64_t)profile->origin.wall_offset;
 
 		if (profile->origin.wall_offset)

@@ -323,7 +323,8 @@ static void warn(struct kernel_scan *scan, int err, bool last)
 	    hash == scan->target->last_warning)
 		return;
 	scan->target->last_warning = hash;
-	log_printf(scan->scanner->warnings, "the scan of the kernel is incomplete: %s", why);
+	log_missing(scan->scanner->warnings, MISSING_SCAN,
+		    "the scan of the kernel is incomplete: %s", why);
 }
 
 static void scan_kernel(struct scanner *scanner, bool last)
@@ -346,7 +347,7 @@ static void scan_kernel(struct scanner *scanner, bool last)
 	}
 	if (err)
 		warn(&scan, err, last);
-	target->target.incomplete = err || target->skipped.text[0];
+	log_set_missing(scanner->warnings, MISSING_SCAN, err || target->skipped.text[0]);
 	kernel_holders_release(&scan.holders);
 	kernel_search_close(&scan.search);
 }

@@ -248,8 +248,8 @@ static bool knows_every_block(const struct scan_pass *pass)
 	const struct process_target *scan = pass->scan;
 	struct live_stats stats = scan->scanner->live->stats(scan->scanner->live);
 
-	return !pass->resizing && !scan->scanner->source->incomplete && !stats.counts.evicted &&
-	       stats.counts.allocations >= scan->allocations;
+	return !pass->resizing && !log_has_tracing_gaps(scan->scanner->warnings) &&
+	       !stats.counts.evicted && stats.counts.allocations >= scan->allocations;
 }
 
 /* The trace as a finder. Nothing may be drained between the copy and this. */

@@ -81,7 +81,9 @@ static int find_runtime_blocks(struct process_scan *work)
 static struct event event_of(const struct scanned_process *process, enum event_kind kind,
 			     uint64_t time)
 {
-	return (struct event){ time, (uint8_t)kind, .space = process->space,
+	return (struct event){ .time = time,
+			       .kind = (uint8_t)kind,
+			       .space = process->space,
 			       .pid = (uint32_t)process->pid };
 }
 
@@ -90,7 +92,7 @@ void process_set_runtime_state(struct process_target *scan, struct scanned_proce
 {
 	struct event event = event_of(process, EVENT_RUNTIME_STATE, clock_now());
 
-	event.size = state;
+	event.runtime.state = state;
 	if (process->runtime_state != state)
 		scanner_deliver(scan->scanner, &event);
 	process->runtime_state = state;

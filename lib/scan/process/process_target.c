@@ -114,10 +114,11 @@ void scan_warn(struct process_target *scan, const struct scanned_process *proces
 		return;
 	scan->last_warning = hash;
 	if (scan->warning_count++ < MAX_WARNINGS)
-		log_printf(scan->scanner->warnings, "cannot scan process %d: %s", process->pid,
-			   why);
+		log_missing(scan->scanner->warnings, MISSING_SCAN, "cannot scan process %d: %s",
+			    process->pid, why);
 	else
-		log_printf(scan->scanner->warnings, "more scans have failed, and go unmentioned");
+		log_missing(scan->scanner->warnings, MISSING_SCAN,
+			    "more scans have failed, and go unmentioned");
 }
 
 void scan_resume_exit(struct process_target *scan, uint32_t space, pid_t pid)
@@ -239,8 +240,10 @@ static void poll_processes(struct scanner *scanner)
 		pending |= !process->had_last_scan;
 	}
 	unproven |= scan->unscanned > 0;
-	scan->target.incomplete = scan->demand == SCAN_REQUIRED && unproven;
-	scan->target.partial = scan->demand == SCAN_BY_DEFAULT && (unproven || pending);
+	if (scan->demand == SCAN_REQUIRED)
+		log_set_missing(scanner->warnings, MISSING_SCAN, unproven);
+	else if (scan->demand == SCAN_BY_DEFAULT)
+		log_set_missing(scanner->warnings, MISSING_DEFAULT_SCAN, unproven || pending);
 }
 
 static void scan_all(struct scanner *scanner, bool last)

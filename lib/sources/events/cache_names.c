@@ -306,8 +306,10 @@ int cache_names_confirm(struct cache_names *names, const struct rule *rule,
 	guess->confirmed = true;
 	if (!strcmp(found.name, guess->name))
 		return 0;
-	return sink_take(sink, &(struct event){ sample->time, EVENT_CACHE_FOUND,
-						found.reclaimable ? EVENT_RECLAIMABLE : 0,
-						sample->cpu, space_id(SPACE_SLAB, 0),
-						.stack = guess->stack, .text = found.name });
+	return sink_take(sink, &(struct event){ .time = sample->time,
+						.kind = EVENT_CACHE_FOUND,
+						.flags = found.reclaimable ? EVENT_RECLAIMABLE : 0,
+						.cpu = sample->cpu,
+						.space = space_id(SPACE_SLAB, 0),
+						.cache_found = { guess->stack, found.name } });
 }

@@ -163,7 +163,7 @@ static int report_rss(const struct event_source *src, const struct sink *sink)
 	struct event gauge = { .kind = EVENT_RSS, .time = clock_now() };
 
 	for (size_t i = 0; i < src->target.pids.count; i++)
-		gauge.size += process_resident_bytes(src->target.pids.ids[i]);
+		gauge.rss.bytes += process_resident_bytes(src->target.pids.ids[i]);
 	return sink_take(sink, &gauge);
 }
 
@@ -221,10 +221,9 @@ static void tell_of_missed_probes(struct event_source *src)
 		if (!missed ||
 		    (rule->frees && src->options.scans && rule->meaning.space != SPACE_PAGES))
 			continue;
-		src->source.incomplete = true;
-		log_printf(src->options.warnings,
-			   "%s missed %" PRIu64 " calls, so a few objects may be %s", rule->name,
-			   missed, rule->frees ? "reported although they were freed" : "left out");
+		log_missing(src->options.warnings, MISSING_PROBE_HITS,
+			    "%s missed %" PRIu64 " calls, so a few objects may be %s", rule->name,
+			    missed, rule->frees ? "reported although they were freed" : "left out");
 	}
 }
 
@@ -248,8 +247,8 @@ static void tell_of_repeats(const struct event_source *src)
 static void tell_of_foreign_puts(const struct event_source *src)
 {
 	if (src->foreign_puts)
-		log_printf(
-			src->options.warnings,
+		log_missing(
+			src->options.warnings, MISSING_GETS,
 			"%" PRIu64 " references were dropped by tasks whose gets were not traced\n"
 			"  those may have been their own, and hide a leak; trace them all with -a",
 			src->foreign_puts);

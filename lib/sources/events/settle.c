@@ -54,8 +54,11 @@ static bool is_over(const struct event_source *src, const struct watch *watch)
 static int tell_if_unsettled(const struct event_source *src, const struct watch *watch,
 			     const struct sink *sink)
 {
-	struct event deferred = { watch->now, EVENT_UNCERTAIN, .size = UNCERTAINTY_DEFERRED,
-				  .address = MAX(watch->start, watch->now - quiet_needed(watch)) };
+	struct event deferred = { .time = watch->now,
+				  .kind = EVENT_UNCERTAIN,
+				  .uncertain.reason = UNCERTAINTY_DEFERRED,
+				  .uncertain.since =
+					  MAX(watch->start, watch->now - quiet_needed(watch)) };
 	bool ended = target_is_gone(&src->target);
 
 	if (watch->freed == watch->freed_before || is_quiet(watch))
@@ -76,7 +79,9 @@ int settle_frees(struct event_source *src, const struct sink *sink)
 
 	watch.freed = watch.freed_before = counts.freed;
 	watch.start = watch.now = watch.last_free = clock_now();
-	err = err ?: sink_take(sink, &(struct event){ watch.now, EVENT_SETTLE });
+	err = err   ?:
+		      sink_take(sink, &(struct event){ .time = watch.now,
+						       .kind = EVENT_ALLOCATIONS_END });
 	while (!err && counts.live && !is_over(src, &watch)) {
 		struct epoll_event ignored;
 

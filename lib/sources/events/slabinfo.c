@@ -138,8 +138,10 @@ int slabinfo_deliver(struct slabinfo *slabinfo, const struct sink *sink)
 	int err = slabinfo_read(slabinfo);
 
 	for (struct slab_cache *cache = slabinfo->caches; cache && !err; cache = cache->next) {
-		struct event event = { slabinfo->read_at, EVENT_CACHE, .address = cache->before,
-				       .size = cache->bytes, .text = cache->name };
+		struct event event = { .time = slabinfo->read_at,
+				       .kind = EVENT_CACHE,
+				       .cache = { cache->name, (int64_t)cache->before,
+						  (int64_t)cache->bytes } };
 
 		if (!has_news(cache))
 			continue;

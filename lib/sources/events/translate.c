@@ -119,9 +119,11 @@ static int announce_process(struct event_source *src, const struct thread *threa
 
 	thread->process->announced = true;
 	err = sink_take(src->sink,
-			&(struct event){ allocation->time, EVENT_PROCESS,
-					 .space = allocation->space, .pid = allocation->pid,
-					 .text = arguments ?: thread->comm->name });
+			&(struct event){ .time = allocation->time,
+					 .kind = EVENT_PROCESS,
+					 .space = allocation->space,
+					 .pid = allocation->pid,
+					 .process.arguments = arguments ?: thread->comm->name });
 	free(arguments);
 	return err;
 }
@@ -187,7 +189,8 @@ static int take_reference(struct event_source *src, const struct rule *rule,
 	freed = src->live->stats(src->live).counts.freed;
 	err = take_free(src, rule, sample, event);
 	src->foreign_puts += src->live->stats(src->live).counts.freed - freed;
-	src->source.incomplete |= src->foreign_puts > 0;
+	if (src->foreign_puts)
+		log_set_missing(src->options.warnings, MISSING_GETS, true);
 	return err;
 }
 
@@ -257,7 +260,9 @@ static int take_loss(void *context, const struct evlist_loss *loss)
 {
 	struct event_source *src = context;
 	uint64_t calls = src->calls.threads.count; /* those under way are lost too */
-	struct event gap = { loss->since, EVENT_GAP, .cpu = loss->cpu,
+	struct event gap = { .time = loss->since,
+			     .kind = EVENT_GAP,
+			     .cpu = loss->cpu,
 			     .gap = { loss->until, loss->counts[LOSS_MINOR] + calls,
 				      loss->counts[LOSS_MAJOR] + calls } };
 

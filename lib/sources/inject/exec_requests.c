@@ -71,8 +71,8 @@ int warn_untraced(struct inject *inject, pid_t pid, int failure, const struct er
 	snprintf(exe, sizeof(exe), "/proc/%d/exe", pid);
 	if (readlink(exe, name, sizeof(name) - 1) < 0)
 		snprintf(name, sizeof(name), "process %d", pid);
-	ring_reader_warn(&inject->reader, "%s is not traced in full: %s%s", name, why->text,
-			 strchr(why->text, '\n') ? "" : "\n" INJECT_ADVICE);
+	ring_reader_warn(&inject->reader, MISSING_PROCESS, "%s is not traced in full: %s%s", name,
+			 why->text, strchr(why->text, '\n') ? "" : "\n" INJECT_ADVICE);
 	return 0;
 }
 
@@ -139,7 +139,7 @@ static void serve_detach(struct inject *inject, pid_t pid, const struct inject_r
 			continue;
 		process->hides_frees = true;
 		ring_reader_warn(
-			&inject->reader,
+			&inject->reader, MISSING_DETACHED,
 			"%s is no longer traced: it locks all of its memory, and would lock ours\n"
 			"  attach once it has done so",
 			client->name);
@@ -163,7 +163,7 @@ static int serve_exec(struct inject *inject, pid_t pid, struct inject_request *s
 	process_read(tid, request->path, path, sizeof(path) - 1);
 	hazard = hazard_of_exec(tid, request->folder, path);
 	if (hazard) {
-		ring_reader_warn(&inject->reader,
+		ring_reader_warn(&inject->reader, MISSING_PROCESS,
 				 "%s is not traced: it %s\n  run perf-prof as root", path, hazard);
 		return 0;
 	}
@@ -187,14 +187,14 @@ static int serve(struct inject *inject, struct inject_request *shared, uint32_t 
 	request.state = state;
 	pid = find_sender(inject, &request);
 	if (pid && is_followed_by_scan(pid))
-		ring_reader_warn(&inject->reader,
+		ring_reader_warn(&inject->reader, MISSING_PROCESS,
 				 "process %d is not traced in full: it calls %s while it exits",
 				 pid, request.topic == REQUEST_EXEC ? "exec" : "mlockall()");
 	else if (pid && is_held_by_scan(pid))
 		return 0;
 	else if (!pid && !process_has_ended(request.pid) && atomic_load(&shared->state) == state)
 		ring_reader_warn(
-			&inject->reader,
+			&inject->reader, MISSING_PROCESS,
 			"a new process is not traced: it has changed user or is not dumpable\n"
 			"  run perf-prof as root");
 	else if (pid && request.topic == REQUEST_EXEC)

@@ -89,7 +89,7 @@ static void check_filters(struct inject *inject, struct injected_process *proces
 	remote_write(process->memory, AGENT_FIELD(inject, process->agent, armed), &no, 1);
 	process->hides_frees = true;
 	ring_reader_warn(
-		&inject->reader,
+		&inject->reader, MISSING_DETACHED,
 		"%s is no longer traced: it has set a seccomp filter without libc, which may forbid our calls\n"
 		"  attach again, so that the filter is checked",
 		process->client->name);
@@ -102,7 +102,7 @@ static void check_probes(struct inject *inject, struct injected_process *process
 	if (!probed)
 		return;
 	process->hides_frees = true;
-	ring_reader_warn(&inject->reader,
+	ring_reader_warn(&inject->reader, MISSING_FREES,
 			 "another tool has put a probe on %s in %s, whose calls now pass us by\n"
 			 "  end that tool, and attach again",
 			 probed, process->client->name);
@@ -122,20 +122,22 @@ static int check_agent(struct inject *inject, struct injected_process *process)
 			return 0;
 		client->exited = client->replaced = true;
 		ring_reader_warn(
-			&inject->reader,
+			&inject->reader, MISSING_PROCESS,
 			"%s has started another program, whose first allocations we missed",
 			client->name);
 		return warn_untraced(inject, client->pid,
 				     injection_attach(inject, client->pid, false, &why), &why);
 	}
 	if (program->dormant_until && client->area->largest_mapping >= program->dormant_until)
-		ring_reader_warn(&inject->reader, "some allocations are not traced: %s %s\n%s",
-				 client->name, HIDDEN_ALLOCATOR, SYMBOLS_ADVICE);
+		ring_reader_warn(&inject->reader, MISSING_ALLOCATOR,
+				 "some allocations are not traced: %s %s\n%s", client->name,
+				 HIDDEN_ALLOCATOR, SYMBOLS_ADVICE);
 	if (armed) {
 		check_filters(inject, process);
 		check_probes(inject, process);
 	} else if (!process->hides_frees && !(client->area->blind_spots & 1U << ABI_SANDBOXED)) {
-		ring_reader_warn(&inject->reader, "%s has stopped recording", client->name);
+		ring_reader_warn(&inject->reader, MISSING_DETACHED, "%s has stopped recording",
+				 client->name);
 		process->hides_frees = true;
 	}
 	return 0;
@@ -267,10 +269,8 @@ static int account_for_survivors(struct inject *inject, const struct sink *sink)
 				      client_mark_uncertain(&inject->reader, client,
 							    UNCERTAINTY_RUNNING, sink);
 	}
-	if (!err && survivors.count) {
-		inject->reader.source.incomplete = true;
+	if (!err && survivors.count)
 		process_tree_warn_of_survivors(inject->reader.options.warnings, &survivors);
-	}
 	id_list_release(&survivors);
 	return err;
 }
@@ -291,7 +291,7 @@ static int stop(struct source *source, const struct sink *sink, struct error *er
 		err = drain(source, DRAIN_SETTLED, sink, error);
 	if (inject->control->common.strays || (target_ended && inject->control->forks))
 		ring_reader_warn(
-			&inject->reader,
+			&inject->reader, MISSING_PROCESS,
 			"a new process or program is not traced: it could not wait for us");
 	if (!err && target_ended)
 		err = account_for_survivors(inject, sink);

@@ -36,12 +36,12 @@ static void tell_of_files(const struct injection *injection)
 		if (allocator_may_be_awake(&plan->found, layout->tid))
 			flaw = HIDDEN_ALLOCATOR;
 		if (flaw)
-			ring_reader_warn(&inject->reader,
+			ring_reader_warn(&inject->reader, MISSING_ALLOCATOR,
 					 "some allocations are not traced: %s %s\n%s", plan->path,
 					 flaw, SYMBOLS_ADVICE);
 	}
 	if (layout->unreadable)
-		ring_reader_warn(&inject->reader,
+		ring_reader_warn(&inject->reader, MISSING_ALLOCATOR,
 				 "cannot read %s, so an allocator in it would not be traced",
 				 layout->unreadable);
 }
@@ -306,7 +306,7 @@ int injection_review(struct inject *inject, struct injected_process *process, st
 		visit_thaw(&injection);
 		if (!err && client->asked == client->served)
 			ring_reader_warn(
-				&inject->reader,
+				&inject->reader, MISSING_ALLOCATOR,
 				"%s has loaded an allocator that we found only after it began",
 				client->name);
 	}

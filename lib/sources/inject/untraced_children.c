@@ -35,10 +35,8 @@ int children_attach(struct inject *inject)
 
 		err = list_untraced(inject, &children);
 		count = attaches && round < MAX_CHILD_ROUNDS ? children.count : 0;
-		if (!err && children.count && !count) {
-			inject->reader.source.incomplete = true;
+		if (!err && children.count && !count)
 			process_tree_warn_of_children(inject->reader.options.warnings, &children);
-		}
 		for (size_t i = 0; i < count && !err; i++) {
 			pid_t pid = children.ids[i];
 
@@ -79,7 +77,7 @@ int children_check(struct inject *inject)
 	int err;
 
 	/* Those that we have declined or left out have had their own warning. */
-	if (inject->reader.source.incomplete || inject->control->common.strays)
+	if (log_has_tracing_gaps(inject->reader.options.warnings) || inject->control->common.strays)
 		return 0;
 	err = process_tree_descendants(&inject->target.pids, &found);
 	for (size_t i = 0; i < found.count; i++) {
@@ -87,12 +85,10 @@ int children_check(struct inject *inject)
 			found.ids[kept++] = found.ids[i];
 	}
 	found.count = kept;
-	if (kept) {
-		inject->reader.source.incomplete = true;
-		process_tree_warn(inject->reader.options.warnings, &found,
+	if (kept)
+		process_tree_warn(inject->reader.options.warnings, MISSING_PROCESS, &found,
 				  "programs that were started without libc are not traced",
 				  "--engine uprobe follows every child, and takes root");
-	}
 	id_list_release(&found);
 	return err;
 }
@@ -133,9 +129,10 @@ void children_check_reaped(struct inject *inject)
 	/* One that goes between the two readings is counted only at the next check. */
 	inject->has_reaped = drop_reaped(&inject->unreaped);
 	drop_reaped(&inject->entered);
-	if (surprised && !was_expected && !inject->has_reaped && !inject->reader.source.incomplete)
+	if (surprised && !was_expected && !inject->has_reaped &&
+	    !log_has_tracing_gaps(inject->reader.options.warnings))
 		ring_reader_warn(
-			&inject->reader,
+			&inject->reader, MISSING_PROCESS,
 			"%s has run a program that was started without libc, and was not traced\n"
 			"  --engine uprobe follows every child, and takes root",
 			surprised->name);

@@ -81,7 +81,7 @@ static void check_allocator(struct preload *preload, struct client *client)
 		return;
 	client->has_allocator = false;
 	ring_reader_warn(
-		&preload->reader,
+		&preload->reader, MISSING_ALLOCATOR,
 		"%s has an allocator linked in, whose blocks a preloaded library cannot see\n%s",
 		client->name, PRELOAD_WAY_OUT);
 }

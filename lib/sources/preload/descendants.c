@@ -15,7 +15,8 @@
 
 void descendants_warn(struct preload *preload, const char *path, const char *why)
 {
-	ring_reader_warn(&preload->reader, "%s was not traced: %s\n" PRELOAD_WAY_OUT, path, why);
+	ring_reader_warn(&preload->reader, MISSING_PROCESS,
+			 "%s was not traced: %s\n" PRELOAD_WAY_OUT, path, why);
 }
 
 static struct awaited *find_awaited(struct preload *preload, pid_t pid)
@@ -137,7 +138,7 @@ bool descendants_linger(struct preload *preload)
 static void warn_running(struct preload *preload, const char *name)
 {
 	ring_reader_warn(
-		&preload->reader,
+		&preload->reader, MISSING_SURVIVORS,
 		"%s was still running after the command had ended, so its leaks are not known\n"
 		"  have the command wait for it, or run it in the foreground",
 		name);
@@ -170,7 +171,7 @@ int descendants_conclude(struct preload *preload, const struct sink *sink)
 		else if (preload->command_ended)
 			warn_running(preload, awaited->path);
 	}
-	if (preload->has_descendants && !preload->reader.source.incomplete)
+	if (preload->has_descendants && !log_has_tracing_gaps(preload->reader.options.warnings))
 		warn_running(preload, "a forked process");
 	if (atomic_load(&preload->control_page->control->strays))
 		descendants_warn(

@@ -30,7 +30,8 @@ static const struct {
 			    true },
 };
 
-void ring_reader_warn(struct ring_reader *reader, const char *format, ...)
+void ring_reader_warn(struct ring_reader *reader, enum missing_reason reason, const char *format,
+		      ...)
 {
 	char message[1024];
 	va_list arguments;
@@ -40,9 +41,11 @@ void ring_reader_warn(struct ring_reader *reader, const char *format, ...)
 	vsnprintf(message, sizeof(message), format, arguments);
 	va_end(arguments);
 	key = hash_bytes(message, strlen(message), 0);
-	reader->source.incomplete = true;
-	if (!hashmap_get(&reader->warned, key) && !hashmap_put(&reader->warned, key, reader))
-		log_printf(reader->options.warnings, "%s", message);
+	if (hashmap_get(&reader->warned, key))
+		return;
+	/* If memory runs out here, the warning is only repeated. */
+	hashmap_put(&reader->warned, key, reader);
+	log_missing(reader->options.warnings, reason, "%s", message);
 }
 
 static int deliver_for_each_space(const struct ring_reader *reader, const struct client *client,
@@ -61,8 +64,9 @@ static int deliver_for_each_space(const struct ring_reader *reader, const struct
 int client_mark_uncertain(struct ring_reader *reader, const struct client *client,
 			  enum uncertainty why, const struct sink *sink)
 {
-	return deliver_for_each_space(reader, client,
-				      (struct event){ .kind = EVENT_UNCERTAIN, .size = why }, sink);
+	return deliver_for_each_space(
+		reader, client, (struct event){ .kind = EVENT_UNCERTAIN, .uncertain.reason = why },
+		sink);
 }
 
 int client_report(struct ring_reader *reader, struct client *client, const struct sink *sink)
@@ -74,18 +78,20 @@ int client_report(struct ring_reader *reader, struct client *client, const struc
 	if (client->arguments)
 		err = deliver_for_each_space(
 			reader, client,
-			(struct event){ .kind = EVENT_PROCESS, .text = client->arguments }, sink);
+			(struct event){ .kind = EVENT_PROCESS,
+					.process.arguments = client->arguments },
+			sink);
 	free(client->arguments);
 	client->arguments = NULL;
 	client->blind_spots |= fresh;
 	for (unsigned int i = 0; i < ABI_BLIND_SPOTS && !err; i++) {
 		if (!(fresh & 1U << i))
 			continue;
-		ring_reader_warn(reader, "%s %s\n  we cannot see all of its %s", client->name,
-				 blind_spots[i].text,
-				 blind_spots[i].hides_frees ?
-					 "frees, so its objects are uncertain" :
-					 "allocations");
+		ring_reader_warn(
+			reader, blind_spots[i].hides_frees ? MISSING_FREES : MISSING_ALLOCATOR,
+			"%s %s\n  we cannot see all of its %s", client->name, blind_spots[i].text,
+			blind_spots[i].hides_frees ? "frees, so its objects are uncertain" :
+						     "allocations");
 		if (blind_spots[i].hides_frees)
 			err = client_mark_uncertain(reader, client, UNCERTAINTY_BYPASSED, sink);
 	}

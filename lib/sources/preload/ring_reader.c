@@ -179,7 +179,8 @@ int ring_reader_set_rss(struct ring_reader *reader, struct client *client, uint6
 	/* A poll that is still to be delivered must not move this peak past the frees that follow.
 	 */
 	client->polled_rss = MIN(client->polled_rss, bytes);
-	return sink_take(sink, &(struct event){ time, EVENT_RSS, .size = reader->rss });
+	return sink_take(
+		sink, &(struct event){ .time = time, .kind = EVENT_RSS, .rss.bytes = reader->rss });
 }
 
 static int deliver(struct ring_reader *reader, const struct cursor *cursor, const struct sink *sink)
@@ -436,12 +437,16 @@ static int report_polled_rss(struct ring_reader *reader, const struct sink *sink
 		client->rss = client->replaced ? 0 : client->polled_rss;
 		reader->rss += client->rss;
 	}
-	return sink_take(sink, &(struct event){ reader->drained, EVENT_RSS, .size = reader->rss });
+	return sink_take(sink, &(struct event){ .time = reader->drained,
+						.kind = EVENT_RSS,
+						.rss.bytes = reader->rss });
 }
 
 static struct event event_of(const struct client *client, enum event_kind kind, uint64_t time)
 {
-	return (struct event){ time, (uint8_t)kind, .space = space_id(SPACE_HEAP, client->serial),
+	return (struct event){ .time = time,
+			       .kind = (uint8_t)kind,
+			       .space = space_id(SPACE_HEAP, client->serial),
 			       .pid = (uint32_t)client->pid };
 }
 
@@ -450,14 +455,15 @@ static int report_block_counts(struct client *client, uint64_t time, const struc
 	struct event event = event_of(client, EVENT_BLOCK_COUNT, time);
 	int err = 0;
 
-	event.address = atomic_load(&client->area->count_interval);
-	for (uint8_t i = 1; event.address && i < SIZE_CLASSES && !err; i++) {
+	event.block_count.interval = atomic_load(&client->area->count_interval);
+	for (uint8_t i = 1; event.block_count.interval && i < SIZE_CLASSES && !err; i++) {
 		int64_t count = atomic_load(&client->area->block_counts[i]);
 
 		event.size_class = i;
-		event.size = (uint64_t)count - (uint64_t)client->block_counts[i];
+		event.block_count.change =
+			(int64_t)((uint64_t)count - (uint64_t)client->block_counts[i]);
 		client->block_counts[i] = count;
-		err = event.size ? sink_take(sink, &event) : 0;
+		err = event.block_count.change ? sink_take(sink, &event) : 0;
 	}
 	return err;
 }

@@ -108,6 +108,6 @@ void client_free(struct ring_reader *reader, struct client *client);
 int client_report(struct ring_reader *reader, struct client *client, const struct sink *sink);
 int client_mark_uncertain(struct ring_reader *reader, const struct client *client,
 			  enum uncertainty why, const struct sink *sink);
-/* Marks the source as incomplete. A program that runs a thousand times is mentioned once. */
-void ring_reader_warn(struct ring_reader *reader, const char *format, ...)
-	__attribute__((format(printf, 2, 3)));
+/* Warns of missing evidence. A program that runs a thousand times is mentioned once. */
+void ring_reader_warn(struct ring_reader *reader, enum missing_reason reason, const char *format,
+		      ...) __attribute__((format(printf, 3, 4)));

@@ -20,9 +20,11 @@ static int take_in_spaces(struct uprobe *uprobe, uint32_t serial, struct event e
 static int make_uncertain(struct uprobe *uprobe, const struct probed_process *process,
 			  enum uncertainty why, uint64_t time)
 {
-	return take_in_spaces(
-		uprobe, process->serial,
-		(struct event){ time, EVENT_UNCERTAIN, .size = why, .pid = process->pid });
+	return take_in_spaces(uprobe, process->serial,
+			      (struct event){ .time = time,
+					      .kind = EVENT_UNCERTAIN,
+					      .uncertain.reason = why,
+					      .pid = process->pid });
 }
 
 int processes_take_bypass(struct uprobe *uprobe, const struct process *known,
@@ -32,11 +34,11 @@ int processes_take_bypass(struct uprobe *uprobe, const struct process *known,
 
 	if (!process || process->is_bypassed)
 		return 0;
-	process->is_bypassed = uprobe->source.incomplete = true;
-	log_printf(uprobe->options.warnings,
-		   "process %u has called %s(), whose frees we cannot see\n"
-		   "  its objects are uncertain",
-		   process->pid, function->name);
+	process->is_bypassed = true;
+	log_missing(uprobe->options.warnings, MISSING_FREES,
+		    "process %u has called %s(), whose frees we cannot see\n"
+		    "  its objects are uncertain",
+		    process->pid, function->name);
 	return make_uncertain(uprobe, process, UNCERTAINTY_BYPASSED, time);
 }
 
@@ -44,7 +46,7 @@ int processes_take_bypass(struct uprobe *uprobe, const struct process *known,
 static int describe(struct uprobe *uprobe, struct probed_process *process, uint64_t time,
 		    bool is_running)
 {
-	struct event event = { time, EVENT_PROCESS, .pid = process->pid };
+	struct event event = { .time = time, .kind = EVENT_PROCESS, .pid = process->pid };
 	char *text = NULL;
 	int err;
 
@@ -53,7 +55,7 @@ static int describe(struct uprobe *uprobe, struct probed_process *process, uint6
 	process->is_described = true;
 	if (is_running)
 		text = process_arguments((pid_t)process->pid) ?: process_name((pid_t)process->pid);
-	event.text = text ?: tasks_comm(uprobe->tasks, process->pid);
+	event.process.arguments = text ?: tasks_comm(uprobe->tasks, process->pid);
 	err = take_in_spaces(uprobe, process->serial, event);
 	free(text);
 	return err;
@@ -92,7 +94,9 @@ static int end_process(struct uprobe *uprobe, const struct task_record *task, ui
 {
 	struct probed_process *process = hashmap_take(&uprobe->processes, task->pid);
 	bool exits = task->change == TASK_EXIT;
-	struct event event = { task->time, exits ? EVENT_EXIT : EVENT_EXEC, .pid = task->pid,
+	struct event event = { .time = task->time,
+			       .kind = exits ? EVENT_EXIT : EVENT_EXEC,
+			       .pid = task->pid,
 			       .tid = task->tid };
 	int err = process && exits ? describe(uprobe, process, task->time, false) : 0;
 
@@ -144,10 +148,8 @@ int processes_add_children(struct uprobe *uprobe)
 	struct id_list children = { 0 };
 	int err = process_tree_descendants(&uprobe->target.pids, &children);
 
-	if (!err && children.count && !uprobe->options.children) {
-		uprobe->source.incomplete = true;
+	if (!err && children.count && !uprobe->options.children)
 		process_tree_warn_of_children(uprobe->options.warnings, &children);
-	}
 	for (size_t i = 0; !err && uprobe->options.children && i < children.count; i++) {
 		err = files_add_child(uprobe, children.ids[i]) ?:
 			      id_list_add(&uprobe->target.pids, children.ids[i]);
@@ -188,10 +190,8 @@ int processes_conclude(struct uprobe *uprobe, uint64_t time)
 			err = id_list_add(&survivors, (int)process->pid) ?:
 				      make_uncertain(uprobe, process, UNCERTAINTY_RUNNING, time);
 	}
-	if (!err && survivors.count) {
-		uprobe->source.incomplete = true;
+	if (!err && survivors.count)
 		process_tree_warn_of_survivors(uprobe->options.warnings, &survivors);
-	}
 	id_list_release(&survivors);
 	return err;
 }

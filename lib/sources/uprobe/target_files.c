@@ -75,17 +75,20 @@ const struct probe_plan *files_at(const struct uprobe *uprobe, const struct mapp
 
 static bool is_first_warning(struct uprobe *uprobe, const struct probe_plan *plan)
 {
-	return !hashmap_get(&uprobe->warned, (uintptr_t)plan) &&
-	       !hashmap_put(&uprobe->warned, (uintptr_t)plan, uprobe);
+	if (hashmap_get(&uprobe->warned, (uintptr_t)plan))
+		return false;
+	/* If memory runs out here, the warning is only repeated. */
+	hashmap_put(&uprobe->warned, (uintptr_t)plan, uprobe);
+	return true;
 }
 
 static void warn_of(struct uprobe *uprobe, const struct probe_plan *plan, const char *flaw,
 		    const char *advice)
 {
-	uprobe->source.incomplete = true;
 	if (is_first_warning(uprobe, plan))
-		log_printf(uprobe->options.warnings, "some allocations are not traced: %s %s%s%s",
-			   plan->path, flaw, advice ? "\n" : "", advice ? advice : "");
+		log_missing(uprobe->options.warnings, MISSING_ALLOCATOR,
+			    "some allocations are not traced: %s %s%s%s", plan->path, flaw,
+			    advice ? "\n" : "", advice ? advice : "");
 }
 
 static int inventory_add(struct file_inventory *inventory, const struct probe_plan *plan)
@@ -143,10 +146,9 @@ static int take_mapping(void *context, const struct mapping *mapping, const char
 	err = plan_of_address(inventory->uprobe, inventory->mappings, inventory->pid,
 			      mapping->start, &plan);
 	if (!err && !plan && strstr(basename(mapping->path), ".so")) {
-		inventory->uprobe->source.incomplete = true;
-		log_printf(inventory->uprobe->options.warnings,
-			   "cannot read %s, so an allocator in it would not be traced",
-			   mapping->path);
+		log_missing(inventory->uprobe->options.warnings, MISSING_ALLOCATOR,
+			    "cannot read %s, so an allocator in it would not be traced",
+			    mapping->path);
 	}
 	return err || !plan		      ? err :
 	       inventory_add(inventory, plan) ?:
@@ -230,19 +232,17 @@ int files_add_child(struct uprobe *uprobe, pid_t pid)
 		log_plan(uprobe, uprobe->plans[known++]);
 	if (err == -ENOMEM || !err || process_has_ended(pid))
 		return err == -ENOMEM ? err : 0;
-	uprobe->source.incomplete = true;
-	log_printf(uprobe->options.warnings, "%s", why.text);
+	log_missing(uprobe->options.warnings, MISSING_PROCESS, "%s", why.text);
 	return -EPERM;
 }
 
 static void warn_of_unread_program(struct uprobe *uprobe, pid_t pid)
 {
-	uprobe->source.incomplete = true;
 	if (is_first_warning(uprobe, NULL))
-		log_printf(uprobe->options.warnings,
-			   "some allocations may not be traced: the program of process %d "
-			   "was gone before we could read it",
-			   pid);
+		log_missing(uprobe->options.warnings, MISSING_PROCESS,
+			    "some allocations may not be traced: the program of process %d "
+			    "was gone before we could read it",
+			    pid);
 }
 
 int files_notice(struct uprobe *uprobe, const struct mappings *mappings, pid_t pid,

@@ -28,7 +28,9 @@ static struct uprobe *uprobe_of(struct source *source)
 static int take_loss(void *context, const struct evlist_loss *loss)
 {
 	struct uprobe *uprobe = context;
-	struct event gap = { loss->since, EVENT_GAP, .cpu = loss->cpu,
+	struct event gap = { .time = loss->since,
+			     .kind = EVENT_GAP,
+			     .cpu = loss->cpu,
 			     .gap = { loss->until, loss->counts[LOSS_MINOR],
 				      loss->counts[LOSS_MAJOR] } };
 
@@ -54,7 +56,7 @@ static int start(struct source *source, pid_t child, const struct live_view *liv
 
 static int report_unread(struct uprobe *uprobe, uint64_t now)
 {
-	struct event gap = { now, EVENT_GAP, .gap = { now, uprobe->unread } };
+	struct event gap = { .time = now, .kind = EVENT_GAP, .gap = { now, uprobe->unread } };
 
 	uprobe->unread = 0;
 	return gap.gap.allocations ? sink_take(uprobe->sink, &gap) : 0;
@@ -66,7 +68,7 @@ static int read_events(struct uprobe *uprobe, bool settle, const struct sink *si
 	struct evlist_handler handler = { calls_take, processes_take_task, take_loss, uprobe };
 	bool polls = uprobe->options.wants_rss;
 	struct event rss = { .kind = EVENT_RSS,
-			     .size = polls ? processes_resident_bytes(uprobe) : 0 };
+			     .rss.bytes = polls ? processes_resident_bytes(uprobe) : 0 };
 	int err;
 
 	uprobe->sink = sink;
@@ -97,11 +99,11 @@ static void watch_overhead(struct uprobe *uprobe)
 	}
 	if (!limit || percent <= limit)
 		return;
-	log_printf(uprobe->options.warnings,
-		   "detaching, since a thread spent about %u%% of its time in our probes\n"
-		   "  --max-overhead is %" PRIu64 "%%; the report covers the time until now",
-		   percent, limit);
-	source->finished = source->incomplete = true;
+	log_missing(uprobe->options.warnings, MISSING_DETACHED,
+		    "detaching, since a thread spent about %u%% of its time in our probes\n"
+		    "  --max-overhead is %" PRIu64 "%%; the report covers the time until now",
+		    percent, limit);
+	source->finished = true;
 }
 
 static int drain(struct source *source, enum drain how, const struct sink *sink,
