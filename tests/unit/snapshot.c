@@ -145,6 +145,7 @@ static void make_any_profile(struct maker *maker)
 	for (size_t i = 0; i < sizeof(profile->counts) / sizeof(uint64_t); i++)
 		((uint64_t *)&profile->counts)[i] = any_number(maker);
 	profile->difference = true;
+	profile->origin.traits = origin_traits_from_file(profile->origin.traits);
 	profile->missing = (uint32_t)any_number(maker) & (missing_bit(MISSING_REASONS) - 1);
 	profile->untraced.bytes = (int64_t)any_number(maker);
 	profile->untraced.per_hour = (int64_t)any_number(maker);
