@@ -21,7 +21,7 @@ struct source;
 
 enum drain {
 	DRAIN_READY, /* what is old enough to be in order */
-	DRAIN_SETTLED, /* all that happened before this call, and every loss: a report follows */
+	DRAIN_ALL, /* all that happened before this call, and every loss: a report follows */
 };
 
 struct source_ops {

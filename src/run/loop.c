@@ -27,7 +27,7 @@ int run_catch_up(struct run *run, bool scan)
 {
 	struct scanner *scanner = &run->scanner;
 
-	if (!run->stopped && !scanner_drain(scanner, DRAIN_SETTLED) && scan && scanner->target)
+	if (!run->stopped && !scanner_drain(scanner, DRAIN_ALL) && scan && scanner->target)
 		scanner->target->scan(scanner, false);
 	return run->stopped ? 0 : scanner->failure;
 }

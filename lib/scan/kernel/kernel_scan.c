@@ -104,7 +104,7 @@ static size_t drop_freed(struct kernel_scan *scan)
 {
 	const struct live_view *live = scan->scanner->live;
 
-	scanner_drain(scan->scanner, DRAIN_SETTLED);
+	scanner_drain(scan->scanner, DRAIN_ALL);
 	for (size_t space = 0; space < CANDIDATE_SPACES; space++) {
 		struct candidate_list *list = &scan->search.spaces[space];
 
@@ -332,7 +332,7 @@ static void scan_kernel(struct scanner *scanner, bool last)
 	struct kernel_target *target = container_of(scanner->target, struct kernel_target, target);
 	struct kernel_scan scan = { target, scanner };
 	uint64_t began = clock_now();
-	int err = scanner_drain(scanner, DRAIN_SETTLED) ?: take_candidates(&scan);
+	int err = scanner_drain(scanner, DRAIN_ALL) ?: take_candidates(&scan);
 
 	if (!err && last)
 		log_printf(scanner->notes, "scanning the kernel for pointers to %zu objects",

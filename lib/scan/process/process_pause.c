@@ -148,7 +148,7 @@ static int read_thread(void *context, pid_t tid)
 static int copy_frozen(struct scan_pass *pass, bool may_retry)
 {
 	struct process_target *scan = pass->scan;
-	int err = scanner_drain(scan->scanner, DRAIN_SETTLED);
+	int err = scanner_drain(scan->scanner, DRAIN_ALL);
 
 	pass->time = clock_now();
 	pass->resizing = false;
@@ -182,7 +182,7 @@ static int pause_and_copy(struct scan_pass *pass)
 		int err;
 
 		/* This keeps the pause short, and us from a stranger who has been given the pid. */
-		if (scanner_drain(scan->scanner, DRAIN_SETTLED) || pass->process->exited)
+		if (scanner_drain(scan->scanner, DRAIN_ALL) || pass->process->exited)
 			return scan->scanner->failure ?: -ESRCH;
 		err = freezer_freeze(scan->freezer, pid, &patience, &pass->why);
 		if (!err)

@@ -165,7 +165,7 @@ static bool scan_one_exiting(struct process_target *scan)
 		if (!scan->freezer || !freezer_find_exiting(scan->freezer, &pid, &exiting.tid))
 			return false;
 	}
-	scanner_drain(scan->scanner, DRAIN_SETTLED);
+	scanner_drain(scan->scanner, DRAIN_ALL);
 	process = pid ? process_of_pid(scan, pid) : hashmap_get(&scan->by_space, exiting.space);
 	if (!process || scan->scanner->failure) {
 		scan_resume_exit(scan, exiting.space, pid);
@@ -255,7 +255,7 @@ static void scan_all(struct scanner *scanner, bool last)
 	for (size_t progress = 0;
 	     !scanner->failure && scanner->live->prepare_walk(scanner->live, &progress);)
 		scanner_drain(scanner, DRAIN_READY);
-	if (!scanner_drain(scanner, DRAIN_SETTLED))
+	if (!scanner_drain(scanner, DRAIN_ALL))
 		scan_exiting(scan);
 	newest = TAILQ_LAST(&scan->processes, process_list);
 	TAILQ_FOREACH(process, &scan->processes, link) {
@@ -270,7 +270,7 @@ static void scan_all(struct scanner *scanner, bool last)
 		if (process == newest)
 			break;
 	}
-	scanner_drain(scanner, DRAIN_SETTLED);
+	scanner_drain(scanner, DRAIN_ALL);
 	poll_processes(scanner);
 	if (last) {
 		freezer_free(scan->freezer);

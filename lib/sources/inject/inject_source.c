@@ -288,7 +288,7 @@ static int stop(struct source *source, const struct sink *sink, struct error *er
 		clock_sleep(MILLISECOND);
 	}
 	if (!err)
-		err = drain(source, DRAIN_SETTLED, sink, error);
+		err = drain(source, DRAIN_ALL, sink, error);
 	if (inject->control->common.strays || (target_ended && inject->control->forks))
 		ring_reader_warn(
 			&inject->reader, MISSING_PROCESS,

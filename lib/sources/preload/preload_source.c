@@ -144,7 +144,7 @@ static int stop(struct source *source, const struct sink *sink, struct error *er
 	struct preload *preload = preload_of(source);
 	/* The targets are released only afterwards, so that no free before the end goes unwritten.
 	 */
-	int err = drain(source, DRAIN_SETTLED, sink, error);
+	int err = drain(source, DRAIN_ALL, sink, error);
 
 	control_page_stop(preload->control_page);
 	if (!err)
