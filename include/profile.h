@@ -313,9 +313,26 @@ int profile_set_holder(struct profile *profile, struct row *row, const struct ho
  */
 void profile_finish(struct profile *profile);
 
+/* Compares by bytes, and then by objects. */
+int tally_compare(struct tally a, struct tally b);
 /* The order of a row's totals by thread name, and by process, for qsort(). */
 int comm_total_compare(const void *left, const void *right);
 int process_total_compare(const void *left, const void *right);
+
+/* Returns the profile's moment in nanoseconds since 1970. The origin must have a wall_offset. */
+static inline uint64_t profile_wall_time(const struct profile *profile)
+{
+	return profile->time + (uint64_t)profile->origin.wall_offset;
+}
+
+/* Returns for how much real time the run had gone on by that moment, or 0 if that is unknown. */
+static inline uint64_t profile_watched(const struct profile *profile)
+{
+	bool known =
+		profile->origin.traits & ORIGIN_TIMES && profile->time > profile->origin.started;
+
+	return known ? profile->time - profile->origin.started : 0;
+}
 
 /* What rows are ranked and drawn by: bytes, or objects if there are no sizes. */
 static inline int64_t profile_weight(const struct profile *profile, struct tally tally)

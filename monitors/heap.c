@@ -153,7 +153,7 @@ static int open_uprobe(struct run *run, struct error *error)
 			error, "--sample would save nothing with uprobes: every call must trap\n"
 			       "  --engine inject samples a running process");
 	err = run->command ? 0 : inject_remove_leftovers(&heap->pids, heap->children, error);
-	return err ?: uprobe_open(&run->source, &options, error);
+	return err ? err : uprobe_open(&run->source, &options, error);
 }
 
 static const struct {

@@ -5,8 +5,8 @@
  *   a sample becomes an alloc or a free   lib/sources/events/translate.c, take_sample()
  *   the tree of live objects              lib/matcher/live_tree.c; its rules are in matcher.c
  *   early frees, and their collection     lib/matcher/early_frees.c
- *   lost events                           leaks/leaks.c, take_gap()
- *   SIGUSR1                               leaks/leaks.c, take_signal()
+ *   lost events                           src/leaks/leaks.c, take_gap()
+ *   SIGUSR1                               src/leaks/leaks.c, take_signal()
  */
 #include <fnmatch.h>
 #include <stdlib.h>
@@ -52,7 +52,7 @@ static const struct option_spec specs[] = {
 	{ "call-graph", 'g', OPTION_FLAG, FIELD(call_graph),
 	  .help = "take a stack for every allocation" },
 	{ "stacks", 0, OPTION_CHOICE, FIELD(stacks), NULL,
-	  "adaptive: none from hot call sites that leak nothing",
+	  "adaptive: take no stacks at busy call sites that do not leak",
 	  (const char *const[]){ "all", "adaptive", NULL } },
 	{ "no-kprobes", 0, OPTION_FLAG, FIELD(no_kprobes),
 	  .help = "add no kprobes beyond those that EVENTS name" },
@@ -244,7 +244,7 @@ static int check_events(const struct run *run, struct error *error)
 	if (given->scan && given->on_loss == LOSS_RECLAIM)
 		return error_usage(error,
 				   "--on-loss reclaim forgets the objects that --scan would judge\n"
-				   "  leave it out: a scan settles what a loss has made uncertain");
+				   "  leave it out: a scan decides what a loss has made uncertain");
 	if (given->presets.count && !uses_presets(given))
 		return error_usage(error, "--preset brings its own events\n"
 					  "  give either it, or --alloc and --free");
@@ -262,9 +262,10 @@ static int kmemleak_open(struct run *run, struct error *error)
 				  "  for example: --alloc kmem:kmalloc --free kmem:kfree",
 				  options.allocs.count ? "free" : "alloc");
 	if (!err && options.scan)
-		err = presets_check_for_scan(&options.presets, error) ?:
-			      kernel_scan_open(&run->scanner.target, error);
-	return err ?: perf_source_open(run, configure_source, error);
+		err = presets_check_for_scan(&options.presets, error);
+	if (!err && options.scan)
+		err = kernel_scan_open(&run->scanner.target, error);
+	return err ? err : perf_source_open(run, configure_source, error);
 }
 
 static void explain_events(const struct rule_set *rules, enum rule_role role, FILE *out)
@@ -293,10 +294,13 @@ static void explain_events(const struct rule_set *rules, enum rule_role role, FI
 static int kmemleak_explain(struct run *run, FILE *out, struct error *error)
 {
 	struct rule_set rules = { 0 };
-	int err = check_events(run, error) ?: rule_set_open(&rules, error);
+	int err = check_events(run, error);
 
+	if (!err)
+		err = rule_set_open(&rules, error);
 	rules.scope.debug_dirs = &run->needs.debug_dirs;
-	err = err ?: add_rules(run, &rules, error);
+	if (!err)
+		err = add_rules(run, &rules, error);
 	if (!err) {
 		fputs("perf-prof kmemleak", out);
 		explain_events(&rules, ROLE_ALLOC, out);

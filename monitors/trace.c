@@ -50,9 +50,11 @@ static int check_options(struct run *run, struct error *error)
 		     asprintf(&trace->svg_path, "%s.svg", name) < 0))
 		return -ENOMEM;
 	if (name)
-		err = outfile_check(trace->folded_path, error) ?:
-			      outfile_check(trace->svg_path, error);
-	return err ?: outfile_open(&trace->text, options->output ?: "-", OUTFILE_PRIVATE, error);
+		err = outfile_check(trace->folded_path, error);
+	if (name && !err)
+		err = outfile_check(trace->svg_path, error);
+	return err ? err :
+		     outfile_open(&trace->text, options->output ?: "-", OUTFILE_PRIVATE, error);
 }
 
 static int add_events(struct run *run, struct rule_set *rules, struct event_source_options *source,
@@ -125,9 +127,10 @@ static int write_view(const char *path, report_fn *write, const struct profile *
 	struct outfile file;
 	int err = outfile_open(&file, path, OUTFILE_PRIVATE, error);
 
-	err = err						       ?:
-		      write(profile, &(struct view){ 0 }, file.stream) ?:
-									 outfile_commit(&file, error);
+	if (!err)
+		err = write(profile, &(struct view){ 0 }, file.stream);
+	if (!err)
+		err = outfile_commit(&file, error);
 	outfile_abandon(&file);
 	return err;
 }
@@ -142,8 +145,9 @@ static int write_flame_graph(const struct run *run, struct error *error)
 		return -ENOMEM;
 	profile->origin.traits = ORIGIN_COUNTS | ORIGIN_EVENTS;
 	profile_finish(profile);
-	err = write_view(trace->folded_path, report_folded, profile, error) ?:
-		      write_view(trace->svg_path, report_flame_graph, profile, error);
+	err = write_view(trace->folded_path, report_folded, profile, error);
+	if (!err)
+		err = write_view(trace->svg_path, report_flame_graph, profile, error);
 	profile_free(profile);
 	return err;
 }
@@ -159,7 +163,9 @@ static int finish(struct run *run, struct error *error)
 	if (!err && trace->log.failure)
 		return error_set(error, trace->log.failure, "cannot write %s: %s",
 				 trace->options->output ?: "stdout", strerror(-trace->log.failure));
-	return err ?: outfile_commit(&trace->text, error) ?: run->workload.status;
+	if (!err)
+		err = outfile_commit(&trace->text, error);
+	return err ? err : run->workload.status;
 }
 
 static void close_trace(struct run *run)

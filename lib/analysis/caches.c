@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "model/calls.h"
 #include "util/array.h"
 #include "util/base.h"
 #include "util/str.h"
@@ -31,12 +32,7 @@ bool cache_is_unexplained(const struct cache_total *cache)
 
 static int add(struct cache_totals *totals, struct cache_total total)
 {
-	struct cache_total *last = ARRAY_APPEND(totals->items, totals->count, totals->capacity);
-
-	if (!last)
-		return -ENOMEM;
-	*last = total;
-	return 0;
+	return ARRAY_PUSH(totals->items, totals->count, totals->capacity, total);
 }
 
 static int add_row(struct cache_totals *totals, const struct row *row)
@@ -54,7 +50,7 @@ static int by_name(const void *left, const void *right)
 {
 	const struct cache_total *a = left, *b = right;
 
-	return strcmp(a->name ?: "", b->name ?: "");
+	return name_compare(a->name, b->name);
 }
 
 static int by_rank(const void *left, const void *right)

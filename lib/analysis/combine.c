@@ -101,18 +101,13 @@ static struct stack_class *class_of(struct combiner *combiner, const struct stac
 {
 	const struct stack *key = stack_match_key(combiner->match, stack);
 	uint64_t hash = hash_mix((uintptr_t)key, combiner->by_cache ? (uintptr_t)stack->cache : 0);
-	struct stack_class *class = hashmap_get(&combiner->classes, hash);
+	struct stack_class *class =
+		key ? hashmap_obtain(&combiner->classes, hash, sizeof(*class)) : NULL;
 
-	if (!key)
+	if (!class)
 		return NULL;
-	if (!class) {
-		class = calloc(1, sizeof(*class));
-		if (!class || hashmap_put(&combiner->classes, hash, class)) {
-			free(class);
-			return NULL;
-		}
+	if (!class->shown)
 		*class = (struct stack_class){ stack, !earlier };
-	}
 	if (class->shown->space != key->space ||
 	    (class->shown != stack && !(earlier && class->in_after)))
 		class->shown = common_stack(combiner, class->shown, stack);
@@ -128,9 +123,9 @@ static struct row *row_for(struct combiner *combiner, const struct row *part, bo
 
 	if (!class)
 		return NULL;
-	slot = &class->rows[part->runtime ? RUNTIME_SLOT :
-			    lost	  ? UNREACHABLE_SLOT :
-					    part->uncertainty];
+	slot = &class->rows[lost ? UNREACHABLE_SLOT : part->uncertainty];
+	if (part->runtime)
+		slot = &class->rows[RUNTIME_SLOT];
 	if (!*slot) {
 		struct row *row = profile_add_row(result, class->shown);
 
@@ -311,7 +306,7 @@ static int add_profile(struct combiner *combiner, const struct profile *profile,
 }
 
 /* What may have been there before is no certain growth. */
-static void settle_uncertainties(struct profile *result, const struct stack_class *class)
+static void discount_uncertain_before(struct profile *result, const struct stack_class *class)
 {
 	struct row *certain;
 
@@ -374,7 +369,7 @@ static int finish_classes(struct combiner *combiner)
 		if (result->difference) {
 			if (join_unreachable(result, class))
 				return -ENOMEM;
-			settle_uncertainties(result, class);
+			discount_uncertain_before(result, class);
 		}
 		for (size_t i = 0; i < ARRAY_SIZE(class->rows); i++) {
 			if (class->rows[i]) {

@@ -159,8 +159,7 @@ static struct side side_of(const struct profile *profile)
 	return (struct side){
 		.host = origin->host,
 		.target = origin->target,
-		.wall_time =
-			origin->wall_offset ? profile->time + (uint64_t)origin->wall_offset : 0,
+		.wall_time = origin->wall_offset ? profile_wall_time(profile) : 0,
 	};
 }
 

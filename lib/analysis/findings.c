@@ -37,11 +37,6 @@ static enum finding_kind choose_kind(const struct profile *profile, const struct
 	return profile->difference ? FINDINGS_SUSPECT : FINDINGS_LIVE;
 }
 
-static int compare_text(const char *a, const char *b)
-{
-	return strcmp(a ? a : "", b ? b : "");
-}
-
 static int compare_owners(const struct call *a, const struct call *b)
 {
 	struct label a_buffer, b_buffer;
@@ -51,9 +46,9 @@ static int compare_owners(const struct call *a, const struct call *b)
 		return COMPARE(a->frame != NULL, b->frame != NULL);
 	order = strcmp(call_name(a, &a_buffer), call_name(b, &b_buffer));
 	if (!order)
-		order = compare_text(frame_library(a->frame), frame_library(b->frame));
+		order = name_compare(frame_library(a->frame), frame_library(b->frame));
 	if (!order)
-		order = compare_text(a->line ? a->line->file : NULL,
+		order = name_compare(a->line ? a->line->file : NULL,
 				     b->line ? b->line->file : NULL);
 	return order ? order :
 		       COMPARE(a->line ? a->line->number : 0, b->line ? b->line->number : 0);
@@ -66,7 +61,7 @@ static int compare_keys(const struct finding *a, const struct finding *b)
 	if (!order)
 		order = COMPARE(a->verdict, b->verdict);
 	if (!order)
-		order = compare_text(a->row->stack->cache, b->row->stack->cache);
+		order = name_compare(a->row->stack->cache, b->row->stack->cache);
 	return order ? order : compare_owners(&a->owner, &b->owner);
 }
 

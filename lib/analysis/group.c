@@ -13,16 +13,13 @@
 static int add(struct groups *groups, const char *name, const char *library, struct tally live,
 	       const struct row *row)
 {
-	struct group *group;
+	struct group group = { .library = library, .live = live, .largest = row };
 
-	name = stack_table_string(groups->strings, name ? name : UNKNOWN, SIZE_MAX);
-	group = name ? ARRAY_APPEND(groups->items, groups->count, groups->capacity) : NULL;
-	if (!group)
-		return -ENOMEM;
-	*group = (struct group){ name, library, live, .largest = row };
+	group.name = stack_table_string(groups->strings, name ? name : UNKNOWN, SIZE_MAX);
 	if (row->verdicts & VERDICT_GROWING)
-		group->per_hour = row->evidence.per_hour;
-	return 0;
+		group.per_hour = row->evidence.per_hour;
+	return group.name ? ARRAY_PUSH(groups->items, groups->count, groups->capacity, group) :
+			    -ENOMEM;
 }
 
 static int add_comm_totals(struct groups *groups, const struct row *row)
@@ -75,7 +72,7 @@ static int compare_names(const struct group *a, const struct group *b)
 {
 	if (a->pid != b->pid)
 		return COMPARE(a->pid, b->pid);
-	return strcmp(a->name, b->name) ?: strcmp(a->library ?: "", b->library ?: "");
+	return strcmp(a->name, b->name) ?: name_compare(a->library, b->library);
 }
 
 static int compare_weights(const struct group *a, const struct group *b,
@@ -87,10 +84,11 @@ static int compare_weights(const struct group *a, const struct group *b,
 static int by_name(const void *left, const void *right, void *profile)
 {
 	const struct group *a = left, *b = right;
+	int order = compare_names(a, b);
 
-	return compare_names(a, b)		      ?:
-		       compare_weights(a, b, profile) ?:
-							COMPARE(a->largest, b->largest);
+	if (!order)
+		order = compare_weights(a, b, profile);
+	return order ? order : COMPARE(a->largest, b->largest);
 }
 
 static int by_weight(const void *left, const void *right, void *profile)

@@ -147,11 +147,6 @@ static int count_profile(struct stack_match *match, const struct profile *profil
 	return 0;
 }
 
-static const char *tool_of(const struct profile *profile)
-{
-	return profile->origin.tool ? profile->origin.tool : "";
-}
-
 struct stack_match *stack_match_new(const struct profile *const *profiles, size_t count)
 {
 	struct stack_match *match = calloc(1, sizeof(*match));
@@ -165,7 +160,8 @@ struct stack_match *stack_match_new(const struct profile *const *profiles, size_
 	for (size_t i = 0; i < count; i++) {
 		note_profile(match, profiles[i]);
 		match->profile_count += profiles[i]->row_count != 0;
-		match->mixed_tools |= strcmp(tool_of(profiles[i]), tool_of(profiles[0])) != 0;
+		match->mixed_tools |=
+			name_compare(profiles[i]->origin.tool, profiles[0]->origin.tool) != 0;
 	}
 	for (size_t i = 0; !failed && i < count; i++)
 		failed = count_profile(match, profiles[i], i) != 0;
@@ -198,10 +194,7 @@ enum space_kind stack_match_space(const struct stack_match *match, enum space_ki
 
 static int push(struct stack_match *match, struct frame *frame)
 {
-	if (!frame || ARRAY_RESERVE(match->frames, match->capacity, match->depth + 1))
-		return -ENOMEM;
-	match->frames[match->depth++] = frame;
-	return 0;
+	return frame ? ARRAY_PUSH(match->frames, match->depth, match->capacity, frame) : -ENOMEM;
 }
 
 /* An inlined call counts only where every profile could have shown it. */

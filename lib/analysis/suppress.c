@@ -135,21 +135,19 @@ struct suppress_pass {
 /* Adds to the count of a pattern. A snapshot may come with counts of its own. */
 static int count(struct suppress_pass *pass, const char *pattern, bool built_in, struct tally tally)
 {
-	struct suppressed *entry;
-
 	for (size_t i = 0; i < pass->count; i++) {
-		entry = &pass->entries[i];
+		struct suppressed *entry = &pass->entries[i];
+
 		if (entry->built_in == built_in && !strcmp(entry->pattern, pattern)) {
 			tally_add(&entry->matched, tally);
 			return 0;
 		}
 	}
 	pattern = arena_string(pass->profile->arena, pattern);
-	entry = pattern ? ARRAY_APPEND(pass->entries, pass->count, pass->capacity) : NULL;
-	if (!entry)
+	if (!pattern)
 		return -ENOMEM;
-	*entry = (struct suppressed){ pattern, built_in, tally };
-	return 0;
+	return ARRAY_PUSH(pass->entries, pass->count, pass->capacity,
+			  (struct suppressed){ pattern, built_in, tally });
 }
 
 /* Why a row goes. */

@@ -162,7 +162,9 @@ static int take_list(struct json_scanner *scanner, struct json_list *list, int *
 
 	scanner->list_start = scanner->size;
 	while (!err && *byte == '{') {
-		err = take_item(scanner, list) ?: skip_blanks(scanner, byte);
+		err = take_item(scanner, list);
+		if (!err)
+			err = skip_blanks(scanner, byte);
 		stand_in = *byte == ']' ? "" : "null ";
 		if (err || *byte != ',')
 			break;
@@ -172,7 +174,9 @@ static int take_list(struct json_scanner *scanner, struct json_list *list, int *
 	buffer_put(&scanner->rest, stand_in, strlen(stand_in));
 	list->root_line = first_line;
 	list->lines = scanner->line - first_line;
-	return err ?: scanner->rest.failed ? -ENOMEM : pack_pending(scanner, list);
+	if (!err && scanner->rest.failed)
+		return -ENOMEM;
+	return err ? err : pack_pending(scanner, list);
 }
 
 /* The list whose name is the string from `start` to `end` of the rest; or NULL. */

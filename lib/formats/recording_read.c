@@ -57,18 +57,10 @@ struct recording_replay {
 	struct open_holder open;
 };
 
+/* Takes what the stack table has returned, where NULL means that memory ran out. */
 static int define(struct defined *defined, const void *item)
 {
-	if (ARRAY_RESERVE(defined->items, defined->capacity, defined->count + 1))
-		return -ENOMEM;
-	defined->items[defined->count++] = item;
-	return 0;
-}
-
-/* For what the stack table returns, where NULL means that memory ran out. */
-static int define_interned(struct defined *defined, const void *item)
-{
-	return item ? define(defined, item) : -ENOMEM;
+	return item ? ARRAY_PUSH(defined->items, defined->count, defined->capacity, item) : -ENOMEM;
 }
 
 static void *take_optional(struct intake *from, const struct defined *defined)
@@ -252,8 +244,7 @@ static int read_stack(struct recording_replay *replay, struct intake *from)
 		frames[i] = take_defined(from, &replay->frames);
 	if (from->failed)
 		return -EBADMSG;
-	return define_interned(&replay->stacks,
-			       stack_table_intern(replay->reading->stacks, &model));
+	return define(&replay->stacks, stack_table_intern(replay->reading->stacks, &model));
 }
 
 static int read_comm(struct recording_replay *replay, struct intake *from)
@@ -262,7 +253,7 @@ static int read_comm(struct recording_replay *replay, struct intake *from)
 
 	if (!name)
 		return -EBADMSG;
-	return define_interned(&replay->comms, stack_table_comm(replay->reading->stacks, name));
+	return define(&replay->comms, stack_table_comm(replay->reading->stacks, name));
 }
 
 static int read_names(struct recording_replay *replay, struct intake *from)

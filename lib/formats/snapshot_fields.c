@@ -200,14 +200,14 @@ const struct snapshot_field row_fields[] = {
 	{ 0 },
 };
 
-const struct snapshot_field comm_total_fields[] = {
+static const struct snapshot_field comm_total_fields[] = {
 	{ "comm", FIELD_TEXT, AT(comm_total, comm), REQUIRED },
 	{ "bytes", FIELD_SIGNED, AT(comm_total, live.bytes), REQUIRED },
 	{ "objects", FIELD_SIGNED, AT(comm_total, live.objects), REQUIRED },
 	{ 0 },
 };
 
-const struct snapshot_field suppressed_fields[] = {
+static const struct snapshot_field suppressed_fields[] = {
 	{ "pattern", FIELD_TEXT, AT(suppressed, pattern), REQUIRED },
 	{ "built_in", FIELD_BOOL, AT(suppressed, built_in) },
 	{ "bytes", FIELD_SIGNED, AT(suppressed, matched.bytes), REQUIRED },
@@ -215,7 +215,7 @@ const struct snapshot_field suppressed_fields[] = {
 	{ 0 },
 };
 
-const struct snapshot_field process_fields[] = {
+static const struct snapshot_field process_fields[] = {
 	{ "pid", FIELD_SMALL, AT(process_total, pid), REQUIRED },
 	{ "arguments", FIELD_TEXT, AT(process_total, arguments) },
 	{ "ended", FIELD_BOOL, AT(process_total, ended) },
@@ -230,13 +230,13 @@ const struct snapshot_field step_fields[] = {
 	{ 0 },
 };
 
-const struct snapshot_field selection_fields[] = {
+static const struct snapshot_field selection_fields[] = {
 	{ "pattern", FIELD_TEXT, AT(selection, pattern), REQUIRED },
 	{ "matched", FIELD_BOOL, AT(selection, matched) },
 	{ 0 },
 };
 
-const struct snapshot_field cache_fields[] = {
+static const struct snapshot_field cache_fields[] = {
 	{ "name", FIELD_TEXT, AT(cache_change, name), REQUIRED },
 	{ "reclaimable", FIELD_BOOL, AT(cache_change, reclaimable) },
 	{ "before", FIELD_SIGNED, AT(cache_change, before), REQUIRED },
@@ -246,5 +246,25 @@ const struct snapshot_field cache_fields[] = {
 
 const struct snapshot_field text_fields[] = {
 	{ "text", FIELD_TEXT, 0, REQUIRED },
+	{ 0 },
+};
+
+#define LIST(name, type, items, count, item_fields)                                          \
+	{                                                                                    \
+		name, FIELD_LIST, AT(type, items), .fields = (item_fields), AT(type, count), \
+						   sizeof(*((struct type *)NULL)->items)     \
+	}
+
+const struct snapshot_field profile_lists[] = {
+	LIST("suppressed", profile, suppressed, suppressed_count, suppressed_fields),
+	LIST("only", profile, only, only_count, selection_fields),
+	LIST("programs", profile, programs, program_count, text_fields),
+	LIST("caches", profile, caches, cache_count, cache_fields),
+	{ 0 },
+};
+
+const struct snapshot_field row_lists[] = {
+	LIST("processes", row, processes, process_count, process_fields),
+	LIST("comms", row, comm_totals, comm_total_count, comm_total_fields),
 	{ 0 },
 };

@@ -27,6 +27,8 @@ enum field_type {
 	FIELD_CHOICE, /* an enum, as one of `names` */
 	FIELD_FLAGS, /* uint32_t, as an array of the `names` of its bits */
 	FIELD_OBJECT, /* a struct, as an object of `fields` */
+	FIELD_LIST, /* a pointer to such structs and their count, as an array; only in a profile's
+		       arena */
 };
 
 /* A table of these ends with one that has no name. */
@@ -37,6 +39,7 @@ struct snapshot_field {
 	bool required; /* any other is left out while it is zero */
 	const char *const *names; /* NULL-terminated */
 	const struct snapshot_field *fields;
+	uint32_t count_offset, item_size; /* of a FIELD_LIST */
 };
 
 /* A profile's missing evidence, as a snapshot has it. An older one has no `reasons`. */
@@ -48,9 +51,9 @@ struct snapshot_missing {
 
 /* Each describes the struct that it is named for, less what refers to other things. */
 extern const struct snapshot_field profile_fields[], missing_fields[], module_fields[],
-	frame_fields[], line_fields[], stack_fields[], row_fields[], comm_total_fields[],
-	suppressed_fields[], process_fields[], step_fields[], selection_fields[], cache_fields[],
-	text_fields[];
+	frame_fields[], line_fields[], stack_fields[], row_fields[], step_fields[], text_fields[];
+/* These describe the lists of a profile and of a row. */
+extern const struct snapshot_field profile_lists[], row_lists[];
 
 /* If `text` starts with a character that stands for a byte, that byte; or else 0. */
 static inline unsigned char snapshot_escaped_byte(const char *text)

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "model/totals.h"
 #include "snapshot.h"
 #include "snapshot_values.h"
 #include "util/arena.h"
@@ -154,19 +155,9 @@ static int get_path(struct snapshot_parser *parser, const json_t *item, struct h
 
 static int get_details(struct snapshot_parser *parser, const json_t *item, struct row *row)
 {
-	struct arena *arena = parser->profile->arena;
 	const json_t *series = snapshot_member(item, "series");
-	void *comm_totals, *processes = NULL;
-	int err = snapshot_get_objects(parser, item, "comms", comm_total_fields, arena,
-				       sizeof(struct comm_total), &comm_totals,
-				       &row->comm_total_count);
+	int err = snapshot_get_fields(parser, item, row_lists, row);
 
-	row->comm_totals = comm_totals;
-	if (!err)
-		err = snapshot_get_objects(parser, item, "processes", process_fields, arena,
-					   sizeof(*row->processes), &processes,
-					   &row->process_count);
-	row->processes = processes;
 	if (!err)
 		err = get_path(parser, item, &row->holder);
 	return !err && series ? get_series(parser, series, row) : err;
@@ -208,9 +199,10 @@ static int get_row(void *context, const json_t *item)
 		    stack_table_limit(parser->reading->stacks);
 	struct row model = { 0 }, *row;
 	struct stack written = { 0 };
-	int err = get_stack(parser, item, full, &model.stack) ?:
-			  snapshot_get_fields(parser, item, row_fields, &model);
+	int err = get_stack(parser, item, full, &model.stack);
 
+	if (!err)
+		err = snapshot_get_fields(parser, item, row_fields, &model);
 	if (!err && !profile->difference && (model.live.bytes < 0 || model.live.objects < 0))
 		err = snapshot_reject(parser, model.live.bytes < 0 ? "bytes" : "objects",
 				      "is negative, which only a difference allows");
@@ -272,28 +264,14 @@ static int check_version(struct snapshot_parser *parser, const json_t *root)
 	return 0;
 }
 
-static int get_annotations(struct snapshot_parser *parser, const json_t *root)
+static int get_warnings(struct snapshot_parser *parser, const json_t *root)
 {
 	struct profile *profile = parser->profile;
-	void *only = NULL, *caches = NULL, *warnings = NULL, *programs = NULL;
-	size_t count = 0;
-	int err = snapshot_get_objects(parser, root, "only", selection_fields, profile->arena,
-				       sizeof(*profile->only), &only, &profile->only_count);
+	void *warnings;
+	size_t count;
+	int err = snapshot_get_objects(parser, root, "warnings", text_fields, parser->scratch,
+				       sizeof(*profile->warnings), &warnings, &count);
 
-	err = err   ?:
-		      snapshot_get_objects(parser, root, "caches", cache_fields, profile->arena,
-					   sizeof(*profile->caches), &caches,
-					   &profile->cache_count);
-	err = err   ?:
-		      snapshot_get_objects(parser, root, "warnings", text_fields, parser->scratch,
-					   sizeof(*profile->warnings), &warnings, &count);
-	err = err   ?:
-		      snapshot_get_objects(parser, root, "programs", text_fields, profile->arena,
-					   sizeof(*profile->programs), &programs,
-					   &profile->program_count);
-	profile->programs = programs;
-	profile->only = only;
-	profile->caches = caches;
 	profile->warning_count = MIN(count, MAX_WARNINGS_KEPT);
 	if (warnings)
 		memcpy(profile->warnings, warnings,
@@ -319,50 +297,37 @@ static int get_head(struct snapshot_parser *parser, const json_t *root)
 {
 	const json_t *length = snapshot_member(root, "series_length");
 	struct profile *profile = parser->profile;
-	void *suppressed;
 	uint64_t points = 0;
-	int err = snapshot_get_objects(parser, root, "suppressed", suppressed_fields,
-				       profile->arena, sizeof(struct suppressed), &suppressed,
-				       &profile->suppressed_count);
+	int err = snapshot_get_fields(parser, root, profile_lists, profile);
 
-	profile->suppressed = suppressed;
 	if (err)
 		return err;
 	if (length && (!snapshot_number(length, false, &points) || points > SNAPSHOT_MAX_SERIES))
 		return snapshot_reject(parser, "series_length",
 				       "is not a whole number in its range");
 	profile->series_length = (size_t)points;
-	err = get_annotations(parser, root);
+	err = get_warnings(parser, root);
 	if (!err)
 		err = snapshot_get_fields(parser, root, profile_fields, profile);
 	profile->origin.traits = origin_traits_from_file(profile->origin.traits);
 	return err ? err : get_missing(parser, root);
 }
 
-/* Whatever its source knew, a snapshot has the names of threads only if they were asked for. */
-static bool lacks_comms(const struct profile *profile)
+/* Whatever its source knew, a snapshot has threads and processes only if they were asked for. */
+static void drop_absent_traits(struct profile *profile)
 {
-	bool anything_live = false;
+	bool comms = profile->difference, processes = false;
 
+	if (!rows_have_live(profile->rows, profile->row_count))
+		return;
 	for (size_t i = 0; i < profile->row_count; i++) {
-		if (profile->rows[i].comm_total_count)
-			return false;
-		anything_live |= !tally_empty(profile->rows[i].live);
+		comms |= profile->rows[i].comm_total_count > 0;
+		processes |= profile->rows[i].process_count > 0;
 	}
-	return anything_live && !profile->difference;
-}
-
-/* The same goes for processes. */
-static bool lacks_processes(const struct profile *profile)
-{
-	bool anything_live = false;
-
-	for (size_t i = 0; i < profile->row_count; i++) {
-		if (profile->rows[i].process_count)
-			return false;
-		anything_live |= !tally_empty(profile->rows[i].live);
-	}
-	return anything_live;
+	if (!comms)
+		profile->origin.traits &= ~(uint32_t)ORIGIN_COMMS;
+	if (!processes)
+		profile->origin.traits &= ~(uint32_t)ORIGIN_PROCESSES;
 }
 
 static int get_profile(struct snapshot_parser *parser, const json_t *root)
@@ -378,18 +343,17 @@ static int get_profile(struct snapshot_parser *parser, const json_t *root)
 	if (err)
 		return err;
 	parser->modules = modules;
-	err = get_list(parser, &parser->split.lists[LIST_FRAMES], get_frame) ?:
-		      get_list(parser, &parser->split.lists[LIST_ROWS], get_row);
+	err = get_list(parser, &parser->split.lists[LIST_FRAMES], get_frame);
+	if (!err)
+		err = get_list(parser, &parser->split.lists[LIST_ROWS], get_row);
 	if (!err && parser->folded_rows)
 		log_printf(parser->reading->notes,
 			   "%s: %" PRIu64 " of its %zu stacks do not fit in --max-memory, and are"
 			   " counted together\n  raise it to see them",
 			   parser->reading->name, parser->folded_rows,
 			   parser->split.lists[LIST_ROWS].count);
-	if (!err && lacks_comms(parser->profile))
-		parser->profile->origin.traits &= ~(uint32_t)ORIGIN_COMMS;
-	if (!err && lacks_processes(parser->profile))
-		parser->profile->origin.traits &= ~(uint32_t)ORIGIN_PROCESSES;
+	if (!err)
+		drop_absent_traits(parser->profile);
 	return err;
 }
 
@@ -413,7 +377,9 @@ static int snapshot_read(FILE *in, struct reading *reading, struct error *error)
 
 	parser.profile = reading->profile = profile_new(&(struct origin){ .tool = "snapshot" });
 	if (parser.profile && parser.scratch)
-		err = json_split_read(&parser.split, in) ?: get_profile(&parser, parser.split.root);
+		err = json_split_read(&parser.split, in);
+	if (!err)
+		err = get_profile(&parser, parser.split.root);
 	json_split_release(&parser.split);
 	hashmap_clear(&parser.overflow_rows, NULL);
 	arena_free(parser.scratch);

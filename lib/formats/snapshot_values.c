@@ -158,8 +158,21 @@ static int get_field(struct snapshot_parser *parser, const json_t *value,
 			return snapshot_get_fields(parser, value, field->fields, target);
 		fault = "is not an object";
 		break;
+	case FIELD_LIST:
+		break;
 	}
 	return good ? 0 : snapshot_reject(parser, field->name, fault);
+}
+
+static int get_list(struct snapshot_parser *parser, const json_t *object,
+		    const struct snapshot_field *field, char *holder)
+{
+	void *items, *count = holder + field->count_offset;
+	int err = snapshot_get_objects(parser, object, field->name, field->fields,
+				       parser->profile->arena, field->item_size, &items, count);
+
+	memcpy(holder + field->offset, &items, sizeof(items));
+	return err;
 }
 
 int snapshot_get_fields(struct snapshot_parser *parser, const json_t *object,
@@ -170,7 +183,9 @@ int snapshot_get_fields(struct snapshot_parser *parser, const json_t *object,
 	for (const struct snapshot_field *field = fields; !err && field->name; field++) {
 		const json_t *value = snapshot_member(object, field->name);
 
-		if (value)
+		if (field->type == FIELD_LIST)
+			err = get_list(parser, object, field, holder);
+		else if (value)
 			err = get_field(parser, value, field, (char *)holder + field->offset);
 		else if (field->required)
 			err = snapshot_reject(parser, field->name, "is missing");

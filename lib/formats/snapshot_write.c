@@ -140,6 +140,7 @@ static bool is_zero(const struct snapshot_field *field, const void *holder)
 	case FIELD_FLAGS:
 		return !*(const uint32_t *)value;
 	case FIELD_TEXT:
+	case FIELD_LIST:
 		return !*(const char *const *)value;
 	case FIELD_OBJECT:
 		for (const struct snapshot_field *part = field->fields; part->name; part++) {
@@ -174,9 +175,24 @@ static void put_object(struct snapshot_writer *writer, const char *name,
 	put_close(writer, '}');
 }
 
-static void put_field(struct snapshot_writer *writer, const struct snapshot_field *field,
-		      const void *value)
+/* An array of structs, unless it is empty. */
+static void put_objects(struct snapshot_writer *writer, const char *name,
+			const struct snapshot_field *fields, const void *items, size_t count,
+			size_t size)
 {
+	if (!count)
+		return;
+	put_open(writer, name, '[');
+	for (size_t i = 0; i < count; i++)
+		put_object(writer, NULL, fields, (const char *)items + i * size);
+	put_close(writer, ']');
+}
+
+static void put_field(struct snapshot_writer *writer, const struct snapshot_field *field,
+		      const char *holder)
+{
+	const void *value = holder + field->offset;
+
 	switch (field->type) {
 	case FIELD_BOOL:
 		put_name(writer, field->name);
@@ -211,6 +227,11 @@ static void put_field(struct snapshot_writer *writer, const struct snapshot_fiel
 	case FIELD_OBJECT:
 		put_object(writer, field->name, field->fields, value);
 		break;
+	case FIELD_LIST:
+		put_objects(writer, field->name, field->fields, *(const void *const *)value,
+			    *(const size_t *)(const void *)(holder + field->count_offset),
+			    field->item_size);
+		break;
 	}
 }
 
@@ -219,29 +240,8 @@ static void put_fields(struct snapshot_writer *writer, const struct snapshot_fie
 {
 	for (const struct snapshot_field *field = fields; field->name; field++) {
 		if (field->required || !is_zero(field, holder))
-			put_field(writer, field, (const char *)holder + field->offset);
+			put_field(writer, field, holder);
 	}
-}
-
-/* An array of structs, unless it is empty. */
-static void put_objects(struct snapshot_writer *writer, const char *name,
-			const struct snapshot_field *fields, const void *items, size_t count,
-			size_t size)
-{
-	if (!count)
-		return;
-	put_open(writer, name, '[');
-	for (size_t i = 0; i < count; i++)
-		put_object(writer, NULL, fields, (const char *)items + i * size);
-	put_close(writer, ']');
-}
-
-static void put_date(struct snapshot_writer *writer, const struct profile *profile)
-{
-	uint64_t wall = profile->time + (uint64_t)profile->origin.wall_offset;
-
-	if (profile->origin.wall_offset)
-		put_text(writer, "date", units_utc(wall).text);
 }
 
 static void put_stack(struct snapshot_writer *writer, const struct stack *stack)
@@ -275,10 +275,7 @@ static void put_row(struct snapshot_writer *writer, const struct row *row, size_
 	put_stack(writer, row->stack);
 	if (row->holder.step_count)
 		put_path(writer, &row->holder);
-	put_objects(writer, "processes", process_fields, row->processes, row->process_count,
-		    sizeof(*row->processes));
-	put_objects(writer, "comms", comm_total_fields, row->comm_totals, row->comm_total_count,
-		    sizeof(*row->comm_totals));
+	put_fields(writer, row_lists, row);
 	if (row->series && series_length) {
 		put_open(writer, "series", '[');
 		for (size_t i = 0; i < series_length; i++)
@@ -323,18 +320,12 @@ static void put_profile(struct snapshot_writer *writer, const struct profile *pr
 	put_text(writer, "format", SNAPSHOT_FORMAT);
 	put_unsigned(writer, "version", SNAPSHOT_VERSION);
 	put_text(writer, "writer", "perf-prof " VERSION);
-	put_date(writer, profile);
+	if (profile->origin.wall_offset)
+		put_text(writer, "date", units_utc(profile_wall_time(profile)).text);
 	put_head(writer, profile);
 	if (series_length)
 		put_unsigned(writer, "series_length", series_length);
-	put_objects(writer, "suppressed", suppressed_fields, profile->suppressed,
-		    profile->suppressed_count, sizeof(*profile->suppressed));
-	put_objects(writer, "only", selection_fields, profile->only, profile->only_count,
-		    sizeof(*profile->only));
-	put_objects(writer, "programs", text_fields, profile->programs, profile->program_count,
-		    sizeof(*profile->programs));
-	put_objects(writer, "caches", cache_fields, profile->caches, profile->cache_count,
-		    sizeof(*profile->caches));
+	put_fields(writer, profile_lists, profile);
 	put_objects(writer, "warnings", text_fields, profile->warnings, profile->warning_count,
 		    sizeof(*profile->warnings));
 

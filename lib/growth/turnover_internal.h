@@ -1,4 +1,4 @@
-/* What turnover.c remembers and turnover_verdict.c reads. Only for this folder. */
+/* What turnover.c remembers and the verdicts read. It is private to this folder. */
 #pragma once
 
 #include "size_class.h"

@@ -5,8 +5,7 @@
  * 2. Of the others, those that never free an old block of their own come first. Each keeps its
  *    verdict if its sizes gain steadily, and by enough to account for it.
  * 3. The rest share the gain that is left, if that is steady and is more than chance.
- * 4. Samples may be too few for all that. If no stack grows but the heap as a whole does, the
- *    suspects are left open; without any, that is growth in no stack.
+ * 4. Samples may be too few for all that. heap_gain.c then looks at the heap as a whole.
  *
  * All amounts are in bytes, at the largest size of each class.
  */
@@ -16,17 +15,15 @@
 
 #include "changes.h"
 #include "net_verdict.h"
-#include "turnover_internal.h"
+#include "turnover_check.h"
 #include "util/units.h"
 
 /* Older blocks are being freed if, after the first quarter, they make up this part of the gain. */
 #define MIN_TURNOVER 0.15
-/* In standard errors: what sampling may explain, and what makes a drift steady. */
+/* Sampling may explain a difference of this many standard errors. */
 #define SAMPLING_ERRORS 2.5
-#define STEADY_ERRORS 5
 /* With fewer counted blocks than this, even a pure leak may not look steady. */
 #define ENOUGH_COUNTED 40
-#define MIN_NET_PART 0.02
 #define FEW_SAMPLES 6
 /* Freed blocks whose size is still unknown may account for this part of a stack's gain. */
 #define MAX_UNSIZED_PART 0.25
@@ -40,60 +37,8 @@
 #define ALIKE_PART 0.8
 /* Resident size is flat if it has grown by less than this part of the stack's gain. */
 #define FLAT_PART 0.25
-/* A gain of the whole heap needs this size, and this part of it in each half of the run. */
-#define LEAST_HEAP_GAIN (64.0 * KIB)
-#define HALF_PART 0.25
-/* It needs fewer standard errors if the resident size has grown as much, within this factor. */
-#define CONFIRMED_ERRORS 2
-#define CONFIRMING_FACTOR 2.5
-/* One class may show that gain more clearly. It needs more errors, being one of many. */
-#define CLASS_ERRORS 7
 
 _Static_assert(TURNOVER_POINTS <= MAX_CHANGES, "every point starts a period");
-
-struct class_state {
-	double size;
-	double traced, replaced;
-	double unexplained; /* the net gain that no stack accounts for so far */
-	double explained;
-	double open_gain; /* of the suspects that are left for the last step */
-	double late_deaths;
-	double net_changes[TURNOVER_POINTS]; /* trimmed */
-};
-
-/* A stack that seems to grow. */
-struct suspect {
-	uint32_t stack;
-	const struct stack_classes *classes; /* NULL if it has none that are counted */
-	struct stack_life life;
-	double gain, blocks;
-	bool replaces_own;
-	struct drift net; /* of its classes, each by the stack's weight in it */
-	bool fits, is_decided;
-	double net_part;
-	enum open_question open;
-};
-
-struct heap_check {
-	const struct turnover *turnover;
-	const struct profile *profile;
-	double sample_interval;
-	struct class_state classes[SIZE_CLASSES];
-	size_t count;
-	struct suspect suspects[];
-};
-
-/* The point after the last is the present. */
-static const struct class_counts *counts_at(const struct turnover *turnover, size_t point)
-{
-	return point < turnover->point_count ? &turnover->points[point] : &turnover->now;
-}
-
-static double change_of(const int64_t *before, const int64_t *after, unsigned int size_class)
-{
-	return ((double)after[size_class] - (double)before[size_class]) *
-	       (double)size_class_limit(size_class);
-}
 
 static double gain_in(const struct stack_classes *classes, unsigned int size_class)
 {
@@ -236,15 +181,6 @@ static void decide(struct suspect *suspect, double net_part, enum open_question 
 	suspect->is_decided = true;
 	suspect->net_part = net_part;
 	suspect->open = open;
-}
-
-static double resident_gain(const struct profile *profile)
-{
-	double grown = 0;
-
-	for (enum memory_part part = MEMORY_TRACED; part <= MEMORY_ANONYMOUS; part++)
-		grown += (double)profile->memory[part];
-	return grown;
 }
 
 /* Where the counts cannot tell, a resident size that stays flat speaks against growth. */
@@ -507,77 +443,6 @@ static void decide_all(struct heap_check *check)
 	}
 }
 
-static bool has_steady_class(const struct heap_check *check, double heap_gain)
-{
-	for (unsigned int i = 1; i < SIZE_CLASSES; i++) {
-		struct drift drift =
-			changes_drift(check->classes[i].net_changes, check->turnover->point_count);
-
-		if (drift.total > MAX(LEAST_HEAP_GAIN, CLASS_ERRORS * drift.error) &&
-		    drift.total < CONFIRMING_FACTOR * heap_gain)
-			return true;
-	}
-	return false;
-}
-
-/* What the counts of all classes together have gained steadily; or else 0. */
-static double steady_heap_gain(const struct heap_check *check)
-{
-	size_t count = check->turnover->point_count;
-	double changes[TURNOVER_POINTS] = { 0 }, halves[2] = { 0 }, suspected = 0;
-	double resident = resident_gain(check->profile);
-	struct drift drift;
-	bool is_confirmed;
-
-	for (size_t point = 0; point < count; point++) {
-		for (unsigned int i = 1; i < SIZE_CLASSES; i++)
-			changes[point] += change_of(counts_at(check->turnover, point)->net,
-						    counts_at(check->turnover, point + 1)->net, i);
-	}
-	changes_trim(changes, count);
-	for (size_t point = 0; point < count; point++)
-		halves[2 * point >= count] += changes[point];
-	for (size_t i = 0; i < check->count; i++)
-		suspected += check->suspects[i].gain;
-	drift = changes_drift(changes, count);
-	if (drift.total < LEAST_HEAP_GAIN || MIN(halves[0], halves[1]) < HALF_PART * drift.total)
-		return 0;
-	if (has_steady_class(check, drift.total))
-		return drift.total;
-	if (drift.total < MIN_NET_PART * suspected)
-		return 0;
-	/* Beside exact counts, the resident size only repeats their ups and downs. */
-	is_confirmed = check->turnover->count_interval > 1 &&
-		       resident < CONFIRMING_FACTOR * drift.total &&
-		       drift.total < CONFIRMING_FACTOR * resident;
-	return drift.total > (is_confirmed ? CONFIRMED_ERRORS : STEADY_ERRORS) * drift.error ?
-		       drift.total :
-		       0;
-}
-
-static void account_for_heap_gain(struct heap_check *check, struct profile *profile)
-{
-	uint64_t span = elapsed(check->turnover->started, profile->time);
-	double gain;
-
-	for (size_t i = 0; i < check->count; i++) {
-		if (check->suspects[i].net_part > 0)
-			return;
-	}
-	gain = steady_heap_gain(check);
-	if (gain <= 0 || span < MIN_EVIDENCE)
-		return;
-	for (size_t i = 0; i < check->count; i++)
-		check->suspects[i].open = OPEN_TURNOVER;
-	if (!check->count && !profile->untraced.bytes)
-		profile->untraced = (struct untraced_growth){
-			.bytes = to_count(gain),
-			.per_hour = to_count(gain / (double)span * (double)HOUR),
-			.span = span,
-			.part = MEMORY_ALLOCATOR,
-		};
-}
-
 static struct suspect suspect_of(const struct heap_check *check, const struct growth *growth,
 				 const struct row *row)
 {
@@ -666,7 +531,7 @@ int turnover_judge(const struct turnover *turnover, const struct growth *growth,
 	list_suspects(check, growth);
 	decide_all(check);
 	if (is_counted)
-		account_for_heap_gain(check, profile);
+		heap_gain_judge(check, profile);
 	correct_rows(check, profile);
 	free(check);
 	return 0;

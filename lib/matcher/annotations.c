@@ -26,20 +26,6 @@ struct holder_part {
 	struct tally held;
 };
 
-/* Finds the entry of a key, or adds a zeroed one. */
-static void *entry_for(struct hashmap *map, uint64_t key, size_t size)
-{
-	void *entry = hashmap_get(map, key);
-
-	if (entry)
-		return entry;
-	entry = calloc(1, size);
-	if (entry && !hashmap_put(map, key, entry))
-		return entry;
-	free(entry);
-	return NULL;
-}
-
 /* Returns a copy that lasts, and that is one pointer for equal texts. NULL if memory runs out. */
 static const char *keep_text(struct annotations *annotations, const char *text)
 {
@@ -70,11 +56,12 @@ static int take_holder(struct annotations *annotations, const struct event *even
 	const struct holder *holder = event->held.by;
 	const char *root = keep_text(annotations, holder->root);
 	uint64_t stack = event->held.stack->id;
-	struct stack_holders *holders = entry_for(&annotations->holders, stack, sizeof(*holders));
-	struct holder_part *part =
-		entry_for(&annotations->holder_parts, stack << 32 | event->space, sizeof(*part));
-	struct kept_holder *kept =
-		entry_for(&annotations->roots, hash_mix(stack, (uintptr_t)root), sizeof(*kept));
+	struct stack_holders *holders =
+		hashmap_obtain(&annotations->holders, stack, sizeof(*holders));
+	struct holder_part *part = hashmap_obtain(&annotations->holder_parts,
+						  stack << 32 | event->space, sizeof(*part));
+	struct kept_holder *kept = hashmap_obtain(&annotations->roots,
+						  hash_mix(stack, (uintptr_t)root), sizeof(*kept));
 
 	if (!root || !holders || !part || !kept)
 		return -ENOMEM;
@@ -142,13 +129,9 @@ static int take_warning(struct annotations *annotations, const char *borrowed)
 
 	if (!text)
 		return -ENOMEM;
-	for (size_t i = 0; i < annotations->warning_count; i++) {
-		if (annotations->warnings[i] == text)
-			return 0;
-	}
-	if (annotations->warning_count < MAX_WARNINGS_KEPT)
-		annotations->warnings[annotations->warning_count++] = text;
-	return 0;
+	return annotations->warnings.count < MAX_WARNINGS_KEPT ?
+		       id_map_add(&annotations->warnings, text) :
+		       0;
 }
 
 /* A reason from a later release still keeps a gate from passing, and cannot be withdrawn. */
@@ -187,8 +170,8 @@ int annotations_take(struct annotations *annotations, const struct event *event)
 int annotations_apply(const struct annotations *annotations, const struct profile_request *request,
 		      struct profile *profile)
 {
-	profile->warning_count = annotations->warning_count;
-	memcpy(profile->warnings, annotations->warnings, sizeof(profile->warnings));
+	for (size_t i = 0; i < annotations->warnings.count; i++)
+		profile->warnings[profile->warning_count++] = annotations->warnings.items[i];
 	profile->missing |= annotations->missing;
 	/* A scan describes the present, and so does all that follows here. */
 	if (profile->moment != MOMENT_END) {
@@ -231,5 +214,6 @@ void annotations_release(struct annotations *annotations)
 	hashmap_clear(&annotations->holder_parts, free);
 	hashmap_clear(&annotations->arguments, NULL);
 	id_map_release(&annotations->programs);
+	id_map_release(&annotations->warnings);
 	free(annotations->caches);
 }

@@ -15,8 +15,7 @@ struct annotations {
 	struct id_map programs; /* the same texts, each once */
 	struct cache_change *caches;
 	size_t cache_count, cache_capacity;
-	const char *warnings[MAX_WARNINGS_KEPT];
-	size_t warning_count;
+	struct id_map warnings; /* their texts, each once */
 	int64_t memory[MEMORY_PARTS];
 	const char *program; /* as in a profile */
 	uint32_t missing; /* as in a profile */

@@ -55,7 +55,7 @@ static void evict(struct matcher *matcher)
 	struct age_scale scale = { .oldest = matcher->newest };
 	struct node *first, *node, *next;
 
-	live_settle(&matcher->live);
+	live_flush(&matcher->live);
 	first = live_seek(&matcher->live, 0, 0);
 	for (node = first; node; node = live_next(node))
 		scale.oldest = MIN(scale.oldest, node->time);

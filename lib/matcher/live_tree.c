@@ -73,7 +73,7 @@ void live_release(struct live_set *set)
 	struct node *node;
 
 	if (set->cache && set->payloads) {
-		live_settle(set);
+		live_flush(set);
 		RB_FOREACH(node, node_tree, &set->tree)
 			free(node->payload[0]);
 	}
@@ -219,7 +219,7 @@ static void insert_buckets(struct live_set *set, size_t first, size_t end)
 	}
 }
 
-bool live_settle_some(struct live_set *set, size_t *next)
+bool live_flush_some(struct live_set *set, size_t *next)
 {
 	size_t step = (size_t)1 << MIN_CACHE_BITS;
 
@@ -232,7 +232,7 @@ bool live_settle_some(struct live_set *set, size_t *next)
 }
 
 /* The cache starts small again, so that the end of each short process is quick to handle. */
-void live_settle(struct live_set *set)
+void live_flush(struct live_set *set)
 {
 	insert_buckets(set, 0, (size_t)1 << set->cache_bits);
 	if (set->cache_bits > MIN_CACHE_BITS)

@@ -129,11 +129,11 @@ static inline struct node **live_slot(struct live_set *set, uint32_t space, uint
 
 /*
  * The rest works on the tree alone. Ranges live only there; to reach the other objects, first
- * flush the cache with live_settle().
+ * flush the cache with live_flush().
  */
-void live_settle(struct live_set *set);
+void live_flush(struct live_set *set);
 /* Flushes some more buckets of a large cache, from `*next` on. False if there were none. */
-bool live_settle_some(struct live_set *set, size_t *next);
+bool live_flush_some(struct live_set *set, size_t *next);
 void live_insert(struct live_set *set, struct node *node);
 void live_remove(struct live_set *set, struct node *node);
 /* The first node at or after a key, whatever its space. */

@@ -236,7 +236,7 @@ static void sweep_space(struct matcher *matcher, const struct event *event)
 	if (event->kind == EVENT_EXIT)
 		untraced_note_exit(&matcher->untraced,
 				   ended - MIN(ended, matcher->options.origin.started));
-	live_settle(&matcher->live);
+	live_flush(&matcher->live);
 	for (node = live_seek(&matcher->live, event->space, 0); node && node->space == event->space;
 	     node = next) {
 		next = live_next(node);
@@ -282,7 +282,7 @@ static void ignore_object(struct matcher *matcher, const struct event *event)
 	const struct node *node = *live_slot(&matcher->live, event->space, event->address);
 
 	if (!node) {
-		live_settle(&matcher->live);
+		live_flush(&matcher->live);
 		node = live_seek_range(&matcher->live, event->space, event->address);
 		if (!node || node->space != event->space || node->address > event->address)
 			return;
@@ -397,7 +397,7 @@ int matcher_take(struct matcher *matcher, const struct event *event)
 	    event->time > options->origin.started + options->moment_time)
 		remember_all_spaces(matcher, options->origin.started + options->moment_time);
 	matcher->newest = MAX(matcher->newest, event->time);
-	matcher->settled = false;
+	matcher->flushed = false;
 
 	if (event->kind == EVENT_ALLOC)
 		return take_alloc(matcher, event);
@@ -420,7 +420,7 @@ void matcher_forget(struct matcher *matcher)
 {
 	struct node *node;
 
-	live_settle(&matcher->live);
+	live_flush(&matcher->live);
 	while ((node = live_seek(&matcher->live, 0, 0))) {
 		live_remove(&matcher->live, node);
 		object_remove(matcher, node, matcher->newest, &matcher->counts.evicted);

@@ -57,7 +57,7 @@ struct matcher {
 	int64_t peaks[SPACE_KINDS];
 	struct remembered remembered;
 	bool scanned; /* or for another reason only a walk can sort the objects into rows */
-	bool settled; /* no event has come since the cache was last emptied into the tree */
+	bool flushed; /* no event has come since the cache was last emptied into the tree */
 };
 
 static inline enum object_state node_state(const struct matcher *matcher, const struct node *node)
@@ -100,6 +100,11 @@ static inline bool counts_turnover(const struct matcher *matcher, const struct n
 {
 	return matcher->turnover && space_kind_of(node->space) == SPACE_HEAP;
 }
+
+/* Tells why the objects that a stack has in this state may have been freed unseen. */
+enum uncertainty stack_uncertainty(const struct matcher *matcher, uint32_t stack,
+				   enum object_state state);
+struct object node_object(const struct matcher *matcher, const struct node *node);
 
 /* Takes the free of a heap block that is not traced, or an EVENT_BLOCK_COUNT. */
 int older_blocks_take(struct matcher *matcher, const struct event *event);

@@ -14,7 +14,7 @@ static int begin_counting(struct matcher *matcher)
 	matcher->turnover = turnover_new(&matcher->options.origin);
 	if (!matcher->turnover)
 		return -ENOMEM;
-	live_settle(&matcher->live);
+	live_flush(&matcher->live);
 	for (struct node *node = live_seek(&matcher->live, space_id(SPACE_HEAP, 0), 0);
 	     node && counts_turnover(matcher, node) && !err; node = live_next(node)) {
 		struct event allocation = {

@@ -25,42 +25,27 @@ size_t stack_totals_memory(const struct stack_totals *totals)
 int stack_totals_add_entry(struct stack_totals *totals, const struct stack *stack)
 {
 	uintptr_t key = stack->site ? (uintptr_t)stack->site : (uintptr_t)stack;
-	struct site *site = hashmap_get(&totals->sites, key);
+	struct site *site = hashmap_obtain(&totals->sites, key, sizeof(*site));
 	size_t wanted = (size_t)stack->id + 1;
 
-	if (ARRAY_RESERVE(totals->entries, totals->capacity, wanted) ||
+	if (!site || ARRAY_RESERVE(totals->entries, totals->capacity, wanted) ||
 	    (totals->remembers && ARRAY_RESERVE(totals->saved, totals->saved_capacity, wanted)))
 		return -ENOMEM;
-	if (!site) {
-		site = calloc(1, sizeof(*site));
-		if (!site || hashmap_put(&totals->sites, key, site)) {
-			free(site);
-			return -ENOMEM;
-		}
-		site->frame = stack->site;
-	}
+	site->frame = stack->site;
 	totals->entries[stack->id] = (struct stack_entry){ .site = site, .space = stack->space };
 	return 0;
 }
 
 int stack_totals_join_cache(struct stack_totals *totals, const struct stack *stack)
 {
-	struct own_cache *cache;
+	struct stack_entry *entry = &totals->entries[stack->id];
 	uint64_t key;
 
 	if (!stack->cache)
 		return 0;
 	key = hash_bytes(stack->cache, strlen(stack->cache), 0);
-	cache = hashmap_get(&totals->caches, key);
-	if (!cache) {
-		cache = calloc(1, sizeof(*cache));
-		if (!cache || hashmap_put(&totals->caches, key, cache)) {
-			free(cache);
-			return -ENOMEM;
-		}
-	}
-	totals->entries[stack->id].cache = cache;
-	return 0;
+	entry->cache = hashmap_obtain(&totals->caches, key, sizeof(*entry->cache));
+	return entry->cache ? 0 : -ENOMEM;
 }
 
 /* Empties one part of a stack's totals, and returns what it held. */

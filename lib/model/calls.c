@@ -53,3 +53,8 @@ const char *call_name(const struct call *call, struct label *room)
 		return frame_name(call->frame, room);
 	return call->line->function && *call->line->function ? call->line->function : "[inlined]";
 }
+
+int name_compare(const char *a, const char *b)
+{
+	return strcmp(a ? a : "", b ? b : "");
+}

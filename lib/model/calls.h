@@ -31,3 +31,6 @@ const char *frame_library(const struct frame *frame);
 
 /* What follows the last slash. */
 const char *path_base(const char *path);
+
+/* As strcmp(), for names that may be NULL, which counts as empty. */
+int name_compare(const char *a, const char *b);

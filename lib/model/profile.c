@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "calls.h"
 #include "totals.h"
 #include "util/arena.h"
 #include "util/array.h"
@@ -67,23 +68,23 @@ int profile_add_missing(struct profile *profile, enum missing_reason reason, con
 	return text ? profile_add_warning(profile, text) : 0;
 }
 
+int tally_compare(struct tally a, struct tally b)
+{
+	return a.bytes != b.bytes ? COMPARE(a.bytes, b.bytes) : COMPARE(a.objects, b.objects);
+}
+
 int comm_total_compare(const void *left, const void *right)
 {
 	const struct comm_total *a = left, *b = right;
-	int order = COMPARE(b->live.bytes, a->live.bytes);
 
-	if (!order)
-		order = COMPARE(b->live.objects, a->live.objects);
-	return order ? order : strcmp(a->comm, b->comm);
+	return tally_compare(b->live, a->live) ?: strcmp(a->comm, b->comm);
 }
 
 int process_total_compare(const void *left, const void *right)
 {
 	const struct process_total *a = left, *b = right;
 
-	return COMPARE(b->live.bytes, a->live.bytes)		 ?:
-		       COMPARE(b->live.objects, a->live.objects) ?:
-								   COMPARE(a->pid, b->pid);
+	return tally_compare(b->live, a->live) ?: COMPARE(a->pid, b->pid);
 }
 
 int profile_set_holder(struct profile *profile, struct row *row, const struct holder *holder)
@@ -96,18 +97,13 @@ int profile_set_holder(struct profile *profile, struct row *row, const struct ho
 	return row->holder.steps ? 0 : -ENOMEM;
 }
 
-static int compare_text(const char *a, const char *b)
-{
-	return strcmp(a ? a : "", b ? b : "");
-}
-
 /* By names rather than ids, so that a replay sorts as the live run did. */
 static int compare_frames(const struct frame *a, const struct frame *b)
 {
-	int order = compare_text(frame_function(a), frame_function(b));
+	int order = name_compare(frame_function(a), frame_function(b));
 
 	if (!order)
-		order = compare_text(a->module ? a->module->path : NULL,
+		order = name_compare(a->module ? a->module->path : NULL,
 				     b->module ? b->module->path : NULL);
 	if (!order)
 		order = COMPARE(a->offset, b->offset);
@@ -126,9 +122,9 @@ static int compare_stacks(const struct stack *a, const struct stack *b)
 		if (order)
 			return order;
 	}
-	return a->depth != b->depth	     ? COMPARE(a->depth, b->depth) :
-	       COMPARE(a->detail, b->detail) ?:
-					       compare_text(a->cache, b->cache);
+	if (a->depth != b->depth)
+		return COMPARE(a->depth, b->depth);
+	return COMPARE(a->detail, b->detail) ?: name_compare(a->cache, b->cache);
 }
 
 /* A difference ranks by growth alone. What the kernel can reclaim comes last, unless it is lost. */

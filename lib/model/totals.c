@@ -45,3 +45,12 @@ bool profile_is_blind(const struct profile *profile)
 	return !profile->difference && !profile->counts.allocations && !own_frees &&
 	       !profile->row_count;
 }
+
+bool rows_have_live(const struct row *rows, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (!tally_empty(rows[i].live))
+			return true;
+	}
+	return false;
+}

@@ -37,3 +37,6 @@ static inline bool row_is_reclaimable(const struct row *row)
 
 /* Whether the evidence holds no trace of the target, so that it proves nothing. */
 bool profile_is_blind(const struct profile *profile);
+
+/* Tells whether any of these rows has something live. */
+bool rows_have_live(const struct row *rows, size_t count);

@@ -155,7 +155,7 @@ static struct folded_entry *file_entry(struct folded_file *file, const struct st
 				       enum uncertainty uncertainty)
 {
 	uint64_t key = (uint64_t)stack->id * UNCERTAINTIES + uncertainty;
-	struct folded_entry *entry = stack_builder_record(&file->by_stack, key, sizeof(*entry));
+	struct folded_entry *entry = hashmap_obtain(&file->by_stack, key, sizeof(*entry));
 	struct frame *root = stack->frames[stack->depth - 1];
 
 	if (!entry || entry->stack)

@@ -270,7 +270,7 @@ static int take_packet(void *context, struct pb packet)
 {
 	struct trace *trace = context;
 	uint64_t id = pb_value(packet, PACKET_SEQUENCE);
-	struct sequence *sequence = stack_builder_record(&trace->sequences, id, sizeof(*sequence));
+	struct sequence *sequence = hashmap_obtain(&trace->sequences, id, sizeof(*sequence));
 	struct pb profile = pb_bytes(packet, PACKET_PROFILE);
 	uint64_t flags = pb_value(packet, PACKET_FLAGS);
 	int err;
@@ -381,7 +381,7 @@ static int make_profile(struct trace *trace)
 			"%s: heapprofd samples, so bytes are estimates and objects count only samples",
 			trace->reading->name);
 	profile_builder_clear(&totals);
-	return err ? err : trace->reading->profile ? 0 : -ENOMEM;
+	return !err && !trace->reading->profile ? -ENOMEM : err;
 }
 
 static int explain(int err, const char *name, struct error *error)

@@ -75,19 +75,15 @@ static int end_object(struct report *report)
 {
 	const struct listed_object *object = &report->object;
 	enum section section = report->section;
-	struct listed_object *bare;
 
 	report->section = OUTSIDE;
 	if (section == OUTSIDE)
 		return 0;
-	if (section != DETAILS || object->comm || !object->address)
-		return hashmap_put(&report->described, hash_mix(object->address, object->size), report) ?:
-			       count_object(report, object);
-	bare = ARRAY_APPEND(report->bare, report->bare_count, report->bare_capacity);
-	if (!bare)
+	if (section == DETAILS && !object->comm && object->address)
+		return ARRAY_PUSH(report->bare, report->bare_count, report->bare_capacity, *object);
+	if (hashmap_put(&report->described, hash_mix(object->address, object->size), report))
 		return -ENOMEM;
-	*bare = *object;
-	return 0;
+	return count_object(report, object);
 }
 
 static int count_bare_headings(struct report *report)
@@ -228,7 +224,9 @@ static int read_report(FILE *in, struct reading *reading, struct error *error)
 		err = take_line(&report);
 	report.lines.cut |= report.section != OUTSIDE && !report.builder.depth;
 	if (!err)
-		err = end_object(&report) ?: count_bare_headings(&report);
+		err = end_object(&report);
+	if (!err)
+		err = count_bare_headings(&report);
 	if (!err)
 		err = make_profile(&report, reading);
 	err = lines_close(&report.lines, err, reading, error);

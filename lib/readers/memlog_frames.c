@@ -48,7 +48,7 @@ static struct file *find_file(struct memlog_frames *frames, const char *text, si
 {
 	const char *path = stack_table_string(frames->reading->stacks, text, length);
 	struct file *file =
-		path ? stack_builder_record(&frames->files, (uintptr_t)path, sizeof(*file)) : NULL;
+		path ? hashmap_obtain(&frames->files, (uintptr_t)path, sizeof(*file)) : NULL;
 
 	if (!file || file->path)
 		return file;

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "stack_builder.h"
 #include "util/arena.h"
 
 struct total {
@@ -22,7 +21,7 @@ int profile_builder_add(struct profile_builder *totals, const struct stack *stac
 	if (__builtin_add_overflow(totals->sum.bytes, live.bytes, &totals->sum.bytes) ||
 	    __builtin_add_overflow(totals->sum.objects, live.objects, &totals->sum.objects))
 		return -EOVERFLOW;
-	total = stack ? stack_builder_record(&totals->by_stack, stack->id, sizeof(*total)) : NULL;
+	total = stack ? hashmap_obtain(&totals->by_stack, stack->id, sizeof(*total)) : NULL;
 	if (!total)
 		return -ENOMEM;
 	total->stack = stack;
@@ -30,8 +29,7 @@ int profile_builder_add(struct profile_builder *totals, const struct stack *stac
 	tally_add(&total->allocated, allocated);
 	if (!comm || tally_empty(live))
 		return 0;
-	comm_total =
-		stack_builder_record(&total->comm_totals, (uintptr_t)comm, sizeof(*comm_total));
+	comm_total = hashmap_obtain(&total->comm_totals, (uintptr_t)comm, sizeof(*comm_total));
 	if (!comm_total)
 		return -ENOMEM;
 	comm_total->comm = comm;

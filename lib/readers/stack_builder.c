@@ -52,10 +52,8 @@ int stack_builder_push(struct stack_builder *builder, struct frame *frame)
 {
 	if (builder->depth == STACK_MAX_DEPTH)
 		return -E2BIG;
-	if (!frame || ARRAY_RESERVE(builder->frames, builder->capacity, builder->depth + 1))
-		return -ENOMEM;
-	builder->frames[builder->depth++] = frame;
-	return 0;
+	return frame ? ARRAY_PUSH(builder->frames, builder->depth, builder->capacity, frame) :
+		       -ENOMEM;
 }
 
 void stack_builder_reverse(struct stack_builder *builder)
@@ -119,17 +117,4 @@ int stack_builder_remember(struct stack_builder *builder, const char *text, size
 	if (err)
 		free(cached);
 	return err;
-}
-
-void *stack_builder_record(struct hashmap *table, uint64_t key, size_t size)
-{
-	void *item = hashmap_get(table, key);
-
-	if (item)
-		return item;
-	item = calloc(1, size);
-	if (item && !hashmap_put(table, key, item))
-		return item;
-	free(item);
-	return NULL;
 }

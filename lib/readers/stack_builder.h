@@ -38,6 +38,3 @@ struct frame *stack_builder_recall(const struct stack_builder *builder, const ch
 				   size_t length);
 int stack_builder_remember(struct stack_builder *builder, const char *text, size_t length,
 			   struct frame *frame);
-
-/* The item of a key in a table that owns its items, zeroed at first. NULL if memory runs out. */
-void *stack_builder_record(struct hashmap *table, uint64_t key, size_t size);

@@ -160,10 +160,11 @@ static int add_edges(struct graph *graph, const struct row *row)
 static int by_edge_size(const void *left, const void *right)
 {
 	const struct graph_edge *a = left, *b = right;
+	int order = COMPARE(b->flow.size, a->flow.size);
 
-	return COMPARE(b->flow.size, a->flow.size)   ?:
-		       COMPARE(a->caller, b->caller) ?:
-						       COMPARE(a->callee, b->callee);
+	if (!order)
+		order = COMPARE(a->caller, b->caller);
+	return order ? order : COMPARE(a->callee, b->callee);
 }
 
 static void choose_edges(struct graph *graph)
@@ -200,9 +201,8 @@ static void print_node(const struct graph *graph, size_t number, FILE *out)
 	const struct profile *profile = graph->profile;
 	double share = node->flow.size / graph->size;
 	/* Blue for less than before, red for more, and amber where nothing is compared. */
-	double hue = !profile->difference			  ? 0.10 :
-		     profile_weight(profile, node->flow.live) < 0 ? 0.59 :
-								    0.02;
+	double hue_of_change = profile_weight(profile, node->flow.live) < 0 ? 0.59 : 0.02;
+	double hue = profile->difference ? hue_of_change : 0.10;
 	struct label buffer;
 
 	fprintf(out, "n%d_%zu [label=\"", (int)graph->space->kind, number);
@@ -290,8 +290,11 @@ int report_call_graph(const struct profile *profile, const struct view *view UNU
 	for (size_t i = 0; !err && i < totals.count; i++) {
 		struct graph graph = { profile, &totals.spaces[i] };
 
-		err = for_live_rows(&graph, add_nodes) ?: choose_nodes(&graph);
-		err = err ?: for_live_rows(&graph, add_edges);
+		err = for_live_rows(&graph, add_nodes);
+		if (!err)
+			err = choose_nodes(&graph);
+		if (!err)
+			err = for_live_rows(&graph, add_edges);
 		if (!err && graph.nodes && graph.edges)
 			choose_edges(&graph);
 		if (!err)

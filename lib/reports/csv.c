@@ -76,10 +76,9 @@ static void print_object(FILE *out, const struct profile *profile, const struct 
 	if (has_caches(profile)) {
 		fputc(',', out);
 		print_text(out, object->stack->cache);
-		fputs(!object->stack->cache	 ? "," :
-		      object->stack->reclaimable ? ",yes" :
-						   ",no",
-		      out);
+		fputc(',', out);
+		if (object->stack->cache)
+			fputs(object->stack->reclaimable ? "yes" : "no", out);
 	}
 	fputc('\n', out);
 }

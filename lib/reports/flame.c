@@ -140,11 +140,8 @@ const char *flame_legend(const struct profile *profile)
 	if (profile->difference)
 		return "Red grew, blue shrank, slate may have been freed. "
 		       "A stack is as wide as its larger side.";
-	for (size_t i = 0; i < profile->row_count; i++) {
-		if (row_has_verdict(profile, &profile->rows[i]))
-			return "Red is growing or unreachable, amber is retained, "
-			       "slate may have been freed.";
-	}
+	if (profile_has_verdicts(profile))
+		return "Red is growing or unreachable, amber is retained, slate may have been freed.";
 	return "Amber is live, slate may have been freed.";
 }
 

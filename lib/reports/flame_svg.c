@@ -69,12 +69,11 @@ static void print_heading(const struct flame *flame, const struct caveats *cavea
 			   out);
 	for (size_t i = 0; i < caveats->count; i++)
 		print_line(&y, caveats->items[i].text, out);
-	for (int side = 0; profile->difference && side < 2; side++) {
-		struct wording line = { "" };
-
-		wording_add(&line, "%s: %s", side ? "after" : "before",
-			    wording_side(profile, side).text);
-		print_line(&y, line.text, out);
+	if (profile->difference) {
+		print_line(&y, wording_make("before: %s", wording_side(profile, false).text).text,
+			   out);
+		print_line(&y, wording_make("after: %s", wording_side(profile, true).text).text,
+			   out);
 	}
 	print_line(&y, flame_legend(profile), out);
 }

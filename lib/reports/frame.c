@@ -23,7 +23,7 @@ static void print_source(FILE *out, const struct line *line)
 		fprintf(out, ":%" PRIu32, line->number);
 }
 
-void frame_print(FILE *out, const struct frame *frame, bool source)
+static void frame_print(FILE *out, const struct frame *frame, bool source)
 {
 	const char *function = frame_function(frame);
 

@@ -13,13 +13,12 @@ static inline bool profile_has_old_layout(const struct profile *profile)
 }
 
 /*
- * One line, indented by four spaces and safe for a terminal. What is unknown is left out:
+ * Prints each frame on a line, innermost first. A line is indented by four spaces, is safe for a
+ * terminal, and leaves out what is unknown:
  *
  *     ffffffff8185e275 do_eventfd+0x35 ([kernel.kallsyms])
  *     000055d0c1a0c2f4 [unknown] (/usr/bin/server+0x2f4)
  *
  * With `source`, " at FILE:LINE" follows, and each inlined call has a line of its own before.
  */
-void frame_print(FILE *out, const struct frame *frame, bool source);
-/* Every frame, innermost first. */
 void stack_print(FILE *out, const struct stack *stack, bool source);

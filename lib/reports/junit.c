@@ -36,12 +36,9 @@ struct junit {
 static int add_entry(struct junit *junit, const char *program, const struct row *row,
 		     struct tally live)
 {
-	struct junit_entry *entry = ARRAY_APPEND(junit->entries, junit->count, junit->capacity);
+	struct junit_entry entry = { program && *program ? program : junit->target, row, live };
 
-	if (!entry)
-		return -ENOMEM;
-	*entry = (struct junit_entry){ program && *program ? program : junit->target, row, live };
-	return 0;
+	return ARRAY_PUSH(junit->entries, junit->count, junit->capacity, entry);
 }
 
 static int add_row(struct junit *junit, const struct row *row, bool blamed)
@@ -181,7 +178,6 @@ static void print_no_answer(const struct junit *junit)
 static void print_totals(const struct junit *junit, const struct profile *run)
 {
 	bool unsettled = junit->gate && junit->gate->outcome == GATE_UNSETTLED;
-	bool timed = run->origin.traits & ORIGIN_TIMES && run->time > run->origin.started;
 	size_t cases = 0, failed = 0;
 
 	for (size_t i = 0; i < junit->count; i++) {
@@ -191,7 +187,7 @@ static void print_totals(const struct junit *junit, const struct profile *run)
 	fprintf(junit->out,
 		" tests=\"%zu\" failures=\"%zu\" errors=\"%zu\" skipped=\"%zu\" time=\"%.3f\"",
 		cases, failed, unsettled ? cases : 0, junit->gate ? 0 : cases,
-		timed ? (double)(run->time - run->origin.started) / SECOND : 0);
+		(double)profile_watched(run) / SECOND);
 }
 
 static void print_remarks(const struct profile *run, FILE *out)

@@ -192,7 +192,7 @@ static void write_numbers(struct metrics_page *page)
 		{ "sample_interval_bytes", "gauge", "Mean bytes between samples, or 0 if exact.",
 		  profile->origin.sample_interval },
 		{ "last_update_timestamp_seconds", "gauge", "When these figures were taken.",
-		  (profile->time + (uint64_t)profile->origin.wall_offset) / SECOND },
+		  profile_wall_time(profile) / SECOND },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
@@ -259,12 +259,11 @@ static void write_account(struct metrics_page *page)
 static int growers_first(const void *left, const void *right)
 {
 	const struct group *a = left, *b = right;
+	int order = tally_compare(b->per_hour, a->per_hour);
 
-	return COMPARE(b->per_hour.bytes, a->per_hour.bytes)		 ?:
-		       COMPARE(b->per_hour.objects, a->per_hour.objects) ?:
-		       COMPARE(b->live.bytes, a->live.bytes)		 ?:
-		       COMPARE(b->live.objects, a->live.objects)	 ?:
-		       COMPARE(a->largest, b->largest);
+	if (!order)
+		order = tally_compare(b->live, a->live);
+	return order ? order : COMPARE(a->largest, b->largest);
 }
 
 int metrics_write(const struct profile *profile, FILE *out)

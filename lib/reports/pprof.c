@@ -198,9 +198,9 @@ static void put_header(struct encoder *encoder)
 	put_pair(encoder, whole, PROFILE_PERIOD_TYPE, "space", "bytes");
 	put_number(whole, PROFILE_PERIOD, MAX(origin->sample_interval, 1));
 	if (origin->wall_offset)
-		put_number(whole, PROFILE_TIME, profile->time + (uint64_t)origin->wall_offset);
-	if (origin->traits & ORIGIN_TIMES && profile->time > origin->started)
-		put_number(whole, PROFILE_DURATION, profile->time - origin->started);
+		put_number(whole, PROFILE_TIME, profile_wall_time(profile));
+	if (profile_watched(profile))
+		put_number(whole, PROFILE_DURATION, profile_watched(profile));
 	for (size_t i = 0; i < caveats.count; i++)
 		put_text(encoder, whole, PROFILE_COMMENT, caveats.items[i].text);
 }

@@ -27,17 +27,15 @@ struct wording wording_moment(const struct profile *profile)
 
 struct wording wording_title(const struct profile *profile)
 {
-	struct wording moment = wording_moment(profile), wording = { "" };
+	struct wording moment = wording_moment(profile);
 
 	if (profile->origin.traits & ORIGIN_EVENTS)
-		wording_add(&wording, "Events by stack");
-	else if (profile->difference)
-		wording_add(&wording, "Change in live memory");
-	else if (moment.text[0])
-		wording_add(&wording, "What was live %s", moment.text);
-	else
-		wording_add(&wording, "Memory that was not freed");
-	return wording;
+		return wording_make("Events by stack");
+	if (profile->difference)
+		return wording_make("Change in live memory");
+	if (moment.text[0])
+		return wording_make("What was live %s", moment.text);
+	return wording_make("Memory that was not freed");
 }
 
 static struct wording list_patterns(const struct profile *profile, bool unmatched)

@@ -19,6 +19,17 @@ void wording_add(struct wording *wording, const char *format, ...)
 	va_end(arguments);
 }
 
+struct wording wording_make(const char *format, ...)
+{
+	struct wording wording;
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(wording.text, sizeof(wording.text), format, arguments);
+	va_end(arguments);
+	return wording;
+}
+
 static struct wording format_tally(const struct profile *profile, struct tally tally, bool signs)
 {
 	bool sizes = profile->origin.traits & ORIGIN_SIZES;
@@ -55,44 +66,33 @@ const char *wording_unit(const struct profile *profile)
 
 struct wording wording_change(int64_t bytes)
 {
-	struct wording wording = { "" };
-
-	wording_add(&wording, "%s%s", bytes > 0 ? "+" : "", units_size(bytes).text);
-	return wording;
+	return wording_make("%s%s", bytes > 0 ? "+" : "", units_size(bytes).text);
 }
 
 struct wording wording_weight(const struct profile *profile, int64_t weight)
 {
-	struct wording wording = { "" };
-
 	if (profile->origin.traits & ORIGIN_SIZES)
-		wording_add(&wording, "%s", units_size(weight).text);
-	else
-		wording_add(&wording, "%" PRId64 " %s", weight, wording_unit(profile));
-	return wording;
+		return wording_make("%s", units_size(weight).text);
+	return wording_make("%" PRId64 " %s", weight, wording_unit(profile));
 }
 
 static struct wording format_share(const struct profile *profile, int64_t weight, uint64_t parts)
 {
 	int64_t divisor = (int64_t)MAX(parts, 1);
-	struct wording wording = { "" };
 
 	/* A small leak must not be rounded down to nothing. */
 	if (!(weight % divisor) || weight / divisor >= (int64_t)KIB ||
 	    weight / divisor <= -(int64_t)KIB)
 		return wording_weight(profile, weight / divisor);
-	wording_add(&wording, "%.4g %s", (double)weight / (double)divisor, wording_unit(profile));
-	return wording;
+	return wording_make("%.4g %s", (double)weight / (double)divisor, wording_unit(profile));
 }
 
 struct wording wording_each(const struct profile *profile, struct tally tally, uint64_t copies)
 {
 	int64_t weight = profile_weight(profile, tally);
-	struct wording wording = { "" };
 
-	wording_add(&wording, "%s%s", profile->difference && weight > 0 ? "+" : "",
-		    format_share(profile, weight, copies).text);
-	return wording;
+	return wording_make("%s%s", profile->difference && weight > 0 ? "+" : "",
+			    format_share(profile, weight, copies).text);
 }
 
 struct wording wording_count(int64_t count, const char *noun)
@@ -104,10 +104,9 @@ struct wording wording_count(int64_t count, const char *noun)
 	for (int i = 0; i < length; i++)
 		wording_add(&wording, "%s%c", i > (count < 0) && (length - i) % 3 == 0 ? "," : "",
 			    digits[i]);
-	wording_add(&wording, " %s%s", noun,
-		    count == 1			  ? "" :
-		    noun[strlen(noun) - 1] == 's' ? "es" :
-						    "s");
+	wording_add(&wording, " %s", noun);
+	if (count != 1)
+		wording_add(&wording, noun[strlen(noun) - 1] == 's' ? "es" : "s");
 	return wording;
 }
 
@@ -141,9 +140,9 @@ struct wording wording_space(const struct profile *profile, const struct space_t
 
 const char *verdict_name(enum verdict verdict)
 {
-	return verdict == VERDICT_UNREACHABLE ? "unreachable" :
-	       verdict == VERDICT_GROWING     ? "growing" :
-						"retained";
+	if (verdict == VERDICT_UNREACHABLE)
+		return "unreachable";
+	return verdict == VERDICT_GROWING ? "growing" : "retained";
 }
 
 bool row_has_verdict(const struct profile *profile, const struct row *row)
@@ -152,6 +151,15 @@ bool row_has_verdict(const struct profile *profile, const struct row *row)
 	if (profile->difference && row_verdict(row) == VERDICT_RETAINED)
 		return false;
 	return profile->origin.traits & ORIGIN_VERDICTS && row->verdicts && !row->uncertainty;
+}
+
+bool profile_has_verdicts(const struct profile *profile)
+{
+	for (size_t i = 0; i < profile->row_count; i++) {
+		if (row_has_verdict(profile, &profile->rows[i]))
+			return true;
+	}
+	return false;
 }
 
 struct rate_unit {
@@ -277,9 +285,8 @@ const char *uncertainty_name(enum uncertainty uncertainty)
 
 struct wording wording_uncertainty(enum uncertainty uncertainty, const struct evidence *evidence)
 {
-	struct wording wording = { "" };
+	struct wording wording = wording_make("%s", uncertainties[uncertainty].reason);
 
-	wording_add(&wording, "%s", uncertainties[uncertainty].reason);
 	if (uncertainty == UNCERTAINTY_UNSEEN && evidence && evidence->site_unseen)
 		wording_add(&wording,
 			    ": %" PRIu64 " of its %" PRIu64

@@ -9,6 +9,7 @@ struct wording {
 	char text[320];
 };
 
+struct wording wording_make(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void wording_add(struct wording *wording, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
@@ -35,6 +36,7 @@ struct wording wording_space(const struct profile *profile, const struct space_t
 const char *verdict_name(enum verdict verdict);
 /* Whether reports give this row a verdict. */
 bool row_has_verdict(const struct profile *profile, const struct row *row);
+bool profile_has_verdicts(const struct profile *profile);
 
 /* Scripts parse the text report, whose rates are per hour. People get a unit that fits the run. */
 enum audience {

@@ -55,7 +55,8 @@ static int start(struct run *run, struct error *error)
 			error,
 			"a live run keeps only totals for --at TIME, not objects or verdicts\n"
 			"  end it then with --duration, or --record it and use \"report --at\"");
-	err = err ?: periodic_open(&leaks->periodic, leaks, error);
+	if (!err)
+		err = periodic_open(&leaks->periodic, leaks, error);
 	if (err)
 		return err;
 	leaks->matcher = matcher_new(&(struct matcher_options){
@@ -151,13 +152,16 @@ static int take(struct run *run, const struct event *event)
 static int take_signal(struct run *run, int number)
 {
 	struct leaks *leaks = run->state;
+	int err;
 
-	if (number == SIGUSR1)
-		return run_catch_up(run, false)			  ?:
-			       event_log_flush(&leaks->event_log) ?:
-								    status_print_statistics(leaks);
-	periodic_ask_for_snapshot(leaks->periodic);
-	return 0;
+	if (number != SIGUSR1) {
+		periodic_ask_for_snapshot(leaks->periodic);
+		return 0;
+	}
+	err = run_catch_up(run, false);
+	if (!err)
+		err = event_log_flush(&leaks->event_log);
+	return err ? err : status_print_statistics(leaks);
 }
 
 static void tell_of_cap(struct leaks *leaks)
@@ -175,6 +179,7 @@ static void tell_of_cap(struct leaks *leaks)
 static int tick(struct run *run, uint64_t now)
 {
 	struct leaks *leaks = run->state;
+	int err;
 
 	if (now >= leaks->status_time + STATUS_PERIOD) {
 		tell_of_cap(leaks);
@@ -182,7 +187,8 @@ static int tick(struct run *run, uint64_t now)
 	}
 	if (leaks->account && memory_account_update(leaks->account, leaks->last_block, now))
 		return -ENOMEM;
-	return event_log_flush(&leaks->event_log) ?: periodic_tick(leaks->periodic, now);
+	err = event_log_flush(&leaks->event_log);
+	return err ? err : periodic_tick(leaks->periodic, now);
 }
 
 static int finish(struct run *run, struct error *error)
@@ -211,7 +217,9 @@ static int finish(struct run *run, struct error *error)
 			   run->workload.status);
 	if (result < 0 || result == EXIT_LEAKS)
 		return result;
-	return jobs_done ? run->workload.status ?: result : EXIT_FAILED;
+	if (!jobs_done)
+		return EXIT_FAILED;
+	return run->workload.status ? run->workload.status : result;
 }
 
 static void close_leaks(struct run *run)

@@ -206,12 +206,16 @@ int memory_account_update(struct memory_account *account, uint64_t block, uint64
 		return 0;
 	if (account->pending && deliver(account, now))
 		return -ENOMEM;
-	if (run->stopped)
-		return prepare(account, block) ?: measure(account, NULL) ?: deliver(account, now);
+	if (run->stopped) {
+		if (prepare(account, block))
+			return -ENOMEM;
+		measure(account, NULL);
+		return deliver(account, now);
+	}
 	if (now < account->next + REST_FACTOR * measurement->cost ||
 	    !(account->added_count + measurement->count))
 		return 0;
 	account->next = now + MIN(MAX(period, MIN_PERIOD), MAX_PERIOD);
 	atomic_store(&measurement->busy, true);
-	return prepare(account, block) ?: worker_submit(run->worker, measure, account);
+	return prepare(account, block) ? -ENOMEM : worker_submit(run->worker, measure, account);
 }

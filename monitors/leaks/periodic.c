@@ -41,7 +41,7 @@ static const struct option_spec specs[] = {
 	{ "snapshot-every", 0, OPTION_TIME, FIELD(snapshot_every), "TIME",
 	  "take a snapshot this often", .min = MIN_PERIOD },
 	{ "snapshot-on-growth", 0, OPTION_SIZE, FIELD(snapshot_growth), "SIZE",
-	  "take one when this much more is live than at any before", .min = 1 },
+	  "take one when live memory has grown by this much", .min = 1 },
 	{ "snapshot-keep", 0, OPTION_NUMBER, FIELD(snapshot_keep), "N",
 	  "keep only N snapshots: the first, and the latest ones", .min = 2 },
 	{ "record", 0, OPTION_TEXT, FIELD(record), "FILE",

@@ -1,5 +1,5 @@
 /* "perf-prof diff": shows what has grown and shrunk between two captures. */
-#include "cmd_diff.h"
+#include "commands.h"
 
 #include "analysis/combine.h"
 #include "cli/memory_limit.h"

@@ -1,5 +1,5 @@
 /* The doctor command: tries what tracing needs, and says how to fix what is missing. */
-#include "cmd_doctor.h"
+#include "commands.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* The list command: the tracepoints of the running kernel. */
-#include "cmd_list.h"
+#include "commands.h"
 
 #include <stdlib.h>
 #include <string.h>

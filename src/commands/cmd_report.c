@@ -1,5 +1,5 @@
 /* "perf-prof report": shows one capture, or the sum of several. */
-#include "cmd_report.h"
+#include "commands.h"
 
 #include <stdlib.h>
 

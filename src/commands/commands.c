@@ -1,10 +1,6 @@
 /* The table of commands. */
-#include "cli/command.h"
+#include "commands.h"
 
-#include "cmd_diff.h"
-#include "cmd_doctor.h"
-#include "cmd_list.h"
-#include "cmd_report.h"
 #include "run/run.h"
 #include "util/base.h"
 

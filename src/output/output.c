@@ -99,9 +99,9 @@ static const char *object_option(const struct output *output)
 		return "--csv";
 	if (show->than || show->view.comms)
 		return show->than ? "--than" : "--comm";
-	return show->view.by == BY_COMM	   ? "--by comm" :
-	       show->view.by == BY_PROCESS ? "--by process" :
-					     NULL;
+	if (show->view.by == BY_COMM)
+		return "--by comm";
+	return show->view.by == BY_PROCESS ? "--by process" : NULL;
 }
 
 static bool at_a_peak(const struct output_needs *needs)

@@ -52,12 +52,9 @@ static void print_facts(const struct html_page *page)
 				date.text,    span.text,      writer };
 
 	if (origin->wall_offset)
-		wording_add(&date, "%.19s",
-			    units_date(profile->time + (uint64_t)origin->wall_offset).text);
-	if (origin->traits & ORIGIN_TIMES && !profile->difference &&
-	    profile->time > origin->started)
-		wording_add(&span, "watched for %s",
-			    units_time(profile->time - origin->started).text);
+		wording_add(&date, "%.19s", units_date(profile_wall_time(profile)).text);
+	if (profile_watched(profile) && !profile->difference)
+		wording_add(&span, "watched for %s", units_time(profile_watched(profile)).text);
 	fputs(",\"facts\":[", page->out);
 	for (size_t i = 0; i < ARRAY_SIZE(facts); i++) {
 		fputs(i ? "," : "", page->out);

@@ -122,13 +122,12 @@ static bool has_processes(const struct space_total *space)
 
 static int print_processes(struct html_tables *tables, const struct space_total *space)
 {
-	struct wording id = { "" }, title = { "" };
+	const char *name = space_traits[space->kind].name;
 	struct groups groups;
 	int err = groups_make(&groups, tables->profile, space, BY_PROCESS, NULL);
 
-	wording_add(&id, "processes-%s", space_traits[space->kind].name);
-	wording_add(&title, "Processes (%s)", space_traits[space->kind].name);
-	begin_table(tables, id.text, title.text, TEXTS("Live", "pid", "Arguments"));
+	begin_table(tables, wording_make("processes-%s", name).text,
+		    wording_make("Processes (%s)", name).text, TEXTS("Live", "pid", "Arguments"));
 	for (size_t i = 0; !err && i < MIN(groups.count, MAX_ROWS); i++) {
 		const struct group *group = &groups.items[i];
 		struct wording pid = { "" };

@@ -33,21 +33,6 @@ static const char *plural(size_t count)
 	return count == 1 ? "" : "s";
 }
 
-static void print_line(struct brief *brief, const char *start, const char *text)
-{
-	screen_printf(&brief->screen, "%s%s", start, text);
-	screen_end_line(&brief->screen);
-}
-
-static bool has_verdicts(const struct profile *profile)
-{
-	for (size_t i = 0; i < profile->row_count; i++) {
-		if (row_has_verdict(profile, &profile->rows[i]))
-			return true;
-	}
-	return false;
-}
-
 static bool lacks_evidence(const struct profile *profile)
 {
 	return profile_judge(profile, (struct gate_rule){ 0 }).obstacle != OBSTACLE_NONE;
@@ -79,10 +64,9 @@ static void print_untraced_growth(struct brief *brief)
 	screen_style(screen, SCREEN_RED);
 	screen_printf(screen, "%s", verdict_name(VERDICT_GROWING));
 	screen_style(screen, SCREEN_PLAIN);
-	screen_printf(screen, "  %s  [no stack]", account->growth.text);
-	screen_end_line(screen);
-	print_line(brief, BRIEF_INDENT "mostly ", account->growing_part.text.text);
-	print_line(brief, BRIEF_INDENT, account->growing_part.hint);
+	screen_line(screen, "  %s  [no stack]", account->growth.text);
+	screen_line(&brief->screen, BRIEF_INDENT "mostly %s", account->growing_part.text.text);
+	screen_line(&brief->screen, BRIEF_INDENT "%s", account->growing_part.hint);
 }
 
 static void print_heading(struct brief *brief)
@@ -112,9 +96,9 @@ static void print_heading(struct brief *brief)
 		screen_printf(screen, " since the baseline");
 	if (moment.text[0])
 		screen_printf(screen, " %s", moment.text);
-	else if (origin->traits & ORIGIN_TIMES && brief->run->time > origin->started)
+	else if (profile_watched(brief->run))
 		screen_printf(screen, ", watched for %s",
-			      units_time(brief->run->time - origin->started).text);
+			      units_time(profile_watched(brief->run)).text);
 	screen_printf(screen, "%s", gate_remark(brief->view->gate));
 	if (brief->unexplained.account.unexplained)
 		screen_printf(screen, "; resident size grew by %s",
@@ -125,8 +109,8 @@ static void print_heading(struct brief *brief)
 		screen_printf(screen, "; evidence is missing");
 	screen_end_line(screen);
 	if (brief->run->difference) {
-		print_line(brief, "before: ", wording_side(brief->run, false).text);
-		print_line(brief, "after:  ", wording_side(brief->run, true).text);
+		screen_line(&brief->screen, "before: %s", wording_side(brief->run, false).text);
+		screen_line(&brief->screen, "after:  %s", wording_side(brief->run, true).text);
 	}
 }
 
@@ -164,9 +148,8 @@ static void print_hidden_findings(struct brief *brief, const struct space_total 
 	}
 	if (!begin_remainder(brief, space, hidden))
 		return;
-	screen_printf(&brief->screen, " is in %zu more finding%s; --top %zu shows all.",
-		      hidden.stacks, plural(hidden.stacks), brief->findings.count);
-	screen_end_line(&brief->screen);
+	screen_line(&brief->screen, " is in %zu more finding%s; --top %zu shows all.",
+		    hidden.stacks, plural(hidden.stacks), brief->findings.count);
 }
 
 /* The certain rows that are no findings, or are merely live and were not shown. */
@@ -174,7 +157,7 @@ static void print_other_rows(struct brief *brief, const struct space_total *spac
 {
 	const struct findings *findings = &brief->findings;
 	const struct profile *profile = brief->profile;
-	bool calm = has_verdicts(profile) && !brief->unexplained.account.unexplained &&
+	bool calm = profile_has_verdicts(profile) && !brief->unexplained.account.unexplained &&
 		    !brief->unexplained.caches.count && !lacks_evidence(brief->run);
 	struct remainder rest = { 0 };
 
@@ -202,7 +185,7 @@ static void print_other_rows(struct brief *brief, const struct space_total *spac
 		screen_printf(&brief->screen, " %sis live in %zu stack%s%s",
 			      brief->shown ? "more " : "", rest.stacks, plural(rest.stacks),
 			      calm ? ", with no sign of a leak" : "");
-	print_line(brief, "; --style leak lists ", rest.stacks == 1 ? "it." : "them.");
+	screen_line(&brief->screen, "; --style leak lists %s", rest.stacks == 1 ? "it." : "them.");
 }
 
 static void print_uncertain_rows(struct brief *brief, const struct space_total *space)
@@ -218,20 +201,9 @@ static void print_uncertain_rows(struct brief *brief, const struct space_total *
 	}
 	if (!first || !begin_remainder(brief, space, uncertain))
 		return;
-	screen_printf(&brief->screen, " in %zu stack%s may have been freed%s: %s.",
-		      uncertain.stacks, plural(uncertain.stacks),
-		      uncertain.stacks > 1 ? "; of the first" : "",
-		      wording_uncertainty(first->uncertainty, NULL).text);
-	screen_end_line(&brief->screen);
-}
-
-static bool has_live_rows(const struct profile *profile)
-{
-	for (size_t i = 0; i < profile->row_count; i++) {
-		if (!tally_empty(profile->rows[i].live))
-			return true;
-	}
-	return false;
+	screen_line(&brief->screen, " in %zu stack%s may have been freed%s: %s.", uncertain.stacks,
+		    plural(uncertain.stacks), uncertain.stacks > 1 ? "; of the first" : "",
+		    wording_uncertainty(first->uncertainty, NULL).text);
 }
 
 /* What would tell a leak from memory in use, where nothing has. */
@@ -241,11 +213,11 @@ static const char *next_step(const struct brief *brief)
 
 	if (has_untraced_growth(brief))
 		return NULL;
-	if (!has_live_rows(profile))
+	if (!rows_have_live(profile->rows, profile->row_count))
 		return profile->difference ? "Nothing changed." : "Nothing is left allocated.";
 	if (brief->findings.kind != FINDINGS_LIVE || !brief->shown)
 		return NULL;
-	if (!has_verdicts(profile))
+	if (!profile_has_verdicts(profile))
 		return "This evidence cannot tell a leak from memory that is still in use.";
 	if (profile->origin.traits & ORIGIN_SCANS &&
 	    profile_lacks(brief->run, MISSING_DEFAULT_SCAN))
@@ -267,9 +239,8 @@ static void print_suppressed(struct brief *brief)
 	}
 	if (tally_empty(sum))
 		return;
-	screen_printf(&brief->screen, "NOTE: --suppress has left out %s",
-		      wording_rounded(run, sum).text);
-	screen_end_line(&brief->screen);
+	screen_line(&brief->screen, "NOTE: --suppress has left out %s",
+		    wording_rounded(run, sum).text);
 }
 
 /* The first finding should name a line. */
@@ -278,14 +249,13 @@ static void print_hint_on_lines(struct brief *brief)
 	const struct call *owner = brief->shown ? &brief->findings.items[0].owner : NULL;
 	const char *library = owner && owner->frame ? frame_library(owner->frame) : NULL;
 
-	if (!library || (owner->line && owner->line->file) || !has_verdicts(brief->profile) ||
-	    !strcmp(library, JIT_MODULE_PATH))
+	if (!library || (owner->line && owner->line->file) ||
+	    !profile_has_verdicts(brief->profile) || !strcmp(library, JIT_MODULE_PATH))
 		return;
-	screen_printf(&brief->screen, "NOTE: for source lines in %s, %s", library,
-		      frame_is_in_kernel_module(owner->frame) ?
-			      "give --debug-dir the folder of its .ko" :
-			      "build it with -g, or install its debug package");
-	screen_end_line(&brief->screen);
+	screen_line(&brief->screen, "NOTE: for source lines in %s, %s", library,
+		    frame_is_in_kernel_module(owner->frame) ?
+			    "give --debug-dir the folder of its .ko" :
+			    "build it with -g, or install its debug package");
 }
 
 /* A stack that idle time leaves open is no finding, but it is the first place to look. */
@@ -304,14 +274,13 @@ static void print_open_question(struct brief *brief)
 	if (!largest)
 		return;
 	owner = stack_owner(largest->stack, &brief->view->owners);
-	screen_printf(&brief->screen, "NOTE: %s from %.80s %s",
-		      wording_each(profile, largest->live, 0).text,
-		      owner.frame ? short_name(call_name(&owner, &made_up), true, &shortened) :
-				    "[unknown]",
-		      largest->evidence.open == OPEN_IDLE ?
-			      "grew until the target went idle" :
-			      "may be growing, or replace older blocks");
-	screen_end_line(&brief->screen);
+	screen_line(&brief->screen, "NOTE: %s from %.80s %s",
+		    wording_each(profile, largest->live, 0).text,
+		    owner.frame ? short_name(call_name(&owner, &made_up), true, &shortened) :
+				  "[unknown]",
+		    largest->evidence.open == OPEN_IDLE ?
+			    "grew until the target went idle" :
+			    "may be growing, or replace older blocks");
 }
 
 static void print_limits(struct brief *brief)
@@ -326,24 +295,22 @@ static void print_limits(struct brief *brief)
 	rest.account.growth.text[0] = '\0';
 	unexplained_print(&rest, brief->screen.out);
 	if (!account->unexplained && account->before.text[0])
-		print_line(brief, "NOTE: ", account->before.text);
+		screen_line(&brief->screen, "NOTE: %s", account->before.text);
 	print_open_question(brief);
 	print_hint_on_lines(brief);
 	print_suppressed(brief);
 	for (size_t i = 0; i < caveats.count; i++)
-		print_line(brief, "NOTE: ", caveats.items[i].text);
+		screen_line(&brief->screen, "NOTE: %s", caveats.items[i].text);
 	/* The first lines of the run's warnings say what is missing. */
 	for (size_t i = 0; profile_is_incomplete(run) && i < MIN(run->warning_count, MAX_WARNINGS);
-	     i++) {
-		screen_printf(&brief->screen, BRIEF_INDENT "%.*s",
-			      (int)strcspn(run->warnings[i], "\n"), run->warnings[i]);
-		screen_end_line(&brief->screen);
-	}
+	     i++)
+		screen_line(&brief->screen, BRIEF_INDENT "%.*s",
+			    (int)strcspn(run->warnings[i], "\n"), run->warnings[i]);
 	if (!gate || gate->outcome == GATE_PASSED)
 		return;
 	caveats = wording_gate(gate, false);
 	for (size_t i = 0; i < caveats.count; i++)
-		print_line(brief, "GATE: ", caveats.items[i].text);
+		screen_line(&brief->screen, "GATE: %s", caveats.items[i].text);
 }
 
 static size_t count_shown(const struct brief *brief)
@@ -368,7 +335,8 @@ int report_brief(const struct profile *profile, const struct view *view, FILE *o
 	struct note_context notes = note_context_make(judged, view, FOR_PEOPLE);
 	int err = findings_make(&brief.findings, judged, view->gate, &view->owners);
 
-	err = err ?: unexplained_make(&brief.unexplained, profile);
+	if (!err)
+		err = unexplained_make(&brief.unexplained, profile);
 	if (!err) {
 		brief.shown = count_shown(&brief);
 		print_heading(&brief);
@@ -385,7 +353,7 @@ int report_brief(const struct profile *profile, const struct view *view, FILE *o
 			print_uncertain_rows(&brief, &brief.totals.spaces[i]);
 		}
 		if (next_step(&brief))
-			print_line(&brief, "", next_step(&brief));
+			screen_line(&brief.screen, "%s", next_step(&brief));
 		print_limits(&brief);
 	}
 	unexplained_release(&brief.unexplained);

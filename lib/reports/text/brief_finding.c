@@ -49,12 +49,10 @@ static void print_first_line(struct screen *screen, const struct profile *profil
 			     const struct finding *finding, bool with_space)
 {
 	bool suspect = finding->verdict != VERDICT_RETAINED;
+	const char *plain = profile->difference ? "grew" : "live";
 
 	screen_style(screen, suspect ? SCREEN_RED : "");
-	screen_printf(screen, "%s",
-		      suspect		  ? verdict_name(finding->verdict) :
-		      profile->difference ? "grew" :
-					    "live");
+	screen_printf(screen, "%s", suspect ? verdict_name(finding->verdict) : plain);
 	screen_style(screen, suspect ? SCREEN_PLAIN : "");
 	if (finding->verdict == VERDICT_GROWING)
 		screen_printf(screen, GAP "%s, %s", wording_each(profile, finding->live, 0).text,
@@ -84,8 +82,7 @@ static void print_notes(struct screen *screen, const struct note_context *contex
 		const char *label = notes.items[i].label;
 
 		screen_printf(screen, BRIEF_INDENT "%s%s", label, strchr(label, ' ') ? " " : ": ");
-		screen_printf(screen, "%s", notes.items[i].text.text);
-		screen_end_line(screen);
+		screen_line(screen, "%s", notes.items[i].text.text);
 	}
 }
 
@@ -105,11 +102,9 @@ void brief_finding_print(struct screen *screen, const struct note_context *conte
 		screen_end_line(screen);
 	}
 	print_notes(screen, context, finding);
-	if (view->copies) {
-		screen_printf(screen, BRIEF_INDENT "%s per copy",
-			      wording_each(context->profile, finding->live, view->copies).text);
-		screen_end_line(screen);
-	}
+	if (view->copies)
+		screen_line(screen, BRIEF_INDENT "%s per copy",
+			    wording_each(context->profile, finding->live, view->copies).text);
 	if (!row->stack->depth)
 		return;
 	screen_printf(screen, BRIEF_INDENT);

@@ -101,10 +101,9 @@ static int print_caches(const struct profile *profile, const struct view *view, 
 			wording_each(profile, cache->live, view->copies).text, WEIGHT_COLUMNS,
 			cache->change ? wording_change(cache_growth(cache->change)).text : "-");
 		str_print(out, cache->name ?: "[unknown]");
-		fputs(!cache->name	 ? "\n" :
-		      cache->reclaimable ? ", reclaimable\n" :
-					   ", unreclaimable\n",
-		      out);
+		if (cache->name)
+			fputs(cache->reclaimable ? ", reclaimable" : ", unreclaimable", out);
+		fputc('\n', out);
 	}
 	if (!err && caches.count > top)
 		fprintf(out, "%*s%*s  (%zu more)\n", WEIGHT_COLUMNS,

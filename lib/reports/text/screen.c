@@ -18,7 +18,9 @@ static size_t printable_length(const char *text)
 
 static size_t width_of(size_t length)
 {
-	return !length ? ESCAPE_WIDTH : length >= 3 ? 2 : 1;
+	if (!length)
+		return ESCAPE_WIDTH;
+	return length >= 3 ? 2 : 1;
 }
 
 size_t screen_width(const char *text)

@@ -25,3 +25,6 @@ void screen_printf(struct screen *screen, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 void screen_style(const struct screen *screen, const char *code);
 void screen_end_line(struct screen *screen);
+
+/* Prints the rest of a line, and ends it. */
+#define screen_line(screen, ...) (screen_printf(screen, __VA_ARGS__), screen_end_line(screen))

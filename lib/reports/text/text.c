@@ -38,10 +38,8 @@ static void print_preamble(const struct text_page *page)
 	struct wording moment = wording_moment(profile);
 
 	if (profile->origin.traits & ORIGIN_STATS_HEADING && !profile->difference) {
-		uint64_t wall = profile->time + (uint64_t)profile->origin.wall_offset;
-
 		if (profile->origin.wall_offset)
-			fprintf(page->out, "%s \n", units_date(wall).text);
+			fprintf(page->out, "%s \n", units_date(profile_wall_time(profile)).text);
 		fprintf(page->out, "KMEMLEAK STATS:\nTOTAL alloc %" PRIu64 " free %" PRIu64 "\n\n",
 			profile->counts.allocations, profile->counts.frees);
 	}
@@ -244,20 +242,12 @@ static void print_total(const struct text_page *page, const struct space_total *
 	fputc('\n', page->out);
 }
 
-static bool has_live_rows(const struct space_total *space)
-{
-	for (size_t i = 0; i < space->row_count; i++) {
-		if (!tally_empty(space->rows[i].live))
-			return true;
-	}
-	return false;
-}
-
 static int print_space(const struct text_page *page, const struct space_total *space)
 {
 	const struct profile *profile = page->profile;
 	const struct view *view = page->view;
 	const uint32_t certain = 1U << UNCERTAINTY_NONE;
+	const char *title = profile->difference ? "DIFFERENCE" : "LEAKED BYTES";
 	bool listed = view->list_objects && profile->object_count;
 
 	if (view->by != BY_STACK)
@@ -270,11 +260,7 @@ static int print_space(const struct text_page *page, const struct space_total *s
 		print_rows(page, space, "UNCERTAIN", 1U << UNCERTAINTY_EVICTED);
 		return 0;
 	}
-	print_rows(page, space,
-		   view->style == STYLE_SIZE_COUNT ? NULL :
-		   profile->difference		   ? "DIFFERENCE" :
-						     "LEAKED BYTES",
-		   certain);
+	print_rows(page, space, view->style == STYLE_SIZE_COUNT ? NULL : title, certain);
 	print_rows(page, space, "UNCERTAIN", ~certain);
 	return 0;
 }
@@ -309,8 +295,9 @@ static int print_unexplained(const struct text_page *page)
 /* Under --by cache, slabinfo has something to tell even where nothing is live. */
 static bool has_content(const struct text_page *page, const struct space_total *space)
 {
-	return has_live_rows(space) || (page->view->by == BY_CACHE && page->profile->cache_count &&
-					space->kind == space_of_caches(&page->profile->origin));
+	return rows_have_live(space->rows, space->row_count) ||
+	       (page->view->by == BY_CACHE && page->profile->cache_count &&
+		space->kind == space_of_caches(&page->profile->origin));
 }
 
 int report_text(const struct profile *profile, const struct view *view, FILE *out)

@@ -72,8 +72,7 @@ int report_growers(const struct profile *profile, const struct view *view, FILE 
 
 	if (!growers)
 		return -ENOMEM;
-	fprintf(out, "%s \n",
-		units_date(profile->time + (uint64_t)profile->origin.wall_offset).text);
+	fprintf(out, "%s \n", units_date(profile_wall_time(profile)).text);
 	for (size_t i = 0; i < totals.count; i++)
 		print_space(profile, &totals.spaces[i], totals.count > 1, view, growers, out);
 	if (account.growth.text[0])

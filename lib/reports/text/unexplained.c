@@ -58,10 +58,9 @@ static void print_caches(const struct cache_totals *caches, FILE *out)
 	for (size_t i = 0; i < MIN(caches->count, MAX_CACHES); i++) {
 		const struct cache_total *cache = &caches->items[i];
 
-		screen_printf(&screen, "%*s  %s, of which %s is traced", SIZE_COLUMNS,
-			      units_size(cache_growth(cache->change)).text, cache->name,
-			      units_size(cache->live.bytes).text);
-		screen_end_line(&screen);
+		screen_line(&screen, "%*s  %s, of which %s is traced", SIZE_COLUMNS,
+			    units_size(cache_growth(cache->change)).text, cache->name,
+			    units_size(cache->live.bytes).text);
 	}
 }
 

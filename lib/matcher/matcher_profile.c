@@ -1,5 +1,5 @@
 /*
- * Reads the matcher without changing what it knows: statistics, walks and profiles.
+ * Builds profiles from the matcher, without changing what it knows.
  *
  * A profile comes straight from the running totals, unless it needs something that only the
  * objects can tell: their ages, their threads, or what a scan made of them.
@@ -33,176 +33,16 @@ struct query {
 	const struct profile_request *request;
 	struct profile *profile;
 	struct hashmap rows; /* the index of a row, plus one, by stack and kind */
-	struct hashmap comm_totals; /* struct row_comm, by row and comm */
-	struct hashmap processes; /* struct row_process, by row and process */
+	struct hashmap comm_totals; /* struct row_part, by row and comm */
+	struct hashmap processes; /* struct row_part, by row and process */
 };
 
-struct row_comm {
+/* The part of a row that threads of one name have allocated, or else one process. */
+struct row_part {
 	size_t row;
 	struct comm_total comm_total;
+	struct process_total process;
 };
-
-struct row_process {
-	size_t row;
-	struct process_total total;
-};
-
-struct live_stats matcher_stats(struct matcher *matcher)
-{
-	struct live_stats stats;
-
-	early_collect(&matcher->early, matcher->newest);
-	stats = (struct live_stats){
-		.counts = matcher->counts,
-		.heap_gain = older_blocks_heap_gain(matcher),
-		.object_memory = matcher->live.payloads ?
-					 matcher->live.memory :
-					 matcher->counts.live * matcher->live.node_size,
-		.early_frees = matcher->early.count,
-		.early_free_memory = matcher->early.count * sizeof(struct early_free),
-	};
-	for (enum space_kind space = 0; space < SPACE_KINDS; space++) {
-		stats.live[space] = matcher->totals.running[space];
-		stats.ended[space] = matcher->totals.left[space];
-		tally_add(&stats.live[space], matcher->totals.left[space]);
-	}
-	return stats;
-}
-
-static struct live_stats view_stats(const struct live_view *view)
-{
-	return matcher_stats(view->objects);
-}
-
-static int visit_sites(const struct live_view *view, site_visitor *visit, void *context)
-{
-	struct matcher *matcher = view->objects;
-	struct site *site;
-	int result = 0;
-
-	matcher->sites_visited = matcher->newest;
-	HASHMAP_FOREACH(site, &matcher->totals.sites) {
-		struct site_stats stats = { site->frame, site->allocations, site->live,
-					    site->live - site->newcomers };
-
-		site->newcomers = 0;
-		if (site->frame && !result)
-			result = visit(context, &stats);
-	}
-	return result;
-}
-
-static enum uncertainty uncertainty_of(const struct matcher *matcher, uint32_t stack,
-				       enum object_state state)
-{
-	const struct stack_entry *entry = &matcher->totals.entries[stack];
-	const struct site *site = entry->site;
-
-	if (state == OBJECT_EVICTED)
-		return UNCERTAINTY_EVICTED;
-	if (state == OBJECT_LOSSY || state == OBJECT_LEFT_LOSSY)
-		return UNCERTAINTY_LOSS;
-	if (site->truncated)
-		return UNCERTAINTY_UNTRACEABLE;
-	/* A free that we saw proves nothing: many sites free at once on errors, and else by RCU. */
-	if (site->unseen || entry->blind || (entry->cache && entry->cache->has_unseen_frees))
-		return UNCERTAINTY_UNSEEN;
-	return entry->last_death > matcher->deferred_since ? UNCERTAINTY_DEFERRED :
-							     UNCERTAINTY_NONE;
-}
-
-static enum uncertainty node_uncertainty(const struct matcher *matcher, const struct node *node)
-{
-	uintptr_t of_space = (uintptr_t)hashmap_get(&matcher->uncertain_spaces, node->space);
-
-	/* What nothing points to will not be freed, however long we watch. */
-	if (of_space == UNCERTAINTY_BYPASSED ||
-	    (of_space && !(node->marks & (NODE_UNREACHABLE | NODE_RUNTIME))))
-		return (enum uncertainty)of_space;
-	if (node->marks & NODE_CONFIRMED)
-		return UNCERTAINTY_NONE;
-	return uncertainty_of(matcher, node->stack, node_state(matcher, node));
-}
-
-static struct object object_of(const struct matcher *matcher, const struct node *node)
-{
-	const struct payload *payload = matcher->live.payloads ? node->payload[0] : NULL;
-
-	return (struct object){
-		.stack = stack_table_find(matcher->options.stacks, node->stack),
-		.comm = stack_table_find_comm(matcher->options.stacks, node->comm),
-		.time = node->time,
-		.address = node->address,
-		.size = node->size,
-		.space = node->space,
-		.pid = node->pid,
-		.tid = node->tid,
-		.uncertainty = node_uncertainty(matcher, node),
-		.payload = payload ? payload->bytes : NULL,
-		.payload_size = payload ? payload->size : 0,
-		.size_class = node->size_class,
-		.ignored = (node->marks & NODE_IGNORED) != 0,
-	};
-}
-
-static int visit_space(const struct live_view *view, uint32_t space, object_visitor *visit,
-		       void *context)
-{
-	struct matcher *matcher = view->objects;
-	int result = 0;
-
-	live_settle(&matcher->live);
-	for (struct node *node = live_seek(&matcher->live, space, 0);
-	     node && node->space == space && !result; node = live_next(node)) {
-		struct object object = object_of(matcher, node);
-
-		result = visit(context, &object);
-	}
-	return result;
-}
-
-static bool find_object(const struct live_view *view, uint32_t space, uint64_t address,
-			struct object *object)
-{
-	struct matcher *matcher = view->objects;
-	const struct node *node;
-
-	if (!matcher->settled)
-		live_settle(&matcher->live);
-	matcher->settled = true;
-	node = live_seek_range(&matcher->live, space, address);
-	if (!node || node->space != space || node->address > address)
-		return false;
-	*object = object_of(matcher, node);
-	return true;
-}
-
-static bool prefetch_object(const struct live_view *view, uint32_t space, uint64_t address)
-{
-	struct matcher *matcher = view->objects;
-
-	return live_prefetch(&matcher->live, space, address);
-}
-
-static bool prepare_walk(const struct live_view *view, size_t *progress)
-{
-	struct matcher *matcher = view->objects;
-
-	return live_settle_some(&matcher->live, progress);
-}
-
-struct live_view matcher_view(struct matcher *matcher)
-{
-	return (struct live_view){
-		.stats = view_stats,
-		.visit_sites = visit_sites,
-		.visit_space = visit_space,
-		.find = find_object,
-		.prefetch = prefetch_object,
-		.prepare_walk = prepare_walk,
-		.objects = matcher,
-	};
-}
 
 static struct row *find_row(struct query *query, uint32_t stack, unsigned int kind)
 {
@@ -225,41 +65,43 @@ static struct row *find_row(struct query *query, uint32_t stack, unsigned int ki
 	return row;
 }
 
+static struct row_part *find_part(struct query *query, struct hashmap *parts, const struct row *row,
+				  uint64_t key)
+{
+	size_t index = (size_t)(row - query->profile->rows);
+	struct row_part *part = hashmap_obtain(parts, hash_mix(index, key), sizeof(*part));
+
+	if (part)
+		part->row = index;
+	return part;
+}
+
 static int count_comm_total(struct query *query, const struct row *row, const struct comm *comm,
 			    struct tally tally)
 {
-	size_t index = (size_t)(row - query->profile->rows);
-	uint64_t key = (uint64_t)index << 32 | comm->id;
-	struct row_comm *tagged = hashmap_get(&query->comm_totals, key);
+	struct row_part *part = find_part(query, &query->comm_totals, row, comm->id);
 
-	if (!tagged) {
-		tagged = arena_alloc(query->profile->arena, 1, sizeof(*tagged));
-		if (!tagged || hashmap_put(&query->comm_totals, key, tagged))
-			return -ENOMEM;
-		*tagged = (struct row_comm){ index, { .comm = comm->name } };
-	}
-	tally_add(&tagged->comm_total.live, tally);
+	if (!part)
+		return -ENOMEM;
+	part->comm_total.comm = comm->name;
+	tally_add(&part->comm_total.live, tally);
 	return 0;
 }
 
 static int count_process(struct query *query, const struct row *row, const struct node *node,
 			 struct tally tally)
 {
-	size_t index = (size_t)(row - query->profile->rows);
-	uint64_t process = process_key(node->space, node->pid), key = hash_mix(index, process);
-	struct row_process *tagged = hashmap_get(&query->processes, key);
+	uint64_t key = process_key(node->space, node->pid);
+	struct row_part *part = find_part(query, &query->processes, row, key);
 
-	if (!tagged) {
-		tagged = arena_alloc(query->profile->arena, 1, sizeof(*tagged));
-		if (!tagged || hashmap_put(&query->processes, key, tagged))
-			return -ENOMEM;
-		*tagged = (struct row_process){
-			index,
-			{ node->pid, hashmap_get(&query->matcher->annotations.arguments, process),
-			  (node->marks & NODE_LEFT) != 0 }
+	if (!part)
+		return -ENOMEM;
+	if (!part->process.live.objects)
+		part->process = (struct process_total){
+			node->pid, hashmap_get(&query->matcher->annotations.arguments, key),
+			(node->marks & NODE_LEFT) != 0
 		};
-	}
-	tally_add(&tagged->total.live, tally);
+	tally_add(&part->process.live, tally);
 	return 0;
 }
 
@@ -271,18 +113,13 @@ static void count_ended(const struct query *query, struct row *row, struct tally
 
 static int list_object(struct profile *profile, struct object object)
 {
-	struct object *last;
-
 	if (object.payload) {
 		object.payload = arena_copy(profile->arena, object.payload, object.payload_size);
 		if (!object.payload)
 			return -ENOMEM;
 	}
-	last = ARRAY_APPEND(profile->objects, profile->object_count, profile->object_capacity);
-	if (!last)
-		return -ENOMEM;
-	*last = object;
-	return 0;
+	return ARRAY_PUSH(profile->objects, profile->object_count, profile->object_capacity,
+			  object);
 }
 
 static enum runtime_state runtime_state_of(const struct matcher *matcher, const struct node *node)
@@ -292,13 +129,11 @@ static enum runtime_state runtime_state_of(const struct matcher *matcher, const 
 
 static int count_node(struct query *query, const struct node *node)
 {
-	struct object object = object_of(query->matcher, node);
+	struct object object = node_object(query->matcher, node);
 	struct tally tally = node_tally(query->matcher, node);
 	bool lost = node->marks & NODE_UNREACHABLE && object.uncertainty == UNCERTAINTY_NONE;
-	struct row *row = find_row(query, node->stack,
-				   lost			      ? UNREACHABLE_ROW :
-				   node->marks & NODE_RUNTIME ? RUNTIME_ROW :
-								object.uncertainty);
+	unsigned int kind = node->marks & NODE_RUNTIME ? RUNTIME_ROW : object.uncertainty;
+	struct row *row = find_row(query, node->stack, lost ? UNREACHABLE_ROW : kind);
 
 	if (!row)
 		return -ENOMEM;
@@ -333,60 +168,43 @@ static int count_ignored(struct query *query, const struct node *node)
 	return 0;
 }
 
-static int compare_comm_totals(const void *left, const void *right)
+/* Orders parts by row, and then as a row lists them. All parts are of the same kind. */
+static int compare_parts(const void *left, const void *right)
 {
-	const struct row_comm *a = left, *b = right;
+	const struct row_part *a = *(void *const *)left, *b = *(void *const *)right;
 
-	return a->row != b->row ? COMPARE(a->row, b->row) :
-				  comm_total_compare(&a->comm_total, &b->comm_total);
+	if (a->row != b->row)
+		return COMPARE(a->row, b->row);
+	if (a->comm_total.comm)
+		return comm_total_compare(&a->comm_total, &b->comm_total);
+	return process_total_compare(&a->process, &b->process);
 }
 
-static int assign_comm_totals(struct query *query)
+/* Gives the rows their totals by thread name, or by process. */
+static int assign_parts(struct query *query, const struct hashmap *parts)
 {
-	size_t count = query->comm_totals.count, i = 0;
-	struct row_comm *all = arena_alloc(query->profile->arena, count, sizeof(*all)), *one;
-	struct comm_total *comm_totals =
-		arena_alloc(query->profile->arena, count, sizeof(*comm_totals));
+	struct arena *arena = query->profile->arena;
+	size_t count = 0, comms = parts == &query->comm_totals ? parts->count : 0;
+	struct row_part **sorted = arena_alloc(arena, parts->count, sizeof(*sorted)), *part;
+	struct comm_total *comm_totals = arena_alloc(arena, comms, sizeof(*comm_totals));
+	struct process_total *processes =
+		arena_alloc(arena, parts->count - comms, sizeof(*processes));
 
-	if (!all || !comm_totals)
+	if (!sorted || !comm_totals || !processes)
 		return -ENOMEM;
-	HASHMAP_FOREACH(one, &query->comm_totals)
-		all[i++] = *one;
-	qsort(all, count, sizeof(*all), compare_comm_totals);
-	for (i = 0; i < count; i++) {
-		struct row *row = &query->profile->rows[all[i].row];
+	HASHMAP_FOREACH(part, parts)
+		sorted[count++] = part;
+	qsort(sorted, count, sizeof(*sorted), compare_parts);
+	for (size_t i = 0; i < count; i++) {
+		struct row *row = &query->profile->rows[sorted[i]->row];
 
-		comm_totals[i] = all[i].comm_total;
-		if (!row->comm_total_count++)
-			row->comm_totals = &comm_totals[i];
-	}
-	return 0;
-}
-
-static int compare_processes(const void *left, const void *right)
-{
-	const struct row_process *a = left, *b = right;
-
-	return COMPARE(a->row, b->row) ?: process_total_compare(&a->total, &b->total);
-}
-
-static int assign_processes(struct query *query)
-{
-	size_t count = query->processes.count, i = 0;
-	struct row_process *all = arena_alloc(query->profile->arena, count, sizeof(*all)), *one;
-	struct process_total *totals = arena_alloc(query->profile->arena, count, sizeof(*totals));
-
-	if (!all || !totals)
-		return -ENOMEM;
-	HASHMAP_FOREACH(one, &query->processes)
-		all[i++] = *one;
-	qsort(all, count, sizeof(*all), compare_processes);
-	for (i = 0; i < count; i++) {
-		struct row *row = &query->profile->rows[all[i].row];
-
-		totals[i] = all[i].total;
-		if (!row->process_count++)
-			row->processes = &totals[i];
+		if (comms) {
+			comm_totals[i] = sorted[i]->comm_total;
+			row->comm_totals = &comm_totals[i - row->comm_total_count++];
+		} else {
+			processes[i] = sorted[i]->process;
+			row->processes = &processes[i - row->process_count++];
+		}
 	}
 	return 0;
 }
@@ -405,7 +223,7 @@ static int count_nodes(struct query *query)
 	struct live_set *live = &query->matcher->live;
 	struct profile *profile = query->profile;
 
-	live_settle(live);
+	live_flush(live);
 	for (struct node *node = live_seek(live, 0, 0); node; node = live_next(node)) {
 		if (profile->time - node->time < query->request->min_age)
 			continue;
@@ -416,7 +234,9 @@ static int count_nodes(struct query *query)
 	if (profile->object_count)
 		qsort(profile->objects, profile->object_count, sizeof(*profile->objects),
 		      compare_objects);
-	return assign_comm_totals(query) ?: assign_processes(query);
+	if (assign_parts(query, &query->comm_totals))
+		return -ENOMEM;
+	return assign_parts(query, &query->processes);
 }
 
 /* Adds the parts of a stack's totals that are in `states`, a set of bits. */
@@ -428,7 +248,7 @@ static int count_entry(struct query *query, uint32_t stack, const struct state_t
 
 		if (!(states & 1U << state) || tally_empty(held->parts[state]))
 			continue;
-		row = find_row(query, stack, uncertainty_of(query->matcher, stack, state));
+		row = find_row(query, stack, stack_uncertainty(query->matcher, stack, state));
 		if (!row)
 			return -ENOMEM;
 		tally_add(&row->live, held->parts[state]);
@@ -576,9 +396,10 @@ static struct profile *run_query(struct matcher *matcher, const struct profile_r
 	profile->time = MAX(now, matcher->newest);
 	err = past ? count_past(&query) : count_present(&query);
 	hashmap_clear(&query.rows, NULL);
-	hashmap_clear(&query.comm_totals, NULL);
-	hashmap_clear(&query.processes, NULL);
-	err = err ?: annotations_apply(&matcher->annotations, request, profile);
+	hashmap_clear(&query.comm_totals, free);
+	hashmap_clear(&query.processes, free);
+	if (!err)
+		err = annotations_apply(&matcher->annotations, request, profile);
 	if (!err && !past && matcher->growth)
 		err = judge_net_growth(matcher, profile);
 	if (!err && profile->row_count)

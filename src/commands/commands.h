@@ -1,0 +1,6 @@
+/* The commands that are not monitors. */
+#pragma once
+
+#include "cli/command.h"
+
+extern const struct command report_command, diff_command, list_command, doctor_command;
