@@ -125,21 +125,9 @@ static void close_file(int fd)
 	raw_syscall(SYS_close, fd);
 }
 
-/* As execvp() does, by the PATH of the process that calls it. */
-static const char *search_path(const char *name, char *path)
+static bool is_runnable(const char *path)
 {
-	const char *list = value_of(environ, "PATH=") ?: "/bin:/usr/bin";
-
-	for (size_t length;; list += length + 1) {
-		length = strcspn(list, ":");
-		if (length + strlen(name) < PATH_MAX) {
-			stpcpy(stpcpy(mempcpy(path, list, length), length ? "/" : ""), name);
-			if (is_regular(path) && !raw_syscall(SYS_faccessat, AT_FDCWD, path, X_OK))
-				return path;
-		}
-		if (!list[length])
-			return "";
-	}
+	return is_regular(path) && !raw_syscall(SYS_faccessat, AT_FDCWD, path, X_OK);
 }
 
 static const char *path_of(const struct launch *launch, char *path)
@@ -148,7 +136,9 @@ static const char *path_of(const struct launch *launch, char *path)
 	int folder = launch->folder;
 
 	if (launch->searches && !strchr(launch->path, '/'))
-		return search_path(launch->path, path);
+		return program_search(value_of(environ, "PATH="), launch->path, path, is_runnable) ?
+			       path :
+			       "";
 	if (folder < 0 || launch->path[0] == '/' || strlen(launch->path) >= PATH_MAX)
 		return launch->path;
 	do

@@ -38,3 +38,8 @@ bool file_has_traits(const char *path, unsigned int traits);
 
 /* Tells whether a list of libraries, such as LD_PRELOAD, names one that has this trait. */
 bool file_list_has_trait(const char *list, enum file_trait trait);
+
+static inline bool file_role_is_runtime(enum file_role role)
+{
+	return role == FILE_LIBC || role == FILE_RUNTIME;
+}

@@ -13,6 +13,7 @@
 #include "abi/known_files.h"
 #include "code/probe_points.h"
 #include "proc/maps_file.h"
+#include "proc/proc.h"
 #include "util/array.h"
 #include "util/base.h"
 #include "util/str.h"
@@ -98,10 +99,8 @@ static int take_symbol(void *context, const char *name, const struct code_functi
 	/* glibc's loader has a malloc() for its own start-up, which frees nothing. */
 	if (err || search->found->is_loader || (!symbol.function && !symbol.allocator))
 		return err;
-	if (ARRAY_RESERVE(search->symbols, search->symbol_capacity, search->symbol_count + 1))
-		return -ENOMEM;
-	search->symbols[search->symbol_count++] = (struct found_symbol){ symbol, *code };
-	return 0;
+	return ARRAY_PUSH(search->symbols, search->symbol_count, search->symbol_capacity,
+			  (struct found_symbol){ symbol, *code });
 }
 
 /* A lone reallocarray() or tc_new() only shares a name with an allocator's. */
@@ -171,16 +170,18 @@ static int add_entries(struct symbol_search *search)
 	for (size_t i = 0; i < search->symbol_count && !err; i++) {
 		const struct found_symbol *each = &search->symbols[i];
 
-		if (is_needed(search, &each->symbol))
-			err = each->code.indirect ?
-				      add_choices(search, each->symbol.function, &each->code) :
-				      add_entry(search->found, each->symbol.function, each->code,
-						usable_size_for(search, &each->symbol));
+		if (!is_needed(search, &each->symbol))
+			continue;
+		if (each->code.indirect)
+			err = add_choices(search, each->symbol.function, &each->code);
+		else
+			err = add_entry(search->found, each->symbol.function, each->code,
+					usable_size_for(search, &each->symbol));
 	}
 	return err;
 }
 
-static void judge(struct symbol_search *search, bool is_program)
+static void judge(struct symbol_search *search)
 {
 	struct allocator_file *found = search->found;
 	const char *hidden;
@@ -193,7 +194,7 @@ static void judge(struct symbol_search *search, bool is_program)
 		found->allocator = "a malloc of its own";
 	if (found->hides_frees)
 		found->flaw = "has an allocator linked in, and no symbol for its free";
-	hidden = is_program && !found->allocator ? heap_is_hidden_in(search->file) : NULL;
+	hidden = search->is_program && !found->allocator ? heap_is_hidden_in(search->file) : NULL;
 	found->dormant_until = hidden && !found->is_self_contained ? heap_first_mapping(hidden) : 0;
 	if (hidden && !found->dormant_until)
 		found->flaw = HIDDEN_ALLOCATOR;
@@ -202,10 +203,8 @@ static void judge(struct symbol_search *search, bool is_program)
 int allocator_search(const struct allocator_search *options, struct elf_file *file,
 		     struct allocator_file *found)
 {
-	struct symbol_search search = { options, file, found };
 	const char *name = basename(options->path);
-	bool is_program = !strstr(name, ".so");
-	char root_path[32];
+	struct symbol_search search = { options, file, found, .is_program = !strstr(name, ".so") };
 	int root, err;
 
 	*found = (struct allocator_file){ .is_loader = file_has_traits(
@@ -218,14 +217,11 @@ int allocator_search(const struct allocator_search *options, struct elf_file *fi
 	}
 	found->is_go = elf_file_is_go(file);
 	found->is_self_contained = !file->interpreted && !found->is_loader;
-	snprintf(root_path, sizeof(root_path), "/proc/%d/root", options->pid);
-	root = open(root_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	err = elf_file_visit_functions(file, is_program ? options->places : NULL, options->path,
-				       root, take_symbol, &search);
-	if (root >= 0)
-		close(root);
-	search.is_program = is_program;
-	judge(&search, is_program);
+	root = process_open(options->pid, "root", O_PATH | O_DIRECTORY);
+	err = elf_file_visit_functions(file, search.is_program ? options->places : NULL,
+				       options->path, root, take_symbol, &search);
+	close_if_open(root);
+	judge(&search);
 	if (!err)
 		err = add_entries(&search);
 	free(search.symbols);

@@ -92,10 +92,10 @@ static int64_t take_signed(struct instruction_parts *parts, unsigned int size)
 
 static char take_mapped_opcode(struct instruction_parts *parts, unsigned int map)
 {
-	unsigned int byte = *parts->next++;
+	const char letters[] = { 'x', second_map[*parts->next], 'm', 'B' };
 
-	parts->opcode += map * ESCAPED + byte;
-	return map == 1 ? second_map[byte] : map == 2 ? 'm' : map == 3 ? 'B' : 'x';
+	parts->opcode += map * ESCAPED + *parts->next++;
+	return letters[map < sizeof(letters) ? map : 0];
 }
 
 /* Returns the letter of what follows. */
@@ -103,7 +103,7 @@ static char take_opcode(struct instruction_parts *parts)
 {
 	static const uint8_t prefixes[] = { 0x26, 0x2e, 0x36, 0x3e, 0x64, 0x65,
 					    0x66, 0x67, 0xf0, 0xf2, 0xf3 };
-	unsigned int byte, map;
+	unsigned int byte, map = 1;
 
 	for (; memchr(prefixes, *parts->next, sizeof(prefixes)); parts->prefixes++) {
 		if (parts->prefixes == MAX_INSTRUCTION)
@@ -114,16 +114,24 @@ static char take_opcode(struct instruction_parts *parts)
 		parts->rex = *parts->next++;
 	parts->narrow &= !(parts->rex & REX_W);
 	byte = *parts->next++;
-	if (byte == 0xc5 || byte == 0xc4 || byte == 0x62) {
-		map = byte == 0xc5 ? 1 : *parts->next & (byte == 0xc4 ? 0x1f : 0x07);
-		parts->next += byte == 0xc5 ? 1 : byte == 0xc4 ? 2 : 3;
+	switch (byte) {
+	case 0xc5: /* VEX in two bytes */
 		parts->opcode = VECTOR;
-		return take_mapped_opcode(parts, map);
-	}
-	if (byte != 0x0f)
+		parts->next++;
+		break;
+	case 0xc4: /* VEX in three bytes */
+	case 0x62: /* EVEX */
+		parts->opcode = VECTOR;
+		map = *parts->next & (byte == 0xc4 ? 0x1f : 0x07);
+		parts->next += byte == 0xc4 ? 2 : 3;
+		break;
+	case 0x0f:
+		if (*parts->next == 0x38 || *parts->next == 0x3a)
+			map = *parts->next++ == 0x38 ? 2 : 3;
+		break;
+	default:
 		return first_map[parts->opcode = byte];
-	map = *parts->next == 0x38 ? 2 : *parts->next == 0x3a ? 3 : 1;
-	parts->next += map > 1;
+	}
 	return take_mapped_opcode(parts, map);
 }
 
@@ -147,18 +155,21 @@ static void take_modrm(struct instruction_parts *parts)
 	if (mode || base != RBP)
 		parts->base = (int8_t)(base + (parts->rex & REX_B ? 8 : 0));
 	parts->displacement_at = parts->next;
-	parts->displacement = take_signed(parts, mode == 1 ? 1 : mode == 2 || base == RBP ? 4 : 0);
+	if (mode || base == RBP)
+		parts->displacement = take_signed(parts, mode == 1 ? 1 : 4);
 }
 
 static unsigned int immediate_size(const struct instruction_parts *parts, char letter)
 {
 	unsigned int full = parts->narrow ? 2 : 4;
 
-	if (letter == 't')
-		return parts->group > 1 ? 0 : parts->opcode & 1 ? full : 1;
+	if (letter == 't' && parts->group <= 1)
+		return parts->opcode & 1 ? full : 1;
 	if (letter == 'v' && parts->rex & REX_W)
 		return 8;
-	return strchr("bB", letter) ? 1 : letter == 'w' ? 2 : strchr("zZv", letter) ? full : 0;
+	if (strchr("zZv", letter))
+		return full;
+	return letter == 'w' ? 2 : strchr("bB", letter) != NULL;
 }
 
 static enum flow flow_of(const struct instruction_parts *parts)
@@ -237,10 +248,11 @@ static int8_t register_written(const struct instruction_parts *parts)
 {
 	switch (parts->opcode) {
 	case 0x00 ... 0x35:
-		return (int8_t)(parts->opcode % 8 == 1 ? parts->rm :
-				parts->opcode % 8 == 3 ? parts->reg :
-				parts->opcode % 8 == 5 ? RAX :
-							 NO_REGISTER);
+		if (parts->opcode % 8 == 1)
+			return parts->rm;
+		if (parts->opcode % 8 == 3)
+			return parts->reg;
+		return parts->opcode % 8 == 5 ? RAX : NO_REGISTER;
 	case 0x81:
 	case 0x83:
 	case 0x89:

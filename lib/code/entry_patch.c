@@ -277,7 +277,7 @@ const char *entry_patch_plan(struct elf_file *file, const struct code_function *
 		return "lies across two pages";
 	if (probe_points_first_target(file, function) < entry + end)
 		return "is the target of a jump from inside the function";
-	return entry_patch_move(patch, entry, entry, &trial) ?
-		       NULL :
-		       "has an instruction that cannot be moved";
+	if (!entry_patch_move(patch, entry, entry, &trial))
+		return "has an instruction that cannot be moved";
+	return NULL;
 }

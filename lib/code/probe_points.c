@@ -171,10 +171,9 @@ struct probe_point probe_points_find_entry(struct elf_file *file,
 		return moved;
 	/* A loop back into what was skipped would pass the probe twice. */
 	walk_function(&walk, file, function);
-	return is_inside(&walk, moved.address) && !walk.incomplete_inside &&
-			       walk.first_target > moved.address ?
-		       moved :
-		       first;
+	if (!is_inside(&walk, moved.address) || walk.incomplete_inside)
+		return first;
+	return walk.first_target > moved.address ? moved : first;
 }
 
 bool probe_points_find_exits(struct elf_file *file, const struct code_function *function,

@@ -8,7 +8,6 @@
 #include <string.h>
 
 #include "unwind_row.h"
-#include "util/base.h"
 #include "util/hash.h"
 
 #define CACHED_RULES (1 << 15)

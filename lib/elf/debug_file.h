@@ -17,7 +17,7 @@ struct debug_places {
 
 struct debug_wanted {
 	const char *path; /* of the binary, under its root */
-	int root; /* the folder that is "/" to the binary, if it is not ours; or -1 */
+	int root; /* the folder that is "/" to the binary, if it is not ours; or negative */
 	const char *build_id; /* or NULL */
 	const char *link; /* the name in .gnu_debuglink; or NULL */
 	uint32_t link_checksum;

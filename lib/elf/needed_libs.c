@@ -11,37 +11,35 @@
 #include <unistd.h>
 
 #include "elf_file.h"
+#include "program_check.h"
 #include "util/str.h"
 
-#define MAX_INTERPRETERS 5
-#define MAX_SCRIPT_LINE 256
+static bool is_executable(const char *path)
+{
+	return !access(path, X_OK);
+}
 
 bool command_locate(const char *name, char path[PATH_MAX])
 {
-	char *list = strdup(getenv("PATH") ?: "/bin:/usr/bin"), *rest = list, *folder;
-	char candidate[PATH_MAX];
-	bool found = strchr(name, '/') && realpath(name, path);
+	char found[PATH_MAX];
 
-	while (!found && !strchr(name, '/') && (folder = strsep(&rest, ":"))) {
-		snprintf(candidate, sizeof(candidate), "%s/%s", *folder ? folder : ".", name);
-		found = !access(candidate, X_OK) && realpath(candidate, path);
-	}
-	free(list);
-	return found;
+	if (strchr(name, '/'))
+		return realpath(name, path);
+	return program_search(getenv("PATH"), name, found, is_executable) && realpath(found, path);
 }
 
 /* A descriptor of what the kernel will map, with its path; or -1. */
 static int open_executable(char path[PATH_MAX])
 {
 	for (int i = 0; i < MAX_INTERPRETERS; i++) {
-		char line[MAX_SCRIPT_LINE] = "", *name = line + 2;
+		char line[MAX_SCRIPT_LINE] = "";
+		const char *name;
 		int fd = elf_file_open(AT_FDCWD, "%s", path);
 
-		if (fd < 0 || read(fd, line, sizeof(line) - 1) < 2 || !str_starts_with(line, "#!"))
+		if (fd < 0 || read(fd, line, sizeof(line) - 1) < 2 ||
+		    !(name = program_interpreter(line)))
 			return fd;
 		close(fd);
-		name += strspn(name, " \t");
-		name[strcspn(name, " \t\n")] = '\0';
 		if (!realpath(name, path))
 			break;
 	}

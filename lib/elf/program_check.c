@@ -2,13 +2,12 @@
 #include "program_check.h"
 
 #include <elf.h>
+#include <limits.h>
 #include <string.h>
 
 #include "abi/known_files.h"
 #include "util/base.h"
 
-#define MAX_INTERPRETERS 5
-#define MAX_SCRIPT_LINE 256
 #define MAX_DYNAMIC_ENTRIES 1024
 /* Longer than any name that is looked for. */
 #define NAME_SIZE 32
@@ -130,6 +129,32 @@ static enum abi_obstacle check_elf(struct program_file *file)
 	return check_linking(file);
 }
 
+const char *program_interpreter(char *line)
+{
+	if (line[0] != '#' || line[1] != '!')
+		return NULL;
+	line += 2 + strspn(line + 2, " \t");
+	line[strcspn(line, " \t\n")] = '\0';
+	return line;
+}
+
+bool program_search(const char *list, const char *name, char *path,
+		    bool (*accepts)(const char *path))
+{
+	for (const char *folder = list ?: "/bin:/usr/bin", *end;; folder = end + 1) {
+		size_t length = strcspn(folder, ":");
+
+		end = folder + length;
+		if (length + strlen(name) + 1 < PATH_MAX) {
+			stpcpy(stpcpy(mempcpy(path, folder, length), length ? "/" : ""), name);
+			if (accepts(path))
+				return true;
+		}
+		if (!*end)
+			return false;
+	}
+}
+
 enum abi_obstacle program_check(struct program_reader *reader, const char *path)
 {
 	char *line = reader->buffer;
@@ -137,23 +162,19 @@ enum abi_obstacle program_check(struct program_reader *reader, const char *path)
 	for (int i = 0; i < MAX_INTERPRETERS; i++) {
 		struct program_file file = { reader, reader->open(path) };
 		enum abi_obstacle obstacle = ABI_NO_OBSTACLE;
-		bool is_script;
 		long length;
-		char *name;
 
 		if (file.fd < 0)
 			break;
 		length = reader->read(file.fd, line, MAX_SCRIPT_LINE, 0);
 		line[MAX(length, 0)] = '\0';
-		is_script = line[0] == '#' && line[1] == '!';
-		if (!is_script)
+		path = program_interpreter(line);
+		if (!path)
 			obstacle = check_elf(&file);
 		reader->close(file.fd);
 		/* A static interpreter may well start programs that load the library. */
-		if (!is_script)
+		if (!path)
 			return i && obstacle == ABI_STATIC ? ABI_NO_OBSTACLE : obstacle;
-		path = name = line + 2 + strspn(line + 2, " \t");
-		name[strcspn(name, " \t\n")] = '\0';
 	}
 	return ABI_NO_OBSTACLE;
 }

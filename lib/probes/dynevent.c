@@ -84,20 +84,22 @@ int dynevent_available(const struct tracefs *tracefs, enum probe_kind kind)
 int dynevent_add(struct dynevents *dynevents, enum probe_kind kind, bool on_return,
 		 const char *place, const char *fetch, struct probe_name *name)
 {
-	const char *type = !on_return ? "p" : kind == PROBE_KERNEL ? "r" KRETPROBE_INSTANCES : "r";
-	char event[32], *line;
+	const char *return_type = kind == PROBE_KERNEL ? "r" KRETPROBE_INSTANCES : "r";
+	char *line;
 	int err;
 
 	/* A space or a newline would let the rest be read as something else. */
 	if (place[strcspn(place, " \t\n\r#")])
 		return -EINVAL;
 	/* kprobe_profile shows no groups, so the name alone must tell whose it is. */
-	snprintf(event, sizeof(event), "p%d_%u", getpid(), dynevents->count++);
-	if (asprintf(&line, "%s:%s/%s %s %s", type, dynevents->group, event, place, fetch) < 0)
+	if (!*name->text)
+		snprintf(name->text, sizeof(name->text), "%.40s:p%d_%u", dynevents->group, getpid(),
+			 dynevents->count++);
+	if (asprintf(&line, "%s:%s/%s %s %s", on_return ? return_type : "p", dynevents->group,
+		     strchr(name->text, ':') + 1, place, fetch) < 0)
 		return -ENOMEM;
 	err = tracefs_append(dynevents->tracefs, control_files[kind], line);
 	free(line);
-	snprintf(name->text, sizeof(name->text), "%.40s:%.22s", dynevents->group, event);
 	return err;
 }
 

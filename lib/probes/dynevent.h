@@ -24,7 +24,7 @@ struct dynevents {
 
 /* "sys:name", for tracefs_load_format(). */
 struct probe_name {
-	char text[64];
+	char text[72];
 };
 
 /* Also removes the probes of runs that have died. */
@@ -35,7 +35,10 @@ void dynevent_remove(struct dynevents *dynevents);
 /* 0 if such probes can be made here; else why not, as -ENOENT or -EACCES. */
 int dynevent_available(const struct tracefs *tracefs, enum probe_kind kind);
 
-/* `place` is a function, or PATH:0xOFFSET. `fetch` lists the fields, in the kernel's syntax. */
+/*
+ * `place` is a function, or PATH:0xOFFSET. `fetch` lists the fields, in the kernel's syntax. If the
+ * name is empty, this makes an event and names it. Otherwise that event gains the probe.
+ */
 int dynevent_add(struct dynevents *dynevents, enum probe_kind kind, bool on_return,
 		 const char *place, const char *fetch, struct probe_name *name);
 

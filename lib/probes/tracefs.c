@@ -116,8 +116,7 @@ int tracefs_open(struct tracefs *tracefs, struct error *error)
 
 void tracefs_close(struct tracefs *tracefs)
 {
-	if (tracefs->fd >= 0)
-		close(tracefs->fd);
+	close_if_open(tracefs->fd);
 	free(tracefs->path);
 	*tracefs = (struct tracefs){ .fd = -1 };
 }

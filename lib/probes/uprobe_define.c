@@ -49,19 +49,11 @@ int uprobe_check_support(const struct tracefs *tracefs, struct error *error)
 int uprobe_define(struct dynevents *dynevents, struct probe_name *event, bool on_return, int fd,
 		  uint64_t offset, const char *fetch)
 {
-	int group_length = (int)strcspn(event->text, ":"), err;
-	char place[64], *line;
+	char place[64];
 
 	/* No name of the file's could be trusted to lead to it, or to be free of spaces. */
 	snprintf(place, sizeof(place), "/proc/self/fd/%d:0x%" PRIx64, fd, offset);
-	if (!*event->text)
-		return dynevent_add(dynevents, PROBE_USER, on_return, place, fetch, event);
-	if (asprintf(&line, "%c:%.*s/%s %s %s", on_return ? 'r' : 'p', group_length, event->text,
-		     event->text + group_length + 1, place, fetch) < 0)
-		return -ENOMEM;
-	err = tracefs_append(dynevents->tracefs, "uprobe_events", line);
-	free(line);
-	return err;
+	return dynevent_add(dynevents, PROBE_USER, on_return, place, fetch, event);
 }
 
 static unsigned int kernel_release(void)

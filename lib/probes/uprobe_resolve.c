@@ -145,11 +145,10 @@ static int add_probe(const struct probe_build *probe, struct probe_name *event, 
 		     uint64_t address, const char *fetch)
 {
 	uint64_t offset;
-	int err = elf_file_offset(&probe->file, address, &offset) ?
-			  uprobe_define(probe->dynevents, event, on_return, probe->fd, offset,
-					fetch) :
-			  -EFAULT;
+	int err = -EFAULT;
 
+	if (elf_file_offset(&probe->file, address, &offset))
+		err = uprobe_define(probe->dynevents, event, on_return, probe->fd, offset, fetch);
 	/* Two functions may share a return instruction. */
 	if (!err || err == -EEXIST)
 		return 0;
@@ -191,13 +190,13 @@ static int add_exit_probes(struct probe_build *probe, struct resolved_uprobe *ev
 			"  probe the function that it ends by calling, or its caller",
 			probe->spec->text, hazard);
 	for (size_t i = 0; i < probe->count && !err; i++) {
-		if (event->has_returned)
-			exits[i] = (struct probe_points){
-				{ probe_points_find_entry(&probe->file, &probe->functions[i],
-							  ALL_ARGUMENTS)
-					  .address },
-				1
-			};
+		if (event->has_returned) {
+			exits[i].addresses[0] =
+				probe_points_find_entry(&probe->file, &probe->functions[i],
+							ALL_ARGUMENTS)
+					.address;
+			exits[i].count = 1;
+		}
 		for (size_t j = 0; j < exits[i].count && !err; j++)
 			err = add_probe(probe, &event->exit, event->has_returned,
 					exits[i].addresses[j], fetch);
@@ -292,9 +291,13 @@ int uprobe_resolve(struct resolved_uprobe *event, struct dynevents *dynevents,
 {
 	struct probe_build probe = { spec,  scope,    dynevents,
 				     error, .fd = -1, .guess.word = spec->name };
-	int err = check_target(&probe) ?: open_file(&probe) ?: find_functions(&probe);
+	int err = check_target(&probe);
 
 	*event = (struct resolved_uprobe){ 0 };
+	if (!err)
+		err = open_file(&probe);
+	if (!err)
+		err = find_functions(&probe);
 	if (!err && probe.file.arch == &arch_x86_64)
 		err = check_unpatched(&probe);
 	if (!err && spec->on_return)
@@ -302,7 +305,6 @@ int uprobe_resolve(struct resolved_uprobe *event, struct dynevents *dynevents,
 	for (size_t i = 0; i < probe.count && !err; i++)
 		err = add_entry_probe(&probe, &probe.functions[i], &event->entry);
 	elf_file_release(&probe.file);
-	if (probe.fd >= 0)
-		close(probe.fd);
+	close_if_open(probe.fd);
 	return err;
 }

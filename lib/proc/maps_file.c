@@ -35,10 +35,8 @@ static int add_entry(struct maps_listing *list, const char *line)
 	/* The kernel lists a mapping again, whole, if it grows between two of our reads. */
 	while (list->count && list->entries[list->count - 1].mapping.end > mapping->start)
 		list->count--;
-	if (!mapping->path || ARRAY_RESERVE(list->entries, list->capacity, list->count + 1))
-		return -ENOMEM;
-	list->entries[list->count++] = entry;
-	return 0;
+	return mapping->path ? ARRAY_PUSH(list->entries, list->count, list->capacity, entry) :
+			       -ENOMEM;
 }
 
 static uint64_t size_in(const char *line, const char *label)

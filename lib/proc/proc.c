@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,6 +21,16 @@
 #define MAX_LISTINGS 32
 #define STAT_STATE 3
 #define PF_EXITING 4
+
+int process_open(pid_t pid, const char *name, int flags)
+{
+	char path[64];
+	int fd;
+
+	snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
+	fd = open(path, flags | O_CLOEXEC);
+	return fd < 0 ? error_from_errno() : fd;
+}
 
 /* The file of the thread alone: that of a process adds up all of its threads, which is slow. */
 static char *read_stat(pid_t tid)
@@ -78,25 +89,21 @@ bool thread_is_ending(pid_t tid)
 	return ending;
 }
 
-static bool is_dead(const char *stat)
+/* It reads once, since in an exec another thread takes the place of a first one that has ended. */
+static bool has_ended(pid_t tid, long max_threads)
 {
-	char state = *find_field(stat, STAT_STATE);
+	char *stat = read_stat(tid), state = *find_field(stat, STAT_STATE);
+	bool ended = !stat && (errno == ENOENT || errno == ESRCH);
 
-	return state == 'Z' || state == 'X';
-}
-
-static bool is_gone(int failure)
-{
-	return failure == ENOENT || failure == ESRCH;
+	if (state == 'Z' || state == 'X')
+		ended = strtol(find_field(stat, STAT_THREADS), NULL, 10) <= max_threads;
+	free(stat);
+	return ended;
 }
 
 bool thread_has_ended(pid_t tid)
 {
-	char *stat = read_stat(tid);
-	bool ended = stat ? is_dead(stat) : is_gone(errno);
-
-	free(stat);
-	return ended;
+	return has_ended(tid, LONG_MAX);
 }
 
 bool thread_ignores(pid_t tid, int signal)
@@ -147,15 +154,17 @@ static int visit_new_threads(struct task_listing *walk, DIR *folder)
 	rewinddir(folder);
 	while ((entry = readdir(folder))) {
 		uint64_t tid = strtoull(entry->d_name, NULL, 10);
-		int result = 0;
+		int result;
 
 		if (!tid)
 			continue;
 		listing = hash_mix(listing, tid);
 		count++;
-		if (!hashmap_get(&walk->visited, tid))
-			result = hashmap_put(&walk->visited, tid, walk) ?:
-					 walk->visit(walk->context, (pid_t)tid);
+		if (hashmap_get(&walk->visited, tid))
+			continue;
+		if (hashmap_put(&walk->visited, tid, walk))
+			return -ENOMEM;
+		result = walk->visit(walk->context, (pid_t)tid);
 		if (result)
 			return result;
 	}
@@ -198,15 +207,9 @@ bool process_shares_namespace(pid_t pid, const char *kind)
 	return theirs && theirs == namespace_of(getpid(), kind);
 }
 
-/* One reading, since in an exec another thread takes the place of a first one that has ended. */
 bool process_has_ended(pid_t pid)
 {
-	char *stat = read_stat(pid);
-	bool ended = stat ? is_dead(stat) && strtol(find_field(stat, STAT_THREADS), NULL, 10) <= 1 :
-			    is_gone(errno);
-
-	free(stat);
-	return ended;
+	return has_ended(pid, 1);
 }
 
 static int unless_ending(void *context UNUSED, pid_t tid)

@@ -11,6 +11,7 @@ enum stat_field {
 	STAT_CHILD_FAULTS = 11,
 	STAT_THREADS = 20,
 	STAT_START_TIME = 22,
+	STAT_CODE_END = 27,
 	STAT_STACK_START = 28,
 	STAT_PROCESSOR = 39,
 };
@@ -54,6 +55,8 @@ char *process_name(pid_t pid);
 char *process_arguments(pid_t pid);
 /* 0 if it is gone. */
 uint64_t process_resident_bytes(pid_t pid);
+/* Opens a file of /proc/PID. Returns a descriptor that closes on exec, or -errno. */
+int process_open(pid_t pid, const char *name, int flags);
 /* False unless all of the bytes could be read. */
 bool process_read(pid_t pid, uint64_t address, void *bytes, size_t size);
 /* The same for a write, which heeds the protection of the pages. */

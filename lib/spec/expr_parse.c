@@ -175,6 +175,13 @@ static struct expr *parse_number(struct expr_parser *parser)
 	return make_constant(parser, number, number > INT64_MAX || strcspn(end, "uU") < suffix);
 }
 
+static char unescape(char letter)
+{
+	if (letter == 'n' || letter == 't')
+		return letter == 'n' ? '\n' : '\t';
+	return (char)(letter == '0' ? 0 : letter);
+}
+
 /* One character in single quotes is a number. */
 static struct expr *parse_literal(struct expr_parser *parser)
 {
@@ -189,11 +196,7 @@ static struct expr *parse_literal(struct expr_parser *parser)
 		in += escaped;
 		if (!*in)
 			return fail_at(parser, start, "this quote is never closed");
-		*out++ = !escaped   ? *in :
-			 *in == 'n' ? '\n' :
-			 *in == 't' ? '\t' :
-			 *in == '0' ? 0 :
-				      *in;
+		*out++ = (char)(escaped ? unescape(*in) : *in);
 	}
 	*out = '\0';
 	parser->at = in + 1;

@@ -5,12 +5,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "dso.h"
+#include "signature.h"
 #include "util/arena.h"
 #include "util/array.h"
 #include "util/base.h"
+#include "util/search.h"
 
 /* Of scopes within scopes, and of members within members. Bad DWARF may have a cycle. */
 #define MAX_NESTING 16
@@ -30,21 +31,18 @@ struct data_symbols {
 static int add_table(struct data_symbols *symbols, const struct elf_file *file, uint32_t table_type)
 {
 	ELF_FOREACH_SYMBOL(each, file, table_type) {
-		struct data_symbol *symbol;
-		const char *name;
+		struct data_symbol symbol = { each.entry.st_value,
+					      each.entry.st_value + each.entry.st_size,
+					      .is_thread_local = each.type == STT_TLS };
 
 		if ((each.type != STT_OBJECT && each.type != STT_TLS) || !each.entry.st_size ||
 		    !*each.name)
 			continue;
-		name = arena_copy(symbols->arena, each.name, strcspn(each.name, "@"));
-		symbol = name ? ARRAY_APPEND(symbols->symbols, symbols->count, symbols->capacity) :
-				NULL;
-		if (!symbol)
+		symbol.name = arena_copy(symbols->arena, each.name, strcspn(each.name, "@"));
+		if (!symbol.name ||
+		    ARRAY_PUSH(symbols->symbols, symbols->count, symbols->capacity, symbol))
 			return -ENOMEM;
-		*symbol = (struct data_symbol){ each.entry.st_value,
-						each.entry.st_value + each.entry.st_size, name,
-						each.type == STT_TLS };
-		symbols->global_count += !symbol->is_thread_local;
+		symbols->global_count += !symbol.is_thread_local;
 	}
 	return 0;
 }
@@ -81,8 +79,7 @@ static int load_symbols(struct data_symbols *symbols, bool use_debug_file)
 		err = add_tables(symbols, &debug);
 		elf_file_release(&debug);
 	}
-	if (symbols->count)
-		qsort(symbols->symbols, symbols->count, sizeof(*symbols->symbols), compare_symbols);
+	ARRAY_SORT(symbols->symbols, symbols->count, compare_symbols);
 	return err;
 }
 
@@ -108,8 +105,7 @@ void data_symbols_close(struct data_symbols *symbols)
 		return;
 	hashmap_clear(&symbols->variables, NULL);
 	dwarf_end(symbols->dwarf);
-	if (symbols->debug_fd >= 0)
-		close(symbols->debug_fd);
+	close_if_open(symbols->debug_fd);
 	arena_free(symbols->arena);
 	free(symbols->symbols);
 	free(symbols);
@@ -133,16 +129,8 @@ const struct data_symbol *data_symbols_find(const struct data_symbols *symbols, 
 const struct data_symbol *data_symbols_at(const struct data_symbols *symbols, uint64_t address,
 					  uint64_t *end)
 {
-	size_t low = 0, high = symbols->global_count;
+	size_t low = SEARCH_FIRST(i, symbols->global_count, symbols->symbols[i].start > address);
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (symbols->symbols[middle].start <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
 	*end = low < symbols->global_count ? symbols->symbols[low].start : UINT64_MAX;
 	if (!low || address >= symbols->symbols[low - 1].end)
 		return NULL;
@@ -172,7 +160,7 @@ static void index_variables(struct data_symbols *symbols, Dwarf_Die *scope, int 
 	Dwarf_Addr address;
 	Dwarf_Die die;
 
-	for (int end = dwarf_child(scope, &die); !end; end = dwarf_siblingof(&die, &die)) {
+	DIE_FOREACH_CHILD(&die, scope) {
 		int tag = dwarf_tag(&die);
 		Dwarf_Die *copy;
 
@@ -199,14 +187,6 @@ static void load_dwarf(struct data_symbols *symbols)
 		index_variables(symbols, &die, 0);
 }
 
-static bool type_of(Dwarf_Die *die, Dwarf_Die *type)
-{
-	Dwarf_Attribute attribute;
-
-	return dwarf_formref_die(dwarf_attr_integrate(die, DW_AT_type, &attribute), type) &&
-	       !dwarf_peel_type(type, type);
-}
-
 static bool is_plain_struct(Dwarf_Die *type)
 {
 	const char *name = dwarf_diename(type);
@@ -218,14 +198,14 @@ static bool is_plain_struct(Dwarf_Die *type)
 /* Finds the member or base class at an offset, and makes the offset relative to it. */
 static bool enter_member(Dwarf_Die *type, uint64_t *offset, Dwarf_Die *member)
 {
-	for (int end = dwarf_child(type, member); !end; end = dwarf_siblingof(member, member)) {
+	DIE_FOREACH_CHILD(member, type) {
 		Dwarf_Attribute attribute;
 		Dwarf_Word start, size;
 		Dwarf_Die inner;
 
 		if (!dwarf_formudata(dwarf_attr(member, DW_AT_data_member_location, &attribute),
 				     &start) &&
-		    type_of(member, &inner) && !dwarf_aggregate_size(&inner, &size) &&
+		    die_type(member, &inner) && !dwarf_aggregate_size(&inner, &size) &&
 		    size >= sizeof(uint64_t) && *offset - start < size) {
 			*offset -= start;
 			return true;
@@ -251,7 +231,7 @@ void data_symbols_members(struct data_symbols *symbols, const struct data_symbol
 	if (!variable)
 		return;
 	die = *variable;
-	for (int depth = 0; depth < MAX_NESTING && length < size && type_of(&die, &type) &&
+	for (int depth = 0; depth < MAX_NESTING && length < size && die_type(&die, &type) &&
 			    is_plain_struct(&type) && enter_member(&type, &offset, &die);
 	     depth++) {
 		const char *name = dwarf_diename(&die);

@@ -16,6 +16,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "proc/proc.h"
 #include "util/base.h"
 #include "util/clock.h"
 #include "util/str.h"
@@ -45,10 +46,8 @@ static void free_list(struct dso *dso)
 		next = dso->next;
 		symbolizer_close(dso->symbolizer);
 		elf_file_release(&dso->elf);
-		if (dso->fd >= 0)
-			close(dso->fd);
-		if (dso->root >= 0)
-			close(dso->root);
+		close_if_open(dso->fd);
+		close_if_open(dso->root);
 		free(dso->load_name);
 		free(dso);
 	}
@@ -143,15 +142,21 @@ struct dso *dso_new(struct dsos *dsos, struct dso **list, const char *path, int 
 	return dso;
 }
 
+static bool leads_to(const char *path, const struct dso *dso)
+{
+	struct stat status;
+
+	return !stat(path, &status) && status.st_dev == dso->status.st_dev &&
+	       status.st_ino == dso->status.st_ino;
+}
+
 void dso_offer_load_name(struct dso *dso, pid_t pid, const char *path)
 {
 	char ours[PATH_MAX + 32];
-	struct stat status;
 
 	dso->load_name_is_final = true;
 	snprintf(ours, sizeof(ours), "/proc/%d/%s/%s", pid, *path == '/' ? "root" : "cwd", path);
-	if (!strcmp(path, dso->path) || stat(ours, &status) ||
-	    status.st_dev != dso->status.st_dev || status.st_ino != dso->status.st_ino)
+	if (!strcmp(path, dso->path) || !leads_to(ours, dso))
 		return;
 	dso->load_name = strdup(path);
 	dso->module.loaded_as = dso->load_name;
@@ -262,20 +267,6 @@ static int open_mapped(pid_t pid, const struct mapping *mapping, const char *pat
 	return fd < 0 ? verify(elf_file_open(AT_FDCWD, "%s", path), mapping) : fd;
 }
 
-/* The debug files of a binary from another root lie under that root. */
-static void keep_root(struct dso *dso, pid_t pid)
-{
-	struct stat ours;
-	char path[32];
-
-	if (dso->fd < 0 || dso->path[0] != '/' ||
-	    (!stat(dso->path, &ours) && ours.st_dev == dso->status.st_dev &&
-	     ours.st_ino == dso->status.st_ino))
-		return;
-	snprintf(path, sizeof(path), "/proc/%d/root", pid);
-	dso->root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-}
-
 static uint64_t path_key(const char *path, const char *build_id)
 {
 	return hash_bytes(path, strlen(path),
@@ -310,7 +301,9 @@ struct dso *dsos_open(struct dsos *dsos, pid_t pid, const struct mapping *mappin
 	if (!dso || hashmap_put(table, key, dso))
 		return NULL;
 	dso->failure = MIN(fd, 0);
-	keep_root(dso, pid);
+	/* The debug files of a binary from another root lie under that root. */
+	if (dso->fd >= 0 && *path == '/' && !leads_to(path, dso))
+		dso->root = process_open(pid, "root", O_PATH | O_DIRECTORY);
 	return dso;
 }
 

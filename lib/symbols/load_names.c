@@ -5,11 +5,11 @@
 #include <limits.h>
 #include <link.h>
 #include <stdbool.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "proc/proc.h"
 #include "util/slurp.h"
 
 /* These end a walk through memory that has been damaged. */
@@ -75,10 +75,8 @@ void load_names_visit(pid_t pid, load_name_visitor *visit, void *context)
 	struct link_map library;
 	char path[PATH_MAX];
 	uint64_t next;
-	int memory;
+	int memory = process_open(pid, "mem", O_RDONLY);
 
-	snprintf(path, sizeof(path), "/proc/%d/mem", pid);
-	memory = open(path, O_RDONLY | O_CLOEXEC);
 	if (memory < 0)
 		return;
 	next = find_list(pid, memory);

@@ -24,7 +24,6 @@
 #include "util/clock.h"
 #include "util/slurp.h"
 
-#define STAT_START_TIME 22
 #define CLOCK_SLACK (50 * MILLISECOND) /* files and processes are stamped by the tick */
 #define MAX_HELD_FILES 64
 #define MAX_ENTRIES 8000000 /* of all maps together */
@@ -53,10 +52,6 @@ struct perf_map {
 	struct hashmap nameless; /* by the id of a frame: when it was last tried */
 };
 
-struct held_folder {
-	int fd;
-};
-
 static uint64_t modified(const struct stat *status)
 {
 	return (uint64_t)status->st_mtim.tv_sec * SECOND + (uint64_t)status->st_mtim.tv_nsec;
@@ -67,11 +62,8 @@ static int open_tmp(pid_t pid)
 {
 	struct open_how how = { O_PATH | O_DIRECTORY | O_CLOEXEC,
 				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
-	char path[32];
-	int root, fd;
+	int root = process_open(pid, "root", (int)how.flags), fd;
 
-	snprintf(path, sizeof(path), "/proc/%d/root", pid);
-	root = open(path, (int)how.flags);
 	if (root < 0)
 		return -1;
 	fd = openat(root, "tmp", (int)how.flags | O_NOFOLLOW);
@@ -84,24 +76,18 @@ static int open_tmp(pid_t pid)
 /* Takes the descriptor, and returns the one that all processes with this /tmp share. */
 static int hold_folder(struct perf_maps *maps, int fd)
 {
-	struct held_folder *folder;
 	struct stat status;
-	uint64_t key;
+	int *held = NULL;
 
-	if (fd < 0 || fstat(fd, &status))
-		return -1;
-	key = hash_mix(status.st_dev, status.st_ino);
-	folder = hashmap_get(&maps->folders, key);
-	if (folder) {
-		close(fd);
-		return folder->fd;
+	if (fd >= 0 && !fstat(fd, &status)) {
+		uint64_t key = hash_mix(status.st_dev, status.st_ino);
+
+		held = hashmap_get(&maps->folders, key);
+		if (!held && (held = hashmap_obtain(&maps->folders, key, sizeof(*held))))
+			return *held = fd;
 	}
-	folder = malloc(sizeof(*folder));
-	if (folder && !hashmap_put(&maps->folders, key, folder))
-		return folder->fd = fd;
-	free(folder);
-	close(fd);
-	return -1;
+	close_if_open(fd);
+	return held ? *held : -1;
 }
 
 /* The pid that the process knows itself by, and the user that owns its files. */
@@ -118,7 +104,7 @@ static bool read_identity(pid_t pid, pid_t *own_pid, uid_t *owner)
 
 static uint64_t start_time(pid_t pid)
 {
-	uint64_t ticks = thread_stat(pid, (enum stat_field)STAT_START_TIME);
+	uint64_t ticks = thread_stat(pid, STAT_START_TIME);
 	uint64_t booted = clock_read(CLOCK_REALTIME) - clock_read(CLOCK_BOOTTIME);
 
 	return ticks ? booted + ticks * (SECOND / (uint64_t)sysconf(_SC_CLK_TCK)) : 0;
@@ -208,9 +194,10 @@ static int refresh(struct perf_map *map)
 				    MAX_ENTRIES - maps->entry_count);
 	maps->entry_count += map->index.count;
 	map->indexed = status;
-	if (err)
-		map->flaw = err == -EFBIG ? "is beyond the limit of 1 GB or 8 million lines" :
-					    "cannot be read as text";
+	if (err == -EFBIG)
+		map->flaw = "is beyond the limit of 1 GB or 8 million lines";
+	else if (err)
+		map->flaw = "cannot be read as text";
 	return fd;
 }
 
@@ -220,8 +207,7 @@ static bool find_symbol(struct perf_map *map, uint64_t address, uint64_t size_th
 	int fd = refresh(map);
 	bool found = fd >= 0 && perf_map_index_find(&map->index, fd, address, size_then, symbol);
 
-	if (fd >= 0)
-		close(fd);
+	close_if_open(fd);
 	return found;
 }
 
@@ -346,12 +332,10 @@ struct frame *perf_map_frame(struct perf_map *map, struct stack_table *stacks, u
 	return err ? NULL : stack_table_frame(stacks, &map->module, address, address);
 }
 
-static void close_folder(void *item)
+static void close_folder(void *held)
 {
-	struct held_folder *folder = item;
-
-	close(folder->fd);
-	free(folder);
+	close(*(int *)held);
+	free(held);
 }
 
 /* One note for a refused file and one for a missing one, however many processes there are. */
@@ -384,8 +368,7 @@ void perf_maps_close(struct perf_maps *maps, const struct log *notes)
 	log_nameless(maps, notes);
 	for (struct perf_map *map = maps->all, *next; map; map = next) {
 		next = map->next;
-		if (map->held >= 0)
-			close(map->held);
+		close_if_open(map->held);
 		hashmap_clear(&map->sizes, NULL);
 		hashmap_clear(&map->nameless, NULL);
 		perf_map_index_clear(&map->index);

@@ -10,6 +10,7 @@
 #include "util/array.h"
 #include "util/base.h"
 #include "util/hash.h"
+#include "util/search.h"
 #include "util/str.h"
 
 #define CHUNK_SIZE (64 * KIB)
@@ -55,9 +56,9 @@ static uint64_t hash_tail(int fd, uint64_t end)
 	size_t size = MIN(end, TAIL_SIZE);
 	char tail[TAIL_SIZE];
 
-	return pread(fd, tail, size, (off_t)(end - size)) == (ssize_t)size ?
-		       hash_bytes(tail, size, 0) :
-		       0;
+	if (pread(fd, tail, size, (off_t)(end - size)) != (ssize_t)size)
+		return 0;
+	return hash_bytes(tail, size, 0);
 }
 
 static int add_line(struct perf_map_index *index, char *line, size_t max_entries)
@@ -68,10 +69,7 @@ static int add_line(struct perf_map_index *index, char *line, size_t max_entries
 		return 0;
 	if (index->count >= max_entries)
 		return -EFBIG;
-	if (ARRAY_RESERVE(index->entries, index->capacity, index->count + 1))
-		return -ENOMEM;
-	index->entries[index->count++] = entry;
-	return 0;
+	return ARRAY_PUSH(index->entries, index->count, index->capacity, entry);
 }
 
 /* A last line with no newline may be half written, and waits for the next call. */
@@ -173,16 +171,8 @@ static const struct perf_map_entry *find_entry(const struct perf_map_index *inde
 					       uint64_t size_then)
 {
 	const struct perf_map_entry *entries = index->entries, *best = NULL;
-	size_t low = 0, high = index->sorted;
+	size_t low = SEARCH_FIRST(i, index->sorted, entries[i].start > address);
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (entries[middle].start <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
 	for (size_t i = low; i && entries[i - 1].reach > address; i--) {
 		if (low - i == MAX_CANDIDATES)
 			return NULL;

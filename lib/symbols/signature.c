@@ -4,8 +4,7 @@
 #include <dwarf.h>
 #include <string.h>
 
-/* The type of a function, parameter or pointer, without typedefs and qualifiers. False for void. */
-static bool type_of(Dwarf_Die *die, Dwarf_Die *type)
+bool die_type(Dwarf_Die *die, Dwarf_Die *type)
 {
 	Dwarf_Attribute attribute;
 
@@ -26,7 +25,7 @@ static bool is_size(Dwarf_Die *parameter)
 	Dwarf_Word encoding;
 	Dwarf_Die type;
 
-	if (!type_of(parameter, &type) ||
+	if (!die_type(parameter, &type) ||
 	    dwarf_formudata(dwarf_attr(&type, DW_AT_encoding, &attribute), &encoding))
 		return false;
 	if (encoding == DW_ATE_unsigned && dwarf_bytesize(&type) == sizeof(size_t))
@@ -44,16 +43,15 @@ bool signature_is_allocator(Dwarf_Die *function)
 	/* An optimized copy may have lost parameters. */
 	if (dwarf_formref_die(dwarf_attr(function, DW_AT_abstract_origin, &attribute), &origin))
 		function = &origin;
-	if (!type_of(function, &pointer) || dwarf_tag(&pointer) != DW_TAG_pointer_type)
+	if (!die_type(function, &pointer) || dwarf_tag(&pointer) != DW_TAG_pointer_type)
 		return false;
-	typed = type_of(&pointer, &pointee);
+	typed = die_type(&pointer, &pointee);
 	by_name = name_has(function, "alloc") || name_has(function, "dup");
 	/* A pointer to bytes counts as untyped if the function's name agrees. */
 	if (typed &&
 	    !(by_name && dwarf_tag(&pointee) == DW_TAG_base_type && dwarf_bytesize(&pointee) == 1))
 		return false;
-	for (int end = dwarf_child(function, &parameter); !end;
-	     end = dwarf_siblingof(&parameter, &parameter)) {
+	DIE_FOREACH_CHILD(&parameter, function) {
 		if (dwarf_tag(&parameter) == DW_TAG_formal_parameter &&
 		    (by_name || is_size(&parameter)))
 			return true;

@@ -1,8 +1,14 @@
-/* What the types in a function's DWARF say about it. */
+/* Reads types from DWARF, and tells what they say about a function. */
 #pragma once
 
 #include <elfutils/libdw.h>
 #include <stdbool.h>
+
+#define DIE_FOREACH_CHILD(child, parent) \
+	for (int end_ = dwarf_child(parent, child); !end_; end_ = dwarf_siblingof(child, child))
+
+/* Finds the type of an entry, without typedefs and qualifiers. Returns false for void. */
+bool die_type(Dwarf_Die *die, Dwarf_Die *type);
 
 /*
  * Whether a function, or an inlined call of one, is declared like malloc() or strdup(): it returns

@@ -13,6 +13,7 @@
 #include "util/array.h"
 #include "util/base.h"
 #include "util/hashmap.h"
+#include "util/range.h"
 #include "util/units.h"
 
 /* Damaged DWARF may nest without end. */
@@ -60,14 +61,10 @@ static void spans_add(struct spans *spans, Dwarf_Die *die)
 	Dwarf_Addr base, start, end;
 
 	for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
-		struct span *span;
-
 		/* Code that the linker dropped is left at address 0. */
-		if (!start || start >= end)
-			continue;
-		span = ARRAY_APPEND(spans->items, spans->count, spans->capacity);
-		if (span)
-			*span = (struct span){ start, end, *die };
+		if (start && start < end)
+			ARRAY_PUSH(spans->items, spans->count, spans->capacity,
+				   (struct span){ start, end, *die });
 	}
 }
 
@@ -78,25 +75,11 @@ static int compare_spans(const void *left, const void *right)
 	return COMPARE(a->start, b->start) ?: COMPARE(a->end, b->end);
 }
 
-static void spans_sort(struct spans *spans)
-{
-	if (spans->count)
-		qsort(spans->items, spans->count, sizeof(*spans->items), compare_spans);
-}
-
 static Dwarf_Die *spans_find(const struct spans *spans, uint64_t address)
 {
-	size_t low = 0, high = spans->count;
+	struct span *span = RANGE_FIND(spans->items, spans->count, address);
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (spans->items[middle].start <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low && address < spans->items[low - 1].end ? &spans->items[low - 1].die : NULL;
+	return span ? &span->die : NULL;
 }
 
 static void spans_free(void *item)
@@ -120,7 +103,7 @@ struct source_lines *source_lines_new(Dwarf *dwarf)
 		if (die.addr)
 			spans_add(&index->units, &die);
 	}
-	spans_sort(&index->units);
+	ARRAY_SORT(index->units.items, index->units.count, compare_spans);
 	return index;
 }
 
@@ -138,13 +121,13 @@ static void collect_functions(struct spans *functions, Dwarf_Die *parent, int ne
 {
 	Dwarf_Die die;
 
-	if (nesting == MAX_NESTING || dwarf_child(parent, &die))
+	if (nesting == MAX_NESTING)
 		return;
-	do {
+	DIE_FOREACH_CHILD(&die, parent) {
 		if (dwarf_tag(&die) == DW_TAG_subprogram)
 			spans_add(functions, &die);
 		collect_functions(functions, &die, nesting + 1);
-	} while (!dwarf_siblingof(&die, &die));
+	}
 }
 
 static Dwarf_Die *find_function(struct source_lines *index, Dwarf_Die *unit, uint64_t address)
@@ -155,14 +138,12 @@ static Dwarf_Die *find_function(struct source_lines *index, Dwarf_Die *unit, uin
 
 	if (functions)
 		return spans_find(functions, address);
-	functions = calloc(1, sizeof(*functions));
-	if (!functions || hashmap_put(&index->functions, (uintptr_t)unit->addr, functions)) {
-		free(functions);
+	functions = hashmap_obtain(&index->functions, (uintptr_t)unit->addr, sizeof(*functions));
+	if (!functions)
 		return NULL;
-	}
 	dwarf_cu_info(unit->cu, NULL, &type, NULL, &split, NULL, NULL, NULL);
 	collect_functions(functions, type == DW_UT_skeleton && split.addr ? &split : unit, 0);
-	spans_sort(functions);
+	ARRAY_SORT(functions->items, functions->count, compare_spans);
 	return spans_find(functions, address);
 }
 
@@ -193,14 +174,12 @@ static bool descend(Dwarf_Die *scope, uint64_t address)
 {
 	Dwarf_Die die;
 
-	if (dwarf_child(scope, &die))
-		return false;
-	do {
+	DIE_FOREACH_CHILD(&die, scope) {
 		if (dwarf_tag(&die) != DW_TAG_subprogram && dwarf_haspc(&die, address) > 0) {
 			*scope = die;
 			return true;
 		}
-	} while (!dwarf_siblingof(&die, &die));
+	}
 	return false;
 }
 

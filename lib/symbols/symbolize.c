@@ -19,6 +19,7 @@
 #include "util/array.h"
 #include "util/base.h"
 #include "util/hashmap.h"
+#include "util/range.h"
 #include "util/str.h"
 
 #define MAX_INLINED 64
@@ -111,7 +112,9 @@ static int compare_symbols(const void *left, const void *right)
 	const struct symbol *a = left, *b = right;
 
 	/* The best comes last, where a search ends. */
-	return COMPARE(a->start, b->start) ?: COMPARE(b->rank, a->rank) ?: strcmp(b->name, a->name);
+	if (a->start != b->start)
+		return COMPARE(a->start, b->start);
+	return COMPARE(b->rank, a->rank) ?: strcmp(b->name, a->name);
 }
 
 static int load_symbols(struct symbolizer *symbolizer)
@@ -119,7 +122,6 @@ static int load_symbols(struct symbolizer *symbolizer)
 	int count = dwfl_module_getsymtab(symbolizer->module);
 
 	for (int i = 1; i < count; i++) {
-		struct symbol *symbol;
 		GElf_Word section;
 		GElf_Addr start;
 		GElf_Sym entry;
@@ -130,16 +132,13 @@ static int load_symbols(struct symbolizer *symbolizer)
 		    (GELF_ST_TYPE(entry.st_info) != STT_FUNC &&
 		     GELF_ST_TYPE(entry.st_info) != STT_GNU_IFUNC))
 			continue;
-		symbol = ARRAY_APPEND(symbolizer->symbols, symbolizer->symbol_count,
-				      symbolizer->symbol_capacity);
-		if (!symbol)
+		if (ARRAY_PUSH(symbolizer->symbols, symbolizer->symbol_count,
+			       symbolizer->symbol_capacity,
+			       (struct symbol){ start, start + entry.st_size, name,
+						rank_symbol(&entry, name) }))
 			return -ENOMEM;
-		*symbol = (struct symbol){ start, start + entry.st_size, name,
-					   rank_symbol(&entry, name) };
 	}
-	if (symbolizer->symbol_count)
-		qsort(symbolizer->symbols, symbolizer->symbol_count, sizeof(*symbolizer->symbols),
-		      compare_symbols);
+	ARRAY_SORT(symbolizer->symbols, symbolizer->symbol_count, compare_symbols);
 	return 0;
 }
 
@@ -230,29 +229,11 @@ void symbolizer_close(struct symbolizer *symbolizer)
 	source_lines_free(symbolizer->lines);
 	dwfl_end(symbolizer->session);
 	dwarf_end(symbolizer->shared_dwarf);
-	if (symbolizer->shared_fd >= 0)
-		close(symbolizer->shared_fd);
+	close_if_open(symbolizer->shared_fd);
 	hashmap_clear(&symbolizer->readable, NULL);
 	arena_free(symbolizer->arena);
 	free(symbolizer->symbols);
 	free(symbolizer);
-}
-
-/* Only a symbol that covers the address counts: in a stripped file, the nearest may be wrong. */
-static const struct symbol *find_symbol(const struct symbolizer *symbolizer, uint64_t address)
-{
-	size_t low = 0, high = symbolizer->symbol_count;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (symbolizer->symbols[middle].start <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low && address < symbolizer->symbols[low - 1].end ? &symbolizer->symbols[low - 1] :
-								   NULL;
 }
 
 /* Demangled, and without a symbol version. */
@@ -347,7 +328,9 @@ void symbolizer_describe(struct symbolizer *symbolizer, uint64_t return_address,
 {
 	/* A call may be the last instruction of its line, or of its function. */
 	uint64_t call = return_address + symbolizer->bias - 1;
-	const struct symbol *symbol = find_symbol(symbolizer, call);
+	/* The symbol must cover the call, since in a stripped file the nearest may be wrong. */
+	const struct symbol *symbol =
+		RANGE_FIND(symbolizer->symbols, symbolizer->symbol_count, call);
 	struct line lines[MAX_INLINED] = { 0 };
 	const struct line *copy;
 	size_t count = 0;

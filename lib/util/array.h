@@ -1,7 +1,7 @@
 /* Growing arrays, kept by their owners as a pointer, a count and a capacity. */
 #pragma once
 
-#include <stddef.h>
+#include <stdlib.h>
 
 int array_grow(void *pointer_to_items, size_t *capacity, size_t wanted, size_t item_size);
 /* As calloc(), for an array that is read at random: a large one gets huge pages, if it can. */
@@ -26,3 +26,7 @@ void *array_new_huge(size_t count, size_t item_size);
 			(items)[(count)++] = (__VA_ARGS__);                 \
 		failure_;                                                   \
 	})
+
+/* Unlike qsort(), this takes an array that is still NULL. */
+#define ARRAY_SORT(items, count, compare) \
+	((count) ? qsort(items, count, sizeof(*(items)), compare) : (void)0)

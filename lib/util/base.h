@@ -4,6 +4,7 @@
 #include <stddef.h>
 #include <sys/param.h> /* MIN, MAX, roundup */
 #include <sys/syscall.h>
+#include <unistd.h>
 
 /* What glibc 2.28 and its kernel headers lack. */
 #if defined(__GLIBC__) && __GLIBC__ == 2 && __GLIBC_MINOR__ < 30
@@ -24,6 +25,12 @@
 
 /* -1, 0 or 1, for comparison functions. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+static inline void close_if_open(int fd)
+{
+	if (fd >= 0)
+		close(fd);
+}
 
 /* gcc drops the call of a function that does nothing but prefetch, unless it has a side effect. */
 static inline void prefetch_line(const void *address)

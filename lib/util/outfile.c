@@ -12,6 +12,7 @@
 #include "base.h"
 #include "clock.h"
 #include "units.h"
+#include "util/base.h"
 
 /* The descriptor of ours that the path stands for, or -1. */
 static int named_descriptor(const char *path)
@@ -133,8 +134,7 @@ int outfile_open(struct outfile *file, const char *path, enum outfile_access acc
 	if (file->stream)
 		return 0;
 	err = fail(path, error);
-	if (fd >= 0)
-		close(fd);
+	close_if_open(fd);
 	outfile_abandon(file);
 	return err;
 }

@@ -1,28 +1,20 @@
 /* Lists of address ranges. */
 #include "range.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 #include "array.h"
 #include "base.h"
-#include "search.h"
 
 int range_list_add(struct range_list *list, uint64_t start, uint64_t end)
 {
-	struct address_range *range = ARRAY_APPEND(list->ranges, list->count, list->capacity);
-
-	if (!range)
-		return -ENOMEM;
-	*range = (struct address_range){ start, end };
-	return 0;
+	return ARRAY_PUSH(list->ranges, list->count, list->capacity,
+			  (struct address_range){ start, end });
 }
 
-static int compare_ranges(const void *left, const void *right)
+int compare_addresses(const void *left, const void *right)
 {
-	const struct address_range *a = left, *b = right;
-
-	return COMPARE(a->start, b->start);
+	return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
 }
 
 void range_list_merge(struct range_list *list)
@@ -31,7 +23,7 @@ void range_list_merge(struct range_list *list)
 
 	if (!list->count)
 		return;
-	qsort(list->ranges, list->count, sizeof(*list->ranges), compare_ranges);
+	qsort(list->ranges, list->count, sizeof(*list->ranges), compare_addresses);
 	for (size_t i = 1; i < list->count; i++) {
 		if (list->ranges[i].start > list->ranges[last].end)
 			list->ranges[++last] = list->ranges[i];
@@ -54,7 +46,5 @@ size_t range_list_after(const struct range_list *list, uint64_t address)
 
 const struct address_range *range_list_find(const struct range_list *list, uint64_t address)
 {
-	size_t i = range_list_after(list, address);
-
-	return i < list->count && list->ranges[i].start <= address ? &list->ranges[i] : NULL;
+	return RANGE_FIND(list->ranges, list->count, address);
 }

@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "search.h"
+
 /* The end is the first address after the range. */
 struct address_range {
 	uint64_t start, end;
@@ -27,6 +29,20 @@ void range_list_release(struct range_list *list);
 size_t range_list_after(const struct range_list *list, uint64_t address);
 /* Returns the range that holds an address, or NULL. */
 const struct address_range *range_list_find(const struct range_list *list, uint64_t address);
+
+/*
+ * Searches an array of structs that have a `start` and an `end`, and are sorted by the start. Gives
+ * the last item that starts at or before an address, if it holds that address, or else NULL.
+ */
+#define RANGE_FIND(items, count, address)                                                    \
+	({                                                                                   \
+		size_t after_ = SEARCH_FIRST(at_, count, (items)[at_].start > (address));    \
+                                                                                             \
+		after_ && (address) < (items)[after_ - 1].end ? &(items)[after_ - 1] : NULL; \
+	})
+
+/* Compares addresses for a sort, or structs whose first member is an address. */
+int compare_addresses(const void *left, const void *right);
 
 static inline bool range_holds(struct address_range range, uint64_t address)
 {

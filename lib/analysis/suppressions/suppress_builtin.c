@@ -72,9 +72,7 @@ static bool lies_in(const struct frame *frame, enum file_trait trait)
 
 static bool lies_in_runtime(const struct frame *frame)
 {
-	enum file_role role = file_role_of(frame_library(frame));
-
-	return role == FILE_LIBC || role == FILE_RUNTIME;
+	return file_role_is_runtime(file_role_of(frame_library(frame)));
 }
 
 static bool runs(const struct frame *frame, const char *const *functions)

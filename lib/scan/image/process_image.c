@@ -115,16 +115,6 @@ static int find_pages(struct memory_image *image, int pagemap, const struct regi
 	return err;
 }
 
-static int open_proc(pid_t tid, const char *name)
-{
-	char path[64];
-	int fd;
-
-	snprintf(path, sizeof(path), "/proc/%d/%s", tid, name);
-	fd = open(path, O_RDONLY | O_CLOEXEC);
-	return fd < 0 ? error_from_errno() : fd;
-}
-
 static int find_runs(struct memory_image *image, pid_t tid)
 {
 	uint64_t span = 0;
@@ -136,7 +126,7 @@ static int find_runs(struct memory_image *image, pid_t tid)
 				0;
 	if (span > MAX_SPAN)
 		return -E2BIG;
-	pagemap = open_proc(tid, "pagemap");
+	pagemap = process_open(tid, "pagemap", O_RDONLY);
 	if (pagemap < 0)
 		return pagemap;
 	image->run_count = image->last_run = 0;
@@ -151,7 +141,7 @@ static int find_runs(struct memory_image *image, pid_t tid)
 /* /proc/PID/mem is slower, but ignores protections. A skipped page could hide a pointer. */
 static int read_protected_run(struct memory_image *image, pid_t tid, const struct page_run *run)
 {
-	int fd = open_proc(tid, "mem");
+	int fd = process_open(tid, "mem", O_RDONLY);
 	ssize_t got;
 
 	if (fd < 0)
@@ -202,7 +192,7 @@ static int add_labelled_words(struct memory_image *image, char *text, const char
 static int add_epoll_data(struct memory_image *image, pid_t tid)
 {
 	static const char epoll[] = "anon_inode:[eventpoll]";
-	int fd = open_proc(tid, "fd"), err = 0;
+	int fd = process_open(tid, "fd", O_RDONLY), err = 0;
 	DIR *folder = fd < 0 ? NULL : fdopendir(fd);
 	const struct dirent *entry;
 

@@ -11,6 +11,7 @@
 #include "util/array.h"
 #include "util/base.h"
 #include "util/hash.h"
+#include "util/range.h"
 
 #define NOT_PHYSICAL UINT64_MAX
 #define ENTRY_PRESENT 1
@@ -56,17 +57,17 @@ int kcore_open(struct kcore *kcore, struct error *error)
 			 "only the page tables of x86-64 are known\n"
 			 "  leave --scan out, and gate with --only and --fail-over");
 #endif
-	return open_file(&kcore->fd, "/proc/kcore", "CONFIG_PROC_KCORE", error) ?:
+	int err = open_file(&kcore->fd, "/proc/kcore", "CONFIG_PROC_KCORE", error);
+
+	return err   ?:
 		       open_file(&kcore->flags_fd, "/proc/kpageflags", "CONFIG_PROC_PAGE_MONITOR",
 				 error);
 }
 
 void kcore_close(struct kcore *kcore)
 {
-	if (kcore->fd >= 0)
-		close(kcore->fd);
-	if (kcore->flags_fd >= 0)
-		close(kcore->flags_fd);
+	close_if_open(kcore->fd);
+	close_if_open(kcore->flags_fd);
 	free(kcore->ram);
 	kcore_buffer_free(kcore->tables, KCORE_TABLE_SLOTS * kcore->page_size);
 	*kcore = (struct kcore){ -1, -1 };
@@ -79,7 +80,8 @@ static bool read_fully(struct kcore *kcore, int fd, void *buffer, size_t size, u
 		ssize_t got = pread(fd, (char *)buffer + done, size - done, (off_t)(offset + done));
 
 		if (got <= 0) {
-			kcore->failure = kcore->failure ?: got ? error_from_errno() : -EIO;
+			if (!kcore->failure)
+				kcore->failure = got ? error_from_errno() : -EIO;
 			return false;
 		}
 		done += (size_t)got;
@@ -93,18 +95,13 @@ bool kcore_read_flags(struct kcore *kcore, uint64_t pfn, uint64_t *flags, size_t
 			  pfn * sizeof(*flags));
 }
 
-static int compare_to_segment(const void *key, const void *item)
-{
-	const struct kcore_segment *segment = item;
-	uint64_t address = *(const uint64_t *)key;
-
-	return address < segment->address ? -1 : address - segment->address >= segment->size;
-}
-
 const struct kcore_segment *kcore_ram_at(const struct kcore *kcore, uint64_t linear)
 {
-	return bsearch(&linear, kcore->ram, kcore->ram_count, sizeof(*kcore->ram),
-		       compare_to_segment);
+	size_t i = SEARCH_FIRST(at, kcore->ram_count, kcore->ram[at].address > linear);
+
+	return i && linear - kcore->ram[i - 1].address < kcore->ram[i - 1].size ?
+		       &kcore->ram[i - 1] :
+		       NULL;
 }
 
 /* The direct map is one line, with holes. */
@@ -201,13 +198,6 @@ uint64_t kcore_word(struct kcore *kcore, uint64_t address)
 	return kcore_read(kcore, address, &word, sizeof(word)) ? word : 0;
 }
 
-static int compare_segments(const void *left, const void *right)
-{
-	const struct kcore_segment *a = left, *b = right;
-
-	return COMPARE(a->address, b->address);
-}
-
 /* The image is the one segment with a physical address that is no part of the direct map. */
 static int read_segments(struct kcore *kcore, uint64_t in_image, struct kcore_segment *image)
 {
@@ -240,7 +230,7 @@ static int read_segments(struct kcore *kcore, uint64_t in_image, struct kcore_se
 	}
 	if (!kcore->ram_count || !image->size)
 		return -ENOEXEC;
-	qsort(kcore->ram, kcore->ram_count, sizeof(*kcore->ram), compare_segments);
+	qsort(kcore->ram, kcore->ram_count, sizeof(*kcore->ram), compare_addresses);
 	return 0;
 }
 

@@ -33,10 +33,9 @@ static int add_global(struct kernel_globals *globals, struct kernel_global globa
 	if (!globals->names)
 		globals->names = arena_new();
 	global.name = globals->names ? arena_string(globals->names, global.name) : NULL;
-	if (!global.name || ARRAY_RESERVE(globals->items, globals->capacity, globals->count + 1))
+	if (!global.name)
 		return -ENOMEM;
-	globals->items[globals->count++] = global;
-	return 0;
+	return ARRAY_PUSH(globals->items, globals->count, globals->capacity, global);
 }
 
 /* Whether kallsyms has passed the start of a section and not its end. */
@@ -89,13 +88,13 @@ static int add_module(void *context, uint64_t module)
 	struct module_walk *walk = context;
 	struct kernel_memory *kernel = walk->kernel;
 	const struct kernel_layout *layout = kernel->layout;
-	uint64_t table = kernel_member(kernel, module, &layout->module.table);
-	uint64_t symbols = kernel_member(kernel, table, &layout->module.symbols);
-	uint64_t count = kernel_member(kernel, table, &layout->module.count);
+	uint64_t table = KERNEL_MEMBER(kernel, module, module.table);
+	uint64_t symbols = KERNEL_MEMBER(kernel, table, module.symbols);
+	uint64_t count = KERNEL_MEMBER(kernel, table, module.count);
 	int err = 0;
 
-	walk->names = kernel_member(kernel, table, &layout->module.names);
-	walk->types = kernel_member(kernel, table, &layout->module.types);
+	walk->names = KERNEL_MEMBER(kernel, table, module.names);
+	walk->types = KERNEL_MEMBER(kernel, table, module.types);
 	if (count > MAX_MODULE_SYMBOLS ||
 	    !kcore_read(&kernel->kcore, module + layout->module.name.offset, walk->module,
 			MAX_MODULE_NAME))

@@ -9,7 +9,6 @@
 #include <stdlib.h>
 
 #include "util/arena.h"
-#include "util/base.h"
 #include "util/clock.h"
 
 #define MAX_CACHE_NAME 48
@@ -39,8 +38,7 @@ static const char *cache_label(struct kernel_holder_search *state, uint64_t cach
 
 	if (label)
 		return label;
-	kcore_read(&kernel->kcore, kernel_member(kernel, cache, &kernel->layout->cache.name), name,
-		   MAX_CACHE_NAME);
+	kcore_read(&kernel->kcore, KERNEL_MEMBER(kernel, cache, cache.name), name, MAX_CACHE_NAME);
 	label = arena_string(state->result->arena, name);
 	return label && !hashmap_put(&state->labels, cache, label) ? label : NULL;
 }
@@ -74,8 +72,7 @@ static struct page_layout describe_page(struct kernel_holder_search *state, uint
 	start = window->start + index * page_size;
 	if (window->uses[index] != PAGE_SLAB)
 		return (struct page_layout){ start, start + size, size, "pages" };
-	address = kernel_member(kernel, kernel_descriptor(kernel, start),
-				&kernel->layout->slab.cache);
+	address = KERNEL_MEMBER(kernel, kernel_descriptor(kernel, start), slab.cache);
 	cache = slub_cache_at(&state->search->caches, address);
 	if (!cache)
 		return (struct page_layout){ 0 };
@@ -174,14 +171,13 @@ static int add_stack(void *context, uint64_t task)
 {
 	struct kernel_holder_search *state = context;
 	struct kernel_memory *kernel = &state->search->kernel;
-	const struct kernel_layout *layout = kernel->layout;
-	uint64_t area = kernel_member(kernel, task, &layout->task.stack_area);
-	uint64_t start = kernel_member(kernel, area, &layout->vmap.address);
-	uint64_t size = kernel_member(kernel, area, &layout->vmap.size);
+	uint64_t area = KERNEL_MEMBER(kernel, task, task.stack_area);
+	uint64_t start = KERNEL_MEMBER(kernel, area, vmap.address);
+	uint64_t size = KERNEL_MEMBER(kernel, area, vmap.size);
 	char name[sizeof("the stack of thread 4294967295")], *text;
 
 	snprintf(name, sizeof(name), "the stack of thread %u",
-		 (unsigned int)kernel_member(kernel, task, &layout->task.pid));
+		 (unsigned int)KERNEL_MEMBER(kernel, task, task.pid));
 	text = arena_string(state->result->arena, name);
 	if (text && size <= MAX_STACK_BYTES)
 		holders_add_root(state->holders, start, start + size, text);

@@ -133,7 +133,7 @@ static bool describes_slabs(struct kernel_memory *kernel)
 			break;
 	}
 	return flags >> KPF_SLAB & 1 &&
-	       kernel_member(kernel, kernel_descriptor(kernel, page), &layout->slab.cache) == cache;
+	       KERNEL_MEMBER(kernel, kernel_descriptor(kernel, page), slab.cache) == cache;
 }
 
 /* Every section that is present holds the address of vmemmap, with flags in its low bits. */
@@ -148,8 +148,7 @@ static bool find_vmemmap(struct kernel_memory *kernel)
 			return false;
 	}
 	for (uint64_t at = 0; at < kcore->page_size; at += layout->section.whole.size) {
-		kernel->vmemmap =
-			kernel_member(kernel, root + at, &layout->section.map) & -kcore->page_size;
+		kernel->vmemmap = KERNEL_MEMBER(kernel, root + at, section.map) & -kcore->page_size;
 		if (kernel->vmemmap)
 			return describes_slabs(kernel);
 	}
@@ -162,9 +161,11 @@ int kernel_memory_open(struct kernel_memory *kernel, const struct kernel_layout 
 	int err;
 
 	*kernel = (struct kernel_memory){ .layout = layout };
-	err = kcore_open(&kernel->kcore, error)					 ?:
-		      kcore_map(&kernel->kcore, layout->symbol.top_table, error) ?:
-										   find_cpus(kernel);
+	err = kcore_open(&kernel->kcore, error);
+	if (!err)
+		err = kcore_map(&kernel->kcore, layout->symbol.top_table, error);
+	if (!err)
+		err = find_cpus(kernel);
 	if (!err && (!kernel->cpu_count || !find_vmemmap(kernel)))
 		err = error_set(error, -ENOTSUP,
 				"this kernel's memory is not laid out as we expect\n"

@@ -28,6 +28,8 @@ void kernel_memory_close(struct kernel_memory *kernel);
 /* A member of the struct at `address`, and an int. Both give 0 for what cannot be read. */
 uint64_t kernel_member(struct kernel_memory *kernel, uint64_t address,
 		       const struct layout_member *member);
+/* This takes the member by its name in struct kernel_layout, as in "task.mm". */
+#define KERNEL_MEMBER(kernel, address, name) kernel_member(kernel, address, &(kernel)->layout->name)
 uint32_t kernel_int(struct kernel_memory *kernel, uint64_t address);
 
 static inline uint64_t kernel_pfn(const struct kernel_memory *kernel, uint64_t linear)

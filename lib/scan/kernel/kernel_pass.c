@@ -38,13 +38,6 @@ static int exclude_static(struct kernel_search *search)
 	return err;
 }
 
-static int compare_blocks(const void *left, const void *right)
-{
-	const struct block *a = left, *b = right;
-
-	return COMPARE(a->address, b->address);
-}
-
 /*
  * A list that was walked twice gives a block twice. Otherwise blocks overlap only by chance, and
  * then both are taken for reachable.
@@ -56,7 +49,7 @@ void search_sort_blocks(struct kernel_search *search)
 
 	if (!search->block_count)
 		return;
-	qsort(blocks, search->block_count, sizeof(*blocks), compare_blocks);
+	qsort(blocks, search->block_count, sizeof(*blocks), compare_addresses);
 	for (size_t i = 1; i < search->block_count; i++) {
 		uint64_t offset = blocks[i].address - blocks[last].address;
 
@@ -161,18 +154,16 @@ static void begin_pass(struct kernel_search *search)
 	search->changed.count = search->cleared = 0;
 	slub_caches_clear(&search->caches);
 	search_flush(search);
-	for (size_t i = 0; i < CANDIDATE_SPACES; i++) {
-		SUSPECT_FOREACH(suspect, &search->spaces[i])
-			suspect->sighted = false;
-	}
+	SUSPECT_FOREACH_IN_SEARCH(suspect, search)
+		suspect->sighted = false;
 }
 
 static int mark(struct kernel_search *search)
 {
 	int err;
 
-	ranges_sort(&search->dead);
-	ranges_sort(&search->suspected);
+	range_list_merge(&search->dead);
+	range_list_merge(&search->suspected);
 	search_sort_blocks(search);
 	err = search_start_marker(search) ?: ram_sweep(search);
 	if (err)
@@ -202,10 +193,8 @@ int kernel_search_pass(struct kernel_search *search)
 	begin_pass(search);
 	for (size_t i = 0; i < ARRAY_SIZE(steps) && !err; i++)
 		err = steps[i](search);
-	for (size_t i = 0; i < CANDIDATE_SPACES; i++) {
-		SUSPECT_FOREACH(suspect, &search->spaces[i])
-			suspect->sightings += suspect->sighted;
-	}
+	SUSPECT_FOREACH_IN_SEARCH(suspect, search)
+		suspect->sightings += suspect->sighted;
 	if (!err && search->block_count)
 		err = mark(search);
 	search->passes++;

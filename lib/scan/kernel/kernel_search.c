@@ -90,8 +90,8 @@ void kernel_search_close(struct kernel_search *search)
 		free(search->spaces[i].items);
 	slub_caches_clear(&search->caches);
 	marker_free(search->marker);
-	free(search->dead.items);
-	free(search->suspected.items);
+	free(search->dead.ranges);
+	free(search->suspected.ranges);
 	free(search->queued);
 	free(search->blocks);
 	free(search->cached.addresses);
@@ -103,59 +103,44 @@ size_t kernel_search_suspects(const struct kernel_search *search)
 {
 	size_t count = 0;
 
-	for (size_t i = 0; i < CANDIDATE_SPACES; i++) {
-		SUSPECT_FOREACH(suspect, &search->spaces[i])
-			count++;
-	}
+	SUSPECT_FOREACH_IN_SEARCH(suspect, search)
+		count++;
 	return count;
-}
-
-/* The index of the first item whose key, at `offset` in it, is at least `value`. */
-static size_t lower_bound(const void *items, size_t count, size_t item_size, size_t offset,
-			  uint64_t value)
-{
-	size_t first = 0;
-
-	while (count) {
-		size_t half = count / 2;
-		uint64_t key;
-
-		memcpy(&key, (const char *)items + (first + half) * item_size + offset,
-		       sizeof(key));
-		first += key < value ? half + 1 : 0;
-		count = key < value ? count - half - 1 : half;
-	}
-	return first;
 }
 
 struct candidate *candidate_from(const struct candidate_list *list, uint64_t address)
 {
-	return list->items + lower_bound(list->items, list->count, sizeof(*list->items),
-					 offsetof(struct candidate, address), address);
+	return list->items + SEARCH_FIRST(i, list->count, list->items[i].address >= address);
+}
+
+struct candidate *candidate_at(const struct candidate_list *list, uint64_t address)
+{
+	struct candidate *found = candidate_from(list, address);
+
+	return found < list->items + list->count && found->address == address ? found : NULL;
 }
 
 size_t search_queued_from(const struct kernel_search *search, uint64_t address)
 {
-	return lower_bound(search->queued, search->queued_count, sizeof(*search->queued), 0,
-			   address);
+	return SEARCH_FIRST(i, search->queued_count, search->queued[i] >= address);
 }
 
-static int add_linear(struct kernel_search *search, struct linear_ranges *ranges, uint64_t start,
+static int add_linear(struct kernel_search *search, struct range_list *list, uint64_t start,
 		      uint64_t end)
 {
 	int err;
 
-	if (ranges->count && ranges->items[ranges->count - 1].end == start) {
-		ranges->items[ranges->count - 1].end = end;
+	if (list->count && list->ranges[list->count - 1].end == start) {
+		list->ranges[list->count - 1].end = end;
 		return 0;
 	}
-	err = SEARCH_RESERVE(search, ranges->items, ranges->capacity, ranges->count + 1);
+	err = SEARCH_RESERVE(search, list->ranges, list->capacity, list->count + 1);
 	if (!err)
-		ranges->items[ranges->count++] = (struct linear_range){ start, end };
+		list->ranges[list->count++] = (struct address_range){ start, end };
 	return err;
 }
 
-static int add_range(struct kernel_search *search, struct linear_ranges *ranges, uint64_t address,
+static int add_range(struct kernel_search *search, struct range_list *list, uint64_t address,
 		     uint64_t size)
 {
 	int err = 0;
@@ -164,7 +149,7 @@ static int add_range(struct kernel_search *search, struct linear_ranges *ranges,
 		uint64_t linear, length = kcore_translate(&search->kernel.kcore, address, &linear);
 
 		length = MIN(length, size);
-		err = linear ? add_linear(search, ranges, linear, linear + length) : 0;
+		err = linear ? add_linear(search, list, linear, linear + length) : 0;
 		address += length;
 		size -= length;
 	}
@@ -176,41 +161,10 @@ int search_exclude(struct kernel_search *search, uint64_t address, uint64_t size
 	return add_range(search, &search->dead, address, size);
 }
 
-static int compare_ranges(const void *left, const void *right)
+void ranges_erase(const struct range_list *list, uint64_t linear, unsigned char *bytes, size_t size)
 {
-	const struct linear_range *a = left, *b = right;
-
-	return COMPARE(a->start, b->start);
-}
-
-void ranges_sort(struct linear_ranges *ranges)
-{
-	struct linear_range *items = ranges->items;
-	size_t last = 0;
-
-	if (!ranges->count)
-		return;
-	qsort(items, ranges->count, sizeof(*items), compare_ranges);
-	for (size_t i = 1; i < ranges->count; i++) {
-		if (items[i].start <= items[last].end)
-			items[last].end = MAX(items[last].end, items[i].end);
-		else
-			items[++last] = items[i];
-	}
-	ranges->count = last + 1;
-}
-
-const struct linear_range *ranges_from(const struct linear_ranges *ranges, uint64_t linear)
-{
-	return ranges->items + lower_bound(ranges->items, ranges->count, sizeof(*ranges->items),
-					   offsetof(struct linear_range, end), linear + 1);
-}
-
-void ranges_erase(const struct linear_ranges *ranges, uint64_t linear, unsigned char *bytes,
-		  size_t size)
-{
-	for (const struct linear_range *range = ranges_from(ranges, linear);
-	     range < ranges->items + ranges->count && range->start < linear + size; range++) {
+	for (const struct address_range *range = list->ranges + range_list_after(list, linear);
+	     range < list->ranges + list->count && range->start < linear + size; range++) {
 		uint64_t start = MAX(range->start, linear);
 
 		memset(bytes + (start - linear), 0, MIN(range->end, linear + size) - start);
@@ -243,11 +197,12 @@ int search_add_handle(struct kernel_search *search, struct candidate *suspect, u
 		      uint64_t size)
 {
 	size_t before = search->block_capacity;
-	int err =
-		SEARCH_RESERVE(search, search->blocks, search->block_capacity, search->block_count + 1) ?:
-			search_spend(search,
-				     (search->block_capacity - before) * MARKER_BYTES_PER_BLOCK);
+	int err = SEARCH_RESERVE(search, search->blocks, search->block_capacity,
+				 search->block_count + 1);
 
+	if (!err)
+		err = search_spend(search,
+				   (search->block_capacity - before) * MARKER_BYTES_PER_BLOCK);
 	if (!err)
 		search->blocks[search->block_count++] = (struct block){
 			.address = address,

@@ -15,6 +15,7 @@
 #include "scan/mark.h"
 #include "slabs.h"
 #include "stack.h"
+#include "util/range.h"
 
 enum candidate_space {
 	IN_SLAB,
@@ -52,16 +53,6 @@ struct candidate_list {
 	size_t count, capacity;
 };
 
-struct linear_range {
-	uint64_t start, end;
-};
-
-/* Sorted and merged before it is searched. */
-struct linear_ranges {
-	struct linear_range *items;
-	size_t count, capacity;
-};
-
 struct kernel_search {
 	struct kernel_memory kernel;
 	struct candidate_list spaces[CANDIDATE_SPACES];
@@ -71,8 +62,8 @@ struct kernel_search {
 
 	/* Of the present pass. */
 	struct slub_caches caches;
-	struct linear_ranges dead; /* no pointer here counts */
-	struct linear_ranges suspected; /* one here counts once its suspect is reached */
+	struct range_list dead; /* no pointer here counts */
+	struct range_list suspected; /* one here counts once its suspect is reached */
 	uint64_t *queued; /* sorted addresses within objects that are free, but on no freelist */
 	size_t queued_count, queued_capacity;
 	struct block *blocks; /* A block's group is the number of its candidate. */
@@ -104,6 +95,10 @@ struct kernel_search {
 	     (list)->count && (suspect) < (list)->items + (list)->count; (suspect)++) \
 		if ((suspect)->state == CANDIDATE_SUSPECT)
 
+#define SUSPECT_FOREACH_IN_SEARCH(suspect, search)                   \
+	for (size_t space_ = 0; space_ < CANDIDATE_SPACES; space_++) \
+		SUSPECT_FOREACH(suspect, &(search)->spaces[space_])
+
 /* kernel_search.c. What allocates fails with -ENOSPC when the budget is spent. */
 
 /* The caller has set the budget and the candidates. Close it even on failure. */
@@ -120,13 +115,12 @@ int search_grow(struct kernel_search *search, void *pointer_to_items, size_t *ca
 
 /* The first candidate at or after an address; or the end of the list. */
 struct candidate *candidate_from(const struct candidate_list *list, uint64_t address);
+/* Returns the candidate that starts at an address, or NULL. */
+struct candidate *candidate_at(const struct candidate_list *list, uint64_t address);
 /* Declares a range of any kernel addresses dead. */
 int search_exclude(struct kernel_search *search, uint64_t address, uint64_t size);
-void ranges_sort(struct linear_ranges *ranges);
-/* The first range that ends after a linear address; or the end of them. */
-const struct linear_range *ranges_from(const struct linear_ranges *ranges, uint64_t linear);
 /* Zeroes the ranges in a copy of RAM. */
-void ranges_erase(const struct linear_ranges *ranges, uint64_t linear, unsigned char *bytes,
+void ranges_erase(const struct range_list *list, uint64_t linear, unsigned char *bytes,
 		  size_t size);
 /* The index of the first queued address that is at least `address`. */
 size_t search_queued_from(const struct kernel_search *search, uint64_t address);

@@ -10,7 +10,6 @@
 
 #define CACHED_STACKS 2
 #define TASK_RUNNING 0
-#define STAT_CODE_END 27
 
 struct task_walk {
 	struct kernel_search *search;
@@ -21,12 +20,11 @@ struct task_walk {
 static int exclude_stack_area(struct kernel_search *search, uint64_t area)
 {
 	struct kernel_memory *kernel = &search->kernel;
-	uint64_t size = kernel_member(kernel, area, &kernel->layout->vmap.size);
+	uint64_t size = KERNEL_MEMBER(kernel, area, vmap.size);
 
 	if (size > MAX_STACK_BYTES)
 		return 0;
-	return search_exclude(search, kernel_member(kernel, area, &kernel->layout->vmap.address),
-			      size);
+	return search_exclude(search, KERNEL_MEMBER(kernel, area, vmap.address), size);
 }
 
 /*
@@ -39,10 +37,10 @@ static int exclude_own_thread(struct kernel_search *search, uint64_t task)
 	const struct kernel_layout *layout = kernel->layout;
 	uint64_t declared = layout->task.whole.size, thread = layout->task.thread.offset;
 	uint64_t size = kernel_int(kernel, layout->symbol.task_size) ?: declared;
-	uint64_t area = kernel_member(kernel, task, &layout->task.stack_area);
+	uint64_t area = KERNEL_MEMBER(kernel, task, task.stack_area);
 	int err = exclude_stack_area(search, area);
 
-	search->stack_area_size = kernel_member(kernel, area, &layout->vmap.size);
+	search->stack_area_size = KERNEL_MEMBER(kernel, area, vmap.size);
 	if (!err && size > thread)
 		err = search_exclude(search, task + thread,
 				     MIN(layout->task.thread.size, size - thread));
@@ -56,12 +54,11 @@ static int exclude_bounce_page(struct kernel_search *search, uint64_t task)
 {
 	struct kernel_memory *kernel = &search->kernel;
 	struct kcore *kcore = &kernel->kcore;
-	const struct kernel_layout *layout = kernel->layout;
-	uint64_t files = kernel_member(kernel, task, &layout->task.files);
-	uint64_t table = kernel_member(kernel, files, &layout->task.fd_table);
-	uint64_t fds = kernel_member(kernel, table, &layout->task.fds);
+	uint64_t files = KERNEL_MEMBER(kernel, task, task.files);
+	uint64_t table = KERNEL_MEMBER(kernel, files, task.fd_table);
+	uint64_t fds = KERNEL_MEMBER(kernel, table, task.fds);
 	uint64_t file = kcore_word(kcore, fds + (uint64_t)kcore->fd * sizeof(file));
-	uint64_t page = kernel_member(kernel, file, &layout->task.file_data);
+	uint64_t page = KERNEL_MEMBER(kernel, file, task.file_data);
 
 	if (!page || kcore_word(kcore, page) != page)
 		return 0;
@@ -73,16 +70,15 @@ static int exclude_thread(void *context, uint64_t task)
 	const struct task_walk *walk = context;
 	struct kernel_search *search = walk->search;
 	struct kernel_memory *kernel = &search->kernel;
-	const struct kernel_layout *layout = kernel->layout;
-	uint64_t mm = kernel_member(kernel, task, &layout->task.mm), stack, unused;
+	uint64_t mm = KERNEL_MEMBER(kernel, task, task.mm), stack, unused;
 
-	if (mm && kernel_member(kernel, mm, &layout->task.stack_start) == walk->stack_start &&
-	    kernel_member(kernel, mm, &layout->task.code_end) == walk->code_end && walk->code_end)
+	if (mm && KERNEL_MEMBER(kernel, mm, task.stack_start) == walk->stack_start &&
+	    KERNEL_MEMBER(kernel, mm, task.code_end) == walk->code_end && walk->code_end)
 		return exclude_own_thread(search, task) ?: exclude_bounce_page(search, task);
-	if (kernel_member(kernel, task, &layout->task.state) == TASK_RUNNING)
+	if (KERNEL_MEMBER(kernel, task, task.state) == TASK_RUNNING)
 		return 0;
-	stack = kernel_member(kernel, task, &layout->task.stack);
-	unused = kernel_member(kernel, task, &layout->task.sp) - stack;
+	stack = KERNEL_MEMBER(kernel, task, task.stack);
+	unused = KERNEL_MEMBER(kernel, task, task.sp) - stack;
 	return unused < MAX_STACK_BYTES ? search_exclude(search, stack, unused) : 0;
 }
 

@@ -6,10 +6,8 @@
  * Only a word that changes into a pointer to a suspect counts. Somebody has just written that one,
  * so it is not stale, and no freelist is needed to tell.
  */
-#include <string.h>
 
 #include "kernel_search.h"
-#include "util/base.h"
 #include "util/clock.h"
 
 #define ROUNDS 24

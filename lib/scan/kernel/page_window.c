@@ -15,10 +15,11 @@ static enum page_use use_of(uint64_t flags, enum page_use previous)
 	if (flags & (FLAG(NOPAGE) | FLAG(BUDDY) | FLAG(OFFLINE) | FLAG(HWPOISON)))
 		return PAGE_FREE;
 	/* Older kernels show a compound page's flags on its head alone. */
-	if (flags & FLAG(COMPOUND_TAIL) && follows_head)
-		return previous == PAGE_USER ? PAGE_USER :
-		       previous >= PAGE_SLAB ? PAGE_SLAB_TAIL :
-					       PAGE_KERNEL_TAIL;
+	if (flags & FLAG(COMPOUND_TAIL) && follows_head) {
+		if (previous == PAGE_USER)
+			return PAGE_USER;
+		return previous >= PAGE_SLAB ? PAGE_SLAB_TAIL : PAGE_KERNEL_TAIL;
+	}
 	if (flags & FLAG(SLAB))
 		return PAGE_SLAB;
 	if (flags & (FLAG(LRU) | FLAG(SWAPBACKED) | FLAG(HUGE) | FLAG(THP) | FLAG(PGTABLE)))

@@ -100,31 +100,30 @@ static int visit_chunk(void *context, uint64_t address)
 	struct kcore *kcore = &kernel->kcore;
 	const struct kernel_layout *layout = kernel->layout;
 	const struct candidate_list *list = &search->spaces[IN_PERCPU];
-	uint64_t size = kernel_member(kernel, address, &layout->chunk.pages) * kcore->page_size;
+	uint64_t size = KERNEL_MEMBER(kernel, address, chunk.pages) * kcore->page_size;
 	uint64_t unit = kcore_word(kcore, kcore_word(kcore, layout->symbol.unit_offsets) +
 						  kernel->cpus->number * sizeof(unit));
 	size_t map_size = howmany(size / BYTES_PER_BIT, 64) * sizeof(uint64_t);
 	struct chunk_maps chunk = {
 		.search = search,
-		.base = kernel_member(kernel, address, &layout->chunk.base) + unit -
-			kernel->cpus->offset,
+		.base = KERNEL_MEMBER(kernel, address, chunk.base) + unit - kernel->cpus->offset,
 		.bits = size / BYTES_PER_BIT,
 	};
 	int err;
 
 	if (!size || 2 * map_size > WINDOW_BYTES ||
-	    !kcore_read(kcore, kernel_member(kernel, address, &layout->chunk.alloc_map),
-			search->buffer, map_size) ||
-	    !kcore_read(kcore, kernel_member(kernel, address, &layout->chunk.bound_map),
+	    !kcore_read(kcore, KERNEL_MEMBER(kernel, address, chunk.alloc_map), search->buffer,
+			map_size) ||
+	    !kcore_read(kcore, KERNEL_MEMBER(kernel, address, chunk.bound_map),
 			search->buffer + map_size, map_size))
 		return -EAGAIN;
 	chunk.allocated = (const void *)search->buffer;
 	chunk.bounds = (const void *)(search->buffer + map_size);
 	err = exclude_dead_areas(&chunk);
 	/* The first two chunks share a page, and each has its neighbour's part as allocated. */
-	size -= kernel_member(kernel, address, &layout->chunk.end_gap);
+	size -= KERNEL_MEMBER(kernel, address, chunk.end_gap);
 	for (struct candidate *suspect = candidate_from(
-		     list, chunk.base + kernel_member(kernel, address, &layout->chunk.start_gap));
+		     list, chunk.base + KERNEL_MEMBER(kernel, address, chunk.start_gap));
 	     !err && suspect < list->items + list->count && suspect->address - chunk.base < size;
 	     suspect++) {
 		if (suspect->state == CANDIDATE_SUSPECT && !suspect->sighted)

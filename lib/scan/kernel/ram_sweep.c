@@ -110,12 +110,13 @@ static void sweep_descriptors(struct sweep *sweep)
 }
 
 /* Leaves out the pages that lie wholly in a range, and need not be read. */
-static void skip_pages(struct sweep *sweep, const struct linear_ranges *ranges)
+static void skip_pages(struct sweep *sweep, const struct range_list *list)
 {
 	struct page_window *window = &sweep->window;
 
-	for (const struct linear_range *range = ranges_from(ranges, window->start);
-	     range < ranges->items + ranges->count && range->start < window->end; range++) {
+	for (const struct address_range *range =
+		     list->ranges + range_list_after(list, window->start);
+	     range < list->ranges + list->count && range->start < window->end; range++) {
 		size_t first =
 			howmany(MAX(range->start, window->start) - window->start, sweep->page_size);
 		size_t end = (MIN(range->end, window->end) - window->start) / sweep->page_size;

@@ -3,10 +3,10 @@
  * kfree_rcu() holds back for several seconds. A sheaf is dead as a whole, since its unused slots
  * still name the objects that it handed out last. So are those of kfree_rcu()'s pages.
  */
-#include <stdlib.h>
 #include <string.h>
 
 #include "kernel_search.h"
+#include "util/array.h"
 #include "util/base.h"
 
 #define WORD sizeof(uint64_t)
@@ -68,10 +68,10 @@ static int read_barn(struct sheaf_walk *walk, size_t node)
 	int err = 0;
 
 	if (layout->cache.barn.size)
-		barn = kernel_member(kernel, slot, &layout->cache.barn);
+		barn = KERNEL_MEMBER(kernel, slot, cache.barn);
 	else
-		barn = kernel_member(kernel, kernel_member(kernel, slot, &layout->cache.nodes),
-				     &layout->cache.node_barn);
+		barn = KERNEL_MEMBER(kernel, KERNEL_MEMBER(kernel, slot, cache.nodes),
+				     cache.node_barn);
 	if (!barn)
 		return 0;
 	for (size_t i = 0; i < ARRAY_SIZE(lists) && !err; i++)
@@ -86,8 +86,8 @@ static int read_sheaves(void *context, uint64_t cache)
 	struct kernel_memory *kernel = &search->kernel;
 	const struct kernel_layout *layout = kernel->layout;
 	struct sheaf_walk walk = { search, cache,
-				   kernel_member(kernel, cache, &layout->cache.sheaf_capacity) };
-	uint64_t percpu = kernel_member(kernel, cache, &layout->cache.cpu_sheaves);
+				   KERNEL_MEMBER(kernel, cache, cache.sheaf_capacity) };
+	uint64_t percpu = KERNEL_MEMBER(kernel, cache, cache.cpu_sheaves);
 	int err = 0;
 
 	if (!percpu || !walk.capacity || walk.capacity > MAX_SLAB_OBJECTS)
@@ -194,11 +194,6 @@ static int read_rcu_queues(struct kernel_search *search, uint64_t state)
 	return err;
 }
 
-static int compare_addresses(const void *left, const void *right)
-{
-	return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
 int slab_queues_read(struct kernel_search *search)
 {
 	struct kernel_memory *kernel = &search->kernel;
@@ -206,20 +201,18 @@ int slab_queues_read(struct kernel_search *search)
 	int err = 0;
 
 	for (size_t i = 0; layout_has(layout, PART_KFREE_RCU) && i < kernel->cpu_count; i++) {
+		uint64_t state = layout->symbol.kfree_rcu + kernel->cpus[i].offset;
+
 		err = -EAGAIN;
 		for (int tries = 0; err == -EAGAIN && tries < RCU_TRIES; tries++)
-			err = read_rcu_queues(search,
-					      layout->symbol.kfree_rcu + kernel->cpus[i].offset);
-		err = unless_raced(err) ?:
-					  exclude_spare_pages(search, layout->symbol.kfree_rcu +
-									      kernel->cpus[i].offset);
+			err = read_rcu_queues(search, state);
+		err = unless_raced(err) ?: exclude_spare_pages(search, state);
 		if (err)
 			return err;
 	}
 	if (layout_has(layout, PART_SHEAVES))
 		err = kernel_list_visit(kernel, layout->symbol.caches, &layout->cache.list,
 					read_sheaves, search);
-	if (search->queued_count)
-		qsort(search->queued, search->queued_count, WORD, compare_addresses);
+	ARRAY_SORT(search->queued, search->queued_count, compare_addresses);
 	return unless_raced(err);
 }

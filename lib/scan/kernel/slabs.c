@@ -21,22 +21,19 @@ struct slub_cache *slub_cache_at(struct slub_caches *caches, uint64_t address)
 
 	if (cache)
 		return cache;
-	model.size = kernel_member(kernel, address, &layout->cache.size);
-	model.object_size = kernel_member(kernel, address, &layout->cache.object_size);
-	model.left_pad = kernel_member(kernel, address, &layout->cache.red_left_pad);
-	model.link_offset = kernel_member(kernel, address, &layout->cache.offset);
-	model.random = kernel_member(kernel, address, &layout->cache.random);
+	model.size = KERNEL_MEMBER(kernel, address, cache.size);
+	model.object_size = KERNEL_MEMBER(kernel, address, cache.object_size);
+	model.left_pad = KERNEL_MEMBER(kernel, address, cache.red_left_pad);
+	model.link_offset = KERNEL_MEMBER(kernel, address, cache.offset);
+	model.random = KERNEL_MEMBER(kernel, address, cache.random);
 	if (layout_has(layout, PART_CPU_SLABS))
-		model.cpu_slab = kernel_member(kernel, address, &layout->cache.cpu_slab);
+		model.cpu_slab = KERNEL_MEMBER(kernel, address, cache.cpu_slab);
 	if (model.size < model.left_pad + model.link_offset + sizeof(uint64_t) ||
 	    model.size < model.object_size)
 		return NULL;
-	cache = malloc(sizeof(*cache));
-	if (!cache || hashmap_put(&caches->by_address, address, cache)) {
-		free(cache);
-		return NULL;
-	}
-	*cache = model;
+	cache = hashmap_obtain(&caches->by_address, address, sizeof(*cache));
+	if (cache)
+		*cache = model;
 	return cache;
 }
 
@@ -90,26 +87,25 @@ static uint64_t find_owner(struct kernel_memory *kernel, struct slub_cache *cach
 {
 	uint64_t owner = search_active(kernel, cache, descriptor);
 
-	if (owner ? kernel_member(kernel, owner, &kernel->layout->cpu_slab.slab) == descriptor :
+	if (owner ? KERNEL_MEMBER(kernel, owner, cpu_slab.slab) == descriptor :
 		    cache->active && !likely)
 		return owner;
 	if (!cache->active)
 		cache->active = calloc(kernel->cpu_count, sizeof(*cache->active));
 	for (size_t i = 0; cache->active && i < kernel->cpu_count; i++)
-		cache->active[i] = kernel_member(kernel, cache->cpu_slab + kernel->cpus[i].offset,
-						 &kernel->layout->cpu_slab.slab);
+		cache->active[i] = KERNEL_MEMBER(kernel, cache->cpu_slab + kernel->cpus[i].offset,
+						 cpu_slab.slab);
 	return search_active(kernel, cache, descriptor);
 }
 
 static bool read_cpu_freelist(struct slub_slab *slab, struct kernel_memory *kernel, uint64_t owner,
 			      uint64_t *head)
 {
-	const struct kernel_layout *layout = kernel->layout;
-	uint64_t tid = kernel_member(kernel, owner, &layout->cpu_slab.tid);
+	uint64_t tid = KERNEL_MEMBER(kernel, owner, cpu_slab.tid);
 
-	*head = kernel_member(kernel, owner, &layout->cpu_slab.freelist);
+	*head = KERNEL_MEMBER(kernel, owner, cpu_slab.freelist);
 	return kcore_read(&kernel->kcore, slab->address, slab->bytes, slab->size) &&
-	       kernel_member(kernel, owner, &layout->cpu_slab.tid) == tid;
+	       KERNEL_MEMBER(kernel, owner, cpu_slab.tid) == tid;
 }
 
 static bool decode_once(struct slub_slab *slab, struct slub_caches *caches, const void *descriptor)

@@ -18,11 +18,9 @@ struct area_walk {
 
 static struct candidate *suspect_at(const struct candidate_list *list, uint64_t address)
 {
-	struct candidate *found = candidate_from(list, address);
+	struct candidate *found = candidate_at(list, address);
 
-	if (found == list->items + list->count || found->address != address)
-		return NULL;
-	return found->state == CANDIDATE_SUSPECT ? found : NULL;
+	return found && found->state == CANDIDATE_SUSPECT ? found : NULL;
 }
 
 static int exclude_member(struct kernel_search *search, uint64_t address,
@@ -37,9 +35,9 @@ static uint64_t own_bytes(struct kernel_memory *kernel, uint64_t vm, uint64_t st
 	const struct kcore_segment *space = &kernel->kcore.vmalloc;
 
 	if (start - space->address >= space->size ||
-	    kernel_member(kernel, vm, &kernel->layout->vmap.address) != start)
+	    KERNEL_MEMBER(kernel, vm, vmap.address) != start)
 		return 0;
-	return kernel_member(kernel, vm, &kernel->layout->vmap.pages) * kernel->kcore.page_size;
+	return KERNEL_MEMBER(kernel, vm, vmap.pages) * kernel->kcore.page_size;
 }
 
 /* Under a livepatch or a BPF trampoline, the caller of a thread's stack can look like a module. */
@@ -47,10 +45,10 @@ static bool is_of_module(struct kernel_search *search, uint64_t vm)
 {
 	struct kernel_memory *kernel = &search->kernel;
 	const struct kernel_layout *layout = kernel->layout;
-	uint64_t caller = kernel_member(kernel, vm, &layout->vmap.caller);
+	uint64_t caller = KERNEL_MEMBER(kernel, vm, vmap.caller);
 
 	if (!caller || !layout->symbol.text_end || !search->stack_area_size ||
-	    kernel_member(kernel, vm, &layout->vmap.size) == search->stack_area_size)
+	    KERNEL_MEMBER(kernel, vm, vmap.size) == search->stack_area_size)
 		return false;
 	return caller < layout->symbol.text || caller >= layout->symbol.text_end;
 }
@@ -62,14 +60,16 @@ static int add_untraced_area(struct kernel_search *search, uint64_t area, uint64
 	uint64_t vm = kernel_member(&search->kernel, area, &layout->vmap.vm);
 	struct candidate *record = suspect_at(&search->spaces[IN_SLAB], vm);
 	uint64_t size = record ? own_bytes(&search->kernel, vm, start) : 0;
+	int err;
 
 	if (!size || size > end - start)
 		return 0;
 	record->has_area = true;
 	record->of_module = is_of_module(search, vm);
-	return search_add_block(search, record, start, size)		 ?:
-		       exclude_member(search, area, &layout->vmap.start) ?:
-		       exclude_member(search, area, &layout->vmap.vm);
+	err = search_add_block(search, record, start, size);
+	if (!err)
+		err = exclude_member(search, area, &layout->vmap.start);
+	return err ?: exclude_member(search, area, &layout->vmap.vm);
 }
 
 static int add_area(struct kernel_search *search, struct candidate *suspect, uint64_t area,
@@ -77,7 +77,7 @@ static int add_area(struct kernel_search *search, struct candidate *suspect, uin
 {
 	struct kernel_memory *kernel = &search->kernel;
 	const struct kernel_layout *layout = kernel->layout;
-	uint64_t vm = kernel_member(kernel, area, &layout->vmap.vm);
+	uint64_t vm = KERNEL_MEMBER(kernel, area, vmap.vm);
 	struct candidate *record = suspect_at(&search->spaces[IN_SLAB], vm);
 	int err;
 
@@ -93,11 +93,11 @@ static int add_area(struct kernel_search *search, struct candidate *suspect, uin
 	suspect->sighted = true;
 	suspect->size = MIN(suspect->size, end - suspect->address);
 	err = is_of_module(search, vm) ? 0 : search_add_handle(search, suspect, vm, 1);
-	if (err)
-		return err;
-	return search_add_block(search, suspect, suspect->address, suspect->size) ?:
-		       exclude_member(search, vm, &layout->vmap.address)	  ?:
-		       exclude_member(search, area, &layout->vmap.vm);
+	if (!err)
+		err = search_add_block(search, suspect, suspect->address, suspect->size);
+	if (!err)
+		err = exclude_member(search, vm, &layout->vmap.address);
+	return err ?: exclude_member(search, area, &layout->vmap.vm);
 }
 
 static int visit_area(void *context, uint64_t area)
@@ -107,8 +107,8 @@ static int visit_area(void *context, uint64_t area)
 	struct kernel_memory *kernel = &search->kernel;
 	const struct kernel_layout *layout = kernel->layout;
 	const struct candidate_list *list = &search->spaces[IN_VMALLOC];
-	uint64_t start = kernel_member(kernel, area, &layout->vmap.start);
-	uint64_t end = kernel_member(kernel, area, &layout->vmap.end);
+	uint64_t start = KERNEL_MEMBER(kernel, area, vmap.start);
+	uint64_t end = KERNEL_MEMBER(kernel, area, vmap.end);
 	struct candidate *own = suspect_at(list, start);
 	int err = 0;
 
@@ -118,8 +118,8 @@ static int visit_area(void *context, uint64_t area)
 		return add_untraced_area(search, area, start, end);
 	if (err || !own || !walk->busy || own->sighted)
 		return err;
-	return exclude_member(search, area, &layout->vmap.start) ?:
-								   add_area(search, own, area, end);
+	err = exclude_member(search, area, &layout->vmap.start);
+	return err ?: add_area(search, own, area, end);
 }
 
 static int visit_list(struct area_walk *walk, uint64_t head, bool busy)

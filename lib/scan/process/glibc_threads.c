@@ -5,7 +5,6 @@
 #include "glibc_threads.h"
 
 #include "thread_stacks.h"
-#include "util/base.h"
 #include "util/units.h"
 
 #define WORD sizeof(uint64_t)

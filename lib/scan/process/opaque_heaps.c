@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "util/base.h"
 #include "util/slurp.h"
 #include "util/str.h"
 

@@ -14,12 +14,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/uio.h>
 
 #include "analysis/suppressions/suppress_builtin.h"
 #include "glibc_arena.h"
 #include "glibc_threads.h"
 #include "proc/maps_file.h"
+#include "proc/proc.h"
 #include "symbols/demangle.h"
 #include "util/array.h"
 #include "util/base.h"
@@ -44,8 +44,7 @@
 #define DTV_PROGRAM_ENTRY (2 * WORD)
 
 struct stack_holding {
-	enum file_role allocated_by;
-	bool by_program;
+	bool by_runtime, by_program; /* whose code has called the allocator */
 	struct tally held; /* of its blocks; an estimate if they are samples */
 };
 
@@ -83,12 +82,9 @@ static bool read_page(void *context, uint64_t address, struct extent *extent)
 	struct runtime_search *search = context;
 	uint64_t start = address - address % READ_SIZE;
 
-	if (start != search->page_address) {
-		struct iovec to = { search->page, READ_SIZE }, from = { (void *)start, READ_SIZE };
-		bool got = process_vm_readv(search->tid, &to, 1, &from, 1, 0) == READ_SIZE;
-
-		search->page_address = got ? start : 0;
-	}
+	if (start != search->page_address)
+		search->page_address =
+			process_read(search->tid, start, search->page, READ_SIZE) ? start : 0;
 	*extent = (struct extent){ start, start + READ_SIZE, search->page };
 	return search->page_address != 0;
 }
@@ -123,16 +119,15 @@ static struct stack_holding *holding_of(struct runtime_search *search, const str
 
 	if (holding)
 		return holding;
-	holding = calloc(1, sizeof(*holding));
-	if (!holding || hashmap_put(&search->stacks, (uintptr_t)stack, holding)) {
-		free(holding);
+	holding = hashmap_obtain(&search->stacks, (uintptr_t)stack, sizeof(*holding));
+	if (!holding) {
 		search->err = -ENOMEM;
 		return NULL;
 	}
 	/* The first frame may be only the label of the function that was called. */
 	for (uint32_t i = 0; !caller && i < MIN(stack->depth, 2); i++)
 		caller = stack->frames[i]->module;
-	holding->allocated_by = caller ? file_role_of(caller->path) : FILE_OF_USER;
+	holding->by_runtime = caller && file_role_is_runtime(file_role_of(caller->path));
 	for (size_t i = 0; caller && i < search->files->count; i++) {
 		const struct process_file *in = &search->files->files[i];
 
@@ -228,7 +223,6 @@ static struct tally estimate(uint64_t size, uint64_t sample_interval)
 static void follow(struct runtime_search *search, uint64_t pointer, bool is_buffer)
 {
 	struct stack_holding *holding;
-	struct held_block *held;
 	struct object object;
 	uint64_t first;
 
@@ -241,20 +235,15 @@ static void follow(struct runtime_search *search, uint64_t pointer, bool is_buff
 	if (!holding || object.uncertainty ||
 	    glibc_is_next_chunk(object.address, object.size, pointer))
 		return;
-	if (search->rust ?
-		    !holding->by_program :
-		    holding->allocated_by != FILE_LIBC && holding->allocated_by != FILE_RUNTIME)
+	if (!(search->rust ? holding->by_program : holding->by_runtime))
 		return;
 	if ((object.size >= sizeof(FILE) && read_word(search, object.address, &first) &&
 	     is_stream(first)) ||
 	    !is_new(search, object.address))
 		return;
-	held = ARRAY_APPEND(search->blocks, search->block_count, search->block_capacity);
-	if (!held) {
-		search->err = -ENOMEM;
-		return;
-	}
-	*held = (struct held_block){ { object.address, object.address + object.size }, holding };
+	search->err = ARRAY_PUSH(
+		search->blocks, search->block_count, search->block_capacity,
+		(struct held_block){ { object.address, object.address + object.size }, holding });
 	tally_add(&holding->held, estimate(object.size, search->sample_interval));
 	if (!is_buffer)
 		enqueue(search, object.address,
@@ -422,7 +411,7 @@ int runtime_scan(const struct runtime_query *query, struct range_list *found,
 
 	search.err = find_heaps(&search);
 	for (const struct process_file *in = files->files; in < files->files + files->count; in++) {
-		if (in->file->role == FILE_LIBC || in->file->role == FILE_RUNTIME)
+		if (file_role_is_runtime(in->file->role))
 			enqueue_globals(&search, in);
 		else if (in->is_program)
 			enqueue_moved_globals(&search, in);

@@ -277,7 +277,7 @@ static int new_probe_rule(const struct request *request, struct probe_name name,
 static int new_kprobe_rule(const struct request *request, bool on_return, const char *fetch,
 			   struct rule **result)
 {
-	struct probe_name name;
+	struct probe_name name = { "" };
 	int err = dynevent_add(&request->rules->dynevents, PROBE_KERNEL, on_return,
 			       request->spec->name, fetch, &name);
 

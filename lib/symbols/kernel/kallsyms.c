@@ -325,12 +325,12 @@ static const struct symtab_entry *search(const struct load *load, uint64_t addre
 {
 	const struct symtab_entry *symbol = symtab_search(&load->symbols, address);
 	/* The pages of ftrace's and kprobes' trampolines are listed as modules of this name. */
-	uint64_t reach = load->name && str_starts_with(load->name, "__builtin__") ?
-				 TRAMPOLINE_BYTES :
-				 MAX_FUNCTION;
+	uint64_t reach =
+		str_starts_with(load->name, "__builtin__") ? TRAMPOLINE_BYTES : MAX_FUNCTION;
 
-	return symbol && symbol->kind != SYMBOL_DATA && address - symbol->address < reach ? symbol :
-											    NULL;
+	if (!symbol || symbol->kind == SYMBOL_DATA)
+		return NULL;
+	return address - symbol->address < reach ? symbol : NULL;
 }
 
 bool kallsyms_is_core(const struct kallsyms *kallsyms, uint64_t address)

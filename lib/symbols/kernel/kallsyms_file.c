@@ -46,8 +46,7 @@ static int read_lines(int fd, kallsyms_visit_fn *visit, void *context, size_t *k
 
 	if (!in) {
 		result = error_from_errno();
-		if (fd >= 0)
-			close(fd);
+		close_if_open(fd);
 		return result;
 	}
 	while (!result && (length = getline(&text, &capacity, in)) > 0) {
@@ -105,8 +104,6 @@ void kallsyms_file_advance(struct kallsyms_file *file, bool fully)
 
 void kallsyms_file_close(struct kallsyms_file *file)
 {
-	for (size_t i = 0; i < KALLSYMS_SPARES; i++) {
-		if (file->spares[i].fd >= 0)
-			close(file->spares[i].fd);
-	}
+	for (size_t i = 0; i < KALLSYMS_SPARES; i++)
+		close_if_open(file->spares[i].fd);
 }

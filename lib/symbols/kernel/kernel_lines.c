@@ -118,11 +118,15 @@ void kernel_lines_refine(struct kernel_lines *lines, struct frame *frame)
 	struct symbolizer *symbolizer = function ? dso_symbolizer((struct dso *)lines) : NULL;
 	struct frame refined = { 0 };
 	uint64_t start;
+	bool found;
 
-	if (!symbolizer || !frame->displacement ||
-	    !(*function == '.' ?
-		      symbolizer_find_section(symbolizer, function, &start) :
-		      symbolizer_find_function(symbolizer, function, frame->displacement, &start)))
+	if (!symbolizer || !frame->displacement)
+		return;
+	if (*function == '.')
+		found = symbolizer_find_section(symbolizer, function, &start);
+	else
+		found = symbolizer_find_function(symbolizer, function, frame->displacement, &start);
+	if (!found)
 		return;
 	symbolizer_describe(symbolizer, start + frame->displacement, &refined);
 	if (!refined.line_count || !refined.lines[0].file)

@@ -10,17 +10,14 @@
 #include "util/arena.h"
 #include "util/array.h"
 #include "util/base.h"
+#include "util/search.h"
 #include "util/slurp.h"
 
 int symtab_add(struct symtab *table, uint64_t address, const char *name, enum symbol_kind kind)
 {
-	struct symtab_entry *entry =
-		name ? ARRAY_APPEND(table->entries, table->count, table->capacity) : NULL;
+	struct symtab_entry entry = { address, name, kind, (uint32_t)table->count + 1 };
 
-	if (!entry)
-		return -ENOMEM;
-	*entry = (struct symtab_entry){ address, name, kind, (uint32_t)table->count };
-	return 0;
+	return name ? ARRAY_PUSH(table->entries, table->count, table->capacity, entry) : -ENOMEM;
 }
 
 static int compare_entries(const void *left, const void *right)
@@ -34,8 +31,7 @@ static int compare_entries(const void *left, const void *right)
 
 void symtab_sort(struct symtab *table)
 {
-	if (table->count)
-		qsort(table->entries, table->count, sizeof(*table->entries), compare_entries);
+	ARRAY_SORT(table->entries, table->count, compare_entries);
 }
 
 void symtab_release(struct symtab *table)
@@ -46,16 +42,8 @@ void symtab_release(struct symtab *table)
 
 const struct symtab_entry *symtab_search(const struct symtab *table, uint64_t address)
 {
-	size_t low = 0, high = table->count;
+	size_t low = SEARCH_FIRST(i, table->count, table->entries[i].address > address);
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (table->entries[middle].address <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
 	return low ? &table->entries[low - 1] : NULL;
 }
 
