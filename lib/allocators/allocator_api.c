@@ -1,4 +1,4 @@
-/* The allocators' functions, as data. */
+/* Lists the allocators' functions, as data. */
 #include "allocator_api.h"
 
 #include <string.h>
@@ -8,7 +8,7 @@
 
 #define NEW "operator new"
 #define NEW_ARRAY "operator new[]"
-/* One of mimalloc's segments, in the release that has the smallest. */
+/* This is the size of one of mimalloc's segments, in the release that has the smallest. */
 #define MIMALLOC_SEGMENT (4 << 20)
 #define MAX_SETTING 32
 
@@ -164,7 +164,9 @@ const struct heap_function heap_functions[] = {
 const unsigned int heap_function_count = ARRAY_SIZE(heap_functions) - 1;
 _Static_assert(ARRAY_SIZE(heap_functions) <= UINT8_MAX, "a record holds a row's index in a byte");
 
-/* A prefix, which has a malloc(), stands before any of the names above. The rest are whole names.
+/*
+ * These names tell which allocator a file has. A row with a `malloc_name` is a prefix, which may
+ * stand before any of the names above. The other rows are whole names.
  */
 static const struct {
 	const char *text, *allocator, *malloc_name;
@@ -239,7 +241,10 @@ const char *heap_usable_size_family(const char *name)
 	return NULL;
 }
 
-/* Whether a string of the file ends with one of the words, each of which has a space after it. */
+/*
+ * Tells whether a string of the file ends with one of the words, each of which has a space after
+ * it.
+ */
 static bool has_setting(const struct elf_file *file, const char *words)
 {
 	for (const char *end; (end = strchr(words, ' ')); words = end + 1) {
@@ -255,7 +260,8 @@ static bool has_setting(const struct elf_file *file, const char *words)
 
 /*
  * Any program may print an allocator's name. Only the allocator also has the names of the settings
- * that it parses, each as a string of its own. A text that lists them, as this table does, has not.
+ * that it parses, each as a string of its own. This table lists them in one string, so we do not
+ * find ourselves.
  */
 const char *heap_is_hidden_in(const struct elf_file *file)
 {
@@ -270,7 +276,9 @@ const char *heap_is_hidden_in(const struct elf_file *file)
 	bool has_symbols = elf_file_has_section(file, ".symtab");
 
 	for (size_t i = 0; i < ARRAY_SIZE(traces); i++) {
-		/* Symbols settle it, but LTO may leave none of an allocator that can prove its use.
+		/*
+		 * Symbols decide the matter if there are any. But LTO may leave none of an
+		 * allocator, so one whose use can be proved later is still looked for.
 		 */
 		if ((!has_symbols || heap_first_mapping(traces[i].allocator)) &&
 		    elf_file_mentions(file, traces[i].message) &&

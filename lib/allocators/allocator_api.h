@@ -1,7 +1,7 @@
 /*
- * The functions that allocators offer, and what their arguments mean. Every engine works from this
- * table: a function is traced by adding a row. It is linked into the agent too, so it allocates
- * nothing.
+ * Describes the functions that allocators offer, and what their arguments mean. Every engine works
+ * from this table: a function is traced by adding a row. It is linked into the agent too, so it
+ * allocates nothing.
  */
 #pragma once
 
@@ -9,7 +9,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Those that a row can name. No function has more than six, and all are passed in registers. */
+/*
+ * A row can name this many arguments. No function has more than six, and all are passed in
+ * registers.
+ */
 #define HEAP_ARGUMENTS 4
 
 struct elf_file;
@@ -31,7 +34,9 @@ enum heap_action {
 struct heap_function {
 	const char *name; /* without any prefix, unless it only exists with one */
 	enum heap_action action;
-	/* Which argument, from 1; or 0. With HEAP_STORES, `old` points to the old block's address.
+	/*
+	 * Each is the number of an argument, from 1, or is 0. With HEAP_STORES, `old` points to the
+	 * old block's address.
 	 */
 	uint8_t size, count, old, alignment;
 	uint8_t buffer; /* an argument that, unless it is NULL, is used in place of a new block */
@@ -40,7 +45,7 @@ struct heap_function {
 	const char *label; /* if it is not the name */
 };
 
-/* The rows that code refers to. Records in the agent's rings hold the index of any row. */
+/* Code refers to these rows by name. Records in the agent's rings hold the index of any row. */
 enum heap_row {
 	HEAP_MALLOC,
 	HEAP_CALLOC,
@@ -58,33 +63,42 @@ enum heap_row {
 	HEAP_MUNMAP,
 };
 
-/* Ends with one that has no name. Of two names for one address, the earlier is reported. */
+/*
+ * The table ends with a row that has no name. Of two names for one address, the earlier is
+ * reported.
+ */
 extern const struct heap_function heap_functions[];
 extern const unsigned int heap_function_count;
 
 struct heap_symbol {
 	const struct heap_function *function; /* NULL if the name is none of them */
 	const char *allocator; /* if the name identifies it; or NULL */
-	/* The malloc() of its family. A file that lacks it is no allocator, and only shares a name.
+	/*
+	 * This names the malloc() of its family. A file that lacks that is no allocator, and only
+	 * shares a name with one.
 	 */
 	const char *malloc_name;
 };
 
 struct heap_symbol heap_symbol_of(const char *name);
-/* The name of the function that gives the usable size of the blocks of this malloc()'s family. */
+/*
+ * Returns the name of the function that gives the usable size of the blocks of this malloc()'s
+ * family.
+ */
 const char *heap_usable_size_name(const char *malloc_name);
-/* The malloc() of the family whose function that is; or NULL if the name is none of those. */
+/* Takes a name that heap_usable_size_name() gives, and returns that family's malloc(), or NULL. */
 const char *heap_usable_size_family(const char *name);
 
-/* The allocator in a file that has lost its symbols but kept its strings; or NULL. */
+/* Names the allocator in a file that has lost its symbols but kept its strings, or NULL. */
 const char *heap_is_hidden_in(const struct elf_file *file);
 /*
- * A program may hold an allocator that it never uses, as Python holds mimalloc. This one has handed
- * out nothing until it has mapped this many bytes in one piece. 0 if there is no such sign.
+ * A program may hold an allocator that it never uses, as Python holds mimalloc. Returns how many
+ * bytes an allocator maps in one piece before it hands anything out. Returns 0 if there is no such
+ * sign.
  */
 uint64_t heap_first_mapping(const char *allocator);
 
-/* A mask of the arguments that matter. */
+/* Returns a mask of the arguments that matter. */
 unsigned int heap_function_arguments(const struct heap_function *function);
 
 static inline bool heap_function_releases(const struct heap_function *function)

@@ -228,7 +228,7 @@ int allocator_search(const struct allocator_search *options, struct elf_file *fi
 	return err;
 }
 
-/* Such an allocator aligns its mappings to their size, as few others do. */
+/* An allocator that can be dormant aligns its mappings to their size, as few others do. */
 static int is_segment(void *context, const struct mapping *mapping, const char *access)
 {
 	uint64_t size = *(const uint64_t *)context;

@@ -34,7 +34,7 @@ struct allocator_file {
 struct allocator_search {
 	int fd;
 	const char *path;
-	pid_t pid; /* that has the file mapped; or 0 */
+	pid_t pid; /* of a process that has the file mapped; or 0 */
 	const struct debug_places *places;
 	bool wants_mmap;
 	code_function_visitor *also; /* optional: sees every function, in the same pass */
@@ -42,8 +42,8 @@ struct allocator_search {
 };
 
 /*
- * Opens `file`, which the caller closes. One that is no code of ours has no entries. Without an
- * allocator, only the forms of operator new are kept. Fails only if memory runs out.
+ * Opens `file`, which the caller closes. A file that is no code for this processor has no entries.
+ * Without an allocator, only the forms of operator new are kept. Fails only if memory runs out.
  */
 int allocator_search(const struct allocator_search *options, struct elf_file *file,
 		     struct allocator_file *found);
@@ -51,13 +51,13 @@ int allocator_search(const struct allocator_search *options, struct elf_file *fi
 /* The C++ runtime's operators end in malloc() and free(). An allocator's own may not. */
 bool allocator_has_own_operators(const struct allocator_file *found);
 
-/* Whether a running process has a mapping that a dormant allocator may have made. */
+/* Tells whether a running process has a mapping that a dormant allocator may have made. */
 bool allocator_may_be_awake(const struct allocator_file *found, pid_t pid);
 
-/* What is missed if this is a process's program, as in "it ..."; or NULL. */
+/* Says what we miss if this file is a process's program, as in "it ...", or NULL. */
 const char *allocator_program_flaw(const struct allocator_file *program);
 const char *allocator_advice(const struct allocator_file *program);
-/* For a process in which no file has an allocator. */
+/* Writes the error for a process in which no file has an allocator. */
 int allocator_refuse(const struct allocator_file *program, const char *path, struct error *error);
 /* Says what was found, and that a Go program has a heap of its own. */
 void allocator_log(const struct allocator_file *found, const char *path, const struct log *notes,

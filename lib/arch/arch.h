@@ -1,6 +1,6 @@
 /*
- * All that uprobes and unwinding need to know of a processor. Both tables are always compiled, so
- * that either can be tested anywhere.
+ * Describes all that uprobes and unwinding need to know of a processor. Both tables are always
+ * compiled, so that either can be tested anywhere.
  */
 #pragma once
 
@@ -10,12 +10,12 @@
 
 #define ARCH_REGISTERS 32
 #define ARCH_ARGUMENTS 6
-#define ARCH_MAX_CODE 16 /* that a decoder looks at */
+#define ARCH_MAX_CODE 16 /* A decoder looks at no more bytes than this. */
 #define NO_REGISTER (-1)
 
 enum flow {
 	FLOW_NEXT,
-	FLOW_BRANCH, /* to `target`, or on */
+	FLOW_BRANCH, /* It goes to `target`, or on to the next instruction. */
 	FLOW_JUMP, /* to `target` */
 	FLOW_SLOT, /* to the address that is stored at `target` */
 	FLOW_COMPUTED, /* to an address in a register or in memory */
@@ -30,20 +30,22 @@ struct instruction {
 	enum flow flow;
 	uint64_t target; /* with FLOW_NEXT, an address that it puts in a register; or 0 */
 	uint8_t relative_at; /* where the 32 bits of an operand relative to the pc lie; or 0 */
-	bool emulated; /* by every kernel, so that a probe on it needs no single step */
+	bool emulated; /* Every kernel emulates it, so a probe on it needs no single step. */
 	/* It changes the flags and `written` at most: no memory, stack pointer or link register. */
 	bool plain;
 	int8_t written;
 	int8_t copied; /* what `written` becomes an exact copy of */
 
-	/* x86-64 only. These say how its effect can be taken back, or had again. */
+	/* These are for x86-64 only. They say how its effect can be taken back, or had again. */
 	bool repeats; /* running it twice is the same as running it once */
 	bool extends; /* it only widens the lower half of `written` */
 	bool keeps_flags;
 	int32_t added; /* all that it does to `written`, which may be the stack pointer; or 0 */
 };
 
-/* The registers that a sample carries: enough to unwind, and to learn what a call returned. */
+/*
+ * A sample carries these registers. They are enough to unwind, and to learn what a call returned.
+ */
 enum unwind_reg {
 	UNWIND_SP,
 	UNWIND_FP,
@@ -57,11 +59,11 @@ enum unwind_reg {
 
 struct arch {
 	int machine; /* as ELF has it */
-	/* False if the bytes are no instruction that we know. */
+	/* Returns false if the bytes are no instruction that we know. */
 	bool (*decode)(const uint8_t *code, size_t size, uint64_t address,
 		       struct instruction *instruction);
 
-	/* In the syntax of probe definitions. */
+	/* These are in the syntax of probe definitions. */
 	const char *register_names[ARCH_REGISTERS];
 	const char *stack_pointer, *result;
 	const char *return_address; /* on entry to a function */
@@ -87,7 +89,7 @@ static inline const struct arch *arch_of_machine(int machine)
 	return machine == arch_arm64.machine ? &arch_arm64 : NULL;
 }
 
-/* NULL on a processor that has no table. */
+/* Returns NULL on a processor that has no table. */
 static inline const struct arch *arch_native(void)
 {
 #if defined(__x86_64__)

@@ -1,4 +1,4 @@
-/* arm64. An instruction that is in no row below goes on to the next, and is not plain. */
+/* Describes arm64. An instruction that is in no row below goes on to the next, and is not plain. */
 #include <elf.h>
 
 #include "arch.h"

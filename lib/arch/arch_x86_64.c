@@ -1,6 +1,7 @@
 /*
- * x86-64. The decoder finds the length and the flow of what compilers emit, and the effects of
- * the few instructions that open functions. Whatever it is unsure of is refused, or not plain.
+ * Describes x86-64. The decoder finds the length and the flow of what compilers emit, and the
+ * effects of the few instructions that open functions. Whatever it is unsure of is refused, or not
+ * plain.
  */
 #include <elf.h>
 #include <string.h>
@@ -203,7 +204,7 @@ static enum flow flow_of(const struct instruction_parts *parts)
 	}
 }
 
-/* Relative branches and calls, the short nop, and the push of a register. */
+/* Every kernel emulates relative branches and calls, the short nop, and the push of a register. */
 static bool is_emulated(const struct instruction_parts *parts)
 {
 	switch (parts->opcode) {
@@ -243,7 +244,7 @@ static bool writes_only_flags(const struct instruction_parts *parts)
 	}
 }
 
-/* Of the instructions that write one register, wider than a byte, and nothing else. */
+/* Returns the register of an instruction that writes one, wider than a byte, and nothing else. */
 static int8_t register_written(const struct instruction_parts *parts)
 {
 	switch (parts->opcode) {
@@ -275,7 +276,7 @@ static int8_t register_written(const struct instruction_parts *parts)
 	}
 }
 
-/* A push, or the sum of a whole register and a constant. */
+/* Describes a push, or the sum of a whole register and a constant. */
 static void describe_addition(const struct instruction_parts *parts,
 			      struct instruction *instruction)
 {

@@ -10,7 +10,7 @@
 #define OPCODE_SHORT_JUMP 0xeb
 #define OPCODE_RETURN 0xc3
 #define OPCODE_ESCAPE 0x0f
-#define FUNCTION_ALIGNMENT 8 /* at least, where there is any padding */
+#define FUNCTION_ALIGNMENT 8 /* Padding aligns a function to at least this. */
 #define SMALLEST_PAGE 4096
 #define STACK_POINTER 4
 /* Every hook passes this many arguments on. */
@@ -113,13 +113,14 @@ static void move(struct emitter *out, uint8_t *code, const struct instruction *i
 		break;
 	case FLOW_CALL:
 		emit_return_address(out, end);
-		/* A direct call may have a prefix, as when a linker has relaxed one through a slot.
+		/*
+		 * A direct call may have a prefix, as when a linker has relaxed one through a slot.
 		 */
 		if (instruction->target && instruction->length >= PATCH_SIZE) {
 			emit_jump(out, instruction->target);
 			break;
 		}
-		/* Only "call *slot(%rip)": a shorter call could return into the patch. */
+		/* We move only "call *slot(%rip)": a shorter call could return into the patch. */
 		out->failed |= code[0] != 0xff || code[1] != 0x15;
 		code[1] = 0x25;
 		emit_copy(out, code, instruction, end);
@@ -149,8 +150,10 @@ bool entry_patch_move(const struct entry_patch *patch, uint64_t entry, uint64_t 
 		if (at >= end ||
 		    !arch_x86_64.decode(copy.code + at, copy.length - at, entry + at, &instruction))
 			return false;
-		/* A thread in a system call goes on behind it, or at it. Both must move, or
-		 * neither. */
+		/*
+		 * A thread in a system call goes on behind it, or at it. Both must move, or
+		 * neither.
+		 */
 		if (copy.code[at] == OPCODE_ESCAPE && copy.code[at + 1] == 0x05 &&
 		    at + instruction.length >= end)
 			return false;
@@ -187,7 +190,7 @@ static bool is_padded(struct elf_file *file, const struct entry_patch *patch, ui
 	return entry % FUNCTION_ALIGNMENT == 0;
 }
 
-/* The number of the argument that a register holds, from 0; or ARCH_ARGUMENTS. */
+/* Returns the number of the argument that a register holds, from 0, or else ARCH_ARGUMENTS. */
 static unsigned int argument_in(int8_t number)
 {
 	unsigned int index = 0;
@@ -197,7 +200,7 @@ static unsigned int argument_in(int8_t number)
 	return index;
 }
 
-/* lea -added(%register), %register */
+/* Writes "lea -added(%register), %register". */
 static void write_undo(struct entry_patch *patch, const struct instruction *first)
 {
 	uint8_t number = (uint8_t)first->written, low = number % 8;
@@ -208,7 +211,7 @@ static void write_undo(struct entry_patch *patch, const struct instruction *firs
 	patch->undo_length = UNDO_SIZE;
 }
 
-/* False if a hook that comes after this instruction could not act as if it came before. */
+/* Returns false if a hook that comes after this instruction could not act as if it came before. */
 static bool plan_undo(struct entry_patch *patch, const struct instruction *first,
 		      unsigned int wanted)
 {

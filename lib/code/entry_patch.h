@@ -18,10 +18,11 @@
 enum patch_form {
 	PATCH_AFTER_FIRST,
 	/* With these, a call that hits a uprobe passes the patch by. */
-	PATCH_IN_PLACE, /* of a long jump, or of a return */
-	PATCH_AFTER_SHORT_JUMP, /* which is made to lead to ours, in the padding behind it */
-	PATCH_SLOT, /* a jump through a slot gets another slot; the patch starts at its second byte
-		     */
+	PATCH_IN_PLACE, /* The patch replaces a long jump or a return. */
+	/* A short jump is made to lead to ours, in the padding behind it. */
+	PATCH_AFTER_SHORT_JUMP,
+	/* A jump through a slot gets another slot. The patch starts at its second byte. */
+	PATCH_SLOT,
 };
 
 struct entry_patch {
@@ -34,30 +35,34 @@ struct entry_patch {
 
 struct trampoline {
 	uint8_t code[TRAMPOLINE_SIZE];
-	/* Where the instruction that was this far into the patch starts; 0 if none started. */
+	/*
+	 * For each byte of the patch, this tells where the instruction that started there is now,
+	 * or is 0 if none started there.
+	 */
 	uint8_t offsets[PATCH_SIZE];
 };
 
 /*
- * Returns NULL; or why this function cannot be patched, as in "its entry ...". The arguments in the
- * mask `wanted` reach the hook as they were passed. The hook must pass the first four on unchanged.
+ * Returns NULL, or else why this function cannot be patched, as in "its entry ...". The arguments
+ * in the mask `wanted` reach the hook as they were passed. The hook must pass the first four on
+ * unchanged.
  */
 const char *entry_patch_plan(struct elf_file *file, const struct code_function *function,
 			     unsigned int wanted, struct entry_patch *patch);
 
 /*
- * Makes code that does at `address` what the function at `entry` did. False if an instruction
- * cannot be moved, or not that far.
+ * Makes code that does at `address` what the function at `entry` did. Returns false if an
+ * instruction cannot be moved, or not that far.
  */
 bool entry_patch_move(const struct entry_patch *patch, uint64_t entry, uint64_t address,
 		      struct trampoline *trampoline);
 
 /*
- * The bytes to write at the patch's offset. They lead to `target`, or under PATCH_SLOT to the
- * address that is stored there. False if that is out of reach.
+ * Makes the bytes to write at the patch's offset. They lead to `target`, or under PATCH_SLOT to the
+ * address that is stored there. Returns false if that is out of reach.
  */
 bool entry_patch_bytes(const struct entry_patch *patch, uint64_t entry, uint64_t target,
 		       uint8_t bytes[PATCH_SIZE]);
 
-/* The `target` of a patch of any form, whose bytes are at `address`. */
+/* Returns the `target` of a patch of any form, whose bytes are at `address`. */
 uint64_t entry_patch_target(uint64_t address, const uint8_t bytes[PATCH_SIZE]);

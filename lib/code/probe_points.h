@@ -1,11 +1,11 @@
-/* Where probes may go in a function, as far as its instructions prove it. */
+/* Finds where probes may go in a function, as far as its instructions prove it. */
 #pragma once
 
 #include "elf/elf_file.h"
 
 #define MAX_PROBE_POINTS 64
 
-/* A place that each call passes once, with the stack and the return address as on entry. */
+/* Each call passes this place once, with the stack and the return address as on entry. */
 struct probe_point {
 	uint64_t address;
 	bool emulated;
@@ -18,23 +18,26 @@ struct probe_points {
 };
 
 /*
- * The first instruction that the kernel emulates, if the arguments in the mask `wanted` last until
- * there; otherwise the function's first.
+ * Returns the first instruction that the kernel emulates, if the arguments in the mask `wanted`
+ * last until there. Otherwise it returns the function's first instruction.
  */
 struct probe_point probe_points_find_entry(struct elf_file *file,
 					   const struct code_function *function,
 					   unsigned int wanted);
 
-/* Its return instructions, and those of its tail calls. False if some may be missing. */
+/*
+ * Finds a function's return instructions, and those of its tail calls. Returns false if some may be
+ * missing.
+ */
 bool probe_points_find_exits(struct elf_file *file, const struct code_function *function,
 			     struct probe_points *exits);
 
 /*
- * The lowest address, from its entry on, that its direct jumps lead to; or UINT64_MAX. A jump to
- * the entry from another function is a call, and does not count.
+ * Returns the lowest address, from a function's entry on, that its direct jumps lead to, or
+ * UINT64_MAX. A jump to the entry from another function is a call, and does not count.
  */
 uint64_t probe_points_first_target(struct elf_file *file, const struct code_function *function);
 
-/* The functions that an ifunc chooses among. False if that cannot be told. */
+/* Finds the functions that an ifunc chooses among. Returns false if that cannot be told. */
 bool probe_points_find_choices(struct elf_file *file, const struct code_function *resolver,
 			       struct probe_points *choices);

@@ -178,7 +178,7 @@ static bool evaluate(const struct unwind_state *state, const uint64_t *bases,
 	return !location->stored || unwind_state_read(state, *value, value);
 }
 
-/* False if the copy does not reach. A register that cannot be restored becomes 0. */
+/* Returns false if the copy does not reach. A register that cannot be restored becomes 0. */
 static bool apply(const struct unwind_state *state, const struct unwind_rule *rule,
 		  uint64_t *registers)
 {

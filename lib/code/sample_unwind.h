@@ -11,7 +11,7 @@
 
 struct unwinder;
 
-/* A thread at some instant. */
+/* This describes a thread at some instant. */
 struct unwind_state {
 	uint64_t registers[UNWIND_REGS];
 	const char *stack; /* what lay at the stack pointer */
@@ -20,26 +20,29 @@ struct unwind_state {
 	bool after_call; /* the program counter is a return address */
 };
 
-/* Innermost first. The first address is the program counter. */
+/* The innermost frame comes first. The first address is the program counter. */
 struct unwound {
 	uint32_t depth;
 	uint32_t handler_depth; /* the frames up to the first signal frame; 0 if there is none */
 	bool finished; /* the outermost frame was reached */
-	bool ran_out; /* of copied stack */
+	bool ran_out; /* The copy of the stack was too short. */
 	uint64_t addresses[UNWIND_MAX_DEPTH];
 	uint64_t stack_pointers[UNWIND_MAX_DEPTH];
 };
 
-/* NULL if memory runs out. It must not outlive the dsos behind the mappings it is given. */
+/*
+ * Returns NULL if memory runs out. The unwinder must not outlive the dsos behind the mappings that
+ * it is given.
+ */
 struct unwinder *unwinder_new(const struct arch *arch);
 void unwinder_free(struct unwinder *unwinder);
 
-/* The registers that perf must sample, and the state that such a sample describes. */
+/* These give the registers that perf must sample, and the state that such a sample describes. */
 uint64_t unwind_register_mask(const struct arch *arch);
 struct unwind_state unwind_state_of(const struct arch *arch, const uint64_t *sampled,
 				    const char *stack, size_t stack_size);
 
-/* False if that word is not in the copy. */
+/* Returns false if that word is not in the copy. */
 bool unwind_state_read(const struct unwind_state *state, uint64_t address, uint64_t *word);
 /* Takes a thread from a function's first or last instruction to its caller. */
 bool unwind_state_return(const struct arch *arch, struct unwind_state *state);

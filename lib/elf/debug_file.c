@@ -1,6 +1,6 @@
 /*
- * The search for debug files: by build id, then by the debug link, in the places where gdb
- * looks. A name proves nothing, so every candidate must show the build id or the link's checksum.
+ * Searches for debug files by build id, then by the debug link, in the places where gdb looks. A
+ * name proves nothing, so every candidate must show the build id or the link's checksum.
  */
 #include "debug_file.h"
 

@@ -8,7 +8,7 @@
 
 #define SYSTEM_DEBUG_DIR "/usr/lib/debug"
 
-/* Where the user has told us to look, and whom to tell of a file that is refused. */
+/* These are the folders that the user has named, and the log for a file that is refused. */
 struct debug_places {
 	const char *const *dirs;
 	size_t dir_count;
@@ -23,5 +23,5 @@ struct debug_wanted {
 	uint32_t link_checksum;
 };
 
-/* A descriptor, or -ENOENT. A file of another build is never returned. */
+/* Returns a descriptor, or -ENOENT. A file of another build is never returned. */
 int debug_file_find(const struct debug_places *places, const struct debug_wanted *wanted);

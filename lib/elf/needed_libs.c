@@ -28,7 +28,10 @@ bool command_locate(const char *name, char path[PATH_MAX])
 	return program_search(getenv("PATH"), name, found, is_executable) && realpath(found, path);
 }
 
-/* A descriptor of what the kernel will map, with its path; or -1. */
+/*
+ * Opens the file that the kernel will map, and leaves its path. Returns a negative number if it
+ * cannot.
+ */
 static int open_executable(char path[PATH_MAX])
 {
 	for (int i = 0; i < MAX_INTERPRETERS; i++) {
@@ -46,7 +49,7 @@ static int open_executable(char path[PATH_MAX])
 	return -1;
 }
 
-/* The loader's list, or NULL. */
+/* Returns the loader's list, or NULL. */
 static FILE *ask_loader(const char *loader, const char *program, pid_t *pid)
 {
 	char *const words[] = { (char *)loader, "--list", (char *)program, NULL };

@@ -1,10 +1,10 @@
-/* The files of code that a command will start with, found before it runs. */
+/* Finds the files of code that a command will start with, before it runs. */
 #pragma once
 
 #include <limits.h>
 #include <stdbool.h>
 
-/* The real path of a command. A bare name is looked up in PATH. */
+/* Finds the real path of a command. A bare name is looked up in PATH. */
 bool command_locate(const char *name, char path[PATH_MAX]);
 
 /* The descriptor is borrowed. A result other than 0 ends the walk. */

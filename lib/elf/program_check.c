@@ -9,7 +9,7 @@
 #include "util/base.h"
 
 #define MAX_DYNAMIC_ENTRIES 1024
-/* Longer than any name that is looked for. */
+/* This is longer than any name that is looked for. */
 #define NAME_SIZE 32
 
 #ifdef __x86_64__
@@ -30,7 +30,7 @@ static bool read_exactly(const struct program_file *file, void *bytes, size_t si
 	return file->reader->read(file->fd, bytes, size, offset) == (long)size;
 }
 
-/* The first segment of this type; of those that are loaded, the one that holds the address. */
+/* Finds the first segment of this type. For PT_LOAD, it finds the one that holds the address. */
 static bool find_segment(const struct program_file *file, uint32_t type, uint64_t address,
 			 Elf64_Phdr *segment)
 {

@@ -1,6 +1,7 @@
 /*
- * Whether a program can take the preloaded library. The tracer asks before it launches a command,
- * and the agent before each exec, so this allocates nothing and makes no system call by itself.
+ * Tells whether a program can take the preloaded library. The tracer asks before it launches a
+ * command, and the agent before each exec, so this allocates nothing and makes no system call by
+ * itself.
  */
 #pragma once
 

@@ -14,7 +14,7 @@
 #include "util/str.h"
 
 #define GROUP_PREFIX "perf_prof_"
-/* Calls that may be under way at once. The default is lost as soon as a few of them sleep. */
+/* This many calls may be under way at once. The default runs out as soon as a few of them sleep. */
 #define KRETPROBE_INSTANCES "1024"
 
 static const char *const control_files[PROBE_KINDS] = {

@@ -1,8 +1,8 @@
 /*
- * Kprobes and uprobes of our own, made in tracefs and removed at exit.
+ * Makes kprobes and uprobes of our own in tracefs, and removes them at exit.
  *
- * A probe does nothing until a perf event is opened on it, and those die with us. So what a
- * SIGKILL leaves is only a definition, and the next run removes it.
+ * A probe does nothing until a perf event is opened on it, and those die with us. So what a SIGKILL
+ * leaves is only a definition, and the next run removes it.
  */
 #pragma once
 
@@ -22,17 +22,17 @@ struct dynevents {
 	unsigned int count;
 };
 
-/* "sys:name", for tracefs_load_format(). */
+/* This holds "sys:name", for tracefs_load_format(). */
 struct probe_name {
 	char text[72];
 };
 
 /* Also removes the probes of runs that have died. */
 void dynevent_init(struct dynevents *dynevents, const struct tracefs *tracefs);
-/* Call this once every perf event on them is closed. Harmless on zeroed probes. */
+/* Call this once every perf event on them is closed. The struct may be zeroed. */
 void dynevent_remove(struct dynevents *dynevents);
 
-/* 0 if such probes can be made here; else why not, as -ENOENT or -EACCES. */
+/* Returns 0 if such probes can be made here, and otherwise -ENOENT or -EACCES. */
 int dynevent_available(const struct tracefs *tracefs, enum probe_kind kind);
 
 /*
@@ -42,5 +42,5 @@ int dynevent_available(const struct tracefs *tracefs, enum probe_kind kind);
 int dynevent_add(struct dynevents *dynevents, enum probe_kind kind, bool on_return,
 		 const char *place, const char *fetch, struct probe_name *name);
 
-/* How often a kprobe could not fire. */
+/* Returns how often a kprobe could not fire. */
 uint64_t dynevent_missed(const struct dynevents *dynevents, const struct probe_name *name);

@@ -22,7 +22,7 @@
 
 #define DEFAULT_PLACE "/sys/kernel/tracing"
 
-/* A descriptor, or a negative errno: -ENOENT if what is there is not tracefs. */
+/* Returns a descriptor, or a negative errno: -ENOENT if what is there is not tracefs. */
 static int open_root(const char *path)
 {
 	int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

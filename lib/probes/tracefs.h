@@ -1,4 +1,6 @@
-/* tracefs, wherever it is mounted. If it is not, we mount it where no other process can see. */
+/*
+ * Uses tracefs, wherever it is mounted. If it is not, we mount it where no other process can see.
+ */
 #pragma once
 
 #include <stddef.h>
@@ -22,10 +24,10 @@ bool tracefs_has(const struct tracefs *tracefs, const char *path);
 int tracefs_visit_events(const struct tracefs *tracefs, const char *pattern,
 			 int (*visit)(void *context, const char *event), void *context);
 
-/* The text of an event's format file, which the caller frees; or NULL with errno set. */
+/* Returns the text of an event's format file, which the caller frees, or NULL with errno set. */
 char *tracefs_format_text(const struct tracefs *tracefs, const char *event);
 
-/* A parser of formats that prints nothing. Free it with tep_free(). */
+/* Makes a parser of formats that prints nothing. Free it with tep_free(). */
 struct tep_handle *tracefs_new_parser(void);
 /* Parses the format of "sys:name". The result belongs to the parser. */
 int tracefs_load_format(const struct tracefs *tracefs, struct tep_handle *parser, const char *event,

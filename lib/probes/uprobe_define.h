@@ -1,4 +1,4 @@
-/* What every user of uprobes needs, whatever it probes. */
+/* Provides what every user of uprobes needs, whatever it probes. */
 #pragma once
 
 #include <sys/types.h>
@@ -15,7 +15,7 @@
 /* Raises the calling thread's priority, so that the target's threads cannot starve it. */
 void uprobe_raise_priority(void);
 
-/* What to do about a failure: `otherwise`, unless descriptors have run out. */
+/* Says what to do about a failure. That is `otherwise`, unless descriptors have run out. */
 const char *uprobe_advice(int failure, const char *otherwise);
 
 /* Fails, and says what to do, unless uprobes can be made here. */
@@ -29,5 +29,5 @@ int uprobe_check_support(const struct tracefs *tracefs, struct error *error);
 int uprobe_define(struct dynevents *dynevents, struct probe_name *event, bool on_return, int fd,
 		  uint64_t offset, const char *fetch);
 
-/* Why a return probe would kill this process on this kernel, as in "it ..."; or NULL. */
+/* Says why a return probe would kill this process on this kernel, as in "it ...", or NULL. */
 const char *uprobe_return_hazard(pid_t pid);

@@ -157,7 +157,7 @@ static int add_probe(const struct probe_build *probe, struct probe_name *event, 
 			 probe->spec->text, strerror(-err));
 }
 
-/* As in "it ..."; or NULL. */
+/* Says why a return probe could kill the target, as in "it ...", or returns NULL. */
 static const char *return_probe_hazard(const struct probe_build *probe)
 {
 	const struct target *target = probe->scope->target;

@@ -1,4 +1,4 @@
-/* The probes behind uprobe: and uretprobe: events. */
+/* Makes the probes behind uprobe: and uretprobe: events. */
 #pragma once
 
 #include "dynevent.h"
@@ -6,7 +6,7 @@
 #include "perf/target.h"
 #include "spec/event_spec.h"
 
-/* Whom the probes are for. */
+/* This says whom the probes are for. */
 struct uprobe_scope {
 	const struct target *target; /* NULL if nothing is going to be traced */
 	bool launches;
@@ -17,7 +17,8 @@ struct uprobe_scope {
 struct resolved_uprobe {
 	struct probe_name entry;
 	struct probe_name exit; /* of a uretprobe: */
-	bool has_returned; /* when the exit fires; or else it is just about to */
+	/* The function has returned when `exit` fires, and is not just about to. */
+	bool has_returned;
 };
 
 /* Refuses what could harm the target, and any target that is not whole processes. */

@@ -15,7 +15,7 @@ struct mapping {
 	const char *build_id; /* in hex */
 };
 
-/* The letters of "VmFlags:" that matter to us. */
+/* These stand for the letters of "VmFlags:" that matter to us. */
 enum vm_flag {
 	VM_UNRESERVED = 1 << 0, /* MAP_NORESERVE */
 	VM_MAY_WRITE = 1 << 1,

@@ -103,7 +103,9 @@ static bool holds(const struct memory_group *outer, const struct memory_group *i
 	       (!inner->path[length] || inner->path[length] == '/');
 }
 
-/* With `other`, only the cgroups that hold that one too count. */
+/*
+ * Finds the tightest limit from a cgroup up. With `other`, only the cgroups that hold both count.
+ */
 static struct memory_room walk_up(struct memory_group *group, const struct memory_group *other)
 {
 	struct memory_room room = { NO_MEMORY_LIMIT, NO_MEMORY_LIMIT };

@@ -1,4 +1,4 @@
-/* How much more memory a process can have before the kernel kills for it. */
+/* Tells how much more memory a process can have before the kernel kills for it. */
 #pragma once
 
 #include <stdbool.h>
@@ -14,7 +14,9 @@ struct memory_room {
 };
 
 struct memory_room memory_room_of(pid_t pid);
-/* What is left where we and this process meet: in the cgroups that hold both, and in the machine.
+/*
+ * Returns the memory that is left in the machine, and in the cgroups that hold both us and this
+ * process.
  */
 uint64_t memory_left_beside(pid_t pid);
 

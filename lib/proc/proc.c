@@ -32,13 +32,15 @@ int process_open(pid_t pid, const char *name, int flags)
 	return fd < 0 ? error_from_errno() : fd;
 }
 
-/* The file of the thread alone: that of a process adds up all of its threads, which is slow. */
+/* Reads the thread's own file. That of a process adds up all of its threads, which is slow. */
 static char *read_stat(pid_t tid)
 {
 	return slurp(AT_FDCWD, NULL, "/proc/%d/task/%d/stat", tid, tid);
 }
 
-/* Counts from the end of the name, which may have spaces and brackets. Empty if there is none. */
+/*
+ * Returns "" if there is no such field. It counts from the end of the name, which may have spaces.
+ */
 static const char *find_field(const char *stat, int number)
 {
 	const char *before = stat ? strrchr(stat, ')') : NULL;
@@ -89,7 +91,10 @@ bool thread_is_ending(pid_t tid)
 	return ending;
 }
 
-/* It reads once, since in an exec another thread takes the place of a first one that has ended. */
+/*
+ * Reads the file only once, since in an exec another thread takes the place of a first one that has
+ * ended.
+ */
 static bool has_ended(pid_t tid, long max_threads)
 {
 	char *stat = read_stat(tid), state = *find_field(stat, STAT_STATE);

@@ -1,4 +1,4 @@
-/* What /proc tells of processes and threads. Any of them may be gone by the time we ask. */
+/* Reads what /proc tells of processes and threads. Any of them may be gone by the time we ask. */
 #pragma once
 
 #include <stdbool.h>
@@ -20,22 +20,25 @@ enum stat_field {
 #define THREAD_STOPPED 'T'
 #define THREAD_TRACED 't'
 
-/* The letter that ps shows; or 0 if the thread is gone. */
+/* Returns the letter that ps shows, or 0 if the thread is gone. */
 char thread_state(pid_t tid);
 
 /* Each returns 0 if the thread is gone. `name` is as in "\nTgid:". */
 uint64_t thread_stat(pid_t tid, enum stat_field field);
 uint64_t thread_status(pid_t tid, const char *name, int base);
 
-/* The process that a thread belongs to, or -1. */
+/* Returns the process that a thread belongs to, or -1. */
 pid_t thread_process(pid_t tid);
-/* Whether it is gone, or has begun to go and will run none of the program again. */
+/* Tells whether the thread is gone, or has begun to go and will run none of the program again. */
 bool thread_is_ending(pid_t tid);
-/* Whether it is gone, or a zombie. The first thread stays one for as long as the others run. */
+/*
+ * Tells whether the thread is gone or a zombie. A first thread stays a zombie for as long as the
+ * others run.
+ */
 bool thread_has_ended(pid_t tid);
-/* Whether the signal would have been dropped unseen, had the thread not been traced. */
+/* Tells whether the signal would have been dropped unseen, had the thread not been traced. */
 bool thread_ignores(pid_t tid, int signal);
-/* The number of the system call that it is stopped or asleep in; or -1. */
+/* Returns the number of the system call that the thread is stopped or asleep in, or -1. */
 long thread_system_call(pid_t tid);
 
 /*
@@ -44,23 +47,29 @@ long thread_system_call(pid_t tid);
  */
 int threads_visit(pid_t pid, int (*visit)(void *context, pid_t tid), void *context);
 
-/* Whether it is in our namespace of this kind, as /proc/PID/ns names them. */
+/* Tells whether the process is in our namespace of this kind, as /proc/PID/ns names them. */
 bool process_shares_namespace(pid_t pid, const char *kind);
 bool process_has_ended(pid_t pid);
-/* The number under which /proc shows its memory: its own, unless the first thread has ended. */
+/*
+ * Returns the id under which /proc shows a process's memory. That is the pid, unless the first
+ * thread has ended.
+ */
 pid_t process_live_thread(pid_t pid);
 /* The caller frees these two. Each is NULL if the process is gone. */
 char *process_name(pid_t pid);
 /* Joins the arguments with spaces. A kernel thread or a zombie has none, and gives NULL. */
 char *process_arguments(pid_t pid);
-/* 0 if it is gone. */
+/* Returns 0 if the process is gone. */
 uint64_t process_resident_bytes(pid_t pid);
 /* Opens a file of /proc/PID. Returns a descriptor that closes on exec, or -errno. */
 int process_open(pid_t pid, const char *name, int flags);
-/* False unless all of the bytes could be read. */
+/* Returns false unless all of the bytes could be read. */
 bool process_read(pid_t pid, uint64_t address, void *bytes, size_t size);
-/* The same for a write, which heeds the protection of the pages. */
+/* Returns false unless all of the bytes could be written. It heeds the protection of the pages. */
 bool process_write(pid_t pid, uint64_t address, const void *bytes, size_t size);
 
-/* From the text of /proc/TID/status, or NULL: the id in its own namespace; or else `otherwise`. */
+/*
+ * Returns a thread's id in its own namespace, or else `otherwise`. `status` is the text of
+ * /proc/TID/status, or NULL.
+ */
 pid_t status_own_id(const char *status, pid_t otherwise);

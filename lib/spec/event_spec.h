@@ -1,6 +1,6 @@
 /*
- * The event syntax: SOURCE[/FILTER/ATTR/ATTR/.../], in lists joined by commas.
- * This is the syntax alone. Whether an event or a field exists is for the kernel to say.
+ * Parses the event syntax: SOURCE[/FILTER/ATTR/ATTR/.../], in lists joined by commas. This is the
+ * syntax alone. Whether an event or a field exists is for the kernel to say.
  */
 #pragma once
 

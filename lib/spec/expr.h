@@ -1,5 +1,5 @@
 /*
- * C expressions over an event's fields, compiled once and evaluated for every event.
+ * C expressions over an event's fields are compiled once, and evaluated for every event.
  *
  * Arithmetic has 64 bits, and is unsigned if either side is an unsigned long or a pointer.
  * Evaluation cannot fail: a division by zero, or an index out of bounds, returns 0.
@@ -14,7 +14,7 @@
 struct arena;
 struct expr;
 
-/* What the names in an expression can mean. */
+/* This says what the names in an expression can mean. */
 struct expr_scope {
 	const char *event; /* for messages */
 	struct tep_event *format;
@@ -42,11 +42,13 @@ int expr_compile(const struct expr **result, const char *text, const char *role,
 
 uint64_t expr_evaluate(const struct expr *expr, const struct expr_input *input);
 
-/* What an expression reads besides the record, so that the kernel is asked for no more. */
+/*
+ * These tell what an expression reads besides the record, so that the kernel is asked for no more.
+ */
 enum expr_need {
 	EXPR_NEEDS_PID = 1 << 0,
 	EXPR_NEEDS_ARGUMENTS = 1 << 1,
 };
 
-/* 0 for a NULL expression. */
+/* Returns 0 for a NULL expression. */
 unsigned int expr_needs(const struct expr *expr);

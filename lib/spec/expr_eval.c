@@ -7,7 +7,7 @@
 
 #define MAX_GLOBBED 1024
 
-/* Not NUL-terminated: a field may fill its array. */
+/* Texts have no NUL at their end, since a field may fill its array. */
 static struct raw_record text_of(const char *text)
 {
 	return (struct raw_record){ text, (uint32_t)strlen(text) };

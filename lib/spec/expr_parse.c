@@ -264,7 +264,9 @@ static struct expr *parse_field(struct expr_parser *parser, const char *start,
 	return make(parser, model);
 }
 
-/* Per-CPU areas exist for all of these. Before glibc 2.36, sysconf() counts only those present. */
+/*
+ * Counts the CPUs that have a per-CPU area. Before glibc 2.36, sysconf() counts only those present.
+ */
 static uint64_t possible_cpus(void)
 {
 	char *list = slurp(AT_FDCWD, NULL, "/sys/devices/system/cpu/possible");

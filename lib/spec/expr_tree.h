@@ -1,4 +1,4 @@
-/* A compiled expression: what the parser makes, and the evaluator walks. */
+/* The parser compiles an expression to this tree, and the evaluator walks it. */
 #pragma once
 
 #include "expr.h"

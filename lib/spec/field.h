@@ -1,4 +1,7 @@
-/* A field of a tracepoint's raw record, as its format file places it. Every read is bounded. */
+/*
+ * Reads the fields of a tracepoint's raw record, where its format file places them. Every read is
+ * bounded.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -28,13 +31,13 @@ struct field {
 	enum field_shape shape;
 };
 
-/* False, with the field zeroed, if the event has none of that name. */
+/* Returns false, and zeroes the field, if the event has none of that name. */
 bool field_find(struct field *field, struct tep_event *format, const char *name);
 
-/* The bytes of an array; empty if they lie outside the record. */
+/* Returns the bytes of an array, or none if they lie outside the record. */
 struct raw_record field_array(const struct field *field, struct raw_record record);
 
-/* 0 if it lies outside the record. */
+/* Returns 0 if the number lies outside the record. */
 static inline uint64_t raw_number(struct raw_record record, uint64_t offset, uint8_t width,
 				  bool is_signed)
 {
@@ -78,7 +81,7 @@ static inline unsigned int raw_interrupt_flags(struct raw_record record)
 	return raw_number(record, 2, 1, false) & (RAW_IN_HARDIRQ | RAW_IN_SOFTIRQ);
 }
 
-/* As the root PID namespace knows it. */
+/* Returns the thread's id, as the root PID namespace knows it. */
 static inline uint32_t raw_thread(struct raw_record record)
 {
 	return (uint32_t)raw_number(record, 4, 4, false);

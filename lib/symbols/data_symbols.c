@@ -13,7 +13,7 @@
 #include "util/base.h"
 #include "util/search.h"
 
-/* Of scopes within scopes, and of members within members. Bad DWARF may have a cycle. */
+/* This bounds how deep scopes and members nest, since bad DWARF may have a cycle. */
 #define MAX_NESTING 16
 
 struct data_symbols {
@@ -154,7 +154,7 @@ static bool fixed_address(Dwarf_Die *variable, Dwarf_Addr *address)
 	return ops->atom == DW_OP_addr;
 }
 
-/* A variable that finds no memory here merely goes without members. */
+/* If memory runs out here, a variable merely goes without the names of its members. */
 static void index_variables(struct data_symbols *symbols, Dwarf_Die *scope, int depth)
 {
 	Dwarf_Addr address;

@@ -1,4 +1,7 @@
-/* The variables of one mapped file. Addresses are the file's own. For one thread at a time. */
+/*
+ * Lists the variables of one mapped file. Addresses are the file's own. It is for one thread at a
+ * time.
+ */
 #pragma once
 
 #include "stack.h"
@@ -18,10 +21,12 @@ struct data_symbol {
 struct data_symbols *data_symbols_open(struct module *module, bool use_debug_file);
 void data_symbols_close(struct data_symbols *symbols);
 
-/* All of them, in order of address, with the thread-local ones last. */
+/* Returns all the symbols, in order of address, with the thread-local ones last. */
 const struct data_symbol *data_symbols_list(const struct data_symbols *symbols, size_t *count);
 const struct data_symbol *data_symbols_find(const struct data_symbols *symbols, const char *name);
-/* The global at an address, or NULL. `end` is how far the same holds. */
+/*
+ * Returns the global at an address, or NULL. The answer is the same for all addresses up to `end`.
+ */
 const struct data_symbol *data_symbols_at(const struct data_symbols *symbols, uint64_t address,
 					  uint64_t *end);
 

@@ -1,6 +1,7 @@
 /*
- * Demangling, by libiberty. A mangled name may refer back to its own parts, so that 300 bytes give
- * gigabytes. libiberty has no limit on its output, and only a jump out of its callback stops it.
+ * Demangles names with libiberty. A mangled name may refer back to its own parts, so that 300 bytes
+ * give gigabytes. libiberty has no limit on its output, and only a jump out of its callback stops
+ * it.
  */
 #include "demangle.h"
 

@@ -1,7 +1,9 @@
-/* C++ and Rust names as their authors wrote them. */
+/* Gives C++ and Rust names as their authors wrote them. */
 #pragma once
 
 #define DEMANGLE_MAX_LENGTH (64 * 1024)
 
-/* The readable name, which the caller frees; or NULL if `name` is not mangled, or too long. */
+/*
+ * Returns the readable name, which the caller frees, or NULL if `name` is not mangled or too long.
+ */
 char *demangle(const char *name);

@@ -162,7 +162,7 @@ void dso_offer_load_name(struct dso *dso, pid_t pid, const char *path)
 	dso->module.loaded_as = dso->load_name;
 }
 
-/* Every process of one word size has the same vdso as we do. */
+/* Every process of our word size has the same vdso as we do. */
 static int copy_vdso(void)
 {
 	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */

@@ -1,5 +1,5 @@
 /*
- * The inside of struct dsos, for the files of this folder; others include mappings.h.
+ * This is the inside of struct dsos, for the files of this folder. Others include mappings.h.
  *
  * The thread that traces opens dsos, and never changes one that a frame points into. The thread
  * that names frames alone touches `symbolizer`, so the two share no handle of libelf or libdw.
@@ -18,8 +18,9 @@ struct dso {
 	struct module module;
 	struct dsos *dsos;
 	struct dso *next;
-	int fd; /* or -1 if it could not be opened, and then offsets are those in the file */
-	int failure; /* why not, as a negative errno */
+	/* This is -1 if the file could not be opened. Offsets are then those in the file. */
+	int fd;
+	int failure; /* why it could not be opened, as a negative errno */
 	int root; /* as in struct debug_wanted */
 	struct stat status; /* when it was opened */
 	struct elf_file elf; /* Its handle is for the thread that traces. */
@@ -42,7 +43,7 @@ struct dsos {
 	struct dso *kernel_files; /* for the thread that names */
 };
 
-/* The file behind a mapping of a process. NULL only if memory runs out. */
+/* Opens the file behind a mapping of a process. Returns NULL only if memory runs out. */
 struct dso *dsos_open(struct dsos *dsos, pid_t pid, const struct mapping *mapping);
 
 /* Takes the path under which a process has loaded it, if that still leads to the same file. */
@@ -50,5 +51,5 @@ void dso_offer_load_name(struct dso *dso, pid_t pid, const char *path);
 
 /* Takes the descriptor, which may be negative, and puts the result at the head of a list. */
 struct dso *dso_new(struct dsos *dsos, struct dso **list, const char *path, int fd);
-/* NULL if it has none. For the thread that names. */
+/* Returns NULL if the file cannot be read. Only the thread that names frames may call this. */
 struct symbolizer *dso_symbolizer(struct dso *dso);

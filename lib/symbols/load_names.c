@@ -30,7 +30,7 @@ static uint64_t auxiliary_value(const Elf64_auxv_t *vector, size_t count, uint64
 	return 0;
 }
 
-/* The address of the program's dynamic section, or 0. */
+/* Returns the address of the program's dynamic section, or 0. */
 static uint64_t find_dynamic(pid_t pid, int memory)
 {
 	size_t size = 0;
@@ -52,7 +52,7 @@ static uint64_t find_dynamic(pid_t pid, int memory)
 	return dynamic ? bias + dynamic : 0;
 }
 
-/* The address of the first entry of the list, or 0. */
+/* Returns the address of the first entry of the list, or 0. */
 static uint64_t find_list(pid_t pid, int memory)
 {
 	uint64_t dynamic = find_dynamic(pid, memory);

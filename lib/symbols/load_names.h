@@ -1,4 +1,6 @@
-/* The dynamic loader's list of libraries, which has the paths by which they were asked for. */
+/*
+ * Reads the dynamic loader's list of libraries, which has the paths by which they were asked for.
+ */
 #pragma once
 
 #include <stdint.h>

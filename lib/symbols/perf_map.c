@@ -37,14 +37,14 @@ struct perf_map {
 	int folder; /* borrowed from the maps; or negative */
 	char name[32];
 
-	pthread_mutex_t lock; /* of the next five, which the thread that traces writes */
+	pthread_mutex_t lock; /* It guards the next five, which the tracing thread writes. */
 	uid_t owner;
 	uint64_t started, ended; /* in real time; the end is 0 while it is not known */
 	int held; /* in case the file is deleted; or -1 */
-	struct hashmap
-		sizes; /* by address: the file's size, plus one, when the frame was first seen */
+	/* For each address, this has the file's size when the frame was first seen, plus one. */
+	struct hashmap sizes;
 
-	/* For the thread that names. */
+	/* The rest belongs to the thread that names frames. */
 	struct perf_map_index index;
 	struct stat indexed;
 	const char *flaw; /* why the file is not used */
@@ -90,7 +90,7 @@ static int hold_folder(struct perf_maps *maps, int fd)
 	return held ? *held : -1;
 }
 
-/* The pid that the process knows itself by, and the user that owns its files. */
+/* Reads the pid that the process knows itself by, and the user that owns its files. */
 static bool read_identity(pid_t pid, pid_t *own_pid, uid_t *owner)
 {
 	char *status = slurp(AT_FDCWD, NULL, "/proc/%d/status", pid);
@@ -127,7 +127,7 @@ static void locate(struct perf_map *map)
 	snprintf(map->name, sizeof(map->name), "perf-%d.map", own_pid);
 }
 
-/* NULL if the file may be believed. The lock is held. */
+/* Returns NULL if the file may be believed. The caller holds the lock. */
 static const char *find_flaw(const struct perf_map *map, const struct stat *status)
 {
 	if (!S_ISREG(status->st_mode) || status->st_nlink > 1)
@@ -140,7 +140,10 @@ static const char *find_flaw(const struct perf_map *map, const struct stat *stat
 	return NULL;
 }
 
-/* A descriptor, or -1. Nothing is opened that an open could disturb. The lock is held. */
+/*
+ * Returns a descriptor, or -1. It opens nothing that an open could disturb. The caller holds the
+ * lock.
+ */
 static int open_file(const struct perf_map *map, struct stat *status, const char **flaw)
 {
 	int fd = -1;
@@ -171,7 +174,7 @@ static bool is_indexed(const struct perf_map *map, const struct stat *status)
 	       modified(status) == modified(&map->indexed);
 }
 
-/* Returns a descriptor of the file, which the index is now up to date with; or -1. */
+/* Brings the index up to date with the file. Returns a descriptor of the file, or -1. */
 static int refresh(struct perf_map *map)
 {
 	struct perf_maps *maps = map->maps;
@@ -297,7 +300,7 @@ void perf_map_end(struct perf_map *map)
 	pthread_mutex_unlock(&map->lock);
 }
 
-/* A server may have become another user since it first mapped code. The lock is held. */
+/* A server may have become another user since it first mapped code. The caller holds the lock. */
 static uint64_t size_now(struct perf_map *map)
 {
 	struct stat status;
@@ -338,7 +341,7 @@ static void close_folder(void *held)
 	free(held);
 }
 
-/* One note for a refused file and one for a missing one, however many processes there are. */
+/* Logs one note for a refused file and one for a missing one, however many processes there are. */
 static void log_nameless(const struct perf_maps *maps, const struct log *notes)
 {
 	const struct perf_map *refused = NULL, *missing = NULL;

@@ -1,6 +1,6 @@
 /*
- * The code that one process has compiled at run time, and the names that it gives that code in
- * /tmp/perf-PID.map. For the files of this folder.
+ * Names the code that one process has compiled at run time, from its /tmp/perf-PID.map. This is for
+ * the files of this folder.
  */
 #pragma once
 
@@ -12,7 +12,7 @@
 
 struct perf_map;
 
-/* All perf maps of a run. Start with { .began = the real time }. */
+/* This holds all perf maps of a run. Start with { .began = the real time }. */
 struct perf_maps {
 	uint64_t began;
 	struct perf_map *all;
@@ -21,15 +21,17 @@ struct perf_maps {
 	size_t entry_count; /* for the thread that names */
 };
 
-/* Says what kept frames from being named, since until now the file could still have come. */
+/*
+ * Also says why frames have no names. That waits until now, since the file could still have come.
+ */
 void perf_maps_close(struct perf_maps *maps, const struct log *notes);
 
 /* The rest is for the thread that traces. A forked process has its parent's code too. */
 struct perf_map *perf_map_new(struct perf_maps *maps, pid_t pid, struct perf_map *parent);
-/* Whether the process has written a map by now. */
+/* Tells whether the process has written a map by now. */
 bool perf_map_exists(const struct perf_map *map);
-/* No more frames will come. The names of the earlier ones stay. */
+/* Tells the map that no more frames will come. The names of the earlier ones stay. */
 void perf_map_end(struct perf_map *map);
 
-/* The frame of a return address. NULL if memory runs out. */
+/* Returns the frame of a return address. Returns NULL if memory runs out. */
 struct frame *perf_map_frame(struct perf_map *map, struct stack_table *stacks, uint64_t address);

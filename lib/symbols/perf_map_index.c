@@ -17,7 +17,7 @@
 #define TAIL_SIZE 256
 #define MAX_CODE_SIZE (64 * MIB)
 #define MAX_UNSORTED 1024
-/* Bounds the cost of a look-up where ranges overlap without end. */
+/* This bounds the cost of a look-up where ranges overlap without end. */
 #define MAX_CANDIDATES 65536
 
 struct perf_map_entry {
@@ -200,7 +200,10 @@ static bool take_number(char *text, uint32_t *number)
 	return true;
 }
 
-/* "JS:*NAME FILE:LINE:COLUMN". The mark tells the compiler, and would split a function in three. */
+/*
+ * Splits "JS:*NAME FILE:LINE:COLUMN". It drops the mark of the compiler, which would split a
+ * function in three.
+ */
 static void split_v8_name(struct perf_map_symbol *symbol, char *name)
 {
 	char *blank;
@@ -226,7 +229,7 @@ static void split_name(struct perf_map_symbol *symbol)
 		if (str_starts_with(text, v8_kinds[i]))
 			split_v8_name(symbol, text + strlen(v8_kinds[i]));
 	}
-	/* "py::NAME:FILE" */
+	/* Python writes "py::NAME:FILE". */
 	colon = str_starts_with(text, "py::") ? strchr(text + strlen("py::"), ':') : NULL;
 	if (colon) {
 		*colon = '\0';

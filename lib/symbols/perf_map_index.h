@@ -1,6 +1,6 @@
 /*
- * An index of a perf map: the lines "START SIZE NAME" in which a runtime lists the code that it
- * has compiled. The text may be anything, and may change at any time.
+ * Indexes a perf map, which has the lines "START SIZE NAME" in which a runtime lists the code that
+ * it has compiled. The text may be anything, and may change at any time.
  *
  * Some runtimes append as they go, and use an address again once its code is dead. A line has no
  * time, so its place in the file stands for one.
@@ -16,11 +16,11 @@
 #define PERF_MAP_MAX_SIZE GIB
 #define PERF_MAP_MAX_LINE 2048 /* the rest of a longer one is dropped */
 
-/* A zeroed one is empty. Names stay in the file. */
+/* A zeroed index is empty. Names stay in the file. */
 struct perf_map_index {
 	struct perf_map_entry *entries;
 	size_t count, capacity;
-	size_t sorted; /* so many are in the order of their addresses */
+	size_t sorted; /* how many entries are in the order of their addresses */
 	uint64_t indexed; /* the size of the whole lines that have been read */
 	uint64_t tail_hash; /* of the last of those bytes, to tell an append from a rewrite */
 };
@@ -40,8 +40,8 @@ int perf_map_index_update(struct perf_map_index *index, int fd, uint64_t size, s
 void perf_map_index_clear(struct perf_map_index *index);
 
 /*
- * The code that was at an address when the file had `size_then` bytes: the last line before that
- * point that covers the address, or else the first one after it.
+ * Finds the code that was at an address when the file had `size_then` bytes: the last line before
+ * that point that covers the address, or else the first one after it.
  */
 bool perf_map_index_find(const struct perf_map_index *index, int fd, uint64_t address,
 			 uint64_t size_then, struct perf_map_symbol *symbol);

@@ -11,7 +11,7 @@
 bool die_type(Dwarf_Die *die, Dwarf_Die *type);
 
 /*
- * Whether a function, or an inlined call of one, is declared like malloc() or strdup(): it returns
- * untyped memory, and its caller chooses how much.
+ * Tells whether a function, or an inlined call of one, is declared like malloc() or strdup(): it
+ * returns untyped memory, and its caller chooses how much.
  */
 bool signature_is_allocator(Dwarf_Die *function);

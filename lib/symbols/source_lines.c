@@ -1,7 +1,7 @@
 /*
- * Source lines. libdw's own look-ups need .debug_aranges, which clang leaves out, and walk a whole
- * unit for each address. So units are indexed here by their ranges, and the functions of a unit
- * when it is first asked about.
+ * Finds source lines. libdw's own look-ups need .debug_aranges, which clang leaves out, and walk a
+ * whole unit for each address. So units are indexed here by their ranges, and the functions of a
+ * unit when it is first asked about.
  */
 #include "source_lines.h"
 
@@ -18,7 +18,7 @@
 
 /* Damaged DWARF may nest without end. */
 #define MAX_NESTING 128
-/* Far more than libdw needs for the tables of one unit. */
+/* This is far more than libdw needs for the tables of one unit. */
 #define HEADROOM (16 * MIB)
 
 struct span {
@@ -55,7 +55,7 @@ bool source_lines_out_of_memory(const struct source_lines *index)
 	return index->out_of_memory;
 }
 
-/* What there is no memory for goes without lines. */
+/* If memory runs out here, that code goes without lines. */
 static void spans_add(struct spans *spans, Dwarf_Die *die)
 {
 	Dwarf_Addr base, start, end;

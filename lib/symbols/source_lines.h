@@ -1,4 +1,4 @@
-/* From an address to its source line and the calls that were inlined there, by DWARF. */
+/* Finds an address's source line and the calls that were inlined there, by DWARF. */
 #pragma once
 
 #include <elfutils/libdw.h>
@@ -7,10 +7,10 @@
 
 struct source_lines;
 
-/* Borrows the DWARF. NULL if memory runs out. */
+/* Borrows the DWARF. Returns NULL if memory runs out. */
 struct source_lines *source_lines_new(Dwarf *dwarf);
 void source_lines_free(struct source_lines *index);
-/* Whether memory has run so low that it finds no more lines. */
+/* Tells whether memory has run so low that it finds no more lines. */
 bool source_lines_out_of_memory(const struct source_lines *index);
 
 /*

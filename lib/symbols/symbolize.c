@@ -1,5 +1,5 @@
 /*
- * Names, through libdwfl, which merges the symbol tables of a file and its debug file, and
+ * Names frames through libdwfl, which merges the symbol tables of a file and its debug file, and
  * relocates kernel modules. Its look-up by address is linear, so the functions are sorted here.
  */
 #include "symbolize.h"
@@ -45,7 +45,7 @@ struct symbolizer {
 	struct hashmap readable; /* names as they are shown, by the address of the raw name */
 	const struct debug_places *places;
 
-	/* For the search for a debug file, which happens inside symbolizer_open(). */
+	/* These serve the search for a debug file, which happens inside symbolizer_open(). */
 	struct debug_wanted wanted;
 	bool searched;
 };
@@ -236,7 +236,7 @@ void symbolizer_close(struct symbolizer *symbolizer)
 	free(symbolizer);
 }
 
-/* Demangled, and without a symbol version. */
+/* Returns the name demangled, and without a symbol version. */
 static const char *readable(struct symbolizer *symbolizer, const char *raw)
 {
 	char *name = raw ? hashmap_get(&symbolizer->readable, (uintptr_t)raw) : NULL, *bare,
@@ -278,7 +278,7 @@ static size_t add_name(const char **names, size_t count, const char *name)
 	return count + 1;
 }
 
-/* NULL if there are no names, or no memory. */
+/* Returns NULL if there are no names, or no memory. */
 static const char *join_names(struct arena *arena, const char *const *names, size_t count)
 {
 	size_t size = 0;

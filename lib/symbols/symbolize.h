@@ -1,4 +1,4 @@
-/* The symbols and DWARF of one ELF file. Only for the thread that names frames. */
+/* Reads the symbols and DWARF of one ELF file, for the thread that names frames. */
 #pragma once
 
 #include "elf/debug_file.h"
@@ -8,7 +8,7 @@ struct symbolizer;
 
 /*
  * Borrows the descriptor for the call, and the places for good. `root` is as in struct
- * debug_wanted. NULL if the file cannot be read.
+ * debug_wanted. Returns NULL if the file cannot be read.
  */
 struct symbolizer *symbolizer_open(int fd, const char *path, int root,
 				   const struct debug_places *places);
@@ -18,8 +18,8 @@ void symbolizer_close(struct symbolizer *symbolizer);
 void symbolizer_describe(struct symbolizer *symbolizer, uint64_t return_address,
 			 struct frame *frame);
 
-/* The ELF address of the function, if just one has this name and is at least `size` long. */
+/* Finds the ELF address of the function, if just one has this name and is at least `size` long. */
 bool symbolizer_find_function(struct symbolizer *symbolizer, const char *name, uint64_t size,
 			      uint64_t *address);
-/* The ELF address of a section of a kernel module. */
+/* Finds the ELF address of a section of a kernel module. */
 bool symbolizer_find_section(struct symbolizer *symbolizer, const char *name, uint64_t *address);

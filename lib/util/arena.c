@@ -1,4 +1,4 @@
-/* A bump allocator over a list of blocks. */
+/* This is a bump allocator over a list of blocks. */
 #include "arena.h"
 
 #include <stdint.h>

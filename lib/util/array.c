@@ -1,4 +1,4 @@
-/* Growing arrays. */
+/* Grows arrays, and allocates large ones. */
 #include "array.h"
 
 #include <errno.h>

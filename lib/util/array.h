@@ -1,10 +1,10 @@
-/* Growing arrays, kept by their owners as a pointer, a count and a capacity. */
+/* The owner of a growing array keeps it as a pointer, a count and a capacity. */
 #pragma once
 
 #include <stdlib.h>
 
 int array_grow(void *pointer_to_items, size_t *capacity, size_t wanted, size_t item_size);
-/* As calloc(), for an array that is read at random: a large one gets huge pages, if it can. */
+/* Works as calloc() does, for an array that is read at random. A large one gets huge pages. */
 void *array_new_huge(size_t count, size_t item_size);
 
 /* Makes room for `wanted` items, and zeroes the new room. Returns 0 or -ENOMEM. */

@@ -1,4 +1,4 @@
-/* The few macros that every part uses. */
+/* These are the few helpers that every part uses. */
 #pragma once
 
 #include <stddef.h>
@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* What glibc 2.28 and its kernel headers lack. */
+/* glibc 2.28 and its kernel headers lack these. */
 #if defined(__GLIBC__) && __GLIBC__ == 2 && __GLIBC_MINOR__ < 30
 #define gettid() ((pid_t)syscall(SYS_gettid))
 #endif
@@ -23,7 +23,7 @@
 #define container_of(pointer, type, member) \
 	((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
-/* -1, 0 or 1, for comparison functions. */
+/* Gives -1, 0 or 1, for comparison functions. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 static inline void close_if_open(int fd)

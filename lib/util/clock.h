@@ -1,4 +1,4 @@
-/* Time, always in nanoseconds. */
+/* Reads clocks. Time is always in nanoseconds. */
 #pragma once
 
 #include <stdint.h>
@@ -18,7 +18,7 @@ static inline uint64_t clock_read(clockid_t clock)
 	return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
 }
 
-/* The clock of every event. */
+/* Reads the clock that stamps every event. */
 static inline uint64_t clock_now(void)
 {
 	return clock_read(CLOCK_MONOTONIC);

@@ -1,4 +1,4 @@
-/* Hashing of bytes, by xxHash. */
+/* Hashes bytes with xxHash. */
 #include "hash.h"
 
 #include <xxhash.h>

@@ -1,10 +1,10 @@
-/* Hashing, for tables. */
+/* Hashes numbers and bytes, for tables. */
 #pragma once
 
 #include <stddef.h>
 #include <stdint.h>
 
-/* One to one: equal hashes mean equal numbers. */
+/* This hash is one to one, so equal hashes mean equal numbers. */
 static inline uint64_t hash_number(uint64_t number)
 {
 	number *= UINT64_C(0x9e3779b97f4a7c15);

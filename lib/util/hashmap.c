@@ -1,4 +1,7 @@
-/* Open addressing with linear probing. A table is at most half full, and has no tombstones. */
+/*
+ * The tables use open addressing with linear probing. A table is at most half full, and has no
+ * tombstones.
+ */
 #include "hashmap.h"
 
 #include <errno.h>

@@ -50,20 +50,20 @@ static inline void *hashmap_find(const struct hashmap *table, uint64_t hash,
 /* Adds an item that is not there yet. */
 int hashmap_add(struct hashmap *table, uint64_t hash, void *item);
 
-/* The same table, keyed by numbers. */
+/* The functions from here on take a number as the key. */
 static inline void *hashmap_get(const struct hashmap *table, uint64_t key)
 {
 	return hashmap_find(table, hash_number(key), NULL, NULL);
 }
 
-/* Adds or replaces. */
+/* Adds an item, or replaces the one that has this key. */
 int hashmap_put(struct hashmap *table, uint64_t key, void *item);
 /*
  * Returns the item of a key. If there is none, it adds a zeroed one, which the table's owner frees.
  * Returns NULL if memory runs out.
  */
 void *hashmap_obtain(struct hashmap *table, uint64_t key, size_t item_size);
-/* Removes, and returns what was there or NULL. */
+/* Removes the item that has this key. Returns it, or NULL if there was none. */
 void *hashmap_take(struct hashmap *table, uint64_t key);
 
 /* Leaves the table empty, and passes each item to `release`, if there is one. */

@@ -3,19 +3,19 @@
 
 #include "hashmap.h"
 
-/* A zeroed one is empty. */
+/* A zeroed map is empty. */
 struct id_map {
 	struct hashmap numbers;
 	const void **items; /* item n is number n + 1 */
 	size_t count, capacity;
 };
 
-/* From 1 up; 0 for NULL, and for what has not been added. */
+/* Returns an item's number, from 1 up. Returns 0 for NULL, or if the item has not been added. */
 static inline size_t id_map_find(const struct id_map *id_map, const void *item)
 {
 	return (uintptr_t)hashmap_get(&id_map->numbers, (uintptr_t)item);
 }
 
-/* Does nothing with NULL, or with what it has already. */
+/* Gives an item the next number, unless it is NULL or has a number already. */
 int id_map_add(struct id_map *id_map, const void *item);
 void id_map_release(struct id_map *id_map);

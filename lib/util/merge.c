@@ -1,4 +1,4 @@
-/* The memory of a merge. */
+/* Allocates and frees the tree of a merge. */
 #include "merge.h"
 
 #include <errno.h>

@@ -51,7 +51,7 @@ static inline void merge_set(struct merge *merge, size_t ring, uint64_t key)
 	}
 }
 
-/* Its key is MERGE_IDLE when every ring is. */
+/* Returns the ring that comes first. Its key is MERGE_IDLE if every ring is idle. */
 static inline struct merge_entry merge_first(const struct merge *merge)
 {
 	return merge->tree[1];

@@ -14,7 +14,7 @@
 #include "units.h"
 #include "util/base.h"
 
-/* The descriptor of ours that the path stands for, or -1. */
+/* Returns the descriptor of ours that the path stands for, or -1. */
 static int named_descriptor(const char *path)
 {
 	static const char *const folders[] = { "/dev/fd/", "/proc/self/fd/" };
@@ -39,7 +39,7 @@ bool outfile_is_stdout(const char *path)
 	return named_descriptor(path) == STDOUT_FILENO;
 }
 
-/* The length of the folder that a path begins with, its last slash included. */
+/* Returns the length of the folder that a path begins with, its last slash included. */
 static int folder_length(const char *path)
 {
 	const char *slash = strrchr(path, '/');
@@ -47,7 +47,10 @@ static int folder_length(const char *path)
 	return slash ? (int)(slash - path) + 1 : 0;
 }
 
-/* Finds the file, and returns ""; or else its folder, and returns its name there; or else NULL. */
+/*
+ * Finds the file, and returns "". If it does not exist, finds its folder, and returns its name
+ * there. Returns NULL if neither exists.
+ */
 static const char *locate(const char *path, struct stat *found)
 {
 	int fd = named_descriptor(path), length = folder_length(path);

@@ -1,4 +1,4 @@
-/* Lists of address ranges. */
+/* Builds and searches lists of address ranges. */
 #include "range.h"
 
 #include <stdlib.h>

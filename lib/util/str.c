@@ -73,7 +73,7 @@ void str_print(FILE *out, const char *text)
 	}
 }
 
-/* Levenshtein's distance. */
+/* Returns the Levenshtein distance. */
 static size_t edit_distance(const char *a, const char *b)
 {
 	size_t row[MAX_WORD + 1], length = strlen(b);

@@ -1,4 +1,4 @@
-/* Text that came from outside: names of threads, files and functions, or a user's typo. */
+/* Handles text that came from outside: names of threads, files and functions, or a user's typo. */
 #pragma once
 
 #include <stdbool.h>
@@ -12,9 +12,11 @@ bool str_starts_with(const char *text, const char *start);
 /* Cuts the white space off both ends, in place. */
 char *str_trim(char *text);
 
-/* The length of the valid UTF-8 character that `text` starts with, or 0 if there is none. */
+/*
+ * Returns the length of the valid UTF-8 character that `text` starts with, or 0 if there is none.
+ */
 size_t str_utf8_length(const char *text);
-/* Whether it starts with a control character: C0, DEL or C1. */
+/* Tells whether the text starts with a control character: C0, DEL or C1. */
 bool str_is_control(const char *text);
 
 /* Prints text that a terminal must not obey: control characters and broken UTF-8 become \xNN. */

@@ -1,4 +1,4 @@
-/* The patterns of LeakSanitizer's suppressions. */
+/* Matches the patterns of LeakSanitizer's suppressions. */
 #pragma once
 
 #include <stdbool.h>

@@ -2,12 +2,15 @@
  * Finds the free pages that each CPU keeps, which no flag shows. Nor does a reference count of 0:
  * the tails of a live block that is not compound have that too. But a free block is on a list.
  *
- * This is asked just before a page is read. It may have been ours a moment ago, and have the
+ * We ask just before we read a page. A free page may have been ours a moment ago, and hold the
  * address of every suspect.
  */
 #include "kernel_search.h"
 
-/* The descriptor of a live tail may have a stale link, but nothing leads back and it stays so. */
+/*
+ * A live tail's descriptor may have a stale link. But that link never changes, and nothing links
+ * back to it.
+ */
 static bool is_listed(struct kernel_memory *kernel, uint64_t page, const void *descriptor)
 {
 	const struct layout_member *list = &kernel->layout->page.list;

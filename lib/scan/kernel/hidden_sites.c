@@ -1,6 +1,6 @@
 /*
- * The sites that Linux marks with kmemleak_not_leak() or kmemleak_ignore(), where its reason holds
- * for us too: the object is kept by physical address, by the firmware, or in the page cache.
+ * Lists the sites that Linux marks with kmemleak_not_leak() or kmemleak_ignore(), where its reason
+ * holds for us too: the object is kept by physical address, by the firmware, or in the page cache.
  */
 #include "hidden_sites.h"
 

@@ -1,7 +1,7 @@
-/* Functions of the kernel that are known to keep their objects where no scan finds them. */
+/* Some functions of the kernel are known to keep their objects where no scan finds them. */
 #pragma once
 
 #include "stack.h"
 
-/* It names the stack. */
+/* Tells whether a stack allocates in such a function. As a side effect, it names the frames. */
 bool stack_hides_pointer(const struct stack *stack);

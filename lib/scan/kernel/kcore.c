@@ -104,7 +104,7 @@ const struct kcore_segment *kcore_ram_at(const struct kcore *kcore, uint64_t lin
 		       NULL;
 }
 
-/* The direct map is one line, with holes. */
+/* All of the direct map has one offset from the physical addresses, though it has holes. */
 static uint64_t linear_of(const struct kcore *kcore, uint64_t physical)
 {
 	return kcore->ram->address - kcore->ram->physical + physical;
@@ -133,7 +133,7 @@ static uint64_t table_entry(struct kcore *kcore, uint64_t table, uint64_t index)
 	return entry;
 }
 
-/* As kcore_translate(), but it does not check that the result is RAM. */
+/* Works as kcore_translate() does, but does not check that the result is RAM. */
 static uint64_t walk_tables(struct kcore *kcore, uint64_t address, uint64_t *linear)
 {
 	unsigned int step = kcore->page_shift - 3, top = kcore->address_bits;
@@ -234,7 +234,8 @@ static int read_segments(struct kcore *kcore, uint64_t in_image, struct kcore_se
 	return 0;
 }
 
-/* The right depth is the one at which the top table maps itself, in the image and the direct map.
+/*
+ * The right depth is the one at which the top table maps itself, in the image and the direct map.
  */
 static bool find_address_bits(struct kcore *kcore, uint64_t top_table)
 {

@@ -1,5 +1,5 @@
 /*
- * The running kernel's memory, through /proc/kcore and /proc/kpageflags.
+ * Reads the running kernel's memory, through /proc/kcore and /proc/kpageflags.
  *
  * Only RAM is read. An address is first translated into the direct map, which gives its "linear"
  * address, so a device's mapping is never touched. The kernel runs on: any read may be out of date.
@@ -44,7 +44,7 @@ void kcore_close(struct kcore *kcore);
 
 /* Forgets the cached page tables. */
 void kcore_flush(struct kcore *kcore);
-/* The segment of the direct map that holds a linear address, or NULL. */
+/* Returns the segment of the direct map that holds a linear address, or NULL. */
 const struct kcore_segment *kcore_ram_at(const struct kcore *kcore, uint64_t linear);
 /*
  * Sets `linear` to where an address lies in the direct map, or to 0 if it maps no RAM. Returns for
@@ -52,13 +52,16 @@ const struct kcore_segment *kcore_ram_at(const struct kcore *kcore, uint64_t lin
  */
 uint64_t kcore_translate(struct kcore *kcore, uint64_t address, uint64_t *linear);
 
-/* False unless all of it is RAM. */
+/* Returns false unless the whole range is RAM. */
 bool kcore_read(struct kcore *kcore, uint64_t address, void *buffer, size_t size);
-/* 0 if it cannot be read. */
+/* Returns 0 if the word cannot be read. */
 uint64_t kcore_word(struct kcore *kcore, uint64_t address);
-/* One word of KPF_ bits for each page. */
+/* Reads one word of KPF_ bits for each page. */
 bool kcore_read_flags(struct kcore *kcore, uint64_t pfn, uint64_t *flags, size_t count);
 
-/* Zeroed room for kernel memory, which a core dump leaves out. NULL if memory runs out. */
+/*
+ * Allocates zeroed room for kernel memory, which a core dump leaves out. Returns NULL if memory
+ * runs out.
+ */
 void *kcore_buffer_new(size_t size);
 void kcore_buffer_free(void *buffer, size_t size);

@@ -38,7 +38,7 @@ static int add_global(struct kernel_globals *globals, struct kernel_global globa
 	return ARRAY_PUSH(globals->items, globals->count, globals->capacity, global);
 }
 
-/* Whether kallsyms has passed the start of a section and not its end. */
+/* Tells whether kallsyms has passed the start of a section and not its end. */
 static bool is_within(uint64_t start, uint64_t end)
 {
 	return start && !end;

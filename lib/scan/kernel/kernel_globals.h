@@ -1,4 +1,6 @@
-/* The variables of the kernel and of its modules, by address, to name what holds an object. */
+/*
+ * Lists the variables of the kernel and of its modules, by address, to name what holds an object.
+ */
 #pragma once
 
 #include "kernel_memory.h"
@@ -10,7 +12,7 @@ struct kernel_global {
 	bool percpu;
 };
 
-/* Zeroed, it is empty. */
+/* A zeroed list is empty. */
 struct kernel_globals {
 	struct kernel_global *items;
 	size_t count, capacity;
@@ -20,6 +22,6 @@ struct kernel_globals {
 /* Takes the lines of kallsyms in order, with the layout as far as those lines have filled it. */
 int kernel_globals_add_line(struct kernel_globals *globals, const struct kernel_layout *layout,
 			    const struct kallsyms_line *line);
-/* Adds those of the modules that are loaded now, as "name (module)". */
+/* Adds the variables of the modules that are loaded now, as "name (module)". */
 int kernel_globals_add_modules(struct kernel_globals *globals, struct kernel_memory *kernel);
 void kernel_globals_release(struct kernel_globals *globals);

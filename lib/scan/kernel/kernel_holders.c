@@ -12,11 +12,11 @@
 #include "util/clock.h"
 
 #define MAX_CACHE_NAME 48
-/* A slot of a table that is a quarter full, and an entry of the queue. */
+/* A piece costs a slot of a table that is a quarter full, and an entry of the queue. */
 #define BYTES_PER_PIECE 160
 #define PIECES_PER_CLOCK_READ 64
 
-/* A page, or the slab that it is part of. */
+/* This describes a page, or the slab that it is part of. */
 struct page_layout {
 	uint64_t first, end, stride; /* of its objects */
 	const char *label; /* NULL if it is not to be followed */
@@ -166,7 +166,7 @@ static void add_globals(struct kernel_holder_search *state, const struct kernel_
 	}
 }
 
-/* What is dead of the stack reads as zeros. */
+/* The dead part of the stack reads as zeros. */
 static int add_stack(void *context, uint64_t task)
 {
 	struct kernel_holder_search *state = context;

@@ -18,6 +18,6 @@ struct kernel_holders {
 	struct arena *arena; /* for the rest of the paths' texts */
 };
 
-/* For a search that has made a pass. It uses up its blocks. */
+/* The search must have made a pass. This uses up the search's blocks. */
 int kernel_holders_find(struct kernel_holders *result);
 void kernel_holders_release(struct kernel_holders *holders);

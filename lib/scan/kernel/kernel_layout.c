@@ -1,4 +1,4 @@
-/* The tables of what the scan must know about the kernel, and their lookup. */
+/* Lists what the scan must know about the kernel, and looks it up. */
 #include "kernel_layout.h"
 
 #include <bpf/btf.h>
@@ -339,7 +339,7 @@ int kernel_layout_read_symbols(struct kernel_layout *layout, struct kernel_globa
 	return 0;
 }
 
-/* What the tables cannot say: alternatives that differ in more than a name, and sizes. */
+/* Checks what the tables cannot say: alternatives that differ in more than a name, and sizes. */
 static void check_alternatives(struct kernel_layout *layout)
 {
 	if (layout->page.whole.size > MAX_DESCRIPTOR_SIZE)

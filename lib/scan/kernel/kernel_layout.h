@@ -1,6 +1,6 @@
 /*
- * Where the members of the kernel's structs lie, from its BTF, and where its variables do, from
- * kallsyms. Nothing here depends on the kernel's version.
+ * Finds where the members of the kernel's structs lie, from its BTF, and where its variables do,
+ * from kallsyms. Nothing here depends on the kernel's version.
  */
 #pragma once
 
@@ -10,12 +10,15 @@
 #include "error.h"
 
 #define MAX_DESCRIPTOR_SIZE 256
-/* For interrupts, for entry from user space, and for exceptions. */
+/* Each CPU has a stack for interrupts, for entry from user space, and for exceptions. */
 #define CPU_STACKS 3
 
 struct kernel_globals;
 
-/* What the scan knows about the kernel. It can do without all parts but the first. */
+/*
+ * These are the parts of what the scan knows about the kernel. It can do without all parts but the
+ * first.
+ */
 enum layout_part {
 	PART_CORE,
 	PART_OPTIONAL, /* of some kernels only; whoever uses it checks */
@@ -30,7 +33,7 @@ enum layout_part {
 	LAYOUT_PARTS
 };
 
-/* All zero if the kernel has no such member. */
+/* This is all zero if the kernel has no such member. */
 struct layout_member {
 	uint32_t offset;
 	uint32_t size; /* of an array, that of one element */
@@ -80,7 +83,7 @@ struct kernel_layout {
 		struct layout_member list, name, table, symbols, count, names, types;
 	} module;
 
-	/* 0 if the kernel has no such symbol. */
+	/* Each is 0 if the kernel has no such symbol. */
 	struct {
 		uint64_t top_table, text, text_end, rodata, ro_after_init, btf, btf_end;
 		uint64_t ro_after_init_end, data, data_end, bss, bss_end, percpu, percpu_end,
@@ -92,7 +95,7 @@ struct kernel_layout {
 		uint64_t chunk_lists, chunk_list_count, reserved_chunk, unit_offsets, trace_buffers;
 	} symbol;
 
-	/* For each part, the first member or symbol that it lacks; "" if it is whole. */
+	/* For each part, this names the first member or symbol that it lacks, or is "". */
 	char missing[LAYOUT_PARTS][64];
 };
 
@@ -110,5 +113,5 @@ static inline bool layout_has(const struct kernel_layout *layout, enum layout_pa
 	return !layout->missing[part][0];
 }
 
-/* The value of an integer or a pointer, in a copy of its struct. */
+/* Returns the value of an integer or a pointer, in a copy of its struct. */
 uint64_t layout_value(const struct layout_member *member, const void *bytes);

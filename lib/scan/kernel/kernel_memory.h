@@ -1,4 +1,4 @@
-/* The running kernel as data structures: its structs, lists, CPUs and page descriptors. */
+/* Reads the running kernel as data structures: its structs, lists, CPUs and page descriptors. */
 #pragma once
 
 #include "kcore.h"
@@ -25,7 +25,9 @@ int kernel_memory_open(struct kernel_memory *kernel, const struct kernel_layout 
 		       struct error *error);
 void kernel_memory_close(struct kernel_memory *kernel);
 
-/* A member of the struct at `address`, and an int. Both give 0 for what cannot be read. */
+/*
+ * These read a member of the struct at `address`, and an int. Both give 0 for what cannot be read.
+ */
 uint64_t kernel_member(struct kernel_memory *kernel, uint64_t address,
 		       const struct layout_member *member);
 /* This takes the member by its name in struct kernel_layout, as in "task.mm". */
@@ -39,7 +41,7 @@ static inline uint64_t kernel_pfn(const struct kernel_memory *kernel, uint64_t l
 	return (linear - kcore->ram->address + kcore->ram->physical) >> kcore->page_shift;
 }
 
-/* The address of the struct page for a linear address. */
+/* Returns the address of the struct page for a linear address. */
 static inline uint64_t kernel_descriptor(const struct kernel_memory *kernel, uint64_t linear)
 {
 	return kernel->vmemmap + kernel_pfn(kernel, linear) * kernel->layout->page.whole.size;
@@ -58,7 +60,7 @@ int kernel_list_visit(struct kernel_memory *kernel, uint64_t head, const struct 
 /* Visits the task_struct of every thread, as far as the lists allow. */
 int kernel_tasks_visit(struct kernel_memory *kernel, kernel_list_visitor *visit, void *context);
 
-/* For those who can do with part of a list. */
+/* Forgives a list that kept changing, for a caller that can do with a part of it. */
 static inline int unless_raced(int err)
 {
 	return err == -EAGAIN ? 0 : err;

@@ -20,14 +20,17 @@
 #include "util/units.h"
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
-/* Most deferred frees come within the first; until they have, an object may hide its children. */
+/*
+ * Most deferred frees have come by the first of these ages. Until they have, an object may hide its
+ * children.
+ */
 #define FIRST_PASS_AGE (2 * SECOND)
 #define VERDICT_AGE (5 * SECOND)
 #define BETWEEN_PASSES (500 * MILLISECOND)
 #define INTERRUPT_PERIOD (100 * MILLISECOND)
 #define MIN_PASSES 3
 #define MAX_PASSES 8
-/* Of the time that the passes took, with their waits. */
+/* The search for holders may take the time of the passes, with their waits, divided by this. */
 #define HOLDERS_SHARE 6
 
 struct kernel_target {
@@ -131,7 +134,10 @@ static int wait_until(struct scanner *scanner, uint64_t deadline)
 	return scanner->failure;
 }
 
-/* What such a suspect points to is no leak either, as the next pass will find. */
+/*
+ * Clears the suspects that are known to hide, or are suppressed. What they point to is no leak
+ * either, as the next pass will find.
+ */
 static int excuse_suspects(void *data)
 {
 	struct kernel_scan *scan = data;
@@ -167,7 +173,7 @@ struct pass_job {
 	uint64_t time, bytes;
 };
 
-/* The watch must be on the pass's thread, whose stack that has excluded. */
+/* The watch must run on the thread of the pass, since the pass has excluded that thread's stack. */
 static int run_pass(void *data)
 {
 	struct pass_job *job = data;
@@ -237,7 +243,7 @@ static int find_holders(void *data)
 	return kernel_holders_find(data);
 }
 
-/* A scan that has no memory left for them is complete all the same. */
+/* A scan that has no memory left for holders is complete all the same. */
 static void name_holders(struct kernel_scan *scan, uint64_t began)
 {
 	struct scanner *scanner = scan->scanner;
@@ -252,7 +258,7 @@ static void name_holders(struct kernel_scan *scan, uint64_t began)
 			   scan->holders.count, units_time(clock_now() - now).text);
 }
 
-/* Returns whether it is left without a verdict that it should have had. */
+/* Returns whether the candidate is left without a verdict that it should have had. */
 static bool deliver_candidate(struct scanner *scanner, const struct candidate *candidate,
 			      struct event event)
 {

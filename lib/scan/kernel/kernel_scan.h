@@ -1,4 +1,4 @@
-/* The running kernel as the target of a scan for pointers. */
+/* Makes the running kernel the target of a scan for pointers. */
 #pragma once
 
 #include "scan/scanner.h"

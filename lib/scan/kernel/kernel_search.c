@@ -1,4 +1,6 @@
-/* What the steps of a pass share: the budget, the dead ranges, the blocks, and cached pages. */
+/*
+ * Keeps what the steps of a pass share: the budget, the dead ranges, the blocks, and cached pages.
+ */
 #include "kernel_search.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /*
- * One search of the kernel for pointers to the traced objects, which are the candidates.
+ * This is one search of the kernel for pointers to the traced objects, which are the candidates.
  *
  * Every candidate starts as a suspect. A pass asks the allocators which suspects they hold free,
  * and reads all other kernel memory as roots, but for what it knows to be dead. A suspect that any
@@ -26,7 +26,7 @@ enum candidate_space {
 
 enum candidate_state {
 	CANDIDATE_SUSPECT,
-	CANDIDATE_REACHED, /* or of a kind that gets no verdict */
+	CANDIDATE_REACHED, /* It was reached, or is of a kind that gets no verdict. */
 	CANDIDATE_CHANGED,
 	CANDIDATE_SUPPRESSED, /* not reached, but a root at the user's word */
 	CANDIDATE_FREED,
@@ -40,14 +40,14 @@ struct candidate {
 	uint64_t checksum; /* 0 before the first */
 	uint8_t state;
 	uint8_t sightings; /* how many passes have found it allocated */
-	bool sighted; /* this one has */
+	bool sighted; /* The present pass has found it allocated. */
 	bool indirect;
 	bool has_area; /* it is a vm_struct, and stands for an area that was not traced */
 	bool of_module; /* that area is a module's */
 	bool live, uncertain; /* as far as the events tell */
 };
 
-/* In order of address. */
+/* The candidates are in order of address. */
 struct candidate_list {
 	struct candidate *items;
 	size_t count, capacity;
@@ -60,25 +60,25 @@ struct kernel_search {
 	bool untraced_areas; /* vmalloc is not traced */
 	uint64_t stack_area_size; /* of a thread's stack; 0 if it is unknown, or no vmalloc area */
 
-	/* Of the present pass. */
+	/* These belong to the present pass. */
 	struct slub_caches caches;
-	struct range_list dead; /* no pointer here counts */
-	struct range_list suspected; /* one here counts once its suspect is reached */
+	struct range_list dead; /* No pointer that lies here counts. */
+	struct range_list suspected; /* A pointer here counts once its suspect is reached. */
 	uint64_t *queued; /* sorted addresses within objects that are free, but on no freelist */
 	size_t queued_count, queued_capacity;
 	struct block *blocks; /* A block's group is the number of its candidate. */
 	size_t block_count, block_capacity;
 	struct marker *marker;
 
-	/* Room for one window of pages, and for their descriptors. */
+	/* These are room for one window of pages, and for their descriptors. */
 	unsigned char *buffer, *descriptors;
-	/* Pages of candidates, by their own addresses. */
+	/* This caches pages of candidates, by their own addresses. */
 	struct {
 		unsigned char *bytes;
 		uint64_t *addresses;
 		size_t slots;
 	} cached;
-	/* Pages of roots that differ from what the previous pass read. */
+	/* These are the pages of roots that differ from what the previous pass read. */
 	struct {
 		uint32_t *checksums;
 		size_t slots;
@@ -99,7 +99,10 @@ struct kernel_search {
 	for (size_t space_ = 0; space_ < CANDIDATE_SPACES; space_++) \
 		SUSPECT_FOREACH(suspect, &(search)->spaces[space_])
 
-/* kernel_search.c. What allocates fails with -ENOSPC when the budget is spent. */
+/*
+ * These are in kernel_search.c. A function that allocates fails with -ENOSPC when the budget is
+ * spent.
+ */
 
 /* The caller has set the budget and the candidates. Close it even on failure. */
 int kernel_search_open(struct kernel_search *search, const struct kernel_layout *layout,
@@ -113,7 +116,7 @@ int search_grow(struct kernel_search *search, void *pointer_to_items, size_t *ca
 #define SEARCH_RESERVE(search, items, capacity, wanted) \
 	search_grow(search, &(items), &(capacity), wanted, sizeof(*(items)))
 
-/* The first candidate at or after an address; or the end of the list. */
+/* Returns the first candidate at or after an address, or the end of the list. */
 struct candidate *candidate_from(const struct candidate_list *list, uint64_t address);
 /* Returns the candidate that starts at an address, or NULL. */
 struct candidate *candidate_at(const struct candidate_list *list, uint64_t address);
@@ -122,19 +125,22 @@ int search_exclude(struct kernel_search *search, uint64_t address, uint64_t size
 /* Zeroes the ranges in a copy of RAM. */
 void ranges_erase(const struct range_list *list, uint64_t linear, unsigned char *bytes,
 		  size_t size);
-/* The index of the first queued address that is at least `address`. */
+/* Returns the index of the first queued address that is at least `address`. */
 size_t search_queued_from(const struct kernel_search *search, uint64_t address);
 /* Makes a range part of a suspect: a pointer to it reaches the suspect, and it holds no roots. */
 int search_add_block(struct kernel_search *search, struct candidate *suspect, uint64_t address,
 		     uint64_t size);
-/* The same for a value that refers to the suspect, and is not the address of its contents. */
+/* Does the same for a value that refers to the suspect, and is not the address of its contents. */
 int search_add_handle(struct kernel_search *search, struct candidate *suspect, uint64_t address,
 		      uint64_t size);
 
 /* Returns the candidate that a block is part of. */
 struct candidate *search_owner(const struct kernel_search *search, const struct block *block);
 
-/* For the marker, and for checksums. What is dead, or maps no RAM, reads as zeros. */
+/*
+ * Returns the memory that the marker and the checksums read. What is dead, or maps no RAM, reads as
+ * zeros.
+ */
 struct memory search_memory(struct kernel_search *search);
 /* Forgets the pages and the page tables that were read. */
 void search_flush(struct kernel_search *search);
@@ -160,7 +166,7 @@ void free_pages_drop(struct kernel_memory *kernel, struct page_window *window,
 uint64_t vmalloc_area_of(struct kernel_search *search, const struct candidate *record,
 			 uint64_t *start);
 
-/* The steps of a pass, in order, each in the file of its subject. */
+/* These are the steps of a pass, in order. Each is in the file of its subject. */
 int kernel_stacks_exclude(struct kernel_search *search);
 int slab_queues_read(struct kernel_search *search);
 int vmalloc_areas_settle(struct kernel_search *search);

@@ -82,7 +82,10 @@ static int exclude_thread(void *context, uint64_t task)
 	return unused < MAX_STACK_BYTES ? search_exclude(search, stack, unused) : 0;
 }
 
-/* The stacks of tasks that have ended, kept for reuse, and those that nobody stays on for long. */
+/*
+ * Excludes the stacks of ended tasks, which are kept for reuse, and those that nobody stays on for
+ * long.
+ */
 static int exclude_cpu_stacks(struct kernel_search *search, uint64_t offset)
 {
 	struct kernel_memory *kernel = &search->kernel;

@@ -1,4 +1,4 @@
-/* What each page of an aligned piece of RAM is used for. No slab crosses such a window. */
+/* Tells what each page of an aligned piece of RAM is used for. No slab crosses such a window. */
 #pragma once
 
 #include "kernel_memory.h"
@@ -22,11 +22,11 @@ struct page_window {
 	uint8_t uses[MAX_WINDOW_PAGES];
 };
 
-/* Reads the window around a linear address. False if that is no RAM, or cannot be read. */
+/* Reads the window around a linear address. Returns false if that is no RAM, or cannot be read. */
 bool page_window_read(struct page_window *window, struct kernel_memory *kernel, uint64_t linear);
 
 /* Moves `index` from a tail back to its head, and returns the pages of that compound page. */
 size_t page_window_compound(const struct page_window *window, size_t *index);
 
-/* The use of one page, read afresh. It cannot tell a tail from a head. */
+/* Reads the use of one page afresh. It cannot tell a tail from a head. */
 enum page_use page_use_now(struct kernel_memory *kernel, uint64_t linear);

@@ -1,7 +1,7 @@
 /*
  * Reads the percpu allocator's bitmaps. They tell which parts of a chunk are free, and so dead, and
- * how large a suspect is. That has a block on each CPU, and is also held by its __percpu pointer,
- * which is an offset and no address.
+ * how large a suspect is. A suspect has a block on each CPU, and is also held by its __percpu
+ * pointer, which is an offset and no address.
  */
 #include "kernel_search.h"
 #include "util/base.h"
@@ -21,7 +21,7 @@ static bool bit_at(const uint64_t *map, size_t bit)
 	return map[bit / 64] >> bit % 64 & 1;
 }
 
-/* The first bit from `bit` on that has this value; or the end. */
+/* Returns the first bit from `bit` on that has this value, or the end. */
 static size_t next_bit(const struct chunk_maps *chunk, const uint64_t *map, size_t bit, bool value)
 {
 	while (bit < chunk->bits) {
@@ -34,7 +34,7 @@ static size_t next_bit(const struct chunk_maps *chunk, const uint64_t *map, size
 	return chunk->bits;
 }
 
-/* The size of the area that starts at a pointer into the chunk, or 0 if none does. */
+/* Returns the size of the area that starts at a pointer into the chunk, or 0 if none does. */
 static uint64_t area_size(const struct chunk_maps *chunk, uint64_t pointer)
 {
 	size_t bit = (pointer - chunk->base) / BYTES_PER_BIT;

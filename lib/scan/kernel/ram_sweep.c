@@ -8,7 +8,7 @@
 #include "util/base.h"
 #include "util/units.h"
 
-/* Small enough to be marked while it is in the processor's cache. */
+/* A run is small enough to be marked while it is in the processor's cache. */
 #define RUN_BYTES (128 * KIB)
 #define GRANULE_SHIFT 12
 #define GRANULES (UINT16_MAX + 1)
@@ -19,7 +19,7 @@ struct sweep {
 	struct page_window window;
 	struct slub_slab slab;
 	uint64_t page_size, descriptor_size;
-	/* 1 for the low bits of each 4 KB that has a suspect. */
+	/* An entry is 1 if a suspect lies in any 4 KB whose number has these low bits. */
 	uint8_t has_suspect[GRANULES];
 };
 
@@ -138,7 +138,7 @@ static bool note_change(struct sweep *sweep, uint64_t page, const uint64_t *word
 	uint32_t checksum;
 	uint8_t near = 0;
 
-	/* Fletcher's, since a pointer that moves within the page must change it. */
+	/* The checksum is Fletcher's, since a pointer that moves within the page must change it. */
 #pragma GCC unroll 4
 	for (size_t i = 0; i < sweep->page_size / sizeof(*words); i += 4) {
 		uint64_t a = sum + words[i], b = a + words[i + 1], c = b + words[i + 2];

@@ -9,10 +9,10 @@ enum slab_answer {
 	SLAB_UNKNOWN,
 	SLAB_FREED,
 	SLAB_ALLOCATED,
-	SLAB_GUARDED, /* by KFENCE, whose objects are not where SLUB would put them */
+	SLAB_GUARDED, /* KFENCE has the object, which is not where SLUB would put it. */
 };
 
-/* The window and the slab that were read last. */
+/* The cursor has the window and the slab that were read last. */
 struct slab_cursor {
 	struct kernel_search *search;
 	struct page_window window;
@@ -47,7 +47,8 @@ static enum slab_answer ask_slab(const struct slub_slab *slab, struct candidate 
 	if (index >= slab->count || suspect->address != slab->first + index * cache->size ||
 	    suspect->traced_size < cache->object_size || suspect->traced_size > cache->size)
 		return SLAB_FREED;
-	/* With red zones, the traced size of a slab's last object would reach into the next page.
+	/*
+	 * With red zones, the traced size of a slab's last object would reach into the next page.
 	 */
 	suspect->size = cache->object_size;
 	return slub_is_free(slab, index) ? SLAB_FREED : SLAB_ALLOCATED;

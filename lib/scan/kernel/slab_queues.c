@@ -106,7 +106,7 @@ static int read_sheaves(void *context, uint64_t cache)
 	return err;
 }
 
-/* Objects that are chained through their rcu_heads. */
+/* Reads the objects that are chained through their rcu_heads. */
 static int read_rcu_chain(struct kernel_search *search, uint64_t head)
 {
 	int err = 0;
@@ -118,7 +118,7 @@ static int read_rcu_chain(struct kernel_search *search, uint64_t head)
 	return err;
 }
 
-/* Pages of pointers, on a list_head or on a list that ends with NULL. */
+/* Reads pages of pointers, on a list_head or on a list that ends with NULL. */
 static int read_rcu_blocks(struct kernel_search *search, uint64_t head)
 {
 	struct kcore *kcore = &search->kernel.kcore;
@@ -144,8 +144,10 @@ static int read_rcu_blocks(struct kernel_search *search, uint64_t head)
 	return err;
 }
 
-/* These are chained through their first words. One that is taken meanwhile leads off a page's
- * start. */
+/*
+ * The spare pages are chained through their first words. If one is taken meanwhile, its link no
+ * longer leads to the start of a page.
+ */
 static int exclude_spare_pages(struct kernel_search *search, uint64_t state)
 {
 	struct kcore *kcore = &search->kernel.kcore;

@@ -81,7 +81,10 @@ static uint64_t search_active(const struct kernel_memory *kernel, const struct s
 	return 0;
 }
 
-/* The kmem_cache_cpu whose active slab this is, or 0. Asks every CPU only if it is `likely`. */
+/*
+ * Returns the kmem_cache_cpu whose active slab this is, or 0. It asks every CPU again only if an
+ * owner is `likely`, or the known one has moved on.
+ */
 static uint64_t find_owner(struct kernel_memory *kernel, struct slub_cache *cache,
 			   uint64_t descriptor, bool likely)
 {

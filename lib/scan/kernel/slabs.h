@@ -1,4 +1,4 @@
-/* SLUB's caches, and which objects of a slab are on its freelists. */
+/* Reads SLUB's caches, and tells which objects of a slab are on its freelists. */
 #pragma once
 
 #include "kernel_memory.h"
@@ -15,14 +15,15 @@ struct slub_cache {
 	uint64_t *active; /* each CPU's slab, when last seen; or NULL */
 };
 
-/* The caches as of one pass. Zeroed but for `kernel`, it is ready. */
+/* These are the caches as of one pass. Start with all but `kernel` zeroed. */
 struct slub_caches {
 	struct kernel_memory *kernel;
 	struct hashmap by_address;
 };
 
 struct slub_slab {
-	/* The caller gives these. The bytes were read after the descriptor, and may be read again.
+	/*
+	 * The caller gives these. The bytes were read after the descriptor, and may be read again.
 	 */
 	uint64_t address, size;
 	unsigned char *bytes;
@@ -33,13 +34,13 @@ struct slub_slab {
 	uint64_t free[MAX_SLAB_OBJECTS / 64];
 };
 
-/* NULL if no cache lies there, or memory runs out. */
+/* Returns NULL if no cache lies there, or memory runs out. */
 struct slub_cache *slub_cache_at(struct slub_caches *caches, uint64_t address);
 void slub_caches_clear(struct slub_caches *caches);
 
 /*
- * Finds the free objects. Each was free at some moment since the descriptor was read. False if the
- * slab keeps changing, or its freelists make no sense: then nothing is known of it.
+ * Finds the free objects. Each was free at some moment since the descriptor was read. Returns false
+ * if the slab keeps changing, or its freelists make no sense: then nothing is known of it.
  */
 bool slub_slab_decode(struct slub_slab *slab, struct slub_caches *caches, const void *descriptor);
 

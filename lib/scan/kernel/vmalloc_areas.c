@@ -29,7 +29,10 @@ static int exclude_member(struct kernel_search *search, uint64_t address,
 	return search_exclude(search, address + member->offset, member->size);
 }
 
-/* Code, and mappings of other people's pages or of devices, get no verdict. They give 0. */
+/*
+ * Code, and mappings of other people's pages or of devices, get no verdict. For those, this returns
+ * 0.
+ */
 static uint64_t own_bytes(struct kernel_memory *kernel, uint64_t vm, uint64_t start)
 {
 	const struct kcore_segment *space = &kernel->kcore.vmalloc;

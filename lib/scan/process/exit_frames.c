@@ -38,7 +38,7 @@ static int add_if_exit(void *context, const char *name, const struct code_functi
 	return 0;
 }
 
-/* 1 if the code is part of an exit, 0 if not, or a negative errno. */
+/* Returns 1 if the code is part of an exit, 0 if not, or a negative errno. */
 static int is_exit_code(struct loaded_file *file, uint64_t address)
 {
 	struct range_list *list = &file->exit_code;

@@ -1,4 +1,7 @@
-/* Removes the frames of exit() from a snapshot, with the stale pointers in their unused slots. */
+/*
+ * Removes the frames of exit() from an image of memory, with the stale pointers in their unused
+ * slots.
+ */
 #pragma once
 
 #include "scan/image/memory_image.h"

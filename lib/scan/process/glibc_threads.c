@@ -11,10 +11,13 @@
 #define LIST_HEAD_SIZE (2 * WORD)
 #define MAX_THREADS (1 << 20)
 #define MAX_DESCRIPTOR_SIZE (16 * KIB)
-/* In `cancelhandling`: the thread's routine and its destructors have run. */
+/* This bit of `cancelhandling` says that the thread's routine and its destructors have run. */
 #define EXITING_BIT 0x10
 
-/* Of threads on stacks of glibc's making, on those of the user's, and of stacks kept for reuse. */
+/*
+ * These list the threads on stacks that glibc has made, the threads on the user's stacks, and the
+ * stacks that are kept for reuse.
+ */
 struct thread_lists {
 	uint64_t used, user, cache;
 };

@@ -1,4 +1,4 @@
-/* glibc's lists of threads, which also have those that have ended. */
+/* Walks glibc's lists of threads, which also have the threads that have ended. */
 #pragma once
 
 #include "scan/image/process_files.h"
@@ -13,9 +13,12 @@ enum glibc_thread_state {
 struct glibc_thread {
 	enum glibc_thread_state state;
 	struct address_range descriptor; /* struct pthread */
-	bool owns_stack; /* glibc has made it */
-	struct address_range stack; /* then that, with all else of the thread; empty if unknown */
-	/* The addresses of its pointer to its thread-local blocks, and of its routine's argument.
+	bool owns_stack; /* glibc has made the stack. */
+	/* This is glibc's stack, with all else of the thread. It is empty if it is unknown. */
+	struct address_range stack;
+	/*
+	 * These are the addresses of two fields: the pointer to the thread-local blocks, and the
+	 * routine's argument.
 	 */
 	uint64_t dtv_field, argument_field;
 };

@@ -1,6 +1,6 @@
 /*
- * Libraries that hide leaks from every scan. Each function returns NULL if the process has no such
- * library; or else says what hides them, and the way out.
+ * Finds libraries that hide leaks from every scan. Each function returns NULL if the process has no
+ * such library. Otherwise it says what hides them, and the way out.
  */
 #pragma once
 

@@ -1,13 +1,13 @@
 /*
- * A search from the runtime's globals, through blocks that the runtime's code has allocated. What
+ * Searches from the runtime's globals, through blocks that the runtime's code has allocated. What
  * it has handed to its caller, as strdup() and getaddrinfo() do, it no longer points to. Streams
  * are the exception: libc lists them all, but closing them is up to the program.
  *
  * A cache may hang from a block that we do not know: one that was not sampled, that is older than
  * the trace, or that a parent allocated. The search goes through such a block if it is glibc's.
  *
- * Rust's standard library is linked into the program, so its globals are known by their symbols.
- * So are std::cout and its like, which the linker moves from their library into the program.
+ * Rust's standard library is linked into the program, so its globals are known by their symbols. So
+ * are std::cout and its like, which the linker moves from their library into the program.
  */
 #include "runtime_scan.h"
 
@@ -167,7 +167,10 @@ static int find_heaps(struct runtime_search *search)
 	return err == -ENOMEM ? err : 0;
 }
 
-/* The size of the chunk of a block, if its header is sound and it ends within the heap; or 0. */
+/*
+ * Returns the size of the chunk of a block, if its header is sound and it ends within the heap, or
+ * 0.
+ */
 static uint64_t chunk_size(struct runtime_search *search, struct address_range heap, uint64_t block,
 			   uint64_t *header)
 {
@@ -179,7 +182,9 @@ static uint64_t chunk_size(struct runtime_search *search, struct address_range h
 	return size <= heap.end - (block - CHUNK_ALIGNMENT) ? size : 0;
 }
 
-/* The size of the block that starts there, if the next chunk says that it is in use; or 0. */
+/*
+ * Returns the size of the block that starts there, if the next chunk says that it is in use, or 0.
+ */
 static uint64_t untraced_size(struct runtime_search *search, uint64_t block)
 {
 	for (size_t i = 0; block % CHUNK_ALIGNMENT == 0 && i < search->heaps.count; i++) {
@@ -212,7 +217,7 @@ static void follow_untraced(struct runtime_search *search, uint64_t pointer)
 	enqueue(search, pointer, pointer + MIN(size, MAX_READ_PER_UNTRACED));
 }
 
-/* Roughly what a block stands for. */
+/* Estimates how many bytes and blocks a sampled block stands for. */
 static struct tally estimate(uint64_t size, uint64_t sample_interval)
 {
 	return (struct tally){ (int64_t)MAX(size, sample_interval),
@@ -386,7 +391,8 @@ static void enqueue_moved_globals(struct runtime_search *search, const struct pr
 	}
 }
 
-/* A static program has no file of libc, and only glibc's heaps tell where an untraced block ends.
+/*
+ * A static program has no file of libc, and only glibc's heaps tell where an untraced block ends.
  */
 static bool has_seen_all(const struct runtime_search *search, const struct runtime_query *query)
 {

@@ -7,7 +7,9 @@
 #include "live_view.h"
 #include "scan/image/process_files.h"
 
-/* Comes first, and may be slow for a new program. Any thread may call it. */
+/*
+ * This must come before runtime_scan(), and may be slow for a new program. Any thread may call it.
+ */
 int runtime_scan_prepare(const struct process_files *files);
 
 struct runtime_query {

@@ -11,7 +11,7 @@
 #include "util/units.h"
 
 #define WORD sizeof(uint64_t)
-/* No less than glibc's struct pthread. */
+/* This is no less than glibc's struct pthread. */
 #define MAX_DESCRIPTOR_SIZE (4 * KIB)
 /* Besides thread-local variables, padding and spare room for more may lie above a descriptor. */
 #define MAX_PADDING (64 * KIB)

@@ -1,15 +1,17 @@
-/* Where the stack of a thread lies, and how much of it is in use. */
+/* Finds where the stack of a thread lies, and how much of it is in use. */
 #pragma once
 
 #include "scan/image/memory_image.h"
 #include "scan/image/process_files.h"
 
-/* The stack that libc has recorded in a thread's descriptor; or an empty range. */
+/* Returns the stack that libc has recorded in a thread's descriptor, or an empty range. */
 struct address_range thread_stack_recorded(const struct memory *memory,
 					   const struct process_files *files,
 					   struct address_range descriptor);
 
-/* The stack that a thread was started on. It is empty if it is unknown, and may be if not in use.
+/*
+ * Returns the stack that a thread was started on. The range is empty if that is unknown, and may be
+ * empty if the thread now runs on another stack.
  */
 struct address_range thread_stack_find(struct memory_image *copy, const struct process_files *files,
 				       const struct thread_regs *thread);

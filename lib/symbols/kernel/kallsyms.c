@@ -1,6 +1,7 @@
 /*
- * Kernel symbols. An image is the kernel or a module, and a load is one period for which an image
- * is loaded. Loads are only added, at the head of a list, so another thread can search it.
+ * Keeps the kernel's symbols. An image is the kernel or a module, and a load is one period for
+ * which an image is loaded. Loads are only added, at the head of a list, so another thread can
+ * search it.
  *
  * A module may be gone at any moment, and drops the symbols of its init code as soon as that has
  * run. So its sections, which are quick to read, come first: they stand in for names that are
@@ -48,11 +49,12 @@ struct load {
 	const char *name;
 	struct kernel_image *image;
 	struct symtab symbols, sections;
-	bool unread; /* its symbols are still to come from /proc/kallsyms */
-	bool has_functions; /* they came */
+	bool unread; /* Its symbols are still to come from /proc/kallsyms. */
+	bool has_functions; /* Its functions have been read. */
 	uint64_t since;
 	_Atomic uint64_t until;
-	atomic_bool ready; /* set by finish_loads() once the symbols are final; read by locate() */
+	/* Finish_loads() sets this once the symbols are final, and locate() reads it. */
+	atomic_bool ready;
 };
 
 struct kallsyms {
@@ -175,7 +177,7 @@ int kallsyms_module_loaded(struct kallsyms *kallsyms, const char *name, uint64_t
 	load->next = kallsyms->modules;
 	kallsyms->modules = load;
 	kallsyms->generation_ends = MIN(kallsyms->generation_ends, time);
-	/* Those that were there before us have all their symbols, and may be hundreds. */
+	/* The modules that were there before us have all their symbols, and may be hundreds. */
 	err = time ? symtab_read_sections(&load->sections, name, kallsyms->arena) : 0;
 	return err ? err : place_symbols(load);
 }

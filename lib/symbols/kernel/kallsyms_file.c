@@ -1,4 +1,6 @@
-/* The lines of /proc/kallsyms: "ADDRESS TYPE NAME", then a tab and "[MODULE]" if it has one. */
+/*
+ * Parses the lines of /proc/kallsyms: "ADDRESS TYPE NAME", then a tab and "[MODULE]" if it has one.
+ */
 #include "kallsyms_file.h"
 
 #include <fcntl.h>

@@ -33,5 +33,5 @@ int kallsyms_file_read_all(struct kallsyms_file *file, kallsyms_visit_fn *visit,
 int kallsyms_file_read_modules(struct kallsyms_file *file, kallsyms_visit_fn *visit, void *context);
 /* Advances one spare descriptor: all the way, or by a few milliseconds' worth. */
 void kallsyms_file_advance(struct kallsyms_file *file, bool fully);
-/* For a file that has been read. */
+/* The file must have been through kallsyms_file_read_all(). */
 void kallsyms_file_close(struct kallsyms_file *file);

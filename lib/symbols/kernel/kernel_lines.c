@@ -1,6 +1,6 @@
 /*
- * The kernel's debug info. kallsyms has already named the function, so a frame is found again by
- * that name: neither KASLR nor where a module's sections were loaded comes into it.
+ * Finds and reads the kernel's debug info. kallsyms has already named the function, so a frame is
+ * found again by that name: neither KASLR nor where a module's sections were loaded comes into it.
  */
 #include "kernel_lines.h"
 
@@ -16,10 +16,10 @@
 #include "util/base.h"
 #include "util/str.h"
 
-/* Folders, each followed by the kernel's release, that hold modules or a link to a build tree. */
+/* Under each of these, a folder named after the release holds modules or a link to a build tree. */
 static const char *const module_trees[] = { SYSTEM_DEBUG_DIR "/lib/modules", "/lib/modules" };
 
-/* What stands before and after the release. */
+/* Each row has what stands before and after the release. */
 static const char *const kernel_paths[][2] = {
 	{ SYSTEM_DEBUG_DIR "/boot/vmlinux-", "" },
 	{ SYSTEM_DEBUG_DIR "/boot/vmlinux-", ".debug" },

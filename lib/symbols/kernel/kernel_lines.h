@@ -1,4 +1,6 @@
-/* Source lines for kernel frames, where the debug info of the kernel or a module is at hand. */
+/*
+ * Finds source lines for kernel frames, where the debug info of the kernel or a module is at hand.
+ */
 #pragma once
 
 #include "symbols/mappings.h"
@@ -8,7 +10,8 @@ struct kernel_lines;
 
 /*
  * `module` is NULL for the kernel itself. Only a file with this build id (in hex) is accepted.
- * NULL if there is none. The binaries own the result. For the thread that names frames.
+ * Returns NULL if there is none. The dsos own the result. Only the thread that names frames may
+ * call this.
  */
 struct kernel_lines *kernel_lines_open(struct dsos *dsos, const char *module, const char *build_id);
 

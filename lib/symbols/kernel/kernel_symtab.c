@@ -1,4 +1,4 @@
-/* Sorted arrays of kernel symbols. */
+/* Keeps sorted arrays of kernel symbols. */
 #include "kernel_symtab.h"
 
 #include <dirent.h>
@@ -97,7 +97,7 @@ int symtab_add_moved(struct symtab *table, const struct symtab *sections,
 {
 	int err = 0;
 
-	/* Backwards, so that the same alias is found again. */
+	/* This goes backwards, so that the same alias is found again. */
 	for (size_t i = old_symbols->count; i > 0 && !err; i--) {
 		const struct symtab_entry *symbol = &old_symbols->entries[i - 1];
 		const struct symtab_entry *from = symtab_search(old_sections, symbol->address);

@@ -1,4 +1,4 @@
-/* Kernel symbols, or a module's sections, by address. The names are borrowed. */
+/* A table holds kernel symbols, or a module's sections, by address. The names are borrowed. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,7 +7,7 @@
 
 struct arena;
 
-/* At one address, the last of these is found. */
+/* Of entries at one address, a search finds the kind that comes last here. */
 enum symbol_kind {
 	SYMBOL_DATA, /* it only marks the end of the code before it */
 	SYMBOL_SECTION, /* of code; it stands in for functions whose names were missed */
@@ -30,13 +30,15 @@ int symtab_add(struct symtab *table, uint64_t address, const char *name, enum sy
 void symtab_sort(struct symtab *table);
 void symtab_release(struct symtab *table);
 
-/* The last entry at or before an address, in a sorted table; or NULL. */
+/* Returns the last entry at or before an address, in a sorted table, or NULL. */
 const struct symtab_entry *symtab_search(const struct symtab *table, uint64_t address);
 
-/* As kallsyms_has_function(). */
+/* Works as kallsyms_has_function() does, for one table. */
 bool symtab_has_function(const struct symtab *table, const char *name, size_t length);
 
-/* Reads from sysfs where a loaded module's sections lie, and sorts them. None, if it is gone. */
+/*
+ * Reads from sysfs where a loaded module's sections lie, and sorts them. One that is gone has none.
+ */
 int symtab_read_sections(struct symtab *sections, const char *module, struct arena *arena);
 
 /* Adds the symbols of an earlier load of the same module, each moved as its section has. */
