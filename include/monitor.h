@@ -44,10 +44,10 @@ struct monitor {
 	const char *usage; /* what follows the name */
 	const struct option_group *groups[MAX_MONITOR_GROUPS];
 	const struct consumer *consumer;
-	/* Sets run->source, and run->scanner.target if memory is to be searched for pointers. */
+	/* Sets run->source, and run->inspector if the targets' memory is to be looked into. */
 	int (*open)(struct run *run, struct error *error);
 	/*
-	 * Optional. The source has failed to start, and has been closed with the scan's target.
+	 * Optional. The source has failed to start, and has been closed with the inspector.
 	 * Opens others that deliver the same; or returns `failure`, which `error` explains.
 	 */
 	int (*open_another)(struct run *run, int failure, struct error *error);

@@ -6,7 +6,7 @@
 #include "cli/console.h"
 #include "leaks/leaks.h"
 #include "ptrace/process_tree.h"
-#include "scan/process/process_target.h"
+#include "scan/traced/heap_inspector.h"
 #include "sources/inject/inject_source.h"
 #include "sources/preload/preflight.h"
 #include "sources/uprobe/uprobe_source.h"
@@ -184,9 +184,11 @@ static int open_engine(struct run *run, enum engine engine, struct error *error)
 
 	if (err)
 		return err;
-	if (demand != SCAN_NOT_WANTED)
+	if (demand != SCAN_NOT_WANTED) {
 		run->prepare_command = switch_slices_off;
-	return process_target_open(&run->scanner.target, engines[engine].hooks, demand);
+		run->source->origin.traits |= ORIGIN_SCANS;
+	}
+	return heap_inspector_open(&run->inspector, engines[engine].hooks, demand);
 }
 
 /* Uprobes put no code into a process, so they reach most of those that injection declines. */

@@ -264,8 +264,12 @@ static int kmemleak_open(struct run *run, struct error *error)
 	if (!err && options.scan)
 		err = presets_check_for_scan(&options.presets, error);
 	if (!err && options.scan)
-		err = kernel_scan_open(&run->scanner.target, error);
-	return err ? err : perf_source_open(run, configure_source, error);
+		err = kernel_scan_open(&run->inspector, error);
+	if (!err)
+		err = perf_source_open(run, configure_source, error);
+	if (!err && options.scan)
+		run->source->origin.traits |= ORIGIN_SCANS;
+	return err;
 }
 
 static void explain_events(const struct rule_set *rules, enum rule_role role, FILE *out)

@@ -1,9 +1,9 @@
 /* From the paths that a search has found to events. */
 #include "holders.h"
-#include "scanner.h"
+#include "sources/pump.h"
 
-int holders_deliver(struct scanner *scanner, const struct event *scan,
-		    const struct holder_path *paths, size_t count)
+int holders_deliver(struct pump *pump, const struct event *scan, const struct holder_path *paths,
+		    size_t count)
 {
 	for (const struct holder_path *path = paths; path < paths + count; path++) {
 		struct holder_step steps[HOLDER_MAX_STEPS];
@@ -19,7 +19,7 @@ int holders_deliver(struct scanner *scanner, const struct event *scan,
 
 			steps[i] = (struct holder_step){ step->stack, step->repeats, step->label };
 		}
-		scanner_deliver(scanner, &event);
+		pump_deliver(pump, &event);
 	}
-	return scanner->failure;
+	return pump->failure;
 }

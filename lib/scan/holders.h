@@ -56,7 +56,7 @@ struct holder_path {
 
 struct address_filter;
 struct holders;
-struct scanner;
+struct pump;
 
 /* Takes blocks that have been marked. Returns NULL if memory runs out. */
 struct holders *holders_new(struct block *blocks, size_t count, const struct holder_target *target);
@@ -87,5 +87,5 @@ bool holders_search(struct holders *holders);
 int holders_finish(struct holders *holders, struct holder_path **paths, size_t *count);
 
 /* Delivers paths as events, with the time, the space and the pid of `scan`. */
-int holders_deliver(struct scanner *scanner, const struct event *scan,
-		    const struct holder_path *paths, size_t count);
+int holders_deliver(struct pump *pump, const struct event *scan, const struct holder_path *paths,
+		    size_t count);

@@ -12,7 +12,6 @@
 #include "base.h"
 #include "clock.h"
 #include "units.h"
-#include "util/base.h"
 
 /* Returns the descriptor of ours that the path stands for, or -1. */
 static int named_descriptor(const char *path)

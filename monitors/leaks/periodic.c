@@ -326,7 +326,7 @@ int periodic_tick(struct periodic *periodic, uint64_t now)
 	struct recorder *recorder = periodic->leaks->recorder;
 
 	if (plan(periodic, now) && run_catch_up(run, periodic->tasks[PERIODIC_SNAPSHOT].planned))
-		return run->scanner.failure;
+		return run->pump.failure;
 	if (periodic->options->snapshot_growth)
 		follow_growth(periodic);
 	for (struct periodic_task *task = periodic->tasks; task < periodic->tasks + PERIODIC_TASKS;

@@ -16,20 +16,20 @@
 int run_take(void *context, const struct event *event)
 {
 	struct run *run = context;
-	const struct scan_target *target = run->scanner.target;
+	struct inspector *inspector = run->inspector;
 
-	if (target && target->take && target->take(&run->scanner, event))
+	if (inspector && inspector->ops->take && inspector->ops->take(inspector, event))
 		return -ENOMEM;
 	return run->monitor->consumer->take(run, event);
 }
 
-int run_catch_up(struct run *run, bool scan)
+int run_catch_up(struct run *run, bool inspect)
 {
-	struct scanner *scanner = &run->scanner;
-
-	if (!run->stopped && !scanner_drain(scanner, DRAIN_ALL) && scan && scanner->target)
-		scanner->target->scan(scanner, false);
-	return run->stopped ? 0 : scanner->failure;
+	if (run->stopped)
+		return 0;
+	if (!pump_drain(&run->pump, DRAIN_ALL) && inspect && run->inspector)
+		run->inspector->ops->inspect(run->inspector, false);
+	return run->pump.failure;
 }
 
 void run_report_loss(const struct run *run, const struct event *gap)
@@ -68,15 +68,22 @@ static void follow_workload(struct workload *workload, bool interrupted)
 		workload->status = 0;
 }
 
+static int deliver_and_signal(struct run *run, unsigned int requests)
+{
+	int err = run_log_deliver(run);
+
+	return err ? err : pass_signals(run, requests);
+}
+
 static int turn(struct run *run, unsigned int requests)
 {
-	struct scanner *scanner = &run->scanner;
-	int err = scanner_drain(scanner, DRAIN_READY);
+	struct inspector *inspector = run->inspector;
 	uint64_t now;
+	int err;
 
-	if (!err && scanner->target && scanner->target->poll)
-		scanner->target->poll(scanner);
-	err = scanner->failure ?: run_log_deliver(run) ?: pass_signals(run, requests);
+	if (!pump_drain(&run->pump, DRAIN_READY) && inspector && inspector->ops->poll)
+		inspector->ops->poll(inspector);
+	err = run->pump.failure ?: deliver_and_signal(run, requests);
 	now = clock_now();
 	run->next_tick = now + TICK;
 	return err ?: run->monitor->consumer->tick(run, now);
@@ -88,22 +95,26 @@ void run_feed_watchdog(struct run *run)
 		watchdog_arm(&run->watchdog, WATCHDOG_PERIOD);
 }
 
+bool run_suspend_with_command(struct run *run)
+{
+	char state = thread_state(run->workload.pid);
+
+	if (state != THREAD_STOPPED && state != THREAD_TRACED)
+		return false;
+	watchdog_disarm(&run->watchdog);
+	signals_suspend();
+	return true;
+}
+
 /* A Ctrl-Z stops us only together with the command, which then waits for nothing. */
 static void follow_suspension(struct run *run, unsigned int requests)
 {
 	uint64_t now = clock_now();
-	char state;
 
 	if (requests & SIGNAL_SUSPEND)
 		run->suspend_deadline = now + SUSPEND_TIME;
-	if (now >= run->suspend_deadline)
-		return;
-	state = thread_state(run->workload.pid);
-	if (state != THREAD_STOPPED && state != THREAD_TRACED)
-		return;
-	run->suspend_deadline = 0;
-	watchdog_disarm(&run->watchdog);
-	signals_suspend();
+	if (now < run->suspend_deadline && run_suspend_with_command(run))
+		run->suspend_deadline = 0;
 }
 
 static void guard_target(struct run *run, unsigned int requests)
@@ -116,13 +127,15 @@ static void guard_target(struct run *run, unsigned int requests)
 
 static int stop(struct run *run)
 {
-	struct scanner *scanner = &run->scanner;
 	const struct source_ops *ops = run->source->ops;
-	int err = ops->stop_allocations ? ops->stop_allocations(run->source, &scanner->sink) : 0;
+	struct pump *pump = &run->pump;
+	int err = ops->stop_allocations ? ops->stop_allocations(run->source, &pump->sink) : 0;
 
-	if (!err && scanner->target)
-		scanner->target->scan(scanner, true);
-	return err ?: scanner->failure ?: ops->stop(run->source, &scanner->sink, scanner->error);
+	if (err)
+		return err;
+	if (run->inspector)
+		run->inspector->ops->inspect(run->inspector, true);
+	return pump->failure ?: ops->stop(run->source, &pump->sink, pump->error);
 }
 
 static bool has_ended(const struct run *run)
@@ -157,6 +170,7 @@ int run_loop(struct run *run)
 	watchdog_disarm(&run->watchdog);
 	follow_workload(&run->workload, requests & SIGNAL_END);
 	console_status("");
-	/* These came during the last turn, or while the source was stopping. */
-	return err ?: run_log_deliver(run) ?: pass_signals(run, signals_read(&run->signals));
+	/* Warnings and signals may have come during the last turn, or while the source was
+	 * stopping. */
+	return err ?: deliver_and_signal(run, signals_read(&run->signals));
 }

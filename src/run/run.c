@@ -10,7 +10,6 @@
 
 #include "cli/console.h"
 #include "cli/memory_limit.h"
-#include "proc/proc.h"
 #include "run.h"
 #include "run_log.h"
 #include "util/base.h"
@@ -31,6 +30,14 @@ static const struct option_spec specs[] = {
 };
 
 static const struct option_group run_group = { "The run", specs, sizeof(struct run_options) };
+
+static int before_drain(void *context)
+{
+	struct inspector *inspector = ((struct run *)context)->inspector;
+
+	return inspector && inspector->ops->before_drain ? inspector->ops->before_drain(inspector) :
+							   0;
+}
 
 static int submit(void *context, job_fn *job, void *data)
 {
@@ -57,30 +64,33 @@ static int open_source(struct run *run, struct error *error)
 		return err;
 	origin = &run->source->origin;
 	origin->tool = run->monitor->name;
-	origin->traits |=
-		run->scanner.target && !run->scanner.target->runtime_only ? ORIGIN_SCANS : 0;
 	if (!gethostname(host, sizeof(host) - 1))
 		origin->host = stack_table_string(run->stacks, host, strlen(host));
 	origin->started = clock_now();
 	origin->wall_offset = (int64_t)(clock_read(CLOCK_REALTIME) - origin->started);
 	err = run->monitor->consumer->start ? run->monitor->consumer->start(run, error) : 0;
-	run->scanner = (struct scanner){
-		.target = run->scanner.target,
-		.source = run->source,
+	run->pump = (struct pump){
+		run->source, { run_take, run }, before_drain, submit, .error = error
+	};
+	return err;
+}
+
+static int start_inspector(struct run *run)
+{
+	*run->inspector = (struct inspector){
+		.ops = run->inspector->ops,
+		.pump = &run->pump,
 		.live = run->live,
-		.sink = { run_take, run },
 		.notes = run->notes,
 		.warnings = run->warnings,
 		.max_memory = run->max_memory,
 		.verbose = run->options->verbosity > 0,
-		.error = error,
 		.stacks = run->stacks,
 		.debug_dirs = &run->needs.debug_dirs,
 		.suppressions = run->needs.suppressions,
 		.is_interrupted = signals_ask_to_end,
-		.submit = submit,
 	};
-	return err;
+	return run->inspector->ops->start(run->inspector, run->workload.pid);
 }
 
 /* We hold a descriptor for each event, thread and CPU, and one for each binary. */
@@ -110,12 +120,12 @@ static int check_spare_descriptors(struct error *error)
 
 static void close_source(struct run *run)
 {
-	if (run->scanner.target)
-		run->scanner.target->close(run->scanner.target);
+	if (run->inspector)
+		run->inspector->ops->close(run->inspector);
 	if (run->source)
 		run->source->ops->close(run->source);
-	run->scanner.target = NULL;
-	run->scanner.source = run->source = NULL;
+	run->inspector = NULL;
+	run->pump.source = run->source = NULL;
 }
 
 /* The consumer has been set up for the first source, so another inherits its origin. */
@@ -131,7 +141,7 @@ static int start_source(struct run *run, struct error *error)
 	err = run->monitor->open_another(run, err, error);
 	if (err)
 		return err;
-	run->scanner.source = source = run->source;
+	run->pump.source = source = run->source;
 	source->origin = origin;
 	return source->ops->start(source, run->workload.pid, run->live, error);
 }
@@ -144,13 +154,8 @@ static int release_command(struct run *run, struct error *error)
 	run_feed_watchdog(run);
 	workload_release(&run->workload);
 	while (!(result = workload_await_exec(&run->workload, error))) {
-		char state = thread_state(run->workload.pid);
-
-		if (signals_ask_to_suspend() &&
-		    (state == THREAD_STOPPED || state == THREAD_TRACED)) {
-			watchdog_disarm(&run->watchdog);
-			signals_suspend();
-		}
+		if (signals_ask_to_suspend())
+			run_suspend_with_command(run);
 		run_feed_watchdog(run);
 	}
 	return MIN(result, 0);
@@ -173,8 +178,8 @@ static int start(struct run *run, struct error *error)
 		err = worker_start(&run->worker, error);
 	if (!err)
 		err = start_source(run, error);
-	if (!err && run->scanner.target)
-		err = run->scanner.target->start(&run->scanner, run->workload.pid);
+	if (!err && run->inspector)
+		err = start_inspector(run);
 	if (!err)
 		err = check_spare_descriptors(error);
 	if (err)
@@ -221,8 +226,13 @@ static int run_monitor(struct run *run, struct error *error)
 		result = signals_open(&run->signals, error);
 	if (!result && asks_for_explanation(run->monitor, run->arguments))
 		return run->monitor->explain(run, stdout, error);
-	result = result ?: open_source(run, error) ?: start(run, error);
-	if (result || (consumer->started && (result = consumer->started(run))))
+	if (!result)
+		result = open_source(run, error);
+	if (!result)
+		result = start(run, error);
+	if (!result && consumer->started)
+		result = consumer->started(run);
+	if (result)
 		return result;
 	result = run_loop(run);
 	result = result ? salvage(run, result, error) : consumer->finish(run, error);

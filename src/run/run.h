@@ -4,7 +4,7 @@
 #include "cli/command.h"
 #include "memory_guard.h"
 #include "ptrace/watchdog.h"
-#include "scan/scanner.h"
+#include "scan/inspector.h"
 #include "worker.h"
 #include "workload.h"
 
@@ -42,11 +42,13 @@ struct run {
 
 	/* The monitor sets these. */
 	struct source *source;
-	struct scanner scanner;
+	struct inspector *inspector; /* This is optional. */
 	struct memory_guard memory_guard;
 	void (*prepare_command)(void); /* runs in its process, just before its exec; or NULL */
 	bool command_waits; /* for us, for as long as we are stopped */
 
+	/* The pump has its source once the monitor and the consumer have been set up. */
+	struct pump pump;
 	struct watchdog watchdog;
 	uint64_t suspend_deadline; /* until then, we follow the command if it obeys a Ctrl-Z */
 	struct signals signals;
@@ -61,15 +63,16 @@ void run_make_command(const struct monitor *monitor, struct command *command);
 
 /* The one way in for every event. It is a sink's take(), with the run as its context. */
 int run_take(void *context, const struct event *event);
-/* Delivers all that has happened so far; with `scan`, the verdicts of a scan too, if there is one.
- */
-int run_catch_up(struct run *run, bool scan);
+/* Delivers all that has happened so far, and with `inspect`, what the inspector finds now. */
+int run_catch_up(struct run *run, bool inspect);
 /* Tells the user of a gap, as the original perf-prof does. */
 void run_report_loss(const struct run *run, const struct event *gap);
 /* Waits for the worker's last job; then this thread may name frames. False if any job failed. */
 bool run_finish_jobs(struct run *run);
 /* Puts off the SIGCONT that ends a stop of ours, if the command would wait for its end. */
 void run_feed_watchdog(struct run *run);
+/* Stops us with the command, if a Ctrl-Z has stopped that. Returns whether it had. */
+bool run_suspend_with_command(struct run *run);
 /* Drives the source and the consumer until the run is over, and then stops the source. */
 int run_loop(struct run *run);
 

@@ -60,7 +60,7 @@ static void say_note(void *context, const char *text)
 {
 	const struct run *run = context;
 
-	if (!run->scanner.source)
+	if (!run->pump.source)
 		keep(run->log, text, (struct kept_warning){ 0 });
 	if (!run->options->quiet)
 		print(run, text);

@@ -74,24 +74,27 @@ unsigned int signals_read(const struct signals *signals)
 	return requests;
 }
 
-bool signals_ask_to_end(void)
+/* Tells whether a signal with this meaning has yet to be read. */
+static bool is_pending(enum signal_request request)
 {
 	sigset_t pending;
 
 	sigpending(&pending);
 	for (size_t i = 0; i < ARRAY_SIZE(meanings); i++) {
-		if (meanings[i].request == SIGNAL_END && sigismember(&pending, meanings[i].number))
+		if (meanings[i].request == request && sigismember(&pending, meanings[i].number))
 			return true;
 	}
 	return false;
 }
 
+bool signals_ask_to_end(void)
+{
+	return is_pending(SIGNAL_END);
+}
+
 bool signals_ask_to_suspend(void)
 {
-	sigset_t pending;
-
-	sigpending(&pending);
-	return sigismember(&pending, SIGTSTP);
+	return is_pending(SIGNAL_SUSPEND);
 }
 
 void signals_restore(const struct signals *signals)

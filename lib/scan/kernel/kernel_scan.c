@@ -34,7 +34,7 @@
 #define HOLDERS_SHARE 6
 
 struct kernel_target {
-	struct scan_target target;
+	struct inspector base;
 	struct kernel_layout layout;
 	struct kernel_globals globals;
 	struct error skipped;
@@ -43,7 +43,7 @@ struct kernel_target {
 
 struct kernel_scan {
 	struct kernel_target *target;
-	struct scanner *scanner;
+	struct inspector *inspector;
 	struct kernel_search search;
 	struct kernel_holders holders;
 	struct candidate_list *filling;
@@ -73,15 +73,16 @@ static int add_candidate(void *context, const struct object *object)
 
 static int take_candidates(struct kernel_scan *scan)
 {
-	const struct live_view *live = scan->scanner->live;
+	const struct live_view *live = scan->inspector->live;
 	struct live_stats stats = live->stats(live);
-	uint64_t cap = scan->scanner->max_memory;
+	uint64_t cap = scan->inspector->max_memory;
 	uint64_t used = stats.object_memory + stats.early_free_memory +
-			stack_table_memory(scan->scanner->stacks);
+			stack_table_memory(scan->inspector->stacks);
 	int err = 0;
 
 	scan->search.budget = cap - MIN(used, cap);
-	scan->search.untraced_areas = !(scan->scanner->source->origin.spaces & 1U << SPACE_VMALLOC);
+	scan->search.untraced_areas =
+		!(scan->inspector->pump->source->origin.spaces & 1U << SPACE_VMALLOC);
 	for (size_t i = 0; i < CANDIDATE_SPACES && !err; i++) {
 		scan->filling = &scan->search.spaces[i];
 		err = live->visit_space(live, space_id(space_kinds[i], 0), add_candidate, scan);
@@ -105,9 +106,9 @@ static int match_candidate(void *context, const struct object *object)
 /* Catches up with the frees that have had an event. Returns how many suspects are left. */
 static size_t drop_freed(struct kernel_scan *scan)
 {
-	const struct live_view *live = scan->scanner->live;
+	const struct live_view *live = scan->inspector->live;
 
-	scanner_drain(scan->scanner, DRAIN_ALL);
+	pump_drain(scan->inspector->pump, DRAIN_ALL);
 	for (size_t space = 0; space < CANDIDATE_SPACES; space++) {
 		struct candidate_list *list = &scan->search.spaces[space];
 
@@ -124,14 +125,14 @@ static size_t drop_freed(struct kernel_scan *scan)
 	return kernel_search_suspects(&scan->search);
 }
 
-static int wait_until(struct scanner *scanner, uint64_t deadline)
+static int wait_until(struct inspector *inspector, uint64_t deadline)
 {
-	for (uint64_t now = 0; now < deadline && !scanner->failure; now = clock_now()) {
-		if (scanner->is_interrupted())
+	for (uint64_t now = 0; now < deadline && !inspector->pump->failure; now = clock_now()) {
+		if (inspector->is_interrupted())
 			return -EINTR;
-		scanner_wait(scanner, MIN(deadline, now + INTERRUPT_PERIOD), -1);
+		pump_wait(inspector->pump, MIN(deadline, now + INTERRUPT_PERIOD), -1);
 	}
-	return scanner->failure;
+	return inspector->pump->failure;
 }
 
 /*
@@ -141,7 +142,7 @@ static int wait_until(struct scanner *scanner, uint64_t deadline)
 static int excuse_suspects(void *data)
 {
 	struct kernel_scan *scan = data;
-	const struct suppressions *suppressions = scan->scanner->suppressions;
+	const struct suppressions *suppressions = scan->inspector->suppressions;
 	struct hashmap judged = { 0 };
 	int err = 0;
 
@@ -190,20 +191,21 @@ static int run_pass(void *data)
 
 static int make_pass(struct kernel_scan *scan)
 {
-	struct scanner *scanner = scan->scanner;
+	struct inspector *inspector = scan->inspector;
 	struct kernel_search *search = &scan->search;
 	uint64_t age = search->passes + 1 < MIN_PASSES ? FIRST_PASS_AGE : VERDICT_AGE;
 	struct pass_job job = { search };
-	int err = wait_until(scanner, MAX(scan->youngest + age, scan->pass_ended + BETWEEN_PASSES));
+	int err =
+		wait_until(inspector, MAX(scan->youngest + age, scan->pass_ended + BETWEEN_PASSES));
 
 	if (err)
 		return err;
-	err = scanner_run_job(scanner, run_pass, &job);
+	err = pump_run_job(inspector->pump, run_pass, &job);
 	scan->pass_ended = clock_now();
 	if (!err && search->passes == 1 && kernel_search_suspects(search))
-		err = scanner_run_naming_job(scanner, excuse_suspects, scan);
-	if (!err && scanner->verbose)
-		log_printf(scanner->notes,
+		err = pump_run_naming_job(inspector->pump, excuse_suspects, scan);
+	if (!err && inspector->verbose)
+		log_printf(inspector->notes,
 			   "pass %u read %s of the kernel in %s: no pointer leads to %zu objects",
 			   search->passes, units_size((int64_t)job.bytes).text,
 			   units_time(job.time).text, kernel_search_suspects(search));
@@ -235,7 +237,7 @@ static int make_passes(struct kernel_scan *scan)
 		err = make_pass(scan);
 	if (had_huge_pages)
 		prctl(PR_SET_THP_DISABLE, 0UL, 0UL, 0UL, 0UL);
-	return err ?: scan->scanner->failure;
+	return err ?: scan->inspector->pump->failure;
 }
 
 static int find_holders(void *data)
@@ -246,20 +248,21 @@ static int find_holders(void *data)
 /* A scan that has no memory left for holders is complete all the same. */
 static void name_holders(struct kernel_scan *scan, uint64_t began)
 {
-	struct scanner *scanner = scan->scanner;
+	struct inspector *inspector = scan->inspector;
 	uint64_t now = clock_now();
 
 	scan->holders = (struct kernel_holders){ &scan->search, &scan->target->globals,
 						 now + (now - began) / HOLDERS_SHARE };
-	if (scanner_run_job(scanner, find_holders, &scan->holders) && !scanner->failure)
-		log_printf(scanner->notes, "too little memory is left to name holders");
-	else if (scanner->verbose)
-		log_printf(scanner->notes, "named the holders of %zu stacks in %s",
+	if (pump_run_job(inspector->pump, find_holders, &scan->holders) &&
+	    !inspector->pump->failure)
+		log_printf(inspector->notes, "too little memory is left to name holders");
+	else if (inspector->verbose)
+		log_printf(inspector->notes, "named the holders of %zu stacks in %s",
 			   scan->holders.count, units_time(clock_now() - now).text);
 }
 
 /* Returns whether the candidate is left without a verdict that it should have had. */
-static bool deliver_candidate(struct scanner *scanner, const struct candidate *candidate,
+static bool deliver_candidate(struct inspector *inspector, const struct candidate *candidate,
 			      struct event event)
 {
 	if (!candidate->live)
@@ -267,28 +270,28 @@ static bool deliver_candidate(struct scanner *scanner, const struct candidate *c
 	event.address = candidate->address;
 	event.kind = candidate->state == CANDIDATE_FREED ? EVENT_FREE : EVENT_CONFIRMED;
 	if (event.kind == EVENT_FREE || (candidate->uncertain && candidate->sightings))
-		scanner_deliver(scanner, &event);
+		pump_deliver(inspector->pump, &event);
 	if (candidate->state != CANDIDATE_SUSPECT && candidate->state != CANDIDATE_SUPPRESSED)
 		return false;
 	if (candidate->state == CANDIDATE_SUSPECT && candidate->sightings < MIN_PASSES)
 		return true;
 	event.kind = EVENT_UNREACHABLE;
 	event.flags = candidate->indirect ? EVENT_INDIRECT : 0;
-	scanner_deliver(scanner, &event);
+	pump_deliver(inspector->pump, &event);
 	return false;
 }
 
 static int deliver(struct kernel_scan *scan)
 {
-	struct scanner *scanner = scan->scanner;
+	struct inspector *inspector = scan->inspector;
 	struct event event = { .time = clock_now(), .kind = EVENT_SCAN };
 	size_t unjudged = 0;
 
 	/* This comes first, since it makes uncertain again what the last scan confirmed. */
 	for (size_t space = 0; space < CANDIDATE_SPACES; space++) {
 		event.space = space_id(space_kinds[space], 0);
-		if (scanner->source->origin.spaces & 1U << space_kinds[space])
-			scanner_deliver(scanner, &event);
+		if (inspector->pump->source->origin.spaces & 1U << space_kinds[space])
+			pump_deliver(inspector->pump, &event);
 	}
 	drop_freed(scan);
 	for (size_t space = 0; space < CANDIDATE_SPACES; space++) {
@@ -296,11 +299,11 @@ static int deliver(struct kernel_scan *scan)
 
 		event.space = space_id(space_kinds[space], 0);
 		for (size_t i = 0; i < list->count; i++)
-			unjudged += deliver_candidate(scanner, &list->items[i], event);
+			unjudged += deliver_candidate(inspector, &list->items[i], event);
 	}
 	for (size_t i = 0; i < scan->holders.count; i++) {
 		event.space = space_id(scan->holders.paths[i].stack->space, 0);
-		holders_deliver(scanner, &event, &scan->holders.paths[i], 1);
+		holders_deliver(inspector->pump, &event, &scan->holders.paths[i], 1);
 	}
 	if (unjudged)
 		return error_set(
@@ -325,23 +328,23 @@ static void warn(struct kernel_scan *scan, int err, bool last)
 	const char *why = explain(scan, err);
 	uint64_t hash = hash_bytes(why, strlen(why), 0);
 
-	if (scan->scanner->failure || (err == -EINTR && !last) ||
+	if (scan->inspector->pump->failure || (err == -EINTR && !last) ||
 	    hash == scan->target->last_warning)
 		return;
 	scan->target->last_warning = hash;
-	log_missing(scan->scanner->warnings, MISSING_SCAN,
+	log_missing(scan->inspector->warnings, MISSING_SCAN,
 		    "the scan of the kernel is incomplete: %s", why);
 }
 
-static void scan_kernel(struct scanner *scanner, bool last)
+static void scan_kernel(struct inspector *inspector, bool last)
 {
-	struct kernel_target *target = container_of(scanner->target, struct kernel_target, target);
-	struct kernel_scan scan = { target, scanner };
+	struct kernel_target *target = container_of(inspector, struct kernel_target, base);
+	struct kernel_scan scan = { target, inspector };
 	uint64_t began = clock_now();
-	int err = scanner_drain(scanner, DRAIN_ALL) ?: take_candidates(&scan);
+	int err = pump_drain(inspector->pump, DRAIN_ALL) ?: take_candidates(&scan);
 
 	if (!err && last)
-		log_printf(scanner->notes, "scanning the kernel for pointers to %zu objects",
+		log_printf(inspector->notes, "scanning the kernel for pointers to %zu objects",
 			   kernel_search_suspects(&scan.search));
 	if (!err)
 		err = kernel_search_open(&scan.search, &target->layout, &scan.why);
@@ -353,26 +356,26 @@ static void scan_kernel(struct scanner *scanner, bool last)
 	}
 	if (err)
 		warn(&scan, err, last);
-	log_set_missing(scanner->warnings, MISSING_SCAN, err || target->skipped.text[0]);
+	log_set_missing(inspector->warnings, MISSING_SCAN, err || target->skipped.text[0]);
 	kernel_holders_release(&scan.holders);
 	kernel_search_close(&scan.search);
 }
 
-static int start(struct scanner *scanner, pid_t child UNUSED)
+static int start(struct inspector *inspector, pid_t child UNUSED)
 {
-	struct kernel_target *target = container_of(scanner->target, struct kernel_target, target);
+	struct kernel_target *target = container_of(inspector, struct kernel_target, base);
 
 	if (target->skipped.text[0])
-		log_printf(scanner->warnings, "%s", target->skipped.text);
-	if (scanner->source->origin.spaces & 1U << SPACE_PAGES)
-		log_printf(scanner->notes,
+		log_printf(inspector->warnings, "%s", target->skipped.text);
+	if (inspector->pump->source->origin.spaces & 1U << SPACE_PAGES)
+		log_printf(inspector->notes,
 			   "pages get no verdict from the scan: many are held by number alone");
 	return 0;
 }
 
-static void close_target(struct scan_target *base)
+static void close_target(struct inspector *inspector)
 {
-	struct kernel_target *target = container_of(base, struct kernel_target, target);
+	struct kernel_target *target = container_of(inspector, struct kernel_target, base);
 
 	kernel_globals_release(&target->globals);
 	free(target);
@@ -404,8 +407,10 @@ int kernel_scan_check(struct error *skipped, struct error *error)
 	return read_layout(&layout, NULL, skipped, error);
 }
 
-int kernel_scan_open(struct scan_target **result, struct error *error)
+int kernel_scan_open(struct inspector **result, struct error *error)
 {
+	static const struct inspector_ops ops = { start, .inspect = scan_kernel,
+						  .close = close_target };
 	struct kernel_target *target = calloc(1, sizeof(*target));
 	struct error why = { 0 };
 	int err;
@@ -414,11 +419,11 @@ int kernel_scan_open(struct scan_target **result, struct error *error)
 		return -ENOMEM;
 	err = read_layout(&target->layout, &target->globals, &target->skipped, &why);
 	if (err) {
-		close_target(&target->target);
+		close_target(&target->base);
 		return error_set(error, err, "--scan cannot read the kernel: %s",
 				 *why.text ? why.text : strerror(-err));
 	}
-	target->target = (struct scan_target){ start, .scan = scan_kernel, .close = close_target };
-	*result = &target->target;
+	target->base.ops = &ops;
+	*result = &target->base;
 	return 0;
 }

@@ -1,7 +1,7 @@
 /* Makes the running kernel the target of a scan for pointers. */
 #pragma once
 
-#include "scan/scanner.h"
+#include "scan/inspector.h"
 
 /*
  * Fails, with the cause and the way out, if this kernel cannot be scanned. If part of it is
@@ -10,4 +10,4 @@
 int kernel_scan_check(struct error *skipped, struct error *error);
 
 /* Fails as the check does. */
-int kernel_scan_open(struct scan_target **result, struct error *error);
+int kernel_scan_open(struct inspector **result, struct error *error);

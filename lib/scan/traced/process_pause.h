@@ -1,12 +1,12 @@
 /* The part of a scan that stops the process. */
 #pragma once
 
-#include "process_internal.h"
-#include "process_roots.h"
+#include "scan/process/process_roots.h"
+#include "traced_internal.h"
 
 struct scan_pass {
-	struct process_target *scan;
-	struct scanned_process *process;
+	struct heap_inspector *inspector;
+	struct inspected_process *process;
 	bool exiting;
 	pid_t exiting_tid; /* the thread that has called exit(); or 0 */
 	pid_t tid; /* any that is alive */

@@ -1,11 +1,11 @@
-/* The processes that an engine of the heap monitor traces, as the target of a scan. */
+/* Inspects the processes that an engine of the heap monitor traces. */
 #pragma once
 
 #include "engine.h"
-#include "scan/scanner.h"
+#include "scan/inspector.h"
 
 enum scan_demand {
-	/* Only the blocks that runtimes keep are looked for, and no process is stopped. */
+	/* No process is scanned or stopped. */
 	SCAN_NOT_WANTED,
 	/*
 	 * The user has not asked for a scan. A process is scanned at its exit or at the end of the
@@ -16,5 +16,6 @@ enum scan_demand {
 	SCAN_REQUIRED,
 };
 
-int process_target_open(struct scan_target **result, const struct engine_hooks *hooks,
+/* The blocks that runtimes keep are looked for whatever the demand. */
+int heap_inspector_open(struct inspector **result, const struct engine_hooks *hooks,
 			enum scan_demand demand);

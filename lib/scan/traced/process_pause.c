@@ -40,37 +40,38 @@ static int read_regions(void *context, pid_t tid)
 }
 
 /* Any live object may be a block of the process that is scanned. */
-static uint64_t block_memory(const struct process_target *scan)
+static uint64_t block_memory(const struct heap_inspector *inspector)
 {
-	const struct live_view *live = scan->scanner->live;
+	const struct live_view *live = inspector->base.live;
 
 	return live->stats(live).counts.live * (2 * sizeof(struct block) + MARKER_BYTES_PER_BLOCK);
 }
 
 /* What is in use, and what a scan takes besides its copy. */
-static uint64_t other_memory(struct process_target *scan, const struct scanned_process *process)
+static uint64_t other_memory(struct heap_inspector *inspector,
+			     const struct inspected_process *process)
 {
 	uint64_t memory = freed_map_memory(&process->freed_map);
-	struct live_stats stats = scan->scanner->live->stats(scan->scanner->live);
+	struct live_stats stats = inspector->base.live->stats(inspector->base.live);
 
-	TAILQ_FOREACH(process, &scan->processes, link)
+	TAILQ_FOREACH(process, &inspector->processes, link)
 		memory += freed_map_memory(&process->freed_map) +
 			  process->suspects.capacity * sizeof(struct address_range);
-	return memory + stats.object_memory + stats.early_free_memory + block_memory(scan);
+	return memory + stats.object_memory + stats.early_free_memory + block_memory(inspector);
 }
 
 static void announce(struct scan_pass *pass)
 {
-	struct process_target *scan = pass->scan;
+	struct heap_inspector *inspector = pass->inspector;
 	uint64_t size = pass->heap.image.written;
 
-	if (scan->announced && !scan->scanner->verbose &&
+	if (inspector->scans.announced && !inspector->base.verbose &&
 	    (size < 2 * pass->process->announced || (pass->exiting && size < NOTABLE_SIZE)))
 		return;
-	scan->announced = true;
+	inspector->scans.announced = true;
 	pass->process->announced = size;
 	log_printf(
-		scan->scanner->notes,
+		inspector->base.notes,
 		"scanning process %d%s: expect a pause of about %s%s, and %s of memory for a copy",
 		pass->process->pid, pass->exiting ? " at its exit" : "",
 		units_time(STOP_TIME + size / COPY_BYTES_PER_MICROSECOND * MICROSECOND).text,
@@ -95,8 +96,8 @@ static int heed_memory_left(struct scan_pass *pass, uint64_t needed, uint64_t *r
 /* Has the buffer ready before the pause, in which faulting it in would take most of the time. */
 static int prepare(struct scan_pass *pass, uint64_t least_size)
 {
-	uint64_t cap = pass->scan->scanner->max_memory;
-	uint64_t others = other_memory(pass->scan, pass->process), size, marking, room;
+	uint64_t cap = pass->inspector->base.max_memory;
+	uint64_t others = other_memory(pass->inspector, pass->process), size, marking, room;
 	int err = threads_visit(pass->process->pid, read_regions, &pass->heap.image);
 
 	if (!err || err == -ESRCH || err == -ENOMEM)
@@ -111,7 +112,7 @@ static int prepare(struct scan_pass *pass, uint64_t least_size)
 				 "  raise --max-memory",
 				 units_size((int64_t)(others + size)).text,
 				 units_size((int64_t)cap).text);
-	marking = size / WORD_SET_SHARE + block_memory(pass->scan);
+	marking = size / WORD_SET_SHARE + block_memory(pass->inspector);
 	err = heed_memory_left(pass, size + marking, &room);
 	if (err)
 		return err;
@@ -119,7 +120,7 @@ static int prepare(struct scan_pass *pass, uint64_t least_size)
 	room = MIN(cap - others, room - marking);
 	pass->spare_memory = room - size;
 	pass->buffer_size = MIN(2 * size + GROWTH_ROOM, room);
-	return scanner_run_job(pass->scan->scanner, reserve, pass);
+	return pump_run_job(pass->inspector->base.pump, reserve, pass);
 }
 
 static int read_thread(void *context, pid_t tid)
@@ -139,16 +140,16 @@ static int read_thread(void *context, pid_t tid)
 	/* No vector lives across the call of exit(), and the last block often lingers in one. */
 	if (thread->is_exiting)
 		thread->regs.size = thread->regs.general_size;
-	pass->resizing |= pass->scan->hooks->is_resizing(pass->scan->scanner->source,
-							 pass->process->space, tid, &old);
+	pass->resizing |= pass->inspector->hooks->is_resizing(pass->inspector->base.pump->source,
+							      pass->process->space, tid, &old);
 	return memory_image_add_word(image, old);
 }
 
 /* Fails with -EAGAIN if it `may_retry`, and another moment would be better. */
 static int copy_frozen(struct scan_pass *pass, bool may_retry)
 {
-	struct process_target *scan = pass->scan;
-	int err = scanner_drain(scan->scanner, DRAIN_ALL);
+	struct heap_inspector *inspector = pass->inspector;
+	int err = pump_drain(inspector->base.pump, DRAIN_ALL);
 
 	pass->time = clock_now();
 	pass->resizing = false;
@@ -156,7 +157,8 @@ static int copy_frozen(struct scan_pass *pass, bool may_retry)
 	if (!err && pass->process->exited)
 		err = -ESRCH;
 	if (!err)
-		err = freezer_visit_threads(scan->freezer, pass->process->pid, read_thread, pass);
+		err = freezer_visit_threads(inspector->scans.freezer, pass->process->pid,
+					    read_thread, pass);
 	if (!err && pass->resizing && may_retry)
 		err = -EAGAIN;
 	if (!err)
@@ -167,14 +169,14 @@ static int copy_frozen(struct scan_pass *pass, bool may_retry)
 static int drain_until(void *context, uint64_t deadline)
 {
 	const struct scan_pass *pass = context;
-	int err = scanner_wait(pass->scan->scanner, deadline, -1);
+	int err = pump_wait(pass->inspector->base.pump, deadline, -1);
 
 	return !err && pass->process->exited ? -ESRCH : err;
 }
 
 static int pause_and_copy(struct scan_pass *pass)
 {
-	struct process_target *scan = pass->scan;
+	struct heap_inspector *inspector = pass->inspector;
 	struct freeze_patience patience = { PATIENCE, drain_until, pass };
 	pid_t pid = pass->process->pid;
 
@@ -182,17 +184,18 @@ static int pause_and_copy(struct scan_pass *pass)
 		int err;
 
 		/* This keeps the pause short, and us from a stranger who has been given the pid. */
-		if (scanner_drain(scan->scanner, DRAIN_ALL) || pass->process->exited)
-			return scan->scanner->failure ?: -ESRCH;
-		err = freezer_freeze(scan->freezer, pid, &patience, &pass->why);
+		if (pump_drain(inspector->base.pump, DRAIN_ALL) || pass->process->exited)
+			return inspector->base.pump->failure ?: -ESRCH;
+		err = freezer_freeze(inspector->scans.freezer, pid, &patience, &pass->why);
 		if (!err)
 			err = copy_frozen(pass, tries < RESIZE_TRIES);
-		freezer_thaw(scan->freezer, pid);
+		freezer_thaw(inspector->scans.freezer, pid);
 		pass->process->resumed = clock_now();
-		pass->pause = pass->process->resumed - freezer_pause_start(scan->freezer);
+		pass->pause =
+			pass->process->resumed - freezer_pause_start(inspector->scans.freezer);
 		if (err != -EAGAIN || tries == RESIZE_TRIES)
 			return err;
-		scanner_wait(scan->scanner, clock_now() + RESIZE_WAIT, -1);
+		pump_wait(inspector->base.pump, clock_now() + RESIZE_WAIT, -1);
 	}
 }
 
@@ -206,7 +209,7 @@ static int take_copy(struct scan_pass *pass)
 }
 
 /* An object that is live at a suspect's address, and was so at that pass, is the same one. */
-static bool was_lost(const struct scanned_process *process, const struct object *object)
+static bool was_lost(const struct inspected_process *process, const struct object *object)
 {
 	return object->time <= process->suspects_time &&
 	       range_list_find(&process->suspects, object->address);
@@ -245,11 +248,11 @@ static int add_block(void *context, const struct object *object)
 /* Freed memory may be in use again by a block that the matcher has not heard of, or has let go. */
 static bool knows_every_block(const struct scan_pass *pass)
 {
-	const struct process_target *scan = pass->scan;
-	struct live_stats stats = scan->scanner->live->stats(scan->scanner->live);
+	const struct heap_inspector *inspector = pass->inspector;
+	struct live_stats stats = inspector->base.live->stats(inspector->base.live);
 
-	return !pass->resizing && !log_has_tracing_gaps(scan->scanner->warnings) &&
-	       !stats.counts.evicted && stats.counts.allocations >= scan->allocations;
+	return !pass->resizing && !log_has_tracing_gaps(inspector->base.warnings) &&
+	       !stats.counts.evicted && stats.counts.allocations >= inspector->scans.allocations;
 }
 
 /* The trace as a finder. Nothing may be drained between the copy and this. */
@@ -257,7 +260,7 @@ static int find_traced_blocks(void *context, struct memory_image *image UNUSED,
 			      struct heap_map *map)
 {
 	struct scan_pass *pass = context;
-	const struct live_view *live = pass->scan->scanner->live;
+	const struct live_view *live = pass->inspector->base.live;
 	/* The count is that of every process's objects. */
 	int err = heap_map_reset(map, live->stats(live).counts.live);
 

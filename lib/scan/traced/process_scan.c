@@ -7,11 +7,11 @@
 #include <string.h>
 
 #include "analysis/suppress.h"
-#include "opaque_heaps.h"
 #include "proc/proc.h"
-#include "process_holders.h"
 #include "process_pause.h"
 #include "runtime_scan.h"
+#include "scan/process/opaque_heaps.h"
+#include "scan/process/process_holders.h"
 #include "util/base.h"
 #include "util/clock.h"
 #include "util/units.h"
@@ -22,34 +22,21 @@
 
 struct process_scan {
 	struct scan_pass pass;
-	struct range_list runtime_blocks;
-	bool has_runtime_state;
-	enum runtime_state runtime_state;
+	struct runtime_blocks runtime;
 	struct process_holders holders;
-	const char *hidden_by; /* why some leaks cannot show; or NULL */
+	const char *hidden_by; /* This says why some leaks cannot show, or is NULL. */
 	uint64_t began, marking_time, holder_time;
 };
-
-static int found(void *context UNUSED, const struct object *object UNUSED)
-{
-	return 1;
-}
-
-bool process_has_blocks(struct process_target *scan, const struct scanned_process *process)
-{
-	return scan->scanner->live->visit_space(scan->scanner->live, process->space, found, NULL);
-}
 
 /* Without its files a scan has less to go by: stale pointers stay, and globals have no names. */
 static int load_files(void *data)
 {
 	struct process_scan *work = data;
 	struct scan_pass *pass = &work->pass;
-	bool is_for_scan = !pass->scan->target.runtime_only;
-	int err = process_files_load(&pass->heap.image.files, &pass->scan->files, pass->tid,
-				     is_for_scan);
+	int err = process_files_load(&pass->heap.image.files, &pass->inspector->files, pass->tid,
+				     true);
 
-	if (!err && is_for_scan)
+	if (!err)
 		work->hidden_by = opaque_heaps_find_slices(&pass->heap.image.files, pass->tid);
 	return err == -ENOMEM ? err : runtime_scan_prepare(&pass->heap.image.files);
 }
@@ -57,87 +44,19 @@ static int load_files(void *data)
 static int read_files(struct process_scan *work)
 {
 	work->pass.tid = process_live_thread(work->pass.process->pid);
-	return scanner_run_job(work->pass.scan->scanner, load_files, work);
+	return pump_run_job(work->pass.inspector->base.pump, load_files, work);
 }
 
 static int find_runtime_blocks(struct process_scan *work)
 {
-	const struct scan_pass *pass = &work->pass;
-	const struct scanner *scanner = pass->scan->scanner;
-	struct runtime_query query = {
-		.files = &pass->heap.image.files,
-		.tid = pass->tid,
-		.live = scanner->live,
-		.space = pass->process->space,
-		.sample_interval = scanner->source->origin.sample_interval,
-		.has_older_blocks = !pass->scan->launched,
-	};
-
-	work->runtime_blocks.count = 0;
-	work->has_runtime_state = true;
-	return runtime_scan(&query, &work->runtime_blocks, &work->runtime_state);
-}
-
-static struct event event_of(const struct scanned_process *process, enum event_kind kind,
-			     uint64_t time)
-{
-	return (struct event){ .time = time,
-			       .kind = (uint8_t)kind,
-			       .space = process->space,
-			       .pid = (uint32_t)process->pid };
-}
-
-void process_set_runtime_state(struct process_target *scan, struct scanned_process *process,
-			       enum runtime_state state)
-{
-	struct event event = event_of(process, EVENT_RUNTIME_STATE, clock_now());
-
-	event.runtime.state = state;
-	if (process->runtime_state != state)
-		scanner_deliver(scan->scanner, &event);
-	process->runtime_state = state;
-}
-
-static void tell_runtime_state(const struct process_scan *work)
-{
-	const struct scan_pass *pass = &work->pass;
-
-	if (work->has_runtime_state)
-		process_set_runtime_state(pass->scan, pass->process, work->runtime_state);
-	else if (process_has_blocks(pass->scan, pass->process))
-		process_set_runtime_state(pass->scan, pass->process, RUNTIME_UNREAD);
-}
-
-static void deliver_runtime_blocks(struct process_scan *work, uint64_t time)
-{
-	const struct range_list *blocks = &work->runtime_blocks;
-	struct scanner *scanner = work->pass.scan->scanner;
-	struct event event = event_of(work->pass.process, EVENT_RUNTIME_BLOCK, time);
-
-	for (size_t i = 0; i < blocks->count; i++) {
-		event.address = blocks->ranges[i].start;
-		scanner_deliver(scanner, &event);
-	}
+	return runtime_blocks_find(&work->runtime, &work->pass.heap.image.files, work->pass.tid);
 }
 
 /* This needs no pause, so it may succeed where a scan has failed. */
 static void tell_runtime_blocks(struct process_scan *work)
 {
-	const struct scan_pass *pass = &work->pass;
-
-	if (!pass->process->exited && !find_runtime_blocks(work))
-		deliver_runtime_blocks(work, clock_now());
-}
-
-void process_scan_runtime(struct process_target *scan, struct scanned_process *process)
-{
-	struct process_scan work = { { scan, process } };
-
-	if (!read_files(&work))
-		tell_runtime_blocks(&work);
-	tell_runtime_state(&work);
-	process_heap_release(&work.pass.heap);
-	free(work.runtime_blocks.ranges);
+	if (!work->pass.process->exited && !find_runtime_blocks(work))
+		runtime_blocks_deliver(&work->runtime, clock_now());
 }
 
 /* The files have been read. */
@@ -169,7 +88,7 @@ static int suppress_blocks(struct scan_pass *pass, enum reachability most,
 		if (block->reachability > most)
 			continue;
 		if (*answer == UNASKED)
-			*answer = matches(pass->scan->scanner->suppressions,
+			*answer = matches(pass->inspector->base.suppressions,
 					  heap_map_stack(map, block)) ?
 					  SUPPRESSED :
 					  KEPT;
@@ -206,7 +125,7 @@ static int mark(void *data)
 	uint64_t began = clock_now(), spare = work->pass.spare_memory;
 	int err;
 
-	heap->has_older_blocks = !work->pass.scan->launched;
+	heap->has_older_blocks = !work->pass.inspector->launched;
 	err = roots_mark(heap, spare - MIN(spare, process_holders_memory(heap)));
 	work->marking_time = clock_now() - began;
 	if (!work->hidden_by)
@@ -219,24 +138,23 @@ static int mark(void *data)
 static int judge(struct process_scan *work)
 {
 	struct scan_pass *pass = &work->pass;
-	struct scanner *scanner = pass->scan->scanner;
+	struct inspector *base = &pass->inspector->base;
 	size_t lost = 0;
 	int err = 0;
 
-	if (scanner->suppressions && scanner->suppressions->count)
-		err = scanner_run_naming_job(scanner, match_suppressions, pass);
+	if (base->suppressions && base->suppressions->count)
+		err = pump_run_naming_job(base->pump, match_suppressions, pass);
 	if (!err)
-		err = scanner_run_job(scanner, mark, work);
-	if (!err && scanner->suppressions && scanner->suppressions->entry_count)
-		err = scanner_run_naming_job(scanner, apply_valgrind_entries, pass);
-	if (err || !scanner->verbose)
+		err = pump_run_job(base->pump, mark, work);
+	if (!err && base->suppressions && base->suppressions->entry_count)
+		err = pump_run_naming_job(base->pump, apply_valgrind_entries, pass);
+	if (err || !base->verbose)
 		return err;
 	for (size_t i = 0; i < pass->heap.map.block_count; i++)
 		lost += pass->heap.map.blocks[i].reachability != REACHABLE;
-	log_printf(scanner->notes,
-		   "paused process %d for %s: no pointer leads to %zu of its %zu blocks",
-		   pass->process->pid, units_time(pass->pause).text, lost,
-		   pass->heap.map.block_count);
+	log_printf(
+		base->notes, "paused process %d for %s: no pointer leads to %zu of its %zu blocks",
+		pass->process->pid, units_time(pass->pause).text, lost, pass->heap.map.block_count);
 	return 0;
 }
 
@@ -245,29 +163,29 @@ static int search_holders(void *data)
 	struct process_scan *work = data;
 	uint64_t began = clock_now();
 	int err = process_holders_find(&work->holders, &work->pass.heap,
-				       work->pass.scan->launched ? "untraced memory" :
-								   "older memory");
+				       work->pass.inspector->launched ? "untraced memory" :
+									"older memory");
 
 	work->holder_time = clock_now() - began;
 	return err;
 }
 
-/* The verdicts stand without them. */
+/* The verdicts stand even if no holders can be found. */
 static void find_holders(struct process_scan *work)
 {
 	const struct scan_pass *pass = &work->pass;
-	struct scanner *scanner = pass->scan->scanner;
+	struct inspector *base = &pass->inspector->base;
 
 	if (process_holders_memory(&pass->heap) > pass->spare_memory ||
-	    scanner_run_job(scanner, search_holders, work)) {
+	    pump_run_job(base->pump, search_holders, work)) {
 		process_holders_release(&work->holders);
-		if (!scanner->failure)
-			log_printf(scanner->notes,
+		if (!base->pump->failure)
+			log_printf(base->notes,
 				   "too little memory to find what holds the blocks of process %d\n"
 				   "  raise --max-memory",
 				   pass->process->pid);
-	} else if (scanner->verbose) {
-		log_printf(scanner->notes,
+	} else if (base->verbose) {
+		log_printf(base->notes,
 			   "scanned process %d in %s: marking took %s, and finding holders %s",
 			   pass->process->pid, units_time(clock_now() - work->began).text,
 			   units_time(work->marking_time).text, units_time(work->holder_time).text);
@@ -280,7 +198,7 @@ static int scan_once(struct process_scan *work)
 	int err;
 
 	if (pass->process->suspects.count)
-		scanner_wait(pass->scan->scanner, pass->process->resumed + BETWEEN_PASSES, -1);
+		pump_wait(pass->inspector->base.pump, pass->process->resumed + BETWEEN_PASSES, -1);
 	err = read_files(work);
 	if (!err)
 		err = copy_process(work);
@@ -298,7 +216,7 @@ static bool has_new_suspects(const struct heap_map *map)
 
 static int keep_suspects(const struct scan_pass *pass)
 {
-	struct scanned_process *process = pass->process;
+	struct inspected_process *process = pass->process;
 	const struct heap_map *map = &pass->heap.map;
 	int err = 0;
 
@@ -316,13 +234,13 @@ static int keep_suspects(const struct scan_pass *pass)
 static void deliver(struct process_scan *work)
 {
 	const struct scan_pass *pass = &work->pass;
-	struct scanner *scanner = pass->scan->scanner;
-	struct event event = event_of(pass->process, EVENT_SCAN, pass->time);
+	struct inspector *base = &pass->inspector->base;
+	struct event event = inspected_event(pass->process, EVENT_SCAN, pass->time);
 
 	find_holders(work);
-	scanner_deliver(scanner, &event);
-	holders_deliver(scanner, &event, work->holders.paths, work->holders.count);
-	deliver_runtime_blocks(work, pass->time);
+	pump_deliver(base->pump, &event);
+	holders_deliver(base->pump, &event, work->holders.paths, work->holders.count);
+	runtime_blocks_deliver(&work->runtime, pass->time);
 	event.kind = EVENT_UNREACHABLE;
 	for (size_t i = 0; i < pass->heap.map.block_count; i++) {
 		const struct block *block = &pass->heap.map.blocks[i];
@@ -330,7 +248,7 @@ static void deliver(struct process_scan *work)
 		event.address = block->address;
 		event.flags = block->reachability == INDIRECTLY_LOST ? EVENT_INDIRECT : 0;
 		if (block->reachability != REACHABLE && (pass->exiting || block->was_lost))
-			scanner_deliver(scanner, &event);
+			pump_deliver(base->pump, &event);
 	}
 }
 
@@ -358,29 +276,29 @@ static const char *explain(const struct scan_pass *pass, int err)
 static void finish(struct process_scan *work, int err)
 {
 	struct scan_pass *pass = &work->pass;
-	struct scanned_process *process = pass->process;
+	struct inspected_process *process = pass->process;
 
 	process->unproven = err || pass->uncertain || work->hidden_by;
-	if (err && !pass->scan->scanner->failure && (pass->exiting || err != -ESRCH))
-		scan_warn(pass->scan, process, explain(pass, err));
+	if (err && !pass->inspector->base.pump->failure && (pass->exiting || err != -ESRCH))
+		scan_warn(pass->inspector, process, explain(pass, err));
 	else if (!err && work->hidden_by)
-		scan_warn(pass->scan, process, work->hidden_by);
+		scan_warn(pass->inspector, process, work->hidden_by);
 	else if (!err && pass->uncertain)
-		scan_warn(pass->scan, process,
+		scan_warn(pass->inspector, process,
 			  "some of its blocks may have been freed unseen, and get no verdict\n"
 			  "  the UNCERTAIN REPORT has them; the others were scanned");
-	tell_runtime_state(work);
+	runtime_blocks_finish(&work->runtime);
 	process_heap_release(&pass->heap);
 	process_holders_release(&work->holders);
-	free(work->runtime_blocks.ranges);
 }
 
-void process_scan_running(struct process_target *scan, struct scanned_process *process)
+void process_scan_running(struct heap_inspector *inspector, struct inspected_process *process)
 {
-	struct process_scan work = { { scan, process }, .began = clock_now() };
-	/* With no blocks there is nothing to judge, but its files may show that leaks are hidden.
-	 */
-	int err = process_has_blocks(scan, process) ? scan_once(&work) : read_files(&work);
+	struct process_scan work = { { inspector, process },
+				     { inspector, process },
+				     .began = clock_now() };
+	/* With no blocks there is nothing to judge, but its files may show hidden leaks. */
+	int err = inspected_has_blocks(inspector, process) ? scan_once(&work) : read_files(&work);
 
 	if (!err && has_new_suspects(&work.pass.heap.map)) {
 		err = keep_suspects(&work.pass);
@@ -391,7 +309,7 @@ void process_scan_running(struct process_target *scan, struct scanned_process *p
 		deliver(&work);
 		keep_suspects(&work.pass);
 	}
-	if (err && !scan->scanner->failure)
+	if (err && !inspector->base.pump->failure)
 		tell_runtime_blocks(&work);
 	finish(&work, err);
 }
@@ -406,16 +324,15 @@ static int count_down(void *context, const struct object *object UNUSED)
 /* What the runtime's globals lead to is reachable, so such a process need not be stopped. */
 static bool has_only_runtime_blocks(struct process_scan *work)
 {
-	const struct live_view *live = work->pass.scan->scanner->live;
+	const struct live_view *live = work->pass.inspector->base.live;
 	size_t left;
 
 	if (find_runtime_blocks(work))
 		return false;
-	left = work->runtime_blocks.count;
+	left = work->runtime.found.count;
 	return !live->visit_space(live, work->pass.process->space, count_down, &left);
 }
 
-/* The part of the scan for which the process waits. It leaves no blocks if none needs judging. */
 /* A server may fork a child for each request, and each would cost a copy of the whole server. */
 static bool is_large_fork(pid_t pid)
 {
@@ -423,6 +340,7 @@ static bool is_large_fork(pid_t pid)
 	       thread_status(pid, "\nRssAnon:", 10) * KIB > LARGE_FORK;
 }
 
+/* This is the part for which the process waits. It leaves no blocks if none needs judging. */
 static int copy_exiting(struct process_scan *work)
 {
 	struct scan_pass *pass = &work->pass;
@@ -430,33 +348,36 @@ static int copy_exiting(struct process_scan *work)
 
 	if (err)
 		return err;
-	if (pass->scan->demand == SCAN_BY_DEFAULT && has_only_runtime_blocks(work)) {
-		deliver_runtime_blocks(work, clock_now());
+	if (pass->inspector->scans.demand == SCAN_BY_DEFAULT && has_only_runtime_blocks(work)) {
+		runtime_blocks_deliver(&work->runtime, clock_now());
 		return 0;
 	}
-	if (pass->scan->demand == SCAN_BY_DEFAULT && is_large_fork(pass->process->pid))
+	if (pass->inspector->scans.demand == SCAN_BY_DEFAULT && is_large_fork(pass->process->pid))
 		err = error_set(&pass->why, -ECANCELED,
 				"it is a fork of a large process, which only --scan copies");
 	else
 		err = copy_process(work);
-	if (err && !pass->scan->scanner->failure)
+	if (err && !pass->inspector->base.pump->failure)
 		tell_runtime_blocks(work);
 	return err;
 }
 
-void process_scan_exiting(struct process_target *scan, struct scanned_process *process, pid_t tid)
+void process_scan_exiting(struct heap_inspector *inspector, struct inspected_process *process,
+			  pid_t tid)
 {
-	struct process_scan work = { { scan, process, true, tid }, .began = clock_now() };
-	int err = process_has_blocks(scan, process) ? copy_exiting(&work) : 0;
+	struct process_scan work = { { inspector, process, true, tid },
+				     { inspector, process },
+				     .began = clock_now() };
+	int err = inspected_has_blocks(inspector, process) ? copy_exiting(&work) : 0;
 
-	process->had_last_scan = true;
-	scan_resume_exit(scan, process->space, process->pid);
+	process->had_last_inspection = true;
+	inspected_resume_exit(inspector, process->space, process->pid);
 	if (!err && work.pass.heap.map.block_count) {
 		err = judge(&work);
 		if (!err)
 			deliver(&work);
 		else
-			deliver_runtime_blocks(&work, work.pass.time);
+			runtime_blocks_deliver(&work.runtime, work.pass.time);
 	}
 	finish(&work, err);
 }
