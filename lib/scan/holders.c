@@ -15,9 +15,9 @@
 #include "util/hashmap.h"
 
 #define WORD sizeof(uint64_t)
-/* How many steps of a long path are kept before the omission. */
+/* A long path keeps this many steps before the omission. */
 #define KEPT_STEPS 4
-/* From this many on, a new path keeps only its root and its last step. */
+/* From this many nodes on, a new path keeps only its root and its last step. */
 #define MAX_NODES (1 << 16)
 /* A root gets a member's name if three quarters of a sample of its blocks agree on it. */
 #define SAMPLES 8
@@ -28,20 +28,22 @@ static const char omission[] = "...";
 
 struct path_node {
 	struct path_node *parent, *root, *last_child;
-	struct path_step step; /* a root has its name as the label */
+	struct holder_step step; /* A root has its name as the label. */
 	uint32_t depth;
-	uint32_t parent_repeats; /* the most of the parent's objects on the way to one of its own */
+	/* At most this many of the parent's objects lie on the way to one of the node's. */
+	uint32_t parent_repeats;
 	struct tally tally;
-	uint64_t origins[SAMPLES]; /* a uniform sample of those of its blocks */
+	/* This is a uniform sample of the origins of its blocks. */
+	uint64_t origins[SAMPLES];
 };
 
-/* An object that has been found, or a word of a root. */
+/* A visit is of an object that has been found, or of a word of a root. */
 struct visit {
 	uint64_t start, end;
-	uint64_t origin; /* the word of a global that its path starts from; or 0 */
+	uint64_t origin; /* Its path starts from this word of a global, unless this is 0. */
 	struct path_node *node;
-	uint32_t repeats; /* its place among the objects of that node's step */
-	uint32_t block; /* its index; or NO_BLOCK */
+	uint32_t repeats; /* This is its place among the objects of that node's step. */
+	uint32_t block; /* This is its index, or NO_BLOCK. */
 };
 
 struct visit_list {
@@ -51,20 +53,20 @@ struct visit_list {
 
 struct holders {
 	struct block_index index;
-	struct block_graph graph; /* borrowed */
+	struct block_graph graph; /* The graph is borrowed. */
 	struct holder_target target;
-	size_t missing; /* reachable blocks that have not been found yet */
-	struct visit_list current, next; /* two levels of the search */
-	/* Pointers that have yet to be looked up, and the objects that they are in. */
+	size_t missing; /* So many of the wanted blocks have yet to be found. */
+	struct visit_list current, next; /* These are two levels of the search. */
+	/* These pointers have yet to be looked up. Each has the object that it is in. */
 	uint64_t pointers[2 * MAX_LOOKUPS];
 	const struct visit *sources[2 * MAX_LOOKUPS];
 	size_t pointer_count;
 	struct arena *arena;
 	struct hashmap nodes;
-	bool lists_only; /* a pointer counts only between two blocks of one stack */
+	bool lists_only; /* A pointer counts only between two blocks of one group. */
 	bool out_of_memory;
 
-	/* The global that was named last. */
+	/* This global was named last. */
 	struct path_node *global;
 	uint64_t global_start, global_end;
 };
@@ -113,7 +115,7 @@ const struct address_filter *holders_filter(const struct holders *holders)
 	return &holders->index.filter;
 }
 
-static bool is_step(const struct path_node *node, struct path_step step)
+static bool is_step(const struct path_node *node, struct holder_step step)
 {
 	return node->step.stack == step.stack && node->step.label == step.label;
 }
@@ -125,9 +127,9 @@ static bool is_same_node(const void *item, const void *key)
 	return node->parent == wanted->parent && is_step(node, wanted->step);
 }
 
-/* With no parent, it is a root. Returns NULL if memory runs out. */
+/* A node with no parent is a root. Returns NULL if memory runs out. */
 static struct path_node *intern_node(struct holders *holders, struct path_node *parent,
-				     struct path_step step)
+				     struct holder_step step)
 {
 	struct path_node wanted = { parent, .step = step }, *node;
 	uint64_t hash = hash_mix((uintptr_t)parent, (uintptr_t)step.stack ^ (uintptr_t)step.label);
@@ -143,9 +145,9 @@ static struct path_node *intern_node(struct holders *holders, struct path_node *
 	return node;
 }
 
-/* The path of `node`, and one more step. Returns NULL if memory runs out. */
+/* Returns the path of `node` with one more step, or NULL if memory runs out. */
 static struct path_node *extend_path(struct holders *holders, struct path_node *node,
-				     struct path_step step)
+				     struct holder_step step)
 {
 	bool crowded = holders->nodes.count >= MAX_NODES;
 	struct path_node *parent = node;
@@ -156,10 +158,10 @@ static struct path_node *extend_path(struct holders *holders, struct path_node *
 		return node->last_child;
 	if (node->parent && node->parent->step.label == omission) {
 		parent = node->parent;
-	} else if (node->depth == HOLDER_MAX_STEPS || (crowded && node->parent)) {
+	} else if (node->depth == MAX_HOLDER_STEPS || (crowded && node->parent)) {
 		while (parent->parent && parent->depth > (crowded ? 0 : KEPT_STEPS))
 			parent = parent->parent;
-		parent = intern_node(holders, parent, (struct path_step){ NULL, omission });
+		parent = intern_node(holders, parent, (struct holder_step){ .label = omission });
 	}
 	node->last_child = parent ? intern_node(holders, parent, step) : NULL;
 	return node->last_child;
@@ -175,13 +177,13 @@ static struct path_node *global_at(struct holders *holders, uint64_t address)
 	holders->global_start = address;
 	name = target->name_global(target->context, address, &holders->global_end);
 	holders->global =
-		name ? intern_node(holders, NULL, (struct path_step){ NULL, name }) : NULL;
+		name ? intern_node(holders, NULL, (struct holder_step){ .label = name }) : NULL;
 	return holders->global;
 }
 
 /* Queues an object that `from` points to, and returns its node; or NULL if memory runs out. */
 static struct path_node *enqueue(struct holders *holders, const struct visit *from,
-				 struct path_step step, uint64_t start, uint64_t end,
+				 struct holder_step step, uint64_t start, uint64_t end,
 				 uint32_t block)
 {
 	struct path_node *parent = from->node ?: global_at(holders, from->origin);
@@ -196,7 +198,7 @@ static struct path_node *enqueue(struct holders *holders, const struct visit *fr
 	*visit = (struct visit){
 		start, end, from->origin, node, node == parent ? from->repeats + 1 : 1, block
 	};
-	node->step.repeats = MAX(node->step.repeats, visit->repeats);
+	node->step.blocks = MAX(node->step.blocks, visit->repeats);
 	if (node->parent == parent)
 		node->parent_repeats = MAX(node->parent_repeats, from->repeats);
 	return node;
@@ -212,9 +214,10 @@ static inline bool is_wanted(const struct holders *holders, const struct visit *
 static void add_block(struct holders *holders, const struct visit *from, struct block *block)
 {
 	const struct block_group *group = &holders->target.groups->groups[block->group];
-	struct path_node *node = enqueue(
-		holders, from, (struct path_step){ group->stack, group->label }, block->address,
-		block->address + block->size, (uint32_t)(block - holders->index.blocks));
+	struct path_node *node =
+		enqueue(holders, from, (struct holder_step){ group->stack, .label = group->label },
+			block->address, block->address + block->size,
+			(uint32_t)(block - holders->index.blocks));
 	uint64_t seen, slot;
 
 	block->wants_holder = false;
@@ -250,7 +253,7 @@ static void follow_pointers(struct holders *holders)
 					add_block(holders, from, blocks[i]);
 			} else if (!holders->lists_only &&
 				   target->claim(target->context, pointers[i], &piece)) {
-				enqueue(holders, from, (struct path_step){ NULL, piece.label },
+				enqueue(holders, from, (struct holder_step){ .label = piece.label },
 					piece.start, piece.end, NO_BLOCK);
 			}
 		}
@@ -312,7 +315,7 @@ static void follow_globals(struct holders *holders, uint64_t start, uint64_t end
 
 static struct path_node *named_root(struct holders *holders, const char *name)
 {
-	struct path_node *root = intern_node(holders, NULL, (struct path_step){ NULL, name });
+	struct path_node *root = intern_node(holders, NULL, (struct holder_step){ .label = name });
 
 	holders->out_of_memory |= !root;
 	return root;
@@ -435,16 +438,18 @@ static int compare_tallies(struct tally a, struct tally b)
 	return COMPARE(a.bytes, b.bytes) ?: COMPARE(a.objects, b.objects);
 }
 
-/* By stack, then by root, and then with the commonest path first. */
+/* Sorts by stack, then by root, and then with the commonest path first. */
 static int compare_nodes(const void *left, const void *right)
 {
 	const struct path_node *a = *(struct path_node *const *)left;
 	const struct path_node *b = *(struct path_node *const *)right;
+	int order = COMPARE(a->step.stack->id, b->step.stack->id);
 
-	return COMPARE(a->step.stack->id, b->step.stack->id)		?:
-		       strcmp(a->root->step.label, b->root->step.label) ?:
-		       compare_tallies(b->tally, a->tally)		?:
-									  COMPARE(a->depth, b->depth);
+	if (!order)
+		order = strcmp(a->root->step.label, b->root->step.label);
+	if (!order)
+		order = compare_tallies(b->tally, a->tally);
+	return order ? order : COMPARE(a->depth, b->depth);
 }
 
 static const char *name_root(const struct holder_target *target, const struct path_node *node)
@@ -491,9 +496,9 @@ static size_t choose_path(const struct holders *holders, struct path_node *const
 	}
 	path->root = name_root(&holders->target, best);
 	path->step_count = best->depth;
-	for (uint32_t repeats = best->step.repeats; best->parent; best = best->parent) {
+	for (uint64_t repeats = best->step.blocks; best->parent; best = best->parent) {
 		path->steps[best->depth - 1] = best->step;
-		path->steps[best->depth - 1].repeats = MAX(repeats, 1);
+		path->steps[best->depth - 1].blocks = MAX(repeats, 1);
 		repeats = best->parent_repeats;
 	}
 	return next;

@@ -10,47 +10,38 @@
 #include "mark.h"
 #include "profile.h"
 
-/* A longer path has its middle left out. */
-#define HOLDER_MAX_STEPS MAX_HOLDER_STEPS
-/* What the search takes for each block at most. */
+/* The search takes no more memory than this for each block. */
 #define HOLDERS_BYTES_PER_BLOCK 48
 
-/* An object that was not traced; or just the part of it that has its pointers. */
+/* A piece is an object that was not traced, or just the part of it that has its pointers. */
 struct untraced_piece {
 	uint64_t start, end;
-	const char *label; /* "older memory", or the name of a cache */
+	const char *label; /* This is "older memory", or the name of a cache. */
 };
 
 /* Texts are compared by their addresses, and must live as long as the search. */
 struct holder_target {
 	struct memory memory;
 	const struct block_groups *groups;
-	/* Finds the piece at an address that is in no block. False if it is of no more use. */
+	/* Finds the piece at an address that is in no block. Returns false if it is spent. */
 	bool (*claim)(void *context, uint64_t address, struct untraced_piece *piece);
-	/* Names the global at an address, and says where it ends. NULL if memory runs out. */
+	/* Names the global at an address, and says where it ends. Gives NULL without memory. */
 	const char *(*name_global)(void *context, uint64_t address, uint64_t *end);
-	/* Optional: a more exact name for the same address, such as "server.db"; or NULL. */
+	/* Optional. Gives a more exact name for the address, such as "server.db", or NULL. */
 	const char *(*name_member)(void *context, uint64_t address);
 	void *context;
-	/* Optional: the graph that marking has built. */
+	/* Optional. This is the graph that marking has built. */
 	const struct block_graph *graph;
-	/* Optional: a hint that claim() is about to be called. */
+	/* Optional. Hints that claim() is about to be called. */
 	void (*prefetch_claim)(void *context, uint64_t address);
 };
 
-/* Up to `repeats` objects in a row: blocks of a stack, or else pieces with a label. */
-struct path_step {
-	const struct stack *stack;
-	const char *label;
-	uint32_t repeats;
-};
-
-/* The root that holds the most of a stack's blocks, and the commonest path from there. */
+/* This is the root that holds the most of a stack's blocks, and the commonest path from there. */
 struct holder_path {
 	const struct stack *stack;
 	const char *root;
-	struct tally held; /* by that root, on any path */
-	struct path_step steps[HOLDER_MAX_STEPS]; /* the last is the stack's own */
+	struct tally held; /* That root holds this much, on any path. */
+	struct holder_step steps[MAX_HOLDER_STEPS]; /* The last is the stack's own. */
 	size_t step_count;
 };
 
@@ -67,14 +58,15 @@ void holders_add_untraced(struct holders *holders, uint64_t start, uint64_t end)
 /* Passes every word that the search may follow. */
 const struct address_filter *holders_filter(const struct holders *holders);
 
-/* Adds memory as a root with a name; or with none, if it holds globals. */
+/* Adds memory as a root. The name is NULL if the memory holds globals, which name themselves. */
 void holders_add_root(struct holders *holders, uint64_t start, uint64_t end, const char *name);
 /* Adds bytes from elsewhere, such as registers. */
 void holders_add_bytes(struct holders *holders, const void *bytes, size_t size, const char *name);
 
 /*
- * Optional, before a search: gives each root the whole of a list of one stack's blocks that it
- * points to. Otherwise a stale pointer into a long list makes the shortest path to most of it.
+ * This may come before a search. It gives each root the whole of a list of one stack's blocks that
+ * the root points to. Otherwise a stale pointer into a long list makes the shortest path to most of
+ * it.
  */
 void holders_follow_lists(struct holders *holders);
 /*

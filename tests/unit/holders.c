@@ -110,14 +110,14 @@ static void check_search(struct world *world, const struct block_graph *graph, s
 		path++;
 	require(path < paths + count);
 	fputs(path->root, out);
-	for (const struct path_step *step = path->steps; step < path->steps + path->step_count;
+	for (const struct holder_step *step = path->steps; step < path->steps + path->step_count;
 	     step++) {
 		if (step->stack)
 			fprintf(out, " %u", step->stack->id);
 		else
 			fprintf(out, " %s", step->label);
-		if (step->repeats > 1)
-			fprintf(out, "x%u", step->repeats);
+		if ((unsigned int)step->blocks > 1)
+			fprintf(out, "x%u", (unsigned int)step->blocks);
 	}
 	fclose(out);
 	assert_string_equal(text, wanted);
