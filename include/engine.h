@@ -10,9 +10,9 @@ struct exiting_process {
 
 struct engine_hooks {
 	/*
-	 * Whether a thread of a stopped and drained process may be inside realloc() or its kin,
-	 * whose new block has had no event yet. Sets `old` to the block that the call was given,
-	 * unless the thread is sure to hold a pointer to it.
+	 * Tells whether a thread of a stopped and drained process may be inside realloc() or a
+	 * similar call, whose new block has had no event yet. It sets `old` to the block that the
+	 * call was given, unless the thread is sure to hold a pointer to that block.
 	 */
 	bool (*is_resizing)(struct source *source, uint32_t space, pid_t tid, uint64_t *old);
 	/*

@@ -17,13 +17,13 @@ struct error {
 	char text[4096];
 };
 
-/* Both keep errno. */
+/* Neither function changes errno. */
 void error_write(struct error *error, bool usage, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 void error_append(struct error *error, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
-/* The failure that a system call has just left in errno. Never 0. */
+/* Returns the failure that a system call has just left in errno, which is never 0. */
 static inline int error_from_errno(void)
 {
 	int code = -errno;
@@ -36,7 +36,7 @@ static inline int error_from_errno(void)
 #define error_system(error, ...) (error_write(error, false, __VA_ARGS__), error_from_errno())
 #define error_usage(error, ...) (error_write(error, true, __VA_ARGS__), -EINVAL)
 
-/* Where to send what the user should know although the work goes on. */
+/* A log takes what the user should know although the work goes on. */
 struct log {
 	void (*say)(void *context, const char *text);
 	void *context;
@@ -47,7 +47,7 @@ struct log {
 	uint32_t (*get_missing)(void *context);
 };
 
-/* Says one remark, without a final newline. NULL notes are silent. */
+/* Says one remark, which has no final newline. A NULL log is silent. */
 void log_printf(const struct log *notes, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
@@ -56,5 +56,5 @@ void log_missing(const struct log *warnings, enum missing_reason reason, const c
 	__attribute__((format(printf, 3, 4)));
 /* Gives a reason without a warning, or withdraws it. To repeat the present state costs little. */
 void log_set_missing(const struct log *warnings, enum missing_reason reason, bool holds);
-/* Whether evidence is missing for a reason other than a scan's. */
+/* Tells whether evidence is missing for a reason that does not come from a scan. */
 bool log_has_tracing_gaps(const struct log *warnings);

@@ -1,4 +1,4 @@
-/* A read-only view of the live objects, for sources and scans. For the tracing thread only. */
+/* A read-only view of the live objects, for sources and scans. Only the tracing thread uses it. */
 #pragma once
 
 #include "profile.h"
@@ -7,11 +7,10 @@
 
 struct live_stats {
 	struct counts counts;
-	struct tally
-		live[SPACE_KINDS]; /* uncertain objects and those of ended processes included */
-	struct tally ended[SPACE_KINDS]; /* the latter alone */
-	/* What the heaps of running processes have gained, net of the older blocks that were freed.
-	 */
+	/* This includes uncertain objects, and those that ended processes have left. */
+	struct tally live[SPACE_KINDS];
+	struct tally ended[SPACE_KINDS]; /* what ended processes have left */
+	/* What the heaps of running processes have gained, net of freed older blocks. */
 	struct tally heap_gain;
 	uint64_t object_memory;
 	uint64_t early_frees, early_free_memory;
@@ -21,7 +20,7 @@ struct site_stats {
 	const struct frame *site;
 	uint64_t allocations; /* since tracing began */
 	uint64_t live;
-	uint64_t survivors; /* those of them that were live at the previous visit too */
+	uint64_t survivors; /* live objects that were live at the previous visit too */
 };
 
 /* A visitor delivers no event. It returns 0 to go on; anything else is the result of the walk. */
@@ -31,21 +30,21 @@ typedef int object_visitor(void *context, const struct object *object);
 struct live_view {
 	struct live_stats (*stats)(const struct live_view *view);
 	int (*visit_sites)(const struct live_view *view, site_visitor *visit, void *context);
-	/* In order of address. */
+	/* Visits the objects in the order of their addresses. */
 	int (*visit_space)(const struct live_view *view, uint32_t space, object_visitor *visit,
 			   void *context);
-	/* The object that contains an address, if there is one. */
+	/* Finds the object that contains an address, if there is one. */
 	bool (*find)(const struct live_view *view, uint32_t space, uint64_t address,
 		     struct object *object);
 	/*
 	 * Has the processor fetch what an event at this address will need, about LIVE_LOOKAHEAD
-	 * events from now. False while there are too few objects for that to help.
+	 * events from now. It returns false while there are too few objects for that to help.
 	 */
 	bool (*prefetch)(const struct live_view *view, uint32_t space, uint64_t address);
 	/*
 	 * The first walk or search may take most of a second, in which no ring is drained. This
-	 * does some milliseconds of that work ahead. Start `progress` at 0; false once there is no
-	 * more.
+	 * does some milliseconds of that work ahead. Start `progress` at 0. It returns false once
+	 * no work is left.
 	 */
 	bool (*prepare_walk)(const struct live_view *view, size_t *progress);
 	void *objects;

@@ -22,7 +22,7 @@ enum option_type {
 	OPTION_REFUSED, /* no field: an error that quotes `help` */
 };
 
-/* The default of a number for which 0 means something. */
+/* A number for which 0 means something has this default. */
 #define OPTION_UNSET UINT64_MAX
 
 struct option_list {

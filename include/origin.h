@@ -9,7 +9,7 @@
 enum origin_trait {
 	ORIGIN_SIZES = 1 << 0, /* without it, every byte count is 0 and objects are the weight */
 	ORIGIN_COUNTS = 1 << 1, /* without it, every object count is 0 */
-	ORIGIN_OBJECTS = 1 << 2, /* single allocations and frees in order, so there is a peak */
+	ORIGIN_OBJECTS = 1 << 2, /* it has each allocation and free, and so a peak */
 	ORIGIN_TIMES = 1 << 3, /* event times are elapsed real time */
 	ORIGIN_COMMS = 1 << 4,
 	ORIGIN_RSS = 1 << 5, /* there are EVENT_RSS gauges */
@@ -46,7 +46,7 @@ static inline uint32_t origin_traits_for_file(uint32_t traits)
 					       traits;
 }
 
-/* Its strings are borrowed: literals, arguments, or strings of the stack table. */
+/* An origin borrows its strings: they are literals, arguments, or strings of the stack table. */
 struct origin {
 	const char *tool; /* "kmemleak", "heap", "memlog", ... */
 	const char *host; /* or NULL */
@@ -57,7 +57,9 @@ struct origin {
 	uint64_t started; /* the event time at which watching began */
 	int64_t wall_offset; /* event time + this = nanoseconds since 1970; 0 if unknown */
 
-	/* Prints an object's payload as one line, without its end. NULL if there are none. */
+	/*
+	 * Prints an object's payload as one line, with no newline. It is NULL if objects have none.
+	 */
 	void (*print_payload)(void *context, const void *payload, size_t size, FILE *out);
 	void *context;
 };

@@ -16,7 +16,7 @@
 
 struct arena;
 
-/* Signed, because a difference is a profile too. */
+/* A tally is signed, because a difference is a profile too. */
 struct tally {
 	int64_t bytes;
 	int64_t objects;
@@ -26,8 +26,8 @@ struct tally {
 enum uncertainty {
 	UNCERTAINTY_NONE,
 	UNCERTAINTY_LOSS, /* they were live while frees were lost */
-	UNCERTAINTY_UNTRACEABLE, /* their call site's objects were freed in batches too long to show
-				  */
+	/* Their call site's objects were freed in batches too long to show. */
+	UNCERTAINTY_UNTRACEABLE,
 	UNCERTAINTY_UNSEEN, /* their call site's addresses come back with no free in between */
 	UNCERTAINTY_EVICTED, /* they were folded into totals at the memory cap, and match no more */
 	UNCERTAINTY_RUNNING, /* their process outlived the command, and may yet free them */
@@ -36,19 +36,18 @@ enum uncertainty {
 	UNCERTAINTIES
 };
 
-/* In rising order of strength. */
+/* Verdicts come in rising order of strength. */
 enum verdict {
 	VERDICT_RETAINED = 1 << 0,
 	VERDICT_GROWING = 1 << 1,
 	VERDICT_UNREACHABLE = 1 << 2,
 };
 
-/* Why a stack that has gained can be called neither growing nor settled. */
+/* Why we cannot tell whether a stack that has gained is still growing. */
 enum open_question {
 	OPEN_NONE,
 	OPEN_IDLE, /* it grew until the target went idle */
-	OPEN_TURNOVER, /* its blocks may be replacing older ones, and the counts cannot tell
-			*/
+	OPEN_TURNOVER, /* the counts cannot tell whether its blocks replace older ones */
 	OPEN_QUESTIONS
 };
 
@@ -60,12 +59,15 @@ enum runtime_state {
 	RUNTIME_STATES
 };
 
-/* Why a row may be one that is to be left out. Such a row can unsettle a gate, and never fail one.
+/*
+ * Why a row may be harmless, although we cannot be sure. Such a row can unsettle a gate, and never
+ * fail one.
  */
 enum excuse {
 	EXCUSE_NONE,
 	EXCUSE_RUNTIME, /* a runtime has allocated it, and its globals could not be read */
-	EXCUSE_LEAK_KIND, /* an entry for valgrind hides some kinds of leak, and no scan has told */
+	/* A valgrind entry hides some kinds of leak, and no scan has found the row's kind. */
+	EXCUSE_LEAK_KIND,
 	EXCUSE_REALLOC, /* such an entry hides it if realloc() was given NULL */
 	EXCUSE_POSSIBLE, /* such an entry hides it if the only pointers are into its middle */
 	EXCUSE_STRIPPED, /* a program has allocated it whose runtime cannot be told from the rest */
@@ -76,10 +78,12 @@ struct evidence {
 	struct tally per_hour; /* growing: the rate */
 	uint64_t span; /* growing: for how long it has been going on */
 	uint64_t usual_lifetime; /* of the stack's freed objects; 0 if none was freed */
-	uint64_t oldest_age; /* roughly, of its survivors */
+	uint64_t oldest_age; /* the rough age of its oldest live object */
 	struct tally indirect; /* unreachable: the part that other lost objects point to */
-	struct tally
-		reachable; /* unreachable, in a difference: the part of the growth that is not */
+	/*
+	 * For an unreachable row of a difference, this is the part of its growth that is reachable.
+	 */
+	struct tally reachable;
 	bool too_short; /* retained: there is under a second of evidence, so it may be growing */
 	enum open_question open; /* retained: it may be growing, for this reason */
 	enum excuse excuse;
@@ -104,41 +108,43 @@ struct process_total {
 
 /* A scan leaves out the middle of a longer path. */
 #define MAX_HOLDER_STEPS 8
-#define SUPPRESSED_HOLDER                                                      \
-	"a suppressed block" /* the root of what only such lost blocks lead to \
-			      */
+/* This is the root of the blocks that only suppressed lost blocks lead to. */
+#define SUPPRESSED_HOLDER "a suppressed block"
 
 /* Blocks of one stack that follow each other on a path. */
 struct holder_step {
 	const struct stack *stack; /* NULL for memory that was not traced */
 	uint64_t blocks;
-	const char *label; /* what to call that: a slab cache, say; NULL for "older memory" */
+	/* The name of such memory, such as its slab cache. NULL is shown as "older memory". */
+	const char *label;
 };
 
 /* What keeps a stack's reachable objects: the commonest root, and the path from it. */
 struct holder {
 	const char *root; /* "sessions (server)", "the stack of thread 7"; NULL if none is known */
-	struct tally held; /* by this root */
-	const struct holder_step *steps; /* from the root; the last is of the row's own stack */
+	struct tally held; /* what this root holds of the stack's objects */
+	/* The steps start at the root, and the last one has the row's own stack. */
+	const struct holder_step *steps;
 	size_t step_count;
 };
 
-/* A stack has one row for each doubt among its objects, and one for the unreachable ones. */
+/* A stack has one row for each uncertainty among its objects, and one for the unreachable ones. */
 struct row {
 	const struct stack *stack;
 	struct tally live; /* in a difference: after less before */
 	struct tally before; /* only in a difference */
-	struct tally allocated; /* ever, if known; on one of the stack's rows only */
+	/* What the stack has ever allocated, if that is known. Only one of its rows has it. */
+	struct tally allocated;
 	enum uncertainty uncertainty;
 	uint32_t verdicts; /* 0 if the evidence allows none */
 	struct evidence evidence;
 	struct holder holder;
 	struct tally ended; /* the part of `live` that processes left as they ended */
-	uint64_t ended_processes; /* how many have left objects of this stack */
+	uint64_t ended_processes; /* how many ended processes have left objects of this stack */
 	bool with_inode; /* reclaiming an inode or a dentry frees these; set by profile_finish() */
 	bool runtime; /* a runtime keeps these for itself; profile_suppress() takes the row out */
-	enum runtime_state
-		runtime_state; /* the worst among its processes; for profile_suppress() */
+	/* The worst state among the row's processes, which profile_suppress() reads. */
+	enum runtime_state runtime_state;
 	const struct process_total *processes; /* largest first, if they were asked for */
 	size_t process_count;
 	const struct comm_total *comm_totals; /* largest first, if they were asked for */
@@ -170,7 +176,7 @@ struct counts {
 	uint64_t ended; /* gone with their address space */
 	uint64_t live;
 
-	uint64_t frees; /* all that were seen */
+	uint64_t frees; /* every free that was seen */
 	uint64_t unmatched_frees;
 	uint64_t lost_allocations;
 	uint64_t lost_frees;
@@ -186,7 +192,7 @@ struct suppressed {
 /* A pattern of --only. */
 struct selection {
 	const char *pattern;
-	bool matched; /* some allocation, live or freed */
+	bool matched; /* some allocation has matched, whether live or freed */
 };
 
 /* The bytes that the objects of a slab cache take, as /proc/slabinfo has them. */
@@ -201,7 +207,8 @@ struct cache_change {
  * MEMORY_TRACED to MEMORY_FILES add up to that change. Recordings hold these numbers.
  */
 enum memory_part {
-	MEMORY_BEFORE, /* no change: what was resident when we attached; 0 if we launched */
+	/* This is no change, but what was resident when we attached. It is 0 if we launched. */
+	MEMORY_BEFORE,
 	MEMORY_TRACED, /* traced blocks and mappings */
 	MEMORY_ALLOCATOR, /* free memory that the allocator keeps, or blocks that we cannot see */
 	MEMORY_ANONYMOUS, /* other anonymous mappings */
@@ -212,7 +219,9 @@ enum memory_part {
 	MEMORY_PARTS
 };
 
-/* Resident memory that keeps growing, and that no traced block explains. All 0 if there is none. */
+/*
+ * Resident memory that keeps growing, and that no traced block explains. It is zero if none does.
+ */
 struct untraced_growth {
 	int64_t bytes;
 	int64_t per_hour;
@@ -253,8 +262,8 @@ struct profile {
 	size_t suppressed_count;
 	struct selection *only; /* the rows were narrowed to these */
 	size_t only_count;
-	const char *
-		*programs; /* the arguments of every process, each once, if they were asked for */
+	/* The arguments of every process, each text once, if they were asked for. */
+	const char **programs;
 	size_t program_count;
 	struct cache_change *caches;
 	size_t cache_count;
@@ -285,7 +294,7 @@ struct profile_request {
 struct profile *profile_new(const struct origin *origin);
 void profile_free(struct profile *profile);
 
-/* Appends a zeroed row, which is valid until the next one is added. NULL if memory runs out. */
+/* Appends a zeroed row, which is valid until the next is added. Returns NULL if memory runs out. */
 struct row *profile_add_row(struct profile *profile, const struct stack *stack);
 
 /* Adds a copy of a warning, unless the profile has it already or has no room for more. */
@@ -298,7 +307,7 @@ static inline bool profile_lacks(const struct profile *profile, enum missing_rea
 	return profile->missing & missing_bit(reason);
 }
 
-/* Whether evidence is missing for a reason that concerns every question. */
+/* Tells whether evidence is missing for a reason that concerns every question. */
 static inline bool profile_is_incomplete(const struct profile *profile)
 {
 	return profile->missing & ~missing_bit(MISSING_DEFAULT_SCAN);
@@ -315,7 +324,7 @@ void profile_finish(struct profile *profile);
 
 /* Compares by bytes, and then by objects. */
 int tally_compare(struct tally a, struct tally b);
-/* The order of a row's totals by thread name, and by process, for qsort(). */
+/* These order a row's totals by thread name, and those by process, for qsort(). */
 int comm_total_compare(const void *left, const void *right);
 int process_total_compare(const void *left, const void *right);
 
@@ -334,13 +343,13 @@ static inline uint64_t profile_watched(const struct profile *profile)
 	return known ? profile->time - profile->origin.started : 0;
 }
 
-/* What rows are ranked and drawn by: bytes, or objects if there are no sizes. */
+/* Returns what rows are ranked and drawn by: bytes, or objects if there are no sizes. */
 static inline int64_t profile_weight(const struct profile *profile, struct tally tally)
 {
 	return profile->origin.traits & ORIGIN_SIZES ? tally.bytes : tally.objects;
 }
 
-/* The same for a growing row, without the part that only replaces older objects. */
+/* Returns a row's weight, less the part of a growing one that only replaces older objects. */
 static inline int64_t profile_net_weight(const struct profile *profile, const struct row *row)
 {
 	int64_t weight = profile_weight(profile, row->live);
@@ -351,7 +360,7 @@ static inline int64_t profile_net_weight(const struct profile *profile, const st
 	return weight - weight / 100 * (int64_t)row->evidence.replacing;
 }
 
-/* Both wrap around, since a file may hold any number. */
+/* Sums and differences wrap around, since a file may hold any number. */
 static inline void tally_add(struct tally *sum, struct tally part)
 {
 	sum->bytes = (int64_t)((uint64_t)sum->bytes + (uint64_t)part.bytes);
@@ -364,7 +373,7 @@ static inline void tally_subtract(struct tally *sum, struct tally part)
 	sum->objects = (int64_t)((uint64_t)sum->objects - (uint64_t)part.objects);
 }
 
-/* Whether a row that is not called growing may be so all the same. */
+/* Tells whether a row that is not called growing may be growing all the same. */
 static inline bool evidence_is_open(const struct evidence *evidence)
 {
 	return evidence->too_short || evidence->open != OPEN_NONE;

@@ -28,8 +28,8 @@ struct reading {
 	/* Any other file sets this, and the caller owns it even after a failure. */
 	struct profile *profile;
 
-	uint32_t missing; /* the reasons from reading_lacks(), which the caller adds to the profile
-			   */
+	/* The reasons from reading_lacks(), which the caller adds to the profile. */
+	uint32_t missing;
 };
 
 /* Tells the user what the file lacks, in a note with printf()'s format, and keeps the reason. */
@@ -39,7 +39,7 @@ struct reading {
 struct reader {
 	const char *name; /* for --input-format */
 	const char *summary;
-	/* Whether a file that begins with these bytes, once decompressed, is of this format. */
+	/* Tells whether a file that begins with these bytes, once decompressed, has this format. */
 	bool (*recognise)(const char *head, size_t size);
 	int (*read)(FILE *in, struct reading *reading, struct error *error);
 };

@@ -20,27 +20,30 @@
 struct source;
 
 enum drain {
-	DRAIN_READY, /* what is old enough to be in order */
-	DRAIN_ALL, /* all that happened before this call, and every loss: a report follows */
+	DRAIN_READY, /* deliver the events that are old enough to be in order */
+	DRAIN_ALL, /* deliver every event and loss up to now, since a report follows */
 };
 
 struct source_ops {
 	/* Optional. Runs in the launched command's process, just before its exec. */
 	void (*prepare_child)(struct source *source);
 	/*
-	 * On return no event can be missed. `child` awaits its exec; 0 if nothing is launched.
-	 * `live` is NULL if the consumer keeps no objects.
+	 * Once this has returned, no event can be missed. `child` awaits its exec, or is 0 if
+	 * nothing is launched. `live` is NULL if the consumer keeps no objects.
 	 */
 	int (*start)(struct source *source, pid_t child, const struct live_view *live,
 		     struct error *error);
 	/* Optional. The child has been let go, and its exec has succeeded. */
 	int (*launched)(struct source *source, struct error *error);
-	/* Never waits for the target, so that signals and timers keep their turn. */
+	/* It never waits for the target, so that signals and timers keep their turn. */
 	int (*drain)(struct source *source, enum drain how, const struct sink *sink,
 		     struct error *error);
-	/* Optional. The command has exited: whether to go on a little, for its descendants. */
+	/*
+	 * Optional. Once the command has exited, tells whether to go on a little for its
+	 * descendants.
+	 */
 	bool (*awaits_descendants)(struct source *source);
-	/* Optional. The target has ended: waits for the frees that the kernel has deferred. */
+	/* Optional. Once the target has ended, waits for the frees that the kernel has deferred. */
 	int (*stop_allocations)(struct source *source, const struct sink *sink);
 	/* Ends tracing, and delivers everything that is left. */
 	int (*stop)(struct source *source, const struct sink *sink, struct error *error);

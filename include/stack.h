@@ -64,7 +64,7 @@ struct frame {
 enum stack_detail {
 	STACK_FULL,
 	STACK_SITE_ONLY, /* no stack was taken: one frame names the call site, or the event */
-	STACK_ADAPTIVE, /* the same, because --stacks adaptive had switched the site's stacks off */
+	STACK_ADAPTIVE, /* as STACK_SITE_ONLY, since --stacks adaptive had switched stacks off */
 	STACK_OVERFLOW, /* stands for every stack that no longer fitted in memory */
 };
 
@@ -76,7 +76,7 @@ struct stack {
 	enum space_kind space;
 	enum stack_detail detail;
 	const char *cache; /* the slab cache, where it is known; or NULL. Interning copies it */
-	bool reclaimable; /* that cache is */
+	bool reclaimable; /* the kernel can reclaim that cache's objects */
 };
 
 /* The name of a thread. Ids start at 1. */
@@ -102,42 +102,50 @@ struct frame_text {
 struct stack_table *stack_table_new(size_t max_memory);
 void stack_table_free(struct stack_table *table);
 size_t stack_table_memory(const struct stack_table *table);
-/* SIZE_MAX if there is none. Frames are not held to it: a reader must stop making new ones. */
+/*
+ * Returns the limit, or SIZE_MAX if there is none. The table does not refuse frames past it, so a
+ * reader must stop making new ones by itself.
+ */
 size_t stack_table_limit(const struct stack_table *table);
 
 /* Each of these returns NULL only when memory runs out. */
 
-/* A frame to be named later. The module must outlive every use of the frame. */
+/* Returns a frame that is named later. The module must outlive every use of the frame. */
 struct frame *stack_table_frame(struct stack_table *table, struct module *module, uint64_t offset,
 				uint64_t address);
-/* A frame that comes with its names, which are copied. Its address is no part of its identity,
- * unless nothing else tells it from others. */
+/*
+ * Returns a frame that comes with its names, which are copied. Its address is no part of its
+ * identity, unless nothing else tells it from other frames.
+ */
 struct frame *stack_table_import(struct stack_table *table, const struct frame_text *text);
-/* An imported frame that is nothing but a function name. */
+/* Returns an imported frame that is nothing but a function's name. */
 struct frame *stack_table_label(struct stack_table *table, const char *name);
 /* Interns a copy of the model, whose id is ignored. */
 const struct stack *stack_table_intern(struct stack_table *table, const struct stack *model);
-/* The STACK_OVERFLOW stack of a space, and its one frame. */
+/* These return the STACK_OVERFLOW stack of a space, and its one frame. */
 const struct stack *stack_table_overflow(struct stack_table *table, enum space_kind space);
 struct frame *stack_table_overflow_frame(struct stack_table *table);
 const struct comm *stack_table_comm(struct stack_table *table, const char *name);
 /* Interns length bytes, and ends them with a NUL. */
 const char *stack_table_string(struct stack_table *table, const char *text, size_t length);
 
-/* A cache of recent stacks, by a source's hash of all that made them. NULL on a miss. */
+/*
+ * Looks in a cache of recent stacks, whose key is a source's hash of all that made the stack.
+ * Returns NULL on a miss.
+ */
 const struct stack *stack_table_recall(const struct stack_table *table, uint64_t hash);
-/* Returns `stack`, which may be NULL. */
+/* Puts `stack` into that cache, and returns it. It may be NULL. */
 const struct stack *stack_table_remember(struct stack_table *table, uint64_t hash,
 					 const struct stack *stack);
 
-/* For the thread that interns. An id that was never given out returns NULL. */
+/* Only the thread that interns may call these. An id that was never given out gives NULL. */
 const struct stack *stack_table_find(const struct stack_table *table, uint32_t id);
 const struct comm *stack_table_find_comm(const struct stack_table *table, uint32_t id);
 
 /* Looks up the names of those frames that have not been named yet. */
 void stack_name(const struct stack *stack);
 
-/* The function whose code the frame lies in, or NULL. */
+/* Returns the function whose code the frame lies in, or NULL. */
 static inline const char *frame_function(const struct frame *frame)
 {
 	return frame->line_count ? frame->lines[frame->line_count - 1].function : NULL;

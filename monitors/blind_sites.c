@@ -32,7 +32,7 @@ static const char *const caches[] = {
 	"tcp_bind_bucket",
 };
 
-/* As the source has it: with no ".isra.0", and a system call under the name of its body. */
+/* Gives the name as the source has it: with no ".isra.0", and a system call as its body. */
 static void name_in_source(const char *symbol, char *name, size_t size)
 {
 	const char *call = str_starts_with(symbol, "__") ? strstr(symbol, "_sys_") : NULL;
@@ -43,7 +43,9 @@ static void name_in_source(const char *symbol, char *name, size_t size)
 	name[strcspn(name, ".")] = '\0';
 }
 
-/* Whether it is the first of the functions, or the first that the compiler has not inlined. */
+/*
+ * Tells whether it is the first of the functions, or the first that the compiler has not inlined.
+ */
 static bool allocates_for(const char *function, const char *functions,
 			  const struct kallsyms *kallsyms)
 {

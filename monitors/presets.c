@@ -1,6 +1,6 @@
 /*
- * The presets, written in the same event syntax as a user's command line. Which of their events
- * are used is settled by trying them on the running kernel, never by its version.
+ * The presets, written in the same event syntax as a user's command line. We choose among their
+ * events by trying them on the running kernel, and never by its version.
  */
 #include "presets.h"
 

@@ -5,9 +5,9 @@
 #include "sources/events/rules.h"
 
 struct preset_options {
-	bool kprobes; /* may be used to see what tracepoints cannot */
+	bool kprobes; /* kprobes may be used, to see what tracepoints cannot */
 	const struct log *notes;
-	bool scan; /* one follows */
+	bool scan; /* the run has a scan */
 };
 
 /*
@@ -19,11 +19,11 @@ int presets_add(struct rule_set *rules, const struct option_list *lists,
 /* Fails unless the lists name some preset whose objects a scan can judge. */
 int presets_check_for_scan(const struct option_list *lists, struct error *error);
 
-/* Whether a user's event is one of the slab allocator's, with its usual address. */
+/* Tells whether a user's event is one of the slab allocator's, with its usual address. */
 bool preset_is_slab_event(const struct event_spec *spec);
-/* Whether "sys:name" is a tracepoint of one of the presets. */
+/* Tells whether "sys:name" is a tracepoint of one of the presets. */
 bool preset_knows_event(const char *name);
-/* Whether an event that this kernel lacks is one that it has merged into another. */
+/* Tells whether an event that this kernel lacks is one that it has merged into another. */
 bool preset_is_retired_event(const struct event_spec *spec);
-/* For a user's own slab events: covers the blind spots that can be, and names the rest. */
+/* Adds to a user's own slab events what covers their blind spots, and names those that remain. */
 int preset_complete_slab(struct rule_set *rules, const struct preset_options *options);

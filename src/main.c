@@ -84,8 +84,9 @@ static int dispatch(int argc, char **argv, struct error *error)
 }
 
 /*
- * Otherwise the next file that we open would become stdout, and get the report. The stand-ins
- * fail every write, and a launched command finds the descriptors closed, as we did.
+ * Fills any standard descriptor that is closed, or the next file that we open would become stdout
+ * and get the report. The stand-ins fail every write, and a launched command finds the descriptors
+ * closed, as we did.
  */
 static void fill_closed_descriptors(void)
 {

@@ -24,7 +24,7 @@ static const char *const functions[] = {
 	"get_vm_area_node", "alloc_vmap_area", "vm_area_alloc_pages",
 };
 
-/* The same, as the starts of names. */
+/* These are the starts of such names. */
 static const char *const families[] = {
 	/* C and C++ */
 	"GI___libc_", "GI___strdup", "GI___strndup", "operator new", "je_", "rjem_", "tc_malloc",

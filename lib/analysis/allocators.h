@@ -1,4 +1,4 @@
-/* Which frames only allocate for their callers. */
+/* Tells which frames only allocate for their callers. */
 #pragma once
 
 #include "model/calls.h"

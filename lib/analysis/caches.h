@@ -6,21 +6,21 @@
 struct cache_total {
 	const char *name; /* NULL for the rows whose cache is unknown */
 	bool reclaimable;
-	struct tally live; /* of the certain rows */
+	struct tally live; /* what the certain rows hold */
 	int64_t uncertain_bytes;
 	const struct cache_change *change; /* or NULL */
 };
 
-/* Unreclaimable ones first, and then by the larger of their two figures. */
+/* Unreclaimable caches come first. Then they go by the larger of their two figures. */
 struct cache_totals {
 	struct cache_total *items;
 	size_t count, capacity;
 };
 
-/* It has the caches of the rows, and those that grew in slabinfo. Free `items` even on failure. */
+/* Lists the caches of the rows, and those that grew in slabinfo. Free `items` even on failure. */
 int cache_totals_make(struct cache_totals *totals, const struct profile *profile);
 
-/* Whether an unreclaimable cache grew by much more than the rows explain. */
+/* Tells whether an unreclaimable cache grew by much more than the rows explain. */
 bool cache_is_unexplained(const struct cache_total *cache);
 
 const struct cache_change *profile_find_cache(const struct profile *profile, const char *name);
@@ -30,7 +30,7 @@ static inline int64_t cache_growth(const struct cache_change *change)
 	return change ? (int64_t)((uint64_t)change->after - (uint64_t)change->before) : 0;
 }
 
-/* The space whose objects come from slab caches. With --alloc it has no name. */
+/* Returns the space whose objects come from slab caches. With --alloc it may be the custom one. */
 static inline enum space_kind space_of_caches(const struct origin *origin)
 {
 	return origin->spaces & 1U << SPACE_SLAB ? SPACE_SLAB : SPACE_CUSTOM;

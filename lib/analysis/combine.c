@@ -19,9 +19,9 @@
 #include "util/hashmap.h"
 #include "util/str.h"
 
-/* What only a single run has. */
+/* Only a single run has these traits. */
 #define UNSHARED_TRAITS (ORIGIN_OBJECTS | ORIGIN_RSS | KMEMLEAK_TRAITS)
-/* What a difference takes from its later side alone. */
+/* A difference takes these traits from its later side alone. */
 #define VERDICT_TRAITS (ORIGIN_VERDICTS | ORIGIN_SCANS | ORIGIN_TIMES)
 
 #define UNREACHABLE_SLOT UNCERTAINTIES
@@ -30,7 +30,10 @@
 /* All the stacks that match each other. */
 struct stack_class {
 	const struct stack *shown;
-	bool in_after; /* so `shown` ignores the earlier side, whose lines may have moved */
+	/*
+	 * The later side has it. `shown` then ignores the earlier side, whose lines may have moved.
+	 */
+	bool in_after;
 	size_t rows[RUNTIME_SLOT + 1]; /* by uncertainty or slot: the index of the row + 1, or 0 */
 };
 
@@ -50,7 +53,7 @@ static bool same_place(const struct frame *a, const struct frame *b)
 	       (!a->line_count || !b->line_count || a->lines[0].number == b->lines[0].number);
 }
 
-/* The frame's function as a whole, with no place in it. */
+/* Returns a frame for the same function as a whole, with no place in it. */
 static struct frame *frame_without_line(struct stack_table *stacks, struct frame *frame)
 {
 	struct frame_text text = { .line_count = 1 };
@@ -69,7 +72,7 @@ static struct frame *frame_without_line(struct stack_table *stacks, struct frame
 	return stack_table_import(stacks, &text);
 }
 
-/* `shown` in its class's space, less the places where `other` differs. */
+/* Returns `shown` in its class's space, without the places where `other` differs from it. */
 static const struct stack *common_stack(struct combiner *combiner, const struct stack *shown,
 					const struct stack *other)
 {
@@ -189,7 +192,7 @@ static void add_evidence(struct row *row, const struct row *part)
 	sum->site_unseen += more->site_unseen;
 }
 
-/* What every input can be compared by. */
+/* Keeps the part of a tally that every input has. */
 static struct tally comparable(const struct profile *result, struct tally tally)
 {
 	if (!(result->origin.traits & ORIGIN_SIZES))
@@ -199,7 +202,7 @@ static struct tally comparable(const struct profile *result, struct tally tally)
 	return tally;
 }
 
-/* Only appends: fold_processes() adds them up. Those of the earlier side count against the row. */
+/* This only appends, and fold_processes() adds up. The earlier side counts against the row. */
 static int add_processes(struct profile *result, struct row *row, const struct row *part,
 			 bool earlier)
 {
@@ -305,7 +308,7 @@ static int add_profile(struct combiner *combiner, const struct profile *profile,
 	return 0;
 }
 
-/* What may have been there before is no certain growth. */
+/* Uncertain objects of the earlier side may be today's certain ones, so they are no growth. */
 static void discount_uncertain_before(struct profile *result, const struct stack_class *class)
 {
 	struct row *certain;
@@ -329,7 +332,7 @@ static void discount_uncertain_before(struct profile *result, const struct stack
 	}
 }
 
-/* Leaves the row of the unreachable objects without a stack. */
+/* Moves the unreachable objects into the certain row, and leaves their own row without a stack. */
 static int join_unreachable(struct profile *result, struct stack_class *class)
 {
 	size_t *lost_slot = &class->rows[UNREACHABLE_SLOT], *slot = &class->rows[UNCERTAINTY_NONE];

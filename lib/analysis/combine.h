@@ -9,10 +9,12 @@
 
 #include "profile.h"
 
-/* The sum of at least one profile. It has the traits that all of them have. */
+/* Returns the sum of at least one profile. It has the traits that all of them have. */
 struct profile *profile_merge(struct profile *const *profiles, size_t count,
 			      struct stack_table *stacks);
 
-/* After less before. A stack has one certain row, with the verdict of what has grown in `after`. */
+/*
+ * Returns `after` less `before`. A stack has one certain row, with the verdict of what has grown.
+ */
 struct profile *profile_difference(const struct profile *before, const struct profile *after,
 				   struct stack_table *stacks);

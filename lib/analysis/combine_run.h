@@ -1,4 +1,4 @@
-/* The part of combining profiles that concerns their runs as a whole. For combine.c. */
+/* The part of combining profiles that concerns their runs as a whole. Only combine.c uses it. */
 #pragma once
 
 #include "profile.h"

@@ -15,12 +15,12 @@ struct finding {
 	struct call owner; /* of that row */
 	enum verdict verdict;
 	struct tally live, per_hour, indirect, ended;
-	uint64_t ended_processes; /* at least */
+	uint64_t ended_processes; /* a lower bound */
 	size_t stacks;
 	int64_t weight; /* what it is ranked by */
 };
 
-/* The strongest verdict first, then the largest; but what the kernel can reclaim comes last. */
+/* Findings go by verdict, and then by size. What the kernel can reclaim comes last. */
 struct findings {
 	enum finding_kind kind;
 	struct finding *items;
@@ -32,6 +32,6 @@ int findings_make(struct findings *findings, const struct profile *profile,
 		  const struct judgement *gate, const struct owner_rules *rules);
 void findings_release(struct findings *findings);
 
-/* Whether a row is counted in findings of a kind. */
+/* Tells whether a row is counted in findings of a kind. */
 bool findings_include(enum finding_kind kind, const struct profile *profile,
 		      const struct judgement *gate, const struct row *row);

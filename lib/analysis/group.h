@@ -17,13 +17,13 @@ struct group {
 	const char *name; /* the function, the library, the thread, or the arguments */
 	const char *library; /* an owner's, or NULL */
 	struct tally live;
-	struct tally per_hour; /* of its growing rows */
+	struct tally per_hour; /* the rate of its growing rows */
 	const struct row *largest;
-	uint32_t pid; /* BY_PROCESS: or 0 */
+	uint32_t pid; /* 0 unless the group is a known process */
 	bool ended;
 };
 
-/* Largest first. Those that add up to nothing are left out. */
+/* The largest group comes first. Groups that add up to nothing are left out. */
 struct groups {
 	struct group *items;
 	size_t count, capacity;

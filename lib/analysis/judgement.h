@@ -5,7 +5,7 @@
 
 struct gate_rule {
 	int64_t limit; /* in bytes; 0 is also exceeded by any object */
-	enum verdict verdict; /* the weakest that counts */
+	enum verdict verdict; /* the weakest verdict that counts */
 };
 
 enum gate_outcome {
@@ -22,15 +22,15 @@ enum gate_obstacle {
 	OBSTACLE_LOSS, /* allocation events were lost */
 	OBSTACLE_INCOMPLETE, /* the profile has the reasons */
 	OBSTACLE_UNSCANNED, /* the gate is on unreachable objects, and some were not scanned */
-	OBSTACLE_UNTRACED_GROWTH, /* the gate is on growth, and memory grows that no stack explains
-				   */
+	/* The gate is on growth, and memory grows that no stack explains. */
+	OBSTACLE_UNTRACED_GROWTH,
 };
 
 struct judgement {
 	const struct profile *profile;
 	struct gate_rule rule;
 	enum gate_outcome outcome;
-	/* Empty, but for the spaces that are over the limit (GATE_FAILED) or may be (unsettled). */
+	/* This is empty except for the spaces that are over the limit, or if unsettled may be. */
 	struct tally over[SPACE_KINDS];
 	enum gate_obstacle obstacle;
 	const char *unmatched; /* the first pattern behind OBSTACLE_NO_MATCH */
@@ -39,8 +39,8 @@ struct judgement {
 /* Takes a finished profile, or a difference. */
 struct judgement profile_judge(const struct profile *profile, struct gate_rule rule);
 
-/* Under sampling, the size of a leak that may have passed the gate unseen; or else 0. */
+/* Under sampling, returns the size of a leak that may have passed the gate unseen; or else 0. */
 int64_t judgement_unseen_bytes(const struct judgement *judgement);
 
-/* Whether a row of the judged profile is one of those that failed the gate. */
+/* Tells whether a row of the judged profile is one of those that failed the gate. */
 bool judgement_blames(const struct judgement *judgement, const struct row *row);

@@ -39,7 +39,7 @@ static bool starts_with_any(const char *const *starts, size_t count, const char 
 	return false;
 }
 
-/* The path that tells the crate of "<Type as Trait>::method": the type's, or else the trait's. */
+/* Returns the path that tells the crate of "<Type as Trait>::method": the type's or the trait's. */
 static const char *rust_implementer(const char *name)
 {
 	const char *type = name + strspn(name, "<&[*"), *path = strstr(type, "::");
@@ -102,7 +102,7 @@ static bool has_wrapper_name(const char *function)
 	struct label buffer;
 	size_t length;
 
-	/* It cannot pass a size on. */
+	/* A function with no parameters cannot pass a size on. */
 	if (strstr(function, "()"))
 		return false;
 	name = short_name(function, false, &buffer);
@@ -163,7 +163,9 @@ static struct call first_user_call(const struct stack *stack, const struct owner
 		else if (kind != CODE_ALLOCATOR && !in_library.frame)
 			in_library = call;
 	}
-	return wrapper.frame ? wrapper : in_library.frame ? in_library : call;
+	if (wrapper.frame)
+		return wrapper;
+	return in_library.frame ? in_library : call;
 }
 
 static bool is_selected(const struct frame *frame, const struct owner_rules *rules)

@@ -32,7 +32,7 @@ static bool is_users_file(const char *file)
 	       !patterns_match(standard_scripts, ARRAY_SIZE(standard_scripts), file);
 }
 
-/* "void shop.Cart.add(int)" is one. "Interpreter" and "StubRoutines (1)" are no methods. */
+/* "void shop.Cart.add(int)" is a method. "Interpreter" and "StubRoutines (1)" are not. */
 static bool is_users_method(const char *signature)
 {
 	const char *parameters = strchr(signature, '('), *name = parameters;

@@ -3,7 +3,7 @@
 
 #include "model/calls.h"
 
-/* In the runtime's own file, or in any code that it has compiled. */
+/* Tells whether the call lies in the runtime's own file, or in any code that it has compiled. */
 bool call_is_in_runtime(const struct call *call);
-/* In a function that a perf map names, and that does not come with the runtime. */
+/* Tells whether it lies in a function that a perf map names, and that is not the runtime's. */
 bool call_is_in_users_script(const struct call *call);

@@ -1,4 +1,4 @@
-/* One pass over a demangled name. It may be any text, so brackets need not balance. */
+/* Shortens a demangled name in one pass. It may be any text, so brackets need not balance. */
 #include "short_name.h"
 
 #include <ctype.h>
@@ -34,7 +34,9 @@ static void copy(struct shortener *shortener, size_t length)
 	shortener->at += length;
 }
 
-/* Up to and with the bracket that closes the one at `text`, or up to the end. */
+/*
+ * Returns the length up to and including the bracket that closes the one at `text`, or to the end.
+ */
 static size_t bracket_length(const char *text, char close)
 {
 	size_t depth = 1, length = 1;

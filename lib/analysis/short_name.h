@@ -11,5 +11,5 @@
  */
 const char *short_name(const char *name, bool parameters, struct label *buffer);
 
-/* Whether a compiler added the rest of a name, as ".isra.0". Go and Java have dots of their own. */
+/* Tells whether a compiler added the rest of a name, as ".isra.0". Go and Java have dots too. */
 bool is_clone_suffix(const char *rest);

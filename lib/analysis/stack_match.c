@@ -222,7 +222,7 @@ static int push_call(struct stack_match *match, const struct call *call)
 
 		return call->inlined ? 0 : push(match, stack_table_import(match->keys, &place));
 	}
-	/* Of a nameless frame in another build, only its module is left to go by. */
+	/* A frame that has no name in another build can be matched only by its module. */
 	if (module && (module->rebuilt || !strcmp(library, JIT_MODULE_PATH)) &&
 	    !frame_function(call->frame))
 		name = library;

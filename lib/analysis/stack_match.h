@@ -11,12 +11,14 @@
 
 struct stack_match;
 
-/* Names the frames of the profiles, which must outlive the result. NULL if memory runs out. */
+/*
+ * Names the frames of the profiles, which must outlive the result. It is NULL if memory runs out.
+ */
 struct stack_match *stack_match_new(const struct profile *const *profiles, size_t count);
 void stack_match_free(struct stack_match *match);
 
-/* A stack that is the same pointer for all that match, with their space. Or NULL. */
+/* Returns one stack for all the stacks that match each other, or NULL if memory runs out. */
 const struct stack *stack_match_key(struct stack_match *match, const struct stack *stack);
 
-/* The space that a kind is counted in: a file that names none takes that of the others. */
+/* Returns the space that a kind is counted in. A file that names none takes that of the others. */
 enum space_kind stack_match_space(const struct stack_match *match, enum space_kind kind);

@@ -23,7 +23,7 @@ bool patterns_match(const char *const *patterns, size_t count, const char *text)
 	return false;
 }
 
-/* As in perf, these are named in brackets. So are a few mappings of a process. */
+/* As in perf, the kernel's modules are named in brackets. So are a few mappings of a process. */
 bool frame_is_in_kernel(const struct frame *frame)
 {
 	static const char *const in_a_process[] = {

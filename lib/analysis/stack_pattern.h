@@ -4,16 +4,18 @@
 #include "stack.h"
 #include "util/hashmap.h"
 
-/* Whether any of the patterns matches the text, which may be NULL. */
+/* Tells whether any of the patterns matches the text, which may be NULL. */
 bool patterns_match(const char *const *patterns, size_t count, const char *text);
 
-/* In the kernel's image or in one of its modules. */
+/* Tells whether the frame lies in the kernel's image or in one of its modules. */
 bool frame_is_in_kernel(const struct frame *frame);
 bool frame_is_in_kernel_module(const struct frame *frame);
-/* By the module's bare name, in which - and _ are the same, as they are to modprobe. */
+/* Matches the module's bare name, in which - and _ are the same, as they are to modprobe. */
 bool kernel_module_matches(const struct frame *frame, const char *pattern);
 
-/* By any name of its function or its module, or by its source file. Inlined calls count too. */
+/*
+ * Matches any name of the frame's function or module, or its source file. Inlined calls count too.
+ */
 bool frame_matches(const struct frame *frame, const char *pattern);
 
 /* Tries patterns on many stacks, and each frame only once. Fill in the first two members. */
@@ -23,6 +25,9 @@ struct stack_filter {
 	struct hashmap frames; /* to its first matching pattern's slot, or the slot past the last */
 };
 
-/* The index of the first pattern that matches any frame; `count` if none does. 0 or -ENOMEM. */
+/*
+ * Finds the index of the first pattern that matches any frame, or `count` if none does. Returns 0
+ * or -ENOMEM.
+ */
 int stack_filter_match(struct stack_filter *filter, const struct stack *stack, size_t *first);
 void stack_filter_release(struct stack_filter *filter);

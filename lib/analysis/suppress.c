@@ -150,14 +150,14 @@ static int count(struct suppress_pass *pass, const char *pattern, bool built_in,
 			  (struct suppressed){ pattern, built_in, tally });
 }
 
-/* Why a row goes. */
+/* Why a row is left out of the report. */
 struct suppress_reason {
 	const char *pattern; /* NULL if it stays */
 	bool built_in;
-	enum excuse excuse; /* if it stays */
+	enum excuse excuse; /* for a row that stays */
 };
 
-/* A cache neither grows nor is lost. */
+/* A runtime's cache neither grows nor is lost, so a row that does either has no excuse. */
 static enum excuse excuse_as_cache(const struct profile *profile, const struct row *row)
 {
 	if (row->runtime_state == RUNTIME_READ ||
@@ -226,7 +226,8 @@ static int survey_direct_leaks(struct suppress_pass *pass)
 	return 0;
 }
 
-/* An object does not tell which of its stack's rows it is in, so it stays while any of them does.
+/*
+ * An object does not tell which of its stack's rows it is in, so it stays while any of them does.
  */
 static int drop_objects(struct suppress_pass *pass)
 {

@@ -18,9 +18,9 @@ struct suppressions {
 int suppressions_read(struct suppressions *list, FILE *in, const char *name, struct error *error);
 void suppressions_release(struct suppressions *list);
 
-/* Whether one of the patterns matches. It names the stack. */
+/* Names the stack, and tells whether one of the patterns matches it. */
 bool suppressions_match(const struct suppressions *list, const struct stack *stack);
-/* Whether an entry for valgrind hides its definitely lost blocks. It names the stack. */
+/* Names the stack, and tells whether a valgrind entry hides its definitely lost blocks. */
 bool suppressions_hide_definite(const struct suppressions *list, const struct stack *stack);
 
 /*

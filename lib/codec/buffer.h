@@ -5,7 +5,7 @@
 
 #include "varint.h"
 
-/* A zeroed one is empty. Once memory has run out it stays `failed`, so check at the end. */
+/* A zeroed buffer is empty. Once memory has run out it stays `failed`, so check at the end. */
 struct buffer {
 	uint8_t *bytes;
 	size_t size, capacity;

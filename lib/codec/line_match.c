@@ -6,7 +6,10 @@
 #include <stdint.h>
 #include <string.h>
 
-/* A digit's value plus one. A table, since the digits of addresses defeat branch prediction. */
+/*
+ * Each digit's value plus one. This is a table, since the digits of addresses defeat branch
+ * prediction.
+ */
 static const uint8_t hex_digits[256] = {
 	['0'] = 1, 2,  3,  4,  5,  6,	       7,  8,  9,  10, ['A'] = 11,
 	12,	   13, 14, 15, 16, ['a'] = 11, 12, 13, 14, 15, 16,

@@ -13,7 +13,7 @@
 
 #include <stdbool.h>
 
-/* What follows the match at the start of `text`, or NULL. NULL text matches nothing. */
+/* Returns what follows the match at the start of `text`, or NULL. A NULL text matches nothing. */
 const char *line_match(const char *text, const char *pattern, ...);
 
 /*

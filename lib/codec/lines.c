@@ -51,7 +51,7 @@ static void refill(struct lines *lines)
 		lines->newline = '\r';
 }
 
-/* The end of the next line, which begins at lines->start; or NULL. */
+/* Returns the end of the next line, which begins at lines->start, or NULL. */
 static char *find_end(struct lines *lines)
 {
 	size_t searched = 0;

@@ -22,7 +22,7 @@ struct lines {
 	const char *text; /* never empty, and with no blanks at either end */
 	size_t length;
 	uint64_t number;
-	uint64_t last_skipped; /* the number of that line, or 0 */
+	uint64_t last_skipped; /* the number of the last line that was skipped, or 0 */
 	bool unended; /* it is the last, and has no newline: it may be whole, or not */
 	bool cut; /* a reader sets it if the text has ended in the middle of a record */
 
@@ -38,25 +38,25 @@ struct lines {
 };
 
 void lines_open(struct lines *lines, FILE *in);
-/* False at the end, or after a failure that lines_close() reports. */
+/* Returns false at the end, or after a failure that lines_close() reports. */
 bool lines_next(struct lines *lines);
 
-/* The lines that follow, untidied, as far as they happen to be in memory. */
+/* Returns the raw lines that follow, as far as they happen to be in memory. */
 const char *lines_peek(const struct lines *lines, size_t *size);
 /* Steps over the first `count` of those lines, which take `size` bytes. */
 void lines_pass(struct lines *lines, size_t size, uint64_t count);
 
-/* This line begins a record. */
+/* Notes that this line begins a record. */
 static inline void lines_count_record(struct lines *lines)
 {
 	lines->unknown_size = 0;
 }
 
-/* This line is none of the format's. */
+/* Notes that this line does not belong to the format. */
 void lines_skip(struct lines *lines);
-/* The same, for an earlier line. */
+/* Does the same for an earlier line. */
 void lines_skip_earlier(struct lines *lines, uint64_t number, const char *text);
-/* This line was a record, and what it said is lost. */
+/* Notes that this line was a record, and that what it said is lost. */
 void lines_damaged(struct lines *lines);
 
 /*
@@ -65,5 +65,5 @@ void lines_damaged(struct lines *lines);
  */
 int lines_close(struct lines *lines, int err, struct reading *reading, struct error *error);
 
-/* Whether any of these lines is a record. */
+/* Tells whether any of these lines is a record. */
 bool lines_contain(const char *head, size_t size, bool (*is_record)(const char *text));

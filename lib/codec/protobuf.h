@@ -36,7 +36,9 @@ bool pb_next(struct pb *message, struct pb_field *field);
 /* Steps to the next length-delimited field of this number. */
 bool pb_next_bytes(struct pb *message, uint64_t number, struct pb *bytes);
 
-/* The last field of a number, as the format has it. One that is absent has the number 0. */
+/*
+ * Returns the last field with this number, as the format demands. An absent one has the number 0.
+ */
 struct pb_field pb_find(struct pb message, uint64_t number);
 
 static inline uint64_t pb_value(struct pb message, uint64_t number)

@@ -15,7 +15,9 @@ static inline uint8_t *varint_store(uint8_t *at, uint64_t number)
 	return at;
 }
 
-/* Advances *at. False if the number does not end before `end`, or within VARINT_MAX_SIZE. */
+/*
+ * Advances *at. Returns false if the number does not end before `end` and within VARINT_MAX_SIZE.
+ */
 static inline bool varint_load(const uint8_t **at, const uint8_t *end, uint64_t *number)
 {
 	*number = 0;

@@ -22,11 +22,12 @@ struct json_scanner {
 	struct json_split *split;
 	FILE *in;
 	uint64_t line, size;
-	uint64_t list_start, packed_at; /* sizes, at those moments */
+	/* The value of `size` at the list's start, and when it was last packed. */
+	uint64_t list_start, packed_at;
 	struct buffer rest, item;
 };
 
-/* How far a value has come. */
+/* How far the scan of one value has come. */
 struct json_nesting {
 	size_t depth;
 	bool in_string, escaped;
@@ -179,7 +180,7 @@ static int take_list(struct json_scanner *scanner, struct json_list *list, int *
 	return err ? err : pack_pending(scanner, list);
 }
 
-/* The list whose name is the string from `start` to `end` of the rest; or NULL. */
+/* Returns the list whose name is the string from `start` to `end` of the rest, or NULL. */
 static struct json_list *find_list(const struct json_scanner *scanner, size_t start, size_t end)
 {
 	for (size_t i = 0; i < JSON_SPLIT_LISTS; i++) {
@@ -249,7 +250,7 @@ static int refuse_syntax(const struct json_split *split, const json_error_t *syn
 			 split->name, line, syntax->text);
 }
 
-/* From a line of the rest to that of the file. */
+/* Turns a line number of the rest into that of the file. */
 static uint64_t line_in_file(const struct json_split *split, uint64_t line)
 {
 	size_t first = split->lists[1].root_line < split->lists[0].root_line;

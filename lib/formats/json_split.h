@@ -27,12 +27,12 @@ struct json_list {
 	uint64_t root_line, lines; /* where it was taken out, and how many lines went with it */
 };
 
-/* Start with the first five. */
+/* The caller fills in the first five members. */
 struct json_split {
 	const char *name; /* of the file */
 	struct error *error;
-	size_t max_text; /* of one item, of the rest, and of a run of blanks */
-	size_t max_packed; /* of one list */
+	size_t max_text; /* the limit for one item, for the rest, and for a run of blanks */
+	size_t max_packed; /* the limit for one list */
 	struct json_list lists[JSON_SPLIT_LISTS];
 	json_t *root;
 };

@@ -25,9 +25,11 @@ struct recording_encoder *recording_encoder_new(bool payloads);
 void recording_encoder_free(struct recording_encoder *encoder);
 
 int recording_encode(struct recording_encoder *encoder, const struct event *event);
-/* The size of what has been encoded and not yet taken. */
+/* Returns the size of what has been encoded and not yet taken. */
 size_t recording_pending(const struct recording_encoder *encoder);
-/* Hands that over. Every batch must be written, and in order. NULL if memory runs out. */
+/*
+ * Hands that over, or returns NULL if memory runs out. Every batch must be written, and in order.
+ */
 struct recording_batch *recording_take(struct recording_encoder *encoder);
 void recording_batch_free(struct recording_batch *batch);
 

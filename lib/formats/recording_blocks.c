@@ -11,7 +11,7 @@
 
 #define COMPRESSION_LEVEL 1
 
-/* Little-endian. The compressed content follows, and then a checksum of both. */
+/* A block's head is little-endian. The compressed content follows, and then a checksum of both. */
 struct block_head {
 	uint32_t kind, stored_size, content_size;
 };

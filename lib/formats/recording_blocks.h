@@ -57,7 +57,9 @@ static inline uint64_t unzigzag(uint64_t number)
 /* `text` may be NULL. */
 void block_put_text(struct buffer *buffer, const char *text);
 
-/* Bytes being parsed. Once they turn out short or malformed it stays `failed`, and returns 0. */
+/*
+ * Bytes being parsed. Once they turn out short or malformed, `failed` stays set and reads give 0.
+ */
 struct intake {
 	const uint8_t *at, *end;
 	bool failed;
@@ -86,7 +88,7 @@ static inline uint8_t intake_byte(struct intake *from)
 	return 0;
 }
 
-/* Borrowed from the bytes; or NULL. */
+/* Returns a text that is borrowed from the bytes, or NULL. */
 const char *intake_text(struct intake *from);
 
 /* One end of a stream of blocks. Start with { .file = file }. */
@@ -102,7 +104,7 @@ struct blocks {
 void blocks_release(struct blocks *blocks);
 
 int blocks_write_head(struct blocks *blocks);
-/* Does not flush. */
+/* This does not flush the file. */
 int blocks_write(struct blocks *blocks, enum block_kind kind, const struct buffer *content);
 
 /* Both return -ENODATA where the file ends too soon, and -EBADMSG where it is damaged. */

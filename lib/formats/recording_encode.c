@@ -41,7 +41,7 @@ void recording_encoder_free(struct recording_encoder *encoder)
 	free(encoder);
 }
 
-/* 0 for NULL, and if memory runs out. */
+/* Returns the item's number, which is 0 for NULL and if memory runs out. */
 static inline size_t number_of(struct id_map *id_map, const void *item)
 {
 	size_t number = id_map_find(id_map, item);
@@ -193,7 +193,7 @@ static bool newcomers_copy(struct newcomers *newcomers, const struct id_map *id_
 	return true;
 }
 
-/* A copy is just as large as it must be, and lets the encoder go on in memory that is warm. */
+/* The batch is a copy, which wastes no room and lets the encoder go on in memory that is cached. */
 struct recording_batch *recording_take(struct recording_encoder *encoder)
 {
 	struct recording_batch *batch = calloc(1, sizeof(*batch));

@@ -25,7 +25,7 @@ static const uint8_t kinds_by_version[RECORDING_VERSION + 1] = {
 	[3] = EVENT_KINDS,
 };
 
-/* Things by their numbers, which start at 1. */
+/* The frames, stacks or thread names of a recording, by their numbers, which start at 1. */
 struct defined {
 	const void **items;
 	size_t count, capacity;
@@ -519,7 +519,7 @@ static int recording_read(FILE *in, struct reading *reading, struct error *error
 	return err;
 }
 
-/* What was cut or damaged within its magic is still claimed, to explain that. */
+/* A file that was cut or damaged within its magic is still claimed, so that we can explain that. */
 static bool recording_recognise(const char *head, size_t size)
 {
 	return size && !memcmp(head, RECORDING_MAGIC, MIN(size, strcspn(RECORDING_MAGIC, "\r")));

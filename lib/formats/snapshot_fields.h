@@ -27,8 +27,8 @@ enum field_type {
 	FIELD_CHOICE, /* an enum, as one of `names` */
 	FIELD_FLAGS, /* uint32_t, as an array of the `names` of its bits */
 	FIELD_OBJECT, /* a struct, as an object of `fields` */
-	FIELD_LIST, /* a pointer to such structs and their count, as an array; only in a profile's
-		       arena */
+	/* A pointer to such structs and their count, as an array; only in a profile's arena. */
+	FIELD_LIST,
 };
 
 /* A table of these ends with one that has no name. */
@@ -49,13 +49,13 @@ struct snapshot_missing {
 	uint32_t reasons; /* why it is incomplete, if that is known */
 };
 
-/* Each describes the struct that it is named for, less what refers to other things. */
+/* Each table describes the struct that it is named for, but for its pointers to other things. */
 extern const struct snapshot_field profile_fields[], missing_fields[], module_fields[],
 	frame_fields[], line_fields[], stack_fields[], row_fields[], step_fields[], text_fields[];
 /* These describe the lists of a profile and of a row. */
 extern const struct snapshot_field profile_lists[], row_lists[];
 
-/* If `text` starts with a character that stands for a byte, that byte; or else 0. */
+/* Returns the byte that the first character of `text` stands for, or 0 if it stands for none. */
 static inline unsigned char snapshot_escaped_byte(const char *text)
 {
 	const unsigned char *bytes = (const unsigned char *)text;

@@ -369,7 +369,8 @@ static int snapshot_read(FILE *in, struct reading *reading, struct error *error)
 			   MAX(2 * limit, MIN_PACKED_LIMIT),
 			   { { "frames" }, { "rows" } } },
 		.scratch = arena_new(),
-		/* Frames that an earlier file brought cost nothing, so each file has its own share.
+		/*
+		 * Frames that an earlier file brought cost nothing, so each file has its own share.
 		 */
 		.frames_end = MIN(stack_table_memory(reading->stacks) + limit / 2, 2 * limit),
 	};

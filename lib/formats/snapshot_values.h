@@ -31,7 +31,7 @@ const json_t *snapshot_member(const json_t *object, const char *name);
 bool snapshot_number(const json_t *value, bool is_signed, uint64_t *number);
 int snapshot_get_fields(struct snapshot_parser *parser, const json_t *object,
 			const struct snapshot_field *fields, void *holder);
-/* An optional array of structs, into `arena`. */
+/* Reads an optional array of structs into `arena`. */
 int snapshot_get_objects(struct snapshot_parser *parser, const json_t *object, const char *name,
 			 const struct snapshot_field *fields, struct arena *arena, size_t size,
 			 void **items, size_t *count);

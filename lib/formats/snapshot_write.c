@@ -175,7 +175,7 @@ static void put_object(struct snapshot_writer *writer, const char *name,
 	put_close(writer, '}');
 }
 
-/* An array of structs, unless it is empty. */
+/* Writes an array of structs, unless it is empty. */
 static void put_objects(struct snapshot_writer *writer, const char *name,
 			const struct snapshot_field *fields, const void *items, size_t count,
 			size_t size)

@@ -1,4 +1,5 @@
-/* A level that jitters hides a slow drift, so the drift is taken from the means of a few segments.
+/*
+ * A level that jitters hides a slow drift, so the drift is taken from the means of a few segments.
  */
 #include "changes.h"
 
@@ -8,7 +9,7 @@
 
 #define SEGMENTS 8
 #define MIN_SEGMENTS 4
-/* A burst may last for one such part of the series. */
+/* A burst may last for the length of the series divided by this. */
 #define BURST_PARTS 8
 
 static void trim_burst(double *changes, size_t count, double sign)

@@ -16,7 +16,7 @@
 #define FIRST_CAPACITY 2
 /* A stack that has been silent for this many times as long as it allocated had only a burst. */
 #define BURST_SILENCE 4
-/* A death is late after one such part of the time for which the stack has been allocating. */
+/* A death is late if the object has lived for the stack's time of allocating divided by this. */
 #define LATE_DEATH_PARTS 32
 
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
@@ -74,7 +74,7 @@ static size_t history_size(size_t capacity)
 	return sizeof(struct history) + capacity * sizeof(struct bucket);
 }
 
-/* After any change to the buckets or to their place in memory. */
+/* This must follow any change to the buckets or to their place in memory. */
 static void history_set_current(struct history *history)
 {
 	uint64_t from = history->base + ((uint64_t)history->last << history->shift);
@@ -134,7 +134,7 @@ static inline uint64_t history_index(const struct history *history, uint64_t tim
 	return elapsed(history->base, time) >> history->shift;
 }
 
-/* How many buckets come before this one. */
+/* Returns how many buckets come before this one. */
 static inline size_t history_rank(const struct history *history, uint64_t index)
 {
 	return (size_t)__builtin_popcountll(history->used & ((UINT64_C(1) << index) - 1));
@@ -174,7 +174,7 @@ static COLD int history_open(struct growth *growth, struct summary *summary, uin
 	return 0;
 }
 
-/* The bucket that counts what was born at this time. */
+/* Returns the bucket that counts what was born at this time. */
 static inline struct bucket *birth_bucket(struct history *history, uint64_t born)
 {
 	if (born >= history->current_from)
@@ -184,7 +184,7 @@ static inline struct bucket *birth_bucket(struct history *history, uint64_t born
 	return &history->buckets[history_rank(history, history_index(history, born))];
 }
 
-/* Whether the stack has held objects for a stretch that a history of the whole run would show. */
+/* Tells whether the stack has held objects for long enough to show in a history of the run. */
 static inline bool has_lasted(const struct summary *summary, uint64_t time)
 {
 	return elapsed(summary->since, time) > time / HISTORY_BUCKETS;
@@ -212,7 +212,7 @@ static inline void count_birth(struct summary *summary, struct bucket *bucket, u
 	last->peak = MAX(last->peak, level_of(summary->live));
 }
 
-/* The first birth of a history or of a bucket, or a late one. */
+/* Counts the first birth of a history or of a bucket, or a birth that arrives late. */
 static COLD int count_rare_birth(struct growth *growth, struct summary *summary, uint64_t time,
 				 struct tally tally)
 {
@@ -230,7 +230,7 @@ static COLD int add_summary(struct growth *growth, uint32_t stack, uint64_t time
 	return ARRAY_RESERVE(growth->summaries, growth->capacity, (size_t)stack + 1);
 }
 
-/* A cut range, or a sample that stands for several objects, is no one block. */
+/* A cut range is not a single block, and nor is a sample that stands for several objects. */
 static inline bool may_be_resized(struct tally tally)
 {
 	return tally.bytes >= RESIZE_MIN_SIZE && tally.bytes <= RESIZE_MAX_SIZE &&
@@ -286,7 +286,7 @@ static COLD void history_follow_death(struct growth *growth, struct summary *sum
 	bool was_burst =
 		silence > BURST_SILENCE * elapsed(summary->history->base, summary->last_birth);
 
-	/* With no memory for a bucket, only the picture of the level suffers. */
+	/* If there is no memory for a bucket, only the chart of the level gets coarser. */
 	if (index < HISTORY_BUCKETS || silence > GRACE || (was_burst && silence > GRACE / 8))
 		(void)history_open(growth, summary, time);
 	else

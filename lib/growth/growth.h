@@ -29,7 +29,9 @@ void growth_left(struct growth *growth, uint32_t stack, uint64_t born, uint64_t 
 /* From this time on only frees are watched, so the silence that follows is no evidence. */
 void growth_stop(struct growth *growth, uint64_t time);
 
-/* Its times count from the start of the watch. All 0 for a stack that has never held objects long.
+/*
+ * When a stack was active. The times count from the start of the watch. All members are 0 for a
+ * stack that has never held objects for long.
  */
 struct stack_life {
 	uint64_t from, until; /* when it allocated */

@@ -10,8 +10,9 @@
 #include "util/base.h"
 #include "util/hash.h"
 
-#define MAX_FACTOR 4 /* of one resize, so it spans three classes */
-#define POINT_FACTOR 1.4 /* between the sizes of two points */
+/* One resize grows a block by at most this factor, so it spans three classes. */
+#define MAX_FACTOR 4
+#define POINT_FACTOR 1.4 /* the least factor between the sizes of two points */
 /* A chain begins only with a block that has lasted, and is not one of a crowd. */
 #define MIN_LIFETIME MILLISECOND
 #define MAX_CROWD 256
@@ -51,7 +52,7 @@ static struct resize_chain *find_chain(struct resizes *resizes, const struct res
 	return NULL;
 }
 
-/* Of two chains for one block the older is kept, and in a full set the larger blocks are. */
+/* Of two chains for one block, we keep the older. In a full set, we keep the larger blocks. */
 static struct resize_chain *find_room(struct resizes *resizes, const struct resize_block *block,
 				      uint64_t began)
 {
@@ -156,7 +157,10 @@ static double rate_between(const struct resize_point *from, const struct resize_
 	return (double)(to->size - from->size) / (double)MAX(elapsed(from->time, to->time), 1);
 }
 
-/* Whether an earlier chain got about as large, about as slowly: this is one tooth of a sawtooth. */
+/*
+ * Tells whether an earlier chain got about as large, and about as slowly. The present one is then
+ * only one tooth of a sawtooth.
+ */
 static bool has_been_reached(const struct resizes *resizes, uint64_t size, uint64_t onset,
 			     uint64_t span)
 {

@@ -12,10 +12,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The caller leaves other blocks out. */
+/* The caller leaves out blocks that are smaller than this. */
 #define RESIZE_MIN_SIZE 256
 #define RESIZE_MAX_SIZE (INT64_C(1) << 56)
-#define RESIZE_CLASSES 64 /* of size, by powers of two */
+#define RESIZE_CLASSES 64 /* classes of size, one for each power of two */
 #define RESIZE_POINTS 4
 #define RESIZE_WAYS 4
 #define RESIZE_CHAINS 256
@@ -36,13 +36,14 @@ struct resize_chain {
 	unsigned int count;
 };
 
-/* A zeroed one is empty. All of it is private. */
+/* A zeroed set is empty. All of its members are private. */
 struct resizes {
 	uint64_t births[RESIZE_CHAINS]; /* of the chains' blocks, to search within a cache line */
 	struct resize_chain chains[RESIZE_CHAINS];
 	struct resize_class {
-		struct resize_block newest; /* if it is still live */
-		struct resize_chain freed; /* may get a successor until the deadline */
+		struct resize_block newest; /* the newest block, if it is still live */
+		/* The chain that may get a successor until the deadline. */
+		struct resize_chain freed;
 		uint64_t deadline;
 		bool passed_on; /* `freed` has a successor from another stack already */
 		uint64_t reached, reached_age; /* when a slow chain first got this large */

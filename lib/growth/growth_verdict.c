@@ -23,20 +23,28 @@
 /* Growth must have lasted for this part of the run, or else for LONG_SPAN. */
 #define MIN_PART_OF_RUN 0.2
 #define LONG_SPAN (10 * MINUTE)
-/* Anything shorter may be one loop that fills a table, so only other work meanwhile can tell. */
+/*
+ * Shorter growth may be one loop that fills a table. It counts only if other work went on
+ * meanwhile.
+ */
 #define SHORT_SPAN (100 * MILLISECOND)
 #define MIN_BUSY_CELLS 6
 /* Any start-up has stacks that allocate four or five times, so a few steps must take longer. */
 #define STEPS_SPAN (500 * MILLISECOND)
 
-/* Survivors are old at an age where they outnumber, by this, those freed at even half of it. */
+/*
+ * A survivor of some age is old if objects of that age outnumber, by this factor, the objects that
+ * were freed after living at least half as long.
+ */
 #define OLD_MAJORITY 4
 /* A rising floor must make up this part of the level, or it may be the drift of a steady one. */
 #define MIN_FLOOR_PART 0.4
 
-/* Idle time is left out of a pause between two gains if that takes this part of their span. */
+/*
+ * Idle time is left out of a pause between two gains if the pause is this part of the gains' span.
+ */
 #define LONG_PAUSE 0.25
-/* Around a block that grows with fewer other events than this, silence does not mean idleness. */
+/* If a growing block has fewer other events than this around it, silence does not mean idleness. */
 #define MIN_WORK_AROUND_BLOCK 100
 
 #define SERIES_LENGTH 64
@@ -50,7 +58,7 @@ struct resized_blocks {
 	size_t count;
 };
 
-/* A stack's buckets with their times; or those of them that gained, and what they gained. */
+/* A timeline has all of a stack's buckets with their times, or only those that have gained. */
 struct timeline {
 	struct period {
 		uint64_t from, to;
@@ -195,7 +203,7 @@ static bool keeps_rising(const struct run_clock *run, struct stack_sum *sum,
 	return gains->count && rises_but_for_idle_time(run, sum, gains, floor);
 }
 
-/* What was born after the warm-up, and by the given time. */
+/* Returns how many survivors were born after the warm-up, and by the given time. */
 static double survivors_by(const struct timeline *timeline, uint64_t time)
 {
 	uint64_t warm = timeline->begin + elapsed(timeline->begin, time) / 4;
@@ -208,7 +216,7 @@ static double survivors_by(const struct timeline *timeline, uint64_t time)
 	return sum;
 }
 
-/* The latest birth time of old survivors; 0 if the stack's objects die at every age it has. */
+/* Returns the latest birth time of old survivors, or 0 if the stack's objects die at every age. */
 static uint64_t old_until(const struct summary *summary, const struct timeline *timeline)
 {
 	const struct history *history = summary->history;
@@ -220,8 +228,10 @@ static uint64_t old_until(const struct summary *summary, const struct timeline *
 		return timeline->end;
 	for (size_t i = 0; i < LIFETIME_CLASSES; i++) {
 		uint64_t age = UINT64_C(2) << (LIFETIME_SHIFT + i);
-		/* A cache that lies idle evicts nothing, so long lifetimes run only while it is
-		 * used. */
+		/*
+		 * A cache that lies idle evicts nothing, so long lifetimes run only while it is
+		 * used.
+		 */
 		uint64_t until =
 			elapsed(age, age >> history->shift ? summary->last_birth : timeline->end);
 
@@ -251,7 +261,7 @@ static bool survivors_grow(const struct run_clock *run, struct stack_sum *sum,
 	return keeps_rising(run, sum, &gains, false);
 }
 
-/* Built on peaks, which neither a realloc nor a fast sawtooth can make dip. */
+/* The floor is built on peaks, which neither a realloc nor a fast sawtooth can make dip. */
 static bool floor_grows(const struct run_clock *run, struct stack_sum *sum,
 			const struct timeline *timeline)
 {
@@ -428,7 +438,7 @@ static void judge_row(const struct profile *profile, const struct stack_sum *sum
 	}
 }
 
-/* Never by id, which a replay may give out in another order. */
+/* Ties are never broken by id, since a replay may give ids out in another order. */
 static bool ranks_higher(const struct stack_sum *a, const struct stack_sum *b)
 {
 	if (a->growing != b->growing)

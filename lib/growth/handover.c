@@ -1,7 +1,7 @@
 /*
- * Works from the stacks' histories alone, so it costs nothing for an event. Stacks are compared by
- * the mean size of their blocks. A loss counts only if it is steady, and about as large as the
- * gain.
+ * This check works from the stacks' histories alone, so it adds no cost to an event. Stacks are
+ * compared by the mean size of their blocks. A loss counts only if it is steady, and about as large
+ * as the gain.
  */
 #include "handover.h"
 
@@ -48,7 +48,7 @@ static double change_of(const struct summary *summary, uint64_t from, uint64_t t
 	return level_at(summary, to) - level_at(summary, from);
 }
 
-/* 0 unless the stack has lost something in each third of the stretch. */
+/* Returns the stack's loss, or 0 unless it has lost something in each third of the stretch. */
 static double steady_loss(const struct summary *summary, uint64_t from, uint64_t to)
 {
 	uint64_t third = elapsed(from, to) / 3;
@@ -135,7 +135,9 @@ static void judge_row(const struct growth *growth, const struct profile *profile
 				       (double)profile->origin.sample_interval);
 	if (gain <= 0 || balance.loss < gain / 2 || balance.loss > MAX_LOSS * balance.gain)
 		return;
-	/* A leak beside the cache frees none of its own, and leaves the loss to the other stacks.
+	/*
+	 * A leak beside the cache frees no blocks of its own, so the loss explains other stacks'
+	 * gain.
 	 */
 	if (life.late_deaths <= LATE_DEATH_PART * (double)own.summary->live.objects &&
 	    balance.gain - gain >= FITTING_PART * balance.loss)

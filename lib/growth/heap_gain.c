@@ -11,10 +11,10 @@
 /* A gain of the whole heap needs this size, and this part of it in each half of the run. */
 #define LEAST_HEAP_GAIN (64.0 * KIB)
 #define HALF_PART 0.25
-/* It needs fewer standard errors if the resident size has grown as much, within this factor. */
+/* The gain needs fewer standard errors if resident size has grown as much, within this factor. */
 #define CONFIRMED_ERRORS 2
 #define CONFIRMING_FACTOR 2.5
-/* One class may show that gain more clearly. It needs more errors, being one of many. */
+/* One class may show the gain more clearly. It needs more errors, since it is one of many. */
 #define CLASS_ERRORS 7
 
 static bool has_steady_class(const struct heap_check *check, double heap_gain)
@@ -30,7 +30,7 @@ static bool has_steady_class(const struct heap_check *check, double heap_gain)
 	return false;
 }
 
-/* What the counts of all classes together have gained steadily; or else 0. */
+/* Returns what the counts of all classes together have gained steadily, or else 0. */
 static double steady_heap_gain(const struct heap_check *check)
 {
 	size_t count = check->turnover->point_count;

@@ -1,15 +1,18 @@
-/* What the heap's and the kernel's checks of net growth have in common. Only for this folder. */
+/* What the heap's and the kernel's checks of net growth share. It is private to this folder. */
 #pragma once
 
 #include "growth_internal.h"
 #include "util/base.h"
 
-/* A stack's whole gain counts as net if the gain that is left to be explained has this part of it.
+/*
+ * All of a stack's gain is net if the gain that is still unexplained is at least this part of it.
  */
 #define FITTING_PART 0.75
 /* A stack replaces its own objects, as a cache does, if this part of them has died late. */
 #define LATE_DEATH_PART 0.002
-/* A stack with no late death is unlike its neighbours if at their rate it would have had so many.
+/*
+ * A stack with no late death is unlike the others of its size if, at their rate, it would have had
+ * this many.
  */
 #define EXPECTED_DEATHS 8
 
@@ -31,7 +34,7 @@ static inline void row_keep_net_part(struct row *row, double part, enum open_que
 	evidence->open = open;
 }
 
-/* What nothing points to replaces nothing. A row that idle time leaves open may be settled here. */
+/* An unreachable object replaces nothing. A row that idle time leaves open may be decided here. */
 static inline bool row_may_be_replacing(const struct row *row)
 {
 	return row->verdicts == VERDICT_GROWING || row->evidence.open == OPEN_IDLE;

@@ -7,7 +7,9 @@
 /* A program that exits by itself chose its silence, so less of that is ignored than GRACE. */
 #define EXIT_GRACE (500 * MILLISECOND)
 
-/* A piece of a pause is wholly busy at this part of the earlier rate of events, or at BUSY_RATE. */
+/*
+ * A piece of a pause is fully busy if it has this part of the earlier rate of events, or BUSY_RATE.
+ */
 #define BUSY_PART 0.1
 #define BUSY_RATE (10000.0 / SECOND)
 /* Events are a trickle below half of that, or at the rate of timers if that is far from similar. */
@@ -56,7 +58,7 @@ struct run_clock *run_clock_new(const struct growth *growth, uint64_t time)
 	return run;
 }
 
-/* How much of its cell has gone by at a time. */
+/* Returns how much of its cell has gone by at a time. */
 static double part_of_cell(const struct run_clock *run, uint64_t time)
 {
 	uint64_t width = UINT64_C(1) << run->growth->shift;
@@ -91,8 +93,8 @@ double run_work(const struct run_clock *run, uint64_t from, uint64_t to)
 
 /* A stretch of a pause that has had more events than a trickle would have brought. */
 struct stretch {
-	double surplus, most_surplus; /* of events */
-	double busy; /* pieces */
+	double surplus, most_surplus; /* counted in events */
+	double busy; /* counted in pieces */
 	double longest; /* the most busy pieces of any stretch so far */
 };
 

@@ -22,8 +22,8 @@
 
 struct slab_state {
 	double traced, objects, late_deaths;
-	double explained, unexplained; /* of its gain */
-	double open_gain; /* of the rows that share that */
+	double explained, unexplained; /* the parts of the cache's gain */
+	double open_gain; /* the gain of the rows that share the unexplained part */
 	bool turns_over;
 };
 

@@ -6,7 +6,7 @@
 
 #include "growth.h"
 
-/* The name of the cache that the objects of a stack are in; or NULL. */
+/* Returns the name of the cache that the objects of a stack are in, or NULL. */
 typedef const char *cache_finder(const void *context, const struct stack *stack);
 
 /* Corrects the verdicts and the rates of a profile that has its caches. */

@@ -10,18 +10,18 @@
 #include "util/base.h"
 
 #define WARM_UP 0.25 /* the part of the stretch that is ignored */
-#define OUTLIER 4 /* times the median: no gain weighs more */
-#define MAX_PAUSE 0.5 /* of the stretch, between two gains */
+#define OUTLIER 4 /* no gain weighs more than this many times the median */
+#define MAX_PAUSE 0.5 /* the longest pause between two gains, as a part of the stretch */
 
-/* The centre of a constant rate that stopped for the last 28%, or of one that fell by 5/6. */
+/* This is the centre of a constant rate that stopped for the last 28%, or that fell by 5/6. */
 #define STEADY_CENTRE 0.36
 #define STEADY_GAINS 6
 
 /* Few steps scatter more, so they get more room. */
 #define STEP_CENTRE 0.3
 #define STEPS 4
-#define STEP_APART 0.01 /* of the stretch: gains closer than this are one step */
-#define STEP_OVERDUE 2 /* times the longest pause: the steps have ended */
+#define STEP_APART 0.01 /* gains closer than this part of the stretch are one step */
+#define STEP_OVERDUE 2 /* the steps have ended after this many times the longest pause */
 
 #define FAIR_PART 0.125
 
@@ -52,7 +52,7 @@ static double median_amount(const struct gain *gains, size_t count)
 	return amounts[count / 2];
 }
 
-/* Of the gains from `first` on, in the stretch from there to the end, which is not empty. */
+/* Measures the gains from `first` on, in the stretch from there to the end, which is not empty. */
 static struct shape measure(const struct trend *trend, size_t first)
 {
 	const struct gain *gains = trend->gains + first;

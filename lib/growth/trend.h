@@ -1,4 +1,4 @@
-/* Whether a series of gains keeps coming, as a leak's do, or dies away, as a warm-up's do. */
+/* Tells whether a series of gains keeps coming, as a leak's do, or dies away, as a warm-up's do. */
 #pragma once
 
 #include <stdbool.h>
@@ -24,11 +24,11 @@ struct rise {
 	bool ends_in_outlier; /* the last gain is out of proportion */
 };
 
-/* Many gains that do not slacken, whatever happened in the first quarter. */
+/* Tells whether there are many gains that do not slacken. The first quarter is ignored. */
 bool trend_is_steady(const struct trend *trend, struct rise *rise);
 
-/* A few separate gains from the very beginning, and no sign that the last one has come. */
+/* Tells whether a few separate gains have come from the very beginning, with no sign of an end. */
 bool trend_is_stepwise(const struct trend *trend, struct rise *rise);
 
-/* Whether each of the last three quarters has a fair part of the gains. */
+/* Tells whether each of the last three quarters has a fair part of the gains. */
 bool trend_is_even(const struct trend *trend);

@@ -67,7 +67,7 @@ static inline void advance(struct turnover *turnover, uint64_t time)
 		add_points(turnover, time);
 }
 
-/* It wraps around, since a recording may hold any number. */
+/* The count wraps around, since a recording may hold any number. */
 static inline void add_to(int64_t *count, int64_t blocks)
 {
 	*count = (int64_t)((uint64_t)*count + (uint64_t)blocks);

@@ -21,10 +21,10 @@ int turnover_born(struct turnover *turnover, const struct event *allocation, uin
 		  int64_t blocks);
 void turnover_died(struct turnover *turnover, uint32_t stack, uint8_t size_class, uint64_t time,
 		   int64_t blocks);
-/* Without sampling: the free of an older block. With it: an EVENT_BLOCK_COUNT. */
+/* Takes the free of an older block, or under sampling an EVENT_BLOCK_COUNT. */
 int turnover_take_older(struct turnover *turnover, const struct event *event);
 
-/* About how much of the traced blocks only replaces older ones. */
+/* Estimates how much of the traced blocks only replaces older ones. */
 struct tally turnover_replaced(const struct turnover *turnover);
 
 /*

@@ -13,9 +13,9 @@ struct class_state {
 	double traced, replaced;
 	double unexplained; /* the net gain that no stack accounts for so far */
 	double explained;
-	double open_gain; /* of the suspects that are left for the last step */
+	double open_gain; /* the gain of the suspects that are left for the last step */
 	double late_deaths;
-	double net_changes[TURNOVER_POINTS]; /* trimmed */
+	double net_changes[TURNOVER_POINTS]; /* after changes_trim() */
 };
 
 /* A stack that seems to grow. */
@@ -25,7 +25,7 @@ struct suspect {
 	struct stack_life life;
 	double gain, blocks;
 	bool replaces_own;
-	struct drift net; /* of its classes, each by the stack's weight in it */
+	struct drift net; /* the drift of its classes, each weighted by the stack's part in it */
 	bool fits, is_decided;
 	double net_part;
 	enum open_question open;

@@ -20,7 +20,7 @@ struct stack_classes {
 
 /* The free of an older block whose size the source cannot tell. */
 struct unsized_free {
-	uint64_t key; /* of its address; 0 for none */
+	uint64_t key; /* a hash of its address; 0 for none */
 	uint64_t time; /* from the start */
 };
 
@@ -30,8 +30,7 @@ struct turnover {
 	uint64_t count_interval; /* the most addresses that one counted address has stood for */
 	struct class_counts now;
 
-	/* Point i has the counts at i << shift after the start. The scale doubles as in growth.c.
-	 */
+	/* Point i has the counts at i << shift after the start. The scale doubles as needed. */
 	struct class_counts points[TURNOVER_POINTS];
 	size_t point_count;
 	uint64_t next_point; /* its event time */

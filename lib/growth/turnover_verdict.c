@@ -87,7 +87,7 @@ static void count_late_deaths(struct heap_check *check, const struct growth *gro
 	}
 }
 
-/* How much of what happens in a class is put down to the suspect, from 0 to 1. */
+/* Returns how much of what happens in a class is put down to the suspect, from 0 to 1. */
 static double weight_in(const struct heap_check *check, const struct suspect *suspect,
 			unsigned int size_class)
 {
@@ -150,7 +150,9 @@ static double replaced_steadily(struct weighted_changes *changes, double sample_
 	return sum;
 }
 
-/* How far the count of the suspect's classes would stray if none of their blocks replaced another.
+/*
+ * Returns how far the count of the suspect's classes would stray by chance, if none of their blocks
+ * replaced another.
  */
 static double counting_error(const struct heap_check *check, const struct suspect *suspect)
 {
@@ -162,7 +164,7 @@ static double counting_error(const struct heap_check *check, const struct suspec
 	return sqrt(variance);
 }
 
-/* How far the samples in those classes stray from what the classes have really gained. */
+/* Returns how far the samples in those classes stray from what the classes have really gained. */
 static double sampling_error(const struct heap_check *check, const struct suspect *suspect)
 {
 	double variance = 0;
@@ -266,7 +268,9 @@ static void explain(struct heap_check *check, const struct suspect *suspect)
 	}
 }
 
-/* How much of the suspect's gain can be net: alone, or if it shares with the others that are left.
+/*
+ * Returns how much of the suspect's gain can be net. With `shares`, the undecided suspects divide
+ * what is left among them.
  */
 static double available_to(const struct heap_check *check, const struct suspect *suspect,
 			   bool shares)
@@ -290,7 +294,7 @@ static bool is_steady(const struct suspect *suspect)
 	return suspect->net.total > STEADY_ERRORS * suspect->net.error;
 }
 
-/* How many late deaths we would have seen, had its blocks been like the others of their sizes. */
+/* Returns how many late deaths we would have seen if its blocks were like others of their sizes. */
 static double expected_deaths(const struct heap_check *check, const struct suspect *suspect)
 {
 	double deaths = 0;
@@ -305,7 +309,7 @@ static double expected_deaths(const struct heap_check *check, const struct suspe
 	return deaths;
 }
 
-/* Whether a stack that has really gained this much may show the suspect's gain. */
+/* Tells whether a stack that has really gained this much may show the suspect's gain. */
 static bool may_account_for(const struct heap_check *check, const struct suspect *suspect,
 			    double gain)
 {
@@ -351,8 +355,10 @@ static void decide_those_that_fit(struct heap_check *check)
 	}
 }
 
-/* Whether the gain that is left in the suspect's classes is steady, and no error of the steps
- * above. */
+/*
+ * Tells whether the gain that is left in the suspect's classes is steady, and is more than the
+ * error of the earlier steps.
+ */
 static bool has_steady_rest(const struct heap_check *check, const struct suspect *suspect)
 {
 	double rest = suspect->net.total;
@@ -373,7 +379,7 @@ static bool has_steady_rest(const struct heap_check *check, const struct suspect
 	return rest > STEADY_ERRORS * suspect->net.error;
 }
 
-/* Such a stack may be a cache that shrinks, or a leak that other frees conceal. */
+/* A stack in shrinking classes may be a cache that shrinks, or a leak that other frees conceal. */
 static bool is_in_shrinking_classes(const struct heap_check *check, const struct suspect *suspect)
 {
 	double gain = 0;
@@ -415,7 +421,7 @@ static int largest_first(const void *left, const void *right)
 {
 	const struct suspect *a = left, *b = right;
 
-	/* Never by id, which a replay may give out in another order. */
+	/* Ties are never broken by id, since a replay may give ids out in another order. */
 	if (a->gain < b->gain || a->gain > b->gain)
 		return COMPARE(b->gain, a->gain);
 	return COMPARE(a->life.until, b->life.until);

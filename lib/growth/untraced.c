@@ -24,7 +24,7 @@
 #define LATE_STARTS 2
 /* With fewer events than this during the growth, silence does not mean that the target is idle. */
 #define MIN_WORK 16
-/* A program's teardown may take one such part of its run, within these limits. */
+/* A program's teardown may take its run time divided by this, within the limits below. */
 #define TEARDOWN_PARTS 8
 #define MIN_TEARDOWN (250 * MILLISECOND)
 #define MAX_TEARDOWN MINUTE
@@ -95,7 +95,7 @@ static double peak_by(const struct untraced_history *history, uint64_t time)
 	return (double)highest;
 }
 
-/* The last time at which the floor rose by more than a flat process's does. */
+/* Returns the last time at which the floor rose by more than that of a flat process does. */
 static uint64_t last_rise(const struct untraced_history *history)
 {
 	double last = (double)history->levels[UNTRACED_PERIODS - 1];

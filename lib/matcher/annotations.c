@@ -1,4 +1,4 @@
-/* A later event of each kind replaces what an earlier one told. */
+/* Keeps what events tell besides objects. A later event replaces what an earlier one told. */
 #include "annotations.h"
 
 #include <errno.h>
@@ -11,7 +11,7 @@
 
 /* What one root holds of one stack, in all processes. The path is the last that was told. */
 struct kept_holder {
-	struct kept_holder *next; /* of the same stack */
+	struct kept_holder *next; /* the next holder of the same stack */
 	struct holder holder;
 	struct holder_step steps[MAX_HOLDER_STEPS];
 };
@@ -26,7 +26,7 @@ struct holder_part {
 	struct tally held;
 };
 
-/* Returns a copy that lasts, and that is one pointer for equal texts. NULL if memory runs out. */
+/* Interns a text, so that equal texts are equal pointers. Returns NULL if memory runs out. */
 static const char *keep_text(struct annotations *annotations, const char *text)
 {
 	return stack_table_string(annotations->stacks, text ? text : "", MAX_EVENT_TEXT);

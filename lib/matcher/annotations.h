@@ -12,7 +12,7 @@ struct annotations {
 	struct hashmap roots; /* struct kept_holder, by stack id and root */
 	struct hashmap holder_parts; /* struct holder_part, by stack id and space */
 	struct hashmap arguments; /* by process_key() */
-	struct id_map programs; /* the same texts, each once */
+	struct id_map programs; /* the texts of `arguments`, each once */
 	struct cache_change *caches;
 	size_t cache_count, cache_capacity;
 	struct id_map warnings; /* their texts, each once */

@@ -78,7 +78,7 @@ void early_add(struct early_frees *early, const struct event *event)
 	early->newest = MAX(early->newest, event->time);
 }
 
-/* Within one ring, the order of arrival has already settled a tie: the free was first. */
+/* Within one ring, the order of arrival breaks a tie: the free came first. */
 static bool follows(const struct early_free *entry, const struct event *allocation)
 {
 	return entry->time > allocation->time ||

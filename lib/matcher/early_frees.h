@@ -34,7 +34,7 @@ void early_release(struct early_frees *early);
 void early_add(struct early_frees *early, const struct event *event);
 void early_collect(struct early_frees *early, uint64_t now);
 
-/* Whether some free here could be this allocation's. */
+/* Tells whether one of the waiting frees could belong to this allocation. */
 static inline bool early_may_hold(const struct early_frees *early, const struct event *allocation)
 {
 	return early->count && allocation->time <= early->newest;
@@ -43,6 +43,6 @@ static inline bool early_may_hold(const struct early_frees *early, const struct 
 /* Uses up the first free that followed the allocation at its address, and gives its time. */
 bool early_take(struct early_frees *early, const struct event *allocation, uint64_t *time);
 
-/* For ranges: the next free in the allocation's space that followed it. Start *cursor at 0. */
+/* Returns the next free in a range's space that followed its allocation. Start *cursor at 0. */
 const struct early_free *early_next(const struct early_frees *early, const struct event *allocation,
 				    uint64_t *cursor);

@@ -63,7 +63,9 @@ static void evict(struct matcher *matcher)
 	for (node = first; node; node = live_next(node))
 		ranked[rank(matcher, node, scale)]++;
 
-	/* Every rank below `last` goes whole, and what remains of the quota comes out of it. */
+	/*
+	 * Every rank below `last` is evicted whole, and the rest of the quota comes out of `last`.
+	 */
 	while (last < RANKS - 1 && ranked[last] < quota)
 		quota -= ranked[last++];
 	for (node = first; node; node = next) {
@@ -93,11 +95,16 @@ int matcher_make_room(struct matcher *matcher)
 {
 	struct live_set *live = &matcher->live;
 
-	/* With payloads this runs at each allocation: they grow while nodes are spare. */
+	/*
+	 * With payloads this runs at each allocation, since they take memory while nodes are spare.
+	 */
 	if (matcher->counts.live > EVICTED_SHARE && at_cap(matcher))
 		evict(matcher);
 	if (!live->spare && live_grow(live) && matcher->counts.live) {
-		/* The system's limit came before ours. Stay under it: the report needs room. */
+		/*
+		 * The system's limit came before ours. We stay under it, since the report needs
+		 * room.
+		 */
 		matcher->options.max_memory = live->memory;
 		evict(matcher);
 	}

@@ -8,7 +8,7 @@
 
 #include "matcher_internal.h"
 
-/* An item is the interned name of the cache, after one of these. */
+/* An item is one of these letters and then the name of the cache, interned as one text. */
 #define RECLAIMABLE 'r'
 #define UNRECLAIMABLE 'u'
 

@@ -19,12 +19,15 @@
 
 _Static_assert(sizeof(struct node) <= 64, "a node fits a cache line");
 
-/* Takes the place of the first node in each chunk. */
+/* This header takes the place of the first node in each chunk. */
 struct chunk {
 	struct chunk *next;
 };
 
-/* `a` is the one being inserted or sought. If it shares its key, it goes after all no younger. */
+/*
+ * `a` is the node being inserted or sought. If it shares its key with other nodes, it goes after
+ * all those that are not younger.
+ */
 static int compare_nodes(const struct node *a, const struct node *b)
 {
 	if (a->space != b->space)
@@ -180,8 +183,8 @@ struct node **live_fetch(struct live_set *set, uint32_t space, uint64_t address)
 }
 
 /*
- * Asks for this key's bucket, and for the node of an earlier key, whose bucket has come by now.
- * Most addresses have been used a moment ago, and need neither.
+ * Prefetches this key's bucket, and the node of an earlier key, whose bucket has arrived by now.
+ * Most addresses were used a moment ago, and need neither.
  */
 bool live_prefetch(struct live_set *set, uint32_t space, uint64_t address)
 {

@@ -18,7 +18,8 @@
 #include "util/hash.h"
 
 #define CACHE_WAYS 4
-#define NODE_SHARES_KEY 0x80 /* in marks: others may have its key. Such nodes skip the cache */
+/* This mark says that other nodes may have the same key. Such nodes skip the cache. */
+#define NODE_SHARES_KEY 0x80
 #define NODE_MAX_SIZE ((UINT64_C(1) << 48) - 1)
 #define NODE_MAX_STACK (UINT32_MAX >> SIZE_CLASS_BITS)
 #define NODE_MAX_COMM ((1U << 20) - 1)
@@ -28,7 +29,7 @@ struct payload {
 	char bytes[];
 };
 
-/* One cache line. The link is RB_ENTRY without its padding. */
+/* A node fills one cache line. Its link is RB_ENTRY without the padding. */
 struct node {
 	struct __attribute__((packed)) {
 		struct node *rbe_left, *rbe_right, *rbe_parent;
@@ -63,7 +64,8 @@ struct live_set {
 	unsigned int cache_bits; /* there are 1 << cache_bits buckets */
 	size_t max_cache_bytes;
 	size_t fetches, recalls; /* recent cache misses, and how many were found in the tree */
-	struct live_key prefetched[LIVE_LOOKAHEAD / 2]; /* whose buckets are on their way */
+	/* The keys whose buckets are being prefetched. */
+	struct live_key prefetched[LIVE_LOOKAHEAD / 2];
 	uint32_t recent[1024]; /* the low halves of addresses that were prefetched */
 	size_t prefetches;
 	struct node *spare; /* chained by their left links */
@@ -73,7 +75,7 @@ struct live_set {
 	bool payloads;
 };
 
-/* `max_memory` is the matcher's. */
+/* `max_memory` is the matcher's cap, of which the cache takes a share. */
 int live_init(struct live_set *set, bool payloads, uint64_t max_memory);
 void live_release(struct live_set *set);
 
@@ -100,7 +102,10 @@ static inline struct cache_bucket *live_bucket(const struct live_set *set, uint3
 	return &set->cache[hash_number(address ^ (uint64_t)space << 20) >> (64 - set->cache_bits)];
 }
 
-/* A bit for each slot that has the key. Which it is cannot be predicted, so nothing branches. */
+/*
+ * Returns a bit for each slot that has the key. The slot cannot be predicted, so this has no
+ * branch.
+ */
 static inline unsigned int bucket_matches(const struct cache_bucket *bucket, uint32_t space,
 					  uint64_t address)
 {
@@ -115,10 +120,12 @@ static inline unsigned int bucket_matches(const struct cache_bucket *bucket, uin
 }
 
 struct node **live_fetch(struct live_set *set, uint32_t space, uint64_t address);
-/* As in struct live_view. */
+/* This serves prefetch() of struct live_view. */
 bool live_prefetch(struct live_set *set, uint32_t space, uint64_t address);
 
-/* The place that holds the object at a key, or NULL. The caller may fill it or empty it. */
+/*
+ * Returns the place that holds the object at a key, or holds NULL. The caller may fill or empty it.
+ */
 static inline struct node **live_slot(struct live_set *set, uint32_t space, uint64_t address)
 {
 	struct cache_bucket *bucket = live_bucket(set, space, address);
@@ -132,15 +139,15 @@ static inline struct node **live_slot(struct live_set *set, uint32_t space, uint
  * flush the cache with live_flush().
  */
 void live_flush(struct live_set *set);
-/* Flushes some more buckets of a large cache, from `*next` on. False if there were none. */
+/* Flushes some more buckets of a large cache, from `*next` on. Returns false if none was left. */
 bool live_flush_some(struct live_set *set, size_t *next);
 void live_insert(struct live_set *set, struct node *node);
 void live_remove(struct live_set *set, struct node *node);
-/* The first node at or after a key, whatever its space. */
+/* Returns the first node at or after a key, whatever its space. */
 struct node *live_seek(struct live_set *set, uint32_t space, uint64_t address);
-/* The first range that ends after an address, whatever its space. */
+/* Returns the first range that ends after an address, whatever its space. */
 struct node *live_seek_range(struct live_set *set, uint32_t space, uint64_t address);
-/* Of the nodes that share a key, the last one that was born by `time`; or NULL. */
+/* Returns the last of the nodes at a key that was born by `time`, or NULL. */
 struct node *live_seek_newest(struct live_set *set, uint32_t space, uint64_t address,
 			      uint64_t time);
 struct node *live_next(struct node *node);

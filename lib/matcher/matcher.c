@@ -2,7 +2,7 @@
  * The rules of matching.
  *
  * At most one object lives at a key, and ranges never overlap. Events arrive in time order; the
- * few that come late are settled by their times and through the early frees. Every object that
+ * few that come late are put right by their times and through the early frees. Every object that
  * is born is counted, in the end, as exactly one of freed, replaced, evicted, ended and live.
  */
 #include <math.h>
@@ -76,7 +76,7 @@ static void remember_all_spaces(struct matcher *matcher, uint64_t time)
 	remember(matcher, time);
 }
 
-/* Each kind of space has a peak of its own. The highest of them dates the profile. */
+/* Each kind of space has a peak of its own. The profile gets the time of the highest one. */
 static void watch_peak(struct matcher *matcher, const struct event *event)
 {
 	enum space_kind space = event->stack->space;
@@ -97,7 +97,7 @@ static void watch_peak(struct matcher *matcher, const struct event *event)
 	remember(matcher, event->time);
 }
 
-/* Unless a gap explains it, an address that comes back with no free shows what we cannot see. */
+/* If an address comes back with no free and no gap, its call site has frees that we cannot see. */
 static void replace(struct matcher *matcher, struct node *old, const struct event *event)
 {
 	const struct stack_entry *entry = &matcher->totals.entries[old->stack];
@@ -131,7 +131,10 @@ static int alloc_object(struct matcher *matcher, const struct event *event)
 		matcher->counts.unmatched_frees--;
 		object_remove(matcher, node, freed_at, &matcher->counts.freed);
 	} else if (*place) {
-		/* It comes so late that its successor is here already. */
+		/*
+		 * This allocation comes so late that the next object at its address is here
+		 * already.
+		 */
 		object_remove(matcher, node, (*place)->time, &matcher->counts.replaced);
 	} else {
 		*place = node;
@@ -226,7 +229,7 @@ static void take_gap(struct matcher *matcher, const struct event *event)
 /* Applies an exec, an exit or a scan to each object of its space. */
 static void sweep_space(struct matcher *matcher, const struct event *event)
 {
-	/* The time for which we have held a process at its exit is not its own. */
+	/* The time for which we have held a process at its exit does not count as its run time. */
 	uint64_t ended = matcher->exiting.time && matcher->exiting.space ==
 							  space_id(SPACE_HEAP, event->space) ?
 				 matcher->exiting.time :
@@ -291,7 +294,7 @@ static void ignore_object(struct matcher *matcher, const struct event *event)
 	mark_object(matcher, &start, NODE_IGNORED);
 }
 
-/* Frees that bypass us are the stronger reason, since no scan settles it. */
+/* Frees that bypass us are the stronger reason, since no scan can remove that doubt. */
 static int take_uncertainty(struct matcher *matcher, const struct event *event)
 {
 	enum uncertainty reason = event->uncertain.reason;

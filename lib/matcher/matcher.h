@@ -34,12 +34,15 @@ struct live_stats matcher_stats(struct matcher *matcher);
 struct live_view matcher_view(struct matcher *matcher);
 
 /*
- * What is live at event time `now`, or at the last event if that is later. It consumes nothing.
- * Unless the request or a scan calls for a walk, it takes time by stacks, not by objects. The
- * caller owns the result, and calls profile_finish(). NULL if memory runs out.
+ * Returns what is live at event time `now`, or at the last event if that is later. It consumes
+ * nothing. Unless the request or a scan calls for a walk, its cost depends on the number of stacks,
+ * and not of objects. The caller owns the result, and calls profile_finish(). It is NULL if memory
+ * runs out.
  */
 struct profile *matcher_profile(struct matcher *matcher, const struct profile_request *request,
 				uint64_t now);
-/* The same at the options' moment. Of a past one only totals remain: no objects, no verdicts. */
+/*
+ * Does the same at the options' moment. A past moment has only totals, with no objects or verdicts.
+ */
 struct profile *matcher_profile_at(struct matcher *matcher, const struct profile_request *request,
 				   uint64_t now);

@@ -11,11 +11,11 @@
 
 enum node_mark {
 	NODE_LEFT = 1 << 0, /* its process has ended, so no later gap concerns it */
-	NODE_LOSSY = 1 << 1, /* with NODE_LEFT: an earlier one did */
+	NODE_LOSSY = 1 << 1, /* with NODE_LEFT: it lived through a gap before that */
 	NODE_UNREACHABLE = 1 << 2,
 	NODE_INDIRECT = 1 << 3,
-	NODE_CONFIRMED =
-		1 << 4, /* a scan found it allocated, whatever its call site or a gap hid */
+	/* A scan found it allocated, so neither its call site nor a gap makes it uncertain. */
+	NODE_CONFIRMED = 1 << 4,
 	NODE_RUNTIME = 1 << 5,
 	NODE_IGNORED = 1 << 6,
 	/* NODE_SHARES_KEY is the highest bit. */
@@ -39,14 +39,14 @@ struct matcher {
 	struct annotations annotations;
 	struct stack_totals totals;
 	struct growth *growth; /* NULL where events have no real times */
-	struct turnover
-		*turnover; /* NULL until there is a sign of heap blocks older than the run */
+	/* This is NULL until there is a sign of heap blocks that are older than the run. */
+	struct turnover *turnover;
 	struct untraced_history untraced;
 
 	struct counts counts;
 	uint64_t newest; /* the latest event time so far */
 	uint64_t lossy_before; /* objects born before this have lived through a gap */
-	uint64_t sites_visited; /* `newest`, as it was then */
+	uint64_t sites_visited; /* the value of `newest` when the sites were last visited */
 	uint64_t deferred_since; /* a stack with a free since then may have more to come */
 	struct {
 		uint32_t space;
@@ -56,7 +56,7 @@ struct matcher {
 	uint64_t highest_rss;
 	int64_t peaks[SPACE_KINDS];
 	struct remembered remembered;
-	bool scanned; /* or for another reason only a walk can sort the objects into rows */
+	bool scanned; /* objects have marks, so only a walk can sort them into rows */
 	bool flushed; /* no event has come since the cache was last emptied into the tree */
 };
 
@@ -69,7 +69,7 @@ static inline enum object_state node_state(const struct matcher *matcher, const 
 
 struct tally node_estimate(const struct matcher *matcher, const struct node *node);
 
-/* What the object counts for in totals. */
+/* Returns what the object counts for in totals. */
 static inline struct tally node_tally(const struct matcher *matcher, const struct node *node)
 {
 	if (matcher->options.origin.sample_interval)
@@ -110,11 +110,11 @@ struct object node_object(const struct matcher *matcher, const struct node *node
 int older_blocks_take(struct matcher *matcher, const struct event *event);
 struct tally older_blocks_heap_gain(const struct matcher *matcher);
 
-/* Takes an EVENT_CACHE_FOUND; and gives a finished profile the stacks that those have corrected. */
+/* The first takes an EVENT_CACHE_FOUND. The second gives a profile the corrected stacks. */
 int found_caches_take(struct matcher *matcher, const struct event *event);
 int found_caches_apply(struct matcher *matcher, struct profile *profile);
-/* The name of the cache that the objects of a stack are really in; or NULL. */
+/* Returns the name of the cache that the objects of a stack are really in, or NULL. */
 const char *found_caches_name(const void *matcher, const struct stack *stack);
 
-/* Ensures a spare node: by growing, or at the cap by evicting objects. */
+/* Makes a spare node by growing the pool, or at the cap by evicting objects. */
 int matcher_make_room(struct matcher *matcher);

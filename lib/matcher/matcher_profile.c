@@ -16,12 +16,14 @@
 #include "util/base.h"
 #include "util/clock.h"
 
-/* Steady growth outranks unseen frees when the survivors outnumber them by this much, ... */
+/* Steady growth outranks unseen frees if the survivors outnumber those frees by this factor. */
 #define SURVIVORS_PER_UNSEEN 10
-/* ... and it has lasted longer than the five seconds for which kfree_rcu() may hold a batch. */
+/*
+ * Such growth must also last longer than the five seconds for which kfree_rcu() may hold a batch.
+ */
 #define LONGER_THAN_A_BATCH (6 * SECOND)
 
-/* A stack has a row for each reason for uncertainty, and these. */
+/* A stack has a row for each reason for uncertainty, and may have these rows too. */
 enum {
 	UNREACHABLE_ROW = UNCERTAINTIES,
 	RUNTIME_ROW,
@@ -151,7 +153,7 @@ static int count_node(struct query *query, const struct node *node)
 	return query->request->objects && !row->runtime ? list_object(query->profile, object) : 0;
 }
 
-/* The program's own word counts as a built-in suppression. */
+/* A block that the program has told us to ignore counts under a built-in suppression. */
 static int count_ignored(struct query *query, const struct node *node)
 {
 	static const struct suppressed none = { "blocks that the program has told us to ignore",
@@ -355,7 +357,7 @@ static int judge_net_growth(struct matcher *matcher, struct profile *profile)
 	return err;
 }
 
-/* Its rows get no verdict, since neither histories nor scans look back. */
+/* The rows of a past moment get no verdict, since neither histories nor scans look back. */
 static int count_past(struct query *query)
 {
 	const struct matcher *matcher = query->matcher;
@@ -372,7 +374,10 @@ static int count_past(struct query *query)
 		profile_add_missing(profile, MISSING_PEAK, NULL);
 	if (count_entries(query, true, profile->moment == MOMENT_TIME ? ~0U : running))
 		return -ENOMEM;
-	/* Totals do not tell which process they are of. */
+	/*
+	 * Totals do not tell processes apart, so one whose frees bypass us makes all rows
+	 * uncertain.
+	 */
 	HASHMAP_FOREACH(reason, &matcher->uncertain_spaces) {
 		for (size_t i = 0;
 		     (uintptr_t)reason == UNCERTAINTY_BYPASSED && i < profile->row_count; i++)

@@ -81,7 +81,7 @@ static inline int object_insert(struct matcher *matcher, const struct event *eve
 	return 0;
 }
 
-/* As though the object had never been announced. */
+/* Takes an object back, as though it had never been allocated. */
 static inline void object_retract(struct matcher *matcher, struct node *node)
 {
 	uint64_t ignored = 0;

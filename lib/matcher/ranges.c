@@ -1,4 +1,5 @@
-/* Pages and mappings are ranges: they never overlap, and a free may cut one. They skip the cache.
+/*
+ * Pages and mappings are ranges: they never overlap, and a free may cut one. They skip the cache.
  */
 #include "objects.h"
 

@@ -24,7 +24,7 @@ struct site {
 	const struct frame *frame; /* NULL where a stack stands in for its unknown site */
 	uint64_t allocations;
 	uint64_t live;
-	uint64_t newcomers; /* of those, born since the sites were last visited */
+	uint64_t newcomers; /* the live ones that were born since the sites were last visited */
 	uint64_t unseen; /* objects whose address came back with no free and no gap */
 	bool truncated; /* some of its objects were freed in a batch too long to show */
 };
@@ -45,7 +45,7 @@ struct stack_entry {
 	uint64_t last_death;
 	enum space_kind space;
 	bool blind; /* its frees are known to have no event */
-	uint32_t ended_processes; /* that have left objects */
+	uint32_t ended_processes; /* how many ended processes have left objects */
 	uint32_t last_ended; /* the space of the latest of those */
 	struct state_totals now;
 };
@@ -73,7 +73,7 @@ void stack_totals_release(struct stack_totals *totals);
 size_t stack_totals_memory(const struct stack_totals *totals);
 
 int stack_totals_add_entry(struct stack_totals *totals, const struct stack *stack);
-/* For a stack that has an entry, and whose allocation had EVENT_OWN_CACHE. */
+/* Takes a stack that has an entry, and whose allocation had EVENT_OWN_CACHE. */
 int stack_totals_join_cache(struct stack_totals *totals, const struct stack *stack);
 
 static inline bool stack_totals_has_entry(const struct stack_totals *totals, uint32_t stack)
@@ -81,7 +81,7 @@ static inline bool stack_totals_has_entry(const struct stack_totals *totals, uin
 	return stack < totals->capacity && totals->entries[stack].site;
 }
 
-/* An entry that is about to change. */
+/* Returns an entry that is about to change, and first saves its totals if they are remembered. */
 static inline struct stack_entry *stack_totals_edit(struct stack_totals *totals, uint32_t stack)
 {
 	struct stack_entry *entry = &totals->entries[stack];
@@ -99,7 +99,7 @@ static inline struct tally *stack_totals_sum(struct stack_totals *totals,
 	return &(state >= OBJECT_LEFT ? totals->left : totals->running)[entry->space];
 }
 
-/* What ended processes have left at a stack. */
+/* Returns what ended processes have left at a stack. */
 static inline struct tally stack_entry_left(const struct stack_entry *entry)
 {
 	struct tally left = { 0 };
@@ -123,7 +123,7 @@ static inline void stack_totals_subtract(struct stack_totals *totals, struct sta
 	tally_subtract(stack_totals_sum(totals, entry, state), tally);
 }
 
-/* Frees were lost: all that is live becomes lossy. */
+/* Makes all live objects lossy, because frees were lost. */
 void stack_totals_mark_lossy(struct stack_totals *totals);
 /* Drops the evicted objects from the totals. */
 void stack_totals_forget_folded(struct stack_totals *totals);
@@ -134,5 +134,5 @@ static inline void stack_totals_remember(struct stack_totals *totals, enum space
 	totals->epochs[space]++;
 }
 
-/* What a stack held at the remembered moment; or holds now, if there has been none. */
+/* Returns what a stack held at the remembered moment, or what it holds now if there was none. */
 const struct state_totals *stack_totals_recall(const struct stack_totals *totals, uint32_t stack);

@@ -14,7 +14,7 @@ struct call {
 	uint32_t frame_index, line_index; /* of the next call */
 };
 
-/* Moves outwards. */
+/* Moves to the next call outwards. Returns false if there is none. */
 bool call_next(struct call *call);
 
 /* Room for a name that has to be made up. */
@@ -22,15 +22,15 @@ struct label {
 	char text[NAME_MAX + 24];
 };
 
-/* The function; failing that "libc.so.6+0x1234", "0x7f00c0de" or "[unknown]". */
+/* Returns the function's name, or failing that "libc.so.6+0x1234", "0x7f00c0de" or "[unknown]". */
 const char *call_name(const struct call *call, struct label *room);
-/* The same, of the function whose code the frame lies in. */
+/* Does the same for the function whose code the frame lies in. */
 const char *frame_name(const struct frame *frame, struct label *room);
-/* The file name of the frame's module, without its folder; or NULL. */
+/* Returns the file name of the frame's module without its folder, or NULL. */
 const char *frame_library(const struct frame *frame);
 
-/* What follows the last slash. */
+/* Returns what follows the last slash. */
 const char *path_base(const char *path);
 
-/* As strcmp(), for names that may be NULL, which counts as empty. */
+/* Compares names as strcmp() does. A name may be NULL, which counts as empty. */
 int name_compare(const char *a, const char *b);

@@ -11,7 +11,7 @@
 
 #define MAX_RECENT_STACKS (1 << 17)
 
-/* Things by id. */
+/* An index finds stacks or thread names by their ids. */
 struct index {
 	const void **items;
 	size_t count, capacity;

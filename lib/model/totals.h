@@ -6,7 +6,7 @@
 struct space_total {
 	enum space_kind kind;
 	struct tally certain, uncertain;
-	struct tally before; /* in a difference: of the certain rows */
+	struct tally before; /* in a difference: what the certain rows had before */
 	/* The space's rows in a finished profile: the certain ones, then the uncertain ones. */
 	const struct row *rows;
 	size_t certain_rows, row_count;
@@ -20,22 +20,22 @@ struct totals {
 
 struct totals profile_totals(const struct profile *finished);
 
-/* The strongest verdict of a row. One that has none counts as retained. */
+/* Returns the strongest verdict of a row. A row that has none counts as retained. */
 static inline enum verdict row_verdict(const struct row *row)
 {
-	return row->verdicts & VERDICT_UNREACHABLE ? VERDICT_UNREACHABLE :
-	       row->verdicts & VERDICT_GROWING	   ? VERDICT_GROWING :
-						     VERDICT_RETAINED;
+	if (row->verdicts & VERDICT_UNREACHABLE)
+		return VERDICT_UNREACHABLE;
+	return row->verdicts & VERDICT_GROWING ? VERDICT_GROWING : VERDICT_RETAINED;
 }
 
-/* Whether the kernel can take a row's memory back when it needs to. */
+/* Tells whether the kernel can take a row's memory back when it needs to. */
 static inline bool row_is_reclaimable(const struct row *row)
 {
 	return (row->stack->reclaimable || row->with_inode) &&
 	       row_verdict(row) != VERDICT_UNREACHABLE;
 }
 
-/* Whether the evidence holds no trace of the target, so that it proves nothing. */
+/* Tells whether the evidence holds no trace of the target, so that it proves nothing. */
 bool profile_is_blind(const struct profile *profile);
 
 /* Tells whether any of these rows has something live. */

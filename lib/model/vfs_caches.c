@@ -1,11 +1,11 @@
-/* Goes by the functions of the VFS, so that it holds for every file system. */
+/* Recognises lookups by the functions of the VFS, so that it works for every file system. */
 #include "vfs_caches.h"
 
 #include <fnmatch.h>
 
 #include "util/base.h"
 
-/* Each is a function, or one and its caller. None of these creates a file. */
+/* Each entry is a function, or a function and its caller. None of them creates a file. */
 static const struct {
 	const char *function, *caller;
 } lookups[] = {

@@ -6,5 +6,5 @@
 
 #include "stack.h"
 
-/* Whether a named stack allocates for a dentry or an inode that is being read into its cache. */
+/* Tells whether a named stack allocates for a dentry or an inode that is read into its cache. */
 bool stack_fills_vfs_caches(const struct stack *stack);

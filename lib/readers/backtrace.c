@@ -86,7 +86,7 @@ static bool take_offset(char *text, uint64_t *result)
 	return true;
 }
 
-/* The last "at" that is a word of its own, or NULL. */
+/* Returns the last "at" that is a word of its own, or NULL. */
 static char *find_at(char *text)
 {
 	char *found = NULL;
@@ -98,7 +98,7 @@ static char *find_at(char *text)
 	return found;
 }
 
-/* "at FILE:LINE", "FILE:LINE", or the "(FILE:LINE FILE:LINE)" of decode_stacktrace.sh. */
+/* Takes "at FILE:LINE", "FILE:LINE", or the "(FILE:LINE FILE:LINE)" of decode_stacktrace.sh. */
 static void take_place(struct frame_parts *parts)
 {
 	char *colon = strrchr(parts->rest, ':'), *file = colon, *start;

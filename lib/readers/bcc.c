@@ -26,7 +26,7 @@ struct listing {
 	uint64_t top, stack_count;
 	unsigned int prefix_words; /* before the heading of the stack, and so before its frames */
 	bool in_stack, has_headings, is_libbpf;
-	bool awaits_stack; /* the latest line was the heading of one */
+	bool awaits_stack; /* the latest line was the heading of a stack */
 	struct tally tally; /* of the stack being read */
 };
 
@@ -72,7 +72,7 @@ static bool is_status_line(const char *text)
 	       strstr(text, LIBBPF_BANNER);
 }
 
-/* Where the heading of a stack would begin in the line; or NULL. */
+/* Returns where the heading of a stack would begin in the line, or NULL. */
 static const char *find_stack_heading(const char *text)
 {
 	const char *words = strstr(text, " bytes in "), *start = words;

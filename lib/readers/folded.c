@@ -77,7 +77,7 @@ static bool has_several_frames(const char *text, size_t length)
 	return semicolon && semicolon > text && semicolon[1] && !line_is_blank(semicolon[1]);
 }
 
-/* Comments and messages, even those that end in a number. */
+/* Recognises comments and messages, even those that end in a number. */
 static bool is_remark(const char *text, size_t length)
 {
 	const char *colon = line_match(text, "%a:");
@@ -88,7 +88,7 @@ static bool is_remark(const char *text, size_t length)
 	       (text[length - 1] == ':' || (colon && line_is_blank(*colon)));
 }
 
-/* A single frame of several words that looks like no function. */
+/* Recognises a single frame of several words that does not look like a function. */
 static bool may_be_prose(const char *text, size_t length)
 {
 	return strcspn(text, " \t") < length && !memchr(text, ';', length) &&
@@ -355,7 +355,9 @@ static bool is_no_stack(const char *text)
 	return *text != '#' && !is_stack(text);
 }
 
-/* Many a text has a line like "page 2": stacks of one frame count only if there is nothing else. */
+/*
+ * Many texts have a line like "page 2", so stacks of one frame count only if there is nothing else.
+ */
 static bool recognise(const char *head, size_t size)
 {
 	const char *last = memrchr(head, '\n', size);

@@ -130,7 +130,7 @@ static struct pb string_of(const struct dictionary *dictionary, enum id_space sp
 	return pb_bytes(message_of(look_up(dictionary, space, id)), STRING_TEXT);
 }
 
-/* An empty string becomes NULL. False if memory runs out. */
+/* An empty string becomes NULL. Returns false if memory runs out. */
 static bool intern_string(struct stack_builder *builder, struct pb bytes, const char **string)
 {
 	*string = NULL;
@@ -253,7 +253,10 @@ static int add_address(struct hashmap *symbols, struct stack_builder *builder,
 	text.offset = pb_value(address, ADDRESS_PC);
 	text.lines = lines;
 	while (pb_next_bytes(&address, ADDRESS_LINES, &line)) {
-		/* Of too many lines the last must stay, since it is the real function. */
+		/*
+		 * If there are too many lines, the last one must stay, since it is the real
+		 * function.
+		 */
 		text.line_count += text.line_count < MAX_INLINED;
 		if (!read_line(builder, line, &lines[text.line_count - 1]))
 			return -ENOMEM;

@@ -160,7 +160,7 @@ static int take_detail(struct report *report, const char *text)
 	return 0;
 }
 
-/* Whether the kernel's log goes on with frames that are not the object's. */
+/* Tells whether the kernel's log goes on with frames that are not the object's. */
 static bool begins_other_trace(const char *text)
 {
 	return strcasestr(text, "Call Trace:") || strstr(text, "RIP: ");

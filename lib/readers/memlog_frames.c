@@ -62,7 +62,7 @@ static bool is_unknown(const char *text, const char *end)
 	return end == text || (end == text + 1 && *text == '?');
 }
 
-/* From the right, because the path may hold anything. */
+/* Parses from the right, because the path may hold anything. */
 static int parse(struct memlog_frames *frames, const char *text, const char *end,
 		 struct parsed_frame *frame)
 {
@@ -88,7 +88,7 @@ static int parse(struct memlog_frames *frames, const char *text, const char *end
 	return frame->file ? 0 : -ENOMEM;
 }
 
-/* The end of the frame that `text` begins with, or NULL. */
+/* Returns the end of the frame that `text` begins with, or NULL. */
 static const char *frame_end(const char *text)
 {
 	const char *end = strstr(text, FRAME_END);

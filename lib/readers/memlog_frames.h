@@ -11,6 +11,9 @@ struct memlog_frames {
 	struct hashmap files;
 };
 
-/* The stack of what follows a record's numbers. Fails with -EINVAL if that is no list of frames. */
+/*
+ * Makes a stack of what follows a record's numbers. Fails with -EINVAL if that is no list of
+ * frames.
+ */
 int memlog_frames_stack(struct memlog_frames *frames, const char *text, const struct stack **stack);
 void memlog_frames_release(struct memlog_frames *frames);

@@ -39,7 +39,7 @@ struct packet_stream {
 
 static int walk_stream(struct packet_walk *walk, struct packet_stream *stream);
 
-/* What is wrong with the header, or NULL. The tag has been read. */
+/* Returns what is wrong with the header, or NULL. The tag has been read. */
 static const char *read_header(FILE *in, uint64_t *size, size_t *header_size)
 {
 	uint8_t bytes[VARINT_MAX_SIZE];
@@ -59,7 +59,7 @@ static const char *read_header(FILE *in, uint64_t *size, size_t *header_size)
 	return *size > PERFETTO_MAX_PACKET ? too_large : NULL;
 }
 
-/* By chunks, so that a false size costs no memory. */
+/* Reads by chunks, so that a false size costs no memory. */
 static int read_body(struct packet_walk *walk, struct packet_stream *stream, size_t size)
 {
 	for (size_t done = 0; done < size && !walk->flaw; done += CHUNK_SIZE) {

@@ -5,7 +5,7 @@
 #include "reader.h"
 #include "util/units.h"
 
-/* For a packet, and for what a compressed one unpacks to. */
+/* This limits a packet, and what a compressed one unpacks to. */
 #define PERFETTO_MAX_PACKET (128 * MIB)
 
 bool perfetto_recognise(const char *head, size_t size);

@@ -10,13 +10,16 @@ struct profile_builder {
 	struct tally sum;
 };
 
-/* Equal stacks add. `comm` is interned, or NULL. Fails with -EOVERFLOW; for no stack, -ENOMEM. */
+/*
+ * Adds to a stack's totals. `comm` is interned, or NULL. Fails with -EOVERFLOW, or with -ENOMEM,
+ * which a NULL stack gives too.
+ */
 int profile_builder_add(struct profile_builder *totals, const struct stack *stack, const char *comm,
 			struct tally live, struct tally allocated);
 
-/* NULL if memory runs out. */
+/* Returns NULL if memory runs out. */
 struct profile *profile_builder_profile(const struct profile_builder *totals,
 					const struct origin *origin);
 
-/* Leaves it empty. */
+/* Leaves the builder empty. */
 void profile_builder_clear(struct profile_builder *totals);

@@ -10,7 +10,7 @@ extern const struct reader kmemleak_reader;
 extern const struct reader memlog_reader;
 extern const struct reader systemtap_reader;
 
-/* The reader that --input-format names. */
+/* Finds the reader that --input-format names. */
 int readers_find(const char *name, const struct reader **reader, struct error *error);
 
 /*

@@ -25,9 +25,9 @@ struct frame *stack_builder_frame(struct stack_builder *builder, struct frame_te
 
 /* Adds a caller. Fails with -E2BIG past STACK_MAX_DEPTH, and with -ENOMEM for NULL. */
 int stack_builder_push(struct stack_builder *builder, struct frame *frame);
-/* For formats that list the outermost frame first. */
+/* Reverses the frames, for formats that list the outermost one first. */
 void stack_builder_reverse(struct stack_builder *builder);
-/* The stack of the frames pushed since the last one, or NULL if memory runs out. */
+/* Returns the stack of the frames pushed since the last call, or NULL if memory runs out. */
 const struct stack *stack_builder_stack(struct stack_builder *builder);
 
 /*

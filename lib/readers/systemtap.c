@@ -41,7 +41,10 @@ struct systemtap_log {
 	bool has_frames;
 	uint64_t address, size; /* of the allocation that is held back; address 0 for none */
 	uint64_t record_line;
-	struct log_segment segment; /* that follows it; no lines if it could not be seen whole */
+	/*
+	 * The segment that follows that allocation. It has no lines if it could not be seen whole.
+	 */
+	struct log_segment segment;
 	struct hashmap segments;
 	uint64_t searched_to; /* the line up to which no record begins in the first column */
 	uint64_t lost; /* events that warnings have told of since the last record */
@@ -93,7 +96,7 @@ static void skip_known_stack(struct systemtap_log *log)
 	}
 }
 
-/* The stack of the allocation that is held back. NULL if memory runs out. */
+/* Returns the stack of the allocation that is held back, or NULL if memory runs out. */
 static const struct stack *end_stack(struct systemtap_log *log)
 {
 	struct log_segment *segment = &log->segment, *copy;
@@ -175,7 +178,7 @@ static int take_record(struct systemtap_log *log, const char *text)
 	return 0;
 }
 
-/* How many events a warning says were lost: at least 1 if it gives no number. */
+/* Returns how many events a warning says were lost. That is 1 if it gives no number. */
 static uint64_t events_lost(const char *text)
 {
 	const char *skipped = strcasestr(text, "skipped probes:");
@@ -216,7 +219,7 @@ static int take_cut_frame(struct systemtap_log *log, const char *text, size_t le
 	return name >= length || !strncmp(text + name, "+0x", length - name) ? 0 : -EINVAL;
 }
 
-/* A record behind a cut frame that took the newline with it, or behind a prefix of the script's. */
+/* Takes a record that follows a cut frame, which lost its newline, or a prefix of the script's. */
 static int take_midline_record(struct systemtap_log *log, const char *text)
 {
 	const char *record = strstr(text, "malloc: 0x");

@@ -18,8 +18,10 @@ struct account {
 	struct wording before; /* what was there before we attached; or empty */
 	struct account_line lines[MEMORY_PARTS]; /* the rest, largest first */
 	size_t count;
-	/* The finding of growth that no stack explains, with its kind; both are empty if there is
-	 * none. */
+	/*
+	 * The finding of growth that no stack explains, with its kind; both are empty if there is
+	 * none.
+	 */
 	struct wording growth;
 	struct account_line growing_part;
 };

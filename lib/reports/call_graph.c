@@ -16,7 +16,7 @@
 #include "view.h"
 #include "wording.h"
 
-#define MIN_NODE 0.01 /* of its space */
+#define MIN_NODE 0.01 /* a smaller part of its space gets no node */
 /* Beyond these nobody can read the graph, and Graphviz takes minutes to lay it out. */
 #define MAX_NODES 150
 #define MAX_EDGES 120 /* besides the largest edge into and out of each node */
@@ -38,7 +38,7 @@ struct graph_node {
 struct graph_edge {
 	uint32_t caller, callee;
 	bool shown;
-	bool direct; /* somewhere with no hidden frame in between */
+	bool direct; /* in some stack, no hidden frame lies between the two */
 	struct graph_flow flow;
 };
 
@@ -200,7 +200,9 @@ static void print_node(const struct graph *graph, size_t number, FILE *out)
 	const struct line *line = frame->line_count ? &frame->lines[frame->line_count - 1] : NULL;
 	const struct profile *profile = graph->profile;
 	double share = node->flow.size / graph->size;
-	/* Blue for less than before, red for more, and amber where nothing is compared. */
+	/*
+	 * A node is blue for less than before, red for more, and amber where nothing is compared.
+	 */
 	double hue_of_change = profile_weight(profile, node->flow.live) < 0 ? 0.59 : 0.02;
 	double hue = profile->difference ? hue_of_change : 0.10;
 	struct label buffer;

@@ -23,7 +23,10 @@ static const char *const replacements[SYNTAXES][ASCII] = {
 };
 /* clang-format on */
 
-/* The length of the character at `text` if it may be shown, or 0. XML forbids U+FFFE and U+FFFF. */
+/*
+ * Returns the length of the character at `text`, or 0 if it may not be shown. XML forbids U+FFFE
+ * and U+FFFF.
+ */
 static size_t shown_length(const char *text)
 {
 	const unsigned char *bytes = (const unsigned char *)text;

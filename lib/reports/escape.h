@@ -16,9 +16,9 @@ enum syntax {
 
 /* Control characters and broken UTF-8 are shown as \xNN, as they are in the text report. */
 void escape_print(FILE *out, enum syntax syntax, const char *text);
-/* The same, cut to at most `limit` characters, of which the last then is an ellipsis. */
+/* Does the same, but cuts the text to `limit` characters, of which the last is then an ellipsis. */
 void escape_print_clipped(FILE *out, enum syntax syntax, const char *text, size_t limit);
-/* The same, but for line ends, which stay. Not for the syntaxes that are read by lines. */
+/* Does the same, but keeps line ends. Do not use it for a syntax that is read by lines. */
 void escape_print_lines(FILE *out, enum syntax syntax, const char *text);
-/* A JSON string with its quotes, or null. */
+/* Prints a JSON string with its quotes, or null. */
 void escape_print_json(FILE *out, const char *text);

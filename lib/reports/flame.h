@@ -32,9 +32,9 @@ struct flame {
 int flame_make(struct flame *flame, const struct profile *profile);
 void flame_release(struct flame *flame);
 
-/* 0xRRGGBB */
+/* Returns the colour as 0xRRGGBB. */
 uint32_t flame_colour(const struct flame *flame, const struct box *box);
-/* One sentence on what the colours mean. */
+/* Returns one sentence on what the colours mean. */
 const char *flame_legend(const struct profile *profile);
-/* The JSON object that flame.js draws. */
+/* Prints the JSON object that flame.js draws. */
 void flame_print_data(const struct flame *flame, FILE *out);

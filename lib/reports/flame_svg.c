@@ -12,7 +12,7 @@
 #include "view.h"
 #include "wording.h"
 
-/* In pixels. flame.js has the same row height and character width. */
+/* These sizes are in pixels. flame.js has the same row height and character width. */
 #define PAGE_WIDTH 1200
 #define MARGIN 12
 #define ROW_HEIGHT 18
@@ -81,7 +81,9 @@ static void print_heading(const struct flame *flame, const struct caveats *cavea
 static void print_svg(const struct flame *flame, FILE *out)
 {
 	struct caveats caveats = wording_caveats(flame->profile);
-	/* Beneath the totals and the caveats: the sides, the legend, and a line for flame.js. */
+	/*
+	 * Beneath the totals and the caveats come the sides, the legend, and a line for flame.js.
+	 */
 	size_t more = flame->profile->difference ? 4 : 2;
 	size_t top = TITLE_HEIGHT +
 		     (flame->paths.totals.count + caveats.count + more) * ROW_HEIGHT + MARGIN;

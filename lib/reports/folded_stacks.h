@@ -30,7 +30,7 @@ struct folded_stacks {
 int folded_stacks_make(struct folded_stacks *paths, const struct profile *profile, bool caches);
 void folded_stacks_release(struct folded_stacks *paths);
 
-/* How many names two paths share from the root. */
+/* Returns how many names two paths share from the root. */
 uint32_t folded_stacks_common(const struct folded_stack *a, const struct folded_stack *b);
 
 static inline const char *folded_stacks_name(const struct folded_stacks *paths, uint32_t name)

@@ -5,7 +5,9 @@
 
 #include "profile.h"
 
-/* Whether the text keeps the original's layout for scripts: no source lines, and no summary. */
+/*
+ * Tells whether the text keeps the original's layout for scripts, with no source lines or summary.
+ */
 static inline bool profile_has_old_layout(const struct profile *profile)
 {
 	return (profile->origin.traits & (ORIGIN_VERDICTS | ORIGIN_CLASSIC_LAYOUT)) ==

@@ -109,7 +109,7 @@ static void add_processes(struct wording *text, const struct profile *profile,
 	}
 }
 
-/* That a launched command has ended, with each of its programs run once, goes without saying. */
+/* We do not mention that a launched command has ended, if each of its programs ran only once. */
 static bool shows_ended(const struct profile *profile)
 {
 	for (size_t i = 0; i < profile->row_count; i++) {

@@ -25,5 +25,5 @@ struct note_context {
 struct note_context note_context_make(const struct profile *profile, const struct view *view,
 				      enum audience audience);
 
-/* For scripts: the holder, the cache, and what ended processes left. People get some more. */
+/* Scripts get the holder, the cache, and what ended processes left. People get some more notes. */
 struct notes notes_of(const struct note_context *context, const struct row *row);

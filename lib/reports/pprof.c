@@ -52,7 +52,7 @@ static void put_number(struct buffer *message, unsigned int field, uint64_t numb
 	buffer_put_varint(message, number);
 }
 
-/* Uses the part up. */
+/* Adds `part` as a field, and leaves it empty. */
 static void put_message(struct buffer *message, unsigned int field, struct buffer *part)
 {
 	buffer_put_varint(message, field << 3 | PB_BYTES);
@@ -142,7 +142,7 @@ static uint64_t location_id(struct encoder *encoder, struct frame *frame, const 
 	return id;
 }
 
-/* A root frame, so that pprof's graphs keep the spaces apart. */
+/* Returns a root frame for the space, so that pprof's graphs keep the spaces apart. */
 static uint64_t space_location_id(struct encoder *encoder, enum space_kind kind)
 {
 	struct label name;

@@ -50,7 +50,7 @@ static struct wording list_patterns(const struct profile *profile, bool unmatche
 	return wording;
 }
 
-/* What ended processes left of the heap, unless that is all of it. */
+/* Returns what ended processes left of the heap, unless that is all of the heap. */
 static struct tally left_beside_the_running(const struct profile *profile)
 {
 	struct tally ended = { 0 }, running = { 0 };

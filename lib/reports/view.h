@@ -20,7 +20,7 @@ struct view {
 	enum grouping by;
 	enum style style;
 	uint64_t top; /* entries in each list of the text; 0 for its default */
-	uint64_t copies; /* of the workload, to divide by; or 0 */
+	uint64_t copies; /* how many copies of the workload to divide by; or 0 */
 	struct owner_rules owners;
 	const struct judgement *gate; /* or NULL; it may be of the change since a baseline */
 	bool comms;
@@ -40,6 +40,6 @@ report_fn report_pprof;
 report_fn report_html;
 report_fn report_csv;
 
-/* The part of the text that --by prints for one space. */
+/* Prints the part of the text that --by gives for one space. */
 int report_groups(const struct profile *profile, const struct space_total *space,
 		  const struct view *view, FILE *out);

@@ -167,7 +167,7 @@ struct rate_unit {
 	const char *name; /* NULL for the span of the evidence itself */
 };
 
-/* Per hour, for scripts; but no rate is made of less than a second. */
+/* Scripts get a rate per hour, but no rate is made of less than a second of evidence. */
 static struct rate_unit script_unit(uint64_t span)
 {
 	if (span && span < SECOND)
@@ -175,7 +175,7 @@ static struct rate_unit script_unit(uint64_t span)
 	return (struct rate_unit){ 1, "an hour" };
 }
 
-/* For people: no longer than a few times the evidence. */
+/* People get a unit that is no longer than a few times the evidence. */
 static struct rate_unit fitting_unit(uint64_t span)
 {
 	if (span < SECOND || span >= 10 * MINUTE)

@@ -1,10 +1,10 @@
-/* The words that every view shares. Only caveats hold text from outside. */
+/* The words that every view shares. Only caveats and sides hold text from outside. */
 #pragma once
 
 #include "analysis/judgement.h"
 #include "model/totals.h"
 
-/* Returned by value, to be an argument of printf(). Empty if there is nothing to say. */
+/* A wording is returned by value, for use in printf(). It is empty if there is nothing to say. */
 struct wording {
 	char text[320];
 };
@@ -15,13 +15,13 @@ void wording_add(struct wording *wording, const char *format, ...)
 
 /* "6400 bytes in 100 objects", less what the origin does not know, and "about" if sampled. */
 struct wording wording_tally(const struct profile *profile, struct tally tally);
-/* The same, with signs if the profile is a difference: "+6400 bytes in +100 objects". */
+/* As wording_tally(), but with signs in a difference: "+6400 bytes in +100 objects". */
 struct wording wording_live(const struct profile *profile, struct tally tally);
 /* A rounded weight: "6.2 KB", or "100 objects" where there are no sizes. */
 struct wording wording_weight(const struct profile *profile, int64_t weight);
-/* The same for one of so many copies, where 0 is as 1. In a difference it has its sign. */
+/* Gives the weight of one of so many copies, where 0 counts as 1. A difference has its sign. */
 struct wording wording_each(const struct profile *profile, struct tally tally, uint64_t copies);
-/* Of weights: "B", "objects" or "events". */
+/* Returns the unit of weights: "B", "objects" or "events". */
 const char *wording_unit(const struct profile *profile);
 /* "+6.2 KB" */
 struct wording wording_change(int64_t bytes);
@@ -34,7 +34,7 @@ struct wording wording_space(const struct profile *profile, const struct space_t
 			     bool named);
 
 const char *verdict_name(enum verdict verdict);
-/* Whether reports give this row a verdict. */
+/* Tells whether reports give this row a verdict. */
 bool row_has_verdict(const struct profile *profile, const struct row *row);
 bool profile_has_verdicts(const struct profile *profile);
 
@@ -47,20 +47,20 @@ enum audience {
 /* "94.0 KB a second", from growth that has gone on for `span`. */
 struct wording wording_rate(const struct profile *profile, struct tally per_hour, uint64_t span,
 			    enum audience audience);
-/* What supports the row's verdict. */
+/* Describes the evidence for the row's verdict. */
 struct wording wording_evidence(const struct profile *profile, const struct row *row,
 				enum audience audience);
 
-/* One word for programs to read; empty for UNCERTAINTY_NONE. */
+/* Returns one word for programs to read, which is empty for UNCERTAINTY_NONE. */
 const char *uncertainty_name(enum uncertainty uncertainty);
 /* `evidence` may be NULL. */
 struct wording wording_uncertainty(enum uncertainty uncertainty, const struct evidence *evidence);
-/* Why a stack is not whole, or NULL if it is. */
+/* Returns why a stack is not whole, or NULL if it is. */
 const char *wording_detail(enum stack_detail detail);
 
 /* "at the peak of live memory, 1.2 s after the start"; empty for the end. */
 struct wording wording_moment(const struct profile *profile);
-/* The heading of a picture. */
+/* Returns the heading of a picture. */
 struct wording wording_title(const struct profile *profile);
 
 /* What limits the evidence as a whole. */
@@ -72,7 +72,12 @@ struct caveats {
 /* Appends a colon and the reasons why the evidence is incomplete, if any are known. */
 void wording_add_missing(struct wording *wording, const struct profile *profile);
 struct caveats wording_caveats(const struct profile *profile);
-/* Why a gate has not passed. With `advice`, a second line of each may give the way out. */
+/*
+ * Tells why a gate has not passed. With `advice`, a second line of a reason may give the way out.
+ */
 struct caveats wording_gate(const struct judgement *judgement, bool advice);
-/* "before.json: ./server on gateway, 2026-12-25 03:50:38; 1.2 MB live". From outside too. */
+/*
+ * Describes one side: "before.json, ./server, gateway, 2026-12-25 03:50:38, 1.2 MB live". The text
+ * comes from outside.
+ */
 struct wording wording_side(const struct profile *difference, bool after);

@@ -33,7 +33,7 @@ static int open_leaks(struct run *run, struct error *error)
 		.comms = needs->comms || run->options->verbosity,
 		.rss = needs->moment == MOMENT_PEAK_RSS || periodic_records(run->arguments),
 	};
-	/* With no slash it is looked for in PATH, and is not the file of that name here. */
+	/* A command with no slash is looked for in PATH, and is not the file of that name here. */
 	if (run->command && strchr(run->command[0], '/'))
 		return output_register_path(leaks->output, run->command[0], PATH_READ, error);
 	return 0;

@@ -15,7 +15,7 @@
 #include "util/base.h"
 #include "util/clock.h"
 
-/* The period is one such part of the time so far, so that a short run shows a trend too. */
+/* The period is the time so far divided by this, so that a short run shows a trend too. */
 #define PERIOD_PARTS 24
 #define MIN_PERIOD (50 * MILLISECOND)
 #define MAX_PERIOD SECOND
@@ -28,7 +28,7 @@ struct measured_process {
 	uint64_t started; /* in ticks since boot; 0 until it has been measured */
 };
 
-/* The worker's, while `busy`. */
+/* A measurement belongs to the worker while it is `busy`. */
 struct measurement {
 	struct measured_process *processes;
 	size_t count, capacity;
@@ -47,7 +47,7 @@ struct memory_account {
 	pid_t added[MAX_NEW_PROCESSES]; /* since the last measurement; the latest, if more came */
 	size_t added_count;
 	struct measurement measurement;
-	int64_t traced; /* when that was asked for */
+	int64_t traced; /* the traced bytes at the time when the measurement was asked for */
 	int64_t told[MEMORY_PARTS];
 	uint64_t next;
 	bool pending;
@@ -76,7 +76,7 @@ void memory_account_add_process(struct memory_account *account, pid_t pid)
 	account->added[account->added_count++ % MAX_NEW_PROCESSES] = pid;
 }
 
-/* False if the process is gone, even if another has its pid. */
+/* Returns false if the process is gone, even if another has its pid. */
 static bool measure_process(struct measurement *measurement, struct measured_process *process,
 			    bool launched)
 {

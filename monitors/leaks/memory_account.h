@@ -5,9 +5,9 @@
 
 struct memory_account;
 
-/* NULL if memory runs out. */
+/* Returns NULL if memory runs out. */
 struct memory_account *memory_account_new(struct run *run);
-/* Once the worker has ended. */
+/* Call this once the worker has ended. */
 void memory_account_free(struct memory_account *account);
 
 void memory_account_add_process(struct memory_account *account, pid_t pid);

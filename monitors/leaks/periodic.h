@@ -10,20 +10,20 @@ struct periodic;
 
 extern const struct option_group periodic_group;
 
-/* Whether the run is recorded, so that a replay may ask for any --at. */
+/* Tells whether the run is recorded, so that a replay may ask for any --at. */
 bool periodic_records(const struct arguments *arguments);
 
 /* Checks the options against the run's source, and tries each path. Close even after a failure. */
 int periodic_open(struct periodic **result, struct leaks *leaks, struct error *error);
-/* After worker_finish(). */
+/* Call this after worker_finish(). */
 void periodic_close(struct periodic *periodic);
 
-/* Once the source has started, and before its first event. */
+/* Call this once the source has started, and before its first event. */
 int periodic_start(struct periodic *periodic);
 
-/* SIGUSR2. However many come while a snapshot is being written, one more follows it. */
+/* Serves SIGUSR2. However many come while a snapshot is being written, only one more follows it. */
 void periodic_ask_for_snapshot(struct periodic *periodic);
 
 int periodic_tick(struct periodic *periodic, uint64_t now);
-/* Once the source has stopped. `now` is the time of the final report. */
+/* Call this once the source has stopped. `now` is the time of the final report. */
 int periodic_stop(struct periodic *periodic, uint64_t now);

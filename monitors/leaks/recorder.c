@@ -18,7 +18,7 @@
 #define MAX_WAITING_BATCHES 256
 
 struct recorder {
-	/* The tracing thread's. */
+	/* These belong to the tracing thread. */
 	struct worker *worker;
 	struct recording_encoder *encoder;
 	uint64_t next_flush;
@@ -26,13 +26,13 @@ struct recorder {
 	struct event gap; /* what has been left out while behind */
 	uint64_t left_out;
 
-	/* Set before the job that reads them is submitted. */
+	/* These are set before the job that reads them is submitted. */
 	const char *path;
 	struct origin origin;
 	bool lists_objects;
 	uint64_t end_time;
 
-	/* The worker's. */
+	/* These belong to the worker. */
 	struct outfile file;
 	struct recording_writer *writer;
 	atomic_bool failed;
@@ -66,7 +66,7 @@ void recorder_close(struct recorder *recorder)
 	free(recorder);
 }
 
-/* Ends a job of the worker's, and with a failure the recording. */
+/* Ends one of the worker's jobs. If that has failed, it also ends the recording. */
 static int conclude(struct recorder *recorder, int err, struct error *error)
 {
 	if (!err)

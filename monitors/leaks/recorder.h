@@ -9,10 +9,10 @@ struct recorder;
 
 /* Only checks the path, so that a run which fails to start spares an earlier recording. */
 int recorder_open(struct recorder **result, const char *path, struct error *error);
-/* After worker_finish(). */
+/* Call this after worker_finish(). */
 void recorder_close(struct recorder *recorder);
 
-/* A failure to write is the worker's to tell of, and ends only the recording. */
+/* The worker tells of a failure to write, which ends only the recording. */
 int recorder_start(struct recorder *recorder, struct worker *worker, const struct origin *origin,
 		   bool lists_objects);
 int recorder_take(struct recorder *recorder, const struct event *event);

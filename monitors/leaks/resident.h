@@ -6,15 +6,19 @@
 #include "profile.h"
 
 struct resident_size {
-	int64_t parts[MEMORY_PARTS]; /* all but MEMORY_BEFORE and MEMORY_TRACED */
-	/* Mapped with MAP_NORESERVE, as both jemalloc's heap and node's are. It is in no part. */
+	int64_t parts[MEMORY_PARTS]; /* every part but MEMORY_BEFORE and MEMORY_TRACED */
+	/*
+	 * This is mapped with MAP_NORESERVE, as the heaps of jemalloc and node are. No part
+	 * includes it.
+	 */
 	int64_t reserved;
-	bool uses_break; /* as glibc's allocator does */
+	bool uses_break; /* it has memory below the break, as with glibc's allocator */
 	bool reserved_has_block;
 };
 
 /*
- * A page that a fork shares counts in proportion; so do shared memory and files if the process is
- * one of `several`. `block` is the address of some heap block, or 0. False if the process is gone.
+ * A page that a fork shares counts in proportion. So do shared memory and files if the process is
+ * one of `several`. `block` is the address of some heap block, or 0. Returns false if the process
+ * is gone.
  */
 bool resident_read(pid_t pid, bool several, uint64_t block, struct resident_size *size);

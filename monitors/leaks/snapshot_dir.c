@@ -53,7 +53,9 @@ void snapshot_dir_free(struct snapshot_dir *dir)
 	free(dir);
 }
 
-/* In UTC, since local time goes backwards once a year. NULL if memory runs out. */
+/*
+ * The name is in UTC, since local time goes backwards once a year. It is NULL if memory runs out.
+ */
 static char *path_at(const struct snapshot_dir *dir, uint64_t wall_time)
 {
 	bool has_slash = dir->folder[strlen(dir->folder) - 1] == '/';

@@ -1,4 +1,5 @@
-/* The folder that a run keeps its snapshots in. After snapshot_dir_open(), only the worker uses it.
+/*
+ * The folder that a run keeps its snapshots in. After snapshot_dir_open(), only the worker uses it.
  */
 #pragma once
 

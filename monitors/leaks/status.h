@@ -4,7 +4,7 @@
 #include "leaks.h"
 
 void status_show(struct leaks *leaks, uint64_t now);
-/* SIGUSR1. */
+/* Serves SIGUSR1. */
 int status_print_statistics(const struct leaks *leaks);
 /* --on-loss reclaim: reports what is live at `time`. */
 int status_report_early(struct leaks *leaks, uint64_t time);

@@ -23,5 +23,5 @@ struct command {
 		   struct error *error);
 };
 
-/* Fills in the command at `index`, monitors first. False past the last. */
+/* Fills in the command at `index`. The monitors come first. Returns false past the last command. */
 bool command_at(size_t index, struct command *command);

@@ -10,14 +10,14 @@
 /* Prints "perf-prof: TEXT", with control characters escaped. */
 extern const struct log console_log;
 
-/* The line that scripts for the original perf-prof look for. It never waits. */
+/* Prints the line that scripts for the original perf-prof look for. It never waits. */
 void console_loss(const char *monitor, uint64_t events, unsigned int cpu);
 
-/* False while a write to stderr would wait. */
+/* Returns false while a write to stderr would wait. */
 bool console_is_writable(void);
 
 /* Replaces the status line if stderr is a terminal. An empty text removes it. */
 void console_status(const char *text);
 
-/* Whether the stream is a terminal, and NO_COLOR allows colour. */
+/* Tells whether the stream is a terminal, and NO_COLOR allows colour. */
 bool console_has_colour(FILE *stream);

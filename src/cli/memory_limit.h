@@ -6,8 +6,8 @@
 
 extern const struct option_group memory_limit_group; /* --max-memory */
 
-/* The cap in bytes, for matcher_options.max_memory. */
+/* Returns the cap in bytes, for matcher_options.max_memory. */
 uint64_t memory_limit_of(const struct arguments *arguments);
 
-/* A stack table that keeps to its part of the cap. NULL if memory runs out. */
+/* Returns a stack table that keeps to its part of the cap, or NULL if memory runs out. */
 struct stack_table *memory_limit_stack_table(const struct arguments *arguments);

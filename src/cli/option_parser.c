@@ -77,7 +77,7 @@ static int store_number(const struct option_spec *spec, const char *text, uint64
 			struct error *error)
 {
 	const char *expected = "a whole number";
-	char digits[32];
+	char digits[32], least[sizeof(struct units_text)];
 	int err;
 
 	if (spec->type == OPTION_SIZE) {
@@ -102,11 +102,14 @@ static int store_number(const struct option_spec *spec, const char *text, uint64
 		return error_usage(error, "--%s takes %s, not \"%s\"", spec->name, expected, text);
 	if (*number >= spec->min)
 		return 0;
-	snprintf(digits, sizeof(digits), "%" PRIu64, spec->min);
+	if (spec->type == OPTION_SIZE)
+		snprintf(least, sizeof(least), "%s", units_size((int64_t)spec->min).text);
+	else if (spec->type == OPTION_TIME)
+		snprintf(least, sizeof(least), "%s", units_time(spec->min).text);
+	else
+		snprintf(least, sizeof(least), "%" PRIu64, spec->min);
 	return error_usage(error, "--%s %s is too small: give at least %s", spec->name, text,
-			   spec->type == OPTION_SIZE ? units_size((int64_t)spec->min).text :
-			   spec->type == OPTION_TIME ? units_time(spec->min).text :
-						       digits);
+			   least);
 }
 
 static int store_choice(const struct option_spec *spec, const char *text, int *choice,
@@ -126,12 +129,7 @@ static int store_choice(const struct option_spec *spec, const char *text, int *c
 
 static int store_item(struct option_list *list, const char *text)
 {
-	const char **item = ARRAY_APPEND(list->items, list->count, list->capacity);
-
-	if (!item)
-		return -ENOMEM;
-	*item = text;
-	return 0;
+	return ARRAY_PUSH(list->items, list->count, list->capacity, text);
 }
 
 static int store(const struct known_option *entry, const char *text, struct error *error)

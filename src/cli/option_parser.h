@@ -26,7 +26,7 @@ int arguments_parse(struct arguments *arguments, const struct option_group *cons
 		    bool launches, int argc, char **argv, struct error *error);
 void arguments_release(struct arguments *arguments);
 
-/* The filled-in options struct of a group, or NULL if the command does not have the group. */
+/* Returns the filled-in options struct of a group, or NULL if the command lacks the group. */
 const void *arguments_of(const struct arguments *arguments, const struct option_group *group);
 
 bool option_takes_value(const struct option_spec *spec);

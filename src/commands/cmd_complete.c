@@ -53,7 +53,7 @@ static bool spells(const char *word, const struct option_spec *spec)
 				spec->letter && word[1] == spec->letter && !word[2];
 }
 
-/* The option that a word is, if the next word is its value. */
+/* Returns the option that a word names, if the next word is its value. */
 static const struct option_spec *awaits_value(const struct command *command, const char *word)
 {
 	for (size_t i = 0; *word == '-' && command->groups[i]; i++) {

@@ -79,7 +79,7 @@ static int take_in_time(void *context, const struct event *event)
 	return 0;
 }
 
-/* memlog's users expect the peak RSS; but of a peak only totals are kept. */
+/* memlog's users expect the peak RSS, unless they ask for objects, which a peak does not keep. */
 static enum moment choose_moment(const struct replay *replay, const struct output_needs *needs)
 {
 	if (needs->has_moment || replay->reader != &memlog_reader)

@@ -16,16 +16,18 @@ struct loader {
 	const char *sized, *unsized; /* the name of a file with byte counts, and of one without */
 };
 
-/* Close it even after a failure, and only after its profiles are freed. */
+/* Close the loader even after a failure, and only after its profiles are freed. */
 int loader_open(struct loader *loader, const struct arguments *arguments, struct error *error);
 void loader_close(struct loader *loader);
 
 /*
- * The profile of a file, or of stdin for "-", at the moment that the options ask for. It is not
- * prepared yet. `alone` if it will be reported as it is, rather than combined with others.
+ * Reads the profile of a file, or of stdin for "-", at the moment that the options ask for. It is
+ * not prepared yet. Set `alone` if it will be reported as it is, and not combined with others.
  */
 int loader_read(struct loader *loader, const char *path, bool alone, struct profile **profile,
 		struct error *error);
 
-/* Writes the reports, frees the profile, and returns the exit status. NULL returns -ENOMEM. */
+/*
+ * Writes the reports, frees the profile, and returns the exit status. A NULL profile gives -ENOMEM.
+ */
 int loader_report(struct loader *loader, struct profile *profile, struct error *error);

@@ -3,14 +3,14 @@
 
 #include "analysis/suppress.h"
 
-/* A zeroed one is closed. */
+/* A zeroed baseline is closed. */
 struct baseline {
 	const char *path;
 	struct stack_table *stacks;
 	struct profile *profile;
 };
 
-/* Close it even after a failure. */
+/* Close the baseline even after a failure. */
 int baseline_open(struct baseline *baseline, const char *path,
 		  const struct suppressions *suppressions, struct error *error);
 void baseline_close(struct baseline *baseline);
@@ -19,6 +19,8 @@ void baseline_close(struct baseline *baseline);
 int baseline_admit(const struct baseline *baseline, const struct origin *origin,
 		   struct error *error);
 
-/* The finished difference between a prepared profile and the baseline. The caller frees it. */
+/*
+ * Makes the finished difference between a prepared profile and the baseline. The caller frees it.
+ */
 int baseline_subtract(struct baseline *baseline, const struct profile *profile,
 		      struct profile **difference, struct error *error);

@@ -11,7 +11,7 @@ struct gate_options {
 };
 
 bool gate_is_on(const struct gate_options *gate);
-/* The weakest verdict that counts. */
+/* Returns the weakest verdict that counts. */
 enum verdict gate_verdict(const struct gate_options *gate);
 
 /* Refuses a gate that evidence of this origin could never trip. */
@@ -19,5 +19,5 @@ int gate_admit(const struct gate_options *gate, const struct origin *origin, str
 
 /* Judges a prepared profile or a difference. */
 struct judgement gate_judge(const struct gate_options *gate, const struct profile *profile);
-/* The exit status. Says why on stderr, unless the gate has passed. */
+/* Returns the exit status, and says why on stderr unless the gate has passed. */
 enum exit_status gate_explain(const struct judgement *judgement);

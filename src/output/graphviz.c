@@ -19,7 +19,7 @@ static const struct format {
 	{ ".ps", "-Tps2" }, { ".pdf", "-Tpdf" },
 };
 
-/* A name with no extension, such as "-", gets DOT. NULL if the extension is unknown. */
+/* A name with no extension, such as "-", gets DOT. Returns NULL if the extension is unknown. */
 static const struct format *format_of(const char *path)
 {
 	const char *extension = strrchr(path_base(path), '.');

@@ -90,7 +90,7 @@ static int parse_moment(const char *text, struct output_needs *needs, struct err
 		error, "--at takes end, peak, peak-rss or a time such as 90s, not \"%s\"", text);
 }
 
-/* The option that needs single objects rather than totals, or NULL. */
+/* Returns the option that needs single objects rather than totals, or NULL. */
 static const char *object_option(const struct output *output)
 {
 	const struct show_options *show = &output->show;
@@ -137,7 +137,7 @@ static int compute_needs(struct output *output, struct error *error)
 	needs->caches = needs->verdicts || show->view.by == BY_CACHE;
 	if (show->at && parse_moment(show->at, needs, error))
 		return -EINVAL;
-	/* Of a past moment only totals are kept, and --junit makes do with those. */
+	/* A past moment has only totals, and --junit makes do with those. */
 	needs->request.processes =
 		show->view.by == BY_PROCESS ||
 		(writers_needs(output->writers).processes && needs->moment == MOMENT_END);

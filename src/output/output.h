@@ -25,10 +25,10 @@ struct output_needs {
 	bool comms;
 	bool gates_on_verdicts; /* --fail-on growing or unreachable */
 	bool gates_on_unreachable;
-	bool verdicts; /* that, or --verdict */
+	bool verdicts; /* such a gate was set, or --verdict was given */
 	const struct option_list *debug_dirs;
 	const struct suppressions *suppressions;
-	bool caches; /* they are shown even in a run with --alloc */
+	bool caches; /* slab caches are shown even in a run with --alloc */
 };
 
 /* Checks the options, reads the suppressions and the baseline, and tries each output path. */
@@ -40,7 +40,7 @@ int output_register_path(struct output *output, const char *path, enum path_use 
 			 struct error *error);
 
 const struct output_needs *output_needs(const struct output *output);
-/* What --top, --allocator and the like have asked for. */
+/* Returns what --top, --allocator and the like have asked for. */
 const struct view *output_view(const struct output *output);
 
 /*
@@ -54,11 +54,11 @@ int output_admit(struct output *output, const struct origin *origin, bool list_o
 int output_prepare(const struct output *output, struct profile *profile);
 
 /*
- * Where text goes: stdout or -o. For what a run prints before its final report. This may wait for
- * the stream, so once the worker has a job that prints, only the worker may ask.
+ * Returns the stream, stdout or -o, for what a run prints before its final report. This may wait
+ * for the stream, so once the worker has a job that prints, only the worker may call it.
  */
 FILE *output_stream(const struct output *output);
-/* The text report alone, flushed. */
+/* Writes the text report alone, and flushes it. */
 int output_write_text(struct output *output, const struct profile *profile, struct error *error);
 
 /*

@@ -44,7 +44,7 @@ static int check(struct used_path a, struct used_path b, struct error *error)
 int path_conflicts_add(struct path_conflicts *paths, const char *path, enum path_use kind,
 		       struct error *error)
 {
-	struct used_path new = { path, kind }, *last;
+	struct used_path new = { path, kind };
 
 	for (size_t i = 0; i < paths->count; i++) {
 		int err = check(paths->items[i], new, error);
@@ -52,11 +52,7 @@ int path_conflicts_add(struct path_conflicts *paths, const char *path, enum path
 		if (err)
 			return err;
 	}
-	last = ARRAY_APPEND(paths->items, paths->count, paths->capacity);
-	if (!last)
-		return -ENOMEM;
-	*last = new;
-	return 0;
+	return ARRAY_PUSH(paths->items, paths->count, paths->capacity, new);
 }
 
 void path_conflicts_release(struct path_conflicts *paths)

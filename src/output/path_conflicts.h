@@ -10,13 +10,13 @@ enum path_use {
 	PATH_WRITE,
 };
 
-/* Zeroed, it is empty. */
+/* A zeroed list is empty. */
 struct path_conflicts {
 	struct used_path *items;
 	size_t count, capacity;
 };
 
-/* Refuses a path that clashes with an earlier one, however each is spelt. It is borrowed. */
+/* Refuses a path that clashes with an earlier one, however each is spelt. It borrows the path. */
 int path_conflicts_add(struct path_conflicts *paths, const char *path, enum path_use kind,
 		       struct error *error);
 void path_conflicts_release(struct path_conflicts *paths);

@@ -45,7 +45,7 @@ static const struct file_format {
 	const char *suffix; /* added to that path */
 	bool addresses; /* it holds them even where every frame has a name */
 	report_fn *write;
-	/* For a format that depends on the file's name, in place of `write`. */
+	/* A format that depends on the file's name has these two in place of `write`. */
 	int (*check)(const char *path, struct error *error);
 	int (*write_as)(const char *path, const struct profile *profile, const struct view *view,
 			FILE *out, struct error *error);
@@ -83,7 +83,7 @@ static int add_path(struct writers *writers, size_t index, struct path_conflicts
 	char *path;
 	int err;
 
-	/* Of an option with two files, stdout gets the first. */
+	/* If an option writes two files, stdout gets only the first. */
 	if (!name || (outfile_is_stdout(name) && index && format[-1].option == format->option))
 		return 0;
 	if (asprintf(&path, "%s%s", name, outfile_is_stdout(name) || !*name ? "" : format->suffix) <

@@ -18,14 +18,14 @@ struct writers_needs {
 
 struct writers_needs writers_needs(const struct writers *writers);
 
-/* With no -o. */
+/* Tells whether the text goes to a terminal, which it never does with -o. */
 bool writers_text_is_on_terminal(const struct writers *writers);
-/* The text's stream, for output before the final report. The file of -o appears now. */
+/* Returns the text's stream, for output before the final report. The file of -o appears now. */
 FILE *writers_stream(struct writers *writers);
 /* `change` is the difference from the baseline, which follows the text; or NULL. */
 int writers_write_text(struct writers *writers, const struct profile *profile,
 		       const struct profile *change, const struct view *view, struct error *error);
 
-/* The text and every file. The first failure is returned, and later ones are said on stderr. */
+/* Writes the text and every file. It returns the first failure, and says later ones on stderr. */
 int writers_write(struct writers *writers, const struct profile *profile,
 		  const struct profile *change, const struct view *view, struct error *error);

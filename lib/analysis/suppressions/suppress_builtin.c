@@ -113,7 +113,8 @@ static const char *libc_block(struct frame *const *frames, uint32_t depth)
 		PATTERNS("call_init*", "_dl_init", "_dl_call_fini", "__restore_rt");
 
 	for (uint32_t i = 0; i < depth && !runs(frames[i], constructing); i++) {
-		/* In a static program, what a function of libc calls is libc's, whatever its name.
+		/*
+		 * In a static program, what a function of libc calls is libc's, whatever its name.
 		 */
 		if (!is_in_libc(frames[i], is_static)) {
 			if (is_static)
@@ -195,7 +196,8 @@ static const char *rust_block(struct frame *const *frames, uint32_t depth)
 
 	if (rust_calls_through(frames, depth, owners))
 		return "Rust: the standard library's start-up";
-	/* Too large for a scan to follow. The module is private, and calls no code of the user's.
+	/*
+	 * Too large for a scan to follow. The module is private, and calls no code of the user's.
 	 */
 	for (uint32_t i = 0; i < depth; i++) {
 		if (runs(frames[i], PATTERNS("*std::backtrace_rs::symbolize::*")))

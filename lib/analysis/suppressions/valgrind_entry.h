@@ -22,7 +22,7 @@ enum location_kind {
 struct valgrind_location {
 	enum location_kind kind;
 	char *pattern; /* for fnmatch() */
-	size_t literal_length; /* of its start, which stands for itself */
+	size_t literal_length; /* the length of the pattern's start that has no wildcard */
 	uint32_t line; /* of a source file; or 0 for any */
 };
 
@@ -50,7 +50,7 @@ struct valgrind_reader {
 	struct valgrind_entry entry;
 };
 
-/* Whether a line, which has been trimmed, is for valgrind_read_line(). */
+/* Tells whether a trimmed line is for valgrind_read_line(). */
 bool valgrind_wants_line(const struct valgrind_reader *reader, const char *line);
 /* Returns 1 if the line completes an entry, which the caller then owns; or 0; or -errno. */
 int valgrind_read_line(struct valgrind_reader *reader, char *line, size_t number,

@@ -19,7 +19,7 @@ bool row_is_directly_lost(const struct row *row)
 		row->live.bytes > row->evidence.indirect.bytes);
 }
 
-/* An entry of any of these kinds hides the row. 0 if no scan has judged it. */
+/* Returns the kinds of leak whose entries hide the row, or 0 if no scan has judged it. */
 static uint32_t kinds_of(const struct valgrind_view *view, const struct row *row)
 {
 	if (row_is_directly_lost(row))

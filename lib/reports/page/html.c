@@ -153,7 +153,7 @@ static bool is_shown(const struct row *row)
 	return !tally_empty(row->live) || !tally_empty(row->before);
 }
 
-/* Each call once, in the order that gives it its number. */
+/* Prints each call once, in the order that gives it its number. */
 static void print_calls(struct html_page *page)
 {
 	fputs(",\n\"calls\":[", page->out);

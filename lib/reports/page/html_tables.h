@@ -5,5 +5,5 @@
 
 #include "profile.h"
 
-/* A JSON array of those that the profile has. Returns 0 or -ENOMEM. */
+/* Prints a JSON array of the tables that the profile has. Returns 0 or -ENOMEM. */
 int html_tables_print(const struct profile *profile, FILE *out);

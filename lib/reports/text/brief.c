@@ -19,7 +19,8 @@
 
 struct brief {
 	const struct profile *profile; /* whose rows are shown */
-	const struct profile *run; /* the same, unless that is the change since a baseline */
+	/* The run itself, which differs if `profile` is a baseline's difference. */
+	const struct profile *run;
 	const struct view *view;
 	struct totals totals;
 	struct findings findings;
@@ -152,7 +153,7 @@ static void print_hidden_findings(struct brief *brief, const struct space_total 
 		    hidden.stacks, plural(hidden.stacks), brief->findings.count);
 }
 
-/* The certain rows that are no findings, or are merely live and were not shown. */
+/* Sums up the certain rows that are no findings, or are merely live and were not shown. */
 static void print_other_rows(struct brief *brief, const struct space_total *space)
 {
 	const struct findings *findings = &brief->findings;
@@ -206,7 +207,7 @@ static void print_uncertain_rows(struct brief *brief, const struct space_total *
 		    wording_uncertainty(first->uncertainty, NULL).text);
 }
 
-/* What would tell a leak from memory in use, where nothing has. */
+/* Suggests the option that can tell a leak from memory in use, if the run had no such evidence. */
 static const char *next_step(const struct brief *brief)
 {
 	const struct profile *profile = brief->profile;
@@ -243,7 +244,7 @@ static void print_suppressed(struct brief *brief)
 		    wording_rounded(run, sum).text);
 }
 
-/* The first finding should name a line. */
+/* Says how to get source lines, if the first finding has none. */
 static void print_hint_on_lines(struct brief *brief)
 {
 	const struct call *owner = brief->shown ? &brief->findings.items[0].owner : NULL;

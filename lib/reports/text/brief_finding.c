@@ -11,7 +11,7 @@
 #define GAP "  "
 #define MAX_PLACE 48 /* columns */
 
-/* "planted.c:50", or else the library. */
+/* Returns a place such as "planted.c:50", or else the library. */
 static struct wording place_of(const struct call *owner)
 {
 	struct wording place = { "" };
@@ -26,7 +26,7 @@ static struct wording place_of(const struct call *owner)
 	return place;
 }
 
-/* The name gives way to the source line. */
+/* The function's name is cut to leave room for the source line. */
 static void print_owner(struct screen *screen, const struct call *owner)
 {
 	struct wording place = owner->frame ? place_of(owner) : (struct wording){ "" };
@@ -68,7 +68,9 @@ static void print_first_line(struct screen *screen, const struct profile *profil
 	screen_end_line(screen);
 }
 
-/* Those of the finding's first row, but for what can be added up. */
+/*
+ * Prints the notes of the finding's first row. What ended processes left is that of all its rows.
+ */
 static void print_notes(struct screen *screen, const struct note_context *context,
 			const struct finding *finding)
 {

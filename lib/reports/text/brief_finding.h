@@ -7,6 +7,6 @@
 
 #define BRIEF_INDENT "    "
 
-/* Starts with an empty line. */
+/* Prints an empty line, and then the finding. */
 void brief_finding_print(struct screen *screen, const struct note_context *context,
 			 const struct finding *finding, bool with_space);

@@ -44,7 +44,7 @@ static struct wording name_of(const struct call *call)
 	return name;
 }
 
-/* A run of calls that are not the user's, of which `last` is the outermost. */
+/* Prints a run of calls that are not the user's, of which `last` is the outermost. */
 static void put_folded(struct call_chain *chain, const struct call *last, size_t count)
 {
 	struct wording text = { "" };

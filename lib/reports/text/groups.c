@@ -20,7 +20,7 @@ static const struct {
 	[BY_CACHE] = { "cache", 16 },
 };
 
-/* It starts at the allocator, unless that would leave the owner's callers no room. */
+/* The example starts at the allocator, unless that would leave no room for the owner's callers. */
 static void print_example(const struct stack *stack, const struct owner_rules *rules, FILE *out)
 {
 	struct call call = { stack }, owner = stack_owner(stack, rules);

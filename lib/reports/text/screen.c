@@ -10,7 +10,7 @@
 #define ELLIPSIS_WIDTH (sizeof(ELLIPSIS) - 1)
 #define ESCAPE_WIDTH (sizeof("\\xNN") - 1)
 
-/* The length of the first character, or 0 if its first byte has to be escaped. */
+/* Returns the length of the first character, or 0 if its first byte has to be escaped. */
 static size_t printable_length(const char *text)
 {
 	return str_is_control(text) ? 0 : str_utf8_length(text);

@@ -16,7 +16,7 @@ struct screen {
 	size_t column;
 };
 
-/* At least as many columns as a terminal needs for the text. */
+/* Returns at least as many columns as a terminal needs for the text. */
 size_t screen_width(const char *text);
 
 /* Adds at most `limit` columns to the line. An ellipsis stands for what does not fit. */

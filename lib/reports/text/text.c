@@ -43,7 +43,7 @@ static void print_preamble(const struct text_page *page)
 		fprintf(page->out, "KMEMLEAK STATS:\nTOTAL alloc %" PRIu64 " free %" PRIu64 "\n\n",
 			profile->counts.allocations, profile->counts.frees);
 	}
-	/* To the nanosecond, since a peak may be gone by the next event. */
+	/* The time is given to the nanosecond, since a peak may be gone by the next event. */
 	if (moment.text[0] && profile->moment != MOMENT_TIME &&
 	    profile->origin.traits & ORIGIN_TIMES && profile->time >= profile->origin.started)
 		wording_add(&moment, " (--at %" PRIu64 "ns)",
@@ -135,7 +135,10 @@ static void print_comm_totals(const struct text_page *page, const struct row *ro
 
 static void print_heading(const struct text_page *page, const struct row *row)
 {
-	/* By whether it is a difference, then by whether the row is uncertain. */
+	/*
+	 * The first index tells whether it is a difference, and the second whether the row is
+	 * uncertain.
+	 */
 	static const char *const openings[2][2] = {
 		{ "Leak of", "Possibly freed:" },
 		{ "Change of", "Uncertain change of" },
@@ -256,7 +259,7 @@ static int print_space(const struct text_page *page, const struct space_total *s
 	    (print_objects(page, space->kind, true) || print_objects(page, space->kind, false)))
 		return -ENOMEM;
 	if (listed && !(profile->origin.traits & (ORIGIN_SIZES | ORIGIN_VERDICTS))) {
-		/* These have no objects left to list. */
+		/* Evicted rows have no objects left to list. */
 		print_rows(page, space, "UNCERTAIN", 1U << UNCERTAINTY_EVICTED);
 		return 0;
 	}

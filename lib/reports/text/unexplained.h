@@ -13,5 +13,5 @@ struct unexplained {
 int unexplained_make(struct unexplained *unexplained, const struct profile *profile);
 void unexplained_release(struct unexplained *unexplained);
 
-/* "MEMORY:" and "CACHES:", each only if it has much to tell. */
+/* Prints "MEMORY:" and "CACHES:", each only if it has much to tell. */
 void unexplained_print(const struct unexplained *unexplained, FILE *out);
