@@ -26,11 +26,17 @@ struct consumer {
 	int (*start)(struct run *run, struct error *error);
 	/* Optional. Tracing has started, and the first event is yet to be taken. */
 	int (*started)(struct run *run);
-	/* Every event in time order, gaps too. It must not wait: see worker.h and event_log.h. */
+	/*
+	 * Takes every event in time order, gaps too. It must not wait: see worker.h and
+	 * event_log.h.
+	 */
 	int (*take)(struct run *run, const struct event *event);
-	/* Optional. SIGUSR1 or SIGUSR2. */
+	/* Optional. Handles SIGUSR1 and SIGUSR2. */
 	int (*signal)(struct run *run, int number);
-	/* After each drain, twice a second at least. It may ask for an earlier run->next_tick. */
+	/*
+	 * The loop calls this after each drain, and at least twice a second. It may ask for an
+	 * earlier run->next_tick.
+	 */
 	int (*tick)(struct run *run, uint64_t now);
 	/* The source has stopped. Returns the exit status, or a negative errno. */
 	int (*finish)(struct run *run, struct error *error);
@@ -55,5 +61,5 @@ struct monitor {
 	int (*explain)(struct run *run, FILE *out, struct error *error);
 };
 
-/* Every monitor, then NULL. */
+/* This lists every monitor, and ends with NULL. */
 extern const struct monitor *const monitors[];

@@ -11,8 +11,7 @@
 #include "sources/preload/preflight.h"
 #include "sources/uprobe/uprobe_source.h"
 
-/* The share of a thread's time, in percent, that uprobes may take unless the user has chosen them.
- */
+/* Uprobes may take this percentage of a thread's time, unless the user has chosen them. */
 #define FALLBACK_OVERHEAD 20
 #define GLIB_SLICES "G_SLICE"
 #define GLIB_NO_SLICES "always-malloc"
@@ -233,7 +232,10 @@ static int open_chosen(struct run *run, const struct heap_options *heap, struct 
 		return err;
 	if (!run->command)
 		return err == -ENOSYS ? fall_back_to_uprobes(run, err, error) : err;
-	/* Where there is no such engine, the better message is why the library will not do. */
+	/*
+	 * Where injection does not exist, the better message is why the preloaded library will not
+	 * do.
+	 */
 	if (err == -ENOSYS)
 		return open_engine(run, ENGINE_PRELOAD, error);
 	return open_engine(run, ENGINE_PRELOAD, &second) ? err : 0;

@@ -67,7 +67,7 @@ static const struct option_spec specs[] = {
 static const struct kmemleak_options defaults = { .settle = OPTION_UNSET };
 static const struct option_group group = { "What to trace", specs, sizeof(defaults), &defaults };
 
-/* The options, with each -e in the place of the option that it stands for. */
+/* Returns the options, with each -e in the place of the option that it stands for. */
 static struct kmemleak_options options_of(const struct run *run)
 {
 	struct kmemleak_options options =
@@ -91,7 +91,7 @@ static int parse_events(const struct option_list *lists, struct event_specs *eve
 	return err;
 }
 
-/* Whether the event that has taken over from a retired NAME_node is traced too. */
+/* Tells whether the event that has taken over from a retired NAME_node is traced too. */
 static bool names_successor(const struct event_specs *events, const struct event_spec *retired,
 			    char successor[MAX_EVENT_NAME])
 {
@@ -170,7 +170,9 @@ static bool uses_presets(const struct kmemleak_options *options)
 	return !options->allocs.count && !options->frees.count && !options->events.count;
 }
 
-/* Without a target they are only explained: a user's need not be whole, and none is added. */
+/*
+ * Without a target the rules are only explained. The user's need not be whole, and none is added.
+ */
 static int add_rules(const struct run *run, struct rule_set *rules, struct error *error)
 {
 	bool explaining = !rules->scope.target;

@@ -123,5 +123,5 @@ coverage: $(LIBPERF)
 	@find $(BUILD)/coverage -name '*.gcno' | sed 's/gcno$$/gcda/' | xargs -n1 install -m 666 /dev/null
 	-@$(subst -m $(BUILD),-m $(BUILD)/coverage,$(PYTEST)) tests/unit tests/live \
 		tests/replay -k 'not sanitized' --tb=no
-	@gcovr -j $(JOBS) --filter lib/ --filter monitors/ --exclude lib/scan/kernel/ \
+	@gcovr -j $(JOBS) --filter lib/ --filter monitors/ --filter src/leaks/ --exclude lib/scan/kernel/ \
 		--fail-under-line 90 $(BUILD)/coverage

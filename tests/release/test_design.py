@@ -22,7 +22,7 @@ FOLDERS = """
     lib/reports lib/reports/text lib/reports/page
     agent agent/preload agent/inject
     src/cli src/output src/run
-    monitors/leaks monitors
+    src/leaks monitors
     src/commands src""".split()
 TOPS = ["agent", "include", "lib", "monitors", "src"]
 SOURCES = [path.relative_to(harness.ROOT) for top in TOPS

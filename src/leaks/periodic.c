@@ -20,7 +20,7 @@
 
 #define METRICS_PERIOD (5 * SECOND)
 #define MIN_PERIOD (10 * MILLISECOND)
-/* After a task, the tracing thread has this many times its cost for draining alone. */
+/* After a task, the tracing thread only drains, for this many times as long as the task took. */
 #define REST_FACTOR 4
 #define NEVER UINT64_MAX
 
@@ -64,11 +64,15 @@ struct periodic_task {
 	int (*write)(struct periodic *periodic, const struct profile *profile, struct error *error);
 	struct profile_request request;
 	uint64_t period; /* or 0 */
-	uint64_t next; /* by the timer; or NEVER */
+	uint64_t next; /* when its timer is next due; or NEVER */
 	uint64_t rested; /* it may not come again before this */
 	bool wanted, planned;
 	atomic_bool busy; /* the worker has a job of it */
-	bool failing; /* the worker's: it has told of a failure, and had no success since */
+	/*
+	 * The worker has told of a failure, and has had no success since. Only the worker uses
+	 * this.
+	 */
+	bool failing;
 };
 
 struct task_job {
@@ -82,7 +86,7 @@ struct periodic {
 	struct snapshot_dir *snapshot_dir;
 	FILE *text;
 	struct periodic_task tasks[PERIODIC_TASKS];
-	int64_t highest[SPACE_KINDS]; /* live bytes, of all snapshots so far */
+	int64_t highest[SPACE_KINDS]; /* the most live bytes that any snapshot has had */
 };
 
 static int write_snapshot(struct periodic *periodic, const struct profile *profile,
@@ -285,7 +289,7 @@ static uint64_t next_deadline(const struct periodic *periodic, uint64_t now)
 	return deadline;
 }
 
-/* Whether any task is due. */
+/* Marks the tasks that are due, and tells whether there is any. */
 static bool plan(struct periodic *periodic, uint64_t now)
 {
 	bool any = false;
@@ -303,7 +307,7 @@ static bool plan(struct periodic *periodic, uint64_t now)
 	return any;
 }
 
-/* Against the highest level so far, so that a sawtooth does not fill the disk. */
+/* Growth is measured from the highest level so far, so that a sawtooth does not fill the disk. */
 static void follow_growth(struct periodic *periodic)
 {
 	struct periodic_task *task = &periodic->tasks[PERIODIC_SNAPSHOT];
