@@ -97,8 +97,7 @@ void evlist_close(struct evlist *evlist)
 		free((char *)event->options.filter);
 		free(event);
 	}
-	if (evlist->epoll_fd >= 0)
-		close(evlist->epoll_fd);
+	close_if_open(evlist->epoll_fd);
 	hashmap_clear(&evlist->by_id, NULL);
 	hashmap_clear(&evlist->threads, NULL);
 	merge_release(&evlist->merge);

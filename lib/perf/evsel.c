@@ -82,8 +82,7 @@ static int move_to_cgroup(struct evsel *evsel, struct evsel_place place)
 			      place.cpu, -1, PERF_FLAG_PID_CGROUP);
 	int err = fd < 0 || dup2(fd, evsel->fd) < 0 ? error_from_errno() : 0;
 
-	if (fd >= 0)
-		close(fd);
+	close_if_open(fd);
 	return err ?: control(evsel, PERF_EVENT_IOC_ID, (uintptr_t)&evsel->id);
 }
 
@@ -94,8 +93,7 @@ static int open_evsel(struct evsel *evsel, struct evsel_place place)
 	char cpu[16];
 	int err = -ENOMEM, lowest_free = dup(STDERR_FILENO);
 
-	if (lowest_free >= 0)
-		close(lowest_free);
+	close_if_open(lowest_free);
 	snprintf(cpu, sizeof(cpu), "%d", place.cpu);
 	cpus = perf_cpu_map__new(cpu);
 	if (threads && cpus) {

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <signal.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,6 +31,20 @@ int process_open(pid_t pid, const char *name, int flags)
 	snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
 	fd = open(path, flags | O_CLOEXEC);
 	return fd < 0 ? error_from_errno() : fd;
+}
+
+int process_scanf(pid_t pid, const char *name, const char *label, const char *format, ...)
+{
+	char *text = slurp(AT_FDCWD, NULL, "/proc/%d/%s", pid, name);
+	const char *found = text ? strstr(text, label) : NULL;
+	va_list arguments;
+	int count;
+
+	va_start(arguments, format);
+	count = found ? vsscanf(found + strlen(label), format, arguments) : 0;
+	va_end(arguments);
+	free(text);
+	return count;
 }
 
 /* Reads the thread's own file. That of a process adds up all of its threads, which is slow. */
@@ -69,11 +84,9 @@ char thread_state(pid_t tid)
 
 uint64_t thread_status(pid_t tid, const char *name, int base)
 {
-	char *status = slurp(AT_FDCWD, NULL, "/proc/%d/status", tid);
-	const char *line = status ? strstr(status, name) : NULL;
-	uint64_t value = line ? strtoull(line + strlen(name), NULL, base) : 0;
+	uint64_t value = 0;
 
-	free(status);
+	process_scanf(tid, "status", name, base == 16 ? "%" SCNx64 : "%" SCNu64, &value);
 	return value;
 }
 
@@ -122,23 +135,18 @@ bool thread_ignores(pid_t tid, int signal)
 
 long thread_system_call(pid_t tid)
 {
-	char *text = slurp(AT_FDCWD, NULL, "/proc/%d/syscall", tid);
 	long number = -1;
 
-	if (text)
-		sscanf(text, "%ld", &number);
-	free(text);
+	process_scanf(tid, "syscall", "", "%ld", &number);
 	return number;
 }
 
-pid_t status_own_id(const char *status, pid_t otherwise)
+pid_t thread_own_id(pid_t tid)
 {
-	char *rest = status ? strstr(status, "\nNSpid:") : NULL;
-	pid_t id = otherwise;
+	char ids[512] = "";
 
-	for (rest = rest ? strchr(rest, '\t') : NULL; rest && *rest == '\t';)
-		id = (pid_t)strtol(rest, &rest, 10);
-	return id;
+	process_scanf(tid, "status", "\nNSpid:", "%511[^\n]", ids);
+	return (pid_t)strtol(strrchr(ids, '\t') ?: "", NULL, 10);
 }
 
 struct task_listing {
@@ -254,21 +262,13 @@ char *process_arguments(pid_t pid)
 	return read_words(pid, "cmdline");
 }
 
-static uint64_t resident_pages(pid_t tid)
-{
-	char *sizes = slurp(AT_FDCWD, NULL, "/proc/%d/statm", tid);
-	uint64_t pages = 0;
-
-	if (sizes)
-		sscanf(sizes, "%*u %" SCNu64, &pages);
-	free(sizes);
-	return pages;
-}
-
 uint64_t process_resident_bytes(pid_t pid)
 {
-	uint64_t pages = resident_pages(pid) ?: resident_pages(process_live_thread(pid));
+	uint64_t pages = 0;
 
+	process_scanf(pid, "statm", "", "%*u %" SCNu64, &pages);
+	if (!pages)
+		process_scanf(process_live_thread(pid), "statm", "", "%*u %" SCNu64, &pages);
 	return pages * (uint64_t)getpagesize();
 }
 

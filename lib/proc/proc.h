@@ -27,6 +27,8 @@ char thread_state(pid_t tid);
 uint64_t thread_stat(pid_t tid, enum stat_field field);
 uint64_t thread_status(pid_t tid, const char *name, int base);
 
+/* Returns the id that a thread has in its own namespace, or 0 if it is gone. */
+pid_t thread_own_id(pid_t tid);
 /* Returns the process that a thread belongs to, or -1. */
 pid_t thread_process(pid_t tid);
 /* Tells whether the thread is gone, or has begun to go and will run none of the program again. */
@@ -61,15 +63,12 @@ char *process_name(pid_t pid);
 char *process_arguments(pid_t pid);
 /* Returns 0 if the process is gone. */
 uint64_t process_resident_bytes(pid_t pid);
+/* Parses what follows `label` in a file of /proc/PID, as sscanf() does. The label may be "". */
+int process_scanf(pid_t pid, const char *name, const char *label, const char *format, ...)
+	__attribute__((format(scanf, 4, 5)));
 /* Opens a file of /proc/PID. Returns a descriptor that closes on exec, or -errno. */
 int process_open(pid_t pid, const char *name, int flags);
 /* Returns false unless all of the bytes could be read. */
 bool process_read(pid_t pid, uint64_t address, void *bytes, size_t size);
 /* Returns false unless all of the bytes could be written. It heeds the protection of the pages. */
 bool process_write(pid_t pid, uint64_t address, const void *bytes, size_t size);
-
-/*
- * Returns a thread's id in its own namespace, or else `otherwise`. `status` is the text of
- * /proc/TID/status, or NULL.
- */
-pid_t status_own_id(const char *status, pid_t otherwise);

@@ -14,7 +14,6 @@
 #include "util/base.h"
 #include "util/clock.h"
 #include "util/slurp.h"
-#include "util/str.h"
 
 /* A timeout that we kept starting afresh would never run out. This many are enough for two scans.
  */
@@ -65,13 +64,10 @@ const struct code_places *blocked_calls_places(struct blocked_calls *calls, pid_
 /* When the thread last ran, by the scheduler's clock of its CPU; or 0. */
 static uint64_t last_run_time(pid_t tid)
 {
-	char *text = slurp(AT_FDCWD, NULL, "/proc/%d/sched", tid);
-	const char *line = text ? strstr(text, "\nse.exec_start") : NULL;
 	uint64_t milliseconds = 0, rest = 0;
 
-	if (line)
-		sscanf(line, "%*s : %" SCNu64 ".%" SCNu64, &milliseconds, &rest);
-	free(text);
+	process_scanf(tid, "sched", "\nse.exec_start", " : %" SCNu64 ".%" SCNu64, &milliseconds,
+		      &rest);
 	return milliseconds * MILLISECOND + rest;
 }
 

@@ -13,7 +13,6 @@
 #include "util/base.h"
 #include "util/clock.h"
 #include "util/slurp.h"
-#include "util/str.h"
 
 #ifndef SYS_io_uring_enter
 #define SYS_io_uring_enter 426

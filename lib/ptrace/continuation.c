@@ -8,7 +8,6 @@
 
 #include <elf.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/user.h>
@@ -93,14 +92,12 @@ uint64_t continuation_find_room(pid_t tid, uint64_t vdso_start, uint64_t vdso_en
 static bool write_code(pid_t tid, uint64_t room)
 {
 	uint8_t present[ROOM_SIZE];
-	char path[32];
 	int memory, err;
 
 	if (process_read(tid, room, present, sizeof(present)) &&
 	    !memcmp(present, continued_call, ROOM_SIZE))
 		return true;
-	snprintf(path, sizeof(path), "/proc/%d/mem", tid);
-	memory = open(path, O_WRONLY | O_CLOEXEC);
+	memory = process_open(tid, "mem", O_WRONLY);
 	if (memory < 0)
 		return false;
 	err = remote_write(memory, room, continued_call, ROOM_SIZE);

@@ -16,7 +16,6 @@
 #include <unistd.h>
 
 #include "continuation.h"
-#include "error.h"
 #include "proc/proc.h"
 #include "remote_state.h"
 #include "thread_regs.h"

@@ -4,7 +4,6 @@
  */
 #include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -14,10 +13,8 @@
 #include "proc/proc.h"
 #include "remote_state.h"
 #include "util/base.h"
-#include "util/slurp.h"
 
 #define PIDFD_OF_THREAD O_EXCL
-#define OPEN_FILES "\nMax open files"
 
 union rights {
 	struct cmsghdr header;
@@ -45,8 +42,7 @@ static int take_socket(const struct remote *remote, int theirs)
 
 	if (ours < 0)
 		ours = error_from_errno();
-	if (pidfd >= 0)
-		close(pidfd);
+	close_if_open(pidfd);
 	return ours;
 }
 
@@ -128,12 +124,11 @@ static int send_fds(struct remote *remote, int their_socket, const int *fds, boo
 /* The kernel drops a descriptor in the same way for want of room, and if it is forbidden. */
 static bool has_spare_descriptor(pid_t tid)
 {
-	char *limits = slurp(AT_FDCWD, NULL, "/proc/%d/limits", tid), path[64];
-	const char *line = limits ? strstr(limits, OPEN_FILES) : NULL;
-	long limit = line ? strtol(line + strlen(OPEN_FILES), NULL, 10) : 0;
 	struct stat link;
+	char path[64];
+	long limit = 0;
 
-	free(limits);
+	process_scanf(tid, "limits", "\nMax open files", "%ld", &limit);
 	for (long fd = limit - 1; fd >= 0; fd--) {
 		snprintf(path, sizeof(path), "/proc/%d/fd/%ld", tid, fd);
 		if (lstat(path, &link))

@@ -2,7 +2,6 @@
 #include "block_graph.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "util/array.h"
 

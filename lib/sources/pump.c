@@ -71,8 +71,7 @@ int pump_run_job(struct pump *pump, int (*job)(void *data), void *data)
 		pump_wait(pump, UINT64_MAX, background.done);
 		pthread_join(thread, NULL);
 	}
-	if (background.done >= 0)
-		close(background.done);
+	close_if_open(background.done);
 	return pump->failure ?: background.result;
 }
 

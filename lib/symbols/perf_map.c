@@ -12,7 +12,6 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -22,7 +21,6 @@
 #include "util/arena.h"
 #include "util/base.h"
 #include "util/clock.h"
-#include "util/slurp.h"
 
 #define CLOCK_SLACK (50 * MILLISECOND) /* files and processes are stamped by the tick */
 #define MAX_HELD_FILES 64
@@ -90,16 +88,10 @@ static int hold_folder(struct perf_maps *maps, int fd)
 	return held ? *held : -1;
 }
 
-/* Reads the pid that the process knows itself by, and the user that owns its files. */
-static bool read_identity(pid_t pid, pid_t *own_pid, uid_t *owner)
+/* Reads the user that owns the files that the process makes. */
+static bool read_owner(struct perf_map *map)
 {
-	char *status = slurp(AT_FDCWD, NULL, "/proc/%d/status", pid);
-	const char *uids = status ? strstr(status, "\nUid:") : NULL;
-	bool found = uids && sscanf(uids, " Uid: %*u %*u %*u %u", owner) == 1;
-
-	*own_pid = status_own_id(status, pid);
-	free(status);
-	return found;
+	return process_scanf(map->pid, "status", "\nUid:", "%*u %*u %*u %u", &map->owner) == 1;
 }
 
 static uint64_t start_time(pid_t pid)
@@ -115,16 +107,15 @@ static void locate(struct perf_map *map)
 {
 	const struct perf_map *parent = map->parent;
 	int folder = open_tmp(process_live_thread(map->pid));
-	pid_t own_pid;
 
-	if (!read_identity(map->pid, &own_pid, &map->owner))
+	if (!read_owner(map))
 		map->owner = parent ? parent->owner : geteuid();
 	map->started = start_time(map->pid) ?: map->maps->began;
 	if (folder < 0 && parent)
 		map->folder = parent->folder;
 	else
 		map->folder = hold_folder(map->maps, folder < 0 ? open_tmp(getpid()) : folder);
-	snprintf(map->name, sizeof(map->name), "perf-%d.map", own_pid);
+	snprintf(map->name, sizeof(map->name), "perf-%d.map", thread_own_id(map->pid) ?: map->pid);
 }
 
 /* Returns NULL if the file may be believed. The caller holds the lock. */
@@ -305,11 +296,10 @@ static uint64_t size_now(struct perf_map *map)
 {
 	struct stat status;
 	const char *flaw;
-	pid_t own_pid;
 	int fd;
 
 	if (!map->sizes.count)
-		read_identity(map->pid, &own_pid, &map->owner);
+		read_owner(map);
 	fd = open_file(map, &status, &flaw);
 	if (fd < 0)
 		return 0;

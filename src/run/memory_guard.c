@@ -46,8 +46,7 @@ static void volunteer(struct memory_guard *guard)
 	int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
 
 	guard->has_volunteered = fd >= 0 && write(fd, MOST_KILLABLE, sizeof(MOST_KILLABLE) - 1) > 0;
-	if (fd >= 0)
-		close(fd);
+	close_if_open(fd);
 }
 
 bool memory_guard_check(struct memory_guard *guard, uint64_t now, const struct log *warnings)

@@ -8,7 +8,6 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "cli/console.h"
 #include "cli/memory_limit.h"
 #include "run.h"
 #include "run_log.h"

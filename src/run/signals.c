@@ -55,8 +55,7 @@ void signals_suspend(void)
 
 void signals_close(struct signals *signals)
 {
-	if (signals->fd >= 0)
-		close(signals->fd);
+	close_if_open(signals->fd);
 }
 
 unsigned int signals_read(const struct signals *signals)

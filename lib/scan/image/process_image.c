@@ -63,18 +63,14 @@ static uint64_t written_bytes(const struct smaps_entry *entry, uint32_t traits)
 static int add_region(void *context, const struct smaps_entry *entry)
 {
 	struct memory_image *image = context;
-	struct region *region =
-		ARRAY_APPEND(image->regions, image->region_count, image->region_capacity);
 	uint32_t traits = traits_of(entry);
+	struct region region = { .start = entry->mapping.start,
+				 .end = entry->mapping.end,
+				 .written = written_bytes(entry, traits),
+				 .traits = traits };
 
-	if (!region)
-		return -ENOMEM;
-	*region = (struct region){ .start = entry->mapping.start,
-				   .end = entry->mapping.end,
-				   .written = written_bytes(entry, traits),
-				   .traits = traits };
-	image->written += region->written;
-	return 0;
+	image->written += region.written;
+	return ARRAY_PUSH(image->regions, image->region_count, image->region_capacity, region);
 }
 
 int process_image_read_regions(struct memory_image *image, pid_t tid)

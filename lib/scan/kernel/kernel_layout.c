@@ -41,7 +41,6 @@ static const struct {
 	{ PART_CPU_SLABS, AT(cache.cpu_slab), "kmem_cache", "cpu_slab" },
 	{ PART_CPU_SLABS, AT(slab.frozen), "slab", "frozen" },
 	{ PART_CPU_SLABS, AT(slab.frozen), "page", "frozen" },
-	{ PART_CPU_SLABS, AT(cpu_slab.whole), "kmem_cache_cpu", "" },
 	{ PART_CPU_SLABS, AT(cpu_slab.freelist), "kmem_cache_cpu", "freelist" },
 	{ PART_CPU_SLABS, AT(cpu_slab.tid), "kmem_cache_cpu", "tid" },
 	{ PART_CPU_SLABS, AT(cpu_slab.slab), "kmem_cache_cpu", "slab" },

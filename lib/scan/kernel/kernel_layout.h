@@ -56,7 +56,7 @@ struct kernel_layout {
 		struct layout_member cpu_slab, cpu_sheaves, sheaf_capacity, nodes, barn, node_barn;
 	} cache;
 	struct {
-		struct layout_member whole, freelist, tid, slab;
+		struct layout_member freelist, tid, slab;
 	} cpu_slab;
 	struct {
 		struct layout_member main, spare, rcu_free, list, cache, size, objects;

@@ -92,11 +92,9 @@ static int take_candidates(struct kernel_scan *scan)
 
 static int match_candidate(void *context, const struct object *object)
 {
-	const struct candidate_list *list = context;
-	struct candidate *candidate = candidate_from(list, object->address);
+	struct candidate *candidate = candidate_at(context, object->address);
 
-	if (candidate < list->items + list->count && candidate->address == object->address &&
-	    candidate->time == object->time) {
+	if (candidate && candidate->time == object->time) {
 		candidate->live = true;
 		candidate->uncertain = object->uncertainty != UNCERTAINTY_NONE;
 	}
@@ -146,19 +144,17 @@ static int excuse_suspects(void *data)
 	struct hashmap judged = { 0 };
 	int err = 0;
 
-	for (size_t i = 0; i < CANDIDATE_SPACES; i++) {
-		SUSPECT_FOREACH(suspect, &scan->search.spaces[i]) {
-			const struct candidate *peer = hashmap_get(&judged, suspect->stack->id);
+	SUSPECT_FOREACH_IN_SEARCH(suspect, &scan->search) {
+		const struct candidate *peer = hashmap_get(&judged, suspect->stack->id);
 
-			if (peer)
-				suspect->state = peer->state;
-			else if (stack_hides_pointer(suspect->stack))
-				suspect->state = CANDIDATE_REACHED;
-			else if (suppressions && suppressions_match(suppressions, suspect->stack))
-				suspect->state = CANDIDATE_SUPPRESSED;
-			if (!peer && !err)
-				err = hashmap_put(&judged, suspect->stack->id, suspect);
-		}
+		if (peer)
+			suspect->state = peer->state;
+		else if (stack_hides_pointer(suspect->stack))
+			suspect->state = CANDIDATE_REACHED;
+		else if (suppressions && suppressions_match(suppressions, suspect->stack))
+			suspect->state = CANDIDATE_SUPPRESSED;
+		if (!peer && !err)
+			err = hashmap_put(&judged, suspect->stack->id, suspect);
 	}
 	hashmap_clear(&judged, NULL);
 	return err;
@@ -215,11 +211,9 @@ static int make_pass(struct kernel_scan *scan)
 /* The allocator may have been too busy to answer for a suspect in one of the passes. */
 static bool needs_more_sightings(const struct kernel_search *search)
 {
-	for (size_t i = 0; i < CANDIDATE_SPACES; i++) {
-		SUSPECT_FOREACH(suspect, &search->spaces[i]) {
-			if (suspect->sightings && suspect->sightings < MIN_PASSES)
-				return true;
-		}
+	SUSPECT_FOREACH_IN_SEARCH(suspect, search) {
+		if (suspect->sightings && suspect->sightings < MIN_PASSES)
+			return true;
 	}
 	return false;
 }

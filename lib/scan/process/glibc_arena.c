@@ -3,8 +3,6 @@
 
 #include <unistd.h>
 
-#include "util/base.h"
-
 #define WORD sizeof(uint64_t)
 #define BIN_SIZE (2 * WORD)
 #define BINS 127

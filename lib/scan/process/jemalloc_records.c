@@ -10,7 +10,6 @@
 #include <string.h>
 
 #include "allocator_records.h"
-#include "util/array.h"
 #include "util/base.h"
 #include "util/units.h"
 

@@ -5,7 +5,6 @@
 #include <stdio.h>
 
 #include "event.h"
-#include "util/base.h"
 
 #define MAX_DEPTH 512
 

@@ -287,8 +287,7 @@ static void event_source_close(struct source *source)
 {
 	struct event_source *src = event_source_of(source);
 
-	if (source->fd >= 0)
-		close(source->fd);
+	close_if_open(source->fd);
 	close_events(src);
 	kernel_modules_close(src->callchains.modules);
 	rule_set_close(src->rules);

@@ -6,7 +6,6 @@
 
 #include "perf/evlist.h"
 #include "util/arena.h"
-#include "util/base.h"
 #include "util/str.h"
 
 #define KERNEL_ARGUMENTS "arg1=$arg1 arg2=$arg2 arg3=$arg3 arg4=$arg4 arg5=$arg5 arg6=$arg6"

@@ -10,7 +10,6 @@
 #include "inject_internal.h"
 #include "util/array.h"
 #include "util/base.h"
-#include "util/str.h"
 
 _Static_assert(sizeof(((struct inject_thunk *)0)->trampoline) == TRAMPOLINE_SIZE &&
 		       THUNK_BLOCK_SIZE % INJECT_PAGE == 0,

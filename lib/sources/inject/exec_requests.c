@@ -4,7 +4,6 @@
  * request proves nothing by itself.
  */
 #include <dirent.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,25 +11,14 @@
 #include <unistd.h>
 
 #include "inject_internal.h"
+#include "proc/proc.h"
 #include "ptrace/thread_regs.h"
-#include "util/base.h"
-#include "util/slurp.h"
-
-/* The id that a thread has in its own namespace. */
-static pid_t own_id(pid_t tid)
-{
-	char *status = slurp(AT_FDCWD, NULL, "/proc/%d/status", tid);
-	pid_t id = status_own_id(status, 0);
-
-	free(status);
-	return id;
-}
 
 static bool is_sender(struct inject *inject, const struct inject_request *request, pid_t pid)
 {
 	uint32_t proof = 0;
 
-	return pid > 0 && own_id(pid) == request->pid && layout_is_ours(inject, pid) &&
+	return pid > 0 && thread_own_id(pid) == request->pid && layout_is_ours(inject, pid) &&
 	       process_read(process_live_thread(pid), request->proof, &proof, sizeof(proof)) &&
 	       proof == request->state;
 }
@@ -57,7 +45,7 @@ static pid_t find_sender(struct inject *inject, const struct inject_request *req
 
 static int match_thread(void *context, pid_t tid)
 {
-	return own_id(tid) == *(const pid_t *)context ? tid : 0;
+	return thread_own_id(tid) == *(const pid_t *)context ? tid : 0;
 }
 
 int warn_untraced(struct inject *inject, pid_t pid, int failure, const struct error *why)

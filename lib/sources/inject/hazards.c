@@ -11,6 +11,7 @@
 
 #include "inject_internal.h"
 #include "proc/memory_room.h"
+#include "proc/proc.h"
 #include "ptrace/thread_regs.h"
 #include "util/base.h"
 #include "util/slurp.h"
@@ -225,21 +226,18 @@ int hazards_check_limits(struct injection *injection)
 	};
 	uint64_t size = injection->inject->image.size;
 	pid_t tid = injection->layout.tid;
-	char *text =
-		injection->layout.has_tables ? NULL : slurp(AT_FDCWD, NULL, "/proc/%d/limits", tid);
 	int err = 0;
 
-	for (size_t i = 0; text && i < ARRAY_SIZE(limits) && !err; i++) {
-		uint64_t limit =
-			(uint64_t)status_number(text, limits[i].limit); /* 0 if unlimited */
+	for (size_t i = 0; !injection->layout.has_tables && i < ARRAY_SIZE(limits) && !err; i++) {
+		unsigned long limit = 0; /* It stays 0 if there is no limit. */
 
+		process_scanf(tid, "limits", limits[i].limit, "%lu", &limit);
 		if (limit && limit < thread_status(tid, limits[i].use, 10) * KIB + 2 * size)
 			err = error_set(
 				&injection->why, -ENOSPC,
 				"we would take %d MB, over half of what its limit on %s leaves",
 				(int)(size / MIB), limits[i].name);
 	}
-	free(text);
 	return err ? err : check_cgroup(injection);
 }
 

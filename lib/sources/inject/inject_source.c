@@ -314,10 +314,8 @@ static void close_source(struct source *source)
 	target_release(&inject->target);
 	id_list_release(&inject->entered);
 	id_list_release(&inject->unreaped);
-	if (inject->image.fd >= 0)
-		close(inject->image.fd);
-	if (source->fd >= 0)
-		close(source->fd);
+	close_if_open(inject->image.fd);
+	close_if_open(source->fd);
 	free(inject);
 }
 
@@ -412,8 +410,7 @@ int inject_remove_leftovers(const struct option_list *pids, bool children, struc
 		if (err)
 			error_write(error, false, "cannot trace process %d: %s", pid, why.text);
 	}
-	if (inject.image.fd >= 0)
-		close(inject.image.fd);
+	close_if_open(inject.image.fd);
 	freezer_free(inject.freezer);
 	id_list_release(&others);
 	target_release(&inject.target);

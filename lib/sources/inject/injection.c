@@ -227,8 +227,7 @@ static struct mappings *first_mappings(struct inject *inject, pid_t pid, bool is
 void injection_forget(struct inject *inject, struct injected_process *process)
 {
 	hashmap_take(&inject->processes, process->client->serial);
-	if (process->memory >= 0)
-		close(process->memory);
+	close_if_open(process->memory);
 	free(process->modules);
 	free(process->passable);
 	free(process);

@@ -72,10 +72,7 @@ static int add_site(struct file_planner *planner, struct patch_site site,
 	/* Without this one, the scan at exit only comes a little later. */
 	if (site.obstacle && site.role == PATCHED_EXIT_HANDLERS)
 		return 0;
-	if (ARRAY_RESERVE(plan->sites, plan->site_capacity, plan->site_count + 1))
-		return -ENOMEM;
-	plan->sites[plan->site_count++] = site;
-	return 0;
+	return ARRAY_PUSH(plan->sites, plan->site_count, plan->site_capacity, site);
 }
 
 static int add_sites(struct file_planner *planner)

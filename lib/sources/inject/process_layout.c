@@ -26,20 +26,12 @@ struct layout_reader {
 
 static int add_block(struct process_layout *layout, uint64_t address)
 {
-	if (ARRAY_RESERVE(layout->blocks, layout->block_capacity, layout->block_count + 1))
-		return -ENOMEM;
-	layout->blocks[layout->block_count++] = address;
-	return 0;
+	return ARRAY_PUSH(layout->blocks, layout->block_count, layout->block_capacity, address);
 }
 
 static int add_address(struct address_list *list, uint64_t address)
 {
-	uint64_t *last = ARRAY_APPEND(list->items, list->count, list->capacity);
-
-	if (!last)
-		return -ENOMEM;
-	*last = address;
-	return 0;
+	return ARRAY_PUSH(list->items, list->count, list->capacity, address);
 }
 
 static int add_own(const struct layout_reader *reader, const struct mapping *mapping,

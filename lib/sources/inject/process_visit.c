@@ -2,12 +2,12 @@
  */
 #include <fcntl.h>
 #include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "inject_internal.h"
+#include "proc/proc.h"
 #include "ptrace/thread_regs.h"
 #include "util/base.h"
 #include "util/clock.h"
@@ -81,17 +81,14 @@ void visit_thaw(const struct injection *injection)
 
 int visit_look(struct injection *injection, struct mappings *mappings)
 {
-	char path[32];
 	int err;
 
 	layout_release(&injection->layout);
-	if (injection->memory >= 0)
-		close(injection->memory);
+	close_if_open(injection->memory);
 	injection->memory = -1;
 	err = layout_read(injection->inject, injection->pid, mappings, &injection->layout);
-	snprintf(path, sizeof(path), "/proc/%d/mem", injection->layout.tid);
-	if (!err && (injection->memory = open(path, O_RDWR | O_CLOEXEC)) < 0)
-		err = errno == ENOENT ? -ESRCH : error_from_errno();
+	if (!err && (injection->memory = process_open(injection->layout.tid, "mem", O_RDWR)) < 0)
+		err = injection->memory == -ENOENT ? -ESRCH : injection->memory;
 	if (err == -EACCES || err == -EPERM)
 		return thread_explain_refusal(injection->pid, err, &injection->why);
 	return err;
@@ -161,8 +158,7 @@ int visit_finish(struct injection *injection, int err, struct error *why)
 	if (err)
 		*why = injection->why;
 	layout_release(&injection->layout);
-	if (injection->memory >= 0)
-		close(injection->memory);
+	close_if_open(injection->memory);
 	free(injection->points.items);
 	free(injection->patches);
 	return err;

@@ -4,7 +4,6 @@
  * Messages are received before the rings are read, and acted on afterwards. So all a client wrote
  * is delivered before its end, and its end before anything from the program that replaces it.
  */
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -252,8 +251,7 @@ void clients_release(struct preload *preload)
 	struct awaited *awaited, *later;
 	struct client *client, *next;
 
-	if (preload->listener >= 0)
-		close(preload->listener);
+	close_if_open(preload->listener);
 	preload->listener = -1;
 	while (preload->pending_count)
 		close(preload->pending[--preload->pending_count]);

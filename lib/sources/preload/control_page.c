@@ -13,6 +13,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "util/base.h"
 #include "util/clock.h"
 
 int shared_memory_new(size_t size, void **start)
@@ -129,8 +130,7 @@ void control_page_close(struct control_page *page)
 		munmap(page->control, ABI_CONTROL_SIZE);
 		close(page->control_fd);
 	}
-	if (page->event_fd >= 0)
-		close(page->event_fd);
+	close_if_open(page->event_fd);
 	free(page);
 }
 

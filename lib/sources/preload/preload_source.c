@@ -11,7 +11,6 @@
 #include "preflight.h"
 #include "preload_internal.h"
 #include "util/base.h"
-#include "util/clock.h"
 
 /* LD_PRELOAD has no way to quote these, and the loader expands what follows a dollar. */
 #define SPECIAL_CHARACTERS " :$"
@@ -160,8 +159,7 @@ static void close_source(struct source *source)
 	control_page_close(preload->control_page);
 	clients_release(preload);
 	ring_reader_close(&preload->reader);
-	if (source->fd >= 0)
-		close(source->fd);
+	close_if_open(source->fd);
 	hashmap_clear(&preload->connected, NULL);
 	hashmap_clear(&preload->inspected, NULL);
 	dsos_free(preload->dsos);

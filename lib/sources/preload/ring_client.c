@@ -1,5 +1,4 @@
 /* One traced process: its shared memory, its requests and its end. */
-#include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
@@ -16,7 +15,6 @@
 #include "ring_reader.h"
 #include "util/base.h"
 #include "util/clock.h"
-#include "util/slurp.h"
 
 static const struct {
 	const char *text;
@@ -113,12 +111,10 @@ bool client_has_exited(const struct client *client)
 
 static int64_t clock_offset_of(pid_t pid)
 {
-	char *text = slurp(AT_FDCWD, NULL, "/proc/%d/timens_offsets", pid);
 	int64_t seconds = 0, nanoseconds = 0;
 
-	if (text)
-		sscanf(text, "%*s %" SCNd64 " %" SCNd64, &seconds, &nanoseconds);
-	free(text);
+	process_scanf(pid, "timens_offsets", "", "%*s %" SCNd64 " %" SCNd64, &seconds,
+		      &nanoseconds);
 	return seconds * (int64_t)SECOND + nanoseconds;
 }
 
@@ -142,10 +138,8 @@ void client_free(struct ring_reader *reader, struct client *client)
 		madvise(client->area->data, sizeof(client->area->data), MADV_REMOVE);
 		munmap(client->area, sizeof(*client->area));
 	}
-	for (size_t i = 0; i < ARRAY_SIZE(fds); i++) {
-		if (fds[i] >= 0)
-			close(fds[i]);
-	}
+	for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
+		close_if_open(fds[i]);
 	for (size_t i = 0; i < ABI_RINGS; i++)
 		free(client->stack_slots[i]);
 	TAILQ_REMOVE(&reader->clients, client, link);

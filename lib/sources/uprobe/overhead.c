@@ -1,13 +1,9 @@
 /* Charges each hit with the time until the next, up to what its trap can have cost. */
 #include "overhead.h"
 
-#include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
-
+#include "proc/proc.h"
 #include "util/base.h"
 #include "util/clock.h"
-#include "util/slurp.h"
 
 #define WINDOW (250 * MILLISECOND)
 #define MAX_THREADS_PER_CPU 20
@@ -42,11 +38,10 @@ void overhead_add(struct overhead *overhead, struct thread_overhead *thread, enu
 /* How long a thread has been ready and not running; 0 if that is not known. */
 static uint64_t time_waited(uint32_t tid)
 {
-	char *text = tid ? slurp(AT_FDCWD, NULL, "/proc/%u/schedstat", tid) : NULL;
-	const char *second = text ? strchr(text, ' ') : NULL;
-	uint64_t waited = second ? strtoull(second, NULL, 10) : 0;
+	unsigned long waited = 0;
 
-	free(text);
+	if (tid)
+		process_scanf((pid_t)tid, "schedstat", "", "%*u %lu", &waited);
 	return waited;
 }
 

@@ -8,7 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "perf/evsel.h"
 #include "uprobe_internal.h"
 #include "util/array.h"
 

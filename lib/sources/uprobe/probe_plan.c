@@ -5,10 +5,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "error.h"
 #include "util/array.h"
+#include "util/base.h"
 #include "util/str.h"
 
 struct planner {
@@ -107,8 +106,7 @@ struct probe_plan *probe_plan_new(int fd, const char *path, pid_t pid,
 
 void probe_plan_free(struct probe_plan *plan)
 {
-	if (plan->fd >= 0)
-		close(plan->fd);
+	close_if_open(plan->fd);
 	free(plan->found.entries);
 	free(plan->sites);
 	free(plan->exits);

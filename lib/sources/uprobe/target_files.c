@@ -1,5 +1,4 @@
 /* Keeps a probe plan for each file that the target maps, and warns of what cannot be traced. */
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
