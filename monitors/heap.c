@@ -5,10 +5,12 @@
 
 #include "cli/console.h"
 #include "leaks/leaks.h"
-#include "ptrace/process_tree.h"
 #include "scan/traced/heap_inspector.h"
+#include "sources/heap/process_tree.h"
 #include "sources/inject/inject_source.h"
 #include "sources/preload/preflight.h"
+#include "sources/preload/preload_source.h"
+#include "sources/rings/ring_hooks.h"
 #include "sources/uprobe/uprobe_source.h"
 
 /* Uprobes may take this percentage of a thread's time, unless the user has chosen them. */
@@ -85,27 +87,32 @@ static enum scan_demand scan_demand_of(const struct run *run, enum engine engine
 	return SCAN_BY_DEFAULT;
 }
 
-static struct preload_options agent_options(struct run *run)
+static struct engine_options options_for(struct run *run, enum engine engine)
 {
 	const struct heap_options *heap = arguments_of(run->arguments, &group);
 
-	return (struct preload_options){
+	return (struct engine_options){
 		.command = run->command,
+		.pids = &heap->pids,
 		.debug_dirs = &run->needs.debug_dirs,
 		.stacks = run->stacks,
+		.notes = run->notes,
 		.warnings = run->warnings,
+		.console = &console_log,
 		.sample_interval = heap->sample_interval,
+		.stack_copy = heap->stack_copy,
+		.max_overhead = heap->max_overhead,
+		.children = heap->children,
 		.wants_mmap = heap->mmap,
 		.wants_rss = run->needs.rss,
 		.wants_comms = run->needs.comms,
-		.wants_scan = scan_demand_of(run, ENGINE_PRELOAD) != SCAN_NOT_WANTED,
-		.waits_at_exit = true,
+		.wants_scan = scan_demand_of(run, engine) != SCAN_NOT_WANTED,
 	};
 }
 
 static int open_preload(struct run *run, struct error *error)
 {
-	struct preload_options options = agent_options(run);
+	struct engine_options options = options_for(run, ENGINE_PRELOAD);
 
 	if (!run->command)
 		return error_usage(error,
@@ -117,9 +124,7 @@ static int open_preload(struct run *run, struct error *error)
 
 static int open_inject(struct run *run, struct error *error)
 {
-	const struct heap_options *heap = arguments_of(run->arguments, &group);
-	struct inject_options options = { agent_options(run), &heap->pids, run->notes, &console_log,
-					  heap->children };
+	struct engine_options options = options_for(run, ENGINE_INJECT);
 
 	return inject_open(&run->source, &options, error);
 }
@@ -127,21 +132,7 @@ static int open_inject(struct run *run, struct error *error)
 static int open_uprobe(struct run *run, struct error *error)
 {
 	const struct heap_options *heap = arguments_of(run->arguments, &group);
-	struct uprobe_options options = {
-		.command = run->command,
-		.pids = &heap->pids,
-		.debug_dirs = &run->needs.debug_dirs,
-		.stacks = run->stacks,
-		.notes = run->notes,
-		.warnings = run->warnings,
-		.stack_copy = heap->stack_copy,
-		.max_overhead = heap->max_overhead,
-		.children = heap->children,
-		.wants_processes = run->needs.processes,
-		.wants_mmap = heap->mmap,
-		.wants_rss = run->needs.rss,
-		.wants_comms = run->needs.comms,
-	};
+	struct engine_options options = options_for(run, ENGINE_UPROBE);
 	int err;
 
 	if (heap->engine == ENGINE_UNSET && !heap->max_overhead)
@@ -159,9 +150,9 @@ static const struct {
 	const struct engine_hooks *hooks;
 	int (*open)(struct run *run, struct error *error);
 } engines[ENGINES] = {
-	[ENGINE_PRELOAD] = { &preload_hooks, open_preload },
+	[ENGINE_PRELOAD] = { &ring_hooks, open_preload },
 	[ENGINE_UPROBE] = { &uprobe_hooks, open_uprobe },
-	[ENGINE_INJECT] = { &preload_hooks, open_inject },
+	[ENGINE_INJECT] = { &ring_hooks, open_inject },
 };
 
 /* Before 2.76, GLib keeps its objects in slabs of its own, where no scan can tell them apart. */
@@ -277,9 +268,8 @@ static int check_options(const struct run *run, const struct heap_options *heap,
 static int guard_memory(struct run *run, const struct heap_options *heap, struct error *error)
 {
 	struct target target = { 0 };
-	char text[64];
 	int err = run->command ? id_list_add(&target.pids, getpid()) :
-				 process_tree_parse(&target, &heap->pids, text, error);
+				 process_tree_parse(&target, &heap->pids, error);
 
 	run->memory_guard.neighbours = target.pids;
 	return err ? err : memory_guard_admit(&run->memory_guard, error);

@@ -5,13 +5,16 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "util/array.h"
+#include "util/base.h"
 #include "util/slurp.h"
 
 #define MAX_ID (1L << 22)
 #define MAX_RANGE 16384
+#define TRACER_NICENESS (-15)
 #define SPACES " \t\n"
 
 int id_list_add(struct id_list *list, int id)
@@ -26,6 +29,11 @@ bool id_list_has(const struct id_list *list, int id)
 			return true;
 	}
 	return false;
+}
+
+int id_list_include(struct id_list *list, int id)
+{
+	return id_list_has(list, id) ? 0 : id_list_add(list, id);
 }
 
 bool id_list_drop(struct id_list *list, bool (*is_dropped)(void *context, int id), void *context)
@@ -79,7 +87,7 @@ int id_list_parse(struct id_list *list, const char *text, const char *what, stru
 					   "%s takes a list of numbers such as 1,4-6, not \"%s\"",
 					   what, text);
 		for (int id = (int)first; id <= last; id++) {
-			if (!id_list_has(list, id) && id_list_add(list, id))
+			if (id_list_include(list, id))
 				return -ENOMEM;
 		}
 		if (!*rest)
@@ -191,4 +199,9 @@ bool target_is_gone(const struct target *target)
 			return false;
 	}
 	return target_has_tasks(target);
+}
+
+void tracer_raise_priority(void)
+{
+	setpriority(PRIO_PROCESS, (id_t)gettid(), TRACER_NICENESS);
 }

@@ -19,6 +19,8 @@ struct id_list {
 /* Appends the numbers in `text`. `what` names the option, for the message. */
 int id_list_parse(struct id_list *list, const char *text, const char *what, struct error *error);
 int id_list_add(struct id_list *list, int id);
+/* Adds the id unless the list has it. */
+int id_list_include(struct id_list *list, int id);
 bool id_list_has(const struct id_list *list, int id);
 /* Removes the ids for which the test holds. Returns whether there were any. */
 bool id_list_drop(struct id_list *list, bool (*is_dropped)(void *context, int id), void *context);
@@ -53,3 +55,6 @@ bool target_is_gone(const struct target *target);
 
 /* `state` is "online" or "possible". */
 int cpus_list(struct id_list *cpus, const char *state, struct error *error);
+
+/* Raises the calling thread's priority, so that the target's busy threads cannot starve it. */
+void tracer_raise_priority(void);

@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -14,13 +13,7 @@
 #include "util/base.h"
 #include "util/slurp.h"
 
-#define READER_NICENESS (-15)
 #define RELEASE(major, minor, patch) ((major)*1000000U + (minor)*1000U + (patch))
-
-void uprobe_raise_priority(void)
-{
-	setpriority(PRIO_PROCESS, (id_t)gettid(), READER_NICENESS);
-}
 
 const char *uprobe_advice(int failure, const char *otherwise)
 {

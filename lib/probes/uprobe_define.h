@@ -12,9 +12,6 @@
 #define USER_RING_BYTES (64 * MIB)
 #define USER_DRAIN_PERIOD (10 * MILLISECOND)
 
-/* Raises the calling thread's priority, so that the target's threads cannot starve it. */
-void uprobe_raise_priority(void);
-
 /* Says what to do about a failure. That is `otherwise`, unless descriptors have run out. */
 const char *uprobe_advice(int failure, const char *otherwise);
 

@@ -287,3 +287,18 @@ bool process_write(pid_t pid, uint64_t address, const void *bytes, size_t size)
 
 	return process_vm_writev(pid, &ours, 1, &theirs, 1, 0) == (ssize_t)size;
 }
+
+pid_t process_parent(pid_t pid)
+{
+	return (pid_t)thread_status(pid, "\nPPid:", 10);
+}
+
+void process_program(pid_t pid, char *text, size_t size)
+{
+	char link[32];
+
+	snprintf(link, sizeof(link), "/proc/%d/exe", pid);
+	memset(text, 0, size);
+	if (readlink(link, text, size - 1) < 0)
+		snprintf(text, size, "process %d", pid);
+}

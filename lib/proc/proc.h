@@ -52,6 +52,10 @@ int threads_visit(pid_t pid, int (*visit)(void *context, pid_t tid), void *conte
 /* Tells whether the process is in our namespace of this kind, as /proc/PID/ns names them. */
 bool process_shares_namespace(pid_t pid, const char *kind);
 bool process_has_ended(pid_t pid);
+/* Returns 0 if the process is gone, or its parent is outside our namespace. */
+pid_t process_parent(pid_t pid);
+/* Writes the path of its program, for a message; or "process PID", if that cannot be read. */
+void process_program(pid_t pid, char *text, size_t size);
 /*
  * Returns the id under which /proc shows a process's memory. That is the pid, unless the first
  * thread has ended.

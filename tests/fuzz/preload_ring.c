@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 
 #include "matcher/matcher.h"
-#include "sources/preload/ring_reader.h"
+#include "sources/rings/ring_reader.h"
 #include "util/base.h"
 #include "util/clock.h"
 
@@ -75,39 +75,55 @@ static void play(struct ring_reader *reader, struct matcher *matcher, struct cli
 }
 
 /* The reader owns it from here on. */
-static struct client *add_client(struct ring_reader *reader, struct dsos *dsos)
+static struct client *add_client(struct ring_reader *reader)
 {
-	struct client *client = malloc(sizeof(*client));
+	struct client *client = heap_add_process(&reader->heap, sizeof(*client), 0, 1);
 
 	require(client);
 	*client = (struct client){
-		.serial = 1,
+		.traced = client->traced,
 		.pidfd = -1,
 		.connection = -1,
 		.area_fd = -1,
-		.mappings = mappings_new(dsos, 0),
+		.mappings = mappings_new(reader->heap.dsos, 0),
 		.area = mmap(NULL, sizeof(*client->area), PROT_READ | PROT_WRITE,
 			     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
 	};
 	require(client->mappings && client->area != MAP_FAILED);
-	TAILQ_INSERT_TAIL(&reader->clients, client, link);
 	return client;
+}
+
+static int prepare(struct heap_source *heap, struct error *error UNUSED)
+{
+	return ring_reader_init(container_of(heap, struct ring_reader, heap));
+}
+
+static void close_reader(struct source *source)
+{
+	ring_reader_free(container_of(source, struct ring_reader, heap.source));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+	static const struct engine_type engine = { sizeof(struct ring_reader),
+						   { .close = close_reader },
+						   prepare };
+	static const struct option_list none;
 	struct stack_table *stacks = stack_table_new(0);
 	struct matcher *matcher = matcher_new(&(struct matcher_options){ stacks });
-	struct preload_options options = { .stacks = stacks, .wants_comms = size % 2 };
-	struct dsos *dsos = dsos_new(NULL, 0, NULL);
-	struct ring_reader reader = { 0 };
+	struct engine_options options = {
+		.pids = &none, .debug_dirs = &none, .stacks = stacks, .wants_comms = size % 2
+	};
+	struct ring_reader *reader;
+	struct source *source;
+	struct error error;
 
-	require(stacks && matcher && !ring_reader_open(&reader, &options, ""));
-	play(&reader, matcher, add_client(&reader, dsos), data, size);
+	require(stacks && matcher && !heap_source_open(&source, &engine, &options, &error));
+	reader = container_of(source, struct ring_reader, heap.source);
+	play(reader, matcher, add_client(reader), data, size);
 
-	ring_reader_close(&reader);
+	close_reader(source);
 	matcher_free(matcher);
 	stack_table_free(stacks);
-	dsos_free(dsos);
 	return 0;
 }

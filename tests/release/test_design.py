@@ -16,7 +16,8 @@ FOLDERS = """
     lib/arch lib/elf lib/symbols lib/symbols/kernel lib/code lib/allocators
     lib/perf lib/probes
     lib/ptrace
-    lib/sources lib/sources/events lib/sources/uprobe lib/sources/preload lib/sources/inject
+    lib/sources lib/sources/events lib/sources/heap lib/sources/rings
+    lib/sources/uprobe lib/sources/preload lib/sources/inject
     lib/scan lib/scan/image lib/scan/process lib/scan/traced lib/scan/kernel
     lib/codec lib/formats lib/readers
     lib/reports lib/reports/text lib/reports/page

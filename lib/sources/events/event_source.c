@@ -137,7 +137,7 @@ static int event_source_start(struct source *source, pid_t child, const struct l
 	err = err ?: adapt_to_old_kprobes(src, error);
 	err = err ?: open_evlist(src, error) ?: join_descriptors(src, error);
 	if (!err && src->rules->has_uprobes)
-		uprobe_raise_priority();
+		tracer_raise_priority();
 	err = err ?: evlist_start(src->evlist, src->options.launches, error);
 	if (!err && !src->options.launches)
 		err = tasks_load(src->tasks, &src->target);

@@ -107,8 +107,8 @@ bool agent_is_installed(const struct injection *injection)
 static int install(const struct agent_mapper *mapper)
 {
 	const struct agent_image *image = &mapper->inject->image;
-	uint64_t *base = &mapper->injection->layout.agent, mark = INJECT_INSTALLED;
-	int memory = mapper->injection->memory, err = 0;
+	uint64_t *base = &mapper->injection->layout.agent;
+	int err = 0;
 
 	if (!*base) {
 		*base = layout_find_island(&mapper->injection->layout);
@@ -118,10 +118,10 @@ static int install(const struct agent_mapper *mapper)
 	}
 	if (err || agent_is_installed(mapper->injection))
 		return err;
-	return map_zeros(mapper, image->data, image->bss) ?:
-		       image_write_data(memory, *base)	  ?:
-		       remote_write(memory, AGENT_FIELD(mapper->inject, *base, installed), &mark,
-				    sizeof(mark));
+	err = map_zeros(mapper, image->data, image->bss);
+	if (!err)
+		err = image_write_data(mapper->injection->memory, *base);
+	return err ? err : AGENT_SET(mapper->injection, installed, INJECT_INSTALLED);
 }
 
 /* Takes the agent back to its first state, and gives it this run's control page. */
@@ -131,8 +131,7 @@ static int reset(const struct agent_mapper *mapper)
 	uint64_t base = mapper->injection->layout.agent;
 	uint64_t own = SHARED_FIELD(inject, base, process),
 		 control = SHARED_FIELD(inject, base, control);
-	const uint8_t no = false;
-	int err = remote_write(mapper->injection->memory, AGENT_FIELD(inject, base, armed), &no, 1);
+	int err = AGENT_SET(mapper->injection, armed, false);
 
 	if (!err)
 		err = map_zeros(mapper, inject->image.bss, inject->image.size);
@@ -141,9 +140,10 @@ static int reset(const struct agent_mapper *mapper)
 			  -1, 0);
 	if (!err)
 		err = advise(mapper, own, INJECT_PAGE, MADV_WIPEONFORK);
-	return err   ?:
-		       map(mapper, &control, ABI_CONTROL_SIZE, RW, MAP_SHARED | MAP_FIXED,
-			   mapper->fds[FD_CONTROL], 0);
+	if (!err)
+		err = map(mapper, &control, ABI_CONTROL_SIZE, RW, MAP_SHARED | MAP_FIXED,
+			  mapper->fds[FD_CONTROL], 0);
+	return err;
 }
 
 /* A process inherits this setting through an exec, too. */
@@ -151,32 +151,36 @@ static int heed_tsc(const struct agent_mapper *mapper)
 {
 	const struct injection *injection = mapper->injection;
 	uint64_t answer = remote_scratch(mapper->remote);
-	const uint8_t yes = true;
 	int mode = 0;
 
 	if (REMOTE_CALL(mapper->remote, SYS_prctl, PR_GET_TSC, answer) ||
 	    remote_read(injection->memory, answer, &mode, sizeof(mode)) || mode != PR_TSC_SIGSEGV)
 		return 0;
-	return remote_write(injection->memory,
-			    AGENT_FIELD(mapper->inject, injection->layout.agent, cycles_forbidden),
-			    &yes, 1);
+	return AGENT_SET(injection, cycles_forbidden, true);
 }
 
 static int map_agent(const struct agent_mapper *mapper)
 {
 	const struct process_layout *layout = &mapper->injection->layout;
-	int err = layout->is_ours ? 0 : install(mapper) ?: reset(mapper);
-	uint64_t area = SHARED_FIELD(mapper->inject, layout->agent, area);
+	const struct agent_image *image = &mapper->inject->image;
+	uint64_t area;
+	int err = 0;
 
-	if (!err && !layout->is_ours && mapper->injection->allowed.prctl)
-		err = heed_tsc(mapper);
+	if (!layout->is_ours) {
+		err = install(mapper);
+		if (!err)
+			err = reset(mapper);
+		if (!err && mapper->injection->allowed.prctl)
+			err = heed_tsc(mapper);
+	}
+	area = SHARED_FIELD(mapper->inject, layout->agent, area);
 	if (!err)
 		err = map(mapper, &area, sizeof(struct abi_area), RW, MAP_SHARED | MAP_FIXED,
 			  mapper->fds[FD_AREA], 0);
-	return err   ?:
-		       advise(mapper, layout->agent + mapper->inject->image.bss,
-			      mapper->inject->image.size - mapper->inject->image.bss,
-			      MADV_DONTDUMP);
+	if (!err)
+		err = advise(mapper, layout->agent + image->bss, image->size - image->bss,
+			     MADV_DONTDUMP);
+	return err;
 }
 
 static uint64_t locked_memory(const struct remote_place *place)
@@ -230,16 +234,14 @@ static int check_tables_room(struct injection *injection)
 static int note_entry(struct inject *inject, const struct remote_place *place)
 {
 	guardian_tell(&inject->guardian, place);
-	return id_list_has(&inject->entered, place->pid) ?
-		       0 :
-		       id_list_add(&inject->entered, place->pid);
+	return id_list_include(&inject->entered, place->pid);
 }
 
 int agent_map(struct injection *injection, int area_fd)
 {
 	const struct inject *inject = injection->inject;
 	struct process_layout *layout = &injection->layout;
-	int ours[REMOTE_FDS] = { inject->image.fd, inject->control_page->control_fd,
+	int ours[REMOTE_FDS] = { inject->image.fd, inject->reader.control_page->control_fd,
 				 area_fd < 0 ? inject->image.fd : area_fd };
 	struct remote_place place = { injection->pid, .memory = injection->memory };
 	struct agent_mapper mapper = { injection, inject };
@@ -247,7 +249,7 @@ int agent_map(struct injection *injection, int area_fd)
 
 	if (!err)
 		err = check_tables_room(injection);
-	if (err || (area_fd < 0 && injection->mapped_blocks == layout->block_count))
+	if (err || (area_fd < 0 && injection->mapped_blocks == layout->blocks.count))
 		return err;
 	err = choose_place(injection, &place);
 	if (err)
@@ -258,13 +260,13 @@ int agent_map(struct injection *injection, int area_fd)
 	if (!err)
 		err = remote_pass_fds(mapper.remote, ours, mapper.fds, injection->allowed.sendmsg);
 	/* These come first, or the agent might take their room. */
-	for (size_t i = injection->mapped_blocks; i < layout->block_count && !err; i++)
-		err = map(&mapper, &layout->blocks[i], THUNK_BLOCK_SIZE, RX,
+	for (size_t i = injection->mapped_blocks; i < layout->blocks.count && !err; i++)
+		err = map(&mapper, &layout->blocks.items[i], THUNK_BLOCK_SIZE, RX,
 			  MAP_PRIVATE | MAP_FIXED_NOREPLACE, mapper.fds[FD_IMAGE], IMAGE_ZEROS);
 	if (!err && area_fd >= 0)
 		err = map_agent(&mapper);
 	ending = remote_end(mapper.remote);
-	return err || ending ? explain(injection, err ?: ending) : 0;
+	return err || ending ? explain(injection, err ? err : ending) : 0;
 }
 
 /* A hook that comes after this finds that the process has no rings, and so touches no table. */
@@ -301,7 +303,6 @@ int agent_unmap_tables(struct injection *injection)
 	if (!err)
 		err = (int)REMOTE_CALL(remote, SYS_munmap, base + start, image->size - start);
 	ending = remote_end(remote);
-	if (err || ending)
-		error_write(&injection->why, false, "%s", strerror(-(err ? err : ending)));
-	return err ? err : ending;
+	err = err ? err : ending;
+	return err ? error_set(&injection->why, err, "%s", strerror(-err)) : 0;
 }

@@ -6,7 +6,7 @@
 #include "inject_internal.h"
 
 struct command_files {
-	struct inject *inject;
+	struct heap_source *heap;
 	struct error *error;
 	size_t files;
 };
@@ -15,14 +15,14 @@ struct command_files {
 static int check_command_file(void *context, int fd, const char *path)
 {
 	struct command_files *check = context;
-	struct inject *inject = check->inject;
-	struct patch_plan *plan = plan_of_file(inject, fd, path, 0);
+	struct patch_plan *plan = plan_of_file(&check->heap->plans, fd, path, 0);
 
 	if (!plan)
 		return -ENOMEM;
 	if (!check->files++ &&
-	    (plan->found.is_foreign || (plan->found.is_self_contained && !plan->found.allocator)))
-		return allocator_refuse(&plan->found, path, check->error);
+	    (plan->file.found.is_foreign ||
+	     (plan->file.found.is_self_contained && !plan->file.found.allocator)))
+		return allocator_refuse(&plan->file.found, path, check->error);
 	for (size_t i = 0; i < plan->site_count; i++) {
 		const struct patch_site *site = &plan->sites[i];
 
@@ -31,16 +31,13 @@ static int check_command_file(void *context, int fd, const char *path)
 					 "cannot trace %s: the entry of %s %s\n" INJECT_ADVICE,
 					 path, site->name, site->obstacle);
 	}
-	if (!plan->is_logged)
-		allocator_log(&plan->found, path, inject->options.notes,
-			      inject->reader.options.warnings);
-	plan->is_logged = true;
+	heap_log_plan(check->heap, &plan->file, check->heap->options.notes);
 	return 0;
 }
 
-int command_check(struct inject *inject, const char *command, struct error *error)
+int command_check(struct heap_source *heap, const char *command, struct error *error)
 {
-	struct command_files check = { inject, error };
+	struct command_files check = { heap, error };
 	const char *hazard = NULL;
 	char path[PATH_MAX];
 

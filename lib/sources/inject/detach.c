@@ -80,15 +80,13 @@ static int erase_stub(struct injection *injection, const struct remote_place *st
 
 static int remove_patches(struct injection *injection)
 {
-	uint64_t base = injection->layout.agent;
-	const uint8_t no = false;
-	int err = 0, count;
+	int result = 0;
 
-	if (base && agent_is_installed(injection))
-		err = remote_write(injection->memory, AGENT_FIELD(injection->inject, base, armed),
-				   &no, 1);
-	count = err ? err : patches_remove(injection);
-	return MIN(count, 0);
+	if (injection->layout.agent && agent_is_installed(injection))
+		result = AGENT_SET(injection, armed, false);
+	if (!result)
+		result = patches_remove(injection);
+	return MIN(result, 0);
 }
 
 static bool has_leftovers(const struct injection *injection, const struct detachment *how)
@@ -140,7 +138,7 @@ int injection_detach(struct inject *inject, pid_t pid, const struct detachment *
 		is_patched &= err != 0;
 	}
 	if (!is_patched && memory_failure && memory_failure != -ESRCH && !process_has_ended(pid))
-		log_printf(inject->options.notes,
+		log_printf(inject->reader.heap.options.notes,
 			   "process %d keeps %s of our address space, nearly all of it empty: %s",
 			   pid, units_size((int64_t)inject->image.size).text, injection.why.text);
 	return visit_finish(&injection, is_patched && err != -ESRCH ? err : 0, why);
@@ -149,7 +147,7 @@ int injection_detach(struct inject *inject, pid_t pid, const struct detachment *
 /* A child of vfork() has its parent's memory, where other threads may be running. */
 static bool may_share_memory(pid_t pid, const struct id_list *failed)
 {
-	pid_t parent = (pid_t)thread_status(pid, "\nPPid:", 10);
+	pid_t parent = process_parent(pid);
 	long order = syscall(SYS_kcmp, pid, parent, KCMP_VM, 0, 0);
 
 	return order == 0 || (order < 0 && id_list_has(failed, parent));

@@ -28,7 +28,7 @@ static uint64_t jump_of(const struct pending_patch *patch)
 static bool has_own_new(const struct process_layout *layout)
 {
 	for (size_t i = 0; i < layout->file_count; i++) {
-		if (allocator_has_own_operators(&layout->files[i].plan->found))
+		if (allocator_has_own_operators(&layout->files[i].plan->file.found))
 			return true;
 	}
 	return false;
@@ -40,11 +40,12 @@ static bool is_wanted(const struct injection *injection, const struct patch_site
 	const struct ring_reader *reader = &injection->inject->reader;
 
 	if (site->function && heap_function_maps(site->function))
-		return reader->options.wants_mmap || (program && program->found.dormant_until);
+		return reader->heap.options.wants_mmap ||
+		       (program && program->file.found.dormant_until);
 	if (site->role == PATCHED_EXIT || site->role == PATCHED_EXIT_HANDLERS)
 		return ring_reader_flags(reader) & ABI_WAITS_AT_EXIT;
 	if (site->role == PATCHED_SIGALTSTACK)
-		return reader->options.wants_scan && !site->obstacle;
+		return reader->heap.options.wants_scan && !site->obstacle;
 	return site->role != PATCHED_NEW_HANDLER || has_own_new(&injection->layout);
 }
 
@@ -54,7 +55,7 @@ static uint64_t thunk_at(const struct injection *injection, uint64_t address, co
 	uint64_t thunk = thunk_led_to(address, bytes), owner;
 
 	for (size_t i = 0; i < injection->mapped_blocks; i++) {
-		if (thunk - injection->layout.blocks[i] < THUNK_BLOCK_SIZE &&
+		if (thunk - injection->layout.blocks.items[i] < THUNK_BLOCK_SIZE &&
 		    !remote_read(injection->memory, thunk + offsetof(struct inject_thunk, entry),
 				 &owner, sizeof(owner)))
 			return owner == address ? thunk : 0;
@@ -81,12 +82,9 @@ static int add_patch(struct injection *injection, struct pending_patch patch)
 	}
 	if (obstacle)
 		return error_set(&injection->why, -ENOTSUP, "the entry of %s in %s %s", site->name,
-				 patch.file->plan->path, obstacle);
-	if (ARRAY_RESERVE(injection->patches, injection->patch_capacity,
-			  injection->patch_count + 1))
-		return -ENOMEM;
-	injection->patches[injection->patch_count++] = patch;
-	return 0;
+				 patch.file->plan->file.path, obstacle);
+	return ARRAY_PUSH(injection->patches, injection->patch_count, injection->patch_capacity,
+			  patch);
 }
 
 static int list_patches(struct injection *injection)
@@ -110,7 +108,7 @@ static int list_patches(struct injection *injection)
 /* An entry gets back the thunk that it had before, so that attaching again takes no more room. */
 static int assign_in_block(struct injection *injection, size_t index, bool reuses)
 {
-	uint64_t block = injection->layout.blocks[index];
+	uint64_t block = injection->layout.blocks.items[index];
 	struct inject_thunk *thunks = calloc(THUNKS_IN_BLOCK, sizeof(*thunks));
 	int err = thunks ? 0 : -ENOMEM;
 
@@ -145,13 +143,15 @@ static int assign_thunks(struct injection *injection)
 	for (size_t i = 0; i < injection->patch_count && !err; i++) {
 		const struct pending_patch *patch = &injection->patches[i];
 
-		if (!patch->thunk)
-			err = layout_plan_block(layout, patch->file) ?:
-				      assign_in_block(injection, layout->block_count - 1, false);
+		if (patch->thunk)
+			continue;
+		err = layout_plan_block(layout, patch->file);
+		if (!err)
+			err = assign_in_block(injection, layout->blocks.count - 1, false);
 		if (err == -ENOSPC)
 			return error_set(&injection->why, err,
 					 "it has no free address within a jump of %s",
-					 patch->file->plan->path);
+					 patch->file->plan->file.path);
 	}
 	return err;
 }
@@ -167,7 +167,7 @@ int patches_prepare(struct injection *injection)
 	int err;
 
 	injection->patch_count = 0;
-	injection->mapped_blocks = injection->layout.block_count;
+	injection->mapped_blocks = injection->layout.blocks.count;
 	err = list_patches(injection);
 	if (err || patches_are_complete(injection))
 		return err;
@@ -179,7 +179,7 @@ int patches_prepare(struct injection *injection)
 				      &trial))
 			return error_set(&injection->why, -ENOTSUP,
 					 "the entry of %s in %s cannot be moved far enough",
-					 patch->site->name, patch->file->plan->path);
+					 patch->site->name, patch->file->plan->file.path);
 	}
 	return err;
 }
@@ -198,8 +198,9 @@ static enum inject_hook choose_hook(const struct pending_patch *patch)
 {
 	const struct heap_function *function = patch->site->function;
 
-	if (!function || patch->file->plan->found.is_unnamed || heap_function_maps(function) ||
-	    (function->action == HEAP_NEWS && !strstr(basename(patch->file->plan->path), ".so")))
+	if (!function || patch->file->plan->file.found.is_unnamed || heap_function_maps(function) ||
+	    (function->action == HEAP_NEWS &&
+	     !strstr(basename(patch->file->plan->file.path), ".so")))
 		return HOOK_SAVING_ALL;
 	if (function->action == HEAP_NEWS)
 		return HOOK_SAVING;
@@ -308,21 +309,18 @@ int patches_apply(struct injection *injection)
 
 int patches_list_passable(const struct injection *injection, struct injected_process *process)
 {
-	process->passable_count = 0;
-	for (size_t i = 0; i < injection->patch_count; i++) {
-		const struct pending_patch *patch = &injection->patches[i];
-		const struct patch_site *site = patch->site;
-		struct passable_entry *entry;
+	int err = 0;
 
-		if (site->patch.form == PATCH_AFTER_FIRST || !site->function)
-			continue;
-		entry = ARRAY_APPEND(process->passable, process->passable_count,
-				     process->passable_capacity);
-		if (!entry)
-			return -ENOMEM;
-		*entry = (struct passable_entry){ entry_of(patch), site->name };
+	process->passable_count = 0;
+	for (size_t i = 0; i < injection->patch_count && !err; i++) {
+		const struct patch_site *site = injection->patches[i].site;
+		struct passable_entry entry = { entry_of(&injection->patches[i]), site->name };
+
+		if (site->patch.form != PATCH_AFTER_FIRST && site->function)
+			err = ARRAY_PUSH(process->passable, process->passable_count,
+					 process->passable_capacity, entry);
 	}
-	return 0;
+	return err;
 }
 
 const char *patches_find_passed(const struct injected_process *process)

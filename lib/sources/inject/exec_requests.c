@@ -50,17 +50,15 @@ static int match_thread(void *context, pid_t tid)
 
 int warn_untraced(struct inject *inject, pid_t pid, int failure, const struct error *why)
 {
-	char exe[32], name[PATH_MAX] = "";
+	char name[PATH_MAX];
 
 	if (!failure || failure == -ENOMEM)
 		return failure;
 	if (failure == -ESRCH || process_has_ended(pid))
 		return 0;
-	snprintf(exe, sizeof(exe), "/proc/%d/exe", pid);
-	if (readlink(exe, name, sizeof(name) - 1) < 0)
-		snprintf(name, sizeof(name), "process %d", pid);
-	ring_reader_warn(&inject->reader, MISSING_PROCESS, "%s is not traced in full: %s%s", name,
-			 why->text, strchr(why->text, '\n') ? "" : "\n" INJECT_ADVICE);
+	process_program(pid, name, sizeof(name));
+	heap_warn(&inject->reader.heap, MISSING_PROCESS, "%s is not traced in full: %s%s", name,
+		  why->text, strchr(why->text, '\n') ? "" : "\n" INJECT_ADVICE);
 	return 0;
 }
 
@@ -74,15 +72,14 @@ static bool is_withdrawn(const void *context)
 int exec_follow(struct inject *inject, pid_t pid, const _Atomic uint32_t *state)
 {
 	struct error why = { .text = "its exec could not be followed" };
-	struct client *client;
 	int err;
 
 	set_holding(inject, true);
 	err = freezer_freeze_after_exec(inject->freezer, pid, is_withdrawn, (const void *)state);
 	if (!err) {
-		TAILQ_FOREACH(client, &inject->reader.clients, link) {
-			client->replaced |= client->pid == pid && !client->exited;
-			client->exited |= client->pid == pid;
+		CLIENT_FOREACH(client, &inject->reader) {
+			client->replaced |= client->traced.pid == pid && !client->exited;
+			client->exited |= client->traced.pid == pid;
 		}
 		set_holding(inject, true);
 		err = injection_attach(inject, pid, true, &why);
@@ -114,23 +111,20 @@ static pid_t thread_of(pid_t pid, const struct inject_request *request)
 static void serve_detach(struct inject *inject, pid_t pid, const struct inject_request *request)
 {
 	struct detachment how = { RUNNING_PATIENCE, .requester = thread_of(pid, request) };
-	const struct client *client;
 	struct error why;
 
 	note_progress(inject);
 	if (injection_detach(inject, pid, &how, &why))
 		return;
-	TAILQ_FOREACH(client, &inject->reader.clients, link) {
-		struct injected_process *process = hashmap_get(&inject->processes, client->serial);
-
-		if (client->pid != pid)
+	INJECTED_FOREACH(process, inject) {
+		if (process->client.traced.pid != pid)
 			continue;
 		process->hides_frees = true;
-		ring_reader_warn(
-			&inject->reader, MISSING_DETACHED,
+		heap_warn(
+			&inject->reader.heap, MISSING_DETACHED,
 			"%s is no longer traced: it locks all of its memory, and would lock ours\n"
 			"  attach once it has done so",
-			client->name);
+			process->client.name);
 	}
 }
 
@@ -145,14 +139,14 @@ static int serve_exec(struct inject *inject, pid_t pid, struct inject_request *s
 
 	if (tid <= 0)
 		return 0;
-	if (children_expect(inject, pid))
+	if (id_list_include(&inject->unreaped, pid))
 		return -ENOMEM;
 	/* A read that meets an unmapped page still gives what comes before it. */
 	process_read(tid, request->path, path, sizeof(path) - 1);
 	hazard = hazard_of_exec(tid, request->folder, path);
 	if (hazard) {
-		ring_reader_warn(&inject->reader, MISSING_PROCESS,
-				 "%s is not traced: it %s\n  run perf-prof as root", path, hazard);
+		heap_warn(&inject->reader.heap, MISSING_PROCESS,
+			  "%s is not traced: it %s\n  run perf-prof as root", path, hazard);
 		return 0;
 	}
 	err = freezer_follow_exec(inject->freezer, pid, tid);
@@ -175,16 +169,15 @@ static int serve(struct inject *inject, struct inject_request *shared, uint32_t 
 	request.state = state;
 	pid = find_sender(inject, &request);
 	if (pid && is_followed_by_scan(pid))
-		ring_reader_warn(&inject->reader, MISSING_PROCESS,
-				 "process %d is not traced in full: it calls %s while it exits",
-				 pid, request.topic == REQUEST_EXEC ? "exec" : "mlockall()");
+		heap_warn(&inject->reader.heap, MISSING_PROCESS,
+			  "process %d is not traced in full: it calls %s while it exits", pid,
+			  request.topic == REQUEST_EXEC ? "exec" : "mlockall()");
 	else if (pid && is_held_by_scan(pid))
 		return 0;
 	else if (!pid && !process_has_ended(request.pid) && atomic_load(&shared->state) == state)
-		ring_reader_warn(
-			&inject->reader, MISSING_PROCESS,
-			"a new process is not traced: it has changed user or is not dumpable\n"
-			"  run perf-prof as root");
+		heap_warn(&inject->reader.heap, MISSING_PROCESS,
+			  "a new process is not traced: it has changed user or is not dumpable\n"
+			  "  run perf-prof as root");
 	else if (pid && request.topic == REQUEST_EXEC)
 		err = serve_exec(inject, pid, shared, &request);
 	else if (pid && request.topic == REQUEST_DETACH)
@@ -198,14 +191,16 @@ static int serve(struct inject *inject, struct inject_request *shared, uint32_t 
 
 int requests_serve(struct inject *inject)
 {
-	int result = 0;
+	int result = 0, err;
 
 	for (size_t i = 0; i < INJECT_REQUESTS && result >= 0; i++) {
 		struct inject_request *shared = &inject->control->requests[i];
 		uint32_t state = atomic_load(&shared->state); /* pairs with the store in ask() */
 
-		if (inject_step_of(state) == STEP_POSTED)
-			result = serve(inject, shared, state) ?: 1;
+		if (inject_step_of(state) != STEP_POSTED)
+			continue;
+		err = serve(inject, shared, state);
+		result = err ? err : 1;
 	}
 	return result;
 }

@@ -8,14 +8,13 @@
 #include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "inject_internal.h"
 #include "util/base.h"
 #include "util/clock.h"
-#include "util/slurp.h"
+#include "util/str.h"
 
 #define GUARDIAN_NAME "heap-guardian"
 #define RETRY_PERIOD (5 * SECOND)
@@ -25,15 +24,9 @@
 
 _Static_assert(sizeof(struct remote_place) <= PIPE_BUF, "a message is written whole");
 
-static void drop_ended(struct id_list *pids)
+static bool has_ended(void *context UNUSED, int pid)
 {
-	size_t kept = 0;
-
-	for (size_t i = 0; i < pids->count; i++) {
-		if (!process_has_ended(pids->ids[i]))
-			pids->ids[kept++] = pids->ids[i];
-	}
-	pids->count = kept;
+	return process_has_ended(pid);
 }
 
 /*
@@ -50,11 +43,10 @@ static bool read_until_closed(struct id_list *pids, struct remote_place *latest)
 			return false;
 		*latest = place;
 		if (pids->count >= pruning) {
-			drop_ended(pids);
+			id_list_drop(pids, has_ended, NULL);
 			pruning = 2 * pids->count + FIRST_PRUNING;
 		}
-		if (!id_list_has(pids, place.pid))
-			id_list_add(pids, place.pid);
+		id_list_include(pids, place.pid);
 	}
 	return true;
 }
@@ -83,9 +75,10 @@ static void clean_up(struct inject *inject, const struct id_list *pids,
 	/* The pipe may close a moment before the kernel marks the tracer's death. */
 	atomic_store(&inject->control->common.tracer, FUTEX_OWNER_DIED);
 	inject->control = NULL;
-	inject->options.notes = NULL;
+	inject->reader.heap.options.notes = NULL;
 	inject->freezer = freezer_new(0);
-	if (inject->freezer && injection_detach_all(inject, pids, &how, inject->options.console)) {
+	if (inject->freezer &&
+	    injection_detach_all(inject, pids, &how, inject->reader.heap.options.console)) {
 		how.patience = RETRY_PERIOD;
 		linger(inject, pids, &how);
 	}
@@ -151,8 +144,8 @@ void guardian_end(struct guardian *guardian, bool has_work)
 
 bool guardian_is(pid_t pid)
 {
-	char *name = slurp(AT_FDCWD, NULL, "/proc/%d/comm", pid);
-	bool is_guardian = name && !strcmp(name, GUARDIAN_NAME "\n");
+	char *name = process_name(pid);
+	bool is_guardian = str_equal(name, GUARDIAN_NAME);
 
 	free(name);
 	return is_guardian;

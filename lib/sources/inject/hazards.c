@@ -85,15 +85,10 @@ static uint64_t filter_count(pid_t pid)
 	return thread_status(pid, "\nSeccomp_filters:", 10);
 }
 
-static pid_t parent_of(pid_t pid)
-{
-	return (pid_t)thread_status(pid, "\nPPid:", 10);
-}
-
 /* Filters are inherited, and never removed. This is the oldest ancestor that has all `count`. */
 static pid_t origin_of_filters(pid_t pid, uint64_t count)
 {
-	for (pid_t parent; (parent = parent_of(pid)) && filter_count(parent) == count;)
+	for (pid_t parent; (parent = process_parent(pid)) && filter_count(parent) == count;)
 		pid = parent;
 	return pid;
 }
@@ -110,12 +105,12 @@ static bool has_only_our_filters(const struct hazard_check *check, const char *s
 
 	if (!count || count != filter_count(getpid()))
 		return false;
-	if (check->injection->inject->options.agent.command)
+	if (check->injection->inject->reader.heap.options.command)
 		return true;
 	ours = origin_of_filters(getpid(), count);
 	theirs = origin_of_filters(check->injection->pid, count);
-	return ours == theirs ||
-	       (!parent_of(ours) && !parent_of(theirs) && process_shares_namespace(theirs, "pid"));
+	return ours == theirs || (!process_parent(ours) && !process_parent(theirs) &&
+				  process_shares_namespace(theirs, "pid"));
 }
 
 static int check_filter(void *context, size_t index, const struct sock_fprog *filter)
@@ -197,7 +192,7 @@ int64_t unseen_filters(const struct inject *inject, pid_t pid, int memory, uint6
 /* The agent's tables are the process's own pages, unlike the rings. */
 static int check_cgroup(struct injection *injection)
 {
-	const struct preload_options *options = &injection->inject->options.agent;
+	const struct engine_options *options = &injection->inject->reader.heap.options;
 	pid_t tid = injection->layout.tid;
 	uint64_t needed = AGENT_PRIVATE_SIZE + RING_PRIVATE_SIZE +
 			  (options->sample_interval ? SAMPLER_PRIVATE_SIZE : 0) +

@@ -6,20 +6,16 @@
  */
 #pragma once
 
-#include <sys/stat.h>
-
 #include "abi/inject_abi.h"
-#include "allocators/allocator_search.h"
 #include "code/entry_patch.h"
 #include "inject_source.h"
 #include "proc/maps_file.h"
 #include "ptrace/freezer.h"
 #include "ptrace/inject_call.h"
-#include "ptrace/process_tree.h"
 #include "ptrace/resume_points.h"
-#include "sources/preload/control_page.h"
-#include "sources/preload/ring_reader.h"
+#include "sources/rings/ring_reader.h"
 #include "util/clock.h"
+#include "util/range.h"
 
 #define INJECT_ADVICE "  --engine uprobe leaves that work to the kernel, and takes root"
 
@@ -63,27 +59,19 @@ struct patch_site {
 
 /* What there is to know of a file of code. Addresses are the file's own. */
 struct patch_plan {
-	struct stat status;
-	struct allocator_file found;
+	struct file_plan file;
 	struct patch_site *sites;
 	size_t site_count, site_capacity;
 	uint64_t unwind_index, eh_frame, eh_frame_size;
 	uint64_t clock_gettime; /* in the vdso */
 	uint64_t padding; /* unused room for the stub, after the code; or 0 */
 	uint8_t padding_bytes[REMOTE_STUB_SIZE];
-	bool is_logged;
-	char path[];
 };
 
 struct code_mapping {
 	uint64_t start, end, bias;
 	struct patch_plan *plan;
 	bool is_shared;
-};
-
-struct mapped_range {
-	uint64_t start, end;
-	bool is_stack, is_agent; /* the second if it bears our name */
 };
 
 struct address_list {
@@ -94,12 +82,14 @@ struct address_list {
 /* The mappings of a process at one moment. */
 struct process_layout {
 	pid_t tid; /* a live thread */
-	struct mapped_range *ranges;
-	size_t range_count, range_capacity;
+	struct range_list
+		mapped; /* every mapping, each stretched over the blocks planned next to it */
+	struct range_list
+		taken; /* in no order: the mappings that are not ours, and planned blocks */
+	uint64_t stack_end; /* where the first thread's stack ends; or 0 */
 	struct code_mapping *files;
 	size_t file_count, file_capacity;
-	uint64_t *blocks; /* of thunks */
-	size_t block_count, block_capacity;
+	struct address_list blocks; /* this build's blocks of thunks */
 	const struct patch_plan *program; /* or NULL */
 	char *unreadable; /* the path of a library that we cannot open; or NULL */
 	uint64_t agent; /* the base of this build's; or 0 */
@@ -145,7 +135,7 @@ struct passable_entry {
 };
 
 struct injected_process {
-	struct client *client;
+	struct client client;
 	int memory; /* /proc/PID/mem, which reads as empty after an exec */
 	uint64_t agent;
 	const struct patch_plan *program;
@@ -171,27 +161,29 @@ struct detachment {
 
 struct inject {
 	struct ring_reader reader;
-	struct inject_options options;
-	struct target target;
 	struct agent_image image;
-	struct control_page *control_page;
 	struct inject_control *control;
 	uint64_t control_inode;
-	struct dsos *dsos;
 	struct freezer *freezer;
 	struct guardian guardian;
 	struct id_list entered; /* the processes that we have begun to change, and that may live */
 	struct id_list
 		unreaped; /* processes that we know of, until their parents have reaped them */
 	bool has_reaped; /* the latest check found one of those gone */
-	struct patch_plan **plans;
-	size_t plan_count, plan_capacity;
-	struct hashmap plan_by_module;
-	struct hashmap processes; /* by the serial of their client */
+
 	uint64_t checked; /* when they were last found to be armed */
 	uint64_t tree_checked; /* when their descendants were last looked through */
 	bool is_starting; /* what is found is said */
 };
+
+/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
+#define INJECTED_FOREACH(item, inject) \
+	PROCESS_FOREACH(struct injected_process, item, &(inject)->reader.heap)
+
+static inline struct inject *inject_of(struct source *source)
+{
+	return container_of(source, struct inject, reader.heap.source);
+}
 
 /* agent_image.c */
 int image_open(struct agent_image *image, struct error *error);
@@ -208,9 +200,14 @@ uint64_t image_tables_start(const struct agent_image *image);
 #define SHARED_FIELD(inject, base, member) \
 	((base) + (inject)->image.header.shared + offsetof(struct inject_shared, member))
 
-/* patch_plan.c. NULL if memory runs out. */
-struct patch_plan *plan_of_file(struct inject *inject, int fd, const char *path, pid_t pid);
-void plans_release(struct inject *inject);
+/* Sets a member of struct inject_agent in the process that is being visited. */
+#define AGENT_SET(injection, member, value)                                               \
+	remote_write((injection)->memory,                                                 \
+		     AGENT_FIELD((injection)->inject, (injection)->layout.agent, member), \
+		     &(uint64_t){ value }, sizeof((injection)->inject->image.header.member))
+
+/* patch_plan.c. The context of its cache is the struct engine_options. */
+extern const struct plan_type patch_plan_type;
 
 /* process_layout.c */
 /* With no `mappings`, it leaves the files out. Release it whatever the result. */
@@ -231,7 +228,7 @@ int layout_publish(const struct inject *inject, const struct process_layout *lay
 		   struct injected_process *process);
 
 /* command_check.c */
-int command_check(struct inject *inject, const char *command, struct error *error);
+int command_check(struct heap_source *heap, const char *command, struct error *error);
 
 /* hazards.c */
 /* Fails unless every thread may make our system calls, and bear our patches. Sets `allowed`. */
@@ -262,7 +259,8 @@ int patches_remove(const struct injection *injection);
 int injection_attach(struct inject *inject, pid_t pid, bool is_frozen, struct error *why);
 /* Catches up with a process's libraries. Fails with -EINPROGRESS while a scan has it frozen. */
 int injection_review(struct inject *inject, struct injected_process *process, struct error *why);
-void injection_forget(struct inject *inject, struct injected_process *process);
+/* Releases what the record of a process has besides its client. */
+void injection_forget(struct injected_process *process);
 
 /* detach.c */
 /* Fails only if patches stay; with -EEXIST if they are those of a run that is alive. */
@@ -311,8 +309,6 @@ bool agent_is_installed(const struct injection *injection);
 int children_attach(struct inject *inject);
 /* Warns of those that have come from a fork and an exec of which no hook has told us. */
 int children_check(struct inject *inject);
-/* Notes a process that we know of, so that its end is no surprise. */
-int children_expect(struct inject *inject, pid_t pid);
 /* Warns if a process has reaped a child that came and went between two of those checks. */
 void children_check_reaped(struct inject *inject);
 

@@ -1,12 +1,9 @@
 /* The inject engine as a source. lib/abi/inject_abi.h says how the two sides talk. */
-#include <stdlib.h>
 #include <string.h>
-#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "inject_internal.h"
-#include "probes/uprobe_define.h"
 #include "ptrace/thread_regs.h"
 #include "util/base.h"
 #include "util/clock.h"
@@ -18,11 +15,6 @@
 #define TREE_CHECK_PERIOD SECOND
 #define LAST_FORKS_TIME SECOND
 
-static struct inject *inject_of(struct source *source)
-{
-	return container_of(source, struct inject, reader.source);
-}
-
 static int refuse(pid_t pid, int err, const struct error *why, struct error *error)
 {
 	return error_set(error, err, "cannot trace process %d: %s%s", pid, why->text,
@@ -33,8 +25,8 @@ static int attach_all(struct inject *inject, struct error *error)
 {
 	struct error why;
 
-	for (size_t i = 0; i < inject->target.pids.count; i++) {
-		pid_t pid = inject->target.pids.ids[i];
+	for (size_t i = 0; i < inject->reader.heap.target.pids.count; i++) {
+		pid_t pid = inject->reader.heap.target.pids.ids[i];
 		int err = injection_attach(inject, pid, false, &why);
 
 		if (err)
@@ -53,15 +45,15 @@ static int start(struct source *source, pid_t child, const struct live_view *liv
 	ring_reader_start(&inject->reader, live);
 	inject->tree_checked = clock_now();
 	inject->freezer = freezer_new(child);
-	if (!inject->freezer || (child && id_list_add(&inject->target.pids, child)))
+	if (!inject->freezer || (child && id_list_add(&inject->reader.heap.target.pids, child)))
 		return -ENOMEM;
 	/* The guardian inherits the priority, and the wakeup thread the policy too. */
-	uprobe_raise_priority();
+	tracer_raise_priority();
 	err = guardian_start(inject, error);
 	if (err)
 		return err;
 	set_holding(inject, false);
-	err = control_page_start(inject->control_page, error);
+	err = control_page_start(inject->reader.control_page, error);
 	if (!err && !child)
 		err = attach_all(inject, error);
 	inject->is_starting = false;
@@ -75,7 +67,7 @@ static int launched(struct source *source, struct error *error UNUSED)
 {
 	struct inject *inject = inject_of(source);
 
-	return exec_follow(inject, inject->target.pids.ids[0], NULL);
+	return exec_follow(inject, inject->reader.heap.target.pids.ids[0], NULL);
 }
 
 /* Nothing tells the agent of a filter that the program sets by an instruction of its own. */
@@ -83,16 +75,16 @@ static void check_filters(struct inject *inject, struct injected_process *proces
 {
 	const uint8_t no = false;
 
-	if (unseen_filters(inject, process->client->pid, process->memory, process->agent) <=
+	if (unseen_filters(inject, process->client.traced.pid, process->memory, process->agent) <=
 	    process->unseen_filters)
 		return;
 	remote_write(process->memory, AGENT_FIELD(inject, process->agent, armed), &no, 1);
 	process->hides_frees = true;
-	ring_reader_warn(
-		&inject->reader, MISSING_DETACHED,
+	heap_warn(
+		&inject->reader.heap, MISSING_DETACHED,
 		"%s is no longer traced: it has set a seccomp filter without libc, which may forbid our calls\n"
 		"  attach again, so that the filter is checked",
-		process->client->name);
+		process->client.name);
 }
 
 static void check_probes(struct inject *inject, struct injected_process *process)
@@ -102,42 +94,41 @@ static void check_probes(struct inject *inject, struct injected_process *process
 	if (!probed)
 		return;
 	process->hides_frees = true;
-	ring_reader_warn(&inject->reader, MISSING_FREES,
-			 "another tool has put a probe on %s in %s, whose calls now pass us by\n"
-			 "  end that tool, and attach again",
-			 probed, process->client->name);
+	heap_warn(&inject->reader.heap, MISSING_FREES,
+		  "another tool has put a probe on %s in %s, whose calls now pass us by\n"
+		  "  end that tool, and attach again",
+		  probed, process->client.name);
 }
 
 /* An exec that libc has not made comes to light here, and so does an agent that has given up. */
 static int check_agent(struct inject *inject, struct injected_process *process)
 {
-	struct client *client = process->client;
-	const struct allocator_file *program = &process->program->found;
+	struct client *client = &process->client;
+	const struct allocator_file *program = &process->program->file.found;
 	uint8_t armed = true;
 	struct error why;
 
 	if (remote_read(process->memory, AGENT_FIELD(inject, process->agent, armed), &armed, 1)) {
-		if (thread_is_ending(process_live_thread(client->pid)) ||
-		    is_held_by_scan(client->pid))
+		if (thread_is_ending(process_live_thread(client->traced.pid)) ||
+		    is_held_by_scan(client->traced.pid))
 			return 0;
 		client->exited = client->replaced = true;
-		ring_reader_warn(
-			&inject->reader, MISSING_PROCESS,
-			"%s has started another program, whose first allocations we missed",
-			client->name);
-		return warn_untraced(inject, client->pid,
-				     injection_attach(inject, client->pid, false, &why), &why);
+		heap_warn(&inject->reader.heap, MISSING_PROCESS,
+			  "%s has started another program, whose first allocations we missed",
+			  client->name);
+		return warn_untraced(inject, client->traced.pid,
+				     injection_attach(inject, client->traced.pid, false, &why),
+				     &why);
 	}
 	if (program->dormant_until && client->area->largest_mapping >= program->dormant_until)
-		ring_reader_warn(&inject->reader, MISSING_ALLOCATOR,
-				 "some allocations are not traced: %s %s\n%s", client->name,
-				 HIDDEN_ALLOCATOR, SYMBOLS_ADVICE);
+		heap_warn_of_flaw(&inject->reader.heap, client->name, HIDDEN_ALLOCATOR,
+				  SYMBOLS_ADVICE);
 	if (armed) {
 		check_filters(inject, process);
 		check_probes(inject, process);
 	} else if (!process->hides_frees && !(client->area->blind_spots & 1U << ABI_SANDBOXED)) {
-		ring_reader_warn(&inject->reader, MISSING_DETACHED, "%s has stopped recording",
-				 client->name);
+		heap_warn(&inject->reader.heap, MISSING_DETACHED, "%s has stopped recording",
+			  client->name);
 		process->hides_frees = true;
 	}
 	return 0;
@@ -146,28 +137,29 @@ static int check_agent(struct inject *inject, struct injected_process *process)
 /* Returns whether any process is waiting for us, or -errno. */
 static int gather(struct inject *inject, bool checks)
 {
-	struct client *client;
 	int result;
-	eventfd_t count;
 
-	eventfd_read(inject->control_page->event_fd, &count);
-	TAILQ_FOREACH(client, &inject->reader.clients, link)
+	eventfd_read(inject->reader.control_page->event_fd, &(eventfd_t){ 0 });
+	CLIENT_FOREACH(client, &inject->reader)
 		client->exited |= client_has_exited(client);
-	result = freezer_serve(inject->freezer) ?: requests_serve(inject);
-	TAILQ_FOREACH(client, &inject->reader.clients, link) {
-		if (result >= 0 && checks && !client->exited)
-			result =
-				check_agent(inject, hashmap_get(&inject->processes, client->serial)) ?:
-					result;
-		if (result >= 0)
-			result |= client_is_waiting(client) || client->exited;
+	result = freezer_serve(inject->freezer);
+	if (!result)
+		result = requests_serve(inject);
+	INJECTED_FOREACH(process, inject) {
+		int err = MIN(result, 0);
+
+		if (!err && checks && !process->client.exited)
+			err = check_agent(inject, process);
+		if (err)
+			return err;
+		result |= client_is_waiting(&process->client) || process->client.exited;
 	}
 	return result;
 }
 
 static int review(struct inject *inject, struct injected_process *process)
 {
-	struct client *client = process->client;
+	struct client *client = &process->client;
 	struct error why;
 	int err = injection_review(inject, process, &why);
 
@@ -175,16 +167,18 @@ static int review(struct inject *inject, struct injected_process *process)
 	if (err == -EINPROGRESS)
 		return 0;
 	/* One that has closed itself to us keeps the libraries that we know. */
-	if (err && err != -ESRCH && err != -EACCES && !process_has_ended(client->pid)) {
+	if (err && err != -ESRCH && err != -EACCES && !process_has_ended(client->traced.pid)) {
 		process->hides_frees = true;
-		err = warn_untraced(inject, client->pid, err, &why);
+		err = warn_untraced(inject, client->traced.pid, err, &why);
 	}
 	return err == -ENOMEM ? err : client_serve(client);
 }
 
-static int settle(struct inject *inject, struct client *client, const struct sink *sink)
+/* Acts on what gather() has found out about a process, now that its rings have been read. */
+static int follow_up(struct inject *inject, struct injected_process *process,
+		     const struct sink *sink)
 {
-	struct injected_process *process = hashmap_get(&inject->processes, client->serial);
+	struct client *client = &process->client;
 	int err = !client->exited && client->asked != client->served ? review(inject, process) : 0;
 
 	if (!err && process->hides_frees && !process->is_uncertain) {
@@ -193,15 +187,13 @@ static int settle(struct inject *inject, struct client *client, const struct sin
 	}
 	if (err || !client->exited)
 		return err;
-	injection_forget(inject, process);
+	injection_forget(process);
 	return client_end(&inject->reader, client, client->replaced, sink);
 }
 
 static bool has_exited_client(const struct inject *inject)
 {
-	const struct client *client;
-
-	TAILQ_FOREACH(client, &inject->reader.clients, link) {
+	CLIENT_FOREACH(client, &inject->reader) {
 		if (client->exited)
 			return true;
 	}
@@ -213,7 +205,7 @@ static int drain(struct source *source, enum drain how, const struct sink *sink,
 {
 	struct inject *inject = inject_of(source);
 	bool checks = how != DRAIN_READY || clock_now() - inject->checked >= CHECK_PERIOD;
-	struct client *client, *next;
+	struct injected_process *process, *next;
 	int urgent, err;
 
 	note_progress(inject);
@@ -222,64 +214,48 @@ static int drain(struct source *source, enum drain how, const struct sink *sink,
 		children_check_reaped(inject);
 	if (checks)
 		inject->checked = clock_now();
-	err = urgent < 0 ? urgent :
-			   ring_reader_drain(&inject->reader, how == DRAIN_READY && !urgent, sink);
-	TAILQ_FOREACH_SAFE(client, &inject->reader.clients, link, next)
-		err = err ?: settle(inject, client, sink);
+	if (urgent < 0)
+		return urgent;
+	err = ring_reader_drain(&inject->reader, how == DRAIN_READY && !urgent, sink);
+	for (process = heap_first_process(&inject->reader.heap); process && !err; process = next) {
+		next = heap_next_process(process);
+		err = follow_up(inject, process, sink);
+	}
 	if (!err &&
 	    (how != DRAIN_READY || clock_now() - inject->tree_checked >= TREE_CHECK_PERIOD)) {
 		err = children_check(inject);
 		inject->tree_checked = clock_now();
 	}
-	if (!inject->reader.options.command && (checks || urgent))
-		source->finished = target_is_gone(&inject->target);
+	if (!inject->reader.heap.options.command && (checks || urgent))
+		source->finished = target_is_gone(&inject->reader.heap.target);
 	note_progress(inject);
 	return err;
 }
 
 static void detach_all(struct inject *inject)
 {
-	const struct log *console = inject->options.console;
-	struct client *client, *next;
+	const struct log *console = inject->reader.heap.options.console;
+	struct injected_process *process;
 
-	if (inject->control_page)
-		control_page_stop(inject->control_page);
+	control_page_stop(inject->reader.control_page);
 	if (injection_detach_all(inject, &inject->entered, &(struct detachment){ DETACH_PATIENCE },
 				 console)) {
-		inject->reader.source.leaves_patches = true;
+		inject->reader.heap.source.leaves_patches = true;
 		log_printf(console, "process %d stays behind, and removes them as soon as it can",
 			   inject->guardian.pid);
 	}
 	inject->entered.count = 0;
-	TAILQ_FOREACH_SAFE(client, &inject->reader.clients, link, next) {
-		injection_forget(inject, hashmap_get(&inject->processes, client->serial));
-		client_free(&inject->reader, client);
+	while ((process = heap_first_process(&inject->reader.heap))) {
+		injection_forget(process);
+		client_free(&inject->reader, &process->client);
 	}
-}
-
-static int account_for_survivors(struct inject *inject, const struct sink *sink)
-{
-	struct id_list survivors = { 0 };
-	const struct client *client;
-	int err = 0;
-
-	TAILQ_FOREACH(client, &inject->reader.clients, link) {
-		if (!err && !id_list_has(&inject->target.pids, client->pid))
-			err = id_list_add(&survivors, client->pid) ?:
-				      client_mark_uncertain(&inject->reader, client,
-							    UNCERTAINTY_RUNNING, sink);
-	}
-	if (!err && survivors.count)
-		process_tree_warn_of_survivors(inject->reader.options.warnings, &survivors);
-	id_list_release(&survivors);
-	return err;
 }
 
 /* The trace ends at one instant for every process: that of the last drain. */
 static int stop(struct source *source, const struct sink *sink, struct error *error)
 {
 	struct inject *inject = inject_of(source);
-	bool target_ended = target_is_gone(&inject->target);
+	bool target_ended = target_is_gone(&inject->reader.heap.target);
 	uint64_t deadline = clock_now() + LAST_FORKS_TIME;
 	int err = 0;
 
@@ -290,11 +266,11 @@ static int stop(struct source *source, const struct sink *sink, struct error *er
 	if (!err)
 		err = drain(source, DRAIN_ALL, sink, error);
 	if (inject->control->common.strays || (target_ended && inject->control->forks))
-		ring_reader_warn(
-			&inject->reader, MISSING_PROCESS,
-			"a new process or program is not traced: it could not wait for us");
+		heap_warn(&inject->reader.heap, MISSING_PROCESS,
+			  "a new process or program is not traced: it could not wait for us");
 	if (!err && target_ended)
-		err = account_for_survivors(inject, sink);
+		err = heap_account_for_survivors(&inject->reader.heap, inject->reader.drained,
+						 sink);
 	detach_all(inject);
 	return err;
 }
@@ -306,96 +282,60 @@ static void close_source(struct source *source)
 	detach_all(inject);
 	freezer_free(inject->freezer);
 	guardian_end(&inject->guardian, source->leaves_patches);
-	control_page_close(inject->control_page);
-	ring_reader_close(&inject->reader);
-	plans_release(inject);
-	hashmap_clear(&inject->processes, NULL);
-	dsos_free(inject->dsos);
-	target_release(&inject->target);
 	id_list_release(&inject->entered);
 	id_list_release(&inject->unreaped);
 	close_if_open(inject->image.fd);
-	close_if_open(source->fd);
-	free(inject);
+	ring_reader_free(&inject->reader);
 }
 
-static const struct source_ops ops = {
-	.start = start,
-	.launched = launched,
-	.drain = drain,
-	.stop = stop,
-	.close = close_source,
-};
-
-static int open_control(struct inject *inject, struct error *error)
+static int prepare(struct heap_source *heap, struct error *error)
 {
-	const struct preload_options *options = &inject->reader.options;
-	struct source *source = &inject->reader.source;
+	struct inject *inject = inject_of(&heap->source);
+	char *const *command = heap->options.command;
+	int err = ring_reader_init(&inject->reader);
 	struct stat file;
-	int err = control_page_open(&inject->control_page, ring_reader_flags(&inject->reader),
-				    options->sample_interval, error);
 
-	if (err)
-		return err;
-	source->fd = epoll_create1(EPOLL_CLOEXEC);
-	if (source->fd < 0 || fstat(inject->control_page->control_fd, &file) ||
-	    epoll_ctl(source->fd, EPOLL_CTL_ADD, inject->control_page->event_fd,
-		      &(struct epoll_event){ .events = EPOLLIN }))
-		return error_system(error, "cannot make an epoll set: %m");
-	inject->control_inode = file.st_ino;
-	inject->control =
-		container_of(inject->control_page->control, struct inject_control, common);
-	inject->reader.progress = &inject->control->progress;
-	inject->control->patience = options->command ? COMMAND_PATIENCE : SERVER_PATIENCE;
-	return 0;
-}
-
-static int prepare(struct inject *inject, struct error *error)
-{
-	const struct preload_options *options = &inject->options.agent;
-	char *const *command = options->command;
-	const char *target;
-	char text[64];
-	int err = process_tree_parse(&inject->target, inject->options.pids, text, error);
-
-	if (err)
-		return err;
-	target = command ? command[0] : stack_table_string(options->stacks, text, strlen(text));
-	inject->dsos =
-		dsos_new(options->debug_dirs->items, options->debug_dirs->count, options->warnings);
-	if (!target || !inject->dsos || ring_reader_open(&inject->reader, options, target))
-		return -ENOMEM;
-	dsos_want_load_names(inject->dsos);
-	err = image_open(&inject->image, error) ?: open_control(inject, error);
-	return err || !command ? err : command_check(inject, command[0], error);
-}
-
-int inject_open(struct source **source, const struct inject_options *options, struct error *error)
-{
-	struct inject *inject = calloc(1, sizeof(*inject));
-	int err;
-
-	if (!inject)
-		return -ENOMEM;
-	inject->reader.source = (struct source){ .ops = &ops, .fd = -1 };
-	inject->options = *options;
 	inject->image.fd = -1;
 	inject->is_starting = true;
-	err = prepare(inject, error);
+	heap->plans = (struct plan_cache){ &patch_plan_type, &heap->options };
+	if (!err)
+		err = image_open(&inject->image, error);
+	if (!err)
+		err = ring_reader_listen(&inject->reader, error);
 	if (err)
-		close_source(&inject->reader.source);
-	else
-		*source = &inject->reader.source;
-	return err;
+		return err;
+	if (fstat(inject->reader.control_page->control_fd, &file))
+		return error_system(error, "cannot look at the control page: %m");
+	inject->control_inode = file.st_ino;
+	inject->control =
+		container_of(inject->reader.control_page->control, struct inject_control, common);
+	inject->reader.progress = &inject->control->progress;
+	inject->control->patience = command ? COMMAND_PATIENCE : SERVER_PATIENCE;
+	return command ? command_check(heap, command[0], error) : 0;
+}
+
+static const struct engine_type engine = {
+	.size = sizeof(struct inject),
+	.prepare = prepare,
+	.ops.start = start,
+	.ops.launched = launched,
+	.ops.drain = drain,
+	.ops.stop = stop,
+	.ops.close = close_source,
+};
+
+int inject_open(struct source **source, const struct engine_options *options, struct error *error)
+{
+	return heap_source_open(source, &engine, options, error);
 }
 
 int inject_remove_leftovers(const struct option_list *pids, bool children, struct error *error)
 {
 	struct inject inject = { .image.fd = -1, .freezer = freezer_new(0) };
-	struct id_list *roots = &inject.target.pids, others = { 0 };
+	struct target target = { 0 };
+	struct id_list *roots = &target.pids, others = { 0 };
 	struct error why;
-	char text[64];
-	int err = inject.freezer ? process_tree_parse(&inject.target, pids, text, error) : -ENOMEM;
+	int err = inject.freezer ? process_tree_parse(&target, pids, error) : -ENOMEM;
 	bool has_agent = !err && !image_open(&inject.image, &why);
 
 	if (has_agent && children)
@@ -413,6 +353,6 @@ int inject_remove_leftovers(const struct option_list *pids, bool children, struc
 	close_if_open(inject.image.fd);
 	freezer_free(inject.freezer);
 	id_list_release(&others);
-	target_release(&inject.target);
+	target_release(&target);
 	return err;
 }

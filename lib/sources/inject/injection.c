@@ -1,6 +1,5 @@
 /* Attaches to a process, and catches up with it. Each decides first, and then writes. */
 #include <stdlib.h>
-#include <sys/epoll.h>
 #include <unistd.h>
 
 #include "inject_internal.h"
@@ -22,28 +21,21 @@ static bool has_rings(const struct injection *injection)
 static void tell_of_files(const struct injection *injection)
 {
 	const struct process_layout *layout = &injection->layout;
-	struct inject *inject = injection->inject;
+	struct heap_source *heap = &injection->inject->reader.heap;
 
 	for (size_t i = 0; i < layout->file_count; i++) {
-		struct patch_plan *plan = layout->files[i].plan;
-		const char *flaw = plan->found.flaw;
+		struct file_plan *file = &layout->files[i].plan->file;
+		const char *flaw = file->found.flaw;
 
-		if (!plan->is_logged)
-			allocator_log(&plan->found, plan->path,
-				      inject->is_starting ? inject->options.notes : NULL,
-				      inject->reader.options.warnings);
-		plan->is_logged = true;
-		if (allocator_may_be_awake(&plan->found, layout->tid))
+		heap_log_plan(heap, file,
+			      injection->inject->is_starting ? heap->options.notes : NULL);
+		if (allocator_may_be_awake(&file->found, layout->tid))
 			flaw = HIDDEN_ALLOCATOR;
 		if (flaw)
-			ring_reader_warn(&inject->reader, MISSING_ALLOCATOR,
-					 "some allocations are not traced: %s %s\n%s", plan->path,
-					 flaw, SYMBOLS_ADVICE);
+			heap_warn_of_flaw(heap, file->path, flaw, SYMBOLS_ADVICE);
 	}
 	if (layout->unreadable)
-		ring_reader_warn(&inject->reader, MISSING_ALLOCATOR,
-				 "cannot read %s, so an allocator in it would not be traced",
-				 layout->unreadable);
+		heap_warn_of_unreadable(heap, layout->unreadable);
 }
 
 /* Where there is a loader, the allocator may be yet to come. */
@@ -54,7 +46,7 @@ static int check_program(struct injection *injection)
 	bool allocates = false, has_libc = false;
 
 	for (size_t i = 0; i < layout->file_count; i++) {
-		const struct allocator_file *found = &layout->files[i].plan->found;
+		const struct allocator_file *found = &layout->files[i].plan->file.found;
 
 		allocates |= found->allocator || found->is_loader;
 		has_libc |= found->has_libc || found->is_loader;
@@ -63,8 +55,8 @@ static int check_program(struct injection *injection)
 		return error_set(&injection->why, -ENOEXEC, "it has no program that we can read");
 	if (!allocates)
 		return error_set(&injection->why, -ENOEXEC, "it %s\n%s",
-				 allocator_program_flaw(&program->found) ?: "has no allocator",
-				 allocator_advice(&program->found));
+				 allocator_program_flaw(&program->file.found) ?: "has no allocator",
+				 allocator_advice(&program->file.found));
 	/* The hooks read the thread pointer, which it is libc's job to set. */
 	return has_libc ? 0 : error_set(&injection->why, -ENOTSUP, "it has no libc that we know");
 }
@@ -79,20 +71,20 @@ static int give_thread_pointers(const struct injection *injection)
 {
 	uint64_t pointer = AGENT_FIELD(injection->inject, injection->layout.agent, early_thread);
 
-	return remote_write(injection->memory, pointer, &pointer, sizeof(pointer)) ?:
-		       freezer_visit_threads(injection->inject->freezer, injection->pid,
-					     give_thread_pointer, &pointer);
+	if (AGENT_SET(injection, early_thread, pointer))
+		return -EFAULT;
+	return freezer_visit_threads(injection->inject->freezer, injection->pid,
+				     give_thread_pointer, &pointer);
 }
 
 static int arm(struct injection *injection, struct injected_process *process)
 {
 	const struct process_layout *layout = &injection->layout;
 	const struct inject *inject = injection->inject;
-	uint64_t base = layout->agent, clock = 0,
-		 stack = thread_stat(layout->tid, STAT_STACK_START);
+	uint64_t base = layout->agent, clock = 0;
 	const uint8_t yes = true;
-	uint8_t sees_loader = false;
-	int memory = injection->memory;
+	bool sees_loader = false;
+	int memory = injection->memory, err;
 
 	for (size_t i = 0; i < layout->file_count; i++) {
 		if (layout->files[i].plan->clock_gettime)
@@ -103,16 +95,18 @@ static int arm(struct injection *injection, struct injected_process *process)
 	process->agent = base;
 	process->unseen_filters = unseen_filters(inject, injection->pid, memory, base);
 	process->child_faults = thread_stat(layout->tid, STAT_CHILD_FAULTS);
-	process->memory = memory;
-	injection->memory = -1;
-	if (remote_write(memory, AGENT_FIELD(inject, base, clock_gettime), &clock, sizeof(clock)) ||
-	    remote_write(memory, AGENT_FIELD(inject, base, main_stack_top), &stack,
-			 sizeof(stack)) ||
-	    remote_write(memory, AGENT_FIELD(inject, base, sees_loader), &sees_loader, 1) ||
+	if (AGENT_SET(injection, clock_gettime, clock) ||
+	    AGENT_SET(injection, main_stack_top, thread_stat(layout->tid, STAT_STACK_START)) ||
+	    AGENT_SET(injection, sees_loader, sees_loader) ||
 	    remote_write(memory, SHARED_FIELD(inject, base, process.has_rings), &yes, 1))
 		return -EFAULT;
-	return layout_publish(inject, layout, process) ?:
-		       remote_write(memory, AGENT_FIELD(inject, base, armed), &yes, 1);
+	process->memory = memory;
+	err = layout_publish(inject, layout, process);
+	if (!err)
+		err = AGENT_SET(injection, armed, true);
+	/* The descriptor is the process's from now on. */
+	injection->memory = -1;
+	return err;
 }
 
 static int decide(struct injection *injection, struct mappings *mappings)
@@ -123,7 +117,9 @@ static int decide(struct injection *injection, struct mappings *mappings)
 		return err;
 	if (injection->layout.is_ours && has_rings(injection))
 		return -EALREADY;
-	err = check_program(injection) ?: visit_check_other_tracer(injection);
+	err = check_program(injection);
+	if (!err)
+		err = visit_check_other_tracer(injection);
 	if (!err)
 		err = hazards_check_limits(injection);
 	return err ?: patches_prepare(injection);
@@ -142,21 +138,15 @@ static int patch(struct injection *injection, int area_fd)
  */
 static int heed_earlier_hooks(struct injection *injection, bool may_wait)
 {
-	const struct process_layout *layout = &injection->layout;
-	const uint8_t yes = true;
-
-	if (layout->is_ours || !agent_is_in_use(injection))
+	if (injection->layout.is_ours || !agent_is_in_use(injection))
 		return 0;
-	if (may_wait)
-		return -EAGAIN;
-	return remote_write(injection->memory,
-			    AGENT_FIELD(injection->inject, layout->agent, is_pinned), &yes, 1);
+	return may_wait ? -EAGAIN : AGENT_SET(injection, is_pinned, true);
 }
 
 static int attach_frozen(struct injection *injection, struct injected_process *process,
 			 bool may_wait)
 {
-	struct client *client = process->client;
+	struct client *client = &process->client;
 	int err = decide(injection, client->mappings);
 
 	if (!err)
@@ -195,10 +185,10 @@ static int attach_running(struct injection *injection, struct injected_process *
 	int err = remove_leftovers(injection);
 
 	if (!err)
-		err = decide(injection, process->client->mappings);
+		err = decide(injection, process->client.mappings);
 	if (err && err != -EFAULT)
 		return err;
-	if (process->client->is_charged_to_us)
+	if (process->client.is_charged_to_us)
 		image_touch_zeros(&inject->image);
 	for (int tries = 1;; tries++) {
 		err = visit_freeze(injection, patience);
@@ -212,67 +202,54 @@ static int attach_running(struct injection *injection, struct injected_process *
 }
 
 /* A forked child has its parent's files, which it may not be able to open again. */
-static struct mappings *first_mappings(struct inject *inject, pid_t pid, bool is_new_program)
+static const struct client *find_parent(struct inject *inject, pid_t pid)
 {
-	pid_t parent = is_new_program ? 0 : (pid_t)thread_status(pid, "\nPPid:", 10);
-	const struct client *client;
+	const struct client *parent = heap_find_process(&inject->reader.heap, process_parent(pid));
 
-	TAILQ_FOREACH(client, &inject->reader.clients, link) {
-		if (client->pid == parent && layout_is_ours(inject, pid))
-			return mappings_fork(client->mappings, pid);
-	}
-	return mappings_new(inject->dsos, pid);
+	return parent && layout_is_ours(inject, pid) ? parent : NULL;
 }
 
-void injection_forget(struct inject *inject, struct injected_process *process)
+void injection_forget(struct injected_process *process)
 {
-	hashmap_take(&inject->processes, process->client->serial);
 	close_if_open(process->memory);
 	free(process->modules);
 	free(process->passable);
-	free(process);
 }
 
 int injection_attach(struct inject *inject, pid_t pid, bool is_frozen, struct error *why)
 {
-	struct injected_process *process = calloc(1, sizeof(*process));
+	const struct client *parent = is_frozen ? NULL : find_parent(inject, pid);
 	struct injection injection = { inject, pid, -1 };
-	struct client *client = NULL;
-	int err = -ENOMEM;
+	struct injected_process *process;
+	struct client *client;
+	int err = client_add(&inject->reader, sizeof(*process), pid, parent, &client);
 
-	if (process)
-		err = client_add(&inject->reader, pid, first_mappings(inject, pid, is_frozen),
-				 &client);
-	if (err) {
-		free(process);
+	if (err)
 		return visit_finish(&injection, err, why);
-	}
-	*process = (struct injected_process){ client, -1 };
-	err = hashmap_put(&inject->processes, client->serial, process);
-	if (!err)
-		err = children_expect(inject, pid);
+	process = container_of(client, struct injected_process, client);
+	process->memory = -1;
+	err = id_list_include(&inject->unreaped, pid);
 	if (!err)
 		err = is_frozen ? attach_frozen(&injection, process, false) :
 				  attach_running(&injection, process);
 	if (err) {
-		injection_forget(inject, process);
+		injection_forget(process);
 		client_free(&inject->reader, client);
 		return visit_finish(&injection, err == -EALREADY ? 0 : err, why);
 	}
 	close(client->area_fd);
 	client->area_fd = -1;
-	epoll_ctl(inject->reader.source.fd, EPOLL_CTL_ADD, client->pidfd,
-		  &(struct epoll_event){ .events = EPOLLIN });
+	ring_reader_watch(&inject->reader, client->pidfd);
 	process->program = injection.layout.program;
 	for (size_t i = 0; i < injection.layout.file_count; i++)
-		process->hides_frees |= injection.layout.files[i].plan->found.hides_frees;
+		process->hides_frees |= injection.layout.files[i].plan->file.found.hides_frees;
 	tell_of_files(&injection);
 	return visit_finish(&injection, patches_list_passable(&injection, process), why);
 }
 
 static int patch_new_files(struct injection *injection, struct injected_process *process)
 {
-	int err = visit_look(injection, process->client->mappings);
+	int err = visit_look(injection, process->client.mappings);
 
 	if (err || !injection->layout.is_ours)
 		return err;
@@ -284,30 +261,31 @@ static int patch_new_files(struct injection *injection, struct injected_process 
 
 int injection_review(struct inject *inject, struct injected_process *process, struct error *why)
 {
-	struct client *client = process->client;
-	struct injection injection = { inject, client->pid, -1 };
+	struct client *client = &process->client;
+	struct injection injection = { inject, client->traced.pid, -1 };
 	int err = visit_look(&injection, client->mappings);
 
 	if (err || !injection.layout.is_ours)
 		return visit_finish(&injection, err, why);
-	err = layout_publish(inject, &injection.layout, process) ?: patches_prepare(&injection);
+	err = layout_publish(inject, &injection.layout, process);
+	if (!err)
+		err = patches_prepare(&injection);
 	if (!err && !patches_are_complete(&injection)) {
-		if (is_followed_by_scan(client->pid))
+		if (is_followed_by_scan(client->traced.pid))
 			return visit_finish(&injection,
 					    error_set(&injection.why, -EBUSY,
 						      "it has loaded an allocator while it exits"),
 					    why);
-		if (is_held_by_scan(client->pid))
+		if (is_held_by_scan(client->traced.pid))
 			return visit_finish(&injection, -EINPROGRESS, why);
 		err = visit_freeze(&injection, RUNNING_PATIENCE);
 		if (!err)
 			err = patch_new_files(&injection, process);
 		visit_thaw(&injection);
 		if (!err && client->asked == client->served)
-			ring_reader_warn(
-				&inject->reader, MISSING_ALLOCATOR,
-				"%s has loaded an allocator that we found only after it began",
-				client->name);
+			heap_warn(&inject->reader.heap, MISSING_ALLOCATOR,
+				  "%s has loaded an allocator that we found only after it began",
+				  client->name);
 	}
 	tell_of_files(&injection);
 	if (!err)

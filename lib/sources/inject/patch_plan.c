@@ -67,7 +67,7 @@ static int add_site(struct file_planner *planner, struct patch_site site,
 		site.obstacle = "is a sanitizer's, which must see who calls it";
 	/* musl's may be a lone byte. It never unloads a library, so we can do without. */
 	if (site.obstacle && site.role == PATCHED_LOADER &&
-	    str_equal(plan->found.allocator, "musl"))
+	    str_equal(plan->file.found.allocator, "musl"))
 		return 0;
 	/* Without this one, the scan at exit only comes a little later. */
 	if (site.obstacle && site.role == PATCHED_EXIT_HANDLERS)
@@ -77,7 +77,7 @@ static int add_site(struct file_planner *planner, struct patch_site site,
 
 static int add_sites(struct file_planner *planner)
 {
-	const struct allocator_file *found = &planner->plan->found;
+	const struct allocator_file *found = &planner->plan->file.found;
 	int err = 0;
 
 	for (size_t i = 0; i < found->entry_count && !err; i++) {
@@ -110,7 +110,8 @@ static int nothrow_rank(const struct patch_site *site, const struct patch_site *
 
 	/* A size that is not the first argument, or the first factor, follows a heap. */
 	if (other->role != PATCHED_OWN_NEW || !strstr(other->name, "nothrow") ||
-	    other->function->alignment != wanted->alignment || (wanted->count ?: wanted->size) != 1)
+	    other->function->alignment != wanted->alignment ||
+	    (wanted->count ? wanted->count : wanted->size) != 1)
 		return 0;
 	return 1 + str_equal(other->function->label, wanted->label) + (other == site);
 }
@@ -153,67 +154,30 @@ static void read_segments(struct patch_plan *plan, const struct elf_file *file)
 	plan->eh_frame = elf_file_section(file, ".eh_frame", &plan->eh_frame_size);
 }
 
-static void free_plan(struct patch_plan *plan)
+static int make_plan(void *context, struct file_plan *file, int fd, pid_t pid)
 {
-	free(plan->found.entries);
-	free(plan->sites);
-	free(plan);
-}
+	const struct engine_options *options = context;
+	struct debug_places places = { options->debug_dirs->items, options->debug_dirs->count };
+	struct file_planner planner = { container_of(file, struct patch_plan, file) };
+	struct allocator_search search = {
+		fd, file->path, pid, &places, true, note_symbol, &planner
+	};
+	int err = allocator_search(&search, &planner.file, &file->found);
 
-static struct patch_plan *make_plan(const struct inject *inject, int fd, const char *path,
-				    pid_t pid)
-{
-	const struct option_list *dirs = inject->options.agent.debug_dirs;
-	struct patch_plan *plan = calloc(1, sizeof(*plan) + strlen(path) + 1);
-	struct debug_places places = { dirs->items, dirs->count };
-	struct file_planner planner = { plan };
-	struct allocator_search search = { fd, path, pid, &places, true, note_symbol, &planner };
-	int err;
-
-	if (!plan)
-		return NULL;
-	memcpy(plan->path, path, strlen(path) + 1);
-	err = allocator_search(&search, &planner.file, &plan->found) ?: add_sites(&planner);
-	find_nothrow_forms(plan);
-	if (planner.file.elf)
-		read_segments(plan, &planner.file);
-	elf_file_release(&planner.file);
 	if (!err)
-		return plan;
-	free_plan(plan);
-	return NULL;
+		err = add_sites(&planner);
+	find_nothrow_forms(planner.plan);
+	if (planner.file.elf)
+		read_segments(planner.plan, &planner.file);
+	elf_file_release(&planner.file);
+	return err;
 }
 
-/* A plan for a file that has been written over would patch the wrong places. */
-static bool is_unchanged(const struct stat *a, const struct stat *b)
+static void release_plan(struct file_plan *file)
 {
-	return a->st_dev == b->st_dev && a->st_ino == b->st_ino && a->st_size == b->st_size &&
-	       !memcmp(&a->st_mtim, &b->st_mtim, sizeof(a->st_mtim));
+	free(container_of(file, struct patch_plan, file)->sites);
 }
 
-struct patch_plan *plan_of_file(struct inject *inject, int fd, const char *path, pid_t pid)
-{
-	struct stat status = { 0 };
-	struct patch_plan *plan;
-
-	fstat(fd, &status);
-	for (size_t i = 0; i < inject->plan_count; i++) {
-		if (is_unchanged(&inject->plans[i]->status, &status))
-			return inject->plans[i];
-	}
-	if (ARRAY_RESERVE(inject->plans, inject->plan_capacity, inject->plan_count + 1))
-		return NULL;
-	plan = make_plan(inject, fd, path, pid);
-	if (!plan)
-		return NULL;
-	plan->status = status;
-	return inject->plans[inject->plan_count++] = plan;
-}
-
-void plans_release(struct inject *inject)
-{
-	for (size_t i = 0; i < inject->plan_count; i++)
-		free_plan(inject->plans[i]);
-	free(inject->plans);
-	hashmap_clear(&inject->plan_by_module, NULL);
-}
+/* A plan for a file that has been written over would patch the wrong places, so mtime counts. */
+const struct plan_type patch_plan_type = { sizeof(struct patch_plan), true, make_plan,
+					   release_plan };

@@ -24,11 +24,6 @@ struct layout_reader {
 	struct stat program;
 };
 
-static int add_block(struct process_layout *layout, uint64_t address)
-{
-	return ARRAY_PUSH(layout->blocks, layout->block_count, layout->block_capacity, address);
-}
-
 static int add_address(struct address_list *list, uint64_t address)
 {
 	return ARRAY_PUSH(list->items, list->count, list->capacity, address);
@@ -58,14 +53,13 @@ static int add_own(const struct layout_reader *reader, const struct mapping *map
 		return 0;
 	if (add_address(&layout->blocks_of_any_build, mapping->start))
 		return -ENOMEM;
-	return is_this_build ? add_block(layout, mapping->start) : 0;
+	return is_this_build ? add_address(&layout->blocks, mapping->start) : 0;
 }
 
 static int add_file(const struct layout_reader *reader, const struct mapping *mapping,
 		    const char *access)
 {
 	struct process_layout *layout = reader->layout;
-	struct hashmap *plans = &reader->inject->plan_by_module;
 	struct patch_plan *plan;
 	struct mapped_code code;
 
@@ -76,16 +70,14 @@ static int add_file(const struct layout_reader *reader, const struct mapping *ma
 			layout->unreadable = strdup(mapping->path);
 		return 0;
 	}
-	plan = hashmap_get(plans, (uintptr_t)code.module) ?:
-		       plan_of_file(reader->inject, code.fd, code.module->path, layout->tid);
-	if (!plan || hashmap_put(plans, (uintptr_t)code.module, plan) ||
-	    ARRAY_RESERVE(layout->files, layout->file_capacity, layout->file_count + 1))
+	plan = plan_of_code(&reader->inject->reader.heap.plans, &code, layout->tid);
+	if (!plan || ARRAY_RESERVE(layout->files, layout->file_capacity, layout->file_count + 1))
 		return -ENOMEM;
 	layout->files[layout->file_count++] =
 		(struct code_mapping){ mapping->start, mapping->end, code.bias, plan,
 				       access[3] != 'p' };
-	if (plan->status.st_ino == reader->program.st_ino &&
-	    plan->status.st_dev == reader->program.st_dev)
+	if (plan->file.status.st_ino == reader->program.st_ino &&
+	    plan->file.status.st_dev == reader->program.st_dev)
 		layout->program = plan;
 	return 0;
 }
@@ -96,11 +88,11 @@ static int add_mapping(void *context, const struct mapping *mapping, const char 
 	struct process_layout *layout = reader->layout;
 	bool is_agent = str_starts_with(mapping->path, MEMFD ABI_MEMORY_NAME);
 
-	if (ARRAY_RESERVE(layout->ranges, layout->range_capacity, layout->range_count + 1))
+	if (range_list_add(&layout->mapped, mapping->start, mapping->end) ||
+	    (!is_agent && range_list_add(&layout->taken, mapping->start, mapping->end)))
 		return -ENOMEM;
-	layout->ranges[layout->range_count++] =
-		(struct mapped_range){ mapping->start, mapping->end,
-				       !strcmp(mapping->path, "[stack]"), is_agent };
+	if (!strcmp(mapping->path, "[stack]"))
+		layout->stack_end = mapping->end;
 	if (is_agent)
 		return add_own(reader, mapping, access);
 	return reader->mappings && access[2] == 'x' ? add_file(reader, mapping, access) : 0;
@@ -123,9 +115,10 @@ int layout_read(struct inject *inject, pid_t pid, struct mappings *mappings,
 
 void layout_release(struct process_layout *layout)
 {
-	free(layout->ranges);
+	range_list_release(&layout->mapped);
+	range_list_release(&layout->taken);
 	free(layout->files);
-	free(layout->blocks);
+	free(layout->blocks.items);
 	free(layout->blocks_of_any_build.items);
 	free(layout->other_controls.items);
 	free(layout->unreadable);
@@ -141,19 +134,10 @@ bool layout_is_ours(struct inject *inject, pid_t pid)
 	return is_ours;
 }
 
-static int compare_with_range(const void *key, const void *item)
-{
-	const struct mapped_range *range = item;
-	uint64_t address = *(const uint64_t *)key;
-
-	return address < range->start ? -1 : address >= range->end;
-}
-
 uint64_t layout_mapping_end(const void *context, uint64_t address)
 {
 	const struct process_layout *layout = context;
-	const struct mapped_range *range = bsearch(&address, layout->ranges, layout->range_count,
-						   sizeof(*range), compare_with_range);
+	const struct address_range *range = range_list_find(&layout->mapped, address);
 
 	return range ? range->end : 0;
 }
@@ -175,13 +159,14 @@ bool layout_reaches(const struct code_mapping *file, uint64_t block)
  */
 int layout_plan_block(struct process_layout *layout, const struct code_mapping *file)
 {
-	struct mapped_range *best = NULL;
+	struct address_range *best = NULL;
 	uint64_t below = LOWEST_ADDRESS, block = 0;
 
-	for (size_t i = 0; i < layout->range_count; i++) {
-		struct mapped_range *above = &layout->ranges[i];
-		uint64_t place = above->is_stack ? below + INJECT_PAGE :
-						   above->start - INJECT_PAGE - THUNK_BLOCK_SIZE;
+	for (size_t i = 0; i < layout->mapped.count; i++) {
+		struct address_range *above = &layout->mapped.ranges[i];
+		bool is_stack = above->end == layout->stack_end;
+		uint64_t place = is_stack ? below + INJECT_PAGE :
+					    above->start - INJECT_PAGE - THUNK_BLOCK_SIZE;
 
 		if (above->start >= below + INJECT_PAGE + THUNK_BLOCK_SIZE + INJECT_PAGE &&
 		    layout_reaches(file, place) &&
@@ -189,17 +174,19 @@ int layout_plan_block(struct process_layout *layout, const struct code_mapping *
 			best = above;
 			block = place;
 		}
-		if (above->is_stack)
+		if (is_stack)
 			break;
 		below = MAX(below, above->end);
 	}
 	if (!best)
 		return -ENOSPC;
-	if (best->is_stack)
+	if (range_list_add(&layout->taken, block, block + THUNK_BLOCK_SIZE))
+		return -ENOMEM;
+	if (best->end == layout->stack_end)
 		best[-1].end = block + THUNK_BLOCK_SIZE;
 	else
 		best->start = block;
-	return add_block(layout, block);
+	return add_address(&layout->blocks, block);
 }
 
 /*
@@ -210,8 +197,9 @@ uint64_t layout_find_island(const struct process_layout *layout)
 {
 	uint64_t below = LOWEST_ADDRESS, start = 0, size = 0, random = 0;
 
-	for (size_t i = 0; i < layout->range_count && !layout->ranges[i].is_stack; i++) {
-		const struct mapped_range *above = &layout->ranges[i];
+	for (size_t i = 0;
+	     i < layout->mapped.count && layout->mapped.ranges[i].end != layout->stack_end; i++) {
+		const struct address_range *above = &layout->mapped.ranges[i];
 
 		if (above->start > below + size && above->start < HIGHEST_ADDRESS) {
 			start = below;
@@ -226,10 +214,8 @@ uint64_t layout_find_island(const struct process_layout *layout)
 
 bool layout_is_left_to_us(const struct process_layout *layout, uint64_t start, uint64_t end)
 {
-	for (size_t i = 0; i < layout->range_count; i++) {
-		const struct mapped_range *range = &layout->ranges[i];
-
-		if (!range->is_agent && range->start < end && range->end > start)
+	for (size_t i = 0; i < layout->taken.count; i++) {
+		if (layout->taken.ranges[i].start < end && layout->taken.ranges[i].end > start)
 			return false;
 	}
 	return true;
@@ -238,7 +224,7 @@ bool layout_is_left_to_us(const struct process_layout *layout, uint64_t start, u
 static struct inject_module module_of(const struct code_mapping *file)
 {
 	const struct patch_plan *plan = file->plan;
-	bool allocates = plan->found.allocator && strstr(basename(plan->path), ".so");
+	bool allocates = plan->file.found.allocator && strstr(basename(plan->file.path), ".so");
 
 	return (struct inject_module){
 		.start = file->start,
@@ -247,7 +233,7 @@ static struct inject_module module_of(const struct code_mapping *file)
 		.eh_frame = plan->eh_frame ? file->bias + plan->eh_frame : 0,
 		.eh_frame_size = plan->eh_frame_size,
 		.flags = (allocates ? MODULE_ALLOCATES : 0) |
-			 (plan->found.dormant_until ? MODULE_DORMANT : 0),
+			 (plan->file.found.dormant_until ? MODULE_DORMANT : 0),
 	};
 }
 

@@ -30,14 +30,9 @@ void set_holding(const struct inject *inject, bool is_holding)
 				   &(struct sched_param){ 0 });
 }
 
-static pid_t tracer_of(pid_t pid)
-{
-	return (pid_t)thread_status(pid, "\nTracerPid:", 10);
-}
-
 bool is_held_by_scan(pid_t pid)
 {
-	return tracer_of(pid) == gettid();
+	return thread_tracer(pid) == gettid();
 }
 
 bool is_followed_by_scan(pid_t pid)
@@ -48,7 +43,7 @@ bool is_followed_by_scan(pid_t pid)
 /* A tracer that is dying, or its guardian, may have some of the threads for a moment more. */
 static bool may_be_let_go(const struct injection *injection)
 {
-	pid_t tracer = tracer_of(injection->pid);
+	pid_t tracer = thread_tracer(injection->pid);
 
 	return injection->layout.has_any_agent || (tracer && guardian_is(tracer));
 }

@@ -23,15 +23,6 @@
 /* Anyone can connect, and send nothing. Beyond this many, the oldest connections are closed. */
 #define MAX_PENDING 512
 
-static int watch(struct preload *preload, int fd)
-{
-	struct epoll_event event = { .events = EPOLLIN };
-
-	return epoll_ctl(preload->reader.source.fd, EPOLL_CTL_ADD, fd, &event) ?
-		       error_from_errno() :
-		       0;
-}
-
 int clients_listen(struct preload *preload, struct error *error)
 {
 	static const char prefix[] = "perf-prof-";
@@ -47,8 +38,8 @@ int clients_listen(struct preload *preload, struct error *error)
 	if (preload->listener < 0 ||
 	    bind(preload->listener, (struct sockaddr *)&address,
 		 offsetof(struct sockaddr_un, sun_path) + 1 + sizeof(preload->setting.socket)) ||
-	    listen(preload->listener, SOMAXCONN) || watch(preload, preload->listener) ||
-	    watch(preload, preload->control_page->event_fd))
+	    listen(preload->listener, SOMAXCONN) ||
+	    ring_reader_watch(&preload->reader, preload->listener))
 		return error_system(error, "cannot open a socket for the command to call: %m");
 	return 0;
 }
@@ -79,32 +70,25 @@ static void check_allocator(struct preload *preload, struct client *client)
 	    atomic_load(&client->area->largest_mapping) < client->allocator_mapping)
 		return;
 	client->has_allocator = false;
-	ring_reader_warn(
-		&preload->reader, MISSING_ALLOCATOR,
-		"%s has an allocator linked in, whose blocks a preloaded library cannot see\n%s",
-		client->name, PRELOAD_WAY_OUT);
-}
-
-/* A process whose /proc entry we cannot read still has the mappings that it was forked with. */
-static struct mappings *first_mappings(struct preload *preload, pid_t pid, uint32_t parent)
-{
-	struct client *client;
-
-	TAILQ_FOREACH(client, &preload->reader.clients, link) {
-		if (client->serial == parent)
-			return mappings_fork(client->mappings, pid);
-	}
-	return mappings_new(preload->dsos, pid);
+	heap_warn(&preload->reader.heap, MISSING_ALLOCATOR,
+		  "%s has an allocator linked in, whose blocks a preloaded library cannot see\n%s",
+		  client->name, PRELOAD_WAY_OUT);
 }
 
 /* Takes the connection. A process that we cannot set up is disconnected, and runs untraced. */
 static int accept_client(struct preload *preload, int connection, pid_t pid,
 			 const struct abi_message *hello)
 {
-	struct client *client, *old;
-	int err = client_add(&preload->reader, pid,
-			     first_mappings(preload, pid, (uint32_t)hello->other), &client);
+	struct client *client, *parent = NULL;
+	int err;
 
+	/* A process whose /proc entry we cannot read still has the mappings that it was forked
+	 * with. */
+	CLIENT_FOREACH(each, &preload->reader) {
+		if (each->traced.serial == (uint32_t)hello->other)
+			parent = each;
+	}
+	err = client_add(&preload->reader, sizeof(*client), pid, parent, &client);
 	if (err) {
 		descendants_warn(preload, "a process", strerror(-err));
 		close(connection);
@@ -112,9 +96,9 @@ static int accept_client(struct preload *preload, int connection, pid_t pid,
 	}
 	client->connection = connection;
 	if (client->pidfd >= 0)
-		watch(preload, client->pidfd);
-	TAILQ_FOREACH(old, &preload->reader.clients, link) {
-		if (old == client || old->pid != pid)
+		ring_reader_watch(&preload->reader, client->pidfd);
+	CLIENT_FOREACH(old, &preload->reader) {
+		if (old == client || old->traced.pid != pid)
 			continue;
 		/* If the old one has exited, its pid has merely been reused. */
 		old->replaced |= !hello->other && !client_has_exited(old);
@@ -139,9 +123,10 @@ static int receive_message(struct preload *preload, int connection)
 		    sizeof(message.client_token)) &&
 	    !getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) && peer.pid > 0) {
 		message.path[sizeof(message.path) - 1] = '\0';
-		if (message.topic == ABI_HELLO)
-			return accept_client(preload, connection, peer.pid, &message) ?:
-				       descendants_note_hello(preload, peer.pid, &message);
+		if (message.topic == ABI_HELLO) {
+			err = accept_client(preload, connection, peer.pid, &message);
+			return err ? err : descendants_note_hello(preload, peer.pid, &message);
+		}
 		err = descendants_note_exec(preload, peer.pid, &message);
 	}
 	close(connection);
@@ -178,7 +163,7 @@ static int receive_messages(struct preload *preload)
 		} else if (preload->pending_count - i > MAX_PENDING) {
 			close(connection);
 		} else {
-			watch(preload, connection);
+			ring_reader_watch(&preload->reader, connection);
 			preload->pending[kept++] = connection;
 		}
 	}
@@ -189,24 +174,23 @@ static int receive_messages(struct preload *preload)
 int clients_gather(struct preload *preload)
 {
 	struct epoll_event ready;
-	struct client *client;
 	bool urgent = false, readable;
 	int err;
 
-	eventfd_read(preload->control_page->event_fd, &(eventfd_t){ 0 });
-	readable = epoll_wait(preload->reader.source.fd, &ready, 1, 0) > 0;
+	eventfd_read(preload->reader.control_page->event_fd, &(eventfd_t){ 0 });
+	readable = epoll_wait(preload->reader.heap.source.fd, &ready, 1, 0) > 0;
 	/* Exits come first, so that a process's last messages are received with its exit. */
-	TAILQ_FOREACH(client, &preload->reader.clients, link)
+	CLIENT_FOREACH(client, &preload->reader)
 		client->exited = (readable || client->pidfd < 0) && client_has_exited(client);
 	err = receive_messages(preload);
-	TAILQ_FOREACH(client, &preload->reader.clients, link)
+	CLIENT_FOREACH(client, &preload->reader)
 		urgent |= client_is_waiting(client) || client->exited;
 	return err ? err : urgent;
 }
 
 static void answer(struct preload *preload, struct client *client)
 {
-	int fds[] = { control_page_lend(preload->control_page), client->area_fd };
+	int fds[] = { control_page_lend(preload->reader.control_page), client->area_fd };
 	union {
 		struct cmsghdr header;
 		char space[CMSG_SPACE(sizeof(fds))];
@@ -227,12 +211,13 @@ static void answer(struct preload *preload, struct client *client)
 	client->connection = client->area_fd = -1;
 }
 
-int clients_settle(struct preload *preload, const struct sink *sink)
+int clients_serve(struct preload *preload, const struct sink *sink)
 {
-	struct client *client, *next;
 	int err = 0;
 
-	TAILQ_FOREACH_SAFE(client, &preload->reader.clients, link, next) {
+	for (struct client *client = heap_first_process(&preload->reader.heap), *next;
+	     client && !err; client = next) {
+		next = heap_next_process(client);
 		check_allocator(preload, client);
 		if (client->exited)
 			err = descendants_end_client(preload, client, sink);
@@ -240,8 +225,6 @@ int clients_settle(struct preload *preload, const struct sink *sink)
 			answer(preload, client);
 		else
 			err = client_serve(client);
-		if (err)
-			break;
 	}
 	return err;
 }
@@ -249,13 +232,12 @@ int clients_settle(struct preload *preload, const struct sink *sink)
 void clients_release(struct preload *preload)
 {
 	struct awaited *awaited, *later;
-	struct client *client, *next;
 
 	close_if_open(preload->listener);
 	preload->listener = -1;
 	while (preload->pending_count)
 		close(preload->pending[--preload->pending_count]);
-	TAILQ_FOREACH_SAFE(client, &preload->reader.clients, link, next)
+	for (struct client *client; (client = heap_first_process(&preload->reader.heap));)
 		client_free(&preload->reader, client);
 	TAILQ_FOREACH_SAFE(awaited, &preload->awaited, link, later)
 		free(awaited);

@@ -15,8 +15,8 @@
 
 void descendants_warn(struct preload *preload, const char *path, const char *why)
 {
-	ring_reader_warn(&preload->reader, MISSING_PROCESS,
-			 "%s was not traced: %s\n" PRELOAD_WAY_OUT, path, why);
+	heap_warn(&preload->reader.heap, MISSING_PROCESS, "%s was not traced: %s\n" PRELOAD_WAY_OUT,
+		  path, why);
 }
 
 static struct awaited *find_awaited(struct preload *preload, pid_t pid)
@@ -40,12 +40,13 @@ static void drop_awaited(struct preload *preload, struct awaited *awaited)
 
 static void report_untraced(struct preload *preload, struct awaited *awaited)
 {
-	descendants_warn(preload, awaited->path,
-			 awaited->reason			?:
-				 preflight_check(awaited->path) ?:
-				 "it did not load the library, or could not reach us\n"
-				 "  it needs LD_PRELOAD and " ABI_VARIABLE
-				 " in its environment, and our network namespace");
+	const char *reason = awaited->reason ? awaited->reason : preflight_check(awaited->path);
+
+	if (!reason)
+		reason = "it did not load the library, or could not reach us\n"
+			 "  it needs LD_PRELOAD and " ABI_VARIABLE
+			 " in its environment, and our network namespace";
+	descendants_warn(preload, awaited->path, reason);
 	drop_awaited(preload, awaited);
 }
 
@@ -88,13 +89,15 @@ int descendants_note_exec(struct preload *preload, pid_t pid, const struct abi_m
 		return descendants_await(preload, message->other, message->path, NULL);
 	}
 	drop_awaited(preload, find_awaited(preload, pid));
-	return message->topic == ABI_EXEC ? descendants_await(preload, pid, message->path, reason) :
-					    0;
+	if (message->topic != ABI_EXEC)
+		return 0;
+	return descendants_await(preload, pid, message->path, reason);
 }
 
 int descendants_end_client(struct preload *preload, struct client *client, const struct sink *sink)
 {
-	struct awaited *successor = client->replaced ? NULL : find_awaited(preload, client->pid);
+	struct awaited *successor =
+		client->replaced ? NULL : find_awaited(preload, client->traced.pid);
 
 	if (successor)
 		report_untraced(preload, successor);
@@ -128,52 +131,39 @@ bool descendants_linger(struct preload *preload)
 	 * it the control page, and one that has called exec has left us a message.
 	 */
 	preload->has_descendants =
-		control_page_is_mapped(preload->control_page) || preload->pending_count ||
+		control_page_is_mapped(preload->reader.control_page) || preload->pending_count ||
 		poll(&(struct pollfd){ preload->listener, POLLIN }, 1, 0) > 0 ||
-		!TAILQ_EMPTY(&preload->reader.clients) || is_any_loading(preload, now);
-	preload->command_ended = preload->command_ended ?: now;
+		heap_first_process(&preload->reader.heap) || is_any_loading(preload, now);
+	if (!preload->command_ended)
+		preload->command_ended = now;
 	return preload->has_descendants && now - preload->command_ended < LINGER_TIME;
-}
-
-static void warn_running(struct preload *preload, const char *name)
-{
-	ring_reader_warn(
-		&preload->reader, MISSING_SURVIVORS,
-		"%s was still running after the command had ended, so its leaks are not known\n"
-		"  have the command wait for it, or run it in the foreground",
-		name);
-}
-
-static int report_running(struct preload *preload, const struct client *client,
-			  const struct sink *sink)
-{
-	warn_running(preload, client->name);
-	return client_mark_uncertain(&preload->reader, client, UNCERTAINTY_RUNNING, sink);
 }
 
 int descendants_conclude(struct preload *preload, const struct sink *sink)
 {
+	struct heap_source *heap = &preload->reader.heap;
 	uint64_t time = preload->reader.drained;
 	struct awaited *awaited, *later;
-	struct client *client, *next;
 	int err = 0;
 
-	TAILQ_FOREACH_SAFE(client, &preload->reader.clients, link, next) {
-		awaited = find_awaited(preload, client->pid);
-		if (!err && awaited && is_overdue(awaited, time))
+	for (struct client *client = heap_first_process(heap), *next; client && !err;
+	     client = next) {
+		next = heap_next_process(client);
+		awaited = find_awaited(preload, client->traced.pid);
+		if (awaited && is_overdue(awaited, time))
 			err = descendants_end_client(preload, client, sink);
-		else if (!err && preload->command_ended)
-			err = report_running(preload, client, sink);
 	}
+	if (!err && preload->command_ended)
+		err = heap_account_for_survivors(heap, time, sink);
 	TAILQ_FOREACH_SAFE(awaited, &preload->awaited, link, later) {
 		if (is_overdue(awaited, time))
 			report_untraced(preload, awaited);
 		else if (preload->command_ended)
-			warn_running(preload, awaited->path);
+			heap_warn_of_survivors(heap, awaited->path, false);
 	}
-	if (preload->has_descendants && !log_has_tracing_gaps(preload->reader.options.warnings))
-		warn_running(preload, "a forked process");
-	if (atomic_load(&preload->control_page->control->strays))
+	if (preload->has_descendants && !log_has_tracing_gaps(heap->options.warnings))
+		heap_warn_of_survivors(heap, "a forked process", false);
+	if (atomic_load(&preload->reader.control_page->control->strays))
 		descendants_warn(
 			preload, "a child process",
 			"it could not reach our socket\n  it may be in another network namespace, under seccomp, or out of descriptors");

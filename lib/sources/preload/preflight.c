@@ -66,13 +66,6 @@ const char *preflight_reason(unsigned int obstacle)
 	return obstacle < ABI_OBSTACLES ? reasons[obstacle] : NULL;
 }
 
-static int open_program(const char *program)
-{
-	char path[PATH_MAX];
-
-	return command_locate(program, path) ? open_file(path) : -1;
-}
-
 const char *preflight_check(const char *program)
 {
 	struct program_reader reader = { open_file, read_file, close_file };
@@ -120,7 +113,8 @@ const char *preflight_linked_allocator(int fd)
 const char *preflight_refusal(const char *program)
 {
 	const char *reason = preflight_check(program), *allocator;
-	int fd = reason ? -1 : open_program(program);
+	char path[PATH_MAX];
+	int fd = !reason && command_locate(program, path) ? open_file(path) : -1;
 
 	if (fd < 0)
 		return reason;

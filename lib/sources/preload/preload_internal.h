@@ -1,8 +1,8 @@
 /* What the files of the preload engine share. All of it belongs to the thread that drains. */
 #pragma once
 
-#include "control_page.h"
-#include "ring_reader.h"
+#include "preload_source.h"
+#include "sources/rings/ring_reader.h"
 
 /* A program that a process has been told to run, and that has not connected. */
 struct awaited {
@@ -17,8 +17,6 @@ struct preload {
 	struct ring_reader reader;
 	char *library_list; /* the command's LD_PRELOAD */
 	struct abi_setting setting;
-	struct dsos *dsos;
-	struct control_page *control_page;
 
 	uint64_t command_ended; /* when we learnt of it; or 0 */
 	bool has_descendants; /* that were left at the last look since then */
@@ -36,7 +34,7 @@ int clients_listen(struct preload *preload, struct error *error);
 /* Notices hellos, execs and exits. Returns whether any process is waiting for us, or -errno. */
 int clients_gather(struct preload *preload);
 /* Acts on what was gathered, now that the rings have been read. */
-int clients_settle(struct preload *preload, const struct sink *sink);
+int clients_serve(struct preload *preload, const struct sink *sink);
 void clients_release(struct preload *preload);
 
 /* descendants.c */

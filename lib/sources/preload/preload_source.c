@@ -1,10 +1,9 @@
-/* The preload engine as a source. include/preload_abi.h describes the protocol. */
+/* The preload engine as a source. lib/abi/preload_abi.h describes the protocol. */
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/epoll.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -20,7 +19,7 @@ static const char *const library_folders[] = { "", "../lib/perf-prof/" };
 
 static struct preload *preload_of(struct source *source)
 {
-	return container_of(source, struct preload, reader.source);
+	return container_of(source, struct preload, reader.heap.source);
 }
 
 /* Whether it is, or has been made, a folder that all can read and only we can change. */
@@ -72,9 +71,9 @@ static int find_library(char library[PATH_MAX], struct error *error)
 		char path[2 * PATH_MAX];
 
 		snprintf(path, sizeof(path), "%s%s" ABI_LIBRARY, program, library_folders[i]);
-		if (realpath(path, library))
-			return strpbrk(library, SPECIAL_CHARACTERS) ? link_library(library, error) :
-								      0;
+		if (!realpath(path, library))
+			continue;
+		return strpbrk(library, SPECIAL_CHARACTERS) ? link_library(library, error) : 0;
 	}
 	return error_set(error, -ENOENT,
 			 "cannot find " ABI_LIBRARY " in %s or %s%s\n"
@@ -111,17 +110,17 @@ static int start(struct source *source, pid_t child, const struct live_view *liv
 		 struct error *error)
 {
 	struct preload *preload = preload_of(source);
+	int err = descendants_await(preload, child, preload->reader.heap.options.command[0], NULL);
 
 	ring_reader_start(&preload->reader, live);
-	return descendants_await(preload, child, preload->reader.options.command[0], NULL) ?:
-		       control_page_start(preload->control_page, error);
+	return err ? err : control_page_start(preload->reader.control_page, error);
 }
 
 static int drain(struct source *source, enum drain how, const struct sink *sink,
 		 struct error *error)
 {
 	struct preload *preload = preload_of(source);
-	int urgent = clients_gather(preload);
+	int urgent = clients_gather(preload), err;
 
 	if (urgent == -EMFILE || urgent == -ENFILE)
 		return error_set(error, urgent,
@@ -129,8 +128,8 @@ static int drain(struct source *source, enum drain how, const struct sink *sink,
 				 "  raise the limit with ulimit -n");
 	if (urgent < 0)
 		return urgent;
-	return ring_reader_drain(&preload->reader, how == DRAIN_READY && !urgent, sink) ?:
-		       clients_settle(preload, sink);
+	err = ring_reader_drain(&preload->reader, how == DRAIN_READY && !urgent, sink);
+	return err ? err : clients_serve(preload, sink);
 }
 
 static bool awaits_descendants(struct source *source)
@@ -145,7 +144,7 @@ static int stop(struct source *source, const struct sink *sink, struct error *er
 	 */
 	int err = drain(source, DRAIN_ALL, sink, error);
 
-	control_page_stop(preload->control_page);
+	control_page_stop(preload->reader.control_page);
 	if (!err)
 		err = descendants_conclude(preload, sink);
 	clients_release(preload);
@@ -156,62 +155,46 @@ static void close_source(struct source *source)
 {
 	struct preload *preload = preload_of(source);
 
-	control_page_close(preload->control_page);
+	control_page_stop(preload->reader.control_page);
 	clients_release(preload);
-	ring_reader_close(&preload->reader);
-	close_if_open(source->fd);
 	hashmap_clear(&preload->connected, NULL);
 	hashmap_clear(&preload->inspected, NULL);
-	dsos_free(preload->dsos);
 	free(preload->pending);
 	free(preload->library_list);
-	free(preload);
+	ring_reader_free(&preload->reader);
 }
 
-static const struct source_ops ops = {
-	.prepare_child = prepare_child,
-	.start = start,
-	.drain = drain,
-	.awaits_descendants = awaits_descendants,
-	.stop = stop,
-	.close = close_source,
+static int prepare(struct heap_source *heap, struct error *error)
+{
+	struct preload *preload = preload_of(&heap->source);
+	int err = ring_reader_init(&preload->reader);
+
+	preload->listener = -1;
+	TAILQ_INIT(&preload->awaited);
+	if (!err)
+		err = make_library_list(preload, error);
+	if (!err)
+		err = ring_reader_listen(&preload->reader, error);
+	return err ? err : clients_listen(preload, error);
+}
+
+static const struct engine_type engine = {
+	.size = sizeof(struct preload),
+	.prepare = prepare,
+	.ops.prepare_child = prepare_child,
+	.ops.start = start,
+	.ops.drain = drain,
+	.ops.awaits_descendants = awaits_descendants,
+	.ops.stop = stop,
+	.ops.close = close_source,
 };
 
-static int prepare(struct preload *preload, const struct preload_options *options,
-		   struct error *error)
-{
-	preload->reader.source.fd = epoll_create1(EPOLL_CLOEXEC);
-	if (preload->reader.source.fd < 0)
-		return error_system(error, "cannot make an epoll set: %m");
-	preload->dsos =
-		dsos_new(options->debug_dirs->items, options->debug_dirs->count, options->warnings);
-	if (!preload->dsos || ring_reader_open(&preload->reader, options, options->command[0]))
-		return -ENOMEM;
-	dsos_want_load_names(preload->dsos);
-	return make_library_list(preload, error) ?:
-		       control_page_open(&preload->control_page, ring_reader_flags(&preload->reader), options->sample_interval, error) ?:
-		       clients_listen(preload, error);
-}
-
-int preload_open(struct source **source, const struct preload_options *options, struct error *error)
+int preload_open(struct source **source, const struct engine_options *options, struct error *error)
 {
 	const char *reason = preflight_check(options->command[0]);
-	struct preload *preload;
-	int err;
 
 	if (reason)
 		return error_set(error, -ENOEXEC, "cannot trace %s: %s\n" PRELOAD_WAY_OUT,
 				 options->command[0], reason);
-	preload = calloc(1, sizeof(*preload));
-	if (!preload)
-		return -ENOMEM;
-	preload->reader.source.ops = &ops;
-	preload->listener = -1;
-	TAILQ_INIT(&preload->awaited);
-	err = prepare(preload, options, error);
-	if (err)
-		close_source(&preload->reader.source);
-	else
-		*source = &preload->reader.source;
-	return err;
+	return heap_source_open(source, &engine, options, error);
 }

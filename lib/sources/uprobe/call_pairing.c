@@ -88,7 +88,7 @@ static uint8_t class_by_header(uint64_t header)
 static uint8_t class_by_request(const struct probe_hit *hit, const struct call_under_way *call,
 				uint64_t size)
 {
-	if (!call->site->is_glibc || hit->uprobe->options.command)
+	if (!call->site->is_glibc || hit->uprobe->heap.options.command)
 		return 0;
 	return class_by_header(MAX(roundup(size + CHUNK_HEADER, CHUNK_ALIGNMENT), MIN_CHUNK));
 }
@@ -111,7 +111,7 @@ static int announce(const struct probe_hit *hit, const struct heap_function *fun
 	struct uprobe *uprobe = hit->uprobe;
 
 	event.size_class = hit->size_class;
-	event.comm = uprobe->options.wants_comms ? hit->thread->comm : NULL;
+	event.comm = uprobe->heap.options.wants_comms ? hit->thread->comm : NULL;
 	event.stack = stacks_find(uprobe, hit->thread->process->mappings, function, first);
 	return event.stack ? sink_take(uprobe->sink, &event) : -ENOMEM;
 }
@@ -124,13 +124,7 @@ static uint64_t old_block(const struct call_under_way *call)
 /* UINT64_MAX if it overflows. */
 static uint64_t size_asked(const struct call_under_way *call)
 {
-	const struct heap_function *function = call->site->function;
-	uint64_t size = call->arguments[function->size];
-
-	if (function->count &&
-	    __builtin_mul_overflow(size, call->arguments[function->count], &size))
-		return UINT64_MAX;
-	return size;
+	return heap_function_size(call->site->function, call->arguments);
 }
 
 /* A pending return probe leaves the address of the kernel's trampoline, which is in no file. */
@@ -216,7 +210,7 @@ static int take_entry(const struct probe_hit *hit, const struct probe_event *pro
 
 	function = call.site->function;
 	if (heap_function_maps(function) && function->action != HEAP_MAPS &&
-	    !uprobe->options.wants_mmap)
+	    !uprobe->heap.options.wants_mmap)
 		return 0;
 	if (probe_site_hides_frees(call.site))
 		return processes_take_bypass(uprobe, hit->thread->process, function, call.time);
@@ -311,15 +305,17 @@ static int finish_store(const struct probe_hit *hit, const struct call_under_way
 	uint64_t alignment = MAX(call->arguments[call->site->function->alignment], 1);
 	char byte;
 
-	if (unwind_state_read(&hit->state, destination, &block) ||
-	    (read_target(hit, destination, &block, sizeof(block)) && block % alignment == 0 &&
-	     read_target(hit, block, &byte, 1)))
-		return !block ? 0 :
-		       call->site->function->character ?
-				allocate_string(hit, call, block) :
-				allocate(hit, call, block, size_asked(call));
-	hit->uprobe->unread++;
-	return 0;
+	if (!unwind_state_read(&hit->state, destination, &block) &&
+	    (!read_target(hit, destination, &block, sizeof(block)) || block % alignment ||
+	     !read_target(hit, block, &byte, 1))) {
+		hit->uprobe->unread++;
+		return 0;
+	}
+	if (!block)
+		return 0;
+	if (call->site->function->character)
+		return allocate_string(hit, call, block);
+	return allocate(hit, call, block, size_asked(call));
 }
 
 /* What a library maps for its heap or its threads is not the program's mapping. */
@@ -329,18 +325,18 @@ static bool is_called_by_allocator(const struct probe_hit *hit)
 	const struct probe_plan *plan = files_at(hit->uprobe, hit->thread->process->mappings,
 						 hit->state.registers[UNWIND_PC], &bias);
 
-	return plan && plan->found.allocator && strstr(basename(plan->path), ".so");
+	return plan && plan->file.found.allocator && strstr(basename(plan->file.path), ".so");
 }
 
 static int remap(struct probe_hit hit, const struct call_under_way *call, uint64_t start,
 		 uint64_t size)
 {
 	bool hidden = is_called_by_allocator(&hit);
+	int err;
 
 	hit.flags = hidden ? 0 : EVENT_REMAP;
-	return release(&hit, call, old_block(call), call->arguments[2]) ?:
-		       hidden						? 0 :
-				announce(&hit, call->site->function, 0, start, size);
+	err = release(&hit, call, old_block(call), call->arguments[2]);
+	return err || hidden ? err : announce(&hit, call->site->function, 0, start, size);
 }
 
 static int finish_mapping(const struct probe_hit *hit, const struct call_under_way *call,
@@ -356,15 +352,15 @@ static int finish_mapping(const struct probe_hit *hit, const struct call_under_w
 	if (!moves && flags & MAP_ANONYMOUS)
 		files_notice_mmap(hit->uprobe, hit->thread->process->mappings,
 				  hit->state.registers[UNWIND_PC], size);
-	if (!hit->uprobe->options.wants_mmap)
+	if (!hit->uprobe->heap.options.wants_mmap)
 		return 0;
 	if (flags & (moves ? MREMAP_FIXED : MAP_FIXED))
 		err = release(hit, call, start, size);
 	if (moves && !err && !(flags & MREMAP_DONTUNMAP))
 		return remap(*hit, call, start, size);
-	return err || !(moves || flags & MAP_ANONYMOUS) || is_called_by_allocator(hit) ?
-		       err :
-		       announce(hit, function, 0, start, size);
+	if (err || !(moves || flags & MAP_ANONYMOUS) || is_called_by_allocator(hit))
+		return err;
+	return announce(hit, function, 0, start, size);
 }
 
 static int finish(const struct probe_hit *hit, const struct call_under_way *call)
@@ -381,9 +377,9 @@ static int finish(const struct probe_hit *hit, const struct call_under_way *call
 		result = old_block(call);
 		break;
 	case HEAP_COPIES:
-		return result && !call->arguments[call->site->function->buffer] ?
-			       allocate_string(hit, call, result) :
-			       0;
+		if (!result || call->arguments[call->site->function->buffer])
+			return 0;
+		return allocate_string(hit, call, result);
 	case HEAP_MAPS:
 	case HEAP_REMAPS:
 		return finish_mapping(hit, call, result);
@@ -462,21 +458,6 @@ static int take_return(struct probe_hit *hit, const struct probe_event *probe_ev
 	return unwind_state_return(uprobe->arch, &hit->state) ? leave(hit, RETURN_BY_EXITS) : 0;
 }
 
-static struct caller *caller_of(struct uprobe *uprobe, uint32_t tid)
-{
-	struct caller *caller = hashmap_get(&uprobe->callers, tid);
-
-	if (caller)
-		return caller;
-	caller = calloc(1, sizeof(*caller));
-	if (caller && !hashmap_put(&uprobe->callers, tid, caller)) {
-		caller->overhead.tid = tid;
-		return caller;
-	}
-	free(caller);
-	return NULL;
-}
-
 int calls_take(void *context, void *cookie, const struct sample *sample)
 {
 	const struct probe_event *probe_event = cookie;
@@ -485,11 +466,13 @@ int calls_take(void *context, void *cookie, const struct sample *sample)
 	if (sample->duplicate)
 		return 0;
 	hit.thread = tasks_thread(hit.uprobe->tasks, sample->pid, sample->tid);
-	hit.caller = caller_of(hit.uprobe, sample->tid);
+	hit.caller = hashmap_obtain(&hit.uprobe->callers, sample->tid, sizeof(*hit.caller));
 	if (!hit.thread || !hit.caller)
 		return -ENOMEM;
-	return probe_event->kind <= PROBE_EVENT_ENTRIES ? take_entry(&hit, probe_event) :
-							  take_return(&hit, probe_event);
+	hit.caller->overhead.tid = sample->tid;
+	if (probe_event->kind <= PROBE_EVENT_ENTRIES)
+		return take_entry(&hit, probe_event);
+	return take_return(&hit, probe_event);
 }
 
 static uint64_t block_being_resized(const struct caller *caller)

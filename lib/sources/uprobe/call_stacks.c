@@ -15,7 +15,7 @@ static const struct stack *intern(struct uprobe *uprobe, struct mappings *mappin
 				  const struct heap_function *function, uint32_t first)
 {
 	const struct unwound *unwound = &uprobe->unwound;
-	struct stack_table *stacks = uprobe->options.stacks;
+	struct stack_table *stacks = uprobe->heap.options.stacks;
 	struct frame *frames[1 + UNWIND_MAX_DEPTH];
 	struct stack model = {
 		.frames = frames,
@@ -39,10 +39,12 @@ const struct stack *stacks_find(struct uprobe *uprobe, struct mappings *mappings
 	uint64_t hash = hash_bytes(unwound->addresses + first,
 				   (unwound->depth - first) * sizeof(*unwound->addresses),
 				   hash_mix(mappings_generation(mappings), (uintptr_t)function));
+	const struct stack *stack = stack_table_recall(uprobe->heap.options.stacks, hash);
 
 	uprobe->stacks_taken++;
 	uprobe->stacks_cut += unwound->ran_out;
-	return stack_table_recall(uprobe->options.stacks, hash) ?:
-		       stack_table_remember(uprobe->options.stacks, hash,
-					    intern(uprobe, mappings, function, first));
+	if (stack)
+		return stack;
+	return stack_table_remember(uprobe->heap.options.stacks, hash,
+				    intern(uprobe, mappings, function, first));
 }

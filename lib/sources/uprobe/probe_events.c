@@ -32,7 +32,7 @@ static void write_fetch(const struct uprobe *uprobe, const struct probe_site *si
 	size_t length = (size_t)snprintf(fetch, MAX_FETCH, "site=\\%zu", uprobe->site_count);
 
 	/* Only a process that we attach to has blocks whose sizes we have not seen. */
-	if (site->is_glibc && old && !uprobe->options.command)
+	if (site->is_glibc && old && !uprobe->heap.options.command)
 		length += (size_t)snprintf(fetch + length, MAX_FETCH - length, " header=-8(%s)",
 					   arch->register_names[site->entry.arguments[old - 1]]);
 	else
@@ -64,17 +64,15 @@ static int probe_site(struct uprobe *uprobe, struct probe_name *events, int fd,
 	char fetch[MAX_FETCH];
 	int err;
 
-	if (ARRAY_RESERVE(uprobe->sites, uprobe->site_capacity, uprobe->site_count + 1))
-		return -ENOMEM;
 	write_fetch(uprobe, site, fetch);
-	uprobe->sites[uprobe->site_count++] = site;
+	if (ARRAY_PUSH(uprobe->sites, uprobe->site_count, uprobe->site_capacity, site))
+		return -ENOMEM;
 	err = uprobe_define(&uprobe->dynevents, &events[kind], false, fd, site->offset, fetch);
 	if (err || site->returns != RETURN_PROBED)
 		return err;
-	kind = site->function->action == HEAP_COPIES && site->function->character == 1 ?
-		       PROBE_EVENT_STRINGS :
-		       PROBE_EVENT_RETURNS;
-	return probe_result(uprobe, events, kind, fd, site->offset);
+	if (site->function->action == HEAP_COPIES && site->function->character == 1)
+		return probe_result(uprobe, events, PROBE_EVENT_STRINGS, fd, site->offset);
+	return probe_result(uprobe, events, PROBE_EVENT_RETURNS, fd, site->offset);
 }
 
 static int probe_file(struct uprobe *uprobe, struct probe_name *events,
@@ -88,7 +86,7 @@ static int probe_file(struct uprobe *uprobe, struct probe_name *events,
 		err = probe_result(uprobe, events, PROBE_EVENT_EXITS, plan->fd, plan->exits[i]);
 	if (err)
 		return error_set(
-			error, err, "cannot put a probe in %s: %s\n  %s", plan->path,
+			error, err, "cannot put a probe in %s: %s\n  %s", plan->file.path,
 			strerror(-err),
 			uprobe_advice(err, "this needs Linux 5.5; see error_log in tracefs"));
 	return 0;
@@ -128,7 +126,7 @@ static int open_probe_event(struct uprobe *uprobe, enum probe_event_kind kind,
 		.loss_class = has_results ? LOSS_MINOR : LOSS_MAJOR, /* realloc() frees too */
 		.thread = true,
 		.user_registers = has_results ? unwind_register_mask(uprobe->arch) : 0,
-		.user_stack_bytes = has_results ? (uint32_t)uprobe->options.stack_copy : 0,
+		.user_stack_bytes = has_results ? (uint32_t)uprobe->heap.options.stack_copy : 0,
 	};
 	int err;
 
@@ -142,11 +140,17 @@ static int open_probe_event(struct uprobe *uprobe, enum probe_event_kind kind,
 
 int probe_events_open(struct uprobe *uprobe, struct error *error)
 {
+	const struct plan_cache *plans = &uprobe->heap.plans;
 	struct probe_name events[PROBE_EVENT_KINDS] = { 0 };
 	int err = 0;
 
-	while (!err && uprobe->plans_probed < uprobe->plan_count)
-		err = probe_file(uprobe, events, uprobe->plans[uprobe->plans_probed++], error);
+	while (!err && uprobe->plans_probed < plans->count) {
+		struct file_plan *file = plans->items[uprobe->plans_probed++];
+
+		uprobe->plan_options.has_begun = true;
+		err = probe_file(uprobe, events, container_of(file, struct probe_plan, file),
+				 error);
+	}
 	for (enum probe_event_kind kind = 0; kind < PROBE_EVENT_KINDS && !err; kind++) {
 		if (*events[kind].text)
 			err = open_probe_event(uprobe, kind, events[kind], error);

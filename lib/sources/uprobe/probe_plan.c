@@ -41,7 +41,7 @@ static int plan_return(struct planner *planner, struct probe_site *site)
 	struct probe_points exits;
 
 	if (heap_function_releases(site->function) || probe_site_hides_frees(site) ||
-	    (is_new && !allocator_has_own_operators(&plan->found))) {
+	    (is_new && !allocator_has_own_operators(&plan->file.found))) {
 		site->returns = RETURN_UNSEEN;
 		return 0;
 	}
@@ -52,7 +52,7 @@ static int plan_return(struct planner *planner, struct probe_site *site)
 		snprintf(plan->flaw_text, sizeof(plan->flaw_text),
 			 "has returns of %s that cannot be probed safely",
 			 heap_function_label(site->function));
-		plan->found.flaw = plan->flaw_text;
+		plan->file.found.flaw = plan->flaw_text;
 	}
 	return add_exits(planner, &exits);
 }
@@ -64,51 +64,50 @@ static int plan_site(struct planner *planner, const struct allocator_entry *entr
 				   .returns = entry->may_throw ? RETURN_BY_EXITS : RETURN_PROBED };
 	int err;
 
-	if (!allocator_has_own_operators(&plan->found) && !strcmp(site.function->name, "_Znwm")) {
+	if (!allocator_has_own_operators(&plan->file.found) &&
+	    !strcmp(site.function->name, "_Znwm")) {
 		plan->plain_new = site.code;
 		return 0;
 	}
-	site.is_glibc =
-		str_equal(plan->found.allocator, "glibc") && !heap_function_maps(site.function);
+	site.is_glibc = str_equal(plan->file.found.allocator, "glibc") &&
+			!heap_function_maps(site.function);
 	site.entry = probe_points_find_entry(&planner->file, &site.code,
 					     heap_function_arguments(site.function));
 	if (!elf_file_offset(&planner->file, site.entry.address, &site.offset))
 		return 0;
-	err = plan_return(planner, &site) ?:
-		      ARRAY_RESERVE(plan->sites, plan->site_capacity, plan->site_count + 1);
-	if (!err)
-		plan->sites[plan->site_count++] = site;
+	err = plan_return(planner, &site);
+	return err ? err : ARRAY_PUSH(plan->sites, plan->site_count, plan->site_capacity, site);
+}
+
+static int make_plan(void *context, struct file_plan *file, int fd, pid_t pid)
+{
+	struct probe_plan_options *options = context;
+	struct allocator_search wanted = { fd, file->path, pid, &options->places,
+					   options->wants_mmap };
+	struct planner planner = { container_of(file, struct probe_plan, file),
+				   .options = options };
+	int err = allocator_search(&wanted, &planner.file, &file->found);
+
+	for (size_t i = 0; i < file->found.entry_count && !err; i++)
+		err = plan_site(&planner, &file->found.entries[i]);
+	elf_file_release(&planner.file);
+	planner.plan->fd = planner.plan->site_count ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1;
+	/* A program is planned before its libc, whose mmap() shows when a dormant allocator wakes.
+	 */
+	options->wants_mmap |= file->found.dormant_until && !options->has_begun;
 	return err;
 }
 
-struct probe_plan *probe_plan_new(int fd, const char *path, pid_t pid,
-				  const struct probe_plan_options *options)
+static void release_plan(struct file_plan *file)
 {
-	struct probe_plan *plan = calloc(1, sizeof(*plan) + strlen(path) + 1);
-	struct allocator_search wanted = { fd, path, pid, &options->places, options->wants_mmap };
-	struct planner planner = { plan, .options = options };
-	int err;
+	struct probe_plan *plan = container_of(file, struct probe_plan, file);
 
-	if (!plan)
-		return NULL;
-	memcpy(plan->path, path, strlen(path) + 1);
-	fstat(fd, &plan->status);
-	err = allocator_search(&wanted, &planner.file, &plan->found);
-	for (size_t i = 0; i < plan->found.entry_count && !err; i++)
-		err = plan_site(&planner, &plan->found.entries[i]);
-	elf_file_release(&planner.file);
-	plan->fd = plan->site_count ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1;
-	if (!err)
-		return plan;
-	probe_plan_free(plan);
-	return NULL;
-}
-
-void probe_plan_free(struct probe_plan *plan)
-{
-	close_if_open(plan->fd);
-	free(plan->found.entries);
+	if (plan->fd >= 0)
+		close(plan->fd);
 	free(plan->sites);
 	free(plan->exits);
-	free(plan);
 }
+
+/* Probes belong to an inode. A second plan for a file with a new mtime would report calls twice. */
+const struct plan_type probe_plan_type = { sizeof(struct probe_plan), false, make_plan,
+					   release_plan };

@@ -1,10 +1,8 @@
 /* Plans the probes for the allocator in a file of code. Nothing is probed yet. */
 #pragma once
 
-#include <sys/stat.h>
-
-#include "allocators/allocator_search.h"
 #include "code/probe_points.h"
+#include "sources/heap/file_plans.h"
 
 /* How the result of a call is seen. */
 enum site_return {
@@ -31,9 +29,9 @@ static inline bool probe_site_hides_frees(const struct probe_site *site)
 }
 
 struct probe_plan {
-	int fd; /* its own; -1 if there is nothing to probe */
-	struct stat status;
-	struct allocator_file found;
+	struct file_plan file;
+	int fd; /* the plan's own descriptor; -1 if there is nothing to probe */
+	bool is_warned_of;
 	char flaw_text[80];
 	struct code_function plain_new; /* if that only calls malloc(), so that it needs no probe */
 
@@ -41,16 +39,14 @@ struct probe_plan {
 	size_t site_count, site_capacity;
 	uint64_t *exits; /* offsets in the file */
 	size_t exit_count, exit_capacity;
-	char path[];
 };
 
 struct probe_plan_options {
 	struct debug_places places;
 	bool wants_mmap;
 	bool avoids_return_probes;
+	bool has_begun; /* some probes are in place */
 };
 
-/* `pid` has the file mapped; or it is 0. NULL if memory runs out. */
-struct probe_plan *probe_plan_new(int fd, const char *path, pid_t pid,
-				  const struct probe_plan_options *options);
-void probe_plan_free(struct probe_plan *plan);
+/* The context of its cache is a struct probe_plan_options. */
+extern const struct plan_type probe_plan_type;

@@ -1,12 +1,10 @@
 /* Keeps a probe plan for each file that the target maps, and warns of what cannot be traced. */
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "elf/needed_libs.h"
 #include "proc/maps_file.h"
 #include "uprobe_internal.h"
-#include "util/array.h"
 
 /* The files of one process. */
 struct file_inventory {
@@ -18,32 +16,6 @@ struct file_inventory {
 	bool allocates;
 };
 
-static bool is_same_file(const struct stat *a, const struct stat *b)
-{
-	return a->st_dev == b->st_dev && a->st_ino == b->st_ino && a->st_size == b->st_size;
-}
-
-/* NULL if memory runs out. */
-static struct probe_plan *plan_of_file(struct uprobe *uprobe, int fd, const char *path, pid_t pid)
-{
-	struct probe_plan *plan;
-	struct stat status = { 0 };
-
-	fstat(fd, &status);
-	for (size_t i = 0; i < uprobe->plan_count; i++) {
-		if (is_same_file(&uprobe->plans[i]->status, &status))
-			return uprobe->plans[i];
-	}
-	if (ARRAY_RESERVE(uprobe->plans, uprobe->plan_capacity, uprobe->plan_count + 1))
-		return NULL;
-	plan = probe_plan_new(fd, path, pid, &uprobe->plan_options);
-	if (!plan)
-		return NULL;
-	/* A program is planned before its libc, whose mmap() shows when such an allocator wakes. */
-	uprobe->plan_options.wants_mmap |= plan->found.dormant_until && !uprobe->plans_probed;
-	return uprobe->plans[uprobe->plan_count++] = plan;
-}
-
 /* Leaves *plan NULL if no file that we can read is mapped there. */
 static int plan_of_address(struct uprobe *uprobe, const struct mappings *mappings, pid_t pid,
 			   uint64_t address, struct probe_plan **plan)
@@ -53,41 +25,27 @@ static int plan_of_address(struct uprobe *uprobe, const struct mappings *mapping
 	*plan = NULL;
 	if (!mappings_code(mappings, address, &code))
 		return 0;
-	*plan = hashmap_get(&uprobe->plan_by_module, (uintptr_t)code.module);
-	if (*plan)
-		return 0;
-	*plan = plan_of_file(uprobe, code.fd, code.module->path, pid);
-	return *plan ? hashmap_put(&uprobe->plan_by_module, (uintptr_t)code.module, *plan) :
-		       -ENOMEM;
+	*plan = plan_of_code(&uprobe->heap.plans, &code, pid);
+	return *plan ? 0 : -ENOMEM;
 }
 
-const struct probe_plan *files_at(const struct uprobe *uprobe, const struct mappings *mappings,
-				  uint64_t address, uint64_t *bias)
+struct probe_plan *files_at(const struct uprobe *uprobe, const struct mappings *mappings,
+			    uint64_t address, uint64_t *bias)
 {
 	struct mapped_code code;
 
 	if (!mappings_code(mappings, address, &code))
 		return NULL;
 	*bias = code.bias;
-	return hashmap_get(&uprobe->plan_by_module, (uintptr_t)code.module);
+	return hashmap_get(&uprobe->heap.plans.by_module, (uintptr_t)code.module);
 }
 
-static bool is_first_warning(struct uprobe *uprobe, const struct probe_plan *plan)
-{
-	if (hashmap_get(&uprobe->warned, (uintptr_t)plan))
-		return false;
-	/* If memory runs out here, the warning is only repeated. */
-	hashmap_put(&uprobe->warned, (uintptr_t)plan, uprobe);
-	return true;
-}
-
-static void warn_of(struct uprobe *uprobe, const struct probe_plan *plan, const char *flaw,
+static void warn_of(struct uprobe *uprobe, struct probe_plan *plan, const char *flaw,
 		    const char *advice)
 {
-	if (is_first_warning(uprobe, plan))
-		log_missing(uprobe->options.warnings, MISSING_ALLOCATOR,
-			    "some allocations are not traced: %s %s%s%s", plan->path, flaw,
-			    advice ? "\n" : "", advice ? advice : "");
+	if (!plan->is_warned_of)
+		heap_warn_of_flaw(&uprobe->heap, plan->file.path, flaw, advice);
+	plan->is_warned_of = true;
 }
 
 static int inventory_add(struct file_inventory *inventory, const struct probe_plan *plan)
@@ -96,7 +54,7 @@ static int inventory_add(struct file_inventory *inventory, const struct probe_pl
 		return -ENOMEM;
 	if (!inventory->program)
 		inventory->program = plan;
-	inventory->allocates |= plan->found.allocator != NULL;
+	inventory->allocates |= plan->file.found.allocator != NULL;
 	return 0;
 }
 
@@ -104,7 +62,7 @@ static int take_command_file(void *context, int fd, const char *path)
 {
 	struct file_inventory *inventory = context;
 
-	return inventory_add(inventory, plan_of_file(inventory->uprobe, fd, path, 0));
+	return inventory_add(inventory, plan_of_file(&inventory->uprobe->heap.plans, fd, path, 0));
 }
 
 /* The kernel would step the file's instruction, and go on in the middle of somebody's jump. */
@@ -129,7 +87,7 @@ static int refuse_if_patched(const struct file_inventory *inventory, const struc
 				inventory->error, -EBUSY,
 				"cannot trace process %d: another tool has patched its %s in %s\n"
 				"  a probe there would crash it; have that tool detach first",
-				inventory->pid, site->function->name, plan->path);
+				inventory->pid, site->function->name, plan->file.path);
 	}
 	return 0;
 }
@@ -145,13 +103,12 @@ static int take_mapping(void *context, const struct mapping *mapping, const char
 	err = plan_of_address(inventory->uprobe, inventory->mappings, inventory->pid,
 			      mapping->start, &plan);
 	if (!err && !plan && strstr(basename(mapping->path), ".so")) {
-		log_missing(inventory->uprobe->options.warnings, MISSING_ALLOCATOR,
-			    "cannot read %s, so an allocator in it would not be traced",
-			    mapping->path);
+		heap_warn_of_unreadable(&inventory->uprobe->heap, mapping->path);
 	}
-	return err || !plan		      ? err :
-	       inventory_add(inventory, plan) ?:
-						refuse_if_patched(inventory, mapping);
+	if (err || !plan)
+		return err;
+	inventory_add(inventory, plan);
+	return refuse_if_patched(inventory, mapping);
 }
 
 static int refuse_unless_allocating(const struct file_inventory *inventory, struct error *error)
@@ -166,14 +123,14 @@ static int refuse_unless_allocating(const struct file_inventory *inventory, stru
 			inventory->pid, inventory->pid);
 	/* Any other command is judged by its mappings, once it runs. */
 	if (!program || inventory->allocates ||
-	    (!inventory->pid && !allocator_program_flaw(&program->found)))
+	    (!inventory->pid && !allocator_program_flaw(&program->file.found)))
 		return 0;
-	return allocator_refuse(&program->found, program->path, error);
+	return allocator_refuse(&program->file.found, program->file.path, error);
 }
 
 static int find_in_process(struct uprobe *uprobe, pid_t pid, struct error *error)
 {
-	struct mappings *mappings = mappings_new(uprobe->dsos, pid);
+	struct mappings *mappings = mappings_new(uprobe->heap.dsos, pid);
 	struct file_inventory inventory = { uprobe, pid, mappings, error };
 	int err = mappings ? mappings_load(mappings) : -ENOMEM;
 
@@ -187,83 +144,91 @@ static int find_in_process(struct uprobe *uprobe, pid_t pid, struct error *error
 	return err ?: refuse_unless_allocating(&inventory, error);
 }
 
-static void log_plan(struct uprobe *uprobe, const struct probe_plan *plan)
+/* Says what is in the plans from the index `first` on. */
+static void log_plans(struct uprobe *uprobe, size_t first)
 {
-	const struct allocator_file *found = &plan->found;
+	for (size_t i = first; i < uprobe->heap.plans.count; i++) {
+		struct file_plan *file = uprobe->heap.plans.items[i];
 
-	allocator_log(found, plan->path, uprobe->options.notes, uprobe->options.warnings);
-	if (found->flaw)
-		warn_of(uprobe, plan, found->flaw, found->allocator ? NULL : SYMBOLS_ADVICE);
+		heap_log_plan(&uprobe->heap, file, uprobe->heap.options.notes);
+		if (file->found.flaw)
+			warn_of(uprobe, container_of(file, struct probe_plan, file),
+				file->found.flaw, file->found.allocator ? NULL : SYMBOLS_ADVICE);
+	}
+}
+
+static bool has_return_hazard(const struct id_list *pids)
+{
+	for (size_t i = 0; i < pids->count; i++) {
+		if (uprobe_return_hazard(pids->ids[i]))
+			return true;
+	}
+	return false;
 }
 
 int files_find(struct uprobe *uprobe, struct error *error)
 {
-	const struct id_list *pids = &uprobe->target.pids;
+	const struct id_list *pids = &uprobe->heap.target.pids;
 	struct file_inventory command = { uprobe };
 	struct id_list children = { 0 };
-	int err = uprobe->options.children ? process_tree_descendants(pids, &children) : 0;
+	int err = uprobe->heap.options.children ? process_tree_descendants(pids, &children) : 0;
 
 	/* A command inherits what we run under. */
-	uprobe->plan_options.avoids_return_probes = !pids->count && uprobe_return_hazard(getpid());
-	for (size_t i = 0; i < pids->count + children.count; i++)
-		uprobe->plan_options.avoids_return_probes |=
-			NULL != uprobe_return_hazard(i < pids->count ?
-							     pids->ids[i] :
-							     children.ids[i - pids->count]);
+	uprobe->plan_options.avoids_return_probes =
+		(!pids->count && uprobe_return_hazard(getpid())) || has_return_hazard(pids) ||
+		has_return_hazard(&children);
 	id_list_release(&children);
 	for (size_t i = 0; i < pids->count && !err; i++)
 		err = find_in_process(uprobe, pids->ids[i], error);
 	if (!pids->count)
-		err = command_files_visit(uprobe->options.command[0], take_command_file, &command) ?:
-			      refuse_unless_allocating(&command, error);
-	for (size_t i = 0; i < uprobe->plan_count && !err; i++)
-		log_plan(uprobe, uprobe->plans[i]);
+		err = command_files_visit(uprobe->heap.options.command[0], take_command_file,
+					  &command);
+	if (!err && !pids->count)
+		err = refuse_unless_allocating(&command, error);
+	if (!err)
+		log_plans(uprobe, 0);
 	return err;
 }
 
-int files_add_child(struct uprobe *uprobe, pid_t pid)
+int files_add_child(struct heap_source *heap, pid_t pid)
 {
-	size_t known = uprobe->plan_count;
+	struct uprobe *uprobe = uprobe_of(&heap->source);
+	size_t known = uprobe->heap.plans.count;
 	struct error why;
 	int err = find_in_process(uprobe, pid, &why);
 
-	while (known < uprobe->plan_count)
-		log_plan(uprobe, uprobe->plans[known++]);
+	log_plans(uprobe, known);
 	if (err == -ENOMEM || !err || process_has_ended(pid))
 		return err == -ENOMEM ? err : 0;
-	log_missing(uprobe->options.warnings, MISSING_PROCESS, "%s", why.text);
+	log_missing(uprobe->heap.options.warnings, MISSING_PROCESS, "%s", why.text);
 	return -EPERM;
-}
-
-static void warn_of_unread_program(struct uprobe *uprobe, pid_t pid)
-{
-	if (is_first_warning(uprobe, NULL))
-		log_missing(uprobe->options.warnings, MISSING_PROCESS,
-			    "some allocations may not be traced: the program of process %d "
-			    "was gone before we could read it",
-			    pid);
 }
 
 int files_notice(struct uprobe *uprobe, const struct mappings *mappings, pid_t pid,
 		 uint64_t address, bool is_program)
 {
-	size_t known = uprobe->plan_count;
+	size_t known = uprobe->heap.plans.count;
 	struct probe_plan *plan;
 	const char *flaw;
 	int err = plan_of_address(uprobe, mappings, pid, address, &plan);
 
-	if (!err && !plan && is_program)
-		warn_of_unread_program(uprobe, pid);
+	if (!err && !plan && is_program && !uprobe->has_unread_program) {
+		uprobe->has_unread_program = true;
+		heap_warn(&uprobe->heap, MISSING_PROCESS,
+			  "some allocations may not be traced: the program of process %d "
+			  "was gone before we could read it",
+			  pid);
+	}
 	if (err || !plan)
 		return err;
-	uprobe->hides_frees |= plan->found.hides_frees;
-	flaw = is_program ? allocator_program_flaw(&plan->found) : plan->found.flaw;
-	if (plan->found.dormant_until &&
-	    (!uprobe->plan_options.wants_mmap || allocator_may_be_awake(&plan->found, pid)))
+	uprobe->hides_frees |= plan->file.found.hides_frees;
+	flaw = is_program ? allocator_program_flaw(&plan->file.found) : plan->file.found.flaw;
+	if (plan->file.found.dormant_until &&
+	    (!uprobe->plan_options.wants_mmap || allocator_may_be_awake(&plan->file.found, pid)))
 		flaw = HIDDEN_ALLOCATOR;
 	if (flaw)
 		warn_of(uprobe, plan, flaw, NULL);
-	else if (plan->found.allocator && uprobe->plan_count > known)
+	else if (plan->file.found.allocator && uprobe->heap.plans.count > known)
 		warn_of(uprobe, plan,
 			"brings an allocator that could be probed only after it began",
 			"  launch that program itself, or attach to it with -p once it runs");
@@ -274,10 +239,10 @@ static int notice_mapping(void *context, const struct mapping *mapping, const ch
 {
 	const struct file_inventory *inventory = context;
 
-	return strchr(access, 'x') && *mapping->path == '/' ?
-		       files_notice(inventory->uprobe, inventory->mappings, inventory->pid,
-				    mapping->start, false) :
-		       0;
+	if (!strchr(access, 'x') || *mapping->path != '/')
+		return 0;
+	return files_notice(inventory->uprobe, inventory->mappings, inventory->pid, mapping->start,
+			    false);
 }
 
 int files_notice_all(struct uprobe *uprobe, const struct process *process)
@@ -292,17 +257,8 @@ void files_notice_mmap(struct uprobe *uprobe, const struct mappings *mappings, u
 		       uint64_t size)
 {
 	uint64_t bias;
-	const struct probe_plan *plan = files_at(uprobe, mappings, caller, &bias);
+	struct probe_plan *plan = files_at(uprobe, mappings, caller, &bias);
 
-	if (plan && plan->found.dormant_until && size >= plan->found.dormant_until)
+	if (plan && plan->file.found.dormant_until && size >= plan->file.found.dormant_until)
 		warn_of(uprobe, plan, HIDDEN_ALLOCATOR, SYMBOLS_ADVICE);
-}
-
-void files_release(struct uprobe *uprobe)
-{
-	for (size_t i = 0; i < uprobe->plan_count; i++)
-		probe_plan_free(uprobe->plans[i]);
-	free(uprobe->plans);
-	hashmap_clear(&uprobe->plan_by_module, NULL);
-	hashmap_clear(&uprobe->warned, NULL);
 }

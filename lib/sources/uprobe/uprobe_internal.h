@@ -7,8 +7,9 @@
 #include "perf/tasks.h"
 #include "probe_plan.h"
 #include "probes/uprobe_define.h"
-#include "ptrace/process_tree.h"
+#include "sources/heap/heap_source.h"
 #include "uprobe_source.h"
+#include "util/base.h"
 #include "util/hashmap.h"
 
 /* Files that are found together share one event of each kind, which is its samples' cookie. */
@@ -38,29 +39,23 @@ struct entry_fields {
 
 /* One that is being traced, and has not exited. */
 struct probed_process {
-	uint32_t pid, serial;
+	struct traced_process traced;
 	bool awaits_program; /* it has called exec, and its program is yet to be mapped */
 	bool is_described, is_bypassed;
 };
 
 struct uprobe {
-	struct source source;
-	struct uprobe_options options;
+	struct heap_source heap;
 	const struct arch *arch;
-	struct target target;
 	struct tracefs tracefs;
 	struct dynevents dynevents;
 	struct evlist *evlist;
-	struct dsos *dsos;
 	struct tasks *tasks;
 	const struct sink *sink; /* during a drain */
 
 	struct probe_plan_options plan_options;
-	struct probe_plan **plans;
-	size_t plan_count, plan_capacity;
 	size_t plans_probed; /* those before this index */
-	struct hashmap plan_by_module;
-	struct hashmap warned; /* the plans that a warning has named */
+	bool has_unread_program; /* the user has been warned of one */
 	const struct probe_site **sites;
 	size_t site_count, site_capacity;
 	struct probe_event *probe_events;
@@ -74,13 +69,15 @@ struct uprobe {
 	bool hides_frees; /* some allocator does */
 	bool has_advised; /* of a cheaper engine */
 
-	struct hashmap processes; /* by pid */
 	bool has_new_processes;
 };
 
+static inline struct uprobe *uprobe_of(struct source *source)
+{
+	return container_of(source, struct uprobe, heap.source);
+}
+
 /* probed_processes.c */
-/* Adds the target's children to it, or warns of them. */
-int processes_add_children(struct uprobe *uprobe);
 /* Follows the target, once its events are on. */
 int processes_start(struct uprobe *uprobe, bool launching);
 int processes_take_task(void *context, const struct task_record *task);
@@ -97,18 +94,17 @@ uint64_t processes_resident_bytes(const struct uprobe *uprobe);
 /* Plans probes for what the target has mapped or will start with. Fails if none can allocate. */
 int files_find(struct uprobe *uprobe, struct error *error);
 /* The same for a descendant. One that is not to be probed is warned of, and gives -EPERM. */
-int files_add_child(struct uprobe *uprobe, pid_t pid);
+int files_add_child(struct heap_source *heap, pid_t pid);
 /* Plans probes for what a process has mapped since, and warns of what has been missed. */
 int files_notice(struct uprobe *uprobe, const struct mappings *mappings, pid_t pid,
 		 uint64_t address, bool is_program);
 int files_notice_all(struct uprobe *uprobe, const struct process *process);
 /* The plan for the code at an address, with the bias of its file; or NULL. */
-const struct probe_plan *files_at(const struct uprobe *uprobe, const struct mappings *mappings,
-				  uint64_t address, uint64_t *bias);
+struct probe_plan *files_at(const struct uprobe *uprobe, const struct mappings *mappings,
+			    uint64_t address, uint64_t *bias);
 /* Code at `caller` has mapped anonymous memory, which may show that an allocator is in use. */
 void files_notice_mmap(struct uprobe *uprobe, const struct mappings *mappings, uint64_t caller,
 		       uint64_t size);
-void files_release(struct uprobe *uprobe);
 
 /* probe_events.c */
 /* Probes the files that have been planned since the last call. */

@@ -20,11 +20,6 @@
 #define ADVICE_THRESHOLD 20 /* percent */
 #define CUT_STACKS_THRESHOLD 10 /* percent */
 
-static struct uprobe *uprobe_of(struct source *source)
-{
-	return container_of(source, struct uprobe, source);
-}
-
 static int take_loss(void *context, const struct evlist_loss *loss)
 {
 	struct uprobe *uprobe = context;
@@ -43,10 +38,16 @@ static int start(struct source *source, pid_t child, const struct live_view *liv
 		 struct error *error)
 {
 	struct uprobe *uprobe = uprobe_of(source);
-	int err = child ? id_list_add(&uprobe->target.pids, child) : processes_add_children(uprobe);
+	struct heap_source *heap = &uprobe->heap;
+	int err;
 
-	uprobe_raise_priority();
-	if (!err)
+	if (child)
+		err = id_list_add(&heap->target.pids, child);
+	else
+		err = heap_take_children(heap, NULL,
+					 heap->options.children ? files_add_child : NULL);
+	tracer_raise_priority();
+	if (err >= 0)
 		err = probe_events_open(uprobe, error);
 	if (!err)
 		err = evlist_start(uprobe->evlist, child != 0, error);
@@ -63,26 +64,28 @@ static int report_unread(struct uprobe *uprobe, uint64_t now)
 }
 
 /* The resident size is read first and delivered last: no block is missing from its own peak. */
-static int read_events(struct uprobe *uprobe, bool settle, const struct sink *sink)
+static int read_events(struct uprobe *uprobe, bool flush, const struct sink *sink)
 {
 	struct evlist_handler handler = { calls_take, processes_take_task, take_loss, uprobe };
-	bool polls = uprobe->options.wants_rss;
+	bool polls = uprobe->heap.options.wants_rss;
 	struct event rss = { .kind = EVENT_RSS,
 			     .rss.bytes = polls ? processes_resident_bytes(uprobe) : 0 };
 	int err;
 
 	uprobe->sink = sink;
 	rss.time = clock_now();
-	err = evlist_drain(uprobe->evlist, settle || polls, &handler);
+	err = evlist_drain(uprobe->evlist, flush || polls, &handler);
 	if (!err && polls)
 		err = sink_take(sink, &rss);
-	return err ?: processes_describe(uprobe, rss.time) ?: report_unread(uprobe, rss.time);
+	if (!err)
+		err = processes_describe(uprobe, rss.time);
+	return err ? err : report_unread(uprobe, rss.time);
 }
 
 static void watch_overhead(struct uprobe *uprobe)
 {
-	uint64_t limit = uprobe->options.max_overhead;
-	struct source *source = &uprobe->source;
+	uint64_t limit = uprobe->heap.options.max_overhead;
+	struct source *source = &uprobe->heap.source;
 	unsigned int percent;
 
 	if (!overhead_read(&uprobe->overhead, clock_now(), &percent))
@@ -92,14 +95,14 @@ static void watch_overhead(struct uprobe *uprobe)
 	if (percent > ADVICE_THRESHOLD && !uprobe->has_advised && uprobe->arch == &arch_x86_64) {
 		uprobe->has_advised = true;
 		log_printf(
-			uprobe->options.notes,
+			uprobe->heap.options.notes,
 			"uprobes take about %u%% of a thread's time\n"
 			"  --engine inject costs far less, and with --sample 512K almost nothing",
 			percent);
 	}
 	if (!limit || percent <= limit)
 		return;
-	log_missing(uprobe->options.warnings, MISSING_DETACHED,
+	log_missing(uprobe->heap.options.warnings, MISSING_DETACHED,
 		    "detaching, since a thread spent about %u%% of its time in our probes\n"
 		    "  --max-overhead is %" PRIu64 "%%; the report covers the time until now",
 		    percent, limit);
@@ -115,8 +118,8 @@ static int drain(struct source *source, enum drain how, const struct sink *sink,
 	if (err == -EMFILE || err == -ENFILE || err == -EACCES)
 		return evsel_explain(err, "the probes of a new process", error);
 	watch_overhead(uprobe);
-	if (!uprobe->options.command)
-		source->finished |= target_is_gone(&uprobe->target);
+	if (!uprobe->heap.options.command)
+		source->finished |= target_is_gone(&uprobe->heap.target);
 	return err ?: probe_events_open(uprobe, error);
 }
 
@@ -132,15 +135,17 @@ static void detach(struct uprobe *uprobe)
 static int stop(struct source *source, const struct sink *sink, struct error *error UNUSED)
 {
 	struct uprobe *uprobe = uprobe_of(source);
-	int err = read_events(uprobe, true, sink) ?: processes_conclude(uprobe, clock_now());
+	int err = read_events(uprobe, true, sink);
 
+	if (!err)
+		err = processes_conclude(uprobe, clock_now());
 	detach(uprobe);
 	if (100 * uprobe->stacks_cut > CUT_STACKS_THRESHOLD * uprobe->stacks_taken)
-		log_printf(uprobe->options.notes,
+		log_printf(uprobe->heap.options.notes,
 			   "%" PRIu64 "%% of the stacks end early, since %s of each was copied\n"
 			   "  --stack-copy takes up to %s",
 			   100 * uprobe->stacks_cut / uprobe->stacks_taken,
-			   units_size((int64_t)uprobe->options.stack_copy).text,
+			   units_size((int64_t)uprobe->heap.options.stack_copy).text,
 			   units_size(MAX_STACK_COPY).text);
 	return err;
 }
@@ -156,55 +161,24 @@ static void close_source(struct source *source)
 
 	detach(uprobe);
 	probe_events_release(uprobe);
-	files_release(uprobe);
 	unwinder_free(uprobe->unwinder);
 	hashmap_clear(&uprobe->callers, free);
-	hashmap_clear(&uprobe->processes, free);
+	for (struct traced_process *process; (process = heap_first_process(&uprobe->heap));)
+		heap_remove_process(&uprobe->heap, process);
 	tasks_free(uprobe->tasks);
-	dsos_free(uprobe->dsos);
 	tracefs_close(&uprobe->tracefs);
-	target_release(&uprobe->target);
-	free(uprobe);
+	heap_source_free(&uprobe->heap);
 }
 
 const struct engine_hooks uprobe_hooks = { is_resizing };
 
-static const struct source_ops ops = {
-	.start = start,
-	.drain = drain,
-	.stop = stop,
-	.close = close_source,
-};
-
-static int choose_target(struct uprobe *uprobe, struct error *error)
+static int prepare(struct heap_source *heap, struct error *error)
 {
-	const struct uprobe_options *options = &uprobe->options;
-	struct origin *origin = &uprobe->source.origin;
-	char text[64];
-	int err = process_tree_parse(&uprobe->target, options->pids, text, error);
-
-	if (err)
-		return err;
-	*origin = (struct origin){
-		.tool = "heap",
-		.target = options->command ?
-				  options->command[0] :
-				  stack_table_string(options->stacks, text, strlen(text)),
-		.traits = ORIGIN_SIZES | ORIGIN_COUNTS | ORIGIN_OBJECTS | ORIGIN_TIMES |
-			  ORIGIN_VERDICTS | ORIGIN_RUNTIME_BLOCKS | ORIGIN_PROCESSES,
-		.spaces = 1U << SPACE_HEAP | (unsigned int)options->wants_mmap << SPACE_MMAP,
-	};
-	origin->traits |= options->wants_rss ? ORIGIN_RSS : 0;
-	origin->traits |= options->wants_comms ? ORIGIN_COMMS : 0;
-	return origin->target ? 0 : -ENOMEM;
-}
-
-static int prepare(struct uprobe *uprobe, struct error *error)
-{
-	const struct uprobe_options *options = &uprobe->options;
+	struct uprobe *uprobe = uprobe_of(&heap->source);
+	struct engine_options *options = &heap->options;
 	struct debug_places places = { options->debug_dirs->items, options->debug_dirs->count };
 	struct evlist_options evlist = {
-		.target = &uprobe->target,
+		.target = &uprobe->heap.target,
 		.ring_bytes_wanted = USER_RING_BYTES,
 		.watermark = WATERMARK,
 		.tasks = true,
@@ -212,27 +186,41 @@ static int prepare(struct uprobe *uprobe, struct error *error)
 		.mappings = true,
 		.notes = options->warnings,
 	};
-	int err = choose_target(uprobe, error);
+	int err;
 
-	if (!err)
-		err = tracefs_open(&uprobe->tracefs, error);
+	heap->source.period = USER_DRAIN_PERIOD;
+	options->stack_copy =
+		roundup(options->stack_copy ? options->stack_copy : USER_STACK_COPY, 8);
+	uprobe->arch = arch_native();
+	uprobe->tracefs.fd = -1;
+	err = tracefs_open(&uprobe->tracefs, error);
 	if (!err)
 		err = uprobe_check_support(&uprobe->tracefs, error);
 	if (err)
 		return err;
 	dynevent_init(&uprobe->dynevents, &uprobe->tracefs);
 	uprobe->plan_options = (struct probe_plan_options){ places, options->wants_mmap };
-	uprobe->dsos = dsos_new(places.dirs, places.dir_count, options->warnings);
-	uprobe->tasks = tasks_new(options->stacks, uprobe->dsos);
+	heap->plans = (struct plan_cache){ &probe_plan_type, &uprobe->plan_options };
+	uprobe->tasks = tasks_new(options->stacks, uprobe->heap.dsos);
 	uprobe->unwinder = unwinder_new(uprobe->arch);
-	if (!uprobe->dsos || !uprobe->tasks || !uprobe->unwinder)
+	if (!uprobe->tasks || !uprobe->unwinder)
 		return -ENOMEM;
-	dsos_want_load_names(uprobe->dsos);
-	err = files_find(uprobe, error) ?: evlist_open(&uprobe->evlist, &evlist, error);
+	err = files_find(uprobe, error);
 	if (!err)
-		uprobe->source.fd = evlist_fd(uprobe->evlist);
+		err = evlist_open(&uprobe->evlist, &evlist, error);
+	if (!err)
+		uprobe->heap.source.fd = evlist_fd(uprobe->evlist);
 	return err;
 }
+
+static const struct engine_type engine = {
+	.size = sizeof(struct uprobe),
+	.prepare = prepare,
+	.ops.start = start,
+	.ops.drain = drain,
+	.ops.stop = stop,
+	.ops.close = close_source,
+};
 
 int uprobe_check_stack_copy(uint64_t size, struct error *error)
 {
@@ -242,23 +230,7 @@ int uprobe_check_stack_copy(uint64_t size, struct error *error)
 			   units_size(MAX_STACK_COPY).text);
 }
 
-int uprobe_open(struct source **source, const struct uprobe_options *options, struct error *error)
+int uprobe_open(struct source **source, const struct engine_options *options, struct error *error)
 {
-	struct uprobe *uprobe;
-	int err;
-
-	uprobe = calloc(1, sizeof(*uprobe));
-	if (!uprobe)
-		return -ENOMEM;
-	uprobe->source = (struct source){ .ops = &ops, .period = USER_DRAIN_PERIOD };
-	uprobe->options = *options;
-	uprobe->options.stack_copy = roundup(options->stack_copy ?: USER_STACK_COPY, 8);
-	uprobe->arch = arch_native();
-	uprobe->tracefs.fd = -1;
-	err = prepare(uprobe, error);
-	if (err)
-		close_source(&uprobe->source);
-	else
-		*source = &uprobe->source;
-	return err;
+	return heap_source_open(source, &engine, options, error);
 }

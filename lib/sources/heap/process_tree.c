@@ -9,16 +9,13 @@
 #include "util/base.h"
 #include "util/slurp.h"
 
-#define MAX_NAMED 8
-
 struct tree_walk {
 	pid_t pid;
 	const struct id_list *roots;
 	struct id_list *found;
 };
 
-int process_tree_parse(struct target *target, const struct option_list *pids, char text[64],
-		       struct error *error)
+int process_tree_parse(struct target *target, const struct option_list *pids, struct error *error)
 {
 	int err = 0;
 
@@ -26,9 +23,6 @@ int process_tree_parse(struct target *target, const struct option_list *pids, ch
 		err = target_add_pids(target, pids->items[i], error);
 	if (!err && id_list_has(&target->pids, getpid()))
 		return error_usage(error, "process %d is this very tracer", getpid());
-	if (!err && target->pids.count)
-		snprintf(text, 64, "process %d%s", target->pids.ids[0],
-			 target->pids.count > 1 ? " and others" : "");
 	return err;
 }
 
@@ -60,36 +54,20 @@ int process_tree_descendants(const struct id_list *roots, struct id_list *found)
 	return 0;
 }
 
-void process_tree_warn(const struct log *warnings, enum missing_reason reason,
-		       const struct id_list *pids, const char *what, const char *advice)
+struct process_names process_tree_names(const struct id_list *pids)
 {
-	char list[MAX_NAMED * 40 + 40] = "";
-	size_t length = 0;
+	struct process_names names = { "" };
+	char *at = names.text, *end = at + sizeof(names.text);
 
-	for (size_t i = 0; i < MIN(pids->count, MAX_NAMED); i++) {
+	for (size_t i = 0; i < MIN(pids->count, MAX_NAMED_PROCESSES); i++) {
 		char *name = process_name(pids->ids[i]);
 
-		length += (size_t)snprintf(list + length, sizeof(list) - length, "%s%d (%.19s)",
-					   i ? ", " : "", pids->ids[i], name ?: "gone");
+		at += snprintf(at, (size_t)(end - at), "%s%d (%.19s)", i ? ", " : "", pids->ids[i],
+			       name ? name : "gone");
 		free(name);
 	}
-	if (pids->count > MAX_NAMED)
-		snprintf(list + length, sizeof(list) - length, " and %zu more",
-			 pids->count - MAX_NAMED);
-	log_missing(warnings, reason, "%s: %s\n  %s", what, list, advice);
-}
-
-void process_tree_warn_of_children(const struct log *warnings, const struct id_list *pids)
-{
-	process_tree_warn(warnings, MISSING_CHILDREN, pids,
-			  "the target has children already, which are not traced",
-			  "--children traces them too");
-}
-
-void process_tree_warn_of_survivors(const struct log *warnings, const struct id_list *pids)
-{
-	process_tree_warn(
-		warnings, MISSING_SURVIVORS, pids,
-		"the target has ended before its descendants, whose objects are uncertain",
-		"have it wait for them, or attach to them with -p");
+	if (pids->count > MAX_NAMED_PROCESSES)
+		snprintf(at, (size_t)(end - at), " and %zu more",
+			 pids->count - MAX_NAMED_PROCESSES);
+	return names;
 }

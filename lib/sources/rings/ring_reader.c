@@ -9,9 +9,10 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
+#include <unistd.h>
 
 #include "allocators/allocator_api.h"
-#include "control_page.h"
 #include "proc/proc.h"
 #include "util/array.h"
 #include "util/base.h"
@@ -52,22 +53,11 @@ static const struct meaning {
 	[ABI_IGNORE] = { EVENT_IGNORED, SPACE_HEAP },
 };
 
-int ring_reader_open(struct ring_reader *reader, const struct preload_options *options,
-		     const char *target)
+int ring_reader_init(struct ring_reader *reader)
 {
-	reader->options = *options;
-	reader->source.period = options->wants_rss ? RSS_PERIOD : PERIOD;
-	reader->source.origin = (struct origin){
-		.tool = "heap",
-		.target = target,
-		.traits = ORIGIN_SIZES | ORIGIN_COUNTS | ORIGIN_OBJECTS | ORIGIN_TIMES |
-			  ORIGIN_VERDICTS | ORIGIN_PROCESSES | ORIGIN_RUNTIME_BLOCKS |
-			  (options->wants_rss ? ORIGIN_RSS : 0) |
-			  (options->wants_comms ? ORIGIN_COMMS : 0),
-		.spaces = 1U << SPACE_HEAP | (options->wants_mmap ? 1U << SPACE_MMAP : 0),
-		.sample_interval = options->sample_interval,
-	};
-	TAILQ_INIT(&reader->clients);
+	const struct engine_options *options = &reader->heap.options;
+
+	reader->heap.source.period = options->wants_rss ? RSS_PERIOD : PERIOD;
 	for (size_t i = 0; i < heap_function_count; i++) {
 		reader->labels[i] =
 			stack_table_label(options->stacks, heap_function_label(&heap_functions[i]));
@@ -77,33 +67,53 @@ int ring_reader_open(struct ring_reader *reader, const struct preload_options *o
 	return 0;
 }
 
+int ring_reader_watch(const struct ring_reader *reader, int fd)
+{
+	struct epoll_event event = { .events = EPOLLIN };
+
+	return epoll_ctl(reader->heap.source.fd, EPOLL_CTL_ADD, fd, &event) ? error_from_errno() :
+									      0;
+}
+
+int ring_reader_listen(struct ring_reader *reader, struct error *error)
+{
+	int err = control_page_open(&reader->control_page, ring_reader_flags(reader),
+				    reader->heap.options.sample_interval, error);
+
+	if (err)
+		return err;
+	reader->heap.source.fd = epoll_create1(EPOLL_CLOEXEC);
+	if (reader->heap.source.fd < 0 || ring_reader_watch(reader, reader->control_page->event_fd))
+		return error_system(error, "cannot make an epoll set: %m");
+	return 0;
+}
+
 void ring_reader_start(struct ring_reader *reader, const struct live_view *live)
 {
 	reader->live = live;
 	reader->drained = clock_now();
 }
 
-void ring_reader_close(struct ring_reader *reader)
+void ring_reader_free(struct ring_reader *reader)
 {
-	struct client *client, *next;
-
-	TAILQ_FOREACH_SAFE(client, &reader->clients, link, next)
+	control_page_close(reader->control_page);
+	for (struct client *client; (client = heap_first_process(&reader->heap));)
 		client_free(reader, client);
+	close_if_open(reader->heap.source.fd);
 	merge_release(&reader->merge);
-	hashmap_clear(&reader->warned, NULL);
 	free(reader->cursors);
+	heap_source_free(&reader->heap);
 }
 
 uint32_t ring_reader_flags(const struct ring_reader *reader)
 {
-	const struct preload_options *options = &reader->options;
+	const struct engine_options *options = &reader->heap.options;
 
 	return (options->wants_mmap ? ABI_WANTS_MMAP : 0) |
 	       (options->wants_rss ? ABI_WANTS_RSS : 0) |
 	       (options->wants_comms ? ABI_WANTS_COMMS : 0) |
 	       (options->wants_scan ? ABI_WANTS_SCAN : 0) |
-	       (options->command ? 0 : ABI_WANTS_SIZES) |
-	       (options->wants_scan || options->waits_at_exit ? ABI_WAITS_AT_EXIT : 0);
+	       (options->command ? 0 : ABI_WANTS_SIZES) | ABI_WAITS_AT_EXIT;
 }
 
 static const struct stack *intern_stack(struct ring_reader *reader, const struct cursor *cursor,
@@ -117,12 +127,12 @@ static const struct stack *intern_stack(struct ring_reader *reader, const struct
 	};
 
 	for (size_t i = 0; i < depth; i++) {
-		frames[i + 1] = mappings_frame(cursor->client->mappings, reader->options.stacks,
-					       addresses[i]);
+		frames[i + 1] = mappings_frame(cursor->client->mappings,
+					       reader->heap.options.stacks, addresses[i]);
 		if (!frames[i + 1])
 			return NULL;
 	}
-	return stack_table_intern(reader->options.stacks, &model);
+	return stack_table_intern(reader->heap.options.stacks, &model);
 }
 
 static const struct stack *find_stack(struct ring_reader *reader, const struct cursor *cursor,
@@ -131,10 +141,12 @@ static const struct stack *find_stack(struct ring_reader *reader, const struct c
 	uint64_t seed = mappings_generation(cursor->client->mappings) << 16 |
 			(uint64_t)cursor->record.kind << 8 | cursor->record.function;
 	uint64_t hash = hash_bytes(addresses, depth * sizeof(*addresses), hash_number(seed));
+	const struct stack *stack = stack_table_recall(reader->heap.options.stacks, hash);
 
-	return stack_table_recall(reader->options.stacks, hash) ?:
-		       stack_table_remember(reader->options.stacks, hash,
-					    intern_stack(reader, cursor, addresses, depth));
+	if (stack)
+		return stack;
+	return stack_table_remember(reader->heap.options.stacks, hash,
+				    intern_stack(reader, cursor, addresses, depth));
 }
 
 static const unsigned char *cursor_place(const struct cursor *cursor)
@@ -154,10 +166,10 @@ static int add_stack(struct ring_reader *reader, const struct cursor *cursor, st
 	if (count)
 		memcpy(words, cursor_place(cursor) + sizeof(cursor->record),
 		       count * sizeof(*words));
-	if (reader->options.wants_comms && count >= ABI_COMM_WORDS) {
+	if (reader->heap.options.wants_comms && count >= ABI_COMM_WORDS) {
 		skipped = ABI_COMM_WORDS;
 		((char *)(words + skipped))[-1] = '\0';
-		event->comm = stack_table_comm(reader->options.stacks, (const char *)words);
+		event->comm = stack_table_comm(reader->heap.options.stacks, (const char *)words);
 	}
 	if (!cursor->record.repeats_stack &&
 	    !(*slot = find_stack(reader, cursor, words + skipped, count - skipped)))
@@ -193,10 +205,10 @@ static int deliver(struct ring_reader *reader, const struct cursor *cursor, cons
 		.kind = meaning->kind,
 		.flags = meaning->flags,
 		.cpu = (uint16_t)cursor->ring,
-		.space = space_id(meaning->space, client->serial),
+		.space = space_id(meaning->space, client->traced.serial),
 		.address = record->address,
 		.size = record->size,
-		.pid = (uint32_t)client->pid,
+		.pid = (uint32_t)client->traced.pid,
 		.tid = record->tid,
 		.size_class = (uint8_t)record->size_class,
 	};
@@ -235,7 +247,7 @@ static inline bool is_sound(const struct ring_reader *reader, const struct abi_r
 {
 	return record->kind != ABI_NOTHING && record->kind < ABI_KINDS &&
 	       reader->labels[record->function] && record->word_count <= ABI_MAX_WORDS &&
-	       record->time >= reader->source.origin.started && record->time <= latest;
+	       record->time >= reader->heap.source.origin.started && record->time <= latest;
 }
 
 /* What is skipped may have filled any of the ring's stack slots. */
@@ -266,11 +278,11 @@ static inline uint64_t peek(const struct ring_reader *reader, struct cursor *cur
 		atomic_signal_fence(memory_order_seq_cst);
 		record->time -= (uint64_t)cursor->client->clock_offset;
 		cursor->after = abi_advance(tail, record->word_count);
-		if (is_sound(reader, record, latest) && cursor->after - tail <= waiting)
-			return record->time > limit ?
-				       MERGE_IDLE :
-				       merge_key(record->time,
-						 meanings[record->kind].kind == EVENT_FREE);
+		if (is_sound(reader, record, latest) && cursor->after - tail <= waiting) {
+			if (record->time > limit)
+				return MERGE_IDLE;
+			return merge_key(record->time, meanings[record->kind].kind == EVENT_FREE);
+		}
 	}
 	skip_damage(cursor);
 	return MERGE_IDLE;
@@ -289,7 +301,8 @@ static inline void look_ahead(const struct ring_reader *reader, struct cursor *c
 	__builtin_prefetch((const char *)record + PREFETCH_DISTANCE + 64);
 	next = abi_advance(cursor->ahead, record->word_count);
 	if (next - cursor->ahead > cursor->head - cursor->ahead ||
-	    !reader->live->prefetch(reader->live, space_id(SPACE_HEAP, cursor->client->serial),
+	    !reader->live->prefetch(reader->live,
+				    space_id(SPACE_HEAP, cursor->client->traced.serial),
 				    record->address))
 		next = cursor->head;
 	cursor->ahead = next;
@@ -315,10 +328,9 @@ static uint32_t rings_used(const struct client *client)
 
 static uint64_t before_flights(const struct ring_reader *reader, uint64_t now)
 {
-	const struct client *client;
 	uint64_t limit = now;
 
-	TAILQ_FOREACH(client, &reader->clients, link) {
+	CLIENT_FOREACH(client, reader) {
 		for (uint32_t i = 0, used = rings_used(client); i < used; i++) {
 			uint64_t began = atomic_load(&client->area->rings[i].in_flight) -
 					 (uint64_t)client->clock_offset;
@@ -333,10 +345,9 @@ static uint64_t before_flights(const struct ring_reader *reader, uint64_t now)
 /* Returns how many rings have records, or -ENOMEM. */
 static ssize_t read_heads(struct ring_reader *reader)
 {
-	struct client *client;
 	size_t count = 0;
 
-	TAILQ_FOREACH(client, &reader->clients, link) {
+	CLIENT_FOREACH(client, reader) {
 		for (uint32_t i = 0, used = rings_used(client); i < used; i++) {
 			struct abi_ring *ring = &client->area->rings[i];
 			uint32_t head = atomic_load(&ring->head);
@@ -399,10 +410,10 @@ static int report_loss(struct ring_reader *reader, struct client *client, uint64
 	if (!gap.gap.allocations && !gap.gap.frees)
 		return 0;
 	if (client->damaged && !client->damage_reported)
-		log_printf(reader->options.warnings,
+		log_printf(reader->heap.options.warnings,
 			   "process %d has written over our rings, so some of its events are lost\n"
 			   "  a stray pointer in the program may be at fault",
-			   client->pid);
+			   client->traced.pid);
 	client->lost_allocations = allocations;
 	client->lost_frees = frees;
 	client->damage_reported |= client->damaged;
@@ -418,22 +429,19 @@ static int report_loss(struct ring_reader *reader, struct client *client, uint64
 static bool poll_rss(struct ring_reader *reader)
 {
 	uint64_t now = clock_now();
-	struct client *client;
 
-	if (!reader->options.wants_rss || now - reader->rss_time < RSS_PERIOD / 2)
+	if (!reader->heap.options.wants_rss || now - reader->rss_time < RSS_PERIOD / 2)
 		return false;
 	reader->rss_time = now;
-	TAILQ_FOREACH(client, &reader->clients, link)
-		client->polled_rss = process_resident_bytes(client->pid);
+	CLIENT_FOREACH(client, reader)
+		client->polled_rss = process_resident_bytes(client->traced.pid);
 	return true;
 }
 
 static int report_polled_rss(struct ring_reader *reader, const struct sink *sink)
 {
-	struct client *client;
-
 	reader->rss = 0;
-	TAILQ_FOREACH(client, &reader->clients, link) {
+	CLIENT_FOREACH(client, reader) {
 		client->rss = client->replaced ? 0 : client->polled_rss;
 		reader->rss += client->rss;
 	}
@@ -446,8 +454,8 @@ static struct event event_of(const struct client *client, enum event_kind kind, 
 {
 	return (struct event){ .time = time,
 			       .kind = (uint8_t)kind,
-			       .space = space_id(SPACE_HEAP, client->serial),
-			       .pid = (uint32_t)client->pid };
+			       .space = space_id(SPACE_HEAP, client->traced.serial),
+			       .pid = (uint32_t)client->traced.pid };
 }
 
 static int report_block_counts(struct client *client, uint64_t time, const struct sink *sink)
@@ -471,9 +479,9 @@ static int report_block_counts(struct client *client, uint64_t time, const struc
 static bool block_counts_are_due(struct ring_reader *reader, uint64_t now)
 {
 	uint64_t period =
-		MIN((now - reader->source.origin.started) / COUNT_PARTS, MAX_COUNT_PERIOD);
+		MIN((now - reader->heap.source.origin.started) / COUNT_PARTS, MAX_COUNT_PERIOD);
 
-	if (!reader->options.sample_interval || now - reader->counts_time < period)
+	if (!reader->heap.options.sample_interval || now - reader->counts_time < period)
 		return false;
 	reader->counts_time = now;
 	return true;
@@ -508,10 +516,9 @@ int ring_reader_drain(struct ring_reader *reader, bool patient, const struct sin
 	ssize_t count = read_heads(reader);
 	int err = count > 0 ? merge_rings(reader, (size_t)count, limit, sink) : (int)count;
 	bool counts = block_counts_are_due(reader, now);
-	struct client *client;
 
 	reader->drained = limit;
-	TAILQ_FOREACH(client, &reader->clients, link)
+	CLIENT_FOREACH(client, reader)
 		err = err ?: report_client(reader, client, since, counts, sink);
 	return err || !polled ? err : report_polled_rss(reader, sink);
 }

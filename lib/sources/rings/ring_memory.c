@@ -33,8 +33,9 @@ static void add_ready_ring(struct client *client)
 
 void client_budget_rings(struct ring_reader *reader, struct client *client)
 {
-	enum memory_neighbourhood where = memory_neighbourhood_of(client->pid);
-	uint64_t left = where == MEMORY_APART ? memory_room_of(client->pid).left : NO_MEMORY_LIMIT;
+	enum memory_neighbourhood where = memory_neighbourhood_of(client->traced.pid);
+	uint64_t left =
+		where == MEMORY_APART ? memory_room_of(client->traced.pid).left : NO_MEMORY_LIMIT;
 
 	if (!reader->rings_beside_us)
 		reader->rings_beside_us = rings_that_fit(memory_left_beside(getpid()),

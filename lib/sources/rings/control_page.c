@@ -111,7 +111,7 @@ int control_page_start(struct control_page *page, struct error *error)
 
 void control_page_stop(struct control_page *page)
 {
-	if (!page->running)
+	if (!page || !page->running)
 		return;
 	atomic_store(&page->control->tracer, FUTEX_OWNER_DIED);
 	page->stopping = true;

@@ -4,23 +4,17 @@
  */
 #pragma once
 
-#include <bsd/sys/queue.h>
-
 #include "abi/preload_abi.h"
-#include "preload_source.h"
-#include "profile.h"
-#include "symbols/mappings.h"
-#include "util/hashmap.h"
+#include "control_page.h"
+#include "sources/heap/heap_source.h"
 #include "util/merge.h"
 
 /* What the agent keeps for each ring in the process's own memory, at most: its recent walks. */
 #define RING_PRIVATE_SIZE (ABI_STACK_SLOTS * UINT64_C(576))
 
-/* One program in one process: from a fork or an exec, to an exec or an exit. */
+/* A traced process, with the memory that it shares with us. */
 struct client {
-	TAILQ_ENTRY(client) link;
-	uint32_t serial;
-	pid_t pid;
+	struct traced_process traced;
 	int pidfd; /* or -1 where the kernel has none to give */
 	struct abi_area *area;
 	struct mappings *mappings;
@@ -49,9 +43,8 @@ struct client {
 };
 
 struct ring_reader {
-	struct source source;
-	struct preload_options options;
-	TAILQ_HEAD(, client) clients;
+	struct heap_source heap;
+	struct control_page *control_page; /* NULL until ring_reader_listen() */
 	uint32_t serials;
 	_Atomic uint32_t *progress; /* is counted up during a long drain; or NULL */
 	uint32_t rings_beside_us; /* for a process in our own cgroup; 0 until the first is added */
@@ -64,17 +57,22 @@ struct ring_reader {
 	struct cursor *cursors;
 	size_t cursor_capacity;
 	struct frame *labels[UINT8_MAX + 1]; /* by row of the allocator table */
-	struct hashmap warned; /* by the hash of the message */
 };
+
+/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
+#define CLIENT_FOREACH(item, reader) PROCESS_FOREACH(struct client, item, &(reader)->heap)
 
 /* ring_reader.c */
 
-/* Fills in a zeroed reader, and the origin and the period of its source. `target` is borrowed. */
-int ring_reader_open(struct ring_reader *reader, const struct preload_options *options,
-		     const char *target);
+/* Sets up a zeroed reader, and the period of its source. */
+int ring_reader_init(struct ring_reader *reader);
+/* Opens the control page, and the epoll set that is the source's descriptor. */
+int ring_reader_listen(struct ring_reader *reader, struct error *error);
+/* Has a drain follow at once when this descriptor is readable. */
+int ring_reader_watch(const struct ring_reader *reader, int fd);
 void ring_reader_start(struct ring_reader *reader, const struct live_view *live);
-/* Frees the clients that are left, too. */
-void ring_reader_close(struct ring_reader *reader);
+/* Frees the engine's whole struct, with the clients that are left. */
+void ring_reader_free(struct ring_reader *reader);
 /* For the control page. */
 uint32_t ring_reader_flags(const struct ring_reader *reader);
 /* Moves `drained` on. If `patient`, it stops short of a free that is in flight. */
@@ -89,10 +87,13 @@ void client_budget_rings(struct ring_reader *reader, struct client *client);
 /* Makes another ring ready, if the process has asked for one. */
 void client_add_wanted_ring(struct client *client);
 
-/* ring_client.c, which also has preload_hooks: they serve any source that is a reader's. */
+/* ring_client.c */
 
-/* Takes the mappings, which may be NULL for want of memory, and loads them. */
-int client_add(struct ring_reader *reader, pid_t pid, struct mappings *mappings,
+/*
+ * Adds a client whose record has `size` bytes, and loads its mappings. They start as those of
+ * `parent`, if there is one.
+ */
+int client_add(struct ring_reader *reader, size_t size, pid_t pid, const struct client *parent,
 	       struct client **result);
 /* Has the agent send each stack in full again. */
 void client_renew_stacks(struct client *client);
@@ -108,6 +109,3 @@ void client_free(struct ring_reader *reader, struct client *client);
 int client_report(struct ring_reader *reader, struct client *client, const struct sink *sink);
 int client_mark_uncertain(struct ring_reader *reader, const struct client *client,
 			  enum uncertainty why, const struct sink *sink);
-/* Warns of missing evidence. A program that runs a thousand times is mentioned once. */
-void ring_reader_warn(struct ring_reader *reader, enum missing_reason reason, const char *format,
-		      ...) __attribute__((format(printf, 3, 4)));

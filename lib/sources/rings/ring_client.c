@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,8 +9,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "control_page.h"
 #include "proc/proc.h"
+#include "ring_hooks.h"
 #include "ring_reader.h"
 #include "util/base.h"
 #include "util/clock.h"
@@ -28,70 +27,39 @@ static const struct {
 			    true },
 };
 
-void ring_reader_warn(struct ring_reader *reader, enum missing_reason reason, const char *format,
-		      ...)
-{
-	char message[1024];
-	va_list arguments;
-	uint64_t key;
-
-	va_start(arguments, format);
-	vsnprintf(message, sizeof(message), format, arguments);
-	va_end(arguments);
-	key = hash_bytes(message, strlen(message), 0);
-	if (hashmap_get(&reader->warned, key))
-		return;
-	/* If memory runs out here, the warning is only repeated. */
-	hashmap_put(&reader->warned, key, reader);
-	log_missing(reader->options.warnings, reason, "%s", message);
-}
-
-static int deliver_for_each_space(const struct ring_reader *reader, const struct client *client,
-				  struct event event, const struct sink *sink)
-{
-	int err;
-
-	event.time = reader->drained;
-	event.pid = (uint32_t)client->pid;
-	event.space = space_id(SPACE_HEAP, client->serial);
-	err = sink_take(sink, &event);
-	event.space = space_id(SPACE_MMAP, client->serial);
-	return err || !reader->options.wants_mmap ? err : sink_take(sink, &event);
-}
-
 int client_mark_uncertain(struct ring_reader *reader, const struct client *client,
 			  enum uncertainty why, const struct sink *sink)
 {
-	return deliver_for_each_space(
-		reader, client, (struct event){ .kind = EVENT_UNCERTAIN, .uncertain.reason = why },
-		sink);
+	return heap_mark_uncertain(&reader->heap, &client->traced, why, reader->drained, sink);
 }
 
 int client_report(struct ring_reader *reader, struct client *client, const struct sink *sink)
 {
 	uint32_t fresh = atomic_load(&client->area->blind_spots) & ~client->blind_spots;
+	struct event start = { .time = reader->drained,
+			       .kind = EVENT_PROCESS,
+			       .process.arguments = client->arguments };
 	int err = 0;
 
 	client_add_wanted_ring(client);
 	if (client->arguments)
-		err = deliver_for_each_space(
-			reader, client,
-			(struct event){ .kind = EVENT_PROCESS,
-					.process.arguments = client->arguments },
-			sink);
+		err = heap_deliver(&reader->heap, &client->traced, start, sink);
 	free(client->arguments);
 	client->arguments = NULL;
 	client->blind_spots |= fresh;
 	for (unsigned int i = 0; i < ABI_BLIND_SPOTS && !err; i++) {
 		if (!(fresh & 1U << i))
 			continue;
-		ring_reader_warn(
-			reader, blind_spots[i].hides_frees ? MISSING_FREES : MISSING_ALLOCATOR,
-			"%s %s\n  we cannot see all of its %s", client->name, blind_spots[i].text,
-			blind_spots[i].hides_frees ? "frees, so its objects are uncertain" :
-						     "allocations");
-		if (blind_spots[i].hides_frees)
-			err = client_mark_uncertain(reader, client, UNCERTAINTY_BYPASSED, sink);
+		if (!blind_spots[i].hides_frees) {
+			heap_warn(&reader->heap, MISSING_ALLOCATOR,
+				  "%s %s\n  we cannot see all of its allocations", client->name,
+				  blind_spots[i].text);
+			continue;
+		}
+		heap_warn(&reader->heap, MISSING_FREES,
+			  "%s %s\n  we cannot see all of its frees, so its objects are uncertain",
+			  client->name, blind_spots[i].text);
+		err = client_mark_uncertain(reader, client, UNCERTAINTY_BYPASSED, sink);
 	}
 	return err;
 }
@@ -106,7 +74,8 @@ bool client_has_exited(const struct client *client)
 {
 	struct pollfd end = { client->pidfd, POLLIN };
 
-	return client->pidfd >= 0 ? poll(&end, 1, 0) > 0 : kill(client->pid, 0) && errno == ESRCH;
+	return client->pidfd >= 0 ? poll(&end, 1, 0) > 0 :
+				    kill(client->traced.pid, 0) && errno == ESRCH;
 }
 
 static int64_t clock_offset_of(pid_t pid)
@@ -142,46 +111,38 @@ void client_free(struct ring_reader *reader, struct client *client)
 		close_if_open(fds[i]);
 	for (size_t i = 0; i < ABI_RINGS; i++)
 		free(client->stack_slots[i]);
-	TAILQ_REMOVE(&reader->clients, client, link);
 	mappings_free(client->mappings);
 	free(client->arguments);
-	free(client);
+	heap_remove_process(&reader->heap, &client->traced);
 }
 
-int client_add(struct ring_reader *reader, pid_t pid, struct mappings *mappings,
+int client_add(struct ring_reader *reader, size_t size, pid_t pid, const struct client *parent,
 	       struct client **result)
 {
-	struct client *client = mappings ? calloc(1, sizeof(*client)) : NULL;
+	struct client *client = heap_add_process(&reader->heap, size, pid, ++reader->serials);
 	void *area = NULL;
-	char exe[32];
 
-	if (!client) {
-		mappings_free(mappings);
+	if (!client)
 		return -ENOMEM;
-	}
-	TAILQ_INSERT_TAIL(&reader->clients, client, link);
-	client->serial = ++reader->serials;
-	client->pid = pid;
-	client->mappings = mappings;
+	client->mappings = parent ? mappings_fork(parent->mappings, pid) :
+				    mappings_new(reader->heap.dsos, pid);
 	client->connection = -1;
 	client->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
 	client->area_fd = shared_memory_new(sizeof(*client->area), &area);
 	client->area = area;
-	if (!area || mappings_load(mappings) == -ENOMEM) {
+	if (!area || !client->mappings || mappings_load(client->mappings) == -ENOMEM) {
 		int err = area ? -ENOMEM : client->area_fd;
 
 		client_free(reader, client);
 		return err;
 	}
-	client->area->serial = client->serial;
+	client->area->serial = client->traced.serial;
 	client_budget_rings(reader, client);
 	client->area->may_copy = client->area->may_ask_for_pages = has_our_filters(pid);
-	client->stack_epoch = (uint64_t)client->serial << 40;
+	client->stack_epoch = (uint64_t)client->traced.serial << 40;
 	client_renew_stacks(client);
 	client->clock_offset = clock_offset_of(pid) - clock_offset_of(getpid());
-	snprintf(exe, sizeof(exe), "/proc/%d/exe", pid);
-	if (readlink(exe, client->name, sizeof(client->name) - 1) < 0)
-		snprintf(client->name, sizeof(client->name), "process %d", pid);
+	process_program(pid, client->name, sizeof(client->name));
 	/* The process may be gone by the next drain. */
 	client->arguments = process_arguments(pid);
 	*result = client;
@@ -191,8 +152,8 @@ int client_add(struct ring_reader *reader, pid_t pid, struct mappings *mappings,
 int client_end(struct ring_reader *reader, struct client *client, bool by_exec,
 	       const struct sink *sink)
 {
-	int err = deliver_for_each_space(
-		reader, client, (struct event){ .kind = by_exec ? EVENT_EXEC : EVENT_EXIT }, sink);
+	struct event end = { .time = reader->drained, .kind = by_exec ? EVENT_EXEC : EVENT_EXIT };
+	int err = heap_deliver(&reader->heap, &client->traced, end, sink);
 
 	if (!err && client->rss)
 		err = ring_reader_set_rss(reader, client, 0, reader->drained, sink);
@@ -239,15 +200,13 @@ int client_serve(struct client *client)
 
 static struct ring_reader *reader_of(struct source *source)
 {
-	return container_of(source, struct ring_reader, source);
+	return container_of(source, struct ring_reader, heap.source);
 }
 
 static struct abi_area *area_of(struct source *source, uint32_t space)
 {
-	struct client *client;
-
-	TAILQ_FOREACH(client, &reader_of(source)->clients, link) {
-		if (space_id(SPACE_HEAP, client->serial) == space)
+	CLIENT_FOREACH(client, reader_of(source)) {
+		if (space_id(SPACE_HEAP, client->traced.serial) == space)
 			return client->area;
 	}
 	return NULL;
@@ -270,15 +229,13 @@ static void end_wait(struct abi_area *area)
 
 static bool find_exiting(struct source *source, struct exiting_process *exiting)
 {
-	struct client *client;
-
-	TAILQ_FOREACH(client, &reader_of(source)->clients, link) {
+	CLIENT_FOREACH(client, reader_of(source)) {
 		exiting->tid = (pid_t)atomic_load(&client->area->exiting);
 		if (!exiting->tid)
 			continue;
-		exiting->space = space_id(SPACE_HEAP, client->serial);
+		exiting->space = space_id(SPACE_HEAP, client->traced.serial);
 		if (atomic_load(&client->area->exit_stage) != ABI_EXIT_BEGINS ||
-		    thread_stat(client->pid, STAT_THREADS) > 1)
+		    thread_stat(client->traced.pid, STAT_THREADS) > 1)
 			return true;
 		end_wait(client->area);
 	}
@@ -295,4 +252,4 @@ static void resume_exit(struct source *source, uint32_t space)
 	end_wait(area);
 }
 
-const struct engine_hooks preload_hooks = { is_resizing, find_exiting, resume_exit };
+const struct engine_hooks ring_hooks = { is_resizing, find_exiting, resume_exit };

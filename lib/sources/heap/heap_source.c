@@ -1,0 +1,108 @@
+/* Opens and frees what the heap engines share, and words their warnings about files. */
+#include "heap_source.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static int describe(struct heap_source *heap, struct error *error)
+{
+	const struct engine_options *options = &heap->options;
+	const struct id_list *pids = &heap->target.pids;
+	struct origin *origin = &heap->source.origin;
+	int err = process_tree_parse(&heap->target, options->pids, error);
+	char text[64];
+
+	if (err)
+		return err;
+	*origin = (struct origin){
+		.tool = "heap",
+		.target = options->command ? options->command[0] : NULL,
+		.traits = ORIGIN_SIZES | ORIGIN_COUNTS | ORIGIN_OBJECTS | ORIGIN_TIMES |
+			  ORIGIN_VERDICTS | ORIGIN_PROCESSES | ORIGIN_RUNTIME_BLOCKS |
+			  (options->wants_rss ? ORIGIN_RSS : 0) |
+			  (options->wants_comms ? ORIGIN_COMMS : 0),
+		.spaces = 1U << SPACE_HEAP | (options->wants_mmap ? 1U << SPACE_MMAP : 0),
+		.sample_interval = options->sample_interval,
+	};
+	if (!pids->count)
+		return 0;
+	snprintf(text, sizeof(text), "process %d%s", pids->ids[0],
+		 pids->count > 1 ? " and others" : "");
+	origin->target = stack_table_string(options->stacks, text, strlen(text));
+	return origin->target ? 0 : -ENOMEM;
+}
+
+int heap_source_open(struct source **result, const struct engine_type *type,
+		     const struct engine_options *options, struct error *error)
+{
+	struct heap_source *heap = calloc(1, type->size);
+	int err;
+
+	if (!heap)
+		return -ENOMEM;
+	heap->source = (struct source){ .ops = &type->ops, .fd = -1 };
+	heap->options = *options;
+	TAILQ_INIT(&heap->processes);
+	heap->dsos =
+		dsos_new(options->debug_dirs->items, options->debug_dirs->count, options->warnings);
+	err = heap->dsos ? describe(heap, error) : -ENOMEM;
+	if (err) {
+		heap_source_free(heap);
+		return err;
+	}
+	dsos_want_load_names(heap->dsos);
+	err = type->prepare(heap, error);
+	if (err)
+		type->ops.close(&heap->source);
+	else
+		*result = &heap->source;
+	return err;
+}
+
+void heap_source_free(struct heap_source *heap)
+{
+	plan_cache_release(&heap->plans);
+	hashmap_clear(&heap->warned, NULL);
+	dsos_free(heap->dsos);
+	target_release(&heap->target);
+	free(heap);
+}
+
+void heap_warn(struct heap_source *heap, enum missing_reason reason, const char *format, ...)
+{
+	struct error message;
+	va_list arguments;
+	uint64_t key;
+
+	va_start(arguments, format);
+	vsnprintf(message.text, sizeof(message.text), format, arguments);
+	va_end(arguments);
+	key = hash_bytes(message.text, strlen(message.text), 0);
+	if (hashmap_get(&heap->warned, key))
+		return;
+	/* If memory runs out here, the warning is only repeated. */
+	hashmap_put(&heap->warned, key, heap);
+	log_missing(heap->options.warnings, reason, "%s", message.text);
+}
+
+void heap_warn_of_flaw(struct heap_source *heap, const char *path, const char *flaw,
+		       const char *advice)
+{
+	heap_warn(heap, MISSING_ALLOCATOR, "some allocations are not traced: %s %s%s%s", path, flaw,
+		  advice ? "\n" : "", advice ? advice : "");
+}
+
+void heap_warn_of_unreadable(struct heap_source *heap, const char *path)
+{
+	heap_warn(heap, MISSING_ALLOCATOR,
+		  "cannot read %s, so an allocator in it would not be traced", path);
+}
+
+void heap_log_plan(const struct heap_source *heap, struct file_plan *plan, const struct log *notes)
+{
+	if (!plan->is_logged)
+		allocator_log(&plan->found, plan->path, notes, heap->options.warnings);
+	plan->is_logged = true;
+}

@@ -1,0 +1,100 @@
+/*
+ * What the three heap engines share: the target, the table of its processes, the plans of their
+ * files, and the warnings about what is not traced. All of it belongs to the thread that drains.
+ *
+ * An engine's own struct starts with a struct heap_source, and its record of a process starts with
+ * a struct traced_process.
+ */
+#pragma once
+
+#include <bsd/sys/queue.h>
+
+#include "engine_options.h"
+#include "file_plans.h"
+#include "process_tree.h"
+#include "profile.h"
+
+/* One program in one process: from a fork or an exec, to an exec or an exit. */
+struct traced_process {
+	TAILQ_ENTRY(traced_process) link;
+	pid_t pid;
+	uint32_t serial; /* for space_id() */
+};
+
+struct heap_source {
+	struct source source;
+	struct engine_options options;
+	struct target target;
+	struct dsos *dsos;
+	TAILQ_HEAD(, traced_process) processes; /* oldest first */
+	struct plan_cache plans;
+	struct hashmap warned; /* by the hash of the message */
+};
+
+struct engine_type {
+	size_t size; /* the size of the engine's own struct */
+	struct source_ops ops;
+	/* Sets up the rest of that struct, which is zeroed. After a failure, ops.close is called.
+	 */
+	int (*prepare)(struct heap_source *heap, struct error *error);
+};
+
+/* heap_source.c */
+
+int heap_source_open(struct source **result, const struct engine_type *type,
+		     const struct engine_options *options, struct error *error);
+/* Frees the engine's whole struct. The engine has removed its processes by then. */
+void heap_source_free(struct heap_source *heap);
+
+/* Warns of missing evidence. A program that runs a thousand times is mentioned once. */
+void heap_warn(struct heap_source *heap, enum missing_reason reason, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+/* `flaw` goes on from the file's name, as in "PATH has ...". `advice` may be NULL. */
+void heap_warn_of_flaw(struct heap_source *heap, const char *path, const char *flaw,
+		       const char *advice);
+void heap_warn_of_unreadable(struct heap_source *heap, const char *path);
+/* Says which allocator a file has, the first time that it is called for the file. */
+void heap_log_plan(const struct heap_source *heap, struct file_plan *plan, const struct log *notes);
+
+/* traced_processes.c */
+
+/* Adds a zeroed record of `size` bytes, and returns it; or returns NULL if memory runs out. */
+void *heap_add_process(struct heap_source *heap, size_t size, pid_t pid, uint32_t serial);
+/* Returns the oldest record with this pid, or NULL. */
+void *heap_find_process(const struct heap_source *heap, pid_t pid);
+void heap_remove_process(struct heap_source *heap, struct traced_process *process);
+
+/* Declares `item` as a pointer to each record in turn. The loop may add records, but remove none.
+ */
+/* NOLINTBEGIN(bugprone-macro-parentheses): a name that is declared cannot have parentheses. */
+#define PROCESS_FOREACH(type, item, heap) \
+	for (type *item = heap_first_process(heap); item; item = heap_next_process(item))
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+static inline void *heap_first_process(const struct heap_source *heap)
+{
+	return TAILQ_FIRST(&heap->processes);
+}
+
+static inline void *heap_next_process(const void *process)
+{
+	return TAILQ_NEXT((const struct traced_process *)process, link);
+}
+
+/* Delivers the event once for each space of the process, with its space and pid filled in. */
+int heap_deliver(const struct heap_source *heap, const struct traced_process *process,
+		 struct event event, const struct sink *sink);
+int heap_mark_uncertain(const struct heap_source *heap, const struct traced_process *process,
+			enum uncertainty why, uint64_t time, const struct sink *sink);
+
+/*
+ * Deals with the target's descendants that exist already, except those for which the optional
+ * `is_traced` holds. With `attach` each joins the target, unless that function returns -EPERM;
+ * without it they are warned of. Returns how many were given to `attach`, or -errno.
+ */
+int heap_take_children(struct heap_source *heap, bool (*is_traced)(void *heap, int pid),
+		       int (*attach)(struct heap_source *heap, pid_t pid));
+/* The target has ended. Warns of the other processes, and makes their objects uncertain. */
+int heap_account_for_survivors(struct heap_source *heap, uint64_t time, const struct sink *sink);
+/* `who` names one survivor, or several. */
+void heap_warn_of_survivors(struct heap_source *heap, const char *who, bool are_several);
