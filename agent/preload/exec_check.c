@@ -32,7 +32,7 @@ static bool is_variable(const char *entry, const char *name_is)
 	return !strncmp(entry, name_is, strlen(name_is));
 }
 
-/* The first, or NULL. */
+/* Returns the value of the first variable with this name, or NULL. */
 static const char *value_of(char *const *environment, const char *name_is)
 {
 	for (; environment && *environment; environment++) {
@@ -42,7 +42,7 @@ static const char *value_of(char *const *environment, const char *name_is)
 	return NULL;
 }
 
-/* Our entry in a list of libraries, or NULL. */
+/* Returns our entry in a list of libraries, or NULL. */
 static const char *find_ourselves(const char *list, size_t *length)
 {
 	const char *name = list ? strstr(list, ABI_LIBRARY) : NULL, *start = name;
@@ -65,7 +65,10 @@ size_t environment_size(char *const *environment)
 	return size;
 }
 
-/* NULL if the list has nothing else. `*room` moves on. */
+/*
+ * Copies the LD_PRELOAD entry to *room without our library, and advances *room. Returns NULL if the
+ * list has nothing else.
+ */
 static char *preload_without_us(char *entry, char **room)
 {
 	char *copy = *room;

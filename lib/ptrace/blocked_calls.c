@@ -15,7 +15,9 @@
 #include "util/clock.h"
 #include "util/slurp.h"
 
-/* A timeout that we kept starting afresh would never run out. This many are enough for two scans.
+/*
+ * A timeout that we kept starting afresh would never run out. This many renewals are enough for two
+ * scans.
  */
 #define MAX_RENEWALS 4
 /* It does not matter when a shorter wait has begun. */
@@ -25,8 +27,10 @@ struct call_survey {
 	struct blocked_calls *calls;
 	pid_t pid;
 	struct error *why;
-	/* Of each CPU: when its scheduler's clock showed 0, by our own clock; or 0 until it is
-	 * needed. */
+	/*
+	 * For each CPU, this is the time by our clock at which its scheduler's clock showed 0. It
+	 * is 0 until it is first needed.
+	 */
 	int64_t clock_starts[CPU_SETSIZE];
 };
 
@@ -61,7 +65,7 @@ const struct code_places *blocked_calls_places(struct blocked_calls *calls, pid_
 	return &calls->places;
 }
 
-/* When the thread last ran, by the scheduler's clock of its CPU; or 0. */
+/* Returns when the thread last ran, by the scheduler's clock of its CPU; or 0. */
 static uint64_t last_run_time(pid_t tid)
 {
 	uint64_t milliseconds = 0, rest = 0;
@@ -88,7 +92,10 @@ static uint64_t scheduler_time(size_t cpu)
 	return time;
 }
 
-/* The call began before its thread last ran. Returns 0 if that cannot be told. */
+/*
+ * Returns when the thread last ran, by our clock; or 0 if that is unknown. Its call began before
+ * that.
+ */
 static uint64_t date_sleep(struct call_survey *survey, pid_t tid)
 {
 	uint64_t then = last_run_time(tid), cpu = thread_stat(tid, STAT_PROCESSOR), now;

@@ -67,7 +67,8 @@ static void drop_thread(struct freezer *freezer, struct tracee *thread)
 	free(thread);
 }
 
-void tracee_resume(struct freezer *freezer, struct tracee *thread)
+/* A thread that has been killed meanwhile cannot be detached, and stays ours until it is reaped. */
+static void tracee_resume(struct freezer *freezer, struct tracee *thread)
 {
 	enum state state = thread->state;
 

@@ -58,8 +58,6 @@ bool tracees_are_followed(const struct freezer *freezer, pid_t pid);
 void tracees_review_watchdog(struct freezer *freezer);
 int tracees_arm_watchdog(struct freezer *freezer);
 struct tracee *tracee_add(struct freezer *freezer, pid_t pid, pid_t tid);
-/* A thread that has been killed meanwhile cannot be detached, and stays ours until it is reaped. */
-void tracee_resume(struct freezer *freezer, struct tracee *thread);
 /* Takes a stop or a death that we have so far only peeked at. */
 void tracee_consume(pid_t tid, int what);
 bool tracee_has_died(pid_t tid);

@@ -12,8 +12,8 @@
 /* A survivor is live at two checks in a row, which is far longer than an RCU grace period. */
 #define CHECK_PERIOD (200 * MILLISECOND)
 #define HOT_PER_SECOND 2000
-#define ALLOCATIONS_PER_LIVE 20 /* of the objects still live from the last period */
-#define MAX_QUIET_SITES 32 /* the kernel tries them one by one */
+#define ALLOCATIONS_PER_LIVE 20 /* a quiet site frees all but one in this many within a period */
+#define MAX_QUIET_SITES 32 /* the kernel's filter tries them one by one */
 /* A site that had survivors keeps its stacks this long, and twice as long each further time. */
 #define FIRST_BACKOFF (5 * SECOND)
 #define MAX_DOUBLINGS 12
@@ -102,16 +102,12 @@ static bool should_be_quiet(const struct adaptive *adaptive, struct site_record 
 static int check_site(void *context, const struct site_stats *site)
 {
 	struct adaptive *adaptive = context;
-	struct site_record *record = hashmap_get(&adaptive->sites, (uintptr_t)site->site);
+	struct site_record *record =
+		hashmap_obtain(&adaptive->sites, (uintptr_t)site->site, sizeof(*record));
 	bool quiet;
 
-	if (!record) {
-		record = calloc(1, sizeof(*record));
-		if (!record || hashmap_put(&adaptive->sites, (uintptr_t)site->site, record)) {
-			free(record);
-			return -ENOMEM;
-		}
-	}
+	if (!record)
+		return -ENOMEM;
 	quiet = should_be_quiet(adaptive, record, site);
 	adaptive->changed |= quiet != record->quiet;
 	adaptive->quiet_count += (size_t)quiet - (size_t)record->quiet;
@@ -122,7 +118,9 @@ static int check_site(void *context, const struct site_stats *site)
 	return 0;
 }
 
-/* Empty if there is nothing to filter. NULL if memory runs out. */
+/*
+ * Returns the filter, which is empty if there is nothing to leave out; or NULL if memory runs out.
+ */
 static char *make_filter(const struct adaptive *adaptive, const char *users)
 {
 	const struct site_record *record;

@@ -19,7 +19,7 @@ struct cache_guess {
 	char name[MAX_CANDIDATES_NAMED * (MAX_CACHE_NAME + 4) + 8];
 	bool reclaimable, confirmed;
 	uint32_t size;
-	const struct stack *stack; /* one that has this guess */
+	const struct stack *stack; /* a stack that has this guess */
 };
 
 /* With CONFIG_SLAB_BUCKETS, these functions have size classes of their own. */
@@ -32,14 +32,14 @@ static const struct {
 	{ "vmemdup_user*", "memdup_user" },
 };
 
-/* The value that a print format's __print_flags() gives a name; or 0. */
+/* Returns the value that a print format's __print_flags() gives a name; or 0. */
 static uint64_t find_flag(const struct tep_print_arg *arg, const char *name)
 {
 	uint64_t value = 0;
 
 	for (; arg && !value; arg = arg->next) {
-		if (arg->type == TEP_PRINT_OP)
-			value = find_flag(arg->op.left, name) ?: find_flag(arg->op.right, name);
+		if (arg->type == TEP_PRINT_OP && !(value = find_flag(arg->op.left, name)))
+			value = find_flag(arg->op.right, name);
 		if (arg->type != TEP_PRINT_FLAGS)
 			continue;
 		for (const struct tep_print_flag_sym *flag = arg->flags.flags; flag;
@@ -120,15 +120,20 @@ static const char *find_bucket(const struct cache_names *names, const struct rul
 	return family;
 }
 
+static const char *family_of(const struct cache_names *names, uint64_t gfp)
+{
+	if (gfp & names->gfp_dma)
+		return "dma-kmalloc";
+	if (gfp & names->gfp_reclaimable)
+		return "kmalloc-rcl";
+	return gfp & names->gfp_account ? "kmalloc-cg" : "kmalloc";
+}
+
 static int find_size_class(struct cache_names *names, const struct rule *rule,
 			   const struct sample *sample, struct cache_name *result)
 {
 	uint64_t size = field_number(&rule->slab.bytes_alloc, sample->raw);
-	uint64_t gfp = field_number(&rule->slab.gfp_flags, sample->raw);
-	const char *family = gfp & names->gfp_dma	  ? "dma-kmalloc" :
-			     gfp & names->gfp_reclaimable ? "kmalloc-rcl" :
-			     gfp & names->gfp_account	  ? "kmalloc-cg" :
-							    "kmalloc";
+	const char *family = family_of(names, field_number(&rule->slab.gfp_flags, sample->raw));
 	/* A kernel that lacks one of these families uses the next. */
 	const char *families[] = { find_bucket(names, rule, sample), family, "kmalloc" };
 	struct slab_cache *cache = NULL;
@@ -155,7 +160,10 @@ static struct slab_cache *named_cache(struct cache_names *names, const struct sl
 	return slabinfo_get(&names->slabinfo, name);
 }
 
-/* Whether it is one of a family such as kmalloc-64, which kmem_cache_alloc() is not used on. */
+/*
+ * Tells whether the cache is a size class such as kmalloc-64. kmem_cache_alloc() is not used on
+ * those.
+ */
 static bool is_size_class(const struct cache_names *names, const struct slab_cache *cache)
 {
 	const char *dash = strrchr(cache->name, '-');
@@ -234,14 +242,13 @@ static int guess_cache(struct cache_names *names, const struct rule *rule,
 	int err = 0;
 
 	if (!guess) {
-		guess = calloc(1, sizeof(*guess));
-		if (!guess || hashmap_put(&names->guesses, key, guess)) {
-			free(guess);
+		guess = hashmap_obtain(&names->guesses, key, sizeof(*guess));
+		if (!guess)
 			return -ENOMEM;
-		}
 		guess->size = (uint32_t)field_number(&rule->slab.bytes_alloc, sample->raw);
-		err = catch_up_with_module(names, rule, sample, guess->size) ?:
-			      list_candidates(names, &rule->slab, sample->raw, guess);
+		err = catch_up_with_module(names, rule, sample, guess->size);
+		if (!err)
+			err = list_candidates(names, &rule->slab, sample->raw, guess);
 	}
 	*result = (struct cache_name){ guess->name, guess->reclaimable };
 	return err;

@@ -1,10 +1,10 @@
 /*
  * Finds the slab cache of each allocation.
  *
- * kmalloc's follows from the size and the GFP flags. kmem_cache_alloc names its cache on the newest
- * kernels. On others it is a guess from the object's size, which may leave several candidates. But
- * kmem_cache_free has a name there too, and a page holds objects of one cache. So the first free
- * in a page that a call site has used corrects the guess, with an EVENT_CACHE_FOUND.
+ * The cache of a kmalloc follows from the size and the GFP flags. kmem_cache_alloc names its cache
+ * on the newest kernels. On others it is a guess from the object's size, which may leave several
+ * candidates. But kmem_cache_free has a name there too, and a page holds objects of one cache. So
+ * the first free in a page that a call site has used corrects the guess, with an EVENT_CACHE_FOUND.
  */
 #pragma once
 
@@ -17,14 +17,14 @@
 
 struct cache_names {
 	struct slabinfo slabinfo;
-	uint64_t delivered_at; /* when its changes last became events */
+	uint64_t delivered_at; /* when the changes of slabinfo last became events */
 	const struct kallsyms *kallsyms;
 	uint64_t gfp_dma, gfp_reclaimable, gfp_account; /* 0 where the kernel does not tell */
 	uint64_t largest_slab; /* a larger kmalloc comes from the page allocator */
 	struct hashmap guesses; /* by call site and cache_names_key() */
 	struct watched_page {
 		uint64_t page;
-		struct cache_guess *guess; /* one that a free there would confirm; or NULL */
+		struct cache_guess *guess; /* a guess that a free there would confirm; or NULL */
 	} watched[WATCHED_PAGES];
 };
 
@@ -35,7 +35,9 @@ struct cache_name {
 	bool own; /* as for EVENT_OWN_CACHE */
 };
 
-/* NULL if memory runs out. Free it with cache_names_free(), which takes NULL too. */
+/*
+ * Returns NULL if memory runs out. Free the result with cache_names_free(), which takes NULL too.
+ */
 struct cache_names *cache_names_new(const struct rule_set *rules, const struct kallsyms *kallsyms);
 void cache_names_free(struct cache_names *names);
 
@@ -61,7 +63,10 @@ static inline uint64_t cache_names_key(const struct cache_names *names,
 int cache_names_find(struct cache_names *names, const struct rule *rule,
 		     const struct sample *sample, struct cache_name *result);
 
-/* For each allocation whose event has no name, and each free whose event has one. */
+/*
+ * Call the first for each allocation whose event names no cache, and the second for each free whose
+ * event names one.
+ */
 void cache_names_watch(struct cache_names *names, const struct rule *rule,
 		       const struct sample *sample, const struct event *allocation);
 int cache_names_confirm(struct cache_names *names, const struct rule *rule,

@@ -1,4 +1,4 @@
-/* From raw addresses to frames, as of the moment of the sample. */
+/* Turns raw addresses into frames, as of the moment of the sample. */
 #include "callchains.h"
 
 #include <fnmatch.h>
@@ -47,7 +47,7 @@ static struct frame *kernel_frame(struct builder *builder, uint64_t address, boo
 {
 	struct callchains *callchains = builder->callchains;
 
-	/* It may lie in a module that has come since this drain began. */
+	/* The address may lie in a module that has come since this drain began. */
 	if (!kallsyms_is_core(callchains->kallsyms, address) &&
 	    kernel_modules_update(callchains->modules))
 		return NULL;
@@ -132,7 +132,7 @@ static const struct stack *build(struct callchains *callchains, const struct rul
 	return builder.failed ? NULL : stack_table_intern(callchains->stacks, &model);
 }
 
-/* The call site; or, if that is in a wrapper and there is a stack, the wrapper's caller. */
+/* Returns the call site; or, if that is in a wrapper and there is a stack, the wrapper's caller. */
 static uint64_t owner_of(struct callchains *callchains, const struct sample *sample,
 			 uint64_t call_site)
 {

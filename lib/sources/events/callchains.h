@@ -12,7 +12,7 @@ struct callchains {
 	struct stack_table *stacks;
 	struct kallsyms *kallsyms;
 	struct kernel_modules *modules;
-	blind_site_test *is_blind_site; /* the rule set's */
+	blind_site_test *is_blind_site; /* taken from the rule set */
 	struct cache_names *cache_names; /* NULL where stacks get no caches */
 	bool adaptive;
 };
@@ -20,8 +20,8 @@ struct callchains {
 void callchains_release(struct callchains *callchains);
 
 /*
- * `mappings` is NULL where stacks end with the kernel. A stack that is new may add
- * EVENT_BLIND_SITE and EVENT_OWN_CACHE to the flags. NULL if memory runs out.
+ * `mappings` is NULL where stacks end with the kernel. A stack that is new may add EVENT_BLIND_SITE
+ * and EVENT_OWN_CACHE to the flags. Returns NULL if memory runs out.
  */
 const struct stack *callchains_intern(struct callchains *callchains, const struct rule *rule,
 				      const struct sample *sample, struct mappings *mappings,

@@ -1,4 +1,4 @@
-/* One line for one event: thread, flags, CPU, time, name and fields. */
+/* Prints one line for each event: thread, flags, CPU, time, name and fields. */
 #include "event_print.h"
 
 #include <event-parse.h>
@@ -49,9 +49,9 @@ int event_printer_init(struct event_printer *printer, const struct rule_set *rul
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.kept = malloc(sizeof(*printer->kept) + RING_LARGEST_RECORD),
 	};
-	return !printer->kept || tep_set_function_resolver(rules->parser, resolve, printer) ?
-		       -ENOMEM :
-		       0;
+	if (!printer->kept || tep_set_function_resolver(rules->parser, resolve, printer))
+		return -ENOMEM;
+	return 0;
 }
 
 void event_printer_release(struct event_printer *printer)

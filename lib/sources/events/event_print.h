@@ -13,7 +13,7 @@ struct event_printer {
 	struct tep_handle *parser;
 	const struct kallsyms *kallsyms;
 	pthread_mutex_t lock; /* libtraceevent keeps state while it prints */
-	uint64_t time; /* of what is being printed */
+	uint64_t time; /* the time of the event that is being printed */
 	struct kept_sample *kept;
 };
 
@@ -25,5 +25,5 @@ void event_printer_release(struct event_printer *printer);
 void event_printer_keep(struct event_printer *printer, const struct rule *rule,
 			const struct sample *sample, const struct comm *comm, struct event *event);
 
-/* An origin's print_payload. Any thread may call it. */
+/* This serves as an origin's print_payload. Any thread may call it. */
 void event_printer_print(void *context, const void *payload, size_t size, FILE *out);

@@ -12,7 +12,7 @@
 #include "util/clock.h"
 
 #define DRAIN_PERIOD (100 * MILLISECOND)
-#define SLABINFO_PERIOD (200 * MILLISECOND) /* at most, and only for a report */
+#define SLABINFO_PERIOD (200 * MILLISECOND) /* the shortest time between two reads */
 
 static struct event_source *event_source_of(struct source *source)
 {
@@ -35,8 +35,6 @@ static bool follows_user_stacks(const struct event_source *src)
 
 static int subscribe(struct event_source *src, struct rule *rule, struct error *error)
 {
-	unsigned int needs =
-		expr_needs(rule->filter) | expr_needs(rule->pointer) | expr_needs(rule->size);
 	struct evlist_event_options options = {
 		.name = rule->name,
 		.tracepoint = (uint64_t)rule->format->id,
@@ -46,9 +44,9 @@ static int subscribe(struct event_source *src, struct rule *rule, struct error *
 		.everywhere = rule->frees,
 		.priority = rule->frees ? PRIORITY_HIGH : PRIORITY_NORMAL,
 		.loss_class = rule->frees ? LOSS_MAJOR : LOSS_MINOR,
-		.thread = rule_takes_stack(rule->meaning.role) || needs & EXPR_NEEDS_PID ||
-			  rule->meaning.stack || src->options.free_payloads ||
-			  src->watches_foreign_puts,
+		.thread = rule_takes_stack(rule->meaning.role) ||
+			  rule_needs(rule) & EXPR_NEEDS_PID || rule->meaning.stack ||
+			  src->options.free_payloads || src->watches_foreign_puts,
 		.kernel_stack = rule->meaning.stack,
 		.user_stack = rule->meaning.stack && !rule->frees && has_tasks(src) &&
 			      !(rule->spec.source == SOURCE_KPROBE && src->faults_count_as_missed),
@@ -134,11 +132,16 @@ static int event_source_start(struct source *source, pid_t child, const struct l
 	if (!err)
 		err = kernel_modules_open(&callchains->modules, &src->rules->tracefs,
 					  src->rules->parser, callchains->kallsyms, error);
-	err = err ?: adapt_to_old_kprobes(src, error);
-	err = err ?: open_evlist(src, error) ?: join_descriptors(src, error);
+	if (!err)
+		err = adapt_to_old_kprobes(src, error);
+	if (!err)
+		err = open_evlist(src, error);
+	if (!err)
+		err = join_descriptors(src, error);
 	if (!err && src->rules->has_uprobes)
 		tracer_raise_priority();
-	err = err ?: evlist_start(src->evlist, src->options.launches, error);
+	if (!err)
+		err = evlist_start(src->evlist, src->options.launches, error);
 	if (!err && !src->options.launches)
 		err = tasks_load(src->tasks, &src->target);
 	if (!err && callchains->cache_names)
@@ -146,7 +149,7 @@ static int event_source_start(struct source *source, pid_t child, const struct l
 	return err;
 }
 
-int event_source_read(struct event_source *src, bool settle, const struct sink *sink)
+int event_source_read(struct event_source *src, bool flush, const struct sink *sink)
 {
 	struct evlist_handler handler = translate_handler(src);
 	int err = kernel_modules_update(src->callchains.modules);
@@ -155,7 +158,7 @@ int event_source_read(struct event_source *src, bool settle, const struct sink *
 	kernel_modules_unpin(src->callchains.modules);
 	if (src->callchains.cache_names)
 		sysfs_folders_unpin(&src->callchains.cache_names->slabinfo.folders);
-	return err ? err : evlist_drain(src->evlist, settle, &handler);
+	return err ? err : evlist_drain(src->evlist, flush, &handler);
 }
 
 static int report_rss(const struct event_source *src, const struct sink *sink)
@@ -206,17 +209,17 @@ static int event_source_stop_allocations(struct source *source, const struct sin
 	if (src->rules->has_uprobes || !src->live)
 		return 0;
 	evlist_stop(src->evlist, PRIORITY_NORMAL);
-	return settle_frees(src, sink);
+	return deferred_frees_await(src, sink);
 }
 
 /* A kprobe does not fire inside another, nor a return probe with too many calls under way. */
 static void tell_of_missed_probes(struct event_source *src)
 {
 	for (const struct rule *rule = src->rules->first; rule; rule = rule->next) {
-		uint64_t missed = *rule->probe.text ?
-					  dynevent_missed(&src->rules->dynevents, &rule->probe) :
-					  0;
+		uint64_t missed = 0;
 
+		if (*rule->probe.text)
+			missed = dynevent_missed(&src->rules->dynevents, &rule->probe);
 		/* A scan asks the allocator about every object, and so finds the freed ones. */
 		if (!missed ||
 		    (rule->frees && src->options.scans && rule->meaning.space != SPACE_PAGES))
@@ -277,7 +280,9 @@ static int event_source_stop(struct source *source, const struct sink *sink,
 	}
 	evlist_stop(src->evlist, PRIORITY_TASKS);
 	tell_of_missed_probes(src);
-	err = event_source_read(src, true, sink) ?: report_caches(src, sink, 0);
+	err = event_source_read(src, true, sink);
+	if (!err)
+		err = report_caches(src, sink, 0);
 	tell_of_repeats(src);
 	tell_of_foreign_puts(src);
 	return err;
@@ -391,7 +396,9 @@ int event_source_open(struct source **result, struct rule_set *rules, struct tar
 		.largest_slab = 2 * (uint64_t)getpagesize(),
 	};
 	describe(src);
-	err = open_symbols(src) ?: open_cache_names(src);
+	err = open_symbols(src);
+	if (!err)
+		err = open_cache_names(src);
 	if (err)
 		event_source_close(&src->source);
 	else

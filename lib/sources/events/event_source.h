@@ -21,10 +21,10 @@ struct event_source_options {
 	bool adaptive;
 	bool alloc_payloads, free_payloads;
 	bool rss, caches, processes;
-	uint32_t traits; /* of the origin, besides those that the rules give it */
+	uint32_t traits; /* the origin's traits, besides those that the rules give it */
 	bool scans; /* a scan follows, which tells for itself what has been freed since */
 	bool has_settle;
-	uint64_t settle; /* how long to watch frees after the run */
+	uint64_t settle; /* the value of --settle: how long to watch frees after the run */
 	bool (*is_interrupted)(void); /* with has_settle: the user will not wait that long */
 };
 

@@ -12,7 +12,10 @@ void event_source_user_adapt(const struct rule *rule, struct evlist_event_option
 /* Delivers the end of an address space. `ended` is from tasks_take(). */
 int event_source_user_end(const struct task_record *task, uint32_t ended, const struct sink *sink);
 
-/* The probed function by its name, then its callers. NULL if memory runs out. */
+/*
+ * Returns a stack with the probed function's name, and then its callers; or NULL if memory runs
+ * out.
+ */
 const struct stack *event_source_user_stack(struct unwinder *unwinder, struct stack_table *stacks,
 					    const struct rule *rule, const struct sample *sample,
 					    struct mappings *mappings);

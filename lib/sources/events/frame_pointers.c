@@ -26,11 +26,13 @@ static enum frame_pointer_use use_in_row(const struct arch *arch, Dwarf_Frame *r
 static enum frame_pointer_use use_at(const struct mappings *mappings, uint64_t address)
 {
 	struct mapped_code code;
-	Dwarf_Frame *row = mappings_code(mappings, address, &code) ?
-				   elf_file_frame(code.file, address - code.bias) :
-				   NULL;
-	enum frame_pointer_use use = row ? use_in_row(code.file->arch, row) : FP_KEPT;
+	enum frame_pointer_use use;
+	Dwarf_Frame *row;
 
+	if (!mappings_code(mappings, address, &code))
+		return FP_KEPT;
+	row = elf_file_frame(code.file, address - code.bias);
+	use = row ? use_in_row(code.file->arch, row) : FP_KEPT;
 	free(row);
 	return use;
 }

@@ -6,6 +6,9 @@
 
 #include "symbols/mappings.h"
 
-/* How many of a user callchain's addresses can be trusted. The first is where the thread was. */
+/*
+ * Returns how many of a user callchain's addresses can be trusted. The first is where the thread
+ * was.
+ */
 size_t frame_pointers_trusted(const struct mappings *mappings, const uint64_t *addresses,
 			      size_t count);

@@ -25,7 +25,7 @@ struct kernel_modules {
 	struct target system_wide;
 	struct evlist *evlist;
 	struct change changes[2];
-	struct sysfs_folders removed; /* of modules that are on their way out */
+	struct sysfs_folders removed; /* the folders of modules that are on their way out */
 	uint64_t next_cpu_check;
 };
 
@@ -126,7 +126,8 @@ int kernel_modules_update(struct kernel_modules *modules)
 	setpriority(PRIO_PROCESS, (id_t)gettid(), HIGHEST_PRIORITY);
 	err = evlist_drain(modules->evlist, true,
 			   &(struct evlist_handler){ .sample = take_change, .context = modules });
-	err = err ?: kallsyms_read_new_modules(modules->kallsyms);
+	if (!err)
+		err = kallsyms_read_new_modules(modules->kallsyms);
 	setpriority(PRIO_PROCESS, (id_t)gettid(), usual_priority);
 	return err;
 }

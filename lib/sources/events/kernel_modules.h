@@ -9,7 +9,7 @@
 
 struct kernel_modules;
 
-/* *result is NULL, which the rest accept, on a kernel without modules. */
+/* On a kernel without modules, *result is NULL. The other functions accept that. */
 int kernel_modules_open(struct kernel_modules **result, const struct tracefs *tracefs,
 			struct tep_handle *parser, struct kallsyms *kallsyms, struct error *error);
 void kernel_modules_close(struct kernel_modules *modules);
@@ -17,7 +17,9 @@ void kernel_modules_close(struct kernel_modules *modules);
 /* Lets the kernel free what we have read of removed modules in sysfs. Call it at each drain. */
 void kernel_modules_unpin(struct kernel_modules *modules);
 
-/* Readable when one has come or gone; or -1. */
+/* Returns a descriptor that is readable when a module has come or gone; or -1. */
 int kernel_modules_fd(const struct kernel_modules *modules);
-/* Costs next to nothing if none has. */
+/*
+ * Tells kallsyms of the changes. This is cheap when no module has come or gone since the last call.
+ */
 int kernel_modules_update(struct kernel_modules *modules);

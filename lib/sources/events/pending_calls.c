@@ -1,4 +1,4 @@
-/* A short stack for each thread that is inside a probed call, and none for the others. */
+/* Keeps a short stack for each thread that is inside a probed call, and none for the others. */
 #include "pending_calls.h"
 
 #include <stdlib.h>

@@ -12,7 +12,7 @@ struct pending_call {
 	const struct stack *stack; /* or NULL */
 };
 
-/* Zeroed, it is empty. */
+/* A zeroed one is empty. */
 struct pending_calls {
 	struct hashmap threads;
 	struct call_stack *spare;
@@ -23,5 +23,5 @@ int pending_calls_push(struct pending_calls *calls, uint64_t thread,
 /* Takes the thread's latest entry to that probe, and drops later ones, which never returned. */
 bool pending_calls_pop(struct pending_calls *calls, uint64_t thread, const void *probe,
 		       uint64_t frame, struct pending_call *entry);
-/* After a gap, no entry is known to belong to the next return. */
+/* Call this after a gap, when no entry is known to belong to the next return. */
 void pending_calls_clear(struct pending_calls *calls);

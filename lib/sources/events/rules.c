@@ -67,9 +67,10 @@ static int new_rule(const struct request *request, const char *event, struct rul
 	*rules->last = rule;
 	rules->last = &rule->next;
 	rule->meaning = *request->meaning;
-	rule->meaning.stack = rule_takes_stack(rule->meaning.role) ?
-				      rule->meaning.stack || request->spec->stack :
-				      rule->meaning.stack && request->spec->stack;
+	if (rule_takes_stack(rule->meaning.role))
+		rule->meaning.stack |= request->spec->stack;
+	else
+		rule->meaning.stack &= request->spec->stack;
 	rule->spec = *request->spec;
 	rule->name = rule->spec.source == SOURCE_TRACEPOINT ? rule->event : rule->spec.text;
 	rule->frees = !rule_takes_stack(rule->meaning.role);
@@ -280,8 +281,10 @@ static int new_kprobe_rule(const struct request *request, bool on_return, const 
 	int err = dynevent_add(&request->rules->dynevents, PROBE_KERNEL, on_return,
 			       request->spec->name, fetch, &name);
 
-	/* A kernel that knows a function's type refuses $retval of a void one, as if it were
-	 * missing. */
+	/*
+	 * A kernel that knows a function's type refuses $retval of a void one, as if it were
+	 * missing.
+	 */
 	if (err == -ENOENT && on_return)
 		err = dynevent_add(&request->rules->dynevents, PROBE_KERNEL, true,
 				   request->spec->name, "", &name);
@@ -299,10 +302,7 @@ static void pair_with_entry(struct rule *rule, struct rule *entry)
 /* A free is dated by its entry, so it has one even if it reads no argument. */
 static bool needs_entry(const struct rule *rule)
 {
-	unsigned int needs =
-		expr_needs(rule->filter) | expr_needs(rule->pointer) | expr_needs(rule->size);
-
-	return rule->spec.on_return && (rule->frees || needs & EXPR_NEEDS_ARGUMENTS);
+	return rule->spec.on_return && (rule->frees || rule_needs(rule) & EXPR_NEEDS_ARGUMENTS);
 }
 
 static int add_probe(const struct request *request)
@@ -313,7 +313,8 @@ static int add_probe(const struct request *request)
 	struct rule *rule, *entry;
 	int err = new_kprobe_rule(request, on_return, on_return ? RETURN_VALUE : fetch, &rule);
 
-	err = err ?: compile_rule(request, rule);
+	if (!err)
+		err = compile_rule(request, rule);
 	if (err || !needs_entry(rule))
 		return err;
 	err = new_kprobe_rule(request, false, fetch, &entry);

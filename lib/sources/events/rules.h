@@ -24,7 +24,7 @@ static inline bool rule_takes_stack(enum rule_role role)
 	return role == ROLE_ALLOC || role == ROLE_SAMPLE;
 }
 
-/* As many pointers as a bulk free shows. A probe's array holds at most 64. */
+/* A bulk free shows its pointers in this many arrays, since a probe's array holds at most 64. */
 #define BULK_ARRAYS 2
 #define BULK_ARRAY_LENGTH 64
 
@@ -32,7 +32,7 @@ static inline bool rule_takes_stack(enum rule_role role)
 struct rule_meaning {
 	enum rule_role role;
 	enum space_kind space;
-	bool stack; /* of a free: only if its spec asks for one too */
+	bool stack; /* take a stack; for a free, only if its spec asks for one too */
 	const char *const *allocators; /* globs for the innermost frames to leave out; or NULL */
 };
 
@@ -53,27 +53,33 @@ struct rule {
 	struct rule *next;
 	struct rule_meaning meaning;
 	struct event_spec spec;
-	const char *name; /* as the user knows it */
-	const char *event; /* as tracefs does */
+	const char *name; /* its name as the user knows it */
+	const char *event; /* its name in tracefs */
 	struct probe_name probe; /* empty for a tracepoint */
 	struct tep_event *format;
 	struct id_list cpus;
 
 	const char *kernel_filter;
-	const struct expr *filter, *pointer, *size; /* any may be NULL but a used pointer */
-	struct field call_site; /* of size 0 if there is none */
+	const struct expr *filter, *pointer, *size; /* any may be NULL, unless its role needs it */
+	struct field call_site; /* its size is 0 if there is none */
 	struct slab_fields slab;
-	struct field arguments[EXPR_ARGUMENTS]; /* of an entry probe */
+	struct field arguments[EXPR_ARGUMENTS]; /* only for an entry probe */
 	struct field bulk[BULK_ARRAYS];
-	struct rule *entry; /* of a return probe that needs one */
-	struct field stack_pointer; /* of a uprobe, to pair its entry and return by */
-	bool has_returned; /* of a uprobe: it fires after the return, and not at the instruction */
+	struct rule *entry; /* the rule on the entry, for a return probe that needs one */
+	struct field stack_pointer; /* a uprobe's entry and return are paired by this */
+	bool has_returned; /* the uprobe fires after the return, and not at the instruction */
 	bool frees; /* it is a free, or the entry to one */
 };
 
+/* Returns what the rule's expressions need, as a set of EXPR_NEEDS flags. */
+static inline unsigned int rule_needs(const struct rule *rule)
+{
+	return expr_needs(rule->filter) | expr_needs(rule->pointer) | expr_needs(rule->size);
+}
+
 struct kallsyms;
 
-/* Whether an allocation's frees have no rule. Its function and its cache may each be NULL. */
+/* Tells whether an allocation's frees have no rule. Its function and its cache may each be NULL. */
 typedef bool blind_site_test(const struct rule *rule, const char *symbol, const char *cache,
 			     const struct kallsyms *kallsyms);
 
@@ -83,13 +89,13 @@ struct rule_set {
 	struct tep_handle *parser;
 	struct arena *arena;
 	struct rule *first, **last;
-	struct uprobe_scope scope; /* the monitor's, and valid only while it adds rules */
+	struct uprobe_scope scope; /* set by the monitor, and valid only while it adds rules */
 	blind_site_test *is_blind_site; /* or NULL */
 	bool has_uprobes;
 };
 
 int rule_set_open(struct rule_set *rules, struct error *error);
-/* Harmless on a zeroed set. The perf events of its rules must be closed first. */
+/* This is harmless on a zeroed set. The perf events of its rules must be closed first. */
 void rule_set_close(struct rule_set *rules);
 
 /*
@@ -100,7 +106,7 @@ int rule_set_add(struct rule_set *rules, const struct event_spec *spec,
 		 const struct rule_meaning *meaning, struct error *error);
 /* Has each kretprobe's stack taken at the entry to its function. */
 int rule_set_move_stacks_to_entries(struct rule_set *rules, struct error *error);
-/* Whether every allocation has one. */
+/* Tells whether every allocation has a size. */
 bool rule_set_has_sizes(const struct rule_set *rules);
 /* Takes back the rules added since rules->last was `mark`. */
 void rule_set_rewind(struct rule_set *rules, struct rule **mark);

@@ -149,7 +149,8 @@ int slabinfo_deliver(struct slabinfo *slabinfo, const struct sink *sink)
 		event.flags = cache->reclaimable ? EVENT_RECLAIMABLE : 0;
 		cache->was_delivered = true;
 		cache->delivered = cache->bytes;
-		err = err ?: sink_take(sink, &event);
+		if (!err)
+			err = sink_take(sink, &event);
 	}
 	return err;
 }

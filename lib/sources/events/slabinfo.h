@@ -1,4 +1,5 @@
-/* The kernel's slab caches, as /proc/slabinfo and /sys/kernel/slab describe them. Both need root.
+/*
+ * The kernel's slab caches, as /proc/slabinfo and /sys/kernel/slab describe them. Both need root.
  */
 #pragma once
 
@@ -17,8 +18,12 @@ enum accounting {
 struct slab_cache {
 	struct slab_cache *next;
 	char name[MAX_CACHE_NAME];
-	uint32_t size; /* of an object with its padding; 0 unless the cache was in the last read */
-	uint64_t before, bytes; /* in use at the first read, and at the last */
+	/*
+	 * This is the size of an object with its padding. It is 0 unless the last read had the
+	 * cache.
+	 */
+	uint32_t size;
+	uint64_t before, bytes; /* the bytes in use at the first read, and at the last */
 	uint64_t delivered; /* `bytes`, as the last event had it */
 	bool is_new; /* it was not in the first read */
 	bool is_used, was_delivered; /* some stack has it; there has been an event for it */
@@ -30,20 +35,20 @@ struct slab_cache {
 	uint32_t object_size; /* or 0 */
 };
 
-/* Zeroed, it has no caches. They are never removed, so pointers to them stay valid. */
+/* A zeroed one has no caches. They are never removed, so pointers to them stay valid. */
 struct slabinfo {
 	struct slab_cache *caches;
 	uint64_t read_at; /* 0 before the first read */
-	struct sysfs_folders folders; /* those of new caches that we have read */
+	struct sysfs_folders folders; /* the folders of new caches that we have read */
 };
 
 /* Fails only if memory runs out: without the file there are just no sizes. */
 int slabinfo_read(struct slabinfo *slabinfo);
 void slabinfo_release(struct slabinfo *slabinfo);
 
-/* NULL if there has been none of that name. */
+/* Returns NULL if there has been no cache of that name. */
 struct slab_cache *slabinfo_find(const struct slabinfo *slabinfo, const char *name);
-/* Adds the cache if it is unknown. NULL if memory runs out. */
+/* Adds the cache if it is unknown. Returns NULL if memory runs out. */
 struct slab_cache *slabinfo_get(struct slabinfo *slabinfo, const char *name);
 int slabinfo_examine(struct slabinfo *slabinfo, struct slab_cache *cache);
 

@@ -7,7 +7,7 @@
 
 #include <stddef.h>
 
-/* Zeroed, it is empty. */
+/* A zeroed one is empty. */
 struct sysfs_folders {
 	char **paths;
 	size_t count, capacity;
@@ -15,6 +15,6 @@ struct sysfs_folders {
 
 /* Notes a folder, or a link to one, that is being read. */
 int sysfs_folders_add(struct sysfs_folders *folders, const char *parent, const char *name);
-/* Lets go of those that are gone. */
+/* Lets go of the folders that have been removed. */
 void sysfs_folders_unpin(struct sysfs_folders *folders);
 void sysfs_folders_release(struct sysfs_folders *folders);

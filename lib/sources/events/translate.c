@@ -24,14 +24,14 @@ static uint64_t calling_thread(const struct sample *sample)
 	return tid ? tid : (uint64_t)(sample->cpu + 1) << 32;
 }
 
-/* The stack pointer as it was on entry to the function. */
+/* Returns the stack pointer as it was on entry to the function. */
 static uint64_t frame_of(const struct rule *rule, const struct sample *sample)
 {
 	return field_number(&rule->stack_pointer, sample->raw) -
 	       (rule->has_returned ? arch_native()->pushed_by_call : 0);
 }
 
-/* Without the probed function, as it would be at the return. */
+/* Returns the stack without the probed function, as it would be at the return. */
 static const struct stack *stack_of_caller(struct event_source *src, const struct rule *rule,
 					   const struct sample *sample)
 {
@@ -42,9 +42,10 @@ static const struct stack *stack_of_caller(struct event_source *src, const struc
 
 	callers.callchain += context_and_function;
 	callers.depth -= context_and_function;
-	return thread ? callchains_intern(&src->callchains, rule, &callers,
-					  thread->process->mappings, &flags) :
-			NULL;
+	if (!thread)
+		return NULL;
+	return callchains_intern(&src->callchains, rule, &callers, thread->process->mappings,
+				 &flags);
 }
 
 static int take_entry(struct event_source *src, const struct rule *rule,
@@ -110,7 +111,7 @@ static int take_free(struct event_source *src, const struct rule *rule, const st
 	return sink_take(src->sink, event);
 }
 
-/* One that has already ended, or is a kernel thread, goes by its thread's name. */
+/* A process that has already ended, or is a kernel thread, goes by its thread's name. */
 static int announce_process(struct event_source *src, const struct thread *thread,
 			    const struct event *allocation)
 {
@@ -142,8 +143,10 @@ static int take_alloc(struct event_source *src, const struct rule *rule,
 	if (sample->duplicate) {
 		event->flags = EVENT_REPLACES_LAST;
 	} else if (rule->meaning.space == SPACE_SLAB && event->size > src->largest_slab) {
-		/* Newer kernels announce a large kmalloc twice, and get its call site right the
-		 * second time. */
+		/*
+		 * Newer kernels announce a large kmalloc twice, and get its call site right the
+		 * second time.
+		 */
 		event->flags = thread->provisional == event->address ? EVENT_REPLACES_LAST : 0;
 		thread->provisional = event->flags ? 0 : event->address;
 	}
@@ -164,7 +167,10 @@ static int take_alloc(struct event_source *src, const struct rule *rule,
 	return sink_take(src->sink, event);
 }
 
-/* The smallest unit that is either in the target or outside it. */
+/*
+ * Returns a key for the sample's task. It names the smallest unit that is either wholly in the
+ * target or wholly outside it.
+ */
 static uint64_t taker_of(const struct event_source *src, const struct sample *sample)
 {
 	return (uint64_t)(src->target.cpus.count ? sample->cpu : 0) << 32 |
@@ -181,9 +187,10 @@ static int take_reference(struct event_source *src, const struct rule *rule,
 	uint64_t freed;
 	int err;
 
-	if (!rule->frees)
-		return hashmap_put(&src->takers, taker_of(src, sample), src) ?:
-			       take_alloc(src, rule, sample, event);
+	if (!rule->frees) {
+		err = hashmap_put(&src->takers, taker_of(src, sample), src);
+		return err ? err : take_alloc(src, rule, sample, event);
+	}
 	if (hashmap_get(&src->takers, taker_of(src, sample)))
 		return take_free(src, rule, sample, event);
 	freed = src->live->stats(src->live).counts.freed;
@@ -251,9 +258,9 @@ static int take_task(void *context, const struct task_record *task)
 	uint32_t ended;
 	int err = tasks_take(src->tasks, task, &ended);
 
-	return err || !src->rules->has_uprobes || !ended ?
-		       err :
-		       event_source_user_end(task, ended, src->sink);
+	if (err || !src->rules->has_uprobes || !ended)
+		return err;
+	return event_source_user_end(task, ended, src->sink);
 }
 
 static int take_loss(void *context, const struct evlist_loss *loss)

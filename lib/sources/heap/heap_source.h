@@ -34,7 +34,8 @@ struct heap_source {
 struct engine_type {
 	size_t size; /* the size of the engine's own struct */
 	struct source_ops ops;
-	/* Sets up the rest of that struct, which is zeroed. After a failure, ops.close is called.
+	/*
+	 * Sets up the rest of that struct, which is zeroed. After a failure, ops.close is called.
 	 */
 	int (*prepare)(struct heap_source *heap, struct error *error);
 };
@@ -64,7 +65,8 @@ void *heap_add_process(struct heap_source *heap, size_t size, pid_t pid, uint32_
 void *heap_find_process(const struct heap_source *heap, pid_t pid);
 void heap_remove_process(struct heap_source *heap, struct traced_process *process);
 
-/* Declares `item` as a pointer to each record in turn. The loop may add records, but remove none.
+/*
+ * Declares `item` as a pointer to each record in turn. The loop may add records, but remove none.
  */
 /* NOLINTBEGIN(bugprone-macro-parentheses): a name that is declared cannot have parentheses. */
 #define PROCESS_FOREACH(type, item, heap) \

@@ -102,7 +102,9 @@ void image_touch_zeros(struct agent_image *image)
 	touch_file(image->fd, IMAGE_ZEROS + tables, image->size - image->bss - tables);
 }
 
-/* It is sealed, since all targets share its pages, and each gets a descriptor for a moment. */
+/*
+ * The file is sealed, since all targets share its pages, and each gets a descriptor for a moment.
+ */
 static int make_file(struct agent_image *image, size_t size, struct error *error)
 {
 	snprintf(image->name, sizeof(image->name), AGENT_NAME "%016" PRIx64,

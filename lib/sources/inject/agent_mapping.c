@@ -27,7 +27,7 @@ struct agent_mapper {
 	struct injection *injection;
 	const struct inject *inject;
 	struct remote *remote;
-	int fds[REMOTE_FDS]; /* the target's */
+	int fds[REMOTE_FDS]; /* the target's copies of our descriptors */
 };
 
 /* io_uring's threads never run user code. The first thread is sure to share the descriptors. */
@@ -259,7 +259,7 @@ int agent_map(struct injection *injection, int area_fd)
 		err = begin(&mapper, &place);
 	if (!err)
 		err = remote_pass_fds(mapper.remote, ours, mapper.fds, injection->allowed.sendmsg);
-	/* These come first, or the agent might take their room. */
+	/* The blocks of thunks come first, or the agent might take their room. */
 	for (size_t i = injection->mapped_blocks; i < layout->blocks.count && !err; i++)
 		err = map(&mapper, &layout->blocks.items[i], THUNK_BLOCK_SIZE, RX,
 			  MAP_PRIVATE | MAP_FIXED_NOREPLACE, mapper.fds[FD_IMAGE], IMAGE_ZEROS);

@@ -11,7 +11,9 @@ struct command_files {
 	size_t files;
 };
 
-/* What would keep us from a command's files is better said before it runs. */
+/*
+ * Refuses a file that we could not patch. The user had better hear of that before the command runs.
+ */
 static int check_command_file(void *context, int fd, const char *path)
 {
 	struct command_files *check = context;

@@ -15,7 +15,7 @@
 /* The pause between two looks for threads in a hook starts at a millisecond, and doubles. */
 #define RELEASE_TRIES 9
 
-/* The thread's slot is found as the agent finds it. */
+/* This finds the thread's slot as the agent does. */
 static int is_calling_from_hook(void *context, pid_t tid)
 {
 	const struct injection *injection = context;
@@ -95,7 +95,7 @@ static bool has_leftovers(const struct injection *injection, const struct detach
 	       (how->stub && remote_stub_is_at(injection->memory, how->stub->stub));
 }
 
-/* Fails only if patches stay. `memory_failure` is why the rest does. */
+/* Fails only if patches stay. If the rings and the tables stay, `memory_failure` says why. */
 static int detach_frozen(struct injection *injection, const struct detachment *how,
 			 int *memory_failure)
 {
@@ -170,8 +170,10 @@ int injection_detach_all(struct inject *inject, const struct id_list *pids,
 			each.stub = NULL;
 		if (!may_share_memory(pid, &failed))
 			err = injection_detach(inject, pid, &each, &why);
-		/* A process that is closed to us, and that we have never entered, has nothing of
-		 * ours. */
+		/*
+		 * A process that is closed to us, and that we have never entered, has nothing of
+		 * ours.
+		 */
 		if (err && err != -EEXIST && !process_has_ended(pid) &&
 		    (i < pids->count || (err != -EACCES && err != -EPERM))) {
 			failures++;

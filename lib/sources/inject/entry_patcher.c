@@ -49,7 +49,7 @@ static bool is_wanted(const struct injection *injection, const struct patch_site
 	return site->role != PATCHED_NEW_HANDLER || has_own_new(&injection->layout);
 }
 
-/* The thunk that these bytes lead to, if they are a patch of ours; or 0. */
+/* Returns the thunk that these bytes lead to, or 0 if they are no patch of ours. */
 static uint64_t thunk_at(const struct injection *injection, uint64_t address, const uint8_t *bytes)
 {
 	uint64_t thunk = thunk_led_to(address, bytes), owner;
@@ -193,7 +193,10 @@ bool patches_are_complete(const struct injection *injection)
 	return true;
 }
 
-/* The allocators that we know call code that no compiler has seen, so callers assume the worst. */
+/*
+ * The allocators that we know call code that no compiler has seen. So their callers rely on no
+ * scratch register, and the hook need not save any.
+ */
 static enum inject_hook choose_hook(const struct pending_patch *patch)
 {
 	const struct heap_function *function = patch->site->function;

@@ -23,7 +23,7 @@ static bool is_sender(struct inject *inject, const struct inject_request *reques
 	       proof == request->state;
 }
 
-/* One in another pid namespace has to be looked for, and is most likely among the newest. */
+/* A sender in another pid namespace has to be looked for, and is most likely among the newest. */
 static pid_t find_sender(struct inject *inject, const struct inject_request *request)
 {
 	struct dirent **names;

@@ -18,7 +18,7 @@
 
 #define GUARDIAN_NAME "heap-guardian"
 #define RETRY_PERIOD (5 * SECOND)
-/* It tries for a day. */
+/* The guardian goes on trying for a day. */
 #define MAX_ROUNDS (24 * HOUR / RETRY_PERIOD)
 #define FIRST_PRUNING 64
 

@@ -1,4 +1,7 @@
-/* What would make it harmful to change a process. What we cannot prove safe counts as harmful. */
+/*
+ * Looks for what would make it harmful to change a process. What we cannot prove safe counts as
+ * harmful.
+ */
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -22,11 +25,14 @@
 #define RW (PROT_READ | PROT_WRITE)
 #define SECCOMP_STRICT 1
 #define GET_USER_DISPATCH 0x4211
-/* The most that the agent writes to: its cache of unwind rules, its variables and our patches. */
+/*
+ * At most this much private memory is written to: the agent's cache of unwind rules, its variables
+ * and our patches.
+ */
 #define AGENT_PRIVATE_SIZE (768 * KIB)
 #define SAMPLER_PRIVATE_SIZE MIB
 
-/* Those of inject_call.c and agent_mapping.c. */
+/* inject_call.c and agent_mapping.c have the process make these calls. */
 static const struct filtered_call setup_calls[] = {
 	{ "mmap", SYS_mmap, { 0, INJECT_PAGE, RW, MAP_PRIVATE | MAP_ANONYMOUS, UINT64_MAX } },
 	{ "mmap",
@@ -85,7 +91,7 @@ static uint64_t filter_count(pid_t pid)
 	return thread_status(pid, "\nSeccomp_filters:", 10);
 }
 
-/* Filters are inherited, and never removed. This is the oldest ancestor that has all `count`. */
+/* Filters are inherited, and never removed. Returns the oldest ancestor that has all `count`. */
 static pid_t origin_of_filters(pid_t pid, uint64_t count)
 {
 	for (pid_t parent; (parent = process_parent(pid)) && filter_count(parent) == count;)
@@ -94,9 +100,9 @@ static pid_t origin_of_filters(pid_t pid, uint64_t count)
 }
 
 /*
- * We live by the same calls, so our own filters allow them. A process has those if it has inherited
- * them from the same ancestor. A container's runtime also gives one profile to its first process
- * and to all that it starts there later, none of which has a parent in the container.
+ * We make the same calls ourselves, so our own filters allow them. A process has those if it has
+ * inherited them from the same ancestor. A container's runtime also gives one profile to its first
+ * process and to all that it starts there later, none of which has a parent in the container.
  */
 static bool has_only_our_filters(const struct hazard_check *check, const char *status)
 {

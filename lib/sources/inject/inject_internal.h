@@ -19,16 +19,17 @@
 
 #define INJECT_ADVICE "  --engine uprobe leaves that work to the kernel, and takes root"
 
-/* How long we wait for a moment at which a process can be stopped unnoticed. */
+/* We wait this long for a moment at which a process can be stopped unnoticed. */
 #define ATTACH_PATIENCE (5 * SECOND)
 #define DETACH_PATIENCE (10 * SECOND)
 #define GUARDIAN_PATIENCE SECOND
-/* Meanwhile nobody reads the rings. */
+/* During the run the wait is short, since nobody reads the rings meanwhile. */
 #define RUNNING_PATIENCE SECOND
 
 /*
- * Every build finds the thunks of every other by these. The name of the agent's file starts alike,
- * and the file has zeros from IMAGE_ZEROS on, for thunks and variables.
+ * Every build finds the thunks of every other by these constants. In each, the name of the agent's
+ * file starts with AGENT_NAME, and the file has zeros from IMAGE_ZEROS on, for thunks and
+ * variables.
  */
 #define AGENT_NAME ABI_MEMORY_NAME "-agent-"
 #define IMAGE_ZEROS (1 << 20)
@@ -38,7 +39,7 @@
 /* Addresses count from the agent's base. */
 struct agent_image {
 	int fd;
-	char name[64]; /* of its mappings; it differs between builds */
+	char name[64]; /* the name of its mappings, which differs between builds */
 	uint64_t data, bss, size;
 	uint64_t unwind_index;
 	uint64_t header_at;
@@ -50,20 +51,21 @@ struct patch_site {
 	enum inject_role role;
 	const struct heap_function *function; /* NULL unless it is the allocator's */
 	const char *name;
-	uint64_t address; /* in the file */
+	uint64_t address; /* the function's address in the file */
 	const char *obstacle; /* why it cannot be patched, as in "its entry ..."; or NULL */
 	struct entry_patch patch;
 	const struct patch_site *nothrow;
-	uint64_t usable_size; /* in the file: the malloc_usable_size() for its blocks; or 0 */
+	/* This is the address in the file of the malloc_usable_size() for its blocks, or 0. */
+	uint64_t usable_size;
 };
 
-/* What there is to know of a file of code. Addresses are the file's own. */
+/* A plan has all that we need to know of a file of code. Addresses are the file's own. */
 struct patch_plan {
 	struct file_plan file;
 	struct patch_site *sites;
 	size_t site_count, site_capacity;
 	uint64_t unwind_index, eh_frame, eh_frame_size;
-	uint64_t clock_gettime; /* in the vdso */
+	uint64_t clock_gettime; /* the function's address, if this file is the vdso */
 	uint64_t padding; /* unused room for the stub, after the code; or 0 */
 	uint8_t padding_bytes[REMOTE_STUB_SIZE];
 };
@@ -82,19 +84,19 @@ struct address_list {
 /* The mappings of a process at one moment. */
 struct process_layout {
 	pid_t tid; /* a live thread */
-	struct range_list
-		mapped; /* every mapping, each stretched over the blocks planned next to it */
-	struct range_list
-		taken; /* in no order: the mappings that are not ours, and planned blocks */
+	/* Every mapping, each stretched over the blocks planned next to it. */
+	struct range_list mapped;
+	/* In no order: the mappings that are not ours, and planned blocks. */
+	struct range_list taken;
 	uint64_t stack_end; /* where the first thread's stack ends; or 0 */
 	struct code_mapping *files;
 	size_t file_count, file_capacity;
 	struct address_list blocks; /* this build's blocks of thunks */
 	const struct patch_plan *program; /* or NULL */
 	char *unreadable; /* the path of a library that we cannot open; or NULL */
-	uint64_t agent; /* the base of this build's; or 0 */
+	uint64_t agent; /* the base of this build's agent; or 0 */
 	bool has_tables; /* some of that agent's rings and tables are mapped */
-	bool has_any_agent; /* of any build */
+	bool has_any_agent; /* the agent of some build is mapped */
 	struct address_list blocks_of_any_build;
 	struct address_list other_controls; /* the control pages of other runs */
 	bool is_ours; /* it maps this run's control page */
@@ -105,10 +107,10 @@ struct pending_patch {
 	const struct code_mapping *file;
 	const struct patch_site *site;
 	uint64_t thunk;
-	bool is_patched; /* already, by this run or by one that was killed */
+	bool is_patched; /* this run, or one that was killed, has patched it already */
 };
 
-/* The calls that we can do without, and that no seccomp filter of a process forbids. */
+/* We can do without these calls. Each is true if no seccomp filter of the process forbids it. */
 struct allowed_calls {
 	bool prctl, copy, page_query, sendmsg;
 };
@@ -123,9 +125,9 @@ struct injection {
 	struct pending_patch *patches;
 	size_t patch_count, patch_capacity;
 	struct allowed_calls allowed;
-	size_t mapped_blocks; /* those of the layout from this index on are only planned */
+	size_t mapped_blocks; /* the layout's blocks from this index on are only planned */
 	pid_t requester; /* a thread that waits in the agent for this visit to end; or 0 */
-	struct error why; /* it has failed, as in "cannot trace process 7: ..." */
+	struct error why; /* why it has failed, as in "cannot trace process 7: ..." */
 };
 
 /* An entry whose patch is passed by while another tool has a uprobe on it. */
@@ -139,12 +141,12 @@ struct injected_process {
 	int memory; /* /proc/PID/mem, which reads as empty after an exec */
 	uint64_t agent;
 	const struct patch_plan *program;
-	bool hides_frees, is_uncertain; /* the second once that has been delivered */
+	bool hides_frees, is_uncertain; /* the second is set once that has been delivered */
 	struct passable_entry *passable;
 	size_t passable_count, passable_capacity;
 	int64_t unseen_filters; /* what unseen_filters() said when we attached */
-	uint64_t child_faults; /* of the children that it has reaped, at the latest look */
-	struct inject_modules *modules; /* what we gave it last, with no room to spare; or NULL */
+	uint64_t child_faults; /* the page faults of its reaped children, at the latest look */
+	struct inject_modules *modules; /* the last table that we gave it, cut to size; or NULL */
 };
 
 struct guardian {
@@ -153,10 +155,10 @@ struct guardian {
 };
 
 struct detachment {
-	uint64_t patience; /* for a moment at which the process can be stopped */
+	uint64_t patience; /* how long to wait for a moment at which it can be stopped */
 	bool keeps_tables; /* only the patches go */
 	pid_t requester; /* as in struct injection */
-	const struct remote_place *stub; /* that a run which was killed may have left; or NULL */
+	const struct remote_place *stub; /* where a killed run may have left one; or NULL */
 };
 
 struct inject {
@@ -167,13 +169,13 @@ struct inject {
 	struct freezer *freezer;
 	struct guardian guardian;
 	struct id_list entered; /* the processes that we have begun to change, and that may live */
-	struct id_list
-		unreaped; /* processes that we know of, until their parents have reaped them */
+	/* These processes are known to us, and their parents have not reaped them yet. */
+	struct id_list unreaped;
 	bool has_reaped; /* the latest check found one of those gone */
 
-	uint64_t checked; /* when they were last found to be armed */
-	uint64_t tree_checked; /* when their descendants were last looked through */
-	bool is_starting; /* what is found is said */
+	uint64_t checked; /* when the agents were last checked */
+	uint64_t tree_checked; /* when the target's descendants were last looked through */
+	bool is_starting; /* the first attach is under way, so notes say what it finds */
 };
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses) */
@@ -191,10 +193,13 @@ int image_open(struct agent_image *image, struct error *error);
 int image_write_data(int memory, uint64_t base);
 /* Has the zeros that a process will copy charged to us, and not to it. */
 void image_touch_zeros(struct agent_image *image);
-/* Where the rings and the tables start, from the agent's base. They end with the image. */
+/* Returns where the rings and the tables start, from the agent's base. They end with the image. */
 uint64_t image_tables_start(const struct agent_image *image);
 
-/* The address in a process of a member of struct inject_agent, or of struct inject_shared. */
+/*
+ * These give the address in a process of a member of struct inject_agent, or of struct
+ * inject_shared.
+ */
 #define AGENT_FIELD(inject, base, member) \
 	((base) + (inject)->image.header_at + offsetof(struct inject_agent, member))
 #define SHARED_FIELD(inject, base, member) \
@@ -210,7 +215,7 @@ uint64_t image_tables_start(const struct agent_image *image);
 extern const struct plan_type patch_plan_type;
 
 /* process_layout.c */
-/* With no `mappings`, it leaves the files out. Release it whatever the result. */
+/* With no `mappings`, this leaves the files out. Release the layout whatever the result. */
 int layout_read(struct inject *inject, pid_t pid, struct mappings *mappings,
 		struct process_layout *layout);
 void layout_release(struct process_layout *layout);
@@ -218,9 +223,11 @@ bool layout_is_ours(struct inject *inject, pid_t pid);
 uint64_t layout_mapping_end(const void *context, uint64_t address);
 /* Adds a block in unused room that a jump from the file can reach. Fails with -ENOSPC. */
 int layout_plan_block(struct process_layout *layout, const struct code_mapping *file);
-/* An address for the agent, far from all that the process has mapped or is likely to map. */
+/*
+ * Returns an address for the agent, far from all that the process has mapped or is likely to map.
+ */
 uint64_t layout_find_island(const struct process_layout *layout);
-/* Whether the range has nothing but mappings of ours. */
+/* Tells whether the range has nothing but mappings of ours. */
 bool layout_is_left_to_us(const struct process_layout *layout, uint64_t start, uint64_t end);
 bool layout_reaches(const struct code_mapping *file, uint64_t block);
 /* Gives the agent its table of modules. */
@@ -235,9 +242,9 @@ int command_check(struct heap_source *heap, const char *command, struct error *e
 int hazards_check(struct injection *injection);
 /* Fails if the agent would use up much of what the process's limits leave it. Only reads. */
 int hazards_check_limits(struct injection *injection);
-/* How many of its first thread's seccomp filters the agent has not seen being set. */
+/* Returns how many of the first thread's seccomp filters the agent has not seen being set. */
 int64_t unseen_filters(const struct inject *inject, pid_t pid, int memory, uint64_t agent);
-/* Why an exec would go differently if we followed it, as in "it ..."; or NULL. */
+/* Returns why an exec would go differently if we followed it, as in "it ..."; or NULL. */
 const char *hazard_of_exec(pid_t tid, int folder, const char *path);
 
 /* entry_patcher.c */
@@ -266,17 +273,19 @@ void injection_forget(struct injected_process *process);
 /* Fails only if patches stay; with -EEXIST if they are those of a run that is alive. */
 int injection_detach(struct inject *inject, pid_t pid, const struct detachment *how,
 		     struct error *why);
-/* The same for these processes and their descendants. Returns how many keep their patches. */
+/* Does the same for these processes and their descendants. Returns how many keep their patches. */
 int injection_detach_all(struct inject *inject, const struct id_list *pids,
 			 const struct detachment *how, const struct log *complaints);
-/* Whether a thread may be about to use the rings or the tables. It needs visit_find_points(). */
+/*
+ * Tells whether a thread may be about to use the rings or the tables. It needs visit_find_points().
+ */
 bool agent_is_in_use(const struct injection *injection);
 
 /* guardian.c */
 int guardian_start(struct inject *inject, struct error *error);
-/* Comes before each change to a process. */
+/* Call this before each change to a process. */
 void guardian_tell(const struct guardian *guardian, const struct remote_place *place);
-/* If it `has_work`, it goes on trying to remove the patches after we have gone. */
+/* With `has_work`, the guardian goes on trying to remove the patches after we have gone. */
 void guardian_end(struct guardian *guardian, bool has_work);
 bool guardian_is(pid_t pid);
 
@@ -292,10 +301,13 @@ bool visit_reads_true(const struct injection *injection, uint64_t address);
 int visit_check_other_tracer(struct injection *injection);
 /* Releases the visit, and returns `err`, which `why` then explains. */
 int visit_finish(struct injection *injection, int err, struct error *why);
-/* Comes before and after we hold a process, to keep that short. */
+/* Call this before and after we hold a process, to keep that short. */
 void set_holding(const struct inject *inject, bool is_holding);
 bool is_held_by_scan(pid_t pid);
-/* Whether it runs its destructors under the scan's ptrace, and so must not be kept waiting. */
+/*
+ * Tells whether the process runs its destructors under the scan's ptrace, and so must not be kept
+ * waiting.
+ */
 bool is_followed_by_scan(pid_t pid);
 
 /* agent_mapping.c */
@@ -305,22 +317,22 @@ int agent_unmap_tables(struct injection *injection);
 bool agent_is_installed(const struct injection *injection);
 
 /* untraced_children.c */
-/* Attaches to those that exist already, with --children; and warns of any that are left. */
+/* Attaches to the children that exist already, with --children; and warns of any that are left. */
 int children_attach(struct inject *inject);
-/* Warns of those that have come from a fork and an exec of which no hook has told us. */
+/* Warns of children that have come from a fork and an exec of which no hook has told us. */
 int children_check(struct inject *inject);
 /* Warns if a process has reaped a child that came and went between two of those checks. */
 void children_check_reaped(struct inject *inject);
 
 /* exec_requests.c */
-/* Returns whether there were any, or -ENOMEM. */
+/* Serves the posted requests. Returns whether there were any, or -ENOMEM. */
 int requests_serve(struct inject *inject);
 /* Injects into the program that the freezer is following a thread to. */
 int exec_follow(struct inject *inject, pid_t pid, const _Atomic uint32_t *state);
 /* Warns, unless the process has gone. Returns `failure` if that ends the run, and else 0. */
 int warn_untraced(struct inject *inject, pid_t pid, int failure, const struct error *why);
 
-/* The thunk that the bytes of a patch at `address` lead into. */
+/* Returns the thunk that the bytes of a patch at `address` lead into. */
 static inline uint64_t thunk_led_to(uint64_t address, const uint8_t bytes[PATCH_SIZE])
 {
 	return entry_patch_target(address, bytes) & -(uint64_t)sizeof(struct inject_thunk);

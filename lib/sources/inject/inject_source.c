@@ -8,7 +8,7 @@
 #include "util/base.h"
 #include "util/clock.h"
 
-/* How long a process waits for a tracer that does nothing. It then counts its events as lost. */
+/* A process waits this long for a tracer that does nothing. It then counts its events as lost. */
 #define SERVER_PATIENCE (250 * MILLISECOND)
 #define COMMAND_PATIENCE (2 * SECOND)
 #define CHECK_PERIOD (50 * MILLISECOND)
@@ -166,7 +166,10 @@ static int review(struct inject *inject, struct injected_process *process)
 	note_progress(inject);
 	if (err == -EINPROGRESS)
 		return 0;
-	/* One that has closed itself to us keeps the libraries that we know. */
+	/*
+	 * A process that denies us access, as after it has changed user, is traced on with the
+	 * libraries that we know already.
+	 */
 	if (err && err != -ESRCH && err != -EACCES && !process_has_ended(client->traced.pid)) {
 		process->hides_frees = true;
 		err = warn_untraced(inject, client->traced.pid, err, &why);
@@ -344,7 +347,7 @@ int inject_remove_leftovers(const struct option_list *pids, bool children, struc
 		pid_t pid = i < roots->count ? roots->ids[i] : others.ids[i - roots->count];
 
 		err = injection_detach(&inject, pid, &(struct detachment){ ATTACH_PATIENCE }, &why);
-		/* If we may not look at it, the engine will say so better. */
+		/* If we may not look at the process, the engine will give a better message. */
 		if (err == -EACCES)
 			err = 0;
 		if (err)

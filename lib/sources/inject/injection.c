@@ -1,4 +1,4 @@
-/* Attaches to a process, and catches up with it. Each decides first, and then writes. */
+/* Attaches to a process, and catches up with it. Both steps decide first, and then write. */
 #include <stdlib.h>
 #include <unistd.h>
 

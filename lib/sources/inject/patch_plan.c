@@ -8,12 +8,14 @@
 #include "util/base.h"
 #include "util/str.h"
 
-/* What libc, the loader and the C++ runtime have, beside the allocator, that the agent must hear
- * of. */
+/*
+ * Besides the allocator, the agent must hear of these functions of libc, the loader and the C++
+ * runtime.
+ */
 static const struct {
 	const char *name;
 	enum inject_role role;
-	unsigned int arguments; /* that its hook looks at */
+	unsigned int arguments; /* how many its hook looks at */
 } watched[] = {
 	{ "_dl_debug_state", PATCHED_LOADER },
 	{ "fork", PATCHED_FORK },
@@ -47,7 +49,7 @@ static int note_symbol(void *context, const char *name, const struct code_functi
 	}
 	if (*name == '_' && !strcmp(name, "__vdso_clock_gettime"))
 		planner->plan->clock_gettime = code->address;
-	/* The allocator of every sanitizer has this. */
+	/* The allocator of every sanitizer has this function. */
 	planner->is_sanitizer |= *name == '_' && !strcmp(name, "__sanitizer_get_allocated_size");
 	return 0;
 }
@@ -62,14 +64,17 @@ static int add_site(struct file_planner *planner, struct patch_site site,
 	/* We may call such an operator ourselves, with none of the caller's other registers. */
 	if (site.patch.first && site.role == PATCHED_OWN_NEW)
 		site.obstacle = "starts with an instruction that we cannot take back";
-	/* Its stacks would end at our hook, so its suppressions would no longer match. */
+	/* A sanitizer's stacks would end at our hook, so its suppressions would no longer match. */
 	if (planner->is_sanitizer && site.function)
 		site.obstacle = "is a sanitizer's, which must see who calls it";
-	/* musl's may be a lone byte. It never unloads a library, so we can do without. */
+	/*
+	 * musl's function may be a single byte. musl never unloads a library, so we can do without
+	 * the patch.
+	 */
 	if (site.obstacle && site.role == PATCHED_LOADER &&
 	    str_equal(plan->file.found.allocator, "musl"))
 		return 0;
-	/* Without this one, the scan at exit only comes a little later. */
+	/* Without this patch, the scan at exit only comes a little later. */
 	if (site.obstacle && site.role == PATCHED_EXIT_HANDLERS)
 		return 0;
 	return ARRAY_PUSH(plan->sites, plan->site_count, plan->site_capacity, site);
@@ -103,7 +108,10 @@ static int add_sites(struct file_planner *planner)
 	return err;
 }
 
-/* How well `other` does the work of an operator new without throwing; 0 if it does not. */
+/*
+ * Ranks how well `other` does the work of an operator new without throwing. Returns 0 if it does
+ * not.
+ */
 static int nothrow_rank(const struct patch_site *site, const struct patch_site *other)
 {
 	const struct heap_function *wanted = site->function;

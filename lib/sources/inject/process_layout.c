@@ -154,8 +154,8 @@ bool layout_reaches(const struct code_mapping *file, uint64_t block)
 
 /*
  * A block goes to the top of a gap, as the kernel would put it, so that the heap can grow. Under
- * the stack it goes to the bottom, so that the stack can. A page stays free at either end of the
- * gap, since remote_begin() maps one first, wherever the kernel likes.
+ * the stack it goes to the bottom, so that the stack can grow. A page stays free at either end of
+ * the gap, since remote_begin() maps one first, wherever the kernel likes.
  */
 int layout_plan_block(struct process_layout *layout, const struct code_mapping *file)
 {

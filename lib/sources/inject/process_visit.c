@@ -1,4 +1,5 @@
-/* The steps of every visit to a process: freeze it, look at it, thaw it, and say what has failed.
+/*
+ * The steps of every visit to a process: freeze it, look at it, thaw it, and say what has failed.
  */
 #include <fcntl.h>
 #include <sched.h>

@@ -6,7 +6,10 @@
 
 #define UPROBE_ADVICE "  --engine uprobe follows every child, and takes root"
 #define MAX_CHILD_ROUNDS 8
-/* No exec takes fewer, and a child of vfork() that only exits takes next to none. */
+/*
+ * No exec takes fewer page faults than this, and a child of vfork() that only exits takes next to
+ * none.
+ */
 #define FAULTS_OF_A_PROGRAM 12
 
 /* A descendant that was born since the attach has this run's agent already. */
@@ -55,7 +58,7 @@ int children_check(struct inject *inject)
 	struct id_list found = { 0 };
 	int err;
 
-	/* Those that we have declined or left out have had their own warning. */
+	/* Children that we have declined or left out have had their own warning. */
 	if (log_has_tracing_gaps(inject->reader.heap.options.warnings) ||
 	    inject->control->common.strays)
 		return 0;
@@ -90,7 +93,7 @@ void children_check_reaped(struct inject *inject)
 			surprised = client;
 		process->child_faults = MAX(process->child_faults, faults);
 	}
-	/* One that goes between the two readings is counted only at the next check. */
+	/* A child that goes between the two readings is counted only at the next check. */
 	inject->has_reaped = id_list_drop(&inject->unreaped, is_reaped, NULL);
 	id_list_drop(&inject->entered, is_reaped, NULL);
 	if (surprised && !was_expected && !inject->has_reaped &&

@@ -82,8 +82,10 @@ static int accept_client(struct preload *preload, int connection, pid_t pid,
 	struct client *client, *parent = NULL;
 	int err;
 
-	/* A process whose /proc entry we cannot read still has the mappings that it was forked
-	 * with. */
+	/*
+	 * A process whose /proc entry we cannot read still has the mappings that it was forked
+	 * with.
+	 */
 	CLIENT_FOREACH(each, &preload->reader) {
 		if (each->traced.serial == (uint32_t)hello->other)
 			parent = each;
@@ -100,7 +102,7 @@ static int accept_client(struct preload *preload, int connection, pid_t pid,
 	CLIENT_FOREACH(old, &preload->reader) {
 		if (old == client || old->traced.pid != pid)
 			continue;
-		/* If the old one has exited, its pid has merely been reused. */
+		/* If the old client has exited, its pid has merely been reused. */
 		old->replaced |= !hello->other && !client_has_exited(old);
 		old->exited = true;
 	}

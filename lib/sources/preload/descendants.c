@@ -104,7 +104,7 @@ int descendants_end_client(struct preload *preload, struct client *client, const
 	return client_end(&preload->reader, client, client->replaced || successor, sink);
 }
 
-/* One that is still running may simply not have got as far as the library. */
+/* A program that is still running may simply not have got as far as the library. */
 static bool is_overdue(const struct awaited *awaited, uint64_t time)
 {
 	return awaited->reason || time > awaited->since + LOADING_TIME ||
@@ -127,8 +127,8 @@ bool descendants_linger(struct preload *preload)
 	uint64_t now = clock_now();
 
 	/*
-	 * A process may have started since the last drain. One that has forked it and gone has left
-	 * it the control page, and one that has called exec has left us a message.
+	 * A process may have started since the last drain. If it was forked, it still maps the
+	 * control page. If it has called exec, it has left us a message.
 	 */
 	preload->has_descendants =
 		control_page_is_mapped(preload->reader.control_page) || preload->pending_count ||

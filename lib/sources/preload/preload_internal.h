@@ -9,7 +9,7 @@ struct awaited {
 	TAILQ_ENTRY(awaited) link;
 	pid_t pid;
 	uint64_t since;
-	const char *reason; /* why it will not; or NULL */
+	const char *reason; /* why it will not connect; or NULL */
 	char path[];
 };
 
@@ -18,14 +18,14 @@ struct preload {
 	char *library_list; /* the command's LD_PRELOAD */
 	struct abi_setting setting;
 
-	uint64_t command_ended; /* when we learnt of it; or 0 */
-	bool has_descendants; /* that were left at the last look since then */
+	uint64_t command_ended; /* when we learnt that the command had ended; or 0 */
+	bool has_descendants; /* some were left at the last look since then */
 
 	int listener;
 	int *pending; /* connections whose message has not come yet, oldest first */
 	size_t pending_count, pending_capacity;
 	TAILQ_HEAD(, awaited) awaited;
-	struct hashmap connected; /* by pid: connected before its parent reported the spawn */
+	struct hashmap connected; /* the pids that connected before their spawn was reported */
 	struct hashmap inspected; /* by the module of a program: the allocator in it, or "" */
 };
 
@@ -43,7 +43,7 @@ int descendants_note_hello(struct preload *preload, pid_t pid, const struct abi_
 int descendants_note_exec(struct preload *preload, pid_t pid, const struct abi_message *message);
 /* Ends a client, by an exit or by an exec. */
 int descendants_end_client(struct preload *preload, struct client *client, const struct sink *sink);
-/* After the command has exited: whether to wait for them. */
+/* Tells whether to go on waiting for descendants, once the command has exited. */
 bool descendants_linger(struct preload *preload);
 /* Reports the programs that have not connected, and those that outlive the command. */
 int descendants_conclude(struct preload *preload, const struct sink *sink);

@@ -14,7 +14,10 @@
 /* LD_PRELOAD has no way to quote these, and the loader expands what follows a dollar. */
 #define SPECIAL_CHARACTERS " :$"
 
-/* From the folder of our own program: in the build folder, and under an installed prefix. */
+/*
+ * These are relative to our own program: one is for the build folder, and one for an installed
+ * prefix.
+ */
 static const char *const library_folders[] = { "", "../lib/perf-prof/" };
 
 static struct preload *preload_of(struct source *source)
@@ -22,7 +25,9 @@ static struct preload *preload_of(struct source *source)
 	return container_of(source, struct preload, reader.heap.source);
 }
 
-/* Whether it is, or has been made, a folder that all can read and only we can change. */
+/*
+ * Tells whether the path is, or has been made, a folder that all can read and only we can change.
+ */
 static bool make_own_folder(const char *path)
 {
 	struct stat folder;
@@ -81,7 +86,7 @@ static int find_library(char library[PATH_MAX], struct error *error)
 			 program, program, library_folders[1]);
 }
 
-/* Ours comes first, so that an allocator that the user preloads is called by it. */
+/* Our library comes first, so that an allocator that the user preloads is called by it. */
 static int make_library_list(struct preload *preload, struct error *error)
 {
 	const char *others = getenv("LD_PRELOAD") ?: "";
@@ -140,7 +145,8 @@ static bool awaits_descendants(struct source *source)
 static int stop(struct source *source, const struct sink *sink, struct error *error)
 {
 	struct preload *preload = preload_of(source);
-	/* The targets are released only afterwards, so that no free before the end goes unwritten.
+	/*
+	 * The targets are released only afterwards, so that no free before the end goes unwritten.
 	 */
 	int err = drain(source, DRAIN_ALL, sink, error);
 

@@ -1,4 +1,7 @@
-/* The control page. Nothing that a target can write to is followed as a pointer, or waited for. */
+/*
+ * Sets up the control page, and runs its thread. Nothing that a target can write to is followed as
+ * a pointer, or waited for.
+ */
 #include "control_page.h"
 
 #include <fcntl.h>
@@ -59,7 +62,10 @@ int control_page_open(struct control_page **result, uint32_t flags, uint64_t sam
 	return 0;
 }
 
-/* A list of our own, since a pthread mutex would keep the list's pointers in the shared page. */
+/*
+ * The thread has a robust list of our own making, since a pthread mutex would keep the list's
+ * pointers in the shared page.
+ */
 static void own_robust_futex(struct control_page *page)
 {
 	page->robust_entry.next = &page->robust_head.list;

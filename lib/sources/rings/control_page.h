@@ -1,6 +1,6 @@
 /*
- * The control page, and its thread. That turns the targets' wakeup futex into a descriptor that can
- * be polled, and owns the robust futex that tells them when the tracer has gone.
+ * The control page has a thread. That thread turns the targets' wakeup futex into a descriptor that
+ * can be polled, and owns the robust futex that tells them when the tracer has gone.
  */
 #pragma once
 
@@ -32,12 +32,12 @@ void control_page_stop(struct control_page *page);
 void control_page_close(struct control_page *page);
 
 /*
- * A new descriptor for a target, or -1. It holds a lock, which lasts for as long as any process
- * maps it, so that a forked child is known to exist before it has connected.
+ * Returns a new descriptor for a target, or -1. It holds a lock, which lasts for as long as any
+ * process maps it, so that a forked child is known to exist before it has connected.
  */
 int control_page_lend(const struct control_page *page);
 bool control_page_is_mapped(const struct control_page *page);
 
-/* Shared memory whose size no target can change. Returns its descriptor, or -errno. */
+/* Makes shared memory whose size no target can change. Returns its descriptor, or -errno. */
 int shared_memory_new(size_t size, void **start);
 void futex_wake_all(_Atomic uint32_t *futex);

@@ -1,4 +1,4 @@
-/* One traced process: its shared memory, its requests and its end. */
+/* Looks after one traced process: its shared memory, its requests and its end. */
 #include <inttypes.h>
 #include <poll.h>
 #include <signal.h>

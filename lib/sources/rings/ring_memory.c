@@ -11,7 +11,7 @@
 
 /* Rings may take this share of the memory that is left. */
 #define RING_SHARE 8
-/* One thread needs several if its signal handlers allocate, or jump out of the agent. */
+/* One thread needs several rings if its signal handlers allocate, or jump out of the agent. */
 #define FEWEST_RINGS 6
 
 static uint32_t rings_that_fit(uint64_t left, uint64_t ring_cost)

@@ -20,7 +20,10 @@
 
 #define PERIOD (50 * MILLISECOND)
 #define RSS_PERIOD (10 * MILLISECOND)
-/* Block counts are delivered after one such part of the time so far, or sooner. */
+/*
+ * Block counts are delivered after 1/COUNT_PARTS of the run's time so far, or after
+ * MAX_COUNT_PERIOD.
+ */
 #define COUNT_PARTS 256
 #define MAX_COUNT_PERIOD (5 * SECOND)
 #define PREFETCH_DISTANCE 1024
@@ -34,7 +37,7 @@ struct cursor {
 	const unsigned char *data;
 	uint32_t ring, head, tail;
 	uint32_t after; /* where the record at the tail ends */
-	struct abi_record record; /* that one, checked */
+	struct abi_record record; /* a checked copy of that record */
 	uint32_t ahead; /* the next record to prefetch for; the head if there is none */
 };
 
@@ -188,7 +191,8 @@ int ring_reader_set_rss(struct ring_reader *reader, struct client *client, uint6
 {
 	reader->rss += bytes - client->rss;
 	client->rss = bytes;
-	/* A poll that is still to be delivered must not move this peak past the frees that follow.
+	/*
+	 * A poll that is still to be delivered must not move this peak past the frees that follow.
 	 */
 	client->polled_rss = MIN(client->polled_rss, bytes);
 	return sink_take(

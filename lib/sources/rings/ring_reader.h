@@ -9,7 +9,9 @@
 #include "sources/heap/heap_source.h"
 #include "util/merge.h"
 
-/* What the agent keeps for each ring in the process's own memory, at most: its recent walks. */
+/*
+ * For each ring, the agent keeps its recent walks in at most this much of the process's own memory.
+ */
 #define RING_PRIVATE_SIZE (ABI_STACK_SLOTS * UINT64_C(576))
 
 /* A traced process, with the memory that it shares with us. */
@@ -18,26 +20,31 @@ struct client {
 	int pidfd; /* or -1 where the kernel has none to give */
 	struct abi_area *area;
 	struct mappings *mappings;
-	int64_t clock_offset; /* of its time namespace */
-	uint32_t rings_ready, rings_allowed; /* ours, since those in the area can be overwritten */
-	uint32_t tails[ABI_RINGS]; /* ours, since those in the area can be overwritten */
+	int64_t clock_offset; /* the offset of its time namespace */
+	uint32_t rings_ready, rings_allowed; /* our copies, since the area can be overwritten */
+	uint32_t tails[ABI_RINGS]; /* our copies, since the area can be overwritten */
 	const struct stack **stack_slots[ABI_RINGS]; /* each is made at its first use */
 	uint64_t stack_epoch;
 	uint32_t asked, served;
 	uint32_t lost_allocations, lost_frees;
-	uint32_t blind_spots; /* those that have been reported */
+	uint32_t blind_spots; /* the blind spots that have been reported */
 	uint64_t rss, polled_rss;
 	int64_t block_counts[SIZE_CLASSES]; /* as they have been delivered */
 	bool is_charged_to_us; /* we touch its shared memory before it does */
-	bool told_of_exit; /* of its present wait there */
+	bool told_of_exit; /* EVENT_EXITING has been delivered for its present wait */
 	bool damaged, damage_reported;
-	char name[256]; /* of its program, for messages */
+	char name[256]; /* the path of its program, for messages */
 	char *arguments; /* until they have been delivered; or NULL */
-	/* The preload engine's. The program holds an allocator, in use once it maps this much. */
+	/*
+	 * The preload engine sets these if the program has an allocator linked in. That is in use
+	 * once the program maps this much.
+	 */
 	bool has_allocator;
 	uint64_t allocator_mapping;
 
-	/* Until the end of this drain. */
+	/*
+	 * A client that has exited, or been replaced by an exec, stays until the end of the drain.
+	 */
 	bool exited, replaced;
 	int connection, area_fd; /* until the process has been given its area; then -1 */
 };
@@ -47,7 +54,10 @@ struct ring_reader {
 	struct control_page *control_page; /* NULL until ring_reader_listen() */
 	uint32_t serials;
 	_Atomic uint32_t *progress; /* is counted up during a long drain; or NULL */
-	uint32_t rings_beside_us; /* for a process in our own cgroup; 0 until the first is added */
+	/*
+	 * A process in our own cgroup may have this many rings. It is 0 until the first is added.
+	 */
+	uint32_t rings_beside_us;
 	const struct live_view *live; /* or NULL */
 	uint64_t drained; /* events have been delivered up to here */
 	uint64_t rss, rss_time;
@@ -73,7 +83,7 @@ int ring_reader_watch(const struct ring_reader *reader, int fd);
 void ring_reader_start(struct ring_reader *reader, const struct live_view *live);
 /* Frees the engine's whole struct, with the clients that are left. */
 void ring_reader_free(struct ring_reader *reader);
-/* For the control page. */
+/* Returns the flags for the control page. */
 uint32_t ring_reader_flags(const struct ring_reader *reader);
 /* Moves `drained` on. If `patient`, it stops short of a free that is in flight. */
 int ring_reader_drain(struct ring_reader *reader, bool patient, const struct sink *sink);
@@ -98,10 +108,13 @@ int client_add(struct ring_reader *reader, size_t size, pid_t pid, const struct 
 /* Has the agent send each stack in full again. */
 void client_renew_stacks(struct client *client);
 bool client_has_exited(const struct client *client);
-/* Before a drain: whether it waits in connection_sync(). client_serve() follows the drain. */
+/*
+ * Tells whether the process waits in connection_sync(). Call it before a drain, and client_serve()
+ * after that.
+ */
 bool client_is_waiting(struct client *client);
 int client_serve(struct client *client);
-/* Delivers its end, after a drain, and frees it. */
+/* Delivers the client's end, after a drain, and frees the client. */
 int client_end(struct ring_reader *reader, struct client *client, bool by_exec,
 	       const struct sink *sink);
 void client_free(struct ring_reader *reader, struct client *client);

@@ -1,12 +1,12 @@
 /*
  * Pairs each thread's entries with its returns, and makes events of the outermost calls.
  *
- * A call is known by its frame: the stack pointer that its caller will have again. So a return
- * that never comes, after a longjmp, an exception or a loss, cannot be mistaken for another. And
- * a call counts as nested only if its stack really leads through the outer one, with no
- * signal handler in between.
+ * A call is known by its frame: the stack pointer that its caller will have again. So a return that
+ * never comes, after a longjmp, an exception or a loss, cannot be mistaken for another. And a call
+ * counts as nested only if its stack really leads through the outer one, with no signal handler in
+ * between.
  *
- * Frees are never held back, nested or not: one too many matches nothing.
+ * Frees are never held back, nested or not: a free too many matches nothing.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -35,8 +35,8 @@
 struct call_under_way {
 	const struct probe_site *site; /* NULL if there is none */
 	uint64_t time, frame, return_address;
-	uint8_t old_class; /* of the block that it frees or resizes; or 0 */
-	uint64_t arguments[1 + HEAP_ARGUMENTS]; /* from 1; the first is 0 */
+	uint8_t old_class; /* the size class of the block that it frees or resizes; or 0 */
+	uint64_t arguments[1 + HEAP_ARGUMENTS]; /* numbered from 1; element 0 is always 0 */
 };
 
 struct caller {
@@ -53,10 +53,10 @@ struct probe_hit {
 	const struct sample *sample;
 	const struct thread *thread;
 	struct caller *caller;
-	struct unwind_state state; /* of a return, as the function's caller has it */
-	uint8_t flags; /* of its events */
-	uint8_t size_class; /* of its allocation; or 0 */
-	uint32_t string_size; /* of a result, if the kernel could fetch it; or 0 */
+	struct unwind_state state; /* at a return: the state as the function's caller has it */
+	uint8_t flags; /* the flags of its events */
+	uint8_t size_class; /* the class of its allocation; or 0 */
+	uint32_t string_size; /* the size of a returned string, if the kernel fetched it; or 0 */
 };
 
 static struct event event_of(const struct probe_hit *hit, enum event_kind kind,
@@ -84,7 +84,7 @@ static uint8_t class_by_header(uint64_t header)
 	return chunk ? size_class_of(chunk - CHUNK_HEADER) : 0;
 }
 
-/* The class that a request gets from glibc; or 0 where that is of no use. */
+/* Returns the class that a request gets from glibc; or 0 where that is of no use. */
 static uint8_t class_by_request(const struct probe_hit *hit, const struct call_under_way *call,
 				uint64_t size)
 {
@@ -121,7 +121,7 @@ static uint64_t old_block(const struct call_under_way *call)
 	return call->arguments[call->site->function->old];
 }
 
-/* UINT64_MAX if it overflows. */
+/* Returns UINT64_MAX if it overflows. */
 static uint64_t size_asked(const struct call_under_way *call)
 {
 	return heap_function_size(call->site->function, call->arguments);
@@ -145,7 +145,7 @@ static bool is_tail_call(const struct probe_hit *hit, const struct call_under_wa
 	       returns_from(hit, from, call->return_address);
 }
 
-/* One form of operator new is often made of another. */
+/* One form of operator new often calls another. */
 static void enter_new(const struct probe_hit *hit, const struct call_under_way *call)
 {
 	struct call_under_way *outer = &hit->caller->operator_new;
@@ -155,7 +155,7 @@ static void enter_new(const struct probe_hit *hit, const struct call_under_way *
 		*outer = *call;
 }
 
-/* The index of the innermost call with this frame, plus one; or 0. */
+/* Returns the index of the innermost call with this frame, plus one; or 0. */
 static size_t depth_of_frame(const struct caller *caller, uint64_t frame)
 {
 	size_t depth = caller->depth;
@@ -223,7 +223,9 @@ static int take_entry(const struct probe_hit *hit, const struct probe_event *pro
 	return 0;
 }
 
-/* The index of the frame that a call will return to; or the depth, if the stack has none. */
+/*
+ * Returns the index of the frame that a call will return to; or the depth, if the stack has none.
+ */
 static uint32_t find_frame(const struct probe_hit *hit, const struct call_under_way *call)
 {
 	const struct unwound *unwound = &hit->uprobe->unwound;
@@ -274,7 +276,9 @@ static bool read_target(const struct probe_hit *hit, uint64_t address, void *byt
 	return process_read((pid_t)hit->sample->pid, address, bytes, size);
 }
 
-/* One that the kernel has not fetched, being wide or over 4 KB, can only be read late. */
+/*
+ * The kernel does not fetch a string that is wide or over 4 KB, so that one can only be read late.
+ */
 static int allocate_string(const struct probe_hit *hit, const struct call_under_way *call,
 			   uint64_t block)
 {
@@ -440,7 +444,7 @@ static int take_return(struct probe_hit *hit, const struct probe_event *probe_ev
 	const struct sample *sample = hit->sample;
 	struct uprobe *uprobe = hit->uprobe;
 	bool probed = probe_event->kind != PROBE_EVENT_EXITS;
-	uint32_t place = 0; /* the string's size, over its offset */
+	uint32_t place = 0; /* the string's size in the upper half, and its offset in the lower */
 
 	if (!sample->registers)
 		return 0;

@@ -7,7 +7,7 @@
 
 #define WINDOW (250 * MILLISECOND)
 #define MAX_THREADS_PER_CPU 20
-/* Assumed until two hits have come closer together. */
+/* This cost is assumed until two hits have come closer together. */
 #define MAX_TRAP_COST (20 * MICROSECOND)
 /* A typical trap takes longer than the fastest. */
 #define TYPICAL_COST(shortest) (2 * (shortest))
@@ -35,7 +35,7 @@ void overhead_add(struct overhead *overhead, struct thread_overhead *thread, enu
 	thread->last_trap = trap;
 }
 
-/* How long a thread has been ready and not running; 0 if that is not known. */
+/* Returns how long a thread has been ready and not running, or 0 if that is not known. */
 static uint64_t time_waited(uint32_t tid)
 {
 	unsigned long waited = 0;

@@ -19,11 +19,11 @@ enum trap {
 /* Both start zeroed, but for the tid. */
 struct overhead {
 	uint64_t shortest[TRAP_KINDS];
-	uint64_t window; /* when it began */
+	uint64_t window; /* when the present window began */
 	uint64_t busiest; /* the most that one thread has spent in it */
 	uint32_t busiest_tid;
 	uint32_t watched_tid; /* the busiest of the window before; or 0 */
-	uint64_t watched_wait; /* how long that had waited for a CPU by then */
+	uint64_t watched_wait; /* how long that thread had waited for a CPU by then */
 };
 
 struct thread_overhead {

@@ -22,7 +22,7 @@ static const char *const probe_event_names[PROBE_EVENT_KINDS] = {
 	[PROBE_EVENT_EXITS] = "the probes on return instructions",
 };
 
-/* In the order of struct entry_fields. */
+/* Writes the probe's fetch arguments, in the order of struct entry_fields. */
 static void write_fetch(const struct uprobe *uprobe, const struct probe_site *site,
 			char fetch[MAX_FETCH])
 {

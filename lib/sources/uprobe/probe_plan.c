@@ -92,7 +92,8 @@ static int make_plan(void *context, struct file_plan *file, int fd, pid_t pid)
 		err = plan_site(&planner, &file->found.entries[i]);
 	elf_file_release(&planner.file);
 	planner.plan->fd = planner.plan->site_count ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1;
-	/* A program is planned before its libc, whose mmap() shows when a dormant allocator wakes.
+	/*
+	 * A program is planned before its libc, whose mmap() shows when a dormant allocator wakes.
 	 */
 	options->wants_mmap |= file->found.dormant_until && !options->has_begun;
 	return err;

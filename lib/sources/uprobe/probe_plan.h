@@ -4,7 +4,7 @@
 #include "code/probe_points.h"
 #include "sources/heap/file_plans.h"
 
-/* How the result of a call is seen. */
+/* The ways in which the result of a call can be seen. */
 enum site_return {
 	RETURN_UNSEEN,
 	RETURN_PROBED, /* the kernel swaps the return address, which no exception can pass */
@@ -17,11 +17,11 @@ struct probe_site {
 	struct code_function code;
 	struct probe_point entry;
 	enum site_return returns;
-	uint64_t offset; /* of the entry, in the file */
-	bool is_glibc; /* so a block has its size in the word before it */
+	uint64_t offset; /* where the entry is in the file */
+	bool is_glibc; /* it is glibc's, so a block has its size in the word before it */
 };
 
-/* Whether its calls free blocks whose addresses no probe is given. */
+/* Tells whether its calls free blocks whose addresses no probe is given. */
 static inline bool probe_site_hides_frees(const struct probe_site *site)
 {
 	return site->function->action == HEAP_DESTROYS ||
@@ -33,7 +33,8 @@ struct probe_plan {
 	int fd; /* the plan's own descriptor; -1 if there is nothing to probe */
 	bool is_warned_of;
 	char flaw_text[80];
-	struct code_function plain_new; /* if that only calls malloc(), so that it needs no probe */
+	/* This is operator new, if that only calls malloc() and so needs no probe. */
+	struct code_function plain_new;
 
 	struct probe_site *sites;
 	size_t site_count, site_capacity;

@@ -12,11 +12,11 @@ struct file_inventory {
 	pid_t pid; /* 0 for a command */
 	const struct mappings *mappings;
 	struct error *error;
-	const struct probe_plan *program; /* the first of them */
+	const struct probe_plan *program; /* the first of its files */
 	bool allocates;
 };
 
-/* Leaves *plan NULL if no file that we can read is mapped there. */
+/* Finds the plan for an address. Leaves *plan NULL if no file that we can read is mapped there. */
 static int plan_of_address(struct uprobe *uprobe, const struct mappings *mappings, pid_t pid,
 			   uint64_t address, struct probe_plan **plan)
 {

@@ -29,15 +29,15 @@ struct probe_event {
 	uint32_t fields; /* where struct entry_fields, or the string's place, lies in a record */
 };
 
-/* What a probe on a function's entry fetches. One on a free stops after two arguments. */
+/* A probe on a function's entry fetches these. A probe on a free stops after two arguments. */
 struct entry_fields {
-	uint64_t site; /* an index */
-	uint64_t chunk_header; /* glibc's, of the block that is freed or resized; or 0 */
+	uint64_t site; /* an index into uprobe.sites */
+	uint64_t chunk_header; /* glibc's header of the block that is freed or resized; or 0 */
 	uint64_t arguments[HEAP_ARGUMENTS];
 	uint64_t stack_pointer, return_address;
 };
 
-/* One that is being traced, and has not exited. */
+/* A process that is being traced, and has not exited. */
 struct probed_process {
 	struct traced_process traced;
 	bool awaits_program; /* it has called exec, and its program is yet to be mapped */
@@ -54,7 +54,7 @@ struct uprobe {
 	const struct sink *sink; /* during a drain */
 
 	struct probe_plan_options plan_options;
-	size_t plans_probed; /* those before this index */
+	size_t plans_probed; /* the plans before this index have their probes */
 	bool has_unread_program; /* the user has been warned of one */
 	const struct probe_site **sites;
 	size_t site_count, site_capacity;
@@ -66,8 +66,8 @@ struct uprobe {
 	struct overhead overhead;
 	uint64_t stacks_taken, stacks_cut;
 	uint64_t unread; /* allocations that have been missed, and not yet made a gap */
-	bool hides_frees; /* some allocator does */
-	bool has_advised; /* of a cheaper engine */
+	bool hides_frees; /* some allocator frees blocks in a way that we cannot see */
+	bool has_advised; /* the user has been told of a cheaper engine */
 
 	bool has_new_processes;
 };
@@ -83,9 +83,9 @@ int processes_start(struct uprobe *uprobe, bool launching);
 int processes_take_task(void *context, const struct task_record *task);
 /* Gives the arguments of the programs that have started since the last call. */
 int processes_describe(struct uprobe *uprobe, uint64_t time);
-/* Makes the objects uncertain that the end of the run cannot judge. */
+/* At the end of the run, marks as uncertain the objects that cannot be judged. */
 int processes_conclude(struct uprobe *uprobe, uint64_t time);
-/* The process has freed blocks in a way that we cannot follow. */
+/* Notes that the process has freed blocks in a way that we cannot follow. */
 int processes_take_bypass(struct uprobe *uprobe, const struct process *known,
 			  const struct heap_function *function, uint64_t time);
 uint64_t processes_resident_bytes(const struct uprobe *uprobe);
@@ -93,13 +93,13 @@ uint64_t processes_resident_bytes(const struct uprobe *uprobe);
 /* target_files.c */
 /* Plans probes for what the target has mapped or will start with. Fails if none can allocate. */
 int files_find(struct uprobe *uprobe, struct error *error);
-/* The same for a descendant. One that is not to be probed is warned of, and gives -EPERM. */
+/* Does the same for a descendant. If that cannot be probed, this warns and returns -EPERM. */
 int files_add_child(struct heap_source *heap, pid_t pid);
 /* Plans probes for what a process has mapped since, and warns of what has been missed. */
 int files_notice(struct uprobe *uprobe, const struct mappings *mappings, pid_t pid,
 		 uint64_t address, bool is_program);
 int files_notice_all(struct uprobe *uprobe, const struct process *process);
-/* The plan for the code at an address, with the bias of its file; or NULL. */
+/* Returns the plan for the code at an address, with the bias of its file; or NULL. */
 struct probe_plan *files_at(const struct uprobe *uprobe, const struct mappings *mappings,
 			    uint64_t address, uint64_t *bias);
 /* Code at `caller` has mapped anonymous memory, which may show that an allocator is in use. */
@@ -118,6 +118,9 @@ bool calls_forget_all(struct uprobe *uprobe);
 bool calls_is_resizing(const struct uprobe *uprobe, uint32_t tid, uint64_t *old);
 
 /* call_stacks.c */
-/* The stack of uprobe->unwound from the frame `first` outwards. NULL if memory runs out. */
+/*
+ * Returns the stack of uprobe->unwound from the frame `first` outwards. Returns NULL if memory runs
+ * out.
+ */
 const struct stack *stacks_find(struct uprobe *uprobe, struct mappings *mappings,
 				const struct heap_function *function, uint32_t first);

@@ -15,7 +15,7 @@
 #include "util/clock.h"
 #include "util/units.h"
 
-#define MAX_STACK_COPY (63 * KIB) /* a record has 64 */
+#define MAX_STACK_COPY (63 * KIB) /* a perf record holds at most 64 KB */
 #define WATERMARK 5
 #define ADVICE_THRESHOLD 20 /* percent */
 #define CUT_STACKS_THRESHOLD 10 /* percent */

@@ -1,6 +1,6 @@
 /*
- * The end of a watch on the kernel, which defers many frees to RCU, to workers and to timers.
- * By default the watch goes on until those stop coming; --settle gives it a fixed length.
+ * Ends a watch on the kernel, which defers many frees to RCU, to workers and to timers. By default
+ * the watch goes on until those stop coming; --settle gives it a fixed length.
  */
 #include <sys/epoll.h>
 
@@ -13,7 +13,10 @@
 #define MIN_QUIET (250 * MILLISECOND)
 #define MAX_QUIET SECOND
 #define DEFAULT_LIMIT SECOND
-/* A process's exit defers fewer. More are a teardown, whose stages may be far apart. */
+/*
+ * A process's exit defers fewer frees than this. More of them mean a teardown, whose stages may be
+ * far apart.
+ */
 #define MANY_FREES 256
 
 struct watch {
@@ -51,8 +54,8 @@ static bool is_over(const struct event_source *src, const struct watch *watch)
  * A target that is still running frees its objects in the usual course of things. Only once it has
  * ended does a recent free make the rest of its stack uncertain.
  */
-static int tell_if_unsettled(const struct event_source *src, const struct watch *watch,
-			     const struct sink *sink)
+static int tell_of_late_frees(const struct event_source *src, const struct watch *watch,
+			      const struct sink *sink)
 {
 	struct event deferred = { .time = watch->now,
 				  .kind = EVENT_UNCERTAIN,
@@ -71,7 +74,7 @@ static int tell_if_unsettled(const struct event_source *src, const struct watch 
 	return ended ? sink_take(sink, &deferred) : 0;
 }
 
-int settle_frees(struct event_source *src, const struct sink *sink)
+int deferred_frees_await(struct event_source *src, const struct sink *sink)
 {
 	struct watch watch = { 0 };
 	int err = event_source_read(src, true, sink);
@@ -79,14 +82,17 @@ int settle_frees(struct event_source *src, const struct sink *sink)
 
 	watch.freed = watch.freed_before = counts.freed;
 	watch.start = watch.now = watch.last_free = clock_now();
-	err = err   ?:
-		      sink_take(sink, &(struct event){ .time = watch.now,
-						       .kind = EVENT_ALLOCATIONS_END });
+	if (!err)
+		err = sink_take(
+			sink, &(struct event){ .time = watch.now, .kind = EVENT_ALLOCATIONS_END });
 	while (!err && counts.live && !is_over(src, &watch)) {
 		struct epoll_event ignored;
 
 		epoll_wait(src->source.fd, &ignored, 1, STEP / MILLISECOND);
-		/* Taken first, so that time spent waiting for a CPU never passes for quiet. */
+		/*
+		 * The time is taken first, so that time spent waiting for a CPU never passes for
+		 * quiet.
+		 */
 		watch.now = clock_now();
 		err = event_source_read(src, false, sink);
 		counts = src->live->stats(src->live).counts;
@@ -94,6 +100,7 @@ int settle_frees(struct event_source *src, const struct sink *sink)
 			watch.last_free = watch.now;
 		watch.freed = counts.freed;
 	}
-	return err || !counts.live || src->options.scans ? err :
-							   tell_if_unsettled(src, &watch, sink);
+	if (err || !counts.live || src->options.scans)
+		return err;
+	return tell_of_late_frees(src, &watch, sink);
 }
