@@ -84,9 +84,9 @@ struct address_list {
 /* The mappings of a process at one moment. */
 struct process_layout {
 	pid_t tid; /* a live thread */
-	/* Every mapping, each stretched over the blocks planned next to it. */
+	/* This has every mapping. One is stretched over a block that is planned next to it. */
 	struct range_list mapped;
-	/* In no order: the mappings that are not ours, and planned blocks. */
+	/* This has the mappings that are not ours and the planned blocks, in no order. */
 	struct range_list taken;
 	uint64_t stack_end; /* where the first thread's stack ends; or 0 */
 	struct code_mapping *files;
