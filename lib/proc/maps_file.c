@@ -67,6 +67,9 @@ static int read_listing(struct maps_listing *list, pid_t pid, const char *name)
 	int err = 0;
 	FILE *file;
 
+	*list = (struct maps_listing){ .paths = arena_new() };
+	if (!list->paths)
+		return -ENOMEM;
 	snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
 	file = fopen(path, "re");
 	if (!file)
@@ -86,33 +89,29 @@ static int read_listing(struct maps_listing *list, pid_t pid, const char *name)
 	return err;
 }
 
-/* Takes one of the two visitors, and reads the file that it needs. */
-static int visit_listing(pid_t pid, maps_file_visitor *visit_mapping,
-			 smaps_file_visitor *visit_entry, void *context)
+static int release_listing(struct maps_listing *list, int result)
 {
-	struct maps_listing list = { .paths = arena_new() };
-	int result =
-		list.paths ? read_listing(&list, pid, visit_entry ? "smaps" : "maps") : -ENOMEM;
-
-	for (size_t i = 0; !result && i < list.count; i++) {
-		const struct smaps_entry *entry = &list.entries[i];
-
-		if (visit_entry)
-			result = visit_entry(context, entry);
-		else
-			result = visit_mapping(context, &entry->mapping, entry->access);
-	}
-	arena_free(list.paths);
-	free(list.entries);
+	arena_free(list->paths);
+	free(list->entries);
 	return result;
 }
 
 int maps_file_visit(pid_t pid, maps_file_visitor *visit, void *context)
 {
-	return visit_listing(pid, visit, NULL, context);
+	struct maps_listing list;
+	int result = read_listing(&list, pid, "maps");
+
+	for (size_t i = 0; !result && i < list.count; i++)
+		result = visit(context, &list.entries[i].mapping, list.entries[i].access);
+	return release_listing(&list, result);
 }
 
 int smaps_file_visit(pid_t pid, smaps_file_visitor *visit, void *context)
 {
-	return visit_listing(pid, NULL, visit, context);
+	struct maps_listing list;
+	int result = read_listing(&list, pid, "smaps");
+
+	for (size_t i = 0; !result && i < list.count; i++)
+		result = visit(context, &list.entries[i]);
+	return release_listing(&list, result);
 }

@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-/* One mapping, as /proc/PID/maps or PERF_RECORD_MMAP2 gives it. */
+/* This is one mapping, as /proc/PID/maps or PERF_RECORD_MMAP2 gives it. */
 struct mapping {
 	uint64_t start, end;
 	uint64_t file_offset;

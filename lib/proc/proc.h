@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-/* The fields of /proc/PID/stat, numbered as in proc(5). */
+/* The fields of /proc/PID/stat are numbered as in proc(5). */
 enum stat_field {
 	STAT_FLAGS = 9,
 	STAT_CHILD_FAULTS = 11,

@@ -211,7 +211,9 @@ static void split_v8_name(struct perf_map_symbol *symbol, char *name)
 	if (*name && strchr("~^+*", *name))
 		drop_prefix(name, 1 + (name[1] == '\''));
 	/* Both names and paths may have blanks. */
-	blank = strstr(name, " /") ?: strstr(name, " file://") ?: strrchr(name, ' ');
+	blank = strstr(name, " /") ?: strstr(name, " file://");
+	if (!blank)
+		blank = strrchr(name, ' ');
 	if (!blank || !take_number(blank, &symbol->line))
 		return;
 	take_number(blank, &symbol->line);

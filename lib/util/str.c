@@ -34,7 +34,7 @@ size_t str_utf8_length(const char *text)
 {
 	static const uint32_t smallest[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
 	const unsigned char *bytes = (const unsigned char *)text;
-	size_t length = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
+	size_t length = 2 + (size_t)(bytes[0] >= 0xe0) + (size_t)(bytes[0] >= 0xf0);
 	uint32_t code = bytes[0] & (0xffU >> (length + 1));
 
 	if (bytes[0] < 0x80)

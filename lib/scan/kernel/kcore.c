@@ -59,9 +59,9 @@ int kcore_open(struct kcore *kcore, struct error *error)
 #endif
 	int err = open_file(&kcore->fd, "/proc/kcore", "CONFIG_PROC_KCORE", error);
 
-	return err   ?:
-		       open_file(&kcore->flags_fd, "/proc/kpageflags", "CONFIG_PROC_PAGE_MONITOR",
-				 error);
+	if (err)
+		return err;
+	return open_file(&kcore->flags_fd, "/proc/kpageflags", "CONFIG_PROC_PAGE_MONITOR", error);
 }
 
 void kcore_close(struct kcore *kcore)
@@ -99,9 +99,9 @@ const struct kcore_segment *kcore_ram_at(const struct kcore *kcore, uint64_t lin
 {
 	size_t i = SEARCH_FIRST(at, kcore->ram_count, kcore->ram[at].address > linear);
 
-	return i && linear - kcore->ram[i - 1].address < kcore->ram[i - 1].size ?
-		       &kcore->ram[i - 1] :
-		       NULL;
+	if (!i || linear - kcore->ram[i - 1].address >= kcore->ram[i - 1].size)
+		return NULL;
+	return &kcore->ram[i - 1];
 }
 
 /* All of the direct map has one offset from the physical addresses, though it has holes. */

@@ -5,7 +5,7 @@
 
 #include "symbols/mappings.h"
 
-/* The debug info of the running kernel, or of one of its modules. */
+/* This holds the debug info of the running kernel, or of one of its modules. */
 struct kernel_lines;
 
 /*
