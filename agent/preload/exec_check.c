@@ -138,10 +138,11 @@ static const char *path_of(const struct launch *launch, char *path)
 	char digits[sizeof("2147483647")] = "", *first = digits + sizeof(digits) - 1;
 	int folder = launch->folder;
 
-	if (launch->searches && !strchr(launch->path, '/'))
-		return program_search(value_of(environ, "PATH="), launch->path, path, is_runnable) ?
-			       path :
-			       "";
+	if (launch->searches && !strchr(launch->path, '/')) {
+		const char *folders = value_of(environ, "PATH=");
+
+		return program_search(folders, launch->path, path, is_runnable) ? path : "";
+	}
 	if (folder < 0 || launch->path[0] == '/' || strlen(launch->path) >= PATH_MAX)
 		return launch->path;
 	do

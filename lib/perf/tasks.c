@@ -206,9 +206,9 @@ static int take_exec(struct tasks *tasks, const struct task_record *record, uint
 	const struct comm *comm = stack_table_comm(tasks->stacks, record->comm);
 
 	*ended = old ? old->serial : 0;
-	return add_thread(tasks, record->tid, add_process(tasks, record->pid, NULL), comm) ?
-		       0 :
-		       -ENOMEM;
+	if (!add_thread(tasks, record->tid, add_process(tasks, record->pid, NULL), comm))
+		return -ENOMEM;
+	return 0;
 }
 
 int tasks_take(struct tasks *tasks, const struct task_record *record, uint32_t *ended)

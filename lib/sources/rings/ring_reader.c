@@ -74,8 +74,9 @@ int ring_reader_watch(const struct ring_reader *reader, int fd)
 {
 	struct epoll_event event = { .events = EPOLLIN };
 
-	return epoll_ctl(reader->heap.source.fd, EPOLL_CTL_ADD, fd, &event) ? error_from_errno() :
-									      0;
+	if (epoll_ctl(reader->heap.source.fd, EPOLL_CTL_ADD, fd, &event))
+		return error_from_errno();
+	return 0;
 }
 
 int ring_reader_listen(struct ring_reader *reader, struct error *error)
