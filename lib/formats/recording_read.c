@@ -287,7 +287,7 @@ static void take_place(struct intake *from, struct event *event)
 
 /* `last` holds the time, place and address that the next event is encoded against. */
 static void take_event(struct recording_replay *replay, struct intake *from, struct intake *texts,
-		       struct event *last, struct event *event, struct recorded_fields *fields)
+		       struct event *last, struct event *event)
 {
 	uint64_t head = intake_byte(from), flags, size_class;
 	uint64_t kind =
@@ -299,7 +299,6 @@ static void take_event(struct recording_replay *replay, struct intake *from, str
 	if (head & HEAD_PLACE)
 		take_place(from, last);
 	*event = *last;
-	event->address = 0;
 	event->kind = (uint8_t)kind;
 	event->flags = (uint8_t)flags;
 	event->size_class = (uint8_t)size_class;
@@ -311,19 +310,9 @@ static void take_event(struct recording_replay *replay, struct intake *from, str
 		event->gap.frees = intake_number(from, ANY);
 		return;
 	}
-	fields->address = last->address += unzigzag(intake_number(from, ANY));
-	fields->size = intake_number(from, ANY);
-	if (event->kind != EVENT_ALLOC && event->kind != EVENT_FREE) {
-		bool has_text = event->kind >= FIRST_KIND_WITH_TEXT;
-
-		fields->stack = has_text ? take_optional(from, &replay->stacks) : NULL;
-		fields->text = has_text ? intake_text(from) : NULL;
-		from->failed = from->failed || !recorded_fields_apply(fields, event);
-		return;
-	}
-	event->address = fields->address;
-	event->size = fields->size;
-	if (event->kind == EVENT_FREE)
+	event->address = last->address += unzigzag(intake_number(from, ANY));
+	event->size = intake_number(from, ANY);
+	if (event->kind != EVENT_ALLOC)
 		return;
 	event->stack = take_defined(from, &replay->stacks);
 	event->comm = take_optional(from, &replay->comms);
@@ -339,7 +328,8 @@ static int deliver(struct recording_replay *replay, const struct event *event)
 {
 	int err = sink_take(&replay->sink, event);
 
-	replay->refused = err != 0;
+	if (err)
+		replay->refused = true;
 	return err;
 }
 
@@ -383,11 +373,25 @@ static int pass_on(struct recording_replay *replay, const struct event *event,
 	return keep_string(replay, fields->text, &open->holder.root);
 }
 
+/* Reads the rest of an event that is no allocation, free or gap, and fills in its kind's members.
+ */
+static int take_other(struct recording_replay *replay, struct intake *from, struct event *event)
+{
+	struct recorded_fields fields = { event->address, event->size };
+
+	if (event->kind >= FIRST_KIND_WITH_TEXT) {
+		fields.stack = take_optional(from, &replay->stacks);
+		fields.text = intake_text(from);
+	}
+	event->address = event->size = 0;
+	from->failed |= !recorded_fields_apply(&fields, event);
+	return from->failed ? 0 : pass_on(replay, event, &fields);
+}
+
 static int read_events(struct recording_replay *replay, struct intake *from)
 {
 	struct intake texts = { 0 };
 	struct event last = { 0 }, event;
-	struct recorded_fields fields = { 0 };
 	int err = 0;
 
 	if (replay->texts.size)
@@ -395,11 +399,16 @@ static int read_events(struct recording_replay *replay, struct intake *from)
 					 replay->texts.bytes + replay->texts.size };
 	replay->texts.size = 0;
 	while (!err && intake_more(from)) {
-		take_event(replay, from, &texts, &last, &event, &fields);
+		take_event(replay, from, &texts, &last, &event);
 		if (from->failed)
 			break;
 		replay->latest = MAX(replay->latest, event.time);
-		err = pass_on(replay, &event, &fields);
+		if (event.kind > EVENT_GAP)
+			err = take_other(replay, from, &event);
+		else if (replay->open.event.held.stack)
+			err = pass_on(replay, &event, &(struct recorded_fields){ 0 });
+		else
+			err = deliver(replay, &event);
 	}
 	return err;
 }

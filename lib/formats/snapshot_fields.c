@@ -119,6 +119,10 @@ const struct snapshot_field profile_fields[] = {
 	{ "min_age_ns", FIELD_UNSIGNED, AT(profile, min_age) },
 	{ "counts", FIELD_OBJECT, AT(profile, counts), REQUIRED, .fields = counts_fields },
 	{ "difference", FIELD_BOOL, AT(profile, difference) },
+	{ 0 },
+};
+
+const struct snapshot_field profile_details[] = {
 	{ "series_step_ns", FIELD_UNSIGNED, AT(profile, series_step) },
 	{ "memory", FIELD_OBJECT, AT(profile, memory), .fields = memory_fields },
 	{ "program", FIELD_TEXT, AT(profile, program) },

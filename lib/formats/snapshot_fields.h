@@ -52,8 +52,8 @@ struct snapshot_missing {
 /* Each table describes the struct that it is named for, but for its pointers to other things. */
 extern const struct snapshot_field profile_fields[], missing_fields[], module_fields[],
 	frame_fields[], line_fields[], stack_fields[], row_fields[], step_fields[], text_fields[];
-/* These describe the lists of a profile and of a row. */
-extern const struct snapshot_field profile_lists[], row_lists[];
+/* These describe the rest of a profile, and the lists of a profile and of a row. */
+extern const struct snapshot_field profile_details[], profile_lists[], row_lists[];
 
 /* Returns the byte that the first character of `text` stands for, or 0 if it stands for none. */
 static inline unsigned char snapshot_escaped_byte(const char *text)

@@ -309,6 +309,8 @@ static int get_head(struct snapshot_parser *parser, const json_t *root)
 	err = get_warnings(parser, root);
 	if (!err)
 		err = snapshot_get_fields(parser, root, profile_fields, profile);
+	if (!err)
+		err = snapshot_get_fields(parser, root, profile_details, profile);
 	profile->origin.traits = origin_traits_from_file(profile->origin.traits);
 	return err ? err : get_missing(parser, root);
 }

@@ -310,6 +310,7 @@ static void put_head(struct snapshot_writer *writer, const struct profile *profi
 	head.origin.traits = origin_traits_for_file(head.origin.traits);
 	put_fields(writer, profile_fields, &head);
 	put_fields(writer, missing_fields, &missing);
+	put_fields(writer, profile_details, profile);
 }
 
 static void put_profile(struct snapshot_writer *writer, const struct profile *profile)
