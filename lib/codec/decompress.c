@@ -18,7 +18,7 @@
 #define GZIP_WINDOW (MAX_WBITS + 32) /* takes the header of gzip, or of zlib */
 #define UTF8_MAX 4
 
-/* These are no fault of the data. */
+/* These failures are no fault of the data. */
 static const char no_memory[] = "out of memory";
 static const char long_window[] =
 	"it was packed with zstd --long\n  try: zstd -dc --long=31 FILE | perf-prof report -";
@@ -54,9 +54,12 @@ struct coding {
 	const char *name;
 	const char *magic;
 	size_t magic_size;
-	/* Advances both. Returns NULL, or what is wrong with the data. NULL if we cannot decode. */
+	/*
+	 * Advances both `in` and `out`, and returns NULL or what is wrong with the data. The
+	 * pointer is NULL if we cannot decode this coding.
+	 */
 	const char *(*decode)(struct layer *layer, struct bytes *in, struct bytes *out);
-	const char *unpacker; /* the command that can */
+	const char *unpacker; /* the command that can unpack it */
 };
 
 static size_t bytes_left(const struct bytes *bytes)

@@ -25,10 +25,12 @@ int input_open(struct input **result, FILE *file, bool is_zlib, const char *name
 	       struct error *error);
 void input_close(struct input *input);
 
-/* Up to INPUT_HEAD_SIZE bytes from the start. Valid until the stream is read. */
+/* Returns up to INPUT_HEAD_SIZE bytes from the start, which are valid until the stream is read. */
 const char *input_head(const struct input *input, size_t *size);
 /* Returns every byte that could be had, and only then fails. */
 FILE *input_stream(const struct input *input);
 
-/* 0, or why the bytes ended early: a negative errno, and a clause for a message. */
+/*
+ * Returns 0, or why the bytes ended early: a negative errno, and in `cause` a clause for a message.
+ */
 int input_failure(const struct input *input, const char **cause);

@@ -185,8 +185,8 @@ static int mark(struct kernel_search *search)
 int kernel_search_pass(struct kernel_search *search)
 {
 	static int (*const steps[])(struct kernel_search * search) = {
-		exclude_static,	      kernel_stacks_exclude, slab_queues_read,
-		vmalloc_areas_settle, percpu_areas_settle,   slab_objects_settle,
+		exclude_static,	       kernel_stacks_exclude, slab_queues_read,
+		vmalloc_areas_confirm, percpu_areas_confirm,  slab_objects_confirm,
 	};
 	int err = 0;
 

@@ -169,7 +169,7 @@ uint64_t vmalloc_area_of(struct kernel_search *search, const struct candidate *r
 /* These are the steps of a pass, in order. Each is in the file of its subject. */
 int kernel_stacks_exclude(struct kernel_search *search);
 int slab_queues_read(struct kernel_search *search);
-int vmalloc_areas_settle(struct kernel_search *search);
-int percpu_areas_settle(struct kernel_search *search);
-int slab_objects_settle(struct kernel_search *search);
+int vmalloc_areas_confirm(struct kernel_search *search);
+int percpu_areas_confirm(struct kernel_search *search);
+int slab_objects_confirm(struct kernel_search *search);
 int ram_sweep(struct kernel_search *search);

@@ -132,7 +132,7 @@ static int visit_chunk(void *context, uint64_t address)
 	return err;
 }
 
-int percpu_areas_settle(struct kernel_search *search)
+int percpu_areas_confirm(struct kernel_search *search)
 {
 	struct kernel_memory *kernel = &search->kernel;
 	const struct kernel_layout *layout = kernel->layout;

@@ -103,7 +103,7 @@ static int add_object(struct kernel_search *search, struct candidate *suspect)
 				suspect->size - skipped);
 }
 
-int slab_objects_settle(struct kernel_search *search)
+int slab_objects_confirm(struct kernel_search *search)
 {
 	struct slab_cursor cursor = { search };
 	int err = 0;

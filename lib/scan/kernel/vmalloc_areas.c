@@ -174,7 +174,7 @@ uint64_t vmalloc_area_of(struct kernel_search *search, const struct candidate *r
 	return own_bytes(&search->kernel, record->address, *start);
 }
 
-int vmalloc_areas_settle(struct kernel_search *search)
+int vmalloc_areas_confirm(struct kernel_search *search)
 {
 	struct candidate_list *list = &search->spaces[IN_VMALLOC];
 	struct area_walk walk = { search };
