@@ -1,5 +1,5 @@
 /*
- * The executable ranges of a process, sorted and never overlapping.
+ * Keeps the executable ranges of a process, sorted and never overlapping.
  *
  * Code that no ELF file holds was compiled at run time, with one exception: programs copy their own
  * code to large pages, and map those in its place. That keeps the names of its file.
@@ -16,13 +16,14 @@
 #include "load_names.h"
 #include "util/array.h"
 #include "util/base.h"
+#include "util/range.h"
 #include "util/str.h"
 #include "util/units.h"
 
 #define LARGE_PAGE (2 * MIB)
 #define MAX_LOOKS 16
 
-struct range {
+struct code_range {
 	uint64_t start, end;
 	uint64_t bias; /* an address less this is the offset of its frame */
 	struct dso *dso; /* NULL if no file holds the code */
@@ -33,11 +34,11 @@ struct mappings {
 	struct dsos *dsos;
 	pid_t pid;
 	uint64_t generation;
-	struct range *ranges;
+	struct code_range *ranges;
 	size_t count, capacity;
 	struct perf_map *perf_map; /* NULL until it is needed */
 	bool has_jit_code;
-	unsigned int looks; /* for such code in /proc/PID/maps */
+	unsigned int looks; /* how often we have looked for such code in /proc/PID/maps */
 };
 
 struct mappings *mappings_new(struct dsos *dsos, pid_t pid)
@@ -78,28 +79,9 @@ void mappings_free(struct mappings *mappings)
 	free(mappings);
 }
 
-/* The index of the first range that ends after the address. */
-static size_t position(const struct mappings *mappings, uint64_t address)
+static const struct code_range *find(const struct mappings *mappings, uint64_t address)
 {
-	size_t low = 0, high = mappings->count;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (mappings->ranges[middle].end <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
-static const struct range *find(const struct mappings *mappings, uint64_t address)
-{
-	size_t i = position(mappings, address);
-
-	return i < mappings->count && mappings->ranges[i].start <= address ? &mappings->ranges[i] :
-									     NULL;
+	return RANGE_FIND(mappings->ranges, mappings->count, address);
 }
 
 static uint64_t load_bias(const struct dso *dso, const struct mapping *mapping)
@@ -118,10 +100,11 @@ static uint64_t load_bias(const struct dso *dso, const struct mapping *mapping)
 	return file_bias;
 }
 
-static int insert(struct mappings *mappings, struct range range)
+static int insert(struct mappings *mappings, struct code_range range)
 {
-	size_t first = position(mappings, range.start), last = first, count = 0;
-	struct range pieces[3], *ranges;
+	size_t first = SEARCH_FIRST(i, mappings->count, mappings->ranges[i].end > range.start);
+	size_t last = first, count = 0;
+	struct code_range pieces[3], *ranges;
 
 	if (ARRAY_RESERVE(mappings->ranges, mappings->capacity, mappings->count + 2))
 		return -ENOMEM;
@@ -150,21 +133,22 @@ static bool is_file(const char *path)
 	return path && ((path[0] == '/' && path[1] != '/') || !strcmp(path, "[vdso]"));
 }
 
-/* The kernel's names for anonymous memory that is shared, or in huge pages. */
+/* These are the kernel's names for anonymous memory that is shared, or in huge pages. */
 static bool is_memory_file(const char *path)
 {
 	return str_starts_with(path, "/memfd:") || str_starts_with(path, "/anon_hugepage") ||
 	       str_starts_with(path, "/dev/zero") || str_starts_with(path, "/SYSV");
 }
 
-static bool has_elf(const struct range *range)
+static bool has_elf(const struct code_range *range)
 {
 	return range->dso && range->dso->fd >= 0;
 }
 
-static int make_range(struct mappings *mappings, const struct mapping *mapping, struct range *range)
+static int make_range(struct mappings *mappings, const struct mapping *mapping,
+		      struct code_range *range)
 {
-	*range = (struct range){ mapping->start, mapping->end };
+	*range = (struct code_range){ mapping->start, mapping->end };
 	if (!is_file(mapping->path)) {
 		range->of_kernel = str_starts_with(mapping->path, "[") &&
 				   !str_starts_with(mapping->path, "[anon");
@@ -180,7 +164,7 @@ static int make_range(struct mappings *mappings, const struct mapping *mapping, 
 	return 0;
 }
 
-/* Where the runtime keeps its names must be found while the process lives. */
+/* We must find where the runtime keeps its names while the process lives. */
 static int need_perf_map(struct mappings *mappings)
 {
 	if (!mappings->perf_map)
@@ -188,9 +172,9 @@ static int need_perf_map(struct mappings *mappings)
 	return mappings->perf_map ? 0 : -ENOMEM;
 }
 
-static int add_range(struct mappings *mappings, struct range range)
+static int add_range(struct mappings *mappings, struct code_range range)
 {
-	const struct range *old = find(mappings, range.start);
+	const struct code_range *old = find(mappings, range.start);
 
 	if (old && old->end >= range.end && old->dso == range.dso && old->bias == range.bias)
 		return 0;
@@ -202,8 +186,8 @@ static int add_range(struct mappings *mappings, struct range range)
 	return insert(mappings, range);
 }
 
-/* Whether the range lies where this file, if it is loaded with this bias, has its code. */
-static bool covers_code(const struct range *range, const struct dso *dso, uint64_t bias)
+/* Tells whether the range lies where this file, if it is loaded with this bias, has its code. */
+static bool covers_code(const struct code_range *range, const struct dso *dso, uint64_t bias)
 {
 	for (size_t i = 0; i < dso->elf.segment_count; i++) {
 		const struct elf_segment *segment = &dso->elf.segments[i];
@@ -216,13 +200,14 @@ static bool covers_code(const struct range *range, const struct dso *dso, uint64
 	return false;
 }
 
-/* Gives the range to the file that is mapped next to it, if it fills the place of that file's code.
+/*
+ * Gives the range to the file that is mapped next to it, if it fills the place of that file's code.
  */
-static void adopt_moved_code(struct mappings *mappings, struct range *range,
+static void adopt_moved_code(struct mappings *mappings, struct code_range *range,
 			     const struct mapping *neighbour, bool executable)
 {
 	uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
-	struct range file;
+	struct code_range file;
 
 	if (neighbour->start > range->end + LARGE_PAGE ||
 	    neighbour->end + LARGE_PAGE < range->start || make_range(mappings, neighbour, &file) ||
@@ -246,7 +231,8 @@ static void adopt_moved_code(struct mappings *mappings, struct range *range,
 
 struct maps_walk {
 	struct mappings *mappings;
-	struct range unknown; /* code with no ELF file, which waits for the next file; or empty */
+	struct code_range
+		unknown; /* code with no ELF file, which waits for the next file; or empty */
 	struct mapping file; /* the last one before it */
 	bool file_is_executable;
 	char path[PATH_MAX];
@@ -254,7 +240,7 @@ struct maps_walk {
 
 static int add_unknown(struct maps_walk *walk)
 {
-	struct range range = walk->unknown;
+	struct code_range range = walk->unknown;
 
 	walk->unknown.end = 0;
 	return range.end ? add_range(walk->mappings, range) : 0;
@@ -264,7 +250,7 @@ static int take_listed(void *context, const struct mapping *mapping, const char 
 {
 	struct maps_walk *walk = context;
 	bool executable = strchr(access, 'x');
-	struct range range = { 0 };
+	struct code_range range = { 0 };
 	int err = executable ? make_range(walk->mappings, mapping, &range) : 0;
 
 	if (err || (!executable && !is_file(mapping->path)))
@@ -283,10 +269,11 @@ static int take_listed(void *context, const struct mapping *mapping, const char 
 	walk->file = *mapping;
 	walk->file.path = walk->path;
 	walk->file_is_executable = executable;
-	return add_unknown(walk) ?: executable ? add_range(walk->mappings, range) : 0;
+	err = add_unknown(walk);
+	return !err && executable ? add_range(walk->mappings, range) : err;
 }
 
-static bool lacks_load_name(const struct range *range)
+static bool lacks_load_name(const struct code_range *range)
 {
 	return has_elf(range) && !range->dso->load_name_is_final;
 }
@@ -296,7 +283,7 @@ static void take_load_name(void *context, uint64_t bias, const char *path)
 	const struct mappings *mappings = context;
 
 	for (size_t i = 0; i < mappings->count; i++) {
-		const struct range *range = &mappings->ranges[i];
+		const struct code_range *range = &mappings->ranges[i];
 
 		if (range->bias == bias && lacks_load_name(range))
 			dso_offer_load_name(range->dso, mappings->pid, path);
@@ -324,11 +311,11 @@ int mappings_load(struct mappings *mappings)
 }
 
 /* No event tells of an unmapping, so a library may have gone; a program cannot have. */
-static bool is_still_loaded(const struct mappings *mappings, const struct range *old,
+static bool is_still_loaded(const struct mappings *mappings, const struct code_range *old,
 			    uint64_t address)
 {
 	struct mappings now = { mappings->dsos, mappings->pid, .perf_map = mappings->perf_map };
-	const struct range *range;
+	const struct code_range *range;
 	bool loaded;
 
 	if (old->dso->elf.interpreted || !old->bias)
@@ -341,9 +328,9 @@ static bool is_still_loaded(const struct mappings *mappings, const struct range 
 
 int mappings_add(struct mappings *mappings, const struct mapping *mapping)
 {
-	const struct range *old =
+	const struct code_range *old =
 		find(mappings, mapping->start) ?: find(mappings, mapping->end - 1);
-	struct range range;
+	struct code_range range;
 
 	if (mapping->start >= mapping->end)
 		return 0;
@@ -367,9 +354,9 @@ bool mappings_contain(const struct mappings *mappings, uint64_t address)
 
 bool mappings_code(const struct mappings *mappings, uint64_t address, struct mapped_code *code)
 {
-	const struct range *range = find(mappings, address);
+	const struct code_range *range = find(mappings, address);
 
-	if (!range || !range->dso || range->dso->fd < 0)
+	if (!range || !has_elf(range))
 		return false;
 	*code = (struct mapped_code){ &range->dso->module, range->dso->fd, range->bias,
 				      &range->dso->elf };
@@ -378,7 +365,10 @@ bool mappings_code(const struct mappings *mappings, uint64_t address, struct map
 	return true;
 }
 
-/* For an address in no range: a source that reads /proc/PID/maps does not hear of new code. */
+/*
+ * Takes a fresh look, for an address that is in no range. A source that reads /proc/PID/maps does
+ * not hear of new code.
+ */
 static bool may_be_jit_code(struct mappings *mappings)
 {
 	struct mappings now = { mappings->dsos, mappings->pid, .perf_map = mappings->perf_map };
@@ -396,7 +386,7 @@ static bool may_be_jit_code(struct mappings *mappings)
 struct frame *mappings_frame(struct mappings *mappings, struct stack_table *stacks,
 			     uint64_t address)
 {
-	const struct range *range = find(mappings, address - 1);
+	const struct code_range *range = find(mappings, address - 1);
 
 	/* Once a frame points into the module, the thread that names frames may read it. */
 	if (range && lacks_load_name(range)) {

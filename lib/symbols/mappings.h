@@ -1,8 +1,8 @@
 /*
- * The code that one process has mapped, as of the event being handled.
+ * Tracks the code that one process has mapped, as of the event being handled.
  *
- * Symbols belong to the moment of allocation: an address becomes (module, offset) when it is
- * seen, and the file stays open, so that its names survive an unload, a deletion or an exit.
+ * Symbols belong to the moment of allocation: an address becomes (module, offset) when it is seen,
+ * and the file stays open, so that its names survive an unload, a deletion or an exit.
  */
 #pragma once
 
@@ -13,7 +13,10 @@
 #include "proc/maps_file.h"
 #include "stack.h"
 
-/* Every executable and library seen in a run. It must outlive the frames that point into it. */
+/*
+ * This holds every executable and library seen in a run. It must outlive the frames that point into
+ * it.
+ */
 struct dsos;
 struct mappings;
 
@@ -25,8 +28,9 @@ void dsos_free(struct dsos *dsos);
 void dsos_want_load_names(struct dsos *dsos);
 
 /*
- * The module of a file on this machine, for stack_table_frame(): an offset in it is the ELF address
- * that a call returns to. NULL if it is no ELF file, or lacks the build id, if one is given.
+ * Returns the module of a file on this machine, for stack_table_frame(): an offset in it is the ELF
+ * address that a call returns to. Returns NULL if it is no ELF file, or lacks the build id, if one
+ * is given.
  */
 struct module *dsos_module(struct dsos *dsos, const char *path, const char *build_id);
 
@@ -39,12 +43,14 @@ int mappings_add(struct mappings *mappings, const struct mapping *mapping);
 /* Adds what /proc/PID/maps lists now. */
 int mappings_load(struct mappings *mappings);
 
-/* Changes whenever an address may have changed its meaning, and is never shared by two that
- * differ: a key for caches of raw stacks. */
+/*
+ * Returns a key for caches of raw stacks. It changes whenever an address may have changed its
+ * meaning, and mappings that differ never share it.
+ */
 uint64_t mappings_generation(const struct mappings *mappings);
 bool mappings_contain(const struct mappings *mappings, uint64_t address);
 
-/* The file behind an address. */
+/* This describes the file behind an address. */
 struct mapped_code {
 	struct module *module;
 	int fd; /* borrowed from the dso */
@@ -53,9 +59,12 @@ struct mapped_code {
 	struct elf_file *file;
 };
 
-/* False if no file that we could open is mapped there. */
+/* Returns false if no file that we could open is mapped there. */
 bool mappings_code(const struct mappings *mappings, uint64_t address, struct mapped_code *code);
 
-/* The frame of a return address; one that is in no code has no module. NULL if memory runs out. */
+/*
+ * Returns the frame of a return address. One that is in no code has no module. Returns NULL if
+ * memory runs out.
+ */
 struct frame *mappings_frame(struct mappings *mappings, struct stack_table *stacks,
 			     uint64_t address);

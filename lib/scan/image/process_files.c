@@ -1,4 +1,5 @@
-/* The scan opens files for itself, so that it shares no handle with the thread that names frames.
+/*
+ * The scan opens files for itself, so that it shares no handle with the thread that names frames.
  */
 #include "process_files.h"
 
@@ -60,18 +61,14 @@ static void read_segments(struct loaded_file *file)
 		file->data.start = MIN(relro.end, file->data.end);
 }
 
-/* One that cannot be read has an empty image. Returns NULL if memory runs out. */
+/* A file that cannot be read has an empty image. Returns NULL if memory runs out. */
 static struct loaded_file *open_file(struct file_cache *cache, const struct mapped_code *code)
 {
-	struct loaded_file *file = hashmap_get(&cache->by_module, (uintptr_t)code->module);
+	struct loaded_file *file =
+		hashmap_obtain(&cache->by_module, (uintptr_t)code->module, sizeof(*file));
 
-	if (file)
+	if (!file || file->module)
 		return file;
-	file = calloc(1, sizeof(*file));
-	if (!file || hashmap_put(&cache->by_module, (uintptr_t)code->module, file)) {
-		free(file);
-		return NULL;
-	}
 	file->module = code->module;
 	file->role = file_role_of(code->module->path);
 	file->is_libpthread = file_has_traits(code->module->path, FILE_IS_LIBPTHREAD);
@@ -106,7 +103,7 @@ static int add_mapping(void *context, const struct mapping *mapping, const char 
 	struct file_search *search = context;
 	struct process_files *files = search->files;
 	bool is_program = !strcmp(mapping->path, search->program);
-	struct process_file found, *last;
+	struct process_file found;
 	struct mapped_code code;
 
 	if (mapping->path[0] == '/' && !mapping->file_offset &&
@@ -121,14 +118,12 @@ static int add_mapping(void *context, const struct mapping *mapping, const char 
 	if (!mappings_code(search->mappings, mapping->start, &code))
 		return 0;
 	found = (struct process_file){ open_file(search->cache, &code), code.bias, is_program };
-	if (found.file && !is_loaded(search, &found))
-		return 0;
-	last = found.file ? ARRAY_APPEND(files->files, files->count, files->capacity) : NULL;
-	if (!last)
+	if (!found.file)
 		return -ENOMEM;
-	*last = found;
+	if (!is_loaded(search, &found))
+		return 0;
 	search->has_program |= is_program;
-	return 0;
+	return ARRAY_PUSH(files->files, files->count, files->capacity, found);
 }
 
 int process_files_load(struct process_files *files, struct file_cache *cache, pid_t tid, bool all)
@@ -165,7 +160,10 @@ const struct process_file *process_files_at(const struct process_files *files, u
 	return NULL;
 }
 
-/* They lie below the thread pointer on x86-64, and above it and two reserved words on arm64. */
+/*
+ * The variables lie below the thread pointer on x86-64, and above it and two reserved words on
+ * arm64.
+ */
 struct address_range process_files_thread_locals(const struct process_files *files,
 						 uint64_t thread_pointer)
 {

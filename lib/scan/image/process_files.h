@@ -1,4 +1,4 @@
-/* The programs and libraries that a process has loaded. For one thread at a time. */
+/* Lists the programs and libraries that a process has loaded. It is for one thread at a time. */
 #pragma once
 
 #include <sys/types.h>
@@ -10,7 +10,7 @@
 #include "util/hashmap.h"
 #include "util/range.h"
 
-/* What is the same in every process that loads a file. Addresses are the file's own. */
+/* This is what stays the same in every process that loads a file. Addresses are the file's own. */
 struct loaded_file {
 	struct module *module;
 	struct elf_file *code;
@@ -28,7 +28,7 @@ struct loaded_file {
 	bool rust_is_known, is_stripped_rust;
 };
 
-/* Keeps files open, and what has been read from them. */
+/* The cache keeps files open, and what has been read from them. */
 struct file_cache {
 	struct dsos *dsos;
 	struct hashmap by_module;
@@ -40,7 +40,7 @@ struct process_file {
 	bool is_program;
 };
 
-/* A zeroed one is empty. */
+/* A zeroed list is empty. */
 struct process_files {
 	struct process_file *files;
 	size_t count, capacity;
@@ -54,18 +54,18 @@ void file_cache_release(struct file_cache *cache);
 /* Takes a thread that is alive. Leaves out the user's libraries, unless `all` are wanted. */
 int process_files_load(struct process_files *files, struct file_cache *cache, pid_t tid, bool all);
 void process_files_release(struct process_files *files);
-/* NULL if the address is in none. */
+/* Returns the file that holds an address, or NULL. */
 const struct process_file *process_files_at(const struct process_files *files, uint64_t address);
 
-/* A range around the thread-local variables that lie beside a thread's control block. */
+/* Returns a range around the thread-local variables that lie beside a thread's control block. */
 struct address_range process_files_thread_locals(const struct process_files *files,
 						 uint64_t thread_pointer);
-/* The address of a variable of libc, of its loader or of libpthread; or 0. */
+/* Returns the address of a variable of libc, of its loader or of libpthread, or 0. */
 uint64_t process_files_libc_global(const struct process_files *files, const char *name);
 /* A static program has libc in it, and before 2.34 glibc keeps its threads in libpthread. */
 bool process_file_has_libc(const struct process_file *in);
 
-/* NULL if memory runs out. */
+/* Returns NULL if memory runs out. */
 struct data_symbols *loaded_file_symbols(struct loaded_file *file);
 /* Reads the value that a constant has in the file. */
 bool loaded_file_constant(struct loaded_file *file, const char *name, void *value, size_t size);
