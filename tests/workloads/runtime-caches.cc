@@ -119,10 +119,10 @@ static SITE void lose_result(const std::string &function)
 	char *text;
 
 	if (function == "malloc")
-		keep(malloc(10));
+		keep(malloc(40));
 	if (function == "strdup")
-		keep(strdup("text"));
-	if (function == "asprintf" && asprintf(&text, "%d", 1) > 0)
+		keep(strdup("a text that is too long for a sample to miss"));
+	if (function == "asprintf" && asprintf(&text, "%40d", 1) > 0)
 		keep(text);
 	if (function == "fopen")
 		keep(fopen("/dev/null", "r"));
