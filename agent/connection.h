@@ -5,7 +5,6 @@
 #include <stdbool.h>
 
 #include "abi/preload_abi.h"
-#include "raw_syscall.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -33,6 +32,12 @@ void connection_abandon(enum abi_blind_spot why);
 
 /* Sleeps a little while the futex has this value. Returns false if the tracer has gone. */
 bool connection_await(_Atomic uint32_t *futex, uint32_t value);
+void connection_wake(void);
+/*
+ * Waits until the tracer has read all that is written, and then our mappings. Returns false if the
+ * wait was given up.
+ */
+bool connection_sync(void);
 
 #pragma GCC visibility pop
 
@@ -48,28 +53,4 @@ static inline struct abi_area *connection_area(void)
 	    !(atomic_load_explicit(&control->tracer, memory_order_relaxed) & FUTEX_OWNER_DIED))
 		return area;
 	return connection_attach();
-}
-
-static inline void connection_wake(void)
-{
-	if (!atomic_exchange(&control->wakeup, 1))
-		raw_syscall(SYS_futex, &control->wakeup, FUTEX_WAKE, 1);
-}
-
-/*
- * Waits until the tracer has read all that is written, and then our mappings. Returns false if the
- * wait was given up.
- */
-static inline bool connection_sync(void)
-{
-	struct abi_area *area = connection_area();
-	uint32_t ticket, served;
-
-	if (!area)
-		return true;
-	ticket = atomic_fetch_add(&area->asked, 1) + 1;
-	do
-		served = atomic_load(&area->served);
-	while ((int32_t)(ticket - served) > 0 && connection_await(&area->served, served));
-	return (int32_t)(ticket - served) <= 0;
 }

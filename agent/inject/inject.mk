@@ -5,7 +5,7 @@ INJECTED_AGENT := $(BUILD)/agent/inject/agent.elf
 INJECTED_SOURCES := $(wildcard agent/inject/*.c) lib/allocators/allocator_api.c \
 	lib/seccomp/seccomp_filter.c \
 	$(addprefix agent/,ring_writer.c sampler.c scrub.c self_unwind.c eh_frame.c safe_read.c \
-		traced_calls.c)
+		traced_calls.c tracer_wakeup.c)
 INJECTED_OBJECTS := $(patsubst %.c,$(BUILD)/agent/inject/objects/%.o,$(INJECTED_SOURCES))
 INJECTED_CFLAGS := -O2 -DAGENT_INJECTED -U_FORTIFY_SOURCE -march=x86-64 -mprfchw -fPIE \
 	-fvisibility=hidden -fno-stack-protector -fcf-protection=none -fno-tree-vectorize \
