@@ -3,8 +3,8 @@
 
 #include <ctype.h>
 #include <stdarg.h>
+#include <stddef.h>
 #include <stdint.h>
-#include <string.h>
 
 /*
  * Each digit's value plus one. This is a table, since the digits of addresses defeat branch

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "decompress.h"
 #include "line_match.h"
 #include "util/array.h"
 #include "util/base.h"
@@ -15,11 +14,6 @@
 #define SUBSTITUTE '\032'
 #define NO_BREAK_SPACE "\xc2\xa0"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
-void lines_open(struct lines *lines, FILE *in)
-{
-	*lines = (struct lines){ .in = in };
-}
 
 static bool needs_scrubbing(const char *text, size_t size)
 {
@@ -254,12 +248,11 @@ int lines_close(struct lines *lines, int err, struct reading *reading, struct er
 bool lines_contain(const char *head, size_t size, bool (*is_record)(const char *text))
 {
 	FILE *in = size ? fmemopen((void *)head, size, "r") : NULL;
-	struct lines lines;
+	struct lines lines = { in };
 	bool found = false;
 
 	if (!in)
 		return false;
-	lines_open(&lines, in);
 	while (!found && lines_next(&lines))
 		found = is_record(lines.text);
 	free(lines.buffer);

@@ -18,16 +18,18 @@ struct skipped_lines {
 	char first_text[100];
 };
 
+/* Start with { in }, and end with lines_close(). */
 struct lines {
+	FILE *in;
 	const char *text; /* never empty, and with no blanks at either end */
 	size_t length;
 	uint64_t number;
 	uint64_t last_skipped; /* the number of the last line that was skipped, or 0 */
 	bool unended; /* it is the last, and has no newline: it may be whole, or not */
 	bool cut; /* a reader sets it if the text has ended in the middle of a record */
+	bool has_records;
 
 	/* The rest is private. */
-	FILE *in;
 	char *buffer;
 	size_t start, end, capacity;
 	char newline;
@@ -37,7 +39,6 @@ struct lines {
 	struct skipped_lines unknown, damaged;
 };
 
-void lines_open(struct lines *lines, FILE *in);
 /* Returns false at the end, or after a failure that lines_close() reports. */
 bool lines_next(struct lines *lines);
 
@@ -50,6 +51,7 @@ void lines_pass(struct lines *lines, size_t size, uint64_t count);
 static inline void lines_count_record(struct lines *lines)
 {
 	lines->unknown_size = 0;
+	lines->has_records = true;
 }
 
 /* Notes that this line does not belong to the format. */

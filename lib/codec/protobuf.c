@@ -8,7 +8,7 @@ static bool set_malformed(struct pb *pb)
 	return false;
 }
 
-bool pb_varint(struct pb *pb, uint64_t *value)
+static bool pb_varint(struct pb *pb, uint64_t *value)
 {
 	return varint_load(&pb->at, pb->end, value) || set_malformed(pb);
 }

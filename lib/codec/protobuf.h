@@ -31,7 +31,6 @@ static inline size_t pb_size(struct pb pb)
 	return pb.at ? (size_t)(pb.end - pb.at) : 0;
 }
 
-bool pb_varint(struct pb *pb, uint64_t *value);
 bool pb_next(struct pb *message, struct pb_field *field);
 /* Steps to the next length-delimited field of this number. */
 bool pb_next_bytes(struct pb *message, uint64_t number, struct pb *bytes);

@@ -204,8 +204,8 @@ static struct frame *intern(struct stack_builder *builder, struct frame_parts *p
 	return stack_builder_frame(builder, parts->frame, parts->line);
 }
 
-static int parse(struct stack_builder *builder, enum backtrace_dialect dialect, const char *text,
-		 size_t length, struct frame **frame)
+static int push_new(struct stack_builder *builder, enum backtrace_dialect dialect, const char *text,
+		    size_t length)
 {
 	char *copy = strndup(text, length);
 	struct frame_parts parts = { .rest = copy };
@@ -214,10 +214,9 @@ static int parse(struct stack_builder *builder, enum backtrace_dialect dialect, 
 	if (!copy)
 		return -ENOMEM;
 	take_apart(&parts, dialect);
-	if (is_frame(&parts, dialect)) {
-		*frame = intern(builder, &parts, dialect);
-		err = stack_builder_remember(builder, text, length, *frame);
-	}
+	if (is_frame(&parts, dialect))
+		err = stack_builder_push_new(builder, text, length,
+					     intern(builder, &parts, dialect));
 	free(copy);
 	return err;
 }
@@ -226,7 +225,7 @@ int backtrace_push(struct stack_builder *builder, enum backtrace_dialect dialect
 		   size_t length)
 {
 	struct frame *frame = stack_builder_recall(builder, text, length);
-	int err = frame ? 0 : parse(builder, dialect, text, length, &frame);
 
-	return err ? err : stack_builder_push(builder, frame);
+	return frame ? stack_builder_push(builder, frame) :
+		       push_new(builder, dialect, text, length);
 }

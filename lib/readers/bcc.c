@@ -25,7 +25,7 @@ struct listing {
 	struct profile_builder totals; /* of this interval */
 	uint64_t top, stack_count;
 	unsigned int prefix_words; /* before the heading of the stack, and so before its frames */
-	bool in_stack, has_headings, is_libbpf;
+	bool in_stack, is_libbpf;
 	bool awaits_stack; /* the latest line was the heading of a stack */
 	struct tally tally; /* of the stack being read */
 };
@@ -45,7 +45,6 @@ static void begin_interval(struct listing *listing, uint64_t top)
 	profile_builder_clear(&listing->totals);
 	listing->builder.depth = listing->stack_count = 0;
 	listing->in_stack = false;
-	listing->has_headings = true;
 	listing->top = top;
 }
 
@@ -53,7 +52,6 @@ static int begin_stack(struct listing *listing, uint64_t bytes, uint64_t objects
 {
 	int err = end_stack(listing);
 
-	listing->has_headings = true;
 	/* Counters that raced in the BPF program have wrapped below zero. */
 	if (bytes > READER_MAX_SIZE || objects > READER_MAX_SIZE) {
 		lines_damaged(&listing->lines);
@@ -147,10 +145,9 @@ static int make_profile(const struct listing *listing, struct reading *reading)
 
 static int read_listing(FILE *in, struct reading *reading, struct error *error)
 {
-	struct listing listing = { .builder = { reading->stacks, SPACE_CUSTOM } };
+	struct listing listing = { .lines = { in }, .builder = { reading->stacks, SPACE_CUSTOM } };
 	int err = 0;
 
-	lines_open(&listing.lines, in);
 	while (!err && lines_next(&listing.lines))
 		err = take_line(&listing);
 	listing.lines.cut |= listing.awaits_stack;
@@ -161,7 +158,7 @@ static int read_listing(FILE *in, struct reading *reading, struct error *error)
 	err = lines_close(&listing.lines, err, reading, error);
 	stack_builder_release(&listing.builder);
 	profile_builder_clear(&listing.totals);
-	if (!err && !listing.has_headings)
+	if (!err && !listing.lines.has_records)
 		return error_set(error, -ENODATA,
 				 "%s has no stacks of memleak\n"
 				 "  each begins with \"N bytes in N allocations from stack\"",

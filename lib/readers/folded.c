@@ -107,9 +107,7 @@ static int push_frame(struct stack_builder *builder, const char *text, size_t le
 		frame = stack_builder_frame(builder, (struct frame_text){ 0 },
 					    (struct line){ .function = name });
 	free(name);
-	return stack_builder_remember(builder, text, length, frame) ?
-		       -ENOMEM :
-		       stack_builder_push(builder, frame);
+	return stack_builder_push_new(builder, text, length, frame);
 }
 
 /* Our own files put roots on a stack for its space, if there are several, and if uncertain. */
@@ -160,12 +158,11 @@ static struct folded_entry *file_entry(struct folded_file *file, const struct st
 
 	if (!entry || entry->stack)
 		return entry;
-	if (ARRAY_RESERVE(file->entries, file->capacity, file->count + 1) ||
+	if (ARRAY_PUSH(file->entries, file->count, file->capacity, entry) ||
 	    (stack->depth > 1 && hashmap_put(&file->roots, root->id, root)))
 		return NULL;
 	entry->stack = stack;
 	entry->uncertainty = uncertainty;
-	file->entries[file->count++] = entry;
 	return entry;
 }
 
@@ -314,10 +311,9 @@ static int make_profile(struct folded *folded, struct reading *reading)
 
 static int read_folded(FILE *in, struct reading *reading, struct error *error)
 {
-	struct folded folded = { .builder = { reading->stacks, SPACE_CUSTOM } };
+	struct folded folded = { .lines = { in }, .builder = { reading->stacks, SPACE_CUSTOM } };
 	int err = 0;
 
-	lines_open(&folded.lines, in);
 	while (!err && lines_next(&folded.lines))
 		err = take_line(&folded);
 	if (!err)

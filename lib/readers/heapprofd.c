@@ -7,7 +7,6 @@
  */
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "heapprofd_stacks.h"
 #include "perfetto.h"
@@ -186,13 +185,10 @@ static int store_counter(struct trace *trace, const struct heap_counter *sample)
 				 hash_mix(key->callstack, (uintptr_t)key->heap));
 	struct heap_counter *counter = hashmap_find(&trace->counters, hash, same_key, key);
 
-	if (!counter) {
-		counter = malloc(sizeof(*counter));
-		if (!counter || hashmap_add(&trace->counters, hash, counter)) {
-			free(counter);
-			return -ENOMEM;
-		}
-	}
+	if (!counter)
+		counter = hashmap_add_new(&trace->counters, hash, sizeof(*counter));
+	if (!counter)
+		return -ENOMEM;
 	*counter = *sample;
 	if (!trace->first_heap)
 		trace->first_heap = key->heap;

@@ -61,18 +61,15 @@ struct definition {
 static int define(struct hashmap *space, struct pb message)
 {
 	uint64_t id = pb_value(message, DEFINITION_ID);
-	struct definition *definition = calloc(1, sizeof(*definition) + pb_size(message));
-	int err;
+	struct definition *definition;
 
+	free(hashmap_take(space, id));
+	definition = hashmap_obtain(space, id, sizeof(*definition) + pb_size(message));
 	if (!definition)
 		return -ENOMEM;
 	definition->size = pb_size(message);
 	memcpy(definition->bytes, message.at, definition->size);
-	free(hashmap_take(space, id));
-	err = hashmap_put(space, id, definition);
-	if (err)
-		free(definition);
-	return err;
+	return 0;
 }
 
 static int define_all(struct id_tables *tables, struct pb message, const uint64_t *numbers)

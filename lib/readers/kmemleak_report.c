@@ -40,7 +40,6 @@ struct report {
 	enum section section;
 	struct listed_object object;
 	unsigned int prefix_words; /* of the latest line that was known by its own text */
-	bool has_objects;
 };
 
 static bool parse_heading(const char *text, struct listed_object *object)
@@ -177,7 +176,6 @@ static int take_line(struct report *report)
 		err = end_object(report);
 		report->object = object;
 		report->section = DETAILS;
-		report->has_objects = true;
 		lines_count_record(&report->lines);
 		return err;
 	}
@@ -216,10 +214,9 @@ static int make_profile(const struct report *report, struct reading *reading)
 
 static int read_report(FILE *in, struct reading *reading, struct error *error)
 {
-	struct report report = { .builder = { reading->stacks, SPACE_CUSTOM } };
+	struct report report = { .lines = { in }, .builder = { reading->stacks, SPACE_CUSTOM } };
 	int err = 0;
 
-	lines_open(&report.lines, in);
 	while (!err && lines_next(&report.lines))
 		err = take_line(&report);
 	report.lines.cut |= report.section != OUTSIDE && !report.builder.depth;
@@ -235,7 +232,7 @@ static int read_report(FILE *in, struct reading *reading, struct error *error)
 	hashmap_clear(&report.seen, NULL);
 	hashmap_clear(&report.described, NULL);
 	free(report.bare);
-	if (!err && !report.has_objects)
+	if (!err && !report.lines.has_records)
 		return error_set(error, -ENODATA,
 				 "%s has no objects of kmemleak\n"
 				 "  each begins with \"" HEADING " 0xADDRESS (size N):\"",

@@ -27,7 +27,6 @@ struct memlog {
 	struct memlog_frames frames;
 	struct sink sink;
 	uint64_t time, rss;
-	bool has_records;
 };
 
 static const char *parse_time(const char *text, uint64_t *time)
@@ -98,7 +97,6 @@ static int take_line(struct memlog *log)
 	if (!err && !record.is_free)
 		err = memlog_frames_stack(&log->frames, record.frames, &stack);
 	if (!err) {
-		log->has_records = true;
 		lines_count_record(&log->lines);
 		return emit(log, &record, stack);
 	}
@@ -119,15 +117,14 @@ static int read_log(FILE *in, struct reading *reading, struct error *error)
 			  ORIGIN_CPU_TIMES,
 		.spaces = 1 << SPACE_HEAP,
 	};
-	struct memlog log = { .frames = { reading, { reading->stacks, SPACE_HEAP } } };
+	struct memlog log = { { in }, { reading, { reading->stacks, SPACE_HEAP } } };
 	int err = reading->begin(reading, &origin, &log.sink, error);
 
-	lines_open(&log.lines, in);
 	while (!err && lines_next(&log.lines))
 		err = take_line(&log);
 	err = lines_close(&log.lines, err, reading, error);
 	memlog_frames_release(&log.frames);
-	if (!err && !log.has_records)
+	if (!err && !log.lines.has_records)
 		return error_set(
 			error, -ENODATA,
 			"%s has no records of memlog\n  they begin with \"M: \" or \"F: \"",

@@ -172,7 +172,6 @@ static int push_new_frame(struct memlog_frames *frames, const char *text, const 
 			  bool *learned)
 {
 	struct parsed_frame parsed;
-	struct frame *frame;
 	int err = parse(frames, text, end, &parsed);
 
 	/* memlog's own views leave out the frames of no file. */
@@ -183,9 +182,8 @@ static int push_new_frame(struct memlog_frames *frames, const char *text, const 
 	*learned = true;
 	if (err)
 		return err;
-	frame = intern(frames, &parsed);
-	err = stack_builder_remember(&frames->builder, text, (size_t)(end - text), frame);
-	return err ? err : stack_builder_push(&frames->builder, frame);
+	return stack_builder_push_new(&frames->builder, text, (size_t)(end - text),
+				      intern(frames, &parsed));
 }
 
 int memlog_frames_stack(struct memlog_frames *frames, const char *text, const struct stack **stack)

@@ -96,25 +96,22 @@ struct frame *stack_builder_recall(const struct stack_builder *builder, const ch
 	return known ? known->frame : NULL;
 }
 
-int stack_builder_remember(struct stack_builder *builder, const char *text, size_t length,
+int stack_builder_push_new(struct stack_builder *builder, const char *text, size_t length,
 			   struct frame *frame)
 {
 	struct cached_frame *cached;
-	int err;
 
-	if (frame && is_full(builder))
-		return 0;
-	cached = frame ? malloc(sizeof(*cached) + length) : NULL;
-	if (!cached)
-		return -ENOMEM;
+	if (!frame || is_full(builder))
+		return stack_builder_push(builder, frame);
 	if (builder->cache_memory > MIN(MAX_CACHE_MEMORY, stack_table_limit(builder->stacks))) {
 		hashmap_clear(&builder->cache, free);
 		builder->cache_memory = 0;
 	}
+	cached = hashmap_add_new(&builder->cache, hash_bytes(text, length, 0),
+				 sizeof(*cached) + length);
+	if (!cached)
+		return -ENOMEM;
 	builder->cache_memory += sizeof(*cached) + length;
 	*cached = (struct cached_frame){ frame, memcpy(cached + 1, text, length), length };
-	err = hashmap_add(&builder->cache, hash_bytes(text, length, 0), cached);
-	if (err)
-		free(cached);
-	return err;
+	return stack_builder_push(builder, frame);
 }

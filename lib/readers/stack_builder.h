@@ -36,5 +36,6 @@ const struct stack *stack_builder_stack(struct stack_builder *builder);
  */
 struct frame *stack_builder_recall(const struct stack_builder *builder, const char *text,
 				   size_t length);
-int stack_builder_remember(struct stack_builder *builder, const char *text, size_t length,
+/* Pushes the frame that a text has been parsed to, and remembers it for that text. */
+int stack_builder_push_new(struct stack_builder *builder, const char *text, size_t length,
 			   struct frame *frame);

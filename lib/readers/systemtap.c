@@ -37,7 +37,7 @@ struct systemtap_log {
 	struct lines lines;
 	struct stack_builder builder;
 	struct sink sink;
-	uint64_t records, time;
+	uint64_t time;
 	bool has_frames;
 	uint64_t address, size; /* of the allocation that is held back; address 0 for none */
 	uint64_t record_line;
@@ -113,11 +113,9 @@ static const struct stack *end_stack(struct systemtap_log *log)
 	if (log->segments.count >=
 	    MIN(MAX_KNOWN_STACKS, stack_table_limit(log->builder.stacks) / KNOWN_STACK_COST))
 		hashmap_clear(&log->segments, free);
-	copy = malloc(sizeof(*copy));
-	if (!copy || hashmap_add(&log->segments, segment->hash.low64, copy)) {
-		free(copy);
+	copy = hashmap_add_new(&log->segments, segment->hash.low64, sizeof(*copy));
+	if (!copy)
 		return NULL;
-	}
 	*copy = *segment;
 	return segment->stack;
 }
@@ -159,7 +157,6 @@ static int take_record(struct systemtap_log *log, const char *text)
 	if (!line_match(text, is_free ? FREE_RECORD : MALLOC_RECORD, &address, &size) ||
 	    (address && size > READER_MAX_SIZE))
 		return -EINVAL;
-	log->records++;
 	lines_count_record(&log->lines);
 	err = end_record(log);
 	if (err || !address)
@@ -200,7 +197,7 @@ static void take_warning(struct systemtap_log *log, const char *text)
 		lines_skip(&log->lines);
 		return;
 	}
-	log->lost += lost < UINT32_MAX ? lost : UINT32_MAX;
+	log->lost += MIN(lost, UINT32_MAX);
 	if (!log->first_loss_line)
 		log->first_loss_line = log->lines.number;
 }
@@ -242,7 +239,7 @@ static int take_other_line(struct systemtap_log *log, const char *text)
 		take_warning(log, text);
 		return 0;
 	}
-	if (log->records && (line_match(text, "malloc:") || line_match(text, "free:"))) {
+	if (log->lines.has_records && (line_match(text, "malloc:") || line_match(text, "free:"))) {
 		lines_damaged(&log->lines);
 		return end_record(log);
 	}
@@ -279,10 +276,9 @@ static int read_log(FILE *in, struct reading *reading, struct error *error)
 		.traits = ORIGIN_SIZES | ORIGIN_COUNTS | ORIGIN_OBJECTS,
 		.spaces = 1 << SPACE_HEAP,
 	};
-	struct systemtap_log log = { reading, .builder = { reading->stacks, SPACE_HEAP } };
+	struct systemtap_log log = { reading, { in }, { reading->stacks, SPACE_HEAP } };
 	int err = reading->begin(reading, &origin, &log.sink, error);
 
-	lines_open(&log.lines, in);
 	while (!err && lines_next(&log.lines))
 		err = take_line(&log);
 	if (!err)
@@ -290,7 +286,7 @@ static int read_log(FILE *in, struct reading *reading, struct error *error)
 	err = lines_close(&log.lines, err, reading, error);
 	stack_builder_release(&log.builder);
 	hashmap_clear(&log.segments, free);
-	if (!err && !log.records)
+	if (!err && !log.lines.has_records)
 		return error_set(
 			error, -ENODATA,
 			"%s has %s records of a SystemTap malloc log\n"

@@ -41,6 +41,16 @@ int hashmap_add(struct hashmap *table, uint64_t hash, void *item)
 	return 0;
 }
 
+void *hashmap_add_new(struct hashmap *table, uint64_t hash, size_t item_size)
+{
+	void *item = calloc(1, item_size);
+
+	if (item && !hashmap_add(table, hash, item))
+		return item;
+	free(item);
+	return NULL;
+}
+
 int hashmap_put(struct hashmap *table, uint64_t key, void *item)
 {
 	struct hashmap_slot *slot = hashmap_slot(table, hash_number(key), NULL, NULL);
@@ -53,15 +63,7 @@ int hashmap_put(struct hashmap *table, uint64_t key, void *item)
 
 void *hashmap_obtain(struct hashmap *table, uint64_t key, size_t item_size)
 {
-	void *item = hashmap_get(table, key);
-
-	if (item)
-		return item;
-	item = calloc(1, item_size);
-	if (item && !hashmap_add(table, hash_number(key), item))
-		return item;
-	free(item);
-	return NULL;
+	return hashmap_get(table, key) ?: hashmap_add_new(table, hash_number(key), item_size);
 }
 
 void *hashmap_take(struct hashmap *table, uint64_t key)

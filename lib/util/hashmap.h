@@ -49,6 +49,8 @@ static inline void *hashmap_find(const struct hashmap *table, uint64_t hash,
 
 /* Adds an item that is not there yet. */
 int hashmap_add(struct hashmap *table, uint64_t hash, void *item);
+/* Adds a zeroed item, which the table's owner frees. Returns it, or NULL if memory runs out. */
+void *hashmap_add_new(struct hashmap *table, uint64_t hash, size_t item_size);
 
 /* The functions from here on take a number as the key. */
 static inline void *hashmap_get(const struct hashmap *table, uint64_t key)
