@@ -3,8 +3,6 @@
 
 #include <stddef.h>
 
-#define MAX_CHANGES 64
-
 /* What the changes add up to, and how far chance alone may have moved that. */
 struct drift {
 	double total;

@@ -89,7 +89,7 @@ struct run_clock {
 	uint64_t end; /* the end of the evidence: now, or when the target ended */
 	uint64_t grace;
 	uint64_t horizon; /* the end, less a silence of up to `grace` */
-	uint16_t busy_before[ACTIVITY_CELLS + 1]; /* cells with both a birth and a death */
+	uint64_t busy_before[ACTIVITY_CELLS + 1]; /* cells with both a birth and a death */
 	uint64_t work_before[ACTIVITY_CELLS + 1];
 };
 

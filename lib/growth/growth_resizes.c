@@ -32,9 +32,10 @@ static bool same_block(const struct resize_block *a, const struct resize_block *
 	return a->born == b->born && a->size == b->size && a->stack == b->stack;
 }
 
-static bool may_succeed(const struct resize_block *old, const struct resize_block *new)
+static bool may_succeed(const struct resize_block *old, const struct resize_block *next)
 {
-	return new->size > old->size &&new->size <= MAX_FACTOR * old->size &&new->born > old->born;
+	return next->size > old->size && next->size <= MAX_FACTOR * old->size &&
+	       next->born > old->born;
 }
 
 static size_t first_way(const struct resize_block *block)

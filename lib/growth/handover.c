@@ -10,6 +10,7 @@
 #include <stdlib.h>
 
 #include "net_verdict.h"
+#include "util/search.h"
 
 /* Mean sizes within this factor are alike. */
 #define ALIKE_SIZES 1.15
@@ -95,16 +96,8 @@ static struct balance balance_around(const struct party *parties, size_t count, 
 				     uint64_t from, uint64_t to)
 {
 	struct balance balance = { 0 };
-	size_t first = 0;
+	size_t first = SEARCH_FIRST(i, count, parties[i].size >= size / ALIKE_SIZES);
 
-	for (size_t end = count; first < end;) {
-		size_t middle = first + (end - first) / 2;
-
-		if (parties[middle].size < size / ALIKE_SIZES)
-			first = middle + 1;
-		else
-			end = middle;
-	}
 	for (size_t i = first; i < count && parties[i].size <= size * ALIKE_SIZES; i++) {
 		if (i > first && parties[i].summary == parties[i - 1].summary)
 			continue;

@@ -58,37 +58,25 @@ struct run_clock *run_clock_new(const struct growth *growth, uint64_t time)
 	return run;
 }
 
-/* Returns how much of its cell has gone by at a time. */
-static double part_of_cell(const struct run_clock *run, uint64_t time)
+/* Reads a running total at any time, from its values before each cell. */
+static double total_at(const struct run_clock *run, const uint64_t *before, uint64_t time)
 {
-	uint64_t width = UINT64_C(1) << run->growth->shift;
+	uint64_t width = UINT64_C(1) << run->growth->shift, cell = time >> run->growth->shift;
+	double part = (double)(time % width) / (double)width;
 
-	return (double)(time % width) / (double)width;
+	if (cell >= ACTIVITY_CELLS)
+		return (double)before[ACTIVITY_CELLS];
+	return (double)before[cell] + (double)(before[cell + 1] - before[cell]) * part;
 }
 
 double run_busy_place(const struct run_clock *run, uint64_t time)
 {
-	uint64_t cell = time >> run->growth->shift;
-	const uint16_t *before = run->busy_before;
-
-	if (cell >= ACTIVITY_CELLS)
-		return before[ACTIVITY_CELLS];
-	return before[cell] + (before[cell + 1] - before[cell]) * part_of_cell(run, time);
-}
-
-static double work_before(const struct run_clock *run, uint64_t time)
-{
-	uint64_t cell = time >> run->growth->shift;
-
-	if (cell >= ACTIVITY_CELLS)
-		return (double)run->work_before[ACTIVITY_CELLS];
-	return (double)run->work_before[cell] +
-	       (double)run->growth->work[cell] * part_of_cell(run, time);
+	return total_at(run, run->busy_before, time);
 }
 
 double run_work(const struct run_clock *run, uint64_t from, uint64_t to)
 {
-	return work_before(run, to) - work_before(run, from);
+	return total_at(run, run->work_before, to) - total_at(run, run->work_before, from);
 }
 
 /* A stretch of a pause that has had more events than a trickle would have brought. */

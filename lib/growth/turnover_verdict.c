@@ -16,7 +16,6 @@
 #include "changes.h"
 #include "net_verdict.h"
 #include "turnover_check.h"
-#include "util/units.h"
 
 /* Older blocks are being freed if, after the first quarter, they make up this part of the gain. */
 #define MIN_TURNOVER 0.15
@@ -37,8 +36,6 @@
 #define ALIKE_PART 0.8
 /* Resident size is flat if it has grown by less than this part of the stack's gain. */
 #define FLAT_PART 0.25
-
-_Static_assert(TURNOVER_POINTS <= MAX_CHANGES, "every point starts a period");
 
 static double gain_in(const struct stack_classes *classes, unsigned int size_class)
 {

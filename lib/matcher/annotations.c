@@ -16,10 +16,6 @@ struct kept_holder {
 	struct holder_step steps[MAX_HOLDER_STEPS];
 };
 
-struct stack_holders {
-	struct kept_holder *first;
-};
-
 /* What the last scan of one process has added to a holder. */
 struct holder_part {
 	struct kept_holder *of;
@@ -56,22 +52,21 @@ static int take_holder(struct annotations *annotations, const struct event *even
 	const struct holder *holder = event->held.by;
 	const char *root = keep_text(annotations, holder->root);
 	uint64_t stack = event->held.stack->id;
-	struct stack_holders *holders =
-		hashmap_obtain(&annotations->holders, stack, sizeof(*holders));
 	struct holder_part *part = hashmap_obtain(&annotations->holder_parts,
 						  stack << 32 | event->space, sizeof(*part));
 	struct kept_holder *kept = hashmap_obtain(&annotations->roots,
 						  hash_mix(stack, (uintptr_t)root), sizeof(*kept));
 
-	if (!root || !holders || !part || !kept)
+	if (!root || !part || !kept)
 		return -ENOMEM;
 	if (part->of)
 		tally_subtract(&part->of->holder.held, part->held);
 	*part = (struct holder_part){ kept, holder->held };
 	if (!kept->holder.root) {
 		kept->holder = (struct holder){ root, .steps = kept->steps };
-		kept->next = holders->first;
-		holders->first = kept;
+		kept->next = hashmap_get(&annotations->holders, stack);
+		if (hashmap_put(&annotations->holders, stack, kept))
+			return -ENOMEM;
 	}
 	tally_add(&kept->holder.held, part->held);
 	return keep_path(annotations, kept, holder);
@@ -80,10 +75,9 @@ static int take_holder(struct annotations *annotations, const struct event *even
 static const struct kept_holder *largest_holder(const struct annotations *annotations,
 						uint32_t stack)
 {
-	const struct stack_holders *holders = hashmap_get(&annotations->holders, stack);
 	const struct kept_holder *largest = NULL;
 
-	for (const struct kept_holder *kept = holders ? holders->first : NULL; kept;
+	for (const struct kept_holder *kept = hashmap_get(&annotations->holders, stack); kept;
 	     kept = kept->next) {
 		if (!tally_empty(kept->holder.held) &&
 		    (!largest || kept->holder.held.bytes > largest->holder.held.bytes))
@@ -209,7 +203,7 @@ int annotations_apply(const struct annotations *annotations, const struct profil
 
 void annotations_release(struct annotations *annotations)
 {
-	hashmap_clear(&annotations->holders, free);
+	hashmap_clear(&annotations->holders, NULL);
 	hashmap_clear(&annotations->roots, free);
 	hashmap_clear(&annotations->holder_parts, free);
 	hashmap_clear(&annotations->arguments, NULL);

@@ -8,7 +8,7 @@
 /* Start with { stacks }, which keeps the texts. */
 struct annotations {
 	struct stack_table *stacks;
-	struct hashmap holders; /* struct stack_holders, by stack id */
+	struct hashmap holders; /* the first struct kept_holder, by stack id */
 	struct hashmap roots; /* struct kept_holder, by stack id and root */
 	struct hashmap holder_parts; /* struct holder_part, by stack id and space */
 	struct hashmap arguments; /* by process_key() */

@@ -1,13 +1,9 @@
 /* The queue of early frees, and its index. */
 #include "early_frees.h"
 
-#include <errno.h>
-#include <stdlib.h>
-
 #include "util/base.h"
 #include "util/clock.h"
 
-#define QUEUE_LENGTH 16384
 #define KEPT_FOR SECOND
 
 /* Only a search key has `spent` set here, which sorts it before equal entries. */
@@ -27,20 +23,9 @@ static int compare_frees(const struct early_free *a, const struct early_free *b)
 RB_PROTOTYPE(early_tree, early_free, link, compare_frees)
 RB_GENERATE(early_tree, early_free, link, compare_frees)
 
-static struct early_free *at(const struct early_frees *early, uint64_t position)
+static struct early_free *at(struct early_frees *early, uint64_t position)
 {
-	return &early->queue[position % QUEUE_LENGTH];
-}
-
-int early_init(struct early_frees *early)
-{
-	*early = (struct early_frees){ .queue = calloc(QUEUE_LENGTH, sizeof(*early->queue)) };
-	return early->queue ? 0 : -ENOMEM;
-}
-
-void early_release(struct early_frees *early)
-{
-	free(early->queue);
+	return &early->queue[position % EARLY_QUEUE_LENGTH];
 }
 
 static void drop_first(struct early_frees *early)
@@ -65,7 +50,7 @@ void early_collect(struct early_frees *early, uint64_t now)
 void early_add(struct early_frees *early, const struct event *event)
 {
 	early_collect(early, event->time);
-	if (early->end - early->first == QUEUE_LENGTH)
+	if (early->end - early->first == EARLY_QUEUE_LENGTH)
 		drop_first(early);
 	*at(early, early->end++) = (struct early_free){
 		.address = event->address,
@@ -112,7 +97,7 @@ bool early_take(struct early_frees *early, const struct event *allocation, uint6
 	return false;
 }
 
-const struct early_free *early_next(const struct early_frees *early, const struct event *allocation,
+const struct early_free *early_next(struct early_frees *early, const struct event *allocation,
 				    uint64_t *cursor)
 {
 	for (*cursor = MAX(*cursor, early->first); *cursor < early->end;) {

@@ -12,6 +12,8 @@
 
 #include "event.h"
 
+#define EARLY_QUEUE_LENGTH 16384
+
 struct early_free {
 	RB_ENTRY(early_free) link;
 	uint64_t address, size, time;
@@ -20,16 +22,14 @@ struct early_free {
 	bool spent;
 };
 
+/* A zeroed one is empty. */
 struct early_frees {
 	RB_HEAD(early_tree, early_free) tree;
-	struct early_free *queue;
 	uint64_t first, indexed, end; /* positions in the queue, which never wrap */
 	uint64_t count;
 	uint64_t newest;
+	struct early_free queue[EARLY_QUEUE_LENGTH];
 };
-
-int early_init(struct early_frees *early);
-void early_release(struct early_frees *early);
 
 void early_add(struct early_frees *early, const struct event *event);
 void early_collect(struct early_frees *early, uint64_t now);
@@ -44,5 +44,5 @@ static inline bool early_may_hold(const struct early_frees *early, const struct 
 bool early_take(struct early_frees *early, const struct event *allocation, uint64_t *time);
 
 /* Returns the next free in a range's space that followed its allocation. Start *cursor at 0. */
-const struct early_free *early_next(const struct early_frees *early, const struct event *allocation,
+const struct early_free *early_next(struct early_frees *early, const struct event *allocation,
 				    uint64_t *cursor);

@@ -23,7 +23,7 @@ struct matcher *matcher_new(const struct matcher_options *options)
 	matcher->totals.remembers = options->moment != MOMENT_END;
 	matcher->growth = timed ? growth_new(options->origin.started) : NULL;
 	if (live_init(&matcher->live, options->keep_payloads, options->max_memory) ||
-	    early_init(&matcher->early) || (timed && !matcher->growth)) {
+	    (timed && !matcher->growth)) {
 		matcher_free(matcher);
 		return NULL;
 	}
@@ -35,7 +35,6 @@ void matcher_free(struct matcher *matcher)
 	if (!matcher)
 		return;
 	live_release(&matcher->live);
-	early_release(&matcher->early);
 	hashmap_clear(&matcher->remapping, NULL);
 	hashmap_clear(&matcher->uncertain_spaces, NULL);
 	hashmap_clear(&matcher->runtime_states, NULL);

@@ -31,7 +31,6 @@ struct remembered {
 struct matcher {
 	struct matcher_options options;
 	struct live_set live;
-	struct early_frees early;
 	struct hashmap remapping; /* the threads between the halves of an mremap() that counts */
 	struct hashmap runtime_states; /* by space; the item is an enum runtime_state */
 	struct hashmap uncertain_spaces; /* the item is an enum uncertainty */
@@ -58,6 +57,8 @@ struct matcher {
 	struct remembered remembered;
 	bool scanned; /* objects have marks, so only a walk can sort them into rows */
 	bool flushed; /* no event has come since the cache was last emptied into the tree */
+	/* This is large, and comes last so that the other members lie close together. */
+	struct early_frees early;
 };
 
 static inline enum object_state node_state(const struct matcher *matcher, const struct node *node)

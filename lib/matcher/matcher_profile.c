@@ -233,9 +233,7 @@ static int count_nodes(struct query *query)
 						 count_node(query, node))
 			return -ENOMEM;
 	}
-	if (profile->object_count)
-		qsort(profile->objects, profile->object_count, sizeof(*profile->objects),
-		      compare_objects);
+	ARRAY_SORT(profile->objects, profile->object_count, compare_objects);
 	if (assign_parts(query, &query->comm_totals))
 		return -ENOMEM;
 	return assign_parts(query, &query->processes);
