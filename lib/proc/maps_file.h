@@ -1,7 +1,6 @@
 /* Reads /proc/PID/maps, and /proc/PID/smaps, which adds the memory that each mapping uses. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 

@@ -1,7 +1,6 @@
 /* Tells how much more memory a process can have before the kernel kills for it. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 

@@ -244,12 +244,11 @@ static void name_frame(struct module *module, struct frame *frame)
 		return;
 	frame->named = take_name(map, frame);
 	if (frame->named) {
-		hashmap_take(&map->nameless, frame->id);
+		free(hashmap_take(&map->nameless, frame->id));
 		return;
 	}
-	if (!tried)
-		tried = arena_alloc(map->arena, 1, sizeof(*tried));
-	if (tried && !hashmap_put(&map->nameless, frame->id, tried))
+	tried = hashmap_obtain(&map->nameless, frame->id, sizeof(*tried));
+	if (tried)
 		*tried = clock_now();
 }
 
@@ -363,7 +362,7 @@ void perf_maps_close(struct perf_maps *maps, const struct log *notes)
 		next = map->next;
 		close_if_open(map->held);
 		hashmap_clear(&map->sizes, NULL);
-		hashmap_clear(&map->nameless, NULL);
+		hashmap_clear(&map->nameless, free);
 		perf_map_index_clear(&map->index);
 		arena_free(map->arena);
 		free(map);

@@ -16,19 +16,17 @@ static char *read_all(int fd, size_t *size)
 	size_t capacity = 0, length = 0;
 	char *text = NULL;
 
-	while (!array_grow(&text, &capacity, length + 4096, 1)) {
-		ssize_t got = 1;
+	/* The array's new room is zeroed, so the text always ends with a NUL. */
+	while (length + 1 < capacity || !array_grow(&text, &capacity, length + 4096, 1)) {
+		ssize_t got = TEMP_FAILURE_RETRY(read(fd, text + length, capacity - length - 1));
 
-		while (length + 1 < capacity && got > 0) {
-			got = TEMP_FAILURE_RETRY(read(fd, text + length, capacity - length - 1));
-			length += got > 0 ? (size_t)got : 0;
-		}
 		if (got < 0)
 			break;
 		if (got == 0) {
 			*size = length;
 			return text;
 		}
+		length += (size_t)got;
 	}
 	free(text);
 	return NULL;
