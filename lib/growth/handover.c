@@ -3,13 +3,12 @@
  * compared by the mean size of their blocks. A loss counts only if it is steady, and about as large
  * as the gain.
  */
-#include "handover.h"
-
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 
 #include "net_verdict.h"
+#include "turnover.h"
 #include "util/search.h"
 
 /* Mean sizes within this factor are alike. */

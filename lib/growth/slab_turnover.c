@@ -5,13 +5,12 @@
  * slabinfo counts the free objects of per-CPU slabs as used, and the rest of the system uses the
  * caches too. So it cannot speak against a small gain that shows no other sign of turnover.
  */
-#include "slab_turnover.h"
-
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "net_verdict.h"
+#include "turnover.h"
 #include "util/units.h"
 
 /* How far a cache's figure moves with no change in its objects. */

@@ -1,5 +1,5 @@
 /*
- * Net growth of a heap that is older than the run. A full cache allocates as much as it frees, but
+ * Net growth of memory that is older than the run. A full cache allocates as much as it frees, but
  * its frees are of blocks that we never saw, so its stack alone seems to grow.
  *
  * Blocks are therefore also counted by size class, older ones included, and a stack is growing only
@@ -33,3 +33,19 @@ struct tally turnover_replaced(const struct turnover *turnover);
  */
 int turnover_judge(const struct turnover *turnover, const struct growth *growth,
 		   struct profile *profile);
+
+/*
+ * A cache may be filled by one traced stack, as from a file, and have its entries replaced by
+ * another. The second then gains what the first loses. This corrects the heap's rows for that.
+ */
+int handover_judge(const struct growth *growth, struct profile *profile);
+
+/* Returns the name of the cache that the objects of a stack are in, or NULL. */
+typedef const char *cache_finder(const void *context, const struct stack *stack);
+
+/*
+ * In the kernel too, a slab cache that only turns over frees objects that we never saw. This
+ * corrects the rows of a profile that has its caches, by what /proc/slabinfo says each has gained.
+ */
+int slab_turnover_judge(const struct growth *growth, struct profile *profile, cache_finder *find,
+			const void *context);

@@ -244,14 +244,11 @@ static void look_for_turnover(const struct heap_check *check, struct suspect *su
 	/* A small difference may also come from a lucky run of samples. */
 	if (replaced < suspect->gain / 2)
 		error = hypot(error, sampling_error(check, suspect));
-	if (replaced_steadily(&changes, check->sample_interval) < MIN_TURNOVER * suspect->gain) {
+	if (replaced_steadily(&changes, check->sample_interval) < MIN_TURNOVER * suspect->gain ||
+	    (replaced < SAMPLING_ERRORS * error && replaced < suspect->gain / 2))
 		decide(suspect, 1, OPEN_NONE);
-	} else if (replaced < SAMPLING_ERRORS * error) {
-		if (replaced < suspect->gain / 2)
-			decide(suspect, 1, OPEN_NONE);
-		else
-			decide_by_resident_size(check, suspect);
-	}
+	else if (replaced < SAMPLING_ERRORS * error)
+		decide_by_resident_size(check, suspect);
 }
 
 static void explain(struct heap_check *check, const struct suspect *suspect)

@@ -8,8 +8,7 @@
 #include <stdlib.h>
 
 #include "growth/growth.h"
-#include "growth/handover.h"
-#include "growth/slab_turnover.h"
+#include "growth/turnover.h"
 #include "matcher_internal.h"
 #include "util/arena.h"
 #include "util/array.h"

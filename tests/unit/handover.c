@@ -1,5 +1,5 @@
 /* A cache that one stack fills and another renews has no net growth, however long the fill took. */
-#include "growth/handover.h"
+#include "growth/turnover.h"
 
 #include "support/unit.h"
 #include "util/base.h"
