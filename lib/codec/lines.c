@@ -7,7 +7,6 @@
 
 #include "line_match.h"
 #include "util/array.h"
-#include "util/base.h"
 
 #define CHUNK_SIZE (64 * KIB)
 #define ESCAPE '\033'

@@ -11,8 +11,8 @@ struct newcomers {
 
 struct recording_batch {
 	struct buffer events; /* the content of a block */
-	struct buffer
-		payloads; /* each is a uint64_t size, then its bytes, padded to PAYLOAD_ALIGN */
+	/* Each payload is a uint64_t size and then its bytes, padded to PAYLOAD_ALIGN. */
+	struct buffer payloads;
 	struct newcomers stacks, comms;
 };
 

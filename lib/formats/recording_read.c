@@ -373,8 +373,7 @@ static int pass_on(struct recording_replay *replay, const struct event *event,
 	return keep_string(replay, fields->text, &open->holder.root);
 }
 
-/* Reads the rest of an event that is no allocation, free or gap, and fills in its kind's members.
- */
+/* Reads the rest of an event that is no allocation, free or gap, and fills in its members. */
 static int take_other(struct recording_replay *replay, struct intake *from, struct event *event)
 {
 	struct recorded_fields fields = { event->address, event->size };

@@ -4,8 +4,6 @@
  * The order of the lines is the order of the events. Threads may read the clock, which is CPU time,
  * in another order, so each time is raised to at least the one before it.
  */
-#include <string.h>
-
 #include "codec/line_match.h"
 #include "codec/lines.h"
 #include "memlog_frames.h"

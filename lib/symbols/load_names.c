@@ -21,25 +21,21 @@ static bool read_at(int memory, uint64_t address, void *value, size_t size)
 	return pread(memory, value, size, (off_t)address) == (ssize_t)size;
 }
 
-static uint64_t auxiliary_value(const Elf64_auxv_t *vector, size_t count, uint64_t type)
-{
-	for (size_t i = 0; i < count; i++) {
-		if (vector[i].a_type == type)
-			return vector[i].a_un.a_val;
-	}
-	return 0;
-}
-
 /* Returns the address of the program's dynamic section, or 0. */
 static uint64_t find_dynamic(pid_t pid, int memory)
 {
 	size_t size = 0;
 	Elf64_auxv_t *vector = (void *)slurp(AT_FDCWD, &size, "/proc/%d/auxv", pid);
-	size_t entries = vector ? size / sizeof(*vector) : 0;
-	uint64_t headers = auxiliary_value(vector, entries, AT_PHDR), bias = 0, dynamic = 0;
-	uint16_t count = (uint16_t)auxiliary_value(vector, entries, AT_PHNUM);
+	uint64_t headers = 0, bias = 0, dynamic = 0;
+	uint16_t count = 0;
 	Elf64_Phdr header;
 
+	for (size_t i = 0; vector && i < size / sizeof(*vector); i++) {
+		if (vector[i].a_type == AT_PHDR)
+			headers = vector[i].a_un.a_val;
+		if (vector[i].a_type == AT_PHNUM)
+			count = (uint16_t)vector[i].a_un.a_val;
+	}
 	free(vector);
 	for (size_t i = 0; i < count; i++) {
 		if (!read_at(memory, headers + i * sizeof(header), &header, sizeof(header)))

@@ -231,8 +231,8 @@ static void adopt_moved_code(struct mappings *mappings, struct code_range *range
 
 struct maps_walk {
 	struct mappings *mappings;
-	struct code_range
-		unknown; /* code with no ELF file, which waits for the next file; or empty */
+	/* Code with no ELF file waits here for the next file. The range is empty otherwise. */
+	struct code_range unknown;
 	struct mapping file; /* the last one before it */
 	bool file_is_executable;
 	char path[PATH_MAX];
