@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "util/array.h"
-#include "util/base.h"
 #include "util/clock.h"
 #include "util/str.h"
 #include "util/units.h"

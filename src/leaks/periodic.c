@@ -6,7 +6,6 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "cli/console.h"
 #include "recorder.h"
@@ -83,7 +82,7 @@ struct task_job {
 struct periodic {
 	struct leaks *leaks;
 	const struct periodic_options *options;
-	struct snapshot_dir *snapshot_dir;
+	struct snapshot_dir snapshot_dir;
 	FILE *text;
 	struct periodic_task tasks[PERIODIC_TASKS];
 	int64_t highest[SPACE_KINDS]; /* the most live bytes that any snapshot has had */
@@ -92,7 +91,7 @@ struct periodic {
 static int write_snapshot(struct periodic *periodic, const struct profile *profile,
 			  struct error *error)
 {
-	return snapshot_dir_add(periodic->snapshot_dir, profile, periodic->leaks->run->notes,
+	return snapshot_dir_add(&periodic->snapshot_dir, profile, periodic->leaks->run->notes,
 				error);
 }
 
@@ -135,7 +134,6 @@ static int run_task(void *data, struct error *error)
 	if (!err)
 		err = task->write(task->periodic, job->profile, error);
 	profile_free(job->profile);
-	free(job);
 	task->failing = err != 0;
 	task->busy = false;
 	return told ? 0 : err;
@@ -144,24 +142,20 @@ static int run_task(void *data, struct error *error)
 static int submit(struct periodic_task *task, uint64_t now)
 {
 	struct leaks *leaks = task->periodic->leaks;
-	struct task_job *job;
+	struct task_job job = { task };
 
 	/* The profile must know of the evidence that the latest drain or scan has missed. */
 	if (run_log_deliver(leaks->run))
 		return -ENOMEM;
-	job = malloc(sizeof(*job));
-	if (!job)
+	job.profile = matcher_profile(leaks->matcher, &task->request, now);
+	if (!job.profile)
 		return -ENOMEM;
-	*job = (struct task_job){ task, matcher_profile(leaks->matcher, &task->request, now) };
-	if (job->profile) {
-		job->profile->origin.traits |= ORIGIN_VERDICTS;
-		task->wanted = task->planned = false;
-		task->busy = true;
-		if (!worker_submit(leaks->run->worker, run_task, job))
-			return 0;
-	}
-	profile_free(job->profile);
-	free(job);
+	job.profile->origin.traits |= ORIGIN_VERDICTS;
+	task->wanted = task->planned = false;
+	task->busy = true;
+	if (!worker_submit_copy(leaks->run->worker, run_task, &job, sizeof(job)))
+		return 0;
+	profile_free(job.profile);
 	return -ENOMEM;
 }
 
@@ -212,13 +206,11 @@ int periodic_open(struct periodic **result, struct leaks *leaks, struct error *e
 		return err ? err : -ENOMEM;
 	periodic->leaks = leaks;
 	periodic->options = options;
-	periodic->snapshot_dir = snapshot_dir_new(
-		options->snapshot_dir ? options->snapshot_dir : ".", options->snapshot_keep);
-	if (!periodic->snapshot_dir)
-		return -ENOMEM;
+	periodic->snapshot_dir =
+		(struct snapshot_dir){ options->snapshot_dir ?: ".", options->snapshot_keep };
 	/* The folder comes first, since the other files may be in it. */
 	if (options->snapshot_dir || snapshots_by_itself(options))
-		err = snapshot_dir_open(periodic->snapshot_dir, error);
+		err = snapshot_dir_open(&periodic->snapshot_dir, error);
 	if (!err)
 		err = register_file(leaks, "metrics", options->metrics, error);
 	if (!err)
@@ -233,7 +225,7 @@ int periodic_open(struct periodic **result, struct leaks *leaks, struct error *e
 void periodic_close(struct periodic *periodic)
 {
 	if (periodic && periodic->leaks) {
-		snapshot_dir_free(periodic->snapshot_dir);
+		snapshot_dir_release(&periodic->snapshot_dir);
 		recorder_close(periodic->leaks->recorder);
 	}
 	free(periodic);

@@ -99,7 +99,6 @@ static int write_batch(void *data, struct error *error)
 	int err = recorder->failed ? 0 : recording_write(recorder->writer, job->batch);
 
 	recording_batch_free(job->batch);
-	free(job);
 	return conclude(recorder, err, error);
 }
 
@@ -126,18 +125,14 @@ int recorder_start(struct recorder *recorder, struct worker *worker, const struc
 
 static int flush(struct recorder *recorder)
 {
-	struct batch_job *job;
+	struct batch_job job = { recorder };
 
 	if (!recording_pending(recorder->encoder))
 		return 0;
-	job = malloc(sizeof(*job));
-	if (!job)
-		return -ENOMEM;
-	*job = (struct batch_job){ recorder, recording_take(recorder->encoder) };
-	if (job->batch && !worker_submit(recorder->worker, write_batch, job))
+	job.batch = recording_take(recorder->encoder);
+	if (job.batch && !worker_submit_copy(recorder->worker, write_batch, &job, sizeof(job)))
 		return 0;
-	recording_batch_free(job->batch);
-	free(job);
+	recording_batch_free(job.batch);
 	return -ENOMEM;
 }
 

@@ -4,7 +4,6 @@
  */
 #include "snapshot_dir.h"
 
-#include <bsd/sys/queue.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,45 +11,15 @@
 #include <unistd.h>
 
 #include "formats/snapshot.h"
+#include "util/array.h"
 #include "util/clock.h"
 #include "util/outfile.h"
 
-struct snapshot_file {
-	STAILQ_ENTRY(snapshot_file) link;
-	char *path;
-};
-
-struct snapshot_dir {
-	const char *folder;
-	uint64_t keep, count;
-	STAILQ_HEAD(, snapshot_file) removable; /* oldest first */
-};
-
-struct snapshot_dir *snapshot_dir_new(const char *folder, uint64_t keep)
+void snapshot_dir_release(struct snapshot_dir *dir)
 {
-	struct snapshot_dir *dir = malloc(sizeof(*dir));
-
-	if (dir) {
-		*dir = (struct snapshot_dir){ folder, keep };
-		STAILQ_INIT(&dir->removable);
-	}
-	return dir;
-}
-
-static void forget_oldest(struct snapshot_dir *dir)
-{
-	struct snapshot_file *page = STAILQ_FIRST(&dir->removable);
-
-	STAILQ_REMOVE_HEAD(&dir->removable, link);
-	free(page->path);
-	free(page);
-}
-
-void snapshot_dir_free(struct snapshot_dir *dir)
-{
-	while (dir && !STAILQ_EMPTY(&dir->removable))
-		forget_oldest(dir);
-	free(dir);
+	for (size_t i = 0; i < dir->count; i++)
+		free(dir->paths[i]);
+	free(dir->paths);
 }
 
 /*
@@ -115,19 +84,17 @@ static int write_snapshot(const char *path, const struct profile *profile, struc
 	return err;
 }
 
-/* A snapshot that its user has taken away meanwhile is no failure. */
+/* Removes the second oldest snapshot. It is no failure if its user has taken it away meanwhile. */
 static int prune(struct snapshot_dir *dir, struct error *error)
 {
-	const char *path;
+	char *path = dir->paths[1];
 	int err = 0;
 
-	if (dir->count <= dir->keep)
-		return 0;
-	path = STAILQ_FIRST(&dir->removable)->path;
 	if (unlink(path) && errno != ENOENT)
 		err = error_system(error, "cannot remove %s for --snapshot-keep: %m", path);
-	forget_oldest(dir);
+	free(path);
 	dir->count--;
+	memmove(dir->paths + 1, dir->paths + 2, (dir->count - 1) * sizeof(*dir->paths));
 	return err;
 }
 
@@ -135,17 +102,16 @@ int snapshot_dir_add(struct snapshot_dir *dir, const struct profile *profile,
 		     const struct log *notes, struct error *error)
 {
 	char *path = path_at(dir, profile->time + (uint64_t)profile->origin.wall_offset);
-	struct snapshot_file *page = malloc(sizeof(*page));
-	int err = path && page ? write_snapshot(path, profile, error) : -ENOMEM;
+	int err = path ? ARRAY_RESERVE(dir->paths, dir->capacity, dir->count + 1) : -ENOMEM;
 
 	if (!err)
+		err = write_snapshot(path, profile, error);
+	if (!err)
 		log_printf(notes, "wrote the snapshot %s", path);
-	if (err || !dir->count++ || !dir->keep) {
+	if (err || !dir->keep) {
 		free(path);
-		free(page);
 		return err;
 	}
-	page->path = path;
-	STAILQ_INSERT_TAIL(&dir->removable, page, link);
-	return prune(dir, error);
+	dir->paths[dir->count++] = path;
+	return dir->count > dir->keep ? prune(dir, error) : 0;
 }

@@ -6,11 +6,15 @@
 #include "error.h"
 #include "profile.h"
 
-struct snapshot_dir;
+/* Start with { folder, keep }. */
+struct snapshot_dir {
+	const char *folder;
+	uint64_t keep; /* This many snapshots may stay; 0 keeps them all. */
+	char **paths; /* These are the snapshots that count towards `keep`, oldest first. */
+	size_t count, capacity;
+};
 
-/* Touches nothing yet. `keep` is how many snapshots may stay, or 0 for all. */
-struct snapshot_dir *snapshot_dir_new(const char *folder, uint64_t keep);
-void snapshot_dir_free(struct snapshot_dir *dir);
+void snapshot_dir_release(struct snapshot_dir *dir);
 
 /* Makes the folder, and fails now if it cannot be written to. */
 int snapshot_dir_open(struct snapshot_dir *dir, struct error *error);

@@ -2,7 +2,6 @@
 #include "status.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "cli/console.h"
 #include "util/base.h"
@@ -80,25 +79,17 @@ static int write_statistics(void *data, struct error *error UNUSED)
 		stats->early_frees, stats->early_free_memory, stats->counts.allocations,
 		stats->counts.frees);
 	fflush(out);
-	free(job);
 	return 0;
 }
 
 int status_print_statistics(const struct leaks *leaks)
 {
-	struct statistics_job *job;
+	struct statistics_job job = { leaks->output, clock_read(CLOCK_REALTIME),
+				      matcher_stats(leaks->matcher) };
 
 	if (worker_backlog(leaks->run->worker, write_statistics) >= MAX_WAITING_STATISTICS)
 		return 0;
-	job = malloc(sizeof(*job));
-	if (!job)
-		return -ENOMEM;
-	*job = (struct statistics_job){ leaks->output, clock_read(CLOCK_REALTIME),
-					matcher_stats(leaks->matcher) };
-	if (!worker_submit(leaks->run->worker, write_statistics, job))
-		return 0;
-	free(job);
-	return -ENOMEM;
+	return worker_submit_copy(leaks->run->worker, write_statistics, &job, sizeof(job));
 }
 
 static int write_early_report(void *data, struct error *error)
@@ -111,22 +102,17 @@ static int write_early_report(void *data, struct error *error)
 	if (!err)
 		err = output_write_text(job->output, job->profile, error);
 	profile_free(job->profile);
-	free(job);
 	return err;
 }
 
 int status_report_early(struct leaks *leaks, uint64_t time)
 {
-	struct report_job *job = malloc(sizeof(*job));
+	const struct profile_request *request = &output_needs(leaks->output)->request;
+	struct report_job job = { leaks->output, matcher_profile(leaks->matcher, request, time) };
 
-	if (!job)
-		return -ENOMEM;
-	job->output = leaks->output;
-	job->profile = matcher_profile(leaks->matcher, &output_needs(leaks->output)->request, time);
-	if (job->profile && !event_log_flush(&leaks->event_log) &&
-	    !worker_submit(leaks->run->worker, write_early_report, job))
+	if (job.profile && !event_log_flush(&leaks->event_log) &&
+	    !worker_submit_copy(leaks->run->worker, write_early_report, &job, sizeof(job)))
 		return 0;
-	profile_free(job->profile);
-	free(job);
+	profile_free(job.profile);
 	return -ENOMEM;
 }

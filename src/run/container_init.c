@@ -15,17 +15,17 @@
 #include "util/str.h"
 #include "workload.h"
 
-/* What runtimes and images put in front of a command. Each ends as soon as its child does. */
+/* Runtimes and images put these in front of a command. Each ends as soon as its child does. */
 static const struct small_init {
 	const char *name;
-	bool signals_group; /* so the command gets each signal without us */
+	bool signals_group; /* If it does, the command gets each signal without us. */
 } small_inits[] = {
 	{ "docker-init" }, { "tini" }, { "catatonit" }, { "podman-init" }, { "dumb-init", true },
 };
 
 struct init {
 	struct init_link *link;
-	pid_t tracer; /* 0 once it has ended */
+	pid_t tracer; /* This is 0 once the tracer has ended. */
 	int tracer_status;
 	bool parent_signals_group;
 };

@@ -5,16 +5,16 @@
  */
 #pragma once
 
-#include <stdatomic.h>
-#include <stdbool.h>
 #include <sys/types.h>
 
 #include "error.h"
 
-/* What the tracer tells that process. */
+/* The tracer tells that process of the command through this. */
 struct init_link {
-	_Atomic pid_t command; /* from its fork until the tracer is about to reap it; or 0 */
-	_Atomic int status; /* of the command, once the tracer has reaped it */
+	/* This is set from the fork until the tracer is about to reap the command, and else is 0.
+	 */
+	_Atomic pid_t command;
+	_Atomic int status; /* This is valid once the tracer has reaped the command. */
 };
 
 /* Returns only in the tracer. `link` is set to NULL if we are not what keeps a container alive. */

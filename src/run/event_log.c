@@ -9,7 +9,8 @@
 #include "util/base.h"
 #include "util/clock.h"
 
-#define BACKLOG_SHARE 8 /* of --max-memory */
+/* Events that wait to be printed may take this share of --max-memory. */
+#define BACKLOG_SHARE 8
 
 struct print_job {
 	struct event_log *log;
@@ -52,7 +53,6 @@ static int print_batch(void *data, struct error *error UNUSED)
 		log->failure = error_from_errno();
 	log->waiting -= job->batch.capacity;
 	free(job->batch.bytes);
-	free(job);
 	return 0;
 }
 
@@ -69,7 +69,7 @@ int event_log_add(struct event_log *log, const struct event *event)
 
 int event_log_flush(struct event_log *log)
 {
-	struct print_job *job;
+	struct print_job job = { log, log->batch };
 
 	if (log->left_out && log->run->stopped)
 		log_printf(log->run->warnings,
@@ -79,15 +79,10 @@ int event_log_flush(struct event_log *log)
 			   log->left_out);
 	if (!log->batch.size)
 		return 0;
-	job = malloc(sizeof(*job));
-	if (!job)
-		return -ENOMEM;
-	*job = (struct print_job){ log, log->batch };
 	log->waiting += log->batch.capacity;
 	log->batch = (struct buffer){ 0 };
-	if (!worker_submit(log->run->worker, print_batch, job))
+	if (!worker_submit_copy(log->run->worker, print_batch, &job, sizeof(job)))
 		return 0;
-	free(job->batch.bytes);
-	free(job);
+	free(job.batch.bytes);
 	return -ENOMEM;
 }

@@ -11,8 +11,8 @@ struct event_log {
 	bool stacks;
 	struct buffer batch;
 	uint64_t left_out;
-	_Atomic size_t waiting; /* bytes that the worker has */
-	_Atomic int failure; /* of a write, as a negative errno */
+	_Atomic size_t waiting; /* The worker holds this many bytes. */
+	_Atomic int failure; /* The first write that failed left this negative errno. */
 };
 
 int event_log_add(struct event_log *log, const struct event *event);

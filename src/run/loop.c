@@ -1,4 +1,4 @@
-/* The one run loop. It sleeps on the source, the signals and the nearest deadline. */
+/* The one run loop sleeps on the source, the signals and the nearest deadline. */
 #include <poll.h>
 
 #include "cli/console.h"
@@ -49,13 +49,17 @@ static unsigned int await_work(const struct run *run, uint64_t end)
 	return fds[0].revents ? signals_read(&run->signals) : 0;
 }
 
-static int pass_signals(struct run *run, unsigned int requests)
+/* Gives the consumer the latest warnings, and then the signals that it may serve. */
+static int deliver_and_signal(struct run *run, unsigned int requests)
 {
 	const struct consumer *consumer = run->monitor->consumer;
-	int err = consumer->signal && requests & SIGNAL_USR1 ? consumer->signal(run, SIGUSR1) : 0;
+	int err = run_log_deliver(run);
 
-	return !err && consumer->signal && requests & SIGNAL_USR2 ? consumer->signal(run, SIGUSR2) :
-								    err;
+	if (!err && consumer->signal && requests & SIGNAL_USR1)
+		err = consumer->signal(run, SIGUSR1);
+	if (!err && consumer->signal && requests & SIGNAL_USR2)
+		err = consumer->signal(run, SIGUSR2);
+	return err;
 }
 
 /* A command that the same Ctrl-C has ended, even one that we have yet to read, has not failed. */
@@ -66,13 +70,6 @@ static void follow_workload(struct workload *workload, bool interrupted)
 	workload_poll(workload);
 	if (workload->exited && (interrupted || signals_ask_to_end()))
 		workload->status = 0;
-}
-
-static int deliver_and_signal(struct run *run, unsigned int requests)
-{
-	int err = run_log_deliver(run);
-
-	return err ? err : pass_signals(run, requests);
 }
 
 static int turn(struct run *run, unsigned int requests)
@@ -170,7 +167,6 @@ int run_loop(struct run *run)
 	watchdog_disarm(&run->watchdog);
 	follow_workload(&run->workload, requests & SIGNAL_END);
 	console_status("");
-	/* Warnings and signals may have come during the last turn, or while the source was
-	 * stopping. */
+	/* Warnings and signals may have come during the last turn, or during the stop. */
 	return err ?: deliver_and_signal(run, signals_read(&run->signals));
 }

@@ -10,7 +10,7 @@
 #include "util/units.h"
 
 #define CHECK_PERIOD (250 * MILLISECOND)
-/* A small run takes about half of the first, and writing its report about the second. */
+/* A small run takes about half of ROOM_TO_BEGIN, and writing its report takes ROOM_TO_GO_ON. */
 #define ROOM_TO_BEGIN (24 * MIB)
 #define ROOM_TO_GO_ON (8 * MIB)
 #define MOST_KILLABLE "1000"

@@ -1,5 +1,5 @@
 /*
- * Keeps our own memory from getting a target killed, where the two of us draw on the same: in one
+ * Keeps our own memory from getting a target killed, where the two of us share a limit: in one
  * cgroup, as in a container, or on a machine that is nearly full.
  */
 #pragma once
@@ -7,9 +7,9 @@
 #include "perf/target.h"
 
 struct memory_guard {
-	struct id_list neighbours; /* the targets; it guards nothing if there are none */
+	struct id_list neighbours; /* These are the targets. With none, nothing is guarded. */
 	uint64_t checked;
-	bool has_volunteered; /* to be the kernel's first victim */
+	bool has_volunteered; /* We have asked to be the kernel's first victim. */
 };
 
 /* Refuses to begin where there is too little room. */

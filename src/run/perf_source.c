@@ -10,7 +10,7 @@ struct perf_options {
 	struct option_list cpus, pids, tids, cgroups;
 	bool system_wide;
 	uint64_t ring_pages, watermark;
-	uint64_t order_memory; /* checked, and not needed */
+	uint64_t order_memory; /* Its syntax is checked, but nothing uses it. */
 };
 
 #define FIELD(name) offsetof(struct perf_options, name)

@@ -1,4 +1,4 @@
-/* For monitors that trace kernel events: the options for targets and rings, and the source. */
+/* Gives monitors that trace kernel events their source, and the options for targets and rings. */
 #pragma once
 
 #include "run.h"

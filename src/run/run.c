@@ -1,5 +1,5 @@
 /*
- * The command behind every monitor: check everything, start tracing, run the loop, report.
+ * This is the command behind every monitor. It checks, starts tracing, runs the loop and reports.
  * Whatever can be refused is refused before the target is touched.
  */
 #include <limits.h>
@@ -153,7 +153,7 @@ static int release_command(struct run *run, struct error *error)
 	run_feed_watchdog(run);
 	workload_release(&run->workload);
 	while (!(result = workload_await_exec(&run->workload, error))) {
-		if (signals_ask_to_suspend())
+		if (signals_are_pending(SIGNAL_SUSPEND))
 			run_suspend_with_command(run);
 		run_feed_watchdog(run);
 	}
@@ -271,7 +271,7 @@ static int run_command(const struct command *command, const struct arguments *ar
 	free(run.state);
 	run_log_close(&run);
 	stack_table_free(run.stacks);
-	signals_close(&run.signals);
+	close_if_open(run.signals.fd);
 	return result;
 }
 

@@ -1,4 +1,4 @@
-/* One run of a monitor, and what the framework does for it. It belongs to the tracing thread. */
+/* A run holds all that the framework does for one monitor. It belongs to the tracing thread. */
 #pragma once
 
 #include "cli/command.h"
@@ -15,7 +15,7 @@ struct run_options {
 	bool quiet;
 };
 
-/* What a consumer asks of the source. */
+/* A consumer asks these of the source. */
 struct run_needs {
 	struct option_list debug_dirs;
 	const struct suppressions *suppressions;
@@ -26,17 +26,18 @@ struct run {
 	const struct monitor *monitor;
 	const struct arguments *arguments;
 	const struct run_options *options;
-	char *const *command; /* to be launched; or NULL */
+	char *const *command; /* This is NULL if there is nothing to launch. */
 	struct stack_table *stacks;
 	uint64_t max_memory;
-	const struct log *notes; /* silent under -q */
-	const struct log *warnings; /* of what limits the evidence; they become events too */
+	const struct log *notes; /* These are silent under -q. */
+	const struct log
+		*warnings; /* These tell what limits the evidence, and become events too. */
 
 	/* The consumer sets these. */
 	void *state;
 	struct run_needs needs;
-	const struct live_view *live; /* or NULL */
-	uint64_t events; /* that count towards -N */
+	const struct live_view *live; /* This is optional. */
+	uint64_t events; /* These count towards -N. */
 	uint64_t next_tick;
 	bool over;
 
@@ -44,30 +45,32 @@ struct run {
 	struct source *source;
 	struct inspector *inspector; /* This is optional. */
 	struct memory_guard memory_guard;
-	void (*prepare_command)(void); /* runs in its process, just before its exec; or NULL */
-	bool command_waits; /* for us, for as long as we are stopped */
+	/* This is optional. It runs in the command's process, just before the exec. */
+	void (*prepare_command)(void);
+	bool command_waits; /* The command waits for us for as long as we are stopped. */
 
 	/* The pump has its source once the monitor and the consumer have been set up. */
 	struct pump pump;
 	struct watchdog watchdog;
-	uint64_t suspend_deadline; /* until then, we follow the command if it obeys a Ctrl-Z */
+	uint64_t suspend_deadline; /* Until then, we stop too if the command obeys a Ctrl-Z. */
 	struct signals signals;
 	struct workload workload;
 	struct worker *worker;
 	struct run_log *log;
-	bool stopped; /* the source has stopped */
+	bool stopped; /* The source has stopped. */
 };
 
 /* Makes a command of a monitor. */
 void run_make_command(const struct monitor *monitor, struct command *command);
 
-/* The one way in for every event. It is a sink's take(), with the run as its context. */
+/* Every event comes in this way. It is a sink's take(), with the run as its context. */
 int run_take(void *context, const struct event *event);
 /* Delivers all that has happened so far, and with `inspect`, what the inspector finds now. */
 int run_catch_up(struct run *run, bool inspect);
 /* Tells the user of a gap, as the original perf-prof does. */
 void run_report_loss(const struct run *run, const struct event *gap);
-/* Waits for the worker's last job; then this thread may name frames. False if any job failed. */
+/* Waits for the worker's last job; then this thread may name frames. Returns false if any failed.
+ */
 bool run_finish_jobs(struct run *run);
 /* Puts off the SIGCONT that ends a stop of ours, if the command would wait for its end. */
 void run_feed_watchdog(struct run *run);

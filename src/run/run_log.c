@@ -12,39 +12,32 @@
 
 struct kept_warning {
 	char *text;
-	bool is_missing; /* it tells of missing evidence, for `reason` */
+	bool is_missing; /* It tells of missing evidence, for `reason`. */
 	enum missing_reason reason;
 };
 
 struct run_log {
 	struct log notes, warnings;
-	pthread_mutex_t lock; /* for the next three */
+	pthread_mutex_t lock; /* It guards the next three members. */
 	struct kept_warning kept[MAX_WARNINGS_KEPT];
 	size_t count;
-	uint32_t missing; /* the reasons that hold now */
+	uint32_t missing; /* These reasons hold now. */
 	size_t delivered;
-	uint32_t delivered_missing; /* the reasons that hold by the events so far */
+	uint32_t delivered_missing; /* These reasons hold by the events so far. */
 };
 
 static int print_later(void *text, struct error *error UNUSED)
 {
 	log_printf(&console_log, "%s", (const char *)text);
-	free(text);
 	return 0;
 }
 
 static void print(const struct run *run, const char *text)
 {
-	char *copy;
-
-	if (console_is_writable() || !run->worker || run->stopped) {
+	if (console_is_writable() || !run->worker || run->stopped)
 		log_printf(&console_log, "%s", text);
-		return;
-	}
-	copy = worker_backlog(run->worker, print_later) < MAX_WAITING_MESSAGES ? strdup(text) :
-										 NULL;
-	if (copy && worker_submit(run->worker, print_later, copy))
-		free(copy);
+	else if (worker_backlog(run->worker, print_later) < MAX_WAITING_MESSAGES)
+		worker_submit_copy(run->worker, print_later, text, strlen(text) + 1);
 }
 
 static void keep(struct run_log *log, const char *text, struct kept_warning warning)

@@ -1,6 +1,6 @@
 /*
- * A run's notes and warnings. Any thread may speak, and none waits for stderr while tracing goes
- * on. What tells of a blind spot also becomes an event, so that reports and files have it.
+ * Prints a run's notes and warnings. Any thread may speak, and none waits for stderr while tracing
+ * goes on. A warning of a blind spot also becomes an event, so that reports and files have it.
  */
 #pragma once
 

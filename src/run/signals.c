@@ -53,11 +53,6 @@ void signals_suspend(void)
 	pthread_sigmask(SIG_BLOCK, &suspend, NULL);
 }
 
-void signals_close(struct signals *signals)
-{
-	close_if_open(signals->fd);
-}
-
 unsigned int signals_read(const struct signals *signals)
 {
 	struct signalfd_siginfo pending[ARRAY_SIZE(meanings)];
@@ -73,8 +68,7 @@ unsigned int signals_read(const struct signals *signals)
 	return requests;
 }
 
-/* Tells whether a signal with this meaning has yet to be read. */
-static bool is_pending(enum signal_request request)
+bool signals_are_pending(enum signal_request request)
 {
 	sigset_t pending;
 
@@ -88,12 +82,7 @@ static bool is_pending(enum signal_request request)
 
 bool signals_ask_to_end(void)
 {
-	return is_pending(SIGNAL_END);
-}
-
-bool signals_ask_to_suspend(void)
-{
-	return is_pending(SIGNAL_SUSPEND);
+	return signals_are_pending(SIGNAL_END);
 }
 
 void signals_restore(const struct signals *signals)

@@ -1,4 +1,4 @@
-/* A queue of jobs, and the thread that runs them. A job stays in the queue while it runs. */
+/* Keeps a queue of jobs, and runs them on a thread. A job stays in the queue while it runs. */
 #include "worker.h"
 
 #include <bsd/sys/queue.h>
@@ -12,6 +12,7 @@ struct job {
 	TAILQ_ENTRY(job) link;
 	job_fn *run;
 	void *data;
+	max_align_t copy[]; /* `data` points here if the job has a copy of its own. */
 };
 
 struct worker {
@@ -22,7 +23,7 @@ struct worker {
 	bool finishing, failed;
 };
 
-/* Retires the job just done, and waits for the next. NULL when there will be none. */
+/* Retires the job just done, and waits for the next. Returns NULL when there will be none. */
 static struct job *next_job(struct worker *worker, struct job *done)
 {
 	struct job *job;
@@ -77,18 +78,25 @@ int worker_start(struct worker **result, struct error *error)
 	return 0;
 }
 
-int worker_submit(struct worker *worker, job_fn *run, void *data)
+int worker_submit_copy(struct worker *worker, job_fn *run, const void *data, size_t size)
 {
-	struct job *job = malloc(sizeof(*job));
+	struct job *job = malloc(sizeof(*job) + size);
 
 	if (!job)
 		return -ENOMEM;
-	*job = (struct job){ .run = run, .data = data };
+	*job = (struct job){ .run = run, .data = size ? job->copy : (void *)data };
+	if (size)
+		memcpy(job->copy, data, size);
 	pthread_mutex_lock(&worker->lock);
 	TAILQ_INSERT_TAIL(&worker->jobs, job, link);
 	pthread_cond_signal(&worker->changed);
 	pthread_mutex_unlock(&worker->lock);
 	return 0;
+}
+
+int worker_submit(struct worker *worker, job_fn *run, void *data)
+{
+	return worker_submit_copy(worker, run, data, 0);
 }
 
 size_t worker_backlog(struct worker *worker, job_fn *run)
