@@ -125,7 +125,7 @@ bool call_is_inside(const struct hook_call *call, uintptr_t outer);
 void scrub_stack(void);
 /* Clears a new block up to its usable size, but for what the call has put there. */
 void scrub_block(const struct hook_call *call, const void *block, size_t size, size_t usable);
-/* If the tracer wants to, lets it look at the heap while that is still there. */
+/* Lets the tracer look at the heap while that is still there. */
 void wait_at_exit(enum abi_exit_stage stage);
 /* Gives up ABI_COPY_CALL and ABI_PAGES_CALL unless a new filter allows them. NULL allows none. */
 void forgo_forbidden_calls(const struct sock_fprog *filter);

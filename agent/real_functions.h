@@ -4,7 +4,6 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
-#include <sys/types.h>
 #include <time.h>
 
 #include "traced_calls.h"
@@ -72,7 +71,7 @@ void *real_cached(void *_Atomic *cache, const char *name);
 void new_resolve(void);
 void exec_resolve(void);
 void sandbox_resolve(void);
-/* Does the same, and has the process wait at its exit if it is to be scanned. */
+/* Does the same, and has the process wait at its exit for the tracer. */
 void exit_prepare(void);
 
 /* Does what execveat() does, for the hook of syscall(). */

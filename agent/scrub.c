@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "agent.h"
-#include "connection.h"
 #include "raw_syscall.h"
 #include "timestamp.h"
 #include "util/base.h"

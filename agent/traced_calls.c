@@ -45,8 +45,8 @@ __attribute__((noinline)) void wait_at_exit(enum abi_exit_stage stage)
 	uint32_t exiting;
 
 	/* A child of vfork() has its parent's memory, and that is not about to go. */
-	if (!area || !(control->flags & ABI_WAITS_AT_EXIT) ||
-	    atomic_load(&area->exit_is_followed) || attachment->pid != raw_syscall(SYS_getpid))
+	if (!area || atomic_load(&area->exit_is_followed) ||
+	    attachment->pid != raw_syscall(SYS_getpid))
 		return;
 	atomic_store(&area->exit_stage, stage);
 	atomic_store(&area->exiting, (uint32_t)raw_syscall(SYS_gettid));

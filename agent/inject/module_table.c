@@ -4,7 +4,6 @@
  */
 #include "agent/connection.h"
 #include "agent/loaded_objects.h"
-#include "agent/raw_syscall.h"
 #include "agent/timestamp.h"
 #include "injected.h"
 #include "util/base.h"

@@ -76,33 +76,23 @@ static void heed_prctl(const uintptr_t *given)
 	}
 }
 
-static void heed_exit(void)
+/* Serves a system call, whether syscall() makes it or the function of its name. */
+static const void *hook_syscall(struct saved_registers *saved, uintptr_t number,
+				const uintptr_t *given)
 {
-	scrub_stack();
-	wait_at_exit(ABI_EXIT_ENDS);
-}
-
-/* Our memory would take the process over its limit, or else become resident. */
-static void heed_mlockall(uintptr_t flags)
-{
-	if (flags & MCL_CURRENT)
-		request_detach();
-}
-
-static const void *hook_syscall(struct saved_registers *saved)
-{
-	const uintptr_t *given = saved->arguments + 1;
-
-	switch (saved->arguments[0]) {
+	switch (number) {
 	case SYS_execve:
 		return hook_exec(saved, (uintptr_t)AT_FDCWD, given[0]);
 	case SYS_execveat:
 		return hook_exec(saved, given[0], given[1]);
 	case SYS_exit_group:
-		heed_exit();
+		scrub_stack();
+		wait_at_exit(ABI_EXIT_ENDS);
 		break;
 	case SYS_mlockall:
-		heed_mlockall(given[0]);
+		/* Our memory would take the process over its limit, or else become resident. */
+		if (given[0] & MCL_CURRENT)
+			request_detach();
 		break;
 	case SYS_prctl:
 		heed_prctl(given);
@@ -121,33 +111,28 @@ static const void *hook_syscall(struct saved_registers *saved)
 
 const void *hook_process(struct saved_registers *saved)
 {
+	static const uint16_t system_calls[] = {
+		[PATCHED_EXECVE] = SYS_execve,	 [PATCHED_EXECVEAT] = SYS_execveat,
+		[PATCHED_EXIT] = SYS_exit_group, [PATCHED_MLOCKALL] = SYS_mlockall,
+		[PATCHED_PRCTL] = SYS_prctl,
+	};
 	const uintptr_t *given = saved->arguments;
 
 	switch (saved->thunk->role) {
 	case PATCHED_FORK:
 		return hook_fork(saved);
-	case PATCHED_EXECVE:
-		return hook_exec(saved, (uintptr_t)AT_FDCWD, given[0]);
-	case PATCHED_EXECVEAT:
-		return hook_exec(saved, given[0], given[1]);
 	case PATCHED_FEXECVE:
 		return hook_exec(saved, given[0], 0);
 	case PATCHED_SYSCALL:
-		return hook_syscall(saved);
+		return hook_syscall(saved, given[0], given + 1);
 	case PATCHED_LOADER:
 		modules_follow_loader();
-		break;
-	case PATCHED_MLOCKALL:
-		heed_mlockall(given[0]);
 		break;
 	case PATCHED_EXIT_HANDLERS:
 		wait_at_exit(ABI_EXIT_BEGINS);
 		break;
-	case PATCHED_EXIT:
-		heed_exit();
-		break;
 	default:
-		heed_prctl(given);
+		return hook_syscall(saved, system_calls[saved->thunk->role], given);
 	}
 	return saved->thunk->trampoline;
 }

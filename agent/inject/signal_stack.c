@@ -4,7 +4,6 @@
  */
 #include <signal.h>
 
-#include "agent/traced_calls.h"
 #include "injected.h"
 
 /* The kernel is asked afterwards, since the caller may have had its argument overwritten. */

@@ -142,7 +142,7 @@ static struct abi_area *handshake(void)
 		control = map(sizeof(*control), MAP_SHARED, fds[FD_CONTROL], MADV_NORMAL);
 	if (genuine && control)
 		area = map(sizeof(*area), MAP_SHARED, fds[FD_AREA], MADV_DONTFORK);
-	if (area && control->flags & ABI_WAITS_AT_EXIT)
+	if (area)
 		allow_ptrace(connection);
 	raw_syscall(SYS_close, connection);
 	for (int i = 0; i < FDS; i++) {

@@ -17,7 +17,6 @@
 #include "agent/connection.h"
 #include "agent/raw_syscall.h"
 #include "elf/program_check.h"
-#include "util/base.h"
 
 #define PRELOAD_IS "LD_PRELOAD="
 #define SEPARATORS ": "
@@ -123,9 +122,9 @@ static long read_file(int fd, void *bytes, size_t size, uint64_t offset)
 	return raw_syscall(SYS_pread64, fd, bytes, size, offset);
 }
 
-static void close_file(int fd)
+static int close_file(int fd)
 {
-	raw_syscall(SYS_close, fd);
+	return (int)raw_syscall(SYS_close, fd);
 }
 
 static bool is_runnable(const char *path)

@@ -129,13 +129,9 @@ int exec_by_kernel(int folder, const char *path, char *const argv[], char *const
 EXPORT __typeof__(exec_by_kernel) exported_execveat __asm__("execveat")
 	__attribute__((alias("exec_by_kernel")));
 
-enum listed {
-	LISTED_PATH,
-	LISTED_SEARCH,
-	LISTED_ENVIRONMENT
-};
-
-static int exec_listed(enum listed how, const char *path, const char *first, va_list rest)
+/* With `has_environment`, the environment follows the NULL that ends the arguments. */
+static int exec_listed(enum exec_call how, bool has_environment, const char *path,
+		       const char *first, va_list rest)
 {
 	size_t count = 1;
 	va_list again;
@@ -149,25 +145,25 @@ static int exec_listed(enum listed how, const char *path, const char *first, va_
 	argv[0] = (char *)first;
 	for (size_t i = 1; i < count; i++)
 		argv[i] = va_arg(rest, char *);
-	return exec(how == LISTED_SEARCH ? CALL_EXECVPE : CALL_EXECVE, AT_FDCWD, path, argv,
-		    how == LISTED_ENVIRONMENT ? va_arg(rest, char *const *) : environ, 0);
+	return exec(how, AT_FDCWD, path, argv,
+		    has_environment ? va_arg(rest, char *const *) : environ, 0);
 }
 
-#define DEFINE_LISTED(name, how)                                  \
-	EXPORT int name(const char *path, const char *first, ...) \
-	{                                                         \
-		va_list rest;                                     \
-		int result;                                       \
-                                                                  \
-		va_start(rest, first);                            \
-		result = exec_listed(how, path, first, rest);     \
-		va_end(rest);                                     \
-		return result;                                    \
+#define DEFINE_LISTED(name, how, has_environment)                              \
+	EXPORT int name(const char *path, const char *first, ...)              \
+	{                                                                      \
+		va_list rest;                                                  \
+		int result;                                                    \
+                                                                               \
+		va_start(rest, first);                                         \
+		result = exec_listed(how, has_environment, path, first, rest); \
+		va_end(rest);                                                  \
+		return result;                                                 \
 	}
 
-DEFINE_LISTED(execl, LISTED_PATH)
-DEFINE_LISTED(execlp, LISTED_SEARCH)
-DEFINE_LISTED(execle, LISTED_ENVIRONMENT)
+DEFINE_LISTED(execl, CALL_EXECVE, false)
+DEFINE_LISTED(execlp, CALL_EXECVPE, false)
+DEFINE_LISTED(execle, CALL_EXECVE, true)
 
 struct spawn_call {
 	spawn_fn *real;

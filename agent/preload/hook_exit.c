@@ -55,7 +55,7 @@ void exit_prepare(void)
 {
 	real_exit = (__typeof__(real_exit))real_symbol("_exit", false);
 	real_cached(&next_exit, "exit");
-	if (!connection_area() || !(control->flags & ABI_WAITS_AT_EXIT))
+	if (!connection_area())
 		return;
 	/* Unlike a handler of atexit(), this one runs after the destructors of every library. */
 	on_exit(wait_on_exit, NULL);

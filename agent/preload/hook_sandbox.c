@@ -26,7 +26,7 @@ static const struct filtered_call recording_calls[] = {
 	{ .number = SYS_gettid },
 	{ .number = SYS_nanosleep, { ANY } },
 	{ .number = SYS_rt_sigprocmask, { (uint32_t)-1, ANY, 0, sizeof(uint64_t) } },
-	{ .number = SYS_getpid, .only_for = ABI_WAITS_AT_EXIT },
+	{ .number = SYS_getpid },
 	{ .number = SYS_prctl, { PR_GET_NAME, ANY }, .only_for = ABI_WANTS_COMMS },
 	{ .number = SYS_getrusage, { RUSAGE_SELF, ANY }, .only_for = ABI_WANTS_RSS },
 };
@@ -43,10 +43,8 @@ static const struct filtered_call connecting_calls[] = {
 	{ .number = SYS_madvise, { ANY, ANY, MADV_DONTFORK } },
 	{ .number = SYS_madvise, { ANY, ANY, MADV_DONTDUMP } },
 	{ .number = SYS_faccessat, { ANY, ANY, ANY } },
-	{ .number = SYS_getsockopt,
-	  { ANY, SOL_SOCKET, SO_PEERCRED, ANY, ANY },
-	  .only_for = ABI_WAITS_AT_EXIT },
-	{ .number = SYS_prctl, { PR_SET_PTRACER, ANY }, .only_for = ABI_WAITS_AT_EXIT },
+	{ .number = SYS_getsockopt, { ANY, SOL_SOCKET, SO_PEERCRED, ANY, ANY } },
+	{ .number = SYS_prctl, { PR_SET_PTRACER, ANY } },
 };
 
 static void *_Atomic next_prctl, *_Atomic next_syscall, *_Atomic next_mlockall;

@@ -7,7 +7,6 @@
  * constructors run, each of its slots that leads to an allocator is pointed at a stub, which calls
  * the very function that the slot had.
  */
-#include <dlfcn.h>
 #include <link.h>
 #include <string.h>
 #include <sys/mman.h>

@@ -17,7 +17,7 @@
 
 #include "size_class.h"
 
-#define ABI_VERSION 4
+#define ABI_VERSION 5
 #define ABI_LIBRARY "libperf-prof-preload.so"
 #define ABI_VARIABLE "PERF_PROF_PRELOAD"
 /* What /proc/PID/maps calls the shared memory. */
@@ -77,9 +77,8 @@ enum abi_flag {
 	ABI_WANTS_RSS = 1 << 1,
 	ABI_WANTS_COMMS = 1 << 2,
 	ABI_WANTS_SCAN = 1 << 3,
-	ABI_WAITS_AT_EXIT = 1 << 4,
 	/* The heap is older than the run, so blocks are counted by size class. */
-	ABI_WANTS_SIZES = 1 << 5,
+	ABI_WANTS_SIZES = 1 << 4,
 };
 
 /* The things that a process can do and the agent cannot follow. */

@@ -17,7 +17,7 @@
 struct program_reader {
 	int (*open)(const char *path); /* a regular file; negative if it fails */
 	long (*read)(int fd, void *bytes, size_t size, uint64_t offset);
-	void (*close)(int fd);
+	int (*close)(int fd);
 	char buffer[32 << 10];
 };
 

@@ -10,7 +10,6 @@
 #include <stdlib.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include "proc/proc.h"
 #include "util/base.h"

@@ -8,7 +8,6 @@
 #include <string.h>
 
 #include "inject_internal.h"
-#include "util/base.h"
 
 #define RX (PROT_READ | PROT_EXEC)
 #define RW (PROT_READ | PROT_WRITE)

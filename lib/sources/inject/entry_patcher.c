@@ -37,15 +37,12 @@ static bool has_own_new(const struct process_layout *layout)
 static bool is_wanted(const struct injection *injection, const struct patch_site *site)
 {
 	const struct patch_plan *program = injection->layout.program;
-	const struct ring_reader *reader = &injection->inject->reader;
+	const struct engine_options *options = &injection->inject->reader.heap.options;
 
 	if (site->function && heap_function_maps(site->function))
-		return reader->heap.options.wants_mmap ||
-		       (program && program->file.found.dormant_until);
-	if (site->role == PATCHED_EXIT || site->role == PATCHED_EXIT_HANDLERS)
-		return ring_reader_flags(reader) & ABI_WAITS_AT_EXIT;
+		return options->wants_mmap || (program && program->file.found.dormant_until);
 	if (site->role == PATCHED_SIGALTSTACK)
-		return reader->heap.options.wants_scan && !site->obstacle;
+		return options->wants_scan && !site->obstacle;
 	return site->role != PATCHED_NEW_HANDLER || has_own_new(&injection->layout);
 }
 

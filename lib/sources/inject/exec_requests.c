@@ -5,10 +5,8 @@
  */
 #include <dirent.h>
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "inject_internal.h"
 #include "proc/proc.h"

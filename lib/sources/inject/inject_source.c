@@ -186,7 +186,8 @@ static int follow_up(struct inject *inject, struct injected_process *process,
 
 	if (!err && process->hides_frees && !process->is_uncertain) {
 		process->is_uncertain = true;
-		err = client_mark_uncertain(&inject->reader, client, UNCERTAINTY_BYPASSED, sink);
+		err = heap_mark_uncertain(&inject->reader.heap, &client->traced,
+					  UNCERTAINTY_BYPASSED, inject->reader.drained, sink);
 	}
 	if (err || !client->exited)
 		return err;

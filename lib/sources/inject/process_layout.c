@@ -237,13 +237,6 @@ static struct inject_module module_of(const struct code_mapping *file)
 	};
 }
 
-static int compare_modules(const void *left, const void *right)
-{
-	const struct inject_module *a = left, *b = right;
-
-	return COMPARE(a->start, b->start);
-}
-
 static size_t table_size(size_t count)
 {
 	return offsetof(struct inject_modules, items) + count * sizeof(struct inject_module);
@@ -252,19 +245,14 @@ static size_t table_size(size_t count)
 static bool has_lost_modules(const struct inject_modules *old, const struct inject_modules *table)
 {
 	for (size_t i = 0; i < old->count; i++) {
-		const struct inject_module *same = bsearch(
-			&old->items[i], table->items, table->count, sizeof(*same), compare_modules);
+		const struct inject_module *same =
+			bsearch(&old->items[i], table->items, table->count, sizeof(*same),
+				compare_addresses);
 
 		if (!same || memcmp(same, &old->items[i], sizeof(*same)) != 0)
 			return true;
 	}
 	return false;
-}
-
-static int count_up(int memory, uint64_t address, uint32_t number)
-{
-	number++;
-	return remote_write(memory, address, &number, sizeof(number));
 }
 
 int layout_publish(const struct inject *inject, const struct process_layout *layout,
@@ -283,7 +271,7 @@ int layout_publish(const struct inject *inject, const struct process_layout *lay
 						  base + inject->image.unwind_index };
 	for (size_t i = 1; i < count; i++)
 		table->items[i] = module_of(&layout->files[i - 1]);
-	qsort(table->items, count, sizeof(*table->items), compare_modules);
+	qsort(table->items, count, sizeof(*table->items), compare_addresses);
 	err = remote_read(process->memory, base + inject->image.header_at, &header, sizeof(header));
 	if (!err)
 		err = remote_write(process->memory,
@@ -294,8 +282,8 @@ int layout_publish(const struct inject *inject, const struct process_layout *lay
 		err = remote_write(process->memory, AGENT_FIELD(inject, base, has_lost_modules),
 				   &(uint8_t){ true }, 1);
 	if (!err)
-		err = count_up(process->memory, AGENT_FIELD(inject, base, module_generation),
-			       header.module_generation);
+		err = remote_write(process->memory, AGENT_FIELD(inject, base, module_generation),
+				   &(uint32_t){ header.module_generation + 1 }, sizeof(uint32_t));
 	free(old);
 	process->modules = realloc(table, table_size(count)) ?: table;
 	return err;

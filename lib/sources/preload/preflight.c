@@ -42,11 +42,6 @@ static long read_file(int fd, void *bytes, size_t size, uint64_t offset)
 	return pread(fd, bytes, size, (off_t)offset);
 }
 
-static void close_file(int fd)
-{
-	close(fd);
-}
-
 const char *preflight_reason(unsigned int obstacle)
 {
 	static const char *const reasons[ABI_OBSTACLES] = {
@@ -68,7 +63,7 @@ const char *preflight_reason(unsigned int obstacle)
 
 const char *preflight_check(const char *program)
 {
-	struct program_reader reader = { open_file, read_file, close_file };
+	struct program_reader reader = { open_file, read_file, close };
 	struct elf_file summary;
 	const char *reason;
 	char path[PATH_MAX];

@@ -2,9 +2,7 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -26,12 +24,6 @@ static const struct {
 	[ABI_SANDBOXED] = { "has forbidden, with seccomp, the system calls that tracing needs",
 			    true },
 };
-
-int client_mark_uncertain(struct ring_reader *reader, const struct client *client,
-			  enum uncertainty why, const struct sink *sink)
-{
-	return heap_mark_uncertain(&reader->heap, &client->traced, why, reader->drained, sink);
-}
 
 int client_report(struct ring_reader *reader, struct client *client, const struct sink *sink)
 {
@@ -59,7 +51,8 @@ int client_report(struct ring_reader *reader, struct client *client, const struc
 		heap_warn(&reader->heap, MISSING_FREES,
 			  "%s %s\n  we cannot see all of its frees, so its objects are uncertain",
 			  client->name, blind_spots[i].text);
-		err = client_mark_uncertain(reader, client, UNCERTAINTY_BYPASSED, sink);
+		err = heap_mark_uncertain(&reader->heap, &client->traced, UNCERTAINTY_BYPASSED,
+					  reader->drained, sink);
 	}
 	return err;
 }

@@ -10,7 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <unistd.h>
 
 #include "allocators/allocator_api.h"
 #include "proc/proc.h"
@@ -117,7 +116,7 @@ uint32_t ring_reader_flags(const struct ring_reader *reader)
 	       (options->wants_rss ? ABI_WANTS_RSS : 0) |
 	       (options->wants_comms ? ABI_WANTS_COMMS : 0) |
 	       (options->wants_scan ? ABI_WANTS_SCAN : 0) |
-	       (options->command ? 0 : ABI_WANTS_SIZES) | ABI_WAITS_AT_EXIT;
+	       (options->command ? 0 : ABI_WANTS_SIZES);
 }
 
 static const struct stack *intern_stack(struct ring_reader *reader, const struct cursor *cursor,

@@ -120,5 +120,3 @@ int client_end(struct ring_reader *reader, struct client *client, bool by_exec,
 void client_free(struct ring_reader *reader, struct client *client);
 /* Every drain calls this: it delivers the arguments, and warns of the agent's blind spots. */
 int client_report(struct ring_reader *reader, struct client *client, const struct sink *sink);
-int client_mark_uncertain(struct ring_reader *reader, const struct client *client,
-			  enum uncertainty why, const struct sink *sink);

@@ -8,7 +8,6 @@
  *
  * Frees are never held back, nested or not: a free too many matches nothing.
  */
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -501,9 +500,9 @@ bool calls_forget_all(struct uprobe *uprobe)
 	return resizing;
 }
 
-bool calls_is_resizing(const struct uprobe *uprobe, uint32_t tid, uint64_t *old)
+bool calls_is_resizing(struct source *source, uint32_t space UNUSED, pid_t tid, uint64_t *old)
 {
-	const struct caller *caller = hashmap_get(&uprobe->callers, tid);
+	const struct caller *caller = hashmap_get(&uprobe_of(source)->callers, (uint32_t)tid);
 
 	*old = caller ? block_being_resized(caller) : 0;
 	return *old != 0;

@@ -115,7 +115,7 @@ void probe_events_release(struct uprobe *uprobe);
 int calls_take(void *context, void *cookie, const struct sample *sample);
 /* Forgets the calls under way. Returns whether one of them may have freed something. */
 bool calls_forget_all(struct uprobe *uprobe);
-bool calls_is_resizing(const struct uprobe *uprobe, uint32_t tid, uint64_t *old);
+bool calls_is_resizing(struct source *source, uint32_t space, pid_t tid, uint64_t *old);
 
 /* call_stacks.c */
 /*

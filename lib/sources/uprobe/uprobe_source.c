@@ -150,11 +150,6 @@ static int stop(struct source *source, const struct sink *sink, struct error *er
 	return err;
 }
 
-static bool is_resizing(struct source *source, uint32_t space UNUSED, pid_t tid, uint64_t *old)
-{
-	return calls_is_resizing(uprobe_of(source), (uint32_t)tid, old);
-}
-
 static void close_source(struct source *source)
 {
 	struct uprobe *uprobe = uprobe_of(source);
@@ -170,7 +165,7 @@ static void close_source(struct source *source)
 	heap_source_free(&uprobe->heap);
 }
 
-const struct engine_hooks uprobe_hooks = { is_resizing };
+const struct engine_hooks uprobe_hooks = { calls_is_resizing };
 
 static int prepare(struct heap_source *heap, struct error *error)
 {
