@@ -95,8 +95,7 @@ static void fill_closed_descriptors(void)
 	do
 		fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
 	while (fd >= 0 && fd <= STDERR_FILENO);
-	if (fd >= 0)
-		close(fd);
+	close_if_open(fd);
 }
 
 /* A closed pipe or a limit on file size then is a write error like any other. */

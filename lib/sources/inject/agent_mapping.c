@@ -240,7 +240,7 @@ int agent_map(struct injection *injection, int area_fd)
 {
 	const struct inject *inject = injection->inject;
 	struct process_layout *layout = &injection->layout;
-	int ours[REMOTE_FDS] = { inject->image.fd, inject->reader.control_page->control_fd,
+	int ours[REMOTE_FDS] = { inject->image.fd, inject->reader.control_page.control_fd,
 				 area_fd < 0 ? inject->image.fd : area_fd };
 	struct remote_place place = { injection->pid, .memory = injection->memory };
 	struct agent_mapper mapper = { injection, inject };

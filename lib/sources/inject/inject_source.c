@@ -53,7 +53,7 @@ static int start(struct source *source, pid_t child, const struct live_view *liv
 	if (err)
 		return err;
 	set_holding(inject, false);
-	err = control_page_start(inject->reader.control_page, error);
+	err = control_page_start(&inject->reader.control_page, error);
 	if (!err && !child)
 		err = attach_all(inject, error);
 	inject->is_starting = false;
@@ -139,7 +139,7 @@ static int gather(struct inject *inject, bool checks)
 {
 	int result;
 
-	eventfd_read(inject->reader.control_page->event_fd, &(eventfd_t){ 0 });
+	eventfd_read(inject->reader.control_page.event_fd, &(eventfd_t){ 0 });
 	CLIENT_FOREACH(client, &inject->reader)
 		client->exited |= client_has_exited(client);
 	result = freezer_serve(inject->freezer);
@@ -241,7 +241,7 @@ static void detach_all(struct inject *inject)
 	const struct log *console = inject->reader.heap.options.console;
 	struct injected_process *process;
 
-	control_page_stop(inject->reader.control_page);
+	control_page_stop(&inject->reader.control_page);
 	if (injection_detach_all(inject, &inject->entered, &(struct detachment){ DETACH_PATIENCE },
 				 console)) {
 		inject->reader.heap.source.leaves_patches = true;
@@ -308,11 +308,11 @@ static int prepare(struct heap_source *heap, struct error *error)
 		err = ring_reader_listen(&inject->reader, error);
 	if (err)
 		return err;
-	if (fstat(inject->reader.control_page->control_fd, &file))
+	if (fstat(inject->reader.control_page.control_fd, &file))
 		return error_system(error, "cannot look at the control page: %m");
 	inject->control_inode = file.st_ino;
 	inject->control =
-		container_of(inject->reader.control_page->control, struct inject_control, common);
+		container_of(inject->reader.control_page.control, struct inject_control, common);
 	inject->reader.progress = &inject->control->progress;
 	inject->control->patience = command ? COMMAND_PATIENCE : SERVER_PATIENCE;
 	return command ? command_check(heap, command[0], error) : 0;

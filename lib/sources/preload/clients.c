@@ -179,7 +179,7 @@ int clients_gather(struct preload *preload)
 	bool urgent = false, readable;
 	int err;
 
-	eventfd_read(preload->reader.control_page->event_fd, &(eventfd_t){ 0 });
+	eventfd_read(preload->reader.control_page.event_fd, &(eventfd_t){ 0 });
 	readable = epoll_wait(preload->reader.heap.source.fd, &ready, 1, 0) > 0;
 	/* Exits come first, so that a process's last messages are received with its exit. */
 	CLIENT_FOREACH(client, &preload->reader)
@@ -192,7 +192,7 @@ int clients_gather(struct preload *preload)
 
 static void answer(struct preload *preload, struct client *client)
 {
-	int fds[] = { control_page_lend(preload->reader.control_page), client->area_fd };
+	int fds[] = { control_page_lend(&preload->reader.control_page), client->area_fd };
 	union {
 		struct cmsghdr header;
 		char space[CMSG_SPACE(sizeof(fds))];

@@ -131,7 +131,7 @@ bool descendants_linger(struct preload *preload)
 	 * control page. If it has called exec, it has left us a message.
 	 */
 	preload->has_descendants =
-		control_page_is_mapped(preload->reader.control_page) || preload->pending_count ||
+		control_page_is_mapped(&preload->reader.control_page) || preload->pending_count ||
 		poll(&(struct pollfd){ preload->listener, POLLIN }, 1, 0) > 0 ||
 		heap_first_process(&preload->reader.heap) || is_any_loading(preload, now);
 	if (!preload->command_ended)
@@ -163,7 +163,7 @@ int descendants_conclude(struct preload *preload, const struct sink *sink)
 	}
 	if (preload->has_descendants && !log_has_tracing_gaps(heap->options.warnings))
 		heap_warn_of_survivors(heap, "a forked process", false);
-	if (atomic_load(&preload->reader.control_page->control->strays))
+	if (atomic_load(&preload->reader.control_page.control->strays))
 		descendants_warn(
 			preload, "a child process",
 			"it could not reach our socket\n  it may be in another network namespace, under seccomp, or out of descriptors");

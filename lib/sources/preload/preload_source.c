@@ -118,7 +118,7 @@ static int start(struct source *source, pid_t child, const struct live_view *liv
 	int err = descendants_await(preload, child, preload->reader.heap.options.command[0], NULL);
 
 	ring_reader_start(&preload->reader, live);
-	return err ? err : control_page_start(preload->reader.control_page, error);
+	return err ? err : control_page_start(&preload->reader.control_page, error);
 }
 
 static int drain(struct source *source, enum drain how, const struct sink *sink,
@@ -150,7 +150,7 @@ static int stop(struct source *source, const struct sink *sink, struct error *er
 	 */
 	int err = drain(source, DRAIN_ALL, sink, error);
 
-	control_page_stop(preload->reader.control_page);
+	control_page_stop(&preload->reader.control_page);
 	if (!err)
 		err = descendants_conclude(preload, sink);
 	clients_release(preload);
@@ -161,7 +161,7 @@ static void close_source(struct source *source)
 {
 	struct preload *preload = preload_of(source);
 
-	control_page_stop(preload->reader.control_page);
+	control_page_stop(&preload->reader.control_page);
 	clients_release(preload);
 	hashmap_clear(&preload->connected, NULL);
 	hashmap_clear(&preload->inspected, NULL);

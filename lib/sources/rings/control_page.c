@@ -8,7 +8,6 @@
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/file.h>
@@ -44,18 +43,15 @@ void futex_wake_all(_Atomic uint32_t *futex)
 	syscall(SYS_futex, futex, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
 }
 
-int control_page_open(struct control_page **result, uint32_t flags, uint64_t sample_interval,
+int control_page_open(struct control_page *page, uint32_t flags, uint64_t sample_interval,
 		      struct error *error)
 {
-	struct control_page *page = *result = calloc(1, sizeof(*page));
 	void *memory = NULL;
 
-	if (!page)
-		return -ENOMEM;
-	page->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	page->control_fd = shared_memory_new(ABI_CONTROL_SIZE, &memory);
 	page->control = memory;
-	if (page->event_fd < 0 || !memory)
+	page->event_fd = memory ? eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) : -1;
+	if (page->event_fd < 0)
 		return error_system(error, "cannot make memory to share with the command: %m");
 	page->control->flags = flags;
 	page->control->sample_interval = sample_interval;
@@ -117,7 +113,7 @@ int control_page_start(struct control_page *page, struct error *error)
 
 void control_page_stop(struct control_page *page)
 {
-	if (!page || !page->running)
+	if (!page->running)
 		return;
 	atomic_store(&page->control->tracer, FUTEX_OWNER_DIED);
 	page->stopping = true;
@@ -129,15 +125,12 @@ void control_page_stop(struct control_page *page)
 
 void control_page_close(struct control_page *page)
 {
-	if (!page)
+	if (!page->control)
 		return;
 	control_page_stop(page);
-	if (page->control) {
-		munmap(page->control, ABI_CONTROL_SIZE);
-		close(page->control_fd);
-	}
+	munmap(page->control, ABI_CONTROL_SIZE);
+	close(page->control_fd);
 	close_if_open(page->event_fd);
-	free(page);
 }
 
 int control_page_lend(const struct control_page *page)

@@ -24,10 +24,10 @@ struct control_page {
 	struct robust_list robust_entry;
 };
 
-int control_page_open(struct control_page **result, uint32_t flags, uint64_t sample_interval,
+int control_page_open(struct control_page *page, uint32_t flags, uint64_t sample_interval,
 		      struct error *error);
 int control_page_start(struct control_page *page, struct error *error);
-/* From now on the targets run untraced. This and the next accept NULL. */
+/* From now on the targets run untraced. This and the next accept a page that is still zeroed. */
 void control_page_stop(struct control_page *page);
 void control_page_close(struct control_page *page);
 

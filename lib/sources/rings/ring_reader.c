@@ -86,7 +86,7 @@ int ring_reader_listen(struct ring_reader *reader, struct error *error)
 	if (err)
 		return err;
 	reader->heap.source.fd = epoll_create1(EPOLL_CLOEXEC);
-	if (reader->heap.source.fd < 0 || ring_reader_watch(reader, reader->control_page->event_fd))
+	if (reader->heap.source.fd < 0 || ring_reader_watch(reader, reader->control_page.event_fd))
 		return error_system(error, "cannot make an epoll set: %m");
 	return 0;
 }
@@ -99,7 +99,7 @@ void ring_reader_start(struct ring_reader *reader, const struct live_view *live)
 
 void ring_reader_free(struct ring_reader *reader)
 {
-	control_page_close(reader->control_page);
+	control_page_close(&reader->control_page);
 	for (struct client *client; (client = heap_first_process(&reader->heap));)
 		client_free(reader, client);
 	close_if_open(reader->heap.source.fd);

@@ -51,7 +51,7 @@ struct client {
 
 struct ring_reader {
 	struct heap_source heap;
-	struct control_page *control_page; /* NULL until ring_reader_listen() */
+	struct control_page control_page; /* It stays zeroed until ring_reader_listen(). */
 	uint32_t serials;
 	_Atomic uint32_t *progress; /* is counted up during a long drain; or NULL */
 	/*
