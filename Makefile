@@ -25,7 +25,7 @@ PROJECT_CFLAGS := -std=gnu11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -pthread \
 LIBS := $(call pkg_config,--libs $(PACKAGES)) -liberty -lm -pthread
 
 objects = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1)))
-LIB_OBJECTS := $(call objects,lib/*/*.c lib/*/*/*.c)
+LIB_OBJECTS := $(call objects,lib/*/*.c lib/*/*/*.c lib/*/*/*/*.c)
 AGENT_OBJECTS := $(call objects,agent/*.c agent/preload/*.c)
 PROGRAM_OBJECTS := $(call objects,src/*.c src/*/*.c monitors/*.c)
 PRELOAD := $(BUILD)/libperf-prof-preload.so

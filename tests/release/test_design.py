@@ -18,8 +18,10 @@ FOLDERS = """
     lib/ptrace
     lib/sources lib/sources/events lib/sources/heap lib/sources/rings
     lib/sources/uprobe lib/sources/preload lib/sources/inject
-    lib/scan lib/scan/image lib/scan/process lib/scan/traced lib/scan/kernel
-    lib/codec lib/formats lib/readers
+    lib/codec
+    lib/scan lib/scan/image lib/scan/core lib/scan/finders/glibc lib/scan/finders/jemalloc
+    lib/scan/finders lib/scan/process lib/scan/traced lib/scan/kernel lib/scan/census
+    lib/formats lib/readers
     lib/reports lib/reports/text lib/reports/page
     agent agent/preload agent/inject
     src/cli src/output src/run

@@ -3,15 +3,60 @@
 
 #include "memory_image.h"
 
+#define MAX_DOUBT_TEXT 400
+
+/* What an allocator's own records say of its heap. */
+struct heap_totals {
+	/* The program has these blocks in use. The bytes are their usable sizes. */
+	uint64_t blocks, bytes;
+	/* This many of those bytes lie in written pages. */
+	uint64_t written;
+	/* The allocator's headers take this many bytes among the blocks. */
+	uint64_t headers;
+	/*
+	 * The allocator's own statistics would call this many bytes allocated, with whatever
+	 * headers and cached blocks they count: uordblks + hblkhd, or stats.allocated.
+	 */
+	uint64_t allocated;
+};
+
 /* A zeroed map is empty. */
 struct heap_map {
 	/* The blocks are in order of address, and do not overlap. */
 	struct block *blocks;
 	size_t block_count, block_capacity;
 	struct block_groups groups;
+
+	/* The rest is for the finders that read an allocator's records. */
+
+	/* The name of the allocator that was found; or NULL. */
+	const char *allocator;
+	/* The allocator cuts its blocks from these ranges. What is in no block there is free. */
+	struct range_list heaps;
+	/*
+	 * The allocator keeps its own data in these ranges, which may lie in a heap, in a library's
+	 * globals or in a thread's storage. A pointer in one of them keeps no block alive.
+	 */
+	struct range_list records;
+	/* These count every block, even if there was no room for all of them in `blocks`. */
+	struct heap_totals totals;
+	/*
+	 * Unless this is empty, it tells which of the finder's checks has failed. The blocks are
+	 * then only an estimate, and none may be called lost.
+	 */
+	char doubt[MAX_DOUBT_TEXT];
+	/* The run that the last block has ended in. */
+	struct address_range last_run;
 };
 
-/* A finder tells which blocks are in use in an image. A trace is one, and knows their stacks. */
+/*
+ * A finder tells which blocks are in use in an image. A trace is one, and knows their stacks.
+ *
+ * The finder of an allocator gets an empty map with room for blocks, and leaves it so if that
+ * allocator is not in the process. Otherwise it adds the blocks in order of address. It never
+ * changes the image, and fails only if memory runs out. Whatever the image holds, it ends in a
+ * time that is linear in the image's size, and takes only a few bytes of memory for each block.
+ */
 struct block_finder {
 	int (*find)(void *context, struct memory_image *image, struct heap_map *map);
 	void *context;
@@ -20,6 +65,28 @@ struct block_finder {
 /* Empties the map, and makes room for so many blocks. What is not used is never touched. */
 int heap_map_reset(struct heap_map *map, size_t capacity);
 void heap_map_release(struct heap_map *map);
+
+/* Says that a check has failed, as in "an arena of glibc has ...". Only the first is kept. */
+void heap_map_doubt(struct heap_map *map, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+
+/* Returns how many bytes of a block lie in written pages, and sets `last_run`. */
+uint64_t heap_map_written(struct heap_map *map, const struct memory_image *image, uint64_t address,
+			  uint64_t size);
+
+/* Adds a block that is in use, with its usable size. It must lie after the end of the last one. */
+static inline void heap_map_add_block(struct heap_map *map, const struct memory_image *image,
+				      uint64_t address, uint64_t size)
+{
+	if (range_holds(map->last_run, address) && size <= map->last_run.end - address)
+		map->totals.written += size;
+	else
+		map->totals.written += heap_map_written(map, image, address, size);
+	map->totals.blocks++;
+	map->totals.bytes += size;
+	if (map->block_count < map->block_capacity)
+		map->blocks[map->block_count++] = (struct block){ address, size & MAX_BLOCK_SIZE };
+}
 
 /* Returns NULL for a block that was not traced. */
 static inline const struct stack *heap_map_stack(const struct heap_map *map,

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "image_window.h"
 #include "util/array.h"
 #include "util/base.h"
 #include "util/search.h"
@@ -43,6 +44,9 @@ static void drop_buffer(struct memory_image *image)
 {
 	if (image->buffer)
 		munmap(image->buffer, image->buffer_size + EXTENT_TAIL);
+	image_window_free(image->window);
+	image->window = NULL;
+	image->failure = 0;
 	image->buffer = NULL;
 	image->buffer_size = 0;
 }
@@ -66,6 +70,13 @@ int memory_image_reserve(struct memory_image *image, size_t size)
 	for (size_t offset = 0; offset < MIN(size, image->written); offset += page)
 		((volatile unsigned char *)buffer)[offset] = 0;
 	return 0;
+}
+
+int memory_image_stream(struct memory_image *image, const struct image_reader *reader)
+{
+	drop_buffer(image);
+	image->window = image_window_new(reader);
+	return image->window ? 0 : -ENOMEM;
 }
 
 void memory_image_restart(struct memory_image *image)
@@ -111,6 +122,23 @@ const struct page_run *memory_image_run(const struct memory_image *image, uint64
 	return i < image->run_count && image->runs[i].start <= address ? &image->runs[i] : NULL;
 }
 
+/* Returns how many written bytes lie below an address. */
+static uint64_t written_below(const struct memory_image *image, uint64_t address)
+{
+	size_t i = memory_image_run_after(image, address);
+
+	if (i == image->run_count)
+		return memory_image_size(image);
+	return image->runs[i].offset + (MAX(address, image->runs[i].start) - image->runs[i].start);
+}
+
+uint64_t memory_image_written(const struct memory_image *image, struct address_range range)
+{
+	if (range.start >= range.end)
+		return 0;
+	return written_below(image, range.end) - written_below(image, range.start);
+}
+
 static bool find_extent(void *context, uint64_t address, struct extent *extent)
 {
 	struct memory_image *image = context;
@@ -120,7 +148,10 @@ static bool find_extent(void *context, uint64_t address, struct extent *extent)
 	if (image->last_run == image->run_count)
 		return false;
 	run = &image->runs[image->last_run];
-	*extent = (struct extent){ run->start, run->end, image->buffer + run->offset };
+	if (image->window)
+		image_window_find(image, run, MAX(address, run->start), extent);
+	else
+		*extent = (struct extent){ run->start, run->end, image->buffer + run->offset };
 	return true;
 }
 
@@ -136,11 +167,58 @@ static void prefetch(void *context, uint64_t address)
 
 struct memory memory_image_memory(struct memory_image *image)
 {
-	return (struct memory){ find_extent, image, prefetch };
+	return (struct memory){ find_extent, image, image->window ? NULL : prefetch };
+}
+
+/* What is in no segment of a file is zero. */
+static void read_unwritten(const struct memory_image *image, uint64_t address, unsigned char *bytes,
+			   size_t size)
+{
+	const struct process_file *in = process_files_at(&image->files, address);
+	const struct elf_summary *summary = in ? &in->file->code.summary : NULL;
+
+	memset(bytes, 0, size);
+	for (size_t i = 0; summary && i < summary->segment_count; i++) {
+		const struct elf_segment *segment = &summary->segments[i];
+		uint64_t offset = address - in->bias - segment->address;
+
+		if (offset < segment->file_size &&
+		    pread(in->file->code.fd, bytes, MIN(size, segment->file_size - offset),
+			  (off_t)(segment->file_offset + offset)) >= 0)
+			return;
+	}
+}
+
+bool memory_image_read(struct memory_image *image, uint64_t address, void *bytes, size_t size)
+{
+	for (unsigned char *to = bytes; size;) {
+		size_t next = memory_image_run_after(image, address), length;
+		uint64_t written = next < image->run_count ? image->runs[next].start : UINT64_MAX;
+		const struct region *region;
+		struct extent extent;
+
+		if (written <= address && find_extent(image, address, &extent)) {
+			length = MIN(size, extent.end - address);
+			memcpy(to, extent.bytes + (address - extent.start), length);
+		} else if ((region = memory_image_region(image, address))) {
+			length = MIN(size, MIN(region->end, written) - address);
+			read_unwritten(image, address, to, length);
+		} else {
+			return false;
+		}
+		address += length;
+		to += length;
+		size -= length;
+	}
+	return true;
 }
 
 void memory_image_blank(struct memory_image *image, uint64_t start, uint64_t end)
 {
+	if (image->window) {
+		image_window_blank(image, start, end);
+		return;
+	}
 	for (size_t i = memory_image_run_after(image, start);
 	     i < image->run_count && image->runs[i].start < end; i++) {
 		const struct page_run *run = &image->runs[i];

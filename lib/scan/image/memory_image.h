@@ -52,6 +52,14 @@ struct stopped_thread {
 	struct thread_regs regs;
 };
 
+/* Where the bytes of an image come from, if it has no copy of them. */
+struct image_reader {
+	/* Reads a part of one run. */
+	int (*read)(void *context, uint64_t address, void *bytes, size_t size);
+	void (*close)(void *context);
+	void *context;
+};
+
 /* A zeroed image is empty. Regions and runs are in order of address. */
 struct memory_image {
 	struct region *regions;
@@ -61,9 +69,12 @@ struct memory_image {
 
 	struct page_run *runs;
 	size_t run_count, run_capacity, last_run;
-	/* The copy of all runs. */
+	/* An image has either a copy of all its runs, or a window on them. */
 	unsigned char *buffer;
 	size_t buffer_size;
+	struct image_window *window;
+	/* This is the error of the first read that has failed. Such memory reads as zeros. */
+	int failure;
 
 	struct stopped_thread *threads;
 	size_t thread_count, thread_capacity;
@@ -80,6 +91,8 @@ int memory_image_add_pages(struct memory_image *image, uint64_t start, uint64_t 
 int memory_image_add_word(struct memory_image *image, uint64_t word);
 /* Makes a buffer of `size` bytes, and faults in `written` of them. That is slow. */
 int memory_image_reserve(struct memory_image *image, size_t size);
+/* Has the runs read through a window from now on. The image closes the reader, even on failure. */
+int memory_image_stream(struct memory_image *image, const struct image_reader *reader);
 /* Forgets the threads and the words. */
 void memory_image_restart(struct memory_image *image);
 void memory_image_release(struct memory_image *image);
@@ -90,8 +103,18 @@ const struct region *memory_image_region(const struct memory_image *image, uint6
 size_t memory_image_run_after(const struct memory_image *image, uint64_t address);
 /* Returns NULL if the page at the address has not been written to. */
 const struct page_run *memory_image_run(const struct memory_image *image, uint64_t address);
-/* The written pages, as extents. */
+/* Returns how many bytes of a range lie in written pages. */
+uint64_t memory_image_written(const struct memory_image *image, struct address_range range);
+/*
+ * The written pages, as extents. Through a window an extent is small, and any other read of the
+ * image ends its life. Reads in order of address are then far cheaper than others.
+ */
 struct memory memory_image_memory(struct memory_image *image);
+/*
+ * Reads what the process would find there. A page that it has not written to comes from the loaded
+ * file that is mapped there, or else is zero. Returns false if a byte is not mapped.
+ */
+bool memory_image_read(struct memory_image *image, uint64_t address, void *bytes, size_t size);
 /* Has a range read as zeros from now on. */
 void memory_image_blank(struct memory_image *image, uint64_t start, uint64_t end);
 
