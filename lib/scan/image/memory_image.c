@@ -175,18 +175,12 @@ static void read_unwritten(const struct memory_image *image, uint64_t address, u
 			   size_t size)
 {
 	const struct process_file *in = process_files_at(&image->files, address);
-	const struct elf_summary *summary = in ? &in->file->code.summary : NULL;
+	const struct elf_segment *segment = in ? elf_file_segment_at(in->file->code, address - in->bias) : NULL;
 
 	memset(bytes, 0, size);
-	for (size_t i = 0; summary && i < summary->segment_count; i++) {
-		const struct elf_segment *segment = &summary->segments[i];
-		uint64_t offset = address - in->bias - segment->address;
-
-		if (offset < segment->file_size &&
-		    pread(in->file->code.fd, bytes, MIN(size, segment->file_size - offset),
-			  (off_t)(segment->file_offset + offset)) >= 0)
-			return;
-	}
+	if (segment)
+		elf_file_read(in->file->code, address - in->bias, bytes,
+			      MIN(size, segment->address + segment->file_size - (address - in->bias)));
 }
 
 bool memory_image_read(struct memory_image *image, uint64_t address, void *bytes, size_t size)

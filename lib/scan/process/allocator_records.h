@@ -2,9 +2,7 @@
 #pragma once
 
 #include "process_roots.h"
-
-/* Whether any file of the process has the code of this allocator: "jemalloc" or "mimalloc". */
-bool allocator_is_loaded(const struct process_files *files, const char *allocator);
+#include "scan/image/loaded_allocators.h"
 
 /*
  * These zero the pointers in the heap's copy. The marker only tells where the blocks are.

@@ -1,5 +1,5 @@
 /* An allocator may be a library or linked in, and may have lost its symbols. */
-#include "allocator_records.h"
+#include "loaded_allocators.h"
 
 #include "allocators/allocator_api.h"
 #include "util/base.h"
@@ -22,18 +22,20 @@ static const char *find_allocator(struct elf_file *code)
 	return heap_is_hidden_in(code);
 }
 
+const char *loaded_file_allocator(struct loaded_file *file)
+{
+	if (!file->image.end || (file->role != FILE_OF_USER && file->role != FILE_ALLOCATOR))
+		return NULL;
+	if (!file->allocator_is_known)
+		file->allocator = find_allocator(file->code);
+	file->allocator_is_known = true;
+	return file->allocator;
+}
+
 bool allocator_is_loaded(const struct process_files *files, const char *allocator)
 {
 	for (size_t i = 0; i < files->count; i++) {
-		struct loaded_file *file = files->files[i].file;
-
-		if (!file->image.end ||
-		    (file->role != FILE_OF_USER && file->role != FILE_ALLOCATOR))
-			continue;
-		if (!file->allocator_is_known)
-			file->allocator = find_allocator(file->code);
-		file->allocator_is_known = true;
-		if (str_equal(file->allocator, allocator))
+		if (str_equal(loaded_file_allocator(files->files[i].file), allocator))
 			return true;
 	}
 	return false;
