@@ -1,6 +1,7 @@
 /*
- * Finds every cache of freed blocks. A build with statistics lists them all in its arenas. In any
- * other, they are found in the storage of each thread, and in the table of explicit caches.
+ * Finds every cache of freed blocks: in the arenas' lists, in the storage of each thread, and in
+ * the table of explicit caches. Only a build with statistics has the lists, and a fork empties them
+ * of explicit caches. They are the only way to a thread whose storage we do not know.
  */
 #include <errno.h>
 #include <inttypes.h>
@@ -18,7 +19,6 @@ struct cache_search {
 	struct jemalloc *jemalloc;
 	/* The keys are the descriptors of the caches that have been read. */
 	struct hashmap seen;
-	bool has_lists;
 };
 
 /* Returns 1 if there is a cache, whether or not it was known, and 0 if there is none. */
@@ -42,7 +42,6 @@ static int take_list(struct cache_search *search, const struct jemalloc_arena *a
 {
 	uint64_t at = first;
 
-	search->has_lists = true;
 	do {
 		int found = hashmap_get(&search->seen, at) ? 0 : take_cache(search, at);
 
@@ -129,7 +128,9 @@ static int search_threads(struct cache_search *search)
 	/* An arena begins with the number of its threads. */
 	for (size_t i = 0; i < jemalloc->arena_count; i++)
 		expected += (uint32_t)jemalloc_word(jemalloc, jemalloc->arenas[i].start);
-	if (!search->has_lists && found < expected)
+	/* A thread that has turned its cache off is found only by its storage. */
+	found = MAX(found, search->seen.count);
+	if (found < expected)
 		heap_map_doubt(jemalloc->map,
 			       "jemalloc serves %" PRIu64
 			       " threads, but the caches of only %" PRIu64 " were found",
@@ -169,7 +170,7 @@ int jemalloc_find_caches(struct jemalloc *jemalloc)
 		err = search_arena(&search, &jemalloc->arenas[i]);
 	if (!err)
 		err = search_threads(&search);
-	for (size_t i = 0; !err && !search.has_lists && i < jemalloc->pointer_count; i++)
+	for (size_t i = 0; !err && i < jemalloc->pointer_count; i++)
 		err = search_table(&search, jemalloc->pointers[i].value);
 	hashmap_clear(&search.seen, NULL);
 	if (jemalloc->claim_count)

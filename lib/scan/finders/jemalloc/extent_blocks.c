@@ -227,7 +227,12 @@ static int take_entry(void *context, const struct tree_entry *entry)
 	if (state > EXTENT_MERGING)
 		doubt_extent(walk, entry->page, "is in no known state");
 	jemalloc->has_been_used |= state != EXTENT_ACTIVE && state != EXTENT_RETAINED;
-	return extent_is_in_use(jemalloc, &record) ? take_active(walk, &record) : 0;
+	if (!extent_is_in_use(jemalloc, &record))
+		return 0;
+	if (entry->size_class != extent_class(jemalloc, &record))
+		doubt_extent(walk, entry->page,
+			     "has another size class in the tree than in its record");
+	return take_active(walk, &record);
 }
 
 /*
@@ -240,8 +245,8 @@ static int shows_padding(void *context, const struct tree_entry *entry)
 	struct extent_record record;
 	unsigned int size_class;
 
-	if (entry->is_known_slab || !read_record(jemalloc, entry, &record) ||
-	    record.bits & SLAB_BIT || !extent_is_in_use(jemalloc, &record))
+	if (entry->is_slab || !read_record(jemalloc, entry, &record) || record.bits & SLAB_BIT ||
+	    !extent_is_in_use(jemalloc, &record))
 		return 0;
 	size_class = extent_class(jemalloc, &record);
 	return size_class >= jemalloc->class_count &&

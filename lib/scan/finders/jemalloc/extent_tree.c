@@ -10,6 +10,8 @@
 /* With so few bits, the tree has two levels, and an entry has room for its flags in one word. */
 #define NARROW_ADDRESS_BITS 48
 #define WIDE_ADDRESS_BITS 57
+/* In 5.3 the second word of a wide entry has this many flags below the size class. */
+#define WIDE_CLASS_SHIFT 5
 /* A pointer is given up as a part of the root once this many entries below it have not fitted. */
 #define MAX_PROBES 8
 
@@ -42,12 +44,18 @@ static int visit_entry(const struct tree_walk *walk, uint64_t page, const struct
 {
 	const struct jemalloc *jemalloc = walk->jemalloc;
 	struct tree_entry entry = { page, at->value & -CACHE_LINE };
+	uint64_t second = at->next < at->count ? at->copy[at->next] : 0;
 
 	if (jemalloc->tree.levels[jemalloc->tree.height - 1].entry_size == WORD) {
 		entry.record &= (UINT64_C(1) << NARROW_ADDRESS_BITS) - 1;
-		entry.is_known_slab = at->value & 1;
-	} else if (jemalloc->series == JEMALLOC_5_3 && at->next < at->count) {
-		entry.is_known_slab = at->copy[at->next] & 1;
+		entry.size_class = at->value >> NARROW_ADDRESS_BITS;
+		entry.is_slab = at->value & 1;
+	} else if (jemalloc->series == JEMALLOC_5_2) {
+		entry.size_class = (uint32_t)second;
+		entry.is_slab = second >> 32 & 1;
+	} else {
+		entry.size_class = (uint32_t)second >> WIDE_CLASS_SHIFT;
+		entry.is_slab = second & 1;
 	}
 	/* An entry that has been cleared still has a class. */
 	return entry.record ? walk->visit(walk->context, &entry) : 0;

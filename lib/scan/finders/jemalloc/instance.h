@@ -121,8 +121,9 @@ bool jemalloc_find_tree(struct jemalloc *jemalloc);
 /* An entry of a leaf. Every extent has one for its first and last page, and a slab for each. */
 struct tree_entry {
 	uint64_t page, record;
-	/* If this is set, the extent is a slab. If it is not, only the record can tell. */
-	bool is_known_slab;
+	/* While the extent is in use, these two repeat what its record says. */
+	unsigned int size_class;
+	bool is_slab;
 };
 
 /* A result other than 0 ends the walk, and is its result. */
