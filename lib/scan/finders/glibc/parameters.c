@@ -40,6 +40,19 @@ static bool has_tcache_settings(const struct raw_parameters *raw)
 		raw->tcache_max_bytes <= raw->tcache_bins * CHUNK_ALIGNMENT + MIN_CHUNK);
 }
 
+/* Other globals can pass for settings, but they do not point to the first chunk of a heap. */
+static bool starts_heap(const struct glibc_malloc *glibc, const struct malloc_arena *arena,
+			uint64_t sbrk_base)
+{
+	struct malloc_chunk first = glibc_chunk(glibc, roundup(sbrk_base, CHUNK_ALIGNMENT));
+
+	if (sbrk_base + arena->system_mem ==
+	    arena->top + chunk_size(glibc_chunk(glibc, arena->top)))
+		return true;
+	return first.size_and_flags % CHUNK_ALIGNMENT == PREV_INUSE && !first.previous_size &&
+	       chunk_size(first) >= MIN_CHUNK && chunk_size(first) <= arena->system_mem;
+}
+
 static bool decode(const struct glibc_malloc *glibc, const struct malloc_arena *arena,
 		   const struct raw_parameters *raw, struct malloc_parameters *parameters)
 {
@@ -52,8 +65,10 @@ static bool decode(const struct glibc_malloc *glibc, const struct malloc_arena *
 	    counts.count > counts.peak || raw->mapped_bytes > raw->peak_mapped_bytes ||
 	    raw->mapped_bytes % CHUNK_ALIGNMENT || raw->mapped_bytes / MIN_PAGE < counts.count)
 		return false;
-	if (arena->top ? !memory_image_region(glibc->image, raw->sbrk_base) :
-			 raw->sbrk_base || !counts.peak)
+	if (arena->top && !starts_heap(glibc, arena, raw->sbrk_base))
+		return false;
+	if (!arena->top && (raw->sbrk_base || !counts.peak || counts.peak > counts.limit ||
+			    raw->peak_mapped_bytes < MIN_PAGE))
 		return false;
 	*parameters = (struct malloc_parameters){
 		.is_found = true,
