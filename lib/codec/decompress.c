@@ -20,8 +20,7 @@
 
 /* These failures are no fault of the data. */
 static const char no_memory[] = "out of memory";
-static const char long_window[] =
-	"it was packed with zstd --long\n  try: zstd -dc --long=31 FILE | perf-prof report -";
+static const char long_window[] = "it was packed with zstd --long";
 static const char no_converter[] =
 	"the C library cannot convert UTF-16\n  convert it to UTF-8 first";
 
@@ -42,7 +41,18 @@ struct layer {
 	iconv_t utf16;
 };
 
+/* What is being unpacked decides the limit, and the advice. */
+struct input_kind {
+	const char *command;
+	int max_ratio;
+};
+
+static const struct input_kind capture_kind = { "report", INPUT_MAX_RATIO };
+/* A core may be nearly all zeros. One layer of zstd packs those 32,768 to one. */
+static const struct input_kind core_kind = { "census", 40000 };
+
 struct input {
+	const struct input_kind *kind;
 	FILE *file, *stream;
 	struct layer layers[MAX_LAYERS], *top;
 	int failure;
@@ -180,7 +190,7 @@ static bool is_bomb(const struct input *input, const struct layer *layer)
 	uint64_t consumed = file->produced - bytes_left(&file->unread);
 
 	return layer->produced > INPUT_FREE_UNPACKED &&
-	       layer->produced / INPUT_MAX_RATIO > consumed;
+	       layer->produced / (uint64_t)input->kind->max_ratio > consumed;
 }
 
 static void layer_decode(struct input *input, struct layer *layer, struct bytes *out)
@@ -194,7 +204,11 @@ static void layer_decode(struct input *input, struct layer *layer, struct bytes 
 	layer->padding = out->at > out_before ?
 				 0 :
 				 layer->padding + (uint64_t)(below->unread.at - in_before);
-	if (flaw == no_memory || flaw == long_window || flaw == no_converter)
+	if (flaw == long_window)
+		layer_fail(input, layer, -ENOTSUP,
+			   "%s\n  try: zstd -dc --long=31 FILE | perf-prof %s -", flaw,
+			   input->kind->command);
+	else if (flaw == no_memory || flaw == no_converter)
 		layer_fail(input, layer, flaw == no_memory ? -ENOMEM : -ENOTSUP, "%s", flaw);
 	else if (layer->padding > INPUT_MAX_PADDING)
 		layer_fail(
@@ -207,7 +221,7 @@ static void layer_decode(struct input *input, struct layer *layer, struct bytes 
 		layer_fail(input, layer, -EFBIG,
 			   "it unpacks to over %s and over %d times its size, which is the limit\n"
 			   "  unpack it into a pipe, and read \"-\"",
-			   units_size(INPUT_FREE_UNPACKED).text, INPUT_MAX_RATIO);
+			   units_size(INPUT_FREE_UNPACKED).text, input->kind->max_ratio);
 	else if (below->unread.at != in_before || out->at != out_before)
 		return;
 	else if (!below->ended)
@@ -287,21 +301,22 @@ static int stack_layers(struct input *input, bool is_zlib, const char *name, str
 			return error_set(
 				error, -ENOTSUP,
 				"%s is packed with %s, and only gzip and zstd are built in\n"
-				"  try: %s FILE | perf-prof report -",
-				name, coding->name, coding->unpacker);
+				"  try: %s FILE | perf-prof %s -",
+				name, coding->name, coding->unpacker, input->kind->command);
 	}
 	return error_set(error, -ELOOP, "%s is packed more than %d times over\n  unpack it first",
 			 name, MAX_LAYERS - 1);
 }
 
-int input_open(struct input **result, FILE *file, bool is_zlib, const char *name,
-	       struct error *error)
+static int open_kind(struct input **result, const struct input_kind *kind, FILE *file, bool is_zlib,
+		     const char *name, struct error *error)
 {
 	struct input *input = calloc(1, sizeof(*input));
 	int err;
 
 	if (!input)
 		return -ENOMEM;
+	input->kind = kind;
 	input->file = file;
 	input->stream = fopencookie(input, "r", (cookie_io_functions_t){ .read = read_stream });
 	err = input->stream ? stack_layers(input, is_zlib, name, error) : -ENOMEM;
@@ -314,6 +329,17 @@ int input_open(struct input **result, FILE *file, bool is_zlib, const char *name
 		input->top->unread.at += 3;
 	*result = input;
 	return 0;
+}
+
+int input_open(struct input **result, FILE *file, bool is_zlib, const char *name,
+	       struct error *error)
+{
+	return open_kind(result, &capture_kind, file, is_zlib, name, error);
+}
+
+int input_open_core(struct input **result, FILE *file, const char *name, struct error *error)
+{
+	return open_kind(result, &core_kind, file, false, name, error);
 }
 
 void input_close(struct input *input)

@@ -23,6 +23,8 @@ struct input;
 /* The file stays the caller's, and must outlive the input. Bare zlib has no magic to tell it. */
 int input_open(struct input **result, FILE *file, bool is_zlib, const char *name,
 	       struct error *error);
+/* The same for a core file, which may unpack to far more. */
+int input_open_core(struct input **result, FILE *file, const char *name, struct error *error);
 void input_close(struct input *input);
 
 /* Returns up to INPUT_HEAD_SIZE bytes from the start, which are valid until the stream is read. */

@@ -95,10 +95,10 @@ bool thread_may_call(pid_t tid, const struct filtered_call *call)
 	       !thread_visit_filters(tid, forbids, (void *)call);
 }
 
-/* Returns how many bytes there were, or 0. */
-static size_t read_set(pid_t tid, uintptr_t set, void *bytes, size_t size)
+static size_t request_set(void *context, uint32_t set, void *bytes, size_t size)
 {
 	struct iovec room = { bytes, size };
+	pid_t tid = *(pid_t *)context;
 
 	return thread_request(PTRACE_GETREGSET, tid, set, (uintptr_t)&room) ? 0 : room.iov_len;
 }
@@ -113,15 +113,15 @@ static uint64_t word_at(const unsigned char *bytes, size_t offset)
 
 #if defined(__x86_64__)
 
-static void read_rest(pid_t tid, const struct user_regs_struct *general,
-		      struct thread_regs *registers)
+static void read_rest(register_set_reader *read_set, void *context,
+		      const struct user_regs_struct *general, struct thread_regs *registers)
 {
 	unsigned char *rest = registers->bytes + registers->general_size;
 	size_t room = sizeof(registers->bytes) - registers->general_size;
-	size_t size = read_set(tid, NT_X86_XSTATE, rest, room);
+	size_t size = read_set(context, NT_X86_XSTATE, rest, room);
 
 	if (!size)
-		size = read_set(tid, NT_PRFPREG, rest, room);
+		size = read_set(context, NT_PRFPREG, rest, room);
 	registers->stack_pointer = general->rsp;
 	registers->thread_pointer = general->fs_base;
 	registers->size = registers->general_size + size;
@@ -149,16 +149,16 @@ static uint64_t context_stack_pointer(const unsigned char *bytes, uint64_t addre
 }
 
 /* Some vectors are saved across calls here, so all count as general. */
-static void read_rest(pid_t tid, const struct user_regs_struct *general,
-		      struct thread_regs *registers)
+static void read_rest(register_set_reader *read_set, void *context,
+		      const struct user_regs_struct *general, struct thread_regs *registers)
 {
 	unsigned char *bytes = registers->bytes;
 	size_t size = registers->general_size;
 
 	registers->stack_pointer = general->sp;
-	size += read_set(tid, NT_ARM_TLS, bytes + size, sizeof(uint64_t));
+	size += read_set(context, NT_ARM_TLS, bytes + size, sizeof(uint64_t));
 	memcpy(&registers->thread_pointer, bytes + registers->general_size, sizeof(uint64_t));
-	size += read_set(tid, NT_PRFPREG, bytes + size, sizeof(struct user_fpsimd_struct));
+	size += read_set(context, NT_PRFPREG, bytes + size, sizeof(struct user_fpsimd_struct));
 	registers->general_size = registers->size = size;
 }
 
@@ -166,17 +166,23 @@ static void read_rest(pid_t tid, const struct user_regs_struct *general,
 #error "the scan does not know this processor's registers"
 #endif
 
-int thread_read_registers(pid_t tid, struct thread_regs *registers)
+int thread_gather_registers(register_set_reader *read_set, void *context,
+			    struct thread_regs *registers)
 {
 	struct user_regs_struct general;
-	size_t size = read_set(tid, NT_PRSTATUS, &general, sizeof(general));
+	size_t size = read_set(context, NT_PRSTATUS, &general, sizeof(general));
 
 	if (size != sizeof(general))
 		return size ? -ENOEXEC : -ESRCH;
 	*registers = (struct thread_regs){ .general_size = size };
 	memcpy(registers->bytes, &general, size);
-	read_rest(tid, &general, registers);
+	read_rest(read_set, context, &general, registers);
 	return 0;
+}
+
+int thread_read_registers(pid_t tid, struct thread_regs *registers)
+{
+	return thread_gather_registers(request_set, &tid, registers);
 }
 
 size_t context_find(const unsigned char *bytes, size_t size, uint64_t address,

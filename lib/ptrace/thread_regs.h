@@ -46,3 +46,9 @@ struct thread_regs {
 };
 
 int thread_read_registers(pid_t tid, struct thread_regs *registers);
+
+/* Reads up to `size` bytes of a set such as NT_PRSTATUS. Returns how many there were, or 0. */
+typedef size_t register_set_reader(void *context, uint32_t set, void *bytes, size_t size);
+/* Does the same with no ptrace, since a core file's notes have the same sets. */
+int thread_gather_registers(register_set_reader *read_set, void *context,
+			    struct thread_regs *registers);

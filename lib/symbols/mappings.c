@@ -402,3 +402,20 @@ struct frame *mappings_frame(struct mappings *mappings, struct stack_table *stac
 		return perf_map_frame(mappings->perf_map, stacks, address);
 	return stack_table_frame(stacks, NULL, address, address);
 }
+
+int dsos_adopt(struct dsos *dsos, const char *path, int fd, struct mapped_code *code)
+{
+	struct dso *dso = dso_new(dsos, &dsos->all, path, fd);
+
+	if (!dso)
+		return -ENOMEM;
+	code->module = &dso->module;
+	code->fd = dso->fd;
+	code->file = &dso->elf;
+	return dso->fd < 0 ? -ENOEXEC : elf_file_begin(&dso->elf);
+}
+
+const struct debug_places *dsos_places(const struct dsos *dsos)
+{
+	return &dsos->places;
+}

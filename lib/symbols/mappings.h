@@ -63,6 +63,13 @@ struct mapped_code {
 bool mappings_code(const struct mappings *mappings, uint64_t address, struct mapped_code *code);
 
 /*
+ * Takes a descriptor that the caller has found for the file that a process knew by `path`, and sets
+ * all but the bias. Fails with -ENOEXEC unless it is an ELF file.
+ */
+int dsos_adopt(struct dsos *dsos, const char *path, int fd, struct mapped_code *code);
+const struct debug_places *dsos_places(const struct dsos *dsos);
+
+/*
  * Returns the frame of a return address. One that is in no code has no module. Returns NULL if
  * memory runs out.
  */

@@ -10,6 +10,14 @@
 #include "util/array.h"
 #include "util/base.h"
 #include "util/search.h"
+#include "util/str.h"
+
+uint32_t file_region_traits(const char *path)
+{
+	if (file_role_of(path) == FILE_AGENT)
+		return str_starts_with(path, "/memfd:") ? REGION_RINGS : REGION_PRELOADED;
+	return file_has_traits(path, FILE_IS_JEMALLOC) ? REGION_JEMALLOC : 0;
+}
 
 int memory_image_add_pages(struct memory_image *image, uint64_t start, uint64_t end,
 			   bool is_protected)

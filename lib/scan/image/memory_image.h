@@ -85,6 +85,9 @@ struct memory_image {
 	size_t word_count, word_capacity;
 };
 
+/* Returns the traits that a region has because it maps this file. */
+uint32_t file_region_traits(const char *path);
+
 /* Adds written pages above all that it has so far. */
 int memory_image_add_pages(struct memory_image *image, uint64_t start, uint64_t end,
 			   bool is_protected);

@@ -145,6 +145,15 @@ int process_files_load(struct process_files *files, struct file_cache *cache, pi
 	return err;
 }
 
+int process_files_add(struct process_files *files, struct file_cache *cache,
+		      const struct mapped_code *code)
+{
+	struct process_file found = { open_file(cache, code), code->bias };
+
+	return found.file ? ARRAY_PUSH(files->files, files->count, files->capacity, found) :
+			    -ENOMEM;
+}
+
 void process_files_release(struct process_files *files)
 {
 	free(files->files);

@@ -53,6 +53,9 @@ void file_cache_release(struct file_cache *cache);
 
 /* Takes a thread that is alive. Leaves out the user's libraries, unless `all` are wanted. */
 int process_files_load(struct process_files *files, struct file_cache *cache, pid_t tid, bool all);
+/* Appends one file that the caller has found. */
+int process_files_add(struct process_files *files, struct file_cache *cache,
+		      const struct mapped_code *code);
 void process_files_release(struct process_files *files);
 /* Returns the file that holds an address, or NULL. */
 const struct process_file *process_files_at(const struct process_files *files, uint64_t address);

@@ -1,0 +1,94 @@
+/*
+ * core-cases [CASE]: a process to take a core of. It prints "ready", and then waits.
+ *
+ * The global `kept` holds 2,000 blocks of 200 bytes, and 500 of 120 bytes are lost. A second thread
+ * holds 300 of 72 bytes from its stack. 64 MB are mapped and touched once, and 16 MB are reserved.
+ *
+ * "dontdump" has 400 more blocks, which only a mapping with MADV_DONTDUMP points to. "file PATH"
+ * maps that file privately, and writes to one page of it.
+ */
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define MB (1UL << 20)
+
+void *volatile kept, *volatile hidden;
+static pthread_barrier_t built;
+
+static __attribute__((noinline)) void *make_list(int count, size_t size)
+{
+	void *head = NULL;
+
+	while (count--) {
+		void **block = malloc(size);
+
+		memset(block, 'x', size);
+		*block = head;
+		head = block;
+	}
+	return head;
+}
+
+static __attribute__((noinline)) void lose(int count, size_t size)
+{
+	while (count--) {
+		void *volatile block = malloc(size);
+
+		memset(block, 'y', size);
+		block = NULL;
+	}
+}
+
+static void *hold(void *unused)
+{
+	void *volatile list = make_list(300, 72);
+
+	pthread_barrier_wait(&built);
+	while (list)
+		pause();
+	return unused;
+}
+
+static void *map(size_t size, int protection, int fd)
+{
+	void *start =
+		mmap(NULL, size, protection, MAP_PRIVATE | (fd < 0 ? MAP_ANONYMOUS : 0), fd, 0);
+
+	if (start == MAP_FAILED)
+		exit(1);
+	madvise(start, size, MADV_NOHUGEPAGE);
+	return start;
+}
+
+int main(int argc, char **argv)
+{
+	pthread_t thread;
+
+	lose(500, 120);
+	kept = make_list(2000, 200);
+	*(volatile char *)map(64 * MB, PROT_READ | PROT_WRITE, -1) = 1;
+	map(16 * MB, PROT_NONE, -1);
+	if (argc > 1 && !strcmp(argv[1], "dontdump")) {
+		void **slots = hidden = map(MB, PROT_READ | PROT_WRITE, -1);
+
+		madvise(slots, MB, MADV_DONTDUMP);
+		for (int i = 0; i < 400; i++)
+			slots[i] = make_list(1, 56);
+	} else if (argc > 2 && !strcmp(argv[1], "file")) {
+		int fd = open(argv[2], O_RDONLY);
+
+		*(volatile char *)map((size_t)lseek(fd, 0, SEEK_END), PROT_READ | PROT_WRITE, fd) =
+			1;
+	}
+	pthread_barrier_init(&built, NULL, 2);
+	pthread_create(&thread, NULL, hold, NULL);
+	pthread_barrier_wait(&built);
+	puts("ready");
+	fflush(stdout);
+	return getchar() == EOF;
+}
