@@ -16,7 +16,6 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "abi/known_files.h"
 #include "proc/maps_file.h"
 #include "proc/proc.h"
 #include "util/array.h"
@@ -44,10 +43,7 @@ static uint32_t traits_of(const struct smaps_entry *entry)
 	if (*path != '/')
 		return traits | (strcmp(path, "[heap]") ? 0 : REGION_BREAK) |
 		       (strcmp(path, "[stack]") ? 0 : REGION_STACK);
-	if (file_role_of(path) == FILE_AGENT)
-		return traits |
-		       (str_starts_with(path, "/memfd:") ? REGION_RINGS : REGION_PRELOADED);
-	return traits | (file_has_traits(path, FILE_IS_JEMALLOC) ? REGION_JEMALLOC : 0);
+	return traits | file_region_traits(path);
 }
 
 static uint64_t written_bytes(const struct smaps_entry *entry, uint32_t traits)
