@@ -13,6 +13,8 @@
  *   heaps      has a thread take so much that its arena needs several heaps
  *   ended      runs some threads to their end first
  *   lookalike  holds blocks that look like tcaches, also in thread-local variables
+ *   decoy      maps memory that looks like mmapped chunks, and like the descriptors of threads
+ *   trim       calls malloc_trim() before each report
  *   fork       goes on in a child, which inherits the tcaches of threads that it does not have
  *   respawn    has that child start new threads on the stacks of those
  *   busy       has the other threads go on replacing their blocks for ever
@@ -169,6 +171,22 @@ static void make_large_blocks(void)
 	hold(calloc(1, 40 * MEGABYTE));
 }
 
+/* It is a pool of linked objects of 512 bytes, and two of its pages start like mmapped chunks. */
+static void make_decoy(void)
+{
+	size_t count = 12 * MEGABYTE / sizeof(size_t);
+	size_t *pool = mmap(NULL, 12 * MEGABYTE, PROT_READ | PROT_WRITE,
+			    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	check(pool != MAP_FAILED);
+	for (size_t i = 64; i < count; i += 64)
+		pool[i] = (size_t)&pool[i - 64];
+	for (size_t i = 0; i < count; i += count / 2) {
+		pool[i] = 0;
+		pool[i + 1] = 0x10002;
+	}
+}
+
 static size_t allocated(void)
 {
 	size_t value = 1, size = sizeof(value);
@@ -216,6 +234,8 @@ static void report(void)
 	char line[128];
 	int length;
 
+	if (wants("trim"))
+		malloc_trim(0);
 	held_blocks = held_bytes = 0;
 	visit_blocks(count_block);
 	length = snprintf(line, sizeof(line), "allocated=%zu blocks=%zu bytes=%zu pid=%d\n",
@@ -251,6 +271,8 @@ int main(int argc, char **argv)
 		      (void *)wall);
 	}
 	make_large_blocks();
+	if (wants("decoy"))
+		make_decoy();
 	if (wants("ended"))
 		run_short_threads();
 	pthread_barrier_init(&filled, NULL, thread_count);

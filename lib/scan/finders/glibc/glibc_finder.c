@@ -12,11 +12,9 @@
 #define MIN_STEPS (UINT64_C(1) << 22)
 #define BYTES_PER_STEP 16
 
-static bool lacks_mapped_chunks(const struct glibc_malloc *glibc)
+static bool has_mapped_chunks(const struct glibc_malloc *glibc)
 {
-	return !glibc->parameters.is_found ||
-	       glibc->found.mapped_count != glibc->parameters.mapped_count ||
-	       glibc->found.mapped_bytes != glibc->parameters.mapped_bytes;
+	return !glibc->parameters.is_found || glibc->parameters.mapped_count;
 }
 
 static bool lacks_main_heaps(const struct glibc_malloc *glibc)
@@ -26,19 +24,18 @@ static bool lacks_main_heaps(const struct glibc_malloc *glibc)
 	return !arena->is_contiguous && arena->found.bytes != arena->system_mem;
 }
 
-/* Tries each written page between two heaps, for as long as glibc's totals say that more is left.
- */
+/* Tries each written page between two heaps, unless glibc's totals say that nothing is there. */
 static void search_gap(struct glibc_malloc *glibc, uint64_t start, uint64_t limit)
 {
 	uint64_t page = roundup(start, MIN_PAGE);
 	struct extent extent;
 
-	while (page < limit && (lacks_mapped_chunks(glibc) || lacks_main_heaps(glibc)) &&
+	while (page < limit && (has_mapped_chunks(glibc) || lacks_main_heaps(glibc)) &&
 	       glibc->memory.find(glibc->memory.context, page, &extent) && extent.start < limit) {
 		uint64_t end = 0;
 
 		page = MAX(page, extent.start);
-		if (lacks_mapped_chunks(glibc))
+		if (has_mapped_chunks(glibc))
 			end = glibc_add_if_mapped_chunk(glibc, page, limit);
 		if (!end && lacks_main_heaps(glibc))
 			end = glibc_walk_if_main_heap(glibc, page, limit);
@@ -50,7 +47,7 @@ static void sweep(struct glibc_malloc *glibc)
 {
 	uint64_t done = 0;
 
-	glibc->map->block_count = glibc->map->heaps.count = 0;
+	glibc->map->block_count = glibc->map->heaps.count = glibc->mappings.count = 0;
 	glibc->map->totals = (struct heap_totals){ 0 };
 	glibc->found = (struct sweep_tally){ 0 };
 	for (size_t i = 0; i < glibc->arena_count; i++)
@@ -86,15 +83,14 @@ static void check_mapped_chunks(const struct glibc_malloc *glibc)
 
 	/* The release that has dropped fastbins, 2.43, counts 16 bytes too many at each mremap().
 	 */
-	if (!glibc->arenas[0].has_fastbins && glibc->found.mapped_count == parameters->mapped_count)
+	if (!glibc->arenas[0].has_fastbins && glibc->mappings.count == parameters->mapped_count)
 		bytes = MAX(bytes, parameters->mapped_bytes);
-	if (glibc->found.mapped_count != parameters->mapped_count ||
-	    bytes != parameters->mapped_bytes)
+	if (glibc->mappings.count != parameters->mapped_count || bytes != parameters->mapped_bytes)
 		heap_map_doubt(glibc->map,
 			       "glibc counts %" PRIu64 " bytes in %" PRIu64
-			       " mmapped chunks, but %" PRIu64 " in %" PRIu64 " were found",
+			       " mmapped chunks, but %" PRIu64 " in %zu were found",
 			       parameters->mapped_bytes, parameters->mapped_count, bytes,
-			       glibc->found.mapped_count);
+			       glibc->mappings.count);
 	glibc->map->totals.allocated += bytes;
 }
 
@@ -120,9 +116,10 @@ static void find_blocks(struct glibc_malloc *glibc)
 	cached_before = glibc->cached.count;
 	glibc->seeks_orphans = true;
 	sweep(glibc);
-	/* An orphaned tcache shows only in the sweep, which may have passed its chunks by then. */
 	glibc->seeks_orphans = false;
-	if (glibc->cached.count != cached_before)
+	glibc_find_false_mappings(glibc);
+	/* Orphaned tcaches and false mappings are rare, and are known only after a sweep. */
+	if (glibc->cached.count != cached_before || glibc->false_mappings.count)
 		sweep(glibc);
 	check_totals(glibc);
 	range_list_merge(&glibc->map->heaps);
@@ -142,6 +139,8 @@ int glibc_find_blocks(void *context UNUSED, struct memory_image *image, struct h
 	if (glibc.arena_count)
 		find_blocks(&glibc);
 	chunk_set_release(&glibc.cached);
+	range_list_release(&glibc.mappings);
+	range_list_release(&glibc.false_mappings);
 	free(glibc.heaps);
 	free(glibc.arenas);
 	return glibc.failure;

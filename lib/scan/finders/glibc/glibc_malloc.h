@@ -98,8 +98,12 @@ struct glibc_malloc {
 
 	/* This is what one sweep over the image has found. */
 	struct sweep_tally {
-		uint64_t cached_count, mapped_count, mapped_bytes;
+		uint64_t cached_count, mapped_bytes;
 	} found;
+	/* These are the mappings of the mmapped chunks that it has found. */
+	struct range_list mappings;
+	/* These words only look like the start of such a mapping. They are in order of address. */
+	struct range_list false_mappings;
 };
 
 /* arenas.c: finds the arenas and `mp_`. There are no arenas unless glibc's malloc has been used. */
@@ -150,6 +154,8 @@ uint64_t glibc_walk_if_main_heap(struct glibc_malloc *glibc, uint64_t page, uint
 
 /* mapped_chunks.c: if a mmapped chunk starts at this page, adds it and returns its end; or 0. */
 uint64_t glibc_add_if_mapped_chunk(struct glibc_malloc *glibc, uint64_t page, uint64_t limit);
+/* If a sweep has found too many, and glibc's totals tell which, puts those in `false_mappings`. */
+void glibc_find_false_mappings(struct glibc_malloc *glibc);
 
 static inline uint64_t chunk_size(struct malloc_chunk chunk)
 {

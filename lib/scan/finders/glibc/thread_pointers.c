@@ -38,6 +38,9 @@ static void visit_descriptor(const struct thread_search *search, uint64_t field)
 {
 	uint64_t address = (field - MAX_DESCRIPTOR_SIZE) & -(uint64_t)CONTROL_BLOCK_ALIGNMENT;
 
+	/* The block starts with a counter. A pool of objects of its size has another link there. */
+	if (glibc_word(search->glibc, field - SPECIFIC_BLOCK_SIZE) > UINT16_MAX)
+		return;
 	for (; address < field + MAX_DESCRIPTOR_SIZE && glibc_take_step(search->glibc);
 	     address += CONTROL_BLOCK_ALIGNMENT) {
 		if (is_thread_pointer(search->glibc, address))
