@@ -35,6 +35,9 @@ enum missing_reason {
 	MISSING_CAPTURE, /* the tool that wrote the file has left something out */
 	MISSING_STACKS, /* --only has left out stacks that are not whole, and might have matched */
 	MISSING_INPUT, /* one of the combined profiles saw no allocation */
+	MISSING_RECORDS, /* a census could not read the allocator's records, or they disagree */
+	MISSING_STOP, /* a census has read a process while that ran */
+	MISSING_ROOM, /* a census had too little memory for all of the blocks */
 	MISSING_REASONS
 };
 

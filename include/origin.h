@@ -29,6 +29,8 @@ enum origin_trait {
 	ORIGIN_CLASSIC_LAYOUT = 1 << 16,
 	/* Any objects in SPACE_CUSTOM come from kernel events, and may lie in slab caches. */
 	ORIGIN_KERNEL_EVENTS = 1 << 17,
+	/* A row's stack is no call stack, but a path of holders: see census_account.h. */
+	ORIGIN_HOLDER_PATHS = 1 << 18,
 };
 
 /* The traits that kmemleak always has. In a file, ORIGIN_STATS_HEADING stands for all of them. */

@@ -10,6 +10,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "census_account.h"
 #include "missing.h"
 #include "origin.h"
 #include "stack.h"
@@ -71,6 +72,10 @@ enum excuse {
 	EXCUSE_REALLOC, /* such an entry hides it if realloc() was given NULL */
 	EXCUSE_POSSIBLE, /* such an entry hides it if the only pointers are into its middle */
 	EXCUSE_STRIPPED, /* a program has allocated it whose runtime cannot be told from the rest */
+	/* A thread may have been allocating its blocks, and there was no second look. */
+	EXCUSE_IN_TRANSIT,
+	/* An epoll set may point to its blocks, and a core file does not have those pointers. */
+	EXCUSE_EPOLL,
 	EXCUSES
 };
 
@@ -139,6 +144,8 @@ struct row {
 	uint32_t verdicts; /* 0 if the evidence allows none */
 	struct evidence evidence;
 	struct holder holder;
+	/* One of its blocks starts with this text. It is NULL unless the user has asked for it. */
+	const char *text_sample;
 	struct tally ended; /* the part of `live` that processes left as they ended */
 	uint64_t ended_processes; /* how many ended processes have left objects of this stack */
 	bool with_inode; /* reclaiming an inode or a dentry frees these; set by profile_finish() */
@@ -269,6 +276,8 @@ struct profile {
 	size_t cache_count;
 	int64_t memory[MEMORY_PARTS]; /* all 0 if there is no account */
 	struct untraced_growth untraced;
+	/* This is all 0 without ORIGIN_HOLDER_PATHS. */
+	struct census_account census;
 	const char *program; /* the first word of the first process's arguments; or NULL */
 	const char *warnings[MAX_WARNINGS_KEPT]; /* what the run told of its blind spots */
 	size_t warning_count;

@@ -8,10 +8,10 @@
 
 /* In the order of their bits or numbers. */
 static const char *const traits[] = {
-	"sizes",	 "counts",	   "objects",	    "times",	  "comms",
-	"rss",		 "scans",	   "verdicts",	    "stats",	  "runtime_blocks",
-	"cpu_times",	 "events",	   "refs",	    "own_events", "processes",
-	"foreign_frees", "classic_layout", "kernel_events", NULL
+	"sizes",	 "counts",	   "objects",	    "times",	    "comms",
+	"rss",		 "scans",	   "verdicts",	    "stats",	    "runtime_blocks",
+	"cpu_times",	 "events",	   "refs",	    "own_events",   "processes",
+	"foreign_frees", "classic_layout", "kernel_events", "holder_paths", NULL
 };
 static const char *const spaces[] = { "custom",	 "slab", "pages", "percpu",
 				      "vmalloc", "heap", "mmap",  NULL };
@@ -25,15 +25,15 @@ static const char *const doubts[] = { "none",	"loss",	  "untraceable", "unseen",
 				      "unseen", "unseen", "unseen",	 NULL };
 static const char *const verdicts[] = { "retained", "growing", "unreachable", NULL };
 static const char *const open_questions[] = { "none", "idle", "turnover", NULL };
-static const char *const excuses[] = { "none",	   "runtime",  "leak-kind", "realloc",
-				       "possible", "stripped", NULL };
+static const char *const excuses[] = { "none",	   "runtime",	 "leak-kind", "realloc", "possible",
+				       "stripped", "in-transit", "epoll",     NULL };
 static const char *const memory_parts[] = { "before", "traced", "allocator", "anonymous",
 					    "stacks", "shared", NULL };
 static const char *const missing_reasons[] = {
-	"unknown",   "default-scan", "scan",   "process",   "children",
-	"survivors", "allocator",    "frees",  "detached",  "probe-hits",
-	"gets",	     "free-event",   "peak",   "forgotten", "unrecorded",
-	"damaged",   "capture",	     "stacks", "input",	    NULL
+	"unknown",   "default-scan", "scan",	   "process",	 "children", "survivors",
+	"allocator", "frees",	     "detached",   "probe-hits", "gets",     "free-event",
+	"peak",	     "forgotten",    "unrecorded", "damaged",	 "capture",  "stacks",
+	"input",     "records",	     "stop",	   "room",	 NULL
 };
 
 _Static_assert(ARRAY_SIZE(missing_reasons) == MISSING_REASONS + 1,
@@ -95,6 +95,32 @@ static const struct snapshot_field memory_fields[] = {
 	{ 0 },
 };
 
+static const struct snapshot_field census_part_fields[] = {
+	{ "in_use", FIELD_SIGNED, PART(CENSUS_IN_USE), REQUIRED },
+	{ "free", FIELD_SIGNED, PART(CENSUS_FREE), REQUIRED },
+	{ "overhead", FIELD_SIGNED, PART(CENSUS_OVERHEAD), REQUIRED },
+	{ "stacks", FIELD_SIGNED, PART(CENSUS_STACKS), REQUIRED },
+	{ "other", FIELD_SIGNED, PART(CENSUS_OTHER), REQUIRED },
+	{ "shared", FIELD_SIGNED, PART(CENSUS_SHARED), REQUIRED },
+	{ "files", FIELD_SIGNED, PART(CENSUS_FILES), REQUIRED },
+	{ 0 },
+};
+
+static const struct snapshot_field census_fields[] = {
+	{ "allocator", FIELD_TEXT, AT(census_account, allocator) },
+	{ "resident", FIELD_OBJECT, AT(census_account, parts), REQUIRED,
+	  .fields = census_part_fields },
+	{ "blocks", FIELD_SIGNED, AT(census_account, blocks), REQUIRED },
+	{ "bytes", FIELD_SIGNED, AT(census_account, bytes), REQUIRED },
+	{ "allocated", FIELD_SIGNED, AT(census_account, allocated), REQUIRED },
+	{ "estimated", FIELD_BOOL, AT(census_account, is_estimate), REQUIRED },
+	{ "interpreter", FIELD_BOOL, AT(census_account, is_interpreter) },
+	{ "core", FIELD_BOOL, AT(census_account, is_of_core) },
+	{ "pid", FIELD_SMALL, AT(census_account, pid) },
+	{ "pause_ns", FIELD_UNSIGNED, AT(census_account, pause) },
+	{ 0 },
+};
+
 static const struct snapshot_field untraced_fields[] = {
 	{ "bytes", FIELD_SIGNED, AT(untraced_growth, bytes) },
 	{ "per_hour", FIELD_SIGNED, AT(untraced_growth, per_hour) },
@@ -127,6 +153,7 @@ const struct snapshot_field profile_details[] = {
 	{ "memory", FIELD_OBJECT, AT(profile, memory), .fields = memory_fields },
 	{ "program", FIELD_TEXT, AT(profile, program) },
 	{ "untraced_growth", FIELD_OBJECT, AT(profile, untraced), .fields = untraced_fields },
+	{ "census", FIELD_OBJECT, AT(profile, census), .fields = census_fields },
 	{ "before", FIELD_OBJECT, AT(profile, before), .fields = side_fields },
 	{ "after", FIELD_OBJECT, AT(profile, after), .fields = side_fields },
 	{ 0 },
@@ -196,6 +223,7 @@ const struct snapshot_field row_fields[] = {
 	{ "reason", FIELD_CHOICE, AT(row, uncertainty), .names = uncertainties },
 	{ "ended", FIELD_OBJECT, AT(row, ended), .fields = tally_fields },
 	{ "ended_processes", FIELD_UNSIGNED, AT(row, ended_processes) },
+	{ "text_sample", FIELD_TEXT, AT(row, text_sample) },
 	{ "held_by", FIELD_TEXT, AT(row, holder.root) },
 	{ "held", FIELD_OBJECT, AT(row, holder.held), .fields = tally_fields },
 	{ "before", FIELD_OBJECT, AT(row, before), .fields = tally_fields },

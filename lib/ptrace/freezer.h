@@ -30,6 +30,11 @@ struct freeze_patience {
 	 */
 	int (*idle)(void *context, uint64_t deadline);
 	void *context;
+	/* Unless this is 0, a slow thread holds up those that have stopped for no longer than this.
+	 */
+	uint64_t max_stop_time;
+	/* No call is mended by a write into the process's memory, if a wait can avoid that. */
+	bool forbids_writes;
 };
 
 /*

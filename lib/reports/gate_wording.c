@@ -36,6 +36,11 @@ static const char *why_unsettled(const struct judgement *judgement, enum space_k
 		[EXCUSE_STRIPPED] =
 			"they may be caches of Rust's standard library, and the program has no symbols to tell by\n"
 			"  do not strip it, or use --fail-on unreachable",
+		[EXCUSE_IN_TRANSIT] =
+			"they are few, and a thread may have been in the middle of allocating them\n"
+			"  take a census of the process while it runs, which looks twice",
+		[EXCUSE_EPOLL] = "an epoll set may point to them, which a core file does not show\n"
+				 "  take a census of the process while it runs",
 		[EXCUSE_POSSIBLE] =
 			"a suppression hides them if they are possibly lost, which we do not tell from reachable\n"
 			"  add reachable to its match-leak-kinds, or use --fail-on unreachable",

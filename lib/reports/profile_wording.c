@@ -87,6 +87,9 @@ void wording_add_missing(struct wording *wording, const struct profile *profile)
 		[MISSING_CAPTURE] = "the capturing tool left something out",
 		[MISSING_STACKS] = "--only cannot judge stacks that are not whole",
 		[MISSING_INPUT] = "one of the inputs saw no allocation",
+		[MISSING_RECORDS] = "the allocator's records could not be confirmed",
+		[MISSING_STOP] = "the process ran while it was read",
+		[MISSING_ROOM] = "the blocks did not fit in --max-memory",
 	};
 	const char *separator = ": ";
 

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "util/hashmap.h"
+#include "util/range.h"
 
 #define MAX_BLOCK_SIZE ((UINT64_C(1) << 48) - 1)
 
@@ -38,11 +39,18 @@ struct block {
 	uint64_t suppressed : 1;
 	/* An earlier pass has found this same block lost. */
 	uint64_t was_lost : 1;
+	/* No allocator has told of this block: its bounds are where pointers lead. */
+	uint64_t is_guess : 1;
 	/* Its index in a struct block_groups, or in another table of the caller's. */
 	uint32_t group;
 	/* The program may have used this many bytes past the block's end as well. */
 	uint32_t slack;
 };
+
+static inline struct address_range block_range(const struct block *block)
+{
+	return (struct address_range){ block->address, block->address + block->size };
+}
 
 struct stack;
 
@@ -50,6 +58,8 @@ struct stack;
 struct block_group {
 	const struct stack *stack;
 	const char *label;
+	/* If the label is a type's name, this is the path of a file that defines it. */
+	const char *type_file;
 };
 
 /* A zeroed table is empty. */

@@ -71,7 +71,7 @@ static void look_up_pointers(struct graph_builder *builder)
 				if (block > builder->index->blocks &&
 				    block_ends_at(block - 1, pointers[i]))
 					add_edge(builder, source | EDGE_IRREGULAR, block - 1);
-			} else if (!(source & ~EDGE_INDEX) &&
+			} else if (!(source & ~EDGE_INDEX) && options->is_untraced &&
 				   options->is_untraced(options->context, pointers[i])) {
 				builder->graph->nodes[source] |= NODE_POINTS_OUTSIDE;
 			}
@@ -100,8 +100,9 @@ static inline const struct block *advance(struct graph_builder *builder, uint64_
 static void collect_pointers(struct graph_builder *builder, const struct extent *extent)
 {
 	uint16_t offsets[FILTER_BATCH];
-	size_t count = address_filter_locate(&builder->filter, extent->bytes,
-					     extent->end - extent->start, 1, offsets);
+	size_t count =
+		address_filter_locate(&builder->filter, extent->bytes, extent->end - extent->start,
+				      builder->options->stride, offsets);
 
 	for (size_t i = 0; i < count; i++) {
 		uint64_t place = extent->start + offsets[i];
@@ -135,7 +136,7 @@ static void sweep(struct graph_builder *builder, const struct memory *memory)
 			at = end_of_slack(block);
 			continue;
 		}
-		at = MAX(at, block->address);
+		at = roundup(MAX(at, block->address), builder->options->stride);
 		if (!memory_next(memory, &at, UINT64_MAX, &extent)) {
 			at = UINT64_MAX;
 			continue;
@@ -155,6 +156,8 @@ static bool widen_filter(struct graph_builder *builder, const struct memory *mem
 	struct extent extent;
 
 	builder->filter = *narrow;
+	if (!builder->options->is_untraced)
+		return true;
 	for (uint64_t at = 0; memory_next(memory, &at, UINT64_MAX, &extent);)
 		address_filter_add(&builder->filter, extent.start, extent.end - 1);
 	return builder->filter.mask == narrow->mask &&

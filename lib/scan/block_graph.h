@@ -30,7 +30,10 @@ struct block_graph {
 
 struct graph_options {
 	uint64_t max_memory;
-	/* Whether an address that is in no block is in an object that was not traced. */
+	/* A pointer may start at any multiple of this, which is 1 or 8. */
+	size_t stride;
+	/* Optional. Tells whether an address that is in no block is in an object that was not
+	 * traced. */
 	bool (*is_untraced)(void *context, uint64_t address);
 	void *context;
 };
@@ -39,7 +42,7 @@ struct edge_list {
 	const uint32_t *first, *end;
 };
 
-/* Tries pointers at every byte. The blocks and their memory must not change afterwards. */
+/* The blocks and their memory must not change afterwards. */
 void block_graph_build(struct block_graph *graph, const struct block_index *index,
 		       const struct memory *memory, const struct graph_options *options);
 void block_graph_release(struct block_graph *graph);

@@ -1,7 +1,6 @@
 /*
  * A breadth-first search. Instead of a parent, each object that it finds gets a node in a tree of
- * paths, where objects with the same root and the same stacks on the way share a node. So the
- * totals of every path are ready when the search ends.
+ * paths. So the totals of every path are ready when the search ends.
  */
 #include "holders.h"
 
@@ -10,45 +9,27 @@
 #include <string.h>
 
 #include "block_graph.h"
-#include "util/arena.h"
+#include "holder_tree.h"
 #include "util/array.h"
-#include "util/hashmap.h"
+#include "util/range.h"
 
 #define WORD sizeof(uint64_t)
-/* A long path keeps this many steps before the omission. */
-#define KEPT_STEPS 4
-/* From this many nodes on, a new path keeps only its root and its last step. */
-#define MAX_NODES (1 << 16)
-/* A root gets a member's name if three quarters of a sample of its blocks agree on it. */
-#define SAMPLES 8
-#define AGREEING_SAMPLES 6
-#define NO_BLOCK UINT32_MAX
-
-static const char omission[] = "...";
-
-struct path_node {
-	struct path_node *parent, *root, *last_child;
-	struct holder_step step; /* A root has its name as the label. */
-	uint32_t depth;
-	/* At most this many of the parent's objects lie on the way to one of the node's. */
-	uint32_t parent_repeats;
-	struct tally tally;
-	/* This is a uniform sample of the origins of its blocks. */
-	uint64_t origins[SAMPLES];
-};
+#define SMALLEST_PAGE 4096
+#define NO_BLOCK (UINT32_C(1) << 31)
 
 /* A visit is of an object that has been found, or of a word of a root. */
 struct visit {
-	uint64_t start, end;
 	uint64_t origin; /* Its path starts from this word of a global, unless this is 0. */
 	struct path_node *node;
 	uint32_t repeats; /* This is its place among the objects of that node's step. */
-	uint32_t block; /* This is its index, or NO_BLOCK. */
+	/* This is the index of a block; or NO_BLOCK, with the index of a piece of its level. */
+	uint32_t object;
 };
 
 struct visit_list {
 	struct visit *visits;
 	size_t count, capacity;
+	struct range_list pieces;
 };
 
 struct holders {
@@ -61,8 +42,7 @@ struct holders {
 	uint64_t pointers[2 * MAX_LOOKUPS];
 	const struct visit *sources[2 * MAX_LOOKUPS];
 	size_t pointer_count;
-	struct arena *arena;
-	struct hashmap nodes;
+	struct holder_tree tree;
 	bool lists_only; /* A pointer counts only between two blocks of one group. */
 	bool out_of_memory;
 
@@ -80,13 +60,19 @@ struct holders *holders_new(struct block *blocks, size_t count, const struct hol
 	holders->target = *target;
 	if (target->graph)
 		holders->graph = *target->graph;
-	holders->arena = arena_new();
-	if (!holders->arena || block_index_init(&holders->index, blocks, count)) {
+	holders->tree.folds_cycles = target->folds_cycles;
+	/* A level that grew would be cleared ahead, and so take more memory than it uses. */
+	holders->current.visits = calloc(count + 1, sizeof(struct visit));
+	holders->next.visits = calloc(count + 1, sizeof(struct visit));
+	holders->current.capacity = holders->next.capacity = count + 1;
+	if (!holders->current.visits || !holders->next.visits || count >= NO_BLOCK ||
+	    block_index_init(&holders->index, blocks, count)) {
 		holders_free(holders);
 		return NULL;
 	}
 	for (size_t i = 0; i < count; i++) {
-		blocks[i].wants_holder = blocks[i].reachability == REACHABLE;
+		blocks[i].wants_holder =
+			(blocks[i].reachability == REACHABLE) != target->wants_lost_blocks;
 		holders->missing += blocks[i].wants_holder;
 	}
 	return holders;
@@ -99,9 +85,17 @@ void holders_free(struct holders *holders)
 	block_index_release(&holders->index);
 	free(holders->current.visits);
 	free(holders->next.visits);
-	hashmap_clear(&holders->nodes, NULL);
-	arena_free(holders->arena);
+	range_list_release(&holders->current.pieces);
+	range_list_release(&holders->next.pieces);
+	holder_tree_release(&holders->tree);
 	free(holders);
+}
+
+void holders_build_graph(struct holders *holders, struct block_graph *graph,
+			 const struct graph_options *options)
+{
+	block_graph_build(graph, &holders->index, &holders->target.memory, options);
+	holders->graph = *graph;
 }
 
 void holders_add_untraced(struct holders *holders, uint64_t start, uint64_t end)
@@ -115,58 +109,6 @@ const struct address_filter *holders_filter(const struct holders *holders)
 	return &holders->index.filter;
 }
 
-static bool is_step(const struct path_node *node, struct holder_step step)
-{
-	return node->step.stack == step.stack && node->step.label == step.label;
-}
-
-static bool is_same_node(const void *item, const void *key)
-{
-	const struct path_node *node = item, *wanted = key;
-
-	return node->parent == wanted->parent && is_step(node, wanted->step);
-}
-
-/* A node with no parent is a root. Returns NULL if memory runs out. */
-static struct path_node *intern_node(struct holders *holders, struct path_node *parent,
-				     struct holder_step step)
-{
-	struct path_node wanted = { parent, .step = step }, *node;
-	uint64_t hash = hash_mix((uintptr_t)parent, (uintptr_t)step.stack ^ (uintptr_t)step.label);
-
-	node = hashmap_find(&holders->nodes, hash, is_same_node, &wanted);
-	if (node)
-		return node;
-	node = arena_copy(holders->arena, &wanted, sizeof(wanted));
-	if (!node || hashmap_add(&holders->nodes, hash, node))
-		return NULL;
-	node->root = parent ? parent->root : node;
-	node->depth = parent ? parent->depth + 1 : 0;
-	return node;
-}
-
-/* Returns the path of `node` with one more step, or NULL if memory runs out. */
-static struct path_node *extend_path(struct holders *holders, struct path_node *node,
-				     struct holder_step step)
-{
-	bool crowded = holders->nodes.count >= MAX_NODES;
-	struct path_node *parent = node;
-
-	if (node->parent && is_step(node, step))
-		return node;
-	if (node->last_child && is_step(node->last_child, step))
-		return node->last_child;
-	if (node->parent && node->parent->step.label == omission) {
-		parent = node->parent;
-	} else if (node->depth == MAX_HOLDER_STEPS || (crowded && node->parent)) {
-		while (parent->parent && parent->depth > (crowded ? 0 : KEPT_STEPS))
-			parent = parent->parent;
-		parent = intern_node(holders, parent, (struct holder_step){ .label = omission });
-	}
-	node->last_child = parent ? intern_node(holders, parent, step) : NULL;
-	return node->last_child;
-}
-
 static struct path_node *global_at(struct holders *holders, uint64_t address)
 {
 	const struct holder_target *target = &holders->target;
@@ -176,39 +118,60 @@ static struct path_node *global_at(struct holders *holders, uint64_t address)
 		return holders->global;
 	holders->global_start = address;
 	name = target->name_global(target->context, address, &holders->global_end);
-	holders->global =
-		name ? intern_node(holders, NULL, (struct holder_step){ .label = name }) : NULL;
+	holders->global = name ? holder_tree_root(&holders->tree, name) : NULL;
 	return holders->global;
+}
+
+static bool edges_of(const struct holders *holders, uint32_t object, struct edge_list *edges)
+{
+	return block_graph_edges(&holders->graph, object, NODE_POINTS_OUTSIDE, edges);
 }
 
 /* Queues an object that `from` points to, and returns its node; or NULL if memory runs out. */
 static struct path_node *enqueue(struct holders *holders, const struct visit *from,
-				 struct holder_step step, uint64_t start, uint64_t end,
-				 uint32_t block)
+				 struct holder_step step, uint32_t object)
 {
 	struct path_node *parent = from->node ?: global_at(holders, from->origin);
-	struct path_node *node = parent ? extend_path(holders, parent, step) : NULL;
+	struct path_node *node = parent ? holder_tree_extend(&holders->tree, parent, step) : NULL;
+	struct visit visit = { from->origin, node, node == parent ? from->repeats + 1 : 1, object };
 	struct visit_list *next = &holders->next;
-	struct visit *visit = node ? ARRAY_APPEND(next->visits, next->count, next->capacity) : NULL;
+	struct edge_list edges;
+	bool is_leaf = edges_of(holders, object, &edges) && edges.first == edges.end;
 
-	if (!visit) {
+	if (!node || (!is_leaf && ARRAY_PUSH(next->visits, next->count, next->capacity, visit))) {
 		holders->out_of_memory = true;
 		return NULL;
 	}
-	*visit = (struct visit){
-		start, end, from->origin, node, node == parent ? from->repeats + 1 : 1, block
-	};
-	node->step.blocks = MAX(node->step.blocks, visit->repeats);
+	node->step.blocks = MAX(node->step.blocks, visit.repeats);
 	if (node->parent == parent)
 		node->parent_repeats = MAX(node->parent_repeats, from->repeats);
 	return node;
+}
+
+static void add_piece(struct holders *holders, const struct visit *from,
+		      const struct untraced_piece *piece)
+{
+	struct range_list *pieces = &holders->next.pieces;
+
+	if (range_list_add(pieces, piece->start, piece->end))
+		holders->out_of_memory = true;
+	else
+		enqueue(holders, from, (struct holder_step){ .label = piece->label },
+			NO_BLOCK | (uint32_t)(pieces->count - 1));
+}
+
+static struct address_range range_of(const struct holders *holders, const struct visit *visit)
+{
+	if (visit->object & NO_BLOCK)
+		return holders->current.pieces.ranges[visit->object & ~NO_BLOCK];
+	return block_range(&holders->index.blocks[visit->object]);
 }
 
 static inline bool is_wanted(const struct holders *holders, const struct visit *from,
 			     const struct block *block)
 {
 	return block->wants_holder &&
-	       (!holders->lists_only || block->group == holders->index.blocks[from->block].group);
+	       (!holders->lists_only || block->group == holders->index.blocks[from->object].group);
 }
 
 static void add_block(struct holders *holders, const struct visit *from, struct block *block)
@@ -216,16 +179,19 @@ static void add_block(struct holders *holders, const struct visit *from, struct 
 	const struct block_group *group = &holders->target.groups->groups[block->group];
 	struct path_node *node =
 		enqueue(holders, from, (struct holder_step){ group->stack, .label = group->label },
-			block->address, block->address + block->size,
 			(uint32_t)(block - holders->index.blocks));
-	uint64_t seen, slot;
+	uint64_t size = block->size, seen, slot;
 
 	block->wants_holder = false;
 	holders->missing--;
 	if (!node)
 		return;
 	seen = (uint64_t)node->tally.objects;
-	tally_add(&node->tally, (struct tally){ (int64_t)block->size, 1 });
+	if (!seen)
+		node->example = block;
+	if (size >= SMALLEST_PAGE && holders->target.weigh)
+		size = holders->target.weigh(holders->target.context, block);
+	tally_add(&node->tally, (struct tally){ (int64_t)size, 1 });
 	slot = seen < SAMPLES ? seen : (uint32_t)hash_number(seen) * (seen + 1) >> 32;
 	if (slot < SAMPLES)
 		node->origins[slot] = from->origin;
@@ -251,10 +217,9 @@ static void follow_pointers(struct holders *holders)
 			if (blocks[i] && block_contains(blocks[i], pointers[i])) {
 				if (is_wanted(holders, from, blocks[i]))
 					add_block(holders, from, blocks[i]);
-			} else if (!holders->lists_only &&
+			} else if (!holders->lists_only && target->claim &&
 				   target->claim(target->context, pointers[i], &piece)) {
-				enqueue(holders, from, (struct holder_step){ .label = piece.label },
-					piece.start, piece.end, NO_BLOCK);
+				add_piece(holders, from, &piece);
 			}
 		}
 	}
@@ -275,13 +240,14 @@ static void collect_pointers(struct holders *holders, const struct visit *from,
 }
 
 /* The target's callbacks may read memory too, so no extent is used across them. */
-static void collect_range(struct holders *holders, const struct visit *from)
+static void collect_range(struct holders *holders, const struct visit *from,
+			  struct address_range range)
 {
-	uint64_t start = roundup(from->start, WORD);
+	uint64_t start = roundup(range.start, WORD);
 	struct extent extent;
 
 	while (holders->missing &&
-	       memory_next(&holders->target.memory, &start, from->end, &extent)) {
+	       memory_next(&holders->target.memory, &start, range.end, &extent)) {
 		size_t size = MIN(extent.end - extent.start, MAX_LOOKUPS * WORD);
 
 		start = extent.start + size;
@@ -315,7 +281,7 @@ static void follow_globals(struct holders *holders, uint64_t start, uint64_t end
 
 static struct path_node *named_root(struct holders *holders, const char *name)
 {
-	struct path_node *root = intern_node(holders, NULL, (struct holder_step){ .label = name });
+	struct path_node *root = holder_tree_root(&holders->tree, name);
 
 	holders->out_of_memory |= !root;
 	return root;
@@ -323,14 +289,22 @@ static struct path_node *named_root(struct holders *holders, const char *name)
 
 void holders_add_root(struct holders *holders, uint64_t start, uint64_t end, const char *name)
 {
-	struct visit root = { start, end, .node = name ? named_root(holders, name) : NULL };
+	struct visit root = { .node = name ? named_root(holders, name) : NULL };
 
 	if (!name) {
 		follow_globals(holders, start, end);
 	} else if (root.node) {
-		collect_range(holders, &root);
+		collect_range(holders, &root, (struct address_range){ start, end });
 		follow_pointers(holders);
 	}
+}
+
+void holders_add_block(struct holders *holders, const struct block *block, const char *name)
+{
+	struct visit root = { .node = named_root(holders, name) };
+
+	if (root.node && block->wants_holder)
+		add_block(holders, &root, &holders->index.blocks[block - holders->index.blocks]);
 }
 
 void holders_add_bytes(struct holders *holders, const void *bytes, size_t size, const char *name)
@@ -342,17 +316,12 @@ void holders_add_bytes(struct holders *holders, const void *bytes, size_t size, 
 	follow_pointers(holders);
 }
 
-static bool edges_of(const struct holders *holders, const struct visit *visit,
-		     struct edge_list *edges)
-{
-	return block_graph_edges(&holders->graph, visit->block, NODE_POINTS_OUTSIDE, edges);
-}
-
 static void prefetch_block(const struct holders *holders, size_t block)
 {
 	if (block < holders->index.count) {
 		prefetch_line(&holders->index.blocks[block].address);
 		prefetch_line(&holders->index.blocks[block].group);
+		block_graph_prefetch_node(&holders->graph, block);
 	}
 }
 
@@ -361,11 +330,11 @@ static void prefetch_targets(const struct holders *holders, const struct visit *
 	const struct memory *memory = &holders->target.memory;
 	struct edge_list edges;
 
-	if (edges_of(holders, visit, &edges)) {
+	if (edges_of(holders, visit->object, &edges)) {
 		for (const uint32_t *edge = edges.first; edge < edges.end; edge++)
 			prefetch_block(holders, *edge & EDGE_INDEX);
 	} else if (memory->prefetch) {
-		memory->prefetch(memory->context, visit->start);
+		memory->prefetch(memory->context, range_of(holders, visit).start);
 	}
 }
 
@@ -374,8 +343,8 @@ static void visit_object(struct holders *holders, const struct visit *visit)
 	struct block *blocks = holders->index.blocks;
 	struct edge_list edges;
 
-	if (!edges_of(holders, visit, &edges)) {
-		collect_range(holders, visit);
+	if (!edges_of(holders, visit->object, &edges)) {
+		collect_range(holders, visit, range_of(holders, visit));
 		return;
 	}
 	for (const uint32_t *edge = edges.first; edge < edges.end; edge++) {
@@ -383,7 +352,7 @@ static void visit_object(struct holders *holders, const struct visit *visit)
 			continue;
 		if (holders->current.count < PREFETCH_DISTANCE)
 			prefetch_block(holders, block_graph_prefetch_list(&holders->graph,
-									  visit->block, *edge));
+									  visit->object, *edge));
 		add_block(holders, visit, &blocks[*edge]);
 	}
 }
@@ -396,10 +365,10 @@ static void visit_level(struct holders *holders, const struct visit *visits, siz
 	for (size_t i = 0; i < count; i++) {
 		if (i + 3 * PREFETCH_DISTANCE < count)
 			block_graph_prefetch_node(&holders->graph,
-						  visits[i + 3 * PREFETCH_DISTANCE].block);
+						  visits[i + 3 * PREFETCH_DISTANCE].object);
 		if (i + 2 * PREFETCH_DISTANCE < count)
 			block_graph_prefetch_edges(&holders->graph,
-						   visits[i + 2 * PREFETCH_DISTANCE].block);
+						   visits[i + 2 * PREFETCH_DISTANCE].object);
 		if (i + PREFETCH_DISTANCE < count)
 			prefetch_targets(holders, &visits[i + PREFETCH_DISTANCE]);
 		visit_object(holders, &visits[i]);
@@ -413,7 +382,7 @@ bool holders_search(struct holders *holders)
 		struct visit_list level = holders->next;
 
 		holders->next = holders->current;
-		holders->next.count = 0;
+		holders->next.count = holders->next.pieces.count = 0;
 		holders->current = level;
 		visit_level(holders, level.visits, level.count);
 	}
@@ -427,110 +396,29 @@ void holders_follow_lists(struct holders *holders)
 	for (size_t i = 0; i < holders->next.count && holders->missing; i++) {
 		struct visit visit = holders->next.visits[i];
 
-		if (visit.block != NO_BLOCK)
+		if (!(visit.object & NO_BLOCK))
 			visit_level(holders, &visit, 1);
 	}
 	holders->lists_only = false;
 }
 
-static int compare_tallies(struct tally a, struct tally b)
+int holders_list_nodes(struct holders *holders, struct holder_node **nodes, size_t *count)
 {
-	return COMPARE(a.bytes, b.bytes) ?: COMPARE(a.objects, b.objects);
-}
-
-/* Sorts by stack, then by root, and then with the commonest path first. */
-static int compare_nodes(const void *left, const void *right)
-{
-	const struct path_node *a = *(struct path_node *const *)left;
-	const struct path_node *b = *(struct path_node *const *)right;
-	int order = COMPARE(a->step.stack->id, b->step.stack->id);
-
-	if (!order)
-		order = strcmp(a->root->step.label, b->root->step.label);
-	if (!order)
-		order = compare_tallies(b->tally, a->tally);
-	return order ? order : COMPARE(a->depth, b->depth);
-}
-
-static const char *name_root(const struct holder_target *target, const struct path_node *node)
-{
-	size_t count = MIN((size_t)node->tally.objects, SAMPLES);
-	const char *names[SAMPLES];
-
-	if (!target->name_member || !node->origins[0])
-		return node->root->step.label;
-	for (size_t i = 0; i < count; i++) {
-		size_t agreeing = 0;
-
-		names[i] = node->origins[i] ?
-				   target->name_member(target->context, node->origins[i]) :
-				   NULL;
-		for (size_t j = 0; j <= i; j++)
-			agreeing += names[j] == names[i];
-		if (names[i] && agreeing * SAMPLES >= count * AGREEING_SAMPLES)
-			return names[i];
-	}
-	return node->root->step.label;
-}
-
-/* Takes the nodes of one stack from the start of `nodes`, and returns how many they are. */
-static size_t choose_path(const struct holders *holders, struct path_node *const *nodes,
-			  size_t count, struct holder_path *path)
-{
-	const struct path_node *best = nodes[0];
-	size_t next = 0;
-
-	*path = (struct holder_path){ best->step.stack };
-	while (next < count && nodes[next]->step.stack == path->stack) {
-		const struct path_node *first = nodes[next];
-		struct tally held = { 0 };
-
-		for (; next < count && nodes[next]->step.stack == path->stack &&
-		       nodes[next]->root == first->root;
-		     next++)
-			tally_add(&held, nodes[next]->tally);
-		if (compare_tallies(held, path->held) > 0) {
-			path->held = held;
-			best = first;
-		}
-	}
-	path->root = name_root(&holders->target, best);
-	path->step_count = best->depth;
-	for (uint64_t repeats = best->step.blocks; best->parent; best = best->parent) {
-		path->steps[best->depth - 1] = best->step;
-		path->steps[best->depth - 1].blocks = MAX(repeats, 1);
-		repeats = best->parent_repeats;
-	}
-	return next;
+	*nodes = NULL;
+	*count = 0;
+	holders_search(holders);
+	if (holders->out_of_memory)
+		return -ENOMEM;
+	return holder_tree_list(&holders->tree, holders->index.blocks, holders->target.groups,
+				nodes, count);
 }
 
 int holders_finish(struct holders *holders, struct holder_path **paths, size_t *count)
 {
-	struct path_node **nodes, *node;
-	size_t node_count = 0, capacity = 0;
-	int err = 0;
-
 	*paths = NULL;
 	*count = 0;
 	holders_search(holders);
-	nodes = holders->out_of_memory ?
-			NULL :
-			calloc(holders->nodes.count + 1, sizeof(struct path_node *));
-	if (!nodes)
+	if (holders->out_of_memory)
 		return -ENOMEM;
-	HASHMAP_FOREACH(node, &holders->nodes) {
-		if (node->step.stack)
-			nodes[node_count++] = node;
-	}
-	qsort(nodes, node_count, sizeof(struct path_node *), compare_nodes);
-	for (size_t i = 0; !err && i < node_count;) {
-		struct holder_path *path = ARRAY_APPEND(*paths, *count, capacity);
-
-		if (path)
-			i += choose_path(holders, &nodes[i], node_count - i, path);
-		else
-			err = -ENOMEM;
-	}
-	free(nodes);
-	return err;
+	return holder_tree_choose_paths(&holders->tree, &holders->target, paths, count);
 }

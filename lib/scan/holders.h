@@ -1,8 +1,8 @@
 /*
- * Names what holds the reachable blocks of each stack: a root, and the shortest path from it.
+ * Names what holds each group of blocks: a root, and the shortest path from it.
  *
- * This follows marking, and has no say in a verdict. So it may guess where the memory that was
- * not traced divides into objects. It follows aligned pointers only.
+ * The search calls nothing lost. So it may guess where the memory that was not traced divides into
+ * objects, and it follows aligned pointers only.
  */
 #pragma once
 
@@ -11,7 +11,7 @@
 #include "profile.h"
 
 /* The search takes no more memory than this for each block. */
-#define HOLDERS_BYTES_PER_BLOCK 48
+#define HOLDERS_BYTES_PER_BLOCK 32
 
 /* A piece is an object that was not traced, or just the part of it that has its pointers. */
 struct untraced_piece {
@@ -23,7 +23,7 @@ struct untraced_piece {
 struct holder_target {
 	struct memory memory;
 	const struct block_groups *groups;
-	/* Finds the piece at an address that is in no block. Returns false if it is spent. */
+	/* Optional. Finds the piece at an address in no block. Returns false if it is spent. */
 	bool (*claim)(void *context, uint64_t address, struct untraced_piece *piece);
 	/* Names the global at an address, and says where it ends. Gives NULL without memory. */
 	const char *(*name_global)(void *context, uint64_t address, uint64_t *end);
@@ -34,6 +34,14 @@ struct holder_target {
 	const struct block_graph *graph;
 	/* Optional. Hints that claim() is about to be called. */
 	void (*prefetch_claim)(void *context, uint64_t address);
+	/* Optional. Gives the bytes that a block of a page or more counts with. */
+	uint64_t (*weigh)(void *context, const struct block *block);
+	/* The search is for the blocks that are not marked as reachable, and not for those that
+	 * are. */
+	bool wants_lost_blocks;
+	/* A path that comes to a group for a second time goes back to its first step in that group.
+	 */
+	bool folds_cycles;
 };
 
 /* This is the root that holds the most of a stack's blocks, and the commonest path from there. */
@@ -45,13 +53,30 @@ struct holder_path {
 	size_t step_count;
 };
 
+#define NO_HOLDER_NODE UINT32_MAX
+
+/* The blocks of one group that have one path. A root is a node with no parent and no blocks. */
+struct holder_node {
+	struct block_group group;
+	uint32_t parent;
+	/* This is the index of one of its blocks. */
+	uint32_t example;
+	struct tally own;
+	/* These are its own bytes, and those of all nodes below it. */
+	int64_t all_bytes;
+};
+
 struct address_filter;
 struct holders;
 struct pump;
 
-/* Takes blocks that have been marked. Returns NULL if memory runs out. */
+/* The blocks are in order of address, and do not overlap. Returns NULL if memory runs out. */
 struct holders *holders_new(struct block *blocks, size_t count, const struct holder_target *target);
 void holders_free(struct holders *holders);
+
+/* Fills in a zeroed graph, for a target that has none, and follows pointers by it. */
+void holders_build_graph(struct holders *holders, struct block_graph *graph,
+			 const struct graph_options *options);
 
 /* Says where claim() may succeed. This comes before any root. */
 void holders_add_untraced(struct holders *holders, uint64_t start, uint64_t end);
@@ -60,6 +85,8 @@ const struct address_filter *holders_filter(const struct holders *holders);
 
 /* Adds memory as a root. The name is NULL if the memory holds globals, which name themselves. */
 void holders_add_root(struct holders *holders, uint64_t start, uint64_t end, const char *name);
+/* Adds a root that points to one block. */
+void holders_add_block(struct holders *holders, const struct block *block, const char *name);
 /* Adds bytes from elsewhere, such as registers. */
 void holders_add_bytes(struct holders *holders, const void *bytes, size_t size, const char *name);
 
@@ -75,7 +102,11 @@ void holders_follow_lists(struct holders *holders);
  */
 bool holders_search(struct holders *holders);
 
-/* Gives a path for each stack of which a block was found. The caller frees the array. */
+/* Each of these two ends the search, and gives an array that the caller frees. */
+
+/* Gives the whole tree of paths, with each parent before its children. */
+int holders_list_nodes(struct holders *holders, struct holder_node **nodes, size_t *count);
+/* Gives a path for each stack of which a block was found. */
 int holders_finish(struct holders *holders, struct holder_path **paths, size_t *count);
 
 /* Delivers paths as events, with the time, the space and the pid of `scan`. */

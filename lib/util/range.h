@@ -19,16 +19,20 @@ struct range_list {
 };
 
 int range_list_add(struct range_list *list, uint64_t start, uint64_t end);
+int range_list_append(struct range_list *list, const struct range_list *more);
 /* Sorts the ranges, and joins those that overlap or touch. */
 void range_list_merge(struct range_list *list);
 void range_list_release(struct range_list *list);
 
-/* These two take a list that is in order, with no overlaps. */
+/* These take a list that is in order, with no overlaps. */
 
 /* Returns the index of the first range that ends after an address, or the count. */
 size_t range_list_after(const struct range_list *list, uint64_t address);
 /* Returns the range that holds an address, or NULL. */
 const struct address_range *range_list_find(const struct range_list *list, uint64_t address);
+/* Finds the next part of `rest` that is in none of the ranges, and moves its start past that. */
+bool range_list_next_gap(const struct range_list *list, struct address_range *rest,
+			 struct address_range *gap);
 
 /*
  * Searches an array of structs that have a `start` and an `end`, and are sorted by the start. Gives

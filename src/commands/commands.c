@@ -5,10 +5,7 @@
 #include "util/base.h"
 
 static const struct command *const tools[] = {
-	&report_command,
-	&diff_command,
-	&list_command,
-	&doctor_command,
+	&census_command, &report_command, &diff_command, &list_command, &doctor_command,
 };
 
 bool command_at(size_t index, struct command *command)

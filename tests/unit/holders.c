@@ -139,7 +139,7 @@ static void assert_holder(struct world *world, size_t stack, int64_t held, const
 
 	require(!block_index_init(&index, world->blocks, world->count));
 	block_graph_build(&graph, &index, &(struct memory){ find, world },
-			  &(struct graph_options){ UINT64_MAX, is_untraced });
+			  &(struct graph_options){ UINT64_MAX, 1, is_untraced });
 	assert_int_equal(graph.count, world->count);
 	check_search(world, NULL, stack, held, wanted);
 	check_search(world, &graph, stack, held, wanted);

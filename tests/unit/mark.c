@@ -59,7 +59,7 @@ static void mark(struct world *world, size_t stride, uint64_t in_register)
 	marker_add_range(marker, world->base, world->base + ROOTS_SIZE);
 	marker_add_bytes(marker, &in_register, sizeof(in_register));
 	marker_build_graph(marker, &graph,
-			   &(struct graph_options){ world->graph_memory, is_untraced });
+			   &(struct graph_options){ world->graph_memory, 1, is_untraced });
 	marker_finish(marker);
 	marker_free(marker);
 	for (size_t i = 0; i < world->count; i++)

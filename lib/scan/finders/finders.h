@@ -5,3 +5,8 @@
 
 int glibc_find_blocks(void *context, struct memory_image *image, struct heap_map *map);
 int jemalloc_find_blocks(void *context, struct memory_image *image, struct heap_map *map);
+/*
+ * Gives the blocks of all of those, and merges the ranges. The map gets a doubt too if the process
+ * uses another allocator.
+ */
+int allocator_find_blocks(void *context, struct memory_image *image, struct heap_map *map);

@@ -4,6 +4,8 @@
 #include "memory_image.h"
 
 #define MAX_DOUBT_TEXT 400
+/* A sample of the blocks has all that are at least this large, if it can. */
+#define UNSAMPLED_SIZE (64 * 1024)
 
 /* What an allocator's own records say of its heap. */
 struct heap_totals {
@@ -31,6 +33,8 @@ struct heap_map {
 
 	/* The name of the allocator that was found; or NULL. */
 	const char *allocator;
+	/* The program has most of its blocks from an allocator that no finder can read. */
+	bool has_other_allocator;
 	/* The allocator cuts its blocks from these ranges. What is in no block there is free. */
 	struct range_list heaps;
 	/*
@@ -45,6 +49,8 @@ struct heap_map {
 	 * then only an estimate, and none may be called lost.
 	 */
 	char doubt[MAX_DOUBT_TEXT];
+	/* Once the room has run out, a small block is kept with a chance of 2 to the minus this. */
+	unsigned int sample_shift;
 	/* The run that the last block has ended in. */
 	struct address_range last_run;
 };
@@ -66,6 +72,9 @@ struct block_finder {
 int heap_map_reset(struct heap_map *map, size_t capacity);
 void heap_map_release(struct heap_map *map);
 
+/* Adds the blocks of another map, for which there must be room, in their places. */
+void heap_map_merge_blocks(struct heap_map *map, const struct heap_map *more);
+
 /* Says that a check has failed, as in "an arena of glibc has ...". Only the first is kept. */
 void heap_map_doubt(struct heap_map *map, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
@@ -73,6 +82,9 @@ void heap_map_doubt(struct heap_map *map, const char *format, ...)
 /* Returns how many bytes of a block lie in written pages, and sets `last_run`. */
 uint64_t heap_map_written(struct heap_map *map, const struct memory_image *image, uint64_t address,
 			  uint64_t size);
+
+/* Adds a block to a map that has been full, and keeps a sample of its blocks. */
+void heap_map_sample_block(struct heap_map *map, struct block block);
 
 /* Adds a block that is in use, with its usable size. It must lie after the end of the last one. */
 static inline void heap_map_add_block(struct heap_map *map, const struct memory_image *image,
@@ -84,9 +96,26 @@ static inline void heap_map_add_block(struct heap_map *map, const struct memory_
 		map->totals.written += heap_map_written(map, image, address, size);
 	map->totals.blocks++;
 	map->totals.bytes += size;
-	if (map->block_count < map->block_capacity)
+	if (map->block_count < map->block_capacity && !map->sample_shift)
 		map->blocks[map->block_count++] = (struct block){ address, size & MAX_BLOCK_SIZE };
+	else
+		heap_map_sample_block(map, (struct block){ address, size & MAX_BLOCK_SIZE });
 }
+
+/* Tells whether there was no room for all of the allocators' blocks. */
+static inline bool heap_map_is_sample(const struct heap_map *map)
+{
+	return map->sample_shift;
+}
+
+/* Returns how many of the process's blocks one block of a sample stands for. */
+static inline uint64_t heap_map_stands_for(const struct heap_map *map, const struct block *block)
+{
+	return block->size >= UNSAMPLED_SIZE ? 1 : UINT64_C(1) << map->sample_shift;
+}
+
+/* Returns the last block that starts at or before an address, or NULL. */
+const struct block *heap_map_block_before(const struct heap_map *map, uint64_t address);
 
 /* Returns NULL for a block that was not traced. */
 static inline const struct stack *heap_map_stack(const struct heap_map *map,

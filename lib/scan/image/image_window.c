@@ -133,6 +133,12 @@ void image_window_find(struct memory_image *image, const struct page_run *run, u
 		*extent = (struct extent){ page.start, page.end, window->pages[slot] };
 }
 
+static void forget_pages(struct image_window *window)
+{
+	window->streamed = (struct address_range){ 0 };
+	memset(window->page_ends, 0, sizeof(window->page_ends));
+}
+
 void image_window_blank(struct memory_image *image, uint64_t start, uint64_t end)
 {
 	struct image_window *window = image->window;
@@ -142,6 +148,11 @@ void image_window_blank(struct memory_image *image, uint64_t start, uint64_t end
 	if (range_list_add(&window->blanked, start, end))
 		image->failure = -ENOMEM;
 	window->blanked_is_merged = false;
-	window->streamed = (struct address_range){ 0 };
-	memset(window->page_ends, 0, sizeof(window->page_ends));
+	forget_pages(window);
+}
+
+void image_window_forget_blanks(struct image_window *window)
+{
+	range_list_release(&window->blanked);
+	forget_pages(window);
 }

@@ -15,3 +15,4 @@ void image_window_free(struct image_window *window);
 void image_window_find(struct memory_image *image, const struct page_run *run, uint64_t address,
 		       struct extent *extent);
 void image_window_blank(struct memory_image *image, uint64_t start, uint64_t end);
+void image_window_forget_blanks(struct image_window *window);

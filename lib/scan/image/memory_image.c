@@ -48,7 +48,7 @@ int memory_image_add_word(struct memory_image *image, uint64_t word)
 	return 0;
 }
 
-static void drop_buffer(struct memory_image *image)
+void memory_image_drop_contents(struct memory_image *image)
 {
 	if (image->buffer)
 		munmap(image->buffer, image->buffer_size + EXTENT_TAIL);
@@ -64,7 +64,7 @@ int memory_image_reserve(struct memory_image *image, size_t size)
 	size_t page = (size_t)getpagesize();
 	void *buffer;
 
-	drop_buffer(image);
+	memory_image_drop_contents(image);
 	buffer = mmap(NULL, size + EXTENT_TAIL, PROT_READ | PROT_WRITE,
 		      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 	if (buffer == MAP_FAILED)
@@ -82,7 +82,7 @@ int memory_image_reserve(struct memory_image *image, size_t size)
 
 int memory_image_stream(struct memory_image *image, const struct image_reader *reader)
 {
-	drop_buffer(image);
+	memory_image_drop_contents(image);
 	image->window = image_window_new(reader);
 	return image->window ? 0 : -ENOMEM;
 }
@@ -95,7 +95,7 @@ void memory_image_restart(struct memory_image *image)
 
 void memory_image_release(struct memory_image *image)
 {
-	drop_buffer(image);
+	memory_image_drop_contents(image);
 	process_files_release(&image->files);
 	free(image->regions);
 	free(image->runs);
@@ -183,12 +183,14 @@ static void read_unwritten(const struct memory_image *image, uint64_t address, u
 			   size_t size)
 {
 	const struct process_file *in = process_files_at(&image->files, address);
-	const struct elf_segment *segment = in ? elf_file_segment_at(in->file->code, address - in->bias) : NULL;
+	const struct elf_segment *segment =
+		in ? elf_file_segment_at(in->file->code, address - in->bias) : NULL;
 
 	memset(bytes, 0, size);
 	if (segment)
-		elf_file_read(in->file->code, address - in->bias, bytes,
-			      MIN(size, segment->address + segment->file_size - (address - in->bias)));
+		elf_file_read(
+			in->file->code, address - in->bias, bytes,
+			MIN(size, segment->address + segment->file_size - (address - in->bias)));
 }
 
 bool memory_image_read(struct memory_image *image, uint64_t address, void *bytes, size_t size)

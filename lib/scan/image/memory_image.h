@@ -28,6 +28,8 @@ struct region {
 	/* This many bytes may hold pointers, be they resident or swapped out. */
 	uint64_t written;
 	uint32_t traits;
+	/* This many more bytes are resident, and are as their file has them. */
+	uint64_t from_file;
 };
 
 /* Pages that the process has written to, and that lie next to each other. */
@@ -96,6 +98,8 @@ int memory_image_add_word(struct memory_image *image, uint64_t word);
 int memory_image_reserve(struct memory_image *image, size_t size);
 /* Has the runs read through a window from now on. The image closes the reader, even on failure. */
 int memory_image_stream(struct memory_image *image, const struct image_reader *reader);
+/* Gives up the copy or the window. */
+void memory_image_drop_contents(struct memory_image *image);
 /* Forgets the threads and the words. */
 void memory_image_restart(struct memory_image *image);
 void memory_image_release(struct memory_image *image);

@@ -169,6 +169,20 @@ const struct process_file *process_files_at(const struct process_files *files, u
 	return NULL;
 }
 
+int process_files_ranges(const struct process_files *files, struct range_list *list)
+{
+	int err = 0;
+
+	for (size_t i = 0; !err && i < files->count; i++) {
+		const struct process_file *in = &files->files[i];
+
+		if (in->file->image.end)
+			err = range_list_add(list, in->bias + in->file->image.start,
+					     in->bias + in->file->image.end);
+	}
+	return err;
+}
+
 /*
  * The variables lie below the thread pointer on x86-64, and above it and two reserved words on
  * arm64.

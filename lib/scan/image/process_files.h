@@ -60,6 +60,9 @@ void process_files_release(struct process_files *files);
 /* Returns the file that holds an address, or NULL. */
 const struct process_file *process_files_at(const struct process_files *files, uint64_t address);
 
+/* Adds the range that each file is loaded at. */
+int process_files_ranges(const struct process_files *files, struct range_list *list);
+
 /* Returns a range around the thread-local variables that lie beside a thread's control block. */
 struct address_range process_files_thread_locals(const struct process_files *files,
 						 uint64_t thread_pointer);

@@ -20,6 +20,7 @@
 #include "proc/proc.h"
 #include "util/array.h"
 #include "util/base.h"
+#include "util/clock.h"
 #include "util/slurp.h"
 #include "util/str.h"
 #include "util/units.h"
@@ -31,6 +32,11 @@
 #define PAGEMAP_BATCH 4096
 /* Looking through this much address space takes about a second. */
 #define MAX_SPAN (1024 * GIB)
+/* A forecast times the reading of so many pieces of this size, and takes the quickest. */
+#define TRIAL_READS 4
+#define TRIAL_SIZE (4 * MIB)
+/* It assumes this speed if the process has no such piece. */
+#define SLOW_BYTES_PER_MICROSECOND KIB
 
 static uint32_t traits_of(const struct smaps_entry *entry)
 {
@@ -65,6 +71,8 @@ static int add_region(void *context, const struct smaps_entry *entry)
 				 .written = written_bytes(entry, traits),
 				 .traits = traits };
 
+	if (!(traits & REGION_SHARED) || !region.written)
+		region.from_file = entry->rss - MIN(entry->anonymous, entry->rss);
 	image->written += region.written;
 	return ARRAY_PUSH(image->regions, image->region_count, image->region_capacity, region);
 }
@@ -131,16 +139,18 @@ static int find_runs(struct memory_image *image, pid_t tid)
 }
 
 /* /proc/PID/mem is slower, but ignores protections. A skipped page could hide a pointer. */
-static int read_protected_run(struct memory_image *image, pid_t tid, const struct page_run *run)
+static int read_protected(pid_t tid, uint64_t address, void *bytes, size_t size)
 {
 	int fd = process_open(tid, "mem", O_RDONLY);
 	ssize_t got;
 
 	if (fd < 0)
 		return fd;
-	got = pread(fd, image->buffer + run->offset, page_run_size(run), (off_t)run->start);
+	got = pread(fd, bytes, size, (off_t)address);
 	close(fd);
-	return got == (ssize_t)page_run_size(run) ? 0 : got ? -EFAULT : -ESRCH;
+	if (got == (ssize_t)size)
+		return 0;
+	return got ? -EFAULT : -ESRCH;
 }
 
 /* Reads runs from `first` on in one call, and returns how many it got whole. */
@@ -203,6 +213,17 @@ static int add_epoll_data(struct memory_image *image, pid_t tid)
 	return err;
 }
 
+static int add_kernel_words(struct memory_image *image, pid_t tid)
+{
+	int err = add_epoll_data(image, tid);
+
+	/* A timer's value is in "signal: 14/00005581c0de0000". Not every kernel has the file. */
+	if (!err)
+		err = add_labelled_words(image, slurp(AT_FDCWD, NULL, "/proc/%d/timers", tid), "/");
+	/* A process that is killed meanwhile shows empty files, and no error. */
+	return err || !thread_is_ending(tid) ? err : -ESRCH;
+}
+
 int process_image_take(struct memory_image *image, pid_t tid)
 {
 	int err = find_runs(image, tid);
@@ -210,17 +231,78 @@ int process_image_take(struct memory_image *image, pid_t tid)
 	if (!err && memory_image_size(image) > image->buffer_size)
 		err = -ENOBUFS;
 	for (size_t i = 0; !err && i < image->run_count;) {
+		const struct page_run *run = &image->runs[i];
 		size_t count = read_runs(image, tid, i);
 
 		if (!count)
-			err = read_protected_run(image, tid, &image->runs[i]);
+			err = read_protected(tid, run->start, image->buffer + run->offset,
+					     page_run_size(run));
 		i += MAX(count, 1);
 	}
+	return err ? err : add_kernel_words(image, tid);
+}
+
+static int read_live(void *context, uint64_t address, void *bytes, size_t size)
+{
+	pid_t tid = *(const pid_t *)context;
+
+	return process_read(tid, address, bytes, size) ? 0 :
+							 read_protected(tid, address, bytes, size);
+}
+
+int process_image_stream(struct memory_image *image, pid_t tid)
+{
+	struct image_reader reader = { read_live, free };
+	int err = find_runs(image, tid);
+
 	if (!err)
-		err = add_epoll_data(image, tid);
-	/* A timer's value is in "signal: 14/00005581c0de0000". Not every kernel has the file. */
+		err = add_kernel_words(image, tid);
+	if (err)
+		return err;
+	reader.context = malloc(sizeof(tid));
+	if (!reader.context)
+		return -ENOMEM;
+	*(pid_t *)reader.context = tid;
+	return memory_image_stream(image, &reader);
+}
+
+/* Returns the time that one piece of the image takes to read. */
+static uint64_t time_trial_reads(const struct memory_image *image, pid_t tid, void *buffer)
+{
+	uint64_t best = TRIAL_SIZE / SLOW_BYTES_PER_MICROSECOND * MICROSECOND;
+	size_t reads = 0;
+
+	memset(buffer, 0, TRIAL_SIZE);
+	for (const struct page_run *run = image->runs; run < image->runs + image->run_count;
+	     run++) {
+		for (uint64_t at = run->start; reads < TRIAL_READS && run->end - at >= TRIAL_SIZE;
+		     at += TRIAL_SIZE, reads++) {
+			uint64_t began = clock_now();
+
+			if (process_read(tid, at, buffer, TRIAL_SIZE))
+				best = reads ? MIN(best, clock_now() - began) : clock_now() - began;
+		}
+	}
+	return best;
+}
+
+int process_image_forecast(struct memory_image *image, pid_t tid, uint64_t *copy_time)
+{
+	uint64_t began = clock_read(CLOCK_THREAD_CPUTIME_ID);
+	int err = process_image_read_regions(image, tid);
+	void *buffer;
+
 	if (!err)
-		err = add_labelled_words(image, slurp(AT_FDCWD, NULL, "/proc/%d/timers", tid), "/");
-	/* A process that is killed meanwhile shows empty files, and no error. */
-	return err || !thread_is_ending(tid) ? err : -ESRCH;
+		err = find_runs(image, tid);
+	if (err)
+		return err;
+	*copy_time = clock_read(CLOCK_THREAD_CPUTIME_ID) - began;
+	buffer = malloc(TRIAL_SIZE);
+	if (!buffer)
+		return -ENOMEM;
+	*copy_time +=
+		time_trial_reads(image, tid, buffer) * (image->written / KIB) / (TRIAL_SIZE / KIB);
+	explicit_bzero(buffer, TRIAL_SIZE);
+	free(buffer);
+	return 0;
 }

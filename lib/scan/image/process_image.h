@@ -12,3 +12,7 @@ int process_image_read_regions(struct memory_image *image, pid_t tid);
  * the buffer is too small, and with -E2BIG if the regions are too large to search.
  */
 int process_image_take(struct memory_image *image, pid_t tid);
+/* Does the same, but has the memory read through a window. The process need not be stopped. */
+int process_image_stream(struct memory_image *image, pid_t tid);
+/* Reads the regions of a running process, and tells how long all that a copy needs would take. */
+int process_image_forecast(struct memory_image *image, pid_t tid, uint64_t *copy_time);

@@ -3,12 +3,13 @@
 
 #include "process_roots.h"
 #include "scan/holders.h"
+#include "scan/text_set.h"
 
 /* A zeroed one is empty. */
 struct process_holders {
 	struct holder_path *paths;
 	size_t count;
-	struct hashmap texts; /* of the roots */
+	struct text_set texts; /* These are the names of the roots. */
 };
 
 /*

@@ -421,9 +421,33 @@ static void add_roots_of_program(struct root_scan *scan)
 	}
 }
 
+/* The words that the kernel holds for the process count as registers too. */
+static void add_registers(const struct memory_image *image, struct marker *marker)
+{
+	for (size_t i = 0; i < image->thread_count; i++)
+		marker_add_bytes(marker, image->threads[i].regs.bytes, image->threads[i].regs.size);
+	marker_add_bytes(marker, image->words, image->word_count * sizeof(*image->words));
+}
+
+void roots_blank_records(struct process_heap *heap)
+{
+	const struct range_list *records = &heap->map.records;
+
+	for (size_t i = 0; i < records->count; i++)
+		memory_image_blank(&heap->image, records->ranges[i].start, records->ranges[i].end);
+}
+
+void roots_add_outside_heaps(const struct process_heap *heap, struct marker *marker)
+{
+	struct address_range rest = { 0, UINT64_MAX }, gap;
+
+	while (range_list_next_gap(&heap->map.heaps, &rest, &gap))
+		marker_add_range(marker, gap.start, gap.end);
+	add_registers(&heap->image, marker);
+}
+
 static void add_roots(struct root_scan *scan, const struct process_heap *heap)
 {
-	const struct memory_image *image = &heap->image;
 	uint64_t from = 0;
 
 	marker_suspect_allocator(scan->marker, true);
@@ -432,10 +456,7 @@ static void add_roots(struct root_scan *scan, const struct process_heap *heap)
 	marker_suspect_allocator(scan->marker, false);
 	if (scan->has_foreign_blocks && !heap->has_older_blocks)
 		add_roots_of_program(scan);
-	for (size_t i = 0; i < image->thread_count; i++)
-		marker_add_bytes(scan->marker, image->threads[i].regs.bytes,
-				 image->threads[i].regs.size);
-	marker_add_bytes(scan->marker, image->words, image->word_count * sizeof(*image->words));
+	add_registers(&heap->image, scan->marker);
 	for (const struct block *block = heap->map.blocks;
 	     block < heap->map.blocks + heap->map.block_count; block++) {
 		if (block->suppressed)
@@ -480,14 +501,15 @@ int roots_mark(struct process_heap *heap, uint64_t max_graph_memory)
 	if (!err) {
 		sort_blocks(&scan, heap);
 		scan.marker = marker_new(heap->map.blocks, heap->map.block_count, &scan.memory, 1);
-		err = scan.marker ? stale_pointers_blank(heap, scan.marker) : -ENOMEM;
+		err = scan.marker ? stale_pointers_blank(heap, STALE_BY_ALL_CONTEXTS) : -ENOMEM;
 	}
 	if (!err)
 		err = blank_allocators(&scan);
 	if (!err) {
 		add_roots(&scan, heap);
-		marker_build_graph(scan.marker, &heap->graph,
-				   &(struct graph_options){ max_graph_memory, is_untraced, &scan });
+		marker_build_graph(
+			scan.marker, &heap->graph,
+			&(struct graph_options){ max_graph_memory, 1, is_untraced, &scan });
 		marker_finish(scan.marker);
 	}
 	marker_free(scan.marker);

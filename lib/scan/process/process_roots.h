@@ -28,4 +28,10 @@ static inline int process_heap_find(struct process_heap *heap, const struct bloc
 int roots_mark(struct process_heap *heap, uint64_t max_graph_memory);
 /* After that: makes reachable what the blocks that have been suppressed since then point to. */
 int roots_mark_suppressed(struct process_heap *heap);
+
+/* These two are for a map that a finder has made from an allocator's records. */
+void roots_blank_records(struct process_heap *heap);
+/* Adds the registers, and all memory that no allocator cuts blocks from. */
+void roots_add_outside_heaps(const struct process_heap *heap, struct marker *marker);
+
 void process_heap_release(struct process_heap *heap);

@@ -18,7 +18,7 @@ struct stale_search {
 	struct memory_image *image;
 	const struct process_files *files;
 	struct memory memory;
-	const struct marker *marker;
+	const struct heap_map *map;
 	bool has_unknown_stack;
 };
 
@@ -40,21 +40,18 @@ static void lower_stack_pointers(struct memory_image *image, uint64_t saved)
 
 static void include_saved_contexts(const struct stale_search *search)
 {
-	struct memory_image *image = search->image;
+	struct extent extent;
 
-	for (const struct page_run *run = image->runs; run < image->runs + image->run_count;
-	     run++) {
-		size_t size = run->end - run->start;
+	for (uint64_t at = 0; memory_next(&search->memory, &at, UINT64_MAX, &extent);) {
+		uint64_t saved, context = extent.start + context_find(extent.bytes,
+								      extent.end - extent.start,
+								      extent.start, &saved);
 
-		for (size_t at = 0; at < size; at += WORD) {
-			uint64_t saved;
-
-			at += context_find(image->buffer + run->offset + at, size - at,
-					   run->start + at, &saved);
-			if (at < size && thread_context_resumes_in_file(
-						 &search->memory, search->files, run->start + at))
-				lower_stack_pointers(image, saved);
-		}
+		if (context == extent.end)
+			continue;
+		if (thread_context_resumes_in_file(&search->memory, search->files, context))
+			lower_stack_pointers(search->image, saved);
+		at = context + WORD;
 	}
 }
 
@@ -90,7 +87,9 @@ static size_t count_users(const struct memory_image *image, struct address_range
 /* What looks like a stack is none if blocks lie in it. */
 static void blank_stack(const struct stale_search *search, uint64_t start, uint64_t end)
 {
-	if (start < end && !marker_has_block_in(search->marker, start, end))
+	const struct block *last = heap_map_block_before(search->map, end - 1);
+
+	if (start < end && (!last || last->address + MAX(last->size, 1) <= start))
 		memory_image_blank(search->image, start, end);
 }
 
@@ -166,11 +165,11 @@ static bool may_have_ended_threads(const struct stale_search *search)
 	return false;
 }
 
-int stale_pointers_blank(struct process_heap *heap, const struct marker *marker)
+int stale_pointers_blank(struct process_heap *heap, enum stale_rule rule)
 {
 	struct memory_image *image = &heap->image;
 	struct stale_search search = { image, &heap->image.files, memory_image_memory(image),
-				       marker };
+				       &heap->map };
 	bool has_lists;
 
 	for (size_t i = 0; i < image->thread_count; i++) {
@@ -184,7 +183,8 @@ int stale_pointers_blank(struct process_heap *heap, const struct marker *marker)
 			&search.memory, thread_stack_find(image, &heap->image.files, &thread->regs),
 			thread->regs.stack_pointer);
 	}
-	include_saved_contexts(&search);
+	if (rule == STALE_BY_ALL_CONTEXTS)
+		include_saved_contexts(&search);
 	for (size_t i = 0; i < image->thread_count; i++)
 		blank_dead_frames(&search, &image->threads[i].regs);
 	blank_ended_main_thread(&search);

@@ -3,5 +3,13 @@
 
 #include "process_roots.h"
 
-/* The marker only tells where the blocks are. May give the heap a doubt. */
-int stale_pointers_blank(struct process_heap *heap, const struct marker *marker);
+/* This says how the live part of a stack is told from the dead one. */
+enum stale_rule {
+	/* This is quick, but takes the frames below a coroutine's stack for dead. */
+	STALE_BY_STACK_POINTERS,
+	/* This searches all memory for saved contexts. A verdict needs that. */
+	STALE_BY_ALL_CONTEXTS,
+};
+
+/* May give the heap a doubt. */
+int stale_pointers_blank(struct process_heap *heap, enum stale_rule rule);
