@@ -19,8 +19,9 @@ FOLDERS = """
     lib/sources lib/sources/events lib/sources/heap lib/sources/rings
     lib/sources/uprobe lib/sources/preload lib/sources/inject
     lib/codec
-    lib/scan lib/scan/image lib/scan/core lib/scan/finders/glibc lib/scan/finders/jemalloc
-    lib/scan/finders lib/scan/process lib/scan/traced lib/scan/kernel lib/scan/census
+    lib/scan lib/scan/image lib/scan/core
+    lib/scan/finders lib/scan/finders/glibc lib/scan/finders/jemalloc
+    lib/scan/process lib/scan/traced lib/scan/kernel lib/scan/census
     lib/formats lib/readers
     lib/reports lib/reports/text lib/reports/page
     agent agent/preload agent/inject
