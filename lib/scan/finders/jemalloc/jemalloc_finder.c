@@ -15,12 +15,17 @@
 /* A sound heap is searched a few times at most, even if all of it is metadata. */
 #define BUDGET_IN_IMAGES 16
 
-/* Tells whether a release that we cannot read has started, and so may have blocks. */
-static bool seems_to_have_metadata(struct jemalloc *jemalloc)
+/*
+ * Tells whether a release that we cannot read has started, and so may have blocks. Some libraries
+ * only define a function of jemalloc's, for a process that has none. They lack its messages.
+ */
+static bool seems_to_have_started(struct jemalloc *jemalloc, const struct elf_file *code)
 {
 	const struct memory_image *image = jemalloc->image;
 	struct word_search search;
 
+	if (!elf_file_mentions(code, "<jemalloc>"))
+		return false;
 	word_search_start(&search, jemalloc, jemalloc->globals.start, jemalloc->globals.end);
 	while (word_search_next(&search)) {
 		uint64_t start = search.value & -METADATA_ALIGNMENT;
@@ -50,7 +55,7 @@ static int read_heap(struct jemalloc *jemalloc)
 	return err;
 }
 
-static int read_instance(struct jemalloc *jemalloc)
+static int read_instance(struct jemalloc *jemalloc, const struct elf_file *code)
 {
 	bool has_classes = jemalloc_find_classes(jemalloc);
 	int err = has_classes ? jemalloc_find_bases(jemalloc) : 0;
@@ -64,7 +69,7 @@ static int read_instance(struct jemalloc *jemalloc)
 	/* Without thread caches, a jemalloc that has never been used has nothing in its tree. */
 	if (jemalloc->arena_count == 1 && jemalloc->bases.count == 1)
 		jemalloc_check_arenas(jemalloc);
-	else if (has_classes || seems_to_have_metadata(jemalloc))
+	else if (has_classes || seems_to_have_started(jemalloc, code))
 		heap_map_doubt(jemalloc->map,
 			       "the records of jemalloc are damaged, or are not those "
 			       "of a release from 5.2 to 5.3");
@@ -77,7 +82,7 @@ static int find_in_file(struct memory_image *image, const struct process_file *i
 {
 	struct jemalloc jemalloc = { image, map, process_file_globals(in),
 				     BUDGET_IN_IMAGES * memory_image_size(image) };
-	int err = read_instance(&jemalloc);
+	int err = read_instance(&jemalloc, in->file->code);
 
 	if (jemalloc.has_been_used || map->doubt[0]) {
 		map->allocator = ALLOCATOR;

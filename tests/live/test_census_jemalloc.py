@@ -1,0 +1,113 @@
+"""A census of jemalloc's heap agrees with jemalloc's own totals, and with planted counts."""
+import json
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from support import redis
+from support.harness import Puppet, run, spawn, wait_until, workload
+from support.releases import each_release
+
+SHARED = ("-Wl,--no-as-needed", "-ljemalloc")
+# The workloads refer to mallctl() weakly, or to glibc's mallinfo(), which would bring its malloc.
+STRIPPED = ("-s", "-Wl,-u,mallctl", "-l:libjemalloc_pic.a", "-lm")
+STATIC = (*STRIPPED, "-static", "-Wl,--wrap=mallinfo2,--defsym=__wrap_mallinfo2=abort")
+# libc and the C++ runtime hold a few blocks of their own, and libc some for each thread.
+MOST_OF_LIBC = 30
+
+SETTINGS = ["tcache:false", "bin_shards:1-160:4", "cache_oblivious:false", "retain:false",
+            "metadata_thp:always", "slab_sizes:1-4096:17", "lg_tcache_max:10", "lg_tcache_max:20",
+            "dss:primary", "san_guard_small:3,san_guard_large:2"]
+FEATURES = ["explicit", "explicit fork", "disabled", "hooks destroyed"]
+
+
+def census(pid):
+    run("census", "-p", pid, "--json", "census.json")
+    return json.loads(Path("census.json").read_text())["census"]
+
+
+def launch(program, *words, settings=""):
+    """Starts a workload, whose threads have an arena each."""
+    environment = {**os.environ, "MALLOC_CONF": ",".join(filter(None, ["narenas:4", settings]))}
+    return Puppet(program, *words, env=environment)
+
+
+def numbers(line):
+    return {name: int(value) for name, value in re.findall(r"(\w+)=(\d+)", line)}
+
+
+def exact_census(told):
+    found = census(told["pid"])
+    assert found["allocator"] == "jemalloc" and not found["estimated"]
+    assert found["allocated"] == told["allocated"]
+    return found
+
+
+def check_counts(target):
+    """The blocks that the program frees must be just those that the next census lacks."""
+    told = numbers(target.answer())
+    full = exact_census(told)
+    emptied = exact_census(numbers(target.order("")))
+    assert full["blocks"] - emptied["blocks"] == told["blocks"] > 0
+    assert emptied["blocks"] <= MOST_OF_LIBC
+
+
+@pytest.mark.parametrize("flags", [SHARED, STRIPPED, STATIC], ids=["shared", "stripped", "static"])
+def test_counts_are_exact_in_several_arenas(flags):
+    check_counts(launch(workload("census-arenas.c", *flags), 4, 3000, "ended", "remap"))
+
+
+@pytest.mark.parametrize("words", FEATURES)
+def test_counts_are_exact_with_a_feature(words):
+    check_counts(launch(workload("census-jemalloc.c", *SHARED), *words.split()))
+
+
+def test_extents_that_cannot_be_told_from_blocks_give_an_estimate():
+    target = launch(workload("census-arenas.c", *SHARED), 2, 1000, settings="hpa:true")
+    told = numbers(target.answer())
+    found = census(told["pid"])
+    assert found["allocator"] == "jemalloc" and found["estimated"]
+    assert found["blocks"] >= told["blocks"]
+
+
+@pytest.mark.extended
+@each_release
+def test_counts_are_exact_on_each_release(release):
+    program = release.workload("census-arenas.c", allocator="jemalloc")
+    for settings in ["", *SETTINGS]:
+        check_counts(launch(program, 4, 3000, "ended", "remap", settings=settings))
+
+
+@pytest.mark.extended
+@each_release
+def test_features_on_each_release(release):
+    program = release.workload("census-jemalloc.c", "-idirafter", "/usr/include",
+                               allocator="jemalloc")
+    for words in FEATURES:
+        check_counts(launch(program, *words.split()))
+
+
+@pytest.mark.extended
+@each_release
+def test_blocks_that_the_profiler_has_sampled_are_counted(release):
+    program = release.workload("census-arenas.c", allocator="jemalloc")
+    told = numbers(launch(program, 4, 3000, settings="prof:true,lg_prof_sample:12").answer())
+    assert exact_census(told)["blocks"] >= told["blocks"]
+
+
+@pytest.mark.extended
+def test_the_total_is_that_of_redis():
+    server = spawn(*redis.COMMAND)
+    redis.await_ready()
+    assert redis.ask("debug", "populate", "100000") == "OK"
+
+    def agrees():
+        """Redis asks jemalloc ten times a second, and allocates for each client in between."""
+        found = census(server.pid)
+        assert found["allocator"] == "jemalloc" and found["blocks"] > 300000
+        told = int(re.search(r"allocator_allocated:(\d+)", redis.ask("info", "memory"))[1])
+        return not found["estimated"] and found["allocated"] == told
+
+    wait_until(agrees, "a census with the total that redis tells")
