@@ -2,6 +2,7 @@
 import json
 import os
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -11,11 +12,14 @@ from support.harness import Puppet, run, spawn, wait_until, workload
 from support.releases import each_release
 
 SHARED = ("-Wl,--no-as-needed", "-ljemalloc")
-# The workloads refer to mallctl() weakly, or to glibc's mallinfo(), which would bring its malloc.
+# A weak reference to mallctl() takes nothing from an archive.
 STRIPPED = ("-s", "-Wl,-u,mallctl", "-l:libjemalloc_pic.a", "-lm")
-STATIC = (*STRIPPED, "-static", "-Wl,--wrap=mallinfo2,--defsym=__wrap_mallinfo2=abort")
+# In a static program, these functions, which are never called, would bring glibc's malloc().
+STATIC = (*STRIPPED, "-static", *(f"-Wl,--wrap={name},--defsym=__wrap_{name}=abort"
+                                  for name in ("mallinfo2", "malloc_trim")))
 # libc and the C++ runtime hold a few blocks of their own, and libc some for each thread.
 MOST_OF_LIBC = 30
+PLANTED_LEAKS = 330
 
 SETTINGS = ["tcache:false", "bin_shards:1-160:4", "cache_oblivious:false", "retain:false",
             "metadata_thp:always", "slab_sizes:1-4096:17", "lg_tcache_max:10", "lg_tcache_max:20",
@@ -24,8 +28,11 @@ FEATURES = ["explicit", "explicit fork", "disabled", "hooks destroyed"]
 
 
 def census(pid):
+    """The account, with the number of blocks that were called lost."""
     run("census", "-p", pid, "--json", "census.json")
-    return json.loads(Path("census.json").read_text())["census"]
+    profile = json.loads(Path("census.json").read_text())
+    lost = sum(row["objects"] for row in profile["rows"] if "unreachable" in row["verdicts"])
+    return {**profile["census"], "lost": lost}
 
 
 def launch(program, *words, settings=""):
@@ -34,14 +41,23 @@ def launch(program, *words, settings=""):
     return Puppet(program, *words, env=environment)
 
 
+def idle_jemalloc():
+    """An object with all of jemalloc, which starts up, and offers no symbol to the program."""
+    subprocess.run(["cc", "-r", "-o", "idle.o", "-u", "mallctl", "-l:libjemalloc_pic.a"],
+                   check=True)
+    subprocess.run(["objcopy", "--keep-global-symbol=none", "idle.o"], check=True)
+    return Path("idle.o").resolve()
+
+
 def numbers(line):
     return {name: int(value) for name, value in re.findall(r"(\w+)=(\d+)", line)}
 
 
-def exact_census(told):
+def exact_census(told, lost=0):
     found = census(told["pid"])
     assert found["allocator"] == "jemalloc" and not found["estimated"]
     assert found["allocated"] == told["allocated"]
+    assert found["lost"] == lost
     return found
 
 
@@ -64,12 +80,26 @@ def test_counts_are_exact_with_a_feature(words):
     check_counts(launch(workload("census-jemalloc.c", *SHARED), *words.split()))
 
 
+@pytest.mark.parametrize("flags", [SHARED, STRIPPED], ids=["shared", "stripped"])
+def test_no_pointer_of_jemallocs_hides_a_lost_block(flags):
+    target = launch(workload("census-jemalloc.c", *flags), "explicit", "hooks", "lose")
+    exact_census(numbers(target.answer()), lost=PLANTED_LEAKS)
+
+
 def test_extents_that_cannot_be_told_from_blocks_give_an_estimate():
     target = launch(workload("census-arenas.c", *SHARED), 2, 1000, settings="hpa:true")
     told = numbers(target.answer())
     found = census(told["pid"])
     assert found["allocator"] == "jemalloc" and found["estimated"]
-    assert found["blocks"] >= told["blocks"]
+    assert found["blocks"] >= told["blocks"] and not found["lost"]
+
+
+def test_a_jemalloc_that_has_never_been_used_is_not_named():
+    program = workload("census-arenas.c", idle_jemalloc(), "-lm")
+    told = numbers(launch(program, 2, 1000).answer())
+    found = census(told["pid"])
+    assert found["allocator"] == "glibc" and not found["estimated"]
+    assert found["allocated"] == told["allocated"]
 
 
 @pytest.mark.extended
@@ -87,6 +117,7 @@ def test_features_on_each_release(release):
                                allocator="jemalloc")
     for words in FEATURES:
         check_counts(launch(program, *words.split()))
+    exact_census(numbers(launch(program, "explicit", "hooks", "lose").answer()), lost=PLANTED_LEAKS)
 
 
 @pytest.mark.extended

@@ -94,7 +94,7 @@ int allocator_find_blocks(void *context UNUSED, struct memory_image *image, stru
 	range_list_merge(&map->heaps);
 	range_list_merge(&map->records);
 	other = find_other_allocator(image, map);
-	map->has_other_allocator = other || !map->allocator;
+	map->has_other_allocator |= other || !map->allocator;
 	if (other) {
 		map->allocator = other;
 		heap_map_doubt(map, "the blocks come from %s, whose records we cannot read", other);

@@ -67,12 +67,14 @@ static int read_instance(struct jemalloc *jemalloc, const struct elf_file *code)
 	if (jemalloc->bases.count && jemalloc_find_tree(jemalloc))
 		return read_heap(jemalloc);
 	/* Without thread caches, a jemalloc that has never been used has nothing in its tree. */
-	if (jemalloc->arena_count == 1 && jemalloc->bases.count == 1)
+	if (jemalloc->arena_count == 1 && jemalloc->bases.count == 1) {
 		jemalloc_check_arenas(jemalloc);
-	else if (has_classes || seems_to_have_started(jemalloc, code))
+	} else if (has_classes || seems_to_have_started(jemalloc, code)) {
+		jemalloc->map->has_other_allocator = true;
 		heap_map_doubt(jemalloc->map,
 			       "the records of jemalloc are damaged, or are not those "
 			       "of a release from 5.2 to 5.3");
+	}
 	return 0;
 }
 
