@@ -17,7 +17,7 @@
 /* How a block begins. The record is of the part that has not been handed out. */
 struct base_header {
 	uint64_t size, older;
-	struct extent_record unused;
+	struct jemalloc_extent unused;
 };
 
 /* That record has these bits below its class. They tell the series. */
@@ -99,7 +99,7 @@ static bool read_series(struct jemalloc *jemalloc, uint64_t start)
 		if (bits % (UINT64_C(1) << extent_class_shift(series)) == unused_bits[series]) {
 			jemalloc->series = series;
 			jemalloc->no_class =
-				extent_class(jemalloc, &(struct extent_record){ bits });
+				extent_class(jemalloc, &(struct jemalloc_extent){ bits });
 			return true;
 		}
 	}

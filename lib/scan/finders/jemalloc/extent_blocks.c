@@ -85,7 +85,7 @@ static inline int add_block(struct extent_walk *walk, uint64_t address, uint64_t
 	return 0;
 }
 
-static int take_slab(struct extent_walk *walk, const struct extent_record *record,
+static int take_slab(struct extent_walk *walk, const struct jemalloc_extent *record,
 		     struct jemalloc_arena *arena)
 {
 	struct jemalloc *jemalloc = walk->jemalloc;
@@ -125,7 +125,7 @@ static int take_slab(struct extent_walk *walk, const struct extent_record *recor
  * From 5.3.1 on a large block may have any number of pages, and its class is the next above that. A
  * small block that the profiler has sampled has an extent to itself too, but keeps its class.
  */
-static int take_large(struct extent_walk *walk, const struct extent_record *record)
+static int take_large(struct extent_walk *walk, const struct jemalloc_extent *record)
 {
 	const struct jemalloc *jemalloc = walk->jemalloc;
 	unsigned int size_class = extent_class(jemalloc, record);
@@ -147,7 +147,7 @@ static int take_large(struct extent_walk *walk, const struct extent_record *reco
 	return add_block(walk, record->address, size, size_class);
 }
 
-static int take_active(struct extent_walk *walk, const struct extent_record *record)
+static int take_active(struct extent_walk *walk, const struct jemalloc_extent *record)
 {
 	const struct jemalloc *jemalloc = walk->jemalloc;
 	struct jemalloc_arena *arena = walk->arenas[record->bits & ARENA_MASK];
@@ -180,7 +180,7 @@ static bool is_mapped(const struct memory_image *image, struct address_range ran
 
 /* Returns false unless the entry is that of the first page of an extent. */
 static bool read_record(const struct jemalloc *jemalloc, const struct tree_entry *entry,
-			struct extent_record *record)
+			struct jemalloc_extent *record)
 {
 	struct address_range pages;
 
@@ -202,7 +202,7 @@ static int take_entry(void *context, const struct tree_entry *entry)
 {
 	struct extent_walk *walk = context;
 	struct jemalloc *jemalloc = walk->jemalloc;
-	struct extent_record record;
+	struct jemalloc_extent record;
 	unsigned int state;
 
 	if (entry->page < walk->pages.end) {
@@ -242,7 +242,7 @@ static int take_entry(void *context, const struct tree_entry *entry)
 static int shows_padding(void *context, const struct tree_entry *entry)
 {
 	const struct jemalloc *jemalloc = context;
-	struct extent_record record;
+	struct jemalloc_extent record;
 	unsigned int size_class;
 
 	if (entry->is_slab || !read_record(jemalloc, entry, &record) || record.bits & SLAB_BIT ||

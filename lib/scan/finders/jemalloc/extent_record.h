@@ -8,7 +8,7 @@
 #define HPA_BIT (1 << 14)
 #define CLASS_BITS 8
 
-enum extent_state {
+enum jemalloc_state {
 	EXTENT_ACTIVE,
 	EXTENT_DIRTY,
 	EXTENT_MUZZY,
@@ -19,7 +19,7 @@ enum extent_state {
 };
 
 /* In a slab's record the bitmap follows, with a 1 for each region that is free. */
-struct extent_record {
+struct jemalloc_extent {
 	uint64_t bits;
 	/* A large block may start anywhere in the first page of its extent. */
 	uint64_t address;
@@ -40,7 +40,7 @@ static inline unsigned int extent_class_shift(enum jemalloc_series series)
 }
 
 static inline unsigned int extent_state(const struct jemalloc *jemalloc,
-					const struct extent_record *record)
+					const struct jemalloc_extent *record)
 {
 	uint64_t below_class = (UINT64_C(1) << extent_class_shift(jemalloc->series)) - 1;
 
@@ -48,14 +48,14 @@ static inline unsigned int extent_state(const struct jemalloc *jemalloc,
 }
 
 static inline unsigned int extent_class(const struct jemalloc *jemalloc,
-					const struct extent_record *record)
+					const struct jemalloc_extent *record)
 {
 	return record->bits >> extent_class_shift(jemalloc->series) & ((1 << CLASS_BITS) - 1);
 }
 
 /* An extent is also active while it is purged, or while guarded extents are being cut from it. */
 static inline bool extent_is_in_use(const struct jemalloc *jemalloc,
-				    const struct extent_record *record)
+				    const struct jemalloc_extent *record)
 {
 	return extent_state(jemalloc, record) == EXTENT_ACTIVE &&
 	       extent_class(jemalloc, record) != jemalloc->no_class;
@@ -63,14 +63,14 @@ static inline bool extent_is_in_use(const struct jemalloc *jemalloc,
 
 /* The field is just wide enough for a page of the smallest regions. */
 static inline unsigned int extent_free_regions(const struct jemalloc *jemalloc,
-					       const struct extent_record *record)
+					       const struct jemalloc_extent *record)
 {
 	return record->bits >> (extent_class_shift(jemalloc->series) + CLASS_BITS) &
 	       (2 * jemalloc->page_size / WORD - 1);
 }
 
 static inline struct address_range extent_pages(const struct jemalloc *jemalloc,
-						const struct extent_record *record)
+						const struct jemalloc_extent *record)
 {
 	uint64_t start = record->address & -jemalloc->page_size;
 

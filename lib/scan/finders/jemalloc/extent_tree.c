@@ -32,7 +32,7 @@ static struct extent_tree tree_shape(const struct jemalloc *jemalloc, unsigned i
 	return tree;
 }
 
-struct tree_walk {
+struct radix_walk {
 	struct jemalloc *jemalloc;
 	tree_visitor *visit;
 	void *context;
@@ -40,7 +40,7 @@ struct tree_walk {
 	bool is_probe;
 };
 
-static int visit_entry(const struct tree_walk *walk, uint64_t page, const struct word_search *at)
+static int visit_entry(const struct radix_walk *walk, uint64_t page, const struct word_search *at)
 {
 	const struct jemalloc *jemalloc = walk->jemalloc;
 	struct tree_entry entry = { page, at->value & -CACHE_LINE };
@@ -63,7 +63,7 @@ static int visit_entry(const struct tree_walk *walk, uint64_t page, const struct
 
 /* `first` is the lowest address that the node covers. */
 /* NOLINTNEXTLINE(misc-no-recursion): the tree has three levels at most. */
-static int walk_node(const struct tree_walk *walk, unsigned int level, uint64_t node,
+static int walk_node(const struct radix_walk *walk, unsigned int level, uint64_t node,
 		     uint64_t first)
 {
 	struct jemalloc *jemalloc = walk->jemalloc;
@@ -98,7 +98,7 @@ static int walk_node(const struct tree_walk *walk, unsigned int level, uint64_t 
 
 int jemalloc_walk_tree(struct jemalloc *jemalloc, tree_visitor *visit, void *context)
 {
-	struct tree_walk walk = { jemalloc, visit, context };
+	struct radix_walk walk = { jemalloc, visit, context };
 
 	return walk_node(&walk, 0, jemalloc->tree.root, 0);
 }
@@ -117,7 +117,7 @@ static int probe_entry(void *context, const struct tree_entry *entry)
 	struct jemalloc *jemalloc = probe->jemalloc;
 	struct extent_tree *tree = &jemalloc->tree;
 	unsigned int shift = tree->levels[0].shift;
-	struct extent_record record;
+	struct jemalloc_extent record;
 
 	if (range_list_find(&jemalloc->bases, entry->record) &&
 	    memory_image_read(jemalloc->image, entry->record, &record, sizeof(record))) {
@@ -142,7 +142,7 @@ bool jemalloc_find_tree(struct jemalloc *jemalloc)
 		jemalloc->tree = tree_shape(jemalloc, widths[i]);
 		for (size_t j = 0; j < jemalloc->pointer_count; j++) {
 			struct root_probe probe = { jemalloc, jemalloc->pointers[j].address };
-			struct tree_walk walk = { jemalloc, probe_entry, &probe, true };
+			struct radix_walk walk = { jemalloc, probe_entry, &probe, true };
 
 			if (walk_node(&walk, 1, jemalloc->pointers[j].value, 0) > 0)
 				return true;
