@@ -110,7 +110,7 @@ static int set_up(void **state UNUSED)
 	failed = take_image(child);
 	kill(child, SIGKILL);
 	waitpid(child, NULL, 0);
-	sound_bytes = failed ? NULL : malloc(memory_image_size(&image));
+	sound_bytes = failed ? NULL : malloc(image.buffer_size);
 	if (!sound_bytes)
 		return -1;
 	memcpy(sound_bytes, image.buffer, memory_image_size(&image));

@@ -81,8 +81,7 @@ static void check_mapped_chunks(const struct glibc_malloc *glibc)
 	const struct malloc_parameters *parameters = &glibc->parameters;
 	uint64_t bytes = glibc->found.mapped_bytes;
 
-	/* The release that has dropped fastbins, 2.43, counts 16 bytes too many at each mremap().
-	 */
+	/* 2.43, the first release with no fastbins, counts 16 bytes too many at a mremap(). */
 	if (!glibc->arenas[0].has_fastbins && glibc->mappings.count == parameters->mapped_count)
 		bytes = MAX(bytes, parameters->mapped_bytes);
 	if (glibc->mappings.count != parameters->mapped_count || bytes != parameters->mapped_bytes)

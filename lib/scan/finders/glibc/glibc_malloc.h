@@ -48,8 +48,7 @@ struct malloc_arena {
 	uint64_t bin_balance;
 	uint64_t fastbin_bytes;
 
-	/* The walk has found this much memory of the arena, and this much of it is in bins or top.
-	 */
+	/* The walk has found these bytes of the arena. The free ones are in bins or top. */
 	struct arena_tally {
 		uint64_t bytes, free_bytes, link_balance;
 		bool has_top;
@@ -130,8 +129,7 @@ struct free_list {
 
 /* Returns the length of a list; or -1 if it is damaged, too long, or has a cached chunk. */
 int64_t glibc_list_length(struct glibc_malloc *glibc, const struct free_list *list, int64_t limit);
-/* Adds a list to the cached chunks, and returns its length; or adds its sound part, and gives -1.
- */
+/* Caches a list's chunks, and returns its length. Stops at any damage, and returns -1. */
 int64_t glibc_cache_list(struct glibc_malloc *glibc, const struct free_list *list);
 void glibc_cache_fastbins(struct glibc_malloc *glibc);
 

@@ -1,5 +1,4 @@
-/* Lists the heaps that the arenas' records lead to. What the main arena has mapped is on no list.
- */
+/* Lists the heaps that the arenas lead to. What the main arena has mapped is on no list. */
 #include <stdlib.h>
 
 #include "glibc_malloc.h"

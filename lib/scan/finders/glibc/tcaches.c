@@ -10,8 +10,7 @@
 
 #define SMALL_BINS 64
 #define MAX_BINS 76
-/* The variables `tcache` and `thread_arena` are this close, unless the first has an initial value.
- */
+/* The variables `tcache` and `thread_arena` are this close to each other, until 2.42. */
 #define MAX_ARENA_DISTANCE (4 * WORD)
 /* In a process that runs, so many bins may change while a tcache is being read. */
 #define MAX_CHANGING_BINS 8
@@ -304,8 +303,7 @@ void glibc_cache_tcaches(struct glibc_malloc *glibc)
 	free(list.threads);
 }
 
-/* A forked child inherits the tcaches of other threads, and then gives their storage to new ones.
- */
+/* A forked child inherits the tcaches of other threads, and may then reuse their storage. */
 void glibc_cache_if_orphan(struct glibc_malloc *glibc, uint64_t address, struct malloc_chunk chunk)
 {
 	struct tcache tcache;
