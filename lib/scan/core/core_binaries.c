@@ -16,7 +16,6 @@
 #include "util/base.h"
 #include "util/str.h"
 
-#define MAX_BINARIES 8192
 #define MAX_LISTED 8
 #define MAX_SHOWN_PATH 200
 
@@ -294,8 +293,8 @@ int core_binaries_load(struct core_dump *core, struct file_cache *cache, const s
 	     i++) {
 		struct core_segment *segment = &core->segments[i];
 
-		if (segment->start < end || !str_starts_with(segment->path, "/") ||
-		    segment->path_offset || !segment->size)
+		if (segment->start < end || !segment->path || segment->path_offset ||
+		    !segment->size)
 			continue;
 		err = consider_segment(core, cache, segment, &absent);
 		if (segment->binary)

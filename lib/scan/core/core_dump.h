@@ -9,6 +9,7 @@
 
 #define MIN_CORE_PAGE (4 * KIB)
 #define MAX_CORE_PAGE (64 * KIB)
+#define MAX_BINARIES 8192
 /* User space ends below this on every processor. */
 #define MAX_USER_ADDRESS (UINT64_C(1) << 57)
 
@@ -40,7 +41,8 @@ struct core_segment {
 /* What the kernel told the program at its start. */
 struct core_auxv {
 	Elf64_auxv_t first;
-	uint64_t entry, random, vdso;
+	/* These are AT_ENTRY, AT_PHDR, AT_EXECFN, AT_RANDOM and AT_SYSINFO_EHDR. */
+	uint64_t entry, headers, program_path, random, vdso;
 };
 
 struct core_dump {
@@ -62,6 +64,10 @@ struct core_dump {
 	/* This is the NT_FILE note, which the paths point into; or NULL. */
 	char *file_note;
 	size_t file_note_size;
+	/* Without that note, the paths are here. */
+	struct arena *paths;
+	/* The note, or the loader's list, was read to its end. */
+	bool lists_files;
 	struct core_binary *binaries;
 	size_t binary_count;
 
@@ -91,6 +97,8 @@ int core_headers_arrange(struct core_dump *core, struct error *error);
 int core_damaged(const struct core_dump *core, const char *flaw, struct error *error);
 /* Fails unless the file has all of these bytes. */
 int core_read(int fd, uint64_t offset, void *bytes, size_t size);
+/* Reads the process's memory as it was dumped, from one segment or several. */
+int core_read_memory(const struct core_dump *core, uint64_t address, void *bytes, size_t size);
 /* Returns NULL if the address is not mapped. */
 struct core_segment *core_segment_at(const struct core_dump *core, uint64_t address);
 
@@ -98,6 +106,11 @@ struct core_segment *core_segment_at(const struct core_dump *core, uint64_t addr
 
 /* Reads the threads, the process's identity, the auxiliary vector and NT_FILE. */
 int core_notes_read(struct core_dump *core, struct error *error);
+
+/* core_link_map.c */
+
+/* Does the work of NT_FILE for a core that has none. */
+int core_link_map_read(struct core_dump *core);
 
 /* core_binaries.c */
 

@@ -4,28 +4,16 @@
 #include <unistd.h>
 
 #include "core_dump.h"
+#include "util/arena.h"
 #include "util/base.h"
 
 #define WORD sizeof(uint64_t)
 /* The kernel puts the break at random, but no further than this above a program. */
 #define MAX_BREAK_GAP (GIB + 32 * MIB)
 
-/* A run may go on from one segment into the next. */
-static int read_memory(void *context, uint64_t address, void *bytes, size_t size)
+static int read_memory(void *core, uint64_t address, void *bytes, size_t size)
 {
-	const struct core_dump *core = context;
-	int err = 0;
-
-	for (size_t done = 0, length; !err && done < size; done += length) {
-		const struct core_segment *segment = core_segment_at(core, address + done);
-		uint64_t at = segment ? address + done - segment->start : 0;
-
-		if (!segment || at >= segment->size)
-			return -EFAULT;
-		length = MIN(size - done, segment->size - at);
-		err = core_read(core->fd, segment->offset + at, (char *)bytes + done, length);
-	}
-	return err;
+	return core_read_memory(core, address, bytes, size);
 }
 
 static void close_core(void *context)
@@ -37,6 +25,7 @@ static void close_core(void *context)
 	range_list_release(&core->notes);
 	free(core->segments);
 	free(core->file_note);
+	arena_free(core->paths);
 	free(core->binaries);
 	free(core);
 }
@@ -106,6 +95,8 @@ static int read_core(struct core_dump *core, const char *path, struct file_cache
 		err = core_notes_read(core, error);
 	if (!err)
 		err = core_headers_arrange(core, error);
+	if (!err && !core->file_note)
+		err = core_link_map_read(core);
 	if (!err)
 		err = core_binaries_load(core, files, notes);
 	if (!err)

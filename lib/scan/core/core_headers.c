@@ -175,6 +175,22 @@ struct core_segment *core_segment_at(const struct core_dump *core, uint64_t addr
 	return &core->segments[at];
 }
 
+int core_read_memory(const struct core_dump *core, uint64_t address, void *bytes, size_t size)
+{
+	int err = 0;
+
+	for (size_t done = 0, length; !err && done < size; done += length) {
+		const struct core_segment *segment = core_segment_at(core, address + done);
+		uint64_t at = segment ? address + done - segment->start : 0;
+
+		if (!segment || at >= segment->size)
+			return -EFAULT;
+		length = MIN(size - done, segment->size - at);
+		err = core_read(core->fd, segment->offset + at, (char *)bytes + done, length);
+	}
+	return err;
+}
+
 static int compare_segments(const void *left, const void *right)
 {
 	const struct core_segment *a = left, *b = right;
@@ -270,6 +286,7 @@ int core_headers_arrange(struct core_dump *core, struct error *error)
 
 	if (err || !core->file_note)
 		return err;
+	core->lists_files = true;
 	err = add_paths(core, error);
 	return err ?: sort_segments(core, error);
 }

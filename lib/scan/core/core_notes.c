@@ -130,6 +130,10 @@ static void read_auxv(struct core_dump *core, const struct core_note *note)
 
 		if (type == AT_ENTRY)
 			core->auxv.entry = value;
+		else if (type == AT_PHDR)
+			core->auxv.headers = value;
+		else if (type == AT_EXECFN)
+			core->auxv.program_path = value;
 		else if (type == AT_RANDOM)
 			core->auxv.random = value;
 		else if (type == AT_SYSINFO_EHDR)

@@ -72,7 +72,7 @@ static bool lacks_files(struct core_dump *core, struct error *missing)
 {
 	const struct core_segment *entry = core_segment_at(core, core->auxv.entry);
 
-	if (!core->file_note) {
+	if (!core->lists_files) {
 		error_write(
 			missing, false,
 			"the core has no list of files, which the kernel leaves out if it is long\n"
@@ -143,6 +143,15 @@ static bool imports(const struct process_file *in, const char *name)
 	return false;
 }
 
+/* Neither a static program nor a file that was not found tells what it calls. */
+static bool may_call_madvise(const struct core_binary *binary)
+{
+	const struct process_file *in = &binary->loaded;
+
+	return in->file->role == FILE_OF_USER &&
+	       (!binary->is_found || process_file_has_libc(in) || imports(in, "madvise"));
+}
+
 /*
  * The kernel puts a new mapping right below an older one, so it lies a little below the next. Small
  * numbers are taken for sizes.
@@ -183,8 +192,7 @@ static bool lacks_unlisted_mapping(struct core_dump *core, struct error *missing
 		const struct process_file *in = &core->binaries[i].loaded;
 		uint64_t target;
 
-		if (in->file->role != FILE_OF_USER ||
-		    (core->binaries[i].is_found && !imports(in, "madvise")))
+		if (!may_call_madvise(&core->binaries[i]))
 			continue;
 		target = find_unmapped_target(core, in);
 		if (!target)
