@@ -10,6 +10,8 @@
 
 #define MAX_BLOCKS 4096
 
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
 static void hear(void *context UNUSED, const char *text)
 {
 	assert(*text);

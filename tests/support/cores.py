@@ -1,5 +1,7 @@
-"""Takes core files of processes, and rewrites them."""
+"""Takes core files of processes, rewrites them, and takes their censuses."""
+import json
 import os
+import re
 import resource
 import signal
 import struct
@@ -10,6 +12,8 @@ from pathlib import Path
 from . import harness
 
 PT_LOAD, PT_NOTE, PN_XNUM = 1, 4, 0xffff
+PLANTED_AT_LEAST = 250
+TOTALS = "allocator", "blocks", "allocated", "estimated"
 Segment = namedtuple("Segment", "type flags offset address physical file_size size alignment")
 SEGMENT = struct.Struct("<IIQQQQQQ")
 
@@ -27,12 +31,6 @@ def by_gcore(pid, *options):
     return Path(f"gcore.{pid}").resolve()
 
 
-def kernel_writes_cores_here():
-    pattern = Path("/proc/sys/kernel/core_pattern").read_text()
-    return (pattern.startswith("core") and "/" not in pattern
-            and resource.getrlimit(resource.RLIMIT_CORE)[1] == resource.RLIM_INFINITY)
-
-
 def by_kernel(process):
     """Ends a process that was started in this folder with allow_cores()."""
     before = set(Path().glob("core*"))
@@ -45,7 +43,7 @@ def by_kernel(process):
 def segments(core):
     with open(core, "rb") as file:
         header = file.read(64)
-        [offset], [count] = struct.unpack_from("<Q", header, 32), struct.unpack_from("<H", header, 56)
+        offset, count = struct.unpack_from("<32xQ16xH", header)
         file.seek(offset)
         return [Segment(*each) for each in SEGMENT.iter_unpack(file.read(count * SEGMENT.size))]
 
@@ -54,6 +52,14 @@ def patch(core, offset, data):
     with open(core, "r+b") as file:
         file.seek(offset)
         file.write(data)
+
+
+def drop_file_note(core):
+    """Gives NT_FILE another type."""
+    [notes] = [each for each in segments(core) if each.type == PT_NOTE]
+    with open(core, "rb") as file:
+        place = os.pread(file.fileno(), notes.file_size, notes.offset).index(b"ELIFCORE")
+    patch(core, notes.offset + place, b"NONE")
 
 
 def add_reservations(core, count):
@@ -65,3 +71,41 @@ def add_reservations(core, count):
           + struct.pack("<44xI16x", len(listed)))
     patch(core, 32, struct.pack("<QQ", table, table + len(listed) * SEGMENT.size))
     patch(core, 56, struct.pack("<HHHH", PN_XNUM, 64, 1, 0))
+
+
+def start(*case, program=None, **options):
+    """Starts core-cases.c, and returns once its heap is built."""
+    puppet = harness.Puppet(program or harness.workload("core-cases.c"), *case,
+                            preexec_fn=allow_cores, **options)
+    assert puppet.answer() == "ready"
+    return puppet
+
+
+class Census:
+    """One census under the gate, with its totals, its lost blocks, and its large groups by root."""
+
+    def __init__(self, *target, status=23, **options):
+        run = harness.run("census", *target, "--json", "census.json", "--fail-on", "unreachable",
+                          status=status, **options)
+        self.text, self.notes = run.stdout, run.stderr
+        snapshot = json.loads(Path("census.json").read_text())
+        self.facts = snapshot["census"]
+        self.totals = [self.facts.get(key) for key in TOTALS]
+        self.warnings = "\n".join(each["text"] for each in snapshot.get("warnings", []))
+        self.lost, self.held = 0, {}
+        for row in snapshot["rows"]:
+            root = snapshot["frames"][row["stack"][-1]]["lines"][0]["function"]
+            if "unreachable" in row.get("verdicts", []):
+                self.lost += row["objects"]
+            elif row["objects"] >= PLANTED_AT_LEAST:
+                self.held[root] = row["objects"]
+
+    def answer(self):
+        return self.totals, self.lost, self.held
+
+
+def assert_incomplete(core, reason):
+    """The census is given, nothing is called lost, and the gate does not pass."""
+    census = Census(core, status=24)
+    assert not census.lost and re.search(reason, census.warnings), census.warnings
+    return census

@@ -2,14 +2,13 @@
  * core-cases [CASE]: a process to take a core of. It prints "ready", and then waits.
  *
  * The global `kept` holds 2,000 blocks of 200 bytes, and 500 of 120 bytes are lost. A second thread
- * holds 300 of 72 bytes from its stack. 64 MB are mapped and touched once, and 16 MB are reserved.
+ * holds 300 of 72 bytes from its stack. 8 MB are mapped and touched once, and 4 MB are reserved.
  *
  * "dontdump" has 400 more blocks, which only a mapping with MADV_DONTDUMP points to. "file PATH"
- * maps that file privately, and writes to one page of it.
+ * maps that file privately, and writes to one page of it. "many" makes 66,000 more mappings.
  */
 #include <fcntl.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -68,11 +67,12 @@ static void *map(size_t size, int protection, int fd)
 int main(int argc, char **argv)
 {
 	pthread_t thread;
+	char order;
 
 	lose(500, 120);
 	kept = make_list(2000, 200);
-	*(volatile char *)map(64 * MB, PROT_READ | PROT_WRITE, -1) = 1;
-	map(16 * MB, PROT_NONE, -1);
+	*(volatile char *)map(8 * MB, PROT_READ | PROT_WRITE, -1) = 1;
+	map(4 * MB, PROT_NONE, -1);
 	if (argc > 1 && !strcmp(argv[1], "dontdump")) {
 		void **slots = hidden = map(MB, PROT_READ | PROT_WRITE, -1);
 
@@ -84,11 +84,13 @@ int main(int argc, char **argv)
 
 		*(volatile char *)map((size_t)lseek(fd, 0, SEEK_END), PROT_READ | PROT_WRITE, fd) =
 			1;
+	} else if (argc > 1 && !strcmp(argv[1], "many")) {
+		for (int i = 0; i < 66000; i++)
+			map(1, i % 2 ? PROT_READ : PROT_NONE, -1);
 	}
 	pthread_barrier_init(&built, NULL, 2);
 	pthread_create(&thread, NULL, hold, NULL);
 	pthread_barrier_wait(&built);
-	puts("ready");
-	fflush(stdout);
-	return getchar() == EOF;
+	/* stdio would allocate after the test has been told to look. */
+	return write(STDOUT_FILENO, "ready\n", 6) < 0 || read(STDIN_FILENO, &order, 1) < 0;
 }
