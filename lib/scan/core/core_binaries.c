@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "core_dump.h"
+#include "util/array.h"
 #include "util/base.h"
 #include "util/str.h"
 
@@ -287,7 +288,10 @@ int core_binaries_load(struct core_dump *core, struct file_cache *cache, const s
 	int err = 0;
 
 	core->binaries = calloc(MIN(core->segment_count, MAX_BINARIES), sizeof(*core->binaries));
-	if (!core->binaries)
+	/* Unlike a live process, a core may have no files, and loops over them take an end pointer.
+	 */
+	if (!core->binaries ||
+	    ARRAY_RESERVE(core->image->files.files, core->image->files.capacity, 1))
 		return -ENOMEM;
 	for (size_t i = 0; !err && i < core->segment_count && core->binary_count < MAX_BINARIES;
 	     i++) {
