@@ -74,9 +74,9 @@ static void search_range(const struct thread_search *search, uint64_t start, uin
 void glibc_visit_thread_pointers(struct glibc_malloc *glibc, thread_pointer_visitor *visit,
 				 void *context)
 {
-	const struct heap *heap = glibc->heaps, *last_heap = heap + glibc->heap_count;
 	struct thread_search search = { glibc, visit, context };
 	const struct memory_image *image = glibc->image;
+	size_t next = 0;
 
 	for (size_t i = 0; i < image->thread_count; i++)
 		visit(context, image->threads[i].regs.thread_pointer, true);
@@ -84,7 +84,9 @@ void glibc_visit_thread_pointers(struct glibc_malloc *glibc, thread_pointer_visi
 		uint64_t start = image->runs[i].start;
 		uint64_t end = MIN(image->runs[i].end, start + MAX_STACK_DEPTH);
 
-		for (; heap < last_heap && heap->start < end; heap++) {
+		for (; next < glibc->heap_count && glibc->heaps[next].start < end; next++) {
+			const struct heap *heap = &glibc->heaps[next];
+
 			search_range(&search, start, heap->start);
 			start = MAX(start, heap->kept_end);
 			if (start >= end)
