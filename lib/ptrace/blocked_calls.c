@@ -135,8 +135,8 @@ static bool can_be_continued(struct call_survey *survey, pid_t tid, const struct
 	const struct code_places *places = blocked_calls_places(survey->calls, survey->pid, tid);
 	struct call_pieces pieces;
 
-	if (kind->shape == CALL_MOVES_BATCH || kind->shape == CALL_LINGERS ||
-	    kind->shape == CALL_WAITS_TIMESPEC ||
+	if (survey->calls->forbids_writes || kind->shape == CALL_MOVES_BATCH ||
+	    kind->shape == CALL_LINGERS || kind->shape == CALL_WAITS_TIMESPEC ||
 	    !continuation_find_room(tid, places->vdso_start, places->vdso_end))
 		return false;
 	return (kind->shape != CALL_MOVES_PIECES && kind->shape != CALL_MOVES_MESSAGE) ||

@@ -20,6 +20,11 @@ struct blocked_calls {
 		uint64_t libc_start, libc_end; /* both 0 unless libc is a shared library */
 		uint64_t vdso_start, vdso_end;
 	} places;
+	/*
+	 * A timeout then starts afresh where only a continuation could shorten it, and a call that
+	 * needs one prevents the stop. Only a call that begins after the survey still gets one.
+	 */
+	bool forbids_writes;
 };
 
 /*

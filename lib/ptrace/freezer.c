@@ -89,9 +89,9 @@ static int stop_thread(void *context, pid_t tid)
  * Threads may make more until the last of them has stopped. An exec in a followed process waits for
  * stops that no reaper can answer, so its untraced threads, io_uring's workers, are seized last.
  */
-static int stop_threads(struct freezer *freezer, pid_t pid)
+static int stop_threads(struct freezer *freezer, pid_t pid, uint64_t timeout)
 {
-	uint64_t deadline = clock_now() + STOP_TIMEOUT;
+	uint64_t deadline = clock_now() + timeout;
 	struct thread_sweep sweep = { 0 };
 	int err;
 
@@ -119,7 +119,7 @@ static void begin_freeze(struct freezer *freezer, pid_t pid)
 	freezer->pause_start = clock_now();
 }
 
-static int try_freeze(struct freezer *freezer, pid_t pid)
+static int try_freeze(struct freezer *freezer, pid_t pid, uint64_t timeout)
 {
 	struct reaper reaper = { pid };
 	int err = tracees_arm_watchdog(freezer);
@@ -130,7 +130,7 @@ static int try_freeze(struct freezer *freezer, pid_t pid)
 		err = -pthread_create(&reaper.thread, NULL, run_reaper, &reaper);
 	if (err)
 		return err;
-	err = stop_threads(freezer, pid);
+	err = stop_threads(freezer, pid, timeout);
 	sem_post(&reaper.done);
 	pthread_join(reaper.thread, NULL);
 	return err || tracees_are_held(freezer, pid) ? err : -ESRCH;
@@ -140,8 +140,8 @@ static int try_freeze(struct freezer *freezer, pid_t pid)
  * A thread that would not stop is still to be interrupted. The others are left alone until it has
  * been.
  */
-static int freeze_if_unnoticed(struct freezer *freezer, pid_t pid, bool was_held_up,
-			       struct error *why)
+static int freeze_if_unnoticed(struct freezer *freezer, pid_t pid, uint64_t timeout,
+			       bool was_held_up, struct error *why)
 {
 	int err = freezer_serve(freezer);
 
@@ -150,7 +150,7 @@ static int freeze_if_unnoticed(struct freezer *freezer, pid_t pid, bool was_held
 	if (!err)
 		err = blocked_calls_survey(&freezer->calls, pid, why);
 	if (!err)
-		err = try_freeze(freezer, pid);
+		err = try_freeze(freezer, pid, timeout);
 	if (err == -ETIMEDOUT)
 		freezer_thaw(freezer, pid);
 	return err;
@@ -161,8 +161,11 @@ int freezer_freeze(struct freezer *freezer, pid_t pid, const struct freeze_patie
 {
 	uint64_t deadline = clock_now() + patience->time;
 	struct error reason;
-	int err = freeze_if_unnoticed(freezer, pid, false, &reason);
+	uint64_t timeout = MIN(patience->max_stop_time ?: STOP_TIMEOUT, STOP_TIMEOUT);
+	int err;
 
+	freezer->calls.forbids_writes = patience->forbids_writes;
+	err = freeze_if_unnoticed(freezer, pid, timeout, false, &reason);
 	while ((err == -EBUSY || err == -ETIMEDOUT) && clock_now() < deadline) {
 		int failure = 0;
 
@@ -172,7 +175,7 @@ int freezer_freeze(struct freezer *freezer, pid_t pid, const struct freeze_patie
 			clock_sleep(SURVEY_PERIOD);
 		if (failure)
 			return failure;
-		err = freeze_if_unnoticed(freezer, pid, err == -ETIMEDOUT, &reason);
+		err = freeze_if_unnoticed(freezer, pid, timeout, err == -ETIMEDOUT, &reason);
 	}
 	if (err == -EBUSY)
 		return error_set(why, err, "%s", reason.text);

@@ -253,11 +253,9 @@ TEST(a_wrong_size_is_doubted_and_costs_only_the_blocks_near_it)
 
 TEST(damaged_records_are_doubted_and_cost_no_block)
 {
-	uint64_t heap = arenas[1].kept[0] & -HEAP_ALIGNMENT, arena = peek(heap);
 	uint64_t cached = arenas[0].freed[0], binned = arenas[1].freed[PLANTED - 1];
 	uint64_t mapped = arenas[0].mapped;
 
-	assert_int_equal(missed_with(arena, peek(arena) | 1, "locked"), 0);
 	assert_int_equal(missed_with(binned, binned - 2 * WORD, "bins"), 0);
 	assert_int_equal(missed_with(mapped - WORD, 0, "mmapped"), 0);
 	assert_int_equal(missed_with(mapped - WORD, peek(mapped - WORD) - 64 * KIB, "mmapped"), 0);

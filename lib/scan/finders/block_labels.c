@@ -28,6 +28,14 @@
 #define MAX_KNOWN_WORDS (1 << 18)
 #define NO_GROUP UINT32_MAX
 
+enum content {
+	CONTENT_ANY,
+	CONTENT_TEXT,
+	/* The block is a guess, and so is its size. */
+	CONTENT_PIECE,
+	CONTENTS
+};
+
 struct labeller {
 	struct heap_map *map;
 	struct memory_image *image;
@@ -38,7 +46,7 @@ struct labeller {
 	struct address_range gap;
 	/* This maps an address in a file to two more than its group, or to 1 if it names none. */
 	struct hashmap known_words;
-	uint32_t size_groups[2][SIZE_KEYS];
+	uint32_t size_groups[CONTENTS][SIZE_KEYS];
 	int failure;
 };
 
@@ -186,18 +194,18 @@ static const char *name_size(struct text_set *texts, const char *kind, uint64_t 
 			       (unsigned int)(size / KIB));
 }
 
-static uint32_t group_of_size(struct labeller *labeller, uint64_t size, bool is_text)
+static uint32_t group_of_size(struct labeller *labeller, uint64_t size, enum content content)
 {
+	static const char *const kinds[CONTENTS] = { "blocks", "texts", "pieces" };
 	uint64_t limit = roundup(MIN(size, MAX_EXACT_SIZE), WORD);
 	size_t key = limit / WORD;
 	uint32_t *group;
 
 	for (; limit < size && limit <= MAX_RANGED_SIZE; limit *= 2)
 		key++;
-	group = &labeller->size_groups[is_text][key];
+	group = &labeller->size_groups[content][key];
 	if (*group == NO_GROUP)
-		*group = add_group(labeller,
-				   name_size(labeller->texts, is_text ? "texts" : "blocks", limit),
+		*group = add_group(labeller, name_size(labeller->texts, kinds[content], limit),
 				   NULL);
 	return *group;
 }
@@ -217,13 +225,16 @@ static uint32_t group_of_block(struct labeller *labeller, const struct block *bl
 	bool is_text = count && is_printable(words[0]) && (count == 1 || is_printable(words[1]));
 
 	for (size_t i = 0; !is_text && labeller->files.count && i < count; i++) {
-		uint32_t group = is_in_file(labeller, words[i]) ? group_of_word(labeller, words[i]) :
-								  NO_GROUP;
+		uint32_t group = is_in_file(labeller, words[i]) ?
+					 group_of_word(labeller, words[i]) :
+					 NO_GROUP;
 
 		if (group != NO_GROUP)
 			return group;
 	}
-	return group_of_size(labeller, block->size, is_text);
+	if (block->is_guess)
+		return group_of_size(labeller, block->size, CONTENT_PIECE);
+	return group_of_size(labeller, block->size, is_text ? CONTENT_TEXT : CONTENT_ANY);
 }
 
 static void label_blocks(struct labeller *labeller)
@@ -243,7 +254,8 @@ static void label_blocks(struct labeller *labeller)
 			ahead = block[BLOCK_LOOKAHEAD].address;
 		if (extent.start <= block->address) {
 			__builtin_prefetch(extent.bytes + (MIN(ahead, extent.end) - extent.start));
-			memcpy(words, extent.bytes + (block->address - extent.start), sizeof(words));
+			memcpy(words, extent.bytes + (block->address - extent.start),
+			       sizeof(words));
 		}
 		block->group = group_of_block(labeller, block, words);
 		/* A new word has been looked up in the image, which ends the life of an extent. */

@@ -23,8 +23,8 @@ static const char *name_symbol(const struct named_roots *roots, const struct pro
 
 	if (str_starts_with(tag, "[abi:") && strchr(tag, ']') == name + length - 1)
 		length = (size_t)(tag - name);
-	text = text_set_printf(roots->texts, "%.*s%s (%s)", (int)MIN(length, MAX_SET_TEXT / 2), name,
-			   members, basename(in->file->module->path));
+	text = text_set_printf(roots->texts, "%.*s%s (%s)", (int)MIN(length, MAX_SET_TEXT / 2),
+			       name, members, basename(in->file->module->path));
 	free(readable);
 	return text;
 }
@@ -41,7 +41,7 @@ const char *named_roots_global(const struct named_roots *roots, uint64_t address
 	*end = MIN(*end, in->file->data.end) + in->bias;
 	return symbol ? name_symbol(roots, in, symbol, "") :
 			text_set_printf(roots->texts, "unnamed globals (%s)",
-				    basename(in->file->module->path));
+					basename(in->file->module->path));
 }
 
 const char *named_roots_member(const struct named_roots *roots, uint64_t address)
@@ -56,8 +56,8 @@ const char *named_roots_member(const struct named_roots *roots, uint64_t address
 		return NULL;
 	symbol = data_symbols_at(symbols, address - in->bias, &end);
 	if (!symbol)
-		return text_set_printf(roots->texts, "the global at 0x%" PRIx64 " (%s)", address - in->bias,
-				   basename(in->file->module->path));
+		return text_set_printf(roots->texts, "the global at 0x%" PRIx64 " (%s)",
+				       address - in->bias, basename(in->file->module->path));
 	if (in->file->role != FILE_OF_USER)
 		return NULL;
 	data_symbols_members(symbols, symbol, address - in->bias, members, sizeof(members));
@@ -77,8 +77,7 @@ static struct address_range storage_of(const struct named_roots *roots,
 	for (size_t i = 0; i < roots->image->files.count; i++)
 		tls_size += roots->image->files.files[i].file->tls_size;
 	return (struct address_range){
-		pointer -
-			MIN(is_below ? tls_size : DESCRIPTOR_SIZE, pointer - region->start),
+		pointer - MIN(is_below ? tls_size : DESCRIPTOR_SIZE, pointer - region->start),
 		pointer + MIN(is_below ? DESCRIPTOR_SIZE : tls_size, region->end - pointer),
 	};
 }
@@ -87,8 +86,7 @@ static struct address_range storage_of(const struct named_roots *roots,
 static struct address_range stack_of(const struct named_roots *roots,
 				     const struct thread_regs *thread)
 {
-	const struct region *region =
-		memory_image_region(roots->image, thread->stack_pointer);
+	const struct region *region = memory_image_region(roots->image, thread->stack_pointer);
 	uint64_t start = thread->stack_pointer - RED_ZONE;
 
 	if (region && region->traits & REGION_STACK)
@@ -130,6 +128,13 @@ static void add_globals(const struct named_roots *roots, struct holders *holders
 	}
 }
 
+static void add_thread_locals(const struct named_roots *roots, struct holders *holders)
+{
+	for (size_t i = 0; i < roots->image->thread_count; i++)
+		add_root(holders, storage_of(roots, &roots->image->threads[i].regs),
+			 "thread-local storage");
+}
+
 static void add_threads(const struct named_roots *roots, struct holders *holders)
 {
 	const struct memory_image *image = roots->image;
@@ -139,7 +144,6 @@ static void add_threads(const struct named_roots *roots, struct holders *holders
 		const char *name = text_set_printf(roots->texts, "the stack of thread %d",
 						   image->threads[i].tid);
 
-		add_root(holders, storage_of(roots, thread), "thread-local storage");
 		add_root(holders, stack_of(roots, thread), name);
 		holders_add_bytes(holders, thread->bytes, thread->general_size, name);
 	}
@@ -152,6 +156,9 @@ bool named_roots_search(const struct named_roots *roots, struct holders *holders
 	add_globals(roots, holders, true);
 	if (!holders_search(holders))
 		return false;
+	add_thread_locals(roots, holders);
+	/* A stale word on a stack would take most of a list that a variable holds. */
+	holders_follow_lists(holders);
 	add_threads(roots, holders);
 	if (!holders_search(holders))
 		return false;

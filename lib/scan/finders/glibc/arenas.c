@@ -138,8 +138,6 @@ static bool find_main_arena(struct glibc_malloc *glibc, struct main_arena *found
 
 static void add_arena(struct glibc_malloc *glibc, const struct malloc_arena *arena)
 {
-	if ((uint32_t)glibc_word(glibc, arena->record.start))
-		heap_map_doubt(glibc->map, "an arena of glibc is locked, so its heap is changing");
 	if (ARRAY_PUSH(glibc->arenas, glibc->arena_count, glibc->arena_capacity, *arena))
 		glibc->failure = -ENOMEM;
 	glibc_add_range(glibc, &glibc->map->records, arena->record.start, arena->record.end);
