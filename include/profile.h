@@ -89,6 +89,11 @@ struct evidence {
 	 * For an unreachable row of a difference, this is the part of its growth that is reachable.
 	 */
 	struct tally reachable;
+	/*
+	 * In a difference of censuses, this is the part of a row's growth that decreases under the
+	 * same root make up for.
+	 */
+	struct tally offset;
 	bool too_short; /* retained: there is under a second of evidence, so it may be growing */
 	enum open_question open; /* retained: it may be growing, for this reason */
 	enum excuse excuse;
@@ -240,6 +245,7 @@ struct untraced_growth {
 struct side {
 	const char *name, *host, *target;
 	uint64_t wall_time; /* nanoseconds since 1970 */
+	uint32_t pid; /* of a census */
 };
 
 #define MAX_WARNINGS_KEPT 32
@@ -316,6 +322,11 @@ static inline bool profile_lacks(const struct profile *profile, enum missing_rea
 	return profile->missing & missing_bit(reason);
 }
 
+static inline bool profile_is_census(const struct profile *profile)
+{
+	return profile->origin.traits & ORIGIN_HOLDER_PATHS;
+}
+
 /* Tells whether evidence is missing for a reason that concerns every question. */
 static inline bool profile_is_incomplete(const struct profile *profile)
 {
@@ -330,6 +341,14 @@ int profile_set_holder(struct profile *profile, struct row *row, const struct ho
  * is by space, then certain before uncertain, then by verdict, weight and the frames' names.
  */
 void profile_finish(struct profile *profile);
+
+/*
+ * Returns the time between the two sides of a difference. It is 0 if that is unknown, or if they
+ * are known to be of different processes, since no rate can be had then.
+ */
+uint64_t profile_compared_span(const struct profile *difference);
+/* Turns a change over a span, which is not 0, into a rate. */
+struct tally tally_per_hour(struct tally change, uint64_t span);
 
 /* Compares by bytes, and then by objects. */
 int tally_compare(struct tally a, struct tally b);

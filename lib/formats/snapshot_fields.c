@@ -134,6 +134,7 @@ static const struct snapshot_field side_fields[] = {
 	{ "host", FIELD_TEXT, AT(side, host) },
 	{ "target", FIELD_TEXT, AT(side, target) },
 	{ "wall_time_ns", FIELD_CLOCK, AT(side, wall_time) },
+	{ "pid", FIELD_SMALL, AT(side, pid) },
 	{ 0 },
 };
 
@@ -206,6 +207,7 @@ static const struct snapshot_field evidence_fields[] = {
 	{ "oldest_age_ns", FIELD_UNSIGNED, AT(evidence, oldest_age) },
 	{ "indirect", FIELD_OBJECT, AT(evidence, indirect), .fields = tally_fields },
 	{ "reachable", FIELD_OBJECT, AT(evidence, reachable), .fields = tally_fields },
+	{ "offset", FIELD_OBJECT, AT(evidence, offset), .fields = tally_fields },
 	{ "too_short", FIELD_BOOL, AT(evidence, too_short) },
 	{ "open", FIELD_CHOICE, AT(evidence, open), .names = open_questions },
 	{ "replacing_percent", FIELD_UNSIGNED, AT(evidence, replacing) },

@@ -10,6 +10,7 @@
 #include "util/arena.h"
 #include "util/array.h"
 #include "util/base.h"
+#include "util/clock.h"
 #include "vfs_caches.h"
 
 struct profile *profile_new(const struct origin *origin)
@@ -66,6 +67,30 @@ int profile_add_missing(struct profile *profile, enum missing_reason reason, con
 {
 	profile->missing |= missing_bit(reason);
 	return text ? profile_add_warning(profile, text) : 0;
+}
+
+uint64_t profile_compared_span(const struct profile *difference)
+{
+	const struct side *before = &difference->before, *after = &difference->after;
+
+	if (!before->wall_time || after->wall_time <= before->wall_time ||
+	    (before->pid && after->pid && before->pid != after->pid) ||
+	    (before->host && after->host && strcmp(before->host, after->host) != 0))
+		return 0;
+	return after->wall_time - before->wall_time;
+}
+
+static int64_t per_hour(int64_t change, uint64_t span)
+{
+	const double most = (double)(INT64_MAX / 2);
+	double rate = (double)change * (double)HOUR / (double)span;
+
+	return (int64_t)MAX(-most, MIN(rate, most));
+}
+
+struct tally tally_per_hour(struct tally change, uint64_t span)
+{
+	return (struct tally){ per_hour(change.bytes, span), per_hour(change.objects, span) };
 }
 
 int tally_compare(struct tally a, struct tally b)

@@ -37,6 +37,9 @@ bool profile_is_blind(const struct profile *profile)
 	/* kmemleak sees the frees of the whole system, which say nothing of its target. */
 	bool own_frees = profile->counts.frees && !(profile->origin.traits & ORIGIN_FOREIGN_FREES);
 
+	/* A census looks at the memory itself, so to find no block is an answer. */
+	if (profile_is_census(profile))
+		return false;
 	for (size_t i = 0; i < profile->suppressed_count; i++) {
 		if (!tally_empty(profile->suppressed[i].matched))
 			return false;

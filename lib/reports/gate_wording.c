@@ -21,7 +21,7 @@ static void add_excess(struct wording *wording, const struct judgement *judgemen
 	wording_add(wording, ", and the limit is %" PRId64 " bytes", judgement->rule.limit);
 }
 
-static const char *why_unsettled(const struct judgement *judgement, enum space_kind kind)
+const char *wording_excuse(enum excuse excuse)
 {
 	static const char *const excuses[EXCUSES] = {
 		[EXCUSE_RUNTIME] =
@@ -45,6 +45,12 @@ static const char *why_unsettled(const struct judgement *judgement, enum space_k
 			"a suppression hides them if they are possibly lost, which we do not tell from reachable\n"
 			"  add reachable to its match-leak-kinds, or use --fail-on unreachable",
 	};
+
+	return excuses[excuse];
+}
+
+static const char *why_unsettled(const struct judgement *judgement, enum space_kind kind)
+{
 	const struct profile *profile = judgement->profile;
 
 	for (size_t i = 0; i < profile->row_count; i++) {
@@ -55,7 +61,7 @@ static const char *why_unsettled(const struct judgement *judgement, enum space_k
 		if (row->stack->detail == STACK_OVERFLOW)
 			return "some stacks did not fit in memory; raise --max-memory";
 		if (row->evidence.excuse && row_verdict(row) >= judgement->rule.verdict)
-			return excuses[row->evidence.excuse];
+			return wording_excuse(row->evidence.excuse);
 		if (judgement->rule.verdict != VERDICT_GROWING)
 			continue;
 		if (row->evidence.too_short)
@@ -127,4 +133,15 @@ struct caveats wording_gate(const struct judgement *judgement, bool advice)
 		add_obstacle(&reasons.items[reasons.count++], judgement, OBSTACLE_INCOMPLETE,
 			     false);
 	return reasons;
+}
+
+const char *wording_gate_remark(const struct judgement *gate)
+{
+	static const char *const remarks[] = {
+		[GATE_PASSED] = "; the gate passed",
+		[GATE_FAILED] = "; the gate failed",
+		[GATE_UNSETTLED] = "; the gate cannot be settled",
+	};
+
+	return gate ? remarks[gate->outcome] : "";
 }

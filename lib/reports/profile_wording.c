@@ -101,6 +101,31 @@ void wording_add_missing(struct wording *wording, const struct profile *profile)
 	}
 }
 
+struct wording wording_only(const struct profile *profile)
+{
+	struct wording unmatched = list_patterns(profile, true);
+	bool is_census = profile_is_census(profile);
+
+	if (unmatched.text[0])
+		return wording_make("no %s matched %s", is_census ? "type or root" : "allocation",
+				    unmatched.text);
+	if (!profile->only_count)
+		return unmatched;
+	return wording_make("%s are left out unless they match %s", is_census ? "paths" : "stacks",
+			    list_patterns(profile, false).text);
+}
+
+struct wording wording_incomplete(const struct profile *profile)
+{
+	struct wording wording = { "" };
+
+	if (!profile_is_incomplete(profile))
+		return wording;
+	wording_add(&wording, "the evidence is incomplete, so leaks may be missing");
+	wording_add_missing(&wording, profile);
+	return wording;
+}
+
 struct caveats wording_caveats(const struct profile *profile)
 {
 	const struct counts *counts = &profile->counts;
@@ -108,13 +133,8 @@ struct caveats wording_caveats(const struct profile *profile)
 	struct wording unmatched = list_patterns(profile, true);
 	struct caveats caveats = { 0 };
 
-	if (unmatched.text[0])
-		wording_add(&caveats.items[caveats.count++], "no allocation matched %s",
-			    unmatched.text);
-	else if (profile->only_count)
-		wording_add(&caveats.items[caveats.count++],
-			    "stacks are left out unless they match %s",
-			    list_patterns(profile, false).text);
+	if (profile->only_count)
+		caveats.items[caveats.count++] = wording_only(profile);
 	if (profile_is_blind(profile) && !unmatched.text[0])
 		wording_add(&caveats.items[caveats.count++],
 			    "no allocation was seen, so this report proves nothing");
@@ -126,11 +146,8 @@ struct caveats wording_caveats(const struct profile *profile)
 		wording_add(&caveats.items[caveats.count++],
 			    "%" PRIu64 " free events were lost, so what was live then is uncertain",
 			    counts->lost_frees);
-	if (profile_is_incomplete(profile)) {
-		wording_add(&caveats.items[caveats.count],
-			    "the evidence is incomplete, so leaks may be missing");
-		wording_add_missing(&caveats.items[caveats.count++], profile);
-	}
+	if (profile_is_incomplete(profile))
+		caveats.items[caveats.count++] = wording_incomplete(profile);
 	if (profile->origin.sample_interval)
 		wording_add(&caveats.items[caveats.count++],
 			    "the totals are estimates, from one sample in every %s allocated",

@@ -32,6 +32,7 @@ typedef int report_fn(const struct profile *profile, const struct view *view, FI
 
 report_fn report_text; /* in any style */
 report_fn report_brief;
+report_fn report_census; /* the brief style of a census */
 report_fn report_junit;
 report_fn report_folded;
 report_fn report_flame_graph;

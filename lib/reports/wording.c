@@ -95,7 +95,7 @@ struct wording wording_each(const struct profile *profile, struct tally tally, u
 			    format_share(profile, weight, copies).text);
 }
 
-struct wording wording_count(int64_t count, const char *noun)
+struct wording wording_number(int64_t count)
 {
 	struct wording wording = { "" };
 	char digits[sizeof("-9223372036854775808")];
@@ -104,6 +104,13 @@ struct wording wording_count(int64_t count, const char *noun)
 	for (int i = 0; i < length; i++)
 		wording_add(&wording, "%s%c", i > (count < 0) && (length - i) % 3 == 0 ? "," : "",
 			    digits[i]);
+	return wording;
+}
+
+struct wording wording_count(int64_t count, const char *noun)
+{
+	struct wording wording = wording_number(count);
+
 	wording_add(&wording, " %s", noun);
 	if (count != 1)
 		wording_add(&wording, noun[strlen(noun) - 1] == 's' ? "es" : "s");

@@ -27,6 +27,8 @@ const char *wording_unit(const struct profile *profile);
 struct wording wording_change(int64_t bytes);
 /* "6.2 KB in 1,000 objects" */
 struct wording wording_rounded(const struct profile *profile, struct tally tally);
+/* "8,000" */
+struct wording wording_number(int64_t count);
 /* "1 stack", "8,000 processes" */
 struct wording wording_count(int64_t count, const char *noun);
 /* "slab: 6.2 KB live, 128 B possibly freed"; the name only if `named`. */
@@ -71,11 +73,18 @@ struct caveats {
 
 /* Appends a colon and the reasons why the evidence is incomplete, if any are known. */
 void wording_add_missing(struct wording *wording, const struct profile *profile);
+/* These two give a caveat each: what --only has done, and why the evidence is incomplete. */
+struct wording wording_only(const struct profile *profile);
+struct wording wording_incomplete(const struct profile *profile);
 struct caveats wording_caveats(const struct profile *profile);
 /*
  * Tells why a gate has not passed. With `advice`, a second line of a reason may give the way out.
  */
 struct caveats wording_gate(const struct judgement *judgement, bool advice);
+/* Returns the end of a heading, such as "; the gate passed". It is empty if `gate` is NULL. */
+const char *wording_gate_remark(const struct judgement *gate);
+/* Says why some blocks may be harmless, and on a second line how to find out. */
+const char *wording_excuse(enum excuse excuse);
 /*
  * Describes one side: "before.json, ./server, gateway, 2026-12-25 03:50:38, 1.2 MB live". The text
  * comes from outside.

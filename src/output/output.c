@@ -271,6 +271,8 @@ static enum style default_style(const struct output *output, const struct origin
 
 	if (own_events || list_objects || output->show.view.by != BY_STACK)
 		return STYLE_LEAK;
+	if (origin->traits & ORIGIN_HOLDER_PATHS)
+		return STYLE_BRIEF;
 	return writers_text_is_on_terminal(output->writers) ? STYLE_BRIEF : STYLE_LEAK;
 }
 

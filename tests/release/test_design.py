@@ -11,7 +11,7 @@ FOLDERS = """
     lib/util lib/proc
     lib/seccomp lib/abi
     lib/model lib/growth lib/matcher
-    lib/analysis/suppressions lib/analysis
+    lib/analysis/suppressions lib/analysis/census lib/analysis
     lib/spec
     lib/arch lib/elf lib/symbols lib/symbols/kernel lib/code lib/allocators
     lib/perf lib/probes
@@ -23,7 +23,7 @@ FOLDERS = """
     lib/scan/finders lib/scan/finders/glibc lib/scan/finders/jemalloc
     lib/scan/process lib/scan/traced lib/scan/kernel lib/scan/census
     lib/formats lib/readers
-    lib/reports lib/reports/text lib/reports/page
+    lib/reports lib/reports/text lib/reports/census lib/reports/page
     agent agent/preload agent/inject
     src/cli src/output src/run
     src/leaks monitors

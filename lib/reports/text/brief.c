@@ -39,17 +39,6 @@ static bool lacks_evidence(const struct profile *profile)
 	return profile_judge(profile, (struct gate_rule){ 0 }).obstacle != OBSTACLE_NONE;
 }
 
-static const char *gate_remark(const struct judgement *gate)
-{
-	static const char *const remarks[] = {
-		[GATE_PASSED] = "; the gate passed",
-		[GATE_FAILED] = "; the gate failed",
-		[GATE_UNSETTLED] = "; the gate cannot be settled",
-	};
-
-	return gate ? remarks[gate->outcome] : "";
-}
-
 /* What --only has left out is of no interest. */
 static bool has_untraced_growth(const struct brief *brief)
 {
@@ -100,7 +89,7 @@ static void print_heading(struct brief *brief)
 	else if (profile_watched(brief->run))
 		screen_printf(screen, ", watched for %s",
 			      units_time(profile_watched(brief->run)).text);
-	screen_printf(screen, "%s", gate_remark(brief->view->gate));
+	screen_printf(screen, "%s", wording_gate_remark(brief->view->gate));
 	if (brief->unexplained.account.unexplained)
 		screen_printf(screen, "; resident size grew by %s",
 			      units_size(brief->unexplained.account.change).text);

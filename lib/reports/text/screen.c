@@ -2,10 +2,12 @@
 #include "screen.h"
 
 #include <stdarg.h>
+#include <string.h>
 
 #include "util/base.h"
 #include "util/str.h"
 
+#define WRAP_COLUMNS 110
 #define ELLIPSIS "..."
 #define ELLIPSIS_WIDTH (sizeof(ELLIPSIS) - 1)
 #define ESCAPE_WIDTH (sizeof("\\xNN") - 1)
@@ -36,6 +38,19 @@ size_t screen_width(const char *text)
 	return width;
 }
 
+/* Prints the first character of a text, and returns how many bytes that was. */
+static size_t put_character(struct screen *screen, const char *text)
+{
+	size_t length = printable_length(text);
+
+	if (length)
+		fwrite(text, 1, length, screen->out);
+	else
+		fprintf(screen->out, "\\x%02x", (unsigned char)*text);
+	screen->column += width_of(length);
+	return MAX(length, 1);
+}
+
 void screen_put(struct screen *screen, const char *text, size_t limit)
 {
 	size_t left = MIN(limit, SCREEN_COLUMNS - screen->column);
@@ -49,13 +64,8 @@ void screen_put(struct screen *screen, const char *text, size_t limit)
 
 		if (width_of(length) > left)
 			break;
-		if (length)
-			fwrite(text, 1, length, screen->out);
-		else
-			fprintf(screen->out, "\\x%02x", (unsigned char)*text);
 		left -= width_of(length);
-		screen->column += width_of(length);
-		text += MAX(length, 1);
+		text += put_character(screen, text);
 	}
 	if (cut) {
 		fputs(ELLIPSIS, screen->out);
@@ -72,6 +82,26 @@ void screen_printf(struct screen *screen, const char *format, ...)
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
 	screen_put(screen, text, SCREEN_COLUMNS);
+}
+
+void screen_put_lines(struct screen *screen, const char *text, const char *indent)
+{
+	while (*text) {
+		size_t spaces = strspn(text, " "), length = strcspn(text + spaces, " \n");
+		const char *end = text + spaces + length;
+
+		if (*text != '\n' &&
+		    (!spaces || screen->column + spaces + length <= WRAP_COLUMNS)) {
+			while (text < end)
+				text += put_character(screen, text);
+			continue;
+		}
+		text += *text == '\n';
+		text += strspn(text, " ");
+		screen_end_line(screen);
+		screen_put(screen, indent, SCREEN_COLUMNS);
+	}
+	screen_end_line(screen);
 }
 
 void screen_style(const struct screen *screen, const char *code)

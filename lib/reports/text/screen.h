@@ -23,6 +23,11 @@ size_t screen_width(const char *text);
 void screen_put(struct screen *screen, const char *text, size_t limit);
 void screen_printf(struct screen *screen, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
+/*
+ * Prints the whole of a text, and ends the line. A line that is too long is broken between words,
+ * and `indent` goes before each line but the first.
+ */
+void screen_put_lines(struct screen *screen, const char *text, const char *indent);
 void screen_style(const struct screen *screen, const char *code);
 void screen_end_line(struct screen *screen);
 

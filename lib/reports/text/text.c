@@ -311,6 +311,8 @@ int report_text(const struct profile *profile, const struct view *view, FILE *ou
 	struct totals totals = profile_totals(profile);
 	bool anything = false;
 
+	if (view->style == STYLE_BRIEF && profile_is_census(profile))
+		return report_census(profile, view, out);
 	if (view->style == STYLE_BRIEF)
 		return report_brief(profile, view, out);
 	print_preamble(&page);
