@@ -9,6 +9,7 @@ perf-prof - find the call stack that leaks memory, in the kernel or in a program
 *perf-prof kmemleak* [*--alloc* _EVENTS_ *--free* _EVENTS_ | *--preset* _PRESETS_] [_OPTIONS_] [*--* _COMMAND_...]++
 *perf-prof heap* (*-p* _PID_ | *--* _COMMAND_...) [_OPTIONS_]++
 *perf-prof trace* *-e* _EVENTS_ [_OPTIONS_] [*--* _COMMAND_...]++
+*perf-prof census* (*-p* _PID_ | _CORE_) [_OPTIONS_]++
 *perf-prof report* _FILE_... [_OPTIONS_]++
 *perf-prof diff* _BEFORE_ _AFTER_ [_OPTIONS_]++
 *perf-prof list* [_PATTERN_]++
@@ -32,6 +33,11 @@ stack. Objects that may have been freed unseen are reported apart, as uncertain.
 *trace*
 	Prints events in time order, with their fields. It needs root. Use it to
 	find the events and fields to give to *--alloc* and *--free*.
+
+*census*
+	Tells what is in the memory of a running process or of a core file, what
+	holds it, and what is lost. It traces nothing, and needs only the right to
+	ptrace the process.
 
 *report*
 	Shows a recording, snapshots, or another tool's capture. Several files are
@@ -199,6 +205,24 @@ These options of the original perf-prof are refused: *--tsc*, *--kvmclock*,
 
 *-o*, *--output* _FILE_
 	Write the events here.
+
+# CENSUS OPTIONS
+
+A census also takes the options of WHAT TO SHOW, FILES TO WRITE and THE GATE, and
+*--debug-dir* finds the binaries of a core file. *-v* tells the time of each step
+and each pause, and *-q* leaves remarks out.
+
+*-p*, *--pids* _PID_
+	Look at this running process. Without it, give a core file, which may be
+	compressed with zstd or gzip; *-* is stdin.
+
+*--max-pause* _TIME_
+	Never stop the process for longer than this. The default is 1s. If that is too
+	short, the process is read while it runs, and nothing is called unreachable.
+
+*--show-text*
+	Show a sample of the text in each group of blocks. Without it, no byte of the
+	target's data is in any output.
 
 # OPTIONS OF EVERY MONITOR
 
