@@ -121,6 +121,16 @@ void marker_build_graph(struct marker *marker, struct block_graph *graph,
 	marker->graph = *graph;
 }
 
+void marker_use_graph(struct marker *marker, const struct block_graph *graph)
+{
+	marker->graph = *graph;
+}
+
+void marker_add_block(struct marker *marker, size_t block)
+{
+	reach(marker, block);
+}
+
 /* Here and below, `lost` is the lost block that the pointers are in; NULL if they are reachable. */
 static void point_to(struct marker *marker, struct block *block, const struct block *lost)
 {

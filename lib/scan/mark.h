@@ -43,6 +43,8 @@ void marker_free(struct marker *marker);
 /* Roots: memory from `start` up to `end`, and bytes from elsewhere, such as registers. */
 void marker_add_range(struct marker *marker, uint64_t start, uint64_t end);
 void marker_add_bytes(struct marker *marker, const void *bytes, size_t size);
+/* Makes a block a root, by its index. */
+void marker_add_block(struct marker *marker, size_t block);
 /* Says whether the roots that follow may be the allocator's own. At first they may not. */
 void marker_suspect_allocator(struct marker *marker, bool is_suspect);
 
@@ -54,6 +56,8 @@ bool marker_has_block_in(const struct marker *marker, uint64_t start, uint64_t e
 /* Optional, with a stride of 1: fills in a zeroed graph, and follows pointers by it from now on. */
 void marker_build_graph(struct marker *marker, struct block_graph *graph,
 			const struct graph_options *options);
+/* Follows pointers by a graph that the caller has built, and keeps. */
+void marker_use_graph(struct marker *marker, const struct block_graph *graph);
 
 /* Marks all that can be reached from the roots so far. More roots may follow. */
 void marker_propagate(struct marker *marker);

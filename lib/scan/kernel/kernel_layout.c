@@ -20,6 +20,8 @@ static const struct {
 } members[] = {
 	{ PART_CORE, AT(page.whole), "page", "" },
 	{ PART_OPTIONAL, AT(page.order), "page", "private" },
+	{ PART_OPTIONAL, AT(page.mapping), "page", "mapping" },
+	{ PART_OPTIONAL, AT(page.pool_magic), "page", "pp_magic" },
 	{ PART_CORE, AT(section.whole), "mem_section", "" },
 	{ PART_CORE, AT(section.map), "mem_section", "section_mem_map" },
 	{ PART_CORE, AT(slab.cache), "slab", "slab_cache" },
@@ -123,6 +125,17 @@ static const struct {
 	{ PART_PERCPU, AT(chunk.pages), "pcpu_chunk", "nr_pages" },
 	{ PART_PERCPU, AT(chunk.start_gap), "pcpu_chunk", "start_offset" },
 	{ PART_PERCPU, AT(chunk.end_gap), "pcpu_chunk", "end_offset" },
+
+	{ PART_OPTIONAL, AT(page.charge), "page", "memcg_data" },
+	{ PART_OPTIONAL, AT(slab.charges), "slab", "obj_exts" },
+	{ PART_OPTIONAL, AT(slab.charges), "slab", "memcg_data" },
+	{ PART_OPTIONAL, AT(charge.record), "slabobj_ext", "" },
+	{ PART_OPTIONAL, AT(charge.memcg), "obj_cgroup", "memcg" },
+	{ PART_OPTIONAL, AT(charge.cgroup), "mem_cgroup", "css.cgroup" },
+	{ PART_OPTIONAL, AT(charge.node), "cgroup", "kn" },
+	{ PART_OPTIONAL, AT(charge.name), "kernfs_node", "name" },
+	{ PART_OPTIONAL, AT(charge.parent), "kernfs_node", "__parent" },
+	{ PART_OPTIONAL, AT(charge.parent), "kernfs_node", "parent" },
 
 	{ PART_MODULES, AT(module.list), "module", "list" },
 	{ PART_MODULES, AT(module.name), "module", "name" },

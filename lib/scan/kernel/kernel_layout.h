@@ -43,14 +43,17 @@ struct layout_member {
 
 struct kernel_layout {
 	struct {
-		struct layout_member whole, list, refcount, order;
+		struct layout_member whole, list, refcount, order, mapping, pool_magic, charge;
 	} page;
 	struct {
 		struct layout_member whole, map;
 	} section;
 	struct {
-		struct layout_member cache, freelist, inuse, objects, frozen;
+		struct layout_member cache, freelist, inuse, objects, frozen, charges;
 	} slab;
+	struct {
+		struct layout_member record, memcg, cgroup, node, name, parent;
+	} charge;
 	struct {
 		struct layout_member list, name, size, object_size, offset, red_left_pad, random;
 		struct layout_member cpu_slab, cpu_sheaves, sheaf_capacity, nodes, barn, node_barn;

@@ -94,6 +94,58 @@ int kernel_tasks_visit(struct kernel_memory *kernel, kernel_list_visitor *visit,
 					      &layout->task.tasks, visit_threads, &walk));
 }
 
+struct kernel_area_walk {
+	struct kernel_memory *kernel;
+	kernel_list_visitor *visit_busy, *visit_free;
+	void *context;
+	bool has_raced;
+};
+
+static int visit_areas(struct kernel_area_walk *walk, uint64_t head, bool is_busy)
+{
+	int err = kernel_list_visit(walk->kernel, head, &walk->kernel->layout->vmap.list,
+				    is_busy ? walk->visit_busy : walk->visit_free, walk->context);
+
+	walk->has_raced |= is_busy && err;
+	return unless_raced(err);
+}
+
+/* Later kernels spread the areas over nodes, each with pools of small free ones. */
+static int visit_area_node(struct kernel_area_walk *walk, uint64_t node)
+{
+	const struct kernel_layout *layout = walk->kernel->layout;
+	const struct layout_member *pools = &layout->vmap.pools;
+	int err = visit_areas(walk, node + layout->vmap.busy.offset, true);
+
+	if (!err)
+		err = visit_areas(walk, node + layout->vmap.lazy.offset, false);
+	for (size_t i = 0; i < pools->count && !err; i++)
+		err = visit_areas(walk, node + pools->offset + i * pools->size, false);
+	return err;
+}
+
+int kernel_areas_visit(struct kernel_memory *kernel, kernel_list_visitor *visit_busy,
+		       kernel_list_visitor *visit_free, void *context)
+{
+	const struct kernel_layout *layout = kernel->layout;
+	struct kernel_area_walk walk = { kernel, visit_busy, visit_free, context };
+	uint64_t nodes = kcore_word(&kernel->kcore, layout->symbol.vmap_nodes);
+	uint32_t node_count = kernel_int(kernel, layout->symbol.vmap_node_count);
+	int err = visit_areas(&walk, layout->symbol.free_areas, false);
+
+	if (layout->symbol.busy_areas) {
+		if (!err)
+			err = visit_areas(&walk, layout->symbol.busy_areas, true);
+		if (!err)
+			err = visit_areas(&walk, layout->symbol.lazy_areas, false);
+	} else {
+		walk.has_raced = !node_count || !layout->vmap.busy.size;
+		for (size_t i = 0; i < node_count && !err; i++)
+			err = visit_area_node(&walk, nodes + i * layout->vmap.node.size);
+	}
+	return !err && walk.has_raced ? -EAGAIN : err;
+}
+
 static int find_cpus(struct kernel_memory *kernel)
 {
 	const struct kernel_layout *layout = kernel->layout;

@@ -60,6 +60,13 @@ int kernel_list_visit(struct kernel_memory *kernel, uint64_t head, const struct 
 /* Visits the task_struct of every thread, as far as the lists allow. */
 int kernel_tasks_visit(struct kernel_memory *kernel, kernel_list_visitor *visit, void *context);
 
+/*
+ * Visits the vmap_area of each range that is in use, and of each that is free. Fails with -EAGAIN
+ * if it may have missed one in use.
+ */
+int kernel_areas_visit(struct kernel_memory *kernel, kernel_list_visitor *visit_busy,
+		       kernel_list_visitor *visit_free, void *context);
+
 /* Forgives a list that kept changing, for a caller that can do with a part of it. */
 static inline int unless_raced(int err)
 {

@@ -1,30 +1,29 @@
 /* Sorts pages by the flags of /proc/kpageflags, which mean the same in every kernel. */
 #include "page_window.h"
 
-#include <linux/kernel-page-flags.h>
 #include <string.h>
 
 #include "util/base.h"
-
-#define FLAG(name) (UINT64_C(1) << KPF_##name)
 
 static enum page_use use_of(uint64_t flags, enum page_use previous)
 {
 	bool follows_head = previous != PAGE_FREE && previous != PAGE_KERNEL;
 
-	if (flags & (FLAG(NOPAGE) | FLAG(BUDDY) | FLAG(OFFLINE) | FLAG(HWPOISON)))
+	if (flags &
+	    (PAGE_FLAG(NOPAGE) | PAGE_FLAG(BUDDY) | PAGE_FLAG(OFFLINE) | PAGE_FLAG(HWPOISON)))
 		return PAGE_FREE;
 	/* Older kernels show a compound page's flags on its head alone. */
-	if (flags & FLAG(COMPOUND_TAIL) && follows_head) {
+	if (flags & PAGE_FLAG(COMPOUND_TAIL) && follows_head) {
 		if (previous == PAGE_USER)
 			return PAGE_USER;
 		return previous >= PAGE_SLAB ? PAGE_SLAB_TAIL : PAGE_KERNEL_TAIL;
 	}
-	if (flags & FLAG(SLAB))
+	if (flags & PAGE_FLAG(SLAB))
 		return PAGE_SLAB;
-	if (flags & (FLAG(LRU) | FLAG(SWAPBACKED) | FLAG(HUGE) | FLAG(THP) | FLAG(PGTABLE)))
+	if (flags & (PAGE_FLAG(LRU) | PAGE_FLAG(SWAPBACKED) | PAGE_FLAG(HUGE) | PAGE_FLAG(THP) |
+		     PAGE_FLAG(PGTABLE)))
 		return PAGE_USER;
-	return flags & FLAG(COMPOUND_HEAD) ? PAGE_KERNEL_HEAD : PAGE_KERNEL;
+	return flags & PAGE_FLAG(COMPOUND_HEAD) ? PAGE_KERNEL_HEAD : PAGE_KERNEL;
 }
 
 static bool is_buddy(struct kernel_memory *kernel, uint64_t linear)
@@ -32,7 +31,7 @@ static bool is_buddy(struct kernel_memory *kernel, uint64_t linear)
 	uint64_t flags;
 
 	return kcore_read_flags(&kernel->kcore, kernel_pfn(kernel, linear), &flags, 1) &&
-	       flags & FLAG(BUDDY);
+	       flags & PAGE_FLAG(BUDDY);
 }
 
 /* The flags of a free page are the dearest, since the kernel searches for the head of its block. */
@@ -47,11 +46,12 @@ static bool is_one_free_block(const struct page_window *window, struct kernel_me
 	       is_buddy(kernel, window->end - kernel->kcore.page_size);
 }
 
-bool page_window_read(struct page_window *window, struct kernel_memory *kernel, uint64_t linear)
+bool page_window_read_flags(struct page_window *window, struct kernel_memory *kernel,
+			    uint64_t linear, uint64_t *flags)
 {
 	struct kcore *kcore = &kernel->kcore;
 	const struct kcore_segment *ram = kcore_ram_at(kcore, linear);
-	uint64_t flags[MAX_WINDOW_PAGES], start;
+	uint64_t start;
 	enum page_use use = PAGE_FREE;
 
 	window->start = window->end = window->count = 0;
@@ -63,6 +63,8 @@ bool page_window_read(struct page_window *window, struct kernel_memory *kernel, 
 	window->count = (window->end - window->start) >> kcore->page_shift;
 	if (is_one_free_block(window, kernel)) {
 		memset(window->uses, PAGE_FREE, window->count);
+		for (size_t i = 0; i < window->count; i++)
+			flags[i] = PAGE_FLAG(BUDDY);
 		return true;
 	}
 	if (!kcore_read_flags(kcore, kernel_pfn(kernel, window->start), flags, window->count)) {
@@ -72,6 +74,13 @@ bool page_window_read(struct page_window *window, struct kernel_memory *kernel, 
 	for (size_t i = 0; i < window->count; i++)
 		window->uses[i] = use = use_of(flags[i], use);
 	return true;
+}
+
+bool page_window_read(struct page_window *window, struct kernel_memory *kernel, uint64_t linear)
+{
+	uint64_t flags[MAX_WINDOW_PAGES];
+
+	return page_window_read_flags(window, kernel, linear, flags);
 }
 
 enum page_use page_use_now(struct kernel_memory *kernel, uint64_t linear)

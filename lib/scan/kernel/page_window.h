@@ -1,10 +1,15 @@
 /* Tells what each page of an aligned piece of RAM is used for. No slab crosses such a window. */
 #pragma once
 
+#include <linux/kernel-page-flags.h>
+
 #include "kernel_memory.h"
 
 #define WINDOW_BYTES (UINT64_C(4) << 20)
 #define MAX_WINDOW_PAGES 1024
+#define PAGE_FLAG(name) (UINT64_C(1) << KPF_##name)
+/* The kernel has always given this bit, but its header for user space does not name it. */
+#define KPF_RESERVED 32
 
 enum page_use {
 	PAGE_FREE, /* or absent, offline or poisoned */
@@ -24,6 +29,9 @@ struct page_window {
 
 /* Reads the window around a linear address. Returns false if that is no RAM, or cannot be read. */
 bool page_window_read(struct page_window *window, struct kernel_memory *kernel, uint64_t linear);
+/* Does the same, and gives the KPF_ bits of each of the window's pages too. */
+bool page_window_read_flags(struct page_window *window, struct kernel_memory *kernel,
+			    uint64_t linear, uint64_t *flags);
 
 /* Moves `index` from a tail back to its head, and returns the pages of that compound page. */
 size_t page_window_compound(const struct page_window *window, size_t *index);

@@ -10,12 +10,6 @@
 #include "kernel_search.h"
 #include "util/base.h"
 
-struct area_walk {
-	struct kernel_search *search;
-	bool busy; /* the list is of areas in use */
-	bool raced;
-};
-
 static struct candidate *suspect_at(const struct candidate_list *list, uint64_t address)
 {
 	struct candidate *found = candidate_at(list, address);
@@ -103,67 +97,33 @@ static int add_area(struct kernel_search *search, struct candidate *suspect, uin
 	return err ?: exclude_member(search, area, &layout->vmap.vm);
 }
 
-static int visit_area(void *context, uint64_t area)
+/* One range's end is the next one's start. */
+static int exclude_end(void *context, uint64_t area)
 {
-	const struct area_walk *walk = context;
-	struct kernel_search *search = walk->search;
+	struct kernel_search *search = context;
 	struct kernel_memory *kernel = &search->kernel;
-	const struct kernel_layout *layout = kernel->layout;
-	const struct candidate_list *list = &search->spaces[IN_VMALLOC];
+
+	if (!search->untraced_areas &&
+	    !suspect_at(&search->spaces[IN_VMALLOC], KERNEL_MEMBER(kernel, area, vmap.end)))
+		return 0;
+	return exclude_member(search, area, &kernel->layout->vmap.end);
+}
+
+static int visit_busy_area(void *context, uint64_t area)
+{
+	struct kernel_search *search = context;
+	struct kernel_memory *kernel = &search->kernel;
 	uint64_t start = KERNEL_MEMBER(kernel, area, vmap.start);
 	uint64_t end = KERNEL_MEMBER(kernel, area, vmap.end);
-	struct candidate *own = suspect_at(list, start);
-	int err = 0;
+	struct candidate *own = suspect_at(&search->spaces[IN_VMALLOC], start);
+	int err = exclude_end(search, area);
 
-	if (search->untraced_areas || suspect_at(list, end))
-		err = exclude_member(search, area, &layout->vmap.end);
-	if (!err && search->untraced_areas && walk->busy)
+	if (!err && search->untraced_areas)
 		return add_untraced_area(search, area, start, end);
-	if (err || !own || !walk->busy || own->sighted)
+	if (err || !own || own->sighted)
 		return err;
-	err = exclude_member(search, area, &layout->vmap.start);
+	err = exclude_member(search, area, &kernel->layout->vmap.start);
 	return err ?: add_area(search, own, area, end);
-}
-
-static int visit_list(struct area_walk *walk, uint64_t head, bool busy)
-{
-	struct kernel_memory *kernel = &walk->search->kernel;
-	int err;
-
-	walk->busy = busy;
-	err = kernel_list_visit(kernel, head, &kernel->layout->vmap.list, visit_area, walk);
-	walk->raced |= busy && err;
-	return unless_raced(err);
-}
-
-/* Later kernels spread the areas over nodes, each with pools of small free ones. */
-static int visit_node(struct area_walk *walk, uint64_t node)
-{
-	const struct kernel_layout *layout = walk->search->kernel.layout;
-	const struct layout_member *pools = &layout->vmap.pools;
-	int err = visit_list(walk, node + layout->vmap.busy.offset, true) ?:
-			  visit_list(walk, node + layout->vmap.lazy.offset, false);
-
-	for (size_t i = 0; i < pools->count && !err; i++)
-		err = visit_list(walk, node + pools->offset + i * pools->size, false);
-	return err;
-}
-
-static int visit_lists(struct area_walk *walk)
-{
-	struct kernel_memory *kernel = &walk->search->kernel;
-	const struct kernel_layout *layout = kernel->layout;
-	uint64_t nodes = kcore_word(&kernel->kcore, layout->symbol.vmap_nodes);
-	uint32_t node_count = kernel_int(kernel, layout->symbol.vmap_node_count);
-	int err = visit_list(walk, layout->symbol.free_areas, false);
-
-	if (!err && layout->symbol.busy_areas)
-		return visit_list(walk, layout->symbol.busy_areas, true) ?:
-			       visit_list(walk, layout->symbol.lazy_areas, false);
-	walk->raced |= !node_count || !layout->vmap.busy.size;
-	for (size_t i = 0; i < node_count && !err; i++)
-		err = visit_node(walk, nodes + i * layout->vmap.node.size);
-	return err;
 }
 
 uint64_t vmalloc_area_of(struct kernel_search *search, const struct candidate *record,
@@ -177,7 +137,6 @@ uint64_t vmalloc_area_of(struct kernel_search *search, const struct candidate *r
 int vmalloc_areas_confirm(struct kernel_search *search)
 {
 	struct candidate_list *list = &search->spaces[IN_VMALLOC];
-	struct area_walk walk = { search };
 	size_t suspects = 0;
 	int err;
 
@@ -186,10 +145,10 @@ int vmalloc_areas_confirm(struct kernel_search *search)
 	if (!(suspects || search->untraced_areas) ||
 	    !layout_has(search->kernel.layout, PART_VMALLOC))
 		return 0;
-	err = visit_lists(&walk);
+	err = kernel_areas_visit(&search->kernel, visit_busy_area, exclude_end, search);
 	SUSPECT_FOREACH(suspect, list) {
-		if (!err && !walk.raced && !suspect->sighted)
+		if (!err && !suspect->sighted)
 			suspect->state = CANDIDATE_FREED;
 	}
-	return err;
+	return unless_raced(err);
 }
