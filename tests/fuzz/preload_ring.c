@@ -115,7 +115,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		.pids = &none, .debug_dirs = &none, .stacks = stacks, .wants_comms = size % 2
 	};
 	struct ring_reader *reader;
-	struct source *source;
+	struct source *source = NULL;
 	struct error error;
 
 	require(stacks && matcher && !heap_source_open(&source, &engine, &options, &error));

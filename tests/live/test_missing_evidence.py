@@ -157,6 +157,24 @@ def blind_input():
     profiles.write("blind", [], counts={"allocations": 0})
 
 
+def census(*options, preload=""):
+    target = Puppet(workload("census-cases.c"), "large", 8, env={"LD_PRELOAD": preload})
+    target.answer()
+    return harness.run("census", "-p", target.pid, *GATE, "--json", "saved", *options, status=24)
+
+
+def unknown_allocator():
+    return census(preload="libtcmalloc_minimal.so.4")
+
+
+def no_pause():
+    return census("--max-pause", "0")
+
+
+def no_room():
+    return census("--max-memory", "1M")
+
+
 # By the name in enum missing_reason: the cause, what is said of it, and the words of a replay.
 CAUSES = {
     "UNKNOWN": (old_snapshot, "the evidence is incomplete"),
@@ -178,6 +196,9 @@ CAUSES = {
     "CAPTURE": (top_stacks_only, "the capturing tool left something out"),
     "STACKS": (stack_not_whole, "stacks that are not whole", *ONLY),
     "INPUT": (blind_input, "one of the inputs saw no allocation", "blind"),
+    "RECORDS": (unknown_allocator, "records could not be confirmed"),
+    "STOP": (no_pause, "the process ran while it was read"),
+    "ROOM": (no_room, "did not fit in --max-memory"),
 }
 MARKS = {"PROBE_HITS": pytest.mark.guest, "UNRECORDED": pytest.mark.extended}
 # Only a guest is sure to have kprobes.

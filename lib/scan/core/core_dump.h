@@ -49,7 +49,6 @@ struct core_dump {
 	const char *name;
 	int fd;
 	uint64_t size;
-	bool is_copy;
 	/* Unless this is empty, it tells why the copy has ended early. */
 	char damage[160];
 	bool is_from_gdb;

@@ -11,17 +11,8 @@ struct core_facts {
 	pid_t pid;
 	/* This is the program's path, or else its name. It is untrusted text. */
 	char command[PATH_MAX];
-	/* This signal has ended the process. It is 0 if the process ran on. */
-	int signal;
 	/* The file was last written then, in nanoseconds since 1970. A pipe has 0. */
 	uint64_t time;
-	/*
-	 * The image leaves out pages of zeros. Only a core that still has the kernel's own holes
-	 * tells which of those the process had touched. Its memory, resident or swapped out, was
-	 * then the image's written bytes and `touched_zeros`.
-	 */
-	bool knows_resident;
-	uint64_t touched_zeros;
 	/*
 	 * No core has the pointers that the kernel keeps for epoll. The first of these says that a
 	 * thread was in epoll_wait(), and the second that one of the user's files calls
@@ -33,8 +24,9 @@ struct core_facts {
 };
 
 /*
- * Fills an empty image, which then streams its bytes from the core. A path of "-" is stdin. The
- * cache must outlive the image. On failure the image is left empty.
+ * Fills an empty image, which then streams its bytes from the core. Pages of zeros count as not
+ * written. A path of "-" is stdin. The cache must outlive the image. On failure the image is left
+ * empty.
  */
 int core_file_open(const char *path, struct file_cache *files, const struct log *notes,
 		   struct memory_image *image, struct core_facts *facts, struct error *error);

@@ -87,7 +87,6 @@ static int make_copy(struct core_dump *core, struct input *input, struct error *
 	const char *folder = temporary_folder();
 	int err;
 
-	core->is_copy = true;
 	core->fd = open_temporary(folder);
 	err = core->fd < 0 ? core->fd : fill_copy(core, input_stream(input));
 	if (err == -ENOSPC || err == -EDQUOT || err == -EFBIG)

@@ -90,10 +90,6 @@ static int finish_thread(struct note_walk *walk)
 	err = thread_gather_registers(read_set, walk, &thread->regs);
 	walk->set_count = 0;
 	facts->waits_in_epoll |= waits_in_epoll(&walk->status);
-	/* The thread that got the signal comes first. A debugger stops a process with SIGSTOP. */
-	if (image->thread_count == 1 && walk->status.pr_cursig > 0 &&
-	    walk->status.pr_cursig < NSIG && walk->status.pr_cursig != SIGSTOP)
-		facts->signal = walk->status.pr_cursig;
 	return err;
 }
 

@@ -218,7 +218,6 @@ void core_omissions_find(struct core_dump *core)
 		if (checks[i](core, &facts->missing))
 			break;
 	}
-	facts->knows_resident &= !facts->missing.text[0];
 	for (size_t i = 0; !facts->imports_epoll && i < core->binary_count; i++) {
 		const struct process_file *in = &core->binaries[i].loaded;
 

@@ -21,7 +21,6 @@ struct page_search {
 	const struct core_segment *segment;
 	/* This is the file that the segment maps, or negative. */
 	int original;
-	bool has_holes;
 	char bytes[BATCH_SIZE], fresh[BATCH_SIZE];
 };
 
@@ -78,8 +77,6 @@ static int compare_batch(struct page_search *search, uint64_t at, size_t size)
 		if (!is_fresh)
 			err = memory_image_add_pages(core->image, address, address + core->page,
 						     !(segment->flags & PF_R));
-		else if (!segment->path)
-			core->facts->touched_zeros += core->page;
 	}
 	return err;
 }
@@ -108,7 +105,6 @@ static int compare_outside_holes(struct page_search *search, uint64_t from)
 		if (data < 0 && errno != ENXIO)
 			return compare_pages(search, from, segment->size);
 		start = data < 0 ? segment->size : ((uint64_t)data - segment->offset) & -page;
-		search->has_holes |= start > from;
 		if (start >= segment->size)
 			break;
 		hole = lseek(fd, data, SEEK_HOLE);
@@ -187,15 +183,14 @@ static int add_region(struct page_search *search)
 	if (search->core->is_from_gdb && segment->flags == PF_R && !segment->path &&
 	    !region.written)
 		region.traits = REGION_GUARD;
-	return err   ?:
-		       ARRAY_PUSH(image->regions, image->region_count, image->region_capacity,
-				  region);
+	if (err)
+		return err;
+	return ARRAY_PUSH(image->regions, image->region_count, image->region_capacity, region);
 }
 
 int core_pages_find(struct core_dump *core)
 {
 	struct page_search *search = calloc(1, sizeof(*search));
-	struct core_facts *facts = core->facts;
 	int err = 0;
 
 	if (!search)
@@ -205,9 +200,6 @@ int core_pages_find(struct core_dump *core)
 		search->segment = &core->segments[i];
 		err = add_region(search);
 	}
-	facts->knows_resident = search->has_holes && !core->is_from_gdb && !core->is_copy;
-	if (!facts->knows_resident)
-		facts->touched_zeros = 0;
 	free(search);
 	return err;
 }
