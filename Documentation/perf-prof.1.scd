@@ -176,8 +176,12 @@ These options of the original perf-prof are refused: *--tsc*, *--kvmclock*,
 *--scan*
 	Look through the process for pointers, and call the blocks that nothing
 	points to *unreachable*: at each snapshot, at the end, and at the exit of a
-	launched process. It is paused while its memory is copied. Not with
-	*--sample*. *--fail-on unreachable* implies it.
+	launched process. It is paused while its memory is copied, or for the whole
+	scan if no copy fits. Not with *--sample*. *--fail-on unreachable* implies it.
+
+*--max-pause* _TIME_
+	With *-p* and *--scan*, give a scan up if it would stop the process for
+	longer than this. A gate then gives 24. The default is no limit.
 
 *--no-scan*
 	Leave out the scan that a launched process gets at its exit by default,

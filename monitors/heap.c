@@ -30,7 +30,7 @@ struct heap_options {
 	enum engine engine;
 	struct option_list pids;
 	uint64_t sample_interval;
-	uint64_t max_overhead, stack_copy;
+	uint64_t max_overhead, stack_copy, max_pause;
 	bool children, mmap, scan, no_scan;
 };
 
@@ -56,6 +56,8 @@ static const struct option_spec specs[] = {
 	  .help = "look for pointers at each snapshot too, and with -p; this pauses the target" },
 	{ "no-scan", 0, OPTION_FLAG, FIELD(no_scan),
 	  .help = "do not look for pointers when a command exits" },
+	{ "max-pause", 0, OPTION_TIME, FIELD(max_pause), "TIME",
+	  "give a scan up if it would stop the process for longer than this", .min = 1 },
 	{ "max-overhead", 0, OPTION_PERCENT, FIELD(max_overhead), "PERCENT",
 	  "detach once uprobes take this share of a thread's time (20%, if we chose them)",
 	  .min = 1 },
@@ -169,6 +171,7 @@ static void switch_slices_off(void)
 
 static int open_engine(struct run *run, enum engine engine, struct error *error)
 {
+	const struct heap_options *heap = arguments_of(run->arguments, &group);
 	enum scan_demand demand = scan_demand_of(run, engine);
 	int err = engines[engine].open(run, error);
 
@@ -178,7 +181,7 @@ static int open_engine(struct run *run, enum engine engine, struct error *error)
 		run->prepare_command = switch_slices_off;
 		run->source->origin.traits |= ORIGIN_SCANS;
 	}
-	return heap_inspector_open(&run->inspector, engines[engine].hooks, demand);
+	return heap_inspector_open(&run->inspector, engines[engine].hooks, demand, heap->max_pause);
 }
 
 /* Uprobes put no code into a process, so they reach most of those that injection declines. */
@@ -257,6 +260,9 @@ static int check_options(const struct run *run, const struct heap_options *heap,
 				   "%s asks for the scan that --no-scan leaves out\n"
 				   "  drop one of the two",
 				   scan_option);
+	if (heap->max_pause && !(attaches && asks_for_scan(run)))
+		return error_usage(error, "--max-pause limits the scan of a running process\n"
+					  "  use it with -p and --scan");
 	if (!may_probe && (heap->max_overhead || heap->stack_copy))
 		return error_usage(error,
 				   "--max-overhead and --stack-copy concern uprobes\n"

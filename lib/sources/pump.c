@@ -36,8 +36,11 @@ int pump_wait(struct pump *pump, uint64_t deadline, int fd)
 
 	while (!fds[0].revents && !pump->failure && (now = clock_now()) < deadline) {
 		uint64_t wait = MIN(MIN(pump->source->period, MAX_WAIT), deadline - now);
-		struct timespec timeout = clock_timespec(wait);
+		struct timespec timeout;
 
+		if (pump->wake_time)
+			wait = MIN(wait, pump->wake_time - MIN(now, pump->wake_time));
+		timeout = clock_timespec(wait);
 		ppoll(fds, ARRAY_SIZE(fds), &timeout, NULL);
 		pump_drain(pump, DRAIN_READY);
 	}

@@ -13,6 +13,8 @@ struct pump {
 	int (*before_drain)(void *context);
 	/* This has the thread that names frames call `job`. */
 	int (*submit)(void *context, int (*job)(void *data, struct error *error), void *data);
+	/* Unless this is 0, no wait sleeps past it, so that before_drain() can keep a deadline. */
+	uint64_t wake_time;
 	/* Once the source or the sink has failed, nothing more is moved. */
 	int failure;
 	struct error *error;

@@ -56,7 +56,7 @@ def test_paths_lead_through_memory_from_before_the_attach(engine):
     puppet.order("more")
     report = run.stop().stdout
     assert_roots(report)
-    assert "(scan-holders) > older memory" in holders(report, "upload")[0]
+    assert "(scan-holders) > blocks of 56 B" in holders(report, "upload")[0]
 
 
 def test_files_keep_the_holders():

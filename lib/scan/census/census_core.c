@@ -19,7 +19,7 @@ static int judge_suspects(struct census_work *work, const struct core_facts *fac
 		return err;
 	if (facts->missing.text[0] || map->doubt[0])
 		return census_leave_unconfirmed(work);
-	work->may_be_in_transit = census_has_busy_thread(&work->heap.image);
+	work->may_be_in_transit = memory_image_has_busy_thread(&work->heap.image);
 	work->lacks_epoll_data = facts->waits_in_epoll || facts->imports_epoll;
 	image_window_forget_blanks(work->heap.image.window);
 	err = census_find_blocks(work);
@@ -46,8 +46,8 @@ static int take_census(struct census_work *work, const struct core_facts *facts)
 	return 0;
 }
 
-int census_of_core(const struct census_options *options, const char *path,
-		   struct profile **profile, struct error *error)
+int census_of_core(const struct census_options *options, const char *path, struct profile **profile,
+		   struct error *error)
 {
 	struct census_work work;
 	struct core_facts facts = { 0 };

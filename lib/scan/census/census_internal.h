@@ -40,8 +40,6 @@ int census_lacks(struct census_work *work, enum missing_reason reason, const cha
 	__attribute__((format(printf, 3, 4)));
 /* Notes whatever the finders doubt, and that the blocks did not fit. */
 int census_note_doubts(struct census_work *work);
-/* Tells whether a thread was outside any system call, and so may have been inside malloc(). */
-bool census_has_busy_thread(const struct memory_image *image);
 /* Names the target, and gives the profile up. */
 int census_work_finish(struct census_work *work, const char *program, uint64_t wall_time,
 		       struct profile **profile);

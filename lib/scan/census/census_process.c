@@ -24,7 +24,8 @@
 #define BETWEEN_STEPS (50 * MILLISECOND)
 /* This share of the memory that is left on the machine stays free. */
 #define RESERVE_SHARE 4
-/* A copy has room for the process to grow by this share, and leaves as much again for the blocks. */
+/* A copy has room for the process to grow by this share, and leaves as much again for the blocks.
+ */
 #define GROWTH_SHARE 8
 #define MIN_GROWTH (4 * MIB)
 /* A step that streams takes about as long as this many copies. */
@@ -67,9 +68,10 @@ static int explain_failure(struct live_census *live, int err)
 				 "  for a process that has ended, give its core file",
 				 live->pid);
 	if (err == -E2BIG)
-		return error_set(live->error, err,
-				 "the mappings of process %d are too vast to look through, as a sanitizer's are",
-				 live->pid);
+		return error_set(
+			live->error, err,
+			"the mappings of process %d are too vast to look through, as a sanitizer's are",
+			live->pid);
 	if (err == -ENOEXEC)
 		return error_set(live->error, err, "process %d is not a 64-bit program", live->pid);
 	thread_explain_refusal(live->pid, err, &why);
@@ -139,7 +141,7 @@ static int analyse(struct live_census *live)
 	}
 	if (map->doubt[0] && !map->has_other_allocator && !live->is_last_look &&
 	    live->method != STREAM_RUNNING && !live->ran.text[0] &&
-	    census_has_busy_thread(&heap->image))
+	    memory_image_has_busy_thread(&heap->image))
 		return -EAGAIN;
 	return live->step(&live->work);
 }
@@ -257,8 +259,9 @@ static int note_limits(struct live_census *live)
 				    "nothing can be called unreachable while the process runs: %s",
 				    live->ran.text);
 	if (work->heap.image.failure && !live->ran.text[0])
-		return census_lacks(work, MISSING_SCAN,
-				    "some of the memory cannot be read, and a pointer may be there");
+		return census_lacks(
+			work, MISSING_SCAN,
+			"some of the memory cannot be read, and a pointer may be there");
 	if (work->heap.doubt && !map->doubt[0])
 		return census_lacks(work, MISSING_SCAN, "%s", work->heap.doubt);
 	return census_note_doubts(work);
@@ -277,7 +280,7 @@ static int take_census(struct live_census *live)
 	if (is_exact(live) && work->suspects.block_count) {
 		/* A process that somebody else has stopped looks the same both times. */
 		work->may_be_in_transit = thread_state(live->tid) == THREAD_STOPPED &&
-					  census_has_busy_thread(&work->heap.image);
+					  memory_image_has_busy_thread(&work->heap.image);
 		clock_sleep(BETWEEN_STEPS);
 		err = look(live, confirm_if_exact);
 	}

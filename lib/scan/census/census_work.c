@@ -3,7 +3,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/user.h>
 
 #include "census_internal.h"
 #include "scan/finders/finders.h"
@@ -86,32 +85,6 @@ int census_note_doubts(struct census_work *work)
 			units_size((int64_t)(map->totals.blocks * (CENSUS_BYTES_PER_BLOCK + 1)))
 				.text);
 	return 0;
-}
-
-/* The allocator makes only those calls that get memory or give it back, and waits only for a lock.
- */
-static bool waits_in_call(const struct thread_regs *thread UNUSED)
-{
-#ifdef __x86_64__
-	struct user_regs_struct general;
-	long call;
-
-	memcpy(&general, thread->bytes, sizeof(general));
-	call = (long)general.orig_rax;
-	return call >= 0 && call != SYS_brk && call != SYS_mmap && call != SYS_mremap &&
-	       call != SYS_munmap && call != SYS_mprotect && call != SYS_madvise;
-#else
-	return false;
-#endif
-}
-
-bool census_has_busy_thread(const struct memory_image *image)
-{
-	for (size_t i = 0; i < image->thread_count; i++) {
-		if (!waits_in_call(&image->threads[i].regs))
-			return true;
-	}
-	return false;
 }
 
 int census_work_finish(struct census_work *work, const char *program, uint64_t wall_time,

@@ -84,16 +84,22 @@ static const char *find_other_allocator(const struct memory_image *image,
 	return NULL;
 }
 
-int allocator_find_blocks(void *context UNUSED, struct memory_image *image, struct heap_map *map)
+int allocator_read_records(struct memory_image *image, struct heap_map *map)
 {
-	const char *other;
 	int err = 0;
 
 	for (size_t i = 0; !err && i < ARRAY_SIZE(finders); i++)
 		err = run_finder(i, image, map);
 	range_list_merge(&map->heaps);
 	range_list_merge(&map->records);
-	other = find_other_allocator(image, map);
+	return err;
+}
+
+int allocator_find_blocks(void *context UNUSED, struct memory_image *image, struct heap_map *map)
+{
+	int err = allocator_read_records(image, map);
+	const char *other = find_other_allocator(image, map);
+
 	map->has_other_allocator |= other || !map->allocator;
 	if (other) {
 		map->allocator = other;

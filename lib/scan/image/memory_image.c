@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/user.h>
 #include <unistd.h>
 
 #include "image_window.h"
@@ -102,6 +104,32 @@ void memory_image_release(struct memory_image *image)
 	free(image->threads);
 	free(image->words);
 	*image = (struct memory_image){ 0 };
+}
+
+/* The allocator makes only those calls that get memory or give it back, and waits only for a lock.
+ */
+static bool waits_in_call(const struct thread_regs *thread UNUSED)
+{
+#ifdef __x86_64__
+	struct user_regs_struct general;
+	long call;
+
+	memcpy(&general, thread->bytes, sizeof(general));
+	call = (long)general.orig_rax;
+	return call >= 0 && call != SYS_brk && call != SYS_mmap && call != SYS_mremap &&
+	       call != SYS_munmap && call != SYS_mprotect && call != SYS_madvise;
+#else
+	return false;
+#endif
+}
+
+bool memory_image_has_busy_thread(const struct memory_image *image)
+{
+	for (size_t i = 0; i < image->thread_count; i++) {
+		if (!image->threads[i].is_exiting && !waits_in_call(&image->threads[i].regs))
+			return true;
+	}
+	return false;
 }
 
 const struct region *memory_image_region(const struct memory_image *image, uint64_t address)

@@ -104,6 +104,8 @@ void memory_image_drop_contents(struct memory_image *image);
 void memory_image_restart(struct memory_image *image);
 void memory_image_release(struct memory_image *image);
 
+/* Tells whether a thread was outside any system call, and so may have been inside malloc(). */
+bool memory_image_has_busy_thread(const struct memory_image *image);
 /* Returns NULL if the address is not mapped. */
 const struct region *memory_image_region(const struct memory_image *image, uint64_t address);
 /* Returns the index of the first run that ends after an address, or the count of runs. */

@@ -5,14 +5,11 @@
 
 #include "util/base.h"
 
-int word_set_init(struct word_set *set, const struct memory_image *copy)
+int word_set_init(struct word_set *set, const struct memory_image *image)
 {
-	const struct page_run *last = copy->run_count ? &copy->runs[copy->run_count - 1] : NULL;
-	size_t size = last ? last->offset + (last->end - last->start) : 0;
-
 	free(set->bits);
-	set->buffer = copy->buffer;
-	set->group_count = size / WORD_SET_SHARE / sizeof(*set->bits) + 1;
+	set->image = image;
+	set->group_count = memory_image_size(image) / WORD_SET_SHARE / sizeof(*set->bits) + 1;
 	set->stride = 1;
 	set->bits = calloc(set->group_count, sizeof(*set->bits));
 	return set->bits ? 0 : -ENOMEM;
@@ -25,7 +22,7 @@ int word_set_interleave(struct word_set *sets, size_t count, const struct word_s
 	if (!bits)
 		return -ENOMEM;
 	for (size_t i = 0; i < count; i++)
-		sets[i] = (struct word_set){ model->buffer, bits + i, model->group_count, count };
+		sets[i] = (struct word_set){ model->image, bits + i, model->group_count, count };
 	for (size_t i = 0; i < model->group_count; i++) {
 		if (model->bits[i * model->stride])
 			bits[i * count] = model->bits[i * model->stride];
@@ -39,11 +36,19 @@ void word_set_release(struct word_set *set)
 	set->bits = NULL;
 }
 
-void word_set_change(struct word_set *set, const struct extent *extent, bool add)
+bool word_set_has_address(const struct word_set *set, uint64_t address)
 {
-	size_t end = word_set_number(set, extent->bytes + (extent->end - extent->start));
+	const struct page_run *run = memory_image_run(set->image, address);
 
-	for (size_t word = word_set_number(set, extent->bytes); word < end;
+	return run && word_set_has(set, word_set_number(run, address));
+}
+
+void word_set_change(struct word_set *set, struct address_range range, bool add)
+{
+	const struct page_run *run = memory_image_run(set->image, range.start);
+	size_t end = word_set_number(run, roundup(range.end, sizeof(uint64_t)));
+
+	for (size_t word = word_set_number(run, roundup(range.start, sizeof(uint64_t))); word < end;
 	     word = (word | 63) + 1) {
 		uint64_t mask = UINT64_MAX << word % 64;
 

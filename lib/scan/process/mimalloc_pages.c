@@ -2,7 +2,8 @@
  * In mimalloc 3.0 and 3.1, the header of a page points to its first block. A header is believed
  * only if its totals agree with the blocks that we know in that page.
  */
-#include "allocator_records.h"
+#include "mimalloc_pages.h"
+
 #include "util/base.h"
 #include "util/units.h"
 
@@ -58,11 +59,12 @@ void mimalloc_pages_blank(struct process_heap *heap, const struct marker *marker
 	     run++) {
 		for (uint64_t at = roundup(run->start, SLICE_SIZE); at < run->end;
 		     at += SLICE_SIZE) {
-			const struct mimalloc_page *page =
-				(const void *)(image->buffer + run->offset + (at - run->start));
+			struct mimalloc_page page;
 			uint64_t pointer = at + offsetof(struct mimalloc_page, first_block);
 
-			if (is_consistent(page, at) && agrees_with_blocks(heap, marker, page, at) &&
+			if (memory_image_read(image, at, &page, sizeof(page)) &&
+			    is_consistent(&page, at) &&
+			    agrees_with_blocks(heap, marker, &page, at) &&
 			    !(memory_image_region(image, at)->traits & REGION_BREAK))
 				memory_image_blank(image, pointer, pointer + WORD);
 		}

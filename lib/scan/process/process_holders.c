@@ -1,7 +1,7 @@
 /*
  * The roots that have names are tried first, and last all else that marking took as a root.
  *
- * Memory that was not traced has no known objects. It is cut wherever a root word points into it,
+ * Memory that is in no block has no known objects. It is cut wherever a root word points into it,
  * and the search takes each piece for an object.
  */
 #include "process_holders.h"
@@ -53,7 +53,7 @@ static inline const struct page_run *find_word(struct holder_search *search, uin
 			return NULL;
 		search->run = run;
 	}
-	*word = (run->offset + (address - run->start)) / WORD;
+	*word = word_set_number(run, address);
 	return run;
 }
 
@@ -72,12 +72,11 @@ static bool claim(void *context, uint64_t address, struct untraced_piece *piece)
 	struct holder_search *search = context;
 	size_t first, from, end;
 	const struct page_run *run = find_word(search, address, &first);
-	struct extent extent = { address & -WORD };
+	struct address_range whole = { address & -WORD };
 
 	if (!run || !word_set_has(&search->words[UNCLAIMED], first))
 		return false;
-	extent.bytes = search->heap->image.buffer + first * WORD;
-	end = first + (run->end - extent.start) / WORD;
+	end = first + (run->end - whole.start) / WORD;
 	from = first + 1;
 	if (is_second_member(&search->words[CUTS], from, end) &&
 	    word_set_has(&search->words[UNCLAIMED], from))
@@ -92,14 +91,14 @@ static bool claim(void *context, uint64_t address, struct untraced_piece *piece)
 		if (stop < limit)
 			end = stop;
 	}
-	extent.end = extent.start + (end - first) * WORD;
-	word_set_change(&search->words[UNCLAIMED], &extent, false);
+	whole.end = whole.start + (end - first) * WORD;
+	word_set_change(&search->words[UNCLAIMED], whole, false);
 	from = word_set_next(&search->words[POINTERS], first, end, true);
 	if (from == end)
 		return false;
 	end = word_set_end(&search->words[POINTERS], end);
-	*piece = (struct untraced_piece){ extent.start + (from - first) * WORD,
-					  extent.start + (end - first) * WORD, search->untraced };
+	*piece = (struct untraced_piece){ whole.start + (from - first) * WORD,
+					  whole.start + (end - first) * WORD, search->untraced };
 	return true;
 }
 
@@ -116,8 +115,7 @@ static void prefetch_claim(void *context, uint64_t address)
 
 /* Visits each stretch of unclaimed words. */
 static void visit_unclaimed(struct holder_search *search,
-			    void (*visit)(struct holder_search *search,
-					  const struct extent *extent))
+			    void (*visit)(struct holder_search *search, struct address_range range))
 {
 	const struct memory_image *image = &search->heap->image;
 
@@ -131,16 +129,17 @@ static void visit_unclaimed(struct holder_search *search,
 			uint64_t start = run->start + first * WORD - run->offset;
 
 			last = word_set_next(&search->words[UNCLAIMED], first, end, false);
-			visit(search, &(struct extent){ start, start + (last - first) * WORD,
-							image->buffer + first * WORD });
+			visit(search,
+			      (struct address_range){ start, start + (last - first) * WORD });
 		}
 	}
 }
 
-static void find_pointers(struct holder_search *search, const struct extent *from)
+static void find_pointers_in(struct holder_search *search, const struct extent *from)
 {
 	const struct address_filter *filter = holders_filter(search->holders);
 	uint16_t offsets[FILTER_BATCH / WORD];
+	const struct page_run *run = memory_image_run(&search->heap->image, from->start);
 	size_t size = from->end - from->start, word;
 
 	for (size_t at = 0; at < size; at += FILTER_BATCH) {
@@ -150,7 +149,7 @@ static void find_pointers(struct holder_search *search, const struct extent *fro
 
 		for (size_t i = 0; i < count; i++) {
 			word_set_add(&search->words[POINTERS],
-				     word_set_number(&search->words[POINTERS], bytes + offsets[i]));
+				     word_set_number(run, from->start + at + offsets[i]));
 			if (find_word(search, address_filter_load(filter, bytes + offsets[i]),
 				      &word))
 				word_set_add(&search->words[CUTS], word);
@@ -158,9 +157,17 @@ static void find_pointers(struct holder_search *search, const struct extent *fro
 	}
 }
 
-static void add_untraced_root(struct holder_search *search, const struct extent *extent)
+static void find_pointers(struct holder_search *search, struct address_range range)
 {
-	holders_add_root(search->holders, extent->start, extent->end, search->untraced);
+	struct extent extent;
+
+	while (memory_next(&search->memory, &range.start, range.end, &extent))
+		find_pointers_in(search, &extent);
+}
+
+static void add_untraced_root(struct holder_search *search, struct address_range range)
+{
+	holders_add_root(search->holders, range.start, range.end, search->untraced);
 }
 
 /* A root with a name of its own is not taken for a piece. */
@@ -178,7 +185,8 @@ static int prepare_pieces(struct holder_search *search)
 		struct address_range *range = &named.ranges[i];
 
 		while (memory_next(&search->memory, &range->start, range->end, &extent))
-			word_set_change(&search->words[UNCLAIMED], &extent, false);
+			word_set_change(&search->words[UNCLAIMED],
+					(struct address_range){ extent.start, extent.end }, false);
 	}
 	range_list_release(&named);
 	return err;
@@ -193,6 +201,18 @@ static void add_suppressed_blocks(struct holder_search *search)
 		if (block->suppressed && block->reachability != REACHABLE)
 			holders_add_root(search->holders, block->address,
 					 block->address + block->size, SUPPRESSED_HOLDER);
+	}
+}
+
+/* Such a block may be a root itself, or be held by a pointer that this search does not follow. */
+static void add_untraced_blocks(struct holder_search *search)
+{
+	const struct heap_map *map = &search->heap->map;
+
+	for (const struct block *block = map->blocks; block < map->blocks + map->block_count;
+	     block++) {
+		if (block->wants_holder && !process_heap_is_traced(search->heap, block))
+			holders_add_block(search->holders, block, search->untraced);
 	}
 }
 
@@ -225,6 +245,8 @@ int process_holders_find(struct process_holders *result, struct process_heap *he
 			add_suppressed_blocks(&search);
 		if (holders_search(search.holders))
 			visit_unclaimed(&search, add_untraced_root);
+		if (holders_search(search.holders))
+			add_untraced_blocks(&search);
 		err = holders_finish(search.holders, &result->paths, &result->count);
 	}
 	holders_free(search.holders);
@@ -235,7 +257,7 @@ int process_holders_find(struct process_holders *result, struct process_heap *he
 uint64_t process_holders_memory(const struct process_heap *heap)
 {
 	return heap->map.block_count * HOLDERS_BYTES_PER_BLOCK +
-	       HOLDER_WORD_SETS * heap->image.written / WORD_SET_SHARE;
+	       HOLDER_WORD_SETS * heap->root_size / WORD_SET_SHARE;
 }
 
 void process_holders_release(struct process_holders *result)

@@ -1,36 +1,25 @@
 /*
  * Memory that is in no block is a root. The exceptions are places where stale pointers collect and
- * would hide leaks: freed blocks, the allocators' own records, and what threads leave.
- * Each is made only where there is evidence for it, since an extra root hides a leak but a missing
- * one reports a false leak.
+ * would hide leaks: free memory, the allocators' own records, and what threads leave.
+ * An allocator's finder tells which memory is free, and failing that the trace does.
+ * Each exception is made only where there is evidence for it, since an extra root hides a leak but
+ * a missing one reports a false leak.
  */
 #include "process_roots.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "allocator_records.h"
-#include "glibc_arena.h"
-#include "size_class.h"
-#include "stack.h"
+#include "block_bounds.h"
+#include "mimalloc_pages.h"
+#include "scan/image/loaded_allocators.h"
 #include "stale_pointers.h"
 #include "thread_stacks.h"
 #include "util/array.h"
 #include "util/base.h"
-#include "util/str.h"
 #include "util/units.h"
 
 #define WORD sizeof(uint64_t)
-
-/* The word before a block of glibc's is the size of its chunk, and flags. */
-#define CHUNK_FLAGS 7
-#define CHUNK_MAPPED 2
-#define CHUNK_MAX_SLACK 48
-#define HEADER_LOOKAHEAD 32 /* blocks */
-/* The highest alignment of a type that an empty array is recognised for. */
-#define MAX_COOKIE_SIZE 4096
-/* A larger block is taken for a buffer, whose end a cursor may point to long after it was lost. */
-#define MAX_HEADER_SIZE 512
 /* Every release of mimalloc has the whole of such an aligned span, if a small block is in it. */
 #define MIMALLOC_SPAN (4 * MIB)
 
@@ -39,9 +28,8 @@ struct region_blocks {
 	struct region region;
 	struct block *blocks;
 	size_t count;
-	bool is_heap; /* what has been freed in it is still the allocator's */
-	bool has_headers; /* glibc's, which give the exact slack of every block */
-	bool has_foreign_blocks; /* that are not glibc's */
+	/* An allocator's finder has said that it cuts blocks from this. */
+	bool is_listed;
 };
 
 struct root_scan {
@@ -53,197 +41,12 @@ struct root_scan {
 	struct word_set *root_words;
 	struct region_blocks *areas;
 	size_t area_count;
-	struct range_list arenas; /* glibc's */
-	bool has_foreign_blocks; /* in any area */
 	bool has_mimalloc;
 	const struct process_files *files;
 	/* The range of the file that a block has last pointed into. */
 	struct address_range last_file;
 	uint64_t page;
-	uint32_t traits; /* that any region has */
 };
-
-/* Returns the chunk's header, or 0 if the block has none that fits it. */
-static uint64_t glibc_header(const struct root_scan *scan, const struct block *block,
-			     uint32_t *slack)
-{
-	uint64_t header, usable;
-
-	if (block->address % (2 * WORD) ||
-	    !memory_word(&scan->memory, block->address - WORD, &header))
-		return 0;
-	usable = (header & ~(uint64_t)CHUNK_FLAGS) - (header & CHUNK_MAPPED ? 2 * WORD : WORD);
-	*slack = (uint32_t)(usable - block->size);
-	return usable - block->size < CHUNK_MAX_SLACK + (header & CHUNK_MAPPED ? scan->page : 0) ?
-		       header :
-		       0;
-}
-
-/* glibc's bins and free chunks point to chunk headers. */
-static void blank_chunk_pointers(struct root_scan *scan, uint64_t start, uint64_t end)
-{
-	for (uint64_t at = roundup(start, WORD), word; at < end; at += WORD) {
-		const struct block *block;
-
-		if (!memory_word(&scan->memory, at, &word) || !word || word % (2 * WORD))
-			continue;
-		block = marker_block_before(scan->marker, word);
-		if (block && (glibc_is_next_chunk(block->address, block->size, word) ||
-			      block_ends_at(block, word)))
-			memory_image_blank(scan->image, at, at + WORD);
-	}
-}
-
-/* The allocator makes free chunks that were never blocks, as when it aligns or splits one. */
-static void blank_links_after(struct root_scan *scan, const struct block *block, uint64_t next)
-{
-	uint64_t chunk = block->address + block->size + block->slack - WORD, links[GLIBC_MAX_LINKS];
-	size_t count = chunk + 2 * WORD < next && chunk <= block->address + block->size ?
-			       glibc_find_links(&scan->memory, chunk, links) :
-			       0;
-
-	for (size_t i = 0; i < count; i++)
-		memory_image_blank(scan->image, links[i], links[i] + WORD);
-}
-
-/* Size classes are up to a quarter apart, and a block may be rounded up to its alignment. */
-static uint32_t class_slack(const struct root_scan *scan, const struct block *block)
-{
-	uint64_t alignment = MIN(block->address & -block->address, scan->page);
-	uint64_t usable = MAX(block->size + block->size / 4 + 2 * WORD, alignment);
-
-	/* The agent has asked the allocator. */
-	if (block->size_class && size_class_limit(block->size_class) >= block->size)
-		usable = size_class_limit(block->size_class);
-	return (uint32_t)MIN(usable - block->size, UINT32_MAX);
-}
-
-/* A frame with no module and no address is a label, whose name any thread may read. */
-static bool is_allocated_by(const struct root_scan *scan, const struct block *block,
-			    const char *function)
-{
-	const struct stack *stack = heap_map_stack(&scan->heap->map, block);
-	const struct frame *first = stack && stack->depth ? stack->frames[0] : NULL;
-
-	return first && !first->module && !first->address &&
-	       str_equal(frame_function(first), function);
-}
-
-/*
- * "new T[0]" allocates only a cookie, as long as T's alignment and with the count at its end, and
- * returns the address after it. Without chunk headers that is often the start of the next block, so
- * it takes more evidence. Only the preload engine can tell new[] from new where an allocator has
- * one function for both. The smallest size class is too mixed for a neighbour to tell anything.
- */
-static bool may_be_empty_array(const struct root_scan *scan, const struct region_blocks *area,
-			       const struct block *block, bool glibc)
-{
-	const struct block *next = block + 1 < area->blocks + area->count ? block + 1 : NULL;
-	uint64_t end = block->address + block->size, count;
-
-	if (block->size < WORD || block->size > MAX_COOKIE_SIZE || !powerof2(block->size))
-		return false;
-	if (block->address & (block->size - 1) ||
-	    (memory_word(&scan->memory, end - WORD, &count) && count))
-		return false;
-	if (glibc || is_allocated_by(scan, block, "operator new[]"))
-		return true;
-	return !(scan->traits & (REGION_PRELOADED | REGION_JEMALLOC)) &&
-	       is_allocated_by(scan, block, "operator new") &&
-	       (block->size == WORD ||
-		!(next && next->address == end && next->group != block->group));
-}
-
-/*
- * A library may hand out the address after a header, which is the block's end if nothing follows.
- * In a chunk of glibc's, or in a slot with room to spare, no other block can start there. Otherwise
- * a neighbour can, so the pointer counts only if none is known to, be it live or freed; and the
- * allocator itself points to the next free one.
- */
-static enum end_rule choose_end_rule(const struct root_scan *scan, const struct region_blocks *area,
-				     const struct block *block, bool glibc)
-{
-	uint64_t end = block->address + block->size, until;
-
-	if (may_be_empty_array(scan, area, block, glibc))
-		return END_COUNTS;
-	if (!block->size || block->size > MAX_HEADER_SIZE || block->size % WORD)
-		return END_NEVER_COUNTS;
-	if (glibc || block->size_class > size_class_of(block->size))
-		return END_COUNTS;
-	if (scan->heap->has_older_blocks ||
-	    (block + 1 < scan->heap->map.blocks + scan->heap->map.block_count &&
-	     block[1].address == end))
-		return END_NEVER_COUNTS;
-	if ((block->size == WORD || block->size % (2 * WORD) == 0) &&
-	    freed_map_covers(scan->freed_map, end, end + WORD, &until))
-		return END_NEVER_COUNTS;
-	return END_COUNTS_IN_PROGRAM;
-}
-
-/* That of a later block, for a loop that is at this one. */
-static void prefetch_header(const struct root_scan *scan, const struct region_blocks *area,
-			    size_t at)
-{
-	if (at + HEADER_LOOKAHEAD < area->count)
-		scan->memory.prefetch(scan->memory.context,
-				      area->blocks[at + HEADER_LOOKAHEAD].address - WORD);
-}
-
-/* malloc_usable_size() lets a program use more than it asked for. */
-static void set_slack(struct root_scan *scan, struct region_blocks *area)
-{
-	uint64_t any = 0;
-	bool glibc = true;
-
-	for (size_t i = 0; glibc && i < area->count; i++) {
-		struct block *block = &area->blocks[i];
-		uint64_t header = glibc_header(scan, block, &block->slack);
-
-		prefetch_header(scan, area, i);
-		glibc = header || block->reachability == REACHABLE;
-		any |= header;
-	}
-	if (glibc && any && !scan->arenas.count) {
-		glibc = false;
-		if (area->region.traits & REGION_BREAK &&
-		    process_files_libc_global(scan->files, "_rtld_global"))
-			scan->heap->doubt =
-				"its glibc has arenas that we cannot confirm, whose bins may hide leaks\n"
-				"  use glibc 2.28 to 2.43";
-	}
-	area->has_foreign_blocks = !glibc;
-	area->has_headers = glibc;
-	for (size_t i = 0; i < area->count; i++) {
-		struct block *block = &area->blocks[i];
-		uint64_t next = i + 1 < area->count ? block[1].address : UINT64_MAX;
-		uint64_t end = block->address + block->size;
-
-		prefetch_header(scan, area, i);
-		if (!glibc || block->reachability == REACHABLE) {
-			block->slack = class_slack(scan, block);
-			area->has_headers = false;
-		}
-		block->slack = (uint32_t)MIN(block->slack, next - end);
-		block->end_rule = choose_end_rule(scan, area, block, glibc);
-		if (glibc) {
-			blank_chunk_pointers(scan, end, end + block->slack);
-			blank_links_after(scan, block, next);
-		}
-	}
-}
-
-/*
- * Memory that an allocator has unmapped may have been mapped again by anyone, and the kernel joins
- * such neighbours into one region. So this holds only for heaps that are never given back whole.
- */
-static bool is_permanent_heap(const struct region_blocks *area, bool jemalloc_retains)
-{
-	uint32_t traits = area->region.traits;
-
-	return traits & REGION_BREAK ||
-	       (traits & REGION_UNRESERVED && area->has_foreign_blocks && jemalloc_retains);
-}
 
 static void add_range(struct root_scan *scan, uint64_t start, uint64_t end)
 {
@@ -251,7 +54,9 @@ static void add_range(struct root_scan *scan, uint64_t start, uint64_t end)
 
 	while (memory_next(&scan->memory, &start, end, &extent)) {
 		marker_add_bytes(scan->marker, extent.bytes, extent.end - extent.start + WORD - 1);
-		word_set_change(scan->root_words, &extent, true);
+		word_set_change(scan->root_words,
+				(struct address_range){ extent.start, extent.end }, true);
+		scan->heap->root_size += extent.end - extent.start;
 	}
 }
 
@@ -271,14 +76,27 @@ static void add_unless_freed(struct root_scan *scan, uint64_t start, uint64_t en
 static uint64_t owned_span(const struct root_scan *scan, const struct region_blocks *area,
 			   size_t index)
 {
-	if (scan->has_mimalloc && area->has_foreign_blocks &&
-	    area->region.traits & REGION_UNRESERVED && index < area->count &&
+	if (scan->has_mimalloc && area->region.traits & REGION_UNRESERVED && index < area->count &&
 	    area->blocks[index].size < MIMALLOC_SPAN / 8)
 		return MIMALLOC_SPAN;
 	return scan->page;
 }
 
-/* Memory between blocks. `next` is the index of the block after it, which may not exist. */
+static void add_disputed(struct root_scan *scan, uint64_t start, uint64_t end)
+{
+	const struct range_list *list = &scan->heap->disputed;
+
+	for (size_t i = range_list_after(list, start);
+	     i < list->count && list->ranges[i].start < end; i++)
+		add_range(scan, MAX(start, list->ranges[i].start), MIN(end, list->ranges[i].end));
+}
+
+/*
+ * Adds memory between blocks. `next` is the index of the block after it, which may not exist.
+ *
+ * What an allocator has unmapped may have been mapped again by anyone, and the kernel joins such
+ * neighbours into one region. So memory counts as freed only where it is surely the allocator's.
+ */
 static void add_gap(struct root_scan *scan, const struct region_blocks *area, uint64_t start,
 		    uint64_t end, size_t next)
 {
@@ -286,7 +104,9 @@ static void add_gap(struct root_scan *scan, const struct region_blocks *area, ui
 
 	if (start >= end)
 		return;
-	if (area->is_heap) {
+	if (area->is_listed && scan->heap->knows_free_memory) {
+		add_disputed(scan, start, end);
+	} else if (area->is_listed || area->region.traits & REGION_BREAK) {
 		add_unless_freed(scan, start, end);
 	} else if (!area->count) {
 		add_range(scan, start, end);
@@ -305,42 +125,34 @@ static void add_gap(struct root_scan *scan, const struct region_blocks *area, ui
 /* `from` is where the last block ended, which may be in this region. So is the result. */
 static uint64_t add_region(struct root_scan *scan, const struct region_blocks *area, uint64_t from)
 {
-	/* The rest of a chunk is searched with its block, and a header is no pointer. */
-	bool is_chunk = area->has_headers && area->is_heap;
-
 	from = MAX(from, area->region.start);
 	for (size_t i = 0; i < area->count; i++) {
 		const struct block *block = &area->blocks[i];
 
-		add_gap(scan, area, from, block->address - (is_chunk ? WORD : 0), i);
-		from = block->address + block->size + (is_chunk ? block->slack : 0);
+		add_gap(scan, area, from, block->address, i);
+		from = block->address + block->size;
 	}
 	add_gap(scan, area, from, area->region.end, area->count);
 	return from;
 }
 
-/* The kernel joins a thread's heap with the mappings beside it, so each heap is cut out. */
-static struct region_blocks first_area(const struct root_scan *scan, struct region region)
+/* The kernel joins a heap with the mappings beside it, so each heap is cut out. */
+static struct region_blocks first_area(const struct range_list *heaps, struct region region)
 {
-	for (uint64_t at = roundup(region.start, GLIBC_HEAP_ALIGNMENT);
-	     region.written && at < region.end; at += GLIBC_HEAP_ALIGNMENT) {
-		uint64_t end = glibc_find_heap(&scan->memory, &scan->arenas, at);
+	size_t next = range_list_after(heaps, region.start);
+	bool is_listed = next < heaps->count && heaps->ranges[next].start <= region.start;
 
-		if (!end)
-			continue;
-		region.end = at > region.start ? at : MIN(end, region.end);
-		if (at == region.start)
-			return (struct region_blocks){ region, .is_heap = true };
-	}
-	return (struct region_blocks){ region };
+	if (is_listed)
+		region.end = MIN(region.end, heaps->ranges[next].end);
+	else if (next < heaps->count)
+		region.end = MIN(region.end, heaps->ranges[next].start);
+	return (struct region_blocks){ region, .is_listed = is_listed };
 }
 
 static int find_areas(struct root_scan *scan)
 {
 	size_t capacity = 0;
 
-	if (glibc_find_arenas(&scan->memory, scan->files, &scan->arenas))
-		return -ENOMEM;
 	for (size_t i = 0; i < scan->image->region_count; i++) {
 		for (struct region rest = scan->image->regions[i]; rest.start < rest.end;) {
 			struct region_blocks *area =
@@ -348,7 +160,7 @@ static int find_areas(struct root_scan *scan)
 
 			if (!area)
 				return -ENOMEM;
-			*area = first_area(scan, rest);
+			*area = first_area(&scan->heap->map.heaps, rest);
 			rest.start = area->region.end;
 		}
 	}
@@ -373,30 +185,49 @@ static void sort_blocks(struct root_scan *scan, const struct process_heap *heap)
 		block->reachability = REACHABLE;
 }
 
-/* Sets the slack of the blocks too. */
-static int blank_allocators(struct root_scan *scan)
+/* Tells whether an area is a heap of glibc's kind, which its finder has not recognised. */
+static bool has_unknown_chunks(const struct root_scan *scan, const struct region_blocks *area)
 {
-	bool jemalloc_retains;
-	int err;
+	size_t chunks = 0;
 
-	for (size_t i = 0; i < scan->image->region_count; i++)
-		scan->traits |= scan->image->regions[i].traits;
-	for (size_t i = 0; i < scan->area_count; i++) {
-		set_slack(scan, &scan->areas[i]);
-		scan->has_foreign_blocks |= scan->areas[i].has_foreign_blocks;
+	if (!(area->region.traits & REGION_BREAK))
+		return false;
+	for (size_t i = 0; i < area->count; i++) {
+		if (block_has_chunk_header(scan->image, &area->blocks[i]))
+			chunks++;
+		else if (area->blocks[i].reachability != REACHABLE)
+			return false;
 	}
-	for (size_t i = 0; i < scan->arenas.count; i++)
-		memory_image_blank(scan->image, scan->arenas.ranges[i].start,
-				   scan->arenas.ranges[i].end);
-	scan->has_mimalloc =
-		scan->has_foreign_blocks && allocator_is_loaded(scan->files, "mimalloc");
+	return chunks && process_files_libc_global(scan->files, "_rtld_global");
+}
+
+/* This is for the blocks that no finder has listed. */
+static void inspect_other_allocators(struct root_scan *scan)
+{
+	bool has_other_blocks = false;
+
+	for (const struct region_blocks *area = scan->areas; area < scan->areas + scan->area_count;
+	     area++) {
+		if (area->is_listed || !area->count)
+			continue;
+		has_other_blocks = true;
+		if (has_unknown_chunks(scan, area))
+			scan->heap->doubt =
+				"its glibc has arenas that we cannot confirm, whose bins may hide leaks\n"
+				"  use glibc 2.28 to 2.43";
+	}
+	scan->has_mimalloc = has_other_blocks && allocator_is_loaded(scan->files, "mimalloc");
 	if (scan->has_mimalloc)
 		mimalloc_pages_blank(scan->heap, scan->marker);
-	err = jemalloc_records_blank(scan->heap, scan->marker, scan->has_foreign_blocks,
-				     &jemalloc_retains);
-	for (size_t i = 0; i < scan->area_count; i++)
-		scan->areas[i].is_heap |= is_permanent_heap(&scan->areas[i], jemalloc_retains);
-	return err;
+}
+
+static bool has_ends_for_program(const struct heap_map *map)
+{
+	for (size_t i = 0; i < map->block_count; i++) {
+		if (map->blocks[i].end_rule == END_COUNTS_IN_PROGRAM)
+			return true;
+	}
+	return false;
 }
 
 /* They have been searched once, as memory that might be the allocator's. */
@@ -454,7 +285,7 @@ static void add_roots(struct root_scan *scan, const struct process_heap *heap)
 	for (size_t i = 0; i < scan->area_count; i++)
 		from = add_region(scan, &scan->areas[i], from);
 	marker_suspect_allocator(scan->marker, false);
-	if (scan->has_foreign_blocks && !heap->has_older_blocks)
+	if (has_ends_for_program(&heap->map))
 		add_roots_of_program(scan);
 	add_registers(&heap->image, scan->marker);
 	for (const struct block *block = heap->map.blocks;
@@ -470,11 +301,9 @@ static bool is_untraced(void *context, uint64_t address)
 {
 	struct root_scan *scan = context;
 	const struct process_file *in;
-	struct extent word;
 
 	if (range_holds(scan->last_file, address) ||
-	    !memory_next(&scan->memory, &(uint64_t){ address & -WORD }, address + 1, &word) ||
-	    !word_set_has(scan->root_words, word_set_number(scan->root_words, word.bytes)))
+	    !word_set_has_address(scan->root_words, address))
 		return false;
 	in = process_files_at(scan->files, address);
 	if (in)
@@ -494,18 +323,21 @@ int roots_mark(struct process_heap *heap, uint64_t max_graph_memory)
 		.files = &heap->image.files,
 		.page = (uint64_t)getpagesize(),
 	};
-	int err = find_areas(&scan) ?: word_set_init(&heap->root_words, &heap->image);
+	int err;
 
 	block_graph_release(&heap->graph);
 	heap->doubt = NULL;
+	heap->root_size = 0;
+	err = find_areas(&scan);
+	if (!err)
+		err = word_set_init(&heap->root_words, &heap->image);
 	if (!err) {
 		sort_blocks(&scan, heap);
 		scan.marker = marker_new(heap->map.blocks, heap->map.block_count, &scan.memory, 1);
 		err = scan.marker ? stale_pointers_blank(heap, STALE_BY_ALL_CONTEXTS) : -ENOMEM;
 	}
-	if (!err)
-		err = blank_allocators(&scan);
 	if (!err) {
+		inspect_other_allocators(&scan);
 		add_roots(&scan, heap);
 		marker_build_graph(
 			scan.marker, &heap->graph,
@@ -514,7 +346,6 @@ int roots_mark(struct process_heap *heap, uint64_t max_graph_memory)
 	}
 	marker_free(scan.marker);
 	free(scan.areas);
-	free(scan.arenas.ranges);
 	return err;
 }
 
@@ -563,4 +394,7 @@ void process_heap_release(struct process_heap *heap)
 	word_set_release(&heap->root_words);
 	block_graph_release(&heap->graph);
 	heap_map_release(&heap->map);
+	heap_map_release(&heap->listed);
+	range_list_release(&heap->disputed);
+	text_set_release(&heap->labels);
 }

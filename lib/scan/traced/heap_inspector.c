@@ -7,8 +7,8 @@
 #include <stdlib.h>
 
 #include "option.h"
+#include "process_pause.h"
 #include "ptrace/thread_regs.h"
-#include "traced_internal.h"
 #include "util/base.h"
 
 /* A map of freed memory takes a 64th of its heap, and at most this share of --max-memory. */
@@ -106,9 +106,11 @@ static int take(struct inspector *base, const struct event *event)
 
 static int before_drain(struct inspector *base)
 {
-	struct freezer *freezer = inspector_of(base)->scans.freezer;
+	const struct heap_scans *scans = &inspector_of(base)->scans;
 
-	return freezer ? freezer_serve(freezer) : 0;
+	if (scans->stopped)
+		process_pause_keep_limit(scans->stopped);
+	return scans->freezer ? freezer_serve(scans->freezer) : 0;
 }
 
 void inspected_resume_exit(struct heap_inspector *inspector, uint32_t space, pid_t pid)
@@ -284,7 +286,7 @@ static void close_inspector(struct inspector *base)
 }
 
 int heap_inspector_open(struct inspector **result, const struct engine_hooks *hooks,
-			enum scan_demand demand)
+			enum scan_demand demand, uint64_t max_pause)
 {
 	static const struct inspector_ops ops = {
 		.start = start,
@@ -301,6 +303,7 @@ int heap_inspector_open(struct inspector **result, const struct engine_hooks *ho
 	inspector->base.ops = &ops;
 	inspector->hooks = hooks;
 	inspector->scans.demand = demand;
+	inspector->scans.max_pause = max_pause;
 	inspector->scans.announced = demand == SCAN_BY_DEFAULT;
 	TAILQ_INIT(&inspector->processes);
 	*result = &inspector->base;

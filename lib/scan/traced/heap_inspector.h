@@ -16,6 +16,9 @@ enum scan_demand {
 	SCAN_REQUIRED,
 };
 
-/* The blocks that runtimes keep are looked for whatever the demand. */
+/*
+ * The blocks that runtimes keep are looked for whatever the demand. Unless `max_pause` is 0, no
+ * scan stops a process for longer.
+ */
 int heap_inspector_open(struct inspector **result, const struct engine_hooks *hooks,
-			enum scan_demand demand);
+			enum scan_demand demand, uint64_t max_pause);

@@ -1,127 +1,22 @@
-/* Stops a process, brings the live objects up to that instant, copies both, and lets it go. */
+/* Stops a process, brings the live objects up to that instant, takes an image, and lets it go. */
 #include "process_pause.h"
 
-#include "proc/memory_room.h"
-#include "proc/proc.h"
+#include "pause_plan.h"
 #include "scan/image/process_image.h"
 #include "util/array.h"
 #include "util/base.h"
 #include "util/clock.h"
-#include "util/units.h"
 
 /* A thread that is inside realloc() gets this many chances to leave it. */
 #define RESIZE_TRIES 8
 #define RESIZE_WAIT MILLISECOND
 /* How often the buffer is made again for a process that outgrows it. */
 #define GROWTH_TRIES 3
-#define GROWTH_ROOM (64 * MIB)
-/* This share of the memory that is left stays free. */
-#define RESERVE_SHARE 4
 /* How long we wait for a moment at which the process can be stopped unnoticed. */
 #define PATIENCE (5 * SECOND)
-/* For the forecast of the pause. */
-#define COPY_BYTES_PER_MICROSECOND (5 * KIB)
-#define STOP_TIME MILLISECOND
-/* The exit of a smaller process is over too soon to be worth a remark. */
-#define NOTABLE_SIZE (64 * MIB)
-
-static int reserve(void *data)
-{
-	struct scan_pass *pass = data;
-
-	return memory_image_reserve(&pass->heap.image, pass->buffer_size);
-}
-
-static int read_regions(void *context, pid_t tid)
-{
-	int err = process_image_read_regions(context, tid);
-
-	return err == -ESRCH ? 0 : err ?: 1;
-}
-
-/* Any live object may be a block of the process that is scanned. */
-static uint64_t block_memory(const struct heap_inspector *inspector)
-{
-	const struct live_view *live = inspector->base.live;
-
-	return live->stats(live).counts.live * (2 * sizeof(struct block) + MARKER_BYTES_PER_BLOCK);
-}
-
-/* What is in use, and what a scan takes besides its copy. */
-static uint64_t other_memory(struct heap_inspector *inspector,
-			     const struct inspected_process *process)
-{
-	uint64_t memory = freed_map_memory(&process->freed_map);
-	struct live_stats stats = inspector->base.live->stats(inspector->base.live);
-
-	TAILQ_FOREACH(process, &inspector->processes, link)
-		memory += freed_map_memory(&process->freed_map) +
-			  process->suspects.capacity * sizeof(struct address_range);
-	return memory + stats.object_memory + stats.early_free_memory + block_memory(inspector);
-}
-
-static void announce(struct scan_pass *pass)
-{
-	struct heap_inspector *inspector = pass->inspector;
-	uint64_t size = pass->heap.image.written;
-
-	if (inspector->scans.announced && !inspector->base.verbose &&
-	    (size < 2 * pass->process->announced || (pass->exiting && size < NOTABLE_SIZE)))
-		return;
-	inspector->scans.announced = true;
-	pass->process->announced = size;
-	log_printf(
-		inspector->base.notes,
-		"scanning process %d%s: expect a pause of about %s%s, and %s of memory for a copy",
-		pass->process->pid, pass->exiting ? " at its exit" : "",
-		units_time(STOP_TIME + size / COPY_BYTES_PER_MICROSECOND * MICROSECOND).text,
-		pass->exiting ? " or more" : " once or twice", units_size((int64_t)size).text);
-}
-
-/* Our copy must not be what gets the process killed. */
-static int heed_memory_left(struct scan_pass *pass, uint64_t needed, uint64_t *room)
-{
-	uint64_t left = memory_left_beside(pass->process->pid);
-
-	*room = left - left / RESERVE_SHARE;
-	if (needed <= *room)
-		return 0;
-	return error_set(
-		&pass->why, -ENOSPC,
-		"that would take %s of memory, and only %s is left for it and us together\n"
-		"  run perf-prof from outside its cgroup, or on a machine with more to spare",
-		units_size((int64_t)needed).text, units_size((int64_t)left).text);
-}
-
-/* Has the buffer ready before the pause, in which faulting it in would take most of the time. */
-static int prepare(struct scan_pass *pass, uint64_t least_size)
-{
-	uint64_t cap = pass->inspector->base.max_memory;
-	uint64_t others = other_memory(pass->inspector, pass->process), size, marking, room;
-	int err = threads_visit(pass->process->pid, read_regions, &pass->heap.image);
-
-	if (!err || err == -ESRCH || err == -ENOMEM)
-		return err ? err : -ESRCH;
-	if (err < 0)
-		return thread_explain_refusal(pass->process->pid, err, &pass->why);
-	size = MAX(pass->heap.image.written, least_size);
-	others += size / WORD_SET_SHARE;
-	if (others + size > cap)
-		return error_set(&pass->why, -ENOSPC,
-				 "that would take %s of memory, and the cap is %s\n"
-				 "  raise --max-memory",
-				 units_size((int64_t)(others + size)).text,
-				 units_size((int64_t)cap).text);
-	marking = size / WORD_SET_SHARE + block_memory(pass->inspector);
-	err = heed_memory_left(pass, size + marking, &room);
-	if (err)
-		return err;
-	announce(pass);
-	room = MIN(cap - others, room - marking);
-	pass->spare_memory = room - size;
-	pass->buffer_size = MIN(2 * size + GROWTH_ROOM, room);
-	return pump_run_job(pass->inspector->base.pump, reserve, pass);
-}
+/* This share of the limit is kept for letting the threads go, besides what stopping them took. */
+#define RESUME_SHARE 16
+#define BLOCKS_PER_CLOCK 4096
 
 static int read_thread(void *context, pid_t tid)
 {
@@ -145,6 +40,65 @@ static int read_thread(void *context, pid_t tid)
 	return memory_image_add_word(image, old);
 }
 
+void process_resume(struct scan_pass *pass)
+{
+	struct heap_inspector *inspector = pass->inspector;
+
+	if (inspector->scans.stopped != pass)
+		return;
+	inspector->scans.stopped = NULL;
+	inspector->base.pump->wake_time = 0;
+	freezer_thaw(inspector->scans.freezer, pass->process->pid);
+	pass->process->resumed = clock_now();
+	pass->pause = pass->process->resumed - freezer_pause_start(inspector->scans.freezer);
+}
+
+void process_pause_keep_limit(struct scan_pass *pass)
+{
+	uint64_t deadline = pass->inspector->base.pump->wake_time;
+
+	if (!deadline || clock_now() < deadline)
+		return;
+	pass->ran_out = true;
+	process_resume(pass);
+	if (pass->exiting)
+		inspected_resume_exit(pass->inspector, pass->process->space, pass->process->pid);
+}
+
+int process_pause_check(struct scan_pass *pass)
+{
+	if (pass->ran_out)
+		return pause_plan_refuse(
+			pass, MAX(pass->expected_pause, 2 * pass->inspector->scans.max_pause));
+	return pass->heap.image.failure;
+}
+
+static int stop_process(struct scan_pass *pass, const struct freeze_patience *patience)
+{
+	struct heap_scans *scans = &pass->inspector->scans;
+	int err = freezer_freeze(scans->freezer, pass->process->pid, patience, &pass->why);
+	uint64_t start = freezer_pause_start(scans->freezer), limit = scans->max_pause;
+	uint64_t time = limit - MIN(limit / RESUME_SHARE + (clock_now() - start), limit);
+
+	scans->stopped = pass;
+	pass->ran_out = false;
+	if (limit)
+		pass->inspector->base.pump->wake_time = start + MIN(time, UINT64_MAX - start);
+	return err;
+}
+
+static int take_image(void *data)
+{
+	struct scan_pass *pass = data;
+	struct memory_image *image = &pass->heap.image;
+	int err = process_image_read_regions(image, pass->tid);
+
+	if (err)
+		return err;
+	return pass->streams ? process_image_stream(image, pass->tid) :
+			       process_image_take(image, pass->tid);
+}
+
 /* Fails with -EAGAIN if it `may_retry`, and another moment would be better. */
 static int copy_frozen(struct scan_pass *pass, bool may_retry)
 {
@@ -156,14 +110,21 @@ static int copy_frozen(struct scan_pass *pass, bool may_retry)
 	memory_image_restart(&pass->heap.image);
 	if (!err && pass->process->exited)
 		err = -ESRCH;
+	if (!err && pass->ran_out)
+		return process_pause_check(pass);
 	if (!err)
 		err = freezer_visit_threads(inspector->scans.freezer, pass->process->pid,
 					    read_thread, pass);
 	if (!err && pass->resizing && may_retry)
 		err = -EAGAIN;
-	if (!err)
-		err = process_image_read_regions(&pass->heap.image, pass->tid);
-	return err ? err : process_image_take(&pass->heap.image, pass->tid);
+	if (err)
+		return err;
+	/* Under a limit, this thread has to watch the clock. A stopped process sends no events. */
+	err = inspector->scans.max_pause ? pump_run_job(inspector->base.pump, take_image, pass) :
+					   take_image(pass);
+	if (!err && pass->process->exited)
+		return -ESRCH;
+	return pass->ran_out ? process_pause_check(pass) : err;
 }
 
 static int drain_until(void *context, uint64_t deadline)
@@ -177,8 +138,8 @@ static int drain_until(void *context, uint64_t deadline)
 static int pause_and_copy(struct scan_pass *pass)
 {
 	struct heap_inspector *inspector = pass->inspector;
-	struct freeze_patience patience = { PATIENCE, drain_until, pass };
-	pid_t pid = pass->process->pid;
+	struct freeze_patience patience = { PATIENCE, drain_until, pass,
+					    inspector->scans.max_pause / 2 };
 
 	for (int tries = 1;; tries++) {
 		int err;
@@ -186,13 +147,11 @@ static int pause_and_copy(struct scan_pass *pass)
 		/* This keeps the pause short, and us from a stranger who has been given the pid. */
 		if (pump_drain(inspector->base.pump, DRAIN_ALL) || pass->process->exited)
 			return inspector->base.pump->failure ?: -ESRCH;
-		err = freezer_freeze(inspector->scans.freezer, pid, &patience, &pass->why);
+		err = stop_process(pass, &patience);
 		if (!err)
 			err = copy_frozen(pass, tries < RESIZE_TRIES);
-		freezer_thaw(inspector->scans.freezer, pid);
-		pass->process->resumed = clock_now();
-		pass->pause =
-			pass->process->resumed - freezer_pause_start(inspector->scans.freezer);
+		if (err || !pass->streams)
+			process_resume(pass);
 		if (err != -EAGAIN || tries == RESIZE_TRIES)
 			return err;
 		pump_wait(inspector->base.pump, clock_now() + RESIZE_WAIT, -1);
@@ -201,10 +160,13 @@ static int pause_and_copy(struct scan_pass *pass)
 
 static int take_copy(struct scan_pass *pass)
 {
-	int err = pass->heap.image.buffer ? pause_and_copy(pass) : -ENOBUFS;
+	int err = pass->heap.image.buffer && !pass->streams ? pause_and_copy(pass) : -ENOBUFS;
 
-	for (int tries = 0; err == -ENOBUFS && tries < GROWTH_TRIES; tries++)
-		err = prepare(pass, pass->buffer_size + 1) ?: pause_and_copy(pass);
+	for (int tries = 0; err == -ENOBUFS && tries < GROWTH_TRIES; tries++) {
+		err = pause_plan_make(pass, pass->streams ? 0 : pass->buffer_size + 1);
+		if (!err)
+			err = pause_and_copy(pass);
+	}
 	return err;
 }
 
@@ -222,6 +184,8 @@ static int add_block(void *context, const struct object *object)
 	struct heap_map *map = &pass->heap.map;
 	struct block *block = &map->blocks[map->block_count], *last = block - !!map->block_count;
 
+	if (map->block_count % BLOCKS_PER_CLOCK == 0 && pass->streams)
+		process_pause_keep_limit(pass);
 	pass->uncertain += object->uncertainty != UNCERTAINTY_NONE;
 	if (object->size > MAX_BLOCK_SIZE || object->address + object->size < object->address)
 		return 0;
@@ -266,7 +230,8 @@ static int find_traced_blocks(void *context, struct memory_image *image UNUSED,
 
 	pass->uncertain = 0;
 	freed_map_clear(&pass->heap.freed_map);
-	if (!err && knows_every_block(pass))
+	pass->is_trace_whole = knows_every_block(pass);
+	if (!err && pass->is_trace_whole)
 		err = freed_map_copy(&pass->heap.freed_map, &pass->process->freed_map);
 	return err ? err : live->visit_space(live, pass->process->space, add_block, pass);
 }

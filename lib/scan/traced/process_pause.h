@@ -12,13 +12,28 @@ struct scan_pass {
 	pid_t tid; /* any that is alive */
 
 	struct process_heap heap;
+	/* The memory is read through a window, and the process stays stopped meanwhile. */
+	bool streams;
 	size_t buffer_size;
-	uint64_t spare_memory; /* under the cap, beyond what marking takes */
+	uint64_t spare_memory; /* under the cap, beyond what marking the traced blocks takes */
 	size_t uncertain; /* of the blocks */
 	bool resizing;
-	uint64_t time, pause;
+	/* No block has been allocated unseen since the trace began. */
+	bool is_trace_whole;
+	/* The limit on the pause has let the process go before the pass was done with it. */
+	bool ran_out;
+	uint64_t time, pause, expected_pause;
 	struct error why;
 };
 
-/* Fills in the heap, but for its files. A failure may be explained in `why`. */
+/*
+ * Fills in the heap, but for its files. A failure may be explained in `why`. If the pass streams,
+ * a success leaves the process stopped until process_resume().
+ */
 int process_pause(struct scan_pass *pass);
+/* Lets the process go, unless that has been done. */
+void process_resume(struct scan_pass *pass);
+/* Fails if what has been read through the window cannot be trusted. */
+int process_pause_check(struct scan_pass *pass);
+/* This comes before each drain while the process is stopped, and lets it go at the limit. */
+void process_pause_keep_limit(struct scan_pass *pass);

@@ -1,8 +1,10 @@
 /*
- * One scan of one process. A pass pauses it for a copy, and marks the copy afterwards. A block of a
- * process that runs on gets its verdict only if two passes find it lost, since a pointer may be on
- * its way through the kernel. Holders are looked for in the last pass.
+ * One scan of one process. A pass pauses it for a copy, and marks the copy afterwards; or, if no
+ * copy fits, does all its work in the pause. A block of a process that runs on gets its verdict
+ * only if two passes find it lost, since a pointer may be on its way through the kernel. Holders
+ * are looked for in the last pass.
  */
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,6 +12,8 @@
 #include "proc/proc.h"
 #include "process_pause.h"
 #include "runtime_scan.h"
+#include "scan/image/image_window.h"
+#include "scan/process/listed_blocks.h"
 #include "scan/process/opaque_heaps.h"
 #include "scan/process/process_holders.h"
 #include "util/base.h"
@@ -19,12 +23,18 @@
 #define FORKED_WITHOUT_EXEC 0x40 /* the kernel's PF_FORKNOEXEC */
 #define LARGE_FORK (32 * MIB)
 #define BETWEEN_PASSES (100 * MILLISECOND)
+/* A thread may be stopped inside the allocator, whose records then disagree for a moment. */
+#define MAX_LOOKS 4
+#define BETWEEN_LOOKS (10 * MILLISECOND)
 
 struct process_scan {
 	struct scan_pass pass;
 	struct runtime_blocks runtime;
 	struct process_holders holders;
 	const char *hidden_by; /* This says why some leaks cannot show, or is NULL. */
+	/* Unless this is empty, it says why the allocators' records could not be relied on. */
+	struct error records_doubt;
+	bool has_sought_holders;
 	uint64_t began, marking_time, holder_time;
 };
 
@@ -67,6 +77,81 @@ static int copy_process(struct process_scan *work)
 	return err ? err : find_runtime_blocks(work);
 }
 
+static int list_blocks(void *data)
+{
+	struct scan_pass *pass = data;
+
+	return listed_blocks_find(&pass->heap, pass->spare_memory);
+}
+
+/* A drain that ends the pause makes the job's result worthless, whatever it is. */
+static int run_on_image(struct scan_pass *pass, int (*job)(void *data), void *data)
+{
+	int err = pump_run_job(pass->inspector->base.pump, job, data);
+	int failure = process_pause_check(pass);
+
+	return failure ? failure : err;
+}
+
+static bool may_be_in_allocator(const struct process_heap *heap)
+{
+	return heap->listed.doubt[0] && heap->listed.heaps.count &&
+	       memory_image_has_busy_thread(&heap->image);
+}
+
+/*
+ * Without the finders' word, memory counts as free only if the trace has seen it freed. That is
+ * nearly as good where the trace is as old as the process, and the records are merely changing.
+ */
+static void weigh_records(struct process_scan *work)
+{
+	const struct scan_pass *pass = &work->pass;
+	const struct heap_map *listed = &pass->heap.listed;
+
+	work->records_doubt.text[0] = '\0';
+	if (pass->inspector->launched && pass->is_trace_whole && may_be_in_allocator(&pass->heap))
+		return;
+	if (listed->doubt[0])
+		error_write(
+			&work->records_doubt, false,
+			"its %s has a layout that we cannot confirm, whose records may hide leaks\n"
+			"  %s\n"
+			"  scan again; we can read glibc 2.28 to 2.43, and jemalloc 5.2 to 5.3",
+			listed->allocator, listed->doubt);
+	else if (heap_map_is_sample(listed))
+		error_write(
+			&work->records_doubt, false,
+			"there is too little memory to list its %" PRIu64
+			" blocks, so free memory may hide leaks\n"
+			"  raise --max-memory by %s",
+			listed->totals.blocks,
+			units_size((int64_t)(listed->totals.blocks * LISTED_BYTES_PER_BLOCK)).text);
+}
+
+/*
+ * A block with no stack cannot be suppressed, so it is a root wherever the user may have meant it.
+ * That includes what a child has inherited, and what has been allocated unseen.
+ */
+static bool may_lose_untraced(const struct scan_pass *pass)
+{
+	const struct suppressions *suppressions = pass->inspector->base.suppressions;
+
+	return !pass->inspector->launched && pass->is_trace_whole &&
+	       !(suppressions && (suppressions->count || suppressions->entry_count));
+}
+
+static bool is_lost(const struct process_heap *heap, const struct block *block)
+{
+	return block->reachability != REACHABLE && process_heap_is_traced(heap, block);
+}
+
+/* Returns what is left under the cap once the heap has been marked. */
+static uint64_t memory_left(const struct scan_pass *pass)
+{
+	return pass->spare_memory -
+	       MIN(pass->heap.untraced_count * LISTED_BYTES_PER_BLOCK, pass->spare_memory);
+}
+
 /* Suppresses each block, with at most that reachability, whose stack `matches`. */
 static int suppress_blocks(struct scan_pass *pass, enum reachability most,
 			   bool (*matches)(const struct suppressions *, const struct stack *),
@@ -85,7 +170,7 @@ static int suppress_blocks(struct scan_pass *pass, enum reachability most,
 	for (struct block *block = map->blocks; block < map->blocks + map->block_count; block++) {
 		uint8_t *answer = &answers[block->group];
 
-		if (block->reachability > most)
+		if (block->reachability > most || !process_heap_is_traced(&pass->heap, block))
 			continue;
 		if (*answer == UNASKED)
 			*answer = matches(pass->inspector->base.suppressions,
@@ -122,11 +207,16 @@ static int mark(void *data)
 {
 	struct process_scan *work = data;
 	struct process_heap *heap = &work->pass.heap;
-	uint64_t began = clock_now(), spare = work->pass.spare_memory;
+	uint64_t began = clock_now(), spare;
 	int err;
 
 	heap->has_older_blocks = !work->pass.inspector->launched;
-	err = roots_mark(heap, spare - MIN(spare, process_holders_memory(heap)));
+	heap->may_lose_untraced = may_lose_untraced(&work->pass);
+	weigh_records(work);
+	err = listed_blocks_join(heap);
+	spare = memory_left(&work->pass);
+	if (!err)
+		err = roots_mark(heap, spare - MIN(spare, process_holders_memory(heap)));
 	work->marking_time = clock_now() - began;
 	if (!work->hidden_by)
 		work->hidden_by = opaque_heaps_find_table(&heap->image, &heap->image.files);
@@ -139,23 +229,15 @@ static int judge(struct process_scan *work)
 {
 	struct scan_pass *pass = &work->pass;
 	struct inspector *base = &pass->inspector->base;
-	size_t lost = 0;
 	int err = 0;
 
 	if (base->suppressions && base->suppressions->count)
 		err = pump_run_naming_job(base->pump, match_suppressions, pass);
 	if (!err)
-		err = pump_run_job(base->pump, mark, work);
+		err = run_on_image(pass, mark, work);
 	if (!err && base->suppressions && base->suppressions->entry_count)
 		err = pump_run_naming_job(base->pump, apply_valgrind_entries, pass);
-	if (err || !base->verbose)
-		return err;
-	for (size_t i = 0; i < pass->heap.map.block_count; i++)
-		lost += pass->heap.map.blocks[i].reachability != REACHABLE;
-	log_printf(
-		base->notes, "paused process %d for %s: no pointer leads to %zu of its %zu blocks",
-		pass->process->pid, units_time(pass->pause).text, lost, pass->heap.map.block_count);
-	return 0;
+	return err ? err : process_pause_check(pass);
 }
 
 static int search_holders(void *data)
@@ -173,17 +255,21 @@ static int search_holders(void *data)
 /* The verdicts stand even if no holders can be found. */
 static void find_holders(struct process_scan *work)
 {
-	const struct scan_pass *pass = &work->pass;
+	struct scan_pass *pass = &work->pass;
 	struct inspector *base = &pass->inspector->base;
 
-	if (process_holders_memory(&pass->heap) > pass->spare_memory ||
-	    pump_run_job(base->pump, search_holders, work)) {
+	if (work->has_sought_holders)
+		return;
+	work->has_sought_holders = true;
+	if (process_holders_memory(&pass->heap) > memory_left(pass) ||
+	    run_on_image(pass, search_holders, work)) {
 		process_holders_release(&work->holders);
 		if (!base->pump->failure)
 			log_printf(base->notes,
-				   "too little memory to find what holds the blocks of process %d\n"
-				   "  raise --max-memory",
-				   pass->process->pid);
+				   "too little %s to find what holds the blocks of process %d\n"
+				   "  raise %s",
+				   pass->ran_out ? "time" : "memory", pass->process->pid,
+				   pass->ran_out ? "--max-pause" : "--max-memory");
 	} else if (base->verbose) {
 		log_printf(base->notes,
 			   "scanned process %d in %s: marking took %s, and finding holders %s",
@@ -192,26 +278,74 @@ static void find_holders(struct process_scan *work)
 	}
 }
 
-static int scan_once(struct process_scan *work)
+static bool has_new_suspects(const struct process_heap *heap)
+{
+	for (size_t i = 0; i < heap->map.block_count; i++) {
+		if (is_lost(heap, &heap->map.blocks[i]) && !heap->map.blocks[i].was_lost)
+			return true;
+	}
+	return false;
+}
+
+/* A stream can be read only while the process is stopped, so its holders cannot wait. */
+static int end_pass(struct process_scan *work, int err, bool is_last)
+{
+	struct scan_pass *pass = &work->pass;
+	const struct heap_map *map = &pass->heap.map;
+	size_t lost = 0;
+
+	if (!err && pass->streams && (is_last || !has_new_suspects(&pass->heap)))
+		find_holders(work);
+	process_resume(pass);
+	if (err || !pass->inspector->base.verbose)
+		return err;
+	for (size_t i = 0; i < map->block_count; i++)
+		lost += is_lost(&pass->heap, &map->blocks[i]);
+	log_printf(pass->inspector->base.notes,
+		   "paused process %d for %s: no pointer leads to %zu of its %zu blocks",
+		   pass->process->pid, units_time(pass->pause).text, lost,
+		   map->block_count - pass->heap.untraced_count);
+	return 0;
+}
+
+/* Takes an image, and lists its allocators' blocks. It looks again if that may go better. */
+static int look(struct process_scan *work)
+{
+	struct scan_pass *pass = &work->pass;
+
+	for (int looks = 1;; looks++) {
+		int err = copy_process(work);
+
+		if (!err)
+			err = run_on_image(pass, list_blocks, pass);
+		if (err)
+			return err;
+		if (heap_map_is_sample(&pass->heap.listed) && !pass->streams &&
+		    pass->heap.listed.totals.blocks * LISTED_BYTES_PER_BLOCK + IMAGE_WINDOW_MEMORY <
+			    pass->spare_memory + pass->heap.image.written)
+			pass->streams = true;
+		else if (looks >= MAX_LOOKS || !may_be_in_allocator(&pass->heap))
+			return 0;
+		process_resume(pass);
+		heap_map_release(&pass->heap.listed);
+		pump_wait(pass->inspector->base.pump, clock_now() + BETWEEN_LOOKS, -1);
+	}
+}
+
+static int scan_once(struct process_scan *work, bool is_last)
 {
 	struct scan_pass *pass = &work->pass;
 	int err;
 
 	if (pass->process->suspects.count)
 		pump_wait(pass->inspector->base.pump, pass->process->resumed + BETWEEN_PASSES, -1);
+	block_graph_release(&pass->heap.graph);
 	err = read_files(work);
 	if (!err)
-		err = copy_process(work);
-	return err ? err : judge(work);
-}
-
-static bool has_new_suspects(const struct heap_map *map)
-{
-	for (size_t i = 0; i < map->block_count; i++) {
-		if (map->blocks[i].reachability != REACHABLE && !map->blocks[i].was_lost)
-			return true;
-	}
-	return false;
+		err = look(work);
+	if (!err)
+		err = judge(work);
+	return end_pass(work, err, is_last);
 }
 
 static int keep_suspects(const struct scan_pass *pass)
@@ -225,7 +359,7 @@ static int keep_suspects(const struct scan_pass *pass)
 	for (size_t i = 0; !err && i < map->block_count; i++) {
 		uint64_t address = map->blocks[i].address;
 
-		if (map->blocks[i].reachability != REACHABLE)
+		if (is_lost(&pass->heap, &map->blocks[i]))
 			err = range_list_add(&process->suspects, address, address + 1);
 	}
 	return err;
@@ -247,7 +381,7 @@ static void deliver(struct process_scan *work)
 
 		event.address = block->address;
 		event.flags = block->reachability == INDIRECTLY_LOST ? EVENT_INDIRECT : 0;
-		if (block->reachability != REACHABLE && (pass->exiting || block->was_lost))
+		if (is_lost(&pass->heap, block) && (pass->exiting || block->was_lost))
 			pump_deliver(base->pump, &event);
 	}
 }
@@ -278,6 +412,8 @@ static void finish(struct process_scan *work, int err)
 	struct scan_pass *pass = &work->pass;
 	struct inspected_process *process = pass->process;
 
+	if (!work->hidden_by && work->records_doubt.text[0])
+		work->hidden_by = work->records_doubt.text;
 	process->unproven = err || pass->uncertain || work->hidden_by;
 	if (err && !pass->inspector->base.pump->failure && (pass->exiting || err != -ESRCH))
 		scan_warn(pass->inspector, process, explain(pass, err));
@@ -298,12 +434,13 @@ void process_scan_running(struct heap_inspector *inspector, struct inspected_pro
 				     { inspector, process },
 				     .began = clock_now() };
 	/* With no blocks there is nothing to judge, but its files may show hidden leaks. */
-	int err = inspected_has_blocks(inspector, process) ? scan_once(&work) : read_files(&work);
+	int err = inspected_has_blocks(inspector, process) ? scan_once(&work, false) :
+							     read_files(&work);
 
-	if (!err && has_new_suspects(&work.pass.heap.map)) {
+	if (!err && has_new_suspects(&work.pass.heap)) {
 		err = keep_suspects(&work.pass);
 		if (!err)
-			err = scan_once(&work);
+			err = scan_once(&work, true);
 	}
 	if (!err && work.pass.time) {
 		deliver(&work);
@@ -371,13 +508,20 @@ void process_scan_exiting(struct heap_inspector *inspector, struct inspected_pro
 	int err = inspected_has_blocks(inspector, process) ? copy_exiting(&work) : 0;
 
 	process->had_last_inspection = true;
-	inspected_resume_exit(inspector, process->space, process->pid);
+	if (!work.pass.streams)
+		inspected_resume_exit(inspector, process->space, process->pid);
 	if (!err && work.pass.heap.map.block_count) {
-		err = judge(&work);
+		err = run_on_image(&work.pass, list_blocks, &work.pass);
+		if (!err)
+			err = judge(&work);
+		err = end_pass(&work, err, true);
 		if (!err)
 			deliver(&work);
 		else
 			runtime_blocks_deliver(&work.runtime, work.pass.time);
 	}
+	process_resume(&work.pass);
+	if (work.pass.streams)
+		inspected_resume_exit(inspector, process->space, process->pid);
 	finish(&work, err);
 }

@@ -16,9 +16,9 @@
 #include <string.h>
 
 #include "analysis/suppressions/suppress_builtin.h"
+#include "glibc_arena.h"
 #include "proc/maps_file.h"
 #include "proc/proc.h"
-#include "scan/process/glibc_arena.h"
 #include "scan/process/glibc_threads.h"
 #include "symbols/demangle.h"
 #include "util/array.h"

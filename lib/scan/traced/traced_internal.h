@@ -31,7 +31,11 @@ struct inspected_process {
 /* What the scans of all processes share. */
 struct heap_scans {
 	enum scan_demand demand;
+	/* This is 0 if there is no limit. */
+	uint64_t max_pause;
 	struct freezer *freezer;
+	/* This pass has its process stopped just now; or this is NULL. */
+	struct scan_pass *stopped;
 	uint64_t allocations;
 	/* Until this time, a freed block may have been reused unseen. */
 	uint64_t gap_end;

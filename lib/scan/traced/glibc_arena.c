@@ -15,9 +15,6 @@
 /* The bins are followed by a map of them, and then by the link to the next arena. */
 #define TOP_TO_NEXT (GLIBC_BINS_SIZE + 2 * WORD)
 #define MAX_ARENAS 8192
-#define PREVIOUS_IN_USE 1
-/* From this size on, a free chunk is also on a list of the sizes in its bin. */
-#define MIN_LARGE_CHUNK 1024
 
 static bool is_arena(const struct range_list *arenas, uint64_t address)
 {
@@ -43,36 +40,6 @@ uint64_t glibc_find_heap(const struct memory *memory, const struct range_list *a
 	    mapped > GLIBC_HEAP_ALIGNMENT || (used | mapped) % (uint64_t)getpagesize())
 		return 0;
 	return start + mapped;
-}
-
-/* Returns the size of a chunk that the next one says is free; else 0. */
-static uint64_t size_if_free(const struct memory *memory, uint64_t chunk)
-{
-	uint64_t size, repeated, next;
-
-	if (!memory_word(memory, chunk + WORD, &size))
-		return 0;
-	size &= -BIN_SIZE;
-	if (!memory_word(memory, chunk + size + WORD, &next) || next & PREVIOUS_IN_USE ||
-	    !memory_word(memory, chunk + size, &repeated) || repeated != size)
-		return 0;
-	return size;
-}
-
-/* The links follow the chunk's two words of sizes, in pairs of forward and back. */
-size_t glibc_find_links(const struct memory *memory, uint64_t chunk, uint64_t *links)
-{
-	uint64_t size = size_if_free(memory, chunk), neighbour, back;
-	size_t count = 0;
-
-	for (size_t word = 2; size && word < (size < MIN_LARGE_CHUNK ? 4 : 6); word++) {
-		if (!memory_word(memory, chunk + word * WORD, &neighbour) ||
-		    !memory_word(memory, neighbour + (word ^ 1) * WORD, &back) || back != chunk)
-			continue;
-		links[count++] = chunk + word * WORD;
-		links[count++] = neighbour + (word ^ 1) * WORD;
-	}
-	return count;
 }
 
 /* A bin is the two links of a list. In an empty one both point to where a chunk would begin. */

@@ -1,4 +1,7 @@
-/* Recognises glibc's heaps, and its pointers to free chunks, which keep no block alive. */
+/*
+ * Recognises glibc's heaps and bins in a few reads. The search for a runtime's blocks needs that,
+ * since it has no image and does not stop the process.
+ */
 #pragma once
 
 #include "scan/image/process_files.h"
@@ -7,8 +10,6 @@
 
 /* The arenas of threads are made of heaps that start at multiples of this. */
 #define GLIBC_HEAP_ALIGNMENT (64 * MIB)
-/* The most words that glibc_find_links() gives. */
-#define GLIBC_MAX_LINKS 8
 
 /* From an arena's pointer to its top chunk to the end of its bins. */
 #define GLIBC_BINS_SIZE 2048
@@ -22,9 +23,6 @@ int glibc_find_arenas(const struct memory *memory, const struct process_files *f
 /* If a heap of one of these arenas starts at an address, returns its end; else 0. */
 uint64_t glibc_find_heap(const struct memory *memory, const struct range_list *arenas,
 			 uint64_t start);
-
-/* If a chunk is free and in a bin, gives the addresses of the links from it and to it. */
-size_t glibc_find_links(const struct memory *memory, uint64_t chunk, uint64_t *links);
 
 /*
  * Finds the bins of an arena in a range, with the pointers to the top chunk and to the last

@@ -1,0 +1,7 @@
+/* Removes mimalloc's own pointers to blocks from an image, since they keep no block alive. */
+#pragma once
+
+#include "process_roots.h"
+
+/* This is only for a process that has mimalloc. The marker tells where the blocks are. */
+void mimalloc_pages_blank(struct process_heap *heap, const struct marker *marker);
