@@ -38,6 +38,7 @@ enum missing_reason {
 	MISSING_RECORDS, /* a census could not read the allocator's records, or they disagree */
 	MISSING_STOP, /* a census has read a process while that ran */
 	MISSING_ROOM, /* a census had too little memory for all of the blocks */
+	MISSING_RAM, /* a census of the kernel could not read RAM, and has only the account */
 	MISSING_REASONS
 };
 

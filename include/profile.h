@@ -11,6 +11,7 @@
 #include <stdint.h>
 
 #include "census_account.h"
+#include "kernel_account.h"
 #include "missing.h"
 #include "origin.h"
 #include "stack.h"
@@ -284,6 +285,8 @@ struct profile {
 	struct untraced_growth untraced;
 	/* This is all 0 without ORIGIN_HOLDER_PATHS. */
 	struct census_account census;
+	/* This is all 0 unless the census is of a kernel. */
+	struct kernel_account kernel;
 	const char *program; /* the first word of the first process's arguments; or NULL */
 	const char *warnings[MAX_WARNINGS_KEPT]; /* what the run told of its blind spots */
 	size_t warning_count;
@@ -325,6 +328,11 @@ static inline bool profile_lacks(const struct profile *profile, enum missing_rea
 static inline bool profile_is_census(const struct profile *profile)
 {
 	return profile->origin.traits & ORIGIN_HOLDER_PATHS;
+}
+
+static inline bool origin_is_kernel_census(const struct origin *origin)
+{
+	return origin->traits & ORIGIN_HOLDER_PATHS && origin->spaces & 1U << SPACE_SLAB;
 }
 
 /* Tells whether evidence is missing for a reason that concerns every question. */

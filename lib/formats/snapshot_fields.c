@@ -33,7 +33,7 @@ static const char *const missing_reasons[] = {
 	"unknown",   "default-scan", "scan",	   "process",	 "children", "survivors",
 	"allocator", "frees",	     "detached",   "probe-hits", "gets",     "free-event",
 	"peak",	     "forgotten",    "unrecorded", "damaged",	 "capture",  "stacks",
-	"input",     "records",	     "stop",	   "room",	 NULL
+	"input",     "records",	     "stop",	   "room",	 "ram",	     NULL
 };
 
 _Static_assert(ARRAY_SIZE(missing_reasons) == MISSING_REASONS + 1,
@@ -81,6 +81,12 @@ static const struct snapshot_field counts_fields[] = {
 	{ 0 },
 };
 
+#define LIST(name, type, items, count, item_fields)                                          \
+	{                                                                                    \
+		name, FIELD_LIST, AT(type, items), .fields = (item_fields), AT(type, count), \
+						   sizeof(*((struct type *)NULL)->items)     \
+	}
+
 #define PART(part) ((part) * sizeof(int64_t))
 
 static const struct snapshot_field memory_fields[] = {
@@ -118,6 +124,53 @@ static const struct snapshot_field census_fields[] = {
 	{ "core", FIELD_BOOL, AT(census_account, is_of_core) },
 	{ "pid", FIELD_SMALL, AT(census_account, pid) },
 	{ "pause_ns", FIELD_UNSIGNED, AT(census_account, pause) },
+	{ 0 },
+};
+
+static const struct snapshot_field kernel_part_fields[] = {
+	{ "free_on_cpus", FIELD_SIGNED, PART(KERNEL_FREE_ON_CPUS) },
+	{ "drivers", FIELD_SIGNED, PART(KERNEL_DRIVERS) },
+	{ "ownerless", FIELD_SIGNED, PART(KERNEL_OWNERLESS) },
+	{ "zram", FIELD_SIGNED, PART(KERNEL_ZRAM) },
+	{ "slab_unreclaimable", FIELD_SIGNED, PART(KERNEL_SLAB_UNRECLAIMABLE) },
+	{ "slab_reclaimable", FIELD_SIGNED, PART(KERNEL_SLAB_RECLAIMABLE) },
+	{ "vmalloc", FIELD_SIGNED, PART(KERNEL_VMALLOC) },
+	{ "stacks", FIELD_SIGNED, PART(KERNEL_STACKS) },
+	{ "percpu", FIELD_SIGNED, PART(KERNEL_PERCPU) },
+	{ "page_tables", FIELD_SIGNED, PART(KERNEL_PAGE_TABLES) },
+	{ "other_reclaimable", FIELD_SIGNED, PART(KERNEL_OTHER_RECLAIMABLE) },
+	{ "gpu", FIELD_SIGNED, PART(KERNEL_GPU) },
+	{ "zswap", FIELD_SIGNED, PART(KERNEL_ZSWAP) },
+	{ "balloon", FIELD_SIGNED, PART(KERNEL_BALLOON) },
+	{ "corrupted", FIELD_SIGNED, PART(KERNEL_CORRUPTED) },
+	{ "processes", FIELD_SIGNED, PART(KERNEL_PROCESSES) },
+	{ "shared", FIELD_SIGNED, PART(KERNEL_SHARED) },
+	{ "files", FIELD_SIGNED, PART(KERNEL_FILES) },
+	{ "hugetlb", FIELD_SIGNED, PART(KERNEL_HUGETLB) },
+	{ "free", FIELD_SIGNED, PART(KERNEL_FREE) },
+	{ "drift", FIELD_SIGNED, PART(KERNEL_DRIFT) },
+	{ 0 },
+};
+
+_Static_assert(ARRAY_SIZE(kernel_part_fields) == KERNEL_PARTS + 1,
+	       "each needs a name in snapshots");
+
+static const struct snapshot_field kernel_user_fields[] = {
+	{ "name", FIELD_TEXT, AT(kernel_user, name), REQUIRED },
+	{ "aliases", FIELD_TEXT, AT(kernel_user, aliases) },
+	{ "bytes", FIELD_SIGNED, AT(kernel_user, bytes), REQUIRED },
+	{ "objects", FIELD_SIGNED, AT(kernel_user, objects), REQUIRED },
+	{ "reclaimable", FIELD_BOOL, AT(kernel_user, reclaimable) },
+	{ 0 },
+};
+
+static const struct snapshot_field kernel_fields[] = {
+	{ "ram", FIELD_OBJECT, AT(kernel_account, parts), REQUIRED, .fields = kernel_part_fields },
+	{ "counted", FIELD_BOOL, AT(kernel_account, is_counted), REQUIRED },
+	LIST("caches", kernel_account, caches, cache_count, kernel_user_fields),
+	LIST("vmalloc", kernel_account, vmalloc_callers, vmalloc_caller_count, kernel_user_fields),
+	{ "dying_cgroups", FIELD_SIGNED, AT(kernel_account, dying_cgroups) },
+	{ "dying_cgroups_known", FIELD_BOOL, AT(kernel_account, knows_dying_cgroups) },
 	{ 0 },
 };
 
@@ -283,17 +336,12 @@ const struct snapshot_field text_fields[] = {
 	{ 0 },
 };
 
-#define LIST(name, type, items, count, item_fields)                                          \
-	{                                                                                    \
-		name, FIELD_LIST, AT(type, items), .fields = (item_fields), AT(type, count), \
-						   sizeof(*((struct type *)NULL)->items)     \
-	}
-
 const struct snapshot_field profile_lists[] = {
 	LIST("suppressed", profile, suppressed, suppressed_count, suppressed_fields),
 	LIST("only", profile, only, only_count, selection_fields),
 	LIST("programs", profile, programs, program_count, text_fields),
 	LIST("caches", profile, caches, cache_count, cache_fields),
+	{ "kernel", FIELD_OBJECT, AT(profile, kernel), .fields = kernel_fields },
 	{ 0 },
 };
 

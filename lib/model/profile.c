@@ -93,6 +93,13 @@ struct tally tally_per_hour(struct tally change, uint64_t span)
 	return (struct tally){ per_hour(change.bytes, span), per_hour(change.objects, span) };
 }
 
+int kernel_user_compare(const void *left, const void *right)
+{
+	const struct kernel_user *a = left, *b = right;
+
+	return a->bytes != b->bytes ? COMPARE(b->bytes, a->bytes) : strcmp(a->name, b->name);
+}
+
 int tally_compare(struct tally a, struct tally b)
 {
 	return a.bytes != b.bytes ? COMPARE(a.bytes, b.bytes) : COMPARE(a.objects, b.objects);

@@ -90,6 +90,7 @@ void wording_add_missing(struct wording *wording, const struct profile *profile)
 		[MISSING_RECORDS] = "the allocator's records could not be confirmed",
 		[MISSING_STOP] = "the process ran while it was read",
 		[MISSING_ROOM] = "the blocks did not fit in --max-memory",
+		[MISSING_RAM] = "the kernel's memory could not be read",
 	};
 	const char *separator = ": ";
 

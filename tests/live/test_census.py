@@ -186,8 +186,8 @@ def test_nothing_is_written_into_a_process_whatever_it_waits_in(kind, timeout):
 
 
 @pytest.mark.parametrize("arguments, status, cause", [
-    ((), 2, "one process or one core file"),
-    (("-p", "1", "core"), 2, "one process or one core file"),
+    ((), 2, "one process, one core file or the kernel"),
+    (("-p", "1", "core"), 2, "one process, one core file or the kernel"),
     (("-p", "1,2"), 2, "a census is of one process"),
     (("-p", "4194303"), 1, "there is no process 4194303"),
 ])

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support import harness, kernel, profiles, recordings
+from support import harness, kernel, kernel_files, profiles, recordings
 from support.engines import PRELOAD, UPROBE
 from support.harness import Puppet, wait_until, workload
 
@@ -175,6 +175,11 @@ def no_room():
     return census("--max-memory", "1M")
 
 
+def no_ram():
+    return harness.run("census", "--kernel", *GATE, "--json", "saved", status=24,
+                       wrapper=kernel_files.replaced({}))
+
+
 # By the name in enum missing_reason: the cause, what is said of it, and the words of a replay.
 CAUSES = {
     "UNKNOWN": (old_snapshot, "the evidence is incomplete"),
@@ -199,6 +204,7 @@ CAUSES = {
     "RECORDS": (unknown_allocator, "records could not be confirmed"),
     "STOP": (no_pause, "the process ran while it was read"),
     "ROOM": (no_room, "did not fit in --max-memory"),
+    "RAM": (no_ram, "memory could not be read"),
 }
 MARKS = {"PROBE_HITS": pytest.mark.guest, "UNRECORDED": pytest.mark.extended}
 # Only a guest is sure to have kprobes.

@@ -10,7 +10,6 @@
 #include "symbols/kernel/kallsyms.h"
 #include "util/base.h"
 
-#define LARGE_KMALLOC "kmalloc-large"
 #define SMALLEST_PAGE_SHIFT 12
 #define MAX_CANDIDATES_NAMED 4
 #define ALLOCATOR_FRAMES 4 /* a callchain has its context, then the allocator, then its caller */

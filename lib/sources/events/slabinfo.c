@@ -1,6 +1,7 @@
 /* Reading /proc/slabinfo makes the kernel walk its lists of slabs, so it is done rarely. */
 #include "slabinfo.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -9,6 +10,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "util/array.h"
+#include "util/base.h"
 #include "util/clock.h"
 #include "util/slurp.h"
 
@@ -47,14 +50,14 @@ static void drop_copy_number(char *name)
 		memmove(name + strlen("kmalloc-"), name + end, strlen(name + end) + 1);
 }
 
-/* A line is "NAME ACTIVE_OBJECTS ALL_OBJECTS SIZE ...". */
+/* A line is "NAME ACTIVE_OBJECTS ALL_OBJECTS SIZE OBJECTS_PER_SLAB PAGES_PER_SLAB ...". */
 static int take_line(struct slabinfo *slabinfo, char *line)
 {
 	char *name = strsep(&line, " ");
-	uint64_t numbers[3];
+	uint64_t numbers[5];
 	struct slab_cache *cache;
 
-	for (size_t i = 0; i < 3; i++)
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
 		numbers[i] = line ? strtoull(line, &line, 10) : 0;
 	if (!numbers[2])
 		return 0;
@@ -64,6 +67,9 @@ static int take_line(struct slabinfo *slabinfo, char *line)
 		return -ENOMEM;
 	cache->size = (uint32_t)numbers[2];
 	cache->bytes += numbers[0] * numbers[2];
+	cache->objects += numbers[0];
+	if (numbers[3])
+		cache->pages += (numbers[1] + numbers[3] - 1) / numbers[3] * numbers[4];
 	if (!slabinfo->read_at)
 		cache->before = cache->bytes;
 	return 0;
@@ -75,8 +81,9 @@ int slabinfo_read(struct slabinfo *slabinfo)
 	char *text = slurp(AT_FDCWD, NULL, "/proc/slabinfo"), *rest = text, *line;
 	int err = 0;
 
+	slabinfo->failure = text ? 0 : -errno;
 	for (struct slab_cache *cache = slabinfo->caches; text && cache; cache = cache->next)
-		cache->bytes = cache->size = 0;
+		cache->bytes = cache->objects = cache->pages = cache->size = 0;
 	while (!err && (line = strsep(&rest, "\n")))
 		err = take_line(slabinfo, line);
 	free(text);
@@ -123,6 +130,73 @@ int slabinfo_examine(struct slabinfo *slabinfo, struct slab_cache *cache)
 	if (*target && sysfs_folders_add(&slabinfo->folders, SYSFS_CACHES, target))
 		return -ENOMEM;
 	return sysfs_folders_add(&slabinfo->folders, SYSFS_CACHES, cache->name);
+}
+
+static int compare_aliases(const void *left, const void *right)
+{
+	const struct slab_alias *a = left, *b = right;
+
+	return strcmp(a->name, b->name);
+}
+
+int slab_aliases_read(struct slab_aliases *aliases)
+{
+	DIR *folder = opendir(SYSFS_CACHES);
+	const struct dirent *entry;
+	int err = 0;
+
+	if (!folder)
+		return 0;
+	while (!err && (entry = readdir(folder))) {
+		struct slab_alias alias = { "" };
+
+		if (entry->d_type == DT_DIR ||
+		    readlinkat(dirfd(folder), entry->d_name, alias.folder, MAX_CACHE_NAME - 1) <= 0)
+			continue;
+		snprintf(alias.name, sizeof(alias.name), "%.*s", MAX_CACHE_NAME - 1, entry->d_name);
+		err = ARRAY_PUSH(aliases->items, aliases->count, aliases->capacity, alias);
+	}
+	closedir(folder);
+	ARRAY_SORT(aliases->items, aliases->count, compare_aliases);
+	return err;
+}
+
+void slab_aliases_release(struct slab_aliases *aliases)
+{
+	free(aliases->items);
+	*aliases = (struct slab_aliases){ 0 };
+}
+
+/* A cache that cannot be merged has a folder of its own name. */
+static const char *folder_of(const struct slab_aliases *aliases, const char *name)
+{
+	for (size_t i = 0; i < aliases->count; i++) {
+		if (!strcmp(aliases->items[i].name, name))
+			return aliases->items[i].folder;
+	}
+	return name;
+}
+
+bool slab_aliases_match(const struct slab_aliases *aliases, const char *a, const char *b)
+{
+	return !strcmp(folder_of(aliases, a), folder_of(aliases, b));
+}
+
+char *slab_aliases_of(const struct slab_aliases *aliases, const char *name)
+{
+	const char *folder = folder_of(aliases, name);
+	char *text = calloc(aliases->count + 1, MAX_CACHE_NAME), *end = text;
+
+	for (size_t i = 0; text && i < aliases->count; i++) {
+		const struct slab_alias *alias = &aliases->items[i];
+
+		if (strcmp(alias->folder, folder) != 0 || !strcmp(alias->name, name))
+			continue;
+		if (end != text)
+			*end++ = ' ';
+		end = stpcpy(end, alias->name);
+	}
+	return text;
 }
 
 static bool has_news(const struct slab_cache *cache)

@@ -7,6 +7,8 @@
 #include "sysfs_folders.h"
 
 #define MAX_CACHE_NAME 64
+/* This name stands for the kmalloc blocks that are too large for any cache. */
+#define LARGE_KMALLOC "kmalloc-large"
 
 /* Whether a cache charges its objects to memory cgroups. sysfs tells only for mergeable ones. */
 enum accounting {
@@ -24,6 +26,8 @@ struct slab_cache {
 	 */
 	uint32_t size;
 	uint64_t before, bytes; /* the bytes in use at the first read, and at the last */
+	uint64_t objects,
+		pages; /* the objects in use and the pages of all slabs, at the last read */
 	uint64_t delivered; /* `bytes`, as the last event had it */
 	bool is_new; /* it was not in the first read */
 	bool is_used, was_delivered; /* some stack has it; there has been an event for it */
@@ -39,6 +43,7 @@ struct slab_cache {
 struct slabinfo {
 	struct slab_cache *caches;
 	uint64_t read_at; /* 0 before the first read */
+	int failure; /* why the last read got no file; or 0 */
 	struct sysfs_folders folders; /* the folders of new caches that we have read */
 };
 
@@ -51,6 +56,22 @@ struct slab_cache *slabinfo_find(const struct slabinfo *slabinfo, const char *na
 /* Adds the cache if it is unknown. Returns NULL if memory runs out. */
 struct slab_cache *slabinfo_get(struct slabinfo *slabinfo, const char *name);
 int slabinfo_examine(struct slabinfo *slabinfo, struct slab_cache *cache);
+
+/* These are the names of the mergeable caches. Those with equal folders are one cache. */
+struct slab_aliases {
+	struct slab_alias {
+		char name[MAX_CACHE_NAME], folder[MAX_CACHE_NAME];
+	} * items;
+	size_t count, capacity;
+};
+
+/* Fails only if memory runs out: without sysfs there are just no aliases. */
+int slab_aliases_read(struct slab_aliases *aliases);
+void slab_aliases_release(struct slab_aliases *aliases);
+/* Tells whether two names are of one cache. */
+bool slab_aliases_match(const struct slab_aliases *aliases, const char *a, const char *b);
+/* Returns a cache's other names, joined by spaces, for the caller to free; or NULL on failure. */
+char *slab_aliases_of(const struct slab_aliases *aliases, const char *name);
 
 /* Reads again, and delivers an EVENT_CACHE for each cache that has changed or is newly used. */
 int slabinfo_deliver(struct slabinfo *slabinfo, const struct sink *sink);
