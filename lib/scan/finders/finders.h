@@ -5,6 +5,8 @@
 
 int glibc_find_blocks(void *context, struct memory_image *image, struct heap_map *map);
 int jemalloc_find_blocks(void *context, struct memory_image *image, struct heap_map *map);
+/* This is quick, since it reads no file. It is true for every process that uses jemalloc 5. */
+bool jemalloc_may_have_started(struct memory_image *image);
 /* Gives the blocks of all of those, and merges the ranges. */
 int allocator_read_records(struct memory_image *image, struct heap_map *map);
 /* Does the same, and gives the map a doubt too if the process uses another allocator. */

@@ -29,11 +29,35 @@ struct block_join {
 };
 
 /* The list keeps room behind its end, for all traced blocks to be merged into it. */
-static int find_some(struct process_heap *heap, size_t count)
+static int start_list(struct process_heap *heap, size_t count)
 {
 	int err = heap_map_reset(&heap->listed, count + heap->map.block_count);
 
 	heap->listed.block_capacity = count;
+	return err;
+}
+
+static bool lists_traced_blocks(const struct process_heap *heap)
+{
+	for (size_t i = 0; i < heap->map.block_count; i++) {
+		if (!range_list_find(&heap->listed.heaps, heap->map.blocks[i].address))
+			return false;
+	}
+	return true;
+}
+
+/* Most processes use only glibc. To look through their files for jemalloc would take the longest.
+ */
+static int find_some(struct process_heap *heap, size_t count)
+{
+	int err = start_list(heap, count);
+
+	if (!err && !jemalloc_may_have_started(&heap->image)) {
+		err = glibc_find_blocks(NULL, &heap->image, &heap->listed);
+		if (err || lists_traced_blocks(heap))
+			return err;
+		err = start_list(heap, count);
+	}
 	return err ? err : allocator_read_records(&heap->image, &heap->listed);
 }
 

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "extent_record.h"
+#include "scan/finders/finders.h"
 #include "util/array.h"
 #include "word_search.h"
 
@@ -26,13 +27,28 @@ static const uint64_t unused_bits[] = {
 	[JEMALLOC_5_3] = 0xa000 | ARENA_MASK,
 };
 
-static bool read_header(const struct jemalloc *jemalloc, uint64_t start, struct base_header *header)
+static bool read_header(struct memory_image *image, uint64_t start, struct base_header *header)
 {
-	return memory_image_read(jemalloc->image, start, header, sizeof(*header)) && header->size &&
+	return memory_image_read(image, start, header, sizeof(*header)) && header->size &&
 	       (header->size | header->older) % BASE_ALIGNMENT == 0 &&
 	       start + header->size > start && header->unused.size < header->size &&
 	       header->unused.address + header->unused.size == start + header->size &&
-	       memory_image_region(jemalloc->image, start + header->size - 1);
+	       memory_image_region(image, start + header->size - 1);
+}
+
+bool jemalloc_may_have_started(struct memory_image *image)
+{
+	struct base_header header;
+
+	for (const struct page_run *run = image->runs; run < image->runs + image->run_count;
+	     run++) {
+		for (uint64_t at = roundup(run->start, BASE_ALIGNMENT); at < run->end;
+		     at += BASE_ALIGNMENT) {
+			if (read_header(image, at, &header))
+				return true;
+		}
+	}
+	return false;
 }
 
 static int list_blocks(const struct jemalloc *jemalloc, struct range_list *blocks)
@@ -44,7 +60,7 @@ static int list_blocks(const struct jemalloc *jemalloc, struct range_list *block
 	for (size_t i = 0; i < image->run_count; i++) {
 		at = MAX(at, roundup(image->runs[i].start, BASE_ALIGNMENT));
 		while (at >= image->runs[i].start && at < image->runs[i].end) {
-			if (!read_header(jemalloc, at, &header))
+			if (!read_header(jemalloc->image, at, &header))
 				header.size = BASE_ALIGNMENT;
 			else if (range_list_add(blocks, at, at + header.size))
 				return -ENOMEM;
