@@ -15,6 +15,8 @@
 /* Any program pages in some MB of its own files as it runs. */
 #define USUAL_FILES (32 * MIB)
 #define MIN_LINE (64 * KIB)
+/* A smaller process has too little of its own to be worth a census. */
+#define MIN_FOR_CENSUS (16 * MIB)
 
 #define JAVASCRIPT_HINT \
 	"the JavaScript heap is not traced: use a heap snapshot for it, or try --mmap"
@@ -168,6 +170,9 @@ struct account account_make(const struct profile *profile)
 		wording_add(&account.before,
 			    "%s was resident before we attached, and is not traced",
 			    units_size(memory[MEMORY_BEFORE]).text);
+	if (memory[MEMORY_BEFORE] >= (int64_t)MIN_FOR_CENSUS &&
+	    memory[MEMORY_BEFORE] > account.change)
+		wording_add(&account.before, "; see perf-prof census -p PID");
 	for (enum memory_part part = MEMORY_ALLOCATOR; part <= MEMORY_FILES; part++)
 		add_line(&account, profile, part);
 	qsort(account.lines, account.count, sizeof(*account.lines), largest_first);

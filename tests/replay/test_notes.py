@@ -85,8 +85,15 @@ def test_the_memory_account_splits_what_is_not_explained():
         "   15.0 MB  thread stacks (150 more mappings)\n"
         "    4.0 MB  free memory that the allocator keeps, or blocks that we cannot see\n"
         "  200.0 KB  shared memory\n"
-        "  120.0 MB was resident before we attached, and is not traced\n"
+        "  120.0 MB was resident before we attached, and is not traced; see perf-prof census -p PID\n"
         "  hint: a thread keeps its stack until it is joined or detached\n")
+
+
+@pytest.mark.parametrize("before, grown, shown", [
+    (300, 20, True), (300, 400, False), (9, 3, False)])
+def test_memory_that_is_mostly_older_than_the_trace_points_to_the_census(before, grown, shown):
+    text = report([], memory={"before": before * MB, "anonymous": grown * MB})
+    assert "resident before we attached" in text and ("perf-prof census -p PID" in text) == shown
 
 
 @pytest.mark.parametrize("memory, shown", [
