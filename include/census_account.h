@@ -16,6 +16,10 @@
 #define UNKNOWN_HOLDER "[no holder found]"
 /* This is the root of memory outside any allocator's heap, to which no other root leads. */
 #define OTHER_MAPPINGS_HOLDER "other mappings"
+/* These start the names of roots. A thread's id or an address follows, and then a global's file. */
+#define THREAD_STACK_HOLDER "the stack of thread "
+#define UNNAMED_GLOBAL_HOLDER "the global at "
+#define UNNAMED_GLOBALS_HOLDER "unnamed globals"
 /* This stands for the steps that are left out of a path. */
 #define OMITTED_STEPS "..."
 
@@ -42,6 +46,8 @@ struct census_account {
 	int64_t allocated;
 	/* A check has failed, or the process ran while it was read. */
 	bool is_estimate;
+	/* The allocator has no records that we can read, so nothing is known to be free. */
+	bool has_other_allocator;
 	/* The program is an interpreter, whose roots say little. */
 	bool is_interpreter;
 	/* A core file does not tell what was resident, so pages of zeros count as not written. */

@@ -379,23 +379,6 @@ static inline uint64_t profile_watched(const struct profile *profile)
 	return known ? profile->time - profile->origin.started : 0;
 }
 
-/* Returns what rows are ranked and drawn by: bytes, or objects if there are no sizes. */
-static inline int64_t profile_weight(const struct profile *profile, struct tally tally)
-{
-	return profile->origin.traits & ORIGIN_SIZES ? tally.bytes : tally.objects;
-}
-
-/* Returns a row's weight, less the part of a growing one that only replaces older objects. */
-static inline int64_t profile_net_weight(const struct profile *profile, const struct row *row)
-{
-	int64_t weight = profile_weight(profile, row->live);
-
-	if (!(row->verdicts & VERDICT_GROWING) || row->evidence.replacing > 100 ||
-	    profile->difference)
-		return weight;
-	return weight - weight / 100 * (int64_t)row->evidence.replacing;
-}
-
 /* Sums and differences wrap around, since a file may hold any number. */
 static inline void tally_add(struct tally *sum, struct tally part)
 {
@@ -407,6 +390,26 @@ static inline void tally_subtract(struct tally *sum, struct tally part)
 {
 	sum->bytes = (int64_t)((uint64_t)sum->bytes - (uint64_t)part.bytes);
 	sum->objects = (int64_t)((uint64_t)sum->objects - (uint64_t)part.objects);
+}
+
+/* Returns what rows are ranked and drawn by: bytes, or objects if there are no sizes. */
+static inline int64_t profile_weight(const struct profile *profile, struct tally tally)
+{
+	return profile->origin.traits & ORIGIN_SIZES ? tally.bytes : tally.objects;
+}
+
+/* Returns a row's weight, less any gain that only replaces older objects or has only moved. */
+static inline int64_t profile_net_weight(const struct profile *profile, const struct row *row)
+{
+	struct tally net = row->live;
+	int64_t weight;
+
+	tally_subtract(&net, row->evidence.offset);
+	weight = profile_weight(profile, net);
+	if (!(row->verdicts & VERDICT_GROWING) || row->evidence.replacing > 100 ||
+	    profile->difference)
+		return weight;
+	return weight - weight / 100 * (int64_t)row->evidence.replacing;
 }
 
 /* Tells whether a row that is not called growing may be growing all the same. */

@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "census/root_match.h"
 #include "combine_run.h"
 #include "model/totals.h"
 #include "stack_match.h"
@@ -41,6 +42,7 @@ struct combiner {
 	struct profile *result;
 	struct stack_table *stacks;
 	struct stack_match *match;
+	struct root_match roots;
 	struct hashmap classes; /* by key */
 	bool scanned; /* every profile tells unreachable objects from others */
 	bool by_cache; /* stacks of different slab caches stay apart */
@@ -117,9 +119,14 @@ static struct stack_class *class_of(struct combiner *combiner, const struct stac
 	return class->shown ? class : NULL;
 }
 
-static struct row *row_for(struct combiner *combiner, const struct row *part, bool earlier)
+static struct row *row_for(struct combiner *combiner, const struct profile *profile,
+			   const struct row *part, bool earlier)
 {
-	struct stack_class *class = class_of(combiner, part->stack, earlier);
+	const struct stack *stack =
+		profile_is_census(profile) ?
+			root_match_path(&combiner->roots, profile, part->stack) :
+			part->stack;
+	struct stack_class *class = stack ? class_of(combiner, stack, earlier) : NULL;
 	bool lost = combiner->scanned && !part->uncertainty && part->verdicts & VERDICT_UNREACHABLE;
 	struct profile *result = combiner->result;
 	size_t *slot;
@@ -284,7 +291,7 @@ static int add_profile(struct combiner *combiner, const struct profile *profile,
 	result->min_age = MAX(result->min_age, profile->min_age);
 	for (size_t i = 0; i < profile->row_count; i++) {
 		const struct row *part = &profile->rows[i];
-		struct row *row = row_for(combiner, part, earlier);
+		struct row *row = row_for(combiner, profile, part, earlier);
 
 		if (!row || (part->process_count && result->origin.traits & ORIGIN_PROCESSES &&
 			     add_processes(result, row, part, earlier)))
@@ -296,6 +303,9 @@ static int add_profile(struct combiner *combiner, const struct profile *profile,
 		tally_add(&row->live, comparable(result, part->live));
 		add_evidence(row, part);
 		if (part->holder.root && add_holder(result, row, &part->holder))
+			return -ENOMEM;
+		if (part->text_sample && !row->text_sample &&
+		    !(row->text_sample = arena_string(result->arena, part->text_sample)))
 			return -ENOMEM;
 		if (result->difference)
 			continue;
@@ -440,11 +450,17 @@ static struct profile *combine(const struct profile *const *profiles, size_t cou
 		combiner.result->difference = difference;
 		combiner.result->time = profiles[0]->time;
 	}
+	combiner.roots.stacks = stacks;
+	if (!err && difference && profile_is_census(combiner.result)) {
+		memcpy(combiner.roots.sides, profiles, sizeof(combiner.roots.sides));
+		err = root_match_prepare(&combiner.roots);
+	}
 	for (size_t i = 0; !err && i < count; i++)
 		err = add_profile(&combiner, profiles[i], difference && i);
 	if (!err)
 		err = finish_classes(&combiner);
 	hashmap_clear(&combiner.classes, free);
+	root_match_release(&combiner.roots);
 	stack_match_free(combiner.match);
 	if (!err)
 		return combiner.result;

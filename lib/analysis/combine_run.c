@@ -1,4 +1,4 @@
-/* Combines counts, suppressions, warnings, slab caches and memory accounts. */
+/* Combines counts, suppressions, warnings, slab caches, and the accounts of memory. */
 #include "combine_run.h"
 
 #include <errno.h>
@@ -7,6 +7,7 @@
 #include "util/arena.h"
 #include "util/base.h"
 #include "util/hashmap.h"
+#include "util/str.h"
 
 static int64_t wrapping_sum(int64_t a, int64_t b, int64_t sign)
 {
@@ -133,6 +134,32 @@ static void add_untraced(struct untraced_growth *sum, const struct untraced_grow
 	sum->span = MAX(sum->span, part->span);
 }
 
+static int add_census(struct profile *result, const struct profile *profile, int64_t sign)
+{
+	const struct census_account *part = &profile->census;
+	struct census_account *sum = &result->census;
+
+	if (!profile_is_census(profile))
+		return 0;
+	for (size_t i = 0; i < CENSUS_PARTS; i++)
+		sum->parts[i] = wrapping_sum(sum->parts[i], part->parts[i], sign);
+	sum->blocks = wrapping_sum(sum->blocks, part->blocks, sign);
+	sum->bytes = wrapping_sum(sum->bytes, part->bytes, sign);
+	sum->allocated = wrapping_sum(sum->allocated, part->allocated, sign);
+	sum->is_estimate |= part->is_estimate;
+	sum->has_other_allocator |= part->has_other_allocator || !part->allocator;
+	sum->is_interpreter |= part->is_interpreter;
+	sum->is_of_core |= part->is_of_core;
+	/* A core has no pages of files, so they would all seem to have come or gone. */
+	if (sum->is_of_core)
+		sum->parts[CENSUS_FILES] = 0;
+	if (!part->allocator || str_equal(sum->allocator, part->allocator))
+		return 0;
+	sum->allocator = sum->allocator ? "several allocators" :
+					  arena_string(result->arena, part->allocator);
+	return sum->allocator ? 0 : -ENOMEM;
+}
+
 int combine_run_sum(struct profile *result, struct profile *const *profiles, size_t count)
 {
 	struct hashmap only = { 0 }, caches = { 0 };
@@ -143,7 +170,7 @@ int combine_run_sum(struct profile *result, struct profile *const *profiles, siz
 		add_memory(result, profiles[i], 1);
 		add_untraced(&result->untraced, &profiles[i]->untraced);
 		if (add_suppressed(result, profiles[i]) || add_warnings(result, profiles[i]) ||
-		    add_only(result, &only, profiles[i]) ||
+		    add_only(result, &only, profiles[i]) || add_census(result, profiles[i], 1) ||
 		    add_caches(result, &caches, profiles[i], false))
 			err = -ENOMEM;
 	}
@@ -160,6 +187,7 @@ static struct side side_of(const struct profile *profile)
 		.host = origin->host,
 		.target = origin->target,
 		.wall_time = origin->wall_offset ? profile_wall_time(profile) : 0,
+		.pid = profile->census.pid,
 	};
 }
 
@@ -175,8 +203,10 @@ int combine_run_difference(struct profile *result, const struct profile *before,
 {
 	struct hashmap only = { 0 }, caches = { 0 };
 	bool failed = reserve_lists(result, &after, 1) || add_only(result, &only, after) ||
-		      add_warnings(result, after) || add_warnings(result, before);
+		      add_warnings(result, after) || add_warnings(result, before) ||
+		      add_census(result, after, 1) || add_census(result, before, -1);
 
+	result->census.pid = after->census.pid;
 	result->counts = after->counts;
 	if (after->untraced.bytes > before->untraced.bytes) {
 		result->untraced = after->untraced;

@@ -1,12 +1,16 @@
 /*
  * Each space is judged by itself. A gate passes only if it would also pass were every uncertain
- * object a leak. In a difference, decreases do not offset increases.
+ * object a leak. In a difference, decreases do not offset increases, except under one root of a
+ * census.
  *
  * The stack that stands for all beyond --max-memory may hold anything: leaks, or suppressed blocks.
  * So it can unsettle a gate, and never fail one.
  */
 #include "judgement.h"
 
+#include <string.h>
+
+#include "census/holdings.h"
 #include "model/totals.h"
 #include "util/base.h"
 
@@ -42,6 +46,7 @@ static struct tally counted_part(struct gate_rule rule, const struct row *row)
 	if (rule.verdict == VERDICT_UNREACHABLE ||
 	    (rule.verdict == VERDICT_GROWING && !(row->verdicts & VERDICT_GROWING)))
 		tally_subtract(&part, row->evidence.reachable);
+	tally_subtract(&part, row->evidence.offset);
 	return part;
 }
 
@@ -66,11 +71,25 @@ static bool may_count(const struct judgement *judgement, const struct row *row)
 	return row_verdict(row) >= judgement->rule.verdict;
 }
 
+/* Returns the blocks that had no holder in the earlier census, and may be under any root now. */
+static struct tally found_since(const struct profile *profile, const struct row *row)
+{
+	struct tally found = { 0 };
+
+	if (profile_is_census(profile) && !strcmp(holder_path_root(row->stack), UNKNOWN_HOLDER))
+		tally_subtract(&found, row->live);
+	return found;
+}
+
 static struct tally at_least(const struct judgement *judgement, const struct space_total *space)
 {
 	struct tally sum = { 0 }, hidden_before = { 0 };
 
+	/* Without the allocator's records, any block of a census may be free memory. */
+	if (profile_lacks(judgement->profile, MISSING_RECORDS))
+		return sum;
 	for (const struct row *row = space->rows; row < space->rows + space->row_count; row++) {
+		add_growth(&hidden_before, found_since(judgement->profile, row));
 		if (surely_counts(judgement->rule, row))
 			add_growth(&sum, counted_part(judgement->rule, row));
 		else if (is_overflow(row))

@@ -286,7 +286,9 @@ int profile_suppress(struct profile *profile, const struct suppressions *list)
 	struct suppress_pass pass = {
 		.profile = profile,
 		.filter = { (const char *const *)list->patterns, list->count },
-		.valgrind = { list->entries, list->entry_count, is_scanned(profile) },
+		/* An entry for valgrind describes calls, and a census has none. */
+		.valgrind = { list->entries, profile_is_census(profile) ? 0 : list->entry_count,
+			      is_scanned(profile) },
 	};
 	int err = 0;
 

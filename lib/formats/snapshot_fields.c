@@ -120,6 +120,7 @@ static const struct snapshot_field census_fields[] = {
 	{ "bytes", FIELD_SIGNED, AT(census_account, bytes), REQUIRED },
 	{ "allocated", FIELD_SIGNED, AT(census_account, allocated), REQUIRED },
 	{ "estimated", FIELD_BOOL, AT(census_account, is_estimate), REQUIRED },
+	{ "other_allocator", FIELD_BOOL, AT(census_account, has_other_allocator) },
 	{ "interpreter", FIELD_BOOL, AT(census_account, is_interpreter) },
 	{ "core", FIELD_BOOL, AT(census_account, is_of_core) },
 	{ "pid", FIELD_SMALL, AT(census_account, pid) },

@@ -137,6 +137,11 @@ const char *flame_legend(const struct profile *profile)
 {
 	if (profile->origin.traits & ORIGIN_EVENTS)
 		return "A frame is as wide as the number of its events.";
+	if (profile_is_census(profile) && profile->difference)
+		return "Each box holds those below it. Red grew, and blue shrank. "
+		       "A path is as wide as its larger side.";
+	if (profile_is_census(profile))
+		return "Each box holds those below it. Red is unreachable.";
 	if (profile->difference)
 		return "Red grew, blue shrank, slate may have been freed. "
 		       "A stack is as wide as its larger side.";

@@ -98,12 +98,17 @@ static void add_obstacle(struct wording *wording, const struct judgement *judgem
 	};
 	const char *way_out = obstacles[obstacle].advice;
 
+	if (obstacle == OBSTACLE_NO_MATCH && profile_is_census(judgement->profile)) {
+		*wording = wording_only(judgement->profile);
+		wording_add(wording, "%s", advice ? "\n  --style leak lists the names" : "");
+		return;
+	}
 	wording_add(wording, "%s", obstacles[obstacle].cause);
 	if (obstacle == OBSTACLE_NO_MATCH)
 		wording_add(wording, "%.100s", judgement->unmatched);
 	if (obstacle == OBSTACLE_INCOMPLETE) {
 		wording_add_missing(wording, judgement->profile);
-		if (judgement->profile->only_count)
+		if (judgement->profile->only_count && !profile_is_census(judgement->profile))
 			way_out =
 				"--only needs whole stacks, so check that every allocation has one";
 	}

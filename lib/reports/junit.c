@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "analysis/census/holdings.h"
 #include "analysis/short_name.h"
 #include "escape.h"
 #include "notes.h"
@@ -116,7 +117,12 @@ static void print_failure(const struct junit *junit, const struct junit_entry *e
 
 	fprintf(out, "<failure type=\"%s\" message=\"%s: %s", verdict, verdict,
 		wording_live(profile, entry->live).text);
-	if (owner.frame) {
+	if (profile_is_census(profile)) {
+		fputs(": ", out);
+		escape_print_clipped(out, SYNTAX_XML, holder_path_name(row->stack, 0), MAX_NAME);
+		fputs(" under ", out);
+		escape_print_clipped(out, SYNTAX_XML, holder_path_root(row->stack), MAX_NAME);
+	} else if (owner.frame) {
 		fputs(" from ", out);
 		print_call(out, &owner, short_name(call_name(&owner, &made_up), true, &shortened));
 	}

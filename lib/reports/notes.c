@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "analysis/caches.h"
+#include "analysis/census/holdings.h"
 #include "analysis/short_name.h"
 #include "util/units.h"
 
@@ -121,6 +122,26 @@ static bool shows_ended(const struct profile *profile)
 	return profile->memory[MEMORY_BEFORE] != 0;
 }
 
+static void add_census_notes(struct notes *notes, const struct note_context *context,
+			     const struct row *row)
+{
+	const char *root = holder_path_root(row->stack);
+	const char *excuse = wording_excuse(row->evidence.excuse);
+
+	if (context->audience == FOR_PEOPLE && strcmp(root, LOST_HOLDER) != 0 &&
+	    strcmp(root, UNKNOWN_HOLDER) != 0)
+		wording_add(add_note(notes, "held by"), "%s", root);
+	if (excuse)
+		wording_add(add_note(notes, "perhaps lost"), "%.*s", (int)strcspn(excuse, "\n"),
+			    excuse);
+	if (row->evidence.offset.bytes)
+		wording_add(add_note(notes, "offset"),
+			    "decreases under the same root make up for %s of the gain",
+			    units_size(row->evidence.offset.bytes).text);
+	if (row->text_sample)
+		wording_add(add_note(notes, "text"), "\"%s\"", row->text_sample);
+}
+
 struct note_context note_context_make(const struct profile *profile, const struct view *view,
 				      enum audience audience)
 {
@@ -133,7 +154,9 @@ struct notes notes_of(const struct note_context *context, const struct row *row)
 	const struct profile *profile = context->profile;
 	struct notes notes = { 0 };
 
-	if (row->holder.root)
+	if (profile_is_census(profile))
+		add_census_notes(&notes, context, row);
+	else if (row->holder.root)
 		add_holder(add_note(&notes, "held by"), context, row);
 	if (row->stack->cache)
 		add_cache(add_note(&notes, "cache"), context, row);

@@ -10,7 +10,7 @@ struct note {
 };
 
 struct notes {
-	struct note items[6];
+	struct note items[10];
 	size_t count;
 };
 

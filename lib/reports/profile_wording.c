@@ -31,6 +31,9 @@ struct wording wording_title(const struct profile *profile)
 
 	if (profile->origin.traits & ORIGIN_EVENTS)
 		return wording_make("Events by stack");
+	if (profile_is_census(profile))
+		return wording_make(profile->difference ? "Change in memory, by holder" :
+							  "What is in memory, by holder");
 	if (profile->difference)
 		return wording_make("Change in live memory");
 	if (moment.text[0])
@@ -153,6 +156,9 @@ struct caveats wording_caveats(const struct profile *profile)
 		wording_add(&caveats.items[caveats.count++],
 			    "the totals are estimates, from one sample in every %s allocated",
 			    units_size((int64_t)profile->origin.sample_interval).text);
+	if (profile->census.is_estimate)
+		wording_add(&caveats.items[caveats.count++],
+			    "the sizes and the holders are estimates");
 	if (!tally_empty(ended))
 		wording_add(
 			&caveats.items[caveats.count++],

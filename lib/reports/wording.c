@@ -157,6 +157,8 @@ bool row_has_verdict(const struct profile *profile, const struct row *row)
 	/* "No sign of growth" within one run would contradict a change between two. */
 	if (profile->difference && row_verdict(row) == VERDICT_RETAINED)
 		return false;
+	if (profile_is_census(profile) && row->evidence.excuse)
+		return false;
 	return profile->origin.traits & ORIGIN_VERDICTS && row->verdicts && !row->uncertainty;
 }
 
@@ -233,12 +235,30 @@ static const char *why_not_growing(const struct evidence *evidence)
 				     "no sign of growth";
 }
 
+static struct wording describe_held(const struct profile *profile, const struct row *row,
+				    enum audience audience)
+{
+	const struct evidence *evidence = &row->evidence;
+	struct wording wording = { "" };
+
+	if (!(row->verdicts & VERDICT_GROWING))
+		return wording_make("a pointer leads to them");
+	wording_add(&wording, "their root holds more than before");
+	if (evidence->span)
+		wording_add(
+			&wording, "; %s",
+			wording_rate(profile, evidence->per_hour, evidence->span, audience).text);
+	return wording;
+}
+
 struct wording wording_evidence(const struct profile *profile, const struct row *row,
 				enum audience audience)
 {
 	const struct evidence *evidence = &row->evidence;
 	struct wording wording = { "" };
 
+	if (profile_is_census(profile) && !(row->verdicts & VERDICT_UNREACHABLE))
+		return describe_held(profile, row, audience);
 	if (row->verdicts & VERDICT_UNREACHABLE) {
 		wording_add(&wording, "no pointer leads to them");
 		if (!tally_empty(evidence->indirect))

@@ -18,7 +18,7 @@ struct memory_limit_options {
 
 static const struct option_spec specs[] = {
 	{ "max-memory", 0, OPTION_SIZE, offsetof(struct memory_limit_options, max_memory), "SIZE",
-	  "fold objects into totals past this (a quarter of RAM)", .min = MIB },
+	  "keep less detail rather than use more (a quarter of RAM)", .min = MIB },
 	{ 0 },
 };
 

@@ -9,8 +9,10 @@
 static int report_difference(struct loader *loader, char **paths, struct error *error)
 {
 	struct profile *before = NULL, *after = NULL, *difference = NULL;
-	int err = loader_read(loader, paths[0], false, &before, error);
+	int err;
 
+	output_expect_difference(loader->output);
+	err = loader_read(loader, paths[0], false, &before, error);
 	if (!err)
 		err = loader_read(loader, paths[1], false, &after, error);
 	if (!err)

@@ -150,6 +150,8 @@ static int admit_ready_made(const struct replay *replay, struct error *error)
 	int err;
 
 	origin.traits &= ~(ORIGIN_OBJECTS | ORIGIN_RSS);
+	if (profile->difference)
+		output_expect_difference(replay->loader->output);
 	err = output_admit(replay->loader->output, &origin, false, error);
 	if (!err && needs->has_moment && profile->moment != MOMENT_END)
 		return error_usage(error, "%s does not hold the end of its run\n  leave --at out",
@@ -166,6 +168,13 @@ static int admit_to_combine(struct loader *loader, const struct reading *reading
 		return error_set(error, -EINVAL,
 				 "%s is a difference already\n  give it to \"report\" by itself",
 				 reading->name);
+	*(profile_is_census(profile) ? &loader->census : &loader->trace) = reading->name;
+	if (loader->census && loader->trace)
+		return error_set(
+			error, -EINVAL,
+			"%s is a census, which has holders, and %s a trace, which has call stacks\n"
+			"  give two censuses, or two traces",
+			loader->census, loader->trace);
 	*(profile->origin.traits & ORIGIN_SIZES ? &loader->sized : &loader->unsized) =
 		reading->name;
 	if (loader->sized && loader->unsized)

@@ -14,6 +14,7 @@ struct loader {
 	const struct reader *format; /* NULL: the content of each file tells */
 	bool stdin_read;
 	const char *sized, *unsized; /* the name of a file with byte counts, and of one without */
+	const char *census, *trace; /* the name of a file of each of these kinds */
 };
 
 /* Close the loader even after a failure, and only after its profiles are freed. */

@@ -1,6 +1,7 @@
 /* Reads a baseline: a snapshot, or any other capture that holds a profile ready-made. */
 #include "baseline.h"
 
+#include "analysis/census/holder_growth.h"
 #include "analysis/combine.h"
 #include "cli/console.h"
 #include "readers/readers.h"
@@ -59,6 +60,14 @@ int baseline_admit(const struct baseline *baseline, const struct origin *origin,
 {
 	const struct origin *old = &baseline->profile->origin;
 
+	if ((old->traits ^ origin->traits) & ORIGIN_HOLDER_PATHS)
+		return error_usage(error,
+				   "the baseline %s is %s, so it cannot be compared\n"
+				   "  take it again, with the same command",
+				   baseline->path,
+				   old->traits & ORIGIN_HOLDER_PATHS ?
+					   "a census, and this is a trace" :
+					   "a trace, and this is a census");
 	if (old->spaces && origin->spaces && !(old->spaces & origin->spaces) &&
 	    !((old->spaces | origin->spaces) & 1U << SPACE_CUSTOM))
 		return error_usage(error,
@@ -86,5 +95,5 @@ int baseline_subtract(struct baseline *baseline, const struct profile *profile,
 		return -ENOMEM;
 	(*difference)->before.name = baseline->path;
 	profile_finish(*difference);
-	return 0;
+	return profile_is_census(profile) ? holder_growth_judge(*difference) : 0;
 }

@@ -40,8 +40,15 @@ static int64_t limit(const struct gate_options *gate)
 	return gate->fail_over == OPTION_UNSET ? 0 : (int64_t)gate->fail_over;
 }
 
-int gate_admit(const struct gate_options *gate, const struct origin *origin, struct error *error)
+int gate_admit(const struct gate_options *gate, const struct origin *origin, bool of_change,
+	       struct error *error)
 {
+	if (gate_verdict(gate) == VERDICT_GROWING && origin->traits & ORIGIN_HOLDER_PATHS &&
+	    !of_change)
+		return error_usage(
+			error,
+			"--fail-on growing needs two censuses, since one cannot tell what grows\n"
+			"  save one with --json and give it to --baseline later, or use --fail-on unreachable");
 	if (limit(gate) && !(origin->traits & ORIGIN_SIZES))
 		return error_usage(
 			error, "--fail-over needs sizes, and these allocations have none\n"

@@ -14,8 +14,9 @@ bool gate_is_on(const struct gate_options *gate);
 /* Returns the weakest verdict that counts. */
 enum verdict gate_verdict(const struct gate_options *gate);
 
-/* Refuses a gate that evidence of this origin could never trip. */
-int gate_admit(const struct gate_options *gate, const struct origin *origin, struct error *error);
+/* Refuses a gate that evidence of this origin could never trip. `of_change` is for a difference. */
+int gate_admit(const struct gate_options *gate, const struct origin *origin, bool of_change,
+	       struct error *error);
 
 /* Judges a prepared profile or a difference. */
 struct judgement gate_judge(const struct gate_options *gate, const struct profile *profile);

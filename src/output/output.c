@@ -4,9 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "analysis/census/holder_growth.h"
 #include "analysis/only.h"
 #include "analysis/suppress.h"
 #include "baseline.h"
+#include "cli/console.h"
 #include "gate.h"
 #include "util/base.h"
 #include "util/clock.h"
@@ -30,6 +32,7 @@ struct output {
 	struct baseline baseline;
 	struct writers *writers;
 	struct path_conflicts paths;
+	bool expects_difference, has_admitted_census;
 };
 
 #define FIELD(name) offsetof(struct show_options, name)
@@ -276,6 +279,44 @@ static enum style default_style(const struct output *output, const struct origin
 	return writers_text_is_on_terminal(output->writers) ? STYLE_BRIEF : STYLE_LEAK;
 }
 
+void output_expect_difference(struct output *output)
+{
+	output->expects_difference = true;
+}
+
+static int admit_census(struct output *output, struct error *error)
+{
+	const struct show_options *show = &output->show;
+	const struct {
+		bool asked;
+		const char *option, *lack;
+	} refusals[] = {
+		{ show->view.by != BY_STACK, "--by", "knows only what holds a block" },
+		{ show->at != NULL, "--at", "is of one moment" },
+		{ show->than != 0, "--than", "does not know the age of a block" },
+		{ show->view.comms, "--comm", "does not know who allocated a block" },
+		{ show->view.owners.allocators.count != 0, "--allocator", "has no call stacks" },
+		{ show->view.copies != 0, "--count", "runs no workload" },
+		{ output->needs.request.objects, "--csv", "keeps no single blocks" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(refusals); i++) {
+		if (refusals[i].asked)
+			return error_usage(
+				error,
+				"%s cannot go with a census, which %s\n"
+				"  leave the option out, or trace with \"perf-prof heap\"",
+				refusals[i].option, refusals[i].lack);
+	}
+	if (output->suppressions.entry_count && !output->has_admitted_census)
+		log_printf(
+			&console_log,
+			"valgrind's entries match call stacks, so they hide nothing in a census\n"
+			"  write leak:PATTERN with the name of a type or a root");
+	output->has_admitted_census = true;
+	return 0;
+}
+
 int output_admit(struct output *output, const struct origin *origin, bool list_objects,
 		 struct error *error)
 {
@@ -299,6 +340,8 @@ int output_admit(struct output *output, const struct origin *origin, bool list_o
 		{ needs->moment == MOMENT_TIME, ORIGIN_OBJECTS, "--at TIME", "history" },
 	};
 
+	if (origin->traits & ORIGIN_HOLDER_PATHS && admit_census(output, error))
+		return -EINVAL;
 	for (size_t i = 0; i < ARRAY_SIZE(requirements); i++) {
 		if (requirements[i].asked && !(origin->traits & requirements[i].any_of))
 			return error_usage(error,
@@ -321,7 +364,8 @@ int output_admit(struct output *output, const struct origin *origin, bool list_o
 	needs->request.objects |= view->list_objects;
 	if (output->gate.baseline && baseline_admit(&output->baseline, origin, error))
 		return -EINVAL;
-	return gate_admit(&output->gate, origin, error);
+	return gate_admit(&output->gate, origin,
+			  output->expects_difference || output->gate.baseline, error);
 }
 
 int output_prepare(const struct output *output, struct profile *profile)
@@ -332,7 +376,9 @@ int output_prepare(const struct output *output, struct profile *profile)
 	profile_finish(profile);
 	if (profile_keep_only(profile, &output->show.view.owners.only))
 		return -ENOMEM;
-	return profile_suppress(profile, &output->suppressions);
+	if (profile_suppress(profile, &output->suppressions))
+		return -ENOMEM;
+	return profile->difference && profile_is_census(profile) ? holder_growth_judge(profile) : 0;
 }
 
 FILE *output_stream(const struct output *output)

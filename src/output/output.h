@@ -43,6 +43,9 @@ const struct output_needs *output_needs(const struct output *output);
 /* Returns what --top, --allocator and the like have asked for. */
 const struct view *output_view(const struct output *output);
 
+/* Says that the profile to report will be a difference. Call it before output_admit(). */
+void output_expect_difference(struct output *output);
+
 /*
  * Refuses what evidence of this origin cannot serve. With `list_objects` the text report shows
  * each object, and the needs grow to match.

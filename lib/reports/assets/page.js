@@ -3,7 +3,16 @@
 
 const FINDINGS = 8, PAGE_ROWS = 50, CALLERS = 3;
 // A finding shows these notes before it is opened.
-const HEADLINE_NOTES = ["held by", "cache", "ended"];
+const HEADLINE_NOTES = ["held by", "cache", "ended", "perhaps lost", "text"];
+// The rows of a trace are call stacks, and those of a census are paths of holders.
+const TRACE_WORDS = {
+  rows: "stacks", heading: "Stacks", filter: "Function, file:line, library or verdict",
+  place: "Owner, and its callers", source: "Source", suspects: "Growing or unreachable",
+};
+const CENSUS_WORDS = {
+  rows: "paths", heading: "Paths", filter: "Type, size, root or verdict",
+  place: "Blocks, and what holds them", source: "File of the type", suspects: "Unreachable",
+};
 const byId = (id) => document.getElementById(id);
 
 function sourceLocation({ inlined, file, line, library }) {
@@ -16,6 +25,7 @@ const shortName = (call) => call.short ?? call.name;
 class Page {
   constructor(data) {
     this.data = data;
+    this.words = data.census ? CENSUS_WORDS : TRACE_WORDS;
     for (const call of data.calls) {
       call.text = `${call.name} ${call.short ?? ""} ${sourceLocation(call)}`.toLowerCase();
     }
@@ -26,7 +36,8 @@ class Page {
       row.name = shortName(owner);
       row.line = owner.file ? sourceLocation({ file: owner.file.split("/").pop(), line: owner.line }) : "";
       row.where = row.line || (owner.library ?? "");
-      row.change = row.weight > 0 ? "grew" : row.weight < 0 ? "shrank" : "same";
+      row.net = row.weight - (row.offset ?? 0);
+      row.change = row.net > 0 ? "grew" : row.net < 0 ? "shrank" : row.offset ? "offset" : "same";
       row.state = row.reason ? "uncertain" : data.difference ? row.change : row.verdict ?? "live";
       row.notes = Object.entries(row.notes).map(([label, text]) => ({ label, text: `${label}: ${text}` }));
       row.texts = [row.state, row.space, row.verdict ?? "", ...row.notes.map(({ text }) => text)]
@@ -94,6 +105,11 @@ class Page {
   header() {
     const { title, facts, compared, spaces, caveats } = this.data;
     byId("title").textContent = title;
+    byId("stacks-title").textContent = this.words.heading;
+    byId("filter").placeholder = this.words.filter;
+    byId("filter").ariaLabel = `Filter the ${this.words.rows}`;
+    // No block of a census is possibly freed, and it has one space.
+    byId("controls").hidden = Boolean(this.data.census);
     byId("facts").textContent = facts.filter(Boolean).join(" · ");
     for (const [side, text] of Object.entries(compared ?? {})) {
       const line = make(byId("compared"), "p");
@@ -106,7 +122,8 @@ class Page {
       make(card, "span", { class: "quiet" }, space.name === "custom" ? "total" : space.name);
       make(card, "strong", {}, space.weight);
       make(card, "p", { class: "quiet" }, space.tally);
-      for (const state of ["unreachable", "growing", "grew", "shrank"]) {
+      // Blocks move between the paths of two censuses, so sums of gains and losses say little.
+      for (const state of ["unreachable", "growing", ...this.data.census ? [] : ["grew", "shrank"]]) {
         const rows = this.data.rows.filter((row) => row.space === space.name && row.state === state);
         const sum = this.weight(rows.reduce((total, row) => total + row.weight, 0));
         if (rows.length) make(card, "span", { class: `badge ${state}` }, `${sum} ${state}`);
@@ -142,7 +159,7 @@ class Page {
 
   findings() {
     const { difference } = this.data, uncertain = byId("certainty").value === "uncertain";
-    const listed = this.rows().filter((row) => (uncertain || !row.reason) && (!difference || row.weight));
+    const listed = this.rows().filter((row) => (uncertain || !row.reason) && (!difference || row.net));
     const judged = !difference && listed.some((row) => row.verdict);
     const rank = (row) => (judged ? ["growing", "unreachable"].indexOf(row.verdict) + 1 : 0);
     const suspects = listed.filter(rank).length;
@@ -150,12 +167,12 @@ class Page {
     byId("findings").parentNode[suspects ? "after" : "before"](byId("caveats"));
     byId("findings").replaceChildren();
     byId("findings-title").textContent = uncertain ? "Possibly freed" :
-      difference ? "Largest changes" : judged ? "Verdicts" : "Largest stacks";
+      difference ? "Largest changes" : judged ? "Verdicts" : `Largest ${this.words.rows}`;
     byId("findings-note").textContent =
       !listed.length ? (uncertain ? "Nothing." : difference ? "No change is known." : "No leaks are known.") :
-      judged ? `Growing or unreachable: ${suspects} of ${listed.length} stacks.` :
+      judged ? `${this.words.suspects}: ${suspects} of ${listed.length} ${this.words.rows}.` :
       difference || uncertain ? "" : "This capture cannot tell a leak from memory that is still in use.";
-    listed.sort((a, b) => (a.minor ?? 0) - (b.minor ?? 0) || rank(b) - rank(a) || b.weight - a.weight);
+    listed.sort((a, b) => (a.minor ?? 0) - (b.minor ?? 0) || rank(b) - rank(a) || b.net - a.net);
     for (const row of listed.slice(0, Math.min(FINDINGS, Math.max(suspects, FINDINGS / 2)))) {
       const summary = this.details(byId("findings"), row, { class: "card" }, false);
       this.badge(summary, row);
@@ -225,9 +242,9 @@ class Page {
       rows.some((row) => row.rate) &&
         { key: "rate", title: "Growth", kind: "number",
           fill: (cell, row) => { cell.textContent = row.growth ?? ""; } },
-      { key: "name", title: "Owner, and its callers", kind: "code",
+      { key: "name", title: this.words.place, kind: "code",
         fill: (cell, row) => this.place(this.details(cell, row, {}, true), row) },
-      { ...word("where", "Source"), kind: "word source" },
+      { ...word("where", this.words.source), kind: "word source" },
     ].filter(Boolean);
   }
 
@@ -253,7 +270,7 @@ class Page {
         this.weight(rows.reduce((sum, row) =>
           sum + (row.space === name && !row.reason ? row.weight : 0), 0)));
       byId("shown").textContent =
-        `${rows.length} of ${this.data.rows.length} stacks: ${sums.join(", ")}` +
+        `${rows.length} of ${this.data.rows.length} ${this.words.rows}: ${sums.join(", ")}` +
         (rows.some((row) => row.reason) ? ", without the uncertain ones" : "");
       byId("more").hidden = rows.length <= limit;
     };

@@ -22,7 +22,7 @@ struct census_screen {
 
 static void print_target(struct census_screen *page)
 {
-	const char *target = page->run->origin.target, *allocator = page->run->census.allocator;
+	const char *target = page->run->origin.target;
 
 	if (!target)
 		target = page->run->difference ? "two programs" : "several programs";
@@ -30,7 +30,7 @@ static void print_target(struct census_screen *page)
 		screen_printf(&page->screen, "the core of ");
 	screen_put(&page->screen, screen_width(target) > MAX_TARGET ? path_base(target) : target,
 		   MAX_TARGET);
-	screen_printf(&page->screen, " (%s)", allocator ? allocator : "an unknown allocator");
+	screen_printf(&page->screen, " (%s)", census_allocator_name(&page->run->census));
 }
 
 static void print_split(struct census_screen *page)
@@ -116,10 +116,7 @@ static void print_limits(struct census_screen *page)
 	/* A census gives a warning with each reason, but a damaged snapshot may have lost it. */
 	if (missing.text[0] && (!profile->warning_count || profile_lacks(profile, MISSING_DAMAGED)))
 		screen_line(screen, "NOTE: %s", missing.text);
-	for (size_t i = 0; i < profile->warning_count; i++) {
-		screen_printf(screen, "NOTE: ");
-		screen_put_lines(screen, profile->warnings[i], "      ");
-	}
+	screen_put_warnings(screen, profile->warnings, profile->warning_count);
 }
 
 /* Returns the part of the account that is largest, or that has grown most; or NULL. */
@@ -157,7 +154,7 @@ static void print_advice_on_part(struct census_screen *page, const struct split_
 		screen_line(&page->screen,
 			    "%s of %s is stacks. Look for threads that are never joined.", share,
 			    whole);
-	else if (leader->part == CENSUS_OTHER && account->allocator)
+	else if (leader->part == CENSUS_OTHER && census_knows_allocator(account))
 		screen_line(
 			&page->screen,
 			"%s of %s is outside malloc. Its blocks are guesses, and are never called lost.",
@@ -168,7 +165,7 @@ static void print_next_steps(struct census_screen *page)
 {
 	const struct census_account *account = &page->run->census;
 	const struct split_line *leader = leading_part(&page->split);
-	bool is_outside = leader && leader->part == CENSUS_OTHER && account->allocator;
+	bool is_outside = leader && leader->part == CENSUS_OTHER && census_knows_allocator(account);
 	struct wording pid = wording_make("PID");
 
 	if (leader)

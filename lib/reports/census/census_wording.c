@@ -62,7 +62,7 @@ struct wording wording_part(const struct profile *profile, const struct holding_
 	size_t named = 0;
 
 	tally_subtract(&held, part->own.live);
-	if (held.bytes <= part->all.bytes / CONTENT_SHARE)
+	if (!part->content_count || held.bytes <= part->all.bytes / CONTENT_SHARE)
 		return wording;
 	wording_add(&wording, ", which hold%s ", part->own.live.objects == 1 ? "s" : "");
 	for (; named < MIN(part->content_count, CONTENTS_KEPT); named++) {
@@ -74,6 +74,16 @@ struct wording wording_part(const struct profile *profile, const struct holding_
 			    units_size(content->live.bytes).text, content->label);
 	}
 	return wording;
+}
+
+const char *census_allocator_name(const struct census_account *account)
+{
+	return account->allocator ? account->allocator : "an unknown allocator";
+}
+
+bool census_knows_allocator(const struct census_account *account)
+{
+	return account->allocator && !account->has_other_allocator;
 }
 
 static struct wording describe_part(const struct profile *profile, enum census_part part)
@@ -93,11 +103,11 @@ static struct wording describe_part(const struct profile *profile, enum census_p
 	if (part == CENSUS_IN_USE)
 		text = wording_make("in use, in %s",
 				    wording_blocks(profile, account->blocks, "blocks").text);
-	else if (part == CENSUS_OTHER && !account->allocator)
+	else if (part == CENSUS_OTHER && !census_knows_allocator(account))
 		text = wording_make("the rest of the heap, globals and other mappings");
 	else
 		text = wording_make("%s", texts[part]);
-	if (is_of_heap && (account->is_estimate || !account->allocator))
+	if (is_of_heap && (account->is_estimate || !census_knows_allocator(account)))
 		wording_add(&text, " (an estimate)");
 	return text;
 }
@@ -116,8 +126,8 @@ struct memory_split memory_split_make(const struct profile *profile)
 
 	for (enum census_part part = 0; part < CENSUS_PARTS; part++) {
 		/* Only an allocator that we know can tell which of its memory is free. */
-		bool is_unknown =
-			!account->allocator && (part == CENSUS_FREE || part == CENSUS_OVERHEAD);
+		bool is_unknown = !census_knows_allocator(account) &&
+				  (part == CENSUS_FREE || part == CENSUS_OVERHEAD);
 
 		parts[is_unknown ? CENSUS_OTHER : part] += (uint64_t)account->parts[part];
 		total += (uint64_t)account->parts[part];
@@ -150,6 +160,10 @@ bool census_is_conclusive(const struct profile *profile)
 {
 	for (size_t i = 0; i < profile->row_count; i++) {
 		if (!profile->rows[i].verdicts && profile->rows[i].live.objects > 0)
+			return false;
+	}
+	for (size_t i = 0; i < profile->only_count; i++) {
+		if (!profile->only[i].matched)
 			return false;
 	}
 	return !profile->missing && !profile->census.is_estimate;

@@ -30,6 +30,9 @@ struct wording wording_label(const char *label);
 /* Gives "199,880 Session, which hold 59.5 MB in blocks of 312 B". */
 struct wording wording_part(const struct profile *profile, const struct holding_part *part);
 
+const char *census_allocator_name(const struct census_account *account);
+/* Tells whether the allocator's records have told its blocks from its free memory. */
+bool census_knows_allocator(const struct census_account *account);
 /* Tells whether the rows know no holders, so that only their types and sizes can be shown. */
 bool census_lacks_holders(const struct profile *profile);
 /* Tells whether every block was judged, so that no lost row means that none is lost. */

@@ -15,6 +15,7 @@
 #define TOP_ROOTS_AFTER_TYPES 3
 #define TOP_SHRUNK 2
 #define TOP_TYPES 8
+#define TOP_SUGGESTED 20
 #define TOP_PARTS 3
 #define TOP_LOST_PARTS 2
 /* Unless --top asks for them, roots and parts that are less than these shares are left out. */
@@ -92,6 +93,9 @@ static void print_parts(struct lister *lister, const struct holding *whole, enum
 			break;
 		print_part(lister, part);
 	}
+	/* The gains would otherwise seem not to add up. */
+	if (parts.count && !has_shrunk && (double)parts.items[parts.count - 1].all.bytes < -least)
+		print_part(lister, &parts.items[parts.count - 1]);
 	holding_parts_release(&parts);
 }
 
@@ -107,7 +111,7 @@ static void print_types(struct lister *lister)
 		return;
 	screen_end_line(lister->screen);
 	screen_line(lister->screen, "%s:",
-		    profile->difference ? "The types and sizes that grew most" :
+		    profile->difference ? "The types and sizes that changed most" :
 					  "The largest types and sizes");
 	print_parts(lister, &all, PARTS_BY_LABEL, top_or(lister, TOP_TYPES),
 		    lister->view->top ? 0 : sum / ROOT_SHARE);
@@ -280,7 +284,8 @@ static void print_rest(const struct lister *lister)
 	screen_end_line(lister->screen);
 	screen_printf(lister->screen, "The rest: %s", rest.text);
 	if (most > lister->view->top)
-		screen_printf(lister->screen, "; --top %zu shows more", most);
+		screen_printf(lister->screen, "; --top %zu shows more",
+			      MIN(most, MAX(TOP_SUGGESTED, 2 * lister->view->top)));
 	screen_line(lister->screen, ".");
 }
 

@@ -138,7 +138,8 @@ static void print_call(const struct html_page *page, const struct call *call)
 	fputs("{\"name\":", out);
 	escape_print_json(out, name);
 	print_member(out, "short", strcmp(brief, name) ? brief : NULL);
-	if (call_code_kind(call, &page->view->owners) != CODE_USER)
+	if (!profile_is_census(page->profile) &&
+	    call_code_kind(call, &page->view->owners) != CODE_USER)
 		fputs(",\"folded\":1", out);
 	print_member(out, "library", frame_library(call->frame));
 	if (call->line && call->line->file) {
@@ -179,7 +180,7 @@ static void print_stack(struct html_page *page, const struct stack *stack)
 
 	fputs(",\"calls\":[", page->out);
 	for (struct call call = { stack }; call_next(&call); index++) {
-		if (call_equal(&call, &owner))
+		if (!profile_is_census(page->profile) && call_equal(&call, &owner))
 			owner_index = index;
 		fprintf(page->out, "%s%" PRIu32, index ? "," : "",
 			number_call(&page->calls, &call));
@@ -221,6 +222,8 @@ static void print_row(struct html_page *page, const struct row *row, bool charte
 			     wording_rate(profile, row->evidence.per_hour, row->evidence.span,
 					  FOR_PEOPLE)
 				     .text);
+	if (row->evidence.offset.bytes)
+		fprintf(out, ",\"offset\":%" PRId64, row->evidence.offset.bytes);
 	fputs(row_is_reclaimable(row) ? ",\"minor\":1" : "", out);
 	print_notes(page, row);
 	print_stack(page, row->stack);
@@ -278,6 +281,7 @@ static int print_data(struct html_page *page, const struct flame *flame)
 		!!(profile->origin.traits & ORIGIN_SIZES),
 		!!(profile->origin.traits & ORIGIN_COUNTS), profile->difference,
 		(double)profile->series_step / SECOND);
+	fputs(profile_is_census(profile) ? ",\"census\":1" : "", page->out);
 	print_member(page->out, "title", wording_title(profile).text);
 	print_member(page->out, "legend", flame_legend(profile));
 	print_facts(page);

@@ -7,6 +7,7 @@
 #include "analysis/caches.h"
 #include "analysis/group.h"
 #include "reports/account.h"
+#include "reports/census/census_wording.h"
 #include "reports/escape.h"
 #include "util/base.h"
 #include "util/units.h"
@@ -83,6 +84,60 @@ static void print_account(struct html_tables *tables)
 	end_table(tables, TEXTS(account.before.text));
 }
 
+static void print_split(struct html_tables *tables)
+{
+	const struct profile *profile = tables->profile;
+	struct memory_split split = memory_split_make(profile);
+
+	begin_table(tables, "account", "Memory",
+		    TEXTS(wording_bytes(profile, split.total).text,
+			  wording_make("%s in all (%s)", split.measure,
+				       census_allocator_name(&profile->census))
+				  .text));
+	for (size_t i = 0; i < split.count; i++)
+		add_row(tables, TEXTS(wording_bytes(profile, split.lines[i].bytes).text,
+				      split.lines[i].text.text));
+	end_table(tables, TEXTS(""));
+}
+
+static struct wording name_holding(const struct holding *holding)
+{
+	if (holding->kind != HOLDING_LOST)
+		return wording_label(holding->name);
+	return wording_make("%s: %s, and what they point to",
+			    holding->excuse ? "perhaps lost" : "unreachable",
+			    wording_label(holding->name).text);
+}
+
+static int print_holdings(struct html_tables *tables)
+{
+	const struct profile *profile = tables->profile;
+	size_t listed[HOLDING_UNKNOWN + 1] = { 0 }, left_out = 0;
+	struct holdings holdings;
+	int err = holdings_make(&holdings, profile);
+
+	begin_table(tables, "holders", "Holders",
+		    TEXTS(profile->difference ? "Net change" : "Bytes", "Blocks", "Root"));
+	for (size_t i = 0; !err && i < holdings.count; i++) {
+		const struct holding *holding = &holdings.items[i];
+
+		if (tally_empty(holding->live))
+			continue;
+		if (listed[holding->kind]++ >= MAX_ROWS)
+			left_out++;
+		else
+			add_row(tables, TEXTS(wording_bytes(profile, holding->live.bytes).text,
+					      wording_number(holding->live.objects).text,
+					      name_holding(holding).text));
+	}
+	end_table(tables,
+		  TEXTS(left_out ?
+				wording_make("%zu more are among the paths below.", left_out).text :
+				""));
+	holdings_release(&holdings);
+	return err;
+}
+
 static void add_cache(struct html_tables *tables, const struct cache_total *cache)
 {
 	struct wording name = { "" };
@@ -151,7 +206,12 @@ int html_tables_print(const struct profile *profile, FILE *out)
 
 	fputc('[', out);
 	print_account(&tables);
-	err = print_caches(&tables);
+	if (profile_is_census(profile)) {
+		print_split(&tables);
+		err = print_holdings(&tables);
+	} else {
+		err = print_caches(&tables);
+	}
 	for (size_t i = 0; !err && i < totals.count; i++) {
 		if (has_processes(&totals.spaces[i]))
 			err = print_processes(&tables, &totals.spaces[i]);

@@ -104,6 +104,14 @@ void screen_put_lines(struct screen *screen, const char *text, const char *inden
 	screen_end_line(screen);
 }
 
+void screen_put_warnings(struct screen *screen, const char *const *texts, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		screen_printf(screen, "NOTE: ");
+		screen_put_lines(screen, texts[i], "      ");
+	}
+}
+
 void screen_style(const struct screen *screen, const char *code)
 {
 	if (screen->colour)

@@ -28,6 +28,8 @@ void screen_printf(struct screen *screen, const char *format, ...)
  * and `indent` goes before each line but the first.
  */
 void screen_put_lines(struct screen *screen, const char *text, const char *indent);
+/* Prints each text in full, as a note. */
+void screen_put_warnings(struct screen *screen, const char *const *texts, size_t count);
 void screen_style(const struct screen *screen, const char *code);
 void screen_end_line(struct screen *screen);
 

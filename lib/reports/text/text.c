@@ -11,6 +11,7 @@
 #include "reports/notes.h"
 #include "reports/view.h"
 #include "reports/wording.h"
+#include "screen.h"
 #include "unexplained.h"
 #include "util/clock.h"
 #include "util/str.h"
@@ -133,6 +134,16 @@ static void print_comm_totals(const struct text_page *page, const struct row *ro
 	fputc('\n', page->out);
 }
 
+/* Most of what a census lists is no leak. */
+static const char *census_opening(const struct row *row)
+{
+	if (row->evidence.excuse)
+		return "Perhaps lost:";
+	if (row->verdicts & VERDICT_UNREACHABLE)
+		return "Leak of";
+	return row->verdicts ? "Held:" : "Not judged:";
+}
+
 static void print_heading(const struct text_page *page, const struct row *row)
 {
 	/*
@@ -144,6 +155,8 @@ static void print_heading(const struct text_page *page, const struct row *row)
 		{ "Change of", "Uncertain change of" },
 	};
 	const struct profile *profile = page->profile;
+	const char *opening = openings[profile->difference][row->uncertainty != UNCERTAINTY_NONE];
+	bool is_census = profile_is_census(profile);
 	struct tally after = row->before;
 
 	if (page->view->style == STYLE_SIZE_COUNT) {
@@ -151,9 +164,11 @@ static void print_heading(const struct text_page *page, const struct row *row)
 			row->live.objects);
 		return;
 	}
-	fprintf(page->out, "%s%s %s allocated from:%s\n", colour_code(page, BOLD),
-		openings[profile->difference][row->uncertainty != UNCERTAINTY_NONE],
-		wording_live(profile, row->live).text, colour_code(page, PLAIN));
+	if (is_census && !profile->difference)
+		opening = census_opening(row);
+	fprintf(page->out, "%s%s %s %s:%s\n", colour_code(page, BOLD), opening,
+		wording_live(profile, row->live).text,
+		is_census ? "on this path" : "allocated from", colour_code(page, PLAIN));
 	tally_add(&after, row->live);
 	if (profile->difference)
 		fprintf(page->out, "    before: %s\n    after: %s\n",
@@ -229,8 +244,9 @@ static void print_rows(const struct text_page *page, const struct space_total *s
 			print_row(page, row);
 	}
 	if (page->view->top && count > page->view->top)
-		fprintf(page->out, "... and %s from %" PRIu64 " more stacks\n\n",
-			wording_live(page->profile, rest).text, count - page->view->top);
+		fprintf(page->out, "... and %s from %" PRIu64 " more %s\n\n",
+			wording_live(page->profile, rest).text, count - page->view->top,
+			profile_is_census(page->profile) ? "paths" : "stacks");
 }
 
 static void print_total(const struct text_page *page, const struct space_total *space)
@@ -250,7 +266,8 @@ static int print_space(const struct text_page *page, const struct space_total *s
 	const struct profile *profile = page->profile;
 	const struct view *view = page->view;
 	const uint32_t certain = 1U << UNCERTAINTY_NONE;
-	const char *title = profile->difference ? "DIFFERENCE" : "LEAKED BYTES";
+	const char *whole = profile_is_census(profile) ? "CENSUS" : "LEAKED BYTES";
+	const char *title = profile->difference ? "DIFFERENCE" : whole;
 	bool listed = view->list_objects && profile->object_count;
 
 	if (view->by != BY_STACK)
@@ -348,5 +365,9 @@ int report_text(const struct profile *profile, const struct view *view, FILE *ou
 		str_print(out, caveats.items[i].text);
 		fputc('\n', out);
 	}
+	/* A trace has given its warnings on stderr as it ran. */
+	if (profile_is_census(profile))
+		screen_put_warnings(&(struct screen){ out }, profile->warnings,
+				    profile->warning_count);
 	return 0;
 }

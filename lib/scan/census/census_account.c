@@ -6,7 +6,6 @@
 #include "scan/process/thread_stacks.h"
 #include "util/base.h"
 
-
 static int64_t written_in(const struct memory_image *image, const struct range_list *list)
 {
 	uint64_t sum = 0;
@@ -55,9 +54,9 @@ static int list_stacks(struct memory_image *image, struct range_list *stacks)
 /* An interpreter keeps everything under a few tables of its own, whatever the script does. */
 static bool is_interpreter(const struct process_files *files)
 {
-	static const char *const programs[] = { "python*", "pypy*", "perl*",   "ruby*", "php*",
-						"node",	   "nodejs", "lua*", "java",  "tclsh*",
-						"dotnet",  "beam*",  "R",    "julia" };
+	static const char *const programs[] = { "python*", "pypy*",  "perl*", "ruby*", "php*",
+						"node",	   "nodejs", "lua*",  "java",  "tclsh*",
+						"dotnet",  "beam*",  "R",     "julia" };
 
 	for (size_t i = 0; i < files->count; i++) {
 		const char *name = basename(files->files[i].file->module->path);
@@ -111,6 +110,7 @@ int census_account_fill(struct census_work *work)
 	account->bytes = (int64_t)map->totals.bytes;
 	account->allocated = (int64_t)map->totals.allocated;
 	account->is_estimate = map->doubt[0] || heap_map_is_sample(map);
+	account->has_other_allocator = map->has_other_allocator;
 	account->is_interpreter = is_interpreter(&work->heap.image.files);
 	return split_memory(&work->heap, account->parts);
 }

@@ -40,7 +40,7 @@ const char *named_roots_global(const struct named_roots *roots, uint64_t address
 	symbol = data_symbols_at(symbols, address - in->bias, end);
 	*end = MIN(*end, in->file->data.end) + in->bias;
 	return symbol ? name_symbol(roots, in, symbol, "") :
-			text_set_printf(roots->texts, "unnamed globals (%s)",
+			text_set_printf(roots->texts, UNNAMED_GLOBALS_HOLDER " (%s)",
 					basename(in->file->module->path));
 }
 
@@ -56,7 +56,7 @@ const char *named_roots_member(const struct named_roots *roots, uint64_t address
 		return NULL;
 	symbol = data_symbols_at(symbols, address - in->bias, &end);
 	if (!symbol)
-		return text_set_printf(roots->texts, "the global at 0x%" PRIx64 " (%s)",
+		return text_set_printf(roots->texts, UNNAMED_GLOBAL_HOLDER "0x%" PRIx64 " (%s)",
 				       address - in->bias, basename(in->file->module->path));
 	if (in->file->role != FILE_OF_USER)
 		return NULL;
@@ -141,7 +141,7 @@ static void add_threads(const struct named_roots *roots, struct holders *holders
 
 	for (size_t i = 0; i < image->thread_count; i++) {
 		const struct thread_regs *thread = &image->threads[i].regs;
-		const char *name = text_set_printf(roots->texts, "the stack of thread %d",
+		const char *name = text_set_printf(roots->texts, THREAD_STACK_HOLDER "%d",
 						   image->threads[i].tid);
 
 		add_root(holders, stack_of(roots, thread), name);
