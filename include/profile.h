@@ -77,6 +77,8 @@ enum excuse {
 	EXCUSE_IN_TRANSIT,
 	/* An epoll set may point to its blocks, and a core file does not have those pointers. */
 	EXCUSE_EPOLL,
+	/* Between two censuses, other roots have lost such blocks, so these may only have moved. */
+	EXCUSE_MOVED,
 	EXCUSES
 };
 

@@ -13,6 +13,9 @@ static void add_excess(struct wording *wording, const struct judgement *judgemen
 		    wording_tally(judgement->profile, judgement->over[kind]).text);
 	if (kind != SPACE_CUSTOM)
 		wording_add(wording, " (%s)", space_traits[kind].name);
+	/* Between two censuses, to be growing is just to be more than before. */
+	if (verdict == VERDICT_GROWING && profile_is_census(judgement->profile))
+		verdict = VERDICT_RETAINED;
 	if (verdict != VERDICT_RETAINED)
 		wording_add(wording, " that are %s%s", verdict_name(verdict),
 			    verdict == VERDICT_GROWING ? " or worse" : "");
@@ -41,6 +44,9 @@ const char *wording_excuse(enum excuse excuse)
 			"  take a census of the process while it runs, which looks twice",
 		[EXCUSE_EPOLL] = "an epoll set may point to them, which a core file does not show\n"
 				 "  take a census of the process while it runs",
+		[EXCUSE_MOVED] =
+			"other roots have lost as many such blocks, so they may only have moved\n"
+			"  let more time pass between the censuses, or allow for it with --fail-over SIZE",
 		[EXCUSE_POSSIBLE] =
 			"a suppression hides them if they are possibly lost, which we do not tell from reachable\n"
 			"  add reachable to its match-leak-kinds, or use --fail-on unreachable",

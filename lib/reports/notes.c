@@ -132,8 +132,9 @@ static void add_census_notes(struct notes *notes, const struct note_context *con
 	    strcmp(root, UNKNOWN_HOLDER) != 0)
 		wording_add(add_note(notes, "held by"), "%s", root);
 	if (excuse)
-		wording_add(add_note(notes, "perhaps lost"), "%.*s", (int)strcspn(excuse, "\n"),
-			    excuse);
+		wording_add(add_note(notes, row->verdicts & VERDICT_UNREACHABLE ? "perhaps lost" :
+										  "doubt"),
+			    "%.*s", (int)strcspn(excuse, "\n"), excuse);
 	if (row->evidence.offset.bytes)
 		wording_add(add_note(notes, "offset"),
 			    "decreases under the same root make up for %s of the gain",

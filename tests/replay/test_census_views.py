@@ -257,6 +257,13 @@ def test_a_gate_counts_the_net_growth_of_each_root():
     gate(HELD, after, 0, "--fail-on", "unreachable")
 
 
+def test_blocks_that_may_have_moved_to_another_root_are_no_sure_growth():
+    moved = [*HELD[:3], held("archive (shop) > Order", 20 * MB, 50000), HELD[4]]
+    assert "may only have moved" in gate(HELD, moved, 24, *GROWTH).stderr
+    gate(HELD, [*moved, held("sessions (shop) > Reply", MB)], 23, *GROWTH)
+    gate(HELD, [*HELD, held("archive (shop) > Order", MB)], 23, *GROWTH)
+
+
 def test_a_leak_that_was_mended_does_not_offset_a_new_one():
     gate(LEAKS, [lost("Reply", 100)], 23, "--fail-on", "unreachable")
 

@@ -2,6 +2,10 @@
  * The shortest path to a block changes as its neighbours come and go. So only the net gain of a
  * root is growth. It is shared out among the labels that have gained, and then among their rows,
  * the largest first. All other gains are offset. Each group of lost blocks counts as a root.
+ *
+ * A stale pointer can also move blocks from one root to another, which looks just like one that
+ * leaks while the other shrinks. So growth is sure only as far as its label has grown over all
+ * roots.
  */
 #include "holder_growth.h"
 
@@ -23,6 +27,8 @@ static void forget_growth(struct row *row)
 	row->evidence.span = 0;
 	/* Two looks do tell whether something has grown. */
 	row->evidence.too_short = false;
+	if (row->evidence.excuse == EXCUSE_MOVED)
+		row->evidence.excuse = EXCUSE_NONE;
 	if (row->verdicts && !(row->verdicts & VERDICT_UNREACHABLE))
 		row->verdicts = VERDICT_RETAINED;
 }
@@ -65,6 +71,35 @@ static int judge_holding(struct profile *profile, const struct holding *holding)
 	return err;
 }
 
+/* A row has the excuse if moves could explain more than half of its growth. */
+static void excuse_moves_of(struct profile *profile, const struct holding_part *label)
+{
+	int64_t left = MAX(label->all.bytes, 0);
+
+	for (size_t i = 0; i < label->row_count; i++) {
+		struct row *row = &profile->rows[label->rows[i] - profile->rows];
+		int64_t growth = profile_net_weight(profile, row);
+
+		if (row->verdicts != VERDICT_GROWING)
+			continue;
+		if (left < growth - growth / 2)
+			row->evidence.excuse = EXCUSE_MOVED;
+		else
+			left -= MIN(left, growth);
+	}
+}
+
+static int excuse_moves(struct profile *profile, const struct holdings *holdings)
+{
+	struct holding_parts labels;
+	int err = holding_parts_make(&labels, holdings->rows, profile->row_count, PARTS_BY_LABEL);
+
+	for (size_t i = 0; !err && i < labels.count; i++)
+		excuse_moves_of(profile, &labels.items[i]);
+	holding_parts_release(&labels);
+	return err;
+}
+
 int holder_growth_judge(struct profile *difference)
 {
 	struct holdings holdings;
@@ -74,6 +109,8 @@ int holder_growth_judge(struct profile *difference)
 		forget_growth(&difference->rows[i]);
 	for (size_t i = 0; !err && i < holdings.count; i++)
 		err = judge_holding(difference, &holdings.items[i]);
+	if (!err)
+		err = excuse_moves(difference, &holdings);
 	holdings_release(&holdings);
 	profile_finish(difference);
 	return err;

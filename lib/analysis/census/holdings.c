@@ -198,8 +198,7 @@ int holding_parts_make(struct holding_parts *parts, const struct row *const *row
 		for (; i < count && !strcmp(part_label(sorted[i], rule), part.own.label); i++)
 			part.row_count++;
 		sum_part(&part, rule);
-		if (!tally_empty(part.all) &&
-		    ARRAY_PUSH(parts->items, parts->count, parts->capacity, part))
+		if (ARRAY_PUSH(parts->items, parts->count, parts->capacity, part))
 			return -ENOMEM;
 	}
 	ARRAY_SORT(parts->items, parts->count, compare_parts);

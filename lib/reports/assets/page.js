@@ -3,7 +3,7 @@
 
 const FINDINGS = 8, PAGE_ROWS = 50, CALLERS = 3;
 // A finding shows these notes before it is opened.
-const HEADLINE_NOTES = ["held by", "cache", "ended", "perhaps lost", "text"];
+const HEADLINE_NOTES = ["held by", "cache", "ended", "perhaps lost", "doubt", "text"];
 // The rows of a trace are call stacks, and those of a census are paths of holders.
 const TRACE_WORDS = {
   rows: "stacks", heading: "Stacks", filter: "Function, file:line, library or verdict",

@@ -157,7 +157,7 @@ static void print_advice_on_part(struct census_screen *page, const struct split_
 	else if (leader->part == CENSUS_OTHER && census_knows_allocator(account))
 		screen_line(
 			&page->screen,
-			"%s of %s is outside malloc. Its blocks are guesses, and are never called lost.",
+			"%s of %s is outside malloc. Its pieces are guesses, and are never called lost.",
 			share, whole);
 }
 

@@ -32,7 +32,7 @@ struct wording wording_label(const char *label)
 /* Takes the plural's ending off a label that is no name of a type. */
 static void make_singular(char *label)
 {
-	static const char *const nouns[] = { "blocks", "texts", "objects", "pages" };
+	static const char *const nouns[] = { "blocks", "texts", "pieces", "objects", "pages" };
 	char *noun = label + (str_starts_with(label, "large ") ? strlen("large ") : 0);
 
 	for (size_t i = 0; i < ARRAY_SIZE(nouns); i++) {

@@ -91,7 +91,8 @@ static void print_parts(struct lister *lister, const struct holding *whole, enum
 
 		if ((part->all.bytes < 0) != has_shrunk || (i && magnitude(part->all) < least))
 			break;
-		print_part(lister, part);
+		if (!tally_empty(part->all))
+			print_part(lister, part);
 	}
 	/* The gains would otherwise seem not to add up. */
 	if (parts.count && !has_shrunk && (double)parts.items[parts.count - 1].all.bytes < -least)
