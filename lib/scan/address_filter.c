@@ -98,7 +98,7 @@ static inline byte_vector match_prefixes(const struct address_filter *filter,
 	return hits & (byte_vector)((high | low | middle) != 0);
 }
 
-/* A bit for each lane, all of whose bits are equal. */
+/* Returns a bit for each lane. All the bits of a lane must be equal. */
 static inline uint64_t lane_bits(byte_vector lanes)
 {
 #ifdef __SSE2__
@@ -113,7 +113,7 @@ static inline uint64_t lane_bits(byte_vector lanes)
 #endif
 }
 
-/* Whether any of eight aligned words has one of the prefixes. Their bytes 4 and 5 fill a vector. */
+/* Tells whether any of eight aligned words has a prefix. Their bytes 4 and 5 fill a vector. */
 static inline bool any_has_prefix(const struct address_filter *filter, const unsigned char *bytes)
 {
 	uint64_t mask = filter->mask & UINT64_C(0xffff) << 32;

@@ -6,22 +6,23 @@
 #include <stdint.h>
 #include <string.h>
 
-/* The most bytes that one call of address_filter_pick() takes. */
+/* One call of address_filter_pick() takes at most this many bytes. */
 #define FILTER_BATCH 512
 #define FILTER_ZONE_BITS 18
 #define FILTER_PREFIXES 4
 
 typedef uint8_t byte_vector __attribute__((vector_size(16)));
 
-/* A zeroed one passes nothing. */
+/* A zeroed filter passes nothing. */
 struct address_filter {
-	uint64_t mask; /* clears the tag of a pointer */
+	uint64_t mask; /* The mask clears the tag of a pointer. */
 	uint64_t lowest;
-	/* Bits 40 to 47 of the addresses, each with the range of bits 32 to 39 that it has. */
+	/* A prefix is bits 40 to 47 of some addresses, with the range of their bits 32 to 39. */
 	struct address_prefix {
-		byte_vector high, first, span; /* the same in every lane */
+		byte_vector high, first, span; /* Every lane has the same value. */
 	} prefixes[FILTER_PREFIXES];
-	size_t prefix_count; /* more than fit, if they are of no use */
+	/* This exceeds FILTER_PREFIXES if the prefixes are of no use. */
+	size_t prefix_count;
 	uint64_t zones[(1 << FILTER_ZONE_BITS) / 64];
 };
 
@@ -35,11 +36,11 @@ void address_filter_add(struct address_filter *filter, uint64_t first, uint64_t 
  */
 size_t address_filter_pick(const struct address_filter *filter, const unsigned char *bytes,
 			   size_t size, size_t stride, uint64_t *addresses);
-/* The same, but writes where in the bytes each of them starts. */
+/* Does the same, but writes where in the bytes each of them starts. */
 size_t address_filter_locate(const struct address_filter *filter, const unsigned char *bytes,
 			     size_t size, size_t stride, uint16_t *offsets);
 
-/* The word that starts at these bytes, without its tag. */
+/* Returns the word that starts at these bytes, without its tag. */
 static inline uint64_t address_filter_load(const struct address_filter *filter,
 					   const unsigned char *bytes)
 {
@@ -49,7 +50,7 @@ static inline uint64_t address_filter_load(const struct address_filter *filter,
 	return word & filter->mask;
 }
 
-/* If not, each word is tried by itself. */
+/* A filter that is not vectored tries each word by itself. */
 static inline bool address_filter_is_vectored(const struct address_filter *filter)
 {
 	return filter->prefix_count <= FILTER_PREFIXES && !(filter->mask >> 48);

@@ -1,4 +1,4 @@
-/* One sweep over memory, in pieces that take no heed of where a small block ends. */
+/* The graph is built in one sweep over memory, in pieces that may span several small blocks. */
 #include "block_graph.h"
 
 #include <stdlib.h>
@@ -16,15 +16,17 @@ struct graph_builder {
 	struct block_graph *graph;
 	const struct block_index *index;
 	const struct graph_options *options;
-	struct address_filter filter; /* passes pointers to untraced memory too */
+	/* This filter passes pointers to untraced memory too. */
+	struct address_filter filter;
 	size_t edge_count, edge_capacity;
-	size_t opened; /* blocks whose first edge is set */
+	/* So many blocks have had their first edge set. */
+	size_t opened;
 
-	/* The block that the sweep is in or before. */
+	/* The sweep is in this block, or before it. */
 	size_t block, block_pointers;
-	uint64_t passed; /* where the slack of the earlier blocks ends */
-	/* Pointers that have yet to be looked up. A source is a block, with the flags of an edge.
-	 */
+	/* The slack of the earlier blocks ends here. */
+	uint64_t passed;
+	/* These have yet to be looked up. A source is a block's index, with an edge's flags. */
 	uint64_t pointers[MAX_LOOKUPS + FILTER_BATCH];
 	uint32_t sources[MAX_LOOKUPS + FILTER_BATCH];
 	size_t pointer_count;
@@ -149,7 +151,7 @@ static void sweep(struct graph_builder *builder, const struct memory *memory)
 	builder->graph->count = builder->block;
 }
 
-/* False if the wider filter would strip other tags than the marker's, or would be much slower. */
+/* Returns false if the wider filter would strip other tags than the marker's, or be much slower. */
 static bool widen_filter(struct graph_builder *builder, const struct memory *memory)
 {
 	const struct address_filter *narrow = &builder->index->filter;

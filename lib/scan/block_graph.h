@@ -9,22 +9,28 @@
 
 #include "block_index.h"
 
-/* An edge is the index of a block, and these. */
-#define EDGE_FROM_SLACK (1U << 31) /* from past the end of its block */
-#define EDGE_IRREGULAR (1U << 30) /* not aligned, or just past the end of the block before */
+/* An edge is the index of a block, together with these flags. */
+/* The pointer lies past the end of its own block. */
+#define EDGE_FROM_SLACK (1U << 31)
+/* The pointer is not aligned, or it leads just past the end of the block. */
+#define EDGE_IRREGULAR (1U << 30)
 #define EDGE_INDEX (EDGE_IRREGULAR - 1)
 
-/* A node is the index of a block's first edge, and these. */
+/* A node is the index of a block's first edge, together with these flags. */
 #define NODE_UNLISTED (1U << 31)
-#define NODE_POINTS_OUTSIDE (1U << 30) /* to untraced memory, which the edges do not show */
+/* The block points to untraced memory, which the edges do not show. */
+#define NODE_POINTS_OUTSIDE (1U << 30)
 #define NODE_FIRST_EDGE (NODE_POINTS_OUTSIDE - 1)
 
-#define MAX_LIST_STRIDE ((size_t)64) /* blocks */
+/* A list's next steps are prefetched only if each goes no further than this many blocks. */
+#define MAX_LIST_STRIDE ((size_t)64)
 
-/* A zeroed one has no lists. */
+/* A zeroed graph has no lists. */
 struct block_graph {
-	uint32_t *nodes; /* one more than `count` */
-	size_t count; /* the first blocks; the others have no list */
+	/* There is one more node than `count`. */
+	uint32_t *nodes;
+	/* Only the first so many blocks have a list. */
+	size_t count;
 	uint32_t *edges;
 };
 
@@ -32,8 +38,7 @@ struct graph_options {
 	uint64_t max_memory;
 	/* A pointer may start at any multiple of this, which is 1 or 8. */
 	size_t stride;
-	/* Optional. Tells whether an address that is in no block is in an object that was not
-	 * traced. */
+	/* Optional. Tells whether an address in no block is in an object that was not traced. */
 	bool (*is_untraced)(void *context, uint64_t address);
 	void *context;
 };
@@ -47,7 +52,7 @@ void block_graph_build(struct block_graph *graph, const struct block_index *inde
 		       const struct memory *memory, const struct graph_options *options);
 void block_graph_release(struct block_graph *graph);
 
-/* False if the block has no list, or has any of the `unwanted` flags. */
+/* Returns false if the block has no list, or has any of the `unwanted` flags. */
 static inline bool block_graph_edges(const struct block_graph *graph, size_t block,
 				     uint32_t unwanted, struct edge_list *list)
 {
@@ -58,7 +63,7 @@ static inline bool block_graph_edges(const struct block_graph *graph, size_t blo
 	return true;
 }
 
-/* Two steps, with time between them for the node to arrive. */
+/* These are two steps, which need time between them for the node to arrive. */
 static inline void block_graph_prefetch_node(const struct block_graph *graph, size_t block)
 {
 	if (block < graph->count)

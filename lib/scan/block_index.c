@@ -9,8 +9,7 @@
 
 #define MAX_CLUSTER_GAP (16 * MIB)
 
-/* Takes the blocks from `first` to `last`. Uses one bucket for each at most, and one to end them.
- */
+/* Takes the blocks from `first` to `last`. It uses at most a bucket for each, and one more. */
 static int add_cluster(struct block_index *index, size_t first, size_t last, size_t *used)
 {
 	const struct block *blocks = index->blocks;
@@ -60,7 +59,7 @@ void block_index_release(struct block_index *index)
 	free(index->buckets);
 }
 
-/* NULL below the first block. */
+/* Returns NULL for an address below the first block. */
 static inline const uint32_t *bucket_of(const struct block_index *index, uint64_t address)
 {
 	const struct block_cluster *cluster = index->clusters;

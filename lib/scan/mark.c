@@ -15,15 +15,18 @@
 
 struct marker {
 	struct block_index index;
-	struct block_graph graph; /* borrowed */
+	struct block_graph graph; /* The graph is borrowed. */
 	size_t stride;
-	uint64_t *reached; /* a bit for each reachable block, which is quicker to test than the
-			      block */
-	uint32_t *stack; /* reachable blocks that have yet to be searched */
+	/* This has a bit for each reachable block, which is quicker to test than the block. */
+	uint64_t *reached;
+	/* These reachable blocks have yet to be searched. */
+	uint32_t *stack;
 	size_t depth;
-	uint64_t pointers[MAX_LOOKUPS + FILTER_BATCH]; /* that have yet to be looked up */
+	/* These pointers have yet to be looked up. */
+	uint64_t pointers[MAX_LOOKUPS + FILTER_BATCH];
 	size_t pointer_count;
-	bool suspects_allocator; /* of holding those pointers */
+	/* Those pointers may come from the allocator's own records. */
+	bool suspects_allocator;
 	struct memory memory;
 };
 
@@ -131,7 +134,7 @@ void marker_add_block(struct marker *marker, size_t block)
 	reach(marker, block);
 }
 
-/* Here and below, `lost` is the lost block that the pointers are in; NULL if they are reachable. */
+/* Here and below, `lost` is the lost block that the pointers are in, or else NULL. */
 static void point_to(struct marker *marker, struct block *block, const struct block *lost)
 {
 	size_t index = (size_t)(block - marker->index.blocks);

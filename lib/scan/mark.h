@@ -8,7 +8,7 @@
 
 #include "block.h"
 
-/* A word that starts in it can be read whole, even if it ends after the last byte. */
+/* A word that starts in an extent can be read whole, even if it ends after the last byte. */
 struct extent {
 	uint64_t start, end;
 	const unsigned char *bytes;
@@ -21,7 +21,7 @@ struct memory {
 	 */
 	bool (*find)(void *context, uint64_t address, struct extent *extent);
 	void *context;
-	/* Optional: a hint that an address is about to be read. */
+	/* Optional. Hints that an address is about to be read. */
 	void (*prefetch)(void *context, uint64_t address);
 };
 
@@ -29,7 +29,7 @@ struct block_graph;
 struct graph_options;
 struct marker;
 
-/* What a marker takes for each block, beyond the block itself. */
+/* A marker takes this much memory for each block, beyond the block itself. */
 #define MARKER_BYTES_PER_BLOCK (3 * sizeof(uint32_t) + 1)
 
 /*
@@ -40,7 +40,7 @@ struct marker *marker_new(struct block *blocks, size_t count, const struct memor
 			  size_t stride);
 void marker_free(struct marker *marker);
 
-/* Roots: memory from `start` up to `end`, and bytes from elsewhere, such as registers. */
+/* These add roots: memory from `start` up to `end`, or bytes from elsewhere, such as registers. */
 void marker_add_range(struct marker *marker, uint64_t start, uint64_t end);
 void marker_add_bytes(struct marker *marker, const void *bytes, size_t size);
 /* Makes a block a root, by its index. */
@@ -48,12 +48,12 @@ void marker_add_block(struct marker *marker, size_t block);
 /* Says whether the roots that follow may be the allocator's own. At first they may not. */
 void marker_suspect_allocator(struct marker *marker, bool is_suspect);
 
-/* The last block that starts at or before an address, or NULL. */
+/* Returns the last block that starts at or before an address, or NULL. */
 const struct block *marker_block_before(const struct marker *marker, uint64_t address);
-/* Whether any block overlaps the memory from `start` up to `end`. */
+/* Tells whether any block overlaps the memory from `start` up to `end`. */
 bool marker_has_block_in(const struct marker *marker, uint64_t start, uint64_t end);
 
-/* Optional, with a stride of 1: fills in a zeroed graph, and follows pointers by it from now on. */
+/* Fills in a zeroed graph, and follows pointers by it from now on. Marking needs no graph. */
 void marker_build_graph(struct marker *marker, struct block_graph *graph,
 			const struct graph_options *options);
 /* Follows pointers by a graph that the caller has built, and keeps. */
@@ -68,5 +68,5 @@ void marker_finish(struct marker *marker);
 bool memory_next(const struct memory *memory, uint64_t *start, uint64_t end, struct extent *extent);
 /* In a list, each pointer waits for the last. So if these are few, their targets are prefetched. */
 void memory_prefetch_few(const struct memory *memory, const uint64_t *pointers, size_t count);
-/* False if the word lies in no extent. */
+/* Reads a word. Returns false if it lies in no extent. */
 bool memory_word(const struct memory *memory, uint64_t address, uint64_t *word);

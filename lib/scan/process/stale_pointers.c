@@ -1,5 +1,5 @@
 /*
- * Zeroes the places in a snapshot where threads leave stale pointers: stacks below their stack
+ * Zeroes the places in an image where threads leave stale pointers: stacks below their stack
  * pointers, the frames of exit(), the vectors of a thread that waits, and threads that have ended.
  */
 #include "stale_pointers.h"
@@ -73,7 +73,7 @@ static void drop_idle_vectors(const struct process_files *files UNUSED,
 #endif
 }
 
-/* How many threads have their stack pointer or their own storage in the range. */
+/* Counts the threads that have their stack pointer or their own storage in the range. */
 static size_t count_users(const struct memory_image *image, struct address_range range)
 {
 	size_t count = 0;
@@ -150,7 +150,7 @@ static bool may_have_idle_stack(const struct stale_search *search)
 	return false;
 }
 
-/* For a process whose lists of threads cannot be read. From 2.32 on, glibc has a flag for this. */
+/* This serves where glibc's lists of threads cannot be read. From 2.32 on, glibc has a flag. */
 static bool may_have_ended_threads(const struct stale_search *search)
 {
 	uint64_t flag = process_files_libc_global(search->files, "__libc_single_threaded"), word;

@@ -1,4 +1,4 @@
-/* Removes what threads have left behind from a snapshot, so that it keeps no block alive. */
+/* Removes what threads have left behind from an image, so that it keeps no block alive. */
 #pragma once
 
 #include "process_roots.h"
@@ -11,5 +11,5 @@ enum stale_rule {
 	STALE_BY_ALL_CONTEXTS,
 };
 
-/* May give the heap a doubt. */
+/* The heap gets a doubt if glibc's records of its threads cannot be read. */
 int stale_pointers_blank(struct process_heap *heap, enum stale_rule rule);
