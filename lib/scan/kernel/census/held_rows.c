@@ -1,0 +1,131 @@
+/*
+ * Names what holds the objects that were reached. The modules' variables come first, then the
+ * kernel's, and last the roots that have no names of their own.
+ */
+#include "ram_rows.h"
+#include "util/base.h"
+
+#define WORD sizeof(uint64_t)
+/* A path whose objects and all below them have less than this share has its middle left out. */
+#define NOTABLE_SHARE 4096
+/* The kernel has thousands of variables that hold an object or two. */
+#define MIN_NAMED_BYTES ((int64_t)(16 * KIB))
+#define SMALL_HOLDERS "other variables"
+
+static void add_variable(struct ram_paths *paths, uint64_t address, uint64_t size, const char *name)
+{
+	struct ram_graph *graph = paths->graph;
+	struct memory memory = search_memory(graph->map->search);
+	uint64_t start = roundup(address, WORD);
+	struct extent extent;
+
+	while (memory_next(&memory, &start, address + size, &extent)) {
+		const uint64_t *words = (const void *)extent.bytes;
+
+		for (size_t i = 0; i < (extent.end - extent.start) / WORD; i++) {
+			uint32_t node = words[i] ? ram_graph_node_at(graph, words[i]) : NO_NUMBER;
+
+			if (node != NO_NUMBER && graph->blocks[node].wants_holder)
+				holders_add_block(paths->holders, &graph->blocks[node], name);
+		}
+	}
+}
+
+static void add_variables(struct ram_paths *paths, const struct kernel_globals *globals)
+{
+	const struct kernel_memory *kernel = &paths->graph->map->search->kernel;
+
+	for (size_t i = 0; i < globals->count; i++) {
+		const struct kernel_global *global = &globals->items[i];
+
+		if (!global->percpu)
+			add_variable(paths, global->address, global->size, global->name);
+		for (size_t cpu = 0; global->percpu && cpu < kernel->cpu_count; cpu++)
+			add_variable(paths, global->address + kernel->cpus[cpu].offset,
+				     global->size, global->name);
+	}
+}
+
+static const char *name_root(struct ram_rows *rows, const struct ram_map *map, size_t root)
+{
+	static const char *const names[ROOT_FAMILY] = {
+		[ROOT_CHANGE] = "objects that keep changing",
+		[ROOT_OTHER] = "other memory of the kernel",
+		[ROOT_MAPPING] = "the kernel's page tables",
+		[ROOT_DESCRIPTOR] = "a struct page",
+		[ROOT_PERCPU] = "a percpu area",
+		[ROOT_RESERVED] = "reserved memory",
+	};
+
+	if (root < ROOT_FAMILY)
+		return names[root];
+	return text_set_printf(&rows->labels.texts, "something in %s",
+			       map->families[root - ROOT_FAMILY].name);
+}
+
+static void add_other_roots(struct ram_rows *rows, struct ram_paths *paths)
+{
+	struct ram_graph *graph = paths->graph;
+	const char *name = NULL;
+	size_t named = ROOT_NONE;
+
+	for (size_t i = 0; i < graph->count; i++) {
+		size_t root = graph->nodes[i].root;
+
+		if (!root || !graph->blocks[i].wants_holder)
+			continue;
+		if (root != named)
+			name = name_root(rows, graph->map, root);
+		named = root;
+		holders_add_block(paths->holders, &graph->blocks[i], name);
+	}
+}
+
+static int find_paths(struct ram_rows *rows, struct ram_paths *paths)
+{
+	search_flush(paths->graph->map->search);
+	add_variables(paths, rows->module_globals);
+	add_variables(paths, rows->globals);
+	holders_follow_lists(paths->holders);
+	if (holders_search(paths->holders))
+		add_other_roots(rows, paths);
+	return holders_list_nodes(paths->holders, &paths->nodes, &paths->count);
+}
+
+static int add_path(struct ram_rows *rows, const struct ram_paths *paths,
+		    const struct holder_node *node, int64_t total)
+{
+	struct block_group steps[MAX_HOLDER_STEPS + 1];
+	size_t length = ram_paths_spell(paths, node, steps);
+	const struct holder_node *root = node;
+
+	while (root->parent != NO_HOLDER_NODE)
+		root = &paths->nodes[root->parent];
+	if (root->all_bytes < MIN_NAMED_BYTES) {
+		steps[1] = (struct block_group){ .label = SMALL_HOLDERS };
+		length = 2;
+	} else if (node->all_bytes < total / NOTABLE_SHARE && length > 2) {
+		steps[1] = (struct block_group){ .label = OMITTED_STEPS };
+		steps[2] = root->group;
+		length = 3;
+	}
+	return ram_rows_add(rows, paths, node, steps, length, VERDICT_RETAINED) ? 0 : -ENOMEM;
+}
+
+int ram_rows_add_held(struct ram_rows *rows, struct ram_graph *graph)
+{
+	struct ram_paths paths;
+	int64_t total = 0;
+	int err = ram_paths_open(&paths, rows, graph, false);
+
+	if (!err)
+		err = find_paths(rows, &paths);
+	for (size_t i = 0; i < paths.count; i++)
+		total += paths.nodes[i].own.bytes;
+	for (size_t i = 0; i < paths.count && !err; i++) {
+		if (paths.nodes[i].own.objects)
+			err = add_path(rows, &paths, &paths.nodes[i], total);
+	}
+	ram_paths_close(&paths);
+	return rows->labels.texts.out_of_memory ? -ENOMEM : err;
+}

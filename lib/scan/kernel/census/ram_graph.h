@@ -1,0 +1,98 @@
+/*
+ * Marks a batch of the kernel's objects: slab objects, vmalloc areas and blocks of pages. These are
+ * the nodes. All other memory of the kernel, with the objects outside the batch, is roots.
+ *
+ * The first pass reads RAM once, in order of address, and keeps the pointers between nodes as a
+ * graph. What it does not reach is a suspect. A later pass takes every node but the suspects for a
+ * root too. A suspect that any pass reaches, or finds changed or gone, is cleared for good. So a
+ * pointer that one pass misses does no harm.
+ */
+#pragma once
+
+#include "ram_map.h"
+#include "scan/block_graph.h"
+#include "symbol_starts.h"
+
+#define GROUP_SYMBOLS 2
+
+/* These say what has held a node, other than the nodes of the batch. */
+enum ram_root {
+	ROOT_NONE,
+	ROOT_CHANGE, /* The node has changed or gone, so somebody has it. */
+	ROOT_OTHER,
+	ROOT_MAPPING,
+	ROOT_DESCRIPTOR,
+	ROOT_PERCPU,
+	ROOT_RESERVED,
+	/* A family's number is added to this. Some of its objects were not nodes. */
+	ROOT_FAMILY,
+};
+
+struct ram_node {
+	uint32_t checksum;
+	/* This is an enum ram_root: the first that was found. */
+	uint16_t root;
+	/* This is the last pass that found it allocated. If it is 0, the node is a free slot. */
+	uint8_t sighted;
+	bool is_suspect : 1;
+	bool points_to_module : 1;
+};
+
+/* The objects of a group have one shape or are areas, and point to the same symbols. */
+struct ram_group {
+	/* This is NULL for areas, whose one symbol is their caller. */
+	const struct ram_shape *shape;
+	const struct symbol_start *symbols[GROUP_SYMBOLS];
+};
+
+struct ram_graph {
+	/* The caller gives these two, and zeroes the rest. */
+	struct ram_map *map;
+	struct symbol_starts *symbols;
+
+	/* A node has the same index in these three. A block's group is an index of `groups`. */
+	struct block *blocks;
+	struct ram_node *nodes;
+	struct block_graph graph;
+	size_t count, capacity;
+	size_t edge_count, edge_capacity;
+	struct ram_group *groups;
+	size_t group_count, group_capacity;
+	struct hashmap group_numbers;
+	struct marker *marker;
+
+	unsigned int passes;
+	struct tally suspects;
+	bool suspects_point_to_module;
+	/* The first pass could not tell the free objects in so many of the slabs. */
+	size_t slabs, unknown_slabs;
+};
+
+/* Returns how many objects a batch is likely to have room for. */
+uint64_t ram_graph_room(const struct ram_map *map);
+/*
+ * Makes nodes of the objects whose positions, as in struct ram_family, lie in a range. A map has
+ * one graph at a time. Close it even on failure.
+ */
+int ram_graph_open(struct ram_graph *graph, struct address_range positions);
+void ram_graph_close(struct ram_graph *graph);
+
+/* The first pass fails with -E2BIG if the nodes have more pointers than there is room for. */
+int ram_graph_pass(struct ram_graph *graph);
+/* Ends the passes. Each has set the reachability of every block, and a free slot is reachable. */
+void ram_graph_finish(struct ram_graph *graph);
+
+/* These are in graph_sweep.c. */
+
+/* Reads all of the kernel's memory once. */
+int ram_graph_sweep(struct ram_graph *graph);
+/* Returns the node that a pointer to memory or to a struct page holds, or NO_NUMBER. */
+uint32_t ram_graph_node_at(const struct ram_graph *graph, uint64_t pointer);
+
+/* Tells whether an address is in an object that is allocated, and that no pass has reached. */
+static inline bool ram_graph_suspects(const struct ram_graph *graph, uint64_t address)
+{
+	uint32_t node = ram_graph_node_at(graph, address);
+
+	return node != NO_NUMBER && graph->nodes[node].is_suspect;
+}

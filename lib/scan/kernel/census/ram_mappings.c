@@ -1,0 +1,267 @@
+/*
+ * Finds the pages that no flag tells from a driver's: those of vmalloc areas, of percpu chunks and
+ * of the kernel's page tables. It also finds the pages that those tables map for anybody else.
+ */
+#include <stdlib.h>
+
+#include "ram_map.h"
+#include "util/array.h"
+#include "util/base.h"
+#include "util/units.h"
+
+#define TABLE_ENTRIES 512
+#define TABLE_SHIFT 9
+#define ENTRY_PRESENT 1
+#define ENTRY_HUGE 0x80
+#define AREA_WALKS 4
+#define MAX_RECORD_SIZE 256
+
+static int mark_pages(struct ram_map *map, uint64_t address, uint64_t size, enum ram_page_kind kind,
+		      uint32_t number)
+{
+	for (uint64_t done = 0; done < size; done += RAM_PAGE_SIZE) {
+		struct ram_page *page;
+		uint64_t linear;
+		int err;
+
+		kcore_translate(&map->search->kernel.kcore, address + done, &linear);
+		if (!linear)
+			continue;
+		err = ram_map_obtain(map, ram_map_pfn(map, linear), &page);
+		if (err)
+			return err;
+		*page = (struct ram_page){ .number = number, .kind = kind };
+	}
+	return 0;
+}
+
+/* Gives a range in use. Its size is 0 if it has no pages of its own, or has just gone. */
+static struct ram_area read_area(struct kernel_memory *kernel, uint64_t record)
+{
+	const struct kernel_layout *layout = kernel->layout;
+	size_t record_size =
+		MAX(layout->vmap.vm.offset, layout->vmap.end.offset) + sizeof(uint64_t);
+	size_t vm_size =
+		MAX(layout->vmap.caller.offset, layout->vmap.pages.offset) + sizeof(uint64_t);
+	unsigned char bytes[MAX_RECORD_SIZE] = { 0 };
+	struct ram_area area = { .node = NO_NUMBER };
+
+	if (MAX(record_size, vm_size) > sizeof(bytes) ||
+	    !kcore_read(&kernel->kcore, record, bytes, record_size))
+		return area;
+	area.start = layout_value(&layout->vmap.start, bytes);
+	area.end = layout_value(&layout->vmap.end, bytes);
+	area.vm = layout_value(&layout->vmap.vm, bytes);
+	if (!kcore_read(&kernel->kcore, area.vm, bytes, vm_size) ||
+	    layout_value(&layout->vmap.address, bytes) != area.start)
+		return area;
+	area.caller = layout_value(&layout->vmap.caller, bytes);
+	area.size = layout_value(&layout->vmap.pages, bytes) * RAM_PAGE_SIZE;
+	if (area.end < area.start || area.size > area.end - area.start)
+		area.size = 0;
+	return area;
+}
+
+static int survey_area(void *context, uint64_t record)
+{
+	struct ram_map *map = context;
+	const struct kcore_segment *space = &map->search->kernel.kcore.vmalloc;
+	struct ram_area area = read_area(&map->search->kernel, record);
+	int err;
+
+	if (ram_map_is_interrupted(map))
+		return -EINTR;
+	if (!area.size)
+		return 0;
+	if (area.start - space->address >= space->size)
+		return mark_pages(map, area.start, area.size, KIND_VMALLOC, NO_NUMBER);
+	err = SEARCH_RESERVE(map->search, map->areas, map->area_capacity, map->area_count + 1);
+	if (!err)
+		map->areas[map->area_count++] = area;
+	return err;
+}
+
+static int ignore_area(void *context UNUSED, uint64_t record UNUSED)
+{
+	return 0;
+}
+
+static int visit_areas(struct ram_map *map, kernel_list_visitor *busy, kernel_list_visitor *unused)
+{
+	int err = -EAGAIN;
+
+	for (int walks = 0; err == -EAGAIN && walks < AREA_WALKS; walks++)
+		err = kernel_areas_visit(&map->search->kernel, busy, unused, map);
+	map->has_missed_areas |= err == -EAGAIN;
+	return unless_raced(err);
+}
+
+/* A list that was walked twice gives an area twice, or another one in its place. */
+static int survey_areas(struct ram_map *map)
+{
+	size_t count = 0;
+	int err = visit_areas(map, survey_area, ignore_area);
+
+	ARRAY_SORT(map->areas, map->area_count, compare_addresses);
+	for (size_t i = 0; i < map->area_count; i++) {
+		if (!count || map->areas[i].start >= map->areas[count - 1].end)
+			map->areas[count++] = map->areas[i];
+	}
+	map->area_count = count;
+	for (uint32_t i = 0; i < count && !err; i++)
+		err = mark_pages(map, map->areas[i].start, map->areas[i].size, KIND_VMALLOC, i);
+	return err;
+}
+
+static int survey_chunk(void *context, uint64_t chunk)
+{
+	struct ram_map *map = context;
+	struct kernel_memory *kernel = &map->search->kernel;
+	uint64_t size = KERNEL_MEMBER(kernel, chunk, chunk.pages) * RAM_PAGE_SIZE;
+	uint64_t base = KERNEL_MEMBER(kernel, chunk, chunk.base);
+	uint64_t units = kcore_word(&kernel->kcore, kernel->layout->symbol.unit_offsets);
+	int err = size > GIB ? -EAGAIN : 0;
+
+	for (size_t i = 0; i < kernel->cpu_count && !err; i++) {
+		uint64_t unit =
+			kcore_word(&kernel->kcore, units + kernel->cpus[i].number * sizeof(unit));
+
+		err = mark_pages(map, base + unit, size, KIND_PERCPU, NO_NUMBER);
+	}
+	return err;
+}
+
+static int survey_chunks(struct ram_map *map)
+{
+	struct kernel_memory *kernel = &map->search->kernel;
+	const struct kernel_layout *layout = kernel->layout;
+	uint64_t lists = kcore_word(&kernel->kcore, layout->symbol.chunk_lists);
+	uint32_t count = kernel_int(kernel, layout->symbol.chunk_list_count);
+	int err = 0;
+
+	for (size_t i = 0; i < count && !err; i++)
+		err = unless_raced(kernel_list_visit(kernel, lists + i * LIST_HEAD_SIZE,
+						     &layout->chunk.list, survey_chunk, map));
+	return err;
+}
+
+/* The direct map holds nothing. Nor does the image's, which still has the parts that were freed. */
+static int note_mapping(struct ram_map *map, uint64_t address, uint64_t physical, uint64_t size)
+{
+	const struct kernel_memory *kernel = &map->search->kernel;
+
+	if (address == map->base + physical || address >= (kernel->layout->symbol.text & -GIB))
+		return 0;
+	for (uint64_t at = physical; at < physical + size; at += RAM_PAGE_SIZE) {
+		struct ram_page *page;
+		int err;
+
+		if (!kcore_ram_at(&kernel->kcore, map->base + at))
+			continue;
+		err = ram_map_obtain(map, at >> RAM_PAGE_SHIFT, &page);
+		if (err)
+			return err;
+		page->is_mapped = true;
+	}
+	return 0;
+}
+
+/* Each entry of this table covers 2^shift bytes. Some tables are entered from many places. */
+/* NOLINTNEXTLINE(misc-no-recursion): there are at most five levels. */
+static int walk_table(struct ram_map *map, uint64_t table, uint64_t address, unsigned int shift)
+{
+	struct kcore *kcore = &map->search->kernel.kcore;
+	uint64_t entries[TABLE_ENTRIES], pfn = table >> RAM_PAGE_SHIFT, span = UINT64_C(1) << shift;
+	struct ram_page *page;
+	int err;
+
+	if (hashmap_get(&map->tables, pfn) || !kcore_ram_at(kcore, map->base + table) ||
+	    !kcore_read(kcore, map->base + table, entries, sizeof(entries)))
+		return 0;
+	err = ram_map_obtain(map, pfn, &page);
+	if (err)
+		return err;
+	page->kind = KIND_TABLE;
+	err = hashmap_put(&map->tables, pfn, map);
+	for (size_t i = 0; i < TABLE_ENTRIES && !err; i++, address += span) {
+		uint64_t physical = entries[i] & kcore->physical_mask;
+
+		if (!(entries[i] & ENTRY_PRESENT))
+			continue;
+		if (shift == RAM_PAGE_SHIFT || entries[i] & ENTRY_HUGE)
+			err = note_mapping(map, address, physical & -span, span);
+		else
+			err = walk_table(map, physical, address, shift - TABLE_SHIFT);
+	}
+	return err;
+}
+
+/* The lower half of the kernel's own top table is empty, so all addresses have the high bits set.
+ */
+static int walk_tables(struct ram_map *map)
+{
+	const struct kcore *kcore = &map->search->kernel.kcore;
+
+	hashmap_clear(&map->tables, NULL);
+	return walk_table(map, kcore->top_table, UINT64_MAX << kcore->address_bits,
+			  kcore->address_bits - TABLE_SHIFT);
+}
+
+int ram_mappings_survey(struct ram_map *map)
+{
+	int err = survey_areas(map);
+
+	if (!err)
+		err = survey_chunks(map);
+	return err ? err : walk_tables(map);
+}
+
+static int exclude_member(struct ram_map *map, uint64_t address, const struct layout_member *member)
+{
+	return search_exclude(map->search, address + member->offset, member->size);
+}
+
+/* One range's end is the next one's start. */
+static int exclude_bounds(void *context, uint64_t record)
+{
+	struct ram_map *map = context;
+	const struct kernel_layout *layout = map->search->kernel.layout;
+	int err = exclude_member(map, record, &layout->vmap.start);
+
+	return err ? err : exclude_member(map, record, &layout->vmap.end);
+}
+
+/*
+ * An area holds its vm_struct. The vm_struct holds the area too, which is how the kernel keeps
+ * spare stacks. But no exported function gives a module that pointer, so for its areas it is stale.
+ */
+static int refresh_area(void *context, uint64_t record)
+{
+	struct ram_map *map = context;
+	const struct kernel_layout *layout = map->search->kernel.layout;
+	struct ram_area now = read_area(&map->search->kernel, record);
+	struct ram_area *area = RANGE_FIND(map->areas, map->area_count, now.start);
+	bool is_of_module = now.caller && (now.caller < layout->symbol.text ||
+					   now.caller >= layout->symbol.text_end);
+	int err = exclude_bounds(map, record);
+
+	if (err || !area || area->node == NO_NUMBER || area->start != now.start ||
+	    area->vm != now.vm || area->size != now.size)
+		return err;
+	area->is_present = true;
+	err = exclude_member(map, record, &layout->vmap.vm);
+	/* Under a livepatch or a BPF trampoline, the caller of a stack can look like a module. */
+	if (!err && is_of_module && map->search->stack_area_size &&
+	    now.end - now.start != map->search->stack_area_size)
+		err = exclude_member(map, now.vm, &layout->vmap.address);
+	return err;
+}
+
+int ram_mappings_refresh(struct ram_map *map)
+{
+	int err = walk_tables(map);
+
+	for (size_t i = 0; i < map->area_count; i++)
+		map->areas[i].is_present = false;
+	return err ? err : visit_areas(map, refresh_area, exclude_bounds);
+}
