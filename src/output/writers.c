@@ -193,10 +193,20 @@ static bool has_bare_addresses(const struct profile *profile)
 	return false;
 }
 
+static bool has_text_samples(const struct profile *profile)
+{
+	for (size_t i = 0; i < profile->row_count; i++) {
+		if (profile->rows[i].text_sample)
+			return true;
+	}
+	return false;
+}
+
 static int write_file(const struct file_format *format, const char *path,
 		      const struct profile *profile, const struct view *view, struct error *error)
 {
-	bool private = format->addresses || has_bare_addresses(profile);
+	bool private =
+		format->addresses || has_bare_addresses(profile) || has_text_samples(profile);
 	struct outfile file;
 	int err = outfile_open(&file, path, private ? OUTFILE_PRIVATE : OUTFILE_SHARED, error);
 

@@ -214,6 +214,11 @@ def test_a_text_sample_is_shown(options):
     assert "user-with-a-name" in screen(rows, *options)
 
 
+def test_a_file_with_a_text_sample_is_private():
+    screen([held("names (shop) > texts of 40 B", MB, text_sample="a-password")], *FILES)
+    assert {path.stat().st_mode & 0o77 for path in Path().glob("out.*")} == {0}
+
+
 GROWN = [*HELD, held("sessions (shop) > ... > Session", 2 * MB, 500)]
 MOVED = [held("sessions (shop) > large blocks > blocks of 88 B", 7 * MB, 100001),
          held("sessions (shop) > large blocks > Session", 7 * MB, 100000),
