@@ -43,8 +43,6 @@ enum kernel_part {
 	KERNEL_PARTS
 };
 
-#define KERNEL_FIRST_IN_MEMINFO KERNEL_SLAB_UNRECLAIMABLE
-
 /* This is a slab cache, or all vmalloc areas of one caller. */
 struct kernel_user {
 	/* A caller is a function, followed by its module in brackets if it has one. */

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "census/kernel_sum.h"
 #include "util/arena.h"
 #include "util/base.h"
 #include "util/hashmap.h"
@@ -139,7 +140,7 @@ static int add_census(struct profile *result, const struct profile *profile, int
 	const struct census_account *part = &profile->census;
 	struct census_account *sum = &result->census;
 
-	if (!profile_is_census(profile))
+	if (!profile_is_census(profile) || origin_is_kernel_census(&profile->origin))
 		return 0;
 	for (size_t i = 0; i < CENSUS_PARTS; i++)
 		sum->parts[i] = wrapping_sum(sum->parts[i], part->parts[i], sign);
@@ -165,6 +166,9 @@ int combine_run_sum(struct profile *result, struct profile *const *profiles, siz
 	struct hashmap only = { 0 }, caches = { 0 };
 	int err = reserve_lists(result, (const struct profile *const *)profiles, count);
 
+	if (!err)
+		err = kernel_accounts_combine(result, (const struct profile *const *)profiles,
+					      count);
 	for (size_t i = 0; !err && i < count; i++) {
 		add_counts(&result->counts, &profiles[i]->counts);
 		add_memory(result, profiles[i], 1);
@@ -202,9 +206,11 @@ int combine_run_difference(struct profile *result, const struct profile *before,
 			   const struct profile *after)
 {
 	struct hashmap only = { 0 }, caches = { 0 };
-	bool failed = reserve_lists(result, &after, 1) || add_only(result, &only, after) ||
-		      add_warnings(result, after) || add_warnings(result, before) ||
-		      add_census(result, after, 1) || add_census(result, before, -1);
+	bool failed =
+		reserve_lists(result, &after, 1) || add_only(result, &only, after) ||
+		add_warnings(result, after) || add_warnings(result, before) ||
+		add_census(result, after, 1) || add_census(result, before, -1) ||
+		kernel_accounts_combine(result, (const struct profile *[]){ after, before }, 2);
 
 	result->census.pid = after->census.pid;
 	result->counts = after->counts;

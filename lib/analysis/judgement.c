@@ -88,6 +88,9 @@ static struct tally at_least(const struct judgement *judgement, const struct spa
 	/* Without the allocator's records, any block of a census may be free memory. */
 	if (profile_lacks(judgement->profile, MISSING_RECORDS))
 		return sum;
+	/* A census that has not read RAM may have missed all that another one finds. */
+	if (profile_lacks(judgement->profile, MISSING_RAM))
+		return sum;
 	for (const struct row *row = space->rows; row < space->rows + space->row_count; row++) {
 		add_growth(&hidden_before, found_since(judgement->profile, row));
 		if (surely_counts(judgement->rule, row))

@@ -124,9 +124,12 @@ static void add_obstacle(struct wording *wording, const struct judgement *judgem
 
 struct caveats wording_gate(const struct judgement *judgement, bool advice)
 {
+	/* Where nothing could be judged, it would only mislead to say how much may be lost. */
+	bool is_blind = judgement->outcome == GATE_UNSETTLED && judgement->obstacle &&
+			profile_lacks(judgement->profile, MISSING_RAM);
 	struct caveats reasons = { 0 };
 
-	for (enum space_kind kind = 0; kind < SPACE_KINDS; kind++) {
+	for (enum space_kind kind = 0; !is_blind && kind < SPACE_KINDS; kind++) {
 		struct wording *reason = &reasons.items[reasons.count];
 
 		if (tally_empty(judgement->over[kind]))

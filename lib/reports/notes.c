@@ -135,6 +135,8 @@ static void add_census_notes(struct notes *notes, const struct note_context *con
 		wording_add(add_note(notes, row->verdicts & VERDICT_UNREACHABLE ? "perhaps lost" :
 										  "doubt"),
 			    "%.*s", (int)strcspn(excuse, "\n"), excuse);
+	if (row->stack->space == SPACE_PAGES && row->verdicts & VERDICT_UNREACHABLE)
+		wording_add(add_note(notes, "caveat"), PAGES_CAVEAT);
 	if (row->evidence.offset.bytes)
 		wording_add(add_note(notes, "offset"),
 			    "decreases under the same root make up for %s of the gain",

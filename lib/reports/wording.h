@@ -65,6 +65,10 @@ struct wording wording_moment(const struct profile *profile);
 /* Returns the heading of a picture. */
 struct wording wording_title(const struct profile *profile);
 
+/* This goes with each group of pages that a census calls unreachable. */
+#define PAGES_CAVEAT \
+	"no pointer to these pages was found, which is no proof: an IOMMU can hide the only reference"
+
 /* What limits the evidence as a whole. */
 struct caveats {
 	struct wording items[12];

@@ -175,6 +175,15 @@ static int admit_to_combine(struct loader *loader, const struct reading *reading
 			"%s is a census, which has holders, and %s a trace, which has call stacks\n"
 			"  give two censuses, or two traces",
 			loader->census, loader->trace);
+	if (origin_is_kernel_census(&profile->origin))
+		loader->of_kernel = reading->name;
+	else if (profile_is_census(profile))
+		loader->of_process = reading->name;
+	if (loader->of_kernel && loader->of_process)
+		return error_set(error, -EINVAL,
+				 "%s is a census of a kernel, and %s of a process\n"
+				 "  give two of a kernel, or two of a process",
+				 loader->of_kernel, loader->of_process);
 	*(profile->origin.traits & ORIGIN_SIZES ? &loader->sized : &loader->unsized) =
 		reading->name;
 	if (loader->sized && loader->unsized)

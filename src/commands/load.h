@@ -15,6 +15,7 @@ struct loader {
 	bool stdin_read;
 	const char *sized, *unsized; /* the name of a file with byte counts, and of one without */
 	const char *census, *trace; /* the name of a file of each of these kinds */
+	const char *of_kernel, *of_process; /* the name of a census of each of these */
 };
 
 /* Close the loader even after a failure, and only after its profiles are freed. */

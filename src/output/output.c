@@ -284,7 +284,7 @@ void output_expect_difference(struct output *output)
 	output->expects_difference = true;
 }
 
-static int admit_census(struct output *output, struct error *error)
+static int admit_census(struct output *output, const struct origin *origin, struct error *error)
 {
 	const struct show_options *show = &output->show;
 	const struct {
@@ -302,11 +302,11 @@ static int admit_census(struct output *output, struct error *error)
 
 	for (size_t i = 0; i < ARRAY_SIZE(refusals); i++) {
 		if (refusals[i].asked)
-			return error_usage(
-				error,
-				"%s cannot go with a census, which %s\n"
-				"  leave the option out, or trace with \"perf-prof heap\"",
-				refusals[i].option, refusals[i].lack);
+			return error_usage(error,
+					   "%s cannot go with a census, which %s\n"
+					   "  leave the option out, or trace with \"perf-prof %s\"",
+					   refusals[i].option, refusals[i].lack,
+					   origin_is_kernel_census(origin) ? "kmemleak" : "heap");
 	}
 	if (output->suppressions.entry_count && !output->has_admitted_census)
 		log_printf(
@@ -340,7 +340,7 @@ int output_admit(struct output *output, const struct origin *origin, bool list_o
 		{ needs->moment == MOMENT_TIME, ORIGIN_OBJECTS, "--at TIME", "history" },
 	};
 
-	if (origin->traits & ORIGIN_HOLDER_PATHS && admit_census(output, error))
+	if (origin->traits & ORIGIN_HOLDER_PATHS && admit_census(output, origin, error))
 		return -EINVAL;
 	for (size_t i = 0; i < ARRAY_SIZE(requirements); i++) {
 		if (requirements[i].asked && !(origin->traits & requirements[i].any_of))

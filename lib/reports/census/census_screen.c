@@ -1,9 +1,11 @@
-/* The one screen of a process's census: its account, its holders, its limits and the next step. */
+/* The one screen of a census: its account, its holders, its limits and the next step. */
 #include <inttypes.h>
 #include <string.h>
 
 #include "census_wording.h"
 #include "holding_lines.h"
+#include "kernel_screen.h"
+#include "kernel_wording.h"
 #include "util/str.h"
 #include "util/units.h"
 
@@ -24,6 +26,10 @@ static void print_target(struct census_screen *page)
 {
 	const char *target = page->run->origin.target;
 
+	if (origin_is_kernel_census(&page->run->origin)) {
+		screen_put(&page->screen, target ? target : "several kernels", MAX_TARGET);
+		return;
+	}
 	if (!target)
 		target = page->run->difference ? "two programs" : "several programs";
 	if (page->run->census.is_of_core && !page->run->difference)
@@ -183,6 +189,44 @@ static void print_next_steps(struct census_screen *page)
 			"For a slow leak: take a census with --json now and another later, and give both to perf-prof diff");
 }
 
+/* Such groups have no verdict, so a census that has them is not conclusive. */
+static void print_small_groups(struct census_screen *page)
+{
+	if (!page->facts.has_lost_blocks && !page->profile->missing &&
+	    !census_is_conclusive(page->profile))
+		screen_line(
+			&page->screen,
+			"Nothing is called unreachable. A kernel loses a few objects at boot, so small groups with no holder are not.");
+}
+
+static int print_kernel(struct census_screen *page)
+{
+	const struct profile *shown = page->profile;
+	struct screen *screen = &page->screen;
+	int err = 0;
+
+	if (shown->difference) {
+		print_change_heading(page);
+	} else {
+		screen_style(screen, SCREEN_BOLD);
+		screen_printf(screen, "%s of RAM in ",
+			      units_size(ram_split_make(shown, 1).total).text);
+		print_target(page);
+		screen_style(screen, SCREEN_PLAIN);
+		screen_line(screen, "%s", wording_gate_remark(page->view->gate));
+	}
+	kernel_screen_print_account(screen, shown, page->view);
+	if (!census_lacks_holders(shown))
+		err = holding_lines_print(screen, shown, page->view, false, &page->facts);
+	if (err)
+		return err;
+	screen_end_line(screen);
+	print_all_clear(page);
+	print_small_groups(page);
+	print_limits(page);
+	return kernel_screen_print_next_steps(screen, shown);
+}
+
 int report_census(const struct profile *profile, const struct view *view, FILE *out)
 {
 	const struct profile *shown = view->gate ? view->gate->profile : profile;
@@ -190,6 +234,8 @@ int report_census(const struct profile *profile, const struct view *view, FILE *
 				      .screen = { out, view->colour } };
 	int err;
 
+	if (origin_is_kernel_census(&shown->origin))
+		return print_kernel(&page);
 	if (shown->difference)
 		print_change_heading(&page);
 	else

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "analysis/short_name.h"
+#include "kernel_wording.h"
 #include "util/base.h"
 #include "util/str.h"
 #include "util/units.h"
@@ -49,7 +50,9 @@ struct wording wording_blocks(const struct profile *profile, int64_t count, cons
 {
 	struct wording name = wording_label(label);
 
-	if (count == 1 || count == -1)
+	if (origin_is_kernel_census(&profile->origin))
+		name = wording_kernel_group(label, count == 1 || count == -1);
+	else if (count == 1 || count == -1)
 		make_singular(name.text);
 	return wording_make("%s%s %s", profile->difference && count > 0 ? "+" : "",
 			    wording_number(count).text, name.text);
@@ -146,8 +149,9 @@ struct memory_split memory_split_make(const struct profile *profile)
 
 bool census_lacks_holders(const struct profile *profile)
 {
-	/* If one side was only a sample, all that the other side's roots hold would look new. */
-	if (profile->difference && profile_lacks(profile, MISSING_ROOM))
+	/* If one side knew no holders, all that the other side's roots hold would look new. */
+	if (profile->difference &&
+	    (profile_lacks(profile, MISSING_ROOM) || profile_lacks(profile, MISSING_RAM)))
 		return true;
 	for (size_t i = 0; i < profile->row_count; i++) {
 		if (strcmp(holder_path_root(profile->rows[i].stack), UNKNOWN_HOLDER) != 0)

@@ -7,6 +7,7 @@
 #include <errno.h>
 
 #include "census_wording.h"
+#include "kernel_wording.h"
 #include "util/base.h"
 #include "util/units.h"
 
@@ -152,19 +153,25 @@ static void print_lost(struct lister *lister, const struct holding *holding)
 {
 	const struct profile *profile = lister->profile;
 	struct screen *screen = lister->screen;
+	bool is_kernel = origin_is_kernel_census(&profile->origin);
 	bool has_more = holding->heads.objects != holding->live.objects;
 
 	begin_holding(lister, holding->excuse ? "perhaps lost" : "unreachable",
 		      holding->excuse ? SCREEN_BOLD : SCREEN_RED, holding);
 	if (profile->difference) {
 		print_rate(lister, holding);
-		screen_line(screen, ", in %s and what they point to",
-			    wording_label(holding->name).text);
+		if (is_kernel)
+			screen_line(screen, ", in %s",
+				    wording_kernel_group(holding->name, false).text);
+		else
+			screen_line(screen, ", in %s and what they point to",
+				    wording_label(holding->name).text);
 	} else {
 		screen_printf(screen, " in %s",
 			      wording_blocks(profile, holding->heads.objects, holding->name).text);
 		if (has_more)
-			screen_printf(screen, ", and the blocks that %s to",
+			screen_printf(screen, ", and %s %s to",
+				      is_kernel ? "what" : "the blocks that",
 				      holding->heads.objects == 1 ? "it points" : "they point");
 		screen_end_line(screen);
 		print_text_sample(lister, holding->head_text_sample);
@@ -172,6 +179,8 @@ static void print_lost(struct lister *lister, const struct holding *holding)
 	if (has_more || profile->difference)
 		print_parts(lister, holding, PARTS_BELOW_HEADS, TOP_LOST_PARTS,
 			    magnitude(holding->live) / PART_SHARE);
+	if (holding_space(holding) == SPACE_PAGES)
+		screen_line(screen, "    " PAGES_CAVEAT);
 	if (holding->excuse)
 		print_excuse(lister, holding->excuse);
 }

@@ -8,6 +8,7 @@
 #include "analysis/group.h"
 #include "reports/account.h"
 #include "reports/census/census_wording.h"
+#include "reports/census/kernel_wording.h"
 #include "reports/escape.h"
 #include "util/base.h"
 #include "util/units.h"
@@ -97,6 +98,48 @@ static void print_split(struct html_tables *tables)
 	for (size_t i = 0; i < split.count; i++)
 		add_row(tables, TEXTS(wording_bytes(profile, split.lines[i].bytes).text,
 				      split.lines[i].text.text));
+	end_table(tables, TEXTS(""));
+}
+
+static void print_ram(struct html_tables *tables)
+{
+	const struct profile *profile = tables->profile;
+	struct ram_split split = ram_split_make(profile, 1);
+
+	begin_table(tables, "account", "Memory",
+		    TEXTS(wording_bytes(profile, split.total).text, "of RAM in all", "Where"));
+	for (size_t i = 0; i < ARRAY_SIZE(split.sections); i++) {
+		const struct ram_section *section = &split.sections[i];
+
+		for (size_t j = 0; j < section->count; j++)
+			add_row(tables, TEXTS(wording_bytes(profile, section->lines[j].bytes).text,
+					      section->lines[j].text, section->title));
+	}
+	end_table(tables, TEXTS(wording_dying_cgroups(profile).text));
+}
+
+static void print_kernel_users(struct html_tables *tables, bool of_vmalloc)
+{
+	const struct profile *profile = tables->profile;
+	const struct kernel_account *account = &profile->kernel;
+	const struct kernel_user *users = of_vmalloc ? account->vmalloc_callers : account->caches;
+	size_t count = of_vmalloc ? account->vmalloc_caller_count : account->cache_count;
+	const char *measure = profile->difference ? "Change" : "Bytes";
+
+	if (!count)
+		return;
+	if (of_vmalloc)
+		begin_table(tables, "vmalloc", "Callers of vmalloc", TEXTS(measure, "Caller"));
+	else
+		begin_table(tables, "slabs", "Slab caches", TEXTS(measure, "Cache"));
+	for (size_t i = 0; i < MIN(count, MAX_ROWS); i++) {
+		struct wording name = of_vmalloc ? wording_vmalloc_caller(profile, &users[i]) :
+						   wording_cache(profile, &users[i]);
+
+		if (users[i].bytes)
+			add_row(tables,
+				TEXTS(wording_bytes(profile, users[i].bytes).text, name.text));
+	}
 	end_table(tables, TEXTS(""));
 }
 
@@ -206,7 +249,12 @@ int html_tables_print(const struct profile *profile, FILE *out)
 
 	fputc('[', out);
 	print_account(&tables);
-	if (profile_is_census(profile)) {
+	if (origin_is_kernel_census(&profile->origin)) {
+		print_ram(&tables);
+		print_kernel_users(&tables, false);
+		print_kernel_users(&tables, true);
+		err = census_lacks_holders(profile) ? 0 : print_holdings(&tables);
+	} else if (profile_is_census(profile)) {
 		print_split(&tables);
 		err = print_holdings(&tables);
 	} else {

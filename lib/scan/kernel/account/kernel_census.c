@@ -2,6 +2,7 @@
 #include "kernel_census.h"
 
 #include <fcntl.h>
+#include <glob.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
@@ -16,6 +17,9 @@
 /* MemTotal may be less than what the zones manage by this share, as a balloon moves. */
 #define TOTAL_TOLERANCE 50
 #define MAX_LABEL 700
+/* This file has a digit for each feature of the balloon. */
+#define BALLOON_FEATURES "/sys/bus/virtio/drivers/virtio_balloon/virtio*/features"
+#define FEATURE_FREE_PAGE_REPORTING 5
 
 const struct origin kernel_census_origin = {
 	.tool = "census",
@@ -56,7 +60,7 @@ static int check_zones(struct profile *profile, const struct ram_counters *count
 		"the account cannot be trusted: /proc/meminfo tells of %s, and the kernel has %s\n"
 		"  a container may have a meminfo of its own, so take the census on the host",
 		units_size(total).text, units_size(managed).text);
-	return profile_add_missing(profile, MISSING_RECORDS, note.text);
+	return profile_add_warning(profile, note.text);
 }
 
 static int read_account(struct profile *profile, struct stack_table *stacks, struct error *error)
@@ -175,6 +179,26 @@ static int add_rows_of_account(struct profile *profile, struct stack_table *stac
 	return err;
 }
 
+/* While the host is told of some free pages, which may take seconds, no counter has them. */
+static int note_page_reporting(struct profile *profile)
+{
+	glob_t found = { 0 };
+	char *features = NULL;
+	bool is_on;
+
+	if (!glob(BALLOON_FEATURES, 0, NULL, &found))
+		features = slurp(AT_FDCWD, NULL, "%s", found.gl_pathv[0]);
+	is_on = features && strlen(features) > FEATURE_FREE_PAGE_REPORTING &&
+		features[FEATURE_FREE_PAGE_REPORTING] == '1';
+	free(features);
+	globfree(&found);
+	if (!is_on)
+		return 0;
+	return profile_add_warning(
+		profile, "this guest reports its free pages to the host, so up to 128 MB of them "
+			 "at a time are among the pages that drivers took");
+}
+
 static int read_ram(const struct ram_census_options *options, struct profile *profile)
 {
 	struct ram_census_totals totals;
@@ -196,6 +220,8 @@ static int read_ram(const struct ram_census_options *options, struct profile *pr
 			"RAM was not read, so what is lost and what holds the rest are unknown: %s",
 			why.text[0] ? why.text : strerror(-err));
 	err = profile_add_missing(profile, MISSING_RAM, note.text);
+	if (!err)
+		err = note_page_reporting(profile);
 	return err ? err : add_rows_of_account(profile, options->stacks);
 }
 
