@@ -80,6 +80,7 @@ def test_the_parts_add_up_to_memtotal():
         parts["slab_reclaimable"] + parts["slab_unreclaimable"], rel=0.2)
     assert sum(caller["bytes"] for caller in account["vmalloc"]) == pytest.approx(
         parts["vmalloc"], rel=0.3)
+    assert account["counted"] or not harness.IN_GUEST, run.stdout
     assert "stacks" not in parts and by_name(account["caches"])["dentry"]["reclaimable"]
     assert run.stdout.splitlines()[1].endswith("not in /proc/meminfo")
     assert not re.search(ADDRESS, run.stdout + Path("out.json").read_text())
@@ -194,7 +195,8 @@ def test_dying_cgroups_are_counted(files, dying):
     run, account = planted(cgroups="#subsys_name\ncpu\t1\t7\t1\nmemory\t4\t500\t1\n",
                            mounts={"/sys/fs/cgroup": "tree"})
     assert account.get("dying_cgroups") == dying
-    assert re.findall(r"^Dying cgroups.*: (.*)", run.stdout, re.M) == [f"{dying or 0:,}"][:dying or 0]
+    told = re.findall(r"^Dying cgroups.*: (.*)", run.stdout, re.M)
+    assert told == ([f"{dying:,}"] if dying else [])
 
 
 def test_without_kcore_the_gate_is_unsettled_and_the_rows_are_the_account():
@@ -202,8 +204,8 @@ def test_without_kcore_the_gate_is_unsettled_and_the_rows_are_the_account():
     assert re.search(r"RAM was not read.*", run.stdout) and "unreachable" not in run.stdout
     assert run.stderr.count("the gate cannot be settled") == 1
     rows = json.loads(Path("out.json").read_text())["rows"]
-    assert {space: sum(row["bytes"] for row in rows if row["space"] == space) for space in
-            ["slab", "pages", "vmalloc"]} == {"slab": 300 * MB, "pages": 100 * MB, "vmalloc": 10 * MB}
+    for space, size in {"slab": 300, "pages": 100, "vmalloc": 10}.items():
+        assert sum(row["bytes"] for row in rows if row["space"] == space) == size * MB
 
 
 def test_files_that_say_too_little_are_named():
@@ -219,7 +221,8 @@ def test_files_that_say_too_little_are_named():
 def test_a_user_who_is_not_root_gets_the_account():
     nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups",
               "--inh-caps=+dac_override", "--ambient-caps=+dac_override"]
-    closed = kernel_files.replaced({"/proc/slabinfo": "/dev/null", "/proc/vmallocinfo": "/dev/null"})
+    closed = kernel_files.replaced(
+        dict.fromkeys(["/proc/slabinfo", "/proc/vmallocinfo"], "/dev/null"))
     run, account = census("--fail-on", "unreachable", status=24, wrapper=[*closed, *nobody])
     assert account["ram"]["slab_unreclaimable"] and "caches" not in account
     assert "only root can" in run.stdout and "sudo" in run.stdout

@@ -23,7 +23,7 @@ CALLERS = [{"name": "lost_area [old]", "bytes": 6 * MB, "objects": 100}]
 FILES = ("--json", "out.json", "--html", "out.html", "--flame-graph", "out", "--pprof", "out.pb.gz",
          "--call-graph-file", "out.dot", "--junit", "out.xml")
 GATE = ("--fail-on", "unreachable")
-OPS = "kmalloc-128: which point to old_request_ops [old]"
+OPS = "kmalloc-128: old_request_ops [old]; pointing into dentry; charged to /leaker"
 
 
 def group(root, label, size, objects, space="slab", verdict="retained"):
@@ -76,6 +76,7 @@ The largest callers of vmalloc:
 Dying cgroups, which were removed and are still referred to: 1,200
 
 unreachable  2.5 MB in 19,945 objects of kmalloc-128, which point to old_request_ops [old]
+    (pointing into dentry; charged to /leaker)
 
 unreachable  2.0 MB in 512 pages of order 0
     no pointer to these pages was found, which is no proof: an IOMMU can hide the only reference
@@ -85,7 +86,8 @@ unreachable  1.0 MB in 1 vmalloc area, from lost_area [old]
 held  2.0 MB by sessions [old]
        2.0 MB  20,000 objects of kmalloc-96
 
-For the stacks of what is still being lost: perf-prof kmemleak --cache kmalloc-128 --scan --duration 60s
+For the stacks of what is still being lost: perf-prof kmemleak --cache kmalloc-128 \
+--scan --duration 60s
 """
 
 
@@ -120,14 +122,15 @@ def test_a_difference_has_the_changes_of_the_account_and_of_the_groups():
     text = harness.run(
         "diff", write("a.json", [*HELD, OBJECTS]),
         write("b.json", [group("sessions [old]", "kmalloc-96", 5 * MB, 50000),
-                         lost(OPS, 7 * MB // 2, 28137)], at=60,
+                         lost(OPS, 7 * MB // 2, 28137)], at=20,
               ram={"slab_unreclaimable": 70 * MB, "free": 1014 * MB},
               account={"caches": caches, "dying_cgroups": 1300}),
         "--json", "out.json", "--fail-on", "growing", status=23).stdout
-    for line in ["What changed in Linux 6.1.0, over 60.0 s", "+10.0 MB  slab, unreclaimable\n",
-                 "+10.0 MB  filp (also a, b, c and 2 more), +40,000 objects\n", "referred to: +100\n",
-                 "\ngrew  +3.0 MB", "\nunreachable  +1.0 MB", "in objects of kmalloc-128, which"]:
-        assert line in text.replace("1.0 min", "60.0 s")
+    for line in ["What changed in Linux 6.1.0, over 20.0 s", "+10.0 MB  slab, unreclaimable\n",
+                 "+10.0 MB  filp (also a, b, c and 2 more), +40,000 objects\n",
+                 "referred to: +100\n", "\ngrew  +3.0 MB", "\nunreachable  +1.0 MB",
+                 "in objects of kmalloc-128, which"]:
+        assert line in text
     assert "dentry" not in text and "callers of vmalloc" not in text
     jsonschema.validate(json.loads(Path("out.json").read_text()), SCHEMA)
     assert harness.run("report", "out.json").stdout == text.replace("; the gate failed", "")

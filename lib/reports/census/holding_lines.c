@@ -176,6 +176,8 @@ static void print_lost(struct lister *lister, const struct holding *holding)
 		screen_end_line(screen);
 		print_text_sample(lister, holding->head_text_sample);
 	}
+	if (is_kernel && kernel_group_details(holding->name))
+		screen_line(screen, "    (%s)", kernel_group_details(holding->name));
 	if (has_more || profile->difference)
 		print_parts(lister, holding, PARTS_BELOW_HEADS, TOP_LOST_PARTS,
 			    magnitude(holding->live) / PART_SHARE);

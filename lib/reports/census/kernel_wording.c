@@ -142,6 +142,14 @@ struct wording wording_kernel_kind(const char *label)
 	return wording_make("%.*s", end ? (int)MIN(end - label, MAX_NAME) : MAX_NAME, label);
 }
 
+/* A symbol is a single word, with perhaps its module. Any other detail is a phrase. */
+static bool starts_with_symbol(const char *details)
+{
+	const char *end = details + strcspn(details, " ,;");
+
+	return end[0] != ' ' || end[1] == '[';
+}
+
 struct wording wording_kernel_group(const char *label, bool is_one)
 {
 	const char *shared = strstr(label, ": "), *ending = is_one ? "" : "s";
@@ -156,9 +164,21 @@ struct wording wording_kernel_group(const char *label, bool is_one)
 		wording = wording_make("page%s%s", ending, kind.text + strlen(DRIVER_PAGES_LABEL));
 	else
 		wording = wording_make("object%s of %s", ending, kind.text);
-	if (shared)
-		wording_add(&wording, ", %s", shared + strlen(": "));
+	if (!shared)
+		return wording;
+	shared += strlen(": ");
+	wording_add(&wording, ", ");
+	if (starts_with_symbol(shared))
+		wording_add(&wording, "which point%s to ", is_one ? "s" : "");
+	wording_add(&wording, "%.*s", (int)strcspn(shared, ";"), shared);
 	return wording;
+}
+
+const char *kernel_group_details(const char *label)
+{
+	const char *details = strstr(label, "; ");
+
+	return details ? details + strlen("; ") : NULL;
 }
 
 enum space_kind holding_space(const struct holding *lost)

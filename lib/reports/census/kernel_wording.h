@@ -34,6 +34,8 @@ struct wording wording_dying_cgroups(const struct profile *profile);
 
 /* Puts a row's label into words: "objects of kmalloc-128, which point to my_ops [my_driver]". */
 struct wording wording_kernel_group(const char *label, bool is_one);
+/* Those words have only the first thing that the group shares. This returns the rest, or NULL. */
+const char *kernel_group_details(const char *label);
 /* Returns the part of a label that is the name of a cache, "vmalloc" or "pages of order N". */
 struct wording wording_kernel_kind(const char *label);
 /* Returns the space of the objects that head a lost group. */
