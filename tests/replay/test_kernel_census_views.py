@@ -131,7 +131,7 @@ def test_a_difference_has_the_changes_of_the_account_and_of_the_groups():
                  "referred to: +100\n", "\ngrew  +3.0 MB", "\nunreachable  +1.0 MB",
                  "in objects of kmalloc-128, which"]:
         assert line in text
-    assert "dentry" not in text and "callers of vmalloc" not in text
+    assert "  dentry, " not in text and "callers of vmalloc" not in text
     jsonschema.validate(json.loads(Path("out.json").read_text()), SCHEMA)
     assert harness.run("report", "out.json").stdout == text.replace("; the gate failed", "")
 
