@@ -85,7 +85,8 @@ def test_the_memory_account_splits_what_is_not_explained():
         "   15.0 MB  thread stacks (150 more mappings)\n"
         "    4.0 MB  free memory that the allocator keeps, or blocks that we cannot see\n"
         "  200.0 KB  shared memory\n"
-        "  120.0 MB was resident before we attached, and is not traced; see perf-prof census -p PID\n"
+        "  120.0 MB was resident before we attached, and is not traced; "
+        "see perf-prof census -p PID\n"
         "  hint: a thread keeps its stack until it is joined or detached\n")
 
 

@@ -88,6 +88,14 @@ int pause_plan_refuse(struct scan_pass *pass, uint64_t needed)
 			"");
 }
 
+bool pause_plan_may_stream(const struct scan_pass *pass, uint64_t spare_memory)
+{
+	uint64_t limit = pass->inspector->scans.max_pause;
+
+	return !pass->streams && (!limit || pass->expected_pause * COPIES_PER_STREAM <= limit) &&
+	       spare_memory + IMAGE_WINDOW_MEMORY < pass->spare_memory + pass->heap.image.written;
+}
+
 static int time_copy(void *data)
 {
 	struct scan_pass *pass = data;

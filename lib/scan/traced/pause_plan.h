@@ -8,5 +8,7 @@
  * that streams already goes on so. A refusal is explained in `why`.
  */
 int pause_plan_make(struct scan_pass *pass, uint64_t least_size);
+/* Tells whether a pass that has a copy could stream instead, and so have this much to spare. */
+bool pause_plan_may_stream(const struct scan_pass *pass, uint64_t spare_memory);
 /* Says that a pause of this length is over the limit, and returns the error. */
 int pause_plan_refuse(struct scan_pass *pass, uint64_t needed);

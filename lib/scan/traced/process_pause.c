@@ -73,6 +73,15 @@ int process_pause_check(struct scan_pass *pass)
 	return pass->heap.image.failure;
 }
 
+/* A drain that ends the pause makes the job's result worthless, whatever it is. */
+int process_pause_run_job(struct scan_pass *pass, int (*job)(void *data), void *data)
+{
+	int err = pump_run_job(pass->inspector->base.pump, job, data);
+	int failure = process_pause_check(pass);
+
+	return failure ? failure : err;
+}
+
 static int stop_process(struct scan_pass *pass, const struct freeze_patience *patience)
 {
 	struct heap_scans *scans = &pass->inspector->scans;

@@ -35,5 +35,7 @@ int process_pause(struct scan_pass *pass);
 void process_resume(struct scan_pass *pass);
 /* Fails if what has been read through the window cannot be trusted. */
 int process_pause_check(struct scan_pass *pass);
+/* Drains while a job reads the image, and then makes that check. */
+int process_pause_run_job(struct scan_pass *pass, int (*job)(void *data), void *data);
 /* This comes before each drain while the process is stopped, and lets it go at the limit. */
 void process_pause_keep_limit(struct scan_pass *pass);

@@ -4,15 +4,14 @@
  * only if two passes find it lost, since a pointer may be on its way through the kernel. Holders
  * are looked for in the last pass.
  */
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "analysis/suppress.h"
+#include "pass_records.h"
+#include "pause_plan.h"
 #include "proc/proc.h"
-#include "process_pause.h"
 #include "runtime_scan.h"
-#include "scan/image/image_window.h"
 #include "scan/process/listed_blocks.h"
 #include "scan/process/opaque_heaps.h"
 #include "scan/process/process_holders.h"
@@ -75,69 +74,6 @@ static int copy_process(struct process_scan *work)
 	int err = process_pause(&work->pass);
 
 	return err ? err : find_runtime_blocks(work);
-}
-
-static int list_blocks(void *data)
-{
-	struct scan_pass *pass = data;
-
-	return listed_blocks_find(&pass->heap, pass->spare_memory);
-}
-
-/* A drain that ends the pause makes the job's result worthless, whatever it is. */
-static int run_on_image(struct scan_pass *pass, int (*job)(void *data), void *data)
-{
-	int err = pump_run_job(pass->inspector->base.pump, job, data);
-	int failure = process_pause_check(pass);
-
-	return failure ? failure : err;
-}
-
-static bool may_be_in_allocator(const struct process_heap *heap)
-{
-	return heap->listed.doubt[0] && heap->listed.heaps.count &&
-	       memory_image_has_busy_thread(&heap->image);
-}
-
-/*
- * Without the finders' word, memory counts as free only if the trace has seen it freed. That is
- * nearly as good where the trace is as old as the process, and the records are merely changing.
- */
-static void weigh_records(struct process_scan *work)
-{
-	const struct scan_pass *pass = &work->pass;
-	const struct heap_map *listed = &pass->heap.listed;
-
-	work->records_doubt.text[0] = '\0';
-	if (pass->inspector->launched && pass->is_trace_whole && may_be_in_allocator(&pass->heap))
-		return;
-	if (listed->doubt[0])
-		error_write(
-			&work->records_doubt, false,
-			"its %s has a layout that we cannot confirm, whose records may hide leaks\n"
-			"  %s\n"
-			"  scan again; we can read glibc 2.28 to 2.43, and jemalloc 5.2 to 5.3",
-			listed->allocator, listed->doubt);
-	else if (heap_map_is_sample(listed))
-		error_write(
-			&work->records_doubt, false,
-			"there is too little memory to list its %" PRIu64
-			" blocks, so free memory may hide leaks\n"
-			"  raise --max-memory by %s",
-			listed->totals.blocks,
-			units_size((int64_t)(listed->totals.blocks * LISTED_BYTES_PER_BLOCK)).text);
-}
-
-/*
- * A block with no stack cannot be suppressed, so it is a root wherever the user may have meant it.
- * That includes what a child has inherited, and what has been allocated unseen.
- */
-static bool may_lose_untraced(const struct scan_pass *pass)
-{
-	const struct suppressions *suppressions = pass->inspector->base.suppressions;
-
-	return !pass->inspector->launched && pass->is_trace_whole &&
-	       !(suppressions && (suppressions->count || suppressions->entry_count));
 }
 
 static bool is_lost(const struct process_heap *heap, const struct block *block)
@@ -208,12 +144,8 @@ static int mark(void *data)
 	struct process_scan *work = data;
 	struct process_heap *heap = &work->pass.heap;
 	uint64_t began = clock_now(), spare;
-	int err;
+	int err = pass_records_apply(&work->pass, &work->records_doubt);
 
-	heap->has_older_blocks = !work->pass.inspector->launched;
-	heap->may_lose_untraced = may_lose_untraced(&work->pass);
-	weigh_records(work);
-	err = listed_blocks_join(heap);
 	spare = memory_left(&work->pass);
 	if (!err)
 		err = roots_mark(heap, spare - MIN(spare, process_holders_memory(heap)));
@@ -234,7 +166,7 @@ static int judge(struct process_scan *work)
 	if (base->suppressions && base->suppressions->count)
 		err = pump_run_naming_job(base->pump, match_suppressions, pass);
 	if (!err)
-		err = run_on_image(pass, mark, work);
+		err = process_pause_run_job(pass, mark, work);
 	if (!err && base->suppressions && base->suppressions->entry_count)
 		err = pump_run_naming_job(base->pump, apply_valgrind_entries, pass);
 	return err ? err : process_pause_check(pass);
@@ -262,7 +194,7 @@ static void find_holders(struct process_scan *work)
 		return;
 	work->has_sought_holders = true;
 	if (process_holders_memory(&pass->heap) > memory_left(pass) ||
-	    run_on_image(pass, search_holders, work)) {
+	    process_pause_run_job(pass, search_holders, work)) {
 		process_holders_release(&work->holders);
 		if (!base->pump->failure)
 			log_printf(base->notes,
@@ -312,19 +244,19 @@ static int end_pass(struct process_scan *work, int err, bool is_last)
 static int look(struct process_scan *work)
 {
 	struct scan_pass *pass = &work->pass;
+	const struct heap_map *listed = &pass->heap.listed;
 
 	for (int looks = 1;; looks++) {
 		int err = copy_process(work);
 
 		if (!err)
-			err = run_on_image(pass, list_blocks, pass);
+			err = pass_records_read(pass);
 		if (err)
 			return err;
-		if (heap_map_is_sample(&pass->heap.listed) && !pass->streams &&
-		    pass->heap.listed.totals.blocks * LISTED_BYTES_PER_BLOCK + IMAGE_WINDOW_MEMORY <
-			    pass->spare_memory + pass->heap.image.written)
+		if (heap_map_is_sample(listed) &&
+		    pause_plan_may_stream(pass, listed->totals.blocks * LISTED_BYTES_PER_BLOCK))
 			pass->streams = true;
-		else if (looks >= MAX_LOOKS || !may_be_in_allocator(&pass->heap))
+		else if (looks >= MAX_LOOKS || !pass_records_may_be_changing(pass))
 			return 0;
 		process_resume(pass);
 		heap_map_release(&pass->heap.listed);
@@ -511,7 +443,7 @@ void process_scan_exiting(struct heap_inspector *inspector, struct inspected_pro
 	if (!work.pass.streams)
 		inspected_resume_exit(inspector, process->space, process->pid);
 	if (!err && work.pass.heap.map.block_count) {
-		err = run_on_image(&work.pass, list_blocks, &work.pass);
+		err = pass_records_read(&work.pass);
 		if (!err)
 			err = judge(&work);
 		err = end_pass(&work, err, true);
