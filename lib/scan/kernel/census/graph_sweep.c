@@ -1,38 +1,13 @@
-/*
- * Streams the kernel's memory once, and turns its words into edges and roots.
- *
- * Any aligned pointer into an object holds it. A block of pages is also held by a pointer into one
- * of its struct pages, by its physical address, and by a page table entry. It is never held by its
- * page's number, since nearly every small number is one.
+/* Streams the kernel's memory once, and reads each part of it as a node, as a root, or not at all.
  */
 #include <string.h>
 
-#include "ram_graph.h"
+#include "node_pointers.h"
 #include "util/base.h"
-#include "util/units.h"
 
 #define WORD sizeof(uint64_t)
 /* A run is small enough to be searched while it is in the processor's cache. */
 #define RUN_PAGES 32
-/* The bits of a page table entry from here up are flags. */
-#define ENTRY_FLAGS_SHIFT 52
-/* The contiguous allocator aligns no block more than this, however large it is. */
-#define MAX_ALIGNED_PAGES 256
-#define CHECKSUM_FACTOR UINT64_C(0x9e3779b97f4a7c15)
-
-/* This is what the words that are being read belong to. */
-struct word_source {
-	/* The words are edges from this node, or if it is NO_NUMBER they are roots of this kind. */
-	uint32_t node;
-	uint16_t root;
-	/* The words only go into the checksum. */
-	bool is_ignored;
-	/* They may be entries of a page table that we do not walk, such as an IOMMU's. */
-	bool may_be_table;
-	uint64_t checksum;
-	const struct symbol_start *symbols[GROUP_SYMBOLS];
-	bool points_to_module;
-};
 
 /* This is a slab, a block or a page, as it is now. */
 struct window_piece {
@@ -52,163 +27,16 @@ struct graph_sweep {
 	bool is_first;
 	/* The nodes before this one have their lists of edges. */
 	size_t listed;
-	uint32_t last_target, last_group;
+	uint32_t last_group;
 	int failure;
 	struct word_source source;
 	struct slub_slab slab;
 };
 
-static inline uint32_t node_in_page(const struct ram_map *map, const struct ram_page *page,
-				    uint64_t offset)
-{
-	const struct ram_shape *shape;
-	uint64_t index;
-
-	if (!page || page->kind < KIND_SLAB || page->number == NO_NUMBER)
-		return NO_NUMBER;
-	shape = &map->shapes[page->shape];
-	index = (page->offset * RAM_PAGE_SIZE + offset) * shape->reciprocal >> RECIPROCAL_SHIFT;
-	return index < shape->objects ? page->number + (uint32_t)index : NO_NUMBER;
-}
-
-static inline uint32_t block_of_page(const struct ram_map *map, uint64_t pfn)
-{
-	const struct ram_page *page = ram_map_page(map, pfn);
-
-	return page && page->kind >= KIND_LOOSE ? page->number : NO_NUMBER;
-}
-
-static uint32_t node_outside_direct_map(const struct ram_map *map, uint64_t pointer)
-{
-	const struct kernel_memory *kernel = &map->search->kernel;
-	uint64_t descriptor_size = kernel->layout->page.whole.size;
-	const struct ram_area *area;
-
-	if (pointer - kernel->vmemmap < map->page_count * descriptor_size)
-		return block_of_page(map, (pointer - kernel->vmemmap) / descriptor_size);
-	if (pointer - kernel->kcore.vmalloc.address >= kernel->kcore.vmalloc.size)
-		return NO_NUMBER;
-	area = RANGE_FIND(map->areas, map->area_count, pointer);
-	return area ? area->node : NO_NUMBER;
-}
-
-uint32_t ram_graph_node_at(const struct ram_graph *graph, uint64_t pointer)
-{
-	const struct ram_map *map = graph->map;
-	uint64_t pfn = ram_map_pfn(map, pointer);
-
-	if (pfn < map->page_count)
-		return node_in_page(map, ram_map_page(map, pfn), pointer % RAM_PAGE_SIZE);
-	return node_outside_direct_map(map, pointer);
-}
-
-static inline void hold(struct graph_sweep *sweep, uint32_t target)
-{
-	struct ram_graph *graph = sweep->graph;
-
-	if (target == NO_NUMBER || target == sweep->source.node || target == sweep->last_target)
-		return;
-	sweep->last_target = target;
-	if (sweep->source.node == NO_NUMBER) {
-		struct ram_node *node = &graph->nodes[target];
-
-		if (!node->root && (sweep->is_first || node->is_suspect))
-			node->root = sweep->source.root;
-	} else if (graph->edge_count < graph->edge_capacity) {
-		graph->graph.edges[graph->edge_count++] = target;
-	} else {
-		sweep->failure = -E2BIG;
-	}
-}
-
-/*
- * alloc_pages_exact() leaves single pages, of which only the first is pointed to. So the address of
- * a single page holds those after it, as far as a block with its alignment could reach.
- */
-static void hold_split_block(struct graph_sweep *sweep, uint64_t pfn)
-{
-	uint64_t alignment = pfn & -pfn;
-	uint64_t end = alignment < MAX_ALIGNED_PAGES ? pfn + alignment : sweep->map->page_count;
-
-	while (++pfn < end) {
-		const struct ram_page *page = ram_map_page(sweep->map, pfn);
-
-		if (!page || !page->may_continue)
-			return;
-		hold(sweep, page->number);
-	}
-}
-
-/* A group is named by the first constants that its objects point to, and by a module's if any. */
-static void note_symbol(struct graph_sweep *sweep, uint64_t word)
-{
-	struct word_source *source = &sweep->source;
-	const struct symbol_start *symbol, **symbols = source->symbols;
-
-	if (source->node == NO_NUMBER || (symbols[1] && word < sweep->layout->symbol.bss_end))
-		return;
-	symbol = symbol_starting_at(sweep->graph->symbols, word);
-	if (!symbol)
-		return;
-	source->points_to_module |= symbol->module != NULL;
-	if (!symbol->is_constant || symbol == symbols[0])
-		return;
-	if (!symbols[0])
-		symbols[0] = symbol;
-	else if (!symbols[1] || (symbol->module && !symbols[0]->module && !symbols[1]->module))
-		symbols[1] = symbol;
-}
-
-static bool is_physical(const struct graph_sweep *sweep, uint64_t word)
-{
-	bool has_high_flags = word >> ENTRY_FLAGS_SHIFT;
-
-	if (word & 1)
-		return has_high_flags || sweep->source.may_be_table;
-	return !has_high_flags && !(word % RAM_PAGE_SIZE);
-}
-
-static void search_words(struct graph_sweep *sweep, const unsigned char *bytes, size_t size)
-{
-	const struct ram_map *map = sweep->map;
-	const uint64_t base = map->base, page_count = map->page_count;
-	const uint64_t text = sweep->layout->symbol.text;
-	const uint64_t frame_mask = (UINT64_C(1) << ENTRY_FLAGS_SHIFT) - 1;
-	const uint64_t *words = (const void *)bytes, *end = words + size / WORD;
-	const bool is_ignored = sweep->source.is_ignored;
-	uint64_t checksum = sweep->source.checksum;
-
-	for (; words < end; words++) {
-		uint64_t word = *words, pfn;
-
-		if (!word)
-			continue;
-		checksum = (checksum + word) * CHECKSUM_FACTOR;
-		if (is_ignored)
-			continue;
-		pfn = (word - base) >> RAM_PAGE_SHIFT;
-		if (pfn < page_count) {
-			const struct ram_page *page = ram_map_page(map, pfn);
-
-			hold(sweep, node_in_page(map, page, word % RAM_PAGE_SIZE));
-			if (word % RAM_PAGE_SIZE < WORD && page && page->kind == KIND_LOOSE &&
-			    map->shapes[page->shape].pages == 1)
-				hold_split_block(sweep, pfn);
-		} else if (word >= text) {
-			note_symbol(sweep, word);
-		} else if (word >= base) {
-			hold(sweep, node_outside_direct_map(map, word));
-		} else if (is_physical(sweep, word)) {
-			hold(sweep, block_of_page(map, (word & frame_mask) >> RAM_PAGE_SHIFT));
-		}
-	}
-	sweep->source.checksum = checksum;
-}
-
 static void begin_root(struct graph_sweep *sweep, size_t root)
 {
-	sweep->source = (struct word_source){ NO_NUMBER, (uint16_t)MIN(root, UINT16_MAX) };
-	sweep->last_target = NO_NUMBER;
+	sweep->source =
+		(struct word_source){ sweep->graph, NO_NUMBER, (uint16_t)MIN(root, UINT16_MAX) };
 }
 
 static void list_nodes_up_to(struct graph_sweep *sweep, size_t node)
@@ -225,8 +53,7 @@ static bool is_judged(const struct graph_sweep *sweep, uint32_t node)
 
 static void begin_node(struct graph_sweep *sweep, uint32_t node)
 {
-	sweep->source = (struct word_source){ node, .is_ignored = !sweep->is_first };
-	sweep->last_target = NO_NUMBER;
+	sweep->source = (struct word_source){ sweep->graph, node, .is_ignored = !sweep->is_first };
 	if (sweep->is_first)
 		list_nodes_up_to(sweep, node);
 }
@@ -313,8 +140,8 @@ static void search_descriptors(struct graph_sweep *sweep, const struct window_pi
 			memset(descriptor + layout->slab.freelist.offset, 0,
 			       layout->slab.freelist.size);
 	}
-	search_words(sweep, ram_window_descriptor(window, piece->first),
-		     count * window->descriptor_size);
+	word_source_read(&sweep->source, ram_window_descriptor(window, piece->first),
+			 count * window->descriptor_size);
 }
 
 static void search_objects(struct graph_sweep *sweep, const struct window_piece *piece)
@@ -339,13 +166,13 @@ static void search_objects(struct graph_sweep *sweep, const struct window_piece 
 			continue;
 		if (first != NO_NUMBER && is_judged(sweep, first + i)) {
 			begin_node(sweep, first + i);
-			search_words(sweep, bytes, size);
+			word_source_read(&sweep->source, bytes, size);
 			if (end_node(sweep, shape))
 				continue;
 		}
 		if (sweep->source.root != root)
 			begin_root(sweep, root);
-		search_words(sweep, bytes, size);
+		word_source_read(&sweep->source, bytes, size);
 	}
 }
 
@@ -369,11 +196,11 @@ static void search_slab(struct graph_sweep *sweep, const struct window_piece *pi
 		sweep->graph->unknown_slabs += !is_known;
 	}
 	begin_root(sweep, ROOT_DESCRIPTOR);
-	search_words(sweep, ram_window_descriptor(sweep->window, piece->first),
-		     sweep->window->descriptor_size);
+	word_source_read(&sweep->source, ram_window_descriptor(sweep->window, piece->first),
+			 sweep->window->descriptor_size);
 	if (!is_known) {
 		begin_root(sweep, ROOT_OTHER);
-		search_words(sweep, bytes, slab->size);
+		word_source_read(&sweep->source, bytes, slab->size);
 		return;
 	}
 	for (size_t i = search_queued_from(search, slab->address);
@@ -406,8 +233,7 @@ static void hold_if_in_use(struct graph_sweep *sweep, const struct window_piece 
 		is_mapped |= piece->entry[i].is_mapped;
 	if (!is_mapped && !range_list_find(&sweep->search->dead, address_of(sweep, piece->first)))
 		return;
-	begin_root(sweep, is_mapped ? ROOT_MAPPING : ROOT_OTHER);
-	hold(sweep, piece->node);
+	sweep->graph->nodes[piece->node].root = is_mapped ? ROOT_MAPPING : ROOT_OTHER;
 }
 
 /* `bytes` is NULL if only the descriptors count. */
@@ -424,7 +250,7 @@ static void search_block(struct graph_sweep *sweep, const struct window_piece *p
 		if (piece->entry->kind == KIND_LOOSE)
 			search_descriptors(sweep, piece);
 		sweep->source.may_be_table = true;
-		search_words(sweep, bytes, size);
+		word_source_read(&sweep->source, bytes, size);
 		forget_symbols(&sweep->source);
 		if (end_node(sweep, &sweep->map->shapes[piece->entry->shape]) &&
 		    piece->entry->kind == KIND_LOOSE)
@@ -437,7 +263,7 @@ static void search_block(struct graph_sweep *sweep, const struct window_piece *p
 	root = root_of(sweep, piece);
 	begin_root(sweep, root);
 	sweep->source.may_be_table = root == ROOT_FAMILY + FAMILY_OF_PAGES || root == ROOT_OTHER;
-	search_words(sweep, bytes, size);
+	word_source_read(&sweep->source, bytes, size);
 }
 
 static bool is_area_judged(const struct graph_sweep *sweep, const struct ram_area *area)
@@ -533,14 +359,14 @@ static int search_window(void *context, struct ram_window *window)
 		i += piece.pages;
 	}
 	search_run(sweep, run, count);
-	return sweep->failure;
+	return sweep->graph->is_full ? -E2BIG : sweep->failure;
 }
 
 static void search_area_words(struct graph_sweep *sweep, const struct ram_area *area)
 {
 	struct kernel_search *search = sweep->search;
 
-	search_words(sweep, (const unsigned char *)&area->vm, WORD);
+	word_source_read(&sweep->source, &area->vm, WORD);
 	for (uint64_t done = 0, length; done < area->size && !sweep->failure; done += length) {
 		uint64_t linear;
 
@@ -551,7 +377,7 @@ static void search_area_words(struct graph_sweep *sweep, const struct ram_area *
 		if (!linear || !kcore_read(&search->kernel.kcore, linear, search->buffer, length))
 			continue;
 		ranges_erase(&search->dead, linear, search->buffer, length);
-		search_words(sweep, search->buffer, length);
+		word_source_read(&sweep->source, search->buffer, length);
 	}
 }
 
@@ -586,7 +412,7 @@ int ram_graph_sweep(struct ram_graph *graph)
 	for (size_t i = 0; i < map->area_count && !err; i++) {
 		if (is_area_judged(&sweep, &map->areas[i]))
 			search_area(&sweep, &map->areas[i]);
-		err = sweep.failure;
+		err = graph->is_full ? -E2BIG : sweep.failure;
 	}
 	if (sweep.is_first)
 		list_nodes_up_to(&sweep, graph->count);

@@ -2,6 +2,7 @@
  * Names what holds the objects that were reached. The modules' variables come first, then the
  * kernel's, and last the roots that have no names of their own.
  */
+#include "node_pointers.h"
 #include "ram_rows.h"
 #include "util/base.h"
 
@@ -12,23 +13,31 @@
 #define MIN_NAMED_BYTES ((int64_t)(16 * KIB))
 #define SMALL_HOLDERS "other variables"
 
+struct named_variable {
+	struct ram_paths *paths;
+	const char *name;
+};
+
+static void add_node(void *context, uint32_t node)
+{
+	const struct named_variable *variable = context;
+	struct block *block = &variable->paths->graph->blocks[node];
+
+	if (block->wants_holder)
+		holders_add_block(variable->paths->holders, block, variable->name);
+}
+
 static void add_variable(struct ram_paths *paths, uint64_t address, uint64_t size, const char *name)
 {
-	struct ram_graph *graph = paths->graph;
-	struct memory memory = search_memory(graph->map->search);
+	struct named_variable variable = { paths, name };
+	struct word_source source = { paths->graph, NO_NUMBER, .visit = add_node,
+				      .context = &variable };
+	struct memory memory = search_memory(paths->graph->map->search);
 	uint64_t start = roundup(address, WORD);
 	struct extent extent;
 
-	while (memory_next(&memory, &start, address + size, &extent)) {
-		const uint64_t *words = (const void *)extent.bytes;
-
-		for (size_t i = 0; i < (extent.end - extent.start) / WORD; i++) {
-			uint32_t node = words[i] ? ram_graph_node_at(graph, words[i]) : NO_NUMBER;
-
-			if (node != NO_NUMBER && graph->blocks[node].wants_holder)
-				holders_add_block(paths->holders, &graph->blocks[node], name);
-		}
-	}
+	while (memory_next(&memory, &start, address + size, &extent))
+		word_source_read(&source, extent.bytes, extent.end - extent.start);
 }
 
 static void add_variables(struct ram_paths *paths, const struct kernel_globals *globals)

@@ -56,6 +56,7 @@ struct ram_graph {
 	struct block_graph graph;
 	size_t count, capacity;
 	size_t edge_count, edge_capacity;
+	bool is_full;
 	struct ram_group *groups;
 	size_t group_count, group_capacity;
 	struct hashmap group_numbers;
@@ -82,11 +83,12 @@ int ram_graph_pass(struct ram_graph *graph);
 /* Ends the passes. Each has set the reachability of every block, and a free slot is reachable. */
 void ram_graph_finish(struct ram_graph *graph);
 
-/* These are in graph_sweep.c. */
-
-/* Reads all of the kernel's memory once. */
+/* This is in graph_sweep.c. It reads all of the kernel's memory once. */
 int ram_graph_sweep(struct ram_graph *graph);
-/* Returns the node that a pointer to memory or to a struct page holds, or NO_NUMBER. */
+/*
+ * This is in node_pointers.c. It returns the node that a pointer to memory or to a struct page
+ * holds, or NO_NUMBER.
+ */
 uint32_t ram_graph_node_at(const struct ram_graph *graph, uint64_t pointer);
 
 /* Tells whether an address is in an object that is allocated, and that no pass has reached. */

@@ -161,7 +161,7 @@ static int find_shape(struct ram_map *map, struct ram_shape shape, uint16_t *num
 	return hashmap_put(&map->shape_numbers, key, (void *)map->shape_count);
 }
 
-static int give_shape(struct ram_map *map, uint64_t pfn, struct ram_shape shape, bool may_continue)
+static int give_shape(struct ram_map *map, uint64_t pfn, struct ram_shape shape, bool is_listed)
 {
 	struct ram_page *page;
 	uint16_t number;
@@ -172,8 +172,16 @@ static int give_shape(struct ram_map *map, uint64_t pfn, struct ram_shape shape,
 	if (err)
 		return err;
 	for (uint16_t i = 0; i < shape.pages; i++)
-		page[i] = (struct ram_page){ NO_NUMBER,	 number,       i,
-					     shape.kind, may_continue, page[i].is_mapped };
+		page[i] = (struct ram_page){
+			.number = NO_NUMBER,
+			.shape = number,
+			.offset = i,
+			.kind = shape.kind,
+			.is_listed = is_listed,
+			.may_continue = shape.kind == KIND_LOOSE && shape.pages == 1 &&
+					!shape.is_of_page_pool && !is_listed,
+			.is_mapped = page[i].is_mapped,
+		};
 	map->families[shape.family].objects += shape.objects;
 	return 0;
 }
@@ -232,9 +240,7 @@ static int survey_loose(struct ram_map *map, const struct ram_window *window, si
 
 	shape.is_of_page_pool =
 		(layout_value(magic, descriptor) & POOL_SIGNATURE_MASK) == POOL_SIGNATURE;
-	return give_shape(map, window->first_pfn + index, shape,
-			  pages == 1 && !shape.is_of_page_pool &&
-				  !is_between_pages(map, descriptor));
+	return give_shape(map, window->first_pfn + index, shape, is_between_pages(map, descriptor));
 }
 
 static enum ram_class class_of(const struct ram_map *map, const struct ram_window *window,

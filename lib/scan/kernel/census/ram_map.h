@@ -35,7 +35,9 @@ struct ram_page {
 	uint16_t shape;
 	/* So many pages of the same slab or block come before this one. */
 	uint16_t offset : 10;
-	uint16_t kind : 4;
+	uint16_t kind : 3;
+	/* Its block is on a list, between other pages. */
+	uint16_t is_listed : 1;
 	/* The page may be a later part of a block that was split, as by alloc_pages_exact(). */
 	uint16_t may_continue : 1;
 	/* The kernel's page tables map it outside the direct map, as they do for vmap(). */
