@@ -39,6 +39,7 @@ enum missing_reason {
 	MISSING_STOP, /* a census has read a process while that ran */
 	MISSING_ROOM, /* a census had too little memory for all of the blocks */
 	MISSING_RAM, /* a census of the kernel could not read RAM, and has only the account */
+	MISSING_DUMP, /* a core file lacks some of the memory of its process */
 	MISSING_REASONS
 };
 

@@ -30,10 +30,11 @@ static const char *const excuses[] = { "none",	   "runtime",	 "leak-kind", "real
 static const char *const memory_parts[] = { "before", "traced", "allocator", "anonymous",
 					    "stacks", "shared", NULL };
 static const char *const missing_reasons[] = {
-	"unknown",   "default-scan", "scan",	   "process",	 "children", "survivors",
-	"allocator", "frees",	     "detached",   "probe-hits", "gets",     "free-event",
-	"peak",	     "forgotten",    "unrecorded", "damaged",	 "capture",  "stacks",
-	"input",     "records",	     "stop",	   "room",	 "ram",	     NULL
+	"unknown",   "default-scan", "scan",   "process",   "children",
+	"survivors", "allocator",    "frees",  "detached",  "probe-hits",
+	"gets",	     "free-event",   "peak",   "forgotten", "unrecorded",
+	"damaged",   "capture",	     "stacks", "input",	    "records",
+	"stop",	     "room",	     "ram",    "dump",	    NULL
 };
 
 _Static_assert(ARRAY_SIZE(missing_reasons) == MISSING_REASONS + 1,

@@ -92,6 +92,7 @@ void wording_add_missing(struct wording *wording, const struct profile *profile)
 		[MISSING_INPUT] = "one of the inputs saw no allocation",
 		[MISSING_RECORDS] = "the allocator's records could not be confirmed",
 		[MISSING_STOP] = "the process ran while it was read",
+		[MISSING_DUMP] = "the core file lacks some memory",
 		[MISSING_ROOM] = "the blocks did not fit in --max-memory",
 		[MISSING_RAM] = "the kernel's memory could not be read",
 	};

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support import harness, kernel, kernel_files, profiles, recordings
+from support import cores, harness, kernel, kernel_files, profiles, recordings
 from support.engines import PRELOAD, UPROBE
 from support.harness import Puppet, wait_until, workload
 
@@ -167,6 +167,12 @@ def unknown_allocator():
     return census(preload="libtcmalloc_minimal.so.4")
 
 
+def filtered_core():
+    target = cores.start()
+    Path(f"/proc/{target.pid}/coredump_filter").write_text("0x32")
+    return harness.run("census", cores.by_gcore(target.pid), *GATE, "--json", "saved", status=24)
+
+
 def no_pause():
     return census("--max-pause", "0")
 
@@ -205,6 +211,7 @@ CAUSES = {
     "STOP": (no_pause, "the process ran while it was read"),
     "ROOM": (no_room, "did not fit in --max-memory"),
     "RAM": (no_ram, "memory could not be read"),
+    "DUMP": (filtered_core, "the core file lacks some memory"),
 }
 MARKS = {"PROBE_HITS": pytest.mark.guest, "UNRECORDED": pytest.mark.extended}
 # Only a guest is sure to have kprobes.

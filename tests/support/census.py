@@ -33,4 +33,5 @@ class Census:
         return sum(row[measure] for row, path in self.paths() if path[0] == root)
 
     def largest_root(self):
-        return max({path[0] for _, path in self.paths()}, key=lambda root: self.under(root, "bytes"))
+        roots = {path[0] for _, path in self.paths()}
+        return max(roots, key=lambda root: self.under(root, "bytes"))

@@ -1,5 +1,4 @@
 """Takes core files of processes, rewrites them, and takes their censuses."""
-import json
 import os
 import re
 import resource
@@ -9,7 +8,7 @@ import subprocess
 from collections import namedtuple
 from pathlib import Path
 
-from . import harness
+from . import census, harness
 
 PT_LOAD, PT_NOTE, PN_XNUM = 1, 4, 0xffff
 PLANTED_AT_LEAST = 250
@@ -81,24 +80,16 @@ def start(*case, program=None, **options):
     return puppet
 
 
-class Census:
+class Census(census.Census):
     """One census under the gate, with its totals, its lost blocks, and its large groups by root."""
 
     def __init__(self, *target, status=23, **options):
-        run = harness.run("census", *target, "--json", "census.json", "--fail-on", "unreachable",
-                          status=status, **options)
-        self.text, self.notes = run.stdout, run.stderr
-        snapshot = json.loads(Path("census.json").read_text())
-        self.facts = snapshot["census"]
-        self.totals = [self.facts.get(key) for key in TOTALS]
-        self.warnings = "\n".join(each["text"] for each in snapshot.get("warnings", []))
-        self.lost, self.held = 0, {}
-        for row in snapshot["rows"]:
-            root = snapshot["frames"][row["stack"][-1]]["lines"][0]["function"]
-            if "unreachable" in row.get("verdicts", []):
-                self.lost += row["objects"]
-            elif row["objects"] >= PLANTED_AT_LEAST:
-                self.held[root] = row["objects"]
+        super().__init__(*target, "--fail-on", "unreachable", status=status, **options)
+        self.text, self.notes, self.facts = self.run.stdout, self.run.stderr, self.account
+        self.totals = [self.account.get(key) for key in TOTALS]
+        self.lost = self.under(census.LOST)
+        self.held = {path[0]: row["objects"] for row, path in self.paths()
+                     if path[0] != census.LOST and row["objects"] >= PLANTED_AT_LEAST}
 
     def answer(self):
         return self.totals, self.lost, self.held
@@ -106,6 +97,6 @@ class Census:
 
 def assert_incomplete(core, reason):
     """The census is given, nothing is called lost, and the gate does not pass."""
-    census = Census(core, status=24)
-    assert not census.lost and re.search(reason, census.warnings), census.warnings
-    return census
+    taken = Census(core, status=24)
+    assert not taken.lost and re.search(reason, taken.warnings), taken.warnings
+    return taken

@@ -12,7 +12,7 @@ static int judge_suspects(struct census_work *work, const struct core_facts *fac
 	int err;
 
 	if (facts->missing.text[0])
-		err = census_lacks(work, MISSING_DAMAGED, "%s", facts->missing.text);
+		err = census_lacks(work, MISSING_DUMP, "%s", facts->missing.text);
 	else
 		err = census_note_doubts(work);
 	if (err || !work->suspects.block_count)
