@@ -103,6 +103,7 @@ def test_the_few_objects_that_a_kernel_loses_at_boot_pass_the_gate():
     few = group(UNKNOWN, "kmalloc-128", 512, 4)
     text = screen([*HELD, few], *GATE)
     assert "\nunreachable" not in text and "512 B in 4 objects with no known holder" in text
+    assert "as little as a kernel loses at boot" in text and "Nothing is unreachable" not in text
     assert "Nothing is unreachable." in screen(HELD, *GATE)
 
 

@@ -189,14 +189,26 @@ static void print_next_steps(struct census_screen *page)
 			"For a slow leak: take a census with --json now and another later, and give both to perf-prof diff");
 }
 
-/* Such groups have no verdict, so a census that has them is not conclusive. */
-static void print_small_groups(struct census_screen *page)
+/* Tells whether no pointer leads to some objects that are too few to be accused. */
+static bool has_small_losses(const struct profile *profile)
 {
-	if (!page->facts.has_lost_blocks && !page->profile->missing &&
-	    !census_is_conclusive(page->profile))
+	for (size_t i = 0; i < profile->row_count; i++) {
+		const struct row *row = &profile->rows[i];
+
+		if (row->live.objects > 0 && !strcmp(holder_path_root(row->stack), UNKNOWN_HOLDER))
+			return true;
+	}
+	return false;
+}
+
+static void print_kernel_all_clear(struct census_screen *page)
+{
+	if (!has_small_losses(page->profile))
+		print_all_clear(page);
+	else if (!page->facts.has_lost_blocks && census_is_conclusive(page->profile))
 		screen_line(
 			&page->screen,
-			"Nothing is called unreachable. A kernel loses a few objects at boot, so small groups with no holder are not.");
+			"Nothing is called unreachable: what has no known holder is as little as a kernel loses at boot.");
 }
 
 static int print_kernel(struct census_screen *page)
@@ -221,8 +233,7 @@ static int print_kernel(struct census_screen *page)
 	if (err)
 		return err;
 	screen_end_line(screen);
-	print_all_clear(page);
-	print_small_groups(page);
+	print_kernel_all_clear(page);
 	print_limits(page);
 	return kernel_screen_print_next_steps(screen, shown);
 }

@@ -121,7 +121,8 @@ static int add_path(struct ram_rows *rows, const struct ram_paths *paths,
 
 	if (!is_accused(paths, tables, tables->losses[index].head)) {
 		steps[length - 1].label = UNKNOWN_HOLDER;
-		return ram_rows_add(rows, paths, node, steps, length, 0) ? 0 : -ENOMEM;
+		return ram_rows_add(rows, paths, node, steps, length, VERDICT_RETAINED) ? 0 :
+											  -ENOMEM;
 	}
 	row = ram_rows_add(rows, paths, node, steps, length, VERDICT_UNREACHABLE);
 	if (!row)

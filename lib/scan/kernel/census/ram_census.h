@@ -8,7 +8,8 @@
  * module that the group points to, if there is one.
  *
  * A row with VERDICT_UNREACHABLE lies under LOST_HOLDER. A group that no pointer leads to, but that
- * is as small as what the kernel loses at boot, lies under UNKNOWN_HOLDER and has no such verdict.
+ * is as small as what the kernel loses at boot, lies under UNKNOWN_HOLDER. It is only retained,
+ * since a row with no verdict would leave every gate unsettled.
  */
 #pragma once
 
