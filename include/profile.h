@@ -75,8 +75,10 @@ enum excuse {
 	EXCUSE_STRIPPED, /* a program has allocated it whose runtime cannot be told from the rest */
 	/* A thread may have been allocating its blocks, and there was no second look. */
 	EXCUSE_IN_TRANSIT,
-	/* An epoll set may point to its blocks, and a core file does not have those pointers. */
-	EXCUSE_EPOLL,
+	/* The kernel may hold pointers to its blocks, in a place that we cannot read. */
+	EXCUSE_KERNEL,
+	/* Shared memory that we cannot read may point to its blocks. */
+	EXCUSE_SHARED,
 	/* Between two censuses, other roots have lost such blocks, so these may only have moved. */
 	EXCUSE_MOVED,
 	EXCUSES

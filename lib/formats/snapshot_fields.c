@@ -25,8 +25,9 @@ static const char *const doubts[] = { "none",	"loss",	  "untraceable", "unseen",
 				      "unseen", "unseen", "unseen",	 NULL };
 static const char *const verdicts[] = { "retained", "growing", "unreachable", NULL };
 static const char *const open_questions[] = { "none", "idle", "turnover", NULL };
-static const char *const excuses[] = { "none",	   "runtime",	 "leak-kind", "realloc", "possible",
-				       "stripped", "in-transit", "epoll",     "moved",	 NULL };
+static const char *const excuses[] = { "none",	   "runtime",  "leak-kind",  "realloc",
+				       "possible", "stripped", "in-transit", "kernel",
+				       "shared",   "moved",    NULL };
 static const char *const memory_parts[] = { "before", "traced", "allocator", "anonymous",
 					    "stacks", "shared", NULL };
 static const char *const missing_reasons[] = {

@@ -16,6 +16,9 @@ enum stat_field {
 	STAT_PROCESSOR = 39,
 };
 
+/* This is the kernel's PF_FORKNOEXEC, among the STAT_FLAGS. */
+#define FORKED_WITHOUT_EXEC 0x40
+
 #define THREAD_UNINTERRUPTIBLE 'D'
 #define THREAD_STOPPED 'T'
 #define THREAD_TRACED 't'

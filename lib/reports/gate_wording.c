@@ -42,8 +42,11 @@ const char *wording_excuse(enum excuse excuse)
 		[EXCUSE_IN_TRANSIT] =
 			"they are few, and a thread may have been in the middle of allocating them\n"
 			"  take a census of the process while it runs, which looks twice",
-		[EXCUSE_EPOLL] = "an epoll set may point to them, which a core file does not show\n"
-				 "  take a census of the process while it runs",
+		[EXCUSE_KERNEL] =
+			"the kernel may point to them: by a request, as a signal stack, or by an epoll set or a timer that a core lacks\n"
+			"  see whether they grow: take two censuses of the running process, and diff them",
+		[EXCUSE_SHARED] = "shared memory that we cannot open may point to them\n"
+				  "  take a census of the running process as root",
 		[EXCUSE_MOVED] =
 			"other roots have lost as many such blocks, so they may only have moved\n"
 			"  let more time pass between the censuses, or allow for it with --fail-over SIZE",

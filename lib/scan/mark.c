@@ -265,6 +265,15 @@ void marker_propagate(struct marker *marker)
 	}
 }
 
+bool marker_has_reached_all(const struct marker *marker)
+{
+	for (size_t i = 0; i < marker->index.count; i++) {
+		if (!is_reached(marker, i))
+			return false;
+	}
+	return true;
+}
+
 static void search_lost_block(struct marker *marker, size_t index)
 {
 	struct block *blocks = marker->index.blocks, *block = &blocks[index];

@@ -61,6 +61,7 @@ void marker_use_graph(struct marker *marker, const struct block_graph *graph);
 
 /* Marks all that can be reached from the roots so far. More roots may follow. */
 void marker_propagate(struct marker *marker);
+bool marker_has_reached_all(const struct marker *marker);
 /* Sets the reachability of every block. */
 void marker_finish(struct marker *marker);
 

@@ -107,6 +107,51 @@ def test_threads_that_are_inside_the_allocator_lose_nothing(preload):
         assert census_of(puppet, *GATE).under(LOST) == 0
 
 
+def forked(name, preload="", **options):
+    puppet = Puppet(workload("census-cases.c"), name, env={"LD_PRELOAD": preload}, **options)
+    puppet.pid = int(puppet.answer())
+    assert puppet.answer() == "ready"
+    return puppet
+
+
+@pytest.mark.parametrize("preload", ["", "libjemalloc.so.2"])
+def test_what_a_fork_has_from_the_other_threads_is_not_lost(preload):
+    census = census_of(forked("threaded-fork", preload), *GATE)
+    assert sum(census.roots_of("blocks with &stack_kind").values()) == 300
+
+
+def test_shared_memory_holds_blocks_even_where_it_is_not_mapped_in():
+    harness.need_root()
+    census = census_of(forked("shared-fork"), *GATE, status=23)
+    assert LOST not in census.roots_of(KEPT) and census.roots_of(LOST_KIND) == {LOST: 100}
+
+
+def test_shared_memory_that_cannot_be_opened_leaves_a_doubt():
+    harness.need_root()
+    census = census_of(forked("shared-fork", **harness.AS_NOBODY), *GATE, status=24,
+                       **harness.AS_NOBODY)
+    assert "shared memory that we cannot open" in census.run.stdout
+
+
+@pytest.mark.parametrize("preload, size", [(None, 40), ("libjemalloc.so.2", 8)])
+def test_a_pointer_to_the_end_of_a_block_keeps_it(preload, size):
+    assert census_of(case("ends", size, preload=preload), *GATE).under(LOST) == 0
+
+
+@pytest.mark.parametrize("name", ["signal-stack", "requests"])
+def test_what_the_kernel_may_hold_is_only_perhaps_lost(name):
+    census = census_of(case(name), *GATE, status=24)
+    assert "perhaps lost" in census.run.stdout and "the kernel may point" in census.run.stdout
+
+
+def test_pages_that_only_look_like_mmapped_chunks_are_told_from_real_ones():
+    assert census_of(case("false-headers"), *GATE).account["blocks"] == 3
+
+
+def test_pages_that_were_only_read_are_not_resident():
+    assert census_of(case("zeros")).account["resident"]["other"] < 4 << 20
+
+
 @pytest.mark.parametrize("preload", ["libtcmalloc_minimal.so.4", "libmimalloc.so.2"])
 def test_another_allocator_gets_estimates_and_no_verdict(preload):
     census = census_of(shop(preload=preload), *GATE, status=24)

@@ -150,9 +150,9 @@ def test_a_long_warning_is_wrapped_and_not_cut():
 
 
 def test_blocks_with_an_excuse_are_only_perhaps_lost():
-    rows = [*HELD, lost("Connection", 640, 10, excuse="epoll")]
+    rows = [*HELD, lost("Connection", 640, 10, excuse="kernel")]
     text = screen(rows, "--fail-on", "unreachable", status=24)
-    assert "perhaps lost  640 B in 10 Connection\n    an epoll set may point to them" in text
+    assert "perhaps lost  640 B in 10 Connection\n    the kernel may point to them" in text
     assert not lines(text, "unreachable") and "Nothing" not in text
     assert "verdict: unreachable" not in screen(rows, "--style", "leak")
 
@@ -352,7 +352,7 @@ def test_only_keeps_a_root_or_a_type():
 @pytest.mark.parametrize("command", ["report b.json", "report a.json b.json", "diff a.json b.json"])
 def test_a_snapshot_fits_the_schema_and_gives_the_same_screen(command):
     write("a.json", HELD)
-    write("b.json", [*MOVED, GROWN[-1], lost("Connection", 64, excuse="epoll")], at=20, **STOP)
+    write("b.json", [*MOVED, GROWN[-1], lost("Connection", 64, excuse="kernel")], at=20, **STOP)
     text = harness.run(*command.split(), *FILES).stdout
     jsonschema.validate(json.loads(Path("out.json").read_text()), SCHEMA)
     assert harness.run("report", "out.json").stdout == text

@@ -1,14 +1,20 @@
 /*
- * census-cases CASE [NUMBER]: a heap whose holders and lost blocks are known. It answers "ready".
- * Each block starts with the address of a global, which a census takes for its label.
+ * census-cases CASE [NUMBER]: a heap whose holders and lost blocks are known. It answers "ready",
+ * after the pid of its child if it forks. Each block starts with the address of a global, which a
+ * census takes for its label.
  */
+#include <linux/aio_abi.h>
+#include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define COUNT 100
@@ -158,6 +164,97 @@ static void large_and_lose(void)
 	lose();
 }
 
+/* Only the child returns. A fork copies no page table of a shared mapping. */
+static void fork_and_wait(void)
+{
+	if (fork())
+		exit(wait(NULL) < 0);
+	dprintf(STDOUT_FILENO, "%d\n", getpid());
+}
+
+static void *hold_and_cache(void *barrier)
+{
+	for (size_t size = 8; size < 4000; size += 8)
+		free(make(&kept_kind, NULL, sizeof(struct node) + size));
+	return hold_in_thread(barrier);
+}
+
+/* The child of a fork has the blocks and the caches of a thread that it lacks. */
+static void threaded_fork(void)
+{
+	static pthread_barrier_t barrier;
+	pthread_t thread;
+
+	pthread_barrier_init(&barrier, NULL, 2);
+	pthread_create(&thread, NULL, hold_and_cache, &barrier);
+	pthread_barrier_wait(&barrier);
+	fork_and_wait();
+}
+
+static void shared_fork(void)
+{
+	struct node **shared =
+		mmap(NULL, 1 << 20, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+	for (long i = 0; i < COUNT; i++)
+		shared[i * 1000] = make_list(&kept_kind, 1);
+	lose();
+	fork_and_wait();
+}
+
+/* Each block is held by a pointer to its end, as an empty array of C++ is. */
+static void ends(void)
+{
+	for (int i = 0; i < COUNT; i++)
+		interior[i] = (char *)calloc(1, number) + number;
+}
+
+static void signal_stack(void)
+{
+	sigaltstack(&(stack_t){ make(&kept_kind, NULL, 1 << 16), .ss_size = 1 << 16 }, NULL);
+}
+
+/* Only the kernel has the pointers, in requests that wait for a pipe. */
+static void requests(void)
+{
+	aio_context_t context = 0;
+	int pipe_ends[2];
+
+	if (pipe(pipe_ends) || syscall(SYS_io_setup, COUNT, &context))
+		abort();
+	for (int i = 0; i < COUNT; i++) {
+		struct iocb request = { (uintptr_t)make_list(&kept_kind, 1),
+					.aio_lio_opcode = IOCB_CMD_POLL,
+					.aio_fildes = (uint32_t)pipe_ends[0], .aio_buf = POLLIN };
+
+		syscall(SYS_io_submit, context, 1, &(struct iocb *){ &request });
+	}
+}
+
+/* Some pages of a mapping start like mmapped chunks, with sizes among those of the real ones. */
+static void false_headers(void)
+{
+	static const size_t real[] = { 300, 500, 700 }, decoys[] = { 64, 320, 640 };
+	size_t *pages =
+		mmap(NULL, 4 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	for (size_t i = 0; i < 3; i++) {
+		interior[i] = malloc(real[i] << 10);
+		pages[(i << 20) / sizeof(*pages) + 1] = decoys[i] << 10 | 2;
+	}
+}
+
+/* It reads 64 MB that it never writes to. */
+static void zeros(void)
+{
+	volatile char *pages =
+		mmap(NULL, 64 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	pages[0] = 1;
+	for (size_t i = 0; i < 64 << 20; i += 4096)
+		number += pages[i];
+}
+
 static __attribute__((noipa)) void clear_stack(void)
 {
 	volatile char room[16384];
@@ -172,8 +269,19 @@ int main(int argc, char **argv)
 		const char *name;
 		void (*make)(void);
 	} cases[] = {
-		{ "hidden", hidden }, { "lose", lose },	  { "roots", roots },
-		{ "busy", busy },     { "large", large }, { "large-and-lose", large_and_lose }
+		{ "hidden", hidden },
+		{ "lose", lose },
+		{ "roots", roots },
+		{ "busy", busy },
+		{ "large", large },
+		{ "large-and-lose", large_and_lose },
+		{ "threaded-fork", threaded_fork },
+		{ "shared-fork", shared_fork },
+		{ "ends", ends },
+		{ "signal-stack", signal_stack },
+		{ "requests", requests },
+		{ "false-headers", false_headers },
+		{ "zeros", zeros },
 	};
 	char order[16];
 

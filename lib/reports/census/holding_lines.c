@@ -29,6 +29,8 @@ struct lister {
 	const struct view *view;
 	struct holdings holdings;
 	bool types_first;
+	/* More has no known holder than any root or lost group has, so that comes first. */
+	bool unknown_leads;
 	/* This is what the lines so far have left out, by the kind of holding. */
 	struct {
 		struct tally live;
@@ -204,6 +206,8 @@ static void print_root(struct lister *lister, const struct holding *holding)
 	if (is_change)
 		screen_printf(screen, ", from %s to %s", units_size(holding->before.bytes).text,
 			      units_size(after.bytes).text);
+	if (lister->profile->census.has_other_allocator)
+		screen_printf(screen, " (a guess)");
 	screen_end_line(screen);
 	print_parts(lister, holding, PARTS_BY_TYPE, lister->types_first ? 1 : TOP_PARTS,
 		    magnitude(holding->live) / PART_SHARE);
@@ -242,17 +246,33 @@ static void print_lost_groups(struct lister *lister)
 	}
 }
 
+/* Returns the most that a holding, or a part of the account, has changed by. */
+static double largest_change(const struct lister *lister)
+{
+	double most = 0;
+
+	for (size_t i = 0; i < lister->holdings.count; i++)
+		most = MAX(most, magnitude(lister->holdings.items[i].live));
+	for (size_t part = 0; part < CENSUS_FILES; part++)
+		most = MAX(most, magnitude((struct tally){ lister->profile->census.parts[part] }));
+	return most;
+}
+
 static void print_roots(struct lister *lister)
 {
 	struct holdings roots = of_kind(lister, HOLDING_HELD);
 	size_t top = top_or(lister, lister->types_first ? TOP_ROOTS_AFTER_TYPES : TOP_ROOTS);
 	size_t first = 0, end = roots.count;
+	/* Beside a large change elsewhere, the few bytes that roots trade would only mislead. */
+	bool shows_first = !lister->profile->difference || lister->view->gate;
 	double least = 0;
 
 	for (size_t i = 0; !lister->view->top && i < roots.count; i++)
 		least += magnitude(roots.items[i].live) / ROOT_SHARE;
+	if (!lister->view->top && !shows_first)
+		least = MAX(least, largest_change(lister) / ROOT_SHARE);
 	for (; first < MIN(end, top) && roots.items[first].live.bytes > 0; first++) {
-		if (first && magnitude(roots.items[first].live) < least)
+		if ((first || !shows_first) && magnitude(roots.items[first].live) < least)
 			break;
 		print_root(lister, &roots.items[first]);
 	}
@@ -286,7 +306,7 @@ static void print_rest(const struct lister *lister)
 			    wording_number((int64_t)count).text, nouns[kind],
 			    count == 1 ? "" : "s");
 	}
-	if (unknown.count && !tally_empty(unknown.items->live))
+	if (unknown.count && !lister->unknown_leads && !tally_empty(unknown.items->live))
 		wording_add(&rest, "%s%s in %s with no known holder", rest.text[0] ? ", " : "",
 			    size_of(lister, unknown.items->live).text,
 			    wording_blocks(lister->profile, unknown.items->live.objects, "blocks")
@@ -314,11 +334,27 @@ static struct tally largest(const struct lister *lister, enum holding_kind kind)
 	return most;
 }
 
+static void print_unknown(struct lister *lister)
+{
+	const struct holding *unknown = of_kind(lister, HOLDING_UNKNOWN).items;
+
+	begin_holding(lister, "no holder found", SCREEN_BOLD, unknown);
+	print_rate(lister, unknown);
+	screen_end_line(lister->screen);
+	print_parts(lister, unknown, PARTS_BY_LABEL, TOP_PARTS,
+		    magnitude(unknown->live) / PART_SHARE);
+}
+
 static void print_holdings(struct lister *lister)
 {
 	bool roots_lead = lister->profile->difference &&
 			  largest(lister, HOLDING_HELD).bytes > largest(lister, HOLDING_LOST).bytes;
 
+	lister->unknown_leads =
+		largest(lister, HOLDING_UNKNOWN).bytes >
+		MAX(largest(lister, HOLDING_HELD).bytes, largest(lister, HOLDING_LOST).bytes);
+	if (lister->unknown_leads)
+		print_unknown(lister);
 	if (roots_lead)
 		print_roots(lister);
 	print_lost_groups(lister);

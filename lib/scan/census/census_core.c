@@ -20,7 +20,8 @@ static int judge_suspects(struct census_work *work, const struct core_facts *fac
 	if (facts->missing.text[0] || map->doubt[0])
 		return census_leave_unconfirmed(work);
 	work->may_be_in_transit = memory_image_has_busy_thread(&work->heap.image);
-	work->lacks_epoll_data = facts->waits_in_epoll || facts->imports_epoll;
+	work->lacks_kernel_words = true;
+	work->waits_in_epoll = facts->waits_in_epoll;
 	image_window_forget_blanks(work->heap.image.window);
 	err = census_find_blocks(work);
 	return err ? err : census_confirm(work);

@@ -26,8 +26,10 @@ struct census_work {
 	struct profile *profile;
 	/* A lost block may be one that a thread was allocating, as no second look has ruled out. */
 	bool may_be_in_transit;
-	/* The image lacks the pointers that the kernel keeps for epoll, and there may be some. */
-	bool lacks_epoll_data;
+	/* The image is a core's, and lacks the pointers that the kernel keeps for epoll and timers.
+	 */
+	bool lacks_kernel_words;
+	bool waits_in_epoll;
 };
 
 /* census_work.c */
@@ -53,6 +55,10 @@ int census_account_fill(struct census_work *work);
 /* census_lost.c: each of these adds the rows of the suspects. */
 int census_confirm(struct census_work *work);
 int census_leave_unconfirmed(struct census_work *work);
+
+/* census_excuses.c: tells why a group of lost blocks, with these heads, may be in use after all. */
+int census_find_excuse(struct census_work *work, uint32_t group, struct tally heads,
+		       enum excuse *excuse);
 
 /* census_rows.c */
 

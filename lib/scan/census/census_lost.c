@@ -3,9 +3,7 @@
  * from anywhere but other lost blocks: neither an unaligned one, nor one from a block that has been
  * allocated since. In a live process this step has an image of its own, so two looks must agree.
  */
-#include <limits.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "census_internal.h"
 #include "scan/process/stale_pointers.h"
@@ -14,12 +12,6 @@
 #include "util/units.h"
 
 #define WORD sizeof(uint64_t)
-/* A thread that is inside the allocator holds no more blocks than a thread cache takes at once. */
-#define MAX_IN_TRANSIT 200
-/* An object that only an epoll set points to has its descriptor this near to its start. */
-#define DESCRIPTOR_PLACES 64
-#define FIRST_OWN_DESCRIPTOR 3
-#define MAX_DESCRIPTORS (1 << 20)
 
 static int add_without_holder(struct census_work *work, bool (*is_wanted)(const struct block *),
 			      uint32_t verdicts)
@@ -34,7 +26,8 @@ static int add_without_holder(struct census_work *work, bool (*is_wanted)(const 
 		const struct block *block = &suspects->blocks[i];
 
 		if (!is_wanted || is_wanted(block))
-			tally_add(&tallies[block->group], (struct tally){ (int64_t)block->size, 1 });
+			tally_add(&tallies[block->group],
+				  (struct tally){ (int64_t)block->size, 1 });
 	}
 	err = census_add_groups(work, &suspects->groups, tallies, UNKNOWN_HOLDER, verdicts);
 	free(tallies);
@@ -46,9 +39,29 @@ int census_leave_unconfirmed(struct census_work *work)
 	return add_without_holder(work, NULL, 0);
 }
 
-/* Drops the suspects that have been freed, and marks the others among the blocks that are in use. */
-static void match_suspects(struct heap_map *suspects, struct heap_map *map)
+/*
+ * A pointer just past a block keeps it if no other block starts there. "new T[0]" allocates only a
+ * count of 0, and returns the address after it, so that keeps it in any case.
+ */
+static enum end_rule choose_end_rule(struct process_heap *heap, const struct block *block)
 {
+	const struct block *next = block + 1;
+	uint64_t count;
+
+	if (next == heap->map.blocks + heap->map.block_count ||
+	    next->address != block_range(block).end)
+		return END_COUNTS;
+	if (block->size == WORD && memory_image_read(&heap->image, block->address, &count, WORD) &&
+	    !count)
+		return END_COUNTS;
+	return END_NEVER_COUNTS;
+}
+
+/* Drops the suspects that have been freed, and marks the others among the blocks that are in use.
+ */
+static void match_suspects(struct heap_map *suspects, struct process_heap *heap)
+{
+	const struct heap_map *map = &heap->map;
 	struct block *block = map->blocks, *end = block + map->block_count;
 	size_t count = 0;
 
@@ -61,7 +74,8 @@ static void match_suspects(struct heap_map *suspects, struct heap_map *map)
 		    block->size != suspect->size)
 			continue;
 		block->was_lost = true;
-		suspects->blocks[count++] = *suspect;
+		suspects->blocks[count] = *suspect;
+		suspects->blocks[count++].end_rule = choose_end_rule(heap, block);
 	}
 	suspects->block_count = count;
 }
@@ -75,7 +89,8 @@ static void add_blocks_as_roots(struct marker *marker, const struct heap_map *ma
 	     block++) {
 		if (block->was_lost)
 			continue;
-		if (block->address - range.end > WORD || (block > map->blocks && block[-1].was_lost)) {
+		if (block->address - range.end > WORD ||
+		    (block > map->blocks && block[-1].was_lost)) {
 			marker_add_range(marker, range.start, range.end);
 			range.start = block->address;
 		}
@@ -95,6 +110,7 @@ static int mark_suspects(struct census_work *work)
 		.max_memory = work->block_memory - MIN(taken, work->block_memory),
 		.stride = 1,
 	};
+	int err = 0;
 
 	if (!marker)
 		return -ENOMEM;
@@ -102,9 +118,12 @@ static int mark_suspects(struct census_work *work)
 	add_blocks_as_roots(marker, &heap->map);
 	heap_map_release(&heap->map);
 	marker_build_graph(marker, &heap->graph, &options);
+	marker_propagate(marker);
+	if (!marker_has_reached_all(marker))
+		err = shared_files_mark(&heap->image.shared_files, marker);
 	marker_finish(marker);
 	marker_free(marker);
-	return 0;
+	return err;
 }
 
 static bool is_reachable(const struct block *block)
@@ -132,55 +151,16 @@ static void follow_heads(struct holders *holders, struct heap_map *suspects)
 	}
 }
 
-/* Tells whether one place in each head of a group has a number that could be its own descriptor. */
-static bool may_have_descriptors(struct census_work *work, uint32_t group, unsigned char *seen)
-{
-	const struct heap_map *suspects = &work->suspects;
-
-	for (size_t place = 0; place < DESCRIPTOR_PLACES; place++) {
-		size_t i = 0;
-
-		memset(seen, 0, MAX_DESCRIPTORS / CHAR_BIT);
-		for (uint32_t number; i < suspects->block_count; i++) {
-			const struct block *block = &suspects->blocks[i];
-
-			if (block->group != group || block->reachability != DIRECTLY_LOST)
-				continue;
-			if ((place + 1) * sizeof(number) > block->size ||
-			    !memory_image_read(&work->heap.image,
-					       block->address + place * sizeof(number), &number,
-					       sizeof(number)) ||
-			    number < FIRST_OWN_DESCRIPTOR || number >= MAX_DESCRIPTORS ||
-			    isset(seen, number))
-				break;
-			setbit(seen, number);
-		}
-		if (i == suspects->block_count)
-			return true;
-	}
-	return false;
-}
-
-static enum excuse find_excuse(struct census_work *work, uint32_t group, int64_t heads,
-			       unsigned char *scratch)
-{
-	if (work->may_be_in_transit && heads <= MAX_IN_TRANSIT)
-		return EXCUSE_IN_TRANSIT;
-	if (work->lacks_epoll_data && may_have_descriptors(work, group, scratch))
-		return EXCUSE_EPOLL;
-	return EXCUSE_NONE;
-}
-
 /* Gives the rows under a group of heads their evidence. */
 static int describe_heads(struct census_work *work, size_t first_row, uint32_t group,
-			  struct tally heads, unsigned char *scratch)
+			  struct tally heads)
 {
 	struct block_group path[] = { work->suspects.groups.groups[group],
 				      { .label = LOST_HOLDER } };
-	enum excuse excuse = find_excuse(work, group, heads.objects, scratch);
+	enum excuse excuse;
 	const struct row *head_row = census_row(work, path, ARRAY_SIZE(path), VERDICT_UNREACHABLE);
 
-	if (!head_row)
+	if (!head_row || census_find_excuse(work, group, heads, &excuse))
 		return -ENOMEM;
 	for (size_t i = first_row; i < work->profile->row_count; i++) {
 		struct row *row = &work->profile->rows[i];
@@ -199,8 +179,7 @@ static int describe_lost_rows(struct census_work *work, size_t first_row)
 {
 	const struct heap_map *suspects = &work->suspects;
 	struct tally *heads = calloc(suspects->groups.count + 1, sizeof(*heads));
-	unsigned char *scratch = malloc(MAX_DESCRIPTORS / CHAR_BIT);
-	int err = heads && scratch ? 0 : -ENOMEM;
+	int err = heads ? 0 : -ENOMEM;
 
 	for (size_t i = 0; !err && i < suspects->block_count; i++) {
 		const struct block *block = &suspects->blocks[i];
@@ -210,9 +189,8 @@ static int describe_lost_rows(struct census_work *work, size_t first_row)
 	}
 	for (uint32_t group = 0; !err && group < suspects->groups.count; group++) {
 		if (heads[group].objects)
-			err = describe_heads(work, first_row, group, heads[group], scratch);
+			err = describe_heads(work, first_row, group, heads[group]);
 	}
-	free(scratch);
 	free(heads);
 	return err;
 }
@@ -246,7 +224,7 @@ int census_confirm(struct census_work *work)
 	int err = stale_pointers_blank(heap, STALE_BY_ALL_CONTEXTS);
 
 	roots_blank_records(heap);
-	match_suspects(&work->suspects, &heap->map);
+	match_suspects(&work->suspects, heap);
 	if (!err)
 		err = mark_suspects(work);
 	if (!err)

@@ -24,8 +24,7 @@
 #define BETWEEN_STEPS (50 * MILLISECOND)
 /* This share of the memory that is left on the machine stays free. */
 #define RESERVE_SHARE 4
-/* A copy has room for the process to grow by this share, and leaves as much again for the blocks.
- */
+/* A copy lets the process grow by this share, and leaves as much again for the blocks. */
 #define GROWTH_SHARE 8
 #define MIN_GROWTH (4 * MIB)
 /* A step that streams takes about as long as this many copies. */
@@ -245,8 +244,12 @@ static bool is_exact(const struct live_census *live)
 static int confirm_if_exact(struct census_work *work)
 {
 	struct live_census *live = container_of(work, struct live_census, work);
+	int err;
 
-	return is_exact(live) ? census_confirm(work) : 0;
+	if (!is_exact(live))
+		return 0;
+	err = shared_files_of_process(&work->heap.image.shared_files, live->tid);
+	return err ? err : census_confirm(work);
 }
 
 static int note_limits(struct live_census *live)

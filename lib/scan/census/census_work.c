@@ -6,6 +6,7 @@
 
 #include "census_internal.h"
 #include "scan/finders/finders.h"
+#include "scan/image/image_window.h"
 #include "util/base.h"
 #include "util/clock.h"
 #include "util/units.h"
@@ -48,6 +49,8 @@ int census_find_blocks(struct census_work *work)
 	int err = heap_map_reset(&heap->map, MIN(MIN(room, most), EDGE_INDEX));
 
 	heap->doubt = NULL;
+	/* A fork ends all other threads, and their blocks and caches are no leak of the child's. */
+	heap->keeps_ended_threads = heap->image.is_fork;
 	if (!err)
 		err = process_heap_find(heap, &(struct block_finder){ allocator_find_blocks });
 	log_printf(work->options->details, "found %" PRIu64 " blocks in %s",
@@ -69,6 +72,7 @@ int census_lacks(struct census_work *work, enum missing_reason reason, const cha
 int census_note_doubts(struct census_work *work)
 {
 	const struct heap_map *map = &work->heap.map;
+	uint64_t needed = map->totals.blocks * (CENSUS_BYTES_PER_BLOCK + 1) + IMAGE_WINDOW_MEMORY;
 
 	if (map->doubt[0])
 		return census_lacks(
@@ -81,9 +85,7 @@ int census_note_doubts(struct census_work *work)
 			work, MISSING_ROOM,
 			"there is too little memory to follow the pointers of %" PRIu64 " blocks\n"
 			"  that takes %s: raise --max-memory, or take a core file to a larger machine",
-			map->totals.blocks,
-			units_size((int64_t)(map->totals.blocks * (CENSUS_BYTES_PER_BLOCK + 1)))
-				.text);
+			map->totals.blocks, units_size((int64_t)needed).text);
 	return 0;
 }
 

@@ -128,5 +128,5 @@ bool core_segment_is_shared(const struct core_segment *segment);
 
 /* core_omissions.c */
 
-/* Fills in the facts that say what the core lacks. */
-void core_omissions_find(struct core_dump *core);
+/* Fills in the facts that say what the core lacks, and opens the files that may make up for it. */
+int core_omissions_find(struct core_dump *core);

@@ -131,6 +131,5 @@ int core_file_open(const char *path, struct file_cache *files, const struct log 
 		return err;
 	}
 	find_landmarks(core);
-	core_omissions_find(core);
-	return 0;
+	return core_omissions_find(core);
 }

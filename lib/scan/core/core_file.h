@@ -13,12 +13,8 @@ struct core_facts {
 	char command[PATH_MAX];
 	/* The file was last written then, in nanoseconds since 1970. A pipe has 0. */
 	uint64_t time;
-	/*
-	 * No core has the pointers that the kernel keeps for epoll. The first of these says that a
-	 * thread was in epoll_wait(), and the second that one of the user's files calls
-	 * epoll_ctl().
-	 */
-	bool waits_in_epoll, imports_epoll;
+	/* A thread was in epoll_wait(). No core has the pointers that the kernel keeps for that. */
+	bool waits_in_epoll;
 	/* Unless this is empty, it tells what the core lacks. Nothing may then be called lost. */
 	struct error missing;
 };

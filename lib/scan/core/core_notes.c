@@ -9,6 +9,7 @@
 #include <sys/user.h>
 
 #include "core_dump.h"
+#include "proc/proc.h"
 #include "util/array.h"
 #include "util/base.h"
 
@@ -111,6 +112,7 @@ static void read_identity(struct core_dump *core, const struct core_note *note)
 	if (read_note(core, note, &info, sizeof(info)) != sizeof(info))
 		return;
 	core->facts->pid = info.pr_pid;
+	core->image->is_fork = info.pr_flag & FORKED_WITHOUT_EXEC;
 	snprintf(core->facts->command, sizeof(core->facts->command), "%.*s",
 		 (int)sizeof(info.pr_fname), info.pr_fname);
 }

@@ -129,27 +129,13 @@ static bool lacks_mappings(struct core_dump *core, struct error *missing)
 	return size;
 }
 
-static bool imports(const struct process_file *in, const char *name)
-{
-	const struct elf_file *file = in->file->code;
-	struct elf_symbol symbols = elf_file_symbols(file, SHT_DYNSYM);
-	GElf_Sym symbol;
-
-	for (int i = 1; gelf_getsym(symbols.table, i, &symbol); i++) {
-		if (symbol.st_shndx == SHN_UNDEF &&
-		    str_equal(elf_strptr(file->elf, symbols.strings, symbol.st_name), name))
-			return true;
-	}
-	return false;
-}
-
 /* Neither a static program nor a file that was not found tells what it calls. */
 static bool may_call_madvise(const struct core_binary *binary)
 {
 	const struct process_file *in = &binary->loaded;
 
-	return in->file->role == FILE_OF_USER &&
-	       (!binary->is_found || process_file_has_libc(in) || imports(in, "madvise"));
+	return in->file->role == FILE_OF_USER && (!binary->is_found || process_file_has_libc(in) ||
+						  process_file_imports(in, "madvise"));
 }
 
 /*
@@ -207,7 +193,28 @@ static bool lacks_unlisted_mapping(struct core_dump *core, struct error *missing
 	return false;
 }
 
-void core_omissions_find(struct core_dump *core)
+/* The core does not say whether a mapping of a file that it has left out was a shared one. */
+static int open_omitted_files(struct core_dump *core)
+{
+	int err = 0;
+
+	for (size_t i = 0; !err && i < core->segment_count; i++) {
+		const struct core_segment *segment = &core->segments[i];
+		struct address_range part = {
+			segment->path_offset, segment->path_offset + (segment->end - segment->start)
+		};
+
+		if (segment->path && !segment->dumped && !segment->binary && !segment->is_deleted &&
+		    (segment->flags & PF_W || segment->has_no_header) &&
+		    !(core->image->regions[i].traits & REGION_REQUESTS))
+			err = shared_files_add(&core->image->shared_files,
+					       core_open_named(segment->path), part,
+					       !segment->has_no_header);
+	}
+	return err;
+}
+
+int core_omissions_find(struct core_dump *core)
 {
 	static bool (*const checks[])(struct core_dump * core, struct error * missing) = {
 		is_truncated, lacks_stacks, lacks_files, lacks_mappings, lacks_unlisted_mapping,
@@ -218,9 +225,5 @@ void core_omissions_find(struct core_dump *core)
 		if (checks[i](core, &facts->missing))
 			break;
 	}
-	for (size_t i = 0; !facts->imports_epoll && i < core->binary_count; i++) {
-		const struct process_file *in = &core->binaries[i].loaded;
-
-		facts->imports_epoll = in->file->role == FILE_OF_USER && imports(in, "epoll_ctl");
-	}
+	return open_omitted_files(core);
 }

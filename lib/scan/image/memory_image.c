@@ -16,6 +16,8 @@
 
 uint32_t file_region_traits(const char *path)
 {
+	if (str_starts_with(path, "anon_inode:[io_uring]") || str_starts_with(path, "/[aio]"))
+		return REGION_REQUESTS;
 	if (file_role_of(path) == FILE_AGENT)
 		return str_starts_with(path, "/memfd:") ? REGION_RINGS : REGION_PRELOADED;
 	return file_has_traits(path, FILE_IS_JEMALLOC) ? REGION_JEMALLOC : 0;
@@ -99,6 +101,7 @@ void memory_image_release(struct memory_image *image)
 {
 	memory_image_drop_contents(image);
 	process_files_release(&image->files);
+	shared_files_release(&image->shared_files);
 	free(image->regions);
 	free(image->runs);
 	free(image->threads);

@@ -9,6 +9,7 @@
 #include "process_files.h"
 #include "ptrace/thread_regs.h"
 #include "scan/mark.h"
+#include "shared_files.h"
 
 enum region_trait {
 	REGION_READABLE = 1 << 0,
@@ -21,6 +22,8 @@ enum region_trait {
 	/* These are perf-prof's own rings; or, if the region is private, the injected agent. */
 	REGION_RINGS = 1 << 7,
 	REGION_PRELOADED = 1 << 8, /* This is the library of the preload engine. */
+	/* This is a ring of io_uring or of AIO, so the kernel may have requests with pointers. */
+	REGION_REQUESTS = 1 << 9,
 };
 
 struct region {
@@ -68,6 +71,8 @@ struct memory_image {
 	size_t region_count, region_capacity;
 	uint64_t written; /* This is the sum over all regions. */
 	struct process_files files;
+	/* The image of a live process has these only once they have been asked for. */
+	struct shared_files shared_files;
 
 	struct page_run *runs;
 	size_t run_count, run_capacity, last_run;
@@ -81,6 +86,8 @@ struct memory_image {
 	struct stopped_thread *threads;
 	size_t thread_count, thread_capacity;
 	bool has_main_thread;
+	/* The process has started no program since its fork. */
+	bool is_fork;
 	uint64_t main_stack_end; /* The program's arguments begin there. */
 	/* The kernel holds these words for the process, and each may be a pointer. */
 	uint64_t *words;

@@ -12,6 +12,7 @@
 #include "proc/maps_file.h"
 #include "util/array.h"
 #include "util/base.h"
+#include "util/str.h"
 
 int file_cache_init(struct file_cache *cache, const char *const *debug_dirs, size_t debug_dir_count)
 {
@@ -198,6 +199,20 @@ struct address_range process_files_thread_locals(const struct process_files *fil
 		return (struct address_range){ thread_pointer - MIN(size, thread_pointer),
 					       thread_pointer };
 	return (struct address_range){ thread_pointer, thread_pointer + size };
+}
+
+bool process_file_imports(const struct process_file *in, const char *name)
+{
+	const struct elf_file *file = in->file->code;
+	struct elf_symbol symbols = elf_file_symbols(file, SHT_DYNSYM);
+	GElf_Sym symbol;
+
+	for (int i = 1; gelf_getsym(symbols.table, i, &symbol); i++) {
+		if (symbol.st_shndx == SHN_UNDEF &&
+		    str_equal(elf_strptr(file->elf, symbols.strings, symbol.st_name), name))
+			return true;
+	}
+	return false;
 }
 
 bool process_file_has_libc(const struct process_file *in)

@@ -68,6 +68,8 @@ struct address_range process_files_thread_locals(const struct process_files *fil
 						 uint64_t thread_pointer);
 /* Returns the address of a variable of libc, of its loader or of libpthread, or 0. */
 uint64_t process_files_libc_global(const struct process_files *files, const char *name);
+/* Tells whether a file takes a function of this name from a library. */
+bool process_file_imports(const struct process_file *in, const char *name);
 /* A static program has libc in it, and before 2.34 glibc keeps its threads in libpthread. */
 bool process_file_has_libc(const struct process_file *in);
 

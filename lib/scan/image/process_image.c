@@ -28,6 +28,7 @@
 #define PAGE_PRESENT (UINT64_C(1) << 63)
 #define PAGE_SWAPPED (UINT64_C(1) << 62)
 #define PAGE_OF_FILE (UINT64_C(1) << 61)
+#define PAGE_EXCLUSIVE (UINT64_C(1) << 56)
 #define PAGE_GUARD (UINT64_C(1) << 58)
 #define PAGEMAP_BATCH 4096
 /* Looking through this much address space takes about a second. */
@@ -46,7 +47,7 @@ static uint32_t traits_of(const struct smaps_entry *entry)
 			  (str_starts_with(entry->access, "---") ? REGION_GUARD : 0) |
 			  (entry->flags & VM_UNRESERVED ? REGION_UNRESERVED : 0);
 
-	if (*path != '/')
+	if (*path == '[' || !*path)
 		return traits | (strcmp(path, "[heap]") ? 0 : REGION_BREAK) |
 		       (strcmp(path, "[stack]") ? 0 : REGION_STACK);
 	return traits | file_region_traits(path);
@@ -82,18 +83,21 @@ int process_image_read_regions(struct memory_image *image, pid_t tid)
 	int err;
 
 	image->region_count = image->written = 0;
+	image->is_fork = thread_stat(thread_process(tid), STAT_FLAGS) & FORKED_WITHOUT_EXEC;
 	image->main_stack_end = thread_stat(tid, STAT_STACK_START);
 	err = smaps_file_visit(tid, add_region, image);
 	return err == -ENOENT || (!err && !image->region_count) ? -ESRCH : err;
 }
 
-static bool is_written(const struct region *region, uint64_t entry)
+static bool is_written(const struct region *region, uint64_t entry, uint64_t in_memory)
 {
-	return entry & (PAGE_PRESENT | PAGE_SWAPPED) && !(entry & PAGE_GUARD) &&
+	return entry & (in_memory | PAGE_SWAPPED) && !(entry & PAGE_GUARD) &&
 	       (region->traits & REGION_SHARED || !(entry & PAGE_OF_FILE));
 }
 
-static int find_pages(struct memory_image *image, int pagemap, const struct region *region)
+/* A page that is in memory counts if its entry has the bit `in_memory`. */
+static int add_pages(struct memory_image *image, int pagemap, const struct region *region,
+		     uint64_t in_memory)
 {
 	size_t page = (size_t)getpagesize();
 	uint64_t entries[PAGEMAP_BATCH];
@@ -107,12 +111,42 @@ static int find_pages(struct memory_image *image, int pagemap, const struct regi
 		    (ssize_t)(count * sizeof(*entries)))
 			return -ESRCH;
 		for (size_t i = 0; !err && i < count; i++, address += page) {
-			if (is_written(region, entries[i]))
+			if (is_written(region, entries[i], in_memory))
 				err = memory_image_add_pages(image, address, address + page,
 							     !(region->traits & REGION_READABLE));
 		}
 	}
 	return err;
+}
+
+/* Forgets the runs from an address on. */
+static void cut_runs(struct memory_image *image, uint64_t address)
+{
+	while (image->run_count && image->runs[image->run_count - 1].start >= address)
+		image->run_count--;
+	if (image->run_count)
+		image->runs[image->run_count - 1].end =
+			MIN(image->runs[image->run_count - 1].end, address);
+}
+
+/*
+ * A page that was only ever read, as gcore reads them all, is the kernel's one page of zeros. That
+ * is never exclusive, and nor is a page that a fork shares. So the exclusive pages are taken alone
+ * only if they are as many as smaps has counted.
+ */
+static int find_pages(struct memory_image *image, int pagemap, const struct region *region)
+{
+	uint64_t whole = memory_image_size(image) + region->written;
+	int err = add_pages(image, pagemap, region, PAGE_PRESENT);
+
+	if (err || memory_image_size(image) <= whole)
+		return err;
+	cut_runs(image, region->start);
+	err = add_pages(image, pagemap, region, PAGE_EXCLUSIVE);
+	if (err || memory_image_size(image) >= whole)
+		return err;
+	cut_runs(image, region->start);
+	return add_pages(image, pagemap, region, PAGE_PRESENT);
 }
 
 static int find_runs(struct memory_image *image, pid_t tid)

@@ -14,6 +14,8 @@ struct process_heap {
 	/* Unless this is NULL, it says which layout was not confirmed, and the way out. */
 	const char *doubt;
 	struct block_graph graph;
+	/* What the stacks of threads that have ended point to is not lost. */
+	bool keeps_ended_threads;
 
 	/* The rest is for a traced process, whose map starts out with the traced blocks. */
 
@@ -23,8 +25,7 @@ struct process_heap {
 	struct heap_map listed;
 	/* The process had allocated before we attached. */
 	bool has_older_blocks;
-	/* A block that is not traced counts only if a pointer leads to it. Otherwise it is a root.
-	 */
+	/* An untraced block counts only if a pointer leads to it. Otherwise it is a root. */
 	bool may_lose_untraced;
 
 	/* listed_blocks_join() sets these. */

@@ -19,7 +19,7 @@ struct stale_search {
 	const struct process_files *files;
 	struct memory memory;
 	const struct heap_map *map;
-	bool has_unknown_stack;
+	bool keeps_ended_threads, has_unknown_stack;
 };
 
 /*
@@ -121,8 +121,8 @@ static void blank_ended_thread(void *context, const struct glibc_thread *thread)
 	struct address_range kept = { thread->dtv_field, thread->dtv_field + WORD };
 
 	search->has_unknown_stack |= thread->owns_stack && !stack.end;
-	if (thread->state == GLIBC_THREAD_RUNNING || !range_holds(stack, kept.start) ||
-	    count_users(search->image, stack))
+	if (search->keeps_ended_threads || thread->state == GLIBC_THREAD_RUNNING ||
+	    !range_holds(stack, kept.start) || count_users(search->image, stack))
 		return;
 	if (thread->state == GLIBC_THREAD_ENDED) {
 		kept.start = thread->descriptor.start;
@@ -169,7 +169,7 @@ int stale_pointers_blank(struct process_heap *heap, enum stale_rule rule)
 {
 	struct memory_image *image = &heap->image;
 	struct stale_search search = { image, &heap->image.files, memory_image_memory(image),
-				       &heap->map };
+				       &heap->map, heap->keeps_ended_threads };
 	bool has_lists;
 
 	for (size_t i = 0; i < image->thread_count; i++) {

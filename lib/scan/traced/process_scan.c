@@ -19,7 +19,6 @@
 #include "util/clock.h"
 #include "util/units.h"
 
-#define FORKED_WITHOUT_EXEC 0x40 /* the kernel's PF_FORKNOEXEC */
 #define LARGE_FORK (32 * MIB)
 #define BETWEEN_PASSES (100 * MILLISECOND)
 /* A thread may be stopped inside the allocator, whose records then disagree for a moment. */

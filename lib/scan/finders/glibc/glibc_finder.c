@@ -11,6 +11,7 @@
 /* A sound image needs only a small part of these steps. */
 #define MIN_STEPS (UINT64_C(1) << 22)
 #define BYTES_PER_STEP 16
+#define MAX_REPEATED_SWEEPS 4
 
 static bool has_mapped_chunks(const struct glibc_malloc *glibc)
 {
@@ -116,9 +117,11 @@ static void find_blocks(struct glibc_malloc *glibc)
 	glibc->seeks_orphans = true;
 	sweep(glibc);
 	glibc->seeks_orphans = false;
-	glibc_find_false_mappings(glibc);
 	/* Orphaned tcaches and false mappings are rare, and are known only after a sweep. */
-	if (glibc->cached.count != cached_before || glibc->false_mappings.count)
+	if (glibc->cached.count != cached_before)
+		sweep(glibc);
+	/* A false mapping may have covered another. */
+	for (int i = 0; i < MAX_REPEATED_SWEEPS && glibc_find_false_mappings(glibc); i++)
 		sweep(glibc);
 	check_totals(glibc);
 	range_list_merge(&glibc->map->heaps);

@@ -152,8 +152,12 @@ uint64_t glibc_walk_if_main_heap(struct glibc_malloc *glibc, uint64_t page, uint
 
 /* mapped_chunks.c: if a mmapped chunk starts at this page, adds it and returns its end; or 0. */
 uint64_t glibc_add_if_mapped_chunk(struct glibc_malloc *glibc, uint64_t page, uint64_t limit);
-/* If a sweep has found too many, and glibc's totals tell which, puts those in `false_mappings`. */
-void glibc_find_false_mappings(struct glibc_malloc *glibc);
+
+/*
+ * false_mappings.c: if a sweep has found too many mmapped chunks, and glibc's totals tell which,
+ * adds those to `false_mappings` and returns true.
+ */
+bool glibc_find_false_mappings(struct glibc_malloc *glibc);
 
 static inline uint64_t chunk_size(struct malloc_chunk chunk)
 {

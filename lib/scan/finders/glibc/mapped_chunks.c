@@ -4,8 +4,6 @@
  * A mapping starts with a header. memalign() writes a second one further on, whose first word is
  * its offset. Only that one is kept up to date when realloc() resizes or moves the mapping.
  */
-#include <stdlib.h>
-
 #include "glibc_malloc.h"
 
 /* From 2.43 on, this bit of the offset says that the mapping has huge pages. */
@@ -68,6 +66,8 @@ uint64_t glibc_add_if_mapped_chunk(struct glibc_malloc *glibc, uint64_t page, ui
 		return 0;
 	find_aligned(glibc, page, page + MIN(chunk.size, limit - page), &chunk);
 	length = chunk.offset + chunk.size + chunk.padding;
+	if (glibc->parameters.is_found && length > glibc->parameters.mapped_bytes)
+		return 0;
 	if (length > limit - page || glibc_private_end(glibc, page, page + length) != page + length)
 		return 0;
 	usable = chunk.size - (chunk.padding ? WORD : CHUNK_HEADER);
@@ -82,51 +82,4 @@ uint64_t glibc_add_if_mapped_chunk(struct glibc_malloc *glibc, uint64_t page, ui
 	glibc_add_range(glibc, &glibc->mappings, page, page + length);
 	glibc->found.mapped_bytes += length;
 	return page + length;
-}
-
-static uint64_t length_of(struct address_range range)
-{
-	return range.end - range.start;
-}
-
-static int compare_lengths(const void *left, const void *right)
-{
-	const struct address_range *a = left, *b = right;
-
-	return COMPARE(length_of(*a), length_of(*b));
-}
-
-/*
- * Any page may start with two words that look like a header. This looks for mappings that are next
- * to each other in order of length, and that make up the excess in both number and bytes: most
- * often one, or all the smallest. It takes none if another could take the place of one of them.
- */
-void glibc_find_false_mappings(struct glibc_malloc *glibc)
-{
-	uint64_t excess = glibc->found.mapped_bytes - glibc->parameters.mapped_bytes, sum = 0;
-	size_t total = glibc->mappings.count, count = total - glibc->parameters.mapped_count;
-	struct address_range *sorted = glibc->mappings.ranges;
-
-	if (!glibc->parameters.is_found || total <= glibc->parameters.mapped_count)
-		return;
-	/* The total of 2.43 may be a little too large; see check_mapped_chunks(). */
-	excess = roundup(excess, MIN_PAGE);
-	qsort(sorted, total, sizeof(*sorted), compare_lengths);
-	for (size_t end = 1; end <= total; end++) {
-		size_t first = end - count;
-
-		sum += length_of(sorted[end - 1]);
-		if (end > count)
-			sum -= length_of(sorted[first - 1]);
-		if (end < count || sum != excess)
-			continue;
-		if ((first && !compare_lengths(&sorted[first - 1], &sorted[first])) ||
-		    (end < total && !compare_lengths(&sorted[end - 1], &sorted[end])))
-			return;
-		for (size_t i = first; i < end; i++)
-			glibc_add_range(glibc, &glibc->false_mappings, sorted[i].start,
-					sorted[i].start + WORD);
-		range_list_merge(&glibc->false_mappings);
-		return;
-	}
 }
