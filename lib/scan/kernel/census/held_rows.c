@@ -1,6 +1,6 @@
 /*
- * Names what holds the objects that were reached. The modules' variables come first, then the
- * kernel's, and last the roots that have no names of their own.
+ * Names what holds the objects that were reached. Pointers in variables come first, then what those
+ * hold by a number or as part of a split block, and last the roots that have no names of their own.
  */
 #include "node_pointers.h"
 #include "ram_rows.h"
@@ -13,26 +13,31 @@
 #define MIN_NAMED_BYTES ((int64_t)(16 * KIB))
 #define SMALL_HOLDERS "other variables"
 
-struct named_variable {
+struct variable_reader {
 	struct ram_paths *paths;
+	bool is_strict;
 	const char *name;
 };
 
 static void add_node(void *context, uint32_t node)
 {
-	const struct named_variable *variable = context;
-	struct block *block = &variable->paths->graph->blocks[node];
+	const struct variable_reader *reader = context;
+	struct block *block = &reader->paths->graph->blocks[node];
 
 	if (block->wants_holder)
-		holders_add_block(variable->paths->holders, block, variable->name);
+		holders_add_block(reader->paths->holders, block, reader->name);
 }
 
-static void add_variable(struct ram_paths *paths, uint64_t address, uint64_t size, const char *name)
+static void add_variable(struct variable_reader *reader, uint64_t address, uint64_t size)
 {
-	struct named_variable variable = { paths, name };
-	struct word_source source = { paths->graph, NO_NUMBER, .visit = add_node,
-				      .context = &variable };
-	struct memory memory = search_memory(paths->graph->map->search);
+	struct word_source source = {
+		.graph = reader->paths->graph,
+		.node = NO_NUMBER,
+		.is_strict = reader->is_strict,
+		.visit = add_node,
+		.context = reader,
+	};
+	struct memory memory = search_memory(source.graph->map->search);
 	uint64_t start = roundup(address, WORD);
 	struct extent extent;
 
@@ -40,19 +45,31 @@ static void add_variable(struct ram_paths *paths, uint64_t address, uint64_t siz
 		word_source_read(&source, extent.bytes, extent.end - extent.start);
 }
 
-static void add_variables(struct ram_paths *paths, const struct kernel_globals *globals)
+static void add_variables(struct variable_reader *reader, const struct kernel_globals *globals)
 {
-	const struct kernel_memory *kernel = &paths->graph->map->search->kernel;
+	const struct kernel_memory *kernel = &reader->paths->graph->map->search->kernel;
 
 	for (size_t i = 0; i < globals->count; i++) {
 		const struct kernel_global *global = &globals->items[i];
 
+		reader->name = global->name;
 		if (!global->percpu)
-			add_variable(paths, global->address, global->size, global->name);
+			add_variable(reader, global->address, global->size);
 		for (size_t cpu = 0; global->percpu && cpu < kernel->cpu_count; cpu++)
-			add_variable(paths, global->address + kernel->cpus[cpu].offset,
-				     global->size, global->name);
+			add_variable(reader, global->address + kernel->cpus[cpu].offset,
+				     global->size);
 	}
+}
+
+/* Returns true if there are objects left to find. */
+static bool follow_variables(const struct ram_rows *rows, struct ram_paths *paths, bool is_strict)
+{
+	struct variable_reader reader = { paths, is_strict };
+
+	add_variables(&reader, rows->module_globals);
+	add_variables(&reader, rows->globals);
+	holders_follow_lists(paths->holders);
+	return holders_search(paths->holders);
 }
 
 static const char *name_root(struct ram_rows *rows, const struct ram_map *map, size_t root)
@@ -93,10 +110,7 @@ static void add_other_roots(struct ram_rows *rows, struct ram_paths *paths)
 static int find_paths(struct ram_rows *rows, struct ram_paths *paths)
 {
 	search_flush(paths->graph->map->search);
-	add_variables(paths, rows->module_globals);
-	add_variables(paths, rows->globals);
-	holders_follow_lists(paths->holders);
-	if (holders_search(paths->holders))
+	if (follow_variables(rows, paths, true) && follow_variables(rows, paths, false))
 		add_other_roots(rows, paths);
 	return holders_list_nodes(paths->holders, &paths->nodes, &paths->count);
 }

@@ -130,7 +130,7 @@ static void hold_by_number(struct word_source *source, uint64_t pfn)
 {
 	const struct ram_page *page = ram_map_page(source->graph->map, pfn);
 
-	if (page && page->kind >= KIND_LOOSE && !page->is_listed)
+	if (page && page->kind >= KIND_LOOSE && !page->is_listed && !source->is_strict)
 		hold(source, page->number);
 }
 
@@ -158,7 +158,7 @@ void word_source_read(struct word_source *source, const void *bytes, size_t size
 
 			hold(source, node_in_page(map, page, word % RAM_PAGE_SIZE));
 			if (word % RAM_PAGE_SIZE < WORD && page && page->kind == KIND_LOOSE &&
-			    map->shapes[page->shape].pages == 1)
+			    map->shapes[page->shape].pages == 1 && !source->is_strict)
 				hold_split_block(source, pfn);
 		} else if (word >= text) {
 			note_symbol(source, word);

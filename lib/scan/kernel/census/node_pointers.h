@@ -20,6 +20,8 @@ struct word_source {
 	bool is_ignored;
 	/* They may be entries of a page table that we do not walk, such as an IOMMU's. */
 	bool may_be_table;
+	/* Only pointers count: no numbers, and not the rule for split blocks. */
+	bool is_strict;
 	/* Optional. This gets the nodes that roots hold, which are then not marked. */
 	void (*visit)(void *context, uint32_t node);
 	void *context;
