@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Loses 92,000 slab objects and 100 vmalloc areas as it loads, and keeps 25,100 others. It cannot
+ * be removed, so it is for a throwaway guest only.
+ */
+#include <linux/fs.h>
+#include <linux/skbuff.h>
+#include <linux/timer.h>
+#include <linux/workqueue.h>
+#include <linux/xarray.h>
+
+#include "scenario.h"
+
+#define AREA_SIZE (64 << 10)
+#define NEW(size) planted(kzalloc(size, GFP_KERNEL))
+
+struct request_ops {
+	void (*done)(struct work_struct *work);
+};
+
+struct old_request {
+	const struct request_ops *ops;
+	struct work_struct work;
+	char rest[80];
+};
+
+struct session {
+	unsigned long id;
+	struct list_head link;
+	char rest[64];
+};
+
+struct parent {
+	char *child;
+	struct timer_list timer;
+	char rest[160];
+};
+
+static LIST_HEAD(sessions);
+static LIST_HEAD(doomed);
+static DEFINE_XARRAY(handles);
+static void *volatile areas[100];
+
+static void request_done(struct work_struct *work)
+{
+	pr_info("a request is done\n");
+}
+
+static void parent_timeout(struct timer_list *timer)
+{
+	pr_info("a parent is late\n");
+}
+
+static const struct request_ops old_request_ops = { request_done };
+
+static void new_request(void)
+{
+	struct old_request *request = NEW(sizeof(*request));
+
+	request->ops = &old_request_ops;
+	INIT_WORK(&request->work, request_done);
+	planted(request);
+}
+
+static void new_session(struct list_head *list, unsigned int id)
+{
+	struct session *session = NEW(sizeof(*session));
+
+	session->id = id;
+	list_add(&session->link, list);
+}
+
+static void new_parent(void)
+{
+	struct parent *parent = NEW(sizeof(*parent));
+
+	parent->child = NEW(24);
+	timer_setup(&parent->timer, parent_timeout, 0);
+}
+
+SCENARIO(lost_request, 20000, new_request())
+SCENARIO(lost_ring, 20000, new_session(&doomed, n))
+SCENARIO(lost_string, 20000, snprintf(NEW(48), 48, "secret-%u", n))
+SCENARIO(lost_zeros, 20000, NEW(160))
+SCENARIO(lost_charged, 2000, INIT_LIST_HEAD(planted(kzalloc(400, GFP_KERNEL_ACCOUNT))))
+/* Each of these three loses a second object: a child, a security blob, and the skb's data. */
+SCENARIO(lost_parent, 2000, new_parent())
+SCENARIO(lost_file, 2000, planted(filp_open("/dev/null", O_RDONLY, 0)))
+SCENARIO(lost_skb, 2000, planted(alloc_skb(500, GFP_KERNEL)))
+SCENARIO(lost_area, 100, planted(vzalloc(AREA_SIZE)))
+SCENARIO(held_list, 20000, new_session(&sessions, n))
+SCENARIO(held_xarray, 5000, xa_store(&handles, n, NEW(48), GFP_KERNEL))
+SCENARIO(held_area, ARRAY_SIZE(areas), areas[n] = planted(vzalloc(AREA_SIZE)))
+
+static int old_objects_init(void)
+{
+	static scenario_fn *const scenarios[] = {
+		lost_request, lost_ring, lost_string, lost_zeros, lost_charged, lost_parent,
+		lost_file,    lost_skb,	 lost_area,   held_list,  held_xarray,	held_area,
+	};
+
+	take_turns(scenarios, ARRAY_SIZE(scenarios));
+	list_del_init(&doomed);
+	return 0;
+}
+
+module_init(old_objects_init);
+MODULE_DESCRIPTION("Objects that are lost before anything traces them");
+MODULE_LICENSE("GPL");
