@@ -12,7 +12,7 @@ class Census:
         path = harness.scratch_folder() / "census.json"
         self.run = harness.run("census", *arguments, "--json", path, status=status, **options)
         self.json = json.loads(path.read_text())
-        self.account = self.json["census"]
+        self.account = self.json.get("census")
         self.missing = self.json.get("missing", [])
         self.warnings = "\n".join(warning["text"] for warning in self.json.get("warnings", []))
 

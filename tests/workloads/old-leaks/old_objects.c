@@ -51,6 +51,11 @@ static void parent_timeout(struct timer_list *timer)
 	pr_info("a parent is late\n");
 }
 
+static void handle_closed(void)
+{
+	pr_info("a handle is closed\n");
+}
+
 static const struct request_ops old_request_ops = { request_done };
 
 static void new_request(void)
@@ -68,6 +73,14 @@ static void new_session(struct list_head *list, unsigned int id)
 
 	session->id = id;
 	list_add(&session->link, list);
+}
+
+static void *new_handle(void)
+{
+	void (**handle)(void) = NEW(48);
+
+	*handle = handle_closed;
+	return handle;
 }
 
 static void new_parent(void)
@@ -89,7 +102,7 @@ SCENARIO(lost_file, 2000, planted(filp_open("/dev/null", O_RDONLY, 0)))
 SCENARIO(lost_skb, 2000, planted(alloc_skb(500, GFP_KERNEL)))
 SCENARIO(lost_area, 100, planted(vzalloc(AREA_SIZE)))
 SCENARIO(held_list, 20000, new_session(&sessions, n))
-SCENARIO(held_xarray, 5000, xa_store(&handles, n, NEW(48), GFP_KERNEL))
+SCENARIO(held_xarray, 5000, xa_store(&handles, n, new_handle(), GFP_KERNEL))
 SCENARIO(held_area, ARRAY_SIZE(areas), areas[n] = planted(vzalloc(AREA_SIZE)))
 
 static int old_objects_init(void)

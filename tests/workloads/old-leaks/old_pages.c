@@ -87,17 +87,18 @@ static void *coherent_block(void)
 	return planted(dma_alloc_coherent(device, 4 * PAGE_SIZE, &handle, GFP_KERNEL));
 }
 
-SCENARIO(lost_page, 2500, new_block(0, 0))
-SCENARIO(lost_order2, 500, new_block(0, 2))
-SCENARIO(lost_compound, 500, new_block(__GFP_COMP, 2))
-SCENARIO(lost_fragment, FRAGMENTS_IN_BLOCK *FEW,
+SCENARIO(lost_page, LOST(2500), new_block(0, 0))
+SCENARIO(lost_order2, LOST(500), new_block(0, 2))
+SCENARIO(lost_compound, LOST(500), new_block(__GFP_COMP, 2))
+SCENARIO(lost_fragment, LOST(FRAGMENTS_IN_BLOCK *FEW),
 	 planted(page_frag_alloc(&fragments, 2048, GFP_KERNEL)))
-SCENARIO(lost_pool, 500, pool_page())
-SCENARIO(lost_ring, FEW, list_add(&new_block(0, 0)->lru, &doomed))
+SCENARIO(lost_pool, LOST(500), pool_page())
+SCENARIO(lost_ring, LOST(FEW), list_add(&new_block(0, 0)->lru, &doomed))
 /* Each of these could be the second page of a split block. */
-SCENARIO(lost_neighbour, FEW, by_neighbour[n] = page_address(new_block(0, 0)); new_block(0, 0))
-SCENARIO(lost_process_page, FEW, process_page())
-SCENARIO(lost_file_page, FEW, file_page())
+SCENARIO(lost_neighbour, LOST(FEW), by_neighbour[n] = page_address(new_block(0, 0));
+	 new_block(0, 0))
+SCENARIO(lost_process_page, LOST(FEW), process_page())
+SCENARIO(lost_file_page, LOST(FEW), file_page())
 
 SCENARIO(held_page, FEW, by_page[n] = new_block(0, n % 3))
 SCENARIO(held_tail, FEW, by_tail[n] = new_block(__GFP_COMP, 2) + 3)
@@ -127,7 +128,7 @@ static int old_pages_init(void)
 	};
 	struct page_pool_params parameters = { .pool_size = 256, .nid = NUMA_NO_NODE };
 	struct platform_device *platform =
-		planted(platform_device_register_simple("old_pages", -1, NULL, 0));
+		planted(platform_device_register_simple(KBUILD_MODNAME, -1, NULL, 0));
 
 	pool = planted(page_pool_create(&parameters));
 	device = &platform->dev;

@@ -7,6 +7,12 @@
 
 #define TURNS 20
 
+#ifdef LOSES_NOTHING
+#define LOST(count) 0
+#else
+#define LOST(count) (count)
+#endif
+
 /* The statements run `count` times in all, and `n` counts those times. */
 #define SCENARIO(name, count, ...)                                                            \
 	static noinline void name(unsigned int turn)                                          \

@@ -367,13 +367,11 @@ static void search_area_words(struct graph_sweep *sweep, const struct ram_area *
 	struct kernel_search *search = sweep->search;
 
 	word_source_read(&sweep->source, &area->vm, WORD);
-	for (uint64_t done = 0, length; done < area->size && !sweep->failure; done += length) {
+	for (uint64_t done = 0, length; done < area->size; done += length) {
 		uint64_t linear;
 
 		length = kcore_translate(&search->kernel.kcore, area->start + done, &linear);
 		length = MIN(MIN(length, area->size - done), RUN_PAGES * RAM_PAGE_SIZE);
-		if (done % WINDOW_BYTES == 0 && ram_map_is_interrupted(sweep->map))
-			sweep->failure = -EINTR;
 		if (!linear || !kcore_read(&search->kernel.kcore, linear, search->buffer, length))
 			continue;
 		ranges_erase(&search->dead, linear, search->buffer, length);

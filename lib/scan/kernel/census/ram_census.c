@@ -19,7 +19,6 @@
 #define CHANCE_SHARE 2000
 /* An object may be on its way to being freed, or with a device, for this long. */
 #define MIN_AGE (5 * SECOND)
-#define NAP (50 * MILLISECOND)
 /* The search sizes its caches by its budget, and we have little use for them. */
 #define SEARCH_BUDGET (8 * MIB)
 /* Up to one slab in so many may change too fast to be read. */
@@ -103,14 +102,10 @@ static int open_kernel(struct ram_census *census, struct error *error)
 	return err;
 }
 
-static int wait_until(const struct ram_map *map, uint64_t time)
+static void wait_until(uint64_t time)
 {
-	while (clock_now() < time) {
-		if (ram_map_is_interrupted(map))
-			return -EINTR;
-		clock_sleep(NAP);
-	}
-	return 0;
+	for (uint64_t now = clock_now(); now < time; now = clock_now())
+		clock_sleep(time - now);
 }
 
 static int make_pass(struct ram_census *census, struct ram_graph *graph)
@@ -139,10 +134,8 @@ static int make_passes(struct ram_census *census, struct ram_graph *graph)
 	       (loss_is_large(graph->suspects) || graph->suspects_point_to_module)) {
 		int64_t before = graph->suspects.objects;
 
-		err = wait_until(&census->map, began + MIN_AGE * graph->passes /
-							       MAX(graph->passes, QUIET_PASSES));
-		if (!err)
-			err = make_pass(census, graph);
+		wait_until(began + MIN_AGE * MIN(graph->passes, QUIET_PASSES) / QUIET_PASSES);
+		err = make_pass(census, graph);
 		quiet = before - graph->suspects.objects <= before / CHANCE_SHARE ? quiet + 1 : 0;
 	}
 	ram_graph_finish(graph);
@@ -279,8 +272,6 @@ static int explain(const struct ram_census *census, int err, struct error *error
 		return error_set(
 			error, err, "%s is too little to judge the kernel's objects in\n  %s",
 			units_size((int64_t)census->memory).text, way_to_more_memory(census));
-	if (err == -EINTR)
-		return error_set(error, err, "the census was interrupted");
 	if (err == census->search.kernel.kcore.failure)
 		return error_set(error, err, "/proc/kcore cannot be read: %s", strerror(-err));
 	return err;
@@ -296,7 +287,7 @@ int ram_census_take(const struct ram_census_options *options, struct profile *pr
 	if (!census)
 		return -ENOMEM;
 	census->options = options;
-	census->map = (struct ram_map){ &census->search, options };
+	census->map = (struct ram_map){ &census->search };
 	census->rows =
 		(struct ram_rows){ options, profile, &census->globals, &census->module_globals };
 	err = take(census, error);

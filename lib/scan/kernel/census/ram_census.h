@@ -38,9 +38,6 @@ struct ram_census_options {
 	bool shows_text;
 	/* This log gets the time of each step. It may be NULL. */
 	const struct log *details;
-	/* Optional. This is asked often, and the census fails with -EINTR once it says so. */
-	bool (*is_interrupted)(void *context);
-	void *context;
 };
 
 struct ram_census_totals {
@@ -54,7 +51,8 @@ int ram_census_check(struct error *error);
 
 /*
  * Adds rows to a profile, and notes there what evidence is missing. The caller finishes the
- * profile. After a failure the totals are void, and no row has been added.
+ * profile. After a failure the totals are void, and no row has been added. It changes nothing
+ * outside our own memory, so a signal may end the program at any moment.
  */
 int ram_census_take(const struct ram_census_options *options, struct profile *profile,
 		    struct ram_census_totals *totals, struct error *error);

@@ -60,8 +60,6 @@ int ram_map_visit(struct ram_map *map, ram_window_visitor *visit, void *context)
 
 		for (uint64_t at = ram->address; at < ram->address + ram->size && !err;
 		     at = window.pages.end) {
-			if (ram_map_is_interrupted(map))
-				return -EINTR;
 			if (!page_window_read_flags(&window.pages, kernel, at, window.flags))
 				return kernel->kcore.failure ? kernel->kcore.failure : -EIO;
 			window.first_pfn = ram_map_pfn(map, window.pages.start);

@@ -79,9 +79,8 @@ struct ram_area {
 };
 
 struct ram_map {
-	/* The caller gives these two. The search has the budget, and the dead ranges. */
+	/* The caller gives this. It has the budget, and the dead ranges. */
 	struct kernel_search *search;
-	const struct ram_census_options *options;
 
 	/* These are the linear address of physical address 0, and the number of pages above it. */
 	uint64_t base, page_count;
@@ -135,11 +134,6 @@ bool ram_window_is_ownerless(const struct ram_map *map, const struct ram_window 
 int ram_mappings_survey(struct ram_map *map);
 /* Walks the page tables and the areas again, and makes vmalloc's own records of those dead. */
 int ram_mappings_refresh(struct ram_map *map);
-
-static inline bool ram_map_is_interrupted(const struct ram_map *map)
-{
-	return map->options->is_interrupted && map->options->is_interrupted(map->options->context);
-}
 
 /* Returns NULL for some of the pages that are KIND_OTHER, and beyond the end of RAM. */
 static inline struct ram_page *ram_map_page(const struct ram_map *map, uint64_t pfn)

@@ -69,8 +69,6 @@ static int survey_area(void *context, uint64_t record)
 	struct ram_area area = read_area(&map->search->kernel, record);
 	int err;
 
-	if (ram_map_is_interrupted(map))
-		return -EINTR;
 	if (!area.size)
 		return 0;
 	if (area.start - space->address >= space->size)

@@ -1,0 +1,185 @@
+"""census --kernel on a kernel with known losses.
+
+These tests have a guest to themselves, and run in order: the first ones need a kernel that has lost
+nothing, and what the later ones lose stays lost.
+"""
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import harness, kernel
+from support.census import LOST, UNKNOWN, Census
+from support.kernel_scan import MODULES, REPEATS
+
+pytestmark = pytest.mark.guest
+
+GATE = ["--kernel", "--fail-on", "unreachable"]
+OLD_LEAKS = MODULES / "old-leaks"
+DRIVERS = ["veth", "nf_tables", "ext4", "dummy", "tun", "loop", "zram"]
+LOAD = "while :; do for name in udp unix pipe tmpfs exec; do {} $name 20; done; sleep 0.1; done"
+
+
+def lost(census, start="", space=None):
+    """The number of lost objects whose labels start so."""
+    return sum(row["objects"] for row, path in census.paths()
+               if path[0] == LOST and path[-1].startswith(start) and space in (None, row["space"]))
+
+
+def losses(census):
+    return [(row["objects"], path[1:]) for row, path in census.paths() if path[0] == LOST]
+
+
+def held(census, root, start):
+    return sum(row["objects"] for row, path in census.paths()
+               if path[0] == root and path[-1].startswith(start))
+
+
+def census_under_load(*arguments, **options):
+    """With a second CPU, the kernel is kept busy as it is read."""
+    if os.cpu_count() > 1:
+        harness.spawn("nice", "sh", "-c", LOAD.format(harness.workload("clean-work.c")),
+                      cwd=harness.scratch_folder())
+    try:
+        return Census(*arguments, **options)
+    finally:
+        harness.end_processes()
+
+
+def assert_clean(census):
+    assert (census.run.status, losses(census), census.missing) == (0, [], []), census.run.stderr
+    assert census.under(UNKNOWN) < 64
+    assert sum(census.roots_of("kernfs_node_cache").values()) > 100
+
+
+@pytest.mark.parametrize("repeat", REPEATS)
+def test_an_idle_kernel_passes(repeat):
+    assert_clean(Census(*GATE, status=None))
+
+
+@pytest.mark.parametrize("repeat", REPEATS)
+def test_a_kernel_passes_while_its_drivers_work(repeat):
+    drivers = [DRIVERS[(2 * repeat + i) % len(DRIVERS)] for i in range(2)]
+    script = "; ".join(f"{harness.WORKLOADS}/use-driver {name}" for name in drivers)
+    work = [harness.spawn("sh", "-ec", script, stdin=subprocess.DEVNULL),
+            harness.spawn(*kernel.clean_work(20), cwd=harness.scratch_folder())]
+    assert_clean(Census(*GATE, status=None))
+    while any(process.poll() is None for process in work):
+        assert_clean(Census(*GATE, status=None))
+    assert [process.returncode for process in work] == [0, 0]
+
+
+def test_ctrl_c_ends_it_and_leaves_no_file():
+    run = harness.Run("census", "--kernel", "-v", "--json", "census.json")
+    harness.wait_until(lambda: "types and symbols" in run.stderr)
+    run.send(signal.SIGINT)
+    run.wait(-signal.SIGINT)
+    assert (run.stdout, list(Path().iterdir())) == ("", [])
+
+
+@pytest.fixture(scope="module")
+def small_losses():
+    """A driver that is gone has lost 200 devices, and a module that is here has lost 5 objects."""
+    subprocess.run(["insmod", OLD_LEAKS / "held_pages.ko"], check=True)
+    subprocess.run(["insmod", OLD_LEAKS / "crowd.ko", "hidden=5"], check=True)
+    subprocess.run(["insmod", MODULES / "drivers/brd_leaky.ko", "rd_nr=200"], check=True)
+    subprocess.run(["rmmod", "brd_leaky"], check=True)
+    census = census_under_load(*GATE, status=23)
+    subprocess.run(["rmmod", "crowd"], check=True)
+    return census
+
+
+def test_a_driver_with_a_free_deleted_is_the_first_finding(small_losses):
+    first = re.search(r"^unreachable .* in (\d+) objects of kmalloc-", small_losses.run.stdout, re.M)
+    assert first and 190 <= int(first[1]) <= 200, small_losses.run.stdout
+
+
+def test_no_page_is_accused_that_is_held_in_some_way(small_losses):
+    assert [(row["objects"], path) for row, path in small_losses.paths()
+            if row["space"] == "pages" and path[0] in (LOST, UNKNOWN)] == []
+
+
+@pytest.mark.parametrize("way", ["page", "tail", "address", "interior", "lru", "sg", "xarray",
+                                 "pool", "pin", "coherent", "dma", "entry", "exact", "vmap"])
+def test_pages_that_are_held_have_their_holders(small_losses, way):
+    """A stale word may give a few of them a shorter path."""
+    root = "the kernel's page tables" if way == "vmap" else f"by_{way} (held_pages)"
+    assert held(small_losses, root, "pages") >= 0.9 * (800 if way == "exact" else 200)
+
+
+def test_a_small_loss_counts_if_it_points_to_a_module(small_losses):
+    assert 1 <= lost(small_losses, "kmalloc-64: crowd_greet [crowd]") <= 5
+    assert lost(small_losses) <= 205, losses(small_losses)
+
+
+@pytest.fixture(scope="module")
+def old_leaks():
+    cgroup = Path("/sys/fs/cgroup/leaker")
+    (cgroup.parent / "cgroup.subtree_control").write_text("+memory")
+    cgroup.mkdir()
+    subprocess.run(["sh", "-ec", f"echo $$ >{cgroup}/cgroup.procs; cd {OLD_LEAKS}; "
+                    "insmod old_objects.ko; insmod old_pages.ko"], check=True)
+
+
+@pytest.fixture(scope="module", params=REPEATS)
+def old(old_leaks):
+    return census_under_load(*GATE, status=23)
+
+
+def test_old_objects_are_found(old):
+    requests = lost(old, "kmalloc-128: old_request_ops, request_done [old_objects]")
+    assert 19600 <= requests <= 20000
+    # Each lost area loses two records. The driver's devices may have been lost before.
+    assert 0.98 * 92000 + 400 <= lost(old, space="slab") <= 92000 + 410, losses(old)
+    assert 98 <= lost(old, "vmalloc: from lost_area [old_objects]") <= 100
+    assert old.missing == []
+
+
+def test_old_objects_that_are_held_have_their_holders(old):
+    assert held(old, "sessions (old_objects)", "kmalloc-96") == 20000
+    handles = old.roots_of("kmalloc-64: handle_closed [old_objects]")
+    assert sum(handles.values()) == 5000 and max(handles, key=handles.get) == "handles (old_objects)"
+    assert not {LOST, UNKNOWN} & set(handles)
+    assert held(old, "areas (old_objects)", "vmalloc: from held_area") == 100
+
+
+def test_old_objects_are_named_by_what_they_share(old):
+    heads = {path[0].split(":")[0]: path[0] for count, path in losses(old) if count > 1900}
+    assert "parent_timeout [old_objects]; pointing into kmalloc-32" in heads["kmalloc-256"]
+    assert re.match(r"filp: null_fops; pointing into .*\bmnt_cache\b", heads["filp"])
+    assert "charged to /leaker" in heads["kmalloc-cg-512"]
+    assert [heads["kmalloc-256"], "kmalloc-32"] in [path for _, path in losses(old)]
+
+
+def test_a_merged_cache_has_its_other_names(old):
+    folders = {link.name: os.readlink(link) for link in Path("/sys/kernel/slab").iterdir()
+               if link.is_symlink()}
+    for label in {path[-1] for _, path in losses(old)}:
+        cache = label.split(":")[0]
+        others = {name for name in folders if folders[name] == folders.get(cache)} - {cache}
+        shown = set(label.partition("merged with ")[2].removesuffix(" and others").split())
+        assert shown <= others and bool(shown) == bool(others), label
+
+
+def test_the_data_of_old_objects_is_in_no_output(old):
+    assert "secret" not in f"{old.json}{old.run.stdout}{old.run.stderr}"
+
+
+def test_old_pages_are_found(old):
+    assert 0.9 * 5000 <= lost(old, space="pages") <= 5000, losses(old)
+    assert 400 <= lost(old, "pages of order 0: of a page_pool") <= 500
+    assert 360 <= lost(old, "pages of order 0: on an LRU list, with no owner") <= 400
+    assert 900 <= lost(old, "pages of order 2") <= 1000
+
+
+def test_old_objects_are_judged_in_batches_within_max_memory(old_leaks):
+    census = Census(*GATE, "--max-memory", "32M", "--show-text", status=23,
+                    wrapper=[harness.workload("peak-memory.c")])
+    assert re.search(r"judged in \d+ batches", census.warnings) and census.missing
+    assert int(re.search(r"peak: (\d+) KB", census.run.stderr)[1]) <= 32 << 10
+    assert 0.98 * 20000 <= lost(census, "kmalloc-128: old_request_ops") <= 20000
+    assert lost(census, space="slab") <= 92000 + 410
+    assert "secret-" in str(census.json)
