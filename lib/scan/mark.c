@@ -73,21 +73,43 @@ static inline void reach(struct marker *marker, size_t block)
 	block_graph_prefetch_node(&marker->graph, block);
 }
 
-struct marker *marker_new(struct block *blocks, size_t count, const struct memory *memory,
-			  size_t stride)
+static struct marker *allocate_marker(size_t count)
 {
 	struct marker *marker = calloc(1, sizeof(*marker));
 
 	if (!marker)
 		return NULL;
-	marker->stride = stride;
-	marker->memory = *memory;
 	marker->stack = calloc(count + 1, sizeof(*marker->stack));
 	marker->reached = calloc(count / 64 + 1, sizeof(*marker->reached));
-	if (!marker->stack || !marker->reached || block_index_init(&marker->index, blocks, count)) {
+	if (marker->stack && marker->reached)
+		return marker;
+	marker_free(marker);
+	return NULL;
+}
+
+struct marker *marker_new_on_graph(struct block *blocks, const struct block_graph *graph)
+{
+	struct marker *marker = allocate_marker(graph->count);
+
+	if (!marker)
+		return NULL;
+	marker->index.blocks = blocks;
+	marker->index.count = graph->count;
+	marker->graph = *graph;
+	return marker;
+}
+
+struct marker *marker_new(struct block *blocks, size_t count, const struct memory *memory,
+			  size_t stride)
+{
+	struct marker *marker = allocate_marker(count);
+
+	if (!marker || block_index_init(&marker->index, blocks, count)) {
 		marker_free(marker);
 		return NULL;
 	}
+	marker->stride = stride;
+	marker->memory = *memory;
 	for (size_t i = 0; i < count; i++) {
 		if (blocks[i].reachability == REACHABLE)
 			reach(marker, i);
@@ -121,11 +143,6 @@ void marker_build_graph(struct marker *marker, struct block_graph *graph,
 			const struct graph_options *options)
 {
 	block_graph_build(graph, &marker->index, &marker->memory, options);
-	marker->graph = *graph;
-}
-
-void marker_use_graph(struct marker *marker, const struct block_graph *graph)
-{
 	marker->graph = *graph;
 }
 

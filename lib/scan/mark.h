@@ -38,6 +38,11 @@ struct marker;
  */
 struct marker *marker_new(struct block *blocks, size_t count, const struct memory *memory,
 			  size_t stride);
+/*
+ * Makes a marker that reads no memory, since the caller's graph has a list for every block by the
+ * time that it marks. No block is a root yet, and marker_add_block() is the only way to give one.
+ */
+struct marker *marker_new_on_graph(struct block *blocks, const struct block_graph *graph);
 void marker_free(struct marker *marker);
 
 /* These add roots: memory from `start` up to `end`, or bytes from elsewhere, such as registers. */
@@ -56,8 +61,6 @@ bool marker_has_block_in(const struct marker *marker, uint64_t start, uint64_t e
 /* Fills in a zeroed graph, and follows pointers by it from now on. Marking needs no graph. */
 void marker_build_graph(struct marker *marker, struct block_graph *graph,
 			const struct graph_options *options);
-/* Follows pointers by a graph that the caller has built, and keeps. */
-void marker_use_graph(struct marker *marker, const struct block_graph *graph);
 
 /* Marks all that can be reached from the roots so far. More roots may follow. */
 void marker_propagate(struct marker *marker);

@@ -11,7 +11,8 @@ PASS = re.compile(r"pass 1 read ([\d.]+) MB of the kernel in ([\d.]+) (m?s)")
 STEPS = re.compile(r"(?:sorted the pages|pass 1 read|named the holders) .* in ([\d.]+) (m?s)")
 SECONDS = {"s": 1, "ms": 1e-3}
 FEW = 300_000
-WAYS = {"indexed": "in an array", "listed": "on one list"}
+WAYS = {"indexed={}": "in an array", "listed={}": "on one list",
+        "shuffled=1 listed={}": "on one shuffled list"}
 
 
 def read(megabytes):
@@ -23,7 +24,8 @@ def read(megabytes):
 def census_with(way, count):
     """For each round: the first pass over a plain read, and the seconds of all steps."""
     passes, totals = [], []
-    subprocess.run(["insmod", MODULES / "old-leaks/crowd.ko", f"{way}={count}"], check=True)
+    subprocess.run(["insmod", MODULES / "old-leaks/crowd.ko", *way.format(count).split()],
+                   check=True)
     for _ in range(measure.ROUNDS):
         told = harness.run("census", "--kernel", "-v", "-o", "/dev/null").stderr
         (megabytes, time, unit), = PASS.findall(told)
@@ -34,7 +36,7 @@ def census_with(way, count):
 
 
 def compare():
-    passes, _ = census_with("listed", 0)
+    passes, _ = census_with("listed={}", 0)
     measure.show("pass / plain read, on the kernel alone", passes, at_most=4)
     for way, words in WAYS.items():
         _, few = census_with(way, FEW)

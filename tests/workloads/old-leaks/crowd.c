@@ -2,7 +2,7 @@
 /*
  * Allocates as many objects of 64 bytes as it is told to, and frees them when it is removed.
  *
- *   listed=N    are on one list, in an order that has nothing to do with their addresses
+ *   listed=N    are on one list; with shuffled=1, its order has nothing to do with their addresses
  *   indexed=N   are in an array
  *   hidden=N    point to a function of this module, and nothing points to them
  */
@@ -19,6 +19,8 @@ struct member {
 };
 
 static unsigned long listed, indexed, hidden;
+static bool shuffled;
+module_param(shuffled, bool, 0);
 module_param(listed, ulong, 0);
 module_param(indexed, ulong, 0);
 module_param(hidden, ulong, 0);
@@ -54,11 +56,10 @@ static void free_members(unsigned long *members, unsigned long count, unsigned l
 
 static int crowd_init(void)
 {
-	unsigned long *members = new_members(listed, 0, NULL);
+	unsigned long *members = new_members(listed, 0, NULL), step = shuffled ? SHUFFLING_STEP : 1;
 
 	for (unsigned long i = 0; i < listed; i++)
-		list_add(&((struct member *)members[i * SHUFFLING_STEP % listed])->link,
-			 &crowd_list);
+		list_add(&((struct member *)members[i * step % listed])->link, &crowd_list);
 	vfree(members);
 	crowd_index = new_members(indexed, 0, NULL);
 	masked = new_members(hidden, MASK, crowd_greet);

@@ -24,92 +24,9 @@ struct graph_sweep {
 	struct kernel_search *search;
 	const struct kernel_layout *layout;
 	struct ram_window *window;
-	bool is_first;
-	/* The nodes before this one have their lists of edges. */
-	size_t listed;
-	uint32_t last_group;
-	int failure;
 	struct word_source source;
 	struct slub_slab slab;
 };
-
-static void begin_root(struct graph_sweep *sweep, size_t root)
-{
-	sweep->source =
-		(struct word_source){ sweep->graph, NO_NUMBER, (uint16_t)MIN(root, UINT16_MAX) };
-}
-
-static void list_nodes_up_to(struct graph_sweep *sweep, size_t node)
-{
-	while (sweep->listed <= node)
-		sweep->graph->graph.nodes[sweep->listed++] = (uint32_t)sweep->graph->edge_count;
-}
-
-/* After the first pass, a node's edges are known. A suspect is then read only for its checksum. */
-static bool is_judged(const struct graph_sweep *sweep, uint32_t node)
-{
-	return node != NO_NUMBER && (sweep->is_first || sweep->graph->nodes[node].is_suspect);
-}
-
-static void begin_node(struct graph_sweep *sweep, uint32_t node)
-{
-	sweep->source = (struct word_source){ sweep->graph, node, .is_ignored = !sweep->is_first };
-	if (sweep->is_first)
-		list_nodes_up_to(sweep, node);
-}
-
-static bool is_group(const struct ram_group *a, const struct ram_group *b)
-{
-	return a->shape == b->shape && a->symbols[0] == b->symbols[0] &&
-	       a->symbols[1] == b->symbols[1];
-}
-
-static uint32_t find_group(struct graph_sweep *sweep, struct ram_group group)
-{
-	struct ram_graph *graph = sweep->graph;
-	uintptr_t number;
-	uint64_t key;
-	int err;
-
-	if (graph->group_count && is_group(&graph->groups[sweep->last_group], &group))
-		return sweep->last_group;
-	key = hash_mix(hash_mix((uintptr_t)group.shape, (uintptr_t)group.symbols[0]),
-		       (uintptr_t)group.symbols[1]);
-	number = (uintptr_t)hashmap_get(&graph->group_numbers, key);
-	if (!number) {
-		number = graph->group_count + 1;
-		err = SEARCH_RESERVE(sweep->search, graph->groups, graph->group_capacity, number);
-		if (!err)
-			err = hashmap_put(&graph->group_numbers, key, (void *)number);
-		if (err) {
-			sweep->failure = err;
-			return 0;
-		}
-		graph->groups[graph->group_count++] = group;
-	}
-	sweep->last_group = (uint32_t)number - 1;
-	return sweep->last_group;
-}
-
-/* Returns false if the node has changed, and must be read again as a root. */
-static bool end_node(struct graph_sweep *sweep, const struct ram_shape *shape)
-{
-	const struct word_source *source = &sweep->source;
-	struct ram_node *node = &sweep->graph->nodes[source->node];
-	uint32_t checksum = (uint32_t)(source->checksum >> 32);
-
-	if (sweep->is_first) {
-		struct ram_group group = { shape, { source->symbols[0], source->symbols[1] } };
-
-		node->checksum = checksum;
-		node->points_to_module = source->points_to_module;
-		sweep->graph->blocks[source->node].group = find_group(sweep, group);
-	} else if (node->checksum != checksum) {
-		return false;
-	}
-	node->sighted = (uint8_t)sweep->graph->passes;
-	return true;
-}
 
 /* What a block or an area points to tells little of its type, since it has many objects or none. */
 static void forget_symbols(struct word_source *source)
@@ -129,19 +46,19 @@ static void search_descriptors(struct graph_sweep *sweep, const struct window_pi
 	const struct ram_window *window = sweep->window;
 	const struct kernel_layout *layout = sweep->layout;
 	enum page_use use = window->pages.uses[piece->first];
-	size_t count = piece->pages;
+	bool is_block = !(window->flags[piece->first] & PAGE_FLAG(RESERVED));
+	unsigned char *first = ram_window_descriptor(window, piece->first);
+	size_t size = piece->pages * window->descriptor_size;
 
-	for (size_t i = 0; i < count; i++) {
-		unsigned char *descriptor = ram_window_descriptor(window, piece->first + i);
-
-		if (use == PAGE_USER)
-			memset(descriptor + layout->page.list.offset, 0, LIST_HEAD_SIZE);
-		if (i && use != PAGE_USER)
-			memset(descriptor + layout->slab.freelist.offset, 0,
-			       layout->slab.freelist.size);
+	if (use == PAGE_USER) {
+		for (size_t at = layout->page.list.offset; at < size; at += window->descriptor_size)
+			memset(first + at, 0, LIST_HEAD_SIZE);
+	} else if (is_block) {
+		for (size_t at = window->descriptor_size + layout->slab.freelist.offset; at < size;
+		     at += window->descriptor_size)
+			memset(first + at, 0, WORD);
 	}
-	word_source_read(&sweep->source, ram_window_descriptor(window, piece->first),
-			 count * window->descriptor_size);
+	word_source_read(&sweep->source, first, size);
 }
 
 static void search_objects(struct graph_sweep *sweep, const struct window_piece *piece)
@@ -149,7 +66,7 @@ static void search_objects(struct graph_sweep *sweep, const struct window_piece 
 	const struct slub_slab *slab = &sweep->slab;
 	const struct slub_cache *cache = slab->cache;
 	const struct ram_shape *shape = NULL;
-	size_t size = roundup(cache->object_size, WORD), root = ROOT_OTHER;
+	size_t root = ROOT_OTHER;
 	uint32_t first = NO_NUMBER;
 
 	if (piece->entry && piece->entry->kind == KIND_SLAB)
@@ -159,21 +76,7 @@ static void search_objects(struct graph_sweep *sweep, const struct window_piece 
 		root = ROOT_FAMILY + shape->family;
 		first = piece->node;
 	}
-	for (uint32_t i = 0; i < slab->count; i++) {
-		const unsigned char *bytes = slab->bytes + cache->left_pad + i * cache->size;
-
-		if (slub_is_free(slab, i))
-			continue;
-		if (first != NO_NUMBER && is_judged(sweep, first + i)) {
-			begin_node(sweep, first + i);
-			word_source_read(&sweep->source, bytes, size);
-			if (end_node(sweep, shape))
-				continue;
-		}
-		if (sweep->source.root != root)
-			begin_root(sweep, root);
-		word_source_read(&sweep->source, bytes, size);
-	}
+	word_source_read_slab(&sweep->source, slab, shape, first, root);
 }
 
 /* A slab that cannot be decoded is a root as a whole. Its nodes are then not sighted. */
@@ -191,15 +94,15 @@ static void search_slab(struct graph_sweep *sweep, const struct window_piece *pi
 				    ram_window_descriptor(sweep->window, piece->first)) &&
 		   slab->count == slab->size / slab->cache->size;
 	ranges_erase(&search->dead, slab->address, bytes, slab->size);
-	if (sweep->is_first && piece->node != NO_NUMBER) {
+	if (sweep->graph->passes == 1 && piece->node != NO_NUMBER) {
 		sweep->graph->slabs++;
 		sweep->graph->unknown_slabs += !is_known;
 	}
-	begin_root(sweep, ROOT_DESCRIPTOR);
+	word_source_begin_root(&sweep->source, ROOT_DESCRIPTOR);
 	word_source_read(&sweep->source, ram_window_descriptor(sweep->window, piece->first),
 			 sweep->window->descriptor_size);
 	if (!is_known) {
-		begin_root(sweep, ROOT_OTHER);
+		word_source_begin_root(&sweep->source, ROOT_OTHER);
 		word_source_read(&sweep->source, bytes, slab->size);
 		return;
 	}
@@ -244,31 +147,32 @@ static void search_block(struct graph_sweep *sweep, const struct window_piece *p
 
 	if (bytes)
 		ranges_erase(&sweep->search->dead, address_of(sweep, piece->first), bytes, size);
-	if (is_judged(sweep, piece->node)) {
+	if (ram_graph_judges(sweep->graph, piece->node)) {
 		hold_if_in_use(sweep, piece);
-		begin_node(sweep, piece->node);
+		word_source_begin_node(&sweep->source, piece->node);
 		if (piece->entry->kind == KIND_LOOSE)
 			search_descriptors(sweep, piece);
 		sweep->source.may_be_table = true;
 		word_source_read(&sweep->source, bytes, size);
 		forget_symbols(&sweep->source);
-		if (end_node(sweep, &sweep->map->shapes[piece->entry->shape]) &&
+		if (word_source_end_node(&sweep->source,
+					 &sweep->map->shapes[piece->entry->shape]) &&
 		    piece->entry->kind == KIND_LOOSE)
 			return;
 	}
-	begin_root(sweep, ROOT_DESCRIPTOR);
+	word_source_begin_root(&sweep->source, ROOT_DESCRIPTOR);
 	search_descriptors(sweep, piece);
 	if (!bytes)
 		return;
 	root = root_of(sweep, piece);
-	begin_root(sweep, root);
+	word_source_begin_root(&sweep->source, root);
 	sweep->source.may_be_table = root == ROOT_FAMILY + FAMILY_OF_PAGES || root == ROOT_OTHER;
 	word_source_read(&sweep->source, bytes, size);
 }
 
 static bool is_area_judged(const struct graph_sweep *sweep, const struct ram_area *area)
 {
-	return area->is_present && is_judged(sweep, area->node);
+	return area->is_present && ram_graph_judges(sweep->graph, area->node);
 }
 
 /* An area that is judged is read later, by its own addresses. */
@@ -305,14 +209,37 @@ static bool is_as_mapped(const struct graph_sweep *sweep, const struct window_pi
 					  use == PAGE_KERNEL || use == PAGE_KERNEL_HEAD;
 }
 
+/* Most pages are users' or reserved, and are no nodes. Neighbours of one such sort make one piece.
+ */
+static size_t count_plain_pages(const struct graph_sweep *sweep, size_t first,
+				const struct ram_page *entry)
+{
+	const struct ram_window *window = sweep->window;
+	enum page_use use = window->pages.uses[first];
+	uint64_t wanted = use == PAGE_USER ? 0 : PAGE_FLAG(RESERVED);
+	size_t count = 0, limit = window->pages.count - first;
+
+	if (use != PAGE_USER && use != PAGE_KERNEL)
+		return 0;
+	if (use == PAGE_KERNEL)
+		limit = MIN(limit, RUN_PAGES);
+	while (count < limit && window->pages.uses[first + count] == use &&
+	       (window->flags[first + count] & wanted) == wanted &&
+	       (!entry || entry[count].kind == KIND_OTHER))
+		count++;
+	return count;
+}
+
 static struct window_piece piece_at(const struct graph_sweep *sweep, size_t index)
 {
 	struct window_piece piece = {
 		.first = index,
-		.pages = ram_window_block(sweep->map, sweep->window, index),
 		.entry = ram_map_page(sweep->map, sweep->window->first_pfn + index),
 	};
 
+	piece.pages = count_plain_pages(sweep, index, piece.entry);
+	if (!piece.pages)
+		piece.pages = ram_window_block(sweep->map, sweep->window, index);
 	piece.node = is_as_mapped(sweep, &piece) ? piece.entry->number : NO_NUMBER;
 	piece.is_read = has_contents(sweep, &piece);
 	return piece;
@@ -343,23 +270,26 @@ static int search_window(void *context, struct ram_window *window)
 
 	sweep->window = window;
 	for (size_t i = 0; i < window->pages.count;) {
-		struct window_piece piece = { i, 1 };
-		bool is_free = window->pages.uses[i] == PAGE_FREE;
+		struct window_piece piece;
 
-		if (!is_free)
-			piece = piece_at(sweep, i);
-		if (count && (!piece.is_read || i - run->first >= RUN_PAGES)) {
+		if (window->pages.uses[i] == PAGE_FREE) {
+			i++;
+			continue;
+		}
+		piece = piece_at(sweep, i);
+		if (count && (!piece.is_read || i - run->first >= RUN_PAGES ||
+			      i != run[count - 1].first + run[count - 1].pages)) {
 			search_run(sweep, run, count);
 			count = 0;
 		}
 		if (piece.is_read)
 			run[count++] = piece;
-		else if (!is_free)
+		else
 			search_block(sweep, &piece, NULL);
 		i += piece.pages;
 	}
 	search_run(sweep, run, count);
-	return sweep->graph->is_full ? -E2BIG : sweep->failure;
+	return sweep->graph->failure;
 }
 
 static void search_area_words(struct graph_sweep *sweep, const struct ram_area *area)
@@ -383,14 +313,14 @@ static void search_area(struct graph_sweep *sweep, const struct ram_area *area)
 {
 	const struct symbol_start *caller = symbol_of_caller(sweep->graph->symbols, area->caller);
 
-	begin_node(sweep, area->node);
+	word_source_begin_node(&sweep->source, area->node);
 	search_area_words(sweep, area);
 	forget_symbols(&sweep->source);
 	sweep->source.symbols[0] = caller;
 	sweep->source.points_to_module = caller && caller->module;
-	if (end_node(sweep, NULL))
+	if (word_source_end_node(&sweep->source, NULL))
 		return;
-	begin_root(sweep, ROOT_FAMILY + FAMILY_OF_AREAS);
+	word_source_begin_root(&sweep->source, ROOT_FAMILY + FAMILY_OF_AREAS);
 	search_area_words(sweep, area);
 }
 
@@ -402,7 +332,7 @@ int ram_graph_sweep(struct ram_graph *graph)
 		.map = map,
 		.search = map->search,
 		.layout = map->search->kernel.layout,
-		.is_first = graph->passes == 1,
+		.source = { graph },
 	};
 	int err = ram_map_visit(map, search_window, &sweep);
 
@@ -410,9 +340,9 @@ int ram_graph_sweep(struct ram_graph *graph)
 	for (size_t i = 0; i < map->area_count && !err; i++) {
 		if (is_area_judged(&sweep, &map->areas[i]))
 			search_area(&sweep, &map->areas[i]);
-		err = graph->is_full ? -E2BIG : sweep.failure;
+		err = graph->failure;
 	}
-	if (sweep.is_first)
-		list_nodes_up_to(&sweep, graph->count);
+	if (graph->passes == 1)
+		ram_graph_list_up_to(graph, graph->count);
 	return err ? err : map->search->kernel.kcore.failure;
 }

@@ -1,6 +1,7 @@
-/* Every word of the kernel's memory passes through here, so a pointer is looked up with no search.
- */
+/* Every word of the kernel passes through here, so a pointer is looked up with no search. */
 #include "node_pointers.h"
+
+#include "util/base.h"
 
 #define WORD sizeof(uint64_t)
 /* The bits of a page table entry from here up are flags. */
@@ -65,7 +66,7 @@ static inline void hold(struct word_source *source, uint32_t target)
 		if (graph->edge_count < graph->edge_capacity)
 			graph->graph.edges[graph->edge_count++] = target;
 		else
-			graph->is_full = true;
+			graph->failure = -E2BIG;
 		return;
 	}
 	node = &graph->nodes[target];
@@ -134,39 +135,169 @@ static void hold_by_number(struct word_source *source, uint64_t pfn)
 		hold(source, page->number);
 }
 
-void word_source_read(struct word_source *source, const void *bytes, size_t size)
+/* These are the figures that each word is compared with. Kept apart, they stay in registers. */
+struct word_bounds {
+	const struct ram_map *map;
+	uint64_t base, page_count, text;
+};
+
+static struct word_bounds bounds_of(const struct ram_graph *graph)
 {
-	const struct ram_map *map = source->graph->map;
-	const uint64_t base = map->base, page_count = map->page_count;
-	const uint64_t text = source->graph->map->search->kernel.layout->symbol.text;
-	const uint64_t frame_mask = (UINT64_C(1) << ENTRY_FLAGS_SHIFT) - 1;
-	const uint64_t *words = bytes, *end = words + size / WORD;
+	const struct ram_map *map = graph->map;
+
+	return (struct word_bounds){ map, map->base, map->page_count,
+				     map->search->kernel.layout->symbol.text };
+}
+
+static inline void follow_word(struct word_source *source, struct word_bounds bounds, uint64_t word)
+{
+	uint64_t pfn = (word - bounds.base) >> RAM_PAGE_SHIFT;
+
+	if (pfn < bounds.page_count) {
+		const struct ram_page *page = ram_map_page(bounds.map, pfn);
+
+		hold(source, node_in_page(bounds.map, page, word % RAM_PAGE_SIZE));
+		if (word % RAM_PAGE_SIZE < WORD && page && page->kind == KIND_LOOSE &&
+		    bounds.map->shapes[page->shape].pages == 1 && !source->is_strict)
+			hold_split_block(source, pfn);
+	} else if (word >= bounds.text) {
+		note_symbol(source, word);
+	} else if (word >= bounds.base) {
+		hold(source, node_outside_direct_map(bounds.map, word));
+	} else if (is_physical(source, word)) {
+		hold_by_number(source, word % (UINT64_C(1) << ENTRY_FLAGS_SHIFT) >> RAM_PAGE_SHIFT);
+	}
+}
+
+/* Most words are 0, so they are first tried four at a time. */
+static inline void read_words(struct word_source *source, struct word_bounds bounds,
+			      const uint64_t *words, size_t count)
+{
+	const uint64_t *end = words + count;
 	const bool is_ignored = source->is_ignored;
 	uint64_t checksum = source->checksum;
 
-	for (; words < end; words++) {
-		uint64_t word = *words, pfn;
+	while (words < end) {
+		const uint64_t *stop = MIN(words + 4, end);
 
-		if (!word)
-			continue;
-		checksum = (checksum + word) * CHECKSUM_FACTOR;
-		if (is_ignored)
-			continue;
-		pfn = (word - base) >> RAM_PAGE_SHIFT;
-		if (pfn < page_count) {
-			const struct ram_page *page = ram_map_page(map, pfn);
+		if (words + 4 <= end && !(words[0] | words[1] | words[2] | words[3]))
+			words = stop;
+		for (; words < stop; words++) {
+			uint64_t word = *words;
 
-			hold(source, node_in_page(map, page, word % RAM_PAGE_SIZE));
-			if (word % RAM_PAGE_SIZE < WORD && page && page->kind == KIND_LOOSE &&
-			    map->shapes[page->shape].pages == 1 && !source->is_strict)
-				hold_split_block(source, pfn);
-		} else if (word >= text) {
-			note_symbol(source, word);
-		} else if (word >= base) {
-			hold(source, node_outside_direct_map(map, word));
-		} else if (is_physical(source, word)) {
-			hold_by_number(source, (word & frame_mask) >> RAM_PAGE_SHIFT);
+			if (!word)
+				continue;
+			checksum = (checksum + word) * CHECKSUM_FACTOR;
+			if (!is_ignored)
+				follow_word(source, bounds, word);
 		}
 	}
 	source->checksum = checksum;
+}
+
+__attribute__((flatten)) void word_source_read(struct word_source *source, const void *bytes,
+					       size_t size)
+{
+	read_words(source, bounds_of(source->graph), bytes, size / WORD);
+}
+
+static inline void begin(struct word_source *source, uint32_t node, size_t root)
+{
+	source->node = node;
+	source->root = (uint16_t)MIN(root, UINT16_MAX);
+	source->is_ignored = node != NO_NUMBER && source->graph->passes > 1;
+	source->may_be_table = source->points_to_module = false;
+	source->checksum = source->last_held = 0;
+	source->symbols[0] = source->symbols[1] = NULL;
+}
+
+void word_source_begin_root(struct word_source *source, size_t root)
+{
+	begin(source, NO_NUMBER, root);
+}
+
+void word_source_begin_node(struct word_source *source, uint32_t node)
+{
+	begin(source, node, ROOT_NONE);
+	if (!source->is_ignored)
+		ram_graph_list_up_to(source->graph, node);
+}
+
+static __attribute__((noinline)) void find_group(struct ram_graph *graph, struct ram_group group)
+{
+	uint64_t key = hash_mix(hash_mix((uintptr_t)group.shape, (uintptr_t)group.symbols[0]),
+				(uintptr_t)group.symbols[1]);
+	uintptr_t number = (uintptr_t)hashmap_get(&graph->group_numbers, key);
+	int err;
+
+	if (!number) {
+		number = graph->group_count + 1;
+		err = SEARCH_RESERVE(graph->map->search, graph->groups, graph->group_capacity,
+				     number);
+		if (!err)
+			err = hashmap_put(&graph->group_numbers, key, (void *)number);
+		if (err) {
+			graph->failure = err;
+			return;
+		}
+		graph->groups[graph->group_count++] = group;
+	}
+	graph->last_group = (uint32_t)number - 1;
+}
+
+static inline bool is_of_last_group(const struct word_source *source, const struct ram_shape *shape)
+{
+	const struct ram_graph *graph = source->graph;
+	const struct ram_group *last =
+		graph->group_count ? &graph->groups[graph->last_group] : NULL;
+
+	return last && last->shape == shape && last->symbols[0] == source->symbols[0] &&
+	       last->symbols[1] == source->symbols[1];
+}
+
+bool word_source_end_node(struct word_source *source, const struct ram_shape *shape)
+{
+	struct ram_graph *graph = source->graph;
+	struct ram_node *node = &graph->nodes[source->node];
+	uint32_t checksum = (uint32_t)(source->checksum >> 32);
+
+	if (!source->is_ignored) {
+		node->checksum = checksum;
+		node->points_to_module = source->points_to_module;
+		if (!is_of_last_group(source, shape))
+			find_group(graph,
+				   (struct ram_group){
+					   shape, { source->symbols[0], source->symbols[1] } });
+		graph->blocks[source->node].group = graph->last_group;
+	} else if (node->checksum != checksum) {
+		return false;
+	}
+	node->sighted = (uint8_t)graph->passes;
+	return true;
+}
+
+__attribute__((flatten)) void word_source_read_slab(struct word_source *source,
+						    const struct slub_slab *slab,
+						    const struct ram_shape *shape, uint32_t first,
+						    size_t root)
+{
+	const struct word_bounds bounds = bounds_of(source->graph);
+	const unsigned char *bytes = slab->bytes + slab->cache->left_pad;
+	size_t words = howmany(slab->cache->object_size, WORD), stride = slab->cache->size;
+	/* Nothing else can refer to a copy, so its fields need not be read again after each store.
+	 */
+	struct word_source own = *source;
+
+	for (uint32_t i = 0; i < slab->count; i++, bytes += stride) {
+		if (slub_is_free(slab, i))
+			continue;
+		if (first != NO_NUMBER && ram_graph_judges(own.graph, first + i)) {
+			word_source_begin_node(&own, first + i);
+			read_words(&own, bounds, (const void *)bytes, words);
+			if (word_source_end_node(&own, shape))
+				continue;
+		}
+		word_source_begin_root(&own, root);
+		read_words(&own, bounds, (const void *)bytes, words);
+	}
 }

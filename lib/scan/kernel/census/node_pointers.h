@@ -33,5 +33,18 @@ struct word_source {
 	uint32_t last_held;
 };
 
-/* The bytes are aligned. If the graph has no room for an edge, that sets its `is_full`. */
+/* Each of these two starts the source afresh, but for its graph and its way to visit. */
+void word_source_begin_root(struct word_source *source, size_t root);
+/* Nodes are read in the order of their numbers. */
+void word_source_begin_node(struct word_source *source, uint32_t node);
+/* The bytes are aligned. If the graph has no room for an edge, that sets its `failure`. */
 void word_source_read(struct word_source *source, const void *bytes, size_t size);
+/* Returns false if the node has changed since the first pass, and must be read again as a root. */
+bool word_source_end_node(struct word_source *source, const struct ram_shape *shape);
+
+/*
+ * Reads each object of a slab that is not free. Its first is the node `first`, which may be
+ * NO_NUMBER. An object that is not judged is a root of this kind.
+ */
+void word_source_read_slab(struct word_source *source, const struct slub_slab *slab,
+			   const struct ram_shape *shape, uint32_t first, size_t root);

@@ -117,10 +117,14 @@ int ram_graph_open(struct ram_graph *graph, struct address_range positions)
 	graph->blocks = array_new_huge(capacity, sizeof(*graph->blocks));
 	graph->nodes = array_new_huge(capacity, sizeof(*graph->nodes));
 	graph->graph.nodes = array_new_huge(capacity + 1, sizeof(uint32_t));
-	graph->graph.edges = calloc(graph->edge_capacity + 1, sizeof(uint32_t));
+	graph->graph.edges = array_new_huge(graph->edge_capacity + 1, sizeof(uint32_t));
 	if (!graph->blocks || !graph->nodes || !graph->graph.nodes || !graph->graph.edges)
 		return -ENOMEM;
-	return number_nodes(graph, positions);
+	if (number_nodes(graph, positions))
+		return -ENOMEM;
+	graph->graph.count = graph->count;
+	graph->marker = marker_new_on_graph(graph->blocks, &graph->graph);
+	return graph->marker ? 0 : -ENOMEM;
 }
 
 void ram_graph_close(struct ram_graph *graph)
@@ -147,44 +151,32 @@ static int find_dead(struct ram_map *map)
 	return err;
 }
 
-static int start_marker(struct ram_graph *graph)
-{
-	graph->graph.count = graph->count;
-	graph->marker =
-		marker_new(graph->blocks, graph->count, &(struct memory){ 0 }, sizeof(uint64_t));
-	if (!graph->marker)
-		return -ENOMEM;
-	marker_use_graph(graph->marker, &graph->graph);
-	for (size_t i = 0; i < graph->count; i++)
-		graph->nodes[i].is_suspect = true;
-	return 0;
-}
-
+/* A slot that the first pass has not sighted is free, and is no suspect. */
 static void mark(struct ram_graph *graph)
 {
-	for (size_t i = 0; i < graph->count; i++) {
-		struct ram_node *node = &graph->nodes[i];
+	struct ram_node *nodes = graph->nodes;
+	const bool is_first = graph->passes == 1;
+	const size_t count = graph->count;
 
-		if (!node->is_suspect)
+	for (size_t i = 0; i < count; i++) {
+		if (!is_first && !nodes[i].is_suspect)
 			continue;
-		if (node->sighted != graph->passes && !node->root)
-			node->root = ROOT_CHANGE;
-		if (node->root)
+		if (nodes[i].sighted != graph->passes && !nodes[i].root)
+			nodes[i].root = ROOT_CHANGE;
+		if (nodes[i].root)
 			marker_add_block(graph->marker, i);
 	}
 	marker_finish(graph->marker);
 	graph->suspects = (struct tally){ 0 };
 	graph->suspects_point_to_module = false;
-	for (size_t i = 0; i < graph->count; i++) {
-		struct ram_node *node = &graph->nodes[i];
-
-		if (!node->is_suspect)
+	for (size_t i = 0; i < count; i++) {
+		if (!is_first && !nodes[i].is_suspect)
 			continue;
-		node->is_suspect = graph->blocks[i].reachability != REACHABLE;
-		if (!node->is_suspect)
+		nodes[i].is_suspect = graph->blocks[i].reachability != REACHABLE;
+		if (!nodes[i].is_suspect)
 			continue;
 		tally_add(&graph->suspects, (struct tally){ (int64_t)graph->blocks[i].size, 1 });
-		graph->suspects_point_to_module |= node->points_to_module;
+		graph->suspects_point_to_module |= nodes[i].points_to_module;
 	}
 }
 
@@ -195,8 +187,6 @@ int ram_graph_pass(struct ram_graph *graph)
 	graph->passes++;
 	if (!err)
 		err = ram_graph_sweep(graph);
-	if (!err && !graph->marker)
-		err = start_marker(graph);
 	if (!err)
 		mark(graph);
 	return err;

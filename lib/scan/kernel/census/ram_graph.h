@@ -56,10 +56,14 @@ struct ram_graph {
 	struct block_graph graph;
 	size_t count, capacity;
 	size_t edge_count, edge_capacity;
-	bool is_full;
+	/* The nodes before this one have their lists of edges. */
+	size_t listed;
 	struct ram_group *groups;
 	size_t group_count, group_capacity;
 	struct hashmap group_numbers;
+	uint32_t last_group;
+	/* This is why a sweep could not add an edge or a group. */
+	int failure;
 	struct marker *marker;
 
 	unsigned int passes;
@@ -90,6 +94,19 @@ int ram_graph_sweep(struct ram_graph *graph);
  * holds, or NO_NUMBER.
  */
 uint32_t ram_graph_node_at(const struct ram_graph *graph, uint64_t pointer);
+
+/* After the first pass, the edges are known, and every node but the suspects is read as a root. */
+static inline bool ram_graph_judges(const struct ram_graph *graph, uint32_t node)
+{
+	return node != NO_NUMBER && (graph->passes == 1 || graph->nodes[node].is_suspect);
+}
+
+/* Ends the lists of edges of the nodes before this one. */
+static inline void ram_graph_list_up_to(struct ram_graph *graph, size_t node)
+{
+	while (graph->listed <= node)
+		graph->graph.nodes[graph->listed++] = (uint32_t)graph->edge_count;
+}
 
 /* Tells whether an address is in an object that is allocated, and that no pass has reached. */
 static inline bool ram_graph_suspects(const struct ram_graph *graph, uint64_t address)
