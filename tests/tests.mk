@@ -69,10 +69,17 @@ test-guest:
 GUEST_TESTS = tests/guest $(shell grep -rl --include='test_*.py' mark.guest tests/live)
 # What is new in this one is its slab.
 guest-7.3: GUEST_TESTS = tests/guest/test_scan_fates.py
+# With ONLY, one of the two guests may have no test to run, and pytest then gives 5.
+OR_NONE_CHOSEN = $(if $(ONLY),|| [ $$? = 5 ])
+# These need a kernel that has lost nothing, and they lose much. So they get a guest of their own.
+CENSUS_TESTS = tests/guest/test_census_ram.py
+guest-7.3: CENSUS_TESTS += -k '$(if $(ONLY),($(ONLY)) and )(old_objects or idle)'
 
 guest-%:
 	@echo 'Linux $*:'
-	@$(BUILD_PATH) tests/guest/boot $* env $(PYTEST) -m guest $(GUEST_TESTS)
+	@$(BUILD_PATH) tests/guest/boot $* env $(PYTEST) -m guest $(GUEST_TESTS) \
+		--ignore $(firstword $(CENSUS_TESTS)) $(OR_NONE_CHOSEN)
+	@$(BUILD_PATH) tests/guest/boot $* env $(PYTEST) $(CENSUS_TESTS) $(OR_NONE_CHOSEN)
 
 bench:
 	@tests/setup build test extended bench

@@ -20,6 +20,10 @@ pytestmark = pytest.mark.guest
 GATE = ["--kernel", "--fail-on", "unreachable"]
 OLD_LEAKS = MODULES / "old-leaks"
 DRIVERS = ["veth", "nf_tables", "ext4", "dummy", "tun", "loop", "zram"]
+# Each of the 100 lost areas has two records in the slab.
+LOST_OBJECTS = 94000 + 200
+# The driver's devices may have been lost before, and the lost files lead to their credentials.
+MOST_LOST_OBJECTS = LOST_OBJECTS + 200 + 10
 LOAD = "while :; do for name in udp unix pipe tmpfs exec; do {} $name 20; done; sleep 0.1; done"
 
 
@@ -105,9 +109,9 @@ def test_no_page_is_accused_that_is_held_in_some_way(small_losses):
 @pytest.mark.parametrize("way", ["page", "tail", "address", "interior", "lru", "sg", "xarray",
                                  "pool", "pin", "coherent", "dma", "entry", "exact", "vmap"])
 def test_pages_that_are_held_have_their_holders(small_losses, way):
-    """A stale word may give a few of them a shorter path."""
+    """Some go to a stale word, or to a page before them that may be the start of a split block."""
     root = "the kernel's page tables" if way == "vmap" else f"by_{way} (held_pages)"
-    assert held(small_losses, root, "pages") >= 0.9 * (800 if way == "exact" else 200)
+    assert held(small_losses, root, "pages") > (800 if way == "exact" else 200) / 2
 
 
 def test_a_small_loss_counts_if_it_points_to_a_module(small_losses):
@@ -132,8 +136,7 @@ def old(old_leaks):
 def test_old_objects_are_found(old):
     requests = lost(old, "kmalloc-128: old_request_ops, request_done [old_objects]")
     assert 19600 <= requests <= 20000
-    # Each lost area loses two records. The driver's devices may have been lost before.
-    assert 0.98 * 92000 + 400 <= lost(old, space="slab") <= 92000 + 410, losses(old)
+    assert 0.98 * LOST_OBJECTS <= lost(old, space="slab") <= MOST_LOST_OBJECTS, losses(old)
     assert 98 <= lost(old, "vmalloc: from lost_area [old_objects]") <= 100
     assert old.missing == []
 
@@ -181,5 +184,5 @@ def test_old_objects_are_judged_in_batches_within_max_memory(old_leaks):
     assert re.search(r"judged in \d+ batches", census.warnings) and census.missing
     assert int(re.search(r"peak: (\d+) KB", census.run.stderr)[1]) <= 32 << 10
     assert 0.98 * 20000 <= lost(census, "kmalloc-128: old_request_ops") <= 20000
-    assert lost(census, space="slab") <= 92000 + 410
+    assert lost(census, space="slab") <= MOST_LOST_OBJECTS
     assert "secret-" in str(census.json)

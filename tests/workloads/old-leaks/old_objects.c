@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Loses 92,000 slab objects and 100 vmalloc areas as it loads, and keeps 25,100 others. It cannot
+ * Loses 94,000 slab objects and 100 vmalloc areas as it loads, and keeps 25,100 others. It cannot
  * be removed, so it is for a throwaway guest only.
  */
 #include <linux/fs.h>

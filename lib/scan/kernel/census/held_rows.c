@@ -61,15 +61,14 @@ static void add_variables(struct variable_reader *reader, const struct kernel_gl
 	}
 }
 
-/* Returns true if there are objects left to find. */
-static bool follow_variables(const struct ram_rows *rows, struct ram_paths *paths, bool is_strict)
+static void follow_variables(const struct ram_rows *rows, struct ram_paths *paths, bool is_strict)
 {
 	struct variable_reader reader = { paths, is_strict };
 
 	add_variables(&reader, rows->module_globals);
 	add_variables(&reader, rows->globals);
 	holders_follow_lists(paths->holders);
-	return holders_search(paths->holders);
+	holders_search(paths->holders);
 }
 
 static const char *name_root(struct ram_rows *rows, const struct ram_map *map, size_t root)
@@ -89,7 +88,8 @@ static const char *name_root(struct ram_rows *rows, const struct ram_map *map, s
 			       map->families[root - ROOT_FAMILY].name);
 }
 
-static void add_other_roots(struct ram_rows *rows, struct ram_paths *paths)
+/* Adds the roots of one kind, or all that are left if that is ROOT_NONE. */
+static void add_other_roots(struct ram_rows *rows, struct ram_paths *paths, enum ram_root wanted)
 {
 	struct ram_graph *graph = paths->graph;
 	const char *name = NULL;
@@ -98,7 +98,7 @@ static void add_other_roots(struct ram_rows *rows, struct ram_paths *paths)
 	for (size_t i = 0; i < graph->count; i++) {
 		size_t root = graph->nodes[i].root;
 
-		if (!root || !graph->blocks[i].wants_holder)
+		if (!root || (wanted && root != wanted) || !graph->blocks[i].wants_holder)
 			continue;
 		if (root != named)
 			name = name_root(rows, graph->map, root);
@@ -110,8 +110,10 @@ static void add_other_roots(struct ram_rows *rows, struct ram_paths *paths)
 static int find_paths(struct ram_rows *rows, struct ram_paths *paths)
 {
 	search_flush(paths->graph->map->search);
-	if (follow_variables(rows, paths, true) && follow_variables(rows, paths, false))
-		add_other_roots(rows, paths);
+	follow_variables(rows, paths, true);
+	add_other_roots(rows, paths, ROOT_MAPPING);
+	follow_variables(rows, paths, false);
+	add_other_roots(rows, paths, ROOT_NONE);
 	return holders_list_nodes(paths->holders, &paths->nodes, &paths->count);
 }
 

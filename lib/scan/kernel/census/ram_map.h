@@ -6,6 +6,7 @@
 #pragma once
 
 #include "ram_census.h"
+#include "scan/kernel/kernel_globals.h"
 #include "scan/kernel/kernel_search.h"
 
 /* The page tables of x86-64 are the only ones that we know. */
@@ -81,6 +82,8 @@ struct ram_area {
 struct ram_map {
 	/* The caller gives this. It has the budget, and the dead ranges. */
 	struct kernel_search *search;
+	/* The caller may give this, from dead_namespaces_find(). */
+	uint64_t dead_namespaces;
 
 	/* These are the linear address of physical address 0, and the number of pages above it. */
 	uint64_t base, page_count;
@@ -134,6 +137,10 @@ bool ram_window_is_ownerless(const struct ram_map *map, const struct ram_window 
 int ram_mappings_survey(struct ram_map *map);
 /* Walks the page tables and the areas again, and makes vmalloc's own records of those dead. */
 int ram_mappings_refresh(struct ram_map *map);
+
+/* These are in dead_namespaces.c. The first returns the address of their list, or 0. */
+uint64_t dead_namespaces_find(const struct kernel_globals *globals);
+int dead_namespaces_exclude(struct ram_map *map);
 
 /* Returns NULL for some of the pages that are KIND_OTHER, and beyond the end of RAM. */
 static inline struct ram_page *ram_map_page(const struct ram_map *map, uint64_t pfn)
