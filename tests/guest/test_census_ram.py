@@ -97,8 +97,9 @@ def small_losses():
 
 
 def test_a_driver_with_a_free_deleted_is_the_first_finding(small_losses):
-    first = re.search(r"^unreachable .* in (\d+) objects of kmalloc-", small_losses.run.stdout, re.M)
-    assert first and 190 <= int(first[1]) <= 200, small_losses.run.stdout
+    screen = small_losses.run.stdout
+    first = re.search(r"^unreachable .*", screen, re.M)[0]
+    assert 190 <= int(re.search(r" in (\d+) objects of kmalloc-", first)[1]) <= 200, screen
 
 
 def test_no_page_is_accused_that_is_held_in_some_way(small_losses):
@@ -144,8 +145,10 @@ def test_old_objects_are_found(old):
 def test_old_objects_that_are_held_have_their_holders(old):
     assert held(old, "sessions (old_objects)", "kmalloc-96") == 20000
     handles = old.roots_of("kmalloc-64: handle_closed [old_objects]")
-    assert sum(handles.values()) == 5000 and max(handles, key=handles.get) == "handles (old_objects)"
+    assert sum(handles.values()) == 5000
+    assert max(handles, key=handles.get) == "handles (old_objects)"
     assert not {LOST, UNKNOWN} & set(handles)
+    assert held(old, "the page cache of NFS directories", "kmalloc-64") >= 450
     assert held(old, "areas (old_objects)", "vmalloc: from held_area") == 100
 
 
@@ -179,10 +182,10 @@ def test_old_pages_are_found(old):
 
 
 def test_old_objects_are_judged_in_batches_within_max_memory(old_leaks):
-    census = Census(*GATE, "--max-memory", "32M", "--show-text", status=23,
+    census = Census(*GATE, "--max-memory", "40M", "--show-text", status=23,
                     wrapper=[harness.workload("peak-memory.c")])
     assert re.search(r"judged in \d+ batches", census.warnings) and census.missing
-    assert int(re.search(r"peak: (\d+) KB", census.run.stderr)[1]) <= 32 << 10
+    assert int(re.search(r"peak: (\d+) KB", census.run.stderr)[1]) <= 40 << 10
     assert 0.98 * 20000 <= lost(census, "kmalloc-128: old_request_ops") <= 20000
     assert lost(census, space="slab") <= MOST_LOST_OBJECTS
     assert "secret-" in str(census.json)

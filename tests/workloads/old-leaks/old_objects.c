@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Loses 94,000 slab objects and 100 vmalloc areas as it loads, and keeps 25,100 others. It cannot
+ * Loses 94,000 slab objects and 100 vmalloc areas as it loads, and keeps 25,600 others. It cannot
  * be removed, so it is for a throwaway guest only.
  */
 #include <linux/fs.h>
+#include <linux/shmem_fs.h>
 #include <linux/skbuff.h>
 #include <linux/timer.h>
 #include <linux/workqueue.h>
@@ -40,6 +41,8 @@ static LIST_HEAD(sessions);
 static LIST_HEAD(doomed);
 static DEFINE_XARRAY(handles);
 static void *volatile areas[100];
+static struct file *volatile directory;
+static struct address_space_operations nfs_dir_aops;
 
 static void request_done(struct work_struct *work)
 {
@@ -91,6 +94,25 @@ static void new_parent(void)
 	timer_setup(&parent->timer, parent_timeout, 0);
 }
 
+/* This file stands in for an NFS directory, whose page cache points to the names in it. */
+static void cache_names(void)
+{
+	struct address_space *mapping;
+	struct page *page;
+	char **names;
+
+	directory = planted(shmem_file_setup("directory", PAGE_SIZE, NO_FLAGS));
+	mapping = directory->f_mapping;
+	page = planted(shmem_read_mapping_page(mapping, 0));
+	names = page_address(page);
+	for (unsigned int n = 0; n < 500; n++)
+		names[n] = NEW(48);
+	set_page_dirty(page);
+	put_page(page);
+	nfs_dir_aops = *mapping->a_ops;
+	mapping->a_ops = &nfs_dir_aops;
+}
+
 SCENARIO(lost_request, 20000, new_request())
 SCENARIO(lost_ring, 20000, new_session(&doomed, n))
 SCENARIO(lost_string, 20000, snprintf(NEW(48), 48, "secret-%u", n))
@@ -113,6 +135,7 @@ static int old_objects_init(void)
 	};
 
 	take_turns(scenarios, ARRAY_SIZE(scenarios));
+	cache_names();
 	list_del_init(&doomed);
 	return 0;
 }

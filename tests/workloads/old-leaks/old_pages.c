@@ -19,11 +19,6 @@
 
 #include "scenario.h"
 
-#ifdef EMPTY_VMA_FLAGS
-#define NO_FLAGS EMPTY_VMA_FLAGS
-#else
-#define NO_FLAGS 0
-#endif
 #define FEW 200
 #define GFP (GFP_KERNEL | __GFP_ZERO)
 #define FRAGMENTS_IN_BLOCK 16

@@ -7,6 +7,13 @@
 
 #define TURNS 20
 
+/* Later kernels give the flags of a shmem file a type of their own. */
+#ifdef EMPTY_VMA_FLAGS
+#define NO_FLAGS EMPTY_VMA_FLAGS
+#else
+#define NO_FLAGS 0
+#endif
+
 #ifdef LOSES_NOTHING
 #define LOST(count) 0
 #else

@@ -8,13 +8,15 @@
 #define WORD sizeof(uint64_t)
 /* A run is small enough to be searched while it is in the processor's cache. */
 #define RUN_PAGES 32
+/* An address_space has its operations among so many words. */
+#define MAPPING_WORDS 32
 
 /* This is a slab, a block or a page, as it is now. */
 struct window_piece {
 	size_t first, pages;
+	const struct ram_page *entry;
 	/* This is the node of its first object, or NO_NUMBER if it is not as the map has it. */
 	uint32_t node;
-	const struct ram_page *entry;
 	bool is_read;
 };
 
@@ -24,6 +26,10 @@ struct graph_sweep {
 	struct kernel_search *search;
 	const struct kernel_layout *layout;
 	struct ram_window *window;
+	/* These are the operations of NFS directories, or 0; and the mapping that was tried last.
+	 */
+	uint64_t directory_operations, last_mapping;
+	bool is_of_directory;
 	struct word_source source;
 	struct slub_slab slab;
 };
@@ -200,7 +206,7 @@ static bool is_as_mapped(const struct graph_sweep *sweep, const struct window_pi
 	const struct ram_page *entry = piece->entry;
 	enum page_use use = sweep->window->pages.uses[piece->first];
 
-	if (!entry || entry->kind < KIND_SLAB || entry->offset ||
+	if (entry->kind < KIND_SLAB || entry->offset ||
 	    sweep->map->shapes[entry->shape].pages != piece->pages)
 		return false;
 	if (entry->kind == KIND_OWNERLESS)
@@ -240,7 +246,7 @@ static struct window_piece piece_at(const struct graph_sweep *sweep, size_t inde
 	piece.pages = count_plain_pages(sweep, index, piece.entry);
 	if (!piece.pages)
 		piece.pages = ram_window_block(sweep->map, sweep->window, index);
-	piece.node = is_as_mapped(sweep, &piece) ? piece.entry->number : NO_NUMBER;
+	piece.node = piece.entry && is_as_mapped(sweep, &piece) ? piece.entry->number : NO_NUMBER;
 	piece.is_read = has_contents(sweep, &piece);
 	return piece;
 }
@@ -259,6 +265,38 @@ static void search_run(struct graph_sweep *sweep, const struct window_piece *run
 			search_slab(sweep, &run[i], bytes);
 		else
 			search_block(sweep, &run[i], bytes);
+	}
+}
+
+static bool is_of_nfs_directory(struct graph_sweep *sweep, size_t index)
+{
+	uint64_t mapping = layout_value(&sweep->layout->page.mapping,
+					ram_window_descriptor(sweep->window, index));
+	uint64_t words[MAPPING_WORDS] = { 0 };
+
+	if (!mapping || mapping % WORD)
+		return false;
+	if (mapping != sweep->last_mapping) {
+		kcore_read(&sweep->search->kernel.kcore, mapping, words, sizeof(words));
+		sweep->last_mapping = mapping;
+		sweep->is_of_directory = false;
+		for (size_t i = 0; i < MAPPING_WORDS; i++)
+			sweep->is_of_directory |= words[i] == sweep->directory_operations;
+	}
+	return sweep->is_of_directory;
+}
+
+/* NFS keeps the only pointer to each name of a directory in that directory's page cache. */
+static void search_nfs_directories(struct graph_sweep *sweep)
+{
+	struct kernel_search *search = sweep->search;
+
+	word_source_begin_root(&sweep->source, ROOT_PAGE_CACHE);
+	for (size_t i = 0; i < sweep->window->pages.count; i++) {
+		if (sweep->window->pages.uses[i] == PAGE_USER && is_of_nfs_directory(sweep, i) &&
+		    kcore_read(&search->kernel.kcore, address_of(sweep, i), search->buffer,
+			       RAM_PAGE_SIZE))
+			word_source_read(&sweep->source, search->buffer, RAM_PAGE_SIZE);
 	}
 }
 
@@ -289,6 +327,8 @@ static int search_window(void *context, struct ram_window *window)
 		i += piece.pages;
 	}
 	search_run(sweep, run, count);
+	if (sweep->directory_operations)
+		search_nfs_directories(sweep);
 	return sweep->graph->failure;
 }
 
@@ -334,8 +374,13 @@ int ram_graph_sweep(struct ram_graph *graph)
 		.layout = map->search->kernel.layout,
 		.source = { graph },
 	};
-	int err = ram_map_visit(map, search_window, &sweep);
+	int err;
 
+	/* This costs a read for each file in the page cache, so it waits until there are suspects.
+	 */
+	if (graph->passes > 1)
+		sweep.directory_operations = symbol_starts_find(graph->symbols, "nfs_dir_aops");
+	err = ram_map_visit(map, search_window, &sweep);
 	kcore_flush(&map->search->kernel.kcore);
 	for (size_t i = 0; i < map->area_count && !err; i++) {
 		if (is_area_judged(&sweep, &map->areas[i]))

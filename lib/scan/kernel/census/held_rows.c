@@ -80,6 +80,7 @@ static const char *name_root(struct ram_rows *rows, const struct ram_map *map, s
 		[ROOT_DESCRIPTOR] = "a struct page",
 		[ROOT_PERCPU] = "a percpu area",
 		[ROOT_RESERVED] = "reserved memory",
+		[ROOT_PAGE_CACHE] = "the page cache of NFS directories",
 	};
 
 	if (root < ROOT_FAMILY)

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "proc/memory_room.h"
+#include "proc/proc.h"
 #include "ram_rows.h"
-#include "util/arena.h"
 #include "util/base.h"
 #include "util/clock.h"
 
@@ -71,13 +71,10 @@ static int read_layout(struct ram_census *census, struct error *skipped, struct 
 	return err;
 }
 
-static size_t memory_of_globals(const struct kernel_globals *globals)
-{
-	return globals->capacity * sizeof(*globals->items) +
-	       (globals->names ? arena_memory(globals->names) : 0);
-}
-
-/* We take at most half of what is left, since the machine may be short of memory already. */
+/*
+ * We take at most half of what is left, since the machine may be short of memory already. What we
+ * have by now, which is mostly symbols, comes out of the budget.
+ */
 static int open_kernel(struct ram_census *census, struct error *error)
 {
 	struct kernel_search *search = &census->search;
@@ -96,9 +93,7 @@ static int open_kernel(struct ram_census *census, struct error *error)
 	if (!err)
 		err = kernel_globals_add_modules(&census->module_globals, &search->kernel);
 	if (!err)
-		err = search_spend(search, symbol_starts_memory(&census->symbols) +
-						   memory_of_globals(&census->globals) +
-						   memory_of_globals(&census->module_globals));
+		err = search_spend(search, process_resident_bytes(getpid()));
 	return err;
 }
 

@@ -24,6 +24,7 @@ enum ram_root {
 	ROOT_DESCRIPTOR,
 	ROOT_PERCPU,
 	ROOT_RESERVED,
+	ROOT_PAGE_CACHE,
 	/* A family's number is added to this. Some of its objects were not nodes. */
 	ROOT_FAMILY,
 };

@@ -121,7 +121,7 @@ static void describe_variable(struct label_text *label, const struct ram_graph *
 static void describe_targets(struct label_text *label, const struct ram_map *map, uint32_t own,
 			     uint64_t (*words)[SAMPLE_SIZE], size_t count)
 {
-	uint64_t targets[MAX_TARGETS], families[SAMPLE_SIZE];
+	uint64_t targets[MAX_TARGETS], families[SAMPLE_SIZE] = { 0 };
 	size_t found = 0;
 
 	for (size_t at = 0; at < SAMPLED_WORDS && found < MAX_TARGETS; at++) {
@@ -166,7 +166,7 @@ static void describe_pointers(struct label_text *label, const struct ram_graph *
 static void describe_charge(struct label_text *label, const struct ram_map *map,
 			    const struct group_sample *sample)
 {
-	uint64_t cgroups[SAMPLE_SIZE], cgroup;
+	uint64_t cgroups[SAMPLE_SIZE] = { 0 }, cgroup;
 	char path[MAX_CGROUP_PATH];
 
 	for (size_t i = 0; i < sample->count; i++)

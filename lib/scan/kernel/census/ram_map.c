@@ -169,7 +169,7 @@ static int give_shape(struct ram_map *map, uint64_t pfn, struct ram_shape shape,
 		err = ram_map_obtain(map, pfn, &page);
 	if (err)
 		return err;
-	for (uint16_t i = 0; i < shape.pages; i++)
+	for (uint32_t i = 0; i < shape.pages; i++)
 		page[i] = (struct ram_page){
 			.number = NO_NUMBER,
 			.shape = number,

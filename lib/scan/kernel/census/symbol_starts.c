@@ -77,9 +77,13 @@ void symbol_starts_release(struct symbol_starts *symbols)
 	text_set_release(&symbols->modules);
 }
 
-size_t symbol_starts_memory(const struct symbol_starts *symbols)
+uint64_t symbol_starts_find(const struct symbol_starts *symbols, const char *name)
 {
-	return symbols->capacity * sizeof(*symbols->items) + arena_memory(symbols->names);
+	for (size_t i = symbols->count; i--;) {
+		if (!strcmp(symbols->items[i].name, name))
+			return symbols->items[i].address;
+	}
+	return 0;
 }
 
 static size_t count_up_to(const struct symbol_starts *symbols, uint64_t address)

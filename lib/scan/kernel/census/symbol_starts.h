@@ -33,7 +33,8 @@ struct symbol_starts {
 
 int symbol_starts_read(struct symbol_starts *symbols, const struct kernel_layout *layout);
 void symbol_starts_release(struct symbol_starts *symbols);
-size_t symbol_starts_memory(const struct symbol_starts *symbols);
+/* Returns the address of a symbol, or 0. This searches the whole table. */
+uint64_t symbol_starts_find(const struct symbol_starts *symbols, const char *name);
 
 /* Each of these two returns NULL if there is no such symbol. */
 const struct symbol_start *symbol_starting_at(struct symbol_starts *symbols, uint64_t address);
