@@ -291,10 +291,7 @@ int ram_census_take(const struct ram_census_options *options, struct profile *pr
 		err = explain(census, err, error);
 		profile->row_count = first_row;
 	}
-	*totals = (struct ram_census_totals){ 0 };
 	memcpy(totals->bytes, census->map.bytes, sizeof(totals->bytes));
-	for (size_t i = first_row; i < profile->row_count; i++)
-		tally_add(&totals->judged, profile->rows[i].live);
 	ram_rows_release(&census->rows);
 	ram_map_release(&census->map);
 	kernel_search_close(&census->search);

@@ -42,8 +42,6 @@ struct ram_census_options {
 
 struct ram_census_totals {
 	int64_t bytes[RAM_CLASSES];
-	/* These are the allocated objects, areas and blocks of pages that were judged. */
-	struct tally judged;
 };
 
 /* Fails, with the cause and the way out, if this kernel's RAM cannot be read. It reads no RAM. */
