@@ -1,4 +1,5 @@
 """The scan that nobody has asked for pauses little, and its failure is only a remark."""
+import os
 import signal
 import subprocess
 from pathlib import Path
@@ -18,7 +19,10 @@ def test_a_failure_is_one_line_and_unsettles_only_a_question_about_pointers():
 
 
 def test_the_runtimes_blocks_are_known_after_a_failure():
-    run = PRELOAD.run("--max-memory", "1M", "--", workload("scan-runtime.cc"), "strdup")
+    """Its environment alone makes the process too large for the cap."""
+    padding = {f"PADDING{i}": "x" * 100_000 for i in range(12)}
+    run = PRELOAD.run("--max-memory", "1M", "--", workload("scan-runtime.cc"), "strdup",
+                      env=os.environ | padding)
     assert "was not fully scanned" in run.stderr
     assert "built in: blocks that a runtime keeps for itself" in run.stdout
 

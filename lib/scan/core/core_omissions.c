@@ -10,6 +10,7 @@
 #include "util/str.h"
 
 #define WORD sizeof(uint64_t)
+#define GLIBC_HEAP_SIZE (64 * MIB)
 #define MAX_GAP (1024 * GIB)
 #define DUMP_ALL "  take the core with gcore -a, or a census of the running process"
 
@@ -161,6 +162,9 @@ static uint64_t find_unmapped_target(struct core_dump *core, const struct proces
 	while (at >= globals.start && memory_next(&memory, &at, globals.end, &extent)) {
 		for (size_t i = 0; i + WORD <= extent.end - extent.start; i += WORD) {
 			memcpy(&word, extent.bytes + i, WORD);
+			/* glibc remembers the unmapped place where its next heap may fit. */
+			if (process_file_has_libc(in) && word % GLIBC_HEAP_SIZE == 0)
+				continue;
 			if (word && word % core->page == 0 && lies_in_gap(core, word))
 				return word;
 		}
