@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Loses 94,000 slab objects and 100 vmalloc areas as it loads, and keeps 25,600 others. It cannot
+ * Loses 95,000 slab objects and 100 vmalloc areas as it loads, and keeps 25,600 others. It cannot
  * be removed, so it is for a throwaway guest only.
  */
 #include <linux/fs.h>
@@ -59,6 +59,11 @@ static void handle_closed(void)
 	pr_info("a handle is closed\n");
 }
 
+static void pair_parted(void)
+{
+	pr_info("a pair has parted\n");
+}
+
 static const struct request_ops old_request_ops = { request_done };
 
 static void new_request(void)
@@ -84,6 +89,16 @@ static void *new_handle(void)
 
 	*handle = handle_closed;
 	return handle;
+}
+
+static void new_pair(void)
+{
+	void **first = NEW(32), **second = NEW(32);
+
+	first[0] = second;
+	second[0] = first;
+	first[1] = second[1] = pair_parted;
+	planted(first);
 }
 
 static void new_parent(void)
@@ -115,6 +130,7 @@ static void cache_names(void)
 
 SCENARIO(lost_request, 20000, new_request())
 SCENARIO(lost_ring, 20000, new_session(&doomed, n))
+SCENARIO(lost_pair, 500, new_pair())
 SCENARIO(lost_string, 20000, snprintf(NEW(48), 48, "secret-%u", n))
 SCENARIO(lost_zeros, 20000, NEW(160))
 SCENARIO(lost_charged, 2000, INIT_LIST_HEAD(planted(kzalloc(400, GFP_KERNEL_ACCOUNT))))
@@ -130,8 +146,9 @@ SCENARIO(held_area, ARRAY_SIZE(areas), areas[n] = planted(vzalloc(AREA_SIZE)))
 static int old_objects_init(void)
 {
 	static scenario_fn *const scenarios[] = {
-		lost_request, lost_ring, lost_string, lost_zeros, lost_charged, lost_parent,
-		lost_file,    lost_skb,	 lost_area,   held_list,  held_xarray,	held_area,
+		lost_request, lost_ring,   lost_pair, lost_string, lost_zeros,
+		lost_charged, lost_parent, lost_file, lost_skb,	   lost_area,
+		held_list,    held_xarray, held_area,
 	};
 
 	take_turns(scenarios, ARRAY_SIZE(scenarios));
