@@ -1,4 +1,5 @@
 """From a slab cache to its stacks, and frees that come late or unseen."""
+import collections
 import json
 import os
 import re
@@ -33,10 +34,17 @@ def size_class(size, *families):
 
 
 def cache_of(text, objects, *functions):
-    """What the report says of the cache of the one stack that has these innermost functions."""
-    [leak] = [leak for leak in leaks.find(text, certain=None) if leak.objects == objects
-              and any(f" {function}" in leak.frames[0] for function in functions)]
-    return leak.notes["cache"]
+    """What the report says of the cache of the one call path that has these innermost functions.
+
+    A path may have several stacks: open() tries again from another line if a mount comes or goes.
+    """
+    counts = collections.Counter()
+    for leak in leaks.find(text, certain=None):
+        if any(f" {function}" in leak.frames[0] for function in functions):
+            path = tuple(re.findall(r" (\S+)\+0x", "\n".join(leak.frames)))
+            counts[path, leak.notes["cache"]] += leak.objects
+    [cache] = [cache for (_, cache), count in counts.items() if count == objects]
+    return cache
 
 
 @pytest.mark.guest

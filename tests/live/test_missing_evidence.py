@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import xml.etree.ElementTree as ElementTree
 from pathlib import Path
 
@@ -73,14 +74,27 @@ def trace_kernel(puppet, *words):
     return harness.start("kmemleak", *RECORD, *GATE, "-p", puppet.pid, *words)
 
 
+SLEEPERS = """
+import _thread, time
+_thread.stack_size(1 << 16)
+count = int(input())
+time.sleep(0.01)
+for _ in range(count):
+    _thread.start_new_thread(time.sleep, (999,))
+print(flush=True)
+input()
+"""
+
+
 def probe_misses():
-    """A return probe has room for a limited number of sleepers, and misses the others."""
-    shell = Puppet("sh", "-c", "read n; for i in $(seq $n); do sleep 999 & done; echo; wait")
-    run = trace_kernel(shell, "--alloc", "kretprobe:hrtimer_nanosleep//ptr=1/size=1/",
+    """A return probe has room for 1,024 sleepers, and misses the others."""
+    sleepers = Puppet(sys.executable, "-c", SLEEPERS)
+    run = trace_kernel(sleepers, "--alloc", "kretprobe:hrtimer_nanosleep//ptr=1/size=1/",
                        "--free", "syscalls:sys_enter_close//ptr=2/")
-    shell.order(10 + 4 * os.cpu_count())
-    for child in Path(f"/proc/{shell.pid}/task/{shell.pid}/children").read_text().split():
-        wait_until(lambda: "nanosleep" in Path(f"/proc/{child}/wchan").read_text())
+    sleepers.order(1100)
+    for thread in Path(f"/proc/{sleepers.pid}/task").iterdir():
+        wait_until(lambda: thread.name == str(sleepers.pid)
+                   or "nanosleep" in (thread / "wchan").read_text())
     return run.stop(24)
 
 
