@@ -21,9 +21,11 @@
 #include "kallsyms_file.h"
 #include "kernel_lines.h"
 #include "kernel_symtab.h"
+#include "proc/module_list.h"
 #include "util/arena.h"
 #include "util/base.h"
 #include "util/hashmap.h"
+#include "util/range.h"
 #include "util/slurp.h"
 #include "util/str.h"
 
@@ -51,6 +53,8 @@ struct load {
 	struct symtab symbols, sections;
 	bool unread; /* Its symbols are still to come from /proc/kallsyms. */
 	bool has_functions; /* Its functions have been read. */
+	/* No function of its own lies here, if its init code was freed before the run. */
+	struct address_range freed;
 	uint64_t since;
 	_Atomic uint64_t until;
 	/* Finish_loads() sets this once the symbols are final, and locate() reads it. */
@@ -66,6 +70,7 @@ struct kallsyms {
 	struct load core;
 	struct load *_Atomic modules;
 	struct load *filling; /* the one that the last line went to */
+	struct module_list first_modules; /* These were loaded when the run began. */
 	struct kernel_image *images;
 	uint64_t generation, generation_ends;
 };
@@ -189,7 +194,7 @@ static int add_symbol(struct kallsyms *kallsyms, struct load *load,
 	bool is_code = strchr("tTwW", line->type) && !str_starts_with(line->name, "__pfx_");
 
 	if (!line->address || *line->name == '$' || *line->name == '.' ||
-	    (!is_code && !line->module))
+	    (!is_code && !line->module) || (is_code && range_holds(load->freed, line->address)))
 		return 0;
 	load->has_functions |= is_code;
 	return symtab_add(&load->symbols, line->address,
@@ -209,14 +214,38 @@ static int take_new_module_line(void *context, const struct kallsyms_line *line)
 	return load && load->unread ? add_symbol(kallsyms, load, line) : 0;
 }
 
+/*
+ * If a module was loaded while the kernel was traced, kallsyms goes on listing its init functions
+ * at addresses that another module may have by now. They lie in one piece, apart from its other
+ * code.
+ */
+static struct address_range find_freed_code(const struct kallsyms *kallsyms, const char *name)
+{
+	const struct loaded_module *module = module_list_find(&kallsyms->first_modules, name);
+	uint64_t start;
+	char *text;
+
+	if (!module || !module->is_live || !module->base)
+		return (struct address_range){ 0 };
+	text = slurp(AT_FDCWD, NULL, "/sys/module/%s/sections/.init.text", name);
+	start = text ? strtoull(text, NULL, 16) : 0;
+	free(text);
+	if (!start)
+		return (struct address_range){ 0 };
+	return (struct address_range){ start, start < module->base ? module->base : UINT64_MAX };
+}
+
 static int take_first_line(void *context, const struct kallsyms_line *line)
 {
 	struct kallsyms *kallsyms = context;
 
 	if (!line->module)
 		return add_symbol(kallsyms, &kallsyms->core, line);
-	if (!find_load(kallsyms, line->module) && kallsyms_module_loaded(kallsyms, line->module, 0))
-		return -ENOMEM;
+	if (!find_load(kallsyms, line->module)) {
+		if (kallsyms_module_loaded(kallsyms, line->module, 0))
+			return -ENOMEM;
+		kallsyms->modules->freed = find_freed_code(kallsyms, line->module);
+	}
 	return take_new_module_line(kallsyms, line);
 }
 
@@ -282,7 +311,7 @@ int kallsyms_open(struct kallsyms **result, struct stack_table *stacks, struct d
 	struct kallsyms *kallsyms = calloc(1, sizeof(*kallsyms));
 	struct arena *arena = arena_new();
 	struct load *core;
-	int err;
+	int listed, err;
 
 	if (!kallsyms || !arena) {
 		free(kallsyms);
@@ -291,9 +320,10 @@ int kallsyms_open(struct kallsyms **result, struct stack_table *stacks, struct d
 	}
 	*kallsyms = (struct kallsyms){ stacks, dsos, notes, arena };
 	core = &kallsyms->core;
+	listed = module_list_read(&kallsyms->first_modules);
 	err = kallsyms_file_read_all(&kallsyms->file, take_first_line, kallsyms);
 	core->image = get_image(kallsyms, NULL);
-	if (err == -ENOMEM || !core->image) {
+	if (listed || err == -ENOMEM || !core->image) {
 		kallsyms_close(kallsyms);
 		return -ENOMEM;
 	}
@@ -319,6 +349,7 @@ void kallsyms_close(struct kallsyms *kallsyms)
 		hashmap_clear(&image->frames, NULL);
 	symtab_release(&kallsyms->core.symbols);
 	kallsyms_file_close(&kallsyms->file);
+	free(kallsyms->first_modules.items);
 	arena_free(kallsyms->arena);
 	free(kallsyms);
 }
