@@ -22,6 +22,14 @@ static const char *const functions[] = {
 	"vzalloc", "vcalloc", "kvasprintf", "kasprintf", "get_zeroed_page", "slab_alloc",
 	"slab_alloc_node", "slab_post_alloc_hook", "allocate_slab", "new_slab", "alloc_slab_page",
 	"get_vm_area_node", "alloc_vmap_area", "vm_area_alloc_pages",
+	/* Linux's network core, and its DMA memory */
+	"alloc_skb", "alloc_skb_fclone", "alloc_skb_with_frags", "dev_alloc_skb", "netdev_alloc_skb",
+	"netdev_alloc_skb_ip_align", "napi_alloc_skb", "napi_skb_cache_get", "napi_get_frags",
+	"build_skb", "napi_build_skb", "slab_build_skb", "skb_clone", "skb_copy", "skb_copy_expand",
+	"pskb_copy_fclone", "sock_alloc_send_pskb", "sock_wmalloc", "napi_alloc_frag_align",
+	"netdev_alloc_frag_align", "page_frag_alloc_align", "page_frag_alloc_1k",
+	"page_frag_cache_refill", "skb_page_frag_refill", "dma_alloc_attrs", "dma_alloc_coherent",
+	"dma_alloc_pages", "dma_direct_alloc", "dma_direct_alloc_pages", "iommu_dma_alloc",
 };
 
 /* These are the starts of such names. */

@@ -9,9 +9,24 @@
 #include "util/array.h"
 #include "util/base.h"
 
+#define KERNEL_SPACES \
+	(1U << SPACE_SLAB | 1U << SPACE_PAGES | 1U << SPACE_PERCPU | 1U << SPACE_VMALLOC)
+
 static enum verdict shown_verdict(const struct profile *profile, const struct row *row)
 {
 	return profile->origin.traits & ORIGIN_VERDICTS ? row_verdict(row) : VERDICT_RETAINED;
+}
+
+/* A gate that has passed has said that weaker verdicts than its own are of no interest. */
+static bool is_suspect(const struct profile *profile, const struct judgement *gate,
+		       const struct row *row)
+{
+	enum verdict verdict = shown_verdict(profile, row);
+
+	if (gate && gate->outcome == GATE_PASSED && verdict < gate->rule.verdict &&
+	    profile->origin.spaces & KERNEL_SPACES)
+		return false;
+	return verdict != VERDICT_RETAINED && !row_is_reclaimable(row);
 }
 
 bool findings_include(enum finding_kind kind, const struct profile *profile,
@@ -23,7 +38,7 @@ bool findings_include(enum finding_kind kind, const struct profile *profile,
 		return false;
 	if (profile->difference)
 		return profile_weight(profile, row->live) > 0;
-	return kind == FINDINGS_LIVE || shown_verdict(profile, row) != VERDICT_RETAINED;
+	return kind == FINDINGS_LIVE || is_suspect(profile, gate, row);
 }
 
 static enum finding_kind choose_kind(const struct profile *profile, const struct judgement *gate)

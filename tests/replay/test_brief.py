@@ -112,12 +112,20 @@ def test_stacks_of_one_line_are_one_finding_and_a_lost_root_precedes_its_parts()
     assert "2 stacks, such as f < g\n" in text
 
 
-def test_what_the_kernel_can_reclaim_comes_last():
+def test_what_the_kernel_can_reclaim_is_no_finding():
     rows = [{**GROWING, **row("d_alloc", 9 << 20, verdict="growing", space="slab"),
              "cache": "dentry", "reclaimable": True},
             row("probe", 64, space="slab", verdict="growing", cache="kmalloc-64")]
-    assert re.findall("cache: (.*)", brief(rows)) == ["kmalloc-64, unreclaimable",
-                                                      "dentry, reclaimable"]
+    assert re.findall("cache: (.*)", brief(rows)) == ["kmalloc-64, unreclaimable"]
+    assert "9.0 MB more is live" in brief(rows) and "finding" not in brief(rows[:1])
+
+
+def test_a_kernel_gate_that_passes_sums_up_all_spaces_in_one_line():
+    rows = [row("module_alloc", 8192, space="vmalloc", verdict="growing"),
+            row("probe", 64, space="slab"), row("fill_ring", 4096, space="pages")]
+    text = brief(rows, "--fail-on", "unreachable")
+    assert text.startswith("No findings") and text.splitlines()[2:] == [
+        "Still live: slab 64 B, pages 4.0 KB, vmalloc 8.0 KB; --style leak lists it."]
 
 
 def test_a_finding_with_no_line_says_how_to_get_one():

@@ -178,6 +178,32 @@ static void print_other_rows(struct brief *brief, const struct space_total *spac
 	screen_line(&brief->screen, "; --style leak lists %s", rest.stacks == 1 ? "it." : "them.");
 }
 
+/* One line is enough for all spaces, once a gate has passed and there is nothing to show. */
+static bool print_passed_spaces(struct brief *brief)
+{
+	const struct judgement *gate = brief->view->gate;
+	const char *before = "Still live: ";
+
+	if (!gate || gate->outcome != GATE_PASSED || brief->shown || brief->profile->difference ||
+	    !(brief->profile->origin.spaces & 1U << SPACE_SLAB) || brief->totals.count < 2)
+		return false;
+	for (size_t i = 0; i < brief->totals.count; i++) {
+		const struct space_total *space = &brief->totals.spaces[i];
+		struct tally live = { 0 };
+
+		for (size_t row = 0; row < space->certain_rows; row++)
+			tally_add(&live, space->rows[row].live);
+		if (tally_empty(live))
+			continue;
+		screen_printf(&brief->screen, "%s%s %s", before, space_traits[space->kind].name,
+			      wording_each(brief->profile, live, 0).text);
+		before = ", ";
+	}
+	if (*before == ',')
+		screen_line(&brief->screen, "; --style leak lists it.");
+	return true;
+}
+
 static void print_uncertain_rows(struct brief *brief, const struct space_total *space)
 {
 	struct remainder uncertain = { 0 };
@@ -194,6 +220,19 @@ static void print_uncertain_rows(struct brief *brief, const struct space_total *
 	screen_line(&brief->screen, " in %zu stack%s may have been freed%s: %s.", uncertain.stacks,
 		    plural(uncertain.stacks), uncertain.stacks > 1 ? "; of the first" : "",
 		    wording_uncertainty(first->uncertainty, NULL).text);
+}
+
+static void print_remainders(struct brief *brief)
+{
+	bool summed_up = print_passed_spaces(brief);
+
+	for (size_t i = 0; i < brief->totals.count; i++) {
+		if (brief->findings.kind != FINDINGS_LIVE)
+			print_hidden_findings(brief, &brief->totals.spaces[i]);
+		if (!summed_up)
+			print_other_rows(brief, &brief->totals.spaces[i]);
+		print_uncertain_rows(brief, &brief->totals.spaces[i]);
+	}
 }
 
 /* Suggests the option that can tell a leak from memory in use, if the run had no such evidence. */
@@ -336,12 +375,7 @@ int report_brief(const struct profile *profile, const struct view *view, FILE *o
 		if (has_untraced_growth(&brief))
 			print_untraced_growth(&brief);
 		screen_end_line(&brief.screen);
-		for (size_t i = 0; i < brief.totals.count; i++) {
-			if (brief.findings.kind != FINDINGS_LIVE)
-				print_hidden_findings(&brief, &brief.totals.spaces[i]);
-			print_other_rows(&brief, &brief.totals.spaces[i]);
-			print_uncertain_rows(&brief, &brief.totals.spaces[i]);
-		}
+		print_remainders(&brief);
 		if (next_step(&brief))
 			screen_line(&brief.screen, "%s", next_step(&brief));
 		print_limits(&brief);
