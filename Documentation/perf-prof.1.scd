@@ -83,7 +83,7 @@ cannot serve is refused before tracing starts.
 *--preset* _PRESETS_
 	Any of *slab*, *pages*, *percpu* and *vmalloc*, joined by commas. Each has
 	its own totals. Presets take stacks, begin them at the allocator's caller,
-	and show verdicts.
+	and show verdicts. *pages* leaves out movable and reclaimable pages.
 
 *-g*, *--call-graph*
 	Take a stack for every allocation. With a process as the target, stacks go
@@ -98,12 +98,16 @@ cannot serve is refused before tracing starts.
 	Do not add the kprobes that show kfree_rcu() and bulk frees.
 
 *--scan*
-	Search the kernel's memory for pointers to the live slab, vmalloc and percpu
-	objects, at each snapshot and at the end. Those that nothing points to are
+	Search the kernel's memory for pointers to the live objects and pages, at
+	each snapshot and at the end. Those that nothing points to are
 	*unreachable*, and those found free leave the report. With no *--preset* it
-	also traces vmalloc and percpu where it can. A scan takes at least 2 s, and
-	5 s if it finds a leak. It needs /proc/kcore, BTF and root. Not with
-	*--alloc*.
+	traces all four where it can. With a command it implies *-a*. A scan takes
+	at least 2 s, and 5 s if it finds a leak. It needs /proc/kcore, BTF and
+	root. Not with *--alloc*.
+
+*--own-tasks*
+	With *--scan* and a command, count only what the command and its children
+	allocate.
 
 *--settle* _TIME_
 	Watch frees for this long after the target ends, or until nothing is live.
@@ -426,7 +430,7 @@ its signal. If it failed and leaked, the status is 23, and stderr tells both.
 Prove that a driver's test leaks nothing, in its workers and interrupts too:
 
 ```
-perf-prof kmemleak -a --scan --fail-on unreachable -- ./test.sh
+perf-prof kmemleak --scan --fail-on unreachable -- ./test.sh
 ```
 
 With no scan, gate on what passes through one function or module, and wait for

@@ -30,7 +30,7 @@ enum loss_policy {
 
 struct kmemleak_options {
 	struct option_list allocs, frees, events, presets;
-	bool call_graph, no_kprobes, refs, scan;
+	bool call_graph, no_kprobes, refs, scan, own_tasks;
 	enum stack_policy stacks;
 	enum loss_policy on_loss;
 	uint64_t settle;
@@ -47,6 +47,8 @@ static const struct option_spec specs[] = {
 	  "any of slab,pages,percpu,vmalloc (slab)" },
 	{ "scan", 0, OPTION_FLAG, FIELD(scan),
 	  .help = "search the kernel for pointers, to prove leaks" },
+	{ "own-tasks", 0, OPTION_FLAG, FIELD(own_tasks),
+	  .help = "with --scan, count only what the command's own tasks allocate" },
 	{ "refs", 0, OPTION_FLAG, FIELD(refs),
 	  .help = "each --alloc adds a reference, and each --free drops one" },
 	{ "call-graph", 'g', OPTION_FLAG, FIELD(call_graph),
@@ -195,6 +197,12 @@ static bool has_own_events(const struct rule_set *rules)
 	return rule != NULL;
 }
 
+/* A driver allocates in workers and interrupts too, and a scan lets the rest of the system pass. */
+static bool counts_whole_system(const struct kmemleak_options *options)
+{
+	return options->scan && !options->own_tasks;
+}
+
 static int configure_source(struct run *run, struct rule_set *rules,
 			    struct event_source_options *source, struct error *error)
 {
@@ -215,6 +223,12 @@ static int configure_source(struct run *run, struct rule_set *rules,
 		source->traits = options.refs ? ORIGIN_REFS : ORIGIN_OWN_EVENTS;
 	source->traits |= KMEMLEAK_TRAITS;
 	source->scans = options.scan;
+	if (options.own_tasks && !source->launches)
+		return error_usage(error,
+				   "--own-tasks narrows a run to the command that it launches\n"
+				   "  give a command, and leave out -a");
+	if (counts_whole_system(&options))
+		source->launches = false;
 	source->has_settle = options.settle != OPTION_UNSET;
 	source->settle = options.settle;
 	source->is_interrupted = signals_ask_to_end;
@@ -264,13 +278,13 @@ static int kmemleak_open(struct run *run, struct error *error)
 				  "  for example: --alloc kmem:kmalloc --free kmem:kfree",
 				  options.allocs.count ? "free" : "alloc");
 	if (!err && options.scan)
-		err = presets_check_for_scan(&options.presets, error);
-	if (!err && options.scan)
 		err = kernel_scan_open(&run->inspector, error);
 	if (!err)
 		err = perf_source_open(run, configure_source, error);
 	if (!err && options.scan)
 		run->source->origin.traits |= ORIGIN_SCANS;
+	if (!err && run->command && counts_whole_system(&options))
+		run->source->origin.target = "the whole system";
 	return err;
 }
 

@@ -5,12 +5,17 @@
 #include "presets.h"
 
 #include <fnmatch.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "blind_sites.h"
 #include "util/arena.h"
 #include "util/base.h"
+#include "util/slurp.h"
 #include "util/str.h"
+
+#define SKB_CACHE "skbuff_head_cache"
 
 struct preset_event {
 	const char *text;
@@ -23,7 +28,6 @@ struct preset {
 	/* The first variant whose events all exist is used. An event with no text ends each. */
 	const struct preset_event *variants[2];
 	const char *const *allocators;
-	const char *blind_spot;
 };
 
 static const struct preset_event slab_events[] = {
@@ -53,8 +57,10 @@ static const struct preset_event old_slab_probes[] = {
 	{ 0 },
 };
 
+/* Only type 0 is unmovable. The others are the page cache, user memory and reclaimable slabs. */
 static const struct preset_event page_events[] = {
-	{ "kmem:mm_page_alloc//ptr=pfn == -1 ? 0 : pfn * PAGE_SIZE/size=PAGE_SIZE << order/",
+	{ "kmem:mm_page_alloc/migratetype==0"
+	  "/ptr=pfn == -1 ? 0 : pfn * PAGE_SIZE/size=PAGE_SIZE << order/",
 	  ROLE_ALLOC },
 	{ "kmem:mm_page_free//ptr=pfn * PAGE_SIZE/size=PAGE_SIZE << order/", ROLE_FREE },
 	{ 0 },
@@ -125,10 +131,7 @@ static const char *const vmalloc_allocators[] = {
 
 static const struct preset presets[] = {
 	{ SPACE_SLAB, { slab_events }, slab_allocators },
-	{ SPACE_PAGES,
-	  { page_events },
-	  page_allocators,
-	  "blind spot: a page that compaction moves looks freed, and bulk allocations are not seen" },
+	{ SPACE_PAGES, { page_events }, page_allocators },
 	{ SPACE_PERCPU, { percpu_events, old_percpu_events }, percpu_allocators },
 	{ SPACE_VMALLOC, { vmalloc_events, vmalloc_probes }, vmalloc_allocators },
 };
@@ -177,15 +180,35 @@ static int watch_slab_blind_spots(struct rule_set *rules, const struct preset_op
 	if (err == -ENOENT)
 		err = add_variant(rules, &presets[0], old_slab_probes, options->kprobes, &why);
 	rules->is_blind_site = err ? blind_sites_include : NULL;
+	return err == -ENOMEM ? err : 0;
+}
+
+/*
+ * NAPI takes sk_buffs from a cache of its own, which it fills in bulk and with those that it has
+ * consumed. Only a scan can tell the ones that wait there from lost ones.
+ */
+static int watch_napi_cache(struct rule_set *rules)
+{
+	/* The first of these that the compiler has not inlined is probed. */
+	static const char *const functions[] = { "napi_skb_cache_get", "__napi_build_skb" };
+	int64_t size = slurp_number("/sys/kernel/slab/" SKB_CACHE "/slab_size", 0);
+	struct rule **added = rules->last;
+	int err = -ENOENT;
+
+	for (size_t i = 0; size > 0 && i < ARRAY_SIZE(functions) && err == -ENOENT; i++) {
+		struct preset_event events[] = { { .role = ROLE_ALLOC }, { 0 } };
+		struct error why;
+		char text[128];
+
+		snprintf(text, sizeof(text), "kretprobe:%s//ptr=retval/size=%" PRId64 "/",
+			 functions[i], size);
+		events[0].text = arena_string(rules->arena, text);
+		if (!events[0].text)
+			return -ENOMEM;
+		err = add_variant(rules, &presets[0], events, true, &why);
+	}
 	if (!err)
-		log_printf(options->notes, "blind spot: kmem_cache_alloc_bulk() is not seen");
-	else if (err != -ENOMEM)
-		log_printf(
-			options->notes,
-			"blind spots: without kprobes, kfree_rcu() and bulk frees and allocations are not seen%s",
-			options->scan ?
-				"" :
-				"\n  call sites and caches known for that, or caught reusing live addresses, are reported as uncertain");
+		(*added)->meaning.recycled_cache = SKB_CACHE;
 	return err == -ENOMEM ? err : 0;
 }
 
@@ -202,9 +225,12 @@ static int add_preset(struct rule_set *rules, const struct preset *preset,
 		return error_set(error, err, "the %s preset cannot be traced here: %s",
 				 space_traits[preset->space].name,
 				 *why.text ? why.text : strerror(-err));
-	if (preset->blind_spot)
-		log_printf(options->notes, "%s", preset->blind_spot);
-	return preset->space == SPACE_SLAB ? watch_slab_blind_spots(rules, options) : 0;
+	if (preset->space != SPACE_SLAB)
+		return 0;
+	err = watch_slab_blind_spots(rules, options);
+	if (!err && options->scan && options->kprobes)
+		err = watch_napi_cache(rules);
+	return err;
 }
 
 static int choose_presets(const char *names, unsigned int *chosen, struct error *error)
@@ -240,25 +266,6 @@ static int choose_from_lists(const struct option_list *lists, unsigned int *chos
 	return err;
 }
 
-static bool can_be_scanned(const struct preset *preset)
-{
-	return preset->space != SPACE_PAGES;
-}
-
-int presets_check_for_scan(const struct option_list *lists, struct error *error)
-{
-	unsigned int chosen = 0;
-	int err = choose_from_lists(lists, &chosen, error);
-
-	for (size_t i = 0; i < ARRAY_SIZE(presets); i++) {
-		if (err || (chosen & 1U << i && can_be_scanned(&presets[i])))
-			return err;
-	}
-	return error_usage(
-		error,
-		"pages get no verdict from a scan\n  add slab, vmalloc or percpu to --preset");
-}
-
 static int add_preset_if_possible(struct rule_set *rules, const struct preset *preset,
 				  const struct preset_options *options)
 {
@@ -283,7 +290,7 @@ int presets_add(struct rule_set *rules, const struct option_list *lists,
 	for (size_t i = 0; i < ARRAY_SIZE(presets) && !err; i++) {
 		if (chosen & 1U << i)
 			err = add_preset(rules, &presets[i], options, error);
-		else if (options->scan && !lists->count && can_be_scanned(&presets[i]))
+		else if (options->scan && !lists->count)
 			err = add_preset_if_possible(rules, &presets[i], options);
 	}
 	return err;

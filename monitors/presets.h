@@ -12,12 +12,10 @@ struct preset_options {
 
 /*
  * Adds the rules of each preset in lists such as "slab,pages". With no list, those of slab; and for
- * a scan, those of vmalloc and percpu too where they can be traced.
+ * a scan, those of the others too where they can be traced.
  */
 int presets_add(struct rule_set *rules, const struct option_list *lists,
 		const struct preset_options *options, struct error *error);
-/* Fails unless the lists name some preset whose objects a scan can judge. */
-int presets_check_for_scan(const struct option_list *lists, struct error *error);
 
 /* Tells whether a user's event is one of the slab allocator's, with its usual address. */
 bool preset_is_slab_event(const struct event_spec *spec);

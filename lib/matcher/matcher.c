@@ -264,13 +264,21 @@ static void sweep_space(struct matcher *matcher, const struct event *event)
 	}
 }
 
-static void mark_object(struct matcher *matcher, const struct event *event, uint8_t marks)
+/* Returns the object that starts at the event's address, or NULL. */
+static struct node *object_at(struct matcher *matcher, const struct event *event)
 {
 	struct node *node;
 
-	if (space_traits[space_kind_of(event->space)].ranges || counts_references(matcher))
-		return;
-	node = *live_slot(&matcher->live, event->space, event->address);
+	if (!space_traits[space_kind_of(event->space)].ranges)
+		return *live_slot(&matcher->live, event->space, event->address);
+	node = live_seek(&matcher->live, event->space, event->address);
+	return node && node->space == event->space && node->address == event->address ? node : NULL;
+}
+
+static void mark_object(struct matcher *matcher, const struct event *event, uint8_t marks)
+{
+	struct node *node = counts_references(matcher) ? NULL : object_at(matcher, event);
+
 	if (node && node->time <= event->time) {
 		node->marks |= marks;
 		matcher->scanned = true;

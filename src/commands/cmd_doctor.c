@@ -208,8 +208,11 @@ static int doctor(const struct command *command UNUSED, const struct arguments *
 		worst = MAX(worst, health);
 	}
 	tracefs_close(&known.tracefs);
-	if (worst != BROKEN)
+	if (worst != BROKEN) {
+		puts("\nOn any kernel, kmemleak does not see bulk allocations of objects or pages. With kprobes,\n"
+		     "--scan sees those of NAPI's sk_buffs.");
 		return EXIT_OK;
+	}
 	puts("\nThe kernel cannot be traced as things are. \"heap -- COMMAND\", \"report\" and \"diff\" "
 	     "need none of this.");
 	return EXIT_FAILED;

@@ -34,7 +34,10 @@ def test_ordinary_work_passes(repeat):
 
 @pytest.mark.parametrize("driver", ["dummy", "veth", "tun", "loop", "zram", "ext4", "nf_tables"])
 def test_a_stock_driver_passes(driver, repeat):
-    assert_driver_is_clean(harness.run(*GATE, "--", USE_DRIVER, driver, status=None))
+    run = harness.run(*GATE, "--json", "snapshot", "--", USE_DRIVER, driver, status=None)
+    assert_driver_is_clean(run)
+    screen = harness.run("report", *GATE[2:], "--style", "brief", "snapshot").stdout
+    assert len(screen.splitlines()) <= 5, screen
 
 
 def use_build(driver, build):

@@ -297,8 +297,7 @@ def test_open_epoll_sets_amid_closed_ones_are_in_the_report():
     if "without kprobes" in run.stderr:
         assert certain == 0 and 500 <= uncertain <= 5000
     else:
-        assert (certain, uncertain) == (500, 0)
-    assert "blind spot" in run.stderr
+        assert (certain, uncertain) == (500, 0) and "blind spot" not in run.stderr
 
 
 def test_presets_keep_their_own_totals_and_start_at_the_caller():

@@ -21,7 +21,8 @@ FOLDERS = """
     lib/codec
     lib/scan lib/scan/image lib/scan/core
     lib/scan/finders lib/scan/finders/glibc lib/scan/finders/jemalloc
-    lib/scan/process lib/scan/traced lib/scan/kernel lib/scan/census
+    lib/scan/process lib/scan/traced
+    lib/scan/kernel/sites lib/scan/kernel lib/scan/census
     lib/scan/kernel/census lib/scan/kernel/account
     lib/formats lib/readers
     lib/reports lib/reports/text lib/reports/census lib/reports/page

@@ -105,11 +105,6 @@ const struct kcore_segment *kcore_ram_at(const struct kcore *kcore, uint64_t lin
 }
 
 /* All of the direct map has one offset from the physical addresses, though it has holes. */
-static uint64_t linear_of(const struct kcore *kcore, uint64_t physical)
-{
-	return kcore->ram->address - kcore->ram->physical + physical;
-}
-
 void kcore_flush(struct kcore *kcore)
 {
 	memset(kcore->table_addresses, 0, sizeof(kcore->table_addresses));
@@ -117,7 +112,7 @@ void kcore_flush(struct kcore *kcore)
 
 static uint64_t table_entry(struct kcore *kcore, uint64_t table, uint64_t index)
 {
-	uint64_t linear = linear_of(kcore, table), entry;
+	uint64_t linear = kcore_linear(kcore, table), entry;
 	size_t slot = hash_number(linear) % KCORE_TABLE_SLOTS;
 	unsigned char *page = kcore->tables + slot * kcore->page_size;
 
@@ -152,10 +147,54 @@ static uint64_t walk_tables(struct kcore *kcore, uint64_t address, uint64_t *lin
 			return span - offset;
 		physical = entry & kcore->physical_mask;
 		if (shift == kcore->page_shift || entry & ENTRY_HUGE) {
-			*linear = linear_of(kcore, (physical & -span) + offset);
+			*linear = kcore_linear(kcore, (physical & -span) + offset);
 			return span - offset;
 		}
 	}
+}
+
+struct table_walk {
+	struct kcore *kcore;
+	kcore_mapping_visitor *visit;
+	void *context;
+};
+
+/* The table maps addresses from `start` on, and each of its entries covers 1 << shift bytes. */
+static void visit_table(const struct table_walk *walk, uint64_t table, uint64_t start,
+			unsigned int shift, uint64_t first)
+{
+	struct kcore *kcore = walk->kcore;
+	const struct kcore_segment *vmalloc = &kcore->vmalloc;
+	unsigned int step = kcore->page_shift - 3;
+	uint64_t span = UINT64_C(1) << shift;
+
+	for (uint64_t i = first; i < UINT64_C(1) << step; i++) {
+		uint64_t entry = table_entry(kcore, table, i), address = start + i * span;
+		uint64_t physical = entry & kcore->physical_mask;
+		bool in_vmalloc = address + (span - 1) >= vmalloc->address &&
+				  address < vmalloc->address + vmalloc->size;
+
+		if (!(entry & ENTRY_PRESENT))
+			continue;
+		if (shift == kcore->page_shift || entry & ENTRY_HUGE) {
+			if (in_vmalloc)
+				walk->visit(walk->context, physical & -span, span, false);
+			continue;
+		}
+		walk->visit(walk->context, physical, kcore->page_size, true);
+		if (in_vmalloc || shift - step > kcore->page_shift)
+			visit_table(walk, physical, address, shift - step, 0);
+	}
+}
+
+/* The kernel has the upper half of the top table. */
+void kcore_visit_mappings(struct kcore *kcore, kcore_mapping_visitor *visit, void *context)
+{
+	unsigned int step = kcore->page_shift - 3;
+
+	visit_table(&(struct table_walk){ kcore, visit, context }, kcore->top_table,
+		    UINT64_MAX << kcore->address_bits, kcore->address_bits - step,
+		    UINT64_C(1) << (step - 1));
 }
 
 uint64_t kcore_translate(struct kcore *kcore, uint64_t address, uint64_t *linear)
@@ -240,7 +279,7 @@ static int read_segments(struct kcore *kcore, uint64_t in_image, struct kcore_se
 static bool find_address_bits(struct kcore *kcore, uint64_t top_table)
 {
 	static const unsigned int usual[] = { 48, 57 };
-	uint64_t expected = linear_of(kcore, kcore->top_table), in_image, in_map;
+	uint64_t expected = kcore_linear(kcore, kcore->top_table), in_image, in_map;
 
 	for (size_t i = 0; i < ARRAY_SIZE(usual); i++) {
 		kcore->address_bits = usual[i];

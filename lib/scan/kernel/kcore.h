@@ -52,6 +52,16 @@ const struct kcore_segment *kcore_ram_at(const struct kcore *kcore, uint64_t lin
  */
 uint64_t kcore_translate(struct kcore *kcore, uint64_t address, uint64_t *linear);
 
+/* Returns where a physical address lies in the direct map, if it is RAM. */
+static inline uint64_t kcore_linear(const struct kcore *kcore, uint64_t physical)
+{
+	return kcore->ram->address - kcore->ram->physical + physical;
+}
+
+typedef void kcore_mapping_visitor(void *context, uint64_t physical, uint64_t size, bool is_table);
+/* Visits the kernel's own page tables, and all that they map into vmalloc's space. */
+void kcore_visit_mappings(struct kcore *kcore, kcore_mapping_visitor *visit, void *context);
+
 /* Returns false unless the whole range is RAM. */
 bool kcore_read(struct kcore *kcore, uint64_t address, void *buffer, size_t size);
 /* Returns 0 if the word cannot be read. */

@@ -211,7 +211,7 @@ static int make_blocks(struct kernel_search *search, struct block_groups *groups
 			    (held->state != CANDIDATE_REACHED && held->state != CANDIDATE_CHANGED))
 				continue;
 			err = search_spend(search, HOLDERS_BYTES_PER_BLOCK) ?:
-				      search_add_handle(search, held, held->address,
+				      search_add_handle(search, held, candidate_start(search, held),
 							space == IN_PERCPU ? held->size :
 									     held->traced_size);
 		}

@@ -79,6 +79,13 @@ static const struct {
 	{ PART_KFREE_RCU, AT(kfree_rcu.count), "kvfree_rcu_bulk_data", "nr_records" },
 	{ PART_KFREE_RCU, AT(kfree_rcu.records), "kvfree_rcu_bulk_data", "records" },
 
+	{ PART_SKBS, AT(skb.device), "sk_buff", "dev" },
+	{ PART_SKBS, AT(skb.protocol), "sk_buff", "protocol" },
+	{ PART_SKBS, AT(skb.device_name), "net_device", "name" },
+	{ PART_SKBS, AT(skb.device_state), "net_device", "reg_state" },
+	{ PART_OPTIONAL, AT(napi_cache.count), "napi_alloc_cache", "skb_count" },
+	{ PART_OPTIONAL, AT(napi_cache.slots), "napi_alloc_cache", "skb_cache" },
+
 	{ PART_FREE_PAGES, AT(page.list), "page", "lru" },
 	{ PART_FREE_PAGES, AT(page.refcount), "page", "_refcount" },
 
@@ -174,6 +181,7 @@ static const struct {
 	{ PART_OPTIONAL, AT(symbol.btf_end), "__stop_BTF" },
 	{ PART_OPTIONAL, AT(symbol.node_count), "nr_node_ids" },
 	{ PART_KFREE_RCU, AT(symbol.kfree_rcu), "krc" },
+	{ PART_OPTIONAL, AT(symbol.napi_cache), "napi_alloc_cache" },
 	{ PART_TASKS, AT(symbol.init_task), "init_task" },
 	{ PART_TASKS, AT(symbol.cached_stacks), "cached_stacks" },
 	{ PART_OPTIONAL, AT(symbol.task_size), "arch_task_struct_size" },

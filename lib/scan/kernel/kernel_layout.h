@@ -30,6 +30,7 @@ enum layout_part {
 	PART_VMALLOC,
 	PART_PERCPU,
 	PART_MODULES,
+	PART_SKBS,
 	LAYOUT_PARTS
 };
 
@@ -70,6 +71,12 @@ struct kernel_layout {
 		struct layout_member link, count, records, spare;
 	} kfree_rcu;
 	struct {
+		struct layout_member count, slots;
+	} napi_cache;
+	struct {
+		struct layout_member device, protocol, device_name, device_state;
+	} skb;
+	struct {
 		struct layout_member whole, tasks, signal, threads, thread_node, pid, state, stack;
 		struct layout_member stack_area, thread, sp, mm, stack_start, code_end;
 		struct layout_member files, fd_table, fds, file_data;
@@ -92,7 +99,7 @@ struct kernel_layout {
 		uint64_t ro_after_init_end, data, data_end, bss, bss_end, percpu, percpu_end,
 			modules;
 		uint64_t cpu_count, possible_cpus, cpu_offsets, node_count;
-		uint64_t sections, caches, cache_of_caches, kfree_rcu;
+		uint64_t sections, caches, cache_of_caches, kfree_rcu, napi_cache;
 		uint64_t init_task, task_size, cached_stacks, cpu_stacks[CPU_STACKS];
 		uint64_t busy_areas, lazy_areas, free_areas, vmap_nodes, vmap_node_count;
 		uint64_t chunk_lists, chunk_list_count, reserved_chunk, unit_offsets, trace_buffers;

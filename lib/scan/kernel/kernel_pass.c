@@ -124,7 +124,9 @@ static uint64_t checksum_of(struct kernel_search *search, enum candidate_space s
 		checksum = checksum_range(search, start, size, 0);
 	}
 	if (space != IN_PERCPU)
-		return checksum_range(search, suspect->address, suspect->size, checksum) | 1;
+		return checksum_range(search, candidate_start(search, suspect), suspect->size,
+				      checksum) |
+		       1;
 	for (size_t i = 0; i < kernel->cpu_count; i++)
 		checksum = checksum_range(search, suspect->address + kernel->cpus[i].offset,
 					  suspect->size, checksum);
@@ -174,10 +176,10 @@ static int mark(struct kernel_search *search)
 	marker_finish(search->marker);
 	for (size_t i = 0; i < search->block_count; i++) {
 		const struct block *block = &search->blocks[i];
+		struct candidate *owner = search_owner(search, block);
 
-		if (block->address == search_owner(search, block)->address)
-			search_owner(search, block)->indirect =
-				block->reachability == INDIRECTLY_LOST;
+		if (block->address == candidate_start(search, owner))
+			owner->indirect = block->reachability == INDIRECTLY_LOST;
 	}
 	return 0;
 }
@@ -185,8 +187,9 @@ static int mark(struct kernel_search *search)
 int kernel_search_pass(struct kernel_search *search)
 {
 	static int (*const steps[])(struct kernel_search * search) = {
-		exclude_static,	       kernel_stacks_exclude, slab_queues_read,
-		vmalloc_areas_confirm, percpu_areas_confirm,  slab_objects_confirm,
+		exclude_static,	      kernel_stacks_exclude, slab_queues_read,
+		vmalloc_areas_confirm, percpu_areas_confirm,   slab_objects_confirm,
+		page_blocks_confirm,
 	};
 	int err = 0;
 

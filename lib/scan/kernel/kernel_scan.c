@@ -13,8 +13,10 @@
 #include <sys/prctl.h>
 
 #include "analysis/suppress.h"
-#include "hidden_sites.h"
 #include "kernel_holders.h"
+#include "lost_skbs.h"
+#include "sites/hidden_sites.h"
+#include "sites/module_holdings.h"
 #include "util/base.h"
 #include "util/clock.h"
 #include "util/units.h"
@@ -37,6 +39,7 @@ struct kernel_target {
 	struct inspector base;
 	struct kernel_layout layout;
 	struct kernel_globals globals;
+	struct module_list first_modules; /* These were loaded when the run began. */
 	struct error skipped;
 	uint64_t last_warning;
 };
@@ -55,6 +58,7 @@ static const enum space_kind space_kinds[CANDIDATE_SPACES] = {
 	[IN_SLAB] = SPACE_SLAB,
 	[IN_VMALLOC] = SPACE_VMALLOC,
 	[IN_PERCPU] = SPACE_PERCPU,
+	[IN_PAGES] = SPACE_PAGES,
 };
 
 static int add_candidate(void *context, const struct object *object)
@@ -96,6 +100,9 @@ static int match_candidate(void *context, const struct object *object)
 
 	if (candidate && candidate->time == object->time) {
 		candidate->live = true;
+		/* The end of a block of pages may have been freed. */
+		candidate->size = MIN(candidate->size, object->size);
+		candidate->traced_size = object->size;
 		candidate->uncertain = object->uncertainty != UNCERTAINTY_NONE;
 	}
 	return 0;
@@ -262,6 +269,7 @@ static bool deliver_candidate(struct inspector *inspector, const struct candidat
 	if (!candidate->live)
 		return false;
 	event.address = candidate->address;
+	event.size = space_traits[candidate->stack->space].ranges ? candidate->traced_size : 0;
 	event.kind = candidate->state == CANDIDATE_FREED ? EVENT_FREE : EVENT_CONFIRMED;
 	if (event.kind == EVENT_FREE || (candidate->uncertain && candidate->sightings))
 		pump_deliver(inspector->pump, &event);
@@ -307,6 +315,39 @@ static int deliver(struct kernel_scan *scan)
 	return 0;
 }
 
+static int tell_of_modules(const struct kernel_scan *scan)
+{
+	struct module_holdings holdings = { 0 };
+	int err = 0;
+
+	for (size_t space = 0; space < CANDIDATE_SPACES; space++) {
+		const struct candidate_list *list = &scan->search.spaces[space];
+
+		for (size_t i = 0; i < list->count && !err; i++) {
+			const struct candidate *held = &list->items[i];
+
+			if (held->state == CANDIDATE_REACHED || held->state == CANDIDATE_CHANGED)
+				err = module_holdings_count(&holdings, held->stack,
+							    held->traced_size);
+		}
+	}
+	for (size_t i = 0; i < scan->holders.count; i++)
+		module_holdings_set_holder(&holdings, &scan->holders.paths[i]);
+	if (!err)
+		err = module_holdings_tell(&holdings, &scan->target->first_modules,
+					   scan->inspector->notes);
+	module_holdings_release(&holdings);
+	return err;
+}
+
+static int tell_details(void *data)
+{
+	struct kernel_scan *scan = data;
+
+	lost_skbs_tell(&scan->search, scan->inspector->notes);
+	return tell_of_modules(scan);
+}
+
 static const char *explain(const struct kernel_scan *scan, int err)
 {
 	if (scan->why.text[0])
@@ -348,6 +389,8 @@ static void scan_kernel(struct inspector *inspector, bool last)
 		name_holders(&scan, began);
 		err = deliver(&scan);
 	}
+	if (!err && last)
+		err = pump_run_naming_job(inspector->pump, tell_details, &scan);
 	if (err)
 		warn(&scan, err, last);
 	log_set_missing(inspector->warnings, MISSING_SCAN, err || target->skipped.text[0]);
@@ -361,10 +404,7 @@ static int start(struct inspector *inspector, pid_t child UNUSED)
 
 	if (target->skipped.text[0])
 		log_printf(inspector->warnings, "%s", target->skipped.text);
-	if (inspector->pump->source->origin.spaces & 1U << SPACE_PAGES)
-		log_printf(inspector->notes,
-			   "pages get no verdict from the scan: many are held by number alone");
-	return 0;
+	return module_list_read(&target->first_modules);
 }
 
 static void close_target(struct inspector *inspector)
@@ -372,6 +412,7 @@ static void close_target(struct inspector *inspector)
 	struct kernel_target *target = container_of(inspector, struct kernel_target, base);
 
 	kernel_globals_release(&target->globals);
+	free(target->first_modules.items);
 	free(target);
 }
 

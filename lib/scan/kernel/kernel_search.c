@@ -221,6 +221,15 @@ int search_add_block(struct kernel_search *search, struct candidate *suspect, ui
 		       add_range(search, &search->suspected, address, size);
 }
 
+/* Descriptors are dead only to the sweep, which reads them in a way of its own. */
+static bool holds_descriptors(const struct kernel_memory *kernel, uint64_t page)
+{
+	const struct kcore_segment *last = &kernel->kcore.ram[kernel->kcore.ram_count - 1];
+
+	return page >= kernel->vmemmap &&
+	       page < kernel_descriptor(kernel, last->address + last->size);
+}
+
 static bool find_page(void *context, uint64_t address, struct extent *extent)
 {
 	struct kernel_search *search = context;
@@ -234,10 +243,10 @@ static bool find_page(void *context, uint64_t address, struct extent *extent)
 		uint64_t linear;
 
 		kcore_translate(kcore, page, &linear);
-		if (linear && kcore_read(kcore, linear, bytes, kcore->page_size))
-			ranges_erase(&search->dead, linear, bytes, kcore->page_size);
-		else
+		if (!linear || !kcore_read(kcore, linear, bytes, kcore->page_size))
 			memset(bytes, 0, kcore->page_size);
+		else if (!holds_descriptors(&search->kernel, page))
+			ranges_erase(&search->dead, linear, bytes, kcore->page_size);
 		search->cached.addresses[slot] = page | 1;
 	}
 	*extent = (struct extent){ page, page + kcore->page_size, bytes };

@@ -21,6 +21,7 @@ enum candidate_space {
 	IN_SLAB,
 	IN_VMALLOC,
 	IN_PERCPU,
+	IN_PAGES, /* Here an address is a physical one. */
 	CANDIDATE_SPACES
 };
 
@@ -29,7 +30,7 @@ enum candidate_state {
 	CANDIDATE_REACHED, /* It was reached, or is of a kind that gets no verdict. */
 	CANDIDATE_CHANGED,
 	CANDIDATE_SUPPRESSED, /* not reached, but a root at the user's word */
-	CANDIDATE_FREED,
+	CANDIDATE_FREED, /* A page is also freed if another allocator has handed it on. */
 };
 
 struct candidate {
@@ -134,6 +135,15 @@ int search_add_block(struct kernel_search *search, struct candidate *suspect, ui
 int search_add_handle(struct kernel_search *search, struct candidate *suspect, uint64_t address,
 		      uint64_t size);
 
+/* Returns the address at which a candidate's contents are read. */
+static inline uint64_t candidate_start(const struct kernel_search *search,
+				       const struct candidate *candidate)
+{
+	if (candidate->stack->space == SPACE_PAGES)
+		return kcore_linear(&search->kernel.kcore, candidate->address);
+	return candidate->address;
+}
+
 /* Returns the candidate that a block is part of. */
 struct candidate *search_owner(const struct kernel_search *search, const struct block *block);
 
@@ -166,10 +176,14 @@ void free_pages_drop(struct kernel_memory *kernel, struct page_window *window,
 uint64_t vmalloc_area_of(struct kernel_search *search, const struct candidate *record,
 			 uint64_t *start);
 
+/* page_blocks.c: tells whether the page at a linear address is part of a suspected block. */
+bool page_blocks_has_suspect(const struct kernel_search *search, uint64_t linear);
+
 /* These are the steps of a pass, in order. Each is in the file of its subject. */
 int kernel_stacks_exclude(struct kernel_search *search);
 int slab_queues_read(struct kernel_search *search);
 int vmalloc_areas_confirm(struct kernel_search *search);
 int percpu_areas_confirm(struct kernel_search *search);
 int slab_objects_confirm(struct kernel_search *search);
+int page_blocks_confirm(struct kernel_search *search);
 int ram_sweep(struct kernel_search *search);

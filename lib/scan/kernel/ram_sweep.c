@@ -77,12 +77,17 @@ static bool has_descriptor(const struct sweep *sweep, size_t index)
 	return index < sweep->window.count && sweep->window.uses[index] != PAGE_FREE;
 }
 
-/* A tail keeps words from the page's earlier uses, such as the freelist of a slab. */
+/*
+ * A tail keeps words from the page's earlier uses, such as the freelist of a slab. The descriptors
+ * of a suspect count only once it is reached.
+ */
 static void erase_stale_words(struct sweep *sweep, size_t index)
 {
 	const struct layout_member *freelist = &sweep->search->kernel.layout->slab.freelist;
 
-	if (sweep->window.uses[index] == PAGE_SLAB_TAIL)
+	if (sweep->window.uses[index] == PAGE_SLAB_TAIL ||
+	    (sweep->window.uses[index] >= PAGE_KERNEL && sweep->window.uses[index] < PAGE_SLAB &&
+	     page_blocks_has_suspect(sweep->search, address_of(sweep, index))))
 		memset(descriptor_of(sweep, index), 0, sweep->descriptor_size);
 	else if (sweep->window.uses[index] == PAGE_KERNEL_TAIL)
 		memset(descriptor_of(sweep, index) + freelist->offset, 0, freelist->size);

@@ -1,7 +1,8 @@
 /*
  * Finds the slab objects that are free and on no freelist: those in sheaves, and those that
  * kfree_rcu() holds back for several seconds. A sheaf is dead as a whole, since its unused slots
- * still name the objects that it handed out last. So are those of kfree_rcu()'s pages.
+ * still name the objects that it handed out last. So are those of kfree_rcu()'s pages,
+ * and of NAPI's cache of sk_buffs.
  */
 #include <string.h>
 
@@ -196,12 +197,34 @@ static int read_rcu_queues(struct kernel_search *search, uint64_t state)
 	return err;
 }
 
+static int exclude_spent_napi_slots(struct kernel_search *search)
+{
+	struct kernel_memory *kernel = &search->kernel;
+	const struct kernel_layout *layout = kernel->layout;
+	const struct layout_member *slots = &layout->napi_cache.slots;
+	int err = 0;
+
+	if (!layout->symbol.napi_cache || !layout->napi_cache.count.size)
+		return 0;
+	for (size_t i = 0; i < kernel->cpu_count && !err; i++) {
+		uint64_t cache = layout->symbol.napi_cache + kernel->cpus[i].offset;
+		uint64_t count = KERNEL_MEMBER(kernel, cache, napi_cache.count);
+
+		if (count < slots->count)
+			err = search_exclude(search, cache + slots->offset + count * WORD,
+					     (slots->count - count) * WORD);
+	}
+	return err;
+}
+
 int slab_queues_read(struct kernel_search *search)
 {
 	struct kernel_memory *kernel = &search->kernel;
 	const struct kernel_layout *layout = kernel->layout;
-	int err = 0;
+	int err = exclude_spent_napi_slots(search);
 
+	if (err)
+		return err;
 	for (size_t i = 0; layout_has(layout, PART_KFREE_RCU) && i < kernel->cpu_count; i++) {
 		uint64_t state = layout->symbol.kfree_rcu + kernel->cpus[i].offset;
 

@@ -166,7 +166,7 @@ const struct stack *callchains_intern(struct callchains *callchains, const struc
 	uint64_t generation = kallsyms_generation(callchains->kallsyms, sample->time);
 	uint64_t key = hash_mix(hash_mix((uintptr_t)rule, generation), call_site);
 	bool from_slab = rule->slab.event && !rule->frees;
-	struct cache_name cache = { 0 };
+	struct cache_name cache = { rule->meaning.recycled_cache };
 	const struct stack *stack;
 
 	if (from_slab && callchains->cache_names)

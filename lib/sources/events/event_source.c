@@ -247,6 +247,20 @@ static void tell_of_repeats(const struct event_source *src)
 			counts.replaced);
 }
 
+static int has_unseen_frees(void *context UNUSED, const struct object *object)
+{
+	return object->uncertainty == UNCERTAINTY_UNSEEN;
+}
+
+static void tell_of_unseen_frees(const struct event_source *src)
+{
+	if (src->rules->is_blind_site && !src->options.scans && src->live &&
+	    src->live->visit_space(src->live, space_id(SPACE_SLAB, 0), has_unseen_frees, NULL) > 0)
+		log_printf(src->options.notes,
+			   "blind spot: without kprobes, kfree_rcu() and bulk frees are not seen\n"
+			   "  objects that may have been freed that way are reported as uncertain");
+}
+
 static void tell_of_foreign_puts(const struct event_source *src)
 {
 	if (src->foreign_puts)
@@ -284,6 +298,7 @@ static int event_source_stop(struct source *source, const struct sink *sink,
 	if (!err)
 		err = report_caches(src, sink, 0);
 	tell_of_repeats(src);
+	tell_of_unseen_frees(src);
 	tell_of_foreign_puts(src);
 	return err;
 }

@@ -34,6 +34,8 @@ struct rule_meaning {
 	enum space_kind space;
 	bool stack; /* take a stack; for a free, only if its spec asks for one too */
 	const char *const *allocators; /* globs for the innermost frames to leave out; or NULL */
+	/* If set, the event hands out objects of this slab cache, again and again with no free. */
+	const char *recycled_cache;
 };
 
 enum slab_event {

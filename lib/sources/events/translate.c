@@ -129,6 +129,18 @@ static int announce_process(struct event_source *src, const struct thread *threa
 	return err;
 }
 
+/* An object that is handed out again has ended its earlier life just before. */
+static int end_earlier_life(struct event_source *src, const struct event *allocation)
+{
+	return sink_take(src->sink, &(struct event){ .time = allocation->time - 1,
+						     .kind = EVENT_FREE,
+						     .cpu = allocation->cpu,
+						     .space = allocation->space,
+						     .address = allocation->address,
+						     .pid = allocation->pid,
+						     .tid = allocation->tid });
+}
+
 static int take_alloc(struct event_source *src, const struct rule *rule,
 		      const struct sample *sample, struct event *event)
 {
@@ -245,6 +257,12 @@ static int take_sample(void *context, void *cookie, const struct sample *sample)
 		if (!thread)
 			return -ENOMEM;
 		event.space = space_id(rule->meaning.space, thread->process->serial);
+	}
+	if (rule->meaning.recycled_cache && !sample->duplicate) {
+		int err = end_earlier_life(src, &event);
+
+		if (err)
+			return err;
 	}
 	if (src->watches_foreign_puts)
 		return take_reference(src, rule, sample, &event);

@@ -1,6 +1,7 @@
 /*
  * Lists the sites that Linux marks with kmemleak_not_leak() or kmemleak_ignore(), where its reason
  * holds for us too: the object is kept by physical address, by the firmware, or in the page cache.
+ * Linux does not judge pages, so the sites that keep those in tables or by number are our own list.
  */
 #include "hidden_sites.h"
 
@@ -37,10 +38,37 @@ static const char *const functions[] = {
 	"alloc_page_ext*",
 };
 
-static bool is_listed(const char *function)
+/* These hide only the objects of one space. */
+static const struct {
+	enum space_kind space;
+	const char *function;
+} in_one_space[] = {
+	/* Before Linux 6.14, BPF's hash maps keep the pointer right behind a key of any size. */
+	{ SPACE_PERCPU, "prealloc_init*" },
+	{ SPACE_PERCPU, "htab_map_alloc*" },
+	{ SPACE_PERCPU, "alloc_htab_elem*" },
+	/* Only an entry of another table leads to these page tables, and they may have no flag. */
+	{ SPACE_PAGES, "__p[4um]d_alloc*" },
+	{ SPACE_PAGES, "*iommu_alloc_page*" },
+	{ SPACE_PAGES, "alloc_pgtable_page*" },
+	{ SPACE_PAGES, "pfn_to_dma_pte*" },
+	{ SPACE_PAGES, "iommu_v[12]_map_page*" },
+	{ SPACE_PAGES, "*alloc_pte*" },
+	/* The hypervisor has these, by their numbers. */
+	{ SPACE_PAGES, "alloc_balloon_pages*" },
+	{ SPACE_PAGES, "balloon_up*" },
+	{ SPACE_PAGES, "hv_call_deposit_pages*" },
+};
+
+static bool is_listed(const char *function, enum space_kind space)
 {
 	for (size_t i = 0; function && i < ARRAY_SIZE(functions); i++) {
 		if (!fnmatch(functions[i], function, 0))
+			return true;
+	}
+	for (size_t i = 0; function && i < ARRAY_SIZE(in_one_space); i++) {
+		if (in_one_space[i].space == space &&
+		    !fnmatch(in_one_space[i].function, function, 0))
 			return true;
 	}
 	return false;
@@ -53,7 +81,7 @@ bool stack_hides_pointer(const struct stack *stack)
 		const struct frame *frame = stack->frames[depth];
 
 		for (uint32_t i = 0; i < frame->line_count; i++) {
-			if (is_listed(frame->lines[i].function))
+			if (is_listed(frame->lines[i].function, stack->space))
 				return true;
 		}
 	}

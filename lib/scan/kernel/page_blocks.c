@@ -1,0 +1,110 @@
+/*
+ * Finds the suspects among the pages that drivers took. A block of pages is held by a pointer into
+ * its part of the direct map or into its descriptors, by its physical address, or by a mapping. A
+ * page frame number does not count, since too many small numbers would look like one.
+ *
+ * Pages that another allocator hands on are no driver's, and leave the report.
+ */
+#include <linux/kernel-page-flags.h>
+
+#include "kernel_search.h"
+#include "util/base.h"
+
+#define FLAG(name) (UINT64_C(1) << KPF_##name)
+#define OTHERS_FLAGS (FLAG(SLAB) | FLAG(PGTABLE) | FLAG(LRU) | FLAG(SWAPBACKED) | FLAG(HUGE))
+
+/* Returns the block that contains a physical address, or else the first one after it. */
+static struct candidate *block_from(const struct candidate_list *list, uint64_t physical)
+{
+	return list->items + SEARCH_FIRST(i, list->count,
+					  list->items[i].address + list->items[i].size > physical);
+}
+
+static void take_mapping(void *context, uint64_t physical, uint64_t size, bool is_table)
+{
+	const struct candidate_list *list = context;
+
+	for (struct candidate *block = block_from(list, physical);
+	     block < list->items + list->count && block->address < physical + size; block++) {
+		if (block->state != CANDIDATE_SUSPECT)
+			continue;
+		block->state = is_table ? CANDIDATE_FREED : CANDIDATE_REACHED;
+		block->sightings++;
+	}
+}
+
+static bool is_in_other_suspect(const struct kernel_search *search, uint64_t linear, uint64_t size)
+{
+	size_t next = range_list_after(&search->suspected, linear);
+
+	return next < search->suspected.count &&
+	       search->suspected.ranges[next].start < linear + size;
+}
+
+static void ask(struct kernel_search *search, struct candidate *suspect)
+{
+	struct kernel_memory *kernel = &search->kernel;
+	uint64_t linear = kcore_linear(&kernel->kcore, suspect->address), flags;
+
+	if (!kcore_ram_at(&kernel->kcore, linear) ||
+	    !kcore_read_flags(&kernel->kcore, kernel_pfn(kernel, linear), &flags, 1))
+		return;
+	if (flags & (FLAG(BUDDY) | OTHERS_FLAGS) ||
+	    is_in_other_suspect(search, linear, suspect->size)) {
+		suspect->state = CANDIDATE_FREED;
+		return;
+	}
+	suspect->sighted = true;
+	/* With no count, the page is on its way back, or its owner keeps it in a way of its own. */
+	if (flags & (FLAG(MMAP) | FLAG(OFFLINE) | FLAG(HWPOISON)) ||
+	    !KERNEL_MEMBER(kernel, kernel_descriptor(kernel, linear), page.refcount)) {
+		suspect->state = CANDIDATE_REACHED;
+		suspect->sightings++;
+	}
+}
+
+static int add_blocks(struct kernel_search *search, struct candidate *suspect)
+{
+	const struct kernel_memory *kernel = &search->kernel;
+	uint64_t linear = kcore_linear(&kernel->kcore, suspect->address);
+	uint64_t descriptors = kernel_descriptor(kernel, linear);
+	uint64_t descriptors_end = kernel_descriptor(kernel, linear + suspect->size);
+	int err = search_add_block(search, suspect, linear, suspect->size);
+
+	if (!err)
+		err = search_add_handle(search, suspect, descriptors,
+					descriptors_end - descriptors);
+	if (!err)
+		err = search_add_handle(search, suspect, suspect->address, 1);
+	return err;
+}
+
+bool page_blocks_has_suspect(const struct kernel_search *search, uint64_t linear)
+{
+	const struct candidate_list *list = &search->spaces[IN_PAGES];
+	uint64_t physical = kernel_pfn(&search->kernel, linear) << search->kernel.kcore.page_shift;
+	const struct candidate *block = block_from(list, physical);
+
+	return block < list->items + list->count && block->address <= physical &&
+	       block->state == CANDIDATE_SUSPECT;
+}
+
+int page_blocks_confirm(struct kernel_search *search)
+{
+	struct candidate_list *list = &search->spaces[IN_PAGES];
+	bool any = false;
+	int err = 0;
+
+	range_list_merge(&search->suspected);
+	SUSPECT_FOREACH(suspect, list) {
+		ask(search, suspect);
+		any |= suspect->state == CANDIDATE_SUSPECT;
+	}
+	if (any)
+		kcore_visit_mappings(&search->kernel.kcore, take_mapping, list);
+	SUSPECT_FOREACH(suspect, list) {
+		if (!err && suspect->sighted)
+			err = add_blocks(search, suspect);
+	}
+	return err;
+}

@@ -1,0 +1,159 @@
+"""The README's gate on what drivers lose most: sk_buffs, pages, workers' objects and references."""
+import re
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from support import harness, leaks
+from support.kernel_scan import GATE, MODULES, REPEATS, unreachable
+
+pytestmark = pytest.mark.guest
+
+LOSSES = MODULES / "losses/losses.ko"
+GO = Path("/sys/module/losses/parameters/go")
+COUNT = 40
+# A stale word may hide a few.
+MOST = 0.8
+LOST = {"plain": "slab", "skb": "slab", "jumbo": "slab", "worker": "slab", "page": "pages",
+        "dma": "pages"}
+KEPT = {"descriptor": "pages", "listed": "pages", "physical": "pages", "exact": "pages",
+        "mapped": "pages", "queued": "slab", "session": "slab"}
+
+
+def orders(*kinds):
+    return "; ".join(f"echo {kind} {COUNT} >{GO}" for kind in kinds)
+
+
+def objects(found, function, space):
+    return sum(leak.objects for leak in found if leak.through(function) and leak.space == space)
+
+
+def headings(snapshot, status):
+    """The functions that head the findings on the screen."""
+    screen = harness.run("report", "--fail-on", "unreachable", "--style", "brief", "--top", 99,
+                         snapshot, status=status).stdout
+    return set(re.findall(r"^unreachable  .*?\)  (\w+)", screen, re.M))
+
+
+def run_until_removal(*command):
+    """Keeps the modules until the tracer has their symbols, however slow the machine."""
+    run = harness.start(*GATE, "--json", "snapshot", "--", *command, stdin=subprocess.PIPE)
+    harness.wait_until(lambda: "removing" in run.stdout or run.process.poll() is not None)
+    run.catch_up()
+    run.process.stdin.close()
+    return run.wait(None)
+
+
+@pytest.fixture(scope="module", params=REPEATS)
+def losses():
+    snapshot = harness.scratch_folder() / "snapshot"
+    script = f"insmod {LOSSES}; {orders(*KEPT, *LOST)}; ! rmmod losses 2>/dev/null"
+    try:
+        run = harness.run(*GATE, "--json", snapshot, "--", "sh", "-ec", script, status=23)
+    finally:
+        GO.write_text(f"unpin {COUNT}")
+        subprocess.run(["rmmod", "losses"], check=True)
+    run.headings = headings(snapshot, 23)
+    return run
+
+
+@pytest.mark.parametrize("kind, space", LOST.items())
+def test_each_kind_of_loss_is_found_and_named(losses, kind, space):
+    assert objects(unreachable(losses.stdout), f"lose_{kind}", space) >= MOST * COUNT
+    assert f"lose_{kind}" in losses.headings
+
+
+@pytest.mark.parametrize("kind, space", KEPT.items())
+def test_what_is_kept_is_live_and_no_leak(losses, kind, space):
+    assert objects(leaks.find(losses.stdout), f"keep_{kind}", space) >= COUNT
+    assert objects(unreachable(losses.stdout), f"keep_{kind}", space) == 0
+
+
+def test_nothing_else_is_accused(losses):
+    assert losses.headings == {f"lose_{kind}" for kind in LOST}
+
+
+def test_a_pinned_module_is_told_with_what_it_owns(losses):
+    assert f"module losses has {COUNT} references left" in losses.stderr
+    assert re.search(r" objects from keep_\w+, held by \w+ \(losses\)", losses.stderr)
+
+
+def is_beside_freed_code():
+    page = Path("/sys/module/losses/sections/.text").read_text()[2:15]
+    lines = Path("/proc/kallsyms").read_text().splitlines()
+    return len({line.split()[-1] for line in lines if line.startswith(page)}) > 1
+
+
+def load_over_freed_code(loaded):
+    """A module that is loaded under tracing leaves its init functions in kallsyms."""
+    tracer = harness.start("kmemleak", "-o", "/dev/null")
+    for other in ["sch_netem", "act_skbmod", "sch_htb", "sch_fq", "sch_tbf", "sch_sfq", "sch_red",
+                  "sch_prio", "sch_drr", "sch_qfq", "sch_hfsc", "sch_pie"]:
+        subprocess.run(["modprobe", other], check=True)
+        loaded.append(other)
+        # The kernel frees init code after a grace period, and shows nothing of that.
+        time.sleep(0.5)
+        subprocess.run(["insmod", LOSSES], check=True)
+        if is_beside_freed_code():
+            loaded.append("losses")
+            break
+        subprocess.run(["rmmod", "losses"], check=True)
+    tracer.stop()
+    assert "losses" in loaded, "no module came to lie on another's init code"
+
+
+def test_own_tasks_leave_out_workers_and_freed_init_code_names_nothing():
+    loaded = []
+    try:
+        load_over_freed_code(loaded)
+        run = harness.run(*GATE, "--own-tasks", "--", "sh", "-ec", orders("plain", "worker"),
+                          status=23)
+    finally:
+        subprocess.run(["rmmod", *loaded], check=True)
+    [leak] = unreachable(run.stdout)
+    assert re.search(r" lose_plain\+\w+ \(\[losses\]\)", leak.frames[0])
+
+
+@pytest.mark.parametrize("repeat", REPEATS)
+def test_a_deleted_free_of_a_page_or_an_skb_fails_and_is_named(repeat):
+    run = run_until_removal(harness.WORKLOADS / "use-page-drivers", MODULES / "drivers")
+    assert run.status == 23, run.stderr
+    for module, space, count in [("brd_pages", "pages", 512), ("null_blk_pages", "pages", 512),
+                                 ("aoe_skbs", "slab", 20)]:
+        assert objects(unreachable(run.stdout), f"([{module}])", space) >= MOST * count, module
+    assert re.search(r"\d+ lost sk_buffs from new_skb: device lo, protocol 0x88a2", run.stderr)
+    named = headings("snapshot", 23)
+    expected = [{"brd_insert_page"}, {"null_alloc_page", "null_insert_page"}, {"new_skb"}]
+    assert all(named & functions for functions in expected) and named <= set().union(*expected)
+
+
+@pytest.mark.parametrize("repeat", REPEATS)
+def test_those_drivers_and_other_subsystems_pass_in_five_lines(repeat):
+    script = f"{harness.WORKLOADS}/use-subsystems; {harness.WORKLOADS}/use-page-drivers"
+    maps = harness.workload("kernel-maps.c")
+    run = harness.start(*GATE, "--style", "brief", "-o", "screen", "--json", "snapshot", "--",
+                        "sh", "-ec", script, stdin=subprocess.PIPE)
+    assert harness.Puppet(maps).answer() == "ready"
+    run.process.stdin.close()
+    run.wait(None)
+    screen = Path("screen").read_text()
+    assert run.status == 0 and len(screen.splitlines()) <= 5, screen + run.stderr
+    assert "blind spot" not in run.stderr
+    live = leaks.find(harness.run("report", "snapshot").stdout, space="percpu")
+    assert objects(live, "bpf_map_alloc_percpu", "percpu") >= 3 * 64
+
+
+def test_a_slow_leak_of_pages_ranks_first_beside_a_busy_page_cache():
+    drip = f"while :; do echo page 1 >{GO}; sleep 0.5; done"
+    fill = "while :; do head -c 1M /dev/zero >>file; sleep 0.2; done"
+    subprocess.run(["insmod", LOSSES], check=True)
+    try:
+        harness.spawn("sh", "-c", drip), harness.spawn("sh", "-c", fill)
+        run = harness.run("kmemleak", "--preset", "pages", "--duration", "6s", "--style", "brief")
+    finally:
+        harness.end_processes()
+        subprocess.run(["rmmod", "losses"], check=True)
+    assert Path("file").stat().st_size > 1 << 20
+    assert " lose_page " in re.search(r"^(growing|live) .*", run.stdout, re.M)[0], run.stdout
