@@ -72,7 +72,7 @@ def test_lost_percpu_and_vmalloc_areas_are_unreachable(fates):
     if fates.has_vmalloc:
         assert fates.lost["lost_vmalloc"] >= 18 and fates.live["held_vmalloc"] == 20
     else:
-        assert "without kprobes" in fates.stderr
+        assert "ruled out by --no-kprobes" in fates.stderr
         assert kernel.in_tracefs("ls events").split().count("vmalloc") == 0
         records = [leak for leak in leaks.find(fates.stdout, "lost_vmalloc")
                    if "get_vm_area" in site(leak)]

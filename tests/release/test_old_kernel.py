@@ -11,7 +11,8 @@ pytestmark = pytest.mark.extended
 
 PLANTED = {
     "slab": "{eventfds} 200 100 600",
-    "pages": "head -c 4M /dev/zero >/dev/shm/pages",
+    # The pages of ramfs cannot be moved, and those of tmpfs can.
+    "pages": "mount -t ramfs none /mnt && head -c 4M /dev/zero | tee /mnt/pages >/dev/shm/pages",
     "percpu": "mkdir $(seq -f /sys/fs/cgroup/planted-%g 20)",
     "vmalloc": "for i in $(seq 20); do sleep 600 & done",
     "probes": "{eventfds} 20 10 600",
@@ -42,7 +43,8 @@ def test_slab_has_its_kprobes(reports):
 
 
 def test_pages(reports):
-    assert leaks.total(reports["pages"], "shmem_alloc_page") == (4 << 20, 1024)
+    assert leaks.total(reports["pages"], "simple_write_begin") == (4 << 20, 1024)
+    assert not leaks.find(reports["pages"], "shmem_alloc_page")
 
 
 def test_percpu_counts_every_possible_cpu(reports):
