@@ -15,9 +15,11 @@
 #include "presets.h"
 #include "run/perf_source.h"
 #include "scan/kernel/kernel_scan.h"
+#include "sources/events/cache_choice.h"
 #include "util/base.h"
 
 #define MAX_EVENT_NAME 64
+#define MAX_TARGET_TEXT 512
 
 enum stack_policy {
 	STACKS_ALL,
@@ -29,7 +31,7 @@ enum loss_policy {
 };
 
 struct kmemleak_options {
-	struct option_list allocs, frees, events, presets;
+	struct option_list allocs, frees, events, presets, caches;
 	bool call_graph, no_kprobes, refs, scan, own_tasks;
 	enum stack_policy stacks;
 	enum loss_policy on_loss;
@@ -45,6 +47,7 @@ static const struct option_spec specs[] = {
 	  "the first is as --alloc, and the second as --free" },
 	{ "preset", 0, OPTION_LIST, FIELD(presets), "PRESETS",
 	  "any of slab,pages,percpu,vmalloc (slab)" },
+	{ "cache", 0, OPTION_LIST, FIELD(caches), "CACHE", "trace only this slab cache" },
 	{ "scan", 0, OPTION_FLAG, FIELD(scan),
 	  .help = "search the kernel for pointers, to prove leaks" },
 	{ "own-tasks", 0, OPTION_FLAG, FIELD(own_tasks),
@@ -177,14 +180,22 @@ static bool uses_presets(const struct kmemleak_options *options)
  */
 static int add_rules(const struct run *run, struct rule_set *rules, struct error *error)
 {
+	const char *slab_preset = "slab";
 	bool explaining = !rules->scope.target;
 	struct kmemleak_options options = options_of(run);
 	struct preset_options presets = { !options.no_kprobes, explaining ? NULL : run->notes,
 					  options.scan };
+	int err;
 
 	if (!uses_presets(&options))
 		return add_users_events(run, rules, explaining ? NULL : &presets, error);
-	return presets_add(rules, &options.presets, &presets, error);
+	/* A scan would otherwise bring the other presets too. */
+	if (options.caches.count && !options.presets.count)
+		options.presets = (struct option_list){ &slab_preset, 1 };
+	err = presets_add(rules, &options.presets, &presets, error);
+	if (err || !options.caches.count)
+		return err;
+	return cache_choice_apply(rules, &options.caches, presets.notes, error);
 }
 
 /* The kernel's own allocators hand out no live address, so there a repeat proves a free. */
@@ -261,10 +272,27 @@ static int check_events(const struct run *run, struct error *error)
 		return error_usage(error,
 				   "--on-loss reclaim forgets the objects that --scan would judge\n"
 				   "  leave it out: a scan decides what a loss has made uncertain");
+	if (given->caches.count && !uses_presets(given))
+		return error_usage(error, "--cache narrows the slab preset\n"
+					  "  leave --alloc and --free out, or give each a filter");
 	if (given->presets.count && !uses_presets(given))
 		return error_usage(error, "--preset brings its own events\n"
 					  "  give either it, or --alloc and --free");
 	return 0;
+}
+
+/* A report of a few caches must not pass for one of all. */
+static int name_caches(struct run *run, const struct option_list *caches)
+{
+	struct origin *origin = &run->source->origin;
+	char text[MAX_TARGET_TEXT];
+	size_t length = (size_t)snprintf(text, sizeof(text), "%s, in", origin->target);
+
+	for (size_t i = 0; i < caches->count && length < sizeof(text); i++)
+		length += (size_t)snprintf(text + length, sizeof(text) - length, "%s %s",
+					   i ? " and" : "", caches->items[i]);
+	origin->target = stack_table_string(run->stacks, text, strlen(text));
+	return origin->target ? 0 : -ENOMEM;
 }
 
 static int kmemleak_open(struct run *run, struct error *error)
@@ -285,6 +313,8 @@ static int kmemleak_open(struct run *run, struct error *error)
 		run->source->origin.traits |= ORIGIN_SCANS;
 	if (!err && run->command && counts_whole_system(&options))
 		run->source->origin.target = "the whole system";
+	if (!err && options.caches.count)
+		err = name_caches(run, &options.caches);
 	return err;
 }
 
@@ -296,7 +326,7 @@ static void explain_events(const struct rule_set *rules, enum rule_role role, FI
 	for (const struct rule *rule = rules->first; rule; rule = rule->next) {
 		const struct event_spec *spec = &rule->spec;
 
-		if (rule->meaning.role != role)
+		if (rule->meaning.role != role || rule->is_unused)
 			continue;
 		fprintf(out, "%s%s/%s/ptr=%s/", any ? "," : before, rule->name,
 			spec->filter ? spec->filter : "", spec->pointer ? spec->pointer : "ptr");

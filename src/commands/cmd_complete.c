@@ -5,6 +5,7 @@
 
 #include "cli/command.h"
 #include "probes/tracefs.h"
+#include "sources/events/slabinfo.h"
 #include "util/str.h"
 
 static void offer(const char *typed, const char *dashes, const char *word, const char *help)
@@ -33,6 +34,16 @@ static void offer_events(char *typed)
 	tracefs_close(&tracefs);
 }
 
+static void offer_caches(const char *typed)
+{
+	struct slabinfo slabinfo = { 0 };
+
+	slabinfo_read(&slabinfo);
+	for (const struct slab_cache *cache = slabinfo.caches; cache; cache = cache->next)
+		offer(typed, "", cache->name, "slab cache");
+	slabinfo_release(&slabinfo);
+}
+
 static void offer_values(const struct option_spec *spec, char *typed)
 {
 	const char *kind = spec->value ? spec->value : "";
@@ -45,6 +56,8 @@ static void offer_values(const struct option_spec *spec, char *typed)
 		puts(":folders");
 	else if (!strcmp(kind, "EVENTS"))
 		offer_events(typed);
+	else if (!strcmp(kind, "CACHE"))
+		offer_caches(typed);
 }
 
 static bool spells(const char *word, const struct option_spec *spec)

@@ -8,7 +8,10 @@
 #include <unistd.h>
 
 #include "symbols/kernel/kallsyms.h"
+#include "util/array.h"
 #include "util/base.h"
+#include "util/clock.h"
+#include "util/str.h"
 
 #define SMALLEST_PAGE_SHIFT 12
 #define MAX_CANDIDATES_NAMED 4
@@ -17,6 +20,8 @@
 struct cache_guess {
 	char name[MAX_CANDIDATES_NAMED * (MAX_CACHE_NAME + 4) + 8];
 	bool reclaimable, confirmed;
+	/* The cache may be one of those that the user has chosen. */
+	bool is_chosen;
 	uint32_t size;
 	const struct stack *stack; /* a stack that has this guess */
 };
@@ -57,6 +62,7 @@ struct cache_names *cache_names_new(const struct rule_set *rules, const struct k
 	if (!names)
 		return NULL;
 	names->kallsyms = kallsyms;
+	names->choice = rules->caches;
 	names->largest_slab = 2 * (uint64_t)getpagesize();
 	for (const struct rule *rule = rules->first; rule; rule = rule->next) {
 		const struct tep_print_arg *args = rule->format->print_fmt.args;
@@ -159,20 +165,6 @@ static struct slab_cache *named_cache(struct cache_names *names, const struct sl
 	return slabinfo_get(&names->slabinfo, name);
 }
 
-/*
- * Tells whether the cache is a size class such as kmalloc-64. kmem_cache_alloc() is not used on
- * those.
- */
-static bool is_size_class(const struct cache_names *names, const struct slab_cache *cache)
-{
-	const char *dash = strrchr(cache->name, '-');
-	char sibling[MAX_CACHE_NAME + 4];
-
-	snprintf(sibling, sizeof(sibling), "%.*s-1k", dash ? (int)(dash - cache->name) : 0,
-		 cache->name);
-	return slabinfo_find(&names->slabinfo, sibling) != NULL;
-}
-
 static bool fits(const struct cache_names *names, const struct slab_cache *cache,
 		 const struct slab_fields *fields, struct raw_record raw)
 {
@@ -194,12 +186,15 @@ static int list_candidates(struct cache_names *names, const struct slab_fields *
 
 	guess->reclaimable = true;
 	for (struct slab_cache *cache = names->slabinfo.caches; cache; cache = cache->next) {
-		if (cache->size != guess->size || is_size_class(names, cache))
+		if (cache->size != guess->size)
 			continue;
 		if (slabinfo_examine(&names->slabinfo, cache))
 			return -ENOMEM;
-		if (!fits(names, cache, fields, raw))
+		/* kmem_cache_alloc() uses a size class only for a cache that is merged into it. */
+		if (!fits(names, cache, fields, raw) ||
+		    (!cache->merged && slabinfo_is_size_class(&names->slabinfo, cache)))
 			continue;
+		guess->is_chosen |= cache_choice_has(names->choice, cache->name);
 		cache->is_used = true;
 		guess->reclaimable &= cache->reclaimable;
 		if (count++ < MAX_CANDIDATES_NAMED)
@@ -208,6 +203,7 @@ static int list_candidates(struct cache_names *names, const struct slab_fields *
 						 "%s%s", length ? " or " : "", cache->name);
 	}
 	guess->reclaimable &= count > 0;
+	guess->is_chosen |= !count;
 	if (!count || count > MAX_CANDIDATES_NAMED)
 		snprintf(guess->name, sizeof(guess->name), "a cache of %" PRIu32 "-byte objects",
 			 guess->size);
@@ -269,6 +265,75 @@ int cache_names_find(struct cache_names *names, const struct rule *rule,
 	return err;
 }
 
+bool cache_names_is_chosen(const struct cache_names *names, const struct rule *rule,
+			   const struct sample *sample, const struct stack *stack)
+{
+	const struct cache_guess *guess = NULL;
+
+	if (rule->slab.event == SLAB_CACHE_ALLOC && !rule->slab.name.size)
+		guess = hashmap_get(&names->guesses, guess_key(names, rule, sample->raw));
+	if (guess)
+		return guess->is_chosen;
+	return !stack->cache || cache_choice_has(names->choice, stack->cache);
+}
+
+struct chosen_sink {
+	const struct cache_choice *choice;
+	const struct sink *sink;
+};
+
+static int take_if_chosen(void *context, const struct event *event)
+{
+	const struct chosen_sink *chosen = context;
+
+	return cache_choice_has(chosen->choice, event->cache.name) ?
+		       sink_take(chosen->sink, event) :
+		       0;
+}
+
+int cache_names_deliver(struct cache_names *names, const struct sink *sink)
+{
+	struct chosen_sink chosen = { names->choice, sink };
+
+	names->delivered_at = clock_now();
+	return slabinfo_deliver(&names->slabinfo, &(struct sink){ take_if_chosen, &chosen });
+}
+
+struct strays {
+	const struct stack *stack;
+	uint64_t *addresses;
+	size_t count, capacity;
+};
+
+static int note_stray(void *context, const struct object *object)
+{
+	struct strays *strays = context;
+
+	if (object->stack->site != strays->stack->site ||
+	    !str_equal(object->stack->cache, strays->stack->cache))
+		return 0;
+	return ARRAY_PUSH(strays->addresses, strays->count, strays->capacity, object->address);
+}
+
+/* Ends the objects that were kept on a guess, and have turned out to be of no chosen cache. */
+static int drop_strays(const struct cache_guess *guess, const struct sample *sample,
+		       const struct live_view *live, const struct sink *sink)
+{
+	struct event end = { .time = sample->time,
+			     .kind = EVENT_FREE,
+			     .cpu = sample->cpu,
+			     .space = space_id(SPACE_SLAB, 0) };
+	struct strays strays = { guess->stack };
+	int err = live ? live->visit_space(live, end.space, note_stray, &strays) : 0;
+
+	for (size_t i = 0; !err && i < strays.count; i++) {
+		end.address = strays.addresses[i];
+		err = sink_take(sink, &end);
+	}
+	free(strays.addresses);
+	return err;
+}
+
 static struct watched_page *slot_of(struct cache_names *names, uint64_t address)
 {
 	return &names->watched[(address >> SMALLEST_PAGE_SHIFT) % WATCHED_PAGES];
@@ -293,12 +358,14 @@ void cache_names_watch(struct cache_names *names, const struct rule *rule,
 }
 
 int cache_names_confirm(struct cache_names *names, const struct rule *rule,
-			const struct sample *sample, uint64_t address, const struct sink *sink)
+			const struct sample *sample, uint64_t address, const struct live_view *live,
+			const struct sink *sink)
 {
 	struct watched_page *slot = slot_of(names, address);
 	struct cache_guess *guess = slot->guess;
 	struct slab_cache *cache;
 	struct cache_name found;
+	bool was_chosen;
 
 	if (!guess || guess->confirmed || slot->page != address >> SMALLEST_PAGE_SHIFT)
 		return 0;
@@ -310,6 +377,10 @@ int cache_names_confirm(struct cache_names *names, const struct rule *rule,
 	if (use_cache(names, cache, &found))
 		return -ENOMEM;
 	guess->confirmed = true;
+	was_chosen = guess->is_chosen;
+	guess->is_chosen = cache_choice_has(names->choice, found.name);
+	if (was_chosen && !guess->is_chosen && drop_strays(guess, sample, live, sink))
+		return -ENOMEM;
 	if (!strcmp(found.name, guess->name))
 		return 0;
 	return sink_take(sink, &(struct event){ .time = sample->time,

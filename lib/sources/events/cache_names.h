@@ -8,6 +8,8 @@
  */
 #pragma once
 
+#include "cache_choice.h"
+#include "live_view.h"
 #include "perf/perf_record.h"
 #include "rules.h"
 #include "slabinfo.h"
@@ -19,6 +21,7 @@ struct cache_names {
 	struct slabinfo slabinfo;
 	uint64_t delivered_at; /* when the changes of slabinfo last became events */
 	const struct kallsyms *kallsyms;
+	const struct cache_choice *choice; /* or NULL */
 	uint64_t gfp_dma, gfp_reclaimable, gfp_account; /* 0 where the kernel does not tell */
 	uint64_t largest_slab; /* a larger kmalloc comes from the page allocator */
 	struct hashmap guesses; /* by call site and cache_names_key() */
@@ -63,6 +66,12 @@ static inline uint64_t cache_names_key(const struct cache_names *names,
 int cache_names_find(struct cache_names *names, const struct rule *rule,
 		     const struct sample *sample, struct cache_name *result);
 
+/* Tells whether an allocation, whose stack has been made, may be from a chosen cache. */
+bool cache_names_is_chosen(const struct cache_names *names, const struct rule *rule,
+			   const struct sample *sample, const struct stack *stack);
+/* Reads slabinfo, and delivers the news of the chosen caches. */
+int cache_names_deliver(struct cache_names *names, const struct sink *sink);
+
 /*
  * Call the first for each allocation whose event names no cache, and the second for each free whose
  * event names one.
@@ -70,4 +79,5 @@ int cache_names_find(struct cache_names *names, const struct rule *rule,
 void cache_names_watch(struct cache_names *names, const struct rule *rule,
 		       const struct sample *sample, const struct event *allocation);
 int cache_names_confirm(struct cache_names *names, const struct rule *rule,
-			const struct sample *sample, uint64_t address, const struct sink *sink);
+			const struct sample *sample, uint64_t address, const struct live_view *live,
+			const struct sink *sink);

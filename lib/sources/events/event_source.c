@@ -53,6 +53,8 @@ static int subscribe(struct event_source *src, struct rule *rule, struct error *
 		.max_stack = rule->meaning.stack ? rule->spec.max_stack : 0,
 	};
 
+	if (rule->is_unused)
+		return 0;
 	if (src->rules->has_uprobes)
 		event_source_user_adapt(rule, &options);
 	if (src->adaptive && rule->meaning.stack && !rule->frees && rule->call_site.size)
@@ -176,8 +178,7 @@ static int report_caches(const struct event_source *src, const struct sink *sink
 
 	if (!names || clock_now() - names->delivered_at < max_age)
 		return 0;
-	names->delivered_at = clock_now();
-	return slabinfo_deliver(&names->slabinfo, sink);
+	return cache_names_deliver(names, sink);
 }
 
 static int event_source_drain(struct source *source, enum drain how, const struct sink *sink,
@@ -380,8 +381,8 @@ static int open_cache_names(struct event_source *src)
 	if (!src->options.caches || !(src->source.origin.spaces & 1U << SPACE_SLAB))
 		return 0;
 	for (const struct rule *rule = src->rules->first; rule; rule = rule->next)
-		src->guesses_caches |=
-			rule->slab.event == SLAB_CACHE_ALLOC && !rule->slab.name.size;
+		src->guesses_caches |= rule->slab.event == SLAB_CACHE_ALLOC &&
+				       !rule->slab.name.size && !rule->is_unused;
 	src->callchains.cache_names = cache_names_new(src->rules, src->callchains.kallsyms);
 	return src->callchains.cache_names ? 0 : -ENOMEM;
 }

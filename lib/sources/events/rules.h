@@ -71,6 +71,7 @@ struct rule {
 	struct field stack_pointer; /* a uprobe's entry and return are paired by this */
 	bool has_returned; /* the uprobe fires after the return, and not at the instruction */
 	bool frees; /* it is a free, or the entry to one */
+	bool is_unused; /* none of its events can concern a chosen cache, so it is not traced */
 };
 
 /* Returns what the rule's expressions need, as a set of EXPR_NEEDS flags. */
@@ -79,6 +80,7 @@ static inline unsigned int rule_needs(const struct rule *rule)
 	return expr_needs(rule->filter) | expr_needs(rule->pointer) | expr_needs(rule->size);
 }
 
+struct cache_choice;
 struct kallsyms;
 
 /* Tells whether an allocation's frees have no rule. Its function and its cache may each be NULL. */
@@ -93,6 +95,7 @@ struct rule_set {
 	struct rule *first, **last;
 	struct uprobe_scope scope; /* set by the monitor, and valid only while it adds rules */
 	blind_site_test *is_blind_site; /* or NULL */
+	const struct cache_choice *caches; /* NULL if every slab cache is traced */
 	bool has_uprobes;
 };
 

@@ -38,11 +38,17 @@ struct slab_cache *slabinfo_get(struct slabinfo *slabinfo, const char *name)
 	return slabinfo->caches = cache;
 }
 
-/*
- * A hardened kernel has several copies of each size class, such as kmalloc-rnd-07-64. No event
- * tells which one was used, so they all count as kmalloc-64.
- */
-static void drop_copy_number(char *name)
+bool slabinfo_is_size_class(const struct slabinfo *slabinfo, const struct slab_cache *cache)
+{
+	const char *dash = strrchr(cache->name, '-');
+	char sibling[MAX_CACHE_NAME + 4];
+
+	snprintf(sibling, sizeof(sibling), "%.*s-1k", dash ? (int)(dash - cache->name) : 0,
+		 cache->name);
+	return slabinfo_find(slabinfo, sibling) != NULL;
+}
+
+void slabinfo_drop_copy_number(char *name)
 {
 	int end = 0;
 
@@ -61,7 +67,7 @@ static int take_line(struct slabinfo *slabinfo, char *line)
 		numbers[i] = line ? strtoull(line, &line, 10) : 0;
 	if (!numbers[2])
 		return 0;
-	drop_copy_number(name);
+	slabinfo_drop_copy_number(name);
 	cache = slabinfo_get(slabinfo, name);
 	if (!cache)
 		return -ENOMEM;

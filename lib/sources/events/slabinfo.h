@@ -56,6 +56,13 @@ struct slab_cache *slabinfo_find(const struct slabinfo *slabinfo, const char *na
 /* Adds the cache if it is unknown. Returns NULL if memory runs out. */
 struct slab_cache *slabinfo_get(struct slabinfo *slabinfo, const char *name);
 int slabinfo_examine(struct slabinfo *slabinfo, struct slab_cache *cache);
+/* Tells whether the cache is one of kmalloc's, such as kmalloc-64. */
+bool slabinfo_is_size_class(const struct slabinfo *slabinfo, const struct slab_cache *cache);
+/*
+ * A hardened kernel has several copies of each size class, such as kmalloc-rnd-07-64. No event
+ * tells which one was used, so they all count as kmalloc-64. This changes a name in place.
+ */
+void slabinfo_drop_copy_number(char *name);
 
 /* These are the names of the mergeable caches. Those with equal folders are one cache. */
 struct slab_aliases {

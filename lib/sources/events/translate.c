@@ -106,7 +106,7 @@ static int take_free(struct event_source *src, const struct rule *rule, const st
 	}
 	if (src->guesses_caches && rule->slab.name.size &&
 	    cache_names_confirm(src->callchains.cache_names, rule, sample, event->address,
-				src->sink))
+				src->live, src->sink))
 		return -ENOMEM;
 	return sink_take(src->sink, event);
 }
@@ -169,6 +169,9 @@ static int take_alloc(struct event_source *src, const struct rule *rule,
 		return -ENOMEM;
 	if (src->guesses_caches && rule->slab.event == SLAB_CACHE_ALLOC)
 		cache_names_watch(src->callchains.cache_names, rule, sample, event);
+	if (src->rules->caches &&
+	    !cache_names_is_chosen(src->callchains.cache_names, rule, sample, event->stack))
+		return 0;
 	if (src->options.processes && !thread->process->announced &&
 	    announce_process(src, thread, event))
 		return -ENOMEM;
