@@ -9,7 +9,7 @@ perf-prof - find the call stack that leaks memory, in the kernel or in a program
 *perf-prof kmemleak* [*--alloc* _EVENTS_ *--free* _EVENTS_ | *--preset* _PRESETS_] [_OPTIONS_] [*--* _COMMAND_...]++
 *perf-prof heap* (*-p* _PID_ | *--* _COMMAND_...) [_OPTIONS_]++
 *perf-prof trace* *-e* _EVENTS_ [_OPTIONS_] [*--* _COMMAND_...]++
-*perf-prof census* (*-p* _PID_ | _CORE_) [_OPTIONS_]++
+*perf-prof census* (*-p* _PID_ | _CORE_ | *--kernel*) [_OPTIONS_]++
 *perf-prof report* _FILE_... [_OPTIONS_]++
 *perf-prof diff* _BEFORE_ _AFTER_ [_OPTIONS_]++
 *perf-prof list* [_PATTERN_]++
@@ -35,9 +35,9 @@ stack. Objects that may have been freed unseen are reported apart, as uncertain.
 	find the events and fields to give to *--alloc* and *--free*.
 
 *census*
-	Tells what is in the memory of a running process or of a core file, what
-	holds it, and what is lost. It traces nothing, and needs only the right to
-	ptrace the process.
+	Tells what is in the memory of a running process, a core file or the kernel,
+	what holds it, and what is lost. It traces nothing. A process takes the right
+	to ptrace it, and the kernel takes root.
 
 *report*
 	Shows a recording, snapshots, or another tool's capture. Several files are
@@ -84,6 +84,12 @@ cannot serve is refused before tracing starts.
 	Any of *slab*, *pages*, *percpu* and *vmalloc*, joined by commas. Each has
 	its own totals. Presets take stacks, begin them at the allocator's caller,
 	and show verdicts. *pages* leaves out movable and reclaimable pages.
+
+*--cache* _CACHE_
+	Trace only this slab cache, which must exist when the run starts. It can be
+	repeated. Any name of a merged cache stands for all of it. *kmalloc-large* is
+	the blocks that are too large for a cache. Under *--scan*, an object of
+	another cache holds what it points to, even if it is lost itself.
 
 *-g*, *--call-graph*
 	Take a stack for every allocation. With a process as the target, stacks go
@@ -221,8 +227,13 @@ A census also takes the options of WHAT TO SHOW, FILES TO WRITE and THE GATE, an
 and each pause, and *-q* leaves remarks out.
 
 *-p*, *--pids* _PID_
-	Look at this running process. Without it, give a core file, which may be
-	compressed with zstd or gzip; *-* is stdin.
+	Look at this running process. Without it or *--kernel*, give a core file,
+	which may be compressed with zstd or gzip; *-* is stdin.
+
+*--kernel*
+	Look at the running kernel, which is never stopped, so *--max-pause* is
+	refused. Without /proc/kcore there is only the account of RAM, and a gate
+	gives 24.
 
 *--max-pause* _TIME_
 	Never stop the process for longer than this. The default is 1s. If that is too

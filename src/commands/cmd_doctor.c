@@ -159,11 +159,15 @@ static enum health check_kernel_scan(struct diagnosis *known UNUSED, struct erro
 	int err = kernel_scan_check(&skipped, &why);
 
 	if (err)
-		return found(finding, LIMITED, "kmemleak --scan cannot work: %s",
+		return found(finding, LIMITED,
+			     "census --kernel cannot read RAM, and kmemleak --scan cannot work: %s",
 			     *why.text ? why.text : strerror(-err));
 	if (*skipped.text)
-		return found(finding, LIMITED, "%s\n  try a later perf-prof", skipped.text);
-	return found(finding, HEALTHY, "/proc/kcore and BTF are there, for kmemleak --scan");
+		return found(finding, LIMITED,
+			     "%s\n  try a later perf-prof, for kmemleak --scan and census --kernel",
+			     skipped.text);
+	return found(finding, HEALTHY,
+		     "/proc/kcore and BTF are there, for kmemleak --scan and census --kernel");
 }
 
 static const struct {

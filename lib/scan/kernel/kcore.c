@@ -53,9 +53,10 @@ int kcore_open(struct kcore *kcore, struct error *error)
 	*kcore = (struct kcore){ -1, -1, (uint64_t)getpagesize() };
 	kcore->page_shift = (unsigned int)__builtin_ctzll(kcore->page_size);
 #if !defined(__x86_64__)
-	return error_set(error, -ENOTSUP,
-			 "only the page tables of x86-64 are known\n"
-			 "  leave --scan out, and gate with --only and --fail-over");
+	return error_set(
+		error, -ENOTSUP,
+		"only the page tables of x86-64 are known\n"
+		"  trace with kmemleak, leave --scan out, and gate with --only and --fail-over");
 #endif
 	int err = open_file(&kcore->fd, "/proc/kcore", "CONFIG_PROC_KCORE", error);
 
