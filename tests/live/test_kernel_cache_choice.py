@@ -57,6 +57,13 @@ def test_a_size_class_is_told_from_others_of_its_size():
     assert set(live) <= {"kmalloc-192"} and not leaks.find(run.stdout, "load_msg", None)
 
 
+@pytest.mark.guest
+def test_a_cache_is_told_from_its_twin():
+    """On older kernels, the events of these and of the buffers for paths are alike."""
+    _, snapshot, live = traced("biovec-max", orders=["files 500"])
+    assert not live and snapshot["counts"]["allocations"] < 20
+
+
 def test_the_kernel_leaves_out_the_allocations_of_other_caches():
     """The smallest ring overflows while the tracer is stopped, and would lose thousands."""
     puppet = kernel.puppet()
