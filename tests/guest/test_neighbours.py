@@ -83,12 +83,21 @@ def test_in_the_cgroup_of_a_full_server_we_do_not_begin(cgroup):
     server.assert_unharmed()
 
 
-def test_in_its_cgroup_a_scan_that_would_not_fit_is_not_made(cgroup):
+def test_in_its_cgroup_a_scan_whose_copy_would_not_fit_is_streamed(cgroup):
     server = Limited(cgroup, 100 * MB, size=150)
     run = harness.start("heap", "-p", server.pid, "--fail-on", "unreachable", "--max-memory", "1G",
                         wrapper=server.enter)
     server.puppet.order("leak")
-    assert "is left for it and us together" in run.stop(24).stderr
+    assert "of memory for a copy cannot be spared" in run.stop(23).stderr
+    assert leaks.total(run.stdout, "lose", certain=None) == (10010, 10)
+    server.assert_unharmed()
+
+
+def test_in_its_cgroup_a_census_takes_only_what_is_left(cgroup):
+    server = Limited(cgroup, 100 * MB, size=150)
+    run = harness.run("census", "-p", server.pid, "--max-memory", "1G", "--max-pause", "10min",
+                      "--fail-on", "unreachable", wrapper=server.enter)
+    assert "Nothing is unreachable" in run.stdout
     server.assert_unharmed()
 
 
