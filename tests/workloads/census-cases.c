@@ -205,8 +205,11 @@ static void shared_fork(void)
 /* Each block is held by a pointer to its end, as an empty array of C++ is. */
 static void ends(void)
 {
-	for (int i = 0; i < COUNT; i++)
-		interior[i] = (char *)calloc(1, number) + number;
+	for (int i = 0; i < COUNT; i++) {
+		char *block = calloc(1, number);
+
+		interior[i] = block + number;
+	}
 }
 
 static void signal_stack(void)

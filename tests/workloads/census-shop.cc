@@ -42,10 +42,10 @@ struct Request {
 };
 
 struct App {
-	std::map<long, std::unique_ptr<Event> > history;
+	std::map<long, std::unique_ptr<Event>> history;
 };
 
-std::unordered_map<std::string, std::shared_ptr<Session> > sessions;
+std::unordered_map<std::string, std::shared_ptr<Session>> sessions;
 std::deque<std::string> cache;
 std::vector<char *> pins;
 App *app;

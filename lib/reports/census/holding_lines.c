@@ -338,6 +338,8 @@ static void print_unknown(struct lister *lister)
 {
 	const struct holding *unknown = of_kind(lister, HOLDING_UNKNOWN).items;
 
+	if (!unknown)
+		return;
 	begin_holding(lister, "no holder found", SCREEN_BOLD, unknown);
 	print_rate(lister, unknown);
 	screen_end_line(lister->screen);

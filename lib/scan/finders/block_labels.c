@@ -252,7 +252,7 @@ static void label_blocks(struct labeller *labeller)
 			extent = (struct extent){ UINT64_MAX, UINT64_MAX };
 		if (i + BLOCK_LOOKAHEAD < map->block_count)
 			ahead = block[BLOCK_LOOKAHEAD].address;
-		if (extent.start <= block->address) {
+		if (extent.bytes && extent.start <= block->address) {
 			__builtin_prefetch(extent.bytes + (MIN(ahead, extent.end) - extent.start));
 			memcpy(words, extent.bytes + (block->address - extent.start),
 			       sizeof(words));

@@ -34,7 +34,8 @@ static int find_unknown(struct guesswork *work, const struct range_list *known)
 
 	for (size_t i = 0; !err && i < image->region_count; i++) {
 		if (image->regions[i].traits & (REGION_SHARED | REGION_RINGS))
-			err = range_list_add(&taken, image->regions[i].start, image->regions[i].end);
+			err = range_list_add(&taken, image->regions[i].start,
+					     image->regions[i].end);
 	}
 	range_list_merge(&taken);
 	for (size_t i = 0; !err && i < image->run_count; i++) {
@@ -79,8 +80,9 @@ static void cut_from(struct guesswork *work, struct address_range range)
 		size_t size = extent.end - extent.start;
 
 		for (size_t at = 0; at < size; at += FILTER_BATCH) {
-			size_t count = address_filter_pick(&work->filter, extent.bytes + at,
-							   MIN(size - at, FILTER_BATCH), WORD, pointers);
+			size_t count =
+				address_filter_pick(&work->filter, extent.bytes + at,
+						    MIN(size - at, FILTER_BATCH), WORD, pointers);
 
 			for (size_t i = 0; i < count; i++) {
 				if (pointers[i] % GRANULE == 0)
