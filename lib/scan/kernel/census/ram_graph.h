@@ -108,11 +108,3 @@ static inline void ram_graph_list_up_to(struct ram_graph *graph, size_t node)
 	while (graph->listed <= node)
 		graph->graph.nodes[graph->listed++] = (uint32_t)graph->edge_count;
 }
-
-/* Tells whether an address is in an object that is allocated, and that no pass has reached. */
-static inline bool ram_graph_suspects(const struct ram_graph *graph, uint64_t address)
-{
-	uint32_t node = ram_graph_node_at(graph, address);
-
-	return node != NO_NUMBER && graph->nodes[node].is_suspect;
-}
