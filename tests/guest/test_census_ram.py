@@ -157,6 +157,11 @@ def test_old_objects_are_found(old):
     assert old.missing == []
 
 
+def test_old_objects_are_not_held_by_the_records_of_freed_areas(old):
+    """A vm_struct is as large as an object of the ring, so the ring reuses their places."""
+    assert old.roots_of("kmalloc-96").get("single", 0) < 5000
+
+
 def test_old_objects_that_are_held_have_their_holders(old):
     assert held(old, "sessions (old_objects)", "kmalloc-96") == 20000
     handles = old.roots_of("kmalloc-64: handle_closed [old_objects]")

@@ -229,6 +229,15 @@ static int exclude_bounds(void *context, uint64_t record)
 	return err ? err : exclude_member(map, record, &layout->vmap.end);
 }
 
+/* The record of a freed area still points to where its vm_struct was, and another object is now. */
+static int exclude_free_area(void *context, uint64_t record)
+{
+	struct ram_map *map = context;
+	int err = exclude_bounds(map, record);
+
+	return err ? err : exclude_member(map, record, &map->search->kernel.layout->vmap.vm);
+}
+
 /*
  * An area holds its vm_struct. The vm_struct holds the area too, which is how the kernel keeps
  * spare stacks. But no exported function gives a module that pointer, so for its areas it is stale.
@@ -261,5 +270,5 @@ int ram_mappings_refresh(struct ram_map *map)
 
 	for (size_t i = 0; i < map->area_count; i++)
 		map->areas[i].is_present = false;
-	return err ? err : visit_areas(map, refresh_area, exclude_bounds);
+	return err ? err : visit_areas(map, refresh_area, exclude_free_area);
 }
