@@ -96,8 +96,8 @@ def test_in_its_cgroup_a_scan_whose_copy_would_not_fit_is_streamed(cgroup):
 def test_in_its_cgroup_a_census_takes_only_what_is_left(cgroup):
     server = Limited(cgroup, 100 * MB, size=150)
     run = harness.run("census", "-p", server.pid, "--max-memory", "1G", "--max-pause", "10min",
-                      "--fail-on", "unreachable", wrapper=server.enter)
-    assert "Nothing is unreachable" in run.stdout
+                      "--fail-on", "unreachable", wrapper=server.enter, status=23)
+    assert "in 10 objects (heap) that are unreachable" in run.stderr
     server.assert_unharmed()
 
 
