@@ -94,7 +94,7 @@ void wording_add_missing(struct wording *wording, const struct profile *profile)
 		[MISSING_STOP] = "the process ran while it was read",
 		[MISSING_DUMP] = "the core file lacks some memory",
 		[MISSING_ROOM] = "the blocks did not fit in --max-memory",
-		[MISSING_RAM] = "the kernel's memory could not be read",
+		[MISSING_RAM] = "the kernel's objects could not be judged",
 	};
 	const char *separator = ": ";
 

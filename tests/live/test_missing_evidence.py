@@ -224,7 +224,7 @@ CAUSES = {
     "RECORDS": (unknown_allocator, "records could not be confirmed"),
     "STOP": (no_pause, "the process ran while it was read"),
     "ROOM": (no_room, "did not fit in --max-memory"),
-    "RAM": (no_ram, "memory could not be read"),
+    "RAM": (no_ram, "objects could not be judged"),
     "DUMP": (filtered_core, "the core file lacks some memory"),
 }
 MARKS = {"PROBE_HITS": pytest.mark.guest, "UNRECORDED": pytest.mark.extended}
