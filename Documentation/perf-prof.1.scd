@@ -239,6 +239,10 @@ and each pause, and *-q* leaves remarks out.
 	Never stop the process for longer than this. The default is 1s. If that is too
 	short, the process is read while it runs, and nothing is called unreachable.
 
+*--max-memory* _SIZE_
+	Take no more than this. A heap whose copy does not fit is streamed, and the
+	kernel's objects are judged in batches.
+
 *--show-text*
 	Show a sample of the text in each group of blocks. Without it, no byte of the
 	target's data is in any output.
