@@ -187,15 +187,14 @@ static bool wait_for_socket(struct stopped_call *stop)
 
 static void mend_failure(struct stopped_call *stop)
 {
-	bool may_write = !stop->calls->forbids_writes;
+	bool may_write = !stop->calls->forbids_writes, is_shorter;
 
 	if (may_write && wait_for_socket(stop))
 		return;
-	if (!shorten_wait(stop)) {
-		count_renewal(stop->note, stop->tid);
-	} else if (!stop->next.data && may_change_arguments(stop)) {
+	is_shorter = shorten_wait(stop);
+	if (is_shorter && !stop->next.data && may_change_arguments(stop)) {
 		stop->registers.r10 = stop->next.call.arguments[stop->kind->place];
-	} else if (!may_write) {
+	} else if (!is_shorter || !may_write) {
 		count_renewal(stop->note, stop->tid);
 	} else if (!stop->next.data || !shorten_again(stop)) {
 		if (continuation_start(stop->tid, room_of(stop), &stop->next))
