@@ -9,7 +9,11 @@ from support import harness, kernel, leaks, scanning
 
 BUILT = harness.BUILD / "arm64"
 SYSROOT = harness.BUILD / "arm64-root"
-UNITS = sorted(source.stem for source in (harness.ROOT / "tests/unit").glob("*.c"))
+# These read another process, which qemu-user cannot. The first runs in the guest. The second reads
+# a Python under jemalloc, and the sysroot has neither.
+READ_A_PROCESS = {"glibc_finder", "jemalloc_finder"}
+UNITS = sorted({source.stem for source in (harness.ROOT / "tests/unit").glob("*.c")}
+               - READ_A_PROCESS)
 RUNS = {
     "kmalloc": f"/perf-prof {' '.join(kernel.KMALLOC)} -- /eventfds 1000 100 60",
     "presets": "/perf-prof kmemleak --preset slab,pages,percpu,vmalloc -- /eventfds 1000 100 60",
@@ -19,7 +23,12 @@ RUNS = {
                " do /perf-prof heap --scan -- /scan-layouts $case; done",
     "uprobe": "/perf-prof heap --engine uprobe -- /planted 10",
     "inject": "/perf-prof heap --engine inject -- /planted 10",
-    "attach": "/planted 100000 50 & sleep 3; /perf-prof heap --scan --duration 5s -p $!; kill $!",
+    # An emulated trap is so slow that the default limit may end the trace, if the host is busy.
+    "attach": "/planted 100000 50 & sleep 3;"
+              " /perf-prof heap --scan --max-overhead 100% --duration 5s -p $!; kill $!",
+    "finder": "/glibc_finder; echo status $?",
+    "census": "/planted 100000 50 & sleep 3; /perf-prof census --max-pause 1min"
+              " --fail-on unreachable -p $!; echo status $?; kill $!",
 }
 INIT = """#!/bin/busybox sh
 /bin/busybox --install -s /bin
@@ -46,7 +55,7 @@ def printed():
             shutil.copy(library, root / "lib/aarch64-linux-gnu")
     (root / "lib/ld-linux-aarch64.so.1").symlink_to("aarch64-linux-gnu/ld-linux-aarch64.so.1")
     shutil.copy(next(SYSROOT.glob("**/bin/busybox")), root / "bin")
-    for program in [BUILT / "perf-prof", *BUILT.glob("*.so"),
+    for program in [BUILT / "perf-prof", BUILT / "tests/unit/glibc_finder", *BUILT.glob("*.so"),
                     *(harness.workload(source, compiler="aarch64-linux-gnu-gcc")
                       for source in ["planted.c", "eventfds.c", "scan-layouts.c"])]:
         shutil.copy(program, root)
@@ -96,3 +105,11 @@ def test_a_scan_finds_the_lost_blocks_alone(printed, run):
 def test_a_scan_reads_the_stacks_of_threads_and_signals(printed):
     assert "cannot scan" not in printed["layouts"]
     assert scanning.lost(printed["layouts"]) == {"lose_block": 151}
+
+
+def test_the_finder_of_glibc_passes_its_unit_tests(printed):
+    assert "status 0" in printed["finder"]
+
+
+def test_a_census_finds_lost_blocks(printed):
+    assert "status 23" in printed["census"]
