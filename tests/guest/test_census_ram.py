@@ -194,8 +194,12 @@ def test_the_data_of_old_objects_is_in_no_output(old):
     assert "secret" not in f"{old.json}{old.run.stdout}{old.run.stderr}"
 
 
-def test_old_pages_are_found(old):
-    assert 0.9 * 5000 <= lost(old, space="pages") <= 5000, losses(old)
+def test_old_pages_are_found_or_shown_under_the_page_before_them(old):
+    """A lost page after a held one may be part of a split block, and is then held with it."""
+    found = lost(old, space="pages")
+    after_neighbours = held(old, "by_neighbour (old_pages)", "pages") - 200
+    assert 0.8 * 5000 <= found <= 5000, losses(old)
+    assert 0.9 * 5000 <= found + max(after_neighbours, 0), losses(old)
     assert 400 <= lost(old, "pages of order 0: of a page_pool") <= 500
     assert 360 <= lost(old, "pages of order 0: on an LRU list, with no owner") <= 400
     assert 900 <= lost(old, "pages of order 2") <= 1000
