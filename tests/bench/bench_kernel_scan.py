@@ -1,8 +1,6 @@
 """A pass over the kernel beside a plain read of as many bytes, in the guests."""
 import re
 import subprocess
-import sys
-from pathlib import Path
 
 from support import harness, measure
 from support.kernel_scan import MODULES
@@ -43,9 +41,4 @@ def compare():
 def main():
     if harness.IN_GUEST:
         return compare()
-    subprocess.run([harness.ROOT / "tests/setup", "guest"], check=True)
-    for series in "6.1", "6.12":
-        print(f"  Linux {series}, emulated:", flush=True)
-        subprocess.run([harness.ROOT / "tests/guest/boot", series, "env",
-                        f"ROUNDS={measure.ROUNDS}", sys.executable, "-B",
-                        Path(__file__).with_name("run.py"), "kernel_scan"], check=True)
+    measure.in_guests("kernel_scan")

@@ -1,6 +1,10 @@
 """Interleaved runs, and ratios between them. Absolute times say more of a machine than of us."""
 import os
 import statistics
+import subprocess
+import sys
+
+from support import harness
 
 ROUNDS = int(os.environ.get("ROUNDS", 5))
 
@@ -31,3 +35,13 @@ def show(title, values, at_most=None, at_least=None):
 def ratio(title, ours, theirs, **target):
     """Shows the ratios of results from the same round."""
     show(title, [a / b for a, b in zip(ours, theirs)], **target)
+
+
+def in_guests(name):
+    """Runs the benchmark of this name in each guest."""
+    subprocess.run([harness.ROOT / "tests/setup", "guest"], check=True)
+    for series in "6.1", "6.12":
+        print(f"  Linux {series}, emulated:", flush=True)
+        subprocess.run([harness.ROOT / "tests/guest/boot", series, "env", f"ROUNDS={ROUNDS}",
+                        sys.executable, "-B", harness.ROOT / "tests/bench/run.py", name],
+                       check=True)
