@@ -12,11 +12,11 @@
 #include <unistd.h>
 
 #include "inject_internal.h"
+#include "proc/choice.h"
 #include "util/base.h"
 #include "util/clock.h"
 #include "util/str.h"
 
-#define GUARDIAN_NAME "heap-guardian"
 #define RETRY_PERIOD (5 * SECOND)
 /* The guardian goes on trying for a day. */
 #define MAX_ROUNDS (24 * HOUR / RETRY_PERIOD)
