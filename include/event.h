@@ -42,6 +42,7 @@ enum event_kind {
 	EVENT_EXITING, /* the process of `space` has finished, and waits for us until its exit */
 	EVENT_MISSING, /* `missing`: evidence is missing from now on, or no longer is */
 	EVENT_RUNTIME_STATE, /* `runtime`: how well we know the runtime's blocks in `space` */
+	EVENT_ENDING, /* `ending`: the target `pid` has ended, in this way */
 	EVENT_KINDS,
 	EVENT_SAMPLE = EVENT_KINDS /* any other event, with a stack and a payload; never recorded */
 };
@@ -128,6 +129,12 @@ struct event {
 		struct {
 			enum runtime_state state;
 		} runtime;
+		/* These are as in struct ending. */
+		struct {
+			enum ending_kind kind;
+			uint32_t code;
+			const char *name;
+		} ending;
 	};
 	uint32_t pid, tid;
 	const void *payload; /* the source's own record of an allocation; or NULL */

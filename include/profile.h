@@ -11,6 +11,7 @@
 #include <stdint.h>
 
 #include "census_account.h"
+#include "ending.h"
 #include "kernel_account.h"
 #include "missing.h"
 #include "origin.h"
@@ -291,6 +292,9 @@ struct profile {
 	struct census_account census;
 	/* This is all 0 unless the census is of a kernel. */
 	struct kernel_account kernel;
+	/* The targets that had ended by that moment, in the order in which they did. */
+	struct ending *endings;
+	size_t ending_count;
 	const char *program; /* the first word of the first process's arguments; or NULL */
 	const char *warnings[MAX_WARNINGS_KEPT]; /* what the run told of its blind spots */
 	size_t warning_count;

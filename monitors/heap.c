@@ -281,6 +281,16 @@ static int guard_memory(struct run *run, const struct heap_options *heap, struct
 	return err ? err : memory_guard_admit(&run->memory_guard, error);
 }
 
+static int watch_for_ends(struct run *run)
+{
+	const struct id_list *targets = &run->memory_guard.neighbours;
+	int err = 0;
+
+	for (size_t i = 0; !err && i < targets->count; i++)
+		err = id_list_include(&run->ends.pids, targets->ids[i]);
+	return err;
+}
+
 static int open_heap(struct run *run, struct error *error)
 {
 	const struct heap_options *heap = arguments_of(run->arguments, &group);
@@ -289,6 +299,8 @@ static int open_heap(struct run *run, struct error *error)
 
 	if (!err)
 		err = guard_memory(run, heap, error);
+	if (!err && !run->command)
+		err = watch_for_ends(run);
 	leaks->list_objects = run->options->verbosity > 0;
 	run->needs.processes = true; /* for the memory account */
 	return err ? err : open_chosen(run, heap, error);

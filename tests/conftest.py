@@ -37,6 +37,19 @@ def second_cpu():
     switch.write_text("1")
 
 
+@pytest.fixture
+def cgroup():
+    """The folder of a new memory cgroup, which only a guest's test may make."""
+    assert IN_GUEST
+    folder = Path("/sys/fs/cgroup") / harness.scratch_folder().name
+    (folder.parent / "cgroup.subtree_control").write_text("+memory")
+    folder.mkdir()
+    yield folder
+    harness.end_processes()
+    harness.wait_until(lambda: "populated 0" in (folder / "cgroup.events").read_text())
+    folder.rmdir()
+
+
 def pytest_configure():
     """nohup and a shell's & ignore these. Unlike that, a handler is not inherited across exec."""
     for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:

@@ -38,16 +38,21 @@ static void add_counts(struct counts *sum, const struct counts *part)
 static int reserve_lists(struct profile *result, const struct profile *const *profiles,
 			 size_t count)
 {
-	size_t suppressed = 0, only = 0, caches = 0;
+	size_t suppressed = 0, only = 0, caches = 0, endings = 0;
 
 	for (size_t i = 0; i < count; i++) {
 		suppressed += profiles[i]->suppressed_count;
 		only += profiles[i]->only_count;
 		caches += profiles[i]->cache_count;
+		endings += profiles[i]->ending_count;
 	}
 	result->suppressed = arena_alloc(result->arena, suppressed, sizeof(*result->suppressed));
 	result->only = arena_alloc(result->arena, only, sizeof(*result->only));
 	result->caches = arena_alloc(result->arena, caches, sizeof(*result->caches));
+	if (endings)
+		result->endings = arena_alloc(result->arena, endings, sizeof(*result->endings));
+	if (endings && !result->endings)
+		return -ENOMEM;
 	return result->suppressed && result->only && result->caches ? 0 : -ENOMEM;
 }
 
@@ -118,6 +123,12 @@ static int add_warnings(struct profile *result, const struct profile *profile)
 	return err;
 }
 
+static void add_endings(struct profile *result, const struct profile *profile)
+{
+	for (size_t i = 0; i < profile->ending_count; i++)
+		result->endings[result->ending_count++] = profile->endings[i];
+}
+
 static void add_memory(struct profile *result, const struct profile *profile, int64_t sign)
 {
 	for (size_t part = 0; part < MEMORY_PARTS; part++)
@@ -171,6 +182,7 @@ int combine_run_sum(struct profile *result, struct profile *const *profiles, siz
 					      count);
 	for (size_t i = 0; !err && i < count; i++) {
 		add_counts(&result->counts, &profiles[i]->counts);
+		add_endings(result, profiles[i]);
 		add_memory(result, profiles[i], 1);
 		add_untraced(&result->untraced, &profiles[i]->untraced);
 		if (add_suppressed(result, profiles[i]) || add_warnings(result, profiles[i]) ||
@@ -212,6 +224,8 @@ int combine_run_difference(struct profile *result, const struct profile *before,
 		add_census(result, after, 1) || add_census(result, before, -1) ||
 		kernel_accounts_combine(result, (const struct profile *[]){ after, before }, 2);
 
+	if (!failed)
+		add_endings(result, after);
 	result->census.pid = after->census.pid;
 	result->counts = after->counts;
 	if (after->untraced.bytes > before->untraced.bytes) {

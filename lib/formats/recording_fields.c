@@ -33,6 +33,7 @@ static const struct layout {
 			    { AT(missing.withdrawn) },
 			    .text = { AT(missing.text) } },
 	[EVENT_RUNTIME_STATE] = { .size = { AT(runtime.state) } },
+	[EVENT_ENDING] = { { AT(ending.kind) }, { AT(ending.code) }, .text = { AT(ending.name) } },
 };
 
 static void get(const struct event *event, struct member member, void *value)

@@ -30,6 +30,8 @@ static const char *const excuses[] = { "none",	   "runtime",  "leak-kind",  "rea
 				       "shared",   "moved",    NULL };
 static const char *const memory_parts[] = { "before", "traced", "allocator", "anonymous",
 					    "stacks", "shared", NULL };
+static const char *const ending_kinds[] = { "unknown",	"exit",		 "signal",
+					    "oom-kill", "oom-in-cgroup", NULL };
 static const char *const missing_reasons[] = {
 	"unknown",   "default-scan", "scan",   "process",   "children",
 	"survivors", "allocator",    "frees",  "detached",  "probe-hits",
@@ -41,6 +43,7 @@ static const char *const missing_reasons[] = {
 _Static_assert(ARRAY_SIZE(missing_reasons) == MISSING_REASONS + 1,
 	       "each needs a name in snapshots");
 _Static_assert(ARRAY_SIZE(open_questions) == OPEN_QUESTIONS + 1, "each needs a name in snapshots");
+_Static_assert(ARRAY_SIZE(ending_kinds) == ENDING_KINDS + 1, "each needs a name in snapshots");
 _Static_assert(ARRAY_SIZE(excuses) == EXCUSES + 1, "each needs a name in snapshots");
 _Static_assert(ARRAY_SIZE(spaces) == SPACE_KINDS + 1, "every space needs a name in snapshots");
 _Static_assert(ARRAY_SIZE(uncertainties) == UNCERTAINTIES + 1 &&
@@ -334,6 +337,14 @@ static const struct snapshot_field cache_fields[] = {
 	{ 0 },
 };
 
+static const struct snapshot_field ending_fields[] = {
+	{ "how", FIELD_CHOICE, AT(ending, kind), REQUIRED, ending_kinds },
+	{ "code", FIELD_SMALL, AT(ending, code), REQUIRED },
+	{ "pid", FIELD_SMALL, AT(ending, pid), REQUIRED },
+	{ "name", FIELD_TEXT, AT(ending, name) },
+	{ 0 },
+};
+
 const struct snapshot_field text_fields[] = {
 	{ "text", FIELD_TEXT, 0, REQUIRED },
 	{ 0 },
@@ -343,6 +354,7 @@ const struct snapshot_field profile_lists[] = {
 	LIST("suppressed", profile, suppressed, suppressed_count, suppressed_fields),
 	LIST("only", profile, only, only_count, selection_fields),
 	LIST("programs", profile, programs, program_count, text_fields),
+	LIST("endings", profile, endings, ending_count, ending_fields),
 	LIST("caches", profile, caches, cache_count, cache_fields),
 	{ "kernel", FIELD_OBJECT, AT(profile, kernel), .fields = kernel_fields },
 	{ 0 },

@@ -117,6 +117,20 @@ static int take_process(struct annotations *annotations, const struct event *eve
 			   (void *)arguments);
 }
 
+static int take_ending(struct annotations *annotations, const struct event *event)
+{
+	const char *name = keep_text(annotations, event->ending.name);
+	enum ending_kind kind = event->ending.kind;
+
+	if (!name || ARRAY_RESERVE(annotations->endings, annotations->ending_capacity,
+				   annotations->ending_count + 1))
+		return -ENOMEM;
+	annotations->endings[annotations->ending_count++] =
+		(struct ending){ kind < ENDING_KINDS ? kind : ENDING_UNKNOWN, event->ending.code,
+				 event->pid, *name ? name : NULL };
+	return 0;
+}
+
 static int take_warning(struct annotations *annotations, const char *borrowed)
 {
 	const char *text = keep_text(annotations, borrowed);
@@ -152,6 +166,8 @@ int annotations_take(struct annotations *annotations, const struct event *event)
 		if (event->memory.part < MEMORY_PARTS)
 			annotations->memory[event->memory.part] = event->memory.value;
 		return 0;
+	case EVENT_ENDING:
+		return take_ending(annotations, event);
 	case EVENT_WARNING:
 		return take_warning(annotations, event->warning.text);
 	case EVENT_MISSING:
@@ -182,6 +198,14 @@ int annotations_apply(const struct annotations *annotations, const struct profil
 			return -ENOMEM;
 		profile->program_count = annotations->programs.count;
 	}
+	if (annotations->ending_count) {
+		profile->endings =
+			arena_copy(profile->arena, annotations->endings,
+				   annotations->ending_count * sizeof(*annotations->endings));
+		if (!profile->endings)
+			return -ENOMEM;
+		profile->ending_count = annotations->ending_count;
+	}
 	if (annotations->cache_count) {
 		profile->caches =
 			arena_copy(profile->arena, annotations->caches,
@@ -209,5 +233,6 @@ void annotations_release(struct annotations *annotations)
 	hashmap_clear(&annotations->arguments, NULL);
 	id_map_release(&annotations->programs);
 	id_map_release(&annotations->warnings);
+	free(annotations->endings);
 	free(annotations->caches);
 }

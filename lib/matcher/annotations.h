@@ -15,6 +15,8 @@ struct annotations {
 	struct id_map programs; /* the texts of `arguments`, each once */
 	struct cache_change *caches;
 	size_t cache_count, cache_capacity;
+	struct ending *endings;
+	size_t ending_count, ending_capacity;
 	struct id_map warnings; /* their texts, each once */
 	int64_t memory[MEMORY_PARTS];
 	const char *program; /* as in a profile */

@@ -20,7 +20,7 @@
 #define WORKING_SET (16 * MIB)
 
 struct controller_files {
-	const char *mount, *limit, *throttle, *usage;
+	const char *mount, *limit, *throttle, *usage, *oom_counter;
 	const char *active, *inactive, *mapped, *slab; /* lines of memory.stat */
 };
 
@@ -28,6 +28,7 @@ static const struct controller_files version_1 = {
 	.mount = "/sys/fs/cgroup/memory",
 	.limit = "memory.limit_in_bytes",
 	.usage = "memory.usage_in_bytes",
+	.oom_counter = "memory.oom_control",
 	.active = "\ntotal_active_file ",
 	.inactive = "\ntotal_inactive_file ",
 	.mapped = "\ntotal_mapped_file ",
@@ -38,6 +39,7 @@ static const struct controller_files version_2 = {
 	.limit = "memory.max",
 	.throttle = "memory.high",
 	.usage = "memory.current",
+	.oom_counter = "memory.events",
 	.active = "\nactive_file ",
 	.inactive = "\ninactive_file ",
 	.mapped = "\nfile_mapped ",
@@ -158,6 +160,19 @@ uint64_t memory_left_beside(pid_t pid)
 	find_group(pid, &theirs);
 	left = is_out_of_sight(&theirs) ? NO_MEMORY_LIMIT : walk_up(&ours, &theirs).left;
 	return available ? MIN(available, left) : left;
+}
+
+char *memory_oom_counter_of(pid_t pid)
+{
+	struct memory_group group;
+	char *path;
+
+	find_group(pid, &group);
+	if (!group.files || is_out_of_sight(&group) ||
+	    asprintf(&path, "%s%s/%s", group.files->mount, group.path, group.files->oom_counter) <
+		    0)
+		return NULL;
+	return path;
 }
 
 enum memory_neighbourhood memory_neighbourhood_of(pid_t pid)

@@ -18,6 +18,8 @@ struct memory_room memory_room_of(pid_t pid);
  * process.
  */
 uint64_t memory_left_beside(pid_t pid);
+/* Returns the file with the "oom_kill" line of its cgroup, which the caller frees; or NULL. */
+char *memory_oom_counter_of(pid_t pid);
 
 enum memory_neighbourhood {
 	MEMORY_WITH_US,

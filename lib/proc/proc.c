@@ -21,6 +21,7 @@
 
 #define MAX_LISTINGS 32
 #define STAT_STATE 3
+#define FIRST_PID_NAMESPACE 0xeffffffc /* the kernel's PROC_PID_INIT_INO */
 #define PF_EXITING 4
 
 int process_open(pid_t pid, const char *name, int flags)
@@ -204,7 +205,7 @@ int threads_visit(pid_t pid, int (*visit)(void *context, pid_t tid), void *conte
 	return result;
 }
 
-static ino_t namespace_of(pid_t pid, const char *kind)
+ino_t process_namespace(pid_t pid, const char *kind)
 {
 	struct stat file;
 	char path[64];
@@ -215,9 +216,20 @@ static ino_t namespace_of(pid_t pid, const char *kind)
 
 bool process_shares_namespace(pid_t pid, const char *kind)
 {
-	ino_t theirs = namespace_of(pid, kind);
+	ino_t theirs = process_namespace(pid, kind);
 
-	return theirs && theirs == namespace_of(getpid(), kind);
+	return theirs && theirs == process_namespace(getpid(), kind);
+}
+
+bool pids_are_the_kernels(void)
+{
+	return process_namespace(getpid(), "pid") == FIRST_PID_NAMESPACE;
+}
+
+bool process_is_killed(pid_t pid)
+{
+	return thread_status(pid, "\nShdPnd:", 16) & UINT64_C(1) << (SIGKILL - 1) ||
+	       process_has_ended(pid);
 }
 
 bool process_has_ended(pid_t pid)

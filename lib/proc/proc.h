@@ -14,6 +14,7 @@ enum stat_field {
 	STAT_CODE_END = 27,
 	STAT_STACK_START = 28,
 	STAT_PROCESSOR = 39,
+	STAT_WAIT_STATUS = 52,
 };
 
 /* This is the kernel's PF_FORKNOEXEC, among the STAT_FLAGS. */
@@ -52,9 +53,15 @@ long thread_system_call(pid_t tid);
  */
 int threads_visit(pid_t pid, int (*visit)(void *context, pid_t tid), void *context);
 
-/* Tells whether the process is in our namespace of this kind, as /proc/PID/ns names them. */
+/* Returns the inode of a namespace, whose kind is as in /proc/PID/ns; or 0 if we may not see it. */
+ino_t process_namespace(pid_t pid, const char *kind);
+/* Tells whether the process is in our namespace of this kind. */
 bool process_shares_namespace(pid_t pid, const char *kind);
+/* Tells whether we are in the first pid namespace, by whose ids the kernel names processes. */
+bool pids_are_the_kernels(void);
 bool process_has_ended(pid_t pid);
+/* Tells whether the process has been sent SIGKILL, or is gone. */
+bool process_is_killed(pid_t pid);
 /* Returns 0 if the process is gone, or its parent is outside our namespace. */
 pid_t process_parent(pid_t pid);
 /* Writes the path of its program, for a message; or "process PID", if that cannot be read. */

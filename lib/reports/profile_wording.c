@@ -1,5 +1,6 @@
 /* Puts a profile as a whole into words: its moment, its title, and the limits of its evidence. */
 #include <inttypes.h>
+#include <signal.h>
 
 #include "frame.h"
 #include "util/base.h"
@@ -22,6 +23,50 @@ struct wording wording_moment(const struct profile *profile)
 		wording_add(&wording, "%s%s %safter the start", wording.text[0] ? ", " : "",
 			    units_time(profile->time - origin->started).text,
 			    origin->traits & ORIGIN_CPU_TIMES ? "of CPU time " : "");
+	return wording;
+}
+
+#define SIGNAL(name) [name] = #name
+
+static struct wording signal_name(uint32_t number)
+{
+	static const char *const names[] = {
+		SIGNAL(SIGHUP),	 SIGNAL(SIGINT),    SIGNAL(SIGQUIT), SIGNAL(SIGILL),
+		SIGNAL(SIGTRAP), SIGNAL(SIGABRT),   SIGNAL(SIGBUS),  SIGNAL(SIGFPE),
+		SIGNAL(SIGKILL), SIGNAL(SIGUSR1),   SIGNAL(SIGSEGV), SIGNAL(SIGUSR2),
+		SIGNAL(SIGPIPE), SIGNAL(SIGALRM),   SIGNAL(SIGTERM), SIGNAL(SIGXCPU),
+		SIGNAL(SIGXFSZ), SIGNAL(SIGVTALRM), SIGNAL(SIGPROF), SIGNAL(SIGIO),
+		SIGNAL(SIGPWR),	 SIGNAL(SIGSYS),
+	};
+
+	if (number < ARRAY_SIZE(names) && names[number])
+		return wording_make("%s", names[number]);
+	return wording_make("signal %" PRIu32, number);
+}
+
+struct wording wording_ending(const struct ending *ending)
+{
+	struct wording wording =
+		wording_make("%.60s (pid %" PRIu32 ") ", ending->name ? ending->name : "the target",
+			     ending->pid);
+
+	switch (ending->kind) {
+	case ENDING_EXIT:
+		wording_add(&wording, "exited with status %" PRIu32, ending->code);
+		break;
+	case ENDING_SIGNAL:
+		wording_add(&wording, "was killed by %s", signal_name(ending->code).text);
+		break;
+	case ENDING_OOM_KILL:
+		wording_add(&wording, "was killed by the OOM killer (SIGKILL)");
+		break;
+	case ENDING_OOM_IN_CGROUP:
+		wording_add(&wording,
+			    "was killed by SIGKILL, as the OOM killer struck in its cgroup");
+		break;
+	default:
+		wording_add(&wording, "has ended, and the kernel did not tell us how");
+	}
 	return wording;
 }
 

@@ -177,8 +177,8 @@ int recorder_take(struct recorder *recorder, const struct event *event)
 {
 	if (atomic_load_explicit(&recorder->failed, memory_order_relaxed))
 		return 0;
-	/* A replay that did not learn of missing evidence would give the wrong reason for it. */
-	if (recorder->behind && event->kind == EVENT_MISSING)
+	/* A replay must still learn why evidence is missing, and how the targets ended. */
+	if (recorder->behind && (event->kind == EVENT_MISSING || event->kind == EVENT_ENDING))
 		return recording_encode(recorder->encoder, event);
 	if (recorder->behind) {
 		leave_out(recorder, event);

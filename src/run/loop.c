@@ -158,6 +158,8 @@ int run_loop(struct run *run)
 		err = turn(run, requests);
 		if (is_zombie)
 			follow_workload(&run->workload, requests & SIGNAL_END);
+		if (!err)
+			err = target_ends_poll(run, clock_now());
 		guard_target(run, requests);
 		run->over |= requests & SIGNAL_END || has_ended(run) || clock_now() >= end ||
 			     run_has_enough_events(run) || run->source->finished;
@@ -166,6 +168,8 @@ int run_loop(struct run *run)
 	run->stopped = true;
 	watchdog_disarm(&run->watchdog);
 	follow_workload(&run->workload, requests & SIGNAL_END);
+	if (!err)
+		err = target_ends_poll(run, clock_now());
 	console_status("");
 	/* Warnings and signals may have come during the last turn, or during the stop. */
 	return err ?: deliver_and_signal(run, signals_read(&run->signals));

@@ -115,6 +115,8 @@ int perf_source_open(struct run *run, add_rules_fn *add, struct error *error)
 	while (!err && source.ring_pages < options->ring_pages)
 		source.ring_pages *= 2;
 	err = err ?: make_target(options, &target, error) ?: rule_set_open(rules, error);
+	for (size_t i = 0; !err && i < target.pids.count; i++)
+		err = id_list_include(&run->ends.pids, target.pids.ids[i]);
 	if (!err) {
 		rules->scope = (struct uprobe_scope){ &target, source.launches, source.debug_dirs };
 		err = add(run, rules, &source, error);

@@ -174,6 +174,8 @@ static int start(struct run *run, struct error *error)
 	if (run->command_waits)
 		signals_take_suspend(&run->signals);
 	if (!err)
+		err = target_ends_start(run);
+	if (!err)
 		err = worker_start(&run->worker, error);
 	if (!err)
 		err = start_source(run, error);
@@ -267,6 +269,7 @@ static int run_command(const struct command *command, const struct arguments *ar
 	close_source(&run);
 	watchdog_release(&run.watchdog);
 	id_list_release(&run.memory_guard.neighbours);
+	target_ends_release(&run.ends);
 	workload_abandon(&run.workload);
 	free(run.state);
 	run_log_close(&run);

@@ -5,6 +5,7 @@
 #include "memory_guard.h"
 #include "ptrace/watchdog.h"
 #include "scan/inspector.h"
+#include "target_ends.h"
 #include "worker.h"
 #include "workload.h"
 
@@ -45,6 +46,7 @@ struct run {
 	struct source *source;
 	struct inspector *inspector; /* This is optional. */
 	struct memory_guard memory_guard;
+	struct target_ends ends;
 	/* This is optional. It runs in the command's process, just before the exec. */
 	void (*prepare_command)(void);
 	bool command_waits; /* The command waits for us for as long as we are stopped. */

@@ -120,6 +120,7 @@ void workload_poll(struct workload *workload)
 	if (!peek_at_end(workload, &end))
 		return;
 	workload->exited = true;
+	workload->end = end;
 	workload->status = workload_status_of(&end);
 	reap(workload);
 }

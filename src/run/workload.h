@@ -14,6 +14,7 @@ struct workload {
 	int channel; /* This is open while the command is held. */
 	struct init_link *init; /* This is optional. */
 	bool exited;
+	siginfo_t end; /* This tells how it has exited. */
 	int status; /* This is the status as a shell would give it. */
 };
 

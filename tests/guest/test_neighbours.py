@@ -12,7 +12,6 @@ from support.engines import INJECT, linking
 from support.harness import Puppet, workload
 
 pytestmark = pytest.mark.guest
-CGROUPS = Path("/sys/fs/cgroup")
 TRACEFS = Path("/sys/kernel/tracing")
 MB = 1 << 20
 
@@ -22,7 +21,7 @@ class Limited:
 
     def __init__(self, folder, room, size=48):
         self.folder = folder
-        self.enter = ("sh", "-c", f'echo $$ >{folder}/cgroup.procs; exec "$@"', "sh")
+        self.enter = harness.entering(folder)
         self.puppet = Puppet(*self.enter, workload("harm-cases.c"), "crowd", size)
         self.pid = self.puppet.pid
         self.puppet.order("leak")
@@ -44,17 +43,6 @@ class Limited:
     def assert_unharmed(self):
         assert self.puppet.order("leak") == "ok"
         assert "oom_kill 0" in (self.folder / "memory.events").read_text()
-
-
-@pytest.fixture
-def cgroup():
-    (CGROUPS / "cgroup.subtree_control").write_text("+memory")
-    folder = CGROUPS / harness.scratch_folder().name
-    folder.mkdir()
-    yield folder
-    harness.end_processes()
-    harness.wait_until(lambda: "populated 0" in (folder / "cgroup.events").read_text())
-    folder.rmdir()
 
 
 @pytest.mark.parametrize("options", [(), ("--scan",)], ids=["trace", "scan"])

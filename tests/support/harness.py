@@ -76,6 +76,11 @@ def spawn(*command, **options):
     return process
 
 
+def entering(cgroup):
+    """The words that run a command in the cgroup with this folder."""
+    return "sh", "-c", f'echo $$ >{cgroup}/cgroup.procs; exec "$@"', "sh"
+
+
 def end_processes():
     while _processes:
         process = _processes.pop()

@@ -130,6 +130,9 @@ static void fill_event(struct tape *tape, struct event *event, const char *text)
 	case EVENT_RUNTIME_STATE:
 		event->runtime.state = a % RUNTIME_STATES;
 		break;
+	case EVENT_ENDING:
+		event->ending = (typeof(event->ending)){ a % ENDING_KINDS, (uint32_t)b, text };
+		break;
 	default:
 		event->address = a;
 		event->size = b;
@@ -214,6 +217,8 @@ static const char **text_of(struct event *event)
 		return &event->process.arguments;
 	case EVENT_WARNING:
 		return &event->warning.text;
+	case EVENT_ENDING:
+		return &event->ending.name;
 	default:
 		return event->kind == EVENT_MISSING ? &event->missing.text : NULL;
 	}

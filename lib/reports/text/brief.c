@@ -325,6 +325,8 @@ static void print_limits(struct brief *brief)
 	unexplained_print(&rest, brief->screen.out);
 	if (!account->unexplained && account->before.text[0])
 		screen_line(&brief->screen, "NOTE: %s", account->before.text);
+	for (size_t i = 0; i < run->ending_count; i++)
+		screen_line(&brief->screen, "%s.", wording_ending(&run->endings[i]).text);
 	print_open_question(brief);
 	print_hint_on_lines(brief);
 	print_suppressed(brief);
