@@ -1,9 +1,10 @@
 /*
  * The stack table: interned frames, stacks and thread names, each with a dense id.
  *
- * What the table hands out never moves, and lives as long as the table, so equal things are equal
- * pointers. One thread interns. Names are looked up late, by stack_name(), on one thread at a
- * time, which may be another: interning never reads what naming writes.
+ * What the table hands out never moves, so equal things are equal pointers. It lives as long as the
+ * table, but for the stacks that a sweep frees. One thread interns. Names are looked up late, by
+ * stack_name(), on one thread at a time, which may be another: interning never reads what naming
+ * writes.
  */
 #pragma once
 
@@ -141,6 +142,16 @@ const struct stack *stack_table_remember(struct stack_table *table, uint64_t has
 /* Only the thread that interns may call these. An id that was never given out gives NULL. */
 const struct stack *stack_table_find(const struct stack_table *table, uint32_t id);
 const struct comm *stack_table_find_comm(const struct stack_table *table, uint32_t id);
+
+size_t stack_table_count(const struct stack_table *table);
+/* Frees each stack for which the test holds. Later stacks get their ids. The test may not intern.
+ */
+void stack_table_sweep(struct stack_table *table,
+		       bool (*is_released)(void *context, const struct stack *stack),
+		       void *context);
+/* Visits the frames that are named late. A result other than 0 ends the walk, and is returned. */
+int stack_table_visit_frames(const struct stack_table *table,
+			     int (*visit)(void *context, struct frame *frame), void *context);
 
 /* Looks up the names of those frames that have not been named yet. */
 void stack_name(const struct stack *stack);

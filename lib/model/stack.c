@@ -1,4 +1,5 @@
-/* The stack table. Everything lives in one arena, and is found through hash tables. */
+/* The stack table. All but the stacks live in one arena. Everything is found through hash tables.
+ */
 #include "stack.h"
 
 #include <stdlib.h>
@@ -6,15 +7,20 @@
 
 #include "util/arena.h"
 #include "util/array.h"
+#include "util/base.h"
 #include "util/hashmap.h"
 #include "util/str.h"
 
+/* The cache of recent stacks may have a few keys for each stack, within these bounds. */
+#define MIN_RECENT_STACKS (1 << 10)
 #define MAX_RECENT_STACKS (1 << 17)
+#define KEYS_PER_STACK 4
 
 /* An index finds stacks or thread names by their ids. */
 struct index {
 	const void **items;
 	size_t count, capacity;
+	size_t first_free; /* no id below this one is free */
 };
 
 struct stack_table {
@@ -23,7 +29,7 @@ struct stack_table {
 	struct hashmap strings, modules, late_frames, imported_frames, stacks, comms;
 	struct index stacks_by_id, comms_by_id;
 	uint32_t frame_count;
-	size_t max_memory;
+	size_t stack_memory, max_memory;
 };
 
 struct string {
@@ -38,7 +44,7 @@ struct stack_table *stack_table_new(size_t max_memory)
 	if (!table)
 		return NULL;
 	table->max_memory = max_memory ? max_memory : SIZE_MAX;
-	table->comms_by_id.count = 1;
+	table->comms_by_id.count = table->comms_by_id.first_free = 1;
 	table->arena = arena_new();
 	if (table->arena)
 		return table;
@@ -55,7 +61,7 @@ void stack_table_free(struct stack_table *table)
 	hashmap_clear(&table->modules, NULL);
 	hashmap_clear(&table->late_frames, NULL);
 	hashmap_clear(&table->imported_frames, NULL);
-	hashmap_clear(&table->stacks, NULL);
+	hashmap_clear(&table->stacks, free);
 	hashmap_clear(&table->comms, NULL);
 	free(table->stacks_by_id.items);
 	free(table->comms_by_id.items);
@@ -70,9 +76,16 @@ size_t stack_table_limit(const struct stack_table *table)
 
 size_t stack_table_memory(const struct stack_table *table)
 {
-	return arena_memory(table->arena) + hashmap_memory(&table->strings) +
+	return arena_memory(table->arena) + table->stack_memory + hashmap_memory(&table->strings) +
 	       hashmap_memory(&table->late_frames) + hashmap_memory(&table->imported_frames) +
 	       hashmap_memory(&table->stacks) + table->stacks_by_id.capacity * sizeof(void *);
+}
+
+static uint32_t next_id(struct index *index)
+{
+	while (index->first_free < index->count && index->items[index->first_free])
+		index->first_free++;
+	return (uint32_t)index->first_free;
 }
 
 /* Files a new item under its hash, and under the next id if it has an index. */
@@ -82,8 +95,12 @@ static void *enter(struct hashmap *table, uint64_t hash, struct index *index, vo
 		return NULL;
 	if (hashmap_add(table, hash, item))
 		return NULL;
-	if (index)
-		index->items[index->count++] = item;
+	if (index) {
+		uint32_t id = next_id(index);
+
+		index->items[id] = item;
+		index->count = MAX(index->count, (size_t)id + 1);
+	}
 	return item;
 }
 
@@ -128,7 +145,7 @@ const struct comm *stack_table_comm(struct stack_table *table, const char *name)
 	comm = arena_alloc(table->arena, 1, sizeof(*comm) + strlen(name) + 1);
 	if (!comm)
 		return NULL;
-	comm->id = (uint32_t)table->comms_by_id.count;
+	comm->id = next_id(&table->comms_by_id);
 	memcpy(comm->name, name, strlen(name) + 1);
 	return enter(&table->comms, hash_number((uintptr_t)name), &table->comms_by_id, comm);
 }
@@ -288,6 +305,12 @@ static uint64_t hash_stack(const struct stack *stack)
 			  hash_mix((uintptr_t)stack->site, stack->space << 8 | stack->detail));
 }
 
+/* A stack's frames follow it in the same block. */
+static size_t size_of_stack(const struct stack *stack)
+{
+	return sizeof(*stack) + stack->depth * sizeof(*stack->frames);
+}
+
 static const struct stack *intern(struct stack_table *table, const struct stack *model,
 				  bool may_add)
 {
@@ -296,15 +319,21 @@ static const struct stack *intern(struct stack_table *table, const struct stack 
 
 	if (stack || !may_add)
 		return stack;
-	stack = arena_alloc(table->arena, 1, sizeof(*stack));
+	stack = malloc(size_of_stack(model));
 	if (!stack)
 		return NULL;
 	*stack = *model;
-	stack->id = (uint32_t)table->stacks_by_id.count;
-	stack->frames = arena_copy(table->arena, model->frames, model->depth * sizeof(void *));
-	return stack->frames && adopt(table, &stack->cache) ?
-		       enter(&table->stacks, hash, &table->stacks_by_id, stack) :
-		       NULL;
+	stack->id = next_id(&table->stacks_by_id);
+	stack->frames = (struct frame **)(stack + 1);
+	if (model->depth)
+		memcpy(stack + 1, model->frames, model->depth * sizeof(*model->frames));
+	if (!adopt(table, &stack->cache) ||
+	    !enter(&table->stacks, hash, &table->stacks_by_id, stack)) {
+		free(stack);
+		return NULL;
+	}
+	table->stack_memory += size_of_stack(stack);
+	return stack;
 }
 
 struct frame *stack_table_overflow_frame(struct stack_table *table)
@@ -336,7 +365,9 @@ const struct stack *stack_table_recall(const struct stack_table *table, uint64_t
 const struct stack *stack_table_remember(struct stack_table *table, uint64_t hash,
 					 const struct stack *stack)
 {
-	if (table->recent.count >= MAX_RECENT_STACKS)
+	size_t room = MAX(KEYS_PER_STACK * table->stacks.count, MIN_RECENT_STACKS);
+
+	if (table->recent.count >= MIN(room, MAX_RECENT_STACKS))
 		hashmap_clear(&table->recent, NULL);
 	/* If there is no room to remember it, it is built again the next time. */
 	if (stack)
@@ -352,6 +383,49 @@ const struct stack *stack_table_find(const struct stack_table *table, uint32_t i
 const struct comm *stack_table_find_comm(const struct stack_table *table, uint32_t id)
 {
 	return id && id < table->comms_by_id.count ? table->comms_by_id.items[id] : NULL;
+}
+
+size_t stack_table_count(const struct stack_table *table)
+{
+	return table->stacks.count;
+}
+
+/* The stacks that stay are filed anew in the same slots, which cannot fail. */
+void stack_table_sweep(struct stack_table *table,
+		       bool (*is_released)(void *context, const struct stack *stack), void *context)
+{
+	struct index *index = &table->stacks_by_id;
+
+	if (!table->stacks.count)
+		return;
+	hashmap_clear(&table->recent, NULL);
+	memset(table->stacks.slots, 0, hashmap_memory(&table->stacks));
+	table->stacks.count = index->first_free = 0;
+	for (size_t id = 0; id < index->count; id++) {
+		struct stack *stack = (struct stack *)index->items[id];
+
+		if (stack && is_released(context, stack)) {
+			table->stack_memory -= size_of_stack(stack);
+			index->items[id] = NULL;
+			free(stack);
+		} else if (stack) {
+			hashmap_add(&table->stacks, hash_stack(stack), stack);
+		}
+	}
+}
+
+int stack_table_visit_frames(const struct stack_table *table,
+			     int (*visit)(void *context, struct frame *frame), void *context)
+{
+	struct frame *frame;
+
+	HASHMAP_FOREACH(frame, &table->late_frames) {
+		int result = visit(context, frame);
+
+		if (result)
+			return result;
+	}
+	return 0;
 }
 
 static void name_frame(struct frame *frame)

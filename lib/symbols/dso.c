@@ -17,6 +17,7 @@
 #include <unistd.h>
 
 #include "proc/proc.h"
+#include "util/arena.h"
 #include "util/base.h"
 #include "util/clock.h"
 #include "util/str.h"
@@ -40,14 +41,22 @@ void dsos_want_load_names(struct dsos *dsos)
 	dsos->wants_load_names = true;
 }
 
+void dso_close(struct dso *dso)
+{
+	elf_file_release(&dso->elf);
+	close_if_open(dso->fd);
+	close_if_open(dso->root);
+	dso->fd = dso->elf.fd = dso->root = -1;
+	dso->is_closed = true;
+}
+
 static void free_list(struct dso *dso)
 {
 	for (struct dso *next; dso; dso = next) {
 		next = dso->next;
 		symbolizer_close(dso->symbolizer);
-		elf_file_release(&dso->elf);
-		close_if_open(dso->fd);
-		close_if_open(dso->root);
+		dso_close(dso);
+		arena_free(dso->names);
 		free(dso->load_name);
 		free(dso);
 	}
@@ -81,6 +90,22 @@ static bool is_rewritten(const struct dso *dso)
 	       strcmp(elf.build_id.hex, dso->module.build_id) != 0;
 }
 
+/* What there is to say of the file's debug sections is said only the first time. */
+static void open_symbolizer(struct dso *dso)
+{
+	struct debug_places places = dso->dsos->places;
+	uint64_t began = clock_read(CLOCK_THREAD_CPUTIME_ID);
+
+	if (dso->symbols_dropped)
+		places.notes = NULL;
+	if (!dso->names)
+		dso->names = arena_new();
+	if (dso->names)
+		dso->symbolizer =
+			symbolizer_open(dso->fd, dso->path, dso->root, &places, dso->names);
+	dso->reading_time = clock_read(CLOCK_THREAD_CPUTIME_ID) - began;
+}
+
 struct symbolizer *dso_symbolizer(struct dso *dso)
 {
 	const struct debug_places *places = &dso->dsos->places;
@@ -104,8 +129,9 @@ struct symbolizer *dso_symbolizer(struct dso *dso)
 		return NULL;
 	}
 	if (!dso->symbolizer_tried)
-		dso->symbolizer = symbolizer_open(dso->fd, dso->path, dso->root, places);
+		open_symbolizer(dso);
 	dso->symbolizer_tried = true;
+	dso->last_named = clock_now();
 	return dso->symbolizer;
 }
 
@@ -273,7 +299,25 @@ static uint64_t path_key(const char *path, const char *build_id)
 			  build_id ? hash_bytes(build_id, strlen(build_id), 0) : 0);
 }
 
-struct dso *dsos_open(struct dsos *dsos, pid_t pid, const struct mapping *mapping)
+/* Once we have closed a file, its inode may be given to another. */
+static bool is_same_file(int fd, const struct dso *dso)
+{
+	struct elf_file elf;
+	struct stat now;
+
+	return fd >= 0 && !fstat(fd, &now) && now.st_size == dso->status.st_size &&
+	       !memcmp(&now.st_mtim, &dso->status.st_mtim, sizeof(now.st_mtim)) &&
+	       !elf_file_summarise(fd, &elf) && !strcmp(elf.build_id.hex, dso->elf.build_id.hex);
+}
+
+/* The debug files of a binary from another root lie under that root. */
+static void find_root(struct dso *dso, pid_t pid)
+{
+	if (dso->fd >= 0 && *dso->path == '/' && !leads_to(dso->path, dso))
+		dso->root = process_open(pid, "root", O_PATH | O_DIRECTORY);
+}
+
+static struct dso *find_or_open(struct dsos *dsos, pid_t pid, const struct mapping *mapping)
 {
 	size_t length = strlen(mapping->path), mark = strlen(DELETED);
 	struct hashmap *table = mapping->inode ? &dsos->by_identity : &dsos->by_path;
@@ -291,19 +335,32 @@ struct dso *dsos_open(struct dsos *dsos, pid_t pid, const struct mapping *mappin
 	if (dso && dso->fd >= 0 && !is_rewritten(dso))
 		return dso;
 	/* It was opened, and is no ELF file. */
-	if (dso && dso->fd < 0 && !dso->failure && !strcmp(dso->path, path))
+	if (dso && dso->fd < 0 && !dso->is_closed && !dso->failure && !strcmp(dso->path, path))
 		return dso;
 
 	fd = open_mapped(pid, mapping, path);
-	if (fd < 0 && dso && dso->fd < 0 && !strcmp(dso->path, path))
+	if (fd < 0 && dso && dso->fd < 0 && !dso->is_closed && !strcmp(dso->path, path))
 		return dso;
+	if (dso && dso->is_closed && !strcmp(dso->path, path) && is_same_file(fd, dso)) {
+		dso->fd = dso->elf.fd = fd;
+		dso->is_closed = false;
+		find_root(dso, pid);
+		return dso;
+	}
 	dso = dso_new(dsos, &dsos->all, path, fd);
 	if (!dso || hashmap_put(table, key, dso))
 		return NULL;
 	dso->failure = MIN(fd, 0);
-	/* The debug files of a binary from another root lie under that root. */
-	if (dso->fd >= 0 && *path == '/' && !leads_to(path, dso))
-		dso->root = process_open(pid, "root", O_PATH | O_DIRECTORY);
+	find_root(dso, pid);
+	return dso;
+}
+
+struct dso *dsos_open(struct dsos *dsos, pid_t pid, const struct mapping *mapping)
+{
+	struct dso *dso = find_or_open(dsos, pid, mapping);
+
+	if (dso && pid)
+		dso->last_mapped = clock_now();
 	return dso;
 }
 

@@ -2,7 +2,8 @@
  * This is the inside of struct dsos, for the files of this folder. Others include mappings.h.
  *
  * The thread that traces opens dsos, and never changes one that a frame points into. The thread
- * that names frames alone touches `symbolizer`, so the two share no handle of libelf or libdw.
+ * that names frames alone touches `symbolizer`, so the two share no handle of libelf or libdw. The
+ * one exception is file_release.c, which runs while no frame is being named.
  */
 #pragma once
 
@@ -27,8 +28,15 @@ struct dso {
 	bool load_name_is_final; /* for the thread that traces */
 	char *load_name; /* what module.loaded_as points to */
 
+	uint64_t last_mapped; /* when a process was last known to have it; or 0 */
+	bool is_closed; /* It is unused, and has no descriptor until it is mapped again. */
+
+	struct arena *names; /* what its frames' names point into; or NULL */
 	struct symbolizer *symbolizer;
 	bool symbolizer_tried;
+	unsigned int symbols_dropped; /* how often its symbolizer has been closed */
+	uint64_t last_named; /* when that was last used */
+	uint64_t reading_time; /* the CPU time that it took to open */
 	char path[];
 };
 
@@ -51,5 +59,7 @@ void dso_offer_load_name(struct dso *dso, pid_t pid, const char *path);
 
 /* Takes the descriptor, which may be negative, and puts the result at the head of a list. */
 struct dso *dso_new(struct dsos *dsos, struct dso **list, const char *path, int fd);
+/* Closes its descriptors. All of its frames have names, and it has no symbolizer. */
+void dso_close(struct dso *dso);
 /* Returns NULL if the file cannot be read. Only the thread that names frames may call this. */
 struct symbolizer *dso_symbolizer(struct dso *dso);

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "dso.h"
+#include "file_release.h"
 #include "load_names.h"
 #include "util/array.h"
 #include "util/base.h"
@@ -60,7 +61,7 @@ struct mappings *mappings_fork(const struct mappings *parent, pid_t pid)
 		child->perf_map = perf_map_new(&parent->dsos->perf_maps, pid, parent->perf_map);
 	child->has_jit_code = parent->has_jit_code;
 	if (ARRAY_RESERVE(child->ranges, child->capacity, parent->count)) {
-		free(child);
+		mappings_free(child);
 		return NULL;
 	}
 	memcpy(child->ranges, parent->ranges, parent->count * sizeof(*child->ranges));
@@ -340,6 +341,14 @@ int mappings_add(struct mappings *mappings, const struct mapping *mapping)
 	    is_still_loaded(mappings, old, MAX(range.start, old->start)))
 		return 0;
 	return add_range(mappings, range);
+}
+
+void mappings_note_use(const struct mappings *mappings, uint64_t now)
+{
+	for (size_t i = 0; i < mappings->count; i++) {
+		if (mappings->ranges[i].dso)
+			mappings->ranges[i].dso->last_mapped = now;
+	}
 }
 
 uint64_t mappings_generation(const struct mappings *mappings)

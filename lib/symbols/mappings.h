@@ -2,7 +2,8 @@
  * Tracks the code that one process has mapped, as of the event being handled.
  *
  * Symbols belong to the moment of allocation: an address becomes (module, offset) when it is seen,
- * and the file stays open, so that its names survive an unload, a deletion or an exit.
+ * and the file stays open until it is named, so that its names survive an unload, a deletion or an
+ * exit.
  */
 #pragma once
 

@@ -34,6 +34,7 @@ struct perf_map {
 	pid_t pid;
 	int folder; /* borrowed from the maps; or negative */
 	char name[32];
+	size_t users; /* its process while that is traced, and the maps of its children */
 
 	pthread_mutex_t lock; /* It guards the next five, which the tracing thread writes. */
 	uid_t owner;
@@ -265,6 +266,7 @@ struct perf_map *perf_map_new(struct perf_maps *maps, pid_t pid, struct perf_map
 		.parent = parent,
 		.pid = pid,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.users = 1,
 		.held = -1,
 		.arena = arena_new(),
 	};
@@ -272,6 +274,8 @@ struct perf_map *perf_map_new(struct perf_maps *maps, pid_t pid, struct perf_map
 		free(map);
 		return NULL;
 	}
+	if (parent)
+		parent->users++;
 	locate(map);
 	return maps->all = map;
 }
@@ -281,13 +285,38 @@ bool perf_map_exists(const struct perf_map *map)
 	return map->held >= 0 || !faccessat(map->folder, map->name, F_OK, AT_SYMLINK_NOFOLLOW);
 }
 
+static void free_map(struct perf_map *map)
+{
+	close_if_open(map->held);
+	hashmap_clear(&map->sizes, NULL);
+	hashmap_clear(&map->nameless, free);
+	perf_map_index_clear(&map->index);
+	arena_free(map->arena);
+	free(map);
+}
+
+/* The thread that names frames reaches a map only through a frame, of its own or of a child's. */
+static void drop_user(struct perf_map *map)
+{
+	while (map && !--map->users && !map->sizes.count) {
+		struct perf_map *parent = map->parent, **link = &map->maps->all;
+
+		while (*link != map)
+			link = &(*link)->next;
+		*link = map->next;
+		free_map(map);
+		map = parent;
+	}
+}
+
 void perf_map_end(struct perf_map *map)
 {
-	if (!thread_is_ending(process_live_thread(map->pid)))
-		return;
-	pthread_mutex_lock(&map->lock);
-	map->ended = clock_read(CLOCK_REALTIME);
-	pthread_mutex_unlock(&map->lock);
+	if (thread_is_ending(process_live_thread(map->pid))) {
+		pthread_mutex_lock(&map->lock);
+		map->ended = clock_read(CLOCK_REALTIME);
+		pthread_mutex_unlock(&map->lock);
+	}
+	drop_user(map);
 }
 
 /* A server may have become another user since it first mapped code. The caller holds the lock. */
@@ -360,12 +389,7 @@ void perf_maps_close(struct perf_maps *maps, const struct log *notes)
 	log_nameless(maps, notes);
 	for (struct perf_map *map = maps->all, *next; map; map = next) {
 		next = map->next;
-		close_if_open(map->held);
-		hashmap_clear(&map->sizes, NULL);
-		hashmap_clear(&map->nameless, free);
-		perf_map_index_clear(&map->index);
-		arena_free(map->arena);
-		free(map);
+		free_map(map);
 	}
 	hashmap_clear(&maps->folders, close_folder);
 }

@@ -30,7 +30,10 @@ void perf_maps_close(struct perf_maps *maps, const struct log *notes);
 struct perf_map *perf_map_new(struct perf_maps *maps, pid_t pid, struct perf_map *parent);
 /* Tells whether the process has written a map by now. */
 bool perf_map_exists(const struct perf_map *map);
-/* Tells the map that no more frames will come. The names of the earlier ones stay. */
+/*
+ * Tells the map that no more frames will come. The names of earlier ones stay; if there are
+ * none, the map is freed.
+ */
 void perf_map_end(struct perf_map *map);
 
 /* Returns the frame of a return address. Returns NULL if memory runs out. */

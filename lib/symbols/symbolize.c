@@ -40,9 +40,10 @@ struct symbolizer {
 	struct source_lines *lines; /* or NULL */
 	Dwarf *shared_dwarf; /* what dwz has moved out; or NULL */
 	int shared_fd;
-	struct arena *arena;
+	struct arena *arena; /* borrowed */
 	struct hashmap readable; /* names as they are shown, by the address of the raw name */
-	const struct debug_places *places;
+	struct hashmap copies; /* the texts of libdw, by their addresses */
+	struct debug_places places;
 
 	/* These serve the search for a debug file, which happens inside symbolizer_open(). */
 	struct debug_wanted wanted;
@@ -63,7 +64,7 @@ static int unpacked(const struct symbolizer *symbolizer, int fd)
 		return copy;
 	}
 	log_printf(
-		symbolizer->places->notes,
+		symbolizer->places.notes,
 		"cannot unpack the compressed debug sections of %s (%s), so lines may be missing\n"
 		"  objcopy --decompress-debug-sections unpacks them",
 		symbolizer->wanted.path, strerror(-copy));
@@ -83,7 +84,7 @@ static int find_debug_file(Dwfl_Module *module, void **context, const char *name
 	symbolizer->searched = true;
 	symbolizer->wanted.link = link;
 	symbolizer->wanted.link_checksum = checksum;
-	fd = debug_file_find(symbolizer->places, &symbolizer->wanted);
+	fd = debug_file_find(&symbolizer->places, &symbolizer->wanted);
 	if (fd < 0 && servers && *servers && symbolizer->wanted.build_id)
 		fd = dwfl_standard_find_debuginfo(module, context, name, base, file, link, checksum,
 						  path);
@@ -152,7 +153,7 @@ static void attach_shared_dwarf(struct symbolizer *symbolizer, Dwarf *dwarf)
 		return;
 	id = build_id_of(bytes, (size_t)size);
 	wanted.build_id = id.hex;
-	symbolizer->shared_fd = unpacked(symbolizer, debug_file_find(symbolizer->places, &wanted));
+	symbolizer->shared_fd = unpacked(symbolizer, debug_file_find(&symbolizer->places, &wanted));
 	if (symbolizer->shared_fd < 0)
 		return;
 	symbolizer->shared_dwarf = dwarf_begin(symbolizer->shared_fd, DWARF_C_READ);
@@ -184,7 +185,7 @@ static int load(struct symbolizer *symbolizer, int fd, bool has_dwarf)
 		attach_shared_dwarf(symbolizer, dwarf);
 		symbolizer->lines = source_lines_new(dwarf);
 	} else if (has_dwarf) {
-		log_printf(symbolizer->places->notes,
+		log_printf(symbolizer->places.notes,
 			   "cannot read the debug sections of %s (%s), so its frames have no lines",
 			   path, dwfl_errmsg(-1));
 	}
@@ -192,7 +193,7 @@ static int load(struct symbolizer *symbolizer, int fd, bool has_dwarf)
 }
 
 struct symbolizer *symbolizer_open(int fd, const char *path, int root,
-				   const struct debug_places *places)
+				   const struct debug_places *places, struct arena *names)
 {
 	struct elf_file file;
 	struct symbolizer *symbolizer;
@@ -203,16 +204,16 @@ struct symbolizer *symbolizer_open(int fd, const char *path, int root,
 	if (!symbolizer)
 		return NULL;
 	symbolizer->shared_fd = -1;
-	symbolizer->places = places;
+	symbolizer->places = *places;
 	symbolizer->searched = file.has_dwarf;
 	symbolizer->wanted = (struct debug_wanted){
 		.path = path,
 		.root = root,
 		.build_id = file.build_id.hex[0] ? file.build_id.hex : NULL,
 	};
-	symbolizer->arena = arena_new();
+	symbolizer->arena = names;
 	symbolizer->session = dwfl_begin(&callbacks);
-	if (!symbolizer->arena || !symbolizer->session || load(symbolizer, fd, file.has_dwarf)) {
+	if (!symbolizer->session || load(symbolizer, fd, file.has_dwarf)) {
 		symbolizer_close(symbolizer);
 		return NULL;
 	}
@@ -230,12 +231,26 @@ void symbolizer_close(struct symbolizer *symbolizer)
 	dwarf_end(symbolizer->shared_dwarf);
 	close_if_open(symbolizer->shared_fd);
 	hashmap_clear(&symbolizer->readable, NULL);
-	arena_free(symbolizer->arena);
+	hashmap_clear(&symbolizer->copies, NULL);
 	free(symbolizer->symbols);
 	free(symbolizer);
 }
 
-/* Returns the name demangled, and without a symbol version. */
+/* Returns a copy that outlives the symbolizer, or NULL if memory runs out. */
+static const char *lasting(struct symbolizer *symbolizer, const char *text)
+{
+	char *copy = text ? hashmap_get(&symbolizer->copies, (uintptr_t)text) : NULL;
+
+	if (copy || !text)
+		return copy;
+	copy = arena_string(symbolizer->arena, text);
+	/* If there is no room to remember the copy, another is made the next time. */
+	if (copy)
+		hashmap_put(&symbolizer->copies, (uintptr_t)text, copy);
+	return copy;
+}
+
+/* Returns the name demangled, and without a symbol version; or NULL if memory runs out. */
 static const char *readable(struct symbolizer *symbolizer, const char *raw)
 {
 	char *name = raw ? hashmap_get(&symbolizer->readable, (uintptr_t)raw) : NULL, *bare,
@@ -245,12 +260,14 @@ static const char *readable(struct symbolizer *symbolizer, const char *raw)
 		return name;
 	bare = strndup(raw, strcspn(raw, "@"));
 	if (!bare)
-		return raw;
+		return NULL;
 	demangled = demangle(bare);
 	name = arena_string(symbolizer->arena, demangled ? demangled : bare);
 	free(demangled);
 	free(bare);
-	return name && !hashmap_put(&symbolizer->readable, (uintptr_t)raw, name) ? name : raw;
+	if (name)
+		hashmap_put(&symbolizer->readable, (uintptr_t)raw, name);
+	return name;
 }
 
 /* valgrind's choice is the shortest name, then one that has a version, then the first in order. */
@@ -314,7 +331,7 @@ static void name_after_symbol(struct symbolizer *symbolizer, const struct symbol
 
 static void give_up_lines(struct symbolizer *symbolizer)
 {
-	log_printf(symbolizer->places->notes,
+	log_printf(symbolizer->places.notes,
 		   "too little memory to read the source lines of %s\n"
 		   "  raise the limit with ulimit -v",
 		   dwfl_module_info(symbolizer->module, NULL, NULL, NULL, NULL, NULL, NULL, NULL));
@@ -349,6 +366,8 @@ void symbolizer_describe(struct symbolizer *symbolizer, uint64_t return_address,
 		lines[i].function = readable(symbolizer, lines[i].function);
 		if (str_equal(lines[i].symbol, lines[i].function))
 			lines[i].symbol = NULL;
+		lines[i].symbol = lasting(symbolizer, lines[i].symbol);
+		lines[i].file = lasting(symbolizer, lines[i].file);
 	}
 	copy = arena_copy(symbolizer->arena, lines, count * sizeof(*lines));
 	if (!copy)

@@ -4,17 +4,19 @@
 #include "elf/debug_file.h"
 #include "stack.h"
 
+struct arena;
 struct symbolizer;
 
 /*
- * Borrows the descriptor for the call, and the places for good. `root` is as in struct
- * debug_wanted. Returns NULL if the file cannot be read.
+ * Borrows the descriptor for the call, and what the places point to for good. `root` is as in
+ * struct debug_wanted. The names of frames go into `names`, and so outlive the symbolizer. Returns
+ * NULL if the file cannot be read.
  */
 struct symbolizer *symbolizer_open(int fd, const char *path, int root,
-				   const struct debug_places *places);
+				   const struct debug_places *places, struct arena *names);
 void symbolizer_close(struct symbolizer *symbolizer);
 
-/* Names a frame after the call that returns to this ELF address. The strings stay ours. */
+/* Names a frame after the call that returns to this ELF address. */
 void symbolizer_describe(struct symbolizer *symbolizer, uint64_t return_address,
 			 struct frame *frame);
 
