@@ -14,3 +14,5 @@ EMBED(asset_flame_style, "flame.css");
 EMBED(asset_page_body, "page.html");
 EMBED(asset_page_script, "page.js");
 EMBED(asset_page_style, "page.css");
+EMBED(asset_search_script, "search.js");
+EMBED(asset_table_script, "table.js");

@@ -92,3 +92,11 @@ void escape_print_json(FILE *out, const char *text)
 	escape_print(out, SYNTAX_JSON, text);
 	fputc('"', out);
 }
+
+void escape_print_member(FILE *out, const char *name, const char *text)
+{
+	if (!text || !*text)
+		return;
+	fprintf(out, ",\"%s\":", name);
+	escape_print_json(out, text);
+}

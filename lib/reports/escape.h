@@ -22,3 +22,5 @@ void escape_print_clipped(FILE *out, enum syntax syntax, const char *text, size_
 void escape_print_lines(FILE *out, enum syntax syntax, const char *text);
 /* Prints a JSON string with its quotes, or null. */
 void escape_print_json(FILE *out, const char *text);
+/* Prints a comma and a member of a JSON object, unless the text is NULL or empty. */
+void escape_print_member(FILE *out, const char *name, const char *text);

@@ -71,6 +71,15 @@ static int compare_paths(const void *left, const void *right, void *paths)
 	return a->length != b->length ? COMPARE(a->length, b->length) : COMPARE(a->row, b->row);
 }
 
+struct folded_stack folded_stack_weigh(const struct profile *profile, const struct row *row)
+{
+	struct tally after = row->before;
+
+	tally_add(&after, row->live);
+	return (struct folded_stack){ row, .before = MAX(0, profile_weight(profile, row->before)),
+				      .after = MAX(0, profile_weight(profile, after)) };
+}
+
 int folded_stacks_make(struct folded_stacks *paths, const struct profile *profile, bool caches)
 {
 	*paths = (struct folded_stacks){ .totals = profile_totals(profile), .arena = arena_new() };
@@ -79,12 +88,8 @@ int folded_stacks_make(struct folded_stacks *paths, const struct profile *profil
 	if (!paths->items)
 		return -ENOMEM;
 	for (size_t i = 0; i < profile->row_count; i++) {
-		struct folded_stack path = { .row = &profile->rows[i] };
-		struct tally after = path.row->before;
+		struct folded_stack path = folded_stack_weigh(profile, &profile->rows[i]);
 
-		tally_add(&after, path.row->live);
-		path.before = MAX(0, profile_weight(profile, path.row->before));
-		path.after = MAX(0, profile_weight(profile, after));
 		if (!path.before && !path.after)
 			continue;
 		if (fill_path(paths, &path, caches))

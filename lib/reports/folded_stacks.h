@@ -23,6 +23,9 @@ struct folded_stacks {
 	struct arena *arena;
 };
 
+/* Returns a row with its weights, and no names. */
+struct folded_stack folded_stack_weigh(const struct profile *profile, const struct row *row);
+
 /*
  * Leaves out rows that weigh nothing. With `caches`, a slab stack ends in a frame for its cache.
  * Release the paths even after a failure.

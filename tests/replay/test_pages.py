@@ -1,11 +1,14 @@
-"""The flame graph and the HTML report, driven in a browser."""
+"""The flame graph and the HTML report, driven in two browsers."""
+import collections
+import json
+import random
 import re
 from pathlib import Path
 
 import pytest
 
 from support import harness, profiles
-from support.browser import chromium
+from support.browser import chromium, firefox
 from support.profiles import HEAP, HOSTILE, SECOND, frame, process, row, step, write
 
 pytestmark = pytest.mark.extended
@@ -19,9 +22,9 @@ ROWS = [row("malloc < fill_cache < main", 6000, 2, series=[6000] * 4),
         row("malloc < maybe < main", 2000, doubt="loss")]
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as opened:
+@pytest.fixture(scope="module", params=[chromium, firefox])
+def browser(request):
+    with request.param() as opened:
         yield opened
 
 
@@ -56,7 +59,7 @@ def test_a_click_zooms_and_reset_undoes_it(browser, page):
 def test_search_counts_each_certain_byte_once(browser, page):
     show_rows(browser, page)
     for search, said in [("serve|grow", "2.0 KB, 25.0%"), ("parse(", "1000 B, 12.5%"),
-                         ("maybe", "only what may have been freed"), ("zebra", "nothing")]:
+                         ("maybe", "2.0 KB possibly freed"), ("zebra", "nothing")]:
         browser.search(search)
         assert browser.status() == f"Matched: {said}"
         assert bool(browser.texts("#boxes .match")) == (said != "nothing")
@@ -86,7 +89,7 @@ def test_the_narrowest_of_many_stacks_can_be_found(browser, page):
 @PAGES
 def test_hostile_names_stay_text(browser, page):
     show(browser, page, "report", profiles.hostile("in.json"))
-    browser.driver.execute_script(
+    browser.script(
         "document.querySelectorAll('details').forEach((details) => { details.open = true; })")
     assert all(browser.box(name) for name in HOSTILE[:7])
     if page == "out.html":
@@ -127,7 +130,7 @@ def test_the_table_sorts_and_filters(browser):
     assert owners()[0] == "maybe"
     browser.find("#filter").send_keys("serve")
     assert owners() == ["grow_list", "parse(char*)"]
-    assert browser.texts("#shown") == ["2 of 4 stacks: 2.0 KB"]
+    assert browser.texts("#shown") == ["2 of 4 stacks: 2.0 KB, 25.0%"]
 
 
 def listed(browser):
@@ -144,7 +147,7 @@ def test_the_filter_takes_pasted_text_literally(browser):
                          ("000055ffcb61a2de keep+0xe (/usr/bin/app) at /src/planted.c:480",
                           ["keep"]),
                          ("lose < main", ["lose"]), ("lose|keep", ["lose", "keep"]), ("l.se", [])]:
-        browser.driver.execute_script(
+        browser.script(
             "arguments[0].value = arguments[1]; arguments[0].dispatchEvent(new Event('input'))",
             browser.find("#filter"), text)
         assert listed(browser) == owners
@@ -173,17 +176,21 @@ def test_search_steps_from_match_to_match(browser, page):
     browser.check_console()
 
 
-def test_the_controls_choose_space_and_certainty_in_every_part(browser):
+def choose(browser, selector, value):
     from selenium.webdriver.support.select import Select
 
+    Select(browser.find(selector)).select_by_value(value)
+
+
+def test_the_controls_choose_space_and_certainty_in_every_part(browser):
     show_rows(browser, "out.html", [row("a", 300, space="slab"), row("c", 400, space="pages"),
                                     row("b", 100, space="slab", doubt="loss")])
     whole = width(browser, "all")
     for space, certainty, shares in [("slab", "", {"a": 0.75, "b": 0.25}),
                                      ("", "certain", {"a": 3 / 7, "c": 4 / 7}),
                                      ("", "uncertain", {"b": 1}), ("pages", "uncertain", {})]:
-        Select(browser.find("#space")).select_by_value(space)
-        Select(browser.find("#certainty")).select_by_value(certainty)
+        choose(browser, "#space", space)
+        choose(browser, "#certainty", certainty)
         assert listed(browser) == list(shares)
         assert set(browser.texts("#findings .name")) <= set(shares)
         assert {name: width(browser, f"{name} (") / whole for name in "abc"
@@ -196,7 +203,7 @@ def test_a_long_name_and_its_line_come_first_at_any_width(browser, pixels):
     name = f"void app::{'Registry' * 20}::add<{'std::pair<int, long>, ' * 9}int>(int)"
     rows = [row(["malloc", frame(name, file="/src/registry.cc", line=4812), "main"], 1000,
                 verdict="growing", evidence=RATE, series=[250, 500, 750, 1000])]
-    with browser.narrowed(pixels):
+    with browser.narrowed(pixels) as pixels:
         show(browser, "out.html", "report", write("in.json", rows, series_length=4, incomplete=True,
                                                   series_step_ns=150 * SECOND))
         assert browser.find("html").get_property("scrollWidth") <= pixels
@@ -236,3 +243,203 @@ def test_a_difference_says_what_was_compared(browser, page):
     said = "\n".join(browser.texts("#compared p, .note"))
     assert re.search(r"before:? monday.json, one, 2001-.*, 900 B live\n"
                      r"after:? friday.json, two, 2001-.*, 1000 B live", said)
+
+
+def test_an_error_of_a_script_is_noticed(browser):
+    Path("broken.html").write_text("<script>missing()</script>")
+    browser.driver.get(Path("broken.html").resolve().as_uri())
+    harness.wait_until(browser.errors)
+
+
+def paste(browser, texts):
+    """Pastes each text into both fields. Gives the table's count and sum, if the graph agrees."""
+    answers = browser.script("""
+        const field = (id) => document.getElementById(id);
+        return arguments[0].map((text) => {
+          for (const input of [field("filter"), field("search")]) {
+            input.value = text;
+            input.dispatchEvent(new Event("input"));
+          }
+          return [field("shown").textContent, field("status").textContent];
+        });""", list(texts))
+    results = {}
+    for text, (shown, status) in zip(texts, answers):
+        count, total = re.fullmatch(r"(\d+) of \d+ \w+: (.*)", shown).groups()
+        assert status.partition(" | ")[0] == f"Matched: {total}", text
+        results[text] = int(count), total
+    return results
+
+
+def size(count):
+    return f"{count} B" if count < 1024 else f"{count / 1024:.1f} KB"
+
+
+def tangle():
+    """Stacks of frames whose names, lines and offsets are parts of each other's."""
+    python = "/usr/bin/python3.11"
+    vector = "void std::vector<int, std::allocator<int> >::resize(unsigned long)"
+    frames = [frame(None, python, offset=0x510a6f), frame(None, python, offset=0x510a6),
+              frame(None, python, offset=0x4f1200), frame(None, None),
+              frame("PyObject_Malloc", python, displacement=0x2f),
+              frame("PyObject_Malloc", python, displacement=0x2f4),
+              frame("load", file="/src/app.c", line=4, displacement=0x10),
+              frame("load", file="/src/app.c", line=42, displacement=0x58),
+              frame("load_all", file="/src/my app.c", line=4, displacement=0x10),
+              frame("reload", "/opt/my tools/libx.so", displacement=7),
+              frame("app", displacement=9),
+              frame("Cache::add(char const*)", file="cache.cc", line=7, inlined=[vector]),
+              frame("<[u8; 4] as core::fmt::Debug>::fmt", displacement=0x31),
+              frame("do_eventfd", profiles.KERNEL, displacement=0x35)]
+    for index, item in enumerate(frames):
+        item["address"] = hex(0x55ffcb610000 + 0x100 * index)
+    chance = random.Random(1)
+    return [row(["malloc", *chance.sample(frames, chance.randint(1, 4)), "main"], 5 + index)
+            for index in range(40)]
+
+
+def test_each_name_that_a_report_shows_finds_just_its_stacks(browser):
+    show_rows(browser, "out.html", tangle())
+    expected = collections.defaultdict(list)
+    for block in harness.run("report", "in.json").stdout.split("Leak of ")[1:]:
+        frames = [line for line in block.splitlines()[2:] if line.startswith("    ")]
+        for text in {*frames, *re.findall(r" at /src/(.*)", block)}:
+            expected[text].append(int(block.split()[0]))
+    # A line of "my app.c" is not one of "app.c".
+    assert {"app.c:4", "app.c:42", "my app.c:4"} < set(expected)
+    by_name = collections.defaultdict(list)
+    for item in json.loads(Path("in.json").read_text())["rows"]:
+        alone = json.loads(Path("in.json").read_text()) | {"rows": [item]}
+        Path("one.json").write_text(json.dumps(alone))
+        folded = harness.run("report", "one.json", "--flame-graph", "-").stdout
+        for name in set(folded.rpartition(" ")[0].split(";")):
+            by_name[name.replace("[u8: 4]", "[u8; 4]")].append(item["bytes"])
+    expected |= by_name
+    assert len(expected) > 30 and len(expected["python3.11+0x510a6f"]) < 15
+    for text, (count, total) in paste(browser, expected).items():
+        sizes = expected[text]
+        assert (count, total.split(",")[0]) == (len(sizes), size(sum(sizes))), text
+
+
+def test_each_line_of_the_page_and_the_brief_text_finds_its_stack(browser):
+    show_rows(browser, "out.html", tangle())
+    browser.script("document.querySelectorAll('details').forEach((item) => { item.open = true; })")
+    harness.wait_until(lambda: len(browser.texts("#stacks .stack")) == 40)
+    shown = {*browser.texts(".stack li, .place, td.source, #boxes text")} - {"all", ""}
+    brief = harness.run("report", "in.json", "--style", "brief", "--top", "40").stdout
+    shown |= {line for line in brief.splitlines() if line.startswith("live ") or " < " in line
+              if "stacks" not in line}
+    shown |= set(harness.run("report", "in.json", "--flame-graph", "-").stdout.splitlines()[:5])
+    assert len(shown) > 60
+    assert [text for text, (count, _) in paste(browser, shown).items()
+            if not count and "[u8: 4]" not in text] == []
+
+
+@PAGES
+def test_a_callers_line_marks_only_its_part_of_the_function(browser, page):
+    def call(line):
+        return frame("main", file="app.c", line=line)
+
+    show_rows(browser, page, [row(["parse", call(10)], 300), row(["render", call(20)], 100)])
+    browser.search("app.c:20")
+    assert browser.status() == "Matched: 100 B, 25.0%"
+    assert browser.box("main (400 B, 100.0%; 100 B of it matched)")
+    marked, callee = browser.find("#boxes .match").rect, browser.box("render").rect
+    assert (marked["x"], marked["width"]) == (callee["x"], callee["width"])
+
+
+def test_a_whole_name_says_how_to_find_the_longer_ones(browser):
+    show_rows(browser, "out.html", [row("load", 1), row("reload", 2), row("load_all", 4)])
+    assert [count for count, _ in paste(browser, ["loa", "load.*", "load"]).values()] == [3, 3, 1]
+    assert browser.texts("#hint") == ["(a whole name; load.* finds 2 more stacks)"]
+
+
+def test_verdicts_and_doubts_are_searched_and_summed(browser):
+    show_rows(browser, "out.html", [*ROWS, {**row("lose", 8000, evidence=RATE),
+                                            "verdicts": ["growing", "unreachable"]}])
+    expected = {
+        "growing": (2, "8.8 KB, 56.3%"), "unreachable": (1, "7.8 KB, 50.0%"),
+        "growing serve": (1, "1000 B, 6.3%"), "possibly freed": (1, "2.0 KB possibly freed"),
+        "main": (4, "7.8 KB, 50.0%; 2.0 KB possibly freed")}
+    assert paste(browser, expected) == expected
+    choose(browser, "#certainty", "uncertain")
+    assert paste(browser, ["main"]) == {"main": (1, "2.0 KB possibly freed")}
+
+
+@pytest.mark.parametrize("cached", [True, False])
+def test_the_controls_and_the_data_agree_after_back(browser, cached):
+    show_rows(browser, "out.html", [*ROWS, row("mapped < main", 300, space="mmap")])
+    choose(browser, "#space", "heap")
+    choose(browser, "#certainty", "certain")
+    browser.find("#filter").send_keys("serve")
+    browser.find("#search").send_keys("fill")
+    # A page with this listener is not kept whole, and is loaded again.
+    if not cached:
+        browser.script("window.addEventListener('unload', () => {})")
+    browser.open("out.svg")
+    browser.driver.back()
+    harness.wait_until(lambda: browser.find("#filter").get_property("value") == "serve")
+    harness.wait_until(lambda: listed(browser) == ["grow_list", "parse(char*)"])
+    assert browser.find("#certainty").get_property("value") == "certain"
+    assert not browser.box("maybe")
+    # Firefox does not restore a choice among options that a script has made.
+    assert bool(browser.box("mapped")) == (browser.find("#space").get_property("value") == "")
+    assert browser.status() == "Matched: heap 5.9 KB, 75.0%"
+
+
+def test_the_table_of_caches_expands(browser):
+    def visible():
+        return len(browser.find("#caches table").text.splitlines()) - 1
+
+    show_rows(browser, "out.html", [row("f", 100 + index, space="slab", cache=f"cache{index}")
+                                    for index in range(30)])
+    assert visible() == 12
+    for count in 30, 12:
+        browser.find("#caches button").click()
+        assert visible() == count
+    assert paste(browser, ["cache1, unreclaimable"])["cache1, unreclaimable"][0] == 1
+
+
+def test_a_card_shows_that_it_opens(browser):
+    def marker():
+        return browser.script("const style = getComputedStyle(arguments[0], '::before');"
+                              "return [style.borderRightWidth, style.transform]", card)
+
+    show_rows(browser, "out.html")
+    card = browser.find("#findings summary")
+    closed = marker()
+    card.click()
+    assert closed[0] == "2px" and marker() != closed
+
+
+@pytest.mark.parametrize("pixels", [500, 1280])
+def test_no_control_moves_when_it_is_used(browser, pixels):
+    def stays(selector, use):
+        place = "const { x, y } = arguments[0].getBoundingClientRect(); return [x, y]"
+        control = browser.find(selector)
+        browser.script("arguments[0].scrollIntoView({ block: 'center' })", control)
+        before = browser.script(place, control)
+        use(control)
+        assert browser.script(place, control) == pytest.approx(before, abs=1), selector
+
+    deep = row(["needle", *(f"level{index}" for index in range(90))], 10 ** 7, space="slab")
+    with browser.narrowed(pixels):
+        show_rows(browser, "out.html", [*ROWS, deep, *profiles.crowd(60)])
+        for selector, value in [("#space", "slab"), ("#certainty", "uncertain"), ("#space", ""),
+                                ("#certainty", "")]:
+            stays(selector, lambda _: choose(browser, selector, value))
+        stays("#search", lambda field: field.send_keys("needle"))
+        headings = [f"#stacks th:nth-child({column}) button" for column in (3, 3, 7)]
+        for selector in ["#next", "#reset", *headings]:
+            stays(selector, lambda button: button.click())
+        stays("#filter", lambda field: field.send_keys("zebra"))
+
+
+def test_the_controls_of_the_picture_cover_no_text_in_a_narrow_window(browser):
+    with browser.narrowed(500):
+        show(browser, "out.svg", "report", write("in.json", ROWS[2:], incomplete=True))
+        edges = sorted(browser.script("""
+            return [...document.querySelectorAll(".title, .note, .controls, #status, #boxes")]
+              .map((part) => part.getBoundingClientRect())
+              .map(({ top, bottom, right }) => [top, bottom, innerWidth - right])"""))
+    assert len(edges) > 5 and all(room >= 0 for _, _, room in edges)
+    assert all(upper[1] <= lower[0] + 1 for upper, lower in zip(edges, edges[1:]))

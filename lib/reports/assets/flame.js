@@ -1,4 +1,5 @@
 // Draws a flame graph with search and zoom, from the data of flame_print_data().
+// It runs after search.js.
 // Names come from traced programs, so they reach the document only as text nodes.
 "use strict";
 
@@ -11,49 +12,6 @@ function make(parent, tag, attributes = {}, text = null, namespace = parent.name
   return parent.appendChild(element);
 }
 
-// `counted` is "B" for bytes, or else a word.
-function formatWeight(weight, counted, signed = false) {
-  const sign = weight < 0 ? "-" : signed && weight > 0 ? "+" : "";
-  const units = ["B", "KB", "MB", "GB", "TB"];
-  let value = Math.abs(weight), unit = 0;
-  if (counted !== "B") return `${sign}${value.toLocaleString("en")} ${counted}`;
-  for (; value >= 1024 && unit + 1 < units.length; unit++) value /= 1024;
-  // As printf() rounds, so that 6400 bytes are 6.2 KB here too.
-  if (value % 1 === 0.25) value -= 0.01;
-  return `${sign}${value.toFixed(unit ? 1 : 0)} ${units[unit]}`;
-}
-
-// The words of a search, less what a line of the text report has around its names.
-function searchWords(search) {
-  return search.toLowerCase()
-    .replace(/\b[0-9a-f]{16}\b|\+0x[0-9a-f]+|\(inlined\)|\[unknown\] |\s(at|<)(?=\s)/g, " ")
-    .replace(/\(\/(?:\S*\/)?([^\s)]+)\s*\)|\((\[\S+\])\s*\)/g, "$1$2").split(/\s+/).filter(Boolean);
-}
-
-// "list.c:4" does not find line 42.
-function hasWord(text, word) {
-  let at = text.indexOf(word);
-  while (at >= 0 && /:\d+$/.test(word) && /\d/.test(text.charAt(at + word.length))) {
-    at = text.indexOf(word, at + 1);
-  }
-  return at >= 0;
-}
-
-// Which items match, given each one's texts. A search is taken literally, since names are full of
-// special characters. Only if that finds nothing may it be a regular expression.
-function findMatches(search, items) {
-  const words = searchWords(search);
-  const hits = items.map((texts) =>
-    words.every((word) => texts.some((text) => hasWord(text, word))));
-  if (hits.includes(true) || !/[|^$\\]|\.[*+]/.test(search)) return hits;
-  try {
-    const pattern = new RegExp(search, "i");
-    return items.map((texts) => texts.some((text) => pattern.test(text)));
-  } catch {
-    return hits;
-  }
-}
-
 class Flame {
   static ROW = 18;
   static CHARACTER = 7.3;
@@ -61,59 +19,60 @@ class Flame {
   static MIN_WIDTH = 1.5;
   static UNCERTAIN = 1; // of enum tone
 
-  // `host` has width(), and the callbacks resized(height) and say(text).
-  // With aliases(name), a search finds a name by other texts too.
-  constructor(group, data, host) {
-    Object.assign(this, { group, data, host, margin: host.margin ?? 0, summary: "", matches: [] });
-    this.texts = data.names.map((name) => [name.toLowerCase(), ...host.aliases?.(name) ?? []]);
+  // `finder` is the StackSearch of the data. `host` has width(), and the callbacks resized(height),
+  // say(text), and reveal(element, byKey), which must not move a button that has been clicked.
+  constructor(group, finder, host) {
+    const { data } = finder;
+    Object.assign(this, { group, finder, data, host, margin: host.margin ?? 0, searched: "" });
     const open = [];
-    this.boxes = data.boxes.map(([name, depth, tone, colour, start, width, after, before]) => {
-      const box = { name, depth, tone, colour, start, width, after: after ?? width,
-                    before: before ?? 0, parent: open[depth - 1], children: [] };
+    this.boxes = data.boxes.map(([name, depth, tone, colour]) => {
+      const box = { name, depth, tone, colour, parent: open[depth - 1], children: [] };
       box.parent?.children.push(box);
-      box.self = width;
-      if (box.parent) box.parent.self -= width;
       // The box that is its 100%: spaces are never added.
       box.whole = depth > (data.spaces > 1 ? 1 : 0) ? box.parent.whole : box;
       return (open[depth] = box);
     });
+    // A stack that weighs nothing ends in no box.
+    this.stacks = finder.stacks.filter((stack) => stack.box).sort((a, b) => a.box - b.box);
     this.drawn = new WeakMap();
     group.addEventListener("click", (event) => this.click(event));
     group.addEventListener("mousemove", (event) => this.say(this.drawn.get(event.target)?.text));
     group.addEventListener("mouseleave", () => this.say());
     window.addEventListener("resize", () => this.draw());
-    this.zoom(this.boxes[0]);
-  }
-
-  figure({ after, before }) {
-    const format = (weight, signed) => formatWeight(weight, this.data.unit, signed);
-    if (!this.data.difference) return format(after);
-    return `${format(after - before, true)}, from ${format(before)} to ${format(after)}`;
-  }
-
-  share(part, whole) {
-    if (this.data.difference || !whole.after) return "";
-    return `, ${((100 * part.after) / whole.after).toFixed(1)}%`;
+    this.restrict(() => true);
   }
 
   describe(box) {
-    const name = this.data.names[box.name];
+    const { finder } = this, name = this.data.names[box.name];
     if (!box.depth && this.data.spaces > 1) return "all spaces, whose totals may overlap";
-    const rest = box.tone === Flame.UNCERTAIN ? ", possibly freed" : this.share(box, box.whole);
-    return `${name} (${this.figure(box)}${rest})`;
+    const rest = box.tone === Flame.UNCERTAIN ? ", possibly freed" : finder.share(box, box.whole);
+    const part = box.found && !box.match ? `; ${finder.figure(box.found)} of it matched` : "";
+    return `${name} (${finder.figure(box)}${rest}${part})`;
   }
 
-  // Lays the graph out anew, with only the stacks that end in a box which passes the test.
+  // Adds a stack to figures of a box. Those of a root leave out the uncertain objects beneath it.
+  static count(figures, box, stack) {
+    figures.width += Math.max(stack.before, stack.after);
+    if (stack.uncertain && box.tone !== Flame.UNCERTAIN) return;
+    figures.after += stack.after;
+    figures.before += stack.before;
+  }
+
+  // Lays the graph out anew, with only the stacks that pass the test.
   restrict(test) {
-    for (const box of this.boxes) box.width = test(box) ? box.self : 0;
-    for (let i = this.boxes.length - 1; i > 0; i--) this.boxes[i].parent.width += this.boxes[i].width;
-    for (const box of this.boxes) {
-      box.start = box.parent?.next ?? 0;
-      if (box.parent) box.parent.next += box.width;
-      box.next = box.start + (test(box) ? box.self : 0);
+    this.admits = test;
+    this.starts = new Map();
+    for (const box of this.boxes) Object.assign(box, { start: 0, width: 0, after: 0, before: 0 });
+    for (const stack of this.stacks.filter(test)) {
+      const start = this.boxes[0].width;
+      this.starts.set(stack, start);
+      for (let box = this.boxes[stack.box]; box; box = box.parent) {
+        if (!box.width) box.start = start;
+        Flame.count(box, box, stack);
+      }
     }
     this.view = { box: this.boxes[0], start: 0, width: this.boxes[0]?.width };
-    this.search(this.searched ?? "");
+    this.search(this.searched);
   }
 
   // Shows a box, or only the given part of it.
@@ -134,48 +93,60 @@ class Flame {
     this.zoom(box, crowd.start + (crowd.width - width) * part, width);
   }
 
+  // Returns the boxes of a stack's places, outermost first. A label that names no box stands at
+  // the stack's end.
+  boxesAt(stack, places) {
+    const path = [];
+    for (let box = this.boxes[stack.box]; box.depth; box = box.parent) path.push(box);
+    const boxOf = (place) => (typeof place === "number" ? path[place + Boolean(stack.cache)] :
+      path.find((box) => [place, `[${place}]`].includes(this.data.names[box.name])) ?? path[0]);
+    return [...new Set(places.flat().map(boxOf))].sort((a, b) => a.depth - b.depth);
+  }
+
+  // A box may stand for several lines of its function, so only the spans of its matching stacks
+  // are marked.
+  mark(box, stack) {
+    const start = this.starts.get(stack), width = Math.max(stack.before, stack.after);
+    box.found ??= { width: 0, after: 0, before: 0, spans: [] };
+    const last = box.found.spans.at(-1);
+    if (last && last.start + last.width === start) last.width += width;
+    else box.found.spans.push({ start, width });
+    Flame.count(box.found, box, stack);
+    box.match = box.found.width === box.width;
+    for (let above = box; above && !above.leads; above = above.parent) above.leads = true;
+  }
+
   search(text) {
-    const hits = text.trim() ? findMatches(text, this.texts) : [];
-    const sums = new Map();
-    for (const box of this.boxes) {
-      box.match = Boolean(box.depth > 0 && box.width > 0 && hits[box.name]);
-      box.inside = Boolean(box.parent?.match || box.parent?.inside);
-      box.leads = box.match;
-      if (!box.match || box.inside || box.tone === Flame.UNCERTAIN) continue;
-      if (!sums.has(box.whole)) sums.set(box.whole, { after: 0, before: 0 });
-      sums.get(box.whole).after += box.after;
-      sums.get(box.whole).before += box.before;
+    const { hits, hint } = text.trim() ? this.finder.find(text) : { hits: new Map() };
+    const outermost = new Set();
+    for (const box of this.boxes) Object.assign(box, { found: null, match: false, leads: false });
+    for (const stack of this.starts.keys()) {
+      const boxes = hits.has(stack) ? this.boxesAt(stack, hits.get(stack)) : [];
+      for (const box of boxes) this.mark(box, stack);
+      if (boxes.length) outermost.add(boxes[0]);
     }
-    for (let i = this.boxes.length - 1; i > 0; i--) {
-      if (this.boxes[i].leads) this.boxes[i].parent.leads = true;
-    }
-    const parts = [...sums].map(([whole, sum]) =>
-      (whole.depth ? `${this.data.names[whole.name]} ` : "") +
-      this.figure(sum) + this.share(sum, whole));
-    const otherwise = this.boxes[0]?.leads ? "only what may have been freed" : "nothing";
-    this.summary = text.trim() ? `Matched: ${parts.join("; ") || otherwise}` : "";
-    this.matches = this.boxes.filter((box) => box.match && !box.inside)
-      .sort((a, b) => b.width - a.width);
-    Object.assign(this, { searched: text, current: null });
+    this.summary = text.trim() ? `Matched: ${this.finder.total([...hits.keys()].filter(this.admits))}` : "";
+    this.matches = [...outermost].sort((a, b) => b.found.width - a.found.width);
+    Object.assign(this, { searched: text, hint, current: null });
     this.say();
     this.draw();
   }
 
   // Zooms to the next match, or with -1 to the one before. The widest is the first.
-  step(direction) {
+  step(direction, byKey = false) {
     const count = this.matches.length, at = this.matches.indexOf(this.current);
     if (!count) return;
     this.current = this.matches[(at < 0 && direction < 0 ? -1 + count : at + direction + count) % count];
     this.zoom(this.current);
     this.say();
-    this.group.querySelector(".current").scrollIntoView({ block: "nearest" });
+    this.host.reveal(this.group.querySelector(".current"), byKey);
   }
 
   // The status line: the search's sum, and the box under the pointer or else the current match.
   say(pointed) {
     const current = this.current && `${this.matches.indexOf(this.current) + 1} of ` +
                                     `${this.matches.length}: ${this.describe(this.current)}`;
-    this.host.say([this.summary, pointed ?? current].filter(Boolean).join(" | "));
+    this.host.say([this.summary, pointed ?? (current || this.hint)].filter(Boolean).join(" | "));
   }
 
   // The part of a span that is in view, in pixels.
@@ -194,6 +165,7 @@ class Flame {
     make(rect, "title", {}, meaning.text);
     this.drawn.set(rect, meaning);
     this.rows = Math.max(this.rows, depth + 1);
+    if (meaning.marks) this.drawMarks(meaning.marks, depth);
     const room = Math.floor((width - 2 * Flame.INSET) / Flame.CHARACTER);
     if (room < 3) return;
     const letters = [...meaning.label];
@@ -201,12 +173,24 @@ class Flame {
          letters.length > room ? `${letters.slice(0, room - 1).join("")}…` : meaning.label);
   }
 
+  // Marks parts of a box, at most one to a pixel.
+  drawMarks(spans, depth) {
+    let free = -Infinity;
+    for (const { x, width } of spans.map((span) => this.place(span))) {
+      if (width <= 0 || x + width < free) continue;
+      free = x + Math.max(width, 1) + 1;
+      make(this.group, "rect", { class: "match part", x, y: depth * Flame.ROW,
+                                 width: Math.max(width - 1, 1), height: Flame.ROW - 1 });
+    }
+  }
+
   drawBox(box) {
     this.rectangle(box, box.depth, {
       fill: `#${box.colour.toString(16).padStart(6, "0")}`,
-      class: box === this.current ? "match current" : box.match ? "match" :
-             box.depth < this.view.box.depth ? "above" : "",
-    }, { box, label: this.data.labels[box.name] ?? this.data.names[box.name], text: this.describe(box) });
+      class: [box.match && "match", box === this.current && "current",
+              box.depth < this.view.box.depth && "above"].filter(Boolean).join(" "),
+    }, { box, label: this.data.labels[box.name] ?? this.data.names[box.name], text: this.describe(box),
+         marks: !box.match && box.found?.spans });
   }
 
   // Neighbours that are too narrow to draw become one box, so that nothing looks absent.
@@ -260,8 +244,12 @@ class Flame {
       this.search("");
     };
     input.addEventListener("input", () => this.search(input.value));
+    // After Back, the browser has put the old text into the field, and has sent no event.
+    window.addEventListener("pageshow", () => {
+      if (input.value !== this.searched) this.search(input.value);
+    });
     input.addEventListener("keydown", (event) => {
-      if (event.key === "Enter") this.step(event.shiftKey ? -1 : 1);
+      if (event.key === "Enter") this.step(event.shiftKey ? -1 : 1, true);
     });
     previous.addEventListener("click", () => this.step(-1));
     next.addEventListener("click", () => this.step(1));
@@ -275,27 +263,36 @@ class Flame {
   }
 }
 
-// Makes an SVG file interactive. Its boxes begin `top` pixels down.
-function flameFile(top, data) {
-  const XHTML = "http://www.w3.org/1999/xhtml", MARGIN = 12, CONTROLS = 420;
-  const svg = document.documentElement;
-  const status = make(svg, "text", { id: "status", x: MARGIN, y: top - MARGIN });
-  const holder = make(svg, "foreignObject", { y: 8, width: CONTROLS, height: 32 });
-  const controls = make(holder, "div", { class: "controls" }, null, XHTML);
-  svg.setAttribute("width", "100%");
-  const width = () => svg.getBoundingClientRect().width;
-  new Flame(document.getElementById("boxes"), data, {
-    margin: MARGIN,
-    width,
-    say: (text) => { status.textContent = text; },
-    resized(height) {
-      svg.setAttribute("height", top + height + MARGIN);
-      holder.setAttribute("x", width() - CONTROLS - MARGIN);
-    },
-  }).connect({
+// Makes an SVG file interactive. Its heading is set again as HTML, which wraps in a narrow window.
+function flameFile(data) {
+  const XHTML = "http://www.w3.org/1999/xhtml", MARGIN = 12;
+  const svg = document.documentElement, group = document.getElementById("boxes");
+  const holder = make(svg, "foreignObject", { width: "100%" });
+  const heading = make(holder, "div", { class: "heading" }, null, XHTML);
+  for (const line of svg.querySelectorAll("text.title, text.note")) {
+    make(heading, "div", { class: line.getAttribute("class") }, line.textContent);
+    line.remove();
+  }
+  const controls = make(heading, "div", { class: "controls" });
+  const status = make(heading, "div", { id: "status" });
+  const fields = {
     input: make(controls, "input", { id: "search", type: "search", placeholder: "Search (/)" }),
     previous: make(controls, "button", { id: "previous", title: "Shift+Enter" }, "Previous"),
     next: make(controls, "button", { id: "next", title: "Enter" }, "Next"),
     reset: make(controls, "button", { id: "reset", title: "Escape" }, "Reset"),
-  });
+  };
+  svg.setAttribute("width", "100%");
+  new Flame(group, new StackSearch(data), {
+    margin: MARGIN,
+    width: () => svg.getBoundingClientRect().width,
+    say: (text) => { status.textContent = text; },
+    reveal: (box, byKey) => byKey && box.scrollIntoView({ block: "nearest" }),
+    resized(height) {
+      const top = heading.offsetHeight;
+      holder.setAttribute("height", top);
+      group.setAttribute("transform", `translate(0 ${top})`);
+      // The picture never gets shorter, since the window would then scroll.
+      svg.setAttribute("height", Math.max(top + height + MARGIN, Number(svg.getAttribute("height"))));
+    },
+  }).connect(fields);
 }

@@ -1,7 +1,7 @@
-// Builds the HTML report from the data of report_html(). It runs after flame.js and chart.js.
+// Builds the HTML report from the data of report_html(). It runs after the other scripts.
 "use strict";
 
-const FINDINGS = 8, PAGE_ROWS = 50, CALLERS = 3;
+const FINDINGS = 8, TABLE_ROWS = 12, CALLERS = 3;
 // A finding shows these notes before it is opened.
 const HEADLINE_NOTES = ["held by", "cache", "ended", "perhaps lost", "doubt", "text"];
 // The rows of a trace are call stacks, and those of a census are paths of holders.
@@ -15,33 +15,27 @@ const CENSUS_WORDS = {
 };
 const byId = (id) => document.getElementById(id);
 
-function sourceLocation({ inlined, file, line, library }) {
-  return [inlined && "inlined", file && file + (line ? `:${line}` : ""), library]
-    .filter(Boolean).join(" · ");
-}
-
-const shortName = (call) => call.short ?? call.name;
-
 class Page {
   constructor(data) {
     this.data = data;
     this.words = data.census ? CENSUS_WORDS : TRACE_WORDS;
-    for (const call of data.calls) {
-      call.text = `${call.name} ${call.short ?? ""} ${sourceLocation(call)}`.toLowerCase();
-    }
+    // A row adds what only the page shows to the flame graph's stack of the same number.
+    data.rows = data.rows.map((row, index) => Object.assign(data.flame.stacks[index], row));
     for (const row of data.rows) {
-      row.weight = data.sizes ? row.bytes : row.objects;
-      row.calls = row.calls.map((index) => data.calls[index]);
-      const owner = row.calls[row.owner] ?? { name: "[unknown]" };
-      row.name = shortName(owner);
-      row.line = owner.file ? sourceLocation({ file: owner.file.split("/").pop(), line: owner.line }) : "";
-      row.where = row.line || (owner.library ?? "");
+      row.weight = data.flame.unit === "B" ? row.bytes : row.objects;
       row.net = row.weight - (row.offset ?? 0);
       row.change = row.net > 0 ? "grew" : row.net < 0 ? "shrank" : row.offset ? "offset" : "same";
       row.state = row.reason ? "uncertain" : data.difference ? row.change : row.verdict ?? "live";
       row.notes = Object.entries(row.notes).map(([label, text]) => ({ label, text: `${label}: ${text}` }));
-      row.texts = [row.state, row.space, row.verdict ?? "", ...row.notes.map(({ text }) => text)]
-        .map((text) => text.toLowerCase()).concat(row.calls.map((call) => call.text));
+    }
+    this.finder = new StackSearch(data.flame, (row) => [
+      ...data.measure && !data.difference ? [] : [row.state], ...row.notes.map(({ text }) => text),
+      ...row.cache ? [`${row.cache}, ${row.reclaimable ? "" : "un"}reclaimable`] : []]);
+    for (const row of data.rows) {
+      const owner = row.calls[row.owner] ?? { short: "[unknown]" };
+      row.name = owner.short;
+      row.line = owner.file ? sourceLocation({ file: baseName(owner.file), line: owner.line }) : "";
+      row.where = row.line || (owner.library ?? "");
     }
     this.severalSpaces = data.spaces.length > 1;
   }
@@ -50,14 +44,14 @@ class Page {
     return formatWeight(weight, this.data.flame.unit, signed);
   }
 
-  // Whether the controls let objects of this space and certainty through.
-  admits(space, uncertain) {
+  // Whether the controls let a row through.
+  admits({ space, uncertain }) {
     return ["", space].includes(byId("space").value) &&
            ["", uncertain ? "uncertain" : "certain"].includes(byId("certainty").value);
   }
 
   rows() {
-    return this.data.rows.filter((row) => this.admits(row.space, row.reason));
+    return this.data.rows.filter((row) => this.admits(row));
   }
 
   // The owner, then any source line that is given, then the owner's callers.
@@ -69,18 +63,21 @@ class Page {
     parent.style.setProperty("--line", `${line.length + 4}ch`);
     make(parent, "span", { class: "name", title: row.calls[row.owner]?.name ?? "" }, row.name);
     if (line) make(parent, "span", { class: "line" }, ` ${line}`);
-    make(parent, "span", { class: "callers" }, callers.map((call) => ` < ${shortName(call)}`).join(""));
+    make(parent, "span", { class: "callers" }, callers.map((call) => ` < ${call.short}`).join(""));
   }
 
+  // Churn has no verdict, so its badge gives its share.
   badge(parent, row) {
-    make(parent, "span", { class: `badge ${row.state}` }, row.state);
+    const isShare = this.data.measure && !this.data.difference;
+    make(parent, "span", { class: `badge ${isShare ? "share" : row.state}` },
+         isShare ? this.finder.percentage(row, this.finder.wholeOf(row)) : row.state);
   }
 
   evidence(row) {
     if (!this.data.difference) return row.reason ?? row.evidence ?? "";
     const range = `from ${this.weight(row.before, false)} to ` +
                   this.weight(row.before + row.weight, false);
-    return [range, row.reason ?? (row.verdict && `${row.verdict}, ${row.evidence}`)]
+    return [range, row.reason ?? (row.verdict ? `${row.verdict}, ${row.evidence}` : row.evidence)]
       .filter(Boolean).join("; ");
   }
 
@@ -108,8 +105,10 @@ class Page {
     byId("stacks-title").textContent = this.words.heading;
     byId("filter").placeholder = this.words.filter;
     byId("filter").ariaLabel = `Filter the ${this.words.rows}`;
-    // No block of a census is possibly freed, and it has one space.
-    byId("controls").hidden = Boolean(this.data.census);
+    // A control is shown only where it has something to choose from.
+    byId("space").parentNode.hidden = !this.severalSpaces;
+    byId("certainty").parentNode.hidden = !this.data.rows.some((row) => row.uncertain);
+    byId("controls").hidden = !byId("controls").querySelector("label:not([hidden])");
     byId("facts").textContent = facts.filter(Boolean).join(" · ");
     for (const [side, text] of Object.entries(compared ?? {})) {
       const line = make(byId("compared"), "p");
@@ -133,20 +132,34 @@ class Page {
     for (const caveat of caveats) make(byId("caveats"), "li", {}, caveat);
   }
 
+  // Hides the last lines of a long table. The button stands above them, where it does not move.
+  fold(heading, lines, count) {
+    const button = make(heading, "button");
+    const show = (all) => {
+      for (const line of lines) line.hidden = !all;
+      button.setAttribute("aria-expanded", all);
+      button.textContent = all ? `Show the first ${TABLE_ROWS}` : `Show all ${count}`;
+    };
+    button.addEventListener("click", () => show(lines[0].hidden));
+    show(false);
+  }
+
   // The blind spots, the tables that the data brings ready-made, and the suppressions.
   accounts() {
     const { warnings, tables, suppressed } = this.data;
     byId("blind-spots").hidden = !warnings.length;
     for (const text of warnings) make(byId("blind-spots").querySelector("ul"), "li", {}, text.replace(/\n +/g, "\n"));
-    for (const { id, title, head, rows, notes } of tables) {
+    for (const { id, title, head, rows, notes, folds } of tables) {
       const section = make(byId("tables"), "section", { id });
-      make(section, "h2", {}, title);
-      const table = make(section, "table");
+      const heading = make(section, "div", { class: "heading" });
+      make(heading, "h2", {}, title);
+      const table = make(section, "table"), shown = folds ? TABLE_ROWS : rows.length;
       [head, ...rows].forEach((cells, index) => {
         const line = make(table, "tr");
         cells.forEach((text, column) => make(line, index ? "td" : "th",
                                              { class: column + 1 < cells.length ? "number" : "" }, text));
       });
+      if (rows.length > shown) this.fold(heading, [...table.rows].slice(1 + shown), rows.length);
       for (const text of notes.filter(Boolean)) make(section, "p", { class: "quiet" }, text);
     }
     byId("suppressed").hidden = !suppressed.length;
@@ -158,7 +171,7 @@ class Page {
   }
 
   findings() {
-    const { difference } = this.data, uncertain = byId("certainty").value === "uncertain";
+    const { difference, measure } = this.data, uncertain = byId("certainty").value === "uncertain";
     const listed = this.rows().filter((row) => (uncertain || !row.reason) && (!difference || row.net));
     const judged = !difference && listed.some((row) => row.verdict);
     const rank = (row) => (judged ? ["growing", "unreachable"].indexOf(row.verdict) + 1 : 0);
@@ -169,11 +182,11 @@ class Page {
     byId("findings-title").textContent = uncertain ? "Possibly freed" :
       difference ? "Largest changes" : judged ? "Verdicts" : `Largest ${this.words.rows}`;
     byId("findings-note").textContent =
-      !listed.length ? (uncertain ? "Nothing." : difference ? "No change is known." : "No leaks are known.") :
+      !listed.length ? (uncertain || measure ? "Nothing." : difference ? "No change is known." : "No leaks are known.") :
       judged ? `${this.words.suspects}: ${suspects} of ${listed.length} ${this.words.rows}.` :
-      difference || uncertain ? "" : "This capture cannot tell a leak from memory that is still in use.";
+      difference || uncertain || measure ? "" : "This capture cannot tell a leak from memory that is still in use.";
     listed.sort((a, b) => (a.minor ?? 0) - (b.minor ?? 0) || rank(b) - rank(a) || b.net - a.net);
-    for (const row of listed.slice(0, Math.min(FINDINGS, Math.max(suspects, FINDINGS / 2)))) {
+    for (const row of listed.slice(0, Math.min(FINDINGS, Math.max(measure ? FINDINGS : suspects, FINDINGS / 2)))) {
       const summary = this.details(byId("findings"), row, { class: "card" }, false);
       this.badge(summary, row);
       this.place(make(summary, "span"), row, row.where);
@@ -202,99 +215,40 @@ class Page {
 
   // Returns a function that applies the controls.
   flame() {
-    const { calls, spaces, legend, flame: data } = this.data, places = new Map();
-    for (const { name, file, line } of calls.filter((call) => call.file)) {
-      if (!places.has(name)) places.set(name, []);
-      places.get(name).push(sourceLocation({ file, line }).toLowerCase());
-    }
-    byId("legend").textContent = legend;
-    const flame = new Flame(byId("boxes"), data, {
+    const frame = byId("window");
+    byId("legend").textContent = this.data.legend;
+    const flame = new Flame(byId("boxes"), this.finder, {
       width: () => byId("flame").getBoundingClientRect().width,
       say: (text) => { byId("status").textContent = text; },
       resized: (height) => byId("flame").setAttribute("height", height),
-      aliases: (name) => places.get(name),
-    });
-    const spaceOf = (box) => (this.severalSpaces ? data.names[box.whole.name].slice(1, -1) : spaces[0].name);
-    flame.connect({ input: byId("search"), previous: byId("previous"), next: byId("next"),
-                    reset: byId("reset") });
-    return () => flame.restrict((box) => this.admits(spaceOf(box), box.tone === Flame.UNCERTAIN));
-  }
-
-  columns() {
-    const { sizes, counts, difference, rows } = this.data;
-    // A narrow screen has no columns, and shows the unit after the number.
-    const number = (key, title, format, unit = "") => ({
-      key, title, kind: "number",
-      fill: (cell, row) => {
-        cell.textContent = format(row[key]);
-        cell.dataset.unit = unit;
+      reveal(box, byKey) {
+        const { top, bottom } = frame.getBoundingClientRect(), seen = Math.min(bottom, window.innerHeight);
+        if (byKey) box.scrollIntoView({ block: "nearest" });
+        else frame.scrollTop += box.getBoundingClientRect().top - (top + seen) / 2;
       },
     });
-    const word = (key, title) =>
-      ({ key, title, kind: "word", fill: (cell, row) => { cell.textContent = row[key]; } });
-    const count = (value) => (difference && value > 0 ? "+" : "") + value.toLocaleString("en");
-    return [
-      { key: "state", title: "State", kind: "word", fill: (cell, row) => this.badge(cell, row) },
-      this.severalSpaces && word("space", "Space"),
-      difference && number("before", "Before", (value) => this.weight(value, false), "before"),
-      sizes && number("bytes", difference ? "Change" : "Bytes", (value) => this.weight(value)),
-      (counts || !sizes) && number("objects", "Objects", count, "objects"),
-      rows.some((row) => row.rate) &&
-        { key: "rate", title: "Growth", kind: "number",
-          fill: (cell, row) => { cell.textContent = row.growth ?? ""; } },
-      { key: "name", title: this.words.place, kind: "code",
-        fill: (cell, row) => this.place(this.details(cell, row, {}, true), row) },
-      { ...word("where", this.words.source), kind: "word source" },
-    ].filter(Boolean);
-  }
-
-  filtered() {
-    const rows = this.rows(), hits = findMatches(byId("filter").value, rows.map((row) => row.texts));
-    return rows.filter((_, index) => hits[index]);
-  }
-
-  // Returns a function that fills the table anew.
-  table() {
-    const columns = this.columns(), table = byId("stacks");
-    let order = null, limit = PAGE_ROWS;
-    const fill = () => {
-      const rows = this.filtered();
-      const compare = (a, b) => (a > b) - (a < b);
-      if (order) rows.sort((a, b) => order.sign * compare(a[order.key], b[order.key]));
-      table.tBodies[0].replaceChildren();
-      for (const row of rows.slice(0, limit)) {
-        const line = make(table.tBodies[0], "tr");
-        for (const column of columns) column.fill(make(line, "td", { class: column.kind }), row);
-      }
-      const sums = this.data.spaces.map(({ name }) => (this.severalSpaces ? `${name} ` : "") +
-        this.weight(rows.reduce((sum, row) =>
-          sum + (row.space === name && !row.reason ? row.weight : 0), 0)));
-      byId("shown").textContent =
-        `${rows.length} of ${this.data.rows.length} ${this.words.rows}: ${sums.join(", ")}` +
-        (rows.some((row) => row.reason) ? ", without the uncertain ones" : "");
-      byId("more").hidden = rows.length <= limit;
-    };
-    for (const { key, title, kind } of columns) {
-      const heading = make(table.tHead.rows[0], "th", { class: kind, scope: "col" });
-      make(heading, "button", {}, title).addEventListener("click", () => {
-        order = { key, sign: order?.key === key ? -order.sign : kind === "number" ? -1 : 1 };
-        for (const other of table.tHead.rows[0].cells) other.removeAttribute("aria-sort");
-        heading.setAttribute("aria-sort", order.sign > 0 ? "ascending" : "descending");
-        fill();
-      });
-    }
-    byId("filter").addEventListener("input", () => { limit = PAGE_ROWS; fill(); });
-    byId("more").addEventListener("click", () => { limit *= 4; fill(); });
-    return fill;
+    flame.connect({ input: byId("search"), previous: byId("previous"), next: byId("next"),
+                    reset: byId("reset") });
+    return () => flame.restrict((row) => this.admits(row));
   }
 }
 
 const page = new Page(JSON.parse(byId("data").textContent));
 page.header();
 page.accounts();
-const views = [() => page.findings(), () => page.history(), page.table(), page.flame()];
-const update = () => views.forEach((view) => view());
+const stackTable = new StackTable(page, byId("stacks"));
+const views = [() => page.findings(), () => page.history(), () => stackTable.fill(), page.flame()];
+const settings = () => ["space", "certainty", "filter"].map((id) => byId(id).value)
+  .concat(byId("own-scale").checked).join("\n");
+let applied;
+function update() {
+  applied = settings();
+  views.forEach((view) => view());
+}
 update();
 byId("controls").addEventListener("change", update);
 byId("own-scale").addEventListener("change", () => page.history());
 window.addEventListener("resize", () => page.history());
+// After Back or a reload, the browser puts the old values into the controls, and sends no event.
+window.addEventListener("pagehide", () => { applied = settings(); });
+window.addEventListener("pageshow", () => applied === settings() || update());

@@ -1,19 +1,15 @@
 /*
  * One page that works offline. This file writes the data, and assets/page.js builds the page from
- * it. Text from outside stands only in JSON strings. Frames go by name, with no addresses, so that
- * the page can be attached to a bug.
+ * it. Text from outside stands only in JSON strings. The rows add to the stacks of flame_data.c.
  */
-#include <errno.h>
 #include <inttypes.h>
-#include <string.h>
 
 #include "analysis/caches.h"
-#include "analysis/short_name.h"
+#include "flame.h"
 #include "html_tables.h"
 #include "reports/account.h"
 #include "reports/assets.h"
 #include "reports/escape.h"
-#include "reports/flame.h"
 #include "reports/notes.h"
 #include "reports/view.h"
 #include "reports/wording.h"
@@ -29,18 +25,8 @@ struct html_page {
 	const struct view *view;
 	struct totals totals;
 	struct note_context notes;
-	struct string_table calls;
 	FILE *out;
 };
-
-/* Leaves the member out if there is no text. */
-static void print_member(FILE *out, const char *name, const char *text)
-{
-	if (!text || !*text)
-		return;
-	fprintf(out, ",\"%s\":", name);
-	escape_print_json(out, text);
-}
 
 static void print_facts(const struct html_page *page)
 {
@@ -65,7 +51,7 @@ static void print_facts(const struct html_page *page)
 		return;
 	fputs(",\"compared\":{\"before\":", page->out);
 	escape_print_json(page->out, wording_side(profile, false).text);
-	print_member(page->out, "after", wording_side(profile, true).text);
+	escape_print_member(page->out, "after", wording_side(profile, true).text);
 	fputc('}', page->out);
 }
 
@@ -79,11 +65,11 @@ static void print_totals(const struct html_page *page)
 		const struct space_total *space = &page->totals.spaces[i];
 
 		fprintf(out, "%s{\"name\":\"%s\"", i ? "," : "", space_traits[space->kind].name);
-		print_member(out, "weight", wording_each(profile, space->certain, 0).text);
-		print_member(out, "tally", wording_live(profile, space->certain).text);
+		escape_print_member(out, "weight", wording_each(profile, space->certain, 0).text);
+		escape_print_member(out, "tally", wording_live(profile, space->certain).text);
 		if (!tally_empty(space->uncertain))
-			print_member(out, "uncertain",
-				     wording_each(profile, space->uncertain, 0).text);
+			escape_print_member(out, "uncertain",
+					    wording_each(profile, space->uncertain, 0).text);
 		fputc('}', out);
 	}
 	fputc(']', out);
@@ -116,76 +102,22 @@ static void print_limits(const struct html_page *page)
 		const struct suppressed *entry = &profile->suppressed[i];
 
 		fprintf(out, "%s{\"builtIn\":%d", i ? "," : "", entry->built_in);
-		print_member(out, "pattern", entry->pattern);
-		print_member(out, "tally", wording_live(profile, entry->matched).text);
+		escape_print_member(out, "pattern", entry->pattern);
+		escape_print_member(out, "tally", wording_live(profile, entry->matched).text);
 		fputc('}', out);
 	}
 	fputc(']', out);
 }
 
-/* A call is known by its line, or by its frame where it has none. */
-static uint32_t number_call(struct string_table *calls, const struct call *call)
+/* Prints which of the stack's calls is its owner. */
+static void print_owner(const struct html_page *page, const struct stack *stack)
 {
-	return string_table_pointer(calls, call->line ? (const void *)call->line : call->frame);
-}
+	struct call owner = stack_owner(stack, &page->view->owners), call = { stack };
+	size_t index = 0;
 
-static void print_call(const struct html_page *page, const struct call *call)
-{
-	struct label made_up, shortened;
-	const char *name = call_name(call, &made_up), *brief = short_name(name, true, &shortened);
-	FILE *out = page->out;
-
-	fputs("{\"name\":", out);
-	escape_print_json(out, name);
-	print_member(out, "short", strcmp(brief, name) ? brief : NULL);
-	if (!profile_is_census(page->profile) &&
-	    call_code_kind(call, &page->view->owners) != CODE_USER)
-		fputs(",\"folded\":1", out);
-	print_member(out, "library", frame_library(call->frame));
-	if (call->line && call->line->file) {
-		print_member(out, "file", call->line->file);
-		fprintf(out, ",\"line\":%" PRIu32, call->line->number);
-	}
-	fputs(call->inlined ? ",\"inlined\":1}" : "}", out);
-}
-
-static bool is_shown(const struct row *row)
-{
-	return !tally_empty(row->live) || !tally_empty(row->before);
-}
-
-/* Prints each call once, in the order that gives it its number. */
-static void print_calls(struct html_page *page)
-{
-	fputs(",\n\"calls\":[", page->out);
-	for (size_t i = 0; i < page->profile->row_count; i++) {
-		const struct row *row = &page->profile->rows[i];
-
-		for (struct call call = { row->stack }; is_shown(row) && call_next(&call);) {
-			size_t known = page->calls.listed.count;
-
-			if (number_call(&page->calls, &call) < known)
-				continue;
-			fputs(known ? ",\n" : "", page->out);
-			print_call(page, &call);
-		}
-	}
-	fputc(']', page->out);
-}
-
-static void print_stack(struct html_page *page, const struct stack *stack)
-{
-	struct call owner = stack_owner(stack, &page->view->owners);
-	size_t index = 0, owner_index = 0;
-
-	fputs(",\"calls\":[", page->out);
-	for (struct call call = { stack }; call_next(&call); index++) {
-		if (!profile_is_census(page->profile) && call_equal(&call, &owner))
-			owner_index = index;
-		fprintf(page->out, "%s%" PRIu32, index ? "," : "",
-			number_call(&page->calls, &call));
-	}
-	fprintf(page->out, "],\"owner\":%zu", owner_index);
+	while (!profile_is_census(page->profile) && call_next(&call) && !call_equal(&call, &owner))
+		index++;
+	fprintf(page->out, ",\"owner\":%zu", index);
 }
 
 static void print_notes(const struct html_page *page, const struct row *row)
@@ -200,33 +132,33 @@ static void print_notes(const struct html_page *page, const struct row *row)
 	fputc('}', page->out);
 }
 
-static void print_row(struct html_page *page, const struct row *row, bool charted)
+static void print_row(const struct html_page *page, const struct row *row, bool charted)
 {
 	const struct profile *profile = page->profile;
 	bool growing = row_has_verdict(profile, row) && row->verdicts & VERDICT_GROWING;
 	FILE *out = page->out;
 
-	fprintf(out,
-		"{\"space\":\"%s\",\"bytes\":%" PRId64 ",\"objects\":%" PRId64
-		",\"before\":%" PRId64 ",\"rate\":%" PRId64,
-		space_traits[row->stack->space].name, row->live.bytes, row->live.objects,
-		profile_weight(profile, row->before),
+	fprintf(out, "{\"bytes\":%" PRId64 ",\"objects\":%" PRId64 ",\"rate\":%" PRId64,
+		row->live.bytes, row->live.objects,
 		growing ? profile_weight(profile, row->evidence.per_hour) : 0);
 	if (row_has_verdict(profile, row)) {
-		print_member(out, "verdict", verdict_name(row_verdict(row)));
-		print_member(out, "evidence", wording_evidence(profile, row, FOR_PEOPLE).text);
+		escape_print_member(out, "verdict", verdict_name(row_verdict(row)));
+		escape_print_member(out, "evidence",
+				    wording_evidence(profile, row, FOR_PEOPLE).text);
 	}
-	print_member(out, "reason", wording_uncertainty(row->uncertainty, &row->evidence).text);
+	escape_print_member(out, "reason",
+			    wording_uncertainty(row->uncertainty, &row->evidence).text);
 	if (growing)
-		print_member(out, "growth",
-			     wording_rate(profile, row->evidence.per_hour, row->evidence.span,
-					  FOR_PEOPLE)
-				     .text);
+		escape_print_member(out, "growth",
+				    wording_rate(profile, row->evidence.per_hour,
+						 row->evidence.span, FOR_PEOPLE)
+					    .text);
 	if (row->evidence.offset.bytes)
 		fprintf(out, ",\"offset\":%" PRId64, row->evidence.offset.bytes);
 	fputs(row_is_reclaimable(row) ? ",\"minor\":1" : "", out);
+	fputs(row->stack->reclaimable ? ",\"reclaimable\":1" : "", out);
 	print_notes(page, row);
-	print_stack(page, row->stack);
+	print_owner(page, row->stack);
 	for (size_t i = 0; charted && i < profile->series_length; i++)
 		fprintf(out, "%s%" PRId64 "%s", i ? "," : ",\"series\":[", row->series[i],
 			i + 1 < profile->series_length ? "" : "]");
@@ -251,7 +183,7 @@ static bool chart_admit(struct chart *chart, const struct row *row)
 	return true;
 }
 
-static void print_rows(struct html_page *page)
+static void print_rows(const struct html_page *page)
 {
 	const struct profile *profile = page->profile;
 	struct chart charts[SPACE_KINDS] = { 0 };
@@ -261,7 +193,7 @@ static void print_rows(struct html_page *page)
 	for (size_t i = 0; i < profile->row_count; i++) {
 		const struct row *row = &profile->rows[i];
 
-		if (!is_shown(row))
+		if (!flame_lists(row))
 			continue;
 		fputs(separator, page->out);
 		separator = ",\n";
@@ -272,7 +204,7 @@ static void print_rows(struct html_page *page)
 	fputc(']', page->out);
 }
 
-static int print_data(struct html_page *page, const struct flame *flame)
+static int print_data(const struct html_page *page, struct flame *flame)
 {
 	const struct profile *profile = page->profile;
 	int err;
@@ -282,17 +214,17 @@ static int print_data(struct html_page *page, const struct flame *flame)
 		!!(profile->origin.traits & ORIGIN_COUNTS), profile->difference,
 		(double)profile->series_step / SECOND);
 	fputs(profile_is_census(profile) ? ",\"census\":1" : "", page->out);
-	print_member(page->out, "title", wording_title(profile).text);
-	print_member(page->out, "legend", flame_legend(profile));
+	escape_print_member(page->out, "title", wording_title(profile).text);
+	escape_print_member(page->out, "legend", flame_legend(profile));
 	print_facts(page);
 	print_totals(page);
 	print_limits(page);
-	print_calls(page);
 	print_rows(page);
 	fputs(",\n\"flame\":", page->out);
-	flame_print_data(flame, page->out);
+	err = flame_print_data(flame, &page->view->owners, page->out);
 	fputs(",\n\"tables\":", page->out);
-	err = html_tables_print(profile, page->out);
+	if (!err)
+		err = html_tables_print(profile, page->out);
 	fputc('}', page->out);
 	return err;
 }
@@ -315,11 +247,11 @@ int report_html(const struct profile *profile, const struct view *view, FILE *ou
 			wording_title(profile).text, asset_page_style, asset_flame_style,
 			asset_page_body);
 		err = print_data(&page, &flame);
-		fprintf(out, "\n</script>\n<script>\n%s\n%s\n%s</script>\n</body>\n</html>\n",
-			asset_flame_script, asset_chart_script, asset_page_script);
-		err = page.calls.failed ? -ENOMEM : err;
+		fprintf(out,
+			"\n</script>\n<script>\n%s\n%s\n%s\n%s\n%s</script>\n</body>\n</html>\n",
+			asset_search_script, asset_flame_script, asset_chart_script,
+			asset_table_script, asset_page_script);
 	}
-	string_table_release(&page.calls);
 	flame_release(&flame);
 	return err;
 }

@@ -13,7 +13,8 @@
 #include "util/base.h"
 #include "util/units.h"
 
-#define MAX_ROWS 12
+#define MAX_HOLDINGS 12 /* of each kind */
+#define MAX_PROCESSES 1000
 #define TEXTS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
 struct html_tables {
@@ -49,21 +50,19 @@ static void add_row(struct html_tables *tables, const char *const *cells)
 	print_texts(tables->out, cells);
 }
 
+/* Has the page show only the first rows of this table, until the user asks for all. */
+static void end_long_table(const struct html_tables *tables, const char *note)
+{
+	fputs("],\"folds\":1,\"notes\":", tables->out);
+	print_texts(tables->out, TEXTS(note));
+	fputc('}', tables->out);
+}
+
 static void end_table(const struct html_tables *tables, const char *const *notes)
 {
 	fputs("],\"notes\":", tables->out);
 	print_texts(tables->out, notes);
 	fputc('}', tables->out);
-}
-
-static struct wording more_rows(size_t count, const char *option)
-{
-	struct wording text = { "" };
-
-	if (count > MAX_ROWS)
-		wording_add(&text, "%zu more are listed by %s --top %zu.", count - MAX_ROWS, option,
-			    count);
-	return text;
 }
 
 static void print_account(struct html_tables *tables)
@@ -132,7 +131,7 @@ static void print_kernel_users(struct html_tables *tables, bool of_vmalloc)
 		begin_table(tables, "vmalloc", "Callers of vmalloc", TEXTS(measure, "Caller"));
 	else
 		begin_table(tables, "slabs", "Slab caches", TEXTS(measure, "Cache"));
-	for (size_t i = 0; i < MIN(count, MAX_ROWS); i++) {
+	for (size_t i = 0; i < count; i++) {
 		struct wording name = of_vmalloc ? wording_vmalloc_caller(profile, &users[i]) :
 						   wording_cache(profile, &users[i]);
 
@@ -140,7 +139,7 @@ static void print_kernel_users(struct html_tables *tables, bool of_vmalloc)
 			add_row(tables,
 				TEXTS(wording_bytes(profile, users[i].bytes).text, name.text));
 	}
-	end_table(tables, TEXTS(""));
+	end_long_table(tables, "");
 }
 
 static struct wording name_holding(const struct holding *holding)
@@ -166,7 +165,7 @@ static int print_holdings(struct html_tables *tables)
 
 		if (tally_empty(holding->live))
 			continue;
-		if (listed[holding->kind]++ >= MAX_ROWS)
+		if (listed[holding->kind]++ >= MAX_HOLDINGS)
 			left_out++;
 		else
 			add_row(tables, TEXTS(wording_bytes(profile, holding->live.bytes).text,
@@ -201,9 +200,9 @@ static int print_caches(struct html_tables *tables)
 	if (!err && caches.count && (caches.count > 1 || caches.items[0].name)) {
 		begin_table(tables, "caches", "Slab caches",
 			    TEXTS("Traced", "In slabinfo", "Cache"));
-		for (size_t i = 0; i < MIN(caches.count, MAX_ROWS); i++)
+		for (size_t i = 0; i < caches.count; i++)
 			add_cache(tables, &caches.items[i]);
-		end_table(tables, TEXTS(more_rows(caches.count, "--by cache").text));
+		end_long_table(tables, "");
 	}
 	free(caches.items);
 	return err;
@@ -221,12 +220,13 @@ static bool has_processes(const struct space_total *space)
 static int print_processes(struct html_tables *tables, const struct space_total *space)
 {
 	const char *name = space_traits[space->kind].name;
+	struct wording more = { "" };
 	struct groups groups;
 	int err = groups_make(&groups, tables->profile, space, BY_PROCESS, NULL);
 
 	begin_table(tables, wording_make("processes-%s", name).text,
 		    wording_make("Processes (%s)", name).text, TEXTS("Live", "pid", "Arguments"));
-	for (size_t i = 0; !err && i < MIN(groups.count, MAX_ROWS); i++) {
+	for (size_t i = 0; !err && i < MIN(groups.count, MAX_PROCESSES); i++) {
 		const struct group *group = &groups.items[i];
 		struct wording pid = { "" };
 
@@ -236,7 +236,10 @@ static int print_processes(struct html_tables *tables, const struct space_total 
 		add_row(tables, TEXTS(wording_each(tables->profile, group->live, 0).text, pid.text,
 				      group->name));
 	}
-	end_table(tables, TEXTS(more_rows(groups.count, "--by process").text));
+	if (groups.count > MAX_PROCESSES)
+		wording_add(&more, "%zu more are listed by --by process --top %zu.",
+			    groups.count - MAX_PROCESSES, groups.count);
+	end_long_table(tables, more.text);
 	groups_release(&groups);
 	return err;
 }

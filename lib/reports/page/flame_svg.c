@@ -5,12 +5,12 @@
 #include <inttypes.h>
 
 #include "analysis/short_name.h"
-#include "assets.h"
-#include "escape.h"
 #include "flame.h"
+#include "reports/assets.h"
+#include "reports/escape.h"
+#include "reports/view.h"
+#include "reports/wording.h"
 #include "util/base.h"
-#include "view.h"
-#include "wording.h"
 
 /* These sizes are in pixels. flame.js has the same row height and character width. */
 #define PAGE_WIDTH 1200
@@ -78,16 +78,15 @@ static void print_heading(const struct flame *flame, const struct caveats *cavea
 	print_line(&y, flame_legend(profile), out);
 }
 
-static void print_svg(const struct flame *flame, FILE *out)
+static int print_svg(struct flame *flame, const struct view *view, FILE *out)
 {
 	struct caveats caveats = wording_caveats(flame->profile);
-	/*
-	 * Beneath the totals and the caveats come the sides, the legend, and a line for flame.js.
-	 */
-	size_t more = flame->profile->difference ? 4 : 2;
+	/* Beneath the totals and the caveats come the sides and the legend. */
+	size_t more = flame->profile->difference ? 3 : 1;
 	size_t top = TITLE_HEIGHT +
 		     (flame->paths.totals.count + caveats.count + more) * ROW_HEIGHT + MARGIN;
 	size_t rows = 0;
+	int err;
 
 	for (size_t i = 0; i < flame->count; i++) {
 		if (pixels(flame, flame->boxes[i].width) >= MIN_WIDTH)
@@ -106,18 +105,20 @@ static void print_svg(const struct flame *flame, FILE *out)
 		if (pixels(flame, flame->boxes[i].width) >= MIN_WIDTH)
 			print_box(flame, &flame->boxes[i], out);
 	}
-	fprintf(out, "</g>\n<script><![CDATA[\n%s\nflameFile(%zu, ", asset_flame_script, top);
-	flame_print_data(flame, out);
+	fprintf(out, "</g>\n<script><![CDATA[\n%s\n%s\nflameFile(", asset_search_script,
+		asset_flame_script);
+	err = flame_print_data(flame, &view->owners, out);
 	fputs(");\n]]></script>\n</svg>\n", out);
+	return err;
 }
 
-int report_flame_graph(const struct profile *profile, const struct view *view UNUSED, FILE *out)
+int report_flame_graph(const struct profile *profile, const struct view *view, FILE *out)
 {
 	struct flame flame;
 	int err = flame_make(&flame, profile);
 
 	if (!err)
-		print_svg(&flame, out);
+		err = print_svg(&flame, view, out);
 	flame_release(&flame);
 	return err;
 }

@@ -1,7 +1,8 @@
 /* The boxes of a flame graph, for the SVG file and the HTML page, which share assets/flame.js. */
 #pragma once
 
-#include "folded_stacks.h"
+#include "analysis/owner.h"
+#include "reports/folded_stacks.h"
 
 /* What a colour means. flame.js knows these numbers. */
 enum tone {
@@ -26,6 +27,7 @@ struct flame {
 	struct folded_stacks paths;
 	struct box *boxes;
 	size_t count, capacity;
+	size_t *leaves; /* by row: the box that it ends in, or 0 if it weighs nothing */
 };
 
 /* Release the flame even after a failure. */
@@ -36,5 +38,12 @@ void flame_release(struct flame *flame);
 uint32_t flame_colour(const struct flame *flame, const struct box *box);
 /* Returns one sentence on what the colours mean. */
 const char *flame_legend(const struct profile *profile);
-/* Prints the JSON object that flame.js draws. */
-void flame_print_data(const struct flame *flame, FILE *out);
+
+/* Tells whether a row is among the stacks of the data, which keep the order of their rows. */
+static inline bool flame_lists(const struct row *row)
+{
+	return !tally_empty(row->live) || !tally_empty(row->before);
+}
+
+/* Prints the JSON object of the scripts. It adds the names of stacks that have no box. */
+int flame_print_data(struct flame *flame, const struct owner_rules *rules, FILE *out);

@@ -2,16 +2,13 @@
 #include "flame.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "analysis/short_name.h"
-#include "escape.h"
+#include "reports/wording.h"
 #include "util/array.h"
 #include "util/base.h"
-#include "wording.h"
 
 /* The boxes that the latest path runs through, by depth. */
 struct flame_layout {
@@ -66,6 +63,7 @@ static int add_path(struct flame *flame, struct flame_layout *layout,
 		box->after += (double)path->after;
 		box->suspect += suspect ? width : 0;
 	}
+	flame->leaves[path->row - flame->profile->rows] = layout->open[path->length];
 	layout->position += width;
 	return 0;
 }
@@ -78,7 +76,8 @@ int flame_make(struct flame *flame, const struct profile *profile)
 	int err;
 
 	*flame = (struct flame){ .profile = profile };
-	err = folded_stacks_make(paths, profile, true);
+	flame->leaves = calloc(profile->row_count + 1, sizeof(*flame->leaves));
+	err = flame->leaves ? folded_stacks_make(paths, profile, true) : -ENOMEM;
 	if (err || !paths->count)
 		return err;
 	root.name = string_table_text(&paths->names, "all");
@@ -99,6 +98,7 @@ void flame_release(struct flame *flame)
 {
 	folded_stacks_release(&flame->paths);
 	free(flame->boxes);
+	free(flame->leaves);
 	*flame = (struct flame){ 0 };
 }
 
@@ -148,37 +148,4 @@ const char *flame_legend(const struct profile *profile)
 	if (profile_has_verdicts(profile))
 		return "Red is growing or unreachable, amber is retained, slate may have been freed.";
 	return "Amber is live, slate may have been freed.";
-}
-
-void flame_print_data(const struct flame *flame, FILE *out)
-{
-	const struct profile *profile = flame->profile;
-
-	fprintf(out, "{\"unit\":\"%s\",\"difference\":%d,\"spaces\":%zu,\"names\":[",
-		wording_unit(profile), profile->difference, flame->paths.totals.count);
-	for (uint32_t i = 0; i < flame->paths.names.listed.count; i++) {
-		fputs(i ? "," : "", out);
-		escape_print_json(out, folded_stacks_name(&flame->paths, i));
-	}
-	fputs("],\n\"labels\":[", out);
-	for (uint32_t i = 0; i < flame->paths.names.listed.count; i++) {
-		const char *name = folded_stacks_name(&flame->paths, i);
-		struct label buffer;
-		const char *label = short_name(name, true, &buffer);
-
-		fputs(i ? "," : "", out);
-		escape_print_json(out, strcmp(label, name) ? label : NULL);
-	}
-	fputs("],\n\"boxes\":[", out);
-	for (size_t i = 0; i < flame->count; i++) {
-		const struct box *box = &flame->boxes[i];
-
-		fprintf(out, "%s[%" PRIu32 ",%" PRIu32 ",%d,%" PRIu32 ",%.0f,%.0f", i ? ",\n" : "",
-			box->name, box->depth, (int)box->tone, flame_colour(flame, box), box->start,
-			box->width);
-		if (box->before > 0 || box->after < box->width)
-			fprintf(out, ",%.0f,%.0f", box->after, box->before);
-		fputc(']', out);
-	}
-	fputs("]}", out);
 }
