@@ -43,6 +43,7 @@ enum event_kind {
 	EVENT_MISSING, /* `missing`: evidence is missing from now on, or no longer is */
 	EVENT_RUNTIME_STATE, /* `runtime`: how well we know the runtime's blocks in `space` */
 	EVENT_ENDING, /* `ending`: the target `pid` has ended, in this way */
+	EVENT_CONTENTS, /* `contents`: a scan has read this in the lost objects of a stack */
 	EVENT_KINDS,
 	EVENT_SAMPLE = EVENT_KINDS /* any other event, with a stack and a payload; never recorded */
 };
@@ -97,6 +98,10 @@ struct event {
 			const struct stack *stack;
 			const struct holder *by;
 		} held;
+		struct {
+			const struct stack *stack;
+			const char *text;
+		} contents;
 		struct {
 			const char *name;
 			int64_t before, after; /* its bytes at the start of the run, and now */

@@ -157,6 +157,9 @@ struct row {
 	struct holder holder;
 	/* One of its blocks starts with this text. It is NULL unless the user has asked for it. */
 	const char *text_sample;
+	/* A scan has read this in its lost objects, such as the device of sk_buffs. It may be NULL.
+	 */
+	const char *contents;
 	struct tally ended; /* the part of `live` that processes left as they ended */
 	uint64_t ended_processes; /* how many ended processes have left objects of this stack */
 	bool with_inode; /* reclaiming an inode or a dentry frees these; set by profile_finish() */

@@ -14,7 +14,7 @@
 #include "leaks/leaks.h"
 #include "presets.h"
 #include "run/perf_source.h"
-#include "scan/kernel/kernel_scan.h"
+#include "scan/kernel/inspector/kernel_scan.h"
 #include "sources/events/cache_choice.h"
 #include "util/base.h"
 
@@ -214,6 +214,13 @@ static bool counts_whole_system(const struct kmemleak_options *options)
 	return options->scan && !options->own_tasks;
 }
 
+static bool traces_every_allocation(const struct kmemleak_options *options,
+				    const struct target *target)
+{
+	return counts_whole_system(options) && !options->caches.count && !target->cpus.count &&
+	       !target_has_tasks(target) && !target->cgroup_fds.count;
+}
+
 static int configure_source(struct run *run, struct rule_set *rules,
 			    struct event_source_options *source, struct error *error)
 {
@@ -240,6 +247,8 @@ static int configure_source(struct run *run, struct rule_set *rules,
 				   "  give a command, and leave out -a");
 	if (counts_whole_system(&options))
 		source->launches = false;
+	if (traces_every_allocation(&options, rules->scope.target))
+		kernel_scan_report_untraced(run->inspector);
 	source->has_settle = options.settle != OPTION_UNSET;
 	source->settle = options.settle;
 	source->is_interrupted = signals_ask_to_end;

@@ -280,6 +280,14 @@ static int add_holder(struct profile *result, struct row *row, const struct hold
 	return holder.root ? profile_set_holder(result, row, &holder) : -ENOMEM;
 }
 
+static int keep_first_text(struct profile *result, const char **kept, const char *text)
+{
+	if (*kept || !text)
+		return 0;
+	*kept = arena_string(result->arena, text);
+	return *kept ? 0 : -ENOMEM;
+}
+
 static int add_profile(struct combiner *combiner, const struct profile *profile, bool earlier)
 {
 	struct profile *result = combiner->result;
@@ -304,8 +312,8 @@ static int add_profile(struct combiner *combiner, const struct profile *profile,
 		add_evidence(row, part);
 		if (part->holder.root && add_holder(result, row, &part->holder))
 			return -ENOMEM;
-		if (part->text_sample && !row->text_sample &&
-		    !(row->text_sample = arena_string(result->arena, part->text_sample)))
+		if (keep_first_text(result, &row->text_sample, part->text_sample) ||
+		    keep_first_text(result, &row->contents, part->contents))
 			return -ENOMEM;
 		if (result->difference)
 			continue;

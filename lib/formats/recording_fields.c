@@ -34,6 +34,7 @@ static const struct layout {
 			    .text = { AT(missing.text) } },
 	[EVENT_RUNTIME_STATE] = { .size = { AT(runtime.state) } },
 	[EVENT_ENDING] = { { AT(ending.kind) }, { AT(ending.code) }, .text = { AT(ending.name) } },
+	[EVENT_CONTENTS] = { .stack = { AT(contents.stack) }, { AT(contents.text) } },
 };
 
 static void get(const struct event *event, struct member member, void *value)

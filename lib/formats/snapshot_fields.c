@@ -285,6 +285,7 @@ const struct snapshot_field row_fields[] = {
 	{ "ended", FIELD_OBJECT, AT(row, ended), .fields = tally_fields },
 	{ "ended_processes", FIELD_UNSIGNED, AT(row, ended_processes) },
 	{ "text_sample", FIELD_TEXT, AT(row, text_sample) },
+	{ "contents", FIELD_TEXT, AT(row, contents) },
 	{ "held_by", FIELD_TEXT, AT(row, holder.root) },
 	{ "held", FIELD_OBJECT, AT(row, holder.held), .fields = tally_fields },
 	{ "before", FIELD_OBJECT, AT(row, before), .fields = tally_fields },

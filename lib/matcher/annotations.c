@@ -86,6 +86,17 @@ static const struct kept_holder *largest_holder(const struct annotations *annota
 	return largest;
 }
 
+static int take_contents(struct annotations *annotations, const struct event *event)
+{
+	const char *text = keep_text(annotations, event->contents.text);
+
+	if (!text)
+		return -ENOMEM;
+	if (!event->contents.stack || !*text)
+		return 0;
+	return hashmap_put(&annotations->contents, event->contents.stack->id, (void *)text);
+}
+
 static int take_cache(struct annotations *annotations, const struct event *event)
 {
 	const char *name = keep_text(annotations, event->cache.name);
@@ -158,6 +169,8 @@ int annotations_take(struct annotations *annotations, const struct event *event)
 	switch (event->kind) {
 	case EVENT_HOLDER:
 		return take_holder(annotations, event);
+	case EVENT_CONTENTS:
+		return take_contents(annotations, event);
 	case EVENT_CACHE:
 		return take_cache(annotations, event);
 	case EVENT_PROCESS:
@@ -214,6 +227,12 @@ int annotations_apply(const struct annotations *annotations, const struct profil
 			return -ENOMEM;
 		profile->cache_count = annotations->cache_count;
 	}
+	for (size_t i = 0; annotations->contents.count && i < profile->row_count; i++) {
+		struct row *row = &profile->rows[i];
+
+		if (row->verdicts & VERDICT_UNREACHABLE)
+			row->contents = hashmap_get(&annotations->contents, row->stack->id);
+	}
 	for (size_t i = 0; annotations->holders.count && i < profile->row_count; i++) {
 		struct row *row = &profile->rows[i];
 		const struct kept_holder *kept = largest_holder(annotations, row->stack->id);
@@ -230,6 +249,7 @@ void annotations_release(struct annotations *annotations)
 	hashmap_clear(&annotations->holders, NULL);
 	hashmap_clear(&annotations->roots, free);
 	hashmap_clear(&annotations->holder_parts, free);
+	hashmap_clear(&annotations->contents, NULL);
 	hashmap_clear(&annotations->arguments, NULL);
 	id_map_release(&annotations->programs);
 	id_map_release(&annotations->warnings);

@@ -11,6 +11,7 @@ struct annotations {
 	struct hashmap holders; /* the first struct kept_holder, by stack id */
 	struct hashmap roots; /* struct kept_holder, by stack id and root */
 	struct hashmap holder_parts; /* struct holder_part, by stack id and space */
+	struct hashmap contents; /* texts, by stack id */
 	struct hashmap arguments; /* by process_key() */
 	struct id_map programs; /* the texts of `arguments`, each once */
 	struct cache_change *caches;
@@ -33,7 +34,7 @@ static inline uint64_t process_key(uint32_t space, uint32_t pid)
 
 /* Passes over the kinds of event that are not its own. */
 int annotations_take(struct annotations *annotations, const struct event *event);
-/* Fills in the profile, and the holders of its rows. */
+/* Fills in the profile, and the holders and the contents of its rows. */
 int annotations_apply(const struct annotations *annotations, const struct profile_request *request,
 		      struct profile *profile);
 void annotations_release(struct annotations *annotations);

@@ -163,6 +163,8 @@ struct notes notes_of(const struct note_context *context, const struct row *row)
 		add_holder(add_note(&notes, "held by"), context, row);
 	if (row->stack->cache)
 		add_cache(add_note(&notes, "cache"), context, row);
+	if (row->contents)
+		wording_add(add_note(&notes, "contents"), "%s", row->contents);
 	if (context->shows_ended && !tally_empty(row->ended))
 		add_ended(add_note(&notes, "ended"), context, row);
 	if (context->audience == FOR_SCRIPTS)

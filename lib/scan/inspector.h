@@ -16,12 +16,16 @@ struct suppressions;
 struct inspector_ops {
 	/* The source has started. `child` awaits its exec, or is 0 if nothing is launched. */
 	int (*start)(struct inspector *inspector, pid_t child);
+	/* Optional. Comes before the command runs. Unlike start(), it may use the pump. */
+	void (*before_launch)(struct inspector *inspector);
 	/* Optional. Sees each event before the consumer does, its own included. */
 	int (*take)(struct inspector *inspector, const struct event *event);
 	/* Optional. Comes before every drain, even one inside an inspection. */
 	int (*before_drain)(struct inspector *inspector);
 	/* Optional. Follows each drain of the run loop, for what cannot wait for a snapshot. */
 	void (*poll)(struct inspector *inspector);
+	/* Optional. Comes before the source's stop_allocations(). */
+	void (*before_end)(struct inspector *inspector);
 	/*
 	 * Comes before each snapshot, and at the end. The `last` call comes after the source's
 	 * stop_allocations(), and before its stop().

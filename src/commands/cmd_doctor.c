@@ -10,7 +10,7 @@
 #include "cli/console.h"
 #include "perf/evlist.h"
 #include "probes/dynevent.h"
-#include "scan/kernel/kernel_scan.h"
+#include "scan/kernel/inspector/kernel_scan.h"
 #include "symbols/kernel/kallsyms_file.h"
 #include "util/base.h"
 #include "util/slurp.h"

@@ -126,8 +126,11 @@ static int stop(struct run *run)
 {
 	const struct source_ops *ops = run->source->ops;
 	struct pump *pump = &run->pump;
-	int err = ops->stop_allocations ? ops->stop_allocations(run->source, &pump->sink) : 0;
+	int err;
 
+	if (run->inspector && run->inspector->ops->before_end)
+		run->inspector->ops->before_end(run->inspector);
+	err = ops->stop_allocations ? ops->stop_allocations(run->source, &pump->sink) : 0;
 	if (err)
 		return err;
 	if (run->inspector)

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "cli/memory_limit.h"
+#include "elf/needed_libs.h"
 #include "run.h"
 #include "run_log.h"
 #include "util/base.h"
@@ -160,6 +161,30 @@ static int release_command(struct run *run, struct error *error)
 	return MIN(result, 0);
 }
 
+/* Events may come from here on. Only the first call does anything. */
+static int start_consumer(struct run *run)
+{
+	const struct consumer *consumer = run->monitor->consumer;
+	int err;
+
+	if (run->consumer_started)
+		return 0;
+	run->consumer_started = true;
+	err = consumer->started ? consumer->started(run) : 0;
+	if (!err && run->inspector && run->inspector->ops->before_launch)
+		run->inspector->ops->before_launch(run->inspector);
+	return err;
+}
+
+/* The consumer touches files as it starts, so that waits for the exec if this is bound to fail. */
+static bool needs_events_before_launch(const struct run *run)
+{
+	char path[PATH_MAX];
+
+	return run->inspector && run->inspector->ops->before_launch &&
+	       (!run->command || command_locate(run->command[0], path));
+}
+
 /* The command is forked first, so that it inherits neither our limits nor half a thread. */
 static int start(struct run *run, struct error *error)
 {
@@ -183,6 +208,8 @@ static int start(struct run *run, struct error *error)
 		err = start_inspector(run);
 	if (!err)
 		err = check_spare_descriptors(error);
+	if (!err && needs_events_before_launch(run))
+		err = start_consumer(run);
 	if (err)
 		return err;
 	/* A Ctrl-C from before the fork has missed the command, which would run on untraced. */
@@ -231,8 +258,8 @@ static int run_monitor(struct run *run, struct error *error)
 		result = open_source(run, error);
 	if (!result)
 		result = start(run, error);
-	if (!result && consumer->started)
-		result = consumer->started(run);
+	if (!result)
+		result = start_consumer(run);
 	if (result)
 		return result;
 	result = run_loop(run);

@@ -59,6 +59,7 @@ struct run {
 	struct workload workload;
 	struct worker *worker;
 	struct run_log *log;
+	bool consumer_started;
 	bool stopped; /* The source has stopped. */
 };
 

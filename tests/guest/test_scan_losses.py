@@ -20,6 +20,9 @@ LOST = {"plain": "slab", "skb": "slab", "jumbo": "slab", "worker": "slab", "page
         "dma": "pages"}
 KEPT = {"descriptor": "pages", "listed": "pages", "physical": "pages", "exact": "pages",
         "mapped": "pages", "queued": "slab", "session": "slab"}
+# These come with no event. Each has the name of its finding, and its space.
+UNTRACED = {"bulk": ("losses-", "slab"), "bulk-page": ("pages]", "pages"),
+            "movable": ("pages]", "pages"), "users-page": ("user pages with no owner]", "pages")}
 
 
 def orders(*kinds):
@@ -30,11 +33,15 @@ def objects(found, function, space):
     return sum(leak.objects for leak in found if leak.through(function) and leak.space == space)
 
 
+def untraced(found, name, space):
+    return [leak for leak in found if f"[untraced {name}" in leak.frames[0] and leak.space == space]
+
+
 def headings(snapshot, status):
     """The functions that head the findings on the screen."""
     screen = harness.run("report", "--fail-on", "unreachable", "--style", "brief", "--top", 99,
                          snapshot, status=status).stdout
-    return set(re.findall(r"^unreachable  .*?\)  (\w+)", screen, re.M))
+    return set(re.findall(r"^unreachable  .*?\)  (\[?\w+)", screen, re.M))
 
 
 def run_until_removal(*command):
@@ -48,14 +55,16 @@ def run_until_removal(*command):
 
 @pytest.fixture(scope="module", params=REPEATS)
 def losses():
-    snapshot = harness.scratch_folder() / "snapshot"
-    script = f"insmod {LOSSES}; {orders(*KEPT, *LOST)}; ! rmmod losses 2>/dev/null"
+    folder = harness.scratch_folder()
+    kinds = [*KEPT, "kept-bulk", "kept-pages", *LOST, *UNTRACED]
+    script = f"insmod {LOSSES}; {orders(*kinds)}; ! rmmod losses 2>/dev/null"
     try:
-        run = harness.run(*GATE, "--json", snapshot, "--", "sh", "-ec", script, status=23)
+        run = harness.run(*GATE, "--json", "snapshot", "--record", "recording", "--", "sh", "-ec",
+                          script, cwd=folder, status=23)
     finally:
         GO.write_text(f"unpin {COUNT}")
         subprocess.run(["rmmod", "losses"], check=True)
-    run.headings = headings(snapshot, 23)
+    run.folder, run.headings = folder, headings(folder / "snapshot", 23)
     return run
 
 
@@ -71,8 +80,54 @@ def test_what_is_kept_is_live_and_no_leak(losses, kind, space):
     assert objects(unreachable(losses.stdout), f"keep_{kind}", space) == 0
 
 
+def test_what_is_lost_with_no_event_is_found_under_its_cache(losses):
+    [leak] = untraced(unreachable(losses.stdout), *UNTRACED["bulk"])
+    assert MOST * COUNT <= leak.objects <= COUNT and leak.notes["cache"].startswith("losses-")
+
+
+def test_an_untraced_object_holds_others_only_if_it_is_held(losses):
+    assert objects(unreachable(losses.stdout), "lose_bulk", "slab") >= MOST * COUNT
+    assert objects(unreachable(losses.stdout), "keep_bulk", "slab") == 0
+    assert objects(leaks.find(losses.stdout), "keep_bulk", "slab") >= COUNT
+
+
+def test_pages_that_are_lost_with_no_event_are_found(losses):
+    """The movable blocks have two pages each. A single page may pass for the rest of a block."""
+    [plain] = untraced(unreachable(losses.stdout), *UNTRACED["movable"])
+    doubles = plain.bytes // 4096 - plain.objects
+    assert MOST * COUNT <= doubles <= COUNT and COUNT / 4 <= plain.objects - doubles <= COUNT
+    [ownerless] = untraced(unreachable(losses.stdout), *UNTRACED["users-page"])
+    assert COUNT / 2 <= ownerless.objects <= COUNT
+
+
 def test_nothing_else_is_accused(losses):
-    assert losses.headings == {f"lose_{kind}" for kind in LOST}
+    assert losses.headings == {f"lose_{kind}" for kind in [*LOST, "bulk"]} | {"[untraced"}
+    assert len([leak for leak in unreachable(losses.stdout) if "[untraced" in leak.frames[0]]) == 3
+
+
+@pytest.mark.parametrize("file", ["snapshot", "recording"])
+def test_a_file_keeps_untraced_losses_and_the_device_of_lost_skbs(losses, file):
+    again = harness.run("report", *GATE[2:], losses.folder / file, status=23).stdout
+    assert unreachable(again) == unreachable(losses.stdout)
+    assert "device lo, protocol 0x0806" in [leak.notes.get("contents") for leak in unreachable(again)
+                                            if leak.through("lose_skb")]
+
+
+@pytest.mark.parametrize("repeat", REPEATS)
+def test_without_kprobes_lost_skbs_are_found_and_older_losses_are_not(repeat):
+    subprocess.run(["insmod", LOSSES], check=True)
+    try:
+        subprocess.run(["sh", "-ec", orders("plain", "page", *UNTRACED)], check=True)
+        run = harness.run(*GATE, "--no-kprobes", "--", "sh", "-ec", orders("skb", "jumbo"),
+                          status=23)
+    finally:
+        subprocess.run(["rmmod", "losses"], check=True)
+    found = unreachable(run.stdout)
+    [skbs] = untraced(found, "skbuff_head_cache]", "slab")
+    assert MOST * 2 * COUNT <= skbs.objects <= 2 * COUNT
+    assert "device lo, protocol 0x0806" in skbs.notes["contents"]
+    assert objects(found, "lose_jumbo", "slab") >= MOST * COUNT
+    assert [leak for leak in found if "[untraced" in leak.frames[0]] == [skbs]
 
 
 def test_a_pinned_module_is_told_with_what_it_owns(losses):
@@ -123,7 +178,7 @@ def test_a_deleted_free_of_a_page_or_an_skb_fails_and_is_named(repeat):
     for module, space, count in [("brd_pages", "pages", 512), ("null_blk_pages", "pages", 512),
                                  ("aoe_skbs", "slab", 20)]:
         assert objects(unreachable(run.stdout), f"([{module}])", space) >= MOST * count, module
-    assert re.search(r"\d+ lost sk_buffs from new_skb: device lo, protocol 0x88a2", run.stderr)
+    assert "contents: device lo, protocol 0x88a2" in run.stdout
     named = headings("snapshot", 23)
     expected = [{"brd_insert_page"}, {"null_alloc_page", "null_insert_page"}, {"new_skb"}]
     assert all(named & functions for functions in expected) and named <= set().union(*expected)

@@ -23,7 +23,7 @@ FOLDERS = """
     lib/scan/finders lib/scan/finders/glibc lib/scan/finders/jemalloc
     lib/scan/process lib/scan/traced
     lib/scan/kernel/sites lib/scan/kernel lib/scan/census
-    lib/scan/kernel/census lib/scan/kernel/account
+    lib/scan/kernel/census lib/scan/kernel/account lib/scan/kernel/inspector
     lib/formats lib/readers
     lib/reports lib/reports/text lib/reports/census lib/reports/page
     agent agent/preload agent/inject

@@ -109,6 +109,9 @@ static void fill_event(struct tape *tape, struct event *event, const char *text)
 	case EVENT_CACHE_FOUND:
 		event->cache_found = (typeof(event->cache_found)){ stack, text };
 		break;
+	case EVENT_CONTENTS:
+		event->contents = (typeof(event->contents)){ stack, text };
+		break;
 	case EVENT_PROCESS:
 		event->process.arguments = text;
 		break;
@@ -217,6 +220,8 @@ static const char **text_of(struct event *event)
 		return &event->process.arguments;
 	case EVENT_WARNING:
 		return &event->warning.text;
+	case EVENT_CONTENTS:
+		return &event->contents.text;
 	case EVENT_ENDING:
 		return &event->ending.name;
 	default:

@@ -11,11 +11,14 @@
 #include "util/array.h"
 #include "util/base.h"
 #include "util/hash.h"
+#include "util/hashmap.h"
 #include "util/range.h"
+#include "util/units.h"
 
 #define NOT_PHYSICAL UINT64_MAX
 #define ENTRY_PRESENT 1
 #define ENTRY_HUGE 0x80
+#define TABLE_SHIFT 9
 
 void *kcore_buffer_new(size_t size)
 {
@@ -158,44 +161,57 @@ struct table_walk {
 	struct kcore *kcore;
 	kcore_mapping_visitor *visit;
 	void *context;
+	/* Some tables are entered from many places. This has those that were visited. */
+	struct hashmap seen;
 };
 
-/* The table maps addresses from `start` on, and each of its entries covers 1 << shift bytes. */
-static void visit_table(const struct table_walk *walk, uint64_t table, uint64_t start,
-			unsigned int shift, uint64_t first)
+/* The direct map holds nothing. Nor does the image's, which still has the parts that were freed. */
+static int visit_mapping(const struct table_walk *walk, uint64_t address, uint64_t physical,
+			 uint64_t size)
 {
-	struct kcore *kcore = walk->kcore;
-	const struct kcore_segment *vmalloc = &kcore->vmalloc;
-	unsigned int step = kcore->page_shift - 3;
-	uint64_t span = UINT64_C(1) << shift;
-
-	for (uint64_t i = first; i < UINT64_C(1) << step; i++) {
-		uint64_t entry = table_entry(kcore, table, i), address = start + i * span;
-		uint64_t physical = entry & kcore->physical_mask;
-		bool in_vmalloc = address + (span - 1) >= vmalloc->address &&
-				  address < vmalloc->address + vmalloc->size;
-
-		if (!(entry & ENTRY_PRESENT))
-			continue;
-		if (shift == kcore->page_shift || entry & ENTRY_HUGE) {
-			if (in_vmalloc)
-				walk->visit(walk->context, physical & -span, span, false);
-			continue;
-		}
-		walk->visit(walk->context, physical, kcore->page_size, true);
-		if (in_vmalloc || shift - step > kcore->page_shift)
-			visit_table(walk, physical, address, shift - step, 0);
-	}
+	if (address == kcore_linear(walk->kcore, physical) || address >= walk->kcore->image_start)
+		return 0;
+	return walk->visit(walk->context, physical, size, false);
 }
 
-/* The kernel has the upper half of the top table. */
-void kcore_visit_mappings(struct kcore *kcore, kcore_mapping_visitor *visit, void *context)
+/* The table maps from `address` on, and each of its entries covers 1 << shift bytes. */
+/* NOLINTNEXTLINE(misc-no-recursion): there are at most five levels. */
+static int visit_table(struct table_walk *walk, uint64_t table, uint64_t address,
+		       unsigned int shift)
 {
-	unsigned int step = kcore->page_shift - 3;
+	struct kcore *kcore = walk->kcore;
+	uint64_t entries[1 << TABLE_SHIFT], span = UINT64_C(1) << shift;
+	uint64_t linear = kcore_linear(kcore, table);
+	int err;
 
-	visit_table(&(struct table_walk){ kcore, visit, context }, kcore->top_table,
-		    UINT64_MAX << kcore->address_bits, kcore->address_bits - step,
-		    UINT64_C(1) << (step - 1));
+	if (hashmap_get(&walk->seen, table) || !kcore_ram_at(kcore, linear) ||
+	    !kcore_read(kcore, linear, entries, sizeof(entries)))
+		return 0;
+	err = hashmap_put(&walk->seen, table, walk);
+	if (!err)
+		err = walk->visit(walk->context, table, kcore->page_size, true);
+	for (size_t i = 0; i < ARRAY_SIZE(entries) && !err; i++, address += span) {
+		uint64_t physical = entries[i] & kcore->physical_mask;
+
+		if (!(entries[i] & ENTRY_PRESENT))
+			continue;
+		if (shift == kcore->page_shift || entries[i] & ENTRY_HUGE)
+			err = visit_mapping(walk, address, physical & -span, span);
+		else
+			err = visit_table(walk, physical, address, shift - TABLE_SHIFT);
+	}
+	return err;
+}
+
+/* The lower half of the kernel's own top table is empty, so every address has its high bits set. */
+int kcore_visit_mappings(struct kcore *kcore, kcore_mapping_visitor *visit, void *context)
+{
+	struct table_walk walk = { kcore, visit, context };
+	int err = visit_table(&walk, kcore->top_table, UINT64_MAX << kcore->address_bits,
+			      kcore->address_bits - TABLE_SHIFT);
+
+	hashmap_clear(&walk.seen, NULL);
+	return err;
 }
 
 uint64_t kcore_translate(struct kcore *kcore, uint64_t address, uint64_t *linear)
@@ -309,6 +325,7 @@ int kcore_map(struct kcore *kcore, uint64_t top_table, struct error *error)
 	last = &kcore->ram[kcore->ram_count - 1];
 	kcore->physical_mask =
 		UINT64_MAX >> __builtin_clzll(last->physical + last->size) & -kcore->page_size;
+	kcore->image_start = image.address & -GIB;
 	kcore->top_table = image.physical + top_table - image.address;
 	if (!find_address_bits(kcore, top_table))
 		return error_set(error, -ENOTSUP,

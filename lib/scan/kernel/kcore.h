@@ -27,6 +27,7 @@ struct kcore {
 	size_t ram_count, ram_capacity;
 	struct kcore_segment vmalloc;
 
+	uint64_t image_start; /* From here up lie the kernel's image and its modules. */
 	uint64_t top_table, physical_mask;
 	unsigned int address_bits;
 	uint64_t table_addresses[KCORE_TABLE_SLOTS]; /* of the page tables that are cached */
@@ -58,9 +59,11 @@ static inline uint64_t kcore_linear(const struct kcore *kcore, uint64_t physical
 	return kcore->ram->address - kcore->ram->physical + physical;
 }
 
-typedef void kcore_mapping_visitor(void *context, uint64_t physical, uint64_t size, bool is_table);
-/* Visits the kernel's own page tables, and all that they map into vmalloc's space. */
-void kcore_visit_mappings(struct kcore *kcore, kcore_mapping_visitor *visit, void *context);
+/* Returns 0 to go on, or an error. */
+typedef int kcore_mapping_visitor(void *context, uint64_t physical, uint64_t size, bool is_table);
+/* Visits the kernel's own page tables, and all that they map outside the direct map and the image.
+ */
+int kcore_visit_mappings(struct kcore *kcore, kcore_mapping_visitor *visit, void *context);
 
 /* Returns false unless the whole range is RAM. */
 bool kcore_read(struct kcore *kcore, uint64_t address, void *buffer, size_t size);

@@ -127,6 +127,15 @@ size_t search_queued_from(const struct kernel_search *search, uint64_t address)
 	return SEARCH_FIRST(i, search->queued_count, search->queued[i] >= address);
 }
 
+void search_free_queued(const struct kernel_search *search, struct slub_slab *slab)
+{
+	uint64_t size = slab->cache->size, end = slab->address + slab->count * size;
+
+	for (size_t i = search_queued_from(search, slab->address);
+	     i < search->queued_count && search->queued[i] < end; i++)
+		slub_set_free(slab, (search->queued[i] - slab->address) / size);
+}
+
 static int add_linear(struct kernel_search *search, struct range_list *list, uint64_t start,
 		      uint64_t end)
 {

@@ -1,5 +1,6 @@
 /*
- * This is one search of the kernel for pointers to the traced objects, which are the candidates.
+ * This is one search of the kernel for pointers to the objects that have come during a run, which
+ * are the candidates.
  *
  * Every candidate starts as a suspect. A pass asks the allocators which suspects they hold free,
  * and reads all other kernel memory as roots, but for what it knows to be dead. A suspect that any
@@ -46,6 +47,9 @@ struct candidate {
 	bool has_area; /* it is a vm_struct, and stands for an area that was not traced */
 	bool of_module; /* that area is a module's */
 	bool live, uncertain; /* as far as the events tell */
+	bool is_untraced; /* No event has told of it. */
+	/* These two describe an untraced block of pages, as in ram_inventory.h. */
+	bool is_ownerless, may_continue;
 };
 
 /* The candidates are in order of address. */
@@ -128,6 +132,8 @@ void ranges_erase(const struct range_list *list, uint64_t linear, unsigned char 
 		  size_t size);
 /* Returns the index of the first queued address that is at least `address`. */
 size_t search_queued_from(const struct kernel_search *search, uint64_t address);
+/* Adds the queued objects of a decoded slab to its free ones. */
+void search_free_queued(const struct kernel_search *search, struct slub_slab *slab);
 /* Makes a range part of a suspect: a pointer to it reaches the suspect, and it holds no roots. */
 int search_add_block(struct kernel_search *search, struct candidate *suspect, uint64_t address,
 		     uint64_t size);
@@ -178,6 +184,8 @@ uint64_t vmalloc_area_of(struct kernel_search *search, const struct candidate *r
 
 /* page_blocks.c: tells whether the page at a linear address is part of a suspected block. */
 bool page_blocks_has_suspect(const struct kernel_search *search, uint64_t linear);
+/* Tells whether any candidate has a page in a range of physical addresses. */
+bool page_blocks_overlap(const struct kernel_search *search, uint64_t physical, uint64_t size);
 
 /* These are the steps of a pass, in order. Each is in the file of its subject. */
 int kernel_stacks_exclude(struct kernel_search *search);

@@ -3,7 +3,8 @@
  * its part of the direct map or into its descriptors, by its physical address, or by a mapping. A
  * page frame number does not count, since too many small numbers would look like one.
  *
- * Pages that another allocator hands on are no driver's, and leave the report.
+ * Pages that another allocator hands on are no driver's, and leave the report. A user's page is a
+ * suspect only if it has no owner left, as when a driver has kept its reference.
  */
 #include <linux/kernel-page-flags.h>
 
@@ -12,6 +13,7 @@
 
 #define FLAG(name) (UINT64_C(1) << KPF_##name)
 #define OTHERS_FLAGS (FLAG(SLAB) | FLAG(PGTABLE) | FLAG(LRU) | FLAG(SWAPBACKED) | FLAG(HUGE))
+#define OWNERLESS_FLAGS (FLAG(LRU) | FLAG(SWAPBACKED))
 
 /* Returns the block that contains a physical address, or else the first one after it. */
 static struct candidate *block_from(const struct candidate_list *list, uint64_t physical)
@@ -20,7 +22,7 @@ static struct candidate *block_from(const struct candidate_list *list, uint64_t 
 					  list->items[i].address + list->items[i].size > physical);
 }
 
-static void take_mapping(void *context, uint64_t physical, uint64_t size, bool is_table)
+static int take_mapping(void *context, uint64_t physical, uint64_t size, bool is_table)
 {
 	const struct candidate_list *list = context;
 
@@ -31,6 +33,7 @@ static void take_mapping(void *context, uint64_t physical, uint64_t size, bool i
 		block->state = is_table ? CANDIDATE_FREED : CANDIDATE_REACHED;
 		block->sightings++;
 	}
+	return 0;
 }
 
 static bool is_in_other_suspect(const struct kernel_search *search, uint64_t linear, uint64_t size)
@@ -45,12 +48,12 @@ static void ask(struct kernel_search *search, struct candidate *suspect)
 {
 	struct kernel_memory *kernel = &search->kernel;
 	uint64_t linear = kcore_linear(&kernel->kcore, suspect->address), flags;
+	uint64_t others = OTHERS_FLAGS & ~(suspect->is_ownerless ? OWNERLESS_FLAGS : 0);
 
 	if (!kcore_ram_at(&kernel->kcore, linear) ||
 	    !kcore_read_flags(&kernel->kcore, kernel_pfn(kernel, linear), &flags, 1))
 		return;
-	if (flags & (FLAG(BUDDY) | OTHERS_FLAGS) ||
-	    is_in_other_suspect(search, linear, suspect->size)) {
+	if (flags & (FLAG(BUDDY) | others) || is_in_other_suspect(search, linear, suspect->size)) {
 		suspect->state = CANDIDATE_FREED;
 		return;
 	}
@@ -63,6 +66,17 @@ static void ask(struct kernel_search *search, struct candidate *suspect)
 	}
 }
 
+/* Its neighbours on the LRU list point into the descriptor, and a holder points to its start. */
+static int add_descriptor_starts(struct kernel_search *search, struct candidate *suspect,
+				 uint64_t start, uint64_t end)
+{
+	int err = 0;
+
+	for (; start < end && !err; start += search->kernel.layout->page.whole.size)
+		err = search_add_handle(search, suspect, start, 1);
+	return err;
+}
+
 static int add_blocks(struct kernel_search *search, struct candidate *suspect)
 {
 	const struct kernel_memory *kernel = &search->kernel;
@@ -71,7 +85,9 @@ static int add_blocks(struct kernel_search *search, struct candidate *suspect)
 	uint64_t descriptors_end = kernel_descriptor(kernel, linear + suspect->size);
 	int err = search_add_block(search, suspect, linear, suspect->size);
 
-	if (!err)
+	if (!err && suspect->is_ownerless)
+		err = add_descriptor_starts(search, suspect, descriptors, descriptors_end);
+	else if (!err)
 		err = search_add_handle(search, suspect, descriptors,
 					descriptors_end - descriptors);
 	if (!err)
@@ -89,6 +105,14 @@ bool page_blocks_has_suspect(const struct kernel_search *search, uint64_t linear
 	       block->state == CANDIDATE_SUSPECT;
 }
 
+bool page_blocks_overlap(const struct kernel_search *search, uint64_t physical, uint64_t size)
+{
+	const struct candidate_list *list = &search->spaces[IN_PAGES];
+	const struct candidate *block = block_from(list, physical);
+
+	return block < list->items + list->count && block->address < physical + size;
+}
+
 int page_blocks_confirm(struct kernel_search *search)
 {
 	struct candidate_list *list = &search->spaces[IN_PAGES];
@@ -101,7 +125,7 @@ int page_blocks_confirm(struct kernel_search *search)
 		any |= suspect->state == CANDIDATE_SUSPECT;
 	}
 	if (any)
-		kcore_visit_mappings(&search->kernel.kcore, take_mapping, list);
+		err = kcore_visit_mappings(&search->kernel.kcore, take_mapping, list);
 	SUSPECT_FOREACH(suspect, list) {
 		if (!err && suspect->sighted)
 			err = add_blocks(search, suspect);

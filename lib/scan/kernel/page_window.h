@@ -8,8 +8,9 @@
 #define WINDOW_BYTES (UINT64_C(4) << 20)
 #define MAX_WINDOW_PAGES 1024
 #define PAGE_FLAG(name) (UINT64_C(1) << KPF_##name)
-/* The kernel has always given this bit, but its header for user space does not name it. */
+/* The kernel has always given these bits, but its header for user space does not name them. */
 #define KPF_RESERVED 32
+#define KPF_PRIVATE 35
 
 enum page_use {
 	PAGE_FREE, /* or absent, offline or poisoned */

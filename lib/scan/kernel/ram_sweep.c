@@ -168,7 +168,7 @@ static void erase_free_objects(struct sweep *sweep, size_t index, unsigned char 
 {
 	struct kernel_search *search = sweep->search;
 	struct slub_slab *slab = &sweep->slab;
-	uint64_t size, end;
+	uint64_t size;
 
 	slab->size = page_window_compound(&sweep->window, &index) * sweep->page_size;
 	slab->address = address_of(sweep, index);
@@ -176,10 +176,7 @@ static void erase_free_objects(struct sweep *sweep, size_t index, unsigned char 
 	if (!slub_slab_decode(slab, &search->caches, descriptor_of(sweep, index)))
 		return;
 	size = slab->cache->size;
-	end = slab->address + slab->count * size;
-	for (size_t i = search_queued_from(search, slab->address);
-	     i < search->queued_count && search->queued[i] < end; i++)
-		slub_set_free(slab, (search->queued[i] - slab->address) / size);
+	search_free_queued(search, slab);
 	for (size_t word = 0; word < howmany(slab->count, 64); word++) {
 		for (uint64_t bits = slab->free[word]; bits; bits &= bits - 1)
 			memset(bytes + (word * 64 + (size_t)__builtin_ctzll(bits)) * size, 0, size);

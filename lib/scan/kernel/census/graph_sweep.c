@@ -112,11 +112,7 @@ static void search_slab(struct graph_sweep *sweep, const struct window_piece *pi
 		word_source_read(&sweep->source, bytes, slab->size);
 		return;
 	}
-	for (size_t i = search_queued_from(search, slab->address);
-	     i < search->queued_count &&
-	     search->queued[i] < slab->address + slab->count * slab->cache->size;
-	     i++)
-		slub_set_free(slab, (search->queued[i] - slab->address) / slab->cache->size);
+	search_free_queued(search, slab);
 	search_objects(sweep, piece);
 }
 

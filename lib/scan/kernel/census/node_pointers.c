@@ -6,12 +6,6 @@
 #define WORD sizeof(uint64_t)
 /* The bits of a page table entry from here up are flags. */
 #define ENTRY_FLAGS_SHIFT 52
-/*
- * The contiguous allocator aligns no block to more than 1 MB, however large it is. So a page with
- * that alignment holds up to 32 MB. With no limit, one stale word could hide gigabytes.
- */
-#define MAX_ALIGNED_PAGES 256
-#define MAX_SPLIT_PAGES 8192
 #define CHECKSUM_FACTOR UINT64_C(0x9e3779b97f4a7c15)
 
 static inline uint32_t node_in_page(const struct ram_map *map, const struct ram_page *page,
@@ -86,8 +80,7 @@ static inline void hold(struct word_source *source, uint32_t target)
  */
 static void hold_split_block(struct word_source *source, uint64_t pfn)
 {
-	uint64_t alignment = pfn & -pfn;
-	uint64_t end = pfn + (alignment < MAX_ALIGNED_PAGES ? alignment : MAX_SPLIT_PAGES);
+	uint64_t end = ram_split_block_end(pfn);
 
 	while (++pfn < end) {
 		const struct ram_page *page = ram_map_page(source->graph->map, pfn);

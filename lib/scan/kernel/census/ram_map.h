@@ -15,6 +15,12 @@
 #define RECIPROCAL_SHIFT 44
 #define MAX_FAMILY_NAME 63
 #define NO_NUMBER UINT32_MAX
+/*
+ * The contiguous allocator aligns no block to more than 1 MB, however large it is. So a page with
+ * that alignment holds up to 32 MB. With no limit, one stale word could hide gigabytes.
+ */
+#define MAX_ALIGNED_PAGES 256
+#define MAX_SPLIT_PAGES 8192
 
 enum ram_page_kind {
 	KIND_OTHER,
@@ -149,6 +155,14 @@ static inline struct ram_page *ram_map_page(const struct ram_map *map, uint64_t 
 		pfn < map->page_count ? map->windows[pfn / MAX_WINDOW_PAGES] : NULL;
 
 	return window ? &window[pfn % MAX_WINDOW_PAGES] : NULL;
+}
+
+/* Returns how far a split block that starts at this page could reach, by its alignment. */
+static inline uint64_t ram_split_block_end(uint64_t pfn)
+{
+	uint64_t alignment = pfn & -pfn;
+
+	return pfn + (alignment < MAX_ALIGNED_PAGES ? alignment : MAX_SPLIT_PAGES);
 }
 
 static inline uint64_t ram_map_pfn(const struct ram_map *map, uint64_t linear)

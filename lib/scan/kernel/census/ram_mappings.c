@@ -9,10 +9,6 @@
 #include "util/base.h"
 #include "util/units.h"
 
-#define TABLE_ENTRIES 512
-#define TABLE_SHIFT 9
-#define ENTRY_PRESENT 1
-#define ENTRY_HUGE 0x80
 #define AREA_WALKS 4
 #define MAX_RECORD_SIZE 256
 
@@ -143,66 +139,29 @@ static int survey_chunks(struct ram_map *map)
 	return err;
 }
 
-/* The direct map holds nothing. Nor does the image's, which still has the parts that were freed. */
-static int note_mapping(struct ram_map *map, uint64_t address, uint64_t physical, uint64_t size)
+static int note_mapping(void *context, uint64_t physical, uint64_t size, bool is_table)
 {
-	const struct kernel_memory *kernel = &map->search->kernel;
+	struct ram_map *map = context;
+	int err = is_table ? hashmap_put(&map->tables, physical >> RAM_PAGE_SHIFT, map) : 0;
 
-	if (address == map->base + physical || address >= (kernel->layout->symbol.text & -GIB))
-		return 0;
-	for (uint64_t at = physical; at < physical + size; at += RAM_PAGE_SIZE) {
+	for (uint64_t at = physical; at < physical + size && !err; at += RAM_PAGE_SIZE) {
 		struct ram_page *page;
-		int err;
 
-		if (!kcore_ram_at(&kernel->kcore, map->base + at))
+		if (!kcore_ram_at(&map->search->kernel.kcore, map->base + at))
 			continue;
 		err = ram_map_obtain(map, at >> RAM_PAGE_SHIFT, &page);
-		if (err)
-			return err;
-		page->is_mapped = true;
-	}
-	return 0;
-}
-
-/* Each entry of this table covers 2^shift bytes. Some tables are entered from many places. */
-/* NOLINTNEXTLINE(misc-no-recursion): there are at most five levels. */
-static int walk_table(struct ram_map *map, uint64_t table, uint64_t address, unsigned int shift)
-{
-	struct kcore *kcore = &map->search->kernel.kcore;
-	uint64_t entries[TABLE_ENTRIES], pfn = table >> RAM_PAGE_SHIFT, span = UINT64_C(1) << shift;
-	struct ram_page *page;
-	int err;
-
-	if (hashmap_get(&map->tables, pfn) || !kcore_ram_at(kcore, map->base + table) ||
-	    !kcore_read(kcore, map->base + table, entries, sizeof(entries)))
-		return 0;
-	err = ram_map_obtain(map, pfn, &page);
-	if (err)
-		return err;
-	page->kind = KIND_TABLE;
-	err = hashmap_put(&map->tables, pfn, map);
-	for (size_t i = 0; i < TABLE_ENTRIES && !err; i++, address += span) {
-		uint64_t physical = entries[i] & kcore->physical_mask;
-
-		if (!(entries[i] & ENTRY_PRESENT))
-			continue;
-		if (shift == RAM_PAGE_SHIFT || entries[i] & ENTRY_HUGE)
-			err = note_mapping(map, address, physical & -span, span);
-		else
-			err = walk_table(map, physical, address, shift - TABLE_SHIFT);
+		if (!err && is_table)
+			page->kind = KIND_TABLE;
+		else if (!err)
+			page->is_mapped = true;
 	}
 	return err;
 }
 
-/* The lower half of the kernel's own top table is empty, so all addresses have the high bits set.
- */
 static int walk_tables(struct ram_map *map)
 {
-	const struct kcore *kcore = &map->search->kernel.kcore;
-
 	hashmap_clear(&map->tables, NULL);
-	return walk_table(map, kcore->top_table, UINT64_MAX << kcore->address_bits,
-			  kcore->address_bits - TABLE_SHIFT);
+	return kcore_visit_mappings(&map->search->kernel.kcore, note_mapping, map);
 }
 
 int ram_mappings_survey(struct ram_map *map)

@@ -1,6 +1,6 @@
 /*
  * Decides when the passes of a search are made, and turns its result into events. A scan judges the
- * objects that were live when it began, and waits until the youngest is old enough.
+ * objects that were live when it began, traced or not, and waits until the youngest is old enough.
  *
  * An object is unreachable if it is still live after at least MIN_PASSES passes have found it
  * allocated, unreached and unchanged. Passes go on while they clear other suspects, up to
@@ -15,8 +15,9 @@
 #include "analysis/suppress.h"
 #include "kernel_holders.h"
 #include "lost_skbs.h"
-#include "sites/hidden_sites.h"
-#include "sites/module_holdings.h"
+#include "scan/kernel/sites/hidden_sites.h"
+#include "scan/kernel/sites/module_holdings.h"
+#include "untraced_objects.h"
 #include "util/base.h"
 #include "util/clock.h"
 #include "util/units.h"
@@ -40,6 +41,8 @@ struct kernel_target {
 	struct kernel_layout layout;
 	struct kernel_globals globals;
 	struct module_list first_modules; /* These were loaded when the run began. */
+	struct untraced_objects untraced;
+	bool reports_untraced;
 	struct error skipped;
 	uint64_t last_warning;
 };
@@ -75,23 +78,32 @@ static int add_candidate(void *context, const struct object *object)
 	return err;
 }
 
+static uint64_t memory_left(const struct kernel_target *target)
+{
+	const struct inspector *inspector = &target->base;
+	struct live_stats stats = inspector->live->stats(inspector->live);
+	uint64_t used = stats.object_memory + stats.early_free_memory +
+			stack_table_memory(inspector->stacks) +
+			ram_inventory_memory(&target->untraced.inventory);
+
+	return inspector->max_memory - MIN(used, inspector->max_memory);
+}
+
 static int take_candidates(struct kernel_scan *scan)
 {
 	const struct live_view *live = scan->inspector->live;
-	struct live_stats stats = live->stats(live);
-	uint64_t cap = scan->inspector->max_memory;
-	uint64_t used = stats.object_memory + stats.early_free_memory +
-			stack_table_memory(scan->inspector->stacks);
+	struct untraced_objects *untraced = &scan->target->untraced;
 	int err = 0;
 
-	scan->search.budget = cap - MIN(used, cap);
+	scan->search.budget = memory_left(scan->target);
 	scan->search.untraced_areas =
 		!(scan->inspector->pump->source->origin.spaces & 1U << SPACE_VMALLOC);
 	for (size_t i = 0; i < CANDIDATE_SPACES && !err; i++) {
 		scan->filling = &scan->search.spaces[i];
 		err = live->visit_space(live, space_id(space_kinds[i], 0), add_candidate, scan);
 	}
-	return err;
+	scan->youngest = MAX(scan->youngest, untraced->listing_ended);
+	return err ? err : untraced_objects_add(untraced, &scan->search);
 }
 
 static int match_candidate(void *context, const struct object *object)
@@ -118,7 +130,7 @@ static size_t drop_freed(struct kernel_scan *scan)
 		struct candidate_list *list = &scan->search.spaces[space];
 
 		for (size_t i = 0; i < list->count; i++)
-			list->items[i].live = false;
+			list->items[i].live = list->items[i].is_untraced;
 		if (list->count)
 			live->visit_space(live, space_id(space_kinds[space], 0), match_candidate,
 					  list);
@@ -127,6 +139,7 @@ static size_t drop_freed(struct kernel_scan *scan)
 				list->items[i].state = CANDIDATE_FREED;
 		}
 	}
+	untraced_objects_excuse(&scan->target->untraced, &scan->search);
 	return kernel_search_suspects(&scan->search);
 }
 
@@ -262,11 +275,25 @@ static void name_holders(struct kernel_scan *scan, uint64_t began)
 			   scan->holders.count, units_time(clock_now() - now).text);
 }
 
+/* An untraced object is born into the run only once it has been found lost. */
+static void deliver_untraced(struct inspector *inspector, const struct candidate *candidate,
+			     struct event event)
+{
+	struct event birth = { .time = candidate->time, .kind = EVENT_ALLOC, .space = event.space };
+
+	birth.address = candidate->address;
+	birth.size = candidate->traced_size;
+	birth.stack = candidate->stack;
+	pump_deliver(inspector->pump, &birth);
+	event.kind = EVENT_CONFIRMED;
+	pump_deliver(inspector->pump, &event);
+}
+
 /* Returns whether the candidate is left without a verdict that it should have had. */
 static bool deliver_candidate(struct inspector *inspector, const struct candidate *candidate,
 			      struct event event)
 {
-	if (!candidate->live)
+	if (!candidate->live || (candidate->is_untraced && candidate->state == CANDIDATE_FREED))
 		return false;
 	event.address = candidate->address;
 	event.size = space_traits[candidate->stack->space].ranges ? candidate->traced_size : 0;
@@ -276,7 +303,9 @@ static bool deliver_candidate(struct inspector *inspector, const struct candidat
 	if (candidate->state != CANDIDATE_SUSPECT && candidate->state != CANDIDATE_SUPPRESSED)
 		return false;
 	if (candidate->state == CANDIDATE_SUSPECT && candidate->sightings < MIN_PASSES)
-		return true;
+		return !candidate->is_untraced;
+	if (candidate->is_untraced)
+		deliver_untraced(inspector, candidate, event);
 	event.kind = EVENT_UNREACHABLE;
 	event.flags = candidate->indirect ? EVENT_INDIRECT : 0;
 	pump_deliver(inspector->pump, &event);
@@ -315,8 +344,9 @@ static int deliver(struct kernel_scan *scan)
 	return 0;
 }
 
-static int tell_of_modules(const struct kernel_scan *scan)
+static int tell_of_modules(void *data)
 {
+	const struct kernel_scan *scan = data;
 	struct module_holdings holdings = { 0 };
 	int err = 0;
 
@@ -338,14 +368,6 @@ static int tell_of_modules(const struct kernel_scan *scan)
 					   scan->inspector->notes);
 	module_holdings_release(&holdings);
 	return err;
-}
-
-static int tell_details(void *data)
-{
-	struct kernel_scan *scan = data;
-
-	lost_skbs_tell(&scan->search, scan->inspector->notes);
-	return tell_of_modules(scan);
 }
 
 static const char *explain(const struct kernel_scan *scan, int err)
@@ -371,13 +393,33 @@ static void warn(struct kernel_scan *scan, int err, bool last)
 		    "the scan of the kernel is incomplete: %s", why);
 }
 
+static void list_untraced(struct inspector *inspector)
+{
+	struct kernel_target *target = container_of(inspector, struct kernel_target, base);
+
+	untraced_objects_list(&target->untraced, memory_left(target));
+}
+
+static int take_event(struct inspector *inspector, const struct event *event)
+{
+	untraced_objects_take(&container_of(inspector, struct kernel_target, base)->untraced,
+			      event);
+	return 0;
+}
+
 static void scan_kernel(struct inspector *inspector, bool last)
 {
 	struct kernel_target *target = container_of(inspector, struct kernel_target, base);
+	const struct origin *origin = &inspector->pump->source->origin;
+	uint32_t reported =
+		target->reports_untraced && !origin->sample_interval ? origin->spaces : 0;
 	struct kernel_scan scan = { target, inspector };
 	uint64_t began = clock_now();
-	int err = pump_drain(inspector->pump, DRAIN_ALL) ?: take_candidates(&scan);
+	int err;
 
+	if (!last)
+		list_untraced(inspector);
+	err = pump_drain(inspector->pump, DRAIN_ALL) ?: take_candidates(&scan);
 	if (!err && last)
 		log_printf(inspector->notes, "scanning the kernel for pointers to %zu objects",
 			   kernel_search_suspects(&scan.search));
@@ -386,14 +428,20 @@ static void scan_kernel(struct inspector *inspector, bool last)
 	if (!err)
 		err = make_passes(&scan);
 	if (!err) {
+		untraced_objects_withdraw(&scan.search, reported);
 		name_holders(&scan, began);
 		err = deliver(&scan);
 	}
+	if (!err)
+		err = lost_skbs_deliver(&scan.search, inspector->pump);
 	if (!err && last)
-		err = pump_run_naming_job(inspector->pump, tell_details, &scan);
+		err = pump_run_naming_job(inspector->pump, tell_of_modules, &scan);
+	if (!err)
+		err = target->untraced.failure;
 	if (err)
 		warn(&scan, err, last);
 	log_set_missing(inspector->warnings, MISSING_SCAN, err || target->skipped.text[0]);
+	untraced_objects_end_scan(&target->untraced);
 	kernel_holders_release(&scan.holders);
 	kernel_search_close(&scan.search);
 }
@@ -407,10 +455,19 @@ static int start(struct inspector *inspector, pid_t child UNUSED)
 	return module_list_read(&target->first_modules);
 }
 
+static void take_inventory(struct inspector *inspector)
+{
+	struct kernel_target *target = container_of(inspector, struct kernel_target, base);
+
+	target->untraced = (struct untraced_objects){ inspector, &target->layout };
+	untraced_objects_start(&target->untraced, memory_left(target));
+}
+
 static void close_target(struct inspector *inspector)
 {
 	struct kernel_target *target = container_of(inspector, struct kernel_target, base);
 
+	untraced_objects_release(&target->untraced);
 	kernel_globals_release(&target->globals);
 	free(target->first_modules.items);
 	free(target);
@@ -444,8 +501,14 @@ int kernel_scan_check(struct error *skipped, struct error *error)
 
 int kernel_scan_open(struct inspector **result, struct error *error)
 {
-	static const struct inspector_ops ops = { start, .inspect = scan_kernel,
-						  .close = close_target };
+	static const struct inspector_ops ops = {
+		.start = start,
+		.before_launch = take_inventory,
+		.take = take_event,
+		.before_end = list_untraced,
+		.inspect = scan_kernel,
+		.close = close_target,
+	};
 	struct kernel_target *target = calloc(1, sizeof(*target));
 	struct error why = { 0 };
 	int err;
@@ -461,4 +524,9 @@ int kernel_scan_open(struct inspector **result, struct error *error)
 	target->base.ops = &ops;
 	*result = &target->base;
 	return 0;
+}
+
+void kernel_scan_report_untraced(struct inspector *inspector)
+{
+	container_of(inspector, struct kernel_target, base)->reports_untraced = true;
 }

@@ -1,4 +1,4 @@
-/* Groups the lost sk_buffs by their owner, device and protocol, and tells the largest groups. */
+/* Counts the lost sk_buffs of each stack by their device and protocol. */
 #include "lost_skbs.h"
 
 #include <arpa/inet.h>
@@ -7,21 +7,22 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "analysis/owner.h"
 #include "util/base.h"
+#include "util/clock.h"
 
-#define MAX_GROUPS 64
-#define MAX_GROUPS_TOLD 4
+#define MAX_GROUPS 16
+#define MAX_GROUPS_TOLD 3
 #define NETREG_REGISTERED 1
 
 struct skb_group {
-	const char *owner;
 	char device[IFNAMSIZ + 1]; /* This is empty if the sk_buff has none, or if it is gone. */
 	uint16_t protocol;
 	size_t count;
 };
 
+/* These are the sk_buffs of one stack. */
 struct skb_groups {
+	const struct stack *stack;
 	struct skb_group items[MAX_GROUPS];
 	size_t count;
 };
@@ -66,16 +67,12 @@ static void count_skb(struct skb_groups *groups, struct kernel_memory *kernel,
 		      const struct candidate *skb)
 {
 	struct skb_group key = { 0 }, *group = groups->items;
-	struct call owner;
 
-	stack_name(skb->stack);
-	owner = stack_owner(skb->stack, NULL);
-	key.owner = owner.line && owner.line->function ? owner.line->function : "[unknown]";
+	groups->stack = skb->stack;
 	key.protocol = ntohs((uint16_t)KERNEL_MEMBER(kernel, skb->address, skb.protocol));
 	read_device(kernel, skb->address, key.device);
 	while (group < groups->items + groups->count &&
-	       (strcmp(group->owner, key.owner) != 0 || strcmp(group->device, key.device) != 0 ||
-		group->protocol != key.protocol))
+	       (strcmp(group->device, key.device) != 0 || group->protocol != key.protocol))
 		group++;
 	if (group == groups->items + MAX_GROUPS)
 		return;
@@ -91,26 +88,57 @@ static int by_count(const void *left, const void *right)
 	return COMPARE(b->count, a->count);
 }
 
-void lost_skbs_tell(struct kernel_search *search, const struct log *log)
+static void describe(struct skb_groups *groups, struct error *text)
+{
+	qsort(groups->items, groups->count, sizeof(*groups->items), by_count);
+	for (size_t i = 0; i < MIN(groups->count, MAX_GROUPS_TOLD); i++) {
+		const struct skb_group *group = &groups->items[i];
+
+		error_append(text, "%s%s%s, protocol 0x%04x", i ? "; " : "",
+			     *group->device ? "device " : "no device", group->device,
+			     group->protocol);
+		if (groups->count > 1)
+			error_append(text, " (%zu)", group->count);
+	}
+	if (groups->count > MAX_GROUPS_TOLD)
+		error_append(text, "; ...");
+}
+
+static void deliver_groups(struct skb_groups *groups, struct pump *pump)
+{
+	struct event event = { .time = clock_now(), .kind = EVENT_CONTENTS };
+	struct error text = { 0 };
+
+	if (groups->count == 1 && !*groups->items->device && !groups->items->protocol)
+		return;
+	describe(groups, &text);
+	event.space = space_id(SPACE_SLAB, 0);
+	event.contents.stack = groups->stack;
+	event.contents.text = text.text;
+	pump_deliver(pump, &event);
+}
+
+int lost_skbs_deliver(struct kernel_search *search, struct pump *pump)
 {
 	struct kernel_memory *kernel = &search->kernel;
 	struct page_window window = { 0 };
-	struct skb_groups groups = { 0 };
+	struct hashmap by_stack = { 0 };
+	struct skb_groups *groups;
+	int err = 0;
 
 	if (!layout_has(kernel->layout, PART_SKBS))
-		return;
+		return 0;
 	SUSPECT_FOREACH(suspect, &search->spaces[IN_SLAB]) {
-		if (is_skb(kernel, &window, suspect->address))
-			count_skb(&groups, kernel, suspect);
+		if (err || !is_skb(kernel, &window, suspect->address))
+			continue;
+		groups = hashmap_obtain(&by_stack, suspect->stack->id, sizeof(*groups));
+		if (groups)
+			count_skb(groups, kernel, suspect);
+		else
+			err = -ENOMEM;
 	}
-	qsort(groups.items, groups.count, sizeof(*groups.items), by_count);
-	for (size_t i = 0; i < MIN(groups.count, MAX_GROUPS_TOLD); i++) {
-		const struct skb_group *group = &groups.items[i];
-
-		if (*group->device || group->protocol)
-			log_printf(log, "%zu lost sk_buff%s from %s: %s%s, protocol 0x%04x",
-				   group->count, group->count == 1 ? "" : "s", group->owner,
-				   *group->device ? "device " : "no device", group->device,
-				   group->protocol);
-	}
+	HASHMAP_FOREACH(groups, &by_stack)
+		deliver_groups(groups, pump);
+	hashmap_clear(&by_stack, free);
+	return err;
 }

@@ -1,9 +1,9 @@
 /* Names what holds the candidates that a search has reached. It has no say in a verdict. */
 #pragma once
 
-#include "kernel_globals.h"
-#include "kernel_search.h"
 #include "scan/holders.h"
+#include "scan/kernel/kernel_globals.h"
+#include "scan/kernel/kernel_search.h"
 
 struct kernel_holders {
 	/* The caller gives these. */
