@@ -1,6 +1,7 @@
 /* How a target ended. A target is the launched command, or a process that the user has named. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* Each kind says no more than its evidence does. Recordings hold these numbers. */
@@ -20,3 +21,8 @@ struct ending {
 	uint32_t pid;
 	const char *name; /* of the process; or NULL */
 };
+
+static inline bool ending_is_success(const struct ending *ending)
+{
+	return ending->kind == ENDING_EXIT && !ending->code;
+}

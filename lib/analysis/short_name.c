@@ -66,8 +66,14 @@ static bool at_operator(const struct shortener *shortener)
 /* The brackets of "operator<<" and "operator()" enclose nothing. */
 static void take_operator(struct shortener *shortener)
 {
+	static const char *const signs[] = { "()", "<=>", "<<=", ">>=", "<<", ">>", "<=", ">=",
+					     "->", "==",  "-=",	 "--",	"<",  ">",  "=",  "-" };
+	size_t i = 0;
+
 	copy(shortener, strlen(OPERATOR));
-	copy(shortener, str_starts_with(shortener->at, "()") ? 2 : strspn(shortener->at, "<=>-"));
+	while (i < ARRAY_SIZE(signs) && !str_starts_with(shortener->at, signs[i]))
+		i++;
+	copy(shortener, i < ARRAY_SIZE(signs) ? strlen(signs[i]) : 0);
 	shortener->in_name = true;
 }
 

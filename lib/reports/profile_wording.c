@@ -26,6 +26,23 @@ struct wording wording_moment(const struct profile *profile)
 	return wording;
 }
 
+const char *wording_nothing_live(const struct profile *profile)
+{
+	bool is_heap = profile->origin.spaces & 1U << SPACE_HEAP;
+
+	if (profile->difference)
+		return "Nothing changed.";
+	if (is_heap && profile->moment != MOMENT_END)
+		return "No traced block was live then.";
+	if (profile->memory[MEMORY_BEFORE])
+		return profile->origin.sample_interval ?
+			       "No block that was sampled since we attached is still live." :
+			       "No block that was allocated since we attached is still live.";
+	if (is_heap && profile->origin.sample_interval)
+		return "No sampled block is still live.";
+	return "Nothing is left allocated.";
+}
+
 #define SIGNAL(name) [name] = #name
 
 static struct wording signal_name(uint32_t number)

@@ -26,6 +26,7 @@ struct view {
 	bool comms;
 	bool list_objects;
 	bool colour; /* the text goes to a terminal that takes it */
+	bool gate_is_told_beside; /* its reader also sees stderr, which has the gate's reasons */
 };
 
 typedef int report_fn(const struct profile *profile, const struct view *view, FILE *out);

@@ -62,6 +62,8 @@ const char *wording_detail(enum stack_detail detail);
 
 /* "at the peak of live memory, 1.2 s after the start"; empty for the end. */
 struct wording wording_moment(const struct profile *profile);
+/* Returns the sentence for a profile in which nothing is live. */
+const char *wording_nothing_live(const struct profile *profile);
 /* "server (pid 7) was killed by SIGSEGV". The name comes from outside. */
 struct wording wording_ending(const struct ending *ending);
 /* Returns the heading of a picture. */

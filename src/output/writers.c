@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/console.h"
@@ -156,6 +157,17 @@ FILE *writers_stream(struct writers *writers)
 	return writers->text.stream;
 }
 
+/* Tells whether the text goes to a file that does not take stderr too. */
+static bool is_kept_apart(FILE *out)
+{
+	struct stat text, messages;
+
+	if (fstat(fileno(out), &text) || fstat(STDERR_FILENO, &messages))
+		return true;
+	return S_ISREG(text.st_mode) &&
+	       (text.st_dev != messages.st_dev || text.st_ino != messages.st_ino);
+}
+
 int writers_write_text(struct writers *writers, const struct profile *profile,
 		       const struct profile *change, const struct view *view, struct error *error)
 {
@@ -164,6 +176,7 @@ int writers_write_text(struct writers *writers, const struct profile *profile,
 	int err;
 
 	shown.colour = console_has_colour(out);
+	shown.gate_is_told_beside = !is_kept_apart(out);
 	err = report_text(profile, &shown, out);
 	/* The brief style shows the change in place of the run. */
 	if (!err && change && shown.style != STYLE_BRIEF) {

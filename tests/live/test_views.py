@@ -113,9 +113,11 @@ def line_of(source, words):
 
 
 def test_the_brief_report_of_cxx_opens_with_the_line_to_change():
-    text = heap("--style", "brief", program=harness.workload("owners.cc")).stdout
-    assert text.splitlines()[2] == ("live  29.3 KB in 10 objects  core::log_in(int)  "
-                                    + line_of("owners.cc", "the largest"))
+    text = heap("--style", "brief", "--top", 1, program=harness.workload("owners.cc")).stdout
+    lines = text.splitlines()
+    assert lines[4] == ("live  30.5 KB in 30 objects  core::log_in(int)  "
+                        + line_of("owners.cc", "sessions[number]"))
+    assert re.match(rf"    \|- core::log_in +{line_of('owners.cc', 'the largest')} +29.3 KB", lines[6])
 
 
 @pytest.mark.extended
@@ -127,10 +129,12 @@ def test_the_brief_report_of_a_rust_test_opens_with_the_line_to_change(level):
     harness.run("heap", "--style", "brief", "--fail-over", 0, "-o", "out", "--", "./owners",
                 status=23)
     lines = Path("out").read_text().splitlines()
-    assert lines[2].endswith("owners::make_index  " + line_of("owners.rs", "the largest"))
-    assert lines[2].startswith("unreachable") and lines[3] == "    no pointer leads to it"
-    assert re.match(r"    \[\d+ frames of std::\] < owners::make_index < owners::forgets", lines[4])
-    assert "test::" not in lines[4]
+    assert lines[3].endswith("owners::make_index  " + line_of("owners.rs", "the largest"))
+    assert lines[3].startswith("unreachable") and lines[4] == "    no pointer leads to it"
+    assert lines[5].split() == ["owners::make_index", line_of("owners.rs", "the largest"),
+                                "calls", "Iterator::collect"]
+    assert lines[6].split() == ["owners::forgets", line_of("owners.rs", "box(make_index")]
+    assert lines[7] == ""
 
 
 def test_junit_and_by_process_name_the_program_that_leaked():

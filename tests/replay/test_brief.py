@@ -2,6 +2,7 @@
 import os
 import pty
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -35,11 +36,13 @@ def test_findings_open_with_the_users_line():
         "\n"
         "unreachable  375.0 KB in 8,000 objects  lose_block  planted.c:50\n"
         "    no pointer leads to them\n"
-        "    lose_block < main\n"
+        "    lose_block  planted.c:50\n"
+        "    main        main.c:3\n"
         "\n"
         "growing  1.5 MB, 94.0 KB a second  log_in(int)  server.cc:22\n"
         "    held by sessions (server) > log_in x2000\n"
-        "    [3 frames of std::] < log_in < main\n"
+        "    log_in  server.cc:22  calls std::vector<>::push_back\n"
+        "    main    main.c:3\n"
         "\n"
         "4.0 MB more is live in 2 stacks, with no sign of a leak; --style leak lists them.\n")
 
@@ -52,9 +55,9 @@ def test_a_failed_gate_shows_just_what_failed_it():
     assert "\nlive  3.0 MB in 1 object  fill_cache" in text and "leak" not in text.lower()
 
 
-def test_a_gate_that_passes_takes_three_lines_and_one_that_cannot_says_why():
+def test_a_gate_that_passes_takes_two_lines_and_one_that_cannot_says_why():
     lines = brief(profiles.crowd(500), "--fail-on", "unreachable").splitlines()
-    assert len(lines) == 3 and lines[0].endswith("; the gate passed")
+    assert len(lines) == 2 and lines[0].endswith("; the gate passed")
     text = brief([row("a", 9, doubt="loss")], "--fail-over", 0, status=24)
     assert "the gate cannot be settled" in text and "may have been freed: they were live" in text
 
@@ -74,8 +77,8 @@ def test_what_is_merely_live_is_shown_and_not_called_a_leak(traits, words):
 
 def test_what_running_processes_hold_comes_before_what_ended_ones_left():
     left = row("backend", 900, ended={"bytes": 900, "objects": 1}, ended_processes=40)
-    assert re.findall(r"^live .*  (\w+)  app", brief([left, row("postmaster", 9)]), re.M) == [
-        "postmaster", "backend"]
+    text = brief([left, row("postmaster", 9)], traits=HEAP)
+    assert re.findall(r"^live .*  (\w+)  app", text, re.M) == ["postmaster", "backend"]
 
 
 def test_a_process_that_grows_gets_no_all_clear():
@@ -91,7 +94,7 @@ def test_missing_evidence_gets_no_all_clear():
 
 
 def test_a_scan_that_may_have_failed_clears_nothing():
-    assert "none of it unreachable" in brief(KEPT)
+    assert "nothing unreachable" in brief(KEPT)
     assert "unreachable" not in brief(KEPT, incomplete=True)
 
 
@@ -109,7 +112,7 @@ def test_stacks_of_one_line_are_one_finding_and_a_lost_root_precedes_its_parts()
     text = brief([lost("f", 1, 30), lost("f", 1, 40, "g"), lost("f", 2, 50), part])
     assert re.findall(r"unreachable  (\d+) B .*a.c:(\d)", text) == [
         ("70", "1"), ("50", "2"), ("900", "3")]
-    assert "2 stacks, such as f < g\n" in text
+    assert re.search(r"\|- g +app +40 B in 1 object\n +`- main +app +30 B in 1 object\n", text)
 
 
 def test_what_the_kernel_can_reclaim_is_no_finding():
@@ -117,20 +120,21 @@ def test_what_the_kernel_can_reclaim_is_no_finding():
              "cache": "dentry", "reclaimable": True},
             row("probe", 64, space="slab", verdict="growing", cache="kmalloc-64")]
     assert re.findall("cache: (.*)", brief(rows)) == ["kmalloc-64, unreclaimable"]
-    assert "9.0 MB more is live" in brief(rows) and "finding" not in brief(rows[:1])
+    assert "9.0 MB more is live" in brief(rows) and brief(rows[:1]).startswith("No findings")
 
 
 def test_a_kernel_gate_that_passes_sums_up_all_spaces_in_one_line():
     rows = [row("module_alloc", 8192, space="vmalloc", verdict="growing"),
             row("probe", 64, space="slab"), row("fill_ring", 4096, space="pages")]
     text = brief(rows, "--fail-on", "unreachable")
-    assert text.startswith("No findings") and text.splitlines()[2:] == [
+    assert text.startswith("No findings") and text.splitlines()[1:] == [
         "Still live: slab 64 B, pages 4.0 KB, vmalloc 8.0 KB; --style leak lists it."]
 
 
 def test_a_finding_with_no_line_says_how_to_get_one():
-    assert "give --debug-dir" in brief([row([frame("probe", "[mydrv]")], 64, space="slab")])
-    assert "lines in app, build it with -g" in brief(KEPT)
+    probe = row([frame("probe", "[mydrv]")], 64, space="slab")
+    assert "give --debug-dir" in brief([probe], traits=HEAP)
+    assert "lines in app, build it with -g" in brief(KEPT, traits=HEAP)
 
 
 def test_many_findings_fit_one_screen_and_no_line_is_too_wide():
@@ -138,10 +142,10 @@ def test_many_findings_fit_one_screen_and_no_line_is_too_wide():
     text = brief(rows)
     assert len(text.splitlines()) <= 40 and re.search(r"in \d+ more findings; --top \d+", text)
     wide = row([frame("名" * 300, file="registry.cc", line=4812), *["walk"] * 30, *"abcdef" * 9], 9)
-    texts = [text, brief([wide]), harness.run("report", profiles.hostile("h.json"), "--style",
-                                              "brief", "--top", 20).stdout]
+    texts = [text, brief([wide], traits=HEAP),
+             harness.run("report", profiles.hostile("h.json"), "--style", "brief", "--top", 20).stdout]
     assert max(len(line) + line.count("名") for line in "".join(texts).splitlines()) <= 160
-    assert "...  registry.cc:4812\n" in texts[1] and " < walk x30 < a < b" in texts[1]
+    assert "...  registry.cc:4812\n" in texts[1] and re.search(r"walk .* recursive\n +a ", texts[1])
 
 
 def test_it_is_the_default_on_a_terminal_alone():
@@ -162,3 +166,140 @@ def test_it_is_the_default_on_a_terminal_alone():
     on_terminal("in.json", "-o", "out")
     assert Path("out").read_text() == harness.run("report", "in.json").stdout
     assert Path("out").read_text().startswith("LEAKED BYTES")
+
+
+def at(*places):
+    """Makes frames of "function:line", all in one file."""
+    return [frame(name, file="/src/a.c", line=int(line))
+            for name, line in (place.split(":") for place in " ".join(places).split())]
+
+
+def lost(stack, size, objects=1, **more):
+    return row(at(stack) if isinstance(stack, str) else stack, size, objects,
+               verdict="unreachable", **more)
+
+
+def part_of(head, stack, size, objects=1):
+    tally = {"bytes": size, "objects": objects}
+    return lost(stack, size, objects, evidence={"indirect": tally}, held_by="a lost block",
+                held=tally, path=[step(at(head))])
+
+
+def grows(stack, size, root, *path):
+    return row(at(stack), size, verdict="growing", held_by=root,
+               held={"bytes": size, "objects": 1}, path=[step(at(one)) for one in (*path, stack)])
+
+
+def test_a_clean_scan_takes_three_lines():
+    ending = {"how": "exit", "code": 0, "pid": 7, "name": "server"}
+    assert brief(KEPT, endings=[ending]) == (
+        "No findings in ./server, watched for 16.0 s\n"
+        "server (pid 7) exited with status 0.\n"
+        "The scan found nothing unreachable. 4.0 MB is live in 2 stacks, with no sign of a leak; "
+        "--top 5 shows the largest.\n")
+    assert "\nlive  3.0 MB" in brief(KEPT, "--top", 5)
+
+
+def test_what_a_killed_target_held_is_shown_after_its_end():
+    lines = brief(KEPT, endings=[{"how": "oom-kill", "code": 9, "pid": 7}]).splitlines()
+    assert lines[1] == "the target (pid 7) was killed by the OOM killer (SIGKILL)."
+    assert lines[3].startswith("live  3.0 MB")
+
+
+def test_of_many_targets_those_that_ended_badly_are_named():
+    endings = [{"how": "exit", "code": pid // 9, "pid": pid, "name": "w"} for pid in range(1, 10)]
+    assert brief(KEPT, endings=endings).splitlines()[1:3] == [
+        "w (pid 9) exited with status 1.", "8 more targets exited with status 0."]
+
+
+@pytest.mark.parametrize("style", ["brief", "leak"])
+@pytest.mark.parametrize("facts", [{"memory": {"before": 300 << 20}},
+                                   {"origin": {"sample_interval": 1 << 19}}])
+def test_nothing_is_left_is_said_only_if_every_block_was_traced(style, facts):
+    assert "Nothing is left allocated." in brief([], "--style", style)
+    text = brief([], "--style", style, **facts)
+    assert "Nothing is left" not in text and "is still live." in text
+
+
+def test_a_small_second_bug_shows_however_far_out_the_stacks_part():
+    shared = " ".join(f"layer{depth}:{depth + 1}" for depth in range(40))
+    rows = [lost(f"{shared} load:100 main:1", 1 << 30), lost(f"{shared} merge:200 main:2", 1)]
+    text = brief(rows)
+    assert re.search(r"layer39 +a.c:40 +through \d+ more frames\n +\|- load +a.c:100 +1.0 GB", text)
+    assert re.search(r"`- merge +a.c:200 +1 B in 1 object", text)
+
+
+def test_recursion_makes_no_branches_and_hides_no_function():
+    rows = [lost("new:1 " + "value:2 array:3 " * depth + "main:9", 8) for depth in range(1, 30)]
+    assert "|-" not in brief(rows)
+    assert "faulty" in brief([lost("new:1 eval:2 faulty:3 eval:2 main:9", 8)])
+
+
+def test_branches_that_do_not_fit_are_summed_up_and_top_shows_more():
+    rows = [lost(f"new:1 caller{n}:{n + 2} main:1", 100 - n) for n in range(50)]
+    text = brief(rows)
+    more, size = re.search(r"`- (\d+) more places, with (.*) in", text).groups()
+    assert text.count("|- caller") + int(more) == 50 and len(text.splitlines()) <= 40
+    assert size == f"{sum(range(51, 51 + int(more))) / 1024:.1f} KB"
+    assert brief(rows, "--top", 1).count("- caller") == 50
+
+
+def test_a_deep_stack_keeps_its_test():
+    layers = " ".join(f"layer{depth}:1" for depth in range(60))
+    text = brief([lost(f"new{n}:1 {layers} test_{n}:5 main:{n + 1}", 9) for n in range(3)])
+    assert len(re.findall(r"test_\d +a.c:5 +through", text)) == 3
+
+
+def test_a_system_library_is_passed_for_the_users_line():
+    def inside(name):
+        return frame(name, "/usr/lib/x86_64-linux-gnu/libtls.so.3")
+
+    rows = [lost([inside(f"part{n}"), inside("tls_new"), *at("serve:7 main:1")], 9 + n)
+            for n in range(9)]
+    text = brief(rows)
+    assert text.startswith("1 finding") and "9 objects  serve  a.c:7\n" in text
+    assert "allocated in part8 of libtls.so.3" in text and "a.c:7  calls tls_new" in text
+    assert brief(rows, "--only", "libtls").startswith("9 findings")
+
+
+def test_what_one_root_holds_is_one_finding_under_the_line_that_fills_it():
+    table = "insert:1 main:9"
+    rows = [grows(f"field{n}:{n + 10} main:9", 1000 + n, "sessions (app)", table) for n in range(8)]
+    text = brief([*rows, grows(table, 64, "sessions (app)"), grows("log:2 main:8", 5, "lines (app)")])
+    assert re.findall(r"^growing  (\S+ \S+),.*  (\w+)  a.c", text, re.M) == [
+        ("7.9 KB", "insert"), ("5 B", "log")]
+    assert all(re.search(rf"- field{n} +a.c:{n + 10} ", text) for n in range(8))
+
+
+def test_two_containers_on_one_stack_or_of_one_constructor_stay_apart():
+    stack = "the stack of thread 7"
+    assert brief([grows("map:1", 9, stack), grows("key:2", 9, stack, "map:1"),
+                  grows("list:3", 9, stack)]).startswith("2 findings")
+    assert brief([grows("new:1 f:2", 9, "a (app)"),
+                  grows("new:1 g:3", 9, "b (app)")]).startswith("2 findings")
+
+
+def test_the_parts_of_a_lost_structure_count_for_its_head():
+    load, merge = "new:1 load:5 main:9", "new:1 merge:6 main:9"
+    text = brief([lost(load, 10), lost(merge, 20),
+                  *(part_of(load, f"field{n}:2 main:9", 100) for n in range(9))])
+    assert text.startswith("1 finding") and "930 B in 11 objects  new  a.c:1" in text
+    assert "no pointer leads to 2 of them, which hold the other 9" in text and "field" not in text
+    assert re.search(r"\|- load +a.c:5 +910 B in 10 objects", text)
+
+
+def test_a_lost_cycle_is_one_finding_that_shows_all_its_lines():
+    node, other = "node:1 main:9", "other:3 main:8"
+    text = brief([part_of(node, node, 50), part_of(node, "link:2 main:9", 9),
+                  part_of(other, other, 7)])
+    assert text.startswith("2 findings") and re.search(r"`- link +a.c:2 +9 B", text)
+
+
+@pytest.mark.parametrize("status, doubt", [(23, "none"), (24, "loss")])
+def test_the_gates_sentence_is_seen_once(status, doubt):
+    command = ("report", write("in.json", [row("a", 9, doubt=doubt)]), "--style", "brief",
+               "--fail-over", 0)
+    together = harness.run(*command, status=status, stderr=subprocess.STDOUT).stdout
+    assert together.count("and the limit is") == 1
+    apart = harness.run(*command, "-o", "out", status=status).stderr
+    assert apart.count("and the limit is") == Path("out").read_text().count("and the limit is") == 1

@@ -80,7 +80,7 @@ def test_the_memory_account_splits_what_is_not_explained():
     memory = {"before": 120 * MB, "traced": 100 << 10, "stacks": 15 * MB, "stack_mappings": 150,
               "allocator": 4 * MB, "shared": 200 << 10}
     assert report([], memory=memory) == (
-        "Nothing is left allocated.\n"
+        "No block that was allocated since we attached is still live.\n"
         "MEMORY: resident size grew by 19.3 MB; traced blocks explain 100.0 KB\n"
         "   15.0 MB  thread stacks (150 more mappings)\n"
         "    4.0 MB  free memory that the allocator keeps, or blocks that we cannot see\n"

@@ -1,10 +1,13 @@
 /*
- * The brief style: the findings, for a person, on one screen. Each opens with the line of code to
- * change. Scripts should not read it, since its shape may change.
+ * The brief style: the findings, for a person, on one screen. The conclusion comes first, and each
+ * finding opens with the line of code to change. Scripts should not read it, since its shape may
+ * change.
  */
+#include <signal.h>
 #include <string.h>
 
-#include "analysis/findings.h"
+#include "analysis/findings/findings.h"
+#include "analysis/findings/user_calls.h"
 #include "analysis/short_name.h"
 #include "analysis/stack_pattern.h"
 #include "brief_finding.h"
@@ -15,6 +18,7 @@
 #define DEFAULT_TOP 8
 #define DEFAULT_TOP_LIVE 5
 #define MAX_WARNINGS 3
+#define MAX_ENDINGS 3
 #define MAX_TARGET 60 /* columns */
 
 struct brief {
@@ -104,6 +108,24 @@ static void print_heading(struct brief *brief)
 	}
 }
 
+/* Of many targets, those that ended badly are named. */
+static void print_endings(struct brief *brief)
+{
+	const struct profile *run = brief->run;
+	size_t named = 0;
+
+	for (size_t i = 0; i < run->ending_count && named < MAX_ENDINGS; i++) {
+		if (run->ending_count > MAX_ENDINGS && ending_is_success(&run->endings[i]))
+			continue;
+		screen_line(&brief->screen, "%s.", wording_ending(&run->endings[i]).text);
+		named++;
+	}
+	if (named < run->ending_count)
+		screen_line(&brief->screen, "%zu %starget%s %s.", run->ending_count - named,
+			    named ? "more " : "", plural(run->ending_count - named),
+			    named < MAX_ENDINGS ? "exited with status 0" : "ended");
+}
+
 /* What a space holds besides the findings that were shown. */
 struct remainder {
 	struct tally tally;
@@ -175,7 +197,11 @@ static void print_other_rows(struct brief *brief, const struct space_total *spac
 		screen_printf(&brief->screen, " %sis live in %zu stack%s%s",
 			      brief->shown ? "more " : "", rest.stacks, plural(rest.stacks),
 			      calm ? ", with no sign of a leak" : "");
-	screen_line(&brief->screen, "; --style leak lists %s", rest.stacks == 1 ? "it." : "them.");
+	if (!brief->shown && findings->kind == FINDINGS_LIVE && !brief->view->gate)
+		screen_line(&brief->screen, "; --top %d shows the largest.", DEFAULT_TOP_LIVE);
+	else
+		screen_line(&brief->screen, "; --style leak lists %s",
+			    rest.stacks == 1 ? "it." : "them.");
 }
 
 /* One line is enough for all spaces, once a gate has passed and there is nothing to show. */
@@ -235,26 +261,60 @@ static void print_remainders(struct brief *brief)
 	}
 }
 
-/* Suggests the option that can tell a leak from memory in use, if the run had no such evidence. */
-static const char *next_step(const struct brief *brief)
+/*
+ * A scan has looked at all that is live, and found none of it lost. That says little of a target
+ * that was killed, perhaps for its size.
+ */
+static bool is_cleared_by_scan(const struct brief *brief)
+{
+	const struct profile *profile = brief->profile;
+
+	for (size_t i = 0; i < profile->ending_count; i++) {
+		if (profile->endings[i].code == SIGKILL && profile->endings[i].kind != ENDING_EXIT)
+			return false;
+	}
+	return brief->findings.kind == FINDINGS_LIVE && profile->origin.traits & ORIGIN_SCANS &&
+	       profile->moment == MOMENT_END && profile_has_verdicts(profile) &&
+	       !profile_lacks(profile, MISSING_DEFAULT_SCAN) && !lacks_evidence(profile);
+}
+
+/* Says what the evidence shows, or which option would tell, if there are no findings to do so. */
+static const char *conclusion(const struct brief *brief)
 {
 	const struct profile *profile = brief->profile;
 
 	if (has_untraced_growth(brief))
 		return NULL;
 	if (!rows_have_live(profile->rows, profile->row_count))
-		return profile->difference ? "Nothing changed." : "Nothing is left allocated.";
+		return wording_nothing_live(profile);
+	if (is_cleared_by_scan(brief) && !brief->view->gate)
+		return profile->memory[MEMORY_BEFORE] ?
+			       "The scan found nothing unreachable among the traced blocks." :
+			       "The scan found nothing unreachable.";
 	if (brief->findings.kind != FINDINGS_LIVE || !brief->shown)
 		return NULL;
 	if (!profile_has_verdicts(profile))
 		return "This evidence cannot tell a leak from memory that is still in use.";
-	if (profile->origin.traits & ORIGIN_SCANS &&
-	    profile_lacks(brief->run, MISSING_DEFAULT_SCAN))
+	if (!(profile->origin.traits & ORIGIN_SCANS))
+		return "Live memory need not be a leak: --scan tells whether any pointer leads to it.";
+	if (profile_lacks(brief->run, MISSING_DEFAULT_SCAN))
 		return "The scan left some of it out, so it cannot tell whether that has leaked.";
-	if (profile->origin.traits & ORIGIN_SCANS)
-		return profile_is_incomplete(brief->run) ? NULL :
-							   "The scan found none of it unreachable.";
-	return "Live memory need not be a leak: --scan tells whether any pointer leads to it.";
+	return NULL;
+}
+
+/* With nothing to show beneath it, the conclusion shares its line with the sum of what is live. */
+static void print_conclusion(struct brief *brief)
+{
+	const char *text = conclusion(brief);
+	const struct totals *totals = &brief->totals;
+
+	if (!text)
+		return;
+	screen_printf(&brief->screen, "%s", text);
+	if (!brief->shown && brief->findings.count && totals->count == 1)
+		screen_printf(&brief->screen, " ");
+	else
+		screen_end_line(&brief->screen);
 }
 
 static void print_suppressed(struct brief *brief)
@@ -281,6 +341,9 @@ static void print_hint_on_lines(struct brief *brief)
 	if (!library || (owner->line && owner->line->file) ||
 	    !profile_has_verdicts(brief->profile) || !strcmp(library, JIT_MODULE_PATH))
 		return;
+	if (call_is_rust_entry(owner))
+		screen_line(&brief->screen,
+			    "NOTE: the test's own frames were inlined; --comm names its thread");
 	screen_line(&brief->screen, "NOTE: for source lines in %s, %s", library,
 		    frame_is_in_kernel_module(owner->frame) ?
 			    "give --debug-dir the folder of its .ko" :
@@ -325,8 +388,6 @@ static void print_limits(struct brief *brief)
 	unexplained_print(&rest, brief->screen.out);
 	if (!account->unexplained && account->before.text[0])
 		screen_line(&brief->screen, "NOTE: %s", account->before.text);
-	for (size_t i = 0; i < run->ending_count; i++)
-		screen_line(&brief->screen, "%s.", wording_ending(&run->endings[i]).text);
 	print_open_question(brief);
 	print_hint_on_lines(brief);
 	print_suppressed(brief);
@@ -337,7 +398,7 @@ static void print_limits(struct brief *brief)
 	     i++)
 		screen_line(&brief->screen, BRIEF_INDENT "%.*s",
 			    (int)strcspn(run->warnings[i], "\n"), run->warnings[i]);
-	if (!gate || gate->outcome == GATE_PASSED)
+	if (!gate || gate->outcome == GATE_PASSED || brief->view->gate_is_told_beside)
 		return;
 	caveats = wording_gate(gate, false);
 	for (size_t i = 0; i < caveats.count; i++)
@@ -352,8 +413,8 @@ static size_t count_shown(const struct brief *brief)
 		return MIN(view->top, brief->findings.count);
 	if (brief->findings.kind != FINDINGS_LIVE)
 		return MIN(DEFAULT_TOP, brief->findings.count);
-	/* Whoever sets a gate has said that the rest is of no interest. */
-	return view->gate || has_untraced_growth(brief) ?
+	/* Whoever sets a gate has said that the rest is of no interest, and so has a clean scan. */
+	return view->gate || has_untraced_growth(brief) || is_cleared_by_scan(brief) ?
 		       0 :
 		       MIN(DEFAULT_TOP_LIVE, brief->findings.count);
 }
@@ -371,15 +432,17 @@ int report_brief(const struct profile *profile, const struct view *view, FILE *o
 	if (!err) {
 		brief.shown = count_shown(&brief);
 		print_heading(&brief);
-		for (size_t i = 0; i < brief.shown; i++)
-			brief_finding_print(&brief.screen, &notes, &brief.findings.items[i],
-					    brief.totals.count > 1);
+		print_endings(&brief);
+		print_conclusion(&brief);
+		err = brief_findings_print(&brief.screen, &notes, &brief.findings, brief.shown,
+					   brief.totals.count > 1);
+	}
+	if (!err) {
 		if (has_untraced_growth(&brief))
 			print_untraced_growth(&brief);
-		screen_end_line(&brief.screen);
+		if (brief.shown || has_untraced_growth(&brief))
+			screen_end_line(&brief.screen);
 		print_remainders(&brief);
-		if (next_step(&brief))
-			screen_line(&brief.screen, "%s", next_step(&brief));
 		print_limits(&brief);
 	}
 	unexplained_release(&brief.unexplained);

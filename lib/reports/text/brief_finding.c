@@ -1,35 +1,32 @@
 /* The first line has the verdict, the size and the line to change. Notes and callers follow. */
 #include "brief_finding.h"
 
-#include <inttypes.h>
+#include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "analysis/short_name.h"
-#include "call_chain.h"
+#include "call_lines.h"
 #include "util/base.h"
 
 #define GAP "  "
-#define MAX_PLACE 48 /* columns */
+/* With a heading and the sums, this many lines of findings make a screen of 40. */
+#define ROOM 35
+/* A finding gets at least this many lines of calls, if it has them, or else only its first line. */
+#define FAIR_CALL_LINES 7
+#define MOST_CALL_LINES 20
 
-/* Returns a place such as "planted.c:50", or else the library. */
-static struct wording place_of(const struct call *owner)
-{
-	struct wording place = { "" };
-
-	if (owner->line && owner->line->file) {
-		wording_add(&place, "%s", path_base(owner->line->file));
-		if (owner->line->number)
-			wording_add(&place, ":%" PRIu32, owner->line->number);
-	} else if (frame_function(owner->frame) && frame_library(owner->frame)) {
-		wording_add(&place, "%s", frame_library(owner->frame));
-	}
-	return place;
-}
+struct shown_finding {
+	const struct finding *finding;
+	struct call_tree tree;
+	struct notes notes;
+	size_t call_lines;
+};
 
 /* The function's name is cut to leave room for the source line. */
 static void print_owner(struct screen *screen, const struct call *owner)
 {
-	struct wording place = owner->frame ? place_of(owner) : (struct wording){ "" };
+	struct wording place = owner->frame ? call_place(owner) : (struct wording){ "" };
 	size_t reserved = screen->column + MIN(screen_width(place.text), MAX_PLACE) + 2;
 	struct label made_up, shortened;
 
@@ -68,50 +65,135 @@ static void print_first_line(struct screen *screen, const struct profile *profil
 	screen_end_line(screen);
 }
 
-/*
- * Prints the notes of the finding's first row. What ended processes left is that of all its rows.
- */
-static void print_notes(struct screen *screen, const struct note_context *context,
-			const struct finding *finding)
+static struct wording *add_note(struct notes *notes, const char *label)
 {
+	if (notes->count == ARRAY_SIZE(notes->items))
+		notes->count--;
+	notes->items[notes->count] = (struct note){ label };
+	return &notes->items[notes->count++].text;
+}
+
+/* The first line has the user's call of a library, so this names the function inside that. */
+static void add_library_note(struct notes *notes, const struct finding *finding,
+			     const struct owner_rules *rules)
+{
+	struct call owner = stack_owner(finding->row->stack, rules);
+	struct label made_up, shortened;
+
+	if (!owner.frame || !frame_function(owner.frame) || call_equal(&owner, &finding->owner))
+		return;
+	wording_add(add_note(notes, "allocated in"), "%.80s of %.60s%s",
+		    short_name(call_name(&owner, &made_up), false, &shortened),
+		    frame_library(owner.frame), finding->stacks > 1 ? ", among others" : "");
+}
+
+/* The notes are those of the leading row. What ended processes left is that of all its rows. */
+static struct notes make_notes(const struct note_context *context, const struct finding *finding)
+{
+	const struct view *view = context->view;
 	struct row row = *finding->row;
 	struct notes notes;
 
 	row.ended = finding->ended;
 	row.ended_processes = finding->ended_processes;
+	if (finding->verdict == VERDICT_UNREACHABLE)
+		row.holder.root = NULL;
 	notes = notes_of(context, &row);
-	for (size_t i = 0; i < notes.count; i++) {
-		const char *label = notes.items[i].label;
-
-		screen_printf(screen, BRIEF_INDENT "%s%s", label, strchr(label, ' ') ? " " : ": ");
-		screen_line(screen, "%s", notes.items[i].text.text);
-	}
+	add_library_note(&notes, finding, &view->owners);
+	if (view->copies)
+		wording_add(add_note(&notes, "each"), "%s per copy",
+			    wording_each(context->profile, finding->live, view->copies).text);
+	return notes;
 }
 
-void brief_finding_print(struct screen *screen, const struct note_context *context,
-			 const struct finding *finding, bool with_space)
+static void print_proof(struct screen *screen, const struct finding *finding)
 {
-	const struct view *view = context->view;
-	const struct row *row = finding->row;
+	struct tally heads = finding->live;
 
-	screen_end_line(screen);
-	print_first_line(screen, context->profile, finding, with_space);
-	if (finding->verdict == VERDICT_UNREACHABLE) {
-		screen_printf(screen, BRIEF_INDENT "no pointer leads to %s",
-			      finding->live.objects == 1 ? "it" : "them");
-		if (finding->indirect.objects == finding->live.objects && finding->live.objects)
-			screen_printf(screen, ", but from other lost objects");
-		screen_end_line(screen);
+	tally_subtract(&heads, finding->indirect);
+	screen_printf(screen, BRIEF_INDENT "no pointer leads to ");
+	if (heads.objects > 0 && finding->indirect.objects > 0)
+		screen_line(screen, "%s of them, which hold%s the other %s",
+			    wording_number(heads.objects).text, heads.objects == 1 ? "s" : "",
+			    wording_number(finding->indirect.objects).text);
+	else
+		screen_line(screen, "%s%s", finding->live.objects == 1 ? "it" : "them",
+			    finding_is_indirect(finding) ? ", but from other lost objects" : "");
+}
+
+static void print_details(struct screen *screen, const struct profile *profile,
+			  const struct shown_finding *shown)
+{
+	const struct finding *finding = shown->finding;
+
+	if (finding->verdict == VERDICT_UNREACHABLE)
+		print_proof(screen, finding);
+	for (size_t i = 0; i < shown->notes.count; i++) {
+		const char *label = shown->notes.items[i].label;
+
+		screen_printf(screen, BRIEF_INDENT "%s%s", label, strchr(label, ' ') ? " " : ": ");
+		screen_line(screen, "%s", shown->notes.items[i].text.text);
 	}
-	print_notes(screen, context, finding);
-	if (view->copies)
-		screen_line(screen, BRIEF_INDENT "%s per copy",
-			    wording_each(context->profile, finding->live, view->copies).text);
-	if (!row->stack->depth)
-		return;
-	screen_printf(screen, BRIEF_INDENT);
-	if (finding->stacks > 1)
-		screen_printf(screen, "%zu stacks, such as ", finding->stacks);
-	call_chain_print(screen, row->stack, &view->owners);
-	screen_end_line(screen);
+	call_lines_print(screen, BRIEF_INDENT, profile, &shown->tree, shown->call_lines);
+}
+
+/* Counts the lines that details add to a finding, with the empty line after them. */
+static size_t height_of_details(const struct shown_finding *shown)
+{
+	return 1 + (shown->finding->verdict == VERDICT_UNREACHABLE) + shown->notes.count +
+	       call_lines_count(&shown->tree, shown->call_lines);
+}
+
+/* Returns how many findings get their details. What is left over goes to the first of them. */
+static size_t share_room(struct shown_finding *shown, size_t count)
+{
+	size_t used = 1 + count, detailed = 0;
+
+	for (; detailed < count; detailed++) {
+		size_t height;
+
+		shown[detailed].call_lines = FAIR_CALL_LINES;
+		height = height_of_details(&shown[detailed]);
+		if (detailed && used + height > ROOM)
+			break;
+		used += height;
+	}
+	for (size_t i = 0; i < detailed && used < ROOM; i++) {
+		size_t lines = call_lines_count(&shown[i].tree, FAIR_CALL_LINES);
+
+		shown[i].call_lines = MIN(lines + ROOM - used, MOST_CALL_LINES);
+		shown[i].call_lines = MAX(shown[i].call_lines, FAIR_CALL_LINES);
+		used += call_lines_count(&shown[i].tree, shown[i].call_lines) - lines;
+	}
+	return detailed;
+}
+
+int brief_findings_print(struct screen *screen, const struct note_context *context,
+			 const struct findings *findings, size_t count, bool with_space)
+{
+	const struct profile *profile = context->profile;
+	struct shown_finding *shown = calloc(count + 1, sizeof(*shown));
+	size_t detailed = count;
+	int err = shown ? 0 : -ENOMEM;
+
+	for (size_t i = 0; !err && i < count; i++) {
+		shown[i].finding = &findings->items[i];
+		shown[i].notes = make_notes(context, shown[i].finding);
+		shown[i].call_lines = MAX_CALL_LINES;
+		err = call_tree_make(&shown[i].tree, profile, shown[i].finding,
+				     &context->view->owners);
+	}
+	if (!err && !context->view->top)
+		detailed = share_room(shown, count);
+	for (size_t i = 0; !err && i < count; i++) {
+		if (i <= detailed)
+			screen_end_line(screen);
+		print_first_line(screen, profile, shown[i].finding, with_space);
+		if (i < detailed)
+			print_details(screen, profile, &shown[i]);
+	}
+	for (size_t i = 0; shown && i < count; i++)
+		call_tree_release(&shown[i].tree);
+	free(shown);
+	return err;
 }

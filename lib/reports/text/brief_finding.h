@@ -1,12 +1,15 @@
-/* One finding of the brief style. */
+/* The findings of the brief style. */
 #pragma once
 
-#include "analysis/findings.h"
+#include "analysis/findings/findings.h"
 #include "reports/notes.h"
 #include "screen.h"
 
 #define BRIEF_INDENT "    "
 
-/* Prints an empty line, and then the finding. */
-void brief_finding_print(struct screen *screen, const struct note_context *context,
-			 const struct finding *finding, bool with_space);
+/*
+ * Prints the first `count` findings, after an empty line. Unless the view has a `top`, they share
+ * one screen, and the last ones may get only their first lines. Returns 0 or -ENOMEM.
+ */
+int brief_findings_print(struct screen *screen, const struct note_context *context,
+			 const struct findings *findings, size_t count, bool with_space);

@@ -301,15 +301,32 @@ static void print_suppressed(const struct text_page *page)
 	}
 }
 
-static int print_unexplained(const struct text_page *page)
+/* A report with no blocks must not hide that the target was large before we came. */
+static int print_unexplained(const struct text_page *page, bool has_blocks)
 {
 	struct unexplained unexplained;
 	int err = unexplained_make(&unexplained, page->profile);
 
 	if (!err)
 		unexplained_print(&unexplained, page->out);
+	if (!err && !has_blocks && !unexplained.account.unexplained &&
+	    unexplained.account.before.text[0])
+		fprintf(page->out, "NOTE: %s\n", unexplained.account.before.text);
 	unexplained_release(&unexplained);
 	return err;
+}
+
+static void print_endings(const struct text_page *page)
+{
+	const struct profile *profile = page->profile;
+
+	for (size_t i = 0; !profile_has_old_layout(profile) && i < profile->ending_count; i++) {
+		if (ending_is_success(&profile->endings[i]))
+			continue;
+		fputs("NOTE: ", page->out);
+		str_print(page->out, wording_ending(&profile->endings[i]).text);
+		fputc('\n', page->out);
+	}
 }
 
 /* Under --by cache, slabinfo has something to tell even where nothing is live. */
@@ -350,16 +367,16 @@ int report_text(const struct profile *profile, const struct view *view, FILE *ou
 			fputc('\n', out);
 	}
 	if (!anything) {
-		fputs(profile->difference ? "Nothing changed.\n" : "Nothing is left allocated.\n",
-		      out);
+		fprintf(out, "%s\n", wording_nothing_live(profile));
 	} else if (totals.count == 1 && view->by == BY_STACK && view->style == STYLE_LEAK &&
 		   (profile->difference || !profile_has_old_layout(profile))) {
 		fputs("SUMMARY: ", out);
 		print_total(&page, &totals.spaces[0]);
 	}
-	if (has_own_layout(&page) && print_unexplained(&page))
+	if (has_own_layout(&page) && print_unexplained(&page, anything))
 		return -ENOMEM;
 	print_suppressed(&page);
+	print_endings(&page);
 	for (size_t i = 0; i < caveats.count; i++) {
 		fputs("NOTE: ", out);
 		str_print(out, caveats.items[i].text);
