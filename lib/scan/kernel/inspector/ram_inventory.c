@@ -34,7 +34,7 @@ struct inventory_walk {
 	struct ram_inventory *taken;
 	/* A later walk has these. */
 	const struct ram_inventory *old;
-	struct newcomers *newcomers;
+	struct newcomer_list *newcomers;
 	struct hashmap kind_numbers;
 	struct split_block split;
 };
@@ -180,7 +180,7 @@ void ram_inventory_release(struct ram_inventory *inventory)
 
 static int add_kind(struct inventory_walk *walk, struct newcomer_kind kind)
 {
-	struct newcomers *list = walk->newcomers;
+	struct newcomer_list *list = walk->newcomers;
 	int err = SEARCH_RESERVE(&walk->search, list->kinds, list->kind_capacity,
 				 list->kind_count + 1);
 
@@ -209,7 +209,7 @@ static int find_kind_of_cache(struct inventory_walk *walk, uint64_t cache, uint1
 
 static int add_newcomer(struct inventory_walk *walk, struct newcomer newcomer)
 {
-	struct newcomers *list = walk->newcomers;
+	struct newcomer_list *list = walk->newcomers;
 	int err = SEARCH_RESERVE(&walk->search, list->items, list->capacity, list->count + 1);
 
 	if (!err)
@@ -304,7 +304,7 @@ static int compare_window(void *context, struct ram_window *window)
 }
 
 int ram_inventory_compare(const struct ram_inventory *inventory, const struct kernel_layout *layout,
-			  uint64_t budget, struct newcomers *newcomers)
+			  uint64_t budget, struct newcomer_list *newcomers)
 {
 	static const struct newcomer_kind page_kinds[PAGE_KINDS] = {
 		[PLAIN_PAGES] = { "pages", true },
@@ -324,9 +324,9 @@ int ram_inventory_compare(const struct ram_inventory *inventory, const struct ke
 	return err;
 }
 
-void newcomers_release(struct newcomers *newcomers)
+void newcomer_list_release(struct newcomer_list *newcomers)
 {
 	free(newcomers->items);
 	free(newcomers->kinds);
-	*newcomers = (struct newcomers){ 0 };
+	*newcomers = (struct newcomer_list){ 0 };
 }

@@ -43,7 +43,7 @@ struct newcomer {
 };
 
 /* Those of the slab are in order of address, and so are the pages. */
-struct newcomers {
+struct newcomer_list {
 	struct newcomer *items;
 	size_t count, capacity;
 	struct newcomer_kind *kinds;
@@ -58,8 +58,8 @@ void ram_inventory_release(struct ram_inventory *inventory);
 
 /* Fills in a zeroed list with what is new now. Release it even on failure. */
 int ram_inventory_compare(const struct ram_inventory *inventory, const struct kernel_layout *layout,
-			  uint64_t budget, struct newcomers *newcomers);
-void newcomers_release(struct newcomers *newcomers);
+			  uint64_t budget, struct newcomer_list *newcomers);
+void newcomer_list_release(struct newcomer_list *newcomers);
 
 /* This follows single pages in order of address, as far as a held one may be a block's start. */
 struct split_block {

@@ -72,7 +72,7 @@ void untraced_objects_list(struct untraced_objects *untraced, uint64_t budget)
 		untraced->touched ? pump_run_job(inspector->pump, list_newcomers, &job) : -ENOMEM;
 	untraced->listing_ended = clock_now();
 	if (untraced->failure)
-		newcomers_release(&untraced->newcomers);
+		newcomer_list_release(&untraced->newcomers);
 	else if (inspector->verbose)
 		log_printf(inspector->notes, "found %zu new or changed objects in %s",
 			   untraced->newcomers.count,
@@ -116,7 +116,7 @@ static bool is_traced(const struct kernel_search *search, const struct newcomer 
 
 static void drop_traced(struct untraced_objects *untraced, const struct kernel_search *search)
 {
-	struct newcomers *list = &untraced->newcomers;
+	struct newcomer_list *list = &untraced->newcomers;
 	size_t kept = 0;
 
 	for (const struct newcomer *at = list->items; at < list->items + list->count; at++) {
@@ -172,7 +172,7 @@ static int add_candidate(const struct untraced_objects *untraced, struct kernel_
 
 int untraced_objects_add(struct untraced_objects *untraced, struct kernel_search *search)
 {
-	struct newcomers *list = &untraced->newcomers;
+	struct newcomer_list *list = &untraced->newcomers;
 	const struct stack **stacks;
 	int err;
 
@@ -189,7 +189,7 @@ int untraced_objects_add(struct untraced_objects *untraced, struct kernel_search
 		ARRAY_SORT(search->spaces[space].items, search->spaces[space].count,
 			   compare_addresses);
 	free(stacks);
-	newcomers_release(list);
+	newcomer_list_release(list);
 	return err;
 }
 
@@ -243,7 +243,7 @@ void untraced_objects_withdraw(struct kernel_search *search, uint32_t reported_s
 
 void untraced_objects_end_scan(struct untraced_objects *untraced)
 {
-	newcomers_release(&untraced->newcomers);
+	newcomer_list_release(&untraced->newcomers);
 	free(untraced->touched);
 	untraced->touched = NULL;
 }

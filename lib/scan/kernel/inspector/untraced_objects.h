@@ -21,7 +21,7 @@ struct untraced_objects {
 
 	/* The rest lasts for one scan. A failure leaves every untraced object a root. */
 	int failure;
-	struct newcomers newcomers;
+	struct newcomer_list newcomers;
 	uint64_t listing_began, listing_ended;
 	/* This has a bit for the hash of each address that has had an event since the listing. */
 	uint64_t *touched;
