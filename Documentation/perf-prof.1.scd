@@ -9,7 +9,7 @@ perf-prof - find the call stack that leaks memory, in the kernel or in a program
 *perf-prof kmemleak* [*--alloc* _EVENTS_ *--free* _EVENTS_ | *--preset* _PRESETS_] [_OPTIONS_] [*--* _COMMAND_...]++
 *perf-prof heap* (*-p* _PID_ | *--* _COMMAND_...) [_OPTIONS_]++
 *perf-prof trace* *-e* _EVENTS_ [_OPTIONS_] [*--* _COMMAND_...]++
-*perf-prof census* (*-p* _PID_ | _CORE_ | *--kernel*) [_OPTIONS_]++
+*perf-prof census* (*-p* _PID_ | _CHOICE_ | _CORE_ | *--kernel*) [_OPTIONS_]++
 *perf-prof report* _FILE_... [_OPTIONS_]++
 *perf-prof diff* _BEFORE_ _AFTER_ [_OPTIONS_]++
 *perf-prof list* [_PATTERN_]++
@@ -156,6 +156,32 @@ These options of the original perf-prof are refused: *--tsc*, *--kvmclock*,
 *--clock-offset*, *--usage-self*, *--sampling-limit*, *--perfeval-cpus* and
 *--perfeval-pids*.
 
+# CHOOSING PROCESSES
+
+A _CHOICE_ is any of these options. Each can be repeated, and a process is chosen
+if one of them matches. perf-prof's own processes and kernel threads never are.
+*heap* and *census* choose once, and give 1 if an option matches nothing.
+
+*--name* _GLOB_
+	The whole name of the process, or of its program's file. With a slash, the
+	path of that file.
+
+*--unit* _UNIT_
+	A systemd unit or slice, or a glob. A name with no type is a service's.
+
+*--container* _ID_
+	The start of a container's id, under Docker, containerd, CRI-O or Podman.
+
+*--cgroups* _CGROUPS_
+	As under TARGETS AND RINGS. A cgroup covers those below it.
+
+A target is called after its unit, its container's short id or its cgroup; under
+*--name* and *-p*, and in a Kubernetes pod, after its program. That name gets
+*@*_INSTANCE_ in a template's unit, *@pod-*_ID_ in a pod, and *@*_ID_ in another
+container. Chosen descendants in the same cgroup belong to the same target, and
+stay in it if their parent ends. A second server of one program, with other
+arguments, is _NAME_*-2*.
+
 # HEAP OPTIONS
 
 *-p*, *--pids* _PIDS_
@@ -227,7 +253,8 @@ A census also takes the options of WHAT TO SHOW, FILES TO WRITE and THE GATE, an
 and each pause, and *-q* leaves remarks out.
 
 *-p*, *--pids* _PID_
-	Look at this running process. Without it or *--kernel*, give a core file,
+	Look at this running process. A _CHOICE_ adds up all that it finds, one
+	process after the other. Without either or *--kernel*, give a core file,
 	which may be compressed with zstd or gzip; *-* is stdin.
 
 *--kernel*

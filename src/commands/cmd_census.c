@@ -1,11 +1,15 @@
 /* "perf-prof census": what is in a process, a core file or the kernel now, with no tracing. */
 #include "commands.h"
 
+#include <string.h>
+
+#include "analysis/combine.h"
 #include "cli/console.h"
 #include "cli/memory_limit.h"
 #include "output/output.h"
 #include "perf/target.h"
 #include "proc/proc.h"
+#include "run/chosen_processes.h"
 #include "scan/census/census.h"
 #include "scan/kernel/account/kernel_census.h"
 #include "util/base.h"
@@ -47,11 +51,81 @@ static int parse_pid(const char *text, pid_t *pid, struct error *error)
 		err = error_usage(
 			error,
 			"a census is of one process\n"
-			"  take one of each with --json, and give those files to \"report\"");
+			"  --name or --unit adds up those of a server, and so does \"report\" for files of --json");
 	if (!err && (*pid = thread_process(pids.ids[0])) <= 0)
 		err = error_set(error, -ESRCH, "there is no process %d", pids.ids[0]);
 	id_list_release(&pids);
 	return err;
+}
+
+/* Takes a census over, and adds it to the sum, which may be NULL. */
+static int add_census(struct profile **sum, struct profile *census, struct stack_table *stacks)
+{
+	struct profile *both[] = { *sum, census };
+
+	if (!*sum) {
+		*sum = census;
+		return 0;
+	}
+	*sum = profile_merge(both, ARRAY_SIZE(both), stacks);
+	profile_free(both[0]);
+	profile_free(both[1]);
+	return *sum ? 0 : -ENOMEM;
+}
+
+static int note_failure(struct profile *profile, const struct error *failure,
+			struct stack_table *stacks)
+{
+	const char *text = stack_table_string(stacks, failure->text, SIZE_MAX);
+
+	return text ? profile_add_missing(profile, MISSING_PROCESS, text) : -ENOMEM;
+}
+
+/*
+ * The processes are stopped one after the other. One that ends first held no memory. One that
+ * cannot be read leaves the evidence incomplete.
+ */
+static int census_of_several(const struct census_options *options, const struct id_list *pids,
+			     struct profile **sum, struct error *error)
+{
+	struct error failure = { 0 };
+	int err = 0, last = 0;
+
+	for (size_t i = 0; !err && i < pids->count; i++) {
+		struct profile *census = NULL;
+
+		*error = (struct error){ 0 };
+		last = census_of_process(options, pids->ids[i], &census, error);
+		if (!last) {
+			err = add_census(sum, census, options->stacks);
+			continue;
+		}
+		profile_free(census);
+		if (last == -EINTR || error->usage)
+			return last;
+		if (!failure.text[0] && !process_has_ended(pids->ids[i]))
+			error_write(&failure, false, "process %d is left out: %s", pids->ids[i],
+				    error->text[0] ? error->text : strerror(-last));
+	}
+	if (err || !*sum)
+		return err ? err : last;
+	*error = (struct error){ 0 };
+	return failure.text[0] ? note_failure(*sum, &failure, options->stacks) : 0;
+}
+
+static int census_of_choice(const struct census_options *options, const struct choice *choice,
+			    struct profile **profile, struct error *error)
+{
+	struct chosen_processes chosen = { 0 };
+	int err = chosen_processes_find(&chosen, choice, options->notes, error);
+
+	if (!err)
+		err = census_of_several(options, &chosen.pids, profile, error);
+	id_list_release(&chosen.pids);
+	if (err)
+		return err;
+	(*profile)->origin.target = stack_table_string(options->stacks, chosen.name, SIZE_MAX);
+	return (*profile)->origin.target ? 0 : -ENOMEM;
 }
 
 static int take_census(const struct arguments *arguments, struct output *output,
@@ -67,9 +141,12 @@ static int take_census(const struct arguments *arguments, struct output *output,
 		.notes = given->quiet ? NULL : &console_log,
 		.details = given->verbosity ? &console_log : NULL,
 	};
+	const struct choice *choice = arguments_of(arguments, &choice_group);
 	pid_t pid = 0;
 	int err;
 
+	if (choice_count(choice))
+		return census_of_choice(&options, choice, profile, error);
 	if (given->kernel) {
 		struct ram_census_options of_kernel = { stacks, options.max_memory,
 							options.shows_text, options.details };
@@ -88,17 +165,18 @@ static int run_census(const struct command *command UNUSED, const struct argumen
 		      struct error *error)
 {
 	const struct census_arguments *given = arguments_of(arguments, &census_group);
+	bool chooses = choice_count(arguments_of(arguments, &choice_group)) > 0;
 	struct stack_table *stacks;
 	struct profile *profile = NULL;
 	struct output *output = NULL;
 	int result;
 
-	if (arguments->operand_count + !!given->pid + given->kernel != 1)
+	if (arguments->operand_count + !!given->pid + chooses + given->kernel != 1)
 		return error_usage(
 			error,
 			"census needs one process, one core file or the kernel\n"
-			"  as in \"perf-prof census -p 4711\", \"perf-prof census core.4711\" or "
-			"\"perf-prof census --kernel\"");
+			"  as in \"perf-prof census -p 4711\", \"perf-prof census --name shop\",\n"
+			"  \"perf-prof census core.4711\" or \"perf-prof census --kernel\"");
 	if (given->kernel && given->max_pause != OPTION_UNSET)
 		return error_usage(error,
 				   "--max-pause is for a process: the kernel is never stopped\n"
@@ -125,8 +203,8 @@ const struct command census_command = {
 	.name = "census",
 	.summary =
 		"tell what holds the memory of a process, a core file or the kernel, and what is lost",
-	.usage = "-p PID | CORE | --kernel [OPTIONS]",
-	.groups = { &census_group, &output_show_group, &output_files_group, &output_gate_group,
-		    &memory_limit_group },
+	.usage = "-p PID | --name GLOB | CORE | --kernel [OPTIONS]",
+	.groups = { &census_group, &choice_group, &output_show_group, &output_files_group,
+		    &output_gate_group, &memory_limit_group },
 	.run = run_census,
 };

@@ -29,9 +29,15 @@ static const char *file_part(const char *root)
 	return last;
 }
 
+/* The target of a census may have a name that is not its program's. */
+static const char *program_of(const struct profile *census)
+{
+	return census->program ? census->program : census->origin.target;
+}
+
 static bool names_program(const char *file, const struct profile *census)
 {
-	const char *program = census->origin.target ? path_base(census->origin.target) : NULL;
+	const char *program = program_of(census) ? path_base(program_of(census)) : NULL;
 
 	file += strlen(" (");
 	return program && str_starts_with(file, program) && !strcmp(file + strlen(program), ")");
@@ -42,7 +48,7 @@ static char *rename_program(const struct root_match *match, const struct profile
 			    const char *root)
 {
 	const char *file = file_part(root);
-	const char *program = match->sides[0] ? match->sides[0]->origin.target : NULL;
+	const char *program = match->sides[0] ? program_of(match->sides[0]) : NULL;
 	char *name;
 
 	if (!file || !program || !names_program(file, census))
