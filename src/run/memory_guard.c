@@ -1,4 +1,4 @@
-/* Looks at the memory that is left a few times a second. */
+/* Looks at the memory that is left, a few times a second unless there is plenty. */
 #include "memory_guard.h"
 
 #include <fcntl.h>
@@ -9,7 +9,10 @@
 #include "util/clock.h"
 #include "util/units.h"
 
-#define CHECK_PERIOD (250 * MILLISECOND)
+#define SHORTEST_PERIOD (250 * MILLISECOND)
+#define LONGEST_PERIOD (10 * SECOND)
+/* We take it that no more memory than this is used up in one SHORTEST_PERIOD. */
+#define FASTEST_USE (128 * MIB)
 /* A small run takes about half of ROOM_TO_BEGIN, and writing its report takes ROOM_TO_GO_ON. */
 #define ROOM_TO_BEGIN (24 * MIB)
 #define ROOM_TO_GO_ON (8 * MIB)
@@ -53,10 +56,11 @@ bool memory_guard_check(struct memory_guard *guard, uint64_t now, const struct l
 {
 	uint64_t left;
 
-	if (!guard->neighbours.count || now < guard->checked + CHECK_PERIOD)
+	if (!guard->neighbours.count || now < guard->next_check)
 		return false;
-	guard->checked = now;
 	left = memory_left(guard);
+	guard->next_check = now + SHORTEST_PERIOD * MAX(1, MIN(left / FASTEST_USE,
+							       LONGEST_PERIOD / SHORTEST_PERIOD));
 	if (!guard->has_volunteered && left < ROOM_TO_BEGIN + 2 * process_resident_bytes(getpid()))
 		volunteer(guard);
 	if (left >= ROOM_TO_GO_ON)

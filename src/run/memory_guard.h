@@ -8,7 +8,7 @@
 
 struct memory_guard {
 	struct id_list neighbours; /* These are the targets. With none, nothing is guarded. */
-	uint64_t checked;
+	uint64_t next_check;
 	bool has_volunteered; /* We have asked to be the kernel's first victim. */
 };
 
