@@ -4,6 +4,9 @@
  */
 #include "evsel.h"
 
+/* Since Linux 7.2, the headers of libperf use FILE, and do not include this. */
+#include <stdio.h>
+
 #include <fcntl.h>
 #include <perf/core.h>
 #include <perf/cpumap.h>
