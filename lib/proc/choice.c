@@ -53,7 +53,7 @@ struct choice_rules {
 };
 
 /* This is what has been read of the process that is being judged. */
-struct candidate {
+struct examined_process {
 	pid_t pid;
 	char program[NAME_MAX + 1]; /* the name that it was started by */
 	char file[PATH_MAX]; /* the path of its executable, or "" */
@@ -203,7 +203,7 @@ static void read_file_name(pid_t pid, char file[PATH_MAX])
 }
 
 /* The rest of a name that was cut off is in the file's, or in that of a link or a script. */
-static void read_program(struct candidate *process, const char *comm)
+static void read_program(struct examined_process *process, const char *comm)
 {
 	const char *whole = comm;
 	char *arguments = NULL;
@@ -226,7 +226,7 @@ static void read_program(struct candidate *process, const char *comm)
 	free(arguments);
 }
 
-static void read_cgroups(struct candidate *process)
+static void read_cgroups(struct examined_process *process)
 {
 	process->cgroups = slurp(AT_FDCWD, NULL, "/proc/%d/cgroup", process->pid);
 	cgroup_path_main(process->cgroups ? process->cgroups : "", process->cgroup);
@@ -235,7 +235,7 @@ static void read_cgroups(struct candidate *process)
 
 static bool is_in_our_container(const struct cgroup_owners *owners)
 {
-	struct candidate self = { .pid = getpid() };
+	struct examined_process self = { .pid = getpid() };
 
 	read_cgroups(&self);
 	free(self.cgroups);
@@ -243,7 +243,7 @@ static bool is_in_our_container(const struct cgroup_owners *owners)
 }
 
 /* Kubernetes gives a container a new id when it restarts it, but the pod keeps its own. */
-static void name_by_program(const struct candidate *process, const char *program,
+static void name_by_program(const struct examined_process *process, const char *program,
 			    struct choice_match *match)
 {
 	const struct cgroup_owners *owners = &process->owners;
@@ -264,7 +264,7 @@ static void name_by_program(const struct candidate *process, const char *program
 }
 
 /* A slice or a cgroup may hold many servers. Each is a target, with the name of its own place. */
-static void name_by_place(const struct candidate *process, const char *cgroup,
+static void name_by_place(const struct examined_process *process, const char *cgroup,
 			  struct choice_match *match)
 {
 	const struct cgroup_owners *owners = &process->owners;
@@ -281,7 +281,7 @@ static void name_by_place(const struct candidate *process, const char *cgroup,
 }
 
 /* Returns that one of the process's names which matches, or NULL. */
-static const char *match_name(const struct candidate *process, const char *glob)
+static const char *match_name(const struct examined_process *process, const char *glob)
 {
 	if (!fnmatch(glob, process->program, 0))
 		return process->program;
@@ -313,7 +313,7 @@ static bool covers(const struct cgroup_rule *rule, const char *cgroup)
 }
 
 /* Leaves the cgroup that matched in `path`. Under version 1 it may be of any hierarchy. */
-static bool match_cgroup(const struct candidate *process, const struct cgroup_rule *rule,
+static bool match_cgroup(const struct examined_process *process, const struct cgroup_rule *rule,
 			 char path[PATH_MAX])
 {
 	const char *text = process->cgroups ? process->cgroups : "";
@@ -326,7 +326,7 @@ static bool match_cgroup(const struct candidate *process, const struct cgroup_ru
 }
 
 /* The first item that matches gives the name. */
-static void match_places(const struct choice_rules *rules, const struct candidate *process,
+static void match_places(const struct choice_rules *rules, const struct examined_process *process,
 			 struct choice_match *match, bool *matched)
 {
 	const struct choice *choice = rules->choice;
@@ -367,7 +367,7 @@ static bool is_perf_prof(pid_t pid, const char *comm, const char *file)
 	return *file && !strcmp(file, ours);
 }
 
-static bool match_any(const struct choice_rules *rules, struct candidate *process,
+static bool match_any(const struct choice_rules *rules, struct examined_process *process,
 		      struct choice_match *match, bool *matched)
 {
 	const struct choice *choice = rules->choice;
@@ -393,7 +393,7 @@ static bool match_any(const struct choice_rules *rules, struct candidate *proces
 bool choice_rules_match(const struct choice_rules *rules, pid_t pid, const char *comm,
 			struct choice_match *match, bool *matched)
 {
-	struct candidate process = { .pid = pid };
+	struct examined_process process = { .pid = pid };
 	const char *unit = process.owners.unit;
 
 	*match = (struct choice_match){ .name = "" };
@@ -408,7 +408,7 @@ bool choice_rules_match(const struct choice_rules *rules, pid_t pid, const char 
 
 bool process_target_name(pid_t pid, char name[TARGET_NAME_SIZE])
 {
-	struct candidate process = { .pid = pid };
+	struct examined_process process = { .pid = pid };
 	char *comm = process_name(pid);
 	struct choice_match match;
 

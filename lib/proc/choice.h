@@ -38,7 +38,8 @@ struct choice_match {
 };
 
 /* The choice must outlive its rules. */
-int choice_rules_new(struct choice_rules **rules, const struct choice *choice, struct error *error);
+int choice_rules_new(struct choice_rules **result, const struct choice *choice,
+		     struct error *error);
 void choice_rules_free(struct choice_rules *rules);
 /*
  * Tells whether a process is chosen. Those of perf-prof never are. `comm` is its name in /proc.

@@ -32,7 +32,7 @@ struct chosen {
 };
 
 /* The choice must outlive the chooser. */
-int chooser_open(struct chooser **chooser, const struct choice *choice, struct error *error);
+int chooser_open(struct chooser **result, const struct choice *choice, struct error *error);
 void chooser_close(struct chooser *chooser);
 
 /*
