@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "codec/decompress.h"
+#include "foreign.h"
 #include "formats/recording.h"
 #include "formats/snapshot.h"
 #include "util/base.h"
@@ -51,10 +52,16 @@ static int choose(const struct input *input, const struct reader **reader, const
 		return error_set(error, -ENODATA,
 				 "%s is empty\n  did the tool that wrote it run, and finish?",
 				 name);
+	if (*reader)
+		return 0;
 	for (size_t i = 0; !*reader && i < ARRAY_SIZE(readers); i++) {
 		if (readers[i]->recognise(head, size))
 			*reader = readers[i];
 	}
+	/* These two readers ask so little of a file that they would take other tools' too. */
+	if ((!*reader || *reader == &heapprofd_reader || *reader == &folded_reader) &&
+	    foreign_refuse(head, size, name, error))
+		return -EINVAL;
 	if (*reader)
 		return 0;
 	error_write(error, false, "%s is in no format that perf-prof reads", name);
