@@ -303,3 +303,12 @@ def test_the_gates_sentence_is_seen_once(status, doubt):
     assert together.count("and the limit is") == 1
     apart = harness.run(*command, "-o", "out", status=status).stderr
     assert apart.count("and the limit is") == Path("out").read_text().count("and the limit is") == 1
+
+
+def test_whoever_calls_a_deep_constructor_from_another_file_is_shown():
+    def stack(n):
+        inside = [frame(f"inner{n}_{depth}", file="lib.c", line=depth + 1) for depth in range(12)]
+        return [*inside, frame(f"bug{n}", file="user.c", line=7),
+                *at(*(f"outer{depth}:1" for depth in range(12)), "main:1")]
+
+    assert len(re.findall(r"bug\d +user.c:7", brief([lost(stack(n), 9) for n in range(4)]))) == 4

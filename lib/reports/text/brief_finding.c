@@ -13,7 +13,7 @@
 /* With a heading and the sums, this many lines of findings make a screen of 40. */
 #define ROOM 35
 /* A finding gets at least this many lines of calls, if it has them, or else only its first line. */
-#define FAIR_CALL_LINES 7
+#define FAIR_CALL_LINES 5
 #define MOST_CALL_LINES 20
 
 struct shown_finding {
@@ -144,7 +144,7 @@ static size_t height_of_details(const struct shown_finding *shown)
 	       call_lines_count(&shown->tree, shown->call_lines);
 }
 
-/* Returns how many findings get their details. What is left over goes to the first of them. */
+/* Returns how many findings get their details. They take turns at what is left over. */
 static size_t share_room(struct shown_finding *shown, size_t count)
 {
 	size_t used = 1 + count, detailed = 0;
@@ -158,12 +158,16 @@ static size_t share_room(struct shown_finding *shown, size_t count)
 			break;
 		used += height;
 	}
-	for (size_t i = 0; i < detailed && used < ROOM; i++) {
-		size_t lines = call_lines_count(&shown[i].tree, FAIR_CALL_LINES);
+	for (size_t limit = FAIR_CALL_LINES + 1; limit <= MOST_CALL_LINES; limit++) {
+		for (struct shown_finding *one = shown; one < shown + detailed; one++) {
+			size_t more = call_lines_count(&one->tree, limit) -
+				      call_lines_count(&one->tree, one->call_lines);
 
-		shown[i].call_lines = MIN(lines + ROOM - used, MOST_CALL_LINES);
-		shown[i].call_lines = MAX(shown[i].call_lines, FAIR_CALL_LINES);
-		used += call_lines_count(&shown[i].tree, shown[i].call_lines) - lines;
+			if (used + more > ROOM)
+				continue;
+			one->call_lines = limit;
+			used += more;
+		}
 	}
 	return detailed;
 }

@@ -35,6 +35,7 @@ struct call_line {
 	size_t branches; /* how many of them `live` is of */
 	size_t skipped; /* frames between this one and the line above */
 	size_t parts_into; /* branches after this one, none of which is shown */
+	bool is_example; /* it lies in the heaviest of those, and `live` is its part */
 };
 
 struct layout {
@@ -170,6 +171,34 @@ static const struct call_node *find_entry(const struct call_node *node,
 	return entry;
 }
 
+/*
+ * A constructor may be many frames deep in its own file. Whoever calls into a file is given the
+ * block, and is more likely to have lost it, so only such frames add to each other's cost.
+ */
+static bool is_called_from_another_file(const struct call_node *node)
+{
+	const struct call *callee = &node->at.call, *caller = &node->callers->at.call;
+
+	return call_has_source(caller) &&
+	       !(call_has_source(callee) && str_equal(callee->line->file, caller->line->file));
+}
+
+/* Stacks that part within one file get the frame at which the heaviest of them leaves it. */
+static void add_example(struct layout *layout, const struct call_node *node, const char *prefix)
+{
+	struct call_line *line;
+	size_t skipped = 0;
+
+	for (; node->callers && !is_called_from_another_file(node); node = node->callers)
+		skipped++;
+	line = node->callers ? add_line(layout, node->callers, prefix) : NULL;
+	if (!line)
+		return;
+	line->live = node->callers->live;
+	line->skipped = skipped;
+	line->is_example = true;
+}
+
 static void lay_out_run(struct layout *layout, const struct branch *branch)
 {
 	const struct call_node *node = branch->head, *last = end_of_run(node), *landmark = NULL;
@@ -177,7 +206,7 @@ static void lay_out_run(struct layout *layout, const struct branch *branch)
 	bool opens = parts && branch->depth < MAX_PARTINGS &&
 		     cost_of_parting(branch) + COST_OF_LIGHTER_BRANCH <= layout->allowance;
 	struct call_line *line;
-	unsigned int cost = branch->cost, step = branch->step;
+	unsigned int cost = branch->cost, crossing_cost = cost, step = branch->step;
 	size_t skipped = 0;
 
 	if (!parts)
@@ -191,10 +220,16 @@ static void lay_out_run(struct layout *layout, const struct branch *branch)
 		landmark = last;
 	else if (!parts && cost + step <= layout->allowance)
 		landmark = find_entry(node, last);
+	if (!opens && landmark && is_shown_above(layout, landmark))
+		landmark = NULL;
 	while (node != last) {
+		bool crosses = is_called_from_another_file(node);
+
 		node = node->callers;
 		cost += step;
-		if (cost + step > layout->allowance && node != landmark) {
+		crossing_cost += crosses ? step : 0;
+		if ((crosses ? crossing_cost : cost) + step > layout->allowance &&
+		    node != landmark) {
 			layout->is_whole = false;
 			skipped++;
 			continue;
@@ -210,6 +245,8 @@ static void lay_out_run(struct layout *layout, const struct branch *branch)
 	} else if (parts) {
 		layout->is_whole = false;
 		line->parts_into = count_callers(last);
+		if (crossing_cost == branch->cost && crossing_cost + step <= layout->allowance)
+			add_example(layout, last, branch->prefix);
 	}
 }
 
@@ -309,6 +346,9 @@ static struct wording remarks_of(const struct profile *profile, const struct cal
 
 	if (line->branches)
 		remarks = wording_rounded(profile, line->live);
+	if (line->is_example)
+		add_remark(&remarks, "among them, with ",
+			   wording_rounded(profile, line->live).text);
 	if (line->skipped)
 		add_remark(&remarks, "through ",
 			   wording_count((int64_t)line->skipped, "more frame").text);
