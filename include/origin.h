@@ -31,6 +31,7 @@ enum origin_trait {
 	ORIGIN_KERNEL_EVENTS = 1 << 17,
 	/* A row's stack is no call stack, but a path of holders: see census_account.h. */
 	ORIGIN_HOLDER_PATHS = 1 << 18,
+	ORIGIN_UNSAMPLED_EVENTS = 1 << 19, /* it samples, and delivers EVENT_UNSAMPLED */
 };
 
 /* The traits that kmemleak always has. In a file, ORIGIN_STATS_HEADING stands for all of them. */
@@ -46,6 +47,21 @@ static inline uint32_t origin_traits_for_file(uint32_t traits)
 {
 	return traits & ORIGIN_STATS_HEADING ? (traits & ~KMEMLEAK_TRAITS) | ORIGIN_STATS_HEADING :
 					       traits;
+}
+
+/* What stacks are ranked and drawn by. */
+enum measure_kind {
+	MEASURE_LIVE,
+	MEASURE_ALLOCATIONS, /* the number of objects that were ever allocated */
+	MEASURE_ALLOCATED, /* their bytes */
+	/* The number of objects that were freed before their thread's next allocation. */
+	MEASURE_TEMPORARY,
+	MEASURES
+};
+
+static inline uint32_t measure_bit(enum measure_kind measure)
+{
+	return 1U << measure;
 }
 
 /* An origin borrows its strings: they are literals, arguments, or strings of the stack table. */
@@ -64,4 +80,23 @@ struct origin {
 	 */
 	void (*print_payload)(void *context, const void *payload, size_t size, FILE *out);
 	void *context;
+
+	/* In a profile, this has a bit for each measure of churn that its rows are complete for. */
+	uint32_t measures;
 };
+
+/* Returns a bit for each measure of churn that evidence of this origin can serve. */
+static inline uint32_t origin_measures(const struct origin *origin)
+{
+	uint32_t measures = measure_bit(MEASURE_ALLOCATIONS);
+	/* The one log that has no times does not name its threads either. */
+	bool has_threads = origin->traits & (ORIGIN_TIMES | ORIGIN_CPU_TIMES);
+
+	if (!(origin->traits & ORIGIN_OBJECTS))
+		return origin->measures;
+	if (origin->traits & ORIGIN_SIZES)
+		measures |= measure_bit(MEASURE_ALLOCATED);
+	if (has_threads && (!origin->sample_interval || origin->traits & ORIGIN_UNSAMPLED_EVENTS))
+		measures |= measure_bit(MEASURE_TEMPORARY);
+	return measures;
+}

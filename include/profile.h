@@ -144,13 +144,33 @@ struct holder {
 	size_t step_count;
 };
 
+/* Stamps are too coarse to tell shorter lifetimes apart, so this stands for all of them. */
+#define SHORTEST_LIFETIME 8192
+
+/* How long a stack's objects have lived. It is all zero if that is unknown. */
+struct lifetime {
+	uint64_t freed, unfreed; /* numbers of objects */
+	uint64_t median; /* of the freed ones */
+};
+
+/* All that a stack has ever allocated. */
+struct churn {
+	struct tally allocated;
+	struct tally temporary; /* the part that was freed before its thread's next allocation */
+	struct lifetime lifetime;
+};
+
 /* A stack has one row for each uncertainty among its objects, and one for the unreachable ones. */
 struct row {
 	const struct stack *stack;
 	struct tally live; /* in a difference: after less before */
 	struct tally before; /* only in a difference */
-	/* What the stack has ever allocated, if that is known. Only one of its rows has it. */
-	struct tally allocated;
+	/*
+	 * Only one of a stack's rows has its churn. Where the origin has `measures`, that row has
+	 * nothing live, so that hiding a leak does not hide the churn.
+	 */
+	struct churn churn; /* in a difference: after less before, with the later lifetime */
+	struct churn churn_before;
 	enum uncertainty uncertainty;
 	uint32_t verdicts; /* 0 if the evidence allows none */
 	struct evidence evidence;
@@ -208,6 +228,7 @@ struct suppressed {
 	const char *pattern;
 	bool built_in;
 	struct tally matched;
+	struct churn churn; /* of the stacks that it has matched, where that is counted */
 };
 
 /* A pattern of --only. */
@@ -274,6 +295,8 @@ struct profile {
 	uint64_t min_age; /* younger objects were left out */
 	struct counts counts;
 	bool difference;
+	/* Under any other than MEASURE_LIVE, a row's `live` and `before` are what that counts. */
+	enum measure_kind measure;
 	uint32_t missing; /* a missing_bit() for each reason why evidence is missing */
 
 	struct row *rows;
@@ -313,6 +336,7 @@ struct profile {
 /* What a report needs beyond the rows of what is live. */
 struct profile_request {
 	bool dead_stacks; /* rows for stacks with nothing live, for the sake of `allocated` */
+	bool churn; /* a row with the whole churn of each stack, if the matcher has counted that */
 	/* Each of these costs a walk over all objects. */
 	bool comm_totals;
 	bool processes;
@@ -403,10 +427,19 @@ static inline void tally_subtract(struct tally *sum, struct tally part)
 	sum->objects = (int64_t)((uint64_t)sum->objects - (uint64_t)part.objects);
 }
 
-/* Returns what rows are ranked and drawn by: bytes, or objects if there are no sizes. */
+/* Of two lifetimes, a sum keeps the one of more objects. */
+void churn_add(struct churn *sum, const struct churn *part);
+
+static inline bool profile_weighs_bytes(const struct profile *profile)
+{
+	return profile->origin.traits & ORIGIN_SIZES && profile->measure != MEASURE_ALLOCATIONS &&
+	       profile->measure != MEASURE_TEMPORARY;
+}
+
+/* Returns what rows are ranked and drawn by, which is bytes or else objects. */
 static inline int64_t profile_weight(const struct profile *profile, struct tally tally)
 {
-	return profile->origin.traits & ORIGIN_SIZES ? tally.bytes : tally.objects;
+	return profile_weighs_bytes(profile) ? tally.bytes : tally.objects;
 }
 
 /* Returns a row's weight, less any gain that only replaces older objects or has only moved. */

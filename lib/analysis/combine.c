@@ -27,6 +27,7 @@
 
 #define UNREACHABLE_SLOT UNCERTAINTIES
 #define RUNTIME_SLOT (UNCERTAINTIES + 1)
+#define CHURN_SLOT (UNCERTAINTIES + 2)
 
 /* All the stacks that match each other. */
 struct stack_class {
@@ -35,7 +36,7 @@ struct stack_class {
 	 * The later side has it. `shown` then ignores the earlier side, whose lines may have moved.
 	 */
 	bool in_after;
-	size_t rows[RUNTIME_SLOT + 1]; /* by uncertainty or slot: the index of the row + 1, or 0 */
+	size_t rows[CHURN_SLOT + 1]; /* by uncertainty or slot: the index of the row + 1, or 0 */
 };
 
 struct combiner {
@@ -119,6 +120,17 @@ static struct stack_class *class_of(struct combiner *combiner, const struct stac
 	return class->shown ? class : NULL;
 }
 
+/* Returns the row in a slot of a class, and adds it if the slot is empty. */
+static struct row *row_in(struct profile *result, struct stack_class *class, size_t slot)
+{
+	if (!class->rows[slot]) {
+		if (!profile_add_row(result, class->shown))
+			return NULL;
+		class->rows[slot] = result->row_count;
+	}
+	return &result->rows[class->rows[slot] - 1];
+}
+
 static struct row *row_for(struct combiner *combiner, const struct profile *profile,
 			   const struct row *part, bool earlier)
 {
@@ -128,24 +140,21 @@ static struct row *row_for(struct combiner *combiner, const struct profile *prof
 			part->stack;
 	struct stack_class *class = stack ? class_of(combiner, stack, earlier) : NULL;
 	bool lost = combiner->scanned && !part->uncertainty && part->verdicts & VERDICT_UNREACHABLE;
-	struct profile *result = combiner->result;
-	size_t *slot;
+	size_t slot = lost ? UNREACHABLE_SLOT : part->uncertainty;
+	struct row *row;
 
 	if (!class)
 		return NULL;
-	slot = &class->rows[lost ? UNREACHABLE_SLOT : part->uncertainty];
 	if (part->runtime)
-		slot = &class->rows[RUNTIME_SLOT];
-	if (!*slot) {
-		struct row *row = profile_add_row(result, class->shown);
-
-		if (!row)
-			return NULL;
+		slot = RUNTIME_SLOT;
+	if (class->rows[slot])
+		return row_in(combiner->result, class, slot);
+	row = row_in(combiner->result, class, slot);
+	if (row) {
 		row->uncertainty = part->uncertainty;
 		row->runtime = part->runtime;
-		*slot = result->row_count;
 	}
-	return &result->rows[*slot - 1];
+	return row;
 }
 
 static int add_comm_totals(struct arena *arena, struct row *row, const struct row *part)
@@ -288,6 +297,21 @@ static int keep_first_text(struct profile *result, const char **kept, const char
 	return *kept ? 0 : -ENOMEM;
 }
 
+static int add_churn(struct combiner *combiner, const struct row *part, bool earlier)
+{
+	struct stack_class *class = class_of(combiner, part->stack, earlier);
+	struct row *row = class ? row_in(combiner->result, class, CHURN_SLOT) : NULL;
+	struct churn churn = part->churn;
+
+	if (!row)
+		return -ENOMEM;
+	churn.allocated = comparable(combiner->result, churn.allocated);
+	if (!(combiner->result->origin.measures & measure_bit(MEASURE_TEMPORARY)))
+		churn.temporary = (struct tally){ 0 };
+	churn_add(earlier ? &row->churn_before : &row->churn, &churn);
+	return 0;
+}
+
 static int add_profile(struct combiner *combiner, const struct profile *profile, bool earlier)
 {
 	struct profile *result = combiner->result;
@@ -299,8 +323,15 @@ static int add_profile(struct combiner *combiner, const struct profile *profile,
 	result->min_age = MAX(result->min_age, profile->min_age);
 	for (size_t i = 0; i < profile->row_count; i++) {
 		const struct row *part = &profile->rows[i];
-		struct row *row = row_for(combiner, profile, part, earlier);
+		struct row *row;
 
+		if (result->origin.measures && !tally_empty(part->churn.allocated)) {
+			if (add_churn(combiner, part, earlier))
+				return -ENOMEM;
+			if (tally_empty(part->live))
+				continue;
+		}
+		row = row_for(combiner, profile, part, earlier);
 		if (!row || (part->process_count && result->origin.traits & ORIGIN_PROCESSES &&
 			     add_processes(result, row, part, earlier)))
 			return -ENOMEM;
@@ -319,7 +350,8 @@ static int add_profile(struct combiner *combiner, const struct profile *profile,
 			continue;
 		tally_add(&row->ended, comparable(result, part->ended));
 		row->ended_processes += part->ended_processes;
-		tally_add(&row->allocated, comparable(result, part->allocated));
+		if (!result->origin.measures)
+			tally_add(&row->churn.allocated, comparable(result, part->churn.allocated));
 		if (part->comm_total_count && add_comm_totals(result->arena, row, part))
 			return -ENOMEM;
 	}
@@ -398,6 +430,8 @@ static int finish_classes(struct combiner *combiner)
 
 				row->stack = class->shown;
 				tally_subtract(&row->live, row->before);
+				tally_subtract(&row->churn.allocated, row->churn_before.allocated);
+				tally_subtract(&row->churn.temporary, row->churn_before.temporary);
 			}
 		}
 	}
@@ -425,6 +459,7 @@ static struct origin shared_origin(const struct profile *const *profiles, size_t
 
 		origin.traits &= other->traits | ORIGIN_RUNTIME_BLOCKS;
 		origin.traits |= other->traits & ORIGIN_RUNTIME_BLOCKS;
+		origin.measures &= other->measures;
 		origin.sample_interval = MAX(origin.sample_interval, other->sample_interval);
 		if (!str_equal(origin.host, other->host))
 			origin.host = NULL;

@@ -7,14 +7,30 @@
 #define REQUIRED true
 
 /* In the order of their bits or numbers. */
-static const char *const traits[] = {
-	"sizes",	 "counts",	   "objects",	    "times",	    "comms",
-	"rss",		 "scans",	   "verdicts",	    "stats",	    "runtime_blocks",
-	"cpu_times",	 "events",	   "refs",	    "own_events",   "processes",
-	"foreign_frees", "classic_layout", "kernel_events", "holder_paths", NULL
-};
+static const char *const traits[] = { "sizes",
+				      "counts",
+				      "objects",
+				      "times",
+				      "comms",
+				      "rss",
+				      "scans",
+				      "verdicts",
+				      "stats",
+				      "runtime_blocks",
+				      "cpu_times",
+				      "events",
+				      "refs",
+				      "own_events",
+				      "processes",
+				      "foreign_frees",
+				      "classic_layout",
+				      "kernel_events",
+				      "holder_paths",
+				      "unsampled_events",
+				      NULL };
 static const char *const spaces[] = { "custom",	 "slab", "pages", "percpu",
 				      "vmalloc", "heap", "mmap",  NULL };
+static const char *const measures[] = { "live", "allocations", "allocated", "temporary", NULL };
 static const char *const moments[] = { "end", "peak", "peak-rss", "time", NULL };
 static const char *const details[] = { "full", "site-only", "adaptive", "overflow", NULL };
 static const char *const uncertainties[] = { "none",	 "loss",     "untraceable",
@@ -67,6 +83,7 @@ static const struct snapshot_field origin_fields[] = {
 	{ "traits", FIELD_FLAGS, AT(origin, traits), REQUIRED, traits },
 	{ "spaces", FIELD_FLAGS, AT(origin, spaces), REQUIRED, spaces },
 	{ "sample_interval", FIELD_UNSIGNED, AT(origin, sample_interval) },
+	{ "measures", FIELD_FLAGS, AT(origin, measures), .names = measures },
 	{ "started_ns", FIELD_CLOCK, AT(origin, started) },
 	{ "wall_offset_ns", FIELD_CLOCK, AT(origin, wall_offset) },
 	{ 0 },
@@ -276,6 +293,20 @@ static const struct snapshot_field evidence_fields[] = {
 	{ 0 },
 };
 
+static const struct snapshot_field lifetime_fields[] = {
+	{ "freed", FIELD_UNSIGNED, AT(lifetime, freed), REQUIRED },
+	{ "unfreed", FIELD_UNSIGNED, AT(lifetime, unfreed), REQUIRED },
+	{ "median_ns", FIELD_UNSIGNED, AT(lifetime, median), REQUIRED },
+	{ 0 },
+};
+
+static const struct snapshot_field churn_fields[] = {
+	{ "allocated", FIELD_OBJECT, AT(churn, allocated), .fields = tally_fields },
+	{ "temporary", FIELD_OBJECT, AT(churn, temporary), .fields = tally_fields },
+	{ "lifetime", FIELD_OBJECT, AT(churn, lifetime), .fields = lifetime_fields },
+	{ 0 },
+};
+
 const struct snapshot_field row_fields[] = {
 	{ "bytes", FIELD_SIGNED, AT(row, live.bytes), REQUIRED },
 	{ "objects", FIELD_SIGNED, AT(row, live.objects), REQUIRED },
@@ -289,7 +320,10 @@ const struct snapshot_field row_fields[] = {
 	{ "held_by", FIELD_TEXT, AT(row, holder.root) },
 	{ "held", FIELD_OBJECT, AT(row, holder.held), .fields = tally_fields },
 	{ "before", FIELD_OBJECT, AT(row, before), .fields = tally_fields },
-	{ "allocated", FIELD_OBJECT, AT(row, allocated), .fields = tally_fields },
+	{ "allocated", FIELD_OBJECT, AT(row, churn.allocated), .fields = tally_fields },
+	{ "temporary", FIELD_OBJECT, AT(row, churn.temporary), .fields = tally_fields },
+	{ "lifetime", FIELD_OBJECT, AT(row, churn.lifetime), .fields = lifetime_fields },
+	{ "churn_before", FIELD_OBJECT, AT(row, churn_before), .fields = churn_fields },
 	{ "evidence", FIELD_OBJECT, AT(row, evidence), .fields = evidence_fields },
 	{ 0 },
 };
@@ -306,6 +340,7 @@ static const struct snapshot_field suppressed_fields[] = {
 	{ "built_in", FIELD_BOOL, AT(suppressed, built_in) },
 	{ "bytes", FIELD_SIGNED, AT(suppressed, matched.bytes), REQUIRED },
 	{ "objects", FIELD_SIGNED, AT(suppressed, matched.objects), REQUIRED },
+	{ "churn", FIELD_OBJECT, AT(suppressed, churn), .fields = churn_fields },
 	{ 0 },
 };
 

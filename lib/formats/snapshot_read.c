@@ -185,7 +185,8 @@ static int add_to_overflow(struct snapshot_parser *parser, const struct row *par
 	tally_add(&row->evidence.per_hour, part->evidence.per_hour);
 	tally_add(&row->live, part->live);
 	tally_add(&row->before, part->before);
-	tally_add(&row->allocated, part->allocated);
+	churn_add(&row->churn, &part->churn);
+	churn_add(&row->churn_before, &part->churn_before);
 	tally_add(&row->ended, part->ended);
 	parser->folded_rows++;
 	return 0;

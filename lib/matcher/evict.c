@@ -45,6 +45,7 @@ static void fold(struct matcher *matcher, struct node *node)
 	node_transfer(matcher, node, certain ? OBJECT_LEFT_FOLDED : OBJECT_EVICTED);
 	matcher->counts.live--;
 	matcher->counts.evicted++;
+	candidates_take(&matcher->candidates, node);
 	live_remove(&matcher->live, node);
 	live_recycle(&matcher->live, node);
 }

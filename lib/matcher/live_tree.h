@@ -22,6 +22,7 @@
 #define NODE_SHARES_KEY 0x80
 #define NODE_MAX_SIZE ((UINT64_C(1) << 48) - 1)
 #define NODE_MAX_STACK (UINT32_MAX >> SIZE_CLASS_BITS)
+#define NODE_MAX_TID ((1U << 22) - 1)
 #define NODE_MAX_COMM ((1U << 20) - 1)
 
 struct payload {

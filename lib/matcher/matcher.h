@@ -16,6 +16,7 @@ struct matcher_options {
 	struct origin origin;
 	uint64_t max_memory; /* for objects, totals and the stack table together; 0: no limit */
 	bool keep_payloads;
+	bool counts_churn; /* a profile_request may ask for `churn` */
 	/* The one moment, besides the present, that matcher_profile_at() can look back to. */
 	enum moment moment;
 	uint64_t moment_time; /* MOMENT_TIME: how long after origin.started */

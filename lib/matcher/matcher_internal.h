@@ -41,6 +41,7 @@ struct matcher {
 	/* This is NULL until there is a sign of heap blocks that are older than the run. */
 	struct turnover *turnover;
 	struct untraced_history untraced;
+	struct candidates candidates;
 
 	struct counts counts;
 	uint64_t newest; /* the latest event time so far */

@@ -26,6 +26,7 @@
 enum {
 	UNREACHABLE_ROW = UNCERTAINTIES,
 	RUNTIME_ROW,
+	CHURN_ROW,
 	ROW_KINDS
 };
 
@@ -61,7 +62,7 @@ static struct row *find_row(struct query *query, uint32_t stack, unsigned int ki
 		row->verdicts = VERDICT_UNREACHABLE;
 	else if (kind == RUNTIME_ROW)
 		row->runtime = true;
-	else
+	else if (kind != CHURN_ROW)
 		row->uncertainty = kind;
 	return row;
 }
@@ -270,7 +271,29 @@ static int count_allocated(struct query *query, uint32_t stack, struct tally all
 	row = find_row(query, stack, kind == ROW_KINDS ? UNCERTAINTY_NONE : kind);
 	if (!row)
 		return -ENOMEM;
-	row->allocated = allocated;
+	row->churn.allocated = allocated;
+	return 0;
+}
+
+/* Lifetimes are not remembered, so a past moment has none. */
+static int add_churn_row(struct query *query, uint32_t stack, const struct state_totals *held,
+			 bool past)
+{
+	const struct origin *origin = &query->profile->origin;
+	struct row *row;
+
+	if (tally_empty(held->allocated))
+		return 0;
+	row = find_row(query, stack, CHURN_ROW);
+	if (!row)
+		return -ENOMEM;
+	row->churn.allocated = held->allocated;
+	if (origin->measures & measure_bit(MEASURE_TEMPORARY))
+		row->churn.temporary = held->temporary;
+	if (!past && origin->traits & ORIGIN_TIMES)
+		row->churn.lifetime =
+			lifetimes_usual(query->matcher->totals.entries[stack].lifetimes,
+					(uint64_t)held->allocated.objects);
 	return 0;
 }
 
@@ -284,8 +307,11 @@ static int count_entries(struct query *query, bool past, unsigned int states)
 		if (!stack_totals_has_entry(totals, stack))
 			continue;
 		held = past ? stack_totals_recall(totals, stack) : &totals->entries[stack].now;
-		if (count_entry(query, stack, held, states) ||
-		    count_allocated(query, stack, held->allocated))
+		if (count_entry(query, stack, held, states))
+			return -ENOMEM;
+		if (query->profile->origin.measures ?
+			    add_churn_row(query, stack, held, past) :
+			    count_allocated(query, stack, held->allocated))
 			return -ENOMEM;
 	}
 	return 0;
@@ -393,6 +419,8 @@ static struct profile *run_query(struct matcher *matcher, const struct profile_r
 
 	if (!profile)
 		return NULL;
+	if (request->churn && matcher->options.counts_churn)
+		profile->origin.measures = origin_measures(&profile->origin);
 	profile->moment = moment;
 	profile->min_age = request->min_age;
 	profile->time = MAX(now, matcher->newest);

@@ -24,12 +24,26 @@ static inline struct stack_entry *totals_subtract(struct matcher *matcher, const
 	return entry;
 }
 
+static inline void count_churn(struct matcher *matcher, struct stack_entry *entry,
+			       const struct node *node, struct tally tally, uint64_t freed_at)
+{
+	if (candidates_take(&matcher->candidates, node))
+		tally_add(&entry->now.temporary, tally);
+	lifetimes_add(entry->lifetimes, freed_at - node->time, tally.objects);
+}
+
 /* Ends an object that is no longer in a slot or in the tree, and adds it to `counter`. */
 static inline struct site *object_remove(struct matcher *matcher, struct node *node, uint64_t time,
 					 uint64_t *counter)
 {
-	struct site *site = totals_subtract(matcher, node, node_tally(matcher, node), time)->site;
+	struct tally tally = node_tally(matcher, node);
+	struct stack_entry *entry = totals_subtract(matcher, node, tally, time);
+	struct site *site = entry->site;
 
+	if (entry->lifetimes && counter == &matcher->counts.freed)
+		count_churn(matcher, entry, node, tally, time);
+	else if (entry->lifetimes)
+		candidates_take(&matcher->candidates, node);
 	site->live--;
 	site->newcomers -= node->time > matcher->sites_visited;
 	matcher->counts.live--;
@@ -71,6 +85,9 @@ static inline int object_insert(struct matcher *matcher, const struct event *eve
 	entry->site->newcomers += node->time > matcher->sites_visited;
 	matcher->counts.allocations++;
 	matcher->counts.live++;
+	if (entry->lifetimes &&
+	    candidates_put(&matcher->candidates, event->space, event->tid, node))
+		return -ENOMEM;
 	if (matcher->growth && growth_born(matcher->growth, node->stack, node->time, tally))
 		return -ENOMEM;
 	if (counts_turnover(matcher, node) &&

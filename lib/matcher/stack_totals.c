@@ -9,6 +9,8 @@
 
 void stack_totals_release(struct stack_totals *totals)
 {
+	for (size_t i = 0; i < totals->capacity; i++)
+		free(totals->entries[i].lifetimes);
 	free(totals->entries);
 	free(totals->saved);
 	hashmap_clear(&totals->sites, free);
@@ -19,7 +21,7 @@ size_t stack_totals_memory(const struct stack_totals *totals)
 {
 	return totals->capacity * sizeof(*totals->entries) +
 	       totals->saved_capacity * sizeof(*totals->saved) + hashmap_memory(&totals->sites) +
-	       totals->sites.count * sizeof(struct site);
+	       totals->sites.count * sizeof(struct site) + totals->lifetimes_memory;
 }
 
 int stack_totals_add_entry(struct stack_totals *totals, const struct stack *stack)
@@ -27,12 +29,20 @@ int stack_totals_add_entry(struct stack_totals *totals, const struct stack *stac
 	uintptr_t key = stack->site ? (uintptr_t)stack->site : (uintptr_t)stack;
 	struct site *site = hashmap_obtain(&totals->sites, key, sizeof(*site));
 	size_t wanted = (size_t)stack->id + 1;
+	struct lifetimes *lifetimes = NULL;
 
 	if (!site || ARRAY_RESERVE(totals->entries, totals->capacity, wanted) ||
 	    (totals->remembers && ARRAY_RESERVE(totals->saved, totals->saved_capacity, wanted)))
 		return -ENOMEM;
+	if (totals->counts_churn) {
+		lifetimes = calloc(1, sizeof(*lifetimes));
+		if (!lifetimes)
+			return -ENOMEM;
+		totals->lifetimes_memory += sizeof(*lifetimes);
+	}
 	site->frame = stack->site;
-	totals->entries[stack->id] = (struct stack_entry){ .site = site, .space = stack->space };
+	totals->entries[stack->id] =
+		(struct stack_entry){ .site = site, .lifetimes = lifetimes, .space = stack->space };
 	return 0;
 }
 

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "churn.h"
 #include "profile.h"
 #include "util/hashmap.h"
 
@@ -36,12 +37,13 @@ struct own_cache {
 
 struct state_totals {
 	struct tally parts[OBJECT_STATES];
-	struct tally allocated;
+	struct tally allocated, temporary;
 };
 
 struct stack_entry {
 	struct site *site; /* NULL until the stack's first object */
 	struct own_cache *cache; /* or NULL */
+	struct lifetimes *lifetimes; /* NULL unless churn is counted */
 	uint64_t last_death;
 	enum space_kind space;
 	bool blind; /* its frees are known to have no event */
@@ -62,6 +64,9 @@ struct stack_totals {
 	struct hashmap caches; /* by the hash of the name */
 	struct tally running[SPACE_KINDS]; /* all but what ended processes left */
 	struct tally left[SPACE_KINDS];
+
+	bool counts_churn;
+	size_t lifetimes_memory;
 
 	bool remembers;
 	struct saved_stack_entry *saved; /* by stack id, if it remembers */

@@ -105,6 +105,16 @@ int tally_compare(struct tally a, struct tally b)
 	return a.bytes != b.bytes ? COMPARE(a.bytes, b.bytes) : COMPARE(a.objects, b.objects);
 }
 
+void churn_add(struct churn *sum, const struct churn *part)
+{
+	tally_add(&sum->allocated, part->allocated);
+	tally_add(&sum->temporary, part->temporary);
+	if (part->lifetime.freed > sum->lifetime.freed)
+		sum->lifetime.median = part->lifetime.median;
+	sum->lifetime.freed += part->lifetime.freed;
+	sum->lifetime.unfreed += part->lifetime.unfreed;
+}
+
 int comm_total_compare(const void *left, const void *right)
 {
 	const struct comm_total *a = left, *b = right;

@@ -45,7 +45,7 @@ static int add_row(struct profile *profile, const struct total *total)
 	if (!row)
 		return -ENOMEM;
 	row->live = total->live;
-	row->allocated = total->allocated;
+	row->churn.allocated = total->allocated;
 	if (!total->comm_totals.count)
 		return 0;
 	comm_totals = arena_alloc(profile->arena, total->comm_totals.count, sizeof(*comm_totals));

@@ -156,7 +156,7 @@ static uint64_t space_location_id(struct encoder *encoder, enum space_kind kind)
 static void put_sample(struct encoder *encoder, const struct row *row)
 {
 	const struct tally none = { 0 };
-	const struct tally tallies[] = { row->allocated, row->uncertainty ? none : row->live,
+	const struct tally tallies[] = { row->churn.allocated, row->uncertainty ? none : row->live,
 					 row->uncertainty ? row->live : none };
 	const struct stack *stack = row->stack;
 	struct buffer sample = { 0 }, packed = { 0 };
@@ -262,7 +262,7 @@ int report_pprof(const struct profile *profile, const struct view *view UNUSED, 
 	for (size_t i = 0; i < profile->row_count; i++) {
 		const struct row *row = &profile->rows[i];
 
-		if (!tally_empty(row->live) || !tally_empty(row->allocated))
+		if (!tally_empty(row->live) || !tally_empty(row->churn.allocated))
 			put_sample(&encoder, row);
 	}
 	put_strings(&encoder);

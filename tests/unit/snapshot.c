@@ -95,7 +95,11 @@ static void add_any_row(struct maker *maker)
 	require(row);
 	row->live = any_tally(maker);
 	row->before = any_tally(maker);
-	row->allocated = any_tally(maker);
+	row->churn = (struct churn){ any_tally(maker),
+				     any_tally(maker),
+				     { any_number(maker), 2, any_number(maker) } };
+	row->churn_before =
+		(struct churn){ any_tally(maker), any_tally(maker), { 1, any_number(maker), 3 } };
 	row->uncertainty = (enum uncertainty)random_below(&maker->seed, UNCERTAINTIES);
 	row->verdicts = (uint32_t)random_below(&maker->seed, 8);
 	for (size_t i = 0; i < sizeof(row->evidence) / sizeof(uint64_t); i++)
