@@ -8,9 +8,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The rows of these labels stand for memory whose objects were not seen one by one. */
+/* A label starts with one of these, unless its objects are of a slab cache. */
 #define DRIVER_PAGES_LABEL "pages"
 #define VMALLOC_LABEL "vmalloc"
+#define PERCPU_LABEL "percpu"
 
 /* No page is in two parts, and the parts add up to MemTotal. */
 enum kernel_part {

@@ -65,8 +65,9 @@ struct holders *holders_new(struct block *blocks, size_t count, const struct hol
 	holders->current.visits = calloc(count + 1, sizeof(struct visit));
 	holders->next.visits = calloc(count + 1, sizeof(struct visit));
 	holders->current.capacity = holders->next.capacity = count + 1;
+	holders->index = (struct block_index){ .blocks = blocks, .count = count };
 	if (!holders->current.visits || !holders->next.visits || count >= NO_BLOCK ||
-	    block_index_init(&holders->index, blocks, count)) {
+	    (target->memory.find && block_index_init(&holders->index, blocks, count))) {
 		holders_free(holders);
 		return NULL;
 	}

@@ -70,7 +70,10 @@ struct address_filter;
 struct holders;
 struct pump;
 
-/* The blocks are in order of address, and do not overlap. Returns NULL if memory runs out. */
+/*
+ * If the target has memory, the blocks are in order of address, and do not overlap. Returns NULL if
+ * memory runs out.
+ */
 struct holders *holders_new(struct block *blocks, size_t count, const struct holder_target *target);
 void holders_free(struct holders *holders);
 

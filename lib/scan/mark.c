@@ -270,8 +270,37 @@ static void read_blocks(struct marker *marker, const uint32_t *batch, size_t cou
 	}
 }
 
+/* With a list for every block, there is nothing to look up, and so nothing to do in batches. */
+static void propagate_on_graph(struct marker *marker)
+{
+	const struct block_graph graph = marker->graph;
+	uint32_t *const bottom = marker->stack, *top = bottom + marker->depth;
+	uint64_t *const reached = marker->reached;
+
+	while (top > bottom) {
+		const uint32_t *list = graph.nodes + *--top;
+
+		for (const uint32_t *edge = graph.edges + list[0], *end = graph.edges + list[1];
+		     edge < end; edge++) {
+			uint32_t block = *edge;
+			uint64_t bit = UINT64_C(1) << block % 64;
+
+			if (reached[block / 64] & bit)
+				continue;
+			reached[block / 64] |= bit;
+			*top++ = block;
+			prefetch_line(&graph.nodes[block]);
+		}
+	}
+	marker->depth = 0;
+}
+
 void marker_propagate(struct marker *marker)
 {
+	if (!marker->memory.find) {
+		propagate_on_graph(marker);
+		return;
+	}
 	for (follow_pointers(marker, NULL); marker->depth; follow_pointers(marker, NULL)) {
 		uint32_t batch[BLOCK_BATCH];
 		size_t count = MIN(marker->depth, BLOCK_BATCH);
@@ -282,13 +311,27 @@ void marker_propagate(struct marker *marker)
 	}
 }
 
+bool marker_has_reached(const struct marker *marker, size_t block)
+{
+	return is_reached(marker, block);
+}
+
+bool marker_find_unreached(const struct marker *marker, size_t *block)
+{
+	for (size_t at = *block; at < marker->index.count; at += 64 - at % 64) {
+		uint64_t unreached = ~marker->reached[at / 64] >> at % 64;
+
+		if (unreached) {
+			*block = at + (size_t)__builtin_ctzll(unreached);
+			return *block < marker->index.count;
+		}
+	}
+	return false;
+}
+
 bool marker_has_reached_all(const struct marker *marker)
 {
-	for (size_t i = 0; i < marker->index.count; i++) {
-		if (!is_reached(marker, i))
-			return false;
-	}
-	return true;
+	return !marker_find_unreached(marker, &(size_t){ 0 });
 }
 
 static void search_lost_block(struct marker *marker, size_t index)

@@ -40,7 +40,8 @@ struct marker *marker_new(struct block *blocks, size_t count, const struct memor
 			  size_t stride);
 /*
  * Makes a marker that reads no memory, since the caller's graph has a list for every block by the
- * time that it marks. No block is a root yet, and marker_add_block() is the only way to give one.
+ * time that it marks, with no flags. No block is a root yet, and marker_add_block() is the only way
+ * to give one.
  */
 struct marker *marker_new_on_graph(struct block *blocks, const struct block_graph *graph);
 void marker_free(struct marker *marker);
@@ -64,6 +65,9 @@ void marker_build_graph(struct marker *marker, struct block_graph *graph,
 
 /* Marks all that can be reached from the roots so far. More roots may follow. */
 void marker_propagate(struct marker *marker);
+bool marker_has_reached(const struct marker *marker, size_t block);
+/* Moves an index up to the next block that has not been reached. Returns false if there is none. */
+bool marker_find_unreached(const struct marker *marker, size_t *block);
 bool marker_has_reached_all(const struct marker *marker);
 /* Sets the reachability of every block. */
 void marker_finish(struct marker *marker);

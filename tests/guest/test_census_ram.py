@@ -23,7 +23,8 @@ DRIVERS = ["veth", "nf_tables", "ext4", "dummy", "tun", "loop", "zram"]
 # Each of the 100 lost areas has two records in the slab.
 LOST_OBJECTS = 95000 + 200
 # The driver's devices may have been lost before, and the lost files lead to their credentials.
-MOST_LOST_OBJECTS = LOST_OBJECTS + 200 + 10
+# Four more areas are lost early.
+MOST_LOST_OBJECTS = LOST_OBJECTS + 200 + 10 + 8
 LOAD = "while :; do for name in udp unix pipe tmpfs exec; do {} $name 20; done; sleep 0.1; done"
 
 
@@ -126,24 +127,13 @@ def old_leaks():
     (cgroup.parent / "cgroup.subtree_control").write_text("+memory")
     cgroup.mkdir()
     subprocess.run(["sh", "-ec", f"echo $$ >{cgroup}/cgroup.procs; cd {OLD_LEAKS}; "
+                    "insmod early_areas.ko; rmmod early_areas; "
                     "insmod old_objects.ko; insmod old_pages.ko"], check=True)
 
 
 @pytest.fixture(scope="module", params=REPEATS)
 def old(old_leaks):
-    return census_under_load(*GATE, status=23)
-
-
-def hidden_ring(census):
-    """One stale word hides the whole lost ring, and earlier work often leaves one.
-
-    The ring must then show under its holder. This returns the objects that do.
-    """
-    if lost(census, "kmalloc-96") >= 20000:
-        return 0
-    counts = [count for root, count in census.roots_of("kmalloc-96").items()
-              if root != "sessions (old_objects)" and count > 5000]
-    return min(sum(counts), 20000)
+    return census_under_load(*GATE, "--top", "30", status=23)
 
 
 def test_old_objects_are_found(old):
@@ -151,7 +141,7 @@ def test_old_objects_are_found(old):
     assert 19600 <= requests <= 20000
     assert 900 <= lost(old, "kmalloc-32: pair_parted") <= 1000
     found = lost(old, space="slab")
-    assert 0.98 * LOST_OBJECTS <= found + hidden_ring(old), losses(old)
+    assert 0.98 * LOST_OBJECTS <= found, (losses(old), old.roots_of("kmalloc-96"))
     assert found <= MOST_LOST_OBJECTS
     assert 98 <= lost(old, "vmalloc: from lost_area [old_objects]") <= 100
     assert old.missing == []
@@ -170,6 +160,24 @@ def test_old_objects_that_are_held_have_their_holders(old):
     assert not {LOST, UNKNOWN} & set(handles)
     assert held(old, "the page cache of NFS directories", "kmalloc-64") >= 450
     assert held(old, "areas (old_objects)", "vmalloc: from held_area") == 100
+
+
+def test_old_areas_of_code_that_is_gone_are_put_down_to_no_module(old):
+    assert 3 <= sum(count for count, path in losses(old) if path == ["vmalloc"]) <= 4, losses(old)
+
+
+def test_old_objects_of_the_percpu_allocator_are_found(old):
+    """The first few fit into the chunk of the kernel's variables, which is not judged."""
+    assert 900 <= lost(old, "percpu: of 328 B for each CPU") <= 1000, losses(old)
+    assert lost(old, space="percpu") == lost(old, "percpu: of 328 B"), losses(old)
+    assert held(old, "counters (old_objects)", "percpu: of 200 B") >= 150
+    assert re.search(r"^unreachable .* per-CPU areas, of 328 B", old.run.stdout, re.M)
+
+
+def test_old_objects_are_held_by_percpu_areas_and_by_unaligned_pointers(old):
+    tallies = old.roots_of("kmalloc-64: tally_kept [old_objects]")
+    assert sum(tallies.values()) == 400
+    assert not {LOST, UNKNOWN} & set(tallies)
 
 
 def test_old_objects_are_named_by_what_they_share(old):
@@ -194,15 +202,17 @@ def test_the_data_of_old_objects_is_in_no_output(old):
     assert "secret" not in f"{old.json}{old.run.stdout}{old.run.stderr}"
 
 
-def test_old_pages_are_found_or_shown_under_the_page_before_them(old):
-    """A lost page after a held one may be part of a split block, and is then held with it."""
-    found = lost(old, space="pages")
-    after_neighbours = held(old, "by_neighbour (old_pages)", "pages") - 200
-    assert 0.8 * 5000 <= found <= 5000, losses(old)
-    assert 0.9 * 5000 <= found + max(after_neighbours, 0), losses(old)
+def test_old_pages_are_found(old):
+    assert 0.9 * 5000 <= lost(old, space="pages") <= 5000, losses(old)
     assert 400 <= lost(old, "pages of order 0: of a page_pool") <= 500
     assert 360 <= lost(old, "pages of order 0: on an LRU list, with no owner") <= 400
     assert 900 <= lost(old, "pages of order 2") <= 1000
+
+
+def test_old_pages_are_not_taken_from_the_split_blocks_among_them(old):
+    witnesses = old.roots_of("kmalloc-16: last_page_kept [old_pages]")
+    assert sum(witnesses.values()) == 200
+    assert not {LOST, UNKNOWN} & set(witnesses)
 
 
 def test_old_objects_are_judged_in_batches_within_max_memory(old_leaks):

@@ -12,6 +12,8 @@
 #include "util/units.h"
 
 #define TOP_LOST 4
+/* The groups of a kernel are of many drivers, and each may be a bug of its own. */
+#define TOP_LOST_IN_KERNEL 10
 #define TOP_ROOTS 5
 #define TOP_ROOTS_AFTER_TYPES 3
 #define TOP_SHRUNK 2
@@ -236,10 +238,11 @@ static struct holdings of_kind(const struct lister *lister, enum holding_kind ki
 static void print_lost_groups(struct lister *lister)
 {
 	struct holdings lost = of_kind(lister, HOLDING_LOST);
-	size_t shown = 0;
+	bool is_kernel = origin_is_kernel_census(&lister->profile->origin);
+	size_t top = top_or(lister, is_kernel ? TOP_LOST_IN_KERNEL : TOP_LOST), shown = 0;
 
 	for (size_t i = 0; i < lost.count; i++) {
-		if (is_positive(lost.items[i].live) && shown++ < top_or(lister, TOP_LOST))
+		if (is_positive(lost.items[i].live) && shown++ < top)
 			print_lost(lister, &lost.items[i]);
 		else
 			leave_out(lister, &lost.items[i]);

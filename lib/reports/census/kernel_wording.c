@@ -159,6 +159,8 @@ struct wording wording_kernel_group(const char *label, bool is_one)
 		return wording_make("object%s", ending);
 	if (!strcmp(kind.text, VMALLOC_LABEL))
 		wording = wording_make("vmalloc area%s", ending);
+	else if (!strcmp(kind.text, PERCPU_LABEL))
+		wording = wording_make("per-CPU area%s", ending);
 	else if (!strcmp(kind.text, DRIVER_PAGES_LABEL) ||
 		 str_starts_with(kind.text, DRIVER_PAGES_LABEL " "))
 		wording = wording_make("page%s%s", ending, kind.text + strlen(DRIVER_PAGES_LABEL));

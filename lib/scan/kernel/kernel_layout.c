@@ -86,6 +86,10 @@ static const struct {
 	{ PART_OPTIONAL, AT(napi_cache.count), "napi_alloc_cache", "skb_count" },
 	{ PART_OPTIONAL, AT(napi_cache.slots), "napi_alloc_cache", "skb_cache" },
 
+	{ PART_KERNFS, AT(kernfs.users), "kernfs_node", "active" },
+	{ PART_KERNFS, AT(kernfs.links), "kernfs_node", "rb" },
+	{ PART_KERNFS, AT(kernfs.owner), "kernfs_node", "priv" },
+
 	{ PART_FREE_PAGES, AT(page.list), "page", "lru" },
 	{ PART_FREE_PAGES, AT(page.refcount), "page", "_refcount" },
 
@@ -182,6 +186,7 @@ static const struct {
 	{ PART_OPTIONAL, AT(symbol.node_count), "nr_node_ids" },
 	{ PART_KFREE_RCU, AT(symbol.kfree_rcu), "krc" },
 	{ PART_OPTIONAL, AT(symbol.napi_cache), "napi_alloc_cache" },
+	{ PART_KERNFS, AT(symbol.kernfs_cache), "kernfs_node_cache" },
 	{ PART_TASKS, AT(symbol.init_task), "init_task" },
 	{ PART_TASKS, AT(symbol.cached_stacks), "cached_stacks" },
 	{ PART_OPTIONAL, AT(symbol.task_size), "arch_task_struct_size" },
@@ -195,6 +200,7 @@ static const struct {
 	{ PART_OPTIONAL, AT(symbol.vmap_node_count), "nr_vmap_nodes" },
 	{ PART_PERCPU, AT(symbol.chunk_lists), "pcpu_chunk_lists" },
 	{ PART_PERCPU, AT(symbol.chunk_list_count), "pcpu_nr_slots" },
+	{ PART_PERCPU, AT(symbol.first_chunk), "pcpu_first_chunk" },
 	{ PART_PERCPU, AT(symbol.reserved_chunk), "pcpu_reserved_chunk" },
 	{ PART_PERCPU, AT(symbol.unit_offsets), "pcpu_unit_offsets" },
 	{ PART_OPTIONAL, AT(symbol.trace_buffers), "perf_trace_buf" },

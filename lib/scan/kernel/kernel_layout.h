@@ -31,6 +31,7 @@ enum layout_part {
 	PART_PERCPU,
 	PART_MODULES,
 	PART_SKBS,
+	PART_KERNFS,
 	LAYOUT_PARTS
 };
 
@@ -77,6 +78,9 @@ struct kernel_layout {
 		struct layout_member device, protocol, device_name, device_state;
 	} skb;
 	struct {
+		struct layout_member users, links, owner;
+	} kernfs;
+	struct {
 		struct layout_member whole, tasks, signal, threads, thread_node, pid, state, stack;
 		struct layout_member stack_area, thread, sp, mm, stack_start, code_end;
 		struct layout_member files, fd_table, fds, file_data;
@@ -99,10 +103,11 @@ struct kernel_layout {
 		uint64_t ro_after_init_end, data, data_end, bss, bss_end, percpu, percpu_end,
 			modules;
 		uint64_t cpu_count, possible_cpus, cpu_offsets, node_count;
-		uint64_t sections, caches, cache_of_caches, kfree_rcu, napi_cache;
+		uint64_t sections, caches, cache_of_caches, kfree_rcu, napi_cache, kernfs_cache;
 		uint64_t init_task, task_size, cached_stacks, cpu_stacks[CPU_STACKS];
 		uint64_t busy_areas, lazy_areas, free_areas, vmap_nodes, vmap_node_count;
-		uint64_t chunk_lists, chunk_list_count, reserved_chunk, unit_offsets, trace_buffers;
+		uint64_t chunk_lists, chunk_list_count, first_chunk, reserved_chunk, unit_offsets,
+			trace_buffers;
 	} symbol;
 
 	/* For each part, this names the first member or symbol that it lacks, or is "". */

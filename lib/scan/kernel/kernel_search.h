@@ -187,6 +187,22 @@ bool page_blocks_has_suspect(const struct kernel_search *search, uint64_t linear
 /* Tells whether any candidate has a page in a range of physical addresses. */
 bool page_blocks_overlap(const struct kernel_search *search, uint64_t physical, uint64_t size);
 
+/* This is a chunk of the percpu allocator. Its bitmaps are in the search's buffer. */
+struct percpu_chunk {
+	/* The base is the __percpu pointer to its first byte. */
+	uint64_t address, base, size;
+	const uint64_t *allocated, *bounds;
+	/* It is the chunk of the kernel's own percpu variables, or that of the modules'. */
+	bool has_variables;
+};
+
+typedef int percpu_chunk_visitor(void *context, const struct percpu_chunk *chunk);
+
+/* These are in percpu_areas.c. */
+int percpu_chunks_visit(struct kernel_search *search, percpu_chunk_visitor *visit, void *context);
+/* Finds the first area at or after the end of `area`. Returns false if there is none. */
+bool percpu_chunk_next_area(const struct percpu_chunk *chunk, struct address_range *area);
+
 /* These are the steps of a pass, in order. Each is in the file of its subject. */
 int kernel_stacks_exclude(struct kernel_search *search);
 int slab_queues_read(struct kernel_search *search);

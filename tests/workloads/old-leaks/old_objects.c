@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Loses 95,000 slab objects and 100 vmalloc areas as it loads, and keeps 25,600 others. It cannot
- * be removed, so it is for a throwaway guest only.
+ * Loses 95,000 slab objects, 100 vmalloc areas and 1,000 percpu areas as it loads, and keeps 26,600
+ * others. It cannot be removed, so it is for a throwaway guest only.
  */
 #include <linux/fs.h>
 #include <linux/shmem_fs.h>
@@ -37,10 +37,19 @@ struct parent {
 	char rest[160];
 };
 
+/* An element of a BPF map is like this, with a key of any size. */
+struct element {
+	char key[5];
+	void __percpu *value;
+	void *owned;
+} __packed;
+
 static LIST_HEAD(sessions);
 static LIST_HEAD(doomed);
 static DEFINE_XARRAY(handles);
 static void *volatile areas[100];
+static void *__percpu *volatile counters[200];
+static struct element *volatile elements[200];
 static struct file *volatile directory;
 static struct address_space_operations nfs_dir_aops;
 
@@ -62,6 +71,11 @@ static void handle_closed(void)
 static void pair_parted(void)
 {
 	pr_info("a pair has parted\n");
+}
+
+static void tally_kept(void)
+{
+	pr_info("a tally is kept\n");
 }
 
 static const struct request_ops old_request_ops = { request_done };
@@ -109,6 +123,32 @@ static void new_parent(void)
 	timer_setup(&parent->timer, parent_timeout, 0);
 }
 
+static void *new_tally(void)
+{
+	void (**tally)(void) = NEW(48);
+
+	*tally = tally_kept;
+	return tally;
+}
+
+/* Only the last CPU's copy points to the object. */
+static void *__percpu *new_counter(void)
+{
+	void *__percpu *counter = planted(__alloc_percpu(200, sizeof(void *)));
+
+	*per_cpu_ptr(counter, nr_cpu_ids - 1) = new_tally();
+	return counter;
+}
+
+static struct element *new_element(void)
+{
+	struct element *element = NEW(sizeof(*element));
+
+	element->value = planted(__alloc_percpu(264, sizeof(void *)));
+	element->owned = new_tally();
+	return element;
+}
+
 /* This file stands in for an NFS directory, whose page cache points to the names in it. */
 static void cache_names(void)
 {
@@ -139,6 +179,9 @@ SCENARIO(lost_parent, 2000, new_parent())
 SCENARIO(lost_file, 2000, planted(filp_open("/dev/null", O_RDONLY, 0)))
 SCENARIO(lost_skb, 2000, planted(alloc_skb(500, GFP_KERNEL)))
 SCENARIO(lost_area, 100, planted(vzalloc(AREA_SIZE)))
+SCENARIO(lost_percpu, 1000, planted(__alloc_percpu(328, sizeof(void *))))
+SCENARIO(held_percpu, ARRAY_SIZE(counters), counters[n] = new_counter())
+SCENARIO(held_packed, ARRAY_SIZE(elements), elements[n] = new_element())
 SCENARIO(held_list, 20000, new_session(&sessions, n))
 SCENARIO(held_xarray, 5000, xa_store(&handles, n, new_handle(), GFP_KERNEL))
 SCENARIO(held_area, ARRAY_SIZE(areas), areas[n] = planted(vzalloc(AREA_SIZE)))
@@ -146,9 +189,9 @@ SCENARIO(held_area, ARRAY_SIZE(areas), areas[n] = planted(vzalloc(AREA_SIZE)))
 static int old_objects_init(void)
 {
 	static scenario_fn *const scenarios[] = {
-		lost_request, lost_ring,   lost_pair, lost_string, lost_zeros,
-		lost_charged, lost_parent, lost_file, lost_skb,	   lost_area,
-		held_list,    held_xarray, held_area,
+		lost_request, lost_ring,   lost_pair,	lost_string, lost_zeros, lost_charged,
+		lost_parent,  lost_file,   lost_skb,	lost_area,   held_list,	 held_xarray,
+		held_area,    lost_percpu, held_percpu, held_packed,
 	};
 
 	take_turns(scenarios, ARRAY_SIZE(scenarios));

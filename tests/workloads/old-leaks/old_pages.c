@@ -82,6 +82,22 @@ static void *coherent_block(void)
 	return planted(dma_alloc_coherent(device, 4 * PAGE_SIZE, &handle, GFP_KERNEL));
 }
 
+static void last_page_kept(void)
+{
+	pr_info("the last page of a split block is kept\n");
+}
+
+/* The last page alone points to an object, which shows by its name if that page is accused. */
+static void *split_block(void)
+{
+	char *block = planted(alloc_pages_exact(4 * PAGE_SIZE, GFP));
+	void (**witness)(void) = planted(kzalloc(16, GFP_KERNEL));
+
+	*witness = last_page_kept;
+	*(void **)(block + 3 * PAGE_SIZE) = witness;
+	return block;
+}
+
 SCENARIO(lost_page, LOST(2500), new_block(0, 0))
 SCENARIO(lost_order2, LOST(500), new_block(0, 2))
 SCENARIO(lost_compound, LOST(500), new_block(__GFP_COMP, 2))
@@ -106,7 +122,7 @@ SCENARIO(held_xarray, FEW, xa_store(&by_xarray, n, new_block(0, 0), GFP_KERNEL))
 SCENARIO(held_pool, FEW, by_pool[n] = pool_page())
 SCENARIO(held_pin, FEW, by_pin[n] = process_page())
 SCENARIO(held_vmap, FEW, by_vmap[n] = mapped_page())
-SCENARIO(held_exact, FEW, by_exact[n] = planted(alloc_pages_exact(4 * PAGE_SIZE, GFP)))
+SCENARIO(held_exact, FEW, by_exact[n] = split_block())
 SCENARIO(held_coherent, FEW, by_coherent[n] = coherent_block())
 SCENARIO(held_dma, FEW,
 	 by_dma[n] = dma_map_page(device, new_block(0, 0), 0, PAGE_SIZE, DMA_FROM_DEVICE))

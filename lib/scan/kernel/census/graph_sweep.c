@@ -10,6 +10,7 @@
 #define RUN_PAGES 32
 /* An address_space has its operations among so many words. */
 #define MAPPING_WORDS 32
+#define CALL_OPCODE 0xe8
 
 /* This is a slab, a block or a page, as it is now. */
 struct window_piece {
@@ -113,6 +114,7 @@ static void search_slab(struct graph_sweep *sweep, const struct window_piece *pi
 		return;
 	}
 	search_free_queued(search, slab);
+	removed_files_erase(sweep->map, slab);
 	search_objects(sweep, piece);
 }
 
@@ -138,7 +140,7 @@ static void hold_if_in_use(struct graph_sweep *sweep, const struct window_piece 
 		is_mapped |= piece->entry[i].is_mapped;
 	if (!is_mapped && !range_list_find(&sweep->search->dead, address_of(sweep, piece->first)))
 		return;
-	sweep->graph->nodes[piece->node].root = is_mapped ? ROOT_MAPPING : ROOT_OTHER;
+	ram_graph_hold(sweep->graph, piece->node, is_mapped ? ROOT_MAPPING : ROOT_OTHER);
 }
 
 /* `bytes` is NULL if only the descriptors count. */
@@ -152,6 +154,7 @@ static void search_block(struct graph_sweep *sweep, const struct window_piece *p
 	if (ram_graph_judges(sweep->graph, piece->node)) {
 		hold_if_in_use(sweep, piece);
 		word_source_begin_node(&sweep->source, piece->node);
+		split_blocks_reserve_link(sweep->graph, sweep->window->first_pfn + piece->first);
 		if (piece->entry->kind == KIND_LOOSE)
 			search_descriptors(sweep, piece);
 		sweep->source.may_be_table = true;
@@ -177,7 +180,7 @@ static bool is_area_judged(const struct graph_sweep *sweep, const struct ram_are
 	return area->is_present && ram_graph_judges(sweep->graph, area->node);
 }
 
-/* An area that is judged is read later, by its own addresses. */
+/* A percpu chunk, or an area that is judged, is read later by its own addresses. */
 static bool has_contents(const struct graph_sweep *sweep, const struct window_piece *piece)
 {
 	const struct ram_page *entry = piece->entry;
@@ -192,6 +195,9 @@ static bool has_contents(const struct graph_sweep *sweep, const struct window_pi
 		return false;
 	if (entry && entry->kind == KIND_VMALLOC && entry->number != NO_NUMBER &&
 	    is_area_judged(sweep, &sweep->map->areas[entry->number]))
+		return false;
+	if (entry && entry->kind == KIND_PERCPU && entry->number != NO_NUMBER &&
+	    sweep->map->percpu.chunks[entry->number].is_present)
 		return false;
 	dead = range_list_find(&sweep->search->dead, start);
 	return !dead || dead->end < start + piece->pages * RAM_PAGE_SIZE;
@@ -345,15 +351,34 @@ static void search_area_words(struct graph_sweep *sweep, const struct ram_area *
 	}
 }
 
+/* Where a module's __init code was, another module may be now. That has no call at the place. */
+static const struct symbol_start *caller_in_module(struct graph_sweep *sweep, uint64_t caller)
+{
+	struct symbol_starts *symbols = sweep->graph->symbols;
+	struct {
+		uint8_t opcode;
+		int32_t distance;
+	} __attribute__((packed)) call;
+
+	if (!kcore_read(&sweep->search->kernel.kcore, caller - sizeof(call), &call, sizeof(call)) ||
+	    call.opcode != CALL_OPCODE ||
+	    !symbol_starting_at(symbols, caller + (uint64_t)(int64_t)call.distance))
+		return NULL;
+	return symbol_of_caller(symbols, caller);
+}
+
 static void search_area(struct graph_sweep *sweep, const struct ram_area *area)
 {
-	const struct symbol_start *caller = symbol_of_caller(sweep->graph->symbols, area->caller);
+	bool is_of_module = area->caller > sweep->layout->symbol.bss_end;
 
 	word_source_begin_node(&sweep->source, area->node);
 	search_area_words(sweep, area);
 	forget_symbols(&sweep->source);
-	sweep->source.symbols[0] = caller;
-	sweep->source.points_to_module = caller && caller->module;
+	sweep->source.points_to_module = is_of_module;
+	if (is_of_module)
+		sweep->source.symbols[0] = caller_in_module(sweep, area->caller);
+	else
+		sweep->source.symbols[0] = symbol_of_caller(sweep->graph->symbols, area->caller);
 	if (word_source_end_node(&sweep->source, NULL))
 		return;
 	word_source_begin_root(&sweep->source, ROOT_FAMILY + FAMILY_OF_AREAS);
@@ -378,6 +403,8 @@ int ram_graph_sweep(struct ram_graph *graph)
 		sweep.directory_operations = symbol_starts_find(graph->symbols, "nfs_dir_aops");
 	err = ram_map_visit(map, search_window, &sweep);
 	kcore_flush(&map->search->kernel.kcore);
+	if (!err)
+		err = percpu_sweep(graph);
 	for (size_t i = 0; i < map->area_count && !err; i++) {
 		if (is_area_judged(&sweep, &map->areas[i]))
 			search_area(&sweep, &map->areas[i]);

@@ -1,6 +1,6 @@
 /*
  * Names what holds the objects that were reached. Pointers in variables come first, then what those
- * hold by a number or as part of a split block, and last the roots that have no names of their own.
+ * hold by a number, and last the roots that have no names of their own.
  */
 #include "node_pointers.h"
 #include "ram_rows.h"

@@ -29,7 +29,7 @@ static bool leads_to_suspect(const struct ram_graph *graph, size_t node)
 
 	block_graph_edges(&graph->graph, node, 0, &edges);
 	for (const uint32_t *edge = edges.first; edge < edges.end; edge++) {
-		if (graph->blocks[*edge].wants_holder)
+		if (*edge != node && graph->blocks[*edge].wants_holder)
 			return true;
 	}
 	return false;

@@ -1,4 +1,7 @@
-/* Every word of the kernel passes through here, so a pointer is looked up with no search. */
+/*
+ * Every word of the kernel passes through here. So a pointer is looked up with no search, and each
+ * loop over words is compiled on its own, with its state in a cursor that can stay in registers.
+ */
 #include "node_pointers.h"
 
 #include "util/base.h"
@@ -7,88 +10,79 @@
 /* The bits of a page table entry from here up are flags. */
 #define ENTRY_FLAGS_SHIFT 52
 #define CHECKSUM_FACTOR UINT64_C(0x9e3779b97f4a7c15)
+/* The room for edges is checked once for so many words. */
+#define WORDS_AT_ONCE 512
 
-static inline uint32_t node_in_page(const struct ram_map *map, const struct ram_page *page,
-				    uint64_t offset)
+enum word_role {
+	AS_EDGES,
+	AS_ROOTS,
+	AS_CHECKSUM,
+};
+
+struct word_cursor {
+	/* The last pointer into a slab led to these objects. The next one often does too. */
+	uint64_t slab_start, slab_size, reciprocal;
+	uint32_t first;
+
+	uint32_t last_held;
+	uint32_t *next_edge;
+	uint64_t checksum;
+};
+
+static inline uint32_t node_in_slab(const struct word_cursor *cursor, uint64_t offset)
 {
-	const struct ram_shape *shape;
-	uint64_t index;
+	return cursor->first + (uint32_t)(offset * cursor->reciprocal >> RECIPROCAL_SHIFT);
+}
 
-	if (!page || page->kind < KIND_SLAB || page->number == NO_NUMBER)
+static inline uint32_t node_in_direct_map(const struct word_source *source,
+					  struct word_cursor *cursor, uint64_t word, uint64_t pfn)
+{
+	const struct ram_map *map = source->graph->map;
+	struct ram_page *page = ram_map_page(map, pfn);
+	const struct ram_shape *shape;
+	uint64_t offset = word % RAM_PAGE_SIZE;
+
+	if (!page || page->kind < KIND_SLAB)
+		return NO_NUMBER;
+	if (page->kind != KIND_SLAB) {
+		if (offset < WORD && (page->number != source->node || page->number == NO_NUMBER))
+			page->is_addressed = page->is_referred_to = true;
+		return page->number;
+	}
+	if (page->number == NO_NUMBER)
 		return NO_NUMBER;
 	shape = &map->shapes[page->shape];
-	index = (page->offset * RAM_PAGE_SIZE + offset) * shape->reciprocal >> RECIPROCAL_SHIFT;
-	return index < shape->objects ? page->number + (uint32_t)index : NO_NUMBER;
+	offset += page->offset * RAM_PAGE_SIZE;
+	cursor->slab_start = word - offset;
+	cursor->slab_size = (uint64_t)shape->objects * shape->stride;
+	cursor->reciprocal = shape->reciprocal;
+	cursor->first = page->number;
+	return offset < cursor->slab_size ? node_in_slab(cursor, offset) : NO_NUMBER;
 }
 
-static inline uint32_t block_of_page(const struct ram_map *map, uint64_t pfn)
+static uint32_t refer_to_block(const struct word_source *source, struct ram_page *page)
 {
-	const struct ram_page *page = ram_map_page(map, pfn);
-
-	return page && page->kind >= KIND_LOOSE ? page->number : NO_NUMBER;
+	if (!page || page->kind < KIND_LOOSE)
+		return NO_NUMBER;
+	if (page->number != source->node)
+		page->is_referred_to = true;
+	return page->number;
 }
 
-static uint32_t node_outside_direct_map(const struct ram_map *map, uint64_t pointer)
+static uint32_t node_outside_direct_map(const struct word_source *source, uint64_t pointer)
 {
+	const struct ram_map *map = source->graph->map;
 	const struct kernel_memory *kernel = &map->search->kernel;
 	uint64_t descriptor_size = kernel->layout->page.whole.size;
 	const struct ram_area *area;
 
 	if (pointer - kernel->vmemmap < map->page_count * descriptor_size)
-		return block_of_page(map, (pointer - kernel->vmemmap) / descriptor_size);
+		return refer_to_block(
+			source, ram_map_page(map, (pointer - kernel->vmemmap) / descriptor_size));
 	if (pointer - kernel->kcore.vmalloc.address >= kernel->kcore.vmalloc.size)
 		return NO_NUMBER;
 	area = RANGE_FIND(map->areas, map->area_count, pointer);
-	return area ? area->node : NO_NUMBER;
-}
-
-uint32_t ram_graph_node_at(const struct ram_graph *graph, uint64_t pointer)
-{
-	const struct ram_map *map = graph->map;
-	uint64_t pfn = ram_map_pfn(map, pointer);
-
-	if (pfn < map->page_count)
-		return node_in_page(map, ram_map_page(map, pfn), pointer % RAM_PAGE_SIZE);
-	return node_outside_direct_map(map, pointer);
-}
-
-static inline void hold(struct word_source *source, uint32_t target)
-{
-	struct ram_graph *graph = source->graph;
-	struct ram_node *node;
-
-	if (target == NO_NUMBER || target == source->node || target + 1 == source->last_held)
-		return;
-	source->last_held = target + 1;
-	if (source->node != NO_NUMBER) {
-		if (graph->edge_count < graph->edge_capacity)
-			graph->graph.edges[graph->edge_count++] = target;
-		else
-			graph->failure = -E2BIG;
-		return;
-	}
-	node = &graph->nodes[target];
-	if (source->visit)
-		source->visit(source->context, target);
-	else if (!node->root && (graph->passes == 1 || node->is_suspect))
-		node->root = source->root;
-}
-
-/*
- * alloc_pages_exact() leaves single pages, of which only the first is pointed to. So the address of
- * a single page holds those after it, as far as a block with its alignment could reach.
- */
-static void hold_split_block(struct word_source *source, uint64_t pfn)
-{
-	uint64_t end = ram_split_block_end(pfn);
-
-	while (++pfn < end) {
-		const struct ram_page *page = ram_map_page(source->graph->map, pfn);
-
-		if (!page || !page->may_continue)
-			return;
-		hold(source, page->number);
-	}
+	return area ? area->node : ram_percpu_node_at(&map->percpu, pointer);
 }
 
 /* A group is named by the first constants that its objects point to, and by a module's if any. */
@@ -98,8 +92,7 @@ static void note_symbol(struct word_source *source, uint64_t word)
 	const struct kernel_layout *layout = source->graph->map->search->kernel.layout;
 	bool is_in_image = word < layout->symbol.bss_end;
 
-	if (source->node == NO_NUMBER ||
-	    (is_in_image && (symbols[1] || word >= layout->symbol.ro_after_init)))
+	if (is_in_image && (symbols[1] || word >= layout->symbol.ro_after_init))
 		return;
 	symbol = symbol_starting_at(source->graph->symbols, word);
 	if (!symbol)
@@ -113,7 +106,7 @@ static void note_symbol(struct word_source *source, uint64_t word)
 		symbols[1] = symbol;
 }
 
-static bool is_physical(const struct word_source *source, uint64_t word)
+static inline bool is_physical(const struct word_source *source, uint64_t word)
 {
 	bool has_high_flags = word >> ENTRY_FLAGS_SHIFT;
 
@@ -123,87 +116,167 @@ static bool is_physical(const struct word_source *source, uint64_t word)
 }
 
 /* A list of pages is held by pointers. A number that hit one by chance would hide them all. */
-static void hold_by_number(struct word_source *source, uint64_t pfn)
+static inline uint32_t block_of_number(const struct word_source *source, uint64_t word)
 {
-	const struct ram_page *page = ram_map_page(source->graph->map, pfn);
+	uint64_t pfn = word % (UINT64_C(1) << ENTRY_FLAGS_SHIFT) >> RAM_PAGE_SHIFT;
+	struct ram_page *page = ram_map_page(source->graph->map, pfn);
 
-	if (page && page->kind >= KIND_LOOSE && !page->is_listed && !source->is_strict)
-		hold(source, page->number);
+	if (!page || page->is_listed || source->is_strict)
+		return NO_NUMBER;
+	return refer_to_block(source, page);
 }
 
-/* These are the figures that each word is compared with. Kept apart, they stay in registers. */
-struct word_bounds {
-	const struct ram_map *map;
-	uint64_t base, page_count, text;
-};
-
-static struct word_bounds bounds_of(const struct ram_graph *graph)
+static inline uint32_t node_of_word(struct word_source *source, const struct ram_map *map,
+				    struct word_cursor *cursor, uint64_t word, enum word_role role)
 {
-	const struct ram_map *map = graph->map;
-
-	return (struct word_bounds){ map, map->base, map->page_count,
-				     map->search->kernel.layout->symbol.text };
-}
-
-static inline void follow_word(struct word_source *source, struct word_bounds bounds, uint64_t word)
-{
-	uint64_t pfn = (word - bounds.base) >> RAM_PAGE_SHIFT;
-
-	if (pfn < bounds.page_count) {
-		const struct ram_page *page = ram_map_page(bounds.map, pfn);
-
-		hold(source, node_in_page(bounds.map, page, word % RAM_PAGE_SIZE));
-		if (word % RAM_PAGE_SIZE < WORD && page && page->kind == KIND_LOOSE &&
-		    bounds.map->shapes[page->shape].pages == 1 && !source->is_strict)
-			hold_split_block(source, pfn);
-	} else if (word >= bounds.text) {
+	if (word - cursor->slab_start < cursor->slab_size)
+		return node_in_slab(cursor, word - cursor->slab_start);
+	if (word < map->base) {
+		if (range_holds(map->percpu.pointers, word))
+			return ram_percpu_node_of(&map->percpu, word);
+		return is_physical(source, word) ? block_of_number(source, word) : NO_NUMBER;
+	}
+	if (ram_map_pfn(map, word) < map->page_count)
+		return node_in_direct_map(source, cursor, word, ram_map_pfn(map, word));
+	if (word < map->search->kernel.layout->symbol.text)
+		return node_outside_direct_map(source, word);
+	if (role == AS_EDGES)
 		note_symbol(source, word);
-	} else if (word >= bounds.base) {
-		hold(source, node_outside_direct_map(bounds.map, word));
-	} else if (is_physical(source, word)) {
-		hold_by_number(source, word % (UINT64_C(1) << ENTRY_FLAGS_SHIFT) >> RAM_PAGE_SHIFT);
+	return NO_NUMBER;
+}
+
+static inline void hold_from_root(const struct word_source *source, uint32_t target)
+{
+	if (source->visit)
+		source->visit(source->context, target);
+	else
+		ram_graph_hold(source->graph, target, source->root);
+}
+
+/* Most words are 0, so after one of those the next are tried four at a time. */
+static inline void read_words(struct word_source *source, struct word_cursor *cursor,
+			      const uint64_t *words, size_t count, enum word_role role)
+{
+	const struct ram_map *map = source->graph->map;
+
+	for (const uint64_t *end = words + count; words < end; words++) {
+		uint64_t word = *words;
+		uint32_t target;
+
+		if (!word) {
+			while (end - words > 4 && !(words[1] | words[2] | words[3] | words[4]))
+				words += 4;
+			continue;
+		}
+		if (role != AS_ROOTS)
+			cursor->checksum = (cursor->checksum + word) * CHECKSUM_FACTOR;
+		if (role == AS_CHECKSUM)
+			continue;
+		target = node_of_word(source, map, cursor, word, role);
+		if (target == NO_NUMBER || target == cursor->last_held)
+			continue;
+		cursor->last_held = target;
+		if (role == AS_ROOTS)
+			hold_from_root(source, target);
+		else if (target != source->node)
+			*cursor->next_edge++ = target;
 	}
 }
 
-/* Most words are 0, so they are first tried four at a time. */
-static inline void read_words(struct word_source *source, struct word_bounds bounds,
-			      const uint64_t *words, size_t count)
+/* A packed struct has such pointers, and so has an element of a BPF map, right after its key. */
+static void read_unaligned_roots(struct word_source *source, const uint64_t *words, size_t count)
 {
-	const uint64_t *end = words + count;
-	const bool is_ignored = source->is_ignored;
-	uint64_t checksum = source->checksum;
+	const struct ram_map *map = source->graph->map;
+	const uint64_t base = map->base, size = map->page_count * RAM_PAGE_SIZE;
+	const struct address_range percpu = map->percpu.pointers;
+	struct word_cursor cursor = { 0 };
 
-	while (words < end) {
-		const uint64_t *stop = MIN(words + 4, end);
+	for (size_t i = 1; i < count; i++) {
+		uint64_t low = words[i - 1], high = words[i];
 
-		if (words + 4 <= end && !(words[0] | words[1] | words[2] | words[3]))
-			words = stop;
-		for (; words < stop; words++) {
-			uint64_t word = *words;
+		/* The last byte of a pointer is 0 or 0xff, and its sixth is neither. */
+		if (!high && !(low >> 48))
+			continue;
+#pragma GCC unroll 7
+		for (unsigned int shift = 8; shift < 64; shift += 8) {
+			uint64_t word = low >> shift | high << (64 - shift);
+			uint32_t target;
 
-			if (!word)
+			if (word - base < size)
+				target = node_in_direct_map(source, &cursor, word,
+							    ram_map_pfn(map, word));
+			else if (word - percpu.start < percpu.end - percpu.start)
+				target = ram_percpu_node_of(&map->percpu, word);
+			else
 				continue;
-			checksum = (checksum + word) * CHECKSUM_FACTOR;
-			if (!is_ignored)
-				follow_word(source, bounds, word);
+			if (target != NO_NUMBER)
+				hold_from_root(source, target);
 		}
 	}
-	source->checksum = checksum;
 }
 
-__attribute__((flatten)) void word_source_read(struct word_source *source, const void *bytes,
-					       size_t size)
+static __attribute__((flatten, noinline)) void read_roots(struct word_source *source,
+							  const uint64_t *words, size_t count)
 {
-	read_words(source, bounds_of(source->graph), bytes, size / WORD);
+	struct word_cursor cursor = { .last_held = NO_NUMBER };
+
+	read_words(source, &cursor, words, count, AS_ROOTS);
+	if (source->graph->passes > 1 && !source->visit)
+		read_unaligned_roots(source, words, count);
+}
+
+static bool has_room_for_edges(struct ram_graph *graph, size_t count)
+{
+	if (graph->edge_count + count > graph->edge_capacity)
+		graph->failure = -E2BIG;
+	return !graph->failure;
+}
+
+static __attribute__((flatten, noinline)) void read_edges(struct word_source *source,
+							  const uint64_t *words, size_t count)
+{
+	struct ram_graph *graph = source->graph;
+	struct word_cursor cursor = {
+		.last_held = NO_NUMBER,
+		.next_edge = graph->graph.edges + graph->edge_count,
+		.checksum = source->checksum,
+	};
+
+	for (size_t some; count; words += some, count -= some) {
+		some = MIN(count, WORDS_AT_ONCE);
+		if (!has_room_for_edges(graph, some))
+			return;
+		read_words(source, &cursor, words, some, AS_EDGES);
+		graph->edge_count = (size_t)(cursor.next_edge - graph->graph.edges);
+	}
+	source->checksum = cursor.checksum;
+}
+
+static __attribute__((flatten, noinline)) void read_checksum(struct word_source *source,
+							     const uint64_t *words, size_t count)
+{
+	struct word_cursor cursor = { .checksum = source->checksum };
+
+	read_words(source, &cursor, words, count, AS_CHECKSUM);
+	source->checksum = cursor.checksum;
+}
+
+void word_source_read(struct word_source *source, const void *bytes, size_t size)
+{
+	if (source->node == NO_NUMBER)
+		read_roots(source, bytes, size / WORD);
+	else if (source->graph->passes == 1)
+		read_edges(source, bytes, size / WORD);
+	else
+		read_checksum(source, bytes, size / WORD);
 }
 
 static inline void begin(struct word_source *source, uint32_t node, size_t root)
 {
 	source->node = node;
 	source->root = (uint16_t)MIN(root, UINT16_MAX);
-	source->is_ignored = node != NO_NUMBER && source->graph->passes > 1;
 	source->may_be_table = source->points_to_module = false;
-	source->checksum = source->last_held = 0;
+	source->checksum = 0;
 	source->symbols[0] = source->symbols[1] = NULL;
 }
 
@@ -215,40 +288,20 @@ void word_source_begin_root(struct word_source *source, size_t root)
 void word_source_begin_node(struct word_source *source, uint32_t node)
 {
 	begin(source, node, ROOT_NONE);
-	if (!source->is_ignored)
+	if (source->graph->passes == 1)
 		ram_graph_list_up_to(source->graph, node);
 }
 
-static __attribute__((noinline)) void find_group(struct ram_graph *graph, struct ram_group group)
+/* Keeps the symbols of the node that has just been read, and returns the number of its group. */
+static __attribute__((noinline)) uint32_t take_symbols(struct word_source *source,
+						       const struct ram_shape *shape)
 {
-	uint64_t key = hash_mix(hash_mix((uintptr_t)group.shape, (uintptr_t)group.symbols[0]),
-				(uintptr_t)group.symbols[1]);
-	uintptr_t number = (uintptr_t)hashmap_get(&graph->group_numbers, key);
-	int err;
+	struct ram_group group = { shape, { source->symbols[0], source->symbols[1] } };
 
-	if (!number) {
-		number = graph->group_count + 1;
-		err = SEARCH_RESERVE(graph->map->search, graph->groups, graph->group_capacity,
-				     number);
-		if (!err)
-			err = hashmap_put(&graph->group_numbers, key, (void *)number);
-		if (err) {
-			graph->failure = err;
-			return;
-		}
-		graph->groups[graph->group_count++] = group;
-	}
-	graph->last_group = (uint32_t)number - 1;
-}
-
-static inline bool is_of_last_group(const struct word_source *source, const struct ram_shape *shape)
-{
-	const struct ram_graph *graph = source->graph;
-	const struct ram_group *last =
-		graph->group_count ? &graph->groups[graph->last_group] : NULL;
-
-	return last && last->shape == shape && last->symbols[0] == source->symbols[0] &&
-	       last->symbols[1] == source->symbols[1];
+	source->graph->nodes[source->node].points_to_module = source->points_to_module;
+	source->symbols[0] = source->symbols[1] = NULL;
+	source->points_to_module = false;
+	return ram_graph_number_group(source->graph, &group);
 }
 
 bool word_source_end_node(struct word_source *source, const struct ram_shape *shape)
@@ -257,14 +310,9 @@ bool word_source_end_node(struct word_source *source, const struct ram_shape *sh
 	struct ram_node *node = &graph->nodes[source->node];
 	uint32_t checksum = (uint32_t)(source->checksum >> 32);
 
-	if (!source->is_ignored) {
+	if (graph->passes == 1) {
 		node->checksum = checksum;
-		node->points_to_module = source->points_to_module;
-		if (!is_of_last_group(source, shape))
-			find_group(graph,
-				   (struct ram_group){
-					   shape, { source->symbols[0], source->symbols[1] } });
-		graph->blocks[source->node].group = graph->last_group;
+		graph->blocks[source->node].group = take_symbols(source, shape);
 	} else if (node->checksum != checksum) {
 		return false;
 	}
@@ -272,28 +320,73 @@ bool word_source_end_node(struct word_source *source, const struct ram_shape *sh
 	return true;
 }
 
-__attribute__((flatten)) void word_source_read_slab(struct word_source *source,
-						    const struct slub_slab *slab,
-						    const struct ram_shape *shape, uint32_t first,
-						    size_t root)
+/* This is the first pass over a slab of nodes. It does what begin, read and end would do. */
+static __attribute__((flatten, noinline)) void list_slab(struct word_source *source,
+							 const struct slub_slab *slab,
+							 const struct ram_shape *shape,
+							 uint32_t first, size_t words)
 {
-	const struct word_bounds bounds = bounds_of(source->graph);
+	struct ram_graph *graph = source->graph;
 	const unsigned char *bytes = slab->bytes + slab->cache->left_pad;
-	size_t words = howmany(slab->cache->object_size, WORD), stride = slab->cache->size;
-	/* Nothing else can refer to a copy, so its fields need not be read again after each store.
-	 */
-	struct word_source own = *source;
+	const size_t count = slab->count, stride = slab->cache->size;
+	uint32_t *const edges = graph->graph.edges, *const lists = graph->graph.nodes + first;
+	struct ram_node *const nodes = graph->nodes + first;
+	struct block *const blocks = graph->blocks + first;
+	struct word_cursor cursor = { .next_edge = edges + graph->edge_count };
+	const uint32_t plain_group = ram_graph_number_group(graph, &(struct ram_group){ shape });
 
-	for (uint32_t i = 0; i < slab->count; i++, bytes += stride) {
+	word_source_begin_node(source, first);
+	for (size_t i = 0; i < count; i++, bytes += stride) {
+		lists[i] = (uint32_t)(cursor.next_edge - edges);
 		if (slub_is_free(slab, i))
 			continue;
-		if (first != NO_NUMBER && ram_graph_judges(own.graph, first + i)) {
-			word_source_begin_node(&own, first + i);
-			read_words(&own, bounds, (const void *)bytes, words);
-			if (word_source_end_node(&own, shape))
-				continue;
-		}
-		word_source_begin_root(&own, root);
-		read_words(&own, bounds, (const void *)bytes, words);
+		source->node = cursor.last_held = first + (uint32_t)i;
+		cursor.checksum = 0;
+		read_words(source, &cursor, (const void *)bytes, words, AS_EDGES);
+		nodes[i].checksum = (uint32_t)(cursor.checksum >> 32);
+		nodes[i].sighted = 1;
+		if ((uintptr_t)source->symbols[0] | source->points_to_module)
+			blocks[i].group = take_symbols(source, shape);
+		else
+			blocks[i].group = plain_group;
+	}
+	graph->listed = first + count;
+	graph->edge_count = (size_t)(cursor.next_edge - edges);
+}
+
+static bool read_suspect(struct word_source *source, const struct ram_shape *shape, uint32_t node,
+			 const uint64_t *words, size_t count)
+{
+	word_source_begin_node(source, node);
+	read_checksum(source, words, count);
+	return word_source_end_node(source, shape);
+}
+
+/* Neighbours that are all roots are read in one go, if there is no padding between them. */
+void word_source_read_slab(struct word_source *source, const struct slub_slab *slab,
+			   const struct ram_shape *shape, uint32_t first, size_t root)
+{
+	const uint64_t *object = (const void *)(slab->bytes + slab->cache->left_pad);
+	const size_t words = howmany(slab->cache->object_size, WORD);
+	const size_t stride = slab->cache->size / WORD;
+	struct ram_graph *graph = source->graph;
+
+	if (first != NO_NUMBER && graph->passes == 1) {
+		if (has_room_for_edges(graph, slab->count * words))
+			list_slab(source, slab, shape, first, words);
+		return;
+	}
+	for (uint32_t i = 0, run; i < slab->count; i += run, object += run * stride) {
+		run = 1;
+		if (slub_is_free(slab, i))
+			continue;
+		if (first != NO_NUMBER && graph->nodes[first + i].is_suspect &&
+		    read_suspect(source, shape, first + i, object, words))
+			continue;
+		while (words == stride && i + run < slab->count && !slub_is_free(slab, i + run) &&
+		       (first == NO_NUMBER || !graph->nodes[first + i + run].is_suspect))
+			run++;
+		word_source_begin_root(source, root);
+		read_roots(source, object, run * words);
 	}
 }

@@ -1,9 +1,10 @@
 /*
  * Finds the nodes that the words of some memory hold, and what else those words tell of it.
  *
- * Any aligned pointer into an object holds it. A block of pages is also held by a pointer into one
- * of its struct pages, by its physical address, and by a page table entry. It is never held by its
- * page's number, since nearly every small number is one.
+ * Any pointer into an object holds it. The first pass tries aligned words, and later ones try every
+ * byte. A percpu area is also held by its __percpu pointer. A block of pages is also held by a
+ * pointer into one of its struct pages, by its physical address, and by a page table entry. It is
+ * never held by its page's number, since nearly every small number is one.
  */
 #pragma once
 
@@ -12,15 +13,12 @@
 /* The caller gives the first part, and zeroes the rest. */
 struct word_source {
 	struct ram_graph *graph;
-	/* The words become edges from this node. If it is NO_NUMBER, they are roots of this kind.
-	 */
+	/* The words become edges from this node. With NO_NUMBER, they are roots of this kind. */
 	uint32_t node;
 	uint16_t root;
-	/* The words only go into the checksum. */
-	bool is_ignored;
 	/* They may be entries of a page table that we do not walk, such as an IOMMU's. */
 	bool may_be_table;
-	/* Only pointers count: no numbers, and not the rule for split blocks. */
+	/* Only pointers count, and no physical addresses. */
 	bool is_strict;
 	/* Optional. This gets the nodes that roots hold, which are then not marked. */
 	void (*visit)(void *context, uint32_t node);
@@ -29,8 +27,6 @@ struct word_source {
 	uint64_t checksum;
 	const struct symbol_start *symbols[GROUP_SYMBOLS];
 	bool points_to_module;
-	/* This is the node that was held last, plus one. */
-	uint32_t last_held;
 };
 
 /* Each of these two starts the source afresh, but for its graph and its way to visit. */

@@ -133,7 +133,8 @@ static int make_passes(struct ram_census *census, struct ram_graph *graph)
 		err = make_pass(census, graph);
 		quiet = before - graph->suspects.objects <= before / CHANCE_SHARE ? quiet + 1 : 0;
 	}
-	ram_graph_finish(graph);
+	if (!err)
+		ram_graph_finish(graph);
 	return err;
 }
 

@@ -1,11 +1,12 @@
 /*
  * The part of the kernel's census that reads RAM, through /proc/kcore. It sorts every page by its
- * use, and marks slab objects, vmalloc areas and drivers' pages from the kernel's own roots.
+ * use, and marks slab objects, vmalloc and percpu areas, and drivers' pages from the kernel's
+ * roots.
  *
  * Each row's stack is a path of holders, as in census_account.h, and has the space of the row's own
- * objects: slab, vmalloc or pages. Its innermost frame is named "KIND" or "KIND: WHAT THEY SHARE".
- * The kind is a cache's name, "vmalloc" or "pages of order N". That frame's module is the kernel
- * module that the group points to, if there is one.
+ * objects: slab, vmalloc, percpu or pages. Its innermost frame is named "KIND" or "KIND: WHAT THEY
+ * SHARE". The kind is a cache's name, "vmalloc", "percpu" or "pages of order N". That frame's
+ * module is the kernel module that the group points to, if there is one.
  *
  * A row with VERDICT_UNREACHABLE lies under LOST_HOLDER. A group that no pointer leads to, but that
  * is as small as what the kernel loses at boot, lies under UNKNOWN_HOLDER. It is only retained,

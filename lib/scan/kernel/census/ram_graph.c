@@ -77,7 +77,21 @@ static void number_window(struct numbering *numbering, struct ram_page *pages, u
 	}
 }
 
-/* The direct map lies below vmalloc's areas, so the nodes are in order of address. */
+static void number_percpu_areas(struct numbering *numbering)
+{
+	struct ram_map *map = numbering->graph->map;
+	const struct kernel_memory *kernel = &map->search->kernel;
+
+	for (size_t i = 0; i < map->percpu.area_count; i++) {
+		struct ram_percpu_area *area = &map->percpu.areas[i];
+
+		area->node =
+			add_nodes(numbering, FAMILY_OF_PERCPU, area->start + kernel->cpus->offset,
+				  (area->end - area->start) * kernel->cpu_count, 1);
+	}
+}
+
+/* The nodes are numbered in the order in which a sweep reads them. */
 static int number_nodes(struct ram_graph *graph, struct address_range positions)
 {
 	struct ram_map *map = graph->map;
@@ -92,6 +106,7 @@ static int number_nodes(struct ram_graph *graph, struct address_range positions)
 		if (map->windows[i])
 			number_window(&numbering, map->windows[i], map->base + i * WINDOW_BYTES);
 	}
+	number_percpu_areas(&numbering);
 	for (struct ram_area *area = map->areas; area < map->areas + map->area_count; area++)
 		area->node = add_nodes(&numbering, FAMILY_OF_AREAS, area->start, area->size, 1);
 	free(numbering.next);
@@ -140,6 +155,39 @@ void ram_graph_close(struct ram_graph *graph)
 	hashmap_clear(&graph->group_numbers, NULL);
 }
 
+static bool is_same_group(const struct ram_group *a, const struct ram_group *b)
+{
+	return a->shape == b->shape && a->symbols[0] == b->symbols[0] &&
+	       a->symbols[1] == b->symbols[1];
+}
+
+uint32_t ram_graph_number_group(struct ram_graph *graph, const struct ram_group *group)
+{
+	uint64_t key;
+	uintptr_t number;
+	int err;
+
+	if (graph->group_count && is_same_group(group, &graph->groups[graph->last_group]))
+		return graph->last_group;
+	key = hash_mix(hash_mix((uintptr_t)group->shape, (uintptr_t)group->symbols[0]),
+		       (uintptr_t)group->symbols[1]);
+	number = (uintptr_t)hashmap_get(&graph->group_numbers, key);
+	if (!number) {
+		number = graph->group_count + 1;
+		err = SEARCH_RESERVE(graph->map->search, graph->groups, graph->group_capacity,
+				     number);
+		if (!err)
+			err = hashmap_put(&graph->group_numbers, key, (void *)number);
+		if (err) {
+			graph->failure = err;
+			return 0;
+		}
+		graph->groups[graph->group_count++] = *group;
+	}
+	graph->last_group = (uint32_t)number - 1;
+	return graph->last_group;
+}
+
 /* A pass of a search that has no candidates does nothing but find what is dead. */
 static int find_dead(struct ram_map *map)
 {
@@ -147,6 +195,8 @@ static int find_dead(struct ram_map *map)
 
 	if (!err)
 		err = ram_mappings_refresh(map);
+	if (!err)
+		err = ram_percpu_refresh(map);
 	if (!err)
 		err = dead_namespaces_exclude(map);
 	range_list_merge(&map->search->dead);
@@ -157,28 +207,21 @@ static int find_dead(struct ram_map *map)
 static void mark(struct ram_graph *graph)
 {
 	struct ram_node *nodes = graph->nodes;
-	const bool is_first = graph->passes == 1;
-	const size_t count = graph->count;
 
-	for (size_t i = 0; i < count; i++) {
-		if (!is_first && !nodes[i].is_suspect)
-			continue;
-		if (nodes[i].sighted != graph->passes && !nodes[i].root)
-			nodes[i].root = ROOT_CHANGE;
-		if (nodes[i].root)
-			marker_add_block(graph->marker, i);
+	marker_propagate(graph->marker);
+	for (size_t node = 0; marker_find_unreached(graph->marker, &node); node++) {
+		if (nodes[node].sighted != graph->passes)
+			ram_graph_hold(graph, (uint32_t)node, ROOT_CHANGE);
 	}
-	marker_finish(graph->marker);
+	split_blocks_mark(graph);
+	for (size_t i = 0; graph->suspects.objects && i < graph->count; i++)
+		nodes[i].is_suspect = false;
 	graph->suspects = (struct tally){ 0 };
 	graph->suspects_point_to_module = false;
-	for (size_t i = 0; i < count; i++) {
-		if (!is_first && !nodes[i].is_suspect)
-			continue;
-		nodes[i].is_suspect = graph->blocks[i].reachability != REACHABLE;
-		if (!nodes[i].is_suspect)
-			continue;
-		tally_add(&graph->suspects, (struct tally){ (int64_t)graph->blocks[i].size, 1 });
-		graph->suspects_point_to_module |= nodes[i].points_to_module;
+	for (size_t node = 0; marker_find_unreached(graph->marker, &node); node++) {
+		nodes[node].is_suspect = true;
+		tally_add(&graph->suspects, (struct tally){ (int64_t)graph->blocks[node].size, 1 });
+		graph->suspects_point_to_module |= nodes[node].points_to_module;
 	}
 }
 
@@ -196,6 +239,7 @@ int ram_graph_pass(struct ram_graph *graph)
 
 void ram_graph_finish(struct ram_graph *graph)
 {
+	marker_finish(graph->marker);
 	marker_free(graph->marker);
 	graph->marker = NULL;
 }

@@ -1,6 +1,7 @@
 /*
- * Marks a batch of the kernel's objects: slab objects, vmalloc areas and blocks of pages. These are
- * the nodes. All other memory of the kernel, with the objects outside the batch, is roots.
+ * Marks a batch of the kernel's objects: slab objects, blocks of pages, vmalloc areas and percpu
+ * areas. These are the nodes. All other memory of the kernel, with the objects outside the batch,
+ * is roots.
  *
  * The first pass reads RAM once, in order of address, and keeps the pointers between nodes as a
  * graph. What it does not reach is a suspect. A later pass takes every node but the suspects for a
@@ -12,8 +13,15 @@
 #include "ram_map.h"
 #include "scan/block_graph.h"
 #include "symbol_starts.h"
+#include "util/units.h"
 
 #define GROUP_SYMBOLS 2
+/*
+ * The kernel loses a few objects as it boots. So a loss counts only if it has this many objects or
+ * bytes, or points to a module.
+ */
+#define MIN_LOST_OBJECTS 64
+#define MIN_LOST_BYTES ((int64_t)MIB)
 
 /* These say what has held a node, other than the nodes of the batch. */
 enum ram_root {
@@ -41,7 +49,7 @@ struct ram_node {
 
 /* The objects of a group have one shape or are areas, and point to the same symbols. */
 struct ram_group {
-	/* This is NULL for areas, whose one symbol is their caller. */
+	/* This is NULL for vmalloc's areas, whose one symbol is their caller. */
 	const struct ram_shape *shape;
 	const struct symbol_start *symbols[GROUP_SYMBOLS];
 };
@@ -85,21 +93,38 @@ void ram_graph_close(struct ram_graph *graph);
 
 /* The first pass fails with -E2BIG if the nodes have more pointers than there is room for. */
 int ram_graph_pass(struct ram_graph *graph);
-/* Ends the passes. Each has set the reachability of every block, and a free slot is reachable. */
+/* Ends the passes, and sets the reachability of every block. A free slot is reachable. */
 void ram_graph_finish(struct ram_graph *graph);
 
 /* This is in graph_sweep.c. It reads all of the kernel's memory once. */
 int ram_graph_sweep(struct ram_graph *graph);
-/*
- * This is in node_pointers.c. It returns the node that a pointer to memory or to a struct page
- * holds, or NO_NUMBER.
- */
-uint32_t ram_graph_node_at(const struct ram_graph *graph, uint64_t pointer);
+/* Finds or adds a group. If there is no room for it, that sets `failure`. */
+uint32_t ram_graph_number_group(struct ram_graph *graph, const struct ram_group *group);
+
+/* These are in split_blocks.c. */
+
+/* A block's list of edges begins with this call, which keeps a place for one to the next page. */
+void split_blocks_reserve_link(struct ram_graph *graph, uint64_t pfn);
+/* Follows the marker's work list, and also reaches the later parts of blocks that were split. */
+void split_blocks_mark(struct ram_graph *graph);
+
+static inline bool loss_is_large(struct tally loss)
+{
+	return loss.objects >= MIN_LOST_OBJECTS || loss.bytes >= MIN_LOST_BYTES;
+}
 
 /* After the first pass, the edges are known, and every node but the suspects is read as a root. */
 static inline bool ram_graph_judges(const struct ram_graph *graph, uint32_t node)
 {
 	return node != NO_NUMBER && (graph->passes == 1 || graph->nodes[node].is_suspect);
+}
+
+static inline void ram_graph_hold(struct ram_graph *graph, uint32_t node, uint16_t root)
+{
+	if (graph->nodes[node].root || !ram_graph_judges(graph, node))
+		return;
+	graph->nodes[node].root = root;
+	marker_add_block(graph->marker, node);
 }
 
 /* Ends the lists of edges of the nodes before this one. */

@@ -69,7 +69,7 @@ static void describe_group(struct label_text *label, const struct ram_map *map,
 	const struct ram_shape *shape = group->shape;
 
 	append(label, "%s", map->families[shape ? shape->family : FAMILY_OF_AREAS].name);
-	if (shape && shape->kind != KIND_SLAB)
+	if (shape && shape->kind >= KIND_LOOSE)
 		append(label, " of order %d", __builtin_ctz(shape->pages));
 	if (shape && shape->is_of_page_pool)
 		begin_detail(label, "of a page_pool");
@@ -80,6 +80,10 @@ static void describe_group(struct label_text *label, const struct ram_map *map,
 	for (size_t i = 0; i < GROUP_SYMBOLS && group->symbols[i]; i++)
 		append_symbol(label, group->symbols[i],
 			      i + 1 < GROUP_SYMBOLS ? group->symbols[i + 1] : NULL);
+	if (shape && shape->kind == KIND_PERCPU) {
+		begin_detail(label, "of ");
+		append(label, "%s for each CPU", units_size(shape->stride).text);
+	}
 }
 
 /* Returns the value that three quarters of the sample have, or 0. */
@@ -240,7 +244,7 @@ int ram_labels_fill(struct ram_labels *labels, const struct ram_graph *graph, bo
 		struct label_text label = { "" };
 
 		describe_group(&label, graph->map, group);
-		if (samples[i].count && group->shape)
+		if (samples[i].count && group->shape && group->shape->kind != KIND_PERCPU)
 			err = describe_sample(&label, labels, graph, group->shape, &samples[i]);
 		named->label = text_set_printf(&labels->texts, "%s", label.text);
 		if (label.module)

@@ -11,6 +11,8 @@
 /* page_pool signs its pages with a poison value. Later kernels keep an index in its middle bits. */
 #define POOL_SIGNATURE UINT64_C(0xdead000000000040)
 #define POOL_SIGNATURE_MASK UINT64_C(0xffff0000000000fc)
+/* list_del() leaves this in a link back. */
+#define LIST_POISON2 UINT64_C(0xdead000000000122)
 
 int ram_map_obtain(struct ram_map *map, uint64_t pfn, struct ram_page **page)
 {
@@ -24,6 +26,25 @@ int ram_map_obtain(struct ram_map *map, uint64_t pfn, struct ram_page **page)
 			return -ENOMEM;
 	}
 	*page = &(*window)[pfn % MAX_WINDOW_PAGES];
+	return 0;
+}
+
+int ram_map_mark_pages(struct ram_map *map, uint64_t address, uint64_t size,
+		       enum ram_page_kind kind, uint32_t number)
+{
+	for (uint64_t done = 0; done < size; done += RAM_PAGE_SIZE) {
+		struct ram_page *page;
+		uint64_t linear;
+		int err;
+
+		kcore_translate(&map->search->kernel.kcore, address + done, &linear);
+		if (!linear)
+			continue;
+		err = ram_map_obtain(map, ram_map_pfn(map, linear), &page);
+		if (err)
+			return err;
+		*page = (struct ram_page){ .number = number, .kind = kind };
+	}
 	return 0;
 }
 
@@ -139,17 +160,18 @@ static int find_family(struct ram_map *map, uint64_t cache, uint32_t *number)
 	return err ? err : hashmap_put(&map->family_numbers, cache, (void *)(uintptr_t)*number);
 }
 
-static int find_shape(struct ram_map *map, struct ram_shape shape, uint16_t *number)
+int ram_map_number_shape(struct ram_map *map, struct ram_shape shape, uint16_t *number)
 {
-	uint64_t key = (uint64_t)shape.family << 32 | shape.pages << 8 | shape.kind << 1 |
-		       shape.is_of_page_pool;
+	uint64_t sort = (uint64_t)shape.family << 32 | shape.pages << 8 | shape.kind << 1 |
+			shape.is_of_page_pool;
+	uint64_t key = hash_mix(sort, shape.stride);
 	uintptr_t known = (uintptr_t)hashmap_get(&map->shape_numbers, key);
 	int err;
 
 	*number = (uint16_t)(known ? known - 1 : map->shape_count);
 	if (known)
 		return 0;
-	if (map->shape_count > UINT16_MAX)
+	if (map->shape_count >> SHAPE_BITS)
 		return -ENOSPC;
 	err = SEARCH_RESERVE(map->search, map->shapes, map->shape_capacity, map->shape_count + 1);
 	if (err)
@@ -159,11 +181,11 @@ static int find_shape(struct ram_map *map, struct ram_shape shape, uint16_t *num
 	return hashmap_put(&map->shape_numbers, key, (void *)map->shape_count);
 }
 
-static int give_shape(struct ram_map *map, uint64_t pfn, struct ram_shape shape, bool is_listed)
+static int give_shape(struct ram_map *map, uint64_t pfn, struct ram_shape shape)
 {
 	struct ram_page *page;
 	uint16_t number;
-	int err = find_shape(map, shape, &number);
+	int err = ram_map_number_shape(map, shape, &number);
 
 	if (!err)
 		err = ram_map_obtain(map, pfn, &page);
@@ -175,9 +197,6 @@ static int give_shape(struct ram_map *map, uint64_t pfn, struct ram_shape shape,
 			.shape = number,
 			.offset = i,
 			.kind = shape.kind,
-			.is_listed = is_listed,
-			.may_continue = shape.kind == KIND_LOOSE && shape.pages == 1 &&
-					!shape.is_of_page_pool && !is_listed,
 			.is_mapped = page[i].is_mapped,
 		};
 	map->families[shape.family].objects += shape.objects;
@@ -204,7 +223,7 @@ static int survey_slab(struct ram_map *map, const struct ram_window *window, siz
 		return 0;
 	shape.stride = (uint32_t)cache->size;
 	err = find_family(map, cache->address, &shape.family);
-	return err ? err : give_shape(map, window->first_pfn + index, shape, false);
+	return err ? err : give_shape(map, window->first_pfn + index, shape);
 }
 
 static struct ram_shape block_shape(enum ram_page_kind kind, size_t pages)
@@ -219,12 +238,11 @@ static struct ram_shape block_shape(enum ram_page_kind kind, size_t pages)
 }
 
 /* A page that has never been on a list links to itself. */
-static bool is_between_pages(const struct ram_map *map, const unsigned char *descriptor)
+static bool is_between_pages(const struct ram_map *map, const uint64_t *links)
 {
 	const struct kernel_memory *kernel = &map->search->kernel;
-	uint64_t links[2], size = map->page_count * kernel->layout->page.whole.size;
+	uint64_t size = map->page_count * kernel->layout->page.whole.size;
 
-	memcpy(links, descriptor + kernel->layout->page.list.offset, sizeof(links));
 	return links[0] - kernel->vmemmap < size && links[1] - kernel->vmemmap < size &&
 	       links[0] != links[1];
 }
@@ -232,13 +250,23 @@ static bool is_between_pages(const struct ram_map *map, const unsigned char *des
 static int survey_loose(struct ram_map *map, const struct ram_window *window, size_t index,
 			size_t pages)
 {
-	const struct layout_member *magic = &map->search->kernel.layout->page.pool_magic;
+	const struct kernel_layout *layout = map->search->kernel.layout;
 	const unsigned char *descriptor = ram_window_descriptor(window, index);
 	struct ram_shape shape = block_shape(KIND_LOOSE, pages);
+	uint64_t pfn = window->first_pfn + index, links[2];
+	int err;
 
-	shape.is_of_page_pool =
-		(layout_value(magic, descriptor) & POOL_SIGNATURE_MASK) == POOL_SIGNATURE;
-	return give_shape(map, window->first_pfn + index, shape, is_between_pages(map, descriptor));
+	memcpy(links, descriptor + layout->page.list.offset, sizeof(links));
+	shape.is_of_page_pool = (layout_value(&layout->page.pool_magic, descriptor) &
+				 POOL_SIGNATURE_MASK) == POOL_SIGNATURE;
+	err = give_shape(map, pfn, shape);
+	for (size_t i = 0; i < pages && !err; i++) {
+		struct ram_page *page = ram_map_page(map, pfn + i);
+
+		page->is_listed = is_between_pages(map, links);
+		page->looks_new = !links[0] && links[1] == LIST_POISON2;
+	}
+	return err;
 }
 
 static enum ram_class class_of(const struct ram_map *map, const struct ram_window *window,
@@ -290,7 +318,7 @@ static int survey_window(void *context, struct ram_window *window)
 			err = survey_loose(map, window, i, pages);
 		else if (class == RAM_OWNERLESS)
 			err = give_shape(map, window->first_pfn + i,
-					 block_shape(KIND_OWNERLESS, pages), false);
+					 block_shape(KIND_OWNERLESS, pages));
 	}
 	return err;
 }
@@ -300,6 +328,7 @@ static void line_families_up(struct ram_map *map)
 	struct ram_family *families = map->families;
 
 	families[FAMILY_OF_AREAS].objects = map->area_count;
+	families[FAMILY_OF_PERCPU].objects = map->percpu.area_count;
 	for (size_t i = 0; i < map->family_count; i++) {
 		map->object_count += families[i].objects;
 		for (size_t j = 0; j < i; j++) {
@@ -313,7 +342,7 @@ static void line_families_up(struct ram_map *map)
 
 int ram_map_survey(struct ram_map *map)
 {
-	const struct kcore *kcore = &map->search->kernel.kcore;
+	struct kcore *kcore = &map->search->kernel.kcore;
 	const struct kcore_segment *last = &kcore->ram[kcore->ram_count - 1];
 	size_t windows = howmany(last->physical + last->size, WINDOW_BYTES);
 	int err = search_spend(map->search, windows * sizeof(struct ram_page *));
@@ -324,10 +353,15 @@ int ram_map_survey(struct ram_map *map)
 	if (!map->windows)
 		return -ENOMEM;
 	map->base = kcore->ram->address - kcore->ram->physical;
+	map->kernfs_cache = kcore_word(kcore, map->search->kernel.layout->symbol.kernfs_cache);
 	map->page_count = windows * MAX_WINDOW_PAGES;
-	err = add_family(map, (struct ram_family){ "pages" });
+	err = add_family(map, (struct ram_family){ DRIVER_PAGES_LABEL });
 	if (!err)
-		err = add_family(map, (struct ram_family){ "vmalloc" });
+		err = add_family(map, (struct ram_family){ VMALLOC_LABEL });
+	if (!err)
+		err = add_family(map, (struct ram_family){ PERCPU_LABEL });
+	if (!err)
+		err = ram_percpu_survey(map);
 	if (!err)
 		err = ram_mappings_survey(map);
 	if (!err)
@@ -345,6 +379,7 @@ void ram_map_release(struct ram_map *map)
 	free(map->families);
 	free(map->shapes);
 	free(map->areas);
+	ram_percpu_release(&map->percpu);
 	hashmap_clear(&map->family_numbers, NULL);
 	hashmap_clear(&map->shape_numbers, NULL);
 	hashmap_clear(&map->tables, NULL);

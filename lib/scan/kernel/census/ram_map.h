@@ -6,6 +6,7 @@
 #pragma once
 
 #include "ram_census.h"
+#include "ram_percpu.h"
 #include "scan/kernel/kernel_globals.h"
 #include "scan/kernel/kernel_search.h"
 
@@ -21,6 +22,20 @@
  */
 #define MAX_ALIGNED_PAGES 256
 #define MAX_SPLIT_PAGES 8192
+#define SHAPE_BITS 14
+
+/* Sorts structs that have a `start` and an `end`, and drops each that overlaps an earlier one. */
+#define RANGES_DROP_OVERLAPS(items, count)                                          \
+	do {                                                                        \
+		size_t kept_ = 0;                                                   \
+                                                                                    \
+		ARRAY_SORT(items, count, compare_addresses);                        \
+		for (size_t at_ = 0; at_ < (count); at_++) {                        \
+			if (!kept_ || (items)[at_].start >= (items)[kept_ - 1].end) \
+				(items)[kept_++] = (items)[at_];                    \
+		}                                                                   \
+		(count) = kept_;                                                    \
+	} while (0)
 
 enum ram_page_kind {
 	KIND_OTHER,
@@ -36,25 +51,32 @@ enum ram_page_kind {
 struct ram_page {
 	/*
 	 * For a page with a shape, this is the node of the first object in its slab or block. For
-	 * vmalloc's, it is the index of its area. It is NO_NUMBER if those are not being judged.
+	 * vmalloc's and percpu's, it is the index of its area or chunk. It is NO_NUMBER if those
+	 * are not being judged.
 	 */
 	uint32_t number;
-	uint16_t shape;
+	uint32_t shape : SHAPE_BITS;
 	/* So many pages of the same slab or block come before this one. */
-	uint16_t offset : 10;
-	uint16_t kind : 3;
+	uint32_t offset : 10;
+	uint32_t kind : 3;
 	/* Its block is on a list, between other pages. */
-	uint16_t is_listed : 1;
-	/* The page may be a later part of a block that was split, as by alloc_pages_exact(). */
-	uint16_t may_continue : 1;
+	uint32_t is_listed : 1;
+	/* Its links are as the page allocator leaves those of a page that it hands out. */
+	uint32_t looks_new : 1;
 	/* The kernel's page tables map it outside the direct map, as they do for vmap(). */
-	uint16_t is_mapped : 1;
+	uint32_t is_mapped : 1;
+	/* Some pass has seen a pointer to its first word. */
+	uint32_t is_addressed : 1;
+	/* Some pass has seen that, or a pointer to its struct page, or its physical address. */
+	uint32_t is_referred_to : 1;
 };
 
-/* Each slab cache is a family, and so are these two. A family is judged at one time if it fits. */
+/* Each slab cache is a family, and so are these three. A family is judged at one time if it fits.
+ */
 enum {
 	FAMILY_OF_PAGES,
 	FAMILY_OF_AREAS,
+	FAMILY_OF_PERCPU,
 	FIRST_CACHE_FAMILY
 };
 
@@ -66,7 +88,10 @@ struct ram_family {
 	uint64_t position, objects;
 };
 
-/* Slabs of one cache and one size have the same shape. So have blocks of one order and sort. */
+/*
+ * Slabs of one cache and one size have the same shape. So have blocks of one order and sort, and
+ * percpu areas of one size.
+ */
 struct ram_shape {
 	/* To multiply by this is to divide by the stride. */
 	uint64_t reciprocal;
@@ -103,9 +128,12 @@ struct ram_map {
 	/* The areas are in order of address. */
 	struct ram_area *areas;
 	size_t area_count, area_capacity;
+	struct ram_percpu percpu;
 	/* This has the numbers of the pages that the latest walk found to be page tables. */
 	struct hashmap tables;
 
+	/* This is the address of the cache of kernfs_node, or 0. */
+	uint64_t kernfs_cache;
 	uint64_t object_count;
 	int64_t bytes[RAM_CLASSES];
 	/* vmalloc's lists kept changing during some walk. */
@@ -132,6 +160,11 @@ void ram_map_release(struct ram_map *map);
 int ram_map_visit(struct ram_map *map, ram_window_visitor *visit, void *context);
 /* Works as ram_map_page() does, but makes the entry if there is none. `pfn` must be of RAM. */
 int ram_map_obtain(struct ram_map *map, uint64_t pfn, struct ram_page **page);
+/* Gives the pages behind a range of any kernel addresses a kind, and a number. */
+int ram_map_mark_pages(struct ram_map *map, uint64_t address, uint64_t size,
+		       enum ram_page_kind kind, uint32_t number);
+/* Finds or adds a shape. */
+int ram_map_number_shape(struct ram_map *map, struct ram_shape shape, uint16_t *number);
 /* Returns the number of pages in the compound page or the loose block that starts at an index. */
 size_t ram_window_block(const struct ram_map *map, const struct ram_window *window, size_t index);
 bool ram_window_is_ownerless(const struct ram_map *map, const struct ram_window *window,
@@ -139,7 +172,7 @@ bool ram_window_is_ownerless(const struct ram_map *map, const struct ram_window 
 
 /* These are in ram_mappings.c. */
 
-/* Notes the pages of vmalloc, of percpu chunks and of the kernel's page tables. */
+/* Notes the pages of vmalloc and of the kernel's page tables. */
 int ram_mappings_survey(struct ram_map *map);
 /* Walks the page tables and the areas again, and makes vmalloc's own records of those dead. */
 int ram_mappings_refresh(struct ram_map *map);
@@ -148,6 +181,9 @@ int ram_mappings_refresh(struct ram_map *map);
 uint64_t dead_namespaces_find(const struct kernel_globals *globals);
 int dead_namespaces_exclude(struct ram_map *map);
 
+/* This is in removed_files.c. It zeroes stale words in the copy of a slab that was decoded. */
+void removed_files_erase(const struct ram_map *map, struct slub_slab *slab);
+
 /* Returns NULL for some of the pages that are KIND_OTHER, and beyond the end of RAM. */
 static inline struct ram_page *ram_map_page(const struct ram_map *map, uint64_t pfn)
 {
@@ -155,6 +191,18 @@ static inline struct ram_page *ram_map_page(const struct ram_map *map, uint64_t 
 		pfn < map->page_count ? map->windows[pfn / MAX_WINDOW_PAGES] : NULL;
 
 	return window ? &window[pfn % MAX_WINDOW_PAGES] : NULL;
+}
+
+/* In these two, the page may be NULL. */
+static inline bool ram_page_is_single(const struct ram_map *map, const struct ram_page *page)
+{
+	return page && page->kind == KIND_LOOSE && map->shapes[page->shape].pages == 1;
+}
+
+/* Tells whether the page may be a later part of a block that was split. */
+static inline bool ram_page_may_continue(const struct ram_map *map, const struct ram_page *page)
+{
+	return ram_page_is_single(map, page) && !page->is_listed && !map->shapes[page->shape].is_of_page_pool;
 }
 
 /* Returns how far a split block that starts at this page could reach, by its alignment. */

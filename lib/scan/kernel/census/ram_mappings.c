@@ -1,6 +1,6 @@
 /*
- * Finds the pages that no flag tells from a driver's: those of vmalloc areas, of percpu chunks and
- * of the kernel's page tables. It also finds the pages that those tables map for anybody else.
+ * Finds the pages that no flag tells from a driver's: those of vmalloc areas, and of the kernel's
+ * page tables. It also finds the pages that those tables map for anybody else.
  */
 #include <stdlib.h>
 
@@ -11,25 +11,6 @@
 
 #define AREA_WALKS 4
 #define MAX_RECORD_SIZE 256
-
-static int mark_pages(struct ram_map *map, uint64_t address, uint64_t size, enum ram_page_kind kind,
-		      uint32_t number)
-{
-	for (uint64_t done = 0; done < size; done += RAM_PAGE_SIZE) {
-		struct ram_page *page;
-		uint64_t linear;
-		int err;
-
-		kcore_translate(&map->search->kernel.kcore, address + done, &linear);
-		if (!linear)
-			continue;
-		err = ram_map_obtain(map, ram_map_pfn(map, linear), &page);
-		if (err)
-			return err;
-		*page = (struct ram_page){ .number = number, .kind = kind };
-	}
-	return 0;
-}
 
 /* Gives a range in use. Its size is 0 if it has no pages of its own, or has just gone. */
 static struct ram_area read_area(struct kernel_memory *kernel, uint64_t record)
@@ -68,7 +49,7 @@ static int survey_area(void *context, uint64_t record)
 	if (!area.size)
 		return 0;
 	if (area.start - space->address >= space->size)
-		return mark_pages(map, area.start, area.size, KIND_VMALLOC, NO_NUMBER);
+		return ram_map_mark_pages(map, area.start, area.size, KIND_VMALLOC, NO_NUMBER);
 	err = SEARCH_RESERVE(map->search, map->areas, map->area_capacity, map->area_count + 1);
 	if (!err)
 		map->areas[map->area_count++] = area;
@@ -93,49 +74,12 @@ static int visit_areas(struct ram_map *map, kernel_list_visitor *busy, kernel_li
 /* A list that was walked twice gives an area twice, or another one in its place. */
 static int survey_areas(struct ram_map *map)
 {
-	size_t count = 0;
 	int err = visit_areas(map, survey_area, ignore_area);
 
-	ARRAY_SORT(map->areas, map->area_count, compare_addresses);
-	for (size_t i = 0; i < map->area_count; i++) {
-		if (!count || map->areas[i].start >= map->areas[count - 1].end)
-			map->areas[count++] = map->areas[i];
-	}
-	map->area_count = count;
-	for (uint32_t i = 0; i < count && !err; i++)
-		err = mark_pages(map, map->areas[i].start, map->areas[i].size, KIND_VMALLOC, i);
-	return err;
-}
-
-static int survey_chunk(void *context, uint64_t chunk)
-{
-	struct ram_map *map = context;
-	struct kernel_memory *kernel = &map->search->kernel;
-	uint64_t size = KERNEL_MEMBER(kernel, chunk, chunk.pages) * RAM_PAGE_SIZE;
-	uint64_t base = KERNEL_MEMBER(kernel, chunk, chunk.base);
-	uint64_t units = kcore_word(&kernel->kcore, kernel->layout->symbol.unit_offsets);
-	int err = size > GIB ? -EAGAIN : 0;
-
-	for (size_t i = 0; i < kernel->cpu_count && !err; i++) {
-		uint64_t unit =
-			kcore_word(&kernel->kcore, units + kernel->cpus[i].number * sizeof(unit));
-
-		err = mark_pages(map, base + unit, size, KIND_PERCPU, NO_NUMBER);
-	}
-	return err;
-}
-
-static int survey_chunks(struct ram_map *map)
-{
-	struct kernel_memory *kernel = &map->search->kernel;
-	const struct kernel_layout *layout = kernel->layout;
-	uint64_t lists = kcore_word(&kernel->kcore, layout->symbol.chunk_lists);
-	uint32_t count = kernel_int(kernel, layout->symbol.chunk_list_count);
-	int err = 0;
-
-	for (size_t i = 0; i < count && !err; i++)
-		err = unless_raced(kernel_list_visit(kernel, lists + i * LIST_HEAD_SIZE,
-						     &layout->chunk.list, survey_chunk, map));
+	RANGES_DROP_OVERLAPS(map->areas, map->area_count);
+	for (uint32_t i = 0; i < map->area_count && !err; i++)
+		err = ram_map_mark_pages(map, map->areas[i].start, map->areas[i].size, KIND_VMALLOC,
+					 i);
 	return err;
 }
 
@@ -168,8 +112,6 @@ int ram_mappings_survey(struct ram_map *map)
 {
 	int err = survey_areas(map);
 
-	if (!err)
-		err = survey_chunks(map);
 	return err ? err : walk_tables(map);
 }
 

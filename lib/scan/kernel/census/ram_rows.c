@@ -71,14 +71,38 @@ static int add_text_sample(struct ram_rows *rows, const struct ram_graph *graph,
 	return row->text_sample ? 0 : -ENOMEM;
 }
 
+/* Lost objects of several types may be in one group, so some more of those are tried, far apart. */
+static int find_text_sample(struct ram_rows *rows, const struct ram_graph *graph, struct row *row,
+			    uint32_t example)
+{
+	const struct block *model = &graph->blocks[example];
+	size_t end = model->reachability == DIRECTLY_LOST ? graph->count : example + 1, members = 0;
+	int err = 0;
+
+	for (const struct block *block = model;
+	     block < graph->blocks + end && !row->text_sample && !err; block++) {
+		if (block->group != model->group || block->reachability != model->reachability)
+			continue;
+		members++;
+		if (!(members & (members - 1)))
+			err = add_text_sample(rows, graph, row, block);
+	}
+	return err;
+}
+
 static const struct stack *stack_of(struct stack_table *stacks, const struct ram_map *map,
 				    uint32_t family, const struct block_group *steps, size_t length)
 {
+	static const enum space_kind spaces[FIRST_CACHE_FAMILY] = {
+		[FAMILY_OF_PAGES] = SPACE_PAGES,
+		[FAMILY_OF_AREAS] = SPACE_VMALLOC,
+		[FAMILY_OF_PERCPU] = SPACE_PERCPU,
+	};
 	struct frame *frames[MAX_HOLDER_STEPS + 1];
 	struct stack model = { .frames = frames, .space = SPACE_SLAB };
 
 	if (family < FIRST_CACHE_FAMILY)
-		model.space = family == FAMILY_OF_PAGES ? SPACE_PAGES : SPACE_VMALLOC;
+		model.space = spaces[family];
 	else
 		model.cache = map->families[family].name;
 	for (; model.depth < length; model.depth++) {
@@ -126,8 +150,7 @@ struct row *ram_rows_add(struct ram_rows *rows, const struct ram_paths *paths,
 	if (!row)
 		return NULL;
 	tally_add(&row->live, node->own);
-	if (rows->options->shows_text && !row->text_sample &&
-	    add_text_sample(rows, graph, row, example))
+	if (rows->options->shows_text && find_text_sample(rows, graph, row, node->example))
 		return NULL;
 	return row;
 }

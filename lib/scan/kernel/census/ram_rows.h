@@ -4,14 +4,6 @@
 #include "ram_labels.h"
 #include "scan/holders.h"
 #include "scan/kernel/kernel_globals.h"
-#include "util/units.h"
-
-/*
- * The kernel loses a few objects as it boots. So a loss counts only if it has this many objects or
- * bytes, or points to a module.
- */
-#define MIN_LOST_OBJECTS 64
-#define MIN_LOST_BYTES ((int64_t)MIB)
 
 /* This lasts from one batch to the next. The caller gives the first four, and zeroes the rest. */
 struct ram_rows {
@@ -51,11 +43,6 @@ size_t ram_paths_spell(const struct ram_paths *paths, const struct holder_node *
 struct row *ram_rows_add(struct ram_rows *rows, const struct ram_paths *paths,
 			 const struct holder_node *node, const struct block_group *steps,
 			 size_t length, uint32_t verdicts);
-
-static inline bool loss_is_large(struct tally loss)
-{
-	return loss.objects >= MIN_LOST_OBJECTS || loss.bytes >= MIN_LOST_BYTES;
-}
 
 static inline uint32_t ram_group_family(const struct ram_group *group)
 {
