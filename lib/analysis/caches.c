@@ -64,6 +64,14 @@ static int by_rank(const void *left, const void *right)
 	return COMPARE(b_size, a_size) ?: by_name(a, b);
 }
 
+static int by_measure(const void *left, const void *right, void *profile)
+{
+	const struct cache_total *a = left, *b = right;
+	int order = COMPARE(profile_weight(profile, b->live), profile_weight(profile, a->live));
+
+	return order ? order : by_name(a, b);
+}
+
 static void merge_equal(struct cache_totals *totals)
 {
 	size_t kept = 0;
@@ -105,6 +113,10 @@ int cache_totals_make(struct cache_totals *totals, const struct profile *profile
 		return err;
 	qsort(totals->items, totals->count, sizeof(*totals->items), by_name);
 	merge_equal(totals);
-	qsort(totals->items, totals->count, sizeof(*totals->items), by_rank);
+	if (profile->measure)
+		qsort_r(totals->items, totals->count, sizeof(*totals->items), by_measure,
+			(void *)profile);
+	else
+		qsort(totals->items, totals->count, sizeof(*totals->items), by_rank);
 	return 0;
 }

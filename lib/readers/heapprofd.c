@@ -89,7 +89,7 @@ struct trace {
 	struct hashmap commands; /* by pid */
 	uint64_t interval;
 	const char *first_heap;
-	bool has_dump, several_heaps, lacks_counts, lost_packets;
+	bool has_dump, several_heaps, has_peak_dump, lacks_counts, lost_packets;
 	bool logged[ARRAY_SIZE(stop_reasons)];
 };
 
@@ -121,6 +121,7 @@ static void read_sample(struct trace *trace, struct pb sample, bool has_max_coun
 		allocated->objects = read_amount(sample, SAMPLE_MAX_COUNT);
 		counter->live = *allocated;
 		trace->lacks_counts |= !has_max_count;
+		trace->has_peak_dump = true;
 		return;
 	}
 	allocated->bytes = read_amount(sample, SAMPLE_ALLOCATED);
@@ -353,6 +354,15 @@ static void log_gaps(struct trace *trace)
 			      reading->name);
 }
 
+/* A dump at the peak has only what was live then. Under sampling, objects count only samples. */
+static uint32_t measures_of(const struct trace *trace)
+{
+	if (trace->has_peak_dump)
+		return 0;
+	return measure_bit(MEASURE_ALLOCATED) |
+	       (trace->interval == 1 ? measure_bit(MEASURE_ALLOCATIONS) : 0);
+}
+
 static int make_profile(struct trace *trace)
 {
 	const struct origin origin = {
@@ -360,6 +370,7 @@ static int make_profile(struct trace *trace)
 		.traits = ORIGIN_SIZES | ORIGIN_COMMS | (trace->lacks_counts ? 0 : ORIGIN_COUNTS),
 		.spaces = 1 << SPACE_HEAP,
 		.sample_interval = trace->interval > 1 ? trace->interval : 0,
+		.measures = measures_of(trace),
 	};
 	const struct heap_counter *counter;
 	struct profile_builder totals = { 0 };

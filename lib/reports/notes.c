@@ -7,6 +7,7 @@
 #include "analysis/caches.h"
 #include "analysis/census/holdings.h"
 #include "analysis/short_name.h"
+#include "measure_wording.h"
 #include "util/units.h"
 
 #define MAX_ITEM 80
@@ -145,6 +146,41 @@ static void add_census_notes(struct notes *notes, const struct note_context *con
 		wording_add(add_note(notes, "text"), "\"%s\"", row->text_sample);
 }
 
+static struct wording describe_tally(const struct note_context *context, struct tally tally)
+{
+	const struct profile *profile = context->profile;
+	struct wording text = wording_make("%s", profile->origin.sample_interval ? "about " : "");
+	bool sizes = profile->origin.traits & ORIGIN_SIZES;
+
+	if (context->audience == FOR_SCRIPTS)
+		return wording_live(profile, tally);
+	if (sizes && profile->difference)
+		wording_add(&text, "%s", wording_change(tally.bytes).text);
+	else if (sizes)
+		wording_add(&text, "%s", units_size(tally.bytes).text);
+	if (profile->origin.traits & ORIGIN_COUNTS)
+		wording_add(&text, "%s%s", sizes ? " in " : "",
+			    wording_count(tally.objects, "object").text);
+	return text;
+}
+
+/* The notes give what the measure itself does not. */
+static void add_churn_notes(struct notes *notes, const struct note_context *context,
+			    const struct row *row)
+{
+	const struct profile *profile = context->profile;
+	struct wording lifetime = wording_lifetime(profile, row, context->audience);
+	bool is_temporary = profile->measure == MEASURE_TEMPORARY;
+
+	if (is_temporary || (context->audience == FOR_PEOPLE && !profile_weighs_bytes(profile) &&
+			     profile->origin.traits & ORIGIN_SIZES))
+		*add_note(notes, "allocated") = describe_tally(context, row->churn.allocated);
+	if (!is_temporary && !tally_empty(row->churn.temporary))
+		*add_note(notes, "temporary") = describe_tally(context, row->churn.temporary);
+	if (lifetime.text[0])
+		*add_note(notes, "lifetime") = lifetime;
+}
+
 struct note_context note_context_make(const struct profile *profile, const struct view *view,
 				      enum audience audience)
 {
@@ -161,6 +197,8 @@ struct notes notes_of(const struct note_context *context, const struct row *row)
 		add_census_notes(&notes, context, row);
 	else if (row->holder.root)
 		add_holder(add_note(&notes, "held by"), context, row);
+	if (profile->measure)
+		add_churn_notes(&notes, context, row);
 	if (row->stack->cache)
 		add_cache(add_note(&notes, "cache"), context, row);
 	if (row->contents)

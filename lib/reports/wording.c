@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "measure_wording.h"
 #include "util/base.h"
 #include "util/clock.h"
 #include "util/units.h"
@@ -59,8 +60,10 @@ struct wording wording_live(const struct profile *profile, struct tally tally)
 
 const char *wording_unit(const struct profile *profile)
 {
-	if (profile->origin.traits & ORIGIN_SIZES)
+	if (profile_weighs_bytes(profile))
 		return "B";
+	if (profile->measure)
+		return measure_words_of(profile)->unit;
 	return profile->origin.traits & ORIGIN_EVENTS ? "events" : "objects";
 }
 
@@ -71,8 +74,10 @@ struct wording wording_change(int64_t bytes)
 
 struct wording wording_weight(const struct profile *profile, int64_t weight)
 {
-	if (profile->origin.traits & ORIGIN_SIZES)
+	if (profile_weighs_bytes(profile))
 		return wording_make("%s", units_size(weight).text);
+	if (profile->measure)
+		return wording_count(weight, measure_words_of(profile)->noun);
 	return wording_make("%" PRId64 " %s", weight, wording_unit(profile));
 }
 
@@ -119,12 +124,13 @@ struct wording wording_count(int64_t count, const char *noun)
 
 struct wording wording_rounded(const struct profile *profile, struct tally tally)
 {
+	const char *noun = profile->measure ? measure_words_of(profile)->noun : "object";
 	struct wording wording = { "" };
 
 	wording_add(&wording, "%s%s", profile->origin.sample_interval ? "about " : "",
 		    wording_each(profile, tally, 0).text);
-	if (profile->origin.traits & ORIGIN_SIZES && profile->origin.traits & ORIGIN_COUNTS)
-		wording_add(&wording, " in %s", wording_count(tally.objects, "object").text);
+	if (profile_weighs_bytes(profile) && profile->origin.traits & ORIGIN_COUNTS)
+		wording_add(&wording, " in %s", wording_count(tally.objects, noun).text);
 	return wording;
 }
 
@@ -135,10 +141,14 @@ struct wording wording_space(const struct profile *profile, const struct space_t
 
 	if (named)
 		wording_add(&wording, "%s: ", space_traits[space->kind].name);
-	wording_add(&wording, "%s%s %s", profile->origin.sample_interval ? "about " : "",
-		    wording_each(profile, space->certain, 0).text,
-		    profile->difference || profile->origin.traits & ORIGIN_EVENTS ? "in all" :
-										    "live");
+	wording_add(&wording, "%s%s", profile->origin.sample_interval ? "about " : "",
+		    wording_each(profile, space->certain, 0).text);
+	if (profile->measure)
+		wording_add(&wording, "%s", measure_words_of(profile)->after_weight);
+	else if (profile->difference || profile->origin.traits & ORIGIN_EVENTS)
+		wording_add(&wording, " in all");
+	else
+		wording_add(&wording, " live");
 	if (!tally_empty(space->uncertain))
 		wording_add(&wording, ", %s possibly freed",
 			    wording_each(profile, space->uncertain, 0).text);

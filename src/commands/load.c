@@ -82,7 +82,7 @@ static int take_in_time(void *context, const struct event *event)
 /* memlog's users expect the peak RSS, unless they ask for objects, which a peak does not keep. */
 static enum moment choose_moment(const struct replay *replay, const struct output_needs *needs)
 {
-	if (needs->has_moment || replay->reader != &memlog_reader)
+	if (needs->has_moment || needs->request.churn || replay->reader != &memlog_reader)
 		return needs->moment;
 	if (!needs->request.objects && !needs->request.min_age)
 		return MOMENT_PEAK_RSS;
@@ -111,6 +111,7 @@ static int begin_replay(struct reading *reading, const struct origin *recorded, 
 		return err;
 	replay->moment = choose_moment(replay, needs);
 	options.moment = replay->moment == MOMENT_TIME ? MOMENT_END : replay->moment;
+	options.counts_churn = needs->request.churn;
 	options.keep_payloads = needs->request.objects && origin->print_payload;
 	replay->matcher = matcher_new(&options);
 	if (!replay->matcher)

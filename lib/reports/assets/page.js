@@ -3,7 +3,7 @@
 
 const FINDINGS = 8, TABLE_ROWS = 12, CALLERS = 3;
 // A finding shows these notes before it is opened.
-const HEADLINE_NOTES = ["held by", "cache", "ended", "perhaps lost", "doubt", "text"];
+const HEADLINE_NOTES = ["held by", "cache", "ended", "perhaps lost", "doubt", "text", "lifetime"];
 // The rows of a trace are call stacks, and those of a census are paths of holders.
 const TRACE_WORDS = {
   rows: "stacks", heading: "Stacks", filter: "Function, file:line, library or verdict",
@@ -185,15 +185,16 @@ class Page {
       !listed.length ? (uncertain || measure ? "Nothing." : difference ? "No change is known." : "No leaks are known.") :
       judged ? `${this.words.suspects}: ${suspects} of ${listed.length} ${this.words.rows}.` :
       difference || uncertain || measure ? "" : "This capture cannot tell a leak from memory that is still in use.";
-    listed.sort((a, b) => (a.minor ?? 0) - (b.minor ?? 0) || rank(b) - rank(a) || b.net - a.net);
+    listed.sort((a, b) => (a.minor ?? 0) - (b.minor ?? 0) || rank(b) - rank(a) ||
+                          (measure ? Math.abs(b.net) - Math.abs(a.net) : b.net - a.net));
     for (const row of listed.slice(0, Math.min(FINDINGS, Math.max(measure ? FINDINGS : suspects, FINDINGS / 2)))) {
       const summary = this.details(byId("findings"), row, { class: "card" }, false);
       this.badge(summary, row);
       this.place(make(summary, "span"), row, row.where);
       drawSparkline(summary, row);
       make(summary, "strong", {}, this.weight(row.weight));
-      make(summary, "span", { class: "quiet" },
-           [this.evidence(row), this.severalSpaces && row.space].filter(Boolean).join(" · "));
+      const remark = [this.evidence(row), this.severalSpaces && row.space].filter(Boolean).join(" · ");
+      if (remark) make(summary, "span", { class: "quiet" }, remark);
       for (const { label, text } of row.notes) {
         if (HEADLINE_NOTES.includes(label)) make(summary, "span", { class: "quiet holder" }, text);
       }

@@ -127,9 +127,9 @@ class StackSearch {
     return attempts.reduce((term, attempt) => (term.size ? term : attempt()), new Set());
   }
 
-  // What has the text anywhere in it. A name that was cut short ends in an ellipsis.
+  // What has the text anywhere in it. A name that was cut short has an ellipsis.
   partly(text) {
-    const part = text.toLowerCase().replace(/(?<=.)(\.\.\.|…)$/, "");
+    const part = text.toLowerCase().replace(/^\.\.\.(?=.)|(?<=.)(\.\.\.|…)$/g, "");
     return this.term((call) => contains(call.text, part),
                      (label) => contains(label.toLowerCase(), part));
   }
@@ -170,11 +170,17 @@ class StackSearch {
     return hits;
   }
 
-  // The parts of a line of the brief text stand two spaces apart, and its figures name no stack.
+  // The cells of a line of the brief text stand two spaces apart, and may follow the line of a
+  // tree. Two of them are a function and its place.
+  cells(text) {
+    const cells = text.replace(/^[|`\s-]+/, "").split(/\s{2,}/);
+    const pairs = cells.slice(1).map((place, index) => `${cells[index]} ${place}`);
+    const texts = [...pairs, ...pairs.length ? cells.filter((cell) => !this.labels.includes(cell)) : []];
+    return this.having(texts.map((part) => this.exactly(part)).filter((term) => term.size).slice(0, 1));
+  }
+
   words(text) {
-    const words = /\s\s/.test(text) ?
-      text.split(/\s{2,}/).filter((part) => !/^((about )?[+-]?\d|live$|grew$)/.test(part)) : text.split(/\s/);
-    return this.having(words.map((word) => this.exactlyOrPartly(word)));
+    return this.having(text.split(/\s+/).map((word) => this.exactlyOrPartly(word)));
   }
 
   pattern(text) {
@@ -198,7 +204,8 @@ class StackSearch {
     const exact = this.having([this.exactly(text)]);
     const partial = () => this.having([this.partly(text)]);
     const more = exact.size && /^\w+$/.test(text) ? partial().size - exact.size : 0;
-    const readings = [() => this.chain(text), partial, () => this.words(text), () => this.pattern(text)];
+    const readings = [() => this.chain(text), partial, () => this.cells(text), () => this.words(text),
+                      () => this.pattern(text)];
     return {
       hits: readings.reduce((hits, reading) => (hits.size ? hits : reading()), exact),
       hint: more > 0 ? `a whole name; ${text}.* finds ${formatWeight(more, "more stacks")}` : "",

@@ -142,6 +142,12 @@ const char *flame_legend(const struct profile *profile)
 		       "A path is as wide as its larger side.";
 	if (profile_is_census(profile))
 		return "Each box holds those below it. Red is unreachable.";
+	if (profile->measure && profile->difference)
+		return "Red rose, and blue fell. A stack is as wide as its larger side.";
+	if (profile->measure == MEASURE_TEMPORARY)
+		return "An allocation is temporary if it is freed before its thread's next one.";
+	if (profile->measure)
+		return "Every allocation counts, whether it was freed or not.";
 	if (profile->difference)
 		return "Red grew, blue shrank, slate may have been freed. "
 		       "A stack is as wide as its larger side.";

@@ -10,6 +10,7 @@
 #include "reports/account.h"
 #include "reports/assets.h"
 #include "reports/escape.h"
+#include "reports/measure_wording.h"
 #include "reports/notes.h"
 #include "reports/view.h"
 #include "reports/wording.h"
@@ -132,6 +133,22 @@ static void print_notes(const struct html_page *page, const struct row *row)
 	fputc('}', page->out);
 }
 
+static void print_churn(const struct profile *profile, const struct churn *churn, FILE *out)
+{
+	uint32_t measures = profile->origin.measures;
+	bool is_unfreed = !churn->lifetime.freed && churn->lifetime.unfreed;
+
+	if (measures & measure_bit(MEASURE_ALLOCATIONS))
+		fprintf(out, ",\"allocations\":%" PRId64, churn->allocated.objects);
+	if (measures & measure_bit(MEASURE_ALLOCATED))
+		fprintf(out, ",\"allocated\":%" PRId64, churn->allocated.bytes);
+	if (measures & measure_bit(MEASURE_TEMPORARY))
+		fprintf(out, ",\"temporary\":%" PRId64, churn->temporary.objects);
+	/* The table sorts by this number. */
+	fprintf(out, ",\"lifetime\":%" PRIu64, is_unfreed ? UINT64_MAX : churn->lifetime.median);
+	escape_print_member(out, "lived", wording_median(&churn->lifetime).text);
+}
+
 static void print_row(const struct html_page *page, const struct row *row, bool charted)
 {
 	const struct profile *profile = page->profile;
@@ -155,7 +172,10 @@ static void print_row(const struct html_page *page, const struct row *row, bool 
 					    .text);
 	if (row->evidence.offset.bytes)
 		fprintf(out, ",\"offset\":%" PRId64, row->evidence.offset.bytes);
-	fputs(row_is_reclaimable(row) ? ",\"minor\":1" : "", out);
+	if (profile->measure)
+		print_churn(profile, &row->churn, out);
+	else if (row_is_reclaimable(row))
+		fputs(",\"minor\":1", out);
 	fputs(row->stack->reclaimable ? ",\"reclaimable\":1" : "", out);
 	print_notes(page, row);
 	print_owner(page, row->stack);
@@ -214,6 +234,7 @@ static int print_data(const struct html_page *page, struct flame *flame)
 		!!(profile->origin.traits & ORIGIN_COUNTS), profile->difference,
 		(double)profile->series_step / SECOND);
 	fputs(profile_is_census(profile) ? ",\"census\":1" : "", page->out);
+	fputs(profile->measure ? ",\"measure\":1" : "", page->out);
 	escape_print_member(page->out, "title", wording_title(profile).text);
 	escape_print_member(page->out, "legend", flame_legend(profile));
 	print_facts(page);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "analysis/findings/finding_churn.h"
 #include "analysis/short_name.h"
 #include "call_lines.h"
 #include "util/base.h"
@@ -48,16 +49,19 @@ static void print_first_line(struct screen *screen, const struct profile *profil
 	bool suspect = finding->verdict != VERDICT_RETAINED;
 	const char *plain = profile->difference ? "grew" : "live";
 
-	screen_style(screen, suspect ? SCREEN_RED : "");
-	screen_printf(screen, "%s", suspect ? verdict_name(finding->verdict) : plain);
-	screen_style(screen, suspect ? SCREEN_PLAIN : "");
+	if (!profile->measure) {
+		screen_style(screen, suspect ? SCREEN_RED : "");
+		screen_printf(screen, "%s", suspect ? verdict_name(finding->verdict) : plain);
+		screen_style(screen, suspect ? SCREEN_PLAIN : "");
+		screen_printf(screen, GAP);
+	}
 	if (finding->verdict == VERDICT_GROWING)
-		screen_printf(screen, GAP "%s, %s", wording_each(profile, finding->live, 0).text,
+		screen_printf(screen, "%s, %s", wording_each(profile, finding->live, 0).text,
 			      wording_rate(profile, finding->per_hour, finding->row->evidence.span,
 					   FOR_PEOPLE)
 				      .text);
 	else
-		screen_printf(screen, GAP "%s", wording_rounded(profile, finding->live).text);
+		screen_printf(screen, "%s", wording_rounded(profile, finding->live).text);
 	if (with_space)
 		screen_printf(screen, " (%s)", space_traits[finding->row->stack->space].name);
 	screen_printf(screen, GAP);
@@ -98,6 +102,8 @@ static struct notes make_notes(const struct note_context *context, const struct 
 	row.ended_processes = finding->ended_processes;
 	if (finding->verdict == VERDICT_UNREACHABLE)
 		row.holder.root = NULL;
+	row.churn = finding_churn(finding, false);
+	row.churn_before = finding_churn(finding, true);
 	notes = notes_of(context, &row);
 	add_library_note(&notes, finding, &view->owners);
 	if (view->copies)

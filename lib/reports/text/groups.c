@@ -1,6 +1,7 @@
 /* The text of --by. Every figure in a list is for one copy. */
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "analysis/caches.h"
 #include "model/calls.h"
@@ -9,6 +10,7 @@
 #include "util/str.h"
 
 #define WEIGHT_COLUMNS 14
+#define COUNT_COLUMNS 20 /* with the word "allocations" */
 #define EXAMPLE_CALLS 8
 
 static const struct {
@@ -20,8 +22,16 @@ static const struct {
 	[BY_CACHE] = { "cache", 16 },
 };
 
+static int weight_columns(const struct profile *profile)
+{
+	if (profile->measure == MEASURE_TEMPORARY)
+		return COUNT_COLUMNS + (int)strlen(" temporary");
+	return profile->measure == MEASURE_ALLOCATIONS ? COUNT_COLUMNS : WEIGHT_COLUMNS;
+}
+
 /* The example starts at the allocator, unless that would leave no room for the owner's callers. */
-static void print_example(const struct stack *stack, const struct owner_rules *rules, FILE *out)
+static void print_example(const struct stack *stack, const struct owner_rules *rules, int columns,
+			  FILE *out)
 {
 	struct call call = { stack }, owner = stack_owner(stack, rules);
 	struct label buffer;
@@ -29,7 +39,7 @@ static void print_example(const struct stack *stack, const struct owner_rules *r
 
 	if (!stack->depth)
 		return;
-	fprintf(out, "%*s  e.g. ", WEIGHT_COLUMNS, "");
+	fprintf(out, "%*s  e.g. ", columns, "");
 	while (call_next(&call) && !call_equal(&call, &owner))
 		inside++;
 	if (inside > EXAMPLE_CALLS / 2) {
@@ -61,7 +71,7 @@ static int print_list(const struct profile *profile, const struct space_total *s
 			tally_add(&rest, group->live);
 			continue;
 		}
-		fprintf(out, "%*s  ", WEIGHT_COLUMNS,
+		fprintf(out, "%*s  ", weight_columns(profile),
 			wording_each(profile, group->live, view->copies).text);
 		if (group->library) {
 			str_print(out, group->library);
@@ -73,10 +83,11 @@ static int print_list(const struct profile *profile, const struct space_total *s
 		str_print(out, group->name);
 		fputc('\n', out);
 		if (by == BY_OWNER)
-			print_example(group->largest->stack, &view->owners, out);
+			print_example(group->largest->stack, &view->owners, weight_columns(profile),
+				      out);
 	}
 	if (!err && groups.count > top)
-		fprintf(out, "%*s  (%zu more)\n", WEIGHT_COLUMNS,
+		fprintf(out, "%*s  (%zu more)\n", weight_columns(profile),
 			wording_each(profile, rest, view->copies).text, groups.count - top);
 	groups_release(&groups);
 	return err;
@@ -89,7 +100,8 @@ static int print_caches(const struct profile *profile, const struct view *view, 
 	struct tally rest = { 0 };
 	int err = cache_totals_make(&caches, profile);
 
-	fprintf(out, "by cache:\n%*s%*s\n", WEIGHT_COLUMNS, "traced", WEIGHT_COLUMNS, "slabinfo");
+	fprintf(out, "by cache:\n%*s%*s\n", weight_columns(profile), "traced", WEIGHT_COLUMNS,
+		"slabinfo");
 	for (size_t i = 0; !err && i < caches.count; i++) {
 		const struct cache_total *cache = &caches.items[i];
 
@@ -97,7 +109,7 @@ static int print_caches(const struct profile *profile, const struct view *view, 
 			tally_add(&rest, cache->live);
 			continue;
 		}
-		fprintf(out, "%*s%*s  ", WEIGHT_COLUMNS,
+		fprintf(out, "%*s%*s  ", weight_columns(profile),
 			wording_each(profile, cache->live, view->copies).text, WEIGHT_COLUMNS,
 			cache->change ? wording_change(cache_growth(cache->change)).text : "-");
 		str_print(out, cache->name ?: "[unknown]");
@@ -106,7 +118,7 @@ static int print_caches(const struct profile *profile, const struct view *view, 
 		fputc('\n', out);
 	}
 	if (!err && caches.count > top)
-		fprintf(out, "%*s%*s  (%zu more)\n", WEIGHT_COLUMNS,
+		fprintf(out, "%*s%*s  (%zu more)\n", weight_columns(profile),
 			wording_each(profile, rest, view->copies).text, WEIGHT_COLUMNS, "",
 			caches.count - top);
 	free(caches.items);
@@ -116,9 +128,10 @@ static int print_caches(const struct profile *profile, const struct view *view, 
 int report_groups(const struct profile *profile, const struct space_total *space,
 		  const struct view *view, FILE *out)
 {
+	const char *whole = profile->measure ? "total" : "net retained";
 	int err = 0;
 
-	fprintf(out, "net %s: %s", profile->difference ? "change" : "retained",
+	fprintf(out, "%s: %s", profile->difference ? "net change" : whole,
 		wording_each(profile, space->certain, 0).text);
 	if (view->copies)
 		fprintf(out, " = %s per copy (count %" PRIu64 ")",
