@@ -379,6 +379,16 @@ struct stack_life growth_life(const struct growth *growth, uint32_t stack)
 	return life;
 }
 
+bool growth_forget(struct growth *growth, uint32_t stack)
+{
+	if (stack >= growth->capacity)
+		return true;
+	if (growth->summaries[stack].history)
+		return false;
+	growth->summaries[stack] = (struct summary){ 0 };
+	return true;
+}
+
 void growth_stop(struct growth *growth, uint64_t time)
 {
 	growth->stopped = MAX(elapsed(growth->started, time), 1);

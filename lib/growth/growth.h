@@ -26,6 +26,12 @@ void growth_died(struct growth *growth, uint32_t stack, uint64_t born, uint64_t 
 void growth_left(struct growth *growth, uint32_t stack, uint64_t born, uint64_t time,
 		 struct tally tally, struct tally left);
 
+/*
+ * Forgets a stack that holds nothing, so that another can have its id. Returns false, and does not,
+ * if it has held objects for long enough to have a history.
+ */
+bool growth_forget(struct growth *growth, uint32_t stack);
+
 /* From this time on only frees are watched, so the silence that follows is no evidence. */
 void growth_stop(struct growth *growth, uint64_t time);
 

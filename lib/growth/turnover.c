@@ -172,6 +172,17 @@ void turnover_died(struct turnover *turnover, uint32_t stack, uint8_t size_class
 		count_traced(turnover, stack, size_class, -blocks);
 }
 
+void turnover_forget(struct turnover *turnover, uint32_t stack)
+{
+	struct stack_classes *classes = stack < turnover->capacity ? turnover->stacks[stack] : NULL;
+
+	if (!classes)
+		return;
+	turnover->stack_memory -= classes_size(classes->count);
+	turnover->stacks[stack] = NULL;
+	free(classes);
+}
+
 int turnover_take_older(struct turnover *turnover, const struct event *event)
 {
 	advance(turnover, event->time);

@@ -21,6 +21,8 @@ int turnover_born(struct turnover *turnover, const struct event *allocation, uin
 		  int64_t blocks);
 void turnover_died(struct turnover *turnover, uint32_t stack, uint8_t size_class, uint64_t time,
 		   int64_t blocks);
+/* Forgets a stack that holds nothing, so that another can have its id. */
+void turnover_forget(struct turnover *turnover, uint32_t stack);
 /* Takes the free of an older block, or under sampling an EVENT_BLOCK_COUNT. */
 int turnover_take_older(struct turnover *turnover, const struct event *event);
 

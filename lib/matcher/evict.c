@@ -52,7 +52,8 @@ static void fold(struct matcher *matcher, struct node *node)
 
 static void evict(struct matcher *matcher)
 {
-	size_t ranked[RANKS] = { 0 }, quota = matcher->counts.live / EVICTED_SHARE + 1, last = 0;
+	size_t ranked[RANKS] = { 0 }, quota = matcher_node_count(matcher) / EVICTED_SHARE + 1,
+	       last = 0;
 	struct age_scale scale = { .oldest = matcher->newest };
 	struct node *first, *node, *next;
 
@@ -99,9 +100,9 @@ int matcher_make_room(struct matcher *matcher)
 	/*
 	 * With payloads this runs at each allocation, since they take memory while nodes are spare.
 	 */
-	if (matcher->counts.live > EVICTED_SHARE && at_cap(matcher))
+	if (matcher_node_count(matcher) > EVICTED_SHARE && at_cap(matcher))
 		evict(matcher);
-	if (!live->spare && live_grow(live) && matcher->counts.live) {
+	if (!live->spare && live_grow(live) && matcher_node_count(matcher)) {
 		/*
 		 * The system's limit came before ours. We stay under it, since the report needs
 		 * room.

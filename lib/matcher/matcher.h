@@ -9,6 +9,7 @@
 #include "event.h"
 #include "live_view.h"
 
+struct hashmap;
 struct matcher;
 
 struct matcher_options {
@@ -16,6 +17,11 @@ struct matcher_options {
 	struct origin origin;
 	uint64_t max_memory; /* for objects, totals and the stack table together; 0: no limit */
 	bool keep_payloads;
+	/*
+	 * matcher_fold_ended() is to work. No request may then ask for objects, processes or a
+	 * `min_age`, and matcher_forget() may not be called.
+	 */
+	bool folds_ended;
 	bool counts_churn; /* a profile_request may ask for `churn` */
 	/* The one moment, besides the present, that matcher_profile_at() can look back to. */
 	enum moment moment;
@@ -30,6 +36,20 @@ struct sink matcher_sink(struct matcher *matcher);
 
 /* Forgets every object, as --on-loss reclaim does after its early report. */
 void matcher_forget(struct matcher *matcher);
+
+/*
+ * Keeps only sums of what the processes that ended before this time have left. No event may name
+ * those objects later, and the live view no longer has them. Profiles stay the same.
+ */
+int matcher_fold_ended(struct matcher *matcher, uint64_t before);
+
+/* Tells whether enough new stacks have come for a sweep to be worth its time. */
+bool matcher_wants_sweep(const struct matcher *matcher);
+/*
+ * Frees rare heap stacks that hold nothing, but for those that are keys of `in_use`. No earlier
+ * profile may be read afterwards.
+ */
+int matcher_sweep_stacks(struct matcher *matcher, const struct hashmap *in_use);
 
 struct live_stats matcher_stats(struct matcher *matcher);
 struct live_view matcher_view(struct matcher *matcher);

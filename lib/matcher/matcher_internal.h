@@ -28,6 +28,25 @@ struct remembered {
 	struct counts counts;
 };
 
+/* These are objects of ended processes that differ in nothing that a profile shows. */
+struct folded_objects {
+	struct node *example; /* one of them, which is not in the tree */
+	struct tally tally;
+};
+
+struct past_exit {
+	uint32_t space;
+	uint64_t time;
+};
+
+/* A zeroed one is empty. */
+struct remains {
+	struct hashmap sums; /* struct folded_objects */
+	uint64_t object_count; /* These still count as live. */
+	struct past_exit *exits; /* those that are yet to be folded, oldest first */
+	size_t exit_count, exit_capacity;
+};
+
 struct matcher {
 	struct matcher_options options;
 	struct live_set live;
@@ -41,6 +60,8 @@ struct matcher {
 	/* This is NULL until there is a sign of heap blocks that are older than the run. */
 	struct turnover *turnover;
 	struct untraced_history untraced;
+	struct remains remains;
+	size_t stacks_kept; /* by the last sweep */
 	struct candidates candidates;
 
 	struct counts counts;
@@ -117,6 +138,15 @@ int found_caches_take(struct matcher *matcher, const struct event *event);
 int found_caches_apply(struct matcher *matcher, struct profile *profile);
 /* Returns the name of the cache that the objects of a stack are really in, or NULL. */
 const char *found_caches_name(const void *matcher, const struct stack *stack);
+
+int remains_note_exit(struct matcher *matcher, const struct event *exit);
+void remains_release(struct remains *remains);
+
+/* Returns the number of objects in the live set. */
+static inline uint64_t matcher_node_count(const struct matcher *matcher)
+{
+	return matcher->counts.live - matcher->remains.object_count;
+}
 
 /* Makes a spare node by growing the pool, or at the cap by evicting objects. */
 int matcher_make_room(struct matcher *matcher);

@@ -129,10 +129,9 @@ static enum runtime_state runtime_state_of(const struct matcher *matcher, const 
 	return (enum runtime_state)(uintptr_t)hashmap_get(&matcher->runtime_states, node->space);
 }
 
-static int count_node(struct query *query, const struct node *node)
+static int count_node(struct query *query, const struct node *node, struct tally tally)
 {
 	struct object object = node_object(query->matcher, node);
-	struct tally tally = node_tally(query->matcher, node);
 	bool lost = node->marks & NODE_UNREACHABLE && object.uncertainty == UNCERTAINTY_NONE;
 	unsigned int kind = node->marks & NODE_RUNTIME ? RUNTIME_ROW : object.uncertainty;
 	struct row *row = find_row(query, node->stack, lost ? UNREACHABLE_ROW : kind);
@@ -154,7 +153,7 @@ static int count_node(struct query *query, const struct node *node)
 }
 
 /* A block that the program has told us to ignore counts under a built-in suppression. */
-static int count_ignored(struct query *query, const struct node *node)
+static int count_ignored(struct query *query, struct tally tally)
 {
 	static const struct suppressed none = { "blocks that the program has told us to ignore",
 						true };
@@ -166,7 +165,7 @@ static int count_ignored(struct query *query, const struct node *node)
 			return -ENOMEM;
 		profile->suppressed_count = 1;
 	}
-	tally_add(&profile->suppressed->matched, node_tally(query->matcher, node));
+	tally_add(&profile->suppressed->matched, tally);
 	return 0;
 }
 
@@ -220,17 +219,27 @@ static int compare_objects(const void *left, const void *right)
 	return a->space != b->space ? COMPARE(a->space, b->space) : COMPARE(a->address, b->address);
 }
 
+static int count_objects(struct query *query, const struct node *node, struct tally tally)
+{
+	return node->marks & NODE_IGNORED ? count_ignored(query, tally) :
+					    count_node(query, node, tally);
+}
+
 static int count_nodes(struct query *query)
 {
 	struct live_set *live = &query->matcher->live;
 	struct profile *profile = query->profile;
+	const struct folded_objects *folded;
 
+	HASHMAP_FOREACH(folded, &query->matcher->remains.sums) {
+		if (count_objects(query, folded->example, folded->tally))
+			return -ENOMEM;
+	}
 	live_flush(live);
 	for (struct node *node = live_seek(live, 0, 0); node; node = live_next(node)) {
 		if (profile->time - node->time < query->request->min_age)
 			continue;
-		if (node->marks & NODE_IGNORED ? count_ignored(query, node) :
-						 count_node(query, node))
+		if (count_objects(query, node, node_tally(query->matcher, node)))
 			return -ENOMEM;
 	}
 	ARRAY_SORT(profile->objects, profile->object_count, compare_objects);

@@ -11,7 +11,7 @@ struct live_stats matcher_stats(struct matcher *matcher)
 		.heap_gain = older_blocks_heap_gain(matcher),
 		.object_memory = matcher->live.payloads ?
 					 matcher->live.memory :
-					 matcher->counts.live * matcher->live.node_size,
+					 matcher_node_count(matcher) * matcher->live.node_size,
 		.early_frees = matcher->early.count,
 		.early_free_memory = matcher->early.count * sizeof(struct early_free),
 	};

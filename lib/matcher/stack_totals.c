@@ -46,6 +46,12 @@ int stack_totals_add_entry(struct stack_totals *totals, const struct stack *stac
 	return 0;
 }
 
+void stack_totals_remove_entry(struct stack_totals *totals, const struct stack *stack)
+{
+	free(hashmap_take(&totals->sites, (uintptr_t)stack));
+	totals->entries[stack->id] = (struct stack_entry){ 0 };
+}
+
 int stack_totals_join_cache(struct stack_totals *totals, const struct stack *stack)
 {
 	struct stack_entry *entry = &totals->entries[stack->id];

@@ -78,6 +78,8 @@ void stack_totals_release(struct stack_totals *totals);
 size_t stack_totals_memory(const struct stack_totals *totals);
 
 int stack_totals_add_entry(struct stack_totals *totals, const struct stack *stack);
+/* Takes a stack that holds nothing and has no site. Churn must not be counted. */
+void stack_totals_remove_entry(struct stack_totals *totals, const struct stack *stack);
 /* Takes a stack that has an entry, and whose allocation had EVENT_OWN_CACHE. */
 int stack_totals_join_cache(struct stack_totals *totals, const struct stack *stack);
 

@@ -111,6 +111,16 @@ size_t worker_backlog(struct worker *worker, job_fn *run)
 	return count;
 }
 
+bool worker_is_idle(struct worker *worker)
+{
+	bool is_idle;
+
+	pthread_mutex_lock(&worker->lock);
+	is_idle = TAILQ_EMPTY(&worker->jobs);
+	pthread_mutex_unlock(&worker->lock);
+	return is_idle;
+}
+
 void worker_wait(struct worker *worker)
 {
 	pthread_mutex_lock(&worker->lock);

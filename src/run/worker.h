@@ -21,6 +21,8 @@ int worker_submit_copy(struct worker *worker, job_fn *run, const void *data, siz
 /* Counts the jobs of one kind that are waiting or running, so that a storm need not pile them up.
  */
 size_t worker_backlog(struct worker *worker, job_fn *run);
+/* Tells whether no job waits or runs. All that the earlier ones wrote may then be read. */
+bool worker_is_idle(struct worker *worker);
 /* Waits for every job so far. Do not call it during tracing, since a job may wait for a pipe. */
 void worker_wait(struct worker *worker);
 
