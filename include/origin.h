@@ -64,6 +64,9 @@ static inline uint32_t measure_bit(enum measure_kind measure)
 	return 1U << measure;
 }
 
+/* This is the target of a run that counts every task. */
+#define WHOLE_SYSTEM "the whole system"
+
 /* An origin borrows its strings: they are literals, arguments, or strings of the stack table. */
 struct origin {
 	const char *tool; /* "kmemleak", "heap", "memlog", ... */

@@ -321,7 +321,7 @@ static int kmemleak_open(struct run *run, struct error *error)
 	if (!err && options.scan)
 		run->source->origin.traits |= ORIGIN_SCANS;
 	if (!err && run->command && counts_whole_system(&options))
-		run->source->origin.target = "the whole system";
+		run->source->origin.target = WHOLE_SYSTEM;
 	if (!err && options.caches.count)
 		err = name_caches(run, &options.caches);
 	return err;

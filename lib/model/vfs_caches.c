@@ -5,10 +5,13 @@
 
 #include "util/base.h"
 
-/* Each entry is a function, or a function and its caller. None of them creates a file. */
+/* Each entry is a function, or a function and its caller. */
 static const struct {
 	const char *function, *caller;
 } lookups[] = {
+	/* The blob goes with its inode, which has a row of its own if it cannot be reclaimed. */
+	{ "security_inode_alloc*" },
+	/* None of the rest creates a file. */
 	{ "__lookup_slow*" },
 	{ "lookup_slow*" },
 	{ "iget_locked*" },

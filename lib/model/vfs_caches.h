@@ -6,5 +6,5 @@
 
 #include "stack.h"
 
-/* Tells whether a named stack allocates for a dentry or an inode that is read into its cache. */
+/* Tells whether a named stack allocates what comes with a dentry or an inode of those caches. */
 bool stack_fills_vfs_caches(const struct stack *stack);

@@ -123,6 +123,23 @@ def test_what_the_kernel_can_reclaim_is_no_finding():
     assert "9.0 MB more is live" in brief(rows) and brief(rows[:1]).startswith("No findings")
 
 
+def test_what_a_healthy_kernel_gains_in_a_few_seconds_is_only_live():
+    def screen(function, size, seconds, *options, status=0, target="the whole system", **more):
+        evidence = {**GROWING["evidence"], "span_ns": seconds * SECOND}
+        rows = [row(function, size, space="slab", verdict="growing", evidence=evidence, **more)]
+        return brief(rows, *options, status=status, traits=HEAP, origin={"target": target})
+
+    for text in [screen("probe", 288, 2),
+                 screen("d_alloc", 1 << 20, 2, cache="dentry", reclaimable=True),
+                 screen("security_inode_alloc < ext4_mkdir", 1 << 20, 2, cache="lsm_inode_cache")]:
+        assert text.startswith("What is still live") and "\nlive  " in text
+    for text in [screen("probe", 4096, 2), screen("probe", 288, 10),
+                 screen("probe", 288, 2, target="./test.sh"),
+                 screen("probe", 288, 2, "--only", "probe"),
+                 screen("probe", 288, 2, "--fail-on", "growing", status=23)]:
+        assert text.startswith("1 finding") and "\ngrowing  " in text
+
+
 def test_a_kernel_gate_that_passes_sums_up_all_spaces_in_one_line():
     rows = [row("module_alloc", 8192, space="vmalloc", verdict="growing"),
             row("probe", 64, space="slab"), row("fill_ring", 4096, space="pages")]

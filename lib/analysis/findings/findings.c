@@ -9,27 +9,47 @@
 #include "user_calls.h"
 #include "util/array.h"
 #include "util/base.h"
+#include "util/clock.h"
 #include "util/hashmap.h"
 #include "util/str.h"
+#include "util/units.h"
 
 #define KERNEL_SPACES \
 	(1U << SPACE_SLAB | 1U << SPACE_PAGES | 1U << SPACE_PERCPU | 1U << SPACE_VMALLOC)
 
-static enum verdict shown_verdict(const struct profile *profile, const struct row *row)
+/* Of the hundreds of stacks in a whole kernel, some always rise by this little for this long. */
+#define CHANCE_BYTES (4 * (int64_t)KIB)
+#define CHANCE_SPAN (10 * SECOND)
+
+static bool may_grow_by_chance(const struct profile *profile, const struct row *row)
 {
-	return profile->origin.traits & ORIGIN_VERDICTS ? row_verdict(row) : VERDICT_RETAINED;
+	return profile->origin.spaces & KERNEL_SPACES && profile->origin.traits & ORIGIN_SIZES &&
+	       str_equal(profile->origin.target, WHOLE_SYSTEM) && !profile->only_count &&
+	       row->live.bytes < CHANCE_BYTES && row->evidence.span < CHANCE_SPAN;
+}
+
+/* Growth that is no sign of a leak is shown as merely live, unless it has failed a gate. */
+static enum verdict shown_verdict(const struct profile *profile, const struct row *row,
+				  bool is_blamed)
+{
+	if (!(profile->origin.traits & ORIGIN_VERDICTS))
+		return VERDICT_RETAINED;
+	if (row_verdict(row) != VERDICT_GROWING || profile->difference || is_blamed)
+		return row_verdict(row);
+	return row_is_reclaimable(row) || may_grow_by_chance(profile, row) ? VERDICT_RETAINED :
+									     VERDICT_GROWING;
 }
 
 /* A gate that has passed has said that weaker verdicts than its own are of no interest. */
 static bool is_suspect(const struct profile *profile, const struct judgement *gate,
 		       const struct row *row)
 {
-	enum verdict verdict = shown_verdict(profile, row);
+	enum verdict verdict = shown_verdict(profile, row, false);
 
 	if (gate && gate->outcome == GATE_PASSED && verdict < gate->rule.verdict &&
 	    profile->origin.spaces & KERNEL_SPACES)
 		return false;
-	return verdict != VERDICT_RETAINED && !row_is_reclaimable(row);
+	return verdict != VERDICT_RETAINED;
 }
 
 bool findings_include(enum finding_kind kind, const struct profile *profile,
@@ -178,13 +198,13 @@ static void merge_equal(struct findings *findings)
 	findings->count = kept;
 }
 
-static struct finding finding_of(const struct profile *profile, struct finding_row *part,
-				 const struct owner_rules *rules)
+static struct finding finding_of(enum finding_kind kind, const struct profile *profile,
+				 struct finding_row *part, const struct owner_rules *rules)
 {
 	const struct row *row = part->row;
 	struct finding finding = {
 		.row = part->head,
-		.verdict = shown_verdict(profile, row),
+		.verdict = shown_verdict(profile, row, kind == FINDINGS_BLAMED),
 		.live = row->live,
 		.indirect = row->evidence.indirect,
 		.ended = row->ended,
@@ -254,7 +274,7 @@ int findings_make(struct findings *findings, const struct profile *profile,
 	for (size_t i = 0; i < profile->row_count; i++) {
 		if (findings_include(findings->kind, profile, gate, &profile->rows[i]) &&
 		    ARRAY_PUSH(findings->items, findings->count, findings->capacity,
-			       finding_of(profile, &findings->rows[i], rules)))
+			       finding_of(findings->kind, profile, &findings->rows[i], rules)))
 			return -ENOMEM;
 	}
 	if (!findings->count)
