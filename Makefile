@@ -70,6 +70,7 @@ $(BUILD)/perf-prof: $(PROGRAM_OBJECTS) $(ARCHIVE) $(LIBPERF)
 
 include agent/preload/preload.mk
 include agent/inject/inject.mk
+include agent/bpf/bpf.mk
 include src/package/package.mk
 include tests/tests.mk
 

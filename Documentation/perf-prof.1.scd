@@ -91,6 +91,12 @@ cannot serve is refused before tracing starts.
 	the blocks that are too large for a cache. Under *--scan*, an object of
 	another cache holds what it points to, even if it is lost itself.
 
+*--sample* _SIZE_
+	Have BPF programs record one allocation in about this many bytes, and
+	estimate the totals. This costs little enough to stay on, and sees bulk
+	allocations too. It needs Linux 6.1, BTF, and root or CAP_BPF with
+	CAP_PERFMON. For the *slab* and *pages* presets; not with *--scan*.
+
 *-g*, *--call-graph*
 	Take a stack for every allocation. With a process as the target, stacks go
 	on into user space as far as its frame pointers lead.

@@ -11,6 +11,7 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 
+#include "abi/kernel_sampler_abi.h"
 #include "leaks/leaks.h"
 #include "presets.h"
 #include "run/perf_source.h"
@@ -35,7 +36,7 @@ struct kmemleak_options {
 	bool call_graph, no_kprobes, refs, scan, own_tasks;
 	enum stack_policy stacks;
 	enum loss_policy on_loss;
-	uint64_t settle;
+	uint64_t settle, sample_interval;
 };
 
 #define FIELD(name) offsetof(struct kmemleak_options, name)
@@ -48,6 +49,8 @@ static const struct option_spec specs[] = {
 	{ "preset", 0, OPTION_LIST, FIELD(presets), "PRESETS",
 	  "any of slab,pages,percpu,vmalloc (slab)" },
 	{ "cache", 0, OPTION_LIST, FIELD(caches), "CACHE", "trace only this slab cache" },
+	{ "sample", 0, OPTION_SIZE, FIELD(sample_interval), "SIZE",
+	  "record one allocation in about this many bytes, and estimate", .min = 1 },
 	{ "scan", 0, OPTION_FLAG, FIELD(scan),
 	  .help = "search the kernel for pointers, to prove leaks" },
 	{ "own-tasks", 0, OPTION_FLAG, FIELD(own_tasks),
@@ -184,7 +187,7 @@ static int add_rules(const struct run *run, struct rule_set *rules, struct error
 	bool explaining = !rules->scope.target;
 	struct kmemleak_options options = options_of(run);
 	struct preset_options presets = { !options.no_kprobes, explaining ? NULL : run->notes,
-					  options.scan };
+					  options.scan, options.sample_interval != 0 };
 	int err;
 
 	if (!uses_presets(&options))
@@ -259,6 +262,23 @@ static int configure_source(struct run *run, struct rule_set *rules,
 	return err;
 }
 
+static int check_sampling(const struct kmemleak_options *given, struct error *error)
+{
+	if (!uses_presets(given))
+		return error_usage(error, "--sample knows only the slab and pages presets\n"
+					  "  leave out either it, or --alloc and --free");
+	if (given->scan)
+		return error_usage(error,
+				   "a scan must know every object, and --sample leaves most out\n"
+				   "  sample to find the cache that grows; then scan with --cache");
+	if (given->stacks == STACKS_ADAPTIVE)
+		return error_usage(error, "--sample takes few stacks, and needs each of them\n"
+					  "  leave out --stacks adaptive");
+	if (given->sample_interval > KERNEL_SAMPLER_MAX_INTERVAL)
+		return error_usage(error, "--sample takes at most 1024G\n  512K suits most runs");
+	return 0;
+}
+
 static int check_events(const struct run *run, struct error *error)
 {
 	const struct kmemleak_options *given = arguments_of(run->arguments, &group);
@@ -287,7 +307,7 @@ static int check_events(const struct run *run, struct error *error)
 	if (given->presets.count && !uses_presets(given))
 		return error_usage(error, "--preset brings its own events\n"
 					  "  give either it, or --alloc and --free");
-	return 0;
+	return given->sample_interval ? check_sampling(given, error) : 0;
 }
 
 /* A report of a few caches must not pass for one of all. */
@@ -317,7 +337,8 @@ static int kmemleak_open(struct run *run, struct error *error)
 	if (!err && options.scan)
 		err = kernel_scan_open(&run->inspector, error);
 	if (!err)
-		err = perf_source_open(run, configure_source, error);
+		err = perf_source_open_sampled(run, configure_source, options.sample_interval,
+					       error);
 	if (!err && options.scan)
 		run->source->origin.traits |= ORIGIN_SCANS;
 	if (!err && run->command && counts_whole_system(&options))

@@ -28,6 +28,7 @@ struct preset {
 	/* The first variant whose events all exist is used. An event with no text ends each. */
 	const struct preset_event *variants[2];
 	const char *const *allocators;
+	bool can_be_sampled;
 };
 
 static const struct preset_event slab_events[] = {
@@ -130,7 +131,7 @@ static const char *const vmalloc_allocators[] = {
 };
 
 static const struct preset presets[] = {
-	{ SPACE_SLAB, { slab_events }, slab_allocators },
+	{ SPACE_SLAB, { slab_events }, slab_allocators, true },
 	{ SPACE_PAGES, { page_events }, page_allocators },
 	{ SPACE_PERCPU, { percpu_events, old_percpu_events }, percpu_allocators },
 	{ SPACE_VMALLOC, { vmalloc_events, vmalloc_probes }, vmalloc_allocators },
@@ -218,6 +219,12 @@ static int add_preset(struct rule_set *rules, const struct preset *preset,
 	struct error why = { 0 };
 	int err = -ENOENT;
 
+	if (options->sampled && !preset->can_be_sampled)
+		return error_usage(
+			error,
+			"--sample serves the slab and pages presets, and not %s\n"
+			"  trace that in a run of its own: its events are rare, and cost little",
+			space_traits[preset->space].name);
 	for (size_t i = 0;
 	     i < ARRAY_SIZE(preset->variants) && preset->variants[i] && err && err != -ENOMEM; i++)
 		err = add_variant(rules, preset, preset->variants[i], options->kprobes, &why);
@@ -225,7 +232,7 @@ static int add_preset(struct rule_set *rules, const struct preset *preset,
 		return error_set(error, err, "the %s preset cannot be traced here: %s",
 				 space_traits[preset->space].name,
 				 *why.text ? why.text : strerror(-err));
-	if (preset->space != SPACE_SLAB)
+	if (preset->space != SPACE_SLAB || options->sampled)
 		return 0;
 	err = watch_slab_blind_spots(rules, options);
 	if (!err && options->scan && options->kprobes)

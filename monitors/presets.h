@@ -8,6 +8,8 @@ struct preset_options {
 	bool kprobes; /* kprobes may be used, to see what tracepoints cannot */
 	const struct log *notes;
 	bool scan; /* the run has a scan */
+	bool sampled; /* BPF programs take the place of the events, and need no probes beside them
+		       */
 };
 
 /*

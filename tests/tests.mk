@@ -90,7 +90,7 @@ FILES ?= $(shell find agent include lib monitors src tests -name '*.[ch]' -o -na
 SCRIPTS = $(shell grep -rlE '^\#!/bin/(ba)?sh' .ci scripts src tests)
 # Kernel modules build only against a guest's headers.
 MODULES = $(addsuffix %,$(dir $(shell find tests -name Kbuild)))
-TIDY_FILES = $(filter-out $(MODULES),$(filter %.c,$(FILES)))
+TIDY_FILES = $(filter-out $(MODULES) $(BPF_SOURCE),$(filter %.c,$(FILES)))
 
 format:
 	clang-format -i $(FILES)
@@ -103,6 +103,8 @@ lint:
 	@$(PYTHON) -m flake8 tests monitors
 	@printf '%s\n' $(TIDY_FILES) | xargs -r -P$(JOBS) -I{} clang-tidy --quiet {} -- \
 		$(PROJECT_CFLAGS) $(LIBPERF_CFLAGS) -iquote tests -fno-caret-diagnostics
+	@$(if $(filter $(BPF_SOURCE),$(FILES)),clang-tidy --quiet $(BPF_SOURCE) -- $(BPF_CFLAGS) \
+		-fno-caret-diagnostics)
 
 test-fresh:
 	@tests/setup fresh

@@ -25,7 +25,7 @@ static bool covers_cpu(const struct evlist *evlist, const struct evlist_event *e
 
 /* An evsel stays disabled until it has its ring and filter, since a new thread may inherit it. */
 static int open_event_fd(struct evlist *evlist, struct cpu_buffer *buffer,
-			 struct evlist_event *event, struct evsel_place place)
+			 struct evlist_event *event, struct evsel_place place, size_t cgroup)
 {
 	struct perf_event_attr attr = event->attr;
 	struct evsel *evsel;
@@ -40,6 +40,9 @@ static int open_event_fd(struct evlist *evlist, struct cpu_buffer *buffer,
 	err = evsel_redirect(evsel, buffer->owner);
 	if (!err && event->options.filter)
 		err = evsel_filter(evsel, event->options.filter);
+	if (!err && event->options.connect_bpf)
+		err = event->options.connect_bpf(event->options.cookie, place.cpu, cgroup,
+						 evsel_fd(evsel));
 	if (!err)
 		err = hashmap_put(&evlist->by_id, evsel_id(evsel), event);
 	if (!err)
@@ -68,15 +71,15 @@ int event_fds_open(struct evlist *evlist, struct cpu_buffer *buffer, struct evli
 	if (!tid && follows_threads(evlist, event)) {
 		HASHMAP_FOREACH(thread, &evlist->threads) {
 			place.tid = (pid_t)(uintptr_t)thread;
-			err = err ? err : open_event_fd(evlist, buffer, event, place);
+			err = err ? err : open_event_fd(evlist, buffer, event, place, 0);
 		}
 		return err;
 	}
 	if (tid || event->options.everywhere || !cgroups->count)
-		return open_event_fd(evlist, buffer, event, place);
+		return open_event_fd(evlist, buffer, event, place, 0);
 	for (size_t i = 0; i < cgroups->count && !err; i++) {
 		place.cgroup_fd = cgroups->ids[i];
-		err = open_event_fd(evlist, buffer, event, place);
+		err = open_event_fd(evlist, buffer, event, place, i);
 	}
 	return err;
 }

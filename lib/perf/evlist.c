@@ -143,8 +143,8 @@ int evlist_subscribe(struct evlist *evlist, const struct evlist_event_options *o
 	if (!event)
 		return -ENOMEM;
 	attr = &event->attr;
-	attr->type = PERF_TYPE_TRACEPOINT;
-	attr->config = options->tracepoint;
+	attr->type = options->connect_bpf ? PERF_TYPE_SOFTWARE : PERF_TYPE_TRACEPOINT;
+	attr->config = options->connect_bpf ? PERF_COUNT_SW_BPF_OUTPUT : options->tracepoint;
 	attr->sample_type |=
 		PERF_SAMPLE_RAW | (options->thread ? PERF_SAMPLE_TID : 0) |
 		(options->kernel_stack || options->user_stack ? PERF_SAMPLE_CALLCHAIN : 0) |

@@ -51,6 +51,12 @@ struct evlist_loss {
 struct evlist_event_options {
 	const char *name; /* for messages */
 	uint64_t tracepoint; /* the id of the tracepoint */
+	/*
+	 * If this is set, the event has no tracepoint, and a BPF program writes its samples. It is
+	 * given the descriptor for each CPU and each of the target's cgroups, whenever one is
+	 * opened.
+	 */
+	int (*connect_bpf)(void *cookie, int cpu, size_t cgroup, int fd);
 	const char *filter; /* a filter for the kernel to apply; or NULL */
 	const struct id_list *cpus; /* narrows the target to these CPUs; or NULL */
 	void *cookie; /* comes back with each sample */

@@ -11,6 +11,7 @@
 #include "perf/evlist.h"
 #include "probes/dynevent.h"
 #include "scan/kernel/inspector/kernel_scan.h"
+#include "sources/bpf/bpf_source.h"
 #include "symbols/kernel/kallsyms_file.h"
 #include "util/base.h"
 #include "util/slurp.h"
@@ -170,6 +171,15 @@ static enum health check_kernel_scan(struct diagnosis *known UNUSED, struct erro
 		     "/proc/kcore and BTF are there, for kmemleak --scan and census --kernel");
 }
 
+static enum health check_bpf(struct diagnosis *known UNUSED, struct error *finding)
+{
+	struct error why = { 0 };
+
+	if (bpf_source_check(&why))
+		return found(finding, LIMITED, "kmemleak --sample cannot work: %s", why.text);
+	return found(finding, HEALTHY, "BPF and BTF are there, for kmemleak --sample");
+}
+
 static const struct {
 	const char *name;
 	enum health (*run)(struct diagnosis *known, struct error *finding);
@@ -178,7 +188,7 @@ static const struct {
 	{ "kprobes", check_kprobes },	{ "uprobes", check_uprobes },
 	{ "memlock", check_memlock },	{ "kptr_restrict", check_kptr_restrict },
 	{ "lockdown", check_lockdown }, { "ptrace", check_ptrace },
-	{ "kcore", check_kernel_scan },
+	{ "kcore", check_kernel_scan }, { "bpf", check_bpf },
 };
 
 static void print_finding(const char *name, enum health health, char *text)
@@ -213,8 +223,8 @@ static int doctor(const struct command *command UNUSED, const struct arguments *
 	}
 	tracefs_close(&known.tracefs);
 	if (worst != BROKEN) {
-		puts("\nOn any kernel, kmemleak does not see bulk allocations of objects or pages. With kprobes,\n"
-		     "--scan sees those of NAPI's sk_buffs.");
+		puts("\nOn any kernel, kmemleak does not see bulk allocations of objects or pages, unless it\n"
+		     "samples. With kprobes, --scan sees those of NAPI's sk_buffs.");
 		return EXIT_OK;
 	}
 	puts("\nThe kernel cannot be traced as things are. \"heap -- COMMAND\", \"report\" and \"diff\" "

@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "sources/bpf/bpf_source.h"
+
 #define DEFAULT_WATERMARK 25
 #define MAX_RING_PAGES (1 << 18)
 
@@ -97,6 +99,13 @@ static const char *describe_target(const struct run *run, const struct perf_opti
 
 int perf_source_open(struct run *run, add_rules_fn *add, struct error *error)
 {
+	return perf_source_open_sampled(run, add, 0, error);
+}
+
+int perf_source_open_sampled(struct run *run, add_rules_fn *add, uint64_t interval,
+			     struct error *error)
+{
+	struct bpf_source_options sampling = { interval, run->max_memory };
 	const struct perf_options *options = arguments_of(run->arguments, &perf_source_group);
 	struct event_source_options source = {
 		.stacks = run->stacks,
@@ -112,6 +121,8 @@ int perf_source_open(struct run *run, add_rules_fn *add, struct error *error)
 	struct target target = { 0 };
 	int err = rules ? check_options(options, run->command != NULL, error) : -ENOMEM;
 
+	if (!err && interval)
+		err = bpf_source_check_rights(error);
 	while (!err && source.ring_pages < options->ring_pages)
 		source.ring_pages *= 2;
 	err = err ?: make_target(options, &target, error) ?: rule_set_open(rules, error);
@@ -128,7 +139,10 @@ int perf_source_open(struct run *run, add_rules_fn *add, struct error *error)
 		target_release(&target);
 		return err;
 	}
-	err = event_source_open(&run->source, rules, &target, &source);
+	if (interval)
+		err = bpf_source_open(&run->source, rules, &target, &source, &sampling, error);
+	else
+		err = event_source_open(&run->source, rules, &target, &source);
 	if (!err)
 		run->source->origin.target = describe_target(run, options);
 	return err;

@@ -12,3 +12,6 @@ typedef int add_rules_fn(struct run *run, struct rule_set *rules,
 
 /* Sets run->source to one for these rules, on the user's target. `add` may change the options. */
 int perf_source_open(struct run *run, add_rules_fn *add, struct error *error);
+/* Does the same with one sample in about `interval` bytes. If that is 0, every event is traced. */
+int perf_source_open_sampled(struct run *run, add_rules_fn *add, uint64_t interval,
+			     struct error *error);

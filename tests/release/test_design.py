@@ -16,7 +16,7 @@ FOLDERS = """
     lib/arch lib/elf lib/symbols lib/symbols/kernel lib/code lib/allocators
     lib/perf lib/probes
     lib/ptrace
-    lib/sources lib/sources/events lib/sources/heap lib/sources/rings
+    lib/sources lib/sources/events lib/sources/bpf lib/sources/heap lib/sources/rings
     lib/sources/uprobe lib/sources/preload lib/sources/inject
     lib/codec
     lib/scan lib/scan/image lib/scan/core
@@ -26,7 +26,7 @@ FOLDERS = """
     lib/scan/kernel/census lib/scan/kernel/account lib/scan/kernel/inspector
     lib/formats lib/readers
     lib/reports lib/reports/text lib/reports/census lib/reports/page
-    agent agent/preload agent/inject
+    agent agent/preload agent/inject agent/bpf
     src/cli src/output src/run
     src/leaks monitors
     src/commands src""".split()

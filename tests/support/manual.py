@@ -19,7 +19,7 @@ def blocks(page, language):
 
 
 def needs_guest(example):
-    return bool(re.search(r"kmemleak.* --scan|kprobe:", example))
+    return bool(re.search(r"kmemleak.* --(scan|sample)|kprobe:", example))
 
 
 def install(test):

@@ -37,11 +37,11 @@ def ratio(title, ours, theirs, **target):
     show(title, [a / b for a, b in zip(ours, theirs)], **target)
 
 
-def in_guests(name):
-    """Runs the benchmark of this name in each guest."""
+def in_guests(name, **settings):
+    """Runs the benchmark of this name in each guest. The settings are for tests/guest/boot."""
     subprocess.run([harness.ROOT / "tests/setup", "guest"], check=True)
     for series in "6.1", "6.12":
         print(f"  Linux {series}, emulated:", flush=True)
         subprocess.run([harness.ROOT / "tests/guest/boot", series, "env", f"ROUNDS={ROUNDS}",
                         sys.executable, "-B", harness.ROOT / "tests/bench/run.py", name],
-                       check=True)
+                       check=True, env=os.environ | settings)

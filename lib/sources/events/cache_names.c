@@ -1,7 +1,6 @@
 /* Only watching and confirming run for every event. The rest runs once for each new stack. */
 #include "cache_names.h"
 
-#include <event-parse.h>
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -36,25 +35,6 @@ static const struct {
 	{ "vmemdup_user*", "memdup_user" },
 };
 
-/* Returns the value that a print format's __print_flags() gives a name; or 0. */
-static uint64_t find_flag(const struct tep_print_arg *arg, const char *name)
-{
-	uint64_t value = 0;
-
-	for (; arg && !value; arg = arg->next) {
-		if (arg->type == TEP_PRINT_OP && !(value = find_flag(arg->op.left, name)))
-			value = find_flag(arg->op.right, name);
-		if (arg->type != TEP_PRINT_FLAGS)
-			continue;
-		for (const struct tep_print_flag_sym *flag = arg->flags.flags; flag;
-		     flag = flag->next) {
-			if (!strcmp(flag->str, name))
-				value = strtoull(flag->value, NULL, 0);
-		}
-	}
-	return value;
-}
-
 struct cache_names *cache_names_new(const struct rule_set *rules, const struct kallsyms *kallsyms)
 {
 	struct cache_names *names = calloc(1, sizeof(*names));
@@ -65,13 +45,11 @@ struct cache_names *cache_names_new(const struct rule_set *rules, const struct k
 	names->choice = rules->caches;
 	names->largest_slab = 2 * (uint64_t)getpagesize();
 	for (const struct rule *rule = rules->first; rule; rule = rule->next) {
-		const struct tep_print_arg *args = rule->format->print_fmt.args;
-
 		if (rule->slab.event != SLAB_KMALLOC)
 			continue;
-		names->gfp_dma = find_flag(args, "GFP_DMA");
-		names->gfp_reclaimable = find_flag(args, "__GFP_RECLAIMABLE");
-		names->gfp_account = find_flag(args, "__GFP_ACCOUNT");
+		names->gfp_dma = rule_flag_value(rule, "GFP_DMA");
+		names->gfp_reclaimable = rule_flag_value(rule, "__GFP_RECLAIMABLE");
+		names->gfp_account = rule_flag_value(rule, "__GFP_ACCOUNT");
 	}
 	return names;
 }

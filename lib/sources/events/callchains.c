@@ -54,6 +54,18 @@ static struct frame *kernel_frame(struct builder *builder, uint64_t address, boo
 	return kallsyms_frame(callchains->kallsyms, address, builder->sample->time, returned_to);
 }
 
+static bool matches_any(const char *const *globs, const char *name)
+{
+	while (*globs && fnmatch(*globs, name, 0))
+		globs++;
+	return *globs != NULL;
+}
+
+bool callchains_is_interrupt_entry(const char *function)
+{
+	return matches_any(interrupt_entries, function);
+}
+
 static bool is_one_of(const struct builder *builder, const char *const *globs, uint64_t address)
 {
 	struct kernel_symbol symbol;
@@ -62,9 +74,7 @@ static bool is_one_of(const struct builder *builder, const char *const *globs, u
 			   &symbol) ||
 	    symbol.module)
 		return false;
-	while (*globs && fnmatch(*globs, symbol.name, 0))
-		globs++;
-	return *globs != NULL;
+	return matches_any(globs, symbol.name);
 }
 
 static void add_user_frames(struct builder *builder, struct mappings *mappings,

@@ -19,6 +19,9 @@ struct callchains {
 
 void callchains_release(struct callchains *callchains);
 
+/* Tells whether the frames beneath this function are those of the code that it has interrupted. */
+bool callchains_is_interrupt_entry(const char *function);
+
 /*
  * `mappings` is NULL where stacks end with the kernel. A stack that is new may add EVENT_BLIND_SITE
  * and EVENT_OWN_CACHE to the flags. Returns NULL if memory runs out.

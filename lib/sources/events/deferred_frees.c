@@ -46,8 +46,10 @@ static bool is_over(const struct event_source *src, const struct watch *watch)
 		return true;
 	if (options->has_settle && !options->is_interrupted())
 		return false;
-	return elapsed >= DEFAULT_LIMIT ||
-	       (is_quiet(watch) && watch->freed - watch->freed_before < MANY_FREES);
+	if (elapsed >= DEFAULT_LIMIT)
+		return true;
+	/* Between two samples, many frees may come unseen. */
+	return !options->feed && is_quiet(watch) && watch->freed - watch->freed_before < MANY_FREES;
 }
 
 /*

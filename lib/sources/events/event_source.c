@@ -84,12 +84,27 @@ static int adapt_to_old_kprobes(struct event_source *src, struct error *error)
 	return rule_set_move_stacks_to_entries(src->rules, error);
 }
 
+static size_t ring_bytes_wanted(const struct event_source *src)
+{
+	if (src->options.feed)
+		return src->options.feed->ring_bytes;
+	return src->rules->has_uprobes ? USER_RING_BYTES : 0;
+}
+
+static int start_feed(struct event_source *src, struct error *error)
+{
+	struct sample_feed_start start = { src->evlist, &src->target, src->options.launches,
+					   src->callchains.kallsyms };
+
+	return src->options.feed->ops->start(src->options.feed, &start, error);
+}
+
 static int open_evlist(struct event_source *src, struct error *error)
 {
 	struct evlist_options options = {
 		.target = &src->target,
 		.ring_pages = src->options.ring_pages,
-		.ring_bytes_wanted = src->rules->has_uprobes ? USER_RING_BYTES : 0,
+		.ring_bytes_wanted = ring_bytes_wanted(src),
 		.watermark = src->options.watermark,
 		.tasks = true,
 		.mappings = follows_user_stacks(src),
@@ -98,6 +113,8 @@ static int open_evlist(struct event_source *src, struct error *error)
 	};
 	int err = evlist_open(&src->evlist, &options, error);
 
+	if (!err && src->options.feed)
+		return start_feed(src, error);
 	if (!err && src->options.adaptive && !(src->adaptive = adaptive_new(src->evlist)))
 		err = -ENOMEM;
 	for (struct rule *rule = src->rules->first; rule && !err; rule = rule->next)
@@ -151,6 +168,16 @@ static int event_source_start(struct source *source, pid_t child, const struct l
 	return err;
 }
 
+static int deliver_losses_of_feed(struct sample_feed *feed, const struct evlist_handler *handler)
+{
+	struct evlist_loss loss;
+	int err = feed->ops->count_losses(feed, &loss);
+
+	if (err || (!loss.counts[LOSS_MINOR] && !loss.counts[LOSS_MAJOR]))
+		return err;
+	return handler->lost(handler->context, &loss);
+}
+
 int event_source_read(struct event_source *src, bool flush, const struct sink *sink)
 {
 	struct evlist_handler handler = translate_handler(src);
@@ -160,6 +187,8 @@ int event_source_read(struct event_source *src, bool flush, const struct sink *s
 	kernel_modules_unpin(src->callchains.modules);
 	if (src->callchains.cache_names)
 		sysfs_folders_unpin(&src->callchains.cache_names->slabinfo.folders);
+	if (!err && src->options.feed)
+		err = deliver_losses_of_feed(src->options.feed, &handler);
 	return err ? err : evlist_drain(src->evlist, flush, &handler);
 }
 
@@ -181,6 +210,14 @@ static int report_caches(const struct event_source *src, const struct sink *sink
 	return cache_names_deliver(names, sink);
 }
 
+/* Getting ready for several modules would cost more than sampling does, so that waits for one. */
+static bool expects_more_modules(const struct event_source *src)
+{
+	const struct kernel_modules *modules = src->callchains.modules;
+
+	return src->options.feed ? kernel_modules_any_loaded(modules) : modules != NULL;
+}
+
 static int event_source_drain(struct source *source, enum drain how, const struct sink *sink,
 			      struct error *error)
 {
@@ -193,7 +230,7 @@ static int event_source_drain(struct source *source, enum drain how, const struc
 		return err;
 	src->next_check = clock_now() + DRAIN_PERIOD / 2;
 	source->finished = !src->options.launches && target_is_gone(&src->target);
-	if (src->callchains.modules)
+	if (expects_more_modules(src))
 		kallsyms_expect_modules(src->callchains.kallsyms, false);
 	if (source->origin.traits & ORIGIN_RSS)
 		err = report_rss(src, sink);
@@ -293,6 +330,8 @@ static int event_source_stop(struct source *source, const struct sink *sink,
 		close_events(src);
 		return err;
 	}
+	if (src->options.feed)
+		src->options.feed->ops->stop(src->options.feed);
 	evlist_stop(src->evlist, PRIORITY_TASKS);
 	tell_of_missed_probes(src);
 	err = event_source_read(src, true, sink);
@@ -304,11 +343,18 @@ static int event_source_stop(struct source *source, const struct sink *sink,
 	return err;
 }
 
+static void close_feed(struct sample_feed *feed)
+{
+	if (feed)
+		feed->ops->close(feed);
+}
+
 static void event_source_close(struct source *source)
 {
 	struct event_source *src = event_source_of(source);
 
 	close_if_open(source->fd);
+	close_feed(src->options.feed);
 	close_events(src);
 	kernel_modules_close(src->callchains.modules);
 	rule_set_close(src->rules);
@@ -345,6 +391,8 @@ static void describe(struct event_source *src)
 		origin->spaces |= 1U << rule->meaning.space;
 	if (!rule_set_has_sizes(src->rules))
 		origin->traits &= ~(uint32_t)ORIGIN_SIZES;
+	if (src->options.feed)
+		origin->sample_interval = src->options.feed->interval;
 	if (src->options.alloc_payloads) {
 		origin->print_payload = event_printer_print;
 		origin->context = &src->printer;
@@ -394,6 +442,7 @@ int event_source_open(struct source **result, struct rule_set *rules, struct tar
 	int err;
 
 	if (!src) {
+		close_feed(options->feed);
 		rule_set_close(rules);
 		free(rules);
 		target_release(target);

@@ -9,12 +9,14 @@
 
 #include "option.h"
 #include "rules.h"
+#include "sample_feed.h"
 #include "source.h"
 
 struct event_source_options {
 	struct stack_table *stacks;
 	const struct option_list *debug_dirs;
 	const struct log *notes, *warnings;
+	struct sample_feed *feed; /* NULL if the rules' own events are traced */
 	size_t ring_pages; /* 0 to choose */
 	unsigned int watermark; /* a percentage */
 	bool launches; /* the target is the launched command, which otherwise only ends the run */
@@ -29,8 +31,8 @@ struct event_source_options {
 };
 
 /*
- * Takes over the rule set, which is from malloc(), and the target, even if it fails. The origin
- * gets the traits and spaces that the rules give it; the rest is for the monitor to fill in.
+ * Takes over the rule set, which is from malloc(), the target and the feed, even if it fails. The
+ * origin gets the traits and spaces that the rules give it; the monitor fills in the rest.
  */
 int event_source_open(struct source **result, struct rule_set *rules, struct target *target,
 		      const struct event_source_options *options);

@@ -27,6 +27,7 @@ struct kernel_modules {
 	struct change changes[2];
 	struct sysfs_folders removed; /* the folders of modules that are on their way out */
 	uint64_t next_cpu_check;
+	bool any_loaded;
 };
 
 static int watch(struct kernel_modules *modules, struct change *change,
@@ -91,6 +92,11 @@ void kernel_modules_unpin(struct kernel_modules *modules)
 		sysfs_folders_unpin(&modules->removed);
 }
 
+bool kernel_modules_any_loaded(const struct kernel_modules *modules)
+{
+	return modules && modules->any_loaded;
+}
+
 int kernel_modules_fd(const struct kernel_modules *modules)
 {
 	return modules ? evlist_fd(modules->evlist) : -1;
@@ -104,6 +110,7 @@ static int take_change(void *context, void *cookie, const struct sample *sample)
 	char name[64];
 
 	snprintf(name, sizeof(name), "%.*s", (int)field.size, field.bytes);
+	modules->any_loaded |= change->loaded;
 	if (change->loaded)
 		return kallsyms_module_loaded(modules->kallsyms, name, sample->time);
 	kallsyms_module_removed(modules->kallsyms, name, sample->time);

@@ -17,6 +17,9 @@ void kernel_modules_close(struct kernel_modules *modules);
 /* Lets the kernel free what we have read of removed modules in sysfs. Call it at each drain. */
 void kernel_modules_unpin(struct kernel_modules *modules);
 
+/* Tells whether a module has come since the start. */
+bool kernel_modules_any_loaded(const struct kernel_modules *modules);
+
 /* Returns a descriptor that is readable when a module has come or gone; or -1. */
 int kernel_modules_fd(const struct kernel_modules *modules);
 /*

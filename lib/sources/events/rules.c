@@ -385,6 +385,29 @@ int rule_set_move_stacks_to_entries(struct rule_set *rules, struct error *error)
 	return err;
 }
 
+static uint64_t find_flag(const struct tep_print_arg *arg, const char *name)
+{
+	uint64_t value = 0;
+
+	for (; arg && !value; arg = arg->next) {
+		if (arg->type == TEP_PRINT_OP && !(value = find_flag(arg->op.left, name)))
+			value = find_flag(arg->op.right, name);
+		if (arg->type != TEP_PRINT_FLAGS)
+			continue;
+		for (const struct tep_print_flag_sym *flag = arg->flags.flags; flag;
+		     flag = flag->next) {
+			if (!strcmp(flag->str, name))
+				value = strtoull(flag->value, NULL, 0);
+		}
+	}
+	return value;
+}
+
+uint64_t rule_flag_value(const struct rule *rule, const char *name)
+{
+	return find_flag(rule->format->print_fmt.args, name);
+}
+
 bool rule_set_has_sizes(const struct rule_set *rules)
 {
 	const struct rule *rule = rules->first;

@@ -80,6 +80,9 @@ static inline unsigned int rule_needs(const struct rule *rule)
 	return expr_needs(rule->filter) | expr_needs(rule->pointer) | expr_needs(rule->size);
 }
 
+/* Returns the value that __print_flags() gives a name in the event's format; or 0. */
+uint64_t rule_flag_value(const struct rule *rule, const char *name);
+
 struct cache_choice;
 struct kallsyms;
 

@@ -273,6 +273,15 @@ static int take_sample(void *context, void *cookie, const struct sample *sample)
 			     take_alloc(src, rule, sample, &event);
 }
 
+static int take_sample_of_feed(void *context, void *cookie UNUSED, const struct sample *fed)
+{
+	const struct event_source *src = context;
+	struct sample sample = *fed;
+	const struct rule *rule = src->options.feed->ops->convert(src->options.feed, &sample);
+
+	return rule ? take_sample(context, (void *)rule, &sample) : 0;
+}
+
 static int take_task(void *context, const struct task_record *task)
 {
 	const struct event_source *src = context;
@@ -300,7 +309,8 @@ static int take_loss(void *context, const struct evlist_loss *loss)
 
 struct evlist_handler translate_handler(struct event_source *src)
 {
-	return (struct evlist_handler){ take_sample, take_task, take_loss, src };
+	return (struct evlist_handler){ src->options.feed ? take_sample_of_feed : take_sample,
+					take_task, take_loss, src };
 }
 
 static const char *look_up_symbol(void *context, uint64_t address, uint64_t time)
