@@ -60,6 +60,12 @@ int freezer_follow_exec(struct freezer *freezer, pid_t pid, pid_t tid);
 int freezer_freeze_after_exec(struct freezer *freezer, pid_t pid,
 			      bool (*has_failed)(const void *context), const void *context);
 
+/*
+ * Passes on the signals of a followed thread that has yet to make its exec, and leaves the stop at
+ * that exec alone. It does nothing if no freezer has the thread.
+ */
+void freezer_pass_signals(pid_t tid);
+
 /* Follows a process with one thread, and all its descendants, to hold each of them at its exit. */
 int freezer_follow(struct freezer *freezer, pid_t pid);
 /* Follows the threads of a process that has begun to exit, and stops none until it has ended. */

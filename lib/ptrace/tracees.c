@@ -257,6 +257,25 @@ int freezer_serve(struct freezer *freezer)
 	return err;
 }
 
+void freezer_pass_signals(pid_t tid)
+{
+	siginfo_t info;
+
+	while (peek(P_PID, tid, WSTOPPED, &info) && info.si_code == CLD_TRAPPED) {
+		int signal = info.si_status & 0xff, event = info.si_status >> 8, err;
+
+		if (event && event != PTRACE_EVENT_STOP)
+			return;
+		if (event)
+			err = tracee_request(signal == SIGTRAP ? PTRACE_CONT : PTRACE_LISTEN, tid,
+					     0);
+		else
+			err = tracee_request(PTRACE_CONT, tid, signal);
+		if (err)
+			return;
+	}
+}
+
 void tracees_resume(struct freezer *freezer, pid_t pid, bool exiting)
 {
 	struct tracee *thread, *next;

@@ -94,13 +94,10 @@ void run_feed_watchdog(struct run *run)
 
 bool run_suspend_with_command(struct run *run)
 {
-	char state = thread_state(run->workload.pid);
-
-	if (state != THREAD_STOPPED && state != THREAD_TRACED)
+	if (!workload_is_stopped(&run->workload))
 		return false;
 	watchdog_disarm(&run->watchdog);
-	signals_suspend();
-	return true;
+	return signals_suspend(workload_is_stopped, &run->workload);
 }
 
 /* A Ctrl-Z stops us only together with the command, which then waits for nothing. */

@@ -146,7 +146,15 @@ static int start_source(struct run *run, struct error *error)
 	return source->ops->start(source, run->workload.pid, run->live, error);
 }
 
-/* A Ctrl-Z may stop the command before its exec, and we must then stop too. */
+static int refuse_launch(const struct run *run, struct error *error)
+{
+	return error_set(error, -EINTR, "interrupted before %s was launched", run->command[0]);
+}
+
+/*
+ * A Ctrl-Z may stop the command before its exec, and we must then stop too. Nobody may ever
+ * continue it, so a request to end is heeded meanwhile.
+ */
 static int release_command(struct run *run, struct error *error)
 {
 	int result;
@@ -154,6 +162,8 @@ static int release_command(struct run *run, struct error *error)
 	run_feed_watchdog(run);
 	workload_release(&run->workload);
 	while (!(result = workload_await_exec(&run->workload, error))) {
+		if (signals_ask_to_end() && workload_is_stopped(&run->workload))
+			return refuse_launch(run, error);
 		if (signals_are_pending(SIGNAL_SUSPEND))
 			run_suspend_with_command(run);
 		run_feed_watchdog(run);
@@ -214,8 +224,7 @@ static int start(struct run *run, struct error *error)
 		return err;
 	/* A Ctrl-C from before the fork has missed the command, which would run on untraced. */
 	if (run->command && signals_ask_to_end())
-		return error_set(error, -EINTR, "interrupted before %s was launched",
-				 run->command[0]);
+		return refuse_launch(run, error);
 	log_printf(run->notes, "tracing started%s",
 		   run->command || run->options->duration ? "" : "; Ctrl-C gives the report");
 	if (!run->command)

@@ -42,15 +42,22 @@ void signals_take_suspend(struct signals *signals)
 	signalfd(signals->fd, &signals->wanted, 0);
 }
 
-void signals_suspend(void)
+bool signals_suspend(bool (*is_still_due)(const void *context), const void *context)
 {
 	sigset_t suspend;
 
 	sigemptyset(&suspend);
 	sigaddset(&suspend, SIGTSTP);
+	/* From here on, a SIGCONT takes the pending signal back. One that came earlier shows below.
+	 */
 	raise(SIGTSTP);
+	if (!is_still_due(context)) {
+		sigtimedwait(&suspend, NULL, &(struct timespec){ 0 });
+		return false;
+	}
 	pthread_sigmask(SIG_UNBLOCK, &suspend, NULL);
 	pthread_sigmask(SIG_BLOCK, &suspend, NULL);
+	return true;
 }
 
 unsigned int signals_read(const struct signals *signals)

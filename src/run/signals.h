@@ -26,8 +26,11 @@ int signals_open(struct signals *signals, struct error *error);
 
 /* Makes a request of Ctrl-Z too. Call this before any thread starts. */
 void signals_take_suspend(struct signals *signals);
-/* Stops us as that Ctrl-Z would have, and returns once we have been continued. */
-void signals_suspend(void);
+/*
+ * Stops this process as a Ctrl-Z would, and returns true once it has been continued. It asks
+ * `is_still_due` at the last moment, so that it cannot sleep through a SIGCONT.
+ */
+bool signals_suspend(bool (*is_still_due)(const void *context), const void *context);
 
 unsigned int signals_read(const struct signals *signals);
 /* Tells whether the next read would give SIGNAL_END. */

@@ -10,6 +10,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "proc/proc.h"
+#include "ptrace/freezer.h"
+
 #define EXEC_WAIT_MS 20
 #define STATUS_NOT_RUN 127
 #define STATUS_SIGNALLED 128
@@ -70,6 +73,8 @@ int workload_await_exec(struct workload *workload, struct error *error)
 {
 	int failure = 0;
 
+	/* Under ptrace, any signal stops the child until we pass it on. */
+	freezer_pass_signals(workload->pid);
 	if (poll(&(struct pollfd){ workload->channel, POLLIN }, 1, EXEC_WAIT_MS) <= 0)
 		return 0;
 	if (read(workload->channel, &failure, sizeof(failure)) == sizeof(failure))
@@ -80,6 +85,13 @@ int workload_await_exec(struct workload *workload, struct error *error)
 	close(workload->channel);
 	workload->channel = -1;
 	return 1;
+}
+
+bool workload_is_stopped(const void *workload)
+{
+	char state = thread_state(((const struct workload *)workload)->pid);
+
+	return state == THREAD_STOPPED || state == THREAD_TRACED;
 }
 
 int workload_status_of(const siginfo_t *end)
@@ -130,6 +142,7 @@ void workload_abandon(struct workload *workload)
 	if (!workload->pid || workload->channel < 0)
 		return;
 	close(workload->channel);
+	kill(workload->pid, SIGKILL);
 	reap(workload);
 	workload->pid = 0;
 }

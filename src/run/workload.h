@@ -32,11 +32,13 @@ int workload_fork(struct workload *workload, const struct workload_launch *launc
 void workload_release(const struct workload *workload);
 /* Waits a moment for that exec. Returns 1 if it has succeeded, 0 if it is not over, or an error. */
 int workload_await_exec(struct workload *workload, struct error *error);
+/* Takes a struct workload, and tells whether a signal or ptrace has stopped its process. */
+bool workload_is_stopped(const void *workload);
 /* Tells whether the command has ended, and workload_poll() has yet to notice. */
 bool workload_awaits_reaping(const struct workload *workload);
 /* Notices, without waiting, whether the command has ended. */
 void workload_poll(struct workload *workload);
 /* Returns the status of a child that has ended, as a shell would give it. */
 int workload_status_of(const siginfo_t *end);
-/* A child that is still held exits without running anything. */
+/* Ends a child that has not made its exec, even one that a signal has stopped. */
 void workload_abandon(struct workload *workload);

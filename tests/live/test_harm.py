@@ -227,6 +227,33 @@ def test_ctrl_z_stops_us_together_with_the_command(misses):
     run.wait()
 
 
+def start_slowly(engine):
+    """Returns a run and its command's pid. The long search of the path delays the exec."""
+    program = workload("heap-puppet.c")
+    run = engine.start("--scan", "-o", "report", "--", program.name, stdin=subprocess.PIPE,
+                       env={"PATH": "x:" * 50000 + str(program.parent)})
+    return run, children_of(run.process.pid)[0]
+
+
+@each_engine
+@pytest.mark.parametrize("signals", [[signal.SIGWINCH], [signal.SIGSTOP, signal.SIGCONT]])
+def test_a_signal_before_the_exec_does_not_strand_the_command(engine, signals):
+    run, command = start_slowly(engine)
+    for number in signals:
+        os.kill(command, number)
+        wait_until(lambda: number != signal.SIGSTOP or state_of(command) in "Tt")
+    run.process.stdin.close()
+    run.wait()
+
+
+def test_we_can_be_ended_while_the_command_is_stopped_before_its_exec():
+    run, command = start_slowly(PRELOAD)
+    os.kill(command, signal.SIGSTOP)
+    run.send(signal.SIGTERM)
+    # If the exec has come first, the run ends as any other does.
+    assert run.wait(None).status == 0 or "interrupted before" in run.stderr
+
+
 @only_x86_64
 def test_a_probe_of_ours_is_refused_on_a_function_that_is_patched():
     harness.need_root()
