@@ -196,7 +196,14 @@ arguments, is _NAME_*-2*.
 
 *--children*
 	With *-p*, also attach to the descendants that exist already. Without it
-	they are named in a warning, and a gate gives 24.
+	they are named in a warning, and a gate gives 24, unless they are left out.
+
+*--skip* _PATTERN_
+	Leave out the processes whose program or script has a name that matches, as
+	a suppression would; or a path, if the pattern has a slash. Their children
+	are still traced. It can be repeated. The system's shells, build tools and
+	standard utilities are left out already, unless *--only* or *-p* names them,
+	or the command runs nothing else.
 
 *--engine* *preload*|*uprobe*|*inject*
 	A launched command gets a preloaded library by default, or *inject* if it
@@ -399,8 +406,11 @@ The name *-* is stdout, in place of the text.
 	One page that works offline.
 
 *--junit* _FILE_
-	The gate as JUnit XML: a case for each program, and a failure for each stack
-	that trips it.
+	The gate as JUnit XML: a case for each program, with one failure for all of
+	its stacks that trip it.
+
+*--write-suppressions* _FILE_
+	Anchored lines for *--suppress* that hide the findings, and little else.
 
 *--pprof* _FILE_
 	A heap profile for pprof.

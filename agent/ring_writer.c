@@ -61,6 +61,8 @@ INLINE struct abi_area *enter(void)
 	struct abi_area *area = connection_area();
 
 	if (area && unlikely(self.serial != area->serial)) {
+		if (area->is_left_out)
+			return NULL;
 		self.serial = area->serial;
 		self.tid = (uint32_t)raw_syscall(SYS_gettid);
 		self.interrupted = 0;

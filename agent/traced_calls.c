@@ -45,7 +45,7 @@ __attribute__((noinline)) void wait_at_exit(enum abi_exit_stage stage)
 	uint32_t exiting;
 
 	/* A child of vfork() has its parent's memory, and that is not about to go. */
-	if (!area || atomic_load(&area->exit_is_followed) ||
+	if (!area || atomic_load(&area->is_left_out) || atomic_load(&area->exit_is_followed) ||
 	    attachment->pid != raw_syscall(SYS_getpid))
 		return;
 	atomic_store(&area->exit_stage, stage);

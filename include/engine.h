@@ -15,6 +15,8 @@ struct engine_hooks {
 	 * call was given, unless the thread is sure to hold a pointer to that block.
 	 */
 	bool (*is_resizing)(struct source *source, uint32_t space, pid_t tid, uint64_t *old);
+	/* Returns the path of a process's program, which lasts as long as the run; or NULL. */
+	const char *(*program_of)(struct source *source, uint32_t space);
 	/*
 	 * Optional: finds a process that waits at its exit, until it is resumed. One with several
 	 * threads waits before its destructors, which they must not outlive. It then waits no more.

@@ -44,6 +44,10 @@ enum event_kind {
 	EVENT_RUNTIME_STATE, /* `runtime`: how well we know the runtime's blocks in `space` */
 	EVENT_ENDING, /* `ending`: the target `pid` has ended, in this way */
 	EVENT_CONTENTS, /* `contents`: a scan has read this in the lost objects of a stack */
+	EVENT_LEFT_OUT, /* `left_out`: a program has run whose processes are in no event */
+	/* All processes so far were the system's tools, and are taken back with all their objects.
+	 */
+	EVENT_RESTART,
 	EVENT_KINDS,
 	EVENT_SAMPLE = EVENT_KINDS /* any other event, with a stack and a payload; never recorded */
 };
@@ -140,6 +144,7 @@ struct event {
 			uint32_t code;
 			const char *name;
 		} ending;
+		struct left_out_program left_out;
 	};
 	uint32_t pid, tid;
 	const void *payload; /* the source's own record of an allocation; or NULL */

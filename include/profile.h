@@ -231,6 +231,19 @@ struct suppressed {
 	struct churn churn; /* of the stacks that it has matched, where that is counted */
 };
 
+/* Why a program is in no row. Recordings hold these numbers. */
+enum left_out_reason {
+	LEFT_OUT_NONE,
+	LEFT_OUT_TOOL, /* it is one of the system's shells, build tools or standard utilities */
+	LEFT_OUT_SKIPPED, /* a pattern of --skip has matched it */
+	LEFT_OUT_REASONS
+};
+
+struct left_out_program {
+	const char *path;
+	enum left_out_reason reason;
+};
+
 /* A pattern of --only. */
 struct selection {
 	const char *pattern;
@@ -305,6 +318,11 @@ struct profile {
 	size_t object_count, object_capacity;
 	struct suppressed *suppressed;
 	size_t suppressed_count;
+	/* These warn of suppressions that match in several files of code. No snapshot has them. */
+	const char **loose_patterns;
+	size_t loose_pattern_count;
+	struct left_out_program *left_out; /* each once, in the order in which they first ran */
+	size_t left_out_count;
 	struct selection *only; /* the rows were narrowed to these */
 	size_t only_count;
 	/* The arguments of every process, each text once, if they were asked for. */

@@ -57,6 +57,8 @@ struct source {
 	int fd; /* readable when a drain is urgent; or -1 */
 	uint64_t period; /* the longest time between two drains */
 	bool finished; /* the targets are gone, or the source has given up */
+	/* An EVENT_RESTART may yet take back all that has been delivered. */
+	bool is_provisional;
 	bool leaves_patches; /* it could not take all of its changes back, and has said so */
 	char status[48]; /* a few words for the status line */
 };

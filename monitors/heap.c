@@ -5,6 +5,7 @@
 
 #include "cli/console.h"
 #include "leaks/leaks.h"
+#include "reports/view.h"
 #include "scan/traced/heap_inspector.h"
 #include "sources/heap/process_tree.h"
 #include "sources/inject/inject_source.h"
@@ -28,6 +29,7 @@ enum engine {
 
 struct heap_options {
 	enum engine engine;
+	struct option_list skip;
 	struct option_list pids;
 	uint64_t sample_interval;
 	uint64_t max_overhead, stack_copy, max_pause;
@@ -46,6 +48,8 @@ static const struct option_spec specs[] = {
 	{ "pids", 'p', OPTION_LIST, FIELD(pids), "PIDS", "attach to these running processes" },
 	{ "children", 0, OPTION_FLAG, FIELD(children),
 	  .help = "also attach to the descendants that they have already" },
+	{ "skip", 0, OPTION_LIST, FIELD(skip), "PATTERN",
+	  "leave out the processes whose program matches" },
 	{ "engine", 0, OPTION_CHOICE, FIELD(engine),
 	  .help = "how to see the allocator's calls (preload, or with -p inject)",
 	  .choices = engine_names },
@@ -92,8 +96,11 @@ static enum scan_demand scan_demand_of(const struct run *run, enum engine engine
 static struct engine_options options_for(struct run *run, enum engine engine)
 {
 	const struct heap_options *heap = arguments_of(run->arguments, &group);
+	const struct leaks *leaks = run->state;
 
 	return (struct engine_options){
+		.skip = &heap->skip,
+		.only = &output_view(leaks->output)->owners.only,
 		.command = run->command,
 		.pids = &heap->pids,
 		.debug_dirs = &run->needs.debug_dirs,
@@ -250,6 +257,11 @@ static int check_options(const struct run *run, const struct heap_options *heap,
 	if (heap->children && !attaches)
 		return error_usage(error, "--children goes with -p\n"
 					  "  a command's descendants are always traced");
+	for (size_t i = 0; i < heap->skip.count; i++) {
+		if (!*heap->skip.items[i])
+			return error_usage(error, "the pattern of --skip is empty\n"
+						  "  give a program's name, or a part of its path");
+	}
 	if (asks_for_scan(run) && heap->sample_interval)
 		return error_usage(error,
 				   "%s must know every block, and --sample leaves most out\n"

@@ -194,3 +194,21 @@ enum abi_obstacle launch_check(const struct launch *launch)
 		return ABI_ENVIRONMENT_CLEARED;
 	return obstacle;
 }
+
+bool launch_announce(const struct launch *launch, enum abi_topic topic, int other,
+		     enum abi_obstacle obstacle, const char *name)
+{
+	const char *path = "";
+	long buffers = 0;
+	bool told;
+
+	if (obstacle && launch->searches && !connection_forbidden)
+		buffers = raw_syscall(SYS_mmap, NULL, sizeof(struct check_buffers),
+				      PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+	if (buffers > 0)
+		path = path_of(launch, ((struct check_buffers *)buffers)->path);
+	told = connection_notify(topic, other, obstacle, *path ? path : name);
+	if (buffers > 0)
+		raw_syscall(SYS_munmap, buffers, sizeof(struct check_buffers));
+	return told;
+}

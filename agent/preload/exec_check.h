@@ -17,6 +17,13 @@ struct launch {
 
 enum abi_obstacle launch_check(const struct launch *launch);
 
+/*
+ * Tells the tracer of a program, as connection_notify() does. One that has an obstacle is named by
+ * its whole path, since only we know the PATH that it is found in.
+ */
+bool launch_announce(const struct launch *launch, enum abi_topic topic, int other,
+		     enum abi_obstacle obstacle, const char *name);
+
 /* Tells whether the library would kill such a program, or make its loader complain. */
 static inline bool obstacle_is_harmful(enum abi_obstacle obstacle)
 {

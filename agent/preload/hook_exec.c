@@ -79,7 +79,7 @@ static __attribute__((noinline)) int exec(enum exec_call how, int folder, const 
 	if (!*name)
 		name = argv && argv[0] ? argv[0] : "a program";
 	exec_resolve();
-	told = connection_notify(ABI_EXEC, 0, obstacle, name);
+	told = launch_announce(&launch, ABI_EXEC, 0, obstacle, name);
 	envp = ENVIRONMENT_FOR(obstacle, envp);
 	if (how == CALL_KERNEL && folder == AT_FDCWD && !flags)
 		result = (int)with_errno(raw_syscall(SYS_execve, path, argv, envp));
@@ -174,14 +174,15 @@ static int spawn(struct spawn_call call, pid_t *result, const char *path,
 		 const posix_spawn_file_actions_t *actions, const posix_spawnattr_t *attributes,
 		 char *const argv[], char *const envp[])
 {
-	enum abi_obstacle obstacle =
-		launch_check(&(struct launch){ AT_FDCWD, path ?: "", call.searches, envp });
+	struct launch launch = { AT_FDCWD, path ?: "", call.searches, envp };
+	enum abi_obstacle obstacle = launch_check(&launch);
 	pid_t unused_pid, *child = result || !call.gives_pid ? result : &unused_pid;
 	int failure =
 		call.real(child, path, actions, attributes, argv, ENVIRONMENT_FOR(obstacle, envp));
 
 	if (!failure)
-		connection_notify(ABI_SPAWNED, call.gives_pid ? *child : 0, obstacle, path ?: "");
+		launch_announce(&launch, ABI_SPAWNED, call.gives_pid ? *child : 0, obstacle,
+				launch.path);
 	return failure;
 }
 

@@ -158,6 +158,8 @@ struct abi_unindexed {
 
 struct abi_area {
 	uint32_t serial;
+	/* The tracer only follows the process. A thread that has not begun to record does not. */
+	_Atomic bool is_left_out;
 	_Atomic uint32_t rings_used;
 	/*
 	 * Memory is charged to whoever touches it first. So a process with a limit writes only to

@@ -15,11 +15,6 @@ static int64_t wrapping_sum(int64_t a, int64_t b, int64_t sign)
 	return (int64_t)((uint64_t)a + (uint64_t)b * (uint64_t)sign);
 }
 
-static uint64_t hash_text(const char *text)
-{
-	return hash_bytes(text, strlen(text), 0);
-}
-
 static void add_counts(struct counts *sum, const struct counts *part)
 {
 	sum->allocations += part->allocations;
@@ -123,6 +118,41 @@ static int add_warnings(struct profile *result, const struct profile *profile)
 	return err;
 }
 
+static bool lists_program(const struct profile *profile, const char *path)
+{
+	for (size_t i = 0; i < profile->left_out_count; i++) {
+		if (!strcmp(profile->left_out[i].path, path))
+			return true;
+	}
+	return false;
+}
+
+static int add_left_out(struct profile *result, const struct profile *profile)
+{
+	struct left_out_program *all;
+
+	if (!profile->left_out_count)
+		return 0;
+	all = arena_alloc(result->arena, result->left_out_count + profile->left_out_count,
+			  sizeof(*all));
+	if (!all)
+		return -ENOMEM;
+	for (size_t i = 0; i < result->left_out_count; i++)
+		all[i] = result->left_out[i];
+	result->left_out = all;
+	for (size_t i = 0; i < profile->left_out_count; i++) {
+		struct left_out_program program = profile->left_out[i];
+
+		if (lists_program(result, program.path))
+			continue;
+		program.path = arena_string(result->arena, program.path);
+		if (!program.path)
+			return -ENOMEM;
+		all[result->left_out_count++] = program;
+	}
+	return 0;
+}
+
 static void add_endings(struct profile *result, const struct profile *profile)
 {
 	for (size_t i = 0; i < profile->ending_count; i++)
@@ -186,7 +216,8 @@ int combine_run_sum(struct profile *result, struct profile *const *profiles, siz
 		add_memory(result, profiles[i], 1);
 		add_untraced(&result->untraced, &profiles[i]->untraced);
 		if (add_suppressed(result, profiles[i]) || add_warnings(result, profiles[i]) ||
-		    add_only(result, &only, profiles[i]) || add_census(result, profiles[i], 1) ||
+		    add_left_out(result, profiles[i]) || add_only(result, &only, profiles[i]) ||
+		    add_census(result, profiles[i], 1) ||
 		    add_caches(result, &caches, profiles[i], false))
 			err = -ENOMEM;
 	}
@@ -221,7 +252,8 @@ int combine_run_difference(struct profile *result, const struct profile *before,
 	bool failed =
 		reserve_lists(result, &after, 1) || add_only(result, &only, after) ||
 		add_warnings(result, after) || add_warnings(result, before) ||
-		add_census(result, after, 1) || add_census(result, before, -1) ||
+		add_left_out(result, after) || add_census(result, after, 1) ||
+		add_census(result, before, -1) ||
 		kernel_accounts_combine(result, (const struct profile *[]){ after, before }, 2);
 
 	if (!failed)

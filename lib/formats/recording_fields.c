@@ -33,6 +33,7 @@ static const struct layout {
 			    { AT(missing.withdrawn) },
 			    .text = { AT(missing.text) } },
 	[EVENT_RUNTIME_STATE] = { .size = { AT(runtime.state) } },
+	[EVENT_LEFT_OUT] = { .size = { AT(left_out.reason) }, .text = { AT(left_out.path) } },
 	[EVENT_ENDING] = { { AT(ending.kind) }, { AT(ending.code) }, .text = { AT(ending.name) } },
 	[EVENT_CONTENTS] = { .stack = { AT(contents.stack) }, { AT(contents.text) } },
 };

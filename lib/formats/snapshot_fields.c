@@ -46,6 +46,7 @@ static const char *const excuses[] = { "none",	   "runtime",  "leak-kind",  "rea
 				       "shared",   "moved",    NULL };
 static const char *const memory_parts[] = { "before", "traced", "allocator", "anonymous",
 					    "stacks", "shared", NULL };
+static const char *const left_out_reasons[] = { "unknown", "tool", "skipped", NULL };
 static const char *const ending_kinds[] = { "unknown",	"exit",		 "signal",
 					    "oom-kill", "oom-in-cgroup", NULL };
 static const char *const missing_reasons[] = {
@@ -59,6 +60,8 @@ static const char *const missing_reasons[] = {
 _Static_assert(ARRAY_SIZE(missing_reasons) == MISSING_REASONS + 1,
 	       "each needs a name in snapshots");
 _Static_assert(ARRAY_SIZE(open_questions) == OPEN_QUESTIONS + 1, "each needs a name in snapshots");
+_Static_assert(ARRAY_SIZE(left_out_reasons) == LEFT_OUT_REASONS + 1,
+	       "each needs a name in snapshots");
 _Static_assert(ARRAY_SIZE(ending_kinds) == ENDING_KINDS + 1, "each needs a name in snapshots");
 _Static_assert(ARRAY_SIZE(excuses) == EXCUSES + 1, "each needs a name in snapshots");
 _Static_assert(ARRAY_SIZE(spaces) == SPACE_KINDS + 1, "every space needs a name in snapshots");
@@ -373,6 +376,12 @@ static const struct snapshot_field cache_fields[] = {
 	{ 0 },
 };
 
+static const struct snapshot_field left_out_fields[] = {
+	{ "program", FIELD_TEXT, AT(left_out_program, path), REQUIRED },
+	{ "why", FIELD_CHOICE, AT(left_out_program, reason), REQUIRED, left_out_reasons },
+	{ 0 },
+};
+
 static const struct snapshot_field ending_fields[] = {
 	{ "how", FIELD_CHOICE, AT(ending, kind), REQUIRED, ending_kinds },
 	{ "code", FIELD_SMALL, AT(ending, code), REQUIRED },
@@ -390,6 +399,7 @@ const struct snapshot_field profile_lists[] = {
 	LIST("suppressed", profile, suppressed, suppressed_count, suppressed_fields),
 	LIST("only", profile, only, only_count, selection_fields),
 	LIST("programs", profile, programs, program_count, text_fields),
+	LIST("left_out", profile, left_out, left_out_count, left_out_fields),
 	LIST("endings", profile, endings, ending_count, ending_fields),
 	LIST("caches", profile, caches, cache_count, cache_fields),
 	{ "kernel", FIELD_OBJECT, AT(profile, kernel), .fields = kernel_fields },

@@ -142,6 +142,17 @@ static int take_ending(struct annotations *annotations, const struct event *even
 	return 0;
 }
 
+static int take_left_out(struct annotations *annotations, struct left_out_program program)
+{
+	program.path = keep_text(annotations, program.path);
+	if (!program.path)
+		return -ENOMEM;
+	if (program.reason >= LEFT_OUT_REASONS)
+		program.reason = LEFT_OUT_NONE;
+	return ARRAY_PUSH(annotations->left_out, annotations->left_out_count,
+			  annotations->left_out_capacity, program);
+}
+
 static int take_warning(struct annotations *annotations, const char *borrowed)
 {
 	const char *text = keep_text(annotations, borrowed);
@@ -179,6 +190,8 @@ int annotations_take(struct annotations *annotations, const struct event *event)
 		if (event->memory.part < MEMORY_PARTS)
 			annotations->memory[event->memory.part] = event->memory.value;
 		return 0;
+	case EVENT_LEFT_OUT:
+		return take_left_out(annotations, event->left_out);
 	case EVENT_ENDING:
 		return take_ending(annotations, event);
 	case EVENT_WARNING:
@@ -196,6 +209,14 @@ int annotations_apply(const struct annotations *annotations, const struct profil
 	for (size_t i = 0; i < annotations->warnings.count; i++)
 		profile->warnings[profile->warning_count++] = annotations->warnings.items[i];
 	profile->missing |= annotations->missing;
+	if (annotations->left_out_count) {
+		profile->left_out =
+			arena_copy(profile->arena, annotations->left_out,
+				   annotations->left_out_count * sizeof(*profile->left_out));
+		if (!profile->left_out)
+			return -ENOMEM;
+		profile->left_out_count = annotations->left_out_count;
+	}
 	/* A scan describes the present, and so does all that follows here. */
 	if (profile->moment != MOMENT_END) {
 		missing_update(&profile->missing, MISSING_DEFAULT_SCAN, false);
@@ -244,7 +265,7 @@ int annotations_apply(const struct annotations *annotations, const struct profil
 	return 0;
 }
 
-void annotations_release(struct annotations *annotations)
+void annotations_restart(struct annotations *annotations)
 {
 	hashmap_clear(&annotations->holders, NULL);
 	hashmap_clear(&annotations->roots, free);
@@ -252,6 +273,15 @@ void annotations_release(struct annotations *annotations)
 	hashmap_clear(&annotations->contents, NULL);
 	hashmap_clear(&annotations->arguments, NULL);
 	id_map_release(&annotations->programs);
+	annotations->programs = (struct id_map){ 0 };
+	memset(annotations->memory, 0, sizeof(annotations->memory));
+	annotations->program = NULL;
+}
+
+void annotations_release(struct annotations *annotations)
+{
+	annotations_restart(annotations);
+	free(annotations->left_out);
 	id_map_release(&annotations->warnings);
 	free(annotations->endings);
 	free(annotations->caches);

@@ -18,6 +18,8 @@ struct annotations {
 	size_t cache_count, cache_capacity;
 	struct ending *endings;
 	size_t ending_count, ending_capacity;
+	struct left_out_program *left_out;
+	size_t left_out_count, left_out_capacity;
 	struct id_map warnings; /* their texts, each once */
 	int64_t memory[MEMORY_PARTS];
 	const char *program; /* as in a profile */
@@ -37,4 +39,6 @@ int annotations_take(struct annotations *annotations, const struct event *event)
 /* Fills in the profile, and the holders and the contents of its rows. */
 int annotations_apply(const struct annotations *annotations, const struct profile_request *request,
 		      struct profile *profile);
+/* Forgets what was told of processes and their objects, and keeps what concerns the run. */
+void annotations_restart(struct annotations *annotations);
 void annotations_release(struct annotations *annotations);

@@ -7,43 +7,74 @@
  */
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "objects.h"
 
-struct matcher *matcher_new(const struct matcher_options *options)
+/* Sets up a zeroed matcher. */
+static int begin(struct matcher *matcher, const struct matcher_options *options)
 {
-	struct matcher *matcher = calloc(1, sizeof(*matcher));
 	bool timed = options->origin.traits & ORIGIN_TIMES;
 
-	if (!matcher)
-		return NULL;
 	matcher->options = *options;
 	matcher->deferred_since = UINT64_MAX;
 	matcher->annotations.stacks = options->stacks;
 	matcher->totals.remembers = options->moment != MOMENT_END;
 	matcher->growth = timed ? growth_new(options->origin.started) : NULL;
-	if (live_init(&matcher->live, options->keep_payloads, options->max_memory) ||
-	    (timed && !matcher->growth)) {
-		matcher_free(matcher);
-		return NULL;
-	}
-	return matcher;
+	if (live_init(&matcher->live, options->keep_payloads, options->max_memory))
+		return -ENOMEM;
+	return timed && !matcher->growth ? -ENOMEM : 0;
+}
+
+struct matcher *matcher_new(const struct matcher_options *options)
+{
+	struct matcher *matcher = calloc(1, sizeof(*matcher));
+
+	if (!matcher || !begin(matcher, options))
+		return matcher;
+	matcher_free(matcher);
+	return NULL;
+}
+
+/* Releases all but the annotations. */
+static void release_objects(struct matcher *matcher)
+{
+	live_release(&matcher->live);
+	hashmap_clear(&matcher->remapping, NULL);
+	hashmap_clear(&matcher->uncertain_spaces, NULL);
+	hashmap_clear(&matcher->runtime_states, NULL);
+	hashmap_clear(&matcher->found_caches, NULL);
+	stack_totals_release(&matcher->totals);
+	growth_free(matcher->growth);
+	turnover_free(matcher->turnover);
 }
 
 void matcher_free(struct matcher *matcher)
 {
 	if (!matcher)
 		return;
-	live_release(&matcher->live);
-	hashmap_clear(&matcher->remapping, NULL);
-	hashmap_clear(&matcher->uncertain_spaces, NULL);
-	hashmap_clear(&matcher->runtime_states, NULL);
-	hashmap_clear(&matcher->found_caches, NULL);
+	release_objects(matcher);
 	annotations_release(&matcher->annotations);
-	stack_totals_release(&matcher->totals);
-	growth_free(matcher->growth);
-	turnover_free(matcher->turnover);
 	free(matcher);
+}
+
+/* Lost events stay on the record, since a program that counts may have been among them. */
+static int restart(struct matcher *matcher)
+{
+	struct matcher_options options = matcher->options;
+	struct annotations annotations = matcher->annotations;
+	struct counts losses = { .lost_allocations = matcher->counts.lost_allocations,
+				 .lost_frees = matcher->counts.lost_frees };
+	uint64_t newest = matcher->newest, lossy_before = matcher->lossy_before;
+
+	release_objects(matcher);
+	memset(matcher, 0, sizeof(*matcher));
+	annotations_restart(&annotations);
+	matcher->annotations = annotations;
+	matcher->counts = losses;
+	matcher->newest = newest;
+	matcher->lossy_before = lossy_before;
+	return begin(matcher, &options);
 }
 
 /*
@@ -386,6 +417,8 @@ static int take_other(struct matcher *matcher, const struct event *event)
 	case EVENT_SCAN:
 		sweep_space(matcher, event);
 		return 0;
+	case EVENT_RESTART:
+		return restart(matcher);
 	case EVENT_BLOCK_COUNT:
 		return older_blocks_take(matcher, event);
 	case EVENT_CACHE_FOUND:

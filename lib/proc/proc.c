@@ -305,12 +305,43 @@ pid_t process_parent(pid_t pid)
 	return (pid_t)thread_status(pid, "\nPPid:", 10);
 }
 
-void process_program(pid_t pid, char *text, size_t size)
+static bool read_program(pid_t pid, char *text, size_t size)
 {
 	char link[32];
 
 	snprintf(link, sizeof(link), "/proc/%d/exe", pid);
 	memset(text, 0, size);
-	if (readlink(link, text, size - 1) < 0)
-		snprintf(text, size, "process %d", pid);
+	return readlink(link, text, size - 1) > 0;
+}
+
+bool process_program(pid_t pid, char *text, size_t size)
+{
+	if (read_program(pid, text, size))
+		return true;
+	snprintf(text, size, "%s", process_label(pid, NULL).text);
+	return false;
+}
+
+/* Anyone may read the name of a process whose program is closed to us, or that is a zombie. */
+struct process_label process_label(pid_t pid, const char *program)
+{
+	int saved_errno = errno;
+	struct process_label label;
+	char path[PATH_MAX], *comm = NULL;
+	const char *name;
+
+	if (!program && read_program(pid, path, sizeof(path)))
+		program = path;
+	if (!program)
+		comm = process_name(pid);
+	name = program ? basename(program) : comm;
+	if (!name)
+		snprintf(label.text, sizeof(label.text), "process %d", pid);
+	else if (!strncmp(name, "process ", strlen("process ")))
+		snprintf(label.text, sizeof(label.text), "%.100s", name);
+	else
+		snprintf(label.text, sizeof(label.text), "process %d (%.100s)", pid, name);
+	free(comm);
+	errno = saved_errno;
+	return label;
 }

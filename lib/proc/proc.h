@@ -64,8 +64,18 @@ bool process_has_ended(pid_t pid);
 bool process_is_killed(pid_t pid);
 /* Returns 0 if the process is gone, or its parent is outside our namespace. */
 pid_t process_parent(pid_t pid);
-/* Writes the path of its program, for a message; or "process PID", if that cannot be read. */
-void process_program(pid_t pid, char *text, size_t size);
+/* Writes the path of its program. If that cannot be read, it writes a label and returns false. */
+bool process_program(pid_t pid, char *text, size_t size);
+
+struct process_label {
+	char text[128];
+};
+
+/*
+ * Returns "process 7 (nginx)", for a message. `program` is a path, or NULL to look the name up. It
+ * does not change errno.
+ */
+struct process_label process_label(pid_t pid, const char *program);
 /*
  * Returns the id under which /proc shows a process's memory. That is the pid, unless the first
  * thread has ended.

@@ -1,6 +1,7 @@
 /*
- * The gate as JUnit XML. Each program is a case, with a failure for each of its stacks that failed
- * the gate. What belongs to no known program goes to a case that is named after the target.
+ * The gate as JUnit XML. Each program is a case. One failure has all of its stacks that failed the
+ * gate, since Jenkins shows no second one. What belongs to no known program goes to a case that is
+ * named after the target.
  */
 #include <errno.h>
 #include <inttypes.h>
@@ -104,19 +105,20 @@ static void print_call(FILE *out, const struct call *call, const char *name)
 	}
 }
 
-static void print_failure(const struct junit *junit, const struct junit_entry *entry)
+static const char *verdict_of(const struct junit *junit, const struct row *row)
+{
+	return row_has_verdict(junit->profile, row) ? verdict_name(row_verdict(row)) : "live";
+}
+
+static void print_headline(const struct junit *junit, const struct junit_entry *entry)
 {
 	const struct profile *profile = junit->profile;
 	const struct row *row = entry->row;
-	const char *verdict =
-		row_has_verdict(profile, row) ? verdict_name(row_verdict(row)) : "live";
 	struct call owner = stack_owner(row->stack, &junit->notes.view->owners);
-	struct notes notes = notes_of(&junit->notes, row);
 	struct label made_up, shortened;
 	FILE *out = junit->out;
 
-	fprintf(out, "<failure type=\"%s\" message=\"%s: %s", verdict, verdict,
-		wording_live(profile, entry->live).text);
+	fprintf(out, "%s: %s", verdict_of(junit, row), wording_live(profile, entry->live).text);
 	if (profile_is_census(profile)) {
 		fputs(": ", out);
 		escape_print_clipped(out, SYNTAX_XML, holder_path_name(row->stack, 0), MAX_NAME);
@@ -126,9 +128,19 @@ static void print_failure(const struct junit *junit, const struct junit_entry *e
 		fputs(" from ", out);
 		print_call(out, &owner, short_name(call_name(&owner, &made_up), true, &shortened));
 	}
-	fputs("\">", out);
-	if (row_has_verdict(profile, row))
-		fprintf(out, "%s\n", wording_evidence(profile, row, FOR_PEOPLE).text);
+}
+
+static void print_stack(const struct junit *junit, const struct junit_entry *entry)
+{
+	const struct row *row = entry->row;
+	struct notes notes = notes_of(&junit->notes, row);
+	struct label made_up;
+	FILE *out = junit->out;
+
+	print_headline(junit, entry);
+	fputc('\n', out);
+	if (row_has_verdict(junit->profile, row))
+		fprintf(out, "%s\n", wording_evidence(junit->profile, row, FOR_PEOPLE).text);
 	for (size_t i = 0; i < notes.count; i++) {
 		fprintf(out, "%s: ", notes.items[i].label);
 		escape_print(out, SYNTAX_XML, notes.items[i].text.text);
@@ -138,6 +150,27 @@ static void print_failure(const struct junit *junit, const struct junit_entry *e
 		fputs("    ", out);
 		print_call(out, &call, call_name(&call, &made_up));
 		fputc('\n', out);
+	}
+}
+
+/* The message is about the first of the entries, and sums up the others. */
+static void print_failure(const struct junit *junit, const struct junit_entry *entries,
+			  size_t count)
+{
+	struct tally rest = { 0 };
+	FILE *out = junit->out;
+
+	fprintf(out, "<failure type=\"%s\" message=\"", verdict_of(junit, entries->row));
+	print_headline(junit, entries);
+	for (size_t i = 1; i < count; i++)
+		tally_add(&rest, entries[i].live);
+	if (count > 1)
+		fprintf(out, ", and %s from %s", wording_live(junit->profile, rest).text,
+			wording_count((int64_t)count - 1, "more stack").text);
+	fputs("\">", out);
+	for (size_t i = 0; i < count; i++) {
+		fputs(i ? "\n" : "", out);
+		print_stack(junit, &entries[i]);
 	}
 	fputs("</failure>\n", out);
 }
@@ -207,12 +240,17 @@ static void print_remarks(const struct profile *run, FILE *out)
 						       run->warnings[i - caveats.count]);
 		fputc('\n', out);
 	}
+	for (size_t i = 0; i < run->loose_pattern_count; i++) {
+		escape_print_lines(out, SYNTAX_XML, run->loose_patterns[i]);
+		fputc('\n', out);
+	}
 	fputs("</system-err>\n", out);
 }
 
 static void print_suite(const struct junit *junit, const struct profile *run)
 {
 	FILE *out = junit->out;
+	size_t failed = 0;
 
 	fputs("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n<testsuite name=\"leaks in ",
 	      out);
@@ -225,10 +263,14 @@ static void print_suite(const struct junit *junit, const struct profile *run)
 			begin_case(junit, junit->entries[i].program);
 			print_no_answer(junit);
 		}
-		if (junit->entries[i].row)
-			print_failure(junit, &junit->entries[i]);
-		if (ends_case(junit, i))
-			fputs("</testcase>\n", out);
+		/* Within a case, the entries that have a row come last. */
+		failed += junit->entries[i].row != NULL;
+		if (!ends_case(junit, i))
+			continue;
+		if (failed)
+			print_failure(junit, &junit->entries[i + 1 - failed], failed);
+		failed = 0;
+		fputs("</testcase>\n", out);
 	}
 	print_remarks(run, out);
 	fputs("</testsuite>\n</testsuites>\n", out);

@@ -1,11 +1,15 @@
 /* Puts a profile as a whole into words: its moment, its title, and the limits of its evidence. */
 #include <inttypes.h>
 #include <signal.h>
+#include <string.h>
 
 #include "frame.h"
+#include "model/calls.h"
 #include "util/base.h"
 #include "util/units.h"
 #include "wording.h"
+
+#define MAX_NAMES_LENGTH 32
 
 struct wording wording_moment(const struct profile *profile)
 {
@@ -193,6 +197,40 @@ struct wording wording_incomplete(const struct profile *profile)
 	return wording;
 }
 
+/* Returns the names of the programs that are left out for one reason, as far as they fit a line. */
+static struct wording list_left_out(const struct profile *profile, enum left_out_reason reason)
+{
+	struct wording names = { "" };
+	size_t more = 0;
+
+	for (size_t i = 0; i < profile->left_out_count; i++) {
+		if (profile->left_out[i].reason != reason)
+			continue;
+		if (strlen(names.text) > MAX_NAMES_LENGTH)
+			more++;
+		else
+			wording_add(&names, "%s%.60s", names.text[0] ? ", " : "",
+				    path_base(profile->left_out[i].path));
+	}
+	if (more)
+		wording_add(&names, " and %zu more", more);
+	return names;
+}
+
+static void add_left_out(struct caveats *caveats, const struct profile *profile)
+{
+	struct wording tools = list_left_out(profile, LEFT_OUT_TOOL);
+	struct wording skipped = list_left_out(profile, LEFT_OUT_SKIPPED);
+
+	if (tools.text[0])
+		wording_add(&caveats->items[caveats->count++],
+			    "the system's tools are left out, unless --only names one: %s",
+			    tools.text);
+	if (skipped.text[0])
+		wording_add(&caveats->items[caveats->count++], "--skip has left out %s",
+			    skipped.text);
+}
+
 struct caveats wording_caveats(const struct profile *profile)
 {
 	const struct counts *counts = &profile->counts;
@@ -202,6 +240,7 @@ struct caveats wording_caveats(const struct profile *profile)
 
 	if (profile->only_count)
 		caveats.items[caveats.count++] = wording_only(profile);
+	add_left_out(&caveats, profile);
 	if (profile_is_blind(profile) && !unmatched.text[0])
 		wording_add(&caveats.items[caveats.count++],
 			    "no allocation was seen, so this report proves nothing");

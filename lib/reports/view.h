@@ -35,6 +35,7 @@ report_fn report_text; /* in any style */
 report_fn report_brief;
 report_fn report_census; /* the brief style of a census */
 report_fn report_junit;
+report_fn report_suppressions; /* lines for --suppress that hide the findings */
 report_fn report_folded;
 report_fn report_flame_graph;
 report_fn report_call_graph; /* in Graphviz's DOT */

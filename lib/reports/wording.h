@@ -75,7 +75,7 @@ struct wording wording_title(const struct profile *profile);
 
 /* What limits the evidence as a whole. */
 struct caveats {
-	struct wording items[12];
+	struct wording items[14];
 	size_t count;
 };
 

@@ -3,6 +3,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 /* This hash is one to one, so equal hashes mean equal numbers. */
 static inline uint64_t hash_number(uint64_t number)
@@ -18,3 +19,8 @@ static inline uint64_t hash_mix(uint64_t hash, uint64_t number)
 }
 
 uint64_t hash_bytes(const void *bytes, size_t size, uint64_t seed);
+
+static inline uint64_t hash_text(const char *text)
+{
+	return hash_bytes(text, strlen(text), 0);
+}

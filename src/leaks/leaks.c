@@ -145,6 +145,11 @@ static int take(struct run *run, const struct event *event)
 		if (leaks->has_process && !output_needs(leaks->output)->request.processes)
 			return 0;
 		leaks->has_process = true;
+	} else if (event->kind == EVENT_RESTART) {
+		if (leaks->account)
+			memory_account_restart(leaks->account);
+		leaks->has_process = false;
+		run->events = 0;
 	}
 	return matcher_take(leaks->matcher, event);
 }

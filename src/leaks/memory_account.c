@@ -51,6 +51,7 @@ struct memory_account {
 	int64_t told[MEMORY_PARTS];
 	uint64_t next;
 	bool pending;
+	bool is_stale; /* the measurement is of processes that a restart has taken back */
 };
 
 struct memory_account *memory_account_new(struct run *run)
@@ -74,6 +75,24 @@ void memory_account_free(struct memory_account *account)
 void memory_account_add_process(struct memory_account *account, pid_t pid)
 {
 	account->added[account->added_count++ % MAX_NEW_PROCESSES] = pid;
+}
+
+void memory_account_restart(struct memory_account *account)
+{
+	account->added_count = 0;
+	account->pending = false;
+	account->is_stale = true;
+	memset(account->told, 0, sizeof(account->told));
+}
+
+static void forget_measurement(struct memory_account *account)
+{
+	struct measurement *measurement = &account->measurement;
+
+	*measurement = (struct measurement){ .processes = measurement->processes,
+					     .capacity = measurement->capacity,
+					     .own_start = measurement->own_start };
+	account->is_stale = false;
 }
 
 /* Returns false if the process is gone, even if another has its pid. */
@@ -204,6 +223,8 @@ int memory_account_update(struct memory_account *account, uint64_t block, uint64
 	/* The worker may be stuck on a pipe, and then the account goes without this update. */
 	if (atomic_load(&measurement->busy))
 		return 0;
+	if (account->is_stale)
+		forget_measurement(account);
 	if (account->pending && deliver(account, now))
 		return -ENOMEM;
 	if (run->stopped) {

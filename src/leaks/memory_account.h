@@ -11,6 +11,8 @@ struct memory_account *memory_account_new(struct run *run);
 void memory_account_free(struct memory_account *account);
 
 void memory_account_add_process(struct memory_account *account, pid_t pid);
+/* Forgets the processes so far, at an EVENT_RESTART. */
+void memory_account_restart(struct memory_account *account);
 /*
  * Delivers an EVENT_MEMORY for each part that has changed, and has the worker measure again now
  * and then. Once the source has stopped, it measures here. `block` is the address of a recent heap

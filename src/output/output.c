@@ -10,6 +10,7 @@
 #include "baseline.h"
 #include "cli/console.h"
 #include "gate.h"
+#include "loose_patterns.h"
 #include "util/base.h"
 #include "util/clock.h"
 #include "util/units.h"
@@ -376,6 +377,9 @@ int output_prepare(const struct output *output, struct profile *profile)
 	profile_finish(profile);
 	if (profile_keep_only(profile, &output->show.view.owners.only))
 		return -ENOMEM;
+	if (profile_find_loose_patterns(profile, (const char *const *)output->suppressions.patterns,
+					output->suppressions.count))
+		return -ENOMEM;
 	if (profile_suppress(profile, &output->suppressions))
 		return -ENOMEM;
 	return profile->difference && profile_is_census(profile) ? holder_growth_judge(profile) : 0;
@@ -412,6 +416,8 @@ int output_finish(struct output *output, const struct profile *profile, struct e
 		view.gate = &judgement;
 	}
 	err = writers_write(output->writers, profile, change, &view, error);
+	for (size_t i = 0; i < profile->loose_pattern_count; i++)
+		log_printf(&console_log, "%s", profile->loose_patterns[i]);
 	if (view.gate)
 		status = gate_explain(view.gate);
 	profile_free(change);

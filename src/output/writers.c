@@ -15,6 +15,7 @@
 
 struct writers_options {
 	const char *text, *flame_graph, *json, *html, *pprof, *call_graph, *csv, *junit;
+	const char *suppressions;
 };
 
 #define FIELD(name) offsetof(struct writers_options, name)
@@ -30,6 +31,8 @@ static const struct option_spec specs[] = {
 	  "draw a call graph: .dot, .svg, .ps or .pdf" },
 	{ "csv", 0, OPTION_TEXT, FIELD(csv), "FILE", "list each live object with its time" },
 	{ "junit", 0, OPTION_TEXT, FIELD(junit), "FILE", "write the gate as JUnit XML" },
+	{ "write-suppressions", 0, OPTION_TEXT, FIELD(suppressions), "FILE",
+	  "write lines for --suppress that hide today's findings" },
 	{ 0 },
 };
 
@@ -57,6 +60,7 @@ static const struct file_format {
 	{ FIELD(flame_graph), ".svg", false, report_flame_graph },
 	{ FIELD(html), "", false, report_html },
 	{ FIELD(junit), "", false, report_junit },
+	{ FIELD(suppressions), "", false, report_suppressions },
 	{ FIELD(pprof), "", false, report_pprof },
 	{ FIELD(call_graph), "", false, NULL, graphviz_check, graphviz_write },
 };
@@ -136,7 +140,7 @@ struct writers_needs writers_needs(const struct writers *writers)
 	return (struct writers_needs){
 		.objects = options->csv != NULL,
 		.stacks = options->flame_graph || options->call_graph,
-		.dead_stacks = options->pprof != NULL,
+		.dead_stacks = options->pprof || options->suppressions,
 		.processes = options->junit != NULL,
 	};
 }

@@ -12,7 +12,7 @@ from support.engines import PRELOAD, UPROBE, LaunchedPuppet
 
 OPTIONS = ("--scan", "-v", "-o", "report", "--max-memory", "2G", "--snapshot-dir", ".")
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
-TIMES = re.compile(r"scanned process \d+ in (.*): marking took (.*), and finding holders (.*)")
+TIMES = re.compile(r"scanned process \d+ \S+ in (.*): marking took (.*), and finding holders (.*)")
 MILLISECONDS = {"ns": 1e-6, "us": 1e-3, "ms": 1, "s": 1e3}
 # Each makes scan-holders.cc keep 1,600 blocks, in a 700th of 100 MB.
 ORDERS = 700

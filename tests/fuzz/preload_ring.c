@@ -111,9 +111,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	static const struct option_list none;
 	struct stack_table *stacks = stack_table_new(0);
 	struct matcher *matcher = matcher_new(&(struct matcher_options){ stacks });
-	struct engine_options options = {
-		.pids = &none, .debug_dirs = &none, .stacks = stacks, .wants_comms = size % 2
-	};
+	struct engine_options options = { .pids = &none,
+					  .debug_dirs = &none,
+					  .skip = &none,
+					  .only = &none,
+					  .stacks = stacks,
+					  .wants_comms = size % 2 };
 	struct ring_reader *reader;
 	struct source *source = NULL;
 	struct error error;

@@ -84,7 +84,7 @@ def assert_planted(report):
 def test_planted_when_launched(engine):
     run = engine.run("--scan", *GATE, "--", workload("planted.c"), 20, status=23)
     assert assert_planted(run.stdout).objects == 20
-    assert re.search(r"scanning process \d+ at its exit: expect a pause of .* MB", run.stderr)
+    assert re.search(r"scanning process \d+ \(\S+\) at its exit: expect a pause of .* MB", run.stderr)
 
 
 def test_planted_when_attached():
@@ -328,7 +328,7 @@ def test_a_followed_command_is_let_go(stopped):
 
 
 def assert_unproven(run, cause):
-    assert re.search(rf"cannot scan process \d+: .*{cause}", run.stderr)
+    assert re.search(rf"cannot scan process \d+ \(\S+\): .*{cause}", run.stderr)
     assert "the gate cannot be settled" in run.stderr
 
 

@@ -139,14 +139,15 @@ def test_the_brief_report_of_a_rust_test_opens_with_the_line_to_change(level):
 
 def test_junit_and_by_process_name_the_program_that_leaked():
     shutil.copy(harness.workload("planted.c"), "test_leaky")
+    shutil.copy("/bin/echo", "test_echo")
     text = harness.run("heap", "--only", "grow_list", "--fail-over", 0, "--junit", "out.xml",
                        "--by", "process", "--",
-                       "sh", "-c", "./test_leaky 10 && /bin/echo clean; exit",
+                       "sh", "-c", "./test_leaky 10 && ./test_echo clean; exit",
                        status=23).stdout
     assert re.search(r"2.0 KB  pid \d+ \(ended\): ./test_leaky 10\n", text)
     cases = {case.get("name"): len(case) for case in ElementTree.parse("out.xml").iter("testcase")}
     assert cases.pop("./test_leaky 10") == 1
-    assert "/bin/echo clean" in cases and not any(cases.values())
+    assert "./test_echo clean" in cases and not any(cases.values())
 
 
 def test_what_several_processes_left_as_they_ended_is_told():

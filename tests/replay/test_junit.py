@@ -20,15 +20,18 @@ def junit(path, *options, status=0):
             {case.get("name"): list(case) for case in suite.iter("testcase")})
 
 
-def test_each_program_is_a_case_with_a_failure_for_each_of_its_stacks():
+def test_each_program_is_a_case_with_one_failure_for_all_of_its_stacks():
     totals, cases = junit(write("in.json", ROWS, **TRACED), "--fail-on", "unreachable", status=23)
     assert totals == [4, 2, 0, 0]
     assert {name: [item.get("message") for item in case] for name, case in cases.items()} == {
-        "./a": ["unreachable: 30 bytes in 2 objects from lose at a.c:7",
-                "unreachable: 5 bytes in 1 objects from drop in app"],
+        "./a": ["unreachable: 30 bytes in 2 objects from lose at a.c:7, "
+                "and 5 bytes in 1 objects from 1 more stack"],
         "./b --x": ["unreachable: 30 bytes in 1 objects from lose at a.c:7"],
         "./clean": [], "ctest": []}
     assert cases["./a"][0].tag == "failure" and "    main in app\n" in cases["./a"][0].text
+    assert [stack.splitlines()[0] for stack in cases["./a"][0].text.split("\n\n")] == [
+        "unreachable: 30 bytes in 2 objects from lose at a.c:7",
+        "unreachable: 5 bytes in 1 objects from drop in app"]
 
 
 def test_no_case_passes_unless_the_gate_does():

@@ -89,6 +89,7 @@ static void fill_event(struct tape *tape, struct event *event, const char *text)
 	case EVENT_SCAN:
 	case EVENT_ALLOCATIONS_END:
 	case EVENT_EXITING:
+	case EVENT_RESTART:
 		break;
 	case EVENT_GAP:
 		event->gap = (typeof(event->gap)){ a, b, any_number(tape) };
@@ -129,6 +130,10 @@ static void fill_event(struct tape *tape, struct event *event, const char *text)
 		event->missing.reason = a % MISSING_REASONS;
 		event->missing.withdrawn = b & 1;
 		event->missing.text = text;
+		break;
+	case EVENT_LEFT_OUT:
+		event->left_out.path = text;
+		event->left_out.reason = a % LEFT_OUT_REASONS;
 		break;
 	case EVENT_RUNTIME_STATE:
 		event->runtime.state = a % RUNTIME_STATES;
@@ -218,6 +223,8 @@ static const char **text_of(struct event *event)
 		return &event->cache_found.name;
 	case EVENT_PROCESS:
 		return &event->process.arguments;
+	case EVENT_LEFT_OUT:
+		return &event->left_out.path;
 	case EVENT_WARNING:
 		return &event->warning.text;
 	case EVENT_CONTENTS:

@@ -302,6 +302,21 @@ static void print_suppressed(const struct text_page *page)
 }
 
 /* A report with no blocks must not hide that the target was large before we came. */
+static void print_left_out(const struct text_page *page)
+{
+	const struct profile *profile = page->profile;
+
+	if (profile->left_out_count)
+		fputs("LEFT OUT:\n", page->out);
+	for (size_t i = 0; i < profile->left_out_count; i++) {
+		fputs(profile->left_out[i].reason == LEFT_OUT_SKIPPED ? "  skipped: " :
+									"  system tool: ",
+		      page->out);
+		str_print(page->out, profile->left_out[i].path);
+		fputc('\n', page->out);
+	}
+}
+
 static int print_unexplained(const struct text_page *page, bool has_blocks)
 {
 	struct unexplained unexplained;
@@ -376,6 +391,7 @@ int report_text(const struct profile *profile, const struct view *view, FILE *ou
 	if (has_own_layout(&page) && print_unexplained(&page, anything))
 		return -ENOMEM;
 	print_suppressed(&page);
+	print_left_out(&page);
 	print_endings(&page);
 	for (size_t i = 0; i < caveats.count; i++) {
 		fputs("NOTE: ", out);

@@ -55,6 +55,7 @@ static struct inspected_process *add_process(struct heap_inspector *inspector,
 	}
 	process->space = event->space;
 	process->pid = (pid_t)event->pid;
+	process->program = inspector->hooks->program_of(inspector->base.pump->source, event->space);
 	TAILQ_INSERT_TAIL(&inspector->processes, process, link);
 	return process;
 }
@@ -85,6 +86,17 @@ static int note_allocation(struct heap_inspector *inspector, const struct event 
 	return 0;
 }
 
+/* The processes so far go as if by an exec, and their failures with them. */
+static void restart(struct heap_inspector *inspector)
+{
+	struct inspected_process *process;
+
+	TAILQ_FOREACH(process, &inspector->processes, link)
+		process->exited = process->replaced = process->is_left_out = true;
+	inspector->scans.unscanned = inspector->scans.warning_count = 0;
+	held_log_discard(&inspector->scans.held);
+}
+
 static int take(struct inspector *base, const struct event *event)
 {
 	struct heap_inspector *inspector = inspector_of(base);
@@ -100,6 +112,8 @@ static int take(struct inspector *base, const struct event *event)
 		   (process = hashmap_get(&inspector->by_space, event->space))) {
 		process->exited = true;
 		process->replaced = event->kind == EVENT_EXEC;
+	} else if (event->kind == EVENT_RESTART) {
+		restart(inspector);
 	}
 	return 0;
 }
@@ -246,6 +260,7 @@ static void inspect_all(struct inspector *base, bool last)
 	pump_drain(base->pump, DRAIN_ALL);
 	poll_processes(base);
 	if (last) {
+		held_log_pass_on(&inspector->scans.held);
 		freezer_free(inspector->scans.freezer);
 		inspector->scans.freezer = NULL;
 	}
@@ -254,10 +269,13 @@ static void inspect_all(struct inspector *base, bool last)
 static int start(struct inspector *base, pid_t child)
 {
 	struct heap_inspector *inspector = inspector_of(base);
+	struct inspected_process command = { .pid = child,
+					     .program = base->pump->source->origin.target };
 	struct error why;
 	int err;
 
 	inspector->launched = child != 0;
+	held_log_init(&inspector->scans.held, scan_failure_log(inspector));
 	err = file_cache_init(&inspector->files, base->debug_dirs->items, base->debug_dirs->count);
 	if (err || !wants_scans(inspector))
 		return err;
@@ -268,7 +286,7 @@ static int start(struct inspector *base, pid_t child)
 		      freezer_follow(inspector->scans.freezer, child) :
 		      0;
 	if (err && thread_explain_refusal(child, err, &why))
-		scan_warn(inspector, &(struct inspected_process){ .pid = child }, why.text);
+		scan_warn(inspector, &command, why.text);
 	return 0;
 }
 
@@ -280,6 +298,7 @@ static void close_inspector(struct inspector *base)
 	freezer_free(inspector->scans.freezer);
 	TAILQ_FOREACH_SAFE(process, &inspector->processes, link, next)
 		drop_process(inspector, process);
+	held_log_discard(&inspector->scans.held);
 	hashmap_clear(&inspector->by_space, NULL);
 	file_cache_release(&inspector->files);
 	free(inspector);

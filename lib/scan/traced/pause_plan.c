@@ -61,18 +61,22 @@ static void announce(struct scan_pass *pass)
 	struct heap_inspector *inspector = pass->inspector;
 	uint64_t size = pass->heap.image.written;
 
+	/* The process is a tool that will most likely be left out, and its pause is short. */
+	if (inspector->base.pump->source->is_provisional && !inspector->base.verbose &&
+	    pass->exiting && size < NOTABLE_SIZE)
+		return;
 	if (inspector->scans.announced && !inspector->base.verbose &&
 	    (size < 2 * pass->process->announced || (pass->exiting && size < NOTABLE_SIZE)))
 		return;
 	inspector->scans.announced = true;
 	pass->process->announced = size;
-	log_printf(
-		inspector->base.notes,
-		"scanning process %d%s: expect a pause of about %s%s, %s %s %s", pass->process->pid,
-		pass->exiting ? " at its exit" : "", units_time(pass->expected_pause).text,
-		pass->exiting ? " or more" : " once or twice", pass->streams ? "since" : "and",
-		units_size((int64_t)size).text,
-		pass->streams ? "of memory for a copy cannot be spared" : "of memory for a copy");
+	log_printf(inspector->base.notes, "scanning %s%s: expect a pause of about %s%s, %s %s %s",
+		   process_label(pass->process->pid, pass->process->program).text,
+		   pass->exiting ? " at its exit" : "", units_time(pass->expected_pause).text,
+		   pass->exiting ? " or more" : " once or twice", pass->streams ? "since" : "and",
+		   units_size((int64_t)size).text,
+		   pass->streams ? "of memory for a copy cannot be spared" :
+				   "of memory for a copy");
 }
 
 int pause_plan_refuse(struct scan_pass *pass, uint64_t needed)

@@ -197,14 +197,15 @@ static void find_holders(struct process_scan *work)
 		process_holders_release(&work->holders);
 		if (!base->pump->failure)
 			log_printf(base->notes,
-				   "too little %s to find what holds the blocks of process %d\n"
+				   "too little %s to find what holds the blocks of %s\n"
 				   "  raise %s",
-				   pass->ran_out ? "time" : "memory", pass->process->pid,
+				   pass->ran_out ? "time" : "memory",
+				   process_label(pass->process->pid, pass->process->program).text,
 				   pass->ran_out ? "--max-pause" : "--max-memory");
 	} else if (base->verbose) {
-		log_printf(base->notes,
-			   "scanned process %d in %s: marking took %s, and finding holders %s",
-			   pass->process->pid, units_time(clock_now() - work->began).text,
+		log_printf(base->notes, "scanned %s in %s: marking took %s, and finding holders %s",
+			   process_label(pass->process->pid, pass->process->program).text,
+			   units_time(clock_now() - work->began).text,
 			   units_time(work->marking_time).text, units_time(work->holder_time).text);
 	}
 }
@@ -233,8 +234,9 @@ static int end_pass(struct process_scan *work, int err, bool is_last)
 	for (size_t i = 0; i < map->block_count; i++)
 		lost += is_lost(&pass->heap, &map->blocks[i]);
 	log_printf(pass->inspector->base.notes,
-		   "paused process %d for %s: no pointer leads to %zu of its %zu blocks",
-		   pass->process->pid, units_time(pass->pause).text, lost,
+		   "paused %s for %s: no pointer leads to %zu of its %zu blocks",
+		   process_label(pass->process->pid, pass->process->program).text,
+		   units_time(pass->pause).text, lost,
 		   map->block_count - pass->heap.untraced_count);
 	return 0;
 }

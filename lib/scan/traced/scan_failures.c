@@ -2,19 +2,34 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "proc/proc.h"
 #include "traced_internal.h"
 
 #define MAX_WARNINGS 10
 #define MAX_REMARKS 2
 
+const struct log *scan_failure_log(const struct heap_inspector *inspector)
+{
+	return inspector->scans.demand == SCAN_REQUIRED ? inspector->base.warnings :
+							  inspector->base.notes;
+}
+
+/* A failure is of no interest if its process is left out in the end. */
+static const struct log *present_log(const struct heap_inspector *inspector)
+{
+	return inspector->base.pump->source->is_provisional ? &inspector->scans.held.log :
+							      scan_failure_log(inspector);
+}
+
 /* The user has not asked for this scan, so its cause takes one line and has no advice. */
 static void remark(struct heap_inspector *inspector, const struct inspected_process *process,
 		   const char *why)
 {
-	const struct log *notes = inspector->base.notes;
+	const struct log *notes = present_log(inspector);
 
 	if (inspector->scans.warning_count < MAX_REMARKS)
-		log_printf(notes, "process %d was not fully scanned: %.*s", process->pid,
+		log_printf(notes, "%s was not fully scanned: %.*s",
+			   process_label(process->pid, process->program).text,
 			   (int)strcspn(why, "\n"), why);
 	else if (inspector->scans.warning_count == MAX_REMARKS)
 		log_printf(notes,
@@ -28,6 +43,8 @@ void scan_warn(struct heap_inspector *inspector, const struct inspected_process 
 {
 	uint64_t hash = hash_bytes(why, strlen(why), process->space);
 
+	if (process->is_left_out)
+		return;
 	if (inspector->scans.demand != SCAN_REQUIRED) {
 		remark(inspector, process, why);
 		return;
@@ -37,10 +54,10 @@ void scan_warn(struct heap_inspector *inspector, const struct inspected_process 
 		return;
 	inspector->scans.last_warning_hash = hash;
 	if (inspector->scans.warning_count++ < MAX_WARNINGS)
-		log_missing(inspector->base.warnings, MISSING_SCAN, "cannot scan process %d: %s",
-			    process->pid, why);
+		log_missing(present_log(inspector), MISSING_SCAN, "cannot scan %s: %s",
+			    process_label(process->pid, process->program).text, why);
 	else
-		log_missing(inspector->base.warnings, MISSING_SCAN,
+		log_missing(present_log(inspector), MISSING_SCAN,
 			    "more scans have failed, and go unmentioned");
 }
 

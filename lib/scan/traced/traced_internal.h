@@ -7,13 +7,16 @@
 #include "ptrace/freezer.h"
 #include "scan/image/process_files.h"
 #include "scan/process/freed_map.h"
+#include "util/held_log.h"
 
 /* A process that has allocated. Its record outlasts it until the end of the drain. */
 struct inspected_process {
 	TAILQ_ENTRY(inspected_process) link;
 	uint32_t space;
 	pid_t pid;
+	const char *program; /* or NULL */
 	bool exited, replaced;
+	bool is_left_out; /* An EVENT_RESTART has taken it back. */
 	bool had_last_inspection;
 	/* The last EVENT_RUNTIME_STATE has given this. */
 	enum runtime_state runtime_state;
@@ -44,6 +47,8 @@ struct heap_scans {
 	/* This many processes have ended unproven. */
 	uint64_t unscanned;
 	uint64_t warning_count, last_warning_hash;
+	/* The failures wait here while the source is provisional. */
+	struct held_log held;
 };
 
 struct heap_inspector {
@@ -95,6 +100,8 @@ void process_scan_exiting(struct heap_inspector *inspector, struct inspected_pro
 			  pid_t tid);
 
 /* scan_failures.c */
+/* Returns the log in which failures end up. */
+const struct log *scan_failure_log(const struct heap_inspector *inspector);
 void scan_warn(struct heap_inspector *inspector, const struct inspected_process *process,
 	       const char *why);
 /* Says why a process has ended before its scan, and the way out. */

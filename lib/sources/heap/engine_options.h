@@ -8,6 +8,7 @@
 struct engine_options {
 	char *const *command; /* NULL if there are pids */
 	const struct option_list *pids, *debug_dirs;
+	const struct option_list *skip, *only; /* the patterns of these options */
 	struct stack_table *stacks;
 	const struct log *notes, *warnings;
 	const struct log *console; /* for what must be said after the run, or after our death */

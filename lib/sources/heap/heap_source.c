@@ -48,6 +48,8 @@ int heap_source_open(struct source **result, const struct engine_type *type,
 	heap->dsos =
 		dsos_new(options->debug_dirs->items, options->debug_dirs->count, options->warnings);
 	err = heap->dsos ? describe(heap, error) : -ENOMEM;
+	if (!err)
+		err = left_out_open(heap);
 	if (err) {
 		heap_source_free(heap);
 		return err;
@@ -65,39 +67,63 @@ void heap_source_free(struct heap_source *heap)
 {
 	plan_cache_release(&heap->plans);
 	hashmap_clear(&heap->warned, NULL);
+	left_out_release(&heap->left_out);
 	dsos_free(heap->dsos);
 	target_release(&heap->target);
 	free(heap);
 }
 
-void heap_warn(struct heap_source *heap, enum missing_reason reason, const char *format, ...)
+static __attribute__((format(printf, 4, 0))) void warn_once(struct heap_source *heap,
+							    const struct log *warnings,
+							    enum missing_reason reason,
+							    const char *format, va_list arguments)
 {
 	struct error message;
-	va_list arguments;
 	uint64_t key;
 
-	va_start(arguments, format);
+	if (!warnings)
+		return;
 	vsnprintf(message.text, sizeof(message.text), format, arguments);
-	va_end(arguments);
-	key = hash_bytes(message.text, strlen(message.text), 0);
+	/* A warning that was held back may have been discarded, and so is told apart by its log. */
+	key = hash_bytes(message.text, strlen(message.text), (uintptr_t)warnings);
 	if (hashmap_get(&heap->warned, key))
 		return;
 	/* If memory runs out here, the warning is only repeated. */
 	hashmap_put(&heap->warned, key, heap);
-	log_missing(heap->options.warnings, reason, "%s", message.text);
+	log_missing(warnings, reason, "%s", message.text);
 }
 
-void heap_warn_of_flaw(struct heap_source *heap, const char *path, const char *flaw,
-		       const char *advice)
+void heap_warn(struct heap_source *heap, enum missing_reason reason, const char *format, ...)
 {
-	heap_warn(heap, MISSING_ALLOCATOR, "some allocations are not traced: %s %s%s%s", path, flaw,
-		  advice ? "\n" : "", advice ? advice : "");
+	va_list arguments;
+
+	va_start(arguments, format);
+	warn_once(heap, heap->options.warnings, reason, format, arguments);
+	va_end(arguments);
 }
 
-void heap_warn_of_unreadable(struct heap_source *heap, const char *path)
+void heap_warn_about(struct heap_source *heap, enum left_out_reason whose,
+		     enum missing_reason reason, const char *format, ...)
 {
-	heap_warn(heap, MISSING_ALLOCATOR,
-		  "cannot read %s, so an allocator in it would not be traced", path);
+	va_list arguments;
+
+	va_start(arguments, format);
+	warn_once(heap, heap_warnings_of(heap, whose), reason, format, arguments);
+	va_end(arguments);
+}
+
+void heap_warn_of_flaw(struct heap_source *heap, enum left_out_reason whose, const char *path,
+		       const char *flaw, const char *advice)
+{
+	heap_warn_about(heap, whose, MISSING_ALLOCATOR,
+			"some allocations are not traced: %s %s%s%s", path, flaw,
+			advice ? "\n" : "", advice ? advice : "");
+}
+
+void heap_warn_of_unreadable(struct heap_source *heap, enum left_out_reason whose, const char *path)
+{
+	heap_warn_about(heap, whose, MISSING_ALLOCATOR,
+			"cannot read %s, so an allocator in it would not be traced", path);
 }
 
 void heap_log_plan(const struct heap_source *heap, struct file_plan *plan, const struct log *notes)

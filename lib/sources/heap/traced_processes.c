@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "heap_source.h"
+#include "util/base.h"
 
 void *heap_add_process(struct heap_source *heap, size_t size, pid_t pid, uint32_t serial)
 {
@@ -29,11 +30,23 @@ void heap_remove_process(struct heap_source *heap, struct traced_process *proces
 	free(process);
 }
 
+const char *heap_program_of(struct source *source, uint32_t space)
+{
+	PROCESS_FOREACH(const struct traced_process, process,
+			container_of(source, struct heap_source, source)) {
+		if (space_id(SPACE_HEAP, process->serial) == space)
+			return process->program;
+	}
+	return NULL;
+}
+
 int heap_deliver(const struct heap_source *heap, const struct traced_process *process,
 		 struct event event, const struct sink *sink)
 {
 	int err;
 
+	if (process->is_muted)
+		return 0;
 	event.pid = (uint32_t)process->pid;
 	event.space = space_id(SPACE_HEAP, process->serial);
 	err = sink_take(sink, &event);
@@ -57,6 +70,8 @@ int heap_take_children(struct heap_source *heap, bool (*is_traced)(void *heap, i
 
 	if (is_traced)
 		id_list_drop(&children, is_traced, heap);
+	if (!attach)
+		id_list_drop(&children, heap_leaves_out, heap);
 	if (!err && children.count && !attach)
 		heap_warn(heap, MISSING_CHILDREN,
 			  "the target has children already, which are not traced: %s\n"
@@ -73,10 +88,11 @@ int heap_take_children(struct heap_source *heap, bool (*is_traced)(void *heap, i
 	return err ? err : count;
 }
 
-void heap_warn_of_survivors(struct heap_source *heap, const char *who, bool are_several)
+void heap_warn_of_survivors(struct heap_source *heap, enum left_out_reason whose, const char *who,
+			    bool are_several)
 {
-	heap_warn(
-		heap, MISSING_SURVIVORS,
+	heap_warn_about(
+		heap, whose, MISSING_SURVIVORS,
 		"%s %s still running after the target had ended\n"
 		"  a survivor's leaks are not known: have the target wait for it, or attach to it with -p",
 		who, are_several ? "were" : "was");
@@ -85,17 +101,17 @@ void heap_warn_of_survivors(struct heap_source *heap, const char *who, bool are_
 int heap_account_for_survivors(struct heap_source *heap, uint64_t time, const struct sink *sink)
 {
 	struct id_list survivors = { 0 };
-	int err = 0;
+	int err = heap_report_left_out(heap, time, sink);
 
 	PROCESS_FOREACH(const struct traced_process, process, heap) {
-		if (err || id_list_has(&heap->target.pids, process->pid))
+		if (err || process->is_muted || id_list_has(&heap->target.pids, process->pid))
 			continue;
 		err = id_list_add(&survivors, process->pid);
 		if (!err)
 			err = heap_mark_uncertain(heap, process, UNCERTAINTY_RUNNING, time, sink);
 	}
 	if (!err && survivors.count)
-		heap_warn_of_survivors(heap, process_tree_names(&survivors).text,
+		heap_warn_of_survivors(heap, LEFT_OUT_NONE, process_tree_names(&survivors).text,
 				       survivors.count > 1);
 	id_list_release(&survivors);
 	return err;

@@ -48,6 +48,7 @@ static int match_thread(void *context, pid_t tid)
 
 int warn_untraced(struct inject *inject, pid_t pid, int failure, const struct error *why)
 {
+	struct heap_source *heap = &inject->reader.heap;
 	char name[PATH_MAX];
 
 	if (!failure || failure == -ENOMEM)
@@ -55,8 +56,9 @@ int warn_untraced(struct inject *inject, pid_t pid, int failure, const struct er
 	if (failure == -ESRCH || process_has_ended(pid))
 		return 0;
 	process_program(pid, name, sizeof(name));
-	heap_warn(&inject->reader.heap, MISSING_PROCESS, "%s is not traced in full: %s%s", name,
-		  why->text, strchr(why->text, '\n') ? "" : "\n" INJECT_ADVICE);
+	heap_warn_about(heap, heap_note_untraced(heap, pid, name), MISSING_PROCESS,
+			"%s is not traced in full: %s%s", name, why->text,
+			strchr(why->text, '\n') ? "" : "\n" INJECT_ADVICE);
 	return 0;
 }
 
@@ -118,11 +120,11 @@ static void serve_detach(struct inject *inject, pid_t pid, const struct inject_r
 		if (process->client.traced.pid != pid)
 			continue;
 		process->hides_frees = true;
-		heap_warn(
-			&inject->reader.heap, MISSING_DETACHED,
+		heap_warn_about(
+			&inject->reader.heap, process->client.traced.left_out, MISSING_DETACHED,
 			"%s is no longer traced: it locks all of its memory, and would lock ours\n"
 			"  attach once it has done so",
-			process->client.name);
+			process->client.traced.program);
 	}
 }
 
@@ -143,8 +145,9 @@ static int serve_exec(struct inject *inject, pid_t pid, struct inject_request *s
 	process_read(tid, request->path, path, sizeof(path) - 1);
 	hazard = hazard_of_exec(tid, request->folder, path);
 	if (hazard) {
-		heap_warn(&inject->reader.heap, MISSING_PROCESS,
-			  "%s is not traced: it %s\n  run perf-prof as root", path, hazard);
+		heap_warn_about(&inject->reader.heap,
+				heap_note_untraced(&inject->reader.heap, 0, path), MISSING_PROCESS,
+				"%s is not traced: it %s\n  run perf-prof as root", path, hazard);
 		return 0;
 	}
 	err = freezer_follow_exec(inject->freezer, pid, tid);
@@ -168,7 +171,8 @@ static int serve(struct inject *inject, struct inject_request *shared, uint32_t 
 	pid = find_sender(inject, &request);
 	if (pid && is_followed_by_scan(pid))
 		heap_warn(&inject->reader.heap, MISSING_PROCESS,
-			  "process %d is not traced in full: it calls %s while it exits", pid,
+			  "%s is not traced in full: it calls %s while it exits",
+			  process_label(pid, NULL).text,
 			  request.topic == REQUEST_EXEC ? "exec" : "mlockall()");
 	else if (pid && is_held_by_scan(pid))
 		return 0;

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "inject_internal.h"
+#include "proc/proc.h"
 #include "ptrace/thread_regs.h"
 #include "util/base.h"
 #include "util/clock.h"
@@ -17,8 +18,8 @@
 
 static int refuse(pid_t pid, int err, const struct error *why, struct error *error)
 {
-	return error_set(error, err, "cannot trace process %d: %s%s", pid, why->text,
-			 strchr(why->text, '\n') ? "" : "\n" INJECT_ADVICE);
+	return error_set(error, err, "cannot trace %s: %s%s", process_label(pid, NULL).text,
+			 why->text, strchr(why->text, '\n') ? "" : "\n" INJECT_ADVICE);
 }
 
 static int attach_all(struct inject *inject, struct error *error)
@@ -80,11 +81,11 @@ static void check_filters(struct inject *inject, struct injected_process *proces
 		return;
 	remote_write(process->memory, AGENT_FIELD(inject, process->agent, armed), &no, 1);
 	process->hides_frees = true;
-	heap_warn(
-		&inject->reader.heap, MISSING_DETACHED,
+	heap_warn_about(
+		&inject->reader.heap, process->client.traced.left_out, MISSING_DETACHED,
 		"%s is no longer traced: it has set a seccomp filter without libc, which may forbid our calls\n"
 		"  attach again, so that the filter is checked",
-		process->client.name);
+		process->client.traced.program);
 }
 
 static void check_probes(struct inject *inject, struct injected_process *process)
@@ -94,10 +95,10 @@ static void check_probes(struct inject *inject, struct injected_process *process
 	if (!probed)
 		return;
 	process->hides_frees = true;
-	heap_warn(&inject->reader.heap, MISSING_FREES,
-		  "another tool has put a probe on %s in %s, whose calls now pass us by\n"
-		  "  end that tool, and attach again",
-		  probed, process->client.name);
+	heap_warn_about(&inject->reader.heap, process->client.traced.left_out, MISSING_FREES,
+			"another tool has put a probe on %s in %s, whose calls now pass us by\n"
+			"  end that tool, and attach again",
+			probed, process->client.traced.program);
 }
 
 /* An exec that libc has not made comes to light here, and so does an agent that has given up. */
@@ -113,22 +114,24 @@ static int check_agent(struct inject *inject, struct injected_process *process)
 		    is_held_by_scan(client->traced.pid))
 			return 0;
 		client->exited = client->replaced = true;
-		heap_warn(&inject->reader.heap, MISSING_PROCESS,
-			  "%s has started another program, whose first allocations we missed",
-			  client->name);
+		if (!heap_leaves_out(&inject->reader.heap, client->traced.pid))
+			heap_warn(
+				&inject->reader.heap, MISSING_PROCESS,
+				"%s has started another program, whose first allocations we missed",
+				client->traced.program);
 		return warn_untraced(inject, client->traced.pid,
 				     injection_attach(inject, client->traced.pid, false, &why),
 				     &why);
 	}
 	if (program->dormant_until && client->area->largest_mapping >= program->dormant_until)
-		heap_warn_of_flaw(&inject->reader.heap, client->name, HIDDEN_ALLOCATOR,
-				  SYMBOLS_ADVICE);
+		heap_warn_of_flaw(&inject->reader.heap, client->traced.left_out,
+				  client->traced.program, HIDDEN_ALLOCATOR, SYMBOLS_ADVICE);
 	if (armed) {
 		check_filters(inject, process);
 		check_probes(inject, process);
 	} else if (!process->hides_frees && !(client->area->blind_spots & 1U << ABI_SANDBOXED)) {
-		heap_warn(&inject->reader.heap, MISSING_DETACHED, "%s has stopped recording",
-			  client->name);
+		heap_warn_about(&inject->reader.heap, client->traced.left_out, MISSING_DETACHED,
+				"%s has stopped recording", client->traced.program);
 		process->hides_frees = true;
 	}
 	return 0;
@@ -275,6 +278,8 @@ static int stop(struct source *source, const struct sink *sink, struct error *er
 	if (!err && target_ended)
 		err = heap_account_for_survivors(&inject->reader.heap, inject->reader.drained,
 						 sink);
+	if (!err)
+		err = heap_conclude_left_out(&inject->reader.heap, inject->reader.drained, sink);
 	detach_all(inject);
 	return err;
 }
@@ -352,7 +357,8 @@ int inject_remove_leftovers(const struct option_list *pids, bool children, struc
 		if (err == -EACCES)
 			err = 0;
 		if (err)
-			error_write(error, false, "cannot trace process %d: %s", pid, why.text);
+			error_write(error, false, "cannot trace %s: %s",
+				    process_label(pid, NULL).text, why.text);
 	}
 	close_if_open(inject.image.fd);
 	freezer_free(inject.freezer);

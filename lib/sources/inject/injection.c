@@ -18,7 +18,7 @@ static bool has_rings(const struct injection *injection)
 				SHARED_FIELD(injection->inject, layout->agent, process.has_rings));
 }
 
-static void tell_of_files(const struct injection *injection)
+static void tell_of_files(const struct injection *injection, const struct client *client)
 {
 	const struct process_layout *layout = &injection->layout;
 	struct heap_source *heap = &injection->inject->reader.heap;
@@ -32,10 +32,11 @@ static void tell_of_files(const struct injection *injection)
 		if (allocator_may_be_awake(&file->found, layout->tid))
 			flaw = HIDDEN_ALLOCATOR;
 		if (flaw)
-			heap_warn_of_flaw(heap, file->path, flaw, SYMBOLS_ADVICE);
+			heap_warn_of_flaw(heap, client->traced.left_out, file->path, flaw,
+					  SYMBOLS_ADVICE);
 	}
 	if (layout->unreadable)
-		heap_warn_of_unreadable(heap, layout->unreadable);
+		heap_warn_of_unreadable(heap, client->traced.left_out, layout->unreadable);
 }
 
 /* Where there is a loader, the allocator may be yet to come. */
@@ -243,7 +244,7 @@ int injection_attach(struct inject *inject, pid_t pid, bool is_frozen, struct er
 	process->program = injection.layout.program;
 	for (size_t i = 0; i < injection.layout.file_count; i++)
 		process->hides_frees |= injection.layout.files[i].plan->file.found.hides_frees;
-	tell_of_files(&injection);
+	tell_of_files(&injection, client);
 	return visit_finish(&injection, patches_list_passable(&injection, process), why);
 }
 
@@ -283,11 +284,12 @@ int injection_review(struct inject *inject, struct injected_process *process, st
 			err = patch_new_files(&injection, process);
 		visit_thaw(&injection);
 		if (!err && client->asked == client->served)
-			heap_warn(&inject->reader.heap, MISSING_ALLOCATOR,
-				  "%s has loaded an allocator that we found only after it began",
-				  client->name);
+			heap_warn_about(
+				&inject->reader.heap, client->traced.left_out, MISSING_ALLOCATOR,
+				"%s has loaded an allocator that we found only after it began",
+				client->traced.program);
 	}
-	tell_of_files(&injection);
+	tell_of_files(&injection, client);
 	if (!err)
 		err = patches_list_passable(&injection, process);
 	return visit_finish(&injection, err, why);

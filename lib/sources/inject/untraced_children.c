@@ -26,12 +26,28 @@ static int attach_child(struct heap_source *heap, pid_t pid)
 	return warn_untraced(inject, pid, injection_attach(inject, pid, false, &why), &why);
 }
 
+/* The page faults of a child that we know of are no surprise, once its parent has reaped it. */
+static int expect_reaping(struct inject *inject, const struct id_list *pids)
+{
+	int err = 0;
+
+	for (size_t i = 0; !err && i < pids->count; i++)
+		err = id_list_include(&inject->unreaped, pids->ids[i]);
+	return err;
+}
+
 /* A child may fork before we get to it, so this goes on until there are no more. */
 int children_attach(struct inject *inject)
 {
 	struct heap_source *heap = &inject->reader.heap;
-	int count = 1;
+	struct id_list children = { 0 };
+	int count = 1, err = process_tree_descendants(&heap->target.pids, &children);
 
+	if (!err)
+		err = expect_reaping(inject, &children);
+	id_list_release(&children);
+	if (err)
+		return err;
 	for (int round = 1; count > 0; round++) {
 		bool attaches = heap->options.children && round < MAX_CHILD_ROUNDS;
 
@@ -64,6 +80,9 @@ int children_check(struct inject *inject)
 		return 0;
 	err = process_tree_descendants(&inject->reader.heap.target.pids, &found);
 	id_list_drop(&found, is_accounted_for, inject);
+	if (!err)
+		err = expect_reaping(inject, &found);
+	id_list_drop(&found, heap_leaves_out, &inject->reader.heap);
 	if (found.count)
 		heap_warn(
 			&inject->reader.heap, MISSING_PROCESS,
@@ -101,5 +120,5 @@ void children_check_reaped(struct inject *inject)
 		heap_warn(
 			&inject->reader.heap, MISSING_PROCESS,
 			"%s has run a program that was started without libc, and was not traced\n" UPROBE_ADVICE,
-			surprised->name);
+			surprised->traced.program);
 }

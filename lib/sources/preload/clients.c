@@ -4,6 +4,7 @@
  * Messages are received before the rings are read, and acted on afterwards. So all a client wrote
  * is delivered before its end, and its end before anything from the program that replaces it.
  */
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -17,6 +18,7 @@
 #include "elf/elf_file.h"
 #include "preflight.h"
 #include "preload_internal.h"
+#include "proc/proc.h"
 #include "util/array.h"
 #include "util/base.h"
 
@@ -70,9 +72,10 @@ static void check_allocator(struct preload *preload, struct client *client)
 	    atomic_load(&client->area->largest_mapping) < client->allocator_mapping)
 		return;
 	client->has_allocator = false;
-	heap_warn(&preload->reader.heap, MISSING_ALLOCATOR,
-		  "%s has an allocator linked in, whose blocks a preloaded library cannot see\n%s",
-		  client->name, PRELOAD_WAY_OUT);
+	heap_warn_about(
+		&preload->reader.heap, client->traced.left_out, MISSING_ALLOCATOR,
+		"%s has an allocator linked in, whose blocks a preloaded library cannot see\n%s",
+		client->traced.program, PRELOAD_WAY_OUT);
 }
 
 /* Takes the connection. A process that we cannot set up is disconnected, and runs untraced. */
@@ -92,7 +95,10 @@ static int accept_client(struct preload *preload, int connection, pid_t pid,
 	}
 	err = client_add(&preload->reader, sizeof(*client), pid, parent, &client);
 	if (err) {
-		descendants_warn(preload, "a process", strerror(-err));
+		char path[PATH_MAX];
+
+		process_program(pid, path, sizeof(path));
+		descendants_warn(preload, path, strerror(-err));
 		close(connection);
 		return 0;
 	}

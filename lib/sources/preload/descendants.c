@@ -15,8 +15,10 @@
 
 void descendants_warn(struct preload *preload, const char *path, const char *why)
 {
-	heap_warn(&preload->reader.heap, MISSING_PROCESS, "%s was not traced: %s\n" PRELOAD_WAY_OUT,
-		  path, why);
+	struct heap_source *heap = &preload->reader.heap;
+
+	heap_warn_about(heap, heap_note_untraced(heap, 0, path), MISSING_PROCESS,
+			"%s was not traced: %s\n" PRELOAD_WAY_OUT, path, why);
 }
 
 static struct awaited *find_awaited(struct preload *preload, pid_t pid)
@@ -144,6 +146,7 @@ int descendants_conclude(struct preload *preload, const struct sink *sink)
 	struct heap_source *heap = &preload->reader.heap;
 	uint64_t time = preload->reader.drained;
 	struct awaited *awaited, *later;
+	bool knows_survivors = heap_first_process(heap) || !TAILQ_EMPTY(&preload->awaited);
 	int err = 0;
 
 	for (struct client *client = heap_first_process(heap), *next; client && !err;
@@ -159,13 +162,16 @@ int descendants_conclude(struct preload *preload, const struct sink *sink)
 		if (is_overdue(awaited, time))
 			report_untraced(preload, awaited);
 		else if (preload->command_ended)
-			heap_warn_of_survivors(heap, awaited->path, false);
+			heap_warn_of_survivors(heap, heap_note_untraced(heap, 0, awaited->path),
+					       awaited->path, false);
 	}
-	if (preload->has_descendants && !log_has_tracing_gaps(heap->options.warnings))
-		heap_warn_of_survivors(heap, "a forked process", false);
+	/* The survivors that we know of, even those that are left out, account for that sign. */
+	if (preload->has_descendants && !knows_survivors &&
+	    !log_has_tracing_gaps(heap->options.warnings))
+		heap_warn_of_survivors(heap, LEFT_OUT_NONE, "a forked process", false);
 	if (atomic_load(&preload->reader.control_page.control->strays))
 		descendants_warn(
 			preload, "a child process",
 			"it could not reach our socket\n  it may be in another network namespace, under seccomp, or out of descriptors");
-	return err;
+	return err ? err : heap_conclude_left_out(heap, time, sink);
 }

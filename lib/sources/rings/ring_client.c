@@ -1,5 +1,6 @@
 /* Looks after one traced process: its shared memory, its requests and its end. */
 #include <inttypes.h>
+#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -33,7 +34,6 @@ int client_report(struct ring_reader *reader, struct client *client, const struc
 			       .process.arguments = client->arguments };
 	int err = 0;
 
-	client_add_wanted_ring(client);
 	if (client->arguments)
 		err = heap_deliver(&reader->heap, &client->traced, start, sink);
 	free(client->arguments);
@@ -43,14 +43,15 @@ int client_report(struct ring_reader *reader, struct client *client, const struc
 		if (!(fresh & 1U << i))
 			continue;
 		if (!blind_spots[i].hides_frees) {
-			heap_warn(&reader->heap, MISSING_ALLOCATOR,
-				  "%s %s\n  we cannot see all of its allocations", client->name,
-				  blind_spots[i].text);
+			heap_warn_about(&reader->heap, client->traced.left_out, MISSING_ALLOCATOR,
+					"%s %s\n  we cannot see all of its allocations",
+					client->traced.program, blind_spots[i].text);
 			continue;
 		}
-		heap_warn(&reader->heap, MISSING_FREES,
-			  "%s %s\n  we cannot see all of its frees, so its objects are uncertain",
-			  client->name, blind_spots[i].text);
+		heap_warn_about(
+			&reader->heap, client->traced.left_out, MISSING_FREES,
+			"%s %s\n  we cannot see all of its frees, so its objects are uncertain",
+			client->traced.program, blind_spots[i].text);
 		err = heap_mark_uncertain(&reader->heap, &client->traced, UNCERTAINTY_BYPASSED,
 					  reader->drained, sink);
 	}
@@ -109,6 +110,17 @@ void client_free(struct ring_reader *reader, struct client *client)
 	heap_remove_process(&reader->heap, &client->traced);
 }
 
+/* A forked child that is closed to us runs its parent's program. */
+static int admit(struct ring_reader *reader, struct client *client, const struct client *parent)
+{
+	char path[PATH_MAX];
+	bool is_known = process_program(client->traced.pid, path, sizeof(path));
+
+	return heap_admit(&reader->heap, &client->traced,
+			  is_known || !parent ? path : parent->traced.program,
+			  parent ? &parent->traced : NULL);
+}
+
 int client_add(struct ring_reader *reader, size_t size, pid_t pid, const struct client *parent,
 	       struct client **result)
 {
@@ -123,7 +135,8 @@ int client_add(struct ring_reader *reader, size_t size, pid_t pid, const struct 
 	client->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
 	client->area_fd = shared_memory_new(sizeof(*client->area), &area);
 	client->area = area;
-	if (!area || !client->mappings || mappings_load(client->mappings) == -ENOMEM) {
+	if (!area || !client->mappings || mappings_load(client->mappings) == -ENOMEM ||
+	    admit(reader, client, parent)) {
 		int err = area ? -ENOMEM : client->area_fd;
 
 		client_free(reader, client);
@@ -135,7 +148,7 @@ int client_add(struct ring_reader *reader, size_t size, pid_t pid, const struct 
 	client->stack_epoch = (uint64_t)client->traced.serial << 40;
 	client_renew_stacks(client);
 	client->clock_offset = clock_offset_of(pid) - clock_offset_of(getpid());
-	process_program(pid, client->name, sizeof(client->name));
+	client->area->is_left_out = client->traced.is_muted;
 	/* The process may be gone by the next drain. */
 	client->arguments = process_arguments(pid);
 	*result = client;
@@ -227,8 +240,9 @@ static bool find_exiting(struct source *source, struct exiting_process *exiting)
 		if (!exiting->tid)
 			continue;
 		exiting->space = space_id(SPACE_HEAP, client->traced.serial);
-		if (atomic_load(&client->area->exit_stage) != ABI_EXIT_BEGINS ||
-		    thread_stat(client->traced.pid, STAT_THREADS) > 1)
+		if (!client->traced.is_muted &&
+		    (atomic_load(&client->area->exit_stage) != ABI_EXIT_BEGINS ||
+		     thread_stat(client->traced.pid, STAT_THREADS) > 1))
 			return true;
 		end_wait(client->area);
 	}
@@ -245,4 +259,4 @@ static void resume_exit(struct source *source, uint32_t space)
 	end_wait(area);
 }
 
-const struct engine_hooks ring_hooks = { is_resizing, find_exiting, resume_exit };
+const struct engine_hooks ring_hooks = { is_resizing, heap_program_of, find_exiting, resume_exit };

@@ -346,6 +346,13 @@ static uint64_t before_flights(const struct ring_reader *reader, uint64_t now)
 	return MAX(limit, reader->drained);
 }
 
+/* The process was muted after it had begun to record. It is told to stop, as far as it can. */
+static void discard(struct client *client, uint32_t ring, uint32_t head)
+{
+	client->area->is_left_out = true;
+	release_room(&(struct cursor){ .client = client, .ring = ring, .tail = head });
+}
+
 /* Returns how many rings have records, or -ENOMEM. */
 static ssize_t read_heads(struct ring_reader *reader)
 {
@@ -358,6 +365,10 @@ static ssize_t read_heads(struct ring_reader *reader)
 
 			if (head == client->tails[i] && head == atomic_load(&ring->tail))
 				continue;
+			if (client->traced.is_muted) {
+				discard(client, i, head);
+				continue;
+			}
 			if (ARRAY_RESERVE(reader->cursors, reader->cursor_capacity, count + 1))
 				return -ENOMEM;
 			reader->cursors[count++] = (struct cursor){ client, client->area->data[i],
@@ -415,9 +426,9 @@ static int report_loss(struct ring_reader *reader, struct client *client, uint64
 		return 0;
 	if (client->damaged && !client->damage_reported)
 		log_printf(reader->heap.options.warnings,
-			   "process %d has written over our rings, so some of its events are lost\n"
+			   "%s has written over our rings, so some of its events are lost\n"
 			   "  a stray pointer in the program may be at fault",
-			   client->traced.pid);
+			   process_label(client->traced.pid, client->traced.program).text);
 	client->lost_allocations = allocations;
 	client->lost_frees = frees;
 	client->damage_reported |= client->damaged;
@@ -438,7 +449,8 @@ static bool poll_rss(struct ring_reader *reader)
 		return false;
 	reader->rss_time = now;
 	CLIENT_FOREACH(client, reader)
-		client->polled_rss = process_resident_bytes(client->traced.pid);
+		client->polled_rss =
+			client->traced.is_muted ? 0 : process_resident_bytes(client->traced.pid);
 	return true;
 }
 
@@ -503,8 +515,12 @@ static int report_exiting(struct client *client, uint64_t time, const struct sin
 static int report_client(struct ring_reader *reader, struct client *client, uint64_t since,
 			 bool counts, const struct sink *sink)
 {
-	int err = report_loss(reader, client, since, sink);
+	int err;
 
+	client_add_wanted_ring(client);
+	if (client->traced.is_muted)
+		return 0;
+	err = report_loss(reader, client, since, sink);
 	if (!err && counts)
 		err = report_block_counts(client, reader->drained, sink);
 	if (!err)
@@ -512,7 +528,7 @@ static int report_client(struct ring_reader *reader, struct client *client, uint
 	return err ?: client_report(reader, client, sink);
 }
 
-int ring_reader_drain(struct ring_reader *reader, bool patient, const struct sink *sink)
+static int read_rings(struct ring_reader *reader, bool patient, const struct sink *sink)
 {
 	bool polled = poll_rss(reader);
 	uint64_t since = reader->drained, now = clock_now();
@@ -525,4 +541,11 @@ int ring_reader_drain(struct ring_reader *reader, bool patient, const struct sin
 	CLIENT_FOREACH(client, reader)
 		err = err ?: report_client(reader, client, since, counts, sink);
 	return err || !polled ? err : report_polled_rss(reader, sink);
+}
+
+int ring_reader_drain(struct ring_reader *reader, bool patient, const struct sink *sink)
+{
+	int err = heap_report_left_out(&reader->heap, reader->drained, sink);
+
+	return err ? err : read_rings(reader, patient, sink);
 }

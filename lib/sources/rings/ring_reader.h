@@ -33,7 +33,6 @@ struct client {
 	bool is_charged_to_us; /* we touch its shared memory before it does */
 	bool told_of_exit; /* EVENT_EXITING has been delivered for its present wait */
 	bool damaged, damage_reported;
-	char name[256]; /* the path of its program, for messages */
 	char *arguments; /* until they have been delivered; or NULL */
 	/*
 	 * The preload engine sets these if the program has an allocator linked in. That is in use

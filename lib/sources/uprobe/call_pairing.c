@@ -472,6 +472,8 @@ int calls_take(void *context, void *cookie, const struct sample *sample)
 	hit.caller = hashmap_obtain(&hit.uprobe->callers, sample->tid, sizeof(*hit.caller));
 	if (!hit.thread || !hit.caller)
 		return -ENOMEM;
+	if (processes_is_muted(hit.uprobe, hit.thread->process))
+		return 0;
 	hit.caller->overhead.tid = sample->tid;
 	if (probe_event->kind <= PROBE_EVENT_ENTRIES)
 		return take_entry(&hit, probe_event);

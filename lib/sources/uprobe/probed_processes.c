@@ -1,12 +1,27 @@
 /* Follows the target's forks, execs and exits in the table of traced processes. */
+#include <limits.h>
 #include <stdlib.h>
 
+#include "proc/proc.h"
 #include "uprobe_internal.h"
 
 static int mark_bypassed(struct uprobe *uprobe, const struct traced_process *process, uint64_t time)
 {
 	return heap_mark_uncertain(&uprobe->heap, process, UNCERTAINTY_BYPASSED, time,
 				   uprobe->sink);
+}
+
+/* Calls come in runs from one process, so the table is seldom searched. */
+bool processes_is_muted(struct uprobe *uprobe, const struct process *known)
+{
+	const struct traced_process *process;
+
+	if (known->serial == uprobe->last_counted)
+		return false;
+	process = heap_find_process(&uprobe->heap, (pid_t)known->pid);
+	if (process && process->program && !process->left_out)
+		uprobe->last_counted = known->serial;
+	return process && process->is_muted;
 }
 
 int processes_take_bypass(struct uprobe *uprobe, const struct process *known,
@@ -17,10 +32,11 @@ int processes_take_bypass(struct uprobe *uprobe, const struct process *known,
 	if (!process || process->is_bypassed)
 		return 0;
 	process->is_bypassed = true;
-	log_missing(uprobe->heap.options.warnings, MISSING_FREES,
-		    "process %u has called %s(), whose frees we cannot see\n"
-		    "  its objects are uncertain",
-		    known->pid, function->name);
+	heap_warn_about(&uprobe->heap, process->traced.left_out, MISSING_FREES,
+			"%s has called %s(), whose frees we cannot see\n"
+			"  its objects are uncertain",
+			process_label(process->traced.pid, process->traced.program).text,
+			function->name);
 	return mark_bypassed(uprobe, &process->traced, time);
 }
 
@@ -51,14 +67,21 @@ int processes_describe(struct uprobe *uprobe, uint64_t time)
 	if (!uprobe->has_new_processes)
 		return 0;
 	uprobe->has_new_processes = false;
-	PROCESS_FOREACH(struct probed_process, process, &uprobe->heap)
-		err = err ? err : describe(uprobe, process, time, true);
+	PROCESS_FOREACH(struct probed_process, process, &uprobe->heap) {
+		uprobe->has_new_processes |= process->awaits_program;
+		if (!err && !process->awaits_program)
+			err = describe(uprobe, process, time, true);
+	}
 	return err;
 }
 
-static int follow(struct uprobe *uprobe, const struct process *known, bool awaits_program)
+/* `parent_pid` is that of the process which it was forked from, or 0. */
+static int follow(struct uprobe *uprobe, const struct process *known, bool awaits_program,
+		  pid_t parent_pid)
 {
+	const struct traced_process *parent;
 	struct probed_process *process;
+	char path[PATH_MAX];
 
 	if (heap_find_process(&uprobe->heap, (pid_t)known->pid))
 		return 0;
@@ -68,7 +91,13 @@ static int follow(struct uprobe *uprobe, const struct process *known, bool await
 		return -ENOMEM;
 	process->awaits_program = awaits_program;
 	uprobe->has_new_processes = true;
-	return 0;
+	if (awaits_program)
+		return 0;
+	parent = heap_find_process(&uprobe->heap, parent_pid);
+	if (parent && parent->program)
+		return heap_admit(&uprobe->heap, &process->traced, parent->program, parent);
+	process_program(process->traced.pid, path, sizeof(path));
+	return heap_admit(&uprobe->heap, &process->traced, path, NULL);
 }
 
 static int end_process(struct uprobe *uprobe, const struct task_record *task, uint32_t serial)
@@ -83,8 +112,10 @@ static int end_process(struct uprobe *uprobe, const struct task_record *task, ui
 
 	if (!err && process && uprobe->hides_frees)
 		err = mark_bypassed(uprobe, &process->traced, task->time);
-	if (process)
+	if (process) {
+		ended.is_muted = process->traced.is_muted;
 		heap_remove_process(&uprobe->heap, &process->traced);
+	}
 	return err ? err : heap_deliver(&uprobe->heap, &ended, event, uprobe->sink);
 }
 
@@ -93,11 +124,18 @@ static int take_mapping(struct uprobe *uprobe, const struct task_record *task,
 {
 	struct probed_process *process = heap_find_process(&uprobe->heap, (pid_t)task->pid);
 	bool is_program = process && process->awaits_program;
+	int err = 0;
 
 	if (*task->mapping.path != '/')
 		return 0;
-	if (process)
+	if (is_program) {
 		process->awaits_program = false;
+		err = heap_admit(&uprobe->heap, &process->traced, task->mapping.path, NULL);
+	}
+	if (!err)
+		err = heap_report_left_out(&uprobe->heap, task->time, uprobe->sink);
+	if (err)
+		return err;
 	return files_notice(uprobe, thread->process->mappings, (pid_t)task->pid,
 			    task->mapping.start, is_program);
 }
@@ -122,7 +160,8 @@ int processes_take_task(void *context, const struct task_record *task)
 		return -ENOMEM;
 	if (task->change == TASK_MAP)
 		return take_mapping(uprobe, task, thread);
-	return follow(uprobe, thread->process, task->change == TASK_EXEC);
+	return follow(uprobe, thread->process, task->change == TASK_EXEC,
+		      task->change == TASK_FORK ? (pid_t)task->parent_pid : 0);
 }
 
 int processes_start(struct uprobe *uprobe, bool launching)
@@ -136,7 +175,7 @@ int processes_start(struct uprobe *uprobe, bool launching)
 
 		if (!thread)
 			return -ENOMEM;
-		err = follow(uprobe, thread->process, false);
+		err = follow(uprobe, thread->process, false, 0);
 		if (!err)
 			err = files_notice_all(uprobe, thread->process);
 	}
@@ -151,9 +190,9 @@ int processes_conclude(struct uprobe *uprobe, uint64_t time)
 		if (!err && uprobe->hides_frees)
 			err = mark_bypassed(uprobe, process, time);
 	}
-	if (err || !target_is_gone(&uprobe->heap.target))
-		return err;
-	return heap_account_for_survivors(&uprobe->heap, time, uprobe->sink);
+	if (!err && target_is_gone(&uprobe->heap.target))
+		err = heap_account_for_survivors(&uprobe->heap, time, uprobe->sink);
+	return err ? err : heap_conclude_left_out(&uprobe->heap, time, uprobe->sink);
 }
 
 uint64_t processes_resident_bytes(const struct uprobe *uprobe)
@@ -161,6 +200,6 @@ uint64_t processes_resident_bytes(const struct uprobe *uprobe)
 	uint64_t total = 0;
 
 	PROCESS_FOREACH(const struct traced_process, process, &uprobe->heap)
-		total += process_resident_bytes(process->pid);
+		total += process->is_muted ? 0 : process_resident_bytes(process->pid);
 	return total;
 }

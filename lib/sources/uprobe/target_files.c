@@ -1,4 +1,5 @@
 /* Keeps a probe plan for each file that the target maps, and warns of what cannot be traced. */
+#include <limits.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -40,12 +41,12 @@ struct probe_plan *files_at(const struct uprobe *uprobe, const struct mappings *
 	return hashmap_get(&uprobe->heap.plans.by_module, (uintptr_t)code.module);
 }
 
-static void warn_of(struct uprobe *uprobe, struct probe_plan *plan, const char *flaw,
-		    const char *advice)
+static void warn_of(struct uprobe *uprobe, enum left_out_reason whose, struct probe_plan *plan,
+		    const char *flaw, const char *advice)
 {
 	if (!plan->is_warned_of)
-		heap_warn_of_flaw(&uprobe->heap, plan->file.path, flaw, advice);
-	plan->is_warned_of = true;
+		heap_warn_of_flaw(&uprobe->heap, whose, plan->file.path, flaw, advice);
+	plan->is_warned_of |= !whose;
 }
 
 static int inventory_add(struct file_inventory *inventory, const struct probe_plan *plan)
@@ -85,9 +86,10 @@ static int refuse_if_patched(const struct file_inventory *inventory, const struc
 		    first.flow != FLOW_TRAP && memcmp(mapped, stored, first.length) != 0)
 			return error_set(
 				inventory->error, -EBUSY,
-				"cannot trace process %d: another tool has patched its %s in %s\n"
+				"cannot trace %s: another tool has patched its %s in %s\n"
 				"  a probe there would crash it; have that tool detach first",
-				inventory->pid, site->function->name, plan->file.path);
+				process_label(inventory->pid, NULL).text, site->function->name,
+				plan->file.path);
 	}
 	return 0;
 }
@@ -103,7 +105,7 @@ static int take_mapping(void *context, const struct mapping *mapping, const char
 	err = plan_of_address(inventory->uprobe, inventory->mappings, inventory->pid,
 			      mapping->start, &plan);
 	if (!err && !plan && strstr(basename(mapping->path), ".so")) {
-		heap_warn_of_unreadable(&inventory->uprobe->heap, mapping->path);
+		heap_warn_of_unreadable(&inventory->uprobe->heap, LEFT_OUT_NONE, mapping->path);
 	}
 	if (err || !plan)
 		return err;
@@ -118,9 +120,9 @@ static int refuse_unless_allocating(const struct file_inventory *inventory, stru
 	if (!program && inventory->pid)
 		return error_set(
 			error, -ENOEXEC,
-			"cannot trace process %d: it has mapped no code that we can read\n"
+			"cannot trace %s: it has mapped no code that we can read\n"
 			"  \"perf-prof kmemleak -p %d\" traces what it has from the kernel",
-			inventory->pid, inventory->pid);
+			process_label(inventory->pid, NULL).text, inventory->pid);
 	/* Any other command is judged by its mappings, once it runs. */
 	if (!program || inventory->allocates ||
 	    (!inventory->pid && !allocator_program_flaw(&program->file.found)))
@@ -138,8 +140,8 @@ static int find_in_process(struct uprobe *uprobe, pid_t pid, struct error *error
 		err = maps_file_visit(pid, take_mapping, &inventory);
 	mappings_free(mappings);
 	if (err && err != -ENOMEM && err != -EBUSY)
-		return error_set(error, err, "cannot read the mappings of process %d: %s\n  %s",
-				 pid, strerror(-err),
+		return error_set(error, err, "cannot read the mappings of %s: %s\n  %s",
+				 process_label(pid, NULL).text, strerror(-err),
 				 uprobe_advice(err, "run as root, or with CAP_SYS_PTRACE"));
 	return err ?: refuse_unless_allocating(&inventory, error);
 }
@@ -152,7 +154,7 @@ static void log_plans(struct uprobe *uprobe, size_t first)
 
 		heap_log_plan(&uprobe->heap, file, uprobe->heap.options.notes);
 		if (file->found.flaw)
-			warn_of(uprobe, container_of(file, struct probe_plan, file),
+			warn_of(uprobe, LEFT_OUT_NONE, container_of(file, struct probe_plan, file),
 				file->found.flaw, file->found.allocator ? NULL : SYMBOLS_ADVICE);
 	}
 }
@@ -194,30 +196,36 @@ int files_add_child(struct heap_source *heap, pid_t pid)
 {
 	struct uprobe *uprobe = uprobe_of(&heap->source);
 	size_t known = uprobe->heap.plans.count;
+	char path[PATH_MAX];
 	struct error why;
 	int err = find_in_process(uprobe, pid, &why);
 
 	log_plans(uprobe, known);
 	if (err == -ENOMEM || !err || process_has_ended(pid))
 		return err == -ENOMEM ? err : 0;
-	log_missing(uprobe->heap.options.warnings, MISSING_PROCESS, "%s", why.text);
+	process_program(pid, path, sizeof(path));
+	heap_warn_about(heap, heap_note_untraced(heap, pid, path), MISSING_PROCESS, "%s", why.text);
 	return -EPERM;
 }
 
 int files_notice(struct uprobe *uprobe, const struct mappings *mappings, pid_t pid,
 		 uint64_t address, bool is_program)
 {
+	const struct traced_process *process = heap_find_process(&uprobe->heap, pid);
+	enum left_out_reason whose = process ? process->left_out : LEFT_OUT_NONE;
 	size_t known = uprobe->heap.plans.count;
 	struct probe_plan *plan;
 	const char *flaw;
 	int err = plan_of_address(uprobe, mappings, pid, address, &plan);
 
+	if (process && process->is_muted)
+		return err;
 	if (!err && !plan && is_program && !uprobe->has_unread_program) {
 		uprobe->has_unread_program = true;
 		heap_warn(&uprobe->heap, MISSING_PROCESS,
-			  "some allocations may not be traced: the program of process %d "
+			  "some allocations may not be traced: the program of %s "
 			  "was gone before we could read it",
-			  pid);
+			  process_label(pid, process ? process->program : NULL).text);
 	}
 	if (err || !plan)
 		return err;
@@ -227,9 +235,9 @@ int files_notice(struct uprobe *uprobe, const struct mappings *mappings, pid_t p
 	    (!uprobe->plan_options.wants_mmap || allocator_may_be_awake(&plan->file.found, pid)))
 		flaw = HIDDEN_ALLOCATOR;
 	if (flaw)
-		warn_of(uprobe, plan, flaw, NULL);
+		warn_of(uprobe, whose, plan, flaw, NULL);
 	else if (plan->file.found.allocator && uprobe->heap.plans.count > known)
-		warn_of(uprobe, plan,
+		warn_of(uprobe, whose, plan,
 			"brings an allocator that could be probed only after it began",
 			"  launch that program itself, or attach to it with -p once it runs");
 	return 0;
@@ -260,5 +268,5 @@ void files_notice_mmap(struct uprobe *uprobe, const struct mappings *mappings, u
 	struct probe_plan *plan = files_at(uprobe, mappings, caller, &bias);
 
 	if (plan && plan->file.found.dormant_until && size >= plan->file.found.dormant_until)
-		warn_of(uprobe, plan, HIDDEN_ALLOCATOR, SYMBOLS_ADVICE);
+		warn_of(uprobe, LEFT_OUT_NONE, plan, HIDDEN_ALLOCATOR, SYMBOLS_ADVICE);
 }

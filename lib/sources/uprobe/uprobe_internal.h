@@ -70,6 +70,8 @@ struct uprobe {
 	bool has_advised; /* the user has been told of a cheaper engine */
 
 	bool has_new_processes;
+	/* The serial of the process that processes_is_muted() last found to count; or 0. */
+	uint32_t last_counted;
 };
 
 static inline struct uprobe *uprobe_of(struct source *source)
@@ -85,6 +87,8 @@ int processes_take_task(void *context, const struct task_record *task);
 int processes_describe(struct uprobe *uprobe, uint64_t time);
 /* At the end of the run, marks as uncertain the objects that cannot be judged. */
 int processes_conclude(struct uprobe *uprobe, uint64_t time);
+/* Tells whether the calls of this process are to be passed over. */
+bool processes_is_muted(struct uprobe *uprobe, const struct process *known);
 /* Notes that the process has freed blocks in a way that we cannot follow. */
 int processes_take_bypass(struct uprobe *uprobe, const struct process *known,
 			  const struct heap_function *function, uint64_t time);

@@ -165,7 +165,7 @@ static void close_source(struct source *source)
 	heap_source_free(&uprobe->heap);
 }
 
-const struct engine_hooks uprobe_hooks = { calls_is_resizing };
+const struct engine_hooks uprobe_hooks = { calls_is_resizing, heap_program_of };
 
 static int prepare(struct heap_source *heap, struct error *error)
 {

@@ -1,0 +1,78 @@
+"""--write-suppressions, and the warning about a line that matches too widely."""
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support import harness, leaks, profiles
+from support.engines import PRELOAD
+from support.harness import workload
+from support.profiles import frame, row, write
+
+GATE = ("--fail-on", "unreachable")
+
+
+def lines_for(*arguments, status=0):
+    harness.run(*arguments[:1], "--write-suppressions", "lines", *arguments[1:], status=status)
+    return re.findall("^leak:.*", Path("lines").read_text(), re.M)
+
+
+def suppressed(*command, status=0):
+    return PRELOAD.run(*GATE, "--suppress", "lines", "--", *command, status=status)
+
+
+def test_the_lines_hide_the_findings_and_spare_a_shared_constructor():
+    program = workload("suite-cases.c")
+    assert lines_for("heap", "--", program, "two") == ["leak:^load$", "leak:^merge$"]
+    assert "more than one" not in suppressed(program, "two").stderr
+    assert lines_for("heap", *GATE, "--", program, "load", status=23) == ["leak:^load$"]
+    assert leaks.total(suppressed(program, "two", status=23).stdout) == (32, 1)
+    assert lines_for("heap", "--", program, "clean") == []
+
+
+@pytest.mark.parametrize("flags, case", [((), "direct"), (("-s",), "direct"), (("-s",), "string")])
+def test_a_stack_with_no_function_but_main_gets_an_entry(flags, case):
+    program = workload("suite-cases.c", *flags)
+    assert lines_for("heap", "--", program, case) == []
+    suppressed(program, case)
+    suppressed(program, "two", status=23)
+
+
+def test_the_gate_decides_what_a_finding_is():
+    write("in.json", [row(["lose", "main"], 5, verdict="unreachable"), row(["keep", "main"], 9)],
+          traits=[*profiles.HEAP, "scans"])
+    assert lines_for("report", "in.json") == ["leak:^lose$"]
+    assert lines_for("report", "in.json", "--fail-over", "1K") == ["leak:^lose$", "leak:^keep$"]
+    write("old.json", [row(["lose", "main"], 5)])
+    assert lines_for("report", "in.json", "--baseline", "old.json", status=23) == ["leak:^keep$"]
+
+
+def test_a_line_outlasts_the_names_that_a_build_makes_up():
+    write("in.json", [row("parse.isra.0", 9), row("app::run::h0123456789abcdef", 5)])
+    assert lines_for("report", "in.json") == ["leak:^parse.*$", "leak:^app::run::h*$"]
+
+
+def test_hostile_names_give_a_file_that_works():
+    profiles.hostile("in.json")
+    assert lines_for("report", "in.json")
+    harness.run("report", "in.json", "--suppress", "lines", "--fail-over", 0)
+
+
+def test_a_line_for_a_tool_that_hides_a_leak_is_warned_of():
+    shutil.copy(workload("suite-cases.c"), "program")
+    Path("lines").write_text("leak:tr\nleak:^copy_name$\n")
+    warnings = suppressed("sh", "-c", "echo | tr a b; ./program string").stderr
+    assert re.search(r"leak:tr matches in more than one .*libc.*strdup.*, tr\n", warnings)
+    assert "leak:^copy_name$ matches" not in warnings
+
+
+def test_one_function_in_many_programs_is_no_cause_for_a_warning():
+    def warns(pattern, second_file):
+        write("in.json", [row([frame("init", module="/a", file="x.c")], 9),
+                          row([frame("init", module="/b", file=second_file)], 5)])
+        Path("lines").write_text(f"leak:{pattern}\n")
+        return "a (init), b (init)" in harness.run("report", "in.json", "--suppress",
+                                                   "lines").stderr
+
+    assert warns("init", "x.c") and warns("^init$", "y.c") and not warns("^init$", "x.c")
