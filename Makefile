@@ -27,7 +27,7 @@ LIBS := $(call pkg_config,--libs $(PACKAGES)) -liberty -lm -pthread
 objects = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1)))
 LIB_OBJECTS := $(call objects,lib/*/*.c lib/*/*/*.c lib/*/*/*/*.c)
 AGENT_OBJECTS := $(call objects,agent/*.c agent/preload/*.c)
-PROGRAM_OBJECTS := $(call objects,src/*.c src/*/*.c monitors/*.c)
+PROGRAM_OBJECTS := $(call objects,src/*.c src/*/*.c src/*/*/*.c monitors/*.c)
 PRELOAD := $(BUILD)/libperf-prof-preload.so
 ARCHIVE := $(BUILD)/libperf-prof.a
 

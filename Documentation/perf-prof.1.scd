@@ -10,6 +10,7 @@ perf-prof - find the call stack that leaks memory, in the kernel or in a program
 *perf-prof heap* (*-p* _PID_ | *--* _COMMAND_...) [_OPTIONS_]++
 *perf-prof trace* *-e* _EVENTS_ [_OPTIONS_] [*--* _COMMAND_...]++
 *perf-prof census* (*-p* _PID_ | _CHOICE_ | _CORE_ | *--kernel*) [_OPTIONS_]++
+*perf-prof watch* (_CHOICE_ | *--kernel*)... [_OPTIONS_]++
 *perf-prof report* _FILE_... [_OPTIONS_]++
 *perf-prof diff* _BEFORE_ _AFTER_ [_OPTIONS_]++
 *perf-prof list* [_PATTERN_]++
@@ -38,6 +39,11 @@ stack. Objects that may have been freed unseen are reported apart, as uncertain.
 	Tells what is in the memory of a running process, a core file or the kernel,
 	what holds it, and what is lost. It traces nothing. A process takes the right
 	to ptrace it, and the kernel takes root.
+
+*watch*
+	A service that keeps sampling the chosen servers and the kernel. It serves
+	metrics and heap profiles over HTTP, and keeps snapshots on disk. It needs
+	root.
 
 *report*
 	Shows a recording, snapshots, or another tool's capture. Several files are
@@ -286,6 +292,34 @@ and each pause, and *-q* leaves remarks out.
 *--show-text*
 	Show a sample of the text in each group of blocks. Without it, no byte of the
 	target's data is in any output.
+
+# WATCH OPTIONS
+
+*watch* takes a _CHOICE_, and keeps looking for what matches it. It also takes
+*--suppress*, *--allocator*, *--debug-dir*, *--duration* and *-q*. *SIGUSR2* takes a
+snapshot of every target. watch.md has the paths, the metrics and the alerts.
+
+*--kernel*
+	Also sample the kernel, as the target *kernel*. Where that cannot be done,
+	give its account of RAM.
+
+*--listen* _ADDRESS_:_PORT_
+	Serve here, with no TLS and no password. The address is numeric, and in
+	brackets for IPv6. The default is 127.0.0.1:9470. Port 0 is any free one.
+
+*--state-dir* _DIR_
+	Keep snapshots here, in a folder for each target. The default is
+	/var/lib/perf-prof for root, and ~/.local/state/perf-prof for others.
+
+*--snapshot-every* _TIME_, *--snapshot-keep* _N_
+	The defaults are 1h, and 32 for each target. There are more snapshots at the
+	start and near a cgroup's limit, and one at each end.
+
+*-i*, *--interval* _MS_
+	Renew the figures this often. The default is 5s, and 15s for an idle target.
+
+*--sample* _SIZE_, *--max-memory* _SIZE_
+	The defaults are 512K, and 256M for each target.
 
 # OPTIONS OF EVERY MONITOR
 

@@ -67,6 +67,8 @@ test-guest:
 	@$(MAKE) $(REMAKE) -k --output-sync $(GUESTS:%=guest-%)
 
 GUEST_TESTS = tests/guest $(shell grep -rl --include='test_*.py' mark.guest tests/live)
+# The service adds nothing that depends on the kernel, so one guest is enough for it.
+guest-6.1: GUEST_TESTS += --ignore tests/guest/test_service_limits.py
 # What is new in this one is its slab.
 guest-7.3: GUEST_TESTS = tests/guest/test_scan_fates.py
 # With ONLY, one of the two guests may have no test to run, and pytest then gives 5.
@@ -117,7 +119,7 @@ ARM64_TOOLS := CC='aarch64-linux-gnu-gcc --sysroot=$(ARM64_ROOT)' AR=aarch64-lin
 
 arm64:
 	@tests/setup build arm64
-	@test -f $(ARM64_ROOT)/ready || tests/arm64/sysroot $(ARM64_ROOT)
+	@test $(ARM64_ROOT)/ready -nt tests/arm64/sysroot || tests/arm64/sysroot $(ARM64_ROOT)
 	@$(MAKE) -s -j$(JOBS) BUILD=$(BUILD)/arm64 $(ARM64_TOOLS) all units
 
 test-arm64: arm64

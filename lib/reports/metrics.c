@@ -255,6 +255,56 @@ static void write_account(struct metrics_page *page)
 	}
 }
 
+static void write_kernel_users(struct metrics_page *page, const char *label,
+			       const struct kernel_user *users, size_t count)
+{
+	for (size_t i = 0; i < MIN(count, MAX_OWNERS); i++) {
+		begin_series(page, NULL);
+		add_label(page, label, users[i].name);
+		fprintf(page->out, "} %" PRId64 "\n", users[i].bytes);
+	}
+}
+
+static void write_kernel_account(struct metrics_page *page)
+{
+	static const char *const parts[] = {
+		[KERNEL_FREE_ON_CPUS] = "free_on_cpus",
+		[KERNEL_DRIVERS] = "drivers",
+		[KERNEL_OWNERLESS] = "ownerless",
+		[KERNEL_ZRAM] = "zram",
+		[KERNEL_SLAB_UNRECLAIMABLE] = "slab_unreclaimable",
+		[KERNEL_SLAB_RECLAIMABLE] = "slab_reclaimable",
+		[KERNEL_VMALLOC] = "vmalloc",
+		[KERNEL_STACKS] = "stacks",
+		[KERNEL_PERCPU] = "percpu",
+		[KERNEL_PAGE_TABLES] = "page_tables",
+		[KERNEL_OTHER_RECLAIMABLE] = "other_reclaimable",
+		[KERNEL_GPU] = "gpu",
+		[KERNEL_ZSWAP] = "zswap",
+		[KERNEL_BALLOON] = "balloon",
+		[KERNEL_CORRUPTED] = "corrupted",
+		[KERNEL_PROCESSES] = "processes",
+		[KERNEL_SHARED] = "shared",
+		[KERNEL_FILES] = "files",
+		[KERNEL_HUGETLB] = "hugetlb",
+		[KERNEL_FREE] = "free",
+		[KERNEL_DRIFT] = "drift",
+	};
+	const struct kernel_account *account = &page->profile->kernel;
+
+	_Static_assert(ARRAY_SIZE(parts) == KERNEL_PARTS, "each part needs a label");
+	begin_metric(page, "kernel_memory_bytes", "gauge", "Where the machine's RAM is.");
+	for (enum kernel_part part = 0; part < KERNEL_PARTS; part++) {
+		begin_series(page, NULL);
+		add_label(page, "part", parts[part]);
+		fprintf(page->out, "} %" PRId64 "\n", account->parts[part]);
+	}
+	begin_metric(page, "kernel_cache_bytes", "gauge", "The size of the largest slab caches.");
+	write_kernel_users(page, "cache", account->caches, account->cache_count);
+	begin_metric(page, "kernel_vmalloc_bytes", "gauge", "The largest callers of vmalloc.");
+	write_kernel_users(page, "caller", account->vmalloc_callers, account->vmalloc_caller_count);
+}
+
 /* A small leak must not lose its series to large caches. */
 static int growers_first(const void *left, const void *right)
 {
@@ -271,6 +321,11 @@ int metrics_write(const struct profile *profile, FILE *out)
 	struct metrics_page page = { profile, profile_totals(profile), .out = out };
 	int err = 0;
 
+	/* A census has no allocations to count. */
+	if (origin_is_kernel_census(&profile->origin)) {
+		write_kernel_account(&page);
+		return 0;
+	}
 	for (size_t i = 0; !err && i < page.totals.count; i++) {
 		struct groups *owners = &page.owners[i];
 

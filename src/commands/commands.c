@@ -5,7 +5,8 @@
 #include "util/base.h"
 
 static const struct command *const tools[] = {
-	&census_command, &report_command, &diff_command, &list_command, &doctor_command,
+	&census_command, &watch_command, &report_command,
+	&diff_command,	 &list_command,	 &doctor_command,
 };
 
 bool command_at(size_t index, struct command *command)

@@ -3,5 +3,5 @@
 
 #include "cli/command.h"
 
-extern const struct command census_command, report_command, diff_command, list_command,
-	doctor_command;
+extern const struct command census_command, watch_command, report_command, diff_command,
+	list_command, doctor_command;

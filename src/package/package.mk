@@ -12,6 +12,8 @@ INSTALLED := 755:$(BUILD)/perf-prof:bin/perf-prof \
 	644:$(PRELOAD):lib/perf-prof/$(notdir $(PRELOAD)) \
 	644:src/package/completion.bash:share/bash-completion/completions/perf-prof \
 	644:src/package/completion.zsh:share/zsh/$(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)/_perf-prof \
+	644:src/package/perf-prof-watch.service:lib/systemd/system/perf-prof-watch.service \
+	644:src/package/alerts.yml:share/perf-prof/alerts.yml \
 	$(foreach page,$(MANUALS),644:$(page):share/man/man$(subst .,,$(suffix $(page)))/$(notdir $(page))) \
 	$(foreach page,$(PAGES),644:$(page):share/doc/perf-prof/$(page))
 part = $(word $(1),$(subst :, ,$(2)))
@@ -30,7 +32,7 @@ install: all $(MANUALS)
 
 uninstall:
 	@rm -f $(foreach file,$(INSTALLED),$(call destination,$(file)))
-	@for folder in lib/perf-prof share/doc/perf-prof/Documentation share/doc/perf-prof; do \
+	@for folder in lib/perf-prof share/perf-prof share/doc/perf-prof/Documentation share/doc/perf-prof; do \
 		rmdir '$(DESTDIR)$(PREFIX)'/$$folder 2>/dev/null || true; \
 	done
 
@@ -43,9 +45,22 @@ deb:
 # The program is static. Its library needs no more than glibc 2.28 in any build.
 PORTABLE := perf-prof-$(VERSION)-$(shell $(CC) -dumpmachine | cut -d- -f1)
 
-$(BUILD)/static/perf-prof: $(PROGRAM_OBJECTS) $(ARCHIVE) $(LIBPERF)
+# The usual program loads libmicrohttpd when it needs it, and this one is linked with it. GnuTLS
+# cannot be linked statically, and we serve no TLS, so one function stands in for all of its own.
+HTTP_CALLS := src/watch/http/microhttpd_calls
+STATIC_OBJECTS := $(filter-out %/$(HTTP_CALLS).o,$(PROGRAM_OBJECTS)) $(BUILD)/static/linked_calls.o
+MICROHTTPD = $(shell $(CC) -print-file-name=libmicrohttpd.a)
+NO_TLS = $(shell nm -u $(MICROHTTPD) 2>/dev/null | \
+	sed -n 's/.* \(gnutls_.*\)/-Wl,--defsym=\1=microhttpd_no_tls/p' | sort -u)
+
+$(BUILD)/static/linked_calls.o: $(HTTP_CALLS).c $(HTTP_CALLS).h | $(BUILD)/checked
 	@mkdir -p $(@D)
-	$(call say,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -static -s -o $@ $^ -Wl,--start-group \
+	$(call say,CC) $(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(CFLAGS) -fno-lto -DLINKS_MICROHTTPD \
+		-c -o $@ $<
+
+$(BUILD)/static/perf-prof: $(STATIC_OBJECTS) $(ARCHIVE) $(LIBPERF)
+	$(call say,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -static -s -o $@ $^ $(MICROHTTPD) $(NO_TLS) \
+		-Wl,--start-group \
 		$(call pkg_config,--static --libs $(PACKAGES)) $(LIBS) -Wl,--end-group
 
 portable:

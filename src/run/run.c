@@ -5,10 +5,10 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "cli/memory_limit.h"
+#include "descriptor_limit.h"
 #include "elf/needed_libs.h"
 #include "run.h"
 #include "run_log.h"
@@ -91,17 +91,6 @@ static int start_inspector(struct run *run)
 		.is_interrupted = signals_ask_to_end,
 	};
 	return run->inspector->ops->start(run->inspector, run->workload.pid);
-}
-
-/* We hold a descriptor for each event, thread and CPU, and one for each binary. */
-static void raise_descriptor_limit(void)
-{
-	struct rlimit files;
-
-	if (getrlimit(RLIMIT_NOFILE, &files))
-		return;
-	files.rlim_cur = files.rlim_max;
-	setrlimit(RLIMIT_NOFILE, &files);
 }
 
 /* Following the target, naming frames and writing the report all take a few more. */
@@ -205,6 +194,7 @@ static int start(struct run *run, struct error *error)
 
 	if (run->command)
 		err = workload_fork(&run->workload, &launch, error);
+	/* We hold a descriptor for each event, thread and CPU, and one for each binary. */
 	raise_descriptor_limit();
 	if (run->command_waits)
 		signals_take_suspend(&run->signals);

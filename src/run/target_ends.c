@@ -7,37 +7,49 @@
 #include "model/calls.h"
 #include "proc/end_watch.h"
 #include "run.h"
+#include "util/array.h"
 #include "util/clock.h"
 
 #define POLL_PERIOD (250 * MILLISECOND)
 
 struct watched_target {
-	struct end_watch *watch; /* This is NULL once the target has ended. */
+	pid_t pid;
+	struct end_watch *watch;
 	char *name;
 };
+
+/* The target takes `name`, which may be NULL. */
+static int add_target(struct target_ends *ends, pid_t pid, bool is_child, char *name)
+{
+	struct watched_target target = { pid, end_watch_open(pid, is_child), name };
+
+	if (target.watch && !ARRAY_PUSH(ends->targets, ends->count, ends->capacity, target))
+		return 0;
+	end_watch_close(target.watch);
+	free(name);
+	return -ENOMEM;
+}
+
+int target_ends_add(struct target_ends *ends, pid_t pid)
+{
+	return add_target(ends, pid, false, process_name(pid));
+}
 
 int target_ends_start(struct run *run)
 {
 	struct target_ends *ends = &run->ends;
-	bool launched = run->workload.pid != 0;
+	int err = 0;
 
-	if (launched && id_list_add(&ends->pids, run->workload.pid))
-		return -ENOMEM;
-	if (!ends->pids.count)
-		return 0;
-	ends->targets = calloc(ends->pids.count, sizeof(*ends->targets));
-	if (!ends->targets)
-		return -ENOMEM;
-	for (size_t i = 0; i < ends->pids.count; i++) {
-		struct watched_target *target = &ends->targets[ends->count++];
-		pid_t pid = ends->pids.ids[i];
+	for (size_t i = 0; !err && i < ends->pids.count; i++)
+		err = target_ends_add(ends, ends->pids.ids[i]);
+	if (err || !run->workload.pid)
+		return err;
+	return add_target(ends, run->workload.pid, true, strdup(path_base(run->command[0])));
+}
 
-		target->name = launched ? strdup(path_base(run->command[0])) : process_name(pid);
-		target->watch = end_watch_open(pid, launched);
-		if (!target->watch)
-			return -ENOMEM;
-	}
-	return 0;
+pid_t target_ends_oldest_alive(const struct target_ends *ends)
+{
+	return ends->count ? ends->targets[0].pid : 0;
 }
 
 static bool poll_target(const struct workload *workload, struct end_watch *watch, uint64_t now,
@@ -56,20 +68,23 @@ int target_ends_poll(struct run *run, uint64_t now)
 	if (now < ends->next_poll && !run->stopped)
 		return 0;
 	ends->next_poll = now + POLL_PERIOD;
-	for (size_t i = 0; !err && i < ends->count; i++) {
+	for (size_t i = 0; !err && i < ends->count;) {
 		struct watched_target *target = &ends->targets[i];
 		struct event event = { .time = now, .kind = EVENT_ENDING };
 		struct ending ending;
 
-		if (!target->watch || !poll_target(&run->workload, target->watch, now, &ending))
+		if (!poll_target(&run->workload, target->watch, now, &ending)) {
+			i++;
 			continue;
-		end_watch_close(target->watch);
-		target->watch = NULL;
+		}
 		event.pid = ending.pid;
 		event.ending.kind = ending.kind;
 		event.ending.code = ending.code;
 		event.ending.name = target->name;
 		err = run_take(run, &event);
+		end_watch_close(target->watch);
+		free(target->name);
+		memmove(target, target + 1, (--ends->count - i) * sizeof(*target));
 	}
 	return err;
 }

@@ -38,10 +38,10 @@ def inside(folder):
 
 
 class Server:
-    def __init__(self):
+    def __init__(self, program=redis.COMMAND[0]):
         self.folder = harness.scratch_folder()
         with inside(self.folder):
-            self.pid = harness.spawn(*redis.COMMAND).pid
+            self.pid = harness.spawn(program, *redis.COMMAND[1:]).pid
             redis.await_ready()
             redis.benchmark(100000, *LOAD)
 

@@ -11,7 +11,7 @@ FOLDERS = """
     lib/util lib/proc
     lib/seccomp lib/abi
     lib/model lib/growth lib/matcher
-    lib/analysis/suppressions lib/analysis/census lib/analysis
+    lib/analysis/suppressions lib/analysis/census lib/analysis lib/analysis/findings
     lib/spec
     lib/arch lib/elf lib/symbols lib/symbols/kernel lib/code lib/allocators
     lib/perf lib/probes
@@ -29,6 +29,7 @@ FOLDERS = """
     agent agent/preload agent/inject agent/bpf
     src/cli src/output src/run
     src/leaks monitors
+    src/watch src/watch/http src/watch/tracer src/watch/supervisor
     src/commands src""".split()
 TOPS = ["agent", "include", "lib", "monitors", "src"]
 SOURCES = [path.relative_to(harness.ROOT) for top in TOPS

@@ -9,7 +9,7 @@ from support import harness, manual
 from support.manual import DOCUMENTATION, MANUAL_PAGE, README
 
 PAGES = [README, *sorted(DOCUMENTATION.glob("*.md"))]
-COMMANDS = ["kmemleak", "heap", "trace", "census", "report", "diff", "list", "doctor"]
+COMMANDS = ["kmemleak", "heap", "trace", "census", "watch", "report", "diff", "list", "doctor"]
 
 
 def options_in(text):

@@ -199,6 +199,16 @@ static int note_page_reporting(struct profile *profile)
 			 "at a time are among the pages that drivers took");
 }
 
+static int make_do_with_account(struct profile *profile, struct stack_table *stacks,
+				const char *warning)
+{
+	int err = profile_add_missing(profile, MISSING_RAM, warning);
+
+	if (!err)
+		err = note_page_reporting(profile);
+	return err ? err : add_rows_of_account(profile, stacks);
+}
+
 static int read_ram(const struct ram_census_options *options, struct profile *profile)
 {
 	struct ram_census_totals totals;
@@ -219,10 +229,7 @@ static int read_ram(const struct ram_census_options *options, struct profile *pr
 			&note, false,
 			"RAM was not read, so what is lost and what holds the rest are unknown: %s",
 			why.text[0] ? why.text : strerror(-err));
-	err = profile_add_missing(profile, MISSING_RAM, note.text);
-	if (!err)
-		err = note_page_reporting(profile);
-	return err ? err : add_rows_of_account(profile, options->stacks);
+	return make_do_with_account(profile, options->stacks, note.text);
 }
 
 static int name_origin(struct origin *origin, struct stack_table *stacks)
@@ -239,19 +246,36 @@ static int name_origin(struct origin *origin, struct stack_table *stacks)
 	return origin->target && origin->host ? 0 : -ENOMEM;
 }
 
-int census_of_kernel(const struct ram_census_options *options, struct profile **result,
-		     struct error *error)
+/* Without options, RAM is not read. */
+static int take_census(const struct ram_census_options *options, struct stack_table *stacks,
+		       struct profile **result, struct error *error)
 {
 	struct profile *profile = profile_new(&kernel_census_origin);
-	int err = profile ? name_origin(&profile->origin, options->stacks) : -ENOMEM;
+	int err = profile ? name_origin(&profile->origin, stacks) : -ENOMEM;
 
 	if (!err)
-		err = read_account(profile, options->stacks, error);
-	if (!err)
+		err = read_account(profile, stacks, error);
+	if (!err && options)
 		err = read_ram(options, profile);
+	else if (!err)
+		err = make_do_with_account(
+			profile, stacks,
+			"RAM was not read, so what is lost and what holds the rest "
+			"are unknown\n  \"perf-prof census --kernel\" reads it");
 	if (err)
 		profile_free(profile);
 	else
 		*result = profile;
 	return err;
+}
+
+int census_of_kernel(const struct ram_census_options *options, struct profile **result,
+		     struct error *error)
+{
+	return take_census(options, options->stacks, result, error);
+}
+
+int account_of_kernel(struct stack_table *stacks, struct profile **result, struct error *error)
+{
+	return take_census(NULL, stacks, result, error);
 }

@@ -12,3 +12,5 @@ extern const struct origin kernel_census_origin;
 /* What limits the result is in the profile's missing evidence and in its warnings. */
 int census_of_kernel(const struct ram_census_options *options, struct profile **result,
 		     struct error *error);
+/* Gives only the account, which takes milliseconds. */
+int account_of_kernel(struct stack_table *stacks, struct profile **result, struct error *error);
