@@ -132,7 +132,7 @@ static const char *const vmalloc_allocators[] = {
 
 static const struct preset presets[] = {
 	{ SPACE_SLAB, { slab_events }, slab_allocators, true },
-	{ SPACE_PAGES, { page_events }, page_allocators },
+	{ SPACE_PAGES, { page_events }, page_allocators, true },
 	{ SPACE_PERCPU, { percpu_events, old_percpu_events }, percpu_allocators },
 	{ SPACE_VMALLOC, { vmalloc_events, vmalloc_probes }, vmalloc_allocators },
 };

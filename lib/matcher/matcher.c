@@ -77,6 +77,13 @@ static int restart(struct matcher *matcher)
 	return begin(matcher, &options);
 }
 
+/* A sampled block of pages is known by one of its pages, and lives or dies whole with that. */
+static bool has_ranges(const struct matcher *matcher, enum space_kind space)
+{
+	return space_traits[space].ranges &&
+	       !(space == SPACE_PAGES && matcher->options.origin.sample_interval);
+}
+
 /*
  * A sampled object stands for 1/p like it. That is rounded up or down by a hash of the object,
  * which is unbiased, and comes out the same when the object is freed.
@@ -85,7 +92,7 @@ struct tally node_estimate(const struct matcher *matcher, const struct node *nod
 {
 	double size = (double)node->size, dither, count;
 
-	if (!node->size || space_traits[space_kind_of(node->space)].ranges)
+	if (!node->size || has_ranges(matcher, space_kind_of(node->space)))
 		return (struct tally){ (int64_t)node->size, 1 };
 	count = -1 / expm1(-size / (double)matcher->options.origin.sample_interval);
 	count = fmin(count, 0x1p62 / size);
@@ -212,7 +219,7 @@ static int take_alloc(struct matcher *matcher, const struct event *event)
 	if (event->flags & EVENT_OWN_CACHE &&
 	    stack_totals_join_cache(&matcher->totals, event->stack))
 		return -ENOMEM;
-	if (space_traits[event->stack->space].ranges)
+	if (has_ranges(matcher, event->stack->space))
 		err = ranges_alloc(matcher, event);
 	else if (counts_references(matcher))
 		err = references_get(matcher, event);
@@ -227,7 +234,7 @@ static int take_free(struct matcher *matcher, const struct event *event)
 {
 	ssize_t matched;
 
-	if (space_traits[space_kind_of(event->space)].ranges)
+	if (has_ranges(matcher, space_kind_of(event->space)))
 		matched = ranges_free(matcher, event);
 	else if (counts_references(matcher))
 		matched = references_put(matcher, event);
@@ -300,7 +307,7 @@ static struct node *object_at(struct matcher *matcher, const struct event *event
 {
 	struct node *node;
 
-	if (!space_traits[space_kind_of(event->space)].ranges)
+	if (!has_ranges(matcher, space_kind_of(event->space)))
 		return *live_slot(&matcher->live, event->space, event->address);
 	node = live_seek(&matcher->live, event->space, event->address);
 	return node && node->space == event->space && node->address == event->address ? node : NULL;

@@ -401,6 +401,21 @@ TEST(a_sampled_object_takes_back_what_it_added)
 	rig_close(&rig);
 }
 
+TEST(sampled_pages_are_estimates_and_do_not_cut_each_other)
+{
+	struct rig rig =
+		rig_open(SPACE_PAGES, (struct matcher_options){ .origin.sample_interval = 32768 });
+
+	/* Each is known by one page, and so seems to overlap the next. */
+	for (uint64_t i = 1; i <= 10000; i++)
+		feed(&rig, event_at(&rig, EVENT_ALLOC, i, 4096 * i, 32768, 0));
+	assert_in_range(totals_of(&rig, false).of[0][0].objects, 15620, 16020);
+	for (uint64_t i = 1; i <= 10000; i++)
+		feed(&rig, event_at(&rig, EVENT_FREE, 20000 + i, 4096 * i, 4096, 0));
+	expect(&rig, &(struct totals){ 0 });
+	rig_close(&rig);
+}
+
 TEST(a_blind_site_stays_uncertain_though_some_of_its_frees_are_seen)
 {
 	struct rig rig = rig_open(SPACE_SLAB, (struct matcher_options){ 0 });
@@ -595,6 +610,7 @@ int main(void)
 		cmocka_unit_test(
 			at_the_cap_uncertain_objects_are_folded_first_and_totals_stay_whole),
 		cmocka_unit_test(a_sampled_object_takes_back_what_it_added),
+		cmocka_unit_test(sampled_pages_are_estimates_and_do_not_cut_each_other),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
