@@ -54,7 +54,8 @@ enum event_kind {
 
 enum event_flag {
 	EVENT_REPLACES_LAST = 1 << 0, /* the allocation corrects the last one at its address */
-	EVENT_INDIRECT = 1 << 1, /* other unreachable objects point to this unreachable one */
+	EVENT_INDIRECT =
+		1 << 1, /* other unreachable objects point to this one, or to these held ones */
 	EVENT_UNTRACEABLE = 1 << 2, /* the free is one of a batch whose rest could not be shown */
 	EVENT_BLIND_SITE = 1 << 3, /* the frees of this allocation's call site have no event */
 	/* The event is half of an mremap(). The allocation counts only if the free matched. */

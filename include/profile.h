@@ -135,7 +135,10 @@ struct holder_step {
 	const char *label;
 };
 
-/* What keeps a stack's reachable objects: the commonest root, and the path from it. */
+/*
+ * What keeps a stack's reachable objects: the commonest root, and the path from it. Lost objects
+ * have no root, and their one step is the head of the lost structure that they are part of.
+ */
 struct holder {
 	const char *root; /* "sessions (server)", "the stack of thread 7"; NULL if none is known */
 	struct tally held; /* what this root holds of the stack's objects */

@@ -278,15 +278,16 @@ static int add_holder(struct profile *result, struct row *row, const struct hold
 {
 	struct holder holder = *part;
 
-	if (str_equal(row->holder.root, holder.root)) {
+	if (holder.root && str_equal(row->holder.root, holder.root)) {
 		tally_add(&row->holder.held, holder.held);
 		return 0;
 	}
-	if (row->holder.root &&
+	if ((row->holder.root || row->holder.step_count) &&
 	    profile_weight(result, row->holder.held) >= profile_weight(result, holder.held))
 		return 0;
-	holder.root = arena_string(result->arena, holder.root);
-	return holder.root ? profile_set_holder(result, row, &holder) : -ENOMEM;
+	if (part->root)
+		holder.root = arena_string(result->arena, part->root);
+	return holder.root || !part->root ? profile_set_holder(result, row, &holder) : -ENOMEM;
 }
 
 static int keep_first_text(struct profile *result, const char **kept, const char *text)
@@ -341,7 +342,8 @@ static int add_profile(struct combiner *combiner, const struct profile *profile,
 		}
 		tally_add(&row->live, comparable(result, part->live));
 		add_evidence(row, part);
-		if (part->holder.root && add_holder(result, row, &part->holder))
+		if ((part->holder.root || part->holder.step_count) &&
+		    add_holder(result, row, &part->holder))
 			return -ENOMEM;
 		if (keep_first_text(result, &row->text_sample, part->text_sample) ||
 		    keep_first_text(result, &row->contents, part->contents))

@@ -43,6 +43,12 @@ static int keep_path(struct annotations *annotations, struct kept_holder *kept,
 	return 0;
 }
 
+/* A stack's lost objects have other holders than its reachable ones. */
+static uint32_t holder_key(const struct stack *stack, bool is_lost)
+{
+	return stack->id << 1 | is_lost;
+}
+
 /*
  * What roots of one name hold in several processes is added up, and the root that holds the most
  * speaks for a stack. A new scan of a process replaces that process's part.
@@ -51,7 +57,7 @@ static int take_holder(struct annotations *annotations, const struct event *even
 {
 	const struct holder *holder = event->held.by;
 	const char *root = keep_text(annotations, holder->root);
-	uint64_t stack = event->held.stack->id;
+	uint64_t stack = holder_key(event->held.stack, event->flags & EVENT_INDIRECT);
 	struct holder_part *part = hashmap_obtain(&annotations->holder_parts,
 						  stack << 32 | event->space, sizeof(*part));
 	struct kept_holder *kept = hashmap_obtain(&annotations->roots,
@@ -256,11 +262,14 @@ int annotations_apply(const struct annotations *annotations, const struct profil
 	}
 	for (size_t i = 0; annotations->holders.count && i < profile->row_count; i++) {
 		struct row *row = &profile->rows[i];
-		const struct kept_holder *kept = largest_holder(annotations, row->stack->id);
+		const struct kept_holder *kept = largest_holder(
+			annotations, holder_key(row->stack, row->verdicts & VERDICT_UNREACHABLE));
 
-		if (kept && !row->uncertainty && !(row->verdicts & VERDICT_UNREACHABLE) &&
-		    !tally_empty(row->live) && profile_set_holder(profile, row, &kept->holder))
+		if (kept && !row->uncertainty && !tally_empty(row->live) &&
+		    profile_set_holder(profile, row, &kept->holder))
 			return -ENOMEM;
+		if (row->verdicts & VERDICT_UNREACHABLE)
+			row->holder.root = NULL;
 	}
 	return 0;
 }

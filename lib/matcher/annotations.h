@@ -8,10 +8,10 @@
 /* Start with { stacks }, which keeps the texts. */
 struct annotations {
 	struct stack_table *stacks;
-	struct hashmap holders; /* the first struct kept_holder, by stack id */
-	struct hashmap roots; /* struct kept_holder, by stack id and root */
-	struct hashmap holder_parts; /* struct holder_part, by stack id and space */
-	struct hashmap contents; /* texts, by stack id */
+	struct hashmap holders; /* the first struct kept_holder, by holder_key() */
+	struct hashmap roots; /* struct kept_holder, by that key and root */
+	struct hashmap holder_parts; /* struct holder_part, by that key and space */
+	struct hashmap contents; /* texts, by holder_key() */
 	struct hashmap arguments; /* by process_key() */
 	struct id_map programs; /* the texts of `arguments`, each once */
 	struct cache_change *caches;

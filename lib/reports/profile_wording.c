@@ -231,7 +231,7 @@ static void add_left_out(struct caveats *caveats, const struct profile *profile)
 			    skipped.text);
 }
 
-struct caveats wording_caveats(const struct profile *profile)
+struct caveats wording_limits(const struct profile *profile)
 {
 	const struct counts *counts = &profile->counts;
 	struct tally ended = left_beside_the_running(profile);
@@ -269,6 +269,23 @@ struct caveats wording_caveats(const struct profile *profile)
 	if (profile->min_age && !profile_has_old_layout(profile))
 		wording_add(&caveats.items[caveats.count++], "objects younger than %s are left out",
 			    units_time(profile->min_age).text);
+	return caveats;
+}
+
+struct caveats wording_caveats(const struct profile *profile)
+{
+	struct caveats caveats = wording_limits(profile);
+	struct wording *ends = &caveats.items[caveats.count];
+	int64_t failures = 0;
+
+	for (size_t i = 0; !profile_has_old_layout(profile) && i < profile->ending_count; i++) {
+		if (!ending_is_success(&profile->endings[i]) && !failures++)
+			*ends = wording_ending(&profile->endings[i]);
+	}
+	if (failures > 1)
+		wording_add(ends, "; %s did not exit with 0 either",
+			    wording_count(failures - 1, "more target").text);
+	caveats.count += failures > 0;
 	return caveats;
 }
 

@@ -75,7 +75,7 @@ struct wording wording_title(const struct profile *profile);
 
 /* What limits the evidence as a whole. */
 struct caveats {
-	struct wording items[14];
+	struct wording items[16];
 	size_t count;
 };
 
@@ -84,6 +84,8 @@ void wording_add_missing(struct wording *wording, const struct profile *profile)
 /* These two give a caveat each: what --only has done, and why the evidence is incomplete. */
 struct wording wording_only(const struct profile *profile);
 struct wording wording_incomplete(const struct profile *profile);
+struct caveats wording_limits(const struct profile *profile);
+/* Gives those limits, and then how a target ended, unless that was with status 0. */
 struct caveats wording_caveats(const struct profile *profile);
 /*
  * Tells why a gate has not passed. With `advice`, a second line of a reason may give the way out.

@@ -9,6 +9,7 @@ int holders_deliver(struct pump *pump, const struct event *scan, const struct ho
 		struct holder holder = { path->root, path->held, path->steps, path->step_count };
 		struct event event = { .time = scan->time,
 				       .kind = EVENT_HOLDER,
+				       .flags = path->is_of_lost_blocks ? EVENT_INDIRECT : 0,
 				       .space = scan->space,
 				       .held = { path->stack, &holder },
 				       .pid = scan->pid };

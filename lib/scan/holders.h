@@ -51,6 +51,8 @@ struct holder_path {
 	struct tally held; /* That root holds this much, on any path. */
 	struct holder_step steps[MAX_HOLDER_STEPS]; /* The last is the stack's own. */
 	size_t step_count;
+	/* The path is that of its lost blocks, and has only the head of their structure. */
+	bool is_of_lost_blocks;
 };
 
 #define NO_HOLDER_NODE UINT32_MAX

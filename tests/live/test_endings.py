@@ -39,6 +39,8 @@ def test_a_commands_end_is_on_the_screen_and_in_both_files(order, status, how, c
     for text in run.stdout, *(harness.run("report", name, *FILES[:2]).stdout
                               for name in ("json", "rec")):
         assert f"endings (pid {ending['pid']}) {words}" in text
+    text = harness.run("report", "json", "--html", "page").stdout
+    assert (words in text) == (words in Path("page").read_text()) == (status != 0)
 
 
 @pytest.mark.guest

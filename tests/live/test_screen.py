@@ -47,3 +47,15 @@ def test_a_large_idle_process_is_not_called_empty(style):
                        "--style", style).stdout
     assert "Nothing is left" not in text and "since we attached" in text
     assert "perf-prof census" in text
+
+
+def test_a_lost_structure_and_a_lost_cycle_are_one_finding_each():
+    text = screen("structure", "--json", "json", "--record", "rec")
+    assert text.startswith("1 finding") and "in 30 objects  item_new" in text
+    assert "no pointer leads to 10 of them, which hold the other 20" in text
+    assert place("the lost structure") in text
+    for saved in "json", "rec":
+        assert harness.run("report", saved, "--style", "brief").stdout == text
+    assert "held by" not in harness.run("report", "json").stdout
+    text = screen("cycle")
+    assert text.startswith("1 finding") and "in 40 objects" in text and place("the link") in text

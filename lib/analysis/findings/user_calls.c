@@ -107,13 +107,26 @@ static bool is_plain_allocator(const struct call *call, const struct owner_rules
 	       !strstr(call_name(call, &made_up), "::");
 }
 
+static bool has_users_source(const struct user_calls *walk, const struct stack *stack,
+			     uint32_t frame)
+{
+	struct call call = { stack, .frame_index = frame };
+
+	while (call.frame_index == frame && call_next(&call)) {
+		if (call_has_source(&call) && call_code_kind(&call, walk->rules) == CODE_USER)
+			return true;
+	}
+	return false;
+}
+
 static void survey(struct user_calls *walk, struct call call)
 {
-	do {
-		walk->has_script |= call_is_in_users_script(&call);
-		if (call_has_source(&call) && call_code_kind(&call, walk->rules) == CODE_USER)
-			walk->source_depth = call.frame_index;
-	} while (call_next(&call));
+	walk->source_depth = call.stack->depth;
+	while (walk->source_depth && !has_users_source(walk, call.stack, walk->source_depth - 1))
+		walk->source_depth--;
+	do
+		walk->has_script = call_is_in_users_script(&call);
+	while (!walk->has_script && call_next(&call));
 }
 
 bool user_calls_start(struct user_calls *walk, const struct stack *stack,

@@ -379,7 +379,7 @@ static void print_limits(struct brief *brief)
 {
 	const struct judgement *gate = brief->view->gate;
 	const struct profile *run = brief->run;
-	struct caveats caveats = wording_caveats(run);
+	struct caveats caveats = wording_limits(run);
 	const struct account *account = &brief->unexplained.account;
 	struct unexplained rest = brief->unexplained;
 

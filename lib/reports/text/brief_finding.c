@@ -100,8 +100,6 @@ static struct notes make_notes(const struct note_context *context, const struct 
 
 	row.ended = finding->ended;
 	row.ended_processes = finding->ended_processes;
-	if (finding->verdict == VERDICT_UNREACHABLE)
-		row.holder.root = NULL;
 	row.churn = finding_churn(finding, false);
 	row.churn_before = finding_churn(finding, true);
 	notes = notes_of(context, &row);

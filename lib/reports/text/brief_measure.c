@@ -78,7 +78,7 @@ static void print_rest(struct screen *screen, const struct profile *profile,
 
 static void print_limits(struct screen *screen, const struct profile *profile)
 {
-	struct caveats caveats = wording_caveats(profile);
+	struct caveats caveats = wording_limits(profile);
 	struct tally hidden = { 0 };
 
 	for (size_t i = 0; i < profile->suppressed_count; i++)

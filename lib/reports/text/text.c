@@ -301,7 +301,6 @@ static void print_suppressed(const struct text_page *page)
 	}
 }
 
-/* A report with no blocks must not hide that the target was large before we came. */
 static void print_left_out(const struct text_page *page)
 {
 	const struct profile *profile = page->profile;
@@ -317,6 +316,7 @@ static void print_left_out(const struct text_page *page)
 	}
 }
 
+/* A report with no blocks must not hide that the target was large before we came. */
 static int print_unexplained(const struct text_page *page, bool has_blocks)
 {
 	struct unexplained unexplained;
@@ -329,19 +329,6 @@ static int print_unexplained(const struct text_page *page, bool has_blocks)
 		fprintf(page->out, "NOTE: %s\n", unexplained.account.before.text);
 	unexplained_release(&unexplained);
 	return err;
-}
-
-static void print_endings(const struct text_page *page)
-{
-	const struct profile *profile = page->profile;
-
-	for (size_t i = 0; !profile_has_old_layout(profile) && i < profile->ending_count; i++) {
-		if (ending_is_success(&profile->endings[i]))
-			continue;
-		fputs("NOTE: ", page->out);
-		str_print(page->out, wording_ending(&profile->endings[i]).text);
-		fputc('\n', page->out);
-	}
 }
 
 /* Under --by cache, slabinfo has something to tell even where nothing is live. */
@@ -392,7 +379,6 @@ int report_text(const struct profile *profile, const struct view *view, FILE *ou
 		return -ENOMEM;
 	print_suppressed(&page);
 	print_left_out(&page);
-	print_endings(&page);
 	for (size_t i = 0; i < caveats.count; i++) {
 		fputs("NOTE: ", out);
 		str_print(out, caveats.items[i].text);

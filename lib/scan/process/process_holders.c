@@ -8,6 +8,7 @@
 
 #include <stdlib.h>
 
+#include "lost_structures.h"
 #include "named_roots.h"
 #include "scan/address_filter.h"
 #include "util/base.h"
@@ -251,6 +252,9 @@ int process_holders_find(struct process_holders *result, struct process_heap *he
 	}
 	holders_free(search.holders);
 	word_set_release(search.words);
+	if (!err)
+		err = lost_structures_find(&heap->map, &heap->graph, &result->paths,
+					   &result->count);
 	return result->texts.out_of_memory ? -ENOMEM : err;
 }
 

@@ -1,4 +1,4 @@
-/* What holds the reachable blocks of a process. */
+/* What holds the reachable blocks of a process, and the parts of its lost structures. */
 #pragma once
 
 #include "process_roots.h"
