@@ -208,7 +208,8 @@ INLINE void publish(struct abi_area *area, const struct hook_call *call, struct 
 		__builtin_prefetch((char *)slot.record + PREFETCH_DISTANCE + 64, true);
 		__builtin_prefetch((char *)slot.record + PREFETCH_DISTANCE + 128, true);
 	}
-	if (head / WAKE_EVERY != slot.head / WAKE_EVERY)
+	if (head / WAKE_EVERY != slot.head / WAKE_EVERY ||
+	    (sampling && atomic_load(&control->is_dozing)))
 		connection_wake();
 }
 

@@ -17,6 +17,8 @@
 #include "live_view.h"
 #include "origin.h"
 
+struct file_chores;
+struct hashmap;
 struct source;
 
 enum drain {
@@ -47,6 +49,13 @@ struct source_ops {
 	int (*stop_allocations)(struct source *source, const struct sink *sink);
 	/* Ends tracing, and delivers everything that is left. */
 	int (*stop)(struct source *source, const struct sink *sink, struct error *error);
+	/*
+	 * Optional. Makes a key of each stack that a later event may name without interning it
+	 * anew. The stacks of a source without this are never freed.
+	 */
+	int (*list_stacks)(struct source *source, struct hashmap *in_use);
+	/* Optional. Releases the files that it no longer needs, as dsos_plan_release() does. */
+	int (*release_files)(struct source *source, uint64_t now, struct file_chores **chores);
 	/* Undoes all that open and start did, wherever they got to. */
 	void (*close)(struct source *source);
 };
@@ -56,6 +65,8 @@ struct source {
 	struct origin origin; /* the run loop fills in the host and the times */
 	int fd; /* readable when a drain is urgent; or -1 */
 	uint64_t period; /* the longest time between two drains */
+	/* It has given these reasons for missing evidence, and all of their causes have ended. */
+	uint32_t missing_over;
 	bool finished; /* the targets are gone, or the source has given up */
 	/* An EVENT_RESTART may yet take back all that has been delivered. */
 	bool is_provisional;

@@ -102,7 +102,8 @@ static struct engine_options options_for(struct run *run, enum engine engine)
 		.skip = &heap->skip,
 		.only = &output_view(leaks->output)->owners.only,
 		.command = run->command,
-		.pids = &heap->pids,
+		.pids = &run->chosen.pids,
+		.name = run->command ? run->command[0] : run->chosen.name,
 		.debug_dirs = &run->needs.debug_dirs,
 		.stacks = run->stacks,
 		.notes = run->notes,
@@ -151,7 +152,7 @@ static int open_uprobe(struct run *run, struct error *error)
 		return error_usage(
 			error, "--sample would save nothing with uprobes: every call must trap\n"
 			       "  --engine inject samples a running process");
-	err = run->command ? 0 : inject_remove_leftovers(&heap->pids, heap->children, error);
+	err = run->command ? 0 : inject_remove_leftovers(&run->chosen.pids, heap->children, error);
 	return err ? err : uprobe_open(&run->source, &options, error);
 }
 
@@ -246,14 +247,20 @@ static int check_options(const struct run *run, const struct heap_options *heap,
 			 struct error *error)
 {
 	const char *scan_option = heap->scan ? "--scan" : "--fail-on unreachable";
-	bool attaches = heap->pids.count > 0;
+	bool chooses = choice_count(arguments_of(run->arguments, &choice_group)) > 0;
+	bool attaches = heap->pids.count > 0 || chooses;
 	bool may_probe = heap->engine == ENGINE_UPROBE ||
 			 (heap->engine == ENGINE_UNSET && attaches && !heap->sample_interval);
 
 	if (attaches == (run->command != NULL))
+		return error_usage(
+			error,
+			"heap traces either a command or running processes\n"
+			"  perf-prof heap -- ./program, or perf-prof heap -p PID, or --name GLOB");
+	if (chooses && heap->pids.count)
 		return error_usage(error,
-				   "heap traces either a command or running processes\n"
-				   "  perf-prof heap -- ./program, or perf-prof heap -p PID");
+				   "-p does not go with --name, --unit, --container or --cgroups\n"
+				   "  drop one of the two");
 	if (heap->children && !attaches)
 		return error_usage(error, "--children goes with -p\n"
 					  "  a command's descendants are always traced");
@@ -282,25 +289,33 @@ static int check_options(const struct run *run, const struct heap_options *heap,
 	return uprobe_check_stack_copy(heap->stack_copy, error);
 }
 
-/* A launched command starts in our own cgroup. */
-static int guard_memory(struct run *run, const struct heap_options *heap, struct error *error)
+static int find_processes(struct run *run, const struct heap_options *heap, struct error *error)
 {
+	const struct choice *choice = arguments_of(run->arguments, &choice_group);
 	struct target target = { 0 };
-	int err = run->command ? id_list_add(&target.pids, getpid()) :
-				 process_tree_parse(&target, &heap->pids, error);
+	int err;
 
-	run->memory_guard.neighbours = target.pids;
-	return err ? err : memory_guard_admit(&run->memory_guard, error);
+	if (choice_count(choice))
+		return chosen_processes_find(&run->chosen, choice,
+					     run->options->quiet ? NULL : &console_log, error);
+	err = process_tree_parse(&target, &heap->pids, error);
+	run->chosen.pids = target.pids;
+	chosen_processes_name(&run->chosen);
+	return err;
 }
 
-static int watch_for_ends(struct run *run)
+/* A launched command starts in our own cgroup. */
+static int watch_over_processes(struct run *run, struct error *error)
 {
-	const struct id_list *targets = &run->memory_guard.neighbours;
-	int err = 0;
+	const struct id_list *pids = &run->chosen.pids;
+	int err = run->command ? id_list_add(&run->memory_guard.neighbours, getpid()) : 0;
 
-	for (size_t i = 0; !err && i < targets->count; i++)
-		err = id_list_include(&run->ends.pids, targets->ids[i]);
-	return err;
+	for (size_t i = 0; !err && i < pids->count; i++) {
+		err = id_list_add(&run->memory_guard.neighbours, pids->ids[i]);
+		if (!err)
+			err = id_list_include(&run->ends.pids, pids->ids[i]);
+	}
+	return err ? err : memory_guard_admit(&run->memory_guard, error);
 }
 
 static int open_heap(struct run *run, struct error *error)
@@ -310,9 +325,9 @@ static int open_heap(struct run *run, struct error *error)
 	int err = check_options(run, heap, error);
 
 	if (!err)
-		err = guard_memory(run, heap, error);
-	if (!err && !run->command)
-		err = watch_for_ends(run);
+		err = find_processes(run, heap, error);
+	if (!err)
+		err = watch_over_processes(run, error);
 	leaks->list_objects = run->options->verbosity > 0;
 	run->needs.processes = true; /* for the memory account */
 	return err ? err : open_chosen(run, heap, error);
@@ -321,8 +336,8 @@ static int open_heap(struct run *run, struct error *error)
 const struct monitor heap_monitor = {
 	.name = "heap",
 	.summary = "find leaks in a program's malloc heap",
-	.usage = "(-p PIDS | -- COMMAND...) [OPTIONS]",
-	.groups = { &group },
+	.usage = "(-p PIDS | --name GLOB | -- COMMAND...) [OPTIONS]",
+	.groups = { &group, &choice_group },
 	.consumer = &leaks_consumer,
 	.open = open_heap,
 	.open_another = fall_back_to_uprobes,

@@ -123,6 +123,8 @@ struct abi_control {
 	uint32_t flags;
 	uint64_t sample_interval;
 	_Atomic uint32_t wakeup; /* a futex: set to 1 to have the rings drained now */
+	_Atomic uint32_t
+		is_dozing; /* Under sampling, the tracer then wants a wakeup for any record. */
 	_Atomic uint32_t strays; /* forks and execs of which we could not be told */
 };
 

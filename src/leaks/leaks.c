@@ -64,6 +64,7 @@ static int start(struct run *run, struct error *error)
 		.origin = *origin,
 		.max_memory = run->max_memory,
 		.keep_payloads = leaks->list_objects,
+		.folds_ended = housekeeping_folds_ended(leaks),
 		.moment = needs->moment,
 		.moment_time = needs->moment_time,
 	});
@@ -190,6 +191,11 @@ static int tick(struct run *run, uint64_t now)
 		tell_of_cap(leaks);
 		status_show(leaks, now);
 	}
+	/* The source may doze, and the status line has a clock. */
+	if (run->source->period > STATUS_PERIOD && !run->options->quiet && isatty(STDERR_FILENO))
+		run->next_tick = MIN(run->next_tick, now + STATUS_PERIOD);
+	if (housekeeping_do(leaks, now))
+		return -ENOMEM;
 	if (leaks->account && memory_account_update(leaks->account, leaks->last_block, now))
 		return -ENOMEM;
 	err = event_log_flush(&leaks->event_log);

@@ -1,6 +1,7 @@
 /* The consumer of kmemleak and heap: the matcher, with its reports and its gate. */
 #pragma once
 
+#include "housekeeping.h"
 #include "matcher/matcher.h"
 #include "output/output.h"
 #include "run/event_log.h"
@@ -15,6 +16,7 @@ struct leaks {
 	struct matcher *matcher;
 	struct live_view live;
 	struct periodic *periodic;
+	struct housekeeping housekeeping;
 	struct memory_account *account; /* NULL unless the objects are on a heap */
 	struct recorder *recorder; /* or NULL; `periodic` owns it */
 	struct event_log event_log; /* -vv */

@@ -14,11 +14,17 @@
 #include "util/array.h"
 #include "util/base.h"
 #include "util/clock.h"
+#include "util/hash.h"
 
 /* The period is the time so far divided by this, so that a short run shows a trend too. */
 #define PERIOD_PARTS 24
 #define MIN_PERIOD (50 * MILLISECOND)
 #define MAX_PERIOD SECOND
+/* In a long run, the period is the time so far divided by this, up to LONG_PERIOD. */
+#define LONG_PERIOD_PARTS 120
+#define LONG_PERIOD (10 * SECOND)
+/* Processes whose resident size stays the same are measured only this often. */
+#define UNCHANGED_PERIOD (5 * MINUTE)
 /* Reading smaps walks the target's page tables, so it takes at most this part of the time. */
 #define REST_FACTOR 50
 #define MAX_NEW_PROCESSES 4096
@@ -50,6 +56,8 @@ struct memory_account {
 	int64_t traced; /* the traced bytes at the time when the measurement was asked for */
 	int64_t told[MEMORY_PARTS];
 	uint64_t next;
+	uint64_t measured; /* when the last measurement was asked for */
+	uint64_t sizes; /* a hash of the resident sizes and the traced bytes at that time */
 	bool pending;
 	bool is_stale; /* the measurement is of processes that a restart has taken back */
 };
@@ -143,10 +151,37 @@ static int measure(void *data, struct error *error UNUSED)
 	return 0;
 }
 
+static int64_t traced_bytes(const struct memory_account *account)
+{
+	struct live_stats stats = account->run->live->stats(account->run->live);
+
+	return stats.heap_gain.bytes + stats.live[SPACE_MMAP].bytes - stats.ended[SPACE_MMAP].bytes;
+}
+
+/* The kernel keeps a count of the resident size, which costs far less to read than smaps. */
+static bool has_changed(struct memory_account *account, uint64_t now)
+{
+	const struct measurement *measurement = &account->measurement;
+	uint64_t before = account->sizes;
+
+	account->sizes = (uint64_t)traced_bytes(account);
+	for (size_t i = 0; i < measurement->count; i++)
+		account->sizes = hash_mix(account->sizes,
+					  process_resident_bytes(measurement->processes[i].pid));
+	return account->sizes != before || account->added_count ||
+	       now >= account->measured + UNCHANGED_PERIOD;
+}
+
+static uint64_t period_after(uint64_t elapsed)
+{
+	uint64_t usual = MIN(MAX(elapsed / PERIOD_PARTS, MIN_PERIOD), MAX_PERIOD);
+
+	return MAX(usual, MIN(elapsed / LONG_PERIOD_PARTS, LONG_PERIOD));
+}
+
 static int prepare(struct memory_account *account, uint64_t block)
 {
 	struct measurement *measurement = &account->measurement;
-	struct live_stats stats = account->run->live->stats(account->run->live);
 
 	for (size_t i = 0; i < MIN(account->added_count, MAX_NEW_PROCESSES); i++) {
 		size_t known = 0;
@@ -162,8 +197,7 @@ static int prepare(struct memory_account *account, uint64_t block)
 			(struct measured_process){ account->added[i] };
 	}
 	account->added_count = 0;
-	account->traced = stats.heap_gain.bytes + stats.live[SPACE_MMAP].bytes -
-			  stats.ended[SPACE_MMAP].bytes;
+	account->traced = traced_bytes(account);
 	measurement->block = block;
 	account->pending = true;
 	return 0;
@@ -216,7 +250,7 @@ int memory_account_update(struct memory_account *account, uint64_t block, uint64
 {
 	struct measurement *measurement = &account->measurement;
 	struct run *run = account->run;
-	uint64_t period = (now - run->source->origin.started) / PERIOD_PARTS;
+	uint64_t period = period_after(now - run->source->origin.started);
 
 	if (run->stopped)
 		worker_wait(run->worker);
@@ -236,7 +270,12 @@ int memory_account_update(struct memory_account *account, uint64_t block, uint64
 	if (now < account->next + REST_FACTOR * measurement->cost ||
 	    !(account->added_count + measurement->count))
 		return 0;
-	account->next = now + MIN(MAX(period, MIN_PERIOD), MAX_PERIOD);
+	account->next = now + period;
+	if (!run->command && !has_changed(account, now))
+		return 0;
+	account->measured = now;
+	/* The source may be dozing, although the memory grows in a way that it does not see. */
+	run->next_tick = MIN(run->next_tick, account->next + REST_FACTOR * measurement->cost);
 	atomic_store(&measurement->busy, true);
 	return prepare(account, block) ? -ENOMEM : worker_submit(run->worker, measure, account);
 }

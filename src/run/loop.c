@@ -82,7 +82,7 @@ static int turn(struct run *run, unsigned int requests)
 		inspector->ops->poll(inspector);
 	err = run->pump.failure ?: deliver_and_signal(run, requests);
 	now = clock_now();
-	run->next_tick = now + TICK;
+	run->next_tick = now + MAX(TICK, run->source->period);
 	return err ?: run->monitor->consumer->tick(run, now);
 }
 

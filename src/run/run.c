@@ -294,6 +294,7 @@ static int run_command(const struct command *command, const struct arguments *ar
 		run.monitor->consumer->close(&run);
 	close_source(&run);
 	watchdog_release(&run.watchdog);
+	id_list_release(&run.chosen.pids);
 	id_list_release(&run.memory_guard.neighbours);
 	target_ends_release(&run.ends);
 	workload_abandon(&run.workload);

@@ -1,6 +1,7 @@
 /* A run holds all that the framework does for one monitor. It belongs to the tracing thread. */
 #pragma once
 
+#include "chosen_processes.h"
 #include "cli/command.h"
 #include "memory_guard.h"
 #include "ptrace/watchdog.h"
@@ -45,6 +46,7 @@ struct run {
 	/* The monitor sets these. */
 	struct source *source;
 	struct inspector *inspector; /* This is optional. */
+	struct chosen_processes chosen; /* These are the running processes to attach to. */
 	struct memory_guard memory_guard;
 	struct target_ends ends;
 	/* This is optional. It runs in the command's process, just before the exec. */

@@ -1,14 +1,14 @@
 """--name, --unit, --container and --cgroups, for heap and census."""
 import json
-import os
-import re
+import signal
 from pathlib import Path
 
 import pytest
 
 from support import harness
 from support.census import LOST, Census
-from support.servers import made_up_name, program_called, server
+from support.engines import only_x86_64
+from support.servers import live_bytes, made_up_name, program_called, server
 
 PATIENT = ("--max-pause", "10min")
 
@@ -26,7 +26,49 @@ def test_a_census_adds_up_the_processes_of_a_server():
     assert not both.missing and not both.under(LOST)
 
 
-@pytest.mark.parametrize("command", ["census"])
+@only_x86_64
+@pytest.mark.parametrize("by_pid", [False, True])
+def test_a_server_keeps_its_name_over_a_restart(by_pid):
+    name = made_up_name() + "-longer-than-a-comm"
+    program = program_called(name)
+    bystander = server(program_called(name + "2"))
+    for _ in range(2):
+        chosen = server(program)
+        tracer = harness.start("heap", *(("-p", chosen.pid) if by_pid else ("--name", name)),
+                               "--json", "out.json", "--metrics", "out.prom")
+        chosen.order("leak 10 1000")
+        bystander.order("leak 10 1000")
+        chosen.process.send_signal(signal.SIGKILL)
+        tracer.wait()
+        assert live_bytes("out.json", "leak") == 10000
+        assert json.loads(Path("out.json").read_text())["origin"]["target"] == name
+        assert f'_incomplete{{tool="heap",target="{name}"}} 0' in Path("out.prom").read_text()
+
+
+@only_x86_64
+def test_the_workers_of_a_chosen_server_are_traced():
+    name = made_up_name()
+    master = server(program_called(name))
+    master.order("worker")
+    tracer = harness.start("heap", "--name", name, "--fail-on", "retained")
+    master.order("stacks 1")
+    assert "not traced" not in tracer.stop().stderr
+
+
+def test_a_perf_prof_is_never_chosen():
+    name = made_up_name()
+    Path(name).symlink_to(harness.perf_prof())
+    waiting = harness.spawn(f"./{name}", "report", "-", stdin=-1)
+    harness.wait_until(lambda: Path(f"/proc/{waiting.pid}/comm").read_text() == name + "\n")
+    assert "matches no running process" in harness.run("census", "--name", name, status=1).stderr
+
+
+@pytest.mark.parametrize("words", [("-p", "4194303"), ("--", "true")])
+def test_a_choice_goes_with_no_other_target(words):
+    harness.run("heap", "--name", "zq-nothing", *words, status=2)
+
+
+@pytest.mark.parametrize("command", ["census", "heap"])
 @pytest.mark.parametrize("option, value, status, message", [
     ("--name", "zq-nothing*", 1, "--name zq-nothing* matches no running process"),
     ("--unit", "zq-nothing", 1, "--unit zq-nothing matches no running process"),

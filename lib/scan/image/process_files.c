@@ -10,9 +10,13 @@
 #include <unistd.h>
 
 #include "proc/maps_file.h"
+#include "symbols/file_release.h"
 #include "util/array.h"
 #include "util/base.h"
+#include "util/clock.h"
 #include "util/str.h"
+
+#define TIDY_PERIOD (2 * SECOND)
 
 int file_cache_init(struct file_cache *cache, const char *const *debug_dirs, size_t debug_dir_count)
 {
@@ -35,6 +39,21 @@ void file_cache_release(struct file_cache *cache)
 {
 	hashmap_clear(&cache->by_module, free_file);
 	dsos_free(cache->dsos);
+}
+
+void file_cache_tidy(struct file_cache *cache, uint64_t now)
+{
+	const struct debug_places *places = dsos_places(cache->dsos);
+	struct file_cache empty;
+
+	if (now < cache->tidied + TIDY_PERIOD)
+		return;
+	if (dsos_have_stale_files(cache->dsos, now) &&
+	    !file_cache_init(&empty, places->dirs, places->dir_count)) {
+		file_cache_release(cache);
+		*cache = empty;
+	}
+	cache->tidied = now;
 }
 
 static void widen(struct address_range *range, const GElf_Phdr *segment)

@@ -32,6 +32,7 @@ struct loaded_file {
 struct file_cache {
 	struct dsos *dsos;
 	struct hashmap by_module;
+	uint64_t tidied;
 };
 
 struct process_file {
@@ -50,6 +51,8 @@ struct process_files {
 int file_cache_init(struct file_cache *cache, const char *const *debug_dirs,
 		    size_t debug_dir_count);
 void file_cache_release(struct file_cache *cache);
+/* Empties the cache if it has many files that are no longer asked for, or a deleted one. */
+void file_cache_tidy(struct file_cache *cache, uint64_t now);
 
 /* Takes a thread that is alive. Leaves out the user's libraries, unless `all` are wanted. */
 int process_files_load(struct process_files *files, struct file_cache *cache, pid_t tid, bool all);

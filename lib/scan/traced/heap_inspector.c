@@ -10,6 +10,7 @@
 #include "process_pause.h"
 #include "ptrace/thread_regs.h"
 #include "util/base.h"
+#include "util/clock.h"
 
 /* A map of freed memory takes a 64th of its heap, and at most this share of --max-memory. */
 #define FREED_MAP_SHARE 32
@@ -225,6 +226,9 @@ static void poll_processes(struct inspector *base)
 		unproven |= process->unproven;
 		pending |= !process->had_last_inspection;
 	}
+	/* A scan reads much more from the files, which takes too long to do again. */
+	if (!wants_scans(inspector))
+		file_cache_tidy(&inspector->files, clock_now());
 	unproven |= inspector->scans.unscanned > 0;
 	if (inspector->scans.demand == SCAN_REQUIRED)
 		log_set_missing(base->warnings, MISSING_SCAN, unproven);

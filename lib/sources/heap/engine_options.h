@@ -3,11 +3,14 @@
 
 #include "engine.h"
 #include "option.h"
+#include "perf/target.h"
 
 /* All that it points to outlives the source. */
 struct engine_options {
 	char *const *command; /* NULL if there are pids */
-	const struct option_list *pids, *debug_dirs;
+	const struct id_list *pids;
+	const char *name; /* what the origin calls the target */
+	const struct option_list *debug_dirs;
 	const struct option_list *skip, *only; /* the patterns of these options */
 	struct stack_table *stacks;
 	const struct log *notes, *warnings;

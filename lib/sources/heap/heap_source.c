@@ -6,19 +6,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-static int describe(struct heap_source *heap, struct error *error)
+#define MAX_REMEMBERED_WARNINGS 4096
+
+static int describe(struct heap_source *heap)
 {
 	const struct engine_options *options = &heap->options;
-	const struct id_list *pids = &heap->target.pids;
 	struct origin *origin = &heap->source.origin;
-	int err = process_tree_parse(&heap->target, options->pids, error);
-	char text[64];
+	int err = 0;
 
-	if (err)
-		return err;
 	*origin = (struct origin){
 		.tool = "heap",
-		.target = options->command ? options->command[0] : NULL,
+		.target = options->name,
 		.traits = ORIGIN_SIZES | ORIGIN_COUNTS | ORIGIN_OBJECTS | ORIGIN_TIMES |
 			  ORIGIN_VERDICTS | ORIGIN_PROCESSES | ORIGIN_RUNTIME_BLOCKS |
 			  (options->wants_rss ? ORIGIN_RSS : 0) |
@@ -26,12 +24,9 @@ static int describe(struct heap_source *heap, struct error *error)
 		.spaces = 1U << SPACE_HEAP | (options->wants_mmap ? 1U << SPACE_MMAP : 0),
 		.sample_interval = options->sample_interval,
 	};
-	if (!pids->count)
-		return 0;
-	snprintf(text, sizeof(text), "process %d%s", pids->ids[0],
-		 pids->count > 1 ? " and others" : "");
-	origin->target = stack_table_string(options->stacks, text, strlen(text));
-	return origin->target ? 0 : -ENOMEM;
+	for (size_t i = 0; !err && i < options->pids->count; i++)
+		err = id_list_add(&heap->target.pids, options->pids->ids[i]);
+	return err;
 }
 
 int heap_source_open(struct source **result, const struct engine_type *type,
@@ -47,7 +42,7 @@ int heap_source_open(struct source **result, const struct engine_type *type,
 	TAILQ_INIT(&heap->processes);
 	heap->dsos =
 		dsos_new(options->debug_dirs->items, options->debug_dirs->count, options->warnings);
-	err = heap->dsos ? describe(heap, error) : -ENOMEM;
+	err = heap->dsos ? describe(heap) : -ENOMEM;
 	if (!err)
 		err = left_out_open(heap);
 	if (err) {
@@ -68,26 +63,33 @@ void heap_source_free(struct heap_source *heap)
 	plan_cache_release(&heap->plans);
 	hashmap_clear(&heap->warned, NULL);
 	left_out_release(&heap->left_out);
+	free(heap->blind_spots.causes);
 	dsos_free(heap->dsos);
 	target_release(&heap->target);
 	free(heap);
 }
 
 static __attribute__((format(printf, 4, 0))) void warn_once(struct heap_source *heap,
-							    const struct log *warnings,
+							    struct blame blame,
 							    enum missing_reason reason,
 							    const char *format, va_list arguments)
 {
+	const struct log *warnings = heap_warnings_of(heap, blame.whose);
 	struct error message;
 	uint64_t key;
 
 	if (!warnings)
 		return;
+	if (warnings == heap->options.warnings)
+		blind_spot_add(heap, reason, blame.cause);
 	vsnprintf(message.text, sizeof(message.text), format, arguments);
 	/* A warning that was held back may have been discarded, and so is told apart by its log. */
 	key = hash_bytes(message.text, strlen(message.text), (uintptr_t)warnings);
 	if (hashmap_get(&heap->warned, key))
 		return;
+	/* A warning may name a pid, so there is no end of them. */
+	if (heap->warned.count == MAX_REMEMBERED_WARNINGS)
+		hashmap_clear(&heap->warned, NULL);
 	/* If memory runs out here, the warning is only repeated. */
 	hashmap_put(&heap->warned, key, heap);
 	log_missing(warnings, reason, "%s", message.text);
@@ -98,31 +100,31 @@ void heap_warn(struct heap_source *heap, enum missing_reason reason, const char 
 	va_list arguments;
 
 	va_start(arguments, format);
-	warn_once(heap, heap->options.warnings, reason, format, arguments);
+	warn_once(heap, (struct blame){ LEFT_OUT_NONE, CAUSE_UNKNOWN }, reason, format, arguments);
 	va_end(arguments);
 }
 
-void heap_warn_about(struct heap_source *heap, enum left_out_reason whose,
-		     enum missing_reason reason, const char *format, ...)
+void heap_warn_about(struct heap_source *heap, struct blame blame, enum missing_reason reason,
+		     const char *format, ...)
 {
 	va_list arguments;
 
 	va_start(arguments, format);
-	warn_once(heap, heap_warnings_of(heap, whose), reason, format, arguments);
+	warn_once(heap, blame, reason, format, arguments);
 	va_end(arguments);
 }
 
-void heap_warn_of_flaw(struct heap_source *heap, enum left_out_reason whose, const char *path,
+void heap_warn_of_flaw(struct heap_source *heap, struct blame blame, const char *path,
 		       const char *flaw, const char *advice)
 {
-	heap_warn_about(heap, whose, MISSING_ALLOCATOR,
+	heap_warn_about(heap, blame, MISSING_ALLOCATOR,
 			"some allocations are not traced: %s %s%s%s", path, flaw,
 			advice ? "\n" : "", advice ? advice : "");
 }
 
-void heap_warn_of_unreadable(struct heap_source *heap, enum left_out_reason whose, const char *path)
+void heap_warn_of_unreadable(struct heap_source *heap, struct blame blame, const char *path)
 {
-	heap_warn_about(heap, whose, MISSING_ALLOCATOR,
+	heap_warn_about(heap, blame, MISSING_ALLOCATOR,
 			"cannot read %s, so an allocator in it would not be traced", path);
 }
 

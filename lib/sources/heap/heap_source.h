@@ -38,6 +38,33 @@ struct left_out_state {
 	struct held_log held; /* the warnings about tools, while the source is provisional */
 };
 
+/* In place of a pid, the first never ends, and the second has ended already. */
+#define CAUSE_UNKNOWN 0
+#define CAUSE_GONE (-1)
+
+/* This says whom a warning is about. */
+struct blame {
+	enum left_out_reason whose; /* A program that is left out gets no warning. */
+	pid_t cause; /* The blind spot ends with this process. */
+};
+
+static inline struct blame blame_on(const struct traced_process *process)
+{
+	return (struct blame){ process->left_out, process->pid };
+}
+
+struct blind_spot {
+	pid_t pid;
+	enum missing_reason reason;
+};
+
+/* This belongs to blind_spots.c. */
+struct blind_spots {
+	uint32_t given, endless; /* sets of reasons */
+	struct blind_spot *causes;
+	size_t count, capacity;
+};
+
 struct heap_source {
 	struct source source;
 	struct engine_options options;
@@ -47,6 +74,7 @@ struct heap_source {
 	struct plan_cache plans;
 	struct hashmap warned; /* by the hash of the message */
 	struct left_out_state left_out;
+	struct blind_spots blind_spots;
 };
 
 struct engine_type {
@@ -68,17 +96,29 @@ void heap_source_free(struct heap_source *heap);
 /* Warns of missing evidence. A program that runs a thousand times is mentioned once. */
 void heap_warn(struct heap_source *heap, enum missing_reason reason, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
-/* These warn of what concerns one program alone, unless that is left out for the reason `whose`. */
-void heap_warn_about(struct heap_source *heap, enum left_out_reason whose,
-		     enum missing_reason reason, const char *format, ...)
-	__attribute__((format(printf, 4, 5)));
+/* These warn of what concerns one process alone. */
+void heap_warn_about(struct heap_source *heap, struct blame blame, enum missing_reason reason,
+		     const char *format, ...) __attribute__((format(printf, 4, 5)));
 /* `flaw` goes on from the file's name, as in "PATH has ...". `advice` may be NULL. */
-void heap_warn_of_flaw(struct heap_source *heap, enum left_out_reason whose, const char *path,
+void heap_warn_of_flaw(struct heap_source *heap, struct blame blame, const char *path,
 		       const char *flaw, const char *advice);
-void heap_warn_of_unreadable(struct heap_source *heap, enum left_out_reason whose,
-			     const char *path);
+void heap_warn_of_unreadable(struct heap_source *heap, struct blame blame, const char *path);
 /* Says which allocator a file has, the first time that it is called for the file. */
 void heap_log_plan(const struct heap_source *heap, struct file_plan *plan, const struct log *notes);
+
+/* blind_spots.c */
+
+/* Notes one more cause of a reason that has been given. */
+void blind_spot_add(struct heap_source *heap, enum missing_reason reason, pid_t cause);
+void blind_spots_add(struct heap_source *heap, enum missing_reason reason,
+		     const struct id_list *causes);
+/* Looks whether the causes have ended. */
+void blind_spots_review(struct heap_source *heap);
+
+static inline bool heap_has_blind_spot(const struct heap_source *heap)
+{
+	return heap->blind_spots.given != heap->source.missing_over;
+}
 
 /* left_out.c */
 

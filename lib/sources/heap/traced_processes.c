@@ -72,11 +72,14 @@ int heap_take_children(struct heap_source *heap, bool (*is_traced)(void *heap, i
 		id_list_drop(&children, is_traced, heap);
 	if (!attach)
 		id_list_drop(&children, heap_leaves_out, heap);
-	if (!err && children.count && !attach)
-		heap_warn(heap, MISSING_CHILDREN,
-			  "the target has children already, which are not traced: %s\n"
-			  "  --children traces them too",
-			  process_tree_names(&children).text);
+	if (!err && children.count && !attach) {
+		blind_spots_add(heap, MISSING_CHILDREN, &children);
+		heap_warn_about(heap, (struct blame){ LEFT_OUT_NONE, children.ids[0] },
+				MISSING_CHILDREN,
+				"the target has children already, which are not traced: %s\n"
+				"  --children traces them too",
+				process_tree_names(&children).text);
+	}
 	for (; attach && !err && (size_t)count < children.count; count++) {
 		err = attach(heap, children.ids[count]);
 		if (!err)
@@ -92,7 +95,7 @@ void heap_warn_of_survivors(struct heap_source *heap, enum left_out_reason whose
 			    bool are_several)
 {
 	heap_warn_about(
-		heap, whose, MISSING_SURVIVORS,
+		heap, (struct blame){ whose, CAUSE_UNKNOWN }, MISSING_SURVIVORS,
 		"%s %s still running after the target had ended\n"
 		"  a survivor's leaks are not known: have the target wait for it, or attach to it with -p",
 		who, are_several ? "were" : "was");

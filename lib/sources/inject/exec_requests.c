@@ -56,8 +56,8 @@ int warn_untraced(struct inject *inject, pid_t pid, int failure, const struct er
 	if (failure == -ESRCH || process_has_ended(pid))
 		return 0;
 	process_program(pid, name, sizeof(name));
-	heap_warn_about(heap, heap_note_untraced(heap, pid, name), MISSING_PROCESS,
-			"%s is not traced in full: %s%s", name, why->text,
+	heap_warn_about(heap, (struct blame){ heap_note_untraced(heap, pid, name), pid },
+			MISSING_PROCESS, "%s is not traced in full: %s%s", name, why->text,
 			strchr(why->text, '\n') ? "" : "\n" INJECT_ADVICE);
 	return 0;
 }
@@ -121,7 +121,7 @@ static void serve_detach(struct inject *inject, pid_t pid, const struct inject_r
 			continue;
 		process->hides_frees = true;
 		heap_warn_about(
-			&inject->reader.heap, process->client.traced.left_out, MISSING_DETACHED,
+			&inject->reader.heap, blame_on(&process->client.traced), MISSING_DETACHED,
 			"%s is no longer traced: it locks all of its memory, and would lock ours\n"
 			"  attach once it has done so",
 			process->client.traced.program);
@@ -145,9 +145,11 @@ static int serve_exec(struct inject *inject, pid_t pid, struct inject_request *s
 	process_read(tid, request->path, path, sizeof(path) - 1);
 	hazard = hazard_of_exec(tid, request->folder, path);
 	if (hazard) {
-		heap_warn_about(&inject->reader.heap,
-				heap_note_untraced(&inject->reader.heap, 0, path), MISSING_PROCESS,
-				"%s is not traced: it %s\n  run perf-prof as root", path, hazard);
+		heap_warn_about(
+			&inject->reader.heap,
+			(struct blame){ heap_note_untraced(&inject->reader.heap, 0, path), pid },
+			MISSING_PROCESS, "%s is not traced: it %s\n  run perf-prof as root", path,
+			hazard);
 		return 0;
 	}
 	err = freezer_follow_exec(inject->freezer, pid, tid);
@@ -170,10 +172,11 @@ static int serve(struct inject *inject, struct inject_request *shared, uint32_t 
 	request.state = state;
 	pid = find_sender(inject, &request);
 	if (pid && is_followed_by_scan(pid))
-		heap_warn(&inject->reader.heap, MISSING_PROCESS,
-			  "%s is not traced in full: it calls %s while it exits",
-			  process_label(pid, NULL).text,
-			  request.topic == REQUEST_EXEC ? "exec" : "mlockall()");
+		heap_warn_about(&inject->reader.heap, (struct blame){ LEFT_OUT_NONE, pid },
+				MISSING_PROCESS,
+				"%s is not traced in full: it calls %s while it exits",
+				process_label(pid, NULL).text,
+				request.topic == REQUEST_EXEC ? "exec" : "mlockall()");
 	else if (pid && is_held_by_scan(pid))
 		return 0;
 	else if (!pid && !process_has_ended(request.pid) && atomic_load(&shared->state) == state)

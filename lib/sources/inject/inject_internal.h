@@ -18,6 +18,7 @@
 #include "util/range.h"
 
 #define INJECT_ADVICE "  --engine uprobe leaves that work to the kernel, and takes root"
+#define STRAY_WARNING "a new process or program is not traced: it could not wait for us"
 
 /* We wait this long for a moment at which a process can be stopped unnoticed. */
 #define ATTACH_PATIENCE (5 * SECOND)
@@ -172,9 +173,12 @@ struct inject {
 	/* These processes are known to us, and their parents have not reaped them yet. */
 	struct id_list unreaped;
 	bool has_reaped; /* the latest check found one of those gone */
+	uint32_t strays; /* those that have been warned of */
 
+	uint64_t attached; /* when we last attached to a process */
 	uint64_t checked; /* when the agents were last checked */
 	uint64_t tree_checked; /* when the target's descendants were last looked through */
+	bool is_dozing; /* as in the control page */
 	bool is_starting; /* the first attach is under way, so notes say what it finds */
 };
 

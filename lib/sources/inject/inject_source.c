@@ -15,6 +15,12 @@
 #define CHECK_PERIOD (50 * MILLISECOND)
 #define TREE_CHECK_PERIOD SECOND
 #define LAST_FORKS_TIME SECOND
+#define AWAKE_PERIOD (50 * MILLISECOND)
+/* A doze lasts for this part of the run so far, and for MAX_DOZE at most. */
+#define DOZE_PARTS 8
+#define MAX_DOZE (5 * SECOND)
+/* A new process may be about to set a seccomp filter, which we must notice at once. */
+#define STARTUP_TIME (5 * SECOND)
 
 static int refuse(pid_t pid, int err, const struct error *why, struct error *error)
 {
@@ -82,7 +88,7 @@ static void check_filters(struct inject *inject, struct injected_process *proces
 	remote_write(process->memory, AGENT_FIELD(inject, process->agent, armed), &no, 1);
 	process->hides_frees = true;
 	heap_warn_about(
-		&inject->reader.heap, process->client.traced.left_out, MISSING_DETACHED,
+		&inject->reader.heap, blame_on(&process->client.traced), MISSING_DETACHED,
 		"%s is no longer traced: it has set a seccomp filter without libc, which may forbid our calls\n"
 		"  attach again, so that the filter is checked",
 		process->client.traced.program);
@@ -95,7 +101,7 @@ static void check_probes(struct inject *inject, struct injected_process *process
 	if (!probed)
 		return;
 	process->hides_frees = true;
-	heap_warn_about(&inject->reader.heap, process->client.traced.left_out, MISSING_FREES,
+	heap_warn_about(&inject->reader.heap, blame_on(&process->client.traced), MISSING_FREES,
 			"another tool has put a probe on %s in %s, whose calls now pass us by\n"
 			"  end that tool, and attach again",
 			probed, process->client.traced.program);
@@ -115,8 +121,10 @@ static int check_agent(struct inject *inject, struct injected_process *process)
 			return 0;
 		client->exited = client->replaced = true;
 		if (!heap_leaves_out(&inject->reader.heap, client->traced.pid))
-			heap_warn(
-				&inject->reader.heap, MISSING_PROCESS,
+			heap_warn_about(
+				&inject->reader.heap,
+				(struct blame){ LEFT_OUT_NONE, client->traced.pid },
+				MISSING_PROCESS,
 				"%s has started another program, whose first allocations we missed",
 				client->traced.program);
 		return warn_untraced(inject, client->traced.pid,
@@ -124,13 +132,13 @@ static int check_agent(struct inject *inject, struct injected_process *process)
 				     &why);
 	}
 	if (program->dormant_until && client->area->largest_mapping >= program->dormant_until)
-		heap_warn_of_flaw(&inject->reader.heap, client->traced.left_out,
+		heap_warn_of_flaw(&inject->reader.heap, blame_on(&client->traced),
 				  client->traced.program, HIDDEN_ALLOCATOR, SYMBOLS_ADVICE);
 	if (armed) {
 		check_filters(inject, process);
 		check_probes(inject, process);
 	} else if (!process->hides_frees && !(client->area->blind_spots & 1U << ABI_SANDBOXED)) {
-		heap_warn_about(&inject->reader.heap, client->traced.left_out, MISSING_DETACHED,
+		heap_warn_about(&inject->reader.heap, blame_on(&client->traced), MISSING_DETACHED,
 				"%s has stopped recording", client->traced.program);
 		process->hides_frees = true;
 	}
@@ -207,6 +215,28 @@ static bool has_exited_client(const struct inject *inject)
 	return false;
 }
 
+/*
+ * While nothing is sampled, we doze, and the next record wakes us. The agents are told one drain
+ * ahead, so that none has written a record unnoticed.
+ */
+static void set_period(struct inject *inject, bool is_urgent)
+{
+	struct ring_reader *reader = &inject->reader;
+	const struct engine_options *options = &reader->heap.options;
+	struct source *source = &reader->heap.source;
+	uint64_t now = clock_now();
+	bool was_told = inject->is_dozing;
+
+	if (!options->sample_interval || options->command || options->wants_rss)
+		return;
+	inject->is_dozing = !is_urgent && now > reader->last_record + AWAKE_PERIOD &&
+			    now > inject->attached + STARTUP_TIME;
+	atomic_store(&inject->control->common.is_dozing, inject->is_dozing);
+	source->period = was_told && inject->is_dozing ?
+				 MIN((now - source->origin.started) / DOZE_PARTS, MAX_DOZE) :
+				 AWAKE_PERIOD;
+}
+
 static int drain(struct source *source, enum drain how, const struct sink *sink,
 		 struct error *error UNUSED)
 {
@@ -235,6 +265,7 @@ static int drain(struct source *source, enum drain how, const struct sink *sink,
 	}
 	if (!inject->reader.heap.options.command && (checks || urgent))
 		source->finished = target_is_gone(&inject->reader.heap.target);
+	set_period(inject, urgent);
 	note_progress(inject);
 	return err;
 }
@@ -273,8 +304,7 @@ static int stop(struct source *source, const struct sink *sink, struct error *er
 	if (!err)
 		err = drain(source, DRAIN_ALL, sink, error);
 	if (inject->control->common.strays || (target_ended && inject->control->forks))
-		heap_warn(&inject->reader.heap, MISSING_PROCESS,
-			  "a new process or program is not traced: it could not wait for us");
+		heap_warn(&inject->reader.heap, MISSING_PROCESS, STRAY_WARNING);
 	if (!err && target_ended)
 		err = heap_account_for_survivors(&inject->reader.heap, inject->reader.drained,
 						 sink);
@@ -330,6 +360,8 @@ static const struct engine_type engine = {
 	.ops.launched = launched,
 	.ops.drain = drain,
 	.ops.stop = stop,
+	.ops.list_stacks = clients_list_stacks,
+	.ops.release_files = clients_release_files,
 	.ops.close = close_source,
 };
 
@@ -338,13 +370,12 @@ int inject_open(struct source **source, const struct engine_options *options, st
 	return heap_source_open(source, &engine, options, error);
 }
 
-int inject_remove_leftovers(const struct option_list *pids, bool children, struct error *error)
+int inject_remove_leftovers(const struct id_list *roots, bool children, struct error *error)
 {
 	struct inject inject = { .image.fd = -1, .freezer = freezer_new(0) };
-	struct target target = { 0 };
-	struct id_list *roots = &target.pids, others = { 0 };
+	struct id_list others = { 0 };
 	struct error why;
-	int err = inject.freezer ? process_tree_parse(&target, pids, error) : -ENOMEM;
+	int err = inject.freezer ? 0 : -ENOMEM;
 	bool has_agent = !err && !image_open(&inject.image, &why);
 
 	if (has_agent && children)
@@ -363,6 +394,5 @@ int inject_remove_leftovers(const struct option_list *pids, bool children, struc
 	close_if_open(inject.image.fd);
 	freezer_free(inject.freezer);
 	id_list_release(&others);
-	target_release(&target);
 	return err;
 }

@@ -32,11 +32,11 @@ static void tell_of_files(const struct injection *injection, const struct client
 		if (allocator_may_be_awake(&file->found, layout->tid))
 			flaw = HIDDEN_ALLOCATOR;
 		if (flaw)
-			heap_warn_of_flaw(heap, client->traced.left_out, file->path, flaw,
+			heap_warn_of_flaw(heap, blame_on(&client->traced), file->path, flaw,
 					  SYMBOLS_ADVICE);
 	}
 	if (layout->unreadable)
-		heap_warn_of_unreadable(heap, client->traced.left_out, layout->unreadable);
+		heap_warn_of_unreadable(heap, blame_on(&client->traced), layout->unreadable);
 }
 
 /* Where there is a loader, the allocator may be yet to come. */
@@ -241,6 +241,7 @@ int injection_attach(struct inject *inject, pid_t pid, bool is_frozen, struct er
 	close(client->area_fd);
 	client->area_fd = -1;
 	ring_reader_watch(&inject->reader, client->pidfd);
+	inject->attached = clock_now();
 	process->program = injection.layout.program;
 	for (size_t i = 0; i < injection.layout.file_count; i++)
 		process->hides_frees |= injection.layout.files[i].plan->file.found.hides_frees;
@@ -285,7 +286,7 @@ int injection_review(struct inject *inject, struct injected_process *process, st
 		visit_thaw(&injection);
 		if (!err && client->asked == client->served)
 			heap_warn_about(
-				&inject->reader.heap, client->traced.left_out, MISSING_ALLOCATOR,
+				&inject->reader.heap, blame_on(&client->traced), MISSING_ALLOCATOR,
 				"%s has loaded an allocator that we found only after it began",
 				client->traced.program);
 	}

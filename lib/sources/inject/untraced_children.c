@@ -69,23 +69,52 @@ static bool is_accounted_for(void *context, int pid)
 	return is_known;
 }
 
+static bool is_traced(void *heap, int pid)
+{
+	return heap_find_process(heap, pid) != NULL;
+}
+
+/* A stray has not told us who it is, so it may be any descendant that we do not trace. */
+static int check_strays(struct inject *inject)
+{
+	struct heap_source *heap = &inject->reader.heap;
+	uint32_t strays = atomic_load(&inject->control->common.strays);
+	struct id_list suspects = { 0 };
+	int err;
+
+	if (strays == inject->strays)
+		return 0;
+	inject->strays = strays;
+	err = process_tree_descendants(&heap->target.pids, &suspects);
+	id_list_drop(&suspects, is_traced, heap);
+	blind_spots_add(heap, MISSING_PROCESS, &suspects);
+	heap_warn_about(heap, (struct blame){ LEFT_OUT_NONE, CAUSE_GONE }, MISSING_PROCESS,
+			STRAY_WARNING);
+	id_list_release(&suspects);
+	return err;
+}
+
 int children_check(struct inject *inject)
 {
 	struct id_list found = { 0 };
-	int err;
+	int err = check_strays(inject);
 
+	if (err)
+		return err;
+	blind_spots_review(&inject->reader.heap);
 	/* Children that we have declined or left out have had their own warning. */
-	if (log_has_tracing_gaps(inject->reader.heap.options.warnings) ||
-	    inject->control->common.strays)
+	if (heap_has_blind_spot(&inject->reader.heap))
 		return 0;
 	err = process_tree_descendants(&inject->reader.heap.target.pids, &found);
 	id_list_drop(&found, is_accounted_for, inject);
 	if (!err)
 		err = expect_reaping(inject, &found);
 	id_list_drop(&found, heap_leaves_out, &inject->reader.heap);
+	blind_spots_add(&inject->reader.heap, MISSING_PROCESS, &found);
 	if (found.count)
-		heap_warn(
-			&inject->reader.heap, MISSING_PROCESS,
+		heap_warn_about(
+			&inject->reader.heap, (struct blame){ LEFT_OUT_NONE, found.ids[0] },
+			MISSING_PROCESS,
 			"programs that were started without libc are not traced: %s\n" UPROBE_ADVICE,
 			process_tree_names(&found).text);
 	id_list_release(&found);
@@ -116,9 +145,10 @@ void children_check_reaped(struct inject *inject)
 	inject->has_reaped = id_list_drop(&inject->unreaped, is_reaped, NULL);
 	id_list_drop(&inject->entered, is_reaped, NULL);
 	if (surprised && !was_expected && !inject->has_reaped &&
-	    !log_has_tracing_gaps(inject->reader.heap.options.warnings))
-		heap_warn(
-			&inject->reader.heap, MISSING_PROCESS,
+	    !heap_has_blind_spot(&inject->reader.heap))
+		heap_warn_about(
+			&inject->reader.heap, (struct blame){ LEFT_OUT_NONE, CAUSE_GONE },
+			MISSING_PROCESS,
 			"%s has run a program that was started without libc, and was not traced\n" UPROBE_ADVICE,
 			surprised->traced.program);
 }

@@ -73,7 +73,7 @@ static void check_allocator(struct preload *preload, struct client *client)
 		return;
 	client->has_allocator = false;
 	heap_warn_about(
-		&preload->reader.heap, client->traced.left_out, MISSING_ALLOCATOR,
+		&preload->reader.heap, blame_on(&client->traced), MISSING_ALLOCATOR,
 		"%s has an allocator linked in, whose blocks a preloaded library cannot see\n%s",
 		client->traced.program, PRELOAD_WAY_OUT);
 }

@@ -17,8 +17,8 @@ void descendants_warn(struct preload *preload, const char *path, const char *why
 {
 	struct heap_source *heap = &preload->reader.heap;
 
-	heap_warn_about(heap, heap_note_untraced(heap, 0, path), MISSING_PROCESS,
-			"%s was not traced: %s\n" PRELOAD_WAY_OUT, path, why);
+	heap_warn_about(heap, (struct blame){ heap_note_untraced(heap, 0, path), CAUSE_UNKNOWN },
+			MISSING_PROCESS, "%s was not traced: %s\n" PRELOAD_WAY_OUT, path, why);
 }
 
 static struct awaited *find_awaited(struct preload *preload, pid_t pid)

@@ -192,6 +192,8 @@ static const struct engine_type engine = {
 	.ops.drain = drain,
 	.ops.awaits_descendants = awaits_descendants,
 	.ops.stop = stop,
+	.ops.list_stacks = clients_list_stacks,
+	.ops.release_files = clients_release_files,
 	.ops.close = close_source,
 };
 

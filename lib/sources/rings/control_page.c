@@ -18,6 +18,8 @@
 #include "util/base.h"
 #include "util/clock.h"
 
+#define STOP_STEP (100 * MILLISECOND)
+
 int shared_memory_new(size_t size, void **start)
 {
 	int fd = memfd_create(ABI_MEMORY_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING), err;
@@ -76,8 +78,6 @@ static void own_robust_futex(struct control_page *page)
 
 static void *wakeup_thread(void *context)
 {
-	/* A target may clear the wakeup just after control_page_stop() has set it. */
-	struct timespec timeout = clock_timespec(SECOND);
 	struct control_page *page = context;
 
 	own_robust_futex(page);
@@ -89,7 +89,7 @@ static void *wakeup_thread(void *context)
 			return NULL;
 		if (woken)
 			eventfd_write(page->event_fd, 1);
-		syscall(SYS_futex, &page->control->wakeup, FUTEX_WAIT, 0, &timeout, NULL, 0);
+		syscall(SYS_futex, &page->control->wakeup, FUTEX_WAIT, 0, NULL, NULL, 0);
 	}
 }
 
@@ -111,15 +111,26 @@ int control_page_start(struct control_page *page, struct error *error)
 	return 0;
 }
 
+void control_page_rouse(const struct control_page *page)
+{
+	if (page->running && atomic_load(&page->control->wakeup))
+		futex_wake_all(&page->control->wakeup);
+}
+
+/* A target may clear the wakeup just after we have set it, so we repeat that. */
 void control_page_stop(struct control_page *page)
 {
+	struct timespec deadline;
+
 	if (!page->running)
 		return;
 	atomic_store(&page->control->tracer, FUTEX_OWNER_DIED);
 	page->stopping = true;
-	atomic_store(&page->control->wakeup, 1);
-	futex_wake_all(&page->control->wakeup);
-	pthread_join(page->thread, NULL);
+	do {
+		atomic_store(&page->control->wakeup, 1);
+		futex_wake_all(&page->control->wakeup);
+		deadline = clock_timespec(clock_read(CLOCK_REALTIME) + STOP_STEP);
+	} while (pthread_timedjoin_np(page->thread, NULL, &deadline) == ETIMEDOUT);
 	page->running = false;
 }
 

@@ -27,6 +27,8 @@ struct control_page {
 int control_page_open(struct control_page *page, uint32_t flags, uint64_t sample_interval,
 		      struct error *error);
 int control_page_start(struct control_page *page, struct error *error);
+/* Wakes the thread if a target has asked for a drain, and was stopped before it could do that. */
+void control_page_rouse(const struct control_page *page);
 /* From now on the targets run untraced. This and the next accept a page that is still zeroed. */
 void control_page_stop(struct control_page *page);
 void control_page_close(struct control_page *page);

@@ -11,6 +11,7 @@
 #include "proc/proc.h"
 #include "ring_hooks.h"
 #include "ring_reader.h"
+#include "symbols/file_release.h"
 #include "util/base.h"
 #include "util/clock.h"
 
@@ -43,13 +44,13 @@ int client_report(struct ring_reader *reader, struct client *client, const struc
 		if (!(fresh & 1U << i))
 			continue;
 		if (!blind_spots[i].hides_frees) {
-			heap_warn_about(&reader->heap, client->traced.left_out, MISSING_ALLOCATOR,
+			heap_warn_about(&reader->heap, blame_on(&client->traced), MISSING_ALLOCATOR,
 					"%s %s\n  we cannot see all of its allocations",
 					client->traced.program, blind_spots[i].text);
 			continue;
 		}
 		heap_warn_about(
-			&reader->heap, client->traced.left_out, MISSING_FREES,
+			&reader->heap, blame_on(&client->traced), MISSING_FREES,
 			"%s %s\n  we cannot see all of its frees, so its objects are uncertain",
 			client->traced.program, blind_spots[i].text);
 		err = heap_mark_uncertain(&reader->heap, &client->traced, UNCERTAINTY_BYPASSED,
@@ -207,6 +208,30 @@ int client_serve(struct client *client)
 static struct ring_reader *reader_of(struct source *source)
 {
 	return container_of(source, struct ring_reader, heap.source);
+}
+
+int clients_list_stacks(struct source *source, struct hashmap *in_use)
+{
+	CLIENT_FOREACH(client, reader_of(source)) {
+		for (size_t ring = 0; ring < ABI_RINGS; ring++) {
+			const struct stack **slots = client->stack_slots[ring];
+
+			for (size_t i = 0; slots && i < ABI_STACK_SLOTS; i++) {
+				if (slots[i] && hashmap_put(in_use, (uintptr_t)slots[i], client))
+					return -ENOMEM;
+			}
+		}
+	}
+	return 0;
+}
+
+int clients_release_files(struct source *source, uint64_t now, struct file_chores **chores)
+{
+	struct ring_reader *reader = reader_of(source);
+
+	CLIENT_FOREACH(client, reader)
+		mappings_note_use(client->mappings, now);
+	return dsos_plan_release(reader->heap.dsos, reader->heap.options.stacks, now, chores);
 }
 
 static struct abi_area *area_of(struct source *source, uint32_t space)

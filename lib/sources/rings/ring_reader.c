@@ -538,6 +538,9 @@ static int read_rings(struct ring_reader *reader, bool patient, const struct sin
 	bool counts = block_counts_are_due(reader, now);
 
 	reader->drained = limit;
+	if (count)
+		reader->last_record = now;
+	control_page_rouse(&reader->control_page);
 	CLIENT_FOREACH(client, reader)
 		err = err ?: report_client(reader, client, since, counts, sink);
 	return err || !polled ? err : report_polled_rss(reader, sink);

@@ -60,6 +60,7 @@ struct ring_reader {
 	const struct live_view *live; /* or NULL */
 	uint64_t drained; /* events have been delivered up to here */
 	uint64_t rss, rss_time;
+	uint64_t last_record; /* when a drain last found any */
 	uint64_t counts_time; /* when block counts were last delivered */
 
 	struct merge merge;
@@ -113,6 +114,9 @@ bool client_has_exited(const struct client *client);
  */
 bool client_is_waiting(struct client *client);
 int client_serve(struct client *client);
+/* These two are operations of the source. */
+int clients_list_stacks(struct source *source, struct hashmap *in_use);
+int clients_release_files(struct source *source, uint64_t now, struct file_chores **chores);
 /* Delivers the client's end, after a drain, and frees the client. */
 int client_end(struct ring_reader *reader, struct client *client, bool by_exec,
 	       const struct sink *sink);

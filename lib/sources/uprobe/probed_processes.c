@@ -32,7 +32,7 @@ int processes_take_bypass(struct uprobe *uprobe, const struct process *known,
 	if (!process || process->is_bypassed)
 		return 0;
 	process->is_bypassed = true;
-	heap_warn_about(&uprobe->heap, process->traced.left_out, MISSING_FREES,
+	heap_warn_about(&uprobe->heap, blame_on(&process->traced), MISSING_FREES,
 			"%s has called %s(), whose frees we cannot see\n"
 			"  its objects are uncertain",
 			process_label(process->traced.pid, process->traced.program).text,

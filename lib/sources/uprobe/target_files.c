@@ -45,7 +45,8 @@ static void warn_of(struct uprobe *uprobe, enum left_out_reason whose, struct pr
 		    const char *flaw, const char *advice)
 {
 	if (!plan->is_warned_of)
-		heap_warn_of_flaw(&uprobe->heap, whose, plan->file.path, flaw, advice);
+		heap_warn_of_flaw(&uprobe->heap, (struct blame){ whose, CAUSE_UNKNOWN },
+				  plan->file.path, flaw, advice);
 	plan->is_warned_of |= !whose;
 }
 
@@ -105,7 +106,9 @@ static int take_mapping(void *context, const struct mapping *mapping, const char
 	err = plan_of_address(inventory->uprobe, inventory->mappings, inventory->pid,
 			      mapping->start, &plan);
 	if (!err && !plan && strstr(basename(mapping->path), ".so")) {
-		heap_warn_of_unreadable(&inventory->uprobe->heap, LEFT_OUT_NONE, mapping->path);
+		heap_warn_of_unreadable(&inventory->uprobe->heap,
+					(struct blame){ LEFT_OUT_NONE, CAUSE_UNKNOWN },
+					mapping->path);
 	}
 	if (err || !plan)
 		return err;
@@ -204,7 +207,8 @@ int files_add_child(struct heap_source *heap, pid_t pid)
 	if (err == -ENOMEM || !err || process_has_ended(pid))
 		return err == -ENOMEM ? err : 0;
 	process_program(pid, path, sizeof(path));
-	heap_warn_about(heap, heap_note_untraced(heap, pid, path), MISSING_PROCESS, "%s", why.text);
+	heap_warn_about(heap, (struct blame){ heap_note_untraced(heap, pid, path), pid },
+			MISSING_PROCESS, "%s", why.text);
 	return -EPERM;
 }
 
