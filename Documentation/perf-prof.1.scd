@@ -109,8 +109,9 @@ cannot serve is refused before tracing starts.
 
 *--stacks* *all*|*adaptive*
 	With *adaptive*, a call site that allocates over 2,000 objects a second and
-	frees them all young stops paying for stacks, until it has survivors.
-	Counts stay exact. Objects without a stack are shown by call site.
+	frees them young stops paying for stacks. It gets them back if it keeps one
+	object in 50, and for an eighth of the time if it keeps fewer. Counts stay
+	exact. Objects without a stack are shown by call site.
 
 *--no-kprobes*
 	Do not add the kprobes that show kfree_rcu() and bulk frees.

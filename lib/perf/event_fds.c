@@ -44,6 +44,8 @@ static int open_event_fd(struct evlist *evlist, struct cpu_buffer *buffer,
 		err = event->options.connect_bpf(event->options.cookie, place.cpu, cgroup,
 						 evsel_fd(evsel));
 	if (!err)
+		err = ARRAY_PUSH(event->ids, event->id_count, event->id_capacity, evsel_id(evsel));
+	if (!err)
 		err = hashmap_put(&evlist->by_id, evsel_id(evsel), event);
 	if (!err)
 		err = ARRAY_RESERVE(buffer->event_fds, buffer->event_fd_capacity,
@@ -65,7 +67,8 @@ int event_fds_open(struct evlist *evlist, struct cpu_buffer *buffer, struct evli
 	void *thread;
 	int err = 0;
 
-	if (!buffer->owner || event->cancelled || event->options.priority < evlist->enabled_from ||
+	if (!buffer->owner || event->cancelled_at ||
+	    event->options.priority < evlist->enabled_from ||
 	    !covers_cpu(evlist, event, buffer->cpu))
 		return 0;
 	if (!tid && follows_threads(evlist, event)) {

@@ -12,6 +12,14 @@
 #define DEFAULT_RECORD_BYTES 4096 /* a deep stack and a long raw record, or a path */
 #define MAX_THREAD_SCANS 16
 
+static void free_event(struct evlist_event *event)
+{
+	free((char *)event->options.name);
+	free((char *)event->options.filter);
+	free(event->ids);
+	free(event);
+}
+
 static struct evlist_event *add_event(struct evlist *evlist,
 				      const struct evlist_event_options *options)
 {
@@ -27,8 +35,24 @@ static struct evlist_event *add_event(struct evlist *evlist,
 	event->options.name = strdup(options->name);
 	event->options.filter = options->filter ? strdup(options->filter) : NULL;
 	if (!event->options.name || (options->filter && !event->options.filter))
-		event->cancelled = true;
-	return event->cancelled ? NULL : event;
+		event->cancelled_at = clock_now();
+	return event->cancelled_at ? NULL : event;
+}
+
+void evlist_forget_events(struct evlist *evlist, uint64_t before)
+{
+	struct evlist_event **link = &evlist->events, *event;
+
+	while ((event = *link)) {
+		if (!event->cancelled_at || event->cancelled_at >= before) {
+			link = &event->next;
+			continue;
+		}
+		*link = event->next;
+		for (size_t i = 0; i < event->id_count; i++)
+			hashmap_take(&evlist->by_id, event->ids[i]);
+		free_event(event);
+	}
 }
 
 static int subscribe_to_tasks(struct evlist *evlist)
@@ -93,9 +117,7 @@ void evlist_close(struct evlist *evlist)
 		struct evlist_event *event = evlist->events;
 
 		evlist->events = event->next;
-		free((char *)event->options.name);
-		free((char *)event->options.filter);
-		free(event);
+		free_event(event);
 	}
 	close_if_open(evlist->epoll_fd);
 	hashmap_clear(&evlist->by_id, NULL);
@@ -175,9 +197,9 @@ int evlist_subscribe(struct evlist *evlist, const struct evlist_event_options *o
 
 void evlist_unsubscribe(struct evlist *evlist, struct evlist_event *event)
 {
-	event->cancelled = true;
 	for (size_t i = 0; i < evlist->buffer_count; i++)
 		event_fds_close(&evlist->buffers[i], event);
+	event->cancelled_at = clock_now();
 }
 
 /* `pid` is 0 for the threads that the target had at the start. */

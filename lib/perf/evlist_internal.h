@@ -13,7 +13,9 @@ struct evlist_event {
 	struct perf_event_attr attr;
 	struct sample_layout layout;
 	bool no_swap; /* a dummy for each thread: see no_swap.c */
-	bool cancelled;
+	uint64_t cancelled_at; /* 0 while it is subscribed */
+	uint64_t *ids; /* of all the evsels that it has had */
+	size_t id_count, id_capacity;
 	bool has_bpf_program, warned_of_bpf;
 };
 
@@ -108,6 +110,9 @@ int cpu_buffer_reopen(struct evlist *evlist, struct cpu_buffer *buffer);
 
 /* Delivers a loss if another tool's BPF program may have dropped our samples. */
 int bpf_check(struct evlist *evlist, bool flush, const struct evlist_handler *handler);
+
+/* Frees the events that were unsubscribed before this time. Their samples must have been read. */
+void evlist_forget_events(struct evlist *evlist, uint64_t before);
 
 /* Keeps `threads` current. */
 int evlist_follow(struct evlist *evlist, const struct task_record *task);

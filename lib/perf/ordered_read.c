@@ -15,6 +15,7 @@
 #include "util/clock.h"
 
 #define SLACK (200 * MICROSECOND)
+#define LATEST_SAMPLE SECOND /* by then, no sample of a closed event is left in a ring */
 #define CPU_CHECK_PERIOD SECOND
 #define PUBLISHED_SHARE 16 /* of a ring, at a time */
 #define PREFETCH_BYTES 1024
@@ -193,5 +194,7 @@ int evlist_drain(struct evlist *evlist, bool flush, const struct evlist_handler 
 		if (evlist->buffers[i].ring.control)
 			publish(evlist, &evlist->buffers[i]);
 	}
+	if (!err)
+		evlist_forget_events(evlist, now - MIN(now, LATEST_SAMPLE));
 	return err;
 }

@@ -48,8 +48,8 @@ def finish(process):
     return usage.ru_utime + usage.ru_stime
 
 
-def system_wide(work, *options):
-    run = harness.start(*kernel.KMALLOC, *options)
+def system_wide(work, *options, command=kernel.KMALLOC):
+    run = harness.start(*command, *options)
     elapsed = run_work(work)
     run.send(signal.SIGINT)
     return Result(elapsed, finish(run.process), lost_in(run.stderr))
@@ -80,6 +80,20 @@ def perf(work):
     result.cpu += foreign(None, "perf", "kmem", "stat", "--slab", "--caller").cpu
     os.remove("perf.data")
     return result
+
+
+def default_command(title, work, at_most=None):
+    """Plain kmemleak traces the slab preset."""
+    results = measure.interleave({
+        "untraced": lambda: run_work(work),
+        "exact": lambda: system_wide(work, command=["kmemleak"]).work,
+        "adaptive": lambda: system_wide(work, "--stacks", "adaptive", command=["kmemleak"]).work,
+    })
+    untraced, exact, adaptive = results.values()
+    measure.ratio(f"{title}: kmemleak, over untraced", exact, untraced)
+    measure.ratio(f"{title}: kmemleak --stacks adaptive, over untraced", adaptive, untraced)
+    measure.show(f"{title}: what adaptive adds, over what exact tracing adds",
+                 [(a - u) / (e - u) for u, e, a in zip(untraced, exact, adaptive)], at_most=at_most)
 
 
 def compare(title, work, targets):
@@ -129,6 +143,8 @@ def bytes_per_object():
 
 def main():
     os.chdir(harness.scratch_folder())
+    default_command("churn", churn(), at_most=0.7)
+    default_command("mix", mix())
     compare("churn", churn(), {("work", "ours", "null"): 0.9, ("work", "adaptive", "null"): 0.7,
                                ("cpu", "ours", "perf"): 0.05})
     compare("mix", mix(), {})

@@ -309,10 +309,12 @@ def test_presets_keep_their_own_totals_and_start_at_the_caller():
 
 
 @pytest.mark.guest
-def test_adaptive_stacks_count_exactly_and_return_for_survivors():
+@pytest.mark.parametrize("target", ["process", "system"] if harness.IN_GUEST else ["process"])
+def test_adaptive_stacks_count_exactly_and_return_for_survivors(target):
+    """The site gains an object all the time, as one does that the whole system shares."""
     puppet = kernel.puppet()
-    run = harness.start(*KMALLOC, "--stacks", "adaptive", "--snapshot-dir",
-                        "snapshots", "-p", puppet.pid)
+    run = harness.start(*KMALLOC, "--stacks", "adaptive", "--snapshot-dir", "snapshots",
+                        *(["-p", puppet.pid] if target == "process" else []))
     kept = 0
 
     def survivors():

@@ -1,9 +1,13 @@
 /*
- * --stacks adaptive: a hot call site whose objects all die young stops paying for stacks, and
- * gets them back once it has survivors.
+ * --stacks adaptive: a hot call site whose objects die young stops paying for stacks.
  *
- * Each allocation event is subscribed twice. One subscription has no stacks, and never changes,
- * so the counts stay exact. The other has stacks, and a filter that leaves the quiet sites out.
+ * It gets them back once it gains survivors fast. But the hottest sites, such as that of every
+ * struct file, serve the whole system, and always gain a few. Those get stacks for a share of the
+ * time, which is enough to show where a slow leak comes from.
+ *
+ * Each allocation event is subscribed twice: bare for the quiet sites, and with stacks for the
+ * rest. A new subscription could miss a task's newest children, so where tasks are followed the
+ * bare one takes every site, and never changes. Either way the counts stay exact.
  */
 #pragma once
 
@@ -12,7 +16,7 @@
 
 struct adaptive;
 
-struct adaptive *adaptive_new(struct evlist *evlist);
+struct adaptive *adaptive_new(struct evlist *evlist, bool follows_tasks);
 void adaptive_free(struct adaptive *adaptive);
 
 /* Subscribes to an event that has a call_site field. Its filter and CPUs are borrowed. */

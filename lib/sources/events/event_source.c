@@ -115,7 +115,8 @@ static int open_evlist(struct event_source *src, struct error *error)
 
 	if (!err && src->options.feed)
 		return start_feed(src, error);
-	if (!err && src->options.adaptive && !(src->adaptive = adaptive_new(src->evlist)))
+	if (!err && src->options.adaptive &&
+	    !(src->adaptive = adaptive_new(src->evlist, has_tasks(src))))
 		err = -ENOMEM;
 	for (struct rule *rule = src->rules->first; rule && !err; rule = rule->next)
 		err = subscribe(src, rule, error);
