@@ -1,6 +1,7 @@
 # make            builds build/perf-prof, and installs nothing
 # make demo       sets the machine up, builds, and finds a planted leak
 # make test       sets the machine up, builds, and runs the tests; ONLY=WORD picks some
+# make check      builds and runs the same tests, and installs nothing
 # make test-extended runs those that need browsers or other runtimes, or take long
 # make test-guest runs the tests that need kprobes or modules, in QEMU
 # make bench      measures; ONLY=NAME picks a benchmark, PEER=PATH adds another perf-prof

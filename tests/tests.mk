@@ -1,4 +1,4 @@
-# The targets that test, measure and lint. Each installs what it needs first.
+# The targets that test, measure and lint. All but "check" install what they need first.
 
 programs = $(patsubst %.c,$(BUILD)/%,$(wildcard $(1)))
 UNIT_TESTS := $(call programs,tests/unit/*.c)
@@ -17,8 +17,8 @@ PYTEST := $(BUILD_PATH) $(PYTHON) -B -m pytest -c tests/pytest.ini \
 TWO_AT_A_TIME := -n 2 --dist loadfile
 REMAKE = -s $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS)) LIBPERF_DIR=$(LIBPERF_DIR)
 
-.PHONY: setup demo test test-extended test-guest bench lint format units sanitized fuzzers fuzz-programs \
-	bench-programs test-fresh arm64 test-arm64 coverage
+.PHONY: setup demo test check test-extended test-guest bench lint format units sanitized fuzzers fuzz-programs \
+	bench-programs test-fresh test-newest arm64 test-arm64 coverage
 
 $(BUILD)/tests/%.o: FILE_CFLAGS := -iquote tests
 
@@ -51,6 +51,9 @@ demo: setup
 
 test:
 	@tests/setup build test
+	@$(MAKE) -s check
+
+check:
 	@$(MAKE) $(REMAKE) all units
 	@$(PYTEST) $(TWO_AT_A_TIME) -m 'not extended' tests --ignore tests/arm64
 
@@ -93,6 +96,7 @@ SCRIPTS = $(shell grep -rlE '^\#!/bin/(ba)?sh' .ci scripts src tests)
 # Kernel modules build only against a guest's headers.
 MODULES = $(addsuffix %,$(dir $(shell find tests -name Kbuild)))
 TIDY_FILES = $(filter-out $(MODULES) $(BPF_SOURCE),$(filter %.c,$(FILES)))
+TIDY_PASSES ?= $(BUILD)/tidy-passes
 
 format:
 	clang-format -i $(FILES)
@@ -103,10 +107,13 @@ lint:
 	@clang-format --dry-run --Werror $(FILES)
 	@shellcheck $(SCRIPTS)
 	@$(PYTHON) -m flake8 tests monitors
-	@printf '%s\n' $(TIDY_FILES) | xargs -r -P$(JOBS) -I{} clang-tidy --quiet {} -- \
-		$(PROJECT_CFLAGS) $(LIBPERF_CFLAGS) -iquote tests -fno-caret-diagnostics
-	@$(if $(filter $(BPF_SOURCE),$(FILES)),clang-tidy --quiet $(BPF_SOURCE) -- $(BPF_CFLAGS) \
-		-fno-caret-diagnostics)
+	@$(if $(TIDY_FILES),ls -S $(TIDY_FILES),true) | xargs -r -P$(JOBS) -I{} tests/tidy $(TIDY_PASSES) {} \
+		$(PROJECT_CFLAGS) $(LIBPERF_CFLAGS) -iquote tests
+	@$(if $(filter $(BPF_SOURCE),$(FILES)),tests/tidy $(TIDY_PASSES) $(BPF_SOURCE) $(BPF_CFLAGS))
+
+# The newest compiler, headers and libraries find what the next releases would.
+test-newest:
+	@tests/release/build-in testing $(BUILD)/testing
 
 test-fresh:
 	@tests/setup fresh

@@ -19,7 +19,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [test, test-extended, lint, test-guest, test-arm64]
+        target: [test, test-extended, lint, test-guest, test-arm64, test-newest]
     container:
       image: debian:12
       options: --privileged --pid=host

@@ -119,6 +119,15 @@ def test_make_names_what_is_missing_and_installs_nothing():
     assert "make setup" in built.stderr
 
 
+def test_make_names_a_library_that_is_too_old_before_it_compiles():
+    Path("libbpf.pc").write_text("Name: libbpf\nDescription: Ubuntu 22.04's\nVersion: 0.5.0\n")
+    built = subprocess.run(["make", "-C", harness.ROOT, f"BUILD={Path.cwd()}"], text=True,
+                           env={"PATH": os.environ["PATH"], "PKG_CONFIG_PATH": Path.cwd()},
+                           capture_output=True)
+    assert built.returncode and "needs libbpf 1.0 or later, and this is 0.5.0" in built.stderr
+    assert not list(Path.cwd().rglob("*.o"))
+
+
 @pytest.mark.parametrize("release, command", [
     ("ID=ubuntu\nID_LIKE=debian", "apt-get install -y libtraceevent-dev libelf-dev libdw-dev"),
     ("ID=fedora", "dnf install -y libtraceevent-devel elfutils-libelf-devel elfutils-devel"),
