@@ -382,6 +382,12 @@ For *kmemleak* and *heap*.
 	size, or a time from the start. The default is *end*, and *peak-rss* for a
 	memlog log. A peak has no verdicts.
 
+*--measure* *live*|*allocations*|*allocated*|*temporary*
+	What stacks are ranked and drawn by: live bytes, calls, all bytes ever
+	allocated, or objects that were freed before their thread's next allocation.
+	The last three add each stack's usual lifetime, and a snapshot has them only
+	if its run had one of them. The gate still judges what is live.
+
 *--by* *stack*|*owner*|*library*|*comm*|*process*|*cache*
 	How to group the text. An owner is a stack's first call in the user's code.
 	A process has its pid and arguments, and a slab cache its change in

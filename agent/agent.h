@@ -57,6 +57,9 @@ struct agent_thread {
 	uint32_t ignoring; /* calls of __lsan_disable() that are still in force */
 
 	uint64_t random;
+	/* After a sample, this holds until_sample, which is 0 so that we see the next allocation.
+	 */
+	uint64_t held_back;
 	uint64_t last_time;
 	uint32_t serial; /* the process in which the next three fields were set */
 	uint32_t tid;

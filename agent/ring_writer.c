@@ -177,7 +177,7 @@ INLINE void publish(struct abi_area *area, const struct hook_call *call, struct 
 	uint32_t head;
 
 	if (!reserve(area, &slot)) {
-		if (what.kind != ABI_RSS)
+		if (what.kind != ABI_RSS && what.kind != ABI_UNSAMPLED)
 			atomic_fetch_add(call ? &area->lost_allocations : &area->lost_frees, 1);
 		return;
 	}
@@ -271,6 +271,27 @@ void record_ignored(const void *address)
 			(struct occurrence){ ABI_IGNORE, .address = (uintptr_t)address });
 }
 
+/*
+ * A block is temporary if it is freed before its thread's next allocation. So the tracer must hear
+ * of the allocation that follows a sample, even if that is no sample itself.
+ */
+static __attribute__((noinline)) bool is_sampled(struct abi_area *area, size_t size)
+{
+	uint64_t left = self.held_back;
+
+	self.held_back = 0;
+	if (size < left) {
+		self.until_sample = left - size;
+		publish(area, NULL, (struct occurrence){ ABI_UNSAMPLED });
+		return false;
+	}
+	if (!sample_take(size, control->sample_interval))
+		return false;
+	self.held_back = self.until_sample;
+	self.until_sample = 0;
+	return true;
+}
+
 void record_allocation(const struct hook_call *call, const void *block, size_t size)
 {
 	struct abi_area *area = enter();
@@ -282,7 +303,7 @@ void record_allocation(const struct hook_call *call, const void *block, size_t s
 		return;
 	}
 	if (sampling) {
-		if (!sample_take(size, control->sample_interval))
+		if (!is_sampled(area, size))
 			return;
 		sample_remember(block);
 	}

@@ -48,6 +48,9 @@ enum event_kind {
 	/* All processes so far were the system's tools, and are taken back with all their objects.
 	 */
 	EVENT_RESTART,
+	/* Thread `tid` has followed a sampled allocation in `space` with one that is not sampled.
+	 */
+	EVENT_UNSAMPLED,
 	EVENT_KINDS,
 	EVENT_SAMPLE = EVENT_KINDS /* any other event, with a stack and a payload; never recorded */
 };

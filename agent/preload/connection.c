@@ -261,7 +261,7 @@ bool connection_await(_Atomic uint32_t *futex, uint32_t value)
 /* A child attaches at once, before it can enter a sandbox that hides the socket. */
 static void attach_child(void)
 {
-	self.random = self.until_sample = 0;
+	self.random = self.until_sample = self.held_back = 0;
 	connection_area();
 }
 

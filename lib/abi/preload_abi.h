@@ -217,6 +217,7 @@ enum abi_kind {
 	ABI_MOVE_TO, /* ... and a map, which counts only if the old range did */
 	ABI_RSS,
 	ABI_IGNORE, /* the program says that the block which contains the address is no leak */
+	ABI_UNSAMPLED, /* the thread has followed a sampled allocation with one that is not */
 	ABI_KINDS
 };
 

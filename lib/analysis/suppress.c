@@ -133,21 +133,21 @@ struct suppress_pass {
 };
 
 /* Adds to the count of a pattern. A snapshot may come with counts of its own. */
-static int count(struct suppress_pass *pass, const char *pattern, bool built_in, struct tally tally)
+static int count(struct suppress_pass *pass, struct suppressed part)
 {
 	for (size_t i = 0; i < pass->count; i++) {
 		struct suppressed *entry = &pass->entries[i];
 
-		if (entry->built_in == built_in && !strcmp(entry->pattern, pattern)) {
-			tally_add(&entry->matched, tally);
+		if (entry->built_in == part.built_in && !strcmp(entry->pattern, part.pattern)) {
+			tally_add(&entry->matched, part.matched);
+			churn_add(&entry->churn, &part.churn);
 			return 0;
 		}
 	}
-	pattern = arena_string(pass->profile->arena, pattern);
-	if (!pattern)
+	part.pattern = arena_string(pass->profile->arena, part.pattern);
+	if (!part.pattern)
 		return -ENOMEM;
-	return ARRAY_PUSH(pass->entries, pass->count, pass->capacity,
-			  (struct suppressed){ pattern, built_in, tally });
+	return ARRAY_PUSH(pass->entries, pass->count, pass->capacity, part);
 }
 
 /* Why a row is left out of the report. */
@@ -174,14 +174,15 @@ static int find_reason(struct suppress_pass *pass, const struct row *row,
 		       struct suppress_reason *reason)
 {
 	const struct stack *stack = row->stack;
+	bool is_empty = tally_empty(row->live) && tally_empty(row->before);
 	struct valgrind_outcome valgrind;
 	const char *what;
 	size_t first;
 	int err;
 
 	*reason = (struct suppress_reason){ 0 };
-	/* A row with nothing live hides nothing, and shows that the stack was seen. */
-	if ((tally_empty(row->live) && tally_empty(row->before)) || stack->detail == STACK_OVERFLOW)
+	/* Unless it has churn to hide, a row with nothing live stays to show that it was seen. */
+	if ((is_empty && !pass->profile->origin.measures) || stack->detail == STACK_OVERFLOW)
 		return 0;
 	err = stack_filter_match(&pass->filter, stack, &first);
 	if (err)
@@ -190,6 +191,9 @@ static int find_reason(struct suppress_pass *pass, const struct row *row,
 		reason->pattern = pass->filter.patterns[first];
 		return 0;
 	}
+	/* The other rules are about blocks that are left. */
+	if (is_empty)
+		return 0;
 	valgrind = valgrind_judge(&pass->valgrind, row);
 	if (valgrind.hidden_by)
 		reason->pattern = valgrind.hidden_by->label;
@@ -251,6 +255,16 @@ static int drop_objects(struct suppress_pass *pass)
 	return 0;
 }
 
+static struct suppressed suppressed_of(const struct profile *profile, const struct row *row,
+				       const struct suppress_reason *reason)
+{
+	struct suppressed entry = { reason->pattern, reason->built_in, row->live };
+
+	if (profile->origin.measures)
+		entry.churn = row->churn;
+	return entry;
+}
+
 static int suppress_rows(struct suppress_pass *pass)
 {
 	struct profile *profile = pass->profile;
@@ -267,7 +281,7 @@ static int suppress_rows(struct suppress_pass *pass)
 			row->evidence.excuse = reason.excuse;
 		if (!reason.pattern)
 			profile->rows[kept++] = *row;
-		else if (count(pass, reason.pattern, reason.built_in, row->live) ||
+		else if (count(pass, suppressed_of(profile, row, &reason)) ||
 			 hashmap_put(&pass->dropped, (uintptr_t)row->stack, pass))
 			return -ENOMEM;
 	}
@@ -293,12 +307,9 @@ int profile_suppress(struct profile *profile, const struct suppressions *list)
 	int err = 0;
 
 	for (size_t i = 0; !err && i < list->count; i++)
-		err = count(&pass, list->patterns[i], false, (struct tally){ 0 });
-	for (size_t i = 0; !err && i < profile->suppressed_count; i++) {
-		const struct suppressed *old = &profile->suppressed[i];
-
-		err = count(&pass, old->pattern, old->built_in, old->matched);
-	}
+		err = count(&pass, (struct suppressed){ list->patterns[i] });
+	for (size_t i = 0; !err && i < profile->suppressed_count; i++)
+		err = count(&pass, profile->suppressed[i]);
 	if (!err)
 		err = survey_direct_leaks(&pass);
 	if (!err)

@@ -20,6 +20,7 @@ static int begin(struct matcher *matcher, const struct matcher_options *options)
 	matcher->deferred_since = UINT64_MAX;
 	matcher->annotations.stacks = options->stacks;
 	matcher->totals.remembers = options->moment != MOMENT_END;
+	matcher->totals.counts_churn = options->counts_churn;
 	matcher->growth = timed ? growth_new(options->origin.started) : NULL;
 	if (live_init(&matcher->live, options->keep_payloads, options->max_memory))
 		return -ENOMEM;
@@ -41,6 +42,7 @@ static void release_objects(struct matcher *matcher)
 {
 	live_release(&matcher->live);
 	hashmap_clear(&matcher->remapping, NULL);
+	hashmap_clear(&matcher->candidates.others, NULL);
 	hashmap_clear(&matcher->uncertain_spaces, NULL);
 	hashmap_clear(&matcher->runtime_states, NULL);
 	hashmap_clear(&matcher->found_caches, NULL);
@@ -200,7 +202,7 @@ static bool counts_references(const struct matcher *matcher)
 
 static uint64_t thread_of(const struct event *event)
 {
-	return (uint64_t)event->space << 32 | event->tid;
+	return thread_key(event->space, event->tid);
 }
 
 static int take_alloc(struct matcher *matcher, const struct event *event)
@@ -426,6 +428,8 @@ static int take_other(struct matcher *matcher, const struct event *event)
 		return 0;
 	case EVENT_RESTART:
 		return restart(matcher);
+	case EVENT_UNSAMPLED:
+		return candidates_put(&matcher->candidates, event->space, event->tid, NULL);
 	case EVENT_BLOCK_COUNT:
 		return older_blocks_take(matcher, event);
 	case EVENT_CACHE_FOUND:

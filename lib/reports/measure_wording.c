@@ -3,7 +3,11 @@
 
 #include <inttypes.h>
 
+#include "util/clock.h"
 #include "util/units.h"
+
+#define ROUND_LIFETIME (10 * MICROSECOND)
+_Static_assert(ROUND_LIFETIME > SHORTEST_LIFETIME, "the shortest lifetimes are not told apart");
 
 static const struct measure_words words[MEASURES] = {
 	[MEASURE_ALLOCATIONS] = { "allocation", "allocations", "allocations", "ALLOCATIONS", "",
@@ -36,7 +40,7 @@ struct wording wording_median(const struct lifetime *lifetime)
 {
 	if (!lifetime->freed)
 		return wording_make("%s", lifetime->unfreed ? "not freed" : "");
-	if (lifetime->median <= SHORTEST_LIFETIME)
+	if (lifetime->median < ROUND_LIFETIME)
 		return wording_make("under 10 us");
 	return wording_make("%s", units_time(lifetime->median).text);
 }

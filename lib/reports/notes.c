@@ -8,6 +8,7 @@
 #include "analysis/census/holdings.h"
 #include "analysis/short_name.h"
 #include "measure_wording.h"
+#include "util/base.h"
 #include "util/units.h"
 
 #define MAX_ITEM 80
@@ -164,18 +165,33 @@ static struct wording describe_tally(const struct note_context *context, struct 
 	return text;
 }
 
-/* The notes give what the measure itself does not. */
+/* People get on one line what the measure itself does not give. */
+static struct wording describe_churn(const struct note_context *context, const struct churn *churn)
+{
+	const struct profile *profile = context->profile;
+	struct wording text = describe_tally(context, churn->allocated);
+	double share =
+		100 * (double)churn->temporary.objects / (double)MAX(churn->allocated.objects, 1);
+
+	if (profile->difference || !(profile->origin.measures & measure_bit(MEASURE_TEMPORARY)))
+		return text;
+	/* Only all objects make 100%, and only none make 0%. */
+	if (share > 0 && share < 100)
+		share = MAX(0.1, MIN(share, 99.9));
+	wording_add(&text, ", %.*f%% temporary", share > 0 && share < 100, share);
+	return text;
+}
+
 static void add_churn_notes(struct notes *notes, const struct note_context *context,
 			    const struct row *row)
 {
-	const struct profile *profile = context->profile;
-	struct wording lifetime = wording_lifetime(profile, row, context->audience);
-	bool is_temporary = profile->measure == MEASURE_TEMPORARY;
+	struct wording lifetime = wording_lifetime(context->profile, row, context->audience);
 
-	if (is_temporary || (context->audience == FOR_PEOPLE && !profile_weighs_bytes(profile) &&
-			     profile->origin.traits & ORIGIN_SIZES))
+	if (context->audience == FOR_PEOPLE)
+		*add_note(notes, "allocated") = describe_churn(context, &row->churn);
+	else if (context->profile->measure == MEASURE_TEMPORARY)
 		*add_note(notes, "allocated") = describe_tally(context, row->churn.allocated);
-	if (!is_temporary && !tally_empty(row->churn.temporary))
+	else if (!tally_empty(row->churn.temporary))
 		*add_note(notes, "temporary") = describe_tally(context, row->churn.temporary);
 	if (lifetime.text[0])
 		*add_note(notes, "lifetime") = lifetime;

@@ -31,18 +31,29 @@ enum { LINE_FUNCTION = 1, LINE_NUMBER };
 enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_FILE = 4 };
 /* clang-format on */
 
-#define DEFAULT_TYPES 4
-static const char *const sample_types[][2] = {
-	{ "alloc_objects", "count" },	  { "alloc_space", "bytes" },
-	{ "inuse_objects", "count" },	  { "inuse_space", "bytes" },
-	{ "uncertain_objects", "count" }, { "uncertain_space", "bytes" },
+/* Each kind of tally makes two types of sample. */
+enum sample_kind {
+	KIND_ALLOCATED,
+	KIND_IN_USE,
+	KIND_UNCERTAIN,
+	KIND_TEMPORARY,
+	SAMPLE_KINDS
+};
+
+static const struct {
+	const char *objects, *bytes;
+} sample_types[SAMPLE_KINDS] = {
+	[KIND_ALLOCATED] = { "alloc_objects", "alloc_space" },
+	[KIND_IN_USE] = { "inuse_objects", "inuse_space" },
+	[KIND_UNCERTAIN] = { "uncertain_objects", "uncertain_space" },
+	[KIND_TEMPORARY] = { "temporary_objects", "temporary_space" },
 };
 
 struct encoder {
 	const struct profile *profile;
 	struct buffer whole;
 	struct string_table strings, frames, modules, functions;
-	size_t type_count;
+	bool has_kind[SAMPLE_KINDS];
 	bool several_spaces;
 };
 
@@ -157,7 +168,8 @@ static void put_sample(struct encoder *encoder, const struct row *row)
 {
 	const struct tally none = { 0 };
 	const struct tally tallies[] = { row->churn.allocated, row->uncertainty ? none : row->live,
-					 row->uncertainty ? row->live : none };
+					 row->uncertainty ? row->live : none,
+					 row->churn.temporary };
 	const struct stack *stack = row->stack;
 	struct buffer sample = { 0 }, packed = { 0 };
 
@@ -167,7 +179,9 @@ static void put_sample(struct encoder *encoder, const struct row *row)
 	if (encoder->several_spaces || !stack->depth)
 		buffer_put_varint(&packed, space_location_id(encoder, stack->space));
 	put_message(&sample, SAMPLE_LOCATION, &packed);
-	for (size_t i = 0; i < ARRAY_SIZE(tallies) && 2 * i < encoder->type_count; i++) {
+	for (size_t i = 0; i < SAMPLE_KINDS; i++) {
+		if (!encoder->has_kind[i])
+			continue;
 		buffer_put_varint(&packed, (uint64_t)tallies[i].objects);
 		buffer_put_varint(&packed, (uint64_t)tallies[i].bytes);
 	}
@@ -183,18 +197,32 @@ static void put_sample(struct encoder *encoder, const struct row *row)
 	put_message(&encoder->whole, PROFILE_SAMPLE, &sample);
 }
 
-static void put_header(struct encoder *encoder)
+static const char *default_type(const struct profile *profile, enum measure_kind measure)
+{
+	if (measure == MEASURE_TEMPORARY)
+		return sample_types[KIND_TEMPORARY].objects;
+	if (measure == MEASURE_ALLOCATIONS)
+		return sample_types[KIND_ALLOCATED].objects;
+	if (measure == MEASURE_ALLOCATED)
+		return sample_types[KIND_ALLOCATED].bytes;
+	return profile_weighs_bytes(profile) ? sample_types[KIND_IN_USE].bytes :
+					       sample_types[KIND_IN_USE].objects;
+}
+
+static void put_header(struct encoder *encoder, enum measure_kind measure)
 {
 	const struct profile *profile = encoder->profile;
 	const struct origin *origin = &profile->origin;
 	struct caveats caveats = wording_caveats(profile);
 	struct buffer *whole = &encoder->whole;
 
-	for (size_t i = 0; i < encoder->type_count; i++)
-		put_pair(encoder, whole, PROFILE_SAMPLE_TYPE, sample_types[i][0],
-			 sample_types[i][1]);
-	put_text(encoder, whole, PROFILE_DEFAULT_TYPE,
-		 origin->traits & ORIGIN_SIZES ? "inuse_space" : "inuse_objects");
+	for (size_t i = 0; i < SAMPLE_KINDS; i++) {
+		if (!encoder->has_kind[i])
+			continue;
+		put_pair(encoder, whole, PROFILE_SAMPLE_TYPE, sample_types[i].objects, "count");
+		put_pair(encoder, whole, PROFILE_SAMPLE_TYPE, sample_types[i].bytes, "bytes");
+	}
+	put_text(encoder, whole, PROFILE_DEFAULT_TYPE, default_type(profile, measure));
 	put_pair(encoder, whole, PROFILE_PERIOD_TYPE, "space", "bytes");
 	put_number(whole, PROFILE_PERIOD, MAX(origin->sample_interval, 1));
 	if (origin->wall_offset)
@@ -245,24 +273,27 @@ static int write_gzip(const struct buffer *message, FILE *out)
 	return result == Z_STREAM_END ? 0 : -ENOMEM;
 }
 
-int report_pprof(const struct profile *profile, const struct view *view UNUSED, FILE *out)
+int report_pprof(const struct profile *profile, const struct view *view, FILE *out)
 {
-	struct encoder encoder = { profile, .type_count = DEFAULT_TYPES,
+	struct encoder encoder = { profile,
+				   .has_kind = { [KIND_ALLOCATED] = true, [KIND_IN_USE] = true },
 				   .several_spaces = profile_totals(profile).count > 1 };
 	struct string_table *string_tables[] = { &encoder.strings, &encoder.frames,
 						 &encoder.modules, &encoder.functions };
 	int err;
 
-	for (size_t i = 0; i < profile->row_count; i++) {
-		if (profile->rows[i].uncertainty)
-			encoder.type_count = ARRAY_SIZE(sample_types);
-	}
+	for (size_t i = 0; i < profile->row_count; i++)
+		encoder.has_kind[KIND_UNCERTAIN] |=
+			profile->rows[i].uncertainty != UNCERTAINTY_NONE;
+	encoder.has_kind[KIND_TEMPORARY] =
+		profile->origin.measures & measure_bit(MEASURE_TEMPORARY);
 	string_table_text(&encoder.strings, "");
-	put_header(&encoder);
+	put_header(&encoder, view->measure);
 	for (size_t i = 0; i < profile->row_count; i++) {
 		const struct row *row = &profile->rows[i];
 
-		if (!tally_empty(row->live) || !tally_empty(row->churn.allocated))
+		if (!tally_empty(row->live) || !tally_empty(row->churn.allocated) ||
+		    !tally_empty(row->churn.temporary))
 			put_sample(&encoder, row);
 	}
 	put_strings(&encoder);

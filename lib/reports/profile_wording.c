@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "frame.h"
+#include "measure_wording.h"
 #include "model/calls.h"
 #include "util/base.h"
 #include "util/units.h"
@@ -36,6 +37,8 @@ const char *wording_nothing_live(const struct profile *profile)
 
 	if (profile->difference)
 		return "Nothing changed.";
+	if (profile->measure)
+		return measure_words_of(profile)->nothing;
 	if (is_heap && profile->moment != MOMENT_END)
 		return "No traced block was live then.";
 	if (profile->memory[MEMORY_BEFORE])
@@ -95,6 +98,8 @@ struct wording wording_title(const struct profile *profile)
 {
 	struct wording moment = wording_moment(profile);
 
+	if (profile->measure)
+		return wording_measure_title(profile);
 	if (profile->origin.traits & ORIGIN_EVENTS)
 		return wording_make("Events by stack");
 	if (profile_is_census(profile))
@@ -186,13 +191,18 @@ struct wording wording_only(const struct profile *profile)
 			    list_patterns(profile, false).text);
 }
 
+static const char *sought(const struct profile *profile)
+{
+	return profile->measure ? "allocations" : "leaks";
+}
+
 struct wording wording_incomplete(const struct profile *profile)
 {
 	struct wording wording = { "" };
 
 	if (!profile_is_incomplete(profile))
 		return wording;
-	wording_add(&wording, "the evidence is incomplete, so leaks may be missing");
+	wording_add(&wording, "the evidence is incomplete, so %s may be missing", sought(profile));
 	wording_add_missing(&wording, profile);
 	return wording;
 }
@@ -246,12 +256,13 @@ struct caveats wording_limits(const struct profile *profile)
 			    "no allocation was seen, so this report proves nothing");
 	if (counts->lost_allocations)
 		wording_add(&caveats.items[caveats.count++],
-			    "%" PRIu64 " allocation events were lost, so leaks may be missing",
-			    counts->lost_allocations);
+			    "%" PRIu64 " allocation events were lost, so %s may be missing",
+			    counts->lost_allocations, sought(profile));
 	if (counts->lost_frees)
 		wording_add(&caveats.items[caveats.count++],
-			    "%" PRIu64 " free events were lost, so what was live then is uncertain",
-			    counts->lost_frees);
+			    "%" PRIu64 " free events were lost, so %s", counts->lost_frees,
+			    profile->measure ? "lifetimes and temporaries are inexact" :
+					       "what was live then is uncertain");
 	if (profile_is_incomplete(profile))
 		caveats.items[caveats.count++] = wording_incomplete(profile);
 	if (profile->origin.sample_interval)
@@ -312,6 +323,7 @@ struct wording wording_side(const struct profile *difference, bool after)
 		if (totals.count > 1)
 			wording_add(&wording, " of %s", space_traits[totals.spaces[i].kind].name);
 	}
-	wording_add(&wording, " live");
+	wording_add(&wording, "%s",
+		    difference->measure ? measure_words_of(difference)->after_weight : " live");
 	return wording;
 }

@@ -19,6 +19,7 @@ enum style {
 struct view {
 	enum grouping by;
 	enum style style;
+	enum measure_kind measure;
 	uint64_t top; /* entries in each list of the text; 0 for its default */
 	uint64_t copies; /* how many copies of the workload to divide by; or 0 */
 	struct owner_rules owners;

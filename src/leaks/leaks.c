@@ -65,6 +65,7 @@ static int start(struct run *run, struct error *error)
 		.max_memory = run->max_memory,
 		.keep_payloads = leaks->list_objects,
 		.folds_ended = housekeeping_folds_ended(leaks),
+		.counts_churn = needs->request.churn,
 		.moment = needs->moment,
 		.moment_time = needs->moment_time,
 	});

@@ -41,6 +41,7 @@ struct output {
 static const char *const groupings[] = { "stack",   "owner", "library", "comm",
 					 "process", "cache", NULL };
 static const char *const styles[] = { "leak", "size-count", "brief", NULL };
+static const char *const measures[] = { "live", "allocations", "allocated", "temporary", NULL };
 static const char *const moments[] = {
 	[MOMENT_END] = "end",
 	[MOMENT_PEAK] = "peak",
@@ -50,6 +51,8 @@ static const char *const moments[] = {
 static const struct option_spec show_specs[] = {
 	{ "at", 0, OPTION_TEXT, FIELD(at), "end|peak|peak-rss|TIME",
 	  "the moment to report; a time counts from the start" },
+	{ "measure", 0, OPTION_CHOICE, FIELD(view.measure), NULL,
+	  "what stacks are ranked and drawn by", measures },
 	{ "by", 0, OPTION_CHOICE, FIELD(view.by), NULL, "how to group the text", groupings },
 	{ "top", 0, OPTION_NUMBER, FIELD(view.top), "K", "print only the first K of each list",
 	  .min = 1 },
@@ -108,6 +111,30 @@ static const char *object_option(const struct output *output)
 	return show->view.by == BY_PROCESS ? "--by process" : NULL;
 }
 
+/* Churn is counted for each stack as a whole. The list of --csv does not depend on the measure. */
+static int check_measure(const struct show_options *show, struct error *error)
+{
+	const struct {
+		bool asked;
+		const char *option;
+	} conflicts[] = {
+		{ show->than != 0, "--than" },
+		{ show->view.comms, "--comm" },
+		{ show->view.by == BY_COMM, "--by comm" },
+		{ show->view.by == BY_PROCESS, "--by process" },
+	};
+
+	for (size_t i = 0; show->view.measure && i < ARRAY_SIZE(conflicts); i++) {
+		if (conflicts[i].asked)
+			return error_usage(
+				error,
+				"%s needs single objects, and --measure %s keeps only totals by stack\n"
+				"  leave one of them out",
+				conflicts[i].option, measures[show->view.measure]);
+	}
+	return 0;
+}
+
 static bool at_a_peak(const struct output_needs *needs)
 {
 	return needs->moment == MOMENT_PEAK || needs->moment == MOMENT_PEAK_RSS;
@@ -129,9 +156,10 @@ static int compute_needs(struct output *output, struct error *error)
 	needs->request.comm_totals = show->view.comms || show->view.by == BY_COMM;
 	needs->request.objects = writers_needs(output->writers).objects;
 	needs->request.dead_stacks = writers_needs(output->writers).dead_stacks || only->count;
+	needs->request.churn = show->view.measure != MEASURE_LIVE;
 	needs->request.min_age = show->than;
 	needs->stacks = writers_needs(output->writers).stacks || show->view.by == BY_OWNER ||
-			show->view.by == BY_LIBRARY || only->count;
+			show->view.by == BY_LIBRARY || only->count || needs->request.churn;
 	needs->comms = needs->request.comm_totals || needs->request.objects;
 	needs->gates_on_verdicts = gate_verdict(&output->gate) != VERDICT_RETAINED;
 	needs->gates_on_unreachable = gate_verdict(&output->gate) == VERDICT_UNREACHABLE;
@@ -161,7 +189,7 @@ static int compute_needs(struct output *output, struct error *error)
 	if (show->view.by != BY_STACK && show->view.style != STYLE_LEAK)
 		return error_usage(error, "--style %s lists stacks, so it cannot go with --by %s",
 				   styles[show->view.style], groupings[show->view.by]);
-	return 0;
+	return check_measure(show, error);
 }
 
 static int read_suppressions(struct output *output, const char *path, struct error *error)
@@ -293,6 +321,8 @@ static int admit_census(struct output *output, const struct origin *origin, stru
 		const char *option, *lack;
 	} refusals[] = {
 		{ show->view.by != BY_STACK, "--by", "knows only what holds a block" },
+		{ show->view.measure != MEASURE_LIVE, "--measure",
+		  "sees only what is in memory now" },
 		{ show->at != NULL, "--at", "is of one moment" },
 		{ show->than != 0, "--than", "does not know the age of a block" },
 		{ show->view.comms, "--comm", "does not know who allocated a block" },
@@ -316,6 +346,35 @@ static int admit_census(struct output *output, const struct origin *origin, stru
 			"  write leak:PATTERN with the name of a type or a root");
 	output->has_admitted_census = true;
 	return 0;
+}
+
+static int admit_measure(enum measure_kind measure, const struct origin *origin,
+			 struct error *error)
+{
+	uint32_t served = origin_measures(origin);
+	const char *lack = "the allocations that were freed again",
+		   *advice = "leave the option out";
+
+	if (!measure || served & measure_bit(measure))
+		return 0;
+	if (!served && origin->traits & ORIGIN_TIMES) {
+		advice =
+			"give --measure to the run that writes the snapshot, or report its --record file";
+	} else if (served && measure == MEASURE_ALLOCATED) {
+		lack = "sizes";
+		advice = "give each --alloc event a size=, or use --measure allocations";
+	} else if (served && measure == MEASURE_ALLOCATIONS) {
+		lack = "the number of allocations between its samples";
+		advice = "use --measure allocated";
+	} else if (served) {
+		lack = "the order of all allocations in each thread";
+		advice = origin->sample_interval && origin->traits & ORIGIN_TIMES ?
+				 "trace without --sample, or use --measure allocations" :
+				 "use --measure allocated";
+	}
+	return error_usage(error,
+			   "--measure %s needs %s, which this %s capture does not have\n  %s",
+			   measures[measure], lack, origin->tool, advice);
 }
 
 int output_admit(struct output *output, const struct origin *origin, bool list_objects,
@@ -343,6 +402,8 @@ int output_admit(struct output *output, const struct origin *origin, bool list_o
 
 	if (origin->traits & ORIGIN_HOLDER_PATHS && admit_census(output, origin, error))
 		return -EINVAL;
+	if (admit_measure(view->measure, origin, error))
+		return -EINVAL;
 	for (size_t i = 0; i < ARRAY_SIZE(requirements); i++) {
 		if (requirements[i].asked && !(origin->traits & requirements[i].any_of))
 			return error_usage(error,
@@ -361,7 +422,7 @@ int output_admit(struct output *output, const struct origin *origin, bool list_o
 	if (output->show.style < 0)
 		view->style = default_style(output, origin, list_objects);
 	view->list_objects = list_objects && origin->traits & ORIGIN_OBJECTS && !at_a_peak(needs) &&
-			     view->by == BY_STACK && view->style == STYLE_LEAK;
+			     view->by == BY_STACK && view->style == STYLE_LEAK && !view->measure;
 	needs->request.objects |= view->list_objects;
 	if (output->gate.baseline && baseline_admit(&output->baseline, origin, error))
 		return -EINVAL;

@@ -9,6 +9,7 @@
 #include "cli/console.h"
 #include "formats/snapshot.h"
 #include "graphviz.h"
+#include "model/measured.h"
 #include "output.h"
 #include "util/base.h"
 #include "util/outfile.h"
@@ -49,6 +50,7 @@ static const struct file_format {
 	const char *suffix; /* added to that path */
 	bool addresses; /* it holds them even where every frame has a name */
 	report_fn *write;
+	bool is_drawn; /* it shows what --measure counts, in place of what is live */
 	/* A format that depends on the file's name has these two in place of `write`. */
 	int (*check)(const char *path, struct error *error);
 	int (*write_as)(const char *path, const struct profile *profile, const struct view *view,
@@ -56,13 +58,13 @@ static const struct file_format {
 } formats[] = {
 	{ FIELD(json), "", true, write_snapshot },
 	{ FIELD(csv), "", true, report_csv },
-	{ FIELD(flame_graph), ".folded", false, report_folded },
-	{ FIELD(flame_graph), ".svg", false, report_flame_graph },
-	{ FIELD(html), "", false, report_html },
+	{ FIELD(flame_graph), ".folded", false, report_folded, true },
+	{ FIELD(flame_graph), ".svg", false, report_flame_graph, true },
+	{ FIELD(html), "", false, report_html, true },
 	{ FIELD(junit), "", false, report_junit },
 	{ FIELD(suppressions), "", false, report_suppressions },
 	{ FIELD(pprof), "", false, report_pprof },
-	{ FIELD(call_graph), "", false, NULL, graphviz_check, graphviz_write },
+	{ FIELD(call_graph), "", false, NULL, true, graphviz_check, graphviz_write },
 };
 
 struct writers {
@@ -236,25 +238,49 @@ static int write_file(const struct file_format *format, const char *path,
 	return err;
 }
 
+/* The gate judges what is live, whatever is measured. So unless it has passed, that follows. */
+static int write_final_text(struct writers *writers, const struct profile *profile,
+			    const struct profile *measured, const struct profile *change,
+			    const struct view *view, struct error *error)
+{
+	if (measured) {
+		int err = writers_write_text(writers, measured, NULL, view, error);
+
+		if (err || !view->gate)
+			return err;
+		fputs("NOTE: the gate judges what is left allocated, and not what --measure counts\n",
+		      writers->text.stream);
+		if (view->gate->outcome == GATE_PASSED)
+			return outfile_publish(&writers->text, error);
+		fputc('\n', writers->text.stream);
+	}
+	return writers_write_text(writers, profile, change, view, error);
+}
+
 int writers_write(struct writers *writers, const struct profile *profile,
 		  const struct profile *change, const struct view *view, struct error *error)
 {
-	int first = writers->text.stream ?
-			    writers_write_text(writers, profile, change, view, error) :
-			    0;
+	struct profile *measured = view->measure ? profile_measured(profile, view->measure) : NULL;
+	int first = 0;
 
+	if (view->measure && !measured)
+		return -ENOMEM;
+	if (writers->text.stream)
+		first = write_final_text(writers, profile, measured, change, view, error);
 	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
 		struct error later = { 0 };
 		int err;
 
 		if (!writers->paths[i])
 			continue;
-		err = write_file(&formats[i], writers->paths[i], profile, view,
+		err = write_file(&formats[i], writers->paths[i],
+				 measured && formats[i].is_drawn ? measured : profile, view,
 				 first ? &later : error);
 		if (first && err)
 			log_printf(&console_log, "%s", later.text[0] ? later.text : strerror(-err));
 		if (!first)
 			first = err;
 	}
+	profile_free(measured);
 	return first;
 }

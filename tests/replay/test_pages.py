@@ -443,3 +443,26 @@ def test_the_controls_of_the_picture_cover_no_text_in_a_narrow_window(browser):
               .map(({ top, bottom, right }) => [top, bottom, innerWidth - right])"""))
     assert len(edges) > 5 and all(room >= 0 for _, _, room in edges)
     assert all(upper[1] <= lower[0] + 1 for upper, lower in zip(edges, edges[1:]))
+
+
+def test_the_page_of_a_measure_ranks_by_it_and_has_the_others(browser):
+    def churned(stack, calls, size, temporary, median):
+        return row(stack, 0, 0, allocated={"bytes": size, "objects": calls},
+                   temporary={"bytes": 0, "objects": temporary},
+                   lifetime={"freed": calls, "unfreed": 0, "median_ns": median})
+
+    rows = [churned("malloc < read_file < main", 10, 1 << 30, 0, 5 * 10 ** 6),
+            churned("malloc < format < log < main", 2000, 2048, 1500, 8192),
+            churned("malloc < format < main", 1990, 1024, 0, SECOND), row("leak", 5)]
+    write("in.json", rows, origin={"measures": ["allocations", "allocated", "temporary"]})
+    show(browser, "out.html", "report", "in.json", "--measure", "allocations")
+    assert listed(browser) == ["format", "format", "read_file"]
+    assert browser.texts("#stacks td.number")[:4] == ["2,000", "2.0 KB", "1,500", "under 10 us"]
+    assert browser.texts("#owners-heap td")[:2] == ["3,990 allocations", "format"]
+    assert paste(browser, ["log"]) == {"log": (1, "2,000 allocations, 50.0%")}
+    assert not re.search("leak|live|not freed", browser.find("body").text)
+    assert paste(browser, ["main"])["main"][0] == 3
+    browser.find("#stacks th:nth-child(4) button").click()
+    assert browser.texts("#stacks td:nth-child(4)") == ["1.0 s", "5.0 ms", "under 10 us"]
+    show(browser, "out.html", "report", "in.json", "--measure", "allocated")
+    assert browser.box("read_file (1.0 GB, 100.0%)") and listed(browser)[0] == "read_file"

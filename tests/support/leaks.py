@@ -2,7 +2,7 @@
 import re
 from dataclasses import dataclass, field
 
-HEADING = re.compile(r"(Leak of|Possibly freed:|Change of|Uncertain change of) (?:about )?"
+HEADING = re.compile(r"(Leak of|Total of|Possibly freed:|Change of|Uncertain change of) (?:about )?"
                      r"(?:([-+]?\d+) bytes(?: in)? )?(?:([-+]?\d+) objects )?allocated from:")
 BASELINE = "\nSINCE THE BASELINE:\n"
 SPACE = re.compile(r"SPACE (\w+): ")
@@ -33,8 +33,8 @@ def parse(text):
     leaks, current, space = [], None, None
     for line in text.partition(BASELINE)[0].splitlines():
         if heading := HEADING.match(line):
-            current = Leak(heading[1] in ("Leak of", "Change of"), int(heading[2] or 0),
-                           int(heading[3] or 0), space)
+            current = Leak(heading[1] in ("Leak of", "Total of", "Change of"),
+                           int(heading[2] or 0), int(heading[3] or 0), space)
             leaks.append(current)
         elif not line.startswith("    "):
             current = None

@@ -89,6 +89,7 @@ static void fill_event(struct tape *tape, struct event *event, const char *text)
 	case EVENT_SCAN:
 	case EVENT_ALLOCATIONS_END:
 	case EVENT_EXITING:
+	case EVENT_UNSAMPLED:
 	case EVENT_RESTART:
 		break;
 	case EVENT_GAP:

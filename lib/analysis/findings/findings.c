@@ -59,8 +59,11 @@ bool findings_include(enum finding_kind kind, const struct profile *profile,
 		return judgement_blames(gate, row);
 	if (row->uncertainty || tally_empty(row->live))
 		return false;
-	if (profile->difference)
+	/* Less churn is what one hopes to see after a change, so that is shown too. */
+	if (profile->difference && !profile->measure)
 		return profile_weight(profile, row->live) > 0;
+	if (profile->difference)
+		return profile_weight(profile, row->live) != 0;
 	return kind == FINDINGS_LIVE || is_suspect(profile, gate, row);
 }
 

@@ -103,7 +103,7 @@ class Page {
     const { title, facts, compared, spaces, caveats } = this.data;
     byId("title").textContent = title;
     byId("stacks-title").textContent = this.words.heading;
-    byId("filter").placeholder = this.words.filter;
+    byId("filter").placeholder = this.data.measure ? "Function, file:line or library" : this.words.filter;
     byId("filter").ariaLabel = `Filter the ${this.words.rows}`;
     // A control is shown only where it has something to choose from.
     byId("space").parentNode.hidden = !this.severalSpaces;
@@ -123,7 +123,8 @@ class Page {
       make(card, "p", { class: "quiet" }, space.tally);
       // Blocks move between the paths of two censuses, so sums of gains and losses say little.
       for (const state of ["unreachable", "growing", ...this.data.census ? [] : ["grew", "shrank"]]) {
-        const rows = this.data.rows.filter((row) => row.space === space.name && row.state === state);
+        const rows = this.data.rows.filter((row) => row.space === space.name &&
+          (row.state === state || (!this.data.difference && row.verdicts?.includes(state))));
         const sum = this.weight(rows.reduce((total, row) => total + row.weight, 0));
         if (rows.length) make(card, "span", { class: `badge ${state}` }, `${sum} ${state}`);
       }

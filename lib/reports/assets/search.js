@@ -84,8 +84,8 @@ function contains(text, part) {
 // A search is made of terms. A term is a set of calls and of labels, and a stack must have one
 // member of each term. A label is a word for the whole stack, such as its verdict.
 class StackSearch {
-  // `labelsOf(stack)` gives further labels.
-  constructor(data, labelsOf = () => []) {
+  // `notesOf(stack)` gives further labels, of which a part matches only if nothing else does.
+  constructor(data, notesOf = () => []) {
     this.data = data;
     this.calls = data.calls.map((call) => {
       const name = data.names[call.name], short = data.labels[call.name] ?? name;
@@ -95,10 +95,11 @@ class StackSearch {
                text: `${name} ${short} ${sourceLocation(call)}`.toLowerCase() };
     });
     this.stacks = data.stacks;
+    this.keywords = new Set(this.stacks.flatMap((stack) => this.ownLabels(stack)));
     for (const stack of this.stacks) {
       stack.before ??= 0;
       stack.calls = stack.calls.map((index) => this.calls[index]);
-      stack.labels = [...this.ownLabels(stack), ...labelsOf(stack)];
+      stack.labels = [...this.ownLabels(stack), ...notesOf(stack)];
     }
     this.labels = [...new Set(this.stacks.flatMap((stack) => stack.labels))];
     this.wholes = this.sums(this.stacks);
@@ -116,6 +117,11 @@ class StackSearch {
     return new Set([...this.calls.filter(callTest), ...this.labels.filter(labelTest)]);
   }
 
+  loosely(callTest, labelTest) {
+    const term = this.term(callTest, (label) => this.keywords.has(label) && labelTest(label));
+    return term.size ? term : this.term(() => false, labelTest);
+  }
+
   // What has this very name, or else this label, or else is the call that the text describes.
   exactly(text) {
     const frame = withoutAddress(text), forms = [...new Set([frame, withoutFolder(frame)])];
@@ -130,8 +136,7 @@ class StackSearch {
   // What has the text anywhere in it. A name that was cut short has an ellipsis.
   partly(text) {
     const part = text.toLowerCase().replace(/^\.\.\.(?=.)|(?<=.)(\.\.\.|…)$/g, "");
-    return this.term((call) => contains(call.text, part),
-                     (label) => contains(label.toLowerCase(), part));
+    return this.loosely((call) => contains(call.text, part), (label) => contains(label.toLowerCase(), part));
   }
 
   exactlyOrPartly(text) {
@@ -192,7 +197,7 @@ class StackSearch {
     }
     if (!pattern) return new Map();
     const test = (label) => pattern.test(label);
-    return this.having([this.term((call) => test(call.text) || call.names.some(test), test)]);
+    return this.having([this.loosely((call) => test(call.text) || call.names.some(test), test)]);
   }
 
   // Returns the `hits`, as having() does, and a `hint` if a whole name has hidden other matches.

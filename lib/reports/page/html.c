@@ -245,7 +245,7 @@ static int print_data(const struct html_page *page, struct flame *flame)
 	err = flame_print_data(flame, &page->view->owners, page->out);
 	fputs(",\n\"tables\":", page->out);
 	if (!err)
-		err = html_tables_print(profile, page->out);
+		err = html_tables_print(profile, &page->view->owners, page->out);
 	fputc('}', page->out);
 	return err;
 }

@@ -6,6 +6,7 @@
 
 #include "analysis/caches.h"
 #include "analysis/group.h"
+#include "analysis/short_name.h"
 #include "reports/account.h"
 #include "reports/census/census_wording.h"
 #include "reports/census/kernel_wording.h"
@@ -14,7 +15,7 @@
 #include "util/units.h"
 
 #define MAX_HOLDINGS 12 /* of each kind */
-#define MAX_PROCESSES 1000
+#define MAX_GROUPS 1000
 #define TEXTS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
 struct html_tables {
@@ -208,6 +209,40 @@ static int print_caches(struct html_tables *tables)
 	return err;
 }
 
+static void end_groups(const struct html_tables *tables, const struct groups *groups,
+		       const char *by)
+{
+	struct wording more = { "" };
+
+	if (groups->count > MAX_GROUPS)
+		wording_add(&more, "%zu more are listed by --by %s --top %zu.",
+			    groups->count - MAX_GROUPS, by, groups->count);
+	end_long_table(tables, more.text);
+}
+
+/* A function that allocates much is often spread over many stacks, none of which is large. */
+static int print_owners(struct html_tables *tables, const struct space_total *space,
+			const struct owner_rules *rules)
+{
+	const char *name = space_traits[space->kind].name;
+	struct groups groups;
+	int err = groups_make(&groups, tables->profile, space, BY_OWNER, rules);
+
+	begin_table(tables, wording_make("owners-%s", name).text,
+		    wording_make("Owners (%s)", name).text,
+		    TEXTS(tables->profile->difference ? "Change" : "In all", "Function"));
+	for (size_t i = 0; !err && i < MIN(groups.count, MAX_GROUPS); i++) {
+		const struct group *group = &groups.items[i];
+		struct label shortened;
+
+		add_row(tables, TEXTS(wording_each(tables->profile, group->live, 0).text,
+				      short_name(group->name, true, &shortened)));
+	}
+	end_groups(tables, &groups, "owner");
+	groups_release(&groups);
+	return err;
+}
+
 static bool has_processes(const struct space_total *space)
 {
 	for (size_t i = 0; i < space->certain_rows; i++) {
@@ -220,13 +255,12 @@ static bool has_processes(const struct space_total *space)
 static int print_processes(struct html_tables *tables, const struct space_total *space)
 {
 	const char *name = space_traits[space->kind].name;
-	struct wording more = { "" };
 	struct groups groups;
 	int err = groups_make(&groups, tables->profile, space, BY_PROCESS, NULL);
 
 	begin_table(tables, wording_make("processes-%s", name).text,
 		    wording_make("Processes (%s)", name).text, TEXTS("Live", "pid", "Arguments"));
-	for (size_t i = 0; !err && i < MIN(groups.count, MAX_PROCESSES); i++) {
+	for (size_t i = 0; !err && i < MIN(groups.count, MAX_GROUPS); i++) {
 		const struct group *group = &groups.items[i];
 		struct wording pid = { "" };
 
@@ -236,15 +270,12 @@ static int print_processes(struct html_tables *tables, const struct space_total 
 		add_row(tables, TEXTS(wording_each(tables->profile, group->live, 0).text, pid.text,
 				      group->name));
 	}
-	if (groups.count > MAX_PROCESSES)
-		wording_add(&more, "%zu more are listed by --by process --top %zu.",
-			    groups.count - MAX_PROCESSES, groups.count);
-	end_long_table(tables, more.text);
+	end_groups(tables, &groups, "process");
 	groups_release(&groups);
 	return err;
 }
 
-int html_tables_print(const struct profile *profile, FILE *out)
+int html_tables_print(const struct profile *profile, const struct owner_rules *rules, FILE *out)
 {
 	struct html_tables tables = { profile, .out = out };
 	struct totals totals = profile_totals(profile);
@@ -264,7 +295,9 @@ int html_tables_print(const struct profile *profile, FILE *out)
 		err = print_caches(&tables);
 	}
 	for (size_t i = 0; !err && i < totals.count; i++) {
-		if (has_processes(&totals.spaces[i]))
+		if (profile->measure && totals.spaces[i].row_count)
+			err = print_owners(&tables, &totals.spaces[i], rules);
+		else if (has_processes(&totals.spaces[i]))
 			err = print_processes(&tables, &totals.spaces[i]);
 	}
 	fputc(']', out);

@@ -3,7 +3,8 @@
 
 #include <stdio.h>
 
+#include "analysis/owner.h"
 #include "profile.h"
 
 /* Prints a JSON array of the tables that the profile has. Returns 0 or -ENOMEM. */
-int html_tables_print(const struct profile *profile, FILE *out);
+int html_tables_print(const struct profile *profile, const struct owner_rules *rules, FILE *out);

@@ -8,6 +8,7 @@
 #include "analysis/findings/finding_churn.h"
 #include "analysis/short_name.h"
 #include "call_lines.h"
+#include "reports/measure_wording.h"
 #include "util/base.h"
 
 #define GAP "  "
@@ -66,7 +67,18 @@ static void print_first_line(struct screen *screen, const struct profile *profil
 		screen_printf(screen, " (%s)", space_traits[finding->row->stack->space].name);
 	screen_printf(screen, GAP);
 	print_owner(screen, &finding->owner);
-	screen_end_line(screen);
+}
+
+/* A finding that has no room for its notes still tells how long its objects live. */
+static void print_lifetime(struct screen *screen, const struct finding *finding)
+{
+	struct churn churn = finding_churn(finding, false);
+	struct wording median = wording_median(&churn.lifetime);
+
+	if (churn.lifetime.unfreed > churn.lifetime.freed)
+		screen_printf(screen, GAP "%snot freed", churn.lifetime.freed ? "mostly " : "");
+	else if (median.text[0])
+		screen_printf(screen, GAP "lived %s", median.text);
 }
 
 static struct wording *add_note(struct notes *notes, const char *label)
@@ -197,6 +209,9 @@ int brief_findings_print(struct screen *screen, const struct note_context *conte
 		if (i <= detailed)
 			screen_end_line(screen);
 		print_first_line(screen, profile, shown[i].finding, with_space);
+		if (i >= detailed && profile->measure)
+			print_lifetime(screen, shown[i].finding);
+		screen_end_line(screen);
 		if (i < detailed)
 			print_details(screen, profile, &shown[i]);
 	}

@@ -6,8 +6,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "brief_measure.h"
 #include "model/totals.h"
 #include "reports/frame.h"
+#include "reports/measure_wording.h"
 #include "reports/notes.h"
 #include "reports/view.h"
 #include "reports/wording.h"
@@ -50,7 +52,8 @@ static void print_preamble(const struct text_page *page)
 		wording_add(&moment, " (--at %" PRIu64 "ns)",
 			    profile->time - profile->origin.started);
 	if (moment.text[0])
-		fprintf(page->out, "What was live %s:\n\n", moment.text);
+		fprintf(page->out, "%s %s:\n\n", profile->measure ? "As counted" : "What was live",
+			moment.text);
 }
 
 static int print_object(const struct text_page *page, const struct object *object)
@@ -166,6 +169,8 @@ static void print_heading(const struct text_page *page, const struct row *row)
 	}
 	if (is_census && !profile->difference)
 		opening = census_opening(row);
+	if (profile->measure && !profile->difference)
+		opening = "Total of";
 	fprintf(page->out, "%s%s %s %s:%s\n", colour_code(page, BOLD), opening,
 		wording_live(profile, row->live).text,
 		is_census ? "on this path" : "allocated from", colour_code(page, PLAIN));
@@ -252,9 +257,10 @@ static void print_rows(const struct text_page *page, const struct space_total *s
 static void print_total(const struct text_page *page, const struct space_total *space)
 {
 	const struct profile *profile = page->profile;
+	const char *state = profile->difference ? "in all" : "live";
 
 	fprintf(page->out, "%s %s", wording_live(profile, space->certain).text,
-		profile->difference ? "in all" : "live");
+		profile->measure ? measure_words_of(profile)->after_tally : state);
 	if (!tally_empty(space->uncertain))
 		fprintf(page->out, ", and %s possibly freed",
 			wording_live(profile, space->uncertain).text);
@@ -270,6 +276,8 @@ static int print_space(const struct text_page *page, const struct space_total *s
 	const char *title = profile->difference ? "DIFFERENCE" : whole;
 	bool listed = view->list_objects && profile->object_count;
 
+	if (profile->measure && !profile->difference)
+		title = measure_words_of(profile)->report;
 	if (view->by != BY_STACK)
 		return report_groups(profile, space, view, page->out);
 	if (listed &&
@@ -349,6 +357,8 @@ int report_text(const struct profile *profile, const struct view *view, FILE *ou
 
 	if (view->style == STYLE_BRIEF && profile_is_census(profile))
 		return report_census(profile, view, out);
+	if (view->style == STYLE_BRIEF && profile->measure)
+		return report_brief_measure(profile, view, out);
 	if (view->style == STYLE_BRIEF)
 		return report_brief(profile, view, out);
 	print_preamble(&page);

@@ -19,6 +19,7 @@ static int describe(struct heap_source *heap)
 		.target = options->name,
 		.traits = ORIGIN_SIZES | ORIGIN_COUNTS | ORIGIN_OBJECTS | ORIGIN_TIMES |
 			  ORIGIN_VERDICTS | ORIGIN_PROCESSES | ORIGIN_RUNTIME_BLOCKS |
+			  (options->sample_interval ? ORIGIN_UNSAMPLED_EVENTS : 0) |
 			  (options->wants_rss ? ORIGIN_RSS : 0) |
 			  (options->wants_comms ? ORIGIN_COMMS : 0),
 		.spaces = 1U << SPACE_HEAP | (options->wants_mmap ? 1U << SPACE_MMAP : 0),

@@ -53,6 +53,7 @@ static const struct meaning {
 	[ABI_MOVE_FROM] = { EVENT_FREE, SPACE_MMAP, EVENT_REMAP },
 	[ABI_RSS] = { EVENT_RSS, SPACE_HEAP },
 	[ABI_IGNORE] = { EVENT_IGNORED, SPACE_HEAP },
+	[ABI_UNSAMPLED] = { EVENT_UNSAMPLED, SPACE_HEAP },
 };
 
 int ring_reader_init(struct ring_reader *reader)
