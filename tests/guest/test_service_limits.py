@@ -83,7 +83,7 @@ def test_a_kernel_that_cannot_be_sampled_gives_its_account():
     assert service.metric("kernel_memory_bytes", target="kernel") == total
     assert service.metric("kernel_cache_bytes", cache="dentry") > 0
     assert service.metric("target_traced", target="kernel") == 0
-    assert "since it cannot be sampled" in service.stderr
+    assert re.search(r"since it cannot be sampled: .*(\n .*)*CAP_BPF", service.stderr)
     assert b"dentry" in service.get("/report", target="kernel")
     service.stop()
     assert "RAM" in findings_of(service.snapshots("kernel")[-1])
@@ -96,7 +96,8 @@ def test_a_leak_in_the_kernel_is_sampled_and_served_with_no_address():
 
     subprocess.run(["insmod", MODULES / "sampled/sampled.ko"], check=True)
     try:
-        service = Service("--kernel").await_state("kernel", "traced")
+        service = Service("--kernel").await_metric("target_update_timestamp_seconds")
+        assert service.metric("target_traced", target="kernel") == 1, service.stderr
         wait_for(leak_and_look, "the leak")
         profile = gzip.decompress(service.get("/debug/pprof/heap", target="kernel"))
         assert b"sampled_leak" in profile and not re.search(rb"\xff{4}\x01", profile)
