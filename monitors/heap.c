@@ -113,6 +113,7 @@ static struct engine_options options_for(struct run *run, enum engine engine)
 		.stack_copy = heap->stack_copy,
 		.max_overhead = heap->max_overhead,
 		.children = heap->children,
+		.takes_any = run->needs.takes_any,
 		.wants_mmap = heap->mmap,
 		.wants_rss = run->needs.rss,
 		.wants_comms = run->needs.comms,

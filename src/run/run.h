@@ -22,6 +22,7 @@ struct run_needs {
 	struct option_list debug_dirs;
 	const struct suppressions *suppressions;
 	bool stacks, comms, rss, caches, processes;
+	bool takes_any; /* The run may go on without those of its processes that are declined. */
 };
 
 struct run {

@@ -3,6 +3,7 @@ import gzip
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -246,3 +247,12 @@ def test_what_ended_children_have_left_is_neither_in_use_nor_a_leak(name):
     raw = subprocess.check_output(["go", "tool", "pprof", "-raw", "heap.pb.gz"], text=True)
     allocated, in_use = map(int, re.search(r"^ +\d+ +(\d+) +\d+ +(\d+):", raw, re.M).groups())
     assert allocated >= 60e6 and in_use < 3e6
+
+
+@pytest.mark.extended
+def test_a_server_is_traced_although_its_wrapper_is_declined(name):
+    shutil.copy(harness.workload("service-server.c"), f"{name}-real")
+    start_server(name, "wrap", f"./{name}-real", "leak", flags=("-static", "-s"))
+    service = Service("--name", f"{name}*").await_leak(name)
+    assert service.metric("incomplete", target=name) == 1
+    assert "is not traced in full: it is statically linked" in service.stderr

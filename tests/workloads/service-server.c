@@ -10,6 +10,7 @@
  * jit      does that from code that no file holds, and prints the address of that code
  * daemon   leaves the work to a child, and exits at SIGUSR1
  * worker   leaves the work to a child, and starts another whenever that has ended
+ * wrap     runs the words that follow as a command, and waits for it
  * forks    starts 50 children a second, each of which leaves 1 MB as it exits
  */
 #include <signal.h>
@@ -102,12 +103,14 @@ static void become_daemon(void)
 		_exit(0);
 }
 
-int main(int argc __attribute__((unused)), char **argv)
+int main(int argc, char **argv)
 {
 	bool has_cache = has_word(argv, "cache"), leaks = has_word(argv, "leak");
 	bool forks = has_word(argv, "forks");
 	caller_fn *caller;
 
+	if (argc > 2 && !strcmp(argv[1], "wrap"))
+		return fork() ? wait(NULL) : execv(argv[2], argv + 2);
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	caller = has_word(argv, "jit") ? make_caller() : call_plainly;
 	if (has_cache)

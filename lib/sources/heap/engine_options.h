@@ -19,5 +19,6 @@ struct engine_options {
 	uint64_t stack_copy; /* how many bytes a uprobe copies; 0 for the default */
 	uint64_t max_overhead; /* the percentage that uprobes may take; 0 for no limit */
 	bool children; /* also attach to the descendants that exist already */
+	bool takes_any; /* it is enough to attach to one of the pids; the others get a warning */
 	bool wants_mmap, wants_rss, wants_comms, wants_scan;
 };

@@ -1,4 +1,5 @@
 /* The inject engine as a source. lib/abi/inject_abi.h says how the two sides talk. */
+#include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -28,6 +29,28 @@ static int refuse(pid_t pid, int err, const struct error *why, struct error *err
 			 why->text, strchr(why->text, '\n') ? "" : "\n" INJECT_ADVICE);
 }
 
+/* If no process can be traced, this fails as the first has. Otherwise a failure is a warning. */
+static int attach_any(struct inject *inject, struct error *error)
+{
+	const struct id_list *pids = &inject->reader.heap.target.pids;
+	struct error *whys = calloc(pids->count, sizeof(*whys));
+	int *failures = calloc(pids->count, sizeof(*failures));
+	int err = whys && failures ? 0 : -ENOMEM;
+	size_t attached = 0;
+
+	for (size_t i = 0; !err && i < pids->count; i++) {
+		failures[i] = injection_attach(inject, pids->ids[i], false, &whys[i]);
+		attached += !failures[i];
+	}
+	if (!err && !attached)
+		err = refuse(pids->ids[0], failures[0], &whys[0], error);
+	for (size_t i = 0; !err && i < pids->count; i++)
+		err = warn_untraced(inject, pids->ids[i], failures[i], &whys[i]);
+	free(whys);
+	free(failures);
+	return err;
+}
+
 static int attach_all(struct inject *inject, struct error *error)
 {
 	struct error why;
@@ -39,7 +62,7 @@ static int attach_all(struct inject *inject, struct error *error)
 		if (err)
 			return refuse(pid, err, &why, error);
 	}
-	return children_attach(inject);
+	return 0;
 }
 
 static int start(struct source *source, pid_t child, const struct live_view *live,
@@ -62,7 +85,10 @@ static int start(struct source *source, pid_t child, const struct live_view *liv
 	set_holding(inject, false);
 	err = control_page_start(&inject->reader.control_page, error);
 	if (!err && !child)
-		err = attach_all(inject, error);
+		err = inject->reader.heap.options.takes_any ? attach_any(inject, error) :
+							      attach_all(inject, error);
+	if (!err && !child)
+		err = children_attach(inject);
 	inject->is_starting = false;
 	if (err || !child)
 		return err;

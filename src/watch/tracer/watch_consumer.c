@@ -58,6 +58,7 @@ static int open_watching(struct run *run, struct error *error)
 	int err = leaks_consumer.open(run, error);
 
 	watching->monitor = container_of(run->monitor, const struct watch_monitor, monitor);
+	run->needs.takes_any = true;
 	return err;
 }
 
@@ -80,9 +81,13 @@ static int take(struct run *run, const struct event *event)
 {
 	struct watching *watching = run->state;
 
+	/* The source may doze after a death, and the snapshot must not wait for that to end. */
+	if (event->kind == EVENT_EXIT)
+		run->ends.next_poll = 0;
 	if (event->kind != EVENT_ENDING)
 		return leaks_consumer.take(run, event);
 	notable_ends_take(&watching->ends, event);
+	run->next_tick = 0;
 	return 0;
 }
 
