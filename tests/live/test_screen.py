@@ -59,3 +59,8 @@ def test_a_lost_structure_and_a_lost_cycle_are_one_finding_each():
     assert "held by" not in harness.run("report", "json").stdout
     text = screen("cycle")
     assert text.startswith("1 finding") and "in 40 objects" in text and place("the link") in text
+
+
+def test_a_lost_cycle_ranks_by_its_size():
+    text = screen("two-bugs cycle", "--only", "merge", "--only", "lose_cycle")
+    assert re.findall(r"^unreachable .* in (\d+) objects", text, re.M) == ["40", "10"]

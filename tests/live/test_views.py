@@ -117,7 +117,8 @@ def test_the_brief_report_of_cxx_opens_with_the_line_to_change():
     lines = text.splitlines()
     assert lines[4] == ("live  30.5 KB in 30 objects  core::log_in(int)  "
                         + line_of("owners.cc", "sessions[number]"))
-    assert re.match(rf"    \|- core::log_in +{line_of('owners.cc', 'the largest')} +29.3 KB", lines[6])
+    assert lines[6].split()[1:5] == ["core::log_in", line_of("owners.cc", "the largest"),
+                                     "29.3", "KB"]
 
 
 @pytest.mark.extended

@@ -63,7 +63,8 @@ def test_the_command_for_pprof_works():
 @pytest.mark.extended
 def test_the_command_for_jemalloc_works():
     harness.need(shutil.which("jeprof"), "jeprof")
-    two_bugs(LD_PRELOAD="libjemalloc.so.2", MALLOC_CONF="prof:true,prof_final:true,lg_prof_sample:0")
+    two_bugs(LD_PRELOAD="libjemalloc.so.2",
+             MALLOC_CONF="prof:true,prof_final:true,lg_prof_sample:0")
     (path,) = Path().glob("*.heap")
     assert convert(path, "a heap profile of jemalloc's", workload("screen-cases.c")) == [640, 320]
 

@@ -115,12 +115,26 @@ static void find_container(struct finding *finding, const struct owner_rules *ru
 		finding->container = walk.current.call;
 }
 
+static bool is_all_indirect(const struct row *row)
+{
+	return row->evidence.indirect.objects == row->live.objects;
+}
+
+/* A cycle is another bug than a lost pointer, even if one constructor has made both. */
+static bool is_cycle(const struct finding *finding)
+{
+	return finding->verdict == VERDICT_UNREACHABLE && is_all_indirect(finding->row) &&
+	       finding->row->holder.step_count;
+}
+
 static int compare_kinds(const struct finding *a, const struct finding *b)
 {
 	int order = COMPARE(a->row->stack->space, b->row->stack->space);
 
 	if (!order)
 		order = COMPARE(a->verdict, b->verdict);
+	if (!order)
+		order = COMPARE(is_cycle(a), is_cycle(b));
 	return order ? order : name_compare(a->row->stack->cache, b->row->stack->cache);
 }
 
@@ -156,6 +170,13 @@ static int64_t running_weight(const struct profile *profile, const struct findin
 	return profile_weight(profile, running);
 }
 
+/* This happens only where no scan has told the heads of lost structures.
+ */
+static bool may_be_part(const struct finding *finding)
+{
+	return finding_is_indirect(finding) && !is_cycle(finding);
+}
+
 static int by_rank(const void *left, const void *right, void *context)
 {
 	const struct profile *profile = context;
@@ -166,7 +187,7 @@ static int by_rank(const void *left, const void *right, void *context)
 		order = COMPARE(b->verdict, a->verdict);
 	/* Where a lost structure starts is the line to change, and its parts follow from that. */
 	if (!order)
-		order = COMPARE(finding_is_indirect(a), finding_is_indirect(b));
+		order = COMPARE(may_be_part(a), may_be_part(b));
 	if (!order && a->verdict == VERDICT_RETAINED && !profile->difference)
 		order = COMPARE(running_weight(profile, b), running_weight(profile, a));
 	if (!order)
@@ -232,11 +253,6 @@ static bool is_lost(const struct findings *findings, const struct profile *profi
 {
 	return row->verdicts & VERDICT_UNREACHABLE &&
 	       findings_include(findings->kind, profile, gate, row);
-}
-
-static bool is_all_indirect(const struct row *row)
-{
-	return row->evidence.indirect.objects == row->live.objects;
 }
 
 /* Gives each row of a lost structure's parts the row that heads it, if that is shown too. */
