@@ -66,6 +66,8 @@ enum event_flag {
 	/* The kernel names this allocation's cache, and merges no other cache with it. */
 	EVENT_OWN_CACHE = 1 << 5,
 	EVENT_RECLAIMABLE = 1 << 6, /* the cache in `cache` or `cache_found` is reclaimable */
+	/* The reason in `missing` stays on the record, but its cause has ended. */
+	EVENT_CAUSE_ENDED = 1 << 7,
 };
 
 /* The `until` of the gap that a failed run ends with. */

@@ -314,6 +314,7 @@ struct profile {
 	/* Under any other than MEASURE_LIVE, a row's `live` and `before` are what that counts. */
 	enum measure_kind measure;
 	uint32_t missing; /* a missing_bit() for each reason why evidence is missing */
+	uint32_t missing_over; /* those of them whose causes have ended; no gate heeds this */
 
 	struct row *rows;
 	size_t row_count, row_capacity;
@@ -395,6 +396,12 @@ static inline bool origin_is_kernel_census(const struct origin *origin)
 static inline bool profile_is_incomplete(const struct profile *profile)
 {
 	return profile->missing & ~missing_bit(MISSING_DEFAULT_SCAN);
+}
+
+/* Tells whether such a reason has a cause that goes on. */
+static inline bool profile_has_blind_spot(const struct profile *profile)
+{
+	return profile->missing & ~profile->missing_over & ~missing_bit(MISSING_DEFAULT_SCAN);
 }
 
 /* Gives a row a copy of the holder. Its root and its stacks are borrowed. */

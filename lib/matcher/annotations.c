@@ -173,11 +173,14 @@ static int take_warning(struct annotations *annotations, const char *borrowed)
 /* A reason from a later release still keeps a gate from passing, and cannot be withdrawn. */
 static int take_missing(struct annotations *annotations, const struct event *event)
 {
-	if (event->missing.reason < MISSING_REASONS)
+	if (event->missing.reason < MISSING_REASONS) {
 		missing_update(&annotations->missing, event->missing.reason,
 			       !event->missing.withdrawn);
-	else
+		missing_update(&annotations->missing_over, event->missing.reason,
+			       event->flags & EVENT_CAUSE_ENDED);
+	} else {
 		annotations->missing |= missing_bit(MISSING_UNKNOWN);
+	}
 	return event->missing.text ? take_warning(annotations, event->missing.text) : 0;
 }
 
@@ -215,6 +218,7 @@ int annotations_apply(const struct annotations *annotations, const struct profil
 	for (size_t i = 0; i < annotations->warnings.count; i++)
 		profile->warnings[profile->warning_count++] = annotations->warnings.items[i];
 	profile->missing |= annotations->missing;
+	profile->missing_over = annotations->missing_over;
 	if (annotations->left_out_count) {
 		profile->left_out =
 			arena_copy(profile->arena, annotations->left_out,

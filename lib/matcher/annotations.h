@@ -23,7 +23,7 @@ struct annotations {
 	struct id_map warnings; /* their texts, each once */
 	int64_t memory[MEMORY_PARTS];
 	const char *program; /* as in a profile */
-	uint32_t missing; /* as in a profile */
+	uint32_t missing, missing_over; /* as in a profile */
 };
 
 /* A process has a space of its own, unless the objects are the kernel's. */

@@ -47,6 +47,7 @@ static void release_objects(struct matcher *matcher)
 	hashmap_clear(&matcher->runtime_states, NULL);
 	hashmap_clear(&matcher->found_caches, NULL);
 	stack_totals_release(&matcher->totals);
+	remains_release(&matcher->remains);
 	growth_free(matcher->growth);
 	turnover_free(matcher->turnover);
 }
@@ -425,7 +426,7 @@ static int take_other(struct matcher *matcher, const struct event *event)
 	case EVENT_EXIT:
 	case EVENT_SCAN:
 		sweep_space(matcher, event);
-		return 0;
+		return event->kind == EVENT_EXIT ? remains_note_exit(matcher, event) : 0;
 	case EVENT_RESTART:
 		return restart(matcher);
 	case EVENT_UNSAMPLED:

@@ -18,7 +18,7 @@ void mappings_note_use(const struct mappings *mappings, uint64_t now);
  * is NULL if there is nothing to do.
  */
 int dsos_plan_release(struct dsos *dsos, const struct stack_table *stacks, uint64_t now,
-		      struct file_chores **chores);
+		      struct file_chores **result);
 /* Does the work, and frees the list. */
 void file_chores_do(struct file_chores *chores);
 void file_chores_free(struct file_chores *chores);

@@ -24,6 +24,7 @@ struct run_log {
 	uint32_t missing; /* These reasons hold now. */
 	size_t delivered;
 	uint32_t delivered_missing; /* These reasons hold by the events so far. */
+	uint32_t delivered_over; /* By those events, the causes of these have ended. */
 };
 
 static int print_later(void *text, struct error *error UNUSED)
@@ -119,7 +120,10 @@ static int deliver_missing(struct run *run, enum missing_reason reason, bool hol
 			       .kind = EVENT_MISSING,
 			       .missing = { .reason = reason, .withdrawn = !holds, .text = text } };
 
+	if (holds && run->source->missing_over & missing_bit(reason))
+		event.flags = EVENT_CAUSE_ENDED;
 	missing_update(&run->log->delivered_missing, reason, holds);
+	missing_update(&run->log->delivered_over, reason, event.flags);
 	return run_take(run, &event);
 }
 
@@ -137,7 +141,7 @@ static int deliver_warning(struct run *run, const struct kept_warning *warning)
 int run_log_deliver(struct run *run)
 {
 	struct run_log *log = run->log;
-	uint32_t missing;
+	uint32_t missing, changed;
 	size_t count;
 	int err = 0;
 
@@ -147,9 +151,12 @@ int run_log_deliver(struct run *run)
 	pthread_mutex_unlock(&log->lock);
 	while (!err && log->delivered < count)
 		err = deliver_warning(run, &log->kept[log->delivered++]);
-	/* A reason may have been withdrawn, or have come with no warning that we have kept. */
+	/* A reason may have been withdrawn, be over, or have come with no warning that we have
+	 * kept. */
+	changed = missing ^ log->delivered_missing;
+	changed |= (missing & run->source->missing_over) ^ log->delivered_over;
 	for (enum missing_reason reason = 0; !err && reason < MISSING_REASONS; reason++) {
-		if ((missing ^ log->delivered_missing) & missing_bit(reason))
+		if (changed & missing_bit(reason))
 			err = deliver_missing(run, reason, missing & missing_bit(reason), NULL);
 	}
 	return err;

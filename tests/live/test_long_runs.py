@@ -47,6 +47,15 @@ def attached(*options):
     return target, harness.start("heap", "-p", target.pid, "--json", "out.json", *options)
 
 
+def test_the_blocks_of_ended_children_are_kept_as_sums():
+    target, tracer = attached()
+    target.order("children 20 1000")
+    wait_until(lambda: objects_kept(tracer) < 64 * 10, "the blocks to be folded")
+    tracer.stop()
+    assert [(row["bytes"], row["objects"]) for row in rows_of("out.json", "leave_behind")] == [
+        (20 * 1000 * 100, 20 * 1000)]
+
+
 @pytest.mark.extended
 def test_ever_new_stacks_do_not_crowd_out_a_later_leak():
     """At this cap, the table has room for about 25,000 stacks."""
@@ -110,3 +119,26 @@ def test_an_idle_tracer_dozes_and_misses_nothing():
     assert live_bytes("out.json", "leak") == 100 * 10000
     assert live_bytes("out.json", "leave_behind") == pytest.approx(2 * 1000 * 100, rel=0.1)
     assert not json.loads(Path("out.json").read_text()).get("missing")
+
+
+def is_incomplete():
+    found = re.search(r"^perf_prof_incomplete\S* (\d)", Path("out.prom").read_text(), re.M)
+    return found[1] == "1"
+
+
+def test_a_blind_spot_ends_with_its_cause_and_the_gate_remembers_it():
+    target = server(program_called(made_up_name()))
+    target.order("worker")
+    tracer = harness.start("heap", "-p", target.pid, "--metrics", "out.prom", "-i", 50,
+                           "--fail-on", "retained")
+    target.order("stacks 1")
+    wait_until(lambda: Path("out.prom").exists() and is_incomplete(), "the worker to be missed")
+    target.order("dismiss")
+    wait_until(lambda: not is_incomplete(), "the first blind spot to end")
+    stripped = program_called(made_up_name(), "-static", "-s")
+    for _ in range(2):
+        target.order(f"hire {stripped}")
+        wait_until(is_incomplete, "a blind spot to begin")
+        target.order("dismiss")
+        wait_until(lambda: not is_incomplete(), "that blind spot to end")
+    tracer.stop(status=24)
