@@ -7,7 +7,7 @@ perf-prof - find the call stack that leaks memory, in the kernel or in a program
 # SYNOPSIS
 
 *perf-prof kmemleak* [*--alloc* _EVENTS_ *--free* _EVENTS_ | *--preset* _PRESETS_] [_OPTIONS_] [*--* _COMMAND_...]++
-*perf-prof heap* (*-p* _PID_ | *--* _COMMAND_...) [_OPTIONS_]++
+*perf-prof heap* (*-p* _PID_ | _CHOICE_ | *--* _COMMAND_...) [_OPTIONS_]++
 *perf-prof trace* *-e* _EVENTS_ [_OPTIONS_] [*--* _COMMAND_...]++
 *perf-prof census* (*-p* _PID_ | _CHOICE_ | _CORE_ | *--kernel*) [_OPTIONS_]++
 *perf-prof watch* (_CHOICE_ | *--kernel*)... [_OPTIONS_]++
@@ -173,7 +173,8 @@ These options of the original perf-prof are refused: *--tsc*, *--kvmclock*,
 
 A _CHOICE_ is any of these options. Each can be repeated, and a process is chosen
 if one of them matches. perf-prof's own processes and kernel threads never are.
-*heap* and *census* choose once, and give 1 if an option matches nothing.
+*heap* and *census* choose once, and give 1 if an option matches nothing. If only
+some of the processes are declined, they warn, and a gate gives 24.
 
 *--name* _GLOB_
 	The whole name of the process, or of its program's file. With a slash, the

@@ -296,9 +296,11 @@ static int find_processes(struct run *run, const struct heap_options *heap, stru
 	struct target target = { 0 };
 	int err;
 
-	if (choice_count(choice))
+	if (choice_count(choice)) {
+		run->needs.takes_any = true;
 		return chosen_processes_find(&run->chosen, choice,
 					     run->options->quiet ? NULL : &console_log, error);
+	}
 	err = process_tree_parse(&target, &heap->pids, error);
 	run->chosen.pids = target.pids;
 	chosen_processes_name(&run->chosen);

@@ -55,6 +55,16 @@ def test_the_workers_of_a_chosen_server_are_traced():
     assert "not traced" not in tracer.stop().stderr
 
 
+@only_x86_64
+def test_a_chosen_process_that_is_declined_costs_only_its_own_evidence():
+    name = made_up_name()
+    server(program_called(name + "-a", "-static", "-s"))
+    chosen = server(program_called(name + "-b"))
+    tracer = harness.start("heap", "--name", name + "-*", "--fail-on", "retained")
+    chosen.order("stacks 1")
+    assert f"{name}-a is not traced in full" in tracer.stop(status=24).stderr
+
+
 def test_a_perf_prof_is_never_chosen():
     name = made_up_name()
     Path(name).symlink_to(harness.perf_prof())
