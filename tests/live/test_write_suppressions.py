@@ -31,8 +31,9 @@ def test_the_lines_hide_the_findings_and_spare_a_shared_constructor():
     assert lines_for("heap", "--", program, "clean") == []
 
 
-@pytest.mark.parametrize("flags, case", [((), "direct"), (("-s",), "direct"), (("-s",), "string")])
-def test_a_stack_with_no_function_but_main_gets_an_entry(flags, case):
+@pytest.mark.parametrize("flags, case", [((), "direct"), ((), "item"), (("-s",), "direct"),
+                                         (("-s",), "string")])
+def test_a_stack_with_no_function_of_its_own_gets_an_entry(flags, case):
     program = workload("suite-cases.c", *flags)
     assert lines_for("heap", "--", program, case) == []
     suppressed(program, case)
@@ -46,6 +47,14 @@ def test_the_gate_decides_what_a_finding_is():
     assert lines_for("report", "in.json", "--fail-over", "1K") == ["leak:^lose$", "leak:^keep$"]
     write("old.json", [row(["lose", "main"], 5)])
     assert lines_for("report", "in.json", "--baseline", "old.json", status=23) == ["leak:^keep$"]
+
+
+def test_a_constructor_gets_no_line_where_its_freed_blocks_are_unknown():
+    write("in.json", [row("alloc < make < load < main", 9), row("alloc < make < main", 5)])
+    assert lines_for("report", "in.json") == ["leak:^load$"]
+    write("later.json", [row("alloc < make < main", 5), row("alloc < make < merge < main", 3)])
+    text = harness.run("report", "later.json", "--suppress", "lines").stdout
+    assert leaks.total(text) == (3, 1)
 
 
 def test_a_line_outlasts_the_names_that_a_build_makes_up():

@@ -1,8 +1,9 @@
 /*
  * A program of a test suite. Its first argument names what it does: "clean" frees all, "two" has
  * two bugs that share a constructor, "direct" loses a block in main(), and "string" one from
- * strdup(). "killed" dies with a block live. "parent" has a child that runs the other arguments,
- * and starts one more for each line of stdin.
+ * strdup(). "item" loses what that constructor makes for main(), and "killed" dies with a block
+ * live. "parent" has a child that runs the other arguments, and starts one more for each line of
+ * stdin.
  */
 #include <signal.h>
 #include <stdio.h>
@@ -84,6 +85,8 @@ int main(int count, char **arguments)
 		merge();
 	if (!strcmp(name, "string"))
 		copy_name(name);
+	if (!strcmp(name, "item"))
+		item_new();
 	if (!strcmp(name, "direct"))
 		last = malloc(48);
 	if (!strcmp(name, "killed")) {

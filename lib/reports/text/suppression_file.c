@@ -2,9 +2,9 @@
  * Writes a suppression file that hides a profile's findings, and as little else as it can.
  *
  * A line hides every stack through its function. So each finding gets the one of its functions that
- * the fewest other stacks of the run go through, live or freed. Where a stack has no such function
- * but main(), it gets an entry in valgrind's form, which spells out the calls from the allocator
- * on.
+ * the fewest other stacks of the run go through, live or freed. If all of its functions serve much
+ * else, as a constructor or main() does, it gets an entry in valgrind's form, which spells out the
+ * calls from the allocator on.
  */
 #include <errno.h>
 #include <stdlib.h>
@@ -17,6 +17,8 @@
 #include "util/hashmap.h"
 #include "util/str.h"
 
+/* A function that more other stacks go through is too wide for a line. */
+#define MAX_OTHER_STACKS 8
 #define MAX_ENTRY_CALLS 24
 #define RUST_HASH "::h"
 #define RUST_HASH_DIGITS 16
@@ -25,6 +27,10 @@
 struct function_reach {
 	size_t findings, others;
 	const struct row *latest; /* A recursive function counts once for this row. */
+	/* This is the hash of the function that called it first, and the flag tells of any other.
+	 */
+	uint64_t caller;
+	bool has_many_callers;
 	bool is_written;
 };
 
@@ -34,6 +40,8 @@ struct suppression_writer {
 	struct judgement judgement; /* It blames the findings. */
 	struct hashmap functions; /* These are struct function_reach, by the hash of the name. */
 	struct hashmap entries; /* These are the hashes of the entries that have been written. */
+	/* A snapshot usually has only the stacks that were live. */
+	bool knows_freed_stacks;
 	FILE *out;
 };
 
@@ -50,13 +58,23 @@ static struct function_reach *reach_of(const struct suppression_writer *writer,
 				   NULL;
 }
 
+static uint64_t hash_of_call(const struct call *call)
+{
+	return function_of(call) ? hash_text(function_of(call)) : 0;
+}
+
 static int survey_row(struct suppression_writer *writer, const struct row *row)
 {
 	bool is_finding = judgement_blames(&writer->judgement, row);
+	uint64_t way = 0;
 
+	writer->knows_freed_stacks |= tally_empty(row->live) && tally_empty(row->before);
+	for (struct call call = { row->stack }; call_next(&call);)
+		way += hash_of_call(&call);
 	for (struct call call = { row->stack }; call_next(&call);) {
 		struct function_reach *reach;
 
+		way -= hash_of_call(&call);
 		if (!function_of(&call))
 			continue;
 		reach = hashmap_obtain(&writer->functions, hash_text(function_of(&call)),
@@ -65,6 +83,9 @@ static int survey_row(struct suppression_writer *writer, const struct row *row)
 			return -ENOMEM;
 		if (reach->latest == row)
 			continue;
+		if (!reach->latest)
+			reach->way = way;
+		reach->has_many_ways |= reach->way != way;
 		reach->latest = row;
 		reach->findings += is_finding;
 		reach->others += !is_finding;
@@ -89,8 +110,18 @@ static bool starts_a_program(const char *function)
 	return str_equal(function, "main") || str_equal(function, "_start");
 }
 
-static bool is_narrower(const struct function_reach *reach, const struct function_reach *other)
+/* A function's own few temporary blocks may go with its leak. What it does for others may not. */
+static bool is_too_wide(const struct suppression_writer *writer, const struct function_reach *reach)
 {
+	if (reach->has_many_ways)
+		return reach->others || !writer->knows_freed_stacks;
+	return reach->others > MAX_OTHER_STACKS;
+}
+
+static bool is_narrower(const struct suppression_writer *writer, const struct function_reach *reach, const struct function_reach *other)
+{
+	if (is_too_wide(writer, reach) != is_too_wide(writer, other))
+		return !is_too_wide(writer, reach);
 	if (reach->others != other->others)
 		return reach->others < other->others;
 	return reach->findings < other->findings;
@@ -106,7 +137,7 @@ static struct call narrowest_call(const struct suppression_writer *writer, const
 
 		if (reach && !starts_a_program(function_of(&call)) &&
 		    call_code_kind(&call, writer->rules) == CODE_USER &&
-		    (!best.frame || is_narrower(reach, reach_of(writer, &best))))
+		    (!best.frame || is_narrower(writer, reach, reach_of(writer, &best))))
 			best = call;
 	}
 	return best;
@@ -252,12 +283,13 @@ static int write_row(struct suppression_writer *writer, const struct row *row)
 {
 	struct call call = narrowest_call(writer, row);
 	enum space_kind space = row->stack->space;
+	bool takes_entry = (space == SPACE_HEAP || space == SPACE_CUSTOM) && row->stack->depth &&
+			   !profile_is_census(writer->profile);
 
+	if (takes_entry && (!call.frame || is_too_wide(writer, reach_of(writer, &call))))
+		return write_entry(writer, row);
 	if (call.frame)
 		write_function(writer, row, &call);
-	else if ((space == SPACE_HEAP || space == SPACE_CUSTOM) && row->stack->depth &&
-		 !profile_is_census(writer->profile))
-		return write_entry(writer, row);
 	else
 		write_module(writer, row);
 	return 0;
@@ -309,8 +341,12 @@ int report_suppressions(const struct profile *profile, const struct view *view, 
 
 	fprintf(out, "# These lines are for --suppress. They hide what failed --fail-on %s.\n",
 		verdict_name(rule.verdict));
+	writer.knows_freed_stacks = judged->counts.allocations && !judged->counts.freed;
 	for (size_t i = 0; !err && i < judged->row_count; i++)
 		err = survey_row(&writer, &judged->rows[i]);
+	if (!writer.knows_freed_stacks && !profile_is_census(judged))
+		fputs("# Only live stacks were known. A run or its recording may give narrower lines.\n",
+		      out);
 	/* The line for a lost block often hides the stacks of what it points to. */
 	if (!err)
 		err = write_rows(&writer, false);
