@@ -278,9 +278,9 @@ static int check_unpatched(struct probe_build *probe)
 		if (maps_file_visit(probe->pid, is_patched_in, probe) > 0)
 			return error_set(
 				probe->error, -EBUSY,
-				"cannot make %s: that function is patched in process %d, and a probe could crash it\n"
+				"cannot make %s: that function is patched in %s, and a probe could crash it\n"
 				"  end the \"perf-prof heap\" or other tool that is attached; after a kill, \"perf-prof heap -p\" cleans up",
-				probe->spec->text, probe->pid);
+				probe->spec->text, process_label(probe->pid, NULL).text);
 	}
 	return 0;
 }

@@ -55,9 +55,9 @@ int thread_explain_refusal(pid_t pid, int code, struct error *error)
 		return error_set(error, code, "it could not be stopped: %s", strerror(-code));
 	if (tracer && tracer != getpid())
 		return error_set(error, code,
-				 "process %d is tracing it already\n"
+				 "%s is tracing it already\n"
 				 "  detach that debugger or tracer first",
-				 tracer);
+				 process_label(tracer, NULL).text);
 	if (scope > 2 || (scope == 2 && geteuid()))
 		return error_set(
 			error, code, "ptrace is denied, since kernel.yama.ptrace_scope is %d\n  %s",

@@ -32,6 +32,7 @@ struct perf_map {
 	struct perf_maps *maps;
 	struct perf_map *next, *parent;
 	pid_t pid;
+	struct process_label label; /* It is taken with the name, while the process runs. */
 	int folder; /* borrowed from the maps; or negative */
 	char name[32];
 	size_t users; /* its process while that is traced, and the maps of its children */
@@ -116,6 +117,7 @@ static void locate(struct perf_map *map)
 		map->folder = parent->folder;
 	else
 		map->folder = hold_folder(map->maps, folder < 0 ? open_tmp(getpid()) : folder);
+	map->label = process_label(map->pid, NULL);
 	snprintf(map->name, sizeof(map->name), "perf-%d.map", thread_own_id(map->pid) ?: map->pid);
 }
 
@@ -371,17 +373,17 @@ static void log_nameless(const struct perf_maps *maps, const struct log *notes)
 			missing = map;
 	}
 	if (refused)
-		log_printf(notes, "/tmp/%s %s, so the %s frames of pid %d have no names",
-			   refused->name, refused->flaw, JIT_MODULE_PATH, refused->pid);
+		log_printf(notes, "/tmp/%s %s, so the %s frames of %s have no names", refused->name,
+			   refused->flaw, JIT_MODULE_PATH, refused->label.text);
 	if (missing)
 		log_printf(
 			notes,
-			"pid %d ran code that no file holds, and named none of it in /tmp/%s\n"
+			"%s ran code that no file holds, and named none of it in /tmp/%s\n"
 			"  for names, run node with --perf-basic-prof, python with -X perf, or java"
 			" with\n"
 			"  -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions"
 			" -XX:+DumpPerfMapAtExit",
-			missing->pid, missing->name);
+			missing->label.text, missing->name);
 }
 
 void perf_maps_close(struct perf_maps *maps, const struct log *notes)

@@ -104,7 +104,8 @@ static int census_of_several(const struct census_options *options, const struct 
 		if (last == -EINTR || error->usage)
 			return last;
 		if (!failure.text[0] && !process_has_ended(pids->ids[i]))
-			error_write(&failure, false, "process %d is left out: %s", pids->ids[i],
+			error_write(&failure, false, "%s is left out: %s",
+				    process_label(pids->ids[i], NULL).text,
 				    error->text[0] ? error->text : strerror(-last));
 	}
 	if (err || !*sum)

@@ -341,7 +341,7 @@ def test_denied_ptrace_is_explained():
 
 def test_another_tracer_is_named():
     run = PRELOAD.run("--scan", *GATE, "--", cases(), "debugged", status=24)
-    assert_unproven(run, r"process \d+ is tracing it already")
+    assert_unproven(run, r"process \d+ \(.*\) is tracing it already")
 
 
 def test_keeps_within_the_memory_cap():

@@ -49,7 +49,7 @@ def test_the_gate_decides_what_a_finding_is():
     assert lines_for("report", "in.json", "--baseline", "old.json", status=23) == ["leak:^keep$"]
 
 
-def test_a_constructor_gets_no_line_where_its_freed_blocks_are_unknown():
+def test_a_shared_constructor_gets_no_line_even_if_all_its_callers_leak():
     write("in.json", [row("alloc < make < load < main", 9), row("alloc < make < main", 5)])
     assert lines_for("report", "in.json") == ["leak:^load$"]
     write("later.json", [row("alloc < make < main", 5), row("alloc < make < merge < main", 3)])

@@ -27,10 +27,9 @@
 struct function_reach {
 	size_t findings, others;
 	const struct row *latest; /* A recursive function counts once for this row. */
-	/* This is the hash of the function that called it first, and the flag tells of any other.
-	 */
-	uint64_t caller;
-	bool has_many_callers;
+	/* This is a hash of the functions that first led to it. The flag tells of any other way. */
+	uint64_t way;
+	bool has_many_ways;
 	bool is_written;
 };
 
@@ -110,18 +109,20 @@ static bool starts_a_program(const char *function)
 	return str_equal(function, "main") || str_equal(function, "_start");
 }
 
-/* A function's own few temporary blocks may go with its leak. What it does for others may not. */
-static bool is_too_wide(const struct suppression_writer *writer, const struct function_reach *reach)
+/*
+ * A function's own few temporary blocks may go with its leak. One that is reached in several ways
+ * would hide the leaks of its next caller too.
+ */
+static bool is_too_wide(const struct function_reach *reach)
 {
-	if (reach->has_many_ways)
-		return reach->others || !writer->knows_freed_stacks;
-	return reach->others > MAX_OTHER_STACKS;
+	return reach->has_many_ways || reach->others > MAX_OTHER_STACKS;
 }
 
-static bool is_narrower(const struct suppression_writer *writer, const struct function_reach *reach, const struct function_reach *other)
+static bool is_narrower(const struct function_reach *reach,
+			const struct function_reach *other)
 {
-	if (is_too_wide(writer, reach) != is_too_wide(writer, other))
-		return !is_too_wide(writer, reach);
+	if (is_too_wide(reach) != is_too_wide(other))
+		return !is_too_wide(reach);
 	if (reach->others != other->others)
 		return reach->others < other->others;
 	return reach->findings < other->findings;
@@ -137,7 +138,7 @@ static struct call narrowest_call(const struct suppression_writer *writer, const
 
 		if (reach && !starts_a_program(function_of(&call)) &&
 		    call_code_kind(&call, writer->rules) == CODE_USER &&
-		    (!best.frame || is_narrower(writer, reach, reach_of(writer, &best))))
+		    (!best.frame || is_narrower(reach, reach_of(writer, &best))))
 			best = call;
 	}
 	return best;
@@ -286,7 +287,7 @@ static int write_row(struct suppression_writer *writer, const struct row *row)
 	bool takes_entry = (space == SPACE_HEAP || space == SPACE_CUSTOM) && row->stack->depth &&
 			   !profile_is_census(writer->profile);
 
-	if (takes_entry && (!call.frame || is_too_wide(writer, reach_of(writer, &call))))
+	if (takes_entry && (!call.frame || is_too_wide(reach_of(writer, &call))))
 		return write_entry(writer, row);
 	if (call.frame)
 		write_function(writer, row, &call);

@@ -63,18 +63,20 @@ static int explain_failure(struct live_census *live, int err)
 		return err;
 	if (err == -ESRCH || err == -ENOENT)
 		return error_set(live->error, -ESRCH,
-				 "process %d has ended, or has no memory of its own\n"
+				 "%s has ended, or has no memory of its own\n"
 				 "  for a process that has ended, give its core file",
-				 live->pid);
+				 process_label(live->pid, NULL).text);
 	if (err == -E2BIG)
 		return error_set(
 			live->error, err,
-			"the mappings of process %d are too vast to look through, as a sanitizer's are",
-			live->pid);
+			"the mappings of %s are too vast to look through, as a sanitizer's are",
+			process_label(live->pid, NULL).text);
 	if (err == -ENOEXEC)
-		return error_set(live->error, err, "process %d is not a 64-bit program", live->pid);
+		return error_set(live->error, err, "%s is not a 64-bit program",
+				 process_label(live->pid, NULL).text);
 	thread_explain_refusal(live->pid, err, &why);
-	return error_set(live->error, err, "cannot read process %d: %s", live->pid, why.text);
+	return error_set(live->error, err, "cannot read %s: %s",
+			 process_label(live->pid, NULL).text, why.text);
 }
 
 static uint64_t buffer_size(const struct memory_image *image)
@@ -180,8 +182,8 @@ static int pause_for(struct live_census *live, int (*job)(void *data))
 			error_write(&live->ran, false, "it could not be stopped: %s", why.text);
 		return job ? -EAGAIN : 0;
 	}
-	log_printf(live->work.options->details, "paused process %d for %s", live->pid,
-		   units_time(pause.length).text);
+	log_printf(live->work.options->details, "paused %s for %s",
+		   process_label(live->pid, NULL).text, units_time(pause.length).text);
 	live->longest_pause = MAX(live->longest_pause, pause.length);
 	if (pause.ran_out)
 		explain_short_pause(live, MAX(forecast(live, live->method), 2 * pause.limit));

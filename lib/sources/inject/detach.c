@@ -139,8 +139,9 @@ int injection_detach(struct inject *inject, pid_t pid, const struct detachment *
 	}
 	if (!is_patched && memory_failure && memory_failure != -ESRCH && !process_has_ended(pid))
 		log_printf(inject->reader.heap.options.notes,
-			   "process %d keeps %s of our address space, nearly all of it empty: %s",
-			   pid, units_size((int64_t)inject->image.size).text, injection.why.text);
+			   "%s keeps %s of our address space, nearly all of it empty: %s",
+			   process_label(pid, NULL).text,
+			   units_size((int64_t)inject->image.size).text, injection.why.text);
 	return visit_finish(&injection, is_patched && err != -ESRCH ? err : 0, why);
 }
 
@@ -179,8 +180,8 @@ int injection_detach_all(struct inject *inject, const struct id_list *pids,
 			failures++;
 			id_list_add(&failed, pid);
 			log_printf(complaints,
-				   "process %d keeps our patches, which only pass each call on: %s",
-				   pid, why.text);
+				   "%s keeps our patches, which only pass each call on: %s",
+				   process_label(pid, NULL).text, why.text);
 		}
 		if (i + 1 == pids->count)
 			process_tree_descendants(pids, &others);
