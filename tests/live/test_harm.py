@@ -235,6 +235,7 @@ def start_slowly(engine):
     return run, children_of(run.process.pid)[0]
 
 
+@pytest.mark.extended
 @each_engine
 @pytest.mark.parametrize("signals", [[signal.SIGWINCH], [signal.SIGSTOP, signal.SIGCONT]])
 def test_a_signal_before_the_exec_does_not_strand_the_command(engine, signals):

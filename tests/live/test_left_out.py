@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 from support import harness, leaks
-from support.engines import PRELOAD, each_attaching, each_engine
+from support.engines import ATTACHING, PRELOAD, each_attaching
 from support.harness import Puppet, wait_until, workload
 
 GATE = ("--fail-on", "unreachable")
@@ -17,6 +17,9 @@ TAIL = "tail -n1 /etc/passwd"
 # Two of these lose memory, and one dies of SIGPIPE.
 TOOLS = f"{TAIL}; expr 1 + 1; yes | head -1"
 TWO_BUGS = (64, 2)
+each_engine = pytest.mark.parametrize(
+    "engine", [PRELOAD, *(pytest.param(slow, marks=pytest.mark.extended) for slow in ATTACHING)],
+    ids=lambda engine: engine.name)
 
 
 @pytest.fixture(autouse=True)
@@ -46,6 +49,7 @@ def test_a_leak_beside_the_tools_is_all_that_is_found(engine):
     assert leaks.total(run.stdout) == TWO_BUGS and "incomplete" not in run.stdout
 
 
+@pytest.mark.extended
 def test_make_and_the_compiler_are_left_out():
     Path("built.c").write_text("int main(void) { return 0; }\n")
     Path("Makefile").write_text("check: built\n\t./program\n\t./built | sort\n")
@@ -64,6 +68,7 @@ def test_only_brings_a_tool_back():
     assert "tail" not in left_out(run.stdout, "system tool") and "cannot scan" not in run.stderr
 
 
+@pytest.mark.extended
 def test_only_brings_a_tool_back_for_a_library_that_it_starts_with():
     library = shutil.copy(workload("heap-plugin.c", "-shared", "-fPIC"), "./libmine.so")
     script = f"./program; expr 1; LD_PRELOAD=$LD_PRELOAD:{library} {TAIL}"
@@ -127,6 +132,7 @@ def test_the_children_of_a_skipped_program_count():
     assert leaks.total(gate(script, "--skip", "helper", status=23).stdout) == TWO_BUGS
 
 
+@pytest.mark.extended
 def test_a_skipped_program_need_not_be_traceable():
     shutil.copy(workload("planted.c", "-static"), "fixed")
     gate("./fixed 1; ./program", "--skip", "fixed")
@@ -141,6 +147,7 @@ def parent_of(*command):
     return parent
 
 
+@pytest.mark.extended
 @each_attaching
 @pytest.mark.parametrize("child, options", [("sleep", ()), ("./nap", ("--skip", "nap")),
                                             ("sleep", ("--children",))])
@@ -153,6 +160,7 @@ def test_such_children_of_a_running_process_do_not_unsettle_the_gate(engine, chi
     assert Path(child).name in left_out(run.stop().stdout, r"(?:skipped|system tool)")
 
 
+@pytest.mark.extended
 @each_attaching
 def test_any_other_child_still_does(engine):
     shutil.copy("/bin/sleep", "nap")
@@ -162,6 +170,7 @@ def test_any_other_child_still_does(engine):
     assert "(nap)" in run.stop(status=24).stderr
 
 
+@pytest.mark.extended
 @each_attaching
 def test_a_tool_that_p_names_counts(engine):
     shell = Puppet("bash", "-c", 'while read word; do kept+=($word); ./program; echo; done')

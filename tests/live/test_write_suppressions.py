@@ -31,6 +31,7 @@ def test_the_lines_hide_the_findings_and_spare_a_shared_constructor():
     assert lines_for("heap", "--", program, "clean") == []
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("flags, case", [((), "direct"), ((), "item"), (("-s",), "direct"),
                                          (("-s",), "string")])
 def test_a_stack_with_no_function_of_its_own_gets_an_entry(flags, case):

@@ -38,7 +38,7 @@ struct call_line {
 	bool is_example; /* it lies in the heaviest of those, and `live` is its part */
 };
 
-struct layout {
+struct call_layout {
 	struct call_line lines[MAX_CALL_LINES];
 	size_t count, limit;
 	unsigned int allowance;
@@ -53,9 +53,9 @@ struct branch {
 	char first_prefix[MAX_PARTINGS * BRANCH_WIDTH + 1], prefix[MAX_PARTINGS * BRANCH_WIDTH + 1];
 };
 
-static void lay_out_run(struct layout *layout, const struct branch *branch);
+static void lay_out_run(struct call_layout *layout, const struct branch *branch);
 
-static struct call_line *add_line(struct layout *layout, const struct call_node *node,
+static struct call_line *add_line(struct call_layout *layout, const struct call_node *node,
 				  const char *prefix)
 {
 	struct call_line *line;
@@ -97,7 +97,7 @@ static unsigned int cost_of_parting(const struct branch *branch)
  * Only the heaviest branch goes on before all have their first lines. A last branch takes no more
  * room than the line that would sum it up.
  */
-static void lay_out_parting(struct layout *layout, const struct call_node *node,
+static void lay_out_parting(struct call_layout *layout, const struct call_node *node,
 			    const struct branch *outer)
 {
 	struct branch branch = { node->callers, cost_of_parting(outer), outer->depth + 1,
@@ -124,7 +124,7 @@ static void lay_out_parting(struct layout *layout, const struct call_node *node,
 	}
 }
 
-static bool is_shown_above(const struct layout *layout, const struct call_node *node)
+static bool is_shown_above(const struct call_layout *layout, const struct call_node *node)
 {
 	for (size_t i = 0; i < layout->count; i++) {
 		if (layout->lines[i].node && layout->lines[i].node->rest == node->rest)
@@ -144,7 +144,7 @@ static const struct call_node *end_of_run(const struct call_node *node)
  * A branch that joins an earlier one ends at the first frame that the two have in common. The many
  * parts of one structure would all repeat that frame, so they end just before it.
  */
-static const struct call_node *end_of_leaf(const struct layout *layout,
+static const struct call_node *end_of_leaf(const struct call_layout *layout,
 					   const struct call_node *node)
 {
 	while (node->callers && !is_shown_above(layout, node)) {
@@ -184,7 +184,8 @@ static bool is_called_from_another_file(const struct call_node *node)
 }
 
 /* Stacks that part within one file get the frame at which the heaviest of them leaves it. */
-static void add_example(struct layout *layout, const struct call_node *node, const char *prefix)
+static void add_example(struct call_layout *layout, const struct call_node *node,
+			const char *prefix)
 {
 	struct call_line *line;
 	size_t skipped = 0;
@@ -199,7 +200,7 @@ static void add_example(struct layout *layout, const struct call_node *node, con
 	line->is_example = true;
 }
 
-static void lay_out_run(struct layout *layout, const struct branch *branch)
+static void lay_out_run(struct call_layout *layout, const struct branch *branch)
 {
 	const struct call_node *node = branch->head, *last = end_of_run(node), *landmark = NULL;
 	bool parts = last->callers != NULL;
@@ -250,7 +251,7 @@ static void lay_out_run(struct layout *layout, const struct branch *branch)
 	}
 }
 
-static void lay_out_with(struct layout *layout, const struct call_tree *tree,
+static void lay_out_with(struct call_layout *layout, const struct call_tree *tree,
 			 unsigned int allowance)
 {
 	struct branch trunk = { call_node_sole_caller(&tree->root), .step = COST_OF_TRUNK_FRAME };
@@ -266,7 +267,7 @@ static void lay_out_with(struct layout *layout, const struct call_tree *tree,
 		lay_out_parting(layout, &tree->root, &trunk);
 }
 
-static void lay_out(struct layout *layout, const struct call_tree *tree, size_t limit)
+static void lay_out(struct call_layout *layout, const struct call_tree *tree, size_t limit)
 {
 	unsigned int allowance = 0;
 
@@ -280,7 +281,7 @@ static void lay_out(struct layout *layout, const struct call_tree *tree, size_t 
 
 size_t call_lines_count(const struct call_tree *tree, size_t limit)
 {
-	struct layout layout;
+	struct call_layout layout;
 
 	lay_out(&layout, tree, limit);
 	return layout.count;
@@ -375,7 +376,7 @@ void call_lines_print(struct screen *screen, const char *indent, const struct pr
 		      const struct call_tree *tree, size_t limit)
 {
 	size_t names = 0, places = 0;
-	struct layout layout;
+	struct call_layout layout;
 
 	lay_out(&layout, tree, limit);
 	for (const struct call_line *line = layout.lines; line < layout.lines + layout.count;

@@ -118,8 +118,7 @@ static bool is_too_wide(const struct function_reach *reach)
 	return reach->has_many_ways || reach->others > MAX_OTHER_STACKS;
 }
 
-static bool is_narrower(const struct function_reach *reach,
-			const struct function_reach *other)
+static bool is_narrower(const struct function_reach *reach, const struct function_reach *other)
 {
 	if (is_too_wide(reach) != is_too_wide(other))
 		return !is_too_wide(reach);
