@@ -109,11 +109,12 @@ def test_no_page_is_accused_that_is_held_in_some_way(small_losses):
 
 
 @pytest.mark.parametrize("way", ["page", "tail", "address", "interior", "lru", "sg", "xarray",
-                                 "pool", "pin", "coherent", "dma", "entry", "exact", "vmap"])
+                                 "pool", "pin", "coherent", "dma", "entry", "exact", "vmap",
+                                 "split", "link"])
 def test_pages_that_are_held_have_their_holders(small_losses, way):
     """Some go to a stale word, or to a page before them that may be the start of a split block."""
-    root = "the kernel's page tables" if way == "vmap" else f"by_{way} (held_pages)"
-    assert held(small_losses, root, "pages") > (800 if way == "exact" else 200) / 2
+    count = {"exact": 800, "split": 1600, "link": 20}.get(way, 200)
+    assert held(small_losses, f"by_{way} (held_pages)", "pages") > count / 2
 
 
 def test_a_small_loss_counts_if_it_points_to_a_module(small_losses):
@@ -223,3 +224,23 @@ def test_old_objects_are_judged_in_batches_within_max_memory(old_leaks):
     assert 0.98 * 20000 <= lost(census, "kmalloc-128: old_request_ops") <= 20000
     assert lost(census, space="slab") <= MOST_LOST_OBJECTS
     assert "secret-" in str(census.json)
+
+
+@pytest.fixture(scope="module")
+def large(old_leaks):
+    Path("/sys/kernel/mm/transparent_hugepage/enabled").write_text("always")
+    subprocess.run(["insmod", OLD_LEAKS / "large_blocks.ko"], check=True)
+    return Census(*GATE, status=23)
+
+
+def test_a_large_block_is_not_held_by_stale_references_into_its_middle(large):
+    """A number that is the address of its first page still holds one, and round ones are common."""
+    assert 16 <= lost(large, "pages of order 8") <= 32, losses(large)
+    assert 12 <= lost(large, "pages of order 9: on an LRU list") <= 32, losses(large)
+
+
+def test_a_lost_mapping_is_accused_with_its_pages(large):
+    head = "vmalloc: from lose_mapping [large_blocks]"
+    assert 18 <= lost(large, head) <= 20, losses(large)
+    assert sum(count for count, path in losses(large)
+               if path[0] == head and path[-1].startswith("pages")) >= 16 * 64, losses(large)

@@ -164,7 +164,7 @@ def test_vmalloc_goes_by_function_and_shows_no_address():
         "unpurged vm_area"]))
     assert by_name(account["vmalloc"]) == {
         "grow [my_driver]": {"bytes": 604 * PAGE, "objects": 2},
-        "an unloaded module": {"bytes": 9 * PAGE, "objects": 2}}
+        "a module's freed code": {"bytes": 9 * PAGE, "objects": 2}}
     assert "  grow [my_driver], 2 areas\n" in run.stdout
     assert not re.search(ADDRESS, run.stdout + Path("out.json").read_text())
 

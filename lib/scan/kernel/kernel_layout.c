@@ -118,6 +118,7 @@ static const struct {
 
 	{ PART_CORE, AT(vmap.address), "vm_struct", "addr" },
 	{ PART_CORE, AT(vmap.size), "vm_struct", "size" },
+	{ PART_VMALLOC, AT(vmap.flags), "vm_struct", "flags" },
 	{ PART_VMALLOC, AT(vmap.pages), "vm_struct", "nr_pages" },
 	{ PART_VMALLOC, AT(vmap.caller), "vm_struct", "caller" },
 	{ PART_VMALLOC, AT(vmap.start), "vmap_area", "va_start" },

@@ -87,7 +87,7 @@ struct kernel_layout {
 	} task;
 	struct layout_member cpu_stacks[CPU_STACKS];
 	struct {
-		struct layout_member start, end, list, vm, address, size, pages, caller;
+		struct layout_member start, end, list, vm, address, size, flags, pages, caller;
 		struct layout_member node, pools, busy, lazy;
 	} vmap;
 	struct {

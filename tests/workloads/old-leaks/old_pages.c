@@ -25,7 +25,8 @@
 #define ENTRY_FLAGS 0x8000000000000063UL
 
 static struct page *volatile by_page[FEW], *volatile by_tail[FEW], *volatile by_pool[FEW];
-static struct page *volatile by_pin[FEW];
+static struct page *volatile by_pin[FEW], *volatile by_split[FEW];
+static LIST_HEAD(by_link);
 static void *volatile by_address[FEW], *volatile by_interior[FEW], *volatile by_exact[FEW];
 static void *volatile by_vmap[FEW], *volatile by_coherent[FEW], *volatile by_neighbour[FEW];
 static volatile u64 by_dma[FEW], by_entry[FEW];
@@ -98,6 +99,14 @@ static void *split_block(void)
 	return block;
 }
 
+static struct page *split_pages(void)
+{
+	struct page *first = new_block(0, 3);
+
+	split_page(first, 3);
+	return first;
+}
+
 SCENARIO(lost_page, LOST(2500), new_block(0, 0))
 SCENARIO(lost_order2, LOST(500), new_block(0, 2))
 SCENARIO(lost_compound, LOST(500), new_block(__GFP_COMP, 2))
@@ -123,6 +132,8 @@ SCENARIO(held_pool, FEW, by_pool[n] = pool_page())
 SCENARIO(held_pin, FEW, by_pin[n] = process_page())
 SCENARIO(held_vmap, FEW, by_vmap[n] = mapped_page())
 SCENARIO(held_exact, FEW, by_exact[n] = split_block())
+SCENARIO(held_split, FEW, by_split[n] = split_pages())
+SCENARIO(held_link, TURNS, list_add(page_address(new_block(0, 6)) + 40 * PAGE_SIZE, &by_link))
 SCENARIO(held_coherent, FEW, by_coherent[n] = coherent_block())
 SCENARIO(held_dma, FEW,
 	 by_dma[n] = dma_map_page(device, new_block(0, 0), 0, PAGE_SIZE, DMA_FROM_DEVICE))
@@ -135,7 +146,7 @@ static int old_pages_init(void)
 		held_address,	held_interior, lost_fragment, held_lru,		 lost_pool,
 		held_pool,	lost_ring,     held_sg,	      lost_process_page, held_pin,
 		lost_file_page, held_xarray,   held_vmap,     held_exact,	 held_coherent,
-		lost_neighbour, held_dma,      held_entry,
+		lost_neighbour, held_dma,      held_entry,    held_split,	 held_link,
 	};
 	struct page_pool_params parameters = { .pool_size = 256, .nid = NUMA_NO_NODE };
 	struct platform_device *platform =

@@ -16,7 +16,7 @@
 
 #define MAX_CALLER 640
 /* The kernel prints an address where it has no symbol, and no address may reach an output. */
-#define UNNAMED_CALLER "an unloaded module"
+#define UNNAMED_CALLER "a module's freed code"
 
 struct caller_list {
 	struct stack_table *stacks;

@@ -47,7 +47,19 @@ static uint64_t address_of(const struct graph_sweep *sweep, size_t index)
 	return sweep->window->pages.start + index * RAM_PAGE_SIZE;
 }
 
-/* A tail keeps words from the page's earlier uses, and every user's page is on an LRU list. */
+/* Users' pages are on lists of each other, such as the LRU and that of huge pages to be split. */
+static void erase_links(const struct graph_sweep *sweep, uint64_t *words, size_t count)
+{
+	uint64_t start = sweep->search->kernel.vmemmap;
+	uint64_t size = sweep->map->page_count * sweep->window->descriptor_size;
+
+	for (size_t i = 0; i < count; i++) {
+		if (words[i] - start < size)
+			words[i] = 0;
+	}
+}
+
+/* A tail keeps words from the page's earlier uses. */
 static void search_descriptors(struct graph_sweep *sweep, const struct window_piece *piece)
 {
 	const struct ram_window *window = sweep->window;
@@ -58,8 +70,7 @@ static void search_descriptors(struct graph_sweep *sweep, const struct window_pi
 	size_t size = piece->pages * window->descriptor_size;
 
 	if (use == PAGE_USER) {
-		for (size_t at = layout->page.list.offset; at < size; at += window->descriptor_size)
-			memset(first + at, 0, LIST_HEAD_SIZE);
+		erase_links(sweep, (void *)first, size / WORD);
 	} else if (is_block) {
 		for (size_t at = window->descriptor_size + layout->slab.freelist.offset; at < size;
 		     at += window->descriptor_size)
@@ -339,6 +350,13 @@ static void search_area_words(struct graph_sweep *sweep, const struct ram_area *
 	struct kernel_search *search = sweep->search;
 
 	word_source_read(&sweep->source, &area->vm, WORD);
+	for (uint64_t done = 0; done < area->borrowed_size; done += RAM_PAGE_SIZE) {
+		uint64_t linear, descriptor;
+
+		kcore_translate(&search->kernel.kcore, area->start + done, &linear);
+		descriptor = linear ? kernel_descriptor(&search->kernel, linear) : 0;
+		word_source_read(&sweep->source, &descriptor, WORD);
+	}
 	for (uint64_t done = 0, length; done < area->size; done += length) {
 		uint64_t linear;
 

@@ -28,6 +28,14 @@ static void add_node(void *context, uint32_t node)
 		holders_add_block(reader->paths->holders, block, reader->name);
 }
 
+/* The first tables of the direct map are variables, and map all of RAM. */
+static bool is_page_table(struct ram_map *map, uint64_t address)
+{
+	const struct ram_page *page = ram_map_page_behind(map, address);
+
+	return page && page->kind == KIND_TABLE;
+}
+
 static void add_variable(struct variable_reader *reader, uint64_t address, uint64_t size)
 {
 	struct word_source source = {
@@ -41,8 +49,10 @@ static void add_variable(struct variable_reader *reader, uint64_t address, uint6
 	uint64_t start = roundup(address, WORD);
 	struct extent extent;
 
-	while (memory_next(&memory, &start, address + size, &extent))
-		word_source_read(&source, extent.bytes, extent.end - extent.start);
+	while (memory_next(&memory, &start, address + size, &extent)) {
+		if (!is_page_table(source.graph->map, extent.start))
+			word_source_read(&source, extent.bytes, extent.end - extent.start);
+	}
 }
 
 static void add_variables(struct variable_reader *reader, const struct kernel_globals *globals)

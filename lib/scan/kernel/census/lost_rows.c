@@ -21,6 +21,8 @@ struct loss_tables {
 	struct ram_loss *losses;
 	struct tally *heads, *small_losses;
 	bool *points_to_module;
+	/* This is the sum of the small losses. */
+	int64_t small_bytes;
 };
 
 static bool leads_to_suspect(const struct ram_graph *graph, size_t node)
@@ -69,7 +71,7 @@ static bool is_head(const struct ram_paths *paths, size_t node)
 	return parent != NO_HOLDER_NODE && paths->nodes[parent].parent == NO_HOLDER_NODE;
 }
 
-static void add_losses_up(const struct ram_paths *paths, const struct loss_tables *tables)
+static void add_losses_up(const struct ram_paths *paths, struct loss_tables *tables)
 {
 	const struct ram_graph *graph = paths->graph;
 
@@ -96,9 +98,10 @@ static void add_losses_up(const struct ram_paths *paths, const struct loss_table
 			loss->points_to_module |= tables->points_to_module[group_of(paths, i)];
 	}
 	for (size_t i = 0; i < paths->count; i++) {
-		if (is_head(paths, i) && !loss_is_large(tables->losses[i].all))
-			tally_add(&tables->small_losses[family_of(paths, i)],
-				  tables->losses[i].all);
+		if (!is_head(paths, i) || loss_is_large(tables->losses[i].all))
+			continue;
+		tally_add(&tables->small_losses[family_of(paths, i)], tables->losses[i].all);
+		tables->small_bytes += tables->losses[i].all.bytes;
 	}
 }
 
@@ -108,7 +111,8 @@ static bool is_accused(const struct ram_paths *paths, const struct loss_tables *
 	const struct ram_loss *loss = &tables->losses[head];
 
 	return loss_is_large(loss->all) || loss->points_to_module ||
-	       loss_is_large(tables->small_losses[family_of(paths, head)]);
+	       loss_is_large(tables->small_losses[family_of(paths, head)]) ||
+	       tables->small_bytes >= MIN_LOST_BYTES;
 }
 
 static int add_path(struct ram_rows *rows, const struct ram_paths *paths,

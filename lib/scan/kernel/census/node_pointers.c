@@ -34,6 +34,19 @@ static inline uint32_t node_in_slab(const struct word_cursor *cursor, uint64_t o
 	return cursor->first + (uint32_t)(offset * cursor->reciprocal >> RECIPROCAL_SHIFT);
 }
 
+static uint32_t block_at_address(const struct word_source *source, struct ram_page *page,
+				 uint64_t address)
+{
+	if (page->number == source->node && page->number != NO_NUMBER)
+		return NO_NUMBER;
+	if (ram_page_is_deep(source->graph->map, page) &&
+	    !large_block_has_link_at(source->graph, page, address))
+		return NO_NUMBER;
+	if (address % RAM_PAGE_SIZE < WORD)
+		page->is_addressed = page->is_referred_to = true;
+	return page->number;
+}
+
 static inline uint32_t node_in_direct_map(const struct word_source *source,
 					  struct word_cursor *cursor, uint64_t word, uint64_t pfn)
 {
@@ -44,11 +57,8 @@ static inline uint32_t node_in_direct_map(const struct word_source *source,
 
 	if (!page || page->kind < KIND_SLAB)
 		return NO_NUMBER;
-	if (page->kind != KIND_SLAB) {
-		if (offset < WORD && (page->number != source->node || page->number == NO_NUMBER))
-			page->is_addressed = page->is_referred_to = true;
-		return page->number;
-	}
+	if (page->kind != KIND_SLAB)
+		return block_at_address(source, page, word);
 	if (page->number == NO_NUMBER)
 		return NO_NUMBER;
 	shape = &map->shapes[page->shape];
@@ -60,12 +70,16 @@ static inline uint32_t node_in_direct_map(const struct word_source *source,
 	return offset < cursor->slab_size ? node_in_slab(cursor, offset) : NO_NUMBER;
 }
 
-static uint32_t refer_to_block(const struct word_source *source, struct ram_page *page)
+static uint32_t block_of_descriptor(const struct word_source *source, uint64_t pfn)
 {
-	if (!page || page->kind < KIND_LOOSE)
+	struct ram_page *page = ram_map_page(source->graph->map, pfn);
+
+	if (!page || page->kind < KIND_LOOSE || page->number == source->node)
 		return NO_NUMBER;
-	if (page->number != source->node)
-		page->is_referred_to = true;
+	if (ram_page_is_deep(source->graph->map, page) &&
+	    !large_block_is_shared(source->graph, page, pfn))
+		return NO_NUMBER;
+	page->is_referred_to = true;
 	return page->number;
 }
 
@@ -77,8 +91,7 @@ static uint32_t node_outside_direct_map(const struct word_source *source, uint64
 	const struct ram_area *area;
 
 	if (pointer - kernel->vmemmap < map->page_count * descriptor_size)
-		return refer_to_block(
-			source, ram_map_page(map, (pointer - kernel->vmemmap) / descriptor_size));
+		return block_of_descriptor(source, (pointer - kernel->vmemmap) / descriptor_size);
 	if (pointer - kernel->kcore.vmalloc.address >= kernel->kcore.vmalloc.size)
 		return NO_NUMBER;
 	area = RANGE_FIND(map->areas, map->area_count, pointer);
@@ -121,9 +134,15 @@ static inline uint32_t block_of_number(const struct word_source *source, uint64_
 	uint64_t pfn = word % (UINT64_C(1) << ENTRY_FLAGS_SHIFT) >> RAM_PAGE_SHIFT;
 	struct ram_page *page = ram_map_page(source->graph->map, pfn);
 
-	if (!page || page->is_listed || source->is_strict)
+	if (!page || page->kind < KIND_LOOSE || page->is_listed || source->is_strict ||
+	    page->number == source->node)
 		return NO_NUMBER;
-	return refer_to_block(source, page);
+	/* An IOMMU's table may be all that holds a part of a user's huge page. */
+	if (ram_page_is_deep(source->graph->map, page) &&
+	    !(word & 1 && source->may_be_table && page->kind == KIND_OWNERLESS))
+		return NO_NUMBER;
+	page->is_referred_to = true;
+	return page->number;
 }
 
 static inline uint32_t node_of_word(struct word_source *source, const struct ram_map *map,

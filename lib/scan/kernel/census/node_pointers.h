@@ -4,7 +4,8 @@
  * Any pointer into an object holds it. The first pass tries aligned words, and later ones try every
  * byte. A percpu area is also held by its __percpu pointer. A block of pages is also held by a
  * pointer into one of its struct pages, by its physical address, and by a page table entry. It is
- * never held by its page's number, since nearly every small number is one.
+ * never held by its page's number, since nearly every small number is one. For a large block,
+ * large_blocks.c has stricter rules.
  */
 #pragma once
 

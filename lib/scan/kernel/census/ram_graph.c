@@ -220,6 +220,7 @@ static void mark(struct ram_graph *graph)
 	graph->suspects_point_to_module = false;
 	for (size_t node = 0; marker_find_unreached(graph->marker, &node); node++) {
 		nodes[node].is_suspect = true;
+		nodes[node].checks = 0;
 		tally_add(&graph->suspects, (struct tally){ (int64_t)graph->blocks[node].size, 1 });
 		graph->suspects_point_to_module |= nodes[node].points_to_module;
 	}

@@ -16,6 +16,9 @@
 #include "util/units.h"
 
 #define GROUP_SYMBOLS 2
+#define MAX_CHECKS 63
+/* A smaller block may be cut into fragments, each of which holds it. */
+#define MIN_LARGE_PAGES 16
 /*
  * The kernel loses a few objects as it boots. So a loss counts only if it has this many objects or
  * bytes, or points to a module.
@@ -45,6 +48,8 @@ struct ram_node {
 	uint8_t sighted;
 	bool is_suspect : 1;
 	bool points_to_module : 1;
+	/* This pass has checked so many references into a large block. */
+	uint8_t checks : 6;
 };
 
 /* The objects of a group have one shape or are areas, and point to the same symbols. */
@@ -100,6 +105,20 @@ void ram_graph_finish(struct ram_graph *graph);
 int ram_graph_sweep(struct ram_graph *graph);
 /* Finds or adds a group. If there is no room for it, that sets `failure`. */
 uint32_t ram_graph_number_group(struct ram_graph *graph, const struct ram_group *group);
+
+/* These are in large_blocks.c. Each takes a page that ram_page_is_deep() has picked. */
+
+/* Tells whether a pointer may lead to a member of a struct, from which its start can be found. */
+bool large_block_has_link_at(struct ram_graph *graph, const struct ram_page *page,
+			     uint64_t address);
+/* Tells whether somebody may have a reference to the block through this page alone. */
+bool large_block_is_shared(struct ram_graph *graph, const struct ram_page *page, uint64_t pfn);
+
+/* Tells whether a page of a block lies in a large one, and is not its first. */
+static inline bool ram_page_is_deep(const struct ram_map *map, const struct ram_page *page)
+{
+	return page->offset && map->shapes[page->shape].pages >= MIN_LARGE_PAGES;
+}
 
 /* These are in split_blocks.c. */
 

@@ -29,6 +29,14 @@ int ram_map_obtain(struct ram_map *map, uint64_t pfn, struct ram_page **page)
 	return 0;
 }
 
+struct ram_page *ram_map_page_behind(struct ram_map *map, uint64_t address)
+{
+	uint64_t linear;
+
+	kcore_translate(&map->search->kernel.kcore, address, &linear);
+	return linear ? ram_map_page(map, ram_map_pfn(map, linear)) : NULL;
+}
+
 int ram_map_mark_pages(struct ram_map *map, uint64_t address, uint64_t size,
 		       enum ram_page_kind kind, uint32_t number)
 {

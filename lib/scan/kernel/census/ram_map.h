@@ -100,11 +100,13 @@ struct ram_shape {
 	bool is_of_page_pool;
 };
 
-/* This is a vmalloc area that has pages of its own, and is not for code. */
+/* This is an area of vmalloc() that is not for code, or one of vmap(). */
 struct ram_area {
 	/* The range includes the guard page. */
 	uint64_t start, end;
-	uint64_t size, vm, caller;
+	/* These are the bytes of its own pages, and of those that vmap() was given. */
+	uint64_t size, borrowed_size;
+	uint64_t vm, caller;
 	uint32_t node;
 	/* The latest walk of vmalloc's lists has found it. */
 	bool is_present;
@@ -160,6 +162,8 @@ void ram_map_release(struct ram_map *map);
 int ram_map_visit(struct ram_map *map, ram_window_visitor *visit, void *context);
 /* Works as ram_map_page() does, but makes the entry if there is none. `pfn` must be of RAM. */
 int ram_map_obtain(struct ram_map *map, uint64_t pfn, struct ram_page **page);
+/* Works as ram_map_page() does, for the page behind any kernel address. */
+struct ram_page *ram_map_page_behind(struct ram_map *map, uint64_t address);
 /* Gives the pages behind a range of any kernel addresses a kind, and a number. */
 int ram_map_mark_pages(struct ram_map *map, uint64_t address, uint64_t size,
 		       enum ram_page_kind kind, uint32_t number);
@@ -202,7 +206,8 @@ static inline bool ram_page_is_single(const struct ram_map *map, const struct ra
 /* Tells whether the page may be a later part of a block that was split. */
 static inline bool ram_page_may_continue(const struct ram_map *map, const struct ram_page *page)
 {
-	return ram_page_is_single(map, page) && !page->is_listed && !map->shapes[page->shape].is_of_page_pool;
+	return ram_page_is_single(map, page) && !page->is_listed &&
+	       !map->shapes[page->shape].is_of_page_pool;
 }
 
 /* Returns how far a split block that starts at this page could reach, by its alignment. */

@@ -10,6 +10,7 @@
 #include "util/units.h"
 
 #define AREA_WALKS 4
+#define VM_MAP 4
 #define MAX_RECORD_SIZE 256
 
 /* Gives a range in use. Its size is 0 if it has no pages of its own, or has just gone. */
@@ -36,6 +37,8 @@ static struct ram_area read_area(struct kernel_memory *kernel, uint64_t record)
 	area.size = layout_value(&layout->vmap.pages, bytes) * RAM_PAGE_SIZE;
 	if (area.end < area.start || area.size > area.end - area.start)
 		area.size = 0;
+	else if (!area.size && layout_value(&layout->vmap.flags, bytes) & VM_MAP)
+		area.borrowed_size = area.end - area.start;
 	return area;
 }
 
@@ -46,7 +49,7 @@ static int survey_area(void *context, uint64_t record)
 	struct ram_area area = read_area(&map->search->kernel, record);
 	int err;
 
-	if (!area.size)
+	if (!area.size && !area.borrowed_size)
 		return 0;
 	if (area.start - space->address >= space->size)
 		return ram_map_mark_pages(map, area.start, area.size, KIND_VMALLOC, NO_NUMBER);
@@ -139,6 +142,17 @@ static int exclude_free_area(void *context, uint64_t record)
 	return err ? err : exclude_member(map, record, &map->search->kernel.layout->vmap.vm);
 }
 
+/* The area holds these pages, so its entries in the page tables are no roots. */
+static void unmap_borrowed_pages(struct ram_map *map, const struct ram_area *area)
+{
+	for (uint64_t done = 0; done < area->borrowed_size; done += RAM_PAGE_SIZE) {
+		struct ram_page *page = ram_map_page_behind(map, area->start + done);
+
+		if (page)
+			page->is_mapped = false;
+	}
+}
+
 /*
  * An area holds its vm_struct. The vm_struct holds the area too, which is how the kernel keeps
  * spare stacks. But no exported function gives a module that pointer, so for its areas it is stale.
@@ -157,6 +171,7 @@ static int refresh_area(void *context, uint64_t record)
 	    area->vm != now.vm || area->size != now.size)
 		return err;
 	area->is_present = true;
+	unmap_borrowed_pages(map, area);
 	err = exclude_member(map, record, &layout->vmap.vm);
 	/* Under a livepatch or a BPF trampoline, the caller of a stack can look like a module. */
 	if (!err && is_of_module && map->search->stack_area_size &&

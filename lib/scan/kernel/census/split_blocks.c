@@ -10,6 +10,8 @@
 #include "ram_graph.h"
 #include "util/base.h"
 
+#define PAGES_TO_LOOK_AT 8
+
 enum split_step {
 	HOLD_LIKELY_PARTS,
 	COUNT_BEYOND_REACH,
@@ -60,6 +62,23 @@ static void link_to_previous(struct ram_graph *graph, uint64_t pfn)
 		marker_add_block(graph->marker, node);
 }
 
+/* A block from split_page() may be held by its first struct page alone, as most single pages are.
+ */
+static bool is_followed_by_part(const struct ram_map *map, uint64_t pfn)
+{
+	uint64_t end = MIN(ram_split_block_end(pfn), pfn + PAGES_TO_LOOK_AT);
+
+	while (++pfn < end) {
+		const struct ram_page *page = ram_map_page(map, pfn);
+
+		if (!ram_page_may_continue(map, page) || page->is_referred_to)
+			return false;
+		if (!page->looks_new)
+			return true;
+	}
+	return false;
+}
+
 static void begin_block(struct split_walk *walk, uint64_t pfn)
 {
 	uint64_t end = ram_split_block_end(pfn);
@@ -88,7 +107,7 @@ static void visit_single_page(struct split_walk *walk, const struct ram_page *pa
 		   !marker_has_reached(graph->marker, page->number)) {
 		tally_add(&walk->beyond_reach, (struct tally){ RAM_PAGE_SIZE, 1 });
 	}
-	if (page->is_addressed)
+	if (page->is_addressed || (page->is_referred_to && is_followed_by_part(graph->map, pfn)))
 		begin_block(walk, pfn);
 }
 
