@@ -84,7 +84,8 @@ def assert_planted(report):
 def test_planted_when_launched(engine):
     run = engine.run("--scan", *GATE, "--", workload("planted.c"), 20, status=23)
     assert assert_planted(run.stdout).objects == 20
-    assert re.search(r"scanning process \d+ \(\S+\) at its exit: expect a pause of .* MB", run.stderr)
+    assert re.search(r"scanning process \d+ \(\S+\) at its exit: expect a pause of .* MB",
+                     run.stderr)
 
 
 def test_planted_when_attached():
