@@ -1,7 +1,7 @@
 """What kmemleak costs with and without --sample, in guests that count instructions."""
 import os
-import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 from support import harness, kernel, measure
@@ -20,15 +20,19 @@ def busy_time():
     return int(line.split()[7])
 
 
-def keep_in_memory(*files):
-    """An exec from the host's files would wait for the host, at a cost that varies widely."""
-    for file in map(os.path.realpath, files):
-        subprocess.run(["mount", "--bind", shutil.copy(file, "."), file], check=True)
+def make_root():
+    """A look at the host's files would wait for the host, at a cost that varies widely."""
+    subprocess.run(["cp", "--parents", "/bin/true", "/bin/sh", "/etc/ld.so.cache",
+                    "/lib64/ld-linux-x86-64.so.2", "/lib/x86_64-linux-gnu/libc.so.6", "."],
+                   check=True)
+    os.mkdir("dev")
+    subprocess.run(["mount", "--rbind", "/dev", "dev"], check=True)
 
 
 def cost(command):
     before = busy_time()
-    subprocess.run(command, check=True, stderr=subprocess.DEVNULL)
+    subprocess.run(command, check=True, stderr=subprocess.DEVNULL, env={"PATH": "/bin"},
+                   preexec_fn=lambda: os.chroot("."))
     return busy_time() - before
 
 
@@ -39,11 +43,10 @@ def costs(works):
 
 
 def compare():
-    os.chdir(harness.scratch_folder())
-    keep_in_memory("/bin/true", "/bin/sh", "/etc/ld.so.cache", "/lib64/ld-linux-x86-64.so.2",
-                   "/lib/x86_64-linux-gnu/libc.so.6")
+    os.chdir(tempfile.mkdtemp(dir="/run"))
+    make_root()
     works = {"loop": [harness.workload("eventfds.c"), str(PAIRS), "0"],
-             "mix": kernel.clean_work(100)}
+             "mix": kernel.clean_work(200)}
     untraced = costs(works)
     for title, options in TRACERS.items():
         run = harness.start("kmemleak", *options, "-o", "/dev/null")

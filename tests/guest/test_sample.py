@@ -75,7 +75,8 @@ def test_a_leak_is_estimated_and_comes_first_beside_ten_times_as_much_churn():
         assert first.bytes / first.objects == pytest.approx(256, rel=0.01)
         assert not leaks.find(run.stdout, "sampled_churn", None)
         brief = harness.run("report", "leak.json", "--style", "brief").stdout
-        assert re.search(r"sampled_\w+", brief)[0] == "sampled_leak_in_churn" and "estimates" in brief
+        assert re.search(r"sampled_\w+", brief)[0] == "sampled_leak_in_churn"
+        assert "estimates" in brief
         errors.append(first.bytes / (64 * MB) - 1)
         plant("release")
     print("errors:", *(f"{error:+.1%}" for error in errors))
@@ -194,9 +195,20 @@ def test_only_the_chosen_cpu_counts(second_cpu):
         os.sched_setaffinity(0, allowed)
 
 
+def test_a_cpu_that_comes_online_is_sampled_too(second_cpu):
+    second_cpu.write_text("0")
+    run = harness.start(*SAMPLE, SMALL)
+    second_cpu.write_text("1")
+    harness.wait_until(lambda: "CPU 1 has come online" in run.stderr)
+    shell("taskset", "-c", "1").order(script("leak", "by_bulk", size=2 * MB))
+    text = run.stop().stdout
+    assert bytes_of(text, "leak") == about(2 * MB) and not own(text, "by_bulk", certain=None)
+
+
 def test_a_command_in_a_pid_namespace_is_narrowed_to_one_cache_and_listed():
+    in_a_child = script("leak_cached", size=MB)
     run = harness.run(*SAMPLE, SMALL, "--cache", "sampled_cache", "-v", "--", "sh", "-c",
-                      script("leak", "leak_twin", size=MB) + f"; ({script('leak_cached', size=MB)})",
+                      script("leak", "leak_twin", size=MB) + f"; ({in_a_child})",
                       wrapper=("unshare", "--pid", "--fork", "--mount-proc", "sh", "-c",
                                '"$@"; exit', "sh"))
     assert {leak.notes["cache"] for leak in leaks.parse(run.stdout)} == {

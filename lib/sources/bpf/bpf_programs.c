@@ -15,6 +15,7 @@
 
 #include "util/base.h"
 
+#define ADD_CONSTANT (BPF_ALU64 | BPF_ADD) /* BPF_K is 0, as BPF_ADD is */
 #define TWIN_SUFFIX "_2"
 #define PAGE_FINDER "pp_find_pages"
 /* The size of a skipped object is not known. Few that interrupts free are larger than this. */
@@ -92,7 +93,7 @@ static int place_arguments(struct bpf_program *program, const struct hook *hook)
 	for (struct bpf_insn *each = code; each < code + count; each++) {
 		if (each->code == (BPF_LDX | BPF_MEM | BPF_DW))
 			each->off = (int16_t)resolve(hook, each->off, sizeof(uint64_t));
-		else if (each->code == (BPF_ALU64 | BPF_ADD | BPF_K))
+		else if (each->code == ADD_CONSTANT)
 			each->imm = resolve(hook, each->imm, sizeof(uint64_t));
 		else if (each->code == (BPF_ALU64 | BPF_MOV | BPF_K))
 			each->imm = resolve(hook, each->imm, 1);

@@ -16,10 +16,10 @@
 struct hook_spec {
 	const char *program;
 	enum hook_set set;
+	bool is_optional, is_hot;
 	const char *tracepoint;
 	const char *functions[MAX_NAMES];
 	const char *arguments[HOOK_ARGUMENTS][MAX_NAMES];
-	bool is_optional, is_hot;
 };
 
 #define FREED [HOOK_CALL_SITE] = { "call_site" }, [HOOK_POINTER] = { "ptr" }
@@ -34,31 +34,31 @@ struct hook_spec {
 		       [HOOK_ARRAY] = { "page_array" } }
 
 static const struct hook_spec specs[] = {
-	{ "pp_exit", HOOKS_TASKS, "sched_process_exit", .arguments = { [HOOK_TASK] = { "p" } } },
-	{ "pp_exec", HOOKS_TASKS, "sched_process_exec", .arguments = { [HOOK_TASK] = { "p" } } },
-	{ "pp_fork", HOOKS_TASKS, "sched_process_fork",
+	{ "pp_exit", HOOKS_TASKS, .tracepoint = "sched_process_exit", .arguments = { [HOOK_TASK] = { "p" } } },
+	{ "pp_exec", HOOKS_TASKS, .tracepoint = "sched_process_exec", .arguments = { [HOOK_TASK] = { "p" } } },
+	{ "pp_fork", HOOKS_TASKS, .tracepoint = "sched_process_fork",
 	  .arguments = { [HOOK_TASK] = { "parent" }, [HOOK_CHILD] = { "child" } } },
 
-	{ "pp_kfree", HOOKS_SLAB_FREE, "kfree", .arguments = { FREED }, .is_hot = true },
-	{ "pp_cache_free", HOOKS_SLAB_FREE, "kmem_cache_free",
+	{ "pp_kfree", HOOKS_SLAB_FREE, .tracepoint = "kfree", .arguments = { FREED }, .is_hot = true },
+	{ "pp_cache_free", HOOKS_SLAB_FREE, .tracepoint = "kmem_cache_free",
 	  .arguments = { FREED, [HOOK_CACHE] = { "s" } }, .is_hot = true },
 	{ "pp_bulk_free", HOOKS_SLAB_FREE, .functions = { "kmem_cache_free_bulk" },
 	  .arguments = { BATCH }, .is_hot = true },
 	{ "pp_rcu_free", HOOKS_SLAB_FREE, .functions = { "kvfree_call_rcu" },
-	  .arguments = { RCU_FREE } },
+	  .arguments = { RCU_FREE }, .is_hot = true },
 	{ "pp_rcu_nolock", HOOKS_SLAB_FREE, .functions = { "kfree_call_rcu_nolock" },
 	  .arguments = { RCU_FREE }, .is_optional = true },
-	{ "pp_kmalloc", HOOKS_KMALLOC, "kmalloc",
+	{ "pp_kmalloc", HOOKS_KMALLOC, .tracepoint = "kmalloc",
 	  .arguments = { ALLOCATED, [HOOK_BYTES_REQ] = { "bytes_req" },
 			 [HOOK_BYTES_ALLOC] = { "bytes_alloc" } } },
-	{ "pp_cache_alloc", HOOKS_CACHE_ALLOC, "kmem_cache_alloc",
+	{ "pp_cache_alloc", HOOKS_CACHE_ALLOC, .tracepoint = "kmem_cache_alloc",
 	  .arguments = { ALLOCATED, [HOOK_CACHE] = { "s" } } },
 	{ "pp_bulk_alloc", HOOKS_CACHE_ALLOC,
 	  .functions = { "kmem_cache_alloc_bulk_noprof", "kmem_cache_alloc_bulk" },
 	  .arguments = { BATCH, [HOOK_CACHE] = { "s" }, [HOOK_GFP] = { "flags" } } },
 
-	{ "pp_page_free", HOOKS_PAGES, "mm_page_free", .arguments = { PAGES } },
-	{ "pp_page_alloc", HOOKS_PAGES, "mm_page_alloc",
+	{ "pp_page_free", HOOKS_PAGES, .tracepoint = "mm_page_free", .arguments = { PAGES } },
+	{ "pp_page_alloc", HOOKS_PAGES, .tracepoint = "mm_page_alloc",
 	  .arguments = { PAGES, [HOOK_GFP] = { "gfp_flags" },
 			 [HOOK_MIGRATE_TYPE] = { "migratetype" } } },
 	{ "pp_pages_leave", HOOKS_PAGES, PAGE_BATCH },

@@ -24,7 +24,7 @@ struct hook {
 	const char *program;
 	const char *place; /* the name of a tracepoint or of a function */
 	int8_t positions[HOOK_ARGUMENTS]; /* of the arguments, by role */
-	bool is_hot; /* it is a free that the kernel makes several times in a system call */
+	bool is_hot; /* it is a free that the kernel makes all the time */
 };
 
 /* The hooks are in the order in which they must be attached: no allocation before its free. */
