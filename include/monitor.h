@@ -44,11 +44,24 @@ struct consumer {
 	void (*close)(struct run *run);
 };
 
+struct usage_example {
+	/* The arguments are what follows the command's name. */
+	const char *purpose, *arguments;
+};
+
 struct monitor {
 	const char *name;
 	const char *summary; /* in lower case, with no full stop */
 	const char *usage; /* what follows the name */
 	const struct option_group *groups[MAX_MONITOR_GROUPS];
+	/* These end with one that has no purpose. */
+	const struct usage_example *examples;
+	/*
+	 * Optional, and ends with NULL. Of the groups that it shares with other commands, these
+	 * options or choices are of no use here, so the help leaves them out: "verdict", "by
+	 * cache".
+	 */
+	const char *const *unoffered;
 	const struct consumer *consumer;
 	/* Sets run->source, and run->inspector if the targets' memory is to be looked into. */
 	int (*open)(struct run *run, struct error *error);

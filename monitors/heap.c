@@ -336,11 +336,23 @@ static int open_heap(struct run *run, struct error *error)
 	return err ? err : open_chosen(run, heap, error);
 }
 
+static const struct usage_example examples[] = {
+	{ "Fail if a test loses memory.", "--fail-on unreachable -- ./test.sh" },
+	{ "Find the stack that makes a running server grow.",
+	  "-p $PID --sample 512K --duration 10m" },
+	{ "See who allocates the most.", "--measure allocations -- ./program" },
+	{ 0 },
+};
+
+static const char *const unoffered[] = { "verdict", "by cache", NULL };
+
 const struct monitor heap_monitor = {
 	.name = "heap",
 	.summary = "find leaks in a program's malloc heap",
 	.usage = "(-p PIDS | --name GLOB | -- COMMAND...) [OPTIONS]",
 	.groups = { &group, &choice_group },
+	.examples = examples,
+	.unoffered = unoffered,
 	.consumer = &leaks_consumer,
 	.open = open_heap,
 	.open_another = fall_back_to_uprobes,

@@ -398,11 +398,20 @@ static int kmemleak_explain(struct run *run, FILE *out, struct error *error)
 	return err;
 }
 
+static const struct usage_example examples[] = {
+	{ "Fail if a driver's test loses memory.", "--scan --fail-on unreachable -- ./test.sh" },
+	{ "Find the stack behind a cache that grows.", "--cache kmalloc-64 --duration 60s" },
+	{ "Wait for a slow leak, at little cost.", "--sample 512K --duration 8h" },
+	{ 0 },
+};
+
 const struct monitor kmemleak_monitor = {
 	.name = "kmemleak",
 	.summary = "find leaks in the kernel, or in any allocator that has events",
 	.usage = "[--alloc EVENTS --free EVENTS | --preset PRESETS] [OPTIONS] [-- COMMAND...]",
 	.groups = { &group, &perf_source_group },
+	.examples = examples,
+	.unoffered = (const char *const[]){ "order-mem", NULL },
 	.consumer = &leaks_consumer,
 	.open = kmemleak_open,
 	.explain = kmemleak_explain,

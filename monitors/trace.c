@@ -178,11 +178,18 @@ static void close_trace(struct run *run)
 	free(trace->svg_path);
 }
 
+static const struct usage_example examples[] = {
+	{ "See an event's fields, with its stacks.", "-e kmem:kmalloc -g -N 10" },
+	{ 0 },
+};
+
 const struct monitor trace_monitor = {
 	.name = "trace",
 	.summary = "print events as they happen, with their stacks",
 	.usage = "-e EVENTS [OPTIONS] [-- COMMAND...]",
 	.groups = { &group, &perf_source_group },
+	.examples = examples,
+	.unoffered = (const char *const[]){ "order-mem", NULL },
 	.consumer =
 		&(const struct consumer){
 			.size = sizeof(struct trace_state),

@@ -1,5 +1,4 @@
 /* The dispatcher: finds the command, parses its options, and turns its result into a status. */
-#include <ctype.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
@@ -7,29 +6,11 @@
 
 #include "cli/command.h"
 #include "cli/console.h"
+#include "cli/help.h"
 #include "commands/cmd_complete.h"
 #include "util/base.h"
 #include "util/str.h"
 #include "version.h"
-
-static void print_overview(FILE *out)
-{
-	struct command command;
-
-	fputs("usage: perf-prof COMMAND [OPTIONS]\n\n"
-	      "Finds the call stack that leaks memory, in the kernel or in a program.\n\n",
-	      out);
-	for (size_t i = 0; command_at(i, &command); i++)
-		fprintf(out, "  %-12s%s\n", command.name, command.summary);
-	fputs("\n\"perf-prof COMMAND --help\" lists a command's options.\n", out);
-}
-
-static void print_help(const struct command *command)
-{
-	printf("usage: perf-prof %s%s%s\n\n%c%s.\n", command->name, *command->usage ? " " : "",
-	       command->usage, toupper((unsigned char)*command->summary), command->summary + 1);
-	options_print_help(command->groups, stdout);
-}
 
 static int run_command(const struct command *command, int argc, char **argv, struct error *error)
 {
@@ -38,7 +19,7 @@ static int run_command(const struct command *command, int argc, char **argv, str
 				     argv, error);
 
 	if (!result && arguments.help) {
-		print_help(command);
+		help_print_command(command, stdout);
 	} else if (!result && arguments.version) {
 		puts("perf-prof " VERSION);
 	} else if (!result) {
@@ -54,11 +35,11 @@ static int dispatch(int argc, char **argv, struct error *error)
 	struct command command;
 
 	if (argc < 1) {
-		print_overview(stderr);
+		help_print_overview(stderr);
 		return EXIT_USAGE;
 	}
 	if (!strcmp(argv[0], "-h") || !strcmp(argv[0], "--help") || !strcmp(argv[0], "help")) {
-		print_overview(stdout);
+		help_print_overview(stdout);
 		return EXIT_OK;
 	}
 	if (!strcmp(argv[0], "-V") || !strcmp(argv[0], "--version")) {

@@ -17,6 +17,11 @@ struct command {
 	const char *summary; /* in lower case, with no full stop */
 	const char *usage; /* what follows the name */
 	const struct option_group *groups[MAX_OPTION_GROUPS + 1];
+	/* These two are as in struct monitor. */
+	const struct usage_example *examples;
+	const char *const *unoffered;
+	/* Optional. This says what status 1 means, if that is more than a failure. */
+	const char *failure;
 	const struct monitor *monitor; /* or NULL */
 	/* Returns the exit status, or a negative errno. */
 	int (*run)(const struct command *command, const struct arguments *arguments,

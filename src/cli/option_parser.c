@@ -13,7 +13,6 @@
 
 #define MAX_OPTIONS 128
 #define FIRST_LONG_CODE 256
-#define HELP_COLUMN 32
 
 #define FIELD(name) offsetof(struct arguments, name)
 
@@ -23,7 +22,7 @@ static const struct option_spec general_specs[] = {
 	{ 0 },
 };
 
-static const struct option_group general_group = { "General", general_specs };
+const struct option_group general_option_group = { "General", general_specs };
 
 /* All groups of a command in one list, and that list as getopt_long() wants it. */
 struct catalogue {
@@ -207,7 +206,7 @@ int arguments_parse(struct arguments *arguments, const struct option_group *cons
 			memcpy(arguments->values[i], groups[i]->defaults, groups[i]->size);
 		catalogue_add(&catalogue, groups[i], arguments->values[i]);
 	}
-	catalogue_add(&catalogue, &general_group, arguments);
+	catalogue_add(&catalogue, &general_option_group, arguments);
 
 	optind = opterr = 0;
 	while ((code = getopt_long(argc, argv, catalogue.shorts, catalogue.longs, NULL)) != -1) {
@@ -246,33 +245,4 @@ const void *arguments_of(const struct arguments *arguments, const struct option_
 			return arguments->values[i];
 	}
 	return NULL;
-}
-
-static void print_group(const struct option_group *group, FILE *out)
-{
-	fprintf(out, "\n%s:\n", group->title);
-	for (const struct option_spec *spec = group->specs; spec->name; spec++) {
-		int width;
-
-		if (spec->type == OPTION_REFUSED)
-			continue;
-		width = spec->letter ? fprintf(out, "  -%c, --%s", spec->letter, spec->name) :
-				       fprintf(out, "      --%s", spec->name);
-		if (spec->value)
-			width += fprintf(out, " %s", spec->value);
-		for (size_t i = 0; !spec->value && spec->choices && spec->choices[i]; i++)
-			width += fprintf(out, "%c%s", i ? '|' : ' ', spec->choices[i]);
-		if (width > HELP_COLUMN - 2) {
-			fputc('\n', out);
-			width = 0;
-		}
-		fprintf(out, "%*s%s\n", HELP_COLUMN - width, "", spec->help);
-	}
-}
-
-void options_print_help(const struct option_group *const *groups, FILE *out)
-{
-	for (size_t i = 0; groups[i]; i++)
-		print_group(groups[i], out);
-	print_group(&general_group, out);
 }

@@ -1,8 +1,7 @@
-/* Parses a command line against groups of options, and prints their help. */
+/* Parses a command line against groups of options. */
 #pragma once
 
 #include <stdbool.h>
-#include <stdio.h>
 
 #include "error.h"
 #include "option.h"
@@ -30,4 +29,6 @@ void arguments_release(struct arguments *arguments);
 const void *arguments_of(const struct arguments *arguments, const struct option_group *group);
 
 bool option_takes_value(const struct option_spec *spec);
-void options_print_help(const struct option_group *const *groups, FILE *out);
+
+/* Every command has these: --help and --version. */
+extern const struct option_group general_option_group;

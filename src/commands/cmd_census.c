@@ -200,6 +200,16 @@ static int run_census(const struct command *command UNUSED, const struct argumen
 	return result;
 }
 
+static const struct usage_example examples[] = {
+	{ "See what holds a server's memory, and what it has lost.", "-p $PID" },
+	{ "Account for every page of RAM.", "--kernel" },
+	{ "Save it, to compare with a later one by diff.", "-p $PID --json before.json" },
+	{ 0 },
+};
+
+static const char *const unoffered[] = { "at",	    "by",	 "count", "than",    "comm",
+					 "verdict", "allocator", "csv",	  "measure", NULL };
+
 const struct command census_command = {
 	.name = "census",
 	.summary =
@@ -207,5 +217,7 @@ const struct command census_command = {
 	.usage = "-p PID | --name GLOB | CORE | --kernel [OPTIONS]",
 	.groups = { &census_group, &choice_group, &output_show_group, &output_files_group,
 		    &output_gate_group, &memory_limit_group },
+	.examples = examples,
+	.unoffered = unoffered,
 	.run = run_census,
 };

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "cli/command.h"
+#include "cli/help.h"
 #include "probes/tracefs.h"
 #include "sources/events/slabinfo.h"
 #include "util/str.h"
@@ -44,12 +44,14 @@ static void offer_caches(const char *typed)
 	slabinfo_release(&slabinfo);
 }
 
-static void offer_values(const struct option_spec *spec, char *typed)
+static void offer_values(const struct command *command, const struct option_spec *spec, char *typed)
 {
 	const char *kind = spec->value ? spec->value : "";
 
-	for (size_t i = 0; spec->choices && spec->choices[i]; i++)
-		offer(typed, "", spec->choices[i], spec->help);
+	for (size_t i = 0; spec->choices && spec->choices[i]; i++) {
+		if (help_offers(command, spec, spec->choices[i]))
+			offer(typed, "", spec->choices[i], spec->help);
+	}
 	if (!strcmp(kind, "FILE") || !strcmp(kind, "NAME"))
 		puts(":files");
 	else if (!strcmp(kind, "DIR"))
@@ -84,7 +86,7 @@ static void offer_options(const struct command *command, const char *typed)
 	for (size_t i = 0; command->groups[i]; i++) {
 		for (const struct option_spec *spec = command->groups[i]->specs; spec->name;
 		     spec++) {
-			if (spec->type != OPTION_REFUSED)
+			if (help_offers(command, spec, NULL))
 				offer(typed, "--", spec->name, spec->help);
 		}
 	}
@@ -106,7 +108,7 @@ static void complete_in(const struct command *command, int last, char *const *wo
 		pending = pending ? NULL : awaits_value(command, words[i]);
 	}
 	if (pending)
-		offer_values(pending, words[last]);
+		offer_values(command, pending, words[last]);
 	else if (*words[last] == '-')
 		offer_options(command, words[last]);
 	else if (command->monitor)

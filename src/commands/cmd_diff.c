@@ -44,11 +44,21 @@ static int run_diff(const struct command *command UNUSED, const struct arguments
 	return result;
 }
 
+static const struct usage_example examples[] = {
+	{ "Show what has grown.", "before.json after.json" },
+	{ "Fail if that is over a megabyte.", "before.json after.json --fail-over 1M" },
+	{ 0 },
+};
+
+static const char *const unoffered[] = { "csv", "baseline", NULL };
+
 const struct command diff_command = {
 	.name = "diff",
 	.summary = "show what has changed between two captures",
 	.usage = "BEFORE AFTER [OPTIONS]",
 	.groups = { &load_group, &output_show_group, &output_files_group, &output_gate_group,
 		    &memory_limit_group },
+	.examples = examples,
+	.unoffered = unoffered,
 	.run = run_diff,
 };

@@ -232,9 +232,16 @@ static int doctor(const struct command *command UNUSED, const struct arguments *
 	return EXIT_FAILED;
 }
 
+static const struct usage_example examples[] = {
+	{ "Check the machine, as the user who will trace.", "" },
+	{ 0 },
+};
+
 const struct command doctor_command = {
 	.name = "doctor",
 	.summary = "show what this machine allows, and how to fix the rest",
 	.usage = "",
+	.examples = examples,
+	.failure = "the kernel cannot be traced",
 	.run = doctor,
 };

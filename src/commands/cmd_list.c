@@ -51,9 +51,15 @@ static int list(const struct command *command UNUSED, const struct arguments *ar
 	return err;
 }
 
+static const struct usage_example examples[] = {
+	{ "List the events of the kernel's allocators.", "'kmem:*'" },
+	{ 0 },
+};
+
 const struct command list_command = {
 	.name = "list",
 	.summary = "list the tracepoints that match a glob or contain a word",
 	.usage = "[PATTERN]",
+	.examples = examples,
 	.run = list,
 };

@@ -51,11 +51,18 @@ static int run_report(const struct command *command UNUSED, const struct argumen
 	return result;
 }
 
+static const struct usage_example examples[] = {
+	{ "Show the findings of a snapshot.", "before.json --style brief" },
+	{ "Show the peak of a recording as a page.", "run.rec --at peak --html peak.html" },
+	{ 0 },
+};
+
 const struct command report_command = {
 	.name = "report",
 	.summary = "show a recording, snapshots, or another tool's capture",
 	.usage = "FILE... [OPTIONS]",
 	.groups = { &load_group, &output_show_group, &output_files_group, &output_gate_group,
 		    &memory_limit_group },
+	.examples = examples,
 	.run = run_report,
 };

@@ -78,11 +78,18 @@ static int run_watch(const struct command *command UNUSED, const struct argument
 	return result;
 }
 
+static const struct usage_example examples[] = {
+	{ "Serve a service's leaks and the kernel's at http://127.0.0.1:9470/.",
+	  "--unit redis.service --kernel" },
+	{ 0 },
+};
+
 const struct command watch_command = {
 	.name = "watch",
 	.summary = "keep sampling servers and the kernel, and serve metrics and profiles",
 	.usage = "(--name GLOB | --unit UNIT | --container ID | --cgroups CGROUPS | --kernel)... "
 		 "[OPTIONS]",
 	.groups = { &choice_group, &watch_group },
+	.examples = examples,
 	.run = run_watch,
 };

@@ -309,8 +309,13 @@ void run_make_command(const struct monitor *monitor, struct command *command)
 {
 	size_t count = 0;
 
-	*command = (struct command){ monitor->name, monitor->summary, monitor->usage,
-				     .monitor = monitor, .run = run_command };
+	*command = (struct command){ monitor->name,
+				     monitor->summary,
+				     monitor->usage,
+				     .examples = monitor->examples,
+				     .unoffered = monitor->unoffered,
+				     .monitor = monitor,
+				     .run = run_command };
 	for (size_t i = 0; i < MAX_MONITOR_GROUPS && monitor->groups[i]; i++)
 		command->groups[count++] = monitor->groups[i];
 	command->groups[count++] = &run_group;

@@ -38,7 +38,10 @@ def test_the_manual_page_has_every_command_and_option_and_no_other():
         assert all(f"*{short}*, *{long}*" in page
                    for short, long in re.findall(r"^  (-\w), (\S+)", text, re.M))
     assert helped - options_in(page) == set()
-    for option in options_in(page) - helped:
+    ignored = options_in(re.search(r"(.*)\n\tAccepted, with no effect", page)[1])
+    harness.run("kmemleak", "--order", "--order-mem", "1M", "--monotonic", "--help")
+    assert ignored == {"--order", "--order-mem", "--monotonic"}
+    for option in options_in(page) - helped - ignored:
         assert "is not supported" in harness.run("kmemleak", option, "1", status=2).stderr
 
 

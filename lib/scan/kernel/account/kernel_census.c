@@ -25,7 +25,7 @@ const struct origin kernel_census_origin = {
 	.tool = "census",
 	.traits =
 		ORIGIN_SIZES | ORIGIN_COUNTS | ORIGIN_SCANS | ORIGIN_VERDICTS | ORIGIN_HOLDER_PATHS,
-	.spaces = 1U << SPACE_SLAB | 1U << SPACE_PAGES | 1U << SPACE_VMALLOC,
+	.spaces = 1U << SPACE_SLAB | 1U << SPACE_PAGES | 1U << SPACE_VMALLOC | 1U << SPACE_PERCPU,
 };
 
 static int note_unread_list(struct profile *profile, int failure, const char *path,
