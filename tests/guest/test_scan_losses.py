@@ -109,8 +109,15 @@ def test_nothing_else_is_accused(losses):
 def test_a_file_keeps_untraced_losses_and_the_device_of_lost_skbs(losses, file):
     again = harness.run("report", *GATE[2:], losses.folder / file, status=23).stdout
     assert unreachable(again) == unreachable(losses.stdout)
-    assert "device lo, protocol 0x0806" in [leak.notes.get("contents") for leak in unreachable(again)
-                                            if leak.through("lose_skb")]
+    skbs = [leak for leak in unreachable(again) if leak.through("lose_skb")]
+    assert "device lo, protocol 0x0806" in [leak.notes.get("contents") for leak in skbs]
+
+
+def test_a_suppression_names_the_cache_of_an_untraced_loss(losses):
+    Path("known").write_text("leak:untraced losses-\n")
+    run = harness.run("report", *GATE[2:], "--suppress", "known", losses.folder / "snapshot",
+                      status=23)
+    assert untraced(unreachable(run.stdout), *UNTRACED["bulk"]) == []
 
 
 @pytest.mark.parametrize("repeat", REPEATS)
@@ -169,6 +176,7 @@ def test_own_tasks_leave_out_workers_and_freed_init_code_names_nothing():
         subprocess.run(["rmmod", *loaded], check=True)
     [leak] = unreachable(run.stdout)
     assert re.search(r" lose_plain\+\w+ \(\[losses\]\)", leak.frames[0])
+    assert int(re.search(r"(\d+) objects were lost outside", run.stderr)[1]) >= MOST * COUNT
 
 
 @pytest.mark.parametrize("repeat", REPEATS)

@@ -407,12 +407,29 @@ static int take_event(struct inspector *inspector, const struct event *event)
 	return 0;
 }
 
+/* A narrower trace cannot tell what had no event from what it has left out on purpose. */
+static void withdraw_untraced(struct kernel_scan *scan, bool last)
+{
+	const struct origin *origin = &scan->inspector->pump->source->origin;
+	bool is_whole = scan->target->reports_untraced && !origin->sample_interval;
+	uint32_t reported = is_whole ? origin->spaces : 0;
+	size_t left_out = 0;
+
+	SUSPECT_FOREACH_IN_SEARCH(suspect, &scan->search)
+		left_out += suspect->is_untraced && suspect->sightings >= MIN_PASSES &&
+			    !(reported & 1U << suspect->stack->space);
+	if (left_out && last)
+		log_printf(
+			scan->inspector->notes,
+			"%zu object%s lost outside the trace, and left out of the report\n"
+			"  a scan of the whole system, with all its caches and presets, counts them",
+			left_out, left_out == 1 ? " was" : "s were");
+	untraced_objects_withdraw(&scan->search, reported);
+}
+
 static void scan_kernel(struct inspector *inspector, bool last)
 {
 	struct kernel_target *target = container_of(inspector, struct kernel_target, base);
-	const struct origin *origin = &inspector->pump->source->origin;
-	uint32_t reported =
-		target->reports_untraced && !origin->sample_interval ? origin->spaces : 0;
 	struct kernel_scan scan = { target, inspector };
 	uint64_t began = clock_now();
 	int err;
@@ -428,7 +445,7 @@ static void scan_kernel(struct inspector *inspector, bool last)
 	if (!err)
 		err = make_passes(&scan);
 	if (!err) {
-		untraced_objects_withdraw(&scan.search, reported);
+		withdraw_untraced(&scan, last);
 		name_holders(&scan, began);
 		err = deliver(&scan);
 	}
