@@ -67,6 +67,8 @@ enum stack_detail {
 	STACK_SITE_ONLY, /* no stack was taken: one frame names the call site, or the event */
 	STACK_ADAPTIVE, /* as STACK_SITE_ONLY, since --stacks adaptive had switched stacks off */
 	STACK_OVERFLOW, /* stands for every stack that no longer fitted in memory */
+	STACK_UNTRACED, /* a scan found objects that had no event: one frame names their cache */
+	STACK_DETAILS
 };
 
 struct stack {

@@ -51,7 +51,7 @@ static const char *const families[] = {
 	"vzalloc_", "alloc_pages", "alloc_frozen_pages", "get_free_pages", "get_zeroed_page_",
 	"folio_alloc", "vma_alloc_folio", "alloc_percpu", "pcpu_alloc", "kmemleak_alloc",
 	"perf_trace_", "traceiter_", "trace_kmalloc", "trace_kmem_cache_alloc",
-	"trace_mm_page_alloc",
+	"trace_mm_page_alloc", "dev_alloc_page",
 };
 
 /* clang-format on */

@@ -233,7 +233,7 @@ static int read_stack(struct recording_replay *replay, struct intake *from)
 	struct stack model = { .frames = frames };
 
 	model.space = (enum space_kind)intake_number(from, SPACE_KINDS - 1);
-	model.detail = (enum stack_detail)intake_number(from, STACK_OVERFLOW);
+	model.detail = (enum stack_detail)intake_number(from, STACK_DETAILS - 1);
 	if (replay->version > 1) {
 		model.cache = intake_text(from);
 		model.reclaimable = intake_number(from, 1);

@@ -32,7 +32,9 @@ static const char *const spaces[] = { "custom",	 "slab", "pages", "percpu",
 				      "vmalloc", "heap", "mmap",  NULL };
 static const char *const measures[] = { "live", "allocations", "allocated", "temporary", NULL };
 static const char *const moments[] = { "end", "peak", "peak-rss", "time", NULL };
-static const char *const details[] = { "full", "site-only", "adaptive", "overflow", NULL };
+static const char *const details[] = {
+	"full", "site-only", "adaptive", "overflow", "untraced", NULL
+};
 static const char *const uncertainties[] = { "none",	 "loss",     "untraceable",
 					     "unseen",	 "evicted",  "running",
 					     "bypassed", "deferred", NULL };

@@ -334,13 +334,16 @@ struct wording wording_uncertainty(enum uncertainty uncertainty, const struct ev
 
 const char *wording_detail(enum stack_detail detail)
 {
-	static const char *const reasons[STACK_OVERFLOW + 1] = {
+	static const char *const reasons[STACK_DETAILS] = {
 		[STACK_SITE_ONLY] =
 			"no stack was taken, so these are grouped by call site or event",
 		[STACK_ADAPTIVE] =
 			"--stacks adaptive had switched off this busy call site's stacks",
 		[STACK_OVERFLOW] =
 			"these stacks did not fit in --max-memory, and are counted together",
+		[STACK_UNTRACED] =
+			"these came with no event, so they have no stack: look for a bulk "
+			"allocation, movable pages or a missing put_page()",
 	};
 
 	return reasons[detail];

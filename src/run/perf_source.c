@@ -88,7 +88,7 @@ static const char *describe_target(const struct run *run, const struct perf_opti
 	const struct option_list *list = options->pids.count ? &options->pids :
 					 options->tids.count ? &options->tids :
 							       &options->cgroups;
-	char text[256] = "the whole system";
+	char text[256] = WHOLE_SYSTEM;
 
 	if (run->command && !options->system_wide)
 		snprintf(text, sizeof(text), "%s", run->command[0]);

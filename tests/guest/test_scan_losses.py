@@ -83,6 +83,7 @@ def test_what_is_kept_is_live_and_no_leak(losses, kind, space):
 def test_what_is_lost_with_no_event_is_found_under_its_cache(losses):
     [leak] = untraced(unreachable(losses.stdout), *UNTRACED["bulk"])
     assert MOST * COUNT <= leak.objects <= COUNT and leak.notes["cache"].startswith("losses-")
+    assert "came with no event" in leak.notes["note"]
 
 
 def test_an_untraced_object_holds_others_only_if_it_is_held(losses):
@@ -139,7 +140,8 @@ def test_without_kprobes_lost_skbs_are_found_and_older_losses_are_not(repeat):
 
 def test_a_pinned_module_is_told_with_what_it_owns(losses):
     assert f"module losses has {COUNT} references left" in losses.stderr
-    assert re.search(r" objects from keep_\w+, held by \w+ \(losses\)", losses.stderr)
+    assert re.search(r" objects \(\w+\) from keep_\w+, held by \w+ \(losses\)", losses.stderr)
+    assert re.search(r"and [\d.]+ [KM]B more, which --only losses lists", losses.stderr)
 
 
 def is_beside_freed_code():

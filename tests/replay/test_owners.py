@@ -78,6 +78,8 @@ def test_the_owner_is_the_users_code(case):
 def test_the_kernel_allocates_for_a_module_that_calls_it():
     driver = kernel("xmit", "[mydrv]")
     assert owner_of(kernel("kmalloc_reserve __alloc_skb") + driver, space="slab") == "xmit"
+    helpers = kernel("__dev_alloc_pages_noprof __dev_alloc_page_noprof", "[mydrv]")
+    assert owner_of(helpers + driver, space="pages") == "xmit"
     assert owner_of(kernel("__d_alloc d_alloc lookup"), space="slab") == "__d_alloc"
     far = kernel("tcp_queue a b c d e f netif_rx") + driver
     assert owner_of(far, space="slab") == "tcp_queue"

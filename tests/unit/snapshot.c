@@ -80,7 +80,7 @@ static void add_any_row(struct maker *maker)
 		.site = random_below(&maker->seed, 2) ? any_frame(maker) : NULL,
 		.depth = (uint32_t)random_below(&maker->seed, 4),
 		.space = (enum space_kind)random_below(&maker->seed, SPACE_KINDS),
-		.detail = (enum stack_detail)random_below(&maker->seed, STACK_OVERFLOW + 1),
+		.detail = (enum stack_detail)random_below(&maker->seed, STACK_DETAILS),
 		.cache = maybe_text(maker),
 		.reclaimable = random_below(&maker->seed, 2),
 	};

@@ -131,8 +131,7 @@ static const struct stack *stack_of(struct stack_table *stacks, const struct new
 {
 	char text[sizeof("/sys/kernel/slab//reclaim_account") + MAX_KIND_NAME];
 	struct frame *label;
-	struct stack model = { &label, .depth = 1, .space = SPACE_PAGES,
-			       .detail = STACK_SITE_ONLY };
+	struct stack model = { &label, .depth = 1, .space = SPACE_PAGES, .detail = STACK_UNTRACED };
 
 	snprintf(text, sizeof(text), "[untraced %s]", kind->name);
 	label = stack_table_label(stacks, text);

@@ -26,6 +26,7 @@ struct owned_stack {
 
 struct function_holding {
 	const char *function, *root;
+	enum space_kind space;
 	struct tally live;
 };
 
@@ -85,10 +86,11 @@ static const char *owner_in(const struct loaded_module *module, const struct sta
 static int add_holding(struct function_holdings *list, const char *function,
 		       const struct owned_stack *holding)
 {
-	struct function_holding first = { function, holding->root, holding->live };
+	struct function_holding first = { function, holding->root, holding->stack->space,
+					  holding->live };
 
 	for (struct function_holding *at = list->items; at < list->items + list->count; at++) {
-		if (strcmp(at->function, function) != 0)
+		if (strcmp(at->function, function) != 0 || at->space != first.space)
 			continue;
 		if (holding->root && (!at->root || holding->live.objects > at->live.objects))
 			at->root = holding->root;
@@ -106,21 +108,34 @@ static int by_count(const void *left, const void *right)
 	return COMPARE(b->live.objects, a->live.objects) ?: strcmp(a->function, b->function);
 }
 
+static int by_size(const void *left, const void *right)
+{
+	const struct function_holding *a = left, *b = right;
+	int order = COMPARE(b->live.bytes, a->live.bytes);
+
+	return order ? order : by_count(left, right);
+}
+
 static void tell_module(const struct loaded_module *module, const struct function_holdings *list,
 			const struct log *log)
 {
 	size_t told = MIN(list->count, module->references > 0 ? MAX_FUNCTIONS_TOLD : 1);
 	struct error text = { 0 };
+	struct tally rest = { 0 };
 
 	for (const struct function_holding *at = list->items; at < list->items + told; at++) {
-		error_append(&text, "%s%s in %" PRId64 " object%s from %s", told > 1 ? "\n  " : " ",
-			     units_size(at->live.bytes).text, at->live.objects,
-			     at->live.objects == 1 ? "" : "s", at->function);
+		error_append(&text, "%s%s in %" PRId64 " object%s (%s) from %s",
+			     told > 1 ? "\n  " : " ", units_size(at->live.bytes).text,
+			     at->live.objects, at->live.objects == 1 ? "" : "s",
+			     space_traits[at->space].name, at->function);
 		if (at->root)
 			error_append(&text, ", held by %s", at->root);
 	}
+	for (size_t i = told; i < list->count; i++)
+		tally_add(&rest, list->items[i].live);
 	if (told < list->count)
-		error_append(&text, "; --only %s lists the rest", module->name);
+		error_append(&text, "%sand %s more, which --only %s lists",
+			     told > 1 ? "\n  " : "; ", units_size(rest.bytes).text, module->name);
 	if (module->references > 0)
 		log_printf(log, "module %s has %d reference%s left, and still owns%s", module->name,
 			   module->references, module->references == 1 ? "" : "s", text.text);
@@ -141,7 +156,7 @@ static int look_at_module(const struct module_holdings *holdings,
 		if (function && !err)
 			err = add_holding(&list, function, holding);
 	}
-	ARRAY_SORT(list.items, list.count, by_count);
+	ARRAY_SORT(list.items, list.count, module->references > 0 ? by_count : by_size);
 	if (!err && list.count)
 		tell_module(module, &list, log);
 	free(list.items);
