@@ -50,6 +50,7 @@ struct choice_rules {
 	const struct choice *choice;
 	struct cgroup_rule *cgroups;
 	size_t cgroup_count, cgroup_capacity;
+	char our_file[PATH_MAX];
 };
 
 /* This is what has been read of the process that is being judged. */
@@ -158,6 +159,20 @@ static int check_items(const struct choice *choice, struct error *error)
 	return 0;
 }
 
+static void read_file_name(pid_t pid, char file[PATH_MAX])
+{
+	char link[32];
+	ssize_t length;
+
+	snprintf(link, sizeof(link), "/proc/%d/exe", pid);
+	length = readlink(link, file, PATH_MAX - 1);
+	file[MAX(length, 0)] = '\0';
+	/* An upgrade replaces the file of a server that is running. */
+	length -= (ssize_t)strlen(DELETED);
+	if (length > 0 && !strcmp(file + length, DELETED))
+		file[length] = '\0';
+}
+
 int choice_rules_new(struct choice_rules **result, const struct choice *choice, struct error *error)
 {
 	size_t first = choice_count(choice) - choice->cgroups.count;
@@ -171,6 +186,7 @@ int choice_rules_new(struct choice_rules **result, const struct choice *choice, 
 		return err;
 	}
 	rules->choice = choice;
+	read_file_name(getpid(), rules->our_file);
 	*result = rules;
 	return 0;
 }
@@ -186,20 +202,6 @@ void choice_rules_free(struct choice_rules *rules)
 	}
 	free(rules->cgroups);
 	free(rules);
-}
-
-static void read_file_name(pid_t pid, char file[PATH_MAX])
-{
-	char link[32];
-	ssize_t length;
-
-	snprintf(link, sizeof(link), "/proc/%d/exe", pid);
-	length = readlink(link, file, PATH_MAX - 1);
-	file[MAX(length, 0)] = '\0';
-	/* An upgrade replaces the file of a server that is running. */
-	length -= (ssize_t)strlen(DELETED);
-	if (length > 0 && !strcmp(file + length, DELETED))
-		file[length] = '\0';
 }
 
 /* The rest of a name that was cut off is in the file's, or in that of a link or a script. */
@@ -356,15 +358,14 @@ static void match_places(const struct choice_rules *rules, const struct examined
 	}
 }
 
-static bool is_perf_prof(pid_t pid, const char *comm, const char *file)
+static bool is_perf_prof(const struct choice_rules *rules, const struct examined_process *process,
+			 const char *comm)
 {
-	char ours[PATH_MAX];
-
-	if (pid == getpid() || str_equal(comm, PROGRAM_NAME) || str_equal(comm, GUARDIAN_NAME) ||
-	    str_equal(basename(file), PROGRAM_NAME))
+	if (process->pid == getpid() || str_equal(comm, PROGRAM_NAME) ||
+	    str_equal(comm, GUARDIAN_NAME))
 		return true;
-	read_file_name(getpid(), ours);
-	return *file && !strcmp(file, ours);
+	return str_equal(basename(process->file), PROGRAM_NAME) ||
+	       (*process->file && !strcmp(process->file, rules->our_file));
 }
 
 static bool match_any(const struct choice_rules *rules, struct examined_process *process,
@@ -398,7 +399,7 @@ bool choice_rules_match(const struct choice_rules *rules, pid_t pid, const char 
 
 	*match = (struct choice_match){ .name = "" };
 	read_program(&process, comm);
-	if (is_perf_prof(pid, comm, process.file) || !match_any(rules, &process, match, matched))
+	if (is_perf_prof(rules, &process, comm) || !match_any(rules, &process, match, matched))
 		return false;
 	match->cgroup = hash_bytes(process.cgroup, strlen(process.cgroup), 0);
 	if (str_equal(strrchr(unit, '.'), ".service"))
@@ -421,15 +422,4 @@ bool process_target_name(pid_t pid, char name[TARGET_NAME_SIZE])
 	free(process.cgroups);
 	free(comm);
 	return true;
-}
-
-bool process_is_perf_prof(pid_t pid)
-{
-	char *comm = process_name(pid), file[PATH_MAX];
-	bool is_ours;
-
-	read_file_name(pid, file);
-	is_ours = is_perf_prof(pid, comm, file);
-	free(comm);
-	return is_ours;
 }

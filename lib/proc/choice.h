@@ -50,5 +50,3 @@ bool choice_rules_match(const struct choice_rules *rules, pid_t pid, const char 
 
 /* Writes the name that --name would give to a process. Returns false if that is gone. */
 bool process_target_name(pid_t pid, char name[TARGET_NAME_SIZE]);
-/* Tells whether the process is a perf-prof: this one, another, or a helper of either. */
-bool process_is_perf_prof(pid_t pid);

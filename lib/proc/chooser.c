@@ -1,6 +1,8 @@
 /*
  * A look lists /proc, and examines only the processes that are chosen, those that are new, and a
- * share of the others in turn. A pid that has been reused shows by the new inode of its folder.
+ * share of the others in turn. Of those, it mostly passes over the ones that have not run, since
+ * they cannot have changed their program. A pid that has been reused shows by the new inode of its
+ * folder.
  */
 #include "chooser.h"
 
@@ -13,14 +15,17 @@
 #include "proc.h"
 #include "util/array.h"
 #include "util/base.h"
+#include "util/clock.h"
 #include "util/hashmap.h"
 #include "util/slurp.h"
 
 /* A new process is examined at this many looks in a row, since it may be about to exec. */
 #define YOUNG_LOOKS 3
-/* A look examines about this many of the old processes, and at least one in MAX_TURN. */
+/* At each look, about this many old processes have their turn, and at least one in MAX_TURN. */
 #define OLD_PER_LOOK 100
-#define MAX_TURN 10
+#define MAX_TURN 5
+/* Another process can move a sleeping one to a cgroup, so about this many are examined anyway. */
+#define SLEEPERS_PER_LOOK 20
 /* We remember the names of this many targets that have no process. */
 #define MAX_VACANT 256
 #define MAX_ANCESTORS 64
@@ -48,6 +53,7 @@ struct known_process {
 	pid_t pid;
 	ino_t inode;
 	uint64_t first_seen, last_seen; /* These are numbers of looks. */
+	uint64_t cpu_time; /* when it last had its turn */
 	struct process_stat stat;
 	struct choice_match *match; /* NULL unless it is chosen */
 	struct known_target *target; /* NULL until it has been placed in one */
@@ -177,20 +183,43 @@ static int examine(struct chooser *chooser, struct known_process *process)
 	return list_add(&chooser->members, process);
 }
 
-static bool is_due(const struct chooser *chooser, const struct known_process *process,
-		   uint64_t turn)
+/* Returns 0 if the process is gone. */
+static uint64_t cpu_time_of(pid_t pid)
 {
+	struct timespec time;
+	clockid_t clock;
+
+	if (clock_getcpuclockid(pid, &clock) || clock_gettime(clock, &time))
+		return 0;
+	return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+}
+
+static bool has_run(struct known_process *process)
+{
+	uint64_t before = process->cpu_time;
+
+	process->cpu_time = cpu_time_of(process->pid);
+	return !process->cpu_time || process->cpu_time != before;
+}
+
+/* `count` is the number of processes at the last look. */
+static bool is_due(const struct chooser *chooser, struct known_process *process, size_t count)
+{
+	uint64_t place = hash_number((uint64_t)process->pid) + chooser->look;
+
 	if (process->stat.is_kernel_thread)
 		return false;
 	if (process->match ||
 	    (process->first_seen > 1 && chooser->look - process->first_seen < YOUNG_LOOKS))
 		return true;
-	return (hash_number((uint64_t)process->pid) + chooser->look) % turn == 0;
+	if (place % (count / SLEEPERS_PER_LOOK + 1) == 0)
+		return true;
+	return place % MIN(count / OLD_PER_LOOK + 1, MAX_TURN) == 0 && has_run(process);
 }
 
 static int list_processes(struct chooser *chooser, struct error *error)
 {
-	uint64_t turn = MIN(chooser->processes.count / OLD_PER_LOOK + 1, MAX_TURN);
+	size_t count = chooser->processes.count;
 	DIR *folder = opendir("/proc");
 	const struct dirent *entry;
 	int err = 0;
@@ -208,12 +237,14 @@ static int list_processes(struct chooser *chooser, struct error *error)
 			err = -ENOMEM;
 			break;
 		}
-		if (!process->pid || process->inode != entry->d_ino)
+		if (!process->pid || process->inode != entry->d_ino) {
+			process->pid = (pid_t)pid;
+			process->inode = entry->d_ino;
 			process->first_seen = chooser->look;
-		process->pid = (pid_t)pid;
-		process->inode = entry->d_ino;
+			process->cpu_time = cpu_time_of(process->pid);
+		}
 		process->last_seen = chooser->look;
-		if (process->first_seen == chooser->look || is_due(chooser, process, turn))
+		if (process->first_seen == chooser->look || is_due(chooser, process, count))
 			err = examine(chooser, process);
 	}
 	closedir(folder);

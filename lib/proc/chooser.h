@@ -37,6 +37,6 @@ void chooser_close(struct chooser *chooser);
 
 /*
  * Finds what is running now. This is cheap enough for every second. A new process is found at once.
- * An old one that changes its program or its cgroup is found within ten looks.
+ * An old one that changes its program or its cgroup is found within five looks of its next running.
  */
 int chooser_look(struct chooser *chooser, struct chosen *chosen, struct error *error);

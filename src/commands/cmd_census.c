@@ -108,8 +108,10 @@ static int census_of_several(const struct census_options *options, const struct 
 				    process_label(pids->ids[i], NULL).text,
 				    error->text[0] ? error->text : strerror(-last));
 	}
-	if (err || !*sum)
-		return err ? err : last;
+	if (err)
+		return err;
+	if (!*sum)
+		return last < 0 ? last : -ESRCH;
 	*error = (struct error){ 0 };
 	return failure.text[0] ? note_failure(*sum, &failure, options->stacks) : 0;
 }

@@ -11,6 +11,7 @@
 
 #include "proc/cgroup_path.h"
 #include "proc/chooser.h"
+#include "util/clock.h"
 
 #define ID "3f4e1b7c9a0d5e6f8b2c4d6e8f0a1b3c5d7e9f1a2b4c6d8e0f1a3b5c7d9e0f2a"
 #define NODE "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
@@ -217,6 +218,33 @@ TEST(two_servers_of_one_program_get_their_names_back)
 	end(second);
 }
 
+TEST(an_old_process_is_found_once_it_takes_the_name)
+{
+	struct scene *scene = *state;
+	int go[2], done[2], looks = 0;
+	char byte;
+	pid_t pid;
+
+	require(!pipe(go) && !pipe(done));
+	pid = fork();
+	if (!pid) {
+		dup2(go[0], STDIN_FILENO);
+		dup2(done[1], STDOUT_FILENO);
+		close(go[1]);
+		execl("/bin/sh", "sh", "-c", "read x; printf $0 >/proc/self/comm; echo; read x",
+		      scene->name, NULL);
+		_exit(1);
+	}
+	for (int i = 0; i < 10; i++)
+		assert_int_equal(look(scene), 0);
+	require(write(go[1], "\n", 1) == 1 && read(done[0], &byte, 1) == 1);
+	/* The kernel may count its time only once it sleeps again. */
+	for (; !look(scene); clock_sleep(MILLISECOND))
+		assert_true(++looks < 10000);
+	assert_int_equal(scene->chosen.targets[0]->pids[0], pid);
+	end(pid);
+}
+
 TEST(we_never_choose_ourselves)
 {
 	struct scene *scene = *state;
@@ -237,6 +265,7 @@ int main(void)
 		cmocka_unit_test(the_main_path_is_found_under_both_versions),
 		SCENE(workers_and_daemons_stay_in_their_servers_target),
 		SCENE(two_servers_of_one_program_get_their_names_back),
+		SCENE(an_old_process_is_found_once_it_takes_the_name),
 		SCENE(we_never_choose_ourselves),
 	};
 
