@@ -149,16 +149,32 @@ struct memory_room memory_room_of(pid_t pid)
 	return walk_up(&group, NULL);
 }
 
-uint64_t memory_left_beside(pid_t pid)
+struct memory_room memory_room_of_machine(void)
 {
 	char *meminfo = slurp(AT_FDCWD, NULL, "/proc/meminfo");
-	uint64_t available = number_after(meminfo, "\nMemAvailable:") * KIB, left;
+	struct memory_room room = { NO_MEMORY_LIMIT, NO_MEMORY_LIMIT };
+
+	if (meminfo && strstr(meminfo, "\nMemAvailable:"))
+		room = (struct memory_room){ number_after(meminfo, "MemTotal:") * KIB,
+					     number_after(meminfo, "\nMemAvailable:") * KIB };
+	free(meminfo);
+	return room;
+}
+
+uint64_t memory_left_in_common_cgroups(pid_t pid)
+{
 	struct memory_group ours, theirs;
 
-	free(meminfo);
 	find_group(getpid(), &ours);
 	find_group(pid, &theirs);
-	left = is_out_of_sight(&theirs) ? NO_MEMORY_LIMIT : walk_up(&ours, &theirs).left;
+	return is_out_of_sight(&theirs) ? NO_MEMORY_LIMIT : walk_up(&ours, &theirs).left;
+}
+
+uint64_t memory_left_beside(pid_t pid)
+{
+	uint64_t available = memory_room_of_machine().left;
+	uint64_t left = memory_left_in_common_cgroups(pid);
+
 	return available ? MIN(available, left) : left;
 }
 

@@ -13,10 +13,10 @@ struct memory_room {
 };
 
 struct memory_room memory_room_of(pid_t pid);
-/*
- * Returns the memory that is left in the machine, and in the cgroups that hold both us and this
- * process.
- */
+struct memory_room memory_room_of_machine(void);
+/* Returns the memory that is left in the cgroups that hold both us and this process. */
+uint64_t memory_left_in_common_cgroups(pid_t pid);
+/* Returns that, or what is left in the machine if that is less. */
 uint64_t memory_left_beside(pid_t pid);
 /* Returns the file with the "oom_kill" line of its cgroup, which the caller frees; or NULL. */
 char *memory_oom_counter_of(pid_t pid);

@@ -18,12 +18,14 @@
 #define ROOM_TO_GO_ON (8 * MIB)
 #define MOST_KILLABLE "1000"
 
-static uint64_t memory_left(const struct memory_guard *guard)
+static uint64_t memory_left(const struct memory_guard *guard, bool counts_machine)
 {
 	uint64_t least = NO_MEMORY_LIMIT;
 
 	for (size_t i = 0; i < guard->neighbours.count; i++) {
-		uint64_t left = memory_left_beside(guard->neighbours.ids[i]);
+		pid_t pid = guard->neighbours.ids[i];
+		uint64_t left = counts_machine ? memory_left_beside(pid) :
+						 memory_left_in_common_cgroups(pid);
 
 		least = MIN(least, left);
 	}
@@ -32,7 +34,7 @@ static uint64_t memory_left(const struct memory_guard *guard)
 
 int memory_guard_admit(const struct memory_guard *guard, struct error *error)
 {
-	uint64_t left = memory_left(guard);
+	uint64_t left = memory_left(guard, true);
 
 	if (left >= ROOM_TO_BEGIN)
 		return 0;
@@ -58,7 +60,7 @@ bool memory_guard_check(struct memory_guard *guard, uint64_t now, const struct l
 
 	if (!guard->neighbours.count || now < guard->next_check)
 		return false;
-	left = memory_left(guard);
+	left = memory_left(guard, !guard->outstays_full_machine);
 	guard->next_check = now + SHORTEST_PERIOD * MAX(1, MIN(left / FASTEST_USE,
 							       LONGEST_PERIOD / SHORTEST_PERIOD));
 	if (!guard->has_volunteered && left < ROOM_TO_BEGIN + 2 * process_resident_bytes(getpid()))

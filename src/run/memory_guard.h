@@ -8,6 +8,11 @@
 
 struct memory_guard {
 	struct id_list neighbours; /* These are the targets. With none, nothing is guarded. */
+	/*
+	 * A service is there to see a leak fill the machine. It stays to the end, since the few
+	 * megabytes that it could give back would not save the target.
+	 */
+	bool outstays_full_machine;
 	uint64_t next_check;
 	bool has_volunteered; /* We have asked to be the kernel's first victim. */
 };

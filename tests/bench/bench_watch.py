@@ -2,6 +2,7 @@
 
 SOAK_SECONDS sets the length of the last part, and PARTS picks some of redis, idle and soak.
 """
+import contextlib
 import os
 import random
 import re
@@ -35,9 +36,13 @@ def memory(service, measure_name="Pss"):
     mapped = sum(int(re.search(rf"^{measure_name}: +(\d+)",
                                Path(f"/proc/{pid}/smaps_rollup").read_text(), re.M)[1])
                  for pid in pids)
-    posted = sum(path.stat().st_size for path in Path(f"/proc/{pids[0]}/fd").iterdir()
-                 if "memfd" in str(path.readlink()))
-    return (mapped << 10) + posted
+    posted = {}
+    for path in Path(f"/proc/{pids[0]}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            if "memfd" in str(path.readlink()):
+                file = path.stat()
+                posted[file.st_ino] = file.st_size
+    return (mapped << 10) + sum(posted.values())
 
 
 def scrape(service):

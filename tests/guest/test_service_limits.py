@@ -12,6 +12,8 @@ from support.kernel_scan import MODULES
 from support.service import Service, findings_of, new_name, start_server, wait_for
 
 pytestmark = pytest.mark.guest
+# To read libc's debug file takes long under emulation.
+STATIC = ("-static",)
 
 
 @pytest.fixture
@@ -28,7 +30,7 @@ def unit(cgroup):
 
 def test_after_an_oom_kill_the_answer_is_on_disk_and_the_new_process_is_traced(unit):
     def start(*words):
-        return start_server("shop", *words, wrapper=harness.entering(unit))
+        return start_server("shop", *words, flags=STATIC, wrapper=harness.entering(unit))
 
     server = start("leak")
     service = Service("--unit", unit.name, pace=("-i", "1000", "--sample", "64K"))
@@ -55,7 +57,7 @@ def test_a_full_disk_loses_no_earlier_snapshot():
         wait_for(has_come, "the snapshot")
 
     name = new_name()
-    start_server(name)
+    start_server(name, flags=STATIC)
     Path("state").mkdir()
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=256K", "disk", "state"], check=True)
     try:

@@ -256,3 +256,26 @@ def test_a_server_is_traced_although_its_wrapper_is_declined(name):
     service = Service("--name", f"{name}*").await_leak(name)
     assert service.metric("incomplete", target=name) == 1
     assert "is not traced in full: it is statically linked" in service.stderr
+
+
+@pytest.mark.extended
+def test_as_a_leak_fills_the_machine_snapshots_come_and_the_tracer_stays(name):
+    def leave(kilobytes):
+        with open("meminfo", "r+") as meminfo:
+            meminfo.write(f"MemTotal: 1000000 kB\nMemAvailable: {kilobytes:7} kB\n")
+
+    Path("meminfo").touch()
+    leave(900000)
+    start_server(name, "leak")
+    mount = 'mount --bind meminfo /proc/meminfo; exec "$@"'
+    service = Service("--name", name, wrapper=("unshare", "-m", "sh", "-ec", mount, "sh"))
+    service.await_state(name, "traced")
+    for kilobytes in 400000, 200000, 100000, 50000, 20000, 1000:
+        before = len(service.snapshots(name))
+        leave(kilobytes)
+        wait_for(lambda: len(service.snapshots(name)) > before, "a snapshot")
+    seen = service.metric("allocations_total", target=name)
+    service.await_metric("allocations_total", seen + 100, target=name)
+    [tracer] = service.helpers("watch-tracer")
+    assert Path(f"/proc/{tracer}/oom_score_adj").read_text() != "1000\n"
+    assert service.metric("target_attaches_total", target=name) == 1

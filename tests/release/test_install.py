@@ -37,7 +37,8 @@ def test_the_installed_program_finds_its_library_and_its_leaks(prefix):
     assert files_under(prefix) >= {
         "bin/perf-prof", "lib/perf-prof/libperf-prof-preload.so", "share/man/man1/perf-prof.1",
         "share/man/man7/perf-prof-events.7", "share/bash-completion/completions/perf-prof",
-        "share/zsh/site-functions/_perf-prof", "share/doc/perf-prof/Documentation/driver.md"}
+        "share/zsh/site-functions/_perf-prof", "share/doc/perf-prof/Documentation/driver.md",
+        "lib/systemd/system/perf-prof-watch.service", "share/perf-prof/alerts.yml"}
     finds_planted_leaks(prefix / "bin/perf-prof")
 
 
@@ -93,7 +94,10 @@ def test_the_debian_package_has_its_dependencies_and_works():
     package = harness.ROOT / make("deb").split()[-1]
     depends = subprocess.check_output(["dpkg-deb", "-f", package, "Depends"], text=True)
     assert set(re.findall(r"(?:^|, )([\w.+-]+)", depends)) >= {
-        "libc6", "libdw1", "libelf1", "libjansson4", "libtraceevent1", "libzstd1", "zlib1g"}
+        "libc6", "libdw1", "libelf1", "libjansson4", "libtraceevent1", "libzstd1", "zlib1g",
+        "libmicrohttpd12"}
+    subprocess.run(["dpkg-deb", "-e", package, "scripts"], check=True)
+    assert files_under(Path("scripts")) == {"control"}, "nothing may enable the service"
     subprocess.run(["dpkg-deb", "-x", package, "root"], check=True)
     finds_planted_leaks(Path.cwd() / "root/usr/bin/perf-prof")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import building, harness, kernel, leaks
+from support import building, harness, kernel, leaks, service
 
 
 def in_root(root, *command):
@@ -35,6 +35,13 @@ def test_it_finds_both_leaks_in_a_root_that_has_only_busybox():
     assert leaks.total(in_root(root, "heap", "--", "/planted"), "lose_block") == (4800, 100)
     text = in_root(root, *kernel.KMALLOC, "--", "/bin/sh", "-c", "/eventfds 0 100 5")
     assert kernel.eventfds(text) == (6400, 100)
+
+
+@pytest.mark.extended
+def test_its_service_needs_no_library():
+    in_root(Path.cwd(), "watch", "--name", service.new_name(), "--listen", "127.0.0.1:0",
+            "--duration", "100ms")
+    assert Path("var/lib/perf-prof").is_dir()
 
 
 @pytest.mark.extended

@@ -32,7 +32,7 @@ static const uint32_t allowed_calls[] = {
 	SYS_read,	  SYS_recvfrom,	      SYS_recvmsg,     SYS_restart_syscall,
 	SYS_rt_sigreturn, SYS_rt_sigprocmask, SYS_sendfile,    SYS_sendmsg,
 	SYS_sendto,	  SYS_setsockopt,     SYS_shutdown,    SYS_write,
-	SYS_writev,
+	SYS_writev,	  SYS_sysinfo,
 #ifdef __x86_64__
 	SYS_epoll_wait,	  SYS_poll,	      SYS_time,
 #endif

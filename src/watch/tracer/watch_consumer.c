@@ -34,7 +34,8 @@ struct watching {
 	const struct watch_monitor *monitor;
 	struct snapshot_pace pace;
 	struct notable_ends ends;
-	struct memory_room room;
+	struct memory_room room; /* This is in the target's cgroup. */
+	struct memory_room tightest; /* This is the same, or the room in the machine. */
 	uint64_t room_time, room_events;
 	uint64_t published_time, published_events;
 	uint64_t introductions_time;
@@ -59,6 +60,7 @@ static int open_watching(struct run *run, struct error *error)
 
 	watching->monitor = container_of(run->monitor, const struct watch_monitor, monitor);
 	run->needs.takes_any = true;
+	run->memory_guard.outstays_full_machine = true;
 	return err;
 }
 
@@ -74,6 +76,7 @@ static int start(struct run *run, struct error *error)
 	watching->pace =
 		(struct snapshot_pace){ job->options->snapshot_every, now, now, NO_MEMORY_LIMIT };
 	watching->room = (struct memory_room){ NO_MEMORY_LIMIT, NO_MEMORY_LIMIT };
+	watching->tightest = watching->room;
 	return leaks_consumer.start(run, error);
 }
 
@@ -187,17 +190,21 @@ static uint64_t figures_deadline(const struct run *run)
 	return watching->published_time + MAX(usual, MIN(COST_SHARE * cost, LONGEST_PERIOD));
 }
 
+/* A target that allocates nothing is not what fills the machine. */
 static void look_at_room(struct run *run, uint64_t now)
 {
 	struct watching *watching = run->state;
 	pid_t pid = target_ends_oldest_alive(&run->ends);
-	bool is_busy =
-		run->events != watching->room_events && watching->room.limit != NO_MEMORY_LIMIT;
+	bool is_busy = run->events != watching->room_events;
+	struct memory_room machine;
 
-	if (!pid || (now < figures_deadline(run) &&
-		     !(is_busy && now >= watching->room_time + BUSY_ROOM_PERIOD)))
+	if (now < figures_deadline(run) &&
+	    !(is_busy && now >= watching->room_time + BUSY_ROOM_PERIOD))
 		return;
-	watching->room = memory_room_of(pid);
+	if (pid)
+		watching->room = memory_room_of(pid);
+	machine = is_busy ? memory_room_of_machine() : watching->room;
+	watching->tightest = machine.left < watching->room.left ? machine : watching->room;
 	watching->room_time = now;
 	watching->room_events = run->events;
 }
@@ -225,13 +232,13 @@ static int publish_if_due(struct run *run, uint64_t now)
 
 	look_at_room(run, now);
 	is_saved = watching->wants_snapshot ||
-		   snapshot_pace_is_due(&watching->pace, watching->room, now);
+		   snapshot_pace_is_due(&watching->pace, watching->tightest, now);
 	if (!is_saved && !watching->ends.has_new_death && now < figures_deadline(run))
 		return 0;
 	if (run_catch_up(run, false) || run->source->finished)
 		return run->pump.failure;
 	if (is_saved)
-		snapshot_pace_note(&watching->pace, watching->room, now);
+		snapshot_pace_note(&watching->pace, watching->tightest, now);
 	watching->wants_snapshot = false;
 	return submit(run, is_saved);
 }
@@ -250,8 +257,8 @@ static int tick(struct run *run, uint64_t now)
 	}
 	if (!err && !watching->is_worker_busy)
 		err = publish_if_due(run, now);
-	deadline =
-		MIN(figures_deadline(run), snapshot_pace_deadline(&watching->pace, watching->room));
+	deadline = MIN(figures_deadline(run),
+		       snapshot_pace_deadline(&watching->pace, watching->tightest));
 	run->next_tick = MIN(run->next_tick, MAX(deadline, now + WORKER_PATIENCE));
 	return err;
 }
