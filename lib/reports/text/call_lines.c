@@ -161,7 +161,7 @@ static const struct call_node *find_entry(const struct call_node *node,
 {
 	const struct call_node *entry = node;
 
-	while (node != last) {
+	while (node != last && node->callers) {
 		const struct call *call = &(node = node->callers)->at.call;
 
 		if ((call_has_source(call) || !call_has_source(&entry->at.call)) && call->line &&
@@ -223,7 +223,7 @@ static void lay_out_run(struct call_layout *layout, const struct branch *branch)
 		landmark = find_entry(node, last);
 	if (!opens && landmark && is_shown_above(layout, landmark))
 		landmark = NULL;
-	while (node != last) {
+	while (node != last && node->callers) {
 		bool crosses = is_called_from_another_file(node);
 
 		node = node->callers;
