@@ -160,7 +160,8 @@ def test_many_findings_fit_one_screen_and_no_line_is_too_wide():
     assert len(text.splitlines()) <= 40 and re.search(r"in \d+ more findings; --top \d+", text)
     wide = row([frame("名" * 300, file="registry.cc", line=4812), *["walk"] * 30, *"abcdef" * 9], 9)
     texts = [text, brief([wide], traits=HEAP),
-             harness.run("report", profiles.hostile("h.json"), "--style", "brief", "--top", 20).stdout]
+             harness.run("report", profiles.hostile("h.json"), "--style", "brief",
+                         "--top", 20).stdout]
     assert max(len(line) + line.count("名") for line in "".join(texts).splitlines()) <= 160
     assert "...  registry.cc:4812\n" in texts[1] and re.search(r"walk .* recursive\n +a ", texts[1])
 
@@ -198,8 +199,8 @@ def lost(stack, size, objects=1, **more):
 
 def part_of(head, stack, size, objects=1):
     tally = {"bytes": size, "objects": objects}
-    return lost(stack, size, objects, evidence={"indirect": tally}, held_by="a lost block",
-                held=tally, path=[step(at(head))])
+    return lost(stack, size, objects, evidence={"indirect": tally}, held=tally,
+                path=[step(at(head))])
 
 
 def grows(stack, size, root, *path):
@@ -282,7 +283,8 @@ def test_a_system_library_is_passed_for_the_users_line():
 def test_what_one_root_holds_is_one_finding_under_the_line_that_fills_it():
     table = "insert:1 main:9"
     rows = [grows(f"field{n}:{n + 10} main:9", 1000 + n, "sessions (app)", table) for n in range(8)]
-    text = brief([*rows, grows(table, 64, "sessions (app)"), grows("log:2 main:8", 5, "lines (app)")])
+    text = brief([*rows, grows(table, 64, "sessions (app)"),
+                  grows("log:2 main:8", 5, "lines (app)")])
     assert re.findall(r"^growing  (\S+ \S+),.*  (\w+)  a.c", text, re.M) == [
         ("7.9 KB", "insert"), ("5 B", "log")]
     assert all(re.search(rf"- field{n} +a.c:{n + 10} ", text) for n in range(8))
