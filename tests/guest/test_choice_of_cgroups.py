@@ -26,7 +26,7 @@ def servers():
 
 
 def found_by(*choice):
-    """Lists the targets of a choice. A file that cannot be written ends the run before it starts."""
+    """Lists the targets of a choice. A file that cannot be written ends the run at once."""
     told = harness.run("heap", *choice, "--metrics", "no/such/folder",
                        status=1).stderr
     return dict((name, int(pid)) for name, _, _, pid, _ in
