@@ -19,6 +19,8 @@ IDLE_SECONDS = int(os.environ.get("IDLE_SECONDS", 60))
 SOAK_SECONDS = int(os.environ.get("SOAK_SECONDS", 600))
 SCRAPE_SECONDS = 15
 MB = 1 << 20
+# Our share of the libraries' pages changes with whatever else runs, so the soak leaves it out.
+MEASURES = {"resident size": "Rss", "memory that is no file's": "Pss_Anon|Pss_Shmem"}
 
 
 def family_of(pid):
@@ -30,12 +32,12 @@ def cpu_seconds(service):
                for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
 
 
-def memory(service, measure_name="Pss"):
-    """That of all its processes, and the pages that it has posted, which none of them maps."""
+def memory(service, lines):
+    """These lines of all its processes, and the pages that it has posted, which none maps."""
     pids = family_of(service.process.pid)
-    mapped = sum(int(re.search(rf"^{measure_name}: +(\d+)",
-                               Path(f"/proc/{pid}/smaps_rollup").read_text(), re.M)[1])
-                 for pid in pids)
+    mapped = sum(int(size) for pid in pids
+                 for size in re.findall(rf"^(?:{lines}): +(\d+)",
+                                        Path(f"/proc/{pid}/smaps_rollup").read_text(), re.M))
     posted = {}
     for path in Path(f"/proc/{pids[0]}/fd").iterdir():
         with contextlib.suppress(FileNotFoundError):
@@ -85,8 +87,8 @@ def idle():
     share = (cpu_seconds(service) - before) / (time.monotonic() - start)
     measure.show(f"percent of a CPU with {IDLE_TARGETS} idle targets, scraped every 15 s",
                  [100 * share], at_most=1)
-    measure.show("MB for each, with shared pages divided", [memory(service) / MB / IDLE_TARGETS],
-                 at_most=15)
+    measure.show("MB for each, with shared pages divided",
+                 [memory(service, "Pss") / MB / IDLE_TARGETS], at_most=15)
     measure.show("MB for each, with shared pages counted in every process",
                  [memory(service, "Rss") / MB / IDLE_TARGETS], at_most=15)
     service.stop()
@@ -106,7 +108,7 @@ def soak():
             if time.monotonic() >= end:
                 break
         harness.wait_until(lambda: len(service.helpers("watch-tracer")) == 2)
-        return memory(service)
+        return [memory(service, lines) for lines in MEASURES.values()]
 
     name = new_name()
     start_server(f"{name}-a", "forks")
@@ -116,8 +118,10 @@ def soak():
     late = churn_until(start + SOAK_SECONDS)
     assert service.metric("target_attaches_total", target=f"{name}-a") == 1
     assert service.metric("target_attaches_total", target=f"{name}-r") > 1
-    measure.show(f"MB after {SOAK_SECONDS // 5} s of forking and restarting targets", [early / MB])
-    measure.show(f"memory after {SOAK_SECONDS} s, over that", [late / early], at_most=1.1)
+    for title, before, after in zip(MEASURES, early, late):
+        measure.show(f"MB of {title} after {SOAK_SECONDS // 5} s of forks and restarts",
+                     [before / MB])
+        measure.show(f"the same after {SOAK_SECONDS} s, over that", [after / before], at_most=1.1)
     service.stop()
 
 
