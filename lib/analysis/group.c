@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "model/measured.h"
 #include "util/array.h"
 #include "util/base.h"
 
@@ -78,6 +79,8 @@ static int compare_names(const struct group *a, const struct group *b)
 static int compare_weights(const struct group *a, const struct group *b,
 			   const struct profile *profile)
 {
+	if (profile->measure)
+		return COMPARE(measured_rank(profile, b->live), measured_rank(profile, a->live));
 	return COMPARE(profile_weight(profile, b->live), profile_weight(profile, a->live));
 }
 

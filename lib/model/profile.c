@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "calls.h"
+#include "measured.h"
 #include "totals.h"
 #include "util/arena.h"
 #include "util/array.h"
@@ -189,6 +190,8 @@ static int compare_rows(const void *left, const void *right, void *context)
 				b->uncertainty != UNCERTAINTY_NONE);
 	if (!order)
 		order = COMPARE(rank(profile, b), rank(profile, a));
+	if (!order)
+		order = COMPARE(measured_rank(profile, b->live), measured_rank(profile, a->live));
 	if (!order)
 		order = COMPARE(profile_net_weight(profile, b), profile_net_weight(profile, a));
 	if (!order)

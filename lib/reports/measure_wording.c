@@ -2,6 +2,7 @@
 #include "measure_wording.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "util/clock.h"
 #include "util/units.h"
@@ -76,7 +77,7 @@ struct wording wording_lifetime(const struct profile *profile, const struct row 
 				       number_for(profile, lifetime->unfreed, audience).text);
 	else
 		wording = wording_make("usually %s", median.text);
-	if (wording.text[0] && earlier.text[0])
+	if (wording.text[0] && earlier.text[0] && strcmp(earlier.text, median.text) != 0)
 		wording_add(&wording, " (before: %s)", earlier.text);
 	return wording;
 }

@@ -165,21 +165,36 @@ static struct wording describe_tally(const struct note_context *context, struct 
 	return text;
 }
 
-/* People get on one line what the measure itself does not give. */
-static struct wording describe_churn(const struct note_context *context, const struct churn *churn)
+/* Only all objects make 100%, and only none make 0%. */
+static struct wording temporary_share(const struct churn *churn)
 {
-	const struct profile *profile = context->profile;
-	struct wording text = describe_tally(context, churn->allocated);
 	double share =
 		100 * (double)churn->temporary.objects / (double)MAX(churn->allocated.objects, 1);
 
-	if (profile->difference || !(profile->origin.measures & measure_bit(MEASURE_TEMPORARY)))
-		return text;
-	/* Only all objects make 100%, and only none make 0%. */
 	if (share > 0 && share < 100)
-		share = MAX(0.1, MIN(share, 99.9));
-	wording_add(&text, ", %.*f%% temporary", share > 0 && share < 100, share);
-	return text;
+		return wording_make("%.1f%%", MAX(0.1, MIN(share, 99.9)));
+	return wording_make("%.0f%%", share);
+}
+
+/* People get on one line what the measure itself does not give. */
+static void add_other_counts(struct notes *notes, const struct note_context *context,
+			     const struct churn *churn)
+{
+	const struct profile *profile = context->profile;
+	bool has_share =
+		!profile->difference && profile->origin.measures & measure_bit(MEASURE_TEMPORARY);
+	struct wording *text;
+
+	if (profile->measure == MEASURE_ALLOCATED) {
+		if (has_share)
+			wording_add(add_note(notes, "temporary"), "%s of the allocations",
+				    temporary_share(churn).text);
+		return;
+	}
+	text = add_note(notes, "allocated");
+	*text = describe_tally(context, churn->allocated);
+	if (has_share)
+		wording_add(text, ", %s temporary", temporary_share(churn).text);
 }
 
 static void add_churn_notes(struct notes *notes, const struct note_context *context,
@@ -188,7 +203,7 @@ static void add_churn_notes(struct notes *notes, const struct note_context *cont
 	struct wording lifetime = wording_lifetime(context->profile, row, context->audience);
 
 	if (context->audience == FOR_PEOPLE)
-		*add_note(notes, "allocated") = describe_churn(context, &row->churn);
+		add_other_counts(notes, context, &row->churn);
 	else if (context->profile->measure == MEASURE_TEMPORARY)
 		*add_note(notes, "allocated") = describe_tally(context, row->churn.allocated);
 	else if (!tally_empty(row->churn.temporary))

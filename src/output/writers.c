@@ -49,22 +49,22 @@ static const struct file_format {
 	size_t option; /* the offset of its path */
 	const char *suffix; /* added to that path */
 	bool addresses; /* it holds them even where every frame has a name */
-	report_fn *write;
 	bool is_drawn; /* it shows what --measure counts, in place of what is live */
+	report_fn *write;
 	/* A format that depends on the file's name has these two in place of `write`. */
 	int (*check)(const char *path, struct error *error);
 	int (*write_as)(const char *path, const struct profile *profile, const struct view *view,
 			FILE *out, struct error *error);
 } formats[] = {
-	{ FIELD(json), "", true, write_snapshot },
-	{ FIELD(csv), "", true, report_csv },
-	{ FIELD(flame_graph), ".folded", false, report_folded, true },
-	{ FIELD(flame_graph), ".svg", false, report_flame_graph, true },
-	{ FIELD(html), "", false, report_html, true },
-	{ FIELD(junit), "", false, report_junit },
-	{ FIELD(suppressions), "", false, report_suppressions },
-	{ FIELD(pprof), "", false, report_pprof },
-	{ FIELD(call_graph), "", false, NULL, true, graphviz_check, graphviz_write },
+	{ FIELD(json), "", true, false, write_snapshot },
+	{ FIELD(csv), "", true, false, report_csv },
+	{ FIELD(flame_graph), ".folded", false, true, report_folded },
+	{ FIELD(flame_graph), ".svg", false, true, report_flame_graph },
+	{ FIELD(html), "", false, true, report_html },
+	{ FIELD(junit), "", false, false, report_junit },
+	{ FIELD(suppressions), "", false, false, report_suppressions },
+	{ FIELD(pprof), "", false, false, report_pprof },
+	{ FIELD(call_graph), "", false, true, NULL, graphviz_check, graphviz_write },
 };
 
 struct writers {

@@ -113,6 +113,7 @@ def test_differences_and_sums_keep_the_counts():
         text = harness.run("diff", "many.json", "few.rec", "--measure", measure).stdout
         assert leaks.total(text, "format_line") == (-3000 * 64, -3000)
         assert not leaks.find(text, "read_file")
+        assert leaks.parse(text)[0].through("make_key" if measure == "allocated" else "format_line")
         text = harness.run("report", "many.json", "few.rec", "--measure", measure).stdout
         assert leaks.total(text, "format_line") == (5000 * 64, 5000)
     text = harness.run("diff", "many.json", "few.rec", "--measure", "allocations", "--style",

@@ -462,6 +462,9 @@ def test_the_page_of_a_measure_ranks_by_it_and_has_the_others(browser):
     assert paste(browser, ["log"]) == {"log": (1, "2,000 allocations, 50.0%")}
     assert not re.search("leak|live|not freed", browser.find("body").text)
     assert paste(browser, ["main"])["main"][0] == 3
+    with browser.narrowed(730):
+        assert browser.find("#stacks td.code").rect["width"] > 180
+        assert browser.find("html").get_property("scrollWidth") <= 730
     browser.find("#stacks th:nth-child(4) button").click()
     assert browser.texts("#stacks td:nth-child(4)") == ["1.0 s", "5.0 ms", "under 10 us"]
     show(browser, "out.html", "report", "in.json", "--measure", "allocated")

@@ -40,7 +40,7 @@ function drawChart(card, rows, step, ownScales) {
     make(svg, "line", { x1: x(0), x2: x(1), y1: y(part), y2: y(part) });
     make(svg, "text", { x: LEFT - 8, y: y(part) + 4, "text-anchor": "end" },
          ownScales ? `${part * 100}%` : formatWeight(highest * part, "B"));
-    make(svg, "text", { x: x(part), y: HEIGHT - 6, "text-anchor": "middle" },
+    make(svg, "text", { x: x(part), y: HEIGHT - 6, "text-anchor": part < 1 ? "middle" : "end" },
          formatTime(part * span, span));
   }
   const legend = make(card, "ul", { class: "code" });

@@ -4,11 +4,16 @@
 class StackTable {
   static ROWS = 50; // at first
   static MAX_SOURCE = 30; // characters
+  static CHARACTER = 8; // pixels
+  static MIN_OWNER = 200; // pixels
+  static CELL_PADDING = 24; // pixels
 
   constructor(page, table) {
     Object.assign(this, { page, table, order: null, limit: StackTable.ROWS });
     this.columns = this.chooseColumns();
-    for (const column of this.columns) this.addHeading(column);
+    const widths = this.columns.map((column) => this.addHeading(column) * StackTable.CHARACTER);
+    const least = widths.reduce((sum, width) => sum + width + StackTable.CELL_PADDING, StackTable.MIN_OWNER);
+    table.style.setProperty("--least", `${least}px`);
     byId("filter").addEventListener("input", () => this.fill(StackTable.ROWS));
     byId("more").addEventListener("click", () => this.fill(this.limit * 4));
   }
@@ -47,12 +52,15 @@ class StackTable {
   }
 
   // A column is as wide as any of its rows needs, so that sorting does not move its heading.
+  // Returns that width in characters, or 0 for the column that takes the rest.
   addHeading({ key, title, kind, text }) {
     const heading = make(this.table.tHead.rows[0], "th", { class: kind, scope: "col" });
+    let width = 0;
     if (text) {
       const samples = new Map(this.page.data.rows.map((row) => [row[key], row]));
       const longest = [...samples.values()].reduce((most, row) => Math.max(most, text(row).length), title.length);
-      heading.style.setProperty("--width", `${Math.min(longest, StackTable.MAX_SOURCE) + 2}ch`);
+      width = Math.min(longest, StackTable.MAX_SOURCE) + 2;
+      heading.style.setProperty("--width", `${width}ch`);
     }
     make(heading, "button", {}, title).addEventListener("click", () => {
       const first = kind === "number" ? -1 : 1;
@@ -61,6 +69,7 @@ class StackTable {
       heading.setAttribute("aria-sort", this.order.sign > 0 ? "ascending" : "descending");
       this.fill();
     });
+    return width;
   }
 
   addLine(row) {

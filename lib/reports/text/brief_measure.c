@@ -4,24 +4,20 @@
 #include <stdlib.h>
 
 #include "brief_finding.h"
-#include "util/array.h"
+#include "model/measured.h"
 #include "util/base.h"
 #include "util/units.h"
 
 #define DEFAULT_TOP 8
 #define MAX_TARGET 60 /* columns */
 
-static uint64_t magnitude(int64_t weight)
-{
-	return weight < 0 ? -(uint64_t)weight : (uint64_t)weight;
-}
-
-/* It does not matter here whether the kernel can reclaim an object. A fall counts like a rise. */
-static int by_magnitude(const void *left, const void *right)
+/* It does not matter here whether the kernel can reclaim an object. */
+static int by_measure(const void *left, const void *right, void *profile)
 {
 	const struct finding *a = left, *b = right;
+	int order = COMPARE(measured_rank(profile, b->live), measured_rank(profile, a->live));
 
-	return COMPARE(magnitude(b->weight), magnitude(a->weight)) ?: COMPARE(a->row, b->row);
+	return order ? order : COMPARE(a->row, b->row);
 }
 
 static void print_heading(struct screen *screen, const struct profile *profile,
@@ -100,7 +96,9 @@ int report_brief_measure(const struct profile *profile, const struct view *view,
 	size_t shown = MIN(view->top ? view->top : DEFAULT_TOP, findings.count);
 
 	if (!err) {
-		ARRAY_SORT(findings.items, findings.count, by_magnitude);
+		if (findings.count)
+			qsort_r(findings.items, findings.count, sizeof(*findings.items), by_measure,
+				(void *)profile);
 		print_heading(&screen, profile, &totals, view);
 		err = brief_findings_print(&screen, &notes, &findings, shown, totals.count > 1);
 	}
