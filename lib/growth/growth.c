@@ -262,10 +262,16 @@ int growth_born(struct growth *growth, uint32_t stack, uint64_t time, struct tal
 	return 0;
 }
 
-static inline void count_death(struct history *history, uint64_t lifetime, uint64_t objects)
+static inline uint32_t *deaths_after(struct history *history, uint64_t lifetime)
 {
 	unsigned int bits = 63 - __builtin_clzll(lifetime >> (LIFETIME_SHIFT - 1) | 1);
-	uint32_t *deaths = &history->deaths[MIN(bits, LIFETIME_CLASSES - 1)];
+
+	return &history->deaths[MIN(bits, LIFETIME_CLASSES - 1)];
+}
+
+static inline void count_death(struct history *history, uint64_t lifetime, uint64_t objects)
+{
+	uint32_t *deaths = deaths_after(history, lifetime);
 
 	*deaths = (uint32_t)MIN(*deaths + objects, UINT32_MAX);
 }
@@ -325,6 +331,23 @@ void growth_died(struct growth *growth, uint32_t stack, uint64_t born, uint64_t 
 	tally_subtract(&birth_bucket(summary->history, born)->survivors, tally);
 	tally_subtract(&summary->live, tally);
 	count_death(summary->history, lifetime, objects);
+}
+
+void growth_vanished(struct growth *growth, uint32_t stack, uint64_t born, uint64_t time,
+		     struct tally tally)
+{
+	uint64_t lifetime = elapsed(born, time), objects = (uint64_t)MAX(tally.objects, 0);
+	struct summary *summary = stack < growth->capacity ? &growth->summaries[stack] : NULL;
+	uint32_t *deaths;
+
+	if (!summary)
+		return;
+	summary->deaths -= objects;
+	summary->lifetimes -= (double)(int64_t)lifetime * (double)(int64_t)objects;
+	if (!summary->history)
+		return;
+	deaths = deaths_after(summary->history, lifetime);
+	*deaths -= (uint32_t)MIN(*deaths, objects);
 }
 
 void growth_left(struct growth *growth, uint32_t stack, uint64_t born, uint64_t time,

@@ -20,6 +20,13 @@ void growth_died(struct growth *growth, uint32_t stack, uint64_t born, uint64_t 
 		 struct tally tally);
 
 /*
+ * This follows the growth_died() of an object that went with its address space. That was no free,
+ * so it says nothing of how long the stack's objects live.
+ */
+void growth_vanished(struct growth *growth, uint32_t stack, uint64_t born, uint64_t time,
+		     struct tally tally);
+
+/*
  * The object stays in the report, although its process has exited at `time`. `left` is all that
  * ended processes have left at the stack, this included.
  */

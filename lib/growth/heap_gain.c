@@ -40,6 +40,8 @@ static double steady_heap_gain(const struct heap_check *check)
 	bool is_confirmed;
 
 	for (size_t point = 0; point < count; point++) {
+		changes[point] = counts_at(check->turnover, point)->passing -
+				 counts_at(check->turnover, point + 1)->passing;
 		for (unsigned int i = 1; i < SIZE_CLASSES; i++)
 			changes[point] += change_of(counts_at(check->turnover, point)->net,
 						    counts_at(check->turnover, point + 1)->net, i);

@@ -34,6 +34,7 @@ void turnover_free(struct turnover *turnover)
 		free(turnover->stacks[i]);
 	free(turnover->stacks);
 	free(turnover->unsized);
+	hashmap_clear(&turnover->programs, free);
 	free(turnover);
 }
 
@@ -183,10 +184,64 @@ void turnover_forget(struct turnover *turnover, uint32_t stack)
 	free(classes);
 }
 
+static int count_for_program(struct turnover *turnover, const struct event *event)
+{
+	struct program_counts *program = hashmap_get(&turnover->programs, event->space);
+
+	if (!program) {
+		program = hashmap_obtain(&turnover->programs, event->space, sizeof(*program));
+		if (!program)
+			return -ENOMEM;
+		program->since = elapsed(turnover->started, event->time);
+	}
+	add_to(&program->net[event->size_class], event->block_count.change);
+	return 0;
+}
+
+/* We do not know when in its life a program has gained, so that is taken to have been even. */
+static void mark_as_passing(struct turnover *turnover, double bytes, uint64_t from, uint64_t to)
+{
+	for (uint64_t i = (from >> turnover->shift) + 1; i < turnover->point_count; i++) {
+		double part =
+			(double)((i << turnover->shift) - from) / (double)(elapsed(from, to) + 1);
+
+		turnover->points[i].passing += bytes * MIN(part, 1);
+	}
+}
+
+/*
+ * An exec takes the whole heap with it, as it does the traced blocks. After an exit those stay, and
+ * so do the counts. But unless the process has had half of the run, its gain is not the server's.
+ */
+void turnover_take_end(struct turnover *turnover, const struct event *end)
+{
+	struct program_counts *program = hashmap_take(&turnover->programs, end->space);
+	uint64_t time = elapsed(turnover->started, end->time);
+	double bytes = 0;
+
+	if (!program)
+		return;
+	advance(turnover, end->time);
+	for (unsigned int i = 0; i < SIZE_CLASSES; i++) {
+		bytes += i ? (double)program->net[i] * (double)size_class_limit(i) : 0;
+		if (end->kind == EVENT_EXEC)
+			add_to(&turnover->now.net[i], (int64_t)(0 - (uint64_t)program->net[i]));
+	}
+	if (end->kind == EVENT_EXEC) {
+		mark_as_passing(turnover, bytes, program->since, time);
+	} else if (program->since > time / 2) {
+		mark_as_passing(turnover, bytes, program->since, time);
+		turnover->now.passing += bytes;
+	}
+	free(program);
+}
+
 int turnover_take_older(struct turnover *turnover, const struct event *event)
 {
 	advance(turnover, event->time);
 	if (event->kind == EVENT_BLOCK_COUNT) {
+		if (count_for_program(turnover, event))
+			return -ENOMEM;
 		add_to(&turnover->now.net[event->size_class], event->block_count.change);
 		turnover->count_interval =
 			MAX(turnover->count_interval, event->block_count.interval);

@@ -26,6 +26,9 @@ void turnover_forget(struct turnover *turnover, uint32_t stack);
 /* Takes the free of an older block, or under sampling an EVENT_BLOCK_COUNT. */
 int turnover_take_older(struct turnover *turnover, const struct event *event);
 
+/* Takes an EVENT_EXEC or an EVENT_EXIT. */
+void turnover_take_end(struct turnover *turnover, const struct event *end);
+
 /* Estimates how much of the traced blocks only replaces older ones. */
 struct tally turnover_replaced(const struct turnover *turnover);
 

@@ -3,6 +3,7 @@
 
 #include "size_class.h"
 #include "turnover.h"
+#include "util/hashmap.h"
 
 #define TURNOVER_POINTS 64
 
@@ -10,6 +11,14 @@
 struct class_counts {
 	int64_t traced[SIZE_CLASSES];
 	int64_t net[SIZE_CLASSES]; /* the change since the start, of all blocks */
+	/* Of the bytes in `net`, these were gained by programs that came and went. */
+	double passing;
+};
+
+/* Under sampling, this is one running program's part in the net counts. */
+struct program_counts {
+	uint64_t since; /* the time of its first count, from the start */
+	int64_t net[SIZE_CLASSES];
 };
 
 /* The live blocks of one stack, for a range of classes that covers all that it has used. */
@@ -36,6 +45,7 @@ struct turnover {
 	uint64_t next_point; /* its event time */
 	uint8_t shift;
 
+	struct hashmap programs; /* struct program_counts, by space */
 	struct stack_classes **stacks; /* by id */
 	size_t capacity;
 	size_t stack_memory;

@@ -266,6 +266,18 @@ static void take_gap(struct matcher *matcher, const struct event *event)
 	stack_totals_mark_lossy(&matcher->totals);
 }
 
+static void vanish(struct matcher *matcher, struct node *node, uint64_t time)
+{
+	struct tally tally = node_tally(matcher, node);
+	uint64_t born = node->time;
+	uint32_t stack = node->stack;
+
+	live_remove(&matcher->live, node);
+	object_remove(matcher, node, time, &matcher->counts.ended);
+	if (matcher->growth)
+		growth_vanished(matcher->growth, stack, born, time, tally);
+}
+
 /* Applies an exec, an exit or a scan to each object of its space. */
 static void sweep_space(struct matcher *matcher, const struct event *event)
 {
@@ -279,13 +291,14 @@ static void sweep_space(struct matcher *matcher, const struct event *event)
 	if (event->kind == EVENT_EXIT)
 		untraced_note_exit(&matcher->untraced,
 				   ended - MIN(ended, matcher->options.origin.started));
+	if (event->kind != EVENT_SCAN && matcher->turnover)
+		turnover_take_end(matcher->turnover, event);
 	live_flush(&matcher->live);
 	for (node = live_seek(&matcher->live, event->space, 0); node && node->space == event->space;
 	     node = next) {
 		next = live_next(node);
 		if (event->kind == EVENT_EXEC) {
-			live_remove(&matcher->live, node);
-			object_remove(matcher, node, event->time, &matcher->counts.ended);
+			vanish(matcher, node, event->time);
 		} else if (event->kind == EVENT_SCAN) {
 			node->marks &=
 				~(NODE_UNREACHABLE | NODE_INDIRECT | NODE_CONFIRMED | NODE_RUNTIME);

@@ -1,4 +1,7 @@
-/* A matcher that folds ended processes and frees dead stacks, against one that keeps everything. */
+/*
+ * The matcher over many processes. One that folds ended processes and frees dead stacks must agree
+ * with one that keeps everything, and programs that come and go are no growth.
+ */
 #include "support/unit.h"
 
 #include <stdio.h>
@@ -6,6 +9,7 @@
 #include <string.h>
 
 #include "matcher/matcher.h"
+#include "size_class.h"
 #include "util/clock.h"
 #include "util/hashmap.h"
 
@@ -173,10 +177,82 @@ TEST(tidying_changes_no_total_and_no_verdict)
 	}
 }
 
+#define TICKS 1000
+#define TICK (100 * MILLISECOND)
+#define BLOCK_SIZE 32768
+
+/*
+ * A series of programs, each of which lives for so many ticks and gains a block at each. The blocks
+ * are counted, and with `is_traced` also sampled.
+ */
+static struct profile *profile_of_series(struct twin *twin, uint64_t life, enum event_kind end,
+					 bool is_traced)
+{
+	struct frame *frame = stack_table_label(twin->table, "gain");
+	const struct stack *stack = stack_table_intern(
+		twin->table, &(struct stack){ &frame, .depth = 1, .space = SPACE_HEAP });
+
+	for (uint64_t tick = 0; tick < TICKS; tick++) {
+		struct event base = { .time = (tick + 1) * TICK,
+				      .space = space_id(SPACE_HEAP, (uint32_t)(1 + tick / life)),
+				      .size_class = size_class_of(BLOCK_SIZE) };
+		struct event count = base, block = base;
+
+		count.kind = EVENT_BLOCK_COUNT;
+		count.block_count.change = 1;
+		count.block_count.interval = 1;
+		assert_int_equal(matcher_take(twin->matcher, &count), 0);
+		block.kind = EVENT_ALLOC;
+		block.address = (tick + 1) * BLOCK_SIZE;
+		block.size = BLOCK_SIZE;
+		block.stack = stack;
+		if (is_traced)
+			assert_int_equal(matcher_take(twin->matcher, &block), 0);
+		base.kind = (uint8_t)end;
+		if ((tick + 1) % life == 0)
+			assert_int_equal(matcher_take(twin->matcher, &base), 0);
+	}
+	return matcher_profile(twin->matcher, &(struct profile_request){ 0 }, 0);
+}
+
+TEST(only_what_a_lasting_program_gains_is_growth)
+{
+	static const struct {
+		uint64_t life;
+		enum event_kind end;
+		bool is_traced, grows_in_no_stack, grows;
+	} cases[] = {
+		{ 10, EVENT_EXIT },
+		{ 10, EVENT_EXIT, true },
+		{ 90, EVENT_EXIT },
+		{ 10, EVENT_EXEC },
+		{ 300, EVENT_EXEC },
+		{ 2 * TICKS, EVENT_EXIT, false, true },
+		{ TICKS, EVENT_EXIT, false, true },
+		{ 350, EVENT_EXEC, true, false, true },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct twin twin = twin_open(false, 1024);
+		struct profile *profile =
+			profile_of_series(&twin, cases[i].life, cases[i].end, cases[i].is_traced);
+		bool grows = profile->row_count && profile->rows->verdicts & VERDICT_GROWING;
+
+		if (grows != cases[i].grows ||
+		    (profile->untraced.bytes > 0) != cases[i].grows_in_no_stack)
+			fail_msg("case %zu: the stack grows: %d; in no stack: %lld bytes", i, grows,
+				 (long long)profile->untraced.bytes);
+		profile_free(profile);
+		matcher_free(twin.matcher);
+		stack_table_free(twin.table);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(tidying_changes_no_total_and_no_verdict),
+		cmocka_unit_test(only_what_a_lasting_program_gains_is_growth),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
