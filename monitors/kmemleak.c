@@ -264,9 +264,9 @@ static int configure_source(struct run *run, struct rule_set *rules,
 
 static int check_sampling(const struct kmemleak_options *given, struct error *error)
 {
-	if (!uses_presets(given))
+	if (!uses_presets(given) || given->refs)
 		return error_usage(error, "--sample knows only the slab and pages presets\n"
-					  "  leave out either it, or --alloc and --free");
+					  "  leave out either it, or --alloc, --free and --refs");
 	if (given->scan)
 		return error_usage(error,
 				   "a scan must know every object, and --sample leaves most out\n"
@@ -282,7 +282,10 @@ static int check_sampling(const struct kmemleak_options *given, struct error *er
 static int check_events(const struct run *run, struct error *error)
 {
 	const struct kmemleak_options *given = arguments_of(run->arguments, &group);
+	int err = given->sample_interval ? check_sampling(given, error) : 0;
 
+	if (err)
+		return err;
 	if (given->events.count > 2 ||
 	    (given->events.count && given->allocs.count + given->frees.count))
 		return error_usage(
@@ -307,7 +310,7 @@ static int check_events(const struct run *run, struct error *error)
 	if (given->presets.count && !uses_presets(given))
 		return error_usage(error, "--preset brings its own events\n"
 					  "  give either it, or --alloc and --free");
-	return given->sample_interval ? check_sampling(given, error) : 0;
+	return 0;
 }
 
 /* A report of a few caches must not pass for one of all. */

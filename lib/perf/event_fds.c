@@ -94,6 +94,14 @@ int event_fds_open_all(struct evlist *evlist, struct evlist_event *event, pid_t 
 
 	for (size_t i = 0; i < evlist->buffer_count && !err; i++)
 		err = event_fds_open(evlist, &evlist->buffers[i], event, tid);
+	/* The kernel gives cgroups their part of perf events only once any controller is enabled.
+	 */
+	if (err == -ENOENT && evlist->options.target->cgroup_fds.count &&
+	    !event->options.everywhere)
+		return error_set(
+			error, err,
+			"perf events cannot follow the cgroup: it is gone, or has no perf_event controller\n"
+			"  enable any controller above it: echo +pids >/sys/fs/cgroup/cgroup.subtree_control");
 	return err ? evsel_explain(err, event->options.name, error) : 0;
 }
 

@@ -112,6 +112,8 @@ static void add_obstacle(struct wording *wording, const struct judgement *judgem
 		wording_add(wording, "%s", advice ? "\n  --style leak lists the names" : "");
 		return;
 	}
+	if (obstacle == OBSTACLE_BLIND && judgement->profile->origin.sample_interval)
+		way_out = "if the right target was traced, run for longer or lower --sample";
 	wording_add(wording, "%s", obstacles[obstacle].cause);
 	if (obstacle == OBSTACLE_NO_MATCH)
 		wording_add(wording, "%.100s", judgement->unmatched);

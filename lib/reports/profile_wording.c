@@ -45,8 +45,9 @@ const char *wording_nothing_live(const struct profile *profile)
 		return profile->origin.sample_interval ?
 			       "No block that was sampled since we attached is still live." :
 			       "No block that was allocated since we attached is still live.";
-	if (is_heap && profile->origin.sample_interval)
-		return "No sampled block is still live.";
+	if (profile->origin.sample_interval)
+		return is_heap ? "No sampled block is still live." :
+				 "No sampled object is still live.";
 	return "Nothing is left allocated.";
 }
 

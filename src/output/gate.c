@@ -53,6 +53,12 @@ int gate_admit(const struct gate_options *gate, const struct origin *origin, boo
 		return error_usage(
 			error, "--fail-over needs sizes, and these allocations have none\n"
 			       "  give each a size=, or use --fail-over 0 to fail on any object");
+	if (gate_verdict(gate) == VERDICT_UNREACHABLE && origin->sample_interval &&
+	    !(origin->traits & ORIGIN_SCANS))
+		return error_usage(
+			error,
+			"--fail-on unreachable needs a scan for pointers, which samples cannot have\n"
+			"  use --fail-on growing, or trace with --scan in place of --sample");
 	if (gate_verdict(gate) == VERDICT_UNREACHABLE && !(origin->traits & ORIGIN_SCANS))
 		return error_usage(
 			error,

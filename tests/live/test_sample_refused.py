@@ -47,6 +47,7 @@ def test_the_doctor_and_exact_tracing_load_nothing():
     ("--sample 512K --alloc kmem:kmalloc --free kmem:kfree", "slab and pages presets"),
     ("--sample 512K --preset slab,vmalloc", "and not vmalloc"),
     ("--sample 512K --stacks adaptive", "leave out --stacks adaptive"),
+    ("--sample 512K --refs", "slab and pages presets"),
     ("--sample 2048G", "at most 1024G"),
     ("--sample 0", "--sample"),
 ])

@@ -273,26 +273,19 @@ uint64_t bpf_programs_check_skips(struct bpf_programs *programs)
 		if (!twin->waits || skips_of(original) < per_sample / NEGLIGIBLE_SHARE)
 			continue;
 		/* A twin that cannot be attached is tried again, and the skips go on counting. */
-		twin->waits = original->link && !attach(twin);
+		twin->waits = !attach(twin);
 		skips = skips_of(original);
 		lost += skips > TOLERATED_SAMPLES * per_sample ? skips : 0;
 	}
 	return lost;
 }
 
-void bpf_programs_detach(struct bpf_programs *programs)
-{
-	for (size_t i = programs->count; i--;) {
-		bpf_link__destroy(programs->placed[i].link);
-		programs->placed[i].link = NULL;
-	}
-}
-
 void bpf_programs_close(struct bpf_programs *programs)
 {
 	if (!programs)
 		return;
-	bpf_programs_detach(programs);
+	for (size_t i = programs->count; i--;)
+		bpf_link__destroy(programs->placed[i].link);
 	bpf_object__close(programs->object);
 	free(programs);
 }

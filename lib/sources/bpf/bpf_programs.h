@@ -34,7 +34,6 @@ int bpf_programs_attach(struct bpf_programs *programs, struct error *error);
  * they came, if that could show in an estimate; otherwise 0. Call it at each drain.
  */
 uint64_t bpf_programs_check_skips(struct bpf_programs *programs);
-void bpf_programs_detach(struct bpf_programs *programs);
 /* This takes NULL too. */
 void bpf_programs_close(struct bpf_programs *programs);
 

@@ -45,6 +45,8 @@ struct bpf_feed {
 	uint32_t room; /* for this many samples */
 	struct sampled_losses counted;
 	uint64_t counted_at;
+	struct sampled_losses last; /* with is_stopped: the counts at that moment */
+	bool is_stopped;
 };
 
 static struct bpf_feed *bpf_feed_of(struct sample_feed *feed)
@@ -128,9 +130,7 @@ static int bpf_feed_start(struct sample_feed *feed, const struct sample_feed_sta
 
 	self->records.kallsyms = start->kallsyms;
 	self->counted_at = clock_now();
-	if (!err)
-		err = bpf_programs_attach(self->programs, error);
-	return err ? refuse(err, error) : subscribe_to_outputs(self, start, error);
+	return err ? err : subscribe_to_outputs(self, start, error);
 }
 
 static const struct rule *bpf_feed_convert(struct sample_feed *feed, struct sample *sample)
@@ -154,12 +154,18 @@ static void warn_of_full_maps(const struct bpf_feed *self, const struct sampled_
 			MAX_TASKS);
 }
 
+static int read_losses(const struct bpf_feed *self, struct sampled_losses *losses)
+{
+	uint32_t key = 0;
+
+	return bpf_map_lookup_elem(bpf_programs_map(self->programs, MAP_LOSSES), &key, losses);
+}
+
 static int bpf_feed_count_losses(struct sample_feed *feed, struct evlist_loss *loss)
 {
 	struct bpf_feed *self = bpf_feed_of(feed);
-	struct sampled_losses now;
-	uint32_t key = 0;
-	int err = bpf_map_lookup_elem(bpf_programs_map(self->programs, MAP_LOSSES), &key, &now);
+	struct sampled_losses now = self->last;
+	int err = self->is_stopped ? 0 : read_losses(self, &now);
 
 	if (err)
 		return err;
@@ -174,9 +180,12 @@ static int bpf_feed_count_losses(struct sample_feed *feed, struct evlist_loss *l
 	return 0;
 }
 
+/* To detach may take a while, so that waits until the report has been written. */
 static void bpf_feed_stop(struct sample_feed *feed)
 {
-	bpf_programs_detach(bpf_feed_of(feed)->programs);
+	struct bpf_feed *self = bpf_feed_of(feed);
+
+	self->is_stopped = !read_losses(self, &self->last);
 }
 
 static void bpf_feed_close(struct sample_feed *feed)
@@ -329,7 +338,11 @@ static int open_feed(struct bpf_feed *self, struct rule_set *rules, const struct
 	if (!err)
 		err = bpf_support_check(&self->hooks, hook_sets_of(&self->records, has_tasks),
 					error);
-	return err ? err : load_programs(self, rules, target, has_tasks, error);
+	if (!err)
+		err = load_programs(self, rules, target, has_tasks, error);
+	/* This may take a while, which is no part of the run. Until that starts, they keep nothing.
+	 */
+	return err ? err : bpf_programs_attach(self->programs, error);
 }
 
 int bpf_source_check_rights(struct error *error)

@@ -9,8 +9,6 @@
 #include "util/base.h"
 #include "util/str.h"
 
-#define MAX_ENTRY_BYTES 12
-
 static const char *const tracepoints[SAMPLED_KINDS] = {
 	[SAMPLED_KMALLOC] = "kmem:kmalloc",
 	[SAMPLED_CACHE_ALLOC] = "kmem:kmem_cache_alloc",
@@ -29,7 +27,7 @@ static const char *const field_names[SAMPLED_FIELDS] = {
 enum frame_kind {
 	FRAME_PLAIN = 1,
 	FRAME_OF_BPF, /* it runs BPF programs, or is one of their helpers */
-	FRAME_AT_ENTRY, /* the function has only just called the trampoline of its hooks */
+	FRAME_OF_BULK, /* it is a bulk allocator */
 	FRAME_OF_SOFTIRQ,
 	FRAME_OF_HARDIRQ,
 };
@@ -77,6 +75,8 @@ static enum frame_kind kind_of_function(const char *name)
 {
 	if (strstr(name, "bpf_"))
 		return FRAME_OF_BPF;
+	if (!fnmatch("*alloc*_bulk*", name, 0))
+		return FRAME_OF_BULK;
 	if (!fnmatch("__do_softirq*", name, 0) || !fnmatch("handle_softirqs*", name, 0))
 		return FRAME_OF_SOFTIRQ;
 	return callchains_is_interrupt_entry(name) ? FRAME_OF_HARDIRQ : FRAME_PLAIN;
@@ -94,8 +94,6 @@ static enum frame_kind kind_of_frame(struct sampled_records *records, uint64_t a
 	    !kallsyms_find(records->kallsyms, address - 1, 0, &symbol))
 		return FRAME_PLAIN;
 	kind = kind_of_function(symbol.name);
-	if (kind == FRAME_PLAIN && address - symbol.address <= MAX_ENTRY_BYTES)
-		kind = FRAME_AT_ENTRY;
 	hashmap_put(&records->frame_kinds, address, (void *)kind);
 	return (enum frame_kind)kind;
 }
@@ -105,24 +103,7 @@ static bool is_kernel_frame(const struct sample *sample, uint64_t index)
 	return index < sample->depth && sample->callchain[index] < (uint64_t)PERF_CONTEXT_MAX;
 }
 
-/*
- * The stack opens with a helper, our programs and what has called them. The programs are not in the
- * kernel's own text, and the allocator is. Where the kernel hides its addresses, all frames stay.
- */
-static void drop_own_frames(struct sampled_records *records, struct sample *sample)
-{
-	uint64_t own = 1;
-
-	while (is_kernel_frame(sample, own) &&
-	       (!kallsyms_is_core(records->kallsyms, sample->callchain[own]) ||
-		kind_of_frame(records, sample->callchain[own]) == FRAME_OF_BPF))
-		own++;
-	if (!is_kernel_frame(sample, own))
-		own = MIN(sample->depth, 1);
-	sample->callchain += own;
-	sample->depth -= own;
-}
-
+/* Tells whether the address is in a BPF program or a trampoline. */
 static bool is_generated(const struct sampled_records *records, uint64_t address, uint64_t time)
 {
 	struct kernel_symbol symbol;
@@ -132,23 +113,61 @@ static bool is_generated(const struct sampled_records *records, uint64_t address
 }
 
 /*
- * A function with a hook on its return is called by a trampoline, which that function has called
- * from its entry. What it allocates would have both in its stack.
+ * The stack opens with a helper, our programs, and what has called them: a tracepoint's glue, or a
+ * trampoline. Where the kernel hides its addresses, all frames stay.
+ */
+static void drop_own_frames(struct sampled_records *records, struct sample *sample)
+{
+	uint64_t own = MIN(sample->depth, 1);
+
+	for (uint64_t i = own; is_kernel_frame(sample, i); i++) {
+		if (kind_of_frame(records, sample->callchain[i]) == FRAME_OF_BPF)
+			own = i + 1;
+		else if (kallsyms_is_core(records->kallsyms, sample->callchain[i]))
+			break;
+	}
+	for (uint64_t i = own; is_kernel_frame(sample, i); i++) {
+		if (!is_generated(records, sample->callchain[i], sample->time)) {
+			own = i;
+			break;
+		}
+	}
+	sample->callchain += own;
+	sample->depth -= own;
+}
+
+static bool is_bulk_frame(struct sampled_records *records, const struct sample *sample,
+			  uint64_t index)
+{
+	return is_kernel_frame(sample, index) &&
+	       kind_of_frame(records, sample->callchain[index]) == FRAME_OF_BULK;
+}
+
+/*
+ * A bulk allocator is called by the trampoline of our hook on its return, which would show in the
+ * stacks of what it allocates. On older kernels it has itself called that, and so is there twice.
  */
 static void drop_trampolines(struct sampled_records *records, struct sample *sample)
 {
 	uint64_t kept = 0;
 
 	for (uint64_t i = 0; i < sample->depth && kept < MAX_SAMPLED_DEPTH; i++) {
-		if (is_kernel_frame(sample, i) && is_kernel_frame(sample, i + 1) &&
-		    kind_of_frame(records, sample->callchain[i + 1]) == FRAME_AT_ENTRY &&
+		if (i && is_bulk_frame(records, sample, i - 1) && is_kernel_frame(sample, i) &&
 		    is_generated(records, sample->callchain[i], sample->time))
-			i++;
+			i += is_bulk_frame(records, sample, i + 1);
 		else
 			records->callchain[kept++] = sample->callchain[i];
 	}
 	sample->callchain = records->callchain;
 	sample->depth = kept;
+}
+
+/* A bulk allocation tells no call site, but its stack does. */
+static uint64_t caller_of_bulk(struct sampled_records *records, const struct sample *sample)
+{
+	uint64_t index = is_bulk_frame(records, sample, 0);
+
+	return is_kernel_frame(sample, index) ? sample->callchain[index] : 0;
 }
 
 /* A program cannot ask for its context, but its stack shows it. */
@@ -203,9 +222,8 @@ const struct rule *sampled_records_convert(struct sampled_records *records, stru
 		return NULL;
 	drop_own_frames(records, sample);
 	drop_trampolines(records, sample);
-	/* A bulk allocation tells no call site. Its stack starts with the bulk function. */
-	if (!record.call_site && is_kernel_frame(sample, 1))
-		record.call_site = sample->callchain[1];
+	if (!record.call_site)
+		record.call_site = caller_of_bulk(records, sample);
 	render(records, &record, interrupt_flags_of(records, sample));
 	sample->raw = (struct raw_record){ records->raw, sizeof(records->raw) };
 	sample->duplicate = false;

@@ -92,7 +92,7 @@ static void add_callchain(struct builder *builder, const struct rule *rule,
 {
 	const char *const *allocators = rule->meaning.allocators;
 	const struct sample *sample = builder->sample;
-	bool returned_to = rule->spec.on_return;
+	bool returned_to = rule->spec.on_return || builder->callchains->have_only_callers;
 
 	for (uint64_t i = 0; i < sample->depth; i++) {
 		uint64_t address = sample->callchain[i];

@@ -15,6 +15,7 @@ struct callchains {
 	blind_site_test *is_blind_site; /* taken from the rule set */
 	struct cache_names *cache_names; /* NULL where stacks get no caches */
 	bool adaptive;
+	bool have_only_callers; /* even the first frame of each callchain is a return address */
 };
 
 void callchains_release(struct callchains *callchains);

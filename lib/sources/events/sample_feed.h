@@ -25,7 +25,7 @@ struct sample_feed_ops {
 	const struct rule *(*convert)(struct sample_feed *feed, struct sample *sample);
 	/* Tells what has not reached the rings since the last call. */
 	int (*count_losses)(struct sample_feed *feed, struct evlist_loss *loss);
-	/* Once this has returned, it writes nothing more. */
+	/* Its events are about to be switched off, and what they then miss is no loss. */
 	void (*stop)(struct sample_feed *feed);
 	void (*close)(struct sample_feed *feed);
 };
