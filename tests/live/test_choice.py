@@ -1,5 +1,6 @@
 """--name, --unit, --container and --cgroups, for heap and census."""
 import json
+import os
 import signal
 from pathlib import Path
 
@@ -63,6 +64,33 @@ def test_a_chosen_process_that_is_declined_costs_only_its_own_evidence():
     tracer = harness.start("heap", "--name", name + "-*", "--fail-on", "retained")
     chosen.order("stacks 1")
     assert f"{name}-a is not traced in full" in tracer.stop(status=24).stderr
+
+
+@only_x86_64
+def test_a_server_is_followed_when_it_makes_itself_a_daemon():
+    name = made_up_name()
+    chosen = server(program_called(name))
+    tracer = harness.start("heap", "--name", name, "--json", "out.json")
+    daemon = int(chosen.order("daemon"))
+    chosen.process.wait()
+    tracer.catch_up()
+    chosen.order("leak 10 1000")
+    os.kill(daemon, signal.SIGKILL)
+    tracer.wait()
+    assert live_bytes("out.json", "leak") == 10000
+    assert not json.loads(Path("out.json").read_text()).get("missing")
+
+
+@only_x86_64
+def test_a_child_that_ended_before_the_attach_is_no_blind_spot():
+    name = made_up_name()
+    chosen = server(program_called(name))
+    chosen.order("zombie")
+    tracer = harness.start("heap", "--name", name, "--fail-on", "retained")
+    tracer.catch_up()
+    chosen.order("dismiss")
+    chosen.order("stacks 1")
+    tracer.stop()
 
 
 def test_a_perf_prof_is_never_chosen():

@@ -78,6 +78,27 @@ static void run_program(char *path, int stays)
 		waitpid(helper, NULL, 0);
 }
 
+static void become_daemon(void)
+{
+	for (int i = 0; i < 2; i++) {
+		if (fork())
+			_exit(0);
+	}
+	helper = getpid();
+}
+
+static void leave_zombie(void)
+{
+	siginfo_t info;
+
+	helper = fork();
+	if (!helper) {
+		leave_behind(10000);
+		_exit(0);
+	}
+	waitid(P_PID, (id_t)helper, &info, WEXITED | WNOWAIT);
+}
+
 static void obey(const char *verb, char *word, long second)
 {
 	long first = atol(word);
@@ -90,6 +111,10 @@ static void obey(const char *verb, char *word, long second)
 		run_children(first, second);
 	else if (!strcmp(verb, "run") || !strcmp(verb, "hire"))
 		run_program(word, *verb == 'h');
+	else if (!strcmp(verb, "daemon"))
+		become_daemon();
+	else if (!strcmp(verb, "zombie"))
+		leave_zombie();
 	else if (!strcmp(verb, "dismiss") && !kill(helper, SIGKILL))
 		waitpid(helper, NULL, 0);
 	else if (!strcmp(verb, "worker") && !(helper = fork()))

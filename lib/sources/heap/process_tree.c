@@ -13,6 +13,7 @@ struct tree_walk {
 	pid_t pid;
 	const struct id_list *roots;
 	struct id_list *found;
+	bool wants_ended;
 };
 
 int process_tree_parse(struct target *target, const struct option_list *pids, struct error *error)
@@ -35,7 +36,8 @@ static int add_children(void *context, pid_t tid)
 
 	for (pid_t child; !err && text && (child = (pid_t)strtol(rest, &rest, 10));) {
 		if (child != getpid() && !id_list_has(walk->roots, child) &&
-		    !id_list_has(walk->found, child) && !process_has_ended(child))
+		    !id_list_has(walk->found, child) &&
+		    (walk->wants_ended || !process_has_ended(child)))
 			err = id_list_add(walk->found, child);
 	}
 	free(text);
@@ -52,6 +54,13 @@ int process_tree_descendants(const struct id_list *roots, struct id_list *found)
 			return -ENOMEM;
 	}
 	return 0;
+}
+
+int process_tree_children(pid_t pid, struct id_list *found)
+{
+	struct tree_walk walk = { pid, &(struct id_list){ 0 }, found, true };
+
+	return threads_visit(pid, add_children, &walk) == -ENOMEM ? -ENOMEM : 0;
 }
 
 struct process_names process_tree_names(const struct id_list *pids)

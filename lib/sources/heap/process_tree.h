@@ -15,6 +15,9 @@ int process_tree_parse(struct target *target, const struct option_list *pids, st
  */
 int process_tree_descendants(const struct id_list *roots, struct id_list *found);
 
+/* Appends the children of a process, with those that have ended and await their reaping. */
+int process_tree_children(pid_t pid, struct id_list *found);
+
 struct process_names {
 	char text[MAX_NAMED_PROCESSES * 40 + 40];
 };

@@ -15,6 +15,7 @@
 #include "ptrace/resume_points.h"
 #include "sources/rings/ring_reader.h"
 #include "util/clock.h"
+#include "util/id_map.h"
 #include "util/range.h"
 
 #define INJECT_ADVICE "  --engine uprobe leaves that work to the kernel, and takes root"
@@ -24,6 +25,8 @@
 #define ATTACH_PATIENCE (5 * SECOND)
 #define DETACH_PATIENCE (10 * SECOND)
 #define GUARDIAN_PATIENCE SECOND
+/* Once the targets have ended, we wait this long for children that they have just forked. */
+#define LAST_FORKS_TIME SECOND
 /* During the run the wait is short, since nobody reads the rings meanwhile. */
 #define RUNNING_PATIENCE SECOND
 
@@ -174,6 +177,9 @@ struct inject {
 	struct id_list unreaped;
 	bool has_reaped; /* the latest check found one of those gone */
 	uint32_t strays; /* those that have been warned of */
+
+	struct id_map target_programs; /* the interned paths of what the targets have run */
+	uint64_t targets_ended; /* since when we wait for their last forks; or 0 */
 
 	uint64_t attached; /* when we last attached to a process */
 	uint64_t checked; /* when the agents were last checked */
@@ -327,6 +333,10 @@ int children_attach(struct inject *inject);
 int children_check(struct inject *inject);
 /* Warns if a process has reaped a child that came and went between two of those checks. */
 void children_check_reaped(struct inject *inject);
+
+/* later_targets.c */
+/* Sets `finished` in the source once no target is left, and no process has taken over from one. */
+int targets_check(struct inject *inject);
 
 /* exec_requests.c */
 /* Serves the posted requests. Returns whether there were any, or -ENOMEM. */

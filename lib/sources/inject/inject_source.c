@@ -15,7 +15,6 @@
 #define COMMAND_PATIENCE (2 * SECOND)
 #define CHECK_PERIOD (50 * MILLISECOND)
 #define TREE_CHECK_PERIOD SECOND
-#define LAST_FORKS_TIME SECOND
 #define AWAKE_PERIOD (50 * MILLISECOND)
 /* A doze lasts for this part of the run so far, and for MAX_DOZE at most. */
 #define DOZE_PARTS 8
@@ -289,9 +288,9 @@ static int drain(struct source *source, enum drain how, const struct sink *sink,
 		err = children_check(inject);
 		inject->tree_checked = clock_now();
 	}
-	if (!inject->reader.heap.options.command && (checks || urgent))
-		source->finished = target_is_gone(&inject->reader.heap.target);
-	set_period(inject, urgent);
+	if (!err && !inject->reader.heap.options.command && (checks || urgent))
+		err = targets_check(inject);
+	set_period(inject, urgent || inject->targets_ended);
 	note_progress(inject);
 	return err;
 }
@@ -349,6 +348,7 @@ static void close_source(struct source *source)
 	guardian_end(&inject->guardian, source->leaves_patches);
 	id_list_release(&inject->entered);
 	id_list_release(&inject->unreaped);
+	id_map_release(&inject->target_programs);
 	close_if_open(inject->image.fd);
 	ring_reader_free(&inject->reader);
 }

@@ -230,6 +230,12 @@ int injection_attach(struct inject *inject, pid_t pid, bool is_frozen, struct er
 	process = container_of(client, struct injected_process, client);
 	process->memory = -1;
 	err = id_list_include(&inject->unreaped, pid);
+	/* The reaping of a child that is older than the attach is no sign of an untraced program.
+	 */
+	if (!err && !parent && !is_frozen)
+		err = process_tree_children(pid, &inject->unreaped);
+	if (!err && id_list_has(&inject->reader.heap.target.pids, pid))
+		err = id_map_add(&inject->target_programs, client->traced.program);
 	if (!err)
 		err = is_frozen ? attach_frozen(&injection, process, false) :
 				  attach_running(&injection, process);

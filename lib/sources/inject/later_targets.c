@@ -1,6 +1,8 @@
 /* The run lasts for as long as any target does, so a server may outlive its first process. */
 #include "later_targets.h"
 
+#include <string.h>
+
 #include "inject_internal.h"
 #include "util/base.h"
 
@@ -13,6 +15,7 @@ int inject_add_target(struct source *source, pid_t pid)
 {
 	struct inject *inject = inject_of(source);
 	struct id_list *targets = &inject->reader.heap.target.pids;
+	const struct traced_process *traced;
 	struct error why;
 	int err = 0;
 
@@ -22,5 +25,49 @@ int inject_add_target(struct source *source, pid_t pid)
 		return warn_untraced(inject, pid, err, &why);
 	id_list_drop(targets, has_ended, NULL);
 	err = id_list_include(targets, pid);
+	traced = heap_find_process(&inject->reader.heap, pid);
+	if (!err && traced)
+		err = id_map_add(&inject->target_programs, traced->program);
 	return err ? err : 1;
+}
+
+/* A server that makes itself a daemon lives on in a descendant, which runs the same program. */
+static int promote_heirs(struct inject *inject)
+{
+	struct id_list *targets = &inject->reader.heap.target.pids;
+	size_t ended = targets->count;
+
+	CLIENT_FOREACH(client, &inject->reader) {
+		if (id_map_find(&inject->target_programs, client->traced.program) &&
+		    !client->traced.is_muted && id_list_include(targets, client->traced.pid))
+			return -ENOMEM;
+	}
+	/* The ended ones go only if there is an heir, since an empty list would not count as ended.
+	 */
+	if (targets->count > ended) {
+		memmove(targets->ids, targets->ids + ended, (targets->count - ended) * sizeof(int));
+		targets->count -= ended;
+	}
+	return 0;
+}
+
+/* The processes of -p are meant as they are. Those of a choice stand for a server. */
+int targets_check(struct inject *inject)
+{
+	struct heap_source *heap = &inject->reader.heap;
+	bool is_gone = target_is_gone(&heap->target);
+	uint64_t now = clock_now();
+
+	if (is_gone && heap->options.takes_any) {
+		if (promote_heirs(inject))
+			return -ENOMEM;
+		is_gone = target_is_gone(&heap->target);
+	}
+	if (!is_gone)
+		inject->targets_ended = 0;
+	else if (!inject->targets_ended)
+		inject->targets_ended = now;
+	heap->source.finished = is_gone && (!heap->options.takes_any || !inject->control->forks ||
+					    now >= inject->targets_ended + LAST_FORKS_TIME);
+	return 0;
 }
