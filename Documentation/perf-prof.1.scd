@@ -298,7 +298,7 @@ and each pause, and *-q* leaves remarks out.
 # WATCH OPTIONS
 
 *watch* takes a _CHOICE_, and keeps looking for what matches it. It also takes
-*--suppress*, *--allocator*, *--debug-dir*, *--duration* and *-q*. *SIGUSR2* takes a
+*--mmap*, *--suppress*, *--allocator*, *--debug-dir*, *--duration* and *-q*. *SIGUSR2* takes a
 snapshot of every target. watch.md has the paths, the metrics and the alerts.
 
 *--kernel*

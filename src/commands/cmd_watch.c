@@ -25,6 +25,7 @@ static const struct option_spec specs[] = {
 	  .min = 100 * MILLISECOND },
 	{ "sample", 0, OPTION_SIZE, FIELD(sample_interval), "SIZE",
 	  "record one allocation in about this many bytes (512K)", .min = 1 },
+	{ "mmap", 0, OPTION_FLAG, FIELD(mmap), .help = "also trace anonymous mappings" },
 	{ "max-memory", 0, OPTION_SIZE, FIELD(max_memory), "SIZE",
 	  "keep less detail rather than use more for a target (256M)", .min = MIB },
 	{ "allocator", 0, OPTION_LIST, FIELD(allocators), "PATTERN",

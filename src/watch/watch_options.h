@@ -6,7 +6,7 @@
 #include "option.h"
 
 struct watch_options {
-	bool kernel, quiet;
+	bool kernel, mmap, quiet;
 	const char *listen, *state_dir;
 	uint64_t duration;
 	uint64_t sample_interval, max_memory;

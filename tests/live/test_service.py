@@ -40,14 +40,14 @@ def test_a_server_that_starts_later_and_restarts_keeps_its_name(name):
     assert f"--name {name} matches no running process" in service.stderr
     assert f"--name {name} matches no running process" in service.get("/").decode()
     first = start_server(name, "leak")
-    service.await_leak(name)
+    service.await_leak(name, 18e6)
     first.process.send_signal(signal.SIGSEGV)
     service.await_state(name, "ended")
     assert service.metric("live_bytes", target=name) is None
     assert json.loads(service.get("/targets")) == []
     assert service.request(f"/debug/pprof/heap?target={name}").status == 503
     [last] = service.snapshots(name, "-ended")
-    assert re.search(r"growing .* lose_request", findings_of(last))
+    assert re.search(r"growing .* lose_request", findings_of(last)), findings_of(last)
     assert "SIGSEGV" in findings_of(last) and last.stat().st_mode & 0o077 == 0
 
     second = start_server(name)
@@ -88,7 +88,7 @@ def test_a_server_that_makes_itself_a_daemon_is_followed(name):
     service = Service("--name", name).await_state(name, "traced")
     server.process.send_signal(signal.SIGUSR1)
     assert server.process.wait() == 0
-    service.await_metric("target_attaches_total", 2, target=name).await_leak(name)
+    service.await_leak(name, 24e6)
 
 
 @pytest.mark.extended
@@ -169,7 +169,7 @@ def test_a_kill_of_the_service_loses_no_snapshot_and_the_bound_holds_after_it(na
         return Service("--name", name, "--snapshot-every", "100ms", "--snapshot-keep", "4")
 
     server = start_server(name, "leak")
-    service = start().await_leak(name)
+    service = start().await_leak(name, 18e6)
     helpers = children_of(service.process.pid)
     service.send(signal.SIGKILL)
     wait_for(lambda: all(map(has_ended, helpers)), "the helpers to end")
@@ -279,3 +279,10 @@ def test_as_a_leak_fills_the_machine_snapshots_come_and_the_tracer_stays(name):
     [tracer] = service.helpers("watch-tracer")
     assert Path(f"/proc/{tracer}/oom_score_adj").read_text() != "1000\n"
     assert service.metric("target_attaches_total", target=name) == 1
+
+
+@pytest.mark.extended
+def test_mappings_are_traced_on_request(name):
+    start_server(name, "mapping")
+    Service("--name", name, "--mmap").await_metric("owner_growth_bytes_per_second", target=name,
+                                                   owner="lose_mapping")

@@ -58,8 +58,7 @@ def test_a_leak_fires_the_alert_and_a_full_cache_beside_it_does_not():
     services = [Service("--name", name, pace=("-i", "500")) for name in (leaking, caching)]
     prometheus = Prometheus(services)
 
-    wait_for(prometheus.firing, "an alert")
-    [alert] = prometheus.firing()
+    [alert] = wait_for(prometheus.firing, "an alert")
     assert alert["labels"].items() >= {"alertname": "PerfProfLeak", "target": leaking,
                                        "owner": "lose_request"}.items()
     assert f"{leaking} on {services[0].address}" in alert["annotations"]["summary"]

@@ -95,7 +95,9 @@ class Service(harness.Run):
     def await_state(self, target, state):
         return self.await_metric("target_state", target=target, state=state)
 
-    def await_leak(self, target):
+    def await_leak(self, target, size=0):
+        """A verdict may come and go while the leak is small, so a test can ask for a size."""
+        self.await_metric("owner_live_bytes", max(size, 1), target=target, owner="lose_request")
         return self.await_metric("owner_growth_bytes_per_second", target=target,
                                  owner="lose_request")
 

@@ -10,6 +10,7 @@
  * jit      does that from code that no file holds, and prints the address of that code
  * daemon   leaves the work to a child, and exits at SIGUSR1
  * worker   leaves the work to a child, and starts another whenever that has ended
+ * mapping  maps about 6 MB a second in lose_mapping()
  * wrap     runs the words that follow as a command, and waits for it
  * forks    starts 50 children a second, each of which leaves 1 MB as it exits
  */
@@ -50,6 +51,13 @@ static void *filled(char *block, size_t size)
 static SITE void lose_request(void)
 {
 	latest = filled(malloc(REQUEST), REQUEST);
+}
+
+static SITE void lose_mapping(void)
+{
+	latest = filled(
+		mmap(NULL, REQUEST, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+		REQUEST);
 }
 
 static SITE void refresh_entries(int count)
@@ -106,7 +114,7 @@ static void become_daemon(void)
 int main(int argc, char **argv)
 {
 	bool has_cache = has_word(argv, "cache"), leaks = has_word(argv, "leak");
-	bool forks = has_word(argv, "forks");
+	bool forks = has_word(argv, "forks"), maps = has_word(argv, "mapping");
 	caller_fn *caller;
 
 	if (argc > 2 && !strcmp(argv[1], "wrap"))
@@ -120,13 +128,15 @@ int main(int argc, char **argv)
 	while (has_word(argv, "worker") && fork())
 		wait(NULL);
 	puts("ready");
-	if (!has_cache && !leaks && !forks)
+	if (!has_cache && !leaks && !forks && !maps)
 		return pause();
 	for (unsigned int turn = 0;; turn++) {
 		if (has_cache)
 			refresh_entries(100);
 		if (leaks)
 			caller(lose_request);
+		if (maps)
+			lose_mapping();
 		if (forks && turn % 2)
 			serve_in_child();
 		usleep(TURN_MICROSECONDS);

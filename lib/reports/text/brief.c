@@ -295,6 +295,8 @@ static const char *conclusion(const struct brief *brief)
 		return NULL;
 	if (!profile_has_verdicts(profile))
 		return "This evidence cannot tell a leak from memory that is still in use.";
+	if (profile->origin.sample_interval && !(profile->origin.traits & ORIGIN_SCANS))
+		return "Live memory need not be a leak: a census tells what no pointer leads to.";
 	if (!(profile->origin.traits & ORIGIN_SCANS))
 		return "Live memory need not be a leak: --scan tells whether any pointer leads to it.";
 	if (profile_lacks(brief->run, MISSING_DEFAULT_SCAN))

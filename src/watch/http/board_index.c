@@ -24,7 +24,8 @@ static const char page_head[] =
 	".bad { color: #d33 }\n"
 	"</style>\n</head>\n<body>\n<h1>perf-prof watch</h1>\n"
 	"<p>Version " VERSION ". For programs there are <a href=\"metrics\">metrics</a> and "
-	"<a href=\"targets\">targets</a>.</p>\n";
+	"<a href=\"targets\">targets</a>. Where a text names --top, --style or --by, give that "
+	"to <code>perf-prof report</code> with one of the target's snapshots.</p>\n";
 
 static void write_text(const char *text, FILE *out)
 {

@@ -71,6 +71,8 @@ static struct http_reply answer_for_target(const struct board *board, const stru
 		return refuse(HTTP_UNAVAILABLE, "This target is not being traced. / says why.\n");
 	reply.bundle = posting->bundles[is_at_end ? BUNDLE_AT_END : BUNDLE_LATEST];
 	reply.place = bundle_find(reply.bundle, route->document);
+	if (!reply.place.size && is_at_end)
+		return refuse(HTTP_NOT_FOUND, "This target has not ended while we watched it.\n");
 	if (!reply.place.size)
 		return refuse(HTTP_NOT_FOUND, "This target has no such profile. / says why.\n");
 	return reply;

@@ -40,6 +40,9 @@ void service_relay(struct child_process *child, const char *subject, char *last,
 			return;
 		}
 		line[length - (line[length - 1] == '\n')] = '\0';
+		/* A way out that starts with an option is meant for the user of "heap". */
+		if (str_starts_with(line, "  --"))
+			continue;
 		if (str_starts_with(line, PREFIX))
 			text += strlen(PREFIX);
 		if (last && text != line)

@@ -167,14 +167,17 @@ static void start_tracer(struct supervised *target, const struct chosen_target *
 	}
 }
 
+/* If all that the tracer knows of have ended, a newcomer is likely to be their heir. */
 static void introduce_newcomers(struct supervised *target, const struct chosen_target *chosen)
 {
+	uint64_t age = target->given.count ? AGE_TO_JOIN : 0;
+
 	for (size_t i = 0; i < chosen->pid_count; i++) {
 		pid_t pid = chosen->pids[i];
 
 		if (id_list_has(&target->given, pid) || is_declined(target, pid))
 			continue;
-		if (!is_older_than(pid, AGE_TO_JOIN) || tracer_introduce(&target->tracer, pid) ||
+		if (!is_older_than(pid, age) || tracer_introduce(&target->tracer, pid) ||
 		    id_list_add(&target->given, pid))
 			return;
 	}
@@ -186,15 +189,17 @@ static void introduce_newcomers(struct supervised *target, const struct chosen_t
  */
 static void tend_tracer(struct supervised *target, const struct chosen_target *chosen, uint64_t now)
 {
-	if (target->given.count || target->is_kernel) {
+	bool is_silent = clock_read(CLOCK_REALTIME) > target->status.figures_time + TIME_TO_FINISH;
+
+	/* A tracer that is stuck must not be kept alive by the processes of a restart. */
+	if (target->has_figures && !target->has_ended && !is_silent && chosen)
+		introduce_newcomers(target, chosen);
+	if (target->given.count || target->is_kernel)
 		target->given_seen = now;
-		if (target->has_figures && chosen)
-			introduce_newcomers(target, chosen);
-	} else if (now >= target->given_seen + TIME_TO_FINISH) {
+	else if (now >= target->given_seen + TIME_TO_FINISH)
 		kill(target->tracer.pid, SIGKILL);
-	} else if (now >= target->given_seen + TIME_TO_NOTICE) {
+	else if (now >= target->given_seen + TIME_TO_NOTICE)
 		kill(target->tracer.pid, SIGTERM);
-	}
 }
 
 void supervised_tend(struct supervised *target, const struct chosen_target *chosen,

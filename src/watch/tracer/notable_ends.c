@@ -8,6 +8,10 @@
 #include "reports/wording.h"
 #include "util/arena.h"
 #include "util/base.h"
+#include "util/clock.h"
+
+/* The processes of a server that is shut down all end within this time. */
+#define AT_ONCE (10 * SECOND)
 
 static bool is_oom_kill(const struct ending *ending)
 {
@@ -34,9 +38,12 @@ void notable_ends_take(struct notable_ends *ends, const struct event *event)
 	snprintf(end.name, sizeof(end.name), "%s", event->ending.name ? event->ending.name : "");
 	ends->new_oom_kills += is_oom_kill(&end.ending);
 	ends->has_new_death |= is_sudden_death(&end.ending);
-	ends->has_other = !is_sudden_death(&end.ending) && event->pid != ends->first_pid;
-	if (ends->has_other) {
-		ends->other = end;
+	if (!is_sudden_death(&end.ending)) {
+		if (ends->usual.ending.pid != ends->first_pid ||
+		    event->time > ends->usual_time + AT_ONCE) {
+			ends->usual = end;
+			ends->usual_time = event->time;
+		}
 		return;
 	}
 	if (ends->count == MAX_NOTABLE_ENDS)
@@ -46,7 +53,9 @@ void notable_ends_take(struct notable_ends *ends, const struct event *event)
 
 int notable_ends_apply(const struct notable_ends *ends, bool has_ended, struct profile *profile)
 {
-	size_t count = ends->count + (has_ended && ends->has_other);
+	bool adds_usual = has_ended && ends->usual_time &&
+			  (!ends->count || profile->time < ends->usual_time + AT_ONCE);
+	size_t count = ends->count + adds_usual;
 	struct kept_end *copies;
 
 	if (!count)
@@ -56,7 +65,7 @@ int notable_ends_apply(const struct notable_ends *ends, bool has_ended, struct p
 	if (!copies || !profile->endings)
 		return -ENOMEM;
 	for (size_t i = 0; i < count; i++) {
-		copies[i] = i < ends->count ? ends->kept[i] : ends->other;
+		copies[i] = i < ends->count ? ends->kept[i] : ends->usual;
 		profile->endings[i] = copies[i].ending;
 		profile->endings[i].name = *copies[i].name ? copies[i].name : NULL;
 	}

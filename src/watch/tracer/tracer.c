@@ -109,6 +109,8 @@ static int trace(const struct tracer_job *job, struct publisher *publisher, stru
 	add_word(&line, "--max-memory=%" PRIu64, job->options->max_memory);
 	add_show_options(&line, job->options);
 	add_word(&line, job->pids->count ? "--engine=inject" : "--preset=slab,pages");
+	if (job->pids->count && job->options->mmap)
+		add_word(&line, "--mmap");
 	for (size_t i = 0; i < job->pids->count; i++)
 		add_word(&line, "--pids=%d", job->pids->ids[i]);
 	result = parse_line(&line, command.groups, &arguments, error);
