@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "model/calls.h"
 #include "util/base.h"
 #include "util/str.h"
 #include "util/wildcard.h"
@@ -86,7 +87,7 @@ static bool names_interceptor(const char *pattern, const char *function)
 	return !strncmp(pattern, function, length) && !function[length];
 }
 
-bool frame_matches(const struct frame *frame, const char *pattern)
+static bool has_name(const struct frame *frame, const char *pattern)
 {
 	const struct module *module = frame->module;
 
@@ -102,6 +103,28 @@ bool frame_matches(const struct frame *frame, const char *pattern)
 			  wildcard_matches(pattern, module->soname) ||
 			  wildcard_matches(pattern, module->loaded_as) ||
 			  kernel_module_matches(frame, pattern));
+}
+
+bool frame_is_in_file(const struct frame *frame, const char *pattern)
+{
+	return wildcard_matches(pattern, frame_library(frame));
+}
+
+bool frame_matches(const struct frame *frame, const char *pattern)
+{
+	const char *scope = strstr(pattern, "$" PATTERN_SCOPE "^");
+	char *name;
+	bool found;
+
+	if (!scope)
+		return has_name(frame, pattern);
+	scope += strlen("$");
+	if (!frame_is_in_file(frame, scope + strlen(PATTERN_SCOPE)))
+		return false;
+	name = strndup(pattern, (size_t)(scope - pattern));
+	found = name && has_name(frame, name);
+	free(name);
+	return found;
 }
 
 /* Lowers `first` to the index of the first pattern that the frame matches. */

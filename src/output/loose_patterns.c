@@ -103,7 +103,7 @@ static int warn(struct profile *profile, const char *pattern, const struct patte
 	error_append(&warning, "%s\n  it may hide a leak that you did not mean; %s",
 		     places->has_more ? " and others" : "",
 		     is_whole_name(pattern) ?
-			     "--write-suppressions picks narrower lines" :
+			     "end it with \"" PATTERN_SCOPE "^FILE$\" to keep it to one of them" :
 			     "anchor it with ^ and $, or use --write-suppressions");
 	text = arena_string(profile->arena, warning.text);
 	if (!text)

@@ -15,7 +15,7 @@ GATE = ("--fail-on", "unreachable")
 
 def lines_for(*arguments, status=0):
     harness.run(*arguments[:1], "--write-suppressions", "lines", *arguments[1:], status=status)
-    return re.findall("^leak:.*", Path("lines").read_text(), re.M)
+    return re.findall(r"^(leak:.*) in \^.*\$$", Path("lines").read_text(), re.M)
 
 
 def suppressed(*command, status=0):
@@ -39,6 +39,43 @@ def test_a_stack_with_no_function_of_its_own_gets_an_entry(flags, case):
     assert lines_for("heap", "--", program, case) == []
     suppressed(program, case)
     suppressed(program, "two", status=23)
+
+
+def left_by_lines(*rows):
+    write("later.json", rows)
+    return leaks.total(harness.run("report", "later.json", "--suppress", "lines").stdout)
+
+
+@pytest.mark.parametrize("inner", [[], [frame("item_new", module="/lib/libitem.so")]])
+def test_an_entry_for_a_stripped_program_hides_one_place_of_one_build(inner):
+    def leak(size, offset, build_id="ab12"):
+        calls = [frame(offset=place, build_id=build_id) for place in (offset, 0x900)]
+        return row([frame("malloc", module=None), *inner, *calls], size)
+
+    write("in.json", [leak(1, 0x100)])
+    assert lines_for("report", "in.json") == []
+    assert left_by_lines(leak(1, 0x100), leak(2, 0x200), leak(4, 0x100, "cd34")) == (6, 2)
+
+
+def test_a_stack_that_cannot_be_pinned_gets_no_line():
+    rows = [row([frame(offset=0x100)], 1, space="mmap"),
+            row([frame("malloc", module=None), frame(module=None, address=0x100)], 2)]
+    write("in.json", rows)
+    lines_for("report", "in.json")
+    text = Path("lines").read_text()
+    assert text.count("gets no line") == 2 and not re.search(r"^[^#\n]", text, re.M)
+
+
+@pytest.mark.parametrize("function", ["parse", "main"])
+@pytest.mark.parametrize("file, rebuilt", [("/a/one", "/b/one"), ("/libx.so.1.2", "/libx.so.1.3"),
+                                           ("/t-0123456789abcdef", "/t-fedcba9876543210")])
+def test_a_function_of_the_same_name_in_another_file_is_not_hidden(function, file, rebuilt):
+    def leak(size, module):
+        return row([frame("malloc", module=None), frame(function, module=module)], size)
+
+    write("in.json", [leak(1, file)])
+    lines_for("report", "in.json")
+    assert left_by_lines(leak(1, file), leak(2, rebuilt), leak(4, "/a/someone")) == (4, 1)
 
 
 def test_the_gate_decides_what_a_finding_is():

@@ -19,11 +19,18 @@ enum location_kind {
 	LOCATION_SOURCE,
 };
 
+#define LOCATION_OFFSET " at 0x"
+#define LOCATION_BUILD " of "
+
 struct valgrind_location {
 	enum location_kind kind;
 	char *pattern; /* for fnmatch() */
 	size_t literal_length; /* the length of the pattern's start that has no wildcard */
 	uint32_t line; /* of a source file; or 0 for any */
+	/* The rest is our own addition: "fun:NAME in ^FILE$", and "obj:PATH at OFFSET of BUILD". */
+	char *file; /* a pattern for the name of the program or library; or NULL */
+	uint64_t offset; /* or 0 for any */
+	char *build_id; /* or NULL */
 };
 
 struct valgrind_entry {

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "analysis/stack_pattern.h"
 #include "model/calls.h"
 #include "util/base.h"
 #include "util/str.h"
@@ -108,10 +109,24 @@ static bool fits_allocator(const struct valgrind_location *location, const char 
 	return strstr(location->pattern, ALLOCATOR_LIBRARY) || fits(location, ALLOCATOR_PATH);
 }
 
+static bool fits_place(const struct valgrind_location *location, const struct frame *frame)
+{
+	if (!location->file && !location->offset)
+		return true;
+	if (!frame || !frame->module)
+		return false;
+	if (location->file)
+		return frame_is_in_file(frame, location->file);
+	return location->offset == frame->offset &&
+	       (!location->build_id || str_equal(location->build_id, frame->module->build_id));
+}
+
 static bool fits_call(const struct valgrind_location *location, const struct stack_cursor *cursor)
 {
 	const struct call *call = &cursor->call;
 
+	if (!fits_place(location, call->frame))
+		return false;
 	if (!call->frame)
 		return fits_allocator(location, cursor->replaced);
 	if (location->kind == LOCATION_FUNCTION)

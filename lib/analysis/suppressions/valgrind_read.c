@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "analysis/stack_pattern.h"
 #include "model/calls.h"
 #include "util/array.h"
 #include "util/base.h"
@@ -33,8 +34,11 @@ bool valgrind_wants_line(const struct valgrind_reader *reader, const char *line)
 
 void valgrind_entry_release(struct valgrind_entry *entry)
 {
-	for (size_t i = 0; i < entry->count; i++)
+	for (size_t i = 0; i < entry->count; i++) {
 		free(entry->locations[i].pattern);
+		free(entry->locations[i].file);
+		free(entry->locations[i].build_id);
+	}
 	free(entry->locations);
 	free(entry->label);
 	*entry = (struct valgrind_entry){ 0 };
@@ -138,13 +142,58 @@ static bool take_line_number(char *text, uint32_t *line)
 	return *digits && !digits[strspn(digits, DIGITS)] && value <= UINT32_MAX;
 }
 
+/* Cuts " in ^FILE$" off a function's name. */
+static int take_file(char *text, struct valgrind_location *location)
+{
+	char *scope = strstr(text, PATTERN_SCOPE "^");
+
+	if (!scope)
+		return 0;
+	*scope = '\0';
+	location->file = strdup(scope + strlen(PATTERN_SCOPE));
+	return location->file ? 0 : -ENOMEM;
+}
+
+/* Cuts " at OFFSET" or " at OFFSET of BUILD" off a path. Any other text is a part of the path. */
+static int take_offset(char *text, struct valgrind_location *location)
+{
+	char *place = strstr(text, LOCATION_OFFSET), *rest;
+	uint64_t offset = place ? strtoull(place + strlen(LOCATION_OFFSET), &rest, 16) : 0;
+
+	if (!offset || (*rest && !str_starts_with(rest, LOCATION_BUILD)))
+		return 0;
+	*place = '\0';
+	location->offset = offset;
+	if (!*rest)
+		return 0;
+	location->build_id = strdup(rest + strlen(LOCATION_BUILD));
+	return location->build_id ? 0 : -ENOMEM;
+}
+
+static int add_location(struct valgrind_entry *entry, struct valgrind_location model, char *text)
+{
+	struct valgrind_location *location;
+
+	if (ARRAY_PUSH(entry->locations, entry->count, entry->capacity, model))
+		return -ENOMEM;
+	location = &entry->locations[entry->count - 1];
+	if (location->kind == LOCATION_FUNCTION && take_file(text, location))
+		return -ENOMEM;
+	if (location->kind == LOCATION_OBJECT && take_offset(text, location))
+		return -ENOMEM;
+	location->pattern = escaped(text);
+	if (!location->pattern)
+		return -ENOMEM;
+	location->literal_length = strcspn(location->pattern, "*?\\");
+	return 0;
+}
+
 static int read_location(struct valgrind_reader *reader, char *line, size_t number,
 			 struct error *error)
 {
 	static const char *const prefixes[] = {
 		[LOCATION_FUNCTION] = "fun:", [LOCATION_OBJECT] = "obj:", [LOCATION_SOURCE] = "src:"
 	};
-	struct valgrind_entry *entry = &reader->entry;
 	struct valgrind_location location = { LOCATION_ANY_CALLS };
 	char *text = line;
 
@@ -165,15 +214,8 @@ static int read_location(struct valgrind_reader *reader, char *line, size_t numb
 				   "%s:%zu: no line number follows the colon\n"
 				   "  write src:FILE or src:FILE:LINE",
 				   reader->file, number);
-	if (ARRAY_RESERVE(entry->locations, entry->capacity, entry->count + 1))
-		return -ENOMEM;
-	location.pattern = escaped(text);
-	if (!location.pattern)
-		return -ENOMEM;
-	location.literal_length = strcspn(location.pattern, "*?\\");
-	entry->locations[entry->count++] = location;
 	reader->state = VALGRIND_IN_STACK;
-	return 0;
+	return add_location(&reader->entry, location, text);
 }
 
 static int close_entry(struct valgrind_reader *reader, struct valgrind_entry *complete,

@@ -5,12 +5,18 @@
  * the fewest other stacks of the run go through, live or freed. If all of its functions serve much
  * else, as a constructor or main() does, it gets an entry in valgrind's form, which spells out the
  * calls from the allocator on.
+ *
+ * A function is named with its program or library, since another may have one of the same name. A
+ * call with no name is pinned to its offset in one build. If neither is known, no line is written.
  */
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "abi/known_files.h"
 #include "analysis/short_name.h"
+#include "analysis/stack_pattern.h"
 #include "analysis/suppressions/valgrind_kinds.h"
 #include "reports/view.h"
 #include "reports/wording.h"
@@ -22,6 +28,7 @@
 #define MAX_ENTRY_CALLS 24
 #define RUST_HASH "::h"
 #define RUST_HASH_DIGITS 16
+#define HEX_DIGITS "0123456789abcdef"
 
 /* The stacks that go through one function. */
 struct function_reach {
@@ -37,7 +44,7 @@ struct suppression_writer {
 	const struct profile *profile;
 	const struct owner_rules *rules;
 	struct judgement judgement; /* It blames the findings. */
-	struct hashmap functions; /* These are struct function_reach, by the hash of the name. */
+	struct hashmap functions; /* These are struct function_reach, by hash_of_call(). */
 	struct hashmap entries; /* These are the hashes of the entries that have been written. */
 	/* A snapshot usually has only the stacks that were live. */
 	bool knows_freed_stacks;
@@ -50,16 +57,36 @@ static const char *function_of(const struct call *call)
 									     NULL;
 }
 
-static struct function_reach *reach_of(const struct suppression_writer *writer,
-				       const struct call *call)
+/* Returns the name of the call's program or library, unless that is the kernel or a runtime. */
+static const char *user_file_of(const struct call *call)
 {
-	return function_of(call) ? hashmap_get(&writer->functions, hash_text(function_of(call))) :
-				   NULL;
+	const char *file = frame_library(call->frame);
+
+	if (!file || !*file || *call->frame->module->path == '[')
+		return NULL;
+	return file_role_of(file) == FILE_OF_USER ? file : NULL;
+}
+
+/* Only its offset tells such a call from the others in its file. */
+static bool is_pinned(const struct call *call)
+{
+	return !function_of(call) && user_file_of(call) && call->frame->offset;
 }
 
 static uint64_t hash_of_call(const struct call *call)
 {
-	return function_of(call) ? hash_text(function_of(call)) : 0;
+	const char *function = function_of(call), *file = user_file_of(call);
+	uint64_t seed = file ? hash_text(file) : 0;
+
+	if (function)
+		return hash_bytes(function, strlen(function), seed);
+	return file ? hash_bytes(&call->frame->offset, sizeof(call->frame->offset), seed) : 0;
+}
+
+static struct function_reach *reach_of(const struct suppression_writer *writer,
+				       const struct call *call)
+{
+	return function_of(call) ? hashmap_get(&writer->functions, hash_of_call(call)) : NULL;
 }
 
 static int survey_row(struct suppression_writer *writer, const struct row *row)
@@ -76,8 +103,7 @@ static int survey_row(struct suppression_writer *writer, const struct row *row)
 		way -= hash_of_call(&call);
 		if (!function_of(&call))
 			continue;
-		reach = hashmap_obtain(&writer->functions, hash_text(function_of(&call)),
-				       sizeof(*reach));
+		reach = hashmap_obtain(&writer->functions, hash_of_call(&call), sizeof(*reach));
 		if (!reach)
 			return -ENOMEM;
 		if (reach->latest == row)
@@ -153,7 +179,7 @@ static size_t stable_length(const char *name)
 			return i + 1;
 	}
 	if (length > tail && str_starts_with(name + length - tail, RUST_HASH) &&
-	    strspn(name + length - RUST_HASH_DIGITS, "0123456789abcdef") == RUST_HASH_DIGITS)
+	    strspn(name + length - RUST_HASH_DIGITS, HEX_DIGITS) == RUST_HASH_DIGITS)
 		return length - RUST_HASH_DIGITS;
 	return length;
 }
@@ -174,11 +200,34 @@ static void put_pattern(FILE *out, const char *text, size_t length)
 		fputc('*', out);
 }
 
+/* Leaves off a library's version, and the hash that cargo puts after the name of a test program. */
+static size_t stable_file_length(const char *name)
+{
+	const char *version = strstr(name, ".so."), *hash = strrchr(name, '-');
+
+	if (version)
+		return (size_t)(version - name) + strlen(".so");
+	if (hash && strlen(++hash) == RUST_HASH_DIGITS && !hash[strspn(hash, HEX_DIGITS)])
+		return (size_t)(hash - name);
+	return strlen(name);
+}
+
+static void put_scope(FILE *out, const struct call *call)
+{
+	const char *file = user_file_of(call);
+
+	if (!file)
+		return;
+	fputs(PATTERN_SCOPE "^", out);
+	put_pattern(out, file, stable_file_length(file));
+	fputc('$', out);
+}
+
 static void put_line(FILE *out, const char *text, size_t length)
 {
 	fputs("leak:^", out);
 	put_pattern(out, text, length);
-	fputs("$\n", out);
+	fputc('$', out);
 }
 
 static void put_comment(const struct suppression_writer *writer, const struct row *row)
@@ -205,7 +254,18 @@ static void write_function(struct suppression_writer *writer, const struct row *
 		fprintf(writer->out, "# This also hides %s that had no finding.\n",
 			wording_count((int64_t)reach->others, "stack").text);
 	put_line(writer->out, function_of(call), stable_length(function_of(call)));
+	put_scope(writer->out, call);
+	fputc('\n', writer->out);
 	reach->is_written = true;
+}
+
+static void put_offset(FILE *out, const struct frame *frame)
+{
+	const char *build_id = frame->module->build_id;
+
+	fprintf(out, LOCATION_OFFSET "%" PRIx64, frame->offset);
+	if (build_id && *build_id && !build_id[strspn(build_id, HEX_DIGITS)])
+		fprintf(out, LOCATION_BUILD "%s", build_id);
 }
 
 static void put_location(FILE *out, const struct call *call)
@@ -223,6 +283,10 @@ static void put_location(FILE *out, const struct call *call)
 	if (!name)
 		name = frame_library(call->frame) ? frame_library(call->frame) : "*";
 	put_pattern(out, name, strlen(name));
+	if (function_of(call))
+		put_scope(out, call);
+	else if (is_pinned(call))
+		put_offset(out, call->frame);
 	fputc('\n', out);
 }
 
@@ -263,35 +327,56 @@ static int write_entry(struct suppression_writer *writer, const struct row *row)
 	return err;
 }
 
-/* valgrind's entries match only the calls of a heap, so this is the last resort for the rest. */
-static void write_module(const struct suppression_writer *writer, const struct row *row)
+/* All that could match such a stack is its whole module, and that is for the user to decide. */
+static void write_refusal(const struct suppression_writer *writer, const struct row *row)
 {
 	struct call owner = stack_owner(row->stack, writer->rules);
 	const struct module *module = owner.frame ? owner.frame->module : NULL;
 
 	put_comment(writer, row);
-	if (!module) {
-		fputs("# No line can match this stack, which has no names.\n", writer->out);
-		return;
-	}
-	fputs("# This stack has no function to name, so this hides its whole module.\n",
+	fputs("# This stack gets no line: it has no function to name, so any line would hide other leaks.\n",
 	      writer->out);
+	if (!module)
+		return;
+	fputs("# This one would hide its whole module:\n# ", writer->out);
 	put_line(writer->out, module->path, strlen(module->path));
+	fputc('\n', writer->out);
+}
+
+/* A line for a library's function would hide all that a stripped program leaks through it. */
+static bool is_of_stripped_program(const struct row *row)
+{
+	bool is_stripped = false;
+
+	for (struct call call = { row->stack }; call_next(&call);) {
+		if (user_file_of(&call))
+			is_stripped = is_pinned(&call);
+	}
+	return is_stripped;
+}
+
+/* valgrind's entries match only the calls of a heap, and must tell the owner from other code. */
+static bool can_have_entry(const struct suppression_writer *writer, const struct row *row)
+{
+	struct call owner = stack_owner(row->stack, writer->rules);
+	enum space_kind space = row->stack->space;
+
+	if ((space != SPACE_HEAP && space != SPACE_CUSTOM) || profile_is_census(writer->profile))
+		return false;
+	return owner.frame && (function_of(&owner) || is_pinned(&owner));
 }
 
 static int write_row(struct suppression_writer *writer, const struct row *row)
 {
 	struct call call = narrowest_call(writer, row);
-	enum space_kind space = row->stack->space;
-	bool takes_entry = (space == SPACE_HEAP || space == SPACE_CUSTOM) && row->stack->depth &&
-			   !profile_is_census(writer->profile);
+	bool has_function = call.frame && !is_of_stripped_program(row);
 
-	if (takes_entry && (!call.frame || is_too_wide(reach_of(writer, &call))))
+	if (can_have_entry(writer, row) && (!has_function || is_too_wide(reach_of(writer, &call))))
 		return write_entry(writer, row);
-	if (call.frame)
+	if (has_function)
 		write_function(writer, row, &call);
 	else
-		write_module(writer, row);
+		write_refusal(writer, row);
 	return 0;
 }
 
