@@ -58,7 +58,8 @@ def test_make_and_the_compiler_are_left_out():
 
 
 def test_tools_count_if_nothing_else_has_run():
-    assert "LEFT OUT" not in gate(f"{TAIL}; true", status=23).stdout
+    run = gate(f"{TAIL}; true", status=23)
+    assert "LEFT OUT" not in run.stdout and "tools count, since the command ran no" in run.stderr
     run = gate("yes | head -1", "--fail-over", "1G", status=24)
     assert re.search(r"cannot scan process \d+ \(yes\): it ended before", run.stderr)
 
@@ -84,7 +85,20 @@ def test_a_copy_of_a_tool_and_any_other_installed_program_count():
 
 
 def test_a_tool_that_outlives_the_command_does_not_unsettle_the_gate():
-    assert "still running" not in gate("./program; sleep 60 &").stderr
+    script = "./program; sleep 60 & until grep -q sleep /proc/$!/comm; do :; done"
+    assert "still running" not in gate(script).stderr
+
+
+@each_engine
+def test_a_shell_that_outlives_the_command_does(engine):
+    run = gate("./program; (sleep 60; ./program two) &", engine=engine, status=24)
+    assert re.search(r"\(sh\).* still running", run.stderr)
+
+
+def test_tools_do_not_count_because_all_else_is_skipped():
+    run = gate(f"{TAIL}; ./helper two; {TAIL}", "--skip", "helper", status=24)
+    assert "nothing to judge: --skip" in run.stderr and leaks.parse(run.stdout) == []
+    assert "tools count" in gate(f"{TAIL}; expr 1", "--skip", "^expr$", status=23).stderr
 
 
 def test_an_untraced_tool_is_excused_unless_it_could_start_a_program():

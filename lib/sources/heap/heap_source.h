@@ -29,7 +29,8 @@ struct traced_process {
 
 /* This belongs to left_out.c. */
 struct left_out_state {
-	bool has_other; /* a program has run that is not left out */
+	bool has_counted; /* a program has run that is not left out */
+	bool has_other; /* such a program has run, or a skipped one that is no tool */
 	struct id_list named; /* the processes of -p */
 	bool *has_matched; /* for each pattern of --skip */
 	struct hashmap listed; /* by the interned path of a program that is left out */
@@ -132,6 +133,8 @@ int heap_admit(struct heap_source *heap, struct traced_process *process, const c
  * excuses a tool that could start other programs unseen. `pid` is 0 unless it runs the program.
  */
 enum left_out_reason heap_note_untraced(struct heap_source *heap, pid_t pid, const char *path);
+/* Tells whether it matters that a process outlives the target. A shell may yet start a program. */
+bool heap_minds_survivor(const struct traced_process *process);
 /*
  * Tells whether a running process that we do not trace would be left out, and lists it if so. It
  * takes a struct heap_source, and fits id_list_drop().

@@ -2,9 +2,9 @@
  * Decides which processes are left out: the system's tools, and what --skip names. We still follow
  * such a process to its children, but deliver none of its events and none of its warnings.
  *
- * The tools do count if the command runs nothing else. So the source is provisional at first: it
- * traces them, and holds their warnings back. When another program starts, all that has been
- * delivered is of tools, and one EVENT_RESTART takes it back.
+ * The tools do count if the command runs nothing else, skipped or not. So the source is provisional
+ * at first: it traces them, and holds their warnings back. When another program starts, all that
+ * has been delivered is of tools, and one EVENT_RESTART takes it back.
  */
 #include <fcntl.h>
 #include <limits.h>
@@ -123,7 +123,8 @@ static int note(struct heap_source *heap, const struct standing *standing)
 	struct left_out_state *state = &heap->left_out;
 	struct left_out_program program = { .reason = standing->reason };
 
-	state->has_other |= !standing->reason;
+	state->has_counted |= !standing->reason;
+	state->has_other |= !standing->reason || !system_tool_kind(standing->name);
 	if (!standing->reason)
 		return 0;
 	program.path = stack_table_string(heap->options.stacks, standing->name, MAX_EVENT_TEXT);
@@ -176,6 +177,12 @@ enum left_out_reason heap_note_untraced(struct heap_source *heap, pid_t pid, con
 	return note(heap, &standing) ? LEFT_OUT_NONE : standing.reason;
 }
 
+bool heap_minds_survivor(const struct traced_process *process)
+{
+	return !process->is_muted || (process->left_out == LEFT_OUT_TOOL &&
+				      system_tool_kind(process->program) == TOOL_LAUNCHER);
+}
+
 bool heap_leaves_out(void *heap, pid_t pid)
 {
 	struct standing standing;
@@ -222,12 +229,27 @@ int heap_report_left_out(struct heap_source *heap, uint64_t time, const struct s
 	return err;
 }
 
+static void explain_what_counts(const struct heap_source *heap)
+{
+	const struct left_out_state *state = &heap->left_out;
+
+	if (heap->source.is_provisional && state->waiting_count)
+		log_printf(heap->options.notes,
+			   "the system's tools count, since the command ran no other program");
+	else if (heap->options.command && state->has_other && !state->has_counted)
+		log_printf(
+			heap->options.warnings,
+			"there is nothing to judge: --skip has left out every program but the system's tools\n"
+			"  narrow its pattern, or name a tool with --only");
+}
+
 int heap_conclude_left_out(struct heap_source *heap, uint64_t time, const struct sink *sink)
 {
 	const struct option_list *skip = heap->options.skip;
 	int err = heap_report_left_out(heap, time, sink);
 
 	held_log_pass_on(&heap->left_out.held);
+	explain_what_counts(heap);
 	for (size_t i = 0; i < skip->count; i++) {
 		if (!heap->left_out.has_matched[i])
 			log_printf(

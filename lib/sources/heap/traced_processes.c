@@ -107,7 +107,8 @@ int heap_account_for_survivors(struct heap_source *heap, uint64_t time, const st
 	int err = heap_report_left_out(heap, time, sink);
 
 	PROCESS_FOREACH(const struct traced_process, process, heap) {
-		if (err || process->is_muted || id_list_has(&heap->target.pids, process->pid))
+		if (err || !heap_minds_survivor(process) ||
+		    id_list_has(&heap->target.pids, process->pid))
 			continue;
 		err = id_list_add(&survivors, process->pid);
 		if (!err)
