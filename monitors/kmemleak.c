@@ -52,7 +52,7 @@ static const struct option_spec specs[] = {
 	{ "sample", 0, OPTION_SIZE, FIELD(sample_interval), "SIZE",
 	  "record one allocation in about this many bytes, and estimate", .min = 1 },
 	{ "scan", 0, OPTION_FLAG, FIELD(scan),
-	  .help = "search the kernel for pointers, to prove leaks" },
+	  .help = "search the kernel for pointers, to tell what is lost" },
 	{ "own-tasks", 0, OPTION_FLAG, FIELD(own_tasks),
 	  .help = "with --scan, count only what the command's own tasks allocate" },
 	{ "refs", 0, OPTION_FLAG, FIELD(refs),

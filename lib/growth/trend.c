@@ -1,7 +1,7 @@
 /*
  * The shape of growth. The measure is the centre of the gains within their stretch: 0.5 for a
- * constant rate, and the nearer to 0 the sooner they die away. Documentation/slow-leak.md
- * explains the thresholds to users, and tests/unit/growth.c measures them.
+ * constant rate, and the nearer to 0 the sooner they die away. tests/unit/growth.c measures how
+ * often the thresholds below are right.
  */
 #include "trend.h"
 
