@@ -10,15 +10,16 @@ static void add_excess(struct wording *wording, const struct judgement *judgemen
 	enum verdict verdict = judgement->rule.verdict;
 
 	wording_add(wording, "%s%s", judgement->outcome == GATE_FAILED ? "" : "there may be ",
-		    wording_tally(judgement->profile, judgement->over[kind]).text);
+		    wording_tally_in_sentence(judgement->profile, judgement->over[kind]).text);
 	if (kind != SPACE_CUSTOM)
 		wording_add(wording, " (%s)", space_traits[kind].name);
 	/* Between two censuses, to be growing is just to be more than before. */
 	if (verdict == VERDICT_GROWING && profile_is_census(judgement->profile))
 		verdict = VERDICT_RETAINED;
 	if (verdict != VERDICT_RETAINED)
-		wording_add(wording, " that are %s%s", verdict_name(verdict),
-			    verdict == VERDICT_GROWING ? " or worse" : "");
+		wording_add(wording, " that %s %s%s",
+			    judgement->over[kind].objects == 1 ? "is" : "are",
+			    verdict_name(verdict), verdict == VERDICT_GROWING ? " or worse" : "");
 	if (judgement->profile->difference)
 		wording_add(wording, " more than before");
 	wording_add(wording, ", and the limit is %" PRId64 " bytes", judgement->rule.limit);

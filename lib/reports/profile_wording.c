@@ -242,6 +242,12 @@ static void add_left_out(struct caveats *caveats, const struct profile *profile)
 			    skipped.text);
 }
 
+bool wording_has_unjudged_exec(const struct profile *profile)
+{
+	return profile->counts.ended && profile->origin.spaces & 1U << SPACE_HEAP &&
+	       profile->moment == MOMENT_END && !profile->measure;
+}
+
 struct caveats wording_limits(const struct profile *profile)
 {
 	const struct counts *counts = &profile->counts;
@@ -266,6 +272,9 @@ struct caveats wording_limits(const struct profile *profile)
 					       "what was live then is uncertain");
 	if (profile_is_incomplete(profile))
 		caveats.items[caveats.count++] = wording_incomplete(profile);
+	if (wording_has_unjudged_exec(profile))
+		wording_add(&caveats.items[caveats.count++],
+			    "a program's blocks were still live at its exec, and were not judged");
 	if (profile->origin.sample_interval)
 		wording_add(&caveats.items[caveats.count++],
 			    "the totals are estimates, from one sample in every %s allocated",

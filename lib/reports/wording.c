@@ -53,6 +53,16 @@ struct wording wording_tally(const struct profile *profile, struct tally tally)
 	return format_tally(profile, tally, false);
 }
 
+struct wording wording_tally_in_sentence(const struct profile *profile, struct tally tally)
+{
+	struct wording wording = wording_tally(profile, tally);
+	char *noun = strstr(wording.text, " objects");
+
+	if (noun && tally.objects == 1)
+		noun[strlen(" object")] = '\0';
+	return wording;
+}
+
 struct wording wording_live(const struct profile *profile, struct tally tally)
 {
 	return format_tally(profile, tally, profile->difference);

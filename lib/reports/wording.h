@@ -15,6 +15,8 @@ void wording_add(struct wording *wording, const char *format, ...)
 
 /* "6400 bytes in 100 objects", less what the origin does not know, and "about" if sampled. */
 struct wording wording_tally(const struct profile *profile, struct tally tally);
+/* As wording_tally(), but "1 object". Scripts read the listings, which keep the plural. */
+struct wording wording_tally_in_sentence(const struct profile *profile, struct tally tally);
 /* As wording_tally(), but with signs in a difference: "+6400 bytes in +100 objects". */
 struct wording wording_live(const struct profile *profile, struct tally tally);
 /* A rounded weight: "6.2 KB", or "100 objects" where there are no sizes. */
@@ -64,6 +66,8 @@ const char *wording_detail(enum stack_detail detail);
 struct wording wording_moment(const struct profile *profile);
 /* Returns the sentence for a profile in which nothing is live. */
 const char *wording_nothing_live(const struct profile *profile);
+/* Tells whether an exec has taken away live blocks, lost ones among them. */
+bool wording_has_unjudged_exec(const struct profile *profile);
 /* "server (pid 7) was killed by SIGSEGV". The name comes from outside. */
 struct wording wording_ending(const struct ending *ending);
 /* Returns the heading of a picture. */

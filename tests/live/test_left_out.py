@@ -194,6 +194,13 @@ def test_a_tool_that_p_names_counts(engine):
     assert "/bash" in str(leaks.parse(run.stop(status=23).stdout))
 
 
+def test_the_screen_says_that_the_heap_before_an_exec_was_not_judged():
+    text = gate("./program exec true", "--style", "brief").stdout
+    assert "at its exec, and were not judged" in text and "Nothing is left" not in text
+    text = gate("exec env ./program", "--style", "brief").stdout
+    assert "not judged" not in text and "Nothing is left allocated." in text
+
+
 def test_a_killed_program_is_named():
     assert re.search(r"cannot scan process \d+ \(helper\)",
                      gate("./helper killed; true", status=24).stderr)

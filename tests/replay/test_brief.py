@@ -239,6 +239,27 @@ def test_nothing_is_left_is_said_only_if_every_block_was_traced(style, facts):
     assert "Nothing is left" not in text and "is still live." in text
 
 
+def test_nothing_is_left_is_not_said_above_suppressed_blocks():
+    Path("lines").write_text("leak:main\n")
+    text = brief(KEPT, "--suppress", "lines")
+    assert "Nothing is left" not in text and "All that is still live is suppressed." in text
+
+
+def test_the_gate_speaks_of_one_object_and_the_page_says_that_it_failed():
+    text = brief([lost("new:1 main:9", 8)], "--fail-on", "unreachable", "--html", "page.html",
+                 "-o", "out.txt", status=23) + Path("out.txt").read_text()
+    assert "8 bytes in 1 object (heap) that is unreachable" in text
+    assert '"title":"Memory that was not freed; the gate failed"' in Path("page.html").read_text()
+
+
+def test_a_process_has_its_part_of_every_stack_of_a_finding():
+    load = "new:1 load:5 main:9"
+    rows = [{**lost(load, 640), "processes": [profiles.process(7, "./a", 640)]},
+            {**part_of(load, "field:2 main:9", 100),
+             "processes": [profiles.process(7, "./a", 100)]}]
+    assert "processes: 7 ./a (740 B)" in brief(rows)
+
+
 def test_a_small_second_bug_shows_however_far_out_the_stacks_part():
     shared = " ".join(f"layer{depth}:{depth + 1}" for depth in range(40))
     rows = [lost(f"{shared} load:100 main:1", 1 << 30), lost(f"{shared} merge:200 main:2", 1)]

@@ -93,6 +93,10 @@ int main(int count, char **arguments)
 		item_new();
 		raise(SIGKILL);
 	}
+	if (!strcmp(name, "exec")) {
+		load();
+		execvp(arguments[2], arguments + 2);
+	}
 	if (!strcmp(name, "parent"))
 		be_parent(arguments + 2);
 	last = NULL;

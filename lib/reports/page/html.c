@@ -227,6 +227,7 @@ static void print_rows(const struct html_page *page)
 static int print_data(const struct html_page *page, struct flame *flame)
 {
 	const struct profile *profile = page->profile;
+	struct wording title = wording_title(profile);
 	int err;
 
 	fprintf(page->out, "{\"sizes\":%d,\"counts\":%d,\"difference\":%d,\"step\":%g",
@@ -235,7 +236,8 @@ static int print_data(const struct html_page *page, struct flame *flame)
 		(double)profile->series_step / SECOND);
 	fputs(profile_is_census(profile) ? ",\"census\":1" : "", page->out);
 	fputs(profile->measure ? ",\"measure\":1" : "", page->out);
-	escape_print_member(page->out, "title", wording_title(profile).text);
+	wording_add(&title, "%s", wording_gate_remark(page->view->gate));
+	escape_print_member(page->out, "title", title.text);
 	escape_print_member(page->out, "legend", flame_legend(profile));
 	print_facts(page);
 	print_totals(page);

@@ -278,6 +278,31 @@ static bool is_cleared_by_scan(const struct brief *brief)
 	       !profile_lacks(profile, MISSING_DEFAULT_SCAN) && !lacks_evidence(profile);
 }
 
+static struct tally suppressed_by_user(const struct profile *run)
+{
+	struct tally sum = { 0 };
+
+	for (size_t i = 0; i < run->suppressed_count; i++) {
+		if (!run->suppressed[i].built_in)
+			tally_add(&sum, run->suppressed[i].matched);
+	}
+	return sum;
+}
+
+/* That no row is live does not mean that every block was freed. */
+static const char *nothing_live(const struct brief *brief)
+{
+	const struct profile *profile = brief->profile;
+
+	if (profile->difference || profile->measure)
+		return wording_nothing_live(profile);
+	if (!tally_empty(suppressed_by_user(profile)))
+		return "All that is still live is suppressed.";
+	if (wording_has_unjudged_exec(profile))
+		return "No traced block is still live, but an exec has taken some away.";
+	return wording_nothing_live(profile);
+}
+
 /* Says what the evidence shows, or which option would tell, if there are no findings to do so. */
 static const char *conclusion(const struct brief *brief)
 {
@@ -286,7 +311,7 @@ static const char *conclusion(const struct brief *brief)
 	if (has_untraced_growth(brief))
 		return NULL;
 	if (!rows_have_live(profile->rows, profile->row_count))
-		return wording_nothing_live(profile);
+		return nothing_live(brief);
 	if (is_cleared_by_scan(brief) && !brief->view->gate)
 		return profile->memory[MEMORY_BEFORE] ?
 			       "The scan found nothing unreachable among the traced blocks." :
@@ -322,12 +347,8 @@ static void print_conclusion(struct brief *brief)
 static void print_suppressed(struct brief *brief)
 {
 	const struct profile *run = brief->run;
-	struct tally sum = { 0 };
+	struct tally sum = suppressed_by_user(run);
 
-	for (size_t i = 0; i < run->suppressed_count; i++) {
-		if (!run->suppressed[i].built_in)
-			tally_add(&sum, run->suppressed[i].matched);
-	}
 	if (tally_empty(sum))
 		return;
 	screen_line(&brief->screen, "NOTE: --suppress has left out %s",

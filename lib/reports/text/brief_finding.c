@@ -9,6 +9,7 @@
 #include "analysis/short_name.h"
 #include "call_lines.h"
 #include "reports/measure_wording.h"
+#include "util/array.h"
 #include "util/base.h"
 
 #define GAP "  "
@@ -103,23 +104,66 @@ static void add_library_note(struct notes *notes, const struct finding *finding,
 		    frame_library(owner.frame), finding->stacks > 1 ? ", among others" : "");
 }
 
-/* The notes are those of the leading row. What ended processes left is that of all its rows. */
-static struct notes make_notes(const struct note_context *context, const struct finding *finding)
+struct process_totals {
+	struct process_total *items;
+	size_t count, capacity;
+};
+
+static int compare_processes(const void *left, const void *right)
+{
+	const struct process_total *a = left, *b = right;
+
+	return COMPARE(a->pid, b->pid) ?: name_compare(a->arguments, b->arguments);
+}
+
+/* Adds up what each process has in all of a finding's rows, and puts the largest first. */
+static int sum_processes(struct process_totals *sums, const struct finding *finding)
+{
+	size_t kept = 0;
+
+	for (const struct finding_row *part = finding->rows; part; part = part->next) {
+		for (size_t i = 0; i < part->row->process_count; i++) {
+			if (ARRAY_PUSH(sums->items, sums->count, sums->capacity,
+				       part->row->processes[i]))
+				return -ENOMEM;
+		}
+	}
+	if (!sums->count)
+		return 0;
+	qsort(sums->items, sums->count, sizeof(*sums->items), compare_processes);
+	for (size_t i = 0; i < sums->count; i++) {
+		if (kept && !compare_processes(&sums->items[kept - 1], &sums->items[i]))
+			tally_add(&sums->items[kept - 1].live, sums->items[i].live);
+		else
+			sums->items[kept++] = sums->items[i];
+	}
+	sums->count = kept;
+	qsort(sums->items, sums->count, sizeof(*sums->items), process_total_compare);
+	return 0;
+}
+
+/* The notes are those of the leading row, but those on processes are of all its rows. */
+static int make_notes(struct notes *notes, const struct note_context *context,
+		      const struct finding *finding)
 {
 	const struct view *view = context->view;
 	struct row row = *finding->row;
-	struct notes notes;
+	struct process_totals processes = { 0 };
+	int err = sum_processes(&processes, finding);
 
+	row.processes = processes.items;
+	row.process_count = processes.count;
 	row.ended = finding->ended;
 	row.ended_processes = finding->ended_processes;
 	row.churn = finding_churn(finding, false);
 	row.churn_before = finding_churn(finding, true);
-	notes = notes_of(context, &row);
-	add_library_note(&notes, finding, &view->owners);
+	*notes = notes_of(context, &row);
+	free(processes.items);
+	add_library_note(notes, finding, &view->owners);
 	if (view->copies)
-		wording_add(add_note(&notes, "each"), "%s per copy",
+		wording_add(add_note(notes, "each"), "%s per copy",
 			    wording_each(context->profile, finding->live, view->copies).text);
-	return notes;
+	return err;
 }
 
 static void print_proof(struct screen *screen, const struct finding *finding)
@@ -134,7 +178,7 @@ static void print_proof(struct screen *screen, const struct finding *finding)
 			    wording_number(finding->indirect.objects).text);
 	else
 		screen_line(screen, "%s%s", finding->live.objects == 1 ? "it" : "them",
-			    finding_is_indirect(finding) ? ", but from other lost objects" : "");
+			    finding_is_indirect(finding) ? " except from other lost objects" : "");
 }
 
 static void print_details(struct screen *screen, const struct profile *profile,
@@ -198,10 +242,11 @@ int brief_findings_print(struct screen *screen, const struct note_context *conte
 
 	for (size_t i = 0; !err && i < count; i++) {
 		shown[i].finding = &findings->items[i];
-		shown[i].notes = make_notes(context, shown[i].finding);
 		shown[i].call_lines = MAX_CALL_LINES;
-		err = call_tree_make(&shown[i].tree, profile, shown[i].finding,
-				     &context->view->owners);
+		err = make_notes(&shown[i].notes, context, shown[i].finding);
+		if (!err)
+			err = call_tree_make(&shown[i].tree, profile, shown[i].finding,
+					     &context->view->owners);
 	}
 	if (!err && !context->view->top)
 		detailed = share_room(shown, count);

@@ -236,7 +236,7 @@ static void put_comment(const struct suppression_writer *writer, const struct ro
 	struct label made_up;
 
 	fprintf(writer->out, "\n# %s: %s", verdict_name(row_verdict(row)),
-		wording_live(writer->profile, row->live).text);
+		wording_tally_in_sentence(writer->profile, row->live).text);
 	if (owner.frame) {
 		fputs(" from ", writer->out);
 		str_print(writer->out, call_name(&owner, &made_up));
