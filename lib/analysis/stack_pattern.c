@@ -105,11 +105,6 @@ static bool has_name(const struct frame *frame, const char *pattern)
 			  kernel_module_matches(frame, pattern));
 }
 
-bool frame_is_in_file(const struct frame *frame, const char *pattern)
-{
-	return wildcard_matches(pattern, frame_library(frame));
-}
-
 bool frame_matches(const struct frame *frame, const char *pattern)
 {
 	const char *scope = strstr(pattern, "$" PATTERN_SCOPE "^");
@@ -119,7 +114,7 @@ bool frame_matches(const struct frame *frame, const char *pattern)
 	if (!scope)
 		return has_name(frame, pattern);
 	scope += strlen("$");
-	if (!frame_is_in_file(frame, scope + strlen(PATTERN_SCOPE)))
+	if (!wildcard_matches(scope + strlen(PATTERN_SCOPE), frame_library(frame)))
 		return false;
 	name = strndup(pattern, (size_t)(scope - pattern));
 	found = name && has_name(frame, name);

@@ -18,11 +18,6 @@ bool kernel_module_matches(const struct frame *frame, const char *pattern);
  */
 bool frame_matches(const struct frame *frame, const char *pattern);
 
-/* "^NAME$ in ^FILE$" matches NAME only in the code of one program or library. */
-#define PATTERN_SCOPE " in "
-/* Tries the pattern on the name of the frame's program or library, without its folder. */
-bool frame_is_in_file(const struct frame *frame, const char *pattern);
-
 /* Tries patterns on many stacks, and each frame only once. Fill in the first two members. */
 struct stack_filter {
 	const char *const *patterns;

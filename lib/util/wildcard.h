@@ -8,3 +8,6 @@
  * for the start, and a closing "$" for the end. Nothing matches a NULL or empty text.
  */
 bool wildcard_matches(const char *pattern, const char *text);
+
+/* This joins the patterns of "^NAME$ in ^FILE$", which keeps NAME to one program or library. */
+#define PATTERN_SCOPE " in "

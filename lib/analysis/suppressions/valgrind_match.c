@@ -9,10 +9,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "analysis/stack_pattern.h"
 #include "model/calls.h"
 #include "util/base.h"
 #include "util/str.h"
+#include "util/wildcard.h"
 #include "valgrind_entry.h"
 
 #define UNKNOWN "???"
@@ -116,7 +116,7 @@ static bool fits_place(const struct valgrind_location *location, const struct fr
 	if (!frame || !frame->module)
 		return false;
 	if (location->file)
-		return frame_is_in_file(frame, location->file);
+		return wildcard_matches(location->file, frame_library(frame));
 	return location->offset == frame->offset &&
 	       (!location->build_id || str_equal(location->build_id, frame->module->build_id));
 }

@@ -6,11 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "analysis/stack_pattern.h"
 #include "model/calls.h"
 #include "util/array.h"
 #include "util/base.h"
 #include "util/str.h"
+#include "util/wildcard.h"
 #include "valgrind_entry.h"
 
 #define KINDS_PREFIX "match-leak-kinds:"

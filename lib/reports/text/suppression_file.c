@@ -16,12 +16,12 @@
 
 #include "abi/known_files.h"
 #include "analysis/short_name.h"
-#include "analysis/stack_pattern.h"
 #include "analysis/suppressions/valgrind_kinds.h"
 #include "reports/view.h"
 #include "reports/wording.h"
 #include "util/hashmap.h"
 #include "util/str.h"
+#include "util/wildcard.h"
 
 /* A function that more other stacks go through is too wide for a line. */
 #define MAX_OTHER_STACKS 8
