@@ -366,7 +366,8 @@ def test_the_files_go_by_holder():
         text = Path(name).read_text()
         assert "by holder" in text and "Session" in text and "was not freed" not in text
     assert "free, and kept by the allocator" in Path("out.html").read_text()
-    assert [item.get("message") for item in ElementTree.parse("out.xml").iter("failure")] == [
+    failure, = ElementTree.parse("out.xml").iter("failure")
+    assert [stack.splitlines()[0] for stack in failure.text.split("\n\n")] == [
         f"unreachable: {3 * MB} bytes in 10000 objects: texts of 392 B under {LOST}",
         f"unreachable: {MB} bytes in 10000 objects: Request under {LOST}"]
 

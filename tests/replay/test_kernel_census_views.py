@@ -158,8 +158,9 @@ def test_every_file_has_the_findings():
     page = Path("out.html").read_text()
     assert all(text in page for text in ["pages that drivers took", "filp (also a, b", "lost_area",
                                          "which is no proof", "Dying cgroups"])
-    failures = [item.get("message") for item in ElementTree.parse("out.xml").iter("failure")]
-    assert len(failures) == 2 and any(OPS in message for message in failures)
+    failure, = ElementTree.parse("out.xml").iter("failure")
+    headlines = [stack.splitlines()[0] for stack in failure.text.split("\n\n")]
+    assert len(headlines) == 2 and any(OPS in headline for headline in headlines)
     pictures = "".join(path.read_text() for path in Path().glob("out*.svg"))
     profile = b"".join(gzip.decompress(path.read_bytes()) for path in Path().glob("out*.pb.gz"))
     for label in ["old_request_ops", "pages of order 0"]:

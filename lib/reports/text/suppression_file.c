@@ -60,9 +60,10 @@ static const char *function_of(const struct call *call)
 /* Returns the name of the call's program or library, unless that is the kernel or a runtime. */
 static const char *user_file_of(const struct call *call)
 {
+	const struct module *module = call->frame->module;
 	const char *file = frame_library(call->frame);
 
-	if (!file || !*file || *call->frame->module->path == '[')
+	if (!module || !file || !*file || *module->path == '[')
 		return NULL;
 	return file_role_of(file) == FILE_OF_USER ? file : NULL;
 }
