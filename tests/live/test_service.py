@@ -89,6 +89,9 @@ def test_a_server_that_makes_itself_a_daemon_is_followed(name):
     server.process.send_signal(signal.SIGUSR1)
     assert server.process.wait() == 0
     service.await_leak(name, 24e6)
+    assert service.metric("target_attaches_total", target=name) == 1
+    assert service.metric("target_traced", target=name) == 1
+    assert not service.snapshots(name, "-ended")
 
 
 @pytest.mark.extended
