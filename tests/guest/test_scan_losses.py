@@ -14,6 +14,8 @@ pytestmark = pytest.mark.guest
 LOSSES = MODULES / "losses/losses.ko"
 GO = Path("/sys/module/losses/parameters/go")
 COUNT = 40
+# The sessions outnumber all else that the module keeps, so they are told first.
+SESSIONS = 3 * COUNT
 # A stale word may hide a few.
 MOST = 0.8
 LOST = {"plain": "slab", "skb": "slab", "jumbo": "slab", "worker": "slab", "page": "pages",
@@ -22,7 +24,8 @@ KEPT = {"descriptor": "pages", "listed": "pages", "physical": "pages", "exact": 
         "mapped": "pages", "queued": "slab", "session": "slab"}
 # These come with no event. Each has the name of its finding, and its space.
 UNTRACED = {"bulk": ("losses-", "slab"), "bulk-page": ("pages]", "pages"),
-            "movable": ("pages]", "pages"), "users-page": ("user pages with no owner]", "pages")}
+            "movable": ("pages]", "pages"), "pool-page": ("pages of a page_pool]", "pages"),
+            "users-page": ("user pages with no owner]", "pages")}
 
 
 def orders(*kinds):
@@ -56,13 +59,13 @@ def run_until_removal(*command):
 @pytest.fixture(scope="module", params=REPEATS)
 def losses():
     folder = harness.scratch_folder()
-    kinds = [*KEPT, "kept-bulk", "kept-pages", *LOST, *UNTRACED]
+    kinds = [*KEPT, "kept-bulk", "kept-pages", "session", "session", *LOST, *UNTRACED]
     script = f"insmod {LOSSES}; {orders(*kinds)}; ! rmmod losses 2>/dev/null"
     try:
         run = harness.run(*GATE, "--json", "snapshot", "--record", "recording", "--", "sh", "-ec",
                           script, cwd=folder, status=23)
     finally:
-        GO.write_text(f"unpin {COUNT}")
+        GO.write_text(f"unpin {SESSIONS}")
         subprocess.run(["rmmod", "losses"], check=True)
     run.folder, run.headings = folder, headings(folder / "snapshot", 23)
     return run
@@ -101,9 +104,14 @@ def test_pages_that_are_lost_with_no_event_are_found(losses):
     assert COUNT / 2 <= ownerless.objects <= COUNT
 
 
+def test_the_cache_of_a_page_pool_hides_no_lost_pages(losses):
+    [leak] = untraced(unreachable(losses.stdout), *UNTRACED["pool-page"])
+    assert MOST * COUNT <= leak.objects <= COUNT
+
+
 def test_nothing_else_is_accused(losses):
     assert losses.headings == {f"lose_{kind}" for kind in [*LOST, "bulk"]} | {"[untraced"}
-    assert len([leak for leak in unreachable(losses.stdout) if "[untraced" in leak.frames[0]]) == 3
+    assert len([leak for leak in unreachable(losses.stdout) if "[untraced" in leak.frames[0]]) == 4
 
 
 @pytest.mark.parametrize("file", ["snapshot", "recording"])
@@ -126,10 +134,12 @@ def test_without_kprobes_lost_skbs_are_found_and_older_losses_are_not(repeat):
     subprocess.run(["insmod", LOSSES], check=True)
     try:
         subprocess.run(["sh", "-ec", orders("plain", "page", *UNTRACED)], check=True)
-        run = harness.run(*GATE, "--no-kprobes", "--", "sh", "-ec", orders("skb", "jumbo"),
+        run = harness.run(*GATE, "--no-kprobes", "--", "sh", "-ec", orders("skb", "jumbo", "pin"),
                           status=23)
     finally:
+        GO.write_text(f"unpin {COUNT}")
         subprocess.run(["rmmod", "losses"], check=True)
+    assert f"module losses has {COUNT} references left" in run.stderr
     found = unreachable(run.stdout)
     [skbs] = untraced(found, "skbuff_head_cache]", "slab")
     assert MOST * 2 * COUNT <= skbs.objects <= 2 * COUNT
@@ -139,8 +149,8 @@ def test_without_kprobes_lost_skbs_are_found_and_older_losses_are_not(repeat):
 
 
 def test_a_pinned_module_is_told_with_what_it_owns(losses):
-    assert f"module losses has {COUNT} references left" in losses.stderr
-    assert re.search(r" objects \(\w+\) from keep_\w+, held by \w+ \(losses\)", losses.stderr)
+    assert f"module losses has {SESSIONS} references left" in losses.stderr
+    assert f"{SESSIONS} objects (slab) from keep_session, held by sessions (" in losses.stderr
     assert re.search(r"and [\d.]+ [KM]B more, which --only losses lists", losses.stderr)
 
 

@@ -83,6 +83,9 @@ static const struct {
 	{ PART_SKBS, AT(skb.protocol), "sk_buff", "protocol" },
 	{ PART_SKBS, AT(skb.device_name), "net_device", "name" },
 	{ PART_SKBS, AT(skb.device_state), "net_device", "reg_state" },
+	{ PART_OPTIONAL, AT(page_pool.of_page), "page", "pp" },
+	{ PART_OPTIONAL, AT(page_pool.count), "page_pool", "alloc.count" },
+	{ PART_OPTIONAL, AT(page_pool.slots), "page_pool", "alloc.cache" },
 	{ PART_OPTIONAL, AT(napi_cache.count), "napi_alloc_cache", "skb_count" },
 	{ PART_OPTIONAL, AT(napi_cache.slots), "napi_alloc_cache", "skb_cache" },
 

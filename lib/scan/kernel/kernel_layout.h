@@ -75,6 +75,9 @@ struct kernel_layout {
 		struct layout_member count, slots;
 	} napi_cache;
 	struct {
+		struct layout_member of_page, count, slots;
+	} page_pool;
+	struct {
 		struct layout_member device, protocol, device_name, device_state;
 	} skb;
 	struct {

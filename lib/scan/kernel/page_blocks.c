@@ -113,9 +113,34 @@ bool page_blocks_overlap(const struct kernel_search *search, uint64_t physical, 
 	return block < list->items + list->count && block->address < physical + size;
 }
 
+/* A page_pool's cache still names the pages that it handed out last. `last` is the previous pool.
+ */
+static int exclude_spent_pool_slots(struct kernel_search *search, const struct candidate *suspect,
+				    uint64_t *last)
+{
+	struct kernel_memory *kernel = &search->kernel;
+	const struct layout_member *slots = &kernel->layout->page_pool.slots;
+	uint64_t descriptor = kernel_descriptor(kernel, candidate_start(search, suspect));
+	uint64_t pool, count;
+
+	if (!kernel->layout->page_pool.count.size ||
+	    !is_pool_signature(KERNEL_MEMBER(kernel, descriptor, page.pool_magic)))
+		return 0;
+	pool = KERNEL_MEMBER(kernel, descriptor, page_pool.of_page);
+	if (!pool || pool == *last)
+		return 0;
+	*last = pool;
+	count = KERNEL_MEMBER(kernel, pool, page_pool.count);
+	if (count >= slots->count)
+		return 0;
+	return search_exclude(search, pool + slots->offset + count * slots->size,
+			      (slots->count - count) * slots->size);
+}
+
 int page_blocks_confirm(struct kernel_search *search)
 {
 	struct candidate_list *list = &search->spaces[IN_PAGES];
+	uint64_t pool = 0;
 	bool any = false;
 	int err = 0;
 
@@ -129,6 +154,8 @@ int page_blocks_confirm(struct kernel_search *search)
 	SUSPECT_FOREACH(suspect, list) {
 		if (!err && suspect->sighted)
 			err = add_blocks(search, suspect);
+		if (!err && suspect->sighted)
+			err = exclude_spent_pool_slots(search, suspect, &pool);
 	}
 	return err;
 }

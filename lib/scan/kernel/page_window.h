@@ -37,5 +37,11 @@ bool page_window_read_flags(struct page_window *window, struct kernel_memory *ke
 /* Moves `index` from a tail back to its head, and returns the pages of that compound page. */
 size_t page_window_compound(const struct page_window *window, size_t *index);
 
+/* page_pool signs its pages with a poison value. Later kernels keep an index in its middle bits. */
+static inline bool is_pool_signature(uint64_t magic)
+{
+	return (magic & UINT64_C(0xffff0000000000fc)) == UINT64_C(0xdead000000000040);
+}
+
 /* Reads the use of one page afresh. It cannot tell a tail from a head. */
 enum page_use page_use_now(struct kernel_memory *kernel, uint64_t linear);

@@ -8,9 +8,6 @@
 
 #define WINDOW_ENTRIES_SIZE (MAX_WINDOW_PAGES * sizeof(struct ram_page))
 #define NOT_IN_USE (PAGE_FLAG(NOPAGE) | PAGE_FLAG(OFFLINE) | PAGE_FLAG(HWPOISON))
-/* page_pool signs its pages with a poison value. Later kernels keep an index in its middle bits. */
-#define POOL_SIGNATURE UINT64_C(0xdead000000000040)
-#define POOL_SIGNATURE_MASK UINT64_C(0xffff0000000000fc)
 /* list_del() leaves this in a link back. */
 #define LIST_POISON2 UINT64_C(0xdead000000000122)
 
@@ -265,8 +262,8 @@ static int survey_loose(struct ram_map *map, const struct ram_window *window, si
 	int err;
 
 	memcpy(links, descriptor + layout->page.list.offset, sizeof(links));
-	shape.is_of_page_pool = (layout_value(&layout->page.pool_magic, descriptor) &
-				 POOL_SIGNATURE_MASK) == POOL_SIGNATURE;
+	shape.is_of_page_pool =
+		is_pool_signature(layout_value(&layout->page.pool_magic, descriptor));
 	err = give_shape(map, pfn, shape);
 	for (size_t i = 0; i < pages && !err; i++) {
 		struct ram_page *page = ram_map_page(map, pfn + i);

@@ -136,9 +136,12 @@ static void tell_module(const struct loaded_module *module, const struct functio
 	if (told < list->count)
 		error_append(&text, "%sand %s more, which --only %s lists",
 			     told > 1 ? "\n  " : "; ", units_size(rest.bytes).text, module->name);
+	if (!list->count)
+		error_append(&text, " no traced object");
 	if (module->references > 0)
-		log_printf(log, "module %s has %d reference%s left, and still owns%s", module->name,
-			   module->references, module->references == 1 ? "" : "s", text.text);
+		log_printf(log, "module %s has %d reference%s left, and %sowns%s", module->name,
+			   module->references, module->references == 1 ? "" : "s",
+			   list->count ? "still " : "", text.text);
 	else
 		log_printf(log, "module %s is still loaded, and owns%s", module->name, text.text);
 }
@@ -157,7 +160,7 @@ static int look_at_module(const struct module_holdings *holdings,
 			err = add_holding(&list, function, holding);
 	}
 	ARRAY_SORT(list.items, list.count, module->references > 0 ? by_count : by_size);
-	if (!err && list.count)
+	if (!err && (list.count || module->references > 0))
 		tell_module(module, &list, log);
 	free(list.items);
 	return err;
@@ -172,7 +175,8 @@ int module_holdings_tell(const struct module_holdings *holdings, const struct mo
 	for (size_t i = 0; i < now.count && !err; i++) {
 		const struct loaded_module *earlier = module_list_find(before, now.items[i].name);
 
-		if (!earlier || earlier->base != now.items[i].base)
+		if (!earlier || earlier->base != now.items[i].base ||
+		    now.items[i].references > earlier->references)
 			err = look_at_module(holdings, &now.items[i], log);
 	}
 	free(now.items);

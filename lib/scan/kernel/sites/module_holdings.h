@@ -1,6 +1,6 @@
 /*
- * Tells what the modules that were loaded during the run still own. A reference that was never
- * dropped keeps a module loaded, and so keeps all of its objects reachable.
+ * Tells what the modules still own that were loaded or pinned during the run. A reference that was
+ * never dropped keeps a module loaded, and so keeps all of its objects reachable.
  */
 #pragma once
 
