@@ -24,11 +24,17 @@ _sys_:_name_
 	The entry to a kernel function, or the return from it.
 
 *uprobe:*_function_@"_file_", *uretprobe:*_function_@"_file_"
-	The same in a program or a library.
+	The same in a program or a library, with *-p* or a command as the target. The
+	function is a symbol, mangled for C++, that no tool has patched. With *-p*,
+	a mapped file of that path or base name comes first. Go code is refused.
+
+	Where the function's return instructions cannot all be found, the kernel's
+	return probe is used, which survives neither an exception nor a switch of
+	stacks. That is refused in a file with C++ exception tables.
 
 An entry has the fields *arg1* to *arg6*. A return has *retval*, and the arguments
 of its own entry. *$retval* and *$arg1* mean the same. A free that is a return is
-dated at its entry.
+dated at its entry. All have 64 bits, so cast an int.
 
 ## Filter
 

@@ -29,7 +29,7 @@ stack. Objects that may have been freed unseen are reported apart, as uncertain.
 
 *heap*
 	Traces the malloc heap of a launched command, which needs no rights, or of
-	a running process, which needs root.
+	a running process, which needs the right to ptrace it.
 
 *trace*
 	Prints events in time order, with their fields. It needs root. Use it to
@@ -63,7 +63,8 @@ Reports go to stdout, and all else to stderr. *kmemleak*, *heap* and *trace* are
 the monitors. They print *tracing started* once no event can be missed, and end
 when their target does. A launched command is never signalled: if the run ends
 first, the command runs on. As the first process of a container, perf-prof passes
-every signal on to the command, reaps orphans, and ends only after the command.
+every signal on to the command, reaps orphans, and ends only after the command,
+whose status it returns unless the gate has failed.
 
 A _SIZE_ takes B, K, M or G, with or without B or iB, in powers of 1024. A _TIME_
 takes ns, us, ms, s, m, h or d; a bare number is seconds unless its option says
@@ -220,8 +221,8 @@ arguments, is _NAME_*-2*.
 
 	*inject* maps the recorder into the process, and patches the entries of its
 	allocator until the run ends. It stops the process twice with *ptrace*(2);
-	a system call that is blocked goes on. It declines what it cannot prove
-	safe, and any processor but x86-64.
+	a system call that is blocked goes on. It declines a process that this could
+	harm, and any processor but x86-64.
 
 *--sample* _SIZE_
 	Record one allocation in about this many bytes, and estimate the totals.
@@ -351,7 +352,7 @@ snapshot of every target. watch.md has the paths, the metrics and the alerts.
 For *kmemleak* and *heap*.
 
 *-i*, *--interval* _MS_
-	Print the top growers this often. A bare number is milliseconds.
+	Print the top growers, 10 or *--top*, this often. A bare number is milliseconds.
 
 *--snapshot-dir* _DIR_
 	Where snapshots go. The default is the current folder.
@@ -360,7 +361,7 @@ For *kmemleak* and *heap*.
 	Take a snapshot this often.
 
 *--snapshot-on-growth* _SIZE_
-	Take one when this much more is live than at any snapshot before.
+	Take one when the live bytes pass those of every earlier snapshot by this much.
 
 *--snapshot-keep* _N_
 	Keep only the first snapshot and the latest ones, N in all.
@@ -381,7 +382,8 @@ For *kmemleak* and *heap*.
 *--at* *end*|*peak*|*peak-rss*|_TIME_
 	The moment to report: the end, the most live bytes, the highest resident
 	size, or a time from the start. The default is *end*, and *peak-rss* for a
-	memlog log. A peak has no verdicts.
+	memlog log. A peak keeps only totals, so it has no verdicts, objects or threads;
+	for those, replay a recording at the time that heads the peak's report.
 
 *--measure* *live*|*allocations*|*allocated*|*temporary*
 	What stacks are ranked and drawn by: live bytes, calls, all bytes ever
@@ -431,12 +433,13 @@ For *kmemleak* and *heap*.
 
 # FILES TO WRITE
 
-Each appears whole or not at all. None is written through a symbolic link, or
+Paths are tried before tracing starts.
+Each file appears whole or not at all. None is written through a symbolic link, or
 over another file that the command reads or writes.
 The name *-* is stdout, in place of the text.
 
 *-o*, *--output* _FILE_
-	The text.
+	The text. It also takes what a long run prints early, for *tail -f*.
 
 *--flame-graph* _NAME_
 	_NAME_.folded and _NAME_.svg.
@@ -527,7 +530,7 @@ its signal. If it failed and leaked, the status is 23, and stderr tells both.
 
 # EXAMPLES
 
-Prove that a driver's test leaks nothing, in its workers and interrupts too:
+Fail if a driver's test leaks, in its workers and interrupts too:
 
 ```
 perf-prof kmemleak --scan --fail-on unreachable -- ./test.sh

@@ -2,8 +2,10 @@
 
 VERSION := $(shell sed -n 's/^\#define VERSION "\(.*\)"/\1/p' include/version.h)
 MANUALS := $(patsubst Documentation/%.scd,$(BUILD)/man/%,$(wildcard Documentation/*.scd))
-PAGES := README.md $(filter-out %.scd,$(wildcard Documentation/*))
-SOURCES := Makefile README.md LICENSE .ci .clang-format .clang-tidy .flake8 .gitignore \
+PAGES := README.md CHANGELOG.md CONTRIBUTING.md SECURITY.md \
+	$(filter-out %.scd,$(wildcard Documentation/*))
+SOURCES := Makefile README.md CHANGELOG.md CONTRIBUTING.md SECURITY.md LICENSE \
+	.ci .github .clang-format .clang-tidy .flake8 .gitignore \
 	Documentation agent include lib monitors scripts src tests
 
 # Every file that is installed, as MODE:FROM:TO. The program looks for its library in

@@ -38,7 +38,8 @@ def test_the_installed_program_finds_its_library_and_its_leaks(prefix):
         "bin/perf-prof", "lib/perf-prof/libperf-prof-preload.so", "share/man/man1/perf-prof.1",
         "share/man/man7/perf-prof-events.7", "share/bash-completion/completions/perf-prof",
         "share/zsh/site-functions/_perf-prof", "share/doc/perf-prof/Documentation/driver.md",
-        "lib/systemd/system/perf-prof-watch.service", "share/perf-prof/alerts.yml"}
+        "lib/systemd/system/perf-prof-watch.service", "share/perf-prof/alerts.yml",
+        "share/doc/perf-prof/CHANGELOG.md", "share/doc/perf-prof/SECURITY.md"}
     finds_planted_leaks(prefix / "bin/perf-prof")
 
 
@@ -107,6 +108,8 @@ def test_the_source_archive_builds_with_clang_and_the_users_flags():
     with tarfile.open(harness.ROOT / make("dist").strip()) as archive:
         archive.extractall()
     [source] = Path.cwd().iterdir()
+    assert files_under(source) >= {"CHANGELOG.md", "CONTRIBUTING.md", "SECURITY.md",
+                                   ".github/workflows/ci.yml"}
     (source / "libperf").symlink_to(harness.BUILD / "libperf")
     make("BUILD=build", "CC=clang", "CFLAGS=-O1 -Werror", "LDFLAGS=-Wl,-rpath,/from/ldflags",
          "LIBPERF_DIR=libperf", folder=source)

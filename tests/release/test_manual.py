@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from support import harness, manual
-from support.manual import DOCUMENTATION, MANUAL_PAGE, README
+from support.manual import MANUAL_PAGE, PAGES, README
 
-PAGES = [README, *sorted(DOCUMENTATION.glob("*.md"))]
+BESIDE_README = [harness.ROOT / name for name in ("CHANGELOG.md", "CONTRIBUTING.md", "SECURITY.md")]
 COMMANDS = ["kmemleak", "heap", "trace", "census", "watch", "report", "diff", "list", "doctor"]
 
 
@@ -59,7 +59,7 @@ def test_the_values_of_options_are_completed(typed, values):
     assert set(harness.run("--complete", *typed.split(), "").stdout.split()) >= values
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES + BESIDE_README, ids=lambda page: page.name)
 def test_every_link_leads_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
@@ -67,7 +67,7 @@ def test_every_link_leads_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
-    assert page == README or f"Documentation/{page.name}" in README.read_text()
+    assert page == README or f"]({page.relative_to(harness.ROOT)}" in README.read_text()
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ from . import harness
 
 DOCUMENTATION = harness.ROOT / "Documentation"
 README = harness.ROOT / "README.md"
+PAGES = [README, *sorted(DOCUMENTATION.glob("*.md"))]
 MANUAL_PAGE = DOCUMENTATION / "perf-prof.1.scd"
 
 
