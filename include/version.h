@@ -1,4 +1,4 @@
 /* The release. The Makefile reads it from here. */
 #pragma once
 
-#define VERSION "1.0.0"
+#define VERSION "2.0.0"
