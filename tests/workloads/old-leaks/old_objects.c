@@ -131,10 +131,18 @@ static void *new_tally(void)
 	return tally;
 }
 
+static void __percpu *new_percpu(size_t size)
+{
+	void __percpu *area = __alloc_percpu(size, sizeof(void *));
+
+	BUG_ON(!area);
+	return area;
+}
+
 /* Only the last CPU's copy points to the object. */
 static void *__percpu *new_counter(void)
 {
-	void *__percpu *counter = planted(__alloc_percpu(200, sizeof(void *)));
+	void *__percpu *counter = new_percpu(200);
 
 	*per_cpu_ptr(counter, nr_cpu_ids - 1) = new_tally();
 	return counter;
@@ -144,7 +152,7 @@ static struct element *new_element(void)
 {
 	struct element *element = NEW(sizeof(*element));
 
-	element->value = planted(__alloc_percpu(264, sizeof(void *)));
+	element->value = new_percpu(264);
 	element->owned = new_tally();
 	return element;
 }
@@ -179,7 +187,7 @@ SCENARIO(lost_parent, 2000, new_parent())
 SCENARIO(lost_file, 2000, planted(filp_open("/dev/null", O_RDONLY, 0)))
 SCENARIO(lost_skb, 2000, planted(alloc_skb(500, GFP_KERNEL)))
 SCENARIO(lost_area, 100, planted(vzalloc(AREA_SIZE)))
-SCENARIO(lost_percpu, 1000, planted(__alloc_percpu(328, sizeof(void *))))
+SCENARIO(lost_percpu, 1000, new_percpu(328))
 SCENARIO(held_percpu, ARRAY_SIZE(counters), counters[n] = new_counter())
 SCENARIO(held_packed, ARRAY_SIZE(elements), elements[n] = new_element())
 SCENARIO(held_list, 20000, new_session(&sessions, n))
