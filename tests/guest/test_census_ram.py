@@ -142,7 +142,8 @@ def test_old_objects_are_found(old):
     assert 19600 <= requests <= 20000
     assert 900 <= lost(old, "kmalloc-32: pair_parted") <= 1000
     found = lost(old, space="slab")
-    assert 0.98 * LOST_OBJECTS <= found, (losses(old), old.roots_of("kmalloc-96"))
+    lists = [(row["objects"], path) for row, path in old.paths() if row["objects"] > 5000]
+    assert 0.98 * LOST_OBJECTS <= found, str(lists)
     assert found <= MOST_LOST_OBJECTS
     assert 98 <= lost(old, "vmalloc: from lost_area [old_objects]") <= 100
     assert old.missing == []

@@ -84,7 +84,7 @@ struct kernel_layout {
 		struct layout_member users, links, owner;
 	} kernfs;
 	struct {
-		struct layout_member whole, tasks, signal, threads, thread_node, pid, state, stack;
+		struct layout_member whole, tasks, signal, threads, thread_node, pid, on_cpu, stack;
 		struct layout_member stack_area, thread, sp, mm, stack_start, code_end;
 		struct layout_member files, fd_table, fds, file_data;
 	} task;

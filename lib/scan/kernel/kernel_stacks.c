@@ -9,7 +9,6 @@
 #include "util/base.h"
 
 #define CACHED_STACKS 2
-#define TASK_RUNNING 0
 
 struct task_walk {
 	struct kernel_search *search;
@@ -75,7 +74,8 @@ static int exclude_thread(void *context, uint64_t task)
 	if (mm && KERNEL_MEMBER(kernel, mm, task.stack_start) == walk->stack_start &&
 	    KERNEL_MEMBER(kernel, mm, task.code_end) == walk->code_end && walk->code_end)
 		return exclude_own_thread(search, task) ?: exclude_bounce_page(search, task);
-	if (KERNEL_MEMBER(kernel, task, task.state) == TASK_RUNNING)
+	/* A thread that waits for a CPU has saved its stack pointer, as one that sleeps has. */
+	if (KERNEL_MEMBER(kernel, task, task.on_cpu))
 		return 0;
 	stack = KERNEL_MEMBER(kernel, task, task.stack);
 	unused = KERNEL_MEMBER(kernel, task, task.sp) - stack;
