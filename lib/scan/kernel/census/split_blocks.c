@@ -11,6 +11,8 @@
 #include "util/base.h"
 
 #define PAGES_TO_LOOK_AT 8
+/* If so many blocks are seen to be held by a struct page alone, there may be more that hide it. */
+#define MANY_UNADDRESSED 16
 
 enum split_step {
 	HOLD_LIKELY_PARTS,
@@ -21,6 +23,8 @@ enum split_step {
 struct split_walk {
 	struct ram_graph *graph;
 	enum split_step step;
+	/* The first step counts the blocks that are held with no pointer to their address. */
+	size_t unaddressed;
 	/* The blocks that have begun may reach up to the first page, and likely do to the second.
 	 */
 	uint64_t possible_end, likely_end;
@@ -107,33 +111,42 @@ static void visit_single_page(struct split_walk *walk, const struct ram_page *pa
 		   !marker_has_reached(graph->marker, page->number)) {
 		tally_add(&walk->beyond_reach, (struct tally){ RAM_PAGE_SIZE, 1 });
 	}
-	if (page->is_addressed || (page->is_referred_to && is_followed_by_part(graph->map, pfn)))
+	if (page->is_addressed) {
 		begin_block(walk, pfn);
+	} else if (page->is_referred_to && is_followed_by_part(graph->map, pfn)) {
+		walk->unaddressed += walk->step == HOLD_LIKELY_PARTS;
+		begin_block(walk, pfn);
+	} else if (page->is_referred_to && walk->unaddressed >= MANY_UNADDRESSED) {
+		walk->possible_end = MAX(walk->possible_end, ram_split_block_end(pfn));
+	}
 }
 
-static struct tally walk_pages(struct ram_graph *graph, enum split_step step)
+static void walk_pages(struct split_walk *walk, enum split_step step)
 {
-	const struct ram_map *map = graph->map;
-	struct split_walk walk = { graph, step };
+	const struct ram_map *map = walk->graph->map;
 
+	walk->step = step;
+	walk->possible_end = walk->likely_end = 0;
 	for (uint64_t pfn = 0; pfn < map->page_count; pfn++) {
 		const struct ram_page *page = ram_map_page(map, pfn);
 
 		if (ram_page_is_single(map, page)) {
-			visit_single_page(&walk, page, pfn);
+			visit_single_page(walk, page, pfn);
 			continue;
 		}
-		walk.possible_end = walk.likely_end = 0;
+		walk->possible_end = walk->likely_end = 0;
 		if (!page)
 			pfn += MAX_WINDOW_PAGES - 1;
 	}
-	marker_propagate(graph->marker);
-	return walk.beyond_reach;
+	marker_propagate(walk->graph->marker);
 }
 
 void split_blocks_mark(struct ram_graph *graph)
 {
-	walk_pages(graph, HOLD_LIKELY_PARTS);
-	if (!loss_is_large(walk_pages(graph, COUNT_BEYOND_REACH)))
-		walk_pages(graph, HOLD_POSSIBLE_PARTS);
+	struct split_walk walk = { graph };
+
+	walk_pages(&walk, HOLD_LIKELY_PARTS);
+	walk_pages(&walk, COUNT_BEYOND_REACH);
+	if (!loss_is_large(walk.beyond_reach))
+		walk_pages(&walk, HOLD_POSSIBLE_PARTS);
 }
