@@ -49,13 +49,13 @@ void split_blocks_reserve_link(struct ram_graph *graph, uint64_t pfn)
 		graph->failure = -E2BIG;
 }
 
-/* A page that is no node of this batch is a root. */
+/* A page with another holder needs no link. One that is no node of this batch is a root. */
 static void link_to_previous(struct ram_graph *graph, uint64_t pfn)
 {
 	uint32_t previous = ram_map_page(graph->map, pfn - 1)->number;
 	uint32_t node = ram_map_page(graph->map, pfn)->number;
 
-	if (node == NO_NUMBER)
+	if (node == NO_NUMBER || marker_has_reached(graph->marker, node))
 		return;
 	if (previous == NO_NUMBER || !graph->nodes[previous].sighted) {
 		ram_graph_hold(graph, node, ROOT_FAMILY + FAMILY_OF_PAGES);
