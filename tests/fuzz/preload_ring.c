@@ -111,7 +111,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	static const struct option_list none;
 	struct stack_table *stacks = stack_table_new(0);
 	struct matcher *matcher = matcher_new(&(struct matcher_options){ stacks });
-	struct engine_options options = { .pids = &none,
+	struct engine_options options = { .pids = &(struct id_list){ 0 },
 					  .debug_dirs = &none,
 					  .skip = &none,
 					  .only = &none,
