@@ -18,7 +18,7 @@ TWO_AT_A_TIME := -n 2 --dist loadfile
 REMAKE = -s $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS)) LIBPERF_DIR=$(LIBPERF_DIR)
 
 .PHONY: setup demo test check test-extended test-guest bench lint format units sanitized fuzzers fuzz-programs \
-	bench-programs test-fresh test-newest arm64 test-arm64 coverage
+	bench-programs test-fresh test-newest lint-workflow arm64 test-arm64 coverage
 
 $(BUILD)/tests/%.o: FILE_CFLAGS := -iquote tests
 
@@ -110,6 +110,13 @@ lint:
 	@$(if $(TIDY_FILES),ls -S $(TIDY_FILES),true) | xargs -r -P$(JOBS) -I{} tests/tidy $(TIDY_PASSES) {} \
 		$(PROJECT_CFLAGS) $(LIBPERF_CFLAGS) -iquote tests
 	@$(if $(filter $(BPF_SOURCE),$(FILES)),tests/tidy $(TIDY_PASSES) $(BPF_SOURCE) $(BPF_CFLAGS))
+
+# Debian has no package of actionlint, and conda-forge has one.
+lint-workflow:
+	@command -v actionlint >/dev/null || test -x $(BUILD)/actionlint/bin/actionlint || \
+		micromamba create -q -y -p "$$(realpath -m $(BUILD))/actionlint" -c conda-forge actionlint >/dev/null || \
+		{ echo 'this needs actionlint, or micromamba to install it' >&2; exit 1; }
+	@PATH="$$PATH:$(BUILD)/actionlint/bin" actionlint .github/workflows/*.yml
 
 # The newest compiler, headers and libraries find what the next releases would.
 test-newest:
