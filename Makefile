@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 # make            builds build/perf-prof, and installs nothing
 # make demo       sets the machine up, builds, and finds a planted leak
 # make test       sets the machine up, builds, and runs the tests; ONLY=WORD picks some

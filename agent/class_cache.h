@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Caches the size classes of the blocks that a ring has recorded lately, since asking the allocator
  * costs a tenth of a record. The tracer needs the class of a free only for a block that it has not

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The connection to the tracer. No function here waits for a tracer that has gone. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Interprets call frame instructions, and follows three things: the CFA, the return address and the
  * frame pointer. Compilers base a call site's frame on nothing else. Any other rule ends the stack

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Reads .eh_frame, and returns the rule that leads from an address to its caller. */
 #pragma once
 

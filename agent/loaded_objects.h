@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The program and its libraries, and which of them the tracer has opened. */
 #pragma once
 

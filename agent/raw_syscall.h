@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * System calls that leave errno alone, are no cancellation points, and pass through no hook.
  * A failure is a negative errno.

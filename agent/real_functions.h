@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The functions that the program would have called without us. */
 #pragma once
 

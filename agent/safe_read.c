@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Finds a thread's own stack, and has the kernel copy what lies outside it. */
 #include "safe_read.h"
 

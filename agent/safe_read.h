@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Reads that cannot fault. A stack may hold anything, and what it points to may be unmapped at any
  * moment, so asking first whether a page is there is not enough. Only the stack that the thread is

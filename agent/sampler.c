@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Poisson sampling by bytes: a block is recorded with probability 1 - exp(-size / interval).
  * The sampled blocks are remembered here, so that the frees of all others cost one load.

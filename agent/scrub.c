@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Removes stale pointers that would hide leaks from a scan: those that our own frames leave on the
  * stack, and those that a new block has from the last use of its memory.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The unwinder. A step is a look-up in a cache of rules and two loads, and a stack that has just
  * been seen is recognised with one load for each frame.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Call stacks of the running thread, from the unwind tables that exceptions use. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Turns a call into records, by its row of the allocator table. Both agents use this. */
 #include "traced_calls.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* A call to any function of the allocator table, whichever way it has reached the agent. */
 #pragma once
 

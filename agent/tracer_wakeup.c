@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Wakes the tracer, and waits for it to catch up. Both agents do that in the same way. */
 #include "connection.h"
 #include "raw_syscall.h"

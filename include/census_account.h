@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * What the profile of a census has beyond its rows, and how those rows are keyed.
  *

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* How a target ended. A target is the launched command, or a process that the user has named. */
 #pragma once
 

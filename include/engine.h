@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* What an engine of the heap monitor tells the scan of a process, besides its events. */
 #pragma once
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * How failures and remarks travel up to the program, which alone prints.
  *

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * What the profile of a kernel's census has beyond its rows: where every page of RAM is, and what
  * the kernel's own lists say of its caches, its vmalloc areas and its cgroups.

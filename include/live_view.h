@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* A read-only view of the live objects, for sources and scans. Only the tracing thread uses it. */
 #pragma once
 

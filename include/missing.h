@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Why evidence is missing in a way that no count of lost events shows. A gate cannot pass while
  * one of these reasons holds.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * A monitor is policy. Its open() decides what to trace, and its consumer decides what becomes of
  * the events, the losses, the timer and the signals. The framework (src/run/run.h) calls, all on

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Options as data. Each part of the program describes its own small options struct with a group,
  * and the parser, the help and the shell completions all come from these tables.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Where evidence comes from, and so which questions it can answer. */
 #pragma once
 

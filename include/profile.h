@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * A profile: what was live at one moment, by stack, and how good the evidence is.
  *

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * A reader of one file format. It returns either a stream of events, which a matcher turns into a
  * profile, or a profile that the file holds ready-made.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The classes by which heap blocks are counted: steps of 16 bytes up to 128, and then four for each
  * doubling. Recordings hold these numbers. 0 is no class.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * A live source of events. A monitor opens it, and the run loop drives it:
  *

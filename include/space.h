@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Address spaces. An address names an object only within its space, and totals of different
  * kinds are never added: a slab object lies inside a page that may be counted too.

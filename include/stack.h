@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The stack table: interned frames, stacks and thread names, each with a dense id.
  *

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The release. The Makefile reads it from here. */
 #pragma once
 

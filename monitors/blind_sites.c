@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * kfree_rcu() may hold a whole burst of objects until the run is over, and then no reused address
  * reveals their call site. So the sites are listed: most by a search of the kernel's source.

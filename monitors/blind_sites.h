@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The call sites and caches whose objects the kernel is known to free with no tracepoint. */
 #pragma once
 

@@ -1,4 +1,5 @@
 #!/usr/bin/env python3
+# SPDX-License-Identifier: GPL-2.0
 """Lists the kernel functions that allocate what kfree_rcu() frees, from kernel source trees.
 
     monitors/find_rcu_sites.py TREE... >monitors/rcu_sites.inc

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The heap monitor: what a process has from malloc. It picks the engine, which does the work. */
 #include <stdlib.h>
 #include <string.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The kmemleak monitor: pairs the events that the user names, or those of a preset. Its command
  * line is that of the original perf-prof. This file chooses the events; for the rest, see:

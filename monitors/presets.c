@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The presets, written in the same event syntax as a user's command line. We choose among their
  * events by trying them on the running kernel, and never by its version.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* What kmemleak knows of the kernel's own allocators: their events, and their blind spots. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The trace monitor: prints events in time order, or counts their stacks for a flame graph. */
 #include <stdlib.h>
 #include <string.h>

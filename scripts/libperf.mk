@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 # libperf: the system's if pkg-config knows one, or else built from the kernel's source, which
 # KERNEL_SOURCE may name as a tar archive. Only lib/perf/evsel.c sees its headers.
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The dispatcher: finds the command, parses its options, and turns its result into a status. */
 #include <fcntl.h>
 #include <signal.h>

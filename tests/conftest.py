@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """What every test gets: a folder of its own, and no process left behind."""
 import fcntl
 import os

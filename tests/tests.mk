@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 # The targets that test, measure and lint. All but "check" install what they need first.
 
 programs = $(patsubst %.c,$(BUILD)/%,$(wildcard $(1)))

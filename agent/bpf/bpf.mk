@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 # The BPF programs of kmemleak --sample. clang compiles them, and perf-prof carries their object,
 # which is the same for every processor. They need the system's headers, which $(CC) can find.
 

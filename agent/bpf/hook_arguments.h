@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Reads the arguments of a hook by their roles. See HOOK_MARK for how they get their positions. */
 #pragma once
 

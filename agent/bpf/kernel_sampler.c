@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The BPF programs of kmemleak --sample, as one object. They sit on raw tracepoints and on the
  * entries and returns of functions, where the kernel builds no record for them, and where they

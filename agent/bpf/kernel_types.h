@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The members of the kernel's types that the programs read. libbpf finds their places in BTF. */
 #pragma once
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Remembers the sampled objects, and writes their allocations and frees to the perf rings.
  *

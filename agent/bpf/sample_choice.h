@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Chooses the samples. Each CPU counts bytes down to its next one, over distances that are drawn
  * from an exponential distribution. So an allocation is chosen with probability

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Knows which tasks belong to the target. The loader lists the first ones by their ids, and those
  * that they start are added here, as perf events would be inherited.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The hooks on an allocator's entries. A call that the sampler skips is handled here; all others go
  * to trace_call().

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Under sampling, counts by size class how many blocks the heap gains, whether or not they are
  * sampled, and whether or not they are older than the run.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The little of libc that the recorder and the compiler call, and what the tracer looks up. */
 #include <string.h>
 #include <unistd.h>

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 # The agent that is mapped into running processes. It links to nothing, and perf-prof carries it.
 # Its flags are its own: it must tail-call, and use no stack protector, AVX or libc.
 

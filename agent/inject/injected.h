@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The injected agent: the same recorder as in the preloaded library, with no loader, no libc and no
  * thread-local storage. The rules of agent.h hold here too.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Implements loaded_objects.h for the injected agent. The tracer keeps the table, and the loader
  * waits for it before it runs any code of a new library.

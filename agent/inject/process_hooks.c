@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The hooks on what changes a process: the loader, fork, exec, exit, seccomp and mlockall. They may
  * run before there is a thread pointer, or in a child of vfork(), so none uses the thread's slot.

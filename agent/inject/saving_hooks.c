@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Hooks that leave no frame behind, so that an exception can pass, and that change no register. A
  * compiler that has seen a small function may rely on the registers that it leaves alone.

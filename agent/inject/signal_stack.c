@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * A program may leave the only pointer to a signal stack with the kernel, which shows it to no
  * other process. So the thread's slot keeps a copy, where a scan finds it.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The large variables come last, so that the tracer can unmap them in one piece. */
 SECTIONS
 {

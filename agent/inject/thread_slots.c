@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Keeps each thread's state in a hash table keyed by its thread pointer. Nothing tells us of a
  * thread's end, so a slot is kept for the next thread with that pointer: libc reuses them.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Implements connection.h for the injected agent. Every wait ends if the tracer dies, or makes no
  * progress.

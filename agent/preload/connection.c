@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Attaches to the tracer at the start of a program and after each fork, and waits for it. */
 #include "agent/connection.h"
 

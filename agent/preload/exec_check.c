@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Finds out whether a program that is about to run can take the library. The tracer cannot tell us:
  * it may have gone, and it may see other files under these names.

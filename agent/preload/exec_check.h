@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* What the agent decides before an exec. It may run in a child of vfork(). */
 #pragma once
 

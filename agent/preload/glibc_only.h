@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * What only glibc has. A static program passes our variables on to any program that it starts, and
  * musl's loader would refuse that one for a missing symbol. So these are weak, and where they are

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Tells the tracer of each exec. A new program that loads the library connects by itself; this is
  * how the tracer learns of one that does not. One that the library would harm is started without

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* A process waits at its exit, with its heap intact, until it has been scanned. */
 #include <stdlib.h>
 #include <unistd.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Sees libraries arrive, and functions being looked up by name.
  *

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The part of LeakSanitizer's interface by which a program says that a block is no leak. Programs
  * refer to it by weak symbols, and some take one of the three as a sign of the others.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The malloc family. */
 #include <errno.h>
 #include <malloc.h>

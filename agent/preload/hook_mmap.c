@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Traces mappings, for --mmap and as the sign that an allocator inside the program is in use. */
 #undef _FILE_OFFSET_BITS /* which would make mmap another name for mmap64 */
 

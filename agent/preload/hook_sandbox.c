@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Hooks the calls by which a program restricts itself, in ways that would make the library fatal to
  * it, or that the library's memory would make fail.

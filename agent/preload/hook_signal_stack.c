@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * A program may leave the only pointer to a signal stack with the kernel, which shows it to no
  * other process. So this is the one plain pointer to a block that the library keeps. Like the

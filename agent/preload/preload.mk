@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 # The library that is preloaded into other programs. It links to libc alone, and takes no sanitizer,
 # whose runtime would have to be loaded ahead of it.
 

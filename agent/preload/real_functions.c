@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Looks functions up. That may allocate, and may be needed before any constructor has run. */
 #include "agent/real_functions.h"
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Traces the allocator's functions that the library does not export, and the calls that the loader
  * binds past it, as under RTLD_DEEPBIND.

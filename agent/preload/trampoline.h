@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Hooks that leave no frame: dlopen() and dlsym() search by their return address, and syscall() may
  * return on another stack. TRAMPOLINE(name, chooser) exports `name`. That calls `chooser` with its

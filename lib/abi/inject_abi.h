@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * What the injected agent and the tracer share, beyond preload_abi.h. Both come from one build.
  *

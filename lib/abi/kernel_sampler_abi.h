@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* What the BPF programs of kmemleak --sample share with the source that loads them. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The one table of the files that we know by name. */
 #include "known_files.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Tells libc, the loader, the runtimes, the allocators and our agent by their file names.
  * The agent asks too, so nothing here allocates.

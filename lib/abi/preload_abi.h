@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * What the preloaded library and the tracer share. Both come from one build.
  *

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Lists the allocators' functions, as data. */
 #include "allocator_api.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Describes the functions that allocators offer, and what their arguments mean. Every engine works
  * from this table: a function is traced by adding a row. It is linked into the agent too, so it

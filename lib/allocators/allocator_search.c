@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Every allocator in a process counts, whichever the loader has bound its calls to: an entry that
  * is never reached costs nothing, and a program may well use two.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Finds the allocator in a file of code, for the engines that redirect its entries. */
 #pragma once
 

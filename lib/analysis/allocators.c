@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The rules for allocator frames, as patterns. */
 #include "allocators.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Tells which frames only allocate for their callers. */
 #pragma once
 

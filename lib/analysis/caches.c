@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Makes one total for each row and each line of slabinfo, sorts them by name, and merges. */
 #include "caches.h"
 

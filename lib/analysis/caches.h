@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Slab caches: what the rows hold of each, beside its change in /proc/slabinfo. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Merges and differences. Rows of matching stacks are added up, but uncertain and unreachable
  * objects stay in rows of their own. A row shows only what all of its stacks have in common.

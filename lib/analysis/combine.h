@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Profiles made from other profiles, which may come from other hosts, runs, builds and tools.
  *

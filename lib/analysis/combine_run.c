@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Combines counts, suppressions, warnings, slab caches, and the accounts of memory. */
 #include "combine_run.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The part of combining profiles that concerns their runs as a whole. Only combine.c uses it. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Makes one group for each row or part of one, sorts them by name, and merges equal ones. */
 #include "group.h"
 

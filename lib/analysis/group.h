@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The certain rows of one space, added up by owner, library, thread name or process. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Each space is judged by itself. A gate passes only if it would also pass were every uncertain
  * object a leak. In a difference, decreases do not offset increases, except under one root of a

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Applies the patterns of --only to whole stacks. */
 #include "only.h"
 

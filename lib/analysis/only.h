@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* --only: the opposite of a suppression. */
 #pragma once
 

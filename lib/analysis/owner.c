@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Walks a stack outwards, past allocators, standard libraries and wrappers. An owner depends on
  * nothing but its own stack, so it is the same in every view, snapshot and run.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* A stack's owner: the call in the user's own code that asked for the memory. */
 #pragma once
 

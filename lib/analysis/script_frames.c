@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* A perf map gives a file for JavaScript and Python, and a signature for Java. */
 #include "script_frames.h"
 

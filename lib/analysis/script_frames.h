@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Tells the user's Java, JavaScript and Python from the runtime that runs it. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Shortens a demangled name in one pass. It may be any text, so brackets need not balance. */
 #include "short_name.h"
 

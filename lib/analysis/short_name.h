@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The names of C++ and Rust functions, cut down to what a person reads. */
 #pragma once
 

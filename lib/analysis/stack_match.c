@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Lists the modules and functions of some profiles, and reduces each stack to a common key. */
 #include "stack_match.h"
 

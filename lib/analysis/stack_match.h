@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Decides which stacks of several profiles are the same, as finely as the evidence allows.
  *

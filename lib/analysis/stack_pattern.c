@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Matches patterns against frames and stacks. */
 #include "stack_pattern.h"
 

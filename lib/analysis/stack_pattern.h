@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* What the patterns of --suppress and --only match in a stack, whose frames have been named. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Reads suppression files, and applies them to whole stacks. */
 #include "suppress.h"
 

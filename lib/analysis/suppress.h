@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Suppressions: stacks that the user, or a language's runtime, keeps on purpose. */
 #pragma once
 

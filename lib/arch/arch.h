@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Describes all that uprobes and unwinding need to know of a processor. Both tables are always
  * compiled, so that either can be tested anywhere.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Describes arm64. An instruction that is in no row below goes on to the next, and is not plain. */
 #include <elf.h>
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Describes x86-64. The decoder finds the length and the flow of what compilers emit, and the
  * effects of the few instructions that open functions. Whatever it is unsure of is refused, or not

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Moves the instructions that it knows how to, and refuses the rest. */
 #include "entry_patch.h"
 

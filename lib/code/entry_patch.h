@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Puts a jump into the start of an x86-64 function, and moves the instructions there to a
  * trampoline. This only computes bytes; it touches no process.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Follows every path through a function. Only what a path reaches is decoded, so each address that
  * comes out is the start of an instruction: a breakpoint anywhere else would corrupt the code.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Finds where probes may go in a function, as far as its instructions prove it. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * libdw finds the row of an unwind table, which is slow. So each row is reduced to a few
  * offsets, and cached by its address.

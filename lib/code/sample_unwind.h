@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Unwinds a copy of a thread's stack by the unwind tables of the files that it had mapped, so no
  * frame pointers are needed. Code with no table, such as a JIT compiler's, is taken to have them.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Evaluates the few DWARF expressions that compilers put in unwind tables. */
 #include "unwind_row.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Reduces the rules in a row of an unwind table to a base and an offset. */
 #pragma once
 

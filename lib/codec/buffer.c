@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* A growing run of bytes. */
 #include "buffer.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The bytes of a binary file, as they are put together. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Unpacks a capture through a chain of layers. The lowest holds the file's own bytes. While a
  * layer begins with the magic of some coding, another is put on top to decode it.

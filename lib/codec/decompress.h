@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The bytes of a capture, with compression, UTF-16 and a byte order mark taken off. All are told
  * from the content, and nothing seeks, so a pipe is as good as a file.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Matches text against a pattern, for the text readers. */
 #include "line_match.h"
 

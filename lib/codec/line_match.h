@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Matches text against small patterns: like sscanf(), but strict about numbers, all or nothing,
  * and fast enough for every line of a log.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The line reader. Lines are tidied and ended in place, in a buffer that grows to the longest. */
 #include "lines.h"
 

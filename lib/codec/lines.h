@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The lines of a text capture, without what terminals and Windows add to them.
  * It also counts the lines that a reader could not use, and tells the user.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The wire format of Protocol Buffers. Groups, long deprecated, count as malformed. */
 #include "protobuf.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Walks messages in the wire format of Protocol Buffers, in place and with no schema. */
 #pragma once
 

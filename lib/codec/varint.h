@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Unsigned LEB128: the numbers of recordings, and of Protocol Buffers. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Searches for debug files by build id, then by the debug link, in the places where gdb looks. A
  * name proves nothing, so every candidate must show the build id or the link's checksum.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Finds the separate file that holds a stripped binary's symbols and DWARF. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Reads the functions, instructions, unwind tables and constants of an ELF file. */
 #include <stdio.h>
 #include <stdlib.h>

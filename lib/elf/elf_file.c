@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Summarises ELF files, and walks their sections and symbols. */
 #include "elf_file.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * An ELF file: a summary, and a handle for its sections, symbols, code and unwind tables.
  * Addresses are the file's own. The handle reads the file and never maps it, since the file may be

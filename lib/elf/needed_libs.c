@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Only the dynamic loader knows what it will load, so it is asked, as ldd does. */
 #include "needed_libs.h"
 

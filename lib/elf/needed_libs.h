@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Finds the files of code that a command will start with, before it runs. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Reads a program as the kernel and the loader will: by its program headers. */
 #include "program_check.h"
 

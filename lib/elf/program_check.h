@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Tells whether a program can take the preloaded library. The tracer asks before it launches a
  * command, and the agent before each exec, so this allocates nothing and makes no system call by

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* What the writer and the reader of our folded stacks agree on. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * This only finds where values end, by their brackets and quotes: jansson checks all of the syntax.
  *

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Takes the long arrays out of a JSON object as it is read, since a tree of JSON values takes 16
  * times the room of its text. Their items are kept compressed, and are parsed one at a time in

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Recordings: every event of a run, with the names of its frames.
  * Documentation/recording-format.md is the contract, and every later release must keep it.

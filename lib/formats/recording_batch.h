@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* What a recording's encoder hands to its writer. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Frames a recording's blocks. Nothing is decompressed before its checksum has been verified. */
 #include "recording_blocks.h"
 

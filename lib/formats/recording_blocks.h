@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The bytes of a recording: its constants, its numbers and strings, and its blocks. */
 #pragma once
 

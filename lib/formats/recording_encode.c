@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Encodes events as they pass, each against the one before it in its batch. It reads no names. */
 #include <stdlib.h>
 #include <string.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The table of where each kind of event keeps the four fields that a recording has for it. */
 #include "recording_fields.h"
 

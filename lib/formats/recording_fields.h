@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * A recording has the same four fields for every event but an allocation, a free and a gap. These
  * functions map the members of each kind of event to those fields, and back.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Replays a recording. It stops at the first block that is cut or damaged, even if whole ones
  * follow: without the frees and the names in that block, they would tell of leaks that never were.

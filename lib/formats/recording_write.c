@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Writes a recording. Whatever a block refers to has been defined in an earlier one. */
 #include <stdlib.h>
 #include <string.h>

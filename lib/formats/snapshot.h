@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Snapshots: a profile as JSON, with its names resolved. This is also the --json report.
  * Documentation/snapshot-format.md is the contract, and every later release must keep it.

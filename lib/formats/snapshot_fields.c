@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Version 1 of the snapshot. A name here may never change or go, and a new one is not required. */
 #include "snapshot_fields.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The members of a snapshot as tables, so that its writer and its reader cannot drift apart. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Reads a snapshot. Members and flags that this release does not know are passed over, since a
  * later one may add them to the same version. Anything else that is amiss is an error which

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Reads the members of a snapshot's objects into structs, by the tables of snapshot_fields.c. */
 #include "snapshot_values.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The inside of the snapshot reader. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Writes a snapshot as a stream, since a tree of JSON values would be several times the size of
  * the profile. Each row, frame and module takes one line, and the same profile gives the same text.

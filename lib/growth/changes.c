@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * A level that jitters hides a slow drift, so the drift is taken from the means of a few segments.
  */

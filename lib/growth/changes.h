@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Statistics of a series of changes to a level, one for each period. */
 #pragma once
 

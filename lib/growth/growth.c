@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Keeps the history of each stack: when its survivors were born, how its level moved, and how
  * long its freed objects lived. This is the matcher's hot path; growth_verdict.c evaluates it.

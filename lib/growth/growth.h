@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The history of each stack, in bounded memory, and the verdict that it supports.
  * The matcher tells it of every birth and death, so both must be cheap.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Chains of resizes, in bounded memory. Every block that could be the successor of a freed one
  * gets a copy of its chain: a wrong guess is soon freed, or never grows.

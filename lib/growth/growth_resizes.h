@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Follows blocks that are replaced by larger ones: a realloc, or a vector that allocates, copies
  * and frees. No event links the two blocks, and they may come from different stacks, so a free and

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * From histories to verdicts. A stack is growing if one of three things keeps rising:
  *

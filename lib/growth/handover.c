@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * This check works from the stacks' histories alone, so it adds no cost to an event. Stacks are
  * compared by the mean size of their blocks. A loss counts only if it is steady, and about as large

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Judges the gain of a sampled heap as a whole, when no stack has been found to grow. If the heap
  * gains steadily all the same, the suspects are left open. With no suspect, it is growth in no

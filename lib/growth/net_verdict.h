@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* What the heap's and the kernel's checks of net growth share. It is private to this folder. */
 #pragma once
 

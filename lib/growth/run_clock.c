@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* How busy the target has been: the clocks by which growth is judged. */
 #include <stdlib.h>
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * A cache's gain goes first to the stacks that never free an old object of their own, the largest
  * that fits first. The others share what is left.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The shape of growth. The measure is the centre of the gains within their stretch: 0.5 for a
  * constant rate, and the nearer to 0 the sooner they die away. tests/unit/growth.c measures how

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Tells whether a series of gains keeps coming, as a leak's do, or dies away, as a warm-up's do. */
 #pragma once
 

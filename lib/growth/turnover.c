@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Keeps the counts of blocks by class: for each stack now, and for the whole heap over time. */
 #include <errno.h>
 #include <stdlib.h>

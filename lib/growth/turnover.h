@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Net growth of memory that is older than the run. A full cache allocates as much as it frees, but
  * its frees are of blocks that we never saw, so its stack alone seems to grow.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The state of one check of a heap's net growth, for turnover_verdict.c and heap_gain.c. */
 #pragma once
 

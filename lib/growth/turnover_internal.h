@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* What turnover.c remembers and the verdicts read. It is private to this folder. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Shares what each size class has really gained among the stacks that seem to grow in it.
  *

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The measure is the floor: the level below which that memory has not fallen since. A garbage
  * collector's sawtooth does not raise it, and a warm-up raises it only at first.

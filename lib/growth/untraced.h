@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The history of the resident memory that traced blocks do not explain, and whether it grows. */
 #pragma once
 

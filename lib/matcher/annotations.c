@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Keeps what events tell besides objects. A later event replaces what an earlier one told. */
 #include "annotations.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* What events tell besides objects: caches, holders, processes, the memory account, warnings. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The parts of counting churn that a lone thread with short-lived objects never reaches. */
 #include "churn.h"
 

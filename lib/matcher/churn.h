@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Counts which objects are temporary, and how long freed ones have lived. Private to the matcher.
  *

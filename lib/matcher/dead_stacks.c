@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Releases the stacks that hold nothing, so that a program with ever new stacks, as one that
  * recurses over its input, does not fill the table. No live total and no history changes. What such

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The queue of early frees, and its index. */
 #include "early_frees.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Frees that matched nothing, kept for an allocation that may arrive late. Private to the matcher.
  *

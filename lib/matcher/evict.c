@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Keeps the matcher under its memory cap, by folding objects into their stacks' totals.
  *

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * A source may learn a stack's slab cache only after its first objects. Those stay under the stack
  * that they came with, and each profile gets a twin of it that has the right cache.

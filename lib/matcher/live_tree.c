@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The tree of live objects, the cache in front of it, and the pool that their nodes come from. */
 #include "live_tree.h"
 

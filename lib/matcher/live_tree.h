@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Live objects, keyed by (address space, address). Private to the matcher.
  *

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The matcher pairs allocations with frees, and keeps running totals for each stack.
  *

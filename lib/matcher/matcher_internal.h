@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Internals of the matcher, for the files of this folder. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Builds profiles from the matcher, without changing what it knows.
  *

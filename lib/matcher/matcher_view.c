@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The live view: statistics, walks and searches that read the matcher's objects as they are now. */
 #include "matcher_internal.h"
 

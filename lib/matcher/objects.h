@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The birth and the death of an object, whatever kind of space it is in. Private to the matcher. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Heap blocks from before the run. Counting by size class begins with the first sign of one, so a
  * launched program does not pay for it.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Pages and mappings are ranges: they never overlap, and a free may cut one. They skip the cache.
  */

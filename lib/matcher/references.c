@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * With ORIGIN_REFS, an address holds an object for each reference, and a free drops the newest.
  * Gets and puts usually nest, so those that stay are the likeliest to have been forgotten.

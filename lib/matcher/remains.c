@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Folds the objects of ended processes into remains: one sum for all that a profile would put into
  * the same row and under the same thread name. Totals, counts and histories do not change.

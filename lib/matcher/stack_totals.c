@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The totals of stacks and call sites. */
 #include "stack_totals.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Running totals for each stack and each call site, and what they were at one chosen moment.
  * Private to the matcher.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Walks the calls of a stack, and finds each a name that is the same in every run. */
 #include "calls.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* A named stack as a list of calls, in which an inlined call counts like any other. */
 #pragma once
 

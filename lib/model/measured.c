@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Keeps what concerns the run as a whole, and drops all that is about live objects. */
 #include "measured.h"
 

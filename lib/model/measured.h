@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* A profile as --measure shows it. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The life of a profile, and the order of its rows. */
 #include "profile.h"
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* What sets each kind of address space apart. */
 #include "space.h"
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The stack table. All but the stacks live in one arena. Everything is found through hash tables.
  */
 #include "stack.h"

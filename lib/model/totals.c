@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Adds up the rows of a finished profile, which lie together by space and by certainty. */
 #include "totals.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* What a profile adds up to. Each space has totals of its own, and they are never added. */
 #pragma once
 

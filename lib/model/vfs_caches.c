@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Recognises lookups by the functions of the VFS, so that it works for every file system. */
 #include "vfs_caches.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * A lookup fills the caches of dentries and inodes, and with them go objects of unreclaimable slab
  * caches: a security blob, a file system's handle. They are freed when the inode is reclaimed.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * A BPF program on a tracepoint runs before every perf event on it, whoever opened them. If it
  * returns 0, as those of bcc do, the sample is dropped and no loss is recorded. What a program

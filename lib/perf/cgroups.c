@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Finds the cgroups that a user names, in the hierarchy that perf events follow. */
 #include <fcntl.h>
 #include <fts.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Opens a ring for each CPU, as large as may be locked, and follows CPU hotplug. A dummy event owns
  * each ring, so rings outlive the threads that fill them.

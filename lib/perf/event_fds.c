@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Opens and closes the evsels of an event: one on each CPU, for each thread or cgroup of the
  * target.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Opens, starts and stops an evlist, and tracks the threads that its events follow. */
 #include <sched.h>
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Reads many perf events as one stream in time order, through one ring for each CPU.
  *

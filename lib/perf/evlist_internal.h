@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The internals of an evlist, for the files of this folder. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Wraps libperf, through its public API alone: its private layouts change with the kernel that it
  * was built from. That API gives no descriptor, so we find the one that has the event's id.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* One perf event, on one CPU. No other file calls libperf. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * To switch tasks quickly, the kernel swaps identical inherited events between relatives. A task
  * then stays in memory long after it has exited, which looks like a leak. And since a uprobe stays

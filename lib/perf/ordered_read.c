@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Reads the rings of an evlist in time order, and accounts for what they lose.
  *

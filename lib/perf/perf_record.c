@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The layouts of perf records, from perf_event_open(2). All are made of 8-byte words. */
 #include "perf_record.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Decodes the records of a perf ring. What comes out points into the record, and is in bounds. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The slow parts of reading a ring. */
 #include "ring.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Reads a perf ring in place. Only a record that wraps around the end is copied.
  *

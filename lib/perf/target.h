@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * A target says whose allocations count: some CPUs, and on them processes, threads, cgroups or
  * everybody.

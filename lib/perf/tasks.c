@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Follows forks, execs, renames, mappings and exits.
  *

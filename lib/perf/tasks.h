@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The threads and processes that an evlist has reported, as of the record being handled. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Makes and removes probes. Each run has a group of its own, named after its process. */
 #include "dynevent.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Makes kprobes and uprobes of our own in tracefs, and removes them at exit.
  *

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Finds or mounts tracefs, and reads its events. All access is relative to one descriptor. */
 #include "tracefs.h"
 

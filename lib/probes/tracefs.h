@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Uses tracefs, wherever it is mounted. If it is not, we mount it where no other process can see.
  */

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Defines uprobes, and works around what kernels get wrong about them. */
 #include "uprobe_define.h"
 

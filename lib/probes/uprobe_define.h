@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Provides what every user of uprobes needs, whatever it probes. */
 #pragma once
 

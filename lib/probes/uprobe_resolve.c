@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * A function of the user's may throw, or switch stacks, and either kills a thread whose return
  * address the kernel has swapped. So its return instructions are probed instead wherever they can

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Makes the probes behind uprobe: and uretprobe: events. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * A runtime puts a container's id into the name of its cgroup: alone under the cgroupfs driver, and
  * as in "docker-ID.scope" under that of systemd.

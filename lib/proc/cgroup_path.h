@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Tells from the path of a cgroup which systemd unit, container and Kubernetes pod it belongs to.
  * A path is as /proc/PID/cgroup gives it, and may start with "/.." if we have a cgroup namespace.

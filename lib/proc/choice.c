@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Matches one process against a choice. It reads only those files of /proc that the items need. */
 #include "choice.h"
 

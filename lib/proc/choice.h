@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * A choice says which running processes the user means, by their program, systemd unit, container
  * or cgroup. This file judges one process, and tells what to call it. The chooser finds them all.

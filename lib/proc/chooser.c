@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * A look lists /proc, and examines only the processes that are chosen, those that are new, and a
  * share of the others in turn. Of those, it mostly passes over the ones that have not run, since

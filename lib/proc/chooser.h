@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Finds the running processes that a choice means, again and again, and groups them into targets.
  *

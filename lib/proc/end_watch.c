@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The status of another's child is in /proc until it is reaped. After that, a pidfd has it from
  * Linux 6.15 on, and an older kernel announces it through the process connector.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Finds out how a process ends, although it need not be our child. The watch never touches the
  * process, and must be opened while that is alive.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The connector announces every fork, exec and exit of the machine. A filter on our socket keeps
  * the end of the process's first thread, and that of any other whose status is not 0, so a server

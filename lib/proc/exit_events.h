@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Has the kernel's process connector tell us the status with which one process ends. */
 #pragma once
 

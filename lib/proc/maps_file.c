@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The one parser of maps and smaps. It reads the whole file before it visits any entry. */
 #include "maps_file.h"
 

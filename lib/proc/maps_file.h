@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Reads /proc/PID/maps, and /proc/PID/smaps, which adds the memory that each mapping uses. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Reads the memory controller of either version of cgroups, where it is usually mounted. */
 #include "memory_room.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Tells how much more memory a process can have before the kernel kills for it. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Parses the lines of /proc/modules: "NAME SIZE REFERENCES USER,USER, STATE ADDRESS". */
 #include "module_list.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The kernel's modules, as /proc/modules lists them. */
 #pragma once
 

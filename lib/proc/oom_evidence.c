@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The OOM killer logs its victim's pid before that can end, and never leaves the line out. Where
  * the log is closed to us, a cgroup still counts its kills, but does not say whose they were.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Tells whether the SIGKILL that ended a process came from the OOM killer. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Parses the small files of /proc/PID. */
 #include "proc.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Reads what /proc tells of processes and threads. Any of them may be gone by the time we ask. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Looks at the threads of a process through /proc, before any of them is stopped. */
 #include <fcntl.h>
 #include <inttypes.h>

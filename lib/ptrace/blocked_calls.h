@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Keeps a stop from showing in the system calls that threads are blocked in.
  *

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The table of the calls that a stop disturbs, and what their arguments say. */
 #include "call_kinds.h"
 

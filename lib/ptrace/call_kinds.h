@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Tells what a system call does when its thread is stopped in it. */
 #pragma once
 

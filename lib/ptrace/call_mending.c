@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Sets up a stopped thread so that the system call that it was blocked in goes on. */
 #include <elf.h>
 #include <fcntl.h>

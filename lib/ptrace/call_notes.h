@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* What blocked_calls.c learns of a running thread, and call_mending.c uses once it has stopped. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The thread is sent to a system call instruction of ours, with a frame below its red zone. The
  * code behind that instruction adds up the result, takes the registers from the frame, and jumps

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Has a stopped thread finish its system call by another one, and return to the program as if from
  * the first. It needs nothing more from us. x86-64 only.

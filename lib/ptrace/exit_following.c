@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Follows processes with ptrace, so that the kernel holds each one once all its threads have ended.
  */

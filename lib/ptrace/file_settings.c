@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Borrows the descriptor for a moment, since /proc shows none of these settings. */
 #include "file_settings.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Reads the settings that say how long a socket or a terminal of another process blocks. */
 #pragma once
 

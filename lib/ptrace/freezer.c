@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Stops every thread of a process, at a moment that it will not notice or after its exec. */
 #include <pthread.h>
 #include <semaphore.h>

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Stops processes with ptrace, and lets them go on as if nothing had happened. However we end, the
  * kernel resumes them, and no signal is lost. A process that was stopped before stays stopped. A

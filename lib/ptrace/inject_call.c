@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The thread runs a stub, which we stop at the end of each system call. Past that point the stub
  * cleans up and returns to the program, with no stack, and no change to flags or vector registers.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Makes system calls in another process, on a thread that the freezer holds. x86-64 only.
  *

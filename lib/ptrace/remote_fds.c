@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Gives a process that makes calls for us copies of our descriptors, through a socket pair of its
  * own.

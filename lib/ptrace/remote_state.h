@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* What inject_call.c and remote_fds.c share. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * A signal frame is known by its shape, since a handler's stack may not be one that we can unwind.
  */

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Finds where the threads of a frozen process will go on: now, or once a signal handler returns. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* What ptrace tells of a single thread. All that depends on the processor is here. */
 #include "thread_regs.h"
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The ptrace state machine. Each stop of a thread is either kept, because its process is being
  * frozen or is about to end, or answered at once.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * What the files of the freezer share: the threads that are ours, and the steps that change them.
  */

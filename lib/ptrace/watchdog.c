@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The watchdog is a POSIX timer. The kernel sends its signal, and does so even while we are
  * stopped.

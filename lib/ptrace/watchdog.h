@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * A process that waits for us would wait for good if we got a SIGSTOP. While a watchdog is armed,
  * the kernel sends us a SIGCONT once in each period.

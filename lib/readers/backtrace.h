@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* One line of a backtrace, as SystemTap, the kernel and bcc print them. */
 #pragma once
 

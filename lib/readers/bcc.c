@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Reads the output of memleak, from bcc or libbpf-tools. Each interval lists afresh the largest
  * stacks that are outstanding, so only the last counts.

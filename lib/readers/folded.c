@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Reads folded stacks: "outermost;...;innermost COUNT", where the count is taken for bytes.
  *

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The table of other tools' formats, each with the command that gives folded stacks, if one does.
  */
 #include "foreign.h"

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Tells the files of leak tools that we do not read, so that the user learns what to do with one.
  */
 #pragma once

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * A definition may come before or after the ones that it names, so each is kept as its bytes, and
  * is made into a frame or a stack only when a sample needs it.

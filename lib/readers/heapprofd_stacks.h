@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The strings, mappings, frames and call stacks that a heapprofd trace refers to by id. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Reads /sys/kernel/debug/kmemleak. The kernel has scanned for pointers to these objects and
  * found none, so each is unreachable. It lists an object at every reading of the file: where

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Reads the log of Argonne's memlog: one line for each allocation or free.
  *

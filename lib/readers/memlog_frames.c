@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Parses "FILE (SYMBOL+0xOFFSET) [0xPC (0xRELATIVE)]".
  *

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The frames of a memlog record, with better names from the programs where those are at hand. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* A trace is one message with a repeated field of packets, so it can be read as a stream. */
 #include "perfetto.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The packets of a Perfetto trace, one at a time, those inside compressed ones included. */
 #pragma once
 

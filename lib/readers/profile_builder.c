@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Totals by stack, and within a stack by thread name. */
 #include "profile_builder.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Adds up what a file says of each stack into a profile. */
 #pragma once
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Every format that can be read, and the one way in to all of them. */
 #pragma once
 

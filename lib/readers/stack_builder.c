@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The stack builder of the readers. */
 #include "stack_builder.h"
 

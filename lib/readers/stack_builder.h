@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Builds stacks from the frames that another tool has printed, innermost first. */
 #pragma once
 

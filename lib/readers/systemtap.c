@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Reads the log of a SystemTap script that probes malloc() and free().
  *

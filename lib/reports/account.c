@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Decides whether the memory account matters, and words its parts and the way on from each. */
 #include "account.h"
 

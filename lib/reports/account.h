@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The memory account in words: how resident size changed, beside what traced blocks explain. */
 #pragma once
 

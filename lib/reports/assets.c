@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The assembler copies the assets into the program, so that it needs no files of its own. */
 #include "assets.h"
 

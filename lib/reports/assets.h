@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The files of lib/reports/assets, each ended by a NUL. */
 #pragma once
 

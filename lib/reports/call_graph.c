@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The call graph, in DOT. A node is a program counter. A stack counts once towards a node or an
  * edge, however often recursion brings it back. Uncertain objects are only named in the title.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The live objects, oldest first, as a table that a spreadsheet opens without running anything. */
 #include <inttypes.h>
 #include <string.h>

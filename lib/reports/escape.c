@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* One loop for every syntax, and a table of what each has to replace. */
 #include "escape.h"
 

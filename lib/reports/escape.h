@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Writes text from outside so that it stays text, whatever file it goes into. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Turns rows into paths, and writes those as folded text. */
 #include "folded_stacks.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * A profile's stacks as paths of names from the root, sorted so that equal starts lie together.
  * Where there are several spaces, each has a root frame. So have the uncertain objects.

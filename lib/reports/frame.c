@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Prints frames. Any part of an imported frame may be missing. */
 #include "frame.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Frames and stacks as text. They must have been named, by stack_name() or profile_finish(). */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Puts the outcome of a gate into words. */
 #include <inttypes.h>
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The gate as JUnit XML. Each program is a case. One failure has all of its stacks that failed the
  * gate, since Jenkins shows no second one. What belongs to no known program goes to a case that is

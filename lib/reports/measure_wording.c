@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* One table of words for each measure, and the sentences about lifetimes. */
 #include "measure_wording.h"
 

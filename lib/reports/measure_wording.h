@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The words for a profile that is ranked by churn, and not by what is live. */
 #pragma once
 

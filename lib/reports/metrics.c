@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Prometheus's text format. The number of series is bounded, and no label holds an address or a
  * line number, so a series goes on across restarts and rebuilds.

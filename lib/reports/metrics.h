@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* A profile as a textfile for Prometheus. Documentation/reports.md lists the metrics. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* One function for each note. A list that is too long for its note ends with "...". */
 #include "notes.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* What is known of a row beyond its size and verdict. The texts are from outside, and unescaped. */
 #pragma once
 

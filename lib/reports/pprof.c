@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * A heap profile in pprof's gzipped protobuf. Locations hold offsets within their modules rather
  * than addresses. Uncertain objects have sample types of their own, so inuse_space never has them.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Puts a profile as a whole into words: its moment, its title, and the limits of its evidence. */
 #include <inttypes.h>
 #include <signal.h>

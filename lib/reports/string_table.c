@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Texts are interned, so that everything is numbered by its address. */
 #include "string_table.h"
 

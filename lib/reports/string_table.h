@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Numbers pointers or texts from 0 up, for writers that check for a lack of memory only once. */
 #pragma once
 

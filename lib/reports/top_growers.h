@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The few lines that -i prints: what is live, and which stacks grow fastest. */
 #pragma once
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The views of a finished profile. Each is a function of its arguments, with a deterministic
  * order. Each returns 0 or -ENOMEM, and leaves write errors in the stream.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Puts numbers, verdicts and uncertainties into words. */
 #include "wording.h"
 

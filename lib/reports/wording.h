@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The words that every view shares. Only caveats and sides hold text from outside. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Nearly all words are no pointers, so a scan's time goes into rejecting them. A bitmap of 16 MB
  * zones does that without a search. Vector code first compares two bytes of many words at once: a

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Picks the words that may point into some ranges of addresses, at a small cost for each byte. */
 #pragma once
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The blocks that a scan judges, and the groups that they are counted in. */
 #pragma once
 

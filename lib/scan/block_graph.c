@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The graph is built in one sweep over memory, in pieces that may span several small blocks. */
 #include "block_graph.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The pointers between blocks, as lists of indexes. To follow pointers through memory takes three
  * cache misses in a row for each. So the blocks are read once, in order of address, and both

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* A cluster has about as many buckets as blocks, so a search within a bucket is short. */
 #include "block_index.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Finds the block at an address, in about two reads of memory. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Turns the paths that a search has found into events. */
 #include "holders.h"
 #include "sources/pump.h"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Objects with the same root and the same groups on the way share a node of the tree. */
 #include "holder_tree.h"
 

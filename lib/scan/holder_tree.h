@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The tree of paths that a search for holders builds, and what is made of it afterwards. */
 #pragma once
 

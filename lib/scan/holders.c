@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * A breadth-first search. Instead of a parent, each object that it finds gets a node in a tree of
  * paths. So the totals of every path are ready when the search ends.

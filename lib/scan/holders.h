@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Names what holds each group of blocks: a root, and the shortest path from it.
  *

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * An inspector looks into the memory of a run's targets, and delivers what it learns as events.
  * The kernel's scans for pointers. The heap's finds the blocks that runtimes keep, and may also

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Conservative marking. A block is pushed once, when it is first reached. In a heap of small blocks
  * the time goes into cache misses, so pointers are collected and then looked up together. The

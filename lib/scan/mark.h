@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Conservative marking: which blocks can be reached from the roots?
  *

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Interns texts. */
 #include "text_set.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The texts of labels and roots. Equal texts get equal addresses, by which they are compared. */
 #pragma once
 

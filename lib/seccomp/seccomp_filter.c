@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Runs classic BPF on values that may be unknown. A jump that depends on one is followed both ways.
  * The program may come from a process that has yet to show it to the kernel, so it is not trusted.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Tells whether a seccomp filter lets a system call through, without making the call. It is linked
  * into the agents too, so it allocates nothing.

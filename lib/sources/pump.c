@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Drains a source, at once or while the tracing thread waits for something else. */
 #include "pump.h"
 

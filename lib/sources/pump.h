@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Moves the events of a source into a sink. Whoever has long work to do on the tracing thread does
  * it through the pump, since a full ring would stall the target, or lose its events.

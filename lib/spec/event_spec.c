@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Parses event lists. Quotes and parentheses protect the separators "/" and ",". */
 #include "event_spec.h"
 

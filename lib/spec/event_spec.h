@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Parses the event syntax: SOURCE[/FILTER/ATTR/ATTR/.../], in lists joined by commas. This is the
  * syntax alone. Whether an event or a field exists is for the kernel to say.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * C expressions over an event's fields are compiled once, and evaluated for every event.
  *

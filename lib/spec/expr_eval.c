@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Evaluates a compiled expression. The parser has checked the types and bounded the height. */
 #include <fnmatch.h>
 #include <stdio.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Compiles an expression by precedence climbing. Every function returns a node, or NULL with the
  * failure left in the parser.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The parser compiles an expression to this tree, and the evaluator walks it. */
 #pragma once
 

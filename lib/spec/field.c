@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Takes fields from libtraceevent's view of a format. */
 #include "field.h"
 

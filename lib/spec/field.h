@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Reads the fields of a tracepoint's raw record, where its format file places them. Every read is
  * bounded.

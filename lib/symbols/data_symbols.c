@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Symbols come from libelf alone, since DWARF is slow to load and only a member's name needs it. */
 #include "data_symbols.h"
 

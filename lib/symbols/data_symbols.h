@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Lists the variables of one mapped file. Addresses are the file's own. It is for one thread at a
  * time.

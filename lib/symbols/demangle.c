@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Demangles names with libiberty. A mangled name may refer back to its own parts, so that 300 bytes
  * give gigabytes. libiberty has no limit on its output, and only a jump out of its callback stops

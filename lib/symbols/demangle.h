@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Gives C++ and Rust names as their authors wrote them. */
 #pragma once
 

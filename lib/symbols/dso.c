@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Opens the files that processes have mapped. A path may lead to another file by the time we
  * follow it, or in our mount namespace, so what is opened must prove to be what was mapped.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * This is the inside of struct dsos, for the files of this folder. Others include mappings.h.
  *

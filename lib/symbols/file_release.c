@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* A file is closed only once all of its frames have their names, so that none depends on it. */
 #include "file_release.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Gives back what a long run no longer needs of its files: the symbols and DWARF that no new frame
  * has asked for, and the descriptors of files that no process has mapped. Frames keep their names,

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Finds the list as a debugger does: from the auxiliary vector to DT_DEBUG, and on to r_debug. */
 #include "load_names.h"
 

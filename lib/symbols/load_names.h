@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Reads the dynamic loader's list of libraries, which has the paths by which they were asked for.
  */

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Keeps the executable ranges of a process, sorted and never overlapping.
  *

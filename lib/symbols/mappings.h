@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Tracks the code that one process has mapped, as of the event being handled.
  *

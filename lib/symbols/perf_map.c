@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Finds the perf map of a process, and decides whether to believe it. Anyone may write to /tmp, so
  * it must be a plain file of the process's user or of root, written while the process lived.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Names the code that one process has compiled at run time, from its /tmp/perf-PID.map. This is for
  * the files of this folder.

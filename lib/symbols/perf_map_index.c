@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Parses perf maps. A line is read again when its name is wanted, and must still say the same. */
 #include "perf_map_index.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Indexes a perf map, which has the lines "START SIZE NAME" in which a runtime lists the code that
  * it has compiled. The text may be anything, and may change at any time.

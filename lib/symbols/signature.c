@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Reads a function's return type and parameters. */
 #include "signature.h"
 

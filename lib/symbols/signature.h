@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Reads types from DWARF, and tells what they say about a function. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Finds source lines. libdw's own look-ups need .debug_aranges, which clang leaves out, and walk a
  * whole unit for each address. So units are indexed here by their ranges, and the functions of a

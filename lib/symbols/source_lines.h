@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Finds an address's source line and the calls that were inlined there, by DWARF. */
 #pragma once
 

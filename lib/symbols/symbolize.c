@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Names frames through libdwfl, which merges the symbol tables of a file and its debug file, and
  * relocates kernel modules. Its look-up by address is linear, so the functions are sorted here.

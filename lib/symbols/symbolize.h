@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Reads the symbols and DWARF of one ELF file, for the thread that names frames. */
 #pragma once
 

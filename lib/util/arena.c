@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* This is a bump allocator over a list of blocks. */
 #include "arena.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * An arena is memory that never moves, and is freed all at once. Every function returns NULL on
  * failure.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Grows arrays, and allocates large ones. */
 #include "array.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The owner of a growing array keeps it as a pointer, a count and a capacity. */
 #pragma once
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* These are the few helpers that every part uses. */
 #pragma once
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Reads clocks. Time is always in nanoseconds. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Formats error messages and notes. */
 #include "error.h"
 

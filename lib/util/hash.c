@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Hashes bytes with xxHash. */
 #include "hash.h"
 

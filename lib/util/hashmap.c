@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The tables use open addressing with linear probing. A table is at most half full, and has no
  * tombstones.

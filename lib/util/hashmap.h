@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * A hash table of pointers, which are never NULL and which it does not own. A zeroed table is
  * empty. Use one either with hashmap_find() and hashmap_add(), or with the hashmap_get() family.

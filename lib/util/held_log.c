@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Keeps copies of messages. One for which there is no room is passed on at once, and never lost. */
 #include "held_log.h"
 

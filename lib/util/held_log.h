@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* A log that holds its messages back, until it is known whether they matter. */
 #pragma once
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Numbers things in the order of their first use, as a file that lists them once needs. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Allocates and frees the tree of a merge. */
 #include "merge.h"
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Writes files by rename. */
 #include "outfile.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * These files appear whole or not at all. Each is written under a temporary name, then renamed.
  *

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Builds and searches lists of address ranges. */
 #include "range.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Ranges of addresses, and lists of them. */
 #pragma once
 

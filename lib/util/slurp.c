@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Reads files whole, without trusting their stated size. */
 #include "slurp.h"
 

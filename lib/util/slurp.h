@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Reads small files whole, those of /proc, /sys and tracefs above all. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Compares, trims and escapes untrusted text, and guesses at typos. */
 #include "str.h"
 

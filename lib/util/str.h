@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Handles text that came from outside: names of threads, files and functions, or a user's typo. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Parses and formats numbers, sizes and times. */
 #include "units.h"
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Matches piece by piece. The leftmost place for a piece leaves most room, so none is retried. */
 #include "wildcard.h"
 

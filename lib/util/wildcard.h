@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Matches the patterns of LeakSanitizer's suppressions. */
 #pragma once
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The commands of the program. Every monitor is one too, by way of run/run.c. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Writes to stderr. The status line leaves the cursor at its start, so whatever is printed next,
  * by us or by the launched command, overwrites it rather than trailing after it.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* All that goes to stderr: messages, and the status line beneath them. Any thread may speak. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Lays the help out: the usage, the options by group, examples, and the exit statuses. */
 #include "help.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The text of --help. It comes from the tables of options, and from each command's own words. */
 #pragma once
 

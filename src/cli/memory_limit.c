@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The memory cap: the user's, or a quarter of what this process can have. */
 #include "memory_limit.h"
 

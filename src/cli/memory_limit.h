@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* How much memory we may use, and how it is shared out. */
 #pragma once
 

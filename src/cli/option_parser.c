@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The command-line parser: getopt_long(), driven by tables. */
 #include "option_parser.h"
 

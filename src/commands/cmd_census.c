@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* "perf-prof census": what is in a process, a core file or the kernel now, with no tracing. */
 #include "commands.h"
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* What the scripts in src/package ask for, as "perf-prof --complete WORD...". */
 #include "cmd_complete.h"
 

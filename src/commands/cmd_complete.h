@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Shell completion, answered from the same tables that parse the command line. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* "perf-prof diff": shows what has grown and shrunk between two captures. */
 #include "commands.h"
 

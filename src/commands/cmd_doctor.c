@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The doctor command: tries what tracing needs, and says how to fix what is missing. */
 #include "commands.h"
 

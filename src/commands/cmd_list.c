@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The list command: the tracepoints of the running kernel. */
 #include "commands.h"
 

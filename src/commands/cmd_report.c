@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* "perf-prof report": shows one capture, or the sum of several. */
 #include "commands.h"
 

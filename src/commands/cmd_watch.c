@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* "perf-prof watch": a service that keeps sampling the chosen servers, and serves the results. */
 #include <stdlib.h>
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The table of commands. */
 #include "commands.h"
 

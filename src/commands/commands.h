@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The commands that are not monitors. */
 #pragma once
 

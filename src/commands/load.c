@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Opens a capture, and gives a log of events a matcher to feed.
  *

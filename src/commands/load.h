@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* From files to profiles, for the commands that read captures instead of tracing. */
 #pragma once
 

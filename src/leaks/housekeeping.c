@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Stacks and files are released only while the worker is idle, since a job may be using them. */
 #include "housekeeping.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Keeps our own memory flat over a long run, by giving back what no later report needs. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Feeds the matcher and the recorder, and makes the final report. */
 #include "leaks.h"
 

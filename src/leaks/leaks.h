@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The consumer of kmemleak and heap: the matcher, with its reports and its gate. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The account is the latest measurement of all running targets, less the first measurement of
  * those that are older than the run. When none runs any more, the last account stands.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Sets the change in the targets' resident size beside what traced blocks explain. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Schedules the tasks that recur. At most one job of each task is with the
  * worker, so a slow disk or a storm of signals delays a task, and never piles up profiles.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * What a run does over time: snapshots, the top growers, metrics and the recording.
  * The tracing thread only takes profiles. The worker names, formats and writes them.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Hands batches of events to the worker. The tracing thread never waits for the disk: when too
  * many batches are waiting, events are left out, and the recording holds a gap in their place.

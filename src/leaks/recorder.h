@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* --record: takes events on the tracing thread, and has the worker write them. */
 #pragma once
 

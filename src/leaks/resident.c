@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Sorts the mappings of /proc/PID/smaps. */
 #include "resident.h"
 

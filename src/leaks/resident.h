@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The resident size of a process, by kind of mapping. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Names, writes and prunes snapshots. It removes only files that this run wrote, never its first,
  * and only once a newer one is safely on disk.

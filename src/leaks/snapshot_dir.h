@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The folder that a run keeps its snapshots in. After snapshot_dir_open(), only the worker uses it.
  */

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The status line, the statistics and early reports. */
 #include "status.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* What a run prints before its final report. Nothing here waits for stdout. */
 #pragma once
 

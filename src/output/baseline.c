@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Reads a baseline: a snapshot, or any other capture that holds a profile ready-made. */
 #include "baseline.h"
 

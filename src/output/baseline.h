@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The snapshot of --baseline. Its stack table is its own, and takes nothing from the run's. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The options of the gate, and what it says on stderr. analysis/judgement.c has its rules. */
 #include "gate.h"
 

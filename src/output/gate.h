@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The gate: turns a profile into an exit status, for scripts and CI. */
 #pragma once
 

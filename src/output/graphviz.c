@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Runs dot with no shell. It reads and writes files in memory, so it never sees a user's path. */
 #include "graphviz.h"
 

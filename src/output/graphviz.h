@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Call graphs in the format that a file's name asks for: DOT, or a picture that Graphviz draws. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * A pattern matches any part of a name, so "leak:tr", which was meant for a program, also hides all
  * that comes from strdup(). Such a line gives itself away by matching in several files of code.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Finds the lines of a suppression file that match in more than one program or library. */
 #pragma once
 

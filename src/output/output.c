@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Checks what the user wants to see against the evidence, and writes it. */
 #include "output.h"
 

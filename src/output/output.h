@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * From a profile to what the user asked for: suppressions, the text report, files, and the gate.
  * Every command that reports goes through here, so an option means the same in all of them.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Compares each new path with all before it. Any number may read a file that nobody writes. */
 #include "path_conflicts.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The files that a command reads and writes, so that no output takes the place of another file. */
 #pragma once
 

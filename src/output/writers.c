@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The table of output files. A new format is one line in it, and one option. */
 #include "writers.h"
 

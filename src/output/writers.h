@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Where reports go: the text's stream, and the files of the Files options. */
 #pragma once
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 # Prometheus's alert rules for "perf-prof watch". Name this file under rule_files.
 groups:
   - name: perf-prof

@@ -1,4 +1,5 @@
 #!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
 # bash completion for perf-prof, which itself knows the answers.
 # shellcheck disable=SC2034
 

@@ -1,4 +1,5 @@
 #compdef perf-prof
+# SPDX-License-Identifier: GPL-2.0
 # zsh completion for perf-prof, which itself knows the answers.
 
 local -a answer

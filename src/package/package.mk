@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 # Installing and packaging.
 
 VERSION := $(shell sed -n 's/^\#define VERSION "\(.*\)"/\1/p' include/version.h)

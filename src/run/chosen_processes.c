@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Takes one look with the chooser, and words its result. */
 #include "chosen_processes.h"
 

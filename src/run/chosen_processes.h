@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Resolves a choice once, for the commands that look at what is running now. */
 #pragma once
 

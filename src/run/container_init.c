@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The init is a process of its own, so that the command also outlives a tracer that is killed. */
 #include "container_init.h"
 

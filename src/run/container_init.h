@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * When the first process of a container ends, the kernel kills all the others. So if that is us, or
  * a small init that ends when we do, we leave a process behind that does an init's work: it passes

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The soft limit on descriptors is low for the sake of select(), which we never call. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* A batch holds copies of events, each followed by its payload. */
 #include "event_log.h"
 

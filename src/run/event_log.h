@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Prints events on the worker. If that falls too far behind, events are left out and counted. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The one run loop sleeps on the source, the signals and the nearest deadline. */
 #include <poll.h>
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Looks at the memory that is left, a few times a second unless there is plenty. */
 #include "memory_guard.h"
 

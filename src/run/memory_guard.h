@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Keeps our own memory from getting a target killed, where the two of us share a limit: in one
  * cgroup, as in a container, or on a machine that is nearly full.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The options are those of the original perf-prof, so that old scripts keep working. */
 #include "perf_source.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Gives monitors that trace kernel events their source, and the options for targets and rings. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * This is the command behind every monitor. It checks, starts tracing, runs the loop and reports.
  * Whatever can be refused is refused before the target is touched.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* A run holds all that the framework does for one monitor. It belongs to the tracing thread. */
 #pragma once
 

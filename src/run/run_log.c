@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* A warning may come in the middle of an event, or from the worker, so its event comes later. */
 #include "run_log.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Prints a run's notes and warnings. Any thread may speak, and none waits for stderr while tracing
  * goes on. A warning of a blind spot also becomes an event, so that reports and files have it.

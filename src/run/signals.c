@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Turns signals into requests, through signalfd. */
 #include "signals.h"
 

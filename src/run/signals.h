@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Delivers the signals that a run listens to through a descriptor, which the run closes. */
 #pragma once
 

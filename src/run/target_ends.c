@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* A target's name is read at the start, since nothing is left to read at its end. */
 #include "target_ends.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Watches the launched command, or the processes that the user has named, for how each ends. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Keeps a queue of jobs, and runs them on a thread. A job stays in the queue while it runs. */
 #include "worker.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The one background thread names frames and writes reports while tracing goes on.
  * Jobs run in order. Until worker_finish(), no other thread may name a frame.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Launches the command. One socket does the talking: a byte from us lets the child go, and the
  * child answers with an errno if its exec fails, or else with the close that the exec brings.

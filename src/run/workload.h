@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The launched command is forked and held, so that tracing is on before its exec. Once it has been
  * let go, we never signal it: if the run ends first, the command runs on without us.

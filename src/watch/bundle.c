@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* A bundle starts with the place of each document. */
 #include "bundle.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * A bundle holds the documents that show one profile. It is a sealed file in memory, so a tracer
  * hands it on as a descriptor, and never waits for whoever reads it.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* A channel is a pair of sockets. Each message starts with a byte for each of its descriptors. */
 #include "channel.h"
 

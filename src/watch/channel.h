@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * A channel joins the supervisor to one of its children. It carries messages of a fixed size, each
  * with up to two descriptors. Neither end ever waits.

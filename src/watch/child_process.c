@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The supervisor has one thread, so a child may do anything after the fork. */
 #include "child_process.h"
 

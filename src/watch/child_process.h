@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Forks the children of the supervisor. They run no other program, so they share its pages. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* A name that had to be changed ends with a hash of the name that was given. */
 #include "served_name.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* A target's name comes from outside. These make it safe for a label, a folder and a URL. */
 #pragma once
 

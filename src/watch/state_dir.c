@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* We may be root, so below the state folder no link is followed, and only our own files go. */
 #include "state_dir.h"
 

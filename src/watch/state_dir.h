@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The state folder has a folder for each target, which holds a bounded set of its snapshots. An old
  * snapshot goes only once a newer one is safely on disk. All that is known of them is in their

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * What the processes of the service tell each other. A tracer sends bulletins to the supervisor,
  * which sends notices to the HTTP process. The supervisor does not listen to that process, so no

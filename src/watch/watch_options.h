@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The options of "perf-prof watch", apart from those that choose processes. */
 #pragma once
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The cross build: its unit tests under qemu-user, and its monitors on Debian's arm64 kernel."""
 import re
 import shutil

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """A census beside a plain copy of the same heap, and at ten times the size."""
 import json
 import os

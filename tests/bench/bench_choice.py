@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """What it costs to look for targets among thousands of processes."""
 import time
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """What counting for --measure adds to a launched loop, in instructions.
 
 PEER may name an earlier perf-prof to compare with, beside its library. Otherwise that is this one

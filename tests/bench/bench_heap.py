@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """What the preload engine costs a program, beside heaptrack."""
 import functools
 import os

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """What plain heap -p, which injects, costs a saturated redis, beside heaptrack -p.
 
 Each contender has a server of its own, and they take turns at short bursts of load, so that a

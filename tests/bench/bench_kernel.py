@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """What tracing the kernel costs the workload and us, beside the null reader and perf."""
 import os
 import re

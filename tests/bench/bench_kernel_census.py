@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """A census of the kernel beside a plain read, and with ten times the objects, in the guests."""
 import re
 import subprocess

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """What kmemleak costs with and without --sample, in guests that count instructions."""
 import os
 import subprocess

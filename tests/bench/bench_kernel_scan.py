@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """A pass over the kernel beside a plain read of as many bytes, in the guests."""
 import re
 import subprocess

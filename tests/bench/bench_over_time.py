@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """What verdicts and recordings cost."""
 import json
 import os

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The matcher, the report and the merge, each by itself."""
 import subprocess
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Reading a large SystemTap log, against counting its lines."""
 import os
 import random

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """A scan's pause, its marking and its search for holders, beside a plain read of the heap."""
 import os
 import re

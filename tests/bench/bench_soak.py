@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Whether our own memory stays level through ten minutes of churn, forks included."""
 import time
 

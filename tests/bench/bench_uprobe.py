@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """What the uprobe engine costs a program, beside plain entry and return probes."""
 import json
 import os

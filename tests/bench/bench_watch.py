@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """What the service costs a saturated redis, what 50 idle targets cost it, and its memory over time.
 
 SOAK_SECONDS sets the length of the last part, and PARTS picks some of redis, idle and soak.

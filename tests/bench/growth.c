@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Prints the CPU nanoseconds of a birth and a death in the history, and of judging one stack. */
 #include "growth/growth.h"
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The baseline for the cost of tracing: has the kernel write kmalloc samples with stacks, and
  * kfree samples, on every CPU while a command runs, and discards them unread.

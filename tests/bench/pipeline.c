@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Times one part of the pipeline by itself, and prints nanoseconds of CPU time for each step.
  *

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The yardstick for uprobes: a probe on the first instruction of malloc() and of free(), and a
  * return probe on malloc(), each an event of its own. Samples are taken as we take them, and

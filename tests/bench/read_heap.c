@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* read_heap PID: the nanoseconds that process_vm_readv() takes for [heap], into a warm buffer. */
 #include <inttypes.h>
 #include <stdio.h>

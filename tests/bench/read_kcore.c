@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Reads that many bytes of the kernel's own pages through /proc/kcore, and prints the nanoseconds
  * that it took. Free pages would not do: a guest's that were never used are all one page of its

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Runs the benchmarks: each bench_NAME.py here has a main() that prints its ratios."""
 import importlib
 import sys

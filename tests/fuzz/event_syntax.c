@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Fuzzes the parser of event lists. */
 #include <stdlib.h>
 #include <string.h>

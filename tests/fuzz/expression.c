@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Fuzzes the expression compiler, and runs what compiles on a good record and on a random one. */
 #include <stdlib.h>
 

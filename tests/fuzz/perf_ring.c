@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Fuzzes the decoding of a perf ring. The first byte chooses the layout of its samples. */
 #include "support/fake_rings.h"
 #include "util/base.h"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The tracer's side of the preload rings, which a target may have filled with anything. */
 #include <stdlib.h>
 #include <string.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Fuzzes the reader of core files, and the finders of blocks that then read the image. */
 #include <assert.h>
 #include <stdio.h>

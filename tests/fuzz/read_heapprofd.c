@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Fuzzes the heapprofd reader. */
 #include "readers/readers.h"
 #include "support/fuzz_reader.h"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Fuzzes the index of perf maps: as a file that grows, is rewritten, and changes behind its back.
  */
 #include <stdlib.h>

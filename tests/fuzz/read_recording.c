@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Recordings. No mutation gets past a checksum, so an input is also taken as a list of contents,
  * each with a byte for its kind and two for its size, and wrapped in sound blocks.

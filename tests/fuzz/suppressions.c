@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Fuzzes the reader of suppression files, and matches what it read against itself. */
 #include <stdlib.h>
 

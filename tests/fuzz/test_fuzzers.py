@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Runs each fuzz target briefly, with a fixed seed, starting from tests/fuzz/seeds/TARGET."""
 import os
 import subprocess

@@ -1,4 +1,5 @@
 #!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
 # Sourced by the scripts that unpack Debian's packages in the current folder, and install none.
 
 apt=(-qq -o APT::Sandbox::User="$(id -un)")

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """census --kernel on a kernel with known losses.
 
 These tests have a guest to themselves, and run in order: the first ones need a kernel that has lost

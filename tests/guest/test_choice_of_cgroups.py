@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """--unit, --container and --cgroups, on cgroups that are named as systemd and the runtimes do."""
 import json
 from pathlib import Path

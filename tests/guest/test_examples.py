@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The examples of the README and the manual page that need a scan of the kernel, or kprobes."""
 import pytest
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """A census of the kernel's core file is that of the process. Only a guest may set core_pattern."""
 import os
 import random

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """What can only be tried where the kernel is ours to disturb."""
 import os
 from pathlib import Path

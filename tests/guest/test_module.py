@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """A real driver with known leaks, loaded after the tracer starts and removed before it ends."""
 import os
 import re

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Harm that takes a cgroup, or a kernel whose uprobes run the file's own instruction."""
 import contextlib
 import os

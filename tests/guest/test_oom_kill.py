@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The OOM killer is named only on evidence."""
 import json
 import signal

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """kmemleak --sample, on a module whose megabytes have a known fate."""
 import ctypes
 import json

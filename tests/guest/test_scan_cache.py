@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """kmemleak --scan judges only the caches that --cache has chosen."""
 import subprocess
 

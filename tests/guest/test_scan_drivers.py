@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The gate of kmemleak --scan on the kernel's own code: clean, and with one free deleted."""
 import re
 import subprocess

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """kmemleak --scan on modules whose every object has a known fate."""
 import os
 import signal

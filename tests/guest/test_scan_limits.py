@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """What kmemleak --scan does when it cannot read the kernel, or knows only part of it."""
 from pathlib import Path
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The README's gate on what drivers lose most: sk_buffs, pages, workers' objects and references."""
 import re
 import subprocess

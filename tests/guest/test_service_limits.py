@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The service at a cgroup's limit, on a full disk, and on the kernel."""
 import gzip
 import re

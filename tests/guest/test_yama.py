@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """A scan without privilege under each setting of Yama."""
 from pathlib import Path
 

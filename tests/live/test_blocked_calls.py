@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """A system call that a thread is blocked in goes on through our pauses as if there were none."""
 import re
 import select

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """A census of a live process: its account, its holders, its verdicts, and the limits it keeps."""
 import re
 import signal

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """A census of gcore's core file is that of the process. The kernel's are in tests/guest."""
 import gzip
 import os

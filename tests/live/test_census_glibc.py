@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """A census finds just the blocks that glibc's malloc has handed out, and agrees with its totals."""
 import json
 import os

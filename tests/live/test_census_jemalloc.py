@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """A census of jemalloc's heap agrees with jemalloc's own totals, and with planted counts."""
 import json
 import os

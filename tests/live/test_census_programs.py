@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Real programs under load are never accused, and what is made to leak in them is found."""
 import os
 import shutil

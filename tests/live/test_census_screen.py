@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """What a user sees of the census of a live server, and what must stay out of it."""
 import gzip
 import re

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """--name, --unit, --container and --cgroups, for heap and census."""
 import json
 import os

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Where a command could destroy a file, hang, or pass a gate that it has no evidence for."""
 import fcntl
 import os

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """How the target ended."""
 import json
 import signal

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Each fault ends in a right report or a clear message, and leaves no harm and no probe behind."""
 import os
 import re

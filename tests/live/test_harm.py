@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Ways in which a tracer could crash a program, stall it, or change how it ends."""
 import os
 import re

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """What every engine of the heap monitor must get right about allocations."""
 import json
 import mmap

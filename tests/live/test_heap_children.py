@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The preload engine follows a command's descendants, or names them, and never harms them."""
 import errno
 import os

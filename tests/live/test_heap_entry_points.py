@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The preload engine sees every way into an allocator, or says that it cannot."""
 import os
 import re

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """What is peculiar to the preload engine."""
 import math
 import os

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Real programs behave under the preload engine as they do without it, and valgrind agrees."""
 import json
 import os

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Stacks and their names, with every engine."""
 import re
 import shutil

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The preloaded library's unwinder gives the stacks that libgcc's does."""
 import subprocess
 

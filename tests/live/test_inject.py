@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """What only the inject engine does, and what it must never do to a process."""
 import json
 import os

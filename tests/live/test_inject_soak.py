@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Attaches again and again, and kills or stops half of the tracers at a random step of their work.
 
 INJECT_SOAK is the number of attaches over all targets (200), and INJECT_SEED picks other steps.

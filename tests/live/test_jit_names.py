@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Names of code that no file holds: compiled at run time, or moved to large pages."""
 import functools
 import os

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The account of the kernel's RAM: on this kernel, and on the files of other kernels."""
 import json
 import os

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """kmemleak --cache traces some slab caches, and no others."""
 import collections
 import json

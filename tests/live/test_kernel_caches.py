@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """From a slab cache to its stacks, and frees that come late or unseen."""
 import collections
 import json

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Reference counts and file descriptors in the kernel, by the recipes of kernel-growth.md."""
 import re
 from pathlib import Path

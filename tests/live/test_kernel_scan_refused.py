@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """A kernel that we may not read, or that has no /proc/kcore, is not traced in vain."""
 import os
 from pathlib import Path

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The kmemleak monitor on the running kernel, with planted objects."""
 import os
 import re

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The gate around a test suite: the system's tools and --skip leave processes out."""
 import json
 import os

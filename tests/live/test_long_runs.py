@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """A tracer that is left on: its own memory and files, its sleep, and blind spots that end."""
 import json
 import os

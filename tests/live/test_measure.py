@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """--measure on live runs, and on the files that they write."""
 import gzip
 import json

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Growth that traced blocks do not explain is told, by kind of mapping."""
 import json
 import re

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Each cause of missing evidence leaves the gate unsettled, and is named live and on replay."""
 import json
 import os

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """A mistake gets one message that points at it and offers what exists, before any tracing."""
 import os
 from pathlib import Path

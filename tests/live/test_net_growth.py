@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Growth is net growth; idle time is no evidence; growth in no stack is a finding."""
 import json
 import re

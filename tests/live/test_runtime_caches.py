@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The caches of libc, libstdc++ and Rust fail no gate, and what they hand out is the user's."""
 import shutil
 import signal

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """kmemleak --sample where it cannot work. A seccomp filter keeps each run from loading BPF."""
 import errno
 from pathlib import Path

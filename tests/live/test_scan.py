@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """heap --scan finds what is lost, accuses nothing else, and leaves the target as it was."""
 import json
 import os

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The gate beside LeakSanitizer, on generated programs. LEAK_SEED picks other programs."""
 import os
 import subprocess

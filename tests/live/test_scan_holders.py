@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """`held by:` names the root of each stack's reachable blocks, and the path from it."""
 import re
 import subprocess

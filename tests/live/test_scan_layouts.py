@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """A scan reads a layout only where it is present, and says when leaks may be hidden from it."""
 import ctypes
 import os

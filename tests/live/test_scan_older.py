@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """An attached scan knows the blocks that are older than the trace, and keeps to its limits."""
 import re
 from pathlib import Path

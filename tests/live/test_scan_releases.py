@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The heap's cases, launched and attached, on the libraries of other Debian releases."""
 import shutil
 import subprocess

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """What a scan gets from the agent and the matcher: cleared blocks, ignored ones, and holders."""
 import subprocess
 

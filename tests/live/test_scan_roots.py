@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """What keeps a block alive and what does not; and which blocks are the runtime's own."""
 import re
 import shutil

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The scan that nobody has asked for pauses little, and its failure is only a remark."""
 import os
 import signal

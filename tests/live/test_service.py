@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The service finds its targets, keeps a tracer for each, and leaves their snapshots on disk."""
 import gzip
 import json

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The service works with the programs that operators use: Prometheus, pprof and systemd."""
 import json
 import re

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The service's HTTP process has no rights, keeps names as text, and outlasts bad clients."""
 import html
 import json

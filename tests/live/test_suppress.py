@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Suppressions hide what they hide under LeakSanitizer and under valgrind."""
 import functools
 import os

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The trace monitor prints every event of its target, in order."""
 import re
 import subprocess

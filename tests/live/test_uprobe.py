@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """What only the uprobe engine does: attach, find a linked-in allocator, and leave no trace."""
 import fcntl
 import json

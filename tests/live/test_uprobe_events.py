@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """uprobe: and uretprobe: events in kmemleak, on a program's own pool."""
 import shutil
 import subprocess

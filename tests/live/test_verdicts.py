@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Verdicts on real programs with a planted answer: the heap, kernel objects and redis."""
 import re
 import subprocess

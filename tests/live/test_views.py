@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The views and the gate on a running program, whose leaks are planted."""
 import csv
 import os

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """What a run does over time: snapshots, -i, --metrics and --record."""
 import json
 import os

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """--write-suppressions, and the warning about a line that matches too widely."""
 import re
 import shutil

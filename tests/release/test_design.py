@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The rules of Documentation/design.md that can be checked."""
 import collections
 import re
@@ -85,3 +86,13 @@ def test_nothing_under_lib_prints_or_exits():
     assert "malloc" in needed.split()
     forbidden = {"stderr", "stdout", "printf", "puts", "perror", "exit", "abort"}
     assert not forbidden & set(needed.split())
+
+
+def test_each_source_file_names_its_licence():
+    sources = [path for folder in ["agent", "include", "lib", "monitors", "src", "tests"]
+               for path in (harness.ROOT / folder).rglob("*")
+               if path.suffix in (".c", ".h", ".cc", ".py", ".js", ".mk")
+               and "fixtures" not in path.parts and path.stat().st_size]
+    assert len(sources) > 1000
+    assert [path for path in sources
+            if "SPDX-License-Identifier: GPL-2.0" not in path.read_text()[:100]] == []

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Each command's help ends with examples and statuses, and offers only what the command takes."""
 import re
 import shlex

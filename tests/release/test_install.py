@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """What is installed and packaged works from outside the checkout."""
 import os
 import re

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The manual says what the program does: its examples run, and it has every option."""
 import re
 import shutil

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Each `text` block of the manual has the shape of what its command prints.
 
 Output that depends on timing or on a guest is printed from a snapshot. fixtures/manual/planted.json

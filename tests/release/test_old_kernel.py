@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The portable archive runs every preset on Debian 11's kernel, which is Linux 5.10."""
 import os
 import re

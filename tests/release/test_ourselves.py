@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """perf-prof passes its own gate."""
 import pytest
 

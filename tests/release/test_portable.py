@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The portable archive works where there is no compiler, no library, or only an old glibc."""
 import re
 import shutil

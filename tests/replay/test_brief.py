@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The brief style."""
 import os
 import pty

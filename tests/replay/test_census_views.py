@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The screen of a census, the difference of two, and every other view of them."""
 import gzip
 import json

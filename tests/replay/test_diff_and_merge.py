@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """`diff`, and `report` with several files."""
 import gzip
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The files that other tools open, checked by those tools."""
 import csv
 import os

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The files of tools that we do not read, as those tools write them."""
 import gzip
 import os

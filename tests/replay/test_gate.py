@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The gate's exit statuses, and the differences and merges that it can rest on."""
 from pathlib import Path
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Perfetto traces with heap dumps."""
 import zlib
 

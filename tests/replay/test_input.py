@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Files as people really hand them over: packed, piped, pasted, cut short, or something else."""
 import gzip
 import itertools

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The gate as JUnit XML."""
 from xml.etree import ElementTree
 

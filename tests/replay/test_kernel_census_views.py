@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The screen of a kernel's census, the difference of two, and every other view of them."""
 import gzip
 import json

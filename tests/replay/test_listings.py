@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Captures that are ready-made lists of stacks: folded, Linux kmemleak and bcc memleak."""
 import string
 

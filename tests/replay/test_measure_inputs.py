@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Which captures --measure can rank, and what it says of the others."""
 import pytest
 

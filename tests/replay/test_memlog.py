@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Logs of Argonne's memlog."""
 import os
 import shutil

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Holders, slab caches, processes and the memory account, in the text."""
 import re
 

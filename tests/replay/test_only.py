@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """--only, and the gate on stacks that are not whole."""
 import re
 from pathlib import Path

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Snapshots and recordings as files: old ones, newer ones, spoilt ones and hostile ones."""
 import json
 import re

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Which call owns a stack. The names are as compilers, libraries and the kernel spell them."""
 import re
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The flame graph and the HTML report, driven in two browsers."""
 import collections
 import json

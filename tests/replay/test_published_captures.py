@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Other projects' own files give their published answers.
 
 They are not ours to ship, so PERF_PROF_CAPTURES names their folder. Without them this is only a

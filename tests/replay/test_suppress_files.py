@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The reader of valgrind's suppression files, and the kinds of leak in a snapshot."""
 import re
 from pathlib import Path

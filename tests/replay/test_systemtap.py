@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """SystemTap malloc logs."""
 import collections
 import random

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The text report, its groupings, and suppressions."""
 import os
 import re

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Headless Chromium and Firefox, for the pages that perf-prof writes."""
 import contextlib
 import json

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Runs the project's makefile."""
 import functools
 import os

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The captures that tests read, and short ways to report them."""
 from pathlib import Path
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Takes a census, and reads its JSON."""
 import collections
 import json

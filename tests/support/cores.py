@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Takes core files of processes, rewrites them, and takes their censuses."""
 import os
 import re

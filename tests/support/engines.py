@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The engines of the heap monitor, for tests that every one of them must pass."""
 import os
 import subprocess

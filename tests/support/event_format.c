@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The format files of the sample event, and a record for each. */
 #include "support/event_format.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* One event with a field of every shape, as two different kernels might lay it out. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Builds an evlist with no evsels, around rings in plain memory. */
 #include "support/fake_rings.h"
 

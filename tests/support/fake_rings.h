@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* An evlist whose rings we fill ourselves, as the kernel would, so that it needs no rights. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Takes any bytes the whole way from a file to a report. */
 #include "support/fuzz_reader.h"
 

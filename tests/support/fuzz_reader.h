@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* What the fuzz target of every reader does. */
 #pragma once
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Builds workloads, and runs them and perf-prof."""
 import atexit
 import functools

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Makes a history of each shape from a seed. */
 #include "histories.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Synthetic histories of births and deaths, whose shapes and labels are model-made. */
 #pragma once
 

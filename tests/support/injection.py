@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """What the inject engine's tests look at in a process, and targets that notice harm."""
 import mmap
 import os

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """What the tests of the kmemleak monitor share."""
 import re
 import subprocess

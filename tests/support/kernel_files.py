@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Shows perf-prof other files in place of the kernel's own, in a mount namespace of its own."""
 import os
 import shlex

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """What the tests of kmemleak --scan share. They run in a guest."""
 import collections
 import os

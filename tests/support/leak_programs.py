@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Writes small C and C++ programs from a seed. Each leaks, or is clean, by construction."""
 import itertools
 import random

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Reads the text report as a user's script would."""
 import re
 from dataclasses import dataclass, field

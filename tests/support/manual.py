@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Reads the examples out of the manual, and runs them."""
 import os
 import re

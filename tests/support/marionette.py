@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Has Selenium talk to Firefox's own protocol, Marionette, since Debian has no geckodriver."""
 import json
 import socket

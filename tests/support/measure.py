@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Interleaved runs, and ratios between them. Absolute times say more of a machine than of us."""
 import os
 import statistics

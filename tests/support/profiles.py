@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Writes snapshots with planted answers, for tests of the views."""
 import json
 import random

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Random numbers that are the same in every run. */
 #pragma once
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Writes recordings from Documentation/recording-format.md alone, as another program would."""
 import struct
 import subprocess

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """A redis server on a socket in the current folder, and load for it."""
 import subprocess
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """The C libraries and allocators of several Debian releases, unpacked under the build folder."""
 import functools
 import os

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Runs the cases of scan-layouts.c and scan-cases.c under a scan, and reads what it finds lost."""
 import re
 from collections import Counter

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Servers with names that no other process has, so that a choice finds nothing else."""
 import json
 import secrets

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Runs "perf-prof watch", and servers with names that no other process has."""
 import http.client
 import json

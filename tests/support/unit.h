@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* What every unit test includes: cmocka, and a seeded source of random numbers. */
 #pragma once
 

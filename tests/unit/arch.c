@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The decoders and the placing of probes, on code whose answer is known. */
 #include <fcntl.h>
 #include <inttypes.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The cgroups that systemd and the container runtimes make, and the choice of our own children. */
 #include "support/unit.h"
 

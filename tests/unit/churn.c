@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The counts of churn against a naive model, on seeded random histories and on chosen ones. */
 #include "support/unit.h"
 

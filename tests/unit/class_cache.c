@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The agent's cache of size classes gives what the allocator would, and asks it less often. */
 #include "agent/class_cache.h"
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The merge of rings against a plain sort, and where gaps fall in it. */
 #include "support/unit.h"
 

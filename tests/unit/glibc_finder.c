@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The finder of glibc's blocks, on the image of a real heap that the tests then damage. */
 #include <pthread.h>
 #include <signal.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Verdicts on the synthetic histories of histories.h.
  * GROWTH_SEED=N and GROWTH_RUNS=N measure them on other seeds.

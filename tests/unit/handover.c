@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* A cache that one stack fills and another renews has no net growth, however long the fill took. */
 #include "growth/turnover.h"
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The search for holders, in a made-up memory of objects that have four words each. */
 #include "scan/holders.h"
 

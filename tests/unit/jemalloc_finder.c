@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The finder of jemalloc's blocks, on a copy of a real heap whose records are then damaged. */
 #include <errno.h>
 #include <inttypes.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The index of a perf map agrees with a search of all its lines. */
 #include <errno.h>
 #include <inttypes.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The search for the BPF programs' hooks, in the BTF of made-up kernels. */
 #include "support/unit.h"
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Source lines from a relocatable object, which is all that a kernel module is. */
 #include "symbols/kernel/kernel_lines.h"
 

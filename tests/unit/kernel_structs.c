@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The readers of kernel memory, on a small machine that lies in a file. */
 #include <byteswap.h>
 #include <string.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The matcher over many processes. One that folds ended processes and frees dead stacks must agree
  * with one that keeps everything, and programs that come and go are no growth.

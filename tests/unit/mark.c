@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The marker and the map of freed memory, against models that are too simple to be wrong. */
 #include "scan/mark.h"
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The matcher against naive models, on seeded random histories and on a few chosen ones. */
 #include "support/unit.h"
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Net growth, on a model of a warm heap whose events go through the matcher; and on slab caches and
  * memory accounts. GROWTH_SEED=N and GROWTH_RUNS=N measure the heap's verdicts on other seeds.

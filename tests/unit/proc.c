@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* What /proc tells of our own threads. */
 #include "support/unit.h"
 

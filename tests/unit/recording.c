@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* A recording gives back its events, and of a damaged one exactly those of its whole blocks. */
 #include "formats/recording.h"
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* A snapshot holds all of a profile, whatever its numbers and names. */
 #include "formats/snapshot.h"
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The event syntax and the expression language. */
 #include "support/unit.h"
 

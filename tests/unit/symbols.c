@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Mappings and names, tried on this very program. */
 #include <dlfcn.h>
 #include <stdlib.h>

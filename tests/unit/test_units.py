@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
 """Runs each C unit test, as built and under ASan and UBSan."""
 import subprocess
 from pathlib import Path

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Tables, units and text. */
 #include "support/unit.h"
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The parts of the reports that have a model to check against, and every view under a sanitizer. */
 #include <fnmatch.h>
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 // Keeps 10 buffers of native memory for each line on stdin.
 import java.nio.ByteBuffer;
 import java.util.ArrayList;

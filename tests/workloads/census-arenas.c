@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * census-arenas THREADS BLOCKS [WORD...] fills and turns over a heap in each thread. Then it prints
  *

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * census-cases CASE [NUMBER]: a heap whose holders and lost blocks are known. It answers "ready",
  * after the pid of its child if it forks. Each block starts with the address of a global, which a

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Preloaded into a real program, this loses one more block at every 100th malloc(). The file
  * $DRIP_COUNT.PID has their number, as 8 bytes. Each starts with the address of `dripped`.

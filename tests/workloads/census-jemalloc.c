@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * census-jemalloc [WORD...] uses the features that only jemalloc has. Then it prints
  *

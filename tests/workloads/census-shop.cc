@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * census-shop N: a server's heap with known parts. It answers "ready", and then obeys "grow".
  *

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Allocates much, and leaks next to nothing. Each function has its own kind of churn.
  *

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Kernel workloads that leak nothing: whatever a tracer reports from their stacks is false.
  *

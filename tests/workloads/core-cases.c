@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * core-cases [CASE]: a process to take a core of. It prints "ready", and then waits.
  *

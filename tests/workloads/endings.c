@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Ends in the way that an order on stdin names. "leak" only answers. */
 #include <pthread.h>
 #include <stdio.h>

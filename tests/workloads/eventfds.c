@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Kernel workload with a known answer: each eventfd is one kmalloc, and closing it is one kfree.
  *

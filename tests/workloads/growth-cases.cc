@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 // growth-cases CASE: contents that follow the clock for 3 seconds, however busy the machine is.
 #include <chrono>
 #include <cstring>

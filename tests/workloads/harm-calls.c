@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Blocks in one system call that a stop would disturb, and says how that call has ended.
  *

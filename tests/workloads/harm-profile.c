@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Runs a command under the part of a container's default seccomp profile that concerns us. */
 #include <errno.h>
 #include <linux/filter.h>

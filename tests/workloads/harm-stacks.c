@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Allocates on stacks that lead an unwinder astray, while what they point to comes and goes.
  *

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Frees that the loader does not bind to the preloaded library. Only give() leaks. */
 #include <dlfcn.h>
 #include <stdbool.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Things that programs do to their heap, and that tracers get wrong.
  *

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Calls the entry points that an allocator has besides malloc(). A leak's size tells which. */
 #include <dlfcn.h>
 #include <stdint.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* heap-escapes CASE: signals, daemons and sandboxes. */
 #include <linux/filter.h>
 #include <linux/seccomp.h>

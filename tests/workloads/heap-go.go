@@ -1,3 +1,5 @@
+// SPDX-License-Identifier: GPL-2.0
+
 // A Go program whose goroutines call C's malloc, and leak 400 blocks of 25 bytes.
 package main
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * One thread is given an address while another is still inside the realloc() that freed it, and
  * keeps it. They take turns, so that they share a ring. With -DALLOCATOR this is their allocator.

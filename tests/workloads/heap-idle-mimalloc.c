@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Holds mimalloc, as Python does, and uses it only if it has an argument. */
 #include <sys/mman.h>
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* heap-launch WAY PROGRAM [ARGUMENT]: starts a program, and exits as that does. */
 #include <fcntl.h>
 #include <sched.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Prints the nanoseconds that a malloc() and its free() take, twelve frames deep.
  *

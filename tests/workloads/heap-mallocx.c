@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* jemalloc's extended calls, found as programs find them: through weak symbols. */
 #include "site.h"
 

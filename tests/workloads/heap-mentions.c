@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Speaks of allocators that it does not hold, and maps as much as one of them would. */
 #include <stdio.h>
 #include <sys/mman.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* An allocator whose strdup() and sized frees pass through neither malloc() nor free(). */
 #include <string.h>
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Every form of new and delete. As a library, it does the same in plugin_run(). */
 #include <cstdint>
 #include <new>

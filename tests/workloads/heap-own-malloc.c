@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* A program that brings its own malloc(), and leaks from it. */
 #include "site.h"
 

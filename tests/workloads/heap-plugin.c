@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* A library that leaks SIZE bytes in a function called NAME, and 9 in its constructor. */
 #include "site.h"
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Allocates on order, and answers each line of stdin with its pid.
  *

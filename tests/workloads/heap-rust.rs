@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 //! Leaks 1,000 bytes in one object, beside a thread and some honest work.
 mod cache {
     #[inline(never)]

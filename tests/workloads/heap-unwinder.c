@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Built together with the preloaded library's unwinder. Wanders through frames of many shapes, and
  * prints how many stacks came out as libgcc's unwinder has them; any other ends the program.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 // Threads that allocate outside the Java heap, and rely on SIGSEGV. Each line of stdin gets an "ok".
 import java.io.BufferedReader;
 import java.io.InputStreamReader;

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Programs that are easy to harm by attaching, and that count each harm in a shared file.
  *

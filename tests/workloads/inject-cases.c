@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * A server that does as it is told, a line at a time, and answers each line with "ok". It reads and
  * writes with no buffer, so that it can go on where it may do little else.

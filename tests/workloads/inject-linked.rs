@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 //! Rust with jemalloc linked in. For each line of stdin, a new thread leaks ten blocks of 1001 bytes
 //! and drops ten of 1004.
 use std::alloc::{GlobalAlloc, Layout};

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* A library that is loaded after the attach. */
 #include "site.h"
 

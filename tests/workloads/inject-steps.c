@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Preloaded into perf-prof, this counts the steps by which it changes a process: each ptrace
  * request and each write to its memory. It sends itself STEP_SIGNAL just before step number STEP,

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 // For each line of stdin, leaks ten blocks of 1001 bytes by new, catches a bad_alloc, and says
 // "ok". Its new_handler must run once for each failure.
 #include <new>

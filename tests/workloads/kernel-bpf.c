@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Attaches a BPF program that returns 0 to a tracepoint, as bcc's tools do. That drops the samples
  * of every perf event on it, so run this in a throwaway guest only.

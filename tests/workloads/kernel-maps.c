@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Makes BPF maps and an io_uring, says so, and keeps them until its input ends. A key of four bytes
  * leaves the pointers of a per-CPU hash map unaligned.

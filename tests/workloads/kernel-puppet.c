@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Makes and frees kernel objects on command. Each eventfd is one kmalloc of 64 bytes.
  * It reads lines of "ORDER COUNT", and answers each with "done".

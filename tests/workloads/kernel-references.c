@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* 100 objects each get two references and drop one. All that stay were taken by forgetful(). */
 #include <stdlib.h>
 

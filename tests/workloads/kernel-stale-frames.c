@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Leaks 120 eventfds from one place for each line of stdin. With STALE, it keeps in the frame
  * pointer's register the address of what looks like a frame, with 12 different returns.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Maps 30,000 areas, says "full", and then keeps replacing the oldest until it is killed. Each is
  * one vm_area_struct. With an argument, it leaves the oldest mapped.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * A server that takes orders on stdin, and answers each with a line. It does the things that would
  * make a tracer's own memory grow, and leaves blind spots that end.

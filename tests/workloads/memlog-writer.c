@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Prints one allocation as memlog does, with only the names that dladdr() knows. */
 #include <dlfcn.h>
 #include <execinfo.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Code that no file holds. Each line on stdin is an order, and is answered with a line:
  *

@@ -1,7 +1,7 @@
+// SPDX-License-Identifier: GPL-2.0
 // Keeps 10 buffers of native memory for each line on stdin.
 const fs = require('fs');
 const kept = [];
-
 function keepBuffer() {
 	kept.push(Buffer.allocUnsafeSlow(77777));
 }

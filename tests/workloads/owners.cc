@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 // owners ROUNDS: keeps memory through the standard library and through wrappers of malloc.
 #include <cstdlib>
 #include <cstring>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 // A test that leaks through the standard library's containers.
 use std::collections::HashMap;
 

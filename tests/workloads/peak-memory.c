@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Runs a command, and tells its largest resident size on standard error. */
 #include <err.h>
 #include <stdio.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * planted.c for the kernel: each object is an eventfd. Build it with frame pointers.
  *

@@ -1,4 +1,4 @@
-/*
+/* SPDX-License-Identifier: GPL-2.0
  * A heap whose fate is known, for checking what a leak tracer makes of it.
  *
  *   planted [ROUNDS [PAUSE_MS]]        (defaults: 100 rounds, no pause)

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Takes orders on stdin, and grows by 20 MB for each in a way of its own: "stacks", "shared",
  * "anonymous", "fragments", "expanding", or "blocks", which alone is explained by live malloc

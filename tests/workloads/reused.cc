@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 // reused CASE: loses 20 rows, whose pointers stay in memory that the allocator hands out again.
 // The case "untouched" prints how many bytes became resident as it allocated 256 MB.
 #include <cstdint>

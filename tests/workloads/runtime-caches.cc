@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * runtime-caches END [FUNCTION]: makes libc and libstdc++ fill many of their caches, and frees all
  * that they hand out. It then leaks one result of FUNCTION, if that is given. END is "exit",

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 //! Makes the standard library fill its caches. With the argument "leak", it then loses a box.
 use std::collections::HashMap;
 use std::io::BufRead;

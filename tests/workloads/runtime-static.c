@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Fills a few of libc's caches, for a static build. With an argument, it also leaks a copy of it.
  */
 #include <locale.h>

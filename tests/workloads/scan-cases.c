@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Heaps whose lost blocks are known. Those come from functions named lose_*, and no others do.
  *

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Answers each line of stdin with its pid, and after the second loses a node of a GList. GLib's
  * slab for such nodes is there by then, so with slices on only a passing malloc() is seen.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Keeps blocks by every odd means that a scan must see through, and loses only those of lose_block.
  * It answers each line of stdin with its pid, and does its work after the second.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Keeps blocks under every kind of root. Each line of stdin makes it keep more, and is answered
  * with its pid.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Heaps that a scan gets wrong if it misreads an allocator, a thread's stack or an end pointer.
  * Lost blocks come from functions named lose_*, and no others do.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Builds a heap before it is traced, and then hangs new blocks on it. Lost blocks come from
  * functions named lose_*, and no others do.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Calls what makes libc and libstdc++ keep blocks for themselves. With an argument, it then leaks
  * the result of that function.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Loses one block, or none, where only a stale pointer is left to it. Nothing here scrubs a stack.
  *

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 // Built with --test, as `cargo test` does. Those named lose_* leak.
 use std::cell::RefCell;
 use std::io::BufRead;

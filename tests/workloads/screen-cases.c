@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Leaks whose first screen is judged. The argument names one. */
 #include <string.h>
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * A server for the service to find. It says "ready", and works until it is killed.
  *

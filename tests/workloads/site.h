@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* What keeps a workload's allocations, and the functions that make them, from the optimiser. */
 #pragma once
 

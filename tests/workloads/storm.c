@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Plants the same leak in the kernel and on the heap, amid a storm of threads and forks.
  *

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * A program of a test suite. Its first argument names what it does: "clean" frees all, "two" has
  * two bugs that share a constructor, "direct" loses a block in main(), and "string" one from

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Leaves blocks whose sizes are different powers of two, so that a sum tells which of them a
  * suppression has hidden. It takes the path of suppress-vendor.c's library, which leaves 1 byte.

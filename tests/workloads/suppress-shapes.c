@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Loses two blocks: a parent that points to its child, or with an argument a cycle of the two. */
 #include "site.h"
 

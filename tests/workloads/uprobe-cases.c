@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * A server that does as it is told, a line at a time, and answers each line with "ok".
  * What an order leaves allocated, it allocates in the function of that name.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 // A Rust program whose global allocator is a linked-in jemalloc, called as jemallocator calls it.
 // It loses 10 buffers of 1,000 bytes, and one that has grown to 5,000.
 use std::alloc::{GlobalAlloc, Layout};

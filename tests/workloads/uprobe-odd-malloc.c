@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * A malloc() that does what the usual ones do not. With -DINDIRECT it is an ifunc.
  *

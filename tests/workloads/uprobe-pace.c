@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Linked into a workload with --wrap=malloc,--wrap=calloc, this keeps it from outrunning uprobes,
  * however long the tracer is kept off its CPU. After each batch of allocations, every thread waits

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * A pool of its own. For each line of stdin it loses 10 objects of 64 bytes, and gives back all the
  * others; one request throws, and a child loses an object at an address that the parent gives back.

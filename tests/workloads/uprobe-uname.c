@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Preloaded into the tracer, it passes the kernel off as one whose return probes seccomp kills. */
 #include <sys/utsname.h>
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Fills a cache, says "full", and then keeps replacing its entries until it is killed.
  *

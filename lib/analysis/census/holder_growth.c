@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The shortest path to a block changes as its neighbours come and go. So only the net gain of a
  * root is growth. It is shared out among the labels that have gained, and then among their rows,

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Tells what has really grown between two censuses, whose paths may have moved. */
 #pragma once
 

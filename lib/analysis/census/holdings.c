@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Sorts the rows by their keys, and sums each run of equal keys. A file may hold any path. */
 #include "holdings.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Adds up the rows of a census by what holds them, and then by their types and sizes. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Caches and callers are matched by their names. Sums wrap around, since a file may hold anything.
  */
 #include "kernel_sum.h"

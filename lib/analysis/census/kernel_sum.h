@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Adds up the accounts of several kernels' censuses, or takes one from another. */
 #pragma once
 

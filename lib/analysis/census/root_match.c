@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Three things in a root's name are accidents. A thread's id differs between runs, and work moves
  * between the threads of one run, so all stacks become one root. The program's file may have been

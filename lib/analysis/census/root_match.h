@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Gives the roots of several censuses names that do not change from one look or run to the next. */
 #pragma once
 

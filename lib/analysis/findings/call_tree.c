@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * A call counts only the first time that a stack has it, or a recursive parser would part at every
  * level. No function is lost by that.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The stacks of one finding as a tree, which starts where they allocate and branches where they
  * part. */
 #pragma once

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The usual lifetime of several stacks is the median of theirs, weighted by their freed objects. */
 #include "finding_churn.h"
 

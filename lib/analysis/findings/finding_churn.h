@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The churn of all the stacks of a finding. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Makes one finding for each row, sorts them by what unites them, and merges equal ones. */
 #include "findings.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The rows of a profile that a person should look at. A finding is what one root holds; or else
  * what one line of the user's has allocated, with the lost blocks that those hold.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Passes over libraries only where a line of the user's lies beyond them, so a walk is never empty.
  */
 #include "user_calls.h"

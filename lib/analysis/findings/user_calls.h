@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The calls of a stack that its user can change, from the innermost outwards. */
 #pragma once
 

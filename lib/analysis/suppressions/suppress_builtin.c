@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The runtimes' own blocks, by their stacks. These rules serve where the memory of a process could
  * not be read: lib/scan/process/runtime_scan.c needs no names.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The blocks that language runtimes, and the kernel's allocators, keep for themselves. */
 #pragma once
 

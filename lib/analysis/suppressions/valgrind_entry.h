@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* An entry of one of valgrind's suppression files, of the kind Memcheck:Leak. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Decides which of valgrind's kinds of leak a row is, and so which entry hides it.
  *

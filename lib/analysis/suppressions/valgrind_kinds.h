@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Applies valgrind's entries to the rows of a profile, by stack and by kind of leak. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Matches an entry against the stack that valgrind would have seen. The entry's calls must be the
  * innermost ones, in order. Each pattern covers a whole name, and an inlined call counts as a call.

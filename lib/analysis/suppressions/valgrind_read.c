@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Reads the entries of valgrind's suppression files, a line at a time. An entry is "{", a name,
  * "TOOL,TOOL:KIND", for a leak perhaps "match-leak-kinds: KINDS", the calls, and "}".

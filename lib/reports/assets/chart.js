@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 // Draws live bytes over time, for page.js. It runs after flame.js.
 "use strict";
 

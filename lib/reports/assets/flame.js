@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 // Draws a flame graph with search and zoom, from the data of flame_print_data().
 // It runs after search.js.
 // Names come from traced programs, so they reach the document only as text nodes.

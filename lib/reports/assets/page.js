@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 // Builds the HTML report from the data of report_html(). It runs after the other scripts.
 "use strict";
 

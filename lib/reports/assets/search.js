@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 // Finds stacks by what a user types or pastes, for the flame graph and the table alike.
 // It works on the calls and the stacks of flame_print_data(), and knows nothing of the document.
 "use strict";

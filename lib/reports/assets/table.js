@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 // The page's table of all stacks, which sorts and filters. It runs after flame.js.
 "use strict";
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The one screen of a census: its account, its holders, its limits and the next step. */
 #include <inttypes.h>
 #include <string.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Puts the account of a census, and the labels of its blocks, into words. */
 #include "census_wording.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The words of a census that its screen and its page share. Labels and roots are from outside. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Scripts read the lines that start with "unreachable", "held", "grew" and "shrank". No other line
  * starts with those words, and no line starts with a name from outside.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The middle of a census's screen: what is lost, and what holds the rest. It knows no account. */
 #pragma once
 

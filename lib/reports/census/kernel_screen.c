@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* No line here starts with a name from outside. In a difference, the lists have what has grown. */
 #include "kernel_screen.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The parts of a census's screen that only the kernel's has. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Puts the account of RAM, and the labels of the kernel's objects, into words. */
 #include "kernel_wording.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The words of a kernel's census that its screen and its page share. Names are from outside. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Lays out a flame graph in one pass over the sorted paths, and colours it. */
 #include "flame.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The boxes of a flame graph, for the SVG file and the HTML page, which share assets/flame.js. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Writes the JSON object that search.js finds stacks in, and that flame.js draws. Frames go by
  * name, with no addresses, so that a picture or a page can be attached to a bug.

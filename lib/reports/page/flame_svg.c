@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The flame graph as an SVG file. It holds a static picture for viewers that run no scripts; in a
  * browser, flame.js redraws it from the data, with search and zoom.

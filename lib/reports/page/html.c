@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * One page that works offline. This file writes the data, and assets/page.js builds the page from
  * it. Text from outside stands only in JSON strings. The rows add to the stacks of flame_data.c.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Every cell is finished text. In each table the last column is words, and the others numbers. */
 #include "html_tables.h"
 

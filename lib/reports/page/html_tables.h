@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The page's tables that need no script of their own: resident size, slab caches, processes. */
 #pragma once
 

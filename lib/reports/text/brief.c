@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The brief style: the findings, for a person, on one screen. The conclusion comes first, and each
  * finding opens with the line of code to change. Scripts should not read it, since its shape may

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The first line has the verdict, the size and the line to change. Notes and callers follow. */
 #include "brief_finding.h"
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The brief style under --measure: the lines of code that allocate most, on one screen. */
 #include "brief_measure.h"
 

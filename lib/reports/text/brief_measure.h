@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The brief style of a profile that profile_measured() has made. */
 #pragma once
 

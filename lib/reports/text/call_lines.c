@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The tree is cut into runs, each of which ends where its stacks part or end. Every frame has a
  * cost, which grows along a run and from each branch to the next lighter one. The frames that cost

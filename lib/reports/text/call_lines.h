@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Shows a finding's tree of calls, a frame to a line, in as many lines as it is given. */
 #pragma once
 

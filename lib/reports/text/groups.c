@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The text of --by. Every figure in a list is for one copy. */
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Counts columns without a locale: any character of three bytes or more may be a wide one. */
 #include "screen.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Lines for a terminal, cut to a fixed width. Control characters and broken UTF-8 become \xNN. */
 #pragma once
 

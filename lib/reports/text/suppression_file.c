@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Writes a suppression file that hides a profile's findings, and as little else as it can.
  *

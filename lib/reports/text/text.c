@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The text report. Scripts read it, so the shape of its lines is fixed: a heading in the first
  * column, then "    word: " notes, then frames.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The top growers, one to a line, so that a log of many intervals can be read and searched. */
 #include "reports/top_growers.h"
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* A process's resident size, and the kernel's slabinfo, are a check on what was traced. */
 #include "unexplained.h"
 

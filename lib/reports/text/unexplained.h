@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The lines on growth that is in no row, which every style of the text ends with. */
 #pragma once
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * A census tells what is in a process's memory now, what holds it, and what is lost, with no
  * tracing. Its result is a profile whose rows are keyed by paths of holders.

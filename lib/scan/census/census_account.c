@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Splits the resident memory of a process into parts that add up to it. */
 #include <fnmatch.h>
 #include <string.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The census of a core file. Both steps read the same image, through a window. */
 #include <string.h>
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Some pointers are in no image. A group of blocks that such pointers could account for is only
  * perhaps lost. Each excuse needs a sign in the process, and covers only so many blocks.

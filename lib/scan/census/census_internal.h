@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * What the files of the census share. A census has two steps, and each takes an image and its
  * allocators' blocks. The survey follows aligned pointers to find holders, and what it does not

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The second step of a census. A suspect is lost if it is still in use, and no pointer leads to it
  * from anywhere but other lost blocks: neither an unaligned one, nor one from a block that has been

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The census of a live process. Each step takes a look at it in the best way that the limits allow:
  * a copy under a stop, a stream under a stop, or else a stream while it runs. Only a look under a

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Turns paths of holders into rows. A row's stack has a frame for each label, and last its root. */
 #include <stdlib.h>
 #include <string.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The first step of a census: labels every block, and finds the shortest path to it. */
 #include <stdlib.h>
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* What a census of a live process and one of a core file have in common. */
 #include <inttypes.h>
 #include <stdarg.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* This thread is the ptracer, and does nothing but watch the clock while the job runs. */
 #include "timed_pause.h"
 

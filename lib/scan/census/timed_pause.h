@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Stops a process while a job reads it, and lets it go on time even if the job has not ended. */
 #pragma once
 

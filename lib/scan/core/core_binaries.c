@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Finds the programs and libraries of a core. The core has the first page of each, with its program
  * headers and its build id. A file is used only if it agrees with that page. Where none does, the

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* A core file while it is being read, for the files of this folder. Nothing in it is trusted. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Takes a core through the steps that make it an image, and then reads its memory for that image.
  */
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Makes an image of a process from its core file: the kernel's, gcore's or systemd-coredump's. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Reads a core's ELF header and its list of mappings. libelf does not serve here: the kernel puts a
  * large count of segments at the very end of the file, which a truncated core has lost.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * A core is read at random, and may be far larger than RAM. So one that is packed, or comes through
  * a pipe, is first copied to a temporary file, which is sparse, private and has no name.

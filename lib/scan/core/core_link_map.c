@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Gives the segments their paths from the dynamic loader's own list. The kernel leaves NT_FILE out
  * if it could take over 4 MB, and so out of every core with over 65,535 mappings.

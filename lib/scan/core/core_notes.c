@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Reads a core's notes. Each thread has an NT_PRSTATUS, and the sets of registers that follow one
  * are that thread's. They are read one at a time, since a thread's may take over 10 KB.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Finds what a core lacks. Any writable memory that is left out may have held the only pointer to
  * a block, so a block in such a core cannot be called lost. The gravest omission is the one told.

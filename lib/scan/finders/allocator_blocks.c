@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Asks each allocator's finder in turn, since a process may use several allocators at once. */
 #include "allocators/allocator_api.h"
 #include "finders.h"

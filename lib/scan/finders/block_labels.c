@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The first words of a block tell the most. A C++ object starts with the address of its virtual
  * table, which leads to the name of its type even in a stripped file. An object of C often points

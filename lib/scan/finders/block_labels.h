@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Says what a block is that no trace has seen: its type if that shows, or else its size. */
 #pragma once
 

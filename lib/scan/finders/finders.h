@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The finders that read an allocator's records. Each is the find() of a struct block_finder. */
 #pragma once
 

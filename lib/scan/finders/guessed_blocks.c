@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * An interpreter's pools, an unknown allocator's heap and a program's own mappings have no records
  * that we can read. But an object is seldom in use unless a pointer leads to its start.

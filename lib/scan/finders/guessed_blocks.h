@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Guesses at the objects in memory that no known allocator accounts for. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The memory of a map of blocks. */
 #include "heap_map.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The blocks of a process, and the contract of whatever finds them. */
 #pragma once
 

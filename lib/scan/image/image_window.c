@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * A scan mostly reads in order of address, and those reads go through one buffer that stays in the
  * processor's cache. A read from anywhere else fetches a single page, which is kept for a while.

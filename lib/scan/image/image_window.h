@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Reads the pages of an image as they are needed, for memory that is too large to copy. */
 #pragma once
 

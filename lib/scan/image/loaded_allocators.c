@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* An allocator may be a library or linked in, and may have lost its symbols. */
 #include "loaded_allocators.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Which of a process's files have the code of jemalloc or of mimalloc. */
 #pragma once
 

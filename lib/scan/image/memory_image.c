@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Keeps the parts of an image, and reads its memory by address. */
 #include "memory_image.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * A process at one moment, as a scan sees it: its regions, its threads, its files, and its memory
  * by address. An image needs no run and no live process. For one thread at a time.

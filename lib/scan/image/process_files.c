@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The scan opens files for itself, so that it shares no handle with the thread that names frames.
  */

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Lists the programs and libraries that a process has loaded. It is for one thread at a time. */
 #pragma once
 

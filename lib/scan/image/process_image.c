@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Copies a stopped process. All of this is inside the pause, but for memory_image_reserve().
  *

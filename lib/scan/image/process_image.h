@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Makes an image of a live process. These functions take a thread that is alive, since a leader
  * that has ended shows nothing in /proc.

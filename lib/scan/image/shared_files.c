@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Opens and reads the files of shared mappings, but for their holes. */
 #include "shared_files.h"
 

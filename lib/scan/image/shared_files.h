@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The files behind a process's shared mappings. Such a mapping may hold a pointer in a page that is
  * not in the image: one that the parent wrote before a fork, or that the kernel has unmapped since.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* A bitmap. The parts that are never set take no memory. */
 #include "word_set.h"
 

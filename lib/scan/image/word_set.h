@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* A set of the words of an image. A word's number is its place among the image's runs. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Finds the free pages that each CPU keeps, which no flag shows. Nor does a reference count of 0:
  * the tails of a live block that is not compound have that too. But a free block is on a list.

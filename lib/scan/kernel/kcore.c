@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Reads RAM through /proc/kcore, and walks the kernel's page tables to find it. */
 #include "kcore.h"
 

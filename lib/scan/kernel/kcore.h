@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Reads the running kernel's memory, through /proc/kcore and /proc/kpageflags.
  *

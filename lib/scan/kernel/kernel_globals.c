@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The kernel's own variables come from kallsyms, once. A module's come from the symbol table that
  * the kernel keeps for it, which is far quicker to reach and has their sizes.

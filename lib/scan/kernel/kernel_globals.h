@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Lists the variables of the kernel and of its modules, by address, to name what holds an object.
  */

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Lists what the scan must know about the kernel, and looks it up. */
 #include "kernel_layout.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Finds where the members of the kernel's structs lie, from its BTF, and where its variables do,
  * from kallsyms. Nothing here depends on the kernel's version.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Finds the CPUs and the page descriptors, and walks lists that nothing locks. */
 #include "kernel_memory.h"
 

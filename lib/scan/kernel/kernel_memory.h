@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Reads the running kernel as data structures: its structs, lists, CPUs and page descriptors. */
 #pragma once
 

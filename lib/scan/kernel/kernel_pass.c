@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* One pass of a search: finds what is dead, marks from all the rest, and clears what it reaches. */
 #include <stdlib.h>
 

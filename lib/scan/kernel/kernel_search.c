@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Keeps what the steps of a pass share: the budget, the dead ranges, the blocks, and cached pages.
  */

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * This is one search of the kernel for pointers to the objects that have come during a run, which
  * are the candidates.

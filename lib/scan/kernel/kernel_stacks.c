@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Excludes the kernel stacks, or parts of them, that no running code owns. Also excludes what the
  * kernel keeps of our own process, whose registers and buffers are full of the suspects' addresses.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Finds the suspects among the pages that drivers took. A block of pages is held by a pointer into
  * its part of the direct map or into its descriptors, by its physical address, or by a mapping. A

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * A pointer that keeps moving between two pages is missed by one pass in four, and an object in a
  * busy queue may look the same each time that a pass comes by. So the pages that changed between

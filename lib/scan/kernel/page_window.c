@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Sorts pages by the flags of /proc/kpageflags, which mean the same in every kernel. */
 #include "page_window.h"
 

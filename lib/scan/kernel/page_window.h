@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Tells what each page of an aligned piece of RAM is used for. No slab crosses such a window. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Reads the percpu allocator's bitmaps. They tell which parts of a chunk are free, and so dead, and
  * how large a suspect is. A suspect has a block on each CPU, and is also held by its __percpu

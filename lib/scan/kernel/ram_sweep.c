@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Streams RAM through the marker, a window at a time: the descriptors of pages that are in use, and
  * the pages that the kernel uses itself. Suspects, and what is dead, are zeroed in the copy first.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Asks the slab allocator about each suspect. One that was freed with no event is on a freelist or
  * in a queue, or its page has been put to another use.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Finds the slab objects that are free and on no freelist: those in sheaves, and those that
  * kfree_rcu() holds back for several seconds. A sheaf is dead as a whole, since its unused slots

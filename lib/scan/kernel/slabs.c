@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Decodes a slab's freelist, and that of the CPU whose active slab it is. Both change as we read.
  * The first is believed if it is as long as the descriptor says, and the second if the CPU's

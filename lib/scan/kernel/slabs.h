@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Reads SLUB's caches, and tells which objects of a slab are on its freelists. */
 #pragma once
 

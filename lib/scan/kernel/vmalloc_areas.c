@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Finds the suspects among vmalloc's areas. Its own records name every area, by its start and by
  * its neighbour's end, so those words are dead. A pointer to the vm_struct from anywhere else

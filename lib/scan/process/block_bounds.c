@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* No finder reads tcmalloc, mimalloc or musl, so there the bounds come from the size classes. */
 #include "block_bounds.h"
 

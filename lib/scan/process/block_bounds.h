@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Decides how far a traced block reaches: its slack, and whether a pointer to its end keeps it. */
 #pragma once
 

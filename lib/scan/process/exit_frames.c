@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * exit() runs where the program's last calls ran, and its frames have slots that it never writes.
  * They cannot simply be cut off, since they also hold the registers that the program still owns.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Removes the frames of exit() from an image of memory, with the stale pointers in their unused
  * slots.

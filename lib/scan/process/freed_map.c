@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* A sparse bitmap, with a bit for each word. It is kept in chunks, which are found by hash. */
 #include "freed_map.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The memory that blocks have ever taken up in one space, to the word. What of it is in no live
  * block is known to have been freed. It may omit a block, but never has a false one.

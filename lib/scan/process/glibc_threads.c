@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Offsets come from the constants that glibc exports for debuggers, so they follow its releases.
  * What has no such constant is checked before it is used.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Walks glibc's lists of threads, which also have the threads that have ended. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The trace and an allocator may disagree on a block: a thread may be stopped inside the allocator,
  * a free may have gone unseen, or the program may wrap malloc() and hand out a part of a block.

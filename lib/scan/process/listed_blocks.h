@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Joins the blocks that a trace knows with those that the allocators' own records list. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Each block that nothing points to claims all that it leads to. What is left lies in or below
  * cycles: there any block claims, and yields to a later one that leads to it.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Finds which lost block heads each lost structure, so that its parts can be shown as one leak. */
 #pragma once
 

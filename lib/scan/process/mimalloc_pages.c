@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * In mimalloc 3.0 and 3.1, the header of a page points to its first block. A header is believed
  * only if its totals agree with the blocks that we know in that page.

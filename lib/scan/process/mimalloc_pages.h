@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Removes mimalloc's own pointers to blocks from an image, since they keep no block alive. */
 #pragma once
 

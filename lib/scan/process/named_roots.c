@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Finds the globals and the threads of an image, and what to call them. */
 #include "named_roots.h"
 

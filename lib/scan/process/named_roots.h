@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The roots of a process that have names: its globals and its threads. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Each library is known by its variables, and its settings by the environment at the start. */
 #include "opaque_heaps.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Finds libraries that hide leaks from every scan. Each function returns NULL if the process has no
  * such library. Otherwise it says what hides them, and the way out.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The roots that have names are tried first, and last all else that marking took as a root.
  *

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* What holds the reachable blocks of a process, and the parts of its lost structures. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Memory that is in no block is a root. The exceptions are places where stale pointers collect and
  * would hide leaks: free memory, the allocators' own records, and what threads leave.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Marks the blocks of a process from its image. This is what decides which memory is a root. */
 #pragma once
 

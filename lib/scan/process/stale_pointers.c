@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Zeroes the places in an image where threads leave stale pointers: stacks below their stack
  * pointers, the frames of exit(), the vectors of a thread that waits, and threads that have ended.

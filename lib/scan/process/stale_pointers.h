@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Removes what threads have left behind from an image, so that it keeps no block alive. */
 #pragma once
 

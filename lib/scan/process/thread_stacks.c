@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The mappings do not tell where a thread's stack is. The kernel joins it with its neighbours, from
  * glibc 2.42 on its guard is no mapping, and a program may cut it from memory of its own. But glibc

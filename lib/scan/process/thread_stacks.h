@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Finds where the stack of a thread lies, and how much of it is in use. */
 #pragma once
 

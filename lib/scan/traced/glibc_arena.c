@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* glibc exports none of these layouts, so each is checked before it is believed. */
 #include "glibc_arena.h"
 

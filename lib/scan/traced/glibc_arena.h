@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Recognises glibc's heaps and bins in a few reads. The search for a runtime's blocks needs that,
  * since it has no image and does not stop the process.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Learns of processes from the events, and inspects each one at every snapshot, at its exit, and
  * at the end. An inspection finds the blocks that the runtime keeps, and includes a scan if enum

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Inspects the processes that an engine of the heap monitor traces. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* A doubt never stops a scan: the leaks that it finds are real, but others may be hidden. */
 #include "pass_records.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Reads the allocators' records in the image of a pass, and decides how far to rely on them. */
 #pragma once
 

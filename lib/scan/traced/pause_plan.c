@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* A copy makes the shortest pause. A stream takes little memory, but the whole scan is a pause. */
 #include "pause_plan.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Chooses between a copy and a stream, by the memory that is left and the limit on the pause. */
 #pragma once
 

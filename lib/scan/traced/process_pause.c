@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Stops a process, brings the live objects up to that instant, takes an image, and lets it go. */
 #include "process_pause.h"
 

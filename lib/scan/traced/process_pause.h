@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The part of a scan that stops the process. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * One scan of one process. A pass pauses it for a copy, and marks the copy afterwards; or, if no
  * copy fits, does all its work in the pause. A block of a process that runs on gets its verdict

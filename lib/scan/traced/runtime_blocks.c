@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Asks runtime_scan.c for the blocks that a process's runtime keeps, and delivers them. */
 #include "proc/proc.h"
 #include "runtime_scan.h"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Searches from the runtime's globals, through blocks that the runtime's code has allocated. What
  * it has handed to its caller, as strdup() and getaddrinfo() do, it no longer points to. Streams

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Finds the blocks that a language's runtime has allocated, and still holds by its own globals.
  * It reads a few pages of the process, does not stop it, and works without --scan.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Tells the user why a process was not scanned. */
 #include <string.h>
 #include <sys/wait.h>

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* What the files of the heap's inspector share. All of it belongs to the tracing thread. */
 #pragma once
 

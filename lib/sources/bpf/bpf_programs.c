@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Fits the programs to the running kernel, and has libbpf load them.
  *

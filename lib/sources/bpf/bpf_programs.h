@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Loads the embedded BPF programs, and attaches them. Nothing is pinned, so all that they have in
  * the kernel goes with our descriptors.

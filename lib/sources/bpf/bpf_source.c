@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Tells the BPF programs what to sample, and feeds what they write to the event source. */
 #include "bpf_source.h"
 

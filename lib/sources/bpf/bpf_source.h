@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The source of kmemleak --sample. BPF programs choose allocations by bytes, as heap --sample does,
  * and only those and their frees leave the kernel.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Asks for each thing that the kernel would ask for, so that a refusal can name the one it lacks.
  */
 #include "bpf_support.h"

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Tells whether this process may sample this kernel with BPF. It loads no program and no map. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The table of hooks. Their arguments are found by name, so a kernel may move them or add more. */
 #include "kernel_hooks.h"
 

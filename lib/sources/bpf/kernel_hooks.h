@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Finds the places of the BPF programs in the kernel's BTF. It loads nothing. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Fills in a tracepoint's fields by their names, and takes our own frames off the stack. */
 #include "sampled_records.h"
 

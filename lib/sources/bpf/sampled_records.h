@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Turns a record of the BPF programs into the sample that the tracepoint of its rule would have
  * given. From there on, stacks, caches and the listing of objects are as in an exact trace.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Chooses the quiet call sites, and keeps the kernel's filters in step. */
 #include "adaptive_stacks.h"
 

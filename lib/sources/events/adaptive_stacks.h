@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * --stacks adaptive: a hot call site whose objects die young stops paying for stacks.
  *

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Finds the caches that the user has named, and writes the kernel's filters for them. */
 #include "cache_choice.h"
 

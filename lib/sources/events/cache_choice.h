@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Narrows the slab rules to some caches. The kernel filters by a cache's name where an event has
  * it, and otherwise by the object's size. What still gets through is dropped by cache_names.c.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Only watching and confirming run for every event. The rest runs once for each new stack. */
 #include "cache_names.h"
 

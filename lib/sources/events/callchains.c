@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Turns raw addresses into frames, as of the moment of the sample. */
 #include "callchains.h"
 

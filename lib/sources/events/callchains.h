@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Turns the kernel's callchains into interned stacks. One that has been seen costs one hash. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Ends a watch on the kernel, which defers many frees to RCU, to workers and to timers. By default
  * the watch goes on until those stop coming; --settle gives it a fixed length.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Prints one line for each event: thread, flags, CPU, time, name and fields. */
 #include "event_print.h"
 

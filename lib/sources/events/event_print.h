@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Keeps a sample as a payload, and prints it later as the kernel would, through libtraceevent. */
 #pragma once
 

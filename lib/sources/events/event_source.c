@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Opens, starts, drains and stops the event source. */
 #include <event-parse.h>
 #include <inttypes.h>

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The source that traces by rules: tracepoints and probes in, events out.
  *

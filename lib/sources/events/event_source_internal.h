@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The internals of the event source, for event_source.c, translate.c and deferred_frees.c. */
 #pragma once
 

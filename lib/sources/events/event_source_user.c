@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Stacks and address spaces for events that come from uprobes. */
 #include "event_source_user.h"
 

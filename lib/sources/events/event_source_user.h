@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The part of the event source for rules with uprobes: each process has its own space. */
 #pragma once
 

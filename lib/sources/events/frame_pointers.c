@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Reads from the unwind tables what each function does with the frame pointer. */
 #include "frame_pointers.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The kernel walks a user stack by its frame pointers, whether or not the code keeps them. Where it
  * does not, the walk finds stale return addresses. The unwind tables tell how far it was right.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Follows the tracepoints module:module_load and module:module_free. */
 #include "kernel_modules.h"
 

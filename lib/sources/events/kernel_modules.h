@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Tells kallsyms of each kernel module that comes or goes. It has small rings of its own that wake
  * us for every record, because a test may remove its module moments after loading it.

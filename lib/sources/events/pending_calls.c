@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Keeps a short stack for each thread that is inside a probed call, and none for the others. */
 #include "pending_calls.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Calls that are under way: what an entry probe saw, kept for the probe on the return. */
 #pragma once
 

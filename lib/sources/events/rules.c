@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Resolves event specs: finds tracepoints, makes probes, and compiles the expressions. */
 #include "rules.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Rules say what each kernel event means: which are allocations and which are frees, and where
  * their addresses and sizes are. They are event specs resolved against the running kernel.

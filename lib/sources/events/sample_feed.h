@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * A feed stands in for the tracepoints of an event source's rules. It writes a sample of their
  * allocations, and the frees of just those, to the source's rings.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Reading /proc/slabinfo makes the kernel walk its lists of slabs, so it is done rarely. */
 #include "slabinfo.h"
 

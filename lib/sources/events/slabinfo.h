@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The kernel's slab caches, as /proc/slabinfo and /sys/kernel/slab describe them. Both need root.
  */

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* A list of the folders of sysfs that we may be pinning. */
 #include "sysfs_folders.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Reading a folder of sysfs leaves dentries and inodes, which keep the kernel's nodes for it
  * allocated after it has been removed. They would be reported as leaks of whoever made the folder.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Turns each sample into events, as its rule says. This is the hot path of kernel tracing. */
 #include <stdlib.h>
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Follows the causes of missing evidence. A reason stays on the record for good, so no gate passes.
  * But once every process that it concerns has ended, the figures of the present are whole again.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* What the heap monitor asks of an engine. Each engine heeds the options that concern it. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Finds a file's plan by its module, or else by its inode. */
 #include "file_plans.h"
 

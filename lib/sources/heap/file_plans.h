@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* A cache of plans, which say how an engine is to trace each file of code. A file is read once. */
 #pragma once
 

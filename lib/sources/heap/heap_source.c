@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Opens and frees what the heap engines share, and words their warnings about files. */
 #include "heap_source.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * What the three heap engines share: the target, the table of its processes, the plans of their
  * files, and the warnings about what is not traced. All of it belongs to the thread that drains.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Decides which processes are left out: the system's tools, and what --skip names. We still follow
  * such a process to its children, but deliver none of its events and none of its warnings.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Reads the tree from /proc/PID/task/TID/children. */
 #include "process_tree.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Finds the processes that an engine is to attach to, and names them in messages. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The table of the system's tools. They are the programs that any build or test script may call,
  * and that leave their memory for the exit to free: the utilities of POSIX, the rest of the

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Tells the system's own shells, build tools and standard utilities from all other programs. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The table of traced processes, and the account of those that come before or outlive the run. */
 #include <stdlib.h>
 

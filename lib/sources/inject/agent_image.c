@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Carries the agent's ELF file inside perf-prof, and does for it what a loader would. */
 #include <elf.h>
 #include <fcntl.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Has a frozen process map the agent, its thunks and its rings, and unmap what it can again.
  * hazards.c lists these calls too.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Judges a command by its files, before it runs. */
 #include <fcntl.h>
 #include <unistd.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Takes us out of a process: first the patches, and then, once no thread is in a hook, the rings
  * and the tables. The agent's code and its few small variables stay, since a thread may be about to

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Serves the requests in the control page: of a forked process for its rings, of a thread to be
  * followed through an exec, and of a process to be left alone. Any target can write there, so a

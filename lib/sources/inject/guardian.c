@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The guardian: a small process that takes our patches out if we are killed, or could not do so
  * ourselves. We tell it through a pipe of each process before we change it, and it acts when the

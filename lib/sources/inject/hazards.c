@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Looks for what would make it harmful to change a process. What we cannot prove safe counts as
  * harmful.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * What the files of the inject engine share. All of it belongs to the thread that drains.
  *

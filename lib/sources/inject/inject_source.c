@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The inject engine as a source. lib/abi/inject_abi.h says how the two sides talk. */
 #include <stdlib.h>
 #include <string.h>

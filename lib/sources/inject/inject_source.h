@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The inject engine: maps the agent into a process, and patches its allocator's entries. */
 #pragma once
 

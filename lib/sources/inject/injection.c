@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Attaches to a process, and catches up with it. Both steps decide first, and then write. */
 #include <stdlib.h>
 #include <unistd.h>

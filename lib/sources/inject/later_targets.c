@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The run lasts for as long as any target does, so a server may outlive its first process. */
 #include "later_targets.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Lets the targets of the inject engine change while it runs, as those of a service do. */
 #pragma once
 

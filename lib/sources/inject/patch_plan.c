@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Finds the entries to patch in a file of code, and decides from the file whether they can be. */
 #include <stdlib.h>
 #include <string.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Takes the patches out of a process, whichever run and whichever build has put them there. It
  * relies on nothing but the part of struct inject_thunk that never changes.

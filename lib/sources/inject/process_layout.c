@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Reads what a process has mapped: its files, our own pieces, and the room between them. */
 #include <stdio.h>
 #include <stdlib.h>

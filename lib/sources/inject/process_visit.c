@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The steps of every visit to a process: freeze it, look at it, thaw it, and say what has failed.
  */

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Finds the target's descendants that will not ask for us, since they do not have the agent. */
 #include <signal.h>
 

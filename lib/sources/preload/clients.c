@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Follows processes: accepts their connections, and notices their execs and exits.
  *

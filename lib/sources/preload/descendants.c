@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Accounts for every descendant of the command: one that was not traced to its end is named. */
 #include <poll.h>
 #include <signal.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Looks at a program as the kernel and the loader will. */
 #include "preflight.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Finds out what keeps a preloaded library from seeing a program's allocations. */
 #pragma once
 

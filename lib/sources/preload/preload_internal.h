@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* What the files of the preload engine share. All of it belongs to the thread that drains. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The preload engine as a source. lib/abi/preload_abi.h describes the protocol. */
 #include <inttypes.h>
 #include <limits.h>

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The preload engine: a launched command and its descendants report their own allocations. */
 #pragma once
 

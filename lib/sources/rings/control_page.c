@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Sets up the control page, and runs its thread. Nothing that a target can write to is followed as
  * a pointer, or waited for.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The control page has a thread. That thread turns the targets' wakeup futex into a descriptor that
  * can be polled, and owns the robust futex that tells them when the tracer has gone.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Looks after one traced process: its shared memory, its requests and its end. */
 #include <inttypes.h>
 #include <limits.h>

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* What the engines that have an agent tell the scan of a process. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Decides how many rings a process may use, and who pays for them. A page of shared memory is
  * charged to the cgroup of whoever touches it first. So for a process with a limit of its own, we

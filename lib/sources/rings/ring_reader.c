@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Reads the rings of every process in time order, and turns their records into events.
  *

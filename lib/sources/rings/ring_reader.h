@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The tracer's end of the agent's rings, however the agent got into the process. An engine embeds
  * a reader, and adds and ends its clients. All of it belongs to the thread that drains.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Pairs each thread's entries with its returns, and makes events of the outermost calls.
  *

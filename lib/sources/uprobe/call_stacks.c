@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Interns unwound stacks, each under the name of the function that the program called. */
 #include "uprobe_internal.h"
 #include "util/hash.h"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Charges each hit with the time until the next, up to what its trap can have cost. */
 #include "overhead.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Estimates the share of a thread's time that goes into traps.
  *

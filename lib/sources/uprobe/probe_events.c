@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Turns plans into probes, and subscribes to them for the target's threads alone, so that no
  * other process gets a breakpoint.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Chooses where each entry is probed, and how its result is seen. */
 #include "probe_plan.h"
 

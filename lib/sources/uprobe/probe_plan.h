@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Plans the probes for the allocator in a file of code. Nothing is probed yet. */
 #pragma once
 

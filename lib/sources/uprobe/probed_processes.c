@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Follows the target's forks, execs and exits in the table of traced processes. */
 #include <limits.h>
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Keeps a probe plan for each file that the target maps, and warns of what cannot be traced. */
 #include <limits.h>
 #include <string.h>

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The uprobe engine: breakpoints in the allocator of a running process, or of a command. */
 #pragma once
 

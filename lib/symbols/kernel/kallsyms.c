@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Keeps the kernel's symbols. An image is the kernel or a module, and a load is one period for
  * which an image is loaded. Loads are only added, at the head of a list, so another thread can

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Names kernel addresses, as of any moment of the run. A module keeps its names after it is
  * removed, and has the same frames however often, and wherever, it is loaded again.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Parses the lines of /proc/kallsyms: "ADDRESS TYPE NAME", then a tab and "[MODULE]" if it has one.
  */

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Reads /proc/kallsyms. The kernel's own symbols come first and take a long time to format, and a
  * module may be gone again in less. So a descriptor is kept read up to where they end.

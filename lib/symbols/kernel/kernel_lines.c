@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Finds and reads the kernel's debug info. kallsyms has already named the function, so a frame is
  * found again by that name: neither KASLR nor where a module's sections were loaded comes into it.

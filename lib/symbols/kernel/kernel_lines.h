@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Finds source lines for kernel frames, where the debug info of the kernel or a module is at hand.
  */

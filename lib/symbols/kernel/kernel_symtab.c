@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Keeps sorted arrays of kernel symbols. */
 #include "kernel_symtab.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* A table holds kernel symbols, or a module's sections, by address. The names are borrowed. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* A connection serves one request, so its deadlines count from when it was accepted. */
 #include "admission.h"
 

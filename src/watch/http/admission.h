@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Keeps slow, idle or busy clients from shutting the others out. The library's own timeout does not
  * do that, since one byte every few seconds renews it.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Keeps the notices. */
 #include "board.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The board is all that the HTTP process knows: the latest notice of each target and choice. */
 #pragma once
 

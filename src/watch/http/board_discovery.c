@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The page /targets, in the format of Prometheus's HTTP service discovery. */
 #include "board_pages.h"
 #include "reports/escape.h"

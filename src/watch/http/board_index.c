@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The page /, which has each target's state and findings. It runs no script. */
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The page /metrics: the service's own series, and those of each tracer. Prometheus wants all
  * series of a metric together under one heading, so the tracers' texts are merged by their

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The pages that tell of all targets. Each returns 0 or -ENOMEM. */
 #pragma once
 

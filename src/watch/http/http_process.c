@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* One thread waits for the library's descriptor, the supervisor's channel and the next deadline. */
 #include "http_process.h"
 

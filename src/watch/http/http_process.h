@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The process that serves HTTP. It has no rights, and knows only what the supervisor has posted. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* No name is looked up, since a service must start while DNS is down. */
 #include "listener.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The socket that the service listens on. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The static program cannot load a library, so it is linked with this one. */
 #include "microhttpd_calls.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The functions of libmicrohttpd that we call. Only the HTTP process loads that library: it brings
  * GnuTLS and eight more, which every tracer and every other command would have to carry as root.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Other servers may run as the same user, so a filter also forbids what could harm those. */
 #include "privileges.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Takes from the HTTP process every right that it can do without. */
 #pragma once
 

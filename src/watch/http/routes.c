@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The table of paths. No path names a file. */
 #include "routes.h"
 

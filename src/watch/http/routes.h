@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Turns a request into a reply. This part knows the board, and not the library. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Its size is bounded, since on some machines every container has a new name. */
 #include "roster.h"
 

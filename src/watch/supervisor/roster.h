@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The roster is the list of the service's targets, with those that have ended not long ago. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Each message of a child gets the name of its target. */
 #include "service_log.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* What the service says on stderr. A line is dropped if writing it would make the supervisor wait.
  */
 #pragma once

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * A process that is declined for what it is gets no second try. After any other failure, the wait
  * before the next try grows up to an hour. A restart of the server wipes the slate.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* One target, as the supervisor knows it: its state, its tracer, and when to start another. */
 #pragma once
 

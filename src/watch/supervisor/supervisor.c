@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* One thread waits for signals, for its children's messages, and for the next look at /proc. */
 #include "supervisor.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The supervisor finds the targets, keeps one tracer for each, and passes what they send on to the
  * HTTP process. It never reads a request, touches a target or writes to the disk.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The account comes from files in /proc. RAM is never read, since that takes seconds. */
 #include "account_loop.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Where the kernel cannot be sampled, its tracer publishes the account of RAM again and again. */
 #pragma once
 

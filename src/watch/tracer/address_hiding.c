@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Frames are shared with later profiles, so a stack is replaced and never changed. */
 #include "address_hiding.h"
 

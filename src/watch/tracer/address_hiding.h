@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Takes the addresses out of a profile that others may read, since they would defeat ASLR. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Keeps a few endings, and copies them into profiles. */
 #include "notable_ends.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * A server's workers come and go for months. Of their ends, a tracer keeps only the latest
  * OOM kills and crashes, and one of the others for when the whole target has ended.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* A snapshot holds addresses, and is private. The documents are served, and hold none. */
 #include "publisher.h"
 

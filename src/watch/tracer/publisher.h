@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Turns a tracer's profiles into snapshots on disk and bulletins for the supervisor. It names
  * frames, so only one thread at a time may use it.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * A cache may stay near its limit for months, so being there only shortens the timer. It is the
  * loss of room that asks for a snapshot at once.

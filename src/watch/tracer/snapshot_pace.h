@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Decides when a target gets a snapshot: on a timer, and more often as it nears its limit. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Runs a monitor with the command line that a user would give it, and with our own consumer. */
 #include "tracer.h"
 

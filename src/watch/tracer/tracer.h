@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * A tracer is a child of the supervisor that samples one target, as "heap" or "kmemleak" would. It
  * sends bulletins, writes snapshots, and ends with its target or at SIGTERM.

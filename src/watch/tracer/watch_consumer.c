@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The tracing thread only takes profiles. The worker names, saves and sends them, one at a time, so
  * a slow disk makes the figures old, and never holds up the target.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The consumer of a tracer: that of the leaks, which also publishes what it knows as it goes. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Finds the main arena by its bins among libc's globals, and the others by the ring of arenas. */
 #include "glibc_malloc.h"
 #include "util/array.h"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The memory of a set of chunks. */
 #include "chunk_set.h"
 

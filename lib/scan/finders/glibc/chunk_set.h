@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* A set of chunks: one bit for each place where a chunk can start, near those that it has. */
 #pragma once
 

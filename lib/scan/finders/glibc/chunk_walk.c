@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Walks a heap from chunk to chunk, in order of address. A chunk is free if the next one says so.
  *

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Any page may start with two words that look like the header of a mmapped chunk. glibc's totals
  * tell how many of those we have taken, and their bytes. They are dropped if just one set of the

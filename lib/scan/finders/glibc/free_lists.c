@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Follows the lists of fastbins and tcaches, whose chunks look as if they were in use.
  *

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The finder of glibc's blocks. It first reads the arenas and the lists of cached chunks. Then it
  * sweeps the image once in order of address, and compares what it has found with glibc's totals.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Lists the heaps that the arenas lead to. What the main arena has mapped is on no list. */
 #include <stdlib.h>
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Recognises a chunk that has a mapping of its own. Such chunks are on no list.
  *

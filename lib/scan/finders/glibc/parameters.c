@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Finds `mp_`, which has malloc's settings, the start of the main heap and the mmapped totals. */
 #include "glibc_malloc.h"
 

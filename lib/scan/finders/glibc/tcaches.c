@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Finds the tcaches. Each is a chunk itself, and a block of the program may look just like one. So
  * a chunk is a tcache only if glibc's thread-local variable points to it, or if the chunks on its

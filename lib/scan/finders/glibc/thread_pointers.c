@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Finds the thread pointers of a process. The image lists the threads that are alive, if they were
  * stopped. But a forked child also has the storage of its parent's other threads, and their

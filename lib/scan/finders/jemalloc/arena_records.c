@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Finds the arenas, and checks the totals that they keep. An arena lies in the oldest block of its
  * base. Its size depends on the build, so its fields are found from its pointer to that base, which

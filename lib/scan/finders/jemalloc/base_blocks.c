@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Finds the blocks that jemalloc cuts its metadata from. Each arena has a chain of them, from the
  * newest to the oldest, which holds the arena itself. A process may have two copies of jemalloc, so

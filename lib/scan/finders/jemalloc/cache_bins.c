@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Reads the bins of one cache. Each size class has a bin, which is a stack of freed blocks that
  * grows downwards. The stacks lie side by side in one block, which jemalloc has allocated for

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* One cache of freed blocks, be it a thread's or one that the program has created. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Finds every cache of freed blocks: in the arenas' lists, in the storage of each thread, and in
  * the table of explicit caches. Only a build with statistics has the lists, and a fork empties them

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Turns extents into blocks, in one walk over the tree. The claims of the caches are in the same
  * order as the blocks, and each must meet a block of its class.

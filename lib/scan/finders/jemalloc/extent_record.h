@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* The record of an extent, which is a slab, a large block or free memory. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Finds and walks the radix tree of extents. Its root is an array in the globals, and its shape
  * follows from the width of an address on the machine that jemalloc was built on.

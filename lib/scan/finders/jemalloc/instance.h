@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * One copy of jemalloc in an image, and the steps that read it.
  *

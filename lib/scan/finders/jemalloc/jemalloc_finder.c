@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Finds the blocks of jemalloc 5.2 and 5.3, with no symbols. The search starts from the globals of
  * a file that has jemalloc's code, and everything that it reads there is checked against the rest.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Finds the size classes, which depend on the build. From 5.2 on, jemalloc fills in a table of the
  * small ones when it starts. The large ones follow from the size of a page.

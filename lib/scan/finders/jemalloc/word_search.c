@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* A search works on a copy of each page, since the next read of the image may end an extent. */
 #include "word_search.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Goes through the words of a range that are not zero. The image may be read between two steps. */
 #pragma once
 

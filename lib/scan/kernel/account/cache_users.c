@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Lists the slab caches that have any slab, each with the names that it stands for. */
 #include <stdlib.h>
 #include <string.h>

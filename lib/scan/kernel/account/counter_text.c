@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* A line may be indented, as in /proc/zoneinfo, where each name comes once for each zone or CPU. */
 #include "counter_text.h"
 

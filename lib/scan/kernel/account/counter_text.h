@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Reads the kernel's files of counters, whose lines are "NAME NUMBER" or "NAME: NUMBER". */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * A cgroup that has been removed lives on while a page or an object is charged to it, and keeps its
  * per-CPU memory. Version 2 counts such cgroups. For version 1, they are what /proc/cgroups counts

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* The account is read first, since reading RAM takes memory and so changes it. */
 #include "kernel_census.h"
 

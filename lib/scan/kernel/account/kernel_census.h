@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * A census of the running kernel: the account of RAM, and the rows of what holds its objects and
  * what is lost. If RAM cannot be read, the rows are the caches and the callers of vmalloc.

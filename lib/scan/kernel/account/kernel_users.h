@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Reads the kernel's lists of who uses its memory into the account of a profile. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Many lines of meminfo overlap. MemFree includes Unaccepted and CmaFree. Cached includes Shmem.
  * SwapCached includes pages that AnonPages has too. KReclaimable includes SReclaimable. VmallocUsed

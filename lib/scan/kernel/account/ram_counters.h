@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Splits RAM into parts by the kernel's counters, which any user may read. */
 #pragma once
 

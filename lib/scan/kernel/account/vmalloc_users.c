@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Adds up /proc/vmallocinfo by caller. A line is "START-END SIZE CALLER [MODULE] pages=N ...", and
  * only an area with "pages=" owns any RAM. The file may have millions of lines, so it is streamed.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Follows the memory controller's records from an object to the cgroup that pays for it. */
 #include <stdio.h>
 #include <string.h>

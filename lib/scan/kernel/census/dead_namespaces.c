@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * A network namespace that has been taken down is freed only along with the next one, which may
  * never come. Until then it is full of pointers to what it has freed, and one of those can hide a

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Streams the kernel's memory once, and reads each part of it as a node, as a root, or not at all.
  */
 #include <string.h>

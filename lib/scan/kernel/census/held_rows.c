@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Names what holds the objects that were reached. Pointers in variables come first, then what those
  * hold by a number, and last the roots that have no names of their own.

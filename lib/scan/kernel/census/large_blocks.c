@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * A kernel has thousands of pointers to memory that it has freed. A block of megabytes covers so
  * many old objects and pages that one of those pointers is likely to lead into it. So a reference

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Gives the suspects that no pass has cleared their rows. A head is one that no other points to, or
  * else one of a cycle. The heads of a group and all that they lead to are one loss, which is

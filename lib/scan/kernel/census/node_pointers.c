@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Every word of the kernel passes through here. So a pointer is looked up with no search, and each
  * loop over words is compiled on its own, with its state in a cursor that can stay in registers.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Finds the nodes that the words of some memory hold, and what else those words tell of it.
  *

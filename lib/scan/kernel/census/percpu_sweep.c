@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Reads each percpu area as one node, with the copies of all CPUs, and the rest as roots. */
 #include <stdlib.h>
 #include <string.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Takes the census of the kernel's RAM: one survey, and then passes over each batch of objects. */
 #include "ram_census.h"
 

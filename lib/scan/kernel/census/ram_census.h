@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The part of the kernel's census that reads RAM, through /proc/kcore. It sorts every page by its
  * use, and marks slab objects, vmalloc and percpu areas, and drivers' pages from the kernel's

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Numbers the objects of a batch, and marks them after each sweep of RAM. */
 #include "ram_graph.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Marks a batch of the kernel's objects: slab objects, blocks of pages, vmalloc areas and percpu
  * areas. These are the nodes. All other memory of the kernel, with the objects outside the batch,

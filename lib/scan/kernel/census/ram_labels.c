@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * A label has the objects' kind and the symbols that they point to. That of suspects goes on with
  * what most of a sample share: a module's variable, the caches that they point into, and a cgroup.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Names the groups of a graph by what their objects share. */
 #pragma once
 

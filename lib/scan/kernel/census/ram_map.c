@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Surveys RAM by the flags and the descriptors of its pages. It reads no page's contents. */
 #include "ram_map.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * A map of RAM: what each page was used for when we surveyed it, and how it divides into objects.
  * It turns a pointer into an object's number with no search. The kernel runs on, so whoever reads a

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Finds the pages that no flag tells from a driver's: those of vmalloc areas, and of the kernel's
  * page tables. It also finds the pages that those tables map for anybody else.

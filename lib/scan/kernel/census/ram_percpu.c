@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Lists the percpu allocator's chunks and areas, from its bitmaps. */
 #include <stdlib.h>
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The areas of the percpu allocator's chunks. An area has a copy for each CPU, and is known by its
  * __percpu pointer, to which each CPU adds its own offset. The first chunk has the kernel's own

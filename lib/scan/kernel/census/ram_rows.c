@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Keeps what the rows of held and of lost objects share: a search for paths, and a row for each. */
 #include "ram_rows.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Turns the marked batches of the kernel's objects into the rows of a profile. */
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * The node of a removed sysfs or cgroup file lives on for as long as its dentry is cached. It still
  * points to its device and to its old neighbours, which have been freed, and one such word can hide

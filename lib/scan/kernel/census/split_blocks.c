@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * alloc_pages_exact() and its like leave single pages, of which only the first is pointed to. So
  * the address of a single page holds those after it, as far as a block with its alignment could

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Reads the symbols that an object can be named by from kallsyms. */
 #include "symbol_starts.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The kernel's functions and constants, and all symbols of its modules, by address. A word names a
  * symbol only if it is its exact start: after a module is removed, another takes its addresses.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Gives the search for holders the kernel's roots: variables first, then stacks. Memory that was
  * not traced is followed by slab object, under its cache's name, and otherwise by page.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Names what holds the candidates that a search has reached. It has no say in a verdict. */
 #pragma once
 

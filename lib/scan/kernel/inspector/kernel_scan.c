@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Decides when the passes of a search are made, and turns its result into events. A scan judges the
  * objects that were live when it began, traced or not, and waits until the youngest is old enough.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Makes the running kernel the target of a scan for pointers. */
 #pragma once
 

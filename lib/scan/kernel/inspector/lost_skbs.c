@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Counts the lost sk_buffs of each stack by their device and protocol. */
 #include "lost_skbs.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Tells the device and the protocol of lost sk_buffs, which a stack alone does not. */
 #pragma once
 

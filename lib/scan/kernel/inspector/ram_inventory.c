@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* Reads every slab and the descriptor of every page: once to list them, and later to compare. */
 #include "ram_inventory.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * An inventory of the slab objects and the drivers' pages that the kernel had when a run began. It
  * tells the later ones from those, whether or not they came with an event.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /* An untraced object gets a stack of one frame, which names its cache or its sort of pages. */
 #include "untraced_objects.h"
 

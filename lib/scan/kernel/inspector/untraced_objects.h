@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Makes candidates of the objects that have come since a run began, and that its trace lacks. They
  * are then judged as the traced ones are, and are roots only once they are reached.

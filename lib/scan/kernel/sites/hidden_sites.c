@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * Lists the sites that Linux marks with kmemleak_not_leak() or kmemleak_ignore(), where its reason
  * holds for us too: the object is kept by physical address, by the firmware, or in the page cache.

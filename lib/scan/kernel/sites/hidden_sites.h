@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Some functions of the kernel are known to keep their objects where no scan finds them. */
 #pragma once
 

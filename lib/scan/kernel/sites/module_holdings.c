@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * A module's objects are those of the stacks that it owns. What its init code allocated is left out
  * unless something has a reference to the module, since a test leaves many helper modules behind.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Tells what the modules still own that were loaded or pinned during the run. A reference that was
  * never dropped keeps a module loaded, and so keeps all of its objects reachable.
