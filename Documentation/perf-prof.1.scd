@@ -428,7 +428,8 @@ For *kmemleak* and *heap*.
 
 *--style* *leak*|*size-count*|*brief*
 	The first two list every stack, under one heading or the other. *brief* gives
-	the findings, for a person. It is the default on a terminal, except with
+	the findings, for a person. It is the default on a terminal, and once the
+	kernel has passed *--fail-on unreachable*, except with
 	*-o*, *-v*, *--by* and *kmemleak --alloc*.
 
 # FILES TO WRITE

@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "analysis/census/holder_growth.h"
 #include "analysis/only.h"
@@ -295,10 +296,15 @@ const struct view *output_view(const struct output *output)
 	return &output->show.view;
 }
 
-/* Whoever names their own events, or asks for each object, expects the original's layout. */
+/*
+ * Whoever names their own events, or asks for each object, expects the original's layout. Once the
+ * kernel has passed a gate on unreachable objects, a list of its stacks has only what caches hold.
+ */
 static enum style default_style(const struct output *output, const struct origin *origin,
-				bool list_objects)
+				bool list_objects, bool has_passed)
 {
+	bool is_clean_kernel = has_passed && output->needs.gates_on_unreachable &&
+			       origin->traits & ORIGIN_KERNEL_EVENTS;
 	bool own_events =
 		origin->traits & ORIGIN_KERNEL_EVENTS && origin->spaces & 1U << SPACE_CUSTOM;
 
@@ -306,7 +312,9 @@ static enum style default_style(const struct output *output, const struct origin
 		return STYLE_LEAK;
 	if (origin->traits & ORIGIN_HOLDER_PATHS)
 		return STYLE_BRIEF;
-	return writers_text_is_on_terminal(output->writers) ? STYLE_BRIEF : STYLE_LEAK;
+	if (!writers_text_is_on_stdout(output->writers))
+		return STYLE_LEAK;
+	return is_clean_kernel || isatty(STDOUT_FILENO) ? STYLE_BRIEF : STYLE_LEAK;
 }
 
 void output_expect_difference(struct output *output)
@@ -421,7 +429,7 @@ int output_admit(struct output *output, const struct origin *origin, bool list_o
 			"  trace them with \"perf-prof kmemleak\"",
 			origin->tool);
 	if (output->show.style < 0)
-		view->style = default_style(output, origin, list_objects);
+		view->style = default_style(output, origin, list_objects, false);
 	view->list_objects = list_objects && origin->traits & ORIGIN_OBJECTS && !at_a_peak(needs) &&
 			     view->by == BY_STACK && view->style == STYLE_LEAK && !view->measure;
 	needs->request.objects |= view->list_objects;
@@ -476,6 +484,10 @@ int output_finish(struct output *output, const struct profile *profile, struct e
 	if (gate_is_on(&output->gate)) {
 		judgement = gate_judge(&output->gate, change ? change : profile);
 		view.gate = &judgement;
+		if (output->show.style < 0 && judgement.outcome == GATE_PASSED &&
+		    view.style == STYLE_LEAK)
+			view.style =
+				default_style(output, &profile->origin, view.list_objects, true);
 	}
 	err = writers_write(output->writers, profile, change, &view, error);
 	for (size_t i = 0; i < profile->loose_pattern_count; i++)

@@ -148,9 +148,9 @@ struct writers_needs writers_needs(const struct writers *writers)
 	};
 }
 
-bool writers_text_is_on_terminal(const struct writers *writers)
+bool writers_text_is_on_stdout(const struct writers *writers)
 {
-	return !writers->options.text && writers->text.stream && isatty(STDOUT_FILENO);
+	return !writers->options.text && writers->text.stream;
 }
 
 FILE *writers_stream(struct writers *writers)

@@ -19,8 +19,8 @@ struct writers_needs {
 
 struct writers_needs writers_needs(const struct writers *writers);
 
-/* Tells whether the text goes to a terminal, which it never does with -o. */
-bool writers_text_is_on_terminal(const struct writers *writers);
+/* Tells whether the text goes to stdout, where -o has not sent it. */
+bool writers_text_is_on_stdout(const struct writers *writers);
 /* Returns the text's stream, for output before the final report. The file of -o appears now. */
 FILE *writers_stream(struct writers *writers);
 /* `change` is the difference from the baseline, which follows the text; or NULL. */

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from support import harness, kernel, leaks
-from support.kernel_scan import GATE, MODULES, REPEATS, unreachable
+from support.kernel_scan import GATE, MODULES, PLAIN_GATE, REPEATS, unreachable
 
 pytestmark = [pytest.mark.guest, pytest.mark.parametrize("repeat", REPEATS)]
 
@@ -35,10 +35,9 @@ def test_ordinary_work_passes(repeat):
 
 @pytest.mark.parametrize("driver", ["dummy", "veth", "tun", "loop", "zram", "ext4", "nf_tables"])
 def test_a_stock_driver_passes(driver, repeat):
-    run = harness.run(*GATE, "--json", "snapshot", "--", USE_DRIVER, driver, status=None)
-    assert_driver_is_clean(run)
-    screen = harness.run("report", *GATE[2:], "--style", "brief", "snapshot").stdout
-    assert len(screen.splitlines()) <= 5, screen
+    run = harness.run(*PLAIN_GATE, "--json", "snapshot", "--", USE_DRIVER, driver)
+    assert len([line for line in run.stdout.splitlines() if "removing" not in line]) <= 5, run.stdout
+    assert_driver_is_clean(harness.run("report", *GATE[2:], "snapshot", status=None))
 
 
 def use_build(driver, build):

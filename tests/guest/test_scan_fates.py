@@ -56,7 +56,7 @@ def test_what_a_module_holds_is_unreachable_once_it_is_removed(repeat):
     harness.wait_until(Path("loaded").exists, "the module")
     run.send(signal.SIGUSR2)
     harness.wait_until(lambda: list(Path().glob("*.json")), "a snapshot")
-    before = harness.run("report", "--fail-on", "unreachable", *Path().glob("*.json")).stdout
+    before = harness.run("report", *GATE[2:], *Path().glob("*.json")).stdout
     assert count_by_site(leaks.find(before))["lost_gone"] == 200
     run.process.stdin.close()
     lost = count_by_site(unreachable(run.wait(23).stdout))

@@ -7,7 +7,9 @@ from pathlib import Path
 from support import leaks
 
 MODULES = Path(os.environ.get("GUEST_MODULES", ""))
-GATE = ["kmemleak", "--scan", "--fail-on", "unreachable"]
+PLAIN_GATE = ["kmemleak", "--scan", "--fail-on", "unreachable"]
+# A gate that passes lists its stacks only on request.
+GATE = [*PLAIN_GATE, "--style", "leak"]
 # REPEAT=10 make test-guest runs each test that can be repeated ten times.
 REPEATS = range(int(os.environ.get("REPEAT", 1)))
 
