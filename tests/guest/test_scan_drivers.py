@@ -36,7 +36,8 @@ def test_ordinary_work_passes(repeat):
 @pytest.mark.parametrize("driver", ["dummy", "veth", "tun", "loop", "zram", "ext4", "nf_tables"])
 def test_a_stock_driver_passes(driver, repeat):
     run = harness.run(*PLAIN_GATE, "--json", "snapshot", "--", USE_DRIVER, driver)
-    assert len([line for line in run.stdout.splitlines() if "removing" not in line]) <= 5, run.stdout
+    screen = run.stdout.replace(f"removing {driver}\n", "")
+    assert len(screen.splitlines()) <= 5, screen
     assert_driver_is_clean(harness.run("report", *GATE[2:], "snapshot", status=None))
 
 
