@@ -15,9 +15,8 @@
 #include "model/totals.h"
 #include "util/base.h"
 
-/* A leak of this many sampling intervals has a sample 19 times in 20. A trend takes many more. */
+/* A leak of this many sampling intervals has a sample 19 times in 20. */
 #define INTERVALS_TO_SEE 3
-#define INTERVALS_TO_GROW 16
 
 /* Saturates, since a sum that wrapped around would let the gate pass. */
 static void add_positive(int64_t *sum, int64_t part)

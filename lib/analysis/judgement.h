@@ -9,6 +9,9 @@ struct gate_rule {
 	enum verdict verdict; /* the weakest verdict that counts */
 };
 
+/* A sampled stack needs about so many samples to be found growing. */
+#define INTERVALS_TO_GROW 16
+
 enum gate_outcome {
 	GATE_PASSED,
 	GATE_FAILED,

@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "analysis/judgement.h"
 #include "measure_wording.h"
 #include "util/base.h"
 #include "util/clock.h"
@@ -244,16 +245,22 @@ static void add_growth(struct wording *wording, const struct profile *profile,
 		wording_add(wording, " for %s", units_time(evidence->span).text);
 }
 
-static const char *why_not_growing(const struct evidence *evidence)
+static const char *why_not_growing(const struct profile *profile, const struct row *row)
 {
+	const struct evidence *evidence = &row->evidence;
+	uint64_t interval = profile->origin.sample_interval;
+
 	if (evidence->too_short)
 		return "watched too briefly to tell growth";
 	if (evidence->open == OPEN_IDLE)
 		return "it grew until the target went idle";
 	if (evidence->open == OPEN_TURNOVER)
 		return "it gains, but may only be replacing older blocks";
-	return evidence->replacing ? "no net growth, since they replace older ones" :
-				     "no sign of growth";
+	if (evidence->replacing)
+		return "no net growth, since they replace older ones";
+	if (interval && (uint64_t)row->live.bytes / interval < INTERVALS_TO_GROW)
+		return "too few samples to rule growth out";
+	return "no sign of growth";
 }
 
 static struct wording describe_held(const struct profile *profile, const struct row *row,
@@ -291,7 +298,7 @@ struct wording wording_evidence(const struct profile *profile, const struct row 
 		if (row->verdicts & VERDICT_GROWING)
 			wording_add(&wording, "; growing, ");
 	} else if (!(row->verdicts & VERDICT_GROWING)) {
-		wording_add(&wording, "%s", why_not_growing(evidence));
+		wording_add(&wording, "%s", why_not_growing(profile, row));
 	}
 	if (row->verdicts & VERDICT_GROWING) {
 		add_growth(&wording, profile, evidence, audience);

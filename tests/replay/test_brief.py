@@ -240,6 +240,14 @@ def test_nothing_is_left_is_said_only_if_every_block_was_traced(style, facts):
     assert "Nothing is left" not in text and "is still live." in text
 
 
+@pytest.mark.parametrize("size, words", [(1 << 20, "too few samples to rule growth out"),
+                                         (100 << 20, "no sign of growth")])
+def test_a_few_samples_are_no_evidence_against_growth(size, words):
+    text = brief([row("fill_cache < main", size, verdict="retained")], "--style", "leak",
+                 origin={"sample_interval": 1 << 19}, traits=HEAP)
+    assert f"verdict: retained, {words}" in text
+
+
 def test_nothing_is_left_is_not_said_above_suppressed_blocks():
     Path("lines").write_text("leak:main\n")
     text = brief(KEPT, "--suppress", "lines")
