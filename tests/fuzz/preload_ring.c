@@ -33,7 +33,8 @@ static int take(void *context, const struct event *event)
 {
 	enum space_kind kind = space_kind_of(event->space);
 
-	if (event->kind == EVENT_ALLOC || event->kind == EVENT_FREE || event->kind == EVENT_IGNORED)
+	if (event->kind == EVENT_ALLOC || event->kind == EVENT_FREE ||
+	    event->kind == EVENT_IGNORED || event->kind == EVENT_UNSAMPLED)
 		require((kind == SPACE_HEAP || kind == SPACE_MMAP) &&
 			event->space == space_id(kind, 1) && event->time <= clock_now());
 	else
