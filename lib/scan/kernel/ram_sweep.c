@@ -92,6 +92,9 @@ static void erase_stale_words(struct sweep *sweep, size_t index)
 		memset(descriptor_of(sweep, index), 0, sweep->descriptor_size);
 	else if (sweep->window.uses[index] == PAGE_KERNEL_TAIL)
 		memset(descriptor_of(sweep, index) + freelist->offset, 0, freelist->size);
+	else if (sweep->window.uses[index] >= PAGE_KERNEL && sweep->window.uses[index] < PAGE_SLAB)
+		slub_erase_old_freelist(sweep->search->kernel.layout, address_of(sweep, index),
+					descriptor_of(sweep, index));
 }
 
 static void sweep_descriptors(struct sweep *sweep)

@@ -73,6 +73,7 @@ static void search_descriptors(struct graph_sweep *sweep, const struct window_pi
 	if (use == PAGE_USER) {
 		erase_links(sweep, (void *)first, size / WORD);
 	} else if (is_block) {
+		slub_erase_old_freelist(layout, address_of(sweep, piece->first), first);
 		for (size_t at = window->descriptor_size + layout->slab.freelist.offset; at < size;
 		     at += window->descriptor_size)
 			memset(first + at, 0, WORD);
