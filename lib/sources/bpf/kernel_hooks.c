@@ -35,12 +35,15 @@ struct hook_spec {
 		       [HOOK_ARRAY] = { "page_array" } }
 
 static const struct hook_spec specs[] = {
-	{ "pp_exit", HOOKS_TASKS, .tracepoint = "sched_process_exit", .arguments = { [HOOK_TASK] = { "p" } } },
-	{ "pp_exec", HOOKS_TASKS, .tracepoint = "sched_process_exec", .arguments = { [HOOK_TASK] = { "p" } } },
+	{ "pp_exit", HOOKS_TASKS, .tracepoint = "sched_process_exit",
+	  .arguments = { [HOOK_TASK] = { "p" } } },
+	{ "pp_exec", HOOKS_TASKS, .tracepoint = "sched_process_exec",
+	  .arguments = { [HOOK_TASK] = { "p" } } },
 	{ "pp_fork", HOOKS_TASKS, .tracepoint = "sched_process_fork",
 	  .arguments = { [HOOK_TASK] = { "parent" }, [HOOK_CHILD] = { "child" } } },
 
-	{ "pp_kfree", HOOKS_SLAB_FREE, .tracepoint = "kfree", .arguments = { FREED }, .is_hot = true },
+	{ "pp_kfree", HOOKS_SLAB_FREE, .tracepoint = "kfree", .arguments = { FREED },
+	  .is_hot = true },
 	{ "pp_cache_free", HOOKS_SLAB_FREE, .tracepoint = "kmem_cache_free",
 	  .arguments = { FREED, [HOOK_CACHE] = { "s" } }, .is_hot = true },
 	{ "pp_bulk_free", HOOKS_SLAB_FREE, .functions = { "kmem_cache_free_bulk" },
