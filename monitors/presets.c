@@ -26,10 +26,10 @@ struct preset_event {
 
 struct preset {
 	enum space_kind space;
+	bool can_be_sampled;
 	/* The first variant whose events all exist is used. An event with no text ends each. */
 	const struct preset_event *variants[2];
 	const char *const *allocators;
-	bool can_be_sampled;
 };
 
 static const struct preset_event slab_events[] = {
@@ -132,10 +132,10 @@ static const char *const vmalloc_allocators[] = {
 };
 
 static const struct preset presets[] = {
-	{ SPACE_SLAB, { slab_events }, slab_allocators, true },
-	{ SPACE_PAGES, { page_events }, page_allocators, true },
-	{ SPACE_PERCPU, { percpu_events, old_percpu_events }, percpu_allocators },
-	{ SPACE_VMALLOC, { vmalloc_events, vmalloc_probes }, vmalloc_allocators },
+	{ SPACE_SLAB, true, { slab_events }, slab_allocators },
+	{ SPACE_PAGES, true, { page_events }, page_allocators },
+	{ SPACE_PERCPU, false, { percpu_events, old_percpu_events }, percpu_allocators },
+	{ SPACE_VMALLOC, false, { vmalloc_events, vmalloc_probes }, vmalloc_allocators },
 };
 
 static int add_event(struct rule_set *rules, const struct preset *preset,

@@ -360,8 +360,7 @@ const char *wording_detail(enum stack_detail detail)
 		[STACK_OVERFLOW] =
 			"these stacks did not fit in --max-memory, and are counted together",
 		[STACK_UNTRACED] =
-			"these came with no event, so they have no stack: look for a bulk "
-			"allocation, movable pages or a missing put_page()",
+			"these came with no event, so they have no stack: look for a bulk allocation, movable pages or a missing put_page()",
 	};
 
 	return reasons[detail];

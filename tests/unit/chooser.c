@@ -12,6 +12,7 @@
 
 #include "proc/cgroup_path.h"
 #include "proc/chooser.h"
+#include "proc/proc.h"
 #include "util/clock.h"
 
 #define ID "3f4e1b7c9a0d5e6f8b2c4d6e8f0a1b3c5d7e9f1a2b4c6d8e0f1a3b5c7d9e0f2a"
@@ -161,10 +162,9 @@ static pid_t start(const struct scene *scene, const char *script, pid_t *said)
 /* It stays a zombie, which must not be chosen. */
 static void end(pid_t pid)
 {
-	siginfo_t info;
-
 	kill(pid, SIGKILL);
-	waitid(P_PID, (id_t)pid, &info, WEXITED | WNOWAIT);
+	while (!thread_has_ended(pid))
+		clock_sleep(MILLISECOND);
 }
 
 TEST(workers_and_daemons_stay_in_their_servers_target)
