@@ -8,7 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/wait.h>
 
 #include "proc/cgroup_path.h"
 #include "proc/chooser.h"
@@ -270,7 +269,5 @@ int main(void)
 		SCENE(we_never_choose_ourselves),
 	};
 
-	/* An orphan becomes our child, so that we can wait for its end. */
-	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
