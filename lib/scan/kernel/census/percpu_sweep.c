@@ -16,6 +16,7 @@ struct percpu_reader {
 	uint64_t *addresses;
 };
 
+/* A page that the allocator has not populated reads as zeros. */
 static const unsigned char *page_of(struct percpu_reader *reader, size_t cpu, uint64_t address)
 {
 	struct kcore *kcore = &reader->search->kernel.kcore;
@@ -25,10 +26,8 @@ static const unsigned char *page_of(struct percpu_reader *reader, size_t cpu, ui
 	if (reader->addresses[cpu] == address)
 		return bytes;
 	kcore_translate(kcore, address, &linear);
-	if (!linear)
-		return NULL;
 	reader->addresses[cpu] = address;
-	if (kcore_read(kcore, linear, bytes, RAM_PAGE_SIZE))
+	if (linear && kcore_read(kcore, linear, bytes, RAM_PAGE_SIZE))
 		ranges_erase(&reader->search->dead, linear, bytes, RAM_PAGE_SIZE);
 	else
 		memset(bytes, 0, RAM_PAGE_SIZE);
@@ -46,9 +45,7 @@ static void read_copies(struct percpu_reader *reader, uint64_t start, uint64_t e
 			const unsigned char *page = page_of(reader, cpu, address & -RAM_PAGE_SIZE);
 
 			size = MIN(end - at, RAM_PAGE_SIZE - address % RAM_PAGE_SIZE);
-			if (page)
-				word_source_read(&reader->source, page + address % RAM_PAGE_SIZE,
-						 size);
+			word_source_read(&reader->source, page + address % RAM_PAGE_SIZE, size);
 		}
 	}
 }
