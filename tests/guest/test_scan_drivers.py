@@ -20,17 +20,14 @@ ALLOCATED_IN = {
 
 
 def assert_clean(run):
+    """The command has left a file, since the work by itself may leave no object to judge."""
     assert (run.status, unreachable(run.stdout)) == (0, []), run.stderr
-    assert leaks.find(run.stdout), "the caches that it filled are live, and no leak"
-
-
-def assert_driver_is_clean(run):
-    assert_clean(run)
-    assert "cache: shmem_inode_cache" in run.stdout, "the inode of the file that use-driver left"
+    assert leaks.find(run.stdout) and "cache: shmem_inode_cache" in run.stdout, run.stdout
 
 
 def test_ordinary_work_passes(repeat):
-    assert_clean(harness.run(*GATE, "--", *kernel.clean_work(20), status=None))
+    shell, option, work = kernel.clean_work(20)
+    assert_clean(harness.run(*GATE, "--", shell, option, f"{work}; : >file", status=None))
 
 
 @pytest.mark.parametrize("driver", ["dummy", "veth", "tun", "loop", "zram", "ext4", "nf_tables"])
@@ -38,7 +35,7 @@ def test_a_stock_driver_passes(driver, repeat):
     run = harness.run(*PLAIN_GATE, "--json", "snapshot", "--", USE_DRIVER, driver)
     screen = run.stdout.replace(f"removing {driver}\n", "")
     assert len(screen.splitlines()) <= 5, screen
-    assert_driver_is_clean(harness.run("report", *GATE[2:], "snapshot", status=None))
+    assert_clean(harness.run("report", *GATE[2:], "snapshot", status=None))
 
 
 def use_build(driver, build):
@@ -53,7 +50,7 @@ def use_build(driver, build):
 
 @pytest.mark.parametrize("driver", ALLOCATED_IN)
 def test_a_driver_that_is_built_unchanged_passes(driver, repeat):
-    assert_driver_is_clean(use_build(driver, "whole"))
+    assert_clean(use_build(driver, "whole"))
 
 
 @pytest.mark.parametrize("driver", ALLOCATED_IN)
