@@ -277,7 +277,7 @@ static int check_sampling(const struct kmemleak_options *given, struct error *er
 					  "  leave out --stacks adaptive");
 	if (given->sample_interval > KERNEL_SAMPLER_MAX_INTERVAL)
 		return error_usage(error, "--sample takes at most 1024G\n  512K suits most runs");
-	return 0;
+	return presets_check_sampled(&given->presets, error);
 }
 
 static int check_events(const struct run *run, struct error *error)

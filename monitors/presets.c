@@ -220,12 +220,6 @@ static int add_preset(struct rule_set *rules, const struct preset *preset,
 	struct error why = { 0 };
 	int err = -ENOENT;
 
-	if (options->sampled && !preset->can_be_sampled)
-		return error_usage(
-			error,
-			"--sample serves the slab and pages presets, and not %s\n"
-			"  trace that in a run of its own: its events are rare, and cost little",
-			space_traits[preset->space].name);
 	for (size_t i = 0;
 	     i < ARRAY_SIZE(preset->variants) && preset->variants[i] && err && err != -ENOMEM; i++)
 		err = add_variant(rules, preset, preset->variants[i], options->kprobes, &why);
@@ -271,6 +265,22 @@ static int choose_from_lists(const struct option_list *lists, unsigned int *chos
 
 	for (size_t i = 0; i < lists->count && !err; i++)
 		err = choose_presets(lists->items[i], chosen, error);
+	return err;
+}
+
+int presets_check_sampled(const struct option_list *lists, struct error *error)
+{
+	unsigned int chosen = 0;
+	int err = choose_from_lists(lists, &chosen, error);
+
+	for (size_t i = 0; i < ARRAY_SIZE(presets) && !err; i++) {
+		if (chosen & 1U << i && !presets[i].can_be_sampled)
+			err = error_usage(
+				error,
+				"--sample serves the slab and pages presets, and not %s\n"
+				"  trace that in a run of its own: its events are rare, and cost little",
+				space_traits[presets[i].space].name);
+	}
 	return err;
 }
 

@@ -19,6 +19,8 @@ struct preset_options {
  */
 int presets_add(struct rule_set *rules, const struct option_list *lists,
 		const struct preset_options *options, struct error *error);
+/* Fails if the lists have a preset that cannot be sampled. It needs no rights. */
+int presets_check_sampled(const struct option_list *lists, struct error *error);
 
 /* Tells whether a user's event is one of the slab allocator's, with its usual address. */
 bool preset_is_slab_event(const struct event_spec *spec);
