@@ -197,8 +197,9 @@ def no_room():
 
 
 def no_ram():
+    """Only root could read /proc/kcore."""
     return harness.run("census", "--kernel", *GATE, "--json", "saved", status=24,
-                       wrapper=kernel_files.replaced({}))
+                       wrapper=kernel_files.replaced({}) if os.geteuid() == 0 else ())
 
 
 # By the name in enum missing_reason: the cause, what is said of it, and the words of a replay.

@@ -411,7 +411,9 @@ def test_a_quiet_target_stays_under_max_overhead_and_the_status_line_says_so():
 
 
 def test_without_rights_the_message_names_them():
-    run = harness.run("heap", "-p", server().pid, status=1, **unprivileged())
+    """A user who is not root owns the server, and may inject into it."""
+    engine = [] if os.geteuid() == 0 else ["--engine", "uprobe"]
+    run = harness.run("heap", *engine, "-p", server().pid, status=1, **unprivileged())
     assert "CAP_" in run.stderr
 
 
