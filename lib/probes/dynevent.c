@@ -15,6 +15,7 @@
 #include "util/str.h"
 
 #define GROUP_PREFIX "perf_prof_"
+#define MAX_PROBE_NAME 150
 /* This many calls may be under way at once. The default runs out as soon as a few of them sleep. */
 #define KRETPROBE_INSTANCES "1024"
 
@@ -41,17 +42,30 @@ static bool is_orphan(const struct dynevents *dynevents, const char *name)
 	return owner > 0 && (owner == getpid() || (kill(owner, 0) && errno == ESRCH));
 }
 
+/*
+ * In eventfs, the cached dentries of a removed event keep its records allocated, and their
+ * stale pointers would hide leaks from a later scan. A lookup of the group drops those dentries.
+ */
+static void remove_probe(const struct tracefs *tracefs, enum probe_kind kind, const char *name)
+{
+	char text[sizeof("events/") + MAX_PROBE_NAME];
+
+	snprintf(text, sizeof(text), "-:%s", name);
+	tracefs_append(tracefs, control_files[kind], text);
+	snprintf(text, sizeof(text), "events/%.*s", (int)strcspn(name, "/"), name);
+	tracefs_has(tracefs, text);
+}
+
 static void remove_where(const struct dynevents *dynevents,
 			 bool (*chosen)(const struct dynevents *dynevents, const char *name))
 {
 	for (enum probe_kind kind = 0; kind < PROBE_KINDS; kind++) {
 		char *text = slurp(dynevents->tracefs->fd, NULL, "%s", control_files[kind]);
-		char *rest = text, *line, removal[160] = "-:";
+		char *rest = text, *line, name[MAX_PROBE_NAME + 1];
 
 		while ((line = strsep(&rest, "\n"))) {
-			if (sscanf(line, "%*[^:]:%150s", removal + 2) == 1 &&
-			    chosen(dynevents, removal + 2))
-				tracefs_append(dynevents->tracefs, control_files[kind], removal);
+			if (sscanf(line, "%*[^:]:%150s", name) == 1 && chosen(dynevents, name))
+				remove_probe(dynevents->tracefs, kind, name);
 		}
 		free(text);
 	}

@@ -114,6 +114,15 @@ def test_the_next_run_removes_the_probes_of_a_killed_one():
     assert kernel.in_tracefs("cat kprobe_events") == ""
 
 
+def test_a_run_leaves_no_records_of_its_probes_in_the_kernel():
+    """The outer run sees the records of the inner one's events come and go."""
+    inner = f"{harness.perf_prof()} kmemleak -o /dev/null -- true"
+    run = harness.run("kmemleak", "--record", "rec", "--", "sh", "-c", inner)
+    assert leaks.find(run.stdout, "trace_create_new_event") == []
+    assert "trace_create_new_event" in harness.run("report", "--measure", "allocations", "--style",
+                                                   "leak", "--top", 9999, "rec").stdout
+
+
 def test_a_function_that_does_not_exist_is_named():
     run = harness.run("kmemleak", "--alloc", "kretprobe:no_such_thing//ptr=retval/",
                       "--free", kernel.FREE, status=2)
