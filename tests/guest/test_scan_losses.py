@@ -20,7 +20,7 @@ SESSIONS = 3 * COUNT
 # A stale word may hide a few.
 MOST = 0.8
 LOST = {"plain": "slab", "skb": "slab", "jumbo": "slab", "worker": "slab", "page": "pages",
-        "dma": "pages"}
+        "dma": "pages", "kobject": "slab"}
 KEPT = {"descriptor": "pages", "listed": "pages", "physical": "pages", "exact": "pages",
         "mapped": "pages", "queued": "slab", "session": "slab"}
 # These come with no event. Each has the name of its finding, and its space.

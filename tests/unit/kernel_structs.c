@@ -61,7 +61,8 @@ static void machine_open(struct fake_machine *machine)
 			   .physical_mask = UINT32_MAX & -PAGE, .address_bits = 48,
 			   .tables = kcore_buffer_new(KCORE_TABLE_SLOTS * PAGE) },
 		.layout = &machine->layout,
-		.vmemmap = LINEAR + DESCRIPTORS_AT,
+		.descriptors = { LINEAR + DESCRIPTORS_AT,
+				 LINEAR + DESCRIPTORS_AT + RAM_PAGES * 64 },
 	};
 }
 
@@ -246,6 +247,53 @@ TEST(a_freelist_is_decoded_exactly_or_not_at_all)
 	machine_close(&machine);
 }
 
+TEST(a_dead_namespace_holds_nothing_but_the_next_one)
+{
+	const uint64_t size = 64, first = SPARE_AT + size, second = first + 2 * size;
+	const uint64_t reused = second + 2 * size, link = 24;
+	struct fake_machine machine;
+	struct kernel_search search = { .budget = 1 << 20 };
+
+	machine_open(&machine);
+	machine.layout.symbol.dead_namespaces = LINEAR + SPARE_AT;
+	machine.layout.net.whole.size = size;
+	machine.layout.net.list = word_at(0);
+	machine.layout.net.dead_link = word_at(link / 8);
+	put(&machine, SPARE_AT, LINEAR + first + link);
+	put(&machine, first + 8, LIST_POISON2);
+	put(&machine, first + link, LINEAR + second + link);
+	put(&machine, second + 8, LIST_POISON2);
+	put(&machine, second + link, LINEAR + reused + link);
+	search.kernel = machine.kernel;
+	assert_int_equal(dead_namespaces_exclude(&search), 0);
+	for (uint64_t at = SPARE_AT; at < reused + size; at += 8) {
+		bool is_inside = at - first < size || at - second < size;
+
+		assert_int_equal(range_list_find(&search.dead, LINEAR + at) != NULL,
+				 is_inside && at % size != link);
+	}
+	range_list_release(&search.dead);
+	machine_close(&machine);
+}
+
+TEST(a_page_that_was_a_slab_does_not_hold_its_neighbours_by_the_old_freelist)
+{
+	const uint64_t was_slab = link_of(SLAB_AT / PAGE) + 8, other = link_of(SPARE_AT / PAGE) + 8;
+	unsigned char bytes[PAGE];
+	uint64_t address = 0, word;
+	struct fake_machine machine;
+	struct kernel_search search = { .cached = { bytes, &address, 1 } };
+	struct memory memory = search_memory(&search);
+
+	machine_open(&machine);
+	put(&machine, was_slab - LINEAR, LINEAR + SLAB_AT + 3 * PAGE + 128);
+	put(&machine, other - LINEAR, LINEAR + CACHE_AT);
+	search.kernel = machine.kernel;
+	assert_true(memory_word(&memory, was_slab, &word) && !word);
+	assert_true(memory_word(&memory, other, &word) && word == LINEAR + CACHE_AT);
+	machine_close(&machine);
+}
+
 TEST(the_mark_of_a_section_is_no_variable)
 {
 	static const char *const names[] = { "before", "__start_unused", "after", "last" };
@@ -270,6 +318,9 @@ int main(void)
 		cmocka_unit_test(a_list_that_does_not_lead_back_ends_the_walk),
 		cmocka_unit_test(a_page_that_nobody_counts_is_free_only_if_its_block_is_on_a_list),
 		cmocka_unit_test(a_freelist_is_decoded_exactly_or_not_at_all),
+		cmocka_unit_test(a_dead_namespace_holds_nothing_but_the_next_one),
+		cmocka_unit_test(
+			a_page_that_was_a_slab_does_not_hold_its_neighbours_by_the_old_freelist),
 		cmocka_unit_test(the_mark_of_a_section_is_no_variable),
 	};
 

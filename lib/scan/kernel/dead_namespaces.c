@@ -4,51 +4,39 @@
  * never come. Until then it is full of pointers to what it has freed, and one of those can hide a
  * whole lost list. It owns nothing any more, so all of it is dead but its link.
  */
-#include <string.h>
+#include "kernel_search.h"
 
-#include "ram_map.h"
-
-#define WORD sizeof(uint64_t)
 #define MAX_DEAD_NAMESPACES 65536
 
-uint64_t dead_namespaces_find(const struct kernel_globals *globals)
+/* The list may be taken and freed as we walk it. A dead namespace has left that of the live ones.
+ */
+static bool is_dead_namespace(struct kernel_memory *kernel, uint64_t net)
 {
-	for (size_t i = 0; i < globals->count; i++) {
-		if (!strcmp(globals->items[i].name, "defer_free_list"))
-			return globals->items[i].address;
-	}
-	return 0;
+	uint64_t live_link = net + kernel->layout->net.list.offset;
+
+	return kcore_word(&kernel->kcore, live_link + sizeof(uint64_t)) == LIST_POISON2;
 }
 
-static bool find_namespace(const struct ram_map *map, uint64_t link, struct address_range *object)
+int dead_namespaces_exclude(struct kernel_search *search)
 {
-	const struct ram_page *page = ram_map_page(map, ram_map_pfn(map, link));
-	const struct ram_shape *shape;
-	uint64_t offset;
-
-	if (!page || page->kind != KIND_SLAB)
-		return false;
-	shape = &map->shapes[page->shape];
-	offset = page->offset * RAM_PAGE_SIZE + link % RAM_PAGE_SIZE;
-	object->start = link - offset % shape->stride;
-	object->end = object->start + shape->stride;
-	return link + WORD <= object->end &&
-	       !strcmp(map->families[shape->family].name, "net_namespace");
-}
-
-int dead_namespaces_exclude(struct ram_map *map)
-{
-	struct kernel_search *search = map->search;
-	uint64_t link = kcore_word(&search->kernel.kcore, map->dead_namespaces);
-	struct address_range object;
+	struct kernel_memory *kernel = &search->kernel;
+	const struct kernel_layout *layout = kernel->layout;
+	const struct layout_member *member = &layout->net.dead_link;
+	uint64_t link = layout->symbol.dead_namespaces, after = member->offset + member->size;
 	int err = 0;
 
-	for (size_t i = 0; i < MAX_DEAD_NAMESPACES && !err && find_namespace(map, link, &object);
-	     i++) {
-		err = search_exclude(search, object.start, link - object.start);
+	if (!layout_has(layout, PART_DEAD_NAMESPACES))
+		return 0;
+	for (size_t i = 0; i < MAX_DEAD_NAMESPACES && !err; i++) {
+		uint64_t net;
+
+		link = kcore_word(&kernel->kcore, link);
+		net = link - member->offset;
+		if (!link || !is_dead_namespace(kernel, net))
+			break;
+		err = search_exclude(search, net, member->offset);
 		if (!err)
-			err = search_exclude(search, link + WORD, object.end - link - WORD);
-		link = kcore_word(&search->kernel.kcore, link);
+			err = search_exclude(search, net + after, layout->net.whole.size - after);
 	}
 	return err;
 }

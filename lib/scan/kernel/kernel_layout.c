@@ -94,6 +94,10 @@ static const struct {
 	{ PART_KERNFS, AT(kernfs.links), "kernfs_node", "rb" },
 	{ PART_KERNFS, AT(kernfs.owner), "kernfs_node", "priv" },
 
+	{ PART_DEAD_NAMESPACES, AT(net.whole), "net", "" },
+	{ PART_DEAD_NAMESPACES, AT(net.list), "net", "list" },
+	{ PART_DEAD_NAMESPACES, AT(net.dead_link), "net", "defer_free_list" },
+
 	{ PART_FREE_PAGES, AT(page.list), "page", "lru" },
 	{ PART_FREE_PAGES, AT(page.refcount), "page", "_refcount" },
 
@@ -191,6 +195,7 @@ static const struct {
 	{ PART_KFREE_RCU, AT(symbol.kfree_rcu), "krc" },
 	{ PART_OPTIONAL, AT(symbol.napi_cache), "napi_alloc_cache" },
 	{ PART_KERNFS, AT(symbol.kernfs_cache), "kernfs_node_cache" },
+	{ PART_DEAD_NAMESPACES, AT(symbol.dead_namespaces), "defer_free_list" },
 	{ PART_TASKS, AT(symbol.init_task), "init_task" },
 	{ PART_TASKS, AT(symbol.cached_stacks), "cached_stacks" },
 	{ PART_OPTIONAL, AT(symbol.task_size), "arch_task_struct_size" },

@@ -33,6 +33,7 @@ enum layout_part {
 	PART_MODULES,
 	PART_SKBS,
 	PART_KERNFS,
+	PART_DEAD_NAMESPACES,
 	LAYOUT_PARTS
 };
 
@@ -85,6 +86,9 @@ struct kernel_layout {
 		struct layout_member users, links, owner;
 	} kernfs;
 	struct {
+		struct layout_member whole, list, dead_link;
+	} net;
+	struct {
 		struct layout_member whole, tasks, signal, threads, thread_node, pid, on_cpu, stack;
 		struct layout_member stack_area, thread, sp, mm, stack_start, code_end;
 		struct layout_member files, fd_table, fds, file_data;
@@ -108,6 +112,7 @@ struct kernel_layout {
 			modules;
 		uint64_t cpu_count, possible_cpus, cpu_offsets, node_count;
 		uint64_t sections, caches, cache_of_caches, kfree_rcu, napi_cache, kernfs_cache;
+		uint64_t dead_namespaces;
 		uint64_t init_task, task_size, cached_stacks, cpu_stacks[CPU_STACKS];
 		uint64_t busy_areas, lazy_areas, free_areas, vmap_nodes, vmap_node_count;
 		uint64_t chunk_lists, chunk_list_count, first_chunk, reserved_chunk, unit_offsets,

@@ -194,6 +194,7 @@ static bool find_vmemmap(struct kernel_memory *kernel)
 {
 	const struct kernel_layout *layout = kernel->layout;
 	struct kcore *kcore = &kernel->kcore;
+	const struct kcore_segment *last = &kcore->ram[kcore->ram_count - 1];
 	uint64_t roots = kcore_word(kcore, layout->symbol.sections), root = 0;
 
 	for (; !root; roots += sizeof(root)) {
@@ -201,8 +202,10 @@ static bool find_vmemmap(struct kernel_memory *kernel)
 			return false;
 	}
 	for (uint64_t at = 0; at < kcore->page_size; at += layout->section.whole.size) {
-		kernel->vmemmap = KERNEL_MEMBER(kernel, root + at, section.map) & -kcore->page_size;
-		if (kernel->vmemmap)
+		kernel->descriptors.start =
+			KERNEL_MEMBER(kernel, root + at, section.map) & -kcore->page_size;
+		kernel->descriptors.end = kernel_descriptor(kernel, last->address + last->size);
+		if (kernel->descriptors.start)
 			return describes_slabs(kernel);
 	}
 	return false;
@@ -223,6 +226,8 @@ int kernel_memory_open(struct kernel_memory *kernel, const struct kernel_layout 
 		err = error_set(error, -ENOTSUP,
 				"this kernel's memory is not laid out as we expect\n"
 				"  it needs CONFIG_SLUB, CONFIG_SMP and CONFIG_SPARSEMEM_VMEMMAP");
+	if (!err)
+		kernel->kernfs_cache = kcore_word(&kernel->kcore, layout->symbol.kernfs_cache);
 	return err;
 }
 

@@ -4,9 +4,12 @@
 
 #include "kcore.h"
 #include "kernel_layout.h"
+#include "util/range.h"
 
 #define MAX_STACK_BYTES (UINT64_C(256) << 10)
 #define LIST_HEAD_SIZE (2 * sizeof(uint64_t))
+/* list_del() leaves this in a link back. */
+#define LIST_POISON2 UINT64_C(0xdead000000000122)
 
 struct kernel_cpu {
 	uint32_t number;
@@ -18,7 +21,10 @@ struct kernel_memory {
 	const struct kernel_layout *layout;
 	struct kernel_cpu *cpus; /* every possible one */
 	size_t cpu_count, node_count;
-	uint64_t vmemmap; /* where the descriptor of page 0 is, or would be */
+	/* This is vmemmap. It starts where the descriptor of page 0 is, or would be. */
+	struct address_range descriptors;
+	/* This is the address of the cache of kernfs_node, or 0. */
+	uint64_t kernfs_cache;
 };
 
 /* Checks the layout against the memory. Close it even on failure. */
@@ -45,7 +51,8 @@ static inline uint64_t kernel_pfn(const struct kernel_memory *kernel, uint64_t l
 /* Returns the address of the struct page for a linear address. */
 static inline uint64_t kernel_descriptor(const struct kernel_memory *kernel, uint64_t linear)
 {
-	return kernel->vmemmap + kernel_pfn(kernel, linear) * kernel->layout->page.whole.size;
+	return kernel->descriptors.start +
+	       kernel_pfn(kernel, linear) * kernel->layout->page.whole.size;
 }
 
 /* Returns 0 to go on, -EAGAIN if the entry cannot belong to the list, or another error. */

@@ -188,9 +188,9 @@ static int mark(struct kernel_search *search)
 int kernel_search_pass(struct kernel_search *search)
 {
 	static int (*const steps[])(struct kernel_search * search) = {
-		exclude_static,	       kernel_stacks_exclude, slab_queues_read,
-		vmalloc_areas_confirm, percpu_areas_confirm,  slab_objects_confirm,
-		page_blocks_confirm,
+		exclude_static,	      kernel_stacks_exclude, dead_namespaces_exclude,
+		slab_queues_read,     vmalloc_areas_confirm, percpu_areas_confirm,
+		slab_objects_confirm, page_blocks_confirm,
 	};
 	int err = 0;
 

@@ -173,6 +173,12 @@ int search_exclude(struct kernel_search *search, uint64_t address, uint64_t size
 	return add_range(search, &search->dead, address, size);
 }
 
+int search_exclude_member(struct kernel_search *search, uint64_t address,
+			  const struct layout_member *member)
+{
+	return search_exclude(search, address + member->offset, member->size);
+}
+
 void ranges_erase(const struct range_list *list, uint64_t linear, unsigned char *bytes, size_t size)
 {
 	for (const struct address_range *range = list->ranges + range_list_after(list, linear);
@@ -231,13 +237,21 @@ int search_add_block(struct kernel_search *search, struct candidate *suspect, ui
 		       add_range(search, &search->suspected, address, size);
 }
 
-/* Descriptors are dead only to the sweep, which reads them in a way of its own. */
-static bool holds_descriptors(const struct kernel_memory *kernel, uint64_t page)
+/*
+ * Descriptors are dead only to the sweep, which reads them in a way of its own. Here they lose only
+ * the freelists of the slabs that their pages once were.
+ */
+static void erase_in_descriptors(const struct kernel_memory *kernel, uint64_t page,
+				 unsigned char *bytes)
 {
-	const struct kcore_segment *last = &kernel->kcore.ram[kernel->kcore.ram_count - 1];
+	const struct kcore *kcore = &kernel->kcore;
+	uint64_t size = kernel->layout->page.whole.size, start = page - kernel->descriptors.start;
 
-	return page >= kernel->vmemmap &&
-	       page < kernel_descriptor(kernel, last->address + last->size);
+	for (uint64_t pfn = howmany(start, size); (pfn + 1) * size <= start + kcore->page_size;
+	     pfn++)
+		slub_erase_old_freelist(kernel->layout,
+					kcore_linear(kcore, pfn << kcore->page_shift),
+					bytes + (pfn * size - start));
 }
 
 static bool find_page(void *context, uint64_t address, struct extent *extent)
@@ -255,7 +269,9 @@ static bool find_page(void *context, uint64_t address, struct extent *extent)
 		kcore_translate(kcore, page, &linear);
 		if (!linear || !kcore_read(kcore, linear, bytes, kcore->page_size))
 			memset(bytes, 0, kcore->page_size);
-		else if (!holds_descriptors(&search->kernel, page))
+		else if (range_holds(search->kernel.descriptors, page))
+			erase_in_descriptors(&search->kernel, page, bytes);
+		else
 			ranges_erase(&search->dead, linear, bytes, kcore->page_size);
 		search->cached.addresses[slot] = page | 1;
 	}

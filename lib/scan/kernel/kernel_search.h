@@ -126,8 +126,10 @@ int search_grow(struct kernel_search *search, void *pointer_to_items, size_t *ca
 struct candidate *candidate_from(const struct candidate_list *list, uint64_t address);
 /* Returns the candidate that starts at an address, or NULL. */
 struct candidate *candidate_at(const struct candidate_list *list, uint64_t address);
-/* Declares a range of any kernel addresses dead. */
+/* These declare a range of any kernel addresses dead, and a member of the struct at one. */
 int search_exclude(struct kernel_search *search, uint64_t address, uint64_t size);
+int search_exclude_member(struct kernel_search *search, uint64_t address,
+			  const struct layout_member *member);
 /* Zeroes the ranges in a copy of RAM. */
 void ranges_erase(const struct range_list *list, uint64_t linear, unsigned char *bytes,
 		  size_t size);
@@ -179,6 +181,12 @@ int kernel_search_watch(struct kernel_search *search);
 void free_pages_drop(struct kernel_memory *kernel, struct page_window *window,
 		     const unsigned char *descriptors);
 
+/* removed_files.c: zeroes the stale words in the copy of a slab that was decoded. */
+void removed_files_erase(const struct kernel_memory *kernel, struct slub_slab *slab);
+/* Declares those of one of its objects dead. */
+int removed_file_exclude(struct kernel_search *search, const struct slub_slab *slab,
+			 uint64_t address);
+
 /* vmalloc_areas.c: returns the size of the area that a vm_struct describes now, or 0. */
 uint64_t vmalloc_area_of(struct kernel_search *search, const struct candidate *record,
 			 uint64_t *start);
@@ -206,6 +214,7 @@ bool percpu_chunk_next_area(const struct percpu_chunk *chunk, struct address_ran
 
 /* These are the steps of a pass, in order. Each is in the file of its subject. */
 int kernel_stacks_exclude(struct kernel_search *search);
+int dead_namespaces_exclude(struct kernel_search *search);
 int slab_queues_read(struct kernel_search *search);
 int vmalloc_areas_confirm(struct kernel_search *search);
 int percpu_areas_confirm(struct kernel_search *search);

@@ -181,6 +181,7 @@ static void erase_free_objects(struct sweep *sweep, size_t index, unsigned char 
 		return;
 	size = slab->cache->size;
 	search_free_queued(search, slab);
+	removed_files_erase(&search->kernel, slab);
 	for (size_t word = 0; word < howmany(slab->count, 64); word++) {
 		for (uint64_t bits = slab->free[word]; bits; bits &= bits - 1)
 			memset(bytes + (word * 64 + (size_t)__builtin_ctzll(bits)) * size, 0, size);

@@ -96,12 +96,18 @@ static void drop_overlapped(struct candidate_list *list)
 }
 
 /* A pointer to the start of a module's vm_struct is stale, so that word is no part of the block. */
-static int add_object(struct kernel_search *search, struct candidate *suspect)
+static int add_object(const struct slab_cursor *cursor, struct candidate *suspect)
 {
+	const struct slub_slab *slab = &cursor->slab;
 	uint64_t skipped = suspect->of_module ? sizeof(uint64_t) : 0;
+	int err = search_add_block(cursor->search, suspect, suspect->address + skipped,
+				   suspect->size - skipped);
 
-	return search_add_block(search, suspect, suspect->address + skipped,
-				suspect->size - skipped);
+	/* A large kmalloc() is sighted too, and lies in no slab. */
+	if (err || !suspect->sighted || suspect->address - slab->address >= slab->size ||
+	    !cursor->decoded)
+		return err;
+	return removed_file_exclude(cursor->search, slab, suspect->address);
 }
 
 int slab_objects_confirm(struct kernel_search *search)
@@ -124,7 +130,7 @@ int slab_objects_confirm(struct kernel_search *search)
 		else if (answer == SLAB_GUARDED)
 			suspect->state = CANDIDATE_REACHED;
 		else if (!err)
-			err = add_object(search, suspect);
+			err = add_object(&cursor, suspect);
 	}
 	return err;
 }

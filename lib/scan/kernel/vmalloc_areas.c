@@ -18,12 +18,6 @@ static struct candidate *suspect_at(const struct candidate_list *list, uint64_t 
 	return found && found->state == CANDIDATE_SUSPECT ? found : NULL;
 }
 
-static int exclude_member(struct kernel_search *search, uint64_t address,
-			  const struct layout_member *member)
-{
-	return search_exclude(search, address + member->offset, member->size);
-}
-
 /*
  * Code, and mappings of other people's pages or of devices, get no verdict. For those, this returns
  * 0.
@@ -66,8 +60,8 @@ static int add_untraced_area(struct kernel_search *search, uint64_t area, uint64
 	record->of_module = is_of_module(search, vm);
 	err = search_add_block(search, record, start, size);
 	if (!err)
-		err = exclude_member(search, area, &layout->vmap.start);
-	return err ?: exclude_member(search, area, &layout->vmap.vm);
+		err = search_exclude_member(search, area, &layout->vmap.start);
+	return err ?: search_exclude_member(search, area, &layout->vmap.vm);
 }
 
 static int add_area(struct kernel_search *search, struct candidate *suspect, uint64_t area,
@@ -94,8 +88,8 @@ static int add_area(struct kernel_search *search, struct candidate *suspect, uin
 	if (!err)
 		err = search_add_block(search, suspect, suspect->address, suspect->size);
 	if (!err)
-		err = exclude_member(search, vm, &layout->vmap.address);
-	return err ?: exclude_member(search, area, &layout->vmap.vm);
+		err = search_exclude_member(search, vm, &layout->vmap.address);
+	return err ?: search_exclude_member(search, area, &layout->vmap.vm);
 }
 
 /* One range's end is the next one's start. */
@@ -107,7 +101,7 @@ static int exclude_end(void *context, uint64_t area)
 	if (!search->untraced_areas &&
 	    !suspect_at(&search->spaces[IN_VMALLOC], KERNEL_MEMBER(kernel, area, vmap.end)))
 		return 0;
-	return exclude_member(search, area, &kernel->layout->vmap.end);
+	return search_exclude_member(search, area, &kernel->layout->vmap.end);
 }
 
 static int visit_busy_area(void *context, uint64_t area)
@@ -123,7 +117,7 @@ static int visit_busy_area(void *context, uint64_t area)
 		return add_untraced_area(search, area, start, end);
 	if (err || !own || own->sighted)
 		return err;
-	err = exclude_member(search, area, &kernel->layout->vmap.start);
+	err = search_exclude_member(search, area, &kernel->layout->vmap.start);
 	return err ?: add_area(search, own, area, end);
 }
 

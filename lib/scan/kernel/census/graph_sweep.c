@@ -51,11 +51,10 @@ static uint64_t address_of(const struct graph_sweep *sweep, size_t index)
 /* Users' pages are on lists of each other, such as the LRU and that of huge pages to be split. */
 static void erase_links(const struct graph_sweep *sweep, uint64_t *words, size_t count)
 {
-	uint64_t start = sweep->search->kernel.vmemmap;
-	uint64_t size = sweep->map->page_count * sweep->window->descriptor_size;
+	struct address_range descriptors = sweep->search->kernel.descriptors;
 
 	for (size_t i = 0; i < count; i++) {
-		if (words[i] - start < size)
+		if (range_holds(descriptors, words[i]))
 			words[i] = 0;
 	}
 }
@@ -127,7 +126,7 @@ static void search_slab(struct graph_sweep *sweep, const struct window_piece *pi
 		return;
 	}
 	search_free_queued(search, slab);
-	removed_files_erase(sweep->map, slab);
+	removed_files_erase(&search->kernel, slab);
 	search_objects(sweep, piece);
 }
 

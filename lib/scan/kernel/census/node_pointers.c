@@ -91,8 +91,9 @@ static uint32_t node_outside_direct_map(const struct word_source *source, uint64
 	uint64_t descriptor_size = kernel->layout->page.whole.size;
 	const struct ram_area *area;
 
-	if (pointer - kernel->vmemmap < map->page_count * descriptor_size)
-		return block_of_descriptor(source, (pointer - kernel->vmemmap) / descriptor_size);
+	if (range_holds(kernel->descriptors, pointer))
+		return block_of_descriptor(source,
+					   (pointer - kernel->descriptors.start) / descriptor_size);
 	if (pointer - kernel->kcore.vmalloc.address >= kernel->kcore.vmalloc.size)
 		return NO_NUMBER;
 	area = RANGE_FIND(map->areas, map->area_count, pointer);

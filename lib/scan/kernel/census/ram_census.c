@@ -254,7 +254,6 @@ static int take(struct ram_census *census, struct error *error)
 	log_printf(census->options->details, "read the kernel's types and symbols in %s",
 		   units_time(clock_now() - began).text);
 	began = clock_now();
-	census->map.dead_namespaces = dead_namespaces_find(&census->globals);
 	err = ram_map_survey(&census->map);
 	if (err)
 		return err;

@@ -198,8 +198,6 @@ static int find_dead(struct ram_map *map)
 		err = ram_mappings_refresh(map);
 	if (!err)
 		err = ram_percpu_refresh(map);
-	if (!err)
-		err = dead_namespaces_exclude(map);
 	range_list_merge(&map->search->dead);
 	return err;
 }

@@ -9,8 +9,6 @@
 
 #define WINDOW_ENTRIES_SIZE (MAX_WINDOW_PAGES * sizeof(struct ram_page))
 #define NOT_IN_USE (PAGE_FLAG(NOPAGE) | PAGE_FLAG(OFFLINE) | PAGE_FLAG(HWPOISON))
-/* list_del() leaves this in a link back. */
-#define LIST_POISON2 UINT64_C(0xdead000000000122)
 
 int ram_map_obtain(struct ram_map *map, uint64_t pfn, struct ram_page **page)
 {
@@ -246,10 +244,9 @@ static struct ram_shape block_shape(enum ram_page_kind kind, size_t pages)
 /* A page that has never been on a list links to itself. */
 static bool is_between_pages(const struct ram_map *map, const uint64_t *links)
 {
-	const struct kernel_memory *kernel = &map->search->kernel;
-	uint64_t size = map->page_count * kernel->layout->page.whole.size;
+	struct address_range descriptors = map->search->kernel.descriptors;
 
-	return links[0] - kernel->vmemmap < size && links[1] - kernel->vmemmap < size &&
+	return range_holds(descriptors, links[0]) && range_holds(descriptors, links[1]) &&
 	       links[0] != links[1];
 }
 
@@ -359,7 +356,6 @@ int ram_map_survey(struct ram_map *map)
 	if (!map->windows)
 		return -ENOMEM;
 	map->base = kcore->ram->address - kcore->ram->physical;
-	map->kernfs_cache = kcore_word(kcore, map->search->kernel.layout->symbol.kernfs_cache);
 	map->page_count = windows * MAX_WINDOW_PAGES;
 	err = add_family(map, (struct ram_family){ DRIVER_PAGES_LABEL });
 	if (!err)

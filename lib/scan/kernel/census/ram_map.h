@@ -116,8 +116,6 @@ struct ram_area {
 struct ram_map {
 	/* The caller gives this. It has the budget, and the dead ranges. */
 	struct kernel_search *search;
-	/* The caller may give this, from dead_namespaces_find(). */
-	uint64_t dead_namespaces;
 
 	/* These are the linear address of physical address 0, and the number of pages above it. */
 	uint64_t base, page_count;
@@ -135,8 +133,6 @@ struct ram_map {
 	/* This has the numbers of the pages that the latest walk found to be page tables. */
 	struct hashmap tables;
 
-	/* This is the address of the cache of kernfs_node, or 0. */
-	uint64_t kernfs_cache;
 	uint64_t object_count;
 	int64_t bytes[RAM_CLASSES];
 	/* vmalloc's lists kept changing during some walk. */
@@ -181,13 +177,6 @@ bool ram_window_is_ownerless(const struct ram_map *map, const struct ram_window 
 int ram_mappings_survey(struct ram_map *map);
 /* Walks the page tables and the areas again, and makes vmalloc's own records of those dead. */
 int ram_mappings_refresh(struct ram_map *map);
-
-/* These are in dead_namespaces.c. The first returns the address of their list, or 0. */
-uint64_t dead_namespaces_find(const struct kernel_globals *globals);
-int dead_namespaces_exclude(struct ram_map *map);
-
-/* This is in removed_files.c. It zeroes stale words in the copy of a slab that was decoded. */
-void removed_files_erase(const struct ram_map *map, struct slub_slab *slab);
 
 /* Returns NULL for some of the pages that are KIND_OTHER, and beyond the end of RAM. */
 static inline struct ram_page *ram_map_page(const struct ram_map *map, uint64_t pfn)

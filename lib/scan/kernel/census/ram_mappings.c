@@ -119,19 +119,14 @@ int ram_mappings_survey(struct ram_map *map)
 	return err ? err : walk_tables(map);
 }
 
-static int exclude_member(struct ram_map *map, uint64_t address, const struct layout_member *member)
-{
-	return search_exclude(map->search, address + member->offset, member->size);
-}
-
 /* One range's end is the next one's start. */
 static int exclude_bounds(void *context, uint64_t record)
 {
 	struct ram_map *map = context;
 	const struct kernel_layout *layout = map->search->kernel.layout;
-	int err = exclude_member(map, record, &layout->vmap.start);
+	int err = search_exclude_member(map->search, record, &layout->vmap.start);
 
-	return err ? err : exclude_member(map, record, &layout->vmap.end);
+	return err ? err : search_exclude_member(map->search, record, &layout->vmap.end);
 }
 
 /* The record of a freed area still points to where its vm_struct was, and another object is now. */
@@ -140,7 +135,9 @@ static int exclude_free_area(void *context, uint64_t record)
 	struct ram_map *map = context;
 	int err = exclude_bounds(map, record);
 
-	return err ? err : exclude_member(map, record, &map->search->kernel.layout->vmap.vm);
+	return err ? err :
+		     search_exclude_member(map->search, record,
+					   &map->search->kernel.layout->vmap.vm);
 }
 
 /* The area holds these pages, so its entries in the page tables are no roots. */
@@ -173,11 +170,11 @@ static int refresh_area(void *context, uint64_t record)
 		return err;
 	area->is_present = true;
 	unmap_borrowed_pages(map, area);
-	err = exclude_member(map, record, &layout->vmap.vm);
+	err = search_exclude_member(map->search, record, &layout->vmap.vm);
 	/* Under a livepatch or a BPF trampoline, the caller of a stack can look like a module. */
 	if (!err && is_of_module && map->search->stack_area_size &&
 	    now.end - now.start != map->search->stack_area_size)
-		err = exclude_member(map, now.vm, &layout->vmap.address);
+		err = search_exclude_member(map->search, now.vm, &layout->vmap.address);
 	return err;
 }
 
