@@ -49,8 +49,9 @@ struct candidate {
 	bool of_module; /* that area is a module's */
 	bool live, uncertain; /* as far as the events tell */
 	bool is_untraced; /* No event has told of it. */
-	/* These two describe an untraced block of pages, as in ram_inventory.h. */
+	/* These three describe an untraced block of pages, as in ram_inventory.h. */
 	bool is_ownerless, may_continue;
+	uint16_t old_reach;
 };
 
 /* The candidates are in order of address. */

@@ -277,17 +277,22 @@ static int compare_page(struct inventory_walk *walk, const struct ram_window *wi
 	const struct ram_page *page = ram_map_page(&walk->map, pfn);
 	const struct ram_inventory *old = walk->old;
 	const struct ram_shape *shape;
+	uint16_t old_reach = 0;
 	bool is_old, may_continue = ram_page_may_continue(&walk->map, page);
 
 	if (!page || page->kind < KIND_LOOSE || page->offset)
 		return 0;
 	shape = &walk->map.shapes[page->shape];
 	is_old = pfn / 64 < old->page_words && old->pages[pfn / 64] >> pfn % 64 & 1;
-	if (split_block_holds(&walk->split, pfn, may_continue, is_old) || is_old ||
-	    (page->kind == KIND_OWNERLESS && window->flags[index] & PAGE_FLAG(PRIVATE)))
+	if (is_old)
+		split_block_holds(&walk->split, pfn, may_continue, true);
+	if (is_old || (page->kind == KIND_OWNERLESS && window->flags[index] & PAGE_FLAG(PRIVATE)))
 		return 0;
-	return add_newcomer(walk, (struct newcomer){ pfn << RAM_PAGE_SHIFT, shape->stride,
-						     kind_of_block(shape), may_continue });
+	if (pfn == walk->split.next && pfn < walk->split.end)
+		old_reach = (uint16_t)(walk->split.end - pfn);
+	return add_newcomer(walk,
+			    (struct newcomer){ pfn << RAM_PAGE_SHIFT, shape->stride,
+					       kind_of_block(shape), old_reach, may_continue });
 }
 
 static int compare_window(void *context, struct ram_window *window)

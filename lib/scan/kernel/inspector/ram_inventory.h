@@ -39,6 +39,8 @@ struct newcomer {
 	uint64_t address;
 	uint32_t size;
 	uint16_t kind;
+	/* If the page before it looks old, that one's block could cover so many pages from here. */
+	uint16_t old_reach;
 	/* The page may be a later part of a block that was split. */
 	bool may_continue;
 };

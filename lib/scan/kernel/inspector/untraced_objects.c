@@ -165,6 +165,7 @@ static int add_candidate(const struct untraced_objects *untraced, struct kernel_
 		.traced_size = newcomer->size,
 		.is_untraced = true,
 		.is_ownerless = kind->is_ownerless,
+		.old_reach = newcomer->old_reach,
 		.may_continue = newcomer->may_continue,
 	};
 	return 0;
@@ -193,7 +194,10 @@ int untraced_objects_add(struct untraced_objects *untraced, struct kernel_search
 	return err;
 }
 
-/* A contiguous allocator hands out single pages with no event, and only the first is pointed to. */
+/*
+ * A contiguous allocator hands out single pages with no event, and only the first is pointed to.
+ * That one may have taken the place of an old page. A traced page is no part of such a block.
+ */
 static void excuse_split_blocks(struct kernel_search *search)
 {
 	const struct candidate_list *list = &search->spaces[IN_PAGES];
@@ -201,11 +205,12 @@ static void excuse_split_blocks(struct kernel_search *search)
 
 	for (struct candidate *page = list->items; page < list->items + list->count; page++) {
 		bool is_suspect = page->state == CANDIDATE_SUSPECT;
+		uint64_t pfn = page->address / PAGE_BYTES;
 
+		if (page->old_reach)
+			split = (struct split_block){ pfn, pfn + page->old_reach };
 		if (page->is_untraced &&
-		    split_block_holds(&split, page->address / PAGE_BYTES, page->may_continue,
-				      !is_suspect) &&
-		    is_suspect) {
+		    split_block_holds(&split, pfn, page->may_continue, !is_suspect) && is_suspect) {
 			page->state = CANDIDATE_REACHED;
 			search->cleared++;
 		}
