@@ -5,7 +5,8 @@
  * two passes, and the small suspects, are read many times in quick succession.
  *
  * Only a word that changes into a pointer to a suspect counts. Somebody has just written that one,
- * so it is not stale, and no freelist is needed to tell.
+ * so it is not stale, and no freelist is needed to tell. A physical address does not count, since
+ * a counter that goes up in whole pages would pass through many. Each slab cache has such a one.
  */
 
 #include "kernel_search.h"
@@ -40,6 +41,14 @@ static void mark_new_words(struct kernel_search *search, uint64_t page, uint64_t
 	marker_add_bytes(search->marker, now, kcore->page_size);
 }
 
+static bool is_watched(const struct kernel_search *search, const struct block *block)
+{
+	const struct candidate *owner = search_owner(search, block);
+	bool is_physical = owner->stack->space == SPACE_PAGES && block->address == owner->address;
+
+	return block->reachability != REACHABLE && !is_physical;
+}
+
 int kernel_search_watch(struct kernel_search *search)
 {
 	uint64_t page_size = search->kernel.kcore.page_size;
@@ -48,7 +57,7 @@ int kernel_search_watch(struct kernel_search *search)
 	int err;
 
 	for (size_t i = 0; i < search->block_count; i++) {
-		if (search->blocks[i].reachability == REACHABLE)
+		if (!is_watched(search, &search->blocks[i]))
 			continue;
 		search->blocks[kept] = search->blocks[i];
 		search->blocks[kept++].reachability = DIRECTLY_LOST;
