@@ -99,36 +99,26 @@ static const struct preset_event vmalloc_probes[] = {
 	{ 0 },
 };
 
-#define TRACING_FRAMES "perf_trace_*", "trace_*", "__traceiter_*"
+/* The tracing subsystem allocates too, so not every name that starts with "trace_" is one. */
+#define TRACING_FRAMES "perf_trace_*", "__traceiter_*"
 
 static const char *const slab_allocators[] = {
 	TRACING_FRAMES, "*kmalloc*", "*kvmalloc*", "*kmem_cache_alloc*", "*krealloc*", NULL,
 };
 
 static const char *const page_allocators[] = {
-	TRACING_FRAMES,
-	"__alloc_pages*",
-	"alloc_pages*",
-	"*alloc_frozen_pages*",
-	"*get_free_pages*",
-	"get_zeroed_page*",
-	"__folio_alloc*",
-	"folio_alloc*",
-	"vma_alloc_folio*",
-	"alloc_page_interleave",
-	NULL,
+	TRACING_FRAMES,		"trace_mm_page_alloc*", "__alloc_pages*",	 "alloc_pages*",
+	"*alloc_frozen_pages*", "*get_free_pages*",	"get_zeroed_page*",	 "__folio_alloc*",
+	"folio_alloc*",		"vma_alloc_folio*",	"alloc_page_interleave", NULL,
 };
 
 static const char *const percpu_allocators[] = {
-	TRACING_FRAMES,
-	"pcpu_alloc*",
-	"__alloc_percpu*",
-	NULL,
+	TRACING_FRAMES, "trace_percpu_alloc*", "pcpu_alloc*", "__alloc_percpu*", NULL,
 };
 
 static const char *const vmalloc_allocators[] = {
-	TRACING_FRAMES, "alloc_vmap_area*", "*get_vm_area*", "__vmalloc*", "vmalloc*",
-	"vzalloc*",	"*vcalloc*",	    "*kvmalloc*",    NULL,
+	TRACING_FRAMES, "*alloc_vmap_area*", "*get_vm_area*", "__vmalloc*", "vmalloc*",
+	"vzalloc*",	"*vcalloc*",	     "*kvmalloc*",    NULL,
 };
 
 static const struct preset presets[] = {
