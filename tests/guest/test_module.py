@@ -118,9 +118,9 @@ def test_a_run_leaves_no_records_of_its_probes_in_the_kernel():
     """The outer run sees the records of the inner one's events come and go."""
     inner = f"{harness.perf_prof()} kmemleak -o /dev/null -- true"
     run = harness.run("kmemleak", "--record", "rec", "--", "sh", "-c", inner)
-    assert leaks.find(run.stdout, "trace_create_new_event") == []
-    assert "trace_create_new_event" in harness.run("report", "--measure", "allocations", "--style",
-                                                   "leak", "--top", 9999, "rec").stdout
+    everything = harness.run("report", "--measure", "allocations", "--style", "leak", "rec").stdout
+    record = r"cache: .*\n +\w+ trace_create_new_event\+"
+    assert re.search(record, everything) and not re.search(record, run.stdout)
 
 
 def test_a_function_that_does_not_exist_is_named():

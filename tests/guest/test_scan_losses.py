@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support import harness, leaks
-from support.kernel_scan import GATE, MODULES, REPEATS, unreachable
+from support.kernel_scan import GATE, MODULES, NEW_9P_REQUEST, REPEATS, unreachable
 
 pytestmark = pytest.mark.guest
 
@@ -30,7 +30,7 @@ UNTRACED = {"bulk": ("losses-", "slab"), "bulk-page": ("pages]", "pages"),
 
 
 def orders(*kinds):
-    return "; ".join(f"echo {kind} {COUNT} >{GO}" for kind in kinds)
+    return "; ".join([*(f"echo {kind} {COUNT} >{GO}" for kind in kinds), NEW_9P_REQUEST])
 
 
 def objects(found, function, space):
@@ -97,10 +97,10 @@ def test_an_untraced_object_holds_others_only_if_it_is_held(losses):
 
 
 def test_pages_that_are_lost_with_no_event_are_found(losses):
-    """The movable blocks have two pages each. A single page may pass for the rest of a block."""
+    """The movable blocks have two pages each."""
     [plain] = untraced(unreachable(losses.stdout), *UNTRACED["movable"])
     doubles = plain.bytes // 4096 - plain.objects
-    assert MOST * COUNT <= doubles <= COUNT and COUNT / 4 <= plain.objects - doubles <= COUNT
+    assert MOST * COUNT <= doubles <= COUNT and MOST * COUNT <= plain.objects - doubles <= COUNT
     [ownerless] = untraced(unreachable(losses.stdout), *UNTRACED["users-page"])
     assert COUNT / 2 <= ownerless.objects <= COUNT
 
@@ -194,7 +194,8 @@ def test_own_tasks_leave_out_workers_and_freed_init_code_names_nothing():
 
 @pytest.mark.parametrize("repeat", REPEATS)
 def test_a_deleted_free_of_a_page_or_an_skb_fails_and_is_named(repeat):
-    run = run_until_removal(harness.WORKLOADS / "use-page-drivers", MODULES / "drivers")
+    script = f"{harness.WORKLOADS}/use-page-drivers {MODULES}/drivers; {NEW_9P_REQUEST}"
+    run = run_until_removal("sh", "-ec", script)
     assert run.status == 23, run.stderr
     for module, space, count in [("brd_pages", "pages", 512), ("null_blk_pages", "pages", 512),
                                  ("aoe_skbs", "slab", 20)]:

@@ -10,6 +10,9 @@ MODULES = Path(os.environ.get("GUEST_MODULES", ""))
 PLAIN_GATE = ["kmemleak", "--scan", "--fail-on", "unreachable"]
 # A gate that passes lists its stacks only on request.
 GATE = [*PLAIN_GATE, "--style", "leak"]
+# Each of the guest's two 9p channels still lists the pages of the buffer into which it last read a
+# folder. That would hide up to 128 pages that were lost since, so this makes them list others.
+NEW_9P_REQUEST = "ls / /run/job >/dev/null"
 # REPEAT=10 make test-guest runs each test that can be repeated ten times.
 REPEATS = range(int(os.environ.get("REPEAT", 1)))
 
