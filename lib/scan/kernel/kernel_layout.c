@@ -189,8 +189,9 @@ static const struct {
 	{ PART_OPTIONAL, AT(symbol.percpu), "__per_cpu_start" },
 	{ PART_OPTIONAL, AT(symbol.percpu_end), "__per_cpu_end" },
 	{ PART_MODULES, AT(symbol.modules), "modules" },
-	{ PART_OPTIONAL, AT(symbol.btf), "__start_BTF" },
-	{ PART_OPTIONAL, AT(symbol.btf_end), "__stop_BTF" },
+	{ PART_OPTIONAL, AT(symbol.rodata_end), "__end_rodata" },
+	{ PART_OPTIONAL, AT(symbol.orc), "__start_orc_unwind_ip" },
+	{ PART_OPTIONAL, AT(symbol.orc_end), "__stop_orc_unwind" },
 	{ PART_OPTIONAL, AT(symbol.node_count), "nr_node_ids" },
 	{ PART_KFREE_RCU, AT(symbol.kfree_rcu), "krc" },
 	{ PART_OPTIONAL, AT(symbol.napi_cache), "napi_alloc_cache" },
@@ -214,14 +215,6 @@ static const struct {
 	{ PART_PERCPU, AT(symbol.unit_offsets), "pcpu_unit_offsets" },
 	{ PART_OPTIONAL, AT(symbol.trace_buffers), "perf_trace_buf" },
 };
-
-uint64_t layout_value(const struct layout_member *member, const void *bytes)
-{
-	uint64_t value = 0;
-
-	memcpy(&value, (const char *)bytes + member->offset, MIN(member->size, sizeof(value)));
-	return member->bits ? value >> member->shift & ((UINT64_C(1) << member->bits) - 1) : value;
-}
 
 static void *place_in(struct kernel_layout *layout, size_t place)
 {

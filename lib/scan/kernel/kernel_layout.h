@@ -7,6 +7,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "error.h"
 
@@ -107,7 +108,7 @@ struct kernel_layout {
 
 	/* Each is 0 if the kernel has no such symbol. */
 	struct {
-		uint64_t top_table, text, text_end, rodata, ro_after_init, btf, btf_end;
+		uint64_t top_table, text, text_end, rodata, ro_after_init, rodata_end, orc, orc_end;
 		uint64_t ro_after_init_end, data, data_end, bss, bss_end, percpu, percpu_end,
 			modules;
 		uint64_t cpu_count, possible_cpus, cpu_offsets, node_count;
@@ -138,4 +139,15 @@ static inline bool layout_has(const struct kernel_layout *layout, enum layout_pa
 }
 
 /* Returns the value of an integer or a pointer, in a copy of its struct. */
-uint64_t layout_value(const struct layout_member *member, const void *bytes);
+static inline uint64_t layout_value(const struct layout_member *member, const void *bytes)
+{
+	const unsigned char *place = (const unsigned char *)bytes + member->offset;
+	uint64_t value = 0;
+
+	/* A copy of a fixed size is one load, where any other is a call. */
+	if (member->size >= sizeof(value))
+		memcpy(&value, place, sizeof(value));
+	for (uint32_t i = 0; member->size < sizeof(value) && i < member->size; i++)
+		value |= (uint64_t)place[i] << 8 * i;
+	return member->bits ? value >> member->shift & ((UINT64_C(1) << member->bits) - 1) : value;
+}

@@ -19,7 +19,8 @@ static int exclude_between(struct kernel_search *search, uint64_t start, uint64_
 	return start && start < end ? search_exclude(search, start, end - start) : 0;
 }
 
-/* Code and constants hold no pointers. The sweep reads descriptors beside their pages. */
+/* Code, constants and unwind tables hold no pointers. The sweep reads descriptors beside their
+ * pages. */
 static int exclude_static(struct kernel_search *search)
 {
 	const struct kernel_memory *kernel = &search->kernel;
@@ -29,7 +30,10 @@ static int exclude_static(struct kernel_search *search)
 	if (!err)
 		err = exclude_between(search, layout->symbol.rodata, layout->symbol.ro_after_init);
 	if (!err)
-		err = exclude_between(search, layout->symbol.btf, layout->symbol.btf_end);
+		err = exclude_between(search, layout->symbol.ro_after_init_end,
+				      layout->symbol.rodata_end);
+	if (!err)
+		err = exclude_between(search, layout->symbol.orc, layout->symbol.orc_end);
 	for (size_t i = 0; i < kernel->kcore.ram_count && !err; i++) {
 		const struct kcore_segment *ram = &kernel->kcore.ram[i];
 

@@ -36,13 +36,6 @@ struct graph_sweep {
 	struct slub_slab slab;
 };
 
-/* What a block or an area points to tells little of its type, since it has many objects or none. */
-static void forget_symbols(struct word_source *source)
-{
-	source->symbols[0] = source->symbols[1] = NULL;
-	source->points_to_module = false;
-}
-
 static uint64_t address_of(const struct graph_sweep *sweep, size_t index)
 {
 	return sweep->window->pages.start + index * RAM_PAGE_SIZE;
@@ -171,7 +164,6 @@ static void search_block(struct graph_sweep *sweep, const struct window_piece *p
 			search_descriptors(sweep, piece);
 		sweep->source.may_be_table = true;
 		word_source_read(&sweep->source, bytes, size);
-		forget_symbols(&sweep->source);
 		if (word_source_end_node(&sweep->source,
 					 &sweep->map->shapes[piece->entry->shape]) &&
 		    piece->entry->kind == KIND_LOOSE)
@@ -392,7 +384,6 @@ static void search_area(struct graph_sweep *sweep, const struct ram_area *area)
 
 	word_source_begin_node(&sweep->source, area->node);
 	search_area_words(sweep, area);
-	forget_symbols(&sweep->source);
 	sweep->source.points_to_module = is_of_module;
 	if (is_of_module)
 		sweep->source.symbols[0] = caller_in_module(sweep, area->caller);

@@ -13,6 +13,7 @@
 #define CHECKSUM_FACTOR UINT64_C(0x9e3779b97f4a7c15)
 /* The room for edges is checked once for so many words. */
 #define WORDS_AT_ONCE 512
+#define LINE_WORDS 8
 
 enum word_role {
 	AS_EDGES,
@@ -25,7 +26,8 @@ struct word_cursor {
 	uint64_t slab_start, slab_size, reciprocal;
 	uint32_t first;
 
-	uint32_t last_held;
+	/* No edge leads to the node that is being read, or to the last target again. */
+	uint32_t node, last_held;
 	uint32_t *next_edge;
 	uint64_t checksum;
 };
@@ -150,7 +152,7 @@ static inline uint32_t block_of_number(const struct word_source *source, uint64_
 static inline uint32_t node_of_word(struct word_source *source, const struct ram_map *map,
 				    struct word_cursor *cursor, uint64_t word, enum word_role role)
 {
-	if (word - cursor->slab_start < cursor->slab_size)
+	if (__builtin_expect(word - cursor->slab_start < cursor->slab_size, 1))
 		return node_in_slab(cursor, word - cursor->slab_start);
 	if (word < map->base) {
 		if (range_holds(map->percpu.pointers, word))
@@ -161,7 +163,7 @@ static inline uint32_t node_of_word(struct word_source *source, const struct ram
 		return node_in_direct_map(source, cursor, word, ram_map_pfn(map, word));
 	if (word < map->search->kernel.layout->symbol.text)
 		return node_outside_direct_map(source, word);
-	if (role == AS_EDGES)
+	if (role == AS_EDGES && source->is_typed)
 		note_symbol(source, word);
 	return NO_NUMBER;
 }
@@ -174,33 +176,50 @@ static inline void hold_from_root(const struct word_source *source, uint32_t tar
 		ram_graph_hold(source->graph, target, source->root);
 }
 
-/* Most words are 0, so after one of those the next are tried four at a time. */
-static inline void read_words(struct word_source *source, struct word_cursor *cursor,
-			      const uint64_t *words, size_t count, enum word_role role)
+/* Returns a bit for each of these words that is not 0. */
+static inline unsigned int find_used(const uint64_t *words, size_t count)
 {
-	const struct ram_map *map = source->graph->map;
+	unsigned int used = 0;
 
-	for (const uint64_t *end = words + count; words < end; words++) {
-		uint64_t word = *words;
-		uint32_t target;
+#pragma GCC unroll 8
+	for (size_t i = count; i--;)
+		used = used * 2 + (words[i] != 0);
+	return used;
+}
 
-		if (!word) {
-			while (end - words > 4 && !(words[1] | words[2] | words[3] | words[4]))
-				words += 4;
-			continue;
-		}
-		if (role != AS_ROOTS)
-			cursor->checksum = (cursor->checksum + word) * CHECKSUM_FACTOR;
-		if (role == AS_CHECKSUM)
-			continue;
-		target = node_of_word(source, map, cursor, word, role);
-		if (target == NO_NUMBER || target == cursor->last_held)
-			continue;
-		cursor->last_held = target;
-		if (role == AS_ROOTS)
-			hold_from_root(source, target);
-		else if (target != source->node)
-			*cursor->next_edge++ = target;
+static inline void read_word(struct word_source *source, const struct ram_map *map,
+			     struct word_cursor *cursor, uint64_t word, enum word_role role)
+{
+	uint32_t target;
+
+	if (role != AS_ROOTS)
+		cursor->checksum = (cursor->checksum + word) * CHECKSUM_FACTOR;
+	if (role == AS_CHECKSUM)
+		return;
+	target = node_of_word(source, map, cursor, word, role);
+	if (target == NO_NUMBER)
+		return;
+	if (role != AS_ROOTS) {
+		*cursor->next_edge = target;
+		cursor->next_edge += (target != cursor->last_held) & (target != cursor->node);
+	} else if (target != cursor->last_held) {
+		hold_from_root(source, target);
+	}
+	cursor->last_held = target;
+}
+
+/* Most words are 0. A whole line of words has those sifted out with no branch. */
+static inline void read_words(struct word_source *source, const struct ram_map *map,
+			      struct word_cursor *cursor, const uint64_t *words, size_t count,
+			      enum word_role role)
+{
+	for (const uint64_t *end = words + count; words < end; words += LINE_WORDS) {
+		size_t left = (size_t)(end - words);
+		unsigned int used =
+			left < LINE_WORDS ? find_used(words, left) : find_used(words, LINE_WORDS);
+
+		for (; used; used &= used - 1)
+			read_word(source, map, cursor, words[__builtin_ctz(used)], role);
 	}
 }
 
@@ -241,7 +260,7 @@ static __attribute__((flatten, noinline)) void read_roots(struct word_source *so
 {
 	struct word_cursor cursor = { .last_held = NO_NUMBER };
 
-	read_words(source, &cursor, words, count, AS_ROOTS);
+	read_words(source, source->graph->map, &cursor, words, count, AS_ROOTS);
 	if (source->graph->passes > 1 && !source->visit)
 		read_unaligned_roots(source, words, count);
 }
@@ -258,6 +277,7 @@ static __attribute__((flatten, noinline)) void read_edges(struct word_source *so
 {
 	struct ram_graph *graph = source->graph;
 	struct word_cursor cursor = {
+		.node = source->node,
 		.last_held = NO_NUMBER,
 		.next_edge = graph->graph.edges + graph->edge_count,
 		.checksum = source->checksum,
@@ -267,7 +287,7 @@ static __attribute__((flatten, noinline)) void read_edges(struct word_source *so
 		some = MIN(count, WORDS_AT_ONCE);
 		if (!has_room_for_edges(graph, some))
 			return;
-		read_words(source, &cursor, words, some, AS_EDGES);
+		read_words(source, source->graph->map, &cursor, words, some, AS_EDGES);
 		graph->edge_count = (size_t)(cursor.next_edge - graph->graph.edges);
 	}
 	source->checksum = cursor.checksum;
@@ -278,7 +298,7 @@ static __attribute__((flatten, noinline)) void read_checksum(struct word_source 
 {
 	struct word_cursor cursor = { .checksum = source->checksum };
 
-	read_words(source, &cursor, words, count, AS_CHECKSUM);
+	read_words(source, source->graph->map, &cursor, words, count, AS_CHECKSUM);
 	source->checksum = cursor.checksum;
 }
 
@@ -296,7 +316,7 @@ static inline void begin(struct word_source *source, uint32_t node, size_t root)
 {
 	source->node = node;
 	source->root = (uint16_t)MIN(root, UINT16_MAX);
-	source->may_be_table = source->points_to_module = false;
+	source->may_be_table = source->is_typed = source->points_to_module = false;
 	source->checksum = 0;
 	source->symbols[0] = source->symbols[1] = NULL;
 }
@@ -348,6 +368,7 @@ static __attribute__((flatten, noinline)) void list_slab(struct word_source *sou
 							 uint32_t first, size_t words)
 {
 	struct ram_graph *graph = source->graph;
+	const struct ram_map *map = graph->map;
 	const unsigned char *bytes = slab->bytes + slab->cache->left_pad;
 	const size_t count = slab->count, stride = slab->cache->size;
 	uint32_t *const edges = graph->graph.edges, *const lists = graph->graph.nodes + first;
@@ -357,19 +378,22 @@ static __attribute__((flatten, noinline)) void list_slab(struct word_source *sou
 	const uint32_t plain_group = ram_graph_number_group(graph, &(struct ram_group){ shape });
 
 	word_source_begin_node(source, first);
+	source->is_typed = true;
+	for (size_t i = 0; i < count; i++)
+		blocks[i].group = plain_group;
 	for (size_t i = 0; i < count; i++, bytes += stride) {
 		lists[i] = (uint32_t)(cursor.next_edge - edges);
 		if (slub_is_free(slab, i))
 			continue;
-		source->node = cursor.last_held = first + (uint32_t)i;
+		cursor.node = cursor.last_held = first + (uint32_t)i;
 		cursor.checksum = 0;
-		read_words(source, &cursor, (const void *)bytes, words, AS_EDGES);
+		read_words(source, map, &cursor, (const void *)bytes, words, AS_EDGES);
 		nodes[i].checksum = (uint32_t)(cursor.checksum >> 32);
 		nodes[i].sighted = 1;
-		if ((uintptr_t)source->symbols[0] | source->points_to_module)
+		if (__builtin_expect((uintptr_t)source->symbols[0] | source->points_to_module, 0)) {
+			source->node = cursor.node;
 			blocks[i].group = take_symbols(source, shape);
-		else
-			blocks[i].group = plain_group;
+		}
 	}
 	graph->listed = first + count;
 	graph->edge_count = (size_t)(cursor.next_edge - edges);

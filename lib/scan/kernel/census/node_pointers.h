@@ -22,6 +22,8 @@ struct word_source {
 	bool may_be_table;
 	/* Only pointers count, and no physical addresses. */
 	bool is_strict;
+	/* The node is one object, unlike a block or an area, so its symbols tell its type. */
+	bool is_typed;
 	/* Optional. This gets the nodes that roots hold, which are then not marked. */
 	void (*visit)(void *context, uint32_t node);
 	void *context;

@@ -70,6 +70,7 @@ static void read_chunk(struct percpu_reader *reader, const struct ram_chunk *chu
 			continue;
 		read_as_root(reader, done, area->start);
 		word_source_begin_node(&reader->source, area->node);
+		reader->source.is_typed = true;
 		read_copies(reader, area->start, area->end);
 		if (word_source_end_node(&reader->source, &graph->map->shapes[area->shape]))
 			done = area->end;

@@ -92,18 +92,13 @@ static size_t count_up_to(const struct symbol_starts *symbols, uint64_t address)
 	return SEARCH_FIRST(i, symbols->count, symbols->items[i].address > address);
 }
 
-const struct symbol_start *symbol_starting_at(struct symbol_starts *symbols, uint64_t address)
+const struct symbol_start *symbol_starts_search(const struct symbol_starts *symbols,
+						uint64_t address)
 {
-	size_t slot = hash_number(address) % SYMBOL_CACHE_SLOTS;
+	size_t count = count_up_to(symbols, address);
 
-	if (symbols->recent[slot].address != address) {
-		size_t count = count_up_to(symbols, address);
-		bool is_start = count && symbols->items[count - 1].address == address;
-
-		symbols->recent[slot].address = address;
-		symbols->recent[slot].symbol = is_start ? &symbols->items[count - 1] : NULL;
-	}
-	return symbols->recent[slot].symbol;
+	return count && symbols->items[count - 1].address == address ? &symbols->items[count - 1] :
+								       NULL;
 }
 
 /* A caller in a module that has been removed lies between two others, or after the last. */

@@ -7,6 +7,7 @@
 
 #include "scan/kernel/kernel_layout.h"
 #include "scan/text_set.h"
+#include "util/hash.h"
 
 #define SYMBOL_CACHE_SLOTS 4096
 
@@ -38,5 +39,19 @@ void symbol_starts_release(struct symbol_starts *symbols);
 uint64_t symbol_starts_find(const struct symbol_starts *symbols, const char *name);
 
 /* Each of these two returns NULL if there is no such symbol. */
-const struct symbol_start *symbol_starting_at(struct symbol_starts *symbols, uint64_t address);
+const struct symbol_start *symbol_starts_search(const struct symbol_starts *symbols,
+						uint64_t address);
 const struct symbol_start *symbol_of_caller(const struct symbol_starts *symbols, uint64_t address);
+
+/* Works as symbol_starts_search() does, and remembers the answer. */
+static inline const struct symbol_start *symbol_starting_at(struct symbol_starts *symbols,
+							    uint64_t address)
+{
+	size_t slot = hash_number(address) % SYMBOL_CACHE_SLOTS;
+
+	if (__builtin_expect(symbols->recent[slot].address != address, 0)) {
+		symbols->recent[slot].address = address;
+		symbols->recent[slot].symbol = symbol_starts_search(symbols, address);
+	}
+	return symbols->recent[slot].symbol;
+}
