@@ -138,6 +138,12 @@ static inline bool layout_has(const struct kernel_layout *layout, enum layout_pa
 	return !layout->missing[part][0];
 }
 
+/* Modules lie above the kernel's image, and so does the code that BPF and ftrace generate. */
+static inline bool layout_is_module_code(const struct kernel_layout *layout, uint64_t address)
+{
+	return layout->symbol.bss_end && address > layout->symbol.bss_end;
+}
+
 /* Returns the value of an integer or a pointer, in a copy of its struct. */
 static inline uint64_t layout_value(const struct layout_member *member, const void *bytes)
 {

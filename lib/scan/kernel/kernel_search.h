@@ -191,6 +191,8 @@ int removed_file_exclude(struct kernel_search *search, const struct slub_slab *s
 /* vmalloc_areas.c: returns the size of the area that a vm_struct describes now, or 0. */
 uint64_t vmalloc_area_of(struct kernel_search *search, const struct candidate *record,
 			 uint64_t *start);
+/* Tells whether a module has made an area. The size includes the guard page. */
+bool vmalloc_area_is_of_module(const struct kernel_search *search, uint64_t caller, uint64_t size);
 
 /* page_blocks.c: tells whether the page at a linear address is part of a suspected block. */
 bool page_blocks_has_suspect(const struct kernel_search *search, uint64_t linear);

@@ -33,16 +33,18 @@ static uint64_t own_bytes(struct kernel_memory *kernel, uint64_t vm, uint64_t st
 }
 
 /* Under a livepatch or a BPF trampoline, the caller of a thread's stack can look like a module. */
+bool vmalloc_area_is_of_module(const struct kernel_search *search, uint64_t caller, uint64_t size)
+{
+	return layout_is_module_code(search->kernel.layout, caller) && search->stack_area_size &&
+	       size != search->stack_area_size;
+}
+
 static bool is_of_module(struct kernel_search *search, uint64_t vm)
 {
-	struct kernel_memory *kernel = &search->kernel;
-	const struct kernel_layout *layout = kernel->layout;
-	uint64_t caller = KERNEL_MEMBER(kernel, vm, vmap.caller);
+	uint64_t caller = KERNEL_MEMBER(&search->kernel, vm, vmap.caller);
 
-	if (!caller || !layout->symbol.text_end || !search->stack_area_size ||
-	    KERNEL_MEMBER(kernel, vm, vmap.size) == search->stack_area_size)
-		return false;
-	return caller < layout->symbol.text || caller >= layout->symbol.text_end;
+	return vmalloc_area_is_of_module(search, caller,
+					 KERNEL_MEMBER(&search->kernel, vm, vmap.size));
 }
 
 static int add_untraced_area(struct kernel_search *search, uint64_t area, uint64_t start,

@@ -380,7 +380,7 @@ static const struct symbol_start *caller_in_module(struct graph_sweep *sweep, ui
 
 static void search_area(struct graph_sweep *sweep, const struct ram_area *area)
 {
-	bool is_of_module = area->caller > sweep->layout->symbol.bss_end;
+	bool is_of_module = layout_is_module_code(sweep->layout, area->caller);
 
 	word_source_begin_node(&sweep->source, area->node);
 	search_area_words(sweep, area);

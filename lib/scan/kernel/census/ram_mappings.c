@@ -161,8 +161,6 @@ static int refresh_area(void *context, uint64_t record)
 	const struct kernel_layout *layout = map->search->kernel.layout;
 	struct ram_area now = read_area(&map->search->kernel, record);
 	struct ram_area *area = RANGE_FIND(map->areas, map->area_count, now.start);
-	bool is_of_module = now.caller && (now.caller < layout->symbol.text ||
-					   now.caller >= layout->symbol.text_end);
 	int err = exclude_bounds(map, record);
 
 	if (err || !area || area->node == NO_NUMBER || area->start != now.start ||
@@ -171,9 +169,7 @@ static int refresh_area(void *context, uint64_t record)
 	area->is_present = true;
 	unmap_borrowed_pages(map, area);
 	err = search_exclude_member(map->search, record, &layout->vmap.vm);
-	/* Under a livepatch or a BPF trampoline, the caller of a stack can look like a module. */
-	if (!err && is_of_module && map->search->stack_area_size &&
-	    now.end - now.start != map->search->stack_area_size)
+	if (!err && vmalloc_area_is_of_module(map->search, now.caller, now.end - now.start))
 		err = search_exclude_member(map->search, now.vm, &layout->vmap.address);
 	return err;
 }
