@@ -33,9 +33,11 @@ static const char *const spaces[] = { "custom",	 "slab", "pages", "percpu",
 				      "vmalloc", "heap", "mmap",  NULL };
 static const char *const measures[] = { "live", "allocations", "allocated", "temporary", NULL };
 static const char *const moments[] = { "end", "peak", "peak-rss", "time", NULL };
-static const char *const details[] = {
-	"full", "site-only", "adaptive", "overflow", "untraced", NULL
-};
+/* Version 1 allows no new word for "detail", so "detail_reason" follows it and is more exact. */
+static const char *const details[] = { "full",	   "site-only", "adaptive",
+				       "overflow", "site-only", NULL };
+static const char *const detail_reasons[] = { "full",	  "site-only", "adaptive",
+					      "overflow", "untraced",  NULL };
 static const char *const uncertainties[] = { "none",	 "loss",     "untraceable",
 					     "unseen",	 "evicted",  "running",
 					     "bypassed", "deferred", NULL };
@@ -277,6 +279,7 @@ const struct snapshot_field line_fields[] = {
 const struct snapshot_field stack_fields[] = {
 	{ "space", FIELD_CHOICE, AT(stack, space), REQUIRED, spaces },
 	{ "detail", FIELD_CHOICE, AT(stack, detail), .names = details },
+	{ "detail_reason", FIELD_CHOICE, AT(stack, detail), .names = detail_reasons },
 	{ "cache", FIELD_TEXT, AT(stack, cache) },
 	{ "reclaimable", FIELD_BOOL, AT(stack, reclaimable) },
 	{ 0 },

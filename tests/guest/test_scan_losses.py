@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """The README's gate on what drivers lose most: sk_buffs, pages, workers' objects and references."""
+import json
 import re
 import subprocess
 import time
@@ -121,6 +122,11 @@ def test_a_file_keeps_untraced_losses_and_the_device_of_lost_skbs(losses, file):
     assert unreachable(again) == unreachable(losses.stdout)
     skbs = [leak for leak in unreachable(again) if leak.through("lose_skb")]
     assert "device lo, protocol 0x0806" in [leak.notes.get("contents") for leak in skbs]
+
+
+def test_a_snapshot_gives_untraced_losses_a_detail_that_version_1_knows(losses):
+    rows = json.loads((losses.folder / "snapshot").read_text())["rows"]
+    assert {row["detail"] for row in rows if row.get("detail_reason") == "untraced"} == {"site-only"}
 
 
 def test_a_suppression_names_the_cache_of_an_untraced_loss(losses):
