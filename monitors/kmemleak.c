@@ -76,9 +76,13 @@ static const struct option_spec specs[] = {
 static const struct kmemleak_options defaults = { .settle = OPTION_UNSET };
 static const struct option_group group = { "What to trace", specs, sizeof(defaults), &defaults };
 
-/* Returns the options, with each -e in the place of the option that it stands for. */
+/*
+ * Returns the options, with each -e in the place of the option that it stands for, and with the
+ * scan that a gate implies.
+ */
 static struct kmemleak_options options_of(const struct run *run)
 {
+	const struct leaks *leaks = run->state;
 	struct kmemleak_options options =
 		*(const struct kmemleak_options *)arguments_of(run->arguments, &group);
 
@@ -87,6 +91,8 @@ static struct kmemleak_options options_of(const struct run *run)
 		options.frees =
 			(struct option_list){ options.events.items + 1, options.events.count - 1 };
 	}
+	if (leaks && !options.allocs.count && !options.frees.count && !options.sample_interval)
+		options.scan |= output_needs(leaks->output)->gates_on_unreachable;
 	return options;
 }
 
@@ -301,7 +307,7 @@ static int check_events(const struct run *run, struct error *error)
 	if (given->scan && !uses_presets(given))
 		return error_usage(error, "--scan knows only the kernel's own allocators\n"
 					  "  use --preset, and --only to keep one driver");
-	if (given->scan && given->on_loss == LOSS_RECLAIM)
+	if (options_of(run).scan && given->on_loss == LOSS_RECLAIM)
 		return error_usage(error,
 				   "--on-loss reclaim forgets the objects that --scan would judge\n"
 				   "  leave it out: a scan decides what a loss has made uncertain");

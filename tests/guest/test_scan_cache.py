@@ -5,14 +5,15 @@ import subprocess
 import pytest
 
 from support import harness, leaks
-from support.kernel_scan import GATE, MODULES, count_by_site, unreachable
+from support.kernel_scan import MODULES, count_by_site, unreachable
 
 pytestmark = pytest.mark.guest
 
 
 def test_a_scan_finds_the_lost_objects_of_one_cache():
+    """The gate implies the scan."""
     try:
-        run = harness.run(*GATE, "--cache", "kmalloc-256", "--", "insmod",
+        run = harness.run("kmemleak", "--fail-on", "unreachable", "--cache", "kmalloc-256", "--", "insmod",
                           MODULES / "fates/fates.ko", status=23)
     finally:
         subprocess.run(["rmmod", "fates"], check=True)
