@@ -32,8 +32,10 @@ int dead_namespaces_exclude(struct kernel_search *search)
 
 		link = kcore_word(&kernel->kcore, link);
 		net = link - member->offset;
-		if (!link || !is_dead_namespace(kernel, net))
+		if (!link)
 			break;
+		if (!is_dead_namespace(kernel, net))
+			continue;
 		err = search_exclude(search, net, member->offset);
 		if (!err)
 			err = search_exclude(search, net + after, layout->net.whole.size - after);

@@ -5,8 +5,7 @@
  * two passes, and the small suspects, are read many times in quick succession.
  *
  * Only a word that changes into a pointer to a suspect counts. Somebody has just written that one,
- * so it is not stale, and no freelist is needed to tell. A physical address does not count, since
- * a counter that goes up in whole pages would pass through many. Each slab cache has such a one.
+ * so it is not stale, and no freelist is needed to tell.
  */
 
 #include "kernel_search.h"
@@ -21,6 +20,19 @@ static bool is_still_kernels(struct kernel_search *search, uint64_t page)
 	return page_use_now(&search->kernel, page) >= PAGE_KERNEL;
 }
 
+/*
+ * A counter that goes up in whole pages passes through one physical address after another. Each
+ * slab cache has such a one. An address that moves is also written over zeros, and over higher
+ * ones.
+ */
+static bool has_counted_up(const struct kcore *kcore, uint64_t before, uint64_t word)
+{
+	const struct kcore_segment *last = &kcore->ram[kcore->ram_count - 1];
+
+	return before && before < word && word < last->physical + last->size &&
+	       !((before | word) % kcore->page_size);
+}
+
 static void mark_new_words(struct kernel_search *search, uint64_t page, uint64_t *copy, bool first)
 {
 	struct kcore *kcore = &search->kernel.kcore;
@@ -31,7 +43,7 @@ static void mark_new_words(struct kernel_search *search, uint64_t page, uint64_t
 	for (size_t i = 0; i < kcore->page_size / sizeof(*now); i++) {
 		uint64_t word = now[i];
 
-		now[i] = word == copy[i] ? 0 : word;
+		now[i] = word == copy[i] || has_counted_up(kcore, copy[i], word) ? 0 : word;
 		written |= now[i];
 		copy[i] = word;
 	}
@@ -39,14 +51,6 @@ static void mark_new_words(struct kernel_search *search, uint64_t page, uint64_t
 		return;
 	ranges_erase(&search->dead, page, search->buffer, kcore->page_size);
 	marker_add_bytes(search->marker, now, kcore->page_size);
-}
-
-static bool is_watched(const struct kernel_search *search, const struct block *block)
-{
-	const struct candidate *owner = search_owner(search, block);
-	bool is_physical = owner->stack->space == SPACE_PAGES && block->address == owner->address;
-
-	return block->reachability != REACHABLE && !is_physical;
 }
 
 int kernel_search_watch(struct kernel_search *search)
@@ -57,7 +61,7 @@ int kernel_search_watch(struct kernel_search *search)
 	int err;
 
 	for (size_t i = 0; i < search->block_count; i++) {
-		if (!is_watched(search, &search->blocks[i]))
+		if (search->blocks[i].reachability == REACHABLE)
 			continue;
 		search->blocks[kept] = search->blocks[i];
 		search->blocks[kept++].reachability = DIRECTLY_LOST;

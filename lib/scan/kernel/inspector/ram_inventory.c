@@ -270,25 +270,28 @@ static enum page_kind kind_of_block(const struct ram_shape *shape)
 	return shape->is_of_page_pool ? POOL_PAGES : PLAIN_PAGES;
 }
 
+static bool had_page(const struct ram_inventory *old, uint64_t pfn)
+{
+	return pfn / 64 < old->page_words && old->pages[pfn / 64] >> pfn % 64 & 1;
+}
+
 /* A file system leaves truncated pages that still have buffers to be reclaimed. */
 static int compare_page(struct inventory_walk *walk, const struct ram_window *window, size_t index)
 {
 	uint64_t pfn = window->first_pfn + index;
 	const struct ram_page *page = ram_map_page(&walk->map, pfn);
-	const struct ram_inventory *old = walk->old;
 	const struct ram_shape *shape;
 	uint16_t old_reach = 0;
-	bool is_old, may_continue = ram_page_may_continue(&walk->map, page);
+	bool is_old, is_inside, may_continue = ram_page_may_continue(&walk->map, page);
 
 	if (!page || page->kind < KIND_LOOSE || page->offset)
 		return 0;
 	shape = &walk->map.shapes[page->shape];
-	is_old = pfn / 64 < old->page_words && old->pages[pfn / 64] >> pfn % 64 & 1;
-	if (is_old)
-		split_block_holds(&walk->split, pfn, may_continue, true);
+	is_old = had_page(walk->old, pfn);
+	is_inside = split_block_holds(&walk->split, pfn, may_continue, is_old);
 	if (is_old || (page->kind == KIND_OWNERLESS && window->flags[index] & PAGE_FLAG(PRIVATE)))
 		return 0;
-	if (pfn == walk->split.next && pfn < walk->split.end)
+	if (is_inside && had_page(walk->old, pfn - 1))
 		old_reach = (uint16_t)(walk->split.end - pfn);
 	return add_newcomer(walk,
 			    (struct newcomer){ pfn << RAM_PAGE_SHIFT, shape->stride,
