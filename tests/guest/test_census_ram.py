@@ -237,7 +237,7 @@ def large(old_leaks):
 
 def test_a_large_block_is_not_held_by_stale_references_into_its_middle(large):
     """A number that is the address of its first page still holds one, and round ones are common."""
-    assert 16 <= lost(large, "pages of order 8") <= 32, losses(large)
+    assert 64 <= lost(large, "pages of order 8") <= 128, losses(large)
     assert 12 <= lost(large, "pages of order 9: on an LRU list") <= 32, losses(large)
 
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Loses large blocks, each with stale references into its middle: 32 of the page allocator, and 32
+ * Loses large blocks, each with stale references into its middle: 128 of the page allocator, and 32
  * huge pages of a process. It also loses 20 mappings of 64 pages. It is for a throwaway guest only.
  */
 #include <linux/io.h>
@@ -8,7 +8,7 @@
 
 #include "scenario.h"
 
-#define BLOCKS 32
+#define BLOCKS 128
 #define HUGE_PAGES 32
 #define MAPPED_PAGES 64
 
