@@ -52,6 +52,26 @@ def test_after_an_oom_kill_the_answer_is_on_disk_and_the_new_process_is_traced(u
     assert f"(pid {server.pid}) was killed by the OOM killer" in service.get("/").decode()
 
 
+def test_a_container_and_a_cgroup_are_watched_and_counted(cgroup):
+    container = "5d1c" * 16
+    folders = [cgroup / f"docker-{container}.scope", cgroup / "jobs"]
+    for folder in folders:
+        folder.mkdir()
+    servers = [start_server("shop", flags=STATIC, wrapper=harness.entering(folder))
+               for folder in folders]
+    choice = ["--container", container[:12], "--cgroups", folders[1]]
+    told = harness.run("census", *choice).stderr
+    assert sorted(map(int, re.findall(r" is process (\d+)", told))) == sorted(
+        server.pid for server in servers), told
+    service = Service(*choice)
+    service.await_metric("target_traced", 2)
+    assert service.metric("target_traced", target=container[:12]) == 1
+    harness.end_processes()
+    wait_for(lambda: "populated 0" in (cgroup / "cgroup.events").read_text(), "an empty cgroup")
+    for folder in folders:
+        folder.rmdir()
+
+
 def test_a_full_disk_loses_no_earlier_snapshot():
     def take_snapshot(has_come):
         service.send(signal.SIGUSR2)
