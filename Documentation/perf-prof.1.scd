@@ -43,7 +43,7 @@ stack. Objects that may have been freed unseen are reported apart, as uncertain.
 *watch*
 	A service that keeps sampling the chosen servers and the kernel. It serves
 	metrics and heap profiles over HTTP, and keeps snapshots on disk. It needs
-	root.
+	the right to ptrace its targets, and root for *--kernel*.
 
 *report*
 	Shows a recording, snapshots, or another tool's capture. Several files are
@@ -121,7 +121,8 @@ cannot serve is refused before tracing starts.
 	Search the kernel's memory for pointers to the live objects and pages, at
 	each snapshot and at the end. Those that nothing points to are
 	*unreachable*, and those found free leave the report. With no *--preset* it
-	traces all four where it can. With a command it implies *-a*. A scan takes
+	traces all four where it can. *--fail-on unreachable* implies it, and with a command
+	it implies *-a*. A scan takes
 	at least 2 s, and 5 s if it finds a leak. It needs /proc/kcore, BTF and
 	root. Not with *--alloc*.
 
@@ -217,7 +218,7 @@ arguments, is _NAME_*-2*.
 *--engine* *preload*|*uprobe*|*inject*
 	A launched command gets a preloaded library by default, or *inject* if it
 	cannot load one. *-p* uses *inject*. Where that is declined, it says so and
-	uses uprobes, which are far slower and need root, with *--max-overhead 20%*.
+	mostly uses uprobes, which are far slower and need root, with *--max-overhead 20%*.
 
 	*inject* maps the recorder into the process, and patches the entries of its
 	allocator until the run ends. It stops the process twice with *ptrace*(2);
@@ -243,7 +244,7 @@ arguments, is _NAME_*-2*.
 
 *--no-scan*
 	Leave out the scan that a launched process gets at its exit by default,
-	with any engine but uprobes. Where that scan cannot be made, it is a remark,
+	except under *--sample* or uprobes. Where that scan cannot be made, it is a remark,
 	and a gate does not give 24 for it.
 
 *--max-overhead* _PERCENT_
@@ -270,8 +271,8 @@ arguments, is _NAME_*-2*.
 
 # CENSUS OPTIONS
 
-A census also takes the options of WHAT TO SHOW, FILES TO WRITE and THE GATE, and
-*--debug-dir* finds the binaries of a core file. *-v* tells the time of each step
+A census also takes *--top*, *--only*, *--suppress*, *--style*, FILES TO WRITE but
+*--csv*, and THE GATE. *--debug-dir* finds the binaries of a core file. *-v* tells the time of each step
 and each pause, and *-q* leaves remarks out.
 
 *-p*, *--pids* _PID_
@@ -334,7 +335,7 @@ snapshot of every target. watch.md has the paths, the metrics and the alerts.
 	matches an allocation.
 
 *-v*, *--verbose*
-	In *kmemleak*, list each object. Given twice, print each event. Printing never
+	In *kmemleak* and *heap*, list each object. Given twice, print each event. Printing never
 	holds up the target: past an eighth of *--max-memory* of waiting events, the
 	rest are left out and counted.
 
@@ -428,9 +429,9 @@ For *kmemleak* and *heap*.
 
 *--style* *leak*|*size-count*|*brief*
 	The first two list every stack, under one heading or the other. *brief* gives
-	the findings, for a person. It is the default on a terminal, and once the
-	kernel has passed *--fail-on unreachable*, except with
-	*-o*, *-v*, *--by* and *kmemleak --alloc*.
+	the findings, for a person. It is always the default for a census. Otherwise
+	it is on a terminal, and once the kernel has passed *--fail-on unreachable*,
+	except with *-o*, *-v*, *--by* and *kmemleak --alloc*.
 
 # FILES TO WRITE
 

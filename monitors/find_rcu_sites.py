@@ -79,6 +79,7 @@ def sites_of(tree):
 
 
 trees = [Path(name) for name in sys.argv[1:]]
+print("/* SPDX-License-Identifier: GPL-2.0 */")
 print(f"/* Made by find_rcu_sites.py from {', '.join(tree.name for tree in trees)}. */")
 for event, chain in sorted({site for tree in trees for site in sites_of(tree)}):
     print(f'{{ "{event}", "{chain}" }},')

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0 */
 /* Made by find_rcu_sites.py from linux-6.1, linux-6.12, linux-7.3. */
 { "kmalloc", "DEFINE_FREE" },
 { "kmalloc", "____ip_mc_inc_group" },

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
-# Runs the targets of .ci/run side by side. Each installs what it needs, with Debian's names, and
-# traces the kernel. So each runs as root, in a privileged container of Debian that sees the
-# machine's own process ids.
+# Runs the targets of .ci/run side by side, but for lint-workflow, which checks this file. Each
+# installs what it needs, with Debian's names, and traces the kernel. So each runs as root, in a
+# privileged container of Debian that sees the machine's own process ids.
 name: CI
 
 on:

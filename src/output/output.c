@@ -74,7 +74,7 @@ static const struct option_spec show_specs[] = {
 	  "leave out the stacks in this file, LeakSanitizer's or valgrind's" },
 	{ "debug-dir", 0, OPTION_LIST, FIELD(debug_dirs), "DIR", "look here for debug files too" },
 	{ "style", 0, OPTION_CHOICE, FIELD(style), NULL,
-	  "the layout of the text; brief on a terminal", styles },
+	  "the layout of the text; brief on a terminal, and for a census", styles },
 	{ 0 },
 };
 

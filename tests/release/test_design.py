@@ -91,7 +91,7 @@ def test_nothing_under_lib_prints_or_exits():
 def test_each_source_file_names_its_licence():
     sources = [path for folder in ["agent", "include", "lib", "monitors", "src", "tests"]
                for path in (harness.ROOT / folder).rglob("*")
-               if path.suffix in (".c", ".h", ".cc", ".py", ".js", ".mk")
+               if path.suffix in (".c", ".h", ".cc", ".py", ".js", ".mk", ".inc")
                and "fixtures" not in path.parts and path.stat().st_size]
     assert len(sources) > 1000
     assert [path for path in sources
