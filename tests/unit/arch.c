@@ -100,7 +100,7 @@ FUNCTION("never_returns", "test %rdi, %rdi; je 1f; ret; 1: call moves_stack");
 FUNCTION("doubles", "lea (%rdi, %rdi), %rax; ret");
 FUNCTION("calls", "push %rbx; call doubles; pop %rbx; ret");
 FUNCTION("calls_relaxed", "push %rbx; .byte 0x67; call doubles; pop %rbx; ret");
-FUNCTION("calls_bound", "push %rbx; bnd call doubles; pop %rbx; ret");
+FUNCTION("calls_bound", "push %rbx; .byte 0xf2; call doubles; pop %rbx; ret");
 FUNCTION("calls_slot", "push %rbx; call *slot(%rip); pop %rbx; ret");
 FUNCTION("jumps_slot", "jmp *slot(%rip)");
 FUNCTION("branches", "test %rdi, %rdi; jne doubles; xor %eax, %eax; nop; ud2");
