@@ -88,11 +88,15 @@ def test_ctrl_c_ends_it_and_leaves_no_file():
 
 @pytest.fixture(scope="module")
 def small_losses():
-    """A driver that is gone has lost 200 devices, and a module that is here has lost 5 objects."""
-    subprocess.run(["insmod", OLD_LEAKS / "held_pages.ko"], check=True)
-    subprocess.run(["insmod", OLD_LEAKS / "crowd.ko", "hidden=5"], check=True)
+    """A driver that is gone has lost 200 devices, and a module that is here has lost 5 objects.
+
+    The devices still point to their freed disks. The held pages take the place of those, so that
+    no later loss lies there.
+    """
     subprocess.run(["insmod", MODULES / "drivers/brd_leaky.ko", "rd_nr=200"], check=True)
     subprocess.run(["rmmod", "brd_leaky"], check=True)
+    subprocess.run(["insmod", OLD_LEAKS / "held_pages.ko"], check=True)
+    subprocess.run(["insmod", OLD_LEAKS / "crowd.ko", "hidden=5"], check=True)
     census = census_under_load(*GATE, status=23)
     subprocess.run(["rmmod", "crowd"], check=True)
     return census
