@@ -96,7 +96,7 @@ static bool fits_function(const struct valgrind_location *location, const struct
 	if (str_starts_with(function, "__libc_start_") && fits(location, "(below main)"))
 		return true;
 	/* valgrind refuses the system call clone3, so glibc falls back to clone. */
-	if (!strcmp(function, "clone3") && fits(location, "clone"))
+	if (!strcmp(function + strspn(function, "_"), "clone3") && fits(location, "clone"))
 		return true;
 	return fits_symbol(location, call->line->symbol ? call->line->symbol : function);
 }
