@@ -8,7 +8,7 @@ import pytest
 from support import engines, harness
 from support.engines import PRELOAD, UPROBE, each_allocator, each_attaching, each_engine, linking
 from support.harness import workload
-from support.scanning import GATE, assert_loses, attached, launched, lost
+from support.scanning import GATE, assert_loses, attached, launched
 
 LINKED_IN = ("-l:libjemalloc_pic.a", "-lm", "-lstdc++")
 
@@ -83,15 +83,9 @@ def test_jemallocs_caches_and_freed_blocks_hide_nothing(case, flags):
     assert_loses(launched(engine, workload("scan-layouts.c", *flags), case), 50)
 
 
-@pytest.mark.parametrize("allocator", ["glibc", "tcmalloc"])
+@pytest.mark.parametrize("allocator", ["glibc", "tcmalloc", "mimalloc"])
 def test_freed_tables_hide_nothing(allocator):
     assert_loses(launched(PRELOAD, layouts(allocator), "freed-tables"), 50)
-
-
-def test_freed_tables_hide_little_under_mimalloc():
-    """Blocks that were freed before the trace began still point to the first slots."""
-    found = lost(launched(PRELOAD, layouts("mimalloc"), "freed-tables", status=23).stdout)
-    assert list(found) == ["lose_block"] and 45 <= found["lose_block"] <= 50
 
 
 def test_a_jemalloc_that_we_cannot_confirm_gives_no_clean_result():

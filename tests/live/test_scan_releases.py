@@ -55,7 +55,7 @@ def test_jemallocs_settings_raise_no_doubt(release, setting):
 
 
 @pytest.mark.parametrize("release", [TRIXIE, TESTING], ids=lambda release: release.suite)
-@pytest.mark.parametrize("case", ["cached 64", "neighbours 48", "lookalikes"])
+@pytest.mark.parametrize("case", ["cached 64", "neighbours 48", "lookalikes", "freed-tables"])
 def test_mimalloc_3(release, case):
     program = release.workload("scan-layouts.c", allocator="mimalloc")
     assert_loses(launched(PRELOAD, program, *case.split()), LAYOUTS[case])

@@ -14,6 +14,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include "site.h"
@@ -160,6 +161,19 @@ static void cached_explicitly(void)
 	scrub();
 }
 
+/* It has a context's pointer into itself and registers, and none of its floating-point state. */
+static SITE void imitate_context(volatile ucontext_t *context, void *stack_pointer)
+{
+	explicit_bzero((void *)context, sizeof(*context));
+#ifdef __x86_64__
+	context->uc_mcontext.fpregs = (void *)&context->__fpregs_mem;
+	context->uc_mcontext.gregs[REG_RSP] = (greg_t)stack_pointer;
+	context->uc_mcontext.gregs[REG_RIP] = (greg_t)hold_block;
+#else
+	context->uc_mcontext.sp = (uintptr_t)stack_pointer;
+#endif
+}
+
 /* The pointers stay far below the frames that follow. */
 static SITE void lose_in_dead_frame(void)
 {
@@ -168,6 +182,7 @@ static SITE void lose_in_dead_frame(void)
 	for (int i = 0; i < COUNT; i++)
 		frame[i] = lose_block(100);
 	frame[COUNT] = hold_block(100);
+	imitate_context((ucontext_t *)&frame[2 * COUNT], (void *)frame);
 	held[0] = frame[COUNT];
 }
 
@@ -292,9 +307,20 @@ static void headers(void)
 	scrub();
 }
 
+/*
+ * Code that ran before the trace may have freed some slots of this size, and still point to them.
+ * mimalloc hands those out only after the rest of their page.
+ */
+static void take_used_slots(size_t size)
+{
+	for (int i = 2 * COUNT; i < 4 * COUNT; i++)
+		held[i] = hold_block(size);
+}
+
 /* Each lost block ends where a live one, or a freed one that is still pointed to, begins. */
 static void neighbours(void)
 {
+	take_used_slots(number);
 	for (int i = 0; i < 2 * COUNT; i++) {
 		lose_block(number);
 		held[i] = hold_block(number);
@@ -307,6 +333,7 @@ static void neighbours(void)
 /* The freed tables fill pages of their own, and still have every pointer in them. */
 static void freed_tables(void)
 {
+	take_used_slots(100);
 	for (int i = 0; i < COUNT; i++) {
 		void **table = held[i] = hold_block(PAGE);
 

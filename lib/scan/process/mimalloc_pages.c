@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * In mimalloc 3.0 and 3.1, the header of a page points to its first block. A header is believed
- * only if its totals agree with the blocks that we know in that page.
+ * In mimalloc 3.0 and 3.1, the header of a page points to its first block, and it stays when the
+ * page is emptied. A header is believed only if its totals agree with the blocks that we know
+ * there.
  */
 #include "mimalloc_pages.h"
 
@@ -52,6 +53,21 @@ static bool agrees_with_blocks(const struct process_heap *heap, const struct mar
 	return count <= page->used;
 }
 
+/* An emptied page may lie far from any live block, where other freed memory is not trusted. */
+static void blank_emptied_page(struct process_heap *heap, const struct marker *marker,
+			       const struct mimalloc_page *page, uint64_t start)
+{
+	uint64_t end = page->first_block + page->capacity * page->block_size, until;
+
+	if (end > memory_image_region(&heap->image, start)->end ||
+	    marker_has_block_in(marker, start, end))
+		return;
+	for (uint64_t at = page->first_block; at < end; at = until) {
+		if (freed_map_covers(&heap->freed_map, at, end, &until))
+			memory_image_blank(&heap->image, at, until);
+	}
+}
+
 void mimalloc_pages_blank(struct process_heap *heap, const struct marker *marker)
 {
 	struct memory_image *image = &heap->image;
@@ -63,10 +79,13 @@ void mimalloc_pages_blank(struct process_heap *heap, const struct marker *marker
 			struct mimalloc_page page;
 			uint64_t pointer = at + offsetof(struct mimalloc_page, first_block);
 
-			if (memory_image_read(image, at, &page, sizeof(page)) &&
-			    is_consistent(&page, at) &&
-			    agrees_with_blocks(heap, marker, &page, at) &&
-			    !(memory_image_region(image, at)->traits & REGION_BREAK))
+			if (!memory_image_read(image, at, &page, sizeof(page)) ||
+			    !is_consistent(&page, at) ||
+			    memory_image_region(image, at)->traits & REGION_BREAK)
+				continue;
+			if (!page.used)
+				blank_emptied_page(heap, marker, &page, at);
+			else if (agrees_with_blocks(heap, marker, &page, at))
 				memory_image_blank(image, pointer, pointer + WORD);
 		}
 	}

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Removes mimalloc's own pointers to blocks from an image, since they keep no block alive. */
+/* Removes mimalloc's own pointers and its emptied pages from an image. They keep no block alive. */
 #pragma once
 
 #include "process_roots.h"

@@ -50,7 +50,7 @@ static void include_saved_contexts(const struct stale_search *search)
 
 		if (context == extent.end)
 			continue;
-		if (thread_context_resumes_in_file(&search->memory, search->files, context))
+		if (thread_context_is_real(&search->memory, search->files, context))
 			lower_stack_pointers(search->image, saved);
 		at = context + WORD;
 	}

@@ -22,6 +22,9 @@
 #define SAVED_STACK_POINTER offsetof(ucontext_t, uc_mcontext.gregs[REG_RSP])
 #define SAVED_CODE_POINTER offsetof(ucontext_t, uc_mcontext.gregs[REG_RIP])
 #define DESCRIPTOR_OFFSET 0
+#define X87_RESERVED_BITS 0xe0c0
+#define X87_RESERVED_ONES 0x40
+#define MXCSR_RESERVED_BITS 0xfffc0000
 #else
 #define SAVED_STACK_POINTER offsetof(ucontext_t, uc_mcontext.sp)
 #define SAVED_CODE_POINTER offsetof(ucontext_t, uc_mcontext.pc)
@@ -105,11 +108,29 @@ uint64_t thread_stack_lowest_frame(const struct memory *memory, struct address_r
 	return lowest;
 }
 
-bool thread_context_resumes_in_file(const struct memory *memory, const struct process_files *files,
-				    uint64_t context)
+/*
+ * On x86-64 a context is found by a pointer into itself, which any frame may have by chance. A real
+ * one has the floating-point control words there, whose reserved bits are fixed.
+ */
+static bool has_control_words(const struct memory *memory UNUSED, uint64_t context UNUSED)
+{
+#if defined(__x86_64__)
+	uint64_t x87, sse;
+
+	return memory_word(memory, context + offsetof(ucontext_t, __fpregs_mem.cwd), &x87) &&
+	       memory_word(memory, context + offsetof(ucontext_t, __fpregs_mem.mxcsr), &sse) &&
+	       (x87 & X87_RESERVED_BITS) == X87_RESERVED_ONES && !(sse & MXCSR_RESERVED_BITS);
+#else
+	return true;
+#endif
+}
+
+bool thread_context_is_real(const struct memory *memory, const struct process_files *files,
+			    uint64_t context)
 {
 	uint64_t code;
 
-	return memory_word(memory, context + SAVED_CODE_POINTER, &code) &&
+	return has_control_words(memory, context) &&
+	       memory_word(memory, context + SAVED_CODE_POINTER, &code) &&
 	       process_files_at(files, code & arch_native()->code_mask);
 }

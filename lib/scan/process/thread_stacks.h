@@ -24,6 +24,6 @@ struct address_range thread_stack_find(struct memory_image *copy, const struct p
 uint64_t thread_stack_lowest_frame(const struct memory *memory, struct address_range stack,
 				   uint64_t stack_pointer);
 
-/* Confirms what looks like a ucontext_t: it must go on in the code of a loaded file. */
-bool thread_context_resumes_in_file(const struct memory *memory, const struct process_files *files,
-				    uint64_t context);
+/* Confirms what looks like a ucontext_t. Among other things, it must go on in a loaded file. */
+bool thread_context_is_real(const struct memory *memory, const struct process_files *files,
+			    uint64_t context);
