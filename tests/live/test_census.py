@@ -153,7 +153,7 @@ def test_pages_that_were_only_read_are_not_resident():
     assert census_of(case("zeros")).account["resident"]["other"] < 4 << 20
 
 
-@pytest.mark.parametrize("preload", ["libtcmalloc_minimal.so.4", "libmimalloc.so.2"])
+@pytest.mark.parametrize("preload", ["libtcmalloc_minimal.so.4", "libmimalloc.so"])
 def test_another_allocator_gets_estimates_and_no_verdict(preload):
     census = census_of(shop(preload=preload), *GATE, status=24)
     assert census.missing == ["records"] and census.account["estimated"]

@@ -10,8 +10,8 @@ from support.releases import each_release
 
 SOURCE = "census-arenas.c"
 THREADS = 4
-# libc keeps a vector for each thread, and a few more blocks in a static program.
-MAX_BLOCKS_OF_LIBC = THREADS + 6
+# libc keeps a vector for each thread. A static program has five more blocks, and two of libgcc 14.
+MAX_BLOCKS_OF_LIBC = THREADS + 7
 
 SHAPES = ["sbrk remap heaps ended lookalike decoy", "wall trim", "fork", "fork respawn"]
 TUNABLES = ["hugetlb=2", "mmap_threshold=0", "perturb=5", "tcache_max=3000000", "arena_max=1"]
