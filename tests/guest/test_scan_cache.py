@@ -13,8 +13,8 @@ pytestmark = pytest.mark.guest
 def test_a_scan_finds_the_lost_objects_of_one_cache():
     """The gate implies the scan."""
     try:
-        run = harness.run("kmemleak", "--fail-on", "unreachable", "--cache", "kmalloc-256", "--", "insmod",
-                          MODULES / "fates/fates.ko", status=23)
+        run = harness.run("kmemleak", "--fail-on", "unreachable", "--cache", "kmalloc-256", "--",
+                          "insmod", MODULES / "fates/fates.ko", status=23)
     finally:
         subprocess.run(["rmmod", "fates"], check=True)
     lost = count_by_site(unreachable(run.stdout))

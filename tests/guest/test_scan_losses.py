@@ -126,7 +126,8 @@ def test_a_file_keeps_untraced_losses_and_the_device_of_lost_skbs(losses, file):
 
 def test_a_snapshot_gives_untraced_losses_a_detail_that_version_1_knows(losses):
     rows = json.loads((losses.folder / "snapshot").read_text())["rows"]
-    assert {row["detail"] for row in rows if row.get("detail_reason") == "untraced"} == {"site-only"}
+    details = {row["detail"] for row in rows if row.get("detail_reason") == "untraced"}
+    assert details == {"site-only"}
 
 
 def test_a_suppression_names_the_cache_of_an_untraced_loss(losses):
