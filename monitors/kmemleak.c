@@ -76,6 +76,11 @@ static const struct option_spec specs[] = {
 static const struct kmemleak_options defaults = { .settle = OPTION_UNSET };
 static const struct option_group group = { "What to trace", specs, sizeof(defaults), &defaults };
 
+static bool uses_presets(const struct kmemleak_options *options)
+{
+	return !options->allocs.count && !options->frees.count && !options->events.count;
+}
+
 /*
  * Returns the options, with each -e in the place of the option that it stands for, and with the
  * scan that a gate implies.
@@ -91,7 +96,7 @@ static struct kmemleak_options options_of(const struct run *run)
 		options.frees =
 			(struct option_list){ options.events.items + 1, options.events.count - 1 };
 	}
-	if (leaks && !options.allocs.count && !options.frees.count && !options.sample_interval)
+	if (leaks && uses_presets(&options) && !options.sample_interval)
 		options.scan |= output_needs(leaks->output)->gates_on_unreachable;
 	return options;
 }
@@ -178,11 +183,6 @@ static int add_users_events(const struct run *run, struct rule_set *rules,
 	free(allocs.items);
 	free(frees.items);
 	return err;
-}
-
-static bool uses_presets(const struct kmemleak_options *options)
-{
-	return !options->allocs.count && !options->frees.count && !options->events.count;
 }
 
 /*

@@ -8,8 +8,7 @@
 
 #define MAX_DEAD_NAMESPACES 65536
 
-/* The list may be taken and freed as we walk it. A dead namespace has left that of the live ones.
- */
+/* The list may be freed as we walk it. A dead namespace has left that of the live ones. */
 static bool is_dead_namespace(struct kernel_memory *kernel, uint64_t net)
 {
 	uint64_t live_link = net + kernel->layout->net.list.offset;

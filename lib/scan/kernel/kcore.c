@@ -312,7 +312,6 @@ static bool find_address_bits(struct kcore *kcore, uint64_t top_table)
 int kcore_map(struct kcore *kcore, uint64_t top_table, struct error *error)
 {
 	struct kcore_segment image = { 0 };
-	const struct kcore_segment *last;
 	int err = read_segments(kcore, top_table, &image);
 
 	if (err == -ENOEXEC)
@@ -323,9 +322,8 @@ int kcore_map(struct kcore *kcore, uint64_t top_table, struct error *error)
 	if (err || !kcore->tables)
 		return -ENOMEM;
 	/* Higher bits of an entry are flags, such as that of memory encryption. */
-	last = &kcore->ram[kcore->ram_count - 1];
 	kcore->physical_mask =
-		UINT64_MAX >> __builtin_clzll(last->physical + last->size) & -kcore->page_size;
+		UINT64_MAX >> __builtin_clzll(kcore_ram_end(kcore)) & -kcore->page_size;
 	kcore->image_start = image.address & -GIB;
 	kcore->top_table = image.physical + top_table - image.address;
 	if (!find_address_bits(kcore, top_table))

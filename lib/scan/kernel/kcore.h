@@ -60,6 +60,14 @@ static inline uint64_t kcore_linear(const struct kcore *kcore, uint64_t physical
 	return kcore->ram->address - kcore->ram->physical + physical;
 }
 
+/* Returns the physical address at which RAM ends. */
+static inline uint64_t kcore_ram_end(const struct kcore *kcore)
+{
+	const struct kcore_segment *last = &kcore->ram[kcore->ram_count - 1];
+
+	return last->physical + last->size;
+}
+
 /* Returns 0 to go on, or an error. */
 typedef int kcore_mapping_visitor(void *context, uint64_t physical, uint64_t size, bool is_table);
 /* Visits the kernel's own page tables, and all that they map outside the direct map and the image.

@@ -194,7 +194,6 @@ static bool find_vmemmap(struct kernel_memory *kernel)
 {
 	const struct kernel_layout *layout = kernel->layout;
 	struct kcore *kcore = &kernel->kcore;
-	const struct kcore_segment *last = &kcore->ram[kcore->ram_count - 1];
 	uint64_t roots = kcore_word(kcore, layout->symbol.sections), root = 0;
 
 	for (; !root; roots += sizeof(root)) {
@@ -204,7 +203,8 @@ static bool find_vmemmap(struct kernel_memory *kernel)
 	for (uint64_t at = 0; at < kcore->page_size; at += layout->section.whole.size) {
 		kernel->descriptors.start =
 			KERNEL_MEMBER(kernel, root + at, section.map) & -kcore->page_size;
-		kernel->descriptors.end = kernel_descriptor(kernel, last->address + last->size);
+		kernel->descriptors.end =
+			kernel_descriptor(kernel, kcore_linear(kcore, kcore_ram_end(kcore)));
 		if (kernel->descriptors.start)
 			return describes_slabs(kernel);
 	}

@@ -19,8 +19,10 @@ static int exclude_between(struct kernel_search *search, uint64_t start, uint64_
 	return start && start < end ? search_exclude(search, start, end - start) : 0;
 }
 
-/* Code, constants and unwind tables hold no pointers. The sweep reads descriptors beside their
- * pages. */
+/*
+ * Code, constants and unwind tables hold no pointers. The sweep reads descriptors beside their
+ * pages.
+ */
 static int exclude_static(struct kernel_search *search)
 {
 	const struct kernel_memory *kernel = &search->kernel;

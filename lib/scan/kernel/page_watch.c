@@ -27,9 +27,7 @@ static bool is_still_kernels(struct kernel_search *search, uint64_t page)
  */
 static bool has_counted_up(const struct kcore *kcore, uint64_t before, uint64_t word)
 {
-	const struct kcore_segment *last = &kcore->ram[kcore->ram_count - 1];
-
-	return before && before < word && word < last->physical + last->size &&
+	return before && before < word && word < kcore_ram_end(kcore) &&
 	       !((before | word) % kcore->page_size);
 }
 

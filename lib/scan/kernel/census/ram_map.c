@@ -346,8 +346,7 @@ static void line_families_up(struct ram_map *map)
 int ram_map_survey(struct ram_map *map)
 {
 	struct kcore *kcore = &map->search->kernel.kcore;
-	const struct kcore_segment *last = &kcore->ram[kcore->ram_count - 1];
-	size_t windows = howmany(last->physical + last->size, WINDOW_BYTES);
+	size_t windows = howmany(kcore_ram_end(kcore), WINDOW_BYTES);
 	int err = search_spend(map->search, windows * sizeof(struct ram_page *));
 
 	if (err)

@@ -139,9 +139,8 @@ static int list_window(void *context, struct ram_window *window)
 static int make_page_bits(struct inventory_walk *walk)
 {
 	const struct kcore *kcore = &walk->search.kernel.kcore;
-	const struct kcore_segment *last = &kcore->ram[kcore->ram_count - 1];
 	struct ram_inventory *taken = walk->taken;
-	size_t words = howmany(last->physical + last->size, 64 * RAM_PAGE_SIZE);
+	size_t words = howmany(kcore_ram_end(kcore), 64 * RAM_PAGE_SIZE);
 
 	if (search_spend(&walk->search, words * sizeof(*taken->pages)))
 		return -ENOSPC;
