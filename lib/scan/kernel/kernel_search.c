@@ -249,9 +249,8 @@ static void erase_in_descriptors(const struct kernel_memory *kernel, uint64_t pa
 
 	for (uint64_t pfn = howmany(start, size); (pfn + 1) * size <= start + kcore->page_size;
 	     pfn++)
-		slub_erase_old_freelist(kernel->layout,
-					kcore_linear(kcore, pfn << kcore->page_shift),
-					bytes + (pfn * size - start));
+		page_erase_stale_word(kernel->layout, kcore_linear(kcore, pfn << kcore->page_shift),
+				      PAGE_KERNEL, bytes + (pfn * size - start));
 }
 
 static bool find_page(void *context, uint64_t address, struct extent *extent)

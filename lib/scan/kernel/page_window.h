@@ -12,6 +12,8 @@
 /* The kernel has always given these bits, but its header for user space does not name them. */
 #define KPF_RESERVED 32
 #define KPF_PRIVATE 35
+/* Only an object that is larger than this gets a larger slab. */
+#define USUAL_SLAB_BYTES 32768
 
 enum page_use {
 	PAGE_FREE, /* or absent, offline or poisoned */
@@ -37,6 +39,21 @@ bool page_window_read_flags(struct page_window *window, struct kernel_memory *ke
 
 /* Moves `index` from a tail back to its head, and returns the pages of that compound page. */
 size_t page_window_compound(const struct page_window *window, size_t *index);
+
+/*
+ * The page allocator resets all words of a descriptor but one, which a slab uses for its freelist.
+ * So that word points to whatever has taken the place of an old slab. This zeroes it in a copy of
+ * the descriptor, unless it may be a pointer that the page's present owner has put there.
+ */
+static inline void page_erase_stale_word(const struct kernel_layout *layout, uint64_t page,
+					 enum page_use use, unsigned char *descriptor)
+{
+	const struct layout_member *word = &layout->slab.freelist;
+
+	if (use == PAGE_USER || use == PAGE_KERNEL_TAIL ||
+	    layout_value(word, descriptor) - page < USUAL_SLAB_BYTES)
+		memset(descriptor + word->offset, 0, sizeof(uint64_t));
+}
 
 /* page_pool signs its pages with a poison value. Later kernels keep an index in its middle bits. */
 static inline bool is_pool_signature(uint64_t magic)

@@ -78,23 +78,18 @@ static bool has_descriptor(const struct sweep *sweep, size_t index)
 	return index < sweep->window.count && sweep->window.uses[index] != PAGE_FREE;
 }
 
-/*
- * A tail keeps words from the page's earlier uses, such as the freelist of a slab. The descriptors
- * of a suspect count only once it is reached.
- */
+/* The descriptors of a suspect count only once it is reached. */
 static void erase_stale_words(struct sweep *sweep, size_t index)
 {
-	const struct layout_member *freelist = &sweep->search->kernel.layout->slab.freelist;
+	enum page_use use = sweep->window.uses[index];
+	uint64_t page = address_of(sweep, index);
 
-	if (sweep->window.uses[index] == PAGE_SLAB_TAIL ||
-	    (sweep->window.uses[index] >= PAGE_KERNEL && sweep->window.uses[index] < PAGE_SLAB &&
-	     page_blocks_has_suspect(sweep->search, address_of(sweep, index))))
+	if (use == PAGE_SLAB_TAIL ||
+	    (use >= PAGE_KERNEL && use < PAGE_SLAB && page_blocks_has_suspect(sweep->search, page)))
 		memset(descriptor_of(sweep, index), 0, sweep->descriptor_size);
-	else if (sweep->window.uses[index] == PAGE_KERNEL_TAIL)
-		memset(descriptor_of(sweep, index) + freelist->offset, 0, freelist->size);
-	else if (sweep->window.uses[index] >= PAGE_KERNEL && sweep->window.uses[index] < PAGE_SLAB)
-		slub_erase_old_freelist(sweep->search->kernel.layout, address_of(sweep, index),
-					descriptor_of(sweep, index));
+	else if (use != PAGE_SLAB)
+		page_erase_stale_word(sweep->search->kernel.layout, page, use,
+				      descriptor_of(sweep, index));
 }
 
 static void sweep_descriptors(struct sweep *sweep)

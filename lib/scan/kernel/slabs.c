@@ -13,8 +13,6 @@
 #include "util/base.h"
 
 #define DECODE_TRIES 4
-/* Only an object that is larger than this gets a larger slab. */
-#define USUAL_SLAB_BYTES 32768
 
 struct slub_cache *slub_cache_at(struct slub_caches *caches, uint64_t address)
 {
@@ -156,13 +154,4 @@ bool slub_slab_decode(struct slub_slab *slab, struct slub_caches *caches, const 
 			return false;
 	}
 	return true;
-}
-
-void slub_erase_old_freelist(const struct kernel_layout *layout, uint64_t page,
-			     unsigned char *descriptor)
-{
-	const struct layout_member *freelist = &layout->slab.freelist;
-
-	if (layout_value(freelist, descriptor) - page < USUAL_SLAB_BYTES)
-		memset(descriptor + freelist->offset, 0, freelist->size);
 }

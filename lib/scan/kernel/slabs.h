@@ -45,13 +45,6 @@ void slub_caches_clear(struct slub_caches *caches);
  */
 bool slub_slab_decode(struct slub_slab *slab, struct slub_caches *caches, const void *descriptor);
 
-/*
- * A page that was once the head of a slab still has that slab's freelist in its descriptor, which
- * points to whatever lies there now. This zeroes it, in a copy of the descriptor of no slab.
- */
-void slub_erase_old_freelist(const struct kernel_layout *layout, uint64_t page,
-			     unsigned char *descriptor);
-
 static inline bool slub_is_free(const struct slub_slab *slab, size_t index)
 {
 	return slab->free[index / 64] >> index % 64 & 1;

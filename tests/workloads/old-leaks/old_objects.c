@@ -176,6 +176,15 @@ static void cache_names(void)
 	mapping->a_ops = &nfs_dir_aops;
 }
 
+/* The page allocator leaves the freelist of an old slab in this word of a page table. */
+static void make_page_table(void *stale)
+{
+	struct folio *table = planted(folio_alloc(GFP_KERNEL | __GFP_ZERO, 0));
+
+	__SetPageTable(&table->page);
+	table->index = (unsigned long)stale;
+}
+
 SCENARIO(lost_request, 20000, new_request())
 SCENARIO(lost_ring, 20000, new_session(&doomed, n))
 SCENARIO(lost_pair, 500, new_pair())
@@ -204,6 +213,7 @@ static int old_objects_init(void)
 
 	take_turns(scenarios, ARRAY_SIZE(scenarios));
 	cache_names();
+	make_page_table(doomed.next);
 	list_del_init(&doomed);
 	return 0;
 }

@@ -52,24 +52,20 @@ static void erase_links(const struct graph_sweep *sweep, uint64_t *words, size_t
 	}
 }
 
-/* A tail keeps words from the page's earlier uses. */
 static void search_descriptors(struct graph_sweep *sweep, const struct window_piece *piece)
 {
 	const struct ram_window *window = sweep->window;
-	const struct kernel_layout *layout = sweep->layout;
 	enum page_use use = window->pages.uses[piece->first];
-	bool is_block = !(window->flags[piece->first] & PAGE_FLAG(RESERVED));
+	bool is_reserved = window->flags[piece->first] & PAGE_FLAG(RESERVED);
 	unsigned char *first = ram_window_descriptor(window, piece->first);
 	size_t size = piece->pages * window->descriptor_size;
 
-	if (use == PAGE_USER) {
+	if (use == PAGE_USER)
 		erase_links(sweep, (void *)first, size / WORD);
-	} else if (is_block) {
-		slub_erase_old_freelist(layout, address_of(sweep, piece->first), first);
-		for (size_t at = window->descriptor_size + layout->slab.freelist.offset; at < size;
-		     at += window->descriptor_size)
-			memset(first + at, 0, WORD);
-	}
+	for (size_t i = 0; i < piece->pages && !is_reserved; i++)
+		page_erase_stale_word(sweep->layout, address_of(sweep, piece->first + i),
+				      i && use != PAGE_USER ? PAGE_KERNEL_TAIL : use,
+				      first + i * window->descriptor_size);
 	word_source_read(&sweep->source, first, size);
 }
 
