@@ -15,11 +15,12 @@ pytestmark = pytest.mark.guest
 LOST_IN_SLAB = {"lost_large": 20, **dict.fromkeys(
     ["lost_kmalloc", "lost_small", "lost_cache", "lost_list", "lost_slab_freed", "lost_page_freed",
      "lost_area_freed"], 200)}
-# held_private takes a page for each of its objects.
-HELD = {"held_large": 20, "held_stack": 100, "held_private": 400, **dict.fromkeys(
+HELD = dict.fromkeys(
     ["held_global", "held_sealed", "held_tagged", "held_list", "held_xarray", "held_percpu_static",
      "held_percpu_dynamic", "held_vtable", "held_tail_page", "held_timer",
-     "held_rcu", "held_percpu_area", "moving_list", "moving_pointer"], 200)}
+     "held_rcu", "held_percpu_area", "moving_list", "moving_pointer"], 200)
+# held_private takes a page for each of its objects.
+HELD.update(held_large=20, held_stack=100, held_private=400, moving_queue=4000)
 # With a second CPU, the kernel is kept busy as it is scanned.
 LOAD = "while :; do for name in udp unix pipe tmpfs exec; do {} $name 20; done; sleep 0.1; done"
 WAYS = {"kprobes": [], "no-kprobes": ["--no-kprobes"]}

@@ -11,7 +11,7 @@ static void clear_suspect(struct kernel_search *search, struct candidate *suspec
 	if (suspect->state != CANDIDATE_SUSPECT)
 		return;
 	suspect->state = state;
-	search->cleared++;
+	search->quiet_passes = 0;
 }
 
 static int exclude_between(struct kernel_search *search, uint64_t start, uint64_t end)
@@ -160,7 +160,8 @@ static void begin_pass(struct kernel_search *search)
 {
 	search->dead.count = search->suspected.count = 0;
 	search->queued_count = search->block_count = 0;
-	search->changed.count = search->cleared = 0;
+	search->changed.count = 0;
+	search->quiet_passes++;
 	slub_caches_clear(&search->caches);
 	search_flush(search);
 	SUSPECT_FOREACH_IN_SEARCH(suspect, search)

@@ -94,7 +94,8 @@ struct kernel_search {
 	} changed;
 
 	unsigned int passes;
-	size_t cleared; /* suspects that were reached or changed since the last pass began */
+	/* So many passes have begun since a suspect was last reached or changed. */
+	unsigned int quiet_passes;
 };
 
 #define SUSPECT_FOREACH(suspect, list)                                                \

@@ -8,12 +8,14 @@
  *
  *   lost_*    Unreachable. *_freed leave a stale pointer in a freed slab object, page or vmalloc
  *             area, and lost_vmalloc one to the slot that its vm_struct then takes. lost_list is a
- *             cycle.
+ *             cycle, and the struct page of a page table has a stale pointer into it.
  *   held_*    Reachable. held_tail_page is held from the last page of a non-compound block, whose
  *             reference count is 0, and held_stack only by a sleeping thread's stack. A page has
  *             pointers into held_list, as stale ones would be; its holder is still `listed`.
  *   moving_*  Reachable, but a thread keeps moving the only pointer, so a pass may miss it.
- *             moving_list changes the object as it does; moving_pointer does not.
+ *             moving_list changes the object as it does; moving_pointer does not. moving_queue
+ *             fills 20 queues, each of which passes ten objects at a time from its head to its
+ *             tail, as a CPU does with RCU callbacks that queue themselves again.
  *   hidden_*  Held by a physical address, an XORed or an unaligned pointer. A scan for aligned
  *             pointers calls them unreachable, and is wrong.
  *   freed_*   Freed with no tracepoint. Neither live nor unreachable.
@@ -34,6 +36,7 @@
 
 #define MANY 200
 #define FEW 20
+#define QUEUE_BATCH 10
 #define MASK 0x5a5a5a5a5a5a5a5aUL
 
 struct block {
@@ -41,6 +44,7 @@ struct block {
 	union {
 		struct list_head link;
 		struct rcu_head rcu;
+		struct block *next;
 		struct timer_list timer;
 	};
 	char rest[128];
@@ -63,6 +67,10 @@ struct table {
 	void *volatile slot[MANY];
 };
 
+struct queue {
+	struct block *head, *tail;
+};
+
 static bool ending;
 static struct task_struct *sleeper_thread, *mover_thread;
 static struct kmem_cache *cache;
@@ -79,6 +87,7 @@ static volatile struct __packed {
 static LIST_HEAD(listed);
 static LIST_HEAD(queue_here);
 static struct list_head *queue_there, *doomed;
+static struct queue queues[FEW];
 static DEFINE_XARRAY(array);
 static size_t big = 20000;
 module_param(big, ulong, 0);
@@ -91,6 +100,23 @@ static void again(struct rcu_head *head)
 {
 	if (!READ_ONCE(ending))
 		call_rcu(head, again);
+}
+
+static void enqueue(struct queue *queue, struct block *block)
+{
+	block->next = NULL;
+	*(queue->head ? &queue->tail->next : &queue->head) = block;
+	queue->tail = block;
+}
+
+static void requeue_batch(struct queue *queue)
+{
+	for (int i = 0; i < QUEUE_BATCH; i++) {
+		struct block *first = queue->head;
+
+		queue->head = first->next;
+		enqueue(queue, first);
+	}
 }
 
 static void construct(void *object)
@@ -133,6 +159,7 @@ SCENARIO(held_percpu_area, MANY, percpus.slot[i] = (void *)(unsigned long)__allo
 
 SCENARIO(moving_list, MANY, list_add(&NEW()->link, &queue_here))
 SCENARIO(moving_pointer, MANY, here.slot[i] = NEW())
+SCENARIO(moving_queue, FEW *MANY, enqueue(&queues[i / MANY], NEW()))
 
 SCENARIO(hidden_physical, MANY, physical.slot[i] = (void *)virt_to_phys(NEW()))
 SCENARIO(hidden_xor, MANY, xored.slot[i] = SCRAMBLE(NEW()))
@@ -141,6 +168,15 @@ SCENARIO(nfs_readdir_copy_name, MANY, excused.slot[i] = SCRAMBLE(NEW()))
 
 SCENARIO(freed_rcu, MANY, struct block *b = NEW(); kfree_rcu(b, rcu))
 SCENARIO(freed_bulk, MANY, batch.slot[i] = kmalloc(700, GFP))
+
+/* The page allocator leaves the freelist of an old slab in this word. */
+static void make_page_table(void *stale)
+{
+	struct folio *table = folio_alloc(GFP | __GFP_NOFAIL, 0);
+
+	__SetPageTable(&table->page);
+	table->index = (unsigned long)stale;
+}
 
 static int held_stack(void *unused)
 {
@@ -164,6 +200,8 @@ static int mover(void *unused)
 				swap(here.slot[i], there->slot[i]);
 			if (!list_empty(from))
 				list_move_tail(from->next, coin & 2 ? queue_there : &queue_here);
+			if (coin & 4 && i < FEW)
+				requeue_batch(&queues[i]);
 		}
 		msleep(10);
 	}
@@ -190,7 +228,7 @@ static int fates_init(void)
 	held_percpu_static(), held_percpu_dynamic(), held_vtable(), held_private();
 	held_tail_page(), held_timer(), held_rcu(), held_large(), held_vmalloc(), held_pages();
 	held_page_address(), held_percpu_area();
-	moving_list(), moving_pointer();
+	moving_list(), moving_pointer(), moving_queue();
 	hidden_physical(), hidden_xor(), hidden_unaligned(), nfs_readdir_copy_name();
 	sleeper_thread = kthread_run(held_stack, NULL, "fates-stack");
 	mover_thread = kthread_run(mover, NULL, "fates-mover");
@@ -201,6 +239,7 @@ static int fates_init(void)
 	doomed = &NEW()->link;
 	INIT_LIST_HEAD(doomed);
 	lost_list();
+	make_page_table(doomed->next);
 	list_del(doomed);
 	kfree(container_of(doomed, struct block, link));
 	doomed = NULL;

@@ -4,8 +4,10 @@
  * objects that were live when it began, traced or not, and waits until the youngest is old enough.
  *
  * An object is unreachable if it is still live after at least MIN_PASSES passes have found it
- * allocated, unreached and unchanged. Passes go on while they clear other suspects, up to
- * MAX_PASSES: on a busy machine, each finds some stray word that points into a large leak.
+ * allocated, unreached and unchanged. The last QUIET_PASSES must also have cleared no other
+ * suspect: that one may be its holder, and one look at a holder may come just as its pointer is
+ * elsewhere. The passes end at MAX_PASSES, since on a busy machine each finds some stray word that
+ * points into a large leak.
  */
 #include "kernel_scan.h"
 
@@ -33,6 +35,7 @@
 #define BETWEEN_PASSES (500 * MILLISECOND)
 #define INTERRUPT_PERIOD (100 * MILLISECOND)
 #define MIN_PASSES 3
+#define QUIET_PASSES 2
 #define MAX_PASSES 8
 /* The search for holders may take the time of the passes, with their waits, divided by this. */
 #define HOLDERS_SHARE 6
@@ -183,7 +186,7 @@ static int excuse_suspects(void *data)
 
 static bool is_stable(const struct kernel_search *search)
 {
-	return search->passes >= MIN_PASSES && !search->cleared;
+	return search->passes >= MIN_PASSES && search->quiet_passes >= QUIET_PASSES;
 }
 
 struct pass_job {

@@ -212,7 +212,7 @@ static void excuse_split_blocks(struct kernel_search *search)
 		if (page->is_untraced &&
 		    split_block_holds(&split, pfn, page->may_continue, !is_suspect) && is_suspect) {
 			page->state = CANDIDATE_REACHED;
-			search->cleared++;
+			search->quiet_passes = 0;
 		}
 	}
 }
