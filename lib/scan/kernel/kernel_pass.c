@@ -5,15 +5,6 @@
 #include "kernel_search.h"
 #include "util/base.h"
 
-static void clear_suspect(struct kernel_search *search, struct candidate *suspect,
-			  enum candidate_state state)
-{
-	if (suspect->state != CANDIDATE_SUSPECT)
-		return;
-	suspect->state = state;
-	search->quiet_passes = 0;
-}
-
 static int exclude_between(struct kernel_search *search, uint64_t start, uint64_t end)
 {
 	return start && start < end ? search_exclude(search, start, end - start) : 0;
@@ -65,7 +56,7 @@ void search_sort_blocks(struct kernel_search *search)
 		} else if (blocks[i].group != blocks[last].group) {
 			blocks[last].size = MAX(blocks[last].size, offset + blocks[i].size);
 			blocks[last].reachability = REACHABLE;
-			clear_suspect(search, search_owner(search, &blocks[i]), CANDIDATE_REACHED);
+			search_clear(search, search_owner(search, &blocks[i]), CANDIDATE_REACHED);
 		}
 	}
 	search->block_count = last + 1;
@@ -88,8 +79,8 @@ void search_clear_reached(struct kernel_search *search)
 		marker_propagate(search->marker);
 		for (size_t i = 0; i < search->block_count; i++) {
 			if (search->blocks[i].reachability == REACHABLE)
-				clear_suspect(search, search_owner(search, &search->blocks[i]),
-					      CANDIDATE_REACHED);
+				search_clear(search, search_owner(search, &search->blocks[i]),
+					     CANDIDATE_REACHED);
 		}
 		for (size_t i = 0; i < search->block_count; i++) {
 			const struct block *block = &search->blocks[i];
@@ -151,7 +142,7 @@ void search_compare_checksums(struct kernel_search *search, uint64_t max_size)
 				continue;
 			suspect->checksum = checksum_of(search, space, suspect);
 			if (before && before != suspect->checksum)
-				clear_suspect(search, suspect, CANDIDATE_CHANGED);
+				search_clear(search, suspect, CANDIDATE_CHANGED);
 		}
 	}
 }

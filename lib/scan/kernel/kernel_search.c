@@ -123,6 +123,15 @@ struct candidate *candidate_at(const struct candidate_list *list, uint64_t addre
 	return found < list->items + list->count && found->address == address ? found : NULL;
 }
 
+void search_clear(struct kernel_search *search, struct candidate *suspect,
+		  enum candidate_state state)
+{
+	if (suspect->state != CANDIDATE_SUSPECT)
+		return;
+	suspect->state = state;
+	search->quiet_passes = 0;
+}
+
 size_t search_queued_from(const struct kernel_search *search, uint64_t address)
 {
 	return SEARCH_FIRST(i, search->queued_count, search->queued[i] >= address);

@@ -128,6 +128,9 @@ int search_grow(struct kernel_search *search, void *pointer_to_items, size_t *ca
 struct candidate *candidate_from(const struct candidate_list *list, uint64_t address);
 /* Returns the candidate that starts at an address, or NULL. */
 struct candidate *candidate_at(const struct candidate_list *list, uint64_t address);
+/* Gives a suspect a state in which it is a root. It leaves any other candidate as it is. */
+void search_clear(struct kernel_search *search, struct candidate *suspect,
+		  enum candidate_state state);
 /* These declare a range of any kernel addresses dead, and a member of the struct at one. */
 int search_exclude(struct kernel_search *search, uint64_t address, uint64_t size);
 int search_exclude_member(struct kernel_search *search, uint64_t address,

@@ -25,13 +25,17 @@ static struct candidate *block_from(const struct candidate_list *list, uint64_t 
 
 static int take_mapping(void *context, uint64_t physical, uint64_t size, bool is_table)
 {
-	const struct candidate_list *list = context;
+	struct kernel_search *search = context;
+	const struct candidate_list *list = &search->spaces[IN_PAGES];
 
 	for (struct candidate *block = block_from(list, physical);
 	     block < list->items + list->count && block->address < physical + size; block++) {
 		if (block->state != CANDIDATE_SUSPECT)
 			continue;
-		block->state = is_table ? CANDIDATE_FREED : CANDIDATE_REACHED;
+		if (is_table)
+			block->state = CANDIDATE_FREED;
+		else
+			search_clear(search, block, CANDIDATE_REACHED);
 		block->sightings++;
 	}
 	return 0;
@@ -62,7 +66,7 @@ static void ask(struct kernel_search *search, struct candidate *suspect)
 	/* With no count, the page is on its way back, or its owner keeps it in a way of its own. */
 	if (flags & (FLAG(MMAP) | FLAG(OFFLINE) | FLAG(HWPOISON)) ||
 	    !KERNEL_MEMBER(kernel, kernel_descriptor(kernel, linear), page.refcount)) {
-		suspect->state = CANDIDATE_REACHED;
+		search_clear(search, suspect, CANDIDATE_REACHED);
 		suspect->sightings++;
 	}
 }
@@ -151,7 +155,7 @@ int page_blocks_confirm(struct kernel_search *search)
 		any |= suspect->state == CANDIDATE_SUSPECT;
 	}
 	if (any)
-		err = kcore_visit_mappings(&search->kernel.kcore, take_mapping, list);
+		err = kcore_visit_mappings(&search->kernel.kcore, take_mapping, search);
 	SUSPECT_FOREACH(suspect, list) {
 		if (!err && suspect->sighted)
 			err = add_blocks(search, suspect);

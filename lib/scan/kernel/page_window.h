@@ -43,7 +43,8 @@ size_t page_window_compound(const struct page_window *window, size_t *index);
 /*
  * The page allocator resets all words of a descriptor but one, which a slab uses for its freelist.
  * So that word points to whatever has taken the place of an old slab. This zeroes it in a copy of
- * the descriptor, unless it may be a pointer that the page's present owner has put there.
+ * the descriptor, unless it may be a driver's own pointer. No user's page, page table or tail
+ * holds an object by this word alone.
  */
 static inline void page_erase_stale_word(const struct kernel_layout *layout, uint64_t page,
 					 enum page_use use, unsigned char *descriptor)

@@ -128,7 +128,7 @@ int slab_objects_confirm(struct kernel_search *search)
 		if (answer == SLAB_FREED)
 			suspect->state = CANDIDATE_FREED;
 		else if (answer == SLAB_GUARDED)
-			suspect->state = CANDIDATE_REACHED;
+			search_clear(search, suspect, CANDIDATE_REACHED);
 		else if (!err)
 			err = add_object(&cursor, suspect);
 	}

@@ -76,12 +76,12 @@ static int add_area(struct kernel_search *search, struct candidate *suspect, uin
 	int err;
 
 	if (!own_bytes(kernel, vm, suspect->address)) {
-		suspect->state = CANDIDATE_REACHED;
+		search_clear(search, suspect, CANDIDATE_REACHED);
 		suspect->sightings++;
 		return 0;
 	}
 	if (record) {
-		record->state = CANDIDATE_REACHED;
+		search_clear(search, record, CANDIDATE_REACHED);
 		record->sightings++;
 	}
 	suspect->sighted = true;

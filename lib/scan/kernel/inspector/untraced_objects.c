@@ -210,10 +210,8 @@ static void excuse_split_blocks(struct kernel_search *search)
 		if (page->old_reach)
 			split = (struct split_block){ pfn, pfn + page->old_reach };
 		if (page->is_untraced &&
-		    split_block_holds(&split, pfn, page->may_continue, !is_suspect) && is_suspect) {
-			page->state = CANDIDATE_REACHED;
-			search->quiet_passes = 0;
-		}
+		    split_block_holds(&split, pfn, page->may_continue, !is_suspect))
+			search_clear(search, page, CANDIDATE_REACHED);
 	}
 }
 
