@@ -17,6 +17,7 @@
 #define WORD sizeof(uint64_t)
 #define SMALLEST_PAGE 4096
 #define NO_BLOCK (UINT32_C(1) << 31)
+#define ROUND_UNIT 65536
 
 /* A visit is of an object that has been found, or of a word of a root. */
 struct visit {
@@ -257,8 +258,19 @@ static void collect_range(struct holders *holders, const struct visit *from,
 	}
 }
 
+/* A round word that leads to the very start of a block is most likely a pointer after all. */
+static bool is_round_number(const struct holders *holders, uint64_t word)
+{
+	const struct block *block;
+
+	if (word > UINT32_MAX || word % ROUND_UNIT)
+		return false;
+	block = block_index_before(&holders->index, word);
+	return block && block->address != word && block_contains(block, word);
+}
+
 /* Each word of a global is an origin of its own. */
-static void follow_globals(struct holders *holders, uint64_t start, uint64_t end)
+static void follow_globals(struct holders *holders, uint64_t start, uint64_t end, bool wants_round)
 {
 	uint64_t words[MAX_LOOKUPS];
 	struct visit visits[MAX_LOOKUPS];
@@ -271,7 +283,7 @@ static void follow_globals(struct holders *holders, uint64_t start, uint64_t end
 		memcpy(words, extent.bytes, count * WORD);
 		start = extent.start + count * WORD;
 		for (size_t i = 0; i < count; i++) {
-			if (!words[i])
+			if (!words[i] || is_round_number(holders, words[i]) != wants_round)
 				continue;
 			visits[i] = (struct visit){ .origin = extent.start + i * WORD };
 			collect_pointers(holders, &visits[i], (const unsigned char *)&words[i],
@@ -294,11 +306,16 @@ void holders_add_root(struct holders *holders, uint64_t start, uint64_t end, con
 	struct visit root = { .node = name ? named_root(holders, name) : NULL };
 
 	if (!name) {
-		follow_globals(holders, start, end);
+		follow_globals(holders, start, end, false);
 	} else if (root.node) {
 		collect_range(holders, &root, (struct address_range){ start, end });
 		follow_pointers(holders);
 	}
+}
+
+void holders_add_round_numbers(struct holders *holders, uint64_t start, uint64_t end)
+{
+	follow_globals(holders, start, end, true);
 }
 
 void holders_add_block(struct holders *holders, const struct block *block, const char *name)

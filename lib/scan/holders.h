@@ -91,6 +91,11 @@ const struct address_filter *holders_filter(const struct holders *holders);
 
 /* Adds memory as a root. The name is NULL if the memory holds globals, which name themselves. */
 void holders_add_root(struct holders *holders, uint64_t start, uint64_t end, const char *name);
+/*
+ * Adds the words of globals that holders_add_root() leaves out. Each is more likely a size or a
+ * limit than a pointer, though it leads into a block: a program that is no PIE has a low heap.
+ */
+void holders_add_round_numbers(struct holders *holders, uint64_t start, uint64_t end);
 /* Adds a root that points to one block. */
 void holders_add_block(struct holders *holders, const struct block *block, const char *name);
 /* Adds bytes from elsewhere, such as registers. */

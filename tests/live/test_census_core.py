@@ -51,6 +51,14 @@ def test_a_core_has_the_blocks_the_verdicts_and_the_holders_of_its_process(alloc
     assert "not found" not in census.notes
 
 
+def test_a_round_number_holds_only_what_nothing_else_does():
+    """The heap of a static program lies low, among the sizes and limits in its globals."""
+    puppet = cores.start("number", program=harness.workload("core-cases.c", "-static"))
+    census = Census("-p", puppet.pid, "--top", "10")
+    assert census.held["kept (core-cases)"] == 2000, census.text
+    assert "by limit" not in census.text and "by aligned " in census.text, census.text
+
+
 def test_a_mapped_file_counts_only_where_it_was_written_to():
     Path("data").write_bytes(random.Random(0).randbytes(4 << 20))
     live, core = live_and_core("file", "data")

@@ -7,6 +7,8 @@
  *
  * "dontdump" has 400 more blocks, which only a mapping with MADV_DONTDUMP points to. "file PATH"
  * maps that file privately, and writes to one page of it. "many" makes 66,000 more mappings.
+ * "number" sets the global `limit` to a round number that is an address within a block of `kept`,
+ * and leaves a block of 5,000 bytes whose only pointer, in `aligned`, is a round number too.
  */
 #include <fcntl.h>
 #include <pthread.h>
@@ -16,8 +18,11 @@
 #include <unistd.h>
 
 #define MB (1UL << 20)
+#define ROUND (1UL << 16)
 
 void *volatile kept, *volatile hidden;
+void *volatile aligned;
+volatile unsigned long limit;
 static pthread_barrier_t built;
 
 static __attribute__((noinline)) void *make_list(int count, size_t size)
@@ -85,6 +90,12 @@ int main(int argc, char **argv)
 
 		*(volatile char *)map((size_t)lseek(fd, 0, SEEK_END), PROT_READ | PROT_WRITE, fd) =
 			1;
+	} else if (argc > 1 && !strcmp(argv[1], "number")) {
+		limit = ((unsigned long)kept - 100000) & -ROUND;
+		if (!(((unsigned long)kept - limit) %
+		      (unsigned long)((char *)kept - *(char **)kept)))
+			limit -= ROUND;
+		aligned = aligned_alloc(ROUND, 5000);
 	} else if (argc > 1 && !strcmp(argv[1], "many")) {
 		for (int i = 0; i < 66000; i++)
 			map(1, i % 2 ? PROT_READ : PROT_NONE, -1);

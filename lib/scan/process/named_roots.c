@@ -129,6 +129,17 @@ static void add_globals(const struct named_roots *roots, struct holders *holders
 	}
 }
 
+static void add_round_numbers(const struct named_roots *roots, struct holders *holders)
+{
+	const struct process_files *files = &roots->image->files;
+
+	for (size_t i = 0; i < files->count; i++) {
+		struct address_range globals = process_file_globals(&files->files[i]);
+
+		holders_add_round_numbers(holders, globals.start, globals.end);
+	}
+}
+
 static void add_thread_locals(const struct named_roots *roots, struct holders *holders)
 {
 	for (size_t i = 0; i < roots->image->thread_count; i++)
@@ -166,5 +177,8 @@ bool named_roots_search(const struct named_roots *roots, struct holders *holders
 	add_globals(roots, holders, false);
 	holders_add_bytes(holders, image->words, image->word_count * sizeof(*image->words),
 			  "an epoll set or a timer");
+	if (!holders_search(holders))
+		return false;
+	add_round_numbers(roots, holders);
 	return holders_search(holders);
 }

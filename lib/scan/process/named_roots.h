@@ -20,6 +20,7 @@ int named_roots_list(const struct named_roots *roots, struct range_list *list);
 
 /*
  * Follows the roots in the order in which they tell the most: the user's globals, the threads,
- * and then the globals of the runtime. Returns true if there are blocks left to find.
+ * the globals of the runtime, and the round numbers in any global. Returns true if there are blocks
+ * left to find.
  */
 bool named_roots_search(const struct named_roots *roots, struct holders *holders);
