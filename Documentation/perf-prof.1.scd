@@ -183,7 +183,8 @@ some of the processes are declined, they warn, and a gate gives 24.
 	path of that file.
 
 *--unit* _UNIT_
-	A systemd unit or slice, or a glob. A name with no type is a service's.
+	A systemd unit or slice, or a glob. A name with no type is a service's. An
+	alias, as redis.service is on Debian, also gives the target its name.
 
 *--container* _ID_
 	The start of a container's id, under Docker, containerd, CRI-O or Podman.

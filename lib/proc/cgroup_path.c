@@ -9,16 +9,13 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "unit_name.h"
 #include "util/base.h"
 #include "util/str.h"
 
 #define HEX_DIGITS "0123456789abcdef"
 /* The kubelet names a static pod by a hash, which is shorter than a UUID. */
 #define STATIC_POD_ID_LENGTH 32
-
-/* These are the types of unit that have a cgroup. */
-static const char *const unit_types[] = { ".service", ".scope", ".slice",
-					  ".socket",  ".mount", ".swap" };
 
 /* Copies the next name of a path. systemd puts "_" before one that looks like a controller's. */
 static bool next_name(const char **path, char name[NAME_MAX + 1])
@@ -31,17 +28,6 @@ static bool next_name(const char **path, char name[NAME_MAX + 1])
 	snprintf(name, NAME_MAX + 1, "%.*s", (int)length, *path);
 	*path += length;
 	return length || **path;
-}
-
-static bool is_unit(const char *name)
-{
-	const char *type = strrchr(name, '.');
-
-	for (size_t i = 0; i < ARRAY_SIZE(unit_types); i++) {
-		if (str_equal(type, unit_types[i]))
-			return true;
-	}
-	return false;
 }
 
 /* The monitor of Podman and CRI-O has a cgroup with the container's id, but is outside it. */
@@ -88,7 +74,8 @@ struct cgroup_owners cgroup_path_owners(const char *path)
 	while (next_name(&path, name)) {
 		const char *container = find_container(name);
 
-		if (has_units && is_unit(name) && !str_equal(strrchr(name, '.'), ".slice"))
+		if (has_units && unit_name_has_type(name) &&
+		    !str_equal(strrchr(name, '.'), ".slice"))
 			memcpy(owners.unit, name, sizeof(name));
 		find_pod(name, owners.pod);
 		if (container) {
@@ -101,14 +88,14 @@ struct cgroup_owners cgroup_path_owners(const char *path)
 
 bool cgroup_path_in_unit(const char *path, const char *glob)
 {
-	char name[NAME_MAX + 1], pattern[2 * NAME_MAX];
+	char name[NAME_MAX + 1], pattern[NAME_MAX + 1];
 
 	if (is_misplaced_container(path))
 		return false;
-	snprintf(pattern, sizeof(pattern), "%s%s", glob, is_unit(glob) ? "" : ".service");
+	unit_name_complete(glob, pattern);
 	while (next_name(&path, name)) {
 		/* A backslash is part of a unit's name, as in "my\x2dshop.service". */
-		if (is_unit(name) && !fnmatch(pattern, name, FNM_NOESCAPE))
+		if (unit_name_has_type(name) && !fnmatch(pattern, name, FNM_NOESCAPE))
 			return true;
 		if (find_container(name))
 			break;

@@ -11,6 +11,7 @@
 
 #include "cgroup_path.h"
 #include "proc.h"
+#include "unit_name.h"
 #include "util/array.h"
 #include "util/base.h"
 #include "util/hash.h"
@@ -47,8 +48,14 @@ struct cgroup_rule {
 	bool has_pattern;
 };
 
+/* This is one --unit. The two names differ only if the user has given an alias. */
+struct unit_rule {
+	char given[NAME_MAX + 1], resolved[NAME_MAX + 1];
+};
+
 struct choice_rules {
 	const struct choice *choice;
+	struct unit_rule *units;
 	struct cgroup_rule *cgroups;
 	size_t cgroup_count, cgroup_capacity;
 	char our_file[PATH_MAX];
@@ -180,6 +187,10 @@ int choice_rules_new(struct choice_rules **result, const struct choice *choice, 
 	struct choice_rules *rules = calloc(1, sizeof(*rules));
 	int err = rules ? check_items(choice, error) : -ENOMEM;
 
+	if (!err && !(rules->units = calloc(choice->units.count + 1, sizeof(*rules->units))))
+		err = -ENOMEM;
+	for (size_t i = 0; i < choice->units.count && !err; i++)
+		unit_name_complete(choice->units.items[i], rules->units[i].given);
 	for (size_t i = 0; i < choice->cgroups.count && !err; i++)
 		err = add_cgroup_rules(rules, first + i, choice->cgroups.items[i], error);
 	if (err) {
@@ -202,7 +213,20 @@ void choice_rules_free(struct choice_rules *rules)
 		free(rules->cgroups[i].path);
 	}
 	free(rules->cgroups);
+	free(rules->units);
 	free(rules);
+}
+
+void choice_rules_resolve(struct choice_rules *rules, const bool *matched)
+{
+	for (size_t i = 0; i < rules->choice->units.count; i++) {
+		struct unit_rule *rule = &rules->units[i];
+
+		if (matched[rules->choice->names.count + i])
+			continue;
+		memcpy(rule->resolved, rule->given, sizeof(rule->resolved));
+		unit_name_resolve(rule->resolved);
+	}
 }
 
 /* The rest of a name that was cut off is in the file's, or in that of a link or a script. */
@@ -328,6 +352,21 @@ static bool match_cgroup(const struct examined_process *process, const struct cg
 	return false;
 }
 
+static bool match_unit(const struct examined_process *process, const struct unit_rule *rule)
+{
+	return cgroup_path_in_unit(process->cgroup, rule->given) ||
+	       cgroup_path_in_unit(process->cgroup, rule->resolved);
+}
+
+/* A unit is called what the user calls it, which is the same on every distribution. */
+static void name_by_unit(const struct examined_process *process, const struct unit_rule *rule,
+			 struct choice_match *match)
+{
+	name_by_place(process, process->cgroup, match);
+	if (!strcmp(match->name, rule->resolved))
+		snprintf(match->name, sizeof(match->name), "%s", rule->given);
+}
+
 /* The first item that matches gives the name. */
 static void match_places(const struct choice_rules *rules, const struct examined_process *process,
 			 struct choice_match *match, bool *matched)
@@ -337,10 +376,11 @@ static void match_places(const struct choice_rules *rules, const struct examined
 	char path[PATH_MAX];
 
 	for (size_t i = 0; i < choice->units.count; i++, item++) {
-		if (!cgroup_path_in_unit(process->cgroup, choice->units.items[i]))
+		if (!match_unit(process, &rules->units[i]))
 			continue;
 		matched[item] = true;
-		name_by_place(process, process->cgroup, match);
+		if (!*match->name)
+			name_by_unit(process, &rules->units[i], match);
 	}
 	for (size_t i = 0; i < choice->containers.count; i++, item++) {
 		if (!str_starts_with(process->owners.container, choice->containers.items[i]))

@@ -43,6 +43,11 @@ int choice_rules_new(struct choice_rules **result, const struct choice *choice,
 		     struct error *error);
 void choice_rules_free(struct choice_rules *rules);
 /*
+ * Looks up the aliases of those units whose flag in `matched` is not set. Call this before each
+ * round of matches, since an alias may be made at any time.
+ */
+void choice_rules_resolve(struct choice_rules *rules, const bool *matched);
+/*
  * Tells whether a process is chosen. Those of perf-prof never are. `comm` is its name in /proc.
  * Sets the flag in `matched` of each item that chooses it.
  */

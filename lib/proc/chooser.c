@@ -440,6 +440,7 @@ int chooser_look(struct chooser *chooser, struct chosen *chosen, struct error *e
 
 	chooser->look++;
 	chooser->members.count = 0;
+	choice_rules_resolve(chooser->rules, chooser->matched);
 	memset(chooser->matched, 0, choice_count(chooser->choice) * sizeof(bool));
 	err = list_processes(chooser, error);
 	if (!err)

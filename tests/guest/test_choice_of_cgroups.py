@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """--unit, --container and --cgroups, on cgroups that are named as systemd and the runtimes do."""
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -54,3 +55,32 @@ def test_each_kind_of_choice_finds_and_names_its_servers(servers):
     tracer.stop()
     assert live_bytes("out.json", "leak") == 10000
     assert json.loads(Path("out.json").read_text())["origin"]["target"] == "shop.service"
+
+
+@pytest.fixture
+def unit_files():
+    folders = [Path("/run/systemd", name) for name in ("system", "generator.late")]
+    for folder in folders:
+        folder.mkdir(parents=True)
+    yield folders
+    shutil.rmtree("/run/systemd")
+
+
+def test_a_unit_is_found_by_its_aliases(servers, unit_files):
+    first, last = unit_files
+    for folder, name, target in [
+            (first, "store.service", last / "shop.service"),
+            (last, "market.service", "../system/store.service"),
+            (first, "store@.service", "shop@.service"),
+            (first, "branch@eu.service", "shop@.service"),
+            (first, "linked.service", Path.cwd() / "shop.service"),
+            (first, "masked.service", "/dev/null"), (last, "masked.service", "shop.service"),
+            (last, "overridden.service", "shop.service"),
+            (first, "hen.service", "egg.service"), (first, "egg.service", "hen.service")]:
+        (folder / name).symlink_to(target)
+    (first / "overridden.service").touch()
+    for alias, kind in [("store", "unit"), ("market", "unit"), ("store@eu", "instance"),
+                        ("branch@eu", "instance")]:
+        assert found_by("--unit", alias) == {f"{alias}.service": servers[kind].pid}
+    for name in "linked", "masked", "overridden", "hen", "store@us":
+        assert found_by("--unit", name) == {}
