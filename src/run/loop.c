@@ -21,6 +21,8 @@ int run_take(void *context, const struct event *event)
 
 	if (inspector && inspector->ops->take && inspector->ops->take(inspector, event))
 		return -ENOMEM;
+	if (event->kind == EVENT_PROCESS)
+		target_ends_rename(run, (pid_t)event->pid);
 	return run->monitor->consumer->take(run, event);
 }
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A target's name is read at the start, since nothing is left to read at its end. */
+/* A target's name is read at the start and after an exec, since nothing is left at its end. */
 #include "target_ends.h"
 
 #include <stdlib.h>
@@ -46,6 +46,19 @@ int target_ends_start(struct run *run)
 	if (err || !run->workload.pid)
 		return err;
 	return add_target(ends, run->workload.pid, true, strdup(path_base(run->command[0])));
+}
+
+void target_ends_rename(struct run *run, pid_t pid)
+{
+	for (size_t i = 0; i < run->ends.count && pid != run->workload.pid; i++) {
+		struct watched_target *target = &run->ends.targets[i];
+		char *name = target->pid == pid ? process_name(pid) : NULL;
+
+		if (!name)
+			continue;
+		free(target->name);
+		target->name = name;
+	}
 }
 
 pid_t target_ends_oldest_alive(const struct target_ends *ends)

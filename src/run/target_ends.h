@@ -19,6 +19,8 @@ struct target_ends {
 int target_ends_start(struct run *run);
 /* Adds a process that has become a target during the run. */
 int target_ends_add(struct target_ends *ends, pid_t pid);
+/* Call this when a process may run another program. A launched command keeps the user's word. */
+void target_ends_rename(struct run *run, pid_t pid);
 /* Returns 0 if every target has ended. */
 pid_t target_ends_oldest_alive(const struct target_ends *ends);
 /* Delivers an EVENT_ENDING for each target that has ended since the last call. */

@@ -59,6 +59,21 @@ def test_the_end_of_a_process_that_another_has_reaped(cause, how, code, words):
     assert endings() == [{"how": how, "code": code, "pid": puppet.pid, "name": "endings"}]
 
 
+@pytest.mark.parametrize("engine", ["inject", "uprobe"])
+def test_an_end_is_named_after_the_program_that_ran_last(engine):
+    """A start script is like this, and so is a service that systemd has only just forked."""
+    harness.need_root()
+    puppet = Puppet("sh", "-c", 'read order; echo ok; read order; echo ok; exec "$0"',
+                    workload("endings.c"))
+    puppet.order("start")
+    run = harness.start("heap", "-p", puppet.pid, "--engine", engine, *FILES)
+    puppet.order("exec")
+    puppet.order("leak")
+    run.catch_up()
+    end(puppet, signal.SIGKILL)
+    assert f"endings (pid {puppet.pid}) was killed by SIGKILL" in run.wait().stdout
+
+
 def test_of_several_processes_only_those_that_ended_are_named():
     harness.need_root()
     puppets = [Puppet(workload("endings.c")) for _ in range(2)]
