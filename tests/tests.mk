@@ -7,7 +7,7 @@ FUZZERS := $(call programs,tests/fuzz/*.c)
 BENCH_PROGRAMS := $(call programs,tests/bench/*.c)
 SUPPORT := $(BUILD)/tests/libsupport.a
 
-GUESTS ?= 6.1 6.12 7.3
+GUESTS ?= 6.1 6.12 7.3 systemd
 SUITES ?= bookworm trixie
 SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 # The path may have spaces, which make's own functions would split it at.
@@ -80,11 +80,17 @@ OR_NONE_CHOSEN = $(if $(ONLY),|| [ $$? = 5 ])
 # These need a kernel that has lost nothing, and they lose much. So they get a guest of their own.
 CENSUS_TESTS = tests/guest/test_census_ram.py
 guest-7.3: CENSUS_TESTS += -k '$(if $(ONLY),($(ONLY)) and )(old_objects or idle)'
+SYSTEMD_TESTS := tests/guest/test_systemd.py
+
+guest-systemd:
+	@echo 'Linux 6.12 with systemd:'
+	@$(BUILD_PATH) GUEST_SYSTEMD=1 tests/guest/boot 6.12 env $(PYTEST) $(SYSTEMD_TESTS) \
+		$(OR_NONE_CHOSEN)
 
 guest-%:
 	@echo 'Linux $*:'
 	@$(BUILD_PATH) tests/guest/boot $* env $(PYTEST) -m guest $(GUEST_TESTS) \
-		--ignore $(firstword $(CENSUS_TESTS)) $(OR_NONE_CHOSEN)
+		--ignore $(firstword $(CENSUS_TESTS)) --ignore $(SYSTEMD_TESTS) $(OR_NONE_CHOSEN)
 	@$(BUILD_PATH) tests/guest/boot $* env $(PYTEST) $(CENSUS_TESTS) $(OR_NONE_CHOSEN)
 
 bench:

@@ -54,18 +54,8 @@ def parse_metrics(text):
             for name, labels, number in re.findall(r"^perf_prof_(\w+)\{(.*)\} (\S+)$", text, re.M)]
 
 
-class Service(harness.Run):
-    QUICK = ("-i", "200", "--sample", "64K")
-
-    def __init__(self, *arguments, state="state", pace=QUICK, **options):
-        super().__init__("watch", "--listen", "127.0.0.1:0", "--state-dir", state, *pace,
-                         *arguments, **options)
-        self.state = Path(state)
-        harness.wait_until(lambda: "serving" in self.stderr or self.process.poll() is not None)
-        serving = re.search(r"serving http://127.0.0.1:(\d+)/", self.stderr)
-        assert serving, self.stderr
-        self.port = int(serving[1])
-        self.address = f"127.0.0.1:{self.port}"
+class Operator:
+    """Looks at a service, whose `port`, `state` folder and `stderr` a subclass gives."""
 
     def request(self, path, method="GET", headers=None):
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=harness.TIMEOUT)
@@ -102,12 +92,26 @@ class Service(harness.Run):
         return self.await_metric("owner_growth_bytes_per_second", target=target,
                                  owner="lose_request")
 
+    def snapshots(self, target, ending=""):
+        return sorted((self.state / target).glob(f"perf-prof-*{ending}.json"))
+
+
+class Service(harness.Run, Operator):
+    QUICK = ("-i", "200", "--sample", "64K")
+
+    def __init__(self, *arguments, state="state", pace=QUICK, **options):
+        super().__init__("watch", "--listen", "127.0.0.1:0", "--state-dir", state, *pace,
+                         *arguments, **options)
+        self.state = Path(state)
+        harness.wait_until(lambda: "serving" in self.stderr or self.process.poll() is not None)
+        serving = re.search(r"serving http://127.0.0.1:(\d+)/", self.stderr)
+        assert serving, self.stderr
+        self.port = int(serving[1])
+        self.address = f"127.0.0.1:{self.port}"
+
     def helpers(self, name):
         return [pid for pid in children_of(self.process.pid)
                 if Path(f"/proc/{pid}/comm").read_text() == f"{name}\n"]
-
-    def snapshots(self, target, ending=""):
-        return sorted((self.state / target).glob(f"perf-prof-*{ending}.json"))
 
 
 def endings_of(snapshot):
