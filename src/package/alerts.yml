@@ -74,6 +74,15 @@ groups:
           summary: "{{ $labels.target }} runs on {{ $labels.instance }}, and is not traced"
           description: "The reason is at http://{{ $labels.instance }}/."
 
+      - alert: PerfProfIncomplete
+        expr: perf_prof_incomplete == 1
+        for: 30m
+        labels:
+          severity: info
+        annotations:
+          summary: "{{ $labels.target }} on {{ $labels.instance }} is traced only in part"
+          description: "A leak may go unseen. The reason is in its report at http://{{ $labels.instance }}/."
+
       - alert: PerfProfSnapshotsFail
         expr: increase(perf_prof_target_snapshot_failures_total[2h]) > 0
         labels:

@@ -16,6 +16,7 @@ from support.service import (Service, children_of, endings_of, findings_of, has_
                              start_server, wait_for)
 
 pytestmark = pytest.mark.skipif(not engines.HAS_INJECT, reason="only x86-64 has injection")
+SYS_MADVISE, SYS_REBOOT = 28, 169
 
 
 @pytest.fixture
@@ -153,6 +154,36 @@ def test_a_declined_server_is_shown_once_and_costs_its_neighbour_nothing(name):
     updated = service.metric("target_update_timestamp_seconds", target=f"{name}-b")
     service.await_metric("target_update_timestamp_seconds", updated + 5, target=f"{name}-b")
     assert faults_of_ended_children() == before
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("order, state", [
+    (f"filter {SYS_MADVISE}", "declined"), (f"filter_behind_libc {SYS_REBOOT}", "traced")])
+def test_a_server_that_ends_its_tracing_is_judged_anew(name, order, state):
+    shutil.copy(harness.workload("inject-cases.c"), name)
+    server = harness.Puppet(f"./{name}")
+    server.order("hello")
+    service = Service("--name", name).await_state(name, "traced")
+    server.order(order)
+    wait_for(lambda: "none of its processes is traced" in service.stderr, "the tracer's end")
+    service.await_state(name, state)
+    assert service.metric("target_attaches_total", target=name) == 1 + (state == "traced")
+    assert is_patched(server.pid) == (state == "traced") and service.snapshots(name)
+    server.order("leak")
+
+
+@pytest.mark.extended
+def test_a_script_that_becomes_an_untraceable_server_is_declined(name):
+    Path("bin").mkdir()
+    shutil.copy(harness.workload("service-server.c", "-static", "-s"), f"bin/{name}")
+    Path(name).write_text(f"#!/bin/sh\nread order; echo ok; read order; exec bin/{name}\n")
+    Path(name).chmod(0o755)
+    server = harness.Puppet(f"./{name}")
+    server.order("hello")
+    service = Service("--name", name).await_state(name, "traced")
+    server.process.stdin.write(b"exec\n")
+    service.await_state(name, "declined")
+    assert "statically linked" in service.get("/").decode()
 
 
 @pytest.mark.extended

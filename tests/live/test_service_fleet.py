@@ -104,6 +104,8 @@ def test_each_rule_fires_when_it_should_and_only_then():
         'target_state{target="gone",state="ended"}': "1x200",
         'target_update_timestamp_seconds{target="gone"}': "60x200",
         'target_state{target="static",state="declined"}': "1x200",
+        'incomplete{target="sandbox"}': "1x200",
+        'incomplete{target="one-loss"}': "0x50 1x10 0x140",
         'kernel_memory_bytes{target="driver",part="drivers"}': "0+200000x3400",
         'kernel_memory_bytes{target="dentries",part="slab_reclaimable"}': "0+200000x3400",
         'kernel_memory_bytes{target="step",part="vmalloc"}': "0x2000 900000000x1400",
@@ -112,7 +114,7 @@ def test_each_rule_fires_when_it_should_and_only_then():
     series['up{job="perf-prof",target="down"}'] = "0x200"
     firing = {"1h": {"Leak": "leak", "UntracedGrowth": "mapping", "NearLimit": "full",
                      "OomKilled": "killed", "SnapshotsFail": "no-disk", "Stale": "stuck",
-                     "NotTraced": "static", "Down": "down"},
+                     "NotTraced": "static", "Incomplete": "sandbox", "Down": "down"},
               "56h": {"KernelGrowth": "driver"}}
     checks = [{"expr": 'count by (alertname, target) (ALERTS{alertstate="firing"})',
                "eval_time": at,

@@ -147,6 +147,7 @@ struct injected_process {
 	uint64_t agent;
 	const struct patch_plan *program;
 	bool hides_frees, is_uncertain; /* the second is set once that has been delivered */
+	bool is_disarmed; /* its agent records nothing, and will not start again by itself */
 	struct passable_entry *passable;
 	size_t passable_count, passable_capacity;
 	int64_t unseen_filters; /* what unseen_filters() said when we attached */
@@ -336,7 +337,10 @@ int children_check(struct inject *inject);
 void children_check_reaped(struct inject *inject);
 
 /* later_targets.c */
-/* Sets `finished` in the source once no target is left, and no process has taken over from one. */
+/*
+ * Sets `finished` in the source once no target is left, and no process has taken over from one.
+ * Keeps its `blind_since` too.
+ */
 int targets_check(struct inject *inject);
 
 /* exec_requests.c */

@@ -160,6 +160,7 @@ static int check_agent(struct inject *inject, struct injected_process *process)
 	if (program->dormant_until && client->area->largest_mapping >= program->dormant_until)
 		heap_warn_of_flaw(&inject->reader.heap, blame_on(&client->traced),
 				  client->traced.program, HIDDEN_ALLOCATOR, SYMBOLS_ADVICE);
+	process->is_disarmed = !armed;
 	if (armed) {
 		check_filters(inject, process);
 		check_probes(inject, process);

@@ -52,6 +52,15 @@ static int promote_heirs(struct inject *inject)
 	return 0;
 }
 
+static bool has_armed_agent(struct inject *inject)
+{
+	INJECTED_FOREACH(process, inject) {
+		if (!process->is_disarmed)
+			return true;
+	}
+	return false;
+}
+
 /* The processes of -p are meant as they are. Those of a choice stand for a server. */
 int targets_check(struct inject *inject)
 {
@@ -64,6 +73,10 @@ int targets_check(struct inject *inject)
 			return -ENOMEM;
 		is_gone = target_is_gone(&heap->target);
 	}
+	if (is_gone || has_armed_agent(inject))
+		heap->source.blind_since = 0;
+	else if (!heap->source.blind_since)
+		heap->source.blind_since = now;
 	if (!is_gone)
 		inject->targets_ended = 0;
 	else if (!inject->targets_ended)

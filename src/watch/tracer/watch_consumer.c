@@ -27,6 +27,8 @@
 #define BUSY_ROOM_PERIOD SECOND
 #define WORKER_PATIENCE (50 * MILLISECOND)
 #define INTRODUCTION_PERIOD (500 * MILLISECOND)
+/* No process may be traced for a moment, as during an exec. */
+#define LONGEST_BLINDNESS (2 * SECOND)
 /* To learn how a process ends takes a few descriptors, and a server may have thousands. */
 #define MAX_WATCHED_ENDS 64
 
@@ -44,6 +46,7 @@ struct watching {
 	_Atomic uint64_t documents_cost; /* This is the same for its documents. */
 	atomic_bool is_worker_busy;
 	bool wants_snapshot;
+	bool has_given_up;
 };
 
 struct publication {
@@ -244,6 +247,16 @@ static int publish_if_due(struct run *run, uint64_t now)
 	return submit(run, is_saved);
 }
 
+/* The figures of a blind tracer would look healthy. The next one learns whether it may attach. */
+static void give_up_if_blind(struct run *run, uint64_t now)
+{
+	struct watching *watching = run->state;
+	uint64_t since = run->source->blind_since;
+
+	if (since && now >= since + LONGEST_BLINDNESS)
+		watching->has_given_up = run->over = true;
+}
+
 static int tick(struct run *run, uint64_t now)
 {
 	struct watching *watching = run->state;
@@ -256,6 +269,7 @@ static int tick(struct run *run, uint64_t now)
 		watching->introductions_time = now;
 		err = take_introductions(run);
 	}
+	give_up_if_blind(run, now);
 	if (!err && !watching->is_worker_busy)
 		err = publish_if_due(run, now);
 	deadline = MIN(figures_deadline(run),
@@ -275,7 +289,11 @@ static int finish(struct run *run, struct error *error)
 	leaks_consumer.finish(run, error);
 	*error = (struct error){ 0 };
 	err = prepare_publication(watching, &publication, has_ended);
-	return err ? err : publish(&publication, error);
+	if (!err)
+		err = publish(&publication, error);
+	if (!err && watching->has_given_up && !has_ended)
+		return error_set(error, -ENOTCONN, "none of its processes is traced any longer");
+	return err;
 }
 
 void watch_monitor_init(struct watch_monitor *monitor, const struct monitor *plain,
