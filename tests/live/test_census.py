@@ -97,6 +97,14 @@ def test_lost_blocks_are_grouped_under_those_that_head_them():
     assert rows["blocks with &cycle_kind", ]["evidence"]["indirect"]["objects"] == 49
 
 
+@only_x86_64
+@pytest.mark.parametrize("reads_into_it, lost", [(0, 100), (1, 0)])
+def test_a_waiting_thread_holds_only_the_arguments_of_its_call(reads_into_it, lost):
+    puppet = case("lose-and-wait", reads_into_it)
+    await_sleep(puppet)
+    assert census_of(puppet).under(LOST) == lost
+
+
 def test_any_kind_of_pointer_keeps_a_block():
     assert sum(census_of(case("hidden"), *GATE).roots_of(KEPT).values()) == 500
 

@@ -267,6 +267,38 @@ static __attribute__((noipa)) void clear_stack(void)
 		room[i] = 0;
 }
 
+static volatile uintptr_t inverted;
+
+static __attribute__((noipa)) void lose_list(void)
+{
+	inverted = ~(uintptr_t)make_list(&lost_kind, COUNT);
+}
+
+static __attribute__((noipa)) void fill_red_zone(void)
+{
+	volatile uintptr_t words[12];
+
+	for (size_t i = 0; i < sizeof(words) / sizeof(*words); i++)
+		words[i] = ~inverted;
+}
+
+/*
+ * The last thing that this does before it waits is to handle a list, and to leave the list in all
+ * the registers that the call does not need. If the number is 1, it reads into the list's head.
+ */
+static void lose_and_wait(void)
+{
+	typedef void call_fn(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
+	call_fn *volatile call = (call_fn *)(number ? (void (*)(void))read : (void (*)(void))pause);
+
+	lose_list();
+	dprintf(STDOUT_FILENO, "ready\n");
+	clear_stack();
+	fill_red_zone();
+	call(number ? STDIN_FILENO : ~inverted, ~inverted, number ? 1 : ~inverted, ~inverted,
+	     ~inverted, ~inverted);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct {
@@ -286,6 +318,7 @@ int main(int argc, char **argv)
 		{ "requests", requests },
 		{ "false-headers", false_headers },
 		{ "zeros", zeros },
+		{ "lose-and-wait", lose_and_wait },
 	};
 	char order[16];
 

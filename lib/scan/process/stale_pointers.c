@@ -1,17 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Zeroes the places in an image where threads leave stale pointers: stacks below their stack
- * pointers, the frames of exit(), the vectors of a thread that waits, and threads that have ended.
+ * pointers, the frames of exit(), the scratch of a thread that waits, and threads that have ended.
  */
 #include "stale_pointers.h"
-
-#include <string.h>
-#include <sys/user.h>
 
 #include "exit_frames.h"
 #include "glibc_threads.h"
 #include "thread_stacks.h"
 #include "util/base.h"
+#include "waiting_threads.h"
 
 #define WORD sizeof(uint64_t)
 
@@ -54,24 +52,6 @@ static void include_saved_contexts(const struct stale_search *search)
 			lower_stack_pointers(search->image, saved);
 		at = context + WORD;
 	}
-}
-
-/*
- * On x86-64 no vector lives across a call of libc, and the last pointers that were copied linger in
- * them. jemalloc 5.3.1 copies a whole batch of new blocks in that way.
- */
-static void drop_idle_vectors(const struct process_files *files UNUSED,
-			      struct thread_regs *thread UNUSED)
-{
-#ifdef __x86_64__
-	struct user_regs_struct general;
-	const struct process_file *in;
-
-	memcpy(&general, thread->bytes, sizeof(general));
-	in = (long long)general.orig_rax >= 0 ? process_files_at(files, general.rip) : NULL;
-	if (in && (in->file->role == FILE_LIBC || in->file->is_libpthread))
-		thread->size = thread->general_size;
-#endif
 }
 
 /* Counts the threads that have their stack pointer or their own storage in the range. */
@@ -176,7 +156,7 @@ int stale_pointers_blank(struct process_heap *heap, enum stale_rule rule)
 	for (size_t i = 0; i < image->thread_count; i++) {
 		struct stopped_thread *thread = &image->threads[i];
 
-		drop_idle_vectors(&heap->image.files, &thread->regs);
+		waiting_thread_scrub(image, &thread->regs);
 		if (thread->is_exiting &&
 		    exit_frames_remove(image, &heap->image.files, &thread->regs))
 			return -ENOMEM;
