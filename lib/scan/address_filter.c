@@ -176,13 +176,48 @@ static size_t locate_unaligned(const struct address_filter *filter, const unsign
 	return count;
 }
 
+/*
+ * The end of one plain pointer and the start of the next may read as an unaligned pointer with a
+ * tag. That happens where bytes of their addresses repeat.
+ */
+static bool straddles_pointers(const struct address_filter *filter, const unsigned char *bytes,
+			       size_t size, size_t at)
+{
+	size_t skew = (uintptr_t)(bytes + at) % WORD;
+	uint64_t word, around[2], high;
+
+	if (!skew || at < skew || at - skew + WORD >= size)
+		return false;
+	memcpy(&word, bytes + at, sizeof(word));
+	memcpy(around, bytes + at - skew, sizeof(around));
+	high = (word & filter->mask) >> 32;
+	return word > filter->mask && around[0] <= filter->mask && high && around[1] >> 32 == high;
+}
+
+static size_t drop_straddling(const struct address_filter *filter, const unsigned char *bytes,
+			      size_t size, uint16_t *restrict offsets, size_t count)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		if (!straddles_pointers(filter, bytes, size, offsets[i]))
+			offsets[kept++] = offsets[i];
+	}
+	return kept;
+}
+
 size_t address_filter_locate(const struct address_filter *filter, const unsigned char *bytes,
 			     size_t size, size_t stride, uint16_t *restrict offsets)
 {
+	size_t count;
+
 	if (size < LANES || !address_filter_is_vectored(filter))
-		return locate_each(filter, bytes, 0, size, stride, offsets);
-	return stride == 1 ? locate_unaligned(filter, bytes, size, offsets) :
-			     locate_aligned(filter, bytes, size, offsets);
+		count = locate_each(filter, bytes, 0, size, stride, offsets);
+	else if (stride == 1)
+		count = locate_unaligned(filter, bytes, size, offsets);
+	else
+		count = locate_aligned(filter, bytes, size, offsets);
+	return stride == 1 ? drop_straddling(filter, bytes, size, offsets, count) : count;
 }
 
 size_t address_filter_pick(const struct address_filter *filter, const unsigned char *bytes,

@@ -71,6 +71,11 @@ def test_a_pointer_to_a_neighbour_keeps_nothing(allocator, size):
     assert_loses(launched(PRELOAD, layouts(allocator), "neighbours", size), 100)
 
 
+@engines.only_x86_64
+def test_patched_code_keeps_nothing_and_a_jits_code_does():
+    assert_loses(launched(PRELOAD, layouts(), "in-code"), 1)
+
+
 def test_a_pointer_past_a_buffer_keeps_nothing():
     assert_loses(launched(PRELOAD, layouts(), "cursor"), 1)
 

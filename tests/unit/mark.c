@@ -261,6 +261,32 @@ TEST(the_index_finds_blocks_however_they_are_spread)
 	}
 }
 
+TEST(the_bytes_between_two_plain_pointers_are_no_pointer)
+{
+	static const struct {
+		uint64_t words[3];
+		size_t count;
+	} cases[] = {
+		{ { 0x7f3a7f3a7e60, 0x7f3a7f3a7d80 }, 0 },
+		{ { 0x7f3a7f3a7e60, 0x7f3a7f7f3a7d }, 0 },
+		/* A packed pointer has been put over the low half of an old one. */
+		{ { 0x7d80001000000000, 0x7f3a00007f3a }, 1 },
+		/* Pointers of six bytes lie in a row. */
+		{ { 0x00007f3a7e600000, 0x12307f3a7d80 }, 1 },
+		{ { 0x00107f3a7e600000, 0x7f3a7f3a7d80 }, 1 },
+	};
+	struct address_filter *filter = calloc(1, sizeof(*filter));
+	uint64_t picked[FILTER_BATCH];
+
+	require(filter);
+	address_filter_add(filter, 0x7f3a7d000000, 0x7f3a7dffffff);
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+		assert_int_equal(
+			address_filter_pick(filter, (const void *)cases[i].words, 16, 1, picked),
+			cases[i].count);
+	free(filter);
+}
+
 #define MAP_WORDS 200000
 
 static void check_filter(uint64_t seed, size_t stride)
@@ -361,6 +387,7 @@ int main(void)
 		cmocka_unit_test(the_top_bits_of_kernel_addresses_are_no_tag),
 		cmocka_unit_test(the_index_finds_blocks_however_they_are_spread),
 		cmocka_unit_test(the_filter_picks_each_pointer_once_at_any_size_and_stride),
+		cmocka_unit_test(the_bytes_between_two_plain_pointers_are_no_pointer),
 		cmocka_unit_test(a_freed_map_covers_what_was_added_and_no_more),
 		cmocka_unit_test(a_freed_map_keeps_to_its_memory),
 	};

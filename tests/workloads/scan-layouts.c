@@ -108,8 +108,18 @@ static void cached(void)
 	scrub();
 }
 
+/*
+ * jemalloc may give a new thread its first block at a multiple of 4 GB. Any pointer whose low half
+ * has been cleared then leads there, which is the matter of at_gigabytes() alone.
+ */
+static void hold_first_block(size_t size)
+{
+	held[1] = hold_block(size);
+}
+
 static void *lose_and_end(void *unused)
 {
+	hold_first_block(number);
 	cached();
 	return unused;
 }
@@ -117,6 +127,7 @@ static void *lose_and_end(void *unused)
 static void *lose_and_stay(void *unused)
 {
 	(void)unused;
+	hold_first_block(number);
 	cached();
 	return stay();
 }
@@ -189,12 +200,14 @@ static SITE void lose_in_dead_frame(void)
 static void *leave_frame_and_stay(void *unused)
 {
 	(void)unused;
+	hold_first_block(100);
 	lose_in_dead_frame();
 	return stay();
 }
 
 static void *leave_frame_and_end(void *unused)
 {
+	hold_first_block(100);
 	lose_in_dead_frame();
 	return unused;
 }
@@ -429,6 +442,24 @@ static void strange_jemalloc(void)
 	fclose(maps);
 }
 
+extern char spare_code[];
+__asm__(".pushsection .text; .balign 4096; spare_code: .skip 4096; .popsection");
+
+static SITE void put_into_code(void *page, void *(*allocate)(size_t size))
+{
+	check(!mprotect(page, PAGE, PROT_READ | PROT_WRITE));
+	*(void **)page = allocate(100);
+	check(!mprotect(page, PAGE, PROT_READ | PROT_EXEC));
+}
+
+/* The bytes of an instruction in a file are a block's address. A JIT's code has a real pointer. */
+static void in_code(void)
+{
+	put_into_code(spare_code, lose_block);
+	put_into_code(map(PAGE, PAGE), hold_block);
+	scrub();
+}
+
 /* Go programs end in this way. */
 static void raw_exit(void)
 {
@@ -449,6 +480,7 @@ static const struct {
 	{ "cached-by-ended-thread", cached_by_ended_thread },
 	{ "cached-explicitly", cached_explicitly },
 	{ "at-gigabytes", at_gigabytes },
+	{ "in-code", in_code },
 	{ "dead-frame", dead_frame },
 	{ "ended-thread", ended_thread },
 	{ "own-stack", own_stack },

@@ -48,6 +48,8 @@ static uint32_t traits_of(const struct core_dump *core, const struct core_segmen
 		traits |= REGION_READABLE;
 	if (!(segment->flags & (PF_R | PF_W | PF_X)))
 		traits |= REGION_GUARD;
+	if ((segment->flags & (PF_W | PF_X)) == PF_X)
+		traits |= REGION_CODE;
 	if (core_segment_is_shared(segment))
 		traits |= REGION_SHARED;
 	if (segment->start <= core->auxv.random && core->auxv.random < segment->end)

@@ -25,6 +25,7 @@ enum region_trait {
 	REGION_PRELOADED = 1 << 8, /* This is the library of the preload engine. */
 	/* This is a ring of io_uring or of AIO, so the kernel may have requests with pointers. */
 	REGION_REQUESTS = 1 << 9,
+	REGION_CODE = 1 << 10, /* It may be executed, and not written to. */
 };
 
 struct region {

@@ -46,6 +46,7 @@ static uint32_t traits_of(const struct smaps_entry *entry)
 	uint32_t traits = (entry->access[0] == 'r' ? REGION_READABLE : 0) |
 			  (entry->access[3] == 's' ? REGION_SHARED : 0) |
 			  (str_starts_with(entry->access, "---") ? REGION_GUARD : 0) |
+			  (entry->access[1] != 'w' && entry->access[2] == 'x' ? REGION_CODE : 0) |
 			  (entry->flags & VM_UNRESERVED ? REGION_UNRESERVED : 0);
 
 	if (*path == '[' || !*path)

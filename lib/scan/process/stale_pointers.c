@@ -2,6 +2,7 @@
 /*
  * Zeroes the places in an image where threads leave stale pointers: stacks below their stack
  * pointers, the frames of exit(), the scratch of a thread that waits, and threads that have ended.
+ * It also zeroes patched code, whose bytes only look like pointers.
  */
 #include "stale_pointers.h"
 
@@ -146,6 +147,21 @@ static bool may_have_ended_threads(const struct stale_search *search)
 	return false;
 }
 
+/* We patch the code of files ourselves. A JIT's code, which may have pointers, lies elsewhere. */
+static void blank_patched_code(struct memory_image *image)
+{
+	for (size_t i = 0; i < image->region_count; i++) {
+		const struct region *region = &image->regions[i];
+		const struct process_file *in;
+
+		if (!region->written || !(region->traits & REGION_CODE))
+			continue;
+		in = process_files_at(&image->files, region->start);
+		if (in && region->end <= process_file_globals(in).start)
+			memory_image_blank(image, region->start, region->end);
+	}
+}
+
 int stale_pointers_blank(struct process_heap *heap, enum stale_rule rule)
 {
 	struct memory_image *image = &heap->image;
@@ -164,6 +180,7 @@ int stale_pointers_blank(struct process_heap *heap, enum stale_rule rule)
 			&search.memory, thread_stack_find(image, &heap->image.files, &thread->regs),
 			thread->regs.stack_pointer);
 	}
+	blank_patched_code(image);
 	if (rule == STALE_BY_ALL_CONTEXTS)
 		include_saved_contexts(&search);
 	for (size_t i = 0; i < image->thread_count; i++)
