@@ -199,14 +199,17 @@ static int count_for_program(struct turnover *turnover, const struct event *even
 	return 0;
 }
 
-/* We do not know when in its life a program has gained, so that is taken to have been even. */
+/*
+ * We do not know when in its life a program has gained, so that is taken to have been even. A loss
+ * is taken for its teardown: to make up for it evenly would look like a steady gain.
+ */
 static void mark_as_passing(struct turnover *turnover, double bytes, uint64_t from, uint64_t to)
 {
 	for (uint64_t i = (from >> turnover->shift) + 1; i < turnover->point_count; i++) {
 		double part =
 			(double)((i << turnover->shift) - from) / (double)(elapsed(from, to) + 1);
 
-		turnover->points[i].passing += bytes * MIN(part, 1);
+		turnover->points[i].passing += MAX(bytes, 0) * MIN(part, 1);
 	}
 }
 

@@ -249,11 +249,40 @@ TEST(only_what_a_lasting_program_gains_is_growth)
 	}
 }
 
+/* An idle server frees its old heap when it is reloaded, and the next program has nothing to do. */
+TEST(what_a_program_frees_at_its_end_is_no_growth_before_it)
+{
+	static const enum event_kind ends[] = { EVENT_EXEC, EVENT_EXIT };
+
+	for (size_t i = 0; i < ARRAY_SIZE(ends); i++) {
+		struct twin twin = twin_open(false, 1024);
+		struct event event = { .kind = EVENT_BLOCK_COUNT,
+				       .space = space_id(SPACE_HEAP, SERVER),
+				       .size_class = size_class_of(BLOCK_SIZE),
+				       .block_count = { 0, 1 } };
+		struct profile *profile;
+
+		for (uint64_t tick = 1; tick <= TICKS; tick++) {
+			event.time = tick * TICK;
+			event.block_count.change = tick == TICKS ? -100 : 0;
+			assert_int_equal(matcher_take(twin.matcher, &event), 0);
+		}
+		event.kind = (uint8_t)ends[i];
+		assert_int_equal(matcher_take(twin.matcher, &event), 0);
+		profile = matcher_profile(twin.matcher, &(struct profile_request){ 0 }, 0);
+		assert_int_equal(profile->untraced.bytes, 0);
+		profile_free(profile);
+		matcher_free(twin.matcher);
+		stack_table_free(twin.table);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(tidying_changes_no_total_and_no_verdict),
 		cmocka_unit_test(only_what_a_lasting_program_gains_is_growth),
+		cmocka_unit_test(what_a_program_frees_at_its_end_is_no_growth_before_it),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

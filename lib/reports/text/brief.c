@@ -95,7 +95,7 @@ static void print_heading(struct brief *brief)
 		screen_printf(screen, ", watched for %s",
 			      units_time(profile_watched(brief->run)).text);
 	screen_printf(screen, "%s", wording_gate_remark(brief->view->gate));
-	if (brief->unexplained.account.unexplained)
+	if (brief->unexplained.account.unexplained && brief->unexplained.account.change > 0)
 		screen_printf(screen, "; resident size grew by %s",
 			      units_size(brief->unexplained.account.change).text);
 	else if (brief->unexplained.caches.count)
