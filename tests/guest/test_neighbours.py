@@ -165,3 +165,18 @@ def test_a_probe_that_makes_calls_pass_us_by_is_said():
         harness.wait_until(lambda: "another tool has put a probe" in run.stderr)
     run.stop(24)
     assert not injection.changed_files(puppet.pid)
+
+
+def test_a_process_in_a_frozen_cgroup_is_declined_and_left_alone(cgroup):
+    puppet = Puppet(*harness.entering(cgroup), workload("inject-cases.c"))
+    puppet.order("hello")
+    (cgroup / "cgroup.freeze").write_text("1")
+    try:
+        told = INJECT.run("-p", puppet.pid, status=1).stderr
+        status = Path(f"/proc/{puppet.pid}/status").read_text()
+        assert "its cgroup is frozen" in told and f"SigBlk:\t{0:016}" in status
+        assert not injection.our_room(puppet.pid)
+        assert not injection.changed_files(puppet.pid, ["libc.so", "inject-cases"])
+    finally:
+        (cgroup / "cgroup.freeze").write_text("0")
+    puppet.order("leak")

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "inject_internal.h"
+#include "proc/cgroup_freeze.h"
 
 #define RX (PROT_READ | PROT_EXEC)
 #define RW (PROT_READ | PROT_WRITE)
@@ -43,6 +44,10 @@ static int choose_thread(void *context, pid_t tid)
 
 static int choose_caller(struct injection *injection, struct remote_place *place)
 {
+	if (cgroup_is_frozen(injection->pid))
+		return error_set(
+			&injection->why, -EBUSY,
+			"its cgroup is frozen, so it can make no call for us\n  thaw it first");
 	if (visit_has_point_in(injection, place->stub, REMOTE_STUB_SIZE))
 		return error_set(&injection->why, -EAGAIN,
 				 "a thread has yet to finish a call for a tracer that was killed");
