@@ -186,12 +186,13 @@ def test_an_exec_by_any_thread_is_followed():
 
 def test_an_exec_that_libc_has_not_made_is_followed_late_and_said():
     puppet = server()
-    run = engine.start("-p", puppet.pid, "--fail-over", "1G")
+    run = engine.start("-p", puppet.pid, "--fail-over", "1G", "--metrics", "out.prom")
     puppet.order("exec_behind_libc")
     run.catch_up()
     puppet.order("leak")
     assert leaks.total(run.stop(24).stdout, "leak") == TEN_BLOCKS
     assert "whose first allocations we missed" in run.stderr
+    assert re.search(r"^perf_prof_incomplete.* 0$", Path("out.prom").read_text(), re.M)
 
 
 def test_a_child_that_libc_has_not_started_is_named():

@@ -42,6 +42,17 @@ void blind_spots_add(struct heap_source *heap, enum missing_reason reason,
 		blind_spot_add(heap, reason, causes->ids[i]);
 }
 
+void blind_spot_end(struct heap_source *heap, enum missing_reason reason, pid_t cause)
+{
+	struct blind_spots *spots = &heap->blind_spots;
+
+	for (size_t i = spots->count; i-- > 0;) {
+		if (spots->causes[i].pid == cause && spots->causes[i].reason == reason)
+			spots->causes[i] = spots->causes[--spots->count];
+	}
+	publish(heap);
+}
+
 void blind_spots_review(struct heap_source *heap)
 {
 	struct blind_spots *spots = &heap->blind_spots;

@@ -114,6 +114,8 @@ void heap_log_plan(const struct heap_source *heap, struct file_plan *plan, const
 void blind_spot_add(struct heap_source *heap, enum missing_reason reason, pid_t cause);
 void blind_spots_add(struct heap_source *heap, enum missing_reason reason,
 		     const struct id_list *causes);
+/* Notes that a process which lives on is no longer a cause. */
+void blind_spot_end(struct heap_source *heap, enum missing_reason reason, pid_t cause);
 /* Looks whether the causes have ended. */
 void blind_spots_review(struct heap_source *heap);
 
