@@ -85,6 +85,12 @@ def test_a_copy_of_a_tool_and_any_other_installed_program_count():
     assert not any("python" in name for name in left_out(run.stdout, "system tool"))
 
 
+def test_a_finding_in_an_installed_program_says_how_to_leave_that_out():
+    script = "./program; /usr/bin/perl -e 1"
+    assert "--skip perl leaves it out" in gate(script, "--style", "brief", status=23).stdout
+    gate(script, "--skip", "perl")
+
+
 def test_a_tool_that_outlives_the_command_does_not_unsettle_the_gate():
     script = "./program; sleep 60 & until grep -q sleep /proc/$!/comm; do :; done"
     assert "still running" not in gate(script).stderr

@@ -14,6 +14,7 @@
 #include "brief_finding.h"
 #include "unexplained.h"
 #include "util/base.h"
+#include "util/str.h"
 #include "util/units.h"
 
 #define DEFAULT_TOP 8
@@ -356,6 +357,14 @@ static void print_suppressed(struct brief *brief)
 		    wording_rounded(run, sum).text);
 }
 
+/* A suite may run an installed program of which its user knows nothing, as meson runs perl. */
+static bool is_guest_of_suite(const struct brief *brief, const struct frame *frame)
+{
+	return brief->run->left_out_count && frame->module &&
+	       (str_starts_with(frame->module->path, "/usr/bin/") ||
+		str_starts_with(frame->module->path, "/bin/"));
+}
+
 /* Says how to get source lines, if the first finding has none. */
 static void print_hint_on_lines(struct brief *brief)
 {
@@ -365,6 +374,12 @@ static void print_hint_on_lines(struct brief *brief)
 	if (!library || (owner->line && owner->line->file) ||
 	    !profile_has_verdicts(brief->profile) || !strcmp(library, JIT_MODULE_PATH))
 		return;
+	if (is_guest_of_suite(brief, owner->frame)) {
+		screen_line(&brief->screen,
+			    "NOTE: if %s is not under test, --skip %s leaves it out", library,
+			    library);
+		return;
+	}
 	if (call_is_rust_entry(owner))
 		screen_line(&brief->screen,
 			    "NOTE: the test's own frames were inlined; --comm names its thread");
