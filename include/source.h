@@ -68,7 +68,7 @@ struct source {
 	uint64_t period; /* the longest time between two drains */
 	/* It has given these reasons for missing evidence, and all of their causes have ended. */
 	uint32_t missing_over;
-	/* Since this time, the targets have run on with none of their processes traced; or 0. */
+	/* Since this time, no process is traced although one that was still runs; or 0. */
 	uint64_t blind_since;
 	bool finished; /* the targets are gone, or the source has given up */
 	/* An EVENT_RESTART may yet take back all that has been delivered. */

@@ -46,7 +46,9 @@ def service():
     systemctl("enable", "--now", WATCH)
     service = SystemService()
     wait_for(lambda: f"--unit {REDIS} matches no running" in service.stderr, "the first look")
-    output_of("install", "-d", "-o", "redis", "/var/lib/redis", "/var/log/redis")
+    # Only root may read the host's own settings.
+    output_of("mount", "-t", "tmpfs", "settings", "/etc/redis")
+    Path("/etc/redis/redis.conf").write_text('bind 127.0.0.1\nsave ""\n')
     limits = Path("/etc/systemd/system/redis-server.service.d/limits.conf")
     limits.parent.mkdir()
     limits.write_text("[Service]\nMemoryMax=64M\n")

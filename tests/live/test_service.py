@@ -7,6 +7,7 @@ import re
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -166,8 +167,9 @@ def test_a_server_that_ends_its_tracing_is_judged_anew(name, order, state):
     service = Service("--name", name).await_state(name, "traced")
     server.order(order)
     wait_for(lambda: "none of its processes is traced" in service.stderr, "the tracer's end")
-    service.await_state(name, state)
-    assert service.metric("target_attaches_total", target=name) == 1 + (state == "traced")
+    attaches = 1 + (state == "traced")
+    service.await_metric("target_attaches_total", attaches, target=name).await_state(name, state)
+    assert service.metric("target_attaches_total", target=name) == attaches
     assert is_patched(server.pid) == (state == "traced") and service.snapshots(name)
     server.order("leak")
 
@@ -287,10 +289,16 @@ def test_what_ended_children_have_left_is_neither_in_use_nor_a_leak(name):
 @pytest.mark.extended
 def test_a_server_is_traced_although_its_wrapper_is_declined(name):
     shutil.copy(harness.workload("service-server.c"), f"{name}-real")
-    start_server(name, "wrap", f"./{name}-real", "leak", flags=("-static", "-s"))
+    wrapper = start_server(name, "wrap", f"./{name}-real", "leak", flags=("-static", "-s"))
     service = Service("--name", f"{name}*").await_leak(name)
     assert service.metric("incomplete", target=name) == 1
     assert "is not traced in full: it is statically linked" in service.stderr
+
+    # A wrapper may take its time to start the server again, and the tracer waits for that.
+    wrapper.process.send_signal(signal.SIGSTOP)
+    os.kill(*children_of(wrapper.pid), signal.SIGTERM)
+    service.await_metric("target_update_timestamp_seconds", time.time() + 4, target=name)
+    assert service.metric("target_traced", target=name) == 1 and "failed" not in service.stderr
 
 
 @pytest.mark.extended

@@ -249,6 +249,7 @@ int injection_attach(struct inject *inject, pid_t pid, bool is_frozen, struct er
 	client->area_fd = -1;
 	ring_reader_watch(&inject->reader, client->pidfd);
 	inject->attached = clock_now();
+	inject->reader.heap.source.blind_since = 0;
 	blind_spot_end(&inject->reader.heap, MISSING_PROCESS, pid);
 	process->program = injection.layout.program;
 	for (size_t i = 0; i < injection.layout.file_count; i++)

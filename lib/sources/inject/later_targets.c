@@ -52,10 +52,15 @@ static int promote_heirs(struct inject *inject)
 	return 0;
 }
 
-static bool has_armed_agent(struct inject *inject)
+/* A wrapper that we could never trace does not count: it may be about to start its server again. */
+static bool has_lost_sight(struct inject *inject)
 {
 	INJECTED_FOREACH(process, inject) {
 		if (!process->is_disarmed)
+			return false;
+	}
+	for (size_t i = 0; i < inject->entered.count; i++) {
+		if (!process_has_ended(inject->entered.ids[i]))
 			return true;
 	}
 	return false;
@@ -73,7 +78,7 @@ int targets_check(struct inject *inject)
 			return -ENOMEM;
 		is_gone = target_is_gone(&heap->target);
 	}
-	if (is_gone || has_armed_agent(inject))
+	if (is_gone || !has_lost_sight(inject))
 		heap->source.blind_since = 0;
 	else if (!heap->source.blind_since)
 		heap->source.blind_since = now;
