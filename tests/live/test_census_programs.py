@@ -61,8 +61,10 @@ def postgresql_backend(environment):
     connection = ["-h", str(Path.cwd()), "postgres"]
     subprocess.run([programs / "initdb", "--no-sync", "data"], check=True, capture_output=True,
                    **user)
+    keeper = workload("keep-environ.c", "-shared", "-fPIC")
+    preload = f"{keeper} {environment.get('LD_PRELOAD', '')}"
     harness.spawn(programs / "postgres", "-D", "data", "-h", "", "-k", Path.cwd(), "-F",
-                  stderr=subprocess.DEVNULL, env=environment, **user)
+                  stderr=subprocess.DEVNULL, env=environment | {"LD_PRELOAD": preload}, **user)
     wait_until(lambda: ask("select 1") == "1", "PostgreSQL")
     subprocess.run([programs / "pgbench", "-iq", *connection], check=True, capture_output=True,
                    **user)
