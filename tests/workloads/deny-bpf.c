@@ -5,7 +5,8 @@
  *   deny-bpf ERRNO COMMAND...
  *
  * Each call fails with ERRNO. If that is 0, only a command that no kernel has is let through, and
- * any other kills the process.
+ * any other kills the process. So does one with BPF_COMMON_ATTRS, bit 16, for which the kernel
+ * would read two more arguments.
  */
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -24,7 +25,7 @@ int main(int argc, char **argv)
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
 		BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_bpf, 0, 3),
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[0])),
-		BPF_JUMP(BPF_JMP | BPF_JEQ, -1U, failure ? 0 : 1, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ, 0x7FFF, failure ? 0 : 1, 0),
 		BPF_STMT(BPF_RET, failure ? SECCOMP_RET_ERRNO | failure : SECCOMP_RET_KILL_PROCESS),
 		BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
 	};

@@ -14,7 +14,7 @@
 #include "util/slurp.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
-#define NO_SUCH_COMMAND (-1)
+#define NO_SUCH_COMMAND 0x7FFF /* a higher bit is a flag that asks for more arguments */
 #define FIRST_USER_NAMESPACE 0xEFFFFFFDU /* the kernel gives it this inode */
 
 /* The kernel answers a command that does not exist with EINVAL, once the call has reached it. */
