@@ -4,7 +4,8 @@
  *
  * 1. A stack keeps its verdict if few older blocks of its sizes are being freed.
  * 2. Of the others, those that never free an old block of their own come first. Each keeps its
- *    verdict if its sizes gain steadily, and by enough to account for it.
+ *    verdict if its sizes gain steadily, and by enough to account for it. A gain that none of them
+ *    accounts for then goes to one that may have been sampled too often by chance.
  * 3. The rest share the gain that is left, if that is steady and is more than chance.
  * 4. Samples may be too few for all that. heap_gain.c then looks at the heap as a whole.
  *
@@ -22,6 +23,8 @@
 #define MIN_TURNOVER 0.15
 /* Sampling may explain a difference of this many standard errors. */
 #define SAMPLING_ERRORS 2.5
+/* It goes beyond that in one run of a hundred, but hardly ever beyond this. */
+#define RARE_SAMPLING_ERRORS 4
 /* With fewer counted blocks than this, even a pure leak may not look steady. */
 #define ENOUGH_COUNTED 40
 #define FEW_SAMPLES 6
@@ -304,43 +307,44 @@ static double expected_deaths(const struct heap_check *check, const struct suspe
 	return deaths;
 }
 
-/* Tells whether a stack that has really gained this much may show the suspect's gain. */
+/* Tells whether a real gain of this much may show as the suspect's, within these standard errors.
+ */
 static bool may_account_for(const struct heap_check *check, const struct suspect *suspect,
-			    double gain)
+			    double gain, double errors)
 {
 	return gain >= FITTING_PART * suspect->gain ||
-	       gain + SAMPLING_ERRORS * sqrt(MAX(gain, 0) * check->sample_interval) >=
-		       suspect->gain;
+	       gain + errors * sqrt(MAX(gain, 0) * check->sample_interval) >= suspect->gain;
 }
 
-static bool fits(const struct heap_check *check, const struct suspect *suspect)
+static bool fits(const struct heap_check *check, const struct suspect *suspect, double errors)
 {
 	double available = available_to(check, suspect, false);
 
 	if (is_steady(suspect) && available >= suspect->gain / 2 &&
-	    may_account_for(check, suspect, available))
+	    may_account_for(check, suspect, available, errors))
 		return true;
 	/* A small leak may be lost in the ups and downs of a cache, but it has no late deaths. */
 	return expected_deaths(check, suspect) >= EXPECTED_DEATHS &&
 	       may_account_for(check, suspect,
 			       available + SAMPLING_ERRORS *
-						   unweighted(check, suspect, suspect->net.error));
+						   unweighted(check, suspect, suspect->net.error),
+			       SAMPLING_ERRORS);
 }
 
 /* The suspects are in order of size. Those that are alike are judged before any is explained. */
-static void decide_those_that_fit(struct heap_check *check)
+static void decide_those_that_fit(struct heap_check *check, double errors)
 {
 	struct suspect *end = check->suspects + check->count, *next;
 
 	for (struct suspect *first = check->suspects; first < end; first = next) {
 		next = first + 1;
-		if (first->is_decided || first->replaces_own || !fits(check, first))
+		if (first->is_decided || first->replaces_own || !fits(check, first, errors))
 			continue;
 		while (next < end && next->gain >= ALIKE_PART * first->gain)
 			next++;
 		for (struct suspect *suspect = first; suspect < next; suspect++)
 			suspect->fits = !suspect->is_decided && !suspect->replaces_own &&
-					fits(check, suspect);
+					fits(check, suspect, errors);
 		for (struct suspect *suspect = first; suspect < next; suspect++) {
 			if (!suspect->fits)
 				continue;
@@ -361,6 +365,9 @@ static bool has_steady_rest(const struct heap_check *check, const struct suspect
 	for (unsigned int i = 1; i < SIZE_CLASSES; i++) {
 		const struct class_state *state = &check->classes[i];
 		double explained = state->explained;
+		/* If the stacks that explain a gain have made the rest too, it adds to their error.
+		 */
+		double doubtful = explained > 0 ? MAX(state->unexplained, 0) : 0;
 
 		/* Stacks with too few samples for a verdict, or with none, may have gained too. */
 		if (check->sample_interval > 0)
@@ -369,7 +376,7 @@ static bool has_steady_rest(const struct heap_check *check, const struct suspect
 					 FEW_SAMPLES * check->sample_interval);
 		rest -= weight_in(check, suspect, i) *
 			((1 + EXPLAINED_ERROR) * explained +
-			 SAMPLING_ERRORS * sqrt(explained * check->sample_interval));
+			 SAMPLING_ERRORS * sqrt((explained + doubtful) * check->sample_interval));
 	}
 	return rest > STEADY_ERRORS * suspect->net.error;
 }
@@ -406,7 +413,8 @@ static void decide_by_share(const struct heap_check *check, struct suspect *susp
 		decide_by_resident_size(check, suspect);
 	else if (!suspect->replaces_own &&
 		 (is_in_shrinking_classes(check, suspect) ||
-		  (is_steady(suspect) && may_account_for(check, suspect, available))))
+		  (is_steady(suspect) &&
+		   may_account_for(check, suspect, available, SAMPLING_ERRORS))))
 		decide(suspect, 0, OPEN_TURNOVER);
 	else
 		decide(suspect, 0, OPEN_NONE);
@@ -433,7 +441,8 @@ static void decide_all(struct heap_check *check)
 		if (suspect->is_decided && suspect->net_part > 0)
 			explain(check, suspect);
 	}
-	decide_those_that_fit(check);
+	decide_those_that_fit(check, SAMPLING_ERRORS);
+	decide_those_that_fit(check, RARE_SAMPLING_ERRORS);
 	for (suspect = check->suspects; suspect < end; suspect++) {
 		for (unsigned int i = 1; !suspect->is_decided && i < SIZE_CLASSES; i++)
 			check->classes[i].open_gain += gain_in(suspect->classes, i);

@@ -306,6 +306,22 @@ TEST(only_the_stack_that_makes_a_warm_heap_grow_is_growing)
 	assert_true(50 * (all_missed + all_accused) <= all);
 }
 
+/* In one run of a hundred, the leak's samples come to far more than its size class has gained. */
+TEST(a_leak_with_too_many_samples_does_not_make_the_cache_beside_it_grow)
+{
+	static const struct scenario beside = { "", RANDOM, 1000, 1000, 15 };
+	uint64_t first = setting("GROWTH_SEED", 0), runs = setting("GROWTH_RUNS", 300);
+	unsigned long wrong = 0;
+
+	for (uint64_t seed = first; seed < first + runs; seed++) {
+		struct row rows[SITES];
+
+		play(&beside, SAMPLED, seed, rows);
+		wrong += grows(&rows[CACHE]);
+	}
+	assert_in_range(wrong, 0, runs / 500);
+}
+
 TEST(a_cache_that_forgets_has_the_rate_of_what_it_forgets)
 {
 	static const struct scenario forgets = { "", FIFO, 1000, .forgets_every = 10 };
@@ -534,6 +550,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(only_the_stack_that_makes_a_warm_heap_grow_is_growing),
+		cmocka_unit_test(
+			a_leak_with_too_many_samples_does_not_make_the_cache_beside_it_grow),
 		cmocka_unit_test(a_cache_that_forgets_has_the_rate_of_what_it_forgets),
 		cmocka_unit_test(a_gain_that_the_counts_show_never_passes_for_want_of_samples),
 		cmocka_unit_test(
