@@ -102,7 +102,8 @@ def without_addresses(report):
 @pytest.mark.guest
 @pytest.mark.parametrize("source, arguments", [("planted.c", ["3"]), ("heap-new.cc", [])])
 def test_all_engines_give_the_same_report(source, arguments):
-    first, *others = (without_addresses(each.run("--", workload(source), *arguments).stdout)
+    flags = engine.pacing if source.endswith(".c") else ()
+    first, *others = (without_addresses(each.run("--", workload(source, *flags), *arguments).stdout)
                       for each in ENGINES)
     assert others == [first] * len(others) and len(first) >= 4
 
