@@ -307,8 +307,7 @@ static double expected_deaths(const struct heap_check *check, const struct suspe
 	return deaths;
 }
 
-/* Tells whether a real gain of this much may show as the suspect's, within these standard errors.
- */
+/* Tells whether this real gain may show as the suspect's, within so many standard errors. */
 static bool may_account_for(const struct heap_check *check, const struct suspect *suspect,
 			    double gain, double errors)
 {
@@ -365,8 +364,7 @@ static bool has_steady_rest(const struct heap_check *check, const struct suspect
 	for (unsigned int i = 1; i < SIZE_CLASSES; i++) {
 		const struct class_state *state = &check->classes[i];
 		double explained = state->explained;
-		/* If the stacks that explain a gain have made the rest too, it adds to their error.
-		 */
+		/* The stacks that explain a gain may have made the rest of it too. */
 		double doubtful = explained > 0 ? MAX(state->unexplained, 0) : 0;
 
 		/* Stacks with too few samples for a verdict, or with none, may have gained too. */
