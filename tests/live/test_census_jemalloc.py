@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import struct
 import subprocess
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import pytest
 
 from support import redis
 from support.harness import Puppet, run, spawn, wait_until, workload
-from support.releases import each_release
+from support.releases import TESTING, each_release
 
 SHARED = ("-Wl,--no-as-needed", "-ljemalloc")
 # A weak reference to mallctl() takes nothing from an archive.
@@ -21,6 +22,7 @@ STATIC = (*STRIPPED, "-static", *(f"-Wl,--wrap={name},--defsym=__wrap_{name}=abo
 # libc and the C++ runtime hold a few blocks of their own, and libc some for each thread.
 MOST_OF_LIBC = 30
 PLANTED_LEAKS = 330
+ALIGNED_SIZE = 18 * os.sysconf("SC_PAGE_SIZE")
 
 SETTINGS = ["tcache:false", "bin_shards:1-160:4", "cache_oblivious:false", "retain:false",
             "metadata_thp:always", "slab_sizes:1-4096:17", "lg_tcache_max:10", "lg_tcache_max:20",
@@ -119,6 +121,39 @@ def test_features_on_each_release(release):
     for words in FEATURES:
         check_counts(launch(program, *words.split()))
     exact_census(numbers(launch(program, "explicit", "hooks", "lose").answer()), lost=PLANTED_LEAKS)
+
+
+@pytest.mark.extended
+@each_release
+@pytest.mark.parametrize("padded", ["true", "false"])
+def test_a_block_has_its_size_when_no_extent_shows_the_padding(release, padded):
+    program = release.workload("census-jemalloc.c", "-idirafter", "/usr/include",
+                               allocator="jemalloc")
+    check_counts(launch(program, "aligned", settings=f"tcache:false,cache_oblivious:{padded}"))
+
+
+def wipe_words(pid, value):
+    """Zeroes each word with this value in the anonymous memory of a process."""
+    word = re.escape(struct.pack("Q", value))
+    maps = Path(f"/proc/{pid}/maps").read_text()
+    with open(f"/proc/{pid}/mem", "r+b", buffering=0) as memory:
+        for bounds in re.findall(r"(?m)^(\w+)-(\w+) rw-p \w+ 00:00 0 *$", maps):
+            start, end = (int(bound, 16) for bound in bounds)
+            for found in re.finditer(word, os.pread(memory.fileno(), end - start, start)):
+                os.pwrite(memory.fileno(), bytes(8), start + found.start())
+
+
+@pytest.mark.extended
+def test_padding_that_the_statistics_do_not_show_either_gives_an_estimate():
+    program = TESTING.workload("census-jemalloc.c", "-idirafter", "/usr/include",
+                               allocator="jemalloc")
+    target = launch(program, "aligned", settings="tcache:false")
+    target.answer()
+    told = numbers(target.order(""))
+    wipe_words(told["pid"], ALIGNED_SIZE)
+    found = census(told["pid"])
+    assert found["estimated"] and found["allocated"] >= told["allocated"]
+    assert "pads large blocks" in Path("census.json").read_text()
 
 
 @pytest.mark.extended

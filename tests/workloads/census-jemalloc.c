@@ -10,6 +10,7 @@
  *   disabled   turns its thread's cache off, and takes the memory of that cache for its own blocks
  *   hooks      makes an arena whose hooks lie in a block that only jemalloc points to
  *   destroyed  makes an arena, uses it and destroys it
+ *   aligned    keeps, as its only large block for good, one of 18 pages that starts on a page
  *   fork       goes on in a child
  *   lose       loses 300 small blocks and 30 large ones, which jemalloc's records still point to
  */
@@ -27,8 +28,13 @@
 #define LOST_SMALL 300
 #define LOST_LARGE 30
 
+/* jemalloc brings the C++ runtime with it, and this frees the large block that the runtime keeps.
+ */
+extern void free_cxx_pool(void) __asm__("_ZN9__gnu_cxx9__freeresEv") __attribute__((weak));
+
 static char **words;
 static void *held[MAX_HELD];
+static void *volatile aligned;
 static int held_count;
 
 static bool wants(const char *word)
@@ -103,6 +109,15 @@ static void destroy_an_arena(void)
 	check(!mallctl(name, NULL, NULL, NULL, 0));
 }
 
+static void keep_aligned_block(void)
+{
+	size_t page = (size_t)getpagesize();
+
+	check(free_cxx_pool);
+	free_cxx_pool();
+	aligned = aligned_alloc(page, 18 * page);
+}
+
 static SITE void lose_blocks(void)
 {
 	for (int i = 0; i < LOST_SMALL + LOST_LARGE; i++)
@@ -147,6 +162,8 @@ int main(int argc, char **argv)
 		use_own_hooks();
 	if (wants("destroyed"))
 		destroy_an_arena();
+	if (wants("aligned"))
+		keep_aligned_block();
 	if (wants("lose"))
 		lose_blocks();
 	if (wants("fork") && fork()) {

@@ -14,8 +14,6 @@
 struct extent_walk {
 	struct jemalloc *jemalloc;
 	struct heap_map *map;
-	/* The extent of a large block is this much larger than the block. */
-	uint64_t large_padding;
 	/* These are of the last extent. Its last page must have an entry, like its first. */
 	struct address_range pages;
 	uint64_t record;
@@ -130,7 +128,7 @@ static int take_large(struct extent_walk *walk, const struct jemalloc_extent *re
 {
 	const struct jemalloc *jemalloc = walk->jemalloc;
 	unsigned int size_class = extent_class(jemalloc, record);
-	uint64_t room = walk->pages.end - walk->pages.start - walk->large_padding;
+	uint64_t room = walk->pages.end - walk->pages.start - jemalloc->large_padding;
 	uint64_t class_size = jemalloc_class_size(jemalloc, size_class);
 	uint64_t size = MIN(room, class_size);
 	bool is_sampled = size_class < jemalloc->class_count;
@@ -172,26 +170,6 @@ static int add_to_heaps(struct range_list *heaps, struct address_range pages)
 	return 0;
 }
 
-static bool is_mapped(const struct memory_image *image, struct address_range range)
-{
-	const struct region *region = memory_image_region(image, range.start);
-
-	return region && (range.end <= region->end || memory_image_region(image, range.end - 1));
-}
-
-/* Returns false unless the entry is that of the first page of an extent. */
-static bool read_record(const struct jemalloc *jemalloc, const struct tree_entry *entry,
-			struct jemalloc_extent *record)
-{
-	struct address_range pages;
-
-	if (!memory_image_read(jemalloc->image, entry->record, record, sizeof(*record)))
-		return false;
-	pages = extent_pages(jemalloc, record);
-	return pages.start == entry->page && pages.start < pages.end &&
-	       pages.end - pages.start <= MAX_BLOCK_SIZE && is_mapped(jemalloc->image, pages);
-}
-
 static void end_extent(struct extent_walk *walk)
 {
 	if (walk->awaits_last_page)
@@ -213,7 +191,7 @@ static int take_entry(void *context, const struct tree_entry *entry)
 		return 0;
 	}
 	end_extent(walk);
-	if (!read_record(jemalloc, entry, &record)) {
+	if (!extent_read_record(jemalloc, entry, &record)) {
 		doubt_extent(walk, entry->page, "has a record of other memory");
 		return 0;
 	}
@@ -236,25 +214,6 @@ static int take_entry(void *context, const struct tree_entry *entry)
 	return take_active(walk, &record);
 }
 
-/*
- * With the option "cache_oblivious", a large extent has one page more than its block, which starts
- * at a random place in the first. Returns 1 at the first extent that shows either.
- */
-static int shows_padding(void *context, const struct tree_entry *entry)
-{
-	const struct jemalloc *jemalloc = context;
-	struct jemalloc_extent record;
-	unsigned int size_class;
-
-	if (entry->is_slab || !read_record(jemalloc, entry, &record) || record.bits & SLAB_BIT ||
-	    !extent_is_in_use(jemalloc, &record))
-		return 0;
-	size_class = extent_class(jemalloc, &record);
-	return size_class >= jemalloc->class_count &&
-	       (record.address != entry->page ||
-		(record.size & -jemalloc->page_size) > jemalloc_class_size(jemalloc, size_class));
-}
-
 int jemalloc_read_extents(struct jemalloc *jemalloc)
 {
 	struct extent_walk *walk = calloc(1, sizeof(*walk));
@@ -266,8 +225,6 @@ int jemalloc_read_extents(struct jemalloc *jemalloc)
 	walk->map = jemalloc->map;
 	for (size_t i = 0; i < jemalloc->arena_count; i++)
 		walk->arenas[jemalloc->arenas[i].index] = &jemalloc->arenas[i];
-	if (jemalloc_walk_tree(jemalloc, shows_padding, jemalloc))
-		walk->large_padding = jemalloc->page_size;
 	go_to_claim(walk, 0);
 	err = jemalloc_walk_tree(jemalloc, take_entry, walk);
 	end_extent(walk);

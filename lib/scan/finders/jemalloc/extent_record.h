@@ -29,6 +29,10 @@ struct jemalloc_extent {
 	uint64_t links[5];
 };
 
+/* Returns false unless the entry is that of the first page of an extent. */
+bool extent_read_record(const struct jemalloc *jemalloc, const struct tree_entry *entry,
+			struct jemalloc_extent *record);
+
 /* The state, the size class and the number of free regions follow each other. */
 static inline unsigned int extent_state_shift(enum jemalloc_series series)
 {

@@ -90,6 +90,8 @@ struct jemalloc {
 	size_t pointer_count, pointer_capacity;
 
 	struct extent_tree tree;
+	/* The extent of a large block is this much larger than the block. */
+	uint64_t large_padding;
 
 	/* The arenas are in order of address. */
 	struct jemalloc_arena *arenas;
@@ -131,6 +133,9 @@ struct tree_entry {
 typedef int tree_visitor(void *context, const struct tree_entry *entry);
 /* Visits the entries in order of address. */
 int jemalloc_walk_tree(struct jemalloc *jemalloc, tree_visitor *visit, void *context);
+
+/* Sets `large_padding`. */
+void jemalloc_find_padding(struct jemalloc *jemalloc);
 
 /* Lists the claims of every cache, and adds what the threads keep to the map's records. */
 int jemalloc_find_caches(struct jemalloc *jemalloc);

@@ -46,6 +46,7 @@ static int read_heap(struct jemalloc *jemalloc)
 	struct range_list *records = &jemalloc->map->records;
 	int err = range_list_add(records, tree->root, tree->root + (WORD << tree->levels[0].bits));
 
+	jemalloc_find_padding(jemalloc);
 	if (!err)
 		err = jemalloc_find_caches(jemalloc);
 	if (!err)
