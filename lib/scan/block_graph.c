@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 
+#include "text_end.h"
 #include "util/array.h"
 
 #define WORD sizeof(uint64_t)
@@ -27,6 +28,7 @@ struct graph_builder {
 	size_t block, block_pointers;
 	/* The slack of the earlier blocks ends here. */
 	uint64_t passed;
+	struct extent_tail tail;
 	/* These have yet to be looked up. A source is a block's index, with an edge's flags. */
 	uint64_t pointers[MAX_LOOKUPS + FILTER_BATCH];
 	uint32_t sources[MAX_LOOKUPS + FILTER_BATCH];
@@ -74,9 +76,9 @@ static void look_up_pointers(struct graph_builder *builder)
 				if (block > builder->index->blocks &&
 				    block_ends_at(block - 1, pointers[i]))
 					add_edge(builder, source | EDGE_IRREGULAR, block - 1);
-			} else if (!(source & ~EDGE_INDEX) && options->is_untraced &&
+			} else if (!(source & EDGE_MAKES_NO_PATH) && options->is_untraced &&
 				   options->is_untraced(options->context, pointers[i])) {
-				builder->graph->nodes[source] |= NODE_POINTS_OUTSIDE;
+				builder->graph->nodes[source & EDGE_INDEX] |= NODE_POINTS_OUTSIDE;
 			}
 		}
 	}
@@ -110,6 +112,7 @@ static void collect_pointers(struct graph_builder *builder, const struct extent 
 	for (size_t i = 0; i < count; i++) {
 		uint64_t place = extent->start + offsets[i];
 		const struct block *block = advance(builder, place);
+		bool ends_text;
 
 		if (!block || place < block->address)
 			continue;
@@ -117,12 +120,16 @@ static void collect_pointers(struct graph_builder *builder, const struct extent 
 			builder->graph->nodes[builder->block] |= NODE_UNLISTED;
 			continue;
 		}
+		ends_text =
+			place > block->address && text_ends_at(extent, offsets[i], &builder->tail);
 		builder->pointers[builder->pointer_count] =
 			address_filter_load(&builder->filter, extent->bytes + offsets[i]);
 		builder->sources[builder->pointer_count++] =
 			(uint32_t)builder->block | (place % WORD ? EDGE_IRREGULAR : 0) |
-			(place - block->address >= block->size ? EDGE_FROM_SLACK : 0);
+			(place - block->address >= block->size ? EDGE_FROM_SLACK : 0) |
+			(ends_text ? EDGE_FROM_TEXT : 0);
 	}
+	builder->tail = extent_tail_of(extent);
 	if (builder->pointer_count >= MAX_LOOKUPS)
 		look_up_pointers(builder);
 }
@@ -172,7 +179,8 @@ void block_graph_build(struct block_graph *graph, const struct block_index *inde
 {
 	size_t room = MIN(options->max_memory / sizeof(uint32_t), NODE_FIRST_EDGE);
 	size_t nodes = index->count + 1;
-	struct graph_builder *builder = nodes < room ? calloc(1, sizeof(*builder)) : NULL;
+	struct graph_builder *builder =
+		nodes < MIN(room, EDGE_INDEX) ? calloc(1, sizeof(*builder)) : NULL;
 
 	if (!builder)
 		return;

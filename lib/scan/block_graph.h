@@ -15,7 +15,10 @@
 #define EDGE_FROM_SLACK (1U << 31)
 /* The pointer is not aligned, or it leads just past the end of the block. */
 #define EDGE_IRREGULAR (1U << 30)
-#define EDGE_INDEX (EDGE_IRREGULAR - 1)
+/* A text ends in the pointer's word. */
+#define EDGE_FROM_TEXT (1U << 29)
+#define EDGE_INDEX (EDGE_FROM_TEXT - 1)
+#define EDGE_MAKES_NO_PATH (EDGE_FROM_SLACK | EDGE_IRREGULAR)
 
 /* A node is the index of a block's first edge, together with these flags. */
 #define NODE_UNLISTED (1U << 31)

@@ -11,6 +11,7 @@
 
 #include "block_graph.h"
 #include "holder_tree.h"
+#include "text_end.h"
 #include "util/array.h"
 #include "util/range.h"
 
@@ -18,6 +19,8 @@
 #define SMALLEST_PAGE 4096
 #define NO_BLOCK (UINT32_C(1) << 31)
 #define ROUND_UNIT 65536
+/* If the ends of texts lead to more blocks than this, the others are followed at once. */
+#define MAX_DEFERRED 16384
 
 /* A visit is of an object that has been found, or of a word of a root. */
 struct visit {
@@ -34,6 +37,12 @@ struct visit_list {
 	struct range_list pieces;
 };
 
+/* The end of a text in that object leads to this block, most likely by chance. */
+struct deferred_step {
+	struct visit from;
+	struct block *to;
+};
+
 struct holders {
 	struct block_index index;
 	struct block_graph graph; /* The graph is borrowed. */
@@ -43,7 +52,12 @@ struct holders {
 	/* These pointers have yet to be looked up. Each has the object that it is in. */
 	uint64_t pointers[2 * MAX_LOOKUPS];
 	const struct visit *sources[2 * MAX_LOOKUPS];
+	bool ends_text[2 * MAX_LOOKUPS];
 	size_t pointer_count;
+	/* These steps wait until no other is left. The map has the indexes of their blocks. */
+	struct deferred_step *deferred;
+	size_t deferred_count, deferred_capacity;
+	struct hashmap deferred_blocks;
 	struct holder_tree tree;
 	bool lists_only; /* A pointer counts only between two blocks of one group. */
 	bool out_of_memory;
@@ -90,6 +104,8 @@ void holders_free(struct holders *holders)
 	free(holders->next.visits);
 	range_list_release(&holders->current.pieces);
 	range_list_release(&holders->next.pieces);
+	free(holders->deferred);
+	hashmap_clear(&holders->deferred_blocks, NULL);
 	holder_tree_release(&holders->tree);
 	free(holders);
 }
@@ -200,6 +216,22 @@ static void add_block(struct holders *holders, const struct visit *from, struct 
 		node->origins[slot] = from->origin;
 }
 
+static void add_block_after_text(struct holders *holders, const struct visit *from,
+				 struct block *block)
+{
+	uint64_t index = (uint64_t)(block - holders->index.blocks);
+	struct deferred_step step = { *from, block };
+
+	if (hashmap_get(&holders->deferred_blocks, index))
+		return;
+	if (holders->lists_only || holders->deferred_count == MAX_DEFERRED)
+		add_block(holders, from, block);
+	else if (hashmap_put(&holders->deferred_blocks, index, block) ||
+		 ARRAY_PUSH(holders->deferred, holders->deferred_count, holders->deferred_capacity,
+			    step))
+		holders->out_of_memory = true;
+}
+
 static void follow_pointers(struct holders *holders)
 {
 	const struct holder_target *target = &holders->target;
@@ -218,7 +250,11 @@ static void follow_pointers(struct holders *holders)
 			const struct visit *from = holders->sources[done + i];
 
 			if (blocks[i] && block_contains(blocks[i], pointers[i])) {
-				if (is_wanted(holders, from, blocks[i]))
+				if (!is_wanted(holders, from, blocks[i]))
+					continue;
+				if (holders->ends_text[done + i])
+					add_block_after_text(holders, from, blocks[i]);
+				else
 					add_block(holders, from, blocks[i]);
 			} else if (!holders->lists_only && target->claim &&
 				   target->claim(target->context, pointers[i], &piece)) {
@@ -229,17 +265,34 @@ static void follow_pointers(struct holders *holders)
 	holders->pointer_count = 0;
 }
 
-/* Takes up to MAX_LOOKUPS words. `from` must stay as it is until the pointers are followed. */
+/*
+ * Takes up to MAX_LOOKUPS words, and moves the tail past them. `from` must stay as it is until the
+ * pointers are followed.
+ */
 static void collect_pointers(struct holders *holders, const struct visit *from,
-			     const unsigned char *bytes, size_t size)
+			     const struct extent *extent, struct extent_tail *tail)
 {
-	size_t count = address_filter_pick(&holders->index.filter, bytes, size, WORD,
-					   holders->pointers + holders->pointer_count);
+	const struct address_filter *filter = &holders->index.filter;
+	uint16_t offsets[FILTER_BATCH];
+	size_t count = address_filter_locate(filter, extent->bytes, extent->end - extent->start,
+					     WORD, offsets);
 
-	while (count--)
-		holders->sources[holders->pointer_count++] = from;
+	for (size_t i = 0; i < count; i++) {
+		size_t place = holders->pointer_count++;
+
+		holders->pointers[place] = address_filter_load(filter, extent->bytes + offsets[i]);
+		holders->sources[place] = from;
+		holders->ends_text[place] = text_ends_at(extent, offsets[i], tail);
+	}
+	*tail = extent_tail_of(extent);
 	if (holders->pointer_count >= MAX_LOOKUPS)
 		follow_pointers(holders);
+}
+
+static void collect_word(struct holders *holders, const struct visit *from, const void *word)
+{
+	collect_pointers(holders, from, &(struct extent){ 0, WORD, word },
+			 &(struct extent_tail){ 0 });
 }
 
 /* The target's callbacks may read memory too, so no extent is used across them. */
@@ -247,14 +300,14 @@ static void collect_range(struct holders *holders, const struct visit *from,
 			  struct address_range range)
 {
 	uint64_t start = roundup(range.start, WORD);
+	struct extent_tail tail = { 0 };
 	struct extent extent;
 
 	while (holders->missing &&
 	       memory_next(&holders->target.memory, &start, range.end, &extent)) {
-		size_t size = MIN(extent.end - extent.start, MAX_LOOKUPS * WORD);
-
-		start = extent.start + size;
-		collect_pointers(holders, from, extent.bytes, size);
+		start = extent.end =
+			extent.start + MIN(extent.end - extent.start, MAX_LOOKUPS * WORD);
+		collect_pointers(holders, from, &extent, &tail);
 	}
 }
 
@@ -286,8 +339,7 @@ static void follow_globals(struct holders *holders, uint64_t start, uint64_t end
 			if (!words[i] || is_round_number(holders, words[i]) != wants_round)
 				continue;
 			visits[i] = (struct visit){ .origin = extent.start + i * WORD };
-			collect_pointers(holders, &visits[i], (const unsigned char *)&words[i],
-					 WORD);
+			collect_word(holders, &visits[i], &words[i]);
 		}
 		follow_pointers(holders);
 	}
@@ -331,7 +383,7 @@ void holders_add_bytes(struct holders *holders, const void *bytes, size_t size, 
 	struct visit root = { .node = named_root(holders, name) };
 
 	for (size_t at = 0; root.node && at + WORD <= size; at += WORD)
-		collect_pointers(holders, &root, (const unsigned char *)bytes + at, WORD);
+		collect_word(holders, &root, (const unsigned char *)bytes + at);
 	follow_pointers(holders);
 }
 
@@ -367,8 +419,13 @@ static void visit_object(struct holders *holders, const struct visit *visit)
 		return;
 	}
 	for (const uint32_t *edge = edges.first; edge < edges.end; edge++) {
-		if (*edge & ~EDGE_INDEX || !is_wanted(holders, visit, &blocks[*edge]))
+		if (*edge & EDGE_MAKES_NO_PATH ||
+		    !is_wanted(holders, visit, &blocks[*edge & EDGE_INDEX]))
 			continue;
+		if (*edge & EDGE_FROM_TEXT) {
+			add_block_after_text(holders, visit, &blocks[*edge & EDGE_INDEX]);
+			continue;
+		}
 		if (holders->current.count < PREFETCH_DISTANCE)
 			prefetch_block(holders, block_graph_prefetch_list(&holders->graph,
 									  visit->object, *edge));
@@ -395,9 +452,25 @@ static void visit_level(struct holders *holders, const struct visit *visits, siz
 	follow_pointers(holders);
 }
 
+/* A real pointer may follow a text too. Returns true if that gives the search more to visit. */
+static bool take_deferred_steps(struct holders *holders)
+{
+	for (size_t i = 0; i < holders->deferred_count; i++) {
+		const struct deferred_step *step = &holders->deferred[i];
+
+		hashmap_take(&holders->deferred_blocks,
+			     (uint64_t)(step->to - holders->index.blocks));
+		if (step->to->wants_holder)
+			add_block(holders, &step->from, step->to);
+	}
+	holders->deferred_count = 0;
+	return holders->next.count > 0;
+}
+
 bool holders_search(struct holders *holders)
 {
-	while (holders->next.count && holders->missing && !holders->out_of_memory) {
+	while ((holders->next.count || take_deferred_steps(holders)) && holders->missing &&
+	       !holders->out_of_memory) {
 		struct visit_list level = holders->next;
 
 		holders->next = holders->current;

@@ -3,7 +3,8 @@
  * Names what holds each group of blocks: a root, and the shortest path from it.
  *
  * The search calls nothing lost. So it may guess where the memory that was not traced divides into
- * objects, and it follows aligned pointers only.
+ * objects, and it follows aligned pointers only. A word in which a text ends is followed only
+ * when the roots so far lead nowhere else.
  */
 #pragma once
 

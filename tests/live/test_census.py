@@ -82,6 +82,11 @@ def test_each_kind_of_root_has_its_name():
     assert root.startswith("the stack of thread") and count == 300
 
 
+def test_a_text_over_an_old_pointer_takes_no_block_from_its_holder():
+    census = census_of(case("texts-over-pointers"), *GATE)
+    assert census.roots_of(KEPT) == {"server.users (census-cases)": 100}
+
+
 def test_a_block_counts_only_with_the_pages_that_were_written():
     census = census_of(case("roots"))
     assert 0 < census.under("untouched (census-cases)", "bytes") <= 4 << 20

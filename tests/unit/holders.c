@@ -205,6 +205,24 @@ TEST(a_pointer_in_slack_or_out_of_alignment_makes_no_path)
 	assert_holder(&world, 2, 1, "second 0 1 2");
 }
 
+TEST(the_end_of_a_text_is_followed_after_longer_paths_but_before_a_stack)
+{
+	struct world world = { 0 };
+	size_t text = hang(&world, 1, 0, 0), last = hang(&world, 1, 1, 1), target;
+
+	/* The low byte of the target's address is 0, as a terminator is. */
+	while (address_of(last + 1) % 256)
+		last = hang(&world, last, 0, 1);
+	target = hang(&world, last, 0, 2);
+	point(&world, text, 1, target);
+	assert_holder(&world, 2, 1, "second 0 2");
+	memcpy(&world.words[text][0], "sessions", sizeof(uint64_t));
+	assert_holder(&world, 2, 1, "second 1x5 2");
+	world.words[last][0] = 0;
+	point(&world, STACK, 0, target);
+	assert_holder(&world, 2, 1, "second 0 2");
+}
+
 TEST(members_are_summed_before_a_root_is_chosen)
 {
 	struct world world = { 0 };
@@ -234,6 +252,8 @@ int main(void)
 		cmocka_unit_test(a_path_leads_through_untraced_memory),
 		cmocka_unit_test(a_block_may_lead_into_untraced_memory_too),
 		cmocka_unit_test(a_pointer_in_slack_or_out_of_alignment_makes_no_path),
+		cmocka_unit_test(
+			the_end_of_a_text_is_followed_after_longer_paths_but_before_a_stack),
 		cmocka_unit_test(members_are_summed_before_a_root_is_chosen),
 		cmocka_unit_test(a_long_path_loses_its_middle),
 	};

@@ -213,6 +213,20 @@ static void ends(void)
 	}
 }
 
+/* The terminator of each text overwrites the low byte of an old pointer into a long list. */
+static void texts_over_pointers(void)
+{
+	for (size_t i = 0; i < COUNT; i++) {
+		size_t length = (i + 1) * sizeof(void *);
+		char **old = calloc(i + 2, sizeof(*old));
+
+		server.users = make(&kept_kind, server.users, 1000);
+		old[i + 1] = (char *)server.users + 500;
+		interior[i] = memset(old, 't', length);
+		interior[i][length] = '\0';
+	}
+}
+
 static void signal_stack(void)
 {
 	sigaltstack(&(stack_t){ make(&kept_kind, NULL, 1 << 16), .ss_size = 1 << 16 }, NULL);
@@ -314,6 +328,7 @@ int main(int argc, char **argv)
 		{ "threaded-fork", threaded_fork },
 		{ "shared-fork", shared_fork },
 		{ "ends", ends },
+		{ "texts-over-pointers", texts_over_pointers },
 		{ "signal-stack", signal_stack },
 		{ "requests", requests },
 		{ "false-headers", false_headers },

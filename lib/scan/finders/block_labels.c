@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "scan/text_end.h"
 #include "symbols/demangle.h"
 #include "util/base.h"
 #include "util/str.h"
@@ -211,19 +212,12 @@ static uint32_t group_of_size(struct labeller *labeller, uint64_t size, enum con
 	return *group;
 }
 
-/* Each byte must be from 0x20 to 0x7e. No pointer passes, since its top bytes are zero. */
-static bool is_printable(uint64_t word)
-{
-	const uint64_t ones = UINT64_MAX / 0xff;
-
-	return !((word | (word + ones) | (word - 0x20 * ones)) & 0x80 * ones);
-}
-
 static uint32_t group_of_block(struct labeller *labeller, const struct block *block,
 			       const uint64_t words[LABEL_WORDS])
 {
 	size_t count = MIN(block->size / WORD, LABEL_WORDS);
-	bool is_text = count && is_printable(words[0]) && (count == 1 || is_printable(words[1]));
+	bool is_text =
+		count && word_is_printable(words[0]) && (count == 1 || word_is_printable(words[1]));
 
 	for (size_t i = 0; !is_text && labeller->files.count && i < count; i++) {
 		uint32_t group = is_in_file(labeller, words[i]) ?

@@ -29,7 +29,7 @@ uint64_t ram_graph_room(const struct ram_map *map)
 {
 	uint64_t room = usable_bytes(map) / (BYTES_PER_NODE + USUAL_EDGES * sizeof(uint32_t));
 
-	room = MIN(room, EDGE_INDEX / USUAL_EDGES);
+	room = MIN(room, NODE_FIRST_EDGE / USUAL_EDGES);
 	/* The last slab of a batch is taken whole. */
 	return room - MIN(room, MAX_SLAB_OBJECTS);
 }
