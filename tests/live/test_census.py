@@ -110,6 +110,13 @@ def test_a_waiting_thread_holds_only_the_arguments_of_its_call(reads_into_it, lo
     assert census_of(puppet).under(LOST) == lost
 
 
+@only_x86_64
+def test_a_waiting_thread_holds_the_registers_that_its_call_has_saved():
+    puppet = case("wait-with-registers")
+    await_sleep(puppet)
+    assert census_of(puppet, *GATE).roots_of(KEPT) == {f"the stack of thread {puppet.pid}": 5}
+
+
 def test_any_kind_of_pointer_keeps_a_block():
     assert sum(census_of(case("hidden"), *GATE).roots_of(KEPT).values()) == 500
 

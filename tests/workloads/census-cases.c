@@ -14,6 +14,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/select.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -313,6 +314,24 @@ static void lose_and_wait(void)
 	     ~inverted, ~inverted);
 }
 
+#ifdef __x86_64__
+/* Each register that select() must save has the only pointer to a block. */
+static void wait_with_registers(void)
+{
+	register struct node *rbx __asm__("rbx") = make_list(&kept_kind, 1);
+	register struct node *r12 __asm__("r12") = make_list(&kept_kind, 1);
+	register struct node *r13 __asm__("r13") = make_list(&kept_kind, 1);
+	register struct node *r14 __asm__("r14") = make_list(&kept_kind, 1);
+	register struct node *r15 __asm__("r15") = make_list(&kept_kind, 1);
+
+	__asm__ volatile("" : "+r"(rbx), "+r"(r12), "+r"(r13), "+r"(r14), "+r"(r15));
+	dprintf(STDOUT_FILENO, "ready\n");
+	clear_stack();
+	select(0, NULL, NULL, NULL, NULL);
+	__asm__ volatile("" : : "r"(rbx), "r"(r12), "r"(r13), "r"(r14), "r"(r15));
+}
+#endif
+
 int main(int argc, char **argv)
 {
 	static const struct {
@@ -334,6 +353,9 @@ int main(int argc, char **argv)
 		{ "false-headers", false_headers },
 		{ "zeros", zeros },
 		{ "lose-and-wait", lose_and_wait },
+#ifdef __x86_64__
+		{ "wait-with-registers", wait_with_registers },
+#endif
 	};
 	char order[16];
 

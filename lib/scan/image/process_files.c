@@ -30,7 +30,8 @@ static void free_file(void *item)
 	struct loaded_file *file = item;
 
 	data_symbols_close(file->symbols);
-	free(file->exit_code.ranges);
+	free(file->exit_code.functions.ranges);
+	free(file->wait_code.functions.ranges);
 	free(file->rust_globals.ranges);
 	free(file->rust_thread_locals.ranges);
 	free(file);

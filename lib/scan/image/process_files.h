@@ -11,6 +11,12 @@
 #include "util/hashmap.h"
 #include "util/range.h"
 
+/* This is where the functions with certain names lie in a file, once they have been looked up. */
+struct named_code {
+	struct range_list functions;
+	bool is_known;
+};
+
 /* This is what stays the same in every process that loads a file. Addresses are the file's own. */
 struct loaded_file {
 	struct module *module;
@@ -23,8 +29,7 @@ struct loaded_file {
 	struct data_symbols *symbols; /* see loaded_file_symbols() */
 	const char *allocator; /* for allocator_records.c */
 	bool allocator_is_known;
-	struct range_list exit_code; /* for exit_frames.c */
-	bool exit_code_is_known;
+	struct named_code exit_code, wait_code; /* for exit_frames.c and waiting_threads.c */
 	struct range_list rust_globals, rust_thread_locals; /* for runtime_scan.c */
 	bool rust_is_known, is_stripped_rust;
 };

@@ -6,11 +6,9 @@
 #pragma once
 
 #include "scan/image/memory_image.h"
-#include "scan/image/process_files.h"
 
 /*
  * Leaves the thread's stack and registers as they were when the program called exit() or _exit(),
  * or when main() was called if it has returned. Changes nothing if the thread is in neither.
  */
-int exit_frames_remove(struct memory_image *copy, const struct process_files *files,
-		       struct thread_regs *thread);
+int exit_frames_remove(struct memory_image *copy, struct thread_regs *thread);

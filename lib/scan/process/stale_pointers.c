@@ -173,8 +173,8 @@ int stale_pointers_blank(struct process_heap *heap, enum stale_rule rule)
 		struct stopped_thread *thread = &image->threads[i];
 
 		waiting_thread_scrub(image, &thread->regs);
-		if (thread->is_exiting &&
-		    exit_frames_remove(image, &heap->image.files, &thread->regs))
+		if (thread->is_exiting ? exit_frames_remove(image, &thread->regs) :
+					 wait_frames_remove(image, &thread->regs))
 			return -ENOMEM;
 		thread->regs.stack_pointer = thread_stack_lowest_frame(
 			&search.memory, thread_stack_find(image, &heap->image.files, &thread->regs),

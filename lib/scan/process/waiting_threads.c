@@ -1,17 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The pointers that a thread has handled last linger in its registers and in its red zone, for as
- * long as it waits. One of them is enough to hide a whole list. Across a call of libc, a program
- * can keep nothing in those places but for the registers that the callee saves.
+ * The pointers that a thread has handled last linger in its registers, its red zone and the padding
+ * of libc's frames, for as long as it waits. One of them is enough to hide a whole list. Across a
+ * call of libc, a program can keep nothing in those places but for the registers that the callee
+ * saves.
  */
 #include "waiting_threads.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <sys/user.h>
 
 #include "code/unwind_row.h"
+#include "libc_frames.h"
 #include "thread_stacks.h"
 #include "util/base.h"
 
@@ -69,6 +72,11 @@ static bool may_save_in_red_zone(const struct process_file *in, uint64_t address
 	return may_save;
 }
 
+static bool is_of_libc(const struct loaded_file *file)
+{
+	return file->role == FILE_LIBC || file->is_libpthread;
+}
+
 void waiting_thread_scrub(struct memory_image *image, struct thread_regs *thread)
 {
 	struct user_regs_struct general;
@@ -77,7 +85,7 @@ void waiting_thread_scrub(struct memory_image *image, struct thread_regs *thread
 
 	memcpy(&general, thread->bytes, sizeof(general));
 	in = (long long)general.orig_rax >= 0 ? process_files_at(&image->files, general.rip) : NULL;
-	if (!in || (in->file->role != FILE_LIBC && !in->file->is_libpthread))
+	if (!in || !is_of_libc(in->file))
 		return;
 	/* jemalloc 5.3.1 copies a whole batch of new blocks through the vectors. */
 	thread->size = thread->general_size;
@@ -90,7 +98,53 @@ void waiting_thread_scrub(struct memory_image *image, struct thread_regs *thread
 		memory_image_blank(image, general.rsp - RED_ZONE, general.rsp);
 }
 
+/*
+ * These make the calls above. They allocate nothing, so their frames keep no block that their
+ * caller lacks. That is not true of the rest of libc, such as getline().
+ */
+static int is_wait_code(void *context UNUSED, struct loaded_file *file, uint64_t address)
+{
+	static const char *const names[] = { "pause",	   "nanosleep",	   "clock_nanosleep",
+					     "sigsuspend", "sigtimedwait", "read",
+					     "poll",	   "ppoll",	   "select",
+					     "epoll_wait", "wait4",	   "waitid",
+					     "accept",	   "accept4",	   NULL };
+
+	return is_of_libc(file) ? named_code_holds(&file->wait_code, file->code, names, address) :
+				  0;
+}
+
+int wait_frames_remove(struct memory_image *image, struct thread_regs *thread)
+{
+	const struct arch *arch = arch_native();
+	uint64_t caller[ARCH_REGISTERS];
+	struct user_regs_struct general;
+	int found;
+
+	memcpy(&general, thread->bytes, sizeof(general));
+	if ((long long)general.orig_rax < 0)
+		return 0;
+	found = libc_frames_unwind(image, thread, general.rip, is_wait_code, NULL, caller);
+	if (found <= 0)
+		return found;
+	memory_image_blank(image, thread->stack_pointer, caller[arch->dwarf_numbers[UNWIND_SP]]);
+	/* With its frames gone, the thread must not be unwound again. */
+	general.orig_rax = ULLONG_MAX;
+	memcpy(thread->bytes, &general, sizeof(general));
+	for (int i = 0; i < ARCH_REGISTERS; i++) {
+		if (arch->callee_saved >> i & 1)
+			memcpy(thread->bytes + arch->ptrace_words[i] * sizeof(*caller), &caller[i],
+			       sizeof(*caller));
+	}
+	return 0;
+}
+
 #else
+
+int wait_frames_remove(struct memory_image *image UNUSED, struct thread_regs *thread UNUSED)
+{
+	return 0;
+}
 
 void waiting_thread_scrub(struct memory_image *image UNUSED, struct thread_regs *thread UNUSED)
 {
